@@ -1,0 +1,245 @@
+//! GPU models, their MIG profiles and placements, and the names that other tools give them.
+
+mod names;
+mod requests;
+
+use std::path::Path;
+
+use arcstr::ArcStr;
+use serde::Deserialize;
+
+use crate::error::{Error, Result};
+pub(crate) use names::{Clues, ProfileName, Unresolved};
+pub(crate) use requests::Request;
+
+/// The profile of a GPU with MIG off.
+pub(crate) const FULL: &str = "full";
+/// The profile of a run that held instances of different profiles.
+pub(crate) const MIXED: &str = "mixed";
+
+/// Every GPU that migtune knows.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Catalog {
+    #[serde(rename = "gpu")]
+    gpus: Vec<Gpu>,
+}
+
+/// One GPU model. Its profiles are ordered smallest first and end with [`FULL`].
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Gpu {
+    pub name: ArcStr,
+    #[serde(default)]
+    pub product_names: Vec<String>,
+    #[serde(default)]
+    pub pci_ids: Vec<u32>,
+    #[serde(default)]
+    pub vgpu_boards: Vec<String>,
+    /// Ampere has no GPM, and its per-instance DCGM counters can read falsely low.
+    #[serde(default)]
+    pub ampere: bool,
+    pub compute_slices: u32,
+    pub memory_slices: u32,
+    pub sm_count: Option<u32>,
+    pub memory_mib: Option<u32>,
+    #[serde(default)]
+    pub profiles: Vec<Profile>,
+}
+
+/// One size of GPU instance, or the whole GPU.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Profile {
+    pub name: ArcStr,
+    /// The id that nvidia-smi prints.
+    pub id: Option<u32>,
+    pub memory_slices: u32,
+    pub sm_count: Option<u32>,
+    /// Usable memory, which is below the figure in the name.
+    pub memory_mib: Option<u32>,
+    /// Instances of this profile that one GPU can hold.
+    pub max: u32,
+    #[serde(default)]
+    pub starts: Vec<u32>,
+    #[serde(default)]
+    pub size: u32,
+    decoder: Option<bool>,
+    #[serde(skip)]
+    pub compute_slices: u32,
+    /// The larger of its shares of compute slices and memory slices: what it costs.
+    #[serde(skip)]
+    pub share: f64,
+    #[serde(skip)]
+    pub resources: Resources,
+}
+
+/// What a profile offers a job, as parts of the whole GPU.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(crate) struct Resources {
+    pub sms: f64,
+    pub bandwidth: f64,
+}
+
+impl Profile {
+    pub fn is_full(&self) -> bool {
+        self.name == FULL
+    }
+
+    /// False for variants such as `+me` and `+gfx`.
+    pub fn is_plain(&self) -> bool {
+        !self.name.contains(['+', '-'])
+    }
+
+    pub fn has_decoder(&self) -> bool {
+        self.decoder.unwrap_or(true)
+    }
+}
+
+impl Gpu {
+    /// A model of which nothing is known but its name. It is never cut.
+    pub fn without_mig(name: ArcStr) -> Self {
+        let (product_names, pci_ids, vgpu_boards) = Default::default();
+        let mut gpu = Self {
+            name,
+            product_names,
+            pci_ids,
+            vgpu_boards,
+            ampere: false,
+            compute_slices: 1,
+            memory_slices: 1,
+            sm_count: None,
+            memory_mib: None,
+            profiles: Vec::new(),
+        };
+        gpu.add_full();
+        gpu
+    }
+
+    pub fn has_mig(&self) -> bool {
+        self.profiles.len() > 1
+    }
+
+    /// The position of a profile, by its exact name.
+    pub fn position(&self, profile: &str) -> Option<usize> {
+        self.profiles.iter().position(|p| p.name == profile)
+    }
+
+    pub fn profile(&self, name: &str) -> Option<&Profile> {
+        self.profiles.iter().find(|p| p.name == name)
+    }
+
+    /// False where slices stand in for SMs, because a count is missing.
+    pub fn has_sm_counts(&self) -> bool {
+        self.sm_count.is_some() && self.profiles.iter().all(|p| p.sm_count.is_some())
+    }
+
+    fn add_full(&mut self) {
+        self.profiles.push(Profile {
+            name: FULL.into(),
+            memory_slices: self.memory_slices,
+            sm_count: self.sm_count,
+            memory_mib: self.memory_mib,
+            max: 1,
+            compute_slices: self.compute_slices,
+            share: 1.0,
+            resources: Resources { sms: 1.0, bandwidth: 1.0 },
+            ..Profile::default()
+        });
+    }
+
+    fn derive_profiles(&mut self) -> Result<(), String> {
+        let slices = 1..=16;
+        if !slices.contains(&self.compute_slices) || !slices.contains(&self.memory_slices) {
+            return Err("compute_slices and memory_slices must be from 1 to 16".into());
+        }
+        if self.profiles.len() > 32 {
+            return Err("a GPU can have at most 32 profiles".into());
+        }
+        for profile in &mut self.profiles {
+            let name = ProfileName::parse(&profile.name)
+                .filter(|parsed| parsed.to_string() == profile.name)
+                .ok_or_else(|| format!("\"{}\" is not a profile name such as 1g.10gb", profile.name))?;
+            profile.compute_slices = name.slices;
+            let compute = f64::from(name.slices) / f64::from(self.compute_slices);
+            let bandwidth = f64::from(profile.memory_slices) / f64::from(self.memory_slices);
+            let sms = profile.sm_count.zip(self.sm_count).map_or(compute, |(own, all)| f64::from(own) / f64::from(all));
+            if [compute, bandwidth, sms].iter().any(|part| !(*part > 0.0 && *part <= 1.0)) {
+                return Err(format!("{} must have at least one slice and SM, and no more than the GPU", profile.name));
+            }
+            if profile.starts.iter().any(|start| profile.size == 0 || start.saturating_add(profile.size) > 16) {
+                return Err(format!("{} needs a `size` above 0, and placements that end by 16", profile.name));
+            }
+            profile.share = compute.max(bandwidth);
+            profile.resources = Resources { sms, bandwidth };
+        }
+        self.profiles.sort_by(|a, b| {
+            let rest = |p: &Profile| (p.compute_slices, p.memory_slices, !p.is_plain(), p.name.clone());
+            a.share.total_cmp(&b.share).then_with(|| rest(a).cmp(&rest(b)))
+        });
+        self.add_full();
+        Ok(())
+    }
+}
+
+impl Catalog {
+    pub fn embedded() -> Self {
+        Self::parse(include_str!("catalog.toml")).expect("the embedded catalog is valid")
+    }
+
+    /// The embedded catalog, with the GPUs of `file` added or put in place of those with the same name.
+    pub fn load(file: Option<&Path>) -> Result<Self> {
+        let mut catalog = Self::embedded();
+        if let Some(file) = file {
+            let text = std::fs::read_to_string(file).map_err(|e| Error::io(file.display(), e))?;
+            for gpu in Self::parse(&text).map_err(|e| Error::Input(format!("{}: {e}", file.display())))?.gpus {
+                catalog.gpus.retain(|known| !known.name.eq_ignore_ascii_case(&gpu.name));
+                catalog.gpus.push(gpu);
+            }
+        }
+        Ok(catalog)
+    }
+
+    fn parse(text: &str) -> Result<Self, String> {
+        let mut catalog: Self = toml::from_str(text).map_err(|e| e.to_string())?;
+        for gpu in &mut catalog.gpus {
+            gpu.derive_profiles().map_err(|e| format!("{}: {e}", gpu.name))?;
+        }
+        Ok(catalog)
+    }
+
+    /// A GPU by its exact catalog name.
+    pub fn get(&self, name: &str) -> Option<&Gpu> {
+        self.gpus.iter().find(|gpu| gpu.name == name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn profiles_are_ordered_by_share_and_use_real_sm_counts() {
+        let catalog = Catalog::embedded();
+        let h100 = catalog.get("H100-SXM-80GB").unwrap();
+        let plain: Vec<_> = h100.profiles.iter().filter(|p| p.is_plain()).map(|p| p.name.as_str()).collect();
+        assert_eq!(plain, ["1g.10gb", "1g.20gb", "2g.20gb", "3g.40gb", "4g.40gb", "7g.80gb", "full"]);
+        let three = h100.profile("3g.40gb").unwrap();
+        assert_eq!((three.share, three.resources.sms), (0.5, 60.0 / 132.0));
+    }
+
+    #[test]
+    fn a_missing_figure_stays_missing() {
+        let catalog = Catalog::embedded();
+        let b200 = catalog.get("B200").unwrap();
+        assert_eq!(b200.profile("3g.90gb").unwrap().memory_mib, None);
+        assert!(!b200.has_sm_counts());
+    }
+
+    #[test]
+    fn a_profile_larger_than_its_gpu_is_refused() {
+        let text =
+            "[[gpu]]\nname='X'\ncompute_slices=2\nmemory_slices=2\nprofiles=[{name='3g.9gb',memory_slices=1,max=1}]";
+        assert!(Catalog::parse(text).unwrap_err().starts_with("X: 3g.9gb must have"));
+    }
+}

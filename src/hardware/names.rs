@@ -1,0 +1,292 @@
+//! Resolves GPU and profile names as NVML, DCGM, Kubernetes, Slurm and vGPU spell them.
+
+use std::{fmt, sync::LazyLock};
+
+use arcstr::ArcStr;
+use itertools::Itertools;
+use regex::Regex;
+
+use super::{Catalog, FULL, Gpu, MIXED, Profile};
+
+/// Tools round a profile's gigabytes differently. The widest gap reported is `1g.11gb` for `1g.12gb`.
+const ROUNDING: f64 = 0.09;
+
+static PROFILE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i-u)(?:^|[ _:/.-])(?:[0-9]c\.)?([0-9]{1,2})g\.([0-9]{1,4})gb(?:([ +._-])(me\.all|me|gfx))?$")
+        .expect("valid pattern")
+});
+static VGPU: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i-u)^(?:(?:nvidia|grid) )?([a-z0-9]+)-([0-9])-([0-9]{1,4})[abcq](me|nome|meall|gfx)?$")
+        .expect("valid pattern")
+});
+
+/// The parts of a name such as `1g.10gb+me`. A compute instance (`1c.3g.20gb`) names its GPU instance.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct ProfileName {
+    pub slices: u32,
+    pub gigabytes: u32,
+    pub suffix: &'static str,
+}
+
+impl ProfileName {
+    /// Reads the profile that `text` ends with.
+    pub fn parse(text: &str) -> Option<Self> {
+        Self::split(text).map(|(_, name)| name)
+    }
+
+    fn split(text: &str) -> Option<(&str, Self)> {
+        let found = PROFILE.captures(text)?;
+        let suffix = match found.get(4) {
+            Some(word) if &found[3] == "-" && word.as_str().eq_ignore_ascii_case("me") => "-me",
+            word => suffix(word.map_or("", |w| w.as_str())),
+        };
+        let name = Self { slices: found[1].parse().ok()?, gigabytes: found[2].parse().ok()?, suffix };
+        Some((&text[..found.get(0)?.start()], name))
+    }
+}
+
+impl fmt::Display for ProfileName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}g.{}gb{}", self.slices, self.gigabytes, self.suffix)
+    }
+}
+
+fn suffix(word: &str) -> &'static str {
+    match word.to_ascii_lowercase().as_str() {
+        "me" => "+me",
+        "nome" => "-me",
+        "me.all" | "meall" => "+me.all",
+        "gfx" => "+gfx",
+        _ => "",
+    }
+}
+
+/// What else is known of a device, to tell apart GPUs that share a name.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Clues<'a> {
+    /// The model that the user gave with `--gpu`.
+    pub model: Option<&'a str>,
+    pub pci_id: Option<u32>,
+    /// The memory of a whole GPU.
+    pub memory_mib: Option<f64>,
+}
+
+/// The words of a GPU name that tell models apart, sorted.
+fn words(name: &str) -> Vec<String> {
+    const NOISE: [&str; 8] = ["", "nvidia", "com", "tesla", "grid", "mig", "gpu", "gres"];
+    let name = name.to_ascii_lowercase();
+    let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !NOISE.contains(word));
+    words
+        .map(|word| match word.trim_end_matches(['g', 'b']).parse::<u16>() {
+            Ok(gigabytes) if gigabytes < 1000 => format!("{gigabytes}gb"),
+            _ if word.starts_with("sxm") => "sxm".into(),
+            _ => word.into(),
+        })
+        .filter(|word| word != "gb")
+        .sorted()
+        .collect()
+}
+
+impl Gpu {
+    fn names(&self) -> impl Iterator<Item = Vec<String>> {
+        std::iter::once(self.name.as_str()).chain(self.product_names.iter().map(String::as_str)).map(words)
+    }
+
+    /// Whether a shortened name such as `a100` or `H100 SXM` could mean this model.
+    fn answers_to(&self, asked: &[String]) -> bool {
+        let is_family = |word: &String| word.contains(|c: char| c.is_ascii_digit()) && !word.ends_with("gb");
+        let known = self.names().flatten().collect_vec();
+        asked.iter().any(is_family) && asked.iter().all(|word| known.contains(word))
+    }
+
+    fn closest(&self, asked: &ProfileName) -> Option<&Profile> {
+        let gap = |profile: &Profile| {
+            let own = ProfileName::parse(&profile.name)?;
+            let gap = f64::from(own.gigabytes.abs_diff(asked.gigabytes)) / f64::from(own.gigabytes);
+            // Slurm's fallback names a profile by its usable memory, rounded up.
+            let as_slurm = profile.memory_mib.is_some_and(|mib| mib.div_ceil(1024) == asked.gigabytes);
+            (own.slices == asked.slices && own.suffix == asked.suffix && (gap <= ROUNDING || as_slurm)).then_some(gap)
+        };
+        self.profiles.iter().filter_map(|p| Some((p, gap(p)?))).min_by(|a, b| a.1.total_cmp(&b.1)).map(|(p, _)| p)
+    }
+
+    /// The profile that `text` means on this GPU.
+    pub fn resolve_profile(&self, text: &str) -> Result<&Profile, String> {
+        let text = text.trim();
+        let named = |keep: &dyn Fn(&Profile) -> bool| self.profiles.iter().filter(|p| keep(p)).collect_vec();
+        let prefix = format!("{}.", text.to_ascii_lowercase());
+        let found = match split(text) {
+            (_, Some(name)) => self.closest(&name).into_iter().collect(),
+            _ if text.eq_ignore_ascii_case(FULL) => named(&Profile::is_full),
+            _ => named(&|p| p.is_plain() && p.name.starts_with(&prefix)),
+        };
+        let list = |profiles: &[&Profile]| profiles.iter().map(|p| &p.name).join(", ");
+        match found[..] {
+            [profile] => Ok(profile),
+            [] => Err(format!("{} has no profile \"{text}\"; use one of {}", self.name, list(&named(&|_| true)))),
+            _ => Err(format!("\"{text}\" is ambiguous on {}; use one of {}", self.name, list(&found))),
+        }
+    }
+}
+
+/// Splits a device's name into what it says of the GPU and of the profile.
+fn split(text: &str) -> (&str, Option<ProfileName>) {
+    let vgpu = VGPU.captures(text).and_then(|found| {
+        let suffix = suffix(found.get(4).map_or("", |word| word.as_str()));
+        Some((text, ProfileName { slices: found[2].parse().ok()?, gigabytes: found[3].parse().ok()?, suffix }))
+    });
+    vgpu.or_else(|| ProfileName::split(text)).map_or((text, None), |(gpu, profile)| (gpu, Some(profile)))
+}
+
+/// Keeps the choices that pass, unless none does.
+fn narrow(choices: &mut Vec<&Gpu>, passes: impl Fn(&Gpu) -> bool) {
+    if choices.iter().any(|gpu| passes(gpu)) {
+        choices.retain(|gpu| passes(gpu));
+    }
+}
+
+impl Catalog {
+    fn matching(&self, name: &str) -> Vec<&Gpu> {
+        let those = |keep: &dyn Fn(&Gpu) -> bool| self.gpus.iter().filter(|gpu| keep(gpu)).collect_vec();
+        if let Some(found) = VGPU.captures(name) {
+            return those(&|gpu| gpu.vgpu_boards.iter().any(|board| board.eq_ignore_ascii_case(&found[1])));
+        }
+        let asked = words(name);
+        let exact = those(&|gpu| gpu.names().any(|known| known == asked));
+        if exact.is_empty() { those(&|gpu| gpu.answers_to(&asked)) } else { exact }
+    }
+
+    fn choose(&self, name: &str, profile: Option<&ProfileName>, clues: Clues) -> Result<Option<&Gpu>, String> {
+        let mut choices =
+            self.gpus.iter().filter(|g| clues.pci_id.is_some_and(|id| g.pci_ids.contains(&id))).collect_vec();
+        if choices.is_empty() {
+            choices = self.matching(name);
+        }
+        if let Some(profile) = profile {
+            narrow(&mut choices, |gpu| gpu.profile(&profile.to_string()).is_some());
+            narrow(&mut choices, |gpu| gpu.closest(profile).is_some());
+        }
+        let given = clues.model.map(|model| self.matching(model)).unwrap_or_default();
+        narrow(&mut choices, |gpu| given.iter().any(|other| other.name == gpu.name));
+        if let (None, Some(seen)) = (profile, clues.memory_mib) {
+            narrow(&mut choices, |gpu| gpu.memory_mib.is_none_or(|mib| (seen / f64::from(mib) - 1.0).abs() < ROUNDING));
+        }
+        narrow(&mut choices, |gpu| words(&gpu.name) == words(name));
+        match choices[..] {
+            [] => Ok(None),
+            [gpu] => Ok(Some(gpu)),
+            _ => Err(format!(
+                "\"{name}\" could be {}; write one of these, or give it with --gpu",
+                choices.iter().map(|gpu| &gpu.name).join(" or ")
+            )),
+        }
+    }
+
+    /// The catalog's name for a GPU. One that it lacks keeps its own, less the maker's.
+    pub fn model(&self, name: &str, clues: Clues) -> Result<ArcStr, String> {
+        let (name, profile) = split(name.trim());
+        Ok(self.choose(name, profile.as_ref(), clues)?.map_or_else(|| uncatalogued(name), |gpu| gpu.name.clone()))
+    }
+
+    /// The GPU model and profile of a device. Either name may carry the other, as `A100D-3-40C` does.
+    pub fn resolve(&self, gpu: &str, profile: &str, clues: Clues) -> Result<(ArcStr, ArcStr), Unresolved> {
+        let (gpu_says, profile_in_gpu) = split(gpu.trim());
+        let profile = if profile.trim().is_empty() && profile_in_gpu.is_some() { gpu.trim() } else { profile.trim() };
+        let (profile_says, parsed) = split(profile);
+        if profile_in_gpu.is_some() && profile_in_gpu != parsed {
+            return Err(Unresolved::Profile(format!("\"{profile}\" contradicts the GPU's name, \"{gpu}\"; mend one")));
+        }
+        let name = [Some(gpu_says), parsed.as_ref().map(|_| profile_says), clues.model]
+            .into_iter()
+            .flatten()
+            .find(|name| !words(name).is_empty())
+            .ok_or_else(|| Unresolved::Gpu("the GPU model is missing; fill this column or give --gpu".into()))?;
+        let known = self.choose(name, parsed.as_ref(), clues).map_err(Unresolved::Gpu)?;
+        let profile = match (known, parsed) {
+            _ if profile.is_empty() => Err("the profile is missing; write `full` for a whole GPU".into()),
+            _ if profile.eq_ignore_ascii_case(MIXED) => Ok(MIXED.into()),
+            (Some(gpu), _) => gpu.resolve_profile(profile).map(|p| p.name.clone()),
+            (None, Some(parsed)) => Ok(parsed.to_string().into()),
+            (None, None) if profile.eq_ignore_ascii_case(FULL) => Ok(FULL.into()),
+            (None, None) => Err(format!("\"{profile}\" is not a profile; write `full` or a name such as 1g.10gb")),
+        };
+        Ok((known.map_or_else(|| uncatalogued(name), |gpu| gpu.name.clone()), profile.map_err(Unresolved::Profile)?))
+    }
+}
+
+fn uncatalogued(name: &str) -> ArcStr {
+    let name = name.trim_end_matches([' ', '-', '_']).trim_end_matches(" MIG");
+    name.trim_start_matches("NVIDIA ").trim_start_matches("Tesla ").into()
+}
+
+/// Which of a device's two names is at fault, and why.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub(crate) enum Unresolved {
+    #[error("{0}")]
+    Gpu(String),
+    #[error("{0}")]
+    Profile(String),
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn resolve(gpu: &str, profile: &str) -> String {
+        static CATALOG: LazyLock<Catalog> = LazyLock::new(Catalog::embedded);
+        CATALOG.resolve(gpu, profile, Clues::default()).map_or_else(|e| e.to_string(), |(g, p)| format!("{g} {p}"))
+    }
+
+    #[test]
+    fn each_tools_spelling_resolves() {
+        for (gpu, profile, expected) in [
+            ("NVIDIA A100-SXM4-80GB", "7g.79gb", "A100-80GB 7g.80gb"),
+            ("A100-SXM4-40GB", "1c.3g.20gb", "A100-40GB 3g.20gb"),
+            ("NVIDIA-H100-80GB-HBM3", "nvidia.com/mig-1g.10gb", "H100-SXM-80GB 1g.10gb"),
+            ("NVIDIA-H100-80GB-HBM3-MIG-1g.10gb", "", "H100-SXM-80GB 1g.10gb"),
+            ("h100 pcie", "nvidia.com/mig-1g.10gb.me", "H100-PCIe-80GB 1g.10gb+me"),
+            ("", "nvidia_h100_80gb_hbm3_1g.10gb", "H100-SXM-80GB 1g.10gb"),
+            ("", "gpu:a100_3g.20gb", "A100-40GB 3g.20gb"),
+            ("", "A100D-3-40C", "A100-80GB 3g.40gb"),
+            ("GRID A100D-1-10CME", "", "A100-80GB 1g.10gb+me"),
+            ("NVIDIA H100 NVL", "1g.11gb", "H100-NVL-94GB 1g.12gb"),
+            ("NVIDIA H200", "1g.16gb", "H200 1g.18gb"),
+            ("NVIDIA H20", "FULL", "H20 full"),
+            ("NVIDIA GH200 480GB", "3g", "GH200-96GB 3g.48gb"),
+            ("NVIDIA GB200", "3g.95gb", "GB200-189GB 3g.95gb"),
+            ("NVIDIA GB200", "full", "GB200 full"),
+            ("RTX PRO 6000", "1g.24gb-me", "RTX-PRO-6000 1g.24gb-me"),
+            ("Tesla T4", "full", "T4 full"),
+            ("NVIDIA RTX A1000", "full", "RTX A1000 full"),
+        ] {
+            assert_eq!(resolve(gpu, profile), expected, "{gpu} / {profile}");
+        }
+    }
+
+    #[test]
+    fn an_ambiguous_or_wrong_name_lists_the_choices() {
+        assert!(resolve("A100", "1g.10gb").contains("could be A100-40GB or A100-80GB"));
+        assert!(resolve("NVIDIA H100", "full").contains("H100-SXM-80GB or H100-PCIe-80GB"));
+        assert!(resolve("A100-40GB", "1g").contains("use one of 1g.5gb, 1g.10gb"));
+        assert!(resolve("A100-40GB", "3g.40gb").contains("has no profile"));
+        assert!(resolve("A30", "1g.5gb").contains("has no profile"));
+    }
+
+    #[test]
+    fn clues_settle_a_shared_name() {
+        let catalog = Catalog::embedded();
+        let model = |name, clues| catalog.model(name, clues).unwrap();
+        assert_eq!(model("a100", Clues { model: Some("A100-80GB"), ..Clues::default() }), "A100-80GB");
+        assert_eq!(model("a100", Clues { memory_mib: Some(40384.0), ..Clues::default() }), "A100-40GB");
+        assert_eq!(model("NVIDIA H100", Clues { pci_id: Some(0x2339_10DE), ..Clues::default() }), "H100-SXM-94GB");
+    }
+
+    #[test]
+    fn every_catalog_name_resolves_to_itself() {
+        for gpu in &Catalog::embedded().gpus {
+            for profile in &gpu.profiles {
+                assert_eq!(resolve(&gpu.name, &profile.name), format!("{} {}", gpu.name, profile.name));
+            }
+        }
+    }
+}

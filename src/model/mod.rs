@@ -1,0 +1,8 @@
+//! The plain types that pass between modules.
+
+pub(crate) mod run;
+pub(crate) mod target;
+pub(crate) mod units;
+
+pub(crate) use run::{Outcome, Reading, Run, Setting, Sharing};
+pub(crate) use target::{Target, TargetRules};

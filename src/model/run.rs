@@ -1,0 +1,263 @@
+//! One execution of a workload, and the table of its columns that files and the store share.
+
+use arcstr::ArcStr;
+use serde::Serialize;
+
+/// The `scheduler` of a run that `migtune trial` started.
+pub(crate) const TRIAL: &str = "trial";
+/// The longest text that a column holds, in bytes. A Kubernetes namespace and pod name take at most 317.
+pub(crate) const MAX_TEXT: usize = 512;
+
+/// A number that may be unknown, in half the space of an `Option<f64>`: a million runs must fit in memory.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Reading(f64);
+
+impl Reading {
+    pub fn get(self) -> Option<f64> {
+        (!self.0.is_nan()).then_some(self.0)
+    }
+}
+
+impl Default for Reading {
+    fn default() -> Self {
+        Self(f64::NAN)
+    }
+}
+
+impl PartialEq for Reading {
+    fn eq(&self, other: &Self) -> bool {
+        self.get() == other.get()
+    }
+}
+
+impl From<f64> for Reading {
+    fn from(value: f64) -> Self {
+        Self(value)
+    }
+}
+
+impl From<Option<f64>> for Reading {
+    fn from(value: Option<f64>) -> Self {
+        value.map_or_else(Self::default, Self)
+    }
+}
+
+/// How a run ended, ordered by how much each says: a later one wins a merge.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Outcome {
+    Running,
+    Unknown,
+    #[default]
+    Ok,
+    Failed,
+    Timeout,
+    Oom,
+}
+
+impl Outcome {
+    pub const ALL: [Self; 6] = [Self::Ok, Self::Oom, Self::Timeout, Self::Failed, Self::Running, Self::Unknown];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Unknown => "unknown",
+            Self::Ok => "ok",
+            Self::Failed => "failed",
+            Self::Timeout => "timeout",
+            Self::Oom => "oom",
+        }
+    }
+
+    /// False for a crash, which says nothing of speed or of how busy the job keeps a GPU.
+    pub fn did_work(self) -> bool {
+        !matches!(self, Self::Failed | Self::Oom)
+    }
+}
+
+/// How several processes share one instance.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Sharing {
+    Mps,
+    TimeSlicing,
+}
+
+impl Sharing {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Mps => "mps",
+            Self::TimeSlicing => "time-slicing",
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        [Self::Mps, Self::TimeSlicing].into_iter().find(|sharing| sharing.name() == name)
+    }
+}
+
+/// How a workload was configured. Each setting has its own curve.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub(crate) struct Setting {
+    pub batch_size: Option<u32>,
+    pub sharing: Option<Sharing>,
+    pub clients: u32,
+}
+
+impl std::fmt::Display for Setting {
+    /// Empty for one process with no batch size.
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let batch = self.batch_size.map(|size| format!("batch {size}"));
+        let way = self.sharing.map(|sharing| format!(" by {}", sharing.name())).unwrap_or_default();
+        let clients = (self.clients > 1).then(|| format!("{} clients{way}", self.clients));
+        f.write_str(&batch.into_iter().chain(clients).collect::<Vec<_>>().join(", "))
+    }
+}
+
+/// What a column holds, which decides how it is read, checked and stored.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Kind {
+    Text,
+    Outcome,
+    Sharing,
+    Seconds,
+    Milliseconds,
+    Mebibytes,
+    Ratio,
+    Amount,
+    Count,
+    Flag,
+    /// Epoch milliseconds.
+    Time,
+}
+
+/// One cell, in the three types that the store has.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Value {
+    Empty,
+    Text(ArcStr),
+    Number(f64),
+    Integer(i64),
+}
+
+/// A column of the runs table.
+pub(crate) struct Column {
+    pub name: &'static str,
+    pub kind: Kind,
+    pub get: fn(&Run) -> Value,
+    pub set: fn(&mut Run, Value),
+}
+
+trait Field: Default {
+    fn value(&self) -> Value;
+    fn read(value: Value) -> Option<Self>;
+}
+
+macro_rules! field {
+    ($type:ty, $variant:ident, $write:expr, $read:expr) => {
+        impl Field for $type {
+            fn value(&self) -> Value {
+                let write: fn(&Self) -> Option<_> = $write;
+                write(self).map_or(Value::Empty, Value::$variant)
+            }
+            fn read(value: Value) -> Option<Self> {
+                if let Value::$variant(inner) = value { Some(inner).and_then($read) } else { None }
+            }
+        }
+    };
+}
+
+field!(ArcStr, Text, |text| Some(text.clone()), Some);
+field!(Option<ArcStr>, Text, Clone::clone, |text| Some(Some(text)));
+field!(Reading, Number, |reading| reading.get(), |number| Some(Reading(number)));
+field!(Option<u32>, Integer, |count| count.map(i64::from), |count| Some(count.try_into().ok()));
+field!(Option<i64>, Integer, |time| *time, |time| Some(Some(time)));
+field!(Option<bool>, Integer, |flag| flag.map(i64::from), |flag| Some(Some(flag != 0)));
+field!(Outcome, Text, |o| Some(o.name().into()), |name| Outcome::ALL.into_iter().find(|o| o.name() == name));
+field!(Option<Sharing>, Text, |sharing| sharing.map(|s| s.name().into()), |name| Some(Sharing::named(&name)));
+
+macro_rules! run {
+    ($($name:ident: $type:ty = $kind:ident,)*) => {
+        /// One execution of a workload. docs/runs.md describes each field.
+        #[derive(Debug, Clone, Default, PartialEq)]
+        pub(crate) struct Run {
+            $(pub $name: $type,)*
+        }
+
+        /// Every field of [`Run`], in the order of an export.
+        pub(crate) const COLUMNS: &[Column] = &[$(Column {
+            name: stringify!($name),
+            kind: Kind::$kind,
+            get: |run| run.$name.value(),
+            set: |run, value| run.$name = Field::read(value).unwrap_or_default(),
+        },)*];
+    };
+}
+
+run! {
+    workload: ArcStr = Text,
+    gpu: ArcStr = Text,
+    profile: ArcStr = Text,
+    duration_s: Reading = Seconds,
+    throughput: Reading = Amount,
+    latency_ms: Reading = Milliseconds,
+    work: Reading = Amount,
+    memory_used_mib: Reading = Mebibytes,
+    memory_total_mib: Reading = Mebibytes,
+    sm_active: Reading = Ratio,
+    gr_engine_active: Reading = Ratio,
+    dram_active: Reading = Ratio,
+    sm_occupancy: Reading = Ratio,
+    tensor_active: Reading = Ratio,
+    decoder_active: Reading = Ratio,
+    idle_s: Reading = Seconds,
+    observed_s: Reading = Seconds,
+    counter_source: Option<ArcStr> = Text,
+    counters_doubtful: Option<bool> = Flag,
+    outcome: Outcome = Outcome,
+    batch_size: Option<u32> = Count,
+    sharing: Option<Sharing> = Sharing,
+    clients: Option<u32> = Count,
+    target_s: Reading = Seconds,
+    time_limit_s: Reading = Seconds,
+    cluster: Option<ArcStr> = Text,
+    scheduler: Option<ArcStr> = Text,
+    job_id: Option<ArcStr> = Text,
+    owner: Option<ArcStr> = Text,
+    submitted_at: Option<i64> = Time,
+    started_at: Option<i64> = Time,
+    node: Option<ArcStr> = Text,
+    gpu_uuid: Option<ArcStr> = Text,
+    gpu_count: Option<u32> = Count,
+    co_running: Option<u32> = Count,
+    cpus: Reading = Amount,
+    host_memory_mib: Reading = Mebibytes,
+    power_w: Reading = Amount,
+}
+
+impl Run {
+    pub fn setting(&self) -> Setting {
+        let clients = self.clients.unwrap_or(1);
+        Setting { batch_size: self.batch_size, sharing: self.sharing.filter(|_| clients > 1), clients }
+    }
+
+    pub fn devices(&self) -> u32 {
+        self.gpu_count.unwrap_or(1)
+    }
+
+    pub fn is_trial(&self) -> bool {
+        self.scheduler.as_deref() == Some(TRIAL)
+    }
+
+    /// When it ended or was last seen, in epoch milliseconds.
+    pub fn ended_at(&self) -> Option<i64> {
+        Some(self.started_at? + (self.duration_s.get().unwrap_or(0.0) * 1000.0).round() as i64)
+    }
+}
+
+/// Whether a reading shows the signature of Ampere's falsely low MIG counters: the memory bus cannot be much busier
+/// than the engine that drives it, and DRAM activity tops out near 0.8.
+pub(crate) fn dram_outruns_engine(dram: Option<f64>, engine: Option<f64>) -> bool {
+    /// Below this, both readings are the noise of an idle instance.
+    const AUDIBLE: f64 = 0.01;
+    dram.zip(engine).is_some_and(|(dram, engine)| dram > AUDIBLE && dram > 0.8 * engine)
+}

@@ -1,0 +1,194 @@
+//! Durations, sizes and times as people write them.
+
+use chrono::{DateTime, NaiveDate, NaiveDateTime, SecondsFormat};
+
+/// The largest quantity accepted. It keeps products of quantities, and times in milliseconds, far from overflow.
+pub(crate) const MAX_QUANTITY: f64 = 1e15;
+
+/// A finite number from 0 to [`MAX_QUANTITY`].
+pub(crate) fn in_range(number: f64) -> Result<f64, String> {
+    match number {
+        _ if !number.is_finite() => Err("is not a finite number; leave it empty if it is unknown".into()),
+        _ if number < 0.0 => Err("is negative; leave it empty if it is unknown".into()),
+        _ if number > MAX_QUANTITY => Err("is above the limit of 1e15; check its unit".into()),
+        _ => Ok(number.abs()),
+    }
+}
+
+/// A number above zero.
+pub(crate) fn positive(text: &str) -> Result<f64, String> {
+    let number = text.trim().parse().ok().and_then(|number| in_range(number).ok());
+    number.filter(|number| *number > 0.0).ok_or_else(|| "must be a number above 0".into())
+}
+
+/// A part of 1, from `0.9` or `90%`.
+pub(crate) fn part(text: &str) -> Result<f64, String> {
+    let (number, whole) = text.trim().strip_suffix('%').map_or((text, 1.0), |percent| (percent, 100.0));
+    let part = number.trim().parse::<f64>().ok().map(|number| number / whole);
+    part.filter(|part| (0.0..=1.0).contains(part)).ok_or_else(|| "must be from 0 to 1, or a percentage".into())
+}
+
+/// Seconds, from `90`, `1h30m`, `1.5h`, `01:30:00` or Slurm's `1-02:00:00`.
+pub(crate) fn seconds(text: &str) -> Result<f64, String> {
+    let text = text.trim();
+    if let Ok(number) = text.parse() {
+        return in_range(number);
+    }
+    if text.contains(':') {
+        return in_range(clock(text)?);
+    }
+    // In lower case, so that `30M` is minutes and not humantime's months.
+    let parsed = humantime::parse_duration(&text.to_lowercase());
+    in_range(parsed.map_err(|_| "is not a duration; write seconds, or 1h30m, or 1-02:00:00")?.as_secs_f64())
+}
+
+fn clock(text: &str) -> Result<f64, String> {
+    let wrong = || "is not a duration; write [days-]hours:minutes:seconds".to_string();
+    let part = |text: &str, limit: f64| {
+        let digits = text.bytes().all(|b| b.is_ascii_digit() || b == b'.');
+        text.parse::<f64>().ok().filter(|number| digits && *number < limit).ok_or_else(wrong)
+    };
+    let (days, time) = text.split_once('-').map_or((None, text), |(days, time)| (Some(days), time));
+    let (hours, minutes, seconds) = match time.split(':').collect::<Vec<_>>()[..] {
+        [hours, minutes, seconds] => (hours, minutes, seconds),
+        [hours, minutes] if days.is_some() => (hours, minutes, "0"),
+        [_, _] => return Err("could be hours:minutes or minutes:seconds; write all three parts".into()),
+        _ => return Err(wrong()),
+    };
+    let hours = part(days.unwrap_or("0"), f64::MAX)? * 24.0 + part(hours, f64::MAX)?;
+    Ok(hours * 3600.0 + part(minutes, 60.0)? * 60.0 + part(seconds, 60.0)?)
+}
+
+/// A duration above zero, in seconds.
+pub(crate) fn time_span(text: &str) -> Result<f64, String> {
+    seconds(text).and_then(|seconds| if seconds > 0.0 { Ok(seconds) } else { Err("must be above 0".into()) })
+}
+
+/// Milliseconds, from a duration that names its unit.
+pub(crate) fn latency(text: &str) -> Result<f64, String> {
+    if text.trim().parse::<f64>().is_ok() {
+        return Err("needs a unit, as in 7ms or 0.5s".into());
+    }
+    // Rounded to nanoseconds, so that `92ms` is exactly 92.
+    time_span(text).map(|seconds| (seconds * 1e9).round() / 1e6)
+}
+
+/// Mebibytes, from `18GiB`, `18G` or `900 MiB`. GPU tools write GB for GiB, so all units are binary.
+pub(crate) fn mebibytes(text: &str) -> Result<f64, String> {
+    let text = text.trim().to_ascii_lowercase();
+    let number = text.trim_end_matches(char::is_alphabetic);
+    let factor = match text[number.len()..].trim_end_matches('b').trim_end_matches('i') {
+        "k" => 1.0 / 1024.0,
+        "m" => 1.0,
+        "g" => 1024.0,
+        "t" => 1024.0 * 1024.0,
+        _ => return Err("is not a size; write 18GiB or 900MiB".into()),
+    };
+    in_range(number.trim().parse::<f64>().map_err(|_| "is not a size; write 18GiB or 900MiB")? * factor)
+}
+
+/// Epoch milliseconds, from RFC 3339, a year-first date and time (UTC), or Unix seconds or milliseconds.
+pub(crate) fn timestamp(text: &str) -> Result<i64, String> {
+    let text = text.trim();
+    let naive = || {
+        let text = text.trim_end_matches(" UTC").replace('/', "-").replacen('T', " ", 1);
+        let formats = ["%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M", "%Y-%m-%d %I:%M:%S %p", "%Y-%m-%d %I:%M %p"];
+        let time = formats.iter().find_map(|format| NaiveDateTime::parse_from_str(&text, format).ok());
+        Some(time.or_else(|| NaiveDate::parse_from_str(&text, "%Y-%m-%d").ok()?.and_hms_opt(0, 0, 0))?.and_utc())
+    };
+    let unix = || {
+        let number: f64 = text.parse().ok()?;
+        Some(if number < 1e11 { number * 1000.0 } else { number }.round() as i64)
+    };
+    let zoned =
+        DateTime::parse_from_rfc3339(text).or_else(|_| DateTime::parse_from_str(text, "%Y-%m-%d %H:%M:%S%.f%#z"));
+    let millis =
+        zoned.ok().map(|time| time.timestamp_millis()).or_else(unix).or_else(|| Some(naive()?.timestamp_millis()));
+    // From 1990 to 2200: anything else is a two-digit year or a spreadsheet's day number.
+    millis
+        .filter(|millis| (631_152_000_000..7_258_118_400_000).contains(millis))
+        .ok_or_else(|| "is not a time with the year first; write 2026-03-01T14:00:00Z".into())
+}
+
+/// Epoch milliseconds, from an age such as `14d` or a time.
+pub(crate) fn moment(text: &str, now: i64) -> Result<i64, String> {
+    timestamp(text).or_else(|_| match seconds(text) {
+        Ok(age) if text.trim().parse::<f64>().is_err() => Ok((now - (age * 1000.0) as i64).max(0)),
+        _ => Err("is neither an age such as 14d nor a time such as 2026-03-01T14:00:00Z".into()),
+    })
+}
+
+pub(crate) fn show_time(millis: i64) -> String {
+    DateTime::from_timestamp_millis(millis).unwrap_or_default().to_rfc3339_opts(SecondsFormat::AutoSi, true)
+}
+
+/// A duration in its two largest units.
+pub(crate) fn show_duration(seconds: f64) -> String {
+    let two = |total: f64, per: u64, large: &str, small: &str| match total.round() as u64 {
+        total if total % per == 0 => format!("{}{large}", total / per),
+        total => format!("{}{large}{:02}{small}", total / per, total % per),
+    };
+    match seconds {
+        ..1.0 => format!("{}ms", show_number(seconds * 1000.0)),
+        ..60.0 => format!("{}s", show_number(seconds)),
+        ..3599.5 => two(seconds, 60, "m", "s"),
+        ..172_800.0 => two(seconds / 60.0, 60, "h", "m"),
+        _ => two(seconds / 3600.0, 24, "d", "h"),
+    }
+}
+
+/// A number to three significant digits, or to the unit where it has more.
+pub(crate) fn show_number(number: f64) -> String {
+    let scale = 10f64.powf((2.0 - number.abs().log10().floor()).clamp(0.0, 9.0));
+    ((number * scale).round() / scale + 0.0).to_string()
+}
+
+/// `1 run`, `2 runs`.
+pub(crate) fn show_count(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_in_every_spelling() {
+        for text in ["5400", "1h30m", "1h 30min", "1.5h", "90M", "01:30:00", "0-01:30", "0-01:30:00.0"] {
+            assert_eq!(seconds(text), Ok(5400.0), "{text}");
+        }
+        assert_eq!(seconds("1-02:00:00"), Ok(93_600.0));
+        assert!(seconds("1:30").unwrap_err().contains("could be"));
+        for text in ["-5", "NaN", "inf", "1:99:00", "-1:00:00", "soon", "", "1e300"] {
+            assert!(seconds(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn latencies_and_sizes_need_units() {
+        assert_eq!((latency("92ms"), latency("2895ms"), latency("0.5s")), (Ok(92.0), Ok(2895.0), Ok(500.0)));
+        assert_eq!(
+            (mebibytes("18GiB"), mebibytes("38888M"), mebibytes("2 Gi")),
+            (Ok(18432.0), Ok(38888.0), Ok(2048.0))
+        );
+        assert!(latency("7").is_err() && mebibytes("18").is_err());
+    }
+
+    #[test]
+    fn times_with_the_day_or_month_first_are_refused() {
+        for text in
+            ["2026-03-01T14:00:00Z", "2026-03-01 15:00:00+01", "2026/03/01 14:00", "1772373600", "1772373600000"]
+        {
+            assert_eq!(timestamp(text), Ok(1_772_373_600_000), "{text}");
+        }
+        for text in ["01/03/2026", "01/03/26 14:00", "46082.58"] {
+            assert!(timestamp(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn durations_read_at_a_glance() {
+        let shown = [0.0923, 12.34, 684.0, 3599.9, 7200.0, 35_640.0, 200_000.0].map(show_duration);
+        assert_eq!(shown, ["92.3ms", "12.3s", "11m24s", "1h", "2h", "9h54m", "2d08h"]);
+    }
+}
