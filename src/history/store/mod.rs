@@ -1,0 +1,105 @@
+//! The history, in SQLite or PostgreSQL.
+
+mod open;
+mod rows;
+mod write;
+
+use futures_util::TryStreamExt;
+use itertools::Itertools;
+use serde::Serialize;
+use sqlx::{AnyPool, AssertSqlSafe, Row};
+
+use crate::{
+    error::{Error, Result},
+    model::{Run, units},
+};
+pub(crate) use write::Added;
+
+/// Keys in one `IN (...)`.
+const KEYS_PER_QUERY: usize = 500;
+
+/// A handle on one history. Clones share their connections.
+#[derive(Clone)]
+pub(crate) struct Store {
+    pool: AnyPool,
+    postgres: bool,
+    /// The path, or the URL without its password.
+    name: String,
+}
+
+/// What the history holds of one workload on one GPU model.
+#[derive(Debug, Serialize)]
+pub(crate) struct WorkloadSummary {
+    pub workload: String,
+    pub gpu: String,
+    pub runs: i64,
+    pub profiles: Vec<String>,
+    pub last_started_at: Option<String>,
+}
+
+impl Store {
+    fn failed(&self, cause: sqlx::Error) -> Error {
+        Error::io(format_args!("history {}", self.name), cause)
+    }
+
+    /// The placeholders numbered `first` onward. SQLite binds `?` far faster than it looks up `$n`.
+    fn placeholders(&self, first: usize, count: usize) -> String {
+        if self.postgres {
+            (first..first + count).map(|n| format!("${n}")).join(",")
+        } else {
+            vec!["?"; count].join(",")
+        }
+    }
+
+    pub async fn check(&self) -> Result<()> {
+        sqlx::query("SELECT revision FROM history").fetch_one(&self.pool).await.map(drop).map_err(|e| self.failed(e))
+    }
+
+    /// Every workload that has, or had, runs.
+    pub async fn workloads(&self) -> Result<Vec<String>> {
+        sqlx::query_scalar("SELECT workload FROM workloads").fetch_all(&self.pool).await.map_err(|e| self.failed(e))
+    }
+
+    pub async fn all_runs(&self) -> Result<Vec<Run>> {
+        let sql = format!("SELECT {} FROM runs", rows::column_list());
+        let found = sqlx::query(AssertSqlSafe(sql)).try_map(|row| rows::run(&row)).fetch(&self.pool);
+        found.try_collect().await.map_err(|e| self.failed(e))
+    }
+
+    pub async fn runs_of(&self, workloads: &[String]) -> Result<Vec<Run>> {
+        let mut runs = Vec::new();
+        for names in workloads.chunks(KEYS_PER_QUERY) {
+            let keys = self.placeholders(1, names.len());
+            let query = sqlx::query(AssertSqlSafe(format!(
+                "SELECT {} FROM runs WHERE workload IN ({keys})",
+                rows::column_list()
+            )));
+            let query = names.iter().fold(query, |query, name| query.bind(name)).try_map(|row| rows::run(&row));
+            runs.extend(query.fetch_all(&self.pool).await.map_err(|e| self.failed(e))?);
+        }
+        Ok(runs)
+    }
+
+    pub async fn summaries(&self) -> Result<Vec<WorkloadSummary>> {
+        let sql = "SELECT workload, gpu, profile, COUNT(*), MAX(started_at) FROM runs GROUP BY workload, gpu, profile";
+        let read = |row: sqlx::any::AnyRow| {
+            Ok((row.try_get(0)?, row.try_get(1)?, row.try_get(2)?, row.try_get(3)?, row.try_get(4)?))
+        };
+        let mut groups: Vec<(String, String, String, i64, Option<i64>)> =
+            sqlx::query(sql).try_map(read).fetch_all(&self.pool).await.map_err(|e| self.failed(e))?;
+        groups.sort();
+        let summaries = groups.chunk_by(|a, b| (&a.0, &a.1) == (&b.0, &b.1)).map(|rows| WorkloadSummary {
+            workload: rows[0].0.clone(),
+            gpu: rows[0].1.clone(),
+            runs: rows.iter().map(|row| row.3).sum(),
+            profiles: rows.iter().map(|row| row.2.clone()).collect(),
+            last_started_at: rows.iter().filter_map(|row| row.4).max().map(units::show_time),
+        });
+        Ok(summaries.collect())
+    }
+
+    /// Waits for the connections to close, which folds SQLite's log into its one file.
+    pub async fn close(&self) {
+        self.pool.close().await;
+    }
+}

@@ -1,0 +1,93 @@
+//! Connects to a history and brings its schema up to date.
+
+use std::time::Duration;
+
+use sqlx::{
+    Executor, SqlSafeStr,
+    any::AnyPoolOptions,
+    migrate::{MigrateError, Migration, MigrationType, Migrator},
+};
+use url::Url;
+
+use super::Store;
+use crate::error::{Error, Result};
+
+const MIGRATIONS: [(&str, &str); 1] = [("runs", include_str!("../../../migrations/0001_runs.sql"))];
+
+/// A write is on disk before it is acknowledged, and waits for another process's import instead of failing.
+const SQLITE_SETTINGS: &str = "PRAGMA busy_timeout = 60000; PRAGMA synchronous = FULL; PRAGMA cache_size = -65536";
+
+impl Store {
+    /// Opens the history at a path or a `postgres://` URL. A missing file is an error unless `create` is set.
+    pub async fn open(location: &str, create: bool) -> Result<Self> {
+        sqlx::any::install_default_drivers();
+        let postgres = location.starts_with("postgres://") || location.starts_with("postgresql://");
+        let (url, name) = if postgres { postgres_url(location)? } else { sqlite_url(location, create)? };
+        let pool = AnyPoolOptions::new()
+            .max_connections(8)
+            .acquire_timeout(Duration::from_secs(if postgres { 10 } else { 60 }))
+            .test_before_acquire(postgres)
+            .after_connect(move |connection, _| {
+                Box::pin(
+                    async move { if postgres { Ok(()) } else { connection.execute(SQLITE_SETTINGS).await.map(drop) } },
+                )
+            })
+            .connect(&url)
+            .await
+            .map_err(|e| match e {
+                sqlx::Error::PoolTimedOut => Error::io(format_args!("history {name}"), "no server answers there"),
+                e => Error::io(format_args!("history {name}"), e),
+            })?;
+        let store = Self { pool, postgres, name };
+        if let Err(error) = store.migrate().await {
+            store.close().await;
+            return Err(error);
+        }
+        Ok(store)
+    }
+
+    async fn migrate(&self) -> Result<()> {
+        let migrations = (1..).zip(MIGRATIONS).map(|(version, (name, sql))| {
+            Migration::new(version, name.into(), MigrationType::Simple, sql.into_sql_str(), false)
+        });
+        let migrator = Migrator::with_migrations(migrations.collect());
+        let mut outcome = migrator.run(&self.pool).await;
+        if !self.postgres && matches!(outcome, Err(MigrateError::ExecuteMigration(..) | MigrateError::Execute(_))) {
+            // SQLite has no migration lock, so another process may just have applied the same one.
+            outcome = migrator.run(&self.pool).await;
+        }
+        outcome.map_err(|e| match e {
+            MigrateError::VersionMissing(version) => Error::Unavailable(format!(
+                "history {} has format {version}, from a newer migtune; this one reads up to {}. Upgrade migtune. \
+                 The history was not changed",
+                self.name,
+                MIGRATIONS.len()
+            )),
+            MigrateError::Execute(e) => self.failed(e),
+            e => Error::io(format_args!("history {}", self.name), e),
+        })?;
+        if !self.postgres {
+            // Only now, because this writes to the file, and one from a newer release must stay untouched.
+            self.pool.execute("PRAGMA journal_mode = WAL").await.map_err(|e| self.failed(e))?;
+        }
+        Ok(())
+    }
+}
+
+fn postgres_url(location: &str) -> Result<(String, String)> {
+    let url = Url::parse(location).map_err(|e| Error::Usage(format!("--history is not a valid URL: {e}")))?;
+    let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
+    Ok((location.into(), format!("postgres://{}{port}{}", url.host_str().unwrap_or(""), url.path())))
+}
+
+fn sqlite_url(location: &str, create: bool) -> Result<(String, String)> {
+    if location.contains("://") {
+        return Err(Error::Usage("--history takes a path or a postgres:// URL".into()));
+    }
+    let path = std::path::absolute(location).map_err(|e| Error::io("--history", e))?;
+    if !create && !path.exists() {
+        return Err(Error::NotFound(format!("there is no history at {location}; `migtune import` makes one")));
+    }
+    let file = Url::from_file_path(&path).map_err(|()| Error::Usage(format!("{location} is not a usable path")))?;
+    Ok((format!("sqlite://{}?mode=rwc", file.path()), location.into()))
+}

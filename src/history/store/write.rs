@@ -1,0 +1,186 @@
+//! Changes the history. Each change is one transaction.
+
+use std::collections::BTreeSet;
+
+use arcstr::ArcStr;
+use foldhash::HashMap;
+use itertools::Itertools;
+use serde::Serialize;
+use sqlx::{Any, AssertSqlSafe, Row, Transaction};
+
+use super::{KEYS_PER_QUERY, Store, rows};
+use crate::{
+    error::Result,
+    history::merge::{identity, job_identity, merge_job},
+    model::{
+        Run,
+        run::{COLUMNS, Value},
+    },
+};
+
+/// Rows in one INSERT. With every column filled, that stays within SQLite's 32,766 parameters.
+const ROWS_PER_INSERT: usize = 250;
+
+/// What became of the rows of an import.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Serialize)]
+pub(crate) struct Added {
+    /// New runs.
+    pub added: usize,
+    /// Rows that told more of a run that was already there.
+    pub merged: usize,
+    /// Rows that changed nothing.
+    pub unchanged: usize,
+}
+
+/// A write in progress. Dropping it undoes it.
+struct Change<'a> {
+    store: &'a Store,
+    transaction: Transaction<'static, Any>,
+    revision: i64,
+    touched: BTreeSet<ArcStr>,
+}
+
+fn key(identity: u128) -> String {
+    format!("{identity:032x}")
+}
+
+impl Store {
+    async fn begin(&self) -> sqlx::Result<Change<'_>> {
+        let mut transaction = self.pool.begin().await?;
+        let raise = sqlx::query_scalar("UPDATE history SET revision = revision + 1 RETURNING revision");
+        let revision = raise.fetch_all(&mut *transaction).await?.pop().ok_or(sqlx::Error::RowNotFound)?;
+        Ok(Change { store: self, transaction, revision, touched: BTreeSet::new() })
+    }
+
+    /// Adds the runs of several files, all or nothing. Equal rows within one file are repeats, and all count.
+    pub async fn add(&self, files: &[Vec<Run>]) -> Result<Added> {
+        let write = async {
+            let mut change = self.begin().await?;
+            let mut added = Added::default();
+            for runs in files {
+                change.add(runs, &mut added).await?;
+            }
+            change.commit().await.map(|()| added)
+        };
+        write.await.map_err(|e| self.failed(e))
+    }
+
+    /// Deletes, of each of `workloads`, the runs that `doomed` marks. Returns how many.
+    pub async fn prune(&self, workloads: &[String], doomed: impl Fn(&[Run]) -> Vec<bool>) -> Result<usize> {
+        let write = async {
+            let (mut change, mut deleted) = (self.begin().await?, 0);
+            let select = format!("SELECT {}, identity, ordinal FROM runs WHERE workload = $1", rows::column_list());
+            for workload in workloads {
+                let read = |row: sqlx::any::AnyRow| {
+                    let key: (String, i64) = (row.try_get(COLUMNS.len())?, row.try_get(COLUMNS.len() + 1)?);
+                    Ok((key, rows::run(&row)?))
+                };
+                let found = sqlx::query(AssertSqlSafe(select.as_str())).bind(workload).try_map(read);
+                let (keys, runs): (Vec<_>, Vec<_>) =
+                    found.fetch_all(&mut *change.transaction).await?.into_iter().unzip();
+                for ((identity, ordinal), _) in keys.into_iter().zip(doomed(&runs)).filter(|(_, doomed)| *doomed) {
+                    let delete = sqlx::query("DELETE FROM runs WHERE identity = $1 AND ordinal = $2");
+                    delete.bind(identity).bind(ordinal).execute(&mut *change.transaction).await?;
+                    change.touched.insert(workload.into());
+                    deleted += 1;
+                }
+            }
+            change.commit().await.map(|()| deleted)
+        };
+        write.await.map_err(|e| self.failed(e))
+    }
+}
+
+impl Change<'_> {
+    async fn add(&mut self, runs: &[Run], added: &mut Added) -> sqlx::Result<()> {
+        // In the order of the primary key, which makes a large import several times as fast.
+        let mut keyed = runs.iter().map(|run| (identity(run), run)).collect_vec();
+        keyed.sort_unstable_by_key(|(identity, _)| *identity);
+        let groups = keyed.chunk_by(|a, b| a.0 == b.0).collect_vec();
+        for groups in groups.chunks(KEYS_PER_QUERY) {
+            let mut stored = self.stored(groups.iter().map(|rows| rows[0].0).collect()).await?;
+            let (mut fresh, mut rewritten) = (Vec::new(), Vec::new());
+            for rows in groups {
+                let (identity, first) = rows[0];
+                let old = stored.remove(&key(identity)).unwrap_or_default();
+                if job_identity(first).is_none() || (old.is_empty() && rows.len() == 1) {
+                    let missing =
+                        (0..rows.len() as i64).filter(|ordinal| old.iter().all(|(taken, _)| taken != ordinal));
+                    let before = fresh.len();
+                    fresh.extend(missing.map(|ordinal| (identity, ordinal, first)));
+                    added.added += fresh.len() - before;
+                    added.unchanged += rows.len() - (fresh.len() - before);
+                    continue;
+                }
+                let old = old.into_iter().map(|(_, run)| run).sorted_by_key(|run| run.started_at).collect_vec();
+                let new = merge_job(old.iter().chain(rows.iter().map(|row| row.1)).cloned().collect());
+                if new == old {
+                    added.unchanged += rows.len();
+                    continue;
+                }
+                let more = new.len().saturating_sub(old.len());
+                (added.added, added.merged) = (added.added + more, added.merged + rows.len().saturating_sub(more));
+                if !old.is_empty() {
+                    let delete = sqlx::query("DELETE FROM runs WHERE identity = $1").bind(key(identity));
+                    delete.execute(&mut *self.transaction).await?;
+                }
+                self.touched.extend(old.into_iter().map(|run| run.workload));
+                rewritten.extend((0..).zip(new).map(|(ordinal, run)| (identity, ordinal, run)));
+            }
+            fresh.extend(rewritten.iter().map(|(identity, ordinal, run)| (*identity, *ordinal, run)));
+            for rows in fresh.chunks(ROWS_PER_INSERT) {
+                self.insert(rows).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn stored(&mut self, identities: Vec<u128>) -> sqlx::Result<HashMap<String, Vec<(i64, Run)>>> {
+        let (columns, keys) = (rows::column_list(), self.store.placeholders(1, identities.len()));
+        let query = sqlx::query(AssertSqlSafe(format!(
+            "SELECT {columns}, identity, ordinal FROM runs WHERE identity IN ({keys})"
+        )));
+        let query = identities.into_iter().fold(query, |query, identity| query.bind(key(identity)));
+        let mut stored: HashMap<String, Vec<_>> = HashMap::default();
+        for row in query.fetch_all(&mut *self.transaction).await? {
+            stored
+                .entry(row.try_get(COLUMNS.len())?)
+                .or_default()
+                .push((row.try_get(COLUMNS.len() + 1)?, rows::run(&row)?));
+        }
+        Ok(stored)
+    }
+
+    async fn insert(&mut self, rows: &[(u128, i64, &Run)]) -> sqlx::Result<()> {
+        let used =
+            COLUMNS.iter().filter(|column| rows.iter().any(|row| (column.get)(row.2) != Value::Empty)).collect_vec();
+        let width = used.len() + 2;
+        let values = (0..rows.len()).map(|row| self.store.placeholders(1 + row * width, width)).join("),(");
+        let names = used.iter().map(|column| column.name).join(",");
+        let mut query =
+            sqlx::query(AssertSqlSafe(format!("INSERT INTO runs (identity,ordinal,{names}) VALUES ({values})")));
+        for (identity, ordinal, run) in rows {
+            query = used
+                .iter()
+                .fold(query.bind(key(*identity)).bind(*ordinal), |query, column| rows::bind(query, column, run));
+            if !self.touched.contains(&run.workload) {
+                self.touched.insert(run.workload.clone());
+            }
+        }
+        query.execute(&mut *self.transaction).await.map(drop)
+    }
+
+    async fn commit(mut self) -> sqlx::Result<()> {
+        for names in self.touched.iter().collect_vec().chunks(KEYS_PER_QUERY) {
+            let values =
+                (1..=names.len()).map(|n| format!("({},{})", self.store.placeholders(n, 1), self.revision)).join(",");
+            let query = sqlx::query(AssertSqlSafe(format!(
+                "INSERT INTO workloads (workload, revision) VALUES {values} \
+                 ON CONFLICT (workload) DO UPDATE SET revision = excluded.revision"
+            )));
+            let query = names.iter().fold(query.persistent(false), |query, name| query.bind(name.to_string()));
+            query.execute(&mut *self.transaction).await?;
+        }
+        self.transaction.commit().await
+    }
+}
