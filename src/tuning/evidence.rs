@@ -1,0 +1,191 @@
+//! Sorts a workload's runs: what it uses now, and which runs speak for that.
+
+use itertools::Itertools;
+
+use super::{
+    noise::Sample,
+    report::{Code, Reason},
+};
+use crate::{
+    hardware::{FULL, Gpu, MIXED},
+    model::{Outcome, Run, Setting},
+};
+
+/// Runs in a row that must differ from the earlier ones before the workload counts as changed.
+const RUNS_TO_CHANGE: usize = 3;
+/// Runs within this factor match: three times the 10% by which published repeats differ at the 90th percentile.
+const MATCHING: f64 = 1.3;
+
+/// A workload on one GPU model, at one setting.
+pub(super) struct Evidence<'a> {
+    pub gpu: &'a Gpu,
+    pub setting: Setting,
+    /// The position of the profile that it uses now.
+    pub current: usize,
+    /// The position of the largest size that it was ever seen working on.
+    pub reference: usize,
+    /// The runs that speak for it today, by the position of their size.
+    pub runs: Vec<Vec<&'a Run>>,
+    /// The runs from before it changed, likewise.
+    pub outdated: Vec<Vec<&'a Run>>,
+}
+
+/// Whether a run says anything of how fast the job is.
+fn is_informative(run: &Run) -> bool {
+    let readings = [run.duration_s, run.throughput, run.latency_ms, run.sm_active, run.gr_engine_active];
+    run.outcome.did_work() && readings.iter().any(|reading| reading.get().is_some())
+}
+
+fn spans_gpus(run: &Run) -> bool {
+    run.profile == FULL && run.devices() > 1
+}
+
+/// The latest, then the commonest, then the largest `key` among `runs`.
+pub(super) fn prevailing<'a, K: Ord + Copy>(runs: &[&'a Run], key: impl Fn(&'a Run) -> K) -> Option<K> {
+    let mut tally: Vec<(Option<i64>, usize, K)> = Vec::new();
+    for run in runs {
+        let key = key(run);
+        match tally.iter_mut().find(|entry| entry.2 == key) {
+            Some(entry) => *entry = (entry.0.max(run.started_at), entry.1 + 1, key),
+            None => tally.push((run.started_at, 1, key)),
+        }
+    }
+    tally.into_iter().max().map(|entry| entry.2)
+}
+
+/// The runs that pass, or all if none does.
+pub(super) fn preferring<'a>(runs: &[&'a Run], keep: impl Fn(&Run) -> bool) -> Vec<&'a Run> {
+    let kept = runs.iter().copied().filter(|run| keep(run)).collect_vec();
+    if kept.is_empty() { runs.to_vec() } else { kept }
+}
+
+/// The runs that show how the workload is deployed: not trials, nor undated ones that came to nothing.
+pub(super) fn deployed<'a>(runs: &[&'a Run]) -> Vec<&'a Run> {
+    preferring(&preferring(runs, |run| !run.is_trial()), |run| run.started_at.is_some() || run.outcome.did_work())
+}
+
+/// The first profile with the same slices: variants such as `+me` run as fast as their plain sibling.
+pub(super) fn size_of(gpu: &Gpu, profile: usize) -> usize {
+    let shape = |p: &crate::hardware::Profile| (p.compute_slices, p.memory_slices, p.is_full());
+    gpu.profiles.iter().position(|p| shape(p) == shape(&gpu.profiles[profile])).unwrap_or(profile)
+}
+
+/// The profile that a workload uses now, and whether it spans several whole GPUs.
+pub(super) fn current_use<'a>(gpu: &Gpu, runs: &[&'a Run]) -> Option<(&'a str, bool)> {
+    let key = |run: &'a Run| (gpu.position(&run.profile), run.profile.as_str(), spans_gpus(run));
+    prevailing(&deployed(runs), key).map(|(_, profile, several)| (profile, several))
+}
+
+impl<'a> Evidence<'a> {
+    /// The evidence for the current setting, or why the workload cannot be sized.
+    pub fn gather(gpu: &'a Gpu, runs: &[&'a Run]) -> Result<Self, Reason> {
+        let nothing = || Reason::new(Code::NoUsableRun, "there are no runs");
+        let (profile, several) = current_use(gpu, runs).ok_or_else(nothing)?;
+        if several {
+            return Err(Reason::new(
+                Code::SeveralGpus,
+                "it uses several whole GPUs, and MIG instances cannot work together",
+            ));
+        }
+        if profile == MIXED {
+            return Err(Reason::new(Code::MixedProfiles, "it holds instances of different profiles"));
+        }
+        let unknown =
+            || Reason::new(Code::NotInCatalog, format!("the catalog has no {profile} on {}; see --catalog", gpu.name));
+        let current = gpu.position(profile).ok_or_else(unknown)?;
+        let on_current =
+            deployed(runs).into_iter().filter(|run| run.profile == profile && !spans_gpus(run)).collect_vec();
+        let setting = prevailing(&on_current, Run::setting).ok_or_else(nothing)?;
+        Ok(Self::of_setting(gpu, runs, setting, current))
+    }
+
+    pub fn of_setting(gpu: &'a Gpu, runs: &[&'a Run], setting: Setting, current: usize) -> Self {
+        let mut by_size = vec![Vec::new(); gpu.profiles.len()];
+        for run in runs.iter().filter(|run| run.setting() == setting && !spans_gpus(run)) {
+            if let Some(profile) = gpu.position(&run.profile) {
+                by_size[size_of(gpu, profile)].push(*run);
+            }
+        }
+        let reference = by_size.iter().rposition(|runs| runs.iter().any(|run| is_informative(run)));
+        let changed_at = changed_at(&by_size[size_of(gpu, current)]);
+        let is_outdated = |run: &mut &Run| changed_at.is_some_and(|at| run.started_at < Some(at));
+        let outdated = by_size.iter_mut().map(|runs| runs.extract_if(.., is_outdated).collect()).collect();
+        Self { gpu, setting, current, reference: reference.unwrap_or(size_of(gpu, current)), runs: by_size, outdated }
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &'a Run> + '_ {
+        self.runs.iter().flatten().copied()
+    }
+
+    /// The runs on one size that got their work done, or were at it.
+    pub fn working(&self, size: usize) -> Vec<&'a Run> {
+        self.runs[size].iter().copied().filter(|run| run.outcome.did_work()).collect()
+    }
+
+    pub fn has_changed(&self) -> bool {
+        self.outdated.iter().any(|runs| !runs.is_empty())
+    }
+
+    /// The value on the latest run that has one. Among equally late runs, the least.
+    pub fn latest(&self, read: impl Fn(&Run) -> Option<f64>) -> Option<f64> {
+        let found = self.all().filter_map(|run| Some((run.started_at, read(run)?)));
+        found.max_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1))).map(|(_, value)| value)
+    }
+}
+
+/// When the recent runs on one size stopped matching the earlier ones, if they did.
+fn changed_at(runs: &[&Run]) -> Option<i64> {
+    let pace = |run: &Run| match run.outcome {
+        Outcome::Ok | Outcome::Unknown => run
+            .duration_s
+            .get()
+            .map(|seconds| seconds / run.work.get().unwrap_or(1.0))
+            .or(run.throughput.get().map(f64::recip))
+            .or(run.latency_ms.get()),
+        _ => None,
+    };
+    let mut paces = runs
+        .iter()
+        .filter(|run| !run.is_trial())
+        .filter_map(|run| Some((run.started_at, pace(run)?, run.outcome)))
+        .collect_vec();
+    paces.sort_by(|a, b| b.0.cmp(&a.0).then(a.1.total_cmp(&b.1)));
+    let (mut least, mut most) = (f64::MAX, 0.0_f64);
+    let recent = paces.iter().take_while(|(started, pace, _)| {
+        (least, most) = (least.min(*pace), most.max(*pace));
+        started.is_some() && most <= MATCHING * least
+    });
+    let (recent, earlier) = paces.split_at(recent.count());
+    let since = recent.last().filter(|_| recent.len() >= RUNS_TO_CHANGE)?.0;
+    let earlier = &earlier[..earlier.len().min(2 * RUNS_TO_CHANGE)];
+    let before = Sample::new(earlier.iter().map(|run| run.1)).filter(|_| earlier.len() >= 2 && earlier[0].0 < since)?;
+    let now = Sample::new(recent.iter().map(|run| run.1))?.median();
+    let (fastest, slowest) = (before.below(0.9), before.above(0.9));
+    // A string of short runs of unknown outcome may be a crash loop.
+    let completed = recent.iter().all(|run| run.2 == Outcome::Ok);
+    let differs = now > MATCHING * slowest || (completed && now * MATCHING < fastest);
+    since.filter(|_| differs && slowest <= MATCHING * fastest)
+}
+
+/// Marks the runs of one workload that pruning must spare: the newest few on the largest size of each setting, which
+/// slowdown is measured against, and each size's newest out-of-memory run with the newest success that answers it.
+pub(crate) fn anchors(gpu: &Gpu, runs: &[&Run]) -> Vec<bool> {
+    const REFERENCE_RUNS: usize = 5;
+    let mut spared = vec![false; runs.len()];
+    let usable = runs.iter().enumerate().filter(|(_, run)| !spans_gpus(run));
+    let newest_first = usable.sorted_by_key(|(_, run)| std::cmp::Reverse(run.started_at));
+    for group in newest_first.into_group_map_by(|(_, run)| run.setting()).into_values() {
+        let informative = || group.iter().filter(|(_, run)| is_informative(run));
+        let largest = informative().map(|(_, run)| gpu.position(&run.profile)).max().flatten();
+        let reference = informative().filter(|(_, run)| largest.is_some() && gpu.position(&run.profile) == largest);
+        let newest =
+            |outcome| group.iter().filter(move |(_, run)| run.outcome == outcome).unique_by(|(_, run)| &run.profile);
+        let answers = newest(Outcome::Ok).filter(|_| newest(Outcome::Oom).next().is_some());
+        reference
+            .take(REFERENCE_RUNS)
+            .chain(newest(Outcome::Oom))
+            .chain(answers)
+            .for_each(|(index, _)| spared[*index] = true);
+    }
+    spared
+}

@@ -1,0 +1,80 @@
+//! Medians, quantiles and the distribution of errors.
+//!
+//! Errors in log time follow Student's t with four degrees of freedom. Its heavy tails let one odd measurement pass
+//! without bending a curve, and its distribution function needs only a square root.
+
+/// The scale of repeat-to-repeat noise in log time: 4% at the 90th percentile. Published repeats differ by 1% at the
+/// median and by 10%, in either direction, at the 90th percentile.
+pub(super) const REPEAT_SCALE: f64 = 0.0255;
+
+/// The distribution function and the density at `z`.
+pub(super) fn distribution(z: f64) -> (f64, f64) {
+    let s = (z * z + 4.0).sqrt().recip();
+    let s3 = s * s * s;
+    (0.5 + 0.5 * z * (z * z + 6.0) * s3, 12.0 * s3 * s * s)
+}
+
+/// The value below which a part `p` of errors falls, for `p` of at least 0.5.
+pub(super) fn deviate(p: f64) -> f64 {
+    let root = (4.0 * p * (1.0 - p)).sqrt();
+    2.0 * ((root.acos() / 3.0).cos() / root - 1.0).max(0.0).sqrt()
+}
+
+/// Values in ascending order, at least one.
+#[derive(Debug, Clone)]
+pub(crate) struct Sample(Vec<f64>);
+
+impl Sample {
+    pub fn new(values: impl IntoIterator<Item = f64>) -> Option<Self> {
+        let mut values: Vec<_> = values.into_iter().collect();
+        values.sort_unstable_by(f64::total_cmp);
+        (!values.is_empty()).then_some(Self(values))
+    }
+
+    pub fn values(&self) -> &[f64] {
+        &self.0
+    }
+
+    pub fn median(&self) -> f64 {
+        f64::midpoint(self.0[(self.0.len() - 1) / 2], self.0[self.0.len() / 2])
+    }
+
+    /// The value that a further one stays below with chance `p`, or the largest if there are too few to tell.
+    pub fn above(&self, p: f64) -> f64 {
+        self.0[self.rank(p)]
+    }
+
+    /// The mirror image of [`Self::above`].
+    pub fn below(&self, p: f64) -> f64 {
+        self.0[self.0.len() - 1 - self.rank(p)]
+    }
+
+    fn rank(&self, p: f64) -> usize {
+        ((p * (self.0.len() + 1) as f64).ceil() as usize).clamp(1, self.0.len()) - 1
+    }
+}
+
+/// Drops the last digits, which a trip through logarithms disturbs.
+pub(super) fn tidy(value: f64) -> f64 {
+    let digits = 9 - value.abs().log10().floor().clamp(-200.0, 9.0) as i32;
+    (value * 10f64.powi(digits)).round() / 10f64.powi(digits)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn deviates_match_the_tables_and_invert_the_distribution() {
+        assert_eq!(deviate(0.5), 0.0);
+        assert!((deviate(0.9) - 1.533).abs() < 1e-3 && (deviate(0.99) - 3.747).abs() < 1e-3);
+        assert!((distribution(deviate(0.8)).0 - 0.8).abs() < 1e-12);
+    }
+
+    #[test]
+    fn few_values_give_their_extremes() {
+        let few = Sample::new([3.0, 1.0, 2.0, 10.0]).unwrap();
+        assert_eq!((few.below(0.9), few.median(), few.above(0.9)), (1.0, 2.5, 10.0));
+        assert_eq!(Sample::new((1..=100).map(f64::from)).unwrap().above(0.9), 91.0);
+    }
+}

@@ -1,0 +1,232 @@
+//! The sizing rules, one case each. All runs are made up.
+
+use std::sync::LazyLock;
+
+use super::{report::Memory, *};
+use crate::{
+    hardware::Catalog,
+    history::formats::{self, Context},
+};
+
+pub(super) static CATALOG: LazyLock<Catalog> = LazyLock::new(Catalog::embedded);
+pub(super) static A100: LazyLock<Tuner> =
+    LazyLock::new(|| Tuner::new(CATALOG.get("A100-40GB").unwrap().clone(), &Prior::embedded()));
+
+/// `table` is CSV without the workload and GPU, with `;` for its line ends.
+pub(super) fn runs(table: &str) -> Vec<Run> {
+    let lines = table
+        .split(';')
+        .enumerate()
+        .map(|(n, line)| format!("{},{}\n", if n == 0 { "workload" } else { "w" }, line.trim()));
+    formats::read("test", lines.collect::<String>().as_bytes(), Context { catalog: &CATALOG, gpu: Some("A100-40GB") })
+        .unwrap()
+}
+
+fn advise_with(table: &str, from_file: Option<Target>, options: Options) -> Recommendation {
+    A100.recommend(&runs(table).iter().collect_vec(), from_file.as_ref(), &options)
+}
+
+fn within(seconds: f64) -> Options {
+    Options { target: Target { max_duration_s: Some(seconds), ..Target::default() }, ..Options::default() }
+}
+
+fn advise(table: &str) -> Recommendation {
+    advise_with(table, None, Options::default())
+}
+
+fn gist(advice: &Recommendation) -> String {
+    format!("{} {} {}", advice.verdict.name(), advice.profile.as_deref().unwrap_or("-"), advice.reasons[0].code)
+}
+
+fn has(advice: &Recommendation, code: Code) -> bool {
+    advice.reasons.iter().any(|reason| reason.code == code.name())
+}
+
+#[test]
+fn two_of_red_hats_speeds_give_the_other_three_within_15_percent() {
+    let advice = advise("profile,throughput; 1g.5gb,1; 7g.40gb,4.41");
+    for (profile, published) in [("2g.10gb", 1.96), ("3g.20gb", 2.88), ("4g.20gb", 3.60)] {
+        let candidate = advice.candidate(profile).unwrap();
+        assert!((candidate.estimate / published - 1.0).abs() < 0.15, "{candidate:?}");
+        assert!(candidate.bound < candidate.estimate);
+    }
+}
+
+#[test]
+fn a_light_job_shrinks_and_a_saturated_one_stays() {
+    let table = |sm| format!("profile,duration_s,sm_active,memory_used_mib; full,3600,{sm},2000");
+    assert_eq!(gist(&advise(&table(0.02))), "shrink 1g.5gb smallest");
+    assert_eq!(gist(&advise(&table(0.95))), "keep full too-slow");
+}
+
+#[test]
+fn a_measured_size_keeps_its_measurement_and_at_even_odds_it_is_the_bound() {
+    let options = Options { confidence: 0.5, ..within(110.0) };
+    let advice = advise_with("profile,duration_s; 1g.5gb,100; 1g.5gb,120; full,90; full,91; full,92", None, options);
+    let smallest = &advice.candidates[0];
+    assert_eq!((smallest.estimate, smallest.bound, smallest.meets_target), (110.0, 110.0, true));
+}
+
+#[test]
+fn memory_is_compared_with_usable_size_after_headroom() {
+    let table = |peak| format!("profile,duration_s,sm_active,memory_used_mib; full,3600,0.01,{peak}");
+    assert_eq!(gist(&advise(&table(4400))), "shrink 1g.5gb smallest");
+    assert_eq!(gist(&advise(&table(4500))), "shrink 1g.10gb memory-too-small");
+}
+
+#[test]
+fn an_unknown_or_preallocated_peak_asks_for_a_trial_unless_memory_is_declared() {
+    for (peak, code, trial) in [("", "memory-unknown", "1g.5gb"), ("37000", "memory-filled", "4g.20gb")] {
+        let table = format!("profile,duration_s,sm_active,memory_used_mib; full,3600,0.01,{peak}");
+        let advice = advise(&table);
+        assert_eq!((gist(&advice), advice.next_trial.as_deref()), (format!("keep full {code}"), Some(trial)));
+        let declared = Target { memory_mib: Some(18.0 * 1024.0), ..Target::default() };
+        assert_eq!(gist(&advise_with(&table, Some(declared), Options::default())), "shrink 3g.20gb memory-too-small");
+    }
+}
+
+#[test]
+fn a_completed_run_proves_its_size_until_the_job_outgrows_it() {
+    let table = "profile,duration_s,memory_used_mib,started_at; 1g.5gb,100,4700,2026-01-02; full,100,9900,";
+    assert_eq!(advise(&format!("{table}2026-01-01")).candidates[0].memory, Memory::Fits);
+    assert_eq!(advise(&format!("{table}2026-01-03")).candidates[0].memory, Memory::TooSmall);
+}
+
+#[test]
+fn running_out_of_memory_rules_a_size_out_until_a_later_success() {
+    let table =
+        "profile,duration_s,outcome,started_at; full,100,ok,2026-01-01; 2g.10gb,5,oom,2026-01-03; 2g.10gb,100,ok,";
+    assert_eq!(gist(&advise(&format!("{table}2026-01-02"))), "grow full out-of-memory");
+    assert_eq!(advise(&format!("{table}2026-01-04")).candidate("2g.10gb").unwrap().memory, Memory::Fits);
+    let only = advise("profile,outcome; 1g.5gb,oom");
+    assert_eq!((gist(&only).as_str(), only.next_trial.as_deref()), ("no_fit - out-of-memory", Some("full")));
+}
+
+#[test]
+fn a_shortened_trial_teaches_speed_but_proves_no_memory() {
+    let advice = advise("profile,duration_s,work,scheduler; full,3600,,; full,60,5,trial; 1g.5gb,66,5,trial");
+    assert_eq!(gist(&advice), "keep full memory-unknown");
+    assert_eq!((advice.candidates[0].estimate, advice.candidates[0].memory), (3960.0, Memory::Unknown));
+}
+
+#[test]
+fn a_crash_is_not_a_fast_run() {
+    for outcome in ["failed", "unknown"] {
+        let advice =
+            advise(&format!("profile,duration_s,memory_used_mib,outcome; full,3600,900,ok; 1g.5gb,3500,900,{outcome}"));
+        assert_eq!(advice.profile.as_deref(), Some("full"), "{outcome}");
+    }
+    assert_eq!(gist(&advise("profile,duration_s,outcome; full,5,failed")), "unsizable - no-usable-run");
+}
+
+#[test]
+fn a_timeout_is_a_lower_limit() {
+    let table = "profile,duration_s,sm_active,memory_used_mib,outcome; full,100,0.01,900,ok; 2g.10gb,500,,,timeout";
+    let advice = advise_with(table, None, Options { confidence: 0.5, ..within(500.0) });
+    assert_eq!(advice.profile.as_deref(), Some("3g.20gb"));
+    let never = advise("profile,duration_s,time_limit_s,outcome; 2g.10gb,500,500,timeout");
+    assert_eq!(gist(&never), "no_fit full timed-out");
+}
+
+#[test]
+fn targets_rank_as_documented_and_the_time_limit_holds_too() {
+    let origins = |table: &str, file: bool, options| {
+        let from_file = file.then_some(Target { max_slowdown: Some(2.0), ..Target::default() });
+        advise_with(table, from_file, options).targets.iter().map(|limit| limit.origin.name()).join(" ")
+    };
+    let (plain, own) = ("profile,duration_s; full,100", "profile,duration_s,target_s,time_limit_s; full,100,300,400");
+    assert_eq!(origins(own, true, Options { target_is_specific: true, ..within(9.0) }), "request time_limit");
+    assert_eq!(origins(own, true, within(9.0)), "job time_limit");
+    assert_eq!(origins(plain, true, within(9.0)), "targets_file");
+    assert_eq!(origins(plain, false, within(9.0)), "flags");
+    assert_eq!(origins("profile,throughput; full,100", false, within(9.0)), "default");
+}
+
+#[test]
+fn slowdown_does_not_ratchet_down() {
+    let advice = advise(
+        "profile,duration_s,memory_used_mib,started_at; full,100,900,2026-01-01; 3g.20gb,118,900,2026-01-02; 2g.10gb,140,900,2026-01-03",
+    );
+    assert_eq!((gist(&advice).as_str(), advice.reference_profile.as_deref()), ("grow 3g.20gb too-slow", Some("full")));
+}
+
+#[test]
+fn work_scales_a_short_run_to_the_real_job() {
+    let options = Options { work: Some(100.0), ..within(7200.0) };
+    let advice = advise_with("profile,duration_s,work; full,60,2; 1g.5gb,65,1", None, options.clone());
+    assert_eq!((advice.candidates[0].estimate, gist(&advice).as_str()), (6500.0, "shrink 1g.5gb smallest"));
+    assert_eq!(gist(&advise_with("profile,duration_s; full,60", None, options)), "unsizable - work-unknown");
+}
+
+#[test]
+fn one_name_for_different_jobs_is_never_faster_on_less() {
+    let advice = advise(
+        "profile,duration_s,gr_engine_active,memory_used_mib; full,4800,0.98,900; full,4700,0.98,900; 2g.10gb,2000,0.9,900",
+    );
+    assert!(has(&advice, Code::RunsDisagree) && advice.verdict == Verdict::Keep);
+    assert!(advice.candidates.is_sorted_by(|smaller, larger| smaller.estimate >= larger.estimate));
+}
+
+#[test]
+fn doubtful_counters_never_shrink_a_job() {
+    let table = "profile,duration_s,memory_used_mib,gr_engine_active,dram_active,counters_doubtful; 7g.40gb,99,900,";
+    assert_eq!(advise(&format!("{table}0.08,0.01,")).verdict, Verdict::Shrink);
+    for lie in ["0.08,0.45,", "0.08,0.01,true", "0,0,", "0.08,0.01,; 7g.40gb,99,900,0.98,0.4,"] {
+        assert_eq!(advise(&format!("{table}{lie}")).verdict, Verdict::Keep, "{lie}");
+    }
+}
+
+#[test]
+fn recent_runs_win_when_they_stop_matching() {
+    let days = (1..=9).map(|day| format!("full,{},2026-01-0{day}", if day > 6 { 300 } else { 100 })).join(";");
+    let advice = advise(&format!("profile,duration_s,started_at; 3g.20gb,110,2025-12-31; {days}"));
+    assert!(has(&advice, Code::RunsChanged));
+    assert_eq!(["full", "3g.20gb"].map(|profile| advice.candidate(profile).unwrap().estimate), [300.0, 330.0]);
+}
+
+#[test]
+fn a_move_shows_predicted_against_actual() {
+    let advice = advise(
+        "profile,duration_s,sm_active,memory_used_mib,started_at; full,1000,0.02,900,2026-01-01; 1g.5gb,1050,0.15,900,2026-01-02",
+    );
+    let moved = advice.follow_up.unwrap();
+    assert_eq!(
+        (moved.predicted.round(), moved.actual, moved.was_advised, moved.within_bound),
+        (1012.0, 1050.0, true, true)
+    );
+}
+
+#[test]
+fn a_decoding_job_needs_a_decoder_and_variants_need_a_run() {
+    let table = "profile,duration_s,sm_active,memory_used_mib,decoder_active; full,100,0.01,900,0.3";
+    assert_eq!(gist(&advise(table)), "shrink 1g.10gb needs-decoder");
+    assert_eq!(advise(&format!("{table}; 1g.5gb+me,101,0.08,900,0.9")).profile.as_deref(), Some("1g.5gb+me"));
+}
+
+#[test]
+fn savings_count_the_slowdown_and_may_be_negative() {
+    let advice = advise_with("profile,duration_s; full,3600; 1g.5gb,28800; 3g.20gb,6000", None, within(36_000.0));
+    assert!((advice.savings.gpu_hours_saved.unwrap() - (1.0 - 8.0 / 7.0)).abs() < 1e-6);
+    assert!(has(&advice, Code::CostsMore) && advice.cheapest_profile.is_some());
+}
+
+#[test]
+fn an_abandoned_notebook_should_be_released() {
+    let advice =
+        advise("profile,duration_s,idle_s,sm_active,memory_used_mib,outcome; full,36000,35900,0.001,900,running");
+    assert_eq!((gist(&advice).as_str(), advice.metric), ("shrink 1g.5gb release", Metric::Slowdown));
+}
+
+#[test]
+fn several_whole_gpus_or_mixed_profiles_cannot_be_sized() {
+    assert_eq!(gist(&advise("profile,duration_s,gpu_count; full,100,4")), "unsizable - several-gpus");
+    assert_eq!(gist(&advise("profile,duration_s,gpu_count; mixed,100,2")), "unsizable - mixed-profiles");
+    assert_eq!(advise("profile,duration_s,gpu_count; 2g.10gb,100,4").requests[1].text, "#SBATCH --gres=gpu:2g.10gb:4");
+}
+
+#[test]
+fn every_reason_is_documented() {
+    let docs = include_str!("../../docs/reasons.md");
+    let missing = Code::ALL.iter().filter(|code| !docs.contains(&format!("### {}\n", code.name()))).collect_vec();
+    assert!(missing.is_empty(), "{missing:?}");
+}
