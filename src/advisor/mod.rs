@@ -1,0 +1,141 @@
+//! Joins the history and tuning. All that the command line and the server call.
+
+mod query;
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use itertools::Itertools;
+use rayon::prelude::*;
+use serde::Serialize;
+
+use crate::{
+    error::{Error, Result},
+    hardware::{Catalog, Clues, Gpu},
+    history::{Store, formats::Context},
+    model::{Run, TargetRules},
+    tuning::{self, Options, Prior, Tuner, backtest::Backtest, report::Recommendation},
+};
+pub use query::Query;
+pub(crate) use query::Selector;
+
+/// The answer to a [`Query`].
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// One for each workload and GPU model, ordered by name.
+    pub recommendations: Vec<Recommendation>,
+}
+
+/// What stays the same from one question to the next.
+pub(crate) struct Advisor {
+    pub catalog: Catalog,
+    pub prior: Prior,
+    pub rules: TargetRules,
+    pub headroom: f64,
+}
+
+impl Default for Advisor {
+    fn default() -> Self {
+        let (rules, headroom) = (TargetRules::default(), Options::default().headroom);
+        Self { catalog: Catalog::embedded(), prior: Prior::embedded(), rules, headroom }
+    }
+}
+
+/// The runs of each workload and GPU model, ordered by name.
+pub(crate) fn by_workload<'a>(runs: impl IntoIterator<Item = &'a Run>) -> Vec<Vec<&'a Run>> {
+    let mut groups: HashMap<(&str, &str), Vec<&Run>> = HashMap::default();
+    for run in runs {
+        groups.entry((&run.workload, &run.gpu)).or_default().push(run);
+    }
+    groups.into_iter().sorted_unstable_by_key(|(key, _)| *key).map(|(_, runs)| runs).collect()
+}
+
+/// The stored runs of the workloads that match `pattern`.
+pub(crate) async fn stored_runs(store: &Store, pattern: Option<&str>) -> Result<Vec<Run>> {
+    let selector = Selector::new(pattern);
+    match (pattern, selector.literal()) {
+        (None, _) => store.all_runs().await,
+        (_, Some(name)) => store.runs_of(&[name.into()]).await,
+        _ => {
+            store
+                .runs_of(&store.workloads().await?.into_iter().filter(|name| selector.matches(name)).collect_vec())
+                .await
+        }
+    }
+}
+
+/// The workloads that a query picks, and a tuner for each of their GPU models.
+struct Selection<'a> {
+    groups: Vec<Vec<&'a Run>>,
+    tuners: BTreeMap<&'a str, Tuner>,
+    options: Options,
+}
+
+impl Advisor {
+    pub fn context<'a>(&'a self, gpu: Option<&'a str>) -> Context<'a> {
+        Context { catalog: &self.catalog, gpu }
+    }
+
+    /// A model by its catalog name. One that the catalog lacks has no MIG.
+    pub fn gpu(&self, name: &str) -> Gpu {
+        self.catalog.get(name).cloned().unwrap_or_else(|| Gpu::without_mig(name.into()))
+    }
+
+    fn select<'a>(&self, runs: &'a [Run], query: &Query) -> Result<Selection<'a>> {
+        let options = query.options(self.headroom)?;
+        let model = query.gpu.as_deref().map(|name| self.catalog.model(name, Clues::default())).transpose();
+        let (model, selector) = (model.map_err(Error::Usage)?, Selector::new(query.workload.as_deref()));
+        let mut groups = by_workload(runs);
+        groups.retain(|runs| selector.matches(&runs[0].workload));
+        if let (Some(pattern), []) = (&query.workload, &groups[..]) {
+            return Err(Error::NotFound(format!("no workload matches {pattern:?}")));
+        }
+        let models = groups.iter().map(|runs| runs[0].gpu.as_str()).sorted().dedup().collect_vec();
+        groups.retain(|runs| model.as_ref().is_none_or(|model| runs[0].gpu == *model));
+        if let (Some(model), [], [_, ..]) = (&model, &groups[..], &models[..]) {
+            return Err(Error::NotFound(format!("no run is on {model}, only on {}", models.join(", "))));
+        }
+        let tuners: BTreeMap<_, _> =
+            models.into_iter().map(|name| (name, Tuner::new(self.gpu(name), &self.prior))).collect();
+        for name in &options.profiles {
+            let found =
+                tuners.values().filter(|tuner| tuner.gpu.has_mig()).map(|tuner| tuner.gpu.resolve_profile(name));
+            found.reduce(Result::or).transpose().map_err(Error::Usage)?;
+        }
+        Ok(Selection { groups, tuners, options })
+    }
+
+    pub fn recommend(&self, runs: &[Run], query: &Query) -> Result<Report> {
+        let Selection { groups, tuners, options } = self.select(runs, query)?;
+        let advise = |runs: &Vec<&Run>| {
+            tuners[runs[0].gpu.as_str()].recommend(runs, self.rules.find(&runs[0].workload), &options)
+        };
+        Ok(Report { recommendations: groups.par_iter().with_min_len(8).map(advise).collect() })
+    }
+
+    pub fn backtest(&self, runs: &[Run], query: &Query) -> Result<Backtest> {
+        let Selection { groups, tuners, options } = self.select(runs, query)?;
+        let mut backtest = Backtest::default();
+        for runs in groups.iter().flat_map(|runs| tuning::by_setting(runs).into_values()) {
+            backtest.add(&tuners[runs[0].gpu.as_str()], &runs, &options);
+        }
+        Ok(backtest)
+    }
+
+    /// Deletes the runs that ended before `cutoff`, undated ones too. Unless `forget` is set, it spares those that
+    /// later advice depends on. Returns how many it deleted.
+    pub async fn prune(&self, store: &Store, pattern: Option<&str>, cutoff: i64, forget: bool) -> Result<usize> {
+        let selector = Selector::new(pattern);
+        let workloads = store.workloads().await?.into_iter().filter(|name| selector.matches(name)).collect_vec();
+        let doomed = |runs: &[Run]| {
+            let mut doomed = runs.iter().map(|run| run.ended_at() < Some(cutoff)).collect_vec();
+            for (model, rows) in (0..runs.len()).filter(|_| !forget).into_group_map_by(|row| &runs[*row].gpu) {
+                let spared = tuning::anchors(&self.gpu(model), &rows.iter().map(|row| &runs[*row]).collect_vec());
+                rows.into_iter().zip(spared).for_each(|(row, spared)| doomed[row] &= !spared);
+            }
+            doomed
+        };
+        store.prune(&workloads, doomed).await
+    }
+}

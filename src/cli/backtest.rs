@@ -1,0 +1,73 @@
+//! `migtune backtest`
+
+use clap::Args;
+
+use super::{
+    inputs::{AdvisorFlags, Sources},
+    output::{self, TableOrJson, cell, percent},
+};
+use crate::{
+    advisor::Query,
+    error::{Error, Result},
+};
+
+#[derive(Args)]
+pub(super) struct Arguments {
+    #[command(flatten)]
+    sources: Sources,
+    /// Only workloads with this name, or that match this glob
+    #[arg(long, value_name = "GLOB")]
+    workload: Option<String>,
+    /// Only this GPU model. Also the model of rows that name none, or an ambiguous one
+    #[arg(long, value_name = "MODEL")]
+    gpu: Option<String>,
+    /// The chance that a bound holds, from 0.5 to 0.999 [default: 0.9]
+    #[arg(long, value_name = "P", value_parser = crate::model::units::part)]
+    confidence: Option<f64>,
+    #[command(flatten)]
+    advisor: AdvisorFlags,
+    /// The form of the result
+    #[arg(long, short, value_name = "FORMAT", default_value = "table")]
+    output: TableOrJson,
+}
+
+const LEGEND: &str = "\
+error    |estimate / measured - 1| on the hidden sizes
+missed   how often the size chosen for a slowdown target (1.1x to 5x) misses it
+savings  GPU share freed, as a part of what perfect knowledge would free
+The peers' rules take no target, and are scored only on workloads that have the readings they need.";
+
+pub(super) async fn run(Arguments { sources, workload, gpu, confidence, advisor, output }: Arguments) -> Result<()> {
+    let (advisor, query) = (advisor.advisor()?, Query { workload, gpu, confidence, ..Query::default() });
+    let backtest = advisor.backtest(&sources.runs(&advisor, &query).await?, &query)?;
+    let (scores, gate) = (backtest.scores(), &backtest.gate);
+    if scores.is_empty() {
+        return Err(Error::NotFound(
+            "no workload has runs on two sizes that agree, so there is nothing to hide".into(),
+        ));
+    }
+    if let TableOrJson::Json = output {
+        return output::print_json(&serde_json::json!({ "scores": scores, "memory_gate": gate }));
+    }
+    let rows = scores.iter().map(|s| {
+        let [median, p90, held, missed, savings] =
+            [s.median_error, s.p90_error, s.bound_held, Some(s.targets_missed), s.savings]
+                .map(|part| cell(part, percent));
+        [s.scenario.into(), s.method.into(), s.cases.to_string(), median, p90, held, missed, savings]
+    });
+    let table = output::table(
+        ["SIZES SHOWN", "METHOD", "CASES", "MEDIAN ERROR", "P90 ERROR", "BOUND HELD", "MISSED", "SAVINGS"],
+        rows,
+    );
+    output::print(|out| {
+        writeln!(out, "{table}\n\n{LEGEND}")?;
+        if gate.out_of_memory_runs > 0 {
+            let (allowed, all) = (gate.allowed, gate.out_of_memory_runs);
+            writeln!(
+                out,
+                "\nMemory gate: it would have allowed {allowed} of the {all} out-of-memory runs whose workload has a known peak."
+            )?;
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,51 @@
+//! `migtune fit-prior`
+
+use std::path::PathBuf;
+
+use clap::Args;
+use itertools::Itertools;
+
+use super::{inputs::CatalogFlag, output};
+use crate::{
+    advisor::by_workload,
+    error::{Error, Result},
+    history::formats,
+    tuning::{
+        by_setting,
+        refit::{self, MeasuredCurve},
+    },
+};
+
+#[derive(Args)]
+pub(super) struct Arguments {
+    /// Runs, one file for each lab. Every file counts equally
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    catalog: CatalogFlag,
+}
+
+pub(super) fn run(arguments: &Arguments) -> Result<()> {
+    let advisor = arguments.catalog.advisor()?;
+    let files = arguments
+        .files
+        .iter()
+        .map(|file| formats::read_file(file, advisor.context(None)))
+        .collect::<Result<Vec<_>>>()?;
+    let labs = files.iter().map(|runs| {
+        let settings = by_workload(runs).into_iter().flat_map(|runs| by_setting(&runs).into_values());
+        settings.filter_map(|runs| MeasuredCurve::new(advisor.catalog.get(&runs[0].gpu)?, &runs)).collect_vec()
+    });
+    let labs = labs.collect_vec();
+    let prior = refit::fit(&labs).map_err(Error::Input)?;
+    let named = arguments.files.iter().zip(&labs).filter(|(_, curves)| !curves.is_empty());
+    let sources =
+        named.map(|(file, curves)| format!("{:?} ({})", file.file_stem().unwrap_or_default(), curves.len())).join(", ");
+    output::print(|out| {
+        write!(
+            out,
+            "# Made by `migtune fit-prior`. docs/model.md explains it and credits the data.\n# Curves: {sources}\n{}",
+            prior.to_toml()
+        )
+    })
+}

@@ -1,0 +1,71 @@
+//! The command line, one subcommand to a file.
+
+mod advice_table;
+mod backtest;
+mod fit_prior;
+mod history;
+mod import;
+mod inputs;
+mod output;
+mod recommend;
+mod serve;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::error::{Error, Result};
+
+/// Finds the smallest NVIDIA MIG profile that meets each job's time target. It never reconfigures a GPU.
+#[derive(Parser)]
+#[command(name = "migtune", version, max_term_width = 110)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Advise the smallest profile that meets each workload's target
+    Recommend(recommend::Arguments),
+    /// Add runs to a history, all or nothing
+    Import(import::Arguments),
+    /// List, export or prune a history
+    History(history::Arguments),
+    /// Hide measured sizes in your runs, and score the predictions for them
+    Backtest(backtest::Arguments),
+    /// Serve the advice over HTTP
+    Serve(serve::Arguments),
+    /// Learn curve shapes from measurements, for --prior
+    FitPrior(fit_prior::Arguments),
+}
+
+async fn run(command: Command) -> Result<()> {
+    match command {
+        Command::Recommend(arguments) => recommend::run(arguments).await,
+        Command::Import(arguments) => import::run(arguments).await,
+        Command::History(arguments) => history::run(arguments).await,
+        Command::Backtest(arguments) => backtest::run(arguments).await,
+        Command::Serve(arguments) => serve::run(arguments).await,
+        Command::FitPrior(arguments) => fit_prior::run(&arguments),
+    }
+}
+
+/// Runs the `migtune` command with the arguments of this process.
+pub fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    output::start_logging(matches!(command, Command::Serve(_)));
+    let outcome = tokio::runtime::Runtime::new().map_err(|e| Error::io("cannot start", e)).and_then(|runtime| {
+        let outcome = runtime.block_on(run(command));
+        // Work that was abandoned, such as a call stuck in a driver, must not hold up the exit.
+        runtime.shutdown_background();
+        outcome
+    });
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::from(if matches!(error, Error::Usage(_)) { 2 } else { 1 })
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! The `migtune` command.
+
+fn main() -> std::process::ExitCode {
+    migtune::main()
+}

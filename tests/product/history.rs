@@ -1,0 +1,135 @@
+//! The store. Each check runs on SQLite and on a real PostgreSQL.
+
+use sqlx::Connection;
+
+use crate::support::{Desk, postgres::Postgres, repository};
+
+macro_rules! on_both {
+    ($($check:ident),*) => {$(
+        mod $check {
+            #[test]
+            fn sqlite() {
+                super::$check(&super::Desk::new(), "a history #1?.db");
+            }
+
+            #[test]
+            #[ignore = "needs PostgreSQL"]
+            fn postgres() {
+                super::$check(&super::Desk::new(), &super::Postgres::new().url);
+            }
+        }
+    )*};
+}
+
+on_both!(
+    imports_count_once,
+    an_import_is_all_or_nothing,
+    export_loses_nothing,
+    rows_of_a_job_merge,
+    pruning_keeps_the_reference,
+    a_newer_history_is_refused
+);
+
+const HEADER: &str = "workload,gpu,profile,duration_s\n";
+
+pub fn execute(desk: &Desk, db: &str, sql: &str) {
+    let sql = sqlx::AssertSqlSafe(sql.to_string());
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        if db.starts_with("postgres") {
+            sqlx::raw_sql(sql).execute(&mut sqlx::PgConnection::connect(db).await.unwrap()).await.unwrap();
+        } else {
+            let options = sqlx::sqlite::SqliteConnectOptions::new().filename(desk.path(db)).create_if_missing(true);
+            let mut connection = sqlx::SqliteConnection::connect_with(&options).await.unwrap();
+            sqlx::raw_sql(sql).execute(&mut connection).await.unwrap();
+            connection.close().await.unwrap();
+        }
+    });
+}
+
+fn stored(desk: &Desk, db: &str) -> Vec<String> {
+    desk.ok(&format!("history export --history '{db}'")).lines().skip(1).map(String::from).collect()
+}
+
+fn imports_count_once(desk: &Desk, db: &str) {
+    desk.write("two.csv", format!("{HEADER}a,A30,full,60\na,A30,full,60\n"));
+    desk.write("three.csv", format!("{HEADER}{}", "a,NVIDIA A30,full,1m\n".repeat(3)));
+    let import = |files| desk.ok(&format!("import {files} --history '{db}'"));
+    assert!(import("two.csv").starts_with("Added 2 runs"));
+    assert!(import("two.csv two.csv").starts_with("Added 0 runs"));
+    assert!(import("three.csv").starts_with("Added 1 run;"));
+    assert_eq!(desk.json(&format!("history list --history '{db}'"))["workloads"][0]["runs"], 3);
+    assert_eq!(desk.json(&format!("recommend two.csv --history '{db}'"))["recommendations"][0]["runs"], 3);
+}
+
+fn an_import_is_all_or_nothing(desk: &Desk, db: &str) {
+    desk.write("first.csv", format!("{HEADER}a,A30,full,60\n")).ok(&format!("import first.csv --history '{db}'"));
+    desk.write("good.csv", format!("{HEADER}b,A30,full,60\n"))
+        .write("bad.csv", format!("{HEADER}c,A30,full,60\nc,A30,full,-1\n"));
+    desk.fails(1, &format!("import good.csv bad.csv --history '{db}'"));
+    // The store itself fails on the second file, after it has taken the first.
+    execute(desk, db, "CREATE UNIQUE INDEX trap ON runs (workload)");
+    desk.write("twice.csv", format!("{HEADER}d,A30,full,1\nd,A30,full,2\n"))
+        .fails(1, &format!("import good.csv twice.csv --history '{db}'"));
+    assert_eq!(stored(desk, db).len(), 1);
+}
+
+fn export_loses_nothing(desk: &Desk, db: &str) {
+    let every_column = repository("tests/golden/every-column.csv");
+    desk.ok(&format!("import {every_column} --history '{db}'"));
+    let exported = desk.ok(&format!("history export --history '{db}'"));
+    assert_eq!(exported, std::fs::read_to_string(every_column).unwrap());
+    assert!(
+        desk.write("again.csv", exported)
+            .ok(&format!("import again.csv --history '{db}'"))
+            .starts_with("Added 0 runs; 0 merged")
+    );
+
+    let example = repository("examples/synthetic-cluster.csv");
+    desk.ok(&format!("import {example} --history '{db}'"));
+    let advice = |source: &str| desk.json(&format!("recommend {source} --workload '*/*'"));
+    assert_eq!(advice(&format!("--history '{db}'")), advice(&example));
+}
+
+fn rows_of_a_job_merge(desk: &Desk, db: &str) {
+    let header = "workload,gpu,profile,job_id,started_at,duration_s,outcome,sm_active\n";
+    desk.write("seen.csv", format!("{header}a,A30,full,7,2026-01-01 10:00:20,500,running,0.25\n"));
+    desk.write(
+        "told.csv",
+        format!("{header}a,A30,full,7,2026-01-01 10:00:00,600,oom,\na,A30,full,7,2026-01-02 10:00:00,60,ok,\n"),
+    );
+    for file in ["seen.csv", "told.csv", "seen.csv"] {
+        desk.ok(&format!("import {file} --history '{db}'"));
+    }
+    let runs = stored(desk, db);
+    assert!(
+        runs.len() == 2 && runs[0].starts_with("a,A30,full,600,,,,,,0.25,") && runs[0].contains(",oom,"),
+        "{runs:?}"
+    );
+    assert!(desk.ok(&format!("import told.csv seen.csv --history '{db}'")).starts_with("Added 0 runs; 0 merged"));
+}
+
+fn pruning_keeps_the_reference(desk: &Desk, db: &str) {
+    let old: String =
+        (1..=9).map(|day| format!("a,A30,full,100,2020-01-0{day}\na,A30,2g.12gb,110,2020-02-0{day}\n")).collect();
+    desk.write("runs.csv", format!("workload,gpu,profile,duration_s,started_at\n{old}a,A30,1g.6gb,150,2026-01-01\n"));
+    desk.ok(&format!("import runs.csv --history '{db}'"));
+    assert_eq!(desk.ok(&format!("history prune --before 2025-01-01 --history '{db}'")), "Deleted 13 runs.\n");
+    assert_eq!(desk.json(&format!("recommend --history '{db}'"))["recommendations"][0]["reference_profile"], "full");
+    assert_eq!(desk.ok(&format!("history prune --before 2025-01-01 --forget --history '{db}'")), "Deleted 5 runs.\n");
+}
+
+fn a_newer_history_is_refused(desk: &Desk, db: &str) {
+    desk.write("runs.csv", format!("{HEADER}a,A30,full,60\n")).ok(&format!("import runs.csv --history '{db}'"));
+    execute(
+        desk,
+        db,
+        "INSERT INTO _sqlx_migrations SELECT 99, description, installed_on, success, checksum, 0 FROM _sqlx_migrations WHERE version = 1",
+    );
+    let bytes = || std::fs::read(desk.path(db)).ok();
+    let before = bytes();
+    desk.write("more.csv", format!("{HEADER}b,A30,full,60\n"));
+    assert!(desk.fails(1, &format!("import more.csv --history '{db}'")).contains("from a newer migtune"));
+    assert!(before == bytes());
+    execute(desk, db, "DELETE FROM _sqlx_migrations WHERE version = 99");
+    assert_eq!(stored(desk, db).len(), 1);
+}

@@ -1,0 +1,7 @@
+//! Tests of the built binary. Those marked `ignore` need real servers or outside data, and `.ci/run` runs them.
+
+mod files;
+mod history;
+mod recommend;
+mod serve;
+mod support;

@@ -1,0 +1,38 @@
+//! The JSON routes of `migtune serve`.
+
+use rustix::process::Signal;
+
+use crate::support::{Desk, repository};
+
+#[test]
+fn posted_runs_give_the_advice_of_the_command_line() {
+    let (desk, example) = (Desk::new(), repository("examples/synthetic-cluster.csv"));
+    let mut server = desk.serve("serve");
+    assert_eq!(server.get("/healthz").0, 200);
+    assert_eq!(server.get("/recommend").1["recommendations"], serde_json::json!([]));
+    let body = std::fs::read(&example).unwrap();
+    assert!(server.post("/runs", body.clone()).1["added"].as_u64() > Some(50));
+    assert_eq!(server.post("/runs", body).1["added"], 0);
+    assert_eq!(server.get("/workloads").1["workloads"][0]["workload"], "ann/hyperparam-sweep");
+    let expected = desk.json(&format!("recommend {example} --workload 'search/*' --target 2h --confidence 0.95"));
+    assert_eq!(server.get("/recommend?workload=search/*&target=2h&confidence=0.95"), (200, expected));
+    assert_eq!(server.stop(Signal::TERM), Some(0));
+}
+
+#[test]
+fn errors_are_json_with_their_status_and_cause() {
+    let desk = Desk::new();
+    let server = desk.serve("serve");
+    for ((status, body), expected, cause) in [
+        (server.get("/recommend?targets=/etc/passwd"), 400, "unknown parameter"),
+        (server.get("/recommend?target=soon"), 400, "not a duration"),
+        (server.get("/recommend?target=1h&target=2h"), 400, "twice"),
+        (server.get("/recommend?workload=none"), 404, "no workload matches"),
+        (server.get("/nothing"), 404, "no such route"),
+        (server.get("/runs"), 405, "another method"),
+        (server.post("/runs", r#"{"workload": "a", "gpu": "A30", "profile": "9g"}"#), 400, "column profile"),
+        (server.post("/runs", ""), 400, "is empty"),
+    ] {
+        assert!(status == expected && body["error"].as_str().unwrap().contains(cause), "{status} {body}");
+    }
+}
