@@ -25,3 +25,9 @@ impl Error {
         Self::Unavailable(format!("{what}: {cause}"))
     }
 }
+
+/// An error with all its sources. Network libraries keep the useful part at the bottom.
+pub(crate) fn causes(error: &dyn std::error::Error) -> String {
+    let chain = std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string);
+    itertools::Itertools::join(&mut itertools::Itertools::dedup(chain), ": ")
+}

@@ -17,10 +17,14 @@
 mod advisor;
 mod cli;
 mod error;
+mod exporter;
 mod hardware;
 mod history;
+mod jobs;
 mod model;
+mod prometheus;
 mod server;
+mod telemetry;
 mod tuning;
 
 pub use advisor::{Query, Report};

@@ -21,8 +21,12 @@ pub(super) struct CatalogFlag {
 }
 
 impl CatalogFlag {
+    pub fn load(&self) -> Result<Catalog> {
+        Catalog::load(self.catalog.as_deref())
+    }
+
     pub fn advisor(&self) -> Result<Advisor> {
-        Ok(Advisor { catalog: Catalog::load(self.catalog.as_deref())?, ..Advisor::default() })
+        Ok(Advisor { catalog: self.load()?, ..Advisor::default() })
     }
 }
 

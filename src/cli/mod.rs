@@ -2,6 +2,8 @@
 
 mod advice_table;
 mod backtest;
+mod doctor;
+mod exporter;
 mod fit_prior;
 mod history;
 mod import;
@@ -36,6 +38,10 @@ enum Command {
     Backtest(backtest::Arguments),
     /// Serve the advice over HTTP
     Serve(serve::Arguments),
+    /// Publish this node's GPUs, instances and jobs to Prometheus
+    Exporter(exporter::Arguments),
+    /// Show what this node offers, what is missing, and how to mend it
+    Doctor(doctor::Arguments),
     /// Learn curve shapes from measurements, for --prior
     FitPrior(fit_prior::Arguments),
 }
@@ -47,6 +53,8 @@ async fn run(command: Command) -> Result<()> {
         Command::History(arguments) => history::run(arguments).await,
         Command::Backtest(arguments) => backtest::run(arguments).await,
         Command::Serve(arguments) => serve::run(arguments).await,
+        Command::Exporter(arguments) => exporter::run(arguments).await,
+        Command::Doctor(arguments) => doctor::run(arguments).await,
         Command::FitPrior(arguments) => fit_prior::run(&arguments),
     }
 }
@@ -54,8 +62,13 @@ async fn run(command: Command) -> Result<()> {
 /// Runs the `migtune` command with the arguments of this process.
 pub fn main() -> ExitCode {
     let command = Cli::parse().command;
-    output::start_logging(matches!(command, Command::Serve(_)));
-    let outcome = tokio::runtime::Runtime::new().map_err(|e| Error::io("cannot start", e)).and_then(|runtime| {
+    output::start_logging(matches!(command, Command::Serve(_) | Command::Exporter(_)));
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    if let Command::Exporter(_) = command {
+        // GPU nodes have hundreds of cores, and each thread costs memory.
+        runtime.worker_threads(2);
+    }
+    let outcome = runtime.enable_all().build().map_err(|e| Error::io("cannot start", e)).and_then(|runtime| {
         let outcome = runtime.block_on(run(command));
         // Work that was abandoned, such as a call stuck in a driver, must not hold up the exit.
         runtime.shutdown_background();

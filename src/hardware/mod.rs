@@ -16,6 +16,8 @@ pub(crate) use requests::Request;
 pub(crate) const FULL: &str = "full";
 /// The profile of a run that held instances of different profiles.
 pub(crate) const MIXED: &str = "mixed";
+/// The profile of a MIG instance whose source did not say which it was.
+pub(crate) const UNKNOWN: &str = "unknown";
 
 /// Every GPU that migtune knows.
 #[derive(Debug, Clone, Deserialize)]

@@ -6,7 +6,7 @@ use arcstr::ArcStr;
 use itertools::Itertools;
 use regex::Regex;
 
-use super::{Catalog, FULL, Gpu, MIXED, Profile};
+use super::{Catalog, FULL, Gpu, MIXED, Profile, UNKNOWN};
 
 /// Tools round a profile's gigabytes differently. The widest gap reported is `1g.11gb` for `1g.12gb`.
 const ROUNDING: f64 = 0.09;
@@ -204,7 +204,7 @@ impl Catalog {
         let known = self.choose(name, parsed.as_ref(), clues).map_err(Unresolved::Gpu)?;
         let profile = match (known, parsed) {
             _ if profile.is_empty() => Err("the profile is missing; write `full` for a whole GPU".into()),
-            _ if profile.eq_ignore_ascii_case(MIXED) => Ok(MIXED.into()),
+            _ if [MIXED, UNKNOWN].contains(&profile) => Ok(profile.into()),
             (Some(gpu), _) => gpu.resolve_profile(profile).map(|p| p.name.clone()),
             (None, Some(parsed)) => Ok(parsed.to_string().into()),
             (None, None) if profile.eq_ignore_ascii_case(FULL) => Ok(FULL.into()),

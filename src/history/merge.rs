@@ -83,13 +83,8 @@ fn from_telemetry(run: &Run) -> bool {
     }
 }
 
-/// The name of a job of which telemetry saw only the id.
-pub(crate) fn placeholder_name(job_id: &str) -> String {
-    format!("job-{job_id}")
-}
-
 fn has_real_name(run: &Run) -> bool {
-    !run.job_id.as_deref().is_some_and(|id| run.workload.ends_with(&placeholder_name(id)))
+    !run.job_id.as_deref().is_some_and(|id| run.workload.ends_with(&crate::model::workload::placeholder(id)))
 }
 
 /// The scheduler's outcome and times win, telemetry's counters win, and finished beats running.

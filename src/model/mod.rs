@@ -1,8 +1,10 @@
 //! The plain types that pass between modules.
 
 pub(crate) mod run;
+pub(crate) mod snapshot;
 pub(crate) mod target;
 pub(crate) mod units;
+pub(crate) mod workload;
 
 pub(crate) use run::{Outcome, Reading, Run, Setting, Sharing};
 pub(crate) use target::{Target, TargetRules};

@@ -64,6 +64,12 @@ pub(crate) fn time_span(text: &str) -> Result<f64, String> {
     seconds(text).and_then(|seconds| if seconds > 0.0 { Ok(seconds) } else { Err("must be above 0".into()) })
 }
 
+/// A period between 1 ms and a day.
+pub(crate) fn interval(text: &str) -> Result<std::time::Duration, String> {
+    let seconds = Some(seconds(text)?).filter(|seconds| (0.001..=86_400.0).contains(seconds));
+    seconds.map(std::time::Duration::from_secs_f64).ok_or_else(|| "must be from 1ms to 1d".into())
+}
+
 /// Milliseconds, from a duration that names its unit.
 pub(crate) fn latency(text: &str) -> Result<f64, String> {
     if text.trim().parse::<f64>().is_ok() {
@@ -100,8 +106,8 @@ pub(crate) fn timestamp(text: &str) -> Result<i64, String> {
         let number: f64 = text.parse().ok()?;
         Some(if number < 1e11 { number * 1000.0 } else { number }.round() as i64)
     };
-    let zoned =
-        DateTime::parse_from_rfc3339(text).or_else(|_| DateTime::parse_from_str(text, "%Y-%m-%d %H:%M:%S%.f%#z"));
+    let zoned = DateTime::parse_from_rfc3339(text)
+        .or_else(|_| DateTime::parse_from_str(&text.replacen('T', " ", 1), "%Y-%m-%d %H:%M:%S%.f%#z"));
     let millis =
         zoned.ok().map(|time| time.timestamp_millis()).or_else(unix).or_else(|| Some(naive()?.timestamp_millis()));
     // From 1990 to 2200: anything else is a two-digit year or a spreadsheet's day number.

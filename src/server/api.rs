@@ -35,7 +35,7 @@ pub(crate) fn api(service: Service) -> Router {
         .route("/recommend", get(recommend))
         .route("/runs", post(add_runs))
         .route("/workloads", get(workloads))
-        .route("/healthz", get(async || Json(serde_json::json!({ "status": "ok" }))))
+        .route("/healthz", get(super::healthy))
         .route("/readyz", get(ready))
         .fallback(async || Refusal(StatusCode::NOT_FOUND, "no such route".into()))
         .method_not_allowed_fallback(async || {

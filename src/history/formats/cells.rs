@@ -33,7 +33,6 @@ fn outcome(text: &str) -> Result<Outcome, String> {
     let own = Outcome::ALL.into_iter().find(|outcome| text.eq_ignore_ascii_case(outcome.name()));
     own.map(Ok).unwrap_or_else(|| match text.to_ascii_lowercase().as_str() {
         "completed" | "succeeded" | "success" => Ok(Outcome::Ok),
-        "out_of_memory" | "oomkilled" => Ok(Outcome::Oom),
         "error" | "cancelled" => Ok(Outcome::Failed),
         _ => Err("is not an outcome; write ok, oom, timeout, failed, running or unknown".into()),
     })

@@ -1,5 +1,7 @@
 //! Runs migtune and the servers that it talks to, on loopback only.
 
+pub mod mock;
+pub mod node;
 pub mod postgres;
 
 use std::{

@@ -1,0 +1,115 @@
+//! A snapshot as migtune's own series.
+
+use crate::{
+    hardware::Catalog,
+    model::snapshot::{Counter, DeviceId, Instance, Job, Snapshot, SourceStatus},
+    prometheus::{
+        names,
+        page::{Labels, Metrics, labels},
+    },
+};
+
+fn flag(set: bool) -> f64 {
+    u8::from(set).into()
+}
+
+fn seconds(millis: Option<i64>) -> Option<f64> {
+    millis.map(|millis| millis as f64 / 1000.0)
+}
+
+fn device_labels(device: &DeviceId) -> Labels {
+    let instance = device.instance.map_or_else(|| "none".into(), |id| id.to_string());
+    let index = device.gpu_index.to_string();
+    labels(
+        &[],
+        &[
+            ("gpu_uuid", &device.gpu_uuid),
+            ("gpu_index", &index),
+            ("gpu_instance", &instance),
+            ("profile", &device.profile),
+        ],
+    )
+}
+
+pub(crate) fn source_metrics(sources: &[SourceStatus]) -> Metrics {
+    let mut page = Metrics::default();
+    for source in sources {
+        let own = labels(&[], &[("source", source.name)]);
+        page.add(names::SOURCE_UP, &own, flag(source.fault.is_none()));
+        page.add(names::SOURCE_DURATION, &own, source.duration_s);
+        page.add(names::SOURCE_SUCCESS, &own, seconds(source.last_success));
+    }
+    page
+}
+
+pub(crate) fn node_metrics(snapshot: &Snapshot, catalog: &Catalog) -> Metrics {
+    let mut page = Metrics::default();
+    for board in &snapshot.boards {
+        let own = labels(&[], &[("gpu_uuid", &board.uuid), ("gpu_index", &board.index.to_string())]);
+        let place = [("node", snapshot.node.as_str()), ("gpu_model", &board.model)];
+        page.add(
+            names::GPU_INFO,
+            &labels(&labels(&own, &place), &[("product", &board.product), ("driver", &board.driver)]),
+            1.0,
+        );
+        page.add(names::MIG_ENABLED, &own, flag(board.mig_enabled));
+        page.add(names::INSTANCES, &own, board.instances.len() as f64);
+        for (reading, family) in names::BOARD {
+            page.add(family, &own, board.readings.get(&reading).copied());
+        }
+        for (reason, throttled) in &board.throttles {
+            page.add(names::THROTTLED, &labels(&own, &[("reason", reason)]), flag(*throttled));
+        }
+        for instance in &board.instances {
+            let own = device_labels(&board.device(instance));
+            let start = instance.placement_start.map(|start| start.to_string()).unwrap_or_default();
+            let facts =
+                [("placement_start", start.as_str()), ("activity_source", instance.activity_source.unwrap_or(""))];
+            page.add(names::INSTANCE_INFO, &labels(&labels(&own, &place), &facts), 1.0);
+            let share = || Some(catalog.get(&board.model)?.resolve_profile(&instance.profile).ok()?.share);
+            page.add(names::SHARE, &own, if instance.id.is_none() { Some(1.0) } else { share() });
+            add_instance(&mut page, &own, instance);
+        }
+    }
+    for (device, job) in &snapshot.ended {
+        add_job(&mut page, &device_labels(device), job);
+    }
+    let node = labels(&[], &[("node", &snapshot.node)]);
+    let instances = snapshot.boards.iter().flat_map(|board| &board.instances);
+    page.add(names::UNATTRIBUTED, &node, instances.filter(|i| i.holds_memory() && i.jobs.is_empty()).count() as f64);
+    page.add(names::UNMATCHED, &node, snapshot.unmatched_devices.len() as f64);
+    page.add(names::OVER_RANGE, &node, snapshot.over_range as f64);
+    page
+}
+
+fn add_instance(page: &mut Metrics, own: &Labels, instance: &Instance) {
+    page.add(names::SMS, own, instance.sm_count.map(f64::from));
+    page.add(names::MEMORY_USED, own, instance.memory_used);
+    page.add(names::MEMORY_TOTAL, own, instance.memory_total);
+    for counter in Counter::ALL {
+        page.add(names::ACTIVITY[counter], own, instance.activity[counter]);
+    }
+    page.add(names::DOUBTFUL, own, instance.activity_source.map(|_| flag(instance.doubtful)));
+    page.add(names::JOBS, own, instance.jobs.len() as f64);
+    instance.jobs.iter().for_each(|job| add_job(page, own, job));
+}
+
+fn add_job(page: &mut Metrics, device: &Labels, job: &Job) {
+    let own = labels(device, &[("workload", &job.name.workload), ("job_id", &job.name.id)]);
+    let facts = [
+        ("scheduler", job.name.scheduler.as_str()),
+        ("owner", &job.name.owner),
+        ("sharing", job.sharing.map_or("none", |sharing| sharing.name())),
+        ("named_by", job.name.named_by.name()),
+        ("state", if job.ended_at.is_some() { "ended" } else { "running" }),
+    ];
+    page.add(names::JOB_INFO, &labels(&own, &facts), 1.0);
+    page.add(names::JOB_START, &own, seconds(job.started_at));
+    page.add(names::JOB_END, &own, seconds(job.ended_at));
+    page.add(names::JOB_PEAK, &own, job.peak_memory);
+    page.add(names::JOB_TARGET, &own, job.target_s);
+    page.add(names::JOB_OBSERVED, &own, job.observed_s);
+    for (counter, family) in names::JOB_BUSY {
+        page.add(family, &own, job.busy_s[counter]);
+    }
+}

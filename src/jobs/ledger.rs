@@ -1,0 +1,126 @@
+//! Keeps each job's totals from cycle to cycle, so that a slow scrape loses neither a memory spike nor a burst.
+
+use std::collections::BTreeMap;
+
+use crate::model::snapshot::{Counter, DeviceId, Instance, Job, Snapshot};
+
+/// An ended job stays on the page this long: two scrapes at Prometheus's default interval.
+const LINGER_MS: i64 = 120_000;
+/// And no more of them than this, however fast jobs come and go.
+const MAX_ENDED: usize = 256;
+
+#[derive(Default)]
+pub(crate) struct Ledger {
+    /// By device and job id: the job, and when it was last seen.
+    jobs: BTreeMap<(DeviceId, String), (Job, i64)>,
+    last_cycle: Option<i64>,
+}
+
+impl Ledger {
+    /// Fills in the totals of the snapshot's jobs, and lists those that have ended. Unless the snapshot is `complete`,
+    /// a job that is missing from it may only be hidden, and is not said to have ended.
+    pub fn update(&mut self, snapshot: &mut Snapshot, complete: bool) {
+        let (now, before) = (snapshot.at, self.last_cycle.replace(snapshot.at));
+        for board in &mut snapshot.boards {
+            for position in 0..board.instances.len() {
+                let device = board.device(&board.instances[position]);
+                let instance = &mut board.instances[position];
+                let mut jobs = std::mem::take(&mut instance.jobs);
+                let alone = jobs.len() == 1;
+                for job in &mut jobs {
+                    let key = (device.clone(), job.name.id.clone());
+                    let earlier = self.jobs.remove(&key);
+                    let elapsed =
+                        earlier.as_ref().filter(|(_, seen)| Some(*seen) == before).map_or(0, |(_, seen)| now - seen);
+                    carry(job, earlier.map(|(job, _)| job), now);
+                    accumulate(job, instance, alone, elapsed.max(0) as f64 / 1000.0);
+                    self.jobs.insert(key, (job.clone(), now));
+                }
+                instance.jobs = jobs;
+            }
+        }
+        let mut gone: Vec<_> = self
+            .jobs
+            .iter()
+            .filter(|(_, (_, seen))| *seen != now)
+            .map(|(key, (_, seen))| (*seen, key.clone()))
+            .collect();
+        gone.sort_unstable_by(|a, b| b.cmp(a));
+        for (rank, (seen, key)) in gone.into_iter().enumerate() {
+            if rank >= MAX_ENDED || now - seen > LINGER_MS {
+                self.jobs.remove(&key);
+            } else if let Some((job, _)) = self.jobs.get_mut(&key).filter(|(job, _)| complete || job.ended_at.is_some())
+            {
+                job.ended_at = Some(seen);
+                snapshot.ended.push((key.0, job.clone()));
+            }
+        }
+    }
+}
+
+fn carry(job: &mut Job, earlier: Option<Job>, now: i64) {
+    let earlier = earlier.unwrap_or_default();
+    job.started_at = earlier.started_at.or(job.started_at).or(Some(now)).map(|start| start.min(now));
+    job.target_s = job.target_s.or(earlier.target_s);
+    // A pod keeps the name that its process gave it while that process restarts.
+    if earlier.name.named_by > job.name.named_by {
+        job.name = earlier.name;
+    }
+    (job.peak_memory, job.observed_s, job.busy_s) = (earlier.peak_memory, earlier.observed_s, earlier.busy_s);
+}
+
+fn accumulate(job: &mut Job, instance: &Instance, alone: bool, seconds: f64) {
+    // The instance's figure includes what the driver holds for the job, but in company it includes the others too.
+    let whole = instance.memory_used.filter(|_| alone || job.memory.is_none());
+    job.peak_memory = [job.peak_memory, job.memory, whole].into_iter().flatten().reduce(f64::max);
+    if instance.activity.is_known() {
+        job.observed_s += seconds;
+        for counter in Counter::ALL {
+            if let Some(part) = instance.activity[counter] {
+                *job.busy_s[counter].get_or_insert(0.0) += part * seconds;
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{snapshot::Board, workload::JobName};
+
+    fn cycle(ledger: &mut Ledger, second: i64, job: Option<(&str, f64, f64)>, complete: bool) -> Snapshot {
+        let mut instance = Instance::default();
+        if let Some((id, busy, memory)) = job {
+            (instance.activity[Counter::Sm], instance.memory_used) = (Some(busy), Some(memory));
+            instance.jobs.push(Job { name: JobName::new("slurm", id, "ann"), ..Job::default() });
+        }
+        let boards = vec![Board { instances: vec![instance], ..Board::default() }];
+        let mut snapshot = Snapshot { at: second * 1000, boards, ..Snapshot::default() };
+        ledger.update(&mut snapshot, complete);
+        snapshot
+    }
+
+    #[test]
+    fn a_spike_and_a_burst_outlast_their_cycle_and_the_job() {
+        let mut ledger = Ledger::default();
+        for (second, busy, memory) in [(0, 0.0, 1.0), (5, 1.0, 9.0), (10, 0.0, 1.0)] {
+            cycle(&mut ledger, second, Some(("7", busy, memory)), true);
+        }
+        assert!(cycle(&mut ledger, 15, None, false).ended.is_empty());
+        let job = cycle(&mut ledger, 20, None, true).ended.remove(0).1;
+        assert_eq!((job.peak_memory, job.busy_s[Counter::Sm], job.observed_s), (Some(9.0), Some(5.0), 10.0));
+        assert_eq!((job.started_at, job.ended_at), (Some(0), Some(10_000)));
+        assert!(cycle(&mut ledger, 200, None, true).ended.is_empty() && ledger.jobs.is_empty());
+    }
+
+    #[test]
+    fn a_flood_of_jobs_is_not_kept() {
+        let mut ledger = Ledger::default();
+        for id in 0..1000 {
+            let mut snapshot = cycle(&mut Ledger::default(), 0, Some((&id.to_string(), 0.5, 1.0)), true);
+            snapshot.at = id;
+            ledger.update(&mut snapshot, true);
+        }
+        assert_eq!(ledger.jobs.len(), MAX_ENDED + 1);
+    }
+}

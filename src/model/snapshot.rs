@@ -1,0 +1,178 @@
+//! A node's GPUs at one moment. A value that is not known is absent, never zero.
+
+use std::collections::BTreeMap;
+
+use super::{Sharing, workload::JobName};
+
+/// A measure of how busy an instance is, from 0 to 1.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Counter {
+    Sm,
+    Engine,
+    Dram,
+    Occupancy,
+    Tensor,
+    Decoder,
+}
+
+impl Counter {
+    pub const ALL: [Self; 6] = [Self::Sm, Self::Engine, Self::Dram, Self::Occupancy, Self::Tensor, Self::Decoder];
+}
+
+/// One value for each [`Counter`].
+#[derive(Debug, Clone, Copy, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+pub(crate) struct PerCounter<T>(pub [T; Counter::ALL.len()]);
+
+impl<T> std::ops::Index<Counter> for PerCounter<T> {
+    type Output = T;
+    fn index(&self, counter: Counter) -> &T {
+        &self.0[counter as usize]
+    }
+}
+
+impl<T> std::ops::IndexMut<Counter> for PerCounter<T> {
+    fn index_mut(&mut self, counter: Counter) -> &mut T {
+        &mut self.0[counter as usize]
+    }
+}
+
+pub(crate) type Activity = PerCounter<Option<f64>>;
+
+impl Activity {
+    /// Whether it has a counter that a job can be sized by.
+    pub fn is_known(&self) -> bool {
+        self[Counter::Sm].or(self[Counter::Engine]).is_some()
+    }
+}
+
+/// A reading of a whole board, in base units.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum BoardReading {
+    Power,
+    PowerLimit,
+    Energy,
+    Temperature,
+    SmClock,
+    MemoryClock,
+    PcieTransmit,
+    PcieReceive,
+    NvlinkTransmit,
+    NvlinkReceive,
+    EccCorrected,
+    EccUncorrected,
+}
+
+pub(crate) const MIB: f64 = 1024.0 * 1024.0;
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Snapshot {
+    /// Epoch milliseconds.
+    pub at: i64,
+    pub node: String,
+    pub boards: Vec<Board>,
+    /// Jobs that ended a moment ago, kept so that a scrape still sees their totals.
+    pub ended: Vec<(DeviceId, Job)>,
+    pub sources: Vec<SourceStatus>,
+    /// Activity readings above 1 since the start.
+    pub over_range: u64,
+    /// Devices that the kubelet or a mapping file names, and the node lacks.
+    pub unmatched_devices: Vec<String>,
+}
+
+/// One physical GPU.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Board {
+    pub uuid: String,
+    pub index: u32,
+    /// The N of /dev/nvidiaN, which need not equal `index`.
+    pub minor: Option<u32>,
+    pub pci_id: Option<u32>,
+    pub product: String,
+    /// The catalog's name for it.
+    pub model: String,
+    pub driver: String,
+    pub mig_enabled: bool,
+    pub readings: BTreeMap<BoardReading, f64>,
+    /// Each reason for which clocks can be lowered, and whether they are.
+    pub throttles: Vec<(&'static str, bool)>,
+    /// With MIG off, the whole GPU is its one instance.
+    pub instances: Vec<Instance>,
+}
+
+/// One GPU instance, however many compute instances it is split into.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Instance {
+    /// NVML's id. None for a whole GPU.
+    pub id: Option<u32>,
+    pub profile: String,
+    /// The UUIDs of its compute instances, by which CUDA and schedulers know it.
+    pub uuids: Vec<String>,
+    pub sm_count: Option<u32>,
+    pub placement_start: Option<u32>,
+    pub memory_used: Option<f64>,
+    pub memory_total: Option<f64>,
+    pub activity: Activity,
+    pub activity_source: Option<&'static str>,
+    pub doubtful: bool,
+    pub processes: Vec<Process>,
+    pub jobs: Vec<Job>,
+}
+
+impl Instance {
+    /// Idle instances hold 3 to 17 MiB, and the smallest CUDA context several times as much.
+    pub fn holds_memory(&self) -> bool {
+        self.memory_used.is_some_and(|bytes| bytes > 64.0 * MIB)
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Process {
+    pub pid: u32,
+    pub memory: Option<f64>,
+    pub mps_client: bool,
+}
+
+/// Which instance something is on.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct DeviceId {
+    pub gpu_uuid: String,
+    pub gpu_index: u32,
+    pub instance: Option<u32>,
+    pub profile: String,
+}
+
+impl Board {
+    pub fn device(&self, instance: &Instance) -> DeviceId {
+        DeviceId {
+            gpu_uuid: self.uuid.clone(),
+            gpu_index: self.index,
+            instance: instance.id,
+            profile: instance.profile.clone(),
+        }
+    }
+}
+
+/// One job's hold on one instance. Times are epoch milliseconds.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Job {
+    pub name: JobName,
+    pub target_s: Option<f64>,
+    pub started_at: Option<i64>,
+    pub ended_at: Option<i64>,
+    pub sharing: Option<Sharing>,
+    /// What its own processes hold now.
+    pub memory: Option<f64>,
+    pub peak_memory: Option<f64>,
+    /// The seconds for which activity was read, and each counter summed over them.
+    pub observed_s: f64,
+    pub busy_s: Activity,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct SourceStatus {
+    pub name: &'static str,
+    /// What went wrong in the last cycle. Other readings of the source may still be there.
+    pub fault: Option<String>,
+    pub duration_s: f64,
+    pub last_success: Option<i64>,
+}

@@ -1,0 +1,111 @@
+//! Activity from a running nv-hostengine, for GPUs without GPM. DCGM is never embedded: only one process can profile.
+
+use std::{ffi::OsString, time::Duration};
+
+use itertools::Itertools;
+
+use super::{
+    Partial,
+    dcgm_ffi::{self, Connection, Entity},
+    worker::Requests,
+};
+use crate::{
+    model::snapshot::{Activity, Counter},
+    prometheus::dcgm::is_blank,
+};
+
+/// These five can be read together. Others would make the profiler take turns.
+const FIELDS: [(u16, Counter); 5] = [
+    (1001, Counter::Engine),
+    (1002, Counter::Sm),
+    (1003, Counter::Occupancy),
+    (1004, Counter::Tensor),
+    (1005, Counter::Dram),
+];
+/// A value that has missed this many updates is frozen.
+const STALE_AFTER_UPDATES: u32 = 3;
+
+/// A GPU's UUID, and NVML's id of an instance on it.
+pub(crate) type Wanted = (String, Option<u32>);
+/// None where there is no libdcgm and nobody asked for one.
+pub(crate) type Readings = Option<Vec<(Wanted, Activity)>>;
+
+pub(crate) struct Settings {
+    pub library: Option<OsString>,
+    pub address: Option<String>,
+    pub interval: Duration,
+}
+
+pub(crate) fn serve(settings: &Settings, requests: &Requests<Vec<Wanted>, Readings>) {
+    let load = || match &settings.library {
+        Some(path) => dcgm_ffi::load(path),
+        None => dcgm_ffi::load("libdcgm.so.4".as_ref()).or_else(|_| dcgm_ffi::load("libdcgm.so.3".as_ref())),
+    };
+    while let Ok(first) = requests.recv() {
+        match load() {
+            Ok(library) => {
+                let mut watch = None;
+                for request in std::iter::once(first).chain(requests) {
+                    request.answer(|wanted| {
+                        let read = read(&library, settings, &mut watch, &wanted);
+                        read.unwrap_or_else(|fault| Partial { value: Some(Vec::new()), fault: Some(fault) })
+                    });
+                }
+            }
+            Err(_) if settings.library.is_none() && settings.address.is_none() => first.answer(|_| Partial::default()),
+            Err(fault) => first.answer(|_| Err(fault).into()),
+        }
+    }
+}
+
+type Watch<'a> = (Connection<'a>, Vec<Entity>);
+
+/// After an error, or when the GPUs are cut anew, it connects again.
+fn read<'a>(
+    library: &'a libloading::Library,
+    settings: &Settings,
+    watch: &mut Option<Watch<'a>>,
+    wanted: &[Wanted],
+) -> Result<Partial<Readings>, String> {
+    let open = || Connection::open(library, settings.address.as_deref().unwrap_or("127.0.0.1"));
+    let (mut connection, watched) =
+        watch.take().map_or_else(|| open().map(|connection| (connection, Vec::new())), Ok)?;
+    let known = connection.entities()?.into_iter().map(|(entity, uuid, id)| (entity, (uuid, id)));
+    let (entities, devices): (Vec<_>, Vec<_>) = known.filter(|(_, device)| wanted.contains(device)).unzip();
+    let (fields, interval) = (FIELDS.map(|(id, _)| id), settings.interval.max(Duration::from_secs(1)));
+    if entities != watched && !entities.is_empty() {
+        if !watched.is_empty() {
+            drop(connection);
+            connection = open()?;
+        }
+        connection.watch(&entities, &fields, interval)?;
+    }
+    let oldest = chrono::Utc::now().timestamp_micros() - (interval * STALE_AFTER_UPDATES).as_micros() as i64;
+    let values = connection.latest(&entities, &fields)?;
+    let activity = |entity: &Entity| {
+        let mut activity = Activity::default();
+        for (field, counter) in FIELDS {
+            let value = values
+                .iter()
+                .find(|value| value.entity == *entity && value.field == field && value.timestamp >= oldest);
+            activity[counter] = value.and_then(|value| value.double()).filter(|value| !is_blank(*value));
+        }
+        activity
+    };
+    let readings = devices
+        .into_iter()
+        .zip(entities.iter().map(activity))
+        .filter(|(_, activity)| activity.is_known())
+        .collect_vec();
+    let fault = match () {
+        () if entities.len() < wanted.len() => {
+            Some("nv-hostengine does not know every instance; restart it after repartitioning")
+        }
+        () if readings.len() < entities.len() => {
+            Some("nv-hostengine gives blank or old values; profiling may be paused")
+        }
+        () => None,
+    };
+    *watch = Some((connection, entities));
+    Ok(Partial { value: Some(readings), fault: fault.map(String::from) })
+}

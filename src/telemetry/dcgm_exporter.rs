@@ -1,0 +1,132 @@
+//! GPUs, activity and jobs from a scrape of dcgm-exporter. It needs no NVML.
+
+use std::time::Duration;
+
+use itertools::Itertools;
+use url::Url;
+
+use crate::{
+    error::{Error, Result},
+    hardware::{FULL, UNKNOWN},
+    model::snapshot::{Board, BoardReading, Counter, Instance, Job},
+    prometheus::{
+        Series,
+        client::{Failure, bounded_body, http_url, redacted},
+        dcgm::{self, Meaning},
+        exposition,
+    },
+};
+
+pub(crate) const SOURCE: &str = "dcgm-exporter";
+/// Thirty times the page of eight GPUs with seven instances each.
+const MAX_PAGE: usize = 16 << 20;
+
+pub(crate) struct DcgmExporter {
+    http: reqwest::Client,
+    url: Url,
+}
+
+impl DcgmExporter {
+    pub fn new(url: &str, patience: Duration) -> Result<Self> {
+        let mut url = http_url("--dcgm-exporter", url)?;
+        if url.path() == "/" {
+            url.set_path("/metrics");
+        }
+        let http = reqwest::Client::builder().timeout(patience).no_proxy().build().map_err(|e| Error::io(SOURCE, e))?;
+        Ok(Self { http, url })
+    }
+
+    pub async fn read(&self) -> Result<Vec<Board>, String> {
+        let fetch =
+            async { bounded_body(self.http.get(self.url.clone()).send().await?.error_for_status()?, MAX_PAGE).await };
+        let page = fetch.await.map_err(|e: Failure| e.to_string());
+        let boards = page.and_then(|page| boards(&exposition::parse(&String::from_utf8_lossy(&page), 0)?));
+        boards.map_err(|cause| format!("{}: {cause}", redacted(&self.url)))
+    }
+}
+
+fn boards(scrape: &[Series]) -> Result<Vec<Board>, String> {
+    let is_dcgm = |series: &&Series| series.name().get(..8).is_some_and(|start| start.eq_ignore_ascii_case("DCGM_FI_"));
+    let by_gpu =
+        scrape.iter().filter(is_dcgm).filter_map(|series| Some((dcgm::device(series)?.uuid, series))).into_group_map();
+    if by_gpu.is_empty() {
+        return Err("it has no DCGM_FI_ series with a UUID label; is this dcgm-exporter?".into());
+    }
+    Ok(by_gpu
+        .into_iter()
+        .map(|(uuid, series)| board(uuid, &series))
+        .sorted_by_key(|board| (board.index, board.uuid.clone()))
+        .collect())
+}
+
+fn value(series: &[&Series], wanted: Meaning) -> Option<f64> {
+    let decoded = series.iter().filter_map(|series| dcgm::decode(series)).filter(|(meaning, _)| *meaning == wanted);
+    decoded.flat_map(|(_, samples)| samples).map(|(_, value)| value).reduce(f64::max)
+}
+
+fn board(uuid: &str, series: &[&Series]) -> Board {
+    let label = |names: &[&str]| series.iter().find_map(|series| series.label(names)).unwrap_or("");
+    let mut by_instance =
+        series.iter().copied().into_group_map_by(|series| dcgm::device(series).and_then(|device| device.instance));
+    // With MIG on and no instance there are no MIG labels. A full list of fields without memory gives it away.
+    let lacks = |meaning| value(series, meaning).is_none();
+    let emptied = !lacks(Meaning::Board(BoardReading::Power))
+        && !lacks(Meaning::Activity(Counter::Engine))
+        && lacks(Meaning::MemoryUsed)
+        && lacks(Meaning::Utilization);
+    let mig_enabled = emptied || by_instance.keys().any(Option::is_some);
+    if mig_enabled {
+        by_instance.remove(&None);
+    }
+    let readings = dcgm::FIELDS.iter().filter_map(|(_, meaning, _)| {
+        let Meaning::Board(reading) = meaning else { return None };
+        // Under MIG, some versions report 0 for every reading of the board.
+        let is_traffic = matches!(reading, BoardReading::PcieTransmit | BoardReading::PcieReceive);
+        Some((*reading, value(series, *meaning).filter(|value| *value > 0.0 || is_traffic)?))
+    });
+    Board {
+        uuid: uuid.into(),
+        index: label(&["gpu"]).parse().unwrap_or(0),
+        minor: label(&["device"]).trim_start_matches("nvidia").parse().ok(),
+        product: label(&["modelName"]).into(),
+        driver: label(&["DCGM_FI_DRIVER_VERSION", "DCGM_FI_SYSTEM_DRIVER_VERSION"]).into(),
+        mig_enabled,
+        readings: readings.collect(),
+        instances: by_instance
+            .into_iter()
+            .map(|(id, series)| instance(uuid, id, &series))
+            .sorted_by_key(|i| i.id)
+            .collect(),
+        ..Board::default()
+    }
+}
+
+fn instance(uuid: &str, id: Option<u32>, series: &[&Series]) -> Instance {
+    let profile = series.iter().find_map(|series| dcgm::device(series)?.profile);
+    let [used, free, reserved, total] =
+        [Meaning::MemoryUsed, Meaning::MemoryFree, Meaning::MemoryReserved, Meaning::MemoryTotal]
+            .map(|meaning| value(series, meaning));
+    let total = total.or(used.zip(free).map(|(used, free)| used + free + reserved.unwrap_or(0.0)));
+    let mut instance = Instance {
+        id,
+        profile: if id.is_some() { profile.unwrap_or(UNKNOWN) } else { FULL }.into(),
+        uuids: if id.is_some() { Vec::new() } else { vec![uuid.into()] },
+        memory_used: used.filter(|_| total != Some(0.0)),
+        memory_total: total.filter(|total| *total > 0.0),
+        jobs: series
+            .iter()
+            .filter_map(|series| dcgm::job(series))
+            .unique()
+            .map(|name| Job { name, ..Job::default() })
+            .collect(),
+        ..Instance::default()
+    };
+    for counter in Counter::ALL {
+        instance.activity[counter] = value(series, Meaning::Activity(counter));
+    }
+    let utilization = value(series, Meaning::Utilization).filter(|_| id.is_none());
+    instance.doubtful = super::doubt::profiler_is_dead(instance.activity[Counter::Engine], utilization);
+    instance.activity[Counter::Engine] = instance.activity[Counter::Engine].or(utilization);
+    instance.activity_source = instance.activity.0.iter().any(Option::is_some).then_some(SOURCE);
+    instance
+}

@@ -1,0 +1,229 @@
+//! GPUs, instances, memory and processes, from NVML. Everything is enumerated anew in each cycle.
+
+use std::{collections::BTreeSet, ffi::OsString};
+
+use itertools::Itertools;
+use nvml_wrapper::{
+    Device, Nvml,
+    bitmasks::device::ThrottleReasons,
+    enum_wrappers::device::{Clock, EccCounter, MemoryError, PcieUtilCounter, TemperatureSensor},
+    enums::device::UsedGpuMemory,
+    error::NvmlError,
+};
+
+use super::{Partial, gpm::Gpm, nvml_raw, worker::Requests};
+use crate::{
+    hardware::{FULL, ProfileName},
+    model::snapshot::{Board, BoardReading, Counter, Instance, Process},
+};
+
+pub(crate) const DENIED: &str = "permission denied";
+
+const THROTTLES: [(&str, ThrottleReasons); 5] = [
+    ("power_cap", ThrottleReasons::SW_POWER_CAP),
+    ("software_thermal", ThrottleReasons::SW_THERMAL_SLOWDOWN),
+    ("hardware_thermal", ThrottleReasons::HW_THERMAL_SLOWDOWN),
+    ("power_brake", ThrottleReasons::HW_POWER_BRAKE_SLOWDOWN),
+    ("hardware", ThrottleReasons::HW_SLOWDOWN),
+];
+
+pub(crate) struct Settings {
+    pub library: OsString,
+    pub gpm: bool,
+    pub keep_open: bool,
+}
+
+/// Answers requests until there are no more.
+///
+/// An open NVML keeps an Ampere GPU from being reset into or out of MIG mode, and the driver from being unloaded. So
+/// it is closed after each cycle, unless GPM needs its samples kept for a GPU that is at work.
+pub(crate) fn serve(settings: &Settings, requests: &Requests<(), Vec<Board>>) {
+    while let Ok(first) = requests.recv() {
+        let nvml = match Nvml::builder().lib_path(&settings.library).init() {
+            Ok(nvml) => nvml,
+            Err(error) => {
+                first.answer(|()| Err(format!("cannot start NVML: {}", crate::error::causes(&error))).into());
+                continue;
+            }
+        };
+        let mut gpm = Gpm::default();
+        for request in std::iter::once(first).chain(requests) {
+            let mut cycle = Cycle { faults: BTreeSet::new(), lost: false, gpm: settings.gpm };
+            let boards = cycle.read(&nvml, &mut gpm);
+            let at_work =
+                boards.iter().flat_map(|board| &board.instances).any(|i| i.holds_memory() || !i.processes.is_empty());
+            let fault = (!cycle.faults.is_empty()).then(|| cycle.faults.iter().join("; "));
+            request.answer(|()| Partial { value: boards, fault });
+            if !((gpm.end_cycle() && at_work) || settings.keep_open) || cycle.lost {
+                break;
+            }
+        }
+    }
+}
+
+struct Cycle {
+    faults: BTreeSet<String>,
+    /// Whether NVML must be started again to recover.
+    lost: bool,
+    gpm: bool,
+}
+
+impl Cycle {
+    /// What a GPU does not have is no fault.
+    fn get<T>(&mut self, what: &str, result: Result<T, NvmlError>) -> Option<T> {
+        let cause = match result {
+            Ok(value) => return Some(value),
+            Err(NvmlError::NotSupported) => return None,
+            Err(NvmlError::NoPermission) => DENIED.into(),
+            Err(NvmlError::FailedToLoadSymbol(_)) => "the driver is too old for this call".into(),
+            Err(error) => {
+                self.lost = true;
+                error.to_string()
+            }
+        };
+        self.faults.insert(format!("{what}: {cause}"));
+        None
+    }
+
+    fn read<'nvml>(&mut self, nvml: &'nvml Nvml, gpm: &mut Gpm<'nvml>) -> Vec<Board> {
+        let driver = nvml.sys_driver_version().unwrap_or_default();
+        let mut found = Vec::new();
+        for index in 0..self.get("counting GPUs", nvml.device_count()).unwrap_or(0) {
+            let Some(device) = self.get(&format!("GPU {index}"), nvml.device_by_index(index)) else { continue };
+            found.extend(self.board(&device, index).map(|board| (device, Board { driver: driver.clone(), ..board })));
+        }
+        // Memory is read first, in case GPM upsets it.
+        let mut with_gpm =
+            found.iter_mut().filter(|(device, _)| self.gpm && device.gpm_support().unwrap_or(false)).collect_vec();
+        if !with_gpm.is_empty()
+            && self.faults.iter().any(|fault| fault.starts_with("memory") && !fault.ends_with(DENIED))
+        {
+            self.faults.insert("some drivers lose memory readings to GPM; try --no-gpm".into());
+        }
+        for (device, board) in with_gpm.iter().map(|pair| &**pair) {
+            for instance in &board.instances {
+                self.get("GPM", gpm.prepare(device, instance));
+            }
+        }
+        for (device, board) in with_gpm.iter_mut().map(|pair| &mut **pair) {
+            for instance in &mut board.instances {
+                if let Some(mut activity) =
+                    self.get("GPM", gpm.read(device, instance)).flatten().filter(|a| a.is_known())
+                {
+                    activity[Counter::Decoder] = instance.activity[Counter::Decoder].or(activity[Counter::Decoder]);
+                    (instance.activity, instance.activity_source) = (activity, Some("gpm"));
+                }
+            }
+        }
+        found.into_iter().map(|(_, board)| board).collect()
+    }
+
+    fn board(&mut self, device: &Device, index: u32) -> Option<Board> {
+        let name = format!("GPU {index}");
+        let mut board = Board {
+            uuid: self.get(&name, device.uuid())?,
+            product: self.get(&name, device.name())?,
+            mig_enabled: match device.mig_mode() {
+                Err(NvmlError::NotSupported) => false,
+                mode => self.get(&name, mode)?.current == 1,
+            },
+            index,
+            minor: device.minor_number().ok(),
+            pci_id: device.pci_info().ok().map(|pci| pci.pci_device_id),
+            ..Board::default()
+        };
+        self.readings(device, &mut board);
+        board.instances =
+            if board.mig_enabled { self.instances(device) } else { vec![self.whole(device, &board.uuid)] };
+        Some(board)
+    }
+
+    fn readings(&mut self, device: &Device, board: &mut Board) {
+        let scaled = |value: Result<u32, NvmlError>, factor: f64| value.map(|value| f64::from(value) * factor);
+        let ecc = |kind| device.total_ecc_errors(kind, EccCounter::Volatile).map(|count| count as f64);
+        let [sent, received] =
+            nvml_raw::nvlink_bytes(device).unwrap_or_default().map(|bytes| bytes.ok_or(NvmlError::NotSupported));
+        for (reading, value) in [
+            (BoardReading::Power, device.power_usage().map(|milliwatts| f64::from(milliwatts) / 1e3)),
+            (BoardReading::PowerLimit, device.enforced_power_limit().map(|milliwatts| f64::from(milliwatts) / 1e3)),
+            (BoardReading::Energy, device.total_energy_consumption().map(|millijoules| millijoules as f64 / 1e3)),
+            (BoardReading::Temperature, scaled(device.temperature(TemperatureSensor::Gpu), 1.0)),
+            (BoardReading::SmClock, scaled(device.clock_info(Clock::SM), 1e6)),
+            (BoardReading::MemoryClock, scaled(device.clock_info(Clock::Memory), 1e6)),
+            (BoardReading::PcieTransmit, scaled(device.pcie_throughput(PcieUtilCounter::Send), 1024.0)),
+            (BoardReading::PcieReceive, scaled(device.pcie_throughput(PcieUtilCounter::Receive), 1024.0)),
+            (BoardReading::NvlinkTransmit, sent),
+            (BoardReading::NvlinkReceive, received),
+            (BoardReading::EccCorrected, ecc(MemoryError::Corrected)),
+            (BoardReading::EccUncorrected, ecc(MemoryError::Uncorrected)),
+        ] {
+            board.readings.extend(self.get(&format!("{reading:?}"), value).map(|value| (reading, value)));
+        }
+        if let Ok(reasons) = device.current_throttle_reasons() {
+            board.throttles = THROTTLES.map(|(name, flag)| (name, reasons.contains(flag))).into();
+        }
+    }
+
+    /// Adds what one handle shows. Every compute instance repeats the memory of its whole GPU instance.
+    fn add_use(&mut self, device: &Device, instance: &mut Instance) {
+        if let Some(memory) = self.get("memory", device.memory_info()) {
+            (instance.memory_used, instance.memory_total) = (Some(memory.used as f64), Some(memory.total as f64));
+        }
+        // The list can outgrow its buffer between the call that counts it and the one that fills it.
+        let listed = |list: &dyn Fn() -> Result<Vec<_>, NvmlError>| {
+            list().or_else(|e| if matches!(e, NvmlError::InsufficientSize(_)) { list() } else { Err(e) })
+        };
+        let clients = listed(&|| device.mps_running_compute_processes()).unwrap_or_default();
+        let others = self.get("processes", listed(&|| device.running_compute_processes())).unwrap_or_default();
+        for (process, mps_client) in
+            clients.into_iter().map(|p| (p, true)).chain(others.into_iter().map(|p| (p, false)))
+        {
+            let memory =
+                if let UsedGpuMemory::Used(bytes) = process.used_gpu_memory { Some(bytes as f64) } else { None };
+            if instance.processes.iter().all(|known| known.pid != process.pid) {
+                instance.processes.push(Process { pid: process.pid, memory, mps_client });
+            }
+        }
+    }
+
+    fn whole(&mut self, device: &Device, uuid: &str) -> Instance {
+        let mut instance = Instance { profile: FULL.into(), uuids: vec![uuid.into()], ..Instance::default() };
+        self.add_use(device, &mut instance);
+        instance.activity[Counter::Engine] =
+            self.get("utilization", device.utilization_rates()).map(|rates| f64::from(rates.gpu) / 100.0);
+        instance.activity[Counter::Decoder] =
+            device.decoder_utilization().ok().map(|rates| f64::from(rates.utilization) / 100.0);
+        instance.activity_source = instance.activity.is_known().then_some("nvml");
+        instance
+    }
+
+    fn instances(&mut self, parent: &Device) -> Vec<Instance> {
+        let mut instances: Vec<Instance> = Vec::new();
+        for slot in 0..self.get("MIG slots", parent.mig_device_count()).unwrap_or(0) {
+            let identify = |device: &Device| {
+                Ok::<_, NvmlError>((nvml_raw::gpu_instance_id(device)?, device.uuid()?, device.name()?))
+            };
+            let found = parent.mig_device_by_index(slot).and_then(|device| Ok((identify(&device)?, device)));
+            // An empty slot, or an instance that was destroyed a moment ago.
+            if matches!(found, Err(NvmlError::NotFound | NvmlError::InvalidArg)) {
+                continue;
+            }
+            let Some(((id, uuid, name), device)) = self.get("MIG instance", found) else { continue };
+            let position = instances.iter().position(|known| known.id == Some(id)).unwrap_or_else(|| {
+                let profile =
+                    ProfileName::parse(&name).map_or_else(|| crate::hardware::UNKNOWN.into(), |name| name.to_string());
+                let placement_start = nvml_raw::placement_start(parent, id).ok();
+                instances.push(Instance { id: Some(id), profile, placement_start, ..Instance::default() });
+                instances.len() - 1
+            });
+            let instance = &mut instances[position];
+            instance.uuids.push(uuid);
+            if let Ok(attributes) = device.attributes() {
+                *instance.sm_count.get_or_insert(0) += attributes.multiprocessor_count;
+            }
+            self.add_use(&device, instance);
+        }
+        instances.sort_by_key(|instance| instance.id);
+        instances
+    }
+}

@@ -1,0 +1,75 @@
+//! The NVML calls that nvml-wrapper lacks, or makes in a way that does not serve.
+
+#![allow(unsafe_code)]
+
+use std::mem::zeroed;
+
+use nvml_wrapper::{
+    Device, GpmSample, Nvml,
+    error::{NvmlError, nvml_sym, nvml_try},
+};
+use nvml_wrapper_sys::bindings::{
+    NVML_GPM_METRICS_GET_VERSION, field_id, nvmlFieldValue_t, nvmlGpmMetric_t, nvmlGpmMetricsGet_t,
+    nvmlGpuInstanceInfo_t,
+};
+
+pub(super) fn gpu_instance_id(device: &Device) -> Result<u32, NvmlError> {
+    let get = nvml_sym(device.nvml().lib().nvmlDeviceGetGpuInstanceId.as_ref())?;
+    let mut id = 0;
+    // SAFETY: the handle lives as long as `device`, and `id` is the unsigned int that the call fills.
+    nvml_try(unsafe { get(device.handle(), &mut id) }).map(|()| id)
+}
+
+/// Needs privileges.
+pub(super) fn placement_start(parent: &Device, id: u32) -> Result<u32, NvmlError> {
+    let lib = parent.nvml().lib();
+    let (by_id, get_info) =
+        (nvml_sym(lib.nvmlDeviceGetGpuInstanceById.as_ref())?, nvml_sym(lib.nvmlGpuInstanceGetInfo.as_ref())?);
+    // SAFETY: both outputs are plain C data, valid when zeroed, and the second call gets the handle of the first.
+    unsafe {
+        let (mut instance, mut info): (_, nvmlGpuInstanceInfo_t) = (zeroed(), zeroed());
+        nvml_try(by_id(parent.handle(), id, &mut instance))?;
+        nvml_try(get_info(instance, &mut info)).map(|()| info.placement.start)
+    }
+}
+
+/// Bytes sent and received over all links. The wrapper cannot set the scope, and would read link 0 alone.
+pub(super) fn nvlink_bytes(device: &Device) -> Result<[Option<f64>; 2], NvmlError> {
+    const ALL_LINKS: u32 = u32::MAX;
+    let get = nvml_sym(device.nvml().lib().nvmlDeviceGetFieldValues.as_ref())?;
+    let ids = [field_id::NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX, field_id::NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX];
+    // SAFETY: the values are plain C data, the count is that of the array, and these fields are 64-bit counts of KiB.
+    unsafe {
+        let mut values = ids.map(|id| nvmlFieldValue_t { fieldId: id, scopeId: ALL_LINKS, ..zeroed() });
+        nvml_try(get(device.handle(), 2, values.as_mut_ptr()))?;
+        Ok(values.map(|value| nvml_try(value.nvmlReturn).ok().map(|()| value.value.ullVal as f64 * 1024.0)))
+    }
+}
+
+/// Newer drivers declare a longer array of metrics under the same struct version, so theirs must fit too.
+#[repr(C)]
+struct RoomyRequest {
+    request: nvmlGpmMetricsGet_t,
+    spare: [nvmlGpmMetric_t; 1024],
+}
+
+/// The value of each metric between two samples, or None where the GPU has no such metric.
+pub(super) fn gpm_metrics<const N: usize>(
+    nvml: &Nvml,
+    samples: [&GpmSample; 2],
+    ids: [u32; N],
+) -> Result<[Option<f64>; N], NvmlError> {
+    let get = nvml_sym(nvml.lib().nvmlGpmMetricsGet.as_ref())?;
+    // SAFETY: the request is plain C data, valid when zeroed, and the samples outlive the call.
+    unsafe {
+        let mut roomy: RoomyRequest = zeroed();
+        (roomy.request.version, roomy.request.numMetrics) = (NVML_GPM_METRICS_GET_VERSION, N as u32);
+        [roomy.request.sample1, roomy.request.sample2] = samples.map(|sample| sample.handle());
+        roomy.request.metrics.iter_mut().zip(ids).for_each(|(metric, id)| metric.metricId = id);
+        nvml_try(get((&raw mut roomy).cast()))?;
+        let known = |metric: &nvmlGpmMetric_t| {
+            nvml_try(metric.nvmlReturn).ok().map(|()| metric.value).filter(|v| v.is_finite() && *v >= 0.0)
+        };
+        Ok(std::array::from_fn(|index| known(&roomy.request.metrics[index])))
+    }
+}
