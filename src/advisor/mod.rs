@@ -74,7 +74,7 @@ struct Selection<'a> {
 
 impl Advisor {
     pub fn context<'a>(&'a self, gpu: Option<&'a str>) -> Context<'a> {
-        Context { catalog: &self.catalog, gpu }
+        Context::new(&self.catalog, gpu)
     }
 
     /// A model by its catalog name. One that the catalog lacks has no MIG.

@@ -3,8 +3,9 @@
 use clap::Args;
 
 use super::{
-    inputs::{AdvisorFlags, Sources},
+    inputs::AdvisorFlags,
     output::{self, TableOrJson, cell, percent},
+    sources::Sources,
 };
 use crate::{
     advisor::Query,
@@ -13,8 +14,6 @@ use crate::{
 
 #[derive(Args)]
 pub(super) struct Arguments {
-    #[command(flatten)]
-    sources: Sources,
     /// Only workloads with this name, or that match this glob
     #[arg(long, value_name = "GLOB")]
     workload: Option<String>,
@@ -29,6 +28,8 @@ pub(super) struct Arguments {
     /// The form of the result
     #[arg(long, short, value_name = "FORMAT", default_value = "table")]
     output: TableOrJson,
+    #[command(flatten)]
+    sources: Sources,
 }
 
 const LEGEND: &str = "\

@@ -1,24 +1,20 @@
 //! `migtune import`
 
-use std::path::PathBuf;
-
 use clap::Args;
 
 use super::{
     inputs::{CatalogFlag, HistoryFlag},
     output,
+    sources::Outside,
 };
 use crate::{
-    error::Result,
-    history::{Added, Store, formats},
+    error::{Error, Result},
+    history::{Added, Spool, Store},
     model::units::show_count,
 };
 
 #[derive(Args)]
 pub(super) struct Arguments {
-    /// Runs as CSV, JSON or JSON Lines; `-` is standard input
-    #[arg(value_name = "FILE", required = true)]
-    files: Vec<PathBuf>,
     #[command(flatten)]
     history: HistoryFlag,
     /// The model of rows that name none, or an ambiguous one
@@ -26,14 +22,21 @@ pub(super) struct Arguments {
     gpu: Option<String>,
     #[command(flatten)]
     catalog: CatalogFlag,
+    #[command(flatten)]
+    outside: Outside,
 }
 
-pub(super) async fn run(arguments: Arguments) -> Result<()> {
-    let advisor = arguments.catalog.advisor()?;
-    let context = advisor.context(arguments.gpu.as_deref());
-    let files = arguments.files.iter().map(|file| formats::read_file(file, context)).collect::<Result<Vec<_>>>()?;
-    let store = Store::open(&arguments.history.history, true).await?;
-    let added = store.add(&files).await;
+pub(super) async fn run(Arguments { history, gpu, catalog, outside }: Arguments) -> Result<()> {
+    if outside.is_empty() {
+        return Err(Error::Usage("there is nothing to import; give a file or --prometheus".into()));
+    }
+    let catalog = catalog.load()?;
+    let context = outside.naming.context(&catalog, gpu.as_deref());
+    let (files, mut spool) = (outside.files(context)?, Spool::default());
+    outside.record(context, |runs| spool.push(&runs)).await?;
+    let batches = files.into_iter().map(Ok).chain(spool.batches(context));
+    let store = Store::open(&history.history, true).await?;
+    let added = store.add(batches).await;
     store.close().await;
     let Added { added, merged, unchanged } = added?;
     output::print(|out| {

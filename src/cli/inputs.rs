@@ -1,15 +1,14 @@
-//! The flags that several subcommands share: where runs come from, and how they are judged.
+//! The flags that several subcommands share: how runs are judged, and where they are kept.
 
 use std::path::PathBuf;
 
 use clap::Args;
 
 use crate::{
-    advisor::{self, Advisor, Query},
-    error::{Error, Result},
+    advisor::Advisor,
+    error::Result,
     hardware::Catalog,
-    history::{self, Store, formats},
-    model::{Run, TargetRules, units},
+    model::{TargetRules, units},
     tuning::Prior,
 };
 
@@ -61,34 +60,6 @@ pub(super) struct HistoryFlag {
     /// A SQLite file, or a postgres:// URL
     #[arg(long, value_name = "DB", env = "MIGTUNE_HISTORY", hide_env_values = true)]
     pub history: String,
-}
-
-#[derive(Args)]
-pub(super) struct Sources {
-    /// Runs as CSV, JSON or JSON Lines; `-` is standard input
-    #[arg(value_name = "FILE")]
-    files: Vec<PathBuf>,
-    /// A SQLite file, or a postgres:// URL
-    #[arg(long, value_name = "DB", env = "MIGTUNE_HISTORY", hide_env_values = true)]
-    history: Option<String>,
-}
-
-impl Sources {
-    pub async fn runs(&self, advisor: &Advisor, query: &Query) -> Result<Vec<Run>> {
-        if self.files.is_empty() && self.history.is_none() {
-            return Err(Error::Usage("there are no runs to judge; give a file or --history".into()));
-        }
-        let context = advisor.context(query.gpu.as_deref());
-        let mut sources =
-            self.files.iter().map(|file| formats::read_file(file, context)).collect::<Result<Vec<_>>>()?;
-        if let Some(location) = &self.history {
-            let store = Store::open(location, false).await?;
-            let stored = advisor::stored_runs(&store, query.workload.as_deref()).await;
-            store.close().await;
-            sources.push(stored?);
-        }
-        Ok(history::combined(sources))
-    }
 }
 
 /// Epoch milliseconds, from an age or a time.

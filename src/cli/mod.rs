@@ -11,6 +11,8 @@ mod inputs;
 mod output;
 mod recommend;
 mod serve;
+mod sources;
+mod trial;
 
 use std::process::ExitCode;
 
@@ -36,6 +38,8 @@ enum Command {
     History(history::Arguments),
     /// Hide measured sizes in your runs, and score the predictions for them
     Backtest(backtest::Arguments),
+    /// Run a command on idle instances, and print the advice that follows
+    Trial(trial::Arguments),
     /// Serve the advice over HTTP
     Serve(serve::Arguments),
     /// Publish this node's GPUs, instances and jobs to Prometheus
@@ -52,6 +56,7 @@ async fn run(command: Command) -> Result<()> {
         Command::Import(arguments) => import::run(arguments).await,
         Command::History(arguments) => history::run(arguments).await,
         Command::Backtest(arguments) => backtest::run(arguments).await,
+        Command::Trial(arguments) => trial::run(arguments).await,
         Command::Serve(arguments) => serve::run(arguments).await,
         Command::Exporter(arguments) => exporter::run(arguments).await,
         Command::Doctor(arguments) => doctor::run(arguments).await,

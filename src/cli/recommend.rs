@@ -5,17 +5,11 @@ use std::io::Write;
 use clap::{Args, ValueEnum};
 use itertools::Itertools;
 
-use super::{
-    advice_table,
-    inputs::{AdvisorFlags, Sources},
-    output,
-};
+use super::{advice_table, inputs::AdvisorFlags, output, sources::Sources};
 use crate::{advisor::Query, error::Result, history::formats::spreadsheet_text, tuning::report::Recommendation};
 
 #[derive(Args)]
 pub(super) struct Arguments {
-    #[command(flatten)]
-    sources: Sources,
     #[command(flatten)]
     query: Query,
     #[command(flatten)]
@@ -23,6 +17,8 @@ pub(super) struct Arguments {
     /// The form of the result
     #[arg(long, short, value_name = "FORMAT", default_value = "table")]
     output: Format,
+    #[command(flatten)]
+    sources: Sources,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

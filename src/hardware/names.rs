@@ -34,7 +34,8 @@ impl ProfileName {
         Self::split(text).map(|(_, name)| name)
     }
 
-    fn split(text: &str) -> Option<(&str, Self)> {
+    /// What stands before the profile, and the profile.
+    pub fn split(text: &str) -> Option<(&str, Self)> {
         let found = PROFILE.captures(text)?;
         let suffix = match found.get(4) {
             Some(word) if &found[3] == "-" && word.as_str().eq_ignore_ascii_case("me") => "-me",

@@ -5,11 +5,8 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use crate::model::{
     Outcome, Reading, Run,
-    run::{COLUMNS, Value},
+    run::{COLUMNS, STILL_RUNNING_MS, Value},
 };
-
-/// A job seen running is taken to go on this long, so that two imports that meet at one moment join.
-const STILL_RUNNING_MS: i64 = 10 * 60 * 1000;
 
 /// A hash of a run's values. Empty columns take no part, so adding a column changes no stored identity.
 fn fingerprint(run: &Run) -> u128 {

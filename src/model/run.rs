@@ -1,12 +1,15 @@
 //! One execution of a workload, and the table of its columns that files and the store share.
 
 use arcstr::ArcStr;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// The `scheduler` of a run that `migtune trial` started.
 pub(crate) const TRIAL: &str = "trial";
 /// The longest text that a column holds, in bytes. A Kubernetes namespace and pod name take at most 317.
 pub(crate) const MAX_TEXT: usize = 512;
+
+/// A job is taken to go on this long after it was last seen, which bridges missed scrapes and restarts.
+pub(crate) const STILL_RUNNING_MS: i64 = 15 * 60 * 1000;
 
 /// A number that may be unknown, in half the space of an `Option<f64>`: a million runs must fit in memory.
 #[derive(Debug, Clone, Copy)]
@@ -43,7 +46,7 @@ impl From<Option<f64>> for Reading {
 }
 
 /// How a run ended, ordered by how much each says: a later one wins a merge.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Outcome {
     Running,
     Unknown,
@@ -75,7 +78,7 @@ impl Outcome {
 }
 
 /// How several processes share one instance.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Sharing {
     Mps,

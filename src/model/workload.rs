@@ -85,6 +85,14 @@ pub(crate) fn stable(mut name: &str) -> &str {
     name
 }
 
+/// The name of a pod's controller, without what Kubernetes generated for it.
+pub(crate) fn controller_name<'a>(kind: &str, name: &'a str) -> &'a str {
+    match name.rsplit_once('-') {
+        Some((deployment, _hash)) if kind == "ReplicaSet" => deployment,
+        _ => stable(without(name, &RANDOM).unwrap_or(name)),
+    }
+}
+
 /// Whether a pod's name is that of a Deployment's or a StatefulSet's, which serve until they are replaced.
 pub(crate) fn is_service_pod(pod: &str) -> bool {
     let from_cron_job = without(pod, &RANDOM).is_some_and(|rest| pod[rest.len()..].len() > "-x7k2p".len());

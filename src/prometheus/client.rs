@@ -191,6 +191,11 @@ impl Client {
         Ok(Some(Self { http, endpoint, access: access.clone(), name }))
     }
 
+    /// What is being read, as the name of its cursor.
+    pub fn source(&self) -> String {
+        format!("{} {}", self.name, self.access.selector.as_deref().unwrap_or(""))
+    }
+
     /// `{matchers}`, narrowed by the user's selector.
     pub fn select(&self, matchers: &str) -> String {
         format!("{{{matchers}{}}}", self.access.selector.as_ref().map(|more| format!(",{more}")).unwrap_or_default())

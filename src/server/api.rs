@@ -30,7 +30,7 @@ pub(crate) struct Service {
 type Shared = State<Arc<Service>>;
 type Reply<T> = Result<Json<T>, Refusal>;
 
-pub(crate) fn api(service: Service) -> Router {
+pub(crate) fn api(service: Arc<Service>) -> Router {
     Router::new()
         .route("/recommend", get(recommend))
         .route("/runs", post(add_runs))
@@ -42,7 +42,7 @@ pub(crate) fn api(service: Service) -> Router {
             Refusal(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method".into())
         })
         .layer(DefaultBodyLimit::max(MAX_BODY))
-        .with_state(Arc::new(service))
+        .with_state(service)
 }
 
 /// The parameters that have a value. One given twice is refused, since only one could count.
@@ -78,7 +78,7 @@ async fn add_runs(State(service): Shared, raw: RawQuery, body: Result<Bytes, Byt
     };
     let (body, reader) = (body?, service.clone());
     let runs = compute(move || formats::read("the body", &body[..], reader.advisor.context(gpu.as_deref()))).await?;
-    Ok(Json(service.store.add(&[runs]).await?))
+    Ok(Json(service.store.add([Ok(runs)]).await?))
 }
 
 #[derive(Serialize)]

@@ -2,11 +2,15 @@
 
 mod api;
 mod listen;
+mod recording;
 mod refusal;
+mod sampling;
 mod scrape;
 
 pub(crate) use api::{Service, api};
-pub(crate) use listen::listen;
+pub(crate) use listen::{listen, stop_signal};
+pub(crate) use recording::Recording;
+pub(crate) use sampling::Sampling;
 pub(crate) use scrape::Published;
 
 pub(crate) async fn healthy() -> axum::Json<serde_json::Value> {

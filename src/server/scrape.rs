@@ -13,11 +13,16 @@ use axum::{
     routing::get,
 };
 
-use crate::prometheus::page::{Metrics, Page};
+use crate::{
+    exporter,
+    model::snapshot::SourceStatus,
+    prometheus::page::{Metrics, Page},
+};
 
 #[derive(Default)]
 struct Parts {
     by_name: BTreeMap<&'static str, Arc<Metrics>>,
+    sources: BTreeMap<&'static str, Vec<SourceStatus>>,
     page: Option<Arc<Page>>,
 }
 
@@ -32,8 +37,17 @@ impl Published {
         parts.page = None;
     }
 
+    /// Replaces the sources that `reporter` speaks for.
+    pub fn set_sources(&self, reporter: &'static str, sources: Vec<SourceStatus>) {
+        let mut parts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        parts.sources.insert(reporter, sources);
+        let metrics = exporter::source_metrics(&parts.sources.values().flatten().cloned().collect::<Vec<_>>());
+        parts.by_name.insert("sources", metrics.into());
+        parts.page = None;
+    }
+
     fn page(&self) -> Arc<Page> {
-        let Parts { by_name, page } = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let Parts { by_name, page, .. } = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
         page.get_or_insert_with(|| Arc::new(Page::new(by_name.values().cloned().collect()))).clone()
     }
 

@@ -138,7 +138,10 @@ impl<'a> Assessment<'a> {
             Some(_) if self.qualifies(current) => (Verdict::Keep, Some(current)),
             Some(first) => {
                 let as_small = self.listed.iter().copied().filter(|p| share(*p) == share(first) && self.qualifies(*p));
-                (Verdict::Grow, as_small.min_by_key(|profile| self.shown(*profile).basis))
+                (
+                    Verdict::Grow,
+                    as_small.min_by_key(|profile| (self.shown(*profile).basis, *profile != self.evidence.reference)),
+                )
             }
             None => {
                 let gap = |profile| (self.excess(profile, |e| e.bound), self.shown(profile).median);

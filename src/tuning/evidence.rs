@@ -7,7 +7,7 @@ use super::{
     report::{Code, Reason},
 };
 use crate::{
-    hardware::{FULL, Gpu, MIXED},
+    hardware::{FULL, Gpu, MIXED, UNKNOWN},
     model::{Outcome, Run, Setting},
 };
 
@@ -61,7 +61,9 @@ pub(super) fn preferring<'a>(runs: &[&'a Run], keep: impl Fn(&Run) -> bool) -> V
 
 /// The runs that show how the workload is deployed: not trials, nor undated ones that came to nothing.
 pub(super) fn deployed<'a>(runs: &[&'a Run]) -> Vec<&'a Run> {
-    preferring(&preferring(runs, |run| !run.is_trial()), |run| run.started_at.is_some() || run.outcome.did_work())
+    preferring(&preferring(runs, |run| !run.is_trial() && run.profile != UNKNOWN), |run| {
+        run.started_at.is_some() || run.outcome.did_work()
+    })
 }
 
 /// The first profile with the same slices: variants such as `+me` run as fast as their plain sibling.
@@ -73,6 +75,10 @@ pub(super) fn size_of(gpu: &Gpu, profile: usize) -> usize {
 /// The profile that a workload uses now, and whether it spans several whole GPUs.
 pub(super) fn current_use<'a>(gpu: &Gpu, runs: &[&'a Run]) -> Option<(&'a str, bool)> {
     let key = |run: &'a Run| (gpu.position(&run.profile), run.profile.as_str(), spans_gpus(run));
+    if runs.iter().all(|run| run.is_trial()) {
+        // It is deployed nowhere yet, so the order of its trials means nothing.
+        return runs.iter().map(|run| key(run)).max().map(|(_, profile, several)| (profile, several));
+    }
     prevailing(&deployed(runs), key).map(|(_, profile, several)| (profile, several))
 }
 
@@ -89,6 +95,9 @@ impl<'a> Evidence<'a> {
         }
         if profile == MIXED {
             return Err(Reason::new(Code::MixedProfiles, "it holds instances of different profiles"));
+        }
+        if profile == UNKNOWN {
+            return Err(Reason::new(Code::NoUsableRun, "its runs do not say which profile they had"));
         }
         let unknown =
             || Reason::new(Code::NotInCatalog, format!("the catalog has no {profile} on {}; see --catalog", gpu.name));

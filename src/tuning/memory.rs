@@ -27,7 +27,7 @@ impl Use<'_> {
     }
 
     fn succeeded(&self) -> bool {
-        let shortened = self.run.is_trial() && self.run.work.get().is_some();
+        let shortened = self.run.is_trial() && (self.run.work.get().is_some() || self.run.outcome == Outcome::Running);
         let served = self.run.outcome.did_work() && self.run.duration_s.get().is_some_and(|seconds| seconds >= A_DAY);
         !shortened && (self.run.outcome == Outcome::Ok || served)
     }
@@ -72,7 +72,12 @@ impl MemoryGate {
                     run,
                     size,
                     slices: profiles[size].memory_slices,
-                    peak: run.memory_used_mib.get().filter(|mib| *mib > 0.0),
+                    // A run is one process, and its fellow clients need as much.
+                    peak: run
+                        .memory_used_mib
+                        .get()
+                        .filter(|mib| *mib > 0.0)
+                        .map(|mib| mib * f64::from(evidence.setting.clients)),
                     given: reported(run).or(usable_mib[size]),
                 })
                 .collect_vec()

@@ -18,8 +18,7 @@ pub(super) fn runs(table: &str) -> Vec<Run> {
         .split(';')
         .enumerate()
         .map(|(n, line)| format!("{},{}\n", if n == 0 { "workload" } else { "w" }, line.trim()));
-    formats::read("test", lines.collect::<String>().as_bytes(), Context { catalog: &CATALOG, gpu: Some("A100-40GB") })
-        .unwrap()
+    formats::read("test", lines.collect::<String>().as_bytes(), Context::new(&CATALOG, Some("A100-40GB"))).unwrap()
 }
 
 fn advise_with(table: &str, from_file: Option<Target>, options: Options) -> Recommendation {

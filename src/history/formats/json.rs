@@ -1,9 +1,9 @@
-//! Runs as a JSON array, as `{"runs": [...]}`, or as JSON Lines.
+//! Runs as a JSON array, as `{"runs": [...]}`, or as JSON Lines. A record may also be an HTCondor job ad.
 
 use serde::Deserialize;
 use serde_json::{Map, Value, value::RawValue};
 
-use super::{Context, cells::RunBuilder, numbers::DecimalMark, table::column_name};
+use super::{Context, cells::RunBuilder, htcondor, numbers::DecimalMark, table::column_name};
 use crate::{
     error::{Error, Result},
     model::{Run, run::COLUMNS},
@@ -17,22 +17,28 @@ struct Wrapped<'a> {
 
 pub(super) fn read(name: &str, text: &str, context: Context) -> Result<Vec<Run>> {
     let mut builder = RunBuilder::new(context, DecimalMark::Usual('.'));
-    let mut runs = Vec::new();
+    let (mut runs, mut count) = (Vec::new(), 0);
     for document in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
         let document = document.map_err(|e| Error::Input(format!("{name}: not valid JSON: {e}")))?;
         let records = serde_json::from_str(document.get())
             .or_else(|_| serde_json::from_str(document.get()).map(|Wrapped { runs }| runs))
             .unwrap_or_else(|_| vec![document]);
         for record in records {
+            count += 1;
             let place = || {
                 let offset = record.get().as_ptr().addr() - text.as_ptr().addr();
-                format!("{name}, line {}, record {}", 1 + text[..offset].matches('\n').count(), runs.len() + 1)
+                format!("{name}, line {}, record {}", 1 + text[..offset].matches('\n').count(), count)
             };
             let fields: Map<String, Value> = serde_json::from_str(record.get())
                 .map_err(|e| Error::Input(format!("{}: a run must be a JSON object ({e})", place())))?;
-            let run = run(&fields, &mut builder)
-                .map_err(|(column, cause)| Error::Input(format!("{}, column {column}: {cause}", place())))?;
-            runs.push(run);
+
+            let run = if htcondor::is_ad(&fields) {
+                htcondor::run(&fields, context)
+            } else {
+                run(&fields, &mut builder).map(Some)
+            };
+            let run = run.map_err(|(column, cause)| Error::Input(format!("{}, column {column}: {cause}", place())))?;
+            runs.extend(run);
         }
     }
     Ok(runs)

@@ -1,9 +1,11 @@
 //! Reads runs from files and request bodies, one format to a file.
 
 mod cells;
+mod htcondor;
 mod json;
 mod numbers;
 mod runs_csv;
+mod sacct;
 pub(crate) mod table;
 
 use std::{io::Read, path::Path};
@@ -22,6 +24,16 @@ pub(crate) struct Context<'a> {
     pub catalog: &'a Catalog,
     /// The model of rows that name none, or an ambiguous one.
     pub gpu: Option<&'a str>,
+    /// Slurm's GRES types, and the models that they mean.
+    pub gpu_types: &'a [(String, String)],
+    /// The cluster of recorded runs and of schedulers' records.
+    pub cluster: Option<&'a str>,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(catalog: &'a Catalog, gpu: Option<&'a str>) -> Self {
+        Self { catalog, gpu, gpu_types: &[], cluster: None }
+    }
 }
 
 /// Reads a file, or standard input for `-`.
@@ -38,6 +50,12 @@ pub(crate) fn read(name: &str, input: impl Read, context: Context) -> Result<Vec
     let source = Source::new(name, input)?;
     if source.head().trim_start().starts_with(['[', '{']) {
         json::read(name, &source.text()?, context)
+    } else if source.has_column("workload") {
+        runs_csv::read(source, context)
+    } else if source.has_column("alloctres") {
+        sacct::read(source, context)
+    } else if ["gres/gpu", "JobID"].iter().any(|sign| source.head().contains(sign)) {
+        Err(sacct::unusable(name))
     } else {
         runs_csv::read(source, context)
     }

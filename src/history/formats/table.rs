@@ -100,7 +100,7 @@ impl<'a, R: Read> Source<'a, R> {
         let mut rows = reader(delimiter, line_end[0], Cursor::new(head).chain(self.rest).chain(line_end));
         let mut header = csv::ByteRecord::new();
         rows.read_byte_record(&mut header).map_err(|e| Error::io(name, e))?;
-        Ok(Table { name, columns, delimiter, sample, lines_above, rows, line: lines_above + 1 })
+        Ok(Table { name, columns, delimiter, sample, unquoted_text: None, lines_above, rows, line: lines_above + 1 })
     }
 }
 
@@ -111,6 +111,8 @@ pub(crate) struct Table<'a, R> {
     pub delimiter: u8,
     /// The first rows, to be looked at ahead of reading.
     pub sample: Vec<StringRecord>,
+    /// The column that may hold the delimiter without quotes, as a job name from sacct can.
+    pub unquoted_text: Option<usize>,
     lines_above: u64,
     rows: csv::Reader<Whole<R>>,
     line: u64,
@@ -156,6 +158,15 @@ impl<R: Read> Table<'_, R> {
                 && row.iter().map(column_name).eq(self.columns.iter().map(String::as_str));
             if !filled(cells) || is_comment || is_header {
                 continue;
+            }
+            if let Some(column) = self.unquoted_text.filter(|_| row.len() > width) {
+                let mut cells: Vec<_> = row.iter().map(String::from).collect();
+                let text = cells
+                    .drain(column..=column + row.len() - width)
+                    .collect::<Vec<_>>()
+                    .join(&char::from(self.delimiter).to_string());
+                cells.insert(column, text);
+                *row = cells.into();
             }
             if row.iter().skip(width).any(filled) {
                 let mend = "quote any value that holds the delimiter";

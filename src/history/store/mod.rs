@@ -1,5 +1,6 @@
 //! The history, in SQLite or PostgreSQL.
 
+mod cursors;
 mod open;
 mod rows;
 mod write;
@@ -13,6 +14,7 @@ use crate::{
     error::{Error, Result},
     model::{Run, units},
 };
+pub(crate) use cursors::Cursor;
 pub(crate) use write::Added;
 
 /// Keys in one `IN (...)`.

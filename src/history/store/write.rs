@@ -33,9 +33,9 @@ pub(crate) struct Added {
 }
 
 /// A write in progress. Dropping it undoes it.
-struct Change<'a> {
+pub(super) struct Change<'a> {
     store: &'a Store,
-    transaction: Transaction<'static, Any>,
+    pub transaction: Transaction<'static, Any>,
     revision: i64,
     touched: BTreeSet<ArcStr>,
 }
@@ -45,7 +45,7 @@ fn key(identity: u128) -> String {
 }
 
 impl Store {
-    async fn begin(&self) -> sqlx::Result<Change<'_>> {
+    pub(super) async fn begin(&self) -> sqlx::Result<Change<'_>> {
         let mut transaction = self.pool.begin().await?;
         let raise = sqlx::query_scalar("UPDATE history SET revision = revision + 1 RETURNING revision");
         let revision = raise.fetch_all(&mut *transaction).await?.pop().ok_or(sqlx::Error::RowNotFound)?;
@@ -53,16 +53,12 @@ impl Store {
     }
 
     /// Adds the runs of several files, all or nothing. Equal rows within one file are repeats, and all count.
-    pub async fn add(&self, files: &[Vec<Run>]) -> Result<Added> {
-        let write = async {
-            let mut change = self.begin().await?;
-            let mut added = Added::default();
-            for runs in files {
-                change.add(runs, &mut added).await?;
-            }
-            change.commit().await.map(|()| added)
-        };
-        write.await.map_err(|e| self.failed(e))
+    pub async fn add(&self, files: impl IntoIterator<Item = Result<Vec<Run>>>) -> Result<Added> {
+        let (mut change, mut added) = (self.begin().await.map_err(|e| self.failed(e))?, Added::default());
+        for runs in files {
+            change.add(&runs?, &mut added).await.map_err(|e| self.failed(e))?;
+        }
+        change.commit().await.map(|()| added).map_err(|e| self.failed(e))
     }
 
     /// Deletes, of each of `workloads`, the runs that `doomed` marks. Returns how many.
@@ -92,7 +88,7 @@ impl Store {
 }
 
 impl Change<'_> {
-    async fn add(&mut self, runs: &[Run], added: &mut Added) -> sqlx::Result<()> {
+    pub(super) async fn add(&mut self, runs: &[Run], added: &mut Added) -> sqlx::Result<()> {
         // In the order of the primary key, which makes a large import several times as fast.
         let mut keyed = runs.iter().map(|run| (identity(run), run)).collect_vec();
         keyed.sort_unstable_by_key(|(identity, _)| *identity);
@@ -170,7 +166,7 @@ impl Change<'_> {
         query.execute(&mut *self.transaction).await.map(drop)
     }
 
-    async fn commit(mut self) -> sqlx::Result<()> {
+    pub(super) async fn commit(mut self) -> sqlx::Result<()> {
         for names in self.touched.iter().collect_vec().chunks(KEYS_PER_QUERY) {
             let values =
                 (1..=names.len()).map(|n| format!("({},{})", self.store.placeholders(n, 1), self.revision)).join(",");

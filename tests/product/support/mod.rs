@@ -3,6 +3,7 @@
 pub mod mock;
 pub mod node;
 pub mod postgres;
+pub mod prometheus;
 
 use std::{
     fs::File,
@@ -175,5 +176,22 @@ impl Drop for Server {
             eprintln!("--- log of {}\n{}", self.url, self.log());
         }
         drop((self.child.kill(), self.child.wait()));
+    }
+}
+
+/// A row of a CSV, by column.
+pub type Row = std::collections::BTreeMap<String, String>;
+
+pub fn rows(text: &str) -> Vec<Row> {
+    csv::Reader::from_reader(text.as_bytes()).deserialize().map(Result::unwrap).collect()
+}
+
+pub fn number(row: &Row, column: &str) -> f64 {
+    row[column].parse().unwrap_or_else(|_| panic!("{column} in {row:?}"))
+}
+
+impl Desk {
+    pub fn runs(&self, history: &str) -> Vec<Row> {
+        rows(&self.ok(&format!("history export --history {history}")))
     }
 }

@@ -1,0 +1,139 @@
+//! The flags that say where runs come from.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use super::inputs::moment;
+use crate::{
+    advisor::{self, Advisor, Query},
+    error::{Error, Result},
+    hardware::Catalog,
+    history::{
+        self, Backfill, Recorder, Store,
+        formats::{self, Context},
+    },
+    model::{Run, workload::bounded},
+    prometheus::client::{Access, Client},
+};
+
+/// What the sources of runs leave unsaid.
+#[derive(Args)]
+pub(super) struct Naming {
+    /// What one of Slurm's GRES types means here, such as a100=A100-80GB. May be repeated
+    #[arg(long, value_name = "TYPE=MODEL", env = "MIGTUNE_GPU_TYPE", value_delimiter = ',', value_parser = gpu_type)]
+    gpu_type: Vec<(String, String)>,
+    /// The cluster of recorded runs and schedulers' records. Rows merge only within one cluster
+    #[arg(long, value_name = "NAME", env = "MIGTUNE_CLUSTER", value_parser = |name: &str| Ok::<_, String>(bounded(name)))]
+    cluster: Option<String>,
+}
+
+fn gpu_type(text: &str) -> Result<(String, String), String> {
+    text.split_once('=')
+        .map(|(kind, model)| (kind.trim().into(), model.trim().into()))
+        .ok_or_else(|| "must be TYPE=MODEL".into())
+}
+
+impl Naming {
+    pub fn context<'a>(&'a self, catalog: &'a Catalog, gpu: Option<&'a str>) -> Context<'a> {
+        Context { catalog, gpu, gpu_types: &self.gpu_type, cluster: self.cluster.as_deref() }
+    }
+}
+
+#[derive(Args)]
+pub(super) struct PrometheusFlags {
+    #[command(flatten)]
+    pub access: Access,
+    /// Where to begin: an age such as 14d, or a time
+    #[arg(long, value_name = "T", env = "MIGTUNE_SINCE", default_value = "14d", value_parser = moment)]
+    pub since: i64,
+    /// The label of a series or a pod that names its workload
+    #[arg(long, value_name = "LABEL", env = "MIGTUNE_GROUP_BY")]
+    pub group_by: Option<String>,
+}
+
+/// Files and Prometheus.
+#[derive(Args)]
+pub(super) struct Outside {
+    /// Runs as CSV or JSON, or the output of `sacct --parsable2` or `condor_history -json`. `-` is standard input
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    pub naming: Naming,
+    #[command(flatten)]
+    prometheus: PrometheusFlags,
+    /// Where to stop [default: now]
+    #[arg(long, value_name = "T", value_parser = moment, requires = "prometheus")]
+    until: Option<i64>,
+}
+
+impl Outside {
+    pub fn is_empty(&self) -> bool {
+        self.files.is_empty() && self.prometheus.access.prometheus.is_none()
+    }
+
+    pub fn files(&self, context: Context) -> Result<Vec<Vec<Run>>> {
+        self.files.iter().map(|file| formats::read_file(file, context)).collect()
+    }
+
+    /// Gives `keep` the runs in Prometheus, batch by batch.
+    pub async fn record(&self, context: Context<'_>, mut keep: impl FnMut(Vec<Run>) -> Result<()>) -> Result<()> {
+        let Some(client) = Client::new(&self.prometheus.access)? else { return Ok(()) };
+        let (since, now) = (self.prometheus.since, chrono::Utc::now().timestamp_millis());
+        let until = self.until.unwrap_or(now).min(now);
+        if since >= until {
+            return Err(Error::Usage("--since must be before --until, and before now".into()));
+        }
+        let style = ProgressStyle::with_template("Reading Prometheus {wide_bar} {percent}%, {eta} left")
+            .expect("valid template");
+        let progress = ProgressBar::new((until - since) as u64).with_style(style).with_finish(ProgressFinish::AndClear);
+        let mut backfill = Backfill::new(&client, self.prometheus.group_by.as_deref(), context);
+        let (mut recorder, mut read_until, mut found) = (Recorder::new(since), since, false);
+        while read_until < until {
+            let runs;
+            (read_until, runs) = backfill.advance(&mut recorder, read_until, until).await?;
+            progress.set_position((read_until - since) as u64);
+            if !runs.is_empty() {
+                found = true;
+                keep(runs)?;
+            }
+        }
+        if found { Ok(()) } else { Err(backfill.nothing_found(since, until)) }
+    }
+}
+
+#[derive(Args)]
+pub(super) struct Sources {
+    /// A SQLite file, or a postgres:// URL
+    #[arg(long, value_name = "DB", env = "MIGTUNE_HISTORY", hide_env_values = true)]
+    history: Option<String>,
+    #[command(flatten)]
+    outside: Outside,
+}
+
+impl Sources {
+    pub fn is_empty(&self) -> bool {
+        self.outside.is_empty() && self.history.is_none()
+    }
+
+    pub async fn runs(&self, advisor: &Advisor, query: &Query) -> Result<Vec<Run>> {
+        if self.is_empty() {
+            return Err(Error::Usage("there are no runs to judge; give a file, --history or --prometheus".into()));
+        }
+        let context = self.outside.naming.context(&advisor.catalog, query.gpu.as_deref());
+        let mut sources = self.outside.files(context)?;
+        if let Some(location) = &self.history {
+            let store = Store::open(location, false).await?;
+            let stored = advisor::stored_runs(&store, query.workload.as_deref()).await;
+            store.close().await;
+            sources.push(stored?);
+        }
+        let keep = |runs| {
+            sources.push(runs);
+            Ok(())
+        };
+        self.outside.record(context, keep).await?;
+        Ok(history::combined(sources))
+    }
+}

@@ -1,0 +1,249 @@
+//! `migtune trial`
+
+mod child;
+mod devices;
+
+use std::{ffi::OsString, time::Duration};
+
+use clap::Args;
+use itertools::Itertools;
+
+use super::{advice_table, inputs::AdvisorFlags, output};
+use crate::{
+    advisor::{Advisor, Query},
+    error::{Error, Result},
+    exporter::{NodeFlags, Sampler},
+    history::{Sample, Store, Usage},
+    model::{
+        Outcome, Run,
+        run::{MAX_TEXT, TRIAL},
+        units,
+    },
+    server,
+    tuning::report::{Memory, Recommendation},
+};
+use devices::Device;
+
+/// Without --profiles: one run to measure against, one on a small slice, and one to confirm.
+const MAX_CHOSEN: usize = 3;
+
+#[derive(Args)]
+#[command(mut_arg("workload", |arg| arg.required(true).value_name("NAME").help("The name to record the runs under")))]
+#[command(mut_arg("profiles", |arg| arg.help("The profiles to run on [default: those that teach the most]")))]
+#[command(mut_arg("work", |arg| arg.help("Marks the command as a shortened run of this many units. It proves no memory size")))]
+pub(super) struct Arguments {
+    #[command(flatten)]
+    query: Query,
+    /// Stop the command after this long, and keep only its counters. It proves no memory size
+    #[arg(long, value_name = "DURATION", value_parser = units::interval)]
+    stop_after: Option<Duration>,
+    /// A SQLite file, or a postgres:// URL
+    #[arg(long, value_name = "DB", env = "MIGTUNE_HISTORY", hide_env_values = true, default_value = "migtune.db")]
+    history: String,
+    #[command(flatten)]
+    advisor: AdvisorFlags,
+    /// The job's command
+    #[arg(last = true, required = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    node: NodeFlags,
+}
+
+struct Trials<'a> {
+    arguments: &'a Arguments,
+    workload: &'a str,
+    advisor: Advisor,
+    store: Store,
+    sampler: Sampler,
+    done: Vec<Run>,
+}
+
+pub(super) async fn run(arguments: Arguments) -> Result<()> {
+    let workload = arguments.query.workload.as_deref().unwrap_or("").trim();
+    if workload.is_empty() || workload.len() > MAX_TEXT || workload.contains(char::is_control) {
+        return Err(Error::Usage(format!("--workload must be a name of 1 to {MAX_TEXT} bytes, on one line")));
+    }
+    let advisor = arguments.advisor.advisor()?;
+    let sampler = Sampler::new(&arguments.node, advisor.catalog.clone())?;
+    let store = Store::open(&arguments.history, true).await?;
+    let mut trials = Trials { arguments: &arguments, workload, advisor, store, sampler, done: Vec::new() };
+    let outcome = trials.run_all().await;
+    trials.store.close().await;
+    outcome
+}
+
+impl Trials<'_> {
+    async fn run_all(&mut self) -> Result<()> {
+        let mut interrupted = std::pin::pin!(server::stop_signal()?);
+        let given = std::env::var("CUDA_VISIBLE_DEVICES").ok();
+        let most = match self.arguments.query.profiles.len() {
+            _ if given.is_some() => 1,
+            0 => MAX_CHOSEN,
+            asked => asked,
+        };
+        while self.done.len() < most {
+            let snapshot = self.sampler.sample().await;
+            let mut free = match &given {
+                Some(name) => vec![devices::given(&snapshot, name)?],
+                None => devices::idle(&snapshot)?,
+            };
+            let model = self.done.first().map(|run| run.gpu.to_string()).or(self.model()?);
+            free.retain(|device| model.as_ref().is_none_or(|model| device.model == *model));
+            // Locked while choosing, so that no other trial takes the same one.
+            let free = free.into_iter().filter_map(|device| Some((device.lock()?, device))).collect_vec();
+            let Some(position) = self.choose(&free.iter().map(|(_, device)| device).collect_vec()).await? else {
+                break;
+            };
+            let Some((_lock, device)) = free.into_iter().nth(position) else { break };
+
+            tracing::info!("running on {} ({})", device.id.profile, device.uuid);
+            let Some(run) = self.run_on(&device, given.is_none(), interrupted.as_mut()).await? else {
+                return Err(Error::Unavailable(format!(
+                    "interrupted; the run on {} was not recorded",
+                    device.id.profile
+                )));
+            };
+            tracing::info!(
+                "{}: {} after {}",
+                run.profile,
+                run.outcome.name(),
+                units::show_duration(run.duration_s.get().unwrap_or(0.0))
+            );
+            self.store.add([Ok(vec![run.clone()])]).await?;
+            if run.outcome == Outcome::Failed {
+                return Err(Error::Unavailable(format!(
+                    "the command failed on {}, which says nothing of its size; mend it first",
+                    run.profile
+                )));
+            }
+            self.done.push(run);
+        }
+        let advice = self.advice(&self.done[0].gpu).await?;
+        output::print(|out| advice_table::write(out, advice.as_slice()))
+    }
+
+    fn model(&self) -> Result<Option<String>> {
+        let named =
+            self.arguments.query.gpu.as_deref().map(|name| self.advisor.catalog.model(name, Default::default()));
+        Ok(named.transpose().map_err(Error::Usage)?.map(|model| model.to_string()))
+    }
+
+    async fn advice(&self, model: &str) -> Result<Option<Recommendation>> {
+        let mut runs = self.store.runs_of(&[self.workload.into()]).await?;
+        runs.retain(|run| run.gpu == model);
+        let query = Query {
+            workload: Some(self.workload.into()),
+            gpu: None,
+            work: None,
+            profiles: Vec::new(),
+            ..self.arguments.query.clone()
+        };
+        Ok(if runs.is_empty() { None } else { self.advisor.recommend(&runs, &query)?.recommendations.pop() })
+    }
+
+    /// The device to run on next, or None when the trials are done.
+    async fn choose(&self, free: &[&Device]) -> Result<Option<usize>> {
+        let none_free = |wanted: &str| {
+            let profiles = free.iter().map(|device| &device.id.profile).unique().join(", ");
+            Error::Unavailable(format!(
+                "no idle {wanted} on this node (idle: {})",
+                if free.is_empty() { "none" } else { &profiles }
+            ))
+        };
+        let is = |device: &Device, name: &str| {
+            self.advisor.gpu(&device.model).resolve_profile(name).is_ok_and(|p| p.name == device.id.profile)
+        };
+        let asked = &self.arguments.query.profiles;
+        if !asked.is_empty() {
+            // All are checked before the first run, which may take hours.
+            let positions = asked[self.done.len()..]
+                .iter()
+                .map(|name| free.iter().position(|device| is(device, name)).ok_or_else(|| none_free(name)));
+            return Ok(positions.collect::<Result<Vec<_>>>()?.first().copied());
+        }
+        let untried = (0..free.len()).filter(|at| self.done.iter().all(|run| run.profile != free[*at].id.profile));
+        let by_size = untried
+            .sorted_by_key(|at| self.advisor.gpu(&free[*at].model).position(&free[*at].id.profile))
+            .collect_vec();
+        let Some(&largest) = by_size.last() else {
+            return if self.done.is_empty() { Err(none_free("instance")) } else { Ok(None) };
+        };
+        let advice = self.advice(&free[largest].model).await?.filter(|advice| !advice.candidates.is_empty());
+        // A shortened run means something only beside another of its kind.
+        let Some(advice) = advice.filter(|_| !self.done.is_empty() || self.arguments.query.work.is_none()) else {
+            return Ok(Some(largest));
+        };
+        let share = |name: &str| advice.candidate(name).map(|candidate| candidate.share);
+        let may_fit = |at: &usize| {
+            advice.candidate(&free[*at].id.profile).is_some_and(|c| c.memory != Memory::TooSmall)
+                && free[*at].model == advice.gpu
+        };
+        let possible = by_size.into_iter().filter(may_fit).collect_vec();
+        let gap = |at: &usize| Some((share(&free[*at].id.profile)? / share(advice.next_trial.as_deref()?)?).ln().abs());
+        let nearest =
+            possible.iter().filter_map(|at| Some((*at, gap(at)?))).min_by(|a, b| a.1.total_cmp(&b.1)).map(|(at, _)| at);
+        match nearest.or(possible.first().copied().filter(|_| self.done.is_empty())) {
+            None if self.done.is_empty() => Err(none_free("instance with enough memory")),
+            chosen => Ok(chosen),
+        }
+    }
+
+    async fn run_on(
+        &mut self,
+        device: &Device,
+        select: bool,
+        interrupted: impl Future<Output = ()>,
+    ) -> Result<Option<Run>> {
+        let (arguments, started_at) = (self.arguments, chrono::Utc::now().timestamp_millis());
+        let (mut usage, mut source) = (Usage::default(), None);
+        let watch = async {
+            // Often, since a trial is short and its memory peak decides.
+            let mut ticks = server::ticks(arguments.node.interval.min(Duration::from_secs(1)));
+            ticks.tick().await;
+            loop {
+                ticks.tick().await;
+                let snapshot = self.sampler.sample().await;
+                let Some((board, instance)) = device.find(&snapshot) else { continue };
+                source = instance.activity_source.or(source);
+                let others = board
+                    .instances
+                    .iter()
+                    .filter(|other| other.id != instance.id && (other.holds_memory() || !other.jobs.is_empty()));
+                usage.add(&Sample {
+                    at: snapshot.at,
+                    activity: instance.activity,
+                    // Until the command has made its CUDA context, the reading is the idle instance's.
+                    memory_used: instance.memory_used.filter(|_| instance.holds_memory()),
+                    memory_total: instance.memory_total,
+                    doubtful: instance.doubtful,
+                    neighbours: others.count() as u32,
+                    ..Sample::default()
+                });
+            }
+        };
+        let ending = tokio::select! {
+            ending = child::run(&arguments.command, select.then_some(&device.uuid), arguments.stop_after, interrupted) => ending?,
+            never = watch => never,
+        };
+        let Some((outcome, seconds)) = ending else { return Ok(None) };
+        let mut run = Run {
+            workload: self.workload.into(),
+            gpu: device.model.as_str().into(),
+            profile: device.id.profile.as_str().into(),
+            duration_s: seconds.into(),
+            work: arguments.query.work.into(),
+            counter_source: source.map(Into::into),
+            outcome,
+            scheduler: Some(TRIAL.into()),
+            started_at: Some(started_at),
+            node: Some(self.sampler.node.as_str().into()),
+            gpu_uuid: Some(device.id.gpu_uuid.as_str().into()),
+            ..Run::default()
+        };
+        usage.fill(&mut run, outcome == Outcome::Running, false);
+        if run.memory_used_mib.get().is_none() {
+            tracing::warn!("the command was never seen to hold GPU memory; did it use the device?");
+        }
+        Ok(Some(run))
+    }
+}

@@ -1,0 +1,114 @@
+//! Feeds a recorder from Prometheus, in pieces that stay within the server's limits.
+//!
+//! It asks for raw samples. A range query's steps would miss memory spikes, and stretch each job by the look-back.
+
+use itertools::Itertools;
+
+use super::{
+    formats::Context,
+    recorder::{Recorder, pods, tracks},
+};
+use crate::{
+    error::{Error, Result},
+    model::{Run, units},
+    prometheus::{
+        Series,
+        client::{Client, Failure, literal},
+    },
+};
+
+/// Pieces are sized to hold about this many samples: a reply of 8 MiB, and under 1% of Prometheus's default limit.
+const SAMPLES_PER_QUERY: f64 = 300_000.0;
+const SHORTEST_MS: i64 = 5_000;
+const FIRST_MS: i64 = 600_000;
+const LONGEST_MS: i64 = 86_400_000;
+const PODS_PER_QUERY: usize = 200;
+
+pub(crate) struct Backfill<'a> {
+    client: &'a Client,
+    group_by: Option<&'a str>,
+    context: Context<'a>,
+    selector: String,
+    piece_ms: i64,
+    /// Half of the shortest piece that the server has refused.
+    ceiling_ms: i64,
+    /// Whether any series was found.
+    pub found_series: bool,
+}
+
+impl<'a> Backfill<'a> {
+    pub fn new(client: &'a Client, group_by: Option<&'a str>, context: Context<'a>) -> Self {
+        let selector = client.select(&format!("__name__=~{}", literal(&tracks::series_names().join("|"))));
+        Self { client, group_by, context, selector, piece_ms: FIRST_MS, ceiling_ms: LONGEST_MS, found_series: false }
+    }
+
+    fn failed(&self, cause: Failure) -> Error {
+        Error::io(format_args!("Prometheus at {}", self.client.name), cause)
+    }
+
+    /// Reads the next piece after `from`. Returns where it ends, and the runs to store. After an error the recorder
+    /// may have taken in part of the piece, which does no harm when it is read again.
+    pub async fn advance(&mut self, recorder: &mut Recorder, from: i64, until: i64) -> Result<(i64, Vec<Run>)> {
+        let (to, series) = loop {
+            let to = until.min(from + self.piece_ms);
+            match self.client.query(&format!("{}[{}s]", self.selector, whole_seconds(to - from)), to).await {
+                Ok(series) => break (to, series),
+                Err(Failure::TooLarge(_)) if to - from > SHORTEST_MS => {
+                    self.ceiling_ms = ((to - from) / 2).max(SHORTEST_MS);
+                    self.piece_ms = self.ceiling_ms;
+                }
+                Err(failure) => return Err(self.failed(failure)),
+            }
+        };
+        let samples: usize = series.iter().map(|series| series.samples.len()).sum();
+        let growth = (SAMPLES_PER_QUERY / samples.max(1) as f64).clamp(0.25, 4.0);
+        self.piece_ms = (((to - from) as f64 * growth) as i64).clamp(SHORTEST_MS, self.ceiling_ms);
+        self.found_series |= samples > 0;
+
+        let mut runs = recorder.observe(&series, self.group_by, self.context);
+        drop(series);
+        for (metric, series) in self.pod_facts(recorder, from, to).await? {
+            series.iter().for_each(|series| _ = recorder.learn(metric, series, self.group_by));
+        }
+        runs.extend(recorder.harvest(to, to == until, self.context));
+        Ok((to, runs))
+    }
+
+    async fn pod_facts(&self, recorder: &Recorder, from: i64, to: i64) -> Result<Vec<(&'static str, Vec<Series>)>> {
+        // Back far enough to find the last scrape of kube-state-metrics, however short the piece.
+        let seconds = whole_seconds(to - from) + 300;
+        let metrics = [Some(pods::OWNER), Some(pods::TERMINATED), self.group_by.map(|_| pods::LABELS)];
+        let mut facts = Vec::new();
+        for pods in recorder.pods().sorted().dedup().collect_vec().chunks(PODS_PER_QUERY) {
+            let names = literal(&pods.iter().map(|pod| regex::escape(pod)).join("|"));
+            for metric in metrics.into_iter().flatten() {
+                let query = ["pod", "exported_pod"]
+                    .map(|label| format!("max_over_time({metric}{{{label}=~{names}}}[{seconds}s]) > 0"))
+                    .join(" or ");
+                facts.push((metric, self.client.query(&query, to).await.map_err(|failure| self.failed(failure))?));
+            }
+        }
+        Ok(facts)
+    }
+
+    /// Says what was looked for, when no run came of it.
+    pub fn nothing_found(&self, since: i64, until: i64) -> Error {
+        let (name, span) = (&self.client.name, [since, until].map(units::show_time).join(" to "));
+        Error::NotFound(if self.found_series {
+            format!(
+                "{name} has GPU series from {span}, but none names a job. migtune looked for migtune_job_info, \
+                 nvidia_gpu_jobId, and the labels exported_pod, pod, pod_name, hpc_job and jobid. Turn on \
+                 dcgm-exporter's --kubernetes or --hpc-job-mapping-dir, or run `migtune exporter`"
+            )
+        } else {
+            let families = self.client.select("__name__=~\"migtune_.*|DCGM_FI_(PROF|DEV)_.*|nvidia_gpu_.*\"");
+            format!(
+                "{name} has no GPU series from {span}. migtune looked for activity, memory and jobs among {families}. Check --since and --selector"
+            )
+        })
+    }
+}
+
+fn whole_seconds(millis: i64) -> u64 {
+    millis.unsigned_abs().div_ceil(1000).max(1)
+}

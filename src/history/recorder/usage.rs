@@ -1,0 +1,199 @@
+//! Sums up one job's samples on one device, in constant space.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{
+    Run,
+    snapshot::{Activity, Counter, MIB, PerCounter},
+};
+
+/// The length of the means whose 95th percentile sizes a service.
+const PERIOD_S: f64 = 300.0;
+/// Below this activity a device is idle. Idle ones read up to 0.0001.
+const IDLE: f64 = 0.005;
+/// Counters are doubtful if they were for this part of the run.
+const DOUBTFUL_PART: f64 = 0.1;
+
+/// One job on one device at one moment. Memory is in bytes.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Sample {
+    pub at: i64,
+    pub ended_at: Option<i64>,
+    pub activity: Activity,
+    /// The exporter's own sums for the job: the seconds observed, and each counter over them.
+    pub totals: Option<(f64, Activity)>,
+    pub memory_used: Option<f64>,
+    pub memory_total: Option<f64>,
+    pub power: Option<f64>,
+    pub doubtful: bool,
+    pub mixed_sizes: bool,
+    /// Other jobs on the GPU, and those of them on the same instance.
+    pub neighbours: u32,
+    pub sharers: u32,
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+struct Mean {
+    sum: f64,
+    seconds: f64,
+}
+
+impl Mean {
+    fn add(&mut self, value: impl Into<Option<f64>>, seconds: f64) {
+        if let Some(value) = value.into() {
+            (self.sum, self.seconds) = (self.sum + value * seconds, self.seconds + seconds);
+        }
+    }
+
+    fn get(&self) -> Option<f64> {
+        (self.seconds > 0.0).then(|| self.sum / self.seconds)
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Usage {
+    pub first_at: i64,
+    /// When the job was last on the device.
+    pub last_at: i64,
+    /// The time of the last sample taken in, which can be after the job's end.
+    read_until: i64,
+    pub samples: u64,
+    totals: Option<(f64, Activity)>,
+    whole: PerCounter<Mean>,
+    period: PerCounter<Mean>,
+    /// How many busy periods had each mean, in thousandths.
+    busy_periods: PerCounter<BTreeMap<u16, u32>>,
+    idle: Mean,
+    doubtful: Mean,
+    mixed_sizes: Mean,
+    neighbours: Mean,
+    sharers: Mean,
+    power: Mean,
+    peak_memory: f64,
+    pub memory_total: Option<f64>,
+}
+
+fn busy_part(read: impl Fn(Counter) -> Option<f64>) -> Option<f64> {
+    read(Counter::Engine).or(read(Counter::Sm))
+}
+
+impl Usage {
+    /// Takes in a sample, unless it has had this one or a later one. Returns whether it did.
+    pub fn add(&mut self, sample: &Sample) -> bool {
+        if self.samples == 0 {
+            (self.first_at, self.last_at) = (sample.at, sample.at);
+        } else if sample.at <= self.read_until {
+            return false;
+        }
+        let elapsed = ((sample.at - self.last_at) as f64 / 1000.0).clamp(0.0, PERIOD_S);
+        // What the device shows after a job's end belongs to the next job.
+        let held = if sample.ended_at.is_some() { 0.0 } else { elapsed.max(1e-3) };
+        (self.read_until, self.last_at, self.samples) =
+            (sample.at, sample.ended_at.unwrap_or(sample.at), self.samples + 1);
+
+        // Totals that went down were reset by a restart of the exporter.
+        let before =
+            self.totals.filter(|before| sample.totals.is_some_and(|now| now.0 >= before.0)).unwrap_or_default();
+        let reading = |counter: Counter| {
+            let summed = sample.totals.and_then(|(seconds, sums)| {
+                Some((sums[counter]? - before.1[counter].unwrap_or(0.0), seconds - before.0))
+            });
+            match summed {
+                Some((sum, seconds)) => (seconds > 0.0).then(|| (sum / seconds, seconds)),
+                None => sample.activity[counter].map(|value| (value, held)),
+            }
+        };
+        for counter in Counter::ALL {
+            let Some((value, seconds)) = reading(counter) else { continue };
+            self.whole[counter].add(value.clamp(0.0, 1.0), seconds);
+            // A long stretch from before recording began would hide its busy periods.
+            if seconds <= 2.0 * PERIOD_S {
+                self.period[counter].add(value.clamp(0.0, 1.0), seconds);
+            }
+        }
+        if let Some((busy, seconds)) = reading(Counter::Engine).or(reading(Counter::Sm)) {
+            self.idle.add(f64::from(busy < IDLE && !sample.doubtful), seconds);
+        }
+        self.totals = sample.totals;
+        if self.period.0.iter().any(|mean| mean.seconds >= PERIOD_S) {
+            self.end_period();
+        }
+        self.doubtful.add(f64::from(sample.doubtful), held);
+        self.mixed_sizes.add(f64::from(sample.mixed_sizes), held);
+        self.neighbours.add(f64::from(sample.neighbours), held);
+        self.sharers.add(f64::from(sample.sharers), held);
+        self.power.add(sample.power, held);
+        self.peak_memory = self.peak_memory.max(sample.memory_used.unwrap_or(0.0));
+        self.memory_total = sample.memory_total.filter(|bytes| *bytes > 0.0).or(self.memory_total);
+        true
+    }
+
+    fn end_period(&mut self) {
+        let period = std::mem::take(&mut self.period);
+        if busy_part(|counter| period[counter].get()) >= Some(IDLE) {
+            for (counter, mean) in
+                Counter::ALL.into_iter().filter_map(|counter| Some((counter, period[counter].get()?)))
+            {
+                *self.busy_periods[counter].entry((mean * 1000.0 - 1e-6).ceil() as u16).or_default() += 1;
+            }
+        }
+    }
+
+    pub fn observed_s(&self) -> f64 {
+        self.idle.seconds
+    }
+
+    pub fn idle_part(&self) -> f64 {
+        self.idle.get().unwrap_or(0.0)
+    }
+
+    /// Means over the run or, `at_its_busiest`, the 95th percentile of its busy five-minute periods.
+    pub fn activity(&self, at_its_busiest: bool) -> Activity {
+        let mut closed = self.clone();
+        closed.end_period();
+        let high = |periods: &BTreeMap<u16, u32>| {
+            let (mut passed, all) = (0, periods.values().sum::<u32>());
+            let found = periods.iter().find(|(_, count)| {
+                passed += **count;
+                f64::from(passed) >= 0.95 * f64::from(all)
+            });
+            found.map(|(thousandths, _)| f64::from(*thousandths) / 1000.0).filter(|_| at_its_busiest)
+        };
+        let rounded = |mean: f64| (mean * 1e6).round() / 1e6;
+        PerCounter(
+            Counter::ALL.map(|counter| high(&closed.busy_periods[counter]).or(self.whole[counter].get().map(rounded))),
+        )
+    }
+
+    /// The peak in MiB. Some exporters read 0 under MIG, so that is unknown.
+    pub fn peak_mib(&self) -> Option<f64> {
+        (self.peak_memory > 0.0).then(|| (self.peak_memory.min(self.memory_total.unwrap_or(f64::MAX)) / MIB).round())
+    }
+
+    /// Sets what was measured. `reads_low` says whether this is a MIG instance whose counters can.
+    pub fn fill(&self, run: &mut Run, at_its_busiest: bool, reads_low: bool) {
+        let activity = self.activity(at_its_busiest);
+        [
+            run.sm_active,
+            run.gr_engine_active,
+            run.dram_active,
+            run.sm_occupancy,
+            run.tensor_active,
+            run.decoder_active,
+        ] = activity.0.map(Into::into);
+        let often = |mean: Mean| mean.get() > Some(DOUBTFUL_PART);
+        let implausible =
+            crate::model::run::dram_outruns_engine(self.whole[Counter::Dram].get(), self.whole[Counter::Engine].get());
+        run.counters_doubtful = activity
+            .is_known()
+            .then(|| often(self.doubtful) || (reads_low && (often(self.mixed_sizes) || implausible)));
+        run.idle_s = self.idle.get().map(|_| self.idle.sum.round()).into();
+        run.memory_used_mib = self.peak_mib().into();
+        run.memory_total_mib = self.memory_total.map(|bytes| (bytes / MIB).round()).into();
+        run.power_w = self.power.get().map(f64::round).into();
+        run.co_running = self.neighbours.get().map(|mean| mean.round() as u32);
+        run.clients = self.sharers.get().map(|mean| 1 + mean.round() as u32).filter(|clients| *clients > 1);
+    }
+}

@@ -1,0 +1,99 @@
+//! Records runs in the background, from this node or by following Prometheus.
+
+use std::time::{Duration, Instant};
+
+use tokio::sync::mpsc;
+
+use super::{Published, ticks};
+use crate::{
+    error::Result,
+    exporter::health::Health,
+    history::{Backfill, Cursor, Recorder, Store, formats::Context},
+    model::Run,
+    prometheus::{Series, client::Client},
+};
+
+fn now() -> i64 {
+    chrono::Utc::now().timestamp_millis()
+}
+
+pub(crate) struct Recording<'a> {
+    pub store: &'a Store,
+    pub published: &'a Published,
+    pub context: Context<'a>,
+    pub group_by: Option<&'a str>,
+    /// How often runs are written.
+    pub period: Duration,
+}
+
+impl Recording<'_> {
+    fn report(&self, health: &mut Health, source: &'static str, started: Instant, outcome: Result<()>) {
+        health.note(source, started, outcome.err().map(|error| error.to_string()));
+        self.published.set_sources(source, health.sources.clone());
+    }
+
+    /// Never returns. The cursor is in the store, so it catches up after any outage, and replicas take turns.
+    pub async fn follow(&self, client: &Client, since: i64) {
+        let (mut health, mut ticks) = (Health::default(), ticks(self.period));
+        let mut backfill = Backfill::new(client, self.group_by, self.context);
+        loop {
+            ticks.tick().await;
+            let started = Instant::now();
+            // The newest samples may still be on their way.
+            let outcome =
+                self.catch_up(&mut backfill, &client.source(), since, now() - self.period.as_millis() as i64).await;
+            if outcome.is_ok() && health.sources.is_empty() && !backfill.found_series {
+                tracing::warn!("{}", backfill.nothing_found(since, now()));
+            }
+            self.report(&mut health, "prometheus", started, outcome);
+        }
+    }
+
+    async fn catch_up(&self, backfill: &mut Backfill<'_>, source: &str, since: i64, until: i64) -> Result<()> {
+        let mut cursor = self
+            .store
+            .cursor(source)
+            .await?
+            .unwrap_or_else(|| Cursor { read_until: since, recorder: Recorder::new(since) });
+        while cursor.read_until < until {
+            let from = cursor.read_until;
+            let runs;
+            (cursor.read_until, runs) = backfill.advance(&mut cursor.recorder, from, until).await?;
+            if !self.store.record(source, Some(from), &cursor, &runs).await? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Records each cycle's series until the sampler stops, and then writes what is left.
+    pub async fn record_node(&self, node: &str, mut cycles: mpsc::Receiver<Vec<Series>>) -> Result<()> {
+        let source = format!("node {node}");
+        let mut cursor =
+            self.store.cursor(&source).await?.unwrap_or_else(|| Cursor { read_until: 0, recorder: Recorder::new(0) });
+        let (mut health, mut ticks, mut unwritten, mut stopped) =
+            (Health::default(), ticks(self.period), Vec::<Run>::new(), false);
+        while !stopped {
+            tokio::select! {
+                cycle = cycles.recv() => match cycle {
+                    Some(series) => {
+                        unwritten.extend(cursor.recorder.observe(&series, self.group_by, self.context));
+                        continue;
+                    }
+                    None => stopped = true,
+                },
+                _ = ticks.tick() => {}
+            }
+            cursor.read_until = now();
+            unwritten.extend(cursor.recorder.harvest(cursor.read_until, true, self.context));
+            if !unwritten.is_empty() {
+                // Merged, so that a long outage of the store keeps one row for each job.
+                unwritten = crate::history::combined(vec![unwritten]);
+                let started = Instant::now();
+                let written = self.store.record(&source, None, &cursor, &unwritten).await;
+                self.report(&mut health, "history", started, written.map(|_| unwritten.clear()));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,202 @@
+//! Runs from an existing Prometheus.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering},
+};
+
+use axum::{Router, http::HeaderMap, http::StatusCode, routing::post};
+
+use crate::{
+    recommend::{candidate, find},
+    support::{
+        Desk, Row, client, eventually, files_in,
+        mock::Mock,
+        number,
+        prometheus::{backfilled, victoria_metrics},
+        rows, shared,
+    },
+};
+
+const DECEMBER_2021: &str = "--since 2021-12-09 --until 2021-12-18";
+
+fn red_hat() -> Vec<String> {
+    let unpack = |file: &String| {
+        std::io::read_to_string(flate2::read::GzDecoder::new(std::fs::File::open(file).unwrap())).unwrap()
+    };
+    files_in(&shared("data/prometheus"), ".om.gz").iter().map(unpack).collect()
+}
+
+fn epoch_seconds(row: &Row) -> f64 {
+    chrono::DateTime::parse_from_rfc3339(&row["started_at"]).unwrap().timestamp_millis() as f64 / 1000.0
+}
+
+#[test]
+#[ignore = "needs ../shared, Prometheus and VictoriaMetrics"]
+fn shared_dgx_history_gives_one_run_for_each_pod() {
+    let (desk, texts) = (Desk::new(), red_hat());
+    // A low limit, so that pieces must be cut to fit it.
+    let prometheus = backfilled(&desk, &texts, "--query.max-samples=9000");
+    let import = |url: &str, db: &str| desk.ok(&format!("import --prometheus {url} {DECEMBER_2021} --history {db}"));
+    import(&prometheus.url, "h.db");
+    let (runs, expected) =
+        (desk.runs("h.db"), rows(&std::fs::read_to_string(shared("data/prometheus/expected.csv")).unwrap()));
+    assert_eq!((runs.len(), expected.len()), (137, 137));
+    for pod in &expected {
+        let run = runs.iter().find(|run| run["job_id"] == format!("default/{}", pod["pod"])).unwrap();
+        let (start, length) = (epoch_seconds(run), number(run, "duration_s"));
+        let gaps = [
+            start - number(pod, "first_sample"),
+            start + length - number(pod, "last_sample"),
+            length - number(pod, "benchmark_result_s"),
+        ];
+        assert!(gaps.iter().all(|gap| gap.abs() <= 60.0), "{gaps:?} {pod:?}");
+        let devices = pod["file"].split("gpu_x").next().unwrap().rsplit('_').next().unwrap();
+        assert_eq!(run["gpu_count"], if devices == "1" { "" } else { devices }, "{pod:?}");
+        assert_eq!(run["memory_used_mib"].is_empty(), pod["true_profile"] != "full", "{run:?}");
+        let mislabelled = pod["file"].contains("334c");
+        assert!(
+            if mislabelled { run["counters_doubtful"] == "true" } else { run["profile"] == pod["true_profile"] },
+            "{run:?}"
+        );
+    }
+    assert!(import(&prometheus.url, "h.db").starts_with("Added 0 runs; 0 merged"));
+
+    // As it is, and without the multi-GPU runs that could make it unsizable.
+    let single: String = desk
+        .ok("history export --history h.db")
+        .lines()
+        .zip(0..)
+        .filter(|(_, n)| *n == 0 || runs[n - 1]["gpu_count"].is_empty())
+        .map(|(line, _)| format!("{line}\n"))
+        .collect();
+    desk.write("single.csv", single);
+    for source in [format!("--prometheus {} {DECEMBER_2021}", prometheus.url), "single.csv".into()] {
+        let report = desk.json(&format!("recommend {source}"));
+        let advice = find(&report, "default/run-ssd");
+        if source == "single.csv" || advice["verdict"] != "unsizable" {
+            let estimate = |profile| candidate(advice, profile)["estimate"].as_f64().unwrap();
+            assert!(
+                estimate("2g.10gb") > 2.0 * estimate("full") && advice.to_string().contains("runs-disagree"),
+                "{advice}"
+            );
+        }
+    }
+
+    let victoria = victoria_metrics(&desk, &texts);
+    eventually("VictoriaMetrics to index it all", || {
+        client().get(format!("{}/internal/force_flush", victoria.url)).send().unwrap();
+        drop(std::fs::remove_file(desk.path("vm.db")));
+        let imported = desk
+            .program(&format!("migtune import --prometheus {} {DECEMBER_2021} --history vm.db", victoria.url))
+            .output()
+            .unwrap();
+        (imported.status.success() && desk.runs("vm.db").len() == 137).then_some(())
+    });
+    assert_eq!(desk.runs("vm.db"), runs);
+}
+
+#[test]
+#[ignore = "needs ../shared and Prometheus"]
+fn shared_falsely_low_instance_is_not_shrunk() {
+    let run = red_hat().into_iter().find(|text| text.contains("run-ssd--1-84wb5")).unwrap();
+    let replayed = run
+        .lines()
+        .filter(|line| line.starts_with('#') || (line.contains("GPU-4fb17") && line.contains("84wb5")))
+        .map(|line| {
+            let memory = if line.starts_with("DCGM_FI_DEV_FB_USED") { "} 2000 " } else { "} 38000 " };
+            if line.starts_with("DCGM_FI_DEV_FB") { line.replace("} 0 ", memory) + "\n" } else { format!("{line}\n") }
+        });
+    let desk = Desk::new();
+    let prometheus = backfilled(&desk, &[replayed.collect()], "");
+    let report = desk.json(&format!("recommend --prometheus {} {DECEMBER_2021}", prometheus.url));
+    let advice = find(&report, "default/run-ssd");
+    assert_eq!((&advice["verdict"], advice["peak_memory_mib"].as_f64()), (&"keep".into(), Some(2000.0)));
+    assert!(advice.to_string().contains("counters-doubtful"));
+}
+
+/// Made up: dcgm-exporter 4.9's names, and kube-state-metrics.
+#[test]
+#[ignore = "needs Prometheus"]
+fn kube_state_metrics_gives_names_and_outcomes() {
+    let mut text = String::new();
+    let mut add = |series: String, value: f64, minutes: std::ops::Range<i64>| {
+        minutes.for_each(|minute| text += &format!("{series} {value} {}\n", 1_772_373_600 + 60 * minute));
+    };
+    for (gpu, (pod, kind, owner, reason)) in [
+        ("a.1", "Job", "etl-29456789", "Completed"),
+        ("b", "Job", "etl-29456790", "OOMKilled"),
+        ("c", "ReplicaSet", "web-f7cb5d77", "Completed"),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let device = format!(r#"{{UUID="GPU-{gpu}",modelName="NVIDIA H200",site="x",namespace="ml",pod="{pod}"}}"#);
+        add(format!("DCGM_FI_PROF_SM_UTIL_RATIO{device}"), 0.02, 10..30);
+        add(format!("DCGM_FI_DEV_FB_USED_BYTES{device}"), 2e9, 10..30);
+        add(
+            format!(r#"kube_pod_owner{{namespace="ml",pod="{pod}",owner_kind="{kind}",owner_name="{owner}"}}"#),
+            1.0,
+            9..33,
+        );
+        add(
+            format!(r#"kube_pod_labels{{namespace="ml",pod="{pod}",label_app_kubernetes_io_name="app{gpu}"}}"#),
+            1.0,
+            9..33,
+        );
+        add(
+            format!(r#"kube_pod_container_status_terminated_reason{{namespace="ml",pod="{pod}",reason="{reason}"}}"#),
+            1.0,
+            31..33,
+        );
+    }
+    let desk = Desk::new();
+    let prometheus = backfilled(&desk, &[text + "# EOF\n"], "");
+    let source = format!("--prometheus {} --since 2026-03-01T14:00:00Z --until 2026-03-01T16:00:00Z", prometheus.url);
+    desk.ok(&format!("import {source} --selector 'site=\"x\"' --history h.db"));
+    let mut facts: Vec<_> =
+        desk.runs("h.db").iter().map(|run| format!("{} {}", run["workload"], run["outcome"])).collect();
+    facts.sort();
+    assert_eq!(facts, ["ml/etl failed", "ml/etl ok", "ml/web running"]);
+    assert_eq!(
+        find(&desk.json(&format!("recommend {source} --group-by app.kubernetes.io/name")), "ml/app0")["profile"],
+        "1g.18gb"
+    );
+    let error = desk.fails(1, &format!("recommend {source} --selector 'site=\"y\"'"));
+    assert!(error.contains("no GPU series from 2026-03-01T14:00:00Z") && error.contains("site=\"y\""), "{error}");
+}
+
+#[test]
+fn credentials_are_sent_but_never_logged_and_partial_replies_are_retried() {
+    let calls = Arc::new(AtomicUsize::new(0));
+    let answer = async move |headers: HeaderMap| {
+        let authorized = headers
+            .get("authorization")
+            .is_some_and(|value| ["Bearer hunter2", "Basic dTpodW50ZXIy"].contains(&value.to_str().unwrap()));
+        let series = r#"{"metric":{"__name__":"DCGM_FI_DEV_GPU_UTIL","UUID":"GPU-a","modelName":"NVIDIA A30","hpc_job":"7"},"values":[[1772373700,"5"],[1772373760,"5"]]}"#;
+        match calls.fetch_add(1, Ordering::Relaxed) % 3 {
+            _ if !authorized || headers["x-scope-orgid"] != "gpu" => (StatusCode::UNAUTHORIZED, format!("{headers:?}")),
+            0 => (StatusCode::SERVICE_UNAVAILABLE, String::new()),
+            1 => (StatusCode::OK, r#"{"status":"success","data":{"result":[]},"warnings":["partial"]}"#.into()),
+            _ => (StatusCode::OK, format!(r#"{{"status":"success","data":{{"result":[{series}]}}}}"#)),
+        }
+    };
+    let (mock, desk) = (Mock::http(Router::new().route("/prefix/api/v1/query", post(answer))), Desk::new());
+    desk.write("token", "hunter2\n").write("basic", "u:hunter2\n");
+    let ask = |url: &str, more: &str| {
+        format!(
+            "recommend --prometheus {url} --since 1772373600 --until 1772373900 --prometheus-header 'X-Scope-OrgID: gpu' {more}"
+        )
+    };
+    let url = format!("{}/prefix/", mock.url);
+    for login in [
+        ask(&url, "--prometheus-token-file token"),
+        ask(&url, "--prometheus-basic-auth-file basic"),
+        ask(&url.replace("://", "://u:hunter2@"), ""),
+    ] {
+        assert_eq!(find(&desk.json(&login), "slurm/job-7")["runs"], 1);
+    }
+    let refused = desk.fails(1, &ask(&url.replace("://", "://wrong:hunter2@"), ""));
+    assert!(refused.contains("401") && !refused.contains("hunter2"), "{refused}");
+    assert!(desk.fails(1, &ask(&mock.url, "")).contains("path prefix"));
+}

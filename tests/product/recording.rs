@@ -1,0 +1,135 @@
+//! From simulated GPUs to advice: on the node itself, and through a real Prometheus.
+
+use std::time::Duration;
+
+use rustix::process::Signal;
+
+use crate::{
+    recommend::find,
+    support::{
+        Row, Server, eventually, free_port,
+        node::{H100, Node},
+        number,
+        prometheus::{prometheus, scrape_config},
+    },
+};
+
+/// Three whole GPUs and one small slice, each with the job of that number where it is listed.
+pub fn scenario(jobs: &[u32]) -> String {
+    let each = [(1, 0.02), (2, 0.95), (3, 0.95), (4, 0.99)].map(|(pid, sm)| {
+        let (used, sm, process) = if jobs.contains(&pid) { (2000, sm, format!("process {pid} 1990 0")) } else { (4, 0.0, String::new()) };
+        let (mig, device, total) = if pid == 4 { (1, "0 9 MIG-4 1g.10gb", 9984) } else { (0, "-1 0 - full", 81559) };
+        format!("gpu GPU-{pid} {H100} {mig} 1 100 NVIDIA H100 80GB HBM3\ndevice {device} 16 0 {used} {total} {sm} {sm} 0.01\n{process}\n")
+    });
+    each.concat()
+}
+
+/// Its processes have no start time, so each job starts when it is first seen.
+fn node() -> Node {
+    let node = Node::new(&scenario(&[]));
+    node.write("proc/stat", "");
+    for (pid, name) in [(1, "light"), (2, "heavy"), (3, "flaky"), (4, "flaky")] {
+        node.process(pid, 0, "sim", &format!("/slurm/uid_4242/job_{pid}/step_0"), &[&format!("SLURM_JOB_NAME={name}")]);
+    }
+    node
+}
+
+fn finished(node: &Node, history: &str, count: usize) -> Vec<Row> {
+    eventually("the runs", || {
+        Some(node.runs(history))
+            .filter(|runs| runs.len() == count && runs.iter().all(|run| run["outcome"] == "unknown"))
+    })
+}
+
+fn assert_advice(server: &Server) {
+    let report = server.get("/recommend").1;
+    assert_eq!(find(&report, "4242/light")["profile"], "1g.10gb");
+    assert_eq!(find(&report, "4242/heavy")["verdict"], "keep");
+    assert_eq!(find(&report, "4242/flaky")["profile"], "full", "{}", find(&report, "4242/flaky"));
+}
+
+/// The job on the slice dies early. The pauses are the jobs' lengths, not waits for migtune.
+fn run_jobs(node: &Node, sampler: &Server) {
+    for jobs in [&[1, 2, 3][..], &[1, 2, 3, 4], &[1, 2, 3], &[]] {
+        node.set(&scenario(jobs));
+        sampler.scrape_until("the jobs", |s| s.values("migtune_job_info", &["running"]).len() == jobs.len());
+        std::thread::sleep(Duration::from_millis(if jobs.len() == 3 { 2000 } else { 700 }));
+    }
+}
+
+#[test]
+fn a_node_records_its_own_jobs() {
+    let node = node();
+    let server = Server::migtune(node.migtune("serve --record-interval 100ms"));
+    run_jobs(&node, &server);
+    finished(&node, "migtune.db", 4);
+    assert_advice(&server);
+}
+
+#[test]
+fn a_restart_splits_no_job() {
+    let node = node();
+    node.set(&scenario(&[2]));
+    let mut server = Server::migtune(node.migtune("serve --record-interval 100ms"));
+    let first = eventually("the running job", || node.runs("migtune.db").pop());
+    assert_eq!((first["outcome"].as_str(), server.stop(Signal::TERM)), ("running", Some(0)));
+    let server = Server::migtune(node.migtune("serve --record-interval 100ms"));
+    server.scrape_until("the job", |s| s.has("migtune_job_sm_busy_seconds_total", &[]));
+    node.set(&scenario(&[]));
+    assert_eq!(finished(&node, "migtune.db", 1)[0]["started_at"], first["started_at"]);
+}
+
+#[test]
+#[ignore = "needs Prometheus"]
+fn through_prometheus_gives_the_runs_of_local_recording() {
+    let node = node();
+    let local = Server::migtune(node.migtune("serve --history local.db --record-interval 100ms"));
+    let exporter = node.exporter("--dcgm-names");
+    let (port, config) = (free_port(), scrape_config(&exporter));
+    let mut prometheus_server = prometheus(node.write("p.yml", config), port, "");
+    eventually("a scrape", || {
+        prometheus_server.get("/api/v1/query?query=migtune_gpu_info").1["data"]["result"].get(0).cloned()
+    });
+    let follower = node.serve(&format!(
+        "serve --history fleet.db --prometheus {} --since 1m --record-interval 1s",
+        prometheus_server.url
+    ));
+    run_jobs(&node, &exporter);
+    let (here, there) = (finished(&node, "local.db", 4), finished(&node, "fleet.db", 4));
+    assert_advice(&local);
+    assert_advice(&follower);
+    for (here, there) in here.iter().zip(&there) {
+        for column in [
+            "workload",
+            "gpu",
+            "profile",
+            "job_id",
+            "scheduler",
+            "owner",
+            "node",
+            "gpu_uuid",
+            "memory_used_mib",
+            "memory_total_mib",
+            "counter_source",
+            "counters_doubtful",
+        ] {
+            assert_eq!(here[column], there[column], "{column}");
+        }
+        // Two samplers, each with its own clock.
+        for (column, within) in [("duration_s", 1.0), ("sm_active", 0.05), ("dram_active", 0.005)] {
+            assert!((number(here, column) - number(there, column)).abs() < within, "{here:?}\n{there:?}");
+        }
+    }
+
+    // A job runs while Prometheus is down. Its totals are still on the page when Prometheus is back.
+    prometheus_server.stop(Signal::TERM);
+    follower.scrape_until("the outage", |s| s.is_down("prometheus"));
+    node.process(5, 0, "sim", "/slurm/uid_4242/job_5/step_0", &[])
+        .set(&scenario(&[1]).replace("process 1", "process 5"));
+    exporter.scrape_until("its totals", |s| {
+        s.values("migtune_job_observed_seconds_total", &["\"5\""]).iter().any(|seconds| *seconds > 0.5)
+    });
+    node.set(&scenario(&[]));
+    let _back = prometheus(&node, port, "");
+    finished(&node, "fleet.db", 5);
+}

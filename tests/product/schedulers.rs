@@ -1,0 +1,75 @@
+//! sacct's and condor_history's records. All but the last test's are made up.
+
+use crate::{
+    recommend::find,
+    support::{Desk, repository, shared},
+};
+
+#[test]
+fn sacct_alone_gives_advice() {
+    let (desk, example) = (Desk::new(), repository("examples/synthetic-sacct.txt"));
+    assert!(desk.fails(1, &format!("recommend {example}")).contains("--gpu-type a100=MODEL"));
+    let report = desk.json(&format!("recommend {example} --gpu-type a100=A100-80GB"));
+    let verdicts: Vec<_> = report["recommendations"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|a| format!("{} {} {}", a["workload"], a["verdict"], a["profile"]).replace('"', ""))
+        .collect();
+    assert_eq!(
+        verdicts,
+        ["ann/sweep shrink 3g.40gb", "bob/pretrain keep full", "cy/a|b unsizable null", "di/infer keep 1g.10gb"]
+    );
+    assert_eq!(find(&report, "ann/sweep")["peak_memory_mib"], 6144.0);
+    assert_eq!(find(&report, "di/infer")["peak_memory_mib"], serde_json::Value::Null);
+}
+
+#[test]
+fn the_schedulers_record_merges_with_a_recorded_run() {
+    let desk = Desk::new();
+    let seen = "workload,gpu,profile,scheduler,job_id,started_at,duration_s,outcome,sm_active,counter_source\n\
+                slurm/job-9,A30,full,slurm,9,2026-03-01T14:00:30Z,540,unknown,0.1,gpm\n\
+                ann/fit,A30,1g.6gb,htcondor,12.0,2026-03-01T14:00:30Z,540,unknown,0.2,gpm\n";
+    let sacct = "JobID|JobName|User|State|Start|Elapsed|Timelimit|AllocTRES|\n9|md|ann|TIMEOUT|2026-03-01T15:00:00|00:10:00|10:00|gres/gpu=1|\n";
+    let ads = r#"[{"ClusterId": 12, "ProcId": 0, "Owner": "ann", "Cmd": "/x/fit", "JobStatus": 4, "ExitCode": 0, "RequestGpus": 1,
+                   "AssignedGPUs": "MIG-1", "JobCurrentStartDate": 1772373600, "CompletionDate": 1772374300, "GPUsAverageUsage": 0.9}
+                  ,{"ClusterId": 13, "ProcId": 0, "Owner": "bob", "JobBatchName": "dag+7", "JobStatus": 4, "ExitCode": 1, "RequestGPUs": 1,
+                    "JobCurrentStartDate": 1772373600, "CompletionDate": 1772373660, "GPUsAverageUsage": 0.5, "GPUsMemoryUsage": 900}
+                  ,{"ClusterId": 14, "ProcId": 0, "Owner": "cpu", "JobStatus": 4, "JobCurrentStartDate": 1772373600}]"#;
+    desk.write("seen.csv", seen).write("sacct.txt", sacct).write("ads.json", ads);
+    desk.run(&format!(
+        "env TZ=CET-1 {} import sacct.txt seen.csv ads.json --gpu A30 --history h.db",
+        crate::support::BINARY
+    ));
+    let columns = ["workload", "profile", "outcome", "duration_s", "time_limit_s", "sm_active", "gr_engine_active"];
+    let facts: Vec<_> =
+        desk.runs("h.db").iter().map(|run| columns.map(|column| run[column].as_str()).join(",")).collect();
+    assert_eq!(
+        facts,
+        ["ann/fit,1g.6gb,ok,700,,0.2,", "ann/md,full,timeout,600,600,0.1,", "bob/dag,full,failed,60,,,0.5"]
+    );
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn shared_sacct_captures_are_read_once_they_have_a_header() {
+    let desk = Desk::new();
+    let capture = |name: &str| std::fs::read_to_string(shared(&format!("data/captures/sacct/{name}.txt"))).unwrap();
+    assert!(
+        desk.write("s", capture("mig-h100-alloc")).fails(1, "recommend s").contains("--parsable2 --format JobIDRaw")
+    );
+    let report = desk
+        .write("s", format!("JobID|JobName|State|Elapsed|AllocCPUS|TotalCPU|AllocTRES\n{}", capture("mig-h100-alloc")))
+        .json("recommend s");
+    let advice = find(&report, "slurm/job_a");
+    assert_eq!(
+        (report["recommendations"].as_array().unwrap().len(), advice["candidates"][0]["estimate"].as_f64()),
+        (1, Some(1896.0))
+    );
+    for name in ["usage-in-max", "usage-in-ave-noconvert"] {
+        let steps = capture(name).replace("|\n", "|gres/gpu=1\n");
+        let report =
+            desk.write("s", format!("JobID|TRESUsageInMax|AllocTRES\n{steps}")).json("recommend s --gpu A100-40GB");
+        assert_eq!(report["recommendations"][0]["peak_memory_mib"], 38888.0);
+    }
+}
