@@ -2,7 +2,10 @@
 
 use std::{sync::mpsc, time::Duration};
 
-use tokio::sync::oneshot;
+use tokio::{
+    sync::oneshot,
+    time::{Instant, timeout_at},
+};
 
 use super::Partial;
 
@@ -23,31 +26,30 @@ pub(crate) type Requests<Q, A> = mpsc::Receiver<Request<Q, A>>;
 
 pub(crate) struct Worker<Q, A> {
     requests: mpsc::Sender<Request<Q, A>>,
-    /// The answer to a question that timed out.
-    overdue: Option<oneshot::Receiver<Partial<A>>>,
+    /// The deadline and the answer of a question that timed out, or whose asker went away.
+    pending: Option<(Instant, oneshot::Receiver<Partial<A>>)>,
 }
 
 impl<Q: Send + 'static, A: Default + Send + 'static> Worker<Q, A> {
     pub fn spawn(serve: impl FnOnce(Requests<Q, A>) + Send + 'static) -> Self {
         let (requests, received) = mpsc::channel();
         std::thread::spawn(move || serve(received));
-        Self { requests, overdue: None }
+        Self { requests, pending: None }
     }
 
-    /// While an earlier question is still unanswered, this fails at once rather than queue another.
+    /// While an earlier question is overdue, this fails at once rather than queue another.
     pub async fn ask(&mut self, question: Q, patience: Duration) -> Partial<A> {
         let stuck = || Err(format!("a call has not returned in {}", humantime::format_duration(patience))).into();
-        if self
-            .overdue
-            .as_mut()
-            .is_some_and(|answer| matches!(answer.try_recv(), Err(oneshot::error::TryRecvError::Empty)))
+        if let Some((deadline, answered)) = &mut self.pending
+            && timeout_at(*deadline, answered).await.is_err()
         {
             return stuck();
         }
         let (answer, answered) = oneshot::channel();
         drop(self.requests.send(Request { question, answer }));
-        let Ok(answer) = tokio::time::timeout(patience, self.overdue.insert(answered)).await else { return stuck() };
-        self.overdue = None;
+        let (deadline, answered) = self.pending.insert((Instant::now() + patience, answered));
+        let Ok(answer) = timeout_at(*deadline, answered).await else { return stuck() };
+        self.pending = None;
         answer.unwrap_or_else(|_| Err("its thread has died; restart migtune".to_string()).into())
     }
 }
