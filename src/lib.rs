@@ -18,6 +18,7 @@ mod advisor;
 mod cli;
 mod error;
 mod exporter;
+mod geometry;
 mod hardware;
 mod history;
 mod jobs;

@@ -1,6 +1,10 @@
-//! Joins the history and tuning. All that the command line and the server call.
+//! Joins the history, tuning and geometry. All that the command line and the server call.
 
+pub(crate) mod plan_query;
+mod planning;
+mod proof;
 mod query;
+mod workloads;
 
 use std::collections::BTreeMap;
 
@@ -16,6 +20,8 @@ use crate::{
     model::{Run, TargetRules},
     tuning::{self, Options, Prior, Tuner, backtest::Backtest, report::Recommendation},
 };
+pub(crate) use plan_query::PlanQuery;
+pub(crate) use planning::Wanted;
 pub use query::Query;
 pub(crate) use query::Selector;
 
@@ -106,12 +112,24 @@ impl Advisor {
         Ok(Selection { groups, tuners, options })
     }
 
-    pub fn recommend(&self, runs: &[Run], query: &Query) -> Result<Report> {
-        let Selection { groups, tuners, options } = self.select(runs, query)?;
+    fn advise_all(&self, selection: &Selection, options: &Options) -> Vec<Recommendation> {
         let advise = |runs: &Vec<&Run>| {
-            tuners[runs[0].gpu.as_str()].recommend(runs, self.rules.find(&runs[0].workload), &options)
+            selection.tuners[runs[0].gpu.as_str()].recommend(runs, self.rules.find(&runs[0].workload), options)
         };
-        Ok(Report { recommendations: groups.par_iter().with_min_len(8).map(advise).collect() })
+        selection.groups.par_iter().with_min_len(8).map(advise).collect()
+    }
+
+    pub fn recommend(&self, runs: &[Run], query: &Query) -> Result<Report> {
+        let selection = self.select(runs, query)?;
+        Ok(Report { recommendations: self.advise_all(&selection, &selection.options) })
+    }
+
+    pub fn add_other_requests(&self, advice: &mut Recommendation) {
+        let advised =
+            self.catalog.get(&advice.gpu).and_then(|gpu| Some((gpu, gpu.profile(advice.profile.as_deref()?)?)));
+        if let Some((gpu, profile)) = advised.filter(|_| !advice.requests.is_empty()) {
+            advice.requests.extend(gpu.other_requests(profile));
+        }
     }
 
     pub fn backtest(&self, runs: &[Run], query: &Query) -> Result<Backtest> {
@@ -119,6 +137,9 @@ impl Advisor {
         let mut backtest = Backtest::default();
         for runs in groups.iter().flat_map(|runs| tuning::by_setting(runs).into_values()) {
             backtest.add(&tuners[runs[0].gpu.as_str()], &runs, &options);
+        }
+        for runs in &groups {
+            backtest.add_sharing(&tuners[runs[0].gpu.as_str()], runs);
         }
         Ok(backtest)
     }

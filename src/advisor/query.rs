@@ -5,7 +5,7 @@ use globset::GlobMatcher;
 
 use crate::{
     error::{Error, Result},
-    model::{Target, target, units},
+    model::{Sharing, Target, target, units},
     tuning::Options,
 };
 
@@ -40,6 +40,9 @@ pub struct Query {
     /// Advise only these profiles, such as 1g.10gb,3g.40gb,full
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     pub profiles: Vec<String>,
+    /// Also advise settings in which processes share an instance: mps, time-slicing
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = ["mps", "time-slicing"], hide_possible_values = true)]
+    pub allow_sharing: Vec<String>,
 }
 
 fn confidence(text: &str) -> Result<f64, String> {
@@ -61,11 +64,12 @@ impl Query {
             "max_latency" => self.max_latency_ms = number(units::latency)?,
             "work" => self.work = number(units::positive)?,
             "confidence" => self.confidence = number(confidence)?,
+            "allow_sharing" => self.allow_sharing = text.split(',').map(String::from).collect(),
             "profiles" => self.profiles = text.split(',').map(String::from).collect(),
             _ => {
                 return Err(Error::Usage(format!(
                     "unknown parameter {name:?}; use workload, gpu, target, max_slowdown, min_throughput, \
-                     max_latency, work, confidence or profiles"
+                     max_latency, work, confidence, profiles or allow_sharing"
                 )));
             }
         }
@@ -78,6 +82,10 @@ impl Query {
         if numbers.iter().flatten().any(|number| !(number.is_finite() && *number > 0.0)) {
             return Err(Error::Usage("targets and work must be numbers above 0".into()));
         }
+        let way = |name: &String| {
+            Sharing::named(name)
+                .ok_or_else(|| Error::Usage(format!("allow_sharing {name:?} must be mps or time-slicing")))
+        };
         let given = self.confidence.map(|p| confidence(&p.to_string())).transpose();
         Ok(Options {
             target: Target {
@@ -94,6 +102,8 @@ impl Query {
                 .unwrap_or(Options::default().confidence),
             headroom,
             profiles: self.profiles.clone(),
+            allow_sharing: self.allow_sharing.iter().map(way).collect::<Result<_>>()?,
+            among_neighbours: false,
         })
     }
 }

@@ -6,8 +6,9 @@ use itertools::Itertools;
 
 use super::output::{cell, table};
 use crate::{
+    hardware::Request,
     model::units::{show_count, show_number},
-    tuning::report::{Basis, Candidate, Metric, Recommendation, Verdict},
+    tuning::report::{Basis, Candidate, Metric, Recommendation, Service, Verdict},
 };
 
 /// Every candidate where there is one workload, else a line each.
@@ -128,8 +129,48 @@ fn detail(out: &mut dyn Write, advice: &Recommendation) -> Result<()> {
     if let Some(profile) = &advice.next_trial {
         writeln!(out, "A run on {profile} would teach the most.")?;
     }
-    for request in &advice.requests {
-        writeln!(out, "\nFor {} ({}):\n  {}", request.scheduler, request.note, request.text.replace('\n', "\n  "))?;
+    if let Some(service) = advice.service.as_ref().filter(|service| !service.options.is_empty()) {
+        splits(out, service)?;
+    }
+    let triton = advice.service.iter().filter_map(|service| service.triton_config.clone());
+    let triton = triton.map(|text| Request { tool: "triton", text, note: "config.pbtxt" });
+    advice.requests.iter().cloned().chain(triton).try_for_each(|request| paste(out, &request))?;
+    for way in &advice.sharing {
+        let opt_in =
+            if way.allowed { String::new() } else { format!(" `--allow-sharing {}` shows how.", way.sharing.name()) };
+        writeln!(
+            out,
+            "\nBy {}, {} copies can share {}, but {}.{opt_in}",
+            way.sharing.name(),
+            way.copies,
+            way.profile,
+            way.gives_up
+        )?;
+        way.requests.iter().filter(|_| way.allowed).try_for_each(|request| paste(out, request))?;
     }
     Ok(())
+}
+
+fn paste(out: &mut dyn Write, request: &Request) -> Result<()> {
+    writeln!(out, "\nFor {} ({}):\n  {}", request.tool, request.note, request.text.replace('\n', "\n  "))
+}
+
+/// The trade between throughput and latency.
+fn splits(out: &mut dyn Write, service: &Service) -> Result<()> {
+    let rows = service.options.iter().map(|option| {
+        [
+            format!("{} x {}", option.instances_per_gpu, option.profile),
+            Metric::Throughput.show(option.throughput_per_gpu),
+            cell(option.latency_ms, |latency| Metric::LatencyMs.show(latency)),
+            cell(option.replicas, |replicas| replicas.to_string()),
+            cell(option.gpus, show_number),
+            option.setting.to_string(),
+        ]
+    });
+    let header = ["SPLIT", "TOTAL THROUGHPUT", "LATENCY", "REPLICAS", "GPUS", "SETTING"];
+    writeln!(
+        out,
+        "\nWays to split one GPU, each at its best measured setting within the target:\n{}",
+        table(header, rows)
+    )
 }

@@ -48,7 +48,9 @@ pub(super) async fn run(Arguments { sources, workload, gpu, confidence, advisor,
         ));
     }
     if let TableOrJson::Json = output {
-        return output::print_json(&serde_json::json!({ "scores": scores, "memory_gate": gate }));
+        return output::print_json(
+            &serde_json::json!({ "scores": scores, "memory_gate": gate, "mps": backtest.mps_score() }),
+        );
     }
     let rows = scores.iter().map(|s| {
         let [median, p90, held, missed, savings] =
@@ -62,6 +64,13 @@ pub(super) async fn run(Arguments { sources, workload, gpu, confidence, advisor,
     );
     output::print(|out| {
         writeln!(out, "{table}\n\n{LEGEND}")?;
+        if let Some(mps) = backtest.mps_score() {
+            let (cases, high, error) = (mps.cases, percent(mps.too_high), percent(mps.median_error));
+            writeln!(
+                out,
+                "\nMPS throughput from one-client runs: too high in {high} of {cases} cases, median error {error}."
+            )?;
+        }
         if gate.out_of_memory_runs > 0 {
             let (allowed, all) = (gate.allowed, gate.out_of_memory_runs);
             writeln!(

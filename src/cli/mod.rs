@@ -9,6 +9,8 @@ mod history;
 mod import;
 mod inputs;
 mod output;
+mod plan;
+mod plan_table;
 mod recommend;
 mod serve;
 mod sources;
@@ -32,6 +34,8 @@ struct Cli {
 enum Command {
     /// Advise the smallest profile that meets each workload's target
     Recommend(recommend::Arguments),
+    /// Propose how to cut the GPUs, and print what applies it
+    Plan(plan::Arguments),
     /// Add runs to a history, all or nothing
     Import(import::Arguments),
     /// List, export or prune a history
@@ -53,6 +57,7 @@ enum Command {
 async fn run(command: Command) -> Result<()> {
     match command {
         Command::Recommend(arguments) => recommend::run(arguments).await,
+        Command::Plan(arguments) => plan::run(arguments).await,
         Command::Import(arguments) => import::run(arguments).await,
         Command::History(arguments) => history::run(arguments).await,
         Command::Backtest(arguments) => backtest::run(arguments).await,

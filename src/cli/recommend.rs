@@ -14,6 +14,9 @@ pub(super) struct Arguments {
     query: Query,
     #[command(flatten)]
     advisor: AdvisorFlags,
+    /// Also give the DRA claim, the Docker flag and the vGPU type for the advised profile
+    #[arg(long)]
+    all_requests: bool,
     /// The form of the result
     #[arg(long, short, value_name = "FORMAT", default_value = "table")]
     output: Format,
@@ -32,7 +35,10 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
     let advisor = arguments.advisor.advisor()?;
     // The process ends after this, so a million runs need not be freed one by one.
     let runs = arguments.sources.runs(&advisor, &arguments.query).await?.leak();
-    let report = advisor.recommend(runs, &arguments.query)?;
+    let mut report = advisor.recommend(runs, &arguments.query)?;
+    if arguments.all_requests {
+        report.recommendations.iter_mut().for_each(|advice| advisor.add_other_requests(advice));
+    }
     let advice = &report.recommendations;
     if arguments.query.workload.is_none() && arguments.query.gpu.is_none() {
         for pattern in advisor.rules.unused(advice.iter().map(|advice| advice.workload.as_str())) {

@@ -51,10 +51,12 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
     let (advisor, client) = (arguments.advisor.advisor()?, Client::new(&arguments.prometheus.access)?);
     let samples = client.is_none() && !arguments.no_sampling;
     let sampler = samples.then(|| Sampler::new(&arguments.sampling.node, advisor.catalog.clone())).transpose()?;
-    let service = Arc::new(Service { advisor, store: Store::open(&arguments.history, true).await? });
+    let service =
+        Arc::new(Service { advisor, fleet: Default::default(), store: Store::open(&arguments.history, true).await? });
     let (published, catalog) = (Published::default(), &service.advisor.catalog);
     let recording = Recording {
         store: &service.store,
+        fleet: &service.fleet,
         published: &published,
         context: arguments.naming.context(catalog, arguments.gpu.as_deref()),
         group_by: arguments.prometheus.group_by.as_deref(),

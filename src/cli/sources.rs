@@ -14,7 +14,7 @@ use crate::{
         self, Backfill, Recorder, Store,
         formats::{self, Context},
     },
-    model::{Run, workload::bounded},
+    model::{Run, fleet::Node, workload::bounded},
     prometheus::client::{Access, Client},
 };
 
@@ -37,7 +37,7 @@ fn gpu_type(text: &str) -> Result<(String, String), String> {
 
 impl Naming {
     pub fn context<'a>(&'a self, catalog: &'a Catalog, gpu: Option<&'a str>) -> Context<'a> {
-        Context { catalog, gpu, gpu_types: &self.gpu_type, cluster: self.cluster.as_deref() }
+        Context { gpu_types: &self.gpu_type, cluster: self.cluster.as_deref(), ..Context::new(catalog, gpu) }
     }
 }
 
@@ -56,7 +56,7 @@ pub(super) struct PrometheusFlags {
 /// Files and Prometheus.
 #[derive(Args)]
 pub(super) struct Outside {
-    /// Runs as CSV or JSON, or the output of `sacct --parsable2` or `condor_history -json`. `-` is standard input
+    /// Runs as CSV or JSON, or the output of sacct, condor_history, perf_analyzer or vLLM's benchmark. `-` is standard input
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     #[command(flatten)]
@@ -66,6 +66,8 @@ pub(super) struct Outside {
     /// Where to stop [default: now]
     #[arg(long, value_name = "T", value_parser = moment, requires = "prometheus")]
     until: Option<i64>,
+    #[command(flatten)]
+    benchmark: formats::BenchmarkFlags,
 }
 
 impl Outside {
@@ -74,7 +76,10 @@ impl Outside {
     }
 
     pub fn files(&self, context: Context) -> Result<Vec<Vec<Run>>> {
-        self.files.iter().map(|file| formats::read_file(file, context)).collect()
+        self.files
+            .iter()
+            .map(|file| formats::read_file(file, Context { benchmark: &self.benchmark, ..context }))
+            .collect()
     }
 
     /// Gives `keep` the runs in Prometheus, batch by batch.
@@ -115,6 +120,15 @@ pub(super) struct Sources {
 impl Sources {
     pub fn is_empty(&self) -> bool {
         self.outside.is_empty() && self.history.is_none()
+    }
+
+    /// The GPUs that Prometheus shows, if it is a source and shows any.
+    pub async fn fleet(&self, advisor: &Advisor, query: &Query) -> Result<Option<Vec<Node>>> {
+        let Some(client) = Client::new(&self.outside.prometheus.access)? else { return Ok(None) };
+        let backfill =
+            Backfill::new(&client, None, self.outside.naming.context(&advisor.catalog, query.gpu.as_deref()));
+        let fleet = backfill.fleet(self.outside.until.unwrap_or_else(|| chrono::Utc::now().timestamp_millis())).await?;
+        Ok(Some(fleet).filter(|fleet| !fleet.is_empty()))
     }
 
     pub async fn runs(&self, advisor: &Advisor, query: &Query) -> Result<Vec<Run>> {

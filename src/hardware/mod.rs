@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use crate::error::{Error, Result};
 pub(crate) use names::{Clues, ProfileName, Unresolved};
-pub(crate) use requests::Request;
+pub(crate) use requests::{Request, slurm_type};
 
 /// The profile of a GPU with MIG off.
 pub(crate) const FULL: &str = "full";
@@ -20,7 +20,7 @@ pub(crate) const MIXED: &str = "mixed";
 pub(crate) const UNKNOWN: &str = "unknown";
 
 /// Every GPU that migtune knows.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Catalog {
     #[serde(rename = "gpu")]
@@ -54,8 +54,7 @@ pub(crate) struct Gpu {
 #[serde(deny_unknown_fields)]
 pub(crate) struct Profile {
     pub name: ArcStr,
-    /// The id that nvidia-smi prints.
-    pub id: Option<u32>,
+
     pub memory_slices: u32,
     pub sm_count: Option<u32>,
     /// Usable memory, which is below the figure in the name.

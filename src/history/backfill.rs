@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    model::{Run, units},
+    model::{Run, fleet::Node, units},
     prometheus::{
         Series,
         client::{Client, Failure, literal},
@@ -89,6 +89,12 @@ impl<'a> Backfill<'a> {
             }
         }
         Ok(facts)
+    }
+
+    /// The GPUs as they were cut at one moment.
+    pub async fn fleet(&self, at: i64) -> Result<Vec<Node>> {
+        let series = self.client.query(&self.selector, at).await.map_err(|failure| self.failed(failure))?;
+        Ok(super::fleet(&series, self.context))
     }
 
     /// Says what was looked for, when no run came of it.

@@ -11,6 +11,6 @@ mod store;
 pub(crate) use backfill::Backfill;
 pub(crate) use combine::combined;
 pub(crate) use merge::identity;
-pub(crate) use recorder::{Recorder, Sample, Usage};
+pub(crate) use recorder::{Recorder, Sample, Usage, fleet::fleet};
 pub(crate) use spool::Spool;
 pub(crate) use store::{Added, Cursor, Store, WorkloadSummary};

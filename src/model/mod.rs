@@ -1,5 +1,7 @@
 //! The plain types that pass between modules.
 
+pub(crate) mod document;
+pub(crate) mod fleet;
 pub(crate) mod run;
 pub(crate) mod snapshot;
 pub(crate) mod target;

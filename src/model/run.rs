@@ -1,6 +1,6 @@
 //! One execution of a workload, and the table of its columns that files and the store share.
 
-use arcstr::ArcStr;
+use arcstr::{ArcStr, literal};
 use serde::{Deserialize, Serialize};
 
 /// The `scheduler` of a run that `migtune trial` started.
@@ -60,14 +60,14 @@ pub(crate) enum Outcome {
 impl Outcome {
     pub const ALL: [Self; 6] = [Self::Ok, Self::Oom, Self::Timeout, Self::Failed, Self::Running, Self::Unknown];
 
-    pub fn name(self) -> &'static str {
+    pub fn name(self) -> ArcStr {
         match self {
-            Self::Running => "running",
-            Self::Unknown => "unknown",
-            Self::Ok => "ok",
-            Self::Failed => "failed",
-            Self::Timeout => "timeout",
-            Self::Oom => "oom",
+            Self::Running => literal!("running"),
+            Self::Unknown => literal!("unknown"),
+            Self::Ok => literal!("ok"),
+            Self::Failed => literal!("failed"),
+            Self::Timeout => literal!("timeout"),
+            Self::Oom => literal!("oom"),
         }
     }
 
@@ -175,7 +175,7 @@ field!(Reading, Number, |reading| reading.get(), |number| Some(Reading(number)))
 field!(Option<u32>, Integer, |count| count.map(i64::from), |count| Some(count.try_into().ok()));
 field!(Option<i64>, Integer, |time| *time, |time| Some(Some(time)));
 field!(Option<bool>, Integer, |flag| flag.map(i64::from), |flag| Some(Some(flag != 0)));
-field!(Outcome, Text, |o| Some(o.name().into()), |name| Outcome::ALL.into_iter().find(|o| o.name() == name));
+field!(Outcome, Text, |o| Some(o.name()), |name| Outcome::ALL.into_iter().find(|o| o.name() == name));
 field!(Option<Sharing>, Text, |sharing| sharing.map(|s| s.name().into()), |name| Some(Sharing::named(&name)));
 
 macro_rules! run {

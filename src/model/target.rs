@@ -1,13 +1,12 @@
 //! What a workload must achieve, and the file that says so for many.
 
-use std::{io::Read, path::Path};
+use std::path::Path;
 
-use encoding_rs_io::DecodeReaderBytes;
 use globset::{Glob, GlobBuilder, GlobSet, GlobSetBuilder};
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use super::units;
-use crate::error::{Error, Result};
+use super::{document, units};
+use crate::error::Result;
 
 /// Limits that all hold at once.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
@@ -105,15 +104,10 @@ impl Entry {
 
 impl TargetRules {
     pub fn load(path: &Path) -> Result<Self> {
-        let mut text = String::new();
-        std::fs::File::open(path)
-            .and_then(|file| DecodeReaderBytes::new(file).read_to_string(&mut text))
-            .map_err(|e| Error::io(path.display(), e))?;
-        Self::parse(&text).map_err(|e| Error::Input(format!("{}: {e}", path.display())))
+        document::load(path, Self::new)
     }
 
-    pub fn parse(text: &str) -> Result<Self, String> {
-        let file: File = serde_saphyr::from_str(text).map_err(|e| e.to_string())?;
+    fn new(file: File) -> Result<Self, String> {
         let (mut patterns, mut rules) = (GlobSetBuilder::new(), Vec::new());
         for (number, entry) in (1..).zip(file.targets) {
             let pattern = entry.workload.trim();
@@ -140,10 +134,14 @@ impl TargetRules {
 mod tests {
     use super::*;
 
+    fn parse(text: &str) -> Result<TargetRules, String> {
+        document::parse(text).and_then(TargetRules::new)
+    }
+
     #[test]
     fn the_first_match_wins() {
         let text = "targets:\n- {workload: '*/nightly-*', max_duration: 2h}\n- {workload: 'a/*', max_slowdown: 2, memory: 18GiB}";
-        let rules = TargetRules::parse(text).unwrap();
+        let rules = parse(text).unwrap();
         assert_eq!(rules.find("a/nightly-x").unwrap().max_duration_s, Some(7200.0));
         assert_eq!(rules.find("a/b").unwrap().memory_mib, Some(18432.0));
         assert_eq!(rules.find("b"), None);
@@ -152,8 +150,8 @@ mod tests {
 
     #[test]
     fn a_misspelt_key_or_a_bare_latency_is_refused() {
-        assert!(TargetRules::parse("targets: [{workload: a, max_time: 2h}]").unwrap_err().contains("max_time"));
-        let error = TargetRules::parse("targets: [{workload: a, max_latency: 7}]").unwrap_err();
+        assert!(parse("targets: [{workload: a, max_time: 2h}]").unwrap_err().contains("max_time"));
+        let error = parse("targets: [{workload: a, max_latency: 7}]").unwrap_err();
         assert_eq!(error, "entry 1 (a): max_latency \"7\" needs a unit, as in 7ms or 0.5s");
     }
 }

@@ -12,11 +12,14 @@ use axum::{
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::refusal::Refusal;
+use tokio::sync::watch;
+
+use super::{planning, refusal::Refusal};
 use crate::{
     advisor::{self, Advisor, Query, Report},
     error::{Error, Result},
     history::{Added, Store, WorkloadSummary, formats},
+    model::fleet::Node,
 };
 
 /// About 200,000 runs as CSV.
@@ -25,14 +28,23 @@ pub(super) const MAX_BODY: usize = 32 << 20;
 pub(crate) struct Service {
     pub advisor: Advisor,
     pub store: Store,
+    /// The GPUs that telemetry last showed.
+    pub fleet: watch::Sender<Vec<Node>>,
 }
 
-type Shared = State<Arc<Service>>;
-type Reply<T> = Result<Json<T>, Refusal>;
+impl Service {
+    pub fn fleet(&self) -> Option<Vec<Node>> {
+        Some(self.fleet.borrow().clone()).filter(|fleet| !fleet.is_empty())
+    }
+}
+
+pub(super) type Shared = State<Arc<Service>>;
+pub(super) type Reply<T> = Result<Json<T>, Refusal>;
 
 pub(crate) fn api(service: Arc<Service>) -> Router {
     Router::new()
         .route("/recommend", get(recommend))
+        .route("/plan", get(planning::from_history).post(planning::from_demand))
         .route("/runs", post(add_runs))
         .route("/workloads", get(workloads))
         .route("/healthz", get(super::healthy))
@@ -46,7 +58,7 @@ pub(crate) fn api(service: Arc<Service>) -> Router {
 }
 
 /// The parameters that have a value. One given twice is refused, since only one could count.
-fn parameters(RawQuery(text): RawQuery) -> Result<Vec<(String, String)>> {
+pub(super) fn parameters(RawQuery(text): RawQuery) -> Result<Vec<(String, String)>> {
     let pairs = url::form_urlencoded::parse(text.unwrap_or_default().as_bytes()).into_owned().collect_vec();
     if let Some(name) = pairs.iter().map(|(name, _)| name).duplicates().next() {
         return Err(Error::Usage(format!("the parameter {name:?} is given twice")));
@@ -58,7 +70,9 @@ fn parameters(RawQuery(text): RawQuery) -> Result<Vec<(String, String)>> {
 }
 
 /// Runs computing work off the threads that serve connections.
-async fn compute<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T, Refusal> {
+pub(super) async fn compute<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T, Refusal> {
     let done = tokio::task::spawn_blocking(work).await;
     Ok(done.map_err(|e| Refusal(StatusCode::INTERNAL_SERVER_ERROR, e.to_string()))??)
 }

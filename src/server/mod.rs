@@ -2,6 +2,7 @@
 
 mod api;
 mod listen;
+mod planning;
 mod recording;
 mod refusal;
 mod sampling;

@@ -2,14 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 
 use super::{Published, ticks};
 use crate::{
     error::Result,
     exporter::health::Health,
     history::{Backfill, Cursor, Recorder, Store, formats::Context},
-    model::Run,
+    model::{Run, fleet::Node},
     prometheus::{Series, client::Client},
 };
 
@@ -19,6 +19,7 @@ fn now() -> i64 {
 
 pub(crate) struct Recording<'a> {
     pub store: &'a Store,
+    pub fleet: &'a watch::Sender<Vec<Node>>,
     pub published: &'a Published,
     pub context: Context<'a>,
     pub group_by: Option<&'a str>,
@@ -63,6 +64,7 @@ impl Recording<'_> {
                 break;
             }
         }
+        self.fleet.send_replace(backfill.fleet(until).await?);
         Ok(())
     }
 
@@ -77,6 +79,7 @@ impl Recording<'_> {
             tokio::select! {
                 cycle = cycles.recv() => match cycle {
                     Some(series) => {
+                        self.fleet.send_replace(crate::history::fleet(&series, self.context));
                         unwritten.extend(cursor.recorder.observe(&series, self.group_by, self.context));
                         continue;
                     }

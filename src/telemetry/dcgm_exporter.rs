@@ -64,7 +64,7 @@ fn value(series: &[&Series], wanted: Meaning) -> Option<f64> {
     decoded.flat_map(|(_, samples)| samples).map(|(_, value)| value).reduce(f64::max)
 }
 
-fn board(uuid: &str, series: &[&Series]) -> Board {
+pub(crate) fn board(uuid: &str, series: &[&Series]) -> Board {
     let label = |names: &[&str]| series.iter().find_map(|series| series.label(names)).unwrap_or("");
     let mut by_instance =
         series.iter().copied().into_group_map_by(|series| dcgm::device(series).and_then(|device| device.instance));

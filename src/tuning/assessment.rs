@@ -8,6 +8,7 @@ use super::{
     evidence::{Evidence, size_of},
     forecast::{Estimate, Forecaster},
     memory::MemoryGate,
+    neighbours,
     report::{Basis, Candidate, Limit, Memory, Metric, Verdict},
     speed::Speed,
     targets::Targets,
@@ -34,12 +35,19 @@ pub(super) struct Assessment<'a> {
     pub targets: Targets,
     /// The profiles that it could be given, smallest first.
     pub listed: Vec<usize>,
+    /// Whether its bounds include the published cost of busy neighbours.
+    pub allows_for_neighbours: bool,
     decodes: bool,
 }
 
 impl<'a> Assessment<'a> {
     pub fn new(evidence: &'a Evidence<'a>, curves: &Curves, from_file: Option<&Target>, options: &'a Options) -> Self {
-        let speed = Speed::new(&Forecaster { evidence, curves, confidence: options.confidence }, options.work);
+        let (allowances, allows_for_neighbours) =
+            neighbours::allowances(evidence, options.confidence, options.among_neighbours);
+        let speed = Speed::new(
+            &Forecaster { evidence, curves, confidence: options.confidence, allowances: &allowances },
+            options.work,
+        );
         let ran_on = |profile: &Profile| evidence.all().any(|run| run.profile == profile.name);
         Self {
             memory: MemoryGate::new(evidence, from_file.and_then(|target| target.memory_mib), options.headroom),
@@ -49,6 +57,7 @@ impl<'a> Assessment<'a> {
             evidence,
             options,
             speed,
+            allows_for_neighbours,
         }
     }
 
@@ -90,16 +99,16 @@ impl<'a> Assessment<'a> {
         self.excess(profile, |e| e.median) <= 1.0
     }
 
+    pub fn is_offered(&self, profile: usize) -> bool {
+        let means_it =
+            |name: &String| self.evidence.gpu.resolve_profile(name).is_ok_and(|p| p.name == self.profile(profile).name);
+        self.options.profiles.is_empty() || self.options.profiles.iter().any(means_it)
+    }
+
     fn is_unsuitable(&self, profile: usize) -> Option<Bar> {
-        let offered = || {
-            self.options
-                .profiles
-                .iter()
-                .any(|name| self.evidence.gpu.resolve_profile(name).is_ok_and(|p| p.name == self.profile(profile).name))
-        };
         if self.decodes && !self.profile(profile).has_decoder() {
             Some(Bar::Decoder)
-        } else if profile != self.evidence.current && !self.options.profiles.is_empty() && !offered() {
+        } else if profile != self.evidence.current && !self.is_offered(profile) {
             Some(Bar::NotOffered)
         } else {
             None
@@ -129,6 +138,15 @@ impl<'a> Assessment<'a> {
     /// GPU time for the same work. Only its ratio between profiles has a meaning.
     pub fn cost(&self, profile: usize) -> f64 {
         self.profile(profile).share * self.shown(profile).median.exp()
+    }
+
+    /// What moving to `chosen` would be.
+    pub fn verdict(&self, chosen: usize) -> Verdict {
+        match self.profile(chosen).share.total_cmp(&self.profile(self.evidence.current).share) {
+            std::cmp::Ordering::Less => Verdict::Shrink,
+            std::cmp::Ordering::Equal => Verdict::Keep,
+            std::cmp::Ordering::Greater => Verdict::Grow,
+        }
     }
 
     pub fn choose(&self) -> (Verdict, Option<usize>) {
@@ -187,6 +205,7 @@ impl<'a> Assessment<'a> {
             memory: self.memory.verdicts[profile],
             meets_target: self.meets_target(profile),
             qualifies: self.qualifies(profile),
+            likely_meets_target: self.likely_meets_target(profile),
             share: self.profile(profile).share,
             usable_memory_mib: self.memory.usable_mib[profile],
             slowdown: Metric::Slowdown.of_log(slowdown.median),

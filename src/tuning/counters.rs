@@ -87,6 +87,11 @@ impl Activity {
         self.sm.or(self.engine)
     }
 
+    /// How full the memory bus is.
+    pub fn bus(&self) -> f64 {
+        self.dram.map_or(0.0, |dram| (dram / DRAM_CEILING).min(1.0))
+    }
+
     /// Raises each known counter to `other`'s.
     pub fn at_least(self, other: Self) -> Self {
         let higher = |own: Option<f64>, other: Option<f64>| own.map(|own| own.max(other.unwrap_or(0.0)));
@@ -108,7 +113,7 @@ impl Activity {
     fn factors(&self, from: Resources, to: Resources) -> (f64, f64) {
         let (k, k_bandwidth) = (from.sms / to.sms, from.bandwidth / to.bandwidth);
         let likely = self.busy().unwrap_or(1.0);
-        let dram = self.dram.map(|dram| (dram / DRAM_CEILING).min(1.0));
+        let dram = self.dram.map(|_| self.bus());
         if k <= 1.0 && k_bandwidth <= 1.0 {
             let bus = dram.unwrap_or(0.0) * k_bandwidth;
             let promised = self.sm.map_or(1.0, |sm| expected(UPWARD_ACTIVITY * sm, k));

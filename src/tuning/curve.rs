@@ -12,7 +12,7 @@ use crate::hardware::Gpu;
 /// The variance that separates even equal sizes, in units of log size. Chosen by leaving one lab out.
 const NUGGET: f64 = 0.4;
 /// Components with less of the posterior than this cannot move a quantile, and are dropped for speed.
-const NEGLIGIBLE: f64 = 1e-6;
+const NEGLIGIBLE: f64 = 2e-5;
 
 /// The prior's shapes, worked out for each profile of one GPU.
 pub(crate) struct Curves {
@@ -113,7 +113,7 @@ impl Mixture {
             }
             *(if below < wanted { &mut low } else { &mut high }) = x;
             let step = (wanted - below) / density;
-            if step.abs() < 1e-6 {
+            if step.abs() < 1e-5 {
                 return x + step;
             }
             x = if (low..high).contains(&(x + step)) { x + step } else { f64::midpoint(low, high) };

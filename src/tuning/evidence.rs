@@ -85,6 +85,11 @@ pub(super) fn current_use<'a>(gpu: &Gpu, runs: &[&'a Run]) -> Option<(&'a str, b
 impl<'a> Evidence<'a> {
     /// The evidence for the current setting, or why the workload cannot be sized.
     pub fn gather(gpu: &'a Gpu, runs: &[&'a Run]) -> Result<Self, Reason> {
+        Self::current_setting(gpu, runs).map(|(setting, current)| Self::of_setting(gpu, runs, setting, current))
+    }
+
+    /// The setting and the profile that it uses now.
+    pub fn current_setting(gpu: &Gpu, runs: &[&Run]) -> Result<(Setting, usize), Reason> {
         let nothing = || Reason::new(Code::NoUsableRun, "there are no runs");
         let (profile, several) = current_use(gpu, runs).ok_or_else(nothing)?;
         if several {
@@ -104,8 +109,7 @@ impl<'a> Evidence<'a> {
         let current = gpu.position(profile).ok_or_else(unknown)?;
         let on_current =
             deployed(runs).into_iter().filter(|run| run.profile == profile && !spans_gpus(run)).collect_vec();
-        let setting = prevailing(&on_current, Run::setting).ok_or_else(nothing)?;
-        Ok(Self::of_setting(gpu, runs, setting, current))
+        Ok((prevailing(&on_current, Run::setting).ok_or_else(nothing)?, current))
     }
 
     pub fn of_setting(gpu: &'a Gpu, runs: &[&'a Run], setting: Setting, current: usize) -> Self {
@@ -142,17 +146,15 @@ impl<'a> Evidence<'a> {
     }
 }
 
+/// The time per unit of work of a run that ended by itself, in whichever metric it has.
+pub(super) fn pace(run: &Run) -> Option<f64> {
+    let per_work = run.duration_s.get().map(|seconds| seconds / run.work.get().unwrap_or(1.0));
+    let pace = per_work.or(run.throughput.get().map(f64::recip)).or(run.latency_ms.get());
+    pace.filter(|pace| pace.is_normal() && matches!(run.outcome, Outcome::Ok | Outcome::Unknown))
+}
+
 /// When the recent runs on one size stopped matching the earlier ones, if they did.
 fn changed_at(runs: &[&Run]) -> Option<i64> {
-    let pace = |run: &Run| match run.outcome {
-        Outcome::Ok | Outcome::Unknown => run
-            .duration_s
-            .get()
-            .map(|seconds| seconds / run.work.get().unwrap_or(1.0))
-            .or(run.throughput.get().map(f64::recip))
-            .or(run.latency_ms.get()),
-        _ => None,
-    };
     let mut paces = runs
         .iter()
         .filter(|run| !run.is_trial())

@@ -37,6 +37,8 @@ pub(super) struct Forecaster<'a> {
     pub evidence: &'a Evidence<'a>,
     pub curves: &'a Curves,
     pub confidence: f64,
+    /// By size, what busy neighbours add to the bounds. Empty adds nothing.
+    pub allowances: &'a [f64],
 }
 
 fn basis_of(activity: Activity) -> Basis {
@@ -150,6 +152,8 @@ impl Forecaster<'_> {
         let (mut worst, mut found) = ([f64::MIN; 3], Vec::new());
         for size in sizes.rev() {
             let mut own = estimate(size);
+            let allowance = self.allowances.get(size).copied().unwrap_or(0.0);
+            (own.median_bound, own.bound) = (own.median_bound + allowance, own.bound + allowance);
             let floor = floors.get(size).copied().unwrap_or(f64::MIN);
             let bound_of_larger = if own.basis == Basis::Measured { f64::MIN } else { worst[0] };
             let least = floor.max(bound_of_larger);

@@ -50,6 +50,8 @@ pub(super) struct MemoryGate {
     pub usable_mib: Vec<Option<f64>>,
     pub peak_mib: Option<f64>,
     pub declared_mib: Option<f64>,
+    /// The peak where it can be believed, else what was declared.
+    pub need_mib: Option<f64>,
     /// Whether the peak may only be what the job was given.
     pub filled: bool,
     /// The largest size that ran out of memory, unanswered by a later success.
@@ -121,9 +123,19 @@ impl MemoryGate {
             let proven =
                 proof.is_some_and(|p| profile.memory_slices >= p.slices && (index >= p.size || !lacks(p.peak)));
             let needed_here = !recent.iter().any(|u| u.size == index && u.filled() && u.run.outcome.did_work());
-            if oom.is_some_and(|oom| profile.memory_slices <= oom.slices) || lacks(declared_mib) {
+            // ParvaGPU has a setting that ran out on 3g and completed on 4g, which has the same memory.
+            let survived = oom.is_some_and(|oom| {
+                index > oom.size
+                    && recent.iter().any(|u| {
+                        u.size == index
+                            && u.slices == oom.slices
+                            && u.succeeded()
+                            && u.run.started_at >= oom.run.started_at
+                    })
+            });
+            if (oom.is_some_and(|oom| profile.memory_slices <= oom.slices) && !survived) || lacks(declared_mib) {
                 Memory::TooSmall
-            } else if proven {
+            } else if proven || survived {
                 Memory::Fits
             } else if lacks(sure_need) || (needed_here && lacks(with_headroom(sure_need))) {
                 Memory::TooSmall
@@ -134,6 +146,7 @@ impl MemoryGate {
             }
         };
         let verdicts = profiles.iter().enumerate().map(verdict).collect();
-        Self { verdicts, peak_mib, declared_mib, filled, out_of_memory: oom.map(|oom| oom.size), usable_mib }
+        let need_mib = peak.filter(|_| !filled).or(declared_mib);
+        Self { verdicts, peak_mib, need_mib, declared_mib, filled, out_of_memory: oom.map(|oom| oom.size), usable_mib }
     }
 }

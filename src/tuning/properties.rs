@@ -6,7 +6,14 @@ use proptest::{
     test_runner::{Config, RngSeed},
 };
 
-use super::{tests::A100, *};
+use itertools::Itertools;
+
+use super::{
+    report::{Basis, Recommendation, Verdict},
+    tests::A100,
+    *,
+};
+use crate::model::Outcome;
 
 prop_compose! {
     fn run()(

@@ -225,3 +225,43 @@ impl Assessment<'_> {
         reasons
     }
 }
+
+/// Adds the reasons that span several settings.
+pub(super) fn add_serving_and_sharing(advice: &mut Recommendation) {
+    if let Some((service, rate)) =
+        advice.service.as_ref().and_then(|service| Some((service, show_number(service.rate?))))
+    {
+        let first = match service.cheapest() {
+            Some(option) => {
+                let (replicas, setting) =
+                    (show_count(option.replicas.unwrap_or(0) as usize, "replica"), option.setting.to_string());
+                let setting = if setting.is_empty() { setting } else { format!(" ({setting})") };
+                Reason::new(Code::Replicas, format!("{rate}/s takes {replicas} of {}{setting}", option.profile))
+            }
+            None => Reason::new(Code::NoSettingFits, "no measured profile and setting meets the target"),
+        };
+        // Those compare one instance with another, and a service is sized by the sum of its replicas.
+        advice.reasons.retain(|reason| {
+            ![Code::CostsMore, Code::CheaperProfile, Code::Smallest].iter().any(|code| code.name() == reason.code)
+        });
+        (advice.savings.gpu_hours_saved, advice.savings.part_saved, advice.cheapest_profile) = (None, None, None);
+        advice.reasons.insert(0, first);
+    }
+    let ways = advice.sharing.iter().map(|way| {
+        format!(
+            "{} by {} ({})",
+            way.copies,
+            way.sharing.name(),
+            if way.measured { "measured" } else { "a cautious estimate" }
+        )
+    });
+    if let Some(first) = advice.sharing.first() {
+        let reason = Reason::new(
+            Code::CanShare,
+            format!("copies that can share {}: {}", first.profile, ways.collect::<Vec<_>>().join(", or ")),
+        );
+        let leads = advice.sharing.iter().any(|way| way.allowed)
+            && advice.reasons.first().is_none_or(|first| first.code != Code::Release.name());
+        advice.reasons.insert(if leads { 0 } else { advice.reasons.len() }, reason);
+    }
+}

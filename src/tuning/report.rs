@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::{
     hardware::Request,
-    model::{Setting, units},
+    model::{Setting, Sharing, units},
 };
 
 /// The advice for one workload on one GPU model.
@@ -43,6 +43,10 @@ pub struct Recommendation {
     pub(crate) savings: Savings,
     pub(crate) follow_up: Option<FollowUp>,
     pub(crate) requests: Vec<Request>,
+    pub(crate) service: Option<Service>,
+    pub(crate) sharing: Vec<SharingAdvice>,
+    #[serde(skip)]
+    pub(crate) allows_for_neighbours: bool,
 }
 
 macro_rules! names {
@@ -164,6 +168,9 @@ names! {
         HeldIdle = "held-idle",
         Release = "release",
         Moved = "moved",
+        Replicas = "replicas",
+        NoSettingFits = "no-setting-fits",
+        CanShare = "can-share",
         NoMig = "no-mig",
         NotInCatalog = "not-in-catalog",
         SeveralGpus = "several-gpus",
@@ -191,6 +198,8 @@ pub struct Candidate {
     pub meets_target: bool,
     /// Whether it may be advised: it meets the target and passes every gate.
     pub(crate) qualifies: bool,
+    /// Whether its estimates, rather than its bounds, meet every target.
+    pub(crate) likely_meets_target: bool,
     pub(crate) share: f64,
     pub(crate) usable_memory_mib: Option<f64>,
     pub(crate) slowdown: f64,
@@ -241,6 +250,48 @@ pub(crate) struct FollowUp {
     pub bound: f64,
     pub actual: f64,
     pub within_bound: bool,
+}
+
+/// The ways to serve a workload that has a throughput and a latency.
+#[derive(Debug, Clone, Serialize)]
+pub(crate) struct Service {
+    /// Requests per second that its target asks of all replicas.
+    pub rate: Option<f64>,
+    /// For each profile, the measured setting with the most throughput within the target.
+    pub options: Vec<ServiceOption>,
+    /// For the advised option.
+    pub triton_config: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub(crate) struct ServiceOption {
+    pub profile: String,
+    #[serde(flatten)]
+    pub setting: Setting,
+    /// Of one instance, with all its clients.
+    pub throughput: f64,
+    pub throughput_bound: f64,
+    pub latency_ms: Option<f64>,
+    pub instances_per_gpu: u32,
+    pub throughput_per_gpu: f64,
+    /// The instances that the rate needs, and their share of a GPU in all.
+    pub replicas: Option<u64>,
+    pub gpus: Option<f64>,
+}
+
+/// How many copies could share one instance within the target and the memory.
+#[derive(Debug, Clone, Serialize)]
+pub(crate) struct SharingAdvice {
+    pub sharing: Sharing,
+    pub profile: String,
+    pub copies: u32,
+    /// False for a cautious estimate.
+    pub measured: bool,
+    /// Whether `allow_sharing` opted in to it.
+    pub allowed: bool,
+    /// The isolation that is lost.
+    pub gives_up: &'static str,
+    pub requests: Vec<Request>,
 }
 
 impl Recommendation {

@@ -2,7 +2,12 @@
 
 use std::sync::LazyLock;
 
-use super::{report::Memory, *};
+use itertools::Itertools;
+
+use super::{
+    report::{Code, Memory, Metric, Recommendation, Verdict},
+    *,
+};
 use crate::{
     hardware::Catalog,
     history::formats::{self, Context},
@@ -97,6 +102,11 @@ fn running_out_of_memory_rules_a_size_out_until_a_later_success() {
         "profile,duration_s,outcome,started_at; full,100,ok,2026-01-01; 2g.10gb,5,oom,2026-01-03; 2g.10gb,100,ok,";
     assert_eq!(gist(&advise(&format!("{table}2026-01-02"))), "grow full out-of-memory");
     assert_eq!(advise(&format!("{table}2026-01-04")).candidate("2g.10gb").unwrap().memory, Memory::Fits);
+    let beside = advise("profile,duration_s,outcome; 3g.20gb,,oom; 4g.20gb,100,ok");
+    assert_eq!(
+        ["3g.20gb", "4g.20gb"].map(|profile| beside.candidate(profile).unwrap().memory),
+        [Memory::TooSmall, Memory::Fits]
+    );
     let only = advise("profile,outcome; 1g.5gb,oom");
     assert_eq!((gist(&only).as_str(), only.next_trial.as_deref()), ("no_fit - out-of-memory", Some("full")));
 }

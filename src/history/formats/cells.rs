@@ -30,7 +30,7 @@ fn is_blank(text: &str) -> bool {
 }
 
 fn outcome(text: &str) -> Result<Outcome, String> {
-    let own = Outcome::ALL.into_iter().find(|outcome| text.eq_ignore_ascii_case(outcome.name()));
+    let own = Outcome::ALL.into_iter().find(|outcome| text.eq_ignore_ascii_case(&outcome.name()));
     own.map(Ok).unwrap_or_else(|| match text.to_ascii_lowercase().as_str() {
         "completed" | "succeeded" | "success" => Ok(Outcome::Ok),
         "error" | "cancelled" => Ok(Outcome::Failed),
@@ -82,7 +82,7 @@ impl<'a> RunBuilder<'a> {
             }
             Kind::Text if column.name == "job_id" => Value::Text(text.into()),
             Kind::Text => Value::Text(self.shared(text)),
-            Kind::Outcome => Value::Text(self.shared(outcome(text)?.name())),
+            Kind::Outcome => Value::Text(outcome(text)?.name()),
             Kind::Sharing => match text.to_ascii_lowercase().replace(['-', '_', ' '], "").as_str() {
                 "mps" => Value::Text(self.shared("mps")),
                 "timeslicing" => Value::Text(self.shared("time-slicing")),

@@ -1,9 +1,10 @@
-//! Runs as a JSON array, as `{"runs": [...]}`, or as JSON Lines. A record may also be an HTCondor job ad.
+//! Runs as a JSON array, as `{"runs": [...]}`, or as JSON Lines. A record may also be an HTCondor job ad, or
+//! the result of vLLM's benchmark.
 
 use serde::Deserialize;
 use serde_json::{Map, Value, value::RawValue};
 
-use super::{Context, cells::RunBuilder, htcondor, numbers::DecimalMark, table::column_name};
+use super::{Context, benchmarks, cells::RunBuilder, htcondor, numbers::DecimalMark, table::column_name};
 use crate::{
     error::{Error, Result},
     model::{Run, run::COLUMNS},
@@ -34,6 +35,8 @@ pub(super) fn read(name: &str, text: &str, context: Context) -> Result<Vec<Run>>
 
             let run = if htcondor::is_ad(&fields) {
                 htcondor::run(&fields, context)
+            } else if benchmarks::is_vllm(&fields) {
+                benchmarks::vllm(&fields, &mut builder, context.benchmark).map(Some)
             } else {
                 run(&fields, &mut builder).map(Some)
             };

@@ -1,20 +1,24 @@
 //! Reads runs from files and request bodies, one format to a file.
 
+mod benchmarks;
 mod cells;
 mod htcondor;
 mod json;
+pub(crate) mod nodes;
 mod numbers;
+pub(crate) mod queue;
 mod runs_csv;
 mod sacct;
-pub(crate) mod table;
+mod table;
 
-use std::{io::Read, path::Path};
+use std::{io::Read, path::Path, sync::LazyLock};
 
 use crate::{
     error::{Error, Result},
     hardware::Catalog,
     model::Run,
 };
+pub(crate) use benchmarks::BenchmarkFlags;
 pub(crate) use runs_csv::{spreadsheet_text, write as write_csv};
 use table::Source;
 
@@ -28,11 +32,13 @@ pub(crate) struct Context<'a> {
     pub gpu_types: &'a [(String, String)],
     /// The cluster of recorded runs and of schedulers' records.
     pub cluster: Option<&'a str>,
+    pub benchmark: &'a BenchmarkFlags,
 }
 
 impl<'a> Context<'a> {
     pub fn new(catalog: &'a Catalog, gpu: Option<&'a str>) -> Self {
-        Self { catalog, gpu, gpu_types: &[], cluster: None }
+        static UNSAID: LazyLock<BenchmarkFlags> = LazyLock::new(BenchmarkFlags::default);
+        Self { catalog, gpu, gpu_types: &[], cluster: None, benchmark: &UNSAID }
     }
 }
 
@@ -52,6 +58,8 @@ pub(crate) fn read(name: &str, input: impl Read, context: Context) -> Result<Vec
         json::read(name, &source.text()?, context)
     } else if source.has_column("workload") {
         runs_csv::read(source, context)
+    } else if source.has_column(benchmarks::PERF_ANALYZER_COLUMN) {
+        benchmarks::perf_analyzer(name, source, context)
     } else if source.has_column("alloctres") {
         sacct::read(source, context)
     } else if ["gres/gpu", "JobID"].iter().any(|sign| source.head().contains(sign)) {

@@ -2,6 +2,7 @@
 //!
 //! The local sampler's metrics and Prometheus's copy of them go through the same code, so both give the same runs.
 
+pub(super) mod fleet;
 pub(super) mod pods;
 #[cfg(test)]
 mod tests;

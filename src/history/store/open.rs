@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 const MIGRATIONS: [(&str, &str); 1] = [("runs", include_str!("../../../migrations/0001_runs.sql"))];
 
 /// A write is on disk before it is acknowledged, and waits for another process's import instead of failing.
-const SQLITE_SETTINGS: &str = "PRAGMA busy_timeout = 60000; PRAGMA synchronous = FULL; PRAGMA cache_size = -65536";
+const SQLITE_SETTINGS: &str = "PRAGMA busy_timeout = 60000; PRAGMA synchronous = FULL; PRAGMA cache_size = -8192";
 
 impl Store {
     /// Opens the history at a path or a `postgres://` URL. A missing file is an error unless `create` is set.

@@ -21,6 +21,9 @@ use crate::{
 /// Rows in one INSERT. With every column filled, that stays within SQLite's 32,766 parameters.
 const ROWS_PER_INSERT: usize = 250;
 
+/// From this many rows, SQLite gets 64 MiB to hold the index of workloads.
+const LARGE_IMPORT: usize = 50_000;
+
 /// What became of the rows of an import.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Serialize)]
 pub(crate) struct Added {
@@ -89,6 +92,9 @@ impl Store {
 
 impl Change<'_> {
     pub(super) async fn add(&mut self, runs: &[Run], added: &mut Added) -> sqlx::Result<()> {
+        if !self.store.postgres && runs.len() > LARGE_IMPORT {
+            sqlx::query("PRAGMA cache_size = -65536").execute(&mut *self.transaction).await?;
+        }
         // In the order of the primary key, which makes a large import several times as fast.
         let mut keyed = runs.iter().map(|run| (identity(run), run)).collect_vec();
         keyed.sort_unstable_by_key(|(identity, _)| *identity);

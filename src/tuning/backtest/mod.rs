@@ -8,10 +8,19 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::{
-    Options, Sample, Tuner, curve::Point, evidence::Evidence, forecast::Forecaster, memory::MemoryGate, report::Memory,
-    series::Series, speed::Speed,
+    Options, Sample, Tuner,
+    assessment::Assessment,
+    by_setting,
+    curve::Point,
+    evidence::Evidence,
+    forecast::Forecaster,
+    memory::MemoryGate,
+    report::{Basis, Memory, Metric},
+    series::Series,
+    sharing,
+    speed::Speed,
 };
-use crate::model::{Outcome, Run};
+use crate::model::{Outcome, Run, Setting, Sharing};
 
 /// The targets tried, as slowdowns against the largest measured size.
 const SLOWDOWNS: [f64; 6] = [1.1, 1.25, 1.5, 2.0, 3.0, 5.0];
@@ -51,11 +60,20 @@ pub(crate) struct GateScore {
     pub allowed: usize,
 }
 
+#[derive(Debug, Serialize)]
+pub(crate) struct MpsScore {
+    pub cases: usize,
+    pub too_high: f64,
+    pub median_error: f64,
+}
+
 #[derive(Default)]
 pub(crate) struct Backtest {
     /// By scenario, then by the method's rank and name.
     tallies: BTreeMap<(usize, usize, &'static str), Tally>,
     pub gate: GateScore,
+    /// Of the throughputs under MPS that were estimated from one client's runs: estimate / measured - 1.
+    mps_errors: Vec<f64>,
 }
 
 impl Tally {
@@ -109,7 +127,12 @@ impl Backtest {
             let runs = shown.iter().flat_map(|point| &evidence.runs[point.0]).copied().collect_vec();
             let partial = Evidence::of_setting(&tuner.gpu, &runs, evidence.setting, shown[shown.len() - 1].0);
             let speed = Speed::new(
-                &Forecaster { evidence: &partial, curves: &tuner.curves, confidence: options.confidence },
+                &Forecaster {
+                    evidence: &partial,
+                    curves: &tuner.curves,
+                    confidence: options.confidence,
+                    allowances: &[],
+                },
                 None,
             );
             let Some(forecast) = speed.of(series.metric) else { continue };
@@ -146,6 +169,40 @@ impl Backtest {
             self.gate.out_of_memory_runs += ooms;
             self.gate.allowed += if gate.verdicts[size] == Memory::Fits { ooms } else { 0 };
         }
+    }
+
+    /// Estimates each of one workload's MPS runs from its one-client runs alone.
+    pub fn add_sharing(&mut self, tuner: &Tuner, runs: &[&Run]) {
+        let (options, settings) = (Options::default(), by_setting(runs));
+        let evidence =
+            settings.iter().map(|(setting, runs)| Evidence::of_setting(&tuner.gpu, runs, *setting, 0)).collect_vec();
+        let all =
+            evidence.iter().map(|evidence| Assessment::new(evidence, &tuner.curves, None, &options)).collect_vec();
+        for shared in all.iter().filter(|shared| shared.evidence.setting.sharing == Some(Sharing::Mps)) {
+            let setting = shared.evidence.setting;
+            let Some(alone) =
+                all.iter().find(|own| own.evidence.setting == Setting { clients: 1, sharing: None, ..setting })
+            else {
+                continue;
+            };
+            self.mps_errors.extend(shared.listed.iter().filter_map(|&profile| {
+                let measured = shared
+                    .estimate(Metric::Throughput, profile)
+                    .filter(|estimate| estimate.basis == Basis::Measured)?;
+                let stretch = sharing::mps_stretch(setting.clients, sharing::busy_by_throughput(&all, alone, profile)?);
+                Some((measured.median - alone.estimate(Metric::Throughput, profile)?.median - stretch.ln()).exp_m1())
+            }));
+        }
+    }
+
+    pub fn mps_score(&self) -> Option<MpsScore> {
+        let (cases, median_error) =
+            (self.mps_errors.len(), Sample::new(self.mps_errors.iter().map(|error| error.abs()))?.median());
+        Some(MpsScore {
+            cases,
+            too_high: self.mps_errors.iter().filter(|error| **error > 0.0).count() as f64 / cases as f64,
+            median_error,
+        })
     }
 
     pub fn scores(&self) -> Vec<Score> {

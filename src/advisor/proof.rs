@@ -1,0 +1,117 @@
+//! What a plan means for the workloads: whose requests must change, and whether the history would have gone better.
+
+use itertools::Itertools;
+
+use super::{planning::ByModel, workloads::Planned};
+use crate::{
+    geometry::{
+        arrivals::{self, Arrival, Habits, Replay},
+        plan::{Comparison, Plan, PlannedGpu, RequestChange},
+    },
+    hardware::{FULL, Gpu},
+};
+
+/// A replay must gain this much in GPU-hours, or in waiting, to be worth a drain.
+const WORTHWHILE: f64 = 0.95;
+
+/// The jobs that come and go. A service with a rate has its own instances.
+pub(super) fn arrivals<'a>(gpu: &'a Gpu, workloads: &'a [Planned]) -> Vec<Arrival<'a>> {
+    workloads
+        .iter()
+        .filter(|workload| workload.service_need(gpu).is_none())
+        .flat_map(|workload| workload.arrivals(gpu))
+        .collect()
+}
+
+/// Instances by profile, with `profiles` saying which a GPU has.
+fn count(plan: &Plan, gpu: &Gpu, profiles: impl Fn(&PlannedGpu) -> Vec<&str>) -> Vec<usize> {
+    let counts = plan.gpus().filter(|own| own.model == gpu.name && !own.reserved).flat_map(profiles).counts();
+    gpu.profiles.iter().map(|profile| counts.get(profile.name.as_str()).copied().unwrap_or(0)).collect()
+}
+
+pub(super) fn request_changes(plan: &Plan, by_model: &ByModel) -> Vec<RequestChange> {
+    let mut changes = Vec::new();
+    for (gpu, workloads) in by_model {
+        let offered = count(plan, gpu, |own| if own.used { own.profiles() } else { Vec::new() });
+        let instances = plan.gpus().filter(|own| own.model == gpu.name).flat_map(|own| &own.instances);
+        let assigned = instances
+            .filter_map(|instance| Some((instance.assignment.workload.as_ref()?, gpu.position(&instance.profile)?)))
+            .into_group_map();
+        for Planned { advice, habits, .. } in workloads {
+            let profiles = match assigned.get(&advice.workload) {
+                Some(own) => own.iter().copied().sorted().dedup().collect_vec(),
+                None if advice.service.as_ref().is_some_and(|service| service.rate.is_some()) => Vec::new(),
+                None => habits.acceptable.iter().copied().filter(|profile| offered[*profile] > 0).collect(),
+            };
+            if profiles.first().is_some_and(|smallest| *smallest != habits.current) {
+                let to = profiles.into_iter().map(|profile| gpu.profiles[profile].name.to_string()).collect();
+                changes.push(RequestChange {
+                    workload: advice.workload.clone(),
+                    gpu: advice.gpu.clone(),
+                    from: advice.current_profile.clone(),
+                    to,
+                });
+            }
+        }
+    }
+    changes
+}
+
+fn todays_profiles(gpu: &PlannedGpu) -> Vec<&str> {
+    match &gpu.today {
+        Some(today) if today.mig_enabled => today.instances.iter().map(|instance| instance.profile.as_str()).collect(),
+        Some(_) => vec![FULL],
+        None => gpu.profiles(),
+    }
+}
+
+fn free_of_services(gpu: &PlannedGpu) -> Vec<&str> {
+    match gpu.mig_enabled {
+        true => gpu
+            .instances
+            .iter()
+            .filter(|instance| instance.assignment.workload.is_none())
+            .map(|instance| instance.profile.as_str())
+            .collect(),
+        false => gpu.assignment.workload.is_none().then_some(FULL).into_iter().collect(),
+    }
+}
+
+/// None if no run is dated. Without a fleet, today is as many whole GPUs as the same percentile asks for.
+pub(super) fn replay(
+    plan: &Plan,
+    by_model: &ByModel,
+    has_fleet: bool,
+    part: f64,
+    price: Option<f64>,
+) -> Option<Comparison> {
+    let ([mut today, mut proposal, mut unheeded], mut gpus_today) = (<[Replay; 3]>::default(), 0);
+    for (gpu, workloads) in by_model {
+        let (jobs, whole) = (arrivals(gpu, workloads), gpu.profiles.len() - 1);
+        let (mut before, after) = (count(plan, gpu, todays_profiles), count(plan, gpu, free_of_services));
+        if !has_fleet {
+            before[whole] = arrivals::whole_gpus_at_once(gpu, &jobs, part);
+            gpus_today += before[whole];
+        }
+        // A job whose profile today's layout lacks must be running on a whole GPU.
+        today.run(gpu, &jobs, &before, |habits: &Habits| {
+            vec![if before[habits.current] > 0 { habits.current } else { whole }]
+        });
+        proposal.run(gpu, &jobs, &after, |habits| habits.acceptable.clone());
+        unheeded.run(gpu, &jobs, &after, |habits| vec![habits.current]);
+    }
+    let gpus = plan.gpus().count();
+    let (today, proposal) =
+        (today.outcome(if has_fleet { gpus } else { gpus_today }, price), proposal.outcome(gpus, price));
+    let no_worse = proposal.jobs_on_target >= today.jobs_on_target && proposal.jobs_stranded <= today.jobs_stranded;
+    let gains = proposal.gpu_hours < WORTHWHILE * today.gpu_hours
+        || proposal.mean_wait_s < WORTHWHILE * today.mean_wait_s
+        || proposal.jobs_on_target > today.jobs_on_target;
+    let advice = if no_worse && gains { "apply" } else { "keep" };
+    (today.jobs > 0).then(|| Comparison {
+        advice,
+        today,
+        proposal,
+        proposal_with_old_requests: unheeded.outcome(gpus, price),
+    })
+}

@@ -1,0 +1,119 @@
+//! A workload's advice, in the terms that planning needs.
+
+use itertools::Itertools;
+
+use crate::{
+    geometry::{
+        Batch, Need, Purpose, Replica,
+        arrivals::{Arrival, Habits},
+    },
+    hardware::Gpu,
+    model::{Outcome, Run},
+    tuning::report::{Memory, Metric, Recommendation, Verdict},
+};
+
+pub(super) struct Planned<'a> {
+    pub advice: Recommendation,
+    pub runs: &'a [&'a Run],
+    pub habits: Habits,
+}
+
+impl<'a> Planned<'a> {
+    /// None if it is not known what the workload asks for today.
+    pub fn new(gpu: &Gpu, advice: Recommendation, runs: &'a [&'a Run]) -> Option<Self> {
+        let (current, whole) = (gpu.position(&advice.current_profile)?, gpu.profiles.len() - 1);
+        let qualifying = advice
+            .candidates
+            .iter()
+            .filter(|candidate| candidate.qualifies)
+            .filter_map(|candidate| gpu.position(&candidate.profile));
+        let mut acceptable = qualifying.collect_vec();
+        if acceptable.is_empty() {
+            // One that cannot be sized, or fits nowhere, is left where it is unless memory forces it off.
+            acceptable.push(
+                advice
+                    .profile
+                    .as_deref()
+                    .and_then(|closest| gpu.position(closest))
+                    .unwrap_or(if advice.verdict == Verdict::NoFit { whole } else { current }),
+            );
+        }
+        if gpu.profiles[acceptable[0]].share >= 1.0 {
+            acceptable = vec![whole];
+        }
+        let candidates = gpu.profiles.iter().map(|profile| advice.candidate(&profile.name)).collect_vec();
+        let pace = candidates.iter().map(|candidate| candidate.map_or(1.0, |candidate| candidate.slowdown)).collect();
+        let on_target = candidates
+            .iter()
+            .map(|candidate| candidate.is_none_or(|c| c.likely_meets_target && c.memory != Memory::TooSmall))
+            .collect();
+        Some(Self { habits: Habits { current, acceptable, pace, on_target }, advice, runs })
+    }
+
+    /// Its dated runs. Trials are not demand.
+    pub fn arrivals<'s>(&'s self, gpu: &'s Gpu) -> impl Iterator<Item = Arrival<'s>> {
+        self.runs.iter().filter(|run| !run.is_trial()).filter_map(|run| {
+            Some(Arrival {
+                habits: &self.habits,
+                started_at: run.started_at?,
+                submitted_at: run.submitted_at.or(run.started_at)?,
+                seconds: run.duration_s.get()?,
+                ran_on: gpu.position(&run.profile).filter(|_| run.outcome != Outcome::Running),
+                devices: run.devices() as usize,
+            })
+        })
+    }
+
+    /// For a workload whose runs have no times: one copy, always there.
+    pub fn standing_need(&self) -> Need {
+        let count = self
+            .runs
+            .iter()
+            .filter(|run| run.profile == self.advice.current_profile)
+            .map(|run| run.devices() as usize)
+            .max()
+            .unwrap_or(1);
+        let purpose = Purpose { workload: Some(self.advice.workload.clone()), ..Purpose::default() };
+        Need::Instances { count, profiles: self.habits.acceptable.clone(), purpose }
+    }
+
+    /// For a workload whose target has a rate.
+    pub fn service_need(&self, gpu: &Gpu) -> Option<Need> {
+        let service = self.advice.service.as_ref()?;
+        let replicas = service.options.iter().filter_map(|option| {
+            Some(Replica {
+                profile: gpu.position(&option.profile)?,
+                setting: option.setting,
+                throughput: option.throughput_bound,
+            })
+        });
+        Some(Need::Service {
+            workload: self.advice.workload.clone(),
+            rate: service.rate?,
+            replicas: replicas.collect(),
+        })
+    }
+
+    /// None if its durations are not known.
+    pub fn batch(&self, gpu: &Gpu, count: usize) -> Option<Batch> {
+        let seconds = |profile: usize| {
+            Some(
+                self.advice
+                    .candidate(&gpu.profiles[profile].name)
+                    .filter(|_| self.advice.metric == Metric::DurationS)?
+                    .estimate,
+            )
+        };
+        Some(Batch {
+            workload: self.advice.workload.clone(),
+            count,
+            seconds: self
+                .habits
+                .acceptable
+                .iter()
+                .map(|&profile| Some((profile, seconds(profile)?)))
+                .collect::<Option<_>>()?,
+            whole_gpu_seconds: seconds(gpu.profiles.len() - 1)?,
+        })
+    }
+}

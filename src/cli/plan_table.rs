@@ -1,0 +1,116 @@
+//! A plan as a person reads it in a terminal.
+
+use std::io::{Result, Write};
+
+use itertools::Itertools;
+
+use super::output::{cell, table};
+use crate::{
+    advisor::Advisor,
+    geometry::{
+        output::picture::draw,
+        plan::{Assignment, Comparison, Plan, PlannedGpu},
+    },
+    model::units::{show_count, show_duration, show_number},
+};
+
+/// Longer lists are cut short here. The JSON has them whole.
+const MOST_LISTED: usize = 20;
+
+fn some_of<T: ToString>(items: impl ExactSizeIterator<Item = T>, separator: &str) -> String {
+    let more = items.len().checked_sub(MOST_LISTED).filter(|more| *more > 0).map(|more| format!("and {more} more"));
+    items.take(MOST_LISTED).map(|item| item.to_string()).chain(more).join(separator)
+}
+
+fn purpose(profile: &str, assignment: &Assignment) -> Option<String> {
+    let batch = assignment.batch_size.map(|size| format!(", batch {size}")).unwrap_or_default();
+    let clients = assignment
+        .clients
+        .filter(|clients| *clients > 1)
+        .map(|clients| format!(", {clients} clients"))
+        .unwrap_or_default();
+    Some(format!("{profile}: {}{batch}{clients}", assignment.workload.as_ref()?))
+}
+
+/// The lines under a GPU's number.
+fn describe(advisor: &Advisor, gpu: &PlannedGpu) -> String {
+    let state = match () {
+        () if gpu.reserved => "reserve",
+        () if gpu.changed => "changed",
+        () if gpu.used => "as it is",
+        () => "not needed",
+    };
+    let assigned = gpu
+        .instances
+        .iter()
+        .map(|instance| (instance.profile.as_str(), &instance.assignment))
+        .chain([("whole", &gpu.assignment)]);
+    let purposes =
+        assigned.filter_map(|(profile, assignment)| purpose(profile, assignment)).sorted().dedup_with_count();
+    let purposes: String = purposes.map(|(count, purpose)| format!("\n{:14}{count} x {purpose}", "")).collect();
+    format!("{}  {state}{purposes}", draw(&advisor.gpu(&gpu.model), gpu.mig_enabled, &gpu.instances))
+}
+
+fn layouts(out: &mut dyn Write, plan: &Plan, advisor: &Advisor) -> Result<()> {
+    let drawn = plan.nodes.iter().map(|node| {
+        let runs = node.gpus.iter().chunk_by(|gpu| describe(advisor, gpu));
+        let lines = runs.into_iter().map(|(text, alike)| {
+            let indexes = alike.map(|gpu| gpu.index).collect_vec();
+            let last = indexes.last().filter(|_| indexes.len() > 1).map(|last| format!("-{last}")).unwrap_or_default();
+            format!("  {:10}{text}\n", format!("GPU {}{last}", indexes[0]))
+        });
+        (&node.name, node.gpus.iter().map(|gpu| &gpu.model).unique().join(", "), lines.collect::<String>())
+    });
+    for ((models, lines), alike) in &drawn.chunk_by(|(_, models, lines)| (models.clone(), lines.clone())) {
+        write!(out, "{} ({models})\n{lines}", some_of(alike.map(|(name, ..)| name).collect_vec().into_iter(), ", "))?;
+    }
+    writeln!(out, "[wanted]  (spare)  ...unusable or free")
+}
+
+fn replay(out: &mut dyn Write, replay: &Comparison) -> Result<()> {
+    let rows = [
+        ("today", &replay.today),
+        ("proposal", &replay.proposal),
+        ("proposal, old requests", &replay.proposal_with_old_requests),
+    ]
+    .map(|(name, o)| {
+        let [mean, p95] = [o.mean_wait_s, o.p95_wait_s]
+            .map(|seconds| if seconds > 0.0 { show_duration(seconds) } else { "0".into() });
+        let [gpus, on_target, stranded] = [o.gpus, o.jobs_on_target, o.jobs_stranded].map(|count| count.to_string());
+        [name.into(), gpus, show_number(o.gpu_hours), cell(o.cost, show_number), mean, p95, on_target, stranded]
+    });
+    let header = ["LAYOUT", "GPUS", "GPU-HOURS", "COST", "MEAN WAIT", "P95 WAIT", "TARGETS MET", "NEVER START"];
+    writeln!(out, "\nThe history's {}, replayed:\n{}", show_count(replay.today.jobs, "job"), table(header, rows))
+}
+
+pub(super) fn write(out: &mut dyn Write, plan: &Plan, advisor: &Advisor) -> Result<()> {
+    writeln!(out, "{}", plan.headline())?;
+    if let Some(queue) = &plan.queue {
+        let [planned, whole] = [queue.finish_s, queue.finish_on_whole_gpus_s].map(show_duration);
+        writeln!(
+            out,
+            "It finishes {} in about {planned}, against {whole} on whole GPUs.",
+            show_count(queue.jobs, "job")
+        )?;
+    }
+    plan.warnings().iter().try_for_each(|warning| writeln!(out, "{warning}."))?;
+    writeln!(out)?;
+    layouts(out, plan, advisor)?;
+    if let Some(comparison) = &plan.replay {
+        replay(out, comparison)?;
+    }
+    if !plan.request_changes.is_empty() {
+        let changes = plan
+            .request_changes
+            .iter()
+            .map(|change| format!("{}: from {} to {}", change.workload, change.from, change.to.join(", or ")));
+        writeln!(out, "\nChange these requests first:\n  {}", some_of(changes, "\n  "))?;
+    }
+    writeln!(out)?;
+    if !plan.drain.is_empty() {
+        writeln!(out, "Drain: {}.", some_of(plan.drain.iter(), ", "))?;
+    }
+    writeln!(out, "Kubernetes MIG strategy: {}.", plan.mig_strategy)?;
+    plan.notes.iter().try_for_each(|note| writeln!(out, "{note}."))?;
+    writeln!(out, "To apply it: --output mig-parted, gpu-operator, nvidia-smi or slurm.")
+}

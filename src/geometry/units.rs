@@ -1,0 +1,71 @@
+//! Turns nodes into the units that the solver cuts.
+
+use itertools::Itertools;
+
+use super::{Rules, layouts::Layout, supply::Unit};
+use crate::{
+    hardware::Gpu,
+    model::fleet::{Node, NodeGpu},
+};
+
+/// The layout that a GPU has today. None if it has a profile that the catalog lacks, or instances that cannot coexist.
+pub(super) fn today(gpu: &Gpu, own: &NodeGpu) -> Option<Layout> {
+    if !own.mig_enabled {
+        return Some(Layout::whole(gpu));
+    }
+    let instances =
+        own.instances.iter().map(|(name, start)| Some((gpu.position(name)?, *start))).collect::<Option<Vec<_>>>()?;
+    // Those with the fewest places to go are placed first.
+    Layout::default().arranged(
+        gpu,
+        &instances
+            .into_iter()
+            .sorted_by_key(|(profile, start)| (start.is_none(), std::cmp::Reverse(*profile)))
+            .collect_vec(),
+    )
+}
+
+/// The instances that a node's CPUs and RAM can feed, if either is known.
+fn feeds(node: &Node, rules: &Rules) -> Option<usize> {
+    let by = |has: Option<f64>, each: Option<f64>| Some((has? / each?).floor() as usize);
+    by(node.cpus, rules.cpus_each).into_iter().chain(by(node.memory_mib, rules.memory_mib_each)).min()
+}
+
+/// A node's CPUs and RAM are spread evenly over its GPUs, which keeps GPUs independent of each other.
+pub(super) fn units(gpu: &Gpu, nodes: &[Node], rules: &Rules) -> Vec<Unit> {
+    let mut units = Vec::new();
+    for (at, node) in nodes.iter().enumerate() {
+        let own = node.gpus.iter().enumerate().filter(|(_, own)| own.model == gpu.name).map(|(position, own)| {
+            let part = |all: usize| all / node.gpus.len() + usize::from(position < all % node.gpus.len());
+            let feeds = feeds(node, rules).map_or(usize::MAX, part).min(gpu.compute_slices as usize);
+            Unit { gpus: vec![(at, position)], today: today(gpu, own), busy: own.busy, feeds }
+        });
+        if !rules.single {
+            units.extend(own);
+            continue;
+        }
+        let together = own.reduce(|mut node, unit| {
+            let alike = node.today.as_ref().map(Layout::profiles) == unit.today.as_ref().map(Layout::profiles);
+            node.gpus.extend(unit.gpus);
+            Unit {
+                today: node.today.filter(|_| alike),
+                busy: node.busy || unit.busy,
+                feeds: node.feeds.min(unit.feeds),
+                gpus: node.gpus,
+            }
+        });
+        units.extend(
+            together.map(|unit| Unit { today: unit.today.filter(|today| today.profiles().iter().all_equal()), ..unit }),
+        );
+    }
+    units
+}
+
+/// `count` units that have no layout yet, on nodes of `per_node` GPUs.
+pub(super) fn unlimited(count: usize, per_node: usize, single: bool) -> Vec<Unit> {
+    let unit = |gpus| Unit { gpus, today: None, busy: false, feeds: usize::MAX };
+    match single {
+        true => (0..count).map(|node| unit((0..per_node).map(|position| (node, position)).collect())).collect(),
+        false => (0..count).map(|number| unit(vec![(number / per_node, number % per_node)])).collect(),
+    }
+}

@@ -1,0 +1,87 @@
+//! `/plan`.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use axum::{
+    Json,
+    body::Bytes,
+    extract::{RawQuery, State, rejection::BytesRejection},
+};
+use serde::Deserialize;
+
+use super::api::{Reply, Shared, compute, parameters};
+use crate::{
+    advisor::{self, PlanQuery, Query, Wanted},
+    error::{Error, Result},
+    geometry::plan::Plan,
+    history::formats::nodes::{self, NodeEntry},
+};
+
+const MAX_SOLVER_TIME: Duration = Duration::from_secs(30);
+
+/// Either `demand` or `queue`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct PlanRequest {
+    /// The GPU model, as the parameter of that name.
+    gpu: Option<String>,
+    /// The GPUs at hand, as the parameter of that name.
+    gpus: Option<u32>,
+    /// Instances by profile.
+    demand: Option<BTreeMap<String, u32>>,
+    /// Jobs by workload.
+    queue: Option<BTreeMap<String, u32>>,
+    /// The fleet, as in a nodes file.
+    nodes: Option<Vec<NodeEntry>>,
+}
+
+fn question(raw: RawQuery) -> Result<(Query, PlanQuery)> {
+    let (mut query, mut how) = (Query::default(), PlanQuery::default());
+    for (name, text) in parameters(raw)? {
+        if !how.set(&name, &text)? {
+            query.set(&name, &text)?;
+        }
+    }
+    if how.time_limit > Some(MAX_SOLVER_TIME) {
+        return Err(Error::Usage(format!("time_limit may be at most {}s here", MAX_SOLVER_TIME.as_secs())));
+    }
+    Ok((query, how))
+}
+
+pub(super) async fn from_history(State(service): Shared, raw: RawQuery) -> Reply<Plan> {
+    let (query, how) = question(raw)?;
+    let runs = advisor::stored_runs(&service.store, query.workload.as_deref()).await?;
+    let fleet = service.fleet().filter(|_| how.gpus.is_none());
+    compute(move || service.advisor.plan(Wanted::History(&runs), fleet, &query, &how)).await.map(Json)
+}
+
+pub(super) async fn from_demand(
+    State(service): Shared,
+    raw: RawQuery,
+    body: Result<Bytes, BytesRejection>,
+) -> Reply<Plan> {
+    let (mut query, mut how) = question(raw)?;
+    let request: PlanRequest = serde_json::from_slice(&body?).map_err(|e| Error::Input(format!("the body: {e}")))?;
+    query.gpu = request.gpu.or(query.gpu);
+    if let Some(gpus) = request.gpus {
+        how.set("gpus", &gpus.to_string())?;
+    }
+    let counts = |map: BTreeMap<String, u32>| map.into_iter().map(|(name, count)| (name, count as usize)).collect();
+    let names: Vec<_> =
+        request.queue.iter().flat_map(BTreeMap::keys).filter(|name| !name.contains('\0')).cloned().collect();
+    let runs = service.store.runs_of(&names).await?;
+    let plan = move || {
+        let fleet = request
+            .nodes
+            .map(|entries| nodes::read(entries, &service.advisor.catalog, query.gpu.as_deref()))
+            .transpose()
+            .map_err(Error::Input)?;
+        let wanted = match (request.demand, request.queue) {
+            (Some(demand), None) => Wanted::Counts(counts(demand)),
+            (None, Some(queue)) => Wanted::Queue(counts(queue), &runs),
+            _ => return Err(Error::Input("the body needs either `demand` or `queue`".into())),
+        };
+        service.advisor.plan(wanted, fleet, &query, &how)
+    };
+    compute(plan).await.map(Json)
+}
