@@ -23,6 +23,7 @@ mod hardware;
 mod history;
 mod jobs;
 mod model;
+mod pages;
 mod prometheus;
 mod server;
 mod telemetry;

@@ -26,7 +26,7 @@ pub use query::Query;
 pub(crate) use query::Selector;
 
 /// The answer to a [`Query`].
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 #[non_exhaustive]
 pub struct Report {
     /// One for each workload and GPU model, ordered by name.
@@ -144,19 +144,30 @@ impl Advisor {
         Ok(backtest)
     }
 
-    /// Deletes the runs that ended before `cutoff`, undated ones too. Unless `forget` is set, it spares those that
+    /// Deletes the old runs. Unless `forget` is set, it spares those that
     /// later advice depends on. Returns how many it deleted.
-    pub async fn prune(&self, store: &Store, pattern: Option<&str>, cutoff: i64, forget: bool) -> Result<usize> {
+    pub async fn prune(
+        &self,
+        store: &Store,
+        pattern: Option<&str>,
+        is_old: impl Fn(&Run) -> bool,
+        forget: bool,
+    ) -> Result<usize> {
         let selector = Selector::new(pattern);
         let workloads = store.workloads().await?.into_iter().filter(|name| selector.matches(name)).collect_vec();
         let doomed = |runs: &[Run]| {
-            let mut doomed = runs.iter().map(|run| run.ended_at() < Some(cutoff)).collect_vec();
+            let mut doomed = runs.iter().map(&is_old).collect_vec();
             for (model, rows) in (0..runs.len()).filter(|_| !forget).into_group_map_by(|row| &runs[*row].gpu) {
                 let spared = tuning::anchors(&self.gpu(model), &rows.iter().map(|row| &runs[*row]).collect_vec());
                 rows.into_iter().zip(spared).for_each(|(row, spared)| doomed[row] &= !spared);
             }
             doomed
         };
-        store.prune(&workloads, doomed).await
+        // In parts, so that other writers get their turns.
+        let mut deleted = 0;
+        for workloads in workloads.chunks(100) {
+            deleted += store.prune(workloads, &doomed).await?;
+        }
+        Ok(deleted)
     }
 }

@@ -58,9 +58,6 @@ fn rules(query: &Query, how: &PlanQuery, runs: &[Run]) -> Rules {
 /// The GPUs at hand: those listed, or those of `--gpus`.
 fn at_hand(listed: Option<Vec<Node>>, how: &PlanQuery, rules: &Rules, models: &[&Gpu]) -> Result<Option<Vec<Node>>> {
     match (how.gpus, models) {
-        (None, _) if listed.iter().flatten().map(|node| node.gpus.len()).sum::<usize>() > MAX_COUNT => {
-            Err(Error::Usage(format!("the fleet has over {MAX_COUNT} GPUs; plan it in parts")))
-        }
         (None, _) => Ok(listed),
         (Some(count), [gpu]) => Ok(Some(fleet::uniform(&gpu.name, count, rules.gpus_per_node))),
         _ => Err(Error::Usage(format!(

@@ -57,14 +57,6 @@ pub(super) fn request_changes(plan: &Plan, by_model: &ByModel) -> Vec<RequestCha
     changes
 }
 
-fn todays_profiles(gpu: &PlannedGpu) -> Vec<&str> {
-    match &gpu.today {
-        Some(today) if today.mig_enabled => today.instances.iter().map(|instance| instance.profile.as_str()).collect(),
-        Some(_) => vec![FULL],
-        None => gpu.profiles(),
-    }
-}
-
 fn free_of_services(gpu: &PlannedGpu) -> Vec<&str> {
     match gpu.mig_enabled {
         true => gpu
@@ -88,7 +80,7 @@ pub(super) fn replay(
     let ([mut today, mut proposal, mut unheeded], mut gpus_today) = (<[Replay; 3]>::default(), 0);
     for (gpu, workloads) in by_model {
         let (jobs, whole) = (arrivals(gpu, workloads), gpu.profiles.len() - 1);
-        let (mut before, after) = (count(plan, gpu, todays_profiles), count(plan, gpu, free_of_services));
+        let (mut before, after) = (count(plan, gpu, PlannedGpu::todays_profiles), count(plan, gpu, free_of_services));
         if !has_fleet {
             before[whole] = arrivals::whole_gpus_at_once(gpu, &jobs, part);
             gpus_today += before[whole];

@@ -29,10 +29,7 @@ fn expected(metric: Metric, candidate: &Candidate) -> String {
 }
 
 fn overview(out: &mut dyn Write, advice: &[Recommendation]) -> Result<()> {
-    let saved = |advice: &Recommendation| advice.savings.gpu_hours_saved.filter(|_| advice.verdict != Verdict::Keep);
-    let by_savings = advice
-        .iter()
-        .sorted_by(|a, b| a.verdict.cmp(&b.verdict).then(saved(b).unwrap_or(0.0).total_cmp(&saved(a).unwrap_or(0.0))));
+    let by_savings = advice.iter().sorted_by(|a, b| a.by_importance(b));
     let one_model = advice.iter().map(|advice| &advice.gpu).all_equal();
     let rows = by_savings.map(|a| {
         let estimated = a.advised().is_some_and(|c| c.basis != Basis::Measured);
@@ -42,7 +39,7 @@ fn overview(out: &mut dyn Write, advice: &[Recommendation]) -> Result<()> {
             a.action(),
             cell(a.advised(), |c| format!("{}{}", if estimated { "~" } else { "" }, expected(a.metric, c))),
             cell(a.deciding_target(), ToString::to_string),
-            cell(saved(a), show_number),
+            cell(a.hours_saved(), show_number),
             a.reasons.first().map(|reason| reason.message.clone()).unwrap_or_default(),
         ]
     });
@@ -58,7 +55,7 @@ fn overview(out: &mut dyn Write, advice: &[Recommendation]) -> Result<()> {
     write!(out, "Total: {} ({verdicts}).", show_count(advice.len(), "workload"))?;
     let held: f64 = advice.iter().filter_map(|advice| advice.savings.gpu_hours_now).sum();
     if held > 0.0 {
-        let saved: f64 = advice.iter().filter_map(saved).sum();
+        let saved: f64 = advice.iter().filter_map(Recommendation::hours_saved).sum();
         write!(
             out,
             " The advice saves {} of their {} GPU-hours ({:.0}%).",

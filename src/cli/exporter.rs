@@ -9,7 +9,7 @@ use super::inputs::CatalogFlag;
 use crate::{
     error::Result,
     exporter::Sampler,
-    server::{self, Published, Sampling},
+    server::{self, Published, Sampling, Tls},
 };
 
 #[derive(Args)]
@@ -18,6 +18,8 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "ADDR", env = "MIGTUNE_LISTEN", default_value = "127.0.0.1:9481")]
     listen: SocketAddr,
     #[command(flatten)]
+    tls: Tls,
+    #[command(flatten)]
     catalog: CatalogFlag,
     #[command(flatten)]
     sampling: Sampling,
@@ -25,13 +27,13 @@ pub(super) struct Arguments {
 
 pub(super) async fn run(arguments: Arguments) -> Result<()> {
     let (catalog, published) = (arguments.catalog.load()?, Published::default());
-    let sampler = Sampler::new(&arguments.sampling.node, catalog.clone())?;
+    let mut sampler = Sampler::new(&arguments.sampling.node, catalog.clone())?;
     let routes = published
         .routes()
         .route("/healthz", get(server::healthy))
         .route("/", get(async || "migtune exporter: see /metrics\n"));
     tokio::select! {
-        outcome = server::listen(arguments.listen, routes) => outcome,
-        () = arguments.sampling.run(sampler, &catalog, &published, |_, _| ()) => Ok(()),
+        outcome = server::listen(arguments.listen, &arguments.tls, routes) => outcome,
+        () = arguments.sampling.run(async || sampler.sample().await, &catalog, &published, |_, _| ()) => Ok(()),
     }
 }

@@ -98,7 +98,8 @@ async fn act(action: &Action, store: &Store, pattern: Option<&str>) -> Result<()
             output::print(|out| formats::write_csv(out, &runs))
         }
         Action::Prune { before, forget, catalog, .. } => {
-            let deleted = catalog.advisor()?.prune(store, pattern, *before, *forget).await?;
+            let deleted =
+                catalog.advisor()?.prune(store, pattern, |run| run.ended_at() < Some(*before), *forget).await?;
             output::print(|out| writeln!(out, "Deleted {}.", units::show_count(deleted, "run")))
         }
     }

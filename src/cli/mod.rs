@@ -8,6 +8,7 @@ mod fit_prior;
 mod history;
 mod import;
 mod inputs;
+mod manual;
 mod output;
 mod plan;
 mod plan_table;
@@ -31,6 +32,7 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
+#[allow(clippy::large_enum_variant, reason = "there is only ever one")]
 enum Command {
     /// Advise the smallest profile that meets each workload's target
     Recommend(recommend::Arguments),
@@ -52,6 +54,10 @@ enum Command {
     Doctor(doctor::Arguments),
     /// Learn curve shapes from measurements, for --prior
     FitPrior(fit_prior::Arguments),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page, or write one for each subcommand into a folder
+    Man { folder: Option<std::path::PathBuf> },
 }
 
 async fn run(command: Command) -> Result<()> {
@@ -65,6 +71,8 @@ async fn run(command: Command) -> Result<()> {
         Command::Serve(arguments) => serve::run(arguments).await,
         Command::Exporter(arguments) => exporter::run(arguments).await,
         Command::Doctor(arguments) => doctor::run(arguments).await,
+        Command::Completions { shell } => manual::completions(shell),
+        Command::Man { folder } => manual::man(folder.as_deref()),
         Command::FitPrior(arguments) => fit_prior::run(&arguments),
     }
 }

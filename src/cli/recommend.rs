@@ -29,6 +29,7 @@ enum Format {
     Table,
     Json,
     Csv,
+    Html,
 }
 
 pub(super) async fn run(arguments: Arguments) -> Result<()> {
@@ -48,6 +49,7 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
     match arguments.output {
         Format::Table => output::print(|out| advice_table::write(out, advice)),
         Format::Json => output::print_json(&report),
+        Format::Html => output::print(|out| out.write_all(crate::pages::standalone(advice).0.as_bytes())),
         Format::Csv => output::print(|out| write_csv(out, advice)),
     }
 }

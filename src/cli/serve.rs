@@ -1,6 +1,6 @@
 //! `migtune serve`
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use clap::Args;
 
@@ -9,12 +9,12 @@ use super::{
     sources::{Naming, PrometheusFlags},
 };
 use crate::{
-    error::Result,
-    exporter::Sampler,
+    error::{Error, Result},
+    exporter::{Sampler, demo},
     history::Store,
-    model::units,
-    prometheus::client::Client,
-    server::{self, Published, Recording, Sampling, Service},
+    model::{snapshot::Snapshot, units},
+    prometheus::{client::Client, page::Metrics},
+    server::{self, Guard, Published, Recording, Sampling, Service, Tls, Upkeep},
 };
 
 /// Cycles that may wait for a slow store. The jobs' totals make up for any that are dropped.
@@ -28,9 +28,26 @@ pub(super) struct Arguments {
     /// A SQLite file, or a postgres:// URL
     #[arg(long, value_name = "DB", env = "MIGTUNE_HISTORY", hide_env_values = true, default_value = "migtune.db")]
     history: String,
-    /// How often to write recorded runs, and how far to stay behind Prometheus
+    /// Serve a simulated node with a week of history, which is thrown away at the end
+    #[arg(long, env = "MIGTUNE_DEMO", conflicts_with_all = ["history", "prometheus", "no_sampling"])]
+    demo: bool,
+    /// A file that holds the bearer token for writes. Beyond loopback, writes are off without one
+    #[arg(long, value_name = "FILE", env = "MIGTUNE_TOKEN_FILE")]
+    token_file: Option<PathBuf>,
+    /// Make reads need the token too, /metrics included
+    #[arg(long, env = "MIGTUNE_PRIVATE", requires = "token_file")]
+    private: bool,
+    #[command(flatten)]
+    tls: Tls,
+    /// Delete dated runs older than this, but for the few that later advice depends on [default: keep all]
+    #[arg(long, value_name = "DURATION", env = "MIGTUNE_RETENTION", value_parser = retention)]
+    retention: Option<f64>,
+    /// How often to write recorded runs and publish the advice, and how far to stay behind Prometheus
     #[arg(long, value_name = "DURATION", env = "MIGTUNE_RECORD_INTERVAL", default_value = "30s", value_parser = units::interval)]
     record_interval: Duration,
+    /// The most workloads to publish as metrics, at up to 10 series each
+    #[arg(long, value_name = "N", env = "MIGTUNE_MAX_WORKLOADS", default_value = "1000")]
+    max_workloads: usize,
     /// Do not read this node's GPUs. --prometheus implies it
     #[arg(long, env = "MIGTUNE_NO_SAMPLING")]
     no_sampling: bool,
@@ -47,42 +64,64 @@ pub(super) struct Arguments {
     sampling: Sampling,
 }
 
+/// `90` would be seconds, and `3m` minutes: either would delete nearly everything.
+fn retention(text: &str) -> Result<f64, String> {
+    Some(units::seconds(text)?)
+        .filter(|seconds| *seconds >= 86_400.0)
+        .ok_or_else(|| "must be at least a day, such as 90d".into())
+}
+
 pub(super) async fn run(arguments: Arguments) -> Result<()> {
     let (advisor, client) = (arguments.advisor.advisor()?, Client::new(&arguments.prometheus.access)?);
-    let samples = client.is_none() && !arguments.no_sampling;
-    let sampler = samples.then(|| Sampler::new(&arguments.sampling.node, advisor.catalog.clone())).transpose()?;
-    let service =
-        Arc::new(Service { advisor, fleet: Default::default(), store: Store::open(&arguments.history, true).await? });
+    let guard = Guard::new(
+        arguments.token_file.as_deref(),
+        arguments.private,
+        arguments.listen.ip().to_canonical().is_loopback(),
+    )?;
+    let scratch = arguments.demo.then(tempfile::tempdir).transpose().map_err(|e| Error::io("temporary folder", e))?;
+    let location = scratch
+        .as_ref()
+        .map_or_else(|| arguments.history.clone(), |folder| folder.path().join("simulated.db").display().to_string());
+    let service = Service::new(advisor, Store::open(&location, true).await?, guard, arguments.demo);
     let (published, catalog) = (Published::default(), &service.advisor.catalog);
+    let simulated = if arguments.demo { Some(server::simulate_week(&service).await?) } else { None };
+    let samples = client.is_none() && !arguments.no_sampling && !arguments.demo;
+    let sampler = samples.then(|| Sampler::new(&arguments.sampling.node, catalog.clone())).transpose()?;
+    let node = sampler.as_ref().map_or(demo::NODE, |sampler| &sampler.node).to_string();
+
+    let period = arguments.record_interval;
     let recording = Recording {
         store: &service.store,
         fleet: &service.fleet,
         published: &published,
         context: arguments.naming.context(catalog, arguments.gpu.as_deref()),
         group_by: arguments.prometheus.group_by.as_deref(),
-        period: arguments.record_interval,
+        period,
     };
-    let node = sampler.as_ref().map(|sampler| sampler.node.clone()).unwrap_or_default();
+    let upkeep = Upkeep { period, max_workloads: arguments.max_workloads, retention_s: arguments.retention };
     let (cycles, received) = tokio::sync::mpsc::channel(WAITING_CYCLES);
+    let record = move |snapshot: &Snapshot, metrics: &Metrics| drop(cycles.try_send(metrics.series(snapshot.at)));
     let feed = async {
-        let cycles = cycles;
-        match (&client, sampler) {
-            (Some(client), _) => recording.follow(client, arguments.prometheus.since).await,
-            (_, Some(sampler)) => {
+        match (&client, sampler, simulated) {
+            (Some(client), ..) => recording.follow(client, arguments.prometheus.since).await,
+            (_, Some(mut sampler), _) => {
+                arguments.sampling.run(async || sampler.sample().await, catalog, &published, record).await
+            }
+            (.., Some(mut node)) => {
                 arguments
                     .sampling
-                    .run(sampler, catalog, &published, |snapshot, metrics| {
-                        drop(cycles.try_send(metrics.series(snapshot.at)))
-                    })
+                    .run(async || node.snapshot(chrono::Utc::now().timestamp_millis()), catalog, &published, record)
                     .await;
             }
             _ => std::future::pending().await,
         }
     };
+    // When this ends it drops the sampler, and the recorder then writes what it has left.
     let serve = async {
         tokio::select! {
-            outcome = server::listen(arguments.listen, server::api(service.clone()).merge(published.routes())) => outcome,
+            outcome = server::listen(arguments.listen, &arguments.tls, service.routes(&published)) => outcome,
             () = feed => Ok(()),
+            () = upkeep.run(&service, &published) => Ok(()),
         }
     };
     let outcome = tokio::try_join!(serve, recording.record_node(&node, received));

@@ -1,6 +1,7 @@
 //! Samples a node, and turns its snapshots into metrics.
 
 mod dcgm_names;
+pub(crate) mod demo;
 pub(crate) mod health;
 mod metrics;
 mod sampler;

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::model::{Sharing, units::show_count};
 
-#[derive(Debug, Clone, Default, Serialize)]
+#[derive(Debug, Clone, Default, Serialize, utoipa::ToSchema)]
 pub(crate) struct Plan {
     /// GPUs that hold something wanted.
     pub gpus_used: usize,
@@ -29,7 +29,7 @@ pub(crate) struct Plan {
     pub nodes: Vec<PlannedNode>,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct Unplaced {
     pub gpu: String,
     pub workload: Option<String>,
@@ -38,7 +38,7 @@ pub(crate) struct Unplaced {
     pub count: usize,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct RequestChange {
     pub workload: String,
     pub gpu: String,
@@ -47,7 +47,7 @@ pub(crate) struct RequestChange {
     pub to: Vec<String>,
 }
 
-#[derive(Debug, Clone, Default, Serialize)]
+#[derive(Debug, Clone, Default, Serialize, utoipa::ToSchema)]
 pub(crate) struct QueueFinish {
     pub jobs: usize,
     pub finish_s: f64,
@@ -55,7 +55,7 @@ pub(crate) struct QueueFinish {
 }
 
 /// The history's arrivals, replayed three times.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct Comparison {
     /// `apply`, or `keep` if the proposal is no better than what is there.
     pub advice: &'static str,
@@ -64,7 +64,7 @@ pub(crate) struct Comparison {
     pub proposal_with_old_requests: Outcome,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct Outcome {
     pub gpus: usize,
     pub gpu_hours: f64,
@@ -78,7 +78,7 @@ pub(crate) struct Outcome {
     pub jobs_stranded: usize,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct PlannedNode {
     pub name: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -88,7 +88,7 @@ pub(crate) struct PlannedNode {
     pub gpus: Vec<PlannedGpu>,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct PlannedGpu {
     pub index: u32,
     pub model: String,
@@ -106,13 +106,13 @@ pub(crate) struct PlannedGpu {
     pub today: Option<Today>,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct Today {
     pub mig_enabled: bool,
     pub instances: Vec<PlannedInstance>,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct PlannedInstance {
     pub profile: String,
     pub start: u32,
@@ -123,7 +123,7 @@ pub(crate) struct PlannedInstance {
     pub spare: bool,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, utoipa::ToSchema)]
 pub(crate) struct Assignment {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workload: Option<String>,
@@ -136,13 +136,21 @@ pub(crate) struct Assignment {
 }
 
 impl PlannedGpu {
+    pub fn todays_profiles(&self) -> Vec<&str> {
+        self.today.as_ref().map_or_else(|| self.profiles(), |today| profiles(today.mig_enabled, &today.instances))
+    }
+
     /// Its profiles, in the order of their starts. With MIG off, that is `full`.
     pub fn profiles(&self) -> Vec<&str> {
-        if self.mig_enabled {
-            self.instances.iter().map(|instance| instance.profile.as_str()).collect()
-        } else {
-            vec![crate::hardware::FULL]
-        }
+        profiles(self.mig_enabled, &self.instances)
+    }
+}
+
+fn profiles(mig_enabled: bool, instances: &[PlannedInstance]) -> Vec<&str> {
+    if mig_enabled {
+        instances.iter().map(|instance| instance.profile.as_str()).collect()
+    } else {
+        vec![crate::hardware::FULL]
     }
 }
 

@@ -8,7 +8,7 @@ use super::{Gpu, Profile};
 const ADVERTISED_MEMORY_SLACK: f64 = 0.1;
 
 /// What to paste, for one tool.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct Request {
     pub tool: &'static str,
     pub text: String,

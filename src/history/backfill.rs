@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    model::{Run, fleet::Node, units},
+    model::{Run, fleet::Node, snapshot::SIMULATED_UUID, units},
     prometheus::{
         Series,
         client::{Client, Failure, literal},
@@ -52,7 +52,7 @@ impl<'a> Backfill<'a> {
         let (to, series) = loop {
             let to = until.min(from + self.piece_ms);
             match self.client.query(&format!("{}[{}s]", self.selector, whole_seconds(to - from)), to).await {
-                Ok(series) => break (to, series),
+                Ok(series) => break (to, real(series)),
                 Err(Failure::TooLarge(_)) if to - from > SHORTEST_MS => {
                     self.ceiling_ms = ((to - from) / 2).max(SHORTEST_MS);
                     self.piece_ms = self.ceiling_ms;
@@ -94,7 +94,7 @@ impl<'a> Backfill<'a> {
     /// The GPUs as they were cut at one moment.
     pub async fn fleet(&self, at: i64) -> Result<Vec<Node>> {
         let series = self.client.query(&self.selector, at).await.map_err(|failure| self.failed(failure))?;
-        Ok(super::fleet(&series, self.context))
+        Ok(super::fleet(&real(series), self.context))
     }
 
     /// Says what was looked for, when no run came of it.
@@ -117,4 +117,10 @@ impl<'a> Backfill<'a> {
 
 fn whole_seconds(millis: i64) -> u64 {
     millis.unsigned_abs().div_ceil(1000).max(1)
+}
+
+/// Prometheus may have scraped a demo, which must stay out of a real history.
+fn real(mut series: Vec<Series>) -> Vec<Series> {
+    series.retain(|series| !series.label(&["gpu_uuid", "UUID"]).is_some_and(|uuid| uuid.starts_with(SIMULATED_UUID)));
+    series
 }

@@ -78,7 +78,7 @@ impl Outcome {
 }
 
 /// How several processes share one instance.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Sharing {
     Mps,
@@ -99,7 +99,7 @@ impl Sharing {
 }
 
 /// How a workload was configured. Each setting has its own curve.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, utoipa::ToSchema)]
 pub(crate) struct Setting {
     pub batch_size: Option<u32>,
     pub sharing: Option<Sharing>,

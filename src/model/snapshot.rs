@@ -62,6 +62,9 @@ pub(crate) enum BoardReading {
     EccUncorrected,
 }
 
+/// What the UUIDs of the demo's GPUs begin with.
+pub(crate) const SIMULATED_UUID: &str = "GPU-simulated-";
+
 pub(crate) const MIB: f64 = 1024.0 * 1024.0;
 
 #[derive(Debug, Clone, Default)]

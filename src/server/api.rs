@@ -1,63 +1,32 @@
-//! The JSON routes.
+//! The JSON routes for runs and advice.
 
 use std::sync::Arc;
 
 use axum::{
-    Json, Router,
+    Json,
     body::Bytes,
-    extract::{DefaultBodyLimit, RawQuery, State, rejection::BytesRejection},
+    extract::{RawQuery, State},
     http::StatusCode,
-    routing::{get, post},
 };
 use itertools::Itertools;
 use serde::Serialize;
+use utoipa::ToSchema;
 
-use tokio::sync::watch;
-
-use super::{planning, refusal::Refusal};
+use super::{Service, refusal::Refusal};
 use crate::{
-    advisor::{self, Advisor, Query, Report},
+    advisor::{self, Query, Report, Selector},
     error::{Error, Result},
-    history::{Added, Store, WorkloadSummary, formats},
-    model::fleet::Node,
+    history::{Added, WorkloadSummary, formats},
 };
 
-/// About 200,000 runs as CSV.
-pub(super) const MAX_BODY: usize = 32 << 20;
-
-pub(crate) struct Service {
-    pub advisor: Advisor,
-    pub store: Store,
-    /// The GPUs that telemetry last showed.
-    pub fleet: watch::Sender<Vec<Node>>,
-}
-
-impl Service {
-    pub fn fleet(&self) -> Option<Vec<Node>> {
-        Some(self.fleet.borrow().clone()).filter(|fleet| !fleet.is_empty())
-    }
-}
+/// Lines, or JSON objects, in one body.
+const MAX_ROWS: usize = 200_000;
+const HEAVY_BODY: usize = 1 << 20;
 
 pub(super) type Shared = State<Arc<Service>>;
 pub(super) type Reply<T> = Result<Json<T>, Refusal>;
 
-pub(crate) fn api(service: Arc<Service>) -> Router {
-    Router::new()
-        .route("/recommend", get(recommend))
-        .route("/plan", get(planning::from_history).post(planning::from_demand))
-        .route("/runs", post(add_runs))
-        .route("/workloads", get(workloads))
-        .route("/healthz", get(super::healthy))
-        .route("/readyz", get(ready))
-        .fallback(async || Refusal(StatusCode::NOT_FOUND, "no such route".into()))
-        .method_not_allowed_fallback(async || {
-            Refusal(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method".into())
-        })
-        .layer(DefaultBodyLimit::max(MAX_BODY))
-        .with_state(service)
-}
-
-/// The parameters that have a value. One given twice is refused, since only one could count.
+/// One that is given twice is refused, since only one could count.
 pub(super) fn parameters(RawQuery(text): RawQuery) -> Result<Vec<(String, String)>> {
     let pairs = url::form_urlencoded::parse(text.unwrap_or_default().as_bytes()).into_owned().collect_vec();
     if let Some(name) = pairs.iter().map(|(name, _)| name).duplicates().next() {
@@ -69,42 +38,67 @@ pub(super) fn parameters(RawQuery(text): RawQuery) -> Result<Vec<(String, String
     Ok(pairs)
 }
 
-/// Runs computing work off the threads that serve connections.
-pub(super) async fn compute<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T, Refusal> {
-    let done = tokio::task::spawn_blocking(work).await;
-    Ok(done.map_err(|e| Refusal(StatusCode::INTERNAL_SERVER_ERROR, e.to_string()))??)
-}
-
-async fn recommend(State(service): Shared, raw: RawQuery) -> Reply<Report> {
+/// The smallest profile that meets each workload's target
+#[utoipa::path(get, path = "/recommend", responses((status = 200, description = "The advice", body = Report)))]
+pub(super) async fn recommend(State(service): Shared, raw: RawQuery) -> Reply<Report> {
     let mut query = Query::default();
     parameters(raw)?.iter().try_for_each(|(name, text)| query.set(name, text))?;
+    let turn = service.turn(Selector::new(query.workload.as_deref()).literal().is_none()).await?;
     let runs = advisor::stored_runs(&service.store, query.workload.as_deref()).await?;
-    compute(move || service.advisor.recommend(&runs, &query)).await.map(Json)
+    service.compute(turn, move |service| service.advisor.recommend(&runs, &query)).await.map(Json)
 }
 
-async fn add_runs(State(service): Shared, raw: RawQuery, body: Result<Bytes, BytesRejection>) -> Reply<Added> {
+/// Add runs, all or nothing
+#[utoipa::path(post, path = "/runs", security((), ("token" = [])),
+    params(("gpu" = Option<String>, Query, description = "The model of rows that name none, or an ambiguous one")),
+    request_body(description = "Runs as JSON, JSON Lines or CSV", content(("application/json"), (String = "text/csv"))),
+    responses((status = 200, description = "They are stored", body = Added)))]
+pub(super) async fn add_runs(State(service): Shared, raw: RawQuery, body: Bytes) -> Reply<Added> {
     let gpu = match &parameters(raw)?[..] {
         [] => None,
         [(name, model)] if name == "gpu" => Some(model.clone()),
         _ => return Err(Error::Usage("the only parameter here is gpu".into()).into()),
     };
-    let (body, reader) = (body?, service.clone());
-    let runs = compute(move || formats::read("the body", &body[..], reader.advisor.context(gpu.as_deref()))).await?;
+    if b"\n\r{".iter().any(|mark| body.iter().filter(|byte| *byte == mark).count() > MAX_ROWS + 1) {
+        return Err(Refusal(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            format!("the body has over {MAX_ROWS} rows; send it in parts"),
+        ));
+    }
+    let _turn = service.turn(body.len() > HEAVY_BODY).await?;
+    let runs = service
+        .compute(None, move |service| formats::read("the body", &body[..], service.advisor.context(gpu.as_deref())))
+        .await?;
     Ok(Json(service.store.add([Ok(runs)]).await?))
 }
 
-#[derive(Serialize)]
-struct Workloads {
+#[derive(Serialize, ToSchema)]
+pub(super) struct Workloads {
     workloads: Vec<WorkloadSummary>,
 }
 
-async fn workloads(State(service): Shared) -> Reply<Workloads> {
+/// What the history holds
+#[utoipa::path(get, path = "/workloads", responses((status = 200, description = "Each workload on each GPU model", body = Workloads)))]
+pub(super) async fn workloads(State(service): Shared) -> Reply<Workloads> {
+    let _turn = service.turn(true).await?;
     Ok(Json(Workloads { workloads: service.store.summaries().await? }))
 }
 
-async fn ready(State(service): Shared) -> Reply<serde_json::Value> {
-    service.store.check().await?;
-    Ok(Json(serde_json::json!({ "status": "ok" })))
+#[derive(Serialize, ToSchema)]
+pub(crate) struct Health {
+    status: &'static str,
+}
+
+/// Whether the process is alive
+#[utoipa::path(get, path = "/healthz", responses((status = 200, description = "It is", body = Health)))]
+pub(crate) async fn healthy() -> Json<Health> {
+    Json(Health { status: "ok" })
+}
+
+/// Whether the history answers
+#[utoipa::path(get, path = "/readyz", responses((status = 200, description = "It does", body = Health)))]
+pub(super) async fn ready(State(service): Shared) -> Reply<Health> {
+    // The cause names the database, and this route needs no token.
+    service.store.check().await.map_err(|_| Error::Unavailable("the history does not answer".into()))?;
+    Ok(healthy().await)
 }

@@ -1,22 +1,30 @@
-//! The HTTP routes.
+//! The HTTP routes, and the work that goes on behind them.
 
+mod advice_metrics;
 mod api;
+mod demo;
+mod guard;
+mod latest;
 mod listen;
+mod openapi;
 mod planning;
 mod recording;
 mod refusal;
+mod report;
+mod requests;
 mod sampling;
 mod scrape;
+mod service;
 
-pub(crate) use api::{Service, api};
-pub(crate) use listen::{listen, stop_signal};
+pub(crate) use api::healthy;
+pub(crate) use demo::simulate_week;
+pub(crate) use guard::Guard;
+pub(crate) use latest::Upkeep;
+pub(crate) use listen::{Tls, listen, stop_signal};
 pub(crate) use recording::Recording;
 pub(crate) use sampling::Sampling;
 pub(crate) use scrape::Published;
-
-pub(crate) async fn healthy() -> axum::Json<serde_json::Value> {
-    axum::Json(serde_json::json!({ "status": "ok" }))
-}
+pub(crate) use service::Service;
 
 /// A clock whose first tick is at once, and that does not hurry to make up for a slow round.
 pub(crate) fn ticks(period: std::time::Duration) -> tokio::time::Interval {

@@ -5,11 +5,11 @@ use std::{collections::BTreeMap, time::Duration};
 use axum::{
     Json,
     body::Bytes,
-    extract::{RawQuery, State, rejection::BytesRejection},
+    extract::{RawQuery, State},
 };
 use serde::Deserialize;
 
-use super::api::{Reply, Shared, compute, parameters};
+use super::api::{Reply, Shared, parameters};
 use crate::{
     advisor::{self, PlanQuery, Query, Wanted},
     error::{Error, Result},
@@ -20,8 +20,9 @@ use crate::{
 const MAX_SOLVER_TIME: Duration = Duration::from_secs(30);
 
 /// Either `demand` or `queue`.
-#[derive(Deserialize)]
+#[derive(Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
+#[schema(examples(json!({"gpu": "A100-40GB", "demand": {"1g.5gb": 5, "3g.20gb": 2}})))]
 pub(super) struct PlanRequest {
     /// The GPU model, as the parameter of that name.
     gpu: Option<String>,
@@ -48,20 +49,25 @@ fn question(raw: RawQuery) -> Result<(Query, PlanQuery)> {
     Ok((query, how))
 }
 
+/// Layouts for the history's jobs, on the GPUs that telemetry shows
+#[utoipa::path(get, path = "/plan", responses((status = 200, description = "The plan", body = Plan)))]
 pub(super) async fn from_history(State(service): Shared, raw: RawQuery) -> Reply<Plan> {
     let (query, how) = question(raw)?;
+    let turn = service.turn(true).await?;
     let runs = advisor::stored_runs(&service.store, query.workload.as_deref()).await?;
     let fleet = service.fleet().filter(|_| how.gpus.is_none());
-    compute(move || service.advisor.plan(Wanted::History(&runs), fleet, &query, &how)).await.map(Json)
+    service
+        .compute(turn, move |service| service.advisor.plan(Wanted::History(&runs), fleet, &query, &how))
+        .await
+        .map(Json)
 }
 
-pub(super) async fn from_demand(
-    State(service): Shared,
-    raw: RawQuery,
-    body: Result<Bytes, BytesRejection>,
-) -> Reply<Plan> {
+/// Layouts for a demand or a queue
+#[utoipa::path(post, path = "/plan", request_body = PlanRequest, responses((status = 200, description = "The plan", body = Plan)))]
+pub(super) async fn from_demand(State(service): Shared, raw: RawQuery, body: Bytes) -> Reply<Plan> {
     let (mut query, mut how) = question(raw)?;
-    let request: PlanRequest = serde_json::from_slice(&body?).map_err(|e| Error::Input(format!("the body: {e}")))?;
+    let turn = service.turn(true).await?;
+    let request: PlanRequest = serde_json::from_slice(&body).map_err(|e| Error::Input(format!("the body: {e}")))?;
     query.gpu = request.gpu.or(query.gpu);
     if let Some(gpus) = request.gpus {
         how.set("gpus", &gpus.to_string())?;
@@ -70,7 +76,7 @@ pub(super) async fn from_demand(
     let names: Vec<_> =
         request.queue.iter().flat_map(BTreeMap::keys).filter(|name| !name.contains('\0')).cloned().collect();
     let runs = service.store.runs_of(&names).await?;
-    let plan = move || {
+    let plan = move |service: &super::Service| {
         let fleet = request
             .nodes
             .map(|entries| nodes::read(entries, &service.advisor.catalog, query.gpu.as_deref()))
@@ -83,5 +89,5 @@ pub(super) async fn from_demand(
         };
         service.advisor.plan(wanted, fleet, &query, &how)
     };
-    compute(plan).await.map(Json)
+    service.compute(turn, plan).await.map(Json)
 }

@@ -17,6 +17,11 @@ fn now() -> i64 {
     chrono::Utc::now().timestamp_millis()
 }
 
+/// The name of the cursor of a node's own recorder.
+pub(super) fn node_source(node: &str) -> String {
+    format!("node {node}")
+}
+
 pub(crate) struct Recording<'a> {
     pub store: &'a Store,
     pub fleet: &'a watch::Sender<Vec<Node>>,
@@ -70,7 +75,7 @@ impl Recording<'_> {
 
     /// Records each cycle's series until the sampler stops, and then writes what is left.
     pub async fn record_node(&self, node: &str, mut cycles: mpsc::Receiver<Vec<Series>>) -> Result<()> {
-        let source = format!("node {node}");
+        let source = node_source(node);
         let mut cursor =
             self.store.cursor(&source).await?.unwrap_or_else(|| Cursor { read_until: 0, recorder: Recorder::new(0) });
         let (mut health, mut ticks, mut unwritten, mut stopped) =

@@ -2,14 +2,27 @@
 
 use axum::{
     Json,
-    extract::rejection::BytesRejection,
-    http::StatusCode,
+    http::{HeaderValue, StatusCode, header},
     response::{IntoResponse, Response},
 };
+use serde::Serialize;
+use utoipa::ToSchema;
 
 use crate::error::Error;
 
 pub(super) struct Refusal(pub StatusCode, pub String);
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Problem {
+    /// The cause and, where there is one, the mend.
+    error: String,
+}
+
+impl Refusal {
+    pub fn busy() -> Self {
+        Self(StatusCode::TOO_MANY_REQUESTS, "too much work is in progress; try again shortly".into())
+    }
+}
 
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
@@ -22,19 +35,14 @@ impl From<Error> for Refusal {
     }
 }
 
-impl From<BytesRejection> for Refusal {
-    fn from(rejection: BytesRejection) -> Self {
-        match rejection.status() {
-            status @ StatusCode::PAYLOAD_TOO_LARGE => {
-                Self(status, format!("the body is over {} MiB; send it in parts", super::api::MAX_BODY >> 20))
-            }
-            status => Self(status, rejection.body_text()),
-        }
-    }
-}
-
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        (self.0, Json(serde_json::json!({ "error": self.1 }))).into_response()
+        let mut response = (self.0, Json(Problem { error: self.1 })).into_response();
+        response.headers_mut().extend(match self.0 {
+            StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => Some((header::RETRY_AFTER, 1.into())),
+            _ => None,
+        });
+        response
     }
 }

@@ -4,7 +4,7 @@ use clap::Args;
 
 use super::{Published, ticks};
 use crate::{
-    exporter::{self, NodeFlags, Sampler},
+    exporter::{self, NodeFlags},
     hardware::Catalog,
     model::snapshot::Snapshot,
     prometheus::page::Metrics,
@@ -23,7 +23,7 @@ impl Sampling {
     /// Never returns. `also` is given each cycle's snapshot and metrics.
     pub async fn run(
         &self,
-        mut sampler: Sampler,
+        mut sample: impl AsyncFnMut() -> Snapshot,
         catalog: &Catalog,
         published: &Published,
         mut also: impl FnMut(&Snapshot, &Metrics),
@@ -31,7 +31,7 @@ impl Sampling {
         let mut ticks = ticks(self.node.interval);
         loop {
             ticks.tick().await;
-            let snapshot = sampler.sample().await;
+            let snapshot = sample().await;
             let metrics = exporter::node_metrics(&snapshot, catalog);
             also(&snapshot, &metrics);
             if self.dcgm_names {

@@ -51,7 +51,7 @@ impl Published {
         page.get_or_insert_with(|| Arc::new(Page::new(by_name.values().cloned().collect()))).clone()
     }
 
-    pub fn routes(&self) -> Router {
+    pub fn routes<S: Clone + Send + Sync + 'static>(&self) -> Router<S> {
         Router::new().route("/metrics", get(scrape)).with_state(self.clone())
     }
 }

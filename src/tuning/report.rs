@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde::Serialize;
+use utoipa::openapi::{ObjectBuilder, RefOr, Schema, Type};
 
 use crate::{
     hardware::Request,
@@ -10,7 +11,7 @@ use crate::{
 };
 
 /// The advice for one workload on one GPU model.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 #[non_exhaustive]
 pub struct Recommendation {
     /// The workload's name.
@@ -47,6 +48,9 @@ pub struct Recommendation {
     pub(crate) sharing: Vec<SharingAdvice>,
     #[serde(skip)]
     pub(crate) allows_for_neighbours: bool,
+    /// Epoch milliseconds.
+    #[serde(skip)]
+    pub(crate) last_run_at: Option<i64>,
 }
 
 macro_rules! names {
@@ -57,6 +61,15 @@ macro_rules! names {
         $visible enum $type {
             $($(#[$each])* #[serde(rename = $name)] $variant,)*
         }
+
+        // By hand, because utoipa's derive cannot see a name that a macro passes to serde.
+        impl utoipa::PartialSchema for $type {
+            fn schema() -> RefOr<Schema> {
+                ObjectBuilder::new().schema_type(Type::String).enum_values(Some([$($name),*])).into()
+            }
+        }
+
+        impl utoipa::ToSchema for $type {}
 
         impl $type {
             #[cfg(test)]
@@ -181,7 +194,7 @@ names! {
 }
 
 /// One profile, as it would serve a workload.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 #[non_exhaustive]
 pub struct Candidate {
     /// The profile's name.
@@ -207,7 +220,7 @@ pub struct Candidate {
 }
 
 /// One fact behind the advice.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 #[non_exhaustive]
 pub struct Reason {
     /// A stable name, such as `memory-too-small`.
@@ -223,7 +236,7 @@ impl Reason {
 }
 
 /// One limit that the advice must meet. A throughput's is a lower limit.
-#[derive(Debug, Clone, Copy, Serialize)]
+#[derive(Debug, Clone, Copy, Serialize, utoipa::ToSchema)]
 pub(crate) struct Limit {
     pub metric: Metric,
     pub limit: f64,
@@ -231,7 +244,7 @@ pub(crate) struct Limit {
 }
 
 /// GPU time over the recorded runs on the current profile.
-#[derive(Debug, Clone, Copy, Default, Serialize)]
+#[derive(Debug, Clone, Copy, Default, Serialize, utoipa::ToSchema)]
 pub(crate) struct Savings {
     pub gpu_hours_now: Option<f64>,
     /// After the slowdown. Negative where the advice costs more.
@@ -241,7 +254,7 @@ pub(crate) struct Savings {
 }
 
 /// What was predicted for the current profile before the workload moved to it, and what happened.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct FollowUp {
     pub moved_from: String,
     pub was_advised: bool,
@@ -253,7 +266,7 @@ pub(crate) struct FollowUp {
 }
 
 /// The ways to serve a workload that has a throughput and a latency.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct Service {
     /// Requests per second that its target asks of all replicas.
     pub rate: Option<f64>,
@@ -263,7 +276,7 @@ pub(crate) struct Service {
     pub triton_config: Option<String>,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct ServiceOption {
     pub profile: String,
     #[serde(flatten)]
@@ -280,7 +293,7 @@ pub(crate) struct ServiceOption {
 }
 
 /// How many copies could share one instance within the target and the memory.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct SharingAdvice {
     pub sharing: Sharing,
     pub profile: String,
@@ -301,6 +314,19 @@ impl Recommendation {
 
     pub(crate) fn advised(&self) -> Option<&Candidate> {
         self.candidate(self.profile.as_deref()?)
+    }
+
+    /// None where nothing would change.
+    pub(crate) fn hours_saved(&self) -> Option<f64> {
+        self.savings.gpu_hours_saved.filter(|_| self.verdict != Verdict::Keep)
+    }
+
+    /// Those to shrink first, by their savings, then those at risk, then the rest.
+    pub(crate) fn by_importance(&self, other: &Self) -> std::cmp::Ordering {
+        let rank = |advice: &Self| (matches!(advice.verdict, Verdict::Keep | Verdict::Unsizable), advice.verdict);
+        rank(self)
+            .cmp(&rank(other))
+            .then(other.hours_saved().unwrap_or(0.0).total_cmp(&self.hours_saved().unwrap_or(0.0)))
     }
 
     /// The verdict in a few words.

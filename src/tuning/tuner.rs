@@ -54,6 +54,7 @@ impl Tuner {
             service: None,
             sharing: Vec::new(),
             allows_for_neighbours: false,
+            last_run_at: runs.iter().filter_map(|run| run.ended_at()).max(),
         };
         let (setting, current) = match Evidence::current_setting(&self.gpu, runs) {
             Ok(current) => current,

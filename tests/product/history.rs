@@ -1,6 +1,9 @@
 //! The store. Each check runs on SQLite and on a real PostgreSQL.
 
-use sqlx::Connection;
+use sqlx::{
+    AnyConnection, Connection, SqlSafeStr,
+    migrate::{Migration, MigrationType, Migrator},
+};
 
 use crate::support::{Desk, postgres::Postgres, repository};
 
@@ -27,23 +30,25 @@ on_both!(
     export_loses_nothing,
     rows_of_a_job_merge,
     pruning_keeps_the_reference,
-    a_newer_history_is_refused
+    a_newer_history_is_refused,
+    the_first_format_opens_whole
 );
 
 const HEADER: &str = "workload,gpu,profile,duration_s\n";
 
-pub fn execute(desk: &Desk, db: &str, sql: &str) {
-    let sql = sqlx::AssertSqlSafe(sql.to_string());
+fn connected(desk: &Desk, db: &str, work: impl AsyncFnOnce(&mut AnyConnection)) {
+    sqlx::any::install_default_drivers();
+    let file = url::Url::from_file_path(desk.path(db)).unwrap();
+    let url = if db.starts_with("postgres") { db.into() } else { format!("sqlite://{}?mode=rwc", file.path()) };
     tokio::runtime::Runtime::new().unwrap().block_on(async {
-        if db.starts_with("postgres") {
-            sqlx::raw_sql(sql).execute(&mut sqlx::PgConnection::connect(db).await.unwrap()).await.unwrap();
-        } else {
-            let options = sqlx::sqlite::SqliteConnectOptions::new().filename(desk.path(db)).create_if_missing(true);
-            let mut connection = sqlx::SqliteConnection::connect_with(&options).await.unwrap();
-            sqlx::raw_sql(sql).execute(&mut connection).await.unwrap();
-            connection.close().await.unwrap();
-        }
+        let mut connection = AnyConnection::connect(&url).await.unwrap();
+        work(&mut connection).await;
+        connection.close().await.unwrap();
     });
+}
+
+fn execute(desk: &Desk, db: &str, sql: &'static str) {
+    connected(desk, db, async |connection| drop(sqlx::raw_sql(sql).execute(connection).await.unwrap()));
 }
 
 fn stored(desk: &Desk, db: &str) -> Vec<String> {
@@ -132,4 +137,22 @@ fn a_newer_history_is_refused(desk: &Desk, db: &str) {
     assert!(before == bytes());
     execute(desk, db, "DELETE FROM _sqlx_migrations WHERE version = 99");
     assert_eq!(stored(desk, db).len(), 1);
+}
+
+fn the_first_format_opens_whole(desk: &Desk, db: &str) {
+    let schema = include_str!("../golden/format-1/schema.sql").into_sql_str();
+    let first = Migrator::with_migrations(vec![Migration::new(1, "runs".into(), MigrationType::Simple, schema, false)]);
+    connected(desk, db, async |connection| first.run(connection).await.unwrap());
+    execute(desk, db, include_str!("../golden/format-1/rows.sql"));
+    let (written, read) = (include_str!("../golden/format-1/runs.csv"), desk.runs(&format!("'{db}'")));
+    assert_eq!(read.len(), 2);
+    for (written, read) in crate::support::rows(written).iter().zip(&read) {
+        assert!(written.iter().all(|(column, value)| read[column] == *value), "{read:?}");
+    }
+    // Its rows keep their identities.
+    assert!(
+        desk.write("again.csv", written)
+            .ok(&format!("import again.csv --history '{db}'"))
+            .starts_with("Added 0 runs; 0 merged")
+    );
 }

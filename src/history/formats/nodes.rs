@@ -12,6 +12,7 @@ use crate::{
     },
 };
 
+const MAX_GPUS: u64 = 200_000;
 const MAX_GPUS_PER_NODE: u32 = 256;
 
 #[derive(Deserialize)]
@@ -20,7 +21,7 @@ pub(crate) struct NodesFile {
 }
 
 /// Either `gpu` and `count`, for GPUs with MIG off, or a list of `gpus`.
-#[derive(Deserialize)]
+#[derive(Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct NodeEntry {
     name: String,
@@ -34,7 +35,7 @@ pub(crate) struct NodeEntry {
     gpus: Vec<GpuEntry>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, utoipa::ToSchema)]
 struct GpuEntry {
     index: Option<u32>,
     model: Option<String>,
@@ -44,13 +45,14 @@ struct GpuEntry {
     #[serde(default)]
     instances: Vec<InstanceEntry>,
     #[serde(flatten)]
+    #[schema(ignore, value_type = Object)]
     others: std::collections::BTreeMap<String, IgnoredAny>,
 }
 
 /// What a plan says of a GPU beyond its layout.
 const FROM_A_PLAN: [&str; 8] = ["used", "reserved", "changed", "today", "workload", "batch_size", "clients", "sharing"];
 
-#[derive(Deserialize)]
+#[derive(Deserialize, utoipa::ToSchema)]
 #[serde(untagged, expecting = "a profile, or its `profile` and `start`")]
 enum InstanceEntry {
     Named(String),
@@ -133,6 +135,11 @@ impl NodeEntry {
 pub(crate) fn read(entries: Vec<NodeEntry>, catalog: &Catalog, model: Option<&str>) -> Result<Vec<Node>, String> {
     if let Some(name) = entries.iter().map(|entry| &entry.name).duplicates().next() {
         return Err(format!("two nodes are named {name:?}"));
+    }
+    if entries.iter().map(|entry| u64::from(entry.count.unwrap_or(0)).max(entry.gpus.len() as u64)).sum::<u64>()
+        > MAX_GPUS
+    {
+        return Err(format!("the fleet has over {MAX_GPUS} GPUs; plan it in parts"));
     }
     let read = |entry: NodeEntry| {
         let name: String = entry.name.chars().take(60).collect();

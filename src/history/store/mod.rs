@@ -30,7 +30,7 @@ pub(crate) struct Store {
 }
 
 /// What the history holds of one workload on one GPU model.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, utoipa::ToSchema)]
 pub(crate) struct WorkloadSummary {
     pub workload: String,
     pub gpu: String,
@@ -60,6 +60,14 @@ impl Store {
     /// Every workload that has, or had, runs.
     pub async fn workloads(&self) -> Result<Vec<String>> {
         sqlx::query_scalar("SELECT workload FROM workloads").fetch_all(&self.pool).await.map_err(|e| self.failed(e))
+    }
+
+    /// The workloads whose runs changed after a revision, and the revision to ask from next time.
+    pub async fn changed_since(&self, revision: i64) -> Result<(Vec<String>, i64)> {
+        let query = sqlx::query_as("SELECT workload, revision FROM workloads WHERE revision > $1").bind(revision);
+        let changed: Vec<(String, i64)> = query.fetch_all(&self.pool).await.map_err(|e| self.failed(e))?;
+        let latest = changed.iter().map(|(_, revision)| *revision).max().unwrap_or(revision);
+        Ok((changed.into_iter().map(|(workload, _)| workload).collect(), latest))
     }
 
     pub async fn all_runs(&self) -> Result<Vec<Run>> {

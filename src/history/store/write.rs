@@ -25,7 +25,7 @@ const ROWS_PER_INSERT: usize = 250;
 const LARGE_IMPORT: usize = 50_000;
 
 /// What became of the rows of an import.
-#[derive(Debug, Default, Clone, Copy, PartialEq, Serialize)]
+#[derive(Debug, Default, Clone, Copy, PartialEq, Serialize, utoipa::ToSchema)]
 pub(crate) struct Added {
     /// New runs.
     pub added: usize,

@@ -1,0 +1,1 @@
+../../../../rules/migtune.rules.yaml

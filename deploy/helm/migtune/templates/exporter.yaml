@@ -1,0 +1,66 @@
+{{- if .Values.exporter.enabled }}
+{{- $own := .Values.exporter }}
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: {{ include "migtune.name" . }}-exporter
+  labels: {{- include "migtune.labels" . | nindent 4 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "migtune.labels" . | nindent 6 }}
+      app.kubernetes.io/component: exporter
+  template:
+    metadata:
+      labels:
+        {{- include "migtune.labels" . | nindent 8 }}
+        app.kubernetes.io/component: exporter
+    spec:
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      hostPID: {{ $own.hostProcesses }}
+      imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
+      nodeSelector: {{ toJson $own.nodeSelector }}
+      tolerations: {{ toJson $own.tolerations }}
+      {{- with $own.runtimeClassName }}
+      runtimeClassName: {{ quote . }}
+      {{- end }}
+      containers:
+        - name: exporter
+          {{- include "migtune.image" . | nindent 10 }}
+          args: [exporter, --listen, "0.0.0.0:9481", --kubelet-socket, /pod-resources/kubelet.sock]
+          env:
+            - {name: MIGTUNE_NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+            - {name: HOST_IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
+            - {name: NVIDIA_VISIBLE_DEVICES, value: all}
+            - {name: NVIDIA_DRIVER_CAPABILITIES, value: utility}
+            {{- if $own.migMonitor }}
+            - {name: NVIDIA_MIG_MONITOR_DEVICES, value: all}
+            {{- end }}
+            {{- with $own.dcgmExporter }}
+            - {name: MIGTUNE_DCGM_EXPORTER, value: {{ quote . }}}
+            {{- end }}
+            {{- range $own.env }}
+            - {{ toJson . }}
+            {{- end }}
+          ports: [{name: http, containerPort: 9481}]
+          livenessProbe: {httpGet: {path: /healthz, port: http}}
+          resources: {{ toJson $own.resources }}
+          securityContext:
+            # The kubelet's socket belongs to root.
+            runAsUser: 0
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+              add:
+                {{- if $own.migMonitor }}
+                - SYS_ADMIN
+                {{- end }}
+                {{- if $own.hostProcesses }}
+                - SYS_PTRACE
+                - DAC_READ_SEARCH
+                {{- end }}
+          volumeMounts: [{name: pod-resources, mountPath: /pod-resources, readOnly: true}]
+      volumes:
+        - {name: pod-resources, hostPath: {path: {{ quote $own.podResourcesDir }}, type: Directory}}
+{{- end }}

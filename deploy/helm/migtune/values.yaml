@@ -1,0 +1,58 @@
+# Build the image from deploy/Dockerfile, and push it where your cluster can pull it.
+image:
+  repository: migtune
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Turn it off to work from an existing dcgm-exporter alone.
+exporter:
+  enabled: true
+  # The GPU Operator (26.7 and later) takes this label off a node while it repartitions or upgrades it.
+  # With an earlier one, set it to null and add nvidia.com/gpu.present: "true".
+  nodeSelector:
+    nvidia.com/gpu.deploy.client: "true"
+  tolerations:
+    - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+  runtimeClassName: nvidia
+  # Adds SYS_ADMIN, which NVIDIA's runtime asks for before it grants GPM and process lists under MIG.
+  migMonitor: true
+  # Shares the host's PIDs, for per-job memory, MIGTUNE_WORKLOAD and MIGTUNE_TARGET. Pods are known without it.
+  hostProcesses: true
+  podResourcesDir: /var/lib/kubelet/pod-resources
+  # For A100 and A30: the dcgm-exporter on the same node, such as http://$(HOST_IP):9400.
+  dcgmExporter: ""
+  env: []
+  resources:
+    requests: {cpu: 20m, memory: 64Mi}
+    limits: {memory: 256Mi}
+
+server:
+  enabled: true
+  prometheus: http://prometheus-operated.monitoring:9090
+  # More than one needs PostgreSQL.
+  replicas: 1
+  # A Secret whose key `url` is a postgres:// URL. Without one, the history is SQLite on a volume.
+  postgresSecret: ""
+  storage: {size: 5Gi, className: ""}
+  # A Secret whose key `token` is the bearer token for writes. Without one, POST /runs is off.
+  tokenSecret: ""
+  retention: 180d
+  # The entries of a targets file.
+  targets: []
+  env: []
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 2Gi}
+
+# These two need the Prometheus Operator.
+serviceMonitor: {enabled: true, interval: 30s, labels: {}}
+prometheusRule:
+  enabled: true
+  labels: {}
+  # Where your copy of docs/runbook.md is served.
+  runbookUrl: docs/runbook.md
+# For the sidecar of Grafana's chart.
+dashboards:
+  enabled: true
+  labels: {grafana_dashboard: "1"}

@@ -1,0 +1,107 @@
+//! The advice and the plan, as metrics.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use crate::{
+    geometry::plan::Plan,
+    prometheus::page::{Family, Metrics, labels},
+    tuning::report::{Metric, Recommendation, Verdict},
+};
+
+const INFO: Family = Family::gauge("migtune_workload_info", "The advice for a workload");
+const EXPECTED: Family =
+    Family::gauge("migtune_workload_expected_seconds", "Expected time of a run on the advised profile");
+const BOUND: Family =
+    Family::gauge("migtune_workload_bound_seconds", "Pessimistic time of a run on the advised profile");
+const TARGET: Family = Family::gauge("migtune_workload_target_seconds", "The tightest time target");
+const SLOWDOWN: Family =
+    Family::gauge("migtune_workload_expected_slowdown_ratio", "Expected slowdown on the advised profile");
+const SLOWDOWN_TARGET: Family =
+    Family::gauge("migtune_workload_target_slowdown_ratio", "The most slowdown that the target allows");
+const SAVING: Family =
+    Family::gauge("migtune_workload_saving_gpu_seconds", "GPU time that the advice would have saved; may be negative");
+const HELD: Family =
+    Family::gauge("migtune_workload_held_gpu_seconds", "GPU time held by the recorded runs on the current profile");
+const IDLE: Family = Family::gauge("migtune_workload_idle_gpu_seconds", "The part of the GPU time held that was idle");
+const LAST_RUN: Family =
+    Family::gauge("migtune_workload_last_run_timestamp_seconds", "When the workload was last seen running");
+const OMITTED: Family = Family::gauge("migtune_workloads_omitted", "Workloads left off this page by the cap");
+const CAP: Family =
+    Family::gauge("migtune_workloads_cap", "The most workloads, and the most planned GPUs, on this page");
+const SIMULATED: Family = Family::gauge("migtune_simulated", "1 if everything on this page is simulated");
+const PLAN_GPUS: Family = Family::gauge("migtune_plan_gpus", "GPUs in the proposal, by state");
+const PLAN_OPTIMAL: Family = Family::gauge("migtune_plan_optimal", "1 if the proposal is proved optimal");
+const PLAN_INSTANCES: Family = Family::gauge("migtune_plan_instances", "Instances in the proposal, spares included");
+const PLAN_LAYOUT: Family = Family::gauge("migtune_plan_layout_info", "A GPU's layout today and in the proposal");
+
+/// Under the cap, targets at risk come first, and then the largest savings.
+pub(super) fn workloads(advice: &[Arc<Recommendation>], cap: usize, simulated: bool) -> Metrics {
+    let (mut page, none) = (Metrics::default(), labels(&[], &[]));
+    let is_safe = |advice: &Recommendation| ![Verdict::Grow, Verdict::NoFit].contains(&advice.verdict);
+    for a in advice.iter().sorted_by(|a, b| is_safe(a).cmp(&is_safe(b)).then(a.by_importance(b))).take(cap) {
+        let (own, advised) = (labels(&[], &[("workload", &a.workload), ("gpu_model", &a.gpu)]), a.advised());
+        let facts = [
+            ("current_profile", a.current_profile.as_str()),
+            ("advised_profile", a.profile.as_deref().unwrap_or("")),
+            ("verdict", a.verdict.name()),
+            ("basis", advised.map_or("", |candidate| candidate.basis.name())),
+            ("reason", a.reasons.first().map_or("", |reason| reason.code)),
+        ];
+        page.add(INFO, &labels(&own, &facts), 1.0);
+        let timed = advised.filter(|_| a.metric == Metric::DurationS);
+        let limit =
+            |metric| a.targets.iter().filter(|limit| limit.metric == metric).map(|limit| limit.limit).reduce(f64::min);
+        let seconds = |hours: Option<f64>| hours.map(|hours| hours * 3600.0);
+        for (family, value) in [
+            (EXPECTED, timed.map(|candidate| candidate.estimate)),
+            (BOUND, timed.map(|candidate| candidate.bound)),
+            (TARGET, limit(Metric::DurationS)),
+            (SLOWDOWN, advised.map(|candidate| candidate.slowdown)),
+            (SLOWDOWN_TARGET, limit(Metric::Slowdown)),
+            (SAVING, seconds(a.savings.gpu_hours_saved)),
+            (HELD, seconds(a.savings.gpu_hours_now)),
+            (IDLE, seconds(a.savings.gpu_hours_idle)),
+            (LAST_RUN, a.last_run_at.map(|millis| millis as f64 / 1000.0)),
+        ] {
+            page.add(family, &own, value);
+        }
+    }
+    page.add(OMITTED, &none, advice.len().saturating_sub(cap) as f64);
+    page.add(CAP, &none, cap as f64);
+    page.add(SIMULATED, &none, f64::from(simulated));
+    page
+}
+
+pub(super) fn plan(plan: &Plan, cap: usize) -> Metrics {
+    let mut page = Metrics::default();
+    for (state, count) in [
+        ("all", plan.gpus().count()),
+        ("used", plan.gpus_used),
+        ("changed", plan.gpus_changed),
+        ("missing", plan.more_gpus_needed),
+    ] {
+        page.add(PLAN_GPUS, &labels(&[], &[("state", state)]), count as f64);
+    }
+    page.add(PLAN_OPTIMAL, &labels(&[], &[]), f64::from(plan.optimal));
+    let instances = plan.gpus().flat_map(|gpu| gpu.profiles().into_iter().map(|profile| (gpu.model.as_str(), profile)));
+    for (count, (model, profile)) in instances.sorted().dedup_with_count() {
+        page.add(PLAN_INSTANCES, &labels(&[], &[("gpu_model", model), ("profile", profile)]), count as f64);
+    }
+    let gpus = plan.nodes.iter().flat_map(|node| node.gpus.iter().map(move |gpu| (node, gpu)));
+    for (node, gpu) in gpus.sorted_by_key(|(_, gpu)| !gpu.changed).take(cap) {
+        let [today, proposed] = [gpu.todays_profiles(), gpu.profiles()].map(|profiles| profiles.join(" "));
+        let (index, changed) = (gpu.index.to_string(), gpu.changed.to_string());
+        let facts = [
+            ("node", &node.name),
+            ("gpu_index", &index),
+            ("gpu_model", &gpu.model),
+            ("today", &today),
+            ("proposed", &proposed),
+            ("changed", &changed),
+        ];
+        page.add(PLAN_LAYOUT, &labels(&[], &facts.map(|(name, value)| (name, value.as_str()))), 1.0);
+    }
+    page
+}

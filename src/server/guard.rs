@@ -1,0 +1,137 @@
+//! Decides who may ask what, and how much at once.
+
+use std::{
+    path::Path,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use axum::{
+    body::{Body, HttpBody},
+    extract::{MatchedPath, Request, State},
+    http::{HeaderValue, Method, StatusCode, header},
+    middleware::Next,
+    response::{IntoResponse, Response},
+};
+use subtle::ConstantTimeEq;
+use tokio::sync::Semaphore;
+
+use super::{Service, refusal::Refusal};
+use crate::error::{Error, Result};
+
+/// About 200,000 runs as CSV.
+const MAX_BODY: usize = 32 << 20;
+const BODY_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_REQUESTS: usize = 256;
+/// The bodies of all requests in progress, in KiB.
+const MAX_BODIES_KIB: usize = 256 << 10;
+const SHORTEST_TOKEN: usize = 16;
+
+pub(crate) struct Guard {
+    token: Option<String>,
+    /// Whether reads need the token too.
+    private: bool,
+    on_loopback: bool,
+    requests: Semaphore,
+    bodies_kib: Semaphore,
+}
+
+impl Guard {
+    pub fn new(token_file: Option<&Path>, private: bool, on_loopback: bool) -> Result<Self> {
+        let read = |file: &Path| match std::fs::read_to_string(file).map_err(|e| Error::io(file.display(), e))?.trim() {
+            token if token.len() >= SHORTEST_TOKEN => Ok(token.to_string()),
+            _ => Err(Error::Input(format!(
+                "{} must hold a token of at least {SHORTEST_TOKEN} characters",
+                file.display()
+            ))),
+        };
+        let token = token_file.map(read).transpose()?;
+        if token.is_none() && !on_loopback {
+            tracing::warn!("POST /runs is off: beyond loopback it needs --token-file");
+        }
+        Ok(Self {
+            token,
+            private,
+            on_loopback,
+            requests: Semaphore::new(MAX_REQUESTS),
+            bodies_kib: Semaphore::new(MAX_BODIES_KIB),
+        })
+    }
+
+    fn admit(&self, request: &Request) -> Result<(), Refusal> {
+        let (headers, posts) = (request.headers(), request.method() == Method::POST);
+        // Browsers put an Origin on every POST, also after DNS rebinding, and no page of migtune's posts.
+        if posts && headers.contains_key(header::ORIGIN) {
+            return Err(Refusal(StatusCode::FORBIDDEN, "a web page may not post here".into()));
+        }
+        let writes = posts && request.uri().path() == "/runs";
+        let offered = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+        let offered =
+            offered.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, token)| token.trim());
+        match &self.token {
+            Some(token) if (writes || self.private) && !bool::from(token.as_bytes().ct_eq(offered.as_bytes())) => {
+                Err(Refusal(StatusCode::UNAUTHORIZED, "this needs the header `Authorization: Bearer TOKEN`".into()))
+            }
+            None if writes && !self.on_loopback => {
+                Err(Refusal(StatusCode::FORBIDDEN, "beyond loopback, writes need serve's --token-file".into()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Reads the body only once the request is admitted, and within the limits.
+    async fn pass(&self, request: Request, next: Next) -> Result<Response, Refusal> {
+        self.admit(&request)?;
+        let (parts, body) = request.into_parts();
+        let too_large = || {
+            Refusal(
+                StatusCode::PAYLOAD_TOO_LARGE,
+                format!("the body is over {} MiB, or was cut short; send it in parts", MAX_BODY >> 20),
+            )
+        };
+        let length = body
+            .size_hint()
+            .upper()
+            .map_or(Some(MAX_BODY), |length| usize::try_from(length).ok())
+            .filter(|length| *length <= MAX_BODY);
+        let kib = length.ok_or_else(too_large)?.div_ceil(1024) as u32;
+        let _room = self
+            .requests
+            .try_acquire()
+            .and_then(|request| Ok((request, self.bodies_kib.try_acquire_many(kib)?)))
+            .map_err(|_| Refusal::busy())?;
+        let slow = |_| {
+            Refusal(StatusCode::REQUEST_TIMEOUT, format!("the body took over {}s to arrive", BODY_TIMEOUT.as_secs()))
+        };
+        let body = tokio::time::timeout(BODY_TIMEOUT, axum::body::to_bytes(body, MAX_BODY))
+            .await
+            .map_err(slow)?
+            .map_err(|_| too_large())?;
+        Ok(next.run(Request::from_parts(parts, Body::from(body))).await)
+    }
+}
+
+pub(super) async fn guard(State(service): State<Arc<Service>>, request: Request, next: Next) -> Response {
+    let (started, route) = (Instant::now(), request.extensions().get::<MatchedPath>().cloned());
+    let mut response = service.guard.pass(request, next).await.into_response();
+    service.requests.count(route.as_ref().map_or("other", MatchedPath::as_str), response.status(), started.elapsed());
+    response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    if service.simulated {
+        response.headers_mut().insert("x-migtune-simulated", HeaderValue::from_static("true"));
+    }
+    response
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn beyond_loopback_a_server_without_a_token_only_reads() {
+        let admits = |on_loopback, request: axum::http::request::Builder| {
+            Guard::new(None, false, on_loopback).unwrap().admit(&request.body(Body::empty()).unwrap()).is_ok()
+        };
+        assert!(admits(true, Request::post("/runs")) && !admits(false, Request::post("/runs")));
+        assert!(admits(false, Request::get("/recommend")) && admits(false, Request::post("/plan")));
+    }
+}

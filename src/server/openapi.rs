@@ -1,0 +1,68 @@
+//! `/openapi.json`, from the routes, the reply types, the flags and the table of columns.
+
+use axum::Json;
+use clap::Args;
+use serde_json::{Map, Value, json};
+use utoipa::OpenApi;
+
+use super::{api, planning, refusal::Problem};
+use crate::{
+    advisor::{PlanQuery, Query},
+    model::run::{COLUMNS, Kind},
+};
+
+#[derive(OpenApi)]
+#[openapi(
+    paths(
+        api::recommend,
+        api::add_runs,
+        api::workloads,
+        api::healthy,
+        api::ready,
+        planning::from_history,
+        planning::from_demand
+    ),
+    components(schemas(Problem))
+)]
+struct Routes;
+
+/// Each flag is a query parameter of the same name.
+fn parameters<A: Args>() -> Vec<Value> {
+    let parameter = |flag: &clap::Arg| {
+        let (name, help) = (flag.get_long()?.replace('-', "_"), flag.get_help()?.to_string());
+        Some(json!({"name": name, "in": "query", "description": help, "schema": {"type": "string"}}))
+    };
+    A::augment_args(clap::Command::new("")).get_arguments().filter_map(parameter).collect()
+}
+
+/// A number may also be text with a unit, as in a CSV.
+fn runs() -> Value {
+    let types = |kind| match kind {
+        Kind::Text | Kind::Outcome | Kind::Sharing => json!(["string", "number", "boolean", "null"]),
+        Kind::Flag => json!(["boolean", "integer", "string", "null"]),
+        _ => json!(["number", "string", "null"]),
+    };
+    let properties: Map<_, _> =
+        COLUMNS.iter().map(|column| (column.name.into(), json!({"type": types(column.kind)}))).collect();
+    let example =
+        json!({"workload": "train", "gpu": "A100-40GB", "profile": "full", "duration_s": 3600, "sm_active": 0.1});
+    let run = json!({"type": "object", "properties": properties, "required": ["workload"], "examples": [example]});
+    let list = json!({"type": "array", "items": run});
+    json!({"anyOf": [list, run, {"type": "object", "properties": {"runs": list}, "required": ["runs"]}]})
+}
+
+pub(super) async fn description() -> Json<Value> {
+    let mut api = json!(Routes::openapi());
+    let planning = [parameters::<Query>(), parameters::<PlanQuery>()].concat();
+    api["paths"]["/recommend"]["get"]["parameters"] = parameters::<Query>().into();
+    api["paths"]["/plan"]["get"]["parameters"] = planning.clone().into();
+    api["paths"]["/plan"]["post"]["parameters"] = planning.into();
+    api["paths"]["/runs"]["post"]["requestBody"]["content"]["application/json"] = json!({"schema": runs()});
+    api["components"]["securitySchemes"] = json!({"token": {"type": "http", "scheme": "bearer"}});
+    let problem = json!({"description": "A refusal or a failure", "content": {"application/json": {"schema": {"$ref": "#/components/schemas/Problem"}}}});
+    let paths = api["paths"].as_object_mut().into_iter().flat_map(Map::values_mut);
+    for operation in paths.filter_map(Value::as_object_mut).flat_map(Map::values_mut) {
+        ["4XX", "5XX"].into_iter().for_each(|status| operation["responses"][status] = problem.clone());
+    }
+    Json(api)
+}

@@ -1,0 +1,98 @@
+//! What the routes share, and the table of them.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{
+    Router,
+    extract::DefaultBodyLimit,
+    http::StatusCode,
+    middleware,
+    routing::{get, post},
+};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tower_http::compression::CompressionLayer;
+
+use super::{
+    Guard, Published, api, guard::guard, latest::Latest, openapi, planning, refusal::Refusal, report,
+    requests::Requests,
+};
+use crate::{advisor::Advisor, error::Result, history::Store, model::fleet::Node};
+
+/// Requests that read many workloads, solve a plan or parse a large body. Others wait this long for a turn.
+const MAX_HEAVY: usize = 4;
+const HEAVY_WAIT: Duration = Duration::from_secs(5);
+
+pub(crate) struct Service {
+    pub advisor: Advisor,
+    pub store: Store,
+    /// The GPUs that telemetry last showed.
+    pub fleet: watch::Sender<Vec<Node>>,
+    pub(super) simulated: bool,
+    pub(super) guard: Guard,
+    pub(super) latest: Latest,
+    pub(super) requests: Requests,
+    heavy: Arc<Semaphore>,
+}
+
+impl Service {
+    pub fn new(advisor: Advisor, store: Store, guard: Guard, simulated: bool) -> Arc<Self> {
+        let (fleet, latest, requests) = Default::default();
+        Arc::new(Self {
+            advisor,
+            store,
+            fleet,
+            simulated,
+            guard,
+            latest,
+            requests,
+            heavy: Arc::new(Semaphore::new(MAX_HEAVY)),
+        })
+    }
+
+    pub(super) fn fleet(&self) -> Option<Vec<Node>> {
+        Some(self.fleet.borrow().clone()).filter(|fleet| !fleet.is_empty())
+    }
+
+    /// Waits for a turn at heavy work, if this is any.
+    pub(super) async fn turn(&self, heavy: bool) -> Result<Option<OwnedSemaphorePermit>, Refusal> {
+        if !heavy {
+            return Ok(None);
+        }
+        let turn = tokio::time::timeout(HEAVY_WAIT, self.heavy.clone().acquire_owned()).await;
+        turn.ok().and_then(Result::ok).map(Some).ok_or_else(Refusal::busy)
+    }
+
+    /// Runs work off the threads that serve connections. The turn lasts until it ends, even if the client has left.
+    pub(super) async fn compute<T: Send + 'static>(
+        self: &Arc<Self>,
+        turn: Option<OwnedSemaphorePermit>,
+        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let service = self.clone();
+        let done = tokio::task::spawn_blocking(move || (work(&service), turn).0).await;
+        Ok(done.map_err(|e| Refusal(StatusCode::INTERNAL_SERVER_ERROR, e.to_string()))??)
+    }
+
+    pub fn routes(self: &Arc<Self>, published: &Published) -> Router {
+        Router::new()
+            .route("/", get(report::all))
+            .route("/workload", get(report::one))
+            .route("/recommend", get(api::recommend))
+            .route("/plan", get(planning::from_history).post(planning::from_demand))
+            .route("/runs", post(api::add_runs))
+            .route("/workloads", get(api::workloads))
+            .route("/openapi.json", get(openapi::description))
+            .layer(CompressionLayer::new())
+            .merge(published.routes())
+            .fallback(async || Refusal(StatusCode::NOT_FOUND, "no such route".into()))
+            .method_not_allowed_fallback(async || {
+                Refusal(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method".into())
+            })
+            .layer(DefaultBodyLimit::disable())
+            .layer(middleware::from_fn_with_state(self.clone(), guard))
+            // Probes carry no token, and must be answered however busy the server is.
+            .route("/healthz", get(api::healthy))
+            .route("/readyz", get(api::ready))
+            .with_state(self.clone())
+    }
+}

@@ -1,0 +1,156 @@
+//! What migtune ships or prints, in front of the real programs that must accept it.
+
+use crate::{
+    plan::example_plan,
+    support::{BINARY, Desk, Server, eventually, free_port, repository},
+};
+
+/// The API server, then its etcd. `kubectl --kubeconfig kc` reaches it.
+fn kubernetes(desk: &Desk) -> [Server; 2] {
+    let [api, store, peer] = [(); 3].map(|()| free_port());
+    let spawn = |line: String| Server::spawn(desk.program(&line), String::new());
+    desk.write("tokens.csv", "test-token,admin,1,system:masters").run("openssl genrsa -out sa.key 2048");
+    let store = format!("http://127.0.0.1:{store}");
+    let etcd = spawn(format!(
+        "etcd --data-dir etcd --listen-client-urls {store} --advertise-client-urls {store} --listen-peer-urls http://127.0.0.1:{peer}"
+    ));
+    let server = spawn(format!(
+        "kube-apiserver --etcd-servers={store} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --endpoint-reconciler-type=none \
+         --secure-port={api} --cert-dir=certs --service-account-key-file=sa.key --service-account-signing-key-file=sa.key \
+         --service-account-issuer=https://127.0.0.1 --token-auth-file=tokens.csv --service-cluster-ip-range=10.96.0.0/24"
+    ));
+    let config = serde_json::json!({
+        "clusters": [{"name": "c", "cluster": {"server": format!("https://127.0.0.1:{api}"), "certificate-authority": "certs/apiserver.crt"}}],
+        "users": [{"name": "u", "user": {"token": "test-token"}}],
+        "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
+        "current-context": "c",
+    });
+    desk.write("kc", config.to_string());
+    eventually("Kubernetes", || {
+        desk.program("kubectl --kubeconfig kc --cache-dir cache get --raw /readyz")
+            .output()
+            .unwrap()
+            .status
+            .success()
+            .then_some(())
+    });
+    [server, etcd]
+}
+
+/// A stand-in for one of the Prometheus Operator's definitions. It checks nothing under `spec`.
+fn definition(kind: &str) -> String {
+    let plural = format!("{}s", kind.to_lowercase());
+    let schema = "{openAPIV3Schema: {type: object, properties: {spec: {type: object, x-kubernetes-preserve-unknown-fields: true}}}}";
+    format!(
+        "---\napiVersion: apiextensions.k8s.io/v1\nkind: CustomResourceDefinition\nmetadata: {{name: {plural}.monitoring.coreos.com}}\n\
+         spec: {{group: monitoring.coreos.com, scope: Namespaced, names: {{kind: {kind}, plural: {plural}}}, versions: [{{name: v1, served: true, storage: true, schema: {schema}}}]}}\n"
+    )
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd, kubectl and helm"]
+fn kubernetes_accepts_the_chart_the_config_map_and_the_claim() {
+    let (desk, chart) = (Desk::new(), repository("deploy/helm/migtune"));
+    let _servers = kubernetes(&desk);
+    let kubectl = "kubectl --kubeconfig kc --cache-dir cache";
+    desk.write("kinds.yaml", ["ServiceMonitor", "PrometheusRule"].map(definition).concat())
+        .run(&format!("{kubectl} apply -f kinds.yaml"));
+    desk.run(&format!("{kubectl} wait --for condition=established -f kinds.yaml"));
+    let accepted = |manifest: &str| {
+        desk.write("m.yaml", manifest)
+            .run(&format!("{kubectl} apply --dry-run=server --validate=strict -f m.yaml"))
+            .lines()
+            .count()
+    };
+
+    desk.run(&format!("helm lint --strict {chart}"));
+    let rendered = desk.run(&format!("helm template a {chart}"));
+    assert!(
+        accepted(&rendered) == 9
+            && rendered.contains("MigtuneGpuUnderutilized")
+            && rendered.contains("migtune-right-sizing")
+    );
+    let fleet = "server.replicas=2,server.postgresSecret=pg,server.tokenSecret=t,server.targets[0].workload=*,exporter.migMonitor=false,exporter.hostProcesses=false,exporter.dcgmExporter=http://x";
+    assert_eq!(accepted(&desk.run(&format!("helm template b {chart} --set {fleet}"))), 8);
+
+    assert_eq!(accepted(&desk.ok(&format!("{} --output gpu-operator", example_plan()))), 1);
+    let advice = desk.json(&format!("recommend {} --all-requests", repository("examples/kit-trainings.csv")));
+    let requests = advice["recommendations"][0]["requests"].as_array().unwrap();
+    let text = |tool: &str| requests.iter().find(|request| request["tool"] == tool).unwrap()["text"].as_str().unwrap();
+    assert_eq!((accepted(text("dra")), text("vgpu")), (1, "A100-1-5C or A100X-1-5C"));
+}
+
+/// In a network namespace of its own. Without slurmdbd, slurmctld refuses AccountingStorageTRES, so that line is left out.
+#[test]
+#[ignore = "needs root, slurmctld and munge"]
+fn slurm_accepts_the_gres_lines() {
+    let desk = Desk::new();
+    let lines = desk.ok(&format!("{} --output slurm", example_plan()));
+    let (gres, nodes) = lines.split_once("# slurm.conf").unwrap();
+    let nodes = nodes
+        .lines()
+        .skip(1)
+        .filter(|line| !line.starts_with("Accounting"))
+        .map(|line| line.replace(" Gres=", " NodeAddr=127.0.0.1 Gres="));
+    let (here, host) = (desk.path("").display().to_string(), desk.run("hostname -s"));
+    let settings = format!(
+        "ClusterName=t\nSlurmctldHost={}(127.0.0.1)\nCommunicationParameters=NoCtldInAddrAny\nSlurmUser=root\nAuthInfo=socket={here}munge.sock\n\
+         StateSaveLocation={here}\nSlurmctldPidFile={here}c.pid\nSelectType=select/cons_tres\nMailProg=/bin/true\n{}\nPartitionName=p Nodes=ALL Default=YES\n",
+        host.trim(),
+        nodes.collect::<Vec<_>>().join("\n")
+    );
+    let script = r#"
+        ip link set lo up && ip addr add 127.0.0.2/8 dev lo && chmod 755 . && mungekey -c -k "$PWD/key" || exit
+        export SLURM_CONF=$PWD/slurm.conf
+        munged -F -f --key-file="$PWD/key" --socket="$PWD/munge.sock" --pid-file="$PWD/m.pid" --seed-file="$PWD/m.seed" 2>munge.log & munge=$!
+        for _ in $(seq 100); do [ -S munge.sock ] || sleep 0.1; done
+        slurmctld -D >ctld.log 2>&1 & trap "kill $! $munge; wait" EXIT
+        for _ in $(seq 100); do scontrol ping | grep -q UP || sleep 0.1; done
+        sinfo -hN -o '%N %G'
+        for gres in 2g.20gb:1 a100:1; do sbatch --hold --parsable --gres=gpu:$gres --wrap true 2>&1 || true; done
+    "#;
+    let printed = desk
+        .write("slurm.conf", settings)
+        .write("gres.conf", gres)
+        .write("run.sh", script)
+        .run("unshare --net bash run.sh");
+    let expected: String =
+        lines.lines().filter_map(|line| Some(line.strip_prefix("NodeName=")?.replace("Gres=", "") + "\n")).collect();
+    assert_eq!(printed, format!("{expected}1\n2\n"), "{}", desk.read("ctld.log"));
+    assert!(!desk.read("ctld.log").to_lowercase().contains("gres"));
+}
+
+#[test]
+#[ignore = "needs systemd-analyze"]
+fn systemd_accepts_the_units() {
+    let desk = Desk::new();
+    for unit in ["migtune.service", "migtune-exporter.service"] {
+        let text = std::fs::read_to_string(repository(&format!("deploy/systemd/{unit}"))).unwrap();
+        desk.write(unit, text.replace("/usr/local/bin/migtune", BINARY));
+        assert_eq!(desk.run(&format!("sh -c 'systemd-analyze verify ./{unit} 2>&1'")), "");
+    }
+}
+
+#[test]
+#[ignore = "needs schemathesis"]
+fn schemathesis_finds_no_fault() {
+    let desk = Desk::new();
+    desk.ok(&format!("import {} --history migtune.db", repository("examples/synthetic-cluster.csv")));
+    let server = desk.serve("serve --no-sampling");
+    // Durations and GPU names are strings to the schema, so it cannot tell which of them must be accepted.
+    let checks = "--checks all --exclude-checks positive_data_acceptance";
+    let report = desk
+        .run(&format!("schemathesis run {}/openapi.json {checks} --max-examples 100 --seed 1 --no-color", server.url));
+    assert!(report.contains("Tested: 7"), "{report}");
+}
+
+#[test]
+fn completions_and_man_pages_cover_the_subcommands() {
+    let desk = Desk::new();
+    desk.write("complete.sh", desk.ok("completions bash")).run("bash -n complete.sh");
+    desk.ok("man pages");
+    assert!(
+        desk.read("complete.sh").contains("--allow-sharing")
+            && desk.read("pages/migtune-plan.1").contains("\\-\\-demand")
+    );
+}

@@ -1,0 +1,108 @@
+//! Tokens, browsers, TLS and limits.
+
+use std::{
+    io::{Read, Write},
+    net::TcpStream,
+};
+
+use crate::support::{Desk, Server, client};
+
+const RUN: &str = "workload,gpu,profile\nw,A30,full";
+const TOKEN: &str = "a-token-for-this-test";
+
+fn status(request: reqwest::blocking::RequestBuilder) -> u16 {
+    request.send().unwrap().status().as_u16()
+}
+
+#[test]
+fn a_token_guards_writes_and_with_private_reads_too() {
+    let desk = Desk::new();
+    assert!(desk.write("token", "short").fails(1, "serve --token-file token").contains("at least 16"));
+    desk.write("token", format!("{TOKEN}\n"));
+    for (flags, read) in [("", 200), ("--private", 401)] {
+        let server = desk.serve(&format!("serve --no-sampling --token-file token {flags}"));
+        let (post, get) = (
+            || client().post(format!("{}/runs", server.url)).body(RUN),
+            |path| client().get(format!("{}{path}", server.url)),
+        );
+        assert_eq!(
+            [status(post()), status(post().bearer_auth("a-token-for-this-tesT")), status(post().bearer_auth(TOKEN))],
+            [401, 401, 200]
+        );
+        assert_eq!(["/recommend", "/", "/metrics", "/readyz"].map(|path| status(get(path))), [read, read, read, 200]);
+        assert!(status(get("/recommend").bearer_auth(TOKEN)) == 200 && !server.log().contains(TOKEN));
+    }
+}
+
+#[test]
+fn a_web_page_cannot_write() {
+    let desk = Desk::new();
+    let server = desk.serve("serve --no-sampling");
+    for origin in ["https://example.com", "null", &server.url] {
+        assert_eq!(
+            status(
+                client()
+                    .post(format!("{}/runs", server.url))
+                    .header("origin", origin)
+                    .header("content-type", "text/plain")
+                    .body(RUN)
+            ),
+            403
+        );
+    }
+    assert!(desk.runs("migtune.db").is_empty());
+}
+
+fn raw(server: &Server, request: &str) -> String {
+    let mut stream = TcpStream::connect(server.url.trim_start_matches("http://")).unwrap();
+    stream.set_read_timeout(Some(std::time::Duration::from_secs(90))).unwrap();
+    stream.write_all(request.as_bytes()).unwrap();
+    let mut reply = String::new();
+    stream.read_to_string(&mut reply).unwrap();
+    reply
+}
+
+#[test]
+fn input_past_a_limit_is_refused_with_the_limit() {
+    let desk = Desk::new();
+    let server = desk.serve("serve --no-sampling");
+    let unsent =
+        raw(&server, "POST /runs HTTP/1.1\r\nhost: x\r\nconnection: close\r\ncontent-length: 9999999999\r\n\r\n");
+    assert!(unsent.starts_with("HTTP/1.1 413") && unsent.contains("32 MiB"), "{unsent}");
+    for ((status, body), expected, limit) in [
+        (server.post("/runs", format!("{RUN}{}", "\nw".repeat(200_001))), 413, "200000 rows"),
+        (server.post("/runs", RUN.replace("w,", &format!("{},", "w".repeat(513)))), 400, "512 bytes"),
+        (server.post("/plan", r#"{"gpu": "A30", "demand": {"1g.6gb": 4000000000}}"#), 400, "limit is 200000"),
+        (server.get("/plan?time_limit=1h"), 400, "at most 30s"),
+    ] {
+        assert!(status == expected && body["error"].as_str().unwrap().contains(limit), "{status} {body}");
+    }
+}
+
+#[test]
+#[ignore = "waits out the server's timeouts"]
+fn slow_clients_are_cut_off_and_cannot_fill_memory() {
+    let desk = Desk::new();
+    let server = desk.serve("serve --no-sampling");
+    let stalled = "POST /runs HTTP/1.1\r\nhost: x\r\nconnection: close\r\ncontent-length: 33554432\r\n\r\nw";
+    let replies = std::thread::scope(|scope| {
+        let clients: Vec<_> =
+            [stalled; 9].into_iter().chain(["GET / HT"]).map(|request| scope.spawn(|| raw(&server, request))).collect();
+        assert_eq!(server.get("/recommend").0, 200);
+        clients.into_iter().map(|client| client.join().unwrap()).collect::<Vec<_>>()
+    });
+    let count =
+        |status: &str| replies[..9].iter().filter(|reply| reply.starts_with(&format!("HTTP/1.1 {status}"))).count();
+    assert_eq!((count("408"), count("429")), (8, 1));
+}
+
+#[test]
+#[ignore = "needs openssl"]
+fn tls_works_as_a_server_and_with_a_ca_file_as_a_client() {
+    let desk = Desk::new();
+    desk.run("openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=test -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:false");
+    let server = desk.serve("serve --no-sampling --tls-cert cert.pem --tls-key key.pem");
+    let ask = format!("recommend --prometheus {} --since 1m", server.url);
+    assert!(desk.fails(1, &format!("{ask} --prometheus-ca-file cert.pem")).contains("404 Not Found"));
+    assert!(desk.fails(1, &ask).contains("certificate"));
+}
