@@ -1,6 +1,5 @@
 """`import --prometheus` on synthetic dcgm-exporter history: 100 and 1,000 instances for 14 days, scraped each minute."""
 
-import os
 import subprocess
 import tempfile
 from pathlib import Path
@@ -8,7 +7,11 @@ from pathlib import Path
 from measure import MIGTUNE, cost, cpu_seconds, free_address, server
 
 START, DAYS, JOB_MINUTES = 1_772_323_200, 14, 120
-METRICS = {"DCGM_FI_PROF_GR_ENGINE_ACTIVE": "0.431207", "DCGM_FI_PROF_DRAM_ACTIVE": "0.112034", "DCGM_FI_DEV_FB_USED": "3120"}
+METRICS = {
+    "DCGM_FI_PROF_GR_ENGINE_ACTIVE": "0.431207",
+    "DCGM_FI_PROF_DRAM_ACTIVE": "0.112034",
+    "DCGM_FI_DEV_FB_USED": "3120",
+}
 SIZES = {"usual": 100, "rest": 900}
 
 
@@ -20,12 +23,14 @@ def backfill(folder: Path) -> None:
                 ends = [f" {value} {start + 60 * minute}\n" for minute in range(JOB_MINUTES)]
                 for part, count in SIZES.items():
                     for n in range(count):
-                        device = f'UUID="{part}{n // 7}",GPU_I_ID="{n % 7}",GPU_I_PROFILE="1g.5gb",modelName="A100-40GB"'
+                        device = (
+                            f'UUID="{part}{n // 7}",GPU_I_ID="{n % 7}",GPU_I_PROFILE="1g.5gb",modelName="A100-40GB"'
+                        )
                         series = f'{metric}{{{device},part="{part}",pod="{part}{n}-{start}"}}'
                         out.write(series + series.join(ends))
             out.write("# EOF\n")
         create = ["promtool", "tsdb", "create-blocks-from", "openmetrics", "-q", folder / "block.om", folder / "data"]
-        subprocess.run([os.fspath(word) for word in create], check=True)
+        subprocess.run([str(word) for word in create], check=True)
 
 
 def main() -> None:

@@ -44,7 +44,10 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
             drop((CATALOG.resolve(first, second, Default::default()), model::workload::JobName::pod(first, second)));
         }
         "durations" => {
-            for number in [model::units::seconds(text), model::units::latency(text), model::units::mebibytes(text)].into_iter().flatten() {
+            for number in [model::units::seconds(text), model::units::latency(text), model::units::mebibytes(text)]
+                .into_iter()
+                .flatten()
+            {
                 assert!(number.is_finite() && number >= 0.0);
             }
             drop(model::units::moment(text, 0));

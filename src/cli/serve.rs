@@ -4,14 +4,11 @@ use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use clap::Args;
 
-use super::{
-    inputs::AdvisorFlags,
-    sources::{Naming, PrometheusFlags},
-};
+use super::{inputs::AdvisorFlags, sources::PrometheusFlags};
 use crate::{
     error::{Error, Result},
     exporter::{Sampler, demo},
-    history::Store,
+    history::{Store, formats::Naming},
     model::{snapshot::Snapshot, units},
     prometheus::{client::Client, page::Metrics},
     server::{self, Guard, Published, Recording, Sampling, Service, Tls, Upkeep},
@@ -82,7 +79,8 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
     let location = scratch
         .as_ref()
         .map_or_else(|| arguments.history.clone(), |folder| folder.path().join("simulated.db").display().to_string());
-    let service = Service::new(advisor, Store::open(&location, true).await?, guard, arguments.demo);
+    let service =
+        Service::new(advisor, Store::open(&location, true).await?, arguments.naming.clone(), guard, arguments.demo);
     let (published, catalog) = (Published::default(), &service.advisor.catalog);
     let simulated = if arguments.demo { Some(server::simulate_week(&service).await?) } else { None };
     let samples = client.is_none() && !arguments.no_sampling && !arguments.demo;

@@ -52,7 +52,7 @@ pub(super) fn section(plan: &Plan, advisor: &Advisor) -> Markup {
                         Some(today) => (bar(&gpu, today.mig_enabled, &today.instances, false, "now")),
                         None => (bar(&gpu, own.mig_enabled, &own.instances, own.used, "now")),
                     }
-                    @if own.changed { (bar(&gpu, own.mig_enabled, &own.instances, own.used, "proposed")) } @else { span.soft { "no change" } }
+                    @if own.changed { (bar(&gpu, own.mig_enabled, &own.instances, own.used, "proposed")) } @else { span.soft { @if own.used { "no change" } @else { "not needed" } } }
                 }
             }
         }

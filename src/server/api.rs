@@ -6,7 +6,7 @@ use axum::{
     Json,
     body::Bytes,
     extract::{RawQuery, State},
-    http::StatusCode,
+    http::{HeaderMap, StatusCode, header::CONTENT_TYPE},
 };
 use itertools::Itertools;
 use serde::Serialize;
@@ -53,7 +53,12 @@ pub(super) async fn recommend(State(service): Shared, raw: RawQuery) -> Reply<Re
     params(("gpu" = Option<String>, Query, description = "The model of rows that name none, or an ambiguous one")),
     request_body(description = "Runs as JSON, JSON Lines or CSV", content(("application/json"), (String = "text/csv"))),
     responses((status = 200, description = "They are stored", body = Added)))]
-pub(super) async fn add_runs(State(service): Shared, raw: RawQuery, body: Bytes) -> Reply<Added> {
+pub(super) async fn add_runs(State(service): Shared, raw: RawQuery, headers: HeaderMap, body: Bytes) -> Reply<Added> {
+    // Otherwise the content decides, since curl calls every body a form.
+    let says_csv = headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/csv"));
+    if says_csv && matches!(body.trim_ascii_start().first(), Some(b'[' | b'{')) {
+        return Err(Refusal(StatusCode::UNSUPPORTED_MEDIA_TYPE, "the body is JSON, but is sent as text/csv".into()));
+    }
     let gpu = match &parameters(raw)?[..] {
         [] => None,
         [(name, model)] if name == "gpu" => Some(model.clone()),
@@ -67,7 +72,9 @@ pub(super) async fn add_runs(State(service): Shared, raw: RawQuery, body: Bytes)
     }
     let _turn = service.turn(body.len() > HEAVY_BODY).await?;
     let runs = service
-        .compute(None, move |service| formats::read("the body", &body[..], service.advisor.context(gpu.as_deref())))
+        .compute(None, move |service| {
+            formats::read("the body", &body[..], service.naming.context(&service.advisor.catalog, gpu.as_deref()))
+        })
         .await?;
     Ok(Json(service.store.add([Ok(runs)]).await?))
 }

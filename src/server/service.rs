@@ -16,7 +16,12 @@ use super::{
     Guard, Published, api, guard::guard, latest::Latest, openapi, planning, refusal::Refusal, report,
     requests::Requests,
 };
-use crate::{advisor::Advisor, error::Result, history::Store, model::fleet::Node};
+use crate::{
+    advisor::Advisor,
+    error::Result,
+    history::{Store, formats::Naming},
+    model::fleet::Node,
+};
 
 /// Requests that read many workloads, solve a plan or parse a large body. Others wait this long for a turn.
 const MAX_HEAVY: usize = 4;
@@ -27,6 +32,7 @@ pub(crate) struct Service {
     pub store: Store,
     /// The GPUs that telemetry last showed.
     pub fleet: watch::Sender<Vec<Node>>,
+    pub(super) naming: Naming,
     pub(super) simulated: bool,
     pub(super) guard: Guard,
     pub(super) latest: Latest,
@@ -35,12 +41,13 @@ pub(crate) struct Service {
 }
 
 impl Service {
-    pub fn new(advisor: Advisor, store: Store, guard: Guard, simulated: bool) -> Arc<Self> {
+    pub fn new(advisor: Advisor, store: Store, naming: Naming, guard: Guard, simulated: bool) -> Arc<Self> {
         let (fleet, latest, requests) = Default::default();
         Arc::new(Self {
             advisor,
             store,
             fleet,
+            naming,
             simulated,
             guard,
             latest,

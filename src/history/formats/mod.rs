@@ -4,6 +4,7 @@ mod benchmarks;
 mod cells;
 mod htcondor;
 mod json;
+mod naming;
 pub(crate) mod nodes;
 mod numbers;
 pub(crate) mod queue;
@@ -19,6 +20,7 @@ use crate::{
     model::Run,
 };
 pub(crate) use benchmarks::BenchmarkFlags;
+pub(crate) use naming::Naming;
 pub(crate) use runs_csv::{spreadsheet_text, write as write_csv};
 use table::Source;
 

@@ -1,0 +1,29 @@
+//! The flags that name what schedulers' records and series do not.
+
+use clap::Args;
+
+use super::Context;
+use crate::{hardware::Catalog, model::workload::bounded};
+
+/// What the sources of runs leave unsaid.
+#[derive(Args, Clone)]
+pub(crate) struct Naming {
+    /// What one of Slurm's GRES types means here, such as a100=A100-80GB. May be repeated
+    #[arg(long, value_name = "TYPE=MODEL", env = "MIGTUNE_GPU_TYPE", value_delimiter = ',', value_parser = gpu_type)]
+    gpu_type: Vec<(String, String)>,
+    /// The cluster of recorded runs and schedulers' records. Rows merge only within one cluster
+    #[arg(long, value_name = "NAME", env = "MIGTUNE_CLUSTER", value_parser = |name: &str| Ok::<_, String>(bounded(name)))]
+    cluster: Option<String>,
+}
+
+fn gpu_type(text: &str) -> Result<(String, String), String> {
+    text.split_once('=')
+        .map(|(kind, model)| (kind.trim().into(), model.trim().into()))
+        .ok_or_else(|| "must be TYPE=MODEL".into())
+}
+
+impl Naming {
+    pub fn context<'a>(&'a self, catalog: &'a Catalog, gpu: Option<&'a str>) -> Context<'a> {
+        Context { gpu_types: &self.gpu_type, cluster: self.cluster.as_deref(), ..Context::new(catalog, gpu) }
+    }
+}
