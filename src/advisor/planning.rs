@@ -11,6 +11,7 @@ use super::{
     workloads::Planned,
 };
 use crate::{
+    Verdict,
     error::{Error, Result},
     geometry::{self, Demand, MAX_COUNT, Need, Purpose, Rules, arrivals, plan::Plan},
     hardware::{Clues, Gpu},
@@ -93,7 +94,7 @@ impl Advisor {
         }
         let part = how.percentile.unwrap_or(95.0) / 100.0;
         let demands = match &queue {
-            Some(queue) => queued(&mut by_model, queue)?,
+            Some(queue) => queued(&mut by_model, queue, &mut notes)?,
             None => concurrent(&mut by_model, part, &mut notes),
         };
         if demands.is_empty() {
@@ -180,7 +181,7 @@ impl Advisor {
 }
 
 /// A workload that ran on several models is queued on the one with most of its runs.
-fn queued(by_model: &mut ByModel, queue: &[(String, usize)]) -> Result<Vec<(Gpu, Demand)>> {
+fn queued(by_model: &mut ByModel, queue: &[(String, usize)], notes: &mut Vec<String>) -> Result<Vec<(Gpu, Demand)>> {
     let jobs = queue.iter().fold(0, |sum: usize, (_, count)| sum.saturating_add(*count));
     if jobs > MAX_COUNT {
         return Err(Error::Usage(format!("the queue has {jobs} jobs; the limit is {MAX_COUNT}")));
@@ -201,6 +202,10 @@ fn queued(by_model: &mut ByModel, queue: &[(String, usize)]) -> Result<Vec<(Gpu,
         workloads.retain(|workload| {
             batches.get(&at).into_iter().flatten().any(|batch| batch.workload == workload.advice.workload)
         });
+        for advice in workloads.iter().map(|workload| &workload.advice).filter(|a| a.verdict == Verdict::NoFit) {
+            let why = advice.reasons.first().map_or("", |reason| &reason.message);
+            notes.push(format!("{:?} is planned on its closest profile, but none qualifies: {why}", advice.workload));
+        }
     }
     Ok(batches.into_iter().map(|(at, batches)| (by_model[at].0.clone(), Demand::Queue(batches))).collect())
 }

@@ -94,8 +94,10 @@ impl<'a> Planned<'a> {
         })
     }
 
-    /// None if its durations are not known.
+    /// None if its durations are not known, or if it takes several devices at once.
     pub fn batch(&self, gpu: &Gpu, count: usize) -> Option<Batch> {
+        let on_current = self.runs.iter().filter(|run| run.profile == self.advice.current_profile);
+        on_current.map(|run| (run.started_at, run.devices())).max().filter(|(_, devices)| *devices == 1)?;
         let seconds = |profile: usize| {
             Some(
                 self.advice

@@ -217,7 +217,7 @@ impl Catalog {
 
 fn uncatalogued(name: &str) -> ArcStr {
     let name = name.trim_end_matches([' ', '-', '_']).trim_end_matches(" MIG");
-    name.trim_start_matches("NVIDIA ").trim_start_matches("Tesla ").into()
+    crate::model::workload::bounded(name.trim_start_matches("NVIDIA ").trim_start_matches("Tesla ")).into()
 }
 
 /// Which of a device's two names is at fault, and why.

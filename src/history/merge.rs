@@ -4,7 +4,7 @@ use itertools::Itertools;
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::model::{
-    Outcome, Reading, Run,
+    Outcome, Run,
     run::{COLUMNS, STILL_RUNNING_MS, Value},
 };
 
@@ -97,9 +97,7 @@ fn join(a: Run, b: Run) -> Run {
     if !has_real_name(&seen) {
         run.workload = other.workload.clone();
     }
-    let larger =
-        |read: fn(&Run) -> Reading| [&seen, &other].iter().filter_map(|r| read(r).get()).reduce(f64::max).into();
-    run.memory_used_mib = larger(|run| run.memory_used_mib);
+    run.memory_used_mib = [&seen, &other].iter().filter_map(|run| run.memory_used_mib.get()).reduce(f64::max).into();
     // A job's nodes are recorded one by one, while its scheduler knows them all.
     run.gpu_count = seen.gpu_count.max(other.gpu_count);
     if from_telemetry(&seen) && seen.observed_s.get().is_none() && seen.duration_s != other.duration_s {

@@ -8,5 +8,5 @@ pub(crate) mod target;
 pub(crate) mod units;
 pub(crate) mod workload;
 
-pub(crate) use run::{Outcome, Reading, Run, Setting, Sharing};
+pub(crate) use run::{Outcome, Run, Setting, Sharing};
 pub(crate) use target::{Target, TargetRules};

@@ -24,6 +24,7 @@ pub(super) enum Bar {
     Memory,
     Decoder,
     NotOffered,
+    TimedOut,
 }
 
 /// All that is known of one workload. Profiles go by their position in the GPU's list.
@@ -38,6 +39,7 @@ pub(super) struct Assessment<'a> {
     /// Whether its bounds include the published cost of busy neighbours.
     pub allows_for_neighbours: bool,
     decodes: bool,
+    just_timed_out: bool,
 }
 
 impl<'a> Assessment<'a> {
@@ -54,6 +56,7 @@ impl<'a> Assessment<'a> {
             targets: Targets::new(evidence, &speed, from_file, options),
             listed: evidence.gpu.profiles.iter().positions(|profile| profile.is_plain() || ran_on(profile)).collect(),
             decodes: evidence.all().any(|run| run.decoder_active.get() >= Some(DECODING)),
+            just_timed_out: evidence.just_timed_out(),
             evidence,
             options,
             speed,
@@ -110,6 +113,8 @@ impl<'a> Assessment<'a> {
             Some(Bar::Decoder)
         } else if profile != self.evidence.current && !self.is_offered(profile) {
             Some(Bar::NotOffered)
+        } else if self.just_timed_out && self.profile(profile).share < self.profile(self.evidence.current).share {
+            Some(Bar::TimedOut)
         } else {
             None
         }

@@ -135,6 +135,14 @@ impl<'a> Evidence<'a> {
         self.runs[size].iter().copied().filter(|run| run.outcome.did_work()).collect()
     }
 
+    /// Whether the latest dated run on the current size hit its time limit.
+    pub fn just_timed_out(&self) -> bool {
+        let ended = self.runs[size_of(self.gpu, self.current)].iter().filter(|run| {
+            matches!(run.outcome, Outcome::Ok | Outcome::Timeout) && run.started_at.is_some() && !run.is_trial()
+        });
+        ended.map(|run| (run.started_at, run.outcome == Outcome::Timeout)).max().is_some_and(|latest| latest.1)
+    }
+
     pub fn has_changed(&self) -> bool {
         self.outdated.iter().any(|runs| !runs.is_empty())
     }
@@ -179,7 +187,7 @@ fn changed_at(runs: &[&Run]) -> Option<i64> {
 }
 
 /// Marks the runs of one workload that pruning must spare: the newest few on the largest size of each setting, which
-/// slowdown is measured against, and each size's newest out-of-memory run with the newest success that answers it.
+/// slowdown is measured against, each size's newest success, timeout and out-of-memory run, and the highest peak.
 pub(crate) fn anchors(gpu: &Gpu, runs: &[&Run]) -> Vec<bool> {
     const REFERENCE_RUNS: usize = 5;
     let mut spared = vec![false; runs.len()];
@@ -191,11 +199,13 @@ pub(crate) fn anchors(gpu: &Gpu, runs: &[&Run]) -> Vec<bool> {
         let reference = informative().filter(|(_, run)| largest.is_some() && gpu.position(&run.profile) == largest);
         let newest =
             |outcome| group.iter().filter(move |(_, run)| run.outcome == outcome).unique_by(|(_, run)| &run.profile);
-        let answers = newest(Outcome::Ok).filter(|_| newest(Outcome::Oom).next().is_some());
+        let peaks = group.iter().rev().filter(|(_, run)| run.outcome.did_work());
+        let highest =
+            peaks.filter_map(|entry| Some((entry, entry.1.memory_used_mib.get()?))).max_by(|a, b| a.1.total_cmp(&b.1));
         reference
             .take(REFERENCE_RUNS)
-            .chain(newest(Outcome::Oom))
-            .chain(answers)
+            .chain([Outcome::Ok, Outcome::Timeout, Outcome::Oom].into_iter().flat_map(newest))
+            .chain(highest.map(|(entry, _)| entry))
             .for_each(|(index, _)| spared[*index] = true);
     }
     spared

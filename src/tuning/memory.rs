@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{evidence::Evidence, report::Memory};
+use super::{evidence::Evidence, noise::Sample, report::Memory, series::CRASHED_EARLY};
 use crate::model::{Outcome, Run};
 
 /// A job that fills this much of what it was given may only have preallocated: JAX takes 75%, vLLM 90%.
@@ -102,9 +102,16 @@ impl MemoryGate {
         let filled = peak_mib > sure_need;
         // A crash or a trial cut short may have stopped before its peak, and a size that should have held the peak
         // but ran out shows that the peak is not the need.
-        let whole_run = |u: &Use| u.run.outcome.did_work() && (!u.run.is_trial() || u.succeeded());
+        let real = recent.iter().filter(|u| u.run.outcome.did_work() && !u.run.is_trial());
+        let typical = std::cell::LazyCell::new(|| {
+            Sample::new(real.filter_map(|u| u.run.duration_s.get())).map(|all| CRASHED_EARLY * all.above(0.5))
+        });
+        let crashed = |u: &Use| u.run.outcome == Outcome::Unknown && u.run.duration_s.get() < *typical;
+        let whole_run = |u: &Use| u.run.outcome.did_work() && !crashed(u) && (!u.run.is_trial() || u.succeeded());
         let belied = |peak: &f64| oom.and_then(|oom| oom.given).is_some_and(|given| peak * (1.0 + headroom) <= given);
         let peak = peak_mib.filter(|peak| top(&whole_run).is_some() && !belied(peak));
+        // Runs that are quicker now may be smoke tests, so what it once needed stands until a smaller size is proven.
+        let peak = peak.map(|peak| outdated.iter().filter_map(|u| u.peak).fold(peak, f64::max));
 
         let highest = recent.iter().filter(|u| u.peak > usable_mib[0]).collect_vec();
         let proofs = recent.iter().filter(|u| u.succeeded() && oom.is_none_or(|oom| u.slices > oom.slices));

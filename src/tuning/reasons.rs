@@ -1,10 +1,13 @@
 //! Puts an assessment into words: the deciding reason first, then what else the reader should know.
 
+use itertools::Itertools;
+
 use super::{
     assessment::{Assessment, Bar},
     counters::is_doubtful,
     report::{Basis, Code, Memory, Metric, Reason, Recommendation, Verdict},
     savings::HOUR,
+    series::{usual_work, with_work},
 };
 use crate::model::{
     Outcome,
@@ -89,6 +92,9 @@ impl Assessment<'_> {
             Some(Bar::Decoder) => {
                 Some(Reason::new(Code::NeedsDecoder, format!("it decodes video, and {name} has no decoder")))
             }
+            Some(Bar::TimedOut) => {
+                Some(Reason::new(Code::TimedOut, "its latest run hit the time limit, so it should not get less"))
+            }
             Some(Bar::NotOffered) => {
                 Some(Reason::new(Code::NotOffered, format!("{name} is not among the profiles asked for")))
             }
@@ -153,6 +159,23 @@ impl Assessment<'_> {
                 Code::RunsDisagree,
                 "its runs do not look like one job, so each is judged by its own counters; `work` would settle it"
                     .into(),
+            );
+        }
+        let sized = with_work(evidence);
+        let varies = self.speed.per_work && !sized.iter().map(|run| run.work.get()).all_equal();
+        if let Some(work) = usual_work(&sized).filter(|_| varies && self.options.work.is_none()) {
+            let work = show_number(work);
+            add(Code::WorkAssumed, format!("its runs differ in work; durations are for {work}, or give --work"));
+        }
+        let fitting = chosen.filter(|profile| self.memory.verdicts[*profile] == Memory::Fits);
+        let has = fitting.and_then(|profile| self.memory.usable_mib[profile]);
+        if let Some((peak, has)) = self.memory.peak_mib.zip(has).filter(|(peak, has)| self.memory.filled && peak > has)
+        {
+            add(
+                Code::MemoryFilled,
+                format!(
+                    "its peak of {peak:.0} MiB is taken for preallocation; if it has grown past {has:.0} MiB, try a run first"
+                ),
             );
         }
         if evidence.has_changed() {

@@ -173,6 +173,7 @@ names! {
         CountersDoubtful = "counters-doubtful",
         RunsDisagree = "runs-disagree",
         RunsChanged = "runs-changed",
+        WorkAssumed = "work-assumed",
         OutcomeUnknown = "outcome-unknown",
         TargetUnmeasurable = "target-unmeasurable",
         CostsMore = "costs-more",

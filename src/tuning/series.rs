@@ -20,7 +20,7 @@ const FASTER_WHEN_UNKNOWN: f64 = 1.15;
 /// MIGER's busy SM-seconds stay well within this factor across sizes.
 const SM_SECONDS_AGREE: f64 = 2.0;
 /// A run of unknown outcome that is shorter than this part of its peers is taken for a crash.
-const CRASHED_EARLY: f64 = 0.5;
+pub(super) const CRASHED_EARLY: f64 = 0.5;
 /// A run that timed out needed more than it had. This makes "more" strict.
 const JUST_OVER: f64 = 1.001;
 
@@ -84,6 +84,25 @@ impl<'a> Measured<'a> {
     }
 }
 
+/// The most work among the last few runs, so that one crash or smoke test does not shrink the job.
+pub(super) fn usual_work(runs: &[&Run]) -> Option<f64> {
+    const LAST_FEW: usize = 5;
+    let dated = |outcome| {
+        let alike = runs.iter().filter(move |run| run.outcome == outcome);
+        alike.filter_map(|run| Some((run.started_at, run.work.get()?.to_bits()))).k_largest(LAST_FEW)
+    };
+    let completed = dated(Outcome::Ok).collect_vec();
+    let since = completed.last().and_then(|run| run.0);
+    let others = [Outcome::Unknown, Outcome::Timeout, Outcome::Running].into_iter().flat_map(dated);
+    others.filter(|run| run.0 >= since).chain(completed).map(|run| f64::from_bits(run.1)).reduce(f64::max)
+}
+
+/// The runs that have `work`: the real ones, or else the trials.
+pub(super) fn with_work<'a>(evidence: &Evidence<'a>) -> Vec<&'a Run> {
+    let sized = evidence.all().filter(|run| run.work.get().is_some() && run.outcome.did_work());
+    preferring(&sized.collect_vec(), |run| !run.is_trial())
+}
+
 impl<'a> Series<'a> {
     fn new(by_size: &[Vec<&'a Run>], metric: Metric, per_work: bool, read: impl Fn(&Run) -> Option<f64>) -> Self {
         let mut floors = vec![f64::MIN; by_size.len()];
@@ -108,10 +127,17 @@ impl<'a> Series<'a> {
 
     /// Every series that the runs hold. Durations come first, scaled to `work` or else to the usual work.
     pub fn all(evidence: &Evidence<'a>, work: Option<f64>) -> Vec<Self> {
-        let sized =
-            preferring(&evidence.all().filter(|run| run.work.get().is_some()).collect_vec(), |run| !run.is_trial());
-        let usual = sized.iter().filter_map(|run| Some((run.started_at, run.work.get()?.to_bits()))).max();
-        let scale_to = work.or(usual.map(|(_, bits)| f64::from_bits(bits))).unwrap_or(1.0);
+        let sized = with_work(evidence);
+        let scale_to = work.or(usual_work(&sized)).unwrap_or(1.0);
+        // Shortened trials do not say how long the real job is.
+        let shortened_only = work.is_none() && sized.iter().all(|run| run.is_trial());
+        // A killed job seldom reports its work, and is a lower limit on the whole job either way.
+        let cut_off = |run: &Run| {
+            run.duration_s
+                .get()
+                .or(run.time_limit_s.get())
+                .filter(|_| run.outcome == Outcome::Timeout && !run.is_trial())
+        };
         let from = |runs: &[Vec<&'a Run>]| {
             let per_work = Self::new(runs, Metric::DurationS, true, |run| {
                 let by_rate =
@@ -121,14 +147,13 @@ impl<'a> Series<'a> {
                     .zip(run.work.get())
                     .map(|(seconds, done)| seconds * scale_to / done)
                     .or_else(by_rate)
+                    .or(cut_off(run).filter(|_| work.is_none() && !shortened_only))
             });
             let whole = Self::new(runs, Metric::DurationS, false, |run| {
-                run.duration_s.get().filter(|_| run.work.get().is_none())
+                run.duration_s.get().filter(|_| run.work.get().is_none()).or(cut_off(run))
             });
             let throughput = Self::new(runs, Metric::Throughput, false, |run| run.throughput.get());
             let latency = Self::new(runs, Metric::LatencyMs, false, |run| run.latency_ms.get());
-            // Shortened trials do not say how long the real job is.
-            let shortened_only = work.is_none() && sized.iter().all(|run| run.is_trial());
             if shortened_only { [whole, per_work, throughput, latency] } else { [per_work, whole, throughput, latency] }
         };
         let mut all = from(&evidence.runs);
@@ -142,7 +167,7 @@ impl<'a> Series<'a> {
     }
 
     /// The first of those measured on most sizes.
-    pub fn best<'s>(all: &'s [Self]) -> Option<&'s Self> {
+    pub fn best(all: &[Self]) -> Option<&Self> {
         all.iter().rev().max_by_key(|series| series.count()).filter(|series| series.count() > 0)
     }
 

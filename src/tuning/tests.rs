@@ -138,6 +138,63 @@ fn a_timeout_is_a_lower_limit() {
 }
 
 #[test]
+fn a_timeout_counts_without_its_work_or_its_duration() {
+    let head = "profile,duration_s,work,outcome,started_at,time_limit_s,sm_active,memory_used_mib";
+    for (done, killed) in [("100", "3600,"), ("", ","), ("", "3600,40")] {
+        let table =
+            format!("{head}; full,1000,{done},ok,2026-01-01,3600,0.02,900; 1g.5gb,{killed},timeout,2026-02-01,3600,,");
+        assert_eq!(advise(&table).verdict, Verdict::Grow, "{table}");
+    }
+}
+
+#[test]
+fn a_job_that_just_timed_out_is_not_shrunk() {
+    let days = (10..=29).map(|day| format!("full,1000,ok,2026-01-{day},0.02,900")).join(";");
+    let table = format!("profile,duration_s,outcome,started_at,sm_active,memory_used_mib; {days}; full,3600,timeout,");
+    assert_eq!(gist(&advise(&format!("{table}2026-02-01,,"))), "keep full timed-out");
+    assert_eq!(advise(&format!("{table}2026-01-01,,")).verdict, Verdict::Shrink);
+}
+
+#[test]
+fn a_crash_or_a_smoke_test_does_not_set_the_size_of_the_job() {
+    for outcome in ["failed", "unknown", "ok"] {
+        let table = format!(
+            "profile,duration_s,work,outcome,started_at; full,3000,100,ok,2026-01-01; full,30,1,{outcome},2026-01-02"
+        );
+        let advice = advise(&table);
+        assert_eq!(advice.candidate("full").unwrap().estimate, 3000.0);
+        assert_eq!(has(&advice, Code::WorkAssumed), outcome != "failed");
+    }
+}
+
+#[test]
+fn a_crash_or_smoke_tests_do_not_set_the_need_for_memory() {
+    let head = "profile,duration_s,memory_used_mib,outcome,started_at,sm_active";
+    let crash = advise(&format!("{head}; full,1000,,ok,2026-01-01,0.02; full,5,400,unknown,2026-01-02,"));
+    assert_eq!(gist(&crash), "keep full memory-unknown");
+    let days =
+        (1..=6).map(|day| format!("full,{},ok,2026-01-0{day},0.02", if day > 3 { "20,1000" } else { "1000,17000" }));
+    assert_eq!(gist(&advise(&format!("{head}; {}", days.format(";")))), "shrink 3g.20gb memory-unknown");
+}
+
+#[test]
+fn a_peak_that_is_taken_for_preallocation_is_named() {
+    let advice =
+        advise("profile,duration_s,memory_used_mib,started_at; 1g.5gb,100,3600,2026-01-01; full,100,30000,2026-06-01");
+    assert!(advice.profile.as_deref() == Some("1g.5gb") && has(&advice, Code::MemoryFilled));
+}
+
+#[test]
+fn pruning_spares_timeouts_and_the_highest_peak() {
+    let days = (2..=8).map(|day| format!("full,100,900,ok,2026-01-0{day}")).join(";");
+    let all = runs(&format!(
+        "profile,duration_s,memory_used_mib,outcome,started_at; 1g.5gb,900,,timeout,2025-01-01; full,100,18000,ok,2026-01-01; {days}"
+    ));
+    let spared = anchors(&A100.gpu, &all.iter().collect_vec());
+    assert_eq!(spared, [true, true, false, false, true, true, true, true, true]);
+}
+
+#[test]
 fn targets_rank_as_documented_and_the_time_limit_holds_too() {
     let origins = |table: &str, file: bool, options| {
         let from_file = file.then_some(Target { max_slowdown: Some(2.0), ..Target::default() });

@@ -117,12 +117,12 @@ fn replicas_follow_one_prometheus_without_duplicates() {
 #[test]
 fn retention_deletes_old_runs_but_not_undated_ones_or_the_reference() {
     let desk = Desk::new();
-    desk.write("runs.csv", "workload,gpu,profile,duration_s,started_at\nw,A30,full,9,2020-01-01\nw,A30,1g.6gb,9,2020-01-02\nw,A30,2g.12gb,9,");
+    desk.write("runs.csv", "workload,gpu,profile,duration_s,started_at\nw,A30,full,9,2020-01-01\nw,A30,1g.6gb,9,2020-01-02\nw,A30,1g.6gb,9,2020-01-03\nw,A30,2g.12gb,9,");
     desk.ok("import runs.csv --history migtune.db");
     assert!(desk.fails(2, "serve --retention 3m").contains("at least a day"));
     desk.serve("serve --no-sampling --retention 90d").scrape_until("a round", |s| s.is_up("advice"));
     assert_eq!(
         desk.runs("migtune.db").iter().map(|run| run["profile"].as_str()).collect::<Vec<_>>(),
-        ["2g.12gb", "full"]
+        ["2g.12gb", "full", "1g.6gb"]
     );
 }

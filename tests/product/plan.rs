@@ -39,6 +39,15 @@ fn kits_batch_ends_as_published() {
 }
 
 #[test]
+fn a_queue_names_jobs_that_fit_nowhere_and_refuses_those_on_several_instances() {
+    let desk = Desk::new();
+    desk.write("runs.csv", "workload,gpu,profile,duration_s,gpu_count\nslow,A30,full,1000,1\nwide,A30,1g.6gb,100,4\n");
+    desk.write("slow.csv", "workload,count\nslow,1\n").write("wide.csv", "workload,count\nwide,4\n");
+    assert!(desk.ok("plan runs.csv --queue slow.csv --gpus 1 --target 10m").contains("none qualifies"));
+    assert!(desk.fails(1, "plan runs.csv --queue wide.csv --gpus 1").contains("on one device"));
+}
+
+#[test]
 fn it_changes_few_and_idle_gpus_and_its_result_needs_no_change() {
     let desk = Desk::new();
     desk.write("nodes.yaml", "nodes:\n- {name: a, gpu: A100-40GB, gpus: [{busy: true}, {instances: [3g.20gb, 3g.20gb], busy: true}]}\n- {name: b, gpu: A100-40GB, count: 2}");

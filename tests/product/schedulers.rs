@@ -6,6 +6,14 @@ use crate::{
 };
 
 #[test]
+fn a_control_character_in_a_gres_type_survives_an_export() {
+    let desk = Desk::new();
+    desk.write("s", "JobID|Elapsed|AllocTRES\n1|00:10:00|gres/gpu:odd\u{1}card=1\n").ok("import s --history a.db");
+    desk.write("out.csv", desk.ok("history export --history a.db")).ok("import out.csv --history b.db");
+    assert_eq!(desk.runs("b.db")[0]["gpu"], "odd_card");
+}
+
+#[test]
 fn sacct_alone_gives_advice() {
     let (desk, example) = (Desk::new(), repository("examples/synthetic-sacct.txt"));
     assert!(desk.fails(1, &format!("recommend {example}")).contains("--gpu-type a100=MODEL"));
