@@ -191,8 +191,9 @@ impl Catalog {
 
     /// The GPU model and profile of a device. Either name may carry the other, as `A100D-3-40C` does.
     pub fn resolve(&self, gpu: &str, profile: &str, clues: Clues) -> Result<(ArcStr, ArcStr), Unresolved> {
-        let (gpu_says, profile_in_gpu) = split(gpu.trim());
-        let profile = if profile.trim().is_empty() && profile_in_gpu.is_some() { gpu.trim() } else { profile.trim() };
+        let gpu = &*crate::model::workload::bounded(gpu);
+        let (gpu_says, profile_in_gpu) = split(gpu);
+        let profile = if profile.trim().is_empty() && profile_in_gpu.is_some() { gpu } else { profile.trim() };
         let (profile_says, parsed) = split(profile);
         if profile_in_gpu.is_some() && profile_in_gpu != parsed {
             return Err(Unresolved::Profile(format!("\"{profile}\" contradicts the GPU's name, \"{gpu}\"; mend one")));
@@ -215,9 +216,11 @@ impl Catalog {
     }
 }
 
+/// Without the maker and the suffixes, in a form that reads back as itself.
 fn uncatalogued(name: &str) -> ArcStr {
-    let name = name.trim_end_matches([' ', '-', '_']).trim_end_matches(" MIG");
-    crate::model::workload::bounded(name.trim_start_matches("NVIDIA ").trim_start_matches("Tesla ")).into()
+    static TRIMMINGS: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^(?:(?:NVIDIA|Tesla)\s+)+|(?:[\s_-]| MIG)+$").expect("valid pattern"));
+    TRIMMINGS.replace_all(name, "").as_ref().into()
 }
 
 /// Which of a device's two names is at fault, and why.

@@ -8,7 +8,7 @@ use crate::{
 #[test]
 fn a_control_character_in_a_gres_type_survives_an_export() {
     let desk = Desk::new();
-    desk.write("s", "JobID|Elapsed|AllocTRES\n1|00:10:00|gres/gpu:odd\u{1}card=1\n").ok("import s --history a.db");
+    desk.write("s", "JobID|Elapsed|AllocTRES\n1|00:10:00|gres/gpu:odd\u{1}card\u{1}=1\n").ok("import s --history a.db");
     desk.write("out.csv", desk.ok("history export --history a.db")).ok("import out.csv --history b.db");
     assert_eq!(desk.runs("b.db")[0]["gpu"], "odd_card");
 }
