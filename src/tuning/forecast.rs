@@ -71,6 +71,14 @@ impl Forecaster<'_> {
             let shown = Activity { sm: slope, engine: slope, dram: None };
             activity = (activity.0.at_least(shown), activity.1.at_least(shown));
         }
+        // A run that took longer than the counters allow shows that they do not describe this job.
+        let refutes = |size: usize| {
+            let allowed = || stretch(activity, self.resources(smallest), self.resources(size), self.confidence).bound;
+            series.floors[size] > anchor.median && series.floors[size] > anchor.median + allowed() + z * anchor.scale
+        };
+        if (0..smallest).any(refutes) {
+            activity = Default::default();
+        }
         let narrow = self.resources(largest).sms < NARROW_SPAN * self.resources(smallest).sms;
         let extra_noise =
             series.measured().map(|(_, m)| m.scale.powi(2) - REPEAT_SCALE.powi(2)).fold(0.0, f64::max).sqrt();
@@ -154,7 +162,12 @@ impl Forecaster<'_> {
             let mut own = estimate(size);
             let allowance = self.allowances.get(size).copied().unwrap_or(0.0);
             (own.median_bound, own.bound) = (own.median_bound + allowance, own.bound + allowance);
-            let floor = floors.get(size).copied().unwrap_or(f64::MIN);
+            // What a smaller size could not finish takes no less here than its SMs account for.
+            let first = if own.basis == Basis::Measured { size } else { 0 };
+            let carried = floors.iter().enumerate().take(size + 1).skip(first).filter(|(_, floor)| **floor > f64::MIN);
+            let floor = carried
+                .map(|(from, floor)| floor - (self.resources(size).sms / self.resources(from).sms).ln())
+                .fold(f64::MIN, f64::max);
             let bound_of_larger = if own.basis == Basis::Measured { f64::MIN } else { worst[0] };
             let least = floor.max(bound_of_larger);
             if own.median < least {

@@ -143,7 +143,9 @@ fn a_timeout_counts_without_its_work_or_its_duration() {
     for (done, killed) in [("100", "3600,"), ("", ","), ("", "3600,40")] {
         let table =
             format!("{head}; full,1000,{done},ok,2026-01-01,3600,0.02,900; 1g.5gb,{killed},timeout,2026-02-01,3600,,");
-        assert_eq!(advise(&table).verdict, Verdict::Grow, "{table}");
+        let advice = advise(&table);
+        assert_eq!(gist(&advice), "grow full not-proven-fast-enough", "{table}");
+        assert!(advice.candidate("1g.10gb").unwrap().estimate > 3600.0);
     }
 }
 
