@@ -13,6 +13,11 @@ METRICS = {
     "DCGM_FI_DEV_FB_USED": "3120",
 }
 SIZES = {"usual": 100, "rest": 900}
+CASES = (
+    ("100 instances, 14 days", 'part="usual"', DAYS),
+    ("1,000 instances, 1.4 days", 'part!=""', DAYS / 10),
+    ("1,000 instances, 14 days", 'part!=""', DAYS),
+)
 
 
 def backfill(folder: Path) -> None:
@@ -41,11 +46,11 @@ def main() -> None:
         prometheus = ["prometheus", f"--config.file={folder}/p.yml", f"--storage.tsdb.path={folder}/data"]
         prometheus += ["--storage.tsdb.retention.time=100y", "--storage.tsdb.max-block-duration=2h"]
         with server([*prometheus, f"--web.listen-address={address}"], f"http://{address}/-/ready") as pid:
-            for name, selector in (("1x", 'part="usual"'), ("10x", 'part!=""')):
+            for number, (name, selector, days) in enumerate(CASES):
                 before = cpu_seconds(pid)
-                span = ["--since", START - 3600, "--until", START + DAYS * 86_400 + 3600]
+                span = ["--since", START - 3600, "--until", START + round(days * 86_400) + 3600]
                 source = ["--prometheus", f"http://{address}", "--selector", selector, *span]
-                ours = cost([MIGTUNE, "import", *source, "--history", folder / f"{name}.db"])
+                ours = cost([MIGTUNE, "import", *source, "--history", folder / f"{number}.db"])
                 theirs = cpu_seconds(pid) - before
                 print(f"{name}: {ours}; Prometheus: {theirs:.1f} s of CPU; {ours.cpu_s / theirs:.2f}x", flush=True)
 

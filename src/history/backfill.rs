@@ -13,12 +13,16 @@ use crate::{
     model::{Run, fleet::Node, snapshot::SIMULATED_UUID, units},
     prometheus::{
         Series,
-        client::{Client, Failure, literal},
+        client::{Client, Failure, MAX_REPLY, literal},
     },
 };
 
-/// Pieces are sized to hold about this many samples: a reply of 8 MiB, and under 1% of Prometheus's default limit.
-const SAMPLES_PER_QUERY: f64 = 300_000.0;
+/// Pieces are sized to hold about this many samples: a reply of 10 MiB, and under 1% of Prometheus's default limit.
+const SAMPLES_PER_QUERY: f64 = 450_000.0;
+/// A series' labels take as much memory as this many samples: about 2 KiB against 50 bytes.
+const SAMPLES_PER_SERIES: usize = 40;
+/// Pieces grow while they are empty, so the first with data can be far too long. Its reply is abandoned at this size.
+const OVERSIZED_REPLY: usize = 16 << 20;
 const SHORTEST_MS: i64 = 5_000;
 const FIRST_MS: i64 = 600_000;
 const LONGEST_MS: i64 = 86_400_000;
@@ -30,7 +34,7 @@ pub(crate) struct Backfill<'a> {
     context: Context<'a>,
     selector: String,
     piece_ms: i64,
-    /// Half of the shortest piece that the server has refused.
+    /// Half of the shortest piece that was too large.
     ceiling_ms: i64,
     /// Whether any series was found.
     pub found_series: bool,
@@ -51,7 +55,9 @@ impl<'a> Backfill<'a> {
     pub async fn advance(&mut self, recorder: &mut Recorder, from: i64, until: i64) -> Result<(i64, Vec<Run>)> {
         let (to, series) = loop {
             let to = until.min(from + self.piece_ms);
-            match self.client.query(&format!("{}[{}s]", self.selector, whole_seconds(to - from)), to).await {
+            // On a large fleet the labels alone are oversized, and a shorter piece would not help.
+            let limit = if to - from > FIRST_MS { OVERSIZED_REPLY } else { MAX_REPLY };
+            match self.client.query(&format!("{}[{}s]", self.selector, whole_seconds(to - from)), to, limit).await {
                 Ok(series) => break (to, real(series)),
                 Err(Failure::TooLarge(_)) if to - from > SHORTEST_MS => {
                     self.ceiling_ms = ((to - from) / 2).max(SHORTEST_MS);
@@ -61,8 +67,7 @@ impl<'a> Backfill<'a> {
             }
         };
         let samples: usize = series.iter().map(|series| series.samples.len()).sum();
-        let growth = (SAMPLES_PER_QUERY / samples.max(1) as f64).clamp(0.25, 4.0);
-        self.piece_ms = (((to - from) as f64 * growth) as i64).clamp(SHORTEST_MS, self.ceiling_ms);
+        self.piece_ms = next_piece_ms(to - from, series.len(), samples).clamp(SHORTEST_MS, self.ceiling_ms);
         self.found_series |= samples > 0;
 
         let mut runs = recorder.observe(&series, self.group_by, self.context);
@@ -85,7 +90,10 @@ impl<'a> Backfill<'a> {
                 let query = ["pod", "exported_pod"]
                     .map(|label| format!("max_over_time({metric}{{{label}=~{names}}}[{seconds}s]) > 0"))
                     .join(" or ");
-                facts.push((metric, self.client.query(&query, to).await.map_err(|failure| self.failed(failure))?));
+                facts.push((
+                    metric,
+                    self.client.query(&query, to, MAX_REPLY).await.map_err(|failure| self.failed(failure))?,
+                ));
             }
         }
         Ok(facts)
@@ -93,7 +101,7 @@ impl<'a> Backfill<'a> {
 
     /// The GPUs as they were cut at one moment.
     pub async fn fleet(&self, at: i64) -> Result<Vec<Node>> {
-        let series = self.client.query(&self.selector, at).await.map_err(|failure| self.failed(failure))?;
+        let series = self.client.query(&self.selector, at, MAX_REPLY).await.map_err(|failure| self.failed(failure))?;
         Ok(super::fleet(&real(series), self.context))
     }
 
@@ -115,6 +123,13 @@ impl<'a> Backfill<'a> {
     }
 }
 
+/// The length of the piece that follows one which held so many series and samples.
+fn next_piece_ms(last_ms: i64, series: usize, samples: usize) -> i64 {
+    let to_fit = |load: usize| (last_ms as f64 * (SAMPLES_PER_QUERY / load.max(1) as f64).clamp(0.25, 2.0)) as i64;
+    // A short piece has nearly as many series as a long one, so they alone never make it very short.
+    to_fit(samples + SAMPLES_PER_SERIES * series).max(to_fit(samples).min(FIRST_MS))
+}
+
 fn whole_seconds(millis: i64) -> u64 {
     millis.unsigned_abs().div_ceil(1000).max(1)
 }
@@ -123,4 +138,18 @@ fn whole_seconds(millis: i64) -> u64 {
 fn real(mut series: Vec<Series>) -> Vec<Series> {
     series.retain(|series| !series.label(&["gpu_uuid", "UUID"]).is_some_and(|uuid| uuid.starts_with(SIMULATED_UUID)));
     series
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pieces_settle_at_a_length_that_suits_the_fleet() {
+        let settled_minutes = |series: usize| {
+            let next = |millis: i64, _| next_piece_ms(millis, series, series * millis as usize / 60_000);
+            ((0..200).fold(FIRST_MS, next) as f64 / 60_000.0).round()
+        };
+        assert_eq!([300, 3_000, 20_000, 150_000].map(settled_minutes), [1460.0, 110.0, 10.0, 3.0]);
+    }
 }

@@ -14,14 +14,14 @@ use reqwest::{
     StatusCode,
     header::{HeaderMap, HeaderName, HeaderValue},
 };
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use url::Url;
 
 use super::Series;
 use crate::error::{Error, Result, causes};
 
-/// A longer reply is abandoned, and asked for in smaller pieces.
-const MAX_REPLY: usize = 128 << 20;
+/// The longest reply that is ever read, in bytes.
+pub(crate) const MAX_REPLY: usize = 128 << 20;
 /// Prometheus's own limit on a query is two minutes.
 const TIMEOUT: Duration = Duration::from_secs(150);
 
@@ -97,7 +97,7 @@ pub(crate) enum Failure {
 pub(crate) async fn bounded_body(mut reply: reqwest::Response, limit: usize) -> Result<Vec<u8>, Failure> {
     let mut body = Vec::new();
     while let Some(chunk) = reply.chunk().await.map_err(Failure::from)? {
-        body.extend(chunk);
+        body.extend_from_slice(&chunk);
         if body.len() > limit {
             return Err(Failure::TooLarge(format!("the reply is over {} MiB", limit >> 20)));
         }
@@ -120,9 +120,8 @@ impl std::fmt::Display for Failure {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Reply<'a> {
-    #[serde(borrow)]
-    data: Option<Data<'a>>,
+struct Reply {
+    data: Option<Data>,
     error: Option<String>,
     warnings: Option<Vec<String>>,
     #[serde(default)]
@@ -130,17 +129,26 @@ struct Reply<'a> {
 }
 
 #[derive(Deserialize)]
-struct Data<'a> {
-    #[serde(borrow)]
-    result: Vec<Row<'a>>,
+struct Data {
+    result: Vec<Row>,
 }
 
 #[derive(Deserialize)]
-struct Row<'a> {
+struct Row {
     metric: BTreeMap<String, String>,
-    #[serde(borrow, default)]
-    values: Vec<(f64, &'a str)>,
-    value: Option<(f64, &'a str)>,
+    #[serde(default)]
+    values: Vec<Point>,
+    value: Option<Point>,
+}
+
+/// Seconds and a number in quotes, read as epoch milliseconds and a value.
+struct Point(i64, f64);
+
+impl<'de> Deserialize<'de> for Point {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (seconds, value) = <(f64, &str)>::deserialize(deserializer)?;
+        Ok(Self((seconds * 1000.0).round() as i64, value.parse().unwrap_or(f64::NAN)))
+    }
 }
 
 pub(crate) struct Client {
@@ -202,13 +210,17 @@ impl Client {
     }
 
     /// Evaluates `query` at one moment, and tries again with back-off after a failure that may pass.
-    pub async fn query(&self, query: &str, at: i64) -> Result<Vec<Series>, Failure> {
+    /// A reply of over `limit` bytes is abandoned.
+    pub async fn query(&self, query: &str, at: i64, limit: usize) -> Result<Vec<Series>, Failure> {
         let backoff =
             ExponentialBuilder::new().with_min_delay(Duration::from_millis(250)).with_max_times(4).with_jitter();
-        (|| self.query_once(query, at)).retry(backoff).when(|failure| matches!(failure, Failure::Passing(_))).await
+        (|| self.query_once(query, at, limit))
+            .retry(backoff)
+            .when(|failure| matches!(failure, Failure::Passing(_)))
+            .await
     }
 
-    async fn query_once(&self, query: &str, at: i64) -> Result<Vec<Series>, Failure> {
+    async fn query_once(&self, query: &str, at: i64, limit: usize) -> Result<Vec<Series>, Failure> {
         let time = format!("{:.3}", at as f64 / 1000.0);
         // The last two ask Thanos and VictoriaMetrics to fail rather than answer in part.
         let form = [("query", query), ("time", &time), ("partial_response", "false"), ("deny_partial_response", "1")];
@@ -225,7 +237,7 @@ impl Client {
         }
         let reply = request.send().await?;
         let status = reply.status();
-        interpret(status, &bounded_body(reply, MAX_REPLY).await?)
+        interpret(status, &bounded_body(reply, limit).await?)
     }
 }
 
@@ -262,11 +274,7 @@ fn interpret(status: StatusCode, body: &[u8]) -> Result<Vec<Series>, Failure> {
         )));
     };
     let series = data.result.into_iter().map(|row| {
-        let samples = row
-            .values
-            .iter()
-            .chain(&row.value)
-            .map(|(at, value)| ((at * 1000.0).round() as i64, value.parse().unwrap_or(f64::NAN)));
+        let samples = row.values.into_iter().chain(row.value).map(|Point(at, value)| (at, value));
         Series { samples: samples.collect(), labels: row.metric }
     });
     Ok(series.collect())

@@ -200,3 +200,21 @@ fn credentials_are_sent_but_never_logged_and_partial_replies_are_retried() {
     assert!(refused.contains("401") && !refused.contains("hunter2"), "{refused}");
     assert!(desk.fails(1, &ask(&mock.url, "")).contains("path prefix"));
 }
+
+#[test]
+fn an_oversized_piece_is_abandoned_and_asked_for_in_parts() {
+    let answer = async |form: String| {
+        let seconds: u32 =
+            form.split_once("%5B").and_then(|(_, rest)| rest.split_once('s')).unwrap().0.parse().unwrap();
+        let (job, padding) = if seconds > 600 { ("oversized", 17 << 20) } else { ("7", 0) };
+        let labels =
+            format!(r#"{{"__name__":"DCGM_FI_DEV_GPU_UTIL","UUID":"GPU-a","modelName":"A30","hpc_job":"{job}"}}"#);
+        let series = format!(r#"{{"metric":{labels},"values":[[1772373700,"5"],[1772373760,"5"]]}}"#);
+        format!(r#"{{"status":"success","data":{{"result":[{series}]}}}}{}"#, " ".repeat(padding))
+    };
+    let mock = Mock::http(Router::new().route("/api/v1/query", post(answer)));
+    let report =
+        Desk::new().json(&format!("recommend --prometheus {} --since 1772373600 --until 1772375400", mock.url));
+    assert_eq!(report["recommendations"].as_array().unwrap().len(), 1);
+    assert_eq!(find(&report, "slurm/job-7")["runs"], 1);
+}

@@ -54,7 +54,8 @@ struct OpenJob {
     serves: bool,
     /// What its scheduler says.
     outcome: Option<Outcome>,
-    devices: BTreeMap<String, Held>,
+    /// Boxed, because a map takes room for eleven at once, and most jobs hold one.
+    devices: BTreeMap<String, Box<Held>>,
     /// Since it was last given out.
     changed: bool,
 }
@@ -82,17 +83,17 @@ impl Recorder {
         let window = Window::new(series, group_by);
         let mut samples_by_job: BTreeMap<String, Vec<_>> = BTreeMap::new();
         let mut finished = Vec::new();
-        for track in window.tracks().filter(|track| track.name.scheduler != TRIAL) {
+        for (track, samples) in window.tracks().filter(|(track, _)| track.name.scheduler != TRIAL) {
             samples_by_job
                 .entry(job_key(track.cluster.as_deref(), &track.name.scheduler, &track.name.id))
                 .or_default()
-                .push(track);
+                .push((track, samples));
         }
-        for (key, tracks) in samples_by_job {
+        for (key, mut tracks) in samples_by_job {
             let job = self.open.entry(key).or_default();
             let in_order = tracks
-                .iter()
-                .map(|track| track.samples.iter().map(move |sample| (track, sample)))
+                .iter_mut()
+                .map(|(track, samples)| std::iter::repeat(&*track).zip(samples))
                 .kmerge_by(|a, b| a.1.at < b.1.at);
             let mut last_at = job.last_at();
             for (track, sample) in in_order {
@@ -100,7 +101,7 @@ impl Recorder {
                     finished.extend(std::mem::take(job).run(true, self.since, context));
                 }
                 last_at = last_at.max(Some(sample.at));
-                job.add(track, sample);
+                job.add(track, &sample);
             }
         }
         let last_scrapes = window.last_scrapes();
@@ -143,7 +144,7 @@ impl OpenJob {
         if !self.devices.contains_key(&track.device) {
             self.devices.insert(
                 track.device.clone(),
-                Held { place: track.place.clone(), usage: Usage::default(), left: false },
+                Box::new(Held { place: track.place.clone(), usage: Usage::default(), left: false }),
             );
         }
         let Some(held) = self.devices.get_mut(&track.device) else { return };
@@ -160,8 +161,12 @@ impl OpenJob {
 
     /// None for a job seen only once: exporters leave such a sample behind when a device changes hands.
     fn run(&self, over: bool, since: i64, context: Context) -> Option<Run> {
-        let devices =
-            self.devices.values().filter(|held| held.usage.samples > 1 || held.usage.observed_s() > 1.0).collect_vec();
+        let devices = self
+            .devices
+            .values()
+            .map(Box::as_ref)
+            .filter(|held| held.usage.samples > 1 || held.usage.observed_s() > 1.0)
+            .collect_vec();
         let busy = |held: &Held| {
             let activity = held.usage.activity(false);
             activity[Counter::Sm].or(activity[Counter::Engine]).unwrap_or(0.0)

@@ -103,8 +103,8 @@ struct Device {
     reserved: Column,
     total: Column,
     doubtful: Column,
-    /// By scheduler's job id.
-    holdings: BTreeMap<String, Holding>,
+    /// By scheduler's job id. Boxed, because a map takes room for eleven at once.
+    holdings: BTreeMap<String, Box<Holding>>,
 }
 
 #[derive(Default)]
@@ -126,7 +126,6 @@ pub(super) struct Track {
     pub started_at: Option<i64>,
     pub target_s: Option<f64>,
     pub sharing: Sharing,
-    pub samples: Vec<Sample>,
 }
 
 /// A stretch of time on any number of GPUs.
@@ -213,7 +212,8 @@ impl Window {
             holding.present.add(samples);
             return Some(());
         }
-        let Holding { start, end, peak, target, observed, busy, .. } = device.holdings.entry(id.into()).or_default();
+        let Holding { start, end, peak, target, observed, busy, .. } =
+            &mut **device.holdings.entry(id.into()).or_default();
         let of_job = [
             (names::JOB_START, start),
             (names::JOB_END, end),
@@ -276,28 +276,31 @@ impl Window {
         devices.filter_map(|(uuid, key, device)| Some((device_key(uuid, key), device.present.0.last()?.0))).collect()
     }
 
-    pub fn tracks(&self) -> impl Iterator<Item = Track> {
+    /// Each track with its samples, which are made as they are read.
+    pub fn tracks(&self) -> impl Iterator<Item = (Track, impl Iterator<Item = Sample>)> {
         let devices =
             self.0.iter().flat_map(|(uuid, board)| board.devices.iter().map(move |device| (uuid, board, device)));
         devices.flat_map(|(uuid, board, (key, device))| {
             // Under MIG, jobstats repeats a job's id on the parent GPU, which has no readings of its own.
             let is_real = key.0.is_some() || !device.present.0.is_empty();
             device.holdings.values().filter(move |holding| is_real && !holding.present.0.is_empty()).map(
-                move |holding| Track {
-                    cluster: board.cluster.clone(),
-                    name: holding.name.clone(),
-                    device: device_key(uuid, key),
-                    place: Place {
-                        gpu_uuid: uuid.clone(),
-                        product: board.product.clone().unwrap_or_default(),
-                        profile: key.1.clone(),
-                        node: board.node.clone(),
-                        source: device.source.clone(),
-                    },
-                    started_at: holding.start.0.first().map(|(_, seconds)| (seconds * 1000.0).round() as i64),
-                    target_s: holding.target.last(),
-                    sharing: if holding.by_mps { Sharing::Mps } else { Sharing::TimeSlicing },
-                    samples: board.samples(key, device, holding),
+                move |holding| {
+                    let track = Track {
+                        cluster: board.cluster.clone(),
+                        name: holding.name.clone(),
+                        device: device_key(uuid, key),
+                        place: Place {
+                            gpu_uuid: uuid.clone(),
+                            product: board.product.clone().unwrap_or_default(),
+                            profile: key.1.clone(),
+                            node: board.node.clone(),
+                            source: device.source.clone(),
+                        },
+                        started_at: holding.start.0.first().map(|(_, seconds)| (seconds * 1000.0).round() as i64),
+                        target_s: holding.target.last(),
+                        sharing: if holding.by_mps { Sharing::Mps } else { Sharing::TimeSlicing },
+                    };
+                    (track, board.samples(key, device, holding))
                 },
             )
         })
@@ -311,7 +314,12 @@ impl Holding {
 }
 
 impl Board {
-    fn samples(&self, key: &(Option<u32>, String), device: &Device, holding: &Holding) -> Vec<Sample> {
+    fn samples<'a>(
+        &'a self,
+        key: &'a (Option<u32>, String),
+        device: &'a Device,
+        holding: &'a Holding,
+    ) -> impl Iterator<Item = Sample> {
         let slices = |profile: &str| ProfileName::parse(profile).map(|name| name.slices);
         let other_sizes = self
             .devices
@@ -326,7 +334,7 @@ impl Board {
             .flat_map(|(place, device)| device.holdings.values().map(move |other| (place == key, other)));
         let others =
             others.filter(|(_, other)| other.name.id != holding.name.id && overlaps(&other.present)).collect_vec();
-        let sample = |&(at, _): &(i64, f64)| {
+        let sample = move |&(at, _): &(i64, f64)| {
             let mut activity = PerCounter(Counter::ALL.map(|counter| device.activity[counter].at(at)));
             let (utilization, power) =
                 (device.utilization.at(at).filter(|_| key.0.is_none()), self.power.at(at).filter(|watts| *watts > 0.0));
@@ -359,6 +367,6 @@ impl Board {
                 sharers: there().filter(|(same_device, _)| *same_device).count() as u32,
             }
         };
-        holding.present.0.iter().map(sample).collect()
+        holding.present.0.iter().map(sample)
     }
 }
