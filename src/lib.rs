@@ -27,6 +27,7 @@ mod pages;
 mod prometheus;
 mod server;
 mod telemetry;
+mod text;
 mod tuning;
 
 pub use advisor::{Query, Report};

@@ -19,6 +19,8 @@ mod hardware;
 mod model;
 #[path = "../../src/prometheus/series.rs"]
 mod series;
+#[path = "../../src/text.rs"]
+mod text;
 
 use series::Series;
 

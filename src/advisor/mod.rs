@@ -20,6 +20,7 @@ use crate::{
     model::{Run, TargetRules},
     tuning::{self, Options, Prior, Tuner, backtest::Backtest, report::Recommendation},
 };
+
 pub(crate) use plan_query::PlanQuery;
 pub(crate) use planning::Wanted;
 pub use query::Query;

@@ -16,11 +16,11 @@ use crate::{
     geometry::{self, Demand, MAX_COUNT, Need, Purpose, Rules, arrivals, plan::Plan},
     hardware::{Clues, Gpu},
     model::{
-        Run,
+        Run, display,
+        display::show_count,
         fleet::{self, Node},
-        units::show_count,
     },
-    tuning::Options,
+    tuning::{Options, PUBLISHED_SLOWDOWN},
 };
 
 /// What to plan for.
@@ -165,8 +165,8 @@ impl Advisor {
         let advice = self.advise_all(selection, &options);
         let allowed_for = advice.iter().filter(|advice| advice.allows_for_neighbours).count();
         if allowed_for > 0 {
-            let workloads = show_count(allowed_for, "workload");
-            notes.push(format!("The plan allows for busy neighbours slowing {workloads} by up to 13%, as published; `--confidence 0.5` does not"));
+            let (workloads, percent) = (show_count(allowed_for, "workload"), 100.0 * (PUBLISHED_SLOWDOWN - 1.0));
+            notes.push(format!("The plan allows for busy neighbours slowing {workloads} by up to {percent:.0}%, as published; `--confidence 0.5` does not"));
         }
         let mut by_model: BTreeMap<&str, Vec<Planned>> = BTreeMap::new();
         for (advice, runs) in advice.into_iter().zip(&selection.groups) {
@@ -232,7 +232,7 @@ fn concurrent(by_model: &mut ByModel, part: f64, notes: &mut Vec<String>) -> Vec
     if dated {
         notes.push(format!(
             "There are enough slices for the jobs that ran at once for {}% of the busy time (--percentile)",
-            crate::model::units::show_number(100.0 * part)
+            display::show_number(100.0 * part)
         ));
     }
     if undated > 0 {

@@ -5,7 +5,7 @@ use globset::GlobMatcher;
 
 use crate::{
     error::{Error, Result},
-    model::{Sharing, Target, target, units},
+    model::{Sharing, Target, run::MAX_TEXT, target, units},
     tuning::Options,
 };
 
@@ -116,8 +116,7 @@ pub(crate) struct Selector<'a> {
 
 impl<'a> Selector<'a> {
     pub fn new(pattern: Option<&'a str>) -> Self {
-        let glob =
-            pattern.filter(|text| text.len() <= crate::model::run::MAX_TEXT && text.contains(['*', '?', '[', '{']));
+        let glob = pattern.filter(|text| text.len() <= MAX_TEXT && text.contains(['*', '?', '[', '{']));
         Self { pattern, glob: glob.and_then(|text| target::glob(text).ok()).map(|glob| glob.compile_matcher()) }
     }
 

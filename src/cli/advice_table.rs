@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::output::{cell, table};
 use crate::{
     hardware::Request,
-    model::units::{show_count, show_number},
+    model::display::{show_count, show_number},
     tuning::report::{Basis, Candidate, Metric, Recommendation, Service, Verdict},
 };
 

@@ -11,7 +11,10 @@ use crate::{
     error::Result,
     exporter::{NodeFlags, Sampler},
     hardware::Catalog,
-    model::snapshot::{Board, Counter, Instance, MIB, Snapshot},
+    model::{
+        display,
+        snapshot::{Board, Counter, Instance, MIB, Snapshot},
+    },
     telemetry::{dcgm_exporter, nvml::DENIED},
 };
 
@@ -159,7 +162,7 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
             out,
             "Node {}: {}. Sources: {sources}.\n",
             snapshot.node,
-            crate::model::units::show_count(snapshot.boards.len(), "GPU")
+            display::show_count(snapshot.boards.len(), "GPU")
         )?;
         if !snapshot.boards.is_empty() {
             writeln!(out, "{table}\n")?;

@@ -10,7 +10,7 @@ use crate::{
     advisor::{self, Selector},
     error::{Error, Result},
     history::{Store, formats},
-    model::units,
+    model::display,
 };
 
 #[derive(Args)]
@@ -100,7 +100,7 @@ async fn act(action: &Action, store: &Store, pattern: Option<&str>) -> Result<()
         Action::Prune { before, forget, catalog, .. } => {
             let deleted =
                 catalog.advisor()?.prune(store, pattern, |run| run.ended_at() < Some(*before), *forget).await?;
-            output::print(|out| writeln!(out, "Deleted {}.", units::show_count(deleted, "run")))
+            output::print(|out| writeln!(out, "Deleted {}.", display::show_count(deleted, "run")))
         }
     }
 }

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     history::{Added, Spool, Store},
-    model::units::show_count,
+    model::display::show_count,
 };
 
 #[derive(Args)]

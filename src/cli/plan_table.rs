@@ -11,7 +11,7 @@ use crate::{
         output::picture::draw,
         plan::{Assignment, Comparison, Plan, PlannedGpu},
     },
-    model::units::{show_count, show_duration, show_number},
+    model::display::{show_count, show_duration, show_number},
 };
 
 /// Longer lists are cut short here. The JSON has them whole.

@@ -11,11 +11,12 @@ use clap::Args;
 use super::health::Health;
 use crate::{
     error::Result,
-    hardware::{Catalog, Clues, UNKNOWN},
+    hardware::{Catalog, Clues, ProfileName, UNKNOWN},
     jobs::{Allocation, Attributed, Attributor, kubelet, ledger::Ledger},
     model::{
         snapshot::{Activity, Board, Counter, Instance, MIB, Snapshot},
         units,
+        workload::KUBERNETES,
     },
     telemetry::{
         Partial, dcgm,
@@ -104,7 +105,7 @@ fn add_scraped(boards: &mut Vec<Board>, scraped: Vec<Board>) {
         };
         for theirs in other.instances {
             // After repartitioning, its page can still show an old instance under an id that was used again.
-            let slices = |i: &Instance| crate::hardware::ProfileName::parse(&i.profile).map(|name| name.slices);
+            let slices = |i: &Instance| ProfileName::parse(&i.profile).map(|name| name.slices);
             let same = |own: &&mut Instance| {
                 own.id == theirs.id && (slices(own) == slices(&theirs) || theirs.profile == UNKNOWN)
             };
@@ -229,9 +230,7 @@ impl Sampler {
         self.health.note("jobs", started, fault);
         for instance in attributed.boards.iter_mut().flat_map(|board| &mut board.instances).filter(|_| pods_hidden) {
             // Otherwise a pod would come back under its UID, as a second job, whenever the kubelet restarts.
-            instance
-                .jobs
-                .retain(|job| job.name.scheduler != crate::model::workload::KUBERNETES || job.name.id.contains('/'));
+            instance.jobs.retain(|job| job.name.scheduler != KUBERNETES || job.name.id.contains('/'));
         }
         let mut snapshot = Snapshot {
             at: chrono::Utc::now().timestamp_millis(),

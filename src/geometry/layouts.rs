@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use crate::hardware::Gpu;
+use crate::hardware::{Gpu, Profile};
 
 /// Instances as a profile's position and a start, in order of start. MIG off is one instance of the last profile.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -94,9 +94,7 @@ pub(super) fn maximal(gpu: &Gpu, profiles: &[usize], most: usize) -> Vec<Layout>
 pub(super) fn choices(gpu: &Gpu, wanted: &[usize], fillers: &[usize], most: usize) -> Vec<Layout> {
     let profiles = wanted.iter().chain(fillers).copied().sorted().dedup().collect_vec();
     let merit = |layout: &Layout| {
-        let sum = |slices: fn(&crate::hardware::Profile) -> u32| {
-            layout.0.iter().map(|(p, _)| slices(&gpu.profiles[*p])).sum::<u32>()
-        };
+        let sum = |slices: fn(&Profile) -> u32| layout.0.iter().map(|(p, _)| slices(&gpu.profiles[*p])).sum::<u32>();
         (
             gpu.ampere && layout.is_uniform(gpu),
             sum(|p| p.compute_slices),

@@ -2,7 +2,10 @@
 
 use serde::Serialize;
 
-use crate::model::{Sharing, units::show_count};
+use crate::{
+    hardware::FULL,
+    model::{Sharing, display::show_count},
+};
 
 #[derive(Debug, Clone, Default, Serialize, utoipa::ToSchema)]
 pub(crate) struct Plan {
@@ -147,11 +150,7 @@ impl PlannedGpu {
 }
 
 fn profiles(mig_enabled: bool, instances: &[PlannedInstance]) -> Vec<&str> {
-    if mig_enabled {
-        instances.iter().map(|instance| instance.profile.as_str()).collect()
-    } else {
-        vec![crate::hardware::FULL]
-    }
+    if mig_enabled { instances.iter().map(|instance| instance.profile.as_str()).collect() } else { vec![FULL] }
 }
 
 impl Plan {

@@ -47,7 +47,7 @@ pub(super) struct Offer<'a> {
     supply: Supply<'a>,
     pools: Vec<Pool>,
     /// By profile, the instances on the GPUs in use.
-    pub capacity: Vec<Terms>,
+    capacity: Vec<Terms>,
     pub gpus_used: Terms,
     /// In order: GPUs changed, busy units changed, and A100s with mixed sizes.
     tie_breaks: [Terms; 3],

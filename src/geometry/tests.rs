@@ -1,12 +1,19 @@
 //! Small plans against brute force, which knows nothing of layouts or programs.
 
+use itertools::Itertools;
 use proptest::{
     prelude::*,
     test_runner::{Config, RngSeed},
 };
 
-use super::*;
-use crate::model::fleet::NodeGpu;
+use super::{
+    plan::{Plan, PlannedGpu},
+    *,
+};
+use crate::{
+    hardware::{Catalog, Gpu},
+    model::fleet::{self, Node, NodeGpu},
+};
 
 static CATALOG: std::sync::LazyLock<Catalog> = std::sync::LazyLock::new(Catalog::embedded);
 const MODELS: [&str; 4] = ["A100-40GB", "H100-SXM-80GB", "A30", "RTX-PRO-6000"];

@@ -8,7 +8,11 @@ use std::path::Path;
 use arcstr::ArcStr;
 use serde::Deserialize;
 
-use crate::error::{Error, Result};
+use crate::{
+    error::{Error, Result},
+    text,
+};
+
 pub(crate) use names::{Clues, ProfileName, Unresolved};
 pub(crate) use requests::{Request, slurm_type};
 
@@ -192,7 +196,7 @@ impl Catalog {
     pub fn load(file: Option<&Path>) -> Result<Self> {
         let mut catalog = Self::embedded();
         if let Some(file) = file {
-            let text = std::fs::read_to_string(file).map_err(|e| Error::io(file.display(), e))?;
+            let text = text::read(file)?;
             for gpu in Self::parse(&text).map_err(|e| Error::Input(format!("{}: {e}", file.display())))?.gpus {
                 catalog.gpus.retain(|known| !known.name.eq_ignore_ascii_case(&gpu.name));
                 catalog.gpus.push(gpu);

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use regex::Regex;
 
 use super::{Catalog, FULL, Gpu, MIXED, Profile, UNKNOWN};
+use crate::text::bounded;
 
 /// Tools round a profile's gigabytes differently. The widest gap reported is `1g.11gb` for `1g.12gb`.
 const ROUNDING: f64 = 0.09;
@@ -191,7 +192,7 @@ impl Catalog {
 
     /// The GPU model and profile of a device. Either name may carry the other, as `A100D-3-40C` does.
     pub fn resolve(&self, gpu: &str, profile: &str, clues: Clues) -> Result<(ArcStr, ArcStr), Unresolved> {
-        let gpu = &*crate::model::workload::bounded(gpu);
+        let gpu = &*bounded(gpu);
         let (gpu_says, profile_in_gpu) = split(gpu);
         let profile = if profile.trim().is_empty() && profile_in_gpu.is_some() { gpu } else { profile.trim() };
         let (profile_says, parsed) = split(profile);

@@ -10,10 +10,11 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    model::{Run, fleet::Node, snapshot::SIMULATED_UUID, units},
+    model::{Run, display, fleet::Node, snapshot::SIMULATED_UUID},
     prometheus::{
         Series,
-        client::{Client, Failure, MAX_REPLY, literal},
+        client::{Client, MAX_REPLY, literal},
+        http::Failure,
     },
 };
 
@@ -107,7 +108,7 @@ impl<'a> Backfill<'a> {
 
     /// Says what was looked for, when no run came of it.
     pub fn nothing_found(&self, since: i64, until: i64) -> Error {
-        let (name, span) = (&self.client.name, [since, until].map(units::show_time).join(" to "));
+        let (name, span) = (&self.client.name, [since, until].map(display::show_time).join(" to "));
         Error::NotFound(if self.found_series {
             format!(
                 "{name} has GPU series from {span}, but none names a job. migtune looked for migtune_job_info, \

@@ -6,6 +6,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use crate::model::{
     Outcome, Run,
     run::{COLUMNS, STILL_RUNNING_MS, Value},
+    workload::placeholder,
 };
 
 /// A hash of a run's values. Empty columns take no part, so adding a column changes no stored identity.
@@ -81,7 +82,7 @@ fn from_telemetry(run: &Run) -> bool {
 }
 
 fn has_real_name(run: &Run) -> bool {
-    !run.job_id.as_deref().is_some_and(|id| run.workload.ends_with(&crate::model::workload::placeholder(id)))
+    !run.job_id.as_deref().is_some_and(|id| run.workload.ends_with(&placeholder(id)))
 }
 
 /// The scheduler's outcome and times win, telemetry's counters win, and finished beats running.

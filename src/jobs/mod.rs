@@ -1,6 +1,7 @@
 //! Finds out who holds each instance, one scheduler to a file.
 
 mod cgroup;
+mod device_ids;
 mod htcondor;
 pub(crate) mod kubelet;
 pub(crate) mod ledger;
@@ -14,13 +15,15 @@ use crate::{
     model::{
         Sharing,
         run::TRIAL,
-        snapshot::{Board, Instance, Job},
+        snapshot::{Board, Job},
         units,
-        workload::{JobName, KUBERNETES, NamedBy},
+        workload::{HTCONDOR, JobName, KUBERNETES, NamedBy},
     },
     telemetry::Partial,
 };
+
 use cgroup::Container;
+pub(crate) use device_ids::find_device;
 use process::{ProcessInfo, Procfs};
 
 /// Set by `migtune trial` for its child, whose run it records itself.
@@ -105,31 +108,6 @@ impl Attributor {
     }
 }
 
-/// The instance that a device id means, in any of the spellings of the kubelet, CUDA and the mapping files.
-pub(crate) fn find_device<'a>(boards: &'a mut [Board], device: &str) -> Option<&'a mut Instance> {
-    let device = device.split("::").next()?.split("/vgpu").next()?;
-    let spellings = |board: &Board, instance: &Instance| {
-        let (uuid, index, minor) = (&board.uuid, board.index, board.minor.unwrap_or(board.index));
-        let mut names = instance.uuids.clone();
-        match instance.id {
-            None => names.extend([index.to_string(), format!("nvidia{minor}"), format!("gpu-{minor}")]),
-            Some(id) => {
-                names.extend([format!("{index}.{id}"), format!("{index}-{id}"), format!("nvidia{minor}/gi{id}")])
-            }
-        }
-        let old_uuid = instance.id.is_some_and(|id| device.starts_with(&format!("MIG-{uuid}/{id}/")));
-        // DRA: gpu-<minor>-mig-<profile>-<profile id>-<placement start>
-        let by_placement = instance.placement_start.is_some_and(|start| {
-            device.starts_with(&format!("gpu-{minor}-mig-")) && device.ends_with(&format!("-{start}"))
-        });
-        old_uuid || by_placement || names.iter().any(|name| name == device)
-    };
-    boards.iter_mut().find_map(|board| {
-        let position = board.instances.iter().position(|instance| spellings(board, instance))?;
-        board.instances.get_mut(position)
-    })
-}
-
 fn identify(process: &ProcessInfo, node: &str) -> Option<Member> {
     if process.command.starts_with("nvidia-cuda-mps") {
         return None;
@@ -139,9 +117,7 @@ fn identify(process: &ProcessInfo, node: &str) -> Option<Member> {
     let job = match cgroup::classify(&process.read("cgroup")) {
         _ if process.variable(TRIAL_VARIABLE).is_some() => local(TRIAL, &process.launcher()),
         Some(Container::Slurm(id)) => slurm::job(process, &id, &owner),
-        Some(Container::Htcondor(slot)) => {
-            htcondor::job(process, &owner).unwrap_or_else(|| local(crate::model::workload::HTCONDOR, &slot))
-        }
+        Some(Container::Htcondor(slot)) => htcondor::job(process, &owner).unwrap_or_else(|| local(HTCONDOR, &slot)),
         Some(Container::Pod(uid)) => JobName::new(KUBERNETES, &uid, KUBERNETES),
         Some(Container::Docker(id)) => local("docker", &id),
         None => local("process", &process.launcher()),
@@ -183,29 +159,4 @@ fn enrol(jobs: &mut Vec<Job>, allocated: usize, member: &Member, memory: Option<
     job.target_s = job.target_s.or(member.target_s);
     job.started_at = job.started_at.into_iter().chain(member.started_at).min();
     job.memory = job.memory.into_iter().chain(memory).reduce(|a, b| a + b);
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_spelling_of_a_device_finds_it() {
-        let slice =
-            Instance { id: Some(9), uuids: vec!["MIG-x".into()], placement_start: Some(2), ..Instance::default() };
-        let whole = Instance { uuids: vec!["GPU-b".into()], ..Instance::default() };
-        let mut boards = [
-            Board { uuid: "GPU-a".into(), index: 0, minor: Some(1), instances: vec![slice], ..Board::default() },
-            Board { uuid: "GPU-b".into(), index: 1, minor: Some(0), instances: vec![whole], ..Board::default() },
-        ];
-        let mut id = |device| find_device(&mut boards, device).map(|instance| instance.id);
-        for device in ["MIG-x", "MIG-x::3", "MIG-GPU-a/9/0", "nvidia1/gi9/vgpu2", "gpu-1-mig-1g10gb-19-2", "0.9", "0-9"]
-        {
-            assert_eq!(id(device), Some(Some(9)), "{device}");
-        }
-        for device in ["GPU-b", "GPU-b::0", "nvidia0", "gpu-0", "1"] {
-            assert_eq!(id(device), Some(None), "{device}");
-        }
-        assert_eq!([id("GPU-a"), id("0"), id("MIG-GPU-a/90/0")], [None; 3]);
-    }
 }

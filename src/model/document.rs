@@ -1,11 +1,13 @@
 //! Files of settings, in YAML or JSON.
 
-use std::{io::Read, path::Path};
+use std::path::Path;
 
-use encoding_rs_io::DecodeReaderBytes;
 use serde::de::DeserializeOwned;
 
-use crate::error::{Error, Result};
+use crate::{
+    error::{Error, Result},
+    text,
+};
 
 /// JSON is YAML too, but its own parser takes a fleet of any size.
 pub(crate) fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {
@@ -14,8 +16,5 @@ pub(crate) fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {
 
 /// Reads a file and passes it through `check`. Any error names the file.
 pub(crate) fn load<T: DeserializeOwned, U>(path: &Path, check: impl FnOnce(T) -> Result<U, String>) -> Result<U> {
-    let mut text = String::new();
-    let read = std::fs::File::open(path).and_then(|file| DecodeReaderBytes::new(file).read_to_string(&mut text));
-    read.map_err(|e| Error::io(path.display(), e))?;
-    parse(&text).and_then(check).map_err(|e| Error::Input(format!("{}: {e}", path.display())))
+    parse(&text::read(path)?).and_then(check).map_err(|e| Error::Input(format!("{}: {e}", path.display())))
 }

@@ -1,5 +1,6 @@
 //! The plain types that pass between modules.
 
+pub(crate) mod display;
 pub(crate) mod document;
 pub(crate) mod fleet;
 pub(crate) mod run;

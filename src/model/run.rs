@@ -256,11 +256,3 @@ impl Run {
         Some(self.started_at? + (self.duration_s.get().unwrap_or(0.0) * 1000.0).round() as i64)
     }
 }
-
-/// Whether a reading shows the signature of Ampere's falsely low MIG counters: the memory bus cannot be much busier
-/// than the engine that drives it, and DRAM activity tops out near 0.8.
-pub(crate) fn dram_outruns_engine(dram: Option<f64>, engine: Option<f64>) -> bool {
-    /// Below this, both readings are the noise of an idle instance.
-    const AUDIBLE: f64 = 0.01;
-    dram.zip(engine).is_some_and(|(dram, engine)| dram > AUDIBLE && dram > 0.8 * engine)
-}

@@ -45,6 +45,19 @@ impl Activity {
     }
 }
 
+/// DRAM activity reads about this on a saturated bus (DCGM user guide).
+pub(crate) const DRAM_CEILING: f64 = 0.8;
+/// GPM counts cycles, and a saturated instance overshoots by a rounding error. A reading above this is wrong.
+pub(crate) const HIGHEST_ACTIVITY: f64 = 1.01;
+
+/// Whether a reading shows the signature of Ampere's falsely low MIG counters: the memory bus cannot be much busier
+/// than the engine that drives it.
+pub(crate) fn dram_outruns_engine(dram: Option<f64>, engine: Option<f64>) -> bool {
+    /// Below this, both readings are the noise of an idle instance.
+    const AUDIBLE: f64 = 0.01;
+    dram.zip(engine).is_some_and(|(dram, engine)| dram > AUDIBLE && dram > DRAM_CEILING * engine)
+}
+
 /// A reading of a whole board, in base units.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum BoardReading {

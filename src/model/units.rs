@@ -1,6 +1,6 @@
 //! Durations, sizes and times as people write them.
 
-use chrono::{DateTime, NaiveDate, NaiveDateTime, SecondsFormat};
+use chrono::{DateTime, NaiveDate, NaiveDateTime};
 
 /// The largest quantity accepted. It keeps products of quantities, and times in milliseconds, far from overflow.
 pub(crate) const MAX_QUANTITY: f64 = 1e15;
@@ -124,36 +124,6 @@ pub(crate) fn moment(text: &str, now: i64) -> Result<i64, String> {
     })
 }
 
-pub(crate) fn show_time(millis: i64) -> String {
-    DateTime::from_timestamp_millis(millis).unwrap_or_default().to_rfc3339_opts(SecondsFormat::AutoSi, true)
-}
-
-/// A duration in its two largest units.
-pub(crate) fn show_duration(seconds: f64) -> String {
-    let two = |total: f64, per: u64, large: &str, small: &str| match total.round() as u64 {
-        total if total % per == 0 => format!("{}{large}", total / per),
-        total => format!("{}{large}{:02}{small}", total / per, total % per),
-    };
-    match seconds {
-        ..1.0 => format!("{}ms", show_number(seconds * 1000.0)),
-        ..60.0 => format!("{}s", show_number(seconds)),
-        ..3599.5 => two(seconds, 60, "m", "s"),
-        ..172_800.0 => two(seconds / 60.0, 60, "h", "m"),
-        _ => two(seconds / 3600.0, 24, "d", "h"),
-    }
-}
-
-/// A number to three significant digits, or to the unit where it has more.
-pub(crate) fn show_number(number: f64) -> String {
-    let scale = 10f64.powf((2.0 - number.abs().log10().floor()).clamp(0.0, 9.0));
-    ((number * scale).round() / scale + 0.0).to_string()
-}
-
-/// `1 run`, `2 runs`.
-pub(crate) fn show_count(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -190,11 +160,5 @@ mod tests {
         for text in ["01/03/2026", "01/03/26 14:00", "46082.58"] {
             assert!(timestamp(text).is_err(), "{text}");
         }
-    }
-
-    #[test]
-    fn durations_read_at_a_glance() {
-        let shown = [0.0923, 12.34, 684.0, 3599.9, 7200.0, 35_640.0, 200_000.0].map(show_duration);
-        assert_eq!(shown, ["92.3ms", "12.3s", "11m24s", "1h", "2h", "9h54m", "2d08h"]);
     }
 }

@@ -5,12 +5,11 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
+use crate::text::bounded;
+
 pub(crate) const KUBERNETES: &str = "kubernetes";
 pub(crate) const SLURM: &str = "slurm";
 pub(crate) const HTCONDOR: &str = "htcondor";
-
-/// The longest name that a job can choose, in bytes.
-const MAX_NAME: usize = 128;
 
 /// Where a workload's name came from. A later one outranks an earlier one.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -44,12 +43,6 @@ pub(crate) struct JobName {
     pub owner: String,
     pub workload: String,
     pub named_by: NamedBy,
-}
-
-/// Untrusted text as a name: bounded, and without characters that a terminal would obey.
-pub(crate) fn bounded(text: &str) -> String {
-    let text = text.trim();
-    text[..text.floor_char_boundary(MAX_NAME)].trim_end().replace(char::is_control, "_")
 }
 
 /// The name of a job of which only the id is known.
@@ -169,7 +162,7 @@ mod tests {
     #[test]
     fn a_job_cannot_choose_its_prefix_or_an_unbounded_name() {
         let name = JobName::new(SLURM, "7", "ann").named(&format!("bob/x\n{}", "é".repeat(999)), NamedBy::User);
-        assert!(name.workload.starts_with("ann/bob/x_é") && name.workload.len() <= 4 + MAX_NAME);
+        assert!(name.workload.starts_with("ann/bob/x_é") && name.workload.len() <= 4 + crate::text::MAX_NAME);
         assert_eq!(name.clone().named("other", NamedBy::Job), name);
     }
 }

@@ -10,7 +10,7 @@ use crate::{
         plan::{Plan, PlannedInstance},
     },
     hardware::Gpu,
-    model::units::show_number,
+    model::display::show_number,
 };
 
 const MOST_NODES: usize = 24;

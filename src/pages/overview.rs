@@ -7,7 +7,7 @@ use super::{layouts, table};
 use crate::{
     advisor::Advisor,
     geometry::plan::Plan,
-    model::units::{show_count, show_number},
+    model::display::{show_count, show_number},
     tuning::report::{Recommendation, Verdict},
 };
 

@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use super::{curve, table};
 use crate::{
     hardware::Request,
-    model::units::{show_count, show_number},
+    model::display::{show_count, show_number},
     tuning::report::{Metric, Recommendation},
 };
 

@@ -1,7 +1,6 @@
 //! Queries Prometheus, or a server with its API. No secret reaches a message.
 
 use std::{
-    collections::BTreeMap,
     path::{Path, PathBuf},
     sync::LazyLock,
     time::Duration,
@@ -10,15 +9,18 @@ use std::{
 use backon::{ExponentialBuilder, Retryable};
 use clap::Args;
 use regex::Regex;
-use reqwest::{
-    StatusCode,
-    header::{HeaderMap, HeaderName, HeaderValue},
-};
-use serde::{Deserialize, Deserializer};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
-use super::Series;
-use crate::error::{Error, Result, causes};
+use super::{
+    Series,
+    http::{Failure, bounded_body, http_url, redacted},
+    reply::interpret,
+};
+use crate::{
+    error::{Error, Result, causes},
+    text,
+};
 
 /// The longest reply that is ever read, in bytes.
 pub(crate) const MAX_REPLY: usize = 128 << 20;
@@ -74,83 +76,6 @@ pub(crate) fn literal(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }
 
-/// A URL fit for a log: without its user, password or query.
-pub(crate) fn redacted(url: &Url) -> String {
-    format!("{}{}", url.origin().ascii_serialization(), url.path().trim_end_matches('/'))
-}
-
-/// An HTTP URL. The message does not repeat the text, which may hold a password.
-pub(crate) fn http_url(flag: &str, text: &str) -> Result<Url> {
-    let url = Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
-    url.ok_or_else(|| Error::Usage(format!("{flag} must be a URL that begins with http:// or https://")))
-}
-
-pub(crate) enum Failure {
-    /// The same query over less time may pass.
-    TooLarge(String),
-    /// The same query may pass later.
-    Passing(String),
-    Lasting(String),
-}
-
-/// Reads a body of at most `limit` bytes.
-pub(crate) async fn bounded_body(mut reply: reqwest::Response, limit: usize) -> Result<Vec<u8>, Failure> {
-    let mut body = Vec::new();
-    while let Some(chunk) = reply.chunk().await.map_err(Failure::from)? {
-        body.extend_from_slice(&chunk);
-        if body.len() > limit {
-            return Err(Failure::TooLarge(format!("the reply is over {} MiB", limit >> 20)));
-        }
-    }
-    Ok(body)
-}
-
-impl From<reqwest::Error> for Failure {
-    fn from(error: reqwest::Error) -> Self {
-        Self::Passing(causes(&error.without_url()))
-    }
-}
-
-impl std::fmt::Display for Failure {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let (Self::TooLarge(cause) | Self::Passing(cause) | Self::Lasting(cause)) = self;
-        f.write_str(cause)
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Reply {
-    data: Option<Data>,
-    error: Option<String>,
-    warnings: Option<Vec<String>>,
-    #[serde(default)]
-    is_partial: bool,
-}
-
-#[derive(Deserialize)]
-struct Data {
-    result: Vec<Row>,
-}
-
-#[derive(Deserialize)]
-struct Row {
-    metric: BTreeMap<String, String>,
-    #[serde(default)]
-    values: Vec<Point>,
-    value: Option<Point>,
-}
-
-/// Seconds and a number in quotes, read as epoch milliseconds and a value.
-struct Point(i64, f64);
-
-impl<'de> Deserialize<'de> for Point {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let (seconds, value) = <(f64, &str)>::deserialize(deserializer)?;
-        Ok(Self((seconds * 1000.0).round() as i64, value.parse().unwrap_or(f64::NAN)))
-    }
-}
-
 pub(crate) struct Client {
     http: reqwest::Client,
     endpoint: Url,
@@ -160,8 +85,7 @@ pub(crate) struct Client {
 }
 
 fn read_secret(file: &Path) -> Result<String, Failure> {
-    let text = std::fs::read_to_string(file).map_err(|e| Failure::Lasting(format!("{}: {e}", file.display())))?;
-    Ok(text.trim().into())
+    Ok(text::read(file).map_err(|e| Failure::Lasting(e.to_string()))?.trim().into())
 }
 
 impl Client {
@@ -241,45 +165,6 @@ impl Client {
     }
 }
 
-fn interpret(status: StatusCode, body: &[u8]) -> Result<Vec<Series>, Failure> {
-    let reply = serde_json::from_slice::<Reply>(body);
-    if !status.is_success() {
-        // A refusal's text can echo the credentials that it refuses.
-        if matches!(status.as_u16(), 401 | 403) {
-            return Err(Failure::Lasting(format!("{status}; check the token, or the user and password")));
-        }
-        let said = reply.ok().and_then(|reply| reply.error).unwrap_or_default();
-        let cause = format!("{status} {}", &said[said.floor_char_boundary(said.len().saturating_sub(300))..]);
-        return Err(match status.as_u16() {
-            413 | 422 | 504 => Failure::TooLarge(cause),
-            _ if ["too many samples", "limit", "timed out"].iter().any(|sign| said.contains(sign)) && status != 429 => {
-                Failure::TooLarge(cause)
-            }
-            408 | 429 | 500.. => Failure::Passing(cause),
-            300..=399 | 404 | 405 => Failure::Lasting(format!("{status}; check the URL and its path prefix")),
-            _ => Failure::Lasting(cause),
-        });
-    }
-    let reply = reply.map_err(|e| match e.is_eof() {
-        true => Failure::Passing("the reply was cut short".into()),
-        false => {
-            Failure::Lasting("the reply is not from Prometheus's query API; check the URL and its path prefix".into())
-        }
-    })?;
-    let warnings = reply.warnings.unwrap_or_default();
-    let Some(data) = reply.data.filter(|_| !reply.is_partial && warnings.is_empty() && reply.error.is_none()) else {
-        return Err(Failure::Passing(format!(
-            "the reply may be partial: {}",
-            reply.error.unwrap_or_else(|| warnings.join("; "))
-        )));
-    };
-    let series = data.result.into_iter().map(|row| {
-        let samples = row.values.into_iter().chain(row.value).map(|Point(at, value)| (at, value));
-        Series { samples: samples.collect(), labels: row.metric }
-    });
-    Ok(series.collect())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -288,15 +173,5 @@ mod tests {
     fn a_selector_cannot_leave_its_braces() {
         assert_eq!(matchers(r#"{a="x}", b=~'y.*'}"#).unwrap(), r#"a="x}", b=~'y.*'"#);
         assert!([r#"a="x"} or up{b="y""#, "a=x", ""].iter().all(|text| matchers(text).is_err()));
-    }
-
-    #[test]
-    fn a_partial_reply_is_never_taken_for_whole() {
-        let whole = r#"{"status":"success","data":{"result":[{"metric":{},"values":[[1.5,"2"]]}]}"#;
-        let read = |end: &str| interpret(StatusCode::OK, format!("{whole}{end}").as_bytes());
-        assert_eq!(read("}").ok().unwrap()[0].samples, [(1500, 2.0)]);
-        for end in ["", r#","warnings":["store down"]}"#, r#","isPartial":true}"#] {
-            assert!(matches!(read(end), Err(Failure::Passing(_))), "{end}");
-        }
     }
 }

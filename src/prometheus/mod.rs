@@ -3,8 +3,10 @@
 pub(crate) mod client;
 pub(crate) mod dcgm;
 pub(crate) mod exposition;
+pub(crate) mod http;
 pub(crate) mod names;
 pub(crate) mod page;
+mod reply;
 mod series;
 
 pub(crate) use series::Series;

@@ -17,7 +17,10 @@ use subtle::ConstantTimeEq;
 use tokio::sync::Semaphore;
 
 use super::{Service, refusal::Refusal};
-use crate::error::{Error, Result};
+use crate::{
+    error::{Error, Result},
+    text,
+};
 
 /// About 200,000 runs as CSV.
 const MAX_BODY: usize = 32 << 20;
@@ -38,7 +41,7 @@ pub(crate) struct Guard {
 
 impl Guard {
     pub fn new(token_file: Option<&Path>, private: bool, on_loopback: bool) -> Result<Self> {
-        let read = |file: &Path| match std::fs::read_to_string(file).map_err(|e| Error::io(file.display(), e))?.trim() {
+        let read = |file: &Path| match text::read(file)?.trim() {
             token if token.len() >= SHORTEST_TOKEN => Ok(token.to_string()),
             _ => Err(Error::Input(format!(
                 "{} must hold a token of at least {SHORTEST_TOKEN} characters",

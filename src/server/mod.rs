@@ -15,16 +15,17 @@ mod requests;
 mod sampling;
 mod scrape;
 mod service;
+mod upkeep;
 
 pub(crate) use api::healthy;
 pub(crate) use demo::simulate_week;
 pub(crate) use guard::Guard;
-pub(crate) use latest::Upkeep;
 pub(crate) use listen::{Tls, listen, stop_signal};
 pub(crate) use recording::Recording;
 pub(crate) use sampling::Sampling;
 pub(crate) use scrape::Published;
 pub(crate) use service::Service;
+pub(crate) use upkeep::Upkeep;
 
 /// A clock whose first tick is at once, and that does not hurry to make up for a slow round.
 pub(crate) fn ticks(period: std::time::Duration) -> tokio::time::Interval {

@@ -11,9 +11,9 @@ use crate::{
     model::snapshot::{Board, BoardReading, Counter, Instance, Job},
     prometheus::{
         Series,
-        client::{Failure, bounded_body, http_url, redacted},
         dcgm::{self, Meaning},
         exposition,
+        http::{Failure, bounded_body, http_url, redacted},
     },
 };
 

@@ -4,10 +4,7 @@ use itertools::Itertools;
 
 use crate::{
     hardware::ProfileName,
-    model::{
-        run::dram_outruns_engine,
-        snapshot::{Board, BoardReading, Counter},
-    },
+    model::snapshot::{Board, BoardReading, Counter, HIGHEST_ACTIVITY, dram_outruns_engine},
 };
 
 /// Idle boards in published captures draw up to 19% of their limit, and up to 130 W.
@@ -43,8 +40,7 @@ pub(crate) fn judge(board: &mut Board, unreliable_under_mig: bool) -> u64 {
             || (dead && profiled)
             || (unreliable_under_mig && instance.id.is_some() && instance.activity_source != Some("gpm") && reads_low);
         for value in instance.activity.0.iter_mut().flatten().filter(|value| **value > 1.0) {
-            // GPM counts cycles, and a saturated instance overshoots by a rounding error.
-            if *value > 1.01 {
+            if *value > HIGHEST_ACTIVITY {
                 (over_range, instance.doubtful) = (over_range + 1, true);
             }
             *value = 1.0;

@@ -13,7 +13,8 @@ use nvml_wrapper::{
 
 use super::{Partial, gpm::Gpm, nvml_raw, worker::Requests};
 use crate::{
-    hardware::{FULL, ProfileName},
+    error::causes,
+    hardware::{FULL, ProfileName, UNKNOWN},
     model::snapshot::{Board, BoardReading, Counter, Instance, Process},
 };
 
@@ -42,7 +43,7 @@ pub(crate) fn serve(settings: &Settings, requests: &Requests<(), Vec<Board>>) {
         let nvml = match Nvml::builder().lib_path(&settings.library).init() {
             Ok(nvml) => nvml,
             Err(error) => {
-                first.answer(|()| Err(format!("cannot start NVML: {}", crate::error::causes(&error))).into());
+                first.answer(|()| Err(format!("cannot start NVML: {}", causes(&error))).into());
                 continue;
             }
         };
@@ -210,8 +211,7 @@ impl Cycle {
             }
             let Some(((id, uuid, name), device)) = self.get("MIG instance", found) else { continue };
             let position = instances.iter().position(|known| known.id == Some(id)).unwrap_or_else(|| {
-                let profile =
-                    ProfileName::parse(&name).map_or_else(|| crate::hardware::UNKNOWN.into(), |name| name.to_string());
+                let profile = ProfileName::parse(&name).map_or_else(|| UNKNOWN.into(), |name| name.to_string());
                 let placement_start = nvml_raw::placement_start(parent, id).ok();
                 instances.push(Instance { id: Some(id), profile, placement_start, ..Instance::default() });
                 instances.len() - 1

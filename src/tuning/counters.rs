@@ -2,12 +2,13 @@
 
 use super::noise::{Sample, deviate};
 use crate::{
-    hardware::{Gpu, Resources},
-    model::{Run, run::dram_outruns_engine},
+    hardware::{FULL, Gpu, Resources},
+    model::{
+        Run,
+        snapshot::{DRAM_CEILING, dram_outruns_engine},
+    },
 };
 
-/// DRAM activity reads about this on a saturated bus (DCGM user guide).
-const DRAM_CEILING: f64 = 0.8;
 /// MIGPerf's inference jobs scale as if saturated at an engine activity near one half.
 const ENGINE_UNDERSTATEMENT: f64 = 2.0;
 /// A busy slice hides how much more the job could use. With activity cut to this part, the bound on larger sizes held
@@ -44,7 +45,7 @@ fn at_worst(used: f64, k: f64) -> f64 {
 }
 
 fn may_read_low(gpu: &Gpu, run: &Run) -> bool {
-    gpu.ampere && run.profile != crate::hardware::FULL
+    gpu.ampere && run.profile != FULL
 }
 
 /// Whether a run has counters, and they should not be believed.

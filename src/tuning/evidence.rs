@@ -3,18 +3,13 @@
 use itertools::Itertools;
 
 use super::{
-    noise::Sample,
+    change::changed_at,
     report::{Code, Reason},
 };
 use crate::{
-    hardware::{FULL, Gpu, MIXED, UNKNOWN},
+    hardware::{FULL, Gpu, MIXED, Profile, UNKNOWN},
     model::{Outcome, Run, Setting},
 };
-
-/// Runs in a row that must differ from the earlier ones before the workload counts as changed.
-const RUNS_TO_CHANGE: usize = 3;
-/// Runs within this factor match: three times the 10% by which published repeats differ at the 90th percentile.
-const MATCHING: f64 = 1.3;
 
 /// A workload on one GPU model, at one setting.
 pub(super) struct Evidence<'a> {
@@ -31,12 +26,12 @@ pub(super) struct Evidence<'a> {
 }
 
 /// Whether a run says anything of how fast the job is.
-fn is_informative(run: &Run) -> bool {
+pub(super) fn is_informative(run: &Run) -> bool {
     let readings = [run.duration_s, run.throughput, run.latency_ms, run.sm_active, run.gr_engine_active];
     run.outcome.did_work() && readings.iter().any(|reading| reading.get().is_some())
 }
 
-fn spans_gpus(run: &Run) -> bool {
+pub(super) fn spans_gpus(run: &Run) -> bool {
     run.profile == FULL && run.devices() > 1
 }
 
@@ -68,7 +63,7 @@ pub(super) fn deployed<'a>(runs: &[&'a Run]) -> Vec<&'a Run> {
 
 /// The first profile with the same slices: variants such as `+me` run as fast as their plain sibling.
 pub(super) fn size_of(gpu: &Gpu, profile: usize) -> usize {
-    let shape = |p: &crate::hardware::Profile| (p.compute_slices, p.memory_slices, p.is_full());
+    let shape = |p: &Profile| (p.compute_slices, p.memory_slices, p.is_full());
     gpu.profiles.iter().position(|p| shape(p) == shape(&gpu.profiles[profile])).unwrap_or(profile)
 }
 
@@ -152,61 +147,4 @@ impl<'a> Evidence<'a> {
         let found = self.all().filter_map(|run| Some((run.started_at, read(run)?)));
         found.max_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1))).map(|(_, value)| value)
     }
-}
-
-/// The time per unit of work of a run that ended by itself, in whichever metric it has.
-pub(super) fn pace(run: &Run) -> Option<f64> {
-    let per_work = run.duration_s.get().map(|seconds| seconds / run.work.get().unwrap_or(1.0));
-    let pace = per_work.or(run.throughput.get().map(f64::recip)).or(run.latency_ms.get());
-    pace.filter(|pace| pace.is_normal() && matches!(run.outcome, Outcome::Ok | Outcome::Unknown))
-}
-
-/// When the recent runs on one size stopped matching the earlier ones, if they did.
-fn changed_at(runs: &[&Run]) -> Option<i64> {
-    let mut paces = runs
-        .iter()
-        .filter(|run| !run.is_trial())
-        .filter_map(|run| Some((run.started_at, pace(run)?, run.outcome)))
-        .collect_vec();
-    paces.sort_by(|a, b| b.0.cmp(&a.0).then(a.1.total_cmp(&b.1)));
-    let (mut least, mut most) = (f64::MAX, 0.0_f64);
-    let recent = paces.iter().take_while(|(started, pace, _)| {
-        (least, most) = (least.min(*pace), most.max(*pace));
-        started.is_some() && most <= MATCHING * least
-    });
-    let (recent, earlier) = paces.split_at(recent.count());
-    let since = recent.last().filter(|_| recent.len() >= RUNS_TO_CHANGE)?.0;
-    let earlier = &earlier[..earlier.len().min(2 * RUNS_TO_CHANGE)];
-    let before = Sample::new(earlier.iter().map(|run| run.1)).filter(|_| earlier.len() >= 2 && earlier[0].0 < since)?;
-    let now = Sample::new(recent.iter().map(|run| run.1))?.median();
-    let (fastest, slowest) = (before.below(0.9), before.above(0.9));
-    // A string of short runs of unknown outcome may be a crash loop.
-    let completed = recent.iter().all(|run| run.2 == Outcome::Ok);
-    let differs = now > MATCHING * slowest || (completed && now * MATCHING < fastest);
-    since.filter(|_| differs && slowest <= MATCHING * fastest)
-}
-
-/// Marks the runs of one workload that pruning must spare: the newest few on the largest size of each setting, which
-/// slowdown is measured against, each size's newest success, timeout and out-of-memory run, and the highest peak.
-pub(crate) fn anchors(gpu: &Gpu, runs: &[&Run]) -> Vec<bool> {
-    const REFERENCE_RUNS: usize = 5;
-    let mut spared = vec![false; runs.len()];
-    let usable = runs.iter().enumerate().filter(|(_, run)| !spans_gpus(run));
-    let newest_first = usable.sorted_by_key(|(_, run)| std::cmp::Reverse(run.started_at));
-    for group in newest_first.into_group_map_by(|(_, run)| run.setting()).into_values() {
-        let informative = || group.iter().filter(|(_, run)| is_informative(run));
-        let largest = informative().map(|(_, run)| gpu.position(&run.profile)).max().flatten();
-        let reference = informative().filter(|(_, run)| largest.is_some() && gpu.position(&run.profile) == largest);
-        let newest =
-            |outcome| group.iter().filter(move |(_, run)| run.outcome == outcome).unique_by(|(_, run)| &run.profile);
-        let peaks = group.iter().rev().filter(|(_, run)| run.outcome.did_work());
-        let highest =
-            peaks.filter_map(|entry| Some((entry, entry.1.memory_used_mib.get()?))).max_by(|a, b| a.1.total_cmp(&b.1));
-        reference
-            .take(REFERENCE_RUNS)
-            .chain([Outcome::Ok, Outcome::Timeout, Outcome::Oom].into_iter().flat_map(newest))
-            .chain(highest.map(|(entry, _)| entry))
-            .for_each(|(index, _)| spared[*index] = true);
-    }
-    spared
 }

@@ -3,7 +3,10 @@
 use itertools::Itertools;
 
 use super::{evidence::Evidence, noise::Sample, report::Memory, series::CRASHED_EARLY};
-use crate::model::{Outcome, Run};
+use crate::{
+    hardware::Profile,
+    model::{Outcome, Run},
+};
 
 /// A job that fills this much of what it was given may only have preallocated: JAX takes 75%, vLLM 90%.
 const FILLED: f64 = 0.7;
@@ -118,7 +121,7 @@ impl MemoryGate {
         let proofs = proofs.sorted_by_key(|u| (u.slices, u.size, std::cmp::Reverse(u.run.started_at)));
         let proof = proofs.into_iter().find(|proof| !highest.iter().any(|other| proof.is_outgrown_by(other)));
 
-        let verdict = |(index, profile): (usize, &crate::hardware::Profile)| {
+        let verdict = |(index, profile): (usize, &Profile)| {
             let usable = usable_mib[index];
             // A size with no known figure has at least the memory of a smaller one.
             let smaller =

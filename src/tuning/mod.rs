@@ -1,7 +1,9 @@
 //! Turns a workload's runs and target into advice. No I/O and no clock.
 
+mod anchors;
 mod assessment;
 pub(crate) mod backtest;
+mod change;
 mod counters;
 mod curve;
 mod evidence;
@@ -24,11 +26,14 @@ mod targets;
 #[cfg(test)]
 mod tests;
 mod tuner;
+mod work;
 
 use std::collections::BTreeMap;
 
 use crate::model::{Run, Setting, Sharing, Target};
-pub(crate) use evidence::anchors;
+
+pub(crate) use anchors::anchors;
+pub(crate) use neighbours::PUBLISHED_SLOWDOWN;
 pub(crate) use noise::Sample;
 pub(crate) use prior::Prior;
 pub(crate) use tuner::Tuner;

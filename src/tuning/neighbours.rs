@@ -1,12 +1,13 @@
 //! How much slower a job is on an instance when the other instances are busy.
 
 use super::{
-    evidence::{Evidence, pace},
+    change::pace,
+    evidence::Evidence,
     noise::{Sample, deviate},
 };
 
 /// Red Hat and ParvaGPU measured 0 to 13% with every instance busy.
-const PUBLISHED: f64 = 1.13;
+pub(crate) const PUBLISHED_SLOWDOWN: f64 = 1.13;
 
 /// What to add to each size's log time bounds, and whether any of it is the published figure.
 ///
@@ -32,7 +33,7 @@ pub(super) fn allowances(evidence: &Evidence, confidence: f64, among_neighbours:
         (None, Some(learned)) => weight * learned,
         (None, None) if among_neighbours && weight > 0.0 && crowded.iter().all(Option::is_none) => {
             published = true;
-            weight * PUBLISHED.ln()
+            weight * PUBLISHED_SLOWDOWN.ln()
         }
         (None, None) => 0.0,
     };

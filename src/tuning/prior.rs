@@ -7,6 +7,7 @@ use serde::Deserialize;
 use crate::{
     error::{Error, Result},
     hardware::Resources,
+    text,
 };
 
 /// How far tidy, ordinary and erratic curves stray from their shape, in log time. Chosen by leaving one lab out.
@@ -46,7 +47,7 @@ impl Prior {
 
     pub fn load(file: Option<&Path>) -> Result<Self> {
         let Some(file) = file else { return Ok(Self::embedded()) };
-        let text = std::fs::read_to_string(file).map_err(|e| Error::io(file.display(), e))?;
+        let text = text::read(file)?;
         Self::parse(&text).map_err(|e| Error::Input(format!("{}: {e}", file.display())))
     }
 

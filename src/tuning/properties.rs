@@ -1,12 +1,11 @@
 //! What must hold for any history.
 
+use itertools::Itertools;
 use proptest::{
     option::weighted,
     prelude::*,
     test_runner::{Config, RngSeed},
 };
-
-use itertools::Itertools;
 
 use super::{
     report::{Basis, Recommendation, Verdict},

@@ -7,11 +7,11 @@ use super::{
     counters::is_doubtful,
     report::{Basis, Code, Memory, Metric, Reason, Recommendation, Verdict},
     savings::HOUR,
-    series::{usual_work, with_work},
+    work::{usual_work, with_work},
 };
 use crate::model::{
-    Outcome,
-    units::{show_count, show_duration, show_number},
+    Outcome, Run,
+    display::{show_count, show_duration, show_number},
 };
 
 /// A job that is still running, has held its device this long, and was idle for this part, should give it back.
@@ -184,9 +184,8 @@ impl Assessment<'_> {
                 "its recent runs no longer match the earlier ones; the recent ones are trusted".into(),
             );
         }
-        let count = |keep: &dyn Fn(&crate::model::Run) -> bool| {
-            Some(evidence.all().filter(|run| keep(run)).count()).filter(|n| *n > 0)
-        };
+        let count =
+            |keep: &dyn Fn(&Run) -> bool| Some(evidence.all().filter(|run| keep(run)).count()).filter(|n| *n > 0);
         if let Some(runs) = count(&|run| run.outcome.did_work() && is_doubtful(evidence.gpu, run)) {
             add(
                 Code::CountersDoubtful,

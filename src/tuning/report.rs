@@ -7,7 +7,7 @@ use utoipa::openapi::{ObjectBuilder, RefOr, Schema, Type};
 
 use crate::{
     hardware::Request,
-    model::{Setting, Sharing, units},
+    model::{Setting, Sharing, display},
 };
 
 /// The advice for one workload on one GPU model.
@@ -352,10 +352,10 @@ impl Recommendation {
 impl Metric {
     pub(crate) fn show(self, value: f64) -> String {
         match self {
-            Self::DurationS => units::show_duration(value),
-            Self::Throughput => format!("{}/s", units::show_number(value)),
-            Self::LatencyMs => format!("{}ms", units::show_number(value)),
-            Self::Slowdown => format!("{}x", units::show_number(value)),
+            Self::DurationS => display::show_duration(value),
+            Self::Throughput => format!("{}/s", display::show_number(value)),
+            Self::LatencyMs => format!("{}ms", display::show_number(value)),
+            Self::Slowdown => format!("{}x", display::show_number(value)),
         }
     }
 

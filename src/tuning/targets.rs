@@ -9,7 +9,7 @@ use super::{
 use crate::model::Target;
 
 /// The target of a workload that has none.
-pub(crate) const DEFAULT_SLOWDOWN: f64 = 1.25;
+const DEFAULT_SLOWDOWN: f64 = 1.25;
 
 pub(super) struct Targets {
     pub limits: Vec<Limit>,

@@ -15,13 +15,14 @@ use crate::{
     exporter::{NodeFlags, Sampler},
     history::{Sample, Store, Usage},
     model::{
-        Outcome, Run,
+        Outcome, Run, display,
         run::{MAX_TEXT, TRIAL},
         units,
     },
     server,
     tuning::report::{Memory, Recommendation},
 };
+
 use devices::Device;
 
 /// Without --profiles: one run to measure against, one on a small slice, and one to confirm.
@@ -107,7 +108,7 @@ impl Trials<'_> {
                 "{}: {} after {}",
                 run.profile,
                 run.outcome.name(),
-                units::show_duration(run.duration_s.get().unwrap_or(0.0))
+                display::show_duration(run.duration_s.get().unwrap_or(0.0))
             );
             self.store.add([Ok(vec![run.clone()])]).await?;
             if run.outcome == Outcome::Failed {

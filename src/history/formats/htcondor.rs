@@ -7,8 +7,9 @@ use crate::{
     hardware::{Clues, FULL, ProfileName, UNKNOWN},
     model::{
         Outcome, Run, units,
-        workload::{HTCONDOR, bounded, htcondor_job},
+        workload::{HTCONDOR, htcondor_job},
     },
+    text::bounded,
 };
 
 /// Where a job's ad names its GPU, if the site has it recorded.

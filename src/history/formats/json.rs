@@ -4,7 +4,7 @@
 use serde::Deserialize;
 use serde_json::{Map, Value, value::RawValue};
 
-use super::{Context, benchmarks, cells::RunBuilder, htcondor, numbers::DecimalMark, table::column_name};
+use super::{Context, cells::RunBuilder, htcondor, numbers::DecimalMark, table::column_name, vllm};
 use crate::{
     error::{Error, Result},
     model::{Run, run::COLUMNS},
@@ -35,8 +35,8 @@ pub(super) fn read(name: &str, text: &str, context: Context) -> Result<Vec<Run>>
 
             let run = if htcondor::is_ad(&fields) {
                 htcondor::run(&fields, context)
-            } else if benchmarks::is_vllm(&fields) {
-                benchmarks::vllm(&fields, &mut builder, context.benchmark).map(Some)
+            } else if vllm::is_result(&fields) {
+                vllm::run(&fields, &mut builder, context.benchmark).map(Some)
             } else {
                 run(&fields, &mut builder).map(Some)
             };

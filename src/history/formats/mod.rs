@@ -7,10 +7,12 @@ mod json;
 mod naming;
 pub(crate) mod nodes;
 mod numbers;
+mod perf_analyzer;
 pub(crate) mod queue;
 mod runs_csv;
 mod sacct;
 mod table;
+mod vllm;
 
 use std::{io::Read, path::Path, sync::LazyLock};
 
@@ -19,6 +21,7 @@ use crate::{
     hardware::Catalog,
     model::Run,
 };
+
 pub(crate) use benchmarks::BenchmarkFlags;
 pub(crate) use naming::Naming;
 pub(crate) use runs_csv::{spreadsheet_text, write as write_csv};
@@ -60,8 +63,8 @@ pub(crate) fn read(name: &str, input: impl Read, context: Context) -> Result<Vec
         json::read(name, &source.text()?, context)
     } else if source.has_column("workload") {
         runs_csv::read(source, context)
-    } else if source.has_column(benchmarks::PERF_ANALYZER_COLUMN) {
-        benchmarks::perf_analyzer(name, source, context)
+    } else if source.has_column(perf_analyzer::KEY_COLUMN) {
+        perf_analyzer::read(name, source, context)
     } else if source.has_column("alloctres") {
         sacct::read(source, context)
     } else if ["gres/gpu", "JobID"].iter().any(|sign| source.head().contains(sign)) {

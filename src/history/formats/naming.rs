@@ -3,7 +3,7 @@
 use clap::Args;
 
 use super::Context;
-use crate::{hardware::Catalog, model::workload::bounded};
+use crate::{hardware::Catalog, text::bounded};
 
 /// What the sources of runs leave unsaid.
 #[derive(Args, Clone)]

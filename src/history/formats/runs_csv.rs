@@ -14,9 +14,8 @@ use super::{
 use crate::{
     error::Result,
     model::{
-        Run,
+        Run, display,
         run::{COLUMNS, Kind, Value},
-        units,
     },
 };
 
@@ -67,7 +66,7 @@ pub(crate) fn write(out: impl Write, runs: &[Run]) -> std::io::Result<()> {
             (Value::Empty, _) => String::new(),
             (Value::Text(text), _) => spreadsheet_text(&text).into_owned(),
             (Value::Number(number), _) => number.to_string(),
-            (Value::Integer(time), Kind::Time) => units::show_time(time),
+            (Value::Integer(time), Kind::Time) => display::show_time(time),
             (Value::Integer(flag), Kind::Flag) => (flag != 0).to_string(),
             (Value::Integer(count), _) => count.to_string(),
         }))?;

@@ -11,11 +11,12 @@ use crate::{
     error::{Error, Result},
     hardware::{Clues, FULL, MIXED, ProfileName},
     model::{
-        Outcome, Run,
+        Outcome, Run, display,
         snapshot::MIB,
         units,
-        workload::{JobName, NamedBy, SLURM, bounded, stable},
+        workload::{JobName, NamedBy, SLURM, stable},
     },
+    text::bounded,
 };
 
 pub(super) const COMMAND: &str = "SLURM_TIME_FORMAT=%s sacct --allusers --duplicates --starttime now-30days --parsable2 --format \
@@ -189,7 +190,7 @@ pub(super) fn read(source: Source<impl Read>, context: Context) -> Result<Vec<Ru
     if runs.is_empty() && !latest.is_empty() {
         tracing::warn!(
             "none of sacct's {} had a GPU in AllocTRES; is gres/gpu in AccountingStorageTRES?",
-            units::show_count(latest.len(), "job")
+            display::show_count(latest.len(), "job")
         );
     }
     Ok(runs)

@@ -7,17 +7,14 @@ use itertools::Itertools;
 use crate::{
     hardware::{Clues, FULL},
     history::formats::Context,
-    model::{
-        fleet::{Node, NodeGpu},
-        workload::bounded,
-    },
-    prometheus::{Series, dcgm, names},
+    model::fleet::{Node, NodeGpu},
+    prometheus::{Series, dcgm, names, page::Family},
     telemetry::dcgm_exporter,
+    text::bounded,
 };
 
 fn own_gpu(series: &[&Series]) -> Option<(String, NodeGpu)> {
-    let named =
-        |family: crate::prometheus::page::Family| series.iter().filter(move |series| series.name() == family.name);
+    let named = |family: Family| series.iter().filter(move |series| series.name() == family.name);
     let info = named(names::GPU_INFO).next()?;
     let instances = named(names::INSTANCE_INFO).unique_by(|series| series.label(&["gpu_instance"]));
     let instances = instances.filter_map(|series| {

@@ -3,7 +3,12 @@
 use std::sync::LazyLock;
 
 use super::*;
-use crate::{hardware::Catalog, history::combined, prometheus::exposition};
+use crate::{
+    hardware::{Catalog, MIXED},
+    history::combined,
+    model::Outcome,
+    prometheus::exposition,
+};
 
 static CATALOG: LazyLock<Catalog> = LazyLock::new(Catalog::embedded);
 const MINUTE: i64 = 60_000;

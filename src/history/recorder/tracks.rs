@@ -6,13 +6,13 @@ use foldhash::HashSet;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::usage::Sample;
+use super::{column::Column, usage::Sample};
 use crate::{
     hardware::{FULL, ProfileName, UNKNOWN},
     model::{
         Sharing,
-        snapshot::{BoardReading, Counter, PerCounter},
-        workload::{JobName, NamedBy, SLURM, bounded},
+        snapshot::{BoardReading, Counter, HIGHEST_ACTIVITY, PerCounter},
+        workload::{JobName, NamedBy, SLURM},
     },
     prometheus::{
         Series,
@@ -20,10 +20,8 @@ use crate::{
         names,
     },
     telemetry::doubt,
+    text::bounded,
 };
-
-/// A value counts for a sample this long after it was scraped.
-const FRESH_MS: i64 = 60_000;
 
 /// The names of all series that the recorder reads.
 pub(crate) fn series_names() -> Vec<String> {
@@ -38,34 +36,6 @@ pub(crate) fn series_names() -> Vec<String> {
     let own =
         of_device.into_iter().chain(of_job).chain(names::ACTIVITY.0).chain(names::JOB_BUSY.map(|(_, family)| family));
     own.map(|family| family.name.to_string()).chain(theirs).unique().collect()
-}
-
-/// One reading over time. Replicas and changes of label can give it several series.
-#[derive(Default)]
-struct Column(Vec<(i64, f64)>);
-
-impl Column {
-    fn add(&mut self, samples: impl Iterator<Item = (i64, f64)>) {
-        let had = self.0.len();
-        self.0.extend(samples.filter(|(_, value)| value.is_finite() && *value >= 0.0));
-        if had > 0 && self.0.get(had).is_some_and(|next| next.0 <= self.0[had - 1].0) {
-            self.0.sort_by_key(|sample| sample.0);
-            self.0.dedup_by_key(|sample| sample.0);
-        }
-    }
-
-    fn at(&self, time: i64) -> Option<f64> {
-        let &(at, value) = self.0.get(self.0.partition_point(|sample| sample.0 <= time).checked_sub(1)?)?;
-        (time - at < FRESH_MS).then_some(value)
-    }
-
-    fn last(&self) -> Option<f64> {
-        self.0.last().map(|sample| sample.1)
-    }
-
-    fn covers(&self, time: i64) -> bool {
-        self.0.first().zip(self.0.last()).is_some_and(|(first, last)| (first.0..=last.0).contains(&time))
-    }
 }
 
 /// What does not change while a job holds a device.
@@ -360,7 +330,7 @@ impl Board {
                 doubtful: device
                     .doubtful
                     .at(at)
-                    .map_or(dead || activity.0.iter().any(|value| *value > Some(1.01)), |flag| flag > 0.0),
+                    .map_or(dead || activity.0.iter().any(|value| *value > Some(HIGHEST_ACTIVITY)), |flag| flag > 0.0),
                 mixed_sizes: device.doubtful.0.is_empty()
                     && other_sizes.iter().any(|(_, other)| other.present.covers(at)),
                 neighbours: there().count() as u32,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{
     Run,
-    snapshot::{Activity, Counter, MIB, PerCounter},
+    snapshot::{Activity, Counter, MIB, PerCounter, dram_outruns_engine},
 };
 
 /// The length of the means whose 95th percentile sizes a service.
@@ -184,8 +184,7 @@ impl Usage {
             run.decoder_active,
         ] = activity.0.map(Into::into);
         let often = |mean: Mean| mean.get() > Some(DOUBTFUL_PART);
-        let implausible =
-            crate::model::run::dram_outruns_engine(self.whole[Counter::Dram].get(), self.whole[Counter::Engine].get());
+        let implausible = dram_outruns_engine(self.whole[Counter::Dram].get(), self.whole[Counter::Engine].get());
         run.counters_doubtful = activity
             .is_known()
             .then(|| often(self.doubtful) || (reads_low && (often(self.mixed_sizes) || implausible)));

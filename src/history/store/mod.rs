@@ -12,8 +12,9 @@ use sqlx::{AnyPool, AssertSqlSafe, Row};
 
 use crate::{
     error::{Error, Result},
-    model::{Run, units},
+    model::{Run, display},
 };
+
 pub(crate) use cursors::Cursor;
 pub(crate) use write::Added;
 
@@ -103,7 +104,7 @@ impl Store {
             gpu: rows[0].1.clone(),
             runs: rows.iter().map(|row| row.3).sum(),
             profiles: rows.iter().map(|row| row.2.clone()).collect(),
-            last_started_at: rows.iter().filter_map(|row| row.4).max().map(units::show_time),
+            last_started_at: rows.iter().filter_map(|row| row.4).max().map(display::show_time),
         });
         Ok(summaries.collect())
     }

@@ -1,0 +1,271 @@
+//! Solves each GPU model's demand in turn, and writes the result into one plan.
+
+use std::time::Instant;
+
+use itertools::Itertools;
+
+use super::{
+    Batch, Demand, MAX_COUNT, Need, Purpose, Rules,
+    layouts::Layout,
+    packing::{self, Packing},
+    plan::{Assignment, Plan, PlannedGpu, PlannedInstance, PlannedNode, QueueFinish, Today, Unplaced},
+    queue,
+    solver::Budget,
+    supply::{Supply, Unit},
+    units,
+};
+use crate::{
+    error::{Error, Result},
+    hardware::{Catalog, FULL, Gpu},
+    model::fleet::{self, Node},
+};
+
+/// With no `fleet`, it uses as few new GPUs as it can.
+pub(crate) fn plan(
+    catalog: &Catalog,
+    demands: Vec<(Gpu, Demand)>,
+    fleet: Option<&[Node]>,
+    rules: &Rules,
+) -> Result<Plan> {
+    let nodes = fleet.unwrap_or_default().iter().map(|node| as_it_is(catalog, node)).collect::<Result<_>>()?;
+    let mut planner = Planner { plan: Plan { nodes, gap: Some(0.0), ..Plan::default() }, rules, fleet };
+    let (deadline, models) = (Instant::now() + rules.time_limit, demands.len());
+    for (done, (gpu, demand)) in demands.into_iter().enumerate() {
+        let share_of_time = deadline.saturating_duration_since(Instant::now()) / (models - done) as u32;
+        planner.add(&gpu, demand, Budget { deadline: Instant::now() + share_of_time, relaxations: usize::MAX })?;
+    }
+    let mut plan = planner.plan;
+    let count = |test: fn(&PlannedGpu) -> bool| plan.gpus().filter(|gpu| test(gpu)).count();
+    (plan.gpus_used, plan.gpus_reserved, plan.gpus_changed) =
+        (count(|gpu| gpu.used), count(|gpu| gpu.reserved), count(|gpu| gpu.changed));
+    plan.optimal = plan.gap == Some(0.0);
+    plan.drain = plan
+        .nodes
+        .iter()
+        .filter(|node| fleet.is_some() && node.gpus.iter().any(|gpu| gpu.changed))
+        .map(|node| node.name.clone())
+        .collect();
+    let has_one_profile = |node: &PlannedNode| {
+        node.gpus.iter().all(|gpu| !gpu.profiles().is_empty())
+            && node.gpus.iter().flat_map(PlannedGpu::profiles).all_equal()
+    };
+    plan.mig_strategy = match () {
+        () if plan.gpus().all(|gpu| !gpu.mig_enabled) => "none",
+        () if plan.nodes.iter().all(has_one_profile) => "single",
+        () => "mixed",
+    };
+    Ok(plan)
+}
+
+fn spare_instances(gpu: &Gpu, layout: &Layout) -> Vec<PlannedInstance> {
+    let instances = layout.0.iter().filter(|_| !layout.is_whole(gpu));
+    instances
+        .map(|&(profile, start)| PlannedInstance {
+            profile: gpu.profiles[profile].name.to_string(),
+            start,
+            assignment: Assignment::default(),
+            spare: true,
+        })
+        .collect()
+}
+
+fn as_it_is(catalog: &Catalog, node: &Node) -> Result<PlannedNode> {
+    let gpus = node.gpus.iter().map(|own| {
+        let instances = match catalog.get(&own.model).filter(|_| own.mig_enabled) {
+            Some(gpu) => units::today(gpu, own).map(|layout| spare_instances(gpu, &layout)).ok_or_else(|| {
+                let names = own.instances.iter().map(|(name, _)| name).join(", ");
+                Error::Input(format!("node {:?}, GPU {}: {} cannot hold {names}", node.name, own.index, own.model))
+            })?,
+            None => Vec::new(),
+        };
+        let (index, model, mig_enabled, assignment) =
+            (own.index, own.model.clone(), own.mig_enabled, Assignment::default());
+        Ok(PlannedGpu {
+            index,
+            model,
+            mig_enabled,
+            used: false,
+            reserved: false,
+            changed: false,
+            assignment,
+            instances,
+            today: None,
+        })
+    });
+    Ok(PlannedNode {
+        name: node.name.clone(),
+        cpus: node.cpus,
+        memory_mib: node.memory_mib,
+        gpus: gpus.collect::<Result<_>>()?,
+    })
+}
+
+impl From<Purpose> for Assignment {
+    fn from(Purpose { workload, setting, .. }: Purpose) -> Self {
+        Self {
+            workload,
+            batch_size: setting.and_then(|s| s.batch_size),
+            clients: setting.map(|s| s.clients),
+            sharing: setting.and_then(|s| s.sharing),
+        }
+    }
+}
+
+struct Planner<'a> {
+    plan: Plan,
+    rules: &'a Rules,
+    fleet: Option<&'a [Node]>,
+}
+
+impl Planner<'_> {
+    fn widen_gap(&mut self, found: f64, least: Option<f64>) {
+        let gap = least.map(|least| if found > least { 1.0 - least / found } else { 0.0 });
+        self.plan.gap = self.plan.gap.zip(gap).map(|(a, b)| a.max(b));
+    }
+
+    fn add(&mut self, gpu: &Gpu, demand: Demand, budget: Budget) -> Result<()> {
+        let rules = self.rules;
+        let allowed = |name: &str| {
+            rules.profiles.is_empty()
+                || rules.profiles.iter().any(|asked| gpu.resolve_profile(asked).is_ok_and(|p| p.name == name))
+        };
+        let fillers =
+            gpu.profiles.iter().positions(|profile| profile.is_plain() && allowed(&profile.name)).collect_vec();
+        let at_hand = self.fleet.map(|nodes| units::units(gpu, nodes, rules));
+        let supply = Supply {
+            gpu,
+            units: at_hand.as_deref().unwrap_or_default(),
+            fillers: &fillers,
+            one_profile_each: rules.single,
+        };
+        let mut needs = match demand {
+            Demand::Needs(needs) => needs,
+            Demand::Queue(batches) => self.schedule(supply, &batches, budget)?,
+        };
+        let purpose = Purpose { reserved: true, ..Purpose::default() };
+        needs.insert(0, Need::Instances { count: rules.reserve, profiles: vec![gpu.profiles.len() - 1], purpose });
+        needs.retain(|need| need.least_instances() > 0);
+        let instances = needs.iter().map(Need::least_instances).fold(0, usize::saturating_add);
+        if instances > MAX_COUNT {
+            return Err(Error::Usage(format!("the demand is for {instances} instances; the limit is {MAX_COUNT}")));
+        }
+        if let Some(profile) = needs
+            .iter()
+            .flat_map(Need::profiles)
+            .map(|at| &gpu.profiles[at])
+            .find(|p| !p.is_full() && p.starts.is_empty())
+        {
+            return Err(Error::Input(format!(
+                "the placements of {} on {} are not known; add them with --catalog",
+                profile.name, gpu.name
+            )));
+        }
+
+        let new_units = || units::unlimited(instances, rules.gpus_per_node, rules.single);
+        let units = at_hand.clone().unwrap_or_else(new_units);
+        let packing = packing::pack(Supply { units: &units, ..supply }, &needs, budget);
+        let mut least_gpus = packing.least_gpus;
+        if units.iter().any(|unit| unit.feeds < gpu.compute_slices as usize) {
+            // An uneven spread of CPUs might do better, but never better than having enough of them.
+            let fed = units.iter().map(|unit| Unit { feeds: usize::MAX, ..unit.clone() }).collect_vec();
+            let free = packing::pack(Supply { units: &fed, ..supply }, &needs, budget);
+            least_gpus = free.least_gpus.filter(|_| free.unplaced == packing.unplaced);
+            if least_gpus != Some(packing.gpus) {
+                self.plan.notes.push(format!(
+                    "CPUs or RAM limit the instances on {}. Each node's are spread evenly over its GPUs",
+                    gpu.name
+                ));
+            }
+        }
+        self.widen_gap(packing.gpus as f64, least_gpus.map(|least| least as f64));
+        self.note_unplaced(supply, &needs, &packing, &new_units, budget);
+        self.apply(gpu, &units, packing);
+        Ok(())
+    }
+
+    fn schedule(&mut self, supply: Supply, batches: &[Batch], budget: Budget) -> Result<Vec<Need>> {
+        let gpu = supply.gpu;
+        // The reserve is best taken from GPUs that are whole already.
+        let by_use =
+            supply.units.iter().sorted_by_key(|unit| !unit.today.as_ref().is_some_and(|today| today.is_whole(gpu)));
+        let mut reserved = 0;
+        let units = by_use.skip_while(|unit| {
+            reserved += unit.gpus.len();
+            reserved - unit.gpus.len() < self.rules.reserve
+        });
+        let units = units.cloned().collect_vec();
+        let schedule = queue::schedule(Supply { units: &units, ..supply }, batches, budget).ok_or_else(|| {
+            Error::Input(format!(
+                "the {} GPUs at hand cannot offer every workload in the queue a profile; give more",
+                gpu.name
+            ))
+        })?;
+        let whole = |batch: &Batch| (batch.count, batch.whole_gpu_seconds);
+        let on_whole_gpus = queue::finish(units.iter().map(|unit| unit.gpus.len()).sum(), batches.iter().map(whole));
+        self.widen_gap(schedule.finish_s, Some(schedule.least_finish_s * (1.0 + queue::PRECISION)));
+        let queue = self.plan.queue.get_or_insert_with(QueueFinish::default);
+        queue.jobs += batches.iter().map(|batch| batch.count).sum::<usize>();
+        (queue.finish_s, queue.finish_on_whole_gpus_s) =
+            (queue.finish_s.max(schedule.finish_s), queue.finish_on_whole_gpus_s.max(on_whole_gpus));
+        Ok(schedule.needs)
+    }
+
+    fn note_unplaced(
+        &mut self,
+        supply: Supply,
+        needs: &[Need],
+        packing: &Packing,
+        new_units: &dyn Fn() -> Vec<Unit>,
+        budget: Budget,
+    ) {
+        let gpu = supply.gpu;
+        for (need, &count) in needs.iter().zip(&packing.unplaced).filter(|(_, count)| **count > 0) {
+            let (workload, count) = match need {
+                Need::Instances { purpose, .. } => (purpose.workload.clone(), count),
+                Need::Service { workload, .. } => (Some(workload.clone()), need.least_instances()),
+            };
+            let profile = need.profiles().first().map(|at| gpu.profiles[*at].name.to_string());
+            self.plan.unplaced.push(Unplaced { gpu: gpu.name.to_string(), workload, profile, count });
+        }
+        if self.fleet.is_some() && packing.unplaced.iter().any(|count| *count > 0) {
+            // New GPUs are taken to come with nodes like the best fed of today's.
+            let feeds = supply.units.iter().map(|unit| unit.feeds).max().unwrap_or(usize::MAX).max(1);
+            let units = new_units().into_iter().map(|unit| Unit { feeds, ..unit }).collect_vec();
+            let at_hand: usize = supply.units.iter().map(|unit| unit.gpus.len()).sum();
+            let all = packing::pack(Supply { units: &units, ..supply }, needs, budget);
+            let helps = all.unplaced.iter().sum::<usize>() < packing.unplaced.iter().sum();
+            self.plan.more_gpus_needed += all.gpus.saturating_sub(at_hand).max(helps.into());
+        }
+    }
+
+    fn apply(&mut self, gpu: &Gpu, units: &[Unit], Packing { layouts, mut purposes, .. }: Packing) {
+        let cut = units.iter().zip(&layouts).filter_map(|(unit, layout)| Some((unit, layout.as_ref()?)));
+        let cut = cut.flat_map(|(unit, layout)| unit.gpus.iter().map(move |place| (*place, layout))).collect_vec();
+        let first_node = if self.fleet.is_some() { 0 } else { self.plan.nodes.len() };
+        if self.fleet.is_none() {
+            let nodes =
+                fleet::uniform(&gpu.name, cut.len(), self.rules.gpus_per_node).into_iter().zip(first_node + 1..);
+            let nodes = nodes.map(|(node, number)| Node { name: format!("node-{number}"), ..node });
+            self.plan.nodes.extend(nodes.filter_map(|node| as_it_is(&Catalog::default(), &node).ok()));
+        }
+        purposes.iter_mut().for_each(|purposes| purposes.reverse());
+        for ((node, position), layout) in cut {
+            let own = &mut self.plan.nodes[first_node + node].gpus[position];
+            let profiles = layout.0.iter().map(|(profile, _)| gpu.profiles[*profile].name.as_str());
+            if !profiles.sorted().eq(own.profiles().into_iter().sorted()) {
+                let instances = std::mem::replace(&mut own.instances, spare_instances(gpu, layout));
+                own.today = Some(Today { mig_enabled: own.mig_enabled, instances });
+                (own.changed, own.mig_enabled) = (true, !layout.is_whole(gpu));
+            }
+            let mut take = |name: &str| purposes[gpu.position(name)?].pop();
+            if let Some(purpose) = (!own.mig_enabled).then(|| take(FULL)).flatten() {
+                (own.reserved, own.used, own.assignment) = (purpose.reserved, !purpose.reserved, purpose.into());
+            }
+            for instance in &mut own.instances {
+                if let Some(purpose) = take(&instance.profile) {
+                    (instance.spare, instance.assignment, own.used) = (false, purpose.into(), true);
+                }
+            }
+        }
+    }
+}

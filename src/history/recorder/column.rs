@@ -1,0 +1,32 @@
+//! One reading over time.
+
+/// A value counts for a sample this long after it was scraped.
+const FRESH_MS: i64 = 60_000;
+
+/// Epoch milliseconds and values, oldest first. Replicas and changes of label can give it several series.
+#[derive(Default)]
+pub(super) struct Column(pub Vec<(i64, f64)>);
+
+impl Column {
+    pub fn add(&mut self, samples: impl Iterator<Item = (i64, f64)>) {
+        let had = self.0.len();
+        self.0.extend(samples.filter(|(_, value)| value.is_finite() && *value >= 0.0));
+        if had > 0 && self.0.get(had).is_some_and(|next| next.0 <= self.0[had - 1].0) {
+            self.0.sort_by_key(|sample| sample.0);
+            self.0.dedup_by_key(|sample| sample.0);
+        }
+    }
+
+    pub fn at(&self, time: i64) -> Option<f64> {
+        let &(at, value) = self.0.get(self.0.partition_point(|sample| sample.0 <= time).checked_sub(1)?)?;
+        (time - at < FRESH_MS).then_some(value)
+    }
+
+    pub fn last(&self) -> Option<f64> {
+        self.0.last().map(|sample| sample.1)
+    }
+
+    pub fn covers(&self, time: i64) -> bool {
+        self.0.first().zip(self.0.last()).is_some_and(|(first, last)| (first.0..=last.0).contains(&time))
+    }
+}

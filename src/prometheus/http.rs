@@ -1,0 +1,49 @@
+//! What reading from Prometheus and from an exporter share: URLs, bounded bodies and failures.
+
+use url::Url;
+
+use crate::error::{Error, Result, causes};
+
+/// A URL fit for a log: without its user, password or query.
+pub(crate) fn redacted(url: &Url) -> String {
+    format!("{}{}", url.origin().ascii_serialization(), url.path().trim_end_matches('/'))
+}
+
+/// An HTTP URL. The message does not repeat the text, which may hold a password.
+pub(crate) fn http_url(flag: &str, text: &str) -> Result<Url> {
+    let url = Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
+    url.ok_or_else(|| Error::Usage(format!("{flag} must be a URL that begins with http:// or https://")))
+}
+
+pub(crate) enum Failure {
+    /// The same query over less time may pass.
+    TooLarge(String),
+    /// The same query may pass later.
+    Passing(String),
+    Lasting(String),
+}
+
+/// Reads a body of at most `limit` bytes.
+pub(crate) async fn bounded_body(mut reply: reqwest::Response, limit: usize) -> Result<Vec<u8>, Failure> {
+    let mut body = Vec::new();
+    while let Some(chunk) = reply.chunk().await.map_err(Failure::from)? {
+        body.extend_from_slice(&chunk);
+        if body.len() > limit {
+            return Err(Failure::TooLarge(format!("the reply is over {} MiB", limit >> 20)));
+        }
+    }
+    Ok(body)
+}
+
+impl From<reqwest::Error> for Failure {
+    fn from(error: reqwest::Error) -> Self {
+        Self::Passing(causes(&error.without_url()))
+    }
+}
+
+impl std::fmt::Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (Self::TooLarge(cause) | Self::Passing(cause) | Self::Lasting(cause)) = self;
+        f.write_str(cause)
+    }
+}

@@ -1,0 +1,95 @@
+//! Reads a reply of Prometheus's query API, and tells whether a failed query is worth another try.
+
+use std::collections::BTreeMap;
+
+use reqwest::StatusCode;
+use serde::{Deserialize, Deserializer};
+
+use super::{Series, http::Failure};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Reply {
+    data: Option<Data>,
+    error: Option<String>,
+    warnings: Option<Vec<String>>,
+    #[serde(default)]
+    is_partial: bool,
+}
+
+#[derive(Deserialize)]
+struct Data {
+    result: Vec<Row>,
+}
+
+#[derive(Deserialize)]
+struct Row {
+    metric: BTreeMap<String, String>,
+    #[serde(default)]
+    values: Vec<Point>,
+    value: Option<Point>,
+}
+
+/// Seconds and a number in quotes, read as epoch milliseconds and a value.
+struct Point(i64, f64);
+
+impl<'de> Deserialize<'de> for Point {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (seconds, value) = <(f64, &str)>::deserialize(deserializer)?;
+        Ok(Self((seconds * 1000.0).round() as i64, value.parse().unwrap_or(f64::NAN)))
+    }
+}
+
+pub(super) fn interpret(status: StatusCode, body: &[u8]) -> Result<Vec<Series>, Failure> {
+    let reply = serde_json::from_slice::<Reply>(body);
+    if !status.is_success() {
+        // A refusal's text can echo the credentials that it refuses.
+        if matches!(status.as_u16(), 401 | 403) {
+            return Err(Failure::Lasting(format!("{status}; check the token, or the user and password")));
+        }
+        let said = reply.ok().and_then(|reply| reply.error).unwrap_or_default();
+        let cause = format!("{status} {}", &said[said.floor_char_boundary(said.len().saturating_sub(300))..]);
+        return Err(match status.as_u16() {
+            413 | 422 | 504 => Failure::TooLarge(cause),
+            _ if ["too many samples", "limit", "timed out"].iter().any(|sign| said.contains(sign)) && status != 429 => {
+                Failure::TooLarge(cause)
+            }
+            408 | 429 | 500.. => Failure::Passing(cause),
+            300..=399 | 404 | 405 => Failure::Lasting(format!("{status}; check the URL and its path prefix")),
+            _ => Failure::Lasting(cause),
+        });
+    }
+    let reply = reply.map_err(|e| match e.is_eof() {
+        true => Failure::Passing("the reply was cut short".into()),
+        false => {
+            Failure::Lasting("the reply is not from Prometheus's query API; check the URL and its path prefix".into())
+        }
+    })?;
+    let warnings = reply.warnings.unwrap_or_default();
+    let Some(data) = reply.data.filter(|_| !reply.is_partial && warnings.is_empty() && reply.error.is_none()) else {
+        return Err(Failure::Passing(format!(
+            "the reply may be partial: {}",
+            reply.error.unwrap_or_else(|| warnings.join("; "))
+        )));
+    };
+    let series = data.result.into_iter().map(|row| {
+        let samples = row.values.into_iter().chain(row.value).map(|Point(at, value)| (at, value));
+        Series { samples: samples.collect(), labels: row.metric }
+    });
+    Ok(series.collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_partial_reply_is_never_taken_for_whole() {
+        let whole = r#"{"status":"success","data":{"result":[{"metric":{},"values":[[1.5,"2"]]}]}"#;
+        let read = |end: &str| interpret(StatusCode::OK, format!("{whole}{end}").as_bytes());
+        assert_eq!(read("}").ok().unwrap()[0].samples, [(1500, 2.0)]);
+        for end in ["", r#","warnings":["store down"]}"#, r#","isPartial":true}"#] {
+            assert!(matches!(read(end), Err(Failure::Passing(_))), "{end}");
+        }
+    }
+}
