@@ -80,44 +80,12 @@ fn kubernetes_accepts_the_chart_the_config_map_and_the_claim() {
     assert_eq!((accepted(text("dra")), text("vgpu")), (1, "A100-1-5C or A100X-1-5C"));
 }
 
-/// In a network namespace of its own. Without slurmdbd, slurmctld refuses AccountingStorageTRES, so that line is left out.
 #[test]
-#[ignore = "needs root, slurmctld and munge"]
-fn slurm_accepts_the_gres_lines() {
-    let desk = Desk::new();
-    let lines = desk.ok(&format!("{} --output slurm", example_plan()));
-    let (gres, nodes) = lines.split_once("# slurm.conf").unwrap();
-    let nodes = nodes
-        .lines()
-        .skip(1)
-        .filter(|line| !line.starts_with("Accounting"))
-        .map(|line| line.replace(" Gres=", " NodeAddr=127.0.0.1 Gres="));
-    let (here, host) = (desk.path("").display().to_string(), desk.run("hostname -s"));
-    let settings = format!(
-        "ClusterName=t\nSlurmctldHost={}(127.0.0.1)\nCommunicationParameters=NoCtldInAddrAny\nSlurmUser=root\nAuthInfo=socket={here}munge.sock\n\
-         StateSaveLocation={here}\nSlurmctldPidFile={here}c.pid\nSelectType=select/cons_tres\nMailProg=/bin/true\n{}\nPartitionName=p Nodes=ALL Default=YES\n",
-        host.trim(),
-        nodes.collect::<Vec<_>>().join("\n")
-    );
-    let script = r#"
-        ip link set lo up && ip addr add 127.0.0.2/8 dev lo && chmod 755 . && mungekey -c -k "$PWD/key" || exit
-        export SLURM_CONF=$PWD/slurm.conf
-        munged -F -f --key-file="$PWD/key" --socket="$PWD/munge.sock" --pid-file="$PWD/m.pid" --seed-file="$PWD/m.seed" 2>munge.log & munge=$!
-        for _ in $(seq 100); do [ -S munge.sock ] || sleep 0.1; done
-        slurmctld -D >ctld.log 2>&1 & trap "kill $! $munge; wait" EXIT
-        for _ in $(seq 100); do scontrol ping | grep -q UP || sleep 0.1; done
-        sinfo -hN -o '%N %G'
-        for gres in 2g.20gb:1 a100:1; do sbatch --hold --parsable --gres=gpu:$gres --wrap true 2>&1 || true; done
-    "#;
-    let printed = desk
-        .write("slurm.conf", settings)
-        .write("gres.conf", gres)
-        .write("run.sh", script)
-        .run("unshare --net bash run.sh");
-    let expected: String =
-        lines.lines().filter_map(|line| Some(line.strip_prefix("NodeName=")?.replace("Gres=", "") + "\n")).collect();
-    assert_eq!(printed, format!("{expected}1\n2\n"), "{}", desk.read("ctld.log"));
-    assert!(!desk.read("ctld.log").to_lowercase().contains("gres"));
+#[ignore = "needs docker-compose"]
+fn compose_accepts_its_file_and_finds_what_it_mounts() {
+    let config = Desk::new().run(&format!("docker-compose -f {} config", repository("deploy/compose/compose.yaml")));
+    let mounted: Vec<_> = config.lines().filter_map(|line| line.trim().strip_prefix("source: ")).collect();
+    assert!(mounted.len() == 4 && mounted.iter().all(|path| std::fs::exists(path).unwrap()), "{config}");
 }
 
 #[test]

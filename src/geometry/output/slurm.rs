@@ -42,7 +42,7 @@ pub(crate) fn write(plan: &Plan) -> Result<String> {
     Ok(format!(
         "# Slurm does not cut GPUs: apply `--output nvidia-smi` or `--output mig-parted` first, then restart slurmd.\n\
          # gres.conf\nAutoDetect=nvml\n\n\
-         # slurm.conf. Add each Gres= to the node's own line.\nGresTypes=gpu\nAccountingStorageTRES=gres/gpu{tracked}\n{}",
+         # slurm.conf. Add each Gres= to the node's own line, and keep the TRES that you track today.\nGresTypes=gpu\nAccountingStorageTRES=gres/gpu{tracked}\n{}",
         nodes.collect::<String>()
     ))
 }

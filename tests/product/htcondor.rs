@@ -1,0 +1,23 @@
+//! HTCondor's real client programs. There is no pool, so how the job ended is made up.
+
+use crate::support::Desk;
+
+#[test]
+#[ignore = "needs condor_submit and condor_history"]
+fn the_advised_lines_are_accepted_and_the_jobs_ad_reads_back() {
+    let desk = Desk::new();
+    let run = "workload,gpu,profile,duration_s,scheduler\nw,A100-40GB,4g.20gb,60,htcondor";
+    let advice = desk.write("run.csv", run).json("recommend run.csv");
+    let request = advice["recommendations"][0]["requests"][0]["text"].as_str().unwrap();
+    let job = format!("executable = /bin/true\nbatch_name = fit\nallowed_execute_duration = 3600\n{request}\nqueue\n");
+    desk.write("job", job).run("env CONDOR_CONFIG=ONLY_ENV condor_submit -dry-run ad job");
+    let ad = desk.read("ad");
+    assert!(ad.contains("RequireGPUs=GlobalMemoryMb >= 17971") && ad.contains("countMatches(MY.RequireGPUs"), "{ad}");
+
+    let ending = "Owner=\"ann\"\nJobStatus=4\nExitCode=0\nJobCurrentStartDate=1772373600\nCompletionDate=1772374300\n";
+    desk.write("history", format!("{}\n{ending}*** Offset = 0\n", ad.trim_end()));
+    let json = "env CONDOR_CONFIG=ONLY_ENV condor_history -file history -forwards -json -constraint 'RequestGPUs > 0'";
+    desk.write("jobs.json", desk.run(json)).ok("import jobs.json --gpu A100-40GB --history h.db");
+    let columns = ["workload", "job_id", "outcome", "duration_s", "time_limit_s"];
+    assert_eq!(columns.map(|column| desk.runs("h.db")[0][column].clone()), ["ann/fit", "1.0", "ok", "700", "3600"]);
+}
