@@ -10,6 +10,8 @@ use crate::{
 
 /// A job that fills this much of what it was given may only have preallocated: JAX takes 75%, vLLM 90%.
 const FILLED: f64 = 0.7;
+/// An allocator takes one part of any size, give or take the CUDA context, which is a tenth of the smallest slice.
+const SAME_PART: f64 = 0.15;
 /// Serving this long proves a memory size.
 const A_DAY: f64 = 86_400.0;
 
@@ -25,8 +27,18 @@ struct Use<'a> {
 }
 
 impl Use<'_> {
+    fn part(&self) -> Option<f64> {
+        Some(self.peak? / self.given?)
+    }
+
     fn filled(&self) -> bool {
-        self.peak.zip(self.given).is_some_and(|(peak, given)| peak >= FILLED * given)
+        self.part() >= Some(FILLED)
+    }
+
+    fn filled_like(&self, other: &Self) -> bool {
+        self.filled()
+            && other.filled()
+            && self.part().zip(other.part()).is_some_and(|(a, b)| (a - b).abs() <= SAME_PART)
     }
 
     fn succeeded(&self) -> bool {
@@ -41,7 +53,7 @@ impl Use<'_> {
         let needed_more =
             other.slices > self.slices && other.peak.zip(self.given).is_some_and(|(peak, given)| peak > given);
         let later = other.run.started_at > self.run.started_at;
-        needed_more && ((self.peak.is_some() && !self.filled()) || (later && !(self.filled() && other.filled())))
+        needed_more && ((self.peak.is_some() && !self.filled()) || (later && !self.filled_like(other)))
     }
 }
 
@@ -57,6 +69,8 @@ pub(super) struct MemoryGate {
     pub need_mib: Option<f64>,
     /// Whether the peak may only be what the job was given.
     pub filled: bool,
+    /// Whether a run since the one that proved its size took more than that size has.
+    pub took_more_since_proof: bool,
     /// The largest size that ran out of memory, unanswered by a later success.
     pub out_of_memory: Option<usize>,
 }
@@ -157,6 +171,18 @@ impl MemoryGate {
         };
         let verdicts = profiles.iter().enumerate().map(verdict).collect();
         let need_mib = peak.filter(|_| !filled).or(declared_mib);
-        Self { verdicts, peak_mib, need_mib, declared_mib, filled, out_of_memory: oom.map(|oom| oom.size), usable_mib }
+        let took_more_since_proof = proof.is_some_and(|proof| {
+            highest.iter().any(|u| u.run.started_at > proof.run.started_at && u.peak > proof.given)
+        });
+        Self {
+            verdicts,
+            peak_mib,
+            took_more_since_proof,
+            need_mib,
+            declared_mib,
+            filled,
+            out_of_memory: oom.map(|oom| oom.size),
+            usable_mib,
+        }
     }
 }

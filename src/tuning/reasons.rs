@@ -145,6 +145,17 @@ impl Assessment<'_> {
         (idle > 0.0 && idle >= NOTABLE_IDLE_PART * all).then(|| Reason::new(Code::HeldIdle, message))
     }
 
+    /// For a profile that has less memory than the job once took.
+    fn preallocation(&self, chosen: usize) -> Option<Reason> {
+        let (memory, name) = (&self.memory, self.name(chosen));
+        let (peak, has) = memory.peak_mib.zip(memory.usable_mib[chosen])?;
+        let message = format!(
+            "its peak of {peak:.0} MiB is taken for preallocation; if it has grown past {has:.0} MiB, try {name} first"
+        );
+        (memory.filled && peak > has && memory.verdicts[chosen] == Memory::Fits)
+            .then(|| Reason::new(Code::MemoryFilled, message))
+    }
+
     /// What weakens the advice.
     fn caveats(&self, chosen: Option<usize>, add: &mut impl FnMut(Code, String)) {
         let evidence = self.evidence;
@@ -166,17 +177,6 @@ impl Assessment<'_> {
         if let Some(work) = usual_work(&sized).filter(|_| varies && self.options.work.is_none()) {
             let work = show_number(work);
             add(Code::WorkAssumed, format!("its runs differ in work; durations are for {work}, or give --work"));
-        }
-        let fitting = chosen.filter(|profile| self.memory.verdicts[*profile] == Memory::Fits);
-        let has = fitting.and_then(|profile| self.memory.usable_mib[profile]);
-        if let Some((peak, has)) = self.memory.peak_mib.zip(has).filter(|(peak, has)| self.memory.filled && peak > has)
-        {
-            add(
-                Code::MemoryFilled,
-                format!(
-                    "its peak of {peak:.0} MiB is taken for preallocation; if it has grown past {has:.0} MiB, try a run first"
-                ),
-            );
         }
         if evidence.has_changed() {
             add(
@@ -219,6 +219,11 @@ impl Assessment<'_> {
     /// `advice` is complete but for its reasons.
     pub fn reasons(&self, advice: &Recommendation, chosen: Option<usize>) -> Vec<Reason> {
         let mut reasons = self.deciding(advice.verdict, chosen);
+        if let Some(caveat) = chosen.and_then(|chosen| self.preallocation(chosen)) {
+            // A summary shows only the first reason, and a job that has really grown would be killed.
+            let leads = self.memory.took_more_since_proof && advice.verdict == Verdict::Shrink;
+            reasons.insert(if leads { 0 } else { reasons.len() }, caveat);
+        }
         if let Some(idle) = self.idleness(advice) {
             reasons.insert(if idle.code == Code::Release.name() { 0 } else { reasons.len() }, idle);
         }

@@ -180,10 +180,15 @@ fn a_crash_or_smoke_tests_do_not_set_the_need_for_memory() {
 }
 
 #[test]
-fn a_peak_that_is_taken_for_preallocation_is_named() {
-    let advice =
-        advise("profile,duration_s,memory_used_mib,started_at; 1g.5gb,100,3600,2026-01-01; full,100,30000,2026-06-01");
-    assert!(advice.profile.as_deref() == Some("1g.5gb") && has(&advice, Code::MemoryFilled));
+fn a_later_peak_is_taken_for_preallocation_only_if_it_is_the_same_part() {
+    let after = |small: u32, day: &str| {
+        gist(&advise(&format!(
+            "profile,duration_s,memory_used_mib,started_at; 1g.5gb,100,{small},2026-03-01; full,100,30000,{day}; full,100,900,2026-07-01"
+        )))
+    };
+    assert_eq!(after(3900, "2026-06-01"), "shrink 1g.5gb memory-filled");
+    assert_eq!(after(4700, "2026-06-01"), "keep full memory-filled");
+    assert_eq!(after(4700, "2026-01-01"), "shrink 1g.5gb smallest");
 }
 
 #[test]
