@@ -1,4 +1,4 @@
-"""`recommend`, `import` and `/recommend` on a million synthetic runs of 10,000 workloads, beside their baselines."""
+"""`recommend`, `import`, `/recommend` and `/` on a million synthetic runs of 10,000 workloads, beside baselines."""
 
 import contextlib
 import math
@@ -42,15 +42,18 @@ def sqlite_script(history: Path, dump: Path) -> str:
     return ";\n".join([*schema, "PRAGMA cache_size = -65536", f".import --csv {dump} runs\n"])
 
 
-def request_ms(history: Path) -> float:
+def request_ms(history: Path) -> tuple[float, float]:
+    """The median times of one workload's advice, and of the report's first page."""
     address = free_address()
+
+    def millis(path: str) -> float:
+        started = time.perf_counter()
+        fetch(f"http://{address}{path}")
+        return 1000 * (time.perf_counter() - started)
+
     with server([MIGTUNE, "serve", "--listen", address, "--history", history], f"http://{address}/readyz"):
-        times = []
-        for number in range(500):
-            started = time.perf_counter()
-            fetch(f"http://{address}/recommend?workload=team/job-{number % 100}&target=2h")
-            times.append(1000 * (time.perf_counter() - started))
-    return statistics.median(times)
+        advice = statistics.median(millis(f"/recommend?workload=team/job-{n % 100}&target=2h") for n in range(500))
+        return advice, statistics.median(millis("/") for _ in range(100))
 
 
 def main() -> None:
@@ -69,8 +72,9 @@ def main() -> None:
         print(f"import: {ours}; sqlite3: {plain}; {ours.wall_s / plain.wall_s:.2f}x its time")
 
         cost([MIGTUNE, "import", small, "--history", folder / "small.db"])
-        many, few = request_ms(folder / "0.db"), request_ms(folder / "small.db")
-        print(f"/recommend: {many:.2f} ms on a million runs; {few:.2f} ms on 10,000; {many / few:.2f}x")
+        large_ms, small_ms = request_ms(folder / "0.db"), request_ms(folder / "small.db")
+        for route, many, few in zip(("/recommend", "/"), large_ms, small_ms, strict=True):
+            print(f"{route}: {many:.2f} ms on 10,000 workloads; {few:.2f} ms on 100; {many / few:.2f}x")
 
 
 if __name__ == "__main__":

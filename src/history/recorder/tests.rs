@@ -137,3 +137,12 @@ fn the_exporters_totals_keep_a_burst_that_no_scrape_saw_and_survive_its_restart(
     );
     assert_eq!((run.len(), run[0].sm_active.get(), run[0].workload.as_str()), (1, Some(0.25), "ann/fit"));
 }
+
+#[test]
+fn a_recorder_stored_in_the_first_format_goes_on_with_its_job() {
+    let (all, context) = ([engine(POD, |minute| (minute <= 110).then_some(0.25))], Context::new(&CATALOG, None));
+    let mut recorder: Recorder =
+        serde_json::from_str(include_str!("../../../tests/golden/format-1/recorder.json")).unwrap();
+    recorder.observe(&[engine(POD, |minute| (62..=110).contains(&minute).then_some(0.25))], None, context);
+    assert_eq!(recorder.harvest(200 * MINUTE, false, context), record(&all, 2100));
+}
