@@ -156,3 +156,10 @@ fn the_first_format_opens_whole(desk: &Desk, db: &str) {
             .starts_with("Added 0 runs; 0 merged")
     );
 }
+
+#[test]
+fn a_file_that_is_no_history_is_named_and_left_alone() {
+    let (desk, runs) = (Desk::new(), format!("{HEADER}{}", "a,A30,full,60\n".repeat(99)));
+    let error = desk.write("runs.csv", &runs).fails(1, "import runs.csv --history runs.csv");
+    assert!(error.contains("not a database") && desk.read("runs.csv") == runs, "{error}");
+}

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use sqlx::{
-    Executor, SqlSafeStr,
+    AnyConnection, Connection, Executor, SqlSafeStr,
     any::AnyPoolOptions,
     migrate::{MigrateError, Migration, MigrationType, Migrator},
 };
@@ -23,6 +23,10 @@ impl Store {
         sqlx::any::install_default_drivers();
         let postgres = location.starts_with("postgres://") || location.starts_with("postgresql://");
         let (url, name) = if postgres { postgres_url(location)? } else { sqlite_url(location, create)? };
+        if !postgres {
+            // The pool would try again until it timed out, and then hide the cause.
+            probe(&url).await.map_err(|e| Error::Unavailable(format!("history {name}: {e}; it must be a SQLite file, and even reading it takes write access to it and its folder")))?;
+        }
         let pool = AnyPoolOptions::new()
             .max_connections(8)
             .acquire_timeout(Duration::from_secs(if postgres { 10 } else { 60 }))
@@ -72,6 +76,12 @@ impl Store {
         }
         Ok(())
     }
+}
+
+async fn probe(url: &str) -> sqlx::Result<()> {
+    let mut connection = AnyConnection::connect(url).await?;
+    connection.execute(SQLITE_SETTINGS).await?;
+    connection.close().await
 }
 
 fn postgres_url(location: &str) -> Result<(String, String)> {
