@@ -96,6 +96,14 @@ fn take_activity(instance: &mut Instance, mut activity: Activity, source: &'stat
     (instance.activity, instance.activity_source) = (activity, Some(source));
 }
 
+/// A Kubernetes Service answers with any node's page, unless it is told otherwise.
+fn of_this_node(scraped: Vec<Board>, own: &[Board]) -> Result<Vec<Board>, String> {
+    if own.is_empty() || scraped.iter().any(|other| own.iter().any(|board| board.uuid == other.uuid)) {
+        return Ok(scraped);
+    }
+    Err("it shows another node's GPUs; behind a Service, set internalTrafficPolicy to Local".into())
+}
+
 /// Fills what NVML left open. A GPU that NVML did not show is taken whole.
 fn add_scraped(boards: &mut Vec<Board>, scraped: Vec<Board>) {
     for other in scraped {
@@ -158,7 +166,8 @@ impl Sampler {
 
         let started = Instant::now();
         if let Some(exporter) = &self.dcgm_exporter {
-            let Partial { value, fault } = exporter.read().await.into();
+            let Partial { value, fault } =
+                exporter.read().await.and_then(|scraped| of_this_node(scraped, &boards)).into();
             self.health.note(dcgm_exporter::SOURCE, started, fault);
             add_scraped(&mut boards, value);
             return boards;

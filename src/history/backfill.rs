@@ -10,10 +10,15 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    model::{Run, display, fleet::Node, snapshot::SIMULATED_UUID},
+    model::{
+        Run, display,
+        fleet::Node,
+        snapshot::{Counter, SIMULATED_UUID},
+    },
     prometheus::{
         Series,
         client::{Client, MAX_REPLY, literal},
+        dcgm::{self, Meaning},
         http::Failure,
     },
 };
@@ -27,7 +32,9 @@ const OVERSIZED_REPLY: usize = 16 << 20;
 const SHORTEST_MS: i64 = 5_000;
 const FIRST_MS: i64 = 600_000;
 const LONGEST_MS: i64 = 86_400_000;
-const PODS_PER_QUERY: usize = 200;
+/// Prometheus's default interval.
+const SCRAPE_MS: i64 = 60_000;
+const NAMES_PER_QUERY: usize = 200;
 
 pub(crate) struct Backfill<'a> {
     client: &'a Client,
@@ -54,7 +61,7 @@ impl<'a> Backfill<'a> {
     /// Reads the next piece after `from`. Returns where it ends, and the runs to store. After an error the recorder
     /// may have taken in part of the piece, which does no harm when it is read again.
     pub async fn advance(&mut self, recorder: &mut Recorder, from: i64, until: i64) -> Result<(i64, Vec<Run>)> {
-        let (to, series) = loop {
+        let (to, mut series) = loop {
             let to = until.min(from + self.piece_ms);
             // On a large fleet the labels alone are oversized, and a shorter piece would not help.
             let limit = if to - from > FIRST_MS { OVERSIZED_REPLY } else { MAX_REPLY };
@@ -67,9 +74,17 @@ impl<'a> Backfill<'a> {
                 Err(failure) => return Err(self.failed(failure)),
             }
         };
+        series.extend(self.hidden_instances(&series, from, to).await?);
         let samples: usize = series.iter().map(|series| series.samples.len()).sum();
         self.piece_ms = next_piece_ms(to - from, series.len(), samples).clamp(SHORTEST_MS, self.ceiling_ms);
-        self.found_series |= samples > 0;
+        if let Some(first) =
+            series.iter().filter_map(|series| Some(series.samples.first()?.0)).min().filter(|_| !self.found_series)
+        {
+            if self.storage_begins_at(first).await? {
+                recorder.begins_at(first);
+            }
+            self.found_series = true;
+        }
 
         let mut runs = recorder.observe(&series, self.group_by, self.context);
         drop(series);
@@ -80,13 +95,48 @@ impl<'a> Backfill<'a> {
         Ok((to, runs))
     }
 
+    /// Whether the server has scraped targets from this moment on, and none before, as where its retention ends.
+    async fn storage_begins_at(&self, first: i64) -> Result<bool> {
+        let scraped = async |at| {
+            self.client
+                .query("count(up)", at, MAX_REPLY)
+                .await
+                .map(|found| !found.is_empty())
+                .map_err(|failure| self.failed(failure))
+        };
+        Ok(!scraped(first - SCRAPE_MS).await? && scraped(first + SCRAPE_MS).await?)
+    }
+
+    /// The instances of the same GPUs, without their jobs. A selector that picks jobs hides the others' instances, whose
+    /// sizes decide whether an A100's counters can be believed.
+    async fn hidden_instances(&self, series: &[Series], from: i64, to: i64) -> Result<Vec<Series>> {
+        if !self.client.selects_within_gpus() {
+            return Ok(Vec::new());
+        }
+        let cut = series.iter().filter_map(dcgm::device).filter(|device| device.instance.is_some());
+        let engine =
+            dcgm::FIELDS.iter().filter(|field| field.1 == Meaning::Activity(Counter::Engine)).map(|field| field.0);
+        let (names, mut found) = (literal(&format!("(?i){}", engine.format("|"))), Vec::new());
+        for uuids in cut.map(|device| device.uuid).unique().collect_vec().chunks(NAMES_PER_QUERY) {
+            let query = format!("{{__name__=~{names},UUID=~{}}}[{}s]", any_of(uuids), whole_seconds(to - from));
+            found.extend(self.client.query(&query, to, MAX_REPLY).await.map_err(|failure| self.failed(failure))?);
+        }
+        for series in &mut found {
+            series
+                .labels
+                .retain(|label, _| ["__name__", "UUID", "GPU_I_ID", "GPU_I_PROFILE"].contains(&label.as_str()));
+        }
+        Ok(found)
+    }
+
     async fn pod_facts(&self, recorder: &Recorder, from: i64, to: i64) -> Result<Vec<(&'static str, Vec<Series>)>> {
         // Back far enough to find the last scrape of kube-state-metrics, however short the piece.
         let seconds = whole_seconds(to - from) + 300;
-        let metrics = [Some(pods::OWNER), Some(pods::TERMINATED), self.group_by.map(|_| pods::LABELS)];
+        let metrics =
+            [Some(pods::OWNER), Some(pods::STARTED), Some(pods::TERMINATED), self.group_by.map(|_| pods::LABELS)];
         let mut facts = Vec::new();
-        for pods in recorder.pods().sorted().dedup().collect_vec().chunks(PODS_PER_QUERY) {
-            let names = literal(&pods.iter().map(|pod| regex::escape(pod)).join("|"));
+        for pods in recorder.pods().sorted().dedup().collect_vec().chunks(NAMES_PER_QUERY) {
+            let names = any_of(pods);
             for metric in metrics.into_iter().flatten() {
                 let query = ["pod", "exported_pod"]
                     .map(|label| format!("max_over_time({metric}{{{label}=~{names}}}[{seconds}s]) > 0"))
@@ -129,6 +179,11 @@ fn next_piece_ms(last_ms: i64, series: usize, samples: usize) -> i64 {
     let to_fit = |load: usize| (last_ms as f64 * (SAMPLES_PER_QUERY / load.max(1) as f64).clamp(0.25, 2.0)) as i64;
     // A short piece has nearly as many series as a long one, so they alone never make it very short.
     to_fit(samples + SAMPLES_PER_SERIES * series).max(to_fit(samples).min(FIRST_MS))
+}
+
+/// A pattern for a label that has one of these values.
+fn any_of(values: &[&str]) -> String {
+    literal(&values.iter().map(|value| regex::escape(value)).join("|"))
 }
 
 fn whole_seconds(millis: i64) -> u64 {

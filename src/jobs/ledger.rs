@@ -14,6 +14,7 @@ pub(crate) struct Ledger {
     /// By device and job id: the job, and when it was last seen.
     jobs: BTreeMap<(DeviceId, String), (Job, i64)>,
     last_cycle: Option<i64>,
+    was_complete: bool,
 }
 
 impl Ledger {
@@ -21,6 +22,9 @@ impl Ledger {
     /// a job that is missing from it may only be hidden, and is not said to have ended.
     pub fn update(&mut self, snapshot: &mut Snapshot, complete: bool) {
         let (now, before) = (snapshot.at, self.last_cycle.replace(snapshot.at));
+        // A job that appears with the first cycle, or as a source recovers, may have been there for days.
+        let would_have_seen = before.is_some() && (self.was_complete || !complete);
+        self.was_complete = complete;
         for board in &mut snapshot.boards {
             for position in 0..board.instances.len() {
                 let device = board.device(&board.instances[position]);
@@ -32,7 +36,7 @@ impl Ledger {
                     let earlier = self.jobs.remove(&key);
                     let elapsed =
                         earlier.as_ref().filter(|(_, seen)| Some(*seen) == before).map_or(0, |(_, seen)| now - seen);
-                    carry(job, earlier.map(|(job, _)| job), now);
+                    carry(job, earlier.map(|(job, _)| job), would_have_seen, now);
                     accumulate(job, instance, alone, elapsed.max(0) as f64 / 1000.0);
                     self.jobs.insert(key, (job.clone(), now));
                 }
@@ -58,9 +62,10 @@ impl Ledger {
     }
 }
 
-fn carry(job: &mut Job, earlier: Option<Job>, now: i64) {
+fn carry(job: &mut Job, earlier: Option<Job>, would_have_seen: bool, now: i64) {
+    let appeared = (earlier.is_none() && would_have_seen).then_some(now);
     let earlier = earlier.unwrap_or_default();
-    job.started_at = earlier.started_at.or(job.started_at).or(Some(now)).map(|start| start.min(now));
+    job.started_at = earlier.started_at.or(job.started_at).or(appeared).map(|start| start.min(now));
     job.target_s = job.target_s.or(earlier.target_s);
     // A pod keeps the name that its process gave it while that process restarts.
     if earlier.name.named_by > job.name.named_by {
@@ -103,6 +108,7 @@ mod tests {
     #[test]
     fn a_spike_and_a_burst_outlast_their_cycle_and_the_job() {
         let mut ledger = Ledger::default();
+        cycle(&mut ledger, -5, None, true);
         for (second, busy, memory) in [(0, 0.0, 1.0), (5, 1.0, 9.0), (10, 0.0, 1.0)] {
             cycle(&mut ledger, second, Some(("7", busy, memory)), true);
         }
@@ -111,6 +117,17 @@ mod tests {
         assert_eq!((job.peak_memory, job.busy_s[Counter::Sm], job.observed_s), (Some(9.0), Some(5.0), 10.0));
         assert_eq!((job.started_at, job.ended_at), (Some(0), Some(10_000)));
         assert!(cycle(&mut ledger, 200, None, true).ended.is_empty() && ledger.jobs.is_empty());
+    }
+
+    #[test]
+    fn a_job_that_was_there_first_has_no_known_start() {
+        let mut ledger = Ledger::default();
+        for second in [0, 5] {
+            assert_eq!(
+                cycle(&mut ledger, second, Some(("7", 0.5, 1.0)), true).boards[0].instances[0].jobs[0].started_at,
+                None
+            );
+        }
     }
 
     #[test]

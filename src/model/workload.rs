@@ -58,6 +58,7 @@ fn pattern(text: &str) -> Regex {
 const GENERATED: &str = "[bcdfghjklmnpqrstvwxz2456789]";
 static REPLICA: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("-{GENERATED}{{7,10}}-{GENERATED}{{5}}$")));
 static RANDOM: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("(-+[0-9]+)?-{GENERATED}{{5}}$")));
+static RANK: LazyLock<Regex> = LazyLock::new(|| pattern("-(master|chief|worker|launcher)-[0-9]{1,4}$"));
 static ORDINAL: LazyLock<Regex> = LazyLock::new(|| pattern("-[0-9]{1,3}$"));
 /// A date, a time, a long number, a UUID or a hash. A short number, as in `resnet-50` or `seq-2048`, is kept.
 static STAMP: LazyLock<Regex> = LazyLock::new(|| {
@@ -86,11 +87,16 @@ pub(crate) fn controller_name<'a>(kind: &str, name: &'a str) -> &'a str {
     }
 }
 
+/// What the pods of one distributed job have in common, as Kubeflow names them: `ml/bert` of `ml/bert-worker-2`.
+pub(crate) fn distributed_job(pod: &str) -> Option<&str> {
+    without(pod, &RANK)
+}
+
 /// Whether a pod's name is that of a Deployment's or a StatefulSet's, which serve until they are replaced.
 pub(crate) fn is_service_pod(pod: &str) -> bool {
     let from_cron_job = without(pod, &RANDOM).is_some_and(|rest| pod[rest.len()..].len() > "-x7k2p".len());
-    let training_replica = ["-master-", "-worker-", "-launcher-"].iter().any(|role| pod.contains(role));
-    (REPLICA.is_match(pod) && !from_cron_job) || (ORDINAL.is_match(pod) && !training_replica)
+
+    (REPLICA.is_match(pod) && !from_cron_job) || (ORDINAL.is_match(pod) && !RANK.is_match(pod))
 }
 
 impl JobName {
@@ -107,7 +113,8 @@ impl JobName {
     }
 
     pub fn pod(namespace: &str, pod: &str) -> Self {
-        let name = [&REPLICA, &RANDOM, &ORDINAL].into_iter().find_map(|suffix| without(pod, suffix)).unwrap_or(pod);
+        let name =
+            [&RANK, &REPLICA, &RANDOM, &ORDINAL].into_iter().find_map(|suffix| without(pod, suffix)).unwrap_or(pod);
         Self::new(KUBERNETES, &format!("{namespace}/{pod}"), namespace).named(stable(name), NamedBy::Job)
     }
 
@@ -143,7 +150,7 @@ mod tests {
             ("run-ssd--1-c78bl", "run-ssd", false),
             ("triton-server-f7cb5d77-95xcf", "triton-server", true),
             ("notebook-0", "notebook", true),
-            ("ddp-worker-3", "ddp-worker", false),
+            ("ddp-worker-3", "ddp", false),
             ("llama-train", "llama-train", false),
             ("resnet50-x7k2p", "resnet50", false),
         ] {

@@ -128,6 +128,12 @@ impl Client {
         format!("{} {}", self.name, self.access.selector.as_deref().unwrap_or(""))
     }
 
+    /// Whether the user's selector may pick some of a GPU's instances and not others.
+    pub fn selects_within_gpus(&self) -> bool {
+        let signs = ["namespace", "pod", "container", "hpc_job", "jobid", "user", "GPU_I_"];
+        self.access.selector.as_ref().is_some_and(|selector| signs.iter().any(|sign| selector.contains(sign)))
+    }
+
     /// `{matchers}`, narrowed by the user's selector.
     pub fn select(&self, matchers: &str) -> String {
         format!("{{{matchers}{}}}", self.access.selector.as_ref().map(|more| format!(",{more}")).unwrap_or_default())

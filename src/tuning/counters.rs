@@ -4,7 +4,7 @@ use super::noise::{Sample, deviate};
 use crate::{
     hardware::{FULL, Gpu, Resources},
     model::{
-        Run,
+        Outcome, Run,
         snapshot::{DRAM_CEILING, dram_outruns_engine},
     },
 };
@@ -18,6 +18,12 @@ const UPWARD_ACTIVITY: f64 = 0.8;
 const CHECKED_AT: f64 = 0.9;
 /// Red Hat's falsely low instances read half of their peers, or less.
 const FAR_BELOW: f64 = 0.6;
+
+/// Counters speak for a run if they cover this part of it, give or take the scrapes at its two ends.
+const COVERED: f64 = 0.8;
+const UNSCRAPED_S: f64 = 180.0;
+/// A job that is still running may spend this long on loading its data.
+const WARM_UP_S: f64 = 600.0;
 
 /// Counters that can be believed. Without any, a job is taken to fill whatever it is given.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -48,6 +54,14 @@ fn may_read_low(gpu: &Gpu, run: &Run) -> bool {
     gpu.ampere && run.profile != FULL
 }
 
+/// Whether a run's readings are of only a part of it, or also of an earlier attempt under the same id.
+pub(super) fn is_partly_observed(run: &Run) -> bool {
+    run.observed_s.get().zip(run.duration_s.get()).is_some_and(|(observed, duration)| match run.outcome {
+        Outcome::Running => observed < WARM_UP_S,
+        _ => observed.min(duration) < COVERED * observed.max(duration) - UNSCRAPED_S,
+    })
+}
+
 /// Whether a run has counters, and they should not be believed.
 pub(super) fn is_doubtful(gpu: &Gpu, run: &Run) -> bool {
     let (engine, dram) = (run.gr_engine_active.get(), run.dram_active.get());
@@ -61,7 +75,7 @@ pub(super) fn is_doubtful(gpu: &Gpu, run: &Run) -> bool {
 
 impl Activity {
     pub fn of(gpu: &Gpu, run: &Run) -> Self {
-        if is_doubtful(gpu, run) {
+        if is_doubtful(gpu, run) || is_partly_observed(run) {
             return Self::default();
         }
         Self { sm: run.sm_active.get(), engine: run.gr_engine_active.get(), dram: run.dram_active.get() }

@@ -8,7 +8,10 @@ use super::{
 };
 use crate::{
     hardware::{FULL, Gpu, MIXED, Profile, UNKNOWN},
-    model::{Outcome, Run, Setting},
+    model::{
+        Outcome, Run, Setting,
+        workload::{KUBERNETES, distributed_job},
+    },
 };
 
 /// A workload on one GPU model, at one setting.
@@ -33,6 +36,18 @@ pub(super) fn is_informative(run: &Run) -> bool {
 
 pub(super) fn spans_gpus(run: &Run) -> bool {
     run.profile == FULL && run.devices() > 1
+}
+
+/// Whether the latest run is one of several pods that did one job together.
+fn spans_pods(runs: &[&Run]) -> bool {
+    fn job(run: &Run) -> Option<&str> {
+        distributed_job(run.job_id.as_deref().filter(|_| run.scheduler.as_deref() == Some(KUBERNETES))?)
+    }
+    let latest = runs.iter().filter_map(|run| run.started_at).max();
+    let mut last = runs.iter().filter(|run| latest.is_some() && run.started_at == latest && job(run).is_some());
+    last.any(|last| {
+        runs.iter().any(|other| other.job_id != last.job_id && other.ended_at() > latest && job(other) == job(last))
+    })
 }
 
 /// The latest, then the commonest, then the largest `key` among `runs`.
@@ -104,6 +119,12 @@ impl<'a> Evidence<'a> {
         let current = gpu.position(profile).ok_or_else(unknown)?;
         let on_current =
             deployed(runs).into_iter().filter(|run| run.profile == profile && !spans_gpus(run)).collect_vec();
+        if profile == FULL && spans_pods(&on_current) {
+            return Err(Reason::new(
+                Code::SeveralGpus,
+                "its pods run together on whole GPUs, and MIG instances cannot work together",
+            ));
+        }
         Ok((prevailing(&on_current, Run::setting).ok_or_else(nothing)?, current))
     }
 

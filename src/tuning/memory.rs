@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{evidence::Evidence, noise::Sample, report::Memory, series::CRASHED_EARLY};
+use super::{counters::is_partly_observed, evidence::Evidence, noise::Sample, report::Memory, series::CRASHED_EARLY};
 use crate::{
     hardware::Profile,
     model::{Outcome, Run},
@@ -44,7 +44,8 @@ impl Use<'_> {
     fn succeeded(&self) -> bool {
         let shortened = self.run.is_trial() && (self.run.work.get().is_some() || self.run.outcome == Outcome::Running);
         let served = self.run.outcome.did_work() && self.run.duration_s.get().is_some_and(|seconds| seconds >= A_DAY);
-        !shortened && (self.run.outcome == Outcome::Ok || served)
+        let unseen = self.run.is_trial() && self.peak.is_none();
+        !shortened && !unseen && (self.run.outcome == Outcome::Ok || served)
     }
 
     /// Whether `other` needed more than this run was given, in a way that an allocator taking what is there does
@@ -124,7 +125,12 @@ impl MemoryGate {
             Sample::new(real.filter_map(|u| u.run.duration_s.get())).map(|all| CRASHED_EARLY * all.above(0.5))
         });
         let crashed = |u: &Use| u.run.outcome == Outcome::Unknown && u.run.duration_s.get() < *typical;
-        let whole_run = |u: &Use| u.run.outcome.did_work() && !crashed(u) && (!u.run.is_trial() || u.succeeded());
+        let whole_run = |u: &Use| {
+            u.run.outcome.did_work()
+                && !crashed(u)
+                && !is_partly_observed(u.run)
+                && (!u.run.is_trial() || u.succeeded())
+        };
         let belied = |peak: &f64| oom.and_then(|oom| oom.given).is_some_and(|given| peak * (1.0 + headroom) <= given);
         let peak = peak_mib.filter(|peak| top(&whole_run).is_some() && !belied(peak));
         // Runs that are quicker now may be smoke tests, so what it once needed stands until a smaller size is proven.

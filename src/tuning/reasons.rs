@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::{
     assessment::{Assessment, Bar},
-    counters::is_doubtful,
+    counters::{is_doubtful, is_partly_observed},
     report::{Basis, Code, Memory, Metric, Reason, Recommendation, Verdict},
     savings::HOUR,
     work::{usual_work, with_work},
@@ -178,6 +178,9 @@ impl Assessment<'_> {
             let work = show_number(work);
             add(Code::WorkAssumed, format!("its runs differ in work; durations are for {work}, or give --work"));
         }
+        if let Some(oom) = self.memory.out_of_memory {
+            add(Code::OutOfMemory, format!("it ran out of memory on {}", self.name(oom)));
+        }
         if evidence.has_changed() {
             add(
                 Code::RunsChanged,
@@ -190,6 +193,12 @@ impl Assessment<'_> {
             add(
                 Code::CountersDoubtful,
                 format!("the counters of {} may read too low, and were not used", show_count(runs, "run")),
+            );
+        }
+        if let Some(runs) = count(&|run| run.outcome.did_work() && is_partly_observed(run)) {
+            add(
+                Code::PartlyObserved,
+                format!("telemetry covers too little of {} to size the job by", show_count(runs, "run")),
             );
         }
         if let Some(runs) = count(&|run| run.outcome == Outcome::Timeout) {

@@ -303,3 +303,28 @@ fn every_reason_is_documented() {
     let missing = Code::ALL.iter().filter(|code| !docs.contains(&format!("### {}\n", code.name()))).collect_vec();
     assert!(missing.is_empty(), "{missing:?}");
 }
+
+#[test]
+fn telemetry_of_a_small_part_of_a_run_shrinks_nothing() {
+    let seen = |row: &str| {
+        advise(&format!("profile,sm_active,memory_used_mib,duration_s,observed_s,outcome; full,0.01,900,{row}"))
+    };
+    for row in ["36000,570,ok", "3420,14370,ok", "300,300,running"] {
+        assert!(seen(row).verdict == Verdict::Keep && has(&seen(row), Code::PartlyObserved), "{row}");
+    }
+    for row in ["36000,35000,ok", "200,60,ok", "900000,3600,running"] {
+        assert_eq!(seen(row).verdict, Verdict::Shrink, "{row}");
+    }
+}
+
+#[test]
+fn pods_of_one_distributed_job_are_not_sized_one_by_one() {
+    let with = |second: &str| {
+        gist(&advise(&format!(
+            "job_id,started_at,scheduler,profile,duration_s,sm_active,memory_used_mib; \
+         ml/w-master-0,2026-01-01 10:00,kubernetes,full,600,0.01,900; {second},kubernetes,full,600,0.01,900"
+        )))
+    };
+    assert_eq!(with("ml/w-worker-0,2026-01-01 10:01"), "unsizable - several-gpus");
+    assert_eq!(with("ml/w-master-0,2026-01-02 10:00"), "shrink 1g.5gb smallest");
+}

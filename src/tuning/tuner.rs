@@ -196,7 +196,9 @@ fn cheaper(assessment: &Assessment, advised: usize) -> Option<usize> {
     let serving = assessment.held().iter().all(|run| run.outcome == Outcome::Running);
     let larger =
         assessment.listed.iter().copied().filter(|p| assessment.profile(*p).share > assessment.profile(advised).share);
-    let qualifying = larger.filter(|profile| !serving && assessment.qualifies(*profile));
+    let qualifying = larger.filter(|profile| {
+        !serving && assessment.qualifies(*profile) && assessment.shown(*profile).basis != Basis::Assumed
+    });
     let cheapest = qualifying.min_by(|a, b| assessment.cost(*a).total_cmp(&assessment.cost(*b)))?;
     (assessment.cost(cheapest) < CLEARLY * assessment.cost(advised)).then_some(cheapest)
 }

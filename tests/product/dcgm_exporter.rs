@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use axum::{Router, http::StatusCode, routing::get};
 
 use crate::support::{
-    Desk, files_in,
+    Desk, eventually, files_in,
     mock::Mock,
     node::{A100, Node, Scrape},
     shared,
@@ -53,6 +53,9 @@ fn the_new_names_fill_in_for_nvml_until_the_upstream_dies() {
         !down.has("migtune_instance_gr_engine_active_ratio", &[])
             && down.has("migtune_instance_memory_used_bytes", &[])
     );
+    *page.lock().unwrap() = Some(text.replace("GPU-a", "GPU-elsewhere"));
+    eventually("the refusal", || exporter.log().contains("another node's GPUs").then_some(()));
+    assert!(!exporter.scrape().0.contains("elsewhere"));
     *page.lock().unwrap() = Some(text);
     exporter.scrape_until("recovery", |s| s.is_up("dcgm-exporter"));
     assert!(exporter.log().matches("502").count() == 1 && !exporter.log().contains("hunter2"));

@@ -209,7 +209,7 @@ fn credentials_are_sent_but_never_logged_and_partial_replies_are_retried() {
 fn an_oversized_piece_is_abandoned_and_asked_for_in_parts() {
     let answer = async |form: String| {
         let seconds: u32 =
-            form.split_once("%5B").and_then(|(_, rest)| rest.split_once('s')).unwrap().0.parse().unwrap();
+            form.split_once("%5B").and_then(|(_, rest)| rest.split_once('s')?.0.parse().ok()).unwrap_or(0);
         let (job, padding) = if seconds > 600 { ("oversized", 17 << 20) } else { ("7", 0) };
         let labels =
             format!(r#"{{"__name__":"DCGM_FI_DEV_GPU_UTIL","UUID":"GPU-a","modelName":"A30","hpc_job":"{job}"}}"#);
@@ -221,4 +221,29 @@ fn an_oversized_piece_is_abandoned_and_asked_for_in_parts() {
         Desk::new().json(&format!("recommend --prometheus {} --since 1772373600 --until 1772375400", mock.url));
     assert_eq!(report["recommendations"].as_array().unwrap().len(), 1);
     assert_eq!(find(&report, "slurm/job-7")["runs"], 1);
+}
+
+/// Made up: a saturated 3g that reads a third beside an idle 1g, and two pods that began before the storage does.
+#[test]
+#[ignore = "needs Prometheus"]
+fn what_a_selector_or_the_retention_hides_is_not_taken_for_absent() {
+    let mut text = String::new();
+    let mut add = |series: &str, value: f64, minutes: std::ops::Range<i64>| {
+        minutes.for_each(|minute| text += &format!("{series} {value} {}\n", 1_772_373_600 + 60 * minute));
+    };
+    let engine = |labels: &str| format!(r#"DCGM_FI_PROF_GR_ENGINE_ACTIVE{{modelName="A100-40GB",{labels}}}"#);
+    add(&engine(r#"UUID="a",GPU_I_ID="1",GPU_I_PROFILE="3g.20gb",namespace="ml",pod="mixed""#), 0.33, 20..50);
+    add(&engine(r#"UUID="a",GPU_I_ID="9",GPU_I_PROFILE="1g.5gb",namespace="other",pod="idle""#), 0.0, 0..60);
+    add(&engine(r#"UUID="b",namespace="ml",pod="old""#), 0.5, 0..31);
+    add(&engine(r#"UUID="c",namespace="ml",pod="dated""#), 0.5, 0..31);
+    add(r#"kube_pod_start_time{namespace="ml",pod="dated"}"#, 1_772_370_000.0, 0..31);
+    add("up", 1.0, 0..60);
+    let desk = Desk::new();
+    let prometheus = backfilled(&desk, &[text + "# EOF\n"], "");
+    let span = "--since 2026-03-01T00:00:00Z --until 2026-03-01T16:00:00Z";
+    desk.ok(&format!("import --prometheus {} {span} --selector 'namespace=\"ml\"' --history h.db", prometheus.url));
+    let columns = ["workload", "outcome", "duration_s", "counters_doubtful"];
+    let facts: Vec<_> =
+        desk.runs("h.db").iter().map(|run| columns.map(|column| run[column].as_str()).join(" ")).collect();
+    assert_eq!(facts, ["ml/dated unknown 5400 false", "ml/mixed unknown 1740 true", "ml/old running 1800 false"]);
 }

@@ -50,6 +50,7 @@ fn assert_advice(server: &Server) {
 
 /// The job on the slice dies early. The pauses are the jobs' lengths, not waits for migtune.
 fn run_jobs(node: &Node, sampler: &Server) {
+    sampler.scrape_until("the idle node", |s| s.is_up("nvml"));
     for jobs in [&[1, 2, 3][..], &[1, 2, 3, 4], &[1, 2, 3], &[]] {
         node.set(&scenario(jobs));
         sampler.scrape_until("the jobs", |s| s.values("migtune_job_info", &["running"]).len() == jobs.len());
@@ -69,8 +70,9 @@ fn a_node_records_its_own_jobs() {
 #[test]
 fn a_restart_splits_no_job() {
     let node = node();
-    node.set(&scenario(&[2]));
     let mut server = Server::migtune(node.migtune("serve --record-interval 100ms"));
+    server.scrape_until("the idle node", |s| s.is_up("nvml"));
+    node.set(&scenario(&[2]));
     let first = eventually("the running job", || node.runs("migtune.db").pop());
     assert_eq!((first["outcome"].as_str(), server.stop(Signal::TERM)), ("running", Some(0)));
     let server = Server::migtune(node.migtune("serve --record-interval 100ms"));

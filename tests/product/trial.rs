@@ -1,5 +1,7 @@
 //! `migtune trial`, with shell scripts for jobs on simulated GPUs.
 
+use std::process::Command;
+
 use rustix::process::Signal;
 
 use crate::support::{
@@ -24,6 +26,16 @@ fn trial(node: &Node, flags: &str, script: &str) -> (i32, String) {
     (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
 }
 
+/// The same command, even if the tests run under `nohup`.
+fn heeding_hangups(command: &Command) -> Command {
+    let mut wrapped = Command::new("env");
+    wrapped.arg("--default-signal=HUP").arg(command.get_program()).args(command.get_args());
+    wrapped
+        .envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))))
+        .current_dir(command.get_current_dir().unwrap());
+    wrapped
+}
+
 fn outcomes(node: &Node) -> Vec<String> {
     node.runs("migtune.db").iter().map(|run| format!("{} {}", run["profile"], run["outcome"])).collect()
 }
@@ -31,7 +43,7 @@ fn outcomes(node: &Node) -> Vec<String> {
 #[test]
 fn it_picks_idle_sizes_and_records_running_out_of_memory() {
     let node = node();
-    let script = "echo $CUDA_VISIBLE_DEVICES >> used; [ $CUDA_VISIBLE_DEVICES = MIG-two ] || { echo 'CUDA out of memory.' >&2; exit 1; }";
+    let script = "echo $CUDA_VISIBLE_DEVICES >> used; [ $CUDA_VISIBLE_DEVICES = MIG-two ] || { echo 'CUDA out of memory.' >&2; exit 1; } 2>&1 | tee log";
     let (code, printed) = trial(&node, "", script);
     assert_eq!((code, node.read("used").as_str()), (0, "MIG-two\nMIG-one\n"), "{printed}");
     assert_eq!(outcomes(&node), ["2g.20gb ok", "1g.10gb oom"]);
@@ -77,13 +89,27 @@ fn a_crash_ends_the_trials() {
 }
 
 #[test]
-fn ctrl_c_stops_the_command_and_records_nothing() {
+fn a_command_that_never_uses_the_device_is_not_recorded() {
+    let node = node();
+    let (code, printed) = trial(&node, "--profiles 1g.10gb", "sleep 3");
+    assert!(code == 1 && printed.contains("never seen to hold memory") && outcomes(&node).is_empty(), "{printed}");
+}
+
+#[test]
+fn ctrl_c_or_a_hangup_stops_the_command_and_records_nothing() {
+    [Signal::INT, Signal::HUP].into_iter().for_each(interrupt);
+}
+
+fn interrupt(signal: Signal) {
     let node = node();
     node.write("job.sh", "trap 'exit 0' TERM; sleep 60 & echo $! > new; mv new pid; wait");
-    let mut running = Server::spawn(node.migtune("trial --workload w --profiles 1g.10gb -- sh job.sh"), String::new());
+    let mut running = Server::spawn(
+        heeding_hangups(&node.migtune("trial --workload w --profiles 1g.10gb -- sh job.sh")),
+        String::new(),
+    );
     let pid = eventually("the job", || node.path("pid").exists().then(|| node.read("pid")));
     assert!(trial(&node, "--profiles 1g.10gb", "true").1.contains("no idle 1g.10gb"));
-    assert_eq!(running.stop(Signal::INT), Some(1));
+    assert_eq!(running.stop(signal), Some(1));
     eventually("its child to die", || {
         std::fs::read(format!("/proc/{}/cmdline", pid.trim())).unwrap_or_default().is_empty().then_some(())
     });

@@ -20,7 +20,9 @@ exporter:
   # Shares the host's PIDs, for per-job memory, MIGTUNE_WORKLOAD and MIGTUNE_TARGET. Pods are known without it.
   hostProcesses: true
   podResourcesDir: /var/lib/kubelet/pod-resources
-  # For A100 and A30: the dcgm-exporter on the same node, such as http://$(HOST_IP):9400.
+  # For A100 and A30: the dcgm-exporter on the same node. With the GPU Operator's setting
+  # dcgmExporter.service.internalTrafficPolicy=Local, that is http://nvidia-dcgm-exporter.gpu-operator:9400.
+  # For one on the host's network, it is http://$(HOST_IP):9400.
   dcgmExporter: ""
   env: []
   resources:

@@ -7,17 +7,21 @@ use std::{
     time::{Duration, Instant},
 };
 
+use futures_util::future::OptionFuture;
+use procfs::process::Process;
 use regex::bytes::Regex;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
     process::Command,
+    signal::unix::{SignalKind, signal},
 };
 
 use crate::{
     error::{Error, Result},
     jobs::TRIAL_VARIABLE,
     model::Outcome,
+    server,
 };
 
 /// How long a command gets to end after SIGTERM.
@@ -29,6 +33,19 @@ static OUT_OF_MEMORY: LazyLock<Regex> = LazyLock::new(|| {
                  |OOM when allocating|RESOURCE_EXHAUSTED: Out of memory|CU(BLAS|DNN)_STATUS_ALLOC_FAILED";
     Regex::new(&format!("(?i-u){signs}")).expect("valid pattern")
 });
+
+/// Completes at Ctrl-C, at SIGTERM or, unless `nohup` has it ignored, when the terminal goes away.
+pub(super) fn interruption() -> Result<impl Future<Output = ()>> {
+    let ignored = Process::myself().and_then(|process| process.status()).map_or(0, |status| status.sigign);
+    let hangup = (ignored & 1 << (Signal::HUP.as_raw() - 1) == 0).then(|| signal(SignalKind::hangup()));
+    let (mut hangup, stop) = (hangup.transpose().map_err(|e| Error::io("signals", e))?, server::stop_signal()?);
+    Ok(async move {
+        tokio::select! {
+            () = stop => {}
+            Some(_) = OptionFuture::from(hangup.as_mut().map(|hangup| hangup.recv())) => {}
+        }
+    })
+}
 
 /// Copies the command's output to standard error, and notes whether it speaks of running out of GPU memory.
 async fn relay(output: Option<impl AsyncRead + Unpin>, seen: &std::cell::Cell<bool>) {
@@ -82,7 +99,6 @@ pub(super) async fn run(
     };
     // A daemon that left the group could hold the pipes open for ever.
     drop(tokio::time::timeout(Duration::from_secs(1), relays).await);
-    Ok(ending.map(|(outcome, seconds)| {
-        (if outcome == Outcome::Failed && ran_out.get() { Outcome::Oom } else { outcome }, seconds)
-    }))
+    // Whatever its exit status, since a pipe such as `| tee log` hides that.
+    Ok(ending.map(|(outcome, seconds)| (if ran_out.get() { Outcome::Oom } else { outcome }, seconds)))
 }

@@ -17,9 +17,11 @@ use crate::{
     model::{
         Outcome, Run, display,
         run::{MAX_TEXT, TRIAL},
+        snapshot::Activity,
         units,
     },
     server,
+    telemetry::dcgm_exporter,
     tuning::report::{Memory, Recommendation},
 };
 
@@ -27,6 +29,10 @@ use devices::Device;
 
 /// Without --profiles: one run to measure against, one on a small slice, and one to confirm.
 const MAX_CHOSEN: usize = 3;
+/// A command that ran this long would have been seen on the device, had it used it.
+const SURELY_SEEN_S: f64 = 3.0;
+/// dcgm-exporter's page changes every 30 s, and then shows the mean of the 30 s before.
+const DCGM_EXPORTER_LAG_MS: i64 = 60_000;
 
 #[derive(Args)]
 #[command(mut_arg("workload", |arg| arg.required(true).value_name("NAME").help("The name to record the runs under")))]
@@ -75,7 +81,7 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
 
 impl Trials<'_> {
     async fn run_all(&mut self) -> Result<()> {
-        let mut interrupted = std::pin::pin!(server::stop_signal()?);
+        let mut interrupted = std::pin::pin!(child::interruption()?);
         let given = std::env::var("CUDA_VISIBLE_DEVICES").ok();
         let most = match self.arguments.query.profiles.len() {
             _ if given.is_some() => 1,
@@ -210,9 +216,15 @@ impl Trials<'_> {
                     .instances
                     .iter()
                     .filter(|other| other.id != instance.id && (other.holds_memory() || !other.jobs.is_empty()));
+                let lag_ms = match instance.activity_source {
+                    Some(dcgm_exporter::SOURCE) => DCGM_EXPORTER_LAG_MS,
+                    Some("dcgm") => arguments.node.interval.as_millis() as i64,
+                    _ => 0,
+                };
                 usage.add(&Sample {
                     at: snapshot.at,
-                    activity: instance.activity,
+                    // Until then, the reading is still partly of the time before the command.
+                    activity: if snapshot.at - started_at < lag_ms { Activity::default() } else { instance.activity },
                     // Until the command has made its CUDA context, the reading is the idle instance's.
                     memory_used: instance.memory_used.filter(|_| instance.holds_memory()),
                     memory_total: instance.memory_total,
@@ -242,8 +254,14 @@ impl Trials<'_> {
             ..Run::default()
         };
         usage.fill(&mut run, outcome == Outcome::Running, false);
-        if run.memory_used_mib.get().is_none() {
-            tracing::warn!("the command was never seen to hold GPU memory; did it use the device?");
+        if run.memory_used_mib.get().is_none() && outcome.did_work() {
+            let unseen = format!("the command was never seen to hold memory on {}", device.uuid);
+            if seconds >= SURELY_SEEN_S {
+                return Err(Error::Unavailable(format!(
+                    "{unseen}, so the run was not recorded; check that it follows CUDA_VISIBLE_DEVICES"
+                )));
+            }
+            tracing::warn!("{unseen}, so the run proves no memory size");
         }
         Ok(Some(run))
     }

@@ -1,7 +1,7 @@
 //! One reading over time.
 
 /// A value counts for a sample this long after it was scraped.
-const FRESH_MS: i64 = 60_000;
+pub(super) const FRESH_MS: i64 = 60_000;
 
 /// Epoch milliseconds and values, oldest first. Replicas and changes of label can give it several series.
 #[derive(Default)]
@@ -20,6 +20,10 @@ impl Column {
     pub fn at(&self, time: i64) -> Option<f64> {
         let &(at, value) = self.0.get(self.0.partition_point(|sample| sample.0 <= time).checked_sub(1)?)?;
         (time - at < FRESH_MS).then_some(value)
+    }
+
+    pub fn time_before(&self, time: i64) -> Option<i64> {
+        Some(self.0[self.0.partition_point(|sample| sample.0 < time).checked_sub(1)?].0)
     }
 
     pub fn last(&self) -> Option<f64> {

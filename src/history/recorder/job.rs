@@ -19,6 +19,10 @@ use crate::{
     },
 };
 
+/// A device scraped this long without a job has lost it: two scrapes at Prometheus's default interval, and a margin.
+pub(super) const VACATED_MS: i64 = 150_000;
+/// A job whose device is not scraped at all may still be there. If it is seen again within this time, it goes on.
+const LONGEST_OUTAGE_MS: i64 = 12 * 3_600_000;
 /// A job first seen this soon after the first moment read may have begun before it.
 const CUT_OFF_MS: i64 = 60_000;
 /// A job that lasts this long and is mostly idle is a notebook, whatever started it.
@@ -36,7 +40,7 @@ pub(super) struct Held {
 pub(super) struct OpenJob {
     pub name: JobName,
     cluster: Option<String>,
-    started_at: Option<i64>,
+    pub started_at: Option<i64>,
     target_s: Option<f64>,
     sharing: Option<Sharing>,
     /// Whether it runs until it is replaced, so that its length says nothing.
@@ -45,6 +49,12 @@ pub(super) struct OpenJob {
     pub outcome: Option<Outcome>,
     /// Boxed, because a map takes room for eleven at once, and most jobs hold one.
     pub devices: BTreeMap<String, Box<Held>>,
+    /// Whether its exporter came too late to see its start.
+    start_unseen: bool,
+    /// The length of the outages of monitoring that it outlasted.
+    pub unseen_ms: i64,
+    /// Whether it was given out as over. It is kept only in case an outage hides it.
+    pub over: bool,
     /// Since it was last given out.
     pub changed: bool,
 }
@@ -54,11 +64,29 @@ impl OpenJob {
         self.devices.values().map(|held| held.usage.last_at).max()
     }
 
+    pub fn first_at(&self) -> Option<i64> {
+        self.devices.values().map(|held| held.usage.first_at).min()
+    }
+
+    /// Whether nothing has shown that it ended.
+    pub fn may_outlast(&self, unseen_ms: i64) -> bool {
+        unseen_ms <= LONGEST_OUTAGE_MS && self.outcome.is_none() && self.devices.values().any(|held| !held.left)
+    }
+
+    /// Whether a sample that comes long after the `last` is of the same job, on a device that nobody scraped between.
+    pub fn went_on_unseen(&self, track: &Track, sample: &Sample, last: i64) -> bool {
+        self.may_outlast(sample.at - last)
+            && self.devices.get(&track.device).is_some_and(|held| !held.left)
+            && sample.scraped_before <= Some(last + VACATED_MS)
+            && track.started_at <= Some(last)
+    }
+
     pub fn add(&mut self, track: &Track, sample: &Sample) {
         if self.devices.is_empty() {
             self.serves = track.name.scheduler == KUBERNETES
                 && track.name.id.split_once('/').is_some_and(|(_, pod)| is_service_pod(pod));
-            (self.name, self.cluster) = (track.name.clone(), track.cluster.clone());
+            (self.name, self.cluster, self.start_unseen) =
+                (track.name.clone(), track.cluster.clone(), track.start_unseen);
         } else if track.name.named_by > self.name.named_by {
             self.name = track.name.clone();
         }
@@ -106,7 +134,7 @@ impl OpenJob {
         let duration_s = (last_at - started_at) as f64 / 1000.0;
 
         let is_notebook = duration_s >= NOTEBOOK_AFTER_S && busiest.usage.idle_part() >= 0.5 && self.outcome.is_none();
-        let cut_off = self.started_at.is_none() && first_at - since < CUT_OFF_MS;
+        let cut_off = self.started_at.is_none() && (self.start_unseen || first_at - since < CUT_OFF_MS);
         let outcome = match self.outcome.unwrap_or(Outcome::Unknown) {
             _ if self.serves || is_notebook || duration_s == 0.0 || !(over || devices.iter().all(|held| held.left)) => {
                 Outcome::Running
@@ -123,7 +151,9 @@ impl OpenJob {
             gpu,
             profile: if together.iter().map(|held| &held.place.profile).all_equal() { profile } else { MIXED.into() },
             duration_s: duration_s.into(),
-            observed_s: ((last_at - first_at).max(0) as f64 / 1000.0).max(busiest.usage.observed_s().round()).into(),
+            observed_s: ((last_at - first_at - self.unseen_ms).max(0) as f64 / 1000.0)
+                .max(busiest.usage.observed_s().round())
+                .into(),
             counter_source: Some(busiest.place.source.as_deref().unwrap_or("nvml").into()),
             outcome,
             target_s: self.target_s.into(),

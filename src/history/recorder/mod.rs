@@ -25,12 +25,9 @@ use crate::{
     prometheus::Series,
 };
 
-use job::OpenJob;
+use job::{OpenJob, VACATED_MS};
 use tracks::Window;
 pub(crate) use usage::{Sample, Usage};
-
-/// A device scraped this long without a job has lost it: two scrapes at Prometheus's default interval, and a margin.
-const VACATED_MS: i64 = 150_000;
 
 /// The jobs seen lately. It is stored with the cursor, so that a restart splits none of them.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -47,6 +44,11 @@ fn job_key(cluster: Option<&str>, scheduler: &str, id: &str) -> String {
 impl Recorder {
     pub fn new(since: i64) -> Self {
         Self { since, open: BTreeMap::new() }
+    }
+
+    /// Says that nothing from before `first` could have been read.
+    pub fn begins_at(&mut self, first: i64) {
+        self.since = self.since.max(first);
     }
 
     /// Takes in the next stretch of time. Samples that it has had before are passed over.
@@ -69,8 +71,12 @@ impl Recorder {
                 .kmerge_by(|a, b| a.1.at < b.1.at);
             let mut last_at = job.last_at();
             for (track, sample) in in_order {
-                if last_at.is_some_and(|last| sample.at - last > STILL_RUNNING_MS) {
-                    finished.extend(std::mem::take(job).run(true, self.since, context));
+                if let Some(last) = last_at.filter(|last| sample.at - last > STILL_RUNNING_MS) {
+                    if job.went_on_unseen(track, &sample, last) {
+                        job.unseen_ms += sample.at - last;
+                    } else {
+                        finished.extend(std::mem::take(job).run(true, self.since, context));
+                    }
                 }
                 last_at = last_at.max(Some(sample.at));
                 job.add(track, &sample);
@@ -86,15 +92,18 @@ impl Recorder {
         finished
     }
 
-    /// The runs of jobs that are over by `now`, which are then forgotten, and `with_open`, of those that changed.
+    /// The runs of jobs that are over by `now` and, `with_open`, of the others that changed.
     pub fn harvest(&mut self, now: i64, with_open: bool, context: Context) -> Vec<Run> {
         let mut runs = Vec::new();
         self.open.retain(|_, job| {
-            let over = job.last_at().is_none_or(|last| now - last > STILL_RUNNING_MS);
-            if over || (with_open && std::mem::take(&mut job.changed)) {
+            let unseen_ms = job.last_at().map_or(i64::MAX, |last| now - last);
+            let over = unseen_ms > STILL_RUNNING_MS;
+            let just_over = !std::mem::replace(&mut job.over, over) && over;
+            if just_over || (job.changed && (over || with_open)) {
+                job.changed = false;
                 runs.extend(job.run(over, self.since, context));
             }
-            !over
+            !over || job.may_outlast(unseen_ms)
         });
         runs
     }

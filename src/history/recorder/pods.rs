@@ -1,15 +1,17 @@
-//! What kube-state-metrics adds to a pod: its controller, its labels and how it ended.
+//! What kube-state-metrics adds to a pod: its controller, its labels, its start and how it ended.
 
 use super::{OpenJob, Recorder};
 use crate::{
     model::{
         Outcome,
+        run::STILL_RUNNING_MS,
         workload::{KUBERNETES, NamedBy, controller_name},
     },
     prometheus::Series,
 };
 
 pub(crate) const OWNER: &str = "kube_pod_owner";
+pub(crate) const STARTED: &str = "kube_pod_start_time";
 pub(crate) const LABELS: &str = "kube_pod_labels";
 pub(crate) const TERMINATED: &str = "kube_pod_container_status_terminated_reason";
 
@@ -22,7 +24,7 @@ impl Recorder {
             .filter_map(|job| Some(job.name.id.split_once('/')?.1))
     }
 
-    /// Takes in one series of `metric`, which is one of the three above.
+    /// Takes in one series of `metric`, which is one of those above.
     pub fn learn(&mut self, metric: &str, series: &Series, group_by: Option<&str>) -> Option<()> {
         let id = format!(
             "{}/{}",
@@ -38,6 +40,13 @@ impl Recorder {
                 job.name =
                     job.name.clone().named(controller_name(kind, series.label(&["owner_name"])?), NamedBy::Controller);
                 job.serves = ["ReplicaSet", "StatefulSet", "DaemonSet"].contains(&kind);
+            }
+            STARTED => {
+                // A small lead is the pull of its image. A large one means that its GPU was not watched from the start.
+                let started_at = (series.samples.last()?.1 * 1000.0) as i64;
+                if job.started_at.is_none() && started_at > 0 && job.first_at()? - started_at > STILL_RUNNING_MS {
+                    (job.started_at, job.changed) = (Some(started_at), true);
+                }
             }
             LABELS => {
                 let label = format!(

@@ -64,12 +64,46 @@ fn missed_scrapes_restarts_and_boundaries_change_nothing() {
 
 #[test]
 fn a_name_that_comes_back_much_later_is_another_run_and_one_sample_is_none() {
-    let all = [engine(POD, |m| (m <= 20 || (200..=230).contains(&m) || m == 900).then_some(0.5))];
+    let held = |m| m <= 20 || (200..=230).contains(&m) || m == 900;
+    let all = [engine(POD, |m| held(m).then_some(0.5)), engine(r#"UUID="GPU-a""#, |m| (!held(m)).then_some(0.0))];
     for minutes in [30, 3000] {
         assert_eq!(
             record(&all, minutes).iter().map(|run| run.duration_s.get().unwrap()).collect_vec(),
             [600.0, 1800.0]
         );
+    }
+}
+
+#[test]
+fn an_outage_of_monitoring_splits_no_job() {
+    let all = [engine(POD, |m| (m <= 610 && !(301..360).contains(&m)).then_some(0.5))];
+    for minutes in [7, 3000] {
+        let spans = record(&all, minutes).iter().map(|run| (run.duration_s.get(), run.observed_s.get())).collect_vec();
+        assert_eq!(spans, [(Some(36_000.0), Some(32_700.0))]);
+    }
+}
+
+#[test]
+fn dcgm_exporter_counts_before_the_own_exporter_came_and_lends_it_counters_after() {
+    let theirs = |pod: &str| format!(r#"{},GPU_I_ID="0",GPU_I_PROFILE="7g.39gb""#, POD.replace("train", pod));
+    let device = r#"gpu_uuid="GPU-a",gpu_instance="0",profile="7g.40gb""#;
+    let job =
+        |pod| format!(r#"{device},job_id="ml/{pod}-x7k2p",workload="ml/{pod}",owner="ml",scheduler="kubernetes""#);
+    let all = [
+        engine(&theirs("early"), |m| (m <= 40).then_some(0.1)),
+        engine(&theirs("across"), |m| (60..=160).contains(&m).then_some(0.2)),
+        series("migtune_instance_info", device, |m| (m >= 100).then_some(1.0)),
+        series("migtune_job_info", &job("across"), |m| (100..=160).contains(&m).then_some(1.0)),
+        series("migtune_job_info", &job("unseen"), |m| (200..=230).contains(&m).then_some(1.0)),
+    ];
+    for minutes in [5, 3000] {
+        let facts = |run: &Run| (run.duration_s.get().unwrap(), run.gr_engine_active.get(), run.gpu_count, run.outcome);
+        let expected = [
+            (1800.0, Some(0.1), None, Outcome::Unknown),
+            (6000.0, Some(0.2), None, Outcome::Unknown),
+            (1800.0, None, None, Outcome::Running),
+        ];
+        assert_eq!(record(&all, minutes).iter().map(facts).collect_vec(), expected);
     }
 }
 

@@ -2,11 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashSet;
+use foldhash::HashMap;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{column::Column, usage::Sample};
+use super::{
+    column::{Column, FRESH_MS},
+    usage::Sample,
+};
 use crate::{
     hardware::{FULL, ProfileName, UNKNOWN},
     model::{
@@ -19,7 +22,7 @@ use crate::{
         dcgm::{self, Meaning},
         names,
     },
-    telemetry::doubt,
+    telemetry::{dcgm_exporter, doubt},
     text::bounded,
 };
 
@@ -52,6 +55,8 @@ pub(super) struct Place {
 struct Holding {
     name: JobName,
     by_mps: bool,
+    /// Whether migtune's exporter reported it, which gives a start wherever it knows one.
+    own: bool,
     /// When it held the device.
     present: Column,
     start: Column,
@@ -67,6 +72,8 @@ struct Device {
     source: Option<String>,
     present: Column,
     activity: PerCounter<Column>,
+    /// What dcgm-exporter read beside migtune's own exporter.
+    lent: PerCounter<Column>,
     utilization: Column,
     used: Column,
     free: Column,
@@ -94,6 +101,8 @@ pub(super) struct Track {
     pub device: String,
     pub place: Place,
     pub started_at: Option<i64>,
+    /// Whether its exporter says that it came too late to see the start.
+    pub start_unseen: bool,
     pub target_s: Option<f64>,
     pub sharing: Sharing,
 }
@@ -102,8 +111,9 @@ pub(super) struct Track {
 #[derive(Default)]
 pub(super) struct Window(BTreeMap<String, Board>);
 
+/// Without the gigabytes, which exporters round differently.
 fn device_key(uuid: &str, (id, profile): &(Option<u32>, String)) -> String {
-    format!("{uuid}/{}/{profile}", id.map_or(-1, i64::from))
+    format!("{uuid}/{}/{}", id.map_or(-1, i64::from), profile.split('.').next().unwrap_or(""))
 }
 
 fn times(series: &Series) -> impl Iterator<Item = (i64, f64)> {
@@ -129,21 +139,44 @@ impl Device {
 }
 
 impl Window {
-    /// Where a GPU has both, migtune's own series are read and dcgm-exporter's are not.
+    /// While a GPU has migtune's own series, dcgm-exporter's only add the counters that those lack.
     pub fn new(series: &[Series], group_by: Option<&str>) -> Self {
         let (own, others): (Vec<_>, Vec<_>) = series.iter().partition(|series| series.name().starts_with("migtune_"));
-        let covered: HashSet<_> = own.iter().filter_map(|series| series.label(&["gpu_uuid"])).collect();
-        let mut window = Self::default();
+        let (mut window, mut covered) = (Self::default(), HashMap::<&str, (i64, i64)>::default());
         for series in own {
             window.add_own(series, group_by);
+            if let (Some(uuid), Some(first), Some(last)) =
+                (series.label(&["gpu_uuid"]), series.samples.first(), series.samples.last())
+            {
+                let span = covered.entry(uuid).or_insert((first.0, last.0));
+                *span = (span.0.min(first.0), span.1.max(last.0));
+            }
         }
-        for series in others
-            .into_iter()
-            .filter(|series| dcgm::device(series).is_some_and(|device| !covered.contains(device.uuid)))
-        {
-            window.add_dcgm(series, group_by);
+        for series in others {
+            let Some(&(first, last)) = dcgm::device(series).and_then(|device| covered.get(device.uuid)) else {
+                window.add_dcgm(series, group_by);
+                continue;
+            };
+            let (within, outside): (Vec<_>, Vec<_>) =
+                series.samples.iter().partition(|(at, _)| (first - FRESH_MS..last + FRESH_MS).contains(at));
+            window.lend_activity(&Series { labels: series.labels.clone(), samples: within });
+            if !outside.is_empty() {
+                window.add_dcgm(&Series { labels: series.labels.clone(), samples: outside }, group_by);
+            }
         }
         window
+    }
+
+    fn lend_activity(&mut self, series: &Series) -> Option<()> {
+        let (labels, (Meaning::Activity(counter), samples)) = (dcgm::device(series)?, dcgm::decode(series)?) else {
+            return None;
+        };
+        let wanted = device_key("", &(labels.instance, labels.profile.unwrap_or(FULL).into()));
+        let (_, device) =
+            self.0.get_mut(labels.uuid)?.devices.iter_mut().find(|(key, _)| device_key("", key) == wanted)?;
+        device.lent[counter].add(samples);
+        keep(&mut device.source, Some(dcgm_exporter::SOURCE));
+        Some(())
     }
 
     fn board(&mut self, uuid: &str, series: &Series) -> &mut Board {
@@ -178,6 +211,7 @@ impl Window {
             let own_name = series.label(&["workload"])?.strip_prefix(&job.owner)?.strip_prefix('/')?;
             let job = job.named(own_name, NamedBy::named(series.label(&["named_by"]).unwrap_or("")));
             let holding = device.holding(job, series, group_by);
+            holding.own = true;
             holding.by_mps |= series.label(&["sharing"]) == Some("mps");
             holding.present.add(samples);
             return Some(());
@@ -211,7 +245,7 @@ impl Window {
             .or_else(in_product)
             .unwrap_or_else(|| if is_instance { UNKNOWN } else { FULL }.into());
         let device = board.devices.entry((labels.instance, profile)).or_default();
-        keep(&mut device.source, Some("dcgm-exporter"));
+        keep(&mut device.source, Some(dcgm_exporter::SOURCE));
         if let Some(job) = dcgm::job(series) {
             device.holding(job, series, group_by).present.add(times(series));
         }
@@ -267,6 +301,7 @@ impl Window {
                             source: device.source.clone(),
                         },
                         started_at: holding.start.0.first().map(|(_, seconds)| (seconds * 1000.0).round() as i64),
+                        start_unseen: holding.own && holding.start.0.is_empty(),
                         target_s: holding.target.last(),
                         sharing: if holding.by_mps { Sharing::Mps } else { Sharing::TimeSlicing },
                     };
@@ -305,7 +340,9 @@ impl Board {
         let others =
             others.filter(|(_, other)| other.name.id != holding.name.id && overlaps(&other.present)).collect_vec();
         let sample = move |&(at, _): &(i64, f64)| {
-            let mut activity = PerCounter(Counter::ALL.map(|counter| device.activity[counter].at(at)));
+            let mut activity = PerCounter(
+                Counter::ALL.map(|counter| device.activity[counter].at(at).or_else(|| device.lent[counter].at(at))),
+            );
             let (utilization, power) =
                 (device.utilization.at(at).filter(|_| key.0.is_none()), self.power.at(at).filter(|watts| *watts > 0.0));
             let dead = doubt::profiler_is_dead(activity[Counter::Engine], utilization)
@@ -331,7 +368,8 @@ impl Board {
                     .doubtful
                     .at(at)
                     .map_or(dead || activity.0.iter().any(|value| *value > Some(HIGHEST_ACTIVITY)), |flag| flag > 0.0),
-                mixed_sizes: device.doubtful.0.is_empty()
+                scraped_before: device.present.time_before(at),
+                mixed_sizes: device.doubtful.at(at).is_none()
                     && other_sizes.iter().any(|(_, other)| other.present.covers(at)),
                 neighbours: there().count() as u32,
                 sharers: there().filter(|(same_device, _)| *same_device).count() as u32,

@@ -21,6 +21,8 @@ const DOUBTFUL_PART: f64 = 0.1;
 pub(crate) struct Sample {
     pub at: i64,
     pub ended_at: Option<i64>,
+    /// When the device was last scraped, with or without this job.
+    pub scraped_before: Option<i64>,
     pub activity: Activity,
     /// The exporter's own sums for the job: the seconds observed, and each counter over them.
     pub totals: Option<(f64, Activity)>,
@@ -116,7 +118,7 @@ impl Usage {
         if let Some((busy, seconds)) = reading(Counter::Engine).or(reading(Counter::Sm)) {
             self.idle.add(f64::from(busy < IDLE && !sample.doubtful), seconds);
         }
-        self.totals = sample.totals;
+        self.totals = sample.totals.or(self.totals);
         if self.period.0.iter().any(|mean| mean.seconds >= PERIOD_S) {
             self.end_period();
         }
