@@ -4,6 +4,7 @@ use itertools::Itertools;
 
 use super::{
     Options,
+    change::MATCHING,
     curve::Curves,
     evidence::{Evidence, size_of},
     forecast::{Estimate, Forecaster},
@@ -25,6 +26,7 @@ pub(super) enum Bar {
     Decoder,
     NotOffered,
     TimedOut,
+    RunningLong,
 }
 
 /// All that is known of one workload. Profiles go by their position in the GPU's list.
@@ -40,6 +42,8 @@ pub(super) struct Assessment<'a> {
     pub allows_for_neighbours: bool,
     decodes: bool,
     just_timed_out: bool,
+    /// The seconds of a run that has outlasted those that its durations come from.
+    pub running_long: Option<f64>,
 }
 
 impl<'a> Assessment<'a> {
@@ -51,9 +55,18 @@ impl<'a> Assessment<'a> {
             options.work,
         );
         let ran_on = |profile: &Profile| evidence.all().any(|run| run.profile == profile.name);
+        let targets = Targets::new(evidence, &speed, from_file, options);
+        let is_timed = options.work.is_none() && targets.limits.iter().any(|limit| limit.metric == Metric::DurationS);
+        let usual = speed
+            .of(Metric::DurationS)
+            .filter(|_| is_timed)
+            .map(|forecast| forecast.estimates[evidence.current].median.exp());
         Self {
+            running_long: evidence
+                .still_going_for()
+                .filter(|seconds| usual.is_some_and(|usual| *seconds > MATCHING * usual)),
             memory: MemoryGate::new(evidence, from_file.and_then(|target| target.memory_mib), options.headroom),
-            targets: Targets::new(evidence, &speed, from_file, options),
+            targets,
             listed: evidence.gpu.profiles.iter().positions(|profile| profile.is_plain() || ran_on(profile)).collect(),
             decodes: evidence.all().any(|run| run.decoder_active.get() >= Some(DECODING)),
             just_timed_out: evidence.just_timed_out(),
@@ -115,6 +128,9 @@ impl<'a> Assessment<'a> {
             Some(Bar::NotOffered)
         } else if self.just_timed_out && self.profile(profile).share < self.profile(self.evidence.current).share {
             Some(Bar::TimedOut)
+        } else if self.running_long.is_some() && self.profile(profile).share < self.profile(self.evidence.current).share
+        {
+            Some(Bar::RunningLong)
         } else {
             None
         }

@@ -8,7 +8,7 @@ use crate::model::{Outcome, Run};
 /// Runs in a row that must differ from the earlier ones before the workload counts as changed.
 const RUNS_TO_CHANGE: usize = 3;
 /// Runs within this factor match: three times the 10% by which published repeats differ at the 90th percentile.
-const MATCHING: f64 = 1.3;
+pub(super) const MATCHING: f64 = 1.3;
 
 /// The time per unit of work of a run that ended by itself, in whichever metric it has.
 pub(super) fn pace(run: &Run) -> Option<f64> {

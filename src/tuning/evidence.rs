@@ -26,6 +26,8 @@ pub(super) struct Evidence<'a> {
     pub runs: Vec<Vec<&'a Run>>,
     /// The runs from before it changed, likewise.
     pub outdated: Vec<Vec<&'a Run>>,
+    /// Runs out of memory at a setting that is not known to need more than this one, likewise. May be empty.
+    pub kindred_ooms: Vec<Vec<&'a Run>>,
 }
 
 /// Whether a run says anything of how fast the job is.
@@ -139,7 +141,27 @@ impl<'a> Evidence<'a> {
         let changed_at = changed_at(&by_size[size_of(gpu, current)]);
         let is_outdated = |run: &mut &Run| changed_at.is_some_and(|at| run.started_at < Some(at));
         let outdated = by_size.iter_mut().map(|runs| runs.extract_if(.., is_outdated).collect()).collect();
-        Self { gpu, setting, current, reference: reference.unwrap_or(size_of(gpu, current)), runs: by_size, outdated }
+        Self {
+            gpu,
+            setting,
+            current,
+            reference: reference.unwrap_or(size_of(gpu, current)),
+            runs: by_size,
+            outdated,
+            kindred_ooms: Vec::new(),
+        }
+    }
+
+    /// Takes in those of the workload's `ooms` whose batch size is smaller, or not recorded, as a scheduler's is not.
+    pub fn beside(mut self, ooms: &[&'a Run]) -> Self {
+        let own = self.setting;
+        let kindred =
+            ooms.iter().filter(|run| run.setting().batch_size < own.batch_size && run.setting().clients <= own.clients);
+        for (run, profile) in kindred.filter_map(|run| Some((*run, self.gpu.position(&run.profile)?))) {
+            self.kindred_ooms.resize(self.runs.len(), Vec::new());
+            self.kindred_ooms[size_of(self.gpu, profile)].push(run);
+        }
+        self
     }
 
     pub fn all(&self) -> impl Iterator<Item = &'a Run> + '_ {
@@ -157,6 +179,23 @@ impl<'a> Evidence<'a> {
             matches!(run.outcome, Outcome::Ok | Outcome::Timeout) && run.started_at.is_some() && !run.is_trial()
         });
         ended.map(|run| (run.started_at, run.outcome == Outcome::Timeout)).max().is_some_and(|latest| latest.1)
+    }
+
+    /// The seconds of the longest run on the current size that was still going after the last one there ended.
+    pub fn still_going_for(&self) -> Option<f64> {
+        let runs = || self.runs[size_of(self.gpu, self.current)].iter().filter(|run| !run.is_trial());
+        let last_end = runs()
+            .filter(|run| matches!(run.outcome, Outcome::Ok | Outcome::Unknown))
+            .filter_map(|run| run.ended_at())
+            .max();
+        let going = runs().filter(|run| run.outcome == Outcome::Running && run.ended_at() > last_end);
+        going.filter_map(|run| run.duration_s.get()).reduce(f64::max)
+    }
+
+    /// How often it has failed on the current size, if that is all that it did there.
+    pub fn only_failures(&self) -> Option<usize> {
+        let runs = &self.runs[size_of(self.gpu, self.current)];
+        Some(runs.len()).filter(|count| *count > 0 && runs.iter().all(|run| run.outcome == Outcome::Failed))
     }
 
     pub fn has_changed(&self) -> bool {

@@ -108,7 +108,10 @@ impl MemoryGate {
         let answered = |oom: &Use| {
             ever().any(|u| u.succeeded() && u.slices <= oom.slices && u.run.started_at > oom.run.started_at)
         };
+        let mut kindred = uses(&evidence.kindred_ooms);
+        kindred.retain(|oom| !ever().any(|u| u.succeeded() && u.slices <= oom.slices));
         let ooms = ever()
+            .chain(&kindred)
             .filter(|u| u.run.outcome == Outcome::Oom)
             .into_grouping_map_by(|u| u.size)
             .max_by_key(|_, u| u.run.started_at);

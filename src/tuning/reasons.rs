@@ -95,6 +95,15 @@ impl Assessment<'_> {
             Some(Bar::TimedOut) => {
                 Some(Reason::new(Code::TimedOut, "its latest run hit the time limit, so it should not get less"))
             }
+            Some(Bar::RunningLong) => self.running_long.map(|seconds| {
+                Reason::new(
+                    Code::RunningLong,
+                    format!(
+                        "a run has gone on for {}, longer than those before it, so it should not get less",
+                        show_duration(seconds)
+                    ),
+                )
+            }),
             Some(Bar::NotOffered) => {
                 Some(Reason::new(Code::NotOffered, format!("{name} is not among the profiles asked for")))
             }
@@ -232,6 +241,11 @@ impl Assessment<'_> {
             // A summary shows only the first reason, and a job that has really grown would be killed.
             let leads = self.memory.took_more_since_proof && advice.verdict == Verdict::Shrink;
             reasons.insert(if leads { 0 } else { reasons.len() }, caveat);
+        }
+        if let Some(runs) = self.evidence.only_failures().filter(|_| self.evidence.reference > self.evidence.current) {
+            let (runs, now, before) =
+                (show_count(runs, "run"), self.name(self.evidence.current), self.name(self.evidence.reference));
+            reasons.insert(0, Reason::new(Code::FailsHere, format!("it worked on {before}, but has only failed on {now} ({runs}); check whether it ran out of memory")));
         }
         if let Some(idle) = self.idleness(advice) {
             reasons.insert(if idle.code == Code::Release.name() { 0 } else { reasons.len() }, idle);

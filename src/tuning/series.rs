@@ -136,7 +136,11 @@ impl<'a> Series<'a> {
             });
             let throughput = Self::new(runs, Metric::Throughput, false, |run| run.throughput.get());
             let latency = Self::new(runs, Metric::LatencyMs, false, |run| run.latency_ms.get());
-            if shortened_only { [whole, per_work, throughput, latency] } else { [per_work, whole, throughput, latency] }
+            if shortened_only || (work.is_none() && whole.outlasts(&per_work)) {
+                [whole, per_work, throughput, latency]
+            } else {
+                [per_work, whole, throughput, latency]
+            }
         };
         let mut all = from(&evidence.runs);
         if evidence.has_changed() {
@@ -146,6 +150,13 @@ impl<'a> Series<'a> {
         all.into_iter()
             .filter(|series| series.count() > 0 || series.floors.iter().any(|floor| *floor > f64::MIN))
             .collect()
+    }
+
+    /// Whether it is slower than `other` on a size that is no smaller, so that `other` is of a smaller job.
+    fn outlasts(&self, other: &Self) -> bool {
+        self.measured().any(|(size, own)| {
+            other.measured().any(|(at, theirs)| at <= size && own.median > theirs.median + REPEATS_AGREE.ln())
+        })
     }
 
     /// The first of those measured on most sizes.

@@ -328,3 +328,50 @@ fn pods_of_one_distributed_job_are_not_sized_one_by_one() {
     assert_eq!(with("ml/w-worker-0,2026-01-01 10:01"), "unsizable - several-gpus");
     assert_eq!(with("ml/w-master-0,2026-01-02 10:00"), "shrink 1g.5gb smallest");
 }
+
+#[test]
+fn a_short_run_with_work_does_not_hide_longer_ones_without() {
+    let table = "profile,duration_s,work,sm_active,memory_used_mib; full,1000,10,0.5,900; full,6000,,0.5,900";
+    assert_eq!(advise_with(table, None, within(6500.0)).verdict, Verdict::Keep);
+}
+
+#[test]
+fn running_out_of_memory_counts_for_batches_that_are_not_known_to_be_smaller() {
+    let smallest = |rows: &str| {
+        advise(&format!("profile,outcome,batch_size,duration_s,memory_used_mib; full,ok,32,900,900; {rows}")).candidates
+            [0]
+        .memory
+    };
+    assert_eq!(["1g.5gb,oom,,5,", "1g.5gb,oom,16,5,"].map(smallest), [Memory::TooSmall; 2]);
+    assert_eq!(["1g.5gb,oom,64,5,", "1g.5gb,oom,,5,; 1g.5gb,ok,32,900,"].map(smallest), [Memory::Fits; 2]);
+}
+
+#[test]
+fn a_run_that_outlasts_the_finished_ones_blocks_a_shrink() {
+    let after = |seconds: u32| {
+        let table = format!(
+            "profile,duration_s,outcome,started_at,memory_used_mib; full,600,ok,2026-01-01,900; full,{seconds},running,2026-01-02,900"
+        );
+        gist(&advise_with(&table, None, within(7200.0)))
+    };
+    assert_eq!([300, 6500].map(after), ["shrink 1g.5gb smallest", "keep full running-long"]);
+}
+
+#[test]
+fn failing_since_a_move_is_said_first() {
+    let table = "profile,duration_s,outcome,started_at,memory_used_mib,sm_active; full,600,ok,2026-01-01,900,0.01; 1g.5gb,5,failed,2026-01-02,,";
+    assert_eq!(gist(&advise(table)), "keep 1g.5gb fails-here");
+}
+
+#[test]
+fn an_assumed_gain_is_never_called_cheaper() {
+    assert_eq!(advise("profile,duration_s,memory_used_mib; 3g.20gb,1000,3000").cheapest_profile, None);
+}
+
+#[test]
+fn pruning_spares_a_crashs_peak_and_the_latest_use() {
+    let all = runs(
+        "profile,duration_s,memory_used_mib,outcome,started_at,gpu_count; full,9,15000,failed,2026-01-01,; full,9,,failed,2026-01-02,; full,100,900,ok,2026-01-03,; full,100,900,ok,2026-01-04,4",
+    );
+    assert_eq!(anchors(&A100.gpu, &all.iter().collect_vec()), [true, false, true, true]);
+}

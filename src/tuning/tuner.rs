@@ -60,9 +60,10 @@ impl Tuner {
             Ok(current) => current,
             Err(reason) => return Recommendation { reasons: vec![reason], ..blank },
         };
+        let ooms = runs.iter().copied().filter(|run| run.outcome == Outcome::Oom).collect_vec();
         let evidence = by_setting(runs)
             .into_iter()
-            .map(|(setting, runs)| Evidence::of_setting(&self.gpu, &runs, setting, current))
+            .map(|(setting, runs)| Evidence::of_setting(&self.gpu, &runs, setting, current).beside(&ooms))
             .collect_vec();
         let all =
             evidence.iter().map(|evidence| Assessment::new(evidence, &self.curves, from_file, options)).collect_vec();

@@ -58,7 +58,7 @@ fn the_new_names_fill_in_for_nvml_until_the_upstream_dies() {
     assert!(!exporter.scrape().0.contains("elsewhere"));
     *page.lock().unwrap() = Some(text);
     exporter.scrape_until("recovery", |s| s.is_up("dcgm-exporter"));
-    assert!(exporter.log().matches("502").count() == 1 && !exporter.log().contains("hunter2"));
+    assert!(exporter.log().matches("502 Bad Gateway").count() == 1 && !exporter.log().contains("hunter2"));
 }
 
 #[test]
