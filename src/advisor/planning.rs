@@ -14,7 +14,7 @@ use crate::{
     Verdict,
     error::{Error, Result},
     geometry::{self, Demand, MAX_COUNT, Need, Purpose, Rules, arrivals, plan::Plan},
-    hardware::{Clues, Gpu},
+    hardware::{Clues, FULL, Gpu},
     model::{
         Run, display,
         display::show_count,
@@ -52,6 +52,7 @@ fn rules(query: &Query, how: &PlanQuery, runs: &[Run]) -> Rules {
         cpus_each: how.cpus_per_slice.or(mean(|run| run.cpus.get())).or(Some(1.0)),
         memory_mib_each: how.memory_per_slice.or(mean(|run| run.host_memory_mib.get())),
         gpus_per_node: how.gpus_per_node.unwrap_or(8),
+        has_wide_jobs: runs.iter().any(|run| run.profile == FULL && run.devices() > 1),
         time_limit: how.time_limit.unwrap_or(Duration::from_secs(10)),
     }
 }
@@ -107,6 +108,7 @@ impl Advisor {
         let mut plan = geometry::plan(&self.catalog, demands, fleet.as_deref(), &rules)?;
         plan.notes.extend(notes);
         plan.request_changes = proof::request_changes(&plan, &by_model);
+        plan.cautions = proof::wide_jobs_at_risk(&plan, &by_model);
         plan.replay = queue
             .is_none()
             .then(|| proof::replay(&plan, &by_model, fleet.is_some(), part, how.gpu_hour_price))
@@ -237,7 +239,7 @@ fn concurrent(by_model: &mut ByModel, part: f64, notes: &mut Vec<String>) -> Vec
     }
     if undated > 0 {
         let fate = if has_services { "and no target with a rate, and are left out" } else { "and get one slice each" };
-        notes.push(format!("Runs of {} have no start time, {fate}", show_count(undated, "workload")));
+        notes.push(format!("Runs of {} have no start time or no duration, {fate}", show_count(undated, "workload")));
     }
     demands
 }

@@ -6,7 +6,7 @@ use super::{planning::ByModel, workloads::Planned};
 use crate::{
     geometry::{
         arrivals::{self, Arrival, Habits, Replay},
-        plan::{Comparison, Plan, PlannedGpu, RequestChange},
+        plan::{Comparison, Plan, PlannedGpu, PlannedNode, RequestChange},
     },
     hardware::{FULL, Gpu},
 };
@@ -16,11 +16,14 @@ const WORTHWHILE: f64 = 0.95;
 
 /// The jobs that come and go. A service with a rate has its own instances.
 pub(super) fn arrivals<'a>(gpu: &'a Gpu, workloads: &'a [Planned]) -> Vec<Arrival<'a>> {
-    workloads
-        .iter()
-        .filter(|workload| workload.service_need(gpu).is_none())
-        .flat_map(|workload| workload.arrivals(gpu))
-        .collect()
+    let coming = workloads.iter().filter(|workload| workload.service_need(gpu).is_none());
+    let mut jobs = coming.flat_map(|workload| workload.arrivals(gpu)).collect_vec();
+    // One that runs, and does not say for how long, lasts as long as the history does.
+    let end = jobs.iter().map(Arrival::ended_at).max().unwrap_or(0);
+    for job in jobs.iter_mut().filter(|job| job.is_running && job.seconds == 0.0) {
+        job.seconds = (end - job.started_at) as f64 / 1000.0 + 1.0;
+    }
+    jobs
 }
 
 /// Instances by profile, with `profiles` saying which a GPU has.
@@ -34,8 +37,10 @@ pub(super) fn request_changes(plan: &Plan, by_model: &ByModel) -> Vec<RequestCha
     for (gpu, workloads) in by_model {
         let offered = count(plan, gpu, |own| if own.used { own.profiles() } else { Vec::new() });
         let instances = plan.gpus().filter(|own| own.model == gpu.name).flat_map(|own| &own.instances);
+        let queued = plan.queue.iter().flat_map(|queue| &queue.split).filter(|part| part.gpu == gpu.name);
         let assigned = instances
             .filter_map(|instance| Some((instance.assignment.workload.as_ref()?, gpu.position(&instance.profile)?)))
+            .chain(queued.filter_map(|part| Some((&part.workload, gpu.position(&part.profile)?))))
             .into_group_map();
         for Planned { advice, habits, .. } in workloads {
             let profiles = match assigned.get(&advice.workload) {
@@ -55,6 +60,27 @@ pub(super) fn request_changes(plan: &Plan, by_model: &ByModel) -> Vec<RequestCha
         }
     }
     changes
+}
+
+/// Jobs on several whole GPUs that one node could hold today, and none can in the plan.
+pub(super) fn wide_jobs_at_risk(plan: &Plan, by_model: &ByModel) -> Vec<String> {
+    let most_whole = |gpu: &Gpu, profiles: fn(&PlannedGpu) -> Vec<&str>| {
+        let whole = |node: &PlannedNode| {
+            node.gpus.iter().filter(|own| own.model == gpu.name && profiles(own) == [FULL]).count()
+        };
+        plan.nodes.iter().map(whole).max().unwrap_or(0)
+    };
+    let mut cautions = Vec::new();
+    for (gpu, workloads) in by_model {
+        let lost = most_whole(gpu, PlannedGpu::profiles) + 1..=most_whole(gpu, PlannedGpu::todays_profiles);
+        for workload in workloads {
+            let widths = workload.runs.iter().filter(|run| run.profile == FULL).map(|run| run.devices() as usize);
+            cautions.extend(widths.filter(|width| *width > 1 && lost.contains(width)).max().map(|width| {
+                format!("{:?} takes {width} whole GPUs, and no node keeps as many; unless it spans nodes, leave one out of the fleet", workload.advice.workload)
+            }));
+        }
+    }
+    cautions
 }
 
 fn free_of_services(gpu: &PlannedGpu) -> Vec<&str> {

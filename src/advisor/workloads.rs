@@ -57,7 +57,8 @@ impl<'a> Planned<'a> {
                 habits: &self.habits,
                 started_at: run.started_at?,
                 submitted_at: run.submitted_at.or(run.started_at)?,
-                seconds: run.duration_s.get()?,
+                seconds: run.duration_s.get().or((run.outcome == Outcome::Running).then_some(0.0))?,
+                is_running: run.outcome == Outcome::Running,
                 ran_on: gpu.position(&run.profile).filter(|_| run.outcome != Outcome::Running),
                 devices: run.devices() as usize,
             })

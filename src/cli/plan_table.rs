@@ -99,7 +99,17 @@ pub(super) fn write(out: &mut dyn Write, plan: &Plan, advisor: &Advisor) -> Resu
     if let Some(comparison) = &plan.replay {
         replay(out, comparison)?;
     }
-    if !plan.request_changes.is_empty() {
+    if let Some(queue) = &plan.queue {
+        let parts = queue
+            .split
+            .iter()
+            .map(|part| format!("{}: {} on {}", part.workload, show_count(part.jobs, "job"), part.profile));
+        writeln!(
+            out,
+            "\nTo finish then, submit the longest jobs first, with these requests:\n  {}",
+            some_of(parts, "\n  ")
+        )?;
+    } else if !plan.request_changes.is_empty() {
         let changes = plan
             .request_changes
             .iter()

@@ -11,7 +11,7 @@ use super::{
     packing::{Need, Purpose},
     plan::Outcome,
 };
-use crate::{hardware::Gpu, tuning::Sample};
+use crate::{hardware::Gpu, model::run::STILL_RUNNING_MS, tuning::Sample};
 
 /// What a workload's jobs can ask for. Profiles go by their position in the GPU's list.
 #[derive(Debug, Clone)]
@@ -33,12 +33,17 @@ pub(crate) struct Arrival<'a> {
     pub submitted_at: i64,
     pub started_at: i64,
     pub seconds: f64,
+    pub is_running: bool,
     /// The profile that `seconds` was measured on. None for a service, which is no longer for being slower.
     pub ran_on: Option<usize>,
     pub devices: usize,
 }
 
 impl Arrival<'_> {
+    pub fn ended_at(&self) -> i64 {
+        self.started_at + (self.seconds * 1000.0) as i64
+    }
+
     fn millis_on(&self, profile: usize) -> i64 {
         let stretch = self.ran_on.map_or(1.0, |ran_on| self.habits.pace[profile] / self.habits.pace[ran_on]);
         (self.seconds * stretch * 1000.0).clamp(1.0, 1e15) as i64
@@ -73,6 +78,12 @@ fn at_once(changes: &[(i64, i64, usize)], last: usize, part: f64) -> usize {
     reached.map_or(0, |(count, _)| count as usize)
 }
 
+/// The jobs that are still running where the history ends. No percentile may leave them without a device.
+fn running_now<'a>(arrivals: &'a [Arrival]) -> impl Iterator<Item = &'a Arrival<'a>> {
+    let end = arrivals.iter().map(Arrival::ended_at).max().unwrap_or(0);
+    arrivals.iter().filter(move |job| job.is_running && end - job.ended_at() <= STILL_RUNNING_MS)
+}
+
 /// Enough instances for the jobs that run at the same time, each on the smallest profile that meets its target.
 ///
 /// Classes of jobs are counted from the most demanding down, since the others can use what those leave idle.
@@ -94,7 +105,8 @@ pub(crate) fn concurrent_needs(arrivals: &[Arrival], part: f64) -> Vec<Need> {
             .filter(|need| need.profiles().iter().all(|profile| class.contains(profile)))
             .map(Need::least_instances)
             .sum();
-        let more = at_once(&changes, at, part).saturating_sub(needs.iter().map(Need::least_instances).sum());
+        let now = running_now(arrivals).filter(|job| class_of(job) <= at).map(|job| job.devices).sum();
+        let more = at_once(&changes, at, part).max(now).saturating_sub(needs.iter().map(Need::least_instances).sum());
         // However rare a job is, it must be able to run.
         let count = more.max(widest.saturating_sub(usable));
         needs.extend((count > 0).then(|| Need::Instances {
@@ -109,7 +121,9 @@ pub(crate) fn concurrent_needs(arrivals: &[Arrival], part: f64) -> Vec<Need> {
 /// The whole GPUs that the same jobs would need by the same rule.
 pub(crate) fn whole_gpus_at_once(gpu: &Gpu, arrivals: &[Arrival], part: f64) -> usize {
     let widest = arrivals.iter().map(|job| job.devices).max().unwrap_or(0);
-    at_once(&changes(arrivals.iter().map(|job| (job, gpu.profiles.len() - 1, 0))), 0, part).max(widest)
+    at_once(&changes(arrivals.iter().map(|job| (job, gpu.profiles.len() - 1, 0))), 0, part)
+        .max(widest)
+        .max(running_now(arrivals).map(|job| job.devices).sum())
 }
 
 /// The sums of a replay, over any number of GPU models.

@@ -43,4 +43,6 @@ pub(crate) struct Rules {
     /// For nodes that do not exist yet.
     pub gpus_per_node: usize,
     pub time_limit: Duration,
+    /// Whether some job takes several whole GPUs, which large nodes should then be left to offer.
+    pub has_wide_jobs: bool,
 }

@@ -99,7 +99,10 @@ fn add_demand(program: &mut Program, supply: Supply, needs: &[Need]) -> (Vec<Gro
     for (profiles, members) in alike {
         let count: usize = members.iter().map(|at| needs[*at].least_instances()).sum();
         let taken = profiles.into_iter().map(|profile| (profile, vec![(program.var(count), 1.0)])).collect_vec();
-        let left_out = (program.var(count), 1.0);
+        // Whatever else is left out, the reserve is not.
+        let is_reserve = |need: &&Need| matches!(need, Need::Instances { purpose, .. } if purpose.reserved);
+        let reserve: usize = members.iter().map(|at| &needs[*at]).filter(is_reserve).map(Need::least_instances).sum();
+        let left_out = (program.var(count - reserve.min(supply.units.iter().map(|unit| unit.gpus.len()).sum())), 1.0);
         program.at_least(taken.iter().map(|(_, terms)| terms[0]).chain([left_out]), count as f64);
         unplaced.push(left_out);
         groups.push(Group { needs: members, taken });

@@ -28,6 +28,8 @@ pub(crate) struct Plan {
     pub request_changes: Vec<RequestChange>,
     pub queue: Option<QueueFinish>,
     pub replay: Option<Comparison>,
+    /// What may go wrong that the replay does not show.
+    pub cautions: Vec<String>,
     pub notes: Vec<String>,
     pub nodes: Vec<PlannedNode>,
 }
@@ -55,6 +57,16 @@ pub(crate) struct QueueFinish {
     pub jobs: usize,
     pub finish_s: f64,
     pub finish_on_whole_gpus_s: f64,
+    /// What the jobs must ask for, to finish then.
+    pub split: Vec<QueuedJobs>,
+}
+
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
+pub(crate) struct QueuedJobs {
+    pub workload: String,
+    pub gpu: String,
+    pub profile: String,
+    pub jobs: usize,
 }
 
 /// The history's arrivals, replayed three times.
@@ -160,7 +172,7 @@ impl Plan {
 
     /// What speaks against applying it as it is.
     pub fn warnings(&self) -> Vec<String> {
-        let mut warnings = Vec::new();
+        let mut warnings = self.cautions.clone();
         if self.replay.as_ref().is_some_and(|replay| replay.advice == "keep") {
             warnings.push("The proposal is no better than today in the replay. Keep what is there".into());
         }

@@ -8,7 +8,7 @@ use super::{
     Batch, Demand, MAX_COUNT, Need, Purpose, Rules,
     layouts::Layout,
     packing::{self, Packing},
-    plan::{Assignment, Plan, PlannedGpu, PlannedInstance, PlannedNode, QueueFinish, Today, Unplaced},
+    plan::{Assignment, Plan, PlannedGpu, PlannedInstance, PlannedNode, QueueFinish, QueuedJobs, Today, Unplaced},
     queue,
     solver::Budget,
     supply::{Supply, Unit},
@@ -32,7 +32,11 @@ pub(crate) fn plan(
     let (deadline, models) = (Instant::now() + rules.time_limit, demands.len());
     for (done, (gpu, demand)) in demands.into_iter().enumerate() {
         let share_of_time = deadline.saturating_duration_since(Instant::now()) / (models - done) as u32;
-        planner.add(&gpu, demand, Budget { deadline: Instant::now() + share_of_time, relaxations: usize::MAX })?;
+        planner.add(
+            &gpu,
+            demand,
+            Budget { deadline: Instant::now() + share_of_time, relaxations: usize::MAX, must_answer: true },
+        )?;
     }
     let mut plan = planner.plan;
     let count = |test: fn(&PlannedGpu) -> bool| plan.gpus().filter(|gpu| test(gpu)).count();
@@ -207,6 +211,12 @@ impl Planner<'_> {
         queue.jobs += batches.iter().map(|batch| batch.count).sum::<usize>();
         (queue.finish_s, queue.finish_on_whole_gpus_s) =
             (queue.finish_s.max(schedule.finish_s), queue.finish_on_whole_gpus_s.max(on_whole_gpus));
+        queue.split.extend(schedule.jobs.into_iter().map(|(batch, profile, jobs)| QueuedJobs {
+            workload: batches[batch].workload.clone(),
+            gpu: gpu.name.to_string(),
+            profile: gpu.profiles[profile].name.to_string(),
+            jobs,
+        }));
         Ok(schedule.needs)
     }
 
@@ -220,11 +230,19 @@ impl Planner<'_> {
     ) {
         let gpu = supply.gpu;
         for (need, &count) in needs.iter().zip(&packing.unplaced).filter(|(_, count)| **count > 0) {
-            let (workload, count) = match need {
-                Need::Instances { purpose, .. } => (purpose.workload.clone(), count),
-                Need::Service { workload, .. } => (Some(workload.clone()), need.least_instances()),
+            let (workload, left) = match need {
+                Need::Instances { purpose, profiles, .. } => {
+                    (purpose.workload.clone(), profiles.first().map(|profile| (*profile, count)))
+                }
+                Need::Service { workload, rate, replicas } => {
+                    let sets =
+                        replicas.iter().map(|replica| (replica.profile, (rate / replica.throughput).ceil() as usize));
+                    let share = |(profile, count): &(usize, usize)| gpu.profiles[*profile].share * *count as f64;
+                    (Some(workload.clone()), sets.min_by(|a, b| share(a).total_cmp(&share(b))))
+                }
             };
-            let profile = need.profiles().first().map(|at| gpu.profiles[*at].name.to_string());
+            let (profile, count) =
+                (left.map(|(at, _)| gpu.profiles[at].name.to_string()), left.map_or(count, |(_, count)| count));
             self.plan.unplaced.push(Unplaced { gpu: gpu.name.to_string(), workload, profile, count });
         }
         if self.fleet.is_some() && packing.unplaced.iter().any(|count| *count > 0) {

@@ -27,6 +27,8 @@ pub(super) struct Program {
 pub(super) struct Budget {
     pub deadline: Instant,
     pub relaxations: usize,
+    /// Whether the first dive may go on past the deadline.
+    pub must_answer: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -97,8 +99,9 @@ impl Program {
             if bound as f64 >= cost(&best) {
                 continue;
             }
-            let overdue = done >= budget.relaxations || Instant::now() > budget.deadline;
-            if overdue && (best.is_some() || done >= FIRST_DIVE) {
+            let late = Instant::now() > budget.deadline;
+            let may_stop = best.is_some() || done >= FIRST_DIVE || (late && !budget.must_answer);
+            if (late || done >= budget.relaxations) && may_stop {
                 open.push((Reverse(bound), index));
                 break;
             }
@@ -158,7 +161,8 @@ mod tests {
     #[test]
     fn it_proves_an_optimum_or_that_there_is_none() {
         let (mut program, objective) = triangle();
-        let budget = Budget { deadline: Instant::now() + Duration::from_secs(600), relaxations: 1000 };
+        let budget =
+            Budget { deadline: Instant::now() + Duration::from_secs(600), relaxations: 1000, must_answer: true };
         let found = program.minimise(&objective, None, budget);
         assert_eq!((value(&objective, &found.best.unwrap()), found.bound), (2.0, 2.0));
         program.at_most(objective.clone(), 1.6);
@@ -168,8 +172,11 @@ mod tests {
     #[test]
     fn out_of_budget_it_keeps_what_it_has_and_an_honest_bound() {
         let (program, objective) = triangle();
-        let found =
-            program.minimise(&objective, Some(vec![1.0; 3]), Budget { deadline: Instant::now(), relaxations: 0 });
+        let found = program.minimise(
+            &objective,
+            Some(vec![1.0; 3]),
+            Budget { deadline: Instant::now(), relaxations: 0, must_answer: true },
+        );
         assert_eq!((found.best, found.bound), (Some(vec![1.0; 3]), 0.0));
     }
 }

@@ -27,6 +27,7 @@ fn solve(gpu: &Gpu, demand: Demand, fleet: Option<&[Node]>) -> Plan {
         cpus_each,
         memory_mib_each,
         gpus_per_node: 8,
+        has_wide_jobs: false,
         time_limit,
     };
     plan(&CATALOG, vec![(gpu.clone(), demand)], fleet, &rules).unwrap()
@@ -63,6 +64,18 @@ fn fits(gpu: &Gpu, jobs: &[Vec<usize>], taken: &mut [u32]) -> bool {
             found
         }
     })
+}
+
+/// Tries every job, given as its seconds on each size, on every instance. `ends` is when each is free.
+fn soonest_end(jobs: &[[u32; 3]], sizes: &[usize], ends: &mut [u32]) -> u32 {
+    let Some((job, rest)) = jobs.split_first() else { return *ends.iter().max().unwrap() };
+    let on = |at: usize| {
+        ends[at] += job[sizes[at]];
+        let end = soonest_end(rest, sizes, ends);
+        ends[at] -= job[sizes[at]];
+        end
+    };
+    (0..sizes.len()).map(on).min().unwrap()
 }
 
 fn as_fleet(plan: &Plan) -> Vec<Node> {
@@ -111,6 +124,18 @@ proptest! {
         let old = solve(gpu, needs(&jobs(gpu, &before)), Some(&fleet::uniform(&gpu.name, 12, 4)));
         let new = solve(gpu, needs(&jobs(gpu, &after)), Some(&as_fleet(&old)));
         prop_assert_eq!(solve(gpu, needs(&jobs(gpu, &after)), Some(&as_fleet(&new))).gpus_changed, 0);
+    }
+
+    #[test]
+    fn a_small_mixed_queue_ends_as_soon_as_by_brute_force(kinds in prop::collection::vec((1..4_usize, prop::array::uniform3(10..90_u32)), 2..4)) {
+        let gpu = CATALOG.get("A30").unwrap();
+        let profiles = ["1g.6gb", "2g.12gb", "4g.24gb"].map(|name| gpu.position(name).unwrap());
+        let jobs = kinds.iter().flat_map(|(count, seconds)| std::iter::repeat_n(*seconds, *count)).collect_vec();
+        let layouts: [&[usize]; 4] = [&[0; 4], &[0, 0, 1], &[1, 1], &[2]];
+        let soonest = layouts.map(|sizes| soonest_end(&jobs, sizes, &mut vec![0; sizes.len()])).into_iter().min().unwrap();
+        let batch = |(count, seconds): &(usize, [u32; 3])| Batch { workload: "w".into(), count: *count, whole_gpu_seconds: 1.0, seconds: profiles.into_iter().zip(seconds.map(f64::from)).collect() };
+        let plan = solve(gpu, Demand::Queue(kinds.iter().map(batch).collect()), Some(&fleet::uniform("A30", 1, 8)));
+        prop_assert_eq!((plan.queue.unwrap().finish_s, plan.optimal), (f64::from(soonest), true));
     }
 
     #[test]

@@ -34,7 +34,9 @@ fn feeds(node: &Node, rules: &Rules) -> Option<usize> {
 /// A node's CPUs and RAM are spread evenly over its GPUs, which keeps GPUs independent of each other.
 pub(super) fn units(gpu: &Gpu, nodes: &[Node], rules: &Rules) -> Vec<Unit> {
     let mut units = Vec::new();
-    for (at, node) in nodes.iter().enumerate() {
+    // Earlier units are cut first.
+    for (at, node) in nodes.iter().enumerate().sorted_by_key(|(_, node)| rules.has_wide_jobs.then_some(node.gpus.len()))
+    {
         let own = node.gpus.iter().enumerate().filter(|(_, own)| own.model == gpu.name).map(|(position, own)| {
             let part = |all: usize| all / node.gpus.len() + usize::from(position < all % node.gpus.len());
             let feeds = feeds(node, rules).map_or(usize::MAX, part).min(gpu.compute_slices as usize);

@@ -75,9 +75,49 @@ fn strategy_reserve_profiles_and_cpus_shape_the_plan() {
         (&short["unplaced"][0]["count"], &short["more_gpus_needed"], &short["gpus_reserved"]),
         (&json!(2), &json!(2), &json!(1))
     );
+    assert_eq!(cuts(&plan("--demand 1g.5gb=14 --gpus 2 --reserve 1")), ["1111111", "off"]);
     desk.write("nodes.yaml", "nodes: [{name: a, count: 2, cpus: 64, memory: 64GiB}]");
     let fed = plan("--demand 1g.5gb=7 --nodes nodes.yaml --memory-per-slice 16GiB");
     assert_eq!((cuts(&fed).concat().len(), &fed["unplaced"][0]["count"]), (4, &json!(3)));
+}
+
+#[test]
+fn a_job_on_several_gpus_keeps_a_node_or_gets_a_warning() {
+    let (desk, small) = (Desk::new(), "s,H200,full,3600,3000,0.01,2026-12-02,1\n".repeat(2));
+    desk.write("runs.csv", format!("workload,gpu,profile,duration_s,memory_used_mib,sm_active,started_at,gpu_count\nddp,H200,full,3600,60000,0.9,2026-12-02,4\n{small}"));
+    let plan = |nodes: &str| {
+        desk.write("nodes.yaml", format!("nodes: [{nodes}]")).json("plan runs.csv --gpu H200 --nodes nodes.yaml")
+    };
+    let roomy = plan("{name: a, count: 4}, {name: b, count: 2}");
+    assert_eq!((&roomy["drain"], &roomy["cautions"]), (&json!(["b"]), &json!([])));
+    let tight = plan("{name: a, count: 4}, {name: b, gpus: [{busy: true}]}");
+    assert!(tight["cautions"][0].as_str().unwrap().starts_with("\"ddp\" takes 4 whole GPUs"), "{tight}");
+}
+
+#[test]
+fn every_job_that_still_runs_gets_a_slice() {
+    for duration in ["", "86400"] {
+        let young = format!("nb,A30,1g.6gb,running,2026-12-01,{duration}\n").repeat(11);
+        let runs = format!(
+            "workload,gpu,profile,outcome,started_at,duration_s\nnb,A30,1g.6gb,running,2025-12-02,31536000\n{young}"
+        );
+        assert_eq!(Desk::new().write("runs.csv", runs).json("plan runs.csv")["gpus_used"], 3, "{duration}");
+    }
+}
+
+#[test]
+fn a_queue_says_what_each_job_must_ask_for() {
+    let desk = Desk::new();
+    desk.write("runs.csv", "workload,gpu,profile,duration_s\na,A30,full,100\na,A30,2g.12gb,100\nb,A30,full,100\n");
+    let plan = desk.write("queue.csv", "workload,count\na,7\nb,2\n").json("plan runs.csv --queue queue.csv --gpus 2");
+    let parts = plan["queue"]["split"].as_array().unwrap().iter();
+    let parts: Vec<_> = parts
+        .map(|part| format!("{} {} {}", part["workload"], part["profile"], part["jobs"]).replace('"', ""))
+        .collect();
+    assert_eq!(
+        (plan["queue"]["finish_s"].as_f64(), parts.join(", ").as_str()),
+        (Some(300.0), "a 2g.12gb 6, a full 1, b full 2")
+    );
 }
 
 #[test]

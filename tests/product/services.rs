@@ -62,6 +62,8 @@ fn a_service_gets_its_profile_setting_and_replicas_together() {
         ["", "--allow-sharing mps"].map(|flags| desk.json(&format!("plan {ask} {flags}"))["gpus_used"].clone()),
         [2, 1]
     );
+    let short = desk.json(&format!("plan {ask} --gpus 0"));
+    assert_eq!((&short["unplaced"][0]["count"], &short["unplaced"][0]["profile"]), (&json!(3), &json!("2g.12gb")));
     desk.write("t.yaml", "targets: [{workload: s, max_latency: 5ms, rate: 1000}]");
     assert_eq!(
         (why(""), &desk.json(&format!("plan {ask}"))["unplaced"][0]["workload"]),
