@@ -104,11 +104,7 @@ pub(super) fn write(out: &mut dyn Write, plan: &Plan, advisor: &Advisor) -> Resu
             .split
             .iter()
             .map(|part| format!("{}: {} on {}", part.workload, show_count(part.jobs, "job"), part.profile));
-        writeln!(
-            out,
-            "\nTo finish then, submit the longest jobs first, with these requests:\n  {}",
-            some_of(parts, "\n  ")
-        )?;
+        writeln!(out, "\nTo finish then, its jobs must make these requests:\n  {}", some_of(parts, "\n  "))?;
     } else if !plan.request_changes.is_empty() {
         let changes = plan
             .request_changes
