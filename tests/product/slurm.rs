@@ -25,7 +25,10 @@ fn slurm_accepts_a_plans_lines() {
     let expected: String =
         lines.lines().filter_map(|line| Some(line.strip_prefix("NodeName=")?.replace("Gres=", "") + "\n")).collect();
     assert_eq!(printed, format!("{expected}1\n2\n{}\n", lines.matches("gres/gpu").count()));
-    assert!(!desk.read("slurmctld.log").lines().any(|line| line.contains("error") && line.contains("gres")));
+    let log = desk.read("slurmctld.log");
+    // A new database has to be told of each TRES. Any other word of GRES is a complaint.
+    let mut said = log.lines().filter(|line| line.to_lowercase().contains("gres"));
+    assert!(said.all(|line| line.ends_with("in the database, creating.")), "{log}");
 }
 
 #[test]
