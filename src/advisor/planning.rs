@@ -14,10 +14,10 @@ use crate::{
     Verdict,
     error::{Error, Result},
     geometry::{self, Demand, MAX_COUNT, Need, Purpose, Rules, arrivals, plan::Plan},
-    hardware::{Clues, FULL, Gpu},
+    hardware::{Clues, Gpu},
     model::{
-        Run, display,
-        display::show_count,
+        Run,
+        display::{show_count, show_number},
         fleet::{self, Node},
     },
     tuning::{Options, PUBLISHED_SLOWDOWN},
@@ -52,7 +52,7 @@ fn rules(query: &Query, how: &PlanQuery, runs: &[Run]) -> Rules {
         cpus_each: how.cpus_per_slice.or(mean(|run| run.cpus.get())).or(Some(1.0)),
         memory_mib_each: how.memory_per_slice.or(mean(|run| run.host_memory_mib.get())),
         gpus_per_node: how.gpus_per_node.unwrap_or(8),
-        has_wide_jobs: runs.iter().any(|run| run.profile == FULL && run.devices() > 1),
+        has_wide_jobs: runs.iter().any(Run::spans_gpus),
         time_limit: how.time_limit.unwrap_or(Duration::from_secs(10)),
     }
 }
@@ -234,7 +234,7 @@ fn concurrent(by_model: &mut ByModel, part: f64, notes: &mut Vec<String>) -> Vec
     if dated {
         notes.push(format!(
             "There are enough slices for the jobs that ran at once for {}% of the busy time (--percentile)",
-            display::show_number(100.0 * part)
+            show_number(100.0 * part)
         ));
     }
     if undated > 0 {

@@ -74,8 +74,8 @@ pub(super) fn wide_jobs_at_risk(plan: &Plan, by_model: &ByModel) -> Vec<String> 
     for (gpu, workloads) in by_model {
         let lost = most_whole(gpu, PlannedGpu::profiles) + 1..=most_whole(gpu, PlannedGpu::todays_profiles);
         for workload in workloads {
-            let widths = workload.runs.iter().filter(|run| run.profile == FULL).map(|run| run.devices() as usize);
-            cautions.extend(widths.filter(|width| *width > 1 && lost.contains(width)).max().map(|width| {
+            let widths = workload.runs.iter().filter(|run| run.spans_gpus()).map(|run| run.devices() as usize);
+            cautions.extend(widths.filter(|width| lost.contains(width)).max().map(|width| {
                 format!("{:?} takes {width} whole GPUs, and no node keeps as many; unless it spans nodes, leave one out of the fleet", workload.advice.workload)
             }));
         }

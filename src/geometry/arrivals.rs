@@ -96,6 +96,7 @@ pub(crate) fn concurrent_needs(arrivals: &[Arrival], part: f64) -> Vec<Need> {
         .collect_vec();
     let class_of = |job: &Arrival| classes.iter().position(|class| **class == job.habits.acceptable).unwrap_or(0);
     let changes = changes(arrivals.iter().map(|job| (job, job.habits.acceptable[0], class_of(job))));
+    let running = running_now(arrivals).map(|job| (class_of(job), job.devices)).collect_vec();
     let mut needs: Vec<Need> = Vec::new();
     for (at, class) in classes.iter().enumerate() {
         let widest =
@@ -105,7 +106,7 @@ pub(crate) fn concurrent_needs(arrivals: &[Arrival], part: f64) -> Vec<Need> {
             .filter(|need| need.profiles().iter().all(|profile| class.contains(profile)))
             .map(Need::least_instances)
             .sum();
-        let now = running_now(arrivals).filter(|job| class_of(job) <= at).map(|job| job.devices).sum();
+        let now = running.iter().filter(|(class, _)| *class <= at).map(|(_, devices)| devices).sum();
         let more = at_once(&changes, at, part).max(now).saturating_sub(needs.iter().map(Need::least_instances).sum());
         // However rare a job is, it must be able to run.
         let count = more.max(widest.saturating_sub(usable));

@@ -42,7 +42,7 @@ impl Need {
         match self {
             Self::Instances { count, .. } => *count,
             Self::Service { rate, replicas, .. } => {
-                replicas.iter().map(|replica| (rate / replica.throughput).ceil() as usize).min().unwrap_or(1)
+                replicas.iter().map(|replica| replica.count_for(*rate)).min().unwrap_or(1)
             }
         }
     }
@@ -70,8 +70,7 @@ struct Group {
 /// Returns the number of each of its replicas.
 fn add_service(program: &mut Program, supply: Supply, rate: f64, replicas: &[Replica], left_out: Var) -> Vec<Terms> {
     let Some(sets) = minimal_sets(supply.gpu, rate, replicas, !supply.one_profile_each) else {
-        let counts =
-            replicas.iter().map(|replica| program.var((rate / replica.throughput).ceil() as usize)).collect_vec();
+        let counts = replicas.iter().map(|replica| program.var(replica.count_for(rate))).collect_vec();
         let served = replicas.iter().zip(&counts).map(|(replica, var)| (*var, replica.throughput / rate));
         program.at_least(served.chain([(left_out, 1.0)]), 1.0);
         return counts.into_iter().map(|var| vec![(var, 1.0)]).collect();
@@ -102,7 +101,7 @@ fn add_demand(program: &mut Program, supply: Supply, needs: &[Need]) -> (Vec<Gro
         // Whatever else is left out, the reserve is not.
         let is_reserve = |need: &&Need| matches!(need, Need::Instances { purpose, .. } if purpose.reserved);
         let reserve: usize = members.iter().map(|at| &needs[*at]).filter(is_reserve).map(Need::least_instances).sum();
-        let left_out = (program.var(count - reserve.min(supply.units.iter().map(|unit| unit.gpus.len()).sum())), 1.0);
+        let left_out = (program.var(count - reserve.min(supply.gpus())), 1.0);
         program.at_least(taken.iter().map(|(_, terms)| terms[0]).chain([left_out]), count as f64);
         unplaced.push(left_out);
         groups.push(Group { needs: members, taken });

@@ -198,14 +198,15 @@ impl Planner<'_> {
             reserved - unit.gpus.len() < self.rules.reserve
         });
         let units = units.cloned().collect_vec();
-        let schedule = queue::schedule(Supply { units: &units, ..supply }, batches, budget).ok_or_else(|| {
+        let supply = Supply { units: &units, ..supply };
+        let schedule = queue::schedule(supply, batches, budget).ok_or_else(|| {
             Error::Input(format!(
                 "the {} GPUs at hand cannot offer every workload in the queue a profile; give more",
                 gpu.name
             ))
         })?;
         let whole = |batch: &Batch| (batch.count, batch.whole_gpu_seconds);
-        let on_whole_gpus = queue::finish(units.iter().map(|unit| unit.gpus.len()).sum(), batches.iter().map(whole));
+        let on_whole_gpus = queue::finish(supply.gpus(), batches.iter().map(whole));
         self.widen_gap(schedule.finish_s, Some(schedule.least_finish_s * (1.0 + queue::PRECISION)));
         let queue = self.plan.queue.get_or_insert_with(QueueFinish::default);
         queue.jobs += batches.iter().map(|batch| batch.count).sum::<usize>();
@@ -235,8 +236,7 @@ impl Planner<'_> {
                     (purpose.workload.clone(), profiles.first().map(|profile| (*profile, count)))
                 }
                 Need::Service { workload, rate, replicas } => {
-                    let sets =
-                        replicas.iter().map(|replica| (replica.profile, (rate / replica.throughput).ceil() as usize));
+                    let sets = replicas.iter().map(|replica| (replica.profile, replica.count_for(*rate)));
                     let share = |(profile, count): &(usize, usize)| gpu.profiles[*profile].share * *count as f64;
                     (Some(workload.clone()), sets.min_by(|a, b| share(a).total_cmp(&share(b))))
                 }
@@ -249,10 +249,10 @@ impl Planner<'_> {
             // New GPUs are taken to come with nodes like the best fed of today's.
             let feeds = supply.units.iter().map(|unit| unit.feeds).max().unwrap_or(usize::MAX).max(1);
             let units = new_units().into_iter().map(|unit| Unit { feeds, ..unit }).collect_vec();
-            let at_hand: usize = supply.units.iter().map(|unit| unit.gpus.len()).sum();
+
             let all = packing::pack(Supply { units: &units, ..supply }, needs, budget);
             let helps = all.unplaced.iter().sum::<usize>() < packing.unplaced.iter().sum();
-            self.plan.more_gpus_needed += all.gpus.saturating_sub(at_hand).max(helps.into());
+            self.plan.more_gpus_needed += all.gpus.saturating_sub(supply.gpus()).max(helps.into());
         }
     }
 

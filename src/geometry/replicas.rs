@@ -18,6 +18,13 @@ pub(crate) struct Replica {
     pub throughput: f64,
 }
 
+impl Replica {
+    /// How many of these serve `rate` by themselves.
+    pub(super) fn count_for(&self, rate: f64) -> usize {
+        (rate / self.throughput).ceil() as usize
+    }
+}
+
 pub(super) fn serves(throughput: f64, rate: f64) -> bool {
     throughput >= rate * (1.0 - 1e-9)
 }

@@ -54,6 +54,10 @@ pub(super) struct Offer<'a> {
 }
 
 impl<'a> Supply<'a> {
+    pub fn gpus(&self) -> usize {
+        self.units.iter().map(|unit| unit.gpus.len()).sum()
+    }
+
     fn cuts(&self, wanted: &[usize], feeds: usize) -> Vec<Layout> {
         let mut cuts = match self.one_profile_each {
             true => wanted.iter().flat_map(|&profile| layouts::choices(self.gpu, &[profile], &[], feeds)).collect(),

@@ -58,6 +58,11 @@ impl<'a> Backfill<'a> {
         Error::io(format_args!("Prometheus at {}", self.client.name), cause)
     }
 
+    /// A query that is not asked again in smaller pieces.
+    async fn query(&self, query: &str, at: i64) -> Result<Vec<Series>> {
+        self.client.query(query, at, MAX_REPLY).await.map_err(|failure| self.failed(failure))
+    }
+
     /// Reads the next piece after `from`. Returns where it ends, and the runs to store. After an error the recorder
     /// may have taken in part of the piece, which does no harm when it is read again.
     pub async fn advance(&mut self, recorder: &mut Recorder, from: i64, until: i64) -> Result<(i64, Vec<Run>)> {
@@ -77,8 +82,8 @@ impl<'a> Backfill<'a> {
         series.extend(self.hidden_instances(&series, from, to).await?);
         let samples: usize = series.iter().map(|series| series.samples.len()).sum();
         self.piece_ms = next_piece_ms(to - from, series.len(), samples).clamp(SHORTEST_MS, self.ceiling_ms);
-        if let Some(first) =
-            series.iter().filter_map(|series| Some(series.samples.first()?.0)).min().filter(|_| !self.found_series)
+        if !self.found_series
+            && let Some(first) = series.iter().filter_map(|series| Some(series.samples.first()?.0)).min()
         {
             if self.storage_begins_at(first).await? {
                 recorder.begins_at(first);
@@ -97,13 +102,7 @@ impl<'a> Backfill<'a> {
 
     /// Whether the server has scraped targets from this moment on, and none before, as where its retention ends.
     async fn storage_begins_at(&self, first: i64) -> Result<bool> {
-        let scraped = async |at| {
-            self.client
-                .query("count(up)", at, MAX_REPLY)
-                .await
-                .map(|found| !found.is_empty())
-                .map_err(|failure| self.failed(failure))
-        };
+        let scraped = async |at| self.query("count(up)", at).await.map(|found| !found.is_empty());
         Ok(!scraped(first - SCRAPE_MS).await? && scraped(first + SCRAPE_MS).await?)
     }
 
@@ -119,7 +118,7 @@ impl<'a> Backfill<'a> {
         let (names, mut found) = (literal(&format!("(?i){}", engine.format("|"))), Vec::new());
         for uuids in cut.map(|device| device.uuid).unique().collect_vec().chunks(NAMES_PER_QUERY) {
             let query = format!("{{__name__=~{names},UUID=~{}}}[{}s]", any_of(uuids), whole_seconds(to - from));
-            found.extend(self.client.query(&query, to, MAX_REPLY).await.map_err(|failure| self.failed(failure))?);
+            found.extend(self.query(&query, to).await?);
         }
         for series in &mut found {
             series
@@ -141,10 +140,7 @@ impl<'a> Backfill<'a> {
                 let query = ["pod", "exported_pod"]
                     .map(|label| format!("max_over_time({metric}{{{label}=~{names}}}[{seconds}s]) > 0"))
                     .join(" or ");
-                facts.push((
-                    metric,
-                    self.client.query(&query, to, MAX_REPLY).await.map_err(|failure| self.failed(failure))?,
-                ));
+                facts.push((metric, self.query(&query, to).await?));
             }
         }
         Ok(facts)
@@ -152,7 +148,7 @@ impl<'a> Backfill<'a> {
 
     /// The GPUs as they were cut at one moment.
     pub async fn fleet(&self, at: i64) -> Result<Vec<Node>> {
-        let series = self.client.query(&self.selector, at, MAX_REPLY).await.map_err(|failure| self.failed(failure))?;
+        let series = self.query(&self.selector, at).await?;
         Ok(super::fleet(&real(series), self.context))
     }
 

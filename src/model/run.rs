@@ -3,6 +3,8 @@
 use arcstr::{ArcStr, literal};
 use serde::{Deserialize, Serialize};
 
+use crate::hardware::FULL;
+
 /// The `scheduler` of a run that `migtune trial` started.
 pub(crate) const TRIAL: &str = "trial";
 /// The longest text that a column holds, in bytes. A Kubernetes namespace and pod name take at most 317.
@@ -245,6 +247,11 @@ impl Run {
 
     pub fn devices(&self) -> u32 {
         self.gpu_count.unwrap_or(1)
+    }
+
+    /// Whether it held several whole GPUs.
+    pub fn spans_gpus(&self) -> bool {
+        self.profile == FULL && self.devices() > 1
     }
 
     pub fn is_trial(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::evidence::{is_informative, spans_gpus};
+use super::evidence::is_informative;
 use crate::{
     hardware::Gpu,
     model::{Outcome, Run, workload::distributed_job},
@@ -14,7 +14,7 @@ use crate::{
 pub(crate) fn anchors(gpu: &Gpu, runs: &[&Run]) -> Vec<bool> {
     const REFERENCE_RUNS: usize = 5;
     let mut spared = vec![false; runs.len()];
-    let usable = runs.iter().enumerate().filter(|(_, run)| !spans_gpus(run));
+    let usable = runs.iter().enumerate().filter(|(_, run)| !run.spans_gpus());
     let newest_first = usable.sorted_by_key(|(_, run)| std::cmp::Reverse(run.started_at));
     for group in newest_first.into_group_map_by(|(_, run)| run.setting()).into_values() {
         let informative = || group.iter().filter(|(_, run)| is_informative(run));

@@ -26,7 +26,8 @@ pub(super) enum Bar {
     Decoder,
     NotOffered,
     TimedOut,
-    RunningLong,
+    /// With the seconds of a run that has outlasted those that the durations come from.
+    RunningLong(f64),
 }
 
 /// All that is known of one workload. Profiles go by their position in the GPU's list.
@@ -41,9 +42,17 @@ pub(super) struct Assessment<'a> {
     /// Whether its bounds include the published cost of busy neighbours.
     pub allows_for_neighbours: bool,
     decodes: bool,
-    just_timed_out: bool,
-    /// The seconds of a run that has outlasted those that its durations come from.
-    pub running_long: Option<f64>,
+    /// What keeps it from every profile smaller than its current one.
+    against_shrinking: Option<Bar>,
+}
+
+fn against_shrinking(evidence: &Evidence, speed: &Speed, targets: &Targets, options: &Options) -> Option<Bar> {
+    if evidence.just_timed_out() {
+        return Some(Bar::TimedOut);
+    }
+    let is_timed = options.work.is_none() && targets.limits.iter().any(|limit| limit.metric == Metric::DurationS);
+    let usual = speed.of(Metric::DurationS).filter(|_| is_timed)?.estimates[evidence.current].median.exp();
+    evidence.still_going_for().filter(|seconds| *seconds > MATCHING * usual).map(Bar::RunningLong)
 }
 
 impl<'a> Assessment<'a> {
@@ -56,20 +65,13 @@ impl<'a> Assessment<'a> {
         );
         let ran_on = |profile: &Profile| evidence.all().any(|run| run.profile == profile.name);
         let targets = Targets::new(evidence, &speed, from_file, options);
-        let is_timed = options.work.is_none() && targets.limits.iter().any(|limit| limit.metric == Metric::DurationS);
-        let usual = speed
-            .of(Metric::DurationS)
-            .filter(|_| is_timed)
-            .map(|forecast| forecast.estimates[evidence.current].median.exp());
         Self {
-            running_long: evidence
-                .still_going_for()
-                .filter(|seconds| usual.is_some_and(|usual| *seconds > MATCHING * usual)),
             memory: MemoryGate::new(evidence, from_file.and_then(|target| target.memory_mib), options.headroom),
+            against_shrinking: against_shrinking(evidence, &speed, &targets, options),
             targets,
             listed: evidence.gpu.profiles.iter().positions(|profile| profile.is_plain() || ran_on(profile)).collect(),
             decodes: evidence.all().any(|run| run.decoder_active.get() >= Some(DECODING)),
-            just_timed_out: evidence.just_timed_out(),
+
             evidence,
             options,
             speed,
@@ -126,13 +128,8 @@ impl<'a> Assessment<'a> {
             Some(Bar::Decoder)
         } else if profile != self.evidence.current && !self.is_offered(profile) {
             Some(Bar::NotOffered)
-        } else if self.just_timed_out && self.profile(profile).share < self.profile(self.evidence.current).share {
-            Some(Bar::TimedOut)
-        } else if self.running_long.is_some() && self.profile(profile).share < self.profile(self.evidence.current).share
-        {
-            Some(Bar::RunningLong)
         } else {
-            None
+            self.against_shrinking.filter(|_| self.verdict(profile) == Verdict::Shrink)
         }
     }
 

@@ -36,10 +36,6 @@ pub(super) fn is_informative(run: &Run) -> bool {
     run.outcome.did_work() && readings.iter().any(|reading| reading.get().is_some())
 }
 
-pub(super) fn spans_gpus(run: &Run) -> bool {
-    run.profile == FULL && run.devices() > 1
-}
-
 /// Whether the latest run is one of several pods that did one job together.
 fn spans_pods(runs: &[&Run]) -> bool {
     fn job(run: &Run) -> Option<&str> {
@@ -86,7 +82,7 @@ pub(super) fn size_of(gpu: &Gpu, profile: usize) -> usize {
 
 /// The profile that a workload uses now, and whether it spans several whole GPUs.
 pub(super) fn current_use<'a>(gpu: &Gpu, runs: &[&'a Run]) -> Option<(&'a str, bool)> {
-    let key = |run: &'a Run| (gpu.position(&run.profile), run.profile.as_str(), spans_gpus(run));
+    let key = |run: &'a Run| (gpu.position(&run.profile), run.profile.as_str(), run.spans_gpus());
     if runs.iter().all(|run| run.is_trial()) {
         // It is deployed nowhere yet, so the order of its trials means nothing.
         return runs.iter().map(|run| key(run)).max().map(|(_, profile, several)| (profile, several));
@@ -120,7 +116,7 @@ impl<'a> Evidence<'a> {
             || Reason::new(Code::NotInCatalog, format!("the catalog has no {profile} on {}; see --catalog", gpu.name));
         let current = gpu.position(profile).ok_or_else(unknown)?;
         let on_current =
-            deployed(runs).into_iter().filter(|run| run.profile == profile && !spans_gpus(run)).collect_vec();
+            deployed(runs).into_iter().filter(|run| run.profile == profile && !run.spans_gpus()).collect_vec();
         if profile == FULL && spans_pods(&on_current) {
             return Err(Reason::new(
                 Code::SeveralGpus,
@@ -132,7 +128,7 @@ impl<'a> Evidence<'a> {
 
     pub fn of_setting(gpu: &'a Gpu, runs: &[&'a Run], setting: Setting, current: usize) -> Self {
         let mut by_size = vec![Vec::new(); gpu.profiles.len()];
-        for run in runs.iter().filter(|run| run.setting() == setting && !spans_gpus(run)) {
+        for run in runs.iter().filter(|run| run.setting() == setting && !run.spans_gpus()) {
             if let Some(profile) = gpu.position(&run.profile) {
                 by_size[size_of(gpu, profile)].push(*run);
             }

@@ -95,15 +95,13 @@ impl Assessment<'_> {
             Some(Bar::TimedOut) => {
                 Some(Reason::new(Code::TimedOut, "its latest run hit the time limit, so it should not get less"))
             }
-            Some(Bar::RunningLong) => self.running_long.map(|seconds| {
-                Reason::new(
-                    Code::RunningLong,
-                    format!(
-                        "a run has gone on for {}, longer than those before it, so it should not get less",
-                        show_duration(seconds)
-                    ),
-                )
-            }),
+            Some(Bar::RunningLong(seconds)) => Some(Reason::new(
+                Code::RunningLong,
+                format!(
+                    "a run has gone on for {}, longer than those before it, so it should not get less",
+                    show_duration(seconds)
+                ),
+            )),
             Some(Bar::NotOffered) => {
                 Some(Reason::new(Code::NotOffered, format!("{name} is not among the profiles asked for")))
             }
@@ -158,11 +156,10 @@ impl Assessment<'_> {
     fn preallocation(&self, chosen: usize) -> Option<Reason> {
         let (memory, name) = (&self.memory, self.name(chosen));
         let (peak, has) = memory.peak_mib.zip(memory.usable_mib[chosen])?;
-        let message = format!(
-            "its peak of {peak:.0} MiB is taken for preallocation; if it has grown past {has:.0} MiB, try {name} first"
-        );
-        (memory.filled && peak > has && memory.verdicts[chosen] == Memory::Fits)
-            .then(|| Reason::new(Code::MemoryFilled, message))
+        (memory.filled && peak > has && memory.verdicts[chosen] == Memory::Fits).then(|| {
+            let doubt = format!("if it has grown past {has:.0} MiB, try {name} first");
+            Reason::new(Code::MemoryFilled, format!("its peak of {peak:.0} MiB is taken for preallocation; {doubt}"))
+        })
     }
 
     /// What weakens the advice.
@@ -181,11 +178,12 @@ impl Assessment<'_> {
                     .into(),
             );
         }
-        let sized = with_work(evidence);
-        let varies = self.speed.per_work && !sized.iter().map(|run| run.work.get()).all_equal();
-        if let Some(work) = usual_work(&sized).filter(|_| varies && self.options.work.is_none()) {
-            let work = show_number(work);
-            add(Code::WorkAssumed, format!("its runs differ in work; durations are for {work}, or give --work"));
+        if self.speed.per_work && self.options.work.is_none() {
+            let sized = with_work(evidence);
+            if let Some(work) = usual_work(&sized).filter(|_| !sized.iter().map(|run| run.work.get()).all_equal()) {
+                let work = show_number(work);
+                add(Code::WorkAssumed, format!("its runs differ in work; durations are for {work}, or give --work"));
+            }
         }
         if let Some(oom) = self.memory.out_of_memory {
             add(Code::OutOfMemory, format!("it ran out of memory on {}", self.name(oom)));

@@ -157,10 +157,12 @@ impl Window {
                 window.add_dcgm(series, group_by);
                 continue;
             };
-            let (within, outside): (Vec<_>, Vec<_>) =
-                series.samples.iter().partition(|(at, _)| (first - FRESH_MS..last + FRESH_MS).contains(at));
-            window.lend_activity(&Series { labels: series.labels.clone(), samples: within });
-            if !outside.is_empty() {
+            let is_covered = |(at, _): &(i64, f64)| (first - FRESH_MS..last + FRESH_MS).contains(at);
+            if series.samples.iter().all(is_covered) {
+                window.lend_activity(series);
+            } else {
+                let (within, outside) = series.samples.iter().copied().partition(is_covered);
+                window.lend_activity(&Series { labels: series.labels.clone(), samples: within });
                 window.add_dcgm(&Series { labels: series.labels.clone(), samples: outside }, group_by);
             }
         }
