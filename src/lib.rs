@@ -16,15 +16,18 @@
 
 mod advisor;
 mod cli;
+mod daemon;
 mod error;
 mod exporter;
+mod formats;
 mod geometry;
 mod hardware;
 mod history;
-mod jobs;
 mod model;
 mod pages;
 mod prometheus;
+mod recorder;
+mod schedulers;
 mod server;
 mod telemetry;
 mod text;
@@ -38,6 +41,6 @@ pub use tuning::report::{Basis, Candidate, Memory, Metric, Reason, Recommendatio
 /// Advises on a table of runs, in any format that `migtune recommend` reads.
 pub fn recommend(runs: impl std::io::Read, query: &Query) -> Result<Report, Error> {
     let advisor = advisor::Advisor::default();
-    let runs = history::formats::read("runs", runs, advisor.context(query.gpu.as_deref()))?;
+    let runs = formats::read("runs", runs, advisor.context(query.gpu.as_deref()))?;
     advisor.recommend(&history::combined(vec![runs]), query)
 }

@@ -15,8 +15,9 @@ use serde::Serialize;
 
 use crate::{
     error::{Error, Result},
+    formats::Context,
     hardware::{Catalog, Clues, Gpu},
-    history::{Store, formats::Context},
+    history::Store,
     model::{Run, TargetRules},
     tuning::{self, Options, Prior, Tuner, backtest::Backtest, report::Recommendation},
 };

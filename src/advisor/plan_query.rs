@@ -6,8 +6,8 @@ use clap::{Args, ValueEnum};
 
 use crate::{
     error::{Error, Result},
+    formats::units,
     geometry::MAX_COUNT,
-    model::units,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]

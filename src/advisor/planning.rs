@@ -13,12 +13,13 @@ use super::{
 use crate::{
     Verdict,
     error::{Error, Result},
-    geometry::{self, Demand, MAX_COUNT, Need, Purpose, Rules, arrivals, plan::Plan},
+    geometry::{self, Demand, MAX_COUNT, Need, Purpose, Rules, arrivals},
     hardware::{Clues, Gpu},
     model::{
         Run,
         display::{show_count, show_number},
         fleet::{self, Node},
+        plan::Plan,
     },
     tuning::{Options, PUBLISHED_SLOWDOWN},
 };

@@ -4,11 +4,9 @@ use itertools::Itertools;
 
 use super::{planning::ByModel, workloads::Planned};
 use crate::{
-    geometry::{
-        arrivals::{self, Arrival, Habits, Replay},
-        plan::{Comparison, Plan, PlannedGpu, PlannedNode, RequestChange},
-    },
+    geometry::arrivals::{self, Arrival, Habits, Replay},
     hardware::{FULL, Gpu},
+    model::plan::{Comparison, Plan, PlannedGpu, PlannedNode, RequestChange},
 };
 
 /// A replay must gain this much in GPU-hours, or in waiting, to be worth a drain.

@@ -5,7 +5,8 @@ use globset::GlobMatcher;
 
 use crate::{
     error::{Error, Result},
-    model::{Sharing, Target, run::MAX_TEXT, target, units},
+    formats::units,
+    model::{Sharing, Target, run::MAX_TEXT, target},
     tuning::Options,
 };
 

@@ -6,8 +6,8 @@ use itertools::Itertools;
 
 use super::output::{cell, table};
 use crate::{
-    hardware::Request,
     model::display::{show_count, show_number},
+    schedulers::requests::Request,
     tuning::report::{Basis, Candidate, Metric, Recommendation, Service, Verdict},
 };
 

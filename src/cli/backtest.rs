@@ -21,7 +21,7 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "MODEL")]
     gpu: Option<String>,
     /// The chance that a bound holds, from 0.5 to 0.999 [default: 0.9]
-    #[arg(long, value_name = "P", value_parser = crate::model::units::part)]
+    #[arg(long, value_name = "P", value_parser = crate::formats::units::part)]
     confidence: Option<f64>,
     #[command(flatten)]
     advisor: AdvisorFlags,

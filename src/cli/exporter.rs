@@ -7,9 +7,10 @@ use clap::Args;
 
 use super::inputs::CatalogFlag;
 use crate::{
+    daemon::listen::{Tls, listen},
     error::Result,
-    exporter::Sampler,
-    server::{self, Published, Sampling, Tls},
+    exporter::{Sampler, sampling::Sampling, scrape::Published},
+    server,
 };
 
 #[derive(Args)]
@@ -33,7 +34,7 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
         .route("/healthz", get(server::healthy))
         .route("/", get(async || "migtune exporter: see /metrics\n"));
     tokio::select! {
-        outcome = server::listen(arguments.listen, &arguments.tls, routes) => outcome,
+        outcome = listen(arguments.listen, &arguments.tls, routes) => outcome,
         () = arguments.sampling.run(async || sampler.sample().await, &catalog, &published, |_, _| ()) => Ok(()),
     }
 }

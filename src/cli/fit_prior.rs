@@ -9,11 +9,8 @@ use super::{inputs::CatalogFlag, output};
 use crate::{
     advisor::by_workload,
     error::{Error, Result},
-    history::formats,
-    tuning::{
-        by_setting,
-        refit::{self, MeasuredCurve},
-    },
+    formats,
+    tuning::{MeasuredCurve, by_setting, refit},
 };
 
 #[derive(Args)]

@@ -9,7 +9,8 @@ use super::{
 use crate::{
     advisor::{self, Selector},
     error::{Error, Result},
-    history::{Store, formats},
+    formats,
+    history::Store,
     model::display,
 };
 

@@ -4,13 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use crate::{
-    advisor::Advisor,
-    error::Result,
-    hardware::Catalog,
-    model::{TargetRules, units},
-    tuning::Prior,
-};
+use crate::{advisor::Advisor, error::Result, formats::units, hardware::Catalog, model::TargetRules, tuning::Prior};
 
 #[derive(Args)]
 pub(super) struct CatalogFlag {

@@ -8,9 +8,8 @@ use super::{inputs::AdvisorFlags, output, plan_table, sources::Sources};
 use crate::{
     advisor::{PlanQuery, Query, Wanted, plan_query},
     error::{Error, Result},
-    geometry::output::{gpu_operator, mig_parted, nvidia_smi, slurm},
-    history::formats::{nodes, queue},
-    model::document,
+    formats::{document, mig_parted, nodes, nvidia_smi, queue},
+    schedulers::{kubernetes::gpu_operator, slurm::gres},
 };
 
 #[derive(Args)]
@@ -87,7 +86,7 @@ pub(super) async fn run(
         Format::MigParted => mig_parted::write(&plan),
         Format::GpuOperator => gpu_operator::write(&plan),
         Format::NvidiaSmi => nvidia_smi::write(&plan),
-        Format::Slurm => slurm::write(&plan)?,
+        Format::Slurm => gres::write(&plan)?,
     };
     // These formats have no place for them, and whoever applies one must know.
     plan.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));

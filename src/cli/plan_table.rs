@@ -7,11 +7,11 @@ use itertools::Itertools;
 use super::output::{cell, table};
 use crate::{
     advisor::Advisor,
-    geometry::{
-        output::picture::draw,
+    geometry::picture::draw,
+    model::{
+        display::{show_count, show_duration, show_number},
         plan::{Assignment, Comparison, Plan, PlannedGpu},
     },
-    model::display::{show_count, show_duration, show_number},
 };
 
 /// Longer lists are cut short here. The JSON has them whole.

@@ -6,7 +6,7 @@ use clap::{Args, ValueEnum};
 use itertools::Itertools;
 
 use super::{advice_table, inputs::AdvisorFlags, output, sources::Sources};
-use crate::{advisor::Query, error::Result, history::formats::spreadsheet_text, tuning::report::Recommendation};
+use crate::{advisor::Query, error::Result, formats::spreadsheet_text, tuning::report::Recommendation};
 
 #[derive(Args)]
 pub(super) struct Arguments {

@@ -6,12 +6,14 @@ use clap::Args;
 
 use super::{inputs::AdvisorFlags, sources::PrometheusFlags};
 use crate::{
+    daemon::listen::{Tls, listen},
     error::{Error, Result},
-    exporter::{Sampler, demo},
-    history::{Store, formats::Naming},
-    model::{snapshot::Snapshot, units},
+    exporter::{Sampler, demo, sampling::Sampling, scrape::Published},
+    formats::{Naming, units},
+    history::Store,
+    model::snapshot::Snapshot,
     prometheus::{client::Client, page::Metrics},
-    server::{self, Guard, Published, Recording, Sampling, Service, Tls, Upkeep},
+    server::{self, Guard, Recording, Service, Upkeep},
 };
 
 /// Cycles that may wait for a slow store. The jobs' totals make up for any that are dropped.
@@ -117,7 +119,7 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
     // When this ends it drops the sampler, and the recorder then writes what it has left.
     let serve = async {
         tokio::select! {
-            outcome = server::listen(arguments.listen, &arguments.tls, service.routes(&published)) => outcome,
+            outcome = listen(arguments.listen, &arguments.tls, service.routes(&published)) => outcome,
             () = feed => Ok(()),
             () = upkeep.run(&service, &published) => Ok(()),
         }

@@ -9,12 +9,11 @@ use super::inputs::moment;
 use crate::{
     advisor::{self, Advisor, Query},
     error::{Error, Result},
-    history::{
-        self, Backfill, Recorder, Store,
-        formats::{self, Context, Naming},
-    },
+    formats::{self, Context, Naming},
+    history::{self, Store},
     model::{Run, fleet::Node},
     prometheus::client::{Access, Client},
+    recorder::{Recorder, backfill::Backfill},
 };
 
 #[derive(Args)]

@@ -1,8 +1,8 @@
 //! A simulated node, for `serve --demo`. Every name on it says so.
 
+use super::ledger::Ledger;
 use crate::{
     hardware::{Catalog, FULL},
-    jobs::ledger::Ledger,
     model::{
         snapshot::{Board, BoardReading, Instance, Job, MIB, PerCounter, SIMULATED_UUID, Snapshot},
         workload::{JobName, KUBERNETES, NamedBy, SLURM},

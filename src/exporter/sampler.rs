@@ -8,20 +8,24 @@ use std::{
 
 use clap::Args;
 
-use super::health::Health;
+use super::{health::Health, ledger::Ledger};
 use crate::{
     error::Result,
+    formats::units,
     hardware::{Catalog, Clues, ProfileName, UNKNOWN},
-    jobs::{Allocation, Attributed, Attributor, kubelet, ledger::Ledger},
     model::{
+        doubt,
         snapshot::{Activity, Board, Counter, Instance, MIB, Snapshot},
-        units,
         workload::KUBERNETES,
+    },
+    schedulers::{
+        attribution::{Allocation, Attributed, Attributor},
+        kubernetes::kubelet,
     },
     telemetry::{
         Partial, dcgm,
         dcgm_exporter::{self, DcgmExporter},
-        doubt, nvml,
+        nvml,
         worker::Worker,
     },
 };

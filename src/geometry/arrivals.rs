@@ -7,11 +7,12 @@ use std::{
 
 use itertools::Itertools;
 
-use super::{
-    packing::{Need, Purpose},
-    plan::Outcome,
+use super::packing::{Need, Purpose};
+use crate::{
+    hardware::Gpu,
+    model::{plan::Outcome, run::STILL_RUNNING_MS},
+    tuning::Sample,
 };
-use crate::{hardware::Gpu, model::run::STILL_RUNNING_MS, tuning::Sample};
 
 /// What a workload's jobs can ask for. Profiles go by their position in the GPU's list.
 #[derive(Debug, Clone)]

@@ -2,9 +2,8 @@
 
 pub(crate) mod arrivals;
 mod layouts;
-pub(crate) mod output;
 mod packing;
-pub(crate) mod plan;
+pub(crate) mod picture;
 mod planner;
 mod queue;
 mod replicas;

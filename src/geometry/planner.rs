@@ -8,7 +8,6 @@ use super::{
     Batch, Demand, MAX_COUNT, Need, Purpose, Rules,
     layouts::Layout,
     packing::{self, Packing},
-    plan::{Assignment, Plan, PlannedGpu, PlannedInstance, PlannedNode, QueueFinish, QueuedJobs, Today, Unplaced},
     queue,
     solver::Budget,
     supply::{Supply, Unit},
@@ -17,7 +16,10 @@ use super::{
 use crate::{
     error::{Error, Result},
     hardware::{Catalog, FULL, Gpu},
-    model::fleet::{self, Node},
+    model::{
+        fleet::{self, Node},
+        plan::{Assignment, Plan, PlannedGpu, PlannedInstance, PlannedNode, QueueFinish, QueuedJobs, Today, Unplaced},
+    },
 };
 
 /// With no `fleet`, it uses as few new GPUs as it can.

@@ -6,13 +6,13 @@ use proptest::{
     test_runner::{Config, RngSeed},
 };
 
-use super::{
-    plan::{Plan, PlannedGpu},
-    *,
-};
+use super::*;
 use crate::{
     hardware::{Catalog, Gpu},
-    model::fleet::{self, Node, NodeGpu},
+    model::{
+        fleet::{self, Node, NodeGpu},
+        plan::{Plan, PlannedGpu},
+    },
 };
 
 static CATALOG: std::sync::LazyLock<Catalog> = std::sync::LazyLock::new(Catalog::embedded);

@@ -1,7 +1,6 @@
 //! GPU models, their MIG profiles and placements, and the names that other tools give them.
 
 mod names;
-mod requests;
 
 use std::path::Path;
 
@@ -14,7 +13,6 @@ use crate::{
 };
 
 pub(crate) use names::{Clues, ProfileName, Unresolved};
-pub(crate) use requests::{Request, slurm_type};
 
 /// The profile of a GPU with MIG off.
 pub(crate) const FULL: &str = "full";

@@ -6,9 +6,9 @@ use std::{
     ops::Range,
 };
 
-use super::formats::{self, Context};
 use crate::{
     error::{Error, Result},
+    formats::{self, Context},
     model::Run,
 };
 

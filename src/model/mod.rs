@@ -1,12 +1,12 @@
 //! The plain types that pass between modules.
 
 pub(crate) mod display;
-pub(crate) mod document;
+pub(crate) mod doubt;
 pub(crate) mod fleet;
+pub(crate) mod plan;
 pub(crate) mod run;
 pub(crate) mod snapshot;
 pub(crate) mod target;
-pub(crate) mod units;
 pub(crate) mod workload;
 
 pub(crate) use run::{Outcome, Run, Setting, Sharing};

@@ -5,8 +5,10 @@ use std::path::Path;
 use globset::{Glob, GlobBuilder, GlobSet, GlobSetBuilder};
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use super::{document, units};
-use crate::error::Result;
+use crate::{
+    error::Result,
+    formats::{document, units},
+};
 
 /// Limits that all hold at once.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]

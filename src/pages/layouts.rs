@@ -5,12 +5,12 @@ use maud::{Markup, html};
 
 use crate::{
     advisor::Advisor,
-    geometry::{
-        output::picture::{Stretch, stretches},
+    geometry::picture::{Stretch, stretches},
+    hardware::Gpu,
+    model::{
+        display::show_number,
         plan::{Plan, PlannedInstance},
     },
-    hardware::Gpu,
-    model::display::show_number,
 };
 
 const MOST_NODES: usize = 24;

@@ -6,8 +6,10 @@ use maud::{Markup, html};
 use super::{layouts, table};
 use crate::{
     advisor::Advisor,
-    geometry::plan::Plan,
-    model::display::{show_count, show_number},
+    model::{
+        display::{show_count, show_number},
+        plan::Plan,
+    },
     tuning::report::{Recommendation, Verdict},
 };
 

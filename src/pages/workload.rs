@@ -5,8 +5,8 @@ use maud::{Markup, html};
 
 use super::{curve, table};
 use crate::{
-    hardware::Request,
     model::display::{show_count, show_number},
+    schedulers::requests::Request,
     tuning::report::{Metric, Recommendation},
 };
 

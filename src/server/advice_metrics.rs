@@ -5,7 +5,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use crate::{
-    geometry::plan::Plan,
+    model::plan::Plan,
     prometheus::page::{Family, Metrics, labels},
     tuning::report::{Metric, Recommendation, Verdict},
 };

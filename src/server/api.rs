@@ -16,7 +16,8 @@ use super::{Service, refusal::Refusal};
 use crate::{
     advisor::{self, Query, Report, Selector},
     error::{Error, Result},
-    history::{Added, WorkloadSummary, formats},
+    formats,
+    history::{Added, WorkloadSummary},
 };
 
 /// Lines, or JSON objects, in one body.

@@ -4,7 +4,8 @@ use super::Service;
 use crate::{
     error::Result,
     exporter::{self, demo::DemoNode},
-    history::{Cursor, Recorder},
+    history::Cursor,
+    recorder::Recorder,
 };
 
 const WEEK_MS: i64 = 7 * 86_400_000;
@@ -19,7 +20,7 @@ pub(crate) async fn simulate_week(service: &Service) -> Result<DemoNode> {
         runs.extend(recorder.observe(&series, None, context));
         runs.extend(recorder.harvest(at, at == now, context));
         if at == now {
-            service.fleet.send_replace(crate::history::fleet(&series, context));
+            service.fleet.send_replace(crate::recorder::fleet::fleet(&series, context));
         }
     }
     // The jobs that were under way when the week began would look shorter than they were.

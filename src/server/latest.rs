@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use tokio::sync::{Mutex, watch};
 
 use super::{Service, refusal::Refusal};
-use crate::{advisor::Query, geometry::plan::Plan, tuning::report::Recommendation};
+use crate::{advisor::Query, model::plan::Plan, tuning::report::Recommendation};
 
 /// Workloads whose runs are held in memory at once.
 const PER_BATCH: usize = 500;

@@ -13,8 +13,8 @@ use super::api::{Reply, Shared, parameters};
 use crate::{
     advisor::{self, PlanQuery, Query, Wanted},
     error::{Error, Result},
-    geometry::plan::Plan,
-    history::formats::nodes::{self, NodeEntry},
+    formats::nodes::{self, NodeEntry},
+    model::plan::Plan,
 };
 
 const MAX_SOLVER_TIME: Duration = Duration::from_secs(30);

@@ -4,13 +4,15 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::{mpsc, watch};
 
-use super::{Published, ticks};
 use crate::{
+    daemon::ticks,
     error::Result,
-    exporter::health::Health,
-    history::{Backfill, Cursor, Recorder, Store, formats::Context},
+    exporter::{health::Health, scrape::Published},
+    formats::Context,
+    history::{Cursor, Store},
     model::{Run, fleet::Node},
     prometheus::{Series, client::Client},
+    recorder::{Recorder, backfill::Backfill},
 };
 
 fn now() -> i64 {
@@ -84,7 +86,7 @@ impl Recording<'_> {
             tokio::select! {
                 cycle = cycles.recv() => match cycle {
                     Some(series) => {
-                        self.fleet.send_replace(crate::history::fleet(&series, self.context));
+                        self.fleet.send_replace(crate::recorder::fleet::fleet(&series, self.context));
                         unwritten.extend(cursor.recorder.observe(&series, self.group_by, self.context));
                         continue;
                     }

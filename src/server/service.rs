@@ -13,14 +13,10 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tower_http::compression::CompressionLayer;
 
 use super::{
-    Guard, Published, api, guard::guard, latest::Latest, openapi, planning, refusal::Refusal, report,
-    requests::Requests,
+    Guard, api, guard::guard, latest::Latest, openapi, planning, refusal::Refusal, report, requests::Requests,
 };
 use crate::{
-    advisor::Advisor,
-    error::Result,
-    history::{Store, formats::Naming},
-    model::fleet::Node,
+    advisor::Advisor, error::Result, exporter::scrape::Published, formats::Naming, history::Store, model::fleet::Node,
 };
 
 /// Requests that read many workloads, solve a plan or parse a large body. Others wait this long for a turn.

@@ -5,10 +5,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Published, Service, advice_metrics, refusal::Refusal, ticks};
+use super::{Service, advice_metrics, refusal::Refusal};
 use crate::{
     advisor::{PlanQuery, Query, Wanted},
-    exporter::health::Health,
+    daemon::ticks,
+    exporter::{health::Health, scrape::Published},
 };
 
 /// A plan reads the whole history, so a new one is made at most this often, and takes at most 2% of the time.

@@ -8,7 +8,10 @@ use url::Url;
 use crate::{
     error::{Error, Result},
     hardware::{FULL, UNKNOWN},
-    model::snapshot::{Board, BoardReading, Counter, Instance, Job},
+    model::{
+        doubt,
+        snapshot::{Board, BoardReading, Counter, Instance, Job},
+    },
     prometheus::{
         Series,
         dcgm::{self, Meaning},
@@ -125,7 +128,7 @@ fn instance(uuid: &str, id: Option<u32>, series: &[&Series]) -> Instance {
         instance.activity[counter] = value(series, Meaning::Activity(counter));
     }
     let utilization = value(series, Meaning::Utilization).filter(|_| id.is_none());
-    instance.doubtful = super::doubt::profiler_is_dead(instance.activity[Counter::Engine], utilization);
+    instance.doubtful = doubt::profiler_is_dead(instance.activity[Counter::Engine], utilization);
     instance.activity[Counter::Engine] = instance.activity[Counter::Engine].or(utilization);
     instance.activity_source = instance.activity.0.iter().any(Option::is_some).then_some(SOURCE);
     instance

@@ -3,7 +3,6 @@
 pub(crate) mod dcgm;
 pub(crate) mod dcgm_exporter;
 mod dcgm_ffi;
-pub(crate) mod doubt;
 mod gpm;
 pub(crate) mod nvml;
 mod nvml_raw;

@@ -1,41 +1,27 @@
 //! Turns a workload's runs and target into advice. No I/O and no clock.
 
-mod anchors;
-mod assessment;
 pub(crate) mod backtest;
-mod change;
-mod counters;
-mod curve;
+pub(crate) mod decision;
 mod evidence;
 mod forecast;
 mod memory;
-mod neighbours;
 mod noise;
-mod prior;
 #[cfg(test)]
 mod properties;
 mod reasons;
-pub(crate) mod refit;
 pub(crate) mod report;
-mod savings;
-mod series;
-mod serving;
-mod sharing;
-mod speed;
-mod targets;
 #[cfg(test)]
 mod tests;
 mod tuner;
-mod work;
 
 use std::collections::BTreeMap;
 
 use crate::model::{Run, Setting, Sharing, Target};
 
-pub(crate) use anchors::anchors;
-pub(crate) use neighbours::PUBLISHED_SLOWDOWN;
+pub(crate) use evidence::anchors::anchors;
+pub(crate) use forecast::refit::{self, MeasuredCurve};
+pub(crate) use forecast::{neighbours::PUBLISHED_SLOWDOWN, prior::Prior};
 pub(crate) use noise::Sample;
-pub(crate) use prior::Prior;
 pub(crate) use tuner::Tuner;
 
 /// How the question was asked.

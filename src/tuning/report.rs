@@ -6,8 +6,8 @@ use serde::Serialize;
 use utoipa::openapi::{ObjectBuilder, RefOr, Schema, Type};
 
 use crate::{
-    hardware::Request,
     model::{Setting, Sharing, display},
+    schedulers::requests::Request,
 };
 
 /// The advice for one workload on one GPU model.

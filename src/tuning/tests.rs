@@ -9,8 +9,8 @@ use super::{
     *,
 };
 use crate::{
+    formats::{self, Context},
     hardware::Catalog,
-    history::formats::{self, Context},
 };
 
 pub(super) static CATALOG: LazyLock<Catalog> = LazyLock::new(Catalog::embedded);

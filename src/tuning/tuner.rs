@@ -3,15 +3,11 @@
 use itertools::Itertools;
 
 use super::{
-    Options, Prior,
-    assessment::Assessment,
-    by_setting,
-    curve::Curves,
+    Options, Prior, by_setting,
+    decision::{Assessment, serving, sharing::Sharer},
     evidence::{Evidence, current_use, deployed, prevailing, size_of},
-    forecast::Forecaster,
+    forecast::{Forecaster, curve::Curves},
     report::{Basis, Code, FollowUp, Metric, Reason, Recommendation, Savings, Verdict},
-    serving,
-    sharing::Sharer,
 };
 use crate::{
     hardware::{FULL, Gpu},

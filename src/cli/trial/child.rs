@@ -18,10 +18,10 @@ use tokio::{
 };
 
 use crate::{
+    daemon::listen::stop_signal,
     error::{Error, Result},
-    jobs::TRIAL_VARIABLE,
     model::Outcome,
-    server,
+    schedulers::attribution::TRIAL_VARIABLE,
 };
 
 /// How long a command gets to end after SIGTERM.
@@ -38,7 +38,7 @@ static OUT_OF_MEMORY: LazyLock<Regex> = LazyLock::new(|| {
 pub(super) fn interruption() -> Result<impl Future<Output = ()>> {
     let ignored = Process::myself().and_then(|process| process.status()).map_or(0, |status| status.sigign);
     let hangup = (ignored & 1 << (Signal::HUP.as_raw() - 1) == 0).then(|| signal(SignalKind::hangup()));
-    let (mut hangup, stop) = (hangup.transpose().map_err(|e| Error::io("signals", e))?, server::stop_signal()?);
+    let (mut hangup, stop) = (hangup.transpose().map_err(|e| Error::io("signals", e))?, stop_signal()?);
     Ok(async move {
         tokio::select! {
             () = stop => {}

@@ -6,8 +6,8 @@ use rustix::fs::{Mode, OFlags};
 
 use crate::{
     error::{Error, Result},
-    jobs::find_device,
     model::snapshot::{Board, Counter, DeviceId, Instance, Snapshot},
+    schedulers::device_ids::find_device,
 };
 
 /// NVML's utilisation flickers up to this on an idle GPU.

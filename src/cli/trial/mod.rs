@@ -11,20 +11,20 @@ use itertools::Itertools;
 use super::{advice_table, inputs::AdvisorFlags, output};
 use crate::{
     advisor::{Advisor, Query},
+    daemon::ticks,
     error::{Error, Result},
     exporter::{NodeFlags, Sampler},
-    history::{Sample, Store, Usage},
+    formats::units,
+    history::Store,
     model::{
         Outcome, Run, display,
         run::{MAX_TEXT, TRIAL},
         snapshot::Activity,
-        units,
     },
-    server,
+    recorder::{Sample, Usage},
     telemetry::dcgm_exporter,
     tuning::report::{Memory, Recommendation},
 };
-
 use devices::Device;
 
 /// Without --profiles: one run to measure against, one on a small slice, and one to confirm.
@@ -205,7 +205,7 @@ impl Trials<'_> {
         let (mut usage, mut source) = (Usage::default(), None);
         let watch = async {
             // Often, since a trial is short and its memory peak decides.
-            let mut ticks = server::ticks(arguments.node.interval.min(Duration::from_secs(1)));
+            let mut ticks = ticks(arguments.node.interval.min(Duration::from_secs(1)));
             ticks.tick().await;
             loop {
                 ticks.tick().await;

@@ -5,8 +5,8 @@ use sqlx::Row;
 use super::{Added, Store};
 use crate::{
     error::{Error, Result},
-    history::Recorder,
     model::Run,
+    recorder::Recorder,
 };
 
 pub(crate) struct Cursor {

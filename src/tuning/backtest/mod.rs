@@ -8,17 +8,12 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::{
-    Options, Sample, Tuner,
-    assessment::Assessment,
-    by_setting,
-    curve::Point,
-    evidence::Evidence,
-    forecast::Forecaster,
+    Options, Sample, Tuner, by_setting,
+    decision::{Assessment, sharing},
+    evidence::{Evidence, timings::Series},
+    forecast::{Forecaster, curve::Point, speed::Speed},
     memory::MemoryGate,
     report::{Basis, Memory, Metric},
-    series::Series,
-    sharing,
-    speed::Speed,
 };
 use crate::model::{Outcome, Run, Setting, Sharing};
 

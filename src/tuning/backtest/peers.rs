@@ -7,7 +7,7 @@ use ndarray::{Array1, Array2};
 use crate::{
     hardware::{Gpu, Profile},
     model::Run,
-    tuning::{Sample, curve::Point},
+    tuning::{Sample, forecast::curve::Point},
 };
 
 /// `time = serial + parallel / slices` with the least relative error, as log times by profile.

@@ -1,0 +1,69 @@
+//! What the results of serving benchmarks share. None says which GPU it ran on.
+
+use clap::Args;
+
+use super::cells::{Fault, RunBuilder};
+use crate::{
+    error::Result,
+    model::{Run, run::COLUMNS},
+};
+
+/// What a benchmark's file does not say.
+#[derive(Debug, Clone, Default, Args)]
+#[command(next_help_heading = "Benchmark files")]
+pub(crate) struct BenchmarkFlags {
+    /// The profile that a perf_analyzer or vLLM benchmark ran on
+    #[arg(long, value_name = "PROFILE")]
+    profile: Option<String>,
+    /// The workload that it measured [default: vLLM's model, or the file's name]
+    #[arg(long, value_name = "NAME")]
+    name: Option<String>,
+    /// The latency to use: p50, p90, p95, p99 or mean [default: p95]
+    #[arg(long, value_name = "STATISTIC", value_parser = ["p50", "p90", "p95", "p99", "mean"], hide_possible_values = true)]
+    latency: Option<String>,
+    /// Use vLLM's time to the first token, not to the end of the request
+    #[arg(long)]
+    pub(crate) first_token: bool,
+    /// The batch size of each of perf_analyzer's requests (its -b) [default: 1]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    pub(crate) request_batch_size: Option<u16>,
+}
+
+/// One load level. Requests in flight are what a server batches, so they stand for the batch size.
+pub(crate) struct Level<'a> {
+    pub(crate) workload: &'a str,
+    pub(crate) in_flight: Option<f64>,
+    pub(crate) throughput: f64,
+    pub(crate) latency_ms: f64,
+}
+
+impl BenchmarkFlags {
+    pub(crate) fn statistic(&self) -> &str {
+        self.latency.as_deref().unwrap_or("p95")
+    }
+
+    pub(crate) fn run(&self, level: &Level, builder: &mut RunBuilder) -> Result<Run, Fault> {
+        let profile = self
+            .profile
+            .as_deref()
+            .ok_or(("profile", "a benchmark does not say what it ran on; give --profile and --gpu".into()))?;
+        let in_flight = level.in_flight.map(|count| count.to_string()).unwrap_or_default();
+        let [throughput, latency] = [level.throughput, level.latency_ms].map(|number| number.to_string());
+        let workload = self.name.as_deref().unwrap_or(level.workload);
+        let cells = [
+            ("workload", workload),
+            ("profile", profile),
+            ("batch_size", &in_flight),
+            ("throughput", &throughput),
+            ("latency_ms", &latency),
+        ];
+        let mut run = Run::default();
+        for (column, text) in cells
+            .into_iter()
+            .filter_map(|(name, text)| Some((COLUMNS.iter().find(|column| column.name == name)?, text)))
+        {
+            builder.set(&mut run, column, text)?;
+        }
+        builder.finish(&mut run).map(|()| run)
+    }
+}

@@ -1,0 +1,172 @@
+//! Turns the text of a row's cells into a checked run.
+
+use arcstr::ArcStr;
+use foldhash::{HashMap, HashSet};
+
+use super::{Context, numbers::DecimalMark, units};
+use crate::{
+    hardware::{Clues, Unresolved},
+    model::{
+        Outcome, Run,
+        run::{Column, Kind, MAX_TEXT, Value},
+    },
+};
+
+/// The column at fault, and why.
+pub(crate) type Fault = (&'static str, String);
+
+/// Builds the runs of one input, sharing the text and the name lookups that its rows repeat.
+pub(crate) struct RunBuilder<'a> {
+    context: Context<'a>,
+    mark: DecimalMark,
+    texts: HashSet<ArcStr>,
+    devices: HashMap<(ArcStr, ArcStr, Option<u64>), (ArcStr, ArcStr)>,
+}
+
+fn is_blank(text: &str) -> bool {
+    const BLANKS: [&str; 11] = ["", "-", "–", "—", "n/a", "na", "#n/a", "[n/a]", "null", "none", "\\n"];
+    !text.starts_with(|c: char| c.is_ascii_digit()) && BLANKS.iter().any(|blank| text.eq_ignore_ascii_case(blank))
+}
+
+fn outcome(text: &str) -> Result<Outcome, String> {
+    let own = Outcome::ALL.into_iter().find(|outcome| text.eq_ignore_ascii_case(&outcome.name()));
+    own.map(Ok).unwrap_or_else(|| match text.to_ascii_lowercase().as_str() {
+        "completed" | "succeeded" | "success" => Ok(Outcome::Ok),
+        "error" | "cancelled" => Ok(Outcome::Failed),
+        _ => Err("is not an outcome; write ok, oom, timeout, failed, running or unknown".into()),
+    })
+}
+
+impl<'a> RunBuilder<'a> {
+    pub fn new(context: Context<'a>, mark: DecimalMark) -> Self {
+        Self { context, mark, texts: HashSet::default(), devices: HashMap::default() }
+    }
+
+    pub fn set(&mut self, run: &mut Run, column: &Column, text: &str) -> Result<(), Fault> {
+        let text = text.trim();
+        // A workload may really be called `na`.
+        if text.is_empty() || (is_blank(text) && column.name != "workload") {
+            return Ok(());
+        }
+        let value = self.value(column, text).map_err(|cause| {
+            let shown: String = text.chars().take(60).collect();
+            (column.name, format!("{shown:?} {cause}"))
+        })?;
+        (column.set)(run, value);
+        Ok(())
+    }
+
+    fn shared(&mut self, text: &str) -> ArcStr {
+        self.texts.get(text).cloned().unwrap_or_else(|| {
+            let text = ArcStr::from(text);
+            self.texts.insert(text.clone());
+            text
+        })
+    }
+
+    fn number(&self, text: &str, with_unit: impl Fn(&str) -> Result<f64, String>) -> Result<f64, String> {
+        match self.mark.parse(text)? {
+            Some(number) => units::in_range(number),
+            None if self.mark == DecimalMark::Seen(',') => with_unit(&text.replace(',', ".")),
+            None => with_unit(text),
+        }
+    }
+
+    fn value(&mut self, column: &Column, text: &str) -> Result<Value, String> {
+        let no_unit = |_: &str| Err("is not a number".to_string());
+        Ok(match column.kind {
+            Kind::Text if text.len() > MAX_TEXT => return Err(format!("is longer than {MAX_TEXT} bytes")),
+            Kind::Text if text.contains(char::is_control) => {
+                return Err("holds a line break or another control character; check the quotes".into());
+            }
+            Kind::Text if column.name == "job_id" => Value::Text(text.into()),
+            Kind::Text => Value::Text(self.shared(text)),
+            Kind::Outcome => Value::Text(outcome(text)?.name()),
+            Kind::Sharing => match text.to_ascii_lowercase().replace(['-', '_', ' '], "").as_str() {
+                "mps" => Value::Text(self.shared("mps")),
+                "timeslicing" => Value::Text(self.shared("time-slicing")),
+                _ => return Err("is not a way of sharing; write mps or time-slicing, or leave it empty".into()),
+            },
+            Kind::Seconds if column.name == "time_limit_s" && text.eq_ignore_ascii_case("unlimited") => Value::Empty,
+            Kind::Seconds => Value::Number(self.number(text, units::seconds)?),
+            Kind::Milliseconds => Value::Number(self.number(text, units::latency)?),
+            Kind::Mebibytes => Value::Number(self.number(text, units::mebibytes)?),
+            Kind::Amount => Value::Number(self.number(text, no_unit)?),
+            Kind::Ratio => {
+                let ratio = match text.strip_suffix('%') {
+                    // Rounded, so that 45.1% is the same number as 0.451.
+                    Some(percent) => (self.number(percent.trim_end(), no_unit)? * 1e12).round() / 1e14,
+                    None => self.number(text, no_unit)?,
+                };
+                if ratio > 1.0 {
+                    return Err("is above 1; write an activity as 0.45 or 45%".into());
+                }
+                Value::Number(ratio)
+            }
+            Kind::Count => {
+                let (count, least) = (self.number(text, no_unit)?, if column.name == "co_running" { 0.0 } else { 1.0 });
+                if count.fract() != 0.0 || !(least..=1e9).contains(&count) {
+                    return Err(format!("is not a whole number from {least} to 1e9"));
+                }
+                Value::Integer(count as i64)
+            }
+            Kind::Flag => match text.to_ascii_lowercase().as_str() {
+                "true" | "yes" | "1" => Value::Integer(1),
+                "false" | "no" | "0" => Value::Integer(0),
+                _ => return Err("is neither true nor false".into()),
+            },
+            Kind::Time => Value::Integer(units::timestamp(text)?),
+        })
+    }
+
+    /// Checks what spans several cells, and puts the catalog's names in place of the row's.
+    pub fn finish(&mut self, run: &mut Run) -> Result<(), Fault> {
+        if run.workload.is_empty() {
+            return Err(("workload", "is empty; name the workload".into()));
+        }
+        let speeds = [("duration_s", run.duration_s), ("throughput", run.throughput), ("latency_ms", run.latency_ms)];
+        let limits = [("work", run.work), ("target_s", run.target_s), ("time_limit_s", run.time_limit_s)];
+        let completed = speeds.iter().filter(|_| run.outcome == Outcome::Ok);
+        if let Some((column, _)) = completed.chain(&limits).find(|(_, value)| value.get() == Some(0.0)) {
+            return Err((
+                column,
+                "is 0; leave it empty if it is unknown, or set the outcome of a run that failed".into(),
+            ));
+        }
+        if let Some((used, total)) = run.memory_used_mib.get().zip(run.memory_total_mib.get())
+            && total > 0.0
+            && used > total
+        {
+            return Err(("memory_used_mib", format!("{used} is above memory_total_mib, {total}; check the units")));
+        }
+        let memory_mib = run.memory_total_mib.get();
+        let key = (std::mem::take(&mut run.gpu), std::mem::take(&mut run.profile), memory_mib.map(f64::to_bits));
+        if let Some(known) = self.devices.get(&key) {
+            (run.gpu, run.profile) = known.clone();
+            return Ok(());
+        }
+        let clues = Clues { model: self.context.gpu, memory_mib, ..Clues::default() };
+        (run.gpu, run.profile) = self.context.catalog.resolve(&key.0, &key.1, clues).map_err(|fault| match fault {
+            Unresolved::Gpu(cause) => ("gpu", cause),
+            Unresolved::Profile(cause) => ("profile", cause),
+        })?;
+        self.devices.insert(key, (run.gpu.clone(), run.profile.clone()));
+        Ok(())
+    }
+}
+
+/// Names a heading that is not a column but plainly means one. Ignoring it would lose a peak or an outcome silently.
+pub(crate) fn near_miss(headings: &[String]) -> Option<(&str, &'static str)> {
+    const MEANT: [(&str, &[&str]); 6] = [
+        ("duration_s", &["duration", "runtime", "run_time", "elapsed", "duration_seconds", "duration_sec"]),
+        ("latency_ms", &["latency"]),
+        ("memory_used_mib", &["memory_used", "memory_mib", "memory_used_mb", "memory_used_gb", "peak_memory"]),
+        ("outcome", &["status", "state"]),
+        ("sm_active", &["sm_activity"]),
+        ("started_at", &["start_time", "started"]),
+    ];
+    let missing = MEANT.iter().filter(|(column, _)| !headings.iter().any(|heading| heading == column));
+    missing.into_iter().find_map(|(column, others)| {
+        headings.iter().find(|heading| others.contains(&heading.as_str())).map(|heading| (heading.as_str(), *column))
+    })
+}

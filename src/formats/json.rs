@@ -1,0 +1,65 @@
+//! Runs as a JSON array, as `{"runs": [...]}`, or as JSON Lines. A record may also be an HTCondor job ad, or
+//! the result of vLLM's benchmark.
+
+use serde::Deserialize;
+use serde_json::{Map, Value, value::RawValue};
+
+use super::{Context, cells::RunBuilder, numbers::DecimalMark, table::column_name, vllm};
+use crate::{
+    error::{Error, Result},
+    model::{Run, run::COLUMNS},
+    schedulers::htcondor,
+};
+
+#[derive(Deserialize)]
+struct Wrapped<'a> {
+    #[serde(borrow)]
+    runs: Vec<&'a RawValue>,
+}
+
+pub(crate) fn read(name: &str, text: &str, context: Context) -> Result<Vec<Run>> {
+    let mut builder = RunBuilder::new(context, DecimalMark::Usual('.'));
+    let (mut runs, mut count) = (Vec::new(), 0);
+    for document in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
+        let document = document.map_err(|e| Error::Input(format!("{name}: not valid JSON: {e}")))?;
+        let records = serde_json::from_str(document.get())
+            .or_else(|_| serde_json::from_str(document.get()).map(|Wrapped { runs }| runs))
+            .unwrap_or_else(|_| vec![document]);
+        for record in records {
+            count += 1;
+            let place = || {
+                let offset = record.get().as_ptr().addr() - text.as_ptr().addr();
+                format!("{name}, line {}, record {}", 1 + text[..offset].matches('\n').count(), count)
+            };
+            let fields: Map<String, Value> = serde_json::from_str(record.get())
+                .map_err(|e| Error::Input(format!("{}: a run must be a JSON object ({e})", place())))?;
+
+            let run = if htcondor::history::is_ad(&fields) {
+                htcondor::history::run(&fields, context)
+            } else if vllm::is_result(&fields) {
+                vllm::run(&fields, &mut builder, context.benchmark).map(Some)
+            } else {
+                run(&fields, &mut builder).map(Some)
+            };
+            let run = run.map_err(|(column, cause)| Error::Input(format!("{}, column {column}: {cause}", place())))?;
+            runs.extend(run);
+        }
+    }
+    Ok(runs)
+}
+
+fn run(fields: &Map<String, Value>, builder: &mut RunBuilder) -> Result<Run, super::cells::Fault> {
+    let mut run = Run::default();
+    for (key, value) in fields {
+        let key = column_name(key);
+        let Some(column) = COLUMNS.iter().find(|column| column.name == key) else { continue };
+        match value {
+            Value::Null => {}
+            Value::String(text) => builder.set(&mut run, column, text)?,
+            Value::Number(_) | Value::Bool(_) => builder.set(&mut run, column, &value.to_string())?,
+            _ => return Err((column.name, "must be one value, not a list or an object".into())),
+        }
+    }
+    builder.finish(&mut run)?;
+    Ok(run)
+}

@@ -1,0 +1,75 @@
+//! The runs table as CSV.
+
+use std::{
+    borrow::Cow,
+    io::{Read, Write},
+};
+
+use super::{
+    Context,
+    cells::{RunBuilder, near_miss},
+    numbers::DecimalMark,
+    table::Source,
+};
+use crate::{
+    error::Result,
+    model::{
+        Run, display,
+        run::{COLUMNS, Kind, Value},
+    },
+};
+
+fn looks_like_formula(text: &str) -> bool {
+    text.trim_start_matches('\'').starts_with(['=', '+', '-', '@'])
+}
+
+/// Text that a spreadsheet will not take for a formula. Reading a runs table undoes it.
+pub(crate) fn spreadsheet_text(text: &str) -> Cow<'_, str> {
+    if looks_like_formula(text) { format!("'{text}").into() } else { text.into() }
+}
+
+pub(crate) fn read(source: Source<impl Read>, context: Context) -> Result<Vec<Run>> {
+    let mut table = source.table("workload")?;
+    let mut columns = Vec::new();
+    for column in COLUMNS {
+        columns.extend(table.position(column.name)?.map(|position| (position, column)));
+    }
+    if let Some((heading, meant)) = near_miss(&table.columns) {
+        tracing::warn!("{}", table.error(heading, format!("is ignored; did you mean {meant}?")));
+    }
+    let numeric = columns.iter().filter(|(_, column)| !matches!(column.kind, Kind::Text | Kind::Time));
+    let numbers = numeric.flat_map(|(position, _)| table.sample.iter().filter_map(|row| row.get(*position)));
+    let mut builder = RunBuilder::new(context, DecimalMark::infer(table.delimiter, numbers));
+
+    let (mut runs, mut row) = (Vec::new(), csv::StringRecord::new());
+    while table.next(&mut row)? {
+        let mut run = Run::default();
+        columns
+            .iter()
+            .try_for_each(|(position, column)| {
+                let cell = row.get(*position).unwrap_or("");
+                builder.set(&mut run, column, cell.strip_prefix('\'').filter(|c| looks_like_formula(c)).unwrap_or(cell))
+            })
+            .and_then(|()| builder.finish(&mut run))
+            .map_err(|(column, cause)| table.error(column, cause))?;
+        runs.push(run);
+    }
+    Ok(runs)
+}
+
+/// Writes every column of `runs`, so that reading them back loses nothing.
+pub(crate) fn write(out: impl Write, runs: &[Run]) -> std::io::Result<()> {
+    let mut out = csv::Writer::from_writer(out);
+    out.write_record(COLUMNS.iter().map(|column| column.name))?;
+    for run in runs {
+        out.write_record(COLUMNS.iter().map(|column| match ((column.get)(run), column.kind) {
+            (Value::Empty, _) => String::new(),
+            (Value::Text(text), _) => spreadsheet_text(&text).into_owned(),
+            (Value::Number(number), _) => number.to_string(),
+            (Value::Integer(time), Kind::Time) => display::show_time(time),
+            (Value::Integer(flag), Kind::Flag) => (flag != 0).to_string(),
+            (Value::Integer(count), _) => count.to_string(),
+        }))?;
+    }
+    out.flush()
+}

@@ -1,0 +1,205 @@
+//! Feeds a recorder from Prometheus, in pieces that stay within the server's limits.
+//!
+//! It asks for raw samples. A range query's steps would miss memory spikes, and stretch each job by the look-back.
+
+use itertools::Itertools;
+
+use super::{Recorder, pods, tracks};
+use crate::{
+    error::{Error, Result},
+    formats::Context,
+    model::{
+        Run, display,
+        fleet::Node,
+        snapshot::{Counter, SIMULATED_UUID},
+    },
+    prometheus::{
+        Series,
+        client::{Client, MAX_REPLY, literal},
+        dcgm::{self, Meaning},
+        http::Failure,
+    },
+};
+
+/// Pieces are sized to hold about this many samples: a reply of 10 MiB, and under 1% of Prometheus's default limit.
+const SAMPLES_PER_QUERY: f64 = 450_000.0;
+/// A series' labels take as much memory as this many samples: about 2 KiB against 50 bytes.
+const SAMPLES_PER_SERIES: usize = 40;
+/// Pieces grow while they are empty, so the first with data can be far too long. Its reply is abandoned at this size.
+const OVERSIZED_REPLY: usize = 16 << 20;
+const SHORTEST_MS: i64 = 5_000;
+const FIRST_MS: i64 = 600_000;
+const LONGEST_MS: i64 = 86_400_000;
+/// Prometheus's default interval.
+const SCRAPE_MS: i64 = 60_000;
+const NAMES_PER_QUERY: usize = 200;
+
+pub(crate) struct Backfill<'a> {
+    client: &'a Client,
+    group_by: Option<&'a str>,
+    context: Context<'a>,
+    selector: String,
+    piece_ms: i64,
+    /// Half of the shortest piece that was too large.
+    ceiling_ms: i64,
+    /// Whether any series was found.
+    pub found_series: bool,
+}
+
+impl<'a> Backfill<'a> {
+    pub fn new(client: &'a Client, group_by: Option<&'a str>, context: Context<'a>) -> Self {
+        let selector = client.select(&format!("__name__=~{}", literal(&tracks::series_names().join("|"))));
+        Self { client, group_by, context, selector, piece_ms: FIRST_MS, ceiling_ms: LONGEST_MS, found_series: false }
+    }
+
+    fn failed(&self, cause: Failure) -> Error {
+        Error::io(format_args!("Prometheus at {}", self.client.name), cause)
+    }
+
+    /// A query that is not asked again in smaller pieces.
+    async fn query(&self, query: &str, at: i64) -> Result<Vec<Series>> {
+        self.client.query(query, at, MAX_REPLY).await.map_err(|failure| self.failed(failure))
+    }
+
+    /// Reads the next piece after `from`. Returns where it ends, and the runs to store. After an error the recorder
+    /// may have taken in part of the piece, which does no harm when it is read again.
+    pub async fn advance(&mut self, recorder: &mut Recorder, from: i64, until: i64) -> Result<(i64, Vec<Run>)> {
+        let (to, mut series) = loop {
+            let to = until.min(from + self.piece_ms);
+            // On a large fleet the labels alone are oversized, and a shorter piece would not help.
+            let limit = if to - from > FIRST_MS { OVERSIZED_REPLY } else { MAX_REPLY };
+            match self.client.query(&format!("{}[{}s]", self.selector, whole_seconds(to - from)), to, limit).await {
+                Ok(series) => break (to, real(series)),
+                Err(Failure::TooLarge(_)) if to - from > SHORTEST_MS => {
+                    self.ceiling_ms = ((to - from) / 2).max(SHORTEST_MS);
+                    self.piece_ms = self.ceiling_ms;
+                }
+                Err(failure) => return Err(self.failed(failure)),
+            }
+        };
+        series.extend(self.hidden_instances(&series, from, to).await?);
+        let samples: usize = series.iter().map(|series| series.samples.len()).sum();
+        self.piece_ms = next_piece_ms(to - from, series.len(), samples).clamp(SHORTEST_MS, self.ceiling_ms);
+        if !self.found_series
+            && let Some(first) = series.iter().filter_map(|series| Some(series.samples.first()?.0)).min()
+        {
+            if self.storage_begins_at(first).await? {
+                recorder.begins_at(first);
+            }
+            self.found_series = true;
+        }
+
+        let mut runs = recorder.observe(&series, self.group_by, self.context);
+        drop(series);
+        for (metric, series) in self.pod_facts(recorder, from, to).await? {
+            series.iter().for_each(|series| _ = recorder.learn(metric, series, self.group_by));
+        }
+        runs.extend(recorder.harvest(to, to == until, self.context));
+        Ok((to, runs))
+    }
+
+    /// Whether the server has scraped targets from this moment on, and none before, as where its retention ends.
+    async fn storage_begins_at(&self, first: i64) -> Result<bool> {
+        let scraped = async |at| self.query("count(up)", at).await.map(|found| !found.is_empty());
+        Ok(!scraped(first - SCRAPE_MS).await? && scraped(first + SCRAPE_MS).await?)
+    }
+
+    /// The instances of the same GPUs, without their jobs. A selector that picks jobs hides the others' instances, whose
+    /// sizes decide whether an A100's counters can be believed.
+    async fn hidden_instances(&self, series: &[Series], from: i64, to: i64) -> Result<Vec<Series>> {
+        if !self.client.selects_within_gpus() {
+            return Ok(Vec::new());
+        }
+        let cut = series.iter().filter_map(dcgm::device).filter(|device| device.instance.is_some());
+        let engine =
+            dcgm::FIELDS.iter().filter(|field| field.1 == Meaning::Activity(Counter::Engine)).map(|field| field.0);
+        let (names, mut found) = (literal(&format!("(?i){}", engine.format("|"))), Vec::new());
+        for uuids in cut.map(|device| device.uuid).unique().collect_vec().chunks(NAMES_PER_QUERY) {
+            let query = format!("{{__name__=~{names},UUID=~{}}}[{}s]", any_of(uuids), whole_seconds(to - from));
+            found.extend(self.query(&query, to).await?);
+        }
+        for series in &mut found {
+            series
+                .labels
+                .retain(|label, _| ["__name__", "UUID", "GPU_I_ID", "GPU_I_PROFILE"].contains(&label.as_str()));
+        }
+        Ok(found)
+    }
+
+    async fn pod_facts(&self, recorder: &Recorder, from: i64, to: i64) -> Result<Vec<(&'static str, Vec<Series>)>> {
+        // Back far enough to find the last scrape of kube-state-metrics, however short the piece.
+        let seconds = whole_seconds(to - from) + 300;
+        let metrics =
+            [Some(pods::OWNER), Some(pods::STARTED), Some(pods::TERMINATED), self.group_by.map(|_| pods::LABELS)];
+        let mut facts = Vec::new();
+        for pods in recorder.pods().sorted().dedup().collect_vec().chunks(NAMES_PER_QUERY) {
+            let names = any_of(pods);
+            for metric in metrics.into_iter().flatten() {
+                let query = ["pod", "exported_pod"]
+                    .map(|label| format!("max_over_time({metric}{{{label}=~{names}}}[{seconds}s]) > 0"))
+                    .join(" or ");
+                facts.push((metric, self.query(&query, to).await?));
+            }
+        }
+        Ok(facts)
+    }
+
+    /// The GPUs as they were cut at one moment.
+    pub async fn fleet(&self, at: i64) -> Result<Vec<Node>> {
+        let series = self.query(&self.selector, at).await?;
+        Ok(super::fleet::fleet(&real(series), self.context))
+    }
+
+    /// Says what was looked for, when no run came of it.
+    pub fn nothing_found(&self, since: i64, until: i64) -> Error {
+        let (name, span) = (&self.client.name, [since, until].map(display::show_time).join(" to "));
+        Error::NotFound(if self.found_series {
+            format!(
+                "{name} has GPU series from {span}, but none names a job. migtune looked for migtune_job_info, \
+                 nvidia_gpu_jobId, and the labels exported_pod, pod, pod_name, hpc_job and jobid. Turn on \
+                 dcgm-exporter's --kubernetes or --hpc-job-mapping-dir, or run `migtune exporter`"
+            )
+        } else {
+            let families = self.client.select("__name__=~\"migtune_.*|DCGM_FI_(PROF|DEV)_.*|nvidia_gpu_.*\"");
+            format!(
+                "{name} has no GPU series from {span}. migtune looked for activity, memory and jobs among {families}. Check --since and --selector"
+            )
+        })
+    }
+}
+
+/// The length of the piece that follows one which held so many series and samples.
+fn next_piece_ms(last_ms: i64, series: usize, samples: usize) -> i64 {
+    let to_fit = |load: usize| (last_ms as f64 * (SAMPLES_PER_QUERY / load.max(1) as f64).clamp(0.25, 2.0)) as i64;
+    // A short piece has nearly as many series as a long one, so they alone never make it very short.
+    to_fit(samples + SAMPLES_PER_SERIES * series).max(to_fit(samples).min(FIRST_MS))
+}
+
+/// A pattern for a label that has one of these values.
+fn any_of(values: &[&str]) -> String {
+    literal(&values.iter().map(|value| regex::escape(value)).join("|"))
+}
+
+fn whole_seconds(millis: i64) -> u64 {
+    millis.unsigned_abs().div_ceil(1000).max(1)
+}
+
+/// Prometheus may have scraped a demo, which must stay out of a real history.
+fn real(mut series: Vec<Series>) -> Vec<Series> {
+    series.retain(|series| !series.label(&["gpu_uuid", "UUID"]).is_some_and(|uuid| uuid.starts_with(SIMULATED_UUID)));
+    series
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pieces_settle_at_a_length_that_suits_the_fleet() {
+        let settled_minutes = |series: usize| {
+            let next = |millis: i64, _| next_piece_ms(millis, series, series * millis as usize / 60_000);
+            ((0..200).fold(FIRST_MS, next) as f64 / 60_000.0).round()
+        };
+        assert_eq!([300, 3_000, 20_000, 150_000].map(settled_minutes), [1460.0, 110.0, 10.0, 3.0]);
+    }
+}

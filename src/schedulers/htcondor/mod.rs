@@ -1,0 +1,4 @@
+//! HTCondor.
+
+pub(crate) mod history;
+pub(crate) mod process;

@@ -1,0 +1,4 @@
+//! Kubernetes.
+
+pub(crate) mod gpu_operator;
+pub(crate) mod kubelet;

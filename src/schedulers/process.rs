@@ -1,0 +1,120 @@
+//! Reads a process's entries under /proc. All of it is untrusted, so every read is bounded.
+
+use std::{
+    cell::OnceCell,
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+use procfs::{FromRead, process::Stat};
+
+use crate::{model::workload::stable, text::bounded};
+
+const MAX_ENTRY: u64 = 256 << 10;
+/// Programs that start one process for each GPU of a job.
+const LAUNCHERS: [&str; 9] =
+    ["python", "torchrun", "pt_", "accelerate", "deepspeed", "mpirun", "mpiexec", "orted", "prte"];
+
+pub(crate) fn read_bounded(file: File) -> std::io::Result<String> {
+    let mut bytes = Vec::new();
+    file.take(MAX_ENTRY).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into())
+}
+
+pub(crate) fn user_name(uid: u32) -> String {
+    uzers::get_user_by_uid(uid).map_or_else(|| uid.to_string(), |user| user.name().to_string_lossy().into())
+}
+
+pub(crate) struct Procfs {
+    root: PathBuf,
+    /// Epoch seconds.
+    booted_at: Option<i64>,
+}
+
+pub(crate) struct ProcessInfo<'a> {
+    procfs: &'a Procfs,
+    pub folder: PathBuf,
+    pub pid: u32,
+    parent: u32,
+    pub command: String,
+    pub start_ticks: u64,
+    pub started_at: Option<i64>,
+    environment: OnceCell<String>,
+}
+
+impl Procfs {
+    pub fn new(root: PathBuf) -> Self {
+        let stat = std::fs::read_to_string(root.join("stat")).unwrap_or_default();
+        Self { booted_at: stat.lines().find_map(|line| line.strip_prefix("btime ")?.parse().ok()), root }
+    }
+
+    pub fn process(&self, pid: u32) -> Option<ProcessInfo<'_>> {
+        let folder = self.root.join(pid.to_string());
+        let stat = Stat::from_file(folder.join("stat")).ok()?;
+        let since_boot = (stat.starttime.saturating_mul(1000) / procfs::ticks_per_second()) as i64;
+        Some(ProcessInfo {
+            procfs: self,
+            folder,
+            pid,
+            parent: stat.ppid as u32,
+            command: stat.comm,
+            start_ticks: stat.starttime,
+            started_at: self.booted_at.map(|booted| booted * 1000 + since_boot),
+            environment: OnceCell::new(),
+        })
+    }
+}
+
+impl ProcessInfo<'_> {
+    /// Empty if it cannot be read.
+    pub fn read(&self, entry: &str) -> String {
+        File::open(self.folder.join(entry)).and_then(read_bounded).unwrap_or_default()
+    }
+
+    pub fn raw_variable(&self, name: &str) -> Option<&str> {
+        let environment = self.environment.get_or_init(|| self.read("environ"));
+        environment.split('\0').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
+    }
+
+    pub fn variable(&self, name: &str) -> Option<String> {
+        self.raw_variable(name).map(bounded)
+    }
+
+    pub fn parent(&self) -> Option<Self> {
+        self.procfs.process(self.parent)
+    }
+
+    /// From `status`, because a process can make its folder appear to belong to root.
+    pub fn uid(&self) -> Option<u32> {
+        self.read("status").lines().find_map(|line| line.strip_prefix("Uid:")?.split_whitespace().next()?.parse().ok())
+    }
+
+    pub fn owner(&self) -> String {
+        self.uid().map_or_else(|| "unknown".into(), user_name)
+    }
+
+    /// The program's name or, for Python, that of its script or module. No other argument is read.
+    pub fn program(&self) -> String {
+        let line = if self.command.starts_with("python") || self.command.starts_with("pt_") {
+            self.read("cmdline")
+        } else {
+            String::new()
+        };
+        let mut arguments =
+            line.split('\0').skip(1).skip_while(|word| word.starts_with('-') && !["-m", "-c"].contains(word));
+        let script = match arguments.next() {
+            Some("-m") => arguments.next(),
+            Some("-c") | None => None,
+            Some(path) => Path::new(path).file_stem().and_then(|stem| stem.to_str()),
+        };
+        stable(script.unwrap_or(&self.command)).into()
+    }
+
+    /// An id that the processes of one distributed job share, and that a reused PID does not repeat.
+    pub fn launcher(&self) -> String {
+        let parent = self.parent().filter(|parent| LAUNCHERS.iter().any(|name| parent.command.starts_with(name)));
+        let leader = parent.as_ref().unwrap_or(self);
+        format!("{}-{}", leader.pid, leader.start_ticks)
+    }
+}

@@ -1,0 +1,48 @@
+//! The lines for gres.conf and slurm.conf.
+
+use itertools::Itertools;
+
+use crate::{
+    error::{Error, Result},
+    model::plan::{Plan, PlannedNode},
+    schedulers::requests::slurm_type,
+};
+
+/// Slurm matches a type as a substring of the detected name, so the longer of two that overlap comes first.
+fn types(node: &PlannedNode) -> Vec<(usize, String)> {
+    let each = node
+        .gpus
+        .iter()
+        .flat_map(|gpu| gpu.profiles().into_iter().map(|profile| (!gpu.mig_enabled, slurm_type(&gpu.model, profile))));
+    each.sorted_by(|a, b| a.0.cmp(&b.0).then(b.1.cmp(&a.1))).map(|(_, kind)| kind).dedup_with_count().collect()
+}
+
+pub(crate) fn write(plan: &Plan) -> Result<String> {
+    // Slurm reads a name as a list of hosts even in quotes, so other characters cannot be kept as text.
+    let is_plain = |name: &str| {
+        name.bytes().all(|b| b.is_ascii_alphanumeric() || b"._-".contains(&b)) && !name.eq_ignore_ascii_case("default")
+    };
+    if let Some(node) = plan.nodes.iter().find(|node| !is_plain(&node.name)) {
+        return Err(Error::Input(format!(
+            "{:?} cannot be a Slurm node's name; use letters, digits, `.`, `_` and `-`",
+            node.name
+        )));
+    }
+    let tracked: String =
+        plan.nodes.iter().flat_map(types).map(|(_, kind)| format!(",gres/gpu:{kind}")).sorted().dedup().collect();
+    let nodes = plan.nodes.iter().map(|node| (node, types(node))).filter(|(_, types)| !types.is_empty()).map(
+        |(node, types)| {
+            format!(
+                "NodeName={} Gres={}\n",
+                node.name,
+                types.iter().map(|(count, kind)| format!("gpu:{kind}:{count}")).join(",")
+            )
+        },
+    );
+    Ok(format!(
+        "# Slurm does not cut GPUs: apply `--output nvidia-smi` or `--output mig-parted` first, then restart slurmd.\n\
+         # gres.conf\nAutoDetect=nvml\n\n\
+         # slurm.conf. Add each Gres= to the node's own line, and keep the TRES that you track today.\nGresTypes=gpu\nAccountingStorageTRES=gres/gpu{tracked}\n{}",
+        nodes.collect::<String>()
+    ))
+}

@@ -1,0 +1,201 @@
+//! The output of `sacct --parsable2`. A job's row has its outcome; its steps' rows have its use of the GPU.
+
+use std::io::Read;
+
+use chrono::{Local, NaiveDateTime};
+use csv::StringRecord;
+use foldhash::HashMap;
+
+use crate::{
+    error::{Error, Result},
+    formats::{Context, cells::Fault, table::Source, units},
+    hardware::{Clues, FULL, MIXED, ProfileName},
+    model::{
+        Outcome, Run, display,
+        snapshot::MIB,
+        workload::{JobName, NamedBy, SLURM, stable},
+    },
+    text::bounded,
+};
+
+pub(crate) const COMMAND: &str = "SLURM_TIME_FORMAT=%s sacct --allusers --duplicates --starttime now-30days --parsable2 --format \
+    JobIDRaw,User,State,Submit,Start,ElapsedRaw,Timelimit,NodeList,AllocTRES,TRESUsageInMax,TRESUsageInTot,JobName";
+
+/// A row, read by the names of its columns.
+struct Row<'a>(&'a [String], &'a StringRecord);
+
+impl Row<'_> {
+    fn get(&self, name: &str) -> Option<&str> {
+        let text = self.1.get(self.0.iter().position(|column| column == name)?)?.trim();
+        Some(text).filter(|text| !["", "None", "Unknown", "None assigned"].contains(text))
+    }
+
+    fn parsed<T>(&self, name: &'static str, parse: fn(&str) -> Result<T, String>) -> Result<Option<T>, Fault> {
+        self.get(name).map(|text| parse(text).map_err(|cause| (name, format!("{text:?} {cause}")))).transpose()
+    }
+
+    fn tres(&self, column: &str) -> impl Iterator<Item = (&str, &str)> {
+        self.get(column).unwrap_or("").split(',').filter_map(|pair| pair.split_once('='))
+    }
+
+    fn tres_value(&self, column: &str, name: &str) -> Option<&str> {
+        self.tres(column).find(|(key, _)| *key == name).map(|(_, value)| value)
+    }
+}
+
+/// Unless told otherwise, sacct prints the local time and no zone.
+fn time(text: &str) -> Result<i64, String> {
+    let local = NaiveDateTime::parse_from_str(text, "%Y-%m-%dT%H:%M:%S")
+        .ok()
+        .and_then(|time| time.and_local_timezone(Local).earliest());
+    local.map_or_else(|| units::timestamp(text), |time| Ok(time.timestamp_millis()))
+}
+
+/// In Slurm, two parts are minutes and seconds.
+fn seconds(text: &str) -> Result<f64, String> {
+    units::seconds(&if text.matches(':').count() == 1 && !text.contains('-') {
+        format!("0:{text}")
+    } else {
+        text.into()
+    })
+}
+
+/// Without a unit, as under --noconvert, it is bytes.
+fn mebibytes(text: &str) -> Option<f64> {
+    text.parse()
+        .map_or_else(|_| units::mebibytes(text).ok(), |bytes: f64| units::in_range(bytes / MIB).ok())
+        .filter(|mib| *mib > 0.0)
+}
+
+/// OUT_OF_MEMORY is about the host's memory, and says nothing of the GPU's.
+fn outcome(state: &str) -> Outcome {
+    match state.split(' ').next() {
+        Some("COMPLETED") => Outcome::Ok,
+        Some("TIMEOUT" | "DEADLINE") => Outcome::Timeout,
+        Some("RUNNING" | "SUSPENDED" | "COMPLETING") => Outcome::Running,
+        _ => Outcome::Failed,
+    }
+}
+
+/// The model and profile of a GRES type, which a site may name as it likes.
+fn device(kind: &str, context: Context) -> Result<(arcstr::ArcStr, arcstr::ArcStr), String> {
+    let meant = |name: &str| {
+        context.gpu_types.iter().find(|(site, _)| site.eq_ignore_ascii_case(name)).map(|(_, meant)| meant.as_str())
+    };
+    let kind = meant(kind).unwrap_or(kind);
+    let (model, profile) =
+        ProfileName::split(kind).map_or((kind, FULL.into()), |(model, profile)| (model, profile.to_string()));
+    let found = context.catalog.resolve(
+        meant(model).unwrap_or(model),
+        &profile,
+        Clues { model: context.gpu, ..Clues::default() },
+    );
+    found.map_err(|cause| match model {
+        "" => format!("{cause} (the job's GRES names no model)"),
+        _ => format!("{cause}, or say what this site's type means with --gpu-type {model}=MODEL"),
+    })
+}
+
+type Devices = HashMap<String, (arcstr::ArcStr, arcstr::ArcStr)>;
+
+/// None for a job that had no GPU, or has not started.
+fn job(row: &Row, id: &str, devices: &mut Devices, context: Context) -> Result<Option<Run>, Fault> {
+    // `gres/gpu=1` and `gres/gpu:TYPE=1` are the same device.
+    let typed: Vec<_> = row
+        .tres("alloctres")
+        .filter_map(|(key, count)| Some((key.strip_prefix("gres/gpu:")?, count.parse::<u32>().ok()?)))
+        .collect();
+    let untyped = row.tres_value("alloctres", "gres/gpu").and_then(|count| count.parse().ok());
+    let count = untyped.unwrap_or_else(|| typed.iter().fold(0, |sum: u32, (_, count)| sum.saturating_add(*count)));
+    let started_at = row.parsed("start", time)?;
+    if count == 0 || (started_at.is_none() && row.0.iter().any(|column| column == "start")) {
+        return Ok(None);
+    }
+    let kind = typed.first().map_or("", |(kind, _)| kind);
+    if !devices.contains_key(kind) {
+        devices.insert(kind.into(), device(kind, context).map_err(|cause| ("alloctres", cause))?);
+    }
+    let (gpu, profile) = devices[kind].clone();
+    let span = row.parsed("end", time)?.zip(started_at).map(|(end, start)| (end - start).max(0) as f64 / 1000.0);
+    let duration_s = row.parsed("elapsedraw", seconds)?.or(row.parsed("elapsed", seconds)?).or(span);
+    let limit = row.get("timelimit").and_then(|text| seconds(text).ok());
+    let limit = limit.or_else(|| Some(units::positive(row.get("timelimitraw")?).ok()? * 60.0));
+    let name = JobName::new(SLURM, id, row.get("user").unwrap_or(SLURM))
+        .named(stable(row.get("jobname").unwrap_or("")), NamedBy::Job);
+    Ok(Some(Run {
+        workload: name.workload.into(),
+        gpu,
+        profile: if typed.len() > 1 { MIXED.into() } else { profile },
+        duration_s: duration_s.filter(|seconds| *seconds > 0.0).into(),
+        outcome: row.get("state").map_or(Outcome::Unknown, outcome),
+        time_limit_s: limit.filter(|seconds| *seconds > 0.0).into(),
+        cluster: context.cluster.or(row.get("cluster")).map(|name| bounded(name).into()),
+        scheduler: Some(SLURM.into()),
+        job_id: Some(name.id.into()),
+        owner: row.get("user").map(|_| name.owner.into()),
+        submitted_at: row.parsed("submit", time)?,
+        started_at,
+        node: row.get("nodelist").map(|nodes| bounded(nodes).into()),
+        gpu_count: Some(count.min(1_000_000)).filter(|count| *count > 1),
+        cpus: row.tres_value("alloctres", "cpu").and_then(|cpus| units::positive(cpus).ok()).into(),
+        host_memory_mib: row.tres_value("alloctres", "mem").and_then(mebibytes).into(),
+        ..Run::default()
+    }))
+}
+
+/// Keeps the highest readings of any step. Slurm has none for MIG devices, whatever it prints.
+fn add_step(run: &mut Run, row: &Row) {
+    let devices = f64::from(run.devices());
+    for (column, over) in [("tresusageinmax", 1.0), ("tresusageinave", 1.0), ("tresusageintot", devices)]
+        .into_iter()
+        .filter(|_| run.profile == FULL)
+    {
+        let memory = row.tres_value(column, "gres/gpumem").and_then(mebibytes).map(|mib| (mib / over).round());
+        let busy = row.tres_value(column, "gres/gpuutil").and_then(|percent| units::positive(percent).ok());
+        for (field, value) in [
+            (&mut run.memory_used_mib, memory),
+            (&mut run.gr_engine_active, busy.map(|percent| (percent / over / 100.0).min(1.0))),
+        ] {
+            if value > field.get() {
+                (*field, run.counter_source) = (value.into(), Some("sacct".into()));
+            }
+        }
+    }
+}
+
+pub(crate) fn read(source: Source<impl Read>, context: Context) -> Result<Vec<Run>> {
+    let mut table = source.table("alloctres")?;
+    let Some(id_column) =
+        ["jobidraw", "jobid"].into_iter().find(|name| table.columns.iter().any(|column| column == name))
+    else {
+        return Err(table.error("jobidraw", format!("is missing; run: {COMMAND}")));
+    };
+    table.unquoted_text = table.position("jobname")?;
+    let (columns, mut record) = (table.columns.clone(), StringRecord::new());
+    let (mut runs, mut latest, mut devices) = (Vec::new(), HashMap::default(), Devices::default());
+    while table.next(&mut record)? {
+        let row = Row(&columns, &record);
+        let id = row.get(id_column).ok_or_else(|| table.error(id_column, "is empty"))?;
+        let job_id = id.split('.').next().unwrap_or(id);
+        if job_id == id {
+            let found = job(&row, id, &mut devices, context).map_err(|(column, cause)| table.error(column, cause))?;
+            latest.insert(id.to_string(), found.as_ref().map(|_| runs.len()));
+            runs.extend(found);
+        }
+        if let Some(&Some(position)) = latest.get(job_id) {
+            add_step(&mut runs[position], &row);
+        }
+    }
+    if runs.is_empty() && !latest.is_empty() {
+        tracing::warn!(
+            "none of sacct's {} had a GPU in AllocTRES; is gres/gpu in AccountingStorageTRES?",
+            display::show_count(latest.len(), "job")
+        );
+    }
+    Ok(runs)
+}
+
+/// For output that is plainly sacct's, but lacks the header or the columns needed.
+pub(crate) fn unusable(name: &str) -> Error {
+    Error::Input(format!("{name} looks like sacct's output, but has no header with AllocTRES; run: {COMMAND}"))
+}

@@ -1,0 +1,120 @@
+//! Weighs the prior's shapes by a workload's measured sizes, and reads unmeasured sizes off the result.
+//!
+//! What a shape leaves unexplained is taken to drift as a random walk over log size. So only ratios between
+//! measurements matter, and an estimate leans on the measured sizes next to it.
+
+use super::prior::{NOISE, Prior};
+use crate::{hardware::Gpu, tuning::noise::distribution};
+
+/// The variance that separates even equal sizes, in units of log size. Chosen by leaving one lab out.
+const NUGGET: f64 = 0.4;
+/// Components with less of the posterior than this cannot move a quantile, and are dropped for speed.
+const NEGLIGIBLE: f64 = 2e-5;
+
+/// The prior's shapes, worked out for each profile of one GPU.
+pub(crate) struct Curves {
+    /// By shape, then by profile.
+    log_times: Vec<Vec<f64>>,
+    weights: Vec<[f64; NOISE.len()]>,
+    log_sizes: Vec<f64>,
+}
+
+/// A profile's position, and the log time measured there.
+pub(crate) type Point = (usize, f64);
+
+impl Curves {
+    pub fn new(prior: &Prior, gpu: &Gpu) -> Self {
+        let resources = || gpu.profiles.iter().map(|profile| profile.resources);
+        Self {
+            log_times: prior.shapes.iter().map(|shape| resources().map(|on| shape.log_time(on)).collect()).collect(),
+            weights: prior.shapes.iter().map(|shape| shape.weights).collect(),
+            log_sizes: resources().map(|on| f64::midpoint(on.sms, on.bandwidth).ln()).collect(),
+        }
+    }
+
+    fn distance(&self, a: usize, b: usize) -> f64 {
+        (self.log_sizes[a] - self.log_sizes[b]).abs()
+    }
+
+    /// `points` are in profile order, and there is at least one.
+    pub(crate) fn fit<'a>(&'a self, points: &'a [Point]) -> Posterior<'a> {
+        let mut weights = self.weights.clone();
+        for pair in points.windows(2) {
+            let ((a, at_a), (b, at_b)) = (pair[0], pair[1]);
+            let precisions = NOISE.map(|noise| 1.0 / (noise * (self.distance(a, b) + NUGGET).sqrt()));
+            for (shape, weights) in self.log_times.iter().zip(&mut weights) {
+                let unexplained = (at_b - at_a) - (shape[b] - shape[a]);
+                for (weight, precision) in weights.iter_mut().zip(precisions) {
+                    *weight *= distribution(unexplained * precision).1 * precision;
+                }
+            }
+            let total: f64 = weights.as_flattened().iter().sum();
+            weights.as_flattened_mut().iter_mut().for_each(|weight| *weight /= total);
+        }
+        Posterior { curves: self, points, weights }
+    }
+}
+
+pub(crate) struct Posterior<'a> {
+    curves: &'a Curves,
+    points: &'a [Point],
+    pub weights: Vec<[f64; NOISE.len()]>,
+}
+
+impl Posterior<'_> {
+    /// The median log time on an unmeasured profile, and its quantile at `confidence`.
+    pub fn at(&self, profile: usize, confidence: f64) -> (f64, f64) {
+        let above = self.points.partition_point(|point| point.0 < profile);
+        let (low, high) = (self.points[above.saturating_sub(1)], self.points[above.min(self.points.len() - 1)]);
+        let (to_low, to_high) = (self.curves.distance(low.0, profile), self.curves.distance(profile, high.0));
+        let (lean, variance) = match to_low + to_high {
+            span if low.0 != high.0 && span > 0.0 => (to_low / span, to_low * to_high / span),
+            _ => (0.0, to_low),
+        };
+        let mut mixture = Mixture(Vec::with_capacity(self.weights.len() * NOISE.len()));
+        let precisions = NOISE.map(|noise| 1.0 / (noise * (variance + NUGGET).sqrt()));
+        for (shape, weights) in self.curves.log_times.iter().zip(&self.weights) {
+            let centre = shape[profile] + (1.0 - lean) * (low.1 - shape[low.0]) + lean * (high.1 - shape[high.0]);
+            let parts = weights.iter().zip(precisions).filter(|(weight, _)| **weight > NEGLIGIBLE);
+            mixture.0.extend(parts.map(|(&weight, precision)| Component { weight, centre, precision }));
+        }
+        let mean = mixture.0.iter().map(|part| part.weight * part.centre).sum::<f64>() / mixture.total();
+        let median = mixture.quantile(0.5, mean);
+        (median, if confidence > 0.5 { mixture.quantile(confidence, median).max(median) } else { median })
+    }
+}
+
+struct Component {
+    weight: f64,
+    centre: f64,
+    precision: f64,
+}
+
+struct Mixture(Vec<Component>);
+
+impl Mixture {
+    fn total(&self) -> f64 {
+        self.0.iter().map(|part| part.weight).sum()
+    }
+
+    /// Newton's method, which falls back to halving whenever a step leaves what is known to hold the answer.
+    fn quantile(&self, p: f64, start: f64) -> f64 {
+        let wanted = p * self.total();
+        let (mut x, mut low, mut high) = (start, start - 8.0, start + 8.0);
+        for _ in 0..60 {
+            let (mut below, mut density) = (0.0, 0.0);
+            for part in &self.0 {
+                let (part_below, part_density) = distribution((x - part.centre) * part.precision);
+                below += part.weight * part_below;
+                density += part.weight * part_density * part.precision;
+            }
+            *(if below < wanted { &mut low } else { &mut high }) = x;
+            let step = (wanted - below) / density;
+            if step.abs() < 1e-5 {
+                return x + step;
+            }
+            x = if (low..high).contains(&(x + step)) { x + step } else { f64::midpoint(low, high) };
+        }
+        x
+    }
+}
