@@ -10,6 +10,9 @@
 //! assert_eq!(report.recommendations[0].profile.as_deref(), Some("1g.5gb"));
 //! # Ok::<(), migtune::Error>(())
 //! ```
+//!
+//! [`recommend_runs`] takes typed runs instead, and [`plan`] cuts GPUs for a demand. A [`Report`] also deserializes
+//! from the JSON of `migtune recommend` and of `GET /recommend`.
 
 #![deny(unsafe_code)]
 #![warn(missing_docs)]
@@ -23,6 +26,7 @@ mod formats;
 mod geometry;
 mod hardware;
 mod history;
+mod library;
 mod model;
 mod pages;
 mod prometheus;
@@ -36,11 +40,13 @@ mod tuning;
 pub use advisor::{Query, Report};
 pub use cli::main;
 pub use error::Error;
-pub use tuning::report::{Basis, Candidate, Memory, Metric, Reason, Recommendation, Verdict};
-
-/// Advises on a table of runs, in any format that `migtune recommend` reads.
-pub fn recommend(runs: impl std::io::Read, query: &Query) -> Result<Report, Error> {
-    let advisor = advisor::Advisor::default();
-    let runs = formats::read("runs", runs, advisor.context(query.gpu.as_deref()))?;
-    advisor.recommend(&history::combined(vec![runs]), query)
-}
+pub use library::{RunRecord, plan, recommend, recommend_runs};
+pub use model::{
+    plan::{Plan, PlannedGpu, PlannedInstance, PlannedNode},
+    request::Request,
+    run::Outcome,
+};
+pub use tuning::{
+    codes::{Basis, Memory, Metric, Origin, Verdict},
+    report::{Candidate, Limit, Reason, Recommendation, Savings},
+};

@@ -5,24 +5,25 @@
 
 use std::sync::LazyLock;
 
-#[path = "../../src/jobs/cgroup.rs"]
-mod cgroup;
 #[path = "../../src/error.rs"]
 mod error;
-#[path = "../../src/prometheus/exposition.rs"]
-mod exposition;
-#[path = "../../src/history/formats/mod.rs"]
+#[path = "../../src/formats/mod.rs"]
 mod formats;
 #[path = "../../src/hardware/mod.rs"]
 mod hardware;
+#[path = "../../src/history/input.rs"]
+mod input;
 #[path = "../../src/model/mod.rs"]
 mod model;
-#[path = "../../src/prometheus/series.rs"]
-mod series;
+#[path = "../../src/prometheus/mod.rs"]
+mod prometheus;
+#[path = "../../src/schedulers/mod.rs"]
+mod schedulers;
 #[path = "../../src/text.rs"]
 mod text;
 
-use series::Series;
+use formats::units;
+use schedulers::{cgroup, htcondor, kubernetes, slurm};
 
 static CATALOG: LazyLock<hardware::Catalog> = LazyLock::new(hardware::Catalog::embedded);
 static PARSER: LazyLock<String> = LazyLock::new(|| std::env::var("PARSER").expect("PARSER names a parser"));
@@ -30,29 +31,30 @@ static PARSER: LazyLock<String> = LazyLock::new(|| std::env::var("PARSER").expec
 /// Whatever is accepted must survive an export and an import.
 fn runs(input: &[u8]) {
     let context = formats::Context::new(&CATALOG, Some("A100-80GB"));
-    let Ok(runs) = formats::read("input", input, context) else { return };
+    let Ok(runs) = input::read("input", input, context) else { return };
     let mut exported = Vec::new();
     formats::write_csv(&mut exported, &runs).unwrap();
-    assert_eq!(formats::read("export", &exported[..], context).unwrap(), runs);
+    assert_eq!(input::read("export", &exported[..], context).unwrap(), runs);
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let text = &*String::from_utf8_lossy(input);
     match PARSER.as_str() {
-        "exposition" => drop(exposition::parse(text, 0)),
-        "cgroup" => drop(cgroup::classify(text)),
+        "exposition" => drop(prometheus::exposition::parse(text, 0)),
+        "cgroup" => {
+            let readers =
+                [slurm::process::job_id, htcondor::process::slot, kubernetes::process::pod_uid, cgroup::container_id];
+            drop(readers.map(|read| cgroup::Cgroups::new(text).find(read)));
+        }
         "names" => {
             let (first, second) = text.split_once(',').unwrap_or((text, ""));
-            drop((CATALOG.resolve(first, second, Default::default()), model::workload::JobName::pod(first, second)));
+            drop((CATALOG.resolve(first, second, Default::default()), kubernetes::pod_names::pod_job(first, second)));
         }
         "durations" => {
-            for number in [model::units::seconds(text), model::units::latency(text), model::units::mebibytes(text)]
-                .into_iter()
-                .flatten()
-            {
+            for number in [units::seconds(text), units::latency(text), units::mebibytes(text)].into_iter().flatten() {
                 assert!(number.is_finite() && number >= 0.0);
             }
-            drop(model::units::moment(text, 0));
+            drop(units::moment(text, 0));
         }
         "sacct" | "runs" => runs(input),
         other => panic!("no parser {other}"),

@@ -11,14 +11,15 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use itertools::Itertools;
 use rayon::prelude::*;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     error::{Error, Result},
-    formats::Context,
+    formats::{Context, targets::TargetRules},
     hardware::{Catalog, Clues, Gpu},
     history::Store,
-    model::{Run, TargetRules},
+    model::Run,
+    schedulers::requests,
     tuning::{self, Options, Prior, Tuner, backtest::Backtest, report::Recommendation},
 };
 
@@ -28,7 +29,7 @@ pub use query::Query;
 pub(crate) use query::Selector;
 
 /// The answer to a [`Query`].
-#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
 #[non_exhaustive]
 pub struct Report {
     /// One for each workload and GPU model, ordered by name.
@@ -129,8 +130,10 @@ impl Advisor {
     pub fn add_other_requests(&self, advice: &mut Recommendation) {
         let advised =
             self.catalog.get(&advice.gpu).and_then(|gpu| Some((gpu, gpu.profile(advice.profile.as_deref()?)?)));
-        if let Some((gpu, profile)) = advised.filter(|_| !advice.requests.is_empty()) {
-            advice.requests.extend(gpu.other_requests(profile));
+        if let Some((gpu, profile)) = advised
+            && !advice.requests.is_empty()
+        {
+            advice.requests.extend(requests::for_other_tools(gpu, profile));
         }
     }
 
@@ -159,7 +162,10 @@ impl Advisor {
         let workloads = store.workloads().await?.into_iter().filter(|name| selector.matches(name)).collect_vec();
         let doomed = |runs: &[Run]| {
             let mut doomed = runs.iter().map(&is_old).collect_vec();
-            for (model, rows) in (0..runs.len()).filter(|_| !forget).into_group_map_by(|row| &runs[*row].gpu) {
+            if forget {
+                return doomed;
+            }
+            for (model, rows) in (0..runs.len()).into_group_map_by(|row| &runs[*row].gpu) {
                 let spared = tuning::anchors(&self.gpu(model), &rows.iter().map(|row| &runs[*row]).collect_vec());
                 rows.into_iter().zip(spared).for_each(|(row, spared)| doomed[row] &= !spared);
             }

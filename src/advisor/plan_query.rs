@@ -2,50 +2,100 @@
 
 use std::time::Duration;
 
-use clap::{Args, ValueEnum};
-
 use crate::{
     error::{Error, Result},
     formats::units,
     geometry::MAX_COUNT,
 };
 
-#[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
+/// Kubernetes' MIG strategy.
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Strategy {
     Mixed,
     Single,
 }
 
-#[derive(Debug, Clone, Default, Args)]
-#[command(next_help_heading = "Planning")]
+/// [`PARAMETERS`] describes each field.
+#[derive(Debug, Clone, Default)]
 pub(crate) struct PlanQuery {
-    /// The GPUs at hand, all with MIG off. Without it, or a fleet, the plan says how few would do
-    #[arg(long, value_name = "N", value_parser = count)]
     pub gpus: Option<usize>,
-    /// The size of nodes that are not listed [default: 8]
-    #[arg(long, value_name = "N", value_parser = per_node)]
     pub gpus_per_node: Option<usize>,
-    /// Kubernetes' MIG strategy. `single` allows one profile on each node [default: mixed]
-    #[arg(long, value_name = "NAME")]
     pub strategy: Option<Strategy>,
-    /// GPUs of each model to leave whole and free
-    #[arg(long, value_name = "N", value_parser = count)]
     pub reserve: Option<usize>,
-    /// From a history: the part of its busy time, in percent, for which every job finds a slice [default: 95]
-    #[arg(long, value_name = "P", value_parser = percentile)]
     pub percentile: Option<f64>,
-    /// What a whole GPU costs per hour, to put money on the replay
-    #[arg(long, value_name = "PRICE", value_parser = units::positive)]
     pub gpu_hour_price: Option<f64>,
-    /// The CPUs that each slice's job takes [default: the history's mean, or 1]
-    #[arg(long, value_name = "N", value_parser = units::positive)]
     pub cpus_per_slice: Option<f64>,
-    /// The RAM that each slice's job takes [default: the history's mean]
-    #[arg(long, value_name = "SIZE", value_parser = units::mebibytes)]
     pub memory_per_slice: Option<f64>,
-    /// After this long, give the best plan found and its gap [default: 10s]
-    #[arg(long, value_name = "DURATION", value_parser = units::interval)]
     pub time_limit: Option<Duration>,
+}
+
+/// One way to steer a plan. Its flag has `-` where its name has `_`.
+pub(crate) struct Parameter {
+    pub name: &'static str,
+    pub value_name: &'static str,
+    pub help: &'static str,
+    pub set: fn(&mut PlanQuery, &str) -> Result<(), String>,
+}
+
+macro_rules! parameter {
+    ($field:ident, $value_name:literal, $parse:expr, $help:literal) => {
+        Parameter {
+            name: stringify!($field),
+            value_name: $value_name,
+            help: $help,
+            set: |query, text| $parse(text).map(|value| query.$field = Some(value)),
+        }
+    };
+}
+
+pub(crate) const PARAMETERS: &[Parameter] = &[
+    parameter!(
+        gpus,
+        "N",
+        count,
+        "The GPUs at hand, all with MIG off. Without it, or a fleet, the plan says how few would do"
+    ),
+    parameter!(gpus_per_node, "N", per_node, "The size of nodes that are not listed [default: 8]"),
+    parameter!(
+        strategy,
+        "NAME",
+        strategy,
+        "Kubernetes' MIG strategy: mixed, or single for one profile on each node [default: mixed]"
+    ),
+    parameter!(reserve, "N", count, "GPUs of each model to leave whole and free"),
+    parameter!(
+        percentile,
+        "P",
+        percentile,
+        "From a history: the part of its busy time, in percent, for which every job finds a slice [default: 95]"
+    ),
+    parameter!(gpu_hour_price, "PRICE", units::positive, "What a whole GPU costs per hour, to put money on the replay"),
+    parameter!(
+        cpus_per_slice,
+        "N",
+        units::positive,
+        "The CPUs that each slice's job takes [default: the history's mean, or 1]"
+    ),
+    parameter!(
+        memory_per_slice,
+        "SIZE",
+        units::mebibytes,
+        "The RAM that each slice's job takes [default: the history's mean]"
+    ),
+    parameter!(
+        time_limit,
+        "DURATION",
+        units::interval,
+        "After this long, give the best plan found and its gap [default: 10s]"
+    ),
+];
+
+fn strategy(text: &str) -> Result<Strategy, String> {
+    match text.to_ascii_lowercase().as_str() {
+        "mixed" => Ok(Strategy::Mixed),
+        "single" => Ok(Strategy::Single),
+        _ => Err("must be mixed or single".into()),
+    }
 }
 
 pub(crate) fn count(text: &str) -> Result<usize, String> {
@@ -70,22 +120,8 @@ fn percentile(text: &str) -> Result<f64, String> {
 impl PlanQuery {
     /// Sets one query parameter from its text. Returns false if it has no such parameter.
     pub fn set(&mut self, name: &str, text: &str) -> Result<bool> {
-        let wrong = |cause| Error::Usage(format!("{name} {text:?} {cause}"));
-        match name {
-            "gpus" => self.gpus = Some(count(text).map_err(wrong)?),
-            "gpus_per_node" => self.gpus_per_node = Some(per_node(text).map_err(wrong)?),
-            "strategy" => {
-                self.strategy =
-                    Some(Strategy::from_str(text, true).map_err(|_| wrong("must be mixed or single".into()))?)
-            }
-            "reserve" => self.reserve = Some(count(text).map_err(wrong)?),
-            "percentile" => self.percentile = Some(percentile(text).map_err(wrong)?),
-            "gpu_hour_price" => self.gpu_hour_price = Some(units::positive(text).map_err(wrong)?),
-            "cpus_per_slice" => self.cpus_per_slice = Some(units::positive(text).map_err(wrong)?),
-            "memory_per_slice" => self.memory_per_slice = Some(units::mebibytes(text).map_err(wrong)?),
-            "time_limit" => self.time_limit = Some(units::interval(text).map_err(wrong)?),
-            _ => return Ok(false),
-        }
+        let Some(parameter) = PARAMETERS.iter().find(|parameter| parameter.name == name) else { return Ok(false) };
+        (parameter.set)(self, text).map_err(|cause| Error::Usage(format!("{name} {text:?} {cause}")))?;
         Ok(true)
     }
 }

@@ -133,12 +133,8 @@ impl Advisor {
                     .resolve("", name, Clues { model, ..Clues::default() })
                     .map_err(|e| Error::Usage(format!("the demand for {name:?}: {e}")))
             };
-            let possible = models
-                .iter()
-                .filter(|_| query.gpu.is_none())
-                .filter_map(|model| on(Some(model)).ok())
-                .unique()
-                .collect_vec();
+            let to_choose_from = if query.gpu.is_none() { &models[..] } else { &[] };
+            let possible = to_choose_from.iter().filter_map(|model| on(Some(model)).ok()).unique().collect_vec();
             let (model, profile) = match &possible[..] {
                 [] => on(query.gpu.as_deref().or(models.first().copied()))?,
                 [only] => only.clone(),
@@ -153,7 +149,7 @@ impl Advisor {
                 .get(&model)
                 .ok_or_else(|| Error::Usage(format!("the catalog has no {model:?}; see --catalog")))?;
             let profiles =
-                vec![gpu.position(&profile).ok_or_else(|| Error::Usage(format!("{model} has no profile {name:?}")))?];
+                vec![gpu.id(&profile).ok_or_else(|| Error::Usage(format!("{model} has no profile {name:?}")))?];
             needs.entry(model).or_default().push(Need::Instances {
                 count: *count,
                 profiles,

@@ -4,9 +4,9 @@ use itertools::Itertools;
 
 use super::{planning::ByModel, workloads::Planned};
 use crate::{
-    geometry::arrivals::{self, Arrival, Habits, Replay},
-    hardware::{FULL, Gpu},
-    model::plan::{Comparison, Plan, PlannedGpu, PlannedNode, RequestChange},
+    geometry::arrivals::{self, Arrival, JobNeeds, Replay},
+    hardware::{FULL, Gpu, PerProfile},
+    model::plan::{Comparison, Plan, PlanAdvice, PlannedGpu, PlannedNode, RequestChange},
 };
 
 /// A replay must gain this much in GPU-hours, or in waiting, to be worth a drain.
@@ -25,9 +25,9 @@ pub(super) fn arrivals<'a>(gpu: &'a Gpu, workloads: &'a [Planned]) -> Vec<Arriva
 }
 
 /// Instances by profile, with `profiles` saying which a GPU has.
-fn count(plan: &Plan, gpu: &Gpu, profiles: impl Fn(&PlannedGpu) -> Vec<&str>) -> Vec<usize> {
+fn count(plan: &Plan, gpu: &Gpu, profiles: impl Fn(&PlannedGpu) -> Vec<&str>) -> PerProfile<usize> {
     let counts = plan.gpus().filter(|own| own.model == gpu.name && !own.reserved).flat_map(profiles).counts();
-    gpu.profiles.iter().map(|profile| counts.get(profile.name.as_str()).copied().unwrap_or(0)).collect()
+    PerProfile::new(gpu, |profile| counts.get(gpu[profile].name.as_str()).copied().unwrap_or(0))
 }
 
 pub(super) fn request_changes(plan: &Plan, by_model: &ByModel) -> Vec<RequestChange> {
@@ -37,17 +37,17 @@ pub(super) fn request_changes(plan: &Plan, by_model: &ByModel) -> Vec<RequestCha
         let instances = plan.gpus().filter(|own| own.model == gpu.name).flat_map(|own| &own.instances);
         let queued = plan.queue.iter().flat_map(|queue| &queue.split).filter(|part| part.gpu == gpu.name);
         let assigned = instances
-            .filter_map(|instance| Some((instance.assignment.workload.as_ref()?, gpu.position(&instance.profile)?)))
-            .chain(queued.filter_map(|part| Some((&part.workload, gpu.position(&part.profile)?))))
+            .filter_map(|instance| Some((instance.assignment.workload.as_ref()?, gpu.id(&instance.profile)?)))
+            .chain(queued.filter_map(|part| Some((&part.workload, gpu.id(&part.profile)?))))
             .into_group_map();
-        for Planned { advice, habits, .. } in workloads {
+        for Planned { advice, job_needs, .. } in workloads {
             let profiles = match assigned.get(&advice.workload) {
                 Some(own) => own.iter().copied().sorted().dedup().collect_vec(),
                 None if advice.service.as_ref().is_some_and(|service| service.rate.is_some()) => Vec::new(),
-                None => habits.acceptable.iter().copied().filter(|profile| offered[*profile] > 0).collect(),
+                None => job_needs.acceptable.iter().copied().filter(|profile| offered[*profile] > 0).collect(),
             };
-            if profiles.first().is_some_and(|smallest| *smallest != habits.current) {
-                let to = profiles.into_iter().map(|profile| gpu.profiles[profile].name.to_string()).collect();
+            if profiles.first().is_some_and(|smallest| *smallest != job_needs.current) {
+                let to = profiles.into_iter().map(|profile| gpu[profile].name.to_string()).collect();
                 changes.push(RequestChange {
                     workload: advice.workload.clone(),
                     gpu: advice.gpu.clone(),
@@ -103,18 +103,18 @@ pub(super) fn replay(
 ) -> Option<Comparison> {
     let ([mut today, mut proposal, mut unheeded], mut gpus_today) = (<[Replay; 3]>::default(), 0);
     for (gpu, workloads) in by_model {
-        let (jobs, whole) = (arrivals(gpu, workloads), gpu.profiles.len() - 1);
+        let (jobs, whole) = (arrivals(gpu, workloads), gpu.whole());
         let (mut before, after) = (count(plan, gpu, PlannedGpu::todays_profiles), count(plan, gpu, free_of_services));
         if !has_fleet {
             before[whole] = arrivals::whole_gpus_at_once(gpu, &jobs, part);
             gpus_today += before[whole];
         }
         // A job whose profile today's layout lacks must be running on a whole GPU.
-        today.run(gpu, &jobs, &before, |habits: &Habits| {
-            vec![if before[habits.current] > 0 { habits.current } else { whole }]
+        today.run(gpu, &jobs, &before, |job_needs: &JobNeeds| {
+            vec![if before[job_needs.current] > 0 { job_needs.current } else { whole }]
         });
-        proposal.run(gpu, &jobs, &after, |habits| habits.acceptable.clone());
-        unheeded.run(gpu, &jobs, &after, |habits| vec![habits.current]);
+        proposal.run(gpu, &jobs, &after, |job_needs| job_needs.acceptable.clone());
+        unheeded.run(gpu, &jobs, &after, |job_needs| vec![job_needs.current]);
     }
     let gpus = plan.gpus().count();
     let (today, proposal) =
@@ -123,7 +123,7 @@ pub(super) fn replay(
     let gains = proposal.gpu_hours < WORTHWHILE * today.gpu_hours
         || proposal.mean_wait_s < WORTHWHILE * today.mean_wait_s
         || proposal.jobs_on_target > today.jobs_on_target;
-    let advice = if no_worse && gains { "apply" } else { "keep" };
+    let advice = if no_worse && gains { PlanAdvice::Apply } else { PlanAdvice::Keep };
     (today.jobs > 0).then(|| Comparison {
         advice,
         today,

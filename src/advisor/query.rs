@@ -5,8 +5,8 @@ use globset::GlobMatcher;
 
 use crate::{
     error::{Error, Result},
-    formats::units,
-    model::{Sharing, Target, run::MAX_TEXT, target},
+    formats::{targets, units},
+    model::{Sharing, Target, run::MAX_TEXT},
     tuning::Options,
 };
 
@@ -24,7 +24,7 @@ pub struct Query {
     #[arg(long = "target", value_name = "DURATION", value_parser = units::time_span)]
     pub max_duration_s: Option<f64>,
     /// The most that a job may slow down against the largest profile it ran on [default: 1.25]
-    #[arg(long, value_name = "FACTOR", value_parser = target::slowdown)]
+    #[arg(long, value_name = "FACTOR", value_parser = units::slowdown)]
     pub max_slowdown: Option<f64>,
     /// The least throughput of one process
     #[arg(long, value_name = "N", value_parser = units::positive)]
@@ -51,6 +51,12 @@ fn confidence(text: &str) -> Result<f64, String> {
 }
 
 impl Query {
+    /// The name and the description of each query parameter, which are those of its flag.
+    pub(crate) fn parameters() -> Vec<(String, String)> {
+        let describe = |flag: &clap::Arg| Some((flag.get_long()?.replace('-', "_"), flag.get_help()?.to_string()));
+        Self::augment_args(clap::Command::new("")).get_arguments().filter_map(describe).collect()
+    }
+
     /// Sets one query parameter from its text.
     pub(crate) fn set(&mut self, name: &str, text: &str) -> Result<()> {
         let number = |parse: fn(&str) -> Result<f64, String>| {
@@ -60,7 +66,7 @@ impl Query {
             "workload" => self.workload = Some(text.into()),
             "gpu" => self.gpu = Some(text.into()),
             "target" => self.max_duration_s = number(units::time_span)?,
-            "max_slowdown" => self.max_slowdown = number(target::slowdown)?,
+            "max_slowdown" => self.max_slowdown = number(units::slowdown)?,
             "min_throughput" => self.min_throughput = number(units::positive)?,
             "max_latency" => self.max_latency_ms = number(units::latency)?,
             "work" => self.work = number(units::positive)?,
@@ -118,12 +124,12 @@ pub(crate) struct Selector<'a> {
 impl<'a> Selector<'a> {
     pub fn new(pattern: Option<&'a str>) -> Self {
         let glob = pattern.filter(|text| text.len() <= MAX_TEXT && text.contains(['*', '?', '[', '{']));
-        Self { pattern, glob: glob.and_then(|text| target::glob(text).ok()).map(|glob| glob.compile_matcher()) }
+        Self { pattern, glob: glob.and_then(|text| targets::glob(text).ok()).map(|glob| glob.compile_matcher()) }
     }
 
     /// The one name that can match, if there is only one.
     pub fn literal(&self) -> Option<&str> {
-        self.pattern.filter(|_| self.glob.is_none())
+        if self.glob.is_none() { self.pattern } else { None }
     }
 
     pub fn matches(&self, workload: &str) -> bool {

@@ -6,9 +6,14 @@ use itertools::Itertools;
 
 use super::output::{cell, table};
 use crate::{
-    model::display::{show_count, show_number},
-    schedulers::requests::Request,
-    tuning::report::{Basis, Candidate, Metric, Recommendation, Service, Verdict},
+    model::{
+        display::{show_count, show_number},
+        request::Request,
+    },
+    tuning::{
+        codes::{Basis, Metric, Verdict},
+        report::{Candidate, Recommendation, Service},
+    },
 };
 
 /// Every candidate where there is one workload, else a line each.
@@ -114,7 +119,9 @@ fn detail(out: &mut dyn Write, advice: &Recommendation) -> Result<()> {
     }
     writeln!(out, "\nWhy:")?;
     advice.reasons.iter().try_for_each(|reason| writeln!(out, "  {} [{}]", reason.message, reason.code))?;
-    if let Some(part) = advice.savings.part_saved.filter(|_| advice.verdict != Verdict::Keep) {
+    if let Some(part) = advice.savings.part_saved
+        && advice.verdict != Verdict::Keep
+    {
         let hours = advice
             .savings
             .gpu_hours_saved
@@ -130,7 +137,7 @@ fn detail(out: &mut dyn Write, advice: &Recommendation) -> Result<()> {
         splits(out, service)?;
     }
     let triton = advice.service.iter().filter_map(|service| service.triton_config.clone());
-    let triton = triton.map(|text| Request { tool: "triton", text, note: "config.pbtxt" });
+    let triton = triton.map(|text| Request::new("triton", text, "config.pbtxt"));
     advice.requests.iter().cloned().chain(triton).try_for_each(|request| paste(out, &request))?;
     for way in &advice.sharing {
         let opt_in =
@@ -143,7 +150,9 @@ fn detail(out: &mut dyn Write, advice: &Recommendation) -> Result<()> {
             way.profile,
             way.gives_up
         )?;
-        way.requests.iter().filter(|_| way.allowed).try_for_each(|request| paste(out, request))?;
+        if way.allowed {
+            way.requests.iter().try_for_each(|request| paste(out, request))?;
+        }
     }
     Ok(())
 }

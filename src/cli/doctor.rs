@@ -4,16 +4,17 @@ use clap::Args;
 use itertools::Itertools;
 
 use super::{
+    flags::node::NodeFlags,
     inputs::CatalogFlag,
     output::{self, cell},
 };
 use crate::{
     error::Result,
-    exporter::{NodeFlags, Sampler},
     hardware::Catalog,
     model::{
+        counter::Counter,
         display,
-        snapshot::{Board, Counter, Instance, MIB, Snapshot},
+        snapshot::{Board, Instance, MIB, Snapshot},
     },
     telemetry::{dcgm_exporter, nvml::DENIED},
 };
@@ -123,7 +124,7 @@ fn findings(snapshot: &Snapshot, catalog: &Catalog, flags: &NodeFlags) -> Vec<(S
 
 pub(super) async fn run(arguments: Arguments) -> Result<()> {
     let catalog = arguments.catalog.load()?;
-    let mut sampler = Sampler::new(&arguments.node, catalog.clone())?;
+    let mut sampler = arguments.node.sampler(&catalog)?;
     sampler.health.quiet = true;
     let mut snapshot = sampler.sample().await;
     if snapshot.sources.iter().any(|source| source.name == "dcgm" && source.fault.is_some()) {
@@ -142,7 +143,7 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
                     format!("{} / {}", mebibytes(i.memory_used), mebibytes(i.memory_total)),
                     cell(i.activity[Counter::Sm], output::percent),
                     cell(i.activity[Counter::Engine], output::percent),
-                    cell(i.activity_source, String::from),
+                    cell(i.activity_source, |source| source.name().into()),
                     i.jobs
                         .iter()
                         .map(|job| format!("{} ({} {})", job.name.workload, job.name.scheduler, job.name.id))

@@ -5,12 +5,14 @@ use std::net::SocketAddr;
 use axum::routing::get;
 use clap::Args;
 
-use super::inputs::CatalogFlag;
+use super::{
+    flags::{node::SamplingFlags, tls::TlsFlags},
+    inputs::CatalogFlag,
+};
 use crate::{
-    daemon::listen::{Tls, listen},
+    daemon::{healthy, listen::listen},
     error::Result,
-    exporter::{Sampler, sampling::Sampling, scrape::Published},
-    server,
+    exporter::scrape::Published,
 };
 
 #[derive(Args)]
@@ -19,22 +21,20 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "ADDR", env = "MIGTUNE_LISTEN", default_value = "127.0.0.1:9481")]
     listen: SocketAddr,
     #[command(flatten)]
-    tls: Tls,
+    tls: TlsFlags,
     #[command(flatten)]
     catalog: CatalogFlag,
     #[command(flatten)]
-    sampling: Sampling,
+    sampling: SamplingFlags,
 }
 
 pub(super) async fn run(arguments: Arguments) -> Result<()> {
     let (catalog, published) = (arguments.catalog.load()?, Published::default());
-    let mut sampler = Sampler::new(&arguments.sampling.node, catalog.clone())?;
-    let routes = published
-        .routes()
-        .route("/healthz", get(server::healthy))
-        .route("/", get(async || "migtune exporter: see /metrics\n"));
+    let (mut sampler, sampling) = (arguments.sampling.node.sampler(&catalog)?, arguments.sampling.sampling());
+    let routes =
+        published.routes().route("/healthz", get(healthy)).route("/", get(async || "migtune exporter: see /metrics\n"));
     tokio::select! {
-        outcome = listen(arguments.listen, &arguments.tls, routes) => outcome,
-        () = arguments.sampling.run(async || sampler.sample().await, &catalog, &published, |_, _| ()) => Ok(()),
+        outcome = listen(arguments.listen, arguments.tls.tls(), routes) => outcome,
+        () = sampling.run(async || sampler.sample().await, &catalog, &published, |_, _| ()) => Ok(()),
     }
 }

@@ -9,7 +9,7 @@ use super::{inputs::CatalogFlag, output};
 use crate::{
     advisor::by_workload,
     error::{Error, Result},
-    formats,
+    history::input,
     tuning::{MeasuredCurve, by_setting, refit},
 };
 
@@ -24,11 +24,8 @@ pub(super) struct Arguments {
 
 pub(super) fn run(arguments: &Arguments) -> Result<()> {
     let advisor = arguments.catalog.advisor()?;
-    let files = arguments
-        .files
-        .iter()
-        .map(|file| formats::read_file(file, advisor.context(None)))
-        .collect::<Result<Vec<_>>>()?;
+    let files =
+        arguments.files.iter().map(|file| input::read_file(file, advisor.context(None))).collect::<Result<Vec<_>>>()?;
     let labs = files.iter().map(|runs| {
         let settings = by_workload(runs).into_iter().flat_map(|runs| by_setting(&runs).into_values());
         settings.filter_map(|runs| MeasuredCurve::new(advisor.catalog.get(&runs[0].gpu)?, &runs)).collect_vec()

@@ -31,10 +31,11 @@ pub(super) async fn run(Arguments { history, gpu, catalog, outside }: Arguments)
         return Err(Error::Usage("there is nothing to import; give a file or --prometheus".into()));
     }
     let catalog = catalog.load()?;
-    let context = outside.naming.context(&catalog, gpu.as_deref());
-    let (files, mut spool) = (outside.files(context)?, Spool::default());
+    let site = outside.site.site()?;
+    let context = site.context(&catalog, gpu.as_deref());
+    let (files, mut spool) = (outside.files(context)?, Spool::new());
     outside.record(context, |runs| spool.push(&runs)).await?;
-    let batches = files.into_iter().map(Ok).chain(spool.batches(context));
+    let batches = files.into_iter().map(Ok).chain(spool.into_batches()?);
     let store = Store::open(&history.history, true).await?;
     let added = store.add(batches).await;
     store.close().await;

@@ -4,7 +4,13 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use crate::{advisor::Advisor, error::Result, formats::units, hardware::Catalog, model::TargetRules, tuning::Prior};
+use crate::{
+    advisor::Advisor,
+    error::Result,
+    formats::{targets::TargetRules, units},
+    hardware::Catalog,
+    tuning::Prior,
+};
 
 #[derive(Args)]
 pub(super) struct CatalogFlag {

@@ -5,6 +5,7 @@ mod backtest;
 mod doctor;
 mod exporter;
 mod fit_prior;
+pub(crate) mod flags;
 mod history;
 mod import;
 mod inputs;

@@ -2,14 +2,14 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 
 use super::{inputs::AdvisorFlags, output, plan_table, sources::Sources};
 use crate::{
     advisor::{PlanQuery, Query, Wanted, plan_query},
     error::{Error, Result},
-    formats::{document, mig_parted, nodes, nvidia_smi, queue},
-    schedulers::{kubernetes::gpu_operator, slurm::gres},
+    formats::{document, nodes, queue},
+    schedulers::{adapter::LayoutFormat, layout_formats},
 };
 
 #[derive(Args)]
@@ -24,7 +24,7 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "FILE", conflicts_with = "gpus")]
     nodes: Option<PathBuf>,
     /// The form of the result
-    #[arg(long, short, value_name = "FORMAT", default_value = "table")]
+    #[arg(long, short, value_name = "FORMAT", default_value = "table", value_parser = format())]
     output: Format,
     #[command(flatten)]
     query: Query,
@@ -36,14 +36,21 @@ pub(super) struct Arguments {
     how: PlanQuery,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy)]
 enum Format {
     Table,
     Json,
-    MigParted,
-    GpuOperator,
-    NvidiaSmi,
-    Slurm,
+    Layout(LayoutFormat),
+}
+
+fn format() -> impl clap::builder::TypedValueParser<Value = Format> {
+    use clap::builder::{PossibleValuesParser, TypedValueParser};
+    let names = ["table", "json"].into_iter().chain(layout_formats().map(|format| format.name));
+    PossibleValuesParser::new(names).map(|name| match layout_formats().find(|format| format.name == name) {
+        Some(format) => Format::Layout(format),
+        None if name == "json" => Format::Json,
+        None => Format::Table,
+    })
 }
 
 fn counted(text: &str) -> Result<(String, usize), String> {
@@ -83,10 +90,7 @@ pub(super) async fn run(
     let text = match output {
         Format::Table => return output::print(|out| plan_table::write(out, &plan, &advisor)),
         Format::Json => return output::print_json(&plan),
-        Format::MigParted => mig_parted::write(&plan),
-        Format::GpuOperator => gpu_operator::write(&plan),
-        Format::NvidiaSmi => nvidia_smi::write(&plan),
-        Format::Slurm => gres::write(&plan)?,
+        Format::Layout(format) => (format.write)(&plan)?,
     };
     // These formats have no place for them, and whoever applies one must know.
     plan.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));

@@ -34,11 +34,11 @@ fn purpose(profile: &str, assignment: &Assignment) -> Option<String> {
 
 /// The lines under a GPU's number.
 fn describe(advisor: &Advisor, gpu: &PlannedGpu) -> String {
-    let state = match () {
-        () if gpu.reserved => "reserve",
-        () if gpu.changed => "changed",
-        () if gpu.used => "as it is",
-        () => "not needed",
+    let state = match (gpu.reserved, gpu.changed, gpu.used) {
+        (true, ..) => "reserve",
+        (_, true, _) => "changed",
+        (.., true) => "as it is",
+        _ => "not needed",
     };
     let assigned = gpu
         .instances
@@ -56,7 +56,7 @@ fn layouts(out: &mut dyn Write, plan: &Plan, advisor: &Advisor) -> Result<()> {
         let runs = node.gpus.iter().chunk_by(|gpu| describe(advisor, gpu));
         let lines = runs.into_iter().map(|(text, alike)| {
             let indexes = alike.map(|gpu| gpu.index).collect_vec();
-            let last = indexes.last().filter(|_| indexes.len() > 1).map(|last| format!("-{last}")).unwrap_or_default();
+            let last = indexes[1..].last().map(|last| format!("-{last}")).unwrap_or_default();
             format!("  {:10}{text}\n", format!("GPU {}{last}", indexes[0]))
         });
         (&node.name, node.gpus.iter().map(|gpu| &gpu.model).unique().join(", "), lines.collect::<String>())
@@ -116,7 +116,7 @@ pub(super) fn write(out: &mut dyn Write, plan: &Plan, advisor: &Advisor) -> Resu
     if !plan.drain.is_empty() {
         writeln!(out, "Drain: {}.", some_of(plan.drain.iter(), ", "))?;
     }
-    writeln!(out, "Kubernetes MIG strategy: {}.", plan.mig_strategy)?;
+    writeln!(out, "Kubernetes MIG strategy: {}.", plan.mig_strategy.name())?;
     plan.notes.iter().try_for_each(|note| writeln!(out, "{note}."))?;
     writeln!(out, "To apply it: --output mig-parted, gpu-operator, nvidia-smi or slurm.")
 }

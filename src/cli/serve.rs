@@ -4,16 +4,19 @@ use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use clap::Args;
 
-use super::{inputs::AdvisorFlags, sources::PrometheusFlags};
+use super::{
+    flags::{node::SamplingFlags, prometheus::PrometheusFlags, site::SiteFlags, tls::TlsFlags},
+    inputs::AdvisorFlags,
+};
 use crate::{
-    daemon::listen::{Tls, listen},
+    daemon::listen::listen,
     error::{Error, Result},
-    exporter::{Sampler, demo, sampling::Sampling, scrape::Published},
-    formats::{Naming, units},
+    exporter::{demo, scrape::Published},
+    formats::units,
     history::Store,
     model::snapshot::Snapshot,
-    prometheus::{client::Client, page::Metrics},
-    server::{self, Guard, Recording, Service, Upkeep},
+    prometheus::page::Metrics,
+    server::{self, Guard, Recording, Server, Upkeep},
 };
 
 /// Cycles that may wait for a slow store. The jobs' totals make up for any that are dropped.
@@ -37,7 +40,7 @@ pub(super) struct Arguments {
     #[arg(long, env = "MIGTUNE_PRIVATE", requires = "token_file")]
     private: bool,
     #[command(flatten)]
-    tls: Tls,
+    tls: TlsFlags,
     /// Delete dated runs older than this, but for the few that later advice depends on [default: keep all]
     #[arg(long, value_name = "DURATION", env = "MIGTUNE_RETENTION", value_parser = retention)]
     retention: Option<f64>,
@@ -56,11 +59,11 @@ pub(super) struct Arguments {
     #[command(flatten)]
     advisor: AdvisorFlags,
     #[command(flatten)]
-    naming: Naming,
+    site: SiteFlags,
     #[command(flatten)]
     prometheus: PrometheusFlags,
     #[command(flatten)]
-    sampling: Sampling,
+    sampling: SamplingFlags,
 }
 
 /// `90` would be seconds, and `3m` minutes: either would delete nearly everything.
@@ -71,7 +74,8 @@ fn retention(text: &str) -> Result<f64, String> {
 }
 
 pub(super) async fn run(arguments: Arguments) -> Result<()> {
-    let (advisor, client) = (arguments.advisor.advisor()?, Client::new(&arguments.prometheus.access)?);
+    let (advisor, client) = (arguments.advisor.advisor()?, arguments.prometheus.client()?);
+    let (site, sampling) = (arguments.site.site()?, arguments.sampling.sampling());
     let guard = Guard::new(
         arguments.token_file.as_deref(),
         arguments.private,
@@ -81,12 +85,11 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
     let location = scratch
         .as_ref()
         .map_or_else(|| arguments.history.clone(), |folder| folder.path().join("simulated.db").display().to_string());
-    let service =
-        Service::new(advisor, Store::open(&location, true).await?, arguments.naming.clone(), guard, arguments.demo);
+    let service = Server::new(advisor, Store::open(&location, true).await?, site.clone(), guard, arguments.demo);
     let (published, catalog) = (Published::default(), &service.advisor.catalog);
     let simulated = if arguments.demo { Some(server::simulate_week(&service).await?) } else { None };
     let samples = client.is_none() && !arguments.no_sampling && !arguments.demo;
-    let sampler = samples.then(|| Sampler::new(&arguments.sampling.node, catalog.clone())).transpose()?;
+    let sampler = samples.then(|| arguments.sampling.node.sampler(catalog)).transpose()?;
     let node = sampler.as_ref().map_or(demo::NODE, |sampler| &sampler.node).to_string();
 
     let period = arguments.record_interval;
@@ -94,8 +97,8 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
         store: &service.store,
         fleet: &service.fleet,
         published: &published,
-        context: arguments.naming.context(catalog, arguments.gpu.as_deref()),
-        group_by: arguments.prometheus.group_by.as_deref(),
+        context: site.context(catalog, arguments.gpu.as_deref()),
+
         period,
     };
     let upkeep = Upkeep { period, max_workloads: arguments.max_workloads, retention_s: arguments.retention };
@@ -105,11 +108,10 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
         match (&client, sampler, simulated) {
             (Some(client), ..) => recording.follow(client, arguments.prometheus.since).await,
             (_, Some(mut sampler), _) => {
-                arguments.sampling.run(async || sampler.sample().await, catalog, &published, record).await
+                sampling.run(async || sampler.sample().await, catalog, &published, record).await
             }
             (.., Some(mut node)) => {
-                arguments
-                    .sampling
+                sampling
                     .run(async || node.snapshot(chrono::Utc::now().timestamp_millis()), catalog, &published, record)
                     .await;
             }
@@ -119,7 +121,7 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
     // When this ends it drops the sampler, and the recorder then writes what it has left.
     let serve = async {
         tokio::select! {
-            outcome = listen(arguments.listen, &arguments.tls, service.routes(&published)) => outcome,
+            outcome = listen(arguments.listen, arguments.tls.tls(), service.routes(&published)) => outcome,
             () = feed => Ok(()),
             () = upkeep.run(&service, &published) => Ok(()),
         }

@@ -5,28 +5,18 @@ use std::path::PathBuf;
 use clap::Args;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::inputs::moment;
+use super::{
+    flags::{benchmark::BenchmarkFlags, prometheus::PrometheusFlags, site::SiteFlags},
+    inputs::moment,
+};
 use crate::{
     advisor::{self, Advisor, Query},
     error::{Error, Result},
-    formats::{self, Context, Naming},
-    history::{self, Store},
+    formats::Context,
+    history::{self, Store, input},
     model::{Run, fleet::Node},
-    prometheus::client::{Access, Client},
     recorder::{Recorder, backfill::Backfill},
 };
-
-#[derive(Args)]
-pub(super) struct PrometheusFlags {
-    #[command(flatten)]
-    pub access: Access,
-    /// Where to begin: an age such as 14d, or a time
-    #[arg(long, value_name = "T", env = "MIGTUNE_SINCE", default_value = "14d", value_parser = moment)]
-    pub since: i64,
-    /// The label of a series or a pod that names its workload
-    #[arg(long, value_name = "LABEL", env = "MIGTUNE_GROUP_BY")]
-    pub group_by: Option<String>,
-}
 
 /// Files and Prometheus.
 #[derive(Args)]
@@ -35,31 +25,29 @@ pub(super) struct Outside {
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     #[command(flatten)]
-    pub naming: Naming,
+    pub site: SiteFlags,
     #[command(flatten)]
     prometheus: PrometheusFlags,
     /// Where to stop [default: now]
     #[arg(long, value_name = "T", value_parser = moment, requires = "prometheus")]
     until: Option<i64>,
     #[command(flatten)]
-    benchmark: formats::BenchmarkFlags,
+    benchmark: BenchmarkFlags,
 }
 
 impl Outside {
     pub fn is_empty(&self) -> bool {
-        self.files.is_empty() && self.prometheus.access.prometheus.is_none()
+        self.files.is_empty() && !self.prometheus.is_given()
     }
 
     pub fn files(&self, context: Context) -> Result<Vec<Vec<Run>>> {
-        self.files
-            .iter()
-            .map(|file| formats::read_file(file, Context { benchmark: &self.benchmark, ..context }))
-            .collect()
+        let benchmark = &self.benchmark.setup();
+        self.files.iter().map(|file| input::read_file(file, Context { benchmark, ..context })).collect()
     }
 
     /// Gives `keep` the runs in Prometheus, batch by batch.
     pub async fn record(&self, context: Context<'_>, mut keep: impl FnMut(Vec<Run>) -> Result<()>) -> Result<()> {
-        let Some(client) = Client::new(&self.prometheus.access)? else { return Ok(()) };
+        let Some(client) = self.prometheus.client()? else { return Ok(()) };
         let (since, now) = (self.prometheus.since, chrono::Utc::now().timestamp_millis());
         let until = self.until.unwrap_or(now).min(now);
         if since >= until {
@@ -68,7 +56,7 @@ impl Outside {
         let style = ProgressStyle::with_template("Reading Prometheus {wide_bar} {percent}%, {eta} left")
             .expect("valid template");
         let progress = ProgressBar::new((until - since) as u64).with_style(style).with_finish(ProgressFinish::AndClear);
-        let mut backfill = Backfill::new(&client, self.prometheus.group_by.as_deref(), context);
+        let mut backfill = Backfill::new(&client, context);
         let (mut recorder, mut read_until, mut found) = (Recorder::new(since), since, false);
         while read_until < until {
             let runs;
@@ -99,9 +87,9 @@ impl Sources {
 
     /// The GPUs that Prometheus shows, if it is a source and shows any.
     pub async fn fleet(&self, advisor: &Advisor, query: &Query) -> Result<Option<Vec<Node>>> {
-        let Some(client) = Client::new(&self.outside.prometheus.access)? else { return Ok(None) };
-        let backfill =
-            Backfill::new(&client, None, self.outside.naming.context(&advisor.catalog, query.gpu.as_deref()));
+        let Some(client) = self.outside.prometheus.client()? else { return Ok(None) };
+        let site = self.outside.site.site()?;
+        let backfill = Backfill::new(&client, site.context(&advisor.catalog, query.gpu.as_deref()));
         let fleet = backfill.fleet(self.outside.until.unwrap_or_else(|| chrono::Utc::now().timestamp_millis())).await?;
         Ok(Some(fleet).filter(|fleet| !fleet.is_empty()))
     }
@@ -110,7 +98,8 @@ impl Sources {
         if self.is_empty() {
             return Err(Error::Usage("there are no runs to judge; give a file, --history or --prometheus".into()));
         }
-        let context = self.outside.naming.context(&advisor.catalog, query.gpu.as_deref());
+        let site = self.outside.site.site()?;
+        let context = site.context(&advisor.catalog, query.gpu.as_deref());
         let mut sources = self.outside.files(context)?;
         if let Some(location) = &self.history {
             let store = Store::open(location, false).await?;

@@ -3,7 +3,6 @@
 use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use axum::Router;
-use clap::Args;
 use hyper::server::conn::http1;
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
@@ -12,7 +11,6 @@ use hyper_util::{
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::TcpListener,
-    signal::unix::{SignalKind, signal},
     sync::{Semaphore, watch},
     time::timeout,
 };
@@ -25,6 +23,7 @@ use tokio_rustls::{
     },
 };
 
+use super::stop_signal;
 use crate::error::{Error, Result};
 
 /// How long requests in progress get to finish after SIGTERM.
@@ -36,19 +35,15 @@ const CONNECTION_AGE: Duration = Duration::from_secs(300);
 /// Below the usual limit of 1024 open files. Further clients wait to be accepted.
 const MAX_CONNECTIONS: usize = 768;
 
-#[derive(Args)]
+/// PEM files.
 pub(crate) struct Tls {
-    /// Serve HTTPS with this certificate chain (PEM)
-    #[arg(long, value_name = "FILE", env = "MIGTUNE_TLS_CERT", requires = "tls_key")]
-    tls_cert: Option<PathBuf>,
-    /// Its private key (PEM)
-    #[arg(long, value_name = "FILE", env = "MIGTUNE_TLS_KEY", requires = "tls_cert")]
-    tls_key: Option<PathBuf>,
+    pub cert: PathBuf,
+    pub key: PathBuf,
 }
 
 impl Tls {
-    fn acceptor(&self) -> Result<Option<TlsAcceptor>> {
-        let Some((cert, key)) = self.tls_cert.as_ref().zip(self.tls_key.as_ref()) else { return Ok(None) };
+    fn acceptor(&self) -> Result<TlsAcceptor> {
+        let Self { cert, key } = self;
         let chain = CertificateDer::pem_file_iter(cert)
             .and_then(Iterator::collect)
             .map_err(|e| Error::io(cert.display(), e))?;
@@ -57,21 +52,8 @@ impl Tls {
             .with_safe_default_protocol_versions()
             .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
             .map_err(|e| Error::io(cert.display(), e))?;
-        Ok(Some(Arc::new(config).into()))
+        Ok(Arc::new(config).into())
     }
-}
-
-/// Completes at SIGTERM or Ctrl-C. From this call on, neither ends the process by itself.
-pub(crate) fn stop_signal() -> Result<impl Future<Output = ()>> {
-    let [terminate, interrupt] = [SignalKind::terminate(), SignalKind::interrupt()]
-        .map(|kind| signal(kind).map_err(|e| Error::io("signals", e)));
-    let (mut terminate, mut interrupt) = (terminate?, interrupt?);
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    })
 }
 
 async fn converse(
@@ -90,9 +72,9 @@ async fn converse(
     drop(timeout(CONNECTION_AGE, connection).await);
 }
 
-pub(crate) async fn listen(address: SocketAddr, tls: &Tls, routes: Router) -> Result<()> {
+pub(crate) async fn listen(address: SocketAddr, tls: Option<Tls>, routes: Router) -> Result<()> {
     let failed = |e| Error::io(format_args!("cannot listen on {address}"), e);
-    let (acceptor, stop_signal) = (tls.acceptor()?, stop_signal()?);
+    let (acceptor, stop_signal) = (tls.as_ref().map(Tls::acceptor).transpose()?, stop_signal()?);
     let mut listener = TcpListener::bind(address).await.map_err(failed)?;
     tracing::info!(
         "listening on http{}://{}",

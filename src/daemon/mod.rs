@@ -2,9 +2,40 @@
 
 pub(crate) mod listen;
 
+use axum::Json;
+use serde::Serialize;
+use tokio::signal::unix::{SignalKind, signal};
+use utoipa::ToSchema;
+
+use crate::error::{Error, Result};
+
 /// A clock whose first tick is at once, and that does not hurry to make up for a slow round.
 pub(crate) fn ticks(period: std::time::Duration) -> tokio::time::Interval {
     let mut ticks = tokio::time::interval(period);
     ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     ticks
+}
+
+/// Completes at SIGTERM or Ctrl-C. From this call on, neither ends the process by itself.
+pub(crate) fn stop_signal() -> Result<impl Future<Output = ()>> {
+    let catch = |kind| signal(kind).map_err(|e| Error::io("signals", e));
+    let (mut terminate, mut interrupt) = (catch(SignalKind::terminate())?, catch(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Health)]
+pub(crate) struct Alive {
+    status: &'static str,
+}
+
+/// Whether the process is alive
+#[utoipa::path(get, path = "/healthz", responses((status = 200, description = "It is", body = Alive)))]
+pub(crate) async fn healthy() -> Json<Alive> {
+    Json(Alive { status: "ok" })
 }

@@ -1,7 +1,10 @@
 //! The DCGM_FI_ series that NVIDIA's Grafana dashboard reads.
 
 use crate::{
-    model::snapshot::{BoardReading, Counter, MIB, Snapshot},
+    model::{
+        counter::Counter,
+        snapshot::{BoardReading, MIB, Snapshot},
+    },
     prometheus::page::{Family, Metrics, labels},
 };
 

@@ -4,9 +4,11 @@ use super::ledger::Ledger;
 use crate::{
     hardware::{Catalog, FULL},
     model::{
-        snapshot::{Board, BoardReading, Instance, Job, MIB, PerCounter, SIMULATED_UUID, Snapshot},
-        workload::{JobName, KUBERNETES, NamedBy, SLURM},
+        counter::{Activity, Counter, CounterSource},
+        snapshot::{Board, BoardReading, Instance, Job, MIB, SIMULATED_UUID, Snapshot},
+        workload::{JobName, NamedBy},
     },
+    schedulers::Scheduler,
 };
 
 pub(crate) const NODE: &str = "simulated-node";
@@ -66,10 +68,9 @@ impl DemoNode {
             routine.period.map_or(Some(0), |period| (minute % period < routine.minutes).then_some(minute / period));
         let sm = round.map_or(0.0, |_| routine.sm * (1.0 + 0.04 * (at as f64 / 7e5 + f64::from(routine.gpu)).sin()));
         let name = |round| match routine.period {
-            Some(_) => {
-                JobName::new(SLURM, &format!("{round}{}", routine.gpu), "simulated").named(routine.name, NamedBy::Job)
-            }
-            None => JobName::new(KUBERNETES, &format!("simulated/{}-0", routine.name), "simulated")
+            Some(_) => JobName::new(Scheduler::Slurm.name(), &format!("{round}{}", routine.gpu), "simulated")
+                .named(routine.name, NamedBy::Job),
+            None => JobName::new(Scheduler::Kubernetes.name(), &format!("simulated/{}-0", routine.name), "simulated")
                 .named(routine.name, NamedBy::Job),
         };
         let is_slice = routine.profile != FULL;
@@ -83,15 +84,15 @@ impl DemoNode {
                 .get(MODEL)
                 .and_then(|gpu| gpu.profile(routine.profile)?.memory_mib)
                 .map(|mib| f64::from(mib) * MIB),
-            activity: PerCounter([
-                Some(sm),
-                Some((1.4 * sm).min(1.0)),
-                Some(0.35 * sm),
-                Some(0.4 * sm),
-                Some(0.3 * sm),
-                None,
-            ]),
-            activity_source: Some("simulated"),
+            activity: Activity::new(|counter| match counter {
+                Counter::Sm => Some(sm),
+                Counter::Engine => Some((1.4 * sm).min(1.0)),
+                Counter::Dram => Some(0.35 * sm),
+                Counter::Occupancy => Some(0.4 * sm),
+                Counter::Tensor => Some(0.3 * sm),
+                _ => None,
+            }),
+            activity_source: Some(CounterSource::Simulated),
             jobs: round
                 .map(|round| Job {
                     name: name(round),
@@ -112,7 +113,7 @@ impl DemoNode {
                 .filter(|routine| routine.gpu == index)
                 .map(|routine| self.instance(routine, at))
                 .collect();
-            let load = instances.iter().filter_map(|instance| instance.activity.0[0]).sum::<f64>()
+            let load = instances.iter().filter_map(|instance| instance.activity[Counter::Sm]).sum::<f64>()
                 / instances.len().max(1) as f64;
             Board {
                 uuid: format!("{SIMULATED_UUID}{index}"),

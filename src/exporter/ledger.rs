@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::snapshot::{Counter, DeviceId, Instance, Job, Snapshot};
+use crate::model::{
+    counter::Counter,
+    snapshot::{DeviceId, Instance, Job, Snapshot},
+};
 
 /// An ended job stays on the page this long: two scrapes at Prometheus's default interval.
 const LINGER_MS: i64 = 120_000;
@@ -76,7 +79,7 @@ fn carry(job: &mut Job, earlier: Option<Job>, would_have_seen: bool, now: i64) {
 
 fn accumulate(job: &mut Job, instance: &Instance, alone: bool, seconds: f64) {
     // The instance's figure includes what the driver holds for the job, but in company it includes the others too.
-    let whole = instance.memory_used.filter(|_| alone || job.memory.is_none());
+    let whole = if alone || job.memory.is_none() { instance.memory_used } else { None };
     job.peak_memory = [job.peak_memory, job.memory, whole].into_iter().flatten().reduce(f64::max);
     if instance.activity.is_known() {
         job.observed_s += seconds;

@@ -2,7 +2,10 @@
 
 use crate::{
     hardware::Catalog,
-    model::snapshot::{Counter, DeviceId, Instance, Job, Snapshot, SourceStatus},
+    model::{
+        counter::{Counter, CounterSource},
+        snapshot::{DeviceId, Instance, Job, Snapshot, SourceStatus},
+    },
     prometheus::{
         names,
         page::{Labels, Metrics, labels},
@@ -63,8 +66,10 @@ pub(crate) fn node_metrics(snapshot: &Snapshot, catalog: &Catalog) -> Metrics {
         for instance in &board.instances {
             let own = device_labels(&board.device(instance));
             let start = instance.placement_start.map(|start| start.to_string()).unwrap_or_default();
-            let facts =
-                [("placement_start", start.as_str()), ("activity_source", instance.activity_source.unwrap_or(""))];
+            let facts = [
+                ("placement_start", start.as_str()),
+                ("activity_source", instance.activity_source.map_or("", CounterSource::name)),
+            ];
             page.add(names::INSTANCE_INFO, &labels(&labels(&own, &place), &facts), 1.0);
             let share = || Some(catalog.get(&board.model)?.resolve_profile(&instance.profile).ok()?.share);
             page.add(names::SHARE, &own, if instance.id.is_none() { Some(1.0) } else { share() });
@@ -87,7 +92,7 @@ fn add_instance(page: &mut Metrics, own: &Labels, instance: &Instance) {
     page.add(names::MEMORY_USED, own, instance.memory_used);
     page.add(names::MEMORY_TOTAL, own, instance.memory_total);
     for counter in Counter::ALL {
-        page.add(names::ACTIVITY[counter], own, instance.activity[counter]);
+        page.add(names::activity(counter), own, instance.activity[counter]);
     }
     page.add(names::DOUBTFUL, own, instance.activity_source.map(|_| flag(instance.doubtful)));
     page.add(names::JOBS, own, instance.jobs.len() as f64);

@@ -11,4 +11,4 @@ pub(crate) mod scrape;
 
 pub(crate) use dcgm_names::dcgm_metrics;
 pub(crate) use metrics::{node_metrics, source_metrics};
-pub(crate) use sampler::{NodeFlags, Sampler};
+pub(crate) use sampler::{NodeSettings, Sampler};

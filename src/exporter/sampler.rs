@@ -1,74 +1,43 @@
 //! Reads every source once per cycle, and joins what they say.
 
 use std::{
-    ffi::OsString,
     path::{Path, PathBuf},
     time::{Duration, Instant},
 };
 
-use clap::Args;
-
 use super::{health::Health, ledger::Ledger};
 use crate::{
     error::Result,
-    formats::units,
     hardware::{Catalog, Clues, ProfileName, UNKNOWN},
     model::{
+        counter::{Activity, Counter, CounterSource},
         doubt,
-        snapshot::{Activity, Board, Counter, Instance, MIB, Snapshot},
-        workload::KUBERNETES,
+        snapshot::{Board, Instance, MIB, Snapshot},
     },
     schedulers::{
         attribution::{Allocation, Attributed, Attributor},
-        kubernetes::kubelet,
+        kubernetes::{kubelet, process::is_known_by_uid},
     },
     telemetry::{
-        Partial, dcgm,
+        Partial,
+        dcgm::{self, DcgmSettings},
         dcgm_exporter::{self, DcgmExporter},
-        nvml,
+        nvml::{self, NvmlSettings},
         worker::Worker,
     },
 };
 
-#[derive(Args, Clone)]
-#[command(next_help_heading = "This node")]
-pub(crate) struct NodeFlags {
-    /// How often to read the GPUs
-    #[arg(long, value_name = "DURATION", env = "MIGTUNE_INTERVAL", default_value = "5s", value_parser = units::interval)]
-    pub interval: Duration,
-    /// How long a source may take before it counts as down
-    #[arg(long, value_name = "DURATION", env = "MIGTUNE_SOURCE_TIMEOUT", default_value = "10s", value_parser = units::interval)]
-    source_timeout: Duration,
-    /// The NVML library [default: libnvidia-ml.so.1]
-    #[arg(long, value_name = "PATH", env = "MIGTUNE_NVML_LIBRARY")]
-    pub nvml_library: Option<OsString>,
-    /// Keep NVML open between cycles. Cheaper without persistence mode, but it blocks GPU resets
-    #[arg(long, env = "MIGTUNE_KEEP_NVML_OPEN")]
-    keep_nvml_open: bool,
-    /// Do not read activity through GPM
-    #[arg(long, env = "MIGTUNE_NO_GPM")]
-    no_gpm: bool,
-    /// Read activity from this dcgm-exporter. It also works with no NVML at all
-    #[arg(long, value_name = "URL", env = "MIGTUNE_DCGM_EXPORTER", hide_env_values = true)]
+/// Where a node's sources are.
+pub(crate) struct NodeSettings {
+    /// None for the host name.
+    pub name: Option<String>,
+    pub source_timeout: Duration,
+    pub nvml: NvmlSettings,
+    pub dcgm: DcgmSettings,
     pub dcgm_exporter: Option<String>,
-    /// nv-hostengine's host, host:port or socket [default: this host, if libdcgm is installed]
-    #[arg(long, value_name = "ADDR", env = "MIGTUNE_DCGM_HOST", conflicts_with = "dcgm_exporter")]
-    dcgm_host: Option<String>,
-    /// The DCGM library [default: libdcgm.so.4 or .3]
-    #[arg(long, value_name = "PATH", env = "MIGTUNE_DCGM_LIBRARY", conflicts_with = "dcgm_exporter")]
-    dcgm_library: Option<OsString>,
-    /// The kubelet's pod-resources socket [default: the usual one, if it exists]
-    #[arg(long, value_name = "PATH", env = "MIGTUNE_KUBELET_SOCKET")]
-    kubelet_socket: Option<PathBuf>,
-    /// A folder in which a Slurm prolog notes each device's job, in dcgm-exporter's or jobstats' format
-    #[arg(long, value_name = "DIR", env = "MIGTUNE_JOB_MAPPING_DIR", value_delimiter = ',')]
-    job_mapping_dir: Vec<PathBuf>,
-    /// Where the host's processes are listed
-    #[arg(long, value_name = "DIR", env = "MIGTUNE_PROC_ROOT", default_value = "/proc")]
+    pub kubelet_socket: Option<PathBuf>,
+    pub job_mapping_dirs: Vec<PathBuf>,
     pub proc_root: PathBuf,
-    /// This node's name [default: its host name]
-    #[arg(long, value_name = "NAME", env = "MIGTUNE_NODE_NAME")]
-    node_name: Option<String>,
 }
 
 pub(crate) struct Sampler {
@@ -78,7 +47,7 @@ pub(crate) struct Sampler {
     nvml: Worker<(), Vec<Board>>,
     /// False while dcgm-exporter stands in for an NVML that has never been there.
     expects_nvml: bool,
-    dcgm: Worker<Vec<dcgm::Wanted>, dcgm::Readings>,
+    dcgm: Worker<Vec<dcgm::WatchedDevice>, dcgm::DcgmReadings>,
     dcgm_exporter: Option<DcgmExporter>,
     kubelet_socket: Option<PathBuf>,
     jobs: Worker<(Vec<Board>, Vec<Allocation>), Attributed>,
@@ -89,10 +58,10 @@ pub(crate) struct Sampler {
 
 /// Whether DCGM could tell more of an instance than NVML has.
 fn lacks_activity(instance: &Instance) -> bool {
-    instance.activity_source != Some("gpm")
+    instance.activity_source != Some(CounterSource::Gpm)
 }
 
-fn take_activity(instance: &mut Instance, mut activity: Activity, source: &'static str) {
+fn take_activity(instance: &mut Instance, mut activity: Activity, source: CounterSource) {
     instance.doubtful |= doubt::profiler_is_dead(activity[Counter::Engine], instance.activity[Counter::Engine]);
     for counter in [Counter::Engine, Counter::Decoder] {
         activity[counter] = activity[counter].or(instance.activity[counter]);
@@ -123,7 +92,7 @@ fn add_scraped(boards: &mut Vec<Board>, scraped: Vec<Board>) {
             };
             let Some(own) = board.instances.iter_mut().find(same) else { continue };
             if lacks_activity(own) && theirs.activity.is_known() {
-                take_activity(own, theirs.activity, dcgm_exporter::SOURCE);
+                take_activity(own, theirs.activity, CounterSource::DcgmExporter);
             }
             (own.memory_used, own.memory_total) =
                 (own.memory_used.or(theirs.memory_used), own.memory_total.or(theirs.memory_total));
@@ -133,26 +102,29 @@ fn add_scraped(boards: &mut Vec<Board>, scraped: Vec<Board>) {
 }
 
 impl Sampler {
-    pub fn new(flags: &NodeFlags, catalog: Catalog) -> Result<Self> {
-        let flags = flags.clone();
-        let node = flags.node_name.unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into());
-        let expects_nvml = flags.dcgm_exporter.is_none() || flags.nvml_library.is_some();
-        let library = flags.nvml_library.unwrap_or_else(|| "libnvidia-ml.so.1".into());
-        let for_nvml = nvml::Settings { library, gpm: !flags.no_gpm, keep_open: flags.keep_nvml_open };
-        let for_dcgm =
-            dcgm::Settings { library: flags.dcgm_library, address: flags.dcgm_host, interval: flags.interval };
-        let mut attributor = Attributor::new(flags.proc_root, node.clone(), flags.job_mapping_dir);
+    pub fn new(settings: NodeSettings, catalog: Catalog) -> Result<Self> {
+        let node = settings.name.unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into());
+        let expects_nvml = settings.dcgm_exporter.is_none() || settings.nvml.library.is_some();
+        let mut attributor = Attributor::new(settings.proc_root, node.clone(), settings.job_mapping_dirs);
         Ok(Self {
             catalog,
             node,
-            patience: flags.source_timeout,
-            nvml: Worker::spawn(move |requests| nvml::serve(&for_nvml, &requests)),
+            patience: settings.source_timeout,
+            nvml: Worker::spawn(move |requests| nvml::serve(&settings.nvml, &requests)),
             expects_nvml,
-            dcgm: Worker::spawn(move |requests| dcgm::serve(&for_dcgm, &requests)),
-            dcgm_exporter: flags.dcgm_exporter.map(|url| DcgmExporter::new(&url, flags.source_timeout)).transpose()?,
-            kubelet_socket: flags.kubelet_socket,
+            dcgm: Worker::spawn(move |requests| dcgm::serve(&settings.dcgm, &requests)),
+            dcgm_exporter: settings
+                .dcgm_exporter
+                .map(|url| DcgmExporter::new(&url, settings.source_timeout))
+                .transpose()?,
+            kubelet_socket: settings.kubelet_socket,
             jobs: Worker::spawn(move |requests| {
-                requests.iter().for_each(|request| request.answer(|(boards, held)| attributor.attribute(boards, held)));
+                for request in requests {
+                    request.answer(|(boards, held)| {
+                        let (value, fault) = attributor.attribute(boards, held);
+                        Partial { value, fault }
+                    });
+                }
             }),
             ledger: Ledger::default(),
             health: Health::default(),
@@ -189,7 +161,7 @@ impl Sampler {
                         boards.iter_mut().filter(|board| board.uuid == uuid).flat_map(|board| &mut board.instances);
                     instances
                         .filter(|instance| instance.id == id)
-                        .for_each(|instance| take_activity(instance, activity, "dcgm"));
+                        .for_each(|instance| take_activity(instance, activity, CounterSource::Dcgm));
                 }
             }
         }
@@ -211,7 +183,7 @@ impl Sampler {
                 instance.profile = profile.name.to_string();
             }
         }
-        self.over_range += doubt::judge(board, gpu.is_none_or(|gpu| gpu.ampere));
+        self.over_range += doubt::mark_instances(board, gpu);
     }
 
     async fn pods(&mut self) -> Option<Vec<Allocation>> {
@@ -238,12 +210,14 @@ impl Sampler {
         let pods_hidden = pods.is_none() && self.kubelet_socket.is_some();
 
         let started = Instant::now();
-        let pods = pods.filter(|_| self.expects_nvml).unwrap_or_default();
+        let pods = if self.expects_nvml { pods.unwrap_or_default() } else { Vec::new() };
         let Partial { value: mut attributed, fault } = self.jobs.ask((boards.clone(), pods), self.patience).await;
         self.health.note("jobs", started, fault);
-        for instance in attributed.boards.iter_mut().flat_map(|board| &mut board.instances).filter(|_| pods_hidden) {
+        if pods_hidden {
             // Otherwise a pod would come back under its UID, as a second job, whenever the kubelet restarts.
-            instance.jobs.retain(|job| job.name.scheduler != KUBERNETES || job.name.id.contains('/'));
+            for instance in attributed.boards.iter_mut().flat_map(|board| &mut board.instances) {
+                instance.jobs.retain(|job| !is_known_by_uid(&job.name));
+            }
         }
         let mut snapshot = Snapshot {
             at: chrono::Utc::now().timestamp_millis(),

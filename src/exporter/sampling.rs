@@ -1,17 +1,14 @@
 //! Publishes this node's metrics.
 
-use clap::Args;
+use std::time::Duration;
 
-use super::{NodeFlags, scrape::Published};
+use super::scrape::Published;
 use crate::{daemon::ticks, exporter, hardware::Catalog, model::snapshot::Snapshot, prometheus::page::Metrics};
 
-#[derive(Args)]
 pub(crate) struct Sampling {
-    #[command(flatten)]
-    pub node: NodeFlags,
-    /// Also publish the DCGM_FI_ series that NVIDIA's Grafana dashboard reads
-    #[arg(long, env = "MIGTUNE_DCGM_NAMES")]
-    dcgm_names: bool,
+    pub interval: Duration,
+    /// Whether to publish dcgm-exporter's names too.
+    pub dcgm_names: bool,
 }
 
 impl Sampling {
@@ -23,7 +20,7 @@ impl Sampling {
         published: &Published,
         mut also: impl FnMut(&Snapshot, &Metrics),
     ) {
-        let mut ticks = ticks(self.node.interval);
+        let mut ticks = ticks(self.interval);
         loop {
             ticks.tick().await;
             let snapshot = sample().await;

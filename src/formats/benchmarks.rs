@@ -1,7 +1,5 @@
 //! What the results of serving benchmarks share. None says which GPU it ran on.
 
-use clap::Args;
-
 use super::cells::{Fault, RunBuilder};
 use crate::{
     error::Result,
@@ -9,24 +7,16 @@ use crate::{
 };
 
 /// What a benchmark's file does not say.
-#[derive(Debug, Clone, Default, Args)]
-#[command(next_help_heading = "Benchmark files")]
-pub(crate) struct BenchmarkFlags {
-    /// The profile that a perf_analyzer or vLLM benchmark ran on
-    #[arg(long, value_name = "PROFILE")]
-    profile: Option<String>,
-    /// The workload that it measured [default: vLLM's model, or the file's name]
-    #[arg(long, value_name = "NAME")]
-    name: Option<String>,
-    /// The latency to use: p50, p90, p95, p99 or mean [default: p95]
-    #[arg(long, value_name = "STATISTIC", value_parser = ["p50", "p90", "p95", "p99", "mean"], hide_possible_values = true)]
-    latency: Option<String>,
-    /// Use vLLM's time to the first token, not to the end of the request
-    #[arg(long)]
-    pub(crate) first_token: bool,
-    /// The batch size of each of perf_analyzer's requests (its -b) [default: 1]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
-    pub(crate) request_batch_size: Option<u16>,
+#[derive(Debug, Clone, Default)]
+pub(crate) struct BenchmarkSetup {
+    pub profile: Option<String>,
+    /// The workload that it measured.
+    pub name: Option<String>,
+    /// Which statistic of latency to use, such as `p95`.
+    pub latency: Option<String>,
+    /// Whether latency is the time to the first token.
+    pub first_token: bool,
+    pub request_batch_size: Option<u16>,
 }
 
 /// One load level. Requests in flight are what a server batches, so they stand for the batch size.
@@ -37,7 +27,7 @@ pub(crate) struct Level<'a> {
     pub(crate) latency_ms: f64,
 }
 
-impl BenchmarkFlags {
+impl BenchmarkSetup {
     pub(crate) fn statistic(&self) -> &str {
         self.latency.as_deref().unwrap_or("p95")
     }

@@ -8,7 +8,7 @@ use crate::{
     hardware::{Clues, Unresolved},
     model::{
         Outcome, Run,
-        run::{Column, Kind, MAX_TEXT, Value},
+        run::{Column, ColumnKind, MAX_TEXT, Value},
     },
 };
 
@@ -75,24 +75,26 @@ impl<'a> RunBuilder<'a> {
     fn value(&mut self, column: &Column, text: &str) -> Result<Value, String> {
         let no_unit = |_: &str| Err("is not a number".to_string());
         Ok(match column.kind {
-            Kind::Text if text.len() > MAX_TEXT => return Err(format!("is longer than {MAX_TEXT} bytes")),
-            Kind::Text if text.contains(char::is_control) => {
+            ColumnKind::Text if text.len() > MAX_TEXT => return Err(format!("is longer than {MAX_TEXT} bytes")),
+            ColumnKind::Text if text.contains(char::is_control) => {
                 return Err("holds a line break or another control character; check the quotes".into());
             }
-            Kind::Text if column.name == "job_id" => Value::Text(text.into()),
-            Kind::Text => Value::Text(self.shared(text)),
-            Kind::Outcome => Value::Text(outcome(text)?.name()),
-            Kind::Sharing => match text.to_ascii_lowercase().replace(['-', '_', ' '], "").as_str() {
+            ColumnKind::Text if column.name == "job_id" => Value::Text(text.into()),
+            ColumnKind::Text => Value::Text(self.shared(text)),
+            ColumnKind::Outcome => Value::Text(outcome(text)?.name()),
+            ColumnKind::Sharing => match text.to_ascii_lowercase().replace(['-', '_', ' '], "").as_str() {
                 "mps" => Value::Text(self.shared("mps")),
                 "timeslicing" => Value::Text(self.shared("time-slicing")),
                 _ => return Err("is not a way of sharing; write mps or time-slicing, or leave it empty".into()),
             },
-            Kind::Seconds if column.name == "time_limit_s" && text.eq_ignore_ascii_case("unlimited") => Value::Empty,
-            Kind::Seconds => Value::Number(self.number(text, units::seconds)?),
-            Kind::Milliseconds => Value::Number(self.number(text, units::latency)?),
-            Kind::Mebibytes => Value::Number(self.number(text, units::mebibytes)?),
-            Kind::Amount => Value::Number(self.number(text, no_unit)?),
-            Kind::Ratio => {
+            ColumnKind::Seconds if column.name == "time_limit_s" && text.eq_ignore_ascii_case("unlimited") => {
+                Value::Empty
+            }
+            ColumnKind::Seconds => Value::Number(self.number(text, units::seconds)?),
+            ColumnKind::Milliseconds => Value::Number(self.number(text, units::latency)?),
+            ColumnKind::Mebibytes => Value::Number(self.number(text, units::mebibytes)?),
+            ColumnKind::Amount => Value::Number(self.number(text, no_unit)?),
+            ColumnKind::Ratio => {
                 let ratio = match text.strip_suffix('%') {
                     // Rounded, so that 45.1% is the same number as 0.451.
                     Some(percent) => (self.number(percent.trim_end(), no_unit)? * 1e12).round() / 1e14,
@@ -103,19 +105,19 @@ impl<'a> RunBuilder<'a> {
                 }
                 Value::Number(ratio)
             }
-            Kind::Count => {
+            ColumnKind::Count => {
                 let (count, least) = (self.number(text, no_unit)?, if column.name == "co_running" { 0.0 } else { 1.0 });
                 if count.fract() != 0.0 || !(least..=1e9).contains(&count) {
                     return Err(format!("is not a whole number from {least} to 1e9"));
                 }
                 Value::Integer(count as i64)
             }
-            Kind::Flag => match text.to_ascii_lowercase().as_str() {
+            ColumnKind::Flag => match text.to_ascii_lowercase().as_str() {
                 "true" | "yes" | "1" => Value::Integer(1),
                 "false" | "no" | "0" => Value::Integer(0),
                 _ => return Err("is neither true nor false".into()),
             },
-            Kind::Time => Value::Integer(units::timestamp(text)?),
+            ColumnKind::Time => Value::Integer(units::timestamp(text)?),
         })
     }
 
@@ -126,8 +128,8 @@ impl<'a> RunBuilder<'a> {
         }
         let speeds = [("duration_s", run.duration_s), ("throughput", run.throughput), ("latency_ms", run.latency_ms)];
         let limits = [("work", run.work), ("target_s", run.target_s), ("time_limit_s", run.time_limit_s)];
-        let completed = speeds.iter().filter(|_| run.outcome == Outcome::Ok);
-        if let Some((column, _)) = completed.chain(&limits).find(|(_, value)| value.get() == Some(0.0)) {
+        let completed = if run.outcome == Outcome::Ok { &speeds[..] } else { &[] };
+        if let Some((column, _)) = completed.iter().chain(&limits).find(|(_, value)| value.get() == Some(0.0)) {
             return Err((
                 column,
                 "is 0; leave it empty if it is unknown, or set the outcome of a run that failed".into(),

@@ -1,14 +1,19 @@
-//! Runs as a JSON array, as `{"runs": [...]}`, or as JSON Lines. A record may also be an HTCondor job ad, or
+//! Runs as a JSON array, as `{"runs": [...]}`, or as JSON Lines. A record may also be a scheduler's, or
 //! the result of vLLM's benchmark.
 
 use serde::Deserialize;
 use serde_json::{Map, Value, value::RawValue};
 
-use super::{Context, cells::RunBuilder, numbers::DecimalMark, table::column_name, vllm};
+use super::{
+    Context,
+    cells::{Fault, RunBuilder},
+    numbers::DecimalMark,
+    table::column_name,
+    vllm,
+};
 use crate::{
     error::{Error, Result},
     model::{Run, run::COLUMNS},
-    schedulers::htcondor,
 };
 
 #[derive(Deserialize)]
@@ -17,7 +22,15 @@ struct Wrapped<'a> {
     runs: Vec<&'a RawValue>,
 }
 
-pub(crate) fn read(name: &str, text: &str, context: Context) -> Result<Vec<Run>> {
+pub(crate) type Record = Map<String, Value>;
+
+/// `by_scheduler` reads a record if it is a scheduler's own.
+pub(crate) fn read(
+    name: &str,
+    text: &str,
+    context: Context,
+    by_scheduler: impl Fn(&Record) -> Option<Result<Vec<Run>, Fault>>,
+) -> Result<Vec<Run>> {
     let mut builder = RunBuilder::new(context, DecimalMark::Usual('.'));
     let (mut runs, mut count) = (Vec::new(), 0);
     for document in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
@@ -34,21 +47,22 @@ pub(crate) fn read(name: &str, text: &str, context: Context) -> Result<Vec<Run>>
             let fields: Map<String, Value> = serde_json::from_str(record.get())
                 .map_err(|e| Error::Input(format!("{}: a run must be a JSON object ({e})", place())))?;
 
-            let run = if htcondor::history::is_ad(&fields) {
-                htcondor::history::run(&fields, context)
-            } else if vllm::is_result(&fields) {
-                vllm::run(&fields, &mut builder, context.benchmark).map(Some)
-            } else {
-                run(&fields, &mut builder).map(Some)
+            let found = match by_scheduler(&fields) {
+                Some(found) => found,
+                None if vllm::is_result(&fields) => {
+                    vllm::run(&fields, &mut builder, context.benchmark).map(|run| vec![run])
+                }
+                None => run(&fields, &mut builder).map(|run| vec![run]),
             };
-            let run = run.map_err(|(column, cause)| Error::Input(format!("{}, column {column}: {cause}", place())))?;
-            runs.extend(run);
+            runs.extend(
+                found.map_err(|(column, cause)| Error::Input(format!("{}, column {column}: {cause}", place())))?,
+            );
         }
     }
     Ok(runs)
 }
 
-fn run(fields: &Map<String, Value>, builder: &mut RunBuilder) -> Result<Run, super::cells::Fault> {
+pub(crate) fn run(fields: &Record, builder: &mut RunBuilder) -> Result<Run, Fault> {
     let mut run = Run::default();
     for (key, value) in fields {
         let key = column_name(key);

@@ -68,8 +68,10 @@ impl DecimalMark {
         }
         let other = if last == '.' { ',' } else { '.' };
         let (whole, fraction) = text.rsplit_once(last).unwrap_or((text, ""));
-        let well_grouped = !whole.contains(other) || is_grouped(whole, other);
-        Ok(format!("{}.{fraction}", whole.replace(other, "")).parse().ok().filter(|_| well_grouped))
+        if whole.contains(other) && !is_grouped(whole, other) {
+            return Ok(None);
+        }
+        Ok(format!("{}.{fraction}", whole.replace(other, "")).parse().ok())
     }
 }
 

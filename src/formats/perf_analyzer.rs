@@ -1,13 +1,11 @@
 //! The CSV of Triton's perf_analyzer.
 
-use std::io::Read;
-
 use super::{Context, benchmarks::Level, cells::RunBuilder, numbers::DecimalMark, table::Source, units};
 use crate::{error::Result, model::Run};
 
 pub(crate) const KEY_COLUMN: &str = "inferences_second";
 
-pub(crate) fn read(name: &str, source: Source<impl Read>, context: Context) -> Result<Vec<Run>> {
+pub(crate) fn read(name: &str, source: Source, context: Context) -> Result<Vec<Run>> {
     let (mut table, flags) = (source.table(KEY_COLUMN)?, context.benchmark);
     let latency = format!("{}_latency", flags.statistic().replace("mean", "avg"));
     let columns = [

@@ -1,9 +1,6 @@
 //! The runs table as CSV.
 
-use std::{
-    borrow::Cow,
-    io::{Read, Write},
-};
+use std::{borrow::Cow, io::Write};
 
 use super::{
     Context,
@@ -15,7 +12,7 @@ use crate::{
     error::Result,
     model::{
         Run, display,
-        run::{COLUMNS, Kind, Value},
+        run::{COLUMNS, ColumnKind, Value},
     },
 };
 
@@ -28,7 +25,7 @@ pub(crate) fn spreadsheet_text(text: &str) -> Cow<'_, str> {
     if looks_like_formula(text) { format!("'{text}").into() } else { text.into() }
 }
 
-pub(crate) fn read(source: Source<impl Read>, context: Context) -> Result<Vec<Run>> {
+pub(crate) fn read(source: Source, context: Context) -> Result<Vec<Run>> {
     let mut table = source.table("workload")?;
     let mut columns = Vec::new();
     for column in COLUMNS {
@@ -37,7 +34,7 @@ pub(crate) fn read(source: Source<impl Read>, context: Context) -> Result<Vec<Ru
     if let Some((heading, meant)) = near_miss(&table.columns) {
         tracing::warn!("{}", table.error(heading, format!("is ignored; did you mean {meant}?")));
     }
-    let numeric = columns.iter().filter(|(_, column)| !matches!(column.kind, Kind::Text | Kind::Time));
+    let numeric = columns.iter().filter(|(_, column)| !matches!(column.kind, ColumnKind::Text | ColumnKind::Time));
     let numbers = numeric.flat_map(|(position, _)| table.sample.iter().filter_map(|row| row.get(*position)));
     let mut builder = RunBuilder::new(context, DecimalMark::infer(table.delimiter, numbers));
 
@@ -66,8 +63,8 @@ pub(crate) fn write(out: impl Write, runs: &[Run]) -> std::io::Result<()> {
             (Value::Empty, _) => String::new(),
             (Value::Text(text), _) => spreadsheet_text(&text).into_owned(),
             (Value::Number(number), _) => number.to_string(),
-            (Value::Integer(time), Kind::Time) => display::show_time(time),
-            (Value::Integer(flag), Kind::Flag) => (flag != 0).to_string(),
+            (Value::Integer(time), ColumnKind::Time) => display::show_time(time),
+            (Value::Integer(flag), ColumnKind::Flag) => (flag != 0).to_string(),
             (Value::Integer(count), _) => count.to_string(),
         }))?;
     }

@@ -12,15 +12,15 @@ const HEAD: u64 = 64 * 1024;
 /// Lines that may stand above the header.
 const MAX_TITLE_LINES: usize = 30;
 
-type Rest<R> = BufReader<DecodeReaderBytes<R, Vec<u8>>>;
+type Rest<'a> = BufReader<DecodeReaderBytes<Box<dyn Read + 'a>, Vec<u8>>>;
 /// The head, the rest, and a last line end that the file may lack.
-type Whole<R> = Chain<Chain<Cursor<Vec<u8>>, Rest<R>>, &'static [u8]>;
+type Whole<'a> = Chain<Chain<Cursor<Vec<u8>>, Rest<'a>>, &'static [u8]>;
 
 /// An input whose beginning can be looked at before it is read.
-pub(crate) struct Source<'a, R> {
-    name: &'a str,
+pub(crate) struct Source<'a> {
+    pub name: &'a str,
     head: Vec<u8>,
-    rest: Rest<R>,
+    rest: Rest<'a>,
 }
 
 /// `Duration (s)` and ` duration_s ` are one name.
@@ -36,8 +36,9 @@ fn reader<R: Read>(delimiter: u8, line_end: u8, input: R) -> csv::Reader<R> {
     builder.has_headers(false).flexible(true).from_reader(input)
 }
 
-impl<'a, R: Read> Source<'a, R> {
-    pub fn new(name: &'a str, input: R) -> Result<Self> {
+impl<'a> Source<'a> {
+    pub fn new(name: &'a str, input: impl Read + 'a) -> Result<Self> {
+        let input: Box<dyn Read + 'a> = Box::new(input);
         let mut rest = BufReader::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input));
         let mut head = Vec::new();
         rest.by_ref().take(HEAD).read_to_end(&mut head).map_err(|e| Error::io(name, e))?;
@@ -83,7 +84,7 @@ impl<'a, R: Read> Source<'a, R> {
     }
 
     /// The table whose header has the column `key`.
-    pub fn table(self, key: &str) -> Result<Table<'a, R>> {
+    pub fn table(self, key: &str) -> Result<Table<'a>> {
         let name = self.name;
         let Some((lines_above, offset, delimiter, columns)) = self.find_header(key) else {
             return Err(Error::Input(match self.head.trim_ascii() {
@@ -105,7 +106,7 @@ impl<'a, R: Read> Source<'a, R> {
 }
 
 /// Rows under a header.
-pub(crate) struct Table<'a, R> {
+pub(crate) struct Table<'a> {
     name: &'a str,
     pub columns: Vec<String>,
     pub delimiter: u8,
@@ -114,11 +115,11 @@ pub(crate) struct Table<'a, R> {
     /// The column that may hold the delimiter without quotes, as a job name from sacct can.
     pub unquoted_text: Option<usize>,
     lines_above: u64,
-    rows: csv::Reader<Whole<R>>,
+    rows: csv::Reader<Whole<'a>>,
     line: u64,
 }
 
-impl<R: Read> Table<'_, R> {
+impl Table<'_> {
     /// The position of a column. Two columns of one name are refused.
     pub fn position(&self, column: &str) -> Result<Option<usize>> {
         let first = self.columns.iter().position(|name| name == column);
@@ -159,7 +160,9 @@ impl<R: Read> Table<'_, R> {
             if !filled(cells) || is_comment || is_header {
                 continue;
             }
-            if let Some(column) = self.unquoted_text.filter(|_| row.len() > width) {
+            if let Some(column) = self.unquoted_text
+                && row.len() > width
+            {
                 let mut cells: Vec<_> = row.iter().map(String::from).collect();
                 let text = cells
                     .drain(column..=column + row.len() - width)

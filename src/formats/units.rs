@@ -21,6 +21,12 @@ pub(crate) fn positive(text: &str) -> Result<f64, String> {
     number.filter(|number| *number > 0.0).ok_or_else(|| "must be a number above 0".into())
 }
 
+/// A slowdown of at least 1, with or without its `x`.
+pub(crate) fn slowdown(text: &str) -> Result<f64, String> {
+    let number = positive(text.trim().trim_end_matches(['x', 'X'])).ok();
+    number.filter(|x| *x >= 1.0).ok_or_else(|| "must be a factor of at least 1, such as 1.25".into())
+}
+
 /// A part of 1, from `0.9` or `90%`.
 pub(crate) fn part(text: &str) -> Result<f64, String> {
     let (number, whole) = text.trim().strip_suffix('%').map_or((text, 1.0), |percent| (percent, 100.0));

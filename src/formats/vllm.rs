@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::{
-    benchmarks::{BenchmarkFlags, Level},
+    benchmarks::{BenchmarkSetup, Level},
     cells::{Fault, RunBuilder},
 };
 use crate::{error::Result, model::Run};
@@ -12,7 +12,7 @@ pub(crate) fn is_result(fields: &Map<String, Value>) -> bool {
     fields.contains_key("request_throughput")
 }
 
-pub(crate) fn run(result: &Map<String, Value>, builder: &mut RunBuilder, flags: &BenchmarkFlags) -> Result<Run, Fault> {
+pub(crate) fn run(result: &Map<String, Value>, builder: &mut RunBuilder, flags: &BenchmarkSetup) -> Result<Run, Fault> {
     let number = |key: &str| result.get(key)?.as_f64();
     let (span, meaning) =
         if flags.first_token { ("ttft", "the time to the first token") } else { ("e2el", "whole requests") };

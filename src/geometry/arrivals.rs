@@ -9,34 +9,34 @@ use itertools::Itertools;
 
 use super::packing::{Need, Purpose};
 use crate::{
-    hardware::Gpu,
-    model::{plan::Outcome, run::STILL_RUNNING_MS},
-    tuning::Sample,
+    hardware::{Gpu, PerProfile, ProfileId},
+    model::{plan::ReplayResult, run::STILL_RUNNING_MS},
+    tuning::Sorted,
 };
 
-/// What a workload's jobs can ask for. Profiles go by their position in the GPU's list.
+/// What a workload's jobs can ask for.
 #[derive(Debug, Clone)]
-pub(crate) struct Habits {
+pub(crate) struct JobNeeds {
     /// What it asks for today.
-    pub current: usize,
+    pub current: ProfileId,
     /// Those that meet its target, smallest first.
-    pub acceptable: Vec<usize>,
-    /// By profile, its time as a multiple of any one base.
-    pub pace: Vec<f64>,
-    /// By profile, whether it is expected to fit in memory and meet its target.
-    pub on_target: Vec<bool>,
+    pub acceptable: Vec<ProfileId>,
+    /// Its time, as a multiple of any one base.
+    pub pace: PerProfile<f64>,
+    /// Whether it is expected to fit in memory and meet its target.
+    pub on_target: PerProfile<bool>,
 }
 
 /// One recorded run. Times are epoch milliseconds.
 #[derive(Debug, Clone)]
 pub(crate) struct Arrival<'a> {
-    pub habits: &'a Habits,
+    pub needs: &'a JobNeeds,
     pub submitted_at: i64,
     pub started_at: i64,
     pub seconds: f64,
     pub is_running: bool,
     /// The profile that `seconds` was measured on. None for a service, which is no longer for being slower.
-    pub ran_on: Option<usize>,
+    pub ran_on: Option<ProfileId>,
     pub devices: usize,
 }
 
@@ -45,15 +45,15 @@ impl Arrival<'_> {
         self.started_at + (self.seconds * 1000.0) as i64
     }
 
-    fn millis_on(&self, profile: usize) -> i64 {
-        let stretch = self.ran_on.map_or(1.0, |ran_on| self.habits.pace[profile] / self.habits.pace[ran_on]);
+    fn millis_on(&self, profile: ProfileId) -> i64 {
+        let stretch = self.ran_on.map_or(1.0, |ran_on| self.needs.pace[profile] / self.needs.pace[ran_on]);
         (self.seconds * stretch * 1000.0).clamp(1.0, 1e15) as i64
     }
 }
 
 /// Each job's start and end, as a change in the number of devices held, in order of time.
-fn changes<'a>(jobs: impl Iterator<Item = (&'a Arrival<'a>, usize, usize)>) -> Vec<(i64, i64, usize)> {
-    let ends = |(job, profile, class): (&Arrival, usize, usize)| {
+fn changes<'a>(jobs: impl Iterator<Item = (&'a Arrival<'a>, ProfileId, usize)>) -> Vec<(i64, i64, usize)> {
+    let ends = |(job, profile, class): (&Arrival, ProfileId, usize)| {
         [
             (job.started_at, job.devices as i64, class),
             (job.started_at + job.millis_on(profile), -(job.devices as i64), class),
@@ -91,17 +91,17 @@ fn running_now<'a>(arrivals: &'a [Arrival]) -> impl Iterator<Item = &'a Arrival<
 pub(crate) fn concurrent_needs(arrivals: &[Arrival], part: f64) -> Vec<Need> {
     let classes = arrivals
         .iter()
-        .map(|job| &job.habits.acceptable)
+        .map(|job| &job.needs.acceptable)
         .unique()
         .sorted_by_key(|class| (Reverse(class[0]), class.len(), *class))
         .collect_vec();
-    let class_of = |job: &Arrival| classes.iter().position(|class| **class == job.habits.acceptable).unwrap_or(0);
-    let changes = changes(arrivals.iter().map(|job| (job, job.habits.acceptable[0], class_of(job))));
+    let class_of = |job: &Arrival| classes.iter().position(|class| **class == job.needs.acceptable).unwrap_or(0);
+    let changes = changes(arrivals.iter().map(|job| (job, job.needs.acceptable[0], class_of(job))));
     let running = running_now(arrivals).map(|job| (class_of(job), job.devices)).collect_vec();
     let mut needs: Vec<Need> = Vec::new();
     for (at, class) in classes.iter().enumerate() {
         let widest =
-            arrivals.iter().filter(|job| job.habits.acceptable == **class).map(|job| job.devices).max().unwrap_or(0);
+            arrivals.iter().filter(|job| job.needs.acceptable == **class).map(|job| job.devices).max().unwrap_or(0);
         let usable = needs
             .iter()
             .filter(|need| need.profiles().iter().all(|profile| class.contains(profile)))
@@ -123,7 +123,7 @@ pub(crate) fn concurrent_needs(arrivals: &[Arrival], part: f64) -> Vec<Need> {
 /// The whole GPUs that the same jobs would need by the same rule.
 pub(crate) fn whole_gpus_at_once(gpu: &Gpu, arrivals: &[Arrival], part: f64) -> usize {
     let widest = arrivals.iter().map(|job| job.devices).max().unwrap_or(0);
-    at_once(&changes(arrivals.iter().map(|job| (job, gpu.profiles.len() - 1, 0))), 0, part)
+    at_once(&changes(arrivals.iter().map(|job| (job, gpu.whole(), 0))), 0, part)
         .max(widest)
         .max(running_now(arrivals).map(|job| job.devices).sum())
 }
@@ -144,11 +144,11 @@ impl Replay {
         &mut self,
         gpu: &Gpu,
         arrivals: &'a [Arrival],
-        instances: &[usize],
-        asks: impl Fn(&'a Habits) -> Vec<usize>,
+        instances: &PerProfile<usize>,
+        asks: impl Fn(&'a JobNeeds) -> Vec<ProfileId>,
     ) {
-        let (mut free, mut running) = (instances.to_vec(), BinaryHeap::<Reverse<(i64, usize, usize)>>::new());
-        let mut waiting: BTreeMap<(Vec<usize>, usize), VecDeque<&Arrival>> = BTreeMap::new();
+        let (mut free, mut running) = (instances.clone(), BinaryHeap::<Reverse<(i64, ProfileId, usize)>>::new());
+        let mut waiting: BTreeMap<(Vec<ProfileId>, usize), VecDeque<&Arrival>> = BTreeMap::new();
         let mut coming = arrivals.iter().sorted_by_key(|job| (job.submitted_at, job.seconds.to_bits())).peekable();
         while let Some(now) =
             coming.peek().map(|job| job.submitted_at).into_iter().chain(running.peek().map(|Reverse(job)| job.0)).min()
@@ -158,7 +158,7 @@ impl Replay {
                 free[profile] += devices;
             }
             for job in coming.peeking_take_while(|job| job.submitted_at <= now) {
-                waiting.entry((asks(job.habits), job.devices)).or_default().push_back(job);
+                waiting.entry((asks(job.needs), job.devices)).or_default().push_back(job);
             }
             loop {
                 let startable = waiting.iter_mut().filter_map(|((asked, devices), queue)| {
@@ -176,22 +176,21 @@ impl Replay {
                 };
                 free[profile] -= job.devices;
                 running.push(Reverse((now.saturating_add(job.millis_on(profile)), profile, job.devices)));
-                self.gpu_hours +=
-                    gpu.profiles[profile].share * job.devices as f64 * job.millis_on(profile) as f64 / 3.6e6;
+                self.gpu_hours += gpu[profile].share * job.devices as f64 * job.millis_on(profile) as f64 / 3.6e6;
                 self.waits.push((now - job.submitted_at) as f64 / 1000.0);
-                self.on_target += usize::from(job.habits.on_target[profile]);
+                self.on_target += usize::from(job.needs.on_target[profile]);
             }
         }
         self.stranded += waiting.values().map(VecDeque::len).sum::<usize>();
     }
 
-    pub fn outcome(&self, gpus: usize, price: Option<f64>) -> Outcome {
-        Outcome {
+    pub fn outcome(&self, gpus: usize, price: Option<f64>) -> ReplayResult {
+        ReplayResult {
             gpus,
             gpu_hours: self.gpu_hours,
             cost: price.map(|price| price * self.gpu_hours),
             mean_wait_s: self.waits.iter().sum::<f64>() / self.waits.len().max(1) as f64,
-            p95_wait_s: Sample::new(self.waits.iter().copied()).map_or(0.0, |waits| waits.above(0.95)),
+            p95_wait_s: Sorted::new(self.waits.iter().copied()).map_or(0.0, |waits| waits.above(0.95)),
             jobs: self.waits.len() + self.stranded,
             jobs_on_target: self.on_target,
             jobs_stranded: self.stranded,

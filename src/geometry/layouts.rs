@@ -4,43 +4,43 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use crate::hardware::{Gpu, Profile};
+use crate::hardware::{Gpu, Profile, ProfileId};
 
-/// Instances as a profile's position and a start, in order of start. MIG off is one instance of the last profile.
+/// Instances as a profile and a start, in order of start. MIG off is one instance of the last profile.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Layout(pub Vec<(usize, u32)>);
+pub(super) struct Layout(pub Vec<(ProfileId, u32)>);
 
-fn slots(gpu: &Gpu, (profile, start): (usize, u32)) -> u32 {
-    ((1 << gpu.profiles[profile].size) - 1) << start
+fn slots(gpu: &Gpu, (profile, start): (ProfileId, u32)) -> u32 {
+    ((1 << gpu[profile].slots) - 1) << start
 }
 
 impl Layout {
     pub fn whole(gpu: &Gpu) -> Self {
-        Self(vec![(gpu.profiles.len() - 1, 0)])
+        Self(vec![(gpu.whole(), 0)])
     }
 
     pub fn is_whole(&self, gpu: &Gpu) -> bool {
-        self.0.iter().any(|(profile, _)| gpu.profiles[*profile].is_full())
+        self.0.iter().any(|(profile, _)| gpu[*profile].is_full())
     }
 
-    pub fn count(&self, profile: usize) -> usize {
+    pub fn count(&self, profile: ProfileId) -> usize {
         self.0.iter().filter(|(own, _)| *own == profile).count()
     }
 
     /// Its profiles in order: all that matters to a scheduler.
-    pub fn profiles(&self) -> Vec<usize> {
+    pub fn profiles(&self) -> Vec<ProfileId> {
         self.0.iter().map(|(profile, _)| *profile).sorted().collect()
     }
 
     /// Whether an A100's counters can be trusted on it.
     pub fn is_uniform(&self, gpu: &Gpu) -> bool {
-        self.0.iter().map(|(profile, _)| gpu.profiles[*profile].compute_slices).all_equal()
+        self.0.iter().map(|(profile, _)| gpu[*profile].compute_slices).all_equal()
     }
 
-    fn admits(&self, gpu: &Gpu, instance: (usize, u32)) -> bool {
-        let profile = &gpu.profiles[instance.0];
+    fn admits(&self, gpu: &Gpu, instance: (ProfileId, u32)) -> bool {
+        let profile = &gpu[instance.0];
         // No source shows that two profiles which claim the media engines can be on one GPU.
-        let claims_media = |profile: usize| gpu.profiles[profile].name.contains("+me");
+        let claims_media = |profile: ProfileId| gpu[profile].name.contains("+me");
         profile.starts.contains(&instance.1)
             && self.count(instance.0) < profile.max as usize
             && self.0.iter().all(|other| {
@@ -48,22 +48,21 @@ impl Layout {
             })
     }
 
-    fn with(&self, instance: (usize, u32)) -> Self {
+    fn with(&self, instance: (ProfileId, u32)) -> Self {
         Self(self.0.iter().copied().chain([instance]).sorted_by_key(|(_, start)| *start).collect())
     }
 
     /// The layout with one more instance of any of `profiles`, in every way.
-    fn grown<'a>(&'a self, gpu: &'a Gpu, profiles: &'a [usize]) -> impl Iterator<Item = (usize, u32)> + 'a {
-        let placements = profiles
-            .iter()
-            .flat_map(|&profile| gpu.profiles[profile].starts.iter().map(move |start| (profile, *start)));
+    fn grown<'a>(&'a self, gpu: &'a Gpu, profiles: &'a [ProfileId]) -> impl Iterator<Item = (ProfileId, u32)> + 'a {
+        let placements =
+            profiles.iter().flat_map(|&profile| gpu[profile].starts.iter().map(move |start| (profile, *start)));
         placements.filter(|instance| self.admits(gpu, *instance))
     }
 
     /// Gives a start to each instance that lacks one. None if they cannot all be on one GPU.
-    pub fn arranged(&self, gpu: &Gpu, instances: &[(usize, Option<u32>)]) -> Option<Self> {
+    pub fn arranged(&self, gpu: &Gpu, instances: &[(ProfileId, Option<u32>)]) -> Option<Self> {
         let Some((&(profile, start), rest)) = instances.split_first() else { return Some(self.clone()) };
-        let starts = gpu.profiles[profile].starts.iter().filter(|own| start.is_none_or(|start| start == **own));
+        let starts = gpu[profile].starts.iter().filter(|own| start.is_none_or(|start| start == **own));
         starts
             .map(|start| (profile, *start))
             .filter(|instance| self.admits(gpu, *instance))
@@ -72,7 +71,7 @@ impl Layout {
 }
 
 /// Every layout of at most `most` instances of `profiles` to which no further one can be added.
-pub(super) fn maximal(gpu: &Gpu, profiles: &[usize], most: usize) -> Vec<Layout> {
+pub(super) fn maximal(gpu: &Gpu, profiles: &[ProfileId], most: usize) -> Vec<Layout> {
     let (mut found, mut open) = (Vec::new(), vec![Layout::default()]);
     while let Some(layout) = open.pop() {
         if layout.0.len() >= most || layout.grown(gpu, profiles).next().is_none() {
@@ -91,10 +90,10 @@ pub(super) fn maximal(gpu: &Gpu, profiles: &[usize], most: usize) -> Vec<Layout>
 }
 
 /// One layout for each way of offering the `wanted` profiles, filled up with the best spares from `fillers`.
-pub(super) fn choices(gpu: &Gpu, wanted: &[usize], fillers: &[usize], most: usize) -> Vec<Layout> {
+pub(super) fn choices(gpu: &Gpu, wanted: &[ProfileId], fillers: &[ProfileId], most: usize) -> Vec<Layout> {
     let profiles = wanted.iter().chain(fillers).copied().sorted().dedup().collect_vec();
     let merit = |layout: &Layout| {
-        let sum = |slices: fn(&Profile) -> u32| layout.0.iter().map(|(p, _)| slices(&gpu.profiles[*p])).sum::<u32>();
+        let sum = |slices: fn(&Profile) -> u32| layout.0.iter().map(|(p, _)| slices(&gpu[*p])).sum::<u32>();
         (
             gpu.ampere && layout.is_uniform(gpu),
             sum(|p| p.compute_slices),
@@ -103,7 +102,7 @@ pub(super) fn choices(gpu: &Gpu, wanted: &[usize], fillers: &[usize], most: usiz
             layout.clone(),
         )
     };
-    let mut best: BTreeMap<Vec<usize>, Layout> = BTreeMap::new();
+    let mut best: BTreeMap<Vec<ProfileId>, Layout> = BTreeMap::new();
     for layout in maximal(gpu, &profiles, most) {
         let offer = layout.profiles().into_iter().filter(|profile| wanted.contains(profile)).collect_vec();
         if !offer.is_empty() && best.get(&offer).is_none_or(|other| merit(&layout) > merit(other)) {
@@ -127,7 +126,7 @@ mod tests {
         let catalog = Catalog::embedded();
         let count = |model, names: &str| {
             let gpu = catalog.get(model).unwrap();
-            maximal(gpu, &names.split(' ').map(|name| gpu.position(name).unwrap()).collect_vec(), usize::MAX).len()
+            maximal(gpu, &names.split(' ').map(|name| gpu.id(name).unwrap()).collect_vec(), usize::MAX).len()
         };
         assert_eq!(count("A100-40GB", "1g.5gb 2g.10gb 3g.20gb 4g.20gb 7g.40gb"), 19);
         assert_eq!(count("A100-40GB", "1g.5gb 1g.10gb 2g.10gb 3g.20gb 4g.20gb 7g.40gb"), 78);
@@ -140,7 +139,7 @@ mod tests {
         let catalog = Catalog::embedded();
         let gpu = catalog.get("A100-40GB").unwrap();
         let fits = |names: [&str; 3]| {
-            Layout::default().arranged(gpu, &names.map(|name| (gpu.position(name).unwrap(), None))).is_some()
+            Layout::default().arranged(gpu, &names.map(|name| (gpu.id(name).unwrap(), None))).is_some()
         };
         assert!(fits(["3g.20gb", "2g.10gb", "2g.10gb"]) && !fits(["3g.20gb", "3g.20gb", "1g.5gb"]));
     }

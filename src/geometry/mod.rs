@@ -8,6 +8,7 @@ mod planner;
 mod queue;
 mod replicas;
 mod solver;
+pub(crate) mod split;
 mod supply;
 #[cfg(test)]
 mod tests;

@@ -10,7 +10,10 @@ use super::{
     solver::{Budget, Program, Terms, Var, value},
     supply::Supply,
 };
-use crate::model::Setting;
+use crate::{
+    hardware::{PerProfile, ProfileId},
+    model::Setting,
+};
 
 /// What an instance is for.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -20,17 +23,17 @@ pub(crate) struct Purpose {
     pub reserved: bool,
 }
 
-/// Profiles go by their position in the GPU's list.
+/// What something needs of the GPUs.
 #[derive(Debug, Clone)]
 pub(crate) enum Need {
     /// So many instances, each of any of the profiles, which are smallest first.
-    Instances { count: usize, profiles: Vec<usize>, purpose: Purpose },
+    Instances { count: usize, profiles: Vec<ProfileId>, purpose: Purpose },
     /// Replicas whose throughputs add up to a rate.
     Service { workload: String, rate: f64, replicas: Vec<Replica> },
 }
 
 impl Need {
-    pub(super) fn profiles(&self) -> Vec<usize> {
+    pub(super) fn profiles(&self) -> Vec<ProfileId> {
         match self {
             Self::Instances { profiles, .. } => profiles.clone(),
             Self::Service { replicas, .. } => replicas.iter().map(|replica| replica.profile).collect(),
@@ -51,8 +54,8 @@ impl Need {
 pub(super) struct Packing {
     /// By unit; None for one that is not needed.
     pub layouts: Vec<Option<Layout>>,
-    /// By profile, what its instances are for.
-    pub purposes: Vec<Vec<Purpose>>,
+    /// What each profile's instances are for.
+    pub purposes: PerProfile<Vec<Purpose>>,
     /// By need, the instances left out, or 1 for a service.
     pub unplaced: Vec<usize>,
     pub gpus: usize,
@@ -64,7 +67,7 @@ pub(super) struct Packing {
 struct Group {
     needs: Vec<usize>,
     /// For each profile that they may take, the number of its instances.
-    taken: Vec<(usize, Terms)>,
+    taken: Vec<(ProfileId, Terms)>,
 }
 
 /// Returns the number of each of its replicas.
@@ -114,7 +117,7 @@ pub(super) fn pack(supply: Supply, needs: &[Need], budget: Budget) -> Packing {
     let mut program = Program::default();
     let offer = supply.offer(&mut program, &needs.iter().flat_map(Need::profiles).sorted().dedup().collect_vec());
     let (groups, unplaced) = add_demand(&mut program, supply, needs);
-    let mut taken = vec![Terms::new(); supply.gpu.profiles.len()];
+    let mut taken = PerProfile::new(supply.gpu, |_| Terms::new());
     groups.iter().flat_map(|group| &group.taken).for_each(|(profile, terms)| taken[*profile].extend(terms));
     offer.limit(&mut program, &taken);
 
@@ -134,7 +137,7 @@ pub(super) fn pack(supply: Supply, needs: &[Need], budget: Budget) -> Packing {
     }
     let mut packing = Packing {
         layouts: vec![None; supply.units.len()],
-        purposes: vec![Vec::new(); supply.gpu.profiles.len()],
+        purposes: PerProfile::new(supply.gpu, |_| Vec::new()),
         unplaced: needs.iter().map(|need| if let Need::Instances { count, .. } = need { *count } else { 1 }).collect(),
         gpus: 0,
         least_gpus: None,

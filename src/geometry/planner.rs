@@ -15,10 +15,13 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    hardware::{Catalog, FULL, Gpu},
+    hardware::{Catalog, FULL, Gpu, ProfileId},
     model::{
         fleet::{self, Node},
-        plan::{Assignment, Plan, PlannedGpu, PlannedInstance, PlannedNode, QueueFinish, QueuedJobs, Today, Unplaced},
+        plan::{
+            Assignment, MigStrategy, Plan, PlannedGpu, PlannedInstance, PlannedNode, QueueFinish, QueuedJobs, Today,
+            Unplaced,
+        },
     },
 };
 
@@ -55,19 +58,21 @@ pub(crate) fn plan(
         node.gpus.iter().all(|gpu| !gpu.profiles().is_empty())
             && node.gpus.iter().flat_map(PlannedGpu::profiles).all_equal()
     };
-    plan.mig_strategy = match () {
-        () if plan.gpus().all(|gpu| !gpu.mig_enabled) => "none",
-        () if plan.nodes.iter().all(has_one_profile) => "single",
-        () => "mixed",
+    plan.mig_strategy = if plan.gpus().all(|gpu| !gpu.mig_enabled) {
+        MigStrategy::None
+    } else if plan.nodes.iter().all(has_one_profile) {
+        MigStrategy::Single
+    } else {
+        MigStrategy::Mixed
     };
     Ok(plan)
 }
 
 fn spare_instances(gpu: &Gpu, layout: &Layout) -> Vec<PlannedInstance> {
-    let instances = layout.0.iter().filter(|_| !layout.is_whole(gpu));
+    let instances = layout.0.iter().filter(|(profile, _)| *profile != gpu.whole());
     instances
         .map(|&(profile, start)| PlannedInstance {
-            profile: gpu.profiles[profile].name.to_string(),
+            profile: gpu[profile].name.to_string(),
             start,
             assignment: Assignment::default(),
             spare: true,
@@ -77,12 +82,14 @@ fn spare_instances(gpu: &Gpu, layout: &Layout) -> Vec<PlannedInstance> {
 
 fn as_it_is(catalog: &Catalog, node: &Node) -> Result<PlannedNode> {
     let gpus = node.gpus.iter().map(|own| {
-        let instances = match catalog.get(&own.model).filter(|_| own.mig_enabled) {
-            Some(gpu) => units::today(gpu, own).map(|layout| spare_instances(gpu, &layout)).ok_or_else(|| {
-                let names = own.instances.iter().map(|(name, _)| name).join(", ");
-                Error::Input(format!("node {:?}, GPU {}: {} cannot hold {names}", node.name, own.index, own.model))
-            })?,
-            None => Vec::new(),
+        let instances = match catalog.get(&own.model) {
+            Some(gpu) if own.mig_enabled => {
+                units::today(gpu, own).map(|layout| spare_instances(gpu, &layout)).ok_or_else(|| {
+                    let names = own.instances.iter().map(|(name, _)| name).join(", ");
+                    Error::Input(format!("node {:?}, GPU {}: {} cannot hold {names}", node.name, own.index, own.model))
+                })?
+            }
+            _ => Vec::new(),
         };
         let (index, model, mig_enabled, assignment) =
             (own.index, own.model.clone(), own.mig_enabled, Assignment::default());
@@ -131,12 +138,7 @@ impl Planner<'_> {
 
     fn add(&mut self, gpu: &Gpu, demand: Demand, budget: Budget) -> Result<()> {
         let rules = self.rules;
-        let allowed = |name: &str| {
-            rules.profiles.is_empty()
-                || rules.profiles.iter().any(|asked| gpu.resolve_profile(asked).is_ok_and(|p| p.name == name))
-        };
-        let fillers =
-            gpu.profiles.iter().positions(|profile| profile.is_plain() && allowed(&profile.name)).collect_vec();
+        let fillers = gpu.ids().filter(|id| gpu[*id].is_plain() && gpu.is_among(*id, &rules.profiles)).collect_vec();
         let at_hand = self.fleet.map(|nodes| units::units(gpu, nodes, rules));
         let supply = Supply {
             gpu,
@@ -149,17 +151,14 @@ impl Planner<'_> {
             Demand::Queue(batches) => self.schedule(supply, &batches, budget)?,
         };
         let purpose = Purpose { reserved: true, ..Purpose::default() };
-        needs.insert(0, Need::Instances { count: rules.reserve, profiles: vec![gpu.profiles.len() - 1], purpose });
+        needs.insert(0, Need::Instances { count: rules.reserve, profiles: vec![gpu.whole()], purpose });
         needs.retain(|need| need.least_instances() > 0);
         let instances = needs.iter().map(Need::least_instances).fold(0, usize::saturating_add);
         if instances > MAX_COUNT {
             return Err(Error::Usage(format!("the demand is for {instances} instances; the limit is {MAX_COUNT}")));
         }
-        if let Some(profile) = needs
-            .iter()
-            .flat_map(Need::profiles)
-            .map(|at| &gpu.profiles[at])
-            .find(|p| !p.is_full() && p.starts.is_empty())
+        if let Some(profile) =
+            needs.iter().flat_map(Need::profiles).map(|at| &gpu[at]).find(|p| !p.is_full() && p.starts.is_empty())
         {
             return Err(Error::Input(format!(
                 "the placements of {} on {} are not known; add them with --catalog",
@@ -171,11 +170,11 @@ impl Planner<'_> {
         let units = at_hand.clone().unwrap_or_else(new_units);
         let packing = packing::pack(Supply { units: &units, ..supply }, &needs, budget);
         let mut least_gpus = packing.least_gpus;
-        if units.iter().any(|unit| unit.feeds < gpu.compute_slices as usize) {
+        if units.iter().any(|unit| unit.max_instances < gpu.compute_slices as usize) {
             // An uneven spread of CPUs might do better, but never better than having enough of them.
-            let fed = units.iter().map(|unit| Unit { feeds: usize::MAX, ..unit.clone() }).collect_vec();
+            let fed = units.iter().map(|unit| Unit { max_instances: usize::MAX, ..unit.clone() }).collect_vec();
             let free = packing::pack(Supply { units: &fed, ..supply }, &needs, budget);
-            least_gpus = free.least_gpus.filter(|_| free.unplaced == packing.unplaced);
+            least_gpus = if free.unplaced == packing.unplaced { free.least_gpus } else { None };
             if least_gpus != Some(packing.gpus) {
                 self.plan.notes.push(format!(
                     "CPUs or RAM limit the instances on {}. Each node's are spread evenly over its GPUs",
@@ -217,7 +216,7 @@ impl Planner<'_> {
         queue.split.extend(schedule.jobs.into_iter().map(|(batch, profile, jobs)| QueuedJobs {
             workload: batches[batch].workload.clone(),
             gpu: gpu.name.to_string(),
-            profile: gpu.profiles[profile].name.to_string(),
+            profile: gpu[profile].name.to_string(),
             jobs,
         }));
         Ok(schedule.needs)
@@ -239,18 +238,18 @@ impl Planner<'_> {
                 }
                 Need::Service { workload, rate, replicas } => {
                     let sets = replicas.iter().map(|replica| (replica.profile, replica.count_for(*rate)));
-                    let share = |(profile, count): &(usize, usize)| gpu.profiles[*profile].share * *count as f64;
+                    let share = |(profile, count): &(ProfileId, usize)| gpu[*profile].share * *count as f64;
                     (Some(workload.clone()), sets.min_by(|a, b| share(a).total_cmp(&share(b))))
                 }
             };
             let (profile, count) =
-                (left.map(|(at, _)| gpu.profiles[at].name.to_string()), left.map_or(count, |(_, count)| count));
+                (left.map(|(at, _)| gpu[at].name.to_string()), left.map_or(count, |(_, count)| count));
             self.plan.unplaced.push(Unplaced { gpu: gpu.name.to_string(), workload, profile, count });
         }
         if self.fleet.is_some() && packing.unplaced.iter().any(|count| *count > 0) {
-            // New GPUs are taken to come with nodes like the best fed of today's.
-            let feeds = supply.units.iter().map(|unit| unit.feeds).max().unwrap_or(usize::MAX).max(1);
-            let units = new_units().into_iter().map(|unit| Unit { feeds, ..unit }).collect_vec();
+            // New GPUs are taken to come with nodes like those of today's that have the most CPUs and RAM.
+            let max_instances = supply.units.iter().map(|unit| unit.max_instances).max().unwrap_or(usize::MAX).max(1);
+            let units = new_units().into_iter().map(|unit| Unit { max_instances, ..unit }).collect_vec();
 
             let all = packing::pack(Supply { units: &units, ..supply }, needs, budget);
             let helps = all.unplaced.iter().sum::<usize>() < packing.unplaced.iter().sum();
@@ -268,16 +267,16 @@ impl Planner<'_> {
             let nodes = nodes.map(|(node, number)| Node { name: format!("node-{number}"), ..node });
             self.plan.nodes.extend(nodes.filter_map(|node| as_it_is(&Catalog::default(), &node).ok()));
         }
-        purposes.iter_mut().for_each(|purposes| purposes.reverse());
+        gpu.ids().for_each(|profile| purposes[profile].reverse());
         for ((node, position), layout) in cut {
             let own = &mut self.plan.nodes[first_node + node].gpus[position];
-            let profiles = layout.0.iter().map(|(profile, _)| gpu.profiles[*profile].name.as_str());
+            let profiles = layout.0.iter().map(|(profile, _)| gpu[*profile].name.as_str());
             if !profiles.sorted().eq(own.profiles().into_iter().sorted()) {
                 let instances = std::mem::replace(&mut own.instances, spare_instances(gpu, layout));
                 own.today = Some(Today { mig_enabled: own.mig_enabled, instances });
                 (own.changed, own.mig_enabled) = (true, !layout.is_whole(gpu));
             }
-            let mut take = |name: &str| purposes[gpu.position(name)?].pop();
+            let mut take = |name: &str| purposes[gpu.id(name)?].pop();
             if let Some(purpose) = (!own.mig_enabled).then(|| take(FULL)).flatten() {
                 (own.reserved, own.used, own.assignment) = (purpose.reserved, !purpose.reserved, purpose.into());
             }

@@ -2,7 +2,10 @@
 //!
 //! Choosing one set for each service gives a far tighter relaxation than asking only that throughputs add up.
 
-use crate::{hardware::Gpu, model::Setting};
+use crate::{
+    hardware::{Gpu, ProfileId},
+    model::Setting,
+};
 
 /// A service with more ways than this to try is left to the plain formulation. It then has so many replicas that
 /// rounding matters little.
@@ -12,7 +15,7 @@ const MOST_SETS: usize = 600;
 /// One way to run a replica of a service.
 #[derive(Debug, Clone)]
 pub(crate) struct Replica {
-    pub profile: usize,
+    pub profile: ProfileId,
     pub setting: Setting,
     /// Of all its clients.
     pub throughput: f64,
@@ -33,7 +36,7 @@ pub(super) fn serves(throughput: f64, rate: f64) -> bool {
 /// None if there are too many.
 pub(super) fn minimal_sets(gpu: &Gpu, rate: f64, replicas: &[Replica], may_shrink: bool) -> Option<Vec<Vec<usize>>> {
     let fits_in = |small: &Replica, large: &Replica| {
-        let (small, large) = (&gpu.profiles[small.profile], &gpu.profiles[large.profile]);
+        let (small, large) = (&gpu[small.profile], &gpu[large.profile]);
         may_shrink
             && small.is_plain()
             && small.share < large.share
@@ -50,7 +53,7 @@ pub(super) fn minimal_sets(gpu: &Gpu, rate: f64, replicas: &[Replica], may_shrin
         .collect();
     let (mut sets, mut open) = (Vec::new(), vec![(Vec::<usize>::new(), 0.0)]);
     for _ in 0..MOST_TRIED {
-        let Some((counts, total)) = open.pop() else { return Some(sets).filter(|sets| sets.len() <= MOST_SETS) };
+        let Some((counts, total)) = open.pop() else { return (sets.len() <= MOST_SETS).then_some(sets) };
         let Some(next) = replicas.get(counts.len()) else {
             let is_minimal = counts.iter().zip(&losses).all(|(count, loss)| *count == 0 || !serves(total - loss, rate));
             sets.extend((serves(total, rate) && is_minimal).then_some(counts));

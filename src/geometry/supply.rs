@@ -8,7 +8,7 @@ use super::{
     layouts::{self, Layout},
     solver::{Budget, Program, Terms, Var, scaled, value},
 };
-use crate::hardware::Gpu;
+use crate::hardware::{Gpu, PerProfile, ProfileId};
 
 /// Relaxations spent on each tie-break. They are counted, not timed, so that the plan does not depend on the machine.
 const TIE_BREAK_RELAXATIONS: usize = 400;
@@ -21,8 +21,8 @@ pub(super) struct Unit {
     /// None if its GPUs differ, or are cut in a way that the plan may not keep.
     pub today: Option<Layout>,
     pub busy: bool,
-    /// The instances that each GPU's part of the node's CPUs and RAM can feed.
-    pub feeds: usize,
+    /// The most instances that each GPU's part of the node's CPUs and RAM is enough for.
+    pub max_instances: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -30,11 +30,11 @@ pub(super) struct Supply<'a> {
     pub gpu: &'a Gpu,
     pub units: &'a [Unit],
     /// Profiles that may fill what is left of a cut GPU.
-    pub fillers: &'a [usize],
+    pub fillers: &'a [ProfileId],
     pub one_profile_each: bool,
 }
 
-/// Units of one size that can feed equally many instances.
+/// Units of one size that have CPUs and RAM for equally many instances.
 struct Pool {
     members: Vec<usize>,
     /// How many are cut anew in each way.
@@ -46,8 +46,8 @@ struct Pool {
 pub(super) struct Offer<'a> {
     supply: Supply<'a>,
     pools: Vec<Pool>,
-    /// By profile, the instances on the GPUs in use.
-    capacity: Vec<Terms>,
+    /// The instances on the GPUs in use.
+    capacity: PerProfile<Terms>,
     pub gpus_used: Terms,
     /// In order: GPUs changed, busy units changed, and A100s with mixed sizes.
     tie_breaks: [Terms; 3],
@@ -58,20 +58,20 @@ impl<'a> Supply<'a> {
         self.units.iter().map(|unit| unit.gpus.len()).sum()
     }
 
-    fn cuts(&self, wanted: &[usize], feeds: usize) -> Vec<Layout> {
+    fn cuts(&self, wanted: &[ProfileId], max_instances: usize) -> Vec<Layout> {
         let mut cuts = match self.one_profile_each {
-            true => wanted.iter().flat_map(|&profile| layouts::choices(self.gpu, &[profile], &[], feeds)).collect(),
-            false => layouts::choices(self.gpu, wanted, self.fillers, feeds),
+            true => {
+                wanted.iter().flat_map(|&profile| layouts::choices(self.gpu, &[profile], &[], max_instances)).collect()
+            }
+            false => layouts::choices(self.gpu, wanted, self.fillers, max_instances),
         };
-        cuts.extend(
-            wanted.iter().any(|profile| self.gpu.profiles[*profile].is_full()).then(|| Layout::whole(self.gpu)),
-        );
+        cuts.extend(wanted.iter().any(|profile| self.gpu[*profile].is_full()).then(|| Layout::whole(self.gpu)));
         cuts
     }
 
     /// Adds the variables for offering the `wanted` profiles.
-    pub fn offer(self, program: &mut Program, wanted: &[usize]) -> Offer<'a> {
-        let capacity = vec![Terms::new(); self.gpu.profiles.len()];
+    pub fn offer(self, program: &mut Program, wanted: &[ProfileId]) -> Offer<'a> {
+        let capacity = PerProfile::new(self.gpu, |_| Terms::new());
         let mut offer = Offer {
             supply: self,
             pools: Vec::new(),
@@ -83,12 +83,13 @@ impl<'a> Supply<'a> {
         self.units
             .iter()
             .enumerate()
-            .for_each(|(at, unit)| pools.entry((unit.gpus.len(), unit.feeds)).or_default().push(at));
-        for ((size, feeds), members) in pools {
+            .for_each(|(at, unit)| pools.entry((unit.gpus.len(), unit.max_instances)).or_default().push(at));
+        for ((size, max_instances), members) in pools {
             let mut alike: BTreeMap<_, Vec<usize>> = BTreeMap::new();
             for (at, unit) in members.iter().map(|at| (*at, &self.units[*at])) {
                 if let Some(today) = unit.today.as_ref().filter(|today| {
-                    (today.0.len() <= feeds || today.is_whole(self.gpu)) && wanted.iter().any(|p| today.count(*p) > 0)
+                    (today.0.len() <= max_instances || today.is_whole(self.gpu))
+                        && wanted.iter().any(|p| today.count(*p) > 0)
                 }) {
                     alike.entry((today.profiles(), unit.busy)).or_default().push(at);
                 }
@@ -100,7 +101,7 @@ impl<'a> Supply<'a> {
                     .map(|(var, alike)| (alike, var))
                     .collect(),
                 recut: self
-                    .cuts(wanted, feeds)
+                    .cuts(wanted, max_instances)
                     .into_iter()
                     .map(|layout| (layout, program.var(members.len())))
                     .collect(),
@@ -139,22 +140,25 @@ impl Offer<'_> {
     }
 
     /// Holds the instances taken of each profile within what the GPUs offer.
-    pub fn limit(&self, program: &mut Program, taken: &[Terms]) {
-        for (taken, capacity) in taken.iter().zip(&self.capacity).filter(|(taken, _)| !taken.is_empty()) {
+    pub fn limit(&self, program: &mut Program, taken: &PerProfile<Terms>) {
+        for (taken, capacity) in taken.values().zip(self.capacity.values()).filter(|(taken, _)| !taken.is_empty()) {
             program.at_most(taken.iter().copied().chain(scaled(capacity, -1.0)), 0.0);
         }
     }
 
     /// Among solutions with no more GPUs, finds one that changes fewest, spares busy ones, keeps A100s uniform, and
     /// takes the smallest instances.
-    pub fn polish(&self, program: &mut Program, mut solution: Vec<f64>, taken: &[Terms], budget: Budget) -> Vec<f64> {
+    pub fn polish(
+        &self,
+        program: &mut Program,
+        mut solution: Vec<f64>,
+        taken: &PerProfile<Terms>,
+        budget: Budget,
+    ) -> Vec<f64> {
         let gpu = self.supply.gpu;
         let parts = f64::from(gpu.compute_slices * gpu.memory_slices);
-        let size: Terms = taken
-            .iter()
-            .zip(&gpu.profiles)
-            .flat_map(|(taken, profile)| scaled(taken, (profile.share * parts).round()))
-            .collect();
+        let size: Terms =
+            taken.iter().flat_map(|(profile, taken)| scaled(taken, (gpu[profile].share * parts).round())).collect();
         let mut settled = &self.gpus_used;
         for objective in self.tie_breaks.iter().chain([&size]).filter(|objective| !objective.is_empty()) {
             program.at_most(settled.clone(), value(settled, &solution));

@@ -8,7 +8,7 @@ use proptest::{
 
 use super::*;
 use crate::{
-    hardware::{Catalog, Gpu},
+    hardware::{Catalog, Gpu, ProfileId},
     model::{
         fleet::{self, Node, NodeGpu},
         plan::{Plan, PlannedGpu},
@@ -34,15 +34,15 @@ fn solve(gpu: &Gpu, demand: Demand, fleet: Option<&[Node]>) -> Plan {
 }
 
 /// Each job as the profiles that it may take.
-fn jobs(gpu: &Gpu, picks: &[(usize, usize)]) -> Vec<Vec<usize>> {
-    let plain = gpu.profiles.iter().positions(|profile| profile.is_plain() && !profile.is_full()).collect_vec();
+fn jobs(gpu: &Gpu, picks: &[(usize, usize)]) -> Vec<Vec<ProfileId>> {
+    let plain = gpu.ids().filter(|id| gpu[*id].is_plain() && *id != gpu.whole()).collect_vec();
     picks
         .iter()
         .map(|(a, b)| [a, b].map(|pick| plain[pick % plain.len()]).into_iter().sorted().dedup().collect())
         .collect()
 }
 
-fn needs(jobs: &[Vec<usize>]) -> Demand {
+fn needs(jobs: &[Vec<ProfileId>]) -> Demand {
     Demand::Needs(
         jobs.iter()
             .map(|job| Need::Instances { count: 1, profiles: job.clone(), purpose: Purpose::default() })
@@ -51,10 +51,10 @@ fn needs(jobs: &[Vec<usize>]) -> Demand {
 }
 
 /// Tries every start of every profile on every GPU. `taken` has a bit for each slot.
-fn fits(gpu: &Gpu, jobs: &[Vec<usize>], taken: &mut [u32]) -> bool {
+fn fits(gpu: &Gpu, jobs: &[Vec<ProfileId>], taken: &mut [u32]) -> bool {
     let Some((job, rest)) = jobs.split_first() else { return true };
     let placements =
-        job.iter().map(|at| &gpu.profiles[*at]).flat_map(|p| p.starts.iter().map(|start| ((1 << p.size) - 1) << start));
+        job.iter().map(|at| &gpu[*at]).flat_map(|p| p.starts.iter().map(|start| ((1 << p.slots) - 1) << start));
     placements.cartesian_product(0..taken.len()).any(|(slots, at)| {
         let is_new_choice = !taken[..at].contains(&taken[at]);
         is_new_choice && taken[at] & slots == 0 && {
@@ -129,7 +129,7 @@ proptest! {
     #[test]
     fn a_small_mixed_queue_ends_as_soon_as_by_brute_force(kinds in prop::collection::vec((1..4_usize, prop::array::uniform3(10..90_u32)), 2..4)) {
         let gpu = CATALOG.get("A30").unwrap();
-        let profiles = ["1g.6gb", "2g.12gb", "4g.24gb"].map(|name| gpu.position(name).unwrap());
+        let profiles = ["1g.6gb", "2g.12gb", "4g.24gb"].map(|name| gpu.id(name).unwrap());
         let jobs = kinds.iter().flat_map(|(count, seconds)| std::iter::repeat_n(*seconds, *count)).collect_vec();
         let layouts: [&[usize]; 4] = [&[0; 4], &[0, 0, 1], &[1, 1], &[2]];
         let soonest = layouts.map(|sizes| soonest_end(&jobs, sizes, &mut vec![0; sizes.len()])).into_iter().min().unwrap();
@@ -141,7 +141,7 @@ proptest! {
     #[test]
     fn one_workloads_queue_ends_as_soon_as_on_any_layout(count in 1..60_usize, seconds in prop::array::uniform3(10..90_u32)) {
         let gpu = CATALOG.get("A30").unwrap();
-        let seconds = ["1g.6gb", "2g.12gb", "4g.24gb"].into_iter().zip(seconds).map(|(name, s)| (gpu.position(name).unwrap(), f64::from(s))).collect_vec();
+        let seconds = ["1g.6gb", "2g.12gb", "4g.24gb"].into_iter().zip(seconds).map(|(name, s)| (gpu.id(name).unwrap(), f64::from(s))).collect_vec();
         let done_by = |time: u32, counts: [u32; 3]| counts.iter().zip(&seconds).map(|(n, (_, each))| n * (time / *each as u32)).sum::<u32>();
         let on_one_gpu = |time| [[4, 0, 0], [2, 1, 0], [0, 2, 0], [0, 0, 1]].map(|counts| done_by(time, counts)).into_iter().max().unwrap();
         let soonest = (1..).find(|time| 2 * on_one_gpu(*time) as usize >= count).unwrap();

@@ -14,7 +14,7 @@ pub(super) fn today(gpu: &Gpu, own: &NodeGpu) -> Option<Layout> {
         return Some(Layout::whole(gpu));
     }
     let instances =
-        own.instances.iter().map(|(name, start)| Some((gpu.position(name)?, *start))).collect::<Option<Vec<_>>>()?;
+        own.instances.iter().map(|(name, start)| Some((gpu.id(name)?, *start))).collect::<Option<Vec<_>>>()?;
     // Those with the fewest places to go are placed first.
     Layout::default().arranged(
         gpu,
@@ -25,8 +25,8 @@ pub(super) fn today(gpu: &Gpu, own: &NodeGpu) -> Option<Layout> {
     )
 }
 
-/// The instances that a node's CPUs and RAM can feed, if either is known.
-fn feeds(node: &Node, rules: &Rules) -> Option<usize> {
+/// The instances that a node's CPUs and RAM are enough for, if either is known.
+fn max_instances(node: &Node, rules: &Rules) -> Option<usize> {
     let by = |has: Option<f64>, each: Option<f64>| Some((has? / each?).floor() as usize);
     by(node.cpus, rules.cpus_each).into_iter().chain(by(node.memory_mib, rules.memory_mib_each)).min()
 }
@@ -39,8 +39,8 @@ pub(super) fn units(gpu: &Gpu, nodes: &[Node], rules: &Rules) -> Vec<Unit> {
     {
         let own = node.gpus.iter().enumerate().filter(|(_, own)| own.model == gpu.name).map(|(position, own)| {
             let part = |all: usize| all / node.gpus.len() + usize::from(position < all % node.gpus.len());
-            let feeds = feeds(node, rules).map_or(usize::MAX, part).min(gpu.compute_slices as usize);
-            Unit { gpus: vec![(at, position)], today: today(gpu, own), busy: own.busy, feeds }
+            let max_instances = max_instances(node, rules).map_or(usize::MAX, part).min(gpu.compute_slices as usize);
+            Unit { gpus: vec![(at, position)], today: today(gpu, own), busy: own.busy, max_instances }
         });
         if !rules.single {
             units.extend(own);
@@ -50,9 +50,9 @@ pub(super) fn units(gpu: &Gpu, nodes: &[Node], rules: &Rules) -> Vec<Unit> {
             let alike = node.today.as_ref().map(Layout::profiles) == unit.today.as_ref().map(Layout::profiles);
             node.gpus.extend(unit.gpus);
             Unit {
-                today: node.today.filter(|_| alike),
+                today: if alike { node.today } else { None },
                 busy: node.busy || unit.busy,
-                feeds: node.feeds.min(unit.feeds),
+                max_instances: node.max_instances.min(unit.max_instances),
                 gpus: node.gpus,
             }
         });
@@ -65,7 +65,7 @@ pub(super) fn units(gpu: &Gpu, nodes: &[Node], rules: &Rules) -> Vec<Unit> {
 
 /// `count` units that have no layout yet, on nodes of `per_node` GPUs.
 pub(super) fn unlimited(count: usize, per_node: usize, single: bool) -> Vec<Unit> {
-    let unit = |gpus| Unit { gpus, today: None, busy: false, feeds: usize::MAX };
+    let unit = |gpus| Unit { gpus, today: None, busy: false, max_instances: usize::MAX };
     match single {
         true => (0..count).map(|node| unit((0..per_node).map(|position| (node, position)).collect())).collect(),
         false => (0..count).map(|number| unit(vec![(number / per_node, number % per_node)])).collect(),

@@ -1,5 +1,6 @@
 //! GPU models, their MIG profiles and placements, and the names that other tools give them.
 
+pub(crate) mod ids;
 mod names;
 
 use std::path::Path;
@@ -12,6 +13,7 @@ use crate::{
     text,
 };
 
+pub(crate) use ids::{PerProfile, PerSize, ProfileId, Size};
 pub(crate) use names::{Clues, ProfileName, Unresolved};
 
 /// The profile of a GPU with MIG off.
@@ -49,9 +51,11 @@ pub(crate) struct Gpu {
     pub memory_mib: Option<u32>,
     #[serde(default)]
     pub profiles: Vec<Profile>,
+    #[serde(skip)]
+    first_of_size: Vec<ProfileId>,
 }
 
-/// One size of GPU instance, or the whole GPU.
+/// One kind of GPU instance, or the whole GPU.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Profile {
@@ -65,8 +69,11 @@ pub(crate) struct Profile {
     pub max: u32,
     #[serde(default)]
     pub starts: Vec<u32>,
-    #[serde(default)]
-    pub size: u32,
+    /// The slots that an instance takes, from its start.
+    #[serde(default, rename = "size")]
+    pub slots: u32,
+    #[serde(skip)]
+    size: Size,
     decoder: Option<bool>,
     #[serde(skip)]
     pub compute_slices: u32,
@@ -114,6 +121,7 @@ impl Gpu {
             sm_count: None,
             memory_mib: None,
             profiles: Vec::new(),
+            first_of_size: Vec::new(),
         };
         gpu.add_full();
         gpu
@@ -121,11 +129,6 @@ impl Gpu {
 
     pub fn has_mig(&self) -> bool {
         self.profiles.len() > 1
-    }
-
-    /// The position of a profile, by its exact name.
-    pub fn position(&self, profile: &str) -> Option<usize> {
-        self.profiles.iter().position(|p| p.name == profile)
     }
 
     pub fn profile(&self, name: &str) -> Option<&Profile> {
@@ -149,6 +152,7 @@ impl Gpu {
             resources: Resources { sms: 1.0, bandwidth: 1.0 },
             ..Profile::default()
         });
+        self.number_sizes();
     }
 
     fn derive_profiles(&mut self) -> Result<(), String> {
@@ -170,7 +174,7 @@ impl Gpu {
             if [compute, bandwidth, sms].iter().any(|part| !(*part > 0.0 && *part <= 1.0)) {
                 return Err(format!("{} must have at least one slice and SM, and no more than the GPU", profile.name));
             }
-            if profile.starts.iter().any(|start| profile.size == 0 || start.saturating_add(profile.size) > 16) {
+            if profile.starts.iter().any(|start| profile.slots == 0 || start.saturating_add(profile.slots) > 16) {
                 return Err(format!("{} needs a `size` above 0, and placements that end by 16", profile.name));
             }
             profile.share = compute.max(bandwidth);
@@ -229,6 +233,14 @@ mod tests {
         assert_eq!(plain, ["1g.10gb", "1g.20gb", "2g.20gb", "3g.40gb", "4g.40gb", "7g.80gb", "full"]);
         let three = h100.profile("3g.40gb").unwrap();
         assert_eq!((three.share, three.resources.sms), (0.5, 60.0 / 132.0));
+    }
+
+    #[test]
+    fn a_variant_has_the_size_of_its_plain_profile() {
+        let catalog = Catalog::embedded();
+        let gpu = catalog.get("A100-40GB").unwrap();
+        let plain = |name| gpu[gpu.size_named(name).unwrap()].name.as_str();
+        assert_eq!(["1g.5gb+me", "1g.10gb", "7g.40gb", "full"].map(plain), ["1g.5gb", "1g.10gb", "7g.40gb", "full"]);
     }
 
     #[test]

@@ -6,7 +6,7 @@ use arcstr::ArcStr;
 use itertools::Itertools;
 use regex::Regex;
 
-use super::{Catalog, FULL, Gpu, MIXED, Profile, UNKNOWN};
+use super::{Catalog, FULL, Gpu, MIXED, Profile, ProfileId, UNKNOWN};
 use crate::text::bounded;
 
 /// Tools round a profile's gigabytes differently. The widest gap reported is `1g.11gb` for `1g.12gb`.
@@ -110,6 +110,12 @@ impl Gpu {
             (own.slices == asked.slices && own.suffix == asked.suffix && (gap <= ROUNDING || as_slurm)).then_some(gap)
         };
         self.profiles.iter().filter_map(|p| Some((p, gap(p)?))).min_by(|a, b| a.1.total_cmp(&b.1)).map(|(p, _)| p)
+    }
+
+    /// Whether one of `names` means this profile. An empty list allows all.
+    pub fn is_among(&self, profile: ProfileId, names: &[String]) -> bool {
+        let means_it = |name: &String| self.resolve_profile(name).is_ok_and(|meant| meant.name == self[profile].name);
+        names.is_empty() || names.iter().any(means_it)
     }
 
     /// The profile that `text` means on this GPU.

@@ -3,10 +3,13 @@
 use itertools::Itertools;
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::model::{
-    Outcome, Run,
-    run::{COLUMNS, STILL_RUNNING_MS, Value},
-    workload::placeholder,
+use crate::{
+    model::{
+        Outcome, Run,
+        run::{COLUMNS, STILL_RUNNING_MS, Value},
+        workload::placeholder,
+    },
+    schedulers::Scheduler,
 };
 
 /// A hash of a run's values. Empty columns take no part, so adding a column changes no stored identity.
@@ -76,7 +79,7 @@ fn reaches(group: &[Run], next: &Run) -> bool {
 
 fn from_telemetry(run: &Run) -> bool {
     match run.counter_source.as_deref() {
-        Some(source) => !["sacct", "htcondor"].contains(&source),
+        Some(source) => Scheduler::adapters().all(|adapter| adapter.accounting_source() != Some(source)),
         None => run.sm_active.get().or(run.gr_engine_active.get()).is_some(),
     }
 }

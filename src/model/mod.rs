@@ -1,13 +1,15 @@
 //! The plain types that pass between modules.
 
+pub(crate) mod counter;
 pub(crate) mod display;
 pub(crate) mod doubt;
 pub(crate) mod fleet;
 pub(crate) mod plan;
+pub(crate) mod request;
 pub(crate) mod run;
 pub(crate) mod snapshot;
 pub(crate) mod target;
 pub(crate) mod workload;
 
 pub(crate) use run::{Outcome, Run, Setting, Sharing};
-pub(crate) use target::{Target, TargetRules};
+pub(crate) use target::Target;

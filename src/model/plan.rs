@@ -5,31 +5,61 @@ use serde::Serialize;
 use super::{Sharing, display::show_count};
 use crate::hardware::FULL;
 
+/// How to cut the GPUs.
 #[derive(Debug, Clone, Default, Serialize, utoipa::ToSchema)]
-pub(crate) struct Plan {
+#[non_exhaustive]
+pub struct Plan {
     /// GPUs that hold something wanted.
     pub gpus_used: usize,
-    pub gpus_reserved: usize,
-    pub gpus_changed: usize,
+    pub(crate) gpus_reserved: usize,
+    pub(crate) gpus_changed: usize,
     /// Whether it is proved that no plan places more, uses fewer GPUs or, for a queue, ends sooner.
     pub optimal: bool,
     /// By what part the best possible plan could be better. Absent if that is not known.
-    pub gap: Option<f64>,
-    pub unplaced: Vec<Unplaced>,
+    pub(crate) gap: Option<f64>,
+    pub(crate) unplaced: Vec<Unplaced>,
     /// The further GPUs that would place it all.
-    pub more_gpus_needed: usize,
-    /// The MIG strategy that Kubernetes needs for it: `none`, `single` or `mixed`.
-    pub mig_strategy: &'static str,
+    pub(crate) more_gpus_needed: usize,
+    pub(crate) mig_strategy: MigStrategy,
     /// The nodes that must be drained.
-    pub drain: Vec<String>,
+    pub(crate) drain: Vec<String>,
     /// The requests that must change before the GPUs do.
-    pub request_changes: Vec<RequestChange>,
-    pub queue: Option<QueueFinish>,
-    pub replay: Option<Comparison>,
+    pub(crate) request_changes: Vec<RequestChange>,
+    pub(crate) queue: Option<QueueFinish>,
+    pub(crate) replay: Option<Comparison>,
     /// What may go wrong that the replay does not show.
-    pub cautions: Vec<String>,
-    pub notes: Vec<String>,
+    pub(crate) cautions: Vec<String>,
+    pub(crate) notes: Vec<String>,
+    /// Every node, with the layout of each of its GPUs.
     pub nodes: Vec<PlannedNode>,
+}
+
+/// The MIG strategy that Kubernetes needs for a plan.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, utoipa::ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum MigStrategy {
+    #[default]
+    None,
+    Single,
+    Mixed,
+}
+
+impl MigStrategy {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::None => "none",
+            Self::Single => "single",
+            Self::Mixed => "mixed",
+        }
+    }
+}
+
+/// Whether a proposal is better than what is there.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, utoipa::ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum PlanAdvice {
+    Apply,
+    Keep,
 }
 
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
@@ -70,15 +100,15 @@ pub(crate) struct QueuedJobs {
 /// The history's arrivals, replayed three times.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct Comparison {
-    /// `apply`, or `keep` if the proposal is no better than what is there.
-    pub advice: &'static str,
-    pub today: Outcome,
-    pub proposal: Outcome,
-    pub proposal_with_old_requests: Outcome,
+    pub advice: PlanAdvice,
+    pub today: ReplayResult,
+    pub proposal: ReplayResult,
+    pub proposal_with_old_requests: ReplayResult,
 }
 
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
-pub(crate) struct Outcome {
+#[schema(as = Outcome)]
+pub(crate) struct ReplayResult {
     pub gpus: usize,
     pub gpu_hours: f64,
     pub cost: Option<f64>,
@@ -91,32 +121,42 @@ pub(crate) struct Outcome {
     pub jobs_stranded: usize,
 }
 
+/// One node of a plan.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
-pub(crate) struct PlannedNode {
+#[non_exhaustive]
+pub struct PlannedNode {
+    /// As the fleet has it, or `node-1` and so on.
     pub name: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub cpus: Option<f64>,
+    pub(crate) cpus: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub memory_mib: Option<f64>,
+    pub(crate) memory_mib: Option<f64>,
+    /// In the order of their indexes.
     pub gpus: Vec<PlannedGpu>,
 }
 
+/// One GPU of a plan.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
-pub(crate) struct PlannedGpu {
+#[non_exhaustive]
+pub struct PlannedGpu {
+    /// Its number on its node.
     pub index: u32,
+    /// As the catalog names it.
     pub model: String,
+    /// False for a GPU that is used whole.
     pub mig_enabled: bool,
     /// Whether it holds something wanted. With MIG off it has no instances to say so.
-    pub used: bool,
-    pub reserved: bool,
-    pub changed: bool,
+    pub(crate) used: bool,
+    pub(crate) reserved: bool,
+    pub(crate) changed: bool,
     /// What it is for, with MIG off.
     #[serde(flatten)]
-    pub assignment: Assignment,
+    pub(crate) assignment: Assignment,
+    /// In the order of their starts.
     pub instances: Vec<PlannedInstance>,
     /// Today's layout, where it changes.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub today: Option<Today>,
+    pub(crate) today: Option<Today>,
 }
 
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
@@ -125,12 +165,16 @@ pub(crate) struct Today {
     pub instances: Vec<PlannedInstance>,
 }
 
+/// One MIG instance of a plan.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
-pub(crate) struct PlannedInstance {
+#[non_exhaustive]
+pub struct PlannedInstance {
+    /// The profile's name.
     pub profile: String,
+    /// Its placement on the GPU, as `nvidia-smi mig -cgi PROFILE:START` takes it.
     pub start: u32,
     #[serde(flatten)]
-    pub assignment: Assignment,
+    pub(crate) assignment: Assignment,
     /// Whether it is there only to fill the GPU.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub spare: bool,
@@ -149,12 +193,12 @@ pub(crate) struct Assignment {
 }
 
 impl PlannedGpu {
-    pub fn todays_profiles(&self) -> Vec<&str> {
+    pub(crate) fn todays_profiles(&self) -> Vec<&str> {
         self.today.as_ref().map_or_else(|| self.profiles(), |today| profiles(today.mig_enabled, &today.instances))
     }
 
     /// Its profiles, in the order of their starts. With MIG off, that is `full`.
-    pub fn profiles(&self) -> Vec<&str> {
+    pub(crate) fn profiles(&self) -> Vec<&str> {
         profiles(self.mig_enabled, &self.instances)
     }
 }
@@ -164,14 +208,14 @@ fn profiles(mig_enabled: bool, instances: &[PlannedInstance]) -> Vec<&str> {
 }
 
 impl Plan {
-    pub fn gpus(&self) -> impl Iterator<Item = &PlannedGpu> {
+    pub(crate) fn gpus(&self) -> impl Iterator<Item = &PlannedGpu> {
         self.nodes.iter().flat_map(|node| &node.gpus)
     }
 
     /// What speaks against applying it as it is.
-    pub fn warnings(&self) -> Vec<String> {
+    pub(crate) fn warnings(&self) -> Vec<String> {
         let mut warnings = self.cautions.clone();
-        if self.replay.as_ref().is_some_and(|replay| replay.advice == "keep") {
+        if self.replay.as_ref().is_some_and(|replay| replay.advice == PlanAdvice::Keep) {
             warnings.push("The proposal is no better than today in the replay. Keep what is there".into());
         }
         for Unplaced { gpu, workload, profile, count } in &self.unplaced {
@@ -191,7 +235,7 @@ impl Plan {
     }
 
     /// Its size, and how sure it is, in one sentence.
-    pub fn headline(&self) -> String {
+    pub(crate) fn headline(&self) -> String {
         let proof = match self.gap {
             _ if self.optimal => "proved optimal".into(),
             Some(gap) => format!("not proved optimal: the best plan could be {:.1}% better", 100.0 * gap),

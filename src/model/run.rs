@@ -48,21 +48,28 @@ impl From<Option<f64>> for Reading {
 }
 
 /// How a run ended, ordered by how much each says: a later one wins a merge.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) enum Outcome {
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// It has not ended, or it ends only when it is stopped.
     Running,
+    /// It ended, and nothing says how.
     Unknown,
+    /// It completed.
     #[default]
     Ok,
+    /// It crashed, or was cancelled.
     Failed,
+    /// It reached its time limit.
     Timeout,
+    /// It ran out of GPU memory.
     Oom,
 }
 
 impl Outcome {
-    pub const ALL: [Self; 6] = [Self::Ok, Self::Oom, Self::Timeout, Self::Failed, Self::Running, Self::Unknown];
+    pub(crate) const ALL: [Self; 6] = [Self::Ok, Self::Oom, Self::Timeout, Self::Failed, Self::Running, Self::Unknown];
 
-    pub fn name(self) -> ArcStr {
+    pub(crate) fn name(self) -> ArcStr {
         match self {
             Self::Running => literal!("running"),
             Self::Unknown => literal!("unknown"),
@@ -74,7 +81,7 @@ impl Outcome {
     }
 
     /// False for a crash, which says nothing of speed or of how busy the job keeps a GPU.
-    pub fn did_work(self) -> bool {
+    pub(crate) fn did_work(self) -> bool {
         !matches!(self, Self::Failed | Self::Oom)
     }
 }
@@ -101,7 +108,7 @@ impl Sharing {
 }
 
 /// How a workload was configured. Each setting has its own curve.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, utoipa::ToSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, utoipa::ToSchema)]
 pub(crate) struct Setting {
     pub batch_size: Option<u32>,
     pub sharing: Option<Sharing>,
@@ -120,7 +127,7 @@ impl std::fmt::Display for Setting {
 
 /// What a column holds, which decides how it is read, checked and stored.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Kind {
+pub(crate) enum ColumnKind {
     Text,
     Outcome,
     Sharing,
@@ -136,7 +143,7 @@ pub(crate) enum Kind {
 }
 
 /// One cell, in the three types that the store has.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Value {
     Empty,
     Text(ArcStr),
@@ -147,7 +154,7 @@ pub(crate) enum Value {
 /// A column of the runs table.
 pub(crate) struct Column {
     pub name: &'static str,
-    pub kind: Kind,
+    pub kind: ColumnKind,
     pub get: fn(&Run) -> Value,
     pub set: fn(&mut Run, Value),
 }
@@ -191,7 +198,7 @@ macro_rules! run {
         /// Every field of [`Run`], in the order of an export.
         pub(crate) const COLUMNS: &[Column] = &[$(Column {
             name: stringify!($name),
-            kind: Kind::$kind,
+            kind: ColumnKind::$kind,
             get: |run| run.$name.value(),
             set: |run, value| run.$name = Field::read(value).unwrap_or_default(),
         },)*];
@@ -242,7 +249,7 @@ run! {
 impl Run {
     pub fn setting(&self) -> Setting {
         let clients = self.clients.unwrap_or(1);
-        Setting { batch_size: self.batch_size, sharing: self.sharing.filter(|_| clients > 1), clients }
+        Setting { batch_size: self.batch_size, sharing: if clients > 1 { self.sharing } else { None }, clients }
     }
 
     pub fn devices(&self) -> u32 {

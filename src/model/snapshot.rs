@@ -2,61 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::{Sharing, workload::JobName};
-
-/// A measure of how busy an instance is, from 0 to 1.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Counter {
-    Sm,
-    Engine,
-    Dram,
-    Occupancy,
-    Tensor,
-    Decoder,
-}
-
-impl Counter {
-    pub const ALL: [Self; 6] = [Self::Sm, Self::Engine, Self::Dram, Self::Occupancy, Self::Tensor, Self::Decoder];
-}
-
-/// One value for each [`Counter`].
-#[derive(Debug, Clone, Copy, Default, PartialEq, serde::Serialize, serde::Deserialize)]
-pub(crate) struct PerCounter<T>(pub [T; Counter::ALL.len()]);
-
-impl<T> std::ops::Index<Counter> for PerCounter<T> {
-    type Output = T;
-    fn index(&self, counter: Counter) -> &T {
-        &self.0[counter as usize]
-    }
-}
-
-impl<T> std::ops::IndexMut<Counter> for PerCounter<T> {
-    fn index_mut(&mut self, counter: Counter) -> &mut T {
-        &mut self.0[counter as usize]
-    }
-}
-
-pub(crate) type Activity = PerCounter<Option<f64>>;
-
-impl Activity {
-    /// Whether it has a counter that a job can be sized by.
-    pub fn is_known(&self) -> bool {
-        self[Counter::Sm].or(self[Counter::Engine]).is_some()
-    }
-}
-
-/// DRAM activity reads about this on a saturated bus (DCGM user guide).
-pub(crate) const DRAM_CEILING: f64 = 0.8;
-/// GPM counts cycles, and a saturated instance overshoots by a rounding error. A reading above this is wrong.
-pub(crate) const HIGHEST_ACTIVITY: f64 = 1.01;
-
-/// Whether a reading shows the signature of Ampere's falsely low MIG counters: the memory bus cannot be much busier
-/// than the engine that drives it.
-pub(crate) fn dram_outruns_engine(dram: Option<f64>, engine: Option<f64>) -> bool {
-    /// Below this, both readings are the noise of an idle instance.
-    const AUDIBLE: f64 = 0.01;
-    dram.zip(engine).is_some_and(|(dram, engine)| dram > AUDIBLE && dram > DRAM_CEILING * engine)
-}
+use super::{
+    Sharing,
+    counter::{Activity, CounterSource},
+    workload::JobName,
+};
 
 /// A reading of a whole board, in base units.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -128,7 +78,7 @@ pub(crate) struct Instance {
     pub memory_used: Option<f64>,
     pub memory_total: Option<f64>,
     pub activity: Activity,
-    pub activity_source: Option<&'static str>,
+    pub activity_source: Option<CounterSource>,
     pub doubtful: bool,
     pub processes: Vec<Process>,
     pub jobs: Vec<Job>,

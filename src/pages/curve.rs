@@ -3,7 +3,10 @@
 use itertools::Itertools;
 use maud::{Markup, html};
 
-use crate::tuning::report::{Basis, Limit, Memory, Metric, Recommendation};
+use crate::tuning::{
+    codes::{Basis, Memory, Metric},
+    report::{Limit, Recommendation},
+};
 
 const WIDTH: f64 = 620.0;
 const HEIGHT: f64 = 300.0;

@@ -5,7 +5,7 @@ use maud::{Markup, html};
 
 use crate::{
     advisor::Advisor,
-    geometry::picture::{Stretch, stretches},
+    geometry::picture::{Segment, segments},
     hardware::Gpu,
     model::{
         display::show_number,
@@ -17,7 +17,7 @@ const MOST_NODES: usize = 24;
 
 fn bar(gpu: &Gpu, mig_enabled: bool, instances: &[PlannedInstance], used: bool, when: &str) -> Markup {
     html! { div.gpu role="group" aria-label=(when) {
-        @for Stretch { width, instance } in stretches(gpu, instances) {
+        @for Segment { width, instance } in segments(gpu, instances) {
             @let (class, text) = match instance {
                 Some(instance) => (if instance.spare { "spare" } else { "wanted" }, instance.profile.as_str()),
                 None if mig_enabled => ("gap", if instances.is_empty() { "MIG on, no instance" } else { "" }),

@@ -10,7 +10,7 @@ use crate::{
         display::{show_count, show_number},
         plan::Plan,
     },
-    tuning::report::{Recommendation, Verdict},
+    tuning::{codes::Verdict, report::Recommendation},
 };
 
 const PER_PAGE: usize = 100;

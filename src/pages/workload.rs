@@ -5,9 +5,11 @@ use maud::{Markup, html};
 
 use super::{curve, table};
 use crate::{
-    model::display::{show_count, show_number},
-    schedulers::requests::Request,
-    tuning::report::{Metric, Recommendation},
+    model::{
+        display::{show_count, show_number},
+        request::Request,
+    },
+    tuning::{codes::Metric, report::Recommendation},
 };
 
 fn paste(request: &Request) -> Markup {
@@ -67,7 +69,7 @@ pub(crate) fn section(advice: &Recommendation, form: &Markup) -> Markup {
         @for request in &advice.requests { (paste(request)) }
         @for way in &advice.sharing {
             p { "By " (way.sharing.name()) ", " (way.copies) " copies can share " (way.profile) ", but " (way.gives_up) "." }
-            @for request in way.requests.iter().filter(|_| way.allowed) { (paste(request)) }
+            @if way.allowed { @for request in &way.requests { (paste(request)) } }
         }
     }
 }

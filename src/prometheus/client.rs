@@ -7,7 +7,6 @@ use std::{
 };
 
 use backon::{ExponentialBuilder, Retryable};
-use clap::Args;
 use regex::Regex;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
@@ -27,36 +26,20 @@ pub(crate) const MAX_REPLY: usize = 128 << 20;
 /// Prometheus's own limit on a query is two minutes.
 const TIMEOUT: Duration = Duration::from_secs(150);
 
-#[derive(Args, Clone)]
-#[command(next_help_heading = "Prometheus")]
+/// Where Prometheus is, and how to get in.
 pub(crate) struct Access {
-    /// Read runs from this Prometheus, Thanos, Mimir or VictoriaMetrics. It may have a path prefix
-    #[arg(long, value_name = "URL", env = "MIGTUNE_PROMETHEUS", hide_env_values = true)]
-    pub prometheus: Option<String>,
-    /// Read only the series that match, such as 'cluster="east",node=~"gpu-.*"'
-    #[arg(long, value_name = "MATCHERS", env = "MIGTUNE_SELECTOR", value_parser = matchers)]
-    selector: Option<String>,
-    /// A file that holds a bearer token. It is read for each query, so the token can be rotated
-    #[arg(long, value_name = "FILE", env = "MIGTUNE_PROMETHEUS_TOKEN_FILE")]
-    prometheus_token_file: Option<PathBuf>,
-    /// A file that holds USER:PASSWORD for basic authentication
-    #[arg(
-        long,
-        value_name = "FILE",
-        env = "MIGTUNE_PROMETHEUS_BASIC_AUTH_FILE",
-        conflicts_with = "prometheus_token_file"
-    )]
-    prometheus_basic_auth_file: Option<PathBuf>,
-    /// Certificate authorities to trust (PEM)
-    #[arg(long, value_name = "FILE", env = "MIGTUNE_PROMETHEUS_CA_FILE")]
-    prometheus_ca_file: Option<PathBuf>,
-    /// An extra header, such as 'X-Scope-OrgID: gpu'. May be repeated
-    #[arg(long, value_name = "HEADER", env = "MIGTUNE_PROMETHEUS_HEADER", hide_env_values = true)]
-    prometheus_header: Vec<String>,
+    pub url: String,
+    /// Checked by [`matchers`].
+    pub selector: Option<String>,
+    pub token_file: Option<PathBuf>,
+    pub basic_auth_file: Option<PathBuf>,
+    pub ca_file: Option<PathBuf>,
+    /// Each is `Name: value`.
+    pub headers: Vec<String>,
 }
 
 /// Only a list of matchers passes, so that a selector cannot change the query around it.
-fn matchers(text: &str) -> Result<String, String> {
+pub(crate) fn matchers(text: &str) -> Result<String, String> {
     static LIST: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#"^(\s*[a-zA-Z_][a-zA-Z0-9_]*\s*(=~|!~|!=|=)\s*("([^"\\]|\\.)*"|'([^'\\]|\\.)*')\s*(,|$))+$"#)
             .expect("valid pattern")
@@ -89,16 +72,12 @@ fn read_secret(file: &Path) -> Result<String, Failure> {
 }
 
 impl Client {
-    /// None if no Prometheus was asked for.
-    pub fn new(access: &Access) -> Result<Option<Self>> {
-        let Some(mut endpoint) = access.prometheus.as_deref().map(|url| http_url("--prometheus", url)).transpose()?
-        else {
-            return Ok(None);
-        };
+    pub fn new(access: Access) -> Result<Self> {
+        let mut endpoint = http_url("--prometheus", &access.url)?;
         let name = redacted(&endpoint);
         endpoint.set_path(&format!("{}/api/v1/query", endpoint.path().trim_end_matches('/')));
         let mut headers = HeaderMap::new();
-        for header in &access.prometheus_header {
+        for header in &access.headers {
             let parts = header.split_once(':').and_then(|(name, value)| {
                 Some((HeaderName::try_from(name.trim()).ok()?, HeaderValue::try_from(value.trim()).ok()?))
             });
@@ -108,7 +87,7 @@ impl Client {
         }
         // A redirect would carry the extra headers to another host.
         let mut http = reqwest::Client::builder().default_headers(headers).redirect(reqwest::redirect::Policy::none());
-        if let Some(file) = &access.prometheus_ca_file {
+        if let Some(file) = &access.ca_file {
             let pem = std::fs::read(file).map_err(|e| Error::io(file.display(), e))?;
             let found = reqwest::Certificate::from_pem_bundle(&pem).ok().filter(|found| !found.is_empty());
             http = http.tls_certs_merge(
@@ -120,7 +99,7 @@ impl Client {
             .timeout(TIMEOUT)
             .build()
             .map_err(|e| Error::io(&name, causes(&e)))?;
-        Ok(Some(Self { http, endpoint, access: access.clone(), name }))
+        Ok(Self { http, endpoint, access, name })
     }
 
     /// What is being read, as the name of its cursor.
@@ -155,10 +134,10 @@ impl Client {
         // The last two ask Thanos and VictoriaMetrics to fail rather than answer in part.
         let form = [("query", query), ("time", &time), ("partial_response", "false"), ("deny_partial_response", "1")];
         let mut request = self.http.post(self.endpoint.clone()).form(&form);
-        if let Some(file) = &self.access.prometheus_token_file {
+        if let Some(file) = &self.access.token_file {
             request = request.bearer_auth(read_secret(file)?);
         }
-        if let Some(file) = &self.access.prometheus_basic_auth_file {
+        if let Some(file) = &self.access.basic_auth_file {
             let secret = read_secret(file)?;
             let parts = secret
                 .split_once(':')

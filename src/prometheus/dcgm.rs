@@ -1,12 +1,15 @@
 //! What the series of dcgm-exporter mean, before and after its 4.9 renaming, and those of jobstats' exporter.
 
+use Meaning::*;
+
 use super::Series;
 use crate::model::{
-    snapshot::{BoardReading, Counter, MIB},
-    workload::{JobName, SLURM},
+    counter::{self, Counter, PerCounter},
+    doubt,
+    snapshot::{BoardReading, MIB},
 };
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Meaning {
     Activity(Counter),
     /// NVML's utilisation of a whole GPU: engine activity by other means.
@@ -19,8 +22,6 @@ pub(crate) enum Meaning {
     /// jobstats: the value is the id of the Slurm job that holds the device.
     JobId,
 }
-
-use Meaning::*;
 
 /// Each name, its meaning, and the factor to base units.
 pub(crate) const FIELDS: &[(&str, Meaning, f64)] = &[
@@ -85,7 +86,7 @@ pub(crate) fn decode(series: &Series) -> Option<(Meaning, impl Iterator<Item = (
 }
 
 /// What a series' labels say of its device.
-pub(crate) struct Device<'a> {
+pub(crate) struct DeviceLabels<'a> {
     pub uuid: &'a str,
     pub instance: Option<u32>,
     /// As the exporter spells it. None where it gives none, or a blank.
@@ -94,9 +95,9 @@ pub(crate) struct Device<'a> {
     pub node: Option<&'a str>,
 }
 
-pub(crate) fn device(series: &Series) -> Option<Device<'_>> {
+pub(crate) fn device(series: &Series) -> Option<DeviceLabels<'_>> {
     let known = |names| series.label(names).filter(|value| !value.starts_with("<<<"));
-    Some(Device {
+    Some(DeviceLabels {
         uuid: known(&["UUID", "uuid"])?,
         instance: series.label(&["GPU_I_ID"]).and_then(|id| id.parse().ok()),
         profile: known(&["GPU_I_PROFILE"]),
@@ -105,19 +106,25 @@ pub(crate) fn device(series: &Series) -> Option<Device<'_>> {
     })
 }
 
-/// The job that a series' labels name.
-pub(crate) fn job(series: &Series) -> Option<JobName> {
-    if let Some(id) = series.label(&["hpc_job", "jobid"]).filter(|id| *id != "0") {
-        return Some(JobName::new(SLURM, id, series.label(&["userid"]).unwrap_or(SLURM)));
+/// What one device's fields say at one moment. A scrape and a stored history both go through this.
+pub(crate) struct DeviceState {
+    pub activity: counter::Activity,
+    pub memory_used: Option<f64>,
+    pub memory_total: Option<f64>,
+    pub profiler_is_dead: bool,
+}
+
+impl DeviceState {
+    pub fn new(is_instance: bool, value: impl Fn(Meaning) -> Option<f64>) -> Self {
+        let mut activity = PerCounter::new(|counter| value(Activity(counter)));
+        // Under MIG, utilisation is a copy of the parent's, or a blank.
+        let utilization = if is_instance { None } else { value(Utilization) };
+        let profiler_is_dead = doubt::profiler_is_dead(activity[Counter::Engine], utilization);
+        activity[Counter::Engine] = activity[Counter::Engine].or(utilization);
+        let memory_used = value(MemoryUsed);
+        let by_parts = || Some(memory_used? + value(MemoryFree)? + value(MemoryReserved).unwrap_or(0.0));
+        Self { activity, memory_used, memory_total: value(MemoryTotal).or_else(by_parts), profiler_is_dead }
     }
-    // Prometheus labels every series with the exporter's own pod, and moves the job's to `exported_pod`.
-    let is_exporter = |pod: &&str| ["dcgm", "gpu-exporter", "migtune"].iter().any(|word| pod.contains(word));
-    let pairs = [("exported_namespace", "exported_pod"), ("pod_namespace", "pod_name"), ("namespace", "pod")];
-    pairs.into_iter().find_map(|(namespace, label)| {
-        let pod = series.label(&[label]).filter(|pod| label != "pod" || !is_exporter(pod))?;
-        let namespace = Some(namespace).filter(|_| label != "pod").and_then(|name| series.label(&[name]));
-        Some(JobName::pod(namespace.or(series.label(&["exported_namespace", "namespace"])).unwrap_or("default"), pod))
-    })
 }
 
 #[cfg(test)]
@@ -134,15 +141,5 @@ mod tests {
         for blank in ["9223372036854775794", "2147483634", "140737488355330", "NaN", "-1"] {
             assert_eq!(value(&format!("DCGM_FI_DEV_GPU_TEMP {blank}")), None);
         }
-    }
-
-    #[test]
-    fn the_exporters_own_pod_is_no_job() {
-        let id = |labels: &str| job(&parse(&format!("m{{{labels}}} 1"), 0).unwrap()[0]).map(|job| job.id);
-        let own = r#"pod="nvidia-dcgm-exporter-6klfl",namespace="gpu""#;
-        assert_eq!(id(own), None);
-        assert_eq!(id(&format!(r#"{own},exported_pod="a",exported_namespace="ml""#)).unwrap(), "ml/a");
-        assert_eq!(id(&format!(r#"{own},hpc_job="12""#)).unwrap(), "12");
-        assert_eq!(id(r#"pod="a",namespace="ml""#).unwrap(), "ml/a");
     }
 }

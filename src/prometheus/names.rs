@@ -1,7 +1,7 @@
 //! The series that the exporter publishes. docs/metrics.md describes them.
 
 use super::page::Family;
-use crate::model::snapshot::{BoardReading, Counter, PerCounter};
+use crate::model::{counter::Counter, snapshot::BoardReading};
 
 pub(crate) const GPU_INFO: Family = Family::gauge("migtune_gpu_info", "Describes a GPU");
 pub(crate) const MIG_ENABLED: Family = Family::gauge("migtune_gpu_mig_enabled", "1 if MIG mode is on");
@@ -55,14 +55,19 @@ pub(crate) const MEMORY_TOTAL: Family = Family::gauge("migtune_instance_memory_t
 pub(crate) const DOUBTFUL: Family =
     Family::gauge("migtune_instance_activity_doubtful", "1 if activity may read too low");
 
-pub(crate) const ACTIVITY: PerCounter<Family> = PerCounter([
-    Family::gauge("migtune_instance_sm_active_ratio", "Part of the instance's SM time with a warp resident"),
-    Family::gauge("migtune_instance_gr_engine_active_ratio", "Part of the time in which some kernel ran"),
-    Family::gauge("migtune_instance_dram_active_ratio", "Part of the time in which the memory bus moved data"),
-    Family::gauge("migtune_instance_sm_occupancy_ratio", "Resident warps, as a part of the most possible"),
-    Family::gauge("migtune_instance_tensor_active_ratio", "Part of the time in which tensor cores worked"),
-    Family::gauge("migtune_instance_decoder_active_ratio", "Part of the time in which a video decoder worked"),
-]);
+pub(crate) fn activity(counter: Counter) -> Family {
+    let (name, help) = match counter {
+        Counter::Sm => ("migtune_instance_sm_active_ratio", "Part of the instance's SM time with a warp resident"),
+        Counter::Engine => ("migtune_instance_gr_engine_active_ratio", "Part of the time in which some kernel ran"),
+        Counter::Dram => ("migtune_instance_dram_active_ratio", "Part of the time in which the memory bus moved data"),
+        Counter::Occupancy => ("migtune_instance_sm_occupancy_ratio", "Resident warps, as a part of the most possible"),
+        Counter::Tensor => ("migtune_instance_tensor_active_ratio", "Part of the time in which tensor cores worked"),
+        Counter::Decoder => {
+            ("migtune_instance_decoder_active_ratio", "Part of the time in which a video decoder worked")
+        }
+    };
+    Family::gauge(name, help)
+}
 
 pub(crate) const JOB_INFO: Family =
     Family::gauge("migtune_job_info", "Describes a job that holds an instance, or just did");

@@ -70,14 +70,14 @@ impl Metrics {
 }
 
 #[derive(Debug)]
-struct Parts(Vec<Arc<Metrics>>);
+struct AllMetrics(Vec<Arc<Metrics>>);
 
-impl Collector for Parts {
+impl Collector for AllMetrics {
     fn encode(&self, mut encoder: DescriptorEncoder) -> std::fmt::Result {
         for (family, rows) in self.0.iter().flat_map(|part| &part.0) {
-            let (name, kind) = match family.name.strip_suffix("_total").filter(|_| family.is_counter) {
-                Some(name) => (name, MetricType::Counter),
-                None => (family.name, MetricType::Gauge),
+            let (name, kind) = match family.name.strip_suffix("_total") {
+                Some(name) if family.is_counter => (name, MetricType::Counter),
+                _ => (family.name, MetricType::Gauge),
             };
             let mut encoder = encoder.encode_descriptor(name, family.help, None, kind)?;
             for (labels, value) in rows {
@@ -103,7 +103,7 @@ impl Page {
     /// The parts have no family in common.
     pub fn new(parts: Vec<Arc<Metrics>>) -> Self {
         let mut registry = Registry::default();
-        registry.register_collector(Box::new(Parts(parts)));
+        registry.register_collector(Box::new(AllMetrics(parts)));
         Self { registry, encoded: Default::default() }
     }
 

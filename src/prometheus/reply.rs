@@ -9,7 +9,7 @@ use super::{Series, http::Failure};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Reply {
+struct QueryReply {
     data: Option<Data>,
     error: Option<String>,
     warnings: Option<Vec<String>>,
@@ -19,21 +19,21 @@ struct Reply {
 
 #[derive(Deserialize)]
 struct Data {
-    result: Vec<Row>,
+    result: Vec<SeriesRow>,
 }
 
 #[derive(Deserialize)]
-struct Row {
+struct SeriesRow {
     metric: BTreeMap<String, String>,
     #[serde(default)]
-    values: Vec<Point>,
-    value: Option<Point>,
+    values: Vec<TimedValue>,
+    value: Option<TimedValue>,
 }
 
 /// Seconds and a number in quotes, read as epoch milliseconds and a value.
-struct Point(i64, f64);
+struct TimedValue(i64, f64);
 
-impl<'de> Deserialize<'de> for Point {
+impl<'de> Deserialize<'de> for TimedValue {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let (seconds, value) = <(f64, &str)>::deserialize(deserializer)?;
         Ok(Self((seconds * 1000.0).round() as i64, value.parse().unwrap_or(f64::NAN)))
@@ -41,7 +41,7 @@ impl<'de> Deserialize<'de> for Point {
 }
 
 pub(super) fn interpret(status: StatusCode, body: &[u8]) -> Result<Vec<Series>, Failure> {
-    let reply = serde_json::from_slice::<Reply>(body);
+    let reply = serde_json::from_slice::<QueryReply>(body);
     if !status.is_success() {
         // A refusal's text can echo the credentials that it refuses.
         if matches!(status.as_u16(), 401 | 403) {
@@ -66,14 +66,15 @@ pub(super) fn interpret(status: StatusCode, body: &[u8]) -> Result<Vec<Series>, 
         }
     })?;
     let warnings = reply.warnings.unwrap_or_default();
-    let Some(data) = reply.data.filter(|_| !reply.is_partial && warnings.is_empty() && reply.error.is_none()) else {
+    let is_whole = !reply.is_partial && warnings.is_empty() && reply.error.is_none();
+    let (Some(data), true) = (reply.data, is_whole) else {
         return Err(Failure::Passing(format!(
             "the reply may be partial: {}",
             reply.error.unwrap_or_else(|| warnings.join("; "))
         )));
     };
     let series = data.result.into_iter().map(|row| {
-        let samples = row.values.into_iter().chain(row.value).map(|Point(at, value)| (at, value));
+        let samples = row.values.into_iter().chain(row.value).map(|TimedValue(at, value)| (at, value));
         Series { samples: samples.collect(), labels: row.metric }
     });
     Ok(series.collect())

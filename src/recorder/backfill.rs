@@ -4,21 +4,18 @@
 
 use itertools::Itertools;
 
-use super::{Recorder, pods, tracks};
+use super::{Recorder, window};
 use crate::{
     error::{Error, Result},
     formats::Context,
-    model::{
-        Run, display,
-        fleet::Node,
-        snapshot::{Counter, SIMULATED_UUID},
-    },
+    model::{Run, counter::Counter, display, fleet::Node, snapshot::SIMULATED_UUID},
     prometheus::{
         Series,
         client::{Client, MAX_REPLY, literal},
         dcgm::{self, Meaning},
         http::Failure,
     },
+    schedulers::{Scheduler, adapter::Lookup},
 };
 
 /// Pieces are sized to hold about this many samples: a reply of 10 MiB, and under 1% of Prometheus's default limit.
@@ -36,7 +33,7 @@ const NAMES_PER_QUERY: usize = 200;
 
 pub(crate) struct Backfill<'a> {
     client: &'a Client,
-    group_by: Option<&'a str>,
+
     context: Context<'a>,
     selector: String,
     piece_ms: i64,
@@ -47,9 +44,9 @@ pub(crate) struct Backfill<'a> {
 }
 
 impl<'a> Backfill<'a> {
-    pub fn new(client: &'a Client, group_by: Option<&'a str>, context: Context<'a>) -> Self {
-        let selector = client.select(&format!("__name__=~{}", literal(&tracks::series_names().join("|"))));
-        Self { client, group_by, context, selector, piece_ms: FIRST_MS, ceiling_ms: LONGEST_MS, found_series: false }
+    pub fn new(client: &'a Client, context: Context<'a>) -> Self {
+        let selector = client.select(&format!("__name__=~{}", literal(&window::series_names().join("|"))));
+        Self { client, context, selector, piece_ms: FIRST_MS, ceiling_ms: LONGEST_MS, found_series: false }
     }
 
     fn failed(&self, cause: Failure) -> Error {
@@ -89,10 +86,13 @@ impl<'a> Backfill<'a> {
             self.found_series = true;
         }
 
-        let mut runs = recorder.observe(&series, self.group_by, self.context);
+        let mut runs = recorder.observe(&series, self.context);
         drop(series);
-        for (metric, series) in self.pod_facts(recorder, from, to).await? {
-            series.iter().for_each(|series| _ = recorder.learn(metric, series, self.group_by));
+        for scheduler in Scheduler::ALL {
+            for lookup in scheduler.adapter().lookups() {
+                let found = self.look_up(lookup, &recorder.subjects(scheduler, lookup), from, to).await?;
+                recorder.learn(scheduler, lookup, &found, self.context);
+            }
         }
         runs.extend(recorder.harvest(to, to == until, self.context));
         Ok((to, runs))
@@ -126,22 +126,15 @@ impl<'a> Backfill<'a> {
         Ok(found)
     }
 
-    async fn pod_facts(&self, recorder: &Recorder, from: i64, to: i64) -> Result<Vec<(&'static str, Vec<Series>)>> {
-        // Back far enough to find the last scrape of kube-state-metrics, however short the piece.
-        let seconds = whole_seconds(to - from) + 300;
-        let metrics =
-            [Some(pods::OWNER), Some(pods::STARTED), Some(pods::TERMINATED), self.group_by.map(|_| pods::LABELS)];
-        let mut facts = Vec::new();
-        for pods in recorder.pods().sorted().dedup().collect_vec().chunks(NAMES_PER_QUERY) {
-            let names = any_of(pods);
-            for metric in metrics.into_iter().flatten() {
-                let query = ["pod", "exported_pod"]
-                    .map(|label| format!("max_over_time({metric}{{{label}=~{names}}}[{seconds}s]) > 0"))
-                    .join(" or ");
-                facts.push((metric, self.query(&query, to).await?));
-            }
+    async fn look_up(&self, lookup: &Lookup, subjects: &[&str], from: i64, to: i64) -> Result<Vec<Series>> {
+        // Back far enough to find the metric's last scrape, however short the piece.
+        let (metric, seconds, mut found) = (lookup.metric, whole_seconds(to - from) + 300, Vec::new());
+        for subjects in subjects.chunks(NAMES_PER_QUERY) {
+            let names = any_of(subjects);
+            let by_label = |label| format!("max_over_time({metric}{{{label}=~{names}}}[{seconds}s]) > 0");
+            found.extend(self.query(&lookup.labels.iter().map(by_label).join(" or "), to).await?);
         }
-        Ok(facts)
+        Ok(found)
     }
 
     /// The GPUs as they were cut at one moment.

@@ -53,7 +53,7 @@ fn dcgm_gpu(uuid: &str, series: &[&Series], context: Context) -> Option<(String,
         busy: board.instances.iter().any(|instance| !instance.jobs.is_empty()),
         instances: resolved
             .into_iter()
-            .filter(|_| board.mig_enabled)
+            .filter(|(_, profile)| profile != FULL)
             .map(|(_, profile)| (profile.to_string(), None))
             .collect(),
     };

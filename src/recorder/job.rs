@@ -6,17 +6,16 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    totals::{Sample, Usage},
+    totals::{Sample, Totals},
     tracks::{Place, Track},
 };
 use crate::{
     formats::Context,
-    hardware::{Clues, FULL, MIXED, UNKNOWN},
+    hardware::{Clues, MIXED, UNKNOWN},
     model::{
-        Outcome, Run, Sharing,
-        snapshot::{Counter, MIB},
-        workload::{JobName, KUBERNETES, is_service_pod},
+        Outcome, Run, Sharing, counter::CounterSource, doubt, run::STILL_RUNNING_MS, snapshot::MIB, workload::JobFacts,
     },
+    schedulers::Scheduler,
 };
 
 /// A device scraped this long without a job has lost it: two scrapes at Prometheus's default interval, and a margin.
@@ -28,27 +27,26 @@ const CUT_OFF_MS: i64 = 60_000;
 /// A job that lasts this long and is mostly idle is a notebook, whatever started it.
 const NOTEBOOK_AFTER_S: f64 = 3600.0;
 
+/// The job's hold on one device.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Held {
+pub(super) struct Hold {
     place: Place,
-    pub usage: Usage,
+    #[serde(rename = "usage")]
+    pub totals: Totals,
     /// Whether the job is known to have left it.
     pub left: bool,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(super) struct OpenJob {
-    pub name: JobName,
-    cluster: Option<String>,
+    #[serde(flatten)]
+    pub facts: JobFacts,
+    pub cluster: Option<String>,
     pub started_at: Option<i64>,
     target_s: Option<f64>,
     sharing: Option<Sharing>,
-    /// Whether it runs until it is replaced, so that its length says nothing.
-    pub serves: bool,
-    /// What its scheduler says.
-    pub outcome: Option<Outcome>,
     /// Boxed, because a map takes room for eleven at once, and most jobs hold one.
-    pub devices: BTreeMap<String, Box<Held>>,
+    pub devices: BTreeMap<String, Box<Hold>>,
     /// Whether its exporter came too late to see its start.
     start_unseen: bool,
     /// The length of the outages of monitoring that it outlasted.
@@ -61,16 +59,16 @@ pub(super) struct OpenJob {
 
 impl OpenJob {
     pub fn last_at(&self) -> Option<i64> {
-        self.devices.values().map(|held| held.usage.last_at).max()
+        self.devices.values().map(|held| held.totals.last_at).max()
     }
 
     pub fn first_at(&self) -> Option<i64> {
-        self.devices.values().map(|held| held.usage.first_at).min()
+        self.devices.values().map(|held| held.totals.first_at).min()
     }
 
     /// Whether nothing has shown that it ended.
     pub fn may_outlast(&self, unseen_ms: i64) -> bool {
-        unseen_ms <= LONGEST_OUTAGE_MS && self.outcome.is_none() && self.devices.values().any(|held| !held.left)
+        unseen_ms <= LONGEST_OUTAGE_MS && self.facts.outcome.is_none() && self.devices.values().any(|held| !held.left)
     }
 
     /// Whether a sample that comes long after the `last` is of the same job, on a device that nobody scraped between.
@@ -81,23 +79,33 @@ impl OpenJob {
             && track.started_at <= Some(last)
     }
 
+    /// A small lead over its first sample is the pull of its image. A large one means that its GPU was not watched
+    /// from the start.
+    pub fn take_start_from_scheduler(&mut self) {
+        let (None, Some(placed_at @ 1..), Some(first_at)) = (self.started_at, self.facts.placed_at, self.first_at())
+        else {
+            return;
+        };
+        if first_at - placed_at > STILL_RUNNING_MS {
+            self.started_at = Some(placed_at);
+        }
+    }
+
     pub fn add(&mut self, track: &Track, sample: &Sample) {
         if self.devices.is_empty() {
-            self.serves = track.name.scheduler == KUBERNETES
-                && track.name.id.split_once('/').is_some_and(|(_, pod)| is_service_pod(pod));
-            (self.name, self.cluster, self.start_unseen) =
-                (track.name.clone(), track.cluster.clone(), track.start_unseen);
-        } else if track.name.named_by > self.name.named_by {
-            self.name = track.name.clone();
+            let serves =
+                Scheduler::named(&track.name.scheduler).is_some_and(|known| known.adapter().serves(&track.name.id));
+            self.facts = JobFacts { name: track.name.clone(), serves, ..JobFacts::default() };
+            (self.cluster, self.start_unseen) = (track.cluster.clone(), track.start_unseen);
+        } else if track.name.named_by > self.facts.name.named_by {
+            self.facts.name = track.name.clone();
         }
         if !self.devices.contains_key(&track.device) {
-            self.devices.insert(
-                track.device.clone(),
-                Box::new(Held { place: track.place.clone(), usage: Usage::default(), left: false }),
-            );
+            let hold = Hold { place: track.place.clone(), totals: Totals::default(), left: false };
+            self.devices.insert(track.device.clone(), Box::new(hold));
         }
         let Some(held) = self.devices.get_mut(&track.device) else { return };
-        if held.usage.add(sample) {
+        if held.totals.add(sample) {
             (held.left, self.changed) = (sample.ended_at.is_some(), true);
             if held.place.source.is_none() {
                 held.place.source.clone_from(&track.place.source);
@@ -108,84 +116,97 @@ impl OpenJob {
         }
     }
 
+    /// A job whose length says nothing of its speed stays `running`: one that serves, or whose start was missed.
+    fn outcome(&self, seen: &Holds, duration_s: f64, over: bool, since: i64) -> Outcome {
+        let is_notebook =
+            duration_s >= NOTEBOOK_AFTER_S && seen.busiest.totals.idle_part() >= 0.5 && self.facts.outcome.is_none();
+        let has_ended = duration_s > 0.0 && (over || seen.all.iter().all(|held| held.left));
+        let start_missed = self.started_at.is_none() && (self.start_unseen || seen.first_at - since < CUT_OFF_MS);
+        match self.facts.outcome.unwrap_or(Outcome::Unknown) {
+            _ if self.facts.serves || is_notebook || !has_ended => Outcome::Running,
+            Outcome::Ok | Outcome::Unknown if start_missed => Outcome::Running,
+            outcome => outcome,
+        }
+    }
+
     /// None for a job seen only once: exporters leave such a sample behind when a device changes hands.
     pub fn run(&self, over: bool, since: i64, context: Context) -> Option<Run> {
-        let devices = self
-            .devices
-            .values()
-            .map(Box::as_ref)
-            .filter(|held| held.usage.samples > 1 || held.usage.observed_s() > 1.0)
-            .collect_vec();
-        let busy = |held: &Held| {
-            let activity = held.usage.activity(false);
-            activity[Counter::Sm].or(activity[Counter::Engine]).unwrap_or(0.0)
-        };
-        let busiest = *devices.iter().max_by(|a, b| busy(a).total_cmp(&busy(b)))?;
-        let together = devices.iter().filter(|held| {
-            held.usage.first_at <= busiest.usage.last_at && held.usage.last_at >= busiest.usage.first_at
-                || std::ptr::eq(**held, busiest)
-        });
-        let together = together.collect_vec();
-        let (first_at, last_at) = (
-            devices.iter().map(|held| held.usage.first_at).min()?,
-            devices.iter().map(|held| held.usage.last_at).max()?,
-        );
-        let started_at = self.started_at.unwrap_or(first_at).min(last_at);
-        let duration_s = (last_at - started_at) as f64 / 1000.0;
-
-        let is_notebook = duration_s >= NOTEBOOK_AFTER_S && busiest.usage.idle_part() >= 0.5 && self.outcome.is_none();
-        let cut_off = self.started_at.is_none() && (self.start_unseen || first_at - since < CUT_OFF_MS);
-        let outcome = match self.outcome.unwrap_or(Outcome::Unknown) {
-            _ if self.serves || is_notebook || duration_s == 0.0 || !(over || devices.iter().all(|held| held.left)) => {
-                Outcome::Running
-            }
-            Outcome::Ok | Outcome::Unknown if cut_off => Outcome::Running,
-            outcome => outcome,
-        };
+        let seen = Holds::of(self)?;
+        let (busiest, together, name) = (seen.busiest, seen.with_busiest(), &self.facts.name);
+        let started_at = self.started_at.unwrap_or(seen.first_at).min(seen.last_at);
+        let duration_s = (seen.last_at - started_at) as f64 / 1000.0;
+        let watched_s = (seen.last_at - seen.first_at - self.unseen_ms).max(0) as f64 / 1000.0;
+        let outcome = self.outcome(&seen, duration_s, over, since);
         let (gpu, profile) = resolve(busiest, context);
-        let reads_low = profile != FULL
-            && context.catalog.get(&gpu).is_none_or(|gpu| gpu.ampere)
-            && busiest.place.source.as_deref() != Some("gpm");
+        let source = busiest.place.source.as_deref().unwrap_or(CounterSource::Nvml.name());
+        let may_read_low = doubt::may_read_low(context.catalog.get(&gpu), &profile, CounterSource::named(source));
         let mut run = Run {
-            workload: self.name.workload.as_str().into(),
+            workload: name.workload.as_str().into(),
             gpu,
             profile: if together.iter().map(|held| &held.place.profile).all_equal() { profile } else { MIXED.into() },
             duration_s: duration_s.into(),
-            observed_s: ((last_at - first_at - self.unseen_ms).max(0) as f64 / 1000.0)
-                .max(busiest.usage.observed_s().round())
-                .into(),
-            counter_source: Some(busiest.place.source.as_deref().unwrap_or("nvml").into()),
+            observed_s: watched_s.max(busiest.totals.observed_s().round()).into(),
+            counter_source: Some(source.into()),
             outcome,
             target_s: self.target_s.into(),
             cluster: context.cluster.or(self.cluster.as_deref()).map(Into::into),
-            scheduler: Some(self.name.scheduler.as_str().into()),
-            job_id: Some(self.name.id.as_str().into()),
-            owner: Some(self.name.owner.as_str()).filter(|owner| *owner != self.name.scheduler).map(Into::into),
+            scheduler: Some(name.scheduler.as_str().into()),
+            job_id: Some(name.id.as_str().into()),
+            owner: (name.owner != name.scheduler).then(|| name.owner.as_str().into()),
             started_at: Some(started_at),
             node: busiest.place.node.as_deref().map(Into::into),
             gpu_uuid: Some(busiest.place.gpu_uuid.as_str().into()),
-            gpu_count: Some(together.len() as u32).filter(|count| *count > 1),
+            gpu_count: (together.len() > 1).then_some(together.len() as u32),
             ..Run::default()
         };
-        busiest.usage.fill(&mut run, outcome == Outcome::Running, reads_low);
-        run.sharing = self.sharing.filter(|_| run.clients.is_some());
-        if let Some(fullest) = devices
-            .iter()
-            .filter(|held| held.usage.peak_mib() > run.memory_used_mib.get())
-            .max_by_key(|held| held.usage.peak_mib().map(f64::to_bits))
-        {
-            (run.memory_used_mib, run.memory_total_mib) =
-                (fullest.usage.peak_mib().into(), fullest.usage.memory_total.map(|bytes| (bytes / MIB).round()).into());
+        busiest.totals.fill(&mut run, may_read_low);
+        seen.fullest().totals.fill_memory(&mut run);
+        if run.clients.is_some() {
+            run.sharing = self.sharing;
         }
         Some(run)
     }
 }
 
+/// The devices on which a job was seen more than once.
+struct Holds<'a> {
+    all: Vec<&'a Hold>,
+    busiest: &'a Hold,
+    first_at: i64,
+    last_at: i64,
+}
+
+impl<'a> Holds<'a> {
+    fn of(job: &'a OpenJob) -> Option<Self> {
+        let all = job.devices.values().map(Box::as_ref);
+        let all = all.filter(|held| held.totals.samples > 1 || held.totals.observed_s() > 1.0).collect_vec();
+        Some(Self {
+            busiest: all.iter().max_by(|a, b| a.totals.mean_load().total_cmp(&b.totals.mean_load()))?,
+            first_at: all.iter().map(|held| held.totals.first_at).min()?,
+            last_at: all.iter().map(|held| held.totals.last_at).max()?,
+            all,
+        })
+    }
+
+    /// The busiest, and those that the job held at the same time.
+    fn with_busiest(&self) -> Vec<&'a Hold> {
+        let Totals { first_at, last_at, .. } = self.busiest.totals;
+        let overlaps = |held: &Hold| held.totals.first_at <= last_at && held.totals.last_at >= first_at;
+        self.all.iter().copied().filter(|held| overlaps(held) || std::ptr::eq(*held, self.busiest)).collect()
+    }
+
+    /// The one with the highest memory peak. Among equals, the busiest.
+    fn fullest(&self) -> &'a Hold {
+        let all = self.all.iter().copied().chain([self.busiest]);
+        all.max_by_key(|held| held.totals.peak_mib().map(f64::to_bits)).unwrap_or(self.busiest)
+    }
+}
+
 /// A name that does not resolve is recorded as unknown, so that the run is not lost.
-fn resolve(held: &Held, context: Context) -> (arcstr::ArcStr, arcstr::ArcStr) {
+fn resolve(held: &Hold, context: Context) -> (arcstr::ArcStr, arcstr::ArcStr) {
     let Place { product, profile, .. } = &held.place;
     let clues =
-        Clues { model: context.gpu, memory_mib: held.usage.memory_total.map(|bytes| bytes / MIB), pci_id: None };
+        Clues { model: context.gpu, memory_mib: held.totals.memory_total.map(|bytes| bytes / MIB), pci_id: None };
     let attempts = [(product.as_str(), profile.as_str()), (product, UNKNOWN), (UNKNOWN, profile)];
     let found = attempts.into_iter().find_map(|(gpu, profile)| context.catalog.resolve(gpu, profile, clues).ok());
     found.unwrap_or((UNKNOWN.into(), UNKNOWN.into()))

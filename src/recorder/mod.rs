@@ -3,14 +3,16 @@
 //! The local sampler's metrics and Prometheus's copy of them go through the same code, so both give the same runs.
 
 pub(crate) mod backfill;
-mod column;
 pub(crate) mod fleet;
 mod job;
-pub(crate) mod pods;
+pub(crate) mod lookups;
+pub(crate) mod stored;
 #[cfg(test)]
 mod tests;
+pub(crate) mod timeline;
 pub(crate) mod totals;
 pub(crate) mod tracks;
+pub(crate) mod window;
 
 use std::collections::BTreeMap;
 
@@ -26,9 +28,9 @@ use crate::{
     prometheus::Series,
 };
 use job::{OpenJob, VACATED_MS};
-use tracks::Window;
+use window::Window;
 
-pub(crate) use totals::{Sample, Usage};
+pub(crate) use totals::{Sample, Totals};
 
 /// The jobs seen lately. It is stored with the cursor, so that a restart splits none of them.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -54,8 +56,8 @@ impl Recorder {
 
     /// Takes in the next stretch of time. Samples that it has had before are passed over.
     /// Returns the runs of jobs whose id came back after a long gap.
-    pub fn observe(&mut self, series: &[Series], group_by: Option<&str>, context: Context) -> Vec<Run> {
-        let window = Window::new(series, group_by);
+    pub fn observe(&mut self, series: &[Series], context: Context) -> Vec<Run> {
+        let window = Window::new(series, context);
         let mut samples_by_job: BTreeMap<String, Vec<_>> = BTreeMap::new();
         let mut finished = Vec::new();
         for (track, samples) in window.tracks().filter(|(track, _)| track.name.scheduler != TRIAL) {
@@ -86,7 +88,7 @@ impl Recorder {
         let last_scrapes = window.last_scrapes();
         for job in self.open.values_mut() {
             for (device, held) in job.devices.iter_mut().filter(|(_, held)| !held.left) {
-                held.left = last_scrapes.get(device).is_some_and(|scraped| scraped - held.usage.last_at > VACATED_MS);
+                held.left = last_scrapes.get(device).is_some_and(|scraped| scraped - held.totals.last_at > VACATED_MS);
                 job.changed |= held.left;
             }
         }

@@ -34,9 +34,9 @@ fn record(all: &[Series], window_minutes: usize) -> Vec<Run> {
             labels: s.labels.clone(),
             samples: s.samples.iter().copied().filter(|x| span.contains(&x.0)).collect(),
         };
-        runs.extend(recorder.observe(&all.iter().map(within).collect_vec(), None, context));
+        runs.extend(recorder.observe(&all.iter().map(within).collect_vec(), context));
         runs.extend(recorder.harvest(*span.end(), true, context));
-        recorder = serde_json::from_str(&serde_json::to_string(&recorder).unwrap()).unwrap();
+        recorder = Recorder::from_stored(&recorder.to_stored().unwrap()).unwrap();
         runs = combined(vec![runs]);
     }
     runs.sort_by_key(|run| (run.started_at, run.job_id.clone()));
@@ -175,8 +175,7 @@ fn the_exporters_totals_keep_a_burst_that_no_scrape_saw_and_survive_its_restart(
 #[test]
 fn a_recorder_stored_in_the_first_format_goes_on_with_its_job() {
     let (all, context) = ([engine(POD, |minute| (minute <= 110).then_some(0.25))], Context::new(&CATALOG, None));
-    let mut recorder: Recorder =
-        serde_json::from_str(include_str!("../../tests/golden/format-1/recorder.json")).unwrap();
-    recorder.observe(&[engine(POD, |minute| (62..=110).contains(&minute).then_some(0.25))], None, context);
+    let mut recorder = Recorder::from_stored(include_str!("../../tests/golden/format-1/recorder.json")).unwrap();
+    recorder.observe(&[engine(POD, |minute| (62..=110).contains(&minute).then_some(0.25))], context);
     assert_eq!(recorder.harvest(200 * MINUTE, false, context), record(&all, 2100));
 }

@@ -5,16 +5,16 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Run,
-    snapshot::{Activity, Counter, MIB, PerCounter, dram_outruns_engine},
+    Outcome, Run,
+    counter::{Activity, Counter, PerCounter},
+    doubt::{self, RunSigns},
+    snapshot::MIB,
 };
 
 /// The length of the means whose 95th percentile sizes a service.
 const PERIOD_S: f64 = 300.0;
 /// Below this activity a device is idle. Idle ones read up to 0.0001.
 const IDLE: f64 = 0.005;
-/// Counters are doubtful if they were for this part of the run.
-const DOUBTFUL_PART: f64 = 0.1;
 
 /// One job on one device at one moment. Memory is in bytes.
 #[derive(Debug, Clone, Default)]
@@ -55,7 +55,7 @@ impl Mean {
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Usage {
+pub(crate) struct Totals {
     pub first_at: i64,
     /// When the job was last on the device.
     pub last_at: i64,
@@ -77,11 +77,23 @@ pub(crate) struct Usage {
     pub memory_total: Option<f64>,
 }
 
+/// Of means that are counted by their thousandths.
+fn percentile_95(periods: &BTreeMap<u16, u32>) -> Option<f64> {
+    let (mut passed, all) = (0, periods.values().sum::<u32>());
+    for (thousandths, count) in periods {
+        passed += count;
+        if f64::from(passed) >= 0.95 * f64::from(all) {
+            return Some(f64::from(*thousandths) / 1000.0);
+        }
+    }
+    None
+}
+
 fn busy_part(read: impl Fn(Counter) -> Option<f64>) -> Option<f64> {
     read(Counter::Engine).or(read(Counter::Sm))
 }
 
-impl Usage {
+impl Totals {
     /// Takes in a sample, unless it has had this one or a later one. Returns whether it did.
     pub fn add(&mut self, sample: &Sample) -> bool {
         if self.samples == 0 {
@@ -119,7 +131,7 @@ impl Usage {
             self.idle.add(f64::from(busy < IDLE && !sample.doubtful), seconds);
         }
         self.totals = sample.totals.or(self.totals);
-        if self.period.0.iter().any(|mean| mean.seconds >= PERIOD_S) {
+        if self.period.values().any(|mean| mean.seconds >= PERIOD_S) {
             self.end_period();
         }
         self.doubtful.add(f64::from(sample.doubtful), held);
@@ -151,22 +163,20 @@ impl Usage {
         self.idle.get().unwrap_or(0.0)
     }
 
-    /// Means over the run or, `at_its_busiest`, the 95th percentile of its busy five-minute periods.
-    pub fn activity(&self, at_its_busiest: bool) -> Activity {
-        let mut closed = self.clone();
+    fn mean_activity(&self) -> Activity {
+        Activity::new(|counter| self.whole[counter].get().map(|mean| (mean * 1e6).round() / 1e6))
+    }
+
+    pub fn mean_load(&self) -> f64 {
+        let activity = self.mean_activity();
+        activity[Counter::Sm].or(activity[Counter::Engine]).unwrap_or(0.0)
+    }
+
+    /// The 95th percentile of its busy five-minute periods or, if it had none, the mean.
+    fn high_activity(&self) -> Activity {
+        let (mut closed, mean) = (self.clone(), self.mean_activity());
         closed.end_period();
-        let high = |periods: &BTreeMap<u16, u32>| {
-            let (mut passed, all) = (0, periods.values().sum::<u32>());
-            let found = periods.iter().find(|(_, count)| {
-                passed += **count;
-                f64::from(passed) >= 0.95 * f64::from(all)
-            });
-            found.map(|(thousandths, _)| f64::from(*thousandths) / 1000.0).filter(|_| at_its_busiest)
-        };
-        let rounded = |mean: f64| (mean * 1e6).round() / 1e6;
-        PerCounter(
-            Counter::ALL.map(|counter| high(&closed.busy_periods[counter]).or(self.whole[counter].get().map(rounded))),
-        )
+        Activity::new(|counter| percentile_95(&closed.busy_periods[counter]).or(mean[counter]))
     }
 
     /// The peak in MiB. Some exporters read 0 under MIG, so that is unknown.
@@ -174,25 +184,25 @@ impl Usage {
         (self.peak_memory > 0.0).then(|| (self.peak_memory.min(self.memory_total.unwrap_or(f64::MAX)) / MIB).round())
     }
 
-    /// Sets what was measured. `reads_low` says whether this is a MIG instance whose counters can.
-    pub fn fill(&self, run: &mut Run, at_its_busiest: bool, reads_low: bool) {
-        let activity = self.activity(at_its_busiest);
-        [
-            run.sm_active,
-            run.gr_engine_active,
-            run.dram_active,
-            run.sm_occupancy,
-            run.tensor_active,
-            run.decoder_active,
-        ] = activity.0.map(Into::into);
-        let often = |mean: Mean| mean.get() > Some(DOUBTFUL_PART);
-        let implausible = dram_outruns_engine(self.whole[Counter::Dram].get(), self.whole[Counter::Engine].get());
-        run.counters_doubtful = activity
-            .is_known()
-            .then(|| often(self.doubtful) || (reads_low && (often(self.mixed_sizes) || implausible)));
-        run.idle_s = self.idle.get().map(|_| self.idle.sum.round()).into();
+    pub fn fill_memory(&self, run: &mut Run) {
         run.memory_used_mib = self.peak_mib().into();
         run.memory_total_mib = self.memory_total.map(|bytes| (bytes / MIB).round()).into();
+    }
+
+    /// Sets what was measured. A run that is `running` gets its high activity, and any other its mean.
+    pub fn fill(&self, run: &mut Run, may_read_low: bool) {
+        let activity = if run.outcome == Outcome::Running { self.high_activity() } else { self.mean_activity() };
+        for counter in Counter::ALL {
+            *counter.column(run) = activity[counter].into();
+        }
+        let signs = RunSigns {
+            doubtful_part: self.doubtful.get().unwrap_or(0.0),
+            mixed_sizes_part: self.mixed_sizes.get().unwrap_or(0.0),
+            mean: Activity::new(|counter| self.whole[counter].get()),
+        };
+        run.counters_doubtful = activity.is_known().then(|| doubt::of_recorded_run(&signs, may_read_low));
+        run.idle_s = self.idle.get().map(|_| self.idle.sum.round()).into();
+        self.fill_memory(run);
         run.power_w = self.power.get().map(f64::round).into();
         run.co_running = self.neighbours.get().map(|mean| mean.round() as u32);
         run.clients = self.sharers.get().map(|mean| 1 + mean.round() as u32).filter(|clients| *clients > 1);

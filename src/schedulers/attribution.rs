@@ -1,13 +1,14 @@
-//! Finds out who holds each instance, one scheduler to a file.
+//! Finds out who holds each instance, from what schedulers have given out and from the processes on it.
 
 use std::{collections::HashMap, path::PathBuf};
 
 use super::{
-    cgroup::{self, Container},
+    Scheduler,
+    cgroup::{Cgroups, container_id},
     device_ids::find_device,
-    htcondor,
+    kubernetes::process::{PodMatch, find_pod},
     process::{ProcessInfo, Procfs},
-    slurm::{self, mapping},
+    slurm::mapping,
 };
 use crate::{
     formats::units,
@@ -15,9 +16,8 @@ use crate::{
         Sharing,
         run::TRIAL,
         snapshot::{Board, Job},
-        workload::{HTCONDOR, JobName, KUBERNETES, NamedBy},
+        workload::{JobName, NamedBy},
     },
-    telemetry::Partial,
 };
 
 /// Set by `migtune trial` for its child, whose run it records itself.
@@ -62,7 +62,12 @@ impl Attributor {
         Self { procfs: Procfs::new(proc_root), node, mapping_dirs, members: HashMap::new() }
     }
 
-    pub fn attribute(&mut self, mut boards: Vec<Board>, mut allocations: Vec<Allocation>) -> Partial<Attributed> {
+    /// Also returns what went wrong with a mapping folder.
+    pub fn attribute(
+        &mut self,
+        mut boards: Vec<Board>,
+        mut allocations: Vec<Allocation>,
+    ) -> (Attributed, Option<String>) {
         let mut fault = None;
         for dir in &self.mapping_dirs {
             match mapping::read(dir) {
@@ -98,28 +103,30 @@ impl Attributor {
                 if by_mps { Some(Sharing::Mps) } else { (instance.jobs.len() > 1).then_some(Sharing::TimeSlicing) };
             instance.jobs.iter_mut().for_each(|job| job.sharing = sharing);
         }
-        Partial { value: Attributed { boards, unmatched }, fault }
+        (Attributed { boards, unmatched }, fault)
     }
+}
+
+/// A trial comes first, then a scheduler's job, then a container, and last the program that started the process.
+fn job_of(process: &ProcessInfo, node: &str) -> JobName {
+    let local = |starter: &str, id: &str| JobName::new(starter, &format!("{node}/{id}"), &process.owner());
+    if process.variable(TRIAL_VARIABLE).is_some() {
+        return local(TRIAL, &process.launcher());
+    }
+    let text = process.read("cgroup");
+    let cgroups = Cgroups::new(&text);
+    let scheduled = Scheduler::adapters().find_map(|adapter| adapter.job_of_process(process, &cgroups, node));
+    let contained = || Some(local("docker", &cgroups.find(container_id)?));
+    scheduled.or_else(contained).unwrap_or_else(|| local("process", &process.launcher()))
 }
 
 fn identify(process: &ProcessInfo, node: &str) -> Option<Member> {
     if process.command.starts_with("nvidia-cuda-mps") {
         return None;
     }
-    let (owner, program) = (process.owner(), process.program());
-    let local = |scheduler: &str, id: &str| JobName::new(scheduler, &format!("{node}/{id}"), &owner);
-    let job = match cgroup::classify(&process.read("cgroup")) {
-        _ if process.variable(TRIAL_VARIABLE).is_some() => local(TRIAL, &process.launcher()),
-        Some(Container::Slurm(id)) => slurm::process::job(process, &id, &owner),
-        Some(Container::Htcondor(slot)) => {
-            htcondor::process::job(process, &owner).unwrap_or_else(|| local(HTCONDOR, &slot))
-        }
-        Some(Container::Pod(uid)) => JobName::new(KUBERNETES, &uid, KUBERNETES),
-        Some(Container::Docker(id)) => local("docker", &id),
-        None => local("process", &process.launcher()),
-    };
+    let job = job_of(process, node);
     let wished_name = process.variable("MIGTUNE_WORKLOAD");
-    let job = if job.named_by == NamedBy::Id { job.named(&program, NamedBy::Job) } else { job };
+    let job = if job.named_by == NamedBy::Id { job.named(&process.program(), NamedBy::Job) } else { job };
     Some(Member {
         job: job.named(wished_name.as_deref().unwrap_or(""), NamedBy::User),
         wished_name,
@@ -129,29 +136,28 @@ fn identify(process: &ProcessInfo, node: &str) -> Option<Member> {
     })
 }
 
+/// The job with this id, under the better of its names.
+fn find_or_add<'a>(jobs: &'a mut Vec<Job>, name: &JobName) -> &'a mut Job {
+    let position = jobs.iter().position(|job| job.name.id == name.id).unwrap_or(jobs.len());
+    if position == jobs.len() {
+        jobs.push(Job { name: name.clone(), ..Job::default() });
+    } else if name.named_by > jobs[position].name.named_by {
+        jobs[position].name = name.clone();
+    }
+    &mut jobs[position]
+}
+
 /// Adds a process to its job. The first `allocated` jobs are those that a scheduler named.
 fn enrol(jobs: &mut Vec<Job>, allocated: usize, member: &Member, memory: Option<f64>) {
-    // The kubelet names a pod but not its UID, and a cgroup holds only the UID.
-    let pods: Vec<_> = (0..allocated)
-        .filter(|at| jobs[*at].name.scheduler == KUBERNETES && member.job.scheduler == KUBERNETES)
-        .collect();
-    let is_its_pod =
-        |at: &usize| pods.len() == 1 || jobs[*at].name.id.split_once('/').map(|id| id.1) == member.hostname.as_deref();
-    let position = match pods.iter().copied().find(is_its_pod) {
-        Some(at) => {
-            jobs[at].name = jobs[at].name.clone().named(member.wished_name.as_deref().unwrap_or(""), NamedBy::User);
-            at
+    let job = match find_pod(&jobs[..allocated], &member.job, member.hostname.as_deref()) {
+        PodMatch::Found(at) => {
+            let pod = &mut jobs[at];
+            pod.name = pod.name.clone().named(member.wished_name.as_deref().unwrap_or(""), NamedBy::User);
+            pod
         }
-        None if !pods.is_empty() => return,
-        None => jobs.iter().position(|job| job.name.id == member.job.id).unwrap_or_else(|| {
-            jobs.push(Job { name: member.job.clone(), ..Job::default() });
-            jobs.len() - 1
-        }),
+        PodMatch::Unclear => return,
+        PodMatch::NoPod => find_or_add(jobs, &member.job),
     };
-    let job = &mut jobs[position];
-    if pods.is_empty() && member.job.named_by > job.name.named_by {
-        job.name = member.job.clone();
-    }
     job.target_s = job.target_s.or(member.target_s);
     job.started_at = job.started_at.into_iter().chain(member.started_at).min();
     job.memory = job.memory.into_iter().chain(memory).reduce(|a, b| a + b);

@@ -1,10 +1,75 @@
 //! All that is particular to a scheduler, one to a folder.
 
+pub(crate) mod adapter;
 pub(crate) mod attribution;
 pub(crate) mod cgroup;
 pub(crate) mod device_ids;
 pub(crate) mod htcondor;
 pub(crate) mod kubernetes;
+pub(crate) mod names;
 pub(crate) mod process;
 pub(crate) mod requests;
 pub(crate) mod slurm;
+
+use crate::{
+    formats::{mig_parted, nvidia_smi},
+    model::{Run, workload::JobName},
+    prometheus::Series,
+};
+use adapter::{Adapter, LayoutFormat};
+
+/// The schedulers that migtune knows. A run may name any other, and then gets none of what is here.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Scheduler {
+    Kubernetes,
+    Slurm,
+    Htcondor,
+}
+
+impl Scheduler {
+    /// In the order in which they are asked whose a job is: a batch job that runs in a pod is still a batch job.
+    pub const ALL: [Self; 3] = [Self::Slurm, Self::Htcondor, Self::Kubernetes];
+
+    pub fn adapter(self) -> &'static dyn Adapter {
+        match self {
+            Self::Kubernetes => &kubernetes::Kubernetes,
+            Self::Slurm => &slurm::Slurm,
+            Self::Htcondor => &htcondor::Htcondor,
+        }
+    }
+
+    pub fn adapters() -> impl Iterator<Item = &'static dyn Adapter> {
+        Self::ALL.into_iter().map(Self::adapter)
+    }
+
+    pub fn name(self) -> &'static str {
+        self.adapter().name()
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|scheduler| scheduler.name().eq_ignore_ascii_case(name))
+    }
+
+    pub fn of(run: &Run) -> Option<Self> {
+        Self::named(run.scheduler.as_deref()?)
+    }
+
+    /// The job that the labels of another exporter's series name.
+    pub fn job_in_labels(series: &Series) -> Option<JobName> {
+        Self::adapters().find_map(|adapter| adapter.job_in_labels(series))
+    }
+}
+
+/// What the runs of one distributed job have in common.
+pub(crate) fn distributed_job(run: &Run) -> Option<&str> {
+    Scheduler::of(run)?.adapter().distributed_job(run.job_id.as_deref()?)
+}
+
+/// Every way to print a layout: those that cut the GPUs on any cluster, and each scheduler's own.
+pub(crate) fn layout_formats() -> impl Iterator<Item = LayoutFormat> {
+    let on_any = [
+        LayoutFormat { name: "mig-parted", write: |plan| Ok(mig_parted::write(plan)) },
+        LayoutFormat { name: "nvidia-smi", write: |plan| Ok(nvidia_smi::write(plan)) },
+    ];
+    on_any.into_iter().chain(Scheduler::adapters().filter_map(|adapter| adapter.layout_format()))
+}

@@ -9,7 +9,8 @@ use std::{
 
 use procfs::{FromRead, process::Stat};
 
-use crate::{model::workload::stable, text::bounded};
+use super::names::stable;
+use crate::text::bounded;
 
 const MAX_ENTRY: u64 = 256 << 10;
 /// Programs that start one process for each GPU of a job.

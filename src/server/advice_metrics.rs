@@ -7,7 +7,10 @@ use itertools::Itertools;
 use crate::{
     model::plan::Plan,
     prometheus::page::{Family, Metrics, labels},
-    tuning::report::{Metric, Recommendation, Verdict},
+    tuning::{
+        codes::{Metric, Verdict},
+        report::Recommendation,
+    },
 };
 
 const INFO: Family = Family::gauge("migtune_workload_info", "The advice for a workload");
@@ -50,7 +53,7 @@ pub(super) fn workloads(advice: &[Arc<Recommendation>], cap: usize, simulated: b
             ("reason", a.reasons.first().map_or("", |reason| reason.code)),
         ];
         page.add(INFO, &labels(&own, &facts), 1.0);
-        let timed = advised.filter(|_| a.metric == Metric::DurationS);
+        let timed = if a.metric == Metric::DurationS { advised } else { None };
         let limit =
             |metric| a.targets.iter().filter(|limit| limit.metric == metric).map(|limit| limit.limit).reduce(f64::min);
         let seconds = |hours: Option<f64>| hours.map(|hours| hours * 3600.0);

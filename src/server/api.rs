@@ -12,19 +12,19 @@ use itertools::Itertools;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{Service, refusal::Refusal};
+use super::{Server, refusal::Refusal};
 use crate::{
     advisor::{self, Query, Report, Selector},
+    daemon::{Alive, healthy},
     error::{Error, Result},
-    formats,
-    history::{Added, WorkloadSummary},
+    history::{Added, WorkloadSummary, input},
 };
 
 /// Lines, or JSON objects, in one body.
 const MAX_ROWS: usize = 200_000;
 const HEAVY_BODY: usize = 1 << 20;
 
-pub(super) type Shared = State<Arc<Service>>;
+pub(super) type Shared = State<Arc<Server>>;
 pub(super) type Reply<T> = Result<Json<T>, Refusal>;
 
 /// One that is given twice is refused, since only one could count.
@@ -74,7 +74,7 @@ pub(super) async fn add_runs(State(service): Shared, raw: RawQuery, headers: Hea
     let _turn = service.turn(body.len() > HEAVY_BODY).await?;
     let runs = service
         .compute(None, move |service| {
-            formats::read("the body", &body[..], service.naming.context(&service.advisor.catalog, gpu.as_deref()))
+            input::read("the body", &body[..], service.site.context(&service.advisor.catalog, gpu.as_deref()))
         })
         .await?;
     Ok(Json(service.store.add([Ok(runs)]).await?))
@@ -92,20 +92,9 @@ pub(super) async fn workloads(State(service): Shared) -> Reply<Workloads> {
     Ok(Json(Workloads { workloads: service.store.summaries().await? }))
 }
 
-#[derive(Serialize, ToSchema)]
-pub(crate) struct Health {
-    status: &'static str,
-}
-
-/// Whether the process is alive
-#[utoipa::path(get, path = "/healthz", responses((status = 200, description = "It is", body = Health)))]
-pub(crate) async fn healthy() -> Json<Health> {
-    Json(Health { status: "ok" })
-}
-
 /// Whether the history answers
-#[utoipa::path(get, path = "/readyz", responses((status = 200, description = "It does", body = Health)))]
-pub(super) async fn ready(State(service): Shared) -> Reply<Health> {
+#[utoipa::path(get, path = "/readyz", responses((status = 200, description = "It does", body = Alive)))]
+pub(super) async fn ready(State(service): Shared) -> Reply<Alive> {
     // The cause names the database, and this route needs no token.
     service.store.check().await.map_err(|_| Error::Unavailable("the history does not answer".into()))?;
     Ok(healthy().await)

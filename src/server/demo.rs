@@ -1,6 +1,6 @@
 //! Gives the simulated node a past, through the real recorder.
 
-use super::Service;
+use super::Server;
 use crate::{
     error::Result,
     exporter::{self, demo::DemoNode},
@@ -11,13 +11,13 @@ use crate::{
 const WEEK_MS: i64 = 7 * 86_400_000;
 const STEP_MS: usize = 600_000;
 
-pub(crate) async fn simulate_week(service: &Service) -> Result<DemoNode> {
+pub(crate) async fn simulate_week(service: &Server) -> Result<DemoNode> {
     let (mut node, now, context) =
         (DemoNode::new(), chrono::Utc::now().timestamp_millis(), service.advisor.context(None));
     let (mut recorder, mut runs) = (Recorder::new(0), Vec::new());
     for at in (now - WEEK_MS..=now).step_by(STEP_MS) {
         let series = exporter::node_metrics(&node.snapshot(at), context.catalog).series(at);
-        runs.extend(recorder.observe(&series, None, context));
+        runs.extend(recorder.observe(&series, context));
         runs.extend(recorder.harvest(at, at == now, context));
         if at == now {
             service.fleet.send_replace(crate::recorder::fleet::fleet(&series, context));

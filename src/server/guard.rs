@@ -16,7 +16,7 @@ use axum::{
 use subtle::ConstantTimeEq;
 use tokio::sync::Semaphore;
 
-use super::{Service, refusal::Refusal};
+use super::{Server, refusal::Refusal};
 use crate::{
     error::{Error, Result},
     text,
@@ -114,7 +114,7 @@ impl Guard {
     }
 }
 
-pub(super) async fn guard(State(service): State<Arc<Service>>, request: Request, next: Next) -> Response {
+pub(super) async fn guard(State(service): State<Arc<Server>>, request: Request, next: Next) -> Response {
     let (started, route) = (Instant::now(), request.extensions().get::<MatchedPath>().cloned());
     let mut response = service.guard.pass(request, next).await.into_response();
     service.requests.count(route.as_ref().map_or("other", MatchedPath::as_str), response.status(), started.elapsed());

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use tokio::sync::{Mutex, watch};
 
-use super::{Service, refusal::Refusal};
+use super::{Server, refusal::Refusal};
 use crate::{advisor::Query, model::plan::Plan, tuning::report::Recommendation};
 
 /// Workloads whose runs are held in memory at once.
@@ -29,7 +29,7 @@ impl Latest {
     }
 
     /// It asks the store, so it sees what other replicas wrote.
-    pub(super) async fn advice(&self, service: &Arc<Service>) -> Result<Vec<Arc<Recommendation>>, Refusal> {
+    pub(super) async fn advice(&self, service: &Arc<Server>) -> Result<Vec<Arc<Recommendation>>, Refusal> {
         let mut fitted = self.fitted.lock().await;
         let (changed, revision) = service.store.changed_since(fitted.revision).await?;
         for names in changed.chunks(PER_BATCH) {

@@ -14,11 +14,10 @@ mod requests;
 mod service;
 mod upkeep;
 
-pub(crate) use api::healthy;
 pub(crate) use demo::simulate_week;
 pub(crate) use guard::Guard;
 
 pub(crate) use recording::Recording;
 
-pub(crate) use service::Service;
+pub(crate) use service::Server;
 pub(crate) use upkeep::Upkeep;

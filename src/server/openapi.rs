@@ -1,14 +1,15 @@
 //! `/openapi.json`, from the routes, the reply types, the flags and the table of columns.
 
 use axum::Json;
-use clap::Args;
+use itertools::Itertools;
 use serde_json::{Map, Value, json};
 use utoipa::OpenApi;
 
 use super::{api, planning, refusal::Problem};
 use crate::{
-    advisor::{PlanQuery, Query},
-    model::run::{COLUMNS, Kind},
+    advisor::{Query, plan_query::PARAMETERS},
+    daemon,
+    model::run::{COLUMNS, ColumnKind},
 };
 
 #[derive(OpenApi)]
@@ -17,7 +18,7 @@ use crate::{
         api::recommend,
         api::add_runs,
         api::workloads,
-        api::healthy,
+        daemon::healthy,
         api::ready,
         planning::from_history,
         planning::from_demand
@@ -26,20 +27,15 @@ use crate::{
 )]
 struct Routes;
 
-/// Each flag is a query parameter of the same name.
-fn parameters<A: Args>() -> Vec<Value> {
-    let parameter = |flag: &clap::Arg| {
-        let (name, help) = (flag.get_long()?.replace('-', "_"), flag.get_help()?.to_string());
-        Some(json!({"name": name, "in": "query", "description": help, "schema": {"type": "string"}}))
-    };
-    A::augment_args(clap::Command::new("")).get_arguments().filter_map(parameter).collect()
+fn parameter(name: &str, help: &str) -> Value {
+    json!({"name": name, "in": "query", "description": help, "schema": {"type": "string"}})
 }
 
 /// A number may also be text with a unit, as in a CSV.
 fn runs() -> Value {
     let types = |kind| match kind {
-        Kind::Text | Kind::Outcome | Kind::Sharing => json!(["string", "number", "boolean", "null"]),
-        Kind::Flag => json!(["boolean", "integer", "string", "null"]),
+        ColumnKind::Text | ColumnKind::Outcome | ColumnKind::Sharing => json!(["string", "number", "boolean", "null"]),
+        ColumnKind::Flag => json!(["boolean", "integer", "string", "null"]),
         _ => json!(["number", "string", "null"]),
     };
     let properties: Map<_, _> =
@@ -53,8 +49,10 @@ fn runs() -> Value {
 
 pub(super) async fn description() -> Json<Value> {
     let mut api = json!(Routes::openapi());
-    let planning = [parameters::<Query>(), parameters::<PlanQuery>()].concat();
-    api["paths"]["/recommend"]["get"]["parameters"] = parameters::<Query>().into();
+    let advice = Query::parameters().iter().map(|(name, help)| parameter(name, help)).collect_vec();
+    let planning =
+        advice.iter().cloned().chain(PARAMETERS.iter().map(|each| parameter(each.name, each.help))).collect_vec();
+    api["paths"]["/recommend"]["get"]["parameters"] = advice.into();
     api["paths"]["/plan"]["get"]["parameters"] = planning.clone().into();
     api["paths"]["/plan"]["post"]["parameters"] = planning.into();
     api["paths"]["/runs"]["post"]["requestBody"]["content"]["application/json"] = json!({"schema": runs()});

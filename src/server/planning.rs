@@ -55,7 +55,7 @@ pub(super) async fn from_history(State(service): Shared, raw: RawQuery) -> Reply
     let (query, how) = question(raw)?;
     let turn = service.turn(true).await?;
     let runs = advisor::stored_runs(&service.store, query.workload.as_deref()).await?;
-    let fleet = service.fleet().filter(|_| how.gpus.is_none());
+    let fleet = if how.gpus.is_none() { service.fleet() } else { None };
     service
         .compute(turn, move |service| service.advisor.plan(Wanted::History(&runs), fleet, &query, &how))
         .await
@@ -76,7 +76,7 @@ pub(super) async fn from_demand(State(service): Shared, raw: RawQuery, body: Byt
     let names: Vec<_> =
         request.queue.iter().flat_map(BTreeMap::keys).filter(|name| !name.contains('\0')).cloned().collect();
     let runs = service.store.runs_of(&names).await?;
-    let plan = move |service: &super::Service| {
+    let plan = move |service: &super::Server| {
         let fleet = request
             .nodes
             .map(|entries| nodes::read(entries, &service.advisor.catalog, query.gpu.as_deref()))

@@ -29,7 +29,7 @@ pub(crate) struct Recording<'a> {
     pub fleet: &'a watch::Sender<Vec<Node>>,
     pub published: &'a Published,
     pub context: Context<'a>,
-    pub group_by: Option<&'a str>,
+
     /// How often runs are written.
     pub period: Duration,
 }
@@ -43,7 +43,7 @@ impl Recording<'_> {
     /// Never returns. The cursor is in the store, so it catches up after any outage, and replicas take turns.
     pub async fn follow(&self, client: &Client, since: i64) {
         let (mut health, mut ticks) = (Health::default(), ticks(self.period));
-        let mut backfill = Backfill::new(client, self.group_by, self.context);
+        let mut backfill = Backfill::new(client, self.context);
         loop {
             ticks.tick().await;
             let started = Instant::now();
@@ -87,7 +87,7 @@ impl Recording<'_> {
                 cycle = cycles.recv() => match cycle {
                     Some(series) => {
                         self.fleet.send_replace(crate::recorder::fleet::fleet(&series, self.context));
-                        unwritten.extend(cursor.recorder.observe(&series, self.group_by, self.context));
+                        unwritten.extend(cursor.recorder.observe(&series,  self.context));
                         continue;
                     }
                     None => stopped = true,

@@ -16,7 +16,7 @@ use crate::{
     pages::{self, overview, workload},
 };
 
-fn respond(service: &super::Service, title: &str, body: Result<Markup, Refusal>) -> (StatusCode, Markup) {
+fn respond(service: &super::Server, title: &str, body: Result<Markup, Refusal>) -> (StatusCode, Markup) {
     let (status, body) = body.map_or_else(
         |Refusal(status, cause)| (status, html! { p.banner role="alert" { (cause) } p { "Go back to mend it, or see " a href="./" { "all workloads" } "." } }),
         |body| (StatusCode::OK, body),

@@ -16,19 +16,20 @@ use super::{
     Guard, api, guard::guard, latest::Latest, openapi, planning, refusal::Refusal, report, requests::Requests,
 };
 use crate::{
-    advisor::Advisor, error::Result, exporter::scrape::Published, formats::Naming, history::Store, model::fleet::Node,
+    advisor::Advisor, daemon::healthy, error::Result, exporter::scrape::Published, formats::Site, history::Store,
+    model::fleet::Node,
 };
 
 /// Requests that read many workloads, solve a plan or parse a large body. Others wait this long for a turn.
 const MAX_HEAVY: usize = 4;
 const HEAVY_WAIT: Duration = Duration::from_secs(5);
 
-pub(crate) struct Service {
+pub(crate) struct Server {
     pub advisor: Advisor,
     pub store: Store,
     /// The GPUs that telemetry last showed.
     pub fleet: watch::Sender<Vec<Node>>,
-    pub(super) naming: Naming,
+    pub(super) site: Site,
     pub(super) simulated: bool,
     pub(super) guard: Guard,
     pub(super) latest: Latest,
@@ -36,14 +37,14 @@ pub(crate) struct Service {
     heavy: Arc<Semaphore>,
 }
 
-impl Service {
-    pub fn new(advisor: Advisor, store: Store, naming: Naming, guard: Guard, simulated: bool) -> Arc<Self> {
+impl Server {
+    pub fn new(advisor: Advisor, store: Store, site: Site, guard: Guard, simulated: bool) -> Arc<Self> {
         let (fleet, latest, requests) = Default::default();
         Arc::new(Self {
             advisor,
             store,
             fleet,
-            naming,
+            site,
             simulated,
             guard,
             latest,
@@ -94,7 +95,7 @@ impl Service {
             .layer(DefaultBodyLimit::disable())
             .layer(middleware::from_fn_with_state(self.clone(), guard))
             // Probes carry no token, and must be answered however busy the server is.
-            .route("/healthz", get(api::healthy))
+            .route("/healthz", get(healthy))
             .route("/readyz", get(api::ready))
             .with_state(self.clone())
     }

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Service, advice_metrics, refusal::Refusal};
+use super::{Server, advice_metrics, refusal::Refusal};
 use crate::{
     advisor::{PlanQuery, Query, Wanted},
     daemon::ticks,
@@ -24,14 +24,16 @@ pub(crate) struct Upkeep {
 
 impl Upkeep {
     /// Never returns.
-    pub async fn run(&self, service: &Arc<Service>, published: &Published) {
+    pub async fn run(&self, service: &Arc<Server>, published: &Published) {
         let (mut health, mut ticks) = (Health::default(), ticks(self.period));
         let (mut replan_at, mut prune_at, mut had_fleet) = (Instant::now(), Instant::now(), false);
         loop {
             ticks.tick().await;
             let started = Instant::now();
             let round = async {
-                if let Some(seconds) = self.retention_s.filter(|_| started >= prune_at) {
+                if let Some(seconds) = self.retention_s
+                    && started >= prune_at
+                {
                     let cutoff = chrono::Utc::now().timestamp_millis() - (seconds * 1000.0) as i64;
                     service
                         .advisor

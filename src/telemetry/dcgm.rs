@@ -7,10 +7,10 @@ use itertools::Itertools;
 use super::{
     Partial,
     dcgm_ffi::{self, Connection, Entity},
-    worker::Requests,
+    worker::Questions,
 };
 use crate::{
-    model::snapshot::{Activity, Counter},
+    model::counter::{Activity, Counter},
     prometheus::dcgm::is_blank,
 };
 
@@ -26,17 +26,17 @@ const FIELDS: [(u16, Counter); 5] = [
 const STALE_AFTER_UPDATES: u32 = 3;
 
 /// A GPU's UUID, and NVML's id of an instance on it.
-pub(crate) type Wanted = (String, Option<u32>);
+pub(crate) type WatchedDevice = (String, Option<u32>);
 /// None where there is no libdcgm and nobody asked for one.
-pub(crate) type Readings = Option<Vec<(Wanted, Activity)>>;
+pub(crate) type DcgmReadings = Option<Vec<(WatchedDevice, Activity)>>;
 
-pub(crate) struct Settings {
+pub(crate) struct DcgmSettings {
     pub library: Option<OsString>,
     pub address: Option<String>,
     pub interval: Duration,
 }
 
-pub(crate) fn serve(settings: &Settings, requests: &Requests<Vec<Wanted>, Readings>) {
+pub(crate) fn serve(settings: &DcgmSettings, requests: &Questions<Vec<WatchedDevice>, DcgmReadings>) {
     let load = || match &settings.library {
         Some(path) => dcgm_ffi::load(path),
         None => dcgm_ffi::load("libdcgm.so.4".as_ref()).or_else(|_| dcgm_ffi::load("libdcgm.so.3".as_ref())),
@@ -63,10 +63,10 @@ type Watch<'a> = (Connection<'a>, Vec<Entity>);
 /// After an error, or when the GPUs are cut anew, it connects again.
 fn read<'a>(
     library: &'a libloading::Library,
-    settings: &Settings,
+    settings: &DcgmSettings,
     watch: &mut Option<Watch<'a>>,
-    wanted: &[Wanted],
-) -> Result<Partial<Readings>, String> {
+    wanted: &[WatchedDevice],
+) -> Result<Partial<DcgmReadings>, String> {
     let open = || Connection::open(library, settings.address.as_deref().unwrap_or("127.0.0.1"));
     let (mut connection, watched) =
         watch.take().map_or_else(|| open().map(|connection| (connection, Vec::new())), Ok)?;
@@ -97,14 +97,12 @@ fn read<'a>(
         .zip(entities.iter().map(activity))
         .filter(|(_, activity)| activity.is_known())
         .collect_vec();
-    let fault = match () {
-        () if entities.len() < wanted.len() => {
-            Some("nv-hostengine does not know every instance; restart it after repartitioning")
-        }
-        () if readings.len() < entities.len() => {
-            Some("nv-hostengine gives blank or old values; profiling may be paused")
-        }
-        () => None,
+    let fault = if entities.len() < wanted.len() {
+        Some("nv-hostengine does not know every instance; restart it after repartitioning")
+    } else if readings.len() < entities.len() {
+        Some("nv-hostengine gives blank or old values; profiling may be paused")
+    } else {
+        None
     };
     *watch = Some((connection, entities));
     Ok(Partial { value: Some(readings), fault: fault.map(String::from) })

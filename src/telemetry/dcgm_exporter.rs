@@ -9,18 +9,19 @@ use crate::{
     error::{Error, Result},
     hardware::{FULL, UNKNOWN},
     model::{
-        doubt,
-        snapshot::{Board, BoardReading, Counter, Instance, Job},
+        counter::{Counter, CounterSource},
+        snapshot::{Board, BoardReading, Instance, Job},
     },
     prometheus::{
         Series,
-        dcgm::{self, Meaning},
+        dcgm::{self, DeviceState, Meaning},
         exposition,
         http::{Failure, bounded_body, http_url, redacted},
     },
+    schedulers::Scheduler,
 };
 
-pub(crate) const SOURCE: &str = "dcgm-exporter";
+pub(crate) const SOURCE: &str = CounterSource::DcgmExporter.name();
 /// Thirty times the page of eight GPUs with seven instances each.
 const MAX_PAGE: usize = 16 << 20;
 
@@ -106,30 +107,20 @@ pub(crate) fn board(uuid: &str, series: &[&Series]) -> Board {
 
 fn instance(uuid: &str, id: Option<u32>, series: &[&Series]) -> Instance {
     let profile = series.iter().find_map(|series| dcgm::device(series)?.profile);
-    let [used, free, reserved, total] =
-        [Meaning::MemoryUsed, Meaning::MemoryFree, Meaning::MemoryReserved, Meaning::MemoryTotal]
-            .map(|meaning| value(series, meaning));
-    let total = total.or(used.zip(free).map(|(used, free)| used + free + reserved.unwrap_or(0.0)));
-    let mut instance = Instance {
+    let state = DeviceState::new(id.is_some(), |meaning| value(series, meaning));
+    // Some versions report 0 for all memory under MIG.
+    let memory_is_read = state.memory_total != Some(0.0);
+    let jobs = series.iter().filter_map(|series| Scheduler::job_in_labels(series)).unique();
+    Instance {
         id,
         profile: if id.is_some() { profile.unwrap_or(UNKNOWN) } else { FULL }.into(),
         uuids: if id.is_some() { Vec::new() } else { vec![uuid.into()] },
-        memory_used: used.filter(|_| total != Some(0.0)),
-        memory_total: total.filter(|total| *total > 0.0),
-        jobs: series
-            .iter()
-            .filter_map(|series| dcgm::job(series))
-            .unique()
-            .map(|name| Job { name, ..Job::default() })
-            .collect(),
+        memory_used: if memory_is_read { state.memory_used } else { None },
+        memory_total: if memory_is_read { state.memory_total } else { None },
+        activity: state.activity,
+        activity_source: state.activity.values().any(Option::is_some).then_some(CounterSource::DcgmExporter),
+        doubtful: state.profiler_is_dead,
+        jobs: jobs.map(|name| Job { name, ..Job::default() }).collect(),
         ..Instance::default()
-    };
-    for counter in Counter::ALL {
-        instance.activity[counter] = value(series, Meaning::Activity(counter));
     }
-    let utilization = value(series, Meaning::Utilization).filter(|_| id.is_none());
-    instance.doubtful = doubt::profiler_is_dead(instance.activity[Counter::Engine], utilization);
-    instance.activity[Counter::Engine] = instance.activity[Counter::Engine].or(utilization);
-    instance.activity_source = instance.activity.0.iter().any(Option::is_some).then_some(SOURCE);
-    instance
 }

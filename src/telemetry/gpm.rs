@@ -8,12 +8,25 @@ use std::{
 use nvml_wrapper::{Device, GpmSample, error::NvmlError};
 
 use super::nvml_raw;
-use crate::model::snapshot::{Activity, Instance, PerCounter};
+use crate::model::{
+    counter::{Activity, Counter},
+    snapshot::Instance,
+};
 
-/// GPM's ids, in the order of `Counter`. The last is that of the first video decoder.
-const METRICS: [u32; 6] = [2, 1, 10, 3, 5, 30];
 /// NVML needs two samples to be more than 100 ms apart.
 const LEAST_GAP: Duration = Duration::from_millis(110);
+
+/// GPM's id for a counter. A GPU has several video decoders, and this is the first.
+fn metric_id(counter: Counter) -> u32 {
+    match counter {
+        Counter::Engine => 1,
+        Counter::Sm => 2,
+        Counter::Occupancy => 3,
+        Counter::Tensor => 5,
+        Counter::Dram => 10,
+        Counter::Decoder => 30,
+    }
+}
 
 /// The last sample of each instance, by the UUIDs of its members: an id is reused when the GPU is cut again.
 #[derive(Default)]
@@ -41,9 +54,13 @@ impl<'nvml> Gpm<'nvml> {
         let Some((since, first)) = self.kept.remove(&instance.uuids) else { return Ok(None) };
         std::thread::sleep(LEAST_GAP.saturating_sub(since.elapsed()));
         let second = sample(parent, instance)?;
-        let percentages = nvml_raw::gpm_metrics(parent.nvml(), [&first, &second.1], METRICS)?;
+        let percentages = nvml_raw::gpm_metrics(parent.nvml(), [&first, &second.1], Counter::ALL.map(metric_id))?;
         self.taken.insert(instance.uuids.clone(), second);
-        Ok(Some(PerCounter(percentages.map(|percent| percent.map(|percent| percent / 100.0)))))
+        let mut activity = Activity::default();
+        for (counter, percent) in Counter::ALL.into_iter().zip(percentages) {
+            activity[counter] = percent.map(|percent| percent / 100.0);
+        }
+        Ok(Some(activity))
     }
 
     /// Forgets the instances that this cycle did not see. Returns whether any sample is kept.

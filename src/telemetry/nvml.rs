@@ -11,11 +11,14 @@ use nvml_wrapper::{
     error::NvmlError,
 };
 
-use super::{Partial, gpm::Gpm, nvml_raw, worker::Requests};
+use super::{Partial, gpm::Gpm, nvml_raw, worker::Questions};
 use crate::{
     error::causes,
     hardware::{FULL, ProfileName, UNKNOWN},
-    model::snapshot::{Board, BoardReading, Counter, Instance, Process},
+    model::{
+        counter::{Counter, CounterSource},
+        snapshot::{Board, BoardReading, Instance, Process},
+    },
 };
 
 pub(crate) const DENIED: &str = "permission denied";
@@ -28,8 +31,9 @@ const THROTTLES: [(&str, ThrottleReasons); 5] = [
     ("hardware", ThrottleReasons::HW_SLOWDOWN),
 ];
 
-pub(crate) struct Settings {
-    pub library: OsString,
+pub(crate) struct NvmlSettings {
+    /// None for the usual one.
+    pub library: Option<OsString>,
     pub gpm: bool,
     pub keep_open: bool,
 }
@@ -38,9 +42,12 @@ pub(crate) struct Settings {
 ///
 /// An open NVML keeps an Ampere GPU from being reset into or out of MIG mode, and the driver from being unloaded. So
 /// it is closed after each cycle, unless GPM needs its samples kept for a GPU that is at work.
-pub(crate) fn serve(settings: &Settings, requests: &Requests<(), Vec<Board>>) {
+pub(crate) fn serve(settings: &NvmlSettings, requests: &Questions<(), Vec<Board>>) {
     while let Ok(first) = requests.recv() {
-        let nvml = match Nvml::builder().lib_path(&settings.library).init() {
+        let nvml = match Nvml::builder()
+            .lib_path(settings.library.as_deref().unwrap_or("libnvidia-ml.so.1".as_ref()))
+            .init()
+        {
             Ok(nvml) => nvml,
             Err(error) => {
                 first.answer(|()| Err(format!("cannot start NVML: {}", causes(&error))).into());
@@ -112,7 +119,7 @@ impl Cycle {
                     self.get("GPM", gpm.read(device, instance)).flatten().filter(|a| a.is_known())
                 {
                     activity[Counter::Decoder] = instance.activity[Counter::Decoder].or(activity[Counter::Decoder]);
-                    (instance.activity, instance.activity_source) = (activity, Some("gpm"));
+                    (instance.activity, instance.activity_source) = (activity, Some(CounterSource::Gpm));
                 }
             }
         }
@@ -194,7 +201,7 @@ impl Cycle {
             self.get("utilization", device.utilization_rates()).map(|rates| f64::from(rates.gpu) / 100.0);
         instance.activity[Counter::Decoder] =
             device.decoder_utilization().ok().map(|rates| f64::from(rates.utilization) / 100.0);
-        instance.activity_source = instance.activity.is_known().then_some("nvml");
+        instance.activity_source = instance.activity.is_known().then_some(CounterSource::Nvml);
         instance
     }
 

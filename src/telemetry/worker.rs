@@ -10,28 +10,28 @@ use tokio::{
 use super::Partial;
 
 /// One question to a worker, and where its answer goes.
-pub(crate) struct Request<Q, A> {
+pub(crate) struct Question<Q, A> {
     pub question: Q,
     answer: oneshot::Sender<Partial<A>>,
 }
 
-impl<Q, A> Request<Q, A> {
+impl<Q, A> Question<Q, A> {
     pub fn answer(self, read: impl FnOnce(Q) -> Partial<A>) {
         // Nobody listens any more if it took too long.
         drop(self.answer.send(read(self.question)));
     }
 }
 
-pub(crate) type Requests<Q, A> = mpsc::Receiver<Request<Q, A>>;
+pub(crate) type Questions<Q, A> = mpsc::Receiver<Question<Q, A>>;
 
 pub(crate) struct Worker<Q, A> {
-    requests: mpsc::Sender<Request<Q, A>>,
+    requests: mpsc::Sender<Question<Q, A>>,
     /// The deadline and the answer of a question that timed out, or whose asker went away.
     pending: Option<(Instant, oneshot::Receiver<Partial<A>>)>,
 }
 
 impl<Q: Send + 'static, A: Default + Send + 'static> Worker<Q, A> {
-    pub fn spawn(serve: impl FnOnce(Requests<Q, A>) + Send + 'static) -> Self {
+    pub fn spawn(serve: impl FnOnce(Questions<Q, A>) + Send + 'static) -> Self {
         let (requests, received) = mpsc::channel();
         std::thread::spawn(move || serve(received));
         Self { requests, pending: None }
@@ -46,7 +46,7 @@ impl<Q: Send + 'static, A: Default + Send + 'static> Worker<Q, A> {
             return stuck();
         }
         let (answer, answered) = oneshot::channel();
-        drop(self.requests.send(Request { question, answer }));
+        drop(self.requests.send(Question { question, answer }));
         let (deadline, answered) = self.pending.insert((Instant::now() + patience, answered));
         let Ok(answer) = timeout_at(*deadline, answered).await else { return stuck() };
         self.pending = None;

@@ -1,6 +1,9 @@
 //! Turns a workload's runs and target into advice. No I/O and no clock.
+//!
+//! The folders are the steps, in the order `evidence`, `forecast`, `memory`, `decision`, `reasons`.
 
 pub(crate) mod backtest;
+pub(crate) mod codes;
 pub(crate) mod decision;
 mod evidence;
 mod forecast;
@@ -21,7 +24,7 @@ use crate::model::{Run, Setting, Sharing, Target};
 pub(crate) use evidence::anchors::anchors;
 pub(crate) use forecast::refit::{self, MeasuredCurve};
 pub(crate) use forecast::{neighbours::PUBLISHED_SLOWDOWN, prior::Prior};
-pub(crate) use noise::Sample;
+pub(crate) use noise::Sorted;
 pub(crate) use tuner::Tuner;
 
 /// How the question was asked.

@@ -22,9 +22,9 @@ pub(super) fn deviate(p: f64) -> f64 {
 
 /// Values in ascending order, at least one.
 #[derive(Debug, Clone)]
-pub(crate) struct Sample(Vec<f64>);
+pub(crate) struct Sorted(Vec<f64>);
 
-impl Sample {
+impl Sorted {
     pub fn new(values: impl IntoIterator<Item = f64>) -> Option<Self> {
         let mut values: Vec<_> = values.into_iter().collect();
         values.sort_unstable_by(f64::total_cmp);
@@ -73,8 +73,8 @@ mod tests {
 
     #[test]
     fn few_values_give_their_extremes() {
-        let few = Sample::new([3.0, 1.0, 2.0, 10.0]).unwrap();
+        let few = Sorted::new([3.0, 1.0, 2.0, 10.0]).unwrap();
         assert_eq!((few.below(0.9), few.median(), few.above(0.9)), (1.0, 2.5, 10.0));
-        assert_eq!(Sample::new((1..=100).map(f64::from)).unwrap().above(0.9), 91.0);
+        assert_eq!(Sorted::new((1..=100).map(f64::from)).unwrap().above(0.9), 91.0);
     }
 }

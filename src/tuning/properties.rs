@@ -8,7 +8,8 @@ use proptest::{
 };
 
 use super::{
-    report::{Basis, Recommendation, Verdict},
+    codes::{Basis, Verdict},
+    report::Recommendation,
     tests::A100,
     *,
 };
@@ -59,7 +60,10 @@ fn advise(runs: &[Run], kind: u8, looseness: f64, confidence: f64) -> Recommenda
 
 /// `no_fit` counts as largest.
 fn size(advice: &Recommendation) -> f64 {
-    advice.advised().filter(|_| advice.verdict != Verdict::NoFit).map_or(2.0, |advised| advised.share)
+    match advice.advised() {
+        Some(advised) if advice.verdict != Verdict::NoFit => advised.share,
+        _ => 2.0,
+    }
 }
 
 proptest! {
@@ -100,8 +104,8 @@ proptest! {
         let time = |value: f64| advice.metric.to_log(value);
         for (index, candidate) in advice.candidates.iter().enumerate() {
             prop_assert!(time(candidate.estimate).is_finite() && time(candidate.bound) >= time(candidate.estimate) - 1e-8);
-            for larger in advice.candidates[index..].iter().filter(|_| candidate.basis != Basis::Measured) {
-                prop_assert!(time(candidate.estimate) >= time(larger.estimate) - 1e-8);
+            for larger in &advice.candidates[index..] {
+prop_assert!(candidate.basis == Basis::Measured || time(candidate.estimate) >= time(larger.estimate) - 1e-8);
             }
         }
     }

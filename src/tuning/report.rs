@@ -2,16 +2,13 @@
 
 use std::fmt;
 
-use serde::Serialize;
-use utoipa::openapi::{ObjectBuilder, RefOr, Schema, Type};
+use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::{
-    model::{Setting, Sharing, display},
-    schedulers::requests::Request,
-};
+use super::codes::{Basis, Code, Memory, Metric, Origin, Verdict};
+use crate::model::{Setting, Sharing, display, request::Request};
 
 /// The advice for one workload on one GPU model.
-#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
 #[non_exhaustive]
 pub struct Recommendation {
     /// The workload's name.
@@ -32,7 +29,8 @@ pub struct Recommendation {
     pub candidates: Vec<Candidate>,
     /// The deciding reason first.
     pub reasons: Vec<Reason>,
-    pub(crate) targets: Vec<Limit>,
+    /// The limits that the advice must meet, all at once.
+    pub targets: Vec<Limit>,
     pub(crate) confidence: f64,
     /// The profile that slowdown is measured against.
     pub(crate) reference_profile: Option<String>,
@@ -40,10 +38,13 @@ pub struct Recommendation {
     pub(crate) cheapest_profile: Option<String>,
     pub(crate) setting: Option<Setting>,
     pub(crate) runs: usize,
-    pub(crate) peak_memory_mib: Option<f64>,
-    pub(crate) savings: Savings,
+    /// The highest memory peak of its runs.
+    pub peak_memory_mib: Option<f64>,
+    /// The GPU time that it holds, and what the advice would free.
+    pub savings: Savings,
     pub(crate) follow_up: Option<FollowUp>,
-    pub(crate) requests: Vec<Request>,
+    /// The lines with which its jobs ask for the advised profile.
+    pub requests: Vec<Request>,
     pub(crate) service: Option<Service>,
     pub(crate) sharing: Vec<SharingAdvice>,
     #[serde(skip)]
@@ -53,152 +54,8 @@ pub struct Recommendation {
     pub(crate) last_run_at: Option<i64>,
 }
 
-macro_rules! names {
-    ($(#[$doc:meta])* $visible:vis enum $type:ident { $($(#[$each:meta])* $variant:ident = $name:literal,)* }) => {
-        $(#[$doc])*
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-        #[non_exhaustive]
-        $visible enum $type {
-            $($(#[$each])* #[serde(rename = $name)] $variant,)*
-        }
-
-        // By hand, because utoipa's derive cannot see a name that a macro passes to serde.
-        impl utoipa::PartialSchema for $type {
-            fn schema() -> RefOr<Schema> {
-                ObjectBuilder::new().schema_type(Type::String).enum_values(Some([$($name),*])).into()
-            }
-        }
-
-        impl utoipa::ToSchema for $type {}
-
-        impl $type {
-            #[cfg(test)]
-            #[allow(dead_code, reason = "only some of these lists are checked against the docs")]
-            pub(crate) const ALL: &[Self] = &[$(Self::$variant,)*];
-
-            /// The name that it has in JSON.
-            $visible fn name(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $name,)*
-                }
-            }
-        }
-    };
-}
-
-names! {
-    /// What to do with a workload.
-    pub enum Verdict {
-        /// A smaller profile meets the target.
-        Shrink = "shrink",
-        /// The current profile is the smallest known to.
-        Keep = "keep",
-        /// The target needs a larger profile.
-        Grow = "grow",
-        /// No profile is known to meet the target.
-        NoFit = "no_fit",
-        /// MIG does not apply, or the runs say too little.
-        Unsizable = "unsizable",
-    }
-}
-
-names! {
-    /// A measure of speed.
-    pub enum Metric {
-        /// Seconds for one run.
-        DurationS = "duration_s",
-        /// Units per second, of one process.
-        Throughput = "throughput",
-        /// Milliseconds for one request or step.
-        LatencyMs = "latency_ms",
-        /// Time as a multiple of that on the largest profile seen.
-        Slowdown = "slowdown",
-    }
-}
-
-names! {
-    /// What an estimate rests on, from the firmest.
-    pub enum Basis {
-        /// Runs on this size.
-        Measured = "measured",
-        /// Runs on other sizes.
-        Curve = "curve",
-        /// Activity counters on another size.
-        Counters = "counters",
-        /// Linear scaling.
-        Assumed = "assumed",
-    }
-}
-
-names! {
-    /// Whether a profile has the memory that a workload needs.
-    pub enum Memory {
-        /// A run proved it, or the peak fits with headroom.
-        Fits = "fits",
-        /// It does not.
-        TooSmall = "too_small",
-        /// The runs cannot tell.
-        Unknown = "unknown",
-    }
-}
-
-names! {
-    /// Where a limit came from.
-    pub(crate) enum Origin {
-        Request = "request",
-        Job = "job",
-        TargetsFile = "targets_file",
-        Flags = "flags",
-        Default = "default",
-        TimeLimit = "time_limit",
-    }
-}
-
-names! {
-    /// docs/reasons.md has a heading for each.
-    pub(crate) enum Code {
-        MeetsTarget = "meets-target",
-        Smallest = "smallest",
-        TooSlow = "too-slow",
-        NotProvenFastEnough = "not-proven-fast-enough",
-        TimedOut = "timed-out",
-        RunningLong = "running-long",
-        FailsHere = "fails-here",
-        MemoryTooSmall = "memory-too-small",
-        MemoryUnknown = "memory-unknown",
-        MemoryFilled = "memory-filled",
-        OutOfMemory = "out-of-memory",
-        NeedsDecoder = "needs-decoder",
-        NotOffered = "not-offered",
-        AssumedLinear = "assumed-linear",
-        FromCounters = "from-counters",
-        CountersDoubtful = "counters-doubtful",
-        PartlyObserved = "partly-observed",
-        RunsDisagree = "runs-disagree",
-        RunsChanged = "runs-changed",
-        WorkAssumed = "work-assumed",
-        OutcomeUnknown = "outcome-unknown",
-        TargetUnmeasurable = "target-unmeasurable",
-        CostsMore = "costs-more",
-        CheaperProfile = "cheaper-profile",
-        FiguresMissing = "figures-missing",
-        HeldIdle = "held-idle",
-        Release = "release",
-        Moved = "moved",
-        Replicas = "replicas",
-        NoSettingFits = "no-setting-fits",
-        CanShare = "can-share",
-        NoMig = "no-mig",
-        NotInCatalog = "not-in-catalog",
-        SeveralGpus = "several-gpus",
-        MixedProfiles = "mixed-profiles",
-        NoUsableRun = "no-usable-run",
-        WorkUnknown = "work-unknown",
-    }
-}
-
 /// One profile, as it would serve a workload.
-#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
 #[non_exhaustive]
 pub struct Candidate {
     /// The profile's name.
@@ -233,6 +90,20 @@ pub struct Reason {
     pub message: String,
 }
 
+/// A code that this version does not know, from a newer one's report, is read as `unknown`.
+impl<'de> Deserialize<'de> for Reason {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Written {
+            code: String,
+            message: String,
+        }
+        let Written { code, message } = Written::deserialize(deserializer)?;
+        let known = Code::ALL.iter().map(|known| known.name()).find(|name| *name == code);
+        Ok(Self { code: known.unwrap_or("unknown"), message })
+    }
+}
+
 impl Reason {
     pub(crate) fn new(code: Code, message: impl Into<String>) -> Self {
         Self { code: code.name(), message: message.into() }
@@ -240,25 +111,33 @@ impl Reason {
 }
 
 /// One limit that the advice must meet. A throughput's is a lower limit.
-#[derive(Debug, Clone, Copy, Serialize, utoipa::ToSchema)]
-pub(crate) struct Limit {
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, utoipa::ToSchema)]
+#[non_exhaustive]
+pub struct Limit {
+    /// What is limited.
     pub metric: Metric,
+    /// In the metric's unit.
     pub limit: f64,
+    /// Who set it.
     pub origin: Origin,
 }
 
 /// GPU time over the recorded runs on the current profile.
-#[derive(Debug, Clone, Copy, Default, Serialize, utoipa::ToSchema)]
-pub(crate) struct Savings {
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, utoipa::ToSchema)]
+#[non_exhaustive]
+pub struct Savings {
+    /// Share of a GPU times hours.
     pub gpu_hours_now: Option<f64>,
     /// After the slowdown. Negative where the advice costs more.
     pub gpu_hours_saved: Option<f64>,
+    /// What is saved, as a part of what is held.
     pub part_saved: Option<f64>,
+    /// The part of what is held in which it did no work.
     pub gpu_hours_idle: Option<f64>,
 }
 
 /// What was predicted for the current profile before the workload moved to it, and what happened.
-#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
 pub(crate) struct FollowUp {
     pub moved_from: String,
     pub was_advised: bool,
@@ -270,7 +149,7 @@ pub(crate) struct FollowUp {
 }
 
 /// The ways to serve a workload that has a throughput and a latency.
-#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
 pub(crate) struct Service {
     /// Requests per second that its target asks of all replicas.
     pub rate: Option<f64>,
@@ -280,7 +159,7 @@ pub(crate) struct Service {
     pub triton_config: Option<String>,
 }
 
-#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
 pub(crate) struct ServiceOption {
     pub profile: String,
     #[serde(flatten)]
@@ -297,7 +176,7 @@ pub(crate) struct ServiceOption {
 }
 
 /// How many copies could share one instance within the target and the memory.
-#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
 pub(crate) struct SharingAdvice {
     pub sharing: Sharing,
     pub profile: String,
@@ -307,7 +186,7 @@ pub(crate) struct SharingAdvice {
     /// Whether `allow_sharing` opted in to it.
     pub allowed: bool,
     /// The isolation that is lost.
-    pub gives_up: &'static str,
+    pub gives_up: String,
     pub requests: Vec<Request>,
 }
 
@@ -322,7 +201,7 @@ impl Recommendation {
 
     /// None where nothing would change.
     pub(crate) fn hours_saved(&self) -> Option<f64> {
-        self.savings.gpu_hours_saved.filter(|_| self.verdict != Verdict::Keep)
+        if self.verdict == Verdict::Keep { None } else { self.savings.gpu_hours_saved }
     }
 
     /// Those to shrink first, by their savings, then those at risk, then the rest.

@@ -5,13 +5,11 @@ use std::sync::LazyLock;
 use itertools::Itertools;
 
 use super::{
-    report::{Code, Memory, Metric, Recommendation, Verdict},
+    codes::{Code, Memory, Metric, Verdict},
+    report::Recommendation,
     *,
 };
-use crate::{
-    formats::{self, Context},
-    hardware::Catalog,
-};
+use crate::{formats::Context, hardware::Catalog, history::input};
 
 pub(super) static CATALOG: LazyLock<Catalog> = LazyLock::new(Catalog::embedded);
 pub(super) static A100: LazyLock<Tuner> =
@@ -23,7 +21,7 @@ pub(super) fn runs(table: &str) -> Vec<Run> {
         .split(';')
         .enumerate()
         .map(|(n, line)| format!("{},{}\n", if n == 0 { "workload" } else { "w" }, line.trim()));
-    formats::read("test", lines.collect::<String>().as_bytes(), Context::new(&CATALOG, Some("A100-40GB"))).unwrap()
+    input::read("test", lines.collect::<String>().as_bytes(), Context::new(&CATALOG, Some("A100-40GB"))).unwrap()
 }
 
 fn advise_with(table: &str, from_file: Option<Target>, options: Options) -> Recommendation {
@@ -374,4 +372,13 @@ fn pruning_spares_a_crashs_peak_and_the_latest_use() {
         "profile,duration_s,memory_used_mib,outcome,started_at,gpu_count; full,9,15000,failed,2026-01-01,; full,9,,failed,2026-01-02,; full,100,900,ok,2026-01-03,; full,100,900,ok,2026-01-04,4",
     );
     assert_eq!(anchors(&A100.gpu, &all.iter().collect_vec()), [true, false, true, true]);
+}
+
+#[test]
+fn sharing_that_was_measured_on_a_variant_counts() {
+    let table = "profile,duration_s,sm_active,memory_used_mib,sharing,clients,started_at; \
+        1g.5gb+me,100,0.1,500,,,2026-03-02; 1g.5gb+me,900,,500,mps,2,2026-03-01";
+    let advice = advise_with(table, None, within(300.0));
+    assert_eq!(advice.profile.as_deref(), Some("1g.5gb+me"));
+    assert!(advice.sharing.iter().all(|way| way.sharing != Sharing::Mps));
 }

@@ -18,7 +18,7 @@ use tokio::{
 };
 
 use crate::{
-    daemon::listen::stop_signal,
+    daemon::stop_signal,
     error::{Error, Result},
     model::Outcome,
     schedulers::attribution::TRIAL_VARIABLE,

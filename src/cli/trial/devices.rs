@@ -6,20 +6,23 @@ use rustix::fs::{Mode, OFlags};
 
 use crate::{
     error::{Error, Result},
-    model::snapshot::{Board, Counter, DeviceId, Instance, Snapshot},
+    model::{
+        counter::Counter,
+        snapshot::{Board, DeviceId, Instance, Snapshot},
+    },
     schedulers::device_ids::find_device,
 };
 
 /// NVML's utilisation flickers up to this on an idle GPU.
 const QUIET: f64 = 0.02;
 
-pub(super) struct Device {
+pub(super) struct TrialDevice {
     pub id: DeviceId,
     pub model: String,
     pub uuid: String,
 }
 
-impl Device {
+impl TrialDevice {
     fn new(board: &Board, instance: &Instance) -> Option<Self> {
         // On one of several compute instances, a job would be slower than its profile says.
         let [uuid] = &instance.uuids[..] else { return None };
@@ -58,7 +61,7 @@ fn is_unused(instance: &Instance) -> bool {
 }
 
 /// The devices that nothing uses and no scheduler has given away.
-pub(super) fn idle(snapshot: &Snapshot) -> Result<Vec<Device>> {
+pub(super) fn idle(snapshot: &Snapshot) -> Result<Vec<TrialDevice>> {
     // A failing source may hide a process or a pod.
     if let Some(source) =
         snapshot.sources.iter().find(|source| source.fault.is_some() && !source.name.starts_with("dcgm"))
@@ -70,11 +73,11 @@ pub(super) fn idle(snapshot: &Snapshot) -> Result<Vec<Device>> {
         )));
     }
     let free = instances(snapshot).filter(|(_, instance)| is_unused(instance) && instance.jobs.is_empty());
-    Ok(free.filter_map(|(board, instance)| Device::new(board, instance)).collect())
+    Ok(free.filter_map(|(board, instance)| TrialDevice::new(board, instance)).collect())
 }
 
 /// The one device that CUDA_VISIBLE_DEVICES names.
-pub(super) fn given(snapshot: &Snapshot, name: &str) -> Result<Device> {
+pub(super) fn given(snapshot: &Snapshot, name: &str) -> Result<TrialDevice> {
     let unknown = || {
         Error::Usage(format!("CUDA_VISIBLE_DEVICES={name} is not one device of this node; give its UUID, or unset it"))
     };
@@ -87,5 +90,5 @@ pub(super) fn given(snapshot: &Snapshot, name: &str) -> Result<Device> {
     if !is_unused(instance) {
         return Err(Error::Unavailable(format!("the device in CUDA_VISIBLE_DEVICES ({name}) is busy")));
     }
-    Device::new(board, instance).ok_or_else(unknown)
+    TrialDevice::new(board, instance).ok_or_else(unknown)
 }

@@ -8,24 +8,24 @@ use std::{ffi::OsString, time::Duration};
 use clap::Args;
 use itertools::Itertools;
 
-use super::{advice_table, inputs::AdvisorFlags, output};
+use super::{advice_table, flags::node::NodeFlags, inputs::AdvisorFlags, output};
 use crate::{
     advisor::{Advisor, Query},
     daemon::ticks,
     error::{Error, Result},
-    exporter::{NodeFlags, Sampler},
+    exporter::Sampler,
     formats::units,
     history::Store,
     model::{
-        Outcome, Run, display,
+        Outcome, Run,
+        counter::{Activity, CounterSource},
+        display,
         run::{MAX_TEXT, TRIAL},
-        snapshot::Activity,
     },
-    recorder::{Sample, Usage},
-    telemetry::dcgm_exporter,
-    tuning::report::{Memory, Recommendation},
+    recorder::{Sample, Totals},
+    tuning::{codes::Memory, report::Recommendation},
 };
-use devices::Device;
+use devices::TrialDevice;
 
 /// Without --profiles: one run to measure against, one on a small slice, and one to confirm.
 const MAX_CHOSEN: usize = 3;
@@ -71,7 +71,7 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
         return Err(Error::Usage(format!("--workload must be a name of 1 to {MAX_TEXT} bytes, on one line")));
     }
     let advisor = arguments.advisor.advisor()?;
-    let sampler = Sampler::new(&arguments.node, advisor.catalog.clone())?;
+    let sampler = arguments.node.sampler(&advisor.catalog)?;
     let store = Store::open(&arguments.history, true).await?;
     let mut trials = Trials { arguments: &arguments, workload, advisor, store, sampler, done: Vec::new() };
     let outcome = trials.run_all().await;
@@ -149,7 +149,7 @@ impl Trials<'_> {
     }
 
     /// The device to run on next, or None when the trials are done.
-    async fn choose(&self, free: &[&Device]) -> Result<Option<usize>> {
+    async fn choose(&self, free: &[&TrialDevice]) -> Result<Option<usize>> {
         let none_free = |wanted: &str| {
             let profiles = free.iter().map(|device| &device.id.profile).unique().join(", ");
             Error::Unavailable(format!(
@@ -157,7 +157,7 @@ impl Trials<'_> {
                 if free.is_empty() { "none" } else { &profiles }
             ))
         };
-        let is = |device: &Device, name: &str| {
+        let is = |device: &TrialDevice, name: &str| {
             self.advisor.gpu(&device.model).resolve_profile(name).is_ok_and(|p| p.name == device.id.profile)
         };
         let asked = &self.arguments.query.profiles;
@@ -169,15 +169,15 @@ impl Trials<'_> {
             return Ok(positions.collect::<Result<Vec<_>>>()?.first().copied());
         }
         let untried = (0..free.len()).filter(|at| self.done.iter().all(|run| run.profile != free[*at].id.profile));
-        let by_size = untried
-            .sorted_by_key(|at| self.advisor.gpu(&free[*at].model).position(&free[*at].id.profile))
-            .collect_vec();
+        let by_size =
+            untried.sorted_by_key(|at| self.advisor.gpu(&free[*at].model).id(&free[*at].id.profile)).collect_vec();
         let Some(&largest) = by_size.last() else {
             return if self.done.is_empty() { Err(none_free("instance")) } else { Ok(None) };
         };
         let advice = self.advice(&free[largest].model).await?.filter(|advice| !advice.candidates.is_empty());
         // A shortened run means something only beside another of its kind.
-        let Some(advice) = advice.filter(|_| !self.done.is_empty() || self.arguments.query.work.is_none()) else {
+        let needs_reference = self.done.is_empty() && self.arguments.query.work.is_some();
+        let (Some(advice), false) = (advice, needs_reference) else {
             return Ok(Some(largest));
         };
         let share = |name: &str| advice.candidate(name).map(|candidate| candidate.share);
@@ -189,20 +189,20 @@ impl Trials<'_> {
         let gap = |at: &usize| Some((share(&free[*at].id.profile)? / share(advice.next_trial.as_deref()?)?).ln().abs());
         let nearest =
             possible.iter().filter_map(|at| Some((*at, gap(at)?))).min_by(|a, b| a.1.total_cmp(&b.1)).map(|(at, _)| at);
-        match nearest.or(possible.first().copied().filter(|_| self.done.is_empty())) {
-            None if self.done.is_empty() => Err(none_free("instance with enough memory")),
-            chosen => Ok(chosen),
+        if nearest.is_some() || !self.done.is_empty() {
+            return Ok(nearest);
         }
+        possible.first().map(|at| Some(*at)).ok_or_else(|| none_free("instance with enough memory"))
     }
 
     async fn run_on(
         &mut self,
-        device: &Device,
+        device: &TrialDevice,
         select: bool,
         interrupted: impl Future<Output = ()>,
     ) -> Result<Option<Run>> {
         let (arguments, started_at) = (self.arguments, chrono::Utc::now().timestamp_millis());
-        let (mut usage, mut source) = (Usage::default(), None);
+        let (mut totals, mut source) = (Totals::default(), None);
         let watch = async {
             // Often, since a trial is short and its memory peak decides.
             let mut ticks = ticks(arguments.node.interval.min(Duration::from_secs(1)));
@@ -217,16 +217,16 @@ impl Trials<'_> {
                     .iter()
                     .filter(|other| other.id != instance.id && (other.holds_memory() || !other.jobs.is_empty()));
                 let lag_ms = match instance.activity_source {
-                    Some(dcgm_exporter::SOURCE) => DCGM_EXPORTER_LAG_MS,
-                    Some("dcgm") => arguments.node.interval.as_millis() as i64,
+                    Some(CounterSource::DcgmExporter) => DCGM_EXPORTER_LAG_MS,
+                    Some(CounterSource::Dcgm) => arguments.node.interval.as_millis() as i64,
                     _ => 0,
                 };
-                usage.add(&Sample {
+                totals.add(&Sample {
                     at: snapshot.at,
                     // Until then, the reading is still partly of the time before the command.
                     activity: if snapshot.at - started_at < lag_ms { Activity::default() } else { instance.activity },
                     // Until the command has made its CUDA context, the reading is the idle instance's.
-                    memory_used: instance.memory_used.filter(|_| instance.holds_memory()),
+                    memory_used: if instance.holds_memory() { instance.memory_used } else { None },
                     memory_total: instance.memory_total,
                     doubtful: instance.doubtful,
                     neighbours: others.count() as u32,
@@ -245,7 +245,7 @@ impl Trials<'_> {
             profile: device.id.profile.as_str().into(),
             duration_s: seconds.into(),
             work: arguments.query.work.into(),
-            counter_source: source.map(Into::into),
+            counter_source: source.map(|source| source.name().into()),
             outcome,
             scheduler: Some(TRIAL.into()),
             started_at: Some(started_at),
@@ -253,7 +253,7 @@ impl Trials<'_> {
             gpu_uuid: Some(device.id.gpu_uuid.as_str().into()),
             ..Run::default()
         };
-        usage.fill(&mut run, outcome == Outcome::Running, false);
+        totals.fill(&mut run, false);
         if run.memory_used_mib.get().is_none() && outcome.did_work() {
             let unseen = format!("the command was never seen to hold memory on {}", device.uuid);
             if seconds >= SURELY_SEEN_S {

@@ -22,7 +22,7 @@ impl Store {
             .fetch_optional(&self.pool)
             .await;
         let read = |(read_until, state): (i64, String)| {
-            let recorder = serde_json::from_str(&state)
+            let recorder = Recorder::from_stored(&state)
                 .map_err(|e| Error::io(format_args!("history {}: the cursor of {source}", self.name), e))?;
             Ok(Cursor { read_until, recorder })
         };
@@ -32,7 +32,7 @@ impl Store {
     /// Stores runs together with the cursor that they lead up to. If the stored cursor has moved from `expected`,
     /// another replica was first: nothing is written, and this returns false.
     pub async fn record(&self, source: &str, expected: Option<i64>, cursor: &Cursor, runs: &[Run]) -> Result<bool> {
-        let state = serde_json::to_string(&cursor.recorder).map_err(|e| Error::io("the recorder", e))?;
+        let state = cursor.recorder.to_stored().map_err(|e| Error::io("the recorder", e))?;
         let write = async {
             let mut change = self.begin().await?;
             let stored = sqlx::query_scalar("SELECT read_until FROM cursors WHERE source = $1").bind(source);

@@ -9,7 +9,7 @@ use sqlx::{
 
 use crate::model::{
     Run,
-    run::{COLUMNS, Column, Kind, Value},
+    run::{COLUMNS, Column, ColumnKind, Value},
 };
 
 enum SqlType {
@@ -18,11 +18,15 @@ enum SqlType {
     BigInt,
 }
 
-fn sql_type(kind: Kind) -> SqlType {
+fn sql_type(kind: ColumnKind) -> SqlType {
     match kind {
-        Kind::Text | Kind::Outcome | Kind::Sharing => SqlType::Text,
-        Kind::Seconds | Kind::Milliseconds | Kind::Mebibytes | Kind::Ratio | Kind::Amount => SqlType::Double,
-        Kind::Count | Kind::Flag | Kind::Time => SqlType::BigInt,
+        ColumnKind::Text | ColumnKind::Outcome | ColumnKind::Sharing => SqlType::Text,
+        ColumnKind::Seconds
+        | ColumnKind::Milliseconds
+        | ColumnKind::Mebibytes
+        | ColumnKind::Ratio
+        | ColumnKind::Amount => SqlType::Double,
+        ColumnKind::Count | ColumnKind::Flag | ColumnKind::Time => SqlType::BigInt,
     }
 }
 

@@ -1,14 +1,13 @@
 //! A job ad, as `condor_history -json` prints it.
 
+use arcstr::ArcStr;
 use serde_json::{Map, Value};
 
+use super::{HTCONDOR, job_in_ad};
 use crate::{
-    formats::{Context, cells::Fault, units},
+    formats::{Context, cells::Fault, json::Record, units},
     hardware::{Clues, FULL, ProfileName, UNKNOWN},
-    model::{
-        Outcome, Run,
-        workload::{HTCONDOR, htcondor_job},
-    },
+    model::{Outcome, Run},
     text::bounded,
 };
 
@@ -20,46 +19,86 @@ pub(crate) fn is_ad(fields: &Map<String, Value>) -> bool {
     fields.keys().any(|key| key.eq_ignore_ascii_case("ClusterId"))
 }
 
-/// None for a job that had no GPU, or never started.
-pub(crate) fn run(ad: &Map<String, Value>, context: Context) -> Result<Option<Run>, Fault> {
-    let value = |name: &str| ad.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value);
-    let text =
-        |name: &str| value(name).and_then(Value::as_str).filter(|text| !text.is_empty() && !text.starts_with("/Expr("));
-    let number = |name: &str| value(name).and_then(Value::as_f64).and_then(|number| units::in_range(number).ok());
-    let positive = |name: &str| number(name).filter(|number| *number > 0.0);
-    let time = |name: &str| units::timestamp(&positive(name)?.to_string()).ok();
+/// An ad's attributes, by name in any case.
+struct Ad<'a>(&'a Record);
 
-    let assigned = text("AssignedGPUs").unwrap_or("");
-    let count = positive("GPUsProvisioned")
-        .or(positive("RequestGPUs"))
-        .map_or(assigned.split_terminator(',').count() as u32, |count| count.min(1e6) as u32);
-    let Some(started_at) = time("JobCurrentStartDate").or(time("JobStartDate")).filter(|_| count > 0) else {
+impl<'a> Ad<'a> {
+    fn value(&self, name: &str) -> Option<&'a Value> {
+        self.0.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value)
+    }
+
+    fn text(&self, name: &str) -> Option<&'a str> {
+        self.value(name)?.as_str().filter(|text| !text.is_empty() && !text.starts_with("/Expr("))
+    }
+
+    /// Text, or a whole number as text.
+    fn spelt(&self, name: &str) -> Option<String> {
+        self.text(name).map(String::from).or_else(|| Some(self.value(name)?.as_u64()?.to_string()))
+    }
+
+    fn number(&self, name: &str) -> Option<f64> {
+        units::in_range(self.value(name)?.as_f64()?).ok()
+    }
+
+    fn positive(&self, name: &str) -> Option<f64> {
+        self.number(name).filter(|number| *number > 0.0)
+    }
+
+    fn time(&self, name: &str) -> Option<i64> {
+        units::timestamp(&self.positive(name)?.to_string()).ok()
+    }
+
+    fn assigned_gpus(&self) -> &'a str {
+        self.text("AssignedGPUs").unwrap_or("")
+    }
+
+    fn gpu_count(&self) -> u32 {
+        match self.positive("GPUsProvisioned").or(self.positive("RequestGPUs")) {
+            Some(count) => count.min(1e6) as u32,
+            None => self.assigned_gpus().split_terminator(',').count() as u32,
+        }
+    }
+
+    /// The GPU's model and the profile.
+    fn device(&self, context: Context) -> Result<(ArcStr, ArcStr), Fault> {
+        let product = MODEL_ATTRIBUTES.into_iter().find_map(|name| self.text(name)).unwrap_or("");
+        let profile = match ProfileName::parse(product) {
+            Some(_) => "",
+            None if self.assigned_gpus().contains("MIG-") => UNKNOWN,
+            None => FULL,
+        };
+        let clues = Clues { model: context.gpu, ..Clues::default() };
+        context.catalog.resolve(product, profile, clues).map_err(|e| ("GPUs_DeviceName", e.to_string()))
+    }
+
+    fn outcome(&self) -> Outcome {
+        // The hold codes for AllowedJobDuration and AllowedExecuteDuration.
+        let timed_out =
+            matches!(self.number("HoldReasonCode").or(self.number("LastHoldReasonCode")), Some(46.0 | 47.0));
+        match (self.number("JobStatus"), self.number("ExitCode"), self.value("ExitBySignal").and_then(Value::as_bool)) {
+            (Some(4.0), Some(0.0), None | Some(false)) => Outcome::Ok,
+            (Some(4.0), None, None | Some(false)) => Outcome::Unknown,
+            (Some(2.0), ..) => Outcome::Running,
+            _ if timed_out => Outcome::Timeout,
+            _ => Outcome::Failed,
+        }
+    }
+}
+
+/// None for a job that had no GPU, or never started.
+pub(super) fn run(record: &Record, context: Context) -> Result<Option<Run>, Fault> {
+    let ad = Ad(record);
+    let (Some(started_at), count @ 1..) = (ad.time("JobCurrentStartDate").or(ad.time("JobStartDate")), ad.gpu_count())
+    else {
         return Ok(None);
     };
-    let attribute = |name: &str| text(name).map(String::from).or_else(|| Some(value(name)?.as_u64()?.to_string()));
-    let name = htcondor_job(attribute, text("Owner").unwrap_or(HTCONDOR)).ok_or(("ProcId", "is missing".into()))?;
-
-    let product = MODEL_ATTRIBUTES.into_iter().find_map(text).unwrap_or("");
-    let profile = match ProfileName::parse(product) {
-        Some(_) => "",
-        None if assigned.contains("MIG-") => UNKNOWN,
-        None => FULL,
-    };
-    let (gpu, profile) = context
-        .catalog
-        .resolve(product, profile, Clues { model: context.gpu, ..Clues::default() })
-        .map_err(|e| ("GPUs_DeviceName", e.to_string()))?;
-    let outcome = match (number("JobStatus"), number("ExitCode"), value("ExitBySignal").and_then(Value::as_bool)) {
-        (Some(4.0), Some(0.0), None | Some(false)) => Outcome::Ok,
-        (Some(4.0), None, None | Some(false)) => Outcome::Unknown,
-        (Some(2.0), ..) => Outcome::Running,
-        // The hold codes for AllowedJobDuration and AllowedExecuteDuration.
-        _ if matches!(number("HoldReasonCode").or(number("LastHoldReasonCode")), Some(46.0 | 47.0)) => Outcome::Timeout,
-        _ => Outcome::Failed,
-    };
-    let ended_at = time("CompletionDate").or(time("EnteredCurrentStatus")).filter(|end| *end > started_at);
+    let name = job_in_ad(|name| ad.spelt(name), ad.text("Owner").unwrap_or(HTCONDOR))
+        .ok_or(("ProcId", "is missing".into()))?;
+    let (gpu, profile) = ad.device(context)?;
+    let ended_at = ad.time("CompletionDate").or(ad.time("EnteredCurrentStatus")).filter(|end| *end > started_at);
     // HTCondor's monitor reads nothing useful under MIG.
-    let [busy, memory] = ["GPUsAverageUsage", "GPUsMemoryUsage"].map(|name| positive(name).filter(|_| profile == FULL));
+    let reading = |name| if profile == FULL { ad.positive(name) } else { None };
+    let (busy, memory) = (reading("GPUsAverageUsage"), reading("GPUsMemoryUsage"));
     Ok(Some(Run {
         workload: name.workload.into(),
         gpu,
@@ -68,22 +107,22 @@ pub(crate) fn run(ad: &Map<String, Value>, context: Context) -> Result<Option<Ru
         memory_used_mib: memory.into(),
         gr_engine_active: busy.map(|devices_busy| (devices_busy / f64::from(count)).min(1.0)).into(),
         counter_source: busy.or(memory).map(|_| HTCONDOR.into()),
-        outcome,
+        outcome: ad.outcome(),
         time_limit_s: ["AllowedExecuteDuration", "AllowedJobDuration", "MaxRuntime"]
             .into_iter()
-            .filter_map(positive)
+            .filter_map(|name| ad.positive(name))
             .reduce(f64::min)
             .into(),
         cluster: context.cluster.map(Into::into),
         scheduler: Some(HTCONDOR.into()),
         job_id: Some(name.id.into()),
-        owner: text("Owner").map(|_| name.owner.into()),
-        submitted_at: time("QDate"),
+        owner: ad.text("Owner").map(|_| name.owner.into()),
+        submitted_at: ad.time("QDate"),
         started_at: Some(started_at),
-        node: text("LastRemoteHost").and_then(|slot| slot.rsplit('@').next()).map(|host| bounded(host).into()),
+        node: ad.text("LastRemoteHost").and_then(|slot| slot.rsplit('@').next()).map(|host| bounded(host).into()),
         gpu_count: Some(count).filter(|count| *count > 1),
-        cpus: positive("RequestCpus").into(),
-        host_memory_mib: positive("RequestMemory").into(),
+        cpus: ad.positive("RequestCpus").into(),
+        host_memory_mib: ad.positive("RequestMemory").into(),
         ..Run::default()
     }))
 }

@@ -2,3 +2,51 @@
 
 pub(crate) mod history;
 pub(crate) mod process;
+pub(crate) mod submit;
+
+use super::{adapter::Adapter, cgroup::Cgroups, names::stable, process::ProcessInfo};
+use crate::{
+    formats::{Context, cells::Fault, json::Record},
+    model::{
+        Run,
+        request::{Ask, Request},
+        workload::{JobName, NamedBy},
+    },
+};
+
+const HTCONDOR: &str = "htcondor";
+
+pub(super) struct Htcondor;
+
+/// The job that an ad describes. `attribute` looks one up, whatever its case.
+fn job_in_ad(attribute: impl Fn(&str) -> Option<String>, owner: &str) -> Option<JobName> {
+    let number = |name| attribute(name)?.parse::<u64>().ok();
+    let id = format!("{}.{}", number("ClusterId")?, number("ProcId")?);
+    // DAGMan appends `+` and its own id to a batch's name.
+    let batch = attribute("JobBatchName").and_then(|name| name.split('+').next().map(String::from));
+    let name = batch.or_else(|| attribute("Cmd")?.rsplit('/').next().map(String::from)).unwrap_or_default();
+    Some(JobName::new(HTCONDOR, &id, owner).named(stable(&name), NamedBy::Job))
+}
+
+impl Adapter for Htcondor {
+    fn name(&self) -> &'static str {
+        HTCONDOR
+    }
+
+    fn job_of_process(&self, process: &ProcessInfo, cgroups: &Cgroups, node: &str) -> Option<JobName> {
+        let (slot, owner) = (cgroups.find(process::slot)?, process.owner());
+        Some(process::job(process, &owner).unwrap_or_else(|| JobName::new(HTCONDOR, &format!("{node}/{slot}"), &owner)))
+    }
+
+    fn request(&self, ask: &Ask) -> Request {
+        Request::new(HTCONDOR, submit::lines(ask), "`condor_gpu_discovery -extra` shows what your slices advertise")
+    }
+
+    fn accounting_source(&self) -> Option<&'static str> {
+        Some(HTCONDOR)
+    }
+
+    fn runs_in_json(&self, record: &Record, context: Context) -> Option<Result<Vec<Run>, Fault>> {
+        history::is_ad(record).then(|| history::run(record, context).map(Vec::from_iter))
+    }
+}

@@ -4,10 +4,17 @@ use std::{fs::File, os::unix::fs::MetadataExt};
 
 use rustix::fs::{Mode, OFlags};
 
+use super::job_in_ad;
 use crate::{
-    model::workload::{JobName, htcondor_job},
+    model::workload::JobName,
     schedulers::process::{ProcessInfo, read_bounded},
 };
+
+pub(crate) fn slot(cgroup: &[&str]) -> Option<String> {
+    let slot =
+        cgroup.iter().filter(|part| part.contains("condor")).find_map(|part| Some(&part[part.rfind("slot")?..]))?;
+    Some(slot.split('@').next()?.into())
+}
 
 /// The job chooses the path, and the exporter may be root. So only a plain `.job.ad` that the job could read itself
 /// is opened, and without waiting, in case it is a pipe.
@@ -33,5 +40,5 @@ pub(crate) fn job(process: &ProcessInfo, owner: &str) -> Option<JobName> {
             .find(|(key, _)| key.trim().eq_ignore_ascii_case(name))
             .map(|(_, value)| value.trim().trim_matches('"').to_string())
     };
-    htcondor_job(attribute, owner)
+    job_in_ad(attribute, owner)
 }

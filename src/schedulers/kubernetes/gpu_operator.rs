@@ -2,14 +2,14 @@
 
 use crate::{
     formats::{mig_parted, shell::shell_word},
-    model::plan::Plan,
+    model::plan::{MigStrategy, Plan},
 };
 
 const NAME: &str = "migtune-mig-config";
 
 pub(crate) fn write(plan: &Plan) -> String {
     // With no MIG anywhere, `single` leaves whole GPUs as they are, and is the Operator's default.
-    let strategy = if plan.mig_strategy == "mixed" { "mixed" } else { "single" };
+    let strategy = if plan.mig_strategy == MigStrategy::Mixed { "mixed" } else { "single" };
     let patch = serde_json::json!({"spec": {"mig": {"strategy": strategy}, "migManager": {"config": {"name": NAME}}}});
     let mut commands = vec![
         "kubectl apply -n gpu-operator -f THIS_FILE".to_string(),

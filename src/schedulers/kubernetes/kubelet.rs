@@ -5,7 +5,8 @@ use std::{path::Path, time::Duration};
 use tonic::{client::Grpc, codegen::http::uri::PathAndQuery, transport::Endpoint};
 use tonic_prost::ProstCodec;
 
-use crate::{error::causes, model::workload::JobName, schedulers::attribution::Allocation};
+use super::pod_names::pod_job;
+use crate::{error::causes, schedulers::attribution::Allocation};
 
 pub(crate) const USUAL_SOCKET: &str = "/var/lib/kubelet/pod-resources/kubelet.sock";
 
@@ -88,7 +89,7 @@ pub(crate) async fn allocations(socket: &Path, patience: Duration) -> Result<Vec
             .filter(|device| device.driver == "gpu.nvidia.com");
         let devices = ids.chain(claimed.map(|device| &device.name));
         allocations.extend(
-            devices.map(|device| Allocation { device: device.clone(), job: JobName::pod(&pod.namespace, &pod.name) }),
+            devices.map(|device| Allocation { device: device.clone(), job: pod_job(&pod.namespace, &pod.name) }),
         );
     }
     Ok(allocations)

@@ -4,16 +4,25 @@ use itertools::Itertools;
 
 use crate::{
     error::{Error, Result},
+    hardware::FULL,
     model::plan::{Plan, PlannedNode},
-    schedulers::requests::slurm_type,
 };
+
+/// The GRES type for a profile. Slurm takes any part of the name that it detects.
+pub(super) fn gres_type(model: &str, profile: &str) -> String {
+    if profile != FULL {
+        return profile.into();
+    }
+    let mut words = model.split(|c: char| !c.is_ascii_alphanumeric());
+    words.find(|word| word.contains(|c: char| c.is_ascii_digit())).unwrap_or("nvidia").to_ascii_lowercase()
+}
 
 /// Slurm matches a type as a substring of the detected name, so the longer of two that overlap comes first.
 fn types(node: &PlannedNode) -> Vec<(usize, String)> {
     let each = node
         .gpus
         .iter()
-        .flat_map(|gpu| gpu.profiles().into_iter().map(|profile| (!gpu.mig_enabled, slurm_type(&gpu.model, profile))));
+        .flat_map(|gpu| gpu.profiles().into_iter().map(|profile| (!gpu.mig_enabled, gres_type(&gpu.model, profile))));
     each.sorted_by(|a, b| a.0.cmp(&b.0).then(b.1.cmp(&a.1))).map(|(_, kind)| kind).dedup_with_count().collect()
 }
 

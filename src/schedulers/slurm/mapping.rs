@@ -2,8 +2,9 @@
 
 use std::{fs::File, path::Path};
 
+use super::SLURM;
 use crate::{
-    model::workload::{JobName, SLURM},
+    model::workload::JobName,
     schedulers::{
         attribution::Allocation,
         process::{read_bounded, user_name},

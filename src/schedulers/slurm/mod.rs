@@ -4,3 +4,58 @@ pub(crate) mod gres;
 pub(crate) mod mapping;
 pub(crate) mod process;
 pub(crate) mod sacct;
+
+use super::{
+    adapter::{Adapter, LayoutFormat, TableReader},
+    cgroup::Cgroups,
+    process::ProcessInfo,
+};
+use crate::{
+    formats::table::Source,
+    model::{
+        request::{Ask, Request},
+        workload::JobName,
+    },
+    prometheus::Series,
+};
+
+const SLURM: &str = "slurm";
+
+pub(super) struct Slurm;
+
+/// A job of which only the id is known, as jobstats gives it.
+pub(crate) fn job_by_id(id: &str) -> JobName {
+    JobName::new(SLURM, id, SLURM)
+}
+
+impl Adapter for Slurm {
+    fn name(&self) -> &'static str {
+        SLURM
+    }
+
+    fn job_of_process(&self, process: &ProcessInfo, cgroups: &Cgroups, _: &str) -> Option<JobName> {
+        Some(process::job(process, &cgroups.find(process::job_id)?, &process.owner()))
+    }
+
+    fn request(&self, ask: &Ask) -> Request {
+        let text = format!("#SBATCH --gres=gpu:{}:{}", gres::gres_type(&ask.gpu.name, &ask.profile.name), ask.count);
+        Request::new(SLURM, text, "`sinfo -o %G` shows how your site spells the type")
+    }
+
+    fn job_in_labels(&self, series: &Series) -> Option<JobName> {
+        let id = series.label(&["hpc_job", "jobid"]).filter(|id| *id != "0")?;
+        Some(JobName::new(SLURM, id, series.label(&["userid"]).unwrap_or(SLURM)))
+    }
+
+    fn accounting_source(&self) -> Option<&'static str> {
+        Some(sacct::SOURCE)
+    }
+
+    fn table_reader(&self, source: &Source) -> Option<TableReader> {
+        sacct::wrote(source).then_some(sacct::read)
+    }
+
+    fn layout_format(&self) -> Option<LayoutFormat> {
+        Some(LayoutFormat { name: SLURM, write: gres::write })
+    }
+}

@@ -1,14 +1,29 @@
 //! Names a Slurm job.
 
+use super::SLURM;
 use crate::{
-    model::workload::{JobName, NamedBy, SLURM, stable},
-    schedulers::process::ProcessInfo,
+    model::workload::{JobName, NamedBy},
+    schedulers::{names::stable, process::ProcessInfo},
 };
 
 const MAX_ANCESTORS: usize = 32;
 
 fn number(text: &str) -> Option<String> {
     text.parse::<u64>().ok().map(|id| id.to_string())
+}
+
+/// From Slurm 26.05, a job's cgroup has an opaque id such as `sEKNKTV3WPV500`.
+fn is_opaque_id(part: &str) -> bool {
+    let is_id = |id: &str| id.len() == 13 && id.bytes().all(|b| b.is_ascii_digit() || b.is_ascii_uppercase());
+    part.strip_prefix('s').is_some_and(is_id)
+}
+
+pub(crate) fn job_id(cgroup: &[&str]) -> Option<String> {
+    let below = &cgroup[cgroup.iter().position(|part| part.contains("slurm"))? + 1..];
+    below.iter().find_map(|part| match part.strip_prefix("job_") {
+        Some(id) if id.parse::<u64>().is_ok() => Some(id.into()),
+        _ => is_opaque_id(part).then(|| part.to_string()),
+    })
 }
 
 /// `id` is from the cgroup. Where that is not the job's number, the title of the step's slurmstepd has it. The job's

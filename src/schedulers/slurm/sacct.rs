@@ -1,11 +1,10 @@
 //! The output of `sacct --parsable2`. A job's row has its outcome; its steps' rows have its use of the GPU.
 
-use std::io::Read;
-
 use chrono::{Local, NaiveDateTime};
 use csv::StringRecord;
 use foldhash::HashMap;
 
+use super::SLURM;
 use crate::{
     error::{Error, Result},
     formats::{Context, cells::Fault, table::Source, units},
@@ -13,12 +12,14 @@ use crate::{
     model::{
         Outcome, Run, display,
         snapshot::MIB,
-        workload::{JobName, NamedBy, SLURM, stable},
+        workload::{JobName, NamedBy},
     },
+    schedulers::names::stable,
     text::bounded,
 };
 
-pub(crate) const COMMAND: &str = "SLURM_TIME_FORMAT=%s sacct --allusers --duplicates --starttime now-30days --parsable2 --format \
+pub(super) const SOURCE: &str = "sacct";
+const COMMAND: &str = "SLURM_TIME_FORMAT=%s sacct --allusers --duplicates --starttime now-30days --parsable2 --format \
     JobIDRaw,User,State,Submit,Start,ElapsedRaw,Timelimit,NodeList,AllocTRES,TRESUsageInMax,TRESUsageInTot,JobName";
 
 /// A row, read by the names of its columns.
@@ -96,10 +97,10 @@ fn device(kind: &str, context: Context) -> Result<(arcstr::ArcStr, arcstr::ArcSt
     })
 }
 
-type Devices = HashMap<String, (arcstr::ArcStr, arcstr::ArcStr)>;
+type KnownTypes = HashMap<String, (arcstr::ArcStr, arcstr::ArcStr)>;
 
 /// None for a job that had no GPU, or has not started.
-fn job(row: &Row, id: &str, devices: &mut Devices, context: Context) -> Result<Option<Run>, Fault> {
+fn job(row: &Row, id: &str, devices: &mut KnownTypes, context: Context) -> Result<Option<Run>, Fault> {
     // `gres/gpu=1` and `gres/gpu:TYPE=1` are the same device.
     let typed: Vec<_> = row
         .tres("alloctres")
@@ -145,11 +146,11 @@ fn job(row: &Row, id: &str, devices: &mut Devices, context: Context) -> Result<O
 
 /// Keeps the highest readings of any step. Slurm has none for MIG devices, whatever it prints.
 fn add_step(run: &mut Run, row: &Row) {
+    if run.profile != FULL {
+        return;
+    }
     let devices = f64::from(run.devices());
-    for (column, over) in [("tresusageinmax", 1.0), ("tresusageinave", 1.0), ("tresusageintot", devices)]
-        .into_iter()
-        .filter(|_| run.profile == FULL)
-    {
+    for (column, over) in [("tresusageinmax", 1.0), ("tresusageinave", 1.0), ("tresusageintot", devices)] {
         let memory = row.tres_value(column, "gres/gpumem").and_then(mebibytes).map(|mib| (mib / over).round());
         let busy = row.tres_value(column, "gres/gpuutil").and_then(|percent| units::positive(percent).ok());
         for (field, value) in [
@@ -157,13 +158,24 @@ fn add_step(run: &mut Run, row: &Row) {
             (&mut run.gr_engine_active, busy.map(|percent| (percent / over / 100.0).min(1.0))),
         ] {
             if value > field.get() {
-                (*field, run.counter_source) = (value.into(), Some("sacct".into()));
+                (*field, run.counter_source) = (value.into(), Some(SOURCE.into()));
             }
         }
     }
 }
 
-pub(crate) fn read(source: Source<impl Read>, context: Context) -> Result<Vec<Run>> {
+/// Also true of sacct's output that lacks the header or the columns needed.
+pub(super) fn wrote(source: &Source) -> bool {
+    source.has_column("alloctres") || ["gres/gpu", "JobID"].iter().any(|sign| source.head().contains(sign))
+}
+
+pub(super) fn read(source: Source, context: Context) -> Result<Vec<Run>> {
+    if !source.has_column("alloctres") {
+        let name = source.name;
+        return Err(Error::Input(format!(
+            "{name} looks like sacct's output, but has no header with AllocTRES; run: {COMMAND}"
+        )));
+    }
     let mut table = source.table("alloctres")?;
     let Some(id_column) =
         ["jobidraw", "jobid"].into_iter().find(|name| table.columns.iter().any(|column| column == name))
@@ -172,7 +184,7 @@ pub(crate) fn read(source: Source<impl Read>, context: Context) -> Result<Vec<Ru
     };
     table.unquoted_text = table.position("jobname")?;
     let (columns, mut record) = (table.columns.clone(), StringRecord::new());
-    let (mut runs, mut latest, mut devices) = (Vec::new(), HashMap::default(), Devices::default());
+    let (mut runs, mut latest, mut devices) = (Vec::new(), HashMap::default(), KnownTypes::default());
     while table.next(&mut record)? {
         let row = Row(&columns, &record);
         let id = row.get(id_column).ok_or_else(|| table.error(id_column, "is empty"))?;
@@ -193,9 +205,4 @@ pub(crate) fn read(source: Source<impl Read>, context: Context) -> Result<Vec<Ru
         );
     }
     Ok(runs)
-}
-
-/// For output that is plainly sacct's, but lacks the header or the columns needed.
-pub(crate) fn unusable(name: &str) -> Error {
-    Error::Input(format!("{name} looks like sacct's output, but has no header with AllocTRES; run: {COMMAND}"))
 }

@@ -8,20 +8,73 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::{
-    Options, Sample, Tuner, by_setting,
+    Options, Sorted, Tuner, by_setting,
+    codes::{Memory, Metric},
     decision::{Assessment, sharing},
-    evidence::{Evidence, timings::Series},
-    forecast::{Forecaster, curve::Point, speed::Speed},
+    evidence::{
+        Evidence,
+        timings::{Point, Timings},
+    },
+    forecast::{Forecast, Forecaster, neighbours::NeighbourCost, speed::Speed},
     memory::MemoryGate,
-    report::{Basis, Memory, Metric},
 };
-use crate::model::{Outcome, Run, Setting, Sharing};
+use crate::{
+    hardware::{ProfileId, Size},
+    model::{Outcome, Run, Setting, Sharing},
+};
 
 /// The targets tried, as slowdowns against the largest measured size.
 const SLOWDOWNS: [f64; 6] = [1.1, 1.25, 1.5, 2.0, 3.0, 5.0];
-const SCENARIOS: [&str; 3] = ["largest only", "largest and smallest", "all but one"];
+
 const RULES: [(&str, peers::Rule); 3] =
     [("Kruize", peers::kruize), ("memory fit", peers::memory_fit), ("jobstats", peers::jobstats)];
+
+/// Which of the measured sizes a method is shown.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Scenario {
+    LargestOnly,
+    LargestAndSmallest,
+    AllButOne,
+}
+
+impl Scenario {
+    fn name(self) -> &'static str {
+        match self {
+            Self::LargestOnly => "largest only",
+            Self::LargestAndSmallest => "largest and smallest",
+            Self::AllButOne => "all but one",
+        }
+    }
+
+    /// Every case that these measurements allow, with the points that it shows.
+    fn cases(truth: &[Point]) -> Vec<(Self, Vec<Point>)> {
+        let [smallest, .., largest] = truth[..] else { return Vec::new() };
+        let mut cases = vec![(Self::LargestOnly, vec![largest])];
+        if truth.len() > 2 {
+            cases.push((Self::LargestAndSmallest, vec![smallest, largest]));
+            let without = |hidden: &Point| truth.iter().copied().filter(|point| point != hidden).collect();
+            cases.extend(truth.iter().map(|hidden| (Self::AllButOne, without(hidden))));
+        }
+        cases
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Method {
+    Migtune,
+    Amdahl,
+    Peer(&'static str),
+}
+
+impl Method {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Migtune => "migtune",
+            Self::Amdahl => "Amdahl",
+            Self::Peer(name) => name,
+        }
+    }
+}
 
 #[derive(Default)]
 struct Tally {
@@ -64,8 +117,7 @@ pub(crate) struct MpsScore {
 
 #[derive(Default)]
 pub(crate) struct Backtest {
-    /// By scenario, then by the method's rank and name.
-    tallies: BTreeMap<(usize, usize, &'static str), Tally>,
+    tallies: BTreeMap<(Scenario, Method), Tally>,
     pub gate: GateScore,
     /// Of the throughputs under MPS that were estimated from one client's runs: estimate / measured - 1.
     mps_errors: Vec<f64>,
@@ -73,9 +125,9 @@ pub(crate) struct Backtest {
 
 impl Tally {
     /// `accepts` says whether the method would put the job on a size, given a limit on log time.
-    fn choose(&mut self, tuner: &Tuner, truth: &[Point], accepts: impl Fn(usize, f64) -> bool) {
+    fn choose(&mut self, tuner: &Tuner, truth: &[Point], accepts: impl Fn(Size, f64) -> bool) {
         let Some(&largest) = truth.last() else { return };
-        let freed = |size: usize| tuner.gpu.profiles[largest.0].share - tuner.gpu.profiles[size].share;
+        let freed = |size: Size| tuner.gpu[largest.0].share - tuner.gpu[size].share;
         self.cases += 1;
         for limit in SLOWDOWNS.map(|slowdown| largest.1 + slowdown.ln()) {
             let chosen = truth.iter().find(|point| accepts(point.0, limit)).unwrap_or(&largest);
@@ -90,7 +142,7 @@ impl Tally {
     }
 
     /// `answer` gives the estimate and the bound on a size.
-    fn predict(&mut self, tuner: &Tuner, truth: &[Point], shown: &[Point], answer: impl Fn(usize) -> (f64, f64)) {
+    fn predict(&mut self, tuner: &Tuner, truth: &[Point], shown: &[Point], answer: impl Fn(Size) -> (f64, f64)) {
         for &(size, time) in truth.iter().filter(|point| !shown.contains(point)) {
             self.errors.push((answer(size).0 - time).exp_m1().abs());
             self.bounds_held += usize::from(time <= answer(size).1);
@@ -99,100 +151,104 @@ impl Tally {
     }
 }
 
+/// What migtune forecasts when it has only the runs on the `shown` sizes.
+fn forecast_from(
+    tuner: &Tuner,
+    evidence: &Evidence,
+    shown: &[Point],
+    metric: Metric,
+    options: &Options,
+) -> Option<Forecast> {
+    let runs = shown.iter().flat_map(|point| &evidence.runs[point.0]).copied().collect_vec();
+    let evidence = &Evidence::of_setting(&tuner.gpu, &runs, evidence.setting, tuner.gpu.first_of(shown.last()?.0));
+    let neighbours = &NeighbourCost::default();
+    let forecaster = Forecaster { evidence, curves: &tuner.curves, confidence: options.confidence, neighbours };
+    Speed::new(&forecaster, None).of(metric).cloned()
+}
+
+/// The estimate of a throughput under MPS, divided by its measurement, less 1.
+fn mps_error(all: &[Assessment], shared: &Assessment, profile: ProfileId) -> Option<f64> {
+    let setting = shared.evidence.setting;
+    let alone = all.iter().find(|own| own.evidence.setting == Setting { clients: 1, sharing: None, ..setting })?;
+    let slowdown = sharing::mps_slowdown(setting.clients, sharing::busy_by_throughput(all, alone, profile)?);
+    let (measured, of_one) =
+        (shared.measured(Metric::Throughput, profile)?, alone.estimate(Metric::Throughput, profile)?);
+    Some((measured.median - of_one.median - slowdown.ln()).exp_m1())
+}
+
 impl Backtest {
     /// Scores one workload, if it was measured on two sizes or more.
     pub fn add(&mut self, tuner: &Tuner, runs: &[&Run], options: &Options) {
         let Ok(evidence) = Evidence::gather(&tuner.gpu, runs) else { return };
         self.test_gate(&evidence, options);
-        let all = Series::all(&evidence, None);
-        let Some(series) = Series::best(&all).filter(|series| series.count() > 1 && series.agrees(&evidence)) else {
-            return;
-        };
-        let truth = series.measured().filter(|(_, m)| m.direct).map(|(size, m)| (size, m.median)).collect_vec();
-        let [smallest, .., largest] = truth[..] else { return };
-
-        let mut cases = vec![(0, vec![largest])];
-        if truth.len() > 2 {
-            cases.push((1, vec![smallest, largest]));
-            cases.extend(
-                truth.iter().map(|hidden| (2, truth.iter().copied().filter(|point| point != hidden).collect())),
-            );
-        }
-        for (scenario, shown) in cases {
-            let runs = shown.iter().flat_map(|point| &evidence.runs[point.0]).copied().collect_vec();
-            let partial = Evidence::of_setting(&tuner.gpu, &runs, evidence.setting, shown[shown.len() - 1].0);
-            let speed = Speed::new(
-                &Forecaster {
-                    evidence: &partial,
-                    curves: &tuner.curves,
-                    confidence: options.confidence,
-                    allowances: &[],
-                },
-                None,
-            );
-            let Some(forecast) = speed.of(series.metric) else { continue };
+        let all = Timings::all(&evidence, None);
+        let Some(timings) = Timings::best(all.iter()).filter(|timings| timings.agrees(&evidence)) else { return };
+        let truth = timings.measured().filter(|(_, m)| m.direct).map(|(size, m)| (size, m.median)).collect_vec();
+        for (scenario, shown) in Scenario::cases(&truth) {
+            let Some(forecast) = forecast_from(tuner, &evidence, &shown, timings.metric, options) else { continue };
             // Hiding a size can change the usual `work`, and with it the unit of time.
             let unit = shown[0].1 - forecast.estimates[shown[0].0].median;
-            let answer = |size: usize| (forecast.estimates[size].median + unit, forecast.estimates[size].bound + unit);
-            self.tallies.entry((scenario, 0, "migtune")).or_default().predict(tuner, &truth, &shown, answer);
+            let answer = |size: Size| (forecast.estimates[size].median + unit, forecast.estimates[size].bound + unit);
+            self.tally(scenario, Method::Migtune).predict(tuner, &truth, &shown, answer);
             let amdahl = peers::amdahl(&tuner.gpu, &shown);
-            self.tallies
-                .entry((scenario, 1, "Amdahl"))
-                .or_default()
-                .predict(tuner, &truth, &shown, |size| (amdahl[size], amdahl[size]));
+            self.tally(scenario, Method::Amdahl).predict(tuner, &truth, &shown, |size| (amdahl[size], amdahl[size]));
+            if scenario == Scenario::LargestOnly {
+                self.test_peers(tuner, &evidence, &truth);
+            }
+        }
+    }
 
-            let seen = peers::Seen::new(&tuner.gpu, largest.0, &evidence.working(largest.0));
-            let accepts = |rule: peers::Rule, size: usize| rule(&seen, &tuner.gpu.profiles[size]);
-            for (name, rule) in
-                RULES.into_iter().filter(|(_, rule)| scenario == 0 && accepts(*rule, smallest.0).is_some())
-            {
-                self.tallies
-                    .entry((0, 2, name))
-                    .or_default()
-                    .choose(tuner, &truth, |size, _| accepts(rule, size) == Some(true));
+    fn tally(&mut self, scenario: Scenario, method: Method) -> &mut Tally {
+        self.tallies.entry((scenario, method)).or_default()
+    }
+
+    /// Scores each rule that has the readings which it needs.
+    fn test_peers(&mut self, tuner: &Tuner, evidence: &Evidence, truth: &[Point]) {
+        let [(smallest, _), .., (largest, _)] = *truth else { return };
+        let seen = peers::Seen::new(&tuner.gpu, largest, &evidence.working(largest));
+        for (name, rule) in RULES {
+            let accepts = |size: Size| rule(&seen, &tuner.gpu[size]);
+            if accepts(smallest).is_some() {
+                self.tally(Scenario::LargestOnly, Method::Peer(name))
+                    .choose(tuner, truth, |size, _| accepts(size) == Some(true));
             }
         }
     }
 
     /// Shows the gate only the largest size that worked, and asks about each size that ran out of memory.
     fn test_gate(&mut self, evidence: &Evidence, options: &Options) {
-        let working = evidence.working(evidence.reference);
-        let partial = Evidence::of_setting(evidence.gpu, &working, evidence.setting, evidence.reference);
+        let (gpu, working) = (evidence.gpu, evidence.working(evidence.reference));
+        let partial = Evidence::of_setting(gpu, &working, evidence.setting, gpu.first_of(evidence.reference));
         let gate = MemoryGate::new(&partial, None, options.headroom);
-        for (size, runs) in evidence.runs.iter().enumerate().filter(|_| gate.peak_mib.is_some()) {
+        if gate.peak_mib.is_none() {
+            return;
+        }
+        for (size, runs) in evidence.runs.iter() {
             let ooms = runs.iter().filter(|run| run.outcome == Outcome::Oom).count();
             self.gate.out_of_memory_runs += ooms;
-            self.gate.allowed += if gate.verdicts[size] == Memory::Fits { ooms } else { 0 };
+            if gate.verdicts[gpu.first_of(size)] == Memory::Fits {
+                self.gate.allowed += ooms;
+            }
         }
     }
 
     /// Estimates each of one workload's MPS runs from its one-client runs alone.
     pub fn add_sharing(&mut self, tuner: &Tuner, runs: &[&Run]) {
-        let (options, settings) = (Options::default(), by_setting(runs));
-        let evidence =
-            settings.iter().map(|(setting, runs)| Evidence::of_setting(&tuner.gpu, runs, *setting, 0)).collect_vec();
+        let (gpu, options, settings) = (&tuner.gpu, Options::default(), by_setting(runs));
+        let evidence = settings
+            .iter()
+            .map(|(setting, runs)| Evidence::of_setting(gpu, runs, *setting, gpu.smallest()))
+            .collect_vec();
         let all =
             evidence.iter().map(|evidence| Assessment::new(evidence, &tuner.curves, None, &options)).collect_vec();
         for shared in all.iter().filter(|shared| shared.evidence.setting.sharing == Some(Sharing::Mps)) {
-            let setting = shared.evidence.setting;
-            let Some(alone) =
-                all.iter().find(|own| own.evidence.setting == Setting { clients: 1, sharing: None, ..setting })
-            else {
-                continue;
-            };
-            self.mps_errors.extend(shared.listed.iter().filter_map(|&profile| {
-                let measured = shared
-                    .estimate(Metric::Throughput, profile)
-                    .filter(|estimate| estimate.basis == Basis::Measured)?;
-                let stretch = sharing::mps_stretch(setting.clients, sharing::busy_by_throughput(&all, alone, profile)?);
-                Some((measured.median - alone.estimate(Metric::Throughput, profile)?.median - stretch.ln()).exp_m1())
-            }));
+            self.mps_errors.extend(shared.profiles().filter_map(|profile| mps_error(&all, shared, profile)));
         }
     }
 
     pub fn mps_score(&self) -> Option<MpsScore> {
         let (cases, median_error) =
-            (self.mps_errors.len(), Sample::new(self.mps_errors.iter().map(|error| error.abs()))?.median());
+            (self.mps_errors.len(), Sorted::new(self.mps_errors.iter().map(|error| error.abs()))?.median());
         Some(MpsScore {
             cases,
             too_high: self.mps_errors.iter().filter(|error| **error > 0.0).count() as f64 / cases as f64,
@@ -201,13 +257,13 @@ impl Backtest {
     }
 
     pub fn scores(&self) -> Vec<Score> {
-        let score = |(&(scenario, _, method), tally): (&(usize, usize, &'static str), &Tally)| {
-            let errors = Sample::new(tally.errors.iter().copied());
+        let score = |((scenario, method), tally): (&(Scenario, Method), &Tally)| {
+            let errors = Sorted::new(tally.errors.iter().copied());
             Score {
-                scenario: SCENARIOS[scenario],
-                method,
+                scenario: scenario.name(),
+                method: method.name(),
                 cases: tally.cases,
-                median_error: errors.as_ref().map(Sample::median),
+                median_error: errors.as_ref().map(Sorted::median),
                 p90_error: errors.as_ref().map(|errors| errors.above(0.9)),
                 bound_held: errors.map(|_| tally.bounds_held as f64 / tally.errors.len() as f64),
                 targets_missed: tally.missed as f64 / tally.choices as f64,

@@ -5,14 +5,14 @@ use linfa_linear::LinearRegression;
 use ndarray::{Array1, Array2};
 
 use crate::{
-    hardware::{Gpu, Profile},
+    hardware::{Gpu, PerSize, Profile, Size},
     model::Run,
-    tuning::{Sample, forecast::curve::Point},
+    tuning::{Sorted, evidence::timings::Point},
 };
 
-/// `time = serial + parallel / slices` with the least relative error, as log times by profile.
-pub(super) fn amdahl(gpu: &Gpu, points: &[Point]) -> Vec<f64> {
-    let slices = |profile: usize| f64::from(gpu.profiles[profile].compute_slices);
+/// `time = serial + parallel / slices` with the least relative error, as log times.
+pub(super) fn amdahl(gpu: &Gpu, points: &[Point]) -> PerSize<f64> {
+    let slices = |size: Size| f64::from(gpu[size].compute_slices);
     let unit = points.first().map_or(0.0, |point| point.1);
     // linfa-linear ignores weights, so each row is divided by its time instead.
     let rows: Vec<_> =
@@ -31,13 +31,10 @@ pub(super) fn amdahl(gpu: &Gpu, points: &[Point]) -> Vec<f64> {
     }
     let error = |fit: &[f64; 2]| rows.iter().map(|row| (fit[0] * row[0] + fit[1] * row[1] - 1.0).powi(2)).sum::<f64>();
     let [serial, parallel] = fits.into_iter().min_by(|a, b| error(a).total_cmp(&error(b))).unwrap_or_default();
-    let at = |profile| {
-        points
-            .iter()
-            .find(|p| p.0 == profile)
-            .map_or_else(|| unit + (serial + parallel / slices(profile)).ln(), |p| p.1)
-    };
-    (0..gpu.profiles.len()).map(at).collect()
+    PerSize::new(gpu, |size| match points.iter().find(|point| point.0 == size) {
+        Some((_, measured)) => *measured,
+        None => unit + (serial + parallel / slices(size)).ln(),
+    })
 }
 
 /// The readings that the peers' rules use, from the runs on one size.
@@ -55,16 +52,16 @@ pub(super) struct Seen {
 }
 
 impl Seen {
-    pub fn new(gpu: &Gpu, size: usize, runs: &[&Run]) -> Self {
+    pub fn new(gpu: &Gpu, size: Size, runs: &[&Run]) -> Self {
         let high =
-            |read: fn(&Run) -> Option<f64>| Sample::new(runs.iter().filter_map(|run| read(run))).map(|s| s.above(0.98));
+            |read: fn(&Run) -> Option<f64>| Sorted::new(runs.iter().filter_map(|run| read(run))).map(|s| s.above(0.98));
         Self {
             utilization: high(|run| run.gr_engine_active.get().or(run.sm_active.get())),
             sm: high(|run| run.sm_active.get().or(run.gr_engine_active.get())),
             dram: high(|run| run.dram_active.get()),
             tensor: high(|run| run.tensor_active.get()).unwrap_or(0.0),
             peak_mib: high(|run| run.memory_used_mib.get()),
-            compute_share: f64::from(gpu.profiles[size].compute_slices) / f64::from(gpu.compute_slices),
+            compute_share: f64::from(gpu[size].compute_slices) / f64::from(gpu.compute_slices),
             whole_mib: gpu.memory_mib.map(f64::from),
             memory_slices: gpu.memory_slices.into(),
             compute_slices: gpu.compute_slices.into(),

@@ -1,20 +1,25 @@
-//! Holds every profile against a workload's targets and gates, and picks one.
+//! Step 4: holds every profile against a workload's targets and gates, and picks one.
 
+pub(crate) mod choice;
 pub(crate) mod savings;
 pub(crate) mod serving;
 pub(crate) mod sharing;
 pub(crate) mod targets;
 
-use itertools::Itertools;
+use std::cmp::Ordering;
 
 use super::{
     Options,
-    evidence::{Evidence, change::MATCHING, size_of},
-    forecast::{Estimate, Forecaster, curve::Curves, neighbours, speed::Speed},
+    codes::{Basis, Memory, Metric, Verdict},
+    evidence::{Evidence, change::MATCHING},
+    forecast::{Estimate, Forecaster, curve::Curves, neighbours::NeighbourCost, speed::Speed},
     memory::MemoryGate,
-    report::{Basis, Candidate, Limit, Memory, Metric, Verdict},
+    report::{Candidate, Limit},
 };
-use crate::{hardware::Profile, model::Target};
+use crate::{
+    hardware::{Profile, ProfileId},
+    model::Target,
+};
 use targets::Targets;
 
 /// Decoder activity below this is the rounding of an idle one.
@@ -22,7 +27,7 @@ const DECODING: f64 = 0.005;
 
 /// Why a profile cannot be advised, whatever its speed.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Bar {
+pub(crate) enum Obstacle {
     Memory,
     Decoder,
     NotOffered,
@@ -31,7 +36,7 @@ pub(crate) enum Bar {
     RunningLong(f64),
 }
 
-/// All that is known of one workload. Profiles go by their position in the GPU's list.
+/// All that is known of one workload at one setting.
 pub(crate) struct Assessment<'a> {
     pub evidence: &'a Evidence<'a>,
     pub options: &'a Options,
@@ -39,183 +44,160 @@ pub(crate) struct Assessment<'a> {
     pub memory: MemoryGate,
     pub targets: Targets,
     /// The profiles that it could be given, smallest first.
-    pub listed: Vec<usize>,
+    pub listed: Vec<ProfileId>,
     /// Whether its bounds include the published cost of busy neighbours.
     pub allows_for_neighbours: bool,
     decodes: bool,
     /// What keeps it from every profile smaller than its current one.
-    against_shrinking: Option<Bar>,
+    against_shrinking: Option<Obstacle>,
 }
 
-fn against_shrinking(evidence: &Evidence, speed: &Speed, targets: &Targets, options: &Options) -> Option<Bar> {
-    if evidence.just_timed_out() {
-        return Some(Bar::TimedOut);
+/// The seconds of a run that has outlasted the usual one, where the job has a time to keep.
+fn running_long(evidence: &Evidence, speed: &Speed, targets: &Targets) -> Option<f64> {
+    if targets.limits.iter().all(|limit| limit.metric != Metric::DurationS) {
+        return None;
     }
-    let is_timed = options.work.is_none() && targets.limits.iter().any(|limit| limit.metric == Metric::DurationS);
-    let usual = speed.of(Metric::DurationS).filter(|_| is_timed)?.estimates[evidence.current].median.exp();
-    evidence.still_going_for().filter(|seconds| *seconds > MATCHING * usual).map(Bar::RunningLong)
+    let usual = speed.of(Metric::DurationS)?.estimates[evidence.current_size()].median.exp();
+    evidence.still_going_for().filter(|seconds| *seconds > MATCHING * usual)
+}
+
+fn against_shrinking(evidence: &Evidence, speed: &Speed, targets: &Targets, options: &Options) -> Option<Obstacle> {
+    if evidence.just_timed_out() {
+        return Some(Obstacle::TimedOut);
+    }
+    if options.work.is_some() {
+        return None;
+    }
+    running_long(evidence, speed, targets).map(Obstacle::RunningLong)
 }
 
 impl<'a> Assessment<'a> {
     pub fn new(evidence: &'a Evidence<'a>, curves: &Curves, from_file: Option<&Target>, options: &'a Options) -> Self {
-        let (allowances, allows_for_neighbours) =
-            neighbours::allowances(evidence, options.confidence, options.among_neighbours);
-        let speed = Speed::new(
-            &Forecaster { evidence, curves, confidence: options.confidence, allowances: &allowances },
-            options.work,
-        );
-        let ran_on = |profile: &Profile| evidence.all().any(|run| run.profile == profile.name);
+        let (gpu, confidence) = (evidence.gpu, options.confidence);
+        let neighbours = NeighbourCost::new(evidence, confidence, options.among_neighbours);
+        let speed = Speed::new(&Forecaster { evidence, curves, confidence, neighbours: &neighbours }, options.work);
         let targets = Targets::new(evidence, &speed, from_file, options);
+        let ran_on = |id: ProfileId| evidence.runs[gpu.size_of(id)].iter().any(|run| run.profile == gpu[id].name);
         Self {
             memory: MemoryGate::new(evidence, from_file.and_then(|target| target.memory_mib), options.headroom),
             against_shrinking: against_shrinking(evidence, &speed, &targets, options),
             targets,
-            listed: evidence.gpu.profiles.iter().positions(|profile| profile.is_plain() || ran_on(profile)).collect(),
+            listed: gpu.ids().filter(|id| gpu[*id].is_plain() || ran_on(*id)).collect(),
             decodes: evidence.all().any(|run| run.decoder_active.get() >= Some(DECODING)),
-
             evidence,
             options,
             speed,
-            allows_for_neighbours,
+            allows_for_neighbours: neighbours.is_published,
         }
     }
 
-    pub fn profile(&self, profile: usize) -> &'a Profile {
-        &self.evidence.gpu.profiles[profile]
+    pub fn profile(&self, profile: ProfileId) -> &'a Profile {
+        &self.evidence.gpu[profile]
+    }
+
+    pub fn share(&self, profile: ProfileId) -> f64 {
+        self.profile(profile).share
+    }
+
+    pub fn profiles(&self) -> impl DoubleEndedIterator<Item = ProfileId> + Clone {
+        self.listed.iter().copied()
     }
 
     /// The metric of the first limit that was measured, else the best measured one.
     pub fn metric(&self) -> Metric {
-        let named = self.targets.limits.iter().map(|limit| limit.metric);
-        named.into_iter().find(|m| *m != Metric::Slowdown && self.speed.of(*m).is_some()).unwrap_or(self.speed.best)
+        let mut named = self.targets.limits.iter().map(|limit| limit.metric);
+        named.find(|metric| *metric != Metric::Slowdown && self.speed.of(*metric).is_some()).unwrap_or(self.speed.best)
     }
 
-    pub fn estimate(&self, metric: Metric, profile: usize) -> Option<&Estimate> {
-        self.speed.of(metric).map(|forecast| &forecast.estimates[profile])
+    pub fn estimate(&self, metric: Metric, profile: ProfileId) -> Option<&Estimate> {
+        self.speed.of(metric).map(|forecast| &forecast.estimates[self.evidence.gpu.size_of(profile)])
     }
 
-    pub fn shown(&self, profile: usize) -> &Estimate {
-        self.estimate(self.metric(), profile).unwrap_or(&self.speed.slowdown.estimates[profile])
+    /// The estimate, if it is a measurement.
+    pub fn measured(&self, metric: Metric, profile: ProfileId) -> Option<&Estimate> {
+        self.estimate(metric, profile).filter(|estimate| estimate.basis == Basis::Measured)
+    }
+
+    pub fn slowdown(&self, profile: ProfileId) -> &Estimate {
+        &self.speed.slowdown.estimates[self.evidence.gpu.size_of(profile)]
+    }
+
+    /// The estimate in the metric that the advice is shown in.
+    pub fn shown(&self, profile: ProfileId) -> &Estimate {
+        self.estimate(self.metric(), profile).unwrap_or(self.slowdown(profile))
     }
 
     /// The limit that a profile is furthest over, or nearest to, and by what factor.
-    pub fn tightest(&self, profile: usize, figure: fn(&Estimate) -> f64) -> Option<(&Limit, f64)> {
-        let excess = |limit: &Limit| {
-            self.estimate(limit.metric, profile).map_or(f64::INFINITY, |e| limit.excess(limit.metric.of_log(figure(e))))
+    pub fn tightest(&self, profile: ProfileId, figure: fn(&Estimate) -> f64) -> Option<(&Limit, f64)> {
+        let excess = |limit: &Limit| match self.estimate(limit.metric, profile) {
+            Some(estimate) => limit.excess(limit.metric.of_log(figure(estimate))),
+            None => f64::INFINITY,
         };
         self.targets.limits.iter().map(|limit| (limit, excess(limit))).max_by(|a, b| a.1.total_cmp(&b.1))
     }
 
-    fn excess(&self, profile: usize, figure: fn(&Estimate) -> f64) -> f64 {
+    fn excess(&self, profile: ProfileId, figure: fn(&Estimate) -> f64) -> f64 {
         self.tightest(profile, figure).map_or(0.0, |(_, excess)| excess)
     }
 
-    pub fn meets_target(&self, profile: usize) -> bool {
-        self.excess(profile, |e| e.bound) <= 1.0
+    pub fn meets_target(&self, profile: ProfileId) -> bool {
+        self.excess(profile, |estimate| estimate.bound) <= 1.0
     }
 
-    pub fn likely_meets_target(&self, profile: usize) -> bool {
-        self.excess(profile, |e| e.median) <= 1.0
+    pub fn likely_meets_target(&self, profile: ProfileId) -> bool {
+        self.excess(profile, |estimate| estimate.median) <= 1.0
     }
 
-    pub fn is_offered(&self, profile: usize) -> bool {
-        let means_it =
-            |name: &String| self.evidence.gpu.resolve_profile(name).is_ok_and(|p| p.name == self.profile(profile).name);
-        self.options.profiles.is_empty() || self.options.profiles.iter().any(means_it)
+    pub fn is_offered(&self, profile: ProfileId) -> bool {
+        self.evidence.gpu.is_among(profile, &self.options.profiles)
     }
 
-    fn is_unsuitable(&self, profile: usize) -> Option<Bar> {
+    /// Any obstacle but memory.
+    fn unsuitable(&self, profile: ProfileId) -> Option<Obstacle> {
         if self.decodes && !self.profile(profile).has_decoder() {
-            Some(Bar::Decoder)
+            Some(Obstacle::Decoder)
         } else if profile != self.evidence.current && !self.is_offered(profile) {
-            Some(Bar::NotOffered)
+            Some(Obstacle::NotOffered)
+        } else if self.verdict(profile) == Verdict::Shrink {
+            self.against_shrinking
         } else {
-            self.against_shrinking.filter(|_| self.verdict(profile) == Verdict::Shrink)
+            None
         }
     }
 
-    pub fn bar(&self, profile: usize) -> Option<Bar> {
+    /// Staying on, or growing from, a size that the job works on risks no memory that it does not risk today.
+    fn has_todays_memory(&self, profile: ProfileId) -> bool {
         let current = self.evidence.current;
+        profile >= current
+            && self.profile(profile).memory_slices >= self.profile(current).memory_slices
+            && self.memory.verdicts[current] != Memory::TooSmall
+            && !self.evidence.working(self.evidence.current_size()).is_empty()
+    }
+
+    pub fn obstacle(&self, profile: ProfileId) -> Option<Obstacle> {
         let memory_passes = match self.memory.verdicts[profile] {
             Memory::Fits => true,
             Memory::TooSmall => false,
-            // Staying on, or growing from, a size that the job works on risks nothing new.
-            Memory::Unknown => {
-                profile >= current
-                    && self.profile(profile).memory_slices >= self.profile(current).memory_slices
-                    && self.memory.verdicts[current] != Memory::TooSmall
-                    && !self.evidence.working(size_of(self.evidence.gpu, current)).is_empty()
-            }
+            Memory::Unknown => self.has_todays_memory(profile),
         };
-        self.is_unsuitable(profile).or((!memory_passes).then_some(Bar::Memory))
+        self.unsuitable(profile).or(if memory_passes { None } else { Some(Obstacle::Memory) })
     }
 
-    pub fn qualifies(&self, profile: usize) -> bool {
-        self.bar(profile).is_none() && self.meets_target(profile)
-    }
-
-    /// GPU time for the same work. Only its ratio between profiles has a meaning.
-    pub fn cost(&self, profile: usize) -> f64 {
-        self.profile(profile).share * self.shown(profile).median.exp()
+    pub fn qualifies(&self, profile: ProfileId) -> bool {
+        self.obstacle(profile).is_none() && self.meets_target(profile)
     }
 
     /// What moving to `chosen` would be.
-    pub fn verdict(&self, chosen: usize) -> Verdict {
-        match self.profile(chosen).share.total_cmp(&self.profile(self.evidence.current).share) {
-            std::cmp::Ordering::Less => Verdict::Shrink,
-            std::cmp::Ordering::Equal => Verdict::Keep,
-            std::cmp::Ordering::Greater => Verdict::Grow,
+    pub fn verdict(&self, chosen: ProfileId) -> Verdict {
+        match self.share(chosen).total_cmp(&self.share(self.evidence.current)) {
+            Ordering::Less => Verdict::Shrink,
+            Ordering::Equal => Verdict::Keep,
+            Ordering::Greater => Verdict::Grow,
         }
     }
 
-    pub fn choose(&self) -> (Verdict, Option<usize>) {
-        let (current, share) = (self.evidence.current, |profile| self.profile(profile).share);
-        match self.listed.iter().copied().find(|profile| self.qualifies(*profile)) {
-            Some(first) if share(first) < share(current) => (Verdict::Shrink, Some(first)),
-            Some(_) if self.qualifies(current) => (Verdict::Keep, Some(current)),
-            Some(first) => {
-                let as_small = self.listed.iter().copied().filter(|p| share(*p) == share(first) && self.qualifies(*p));
-                (
-                    Verdict::Grow,
-                    as_small.min_by_key(|profile| (self.shown(*profile).basis, *profile != self.evidence.reference)),
-                )
-            }
-            None => {
-                let gap = |profile| (self.excess(profile, |e| e.bound), self.shown(profile).median);
-                let open = self.listed.iter().rev().copied().filter(|profile| self.bar(*profile).is_none());
-                (
-                    Verdict::NoFit,
-                    open.min_by(|a, b| gap(*a).0.total_cmp(&gap(*b).0).then(gap(*a).1.total_cmp(&gap(*b).1))),
-                )
-            }
-        }
-    }
-
-    /// The profile on which a run is most likely to change the advice.
-    pub fn next_trial(&self, verdict: Verdict, chosen: Option<usize>) -> Option<usize> {
-        let memory = |profile: usize| self.memory.verdicts[profile];
-        let untried =
-            |profile: &usize| self.shown(*profile).basis != Basis::Measured || memory(*profile) == Memory::Unknown;
-        let open =
-            self.listed.iter().copied().filter(|p| memory(*p) != Memory::TooSmall && self.is_unsuitable(*p).is_none());
-        let open = open.filter(|profile| *profile != self.evidence.current).filter(untried).collect_vec();
-        let chosen = match (verdict, chosen) {
-            (Verdict::NoFit, _) | (_, None) => {
-                return open.last().copied().filter(|last| *last > self.evidence.current);
-            }
-            (_, Some(chosen)) => chosen,
-        };
-        let smaller =
-            open.iter().copied().filter(|p| self.profile(*p).share < self.profile(chosen).share).collect_vec();
-        let mut hopeful =
-            smaller.iter().copied().filter(|p| self.shown(*p).basis == Basis::Assumed || self.likely_meets_target(*p));
-        // A job that filled its memory goes down one step at a time.
-        let hopeful = if self.memory.filled { hopeful.next_back() } else { hopeful.next() };
-        hopeful.or(Some(chosen).filter(|chosen| open.contains(chosen)))
-    }
-
-    pub fn candidate(&self, profile: usize) -> Candidate {
-        let (metric, shown, slowdown) = (self.metric(), self.shown(profile), self.speed.slowdown.estimates[profile]);
+    pub fn candidate(&self, profile: ProfileId) -> Candidate {
+        let (metric, shown, slowdown) = (self.metric(), self.shown(profile), self.slowdown(profile));
         Candidate {
             profile: self.profile(profile).name.to_string(),
             estimate: metric.of_log(shown.median),
@@ -225,7 +207,7 @@ impl<'a> Assessment<'a> {
             meets_target: self.meets_target(profile),
             qualifies: self.qualifies(profile),
             likely_meets_target: self.likely_meets_target(profile),
-            share: self.profile(profile).share,
+            share: self.share(profile),
             usable_memory_mib: self.memory.usable_mib[profile],
             slowdown: Metric::Slowdown.of_log(slowdown.median),
             slowdown_bound: Metric::Slowdown.of_log(slowdown.bound),

@@ -2,30 +2,31 @@
 
 use super::Assessment;
 use crate::{
+    hardware::ProfileId,
     model::{Outcome, Run},
-    tuning::{
-        Sample,
-        evidence::{deployed, size_of},
-        noise::tidy,
-        report::{Metric, Savings},
-    },
+    tuning::{Sorted, codes::Metric, evidence::current::deployed, noise::tidy, report::Savings},
 };
 
 pub(crate) const HOUR: f64 = 3600.0;
 
 fn total(values: impl Iterator<Item = f64>) -> Option<f64> {
     // Summed in order, so that the order of rows cannot change the last digit.
-    Sample::new(values).map(|sample| sample.values().iter().sum())
+    Sorted::new(values).map(|sorted| sorted.values().iter().sum())
 }
 
 impl Assessment<'_> {
     /// The runs on the current size that savings are counted over.
     pub fn held(&self) -> Vec<&Run> {
-        deployed(&self.evidence.runs[size_of(self.evidence.gpu, self.evidence.current)])
+        deployed(&self.evidence.runs[self.evidence.current_size()])
+    }
+
+    /// Whether it holds its slice for as long as it is wanted, however fast it is.
+    pub fn only_serves(&self) -> bool {
+        self.held().iter().all(|run| run.outcome == Outcome::Running)
     }
 
     /// What moving to `advised` would have saved. With `--work`, over one run of that size.
-    pub fn savings(&self, advised: Option<usize>) -> Savings {
+    pub fn savings(&self, advised: Option<ProfileId>) -> Savings {
         let (current, held) = (self.evidence.current, self.held());
         let share = self.profile(current).share;
         let hours = |run: &Run, seconds: Option<f64>| Some(seconds? * share * f64::from(run.devices()) / HOUR);
@@ -47,7 +48,7 @@ impl Assessment<'_> {
                 (1.0 - self.cost(advised) / self.cost(current), 1.0 - self.profile(advised).share / share);
             match now.filter(|now| *now > 0.0) {
                 Some(now) => (batch.unwrap_or(0.0) * by_work + serving.unwrap_or(0.0) * by_share) / now,
-                None if held.iter().all(|run| run.outcome == Outcome::Running) => by_share,
+                None if self.only_serves() => by_share,
                 None => by_work,
             }
         });

@@ -4,8 +4,12 @@ use itertools::Itertools;
 
 use super::Assessment;
 use crate::{
+    hardware::ProfileId,
     model::Setting,
-    tuning::report::{Basis, Memory, Metric, Service, ServiceOption},
+    tuning::{
+        codes::{Memory, Metric},
+        report::{Service, ServiceOption},
+    },
 };
 
 /// The best measured setting on each profile, from one assessment for each setting.
@@ -28,9 +32,9 @@ pub(crate) fn service(assessments: &[Assessment], rate: Option<f64>) -> Service 
     }
 }
 
-fn option(assessment: &Assessment, profile: usize, rate: Option<f64>) -> Option<ServiceOption> {
+fn option(assessment: &Assessment, profile: ProfileId, rate: Option<f64>) -> Option<ServiceOption> {
     let (setting, own) = (assessment.evidence.setting, assessment.profile(profile));
-    let measured = |metric| assessment.estimate(metric, profile).filter(|estimate| estimate.basis == Basis::Measured);
+    let measured = |metric| assessment.measured(metric, profile);
     let throughput = measured(Metric::Throughput)?;
     let limits_measured = assessment.targets.limits.iter().all(|limit| measured(limit.metric).is_some())
         && assessment.targets.unmeasurable.is_empty();

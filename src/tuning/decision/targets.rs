@@ -4,9 +4,10 @@ use crate::{
     model::Target,
     tuning::{
         Options,
+        codes::{Metric, Origin},
         evidence::Evidence,
         forecast::speed::Speed,
-        report::{Limit, Metric, Origin},
+        report::Limit,
     },
 };
 
@@ -29,34 +30,37 @@ fn limits(target: &Target, origin: Origin) -> Vec<Limit> {
     each.into_iter().filter_map(|(metric, limit)| Some(Limit { metric, limit: limit?, origin })).collect()
 }
 
+/// The limits of the first source that sets any.
+fn highest_ranked(evidence: &Evidence, from_file: Option<&Target>, options: &Options) -> Vec<Limit> {
+    let own = Target { max_duration_s: evidence.latest(|run| run.target_s.get()), ..Target::default() };
+    let by_rank = [
+        (options.target_is_specific.then_some(&options.target), Origin::Request),
+        (Some(&own), Origin::Job),
+        (from_file, Origin::TargetsFile),
+        (Some(&options.target), Origin::Flags),
+    ];
+    let mut each = by_rank.into_iter().filter_map(|(target, origin)| Some(limits(target?, origin)));
+    each.find(|limits| !limits.is_empty()).unwrap_or_default()
+}
+
+fn time_limit(evidence: &Evidence) -> Option<Limit> {
+    let limit = evidence.latest(|run| run.time_limit_s.get())?;
+    Some(Limit { metric: Metric::DurationS, limit, origin: Origin::TimeLimit })
+}
+
 impl Targets {
     pub fn new(evidence: &Evidence, speed: &Speed, from_file: Option<&Target>, options: &Options) -> Self {
-        let own = Target { max_duration_s: evidence.latest(|run| run.target_s.get()), ..Target::default() };
-        let default = Target { max_slowdown: Some(DEFAULT_SLOWDOWN), ..Target::default() };
-        let by_rank = [
-            (options.target_is_specific.then_some(&options.target), Origin::Request),
-            (Some(&own), Origin::Job),
-            (from_file, Origin::TargetsFile),
-            (Some(&options.target), Origin::Flags),
-        ];
-        let first =
-            by_rank.into_iter().find_map(|(target, origin)| Some(limits(target.filter(|t| t.limits_speed())?, origin)));
         let checkable = |limit: &Limit| {
             speed.of(limit.metric).is_some() || (limit.metric == Metric::DurationS && speed.never_finished)
         };
-        let (mut found, unmeasurable): (Vec<_>, Vec<_>) = first.into_iter().flatten().partition(checkable);
-        if found.is_empty() || !unmeasurable.is_empty() {
-            // A target that cannot be checked must not leave the job free to slow down.
-            if found.iter().all(|limit| limit.metric != Metric::Slowdown) {
-                found.extend(limits(&default, Origin::Default));
-            }
+        let (mut found, unmeasurable): (Vec<_>, Vec<_>) =
+            highest_ranked(evidence, from_file, options).into_iter().partition(checkable);
+        // A target that cannot be checked must not leave the job free to slow down.
+        let is_unguarded = found.is_empty() || !unmeasurable.is_empty();
+        if is_unguarded && found.iter().all(|limit| limit.metric != Metric::Slowdown) {
+            found.push(Limit { metric: Metric::Slowdown, limit: DEFAULT_SLOWDOWN, origin: Origin::Default });
         }
-        let time_limit = evidence.latest(|run| run.time_limit_s.get());
-        found.extend(
-            time_limit
-                .map(|limit| Limit { metric: Metric::DurationS, limit, origin: Origin::TimeLimit })
-                .filter(checkable),
-        );
+        found.extend(time_limit(evidence).filter(checkable));
         Self { limits: found, unmeasurable }
     }
 }

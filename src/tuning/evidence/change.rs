@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use crate::{
     model::{Outcome, Run},
-    tuning::noise::Sample,
+    tuning::noise::Sorted,
 };
 
 /// Runs in a row that must differ from the earlier ones before the workload counts as changed.
@@ -19,27 +19,46 @@ pub(crate) fn pace(run: &Run) -> Option<f64> {
     pace.filter(|pace| pace.is_normal() && matches!(run.outcome, Outcome::Ok | Outcome::Unknown))
 }
 
+struct Paced {
+    started_at: Option<i64>,
+    pace: f64,
+    completed: bool,
+}
+
+fn newest_first(runs: &[&Run]) -> Vec<Paced> {
+    let paced = |run: &&Run| {
+        Some(Paced { started_at: run.started_at, pace: pace(run)?, completed: run.outcome == Outcome::Ok })
+    };
+    let real = runs.iter().filter(|run| !run.is_trial()).filter_map(paced);
+    real.sorted_by(|a, b| b.started_at.cmp(&a.started_at).then(a.pace.total_cmp(&b.pace))).collect()
+}
+
+/// How many of the first runs are dated, and match each other.
+fn matching_count(runs: &[Paced]) -> usize {
+    let (mut fastest, mut slowest) = (f64::MAX, 0.0_f64);
+    for (count, run) in runs.iter().enumerate() {
+        (fastest, slowest) = (fastest.min(run.pace), slowest.max(run.pace));
+        if run.started_at.is_none() || slowest > MATCHING * fastest {
+            return count;
+        }
+    }
+    runs.len()
+}
+
 /// When the recent runs on one size stopped matching the earlier ones, if they did.
 pub(crate) fn changed_at(runs: &[&Run]) -> Option<i64> {
-    let mut paces = runs
-        .iter()
-        .filter(|run| !run.is_trial())
-        .filter_map(|run| Some((run.started_at, pace(run)?, run.outcome)))
-        .collect_vec();
-    paces.sort_by(|a, b| b.0.cmp(&a.0).then(a.1.total_cmp(&b.1)));
-    let (mut least, mut most) = (f64::MAX, 0.0_f64);
-    let recent = paces.iter().take_while(|(started, pace, _)| {
-        (least, most) = (least.min(*pace), most.max(*pace));
-        started.is_some() && most <= MATCHING * least
-    });
-    let (recent, earlier) = paces.split_at(recent.count());
-    let since = recent.last().filter(|_| recent.len() >= RUNS_TO_CHANGE)?.0;
-    let earlier = &earlier[..earlier.len().min(2 * RUNS_TO_CHANGE)];
-    let before = Sample::new(earlier.iter().map(|run| run.1)).filter(|_| earlier.len() >= 2 && earlier[0].0 < since)?;
-    let now = Sample::new(recent.iter().map(|run| run.1))?.median();
+    let runs = newest_first(runs);
+    let (recent, earlier) = runs.split_at(matching_count(&runs));
+    let since = recent.last()?.started_at;
+    if recent.len() < RUNS_TO_CHANGE || earlier.len() < 2 || earlier[0].started_at >= since {
+        return None;
+    }
+    let before = Sorted::new(earlier.iter().take(2 * RUNS_TO_CHANGE).map(|run| run.pace))?;
+    let now = Sorted::new(recent.iter().map(|run| run.pace))?.median();
     let (fastest, slowest) = (before.below(0.9), before.above(0.9));
+    let was_steady = slowest <= MATCHING * fastest;
+    let is_slower = now > MATCHING * slowest;
     // A string of short runs of unknown outcome may be a crash loop.
-    let completed = recent.iter().all(|run| run.2 == Outcome::Ok);
-    let differs = now > MATCHING * slowest || (completed && now * MATCHING < fastest);
-    since.filter(|_| differs && slowest <= MATCHING * fastest)
+    let is_faster = now * MATCHING < fastest && recent.iter().all(|run| run.completed);
+    if was_steady && (is_slower || is_faster) { since } else { None }
 }

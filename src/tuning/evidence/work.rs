@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Evidence, preferring};
+use super::{Evidence, current::preferring};
 use crate::model::{Outcome, Run};
 
 /// The most work among the last few runs, so that one crash or smoke test does not shrink the job.

@@ -3,46 +3,54 @@
 //! What a shape leaves unexplained is taken to drift as a random walk over log size. So only ratios between
 //! measurements matter, and an estimate leans on the measured sizes next to it.
 
-use super::prior::{NOISE, Prior};
-use crate::{hardware::Gpu, tuning::noise::distribution};
+use itertools::Itertools;
+
+use super::prior::{NOISE, Prior, Shape};
+use crate::{
+    hardware::{Gpu, PerSize, Size},
+    tuning::{evidence::timings::Point, noise::distribution},
+};
 
 /// The variance that separates even equal sizes, in units of log size. Chosen by leaving one lab out.
 const NUGGET: f64 = 0.4;
 /// Components with less of the posterior than this cannot move a quantile, and are dropped for speed.
 const NEGLIGIBLE: f64 = 2e-5;
 
-/// The prior's shapes, worked out for each profile of one GPU.
+/// The prior's shapes, worked out for each size of one GPU.
 pub(crate) struct Curves {
-    /// By shape, then by profile.
-    log_times: Vec<Vec<f64>>,
-    weights: Vec<[f64; NOISE.len()]>,
-    log_sizes: Vec<f64>,
+    shapes: Vec<ShapeOnGpu>,
+    log_sizes: PerSize<f64>,
 }
 
-/// A profile's position, and the log time measured there.
-pub(crate) type Point = (usize, f64);
+struct ShapeOnGpu {
+    log_times: PerSize<f64>,
+    weights: [f64; NOISE.len()],
+}
 
 impl Curves {
     pub fn new(prior: &Prior, gpu: &Gpu) -> Self {
-        let resources = || gpu.profiles.iter().map(|profile| profile.resources);
+        let resources = PerSize::new(gpu, |size| gpu[size].resources);
+        let on_gpu = |shape: &Shape| ShapeOnGpu {
+            log_times: resources.map(|_, on| shape.log_time(*on)),
+            weights: shape.weights,
+        };
         Self {
-            log_times: prior.shapes.iter().map(|shape| resources().map(|on| shape.log_time(on)).collect()).collect(),
-            weights: prior.shapes.iter().map(|shape| shape.weights).collect(),
-            log_sizes: resources().map(|on| f64::midpoint(on.sms, on.bandwidth).ln()).collect(),
+            shapes: prior.shapes.iter().map(on_gpu).collect(),
+            log_sizes: resources.map(|_, on| f64::midpoint(on.sms, on.bandwidth).ln()),
         }
     }
 
-    fn distance(&self, a: usize, b: usize) -> f64 {
+    fn distance(&self, a: Size, b: Size) -> f64 {
         (self.log_sizes[a] - self.log_sizes[b]).abs()
     }
 
-    /// `points` are in profile order, and there is at least one.
+    /// `points` are in order of size, and there is at least one.
     pub(crate) fn fit<'a>(&'a self, points: &'a [Point]) -> Posterior<'a> {
-        let mut weights = self.weights.clone();
+        let mut weights = self.shapes.iter().map(|shape| shape.weights).collect_vec();
         for pair in points.windows(2) {
             let ((a, at_a), (b, at_b)) = (pair[0], pair[1]);
             let precisions = NOISE.map(|noise| 1.0 / (noise * (self.distance(a, b) + NUGGET).sqrt()));
-            for (shape, weights) in self.log_times.iter().zip(&mut weights) {
+            for (shape, weights) in self.shapes.iter().map(|shape| &shape.log_times).zip(&mut weights) {
                 let unexplained = (at_b - at_a) - (shape[b] - shape[a]);
                 for (weight, precision) in weights.iter_mut().zip(precisions) {
                     *weight *= distribution(unexplained * precision).1 * precision;
@@ -62,19 +70,19 @@ pub(crate) struct Posterior<'a> {
 }
 
 impl Posterior<'_> {
-    /// The median log time on an unmeasured profile, and its quantile at `confidence`.
-    pub fn at(&self, profile: usize, confidence: f64) -> (f64, f64) {
-        let above = self.points.partition_point(|point| point.0 < profile);
+    /// The median log time on an unmeasured size, and its quantile at `confidence`.
+    pub fn at(&self, size: Size, confidence: f64) -> (f64, f64) {
+        let above = self.points.partition_point(|point| point.0 < size);
         let (low, high) = (self.points[above.saturating_sub(1)], self.points[above.min(self.points.len() - 1)]);
-        let (to_low, to_high) = (self.curves.distance(low.0, profile), self.curves.distance(profile, high.0));
+        let (to_low, to_high) = (self.curves.distance(low.0, size), self.curves.distance(size, high.0));
         let (lean, variance) = match to_low + to_high {
             span if low.0 != high.0 && span > 0.0 => (to_low / span, to_low * to_high / span),
             _ => (0.0, to_low),
         };
         let mut mixture = Mixture(Vec::with_capacity(self.weights.len() * NOISE.len()));
         let precisions = NOISE.map(|noise| 1.0 / (noise * (variance + NUGGET).sqrt()));
-        for (shape, weights) in self.curves.log_times.iter().zip(&self.weights) {
-            let centre = shape[profile] + (1.0 - lean) * (low.1 - shape[low.0]) + lean * (high.1 - shape[high.0]);
+        for (shape, weights) in self.curves.shapes.iter().map(|shape| &shape.log_times).zip(&self.weights) {
+            let centre = shape[size] + (1.0 - lean) * (low.1 - shape[low.0]) + lean * (high.1 - shape[high.0]);
             let parts = weights.iter().zip(precisions).filter(|(weight, _)| **weight > NEGLIGIBLE);
             mixture.0.extend(parts.map(|(&weight, precision)| Component { weight, centre, precision }));
         }
@@ -108,7 +116,11 @@ impl Mixture {
                 below += part.weight * part_below;
                 density += part.weight * part_density * part.precision;
             }
-            *(if below < wanted { &mut low } else { &mut high }) = x;
+            if below < wanted {
+                low = x;
+            } else {
+                high = x;
+            }
             let step = (wanted - below) / density;
             if step.abs() < 1e-5 {
                 return x + step;

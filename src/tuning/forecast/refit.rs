@@ -7,13 +7,16 @@ use ndarray::Array2;
 use rand_xoshiro::{Xoshiro256Plus, rand_core::SeedableRng};
 
 use super::{
-    curve::{Curves, Point},
+    curve::Curves,
     prior::{NOISE, Prior, Shape},
 };
 use crate::{
     hardware::{Gpu, Resources},
     model::Run,
-    tuning::evidence::{Evidence, timings::Series},
+    tuning::evidence::{
+        Evidence,
+        timings::{Point, Timings},
+    },
 };
 
 /// These three were chosen by leaving one lab out at a time.
@@ -35,7 +38,7 @@ impl<'a> MeasuredCurve<'a> {
     pub fn new(gpu: &'a Gpu, runs: &[&Run]) -> Option<Self> {
         let alone = runs.iter().copied().filter(|run| run.setting().clients == 1 && run.co_running.unwrap_or(0) == 0);
         let evidence = Evidence::gather(gpu, &alone.collect_vec()).ok()?;
-        let points = Series::best(&Series::all(&evidence, None))?.points();
+        let points = Timings::best(Timings::all(&evidence, None).iter())?.points();
         (points.len() >= MIN_SIZES).then_some(Self { gpu, points })
     }
 }
@@ -59,8 +62,7 @@ fn least(shapes: &[Shape], cost: impl Fn(&Shape) -> f64) -> Option<Shape> {
 }
 
 fn misfit(shape: &Shape, curve: &MeasuredCurve) -> f64 {
-    let gaps =
-        curve.points.iter().map(|&(at, time)| time - shape.log_time(curve.gpu.profiles[at].resources)).collect_vec();
+    let gaps = curve.points.iter().map(|&(at, time)| time - shape.log_time(curve.gpu[at].resources)).collect_vec();
     let mean = gaps.iter().sum::<f64>() / gaps.len() as f64;
     gaps.iter().map(|gap| (gap - mean).powi(2)).sum()
 }

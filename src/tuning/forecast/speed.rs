@@ -1,7 +1,12 @@
 //! Chooses how each metric is forecast.
 
+use itertools::Itertools;
+
 use super::{Forecast, Forecaster};
-use crate::tuning::{evidence::timings::Series, report::Metric};
+use crate::tuning::{
+    codes::Metric,
+    evidence::{Evidence, timings::Timings},
+};
 
 /// Everything that can be said of a workload's speed.
 pub(crate) struct Speed {
@@ -18,40 +23,40 @@ pub(crate) struct Speed {
     pub never_finished: bool,
 }
 
+/// Whether a size as large as the reference was measured, so that slowdowns can be told from measurements.
+fn reaches_reference(timings: &Timings, evidence: &Evidence) -> bool {
+    timings.measured().any(|(size, _)| evidence.gpu[size].share >= evidence.gpu[evidence.reference].share)
+}
+
 impl Speed {
     pub fn new(forecaster: &Forecaster, work: Option<f64>) -> Self {
         let evidence = forecaster.evidence;
-        let all = Series::all(evidence, work);
-        let agrees: Vec<_> = all.iter().map(|series| series.agrees(evidence)).collect();
-        let sound: Vec<_> = all.iter().zip(&agrees).filter(|(_, agrees)| **agrees).map(|(series, _)| series).collect();
-        let best = sound.iter().rev().max_by_key(|series| series.count()).filter(|series| series.count() > 0);
+        let all = Timings::all(evidence, work);
+        let sound = all.iter().filter(|timings| timings.agrees(evidence)).collect_vec();
+        let best = Timings::best(sound.iter().copied()).map(|timings| timings.metric);
+        let first_of = |metric| all.iter().find(|timings| timings.metric == metric && timings.count() > 0);
 
         let (mut forecasts, mut slowdown) = (Vec::new(), None);
-        let profiles = &evidence.gpu.profiles;
-        for metric in [Metric::DurationS, Metric::Throughput, Metric::LatencyMs] {
-            let Some(first) = all.iter().position(|series| series.metric == metric && series.count() > 0) else {
-                continue;
-            };
-            if !agrees[first] {
-                forecasts.extend(forecaster.run_by_run(&all[first]));
+        for timings in [Metric::DurationS, Metric::Throughput, Metric::LatencyMs].into_iter().filter_map(first_of) {
+            if !sound.iter().any(|other| std::ptr::eq(*other, timings)) {
+                forecasts.extend(forecaster.run_by_run(timings));
                 continue;
             }
-            let mut series = all[first].clone();
-            sound.iter().for_each(|other| series.fill_from(other));
-            forecasts.extend(forecaster.along_curve(&series));
-            let reaches_reference =
-                series.measured().any(|(size, _)| profiles[size].share >= profiles[evidence.reference].share);
-            if reaches_reference && best.is_some_and(|best| best.metric == metric) {
-                slowdown = forecasts.last().map(|forecast| forecast.against(evidence.reference));
+            let mut filled = timings.clone();
+            sound.iter().for_each(|other| filled.fill_from(other));
+            let Some(forecast) = forecaster.along_curve(&filled) else { continue };
+            if best == Some(timings.metric) && reaches_reference(&filled, evidence) {
+                slowdown = Some(forecast.against(evidence.reference));
             }
+            forecasts.push(forecast);
         }
-        let durations = all.iter().find(|series| series.metric == Metric::DurationS && series.count() > 0);
+        let durations = first_of(Metric::DurationS);
         Self {
             slowdown: slowdown.unwrap_or_else(|| forecaster.by_counters()),
-            best: best.map(|series| series.metric).or(forecasts.first().map(|f| f.metric)).unwrap_or(Metric::Slowdown),
-            runs_disagree: best.is_none() && agrees.contains(&false),
-            per_work: durations.is_some_and(|series| series.per_work),
-            never_finished: durations.is_none() && all.iter().any(|series| series.metric == Metric::DurationS),
+            best: best.or(forecasts.first().map(|forecast| forecast.metric)).unwrap_or(Metric::Slowdown),
+            runs_disagree: best.is_none() && sound.len() < all.len(),
+            per_work: durations.is_some_and(|timings| timings.per_work),
+            never_finished: durations.is_none() && all.iter().any(|timings| timings.metric == Metric::DurationS),
             forecasts,
         }
     }

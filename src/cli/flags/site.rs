@@ -2,18 +2,20 @@
 
 use clap::Args;
 
-use super::Context;
-use crate::{hardware::Catalog, text::bounded};
+use crate::{error::Result, formats::Site, text::bounded};
 
 /// What the sources of runs leave unsaid.
 #[derive(Args, Clone)]
-pub(crate) struct Naming {
+pub(crate) struct SiteFlags {
     /// What one of Slurm's GRES types means here, such as a100=A100-80GB. May be repeated
     #[arg(long, value_name = "TYPE=MODEL", env = "MIGTUNE_GPU_TYPE", value_delimiter = ',', value_parser = gpu_type)]
     gpu_type: Vec<(String, String)>,
     /// The cluster of recorded runs and schedulers' records. Rows merge only within one cluster
     #[arg(long, value_name = "NAME", env = "MIGTUNE_CLUSTER", value_parser = |name: &str| Ok::<_, String>(bounded(name)))]
     cluster: Option<String>,
+    /// The label of a series or a pod that names its workload
+    #[arg(long, value_name = "LABEL", env = "MIGTUNE_GROUP_BY")]
+    group_by: Option<String>,
 }
 
 fn gpu_type(text: &str) -> Result<(String, String), String> {
@@ -22,8 +24,8 @@ fn gpu_type(text: &str) -> Result<(String, String), String> {
         .ok_or_else(|| "must be TYPE=MODEL".into())
 }
 
-impl Naming {
-    pub fn context<'a>(&'a self, catalog: &'a Catalog, gpu: Option<&'a str>) -> Context<'a> {
-        Context { gpu_types: &self.gpu_type, cluster: self.cluster.as_deref(), ..Context::new(catalog, gpu) }
+impl SiteFlags {
+    pub fn site(&self) -> Result<Site> {
+        Ok(Site { gpu_types: self.gpu_type.clone(), cluster: self.cluster.clone(), group_by: self.group_by.clone() })
     }
 }

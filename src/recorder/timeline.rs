@@ -5,9 +5,9 @@ pub(super) const FRESH_MS: i64 = 60_000;
 
 /// Epoch milliseconds and values, oldest first. Replicas and changes of label can give it several series.
 #[derive(Default)]
-pub(super) struct Column(pub Vec<(i64, f64)>);
+pub(super) struct Timeline(pub Vec<(i64, f64)>);
 
-impl Column {
+impl Timeline {
     pub fn add(&mut self, samples: impl Iterator<Item = (i64, f64)>) {
         let had = self.0.len();
         self.0.extend(samples.filter(|(_, value)| value.is_finite() && *value >= 0.0));
@@ -20,6 +20,14 @@ impl Column {
     pub fn at(&self, time: i64) -> Option<f64> {
         let &(at, value) = self.0.get(self.0.partition_point(|sample| sample.0 <= time).checked_sub(1)?)?;
         (time - at < FRESH_MS).then_some(value)
+    }
+
+    pub fn exactly_at(&self, time: i64) -> Option<f64> {
+        self.0.binary_search_by_key(&time, |sample| sample.0).ok().map(|found| self.0[found].1)
+    }
+
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.0.first() <= other.0.last() && self.0.last() >= other.0.first()
     }
 
     pub fn time_before(&self, time: i64) -> Option<i64> {

@@ -1,0 +1,62 @@
+//! The flags that say where Prometheus is, and how to get in.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use crate::{
+    cli::inputs::moment,
+    error::Result,
+    prometheus::client::{Access, Client, matchers},
+};
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Prometheus")]
+pub(crate) struct PrometheusFlags {
+    /// Read runs from this Prometheus, Thanos, Mimir or VictoriaMetrics. It may have a path prefix
+    #[arg(long, value_name = "URL", env = "MIGTUNE_PROMETHEUS", hide_env_values = true)]
+    prometheus: Option<String>,
+    /// Read only the series that match, such as 'cluster="east",node=~"gpu-.*"'
+    #[arg(long, value_name = "MATCHERS", env = "MIGTUNE_SELECTOR", value_parser = matchers)]
+    selector: Option<String>,
+    /// A file that holds a bearer token. It is read for each query, so the token can be rotated
+    #[arg(long, value_name = "FILE", env = "MIGTUNE_PROMETHEUS_TOKEN_FILE")]
+    prometheus_token_file: Option<PathBuf>,
+    /// A file that holds USER:PASSWORD for basic authentication
+    #[arg(
+        long,
+        value_name = "FILE",
+        env = "MIGTUNE_PROMETHEUS_BASIC_AUTH_FILE",
+        conflicts_with = "prometheus_token_file"
+    )]
+    prometheus_basic_auth_file: Option<PathBuf>,
+    /// Certificate authorities to trust (PEM)
+    #[arg(long, value_name = "FILE", env = "MIGTUNE_PROMETHEUS_CA_FILE")]
+    prometheus_ca_file: Option<PathBuf>,
+    /// An extra header, such as 'X-Scope-OrgID: gpu'. May be repeated
+    #[arg(long, value_name = "HEADER", env = "MIGTUNE_PROMETHEUS_HEADER", hide_env_values = true)]
+    prometheus_header: Vec<String>,
+    /// Where to begin: an age such as 14d, or a time
+    #[arg(long, value_name = "T", env = "MIGTUNE_SINCE", default_value = "14d", value_parser = moment)]
+    pub since: i64,
+}
+
+impl PrometheusFlags {
+    pub fn is_given(&self) -> bool {
+        self.prometheus.is_some()
+    }
+
+    /// None if no Prometheus was asked for.
+    pub fn client(&self) -> Result<Option<Client>> {
+        let Some(url) = self.prometheus.clone() else { return Ok(None) };
+        let access = Access {
+            url,
+            selector: self.selector.clone(),
+            token_file: self.prometheus_token_file.clone(),
+            basic_auth_file: self.prometheus_basic_auth_file.clone(),
+            ca_file: self.prometheus_ca_file.clone(),
+            headers: self.prometheus_header.clone(),
+        };
+        Client::new(access).map(Some)
+    }
+}

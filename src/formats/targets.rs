@@ -1,0 +1,126 @@
+//! The targets file: what each of many workloads must achieve.
+
+use std::path::Path;
+
+use globset::{Glob, GlobBuilder, GlobSet, GlobSetBuilder};
+use serde::{Deserialize, Deserializer, de};
+
+use super::{document, units};
+use crate::{error::Result, model::Target};
+
+/// A pattern for workload names, in which `*` also matches `/`.
+pub(crate) fn glob(pattern: &str) -> Result<Glob, globset::Error> {
+    GlobBuilder::new(pattern).backslash_escape(false).build()
+}
+
+/// The entries of a targets file. The first that matches a workload applies.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct TargetRules {
+    patterns: GlobSet,
+    rules: Vec<(String, Target)>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    targets: Vec<Entry>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Entry {
+    workload: String,
+    max_duration: Option<Scalar>,
+    max_slowdown: Option<Scalar>,
+    min_throughput: Option<Scalar>,
+    max_latency: Option<Scalar>,
+    rate: Option<Scalar>,
+    memory: Option<Scalar>,
+}
+
+/// The text of a value, whether or not YAML would take it for a number.
+struct Scalar(String);
+
+impl<'de> Deserialize<'de> for Scalar {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match serde_json::Value::deserialize(deserializer)? {
+            serde_json::Value::String(text) => Ok(Self(text)),
+            serde_json::Value::Number(number) => Ok(Self(number.to_string())),
+            _ => Err(de::Error::custom("expected one value, such as 2h or 1.5")),
+        }
+    }
+}
+
+impl Entry {
+    fn target(&self) -> Result<Target, String> {
+        let read = |key: &str, value: &Option<Scalar>, parse: fn(&str) -> Result<f64, String>| {
+            value.as_ref().map(|Scalar(text)| parse(text).map_err(|e| format!("{key} \"{text}\" {e}"))).transpose()
+        };
+        let target = Target {
+            max_duration_s: read("max_duration", &self.max_duration, units::time_span)?,
+            max_slowdown: read("max_slowdown", &self.max_slowdown, units::slowdown)?,
+            min_throughput: read("min_throughput", &self.min_throughput, units::positive)?,
+            max_latency_ms: read("max_latency", &self.max_latency, units::latency)?,
+            rate: read("rate", &self.rate, units::positive)?,
+            memory_mib: read("memory", &self.memory, units::mebibytes)?,
+        };
+        if target == Target::default() {
+            return Err("sets no target; add max_duration, max_slowdown, min_throughput or max_latency".into());
+        }
+        Ok(target)
+    }
+}
+
+impl TargetRules {
+    pub fn load(path: &Path) -> Result<Self> {
+        document::load(path, Self::new)
+    }
+
+    fn new(file: File) -> Result<Self, String> {
+        let (mut patterns, mut rules) = (GlobSetBuilder::new(), Vec::new());
+        for (number, entry) in (1..).zip(file.targets) {
+            let pattern = entry.workload.trim();
+            let at = |cause: String| format!("entry {number} ({pattern}): {cause}");
+            patterns.add(glob(pattern).map_err(|e| at(e.to_string()))?);
+            rules.push((pattern.to_string(), entry.target().map_err(at)?));
+        }
+        Ok(Self { patterns: patterns.build().map_err(|e| e.to_string())?, rules })
+    }
+
+    pub fn find(&self, workload: &str) -> Option<&Target> {
+        self.patterns.matches(workload).first().map(|&index| &self.rules[index].1)
+    }
+
+    /// The patterns that match none of `workloads`: most likely misspelt.
+    pub fn unused<'a>(&self, workloads: impl Iterator<Item = &'a str>) -> Vec<&str> {
+        let mut used = vec![false; self.rules.len()];
+        workloads.flat_map(|name| self.patterns.matches(name)).for_each(|index| used[index] = true);
+        self.rules.iter().zip(used).filter(|(_, used)| !used).map(|(rule, _)| rule.0.as_str()).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> Result<TargetRules, String> {
+        document::parse(text).and_then(TargetRules::new)
+    }
+
+    #[test]
+    fn the_first_match_wins() {
+        let text = "targets:\n- {workload: '*/nightly-*', max_duration: 2h}\n- {workload: 'a/*', max_slowdown: 2, memory: 18GiB}";
+        let rules = parse(text).unwrap();
+        assert_eq!(rules.find("a/nightly-x").unwrap().max_duration_s, Some(7200.0));
+        assert_eq!(rules.find("a/b").unwrap().memory_mib, Some(18432.0));
+        assert_eq!(rules.find("b"), None);
+        assert_eq!(rules.unused(["a/b"].into_iter()), ["*/nightly-*"]);
+    }
+
+    #[test]
+    fn a_misspelt_key_or_a_bare_latency_is_refused() {
+        assert!(parse("targets: [{workload: a, max_time: 2h}]").unwrap_err().contains("max_time"));
+        let error = parse("targets: [{workload: a, max_latency: 7}]").unwrap_err();
+        assert_eq!(error, "entry 1 (a): max_latency \"7\" needs a unit, as in 7ms or 0.5s");
+    }
+}

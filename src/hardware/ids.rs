@@ -1,0 +1,135 @@
+//! Names for one GPU model's profiles and sizes, and tables that have a value for each.
+
+use std::ops::{Index, IndexMut};
+
+use super::{Gpu, Profile};
+
+/// One of a GPU model's profiles. They are ordered by share, and the whole GPU is last.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct ProfileId(usize);
+
+/// The profiles that have the same slices, and so run equally fast: `1g.5gb` and `1g.5gb+me` are one size.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Size(usize);
+
+impl Gpu {
+    /// Smallest first.
+    pub fn ids(&self) -> impl DoubleEndedIterator<Item = ProfileId> + Clone + use<> {
+        (0..self.profiles.len()).map(ProfileId)
+    }
+
+    /// A profile, by its exact name.
+    pub fn id(&self, profile: &str) -> Option<ProfileId> {
+        self.ids().find(|id| self[*id].name == profile)
+    }
+
+    pub fn smallest(&self) -> ProfileId {
+        ProfileId(0)
+    }
+
+    /// The GPU with MIG off.
+    pub fn whole(&self) -> ProfileId {
+        self.ids().next_back().unwrap_or(self.smallest())
+    }
+
+    /// Smallest first.
+    pub fn sizes(&self) -> impl DoubleEndedIterator<Item = Size> + Clone + use<> {
+        (0..self.first_of_size.len()).map(Size)
+    }
+
+    pub fn size_of(&self, profile: ProfileId) -> Size {
+        self[profile].size
+    }
+
+    pub fn size_named(&self, profile: &str) -> Option<Size> {
+        self.profile(profile).map(|profile| profile.size)
+    }
+
+    /// The profile that stands for a size: the plain one, if it has one.
+    pub fn first_of(&self, size: Size) -> ProfileId {
+        self.first_of_size[size.0]
+    }
+
+    /// The profiles must be in order already, which puts those of one size side by side.
+    pub(super) fn number_sizes(&mut self) {
+        let slices = |profile: &Profile| (profile.compute_slices, profile.memory_slices, profile.is_full());
+        let mut firsts: Vec<ProfileId> = Vec::new();
+        for id in self.ids() {
+            if firsts.last().is_none_or(|first| slices(&self[*first]) != slices(&self[id])) {
+                firsts.push(id);
+            }
+            self.profiles[id.0].size = Size(firsts.len() - 1);
+        }
+        self.first_of_size = firsts;
+    }
+}
+
+impl Index<ProfileId> for Gpu {
+    type Output = Profile;
+
+    fn index(&self, profile: ProfileId) -> &Profile {
+        &self.profiles[profile.0]
+    }
+}
+
+impl Index<Size> for Gpu {
+    type Output = Profile;
+
+    fn index(&self, size: Size) -> &Profile {
+        &self[self.first_of(size)]
+    }
+}
+
+macro_rules! table {
+    ($(#[$doc:meta])* $table:ident, $key:ident, $keys:ident) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone)]
+        pub(crate) struct $table<T>(Vec<T>);
+
+        impl<T> $table<T> {
+            pub fn new(gpu: &Gpu, value: impl FnMut($key) -> T) -> Self {
+                Self(gpu.$keys().map(value).collect())
+            }
+
+            /// Smallest first.
+            pub fn iter(&self) -> impl DoubleEndedIterator<Item = ($key, &T)> + Clone {
+                self.0.iter().enumerate().map(|(at, value)| ($key(at), value))
+            }
+
+            pub fn values(&self) -> impl Iterator<Item = &T> + Clone {
+                self.0.iter()
+            }
+
+            pub fn map<U>(&self, mut value: impl FnMut($key, &T) -> U) -> $table<U> {
+                $table(self.iter().map(|(key, own)| value(key, own)).collect())
+            }
+        }
+
+        impl<T> Index<$key> for $table<T> {
+            type Output = T;
+
+            fn index(&self, key: $key) -> &T {
+                &self.0[key.0]
+            }
+        }
+
+        impl<T> IndexMut<$key> for $table<T> {
+            fn index_mut(&mut self, key: $key) -> &mut T {
+                &mut self.0[key.0]
+            }
+        }
+    };
+}
+
+table!(
+    /// One value for each profile of a GPU model.
+    PerProfile,
+    ProfileId,
+    ids
+);
+table!(
+    /// One value for each size of a GPU model.
+    PerSize,
+    Size,
+    sizes
+);

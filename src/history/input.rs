@@ -1,0 +1,43 @@
+//! Reads runs from a file or a request body, in whichever format it has.
+
+use std::{io::Read, path::Path};
+
+use crate::{
+    error::{Error, Result},
+    formats::{
+        Context,
+        json::{self, Record},
+        perf_analyzer, runs_csv,
+        table::Source,
+    },
+    model::Run,
+    schedulers::Scheduler,
+};
+
+/// Reads a file, or standard input for `-`.
+pub(crate) fn read_file(path: &Path, context: Context) -> Result<Vec<Run>> {
+    if path == Path::new("-") {
+        return read("standard input", std::io::stdin(), context);
+    }
+    let file = std::fs::File::open(path).map_err(|e| Error::io(path.display(), e))?;
+    read(&path.display().to_string(), file, context)
+}
+
+/// Reads all of `input` or nothing. `name` stands for it in messages.
+pub(crate) fn read(name: &str, input: impl Read, context: Context) -> Result<Vec<Run>> {
+    let source = Source::new(name, input)?;
+    if source.head().trim_start().starts_with(['[', '{']) {
+        let by_scheduler = |record: &Record| Scheduler::adapters().find_map(|each| each.runs_in_json(record, context));
+        return json::read(name, &source.text()?, context, by_scheduler);
+    }
+    if source.has_column("workload") {
+        return runs_csv::read(source, context);
+    }
+    if source.has_column(perf_analyzer::KEY_COLUMN) {
+        return perf_analyzer::read(name, source, context);
+    }
+    match Scheduler::adapters().find_map(|each| each.table_reader(&source)) {
+        Some(read) => read(source, context),
+        None => runs_csv::read(source, context),
+    }
+}

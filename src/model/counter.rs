@@ -1,0 +1,117 @@
+//! The measures of how busy an instance is, and where they come from.
+
+use std::{
+    collections::BTreeMap,
+    ops::{Index, IndexMut},
+};
+
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::{Run, run::Reading};
+
+/// A measure of how busy an instance is, from 0 to 1.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Counter {
+    Sm,
+    Engine,
+    Dram,
+    Occupancy,
+    Tensor,
+    Decoder,
+}
+
+impl Counter {
+    /// In the order of declaration.
+    pub const ALL: [Self; 6] = [Self::Sm, Self::Engine, Self::Dram, Self::Occupancy, Self::Tensor, Self::Decoder];
+
+    /// Its column in a run.
+    pub fn column(self, run: &mut Run) -> &mut Reading {
+        match self {
+            Self::Sm => &mut run.sm_active,
+            Self::Engine => &mut run.gr_engine_active,
+            Self::Dram => &mut run.dram_active,
+            Self::Occupancy => &mut run.sm_occupancy,
+            Self::Tensor => &mut run.tensor_active,
+            Self::Decoder => &mut run.decoder_active,
+        }
+    }
+}
+
+/// One value for each [`Counter`]. It is stored by name, so that a counter which is added later starts out empty.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(crate) struct PerCounter<T>([T; Counter::ALL.len()]);
+
+impl<T> PerCounter<T> {
+    pub fn new(value: impl FnMut(Counter) -> T) -> Self {
+        Self(Counter::ALL.map(value))
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &T> {
+        self.0.iter()
+    }
+}
+
+impl<T> Index<Counter> for PerCounter<T> {
+    type Output = T;
+
+    fn index(&self, counter: Counter) -> &T {
+        &self.0[counter as usize]
+    }
+}
+
+impl<T> IndexMut<Counter> for PerCounter<T> {
+    fn index_mut(&mut self, counter: Counter) -> &mut T {
+        &mut self.0[counter as usize]
+    }
+}
+
+impl<T: Serialize> Serialize for PerCounter<T> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(Counter::ALL.map(|counter| (counter, &self[counter])))
+    }
+}
+
+impl<'de, T: Deserialize<'de> + Default> Deserialize<'de> for PerCounter<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut by_name = BTreeMap::<Counter, T>::deserialize(deserializer)?;
+        Ok(Self::new(|counter| by_name.remove(&counter).unwrap_or_default()))
+    }
+}
+
+pub(crate) type Activity = PerCounter<Option<f64>>;
+
+impl Activity {
+    /// Whether it has a counter that a job can be sized by.
+    pub fn is_known(&self) -> bool {
+        self[Counter::Sm].or(self[Counter::Engine]).is_some()
+    }
+}
+
+/// What read an instance's activity.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum CounterSource {
+    Nvml,
+    Gpm,
+    Dcgm,
+    DcgmExporter,
+    Simulated,
+}
+
+impl CounterSource {
+    const ALL: [Self; 5] = [Self::Nvml, Self::Gpm, Self::Dcgm, Self::DcgmExporter, Self::Simulated];
+
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Nvml => "nvml",
+            Self::Gpm => "gpm",
+            Self::Dcgm => "dcgm",
+            Self::DcgmExporter => "dcgm-exporter",
+            Self::Simulated => "simulated",
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|source| source.name() == name)
+    }
+}

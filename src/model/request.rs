@@ -1,0 +1,30 @@
+//! What a job asks its scheduler for.
+
+use serde::{Deserialize, Serialize};
+
+use crate::hardware::{Gpu, Profile};
+
+/// So many instances of one profile.
+pub(crate) struct Ask<'a> {
+    pub gpu: &'a Gpu,
+    pub profile: &'a Profile,
+    pub count: u32,
+}
+
+/// What to paste, for one tool.
+#[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
+#[non_exhaustive]
+pub struct Request {
+    /// What reads it, such as `slurm` or `kubernetes`.
+    pub tool: String,
+    /// The line or lines.
+    pub text: String,
+    /// What to know before pasting it.
+    pub note: String,
+}
+
+impl Request {
+    pub(crate) fn new(tool: &str, text: String, note: &str) -> Self {
+        Self { tool: tool.into(), text, note: note.into() }
+    }
+}

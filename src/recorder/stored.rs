@@ -1,0 +1,79 @@
+//! The recorder's state as a history keeps it: JSON with a version.
+//!
+//! A new field with `#[serde(default)]`, or a new counter, needs no new version. Any other change adds a step to
+//! [`UPGRADES`], and a state of the old version to the tests.
+
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use super::Recorder;
+
+/// The first turns version 1 into version 2, and so on.
+const UPGRADES: [fn(&mut Value); 1] = [name_the_counters];
+const VERSION: usize = UPGRADES.len() + 1;
+
+#[derive(Serialize)]
+struct Versioned<'a> {
+    version: usize,
+    #[serde(flatten)]
+    recorder: &'a Recorder,
+}
+
+impl Recorder {
+    pub fn to_stored(&self) -> serde_json::Result<String> {
+        serde_json::to_string(&Versioned { version: VERSION, recorder: self })
+    }
+
+    pub fn from_stored(text: &str) -> Result<Self, String> {
+        let mut state: Value = serde_json::from_str(text).map_err(|e| e.to_string())?;
+        // The first version did not name itself.
+        let version = state["version"].as_u64().unwrap_or(1).max(1) as usize;
+        if version > VERSION {
+            return Err(format!("it has version {version}, from a newer migtune; this one reads up to {VERSION}"));
+        }
+        UPGRADES[version - 1..].iter().for_each(|upgrade| upgrade(&mut state));
+        serde_json::from_value(state).map_err(|e| e.to_string())
+    }
+}
+
+fn members<'a>(parent: &'a mut Value, name: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {
+    parent.get_mut(name).and_then(Value::as_object_mut).into_iter().flat_map(Map::values_mut)
+}
+
+/// Version 1 kept each device's counters in lists of six.
+fn name_the_counters(state: &mut Value) {
+    const NAMES: [&str; 6] = ["sm", "engine", "dram", "occupancy", "tensor", "decoder"];
+    for device in members(state, "open").flat_map(|job| members(job, "devices")) {
+        for path in ["/usage/whole", "/usage/period", "/usage/busy_periods", "/usage/totals/1"] {
+            if let Some(list) = device.pointer_mut(path) {
+                *list = NAMES.into_iter().enumerate().map(|(at, name)| (name, json!(list[at]))).collect();
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FIRST: &str = include_str!("../../tests/golden/format-1/recorder.json");
+
+    #[test]
+    fn the_exporters_totals_survive_the_upgrade() {
+        let first = FIRST.replace(r#""totals":null"#, r#""totals":[60.0,[6.0,12.0,null,null,null,null]]"#);
+        let stored = Recorder::from_stored(&first).unwrap().to_stored().unwrap();
+        assert!(stored.contains(r#""totals":[60.0,{"sm":6.0,"engine":12.0,"dram":null,"#), "{stored}");
+    }
+
+    #[test]
+    fn a_counter_that_the_state_lacks_starts_out_empty() {
+        let stored = Recorder::from_stored(FIRST).unwrap().to_stored().unwrap();
+        let fewer = stored.replace(r#","decoder":{"sum":0.0,"seconds":0.0}"#, "");
+        assert!(fewer != stored && Recorder::from_stored(&fewer).unwrap().to_stored().unwrap() == stored);
+    }
+
+    #[test]
+    fn a_newer_state_is_refused() {
+        assert!(Recorder::from_stored(r#"{"version": 99}"#).unwrap_err().contains("from a newer migtune"));
+    }
+}

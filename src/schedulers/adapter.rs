@@ -1,0 +1,86 @@
+//! What migtune asks of a scheduler. Each scheduler's folder implements it.
+
+use super::{cgroup::Cgroups, process::ProcessInfo};
+use crate::{
+    error::Result,
+    formats::{Context, cells::Fault, json::Record, table::Source},
+    model::{
+        Run,
+        plan::Plan,
+        request::{Ask, Request},
+        workload::{JobFacts, JobName},
+    },
+    prometheus::Series,
+};
+
+/// Reads a table of accounting records.
+pub(crate) type TableReader = fn(Source, Context) -> Result<Vec<Run>>;
+
+/// One of `plan`'s outputs.
+#[derive(Clone, Copy)]
+pub(crate) struct LayoutFormat {
+    pub name: &'static str,
+    pub write: fn(&Plan) -> Result<String>,
+}
+
+/// A metric in Prometheus that says more of a scheduler's jobs. A series is about a job if one of its `owner_labels`
+/// has the job's owner, and one of its `labels` has the job's `subject`.
+pub(crate) struct Lookup {
+    pub metric: &'static str,
+    pub owner_labels: &'static [&'static str],
+    pub labels: &'static [&'static str],
+    pub subject: fn(&JobFacts) -> Option<&str>,
+    pub learn: fn(&mut JobFacts, &Series, Context),
+}
+
+/// Only the first three are required.
+pub(crate) trait Adapter {
+    /// As the `scheduler` column has it.
+    fn name(&self) -> &'static str;
+
+    /// The job that a process belongs to, if this scheduler started it.
+    fn job_of_process(&self, process: &ProcessInfo, cgroups: &Cgroups, node: &str) -> Option<JobName>;
+
+    /// The line with which a job asks for a profile.
+    fn request(&self, ask: &Ask) -> Request;
+
+    /// The job that the labels of another exporter's series name.
+    fn job_in_labels(&self, _series: &Series) -> Option<JobName> {
+        None
+    }
+
+    /// Whether a job's id shows that it runs until it is replaced.
+    fn serves(&self, _job_id: &str) -> bool {
+        false
+    }
+
+    /// What the ids of one distributed job's parts have in common.
+    fn distributed_job<'a>(&self, _job_id: &'a str) -> Option<&'a str> {
+        None
+    }
+
+    /// They are asked in order, so a later one can build on what an earlier one found.
+    fn lookups(&self) -> &'static [Lookup] {
+        &[]
+    }
+
+    /// The `counter_source` of the readings in its accounting records.
+    fn accounting_source(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// What reads `source`, if that is a table of its accounting records.
+    fn table_reader(&self, _source: &Source) -> Option<TableReader> {
+        None
+    }
+
+    /// The runs in a JSON record, if that is one of its accounting records.
+    fn runs_in_json(&self, _record: &Record, _context: Context) -> Option<Result<Vec<Run>, Fault>> {
+        None
+    }
+
+    /// What tells it of a new layout.
+    fn layout_format(&self) -> Option<LayoutFormat> {
+        None
+    }
+}

@@ -1,0 +1,61 @@
+//! How a pod asks for a profile.
+
+use super::KUBERNETES;
+use crate::{
+    hardware::Profile,
+    model::{
+        Sharing,
+        request::{Ask, Request},
+    },
+};
+
+/// The resource that the device plugin advertises under its `mixed` strategy.
+fn resource(profile: &Profile) -> String {
+    if profile.is_full() {
+        "nvidia.com/gpu".into()
+    } else {
+        format!("nvidia.com/mig-{}", profile.name.replace('+', "."))
+    }
+}
+
+pub(super) fn limits(ask: &Ask) -> Request {
+    let text = format!("resources: {{limits: {{{}: {}}}}}", resource(ask.profile), ask.count);
+    Request::new(KUBERNETES, text, "with the mixed MIG strategy")
+}
+
+/// For dynamic resource allocation.
+pub(crate) fn claim(profile: &Profile) -> Request {
+    let class = if profile.is_full() { "gpu.nvidia.com" } else { "mig.nvidia.com" };
+    let name = profile.name.replace(['+', '.'], "-");
+    let mut text = format!(
+        "apiVersion: resource.k8s.io/v1
+kind: ResourceClaimTemplate
+metadata: {{name: gpu-{name}}}
+spec:
+  spec:
+    devices:
+      requests:
+      - name: gpu
+        exactly:
+          deviceClassName: {class}"
+    );
+    if !profile.is_full() {
+        let expression = format!("device.attributes['gpu.nvidia.com'].profile == '{}'", profile.name);
+        text += &format!("\n          selectors:\n          - cel: {{expression: \"{expression}\"}}");
+    }
+    Request::new("dra", text, "name it in the pod's resourceClaims")
+}
+
+/// The device plugin's MPS takes whole GPUs only.
+pub(crate) fn device_plugin(profile: &Profile, sharing: Sharing, copies: u32) -> Option<Request> {
+    let way = match sharing {
+        Sharing::Mps if profile.is_full() => "mps",
+        Sharing::Mps => return None,
+        Sharing::TimeSlicing => "timeSlicing",
+    };
+    let text = format!(
+        "version: v1\nsharing:\n  {way}:\n    resources: [{{name: {}, replicas: {copies}}}]",
+        resource(profile)
+    );
+    Some(Request::new("device-plugin", text, "it applies to the whole node"))
+}

@@ -1,0 +1,76 @@
+//! Whether the runs under one name can be one job's.
+
+use itertools::Itertools;
+
+use super::{
+    Evidence,
+    load::Load,
+    timings::{Measured, Timings},
+};
+use crate::{
+    hardware::Size,
+    tuning::{Sorted, codes::Metric},
+};
+
+/// Repeats further apart than this are different jobs. Published repeats of host-bound jobs differ by up to 40%.
+const REPEATS_AGREE: f64 = 1.5;
+/// The most by which a published curve is faster on a smaller size is 1.6.
+const FASTER_WHEN_SMALLER: f64 = 1.75;
+/// The same limit where outcomes are unknown, since a crash looks just like it.
+const FASTER_WHEN_UNKNOWN: f64 = 1.15;
+/// MIGER's busy SM-seconds stay well within this factor across sizes.
+const SM_SECONDS_AGREE: f64 = 2.0;
+
+fn repeats_agree(measured: &Measured) -> bool {
+    let times = Sorted::new(measured.runs.iter().map(|(_, time)| *time));
+    times.is_none_or(|times| times.above(0.8) - times.below(0.8) <= REPEATS_AGREE.ln())
+}
+
+fn is_too_fast(smaller: &Measured, larger: &Measured) -> bool {
+    let limit = if smaller.is_unverified() { FASTER_WHEN_UNKNOWN } else { FASTER_WHEN_SMALLER };
+    larger.median - smaller.median > limit.ln()
+}
+
+impl Timings<'_> {
+    /// False where one name seems to hide different jobs. Durations without `work` are all that can be fooled so.
+    pub fn agrees(&self, evidence: &Evidence) -> bool {
+        if self.metric != Metric::DurationS || self.per_work {
+            return true;
+        }
+        let measured = self.measured().map(|(_, measured)| measured);
+        let sm_seconds = self.measured().filter_map(|(size, _)| self.sm_seconds(evidence, size)).collect_vec();
+        measured.clone().all(repeats_agree)
+            && !measured.array_combinations().any(|[smaller, larger]| is_too_fast(smaller, larger))
+            && sm_seconds.iter().array_combinations().all(|[a, b]| (a - b).abs() <= SM_SECONDS_AGREE.ln())
+    }
+
+    /// Whether it is slower than `other` on a size that is no smaller, so that `other` is of a smaller job.
+    pub(super) fn outlasts(&self, other: &Self) -> bool {
+        self.measured().any(|(size, own)| {
+            other.measured().any(|(at, theirs)| at <= size && own.median > theirs.median + REPEATS_AGREE.ln())
+        })
+    }
+
+    /// One run of unknown outcome on a smaller size may have died early. Unless SM counters can vouch for it, it
+    /// only shows that the job takes at least that long.
+    pub(super) fn set_aside_possible_crashes(&mut self, evidence: &Evidence) {
+        if self.metric != Metric::DurationS {
+            return;
+        }
+        let Some((largest, _)) = self.measured().next_back() else { return };
+        let checkable = self.sm_seconds(evidence, largest).is_some();
+        for size in evidence.gpu.sizes().filter(|size| *size < largest) {
+            let vouched = checkable && self.sm_seconds(evidence, size).is_some();
+            if let Some(lone) = self.sizes[size].take_if(|m| m.runs.len() == 1 && m.is_unverified() && !vouched) {
+                self.floors[size] = Some(lone.median);
+            }
+        }
+    }
+
+    /// The log of the typical run's busy SM-seconds, which the same work keeps about constant on any size.
+    fn sm_seconds(&self, evidence: &Evidence, size: Size) -> Option<f64> {
+        let (sms, runs) = (evidence.gpu[size].resources.sms, &self.sizes[size].as_ref()?.runs);
+        let each = runs.iter().filter_map(|(run, time)| Some(time + (Load::of(evidence.gpu, run).sm? * sms).ln()));
+        Sorted::new(each).map(|each| each.median())
+    }
+}

@@ -1,0 +1,101 @@
+//! What a workload uses now: its profile and its setting.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+
+use crate::{
+    hardware::{FULL, Gpu, MIXED, ProfileId, UNKNOWN},
+    model::{Run, Setting},
+    schedulers::distributed_job,
+    tuning::{codes::Code, report::Reason},
+};
+
+/// What a run asked its scheduler for.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Held<'a> {
+    /// None for a profile that the catalog lacks. It comes first, so that the largest is the greatest.
+    id: Option<ProfileId>,
+    pub profile: &'a str,
+    several_gpus: bool,
+}
+
+impl<'a> Held<'a> {
+    fn by(gpu: &Gpu, run: &'a Run) -> Self {
+        Self { id: gpu.id(&run.profile), profile: &run.profile, several_gpus: run.spans_gpus() }
+    }
+}
+
+/// The latest, then the commonest, then the largest `key` among `runs`.
+pub(crate) fn prevailing<'a, K: Ord + Copy>(runs: &[&'a Run], key: impl Fn(&'a Run) -> K) -> Option<K> {
+    let mut tally: BTreeMap<K, (Option<i64>, usize)> = BTreeMap::new();
+    for run in runs {
+        let (latest, count) = tally.entry(key(run)).or_default();
+        *latest = run.started_at.max(*latest);
+        *count += 1;
+    }
+    tally.into_iter().max_by_key(|(key, rank)| (*rank, *key)).map(|(key, _)| key)
+}
+
+/// The runs that pass, or all if none does.
+pub(crate) fn preferring<'a>(runs: &[&'a Run], keep: impl Fn(&Run) -> bool) -> Vec<&'a Run> {
+    let kept = runs.iter().copied().filter(|run| keep(run)).collect_vec();
+    if kept.is_empty() { runs.to_vec() } else { kept }
+}
+
+/// The runs that show how the workload is deployed: not trials, nor undated ones that came to nothing.
+pub(crate) fn deployed<'a>(runs: &[&'a Run]) -> Vec<&'a Run> {
+    let real = preferring(runs, |run| !run.is_trial() && run.profile != UNKNOWN);
+    preferring(&real, |run| run.started_at.is_some() || run.outcome.did_work())
+}
+
+/// What the workload asks for now.
+pub(crate) fn current_use<'a>(gpu: &Gpu, runs: &[&'a Run]) -> Option<Held<'a>> {
+    if runs.iter().all(|run| run.is_trial()) {
+        // It is deployed nowhere yet, so the order of its trials means nothing.
+        return runs.iter().map(|run| Held::by(gpu, run)).max();
+    }
+    prevailing(&deployed(runs), |run| Held::by(gpu, run))
+}
+
+/// Whether the latest run is one of several pods that did one job together.
+fn spans_pods(runs: &[&Run]) -> bool {
+    let Some(latest) = runs.iter().filter_map(|run| run.started_at).max() else { return false };
+    let has_peer = |last: &Run| {
+        let ran_beside = |other: &Run| other.job_id != last.job_id && other.ended_at() > Some(latest);
+        runs.iter().any(|other| ran_beside(other) && distributed_job(other) == distributed_job(last))
+    };
+    runs.iter().any(|run| run.started_at == Some(latest) && distributed_job(run).is_some() && has_peer(run))
+}
+
+/// The setting and the profile that it uses now, or why the workload cannot be sized.
+pub(crate) fn current_setting(gpu: &Gpu, runs: &[&Run]) -> Result<(Setting, ProfileId), Reason> {
+    let nothing = || Reason::new(Code::NoUsableRun, "there are no runs");
+    let Held { id, profile, several_gpus } = current_use(gpu, runs).ok_or_else(nothing)?;
+    if several_gpus {
+        return Err(Reason::new(
+            Code::SeveralGpus,
+            "it uses several whole GPUs, and MIG instances cannot work together",
+        ));
+    }
+    if profile == MIXED {
+        return Err(Reason::new(Code::MixedProfiles, "it holds instances of different profiles"));
+    }
+    if profile == UNKNOWN {
+        return Err(Reason::new(Code::NoUsableRun, "its runs do not say which profile they had"));
+    }
+    let Some(current) = id else {
+        return Err(Reason::new(
+            Code::NotInCatalog,
+            format!("the catalog has no {profile} on {}; see --catalog", gpu.name),
+        ));
+    };
+    let on_current = deployed(runs).into_iter().filter(|run| run.profile == profile && !run.spans_gpus()).collect_vec();
+    if profile == FULL && spans_pods(&on_current) {
+        return Err(Reason::new(
+            Code::SeveralGpus,
+            "its pods run together on whole GPUs, and MIG instances cannot work together",
+        ));
+    }
+    Ok((prevailing(&on_current, Run::setting).ok_or_else(nothing)?, current))
+}

@@ -1,0 +1,109 @@
+//! How busy a workload keeps the size that it runs on, by the counters that can be believed.
+
+use itertools::Itertools;
+
+use super::Evidence;
+use crate::{
+    hardware::{Gpu, Size},
+    model::{
+        Outcome, Run,
+        doubt::{self, DRAM_CEILING},
+    },
+    tuning::Sorted,
+};
+
+/// The activity of a busy run is this quantile of all runs'.
+const BUSY_RUN: f64 = 0.9;
+/// Counters speak for a run if they cover this part of it, give or take the scrapes at its two ends.
+const COVERED: f64 = 0.8;
+const UNSCRAPED_S: f64 = 180.0;
+/// A job that is still running may spend this long on loading its data.
+const WARM_UP_S: f64 = 600.0;
+
+/// Activity from 0 to 1. Without any, a job is taken to fill whatever it is given.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(crate) struct Load {
+    pub sm: Option<f64>,
+    pub engine: Option<f64>,
+    pub dram: Option<f64>,
+}
+
+/// The loads of several runs on one size.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct LoadRange {
+    pub typical: Load,
+    pub high: Load,
+}
+
+/// Whether a run's readings are of only a part of it, or also of an earlier attempt under the same id.
+pub(crate) fn is_partly_observed(run: &Run) -> bool {
+    let (Some(observed), Some(duration)) = (run.observed_s.get(), run.duration_s.get()) else { return false };
+    if run.outcome == Outcome::Running {
+        return observed < WARM_UP_S;
+    }
+    observed.min(duration) < COVERED * observed.max(duration) - UNSCRAPED_S
+}
+
+impl Load {
+    pub fn of(gpu: &Gpu, run: &Run) -> Self {
+        if doubt::of_stored_run(gpu, run) || is_partly_observed(run) {
+            return Self::default();
+        }
+        Self { sm: run.sm_active.get(), engine: run.gr_engine_active.get(), dram: run.dram_active.get() }
+    }
+
+    pub fn busy(&self) -> Option<f64> {
+        self.sm.or(self.engine)
+    }
+
+    /// How full the memory bus is.
+    pub fn bus(&self) -> Option<f64> {
+        self.dram.map(|dram| (dram / DRAM_CEILING).min(1.0))
+    }
+
+    /// Raises each known counter to `other`'s.
+    pub fn at_least(self, other: Self) -> Self {
+        let higher = |own: Option<f64>, other: Option<f64>| own.map(|own| own.max(other.unwrap_or(0.0)));
+        Self {
+            sm: higher(self.sm, other.sm),
+            engine: higher(self.engine, other.engine),
+            dram: higher(self.dram, other.dram),
+        }
+    }
+}
+
+impl LoadRange {
+    pub fn of(gpu: &Gpu, runs: &[&Run]) -> Self {
+        let loads = runs.iter().map(|run| Load::of(gpu, run)).collect_vec();
+        let may_read_low = runs.first().is_some_and(|run| doubt::may_read_low(Some(gpu), &run.profile, None));
+        let believed = |read: fn(&Load) -> Option<f64>| {
+            let readings = loads.iter().filter_map(read);
+            let highest = readings.clone().fold(0.0, f64::max);
+            Sorted::new(readings.filter(|reading| !(may_read_low && doubt::is_far_below(*reading, highest))))
+        };
+        let (sm, engine, dram) = (believed(|load| load.sm), believed(|load| load.engine), believed(|load| load.dram));
+        let pick = |quantile: fn(&Sorted) -> f64| Load {
+            sm: sm.as_ref().map(quantile),
+            engine: engine.as_ref().map(quantile),
+            dram: dram.as_ref().map(quantile),
+        };
+        Self { typical: pick(Sorted::median), high: pick(|readings| readings.above(BUSY_RUN)) }
+    }
+
+    pub fn exactly(load: Load) -> Self {
+        Self { typical: load, high: load }
+    }
+
+    pub fn at_least(self, other: Load) -> Self {
+        Self { typical: self.typical.at_least(other), high: self.high.at_least(other) }
+    }
+}
+
+impl Evidence<'_> {
+    /// A job is at least as busy on a size as on any larger one.
+    pub fn load(&self, size: Size) -> LoadRange {
+        let on = |size| LoadRange::of(self.gpu, &self.working(size));
+        let larger = self.gpu.sizes().filter(|other| *other > size && !self.runs[*other].is_empty());
+        larger.fold(on(size), |own, other| own.at_least(on(other).typical))
+    }
+}

@@ -1,0 +1,111 @@
+//! What weakens the advice.
+
+use itertools::Itertools;
+
+use crate::{
+    hardware::ProfileId,
+    model::{
+        Outcome, Run,
+        display::{show_count, show_number},
+        doubt,
+    },
+    tuning::{
+        codes::{Basis, Code},
+        decision::Assessment,
+        evidence::{
+            load::is_partly_observed,
+            work::{usual_work, with_work},
+        },
+        report::Reason,
+    },
+};
+
+fn caveat(applies: bool, code: Code, message: &str) -> Option<Reason> {
+    applies.then(|| Reason::new(code, message))
+}
+
+impl Assessment<'_> {
+    pub(super) fn caveats(&self, chosen: Option<ProfileId>) -> Vec<Reason> {
+        let disagree =
+            "its runs do not look like one job, so each is judged by its own counters; `work` would settle it";
+        let changed = "its recent runs no longer match the earlier ones; the recent ones are trusted";
+        let each = [
+            self.unmeasurable_target(),
+            caveat(self.speed.runs_disagree, Code::RunsDisagree, disagree),
+            self.assumed_work(),
+            self.memory.out_of_memory.map(|size| self.oom_reason(size)),
+            caveat(self.evidence.has_changed(), Code::RunsChanged, changed),
+            self.doubtful_counters(),
+            self.partial_telemetry(),
+            self.timeouts(),
+            self.unknown_outcomes(),
+            chosen.and_then(|profile| self.weak_basis(profile)),
+            self.missing_figures(),
+        ];
+        each.into_iter().flatten().collect()
+    }
+
+    /// `2 runs`, for the runs of which `test` holds. None if there are none.
+    pub(super) fn runs_that(&self, test: impl Fn(&Run) -> bool) -> Option<String> {
+        let count = self.evidence.all().filter(|run| test(run)).count();
+        (count > 0).then(|| show_count(count, "run"))
+    }
+
+    fn unmeasurable_target(&self) -> Option<Reason> {
+        let limit = self.targets.unmeasurable.first()?;
+        Some(Reason::new(
+            Code::TargetUnmeasurable,
+            format!("no run has a {}, so {limit} cannot be checked", limit.metric.name()),
+        ))
+    }
+
+    fn assumed_work(&self) -> Option<Reason> {
+        if !self.speed.per_work || self.options.work.is_some() {
+            return None;
+        }
+        let sized = with_work(self.evidence);
+        let message =
+            format!("its runs differ in work; durations are for {}, or give --work", show_number(usual_work(&sized)?));
+        caveat(!sized.iter().map(|run| run.work.get()).all_equal(), Code::WorkAssumed, &message)
+    }
+
+    fn doubtful_counters(&self) -> Option<Reason> {
+        let runs = self.runs_that(|run| run.outcome.did_work() && doubt::of_stored_run(self.evidence.gpu, run))?;
+        Some(Reason::new(Code::CountersDoubtful, format!("the counters of {runs} may read too low, and were not used")))
+    }
+
+    fn partial_telemetry(&self) -> Option<Reason> {
+        let runs = self.runs_that(|run| run.outcome.did_work() && is_partly_observed(run))?;
+        Some(Reason::new(Code::PartlyObserved, format!("telemetry covers too little of {runs} to size the job by")))
+    }
+
+    fn timeouts(&self) -> Option<Reason> {
+        let runs = self.runs_that(|run| run.outcome == Outcome::Timeout)?;
+        Some(Reason::new(Code::TimedOut, format!("{runs} hit the time limit")))
+    }
+
+    fn unknown_outcomes(&self) -> Option<Reason> {
+        let has = |outcome| self.evidence.all().any(|run| run.outcome == outcome);
+        let message = "no run is known to have completed; add the scheduler's records";
+        caveat(has(Outcome::Unknown) && !has(Outcome::Ok), Code::OutcomeUnknown, message)
+    }
+
+    fn weak_basis(&self, chosen: ProfileId) -> Option<Reason> {
+        match self.shown(chosen).basis {
+            Basis::Counters => Some(Reason::new(
+                Code::FromCounters,
+                "the estimate comes from activity counters, not from a run on that size",
+            )),
+            Basis::Assumed => {
+                Some(Reason::new(Code::AssumedLinear, "with no usable counters, linear scaling is assumed"))
+            }
+            Basis::Measured | Basis::Curve => None,
+        }
+    }
+
+    fn missing_figures(&self) -> Option<Reason> {
+        let gpu = self.evidence.gpu;
+        let message = || format!("SM counts of {} are not all known, so slices stand in for them", gpu.name);
+        (!gpu.has_sm_counts()).then(|| Reason::new(Code::FiguresMissing, message()))
+    }
+}

@@ -1,0 +1,51 @@
+//! The reasons that span several settings: replicas, and sharing.
+
+use itertools::Itertools;
+
+use crate::{
+    model::display::{show_count, show_number},
+    tuning::{
+        codes::Code,
+        report::{Reason, Recommendation, Service, SharingAdvice},
+    },
+};
+
+fn replicas(service: &Service, rate: f64) -> Reason {
+    let Some(option) = service.cheapest() else {
+        return Reason::new(Code::NoSettingFits, "no measured profile and setting meets the target");
+    };
+    let replicas = show_count(option.replicas.unwrap_or(0) as usize, "replica");
+    let setting = option.setting.to_string();
+    let setting = if setting.is_empty() { setting } else { format!(" ({setting})") };
+    Reason::new(Code::Replicas, format!("{}/s takes {replicas} of {}{setting}", show_number(rate), option.profile))
+}
+
+/// A service with a rate is sized by the sum of its replicas, so all that compares one instance with another goes.
+pub(crate) fn add_replicas(advice: &mut Recommendation) {
+    let Some(service @ Service { rate: Some(rate), .. }) = &advice.service else { return };
+    let of_one_instance = [Code::CostsMore, Code::CheaperProfile, Code::Smallest].map(Code::name);
+    advice.reasons.retain(|reason| !of_one_instance.contains(&reason.code));
+    advice.reasons.insert(0, replicas(service, *rate));
+    (advice.savings.gpu_hours_saved, advice.savings.part_saved, advice.cheapest_profile) = (None, None, None);
+}
+
+/// Sharing leads where it was asked for, unless the job should not hold a GPU at all.
+pub(crate) fn add_sharing(advice: &mut Recommendation) {
+    let Some(first) = advice.sharing.first() else { return };
+    let describe = |way: &SharingAdvice| {
+        format!(
+            "{} by {} ({})",
+            way.copies,
+            way.sharing.name(),
+            if way.measured { "measured" } else { "a cautious estimate" }
+        )
+    };
+    let ways = advice.sharing.iter().map(describe).join(", or ");
+    let reason = Reason::new(Code::CanShare, format!("copies that can share {}: {ways}", first.profile));
+    let should_release = advice.reasons.first().is_some_and(|first| first.code == Code::Release.name());
+    if advice.sharing.iter().any(|way| way.allowed) && !should_release {
+        advice.reasons.insert(0, reason);
+    } else {
+        advice.reasons.push(reason);
+    }
+}
