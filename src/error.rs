@@ -1,6 +1,6 @@
 //! The one error type. Its kind decides the exit code and the HTTP status.
 
-/// Why migtune could not answer. The message names the cause and, where there is one, the mend.
+/// Why migtune could not answer. The message names the cause and, where there is one, the fix.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {

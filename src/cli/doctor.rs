@@ -29,7 +29,7 @@ pub(super) struct Arguments {
 
 const USE_DCGM: &str = "systemctl start nvidia-dcgm    # or add: --dcgm-exporter http://localhost:9400";
 
-fn mend_source(source: &str, fault: &str) -> &'static str {
+fn fix_for_source(source: &str, fault: &str) -> &'static str {
     match source {
         "nvml" if fault.contains(DENIED) => {
             "run as root; in a container, set NVIDIA_MIG_MONITOR_DEVICES=all and add the capability SYS_ADMIN"
@@ -49,7 +49,7 @@ fn mend_source(source: &str, fault: &str) -> &'static str {
     }
 }
 
-/// What is missing, each with its mend.
+/// What is missing, each with its fix.
 fn findings(snapshot: &Snapshot, catalog: &Catalog, flags: &NodeFlags) -> Vec<(String, String)> {
     let mut found = Vec::new();
     for source in &snapshot.sources {
@@ -57,13 +57,13 @@ fn findings(snapshot: &Snapshot, catalog: &Catalog, flags: &NodeFlags) -> Vec<(S
             source
                 .fault
                 .as_ref()
-                .map(|fault| (format!("{}: {fault}", source.name), mend_source(source.name, fault).into())),
+                .map(|fault| (format!("{}: {fault}", source.name), fix_for_source(source.name, fault).into())),
         );
     }
-    let mut check = |applies: &dyn Fn(&Board) -> bool, problem: &str, mend: &str| {
+    let mut check = |applies: &dyn Fn(&Board) -> bool, problem: &str, fix: &str| {
         let indexes = snapshot.boards.iter().filter(|board| applies(board)).map(|board| board.index).join(",");
         if !indexes.is_empty() {
-            found.push((format!("GPU {indexes}: {problem}"), mend.replace("{gpus}", &indexes)));
+            found.push((format!("GPU {indexes}: {problem}"), fix.replace("{gpus}", &indexes)));
         }
     };
     let any = |board: &Board, test: &dyn Fn(&Instance) -> bool| board.instances.iter().any(test);
@@ -171,6 +171,6 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
         if findings.is_empty() {
             writeln!(out, "Nothing is missing.")?;
         }
-        findings.iter().try_for_each(|(problem, mend)| writeln!(out, "Problem: {problem}\n   Mend: {mend}"))
+        findings.iter().try_for_each(|(problem, fix)| writeln!(out, "Problem: {problem}\n    Fix: {fix}"))
     })
 }

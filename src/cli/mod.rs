@@ -51,7 +51,7 @@ enum Command {
     Serve(serve::Arguments),
     /// Publish this node's GPUs, instances and jobs to Prometheus
     Exporter(exporter::Arguments),
-    /// Show what this node offers, what is missing, and how to mend it
+    /// Show what this node offers, what is missing, and how to fix it
     Doctor(doctor::Arguments),
     /// Learn curve shapes from measurements, for --prior
     FitPrior(fit_prior::Arguments),

@@ -13,9 +13,9 @@ pub(crate) fn read(name: &str, source: Source, context: Context) -> Result<Vec<R
         (KEY_COLUMN, ""),
         (&latency, "choose another with --latency"),
     ];
-    let positions = columns.iter().map(|(column, mend)| {
-        table.position(column)?.ok_or_else(|| table.error(column, format!("is missing; {mend}")))
-    });
+    let positions = columns
+        .iter()
+        .map(|(column, fix)| table.position(column)?.ok_or_else(|| table.error(column, format!("is missing; {fix}"))));
     let positions = positions.collect::<Result<Vec<_>>>()?;
     let mark = DecimalMark::infer(table.delimiter, table.sample.iter().flatten());
     let workload = std::path::Path::new(name).file_stem().unwrap_or_default().to_string_lossy();

@@ -172,8 +172,8 @@ impl Table<'_> {
                 *row = cells.into();
             }
             if row.iter().skip(width).any(filled) {
-                let mend = "quote any value that holds the delimiter";
-                return wrong(format!("{} values under {width} headings; {mend}", row.len()));
+                let fix = "quote any value that holds the delimiter";
+                return wrong(format!("{} values under {width} headings; {fix}", row.len()));
             }
             return Ok(true);
         }

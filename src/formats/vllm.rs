@@ -19,8 +19,8 @@ pub(crate) fn run(result: &Map<String, Value>, builder: &mut RunBuilder, flags: 
     let key = format!("{}_{span}_ms", flags.statistic());
     let latency_ms = number(&key).or_else(|| number(&key.replace("p50", "median"))).ok_or_else(|| {
         let others: Vec<_> = result.keys().filter(|key| key.ends_with("_ttft_ms") || key.ends_with("_e2el_ms")).map(String::as_str).collect();
-        let mend = "run it with `--percentile-metrics ttft,e2el --metric-percentiles 95`, or choose with --latency and --first-token";
-        ("latency_ms", format!("there is no {key}, only {}; {mend}", others.join(", ")))
+        let fix = "run it with `--percentile-metrics ttft,e2el --metric-percentiles 95`, or choose with --latency and --first-token";
+        ("latency_ms", format!("there is no {key}, only {}; {fix}", others.join(", ")))
     })?;
     if number("completed").zip(number("num_prompts")).is_some_and(|(completed, sent)| completed < sent) {
         return Err((

@@ -203,7 +203,7 @@ impl Catalog {
         let profile = if profile.trim().is_empty() && profile_in_gpu.is_some() { gpu } else { profile.trim() };
         let (profile_says, parsed) = split(profile);
         if profile_in_gpu.is_some() && profile_in_gpu != parsed {
-            return Err(Unresolved::Profile(format!("\"{profile}\" contradicts the GPU's name, \"{gpu}\"; mend one")));
+            return Err(Unresolved::Profile(format!("\"{profile}\" contradicts the GPU's name, \"{gpu}\"; fix one")));
         }
         let name = [Some(gpu_says), parsed.as_ref().map(|_| profile_says), clues.model]
             .into_iter()

@@ -14,7 +14,7 @@ pub(super) struct Refusal(pub StatusCode, pub String);
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct Problem {
-    /// The cause and, where there is one, the mend.
+    /// The cause and, where there is one, the fix.
     error: String,
 }
 

@@ -18,7 +18,7 @@ use crate::{
 
 fn respond(service: &super::Server, title: &str, body: Result<Markup, Refusal>) -> (StatusCode, Markup) {
     let (status, body) = body.map_or_else(
-        |Refusal(status, cause)| (status, html! { p.banner role="alert" { (cause) } p { "Go back to mend it, or see " a href="./" { "all workloads" } "." } }),
+        |Refusal(status, cause)| (status, html! { p.banner role="alert" { (cause) } p { "Go back to fix it, or see " a href="./" { "all workloads" } "." } }),
         |body| (StatusCode::OK, body),
     );
     (status, pages::frame(title, service.simulated, &body))

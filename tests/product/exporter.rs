@@ -172,7 +172,7 @@ fn doctor_names_what_is_missing_and_the_mend() {
     node.set(&format!("{}fail nvmlGpmMigSampleGet 4", hopper()));
     assert!(
         report(&node, "").contains(
-            "GPM: permission denied\n   Mend: run as root; in a container, set NVIDIA_MIG_MONITOR_DEVICES=all"
+            "GPM: permission denied\n    Fix: run as root; in a container, set NVIDIA_MIG_MONITOR_DEVICES=all"
         )
     );
 }

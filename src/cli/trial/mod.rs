@@ -119,7 +119,7 @@ impl Trials<'_> {
             self.store.add([Ok(vec![run.clone()])]).await?;
             if run.outcome == Outcome::Failed {
                 return Err(Error::Unavailable(format!(
-                    "the command failed on {}, which says nothing of its size; mend it first",
+                    "the command failed on {}, which says nothing of its size; fix it first",
                     run.profile
                 )));
             }
