@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use rustix::process::Signal;
 
-use crate::support::{BINARY, Desk, Server, client, node::Node};
+use crate::support::{BINARY, Desk, Server, client, eventually, node::Node};
 
 const HEADER: &str = "workload,gpu,profile,duration_s\n";
 
@@ -26,18 +26,37 @@ fn counts(desk: &Desk, db: &str) -> Vec<u64> {
         .collect()
 }
 
+/// Whether some process holds SQLite's lock for writing, which is byte 120 of the `-shm` file.
+fn is_writing(desk: &Desk) -> bool {
+    let Ok(shared) = desk.path("h.db-shm").metadata() else { return false };
+    let lock = format!(":{} 120 ", std::os::unix::fs::MetadataExt::ino(&shared));
+    std::fs::read_to_string("/proc/locks").unwrap().lines().any(|line| line.contains("WRITE") && line.contains(&lock))
+}
+
+/// Kills an import once its log holds `bytes`. It is frozen first, so that what is seen of it still holds at the kill.
+/// Returns whether it was writing then.
+fn kill_import_at(desk: &Desk, bytes: u64) -> bool {
+    let mut import = Server::spawn(desk.program("migtune import big.csv --history h.db"), String::new());
+    let has_written = || desk.path("h.db-wal").metadata().is_ok_and(|log| log.len() >= bytes);
+    eventually("the import to write", || (has_written() || import.has_ended()).then_some(()));
+    import.signal(Signal::STOP);
+    let was_writing = has_written() && is_writing(desk);
+    import.stop(Signal::KILL);
+    was_writing
+}
+
 #[test]
-fn killing_an_import_leaves_all_of_it_or_none() {
+fn killing_an_import_in_mid_write_leaves_none_of_it() {
     let desk = Desk::new();
-    desk.write("big.csv", batch("a", 10_000));
-    for pause in moments(12, 900) {
-        let import = Server::spawn(desk.program("migtune import big.csv --history h.db"), String::new());
-        std::thread::sleep(pause);
-        drop(import);
-        assert!(!desk.path("h.db").exists() || matches!(counts(&desk, "h.db")[..], [] | [10_000]));
+    // Long names make the write outgrow SQLite's cache, so that uncommitted pages reach the disk.
+    desk.write("small.csv", batch("a", 10)).write("big.csv", batch(&"b".repeat(500), 30_000));
+    desk.ok("import small.csv --history h.db");
+    for mebibytes in [1, 4, 8] {
+        assert!(kill_import_at(&desk, mebibytes << 20), "the kill did not land in mid-write");
+        assert_eq!(counts(&desk, "h.db"), [10]);
     }
     desk.ok("import big.csv --history h.db");
-    assert_eq!(counts(&desk, "h.db"), [10_000]);
+    assert_eq!(counts(&desk, "h.db"), [10, 30_000]);
 }
 
 #[test]

@@ -80,6 +80,23 @@ fn kubernetes_accepts_the_chart_the_config_map_and_the_claim() {
     assert_eq!((accepted(text("dra")), text("vgpu")), (1, "A100-1-5C or A100X-1-5C"));
 }
 
+/// `helm upgrade --reuse-values` renders the new templates with the old release's values, and none of the new defaults.
+#[test]
+#[ignore = "needs helm"]
+fn the_chart_renders_with_the_released_values() {
+    let desk = Desk::new();
+    desk.run(&format!("cp -rL {} chart", repository("deploy/helm/migtune")));
+    let rendered = desk
+        .write("chart/values.yaml", include_str!("../golden/release-77f8586/values.yaml"))
+        .run("helm template a chart");
+    assert_eq!(rendered.lines().filter(|line| line.starts_with("kind: ")).count(), 9);
+    for value in
+        ["http://prometheus-operated.monitoring:9090", "180d", "5Gi", "nvidia.com/gpu.deploy.client", "SYS_ADMIN"]
+    {
+        assert!(rendered.contains(value), "{value}");
+    }
+}
+
 #[test]
 #[ignore = "needs docker-compose"]
 fn compose_accepts_its_file_and_finds_what_it_mounts() {

@@ -5,7 +5,7 @@ use sqlx::{
     migrate::{Migration, MigrationType, Migrator},
 };
 
-use crate::support::{Desk, postgres::Postgres, repository};
+use crate::support::{Desk, eventually, postgres::Postgres, repository};
 
 macro_rules! on_both {
     ($($check:ident),*) => {$(
@@ -31,7 +31,8 @@ on_both!(
     rows_of_a_job_merge,
     pruning_keeps_the_reference,
     a_newer_history_is_refused,
-    the_first_format_opens_whole
+    the_first_format_opens_whole,
+    the_first_formats_recorder_finishes_its_job
 );
 
 const HEADER: &str = "workload,gpu,profile,duration_s\n";
@@ -139,11 +140,29 @@ fn a_newer_history_is_refused(desk: &Desk, db: &str) {
     assert_eq!(stored(desk, db).len(), 1);
 }
 
-fn the_first_format_opens_whole(desk: &Desk, db: &str) {
+fn create_in_first_format(desk: &Desk, db: &str) {
     let schema = include_str!("../golden/format-1/schema.sql").into_sql_str();
     let first = Migrator::with_migrations(vec![Migration::new(1, "runs".into(), MigrationType::Simple, schema, false)]);
     connected(desk, db, async |connection| first.run(connection).await.unwrap());
     execute(desk, db, include_str!("../golden/format-1/rows.sql"));
+}
+
+fn the_first_formats_recorder_finishes_its_job(desk: &Desk, db: &str) {
+    create_in_first_format(desk, db);
+    let cursor = concat!(
+        "INSERT INTO cursors VALUES ('node n', 3720000, '",
+        include_str!("../golden/format-1/recorder.json"),
+        "')"
+    );
+    execute(desk, db, cursor);
+    let _server = desk.serve(&format!("serve --history '{db}' --node-name n --nvml-library none"));
+    let find = || desk.runs(&format!("'{db}'")).into_iter().find(|run| run["workload"] == "ml/train");
+    let run = eventually("the open job to be stored", find);
+    assert_eq!([&run["duration_s"], &run["gr_engine_active"]], ["3120", "0.25"]);
+}
+
+fn the_first_format_opens_whole(desk: &Desk, db: &str) {
+    create_in_first_format(desk, db);
     let (written, read) = (include_str!("../golden/format-1/runs.csv"), desk.runs(&format!("'{db}'")));
     assert_eq!(read.len(), 2);
     for (written, read) in crate::support::rows(written).iter().zip(&read) {

@@ -9,6 +9,7 @@ mod files;
 mod fleet;
 mod history;
 mod htcondor;
+mod library;
 mod monitoring;
 mod plan;
 mod prometheus;

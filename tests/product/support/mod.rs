@@ -161,11 +161,19 @@ impl Server {
         (reply.status().as_u16(), reply.json().unwrap())
     }
 
-    /// Sends a signal, and returns the exit code.
-    pub fn stop(&mut self, signal: Signal) -> Option<i32> {
-        if self.child.try_wait().unwrap().is_none() {
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
+    pub fn signal(&mut self, signal: Signal) {
+        if !self.has_ended() {
             kill_process(Pid::from_child(&self.child), signal).unwrap();
         }
+    }
+
+    /// Sends a signal, and returns the exit code.
+    pub fn stop(&mut self, signal: Signal) -> Option<i32> {
+        self.signal(signal);
         eventually("the process to exit", || self.child.try_wait().unwrap()).code()
     }
 }
