@@ -10,6 +10,7 @@ mod fleet;
 mod history;
 mod htcondor;
 mod library;
+mod manual;
 mod monitoring;
 mod plan;
 mod prometheus;
