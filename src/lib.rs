@@ -42,6 +42,7 @@ pub use cli::main;
 pub use error::Error;
 pub use library::{RunRecord, plan, recommend, recommend_runs};
 pub use model::{
+    kind::Kind,
     plan::{Plan, PlannedGpu, PlannedInstance, PlannedNode},
     request::Request,
     run::Outcome,

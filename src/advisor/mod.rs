@@ -13,6 +13,8 @@ use itertools::Itertools;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use crate::hardware::UNKNOWN;
+use crate::model::period::{NamedPeriod, Period};
 use crate::{
     error::{Error, Result},
     formats::{Context, targets::TargetRules},
@@ -34,6 +36,9 @@ pub(crate) use query::Selector;
 pub struct Report {
     /// One for each workload and GPU model, ordered by name.
     pub recommendations: Vec<Recommendation>,
+    /// The time over which their hours are counted.
+    #[serde(default)]
+    pub(crate) period: NamedPeriod,
 }
 
 /// What stays the same from one question to the next.
@@ -79,6 +84,8 @@ struct Selection<'a> {
     groups: Vec<Vec<&'a Run>>,
     tuners: BTreeMap<&'a str, Tuner>,
     options: Options,
+    /// The query's, with its open ends closed.
+    period: Period,
 }
 
 impl Advisor {
@@ -92,10 +99,19 @@ impl Advisor {
     }
 
     fn select<'a>(&self, runs: &'a [Run], query: &Query) -> Result<Selection<'a>> {
-        let options = query.options(self.headroom)?;
+        let now = chrono::Utc::now().timestamp_millis();
+        let period = query.period.closed_around(runs.iter(), now);
+        let mut options = Options {
+            now: Some(now),
+            ends_at: query.period.until.or(period.until.max(query.extent.last_seen_at)),
+            ..query.options(self.headroom)?
+        };
         let model = query.gpu.as_deref().map(|name| self.catalog.model(name, Clues::default())).transpose();
         let (model, selector) = (model.map_err(Error::Usage)?, Selector::new(query.workload.as_deref()));
         let mut groups = by_workload(runs);
+        let all_models =
+            groups.iter().map(|runs| runs[0].gpu.as_str()).chain(query.extent.models.iter().map(String::as_str));
+        options.is_mixed_fleet = !all_models.filter(|model| *model != UNKNOWN).all_equal();
         groups.retain(|runs| selector.matches(&runs[0].workload));
         if let (Some(pattern), []) = (&query.workload, &groups[..]) {
             return Err(Error::NotFound(format!("no workload matches {pattern:?}")));
@@ -112,7 +128,7 @@ impl Advisor {
                 tuners.values().filter(|tuner| tuner.gpu.has_mig()).map(|tuner| tuner.gpu.resolve_profile(name));
             found.reduce(Result::or).transpose().map_err(Error::Usage)?;
         }
-        Ok(Selection { groups, tuners, options })
+        Ok(Selection { groups, tuners, options, period })
     }
 
     fn advise_all(&self, selection: &Selection, options: &Options) -> Vec<Recommendation> {
@@ -124,7 +140,10 @@ impl Advisor {
 
     pub fn recommend(&self, runs: &[Run], query: &Query) -> Result<Report> {
         let selection = self.select(runs, query)?;
-        Ok(Report { recommendations: self.advise_all(&selection, &selection.options) })
+        Ok(Report {
+            recommendations: self.advise_all(&selection, &selection.options),
+            period: selection.period.named(),
+        })
     }
 
     pub fn add_other_requests(&self, advice: &mut Recommendation) {
@@ -138,7 +157,7 @@ impl Advisor {
     }
 
     pub fn backtest(&self, runs: &[Run], query: &Query) -> Result<Backtest> {
-        let Selection { groups, tuners, options } = self.select(runs, query)?;
+        let Selection { groups, tuners, options, .. } = self.select(runs, query)?;
         let mut backtest = Backtest::default();
         for runs in groups.iter().flat_map(|runs| tuning::by_setting(runs).into_values()) {
             backtest.add(&tuners[runs[0].gpu.as_str()], &runs, &options);

@@ -3,6 +3,8 @@
 use clap::Args;
 use globset::GlobMatcher;
 
+use crate::model::fleet::Extent;
+use crate::model::period::Period;
 use crate::{
     error::{Error, Result},
     formats::{targets, units},
@@ -44,6 +46,12 @@ pub struct Query {
     /// Also advise settings in which processes share an instance: mps, time-slicing
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = ["mps", "time-slicing"], hide_possible_values = true)]
     pub allow_sharing: Vec<String>,
+    /// The time within which hours count.
+    #[arg(skip)]
+    pub(crate) period: Period,
+    /// What the history holds besides the runs that are asked about.
+    #[arg(skip)]
+    pub(crate) extent: Extent,
 }
 
 fn confidence(text: &str) -> Result<f64, String> {
@@ -110,7 +118,8 @@ impl Query {
             headroom,
             profiles: self.profiles.clone(),
             allow_sharing: self.allow_sharing.iter().map(way).collect::<Result<_>>()?,
-            among_neighbours: false,
+            period: self.period,
+            ..Options::default()
         })
     }
 }

@@ -5,6 +5,7 @@ use std::io::{Result, Write};
 use itertools::Itertools;
 
 use super::output::{cell, table};
+use crate::advisor::Report;
 use crate::{
     model::{
         display::{show_count, show_number},
@@ -17,15 +18,16 @@ use crate::{
 };
 
 /// Every candidate where there is one workload, else a line each.
-pub(super) fn write(out: &mut dyn Write, advice: &[Recommendation]) -> Result<()> {
+pub(super) fn write(out: &mut dyn Write, report: &Report) -> Result<()> {
+    let (advice, period) = (&report.recommendations[..], &report.period.phrase());
     match advice {
         [] => writeln!(out, "There are no runs."),
         _ if advice.iter().map(|advice| &advice.workload).all_equal() => {
             advice.iter().enumerate().try_for_each(|(index, advice)| {
-                write!(out, "{}", if index > 0 { "\n" } else { "" }).and_then(|()| detail(out, advice))
+                write!(out, "{}", if index > 0 { "\n" } else { "" }).and_then(|()| detail(out, advice, period))
             })
         }
-        _ => overview(out, advice),
+        _ => overview(out, advice, period),
     }
 }
 
@@ -33,37 +35,53 @@ fn expected(metric: Metric, candidate: &Candidate) -> String {
     format!("{} ({} {})", metric.show(candidate.estimate), metric.side(), metric.show(candidate.bound))
 }
 
-fn overview(out: &mut dyn Write, advice: &[Recommendation]) -> Result<()> {
-    let by_savings = advice.iter().sorted_by(|a, b| a.by_importance(b));
+fn gibibytes(mib: f64) -> String {
+    format!("{:.1} GiB", mib / 1024.0)
+}
+
+/// A row for each workload, and under it why.
+fn rows(out: &mut dyn Write, advice: &[Recommendation]) -> Result<()> {
+    let by_savings = advice.iter().sorted_by(|a, b| a.by_importance(b)).collect_vec();
     let one_model = advice.iter().map(|advice| &advice.gpu).all_equal();
-    let rows = by_savings.map(|a| {
+    let rows = by_savings.iter().map(|a| {
         let estimated = a.advised().is_some_and(|c| c.basis != Basis::Measured);
         [
             a.workload.clone(),
+            a.kind.name().into(),
             if one_model { a.current_profile.clone() } else { format!("{} {}", a.gpu, a.current_profile) },
+            cell(a.savings.gpu_hours_held, show_number),
+            cell(a.activity, |part| format!("{:.0}%", 100.0 * part)),
+            cell(a.peak_memory_mib, gibibytes),
             a.action(),
             cell(a.advised(), |c| format!("{}{}", if estimated { "~" } else { "" }, expected(a.metric, c))),
             cell(a.deciding_target(), ToString::to_string),
             cell(a.hours_saved(), show_number),
-            a.reasons.first().map(|reason| reason.message.clone()).unwrap_or_default(),
         ]
     });
     let now = if one_model { format!("NOW ({})", advice[0].gpu) } else { "NOW".into() };
-    writeln!(
-        out,
-        "{}\n",
-        table(["WORKLOAD", &now, "ADVICE", "EXPECTED (BOUND)", "TARGET", "GPU-H SAVED", "WHY"], rows)
-    )?;
+    let header =
+        ["WORKLOAD", "KIND", &now, "GPU-H HELD", "BUSY", "PEAK", "ADVICE", "EXPECTED (BOUND)", "TARGET", "GPU-H SAVED"];
+    let text = table(header, rows);
+    let whys = [None].into_iter().chain(by_savings.iter().map(|advice| Some(advice.why())));
+    for (line, why) in text.lines().zip(whys) {
+        writeln!(out, "{line}")?;
+        why.iter().try_for_each(|why| writeln!(out, "  Why: {why}"))?;
+    }
+    writeln!(out)
+}
+
+fn overview(out: &mut dyn Write, advice: &[Recommendation], period: &str) -> Result<()> {
+    rows(out, advice)?;
 
     let verdicts = advice.iter().map(|advice| advice.verdict).sorted().dedup_with_count();
     let verdicts = verdicts.map(|(count, verdict)| format!("{count} {}", verdict.name().replace('_', " "))).join(", ");
     write!(out, "Total: {} ({verdicts}).", show_count(advice.len(), "workload"))?;
-    let held: f64 = advice.iter().filter_map(|advice| advice.savings.gpu_hours_now).sum();
+    let held: f64 = advice.iter().filter_map(|advice| advice.savings.gpu_hours_held).sum();
     if held > 0.0 {
         let saved: f64 = advice.iter().filter_map(Recommendation::hours_saved).sum();
         write!(
             out,
-            " The advice saves {} of their {} GPU-hours ({:.0}%).",
+            " The advice saves {} of their {} GPU-hours ({:.0}%){period}.",
             show_number(saved),
             show_number(held),
             100.0 * saved / held + 0.0
@@ -76,16 +94,31 @@ fn overview(out: &mut dyn Write, advice: &[Recommendation]) -> Result<()> {
     )
 }
 
-fn detail(out: &mut dyn Write, advice: &Recommendation) -> Result<()> {
-    let (runs, metric) = (show_count(advice.runs, "run"), advice.metric);
+/// What it is, and what was seen of it.
+fn heading(out: &mut dyn Write, advice: &Recommendation, period: &str) -> Result<()> {
+    let (kind, runs) = (advice.kind.name(), show_count(advice.runs, "run"));
     writeln!(
         out,
-        "{} on {}, now {} ({runs}): {}",
+        "{} on {}, now {} ({kind}, {runs}): {}",
         advice.workload,
         advice.gpu,
         advice.current_profile,
         advice.action()
     )?;
+    let seen = [
+        advice.savings.gpu_hours_held.map(|hours| format!("{} GPU-hours{period}", show_number(hours))),
+        advice.activity.map(|part| format!("{:.0}% busy", 100.0 * part)),
+        advice.peak_memory_mib.map(|mib| format!("a peak of {}", gibibytes(mib))),
+    ];
+    match seen.into_iter().flatten().join(", ") {
+        seen if seen.is_empty() => Ok(()),
+        seen => writeln!(out, "Seen: {seen}."),
+    }
+}
+
+fn detail(out: &mut dyn Write, advice: &Recommendation, period: &str) -> Result<()> {
+    let metric = advice.metric;
+    heading(out, advice, period)?;
     if let Some(setting) = advice.setting.map(|setting| setting.to_string()).filter(|text| !text.is_empty()) {
         writeln!(out, "Setting: {setting}")?;
     }

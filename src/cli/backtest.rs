@@ -39,8 +39,8 @@ savings  GPU share freed, as a part of what perfect knowledge would free
 The peers' rules take no target, and are scored only on workloads that have the readings they need.";
 
 pub(super) async fn run(Arguments { sources, workload, gpu, confidence, advisor, output }: Arguments) -> Result<()> {
-    let (advisor, query) = (advisor.advisor()?, Query { workload, gpu, confidence, ..Query::default() });
-    let backtest = advisor.backtest(&sources.runs(&advisor, &query).await?, &query)?;
+    let (advisor, mut query) = (advisor.advisor()?, Query { workload, gpu, confidence, ..Query::default() });
+    let backtest = advisor.backtest(&sources.runs(&advisor, &mut query).await?, &query)?;
     let (scores, gate) = (backtest.scores(), &backtest.gate);
     if scores.is_empty() {
         return Err(Error::NotFound(

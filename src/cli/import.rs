@@ -30,6 +30,9 @@ pub(super) async fn run(Arguments { history, gpu, catalog, outside }: Arguments)
     if outside.is_empty() {
         return Err(Error::Usage("there is nothing to import; give a file or --prometheus".into()));
     }
+    if outside.stops_nothing() {
+        return Err(Error::Usage("--until needs --prometheus here; a file is imported whole".into()));
+    }
     let catalog = catalog.load()?;
     let site = outside.site.site()?;
     let context = site.context(&catalog, gpu.as_deref());

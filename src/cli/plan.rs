@@ -59,7 +59,7 @@ fn counted(text: &str) -> Result<(String, usize), String> {
 }
 
 pub(super) async fn run(
-    Arguments { demand, queue, nodes, output, query, advisor, sources, how }: Arguments,
+    Arguments { demand, queue, nodes, output, mut query, advisor, sources, how }: Arguments,
 ) -> Result<()> {
     let advisor = advisor.advisor()?;
     let fleet = match &nodes {
@@ -74,7 +74,7 @@ pub(super) async fn run(
             "there is nothing to plan for; give --demand, a file of runs, --history or --prometheus".into(),
         ));
     }
-    let runs = if demand.is_empty() { sources.runs(&advisor, &query).await? } else { Vec::new() };
+    let runs = if demand.is_empty() { sources.runs(&advisor, &mut query).await? } else { Vec::new() };
     let wanted = match queue {
         Some(file) => Wanted::Queue(
             queue::read(

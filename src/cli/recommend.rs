@@ -32,10 +32,10 @@ enum Format {
     Html,
 }
 
-pub(super) async fn run(arguments: Arguments) -> Result<()> {
+pub(super) async fn run(mut arguments: Arguments) -> Result<()> {
     let advisor = arguments.advisor.advisor()?;
     // The process ends after this, so a million runs need not be freed one by one.
-    let runs = arguments.sources.runs(&advisor, &arguments.query).await?.leak();
+    let runs = arguments.sources.runs(&advisor, &mut arguments.query).await?.leak();
     let mut report = advisor.recommend(runs, &arguments.query)?;
     if arguments.all_requests {
         report.recommendations.iter_mut().for_each(|advice| advisor.add_other_requests(advice));
@@ -47,7 +47,7 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
         }
     }
     match arguments.output {
-        Format::Table => output::print(|out| advice_table::write(out, advice)),
+        Format::Table => output::print(|out| advice_table::write(out, &report)),
         Format::Json => output::print_json(&report),
         Format::Html => output::print(|out| out.write_all(crate::pages::standalone(advice).0.as_bytes())),
         Format::Csv => output::print(|out| write_csv(out, advice)),
@@ -59,7 +59,7 @@ fn write_csv(out: &mut dyn Write, advice: &[Recommendation]) -> std::io::Result<
     fn number(value: Option<f64>) -> String {
         value.map(|value| value.to_string()).unwrap_or_default()
     }
-    let columns: [Column; 16] = [
+    let columns: [Column; 21] = [
         ("workload", |a| spreadsheet_text(&a.workload).into()),
         ("gpu", |a| spreadsheet_text(&a.gpu).into()),
         ("current_profile", |a| a.current_profile.clone()),
@@ -75,7 +75,12 @@ fn write_csv(out: &mut dyn Write, advice: &[Recommendation]) -> std::io::Result<
         ("gpu_hours_saved", |a| number(a.savings.gpu_hours_saved)),
         ("next_trial", |a| a.next_trial.clone().unwrap_or_default()),
         ("reason_codes", |a| a.reasons.iter().map(|reason| reason.code).join(" ")),
-        ("why", |a| spreadsheet_text(a.reasons.first().map_or("", |reason| &reason.message)).into()),
+        ("why", |a| spreadsheet_text(&a.why()).into()),
+        ("kind", |a| a.kind.name().into()),
+        ("firm", |a| a.firm.to_string()),
+        ("gpu_hours_held", |a| number(a.savings.gpu_hours_held)),
+        ("activity", |a| number(a.activity)),
+        ("peak_memory_mib", |a| number(a.peak_memory_mib)),
     ];
     let mut out = csv::Writer::from_writer(out);
     out.write_record(columns.map(|(name, _)| name))?;

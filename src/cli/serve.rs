@@ -106,7 +106,7 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
     let record = move |snapshot: &Snapshot, metrics: &Metrics| drop(cycles.try_send(metrics.series(snapshot.at)));
     let feed = async {
         match (&client, sampler, simulated) {
-            (Some(client), ..) => recording.follow(client, arguments.prometheus.since).await,
+            (Some(client), ..) => recording.follow(client, arguments.prometheus.start()).await,
             (_, Some(mut sampler), _) => {
                 sampling.run(async || sampler.sample().await, catalog, &published, record).await
             }

@@ -9,6 +9,7 @@ use super::{
     flags::{benchmark::BenchmarkFlags, prometheus::PrometheusFlags, site::SiteFlags},
     inputs::moment,
 };
+use crate::model::period::Period;
 use crate::{
     advisor::{self, Advisor, Query},
     error::{Error, Result},
@@ -29,7 +30,7 @@ pub(super) struct Outside {
     #[command(flatten)]
     prometheus: PrometheusFlags,
     /// Where to stop [default: now]
-    #[arg(long, value_name = "T", value_parser = moment, requires = "prometheus")]
+    #[arg(long, value_name = "T", value_parser = moment)]
     until: Option<i64>,
     #[command(flatten)]
     benchmark: BenchmarkFlags,
@@ -40,6 +41,19 @@ impl Outside {
         self.files.is_empty() && !self.prometheus.is_given()
     }
 
+    /// Whether `--until` was given with nothing that it could stop.
+    pub fn stops_nothing(&self) -> bool {
+        self.until.is_some() && !self.prometheus.is_given()
+    }
+
+    fn period(&self) -> Result<Period> {
+        let period = Period { since: self.prometheus.since, until: self.until };
+        if period.since.zip(period.until).is_some_and(|(since, until)| since >= until) {
+            return Err(Error::Usage("--since must be before --until".into()));
+        }
+        Ok(period)
+    }
+
     pub fn files(&self, context: Context) -> Result<Vec<Vec<Run>>> {
         let benchmark = &self.benchmark.setup();
         self.files.iter().map(|file| input::read_file(file, Context { benchmark, ..context })).collect()
@@ -48,7 +62,7 @@ impl Outside {
     /// Gives `keep` the runs in Prometheus, batch by batch.
     pub async fn record(&self, context: Context<'_>, mut keep: impl FnMut(Vec<Run>) -> Result<()>) -> Result<()> {
         let Some(client) = self.prometheus.client()? else { return Ok(()) };
-        let (since, now) = (self.prometheus.since, chrono::Utc::now().timestamp_millis());
+        let (since, now) = (self.prometheus.start(), chrono::Utc::now().timestamp_millis());
         let until = self.until.unwrap_or(now).min(now);
         if since >= until {
             return Err(Error::Usage("--since must be before --until, and before now".into()));
@@ -67,6 +81,7 @@ impl Outside {
                 keep(runs)?;
             }
         }
+        backfill.check_label();
         if found { Ok(()) } else { Err(backfill.nothing_found(since, until)) }
     }
 }
@@ -94,7 +109,9 @@ impl Sources {
         Ok(Some(fleet).filter(|fleet| !fleet.is_empty()))
     }
 
-    pub async fn runs(&self, advisor: &Advisor, query: &Query) -> Result<Vec<Run>> {
+    /// Also tells `query` the period, and what else the history holds.
+    pub async fn runs(&self, advisor: &Advisor, query: &mut Query) -> Result<Vec<Run>> {
+        query.period = self.outside.period()?;
         if self.is_empty() {
             return Err(Error::Usage("there are no runs to judge; give a file, --history or --prometheus".into()));
         }
@@ -104,8 +121,10 @@ impl Sources {
         if let Some(location) = &self.history {
             let store = Store::open(location, false).await?;
             let stored = advisor::stored_runs(&store, query.workload.as_deref()).await;
+            let extent = store.extent().await;
             store.close().await;
             sources.push(stored?);
+            query.extent = extent?;
         }
         let keep = |runs| {
             sources.push(runs);

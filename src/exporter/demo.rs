@@ -1,12 +1,12 @@
 //! A simulated node, for `serve --demo`. Every name on it says so.
 
 use super::ledger::Ledger;
+use crate::schedulers::kubernetes::pod_names::pod_job;
 use crate::{
     hardware::{Catalog, FULL},
     model::{
         counter::{Activity, Counter, CounterSource},
         snapshot::{Board, BoardReading, Instance, Job, MIB, SIMULATED_UUID, Snapshot},
-        workload::{JobName, NamedBy},
     },
     schedulers::Scheduler,
 };
@@ -68,10 +68,10 @@ impl DemoNode {
             routine.period.map_or(Some(0), |period| (minute % period < routine.minutes).then_some(minute / period));
         let sm = round.map_or(0.0, |_| routine.sm * (1.0 + 0.04 * (at as f64 / 7e5 + f64::from(routine.gpu)).sin()));
         let name = |round| match routine.period {
-            Some(_) => JobName::new(Scheduler::Slurm.name(), &format!("{round}{}", routine.gpu), "simulated")
-                .named(routine.name, NamedBy::Job),
-            None => JobName::new(Scheduler::Kubernetes.name(), &format!("simulated/{}-0", routine.name), "simulated")
-                .named(routine.name, NamedBy::Job),
+            Some(_) => {
+                Scheduler::Slurm.adapter().job_named(&format!("{round}{}", routine.gpu), "simulated", routine.name)
+            }
+            None => pod_job("simulated", &format!("{}-0", routine.name)),
         };
         let is_slice = routine.profile != FULL;
         Instance {

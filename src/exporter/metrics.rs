@@ -1,5 +1,6 @@
 //! A snapshot as migtune's own series.
 
+use crate::model::Kind;
 use crate::{
     hardware::Catalog,
     model::{
@@ -106,6 +107,7 @@ fn add_job(page: &mut Metrics, device: &Labels, job: &Job) {
         ("owner", &job.name.owner),
         ("sharing", job.sharing.map_or("none", |sharing| sharing.name())),
         ("named_by", job.name.named_by.name()),
+        ("kind", job.name.role.kind.map_or("unknown", Kind::name)),
         ("state", if job.ended_at.is_some() { "ended" } else { "running" }),
     ];
     page.add(names::JOB_INFO, &labels(&own, &facts), 1.0);

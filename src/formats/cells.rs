@@ -4,6 +4,7 @@ use arcstr::ArcStr;
 use foldhash::{HashMap, HashSet};
 
 use super::{Context, numbers::DecimalMark, units};
+use crate::model::Kind;
 use crate::{
     hardware::{Clues, Unresolved},
     model::{
@@ -82,6 +83,7 @@ impl<'a> RunBuilder<'a> {
             ColumnKind::Text if column.name == "job_id" => Value::Text(text.into()),
             ColumnKind::Text => Value::Text(self.shared(text)),
             ColumnKind::Outcome => Value::Text(outcome(text)?.name()),
+            ColumnKind::Kind => Value::Text(self.shared(Kind::named(text)?.name())),
             ColumnKind::Sharing => match text.to_ascii_lowercase().replace(['-', '_', ' '], "").as_str() {
                 "mps" => Value::Text(self.shared("mps")),
                 "timeslicing" => Value::Text(self.shared("time-slicing")),

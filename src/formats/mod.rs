@@ -2,6 +2,7 @@
 
 mod benchmarks;
 pub(crate) mod cells;
+pub(crate) mod conventions;
 pub(crate) mod document;
 pub(crate) mod json;
 pub(crate) mod mig_parted;
@@ -19,6 +20,7 @@ mod vllm;
 
 use std::sync::LazyLock;
 
+use crate::formats::conventions::SiteNames;
 use crate::hardware::Catalog;
 
 pub(crate) use benchmarks::BenchmarkSetup;
@@ -36,13 +38,14 @@ pub(crate) struct Context<'a> {
     pub cluster: Option<&'a str>,
     /// The label of a series or a pod that names its workload.
     pub group_by: Option<&'a str>,
+    pub names: &'a SiteNames,
     pub benchmark: &'a BenchmarkSetup,
 }
 
 impl<'a> Context<'a> {
     pub fn new(catalog: &'a Catalog, gpu: Option<&'a str>) -> Self {
         static UNSAID: LazyLock<BenchmarkSetup> = LazyLock::new(BenchmarkSetup::default);
-        Self { catalog, gpu, gpu_types: &[], cluster: None, group_by: None, benchmark: &UNSAID }
+        Self { catalog, gpu, gpu_types: &[], cluster: None, group_by: None, names: SiteNames::NONE, benchmark: &UNSAID }
     }
 }
 
@@ -52,11 +55,12 @@ pub(crate) struct Site {
     pub gpu_types: Vec<(String, String)>,
     pub cluster: Option<String>,
     pub group_by: Option<String>,
+    pub names: SiteNames,
 }
 
 impl Site {
     pub fn context<'a>(&'a self, catalog: &'a Catalog, gpu: Option<&'a str>) -> Context<'a> {
         let (cluster, group_by) = (self.cluster.as_deref(), self.group_by.as_deref());
-        Context { gpu_types: &self.gpu_types, cluster, group_by, ..Context::new(catalog, gpu) }
+        Context { gpu_types: &self.gpu_types, cluster, group_by, names: &self.names, ..Context::new(catalog, gpu) }
     }
 }

@@ -6,6 +6,7 @@ use globset::{Glob, GlobBuilder, GlobSet, GlobSetBuilder};
 use serde::{Deserialize, Deserializer, de};
 
 use super::{document, units};
+use crate::model::Kind;
 use crate::{error::Result, model::Target};
 
 /// A pattern for workload names, in which `*` also matches `/`.
@@ -36,6 +37,8 @@ struct Entry {
     max_latency: Option<Scalar>,
     rate: Option<Scalar>,
     memory: Option<Scalar>,
+    max_burst_slowdown: Option<Scalar>,
+    kind: Option<String>,
 }
 
 /// The text of a value, whether or not YAML would take it for a number.
@@ -63,6 +66,12 @@ impl Entry {
             max_latency_ms: read("max_latency", &self.max_latency, units::latency)?,
             rate: read("rate", &self.rate, units::positive)?,
             memory_mib: read("memory", &self.memory, units::mebibytes)?,
+            max_burst_slowdown: read("max_burst_slowdown", &self.max_burst_slowdown, units::slowdown)?,
+            kind: self
+                .kind
+                .as_ref()
+                .map(|text| Kind::named(text).map_err(|e| format!("kind \"{text}\" {e}")))
+                .transpose()?,
         };
         if target == Target::default() {
             return Err("sets no target; add max_duration, max_slowdown, min_throughput or max_latency".into());

@@ -20,6 +20,8 @@ pub(crate) use names::{Clues, ProfileName, Unresolved};
 pub(crate) const FULL: &str = "full";
 /// The profile of a run that held instances of different profiles.
 pub(crate) const MIXED: &str = "mixed";
+/// The profile of a run that had a part of a GPU that was not cut: Slurm's shards, or its MPS percentages.
+pub(crate) const SHARD: &str = "shard";
 /// The profile of a MIG instance whose source did not say which it was.
 pub(crate) const UNKNOWN: &str = "unknown";
 

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use regex::Regex;
 
 use super::{Catalog, FULL, Gpu, MIXED, Profile, ProfileId, UNKNOWN};
+use crate::hardware::SHARD;
 use crate::text::bounded;
 
 /// Tools round a profile's gigabytes differently. The widest gap reported is `1g.11gb` for `1g.12gb`.
@@ -213,7 +214,7 @@ impl Catalog {
         let known = self.choose(name, parsed.as_ref(), clues).map_err(Unresolved::Gpu)?;
         let profile = match (known, parsed) {
             _ if profile.is_empty() => Err("the profile is missing; write `full` for a whole GPU".into()),
-            _ if [MIXED, UNKNOWN].contains(&profile) => Ok(profile.into()),
+            _ if [MIXED, SHARD, UNKNOWN].contains(&profile) => Ok(profile.into()),
             (Some(gpu), _) => gpu.resolve_profile(profile).map(|p| p.name.clone()),
             (None, Some(parsed)) => Ok(parsed.to_string().into()),
             (None, None) if profile.eq_ignore_ascii_case(FULL) => Ok(FULL.into()),

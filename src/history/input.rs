@@ -2,6 +2,7 @@
 
 use std::{io::Read, path::Path};
 
+use crate::history::zeros;
 use crate::{
     error::{Error, Result},
     formats::{
@@ -25,7 +26,12 @@ pub(crate) fn read_file(path: &Path, context: Context) -> Result<Vec<Run>> {
 
 /// Reads all of `input` or nothing. `name` stands for it in messages.
 pub(crate) fn read(name: &str, input: impl Read, context: Context) -> Result<Vec<Run>> {
-    let source = Source::new(name, input)?;
+    let mut runs = parse(name, Source::new(name, input)?, context)?;
+    zeros::settle(&mut runs);
+    Ok(runs)
+}
+
+fn parse(name: &str, source: Source, context: Context) -> Result<Vec<Run>> {
     if source.head().trim_start().starts_with(['[', '{']) {
         let by_scheduler = |record: &Record| Scheduler::adapters().find_map(|each| each.runs_in_json(record, context));
         return json::read(name, &source.text()?, context, by_scheduler);

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 use xxhash_rust::xxh3::xxh3_128;
 
+use crate::model::Kind;
 use crate::{
     model::{
         Outcome, Run,
@@ -88,6 +89,12 @@ fn has_real_name(run: &Run) -> bool {
     !run.job_id.as_deref().is_some_and(|id| run.workload.ends_with(&placeholder(id)))
 }
 
+/// The kind goes with the name. Where both have one, any other kind says more than `batch` does.
+fn joined_kind(a: &Run, b: &Run) -> Option<Kind> {
+    let rank = |run: &Run| Some((has_real_name(run), run.kind?));
+    rank(a).max(rank(b)).map(|(_, kind)| kind)
+}
+
 /// The scheduler's outcome and times win, telemetry's counters win, and finished beats running.
 fn join(a: Run, b: Run) -> Run {
     let seen_for = |run: &Run| run.observed_s.get().or(run.duration_s.get()).map(f64::to_bits);
@@ -100,6 +107,10 @@ fn join(a: Run, b: Run) -> Run {
     }
     if !has_real_name(&seen) {
         run.workload = other.workload.clone();
+    }
+    run.kind = joined_kind(&seen, &other);
+    if run.monitored_from.is_some() {
+        run.monitored_from = seen.counted_from().min(other.counted_from());
     }
     run.memory_used_mib = [&seen, &other].iter().filter_map(|run| run.memory_used_mib.get()).reduce(f64::max).into();
     // A job's nodes are recorded one by one, while its scheduler knows them all.
@@ -114,9 +125,10 @@ fn join(a: Run, b: Run) -> Run {
     (run.outcome, run.started_at) = (last.outcome, last.started_at);
     run.duration_s = last.duration_s.get().or(run.duration_s.get()).into();
     let first_seen = seen.started_at.min(other.started_at);
-    if let (false, Some(start), Some(end)) =
-        (settled(last) || first_seen == last.started_at, first_seen, last.ended_at())
-    {
+    // Telemetry that saw no gap can bridge two attempts of a requeued job, and the run then lasts for both.
+    let is_attempt = |run: &Run| settled(run) && run.ended_at() <= last.started_at;
+    let began_earlier = first_seen != last.started_at && (!settled(last) || is_attempt(&seen) || is_attempt(&other));
+    if let (true, Some(start), Some(end)) = (began_earlier, first_seen, last.ended_at()) {
         (run.started_at, run.duration_s) = (Some(start), ((end - start) as f64 / 1000.0).into());
     }
     run

@@ -5,6 +5,7 @@ pub(crate) mod input;
 mod merge;
 mod spool;
 mod store;
+pub(crate) mod zeros;
 
 pub(crate) use combine::combined;
 pub(crate) use merge::identity;

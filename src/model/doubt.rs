@@ -99,12 +99,17 @@ pub(crate) fn of_recorded_run(signs: &RunSigns, may_read_low: bool) -> bool {
     signs.doubtful_part > DOUBTFUL_PART || (may_read_low && has_signs)
 }
 
+/// A dead profiler reads exactly 0, and an idle instance a little more. A scheduler's accounting has no profiler.
+fn zero_is_real(run: &Run) -> bool {
+    let by_accounting = run.counter_source.as_deref().is_some_and(|source| CounterSource::named(source).is_none());
+    run.left_gpu_unused() || (by_accounting && run.counters_doubtful == Some(false))
+}
+
 /// Whether a run has counters, and they should not be believed. It may come from a file that nobody has judged.
 pub(crate) fn of_stored_run(gpu: &Gpu, run: &Run) -> bool {
     let (engine, dram) = (run.gr_engine_active.get(), run.dram_active.get());
     let Some(busy) = run.sm_active.get().or(engine) else { return false };
-    // A dead profiler reads exactly 0. An idle instance reads a little more.
-    busy == 0.0
+    (busy == 0.0 && !zero_is_real(run))
         || run.counters_doubtful == Some(true)
         || (may_read_low(Some(gpu), &run.profile, None) && dram_outruns_engine(dram, engine))
 }

@@ -1,5 +1,7 @@
 //! The GPUs at hand, and how they are cut today.
 
+use std::collections::BTreeSet;
+
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Node {
     pub name: String,
@@ -28,4 +30,13 @@ pub(crate) fn uniform(model: &str, count: usize, per_node: usize) -> Vec<Node> {
         Node { name: format!("node-{}", number + 1), gpus, ..Node::default() }
     };
     (0..count.div_ceil(per_node)).map(node).collect()
+}
+
+/// What advice on one workload needs to know of all the others.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Extent {
+    /// The GPU models that any run was on.
+    pub models: BTreeSet<String>,
+    /// The last moment of any run, in epoch milliseconds.
+    pub last_seen_at: Option<i64>,
 }

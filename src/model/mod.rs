@@ -4,6 +4,8 @@ pub(crate) mod counter;
 pub(crate) mod display;
 pub(crate) mod doubt;
 pub(crate) mod fleet;
+pub(crate) mod kind;
+pub(crate) mod period;
 pub(crate) mod plan;
 pub(crate) mod request;
 pub(crate) mod run;
@@ -11,5 +13,7 @@ pub(crate) mod snapshot;
 pub(crate) mod target;
 pub(crate) mod workload;
 
+pub(crate) use kind::Kind;
+pub(crate) use period::Period;
 pub(crate) use run::{Outcome, Run, Setting, Sharing};
 pub(crate) use target::Target;

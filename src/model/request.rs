@@ -9,6 +9,8 @@ pub(crate) struct Ask<'a> {
     pub gpu: &'a Gpu,
     pub profile: &'a Profile,
     pub count: u32,
+    /// Whether it must name its GPU model too, because the fleet has others.
+    pub names_model: bool,
 }
 
 /// What to paste, for one tool.

@@ -4,6 +4,7 @@ use arcstr::{ArcStr, literal};
 use serde::{Deserialize, Serialize};
 
 use crate::hardware::FULL;
+use crate::model::Kind;
 
 /// The `scheduler` of a run that `migtune trial` started.
 pub(crate) const TRIAL: &str = "trial";
@@ -12,6 +13,11 @@ pub(crate) const MAX_TEXT: usize = 512;
 
 /// A job is taken to go on this long after it was last seen, which bridges missed scrapes and restarts.
 pub(crate) const STILL_RUNNING_MS: i64 = 15 * 60 * 1000;
+
+/// Below this activity a device is idle. Idle ones read up to 0.0001.
+pub(crate) const IDLE: f64 = 0.005;
+/// Idle instances hold 3 to 17 MiB, and the smallest CUDA context several times as much.
+pub(crate) const IDLE_MEMORY_MIB: f64 = 64.0;
 
 /// A number that may be unknown, in half the space of an `Option<f64>`: a million runs must fit in memory.
 #[derive(Debug, Clone, Copy)]
@@ -130,6 +136,7 @@ impl std::fmt::Display for Setting {
 pub(crate) enum ColumnKind {
     Text,
     Outcome,
+    Kind,
     Sharing,
     Seconds,
     Milliseconds,
@@ -185,6 +192,7 @@ field!(Option<u32>, Integer, |count| count.map(i64::from), |count| Some(count.tr
 field!(Option<i64>, Integer, |time| *time, |time| Some(Some(time)));
 field!(Option<bool>, Integer, |flag| flag.map(i64::from), |flag| Some(Some(flag != 0)));
 field!(Outcome, Text, |o| Some(o.name()), |name| Outcome::ALL.into_iter().find(|o| o.name() == name));
+field!(Option<Kind>, Text, |kind| kind.map(|kind| kind.name().into()), |name| Some(Kind::named(&name).ok()));
 field!(Option<Sharing>, Text, |sharing| sharing.map(|s| s.name().into()), |name| Some(Sharing::named(&name)));
 
 macro_rules! run {
@@ -244,6 +252,11 @@ run! {
     cpus: Reading = Amount,
     host_memory_mib: Reading = Mebibytes,
     power_w: Reading = Amount,
+    kind: Option<Kind> = Kind,
+    team: Option<ArcStr> = Text,
+    parent_id: Option<ArcStr> = Text,
+    monitored_from: Option<i64> = Time,
+    held_part: Reading = Ratio,
 }
 
 impl Run {
@@ -259,6 +272,32 @@ impl Run {
     /// Whether it held several whole GPUs.
     pub fn spans_gpus(&self) -> bool {
         self.profile == FULL && self.devices() > 1
+    }
+
+    /// The part of its devices' time that was its own. Jobs that share a device divide it.
+    pub fn own_part(&self) -> f64 {
+        self.held_part.get().unwrap_or(1.0 / f64::from(self.clients.unwrap_or(1)))
+    }
+
+    /// Whether it had no memory and no work on its GPU, by readings that are known to be real.
+    pub fn left_gpu_unused(&self) -> bool {
+        let (Some(mib), Some(busy)) =
+            (self.memory_used_mib.get(), self.gr_engine_active.get().or(self.sm_active.get()))
+        else {
+            return false;
+        };
+        // The few MiB of an idle device show that memory is read. An exact 0 needs its source's word.
+        let is_real = self.counters_doubtful.map_or(mib > 0.0, |doubtful| !doubtful);
+        is_real && mib <= IDLE_MEMORY_MIB && busy < IDLE
+    }
+
+    /// The part of its time in which it did no work.
+    pub fn idle_part(&self) -> Option<f64> {
+        if self.left_gpu_unused() {
+            return Some(1.0);
+        }
+        let watched = self.observed_s.get().or(self.duration_s.get()).filter(|seconds| *seconds > 0.0)?;
+        Some((self.idle_s.get()? / watched).min(1.0))
     }
 
     pub fn is_trial(&self) -> bool {

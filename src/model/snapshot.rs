@@ -7,6 +7,7 @@ use super::{
     counter::{Activity, CounterSource},
     workload::JobName,
 };
+use crate::model::run::IDLE_MEMORY_MIB;
 
 /// A reading of a whole board, in base units.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -85,9 +86,8 @@ pub(crate) struct Instance {
 }
 
 impl Instance {
-    /// Idle instances hold 3 to 17 MiB, and the smallest CUDA context several times as much.
     pub fn holds_memory(&self) -> bool {
-        self.memory_used.is_some_and(|bytes| bytes > 64.0 * MIB)
+        self.memory_used.is_some_and(|bytes| bytes > IDLE_MEMORY_MIB * MIB)
     }
 }
 

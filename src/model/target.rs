@@ -2,6 +2,8 @@
 
 use serde::Serialize;
 
+use crate::model::Kind;
+
 /// Limits that all hold at once.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
 pub(crate) struct Target {
@@ -19,4 +21,10 @@ pub(crate) struct Target {
     /// What the workload needs, where its peak cannot tell.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory_mib: Option<f64>,
+    /// The most that a burst of work on the GPU may slow down.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_burst_slowdown: Option<f64>,
+    /// In place of the kind that its runs have.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kind: Option<Kind>,
 }

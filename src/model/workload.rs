@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Outcome;
+use crate::model::Kind;
 use crate::text::bounded;
 
 /// Where a workload's name came from. A later one outranks an earlier one.
@@ -12,18 +13,28 @@ pub(crate) enum NamedBy {
     Id,
     Job,
     Controller,
+    /// The controller of its controller, such as a CronJob.
+    TopController,
+    /// A label that a tool puts on its jobs.
+    Tool,
+    /// One of the site's own patterns.
+    Site,
     Label,
     User,
 }
 
 impl NamedBy {
-    const ALL: [Self; 5] = [Self::Id, Self::Job, Self::Controller, Self::Label, Self::User];
+    const ALL: [Self; 8] =
+        [Self::Id, Self::Job, Self::Controller, Self::TopController, Self::Tool, Self::Site, Self::Label, Self::User];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Id => "id",
             Self::Job => "job",
             Self::Controller => "controller",
+            Self::TopController => "top-controller",
+            Self::Tool => "tool",
+            Self::Site => "site",
             Self::Label => "label",
             Self::User => "user",
         }
@@ -43,6 +54,28 @@ pub(crate) struct JobName {
     pub owner: String,
     pub workload: String,
     pub named_by: NamedBy,
+    /// The name that it has in its scheduler.
+    #[serde(default)]
+    pub given: String,
+    #[serde(default)]
+    pub role: Role,
+}
+
+/// What sort of job it is.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Role {
+    pub kind: Option<Kind>,
+    /// What it shares with the pods that may be parts, or attempts, of the same job.
+    pub parent: Option<String>,
+    pub known_by: NamedBy,
+}
+
+/// What one naming convention says of a job.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Naming {
+    pub name: Option<String>,
+    pub kind: Option<Kind>,
+    pub parent: Option<String>,
 }
 
 /// The name of a job of which only the id is known.
@@ -54,8 +87,9 @@ pub(crate) fn placeholder(job_id: &str) -> String {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct JobFacts {
     pub name: JobName,
-    /// Whether it runs until it is replaced, so that its length says nothing.
-    pub serves: bool,
+    /// The kind and the name of what its scheduler says owns it.
+    #[serde(default)]
+    pub controller: Option<(String, String)>,
     pub outcome: Option<Outcome>,
     /// When its scheduler says that it started, in epoch milliseconds.
     #[serde(default)]
@@ -72,6 +106,34 @@ impl JobName {
             id,
             owner,
             named_by: NamedBy::Id,
+            given: String::new(),
+            role: Role::default(),
+        }
+    }
+
+    /// With what a convention says, where nothing of higher rank has said otherwise.
+    pub fn with(self, naming: Naming, by: NamedBy) -> Self {
+        let parent = naming.parent.as_deref().map(bounded);
+        self.named(naming.name.as_deref().unwrap_or(""), by).in_role(Role { kind: naming.kind, parent, known_by: by })
+    }
+
+    /// A scheduler's own pod stays one, whatever owns it.
+    pub fn in_role(mut self, role: Role) -> Self {
+        let says_something = role.kind.is_some() || role.parent.is_some();
+        let stays_system = self.role.kind == Some(Kind::System) && role.known_by < NamedBy::Site;
+        if says_something && role.known_by >= self.role.known_by && !stays_system {
+            self.role = role;
+        }
+        self
+    }
+
+    /// Takes from another sighting of the same job what that knows better.
+    pub fn learn_from(&mut self, other: &Self) {
+        if other.named_by > self.named_by {
+            (self.owner, self.workload, self.named_by) = (other.owner.clone(), other.workload.clone(), other.named_by);
+        }
+        if other.role.known_by > self.role.known_by {
+            self.role = other.role.clone();
         }
     }
 

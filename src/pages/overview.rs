@@ -22,7 +22,7 @@ pub(crate) fn by_savings<'a>(advice: impl Iterator<Item = &'a Recommendation>) -
 pub(super) fn summary(advice: &[&Recommendation]) -> Markup {
     let count = |verdicts: &[Verdict]| advice.iter().filter(|advice| verdicts.contains(&advice.verdict)).count();
     let saved: f64 = advice.iter().filter_map(|advice| advice.hours_saved()).sum();
-    let held: f64 = advice.iter().filter_map(|advice| advice.savings.gpu_hours_now).sum();
+    let held: f64 = advice.iter().filter_map(|advice| advice.savings.gpu_hours_held).sum();
     html! { p.lead {
         strong { (count(&[Verdict::Shrink])) " of " (show_count(advice.len(), "workload")) } " would meet their target on less"
         @if held > 0.0 { ", and the advice saves " strong { (show_number(saved)) " of " (show_number(held)) " GPU-hours" } } ". "
@@ -33,11 +33,11 @@ pub(super) fn summary(advice: &[&Recommendation]) -> Markup {
 pub(super) fn list(advice: &[&Recommendation], link: impl Fn(usize, &Recommendation) -> Option<String>) -> Markup {
     let rows = advice.iter().enumerate().map(|(at, a)| {
         let cells = vec![
-            html! { @if let Some(href) = link(at, a) { a href=(href) { (a.workload) } } @else { (a.workload) } br; small { (a.gpu) } },
+            html! { @if let Some(href) = link(at, a) { a href=(href) { (a.workload) } } @else { (a.workload) } br; small { (a.kind.name()) " on " (a.gpu) } },
             html! { (a.current_profile) },
             html! { span class=(a.verdict.name()) { (a.action()) } },
             html! { (a.hours_saved().map_or_else(|| "–".into(), show_number)) },
-            html! { @if let Some(reason) = a.reasons.first() { (reason.message) } },
+            html! { (a.why()) },
         ];
         (cells, false)
     });

@@ -23,7 +23,7 @@ pub(crate) fn form(advice: &Recommendation, given: &[(String, String)]) -> Marku
         Metric::DurationS => Some(("target", "Finish within", "2h")),
         Metric::Throughput => Some(("min_throughput", "Least throughput", "400")),
         Metric::LatencyMs => Some(("max_latency", "Longest latency", "20ms")),
-        Metric::Slowdown => None,
+        Metric::Slowdown | Metric::BurstSlowdown => None,
     };
     html! { form action="workload" {
         input type="hidden" name="workload" value=(advice.workload);
@@ -51,7 +51,7 @@ pub(crate) fn section(advice: &Recommendation, form: &Markup) -> Markup {
     html! {
         h2 { (advice.workload) ": " span class=(advice.verdict.name()) { (advice.action()) } }
         p {
-            "Now " (advice.current_profile) " on " (advice.gpu) ", from " (show_count(advice.runs, "run")) ". "
+            "A " (advice.kind.name()) " workload, now " (advice.current_profile) " on " (advice.gpu) ", from " (show_count(advice.runs, "run")) ". "
             @if !advice.targets.is_empty() {
                 "Target: " (advice.targets.iter().join(" and ")) ", at " (show_number(100.0 * advice.confidence)) "% confidence. "
             }

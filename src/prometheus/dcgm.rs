@@ -95,6 +95,32 @@ pub(crate) struct DeviceLabels<'a> {
     pub node: Option<&'a str>,
 }
 
+/// Whether a name is that of an exporter, or of its pod.
+pub(crate) fn is_exporters_name(name: &str) -> bool {
+    let has = |word| name.contains(word);
+    has("exporter") && ["dcgm", "gpu", "nvidia", "metrics", "migtune"].into_iter().any(has)
+}
+
+/// Whether `pod` is the one that was scraped. Relabelling often puts it where a job's would be.
+pub(crate) fn is_exporters_pod(series: &Series, pod: &str) -> bool {
+    let is_named_for = |label| series.label(&[label]).and_then(|stem| pod.strip_prefix(stem)?.strip_prefix('-'));
+    // A pod's host name is its own name. A DaemonSet's pod adds five characters to the name of its Service.
+    is_exporters_name(pod)
+        || pod.starts_with("nvidia-dcgm")
+        || series.label(&["Hostname", "hostname"]) == Some(pod)
+        || series.label(&["kubernetes_pod_name"]) == Some(pod)
+        || ["service", "job"].into_iter().filter_map(is_named_for).any(|suffix| suffix.len() == 5)
+}
+
+/// `Hostname` is the exporter's own pod, unless that was told its node.
+fn node(series: &Series) -> Option<&str> {
+    let is_node = |name: &&str| !is_exporters_name(name) && !name.starts_with("<<<");
+    let labels =
+        ["exported_node", "node", "kubernetes_node", "node_name", "nodename", "k8s_node_name", "Hostname", "hostname"];
+    let named = labels.into_iter().filter_map(|label| series.label(&[label])).filter(is_node);
+    named.into_iter().find(|name| series.label(&["pod"]) != Some(name)).or(series.label(&["instance"]))
+}
+
 pub(crate) fn device(series: &Series) -> Option<DeviceLabels<'_>> {
     let known = |names| series.label(names).filter(|value| !value.starts_with("<<<"));
     Some(DeviceLabels {
@@ -102,7 +128,7 @@ pub(crate) fn device(series: &Series) -> Option<DeviceLabels<'_>> {
         instance: series.label(&["GPU_I_ID"]).and_then(|id| id.parse().ok()),
         profile: known(&["GPU_I_PROFILE"]),
         product: known(&["modelName", "name"]),
-        node: known(&["Hostname", "hostname", "exported_node", "node", "instance"]),
+        node: node(series),
     })
 }
 

@@ -41,12 +41,21 @@ pub(crate) struct Backfill<'a> {
     ceiling_ms: i64,
     /// Whether any series was found.
     pub found_series: bool,
+    found_label: bool,
 }
 
 impl<'a> Backfill<'a> {
     pub fn new(client: &'a Client, context: Context<'a>) -> Self {
         let selector = client.select(&format!("__name__=~{}", literal(&window::series_names().join("|"))));
-        Self { client, context, selector, piece_ms: FIRST_MS, ceiling_ms: LONGEST_MS, found_series: false }
+        Self {
+            client,
+            context,
+            selector,
+            piece_ms: FIRST_MS,
+            ceiling_ms: LONGEST_MS,
+            found_series: false,
+            found_label: false,
+        }
     }
 
     fn failed(&self, cause: Failure) -> Error {
@@ -86,7 +95,7 @@ impl<'a> Backfill<'a> {
             self.found_series = true;
         }
 
-        let mut runs = recorder.observe(&series, self.context);
+        recorder.observe(&series, self.context);
         drop(series);
         for scheduler in Scheduler::ALL {
             for lookup in scheduler.adapter().lookups() {
@@ -94,8 +103,21 @@ impl<'a> Backfill<'a> {
                 recorder.learn(scheduler, lookup, &found, self.context);
             }
         }
-        runs.extend(recorder.harvest(to, to == until, self.context));
-        Ok((to, runs))
+        self.found_label |= recorder.has_labelled_job();
+        Ok((to, recorder.harvest(to, to == until, self.context)))
+    }
+
+    /// Warns if jobs were read, and none had the label of `--group-by`.
+    pub fn check_label(&self) {
+        if let Some(label) = self.context.group_by
+            && self.found_series
+            && !self.found_label
+        {
+            tracing::warn!(
+                "no series has the label {label:?} of --group-by, so jobs keep their own names; kube-state-metrics \
+                 gives a pod's labels only if they are in its --metric-labels-allowlist"
+            );
+        }
     }
 
     /// Whether the server has scraped targets from this moment on, and none before, as where its retention ends.

@@ -9,13 +9,13 @@ use super::{
     totals::{Sample, Totals},
     tracks::{Place, Track},
 };
+use crate::model::Kind;
 use crate::{
     formats::Context,
     hardware::{Clues, MIXED, UNKNOWN},
     model::{
         Outcome, Run, Sharing, counter::CounterSource, doubt, run::STILL_RUNNING_MS, snapshot::MIB, workload::JobFacts,
     },
-    schedulers::Scheduler,
 };
 
 /// A device scraped this long without a job has lost it: two scrapes at Prometheus's default interval, and a margin.
@@ -24,8 +24,6 @@ pub(super) const VACATED_MS: i64 = 150_000;
 const LONGEST_OUTAGE_MS: i64 = 12 * 3_600_000;
 /// A job first seen this soon after the first moment read may have begun before it.
 const CUT_OFF_MS: i64 = 60_000;
-/// A job that lasts this long and is mostly idle is a notebook, whatever started it.
-const NOTEBOOK_AFTER_S: f64 = 3600.0;
 
 /// The job's hold on one device.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -49,8 +47,10 @@ pub(super) struct OpenJob {
     pub devices: BTreeMap<String, Box<Hold>>,
     /// Whether its exporter came too late to see its start.
     start_unseen: bool,
-    /// The length of the outages of monitoring that it outlasted.
-    pub unseen_ms: i64,
+
+    /// Whether an earlier job with its id was seen.
+    #[serde(default)]
+    pub follows_namesake: bool,
     /// Whether it was given out as over. It is kept only in case an outage hides it.
     pub over: bool,
     /// Since it was last given out.
@@ -58,6 +58,12 @@ pub(super) struct OpenJob {
 }
 
 impl OpenJob {
+    /// The job, once another has taken its id.
+    pub fn replaced(mut self) -> Self {
+        self.devices.values_mut().for_each(|held| held.left = true);
+        Self { changed: true, ..self }
+    }
+
     pub fn last_at(&self) -> Option<i64> {
         self.devices.values().map(|held| held.totals.last_at).max()
     }
@@ -86,19 +92,18 @@ impl OpenJob {
         else {
             return;
         };
-        if first_at - placed_at > STILL_RUNNING_MS {
+        // A pod's name can be used again, so a start from before an earlier pod of that name is not this one's.
+        if first_at - placed_at > STILL_RUNNING_MS && !self.follows_namesake {
             self.started_at = Some(placed_at);
         }
     }
 
     pub fn add(&mut self, track: &Track, sample: &Sample) {
         if self.devices.is_empty() {
-            let serves =
-                Scheduler::named(&track.name.scheduler).is_some_and(|known| known.adapter().serves(&track.name.id));
-            self.facts = JobFacts { name: track.name.clone(), serves, ..JobFacts::default() };
+            self.facts = JobFacts { name: track.name.clone(), ..JobFacts::default() };
             (self.cluster, self.start_unseen) = (track.cluster.clone(), track.start_unseen);
-        } else if track.name.named_by > self.facts.name.named_by {
-            self.facts.name = track.name.clone();
+        } else {
+            self.facts.name.learn_from(&track.name);
         }
         if !self.devices.contains_key(&track.device) {
             let hold = Hold { place: track.place.clone(), totals: Totals::default(), left: false };
@@ -116,14 +121,19 @@ impl OpenJob {
         }
     }
 
-    /// A job whose length says nothing of its speed stays `running`: one that serves, or whose start was missed.
+    /// What its owners, labels or name say. Failing those, a job that is mostly idle and was not seen to end is a session.
+    fn kind(&self, seen: &Holds) -> Kind {
+        let totals = &seen.busiest.totals;
+        let is_idle = Kind::looks_like_session(totals.observed_s(), totals.idle_part()) && self.facts.outcome.is_none();
+        self.facts.name.role.kind.unwrap_or(if is_idle { Kind::Session } else { Kind::Batch })
+    }
+
+    /// A service stays `running`, and so does a job whose start was missed, since its length says nothing of its speed.
     fn outcome(&self, seen: &Holds, duration_s: f64, over: bool, since: i64) -> Outcome {
-        let is_notebook =
-            duration_s >= NOTEBOOK_AFTER_S && seen.busiest.totals.idle_part() >= 0.5 && self.facts.outcome.is_none();
         let has_ended = duration_s > 0.0 && (over || seen.all.iter().all(|held| held.left));
         let start_missed = self.started_at.is_none() && (self.start_unseen || seen.first_at - since < CUT_OFF_MS);
         match self.facts.outcome.unwrap_or(Outcome::Unknown) {
-            _ if self.facts.serves || is_notebook || !has_ended => Outcome::Running,
+            _ if self.kind(seen) == Kind::Service || !has_ended => Outcome::Running,
             Outcome::Ok | Outcome::Unknown if start_missed => Outcome::Running,
             outcome => outcome,
         }
@@ -135,7 +145,8 @@ impl OpenJob {
         let (busiest, together, name) = (seen.busiest, seen.with_busiest(), &self.facts.name);
         let started_at = self.started_at.unwrap_or(seen.first_at).min(seen.last_at);
         let duration_s = (seen.last_at - started_at) as f64 / 1000.0;
-        let watched_s = (seen.last_at - seen.first_at - self.unseen_ms).max(0) as f64 / 1000.0;
+        // A job that started just before its first sample was not missed.
+        let monitored_from = if seen.first_at - started_at > STILL_RUNNING_MS { seen.first_at } else { started_at };
         let outcome = self.outcome(&seen, duration_s, over, since);
         let (gpu, profile) = resolve(busiest, context);
         let source = busiest.place.source.as_deref().unwrap_or(CounterSource::Nvml.name());
@@ -145,7 +156,11 @@ impl OpenJob {
             gpu,
             profile: if together.iter().map(|held| &held.place.profile).all_equal() { profile } else { MIXED.into() },
             duration_s: duration_s.into(),
-            observed_s: watched_s.max(busiest.totals.observed_s().round()).into(),
+            observed_s: busiest.totals.observed_s().round().into(),
+            kind: Some(self.kind(&seen)),
+            parent_id: name.role.parent.as_deref().map(Into::into),
+            monitored_from: Some(monitored_from),
+            held_part: seen.held_part(together.len()).into(),
             counter_source: Some(source.into()),
             outcome,
             target_s: self.target_s.into(),
@@ -193,6 +208,14 @@ impl<'a> Holds<'a> {
         let Totals { first_at, last_at, .. } = self.busiest.totals;
         let overlaps = |held: &Hold| held.totals.first_at <= last_at && held.totals.last_at >= first_at;
         self.all.iter().copied().filter(|held| overlaps(held) || std::ptr::eq(*held, self.busiest)).collect()
+    }
+
+    /// The part of `devices` times its whole span that was its own: less where it shared one, or had one only at times.
+    fn held_part(&self, devices: usize) -> Option<f64> {
+        let span = |first: i64, last: i64| (last - first).max(1) as f64;
+        let own = |held: &&Hold| span(held.totals.first_at, held.totals.last_at) * held.totals.own_part();
+        let part = self.all.iter().map(own).sum::<f64>() / (span(self.first_at, self.last_at) * devices as f64);
+        Some((part * 1e6).floor() / 1e6).filter(|part| *part < 0.9999)
     }
 
     /// The one with the highest memory peak. Among equals, the busiest.

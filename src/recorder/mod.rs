@@ -19,6 +19,8 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use crate::model::workload::{NamedBy, Role};
+use crate::schedulers::Scheduler;
 use crate::{
     formats::Context,
     model::{
@@ -55,11 +57,10 @@ impl Recorder {
     }
 
     /// Takes in the next stretch of time. Samples that it has had before are passed over.
-    /// Returns the runs of jobs whose id came back after a long gap.
-    pub fn observe(&mut self, series: &[Series], context: Context) -> Vec<Run> {
+    pub fn observe(&mut self, series: &[Series], context: Context) {
         let window = Window::new(series, context);
         let mut samples_by_job: BTreeMap<String, Vec<_>> = BTreeMap::new();
-        let mut finished = Vec::new();
+
         for (track, samples) in window.tracks().filter(|(track, _)| track.name.scheduler != TRIAL) {
             samples_by_job
                 .entry(job_key(track.cluster.as_deref(), &track.name.scheduler, &track.name.id))
@@ -67,23 +68,25 @@ impl Recorder {
                 .push((track, samples));
         }
         for (key, mut tracks) in samples_by_job {
-            let job = self.open.entry(key).or_default();
+            let (job, mut ended) = (self.open.entry(key.clone()).or_default(), Vec::new());
             let in_order = tracks
                 .iter_mut()
                 .map(|(track, samples)| std::iter::repeat(&*track).zip(samples))
                 .kmerge_by(|a, b| a.1.at < b.1.at);
             let mut last_at = job.last_at();
             for (track, sample) in in_order {
-                if let Some(last) = last_at.filter(|last| sample.at - last > STILL_RUNNING_MS) {
-                    if job.went_on_unseen(track, &sample, last) {
-                        job.unseen_ms += sample.at - last;
-                    } else {
-                        finished.extend(std::mem::take(job).run(true, self.since, context));
-                    }
+                if let Some(last) = last_at
+                    && sample.at - last > STILL_RUNNING_MS
+                    && !job.went_on_unseen(track, &sample, last)
+                {
+                    ended.push(std::mem::take(job));
+                    job.follows_namesake = true;
                 }
                 last_at = last_at.max(Some(sample.at));
                 job.add(track, &sample);
             }
+            // Each keeps a key of its own until the next harvest, so that the lookups still reach it.
+            self.open.extend(ended.into_iter().map(|job| (format!("{key}\n{:?}", job.last_at()), job.replaced())));
         }
         let last_scrapes = window.last_scrapes();
         for job in self.open.values_mut() {
@@ -92,7 +95,31 @@ impl Recorder {
                 job.changed |= held.left;
             }
         }
-        finished
+        self.name_replicas();
+    }
+
+    /// Whether `--group-by` has named any of the open jobs.
+    pub fn has_labelled_job(&self) -> bool {
+        self.open.values().any(|job| job.facts.name.named_by == NamedBy::Label)
+    }
+
+    /// Gives `web-1` the workload and the kind of `web-0`, where nothing but their names is known.
+    fn name_replicas(&mut self) {
+        let first_of = |job: &OpenJob| {
+            let name = &job.facts.name;
+            let id = Scheduler::named(&name.scheduler)?.adapter().first_replica(name)?;
+            let first = &self.open.get(&job_key(job.cluster.as_deref(), &name.scheduler, &id))?.facts.name;
+            (first.named_by == NamedBy::Job).then(|| first.clone())
+        };
+        let unknown = self
+            .open
+            .iter()
+            .filter(|(_, job)| job.facts.name.named_by == NamedBy::Job && job.facts.name.role == Role::default());
+        for (key, first) in unknown.filter_map(|(key, job)| Some((key.clone(), first_of(job)?))).collect_vec() {
+            self.open.entry(key).and_modify(|job| {
+                (job.facts.name.workload, job.facts.name.role, job.changed) = (first.workload, first.role, true);
+            });
+        }
     }
 
     /// The runs of jobs that are over by `now` and, `with_open`, of the others that changed.

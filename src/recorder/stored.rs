@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use super::Recorder;
 
 /// The first turns version 1 into version 2, and so on.
-const UPGRADES: [fn(&mut Value); 1] = [name_the_counters];
+const UPGRADES: [fn(&mut Value); 2] = [name_the_counters, give_services_their_kind];
 const VERSION: usize = UPGRADES.len() + 1;
 
 #[derive(Serialize)]
@@ -52,6 +52,13 @@ fn name_the_counters(state: &mut Value) {
     }
 }
 
+/// Version 2 knew of a job only whether it served.
+fn give_services_their_kind(state: &mut Value) {
+    for job in members(state, "open").filter(|job| job["serves"] == true) {
+        job["name"]["role"] = json!({"kind": "service", "parent": null, "known_by": "Job"});
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -70,6 +77,13 @@ mod tests {
         let stored = Recorder::from_stored(FIRST).unwrap().to_stored().unwrap();
         let fewer = stored.replace(r#","decoder":{"sum":0.0,"seconds":0.0}"#, "");
         assert!(fewer != stored && Recorder::from_stored(&fewer).unwrap().to_stored().unwrap() == stored);
+    }
+
+    #[test]
+    fn a_service_stays_one() {
+        let stored =
+            Recorder::from_stored(&FIRST.replace(r#""serves":false"#, r#""serves":true"#)).unwrap().to_stored();
+        assert!(stored.unwrap().contains(r#""kind":"service""#));
     }
 
     #[test]

@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use super::*;
+use crate::model::Kind;
 use crate::{
     hardware::{Catalog, MIXED},
     history::combined,
@@ -34,7 +35,7 @@ fn record(all: &[Series], window_minutes: usize) -> Vec<Run> {
             labels: s.labels.clone(),
             samples: s.samples.iter().copied().filter(|x| span.contains(&x.0)).collect(),
         };
-        runs.extend(recorder.observe(&all.iter().map(within).collect_vec(), context));
+        recorder.observe(&all.iter().map(within).collect_vec(), context);
         runs.extend(recorder.harvest(*span.end(), true, context));
         recorder = Recorder::from_stored(&recorder.to_stored().unwrap()).unwrap();
         runs = combined(vec![runs]);
@@ -79,7 +80,7 @@ fn an_outage_of_monitoring_splits_no_job() {
     let all = [engine(POD, |m| (m <= 610 && !(301..360).contains(&m)).then_some(0.5))];
     for minutes in [7, 3000] {
         let spans = record(&all, minutes).iter().map(|run| (run.duration_s.get(), run.observed_s.get())).collect_vec();
-        assert_eq!(spans, [(Some(36_000.0), Some(32_700.0))]);
+        assert_eq!(spans, [(Some(36_000.0), Some(32_400.0))]);
     }
 }
 
@@ -109,12 +110,13 @@ fn dcgm_exporter_counts_before_the_own_exporter_came_and_lends_it_counters_after
 
 #[test]
 fn a_notebook_is_sized_on_its_busy_periods_and_shows_its_idle_time() {
-    let run = record(&[engine(POD, |m| (m <= 1010).then_some(if (501..=520).contains(&m) { 0.8 } else { 0.0 }))], 100)
-        .remove(0);
-    assert_eq!(
-        (run.outcome, run.gr_engine_active.get(), run.idle_s.get()),
-        (Outcome::Running, Some(0.8), Some(980.0 * 60.0))
-    );
+    let notebook = |last| engine(POD, move |m| (m <= last).then_some(if (501..=520).contains(&m) { 0.8 } else { 0.0 }));
+    let mut recorder = Recorder::new(0);
+    recorder.observe(&[notebook(1010)], Context::new(&CATALOG, None));
+    let mut at = |minute| recorder.harvest(minute * MINUTE, true, Context::new(&CATALOG, None)).remove(0);
+    let facts = |run: Run| (run.kind, run.outcome, run.gr_engine_active.get(), run.idle_s.get());
+    assert_eq!(facts(at(1010)), (Some(Kind::Session), Outcome::Running, Some(0.8), Some(980.0 * 60.0)));
+    assert_eq!(facts(at(1100)), (Some(Kind::Session), Outcome::Unknown, Some(0.016), Some(980.0 * 60.0)));
 }
 
 #[test]

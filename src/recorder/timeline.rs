@@ -8,11 +8,12 @@ pub(super) const FRESH_MS: i64 = 60_000;
 pub(super) struct Timeline(pub Vec<(i64, f64)>);
 
 impl Timeline {
+    /// Of two values for one moment it keeps the higher: the device's, where another series has one pod's.
     pub fn add(&mut self, samples: impl Iterator<Item = (i64, f64)>) {
         let had = self.0.len();
         self.0.extend(samples.filter(|(_, value)| value.is_finite() && *value >= 0.0));
         if had > 0 && self.0.get(had).is_some_and(|next| next.0 <= self.0[had - 1].0) {
-            self.0.sort_by_key(|sample| sample.0);
+            self.0.sort_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)));
             self.0.dedup_by_key(|sample| sample.0);
         }
     }

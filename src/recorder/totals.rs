@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::run::{IDLE, STILL_RUNNING_MS};
 use crate::model::{
     Outcome, Run,
     counter::{Activity, Counter, PerCounter},
@@ -13,8 +14,6 @@ use crate::model::{
 
 /// The length of the means whose 95th percentile sizes a service.
 const PERIOD_S: f64 = 300.0;
-/// Below this activity a device is idle. Idle ones read up to 0.0001.
-const IDLE: f64 = 0.005;
 
 /// One job on one device at one moment. Memory is in bytes.
 #[derive(Debug, Clone, Default)]
@@ -72,8 +71,13 @@ pub(crate) struct Totals {
     mixed_sizes: Mean,
     neighbours: Mean,
     sharers: Mean,
+    /// Its part of the device, among those that share it.
+    #[serde(default)]
+    own_part: Mean,
     power: Mean,
     peak_memory: f64,
+    #[serde(default)]
+    memory_was_read: bool,
     pub memory_total: Option<f64>,
 }
 
@@ -93,6 +97,11 @@ fn busy_part(read: impl Fn(Counter) -> Option<f64>) -> Option<f64> {
     read(Counter::Engine).or(read(Counter::Sm))
 }
 
+/// Whether a gap between two samples is too long for the later one to speak for it.
+fn is_outage(gap_ms: i64) -> bool {
+    gap_ms > STILL_RUNNING_MS
+}
+
 impl Totals {
     /// Takes in a sample, unless it has had this one or a later one. Returns whether it did.
     pub fn add(&mut self, sample: &Sample) -> bool {
@@ -101,7 +110,8 @@ impl Totals {
         } else if sample.at <= self.read_until {
             return false;
         }
-        let elapsed = ((sample.at - self.last_at) as f64 / 1000.0).clamp(0.0, PERIOD_S);
+        let elapsed =
+            if is_outage(sample.at - self.last_at) { 0.0 } else { (sample.at - self.last_at).max(0) as f64 / 1000.0 };
         // What the device shows after a job's end belongs to the next job.
         let held = if sample.ended_at.is_some() { 0.0 } else { elapsed.max(1e-3) };
         (self.read_until, self.last_at, self.samples) =
@@ -123,7 +133,7 @@ impl Totals {
             let Some((value, seconds)) = reading(counter) else { continue };
             self.whole[counter].add(value.clamp(0.0, 1.0), seconds);
             // A long stretch from before recording began would hide its busy periods.
-            if seconds <= 2.0 * PERIOD_S {
+            if !is_outage((seconds * 1000.0) as i64) {
                 self.period[counter].add(value.clamp(0.0, 1.0), seconds);
             }
         }
@@ -138,7 +148,9 @@ impl Totals {
         self.mixed_sizes.add(f64::from(sample.mixed_sizes), held);
         self.neighbours.add(f64::from(sample.neighbours), held);
         self.sharers.add(f64::from(sample.sharers), held);
+        self.own_part.add(1.0 / f64::from(1 + sample.sharers), held);
         self.power.add(sample.power, held);
+        self.memory_was_read |= sample.memory_used.is_some();
         self.peak_memory = self.peak_memory.max(sample.memory_used.unwrap_or(0.0));
         self.memory_total = sample.memory_total.filter(|bytes| *bytes > 0.0).or(self.memory_total);
         true
@@ -155,8 +167,13 @@ impl Totals {
         }
     }
 
+    /// The time for which it was watched, without the outages of monitoring.
     pub fn observed_s(&self) -> f64 {
-        self.idle.seconds
+        if self.idle.seconds > 0.0 { self.idle.seconds } else { self.doubtful.seconds }
+    }
+
+    pub fn own_part(&self) -> f64 {
+        self.own_part.get().unwrap_or(1.0)
     }
 
     pub fn idle_part(&self) -> f64 {
@@ -179,9 +196,11 @@ impl Totals {
         Activity::new(|counter| percentile_95(&closed.busy_periods[counter]).or(mean[counter]))
     }
 
-    /// The peak in MiB. Some exporters read 0 under MIG, so that is unknown.
+    /// The peak in MiB. A job that did any work cannot have had none, so that is unknown.
     pub fn peak_mib(&self) -> Option<f64> {
-        (self.peak_memory > 0.0).then(|| (self.peak_memory.min(self.memory_total.unwrap_or(f64::MAX)) / MIB).round())
+        let had_none = self.memory_was_read && self.idle.get() == Some(1.0);
+        (self.peak_memory > 0.0 || had_none)
+            .then(|| (self.peak_memory.min(self.memory_total.unwrap_or(f64::MAX)) / MIB).round())
     }
 
     pub fn fill_memory(&self, run: &mut Run) {

@@ -41,9 +41,10 @@ impl Window {
         // Under MIG, jobstats repeats a job's id on the parent GPU, which has no readings of its own.
         let real =
             self.devices().filter(|device| device.slot.instance.is_some() || !device.series.present.0.is_empty());
-        real.flat_map(|device| {
+        let reads_memory = self.reads_memory();
+        real.flat_map(move |device| {
             let jobs = device.series.jobs.values().filter(|job| !job.present.0.is_empty());
-            jobs.map(move |job| (Track::new(device, job), samples(device, job)))
+            jobs.map(move |job| (Track::new(device, job), samples(device, job, reads_memory)))
         })
     }
 }
@@ -105,9 +106,17 @@ fn count_present(jobs: &[&JobSeries], at: i64) -> u32 {
     jobs.iter().filter(|job| job.present.covers(at) && job.end.exactly_at(at).is_none()).count() as u32
 }
 
-fn samples<'a>(device: DeviceInWindow<'a>, job: &'a JobSeries) -> impl Iterator<Item = Sample> {
-    let company = Company::new(device, job);
-    job.present.0.iter().map(move |(at, _)| sample(device, job, &company, *at))
+/// Some exporters read 0 for all memory, above all under MIG. A real 0 has a total beside it, or others that are not 0.
+fn without_false_zero(mut sample: Sample, others_read_memory: bool) -> Sample {
+    if sample.memory_used == Some(0.0) && !sample.memory_total.map_or(others_read_memory, |bytes| bytes > 0.0) {
+        sample.memory_used = None;
+    }
+    sample
+}
+
+fn samples<'a>(device: DeviceInWindow<'a>, job: &'a JobSeries, reads_memory: bool) -> impl Iterator<Item = Sample> {
+    let (company, vouched) = (Company::new(device, job), reads_memory && device.slot.instance.is_none());
+    job.present.0.iter().map(move |(at, _)| without_false_zero(sample(device, job, &company, *at), vouched))
 }
 
 fn sample(device: DeviceInWindow, job: &JobSeries, company: &Company, at: i64) -> Sample {
@@ -123,7 +132,7 @@ fn sample(device: DeviceInWindow, job: &JobSeries, company: &Company, at: i64) -
         scraped_before: device.series.present.time_before(at),
         activity: state.activity,
         totals: job.observed.at(at).map(|seconds| (seconds, Activity::new(|counter| job.busy[counter].at(at)))),
-        memory_used: job.peak.at(at).or(state.memory_used),
+        memory_used: job.peak.at(at).or(job.memory.at(at)).or(state.memory_used),
         memory_total: state.memory_total,
         power,
         doubtful: judged.unwrap_or_else(|| state.profiler_is_dead || doubt::of_sample(&state.activity, power)),

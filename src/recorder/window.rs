@@ -6,6 +6,7 @@ use foldhash::HashMap;
 use itertools::Itertools;
 
 use super::timeline::{FRESH_MS, Timeline};
+use crate::model::Kind;
 use crate::{
     formats::Context,
     hardware::{FULL, ProfileName, UNKNOWN},
@@ -49,6 +50,8 @@ pub(super) struct JobSeries {
     pub start: Timeline,
     pub end: Timeline,
     pub peak: Timeline,
+    /// The memory in use by the series that name it. Older dcgm-exporters repeat the device's.
+    pub memory: Timeline,
     pub target: Timeline,
     pub observed: Timeline,
     pub busy: PerCounter<Timeline>,
@@ -113,6 +116,20 @@ fn keep_first(slot: &mut Option<String>, value: Option<&str>) {
     }
 }
 
+/// The job that `migtune_job_info` describes.
+fn job_in_info(id: &str, series: &Series) -> Option<JobName> {
+    let (scheduler, owner) = (bounded(series.label(&["scheduler"])?), bounded(series.label(&["owner"])?));
+    let name = series.label(&["workload"])?.strip_prefix(&owner)?.strip_prefix('/')?;
+    let named_by = NamedBy::named(series.label(&["named_by"]).unwrap_or(""));
+    let mut job = JobName { given: name.into(), ..JobName::new(&scheduler, id, &owner) }.named(name, named_by);
+    if let Some(known) = Scheduler::named(&scheduler).filter(|_| named_by != NamedBy::Id) {
+        let by_conventions = known.adapter().job_named(id, &owner, name);
+        (job.given, job.role) = (by_conventions.given, by_conventions.role);
+    }
+    job.role.kind = series.label(&["kind"]).and_then(|kind| Kind::named(kind).ok()).or(job.role.kind);
+    Some(job)
+}
+
 impl JobSeries {
     /// Where one of migtune's own metrics goes.
     fn timeline(&mut self, metric: &str) -> Option<&mut Timeline> {
@@ -154,8 +171,10 @@ impl DeviceSeries {
     }
 
     fn job(&mut self, name: JobName, series: &Series, context: Context) -> &mut JobSeries {
-        let label = context.group_by.and_then(|label| series.label(&[&format!("exported_{label}"), label]));
-        let name = name.named(label.unwrap_or(""), NamedBy::Label);
+        let label = context.group_by.and_then(|label| series.pod_label(label));
+        // A scrape's own labels, such as `app`, describe the exporter.
+        let label = label.filter(|value| !dcgm::is_exporters_name(value));
+        let name = context.names.apply(name).named(label.unwrap_or(""), NamedBy::Label);
         let job = self.jobs.entry(name.id.clone()).or_default();
         if name.named_by >= job.name.named_by {
             job.name = name;
@@ -164,10 +183,7 @@ impl DeviceSeries {
     }
 
     fn add_job_info(&mut self, id: &str, series: &Series, context: Context) -> Option<()> {
-        let name = JobName::new(&bounded(series.label(&["scheduler"])?), id, series.label(&["owner"])?);
-        let own_name = series.label(&["workload"])?.strip_prefix(&name.owner)?.strip_prefix('/')?;
-        let name = name.named(own_name, NamedBy::named(series.label(&["named_by"]).unwrap_or("")));
-        let job = self.job(name, series, context);
+        let job = self.job(job_in_info(id, series)?, series, context);
         job.own = true;
         job.by_mps |= series.label(&["sharing"]) == Some(Sharing::Mps.name());
         job.present.add(series.samples.iter().copied());
@@ -271,8 +287,12 @@ impl Window {
         keep_first(&mut gpu.node, labels.node);
         let device = gpu.devices.entry(Slot::of(&labels)).or_default();
         keep_first(&mut device.source, Some(CounterSource::DcgmExporter.name()));
-        if let Some(job) = Scheduler::job_in_labels(series) {
-            device.job(job, series, context).present.add(times(series));
+        if let Some(name) = Scheduler::job_in_labels(series) {
+            let job = device.job(name, series, context);
+            job.present.add(times(series));
+            if meaning == Meaning::MemoryUsed {
+                job.memory.add(dcgm::decode(series)?.1);
+            }
         }
         match meaning {
             Meaning::JobId => device.add_job_ids(samples, series, context),
@@ -290,6 +310,13 @@ impl Window {
         self.0.iter().flat_map(|(uuid, gpu)| {
             gpu.devices.iter().map(move |(slot, series)| DeviceInWindow { uuid, gpu, slot, series })
         })
+    }
+
+    /// Whether any whole GPU shows memory in use, so that a 0 on another is no missing reading.
+    pub fn reads_memory(&self) -> bool {
+        let whole = self.devices().filter(|device| device.slot.instance.is_none());
+        let used = whole.filter_map(|device| device.series.fields.get(&Meaning::MemoryUsed));
+        used.flat_map(|timeline| &timeline.0).any(|(_, bytes)| *bytes > 0.0)
     }
 
     /// When each device was last scraped.

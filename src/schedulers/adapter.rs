@@ -1,6 +1,7 @@
 //! What migtune asks of a scheduler. Each scheduler's folder implements it.
 
 use super::{cgroup::Cgroups, process::ProcessInfo};
+use crate::schedulers::conventions::Conventions;
 use crate::{
     error::Result,
     formats::{Context, cells::Fault, json::Record, table::Source},
@@ -33,7 +34,7 @@ pub(crate) struct Lookup {
     pub learn: fn(&mut JobFacts, &Series, Context),
 }
 
-/// Only the first three are required.
+/// Only the first four are required.
 pub(crate) trait Adapter {
     /// As the `scheduler` column has it.
     fn name(&self) -> &'static str;
@@ -44,19 +45,32 @@ pub(crate) trait Adapter {
     /// The line with which a job asks for a profile.
     fn request(&self, ask: &Ask) -> Request;
 
+    /// How the tools that submit its jobs name them.
+    fn conventions(&self) -> &'static Conventions;
+
     /// The job that the labels of another exporter's series name.
     fn job_in_labels(&self, _series: &Series) -> Option<JobName> {
         None
     }
 
-    /// Whether a job's id shows that it runs until it is replaced.
-    fn serves(&self, _job_id: &str) -> bool {
-        false
+    /// What a job's id and its name say of it. The name may have lost its generated parts already.
+    fn job_named(&self, id: &str, owner: &str, name: &str) -> JobName {
+        self.conventions().name(JobName::new(self.name(), id, owner), name)
     }
 
-    /// What the ids of one distributed job's parts have in common.
-    fn distributed_job<'a>(&self, _job_id: &'a str) -> Option<&'a str> {
+    /// The id of a job whose presence would show that this one is a further replica of it.
+    fn first_replica(&self, _job: &JobName) -> Option<String> {
         None
+    }
+
+    /// Whether a job never gets the id of an earlier one, so that runs with one id are its attempts.
+    fn has_unique_ids(&self) -> bool {
+        true
+    }
+
+    /// Whether pods that follow one another under this parent are attempts at one job.
+    fn retries(&self, _parent_id: &str) -> bool {
+        false
     }
 
     /// They are asked in order, so a later one can build on what an earlier one found.

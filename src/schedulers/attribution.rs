@@ -141,8 +141,8 @@ fn find_or_add<'a>(jobs: &'a mut Vec<Job>, name: &JobName) -> &'a mut Job {
     let position = jobs.iter().position(|job| job.name.id == name.id).unwrap_or(jobs.len());
     if position == jobs.len() {
         jobs.push(Job { name: name.clone(), ..Job::default() });
-    } else if name.named_by > jobs[position].name.named_by {
-        jobs[position].name = name.clone();
+    } else {
+        jobs[position].name.learn_from(name);
     }
     &mut jobs[position]
 }

@@ -3,6 +3,7 @@
 pub(crate) mod adapter;
 pub(crate) mod attribution;
 pub(crate) mod cgroup;
+pub(crate) mod conventions;
 pub(crate) mod device_ids;
 pub(crate) mod htcondor;
 pub(crate) mod kubernetes;
@@ -11,6 +12,7 @@ pub(crate) mod process;
 pub(crate) mod requests;
 pub(crate) mod slurm;
 
+use crate::model::workload::Role;
 use crate::{
     formats::{mig_parted, nvidia_smi},
     model::{Run, workload::JobName},
@@ -60,9 +62,10 @@ impl Scheduler {
     }
 }
 
-/// What the runs of one distributed job have in common.
-pub(crate) fn distributed_job(run: &Run) -> Option<&str> {
-    Scheduler::of(run)?.adapter().distributed_job(run.job_id.as_deref()?)
+/// What the name of a run says of its kind, for one that was stored without any.
+pub(crate) fn role_by_name(run: &Run) -> Option<Role> {
+    let name = run.workload.split_once('/').map_or(run.workload.as_str(), |(_, name)| name);
+    Some(Scheduler::of(run)?.adapter().job_named(run.job_id.as_deref().unwrap_or(""), "", name).role)
 }
 
 /// Every way to print a layout: those that cut the GPUs on any cluster, and each scheduler's own.

@@ -25,8 +25,7 @@ const SLOWDOWN_TARGET: Family =
     Family::gauge("migtune_workload_target_slowdown_ratio", "The most slowdown that the target allows");
 const SAVING: Family =
     Family::gauge("migtune_workload_saving_gpu_seconds", "GPU time that the advice would have saved; may be negative");
-const HELD: Family =
-    Family::gauge("migtune_workload_held_gpu_seconds", "GPU time held by the recorded runs on the current profile");
+const HELD: Family = Family::gauge("migtune_workload_held_gpu_seconds", "GPU time held by the recorded runs");
 const IDLE: Family = Family::gauge("migtune_workload_idle_gpu_seconds", "The part of the GPU time held that was idle");
 const LAST_RUN: Family =
     Family::gauge("migtune_workload_last_run_timestamp_seconds", "When the workload was last seen running");
@@ -50,7 +49,9 @@ pub(super) fn workloads(advice: &[Arc<Recommendation>], cap: usize, simulated: b
             ("advised_profile", a.profile.as_deref().unwrap_or("")),
             ("verdict", a.verdict.name()),
             ("basis", advised.map_or("", |candidate| candidate.basis.name())),
-            ("reason", a.reasons.first().map_or("", |reason| reason.code)),
+            ("reason", a.main_reason().map_or("", |reason| reason.code)),
+            ("kind", a.kind.name()),
+            ("firm", if a.firm { "true" } else { "false" }),
         ];
         page.add(INFO, &labels(&own, &facts), 1.0);
         let timed = if a.metric == Metric::DurationS { advised } else { None };
@@ -64,7 +65,7 @@ pub(super) fn workloads(advice: &[Arc<Recommendation>], cap: usize, simulated: b
             (SLOWDOWN, advised.map(|candidate| candidate.slowdown)),
             (SLOWDOWN_TARGET, limit(Metric::Slowdown)),
             (SAVING, seconds(a.savings.gpu_hours_saved)),
-            (HELD, seconds(a.savings.gpu_hours_now)),
+            (HELD, seconds(a.savings.gpu_hours_held)),
             (IDLE, seconds(a.savings.gpu_hours_idle)),
             (LAST_RUN, a.last_run_at.map(|millis| millis as f64 / 1000.0)),
         ] {

@@ -14,7 +14,7 @@ use utoipa::ToSchema;
 
 use super::{Server, refusal::Refusal};
 use crate::{
-    advisor::{self, Query, Report, Selector},
+    advisor::{Query, Report, Selector},
     daemon::{Alive, healthy},
     error::{Error, Result},
     history::{Added, WorkloadSummary, input},
@@ -45,7 +45,7 @@ pub(super) async fn recommend(State(service): Shared, raw: RawQuery) -> Reply<Re
     let mut query = Query::default();
     parameters(raw)?.iter().try_for_each(|(name, text)| query.set(name, text))?;
     let turn = service.turn(Selector::new(query.workload.as_deref()).literal().is_none()).await?;
-    let runs = advisor::stored_runs(&service.store, query.workload.as_deref()).await?;
+    let runs = service.runs_for(&mut query).await?;
     service.compute(turn, move |service| service.advisor.recommend(&runs, &query)).await.map(Json)
 }
 

@@ -17,7 +17,7 @@ pub(crate) async fn simulate_week(service: &Server) -> Result<DemoNode> {
     let (mut recorder, mut runs) = (Recorder::new(0), Vec::new());
     for at in (now - WEEK_MS..=now).step_by(STEP_MS) {
         let series = exporter::node_metrics(&node.snapshot(at), context.catalog).series(at);
-        runs.extend(recorder.observe(&series, context));
+        recorder.observe(&series, context);
         runs.extend(recorder.harvest(at, at == now, context));
         if at == now {
             service.fleet.send_replace(crate::recorder::fleet::fleet(&series, context));

@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use super::api::{Reply, Shared, parameters};
 use crate::{
-    advisor::{self, PlanQuery, Query, Wanted},
+    advisor::{PlanQuery, Query, Wanted},
     error::{Error, Result},
     formats::nodes::{self, NodeEntry},
     model::plan::Plan,
@@ -52,9 +52,9 @@ fn question(raw: RawQuery) -> Result<(Query, PlanQuery)> {
 /// Layouts for the history's jobs, on the GPUs that telemetry shows
 #[utoipa::path(get, path = "/plan", responses((status = 200, description = "The plan", body = Plan)))]
 pub(super) async fn from_history(State(service): Shared, raw: RawQuery) -> Reply<Plan> {
-    let (query, how) = question(raw)?;
+    let (mut query, how) = question(raw)?;
     let turn = service.turn(true).await?;
-    let runs = advisor::stored_runs(&service.store, query.workload.as_deref()).await?;
+    let runs = service.runs_for(&mut query).await?;
     let fleet = if how.gpus.is_none() { service.fleet() } else { None };
     service
         .compute(turn, move |service| service.advisor.plan(Wanted::History(&runs), fleet, &query, &how))

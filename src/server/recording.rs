@@ -53,6 +53,9 @@ impl Recording<'_> {
             if outcome.is_ok() && health.sources.is_empty() && !backfill.found_series {
                 tracing::warn!("{}", backfill.nothing_found(since, now()));
             }
+            if health.sources.is_empty() {
+                backfill.check_label();
+            }
             self.report(&mut health, "prometheus", started, outcome);
         }
     }
@@ -87,7 +90,7 @@ impl Recording<'_> {
                 cycle = cycles.recv() => match cycle {
                     Some(series) => {
                         self.fleet.send_replace(crate::recorder::fleet::fleet(&series, self.context));
-                        unwritten.extend(cursor.recorder.observe(&series,  self.context));
+                        cursor.recorder.observe(&series, self.context);
                         continue;
                     }
                     None => stopped = true,

@@ -43,6 +43,7 @@ pub(super) async fn one(State(service): Shared, raw: RawQuery) -> (StatusCode, M
         given.iter().try_for_each(|(name, text)| query.set(name, text))?;
         title = query.workload.clone().ok_or_else(|| Error::Usage("name a workload".into()))?;
         let runs = service.store.runs_of(std::slice::from_ref(&title)).await?;
+        query.extent = service.store.extent().await?;
         let report = service.compute(None, move |service| service.advisor.recommend(&runs, &query)).await?;
         Ok(html! {
             nav { a href="./" { "All workloads" } }

@@ -15,6 +15,8 @@ use tower_http::compression::CompressionLayer;
 use super::{
     Guard, api, guard::guard, latest::Latest, openapi, planning, refusal::Refusal, report, requests::Requests,
 };
+use crate::advisor::{self, Query};
+use crate::model::Run;
 use crate::{
     advisor::Advisor, daemon::healthy, error::Result, exporter::scrape::Published, formats::Site, history::Store,
     model::fleet::Node,
@@ -55,6 +57,12 @@ impl Server {
 
     pub(super) fn fleet(&self) -> Option<Vec<Node>> {
         Some(self.fleet.borrow().clone()).filter(|fleet| !fleet.is_empty())
+    }
+
+    /// The stored runs that `query` asks about. Also tells it what else the history holds.
+    pub(super) async fn runs_for(&self, query: &mut Query) -> Result<Vec<Run>> {
+        query.extent = self.store.extent().await?;
+        advisor::stored_runs(&self.store, query.workload.as_deref()).await
     }
 
     /// Waits for a turn at heavy work, if this is any.

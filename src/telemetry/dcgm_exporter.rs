@@ -5,6 +5,7 @@ use std::time::Duration;
 use itertools::Itertools;
 use url::Url;
 
+use crate::model::workload::JobName;
 use crate::{
     error::{Error, Result},
     hardware::{FULL, UNKNOWN},
@@ -110,7 +111,12 @@ fn instance(uuid: &str, id: Option<u32>, series: &[&Series]) -> Instance {
     let state = DeviceState::new(id.is_some(), |meaning| value(series, meaning));
     // Some versions report 0 for all memory under MIG.
     let memory_is_read = state.memory_total != Some(0.0);
-    let jobs = series.iter().filter_map(|series| Scheduler::job_in_labels(series)).unique();
+    let by_job = series.iter().filter_map(|series| Some((Scheduler::job_in_labels(series)?, *series))).into_group_map();
+    // Newer versions give each pod its own memory, and older ones repeat the device's.
+    let job = |(name, own): (JobName, Vec<&Series>)| {
+        let memory = if memory_is_read { value(&own, Meaning::MemoryUsed) } else { None };
+        Job { name, memory, ..Job::default() }
+    };
     Instance {
         id,
         profile: if id.is_some() { profile.unwrap_or(UNKNOWN) } else { FULL }.into(),
@@ -120,7 +126,7 @@ fn instance(uuid: &str, id: Option<u32>, series: &[&Series]) -> Instance {
         activity: state.activity,
         activity_source: state.activity.values().any(Option::is_some).then_some(CounterSource::DcgmExporter),
         doubtful: state.profiler_is_dead,
-        jobs: jobs.map(|name| Job { name, ..Job::default() }).collect(),
+        jobs: by_job.into_iter().map(job).sorted_by(|a, b| a.name.id.cmp(&b.name.id)).collect(),
         ..Instance::default()
     }
 }

@@ -62,6 +62,8 @@ names! {
         LatencyMs = "latency_ms",
         /// Time as a multiple of that on the largest profile seen.
         Slowdown = "slowdown",
+        /// The same, for the moments in which a session or a service works.
+        BurstSlowdown = "burst_slowdown",
     }
 }
 
@@ -149,5 +151,13 @@ names! {
         MixedProfiles = "mixed-profiles",
         NoUsableRun = "no-usable-run",
         WorkUnknown = "work-unknown",
+        GpuUnused = "gpu-unused",
+        NotFirm = "not-firm",
+        Bursts = "bursts",
+        RunsTogether = "runs-together",
+        SharedDevice = "shared-device",
+        OddRuns = "odd-runs",
+        SeveralAttempts = "several-attempts",
+        SystemPod = "system-pod",
     }
 }

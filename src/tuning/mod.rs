@@ -1,6 +1,6 @@
 //! Turns a workload's runs and target into advice. No I/O and no clock.
 //!
-//! The folders are the steps, in the order `evidence`, `forecast`, `memory`, `decision`, `reasons`.
+//! The folders are the steps, in the order `workload`, `evidence`, `forecast`, `memory`, `decision`, `reasons`.
 
 pub(crate) mod backtest;
 pub(crate) mod codes;
@@ -16,9 +16,11 @@ pub(crate) mod report;
 #[cfg(test)]
 mod tests;
 mod tuner;
+mod workload;
 
 use std::collections::BTreeMap;
 
+use crate::model::period::Period;
 use crate::model::{Run, Setting, Sharing, Target};
 
 pub(crate) use evidence::anchors::anchors;
@@ -44,6 +46,14 @@ pub(crate) struct Options {
     pub allow_sharing: Vec<Sharing>,
     /// Whether the other instances will be busy, as they are in a plan.
     pub among_neighbours: bool,
+    /// The time within which hours count.
+    pub period: Period,
+    /// The last moment that is known of the cluster. A run that reaches it is live.
+    pub ends_at: Option<i64>,
+    /// The clock, by which a run can be dated ahead.
+    pub now: Option<i64>,
+    /// Whether the fleet has several GPU models.
+    pub is_mixed_fleet: bool,
 }
 
 impl Default for Options {
@@ -58,6 +68,10 @@ impl Default for Options {
             profiles,
             allow_sharing,
             among_neighbours: false,
+            period: Period::default(),
+            ends_at: None,
+            now: None,
+            is_mixed_fleet: false,
         }
     }
 }

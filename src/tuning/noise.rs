@@ -31,8 +31,9 @@ impl Sorted {
         (!values.is_empty()).then_some(Self(values))
     }
 
-    pub fn values(&self) -> &[f64] {
-        &self.0
+    /// Summed in order, so that the order of rows cannot change the last digit.
+    pub fn sum(&self) -> f64 {
+        self.0.iter().sum()
     }
 
     pub fn median(&self) -> f64 {

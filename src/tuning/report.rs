@@ -1,11 +1,12 @@
 //! The advice, as the command line, the server and the library give it.
 
+use itertools::Itertools;
 use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::codes::{Basis, Code, Memory, Metric, Origin, Verdict};
-use crate::model::{Setting, Sharing, display, request::Request};
+use crate::model::{Kind, Setting, Sharing, display, request::Request};
 
 /// The advice for one workload on one GPU model.
 #[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
@@ -17,8 +18,14 @@ pub struct Recommendation {
     pub gpu: String,
     /// The profile that it uses now. `full` is MIG off.
     pub current_profile: String,
+    /// What sort of job it is.
+    #[serde(default)]
+    pub kind: Kind,
     /// What to do.
     pub verdict: Verdict,
+    /// False for advice that rests on so little that it is only something to try.
+    #[serde(default)]
+    pub firm: bool,
     /// The advised profile or, for [`Verdict::NoFit`], the closest.
     pub profile: Option<String>,
     /// The profile on which one more run would teach the most.
@@ -27,7 +34,7 @@ pub struct Recommendation {
     pub metric: Metric,
     /// Smallest first.
     pub candidates: Vec<Candidate>,
-    /// The deciding reason first.
+    /// The most important first.
     pub reasons: Vec<Reason>,
     /// The limits that the advice must meet, all at once.
     pub targets: Vec<Limit>,
@@ -40,6 +47,9 @@ pub struct Recommendation {
     pub(crate) runs: usize,
     /// The highest memory peak of its runs.
     pub peak_memory_mib: Option<f64>,
+    /// How busy it typically keeps its current profile: SM activity, else engine activity.
+    #[serde(default)]
+    pub(crate) activity: Option<f64>,
     /// The GPU time that it holds, and what the advice would free.
     pub savings: Savings,
     pub(crate) follow_up: Option<FollowUp>,
@@ -78,6 +88,9 @@ pub struct Candidate {
     pub(crate) usable_memory_mib: Option<f64>,
     pub(crate) slowdown: f64,
     pub(crate) slowdown_bound: f64,
+    /// How much longer a session's or a service's bursts of work may take.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) burst_slowdown: Option<f64>,
 }
 
 /// One fact behind the advice.
@@ -122,11 +135,14 @@ pub struct Limit {
     pub origin: Origin,
 }
 
-/// GPU time over the recorded runs on the current profile.
+/// GPU time within the report's period.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, utoipa::ToSchema)]
 #[non_exhaustive]
 pub struct Savings {
-    /// Share of a GPU times hours.
+    /// Share of a GPU times hours, of all its runs.
+    #[serde(default)]
+    pub gpu_hours_held: Option<f64>,
+    /// The same, of the runs on its current profile. The other figures are about these.
     pub gpu_hours_now: Option<f64>,
     /// After the slowdown. Negative where the advice costs more.
     pub gpu_hours_saved: Option<f64>,
@@ -212,9 +228,30 @@ impl Recommendation {
             .then(other.hours_saved().unwrap_or(0.0).total_cmp(&self.hours_saved().unwrap_or(0.0)))
     }
 
+    pub(crate) fn has(&self, code: Code) -> bool {
+        self.reasons.iter().any(|reason| reason.code == code.name())
+    }
+
+    /// The reason that sets it apart. That a profile meets the target is true of all advice.
+    pub(crate) fn main_reason(&self) -> Option<&Reason> {
+        self.reasons.iter().find(|reason| reason.code != Code::MeetsTarget.name()).or(self.reasons.first())
+    }
+
+    /// For a summary: the reasons up to the main one, and what its owner must not miss.
+    pub(crate) fn why(&self) -> String {
+        let main = self.reasons.iter().position(|reason| reason.code != Code::MeetsTarget.name()).unwrap_or(0);
+        let is_vital = |reason: &Reason| {
+            self.verdict == Verdict::Shrink && [Code::Bursts, Code::NotFirm].map(Code::name).contains(&reason.code)
+        };
+        let shown = self.reasons.iter().enumerate().filter(|(at, reason)| *at <= main || is_vital(reason));
+        shown.map(|(_, reason)| &reason.message).join("; ")
+    }
+
     /// The verdict in a few words.
     pub(crate) fn action(&self) -> String {
         match (self.verdict, &self.profile) {
+            (Verdict::Shrink, Some(_)) if self.has(Code::GpuUnused) => "drop the GPU".into(),
+            (Verdict::Shrink, Some(profile)) if !self.firm => format!("try {profile}"),
             (Verdict::Shrink | Verdict::Grow, Some(profile)) => format!("{} to {profile}", self.verdict.name()),
             (verdict, _) => verdict.name().replace('_', " "),
         }
@@ -224,6 +261,9 @@ impl Recommendation {
     pub(crate) fn deciding_target(&self) -> Option<&Limit> {
         let excess = |limit: &Limit| match self.advised() {
             Some(advised) if limit.metric == Metric::Slowdown => limit.excess(advised.slowdown_bound),
+            Some(advised) if limit.metric == Metric::BurstSlowdown => {
+                limit.excess(advised.burst_slowdown.unwrap_or(0.0))
+            }
             Some(advised) if limit.metric == self.metric => limit.excess(advised.bound),
             _ => 0.0,
         };
@@ -238,7 +278,12 @@ impl Metric {
             Self::Throughput => format!("{}/s", display::show_number(value)),
             Self::LatencyMs => format!("{}ms", display::show_number(value)),
             Self::Slowdown => format!("{}x", display::show_number(value)),
+            Self::BurstSlowdown => format!("{}x in bursts", display::show_number(value)),
         }
+    }
+
+    pub(crate) fn is_ratio(self) -> bool {
+        matches!(self, Self::Slowdown | Self::BurstSlowdown)
     }
 
     /// The sign that stands before a bound.

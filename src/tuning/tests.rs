@@ -24,7 +24,7 @@ pub(super) fn runs(table: &str) -> Vec<Run> {
     input::read("test", lines.collect::<String>().as_bytes(), Context::new(&CATALOG, Some("A100-40GB"))).unwrap()
 }
 
-fn advise_with(table: &str, from_file: Option<Target>, options: Options) -> Recommendation {
+pub(super) fn advise_with(table: &str, from_file: Option<Target>, options: Options) -> Recommendation {
     A100.recommend(&runs(table).iter().collect_vec(), from_file.as_ref(), &options)
 }
 
@@ -32,12 +32,13 @@ fn within(seconds: f64) -> Options {
     Options { target: Target { max_duration_s: Some(seconds), ..Target::default() }, ..Options::default() }
 }
 
-fn advise(table: &str) -> Recommendation {
+pub(super) fn advise(table: &str) -> Recommendation {
     advise_with(table, None, Options::default())
 }
 
-fn gist(advice: &Recommendation) -> String {
-    format!("{} {} {}", advice.verdict.name(), advice.profile.as_deref().unwrap_or("-"), advice.reasons[0].code)
+pub(super) fn gist(advice: &Recommendation) -> String {
+    let (profile, reason) = (advice.profile.as_deref().unwrap_or("-"), advice.main_reason().unwrap());
+    format!("{} {profile} {}", advice.verdict.name(), reason.code)
 }
 
 fn has(advice: &Recommendation, code: Code) -> bool {

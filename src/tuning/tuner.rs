@@ -12,8 +12,13 @@ use super::{
     },
     forecast::curve::Curves,
     reasons::settings,
-    report::{FollowUp, Reason, Recommendation, Savings, Service, SharingAdvice},
+    report::{FollowUp, Reason, Recommendation, Service, SharingAdvice},
 };
+use crate::model::Kind;
+use crate::tuning::decision::savings;
+use crate::tuning::evidence::load::LoadRange;
+use crate::tuning::reasons::cost;
+use crate::tuning::workload::{Traits, Workload};
 use crate::{
     hardware::{FULL, Gpu, ProfileId},
     model::{
@@ -34,14 +39,24 @@ impl Tuner {
         Self { curves: Curves::new(prior, &gpu), gpu }
     }
 
-    /// `runs` are one workload's on this GPU model. `from_file` is its entry in the targets file.
-    pub fn recommend(&self, runs: &[&Run], from_file: Option<&Target>, options: &Options) -> Recommendation {
-        let blank = self.without_advice(runs, options);
-        let (setting, current) = match current_setting(&self.gpu, runs) {
-            Ok(current) => current,
-            Err(reason) => return Recommendation { reasons: vec![reason], ..blank },
+    /// `recorded` are one workload's runs on this GPU model. `from_file` is its entry in the targets file.
+    pub fn recommend(&self, recorded: &[&Run], from_file: Option<&Target>, options: &Options) -> Recommendation {
+        let workload = Workload::new(recorded, from_file, options);
+        let (runs, traits) = (&workload.runs(), workload.traits);
+        let blank = self.without_advice(recorded, runs, traits.kind, options);
+        let unsizable = |reason: Reason, blank: Recommendation| {
+            let waste = cost::gpu_unused(&traits)
+                .or_else(|| cost::release(recorded, options.ends_at))
+                .filter(|_| traits.kind != Kind::System);
+            let reasons = waste.into_iter().chain([reason]).chain(cost::held_idle(&blank.savings)).collect();
+            Recommendation { reasons, ..blank }
         };
-        let evidence = self.evidence_by_setting(runs, current);
+        let (setting, current) =
+            match current_setting(&self.gpu, runs).and_then(|current| sizable(traits.kind).map(|()| current)) {
+                Ok(current) => current,
+                Err(reason) => return unsizable(reason, blank),
+            };
+        let evidence = self.evidence_by_setting(runs, current, traits);
         let all =
             evidence.iter().map(|evidence| Assessment::new(evidence, &self.curves, from_file, options)).collect_vec();
 
@@ -51,22 +66,17 @@ impl Tuner {
         let setting = replicas.map_or(setting, |option| option.setting);
         let Some(own) = all.iter().find(|assessment| assessment.evidence.setting == setting) else { return blank };
 
-        let mut advice = match (replicas.and_then(|option| self.gpu.id(&option.profile)), self.cannot_size(own)) {
-            (Some(profile), _) => {
-                self.advise(own, Choice { verdict: own.verdict(profile), profile: Some(profile) }, from_file, blank)
-            }
-            (None, Some(reason)) => Recommendation {
-                reasons: vec![reason],
-                peak_memory_mib: own.memory.peak_mib,
-                savings: own.savings(None),
-                ..blank
-            },
-            (None, None) if rate.is_some() => {
-                self.advise(own, Choice { verdict: Verdict::NoFit, profile: None }, from_file, blank)
-            }
-            (None, None) => self.advise(own, own.choose(), from_file, blank),
+        let choice = match (replicas.and_then(|option| self.gpu.id(&option.profile)), self.cannot_size(own)) {
+            (Some(profile), _) => Ok(Choice { verdict: own.verdict(profile), profile: Some(profile) }),
+            (None, Some(reason)) => Err(reason),
+            (None, None) if rate.is_some() => Ok(Choice { verdict: Verdict::NoFit, profile: None }),
+            (None, None) => Ok(own.choose()),
         };
-        if rate.is_none() {
+        let mut advice = match choice {
+            Ok(choice) => self.advise(own, choice, recorded, from_file, blank),
+            Err(reason) => unsizable(reason, blank),
+        };
+        if rate.is_none() && !traits.leaves_gpu_unused {
             advice.sharing = self.ways_to_share(&all, own, &advice);
         }
         advice.service = service
@@ -77,11 +87,21 @@ impl Tuner {
     }
 
     /// What can be said of any workload, even one that cannot be sized.
-    fn without_advice(&self, runs: &[&Run], options: &Options) -> Recommendation {
+    fn without_advice(&self, recorded: &[&Run], runs: &[&Run], kind: Kind, options: &Options) -> Recommendation {
+        let current_profile = current_use(&self.gpu, runs).map_or(FULL, |held| held.profile);
+        let on_current = recorded
+            .iter()
+            .copied()
+            .filter(|run| run.profile == current_profile && run.outcome != Outcome::Oom)
+            .collect_vec();
+        let real = recorded.iter().filter(|run| options.now.is_none_or(|now| !run.is_dated_ahead(now)));
         Recommendation {
+            kind,
+            firm: false,
+            activity: LoadRange::of(&self.gpu, &on_current).typical.busy(),
             workload: runs.first().map(|run| run.workload.to_string()).unwrap_or_default(),
             gpu: self.gpu.name.to_string(),
-            current_profile: current_use(&self.gpu, runs).map_or(FULL, |held| held.profile).into(),
+            current_profile: current_profile.into(),
             verdict: Verdict::Unsizable,
             profile: None,
             next_trial: None,
@@ -93,22 +113,23 @@ impl Tuner {
             reference_profile: None,
             cheapest_profile: None,
             setting: None,
-            runs: runs.len(),
-            peak_memory_mib: None,
-            savings: Savings::default(),
+            runs: recorded.len(),
+            peak_memory_mib: on_current.iter().filter_map(|run| run.memory_used_mib.get()).reduce(f64::max),
+            savings: savings::without_advice(&self.gpu, recorded, options.period),
             follow_up: None,
             requests: Vec::new(),
             service: None,
             sharing: Vec::new(),
             allows_for_neighbours: false,
-            last_run_at: runs.iter().filter_map(|run| run.ended_at()).max(),
+            last_run_at: real.filter_map(|run| run.ended_at()).max(),
         }
     }
 
-    fn evidence_by_setting<'a>(&'a self, runs: &[&'a Run], current: ProfileId) -> Vec<Evidence<'a>> {
+    fn evidence_by_setting<'a>(&'a self, runs: &[&'a Run], current: ProfileId, traits: Traits) -> Vec<Evidence<'a>> {
         let ooms = runs.iter().copied().filter(|run| run.outcome == Outcome::Oom).collect_vec();
-        let of = |(setting, runs): (Setting, Vec<&'a Run>)| {
-            Evidence::of_setting(&self.gpu, &runs, setting, current).with_related_ooms(&ooms)
+        let of = |(setting, runs): (Setting, Vec<&'a Run>)| Evidence {
+            traits,
+            ..Evidence::of_setting(&self.gpu, &runs, setting, current).with_related_ooms(&ooms)
         };
         by_setting(runs).into_iter().map(of).collect()
     }
@@ -130,6 +151,7 @@ impl Tuner {
         &self,
         assessment: &Assessment,
         choice: Choice,
+        recorded: &[&Run],
         from_file: Option<&Target>,
         blank: Recommendation,
     ) -> Recommendation {
@@ -146,13 +168,14 @@ impl Tuner {
             cheapest_profile: advised.and_then(|advised| assessment.cheaper_than(advised)).map(name),
             setting: Some(evidence.setting),
             peak_memory_mib: assessment.memory.peak_mib,
-            savings: assessment.savings(advised),
+            savings: assessment.savings(advised, recorded),
+            firm: assessment.is_firm(choice),
             follow_up: self.follow_up(assessment, from_file),
             requests: advised.map(|advised| self.requests(assessment, advised)).unwrap_or_default(),
             allows_for_neighbours: assessment.allows_for_neighbours,
             ..blank
         };
-        advice.reasons = assessment.reasons(&advice, choice);
+        advice.reasons = assessment.reasons(&advice, choice, recorded);
         advice
     }
 
@@ -160,7 +183,8 @@ impl Tuner {
         let in_use = deployed(&assessment.evidence.all().collect_vec());
         let scheduler = prevailing(&in_use, |run| run.scheduler.as_deref()).flatten().and_then(Scheduler::named);
         let count = prevailing(&assessment.held(), Run::devices).unwrap_or(1);
-        requests::for_job(scheduler, &Ask { gpu: &self.gpu, profile: &self.gpu[advised], count })
+        let names_model = assessment.options.is_mixed_fleet;
+        requests::for_job(scheduler, &Ask { gpu: &self.gpu, profile: &self.gpu[advised], count, names_model })
     }
 
     /// On the advised profile or, where there is no MIG, on the whole GPU.
@@ -182,7 +206,7 @@ impl Tuner {
         let arrived = here.map(|run| run.started_at).min()??;
         let (before, since): (Vec<_>, Vec<_>) = evidence.all().partition(|run| run.started_at < Some(arrived));
         let stayed = since.iter().all(|run| run.is_trial() || run.profile == self.gpu[current].name);
-        let past = Evidence::gather(&self.gpu, &before).ok()?;
+        let past = Evidence { traits: evidence.traits, ..Evidence::gather(&self.gpu, &before).ok()? };
         if !stayed || past.current == current {
             return None;
         }
@@ -197,6 +221,16 @@ impl Tuner {
             actual: metric.of_log(actual.median),
             within_bound: actual.median <= predicted.bound,
         })
+    }
+}
+
+fn sizable(kind: Kind) -> Result<(), Reason> {
+    match kind {
+        Kind::Distributed => Err(Reason::new(Code::SeveralGpus, "its pods work together, and MIG instances cannot")),
+        Kind::System => {
+            Err(Reason::new(Code::SystemPod, "it is a scheduler's or a driver's own pod, and holds the GPU for others"))
+        }
+        _ => Ok(()),
     }
 }
 

@@ -36,12 +36,18 @@ pub(crate) struct PrometheusFlags {
     /// An extra header, such as 'X-Scope-OrgID: gpu'. May be repeated
     #[arg(long, value_name = "HEADER", env = "MIGTUNE_PROMETHEUS_HEADER", hide_env_values = true)]
     prometheus_header: Vec<String>,
-    /// Where to begin: an age such as 14d, or a time
-    #[arg(long, value_name = "T", env = "MIGTUNE_SINCE", default_value = "14d", value_parser = moment)]
-    pub since: i64,
+    /// Where to begin: an age such as 14d, or a time. Of files and histories it limits only the hours that count [default: 14d for Prometheus]
+    #[arg(long, value_name = "T", env = "MIGTUNE_SINCE", value_parser = moment)]
+    pub since: Option<i64>,
 }
 
 impl PrometheusFlags {
+    /// The first moment to read.
+    pub fn start(&self) -> i64 {
+        const TWO_WEEKS_MS: i64 = 14 * 86_400_000;
+        self.since.unwrap_or_else(|| chrono::Utc::now().timestamp_millis() - TWO_WEEKS_MS)
+    }
+
     pub fn is_given(&self) -> bool {
         self.prometheus.is_some()
     }

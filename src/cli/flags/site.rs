@@ -1,7 +1,9 @@
 //! The flags that name what schedulers' records and series do not.
 
 use clap::Args;
+use std::path::PathBuf;
 
+use crate::formats::conventions::SiteNames;
 use crate::{error::Result, formats::Site, text::bounded};
 
 /// What the sources of runs leave unsaid.
@@ -16,6 +18,9 @@ pub(crate) struct SiteFlags {
     /// The label of a series or a pod that names its workload
     #[arg(long, value_name = "LABEL", env = "MIGTUNE_GROUP_BY")]
     group_by: Option<String>,
+    /// The site's own patterns for turning jobs' names into workloads and kinds (YAML)
+    #[arg(long, value_name = "FILE", env = "MIGTUNE_NAMES")]
+    names: Option<PathBuf>,
 }
 
 fn gpu_type(text: &str) -> Result<(String, String), String> {
@@ -26,6 +31,11 @@ fn gpu_type(text: &str) -> Result<(String, String), String> {
 
 impl SiteFlags {
     pub fn site(&self) -> Result<Site> {
-        Ok(Site { gpu_types: self.gpu_type.clone(), cluster: self.cluster.clone(), group_by: self.group_by.clone() })
+        Ok(Site {
+            gpu_types: self.gpu_type.clone(),
+            cluster: self.cluster.clone(),
+            group_by: self.group_by.clone(),
+            names: self.names.as_deref().map(SiteNames::load).transpose()?.unwrap_or_default(),
+        })
     }
 }

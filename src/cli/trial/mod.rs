@@ -10,7 +10,7 @@ use itertools::Itertools;
 
 use super::{advice_table, flags::node::NodeFlags, inputs::AdvisorFlags, output};
 use crate::{
-    advisor::{Advisor, Query},
+    advisor::{Advisor, Query, Report},
     daemon::ticks,
     error::{Error, Result},
     exporter::Sampler,
@@ -23,7 +23,7 @@ use crate::{
         run::{MAX_TEXT, TRIAL},
     },
     recorder::{Sample, Totals},
-    tuning::{codes::Memory, report::Recommendation},
+    tuning::codes::Memory,
 };
 use devices::TrialDevice;
 
@@ -125,8 +125,8 @@ impl Trials<'_> {
             }
             self.done.push(run);
         }
-        let advice = self.advice(&self.done[0].gpu).await?;
-        output::print(|out| advice_table::write(out, advice.as_slice()))
+        let report = self.report(&self.done[0].gpu).await?;
+        output::print(|out| advice_table::write(out, &report))
     }
 
     fn model(&self) -> Result<Option<String>> {
@@ -135,17 +135,17 @@ impl Trials<'_> {
         Ok(named.transpose().map_err(Error::Usage)?.map(|model| model.to_string()))
     }
 
-    async fn advice(&self, model: &str) -> Result<Option<Recommendation>> {
+    async fn report(&self, model: &str) -> Result<Report> {
         let mut runs = self.store.runs_of(&[self.workload.into()]).await?;
         runs.retain(|run| run.gpu == model);
         let query = Query {
-            workload: Some(self.workload.into()),
+            workload: runs.first().map(|run| run.workload.to_string()),
             gpu: None,
             work: None,
             profiles: Vec::new(),
             ..self.arguments.query.clone()
         };
-        Ok(if runs.is_empty() { None } else { self.advisor.recommend(&runs, &query)?.recommendations.pop() })
+        self.advisor.recommend(&runs, &query)
     }
 
     /// The device to run on next, or None when the trials are done.
@@ -174,7 +174,8 @@ impl Trials<'_> {
         let Some(&largest) = by_size.last() else {
             return if self.done.is_empty() { Err(none_free("instance")) } else { Ok(None) };
         };
-        let advice = self.advice(&free[largest].model).await?.filter(|advice| !advice.candidates.is_empty());
+        let advice = self.report(&free[largest].model).await?.recommendations.pop();
+        let advice = advice.filter(|advice| !advice.candidates.is_empty());
         // A shortened run means something only beside another of its kind.
         let needs_reference = self.done.is_empty() && self.arguments.query.work.is_some();
         let (Some(advice), false) = (advice, needs_reference) else {

@@ -10,6 +10,7 @@ use itertools::Itertools;
 use serde::Serialize;
 use sqlx::{AnyPool, AssertSqlSafe, Row};
 
+use crate::model::fleet::Extent;
 use crate::{
     error::{Error, Result},
     model::{Run, display},
@@ -69,6 +70,16 @@ impl Store {
         let changed: Vec<(String, i64)> = query.fetch_all(&self.pool).await.map_err(|e| self.failed(e))?;
         let latest = changed.iter().map(|(_, revision)| *revision).max().unwrap_or(revision);
         Ok((changed.into_iter().map(|(workload, _)| workload).collect(), latest))
+    }
+
+    pub async fn extent(&self) -> Result<Extent> {
+        let query = sqlx::query_as("SELECT gpu, last_seen_at FROM models");
+        let models: Vec<(String, i64)> = query.fetch_all(&self.pool).await.map_err(|e| self.failed(e))?;
+        let real = 1..=write::latest_possible();
+        Ok(Extent {
+            last_seen_at: models.iter().map(|(_, at)| *at).filter(|at| real.contains(at)).max(),
+            models: models.into_iter().map(|(model, _)| model).collect(),
+        })
     }
 
     pub async fn all_runs(&self) -> Result<Vec<Run>> {

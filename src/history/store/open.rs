@@ -12,7 +12,10 @@ use url::Url;
 use super::Store;
 use crate::error::{Error, Result};
 
-const MIGRATIONS: [(&str, &str); 1] = [("runs", include_str!("../../../migrations/0001_runs.sql"))];
+const MIGRATIONS: [(&str, &str); 2] = [
+    ("runs", include_str!("../../../migrations/0001_runs.sql")),
+    ("kinds", include_str!("../../../migrations/0002_kinds.sql")),
+];
 
 /// A write is on disk before it is acknowledged, and waits for another process's import instead of failing.
 const SQLITE_SETTINGS: &str = "PRAGMA busy_timeout = 60000; PRAGMA synchronous = FULL; PRAGMA cache_size = -8192";

@@ -20,7 +20,7 @@ enum SqlType {
 
 fn sql_type(kind: ColumnKind) -> SqlType {
     match kind {
-        ColumnKind::Text | ColumnKind::Outcome | ColumnKind::Sharing => SqlType::Text,
+        ColumnKind::Text | ColumnKind::Outcome | ColumnKind::Kind | ColumnKind::Sharing => SqlType::Text,
         ColumnKind::Seconds
         | ColumnKind::Milliseconds
         | ColumnKind::Mebibytes

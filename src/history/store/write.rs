@@ -1,6 +1,6 @@
 //! Changes the history. Each change is one transaction.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use arcstr::ArcStr;
 use foldhash::HashMap;
@@ -9,6 +9,7 @@ use serde::Serialize;
 use sqlx::{Any, AssertSqlSafe, Row, Transaction};
 
 use super::{KEYS_PER_QUERY, Store, rows};
+use crate::model::run::STILL_RUNNING_MS;
 use crate::{
     error::Result,
     history::merge::{identity, job_identity, merge_job},
@@ -41,6 +42,13 @@ pub(super) struct Change<'a> {
     pub transaction: Transaction<'static, Any>,
     revision: i64,
     touched: BTreeSet<ArcStr>,
+    /// The last moment of the new runs on each GPU model.
+    last_seen_at: BTreeMap<ArcStr, i64>,
+}
+
+/// A moment after this comes from a wrong date.
+pub(super) fn latest_possible() -> i64 {
+    chrono::Utc::now().timestamp_millis() + STILL_RUNNING_MS
 }
 
 fn key(identity: u128) -> String {
@@ -52,7 +60,7 @@ impl Store {
         let mut transaction = self.pool.begin().await?;
         let raise = sqlx::query_scalar("UPDATE history SET revision = revision + 1 RETURNING revision");
         let revision = raise.fetch_all(&mut *transaction).await?.pop().ok_or(sqlx::Error::RowNotFound)?;
-        Ok(Change { store: self, transaction, revision, touched: BTreeSet::new() })
+        Ok(Change { store: self, transaction, revision, touched: BTreeSet::new(), last_seen_at: BTreeMap::new() })
     }
 
     /// Adds the runs of several files, all or nothing. Equal rows within one file are repeats, and all count.
@@ -94,6 +102,11 @@ impl Change<'_> {
     pub(super) async fn add(&mut self, runs: &[Run], added: &mut Added) -> sqlx::Result<()> {
         if !self.store.postgres && runs.len() > LARGE_IMPORT {
             sqlx::query("PRAGMA cache_size = -65536").execute(&mut *self.transaction).await?;
+        }
+        let possible = latest_possible();
+        for run in runs {
+            let last = self.last_seen_at.entry(run.gpu.clone()).or_default();
+            *last = run.ended_at().filter(|end| *end <= possible).unwrap_or(0).max(*last);
         }
         // In the order of the primary key, which makes a large import several times as fast.
         let mut keyed = runs.iter().map(|run| (identity(run), run)).collect_vec();
@@ -181,6 +194,13 @@ impl Change<'_> {
                  ON CONFLICT (workload) DO UPDATE SET revision = excluded.revision"
             )));
             let query = names.iter().fold(query.persistent(false), |query, name| query.bind(name.to_string()));
+            query.execute(&mut *self.transaction).await?;
+        }
+        for (model, at) in &self.last_seen_at {
+            let upsert = "INSERT INTO models (gpu, last_seen_at) VALUES ($1, $2) ON CONFLICT (gpu) DO UPDATE \
+                          SET last_seen_at = excluded.last_seen_at \
+                          WHERE models.last_seen_at < excluded.last_seen_at OR models.last_seen_at > $3";
+            let query = sqlx::query(upsert).bind(model.to_string()).bind(*at).bind(latest_possible());
             query.execute(&mut *self.transaction).await?;
         }
         self.transaction.commit().await

@@ -31,9 +31,10 @@ impl<'a> Ad<'a> {
         self.value(name)?.as_str().filter(|text| !text.is_empty() && !text.starts_with("/Expr("))
     }
 
-    /// Text, or a whole number as text.
+    /// Text, or a whole number or a truth value as text.
     fn spelt(&self, name: &str) -> Option<String> {
-        self.text(name).map(String::from).or_else(|| Some(self.value(name)?.as_u64()?.to_string()))
+        let plain = self.value(name).filter(|value| value.is_u64() || value.is_boolean());
+        self.text(name).map(String::from).or(plain.map(Value::to_string))
     }
 
     fn number(&self, name: &str) -> Option<f64> {
@@ -85,8 +86,29 @@ impl<'a> Ad<'a> {
     }
 }
 
+/// An ad has the times of the job's last attempt. Those before it become one run, of their summed length.
+pub(super) fn attempts(record: &Record, context: Context) -> Result<Vec<Run>, Fault> {
+    let Some(last) = last_attempt(record, context)? else { return Ok(Vec::new()) };
+    Ok(earlier_attempts(&Ad(record), &last).into_iter().chain([last]).collect())
+}
+
+fn earlier_attempts(ad: &Ad, last: &Run) -> Option<Run> {
+    // A running job's total does not yet include the attempt that is under way.
+    let counted = if last.outcome == Outcome::Running { 0.0 } else { last.duration_s.get()? };
+    let (seconds, last_start) = (ad.positive("RemoteWallClockTime")? - counted, last.started_at?);
+    let first_start = ad.time("JobStartDate").unwrap_or(last_start - (seconds * 1000.0) as i64);
+    let seconds = seconds.min((last_start - first_start) as f64 / 1000.0);
+    let was_restarted = ad.number("NumJobStarts").is_none_or(|starts| starts > 1.0) && seconds >= 60.0;
+    was_restarted.then(|| Run {
+        started_at: Some(first_start),
+        duration_s: seconds.into(),
+        outcome: Outcome::Failed,
+        ..last.clone()
+    })
+}
+
 /// None for a job that had no GPU, or never started.
-pub(super) fn run(record: &Record, context: Context) -> Result<Option<Run>, Fault> {
+fn last_attempt(record: &Record, context: Context) -> Result<Option<Run>, Fault> {
     let ad = Ad(record);
     let (Some(started_at), count @ 1..) = (ad.time("JobCurrentStartDate").or(ad.time("JobStartDate")), ad.gpu_count())
     else {
@@ -94,10 +116,11 @@ pub(super) fn run(record: &Record, context: Context) -> Result<Option<Run>, Faul
     };
     let name = job_in_ad(|name| ad.spelt(name), ad.text("Owner").unwrap_or(HTCONDOR))
         .ok_or(("ProcId", "is missing".into()))?;
+    let name = context.names.apply(name);
     let (gpu, profile) = ad.device(context)?;
     let ended_at = ad.time("CompletionDate").or(ad.time("EnteredCurrentStatus")).filter(|end| *end > started_at);
     // HTCondor's monitor reads nothing useful under MIG.
-    let reading = |name| if profile == FULL { ad.positive(name) } else { None };
+    let reading = |name| if profile == FULL { ad.number(name) } else { None };
     let (busy, memory) = (reading("GPUsAverageUsage"), reading("GPUsMemoryUsage"));
     Ok(Some(Run {
         workload: name.workload.into(),
@@ -108,6 +131,8 @@ pub(super) fn run(record: &Record, context: Context) -> Result<Option<Run>, Faul
         gr_engine_active: busy.map(|devices_busy| (devices_busy / f64::from(count)).min(1.0)).into(),
         counter_source: busy.or(memory).map(|_| HTCONDOR.into()),
         outcome: ad.outcome(),
+        kind: name.role.kind,
+        team: ad.text("AcctGroup").map(|group| bounded(group).into()),
         time_limit_s: ["AllowedExecuteDuration", "AllowedJobDuration", "MaxRuntime"]
             .into_iter()
             .filter_map(|name| ad.positive(name))

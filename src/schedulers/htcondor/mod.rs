@@ -4,17 +4,22 @@ pub(crate) mod history;
 pub(crate) mod process;
 pub(crate) mod submit;
 
-use super::{adapter::Adapter, cgroup::Cgroups, names::stable, process::ProcessInfo};
+use std::sync::LazyLock;
+
+use super::{adapter::Adapter, cgroup::Cgroups, process::ProcessInfo};
+use crate::schedulers::conventions::Conventions;
 use crate::{
     formats::{Context, cells::Fault, json::Record},
     model::{
         Run,
         request::{Ask, Request},
-        workload::{JobName, NamedBy},
+        workload::JobName,
     },
 };
 
 const HTCONDOR: &str = "htcondor";
+
+static CONVENTIONS: LazyLock<Conventions> = LazyLock::new(|| Conventions::parse(include_str!("conventions.toml")));
 
 pub(super) struct Htcondor;
 
@@ -22,10 +27,9 @@ pub(super) struct Htcondor;
 fn job_in_ad(attribute: impl Fn(&str) -> Option<String>, owner: &str) -> Option<JobName> {
     let number = |name| attribute(name)?.parse::<u64>().ok();
     let id = format!("{}.{}", number("ClusterId")?, number("ProcId")?);
-    // DAGMan appends `+` and its own id to a batch's name.
-    let batch = attribute("JobBatchName").and_then(|name| name.split('+').next().map(String::from));
-    let name = batch.or_else(|| attribute("Cmd")?.rsplit('/').next().map(String::from)).unwrap_or_default();
-    Some(JobName::new(HTCONDOR, &id, owner).named(stable(&name), NamedBy::Job))
+    let program = || attribute("Cmd")?.rsplit('/').next().map(String::from);
+    let job = Htcondor.job_named(&id, owner, &attribute("JobBatchName").or_else(program).unwrap_or_default());
+    Some(CONVENTIONS.label(job, attribute))
 }
 
 impl Adapter for Htcondor {
@@ -42,11 +46,15 @@ impl Adapter for Htcondor {
         Request::new(HTCONDOR, submit::lines(ask), "`condor_gpu_discovery -extra` shows what your slices advertise")
     }
 
+    fn conventions(&self) -> &'static Conventions {
+        &CONVENTIONS
+    }
+
     fn accounting_source(&self) -> Option<&'static str> {
         Some(HTCONDOR)
     }
 
     fn runs_in_json(&self, record: &Record, context: Context) -> Option<Result<Vec<Run>, Fault>> {
-        history::is_ad(record).then(|| history::run(record, context).map(Vec::from_iter))
+        history::is_ad(record).then(|| history::attempts(record, context))
     }
 }

@@ -1,22 +1,23 @@
 //! Which pod a series of dcgm-exporter is about.
 
 use super::pod_names::pod_job;
+use crate::prometheus::dcgm::is_exporters_pod;
 use crate::{model::workload::JobName, prometheus::Series};
 
-fn is_exporter(pod: &str) -> bool {
-    ["dcgm", "gpu-exporter", "migtune"].iter().any(|word| pod.contains(word))
-}
+/// The labels of a pod and of its namespace. Where Prometheus adds the exporter's own, it moves the job's to `exported_`.
+const LABELS: [(&str, &[&str]); 5] = [
+    ("exported_exported_pod", &["exported_exported_namespace", "exported_namespace", "namespace"]),
+    ("exported_pod", &["exported_namespace", "namespace"]),
+    ("exported_pod_name", &["exported_pod_namespace", "pod_namespace", "exported_namespace", "namespace"]),
+    ("pod_name", &["pod_namespace", "exported_namespace", "namespace"]),
+    ("pod", &["exported_namespace", "namespace"]),
+];
 
-/// Prometheus labels every series with the exporter's own pod, and moves the job's to `exported_pod`.
 pub(super) fn job(series: &Series) -> Option<JobName> {
-    let namespace = series.label(&["exported_namespace", "namespace"]).unwrap_or("default");
-    if let Some(pod) = series.label(&["exported_pod"]) {
-        return Some(pod_job(namespace, pod));
-    }
-    if let Some(pod) = series.label(&["pod_name"]) {
-        return Some(pod_job(series.label(&["pod_namespace"]).unwrap_or(namespace), pod));
-    }
-    series.label(&["pod"]).filter(|pod| !is_exporter(pod)).map(|pod| pod_job(namespace, pod))
+    LABELS.into_iter().find_map(|(label, namespaces)| {
+        let pod = series.label(&[label]).filter(|pod| !is_exporters_pod(series, pod))?;
+        Some(pod_job(series.label(namespaces).unwrap_or("default"), pod))
+    })
 }
 
 #[cfg(test)]
@@ -30,6 +31,16 @@ mod tests {
         };
         let own = r#"pod="nvidia-dcgm-exporter-6klfl",namespace="gpu""#;
         assert_eq!(id(own), None);
+        for scraped in [
+            r#"pod="telemetry-x7k2p",Hostname="telemetry-x7k2p""#,
+            r#"pod="telemetry-x7k2p",service="telemetry""#,
+            r#"pod_name="dcgm-exporter-x7k2p""#,
+            r#"pod="prometheus-0-gpu-exporter",exported_pod="dcgm-exporter-x7k2p""#,
+        ] {
+            assert_eq!(id(scraped), None, "{scraped}");
+        }
+        assert_eq!(id(r#"pod_name="dcgm-exporter-x7k2p",pod="a",namespace="ml""#).unwrap(), "ml/a");
+        assert_eq!(id(r#"pod="dcgmproftester",namespace="ml""#).unwrap(), "ml/dcgmproftester");
         assert_eq!(id(&format!(r#"{own},exported_pod="a",exported_namespace="ml""#)).unwrap(), "ml/a");
         assert_eq!(id(&format!(r#"{own},hpc_job="12""#)).unwrap(), "12");
         assert_eq!(id(r#"pod="a",namespace="ml""#).unwrap(), "ml/a");

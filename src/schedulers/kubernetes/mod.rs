@@ -13,6 +13,7 @@ use super::{
     cgroup::Cgroups,
     process::ProcessInfo,
 };
+use crate::schedulers::conventions::Conventions;
 use crate::{
     model::{
         request::{Ask, Request},
@@ -42,12 +43,24 @@ impl Adapter for Kubernetes {
         labels::job(series)
     }
 
-    fn serves(&self, job_id: &str) -> bool {
-        pod_names::pod_name(job_id).is_some_and(pod_names::is_service_pod)
+    fn conventions(&self) -> &'static Conventions {
+        &pod_names::CONVENTIONS
     }
 
-    fn distributed_job<'a>(&self, job_id: &'a str) -> Option<&'a str> {
-        pod_names::without_rank(job_id)
+    fn job_named(&self, id: &str, owner: &str, name: &str) -> JobName {
+        self.conventions().name(JobName::new(KUBERNETES, id, owner), pod_names::pod_name(id).unwrap_or(name))
+    }
+
+    fn first_replica(&self, job: &JobName) -> Option<String> {
+        pod_names::first_replica(&job.id)
+    }
+
+    fn has_unique_ids(&self) -> bool {
+        false
+    }
+
+    fn retries(&self, parent_id: &str) -> bool {
+        parent_id.starts_with("Job/")
     }
 
     fn lookups(&self) -> &'static [Lookup] {

@@ -2,25 +2,17 @@
 
 use std::sync::LazyLock;
 
-use regex::Regex;
-
 use super::KUBERNETES;
 use crate::{
     model::workload::{JobName, NamedBy},
-    schedulers::names::{pattern, stable, without},
+    schedulers::conventions::{Conventions, Subject},
 };
 
-/// Kubernetes draws generated suffixes from these characters, which leave out vowels so as to spell no word.
-const GENERATED: &str = "[bcdfghjklmnpqrstvwxz2456789]";
-
-static REPLICA: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("-{GENERATED}{{7,10}}-{GENERATED}{{5}}$")));
-static RANDOM: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("(-+[0-9]+)?-{GENERATED}{{5}}$")));
-static RANK: LazyLock<Regex> = LazyLock::new(|| pattern("-(master|chief|worker|launcher)-[0-9]{1,4}$"));
-static ORDINAL: LazyLock<Regex> = LazyLock::new(|| pattern("-[0-9]{1,3}$"));
+pub(super) static CONVENTIONS: LazyLock<Conventions> =
+    LazyLock::new(|| Conventions::parse(include_str!("conventions.toml")));
 
 pub(crate) fn pod_job(namespace: &str, pod: &str) -> JobName {
-    let name = [&RANK, &REPLICA, &RANDOM, &ORDINAL].into_iter().find_map(|suffix| without(pod, suffix)).unwrap_or(pod);
-    JobName::new(KUBERNETES, &format!("{namespace}/{pod}"), namespace).named(stable(name), NamedBy::Job)
+    CONVENTIONS.name(JobName::new(KUBERNETES, &format!("{namespace}/{pod}"), namespace), pod)
 }
 
 /// A pod's job id is `namespace/name`.
@@ -28,42 +20,51 @@ pub(super) fn pod_name(job_id: &str) -> Option<&str> {
     Some(job_id.split_once('/')?.1)
 }
 
-/// The name of a pod's controller, without what Kubernetes generated for it.
-pub(super) fn controller_name<'a>(kind: &str, name: &'a str) -> &'a str {
-    match name.rsplit_once('-') {
-        Some((deployment, _hash)) if kind == "ReplicaSet" => deployment,
-        _ => stable(without(name, &RANDOM).unwrap_or(name)),
-    }
+/// `pod`, with what one of its owners says of it.
+pub(super) fn owned_by(pod: JobName, kind: &str, owner: &str, by: NamedBy) -> JobName {
+    let rest = pod_name(&pod.id).and_then(|name| name.strip_prefix(owner)).unwrap_or("");
+    let naming = CONVENTIONS.find(Subject::Owner, &format!("{kind}/{owner}:{rest}"));
+    pod.with(naming.unwrap_or_default(), by)
 }
 
-/// What the pods of one distributed job have in common, as Kubeflow names them: `ml/bert` of `ml/bert-worker-2`.
-pub(super) fn without_rank(pod: &str) -> Option<&str> {
-    without(pod, &RANK)
-}
-
-/// Whether a pod's name is that of a Deployment's or a StatefulSet's, which serve until they are replaced.
-pub(super) fn is_service_pod(pod: &str) -> bool {
-    let from_cron_job = without(pod, &RANDOM).is_some_and(|rest| pod[rest.len()..].len() > "-x7k2p".len());
-    (REPLICA.is_match(pod) && !from_cron_job) || (ORDINAL.is_match(pod) && !RANK.is_match(pod))
+/// `ml/web-0` for `ml/web-3`. Without it, the number may be part of the name, as in `resnet-50`.
+pub(super) fn first_replica(job_id: &str) -> Option<String> {
+    let (stem, number) = job_id.rsplit_once('-')?;
+    number.parse::<u8>().is_ok_and(|number| number > 0).then(|| format!("{stem}-0"))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::Kind;
 
     #[test]
-    fn generated_suffixes_go_and_meaningful_ones_stay() {
-        for (pod, workload, serves) in [
-            ("train-28391-x7k2p", "train", false),
-            ("nightly-29456789-bq4zt", "nightly", false),
-            ("run-ssd--1-c78bl", "run-ssd", false),
-            ("triton-server-f7cb5d77-95xcf", "triton-server", true),
-            ("notebook-0", "notebook", true),
-            ("ddp-worker-3", "ddp", false),
-            ("llama-train", "llama-train", false),
-            ("resnet50-x7k2p", "resnet50", false),
+    fn a_pod_has_the_same_workload_with_and_without_its_owners() {
+        for (pod, owners) in [
+            ("nightly-29456789-bq4zt", "Job/nightly-29456789 CronJob/nightly"),
+            ("web-f7cb5d77-95xcf", "ReplicaSet/web-f7cb5d77 Deployment/web"),
+            ("ddp-node-0-1-x7k2p", "Job/ddp-node-0 JobSet/ddp"),
+            ("etl-x7k2p-embed-2308801111", "Workflow/etl-x7k2p"),
+            ("build-run-x7k2p-train-pod", "TaskRun/build-run-x7k2p-train"),
+            ("tune-raycluster-bq4zt-gpu-worker-w4r7q", "RayCluster/tune-raycluster-bq4zt"),
+            ("bert-worker-1", "PyTorchJob/bert"),
+            ("ann-vscode-7d9f8b6c5-x7k2p", "ReplicaSet/ann-vscode-7d9f8b6c5 Deployment/ann-vscode"),
         ] {
-            assert_eq!((pod_job("ml", pod).workload, is_service_pod(pod)), (format!("ml/{workload}"), serves), "{pod}");
+            let alone = pod_job("ml", pod);
+            let chain = owners.split(' ').filter_map(|owner| owner.split_once('/'));
+            let owned = chain
+                .zip([NamedBy::Controller, NamedBy::TopController])
+                .fold(alone.clone(), |pod, ((kind, owner), by)| owned_by(pod, kind, owner, by));
+            assert_eq!((owned.workload, owned.role.kind), (alone.workload, alone.role.kind), "{pod}");
         }
+    }
+
+    #[test]
+    fn an_owner_outranks_a_name_but_a_reservation_stays_one() {
+        let kind = |namespace, pod, owner| {
+            owned_by(pod_job(namespace, pod), "StatefulSet", owner, NamedBy::Controller).role.kind
+        };
+        assert_eq!(kind("ml", "celery-worker-0", "celery-worker"), Some(Kind::Service));
+        assert_eq!(kind("runai-reservation", "hold-0", "hold"), Some(Kind::System));
     }
 }

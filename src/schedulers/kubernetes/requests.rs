@@ -1,6 +1,7 @@
 //! How a pod asks for a profile.
 
 use super::KUBERNETES;
+use crate::hardware::Gpu;
 use crate::{
     hardware::Profile,
     model::{
@@ -20,7 +21,26 @@ fn resource(profile: &Profile) -> String {
 
 pub(super) fn limits(ask: &Ask) -> Request {
     let text = format!("resources: {{limits: {{{}: {}}}}}", resource(ask.profile), ask.count);
-    Request::new(KUBERNETES, text, "with the mixed MIG strategy")
+    if !ask.names_model {
+        return Request::new(KUBERNETES, text, "with the mixed MIG strategy");
+    }
+    let note = "with the mixed MIG strategy; the rest goes in the pod's spec, and `kubectl get nodes -L \
+                nvidia.com/gpu.product` shows your nodes' values";
+    Request::new(KUBERNETES, format!("{text}\n{}", on_model(ask.gpu)), note)
+}
+
+/// GPU Feature Discovery labels each node with its product's name.
+fn on_model(gpu: &Gpu) -> String {
+    let products: Vec<_> = gpu.product_names.iter().map(|name| name.replace(' ', "-")).collect();
+    let products = if products.is_empty() { vec![format!("NVIDIA-{}", gpu.name)] } else { products };
+    if let [only] = &products[..] {
+        return format!("nodeSelector: {{nvidia.com/gpu.product: {only}}}");
+    }
+    format!(
+        "affinity:\n  nodeAffinity:\n    requiredDuringSchedulingIgnoredDuringExecution:\n      nodeSelectorTerms:\n      \
+         - matchExpressions:\n        - {{key: nvidia.com/gpu.product, operator: In, values: [{}]}}",
+        products.join(", ")
+    )
 }
 
 /// For dynamic resource allocation.

@@ -1,6 +1,8 @@
 //! What kube-state-metrics adds to a pod: its controller, its labels, its start and how it ended.
 
-use super::pod_names::{controller_name, pod_name};
+use super::pod_names::pod_name;
+use crate::schedulers::kubernetes::pod_names::{CONVENTIONS, owned_by};
+use crate::text::bounded;
 use crate::{
     formats::Context,
     model::{
@@ -23,6 +25,16 @@ const fn of_pod(metric: &'static str, learn: fn(&mut JobFacts, &Series, Context)
 
 pub(super) const LOOKUPS: &[Lookup] = &[
     of_pod("kube_pod_owner", learn_owner),
+    Lookup {
+        labels: &["job_name"],
+        subject: |job| controller(job, "Job"),
+        ..of_pod("kube_job_owner", learn_top_owner)
+    },
+    Lookup {
+        labels: &["replicaset"],
+        subject: |job| controller(job, "ReplicaSet"),
+        ..of_pod("kube_replicaset_owner", learn_top_owner)
+    },
     of_pod("kube_pod_start_time", learn_start),
     of_pod("kube_pod_container_status_terminated_reason", learn_outcome),
     of_pod("kube_pod_labels", learn_labels),
@@ -32,12 +44,28 @@ fn pod_of(job: &JobFacts) -> Option<&str> {
     pod_name(&job.name.id)
 }
 
-fn learn_owner(job: &mut JobFacts, series: &Series, _: Context) {
-    let (Some(kind), Some(name)) = (series.label(&["owner_kind"]), series.label(&["owner_name"])) else { return };
-    if !["<none>", "Node"].contains(&kind) {
-        job.name = job.name.clone().named(controller_name(kind, name), NamedBy::Controller);
-        job.serves = ["ReplicaSet", "StatefulSet", "DaemonSet"].contains(&kind);
+/// The name of the pod's controller, if that is of this kind.
+fn controller<'a>(job: &'a JobFacts, wanted: &str) -> Option<&'a str> {
+    job.controller.as_ref().filter(|(kind, _)| kind == wanted).map(|(_, name)| name.as_str())
+}
+
+/// An object may have further owners that do not control it.
+fn owner(series: &Series) -> Option<(&str, &str)> {
+    if series.label(&["owner_is_controller"]) == Some("false") {
+        return None;
     }
+    series.label(&["owner_kind"]).zip(series.label(&["owner_name"]))
+}
+
+fn learn_owner(job: &mut JobFacts, series: &Series, _: Context) {
+    let Some((kind, name)) = owner(series) else { return };
+    job.name = owned_by(job.name.clone(), kind, name, NamedBy::Controller);
+    job.controller = Some((bounded(kind), bounded(name)));
+}
+
+fn learn_top_owner(job: &mut JobFacts, series: &Series, _: Context) {
+    let Some((kind, name)) = owner(series) else { return };
+    job.name = owned_by(job.name.clone(), kind, name, NamedBy::TopController);
 }
 
 fn learn_start(job: &mut JobFacts, series: &Series, _: Context) {
@@ -55,7 +83,6 @@ fn learn_outcome(job: &mut JobFacts, series: &Series, _: Context) {
 }
 
 fn learn_labels(job: &mut JobFacts, series: &Series, context: Context) {
-    let Some(group_by) = context.group_by else { return };
-    let label = group_by.trim_start_matches("label_").replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-    job.name = job.name.clone().named(series.label(&[&format!("label_{label}")]).unwrap_or(""), NamedBy::Label);
+    let by_tools = CONVENTIONS.label(job.name.clone(), |label| series.pod_label(label).map(String::from));
+    job.name = by_tools.named(context.group_by.and_then(|label| series.pod_label(label)).unwrap_or(""), NamedBy::Label);
 }

@@ -17,6 +17,11 @@ pub(super) fn gres_type(model: &str, profile: &str) -> String {
     words.find(|word| word.contains(|c: char| c.is_ascii_digit())).unwrap_or("nvidia").to_ascii_lowercase()
 }
 
+/// The node feature that stands for a GPU model. One profile's name can be on several.
+pub(super) fn feature(model: &str) -> String {
+    model.to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-")
+}
+
 /// Slurm matches a type as a substring of the detected name, so the longer of two that overlap comes first.
 fn types(node: &PlannedNode) -> Vec<(usize, String)> {
     let each = node

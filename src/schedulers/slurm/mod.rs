@@ -5,11 +5,14 @@ pub(crate) mod mapping;
 pub(crate) mod process;
 pub(crate) mod sacct;
 
+use std::sync::LazyLock;
+
 use super::{
     adapter::{Adapter, LayoutFormat, TableReader},
     cgroup::Cgroups,
     process::ProcessInfo,
 };
+use crate::schedulers::conventions::Conventions;
 use crate::{
     formats::table::Source,
     model::{
@@ -20,6 +23,8 @@ use crate::{
 };
 
 const SLURM: &str = "slurm";
+
+static CONVENTIONS: LazyLock<Conventions> = LazyLock::new(|| Conventions::parse(include_str!("conventions.toml")));
 
 pub(super) struct Slurm;
 
@@ -39,7 +44,15 @@ impl Adapter for Slurm {
 
     fn request(&self, ask: &Ask) -> Request {
         let text = format!("#SBATCH --gres=gpu:{}:{}", gres::gres_type(&ask.gpu.name, &ask.profile.name), ask.count);
-        Request::new(SLURM, text, "`sinfo -o %G` shows how your site spells the type")
+        if !ask.names_model {
+            return Request::new(SLURM, text, "`sinfo -o %G` shows how your site spells the type");
+        }
+        let text = format!("{text}\n#SBATCH --constraint={}", gres::feature(&ask.gpu.name));
+        Request::new(SLURM, text, "`sinfo -o '%G %f'` shows how your site spells the type and the model")
+    }
+
+    fn conventions(&self) -> &'static Conventions {
+        &CONVENTIONS
     }
 
     fn job_in_labels(&self, series: &Series) -> Option<JobName> {

@@ -1,10 +1,9 @@
 //! Names a Slurm job.
 
-use super::SLURM;
-use crate::{
-    model::workload::{JobName, NamedBy},
-    schedulers::{names::stable, process::ProcessInfo},
-};
+use super::CONVENTIONS;
+use crate::schedulers::adapter::Adapter;
+use crate::schedulers::slurm::Slurm;
+use crate::{model::workload::JobName, schedulers::process::ProcessInfo};
 
 const MAX_ANCESTORS: usize = 32;
 
@@ -38,5 +37,6 @@ pub(crate) fn job(process: &ProcessInfo, id: &str, owner: &str) -> JobName {
     };
     let found = number(id).or_else(from_title).or_else(|| number(process.raw_variable("SLURM_JOB_ID")?));
     let name = process.variable("SLURM_JOB_NAME").unwrap_or_default();
-    JobName::new(SLURM, found.as_deref().unwrap_or(id), owner).named(stable(&name), NamedBy::Job)
+    let job = Slurm.job_named(found.as_deref().unwrap_or(id), owner, &name);
+    CONVENTIONS.label(job, |variable| process.variable(variable))
 }

@@ -4,17 +4,17 @@ use chrono::{Local, NaiveDateTime};
 use csv::StringRecord;
 use foldhash::HashMap;
 
+use super::CONVENTIONS;
 use super::SLURM;
+use crate::hardware::SHARD;
+use crate::model::Kind;
+use crate::schedulers::adapter::Adapter;
+use crate::schedulers::slurm::Slurm;
 use crate::{
     error::{Error, Result},
     formats::{Context, cells::Fault, table::Source, units},
     hardware::{Clues, FULL, MIXED, ProfileName},
-    model::{
-        Outcome, Run, display,
-        snapshot::MIB,
-        workload::{JobName, NamedBy},
-    },
-    schedulers::names::stable,
+    model::{Outcome, Run, display, snapshot::MIB, workload::JobName},
     text::bounded,
 };
 
@@ -68,6 +68,25 @@ fn mebibytes(text: &str) -> Option<f64> {
         .filter(|mib| *mib > 0.0)
 }
 
+/// A reading that is 0, with or without a unit, or else what `parse` makes of it.
+fn reading(text: &str, parse: impl Fn(&str) -> Option<f64>) -> Option<f64> {
+    let number = text.trim_end_matches(char::is_alphabetic);
+    if number.parse() == Ok(0.0) { Some(0.0) } else { parse(text) }
+}
+
+/// Slurm adds up a task's usage over its GPUs, and a step's over its tasks. This is the step's usage of one GPU.
+fn usage_per_gpu(row: &Row, name: &str, gpus: f64, parse: impl Fn(&str) -> Option<f64> + Copy) -> Option<f64> {
+    let read = |column| reading(row.tres_value(column, name)?, parse);
+    let (largest_task, total) = (read("tresusageinmax").or(read("tresusageinave")), read("tresusageintot"));
+    let tasks = match (total, largest_task) {
+        (Some(total), Some(task)) if task > 0.0 => (total / task).round().max(1.0),
+        // With one task for each GPU nothing is divided, which errs on the high side.
+        _ => row.get("ntasks").and_then(|count| units::positive(count).ok()).unwrap_or(gpus),
+    };
+    let by_task = largest_task.map(|task| task / (gpus / tasks).max(1.0));
+    by_task.into_iter().chain(total.map(|total| total / gpus)).reduce(f64::max)
+}
+
 /// OUT_OF_MEMORY is about the host's memory, and says nothing of the GPU's.
 fn outcome(state: &str) -> Outcome {
     match state.split(' ').next() {
@@ -99,20 +118,47 @@ fn device(kind: &str, context: Context) -> Result<(arcstr::ArcStr, arcstr::ArcSt
 
 type KnownTypes = HashMap<String, (arcstr::ArcStr, arcstr::ArcStr)>;
 
+/// What a job was given of one kind of GRES.
+struct Granted<'a> {
+    count: u32,
+    types: Vec<&'a str>,
+}
+
+impl<'a> Granted<'a> {
+    /// `gres/gpu=1` and `gres/gpu:TYPE=1` are the same device.
+    fn of(row: &'a Row, gres: &str) -> Self {
+        let typed = row
+            .tres("alloctres")
+            .filter_map(|(key, count)| Some((key.strip_prefix(gres)?.strip_prefix(':')?, count.parse::<u32>().ok()?)));
+        let (types, counts): (Vec<_>, Vec<_>) = typed.unzip();
+        let untyped = row.tres_value("alloctres", gres).and_then(|count| count.parse().ok());
+        Self { count: untyped.unwrap_or_else(|| counts.into_iter().fold(0, u32::saturating_add)), types }
+    }
+}
+
+/// The GPUs of a job, or else its part of one, with the profile that stands for such a part.
+fn granted<'a>(row: &'a Row) -> (Granted<'a>, Option<&'static str>) {
+    let gpus = Granted::of(row, "gres/gpu");
+    let parts = ["gres/shard", "gres/mps"].into_iter().map(|gres| Granted::of(row, gres)).find(|part| part.count > 0);
+    match parts {
+        Some(part) if gpus.count == 0 => (Granted { count: 1, ..part }, Some(SHARD)),
+        _ => (gpus, None),
+    }
+}
+
+fn name(row: &Row, id: &str, context: Context) -> JobName {
+    let job = Slurm.job_named(id, row.get("user").unwrap_or(SLURM), row.get("jobname").unwrap_or(""));
+    context.names.apply(CONVENTIONS.label(job, |column| row.get(column).map(String::from)))
+}
+
 /// None for a job that had no GPU, or has not started.
 fn job(row: &Row, id: &str, devices: &mut KnownTypes, context: Context) -> Result<Option<Run>, Fault> {
-    // `gres/gpu=1` and `gres/gpu:TYPE=1` are the same device.
-    let typed: Vec<_> = row
-        .tres("alloctres")
-        .filter_map(|(key, count)| Some((key.strip_prefix("gres/gpu:")?, count.parse::<u32>().ok()?)))
-        .collect();
-    let untyped = row.tres_value("alloctres", "gres/gpu").and_then(|count| count.parse().ok());
-    let count = untyped.unwrap_or_else(|| typed.iter().fold(0, |sum: u32, (_, count)| sum.saturating_add(*count)));
+    let (Granted { count, types }, part) = granted(row);
     let started_at = row.parsed("start", time)?;
     if count == 0 || (started_at.is_none() && row.0.iter().any(|column| column == "start")) {
         return Ok(None);
     }
-    let kind = typed.first().map_or("", |(kind, _)| kind);
+    let kind = types.first().copied().unwrap_or("");
     if !devices.contains_key(kind) {
         devices.insert(kind.into(), device(kind, context).map_err(|cause| ("alloctres", cause))?);
     }
@@ -121,12 +167,13 @@ fn job(row: &Row, id: &str, devices: &mut KnownTypes, context: Context) -> Resul
     let duration_s = row.parsed("elapsedraw", seconds)?.or(row.parsed("elapsed", seconds)?).or(span);
     let limit = row.get("timelimit").and_then(|text| seconds(text).ok());
     let limit = limit.or_else(|| Some(units::positive(row.get("timelimitraw")?).ok()? * 60.0));
-    let name = JobName::new(SLURM, id, row.get("user").unwrap_or(SLURM))
-        .named(stable(row.get("jobname").unwrap_or("")), NamedBy::Job);
+    let name = name(row, id, context);
     Ok(Some(Run {
         workload: name.workload.into(),
         gpu,
-        profile: if typed.len() > 1 { MIXED.into() } else { profile },
+        profile: if types.len() > 1 { MIXED.into() } else { part.map_or(profile, Into::into) },
+        kind: name.role.kind,
+        team: row.get("account").map(|account| bounded(account).into()),
         duration_s: duration_s.filter(|seconds| *seconds > 0.0).into(),
         outcome: row.get("state").map_or(Outcome::Unknown, outcome),
         time_limit_s: limit.filter(|seconds| *seconds > 0.0).into(),
@@ -146,20 +193,20 @@ fn job(row: &Row, id: &str, devices: &mut KnownTypes, context: Context) -> Resul
 
 /// Keeps the highest readings of any step. Slurm has none for MIG devices, whatever it prints.
 fn add_step(run: &mut Run, row: &Row) {
-    if run.profile != FULL {
+    if row.get("jobidraw").or(row.get("jobid")).is_some_and(|id| id.ends_with(".interactive")) {
+        run.kind = Some(Kind::Session);
+    }
+    if run.profile != FULL && run.profile != SHARD {
         return;
     }
-    let devices = f64::from(run.devices());
-    for (column, over) in [("tresusageinmax", 1.0), ("tresusageinave", 1.0), ("tresusageintot", devices)] {
-        let memory = row.tres_value(column, "gres/gpumem").and_then(mebibytes).map(|mib| (mib / over).round());
-        let busy = row.tres_value(column, "gres/gpuutil").and_then(|percent| units::positive(percent).ok());
-        for (field, value) in [
-            (&mut run.memory_used_mib, memory),
-            (&mut run.gr_engine_active, busy.map(|percent| (percent / over / 100.0).min(1.0))),
-        ] {
-            if value > field.get() {
-                (*field, run.counter_source) = (value.into(), Some(SOURCE.into()));
-            }
+    let of_step = Granted::of(row, "gres/gpu").count;
+    let gpus = f64::from(if of_step > 0 { of_step } else { run.devices() });
+    let memory = usage_per_gpu(row, "gres/gpumem", gpus, mebibytes).map(f64::round);
+    let percent = usage_per_gpu(row, "gres/gpuutil", gpus, |text| units::positive(text).ok());
+    let busy = percent.map(|percent| (percent / 100.0).min(1.0));
+    for (field, value) in [(&mut run.memory_used_mib, memory), (&mut run.gr_engine_active, busy)] {
+        if value > field.get() {
+            (*field, run.counter_source) = (value.into(), Some(SOURCE.into()));
         }
     }
 }

@@ -83,7 +83,7 @@ impl Assessment<'_> {
 
     /// A qualifying profile that uses clearly less GPU time than the smallest does.
     pub fn cheaper_than(&self, advised: ProfileId) -> Option<ProfileId> {
-        if self.only_serves() {
+        if self.evidence.traits.has_fixed_length() {
             return None;
         }
         let larger = self.profiles().filter(|profile| self.share(*profile) > self.share(advised));

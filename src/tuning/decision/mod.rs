@@ -1,6 +1,7 @@
 //! Step 4: holds every profile against a workload's targets and gates, and picks one.
 
 pub(crate) mod choice;
+pub(crate) mod firmness;
 pub(crate) mod savings;
 pub(crate) mod serving;
 pub(crate) mod sharing;
@@ -32,6 +33,9 @@ pub(crate) enum Obstacle {
     Decoder,
     NotOffered,
     TimedOut,
+    RunsTogether,
+    /// It shares its device, and has less of it than this profile would give it.
+    SharesLess,
     /// With the seconds of a run that has outlasted those that the durations come from.
     RunningLong(f64),
 }
@@ -48,6 +52,7 @@ pub(crate) struct Assessment<'a> {
     /// Whether its bounds include the published cost of busy neighbours.
     pub allows_for_neighbours: bool,
     decodes: bool,
+    declares_memory: bool,
     /// What keeps it from every profile smaller than its current one.
     against_shrinking: Option<Obstacle>,
 }
@@ -62,6 +67,9 @@ fn running_long(evidence: &Evidence, speed: &Speed, targets: &Targets) -> Option
 }
 
 fn against_shrinking(evidence: &Evidence, speed: &Speed, targets: &Targets, options: &Options) -> Option<Obstacle> {
+    if evidence.traits.runs_together && !evidence.traits.leaves_gpu_unused {
+        return Some(Obstacle::RunsTogether);
+    }
     if evidence.just_timed_out() {
         return Some(Obstacle::TimedOut);
     }
@@ -77,9 +85,15 @@ impl<'a> Assessment<'a> {
         let neighbours = NeighbourCost::new(evidence, confidence, options.among_neighbours);
         let speed = Speed::new(&Forecaster { evidence, curves, confidence, neighbours: &neighbours }, options.work);
         let targets = Targets::new(evidence, &speed, from_file, options);
+        let declared_mib = from_file.and_then(|target| target.memory_mib);
         let ran_on = |id: ProfileId| evidence.runs[gpu.size_of(id)].iter().any(|run| run.profile == gpu[id].name);
         Self {
-            memory: MemoryGate::new(evidence, from_file.and_then(|target| target.memory_mib), options.headroom),
+            memory: MemoryGate::new(
+                evidence,
+                declared_mib.or(evidence.traits.leaves_gpu_unused.then_some(0.0)),
+                options.headroom,
+            ),
+            declares_memory: declared_mib.is_some(),
             against_shrinking: against_shrinking(evidence, &speed, &targets, options),
             targets,
             listed: gpu.ids().filter(|id| gpu[*id].is_plain() || ran_on(*id)).collect(),
@@ -106,7 +120,8 @@ impl<'a> Assessment<'a> {
     /// The metric of the first limit that was measured, else the best measured one.
     pub fn metric(&self) -> Metric {
         let mut named = self.targets.limits.iter().map(|limit| limit.metric);
-        named.find(|metric| *metric != Metric::Slowdown && self.speed.of(*metric).is_some()).unwrap_or(self.speed.best)
+        let is_measured = |metric: &Metric| !metric.is_ratio() && self.speed.of(*metric).is_some();
+        named.find(is_measured).unwrap_or(self.speed.best)
     }
 
     pub fn estimate(&self, metric: Metric, profile: ProfileId) -> Option<&Estimate> {
@@ -120,6 +135,10 @@ impl<'a> Assessment<'a> {
 
     pub fn slowdown(&self, profile: ProfileId) -> &Estimate {
         &self.speed.slowdown.estimates[self.evidence.gpu.size_of(profile)]
+    }
+
+    pub fn burst_slowdown(&self, profile: ProfileId) -> Option<f64> {
+        Some(Metric::BurstSlowdown.of_log(self.estimate(Metric::BurstSlowdown, profile)?.median))
     }
 
     /// The estimate in the metric that the advice is shown in.
@@ -159,10 +178,15 @@ impl<'a> Assessment<'a> {
         } else if profile != self.evidence.current && !self.is_offered(profile) {
             Some(Obstacle::NotOffered)
         } else if self.verdict(profile) == Verdict::Shrink {
-            self.against_shrinking
+            self.against_shrinking.or((self.share(profile) >= self.held_share()).then_some(Obstacle::SharesLess))
         } else {
             None
         }
+    }
+
+    /// The share of a GPU that is its own today.
+    pub fn held_share(&self) -> f64 {
+        self.share(self.evidence.current) * self.evidence.traits.shared_part.unwrap_or(1.0)
     }
 
     /// Staying on, or growing from, a size that the job works on risks no memory that it does not risk today.
@@ -211,6 +235,7 @@ impl<'a> Assessment<'a> {
             usable_memory_mib: self.memory.usable_mib[profile],
             slowdown: Metric::Slowdown.of_log(slowdown.median),
             slowdown_bound: Metric::Slowdown.of_log(slowdown.bound),
+            burst_slowdown: self.burst_slowdown(profile),
         }
     }
 }

@@ -1,62 +1,72 @@
-//! GPU time held, wasted and to be gained.
+//! GPU time held, wasted and to be gained, within the period.
+
+use itertools::Itertools;
 
 use super::Assessment;
 use crate::{
-    hardware::ProfileId,
-    model::{Outcome, Run},
-    tuning::{Sorted, codes::Metric, evidence::current::deployed, noise::tidy, report::Savings},
+    hardware::{Gpu, ProfileId},
+    model::{Period, Run, period::HOUR},
+    tuning::{
+        Sorted,
+        codes::{Metric, Verdict},
+        evidence::current::deployed,
+        noise::tidy,
+        report::Savings,
+        workload::has_other_tenants,
+    },
 };
 
-pub(crate) const HOUR: f64 = 3600.0;
-
 fn total(values: impl Iterator<Item = f64>) -> Option<f64> {
-    // Summed in order, so that the order of rows cannot change the last digit.
-    Sorted::new(values).map(|sorted| sorted.values().iter().sum())
+    Sorted::new(values).map(|sorted| tidy(sorted.sum()))
+}
+
+/// What `runs` held, where no advice applies.
+pub(crate) fn without_advice(gpu: &Gpu, runs: &[&Run], period: Period) -> Savings {
+    let held = total(runs.iter().filter_map(|run| period.gpu_hours(gpu, run)));
+    let idle = total(runs.iter().filter_map(|run| Some(period.gpu_hours(gpu, run)? * run.idle_part()?)));
+    Savings { gpu_hours_held: held, gpu_hours_now: held, gpu_hours_idle: idle, ..Savings::default() }
 }
 
 impl Assessment<'_> {
-    /// The runs on the current size that savings are counted over.
+    /// The runs on the current size that show how it is deployed.
     pub fn held(&self) -> Vec<&Run> {
         deployed(&self.evidence.runs[self.evidence.current_size()])
     }
 
-    /// Whether it holds its slice for as long as it is wanted, however fast it is.
-    pub fn only_serves(&self) -> bool {
-        self.held().iter().all(|run| run.outcome == Outcome::Running)
+    /// Of the `recorded` runs, those that the advice is about: on one device of the current size, at this setting.
+    pub fn advised_runs<'r>(&self, recorded: &[&'r Run]) -> Vec<&'r Run> {
+        let evidence = self.evidence;
+        let is_alike = |run: &&Run| {
+            evidence.gpu.size_named(&run.profile) == Some(evidence.current_size())
+                && !run.spans_gpus()
+                && (run.setting() == evidence.setting || has_other_tenants(run))
+        };
+        deployed(&recorded.iter().copied().filter(is_alike).collect_vec())
+    }
+
+    /// The part of its GPU time that a move to `advised` would free.
+    fn part_saved(&self, advised: ProfileId) -> f64 {
+        if self.verdict(advised) == Verdict::Keep {
+            return 0.0;
+        }
+        let stretch = (self.shown(advised).median - self.shown(self.evidence.current).median).exp();
+        let stretch = if self.evidence.traits.has_fixed_length() { 1.0 } else { stretch };
+        1.0 - self.share(advised) * stretch / self.held_share()
     }
 
     /// What moving to `advised` would have saved. With `--work`, over one run of that size.
-    pub fn savings(&self, advised: Option<ProfileId>) -> Savings {
-        let (current, held) = (self.evidence.current, self.held());
-        let share = self.profile(current).share;
-        let hours = |run: &Run, seconds: Option<f64>| Some(seconds? * share * f64::from(run.devices()) / HOUR);
-        let sum = |serving: bool| {
-            total(
-                held.iter()
-                    .filter(|run| (run.outcome == Outcome::Running) == serving)
-                    .filter_map(|run| hours(run, run.duration_s.get())),
-            )
-        };
-        let (batch, serving) = match self.options.work.and(self.estimate(Metric::DurationS, current)) {
-            Some(one_run) => (Some(one_run.median.exp() * share / HOUR), None),
-            None => (sum(false), sum(true)),
-        };
-        let now = batch.or(serving).map(|_| batch.unwrap_or(0.0) + serving.unwrap_or(0.0));
-        let part_saved = advised.map(|advised| {
-            // A service holds its slice no longer for being slower.
-            let (by_work, by_share) =
-                (1.0 - self.cost(advised) / self.cost(current), 1.0 - self.profile(advised).share / share);
-            match now.filter(|now| *now > 0.0) {
-                Some(now) => (batch.unwrap_or(0.0) * by_work + serving.unwrap_or(0.0) * by_share) / now,
-                None if self.only_serves() => by_share,
-                None => by_work,
-            }
-        });
+    pub fn savings(&self, advised: Option<ProfileId>, recorded: &[&Run]) -> Savings {
+        let (gpu, current, period) = (self.evidence.gpu, self.evidence.current, self.options.period);
+        let here = without_advice(gpu, &self.advised_runs(recorded), period);
+        let one_run = self.options.work.and(self.estimate(Metric::DurationS, current));
+        let one_run = one_run.map(|one_run| tidy(one_run.median.exp() * self.share(current) / HOUR));
+        let (now, part_saved) = (one_run.or(here.gpu_hours_now), advised.map(|advised| self.part_saved(advised)));
         Savings {
-            gpu_hours_now: now.map(tidy),
+            gpu_hours_held: one_run.or(without_advice(gpu, recorded, period).gpu_hours_held),
+            gpu_hours_now: now,
             gpu_hours_saved: now.zip(part_saved).map(|(now, part)| tidy(now * part)),
             part_saved: part_saved.map(tidy),
-            gpu_hours_idle: total(held.iter().filter_map(|run| hours(run, run.idle_s.get()))).map(tidy),
+            gpu_hours_idle: here.gpu_hours_idle,
         }
     }
 }

@@ -1,5 +1,7 @@
 //! Decides which limits a workload must meet, and where each came from.
 
+use crate::model::Kind;
+use crate::tuning::noise::tidy;
 use crate::{
     model::Target,
     tuning::{
@@ -13,6 +15,8 @@ use crate::{
 
 /// The target of a workload that has none.
 const DEFAULT_SLOWDOWN: f64 = 1.25;
+/// That of a session, over its whole time.
+const SESSION_SLOWDOWN: f64 = 2.0;
 
 pub(crate) struct Targets {
     pub limits: Vec<Limit>,
@@ -43,9 +47,18 @@ fn highest_ranked(evidence: &Evidence, from_file: Option<&Target>, options: &Opt
     each.find(|limits| !limits.is_empty()).unwrap_or_default()
 }
 
-fn time_limit(evidence: &Evidence) -> Option<Limit> {
+/// A scheduler limits each attempt, so for a job that takes several it limits how much slower the last may get.
+fn time_limit(evidence: &Evidence, speed: &Speed) -> Option<Limit> {
     let limit = evidence.latest(|run| run.time_limit_s.get())?;
-    Some(Limit { metric: Metric::DurationS, limit, origin: Origin::TimeLimit })
+    let Some(longest) = evidence.traits.longest_last_attempt_s else {
+        return Some(Limit { metric: Metric::DurationS, limit, origin: Origin::TimeLimit });
+    };
+    let today = speed.slowdown.estimates[evidence.current_size()].bound.exp();
+    Some(Limit { metric: Metric::Slowdown, limit: tidy(today * (limit / longest).max(1.0)), origin: Origin::TimeLimit })
+}
+
+fn burst_limit(from_file: Option<&Target>) -> Option<Limit> {
+    Some(Limit { metric: Metric::BurstSlowdown, limit: from_file?.max_burst_slowdown?, origin: Origin::TargetsFile })
 }
 
 impl Targets {
@@ -58,9 +71,10 @@ impl Targets {
         // A target that cannot be checked must not leave the job free to slow down.
         let is_unguarded = found.is_empty() || !unmeasurable.is_empty();
         if is_unguarded && found.iter().all(|limit| limit.metric != Metric::Slowdown) {
-            found.push(Limit { metric: Metric::Slowdown, limit: DEFAULT_SLOWDOWN, origin: Origin::Default });
+            let limit = if evidence.traits.kind == Kind::Session { SESSION_SLOWDOWN } else { DEFAULT_SLOWDOWN };
+            found.push(Limit { metric: Metric::Slowdown, limit, origin: Origin::Default });
         }
-        found.extend(time_limit(evidence).filter(checkable));
+        found.extend(time_limit(evidence, speed).into_iter().chain(burst_limit(from_file)).filter(checkable));
         Self { limits: found, unmeasurable }
     }
 }

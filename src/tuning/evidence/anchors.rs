@@ -8,7 +8,6 @@ use super::is_informative;
 use crate::{
     hardware::Gpu,
     model::{Outcome, Run},
-    schedulers::distributed_job,
 };
 
 /// Enough runs on the largest size to keep its median and its spread.
@@ -57,6 +56,7 @@ fn highest_peak(newest_first: &[Numbered]) -> Option<usize> {
 fn latest_use(runs: &[&Run]) -> Vec<usize> {
     let deployed = runs.iter().enumerate().filter(|(_, run)| !run.is_trial() && run.started_at.is_some());
     let mut latest = deployed.k_largest_by_key(2, |(_, run)| run.started_at);
-    let (last, before) = (latest.next(), latest.find(|(_, run)| distributed_job(run).is_some()));
-    last.into_iter().chain(before).map(|(place, _)| place).collect()
+    let Some((last, last_run)) = latest.next() else { return Vec::new() };
+    let sibling = latest.find(|(_, run)| run.job_id != last_run.job_id && run.ended_at() > last_run.started_at);
+    [last].into_iter().chain(sibling.map(|(place, _)| place)).collect()
 }

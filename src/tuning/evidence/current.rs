@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
+use crate::hardware::SHARD;
 use crate::{
-    hardware::{FULL, Gpu, MIXED, ProfileId, UNKNOWN},
+    hardware::{Gpu, MIXED, ProfileId, UNKNOWN},
     model::{Run, Setting},
-    schedulers::distributed_job,
     tuning::{codes::Code, report::Reason},
 };
 
@@ -58,16 +58,6 @@ pub(crate) fn current_use<'a>(gpu: &Gpu, runs: &[&'a Run]) -> Option<Held<'a>> {
     prevailing(&deployed(runs), |run| Held::by(gpu, run))
 }
 
-/// Whether the latest run is one of several pods that did one job together.
-fn spans_pods(runs: &[&Run]) -> bool {
-    let Some(latest) = runs.iter().filter_map(|run| run.started_at).max() else { return false };
-    let has_peer = |last: &Run| {
-        let ran_beside = |other: &Run| other.job_id != last.job_id && other.ended_at() > Some(latest);
-        runs.iter().any(|other| ran_beside(other) && distributed_job(other) == distributed_job(last))
-    };
-    runs.iter().any(|run| run.started_at == Some(latest) && distributed_job(run).is_some() && has_peer(run))
-}
-
 /// The setting and the profile that it uses now, or why the workload cannot be sized.
 pub(crate) fn current_setting(gpu: &Gpu, runs: &[&Run]) -> Result<(Setting, ProfileId), Reason> {
     let nothing = || Reason::new(Code::NoUsableRun, "there are no runs");
@@ -81,6 +71,12 @@ pub(crate) fn current_setting(gpu: &Gpu, runs: &[&Run]) -> Result<(Setting, Prof
     if profile == MIXED {
         return Err(Reason::new(Code::MixedProfiles, "it holds instances of different profiles"));
     }
+    if profile == SHARD {
+        return Err(Reason::new(
+            Code::SharedDevice,
+            "it takes shards of a GPU, and the records do not say what part of one that is",
+        ));
+    }
     if profile == UNKNOWN {
         return Err(Reason::new(Code::NoUsableRun, "its runs do not say which profile they had"));
     }
@@ -91,11 +87,6 @@ pub(crate) fn current_setting(gpu: &Gpu, runs: &[&Run]) -> Result<(Setting, Prof
         ));
     };
     let on_current = deployed(runs).into_iter().filter(|run| run.profile == profile && !run.spans_gpus()).collect_vec();
-    if profile == FULL && spans_pods(&on_current) {
-        return Err(Reason::new(
-            Code::SeveralGpus,
-            "its pods run together on whole GPUs, and MIG instances cannot work together",
-        ));
-    }
+
     Ok((prevailing(&on_current, Run::setting).ok_or_else(nothing)?, current))
 }

@@ -9,6 +9,7 @@ pub(crate) mod timings;
 pub(crate) mod work;
 
 use super::report::Reason;
+use crate::tuning::workload::Traits;
 use crate::{
     hardware::{Gpu, PerSize, ProfileId, Size},
     model::{Outcome, Run, Setting},
@@ -20,6 +21,7 @@ use current::current_setting;
 pub(crate) struct Evidence<'a> {
     pub gpu: &'a Gpu,
     pub setting: Setting,
+    pub traits: Traits,
     /// The profile that it uses now.
     pub current: ProfileId,
     /// The largest size that it was ever seen working on.
@@ -56,7 +58,16 @@ impl<'a> Evidence<'a> {
         let is_outdated = |run: &mut &Run| changed_at.is_some_and(|at| run.started_at < Some(at));
         let outdated = PerSize::new(gpu, |size| by_size[size].extract_if(.., is_outdated).collect());
         let reference = largest.unwrap_or(gpu.size_of(current));
-        Self { gpu, setting, current, reference, runs: by_size, outdated, related_ooms: Vec::new() }
+        Self {
+            gpu,
+            setting,
+            traits: Traits::default(),
+            current,
+            reference,
+            runs: by_size,
+            outdated,
+            related_ooms: Vec::new(),
+        }
     }
 
     /// Takes in those of the workload's `ooms` whose batch size is smaller, or not recorded, as a scheduler's is not.

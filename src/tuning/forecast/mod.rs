@@ -4,6 +4,7 @@ pub(crate) mod counters;
 pub(crate) mod curve;
 pub(crate) mod limits;
 pub(crate) mod neighbours;
+pub(crate) mod open_ended;
 pub(crate) mod prior;
 pub(crate) mod refit;
 pub(crate) mod speed;
@@ -26,6 +27,10 @@ use neighbours::NeighbourCost;
 
 /// Sizes closer than this, such as 7g and the whole A100, say nothing of a curve's knee.
 const NARROW_SPAN: f64 = 1.5;
+/// On an RTX PRO 6000's 1g, jobs took up to 5.9 times as long with 4.1 times fewer SMs.
+const BEYOND_LINEAR: f64 = 1.45;
+/// Above the largest measured size, a bound promises at most this part of the expected gain in log time.
+const PROMISED_GAIN: f64 = 0.5;
 
 /// Log times on one size.
 #[derive(Debug, Clone, Copy)]
@@ -36,6 +41,17 @@ pub(crate) struct Estimate {
     /// What one run could take.
     pub bound: f64,
     pub basis: Basis,
+}
+
+impl Estimate {
+    /// A small batch may gain nothing from a larger size, however it has scaled up to the `measured` one.
+    fn promising_little_over(self, measured: f64) -> Self {
+        if self.bound <= self.median {
+            return self;
+        }
+        let least = measured + PROMISED_GAIN * (self.median - measured).min(0.0);
+        Self { median_bound: self.median_bound.max(least), bound: self.bound.max(least), ..self }
+    }
 }
 
 /// One metric's estimates.
@@ -62,7 +78,12 @@ impl Forecaster<'_> {
     }
 
     fn change(&self, load: LoadRange, from: Size, to: Size) -> TimeChange {
-        time_change(load, self.resources(from), self.resources(to), self.confidence)
+        let mut change = time_change(load, self.resources(from), self.resources(to), self.confidence);
+        let gpu = self.evidence.gpu;
+        if load.typical.busy().is_none() && gpu[to].compute_slices == 1 && gpu[from].compute_slices > 1 {
+            change.bound += BEYOND_LINEAR.ln() * deviate(self.confidence) / deviate(0.9);
+        }
+        change
     }
 
     fn are_close(&self, smaller: Size, larger: Size) -> bool {
@@ -128,7 +149,7 @@ impl Forecaster<'_> {
     /// From runs that agree.
     pub fn along_curve(&self, timings: &Timings) -> Option<Forecast> {
         let points = timings.points();
-        let ((smallest, anchor), largest) = (timings.measured().next()?, points.last()?.0);
+        let ((smallest, anchor), (largest, largest_time)) = (timings.measured().next()?, *points.last()?);
         let load = self.believable_load(timings, smallest, anchor);
         let load_says_more = self.are_close(smallest, largest) || load.typical.sm.is_some();
         let posterior = LazyCell::new(|| self.curves.fit(&points));
@@ -136,6 +157,9 @@ impl Forecaster<'_> {
             Some(measured) => self.as_measured(measured),
             None if points.len() == 1 || (size < smallest && load_says_more) => {
                 self.carried_by_load(anchor, load, smallest, size)
+            }
+            None if size > largest => {
+                self.read_off_curve(&posterior, timings, size).promising_little_over(largest_time)
             }
             None => self.read_off_curve(&posterior, timings, size),
         });

@@ -14,6 +14,8 @@ pub(crate) struct Speed {
     forecasts: Vec<Forecast>,
     /// Against the reference size. Always there: without measurements it rests on counters, or on linear scaling.
     pub slowdown: Forecast,
+    /// For a session or a service whose speed was not measured.
+    bursts: Option<Forecast>,
     /// The metric measured on most sizes.
     pub best: Metric,
     pub runs_disagree: bool,
@@ -51,8 +53,16 @@ impl Speed {
             forecasts.push(forecast);
         }
         let durations = first_of(Metric::DurationS);
+        let is_unmeasured = forecasts.is_empty();
+        let traits = evidence.traits;
+        let by_counters = || match traits.working_part {
+            Some(part) => forecaster.by_counters().with_idle_time(part),
+            None => forecaster.by_counters(),
+        };
         Self {
-            slowdown: slowdown.unwrap_or_else(|| forecaster.by_counters()),
+            slowdown: slowdown.unwrap_or_else(by_counters),
+            bursts: (traits.kind.is_open_ended() && is_unmeasured && !traits.leaves_gpu_unused)
+                .then(|| forecaster.bursts()),
             best: best.or(forecasts.first().map(|forecast| forecast.metric)).unwrap_or(Metric::Slowdown),
             runs_disagree: best.is_none() && sound.len() < all.len(),
             per_work: durations.is_some_and(|timings| timings.per_work),
@@ -62,6 +72,6 @@ impl Speed {
     }
 
     pub fn of(&self, metric: Metric) -> Option<&Forecast> {
-        self.forecasts.iter().chain([&self.slowdown]).find(|forecast| forecast.metric == metric)
+        self.forecasts.iter().chain([&self.slowdown]).chain(&self.bursts).find(|forecast| forecast.metric == metric)
     }
 }

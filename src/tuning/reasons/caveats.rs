@@ -29,10 +29,22 @@ impl Assessment<'_> {
         let disagree =
             "its runs do not look like one job, so each is judged by its own counters; `work` would settle it";
         let changed = "its recent runs no longer match the earlier ones; the recent ones are trusted";
+        let traits = &self.evidence.traits;
         let each = [
             self.unmeasurable_target(),
             caveat(self.speed.runs_disagree, Code::RunsDisagree, disagree),
             self.assumed_work(),
+            self.odd_runs(),
+            caveat(
+                traits.longest_last_attempt_s.is_some(),
+                Code::SeveralAttempts,
+                "the attempts of each job are added up",
+            ),
+            caveat(
+                traits.shared_part.is_some(),
+                Code::SharedDevice,
+                "it shares its device, so its readings may include other jobs'",
+            ),
             self.memory.out_of_memory.map(|size| self.oom_reason(size)),
             caveat(self.evidence.has_changed(), Code::RunsChanged, changed),
             self.doubtful_counters(),
@@ -57,6 +69,12 @@ impl Assessment<'_> {
             Code::TargetUnmeasurable,
             format!("no run has a {}, so {limit} cannot be checked", limit.metric.name()),
         ))
+    }
+
+    fn odd_runs(&self) -> Option<Reason> {
+        let count = self.evidence.traits.odd_runs;
+        let message = format!("of {} unlike the others, only the memory counts", show_count(count, "run"));
+        caveat(count > 0, Code::OddRuns, &message)
     }
 
     fn assumed_work(&self) -> Option<Reason> {

@@ -1,13 +1,14 @@
 //! What the advice means for GPU time: idleness, cheaper profiles, and how a move turned out.
 
+use crate::tuning::workload::Traits;
 use crate::{
     model::{
-        Outcome, Run,
+        Run,
         display::{show_duration, show_number},
+        period::HOUR,
     },
     tuning::{
         codes::{Code, Verdict},
-        decision::savings::HOUR,
         report::{Reason, Recommendation, Savings},
     },
 };
@@ -19,19 +20,23 @@ const RELEASE_IDLE_PART: f64 = 0.95;
 const NOTABLE_IDLE_PART: f64 = 0.25;
 
 fn is_abandoned(run: &Run) -> bool {
-    let (idle, held) = (run.idle_s.get().unwrap_or(0.0), run.duration_s.get().unwrap_or(0.0));
-    held >= RELEASE_AFTER_S && idle >= RELEASE_IDLE_PART * held
+    run.observed_s.get().or(run.duration_s.get()) >= Some(RELEASE_AFTER_S) && run.idle_part() >= Some(RELEASE_IDLE_PART)
 }
 
-/// For a workload whose running jobs have all been left alone.
-pub(super) fn release(held: &[&Run]) -> Option<Reason> {
-    let running = held.iter().filter(|run| run.outcome == Outcome::Running);
-    let longest = show_duration(running.clone().filter_map(|run| run.duration_s.get()).reduce(f64::max)?);
+/// For a workload whose live jobs have all been left alone. A job that has ended has released its GPU.
+pub(crate) fn release(recorded: &[&Run], ends_at: Option<i64>) -> Option<Reason> {
+    let live = recorded.iter().filter(|run| run.is_live_at(ends_at));
+    let longest = show_duration(live.clone().filter_map(|run| run.duration_s.get()).reduce(f64::max)?);
     let message = format!("it has been idle for nearly all of {longest}; release the GPU instead");
-    running.copied().all(is_abandoned).then(|| Reason::new(Code::Release, message))
+    live.copied().all(is_abandoned).then(|| Reason::new(Code::Release, message))
 }
 
-pub(super) fn held_idle(savings: &Savings) -> Option<Reason> {
+pub(crate) fn gpu_unused(traits: &Traits) -> Option<Reason> {
+    let message = "it never touched its GPU; drop the GPU from its request or, if it may need one, ask for the least";
+    traits.leaves_gpu_unused.then(|| Reason::new(Code::GpuUnused, message))
+}
+
+pub(crate) fn held_idle(savings: &Savings) -> Option<Reason> {
     let (idle, all) = (savings.gpu_hours_idle?, savings.gpu_hours_now?);
     let message = format!("it held {} of its {} GPU-hours idle", show_number(idle), show_number(all));
     (idle > 0.0 && idle >= NOTABLE_IDLE_PART * all).then(|| Reason::new(Code::HeldIdle, message))

@@ -1,7 +1,7 @@
 //! Step 5: puts an assessment into words. The deciding reason comes first, then what else the reader should know.
 
 mod caveats;
-mod cost;
+pub(super) mod cost;
 mod obstacles;
 pub(super) mod settings;
 
@@ -12,6 +12,8 @@ use super::{
     decision::{Assessment, Obstacle, choice::Choice},
     report::{Reason, Recommendation},
 };
+use crate::model::Run;
+use crate::model::display::{show_duration, show_number};
 use crate::{hardware::ProfileId, model::display::show_count};
 
 impl Assessment<'_> {
@@ -24,16 +26,40 @@ impl Assessment<'_> {
         let offered = self.smaller_than(chosen).find(|profile| self.obstacle(*profile) != Some(Obstacle::NotOffered));
         match offered.or(self.smaller_than(chosen).next()) {
             Some(next) => self.why_not(next),
-            None => Some(Reason::new(
-                Code::Smallest,
-                format!("{} is the smallest profile, and meets the target", self.name(chosen)),
-            )),
+            None => Some(Reason::new(Code::Smallest, format!("no profile is smaller than {}", self.name(chosen)))),
         }
     }
 
     fn where_memory_ends(&self, chosen: ProfileId) -> Option<Reason> {
         let first = self.smaller_than(chosen).find(|profile| self.obstacle(*profile) == Some(Obstacle::Memory))?;
         Some(self.memory_reason(first))
+    }
+
+    fn why_it_will_do(&self, chosen: ProfileId) -> Option<Reason> {
+        let mut reason = self.speed_reason(chosen)?;
+        if let (Some(need @ 1.0..), Some(has)) = (self.memory.need_mib, self.memory.usable_mib[chosen])
+            && need <= has
+        {
+            reason.message += &format!(", and its {need:.0} MiB fit in {has:.0}");
+        }
+        Some(reason)
+    }
+
+    fn bursts(&self, choice: Choice) -> Option<Reason> {
+        let slowdown = self.burst_slowdown(choice.advised()?).filter(|slowdown| *slowdown > 1.0)?;
+        let message = format!("each burst of work may take {}x as long", show_number((slowdown * 10.0).ceil() / 10.0));
+        Some(Reason::new(Code::Bursts, message))
+    }
+
+    fn not_firm(&self, advice: &Recommendation) -> Option<Reason> {
+        let watched = self.watched_s();
+        let seen = if watched > 0.0 {
+            format!("only {} of it was seen", show_duration(watched))
+        } else {
+            "it is not known for how long it was seen".into()
+        };
+        let message = format!("{seen}, and a longer run may need more memory");
+        (!advice.firm && advice.verdict == Verdict::Shrink).then(|| Reason::new(Code::NotFirm, message))
     }
 
     fn deciding(&self, choice: Choice) -> Vec<Option<Reason>> {
@@ -44,6 +70,9 @@ impl Assessment<'_> {
             Verdict::Grow => vec![self.why_not(current), speed],
             Verdict::NoFit if self.obstacle(current).is_some() => vec![speed, self.why_not(current)],
             Verdict::NoFit => vec![speed],
+            Verdict::Shrink => {
+                vec![self.why_it_will_do(chosen), self.why_no_smaller(chosen), self.where_memory_ends(chosen)]
+            }
             _ => vec![self.why_no_smaller(chosen), speed, self.where_memory_ends(chosen)],
         }
     }
@@ -72,8 +101,8 @@ impl Assessment<'_> {
     }
 
     /// `advice` is complete but for its reasons. A code is given once, where it first applies.
-    pub fn reasons(&self, advice: &Recommendation, choice: Choice) -> Vec<Reason> {
-        let release = cost::release(&self.held());
+    pub fn reasons(&self, advice: &Recommendation, choice: Choice, recorded: &[&Run]) -> Vec<Reason> {
+        let release = cost::gpu_unused(&self.evidence.traits).or_else(|| cost::release(recorded, self.options.ends_at));
         let idle = if release.is_none() { cost::held_idle(&advice.savings) } else { None };
         let preallocation = choice.profile.and_then(|chosen| self.preallocation(chosen));
 
@@ -83,6 +112,7 @@ impl Assessment<'_> {
             reasons.push(preallocation.clone());
         }
         reasons.extend(self.deciding(choice));
+        reasons.extend([self.bursts(choice), self.not_firm(advice)]);
         reasons.extend([preallocation, idle, cost::costs_more(advice), cost::cheaper(advice), cost::moved(advice)]);
         reasons.into_iter().flatten().chain(self.caveats(choice.profile)).unique_by(|reason| reason.code).collect()
     }

@@ -64,7 +64,13 @@ impl Assessment<'_> {
         let (expected, bound, target) = (show(estimate.median), show(estimate.bound), limit.metric.show(limit.limit));
         let verb = if limit.metric == Metric::Throughput { "give" } else { "take" };
         let (code, message) = if self.meets_target(profile) {
-            (Code::MeetsTarget, format!("{name} should {verb} {expected}, and its bound is within {target}"))
+            (
+                Code::MeetsTarget,
+                format!(
+                    "{name} should {verb} {expected} and at worst {}, against {target}",
+                    limit.metric.show(limit.metric.of_log(estimate.bound))
+                ),
+            )
         } else if estimate.basis == Basis::Assumed {
             (
                 Code::NotProvenFastEnough,
@@ -96,6 +102,18 @@ impl Assessment<'_> {
                 (
                     Code::RunningLong,
                     format!("a run has gone on for {length}, longer than those before it, so it should not get less"),
+                )
+            }
+            Some(Obstacle::RunsTogether) => {
+                let message = "its pods start and end together, so they may be one distributed job, which slices cannot run; \
+ if they are independent, give its `kind` in the targets file";
+                (Code::RunsTogether, message.into())
+            }
+            Some(Obstacle::SharesLess) => {
+                let percent = 100.0 * self.held_share();
+                (
+                    Code::SharedDevice,
+                    format!("it shares its device and holds {percent:.0}% of a GPU, so {name} would save nothing"),
                 )
             }
             Some(Obstacle::NotOffered) => (Code::NotOffered, format!("{name} is not among the profiles asked for")),

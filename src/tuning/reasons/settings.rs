@@ -42,7 +42,7 @@ pub(crate) fn add_sharing(advice: &mut Recommendation) {
     };
     let ways = advice.sharing.iter().map(describe).join(", or ");
     let reason = Reason::new(Code::CanShare, format!("copies that can share {}: {ways}", first.profile));
-    let should_release = advice.reasons.first().is_some_and(|first| first.code == Code::Release.name());
+    let should_release = advice.has(Code::Release) || advice.has(Code::GpuUnused);
     if advice.sharing.iter().any(|way| way.allowed) && !should_release {
         advice.reasons.insert(0, reason);
     } else {

@@ -1,0 +1,143 @@
+//! Rules that turn the name which a tool gave a job into a workload's name and kind.
+
+use std::path::Path;
+
+use regex::{Captures, Regex};
+use serde::Deserialize;
+
+use super::document;
+use crate::{
+    error::Result,
+    model::{
+        Kind,
+        workload::{JobName, NamedBy, Naming},
+    },
+};
+
+/// Each pattern is tried on every job, so a site's file is bounded.
+const MAX_SITE_RULES: usize = 1000;
+
+/// A pattern for a whole name, and what a match means. `name` and `parent` may use its groups, as in `$step`.
+#[derive(Debug, Clone)]
+pub(crate) struct Rule {
+    pattern: Regex,
+    name: String,
+    kind: Option<Kind>,
+    parent: String,
+}
+
+impl Rule {
+    /// Without a template, the groups `name` and `parent` stand for themselves.
+    pub fn new(pattern: &str, name: Option<&str>, kind: Option<Kind>, parent: Option<&str>) -> Result<Self, String> {
+        let pattern = Regex::new(&format!("^(?:{pattern})$")).map_err(|e| e.to_string())?;
+        if let Some(group) = name.and_then(|template| unknown_group(&pattern, template)) {
+            return Err(format!("its name uses ${group}, and the pattern has no such group; write ${{1}}_x, not $1_x"));
+        }
+        Ok(Self { pattern, name: name.unwrap_or("$name").into(), kind, parent: parent.unwrap_or("$parent").into() })
+    }
+
+    pub fn apply(&self, text: &str) -> Option<Naming> {
+        // Most rules do not match, and that is found faster without the groups.
+        if !self.pattern.is_match(text) {
+            return None;
+        }
+        let groups = self.pattern.captures(text)?;
+        Some(Naming { name: expand(&groups, &self.name), kind: self.kind, parent: expand(&groups, &self.parent) })
+    }
+}
+
+fn expand(groups: &Captures, template: &str) -> Option<String> {
+    let mut text = String::new();
+    groups.expand(template, &mut text);
+    Some(text).filter(|text| !text.is_empty())
+}
+
+/// A group that does not exist would expand to nothing, and so give unlike jobs one name.
+fn unknown_group<'a>(pattern: &Regex, template: &'a str) -> Option<&'a str> {
+    let is_part = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    let used =
+        template.split('$').skip(1).filter_map(|rest| rest.trim_start_matches('{').split(|c| !is_part(c)).next());
+    let exists = |group: &str| match group.parse::<usize>() {
+        Ok(number) => number < pattern.captures_len(),
+        Err(_) => pattern.capture_names().any(|name| name == Some(group)),
+    };
+    used.filter(|group| !group.is_empty()).find(|group| !exists(group))
+}
+
+/// A site's own rules, from `--names`. The first that matches a job's name applies.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct SiteNames(Vec<Rule>);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    names: Vec<Entry>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Entry {
+    pattern: String,
+    name: Option<String>,
+    kind: Option<String>,
+}
+
+impl Entry {
+    fn rule(&self) -> Result<Rule, String> {
+        if self.name.is_none() && self.kind.is_none() && !self.pattern.contains("<name>") {
+            return Err("says nothing; add a name or a kind".into());
+        }
+        let kind = self.kind.as_ref().map(|text| Kind::named(text).map_err(|e| format!("{text:?} {e}"))).transpose()?;
+        Rule::new(&self.pattern, self.name.as_deref(), kind, None)
+    }
+}
+
+impl SiteNames {
+    pub const NONE: &Self = &Self(Vec::new());
+
+    pub fn load(path: &Path) -> Result<Self> {
+        document::load(path, Self::new)
+    }
+
+    fn new(file: File) -> Result<Self, String> {
+        if file.names.len() > MAX_SITE_RULES {
+            return Err(format!("it has over {MAX_SITE_RULES} entries"));
+        }
+        let rule = |(number, entry): (usize, &Entry)| entry.rule().map_err(|e| format!("entry {number}: {e}"));
+        (1..).zip(&file.names).map(rule).collect::<Result<_, _>>().map(Self)
+    }
+
+    pub fn apply(&self, job: JobName) -> JobName {
+        match self.0.iter().find_map(|rule| rule.apply(&job.given)) {
+            Some(naming) => job.with(naming, NamedBy::Site),
+            None => job,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(entry: &str) -> Result<SiteNames, String> {
+        document::parse(&format!("names: [{entry}]")).and_then(SiteNames::new)
+    }
+
+    #[test]
+    fn a_sites_rule_matches_the_whole_name_and_keeps_the_owner() {
+        let names = parse(r"{pattern: 'lab_(\w+)_r\d+', name: '${1}_x', kind: Session}").unwrap();
+        let job = |given: &str| names.apply(JobName { given: given.into(), ..JobName::new("slurm", "7", "ann") });
+        assert_eq!(
+            (job("lab_fold_r12").workload, job("lab_fold_r12").role.kind),
+            ("ann/fold_x".into(), Some(Kind::Session))
+        );
+        assert_eq!(job("my-lab_fold_r12").workload, "ann/job-7");
+    }
+
+    #[test]
+    fn a_rule_that_would_lose_names_is_refused() {
+        assert!(parse("{pattern: '(a)b', name: $1_x}").unwrap_err().contains("entry 1: its name uses $1_x"));
+        assert!(parse("{pattern: 'a.*'}").unwrap_err().contains("says nothing"));
+        assert!(parse("{pattern: '(a', name: a}").unwrap_err().contains("unclosed group"));
+    }
+}

@@ -1,0 +1,97 @@
+//! The time over which hours are counted, and how much of a run falls within it.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Outcome, Run, display::show_time};
+use crate::hardware::Gpu;
+use crate::model::run::STILL_RUNNING_MS;
+
+/// In seconds.
+pub(crate) const HOUR: f64 = 3600.0;
+/// Clocks differ a little. A run that starts later than this from now has a wrong date.
+const CLOCK_SKEW_MS: i64 = 5 * 60_000;
+
+/// Epoch milliseconds. A missing end is open.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(crate) struct Period {
+    pub since: Option<i64>,
+    pub until: Option<i64>,
+}
+
+/// A period as a report names it, in RFC 3339. An end is null if no run has a date.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+pub(crate) struct NamedPeriod {
+    pub since: Option<String>,
+    pub until: Option<String>,
+}
+
+impl Period {
+    /// The seconds of a run that fall within it. A run with no date falls only within a period that has no limits.
+    pub fn seconds_of(&self, run: &Run) -> Option<f64> {
+        let whole = run.duration_s.get()?;
+        let (Some(start), Some(end)) = (run.counted_from(), run.ended_at()) else {
+            return Some(if *self == Self::default() { whole } else { 0.0 });
+        };
+        let (start, end) = (start.max(self.since.unwrap_or(i64::MIN)), end.min(self.until.unwrap_or(i64::MAX)));
+        Some(end.saturating_sub(start).max(0) as f64 / 1000.0)
+    }
+
+    /// The GPU-hours that a run held within it. None if its length, or its share of a GPU, is not known.
+    pub fn gpu_hours(&self, gpu: &Gpu, run: &Run) -> Option<f64> {
+        let share = gpu.profile(&run.profile)?.share * f64::from(run.devices()) * run.own_part();
+        Some(self.seconds_of(run)? * share / HOUR)
+    }
+
+    /// With its open ends closed at the first and the last moment of those of `runs` that are not dated ahead.
+    pub fn closed_around<'a>(&self, runs: impl Iterator<Item = &'a Run>, now: i64) -> Self {
+        let seen = runs
+            .filter(|run| !run.is_dated_ahead(now))
+            .fold(Self::default(), |seen, run| seen.joined(Self { since: run.counted_from(), until: run.ended_at() }));
+        Self { since: self.since.or(seen.since), until: self.until.or(seen.until) }
+    }
+
+    /// The shortest period that holds the known ends of both.
+    pub fn joined(self, other: Self) -> Self {
+        Self { since: self.since.into_iter().chain(other.since).min(), until: self.until.max(other.until) }
+    }
+
+    pub fn named(&self) -> NamedPeriod {
+        NamedPeriod { since: self.since.map(show_time), until: self.until.map(show_time) }
+    }
+}
+
+impl NamedPeriod {
+    /// ` from 2026-03-02 to 2026-03-09`, with times if it is within one day. Empty if it has no dates.
+    pub fn phrase(&self) -> String {
+        let (Some(since), Some(until)) = (&self.since, &self.until) else { return String::new() };
+        let part = |time: &str, length| time.get(..length).unwrap_or(time).replace('T', " ");
+        if part(since, 10) == part(until, 10) {
+            return format!(" from {} to {} UTC", part(since, 16), part(until, 16));
+        }
+        format!(" from {} to {}", part(since, 10), part(until, 10))
+    }
+}
+
+impl Run {
+    /// When its hours begin to count: at its start, or when monitoring first saw it.
+    pub(crate) fn counted_from(&self) -> Option<i64> {
+        let start = self.started_at?;
+        let seen_from = match (self.monitored_from, self.observed_s.get()) {
+            (Some(first_seen), _) => first_seen,
+            // The first format of the history has only the time for which a service was watched.
+            (None, Some(observed)) if self.outcome == Outcome::Running => self.ended_at()? - (observed * 1000.0) as i64,
+            _ => start,
+        };
+        Some(seen_from.max(start))
+    }
+
+    /// Whether it was still running at the `end` of what is known. An undated one is taken to be.
+    pub(crate) fn is_live_at(&self, end: Option<i64>) -> bool {
+        let reaches = |(last_seen, end): (i64, i64)| last_seen + STILL_RUNNING_MS >= end;
+        self.outcome == Outcome::Running && self.ended_at().zip(end).is_none_or(reaches)
+    }
+
+    pub(crate) fn is_dated_ahead(&self, now: i64) -> bool {
+        self.started_at > Some(now.saturating_add(CLOCK_SKEW_MS))
+    }
+}

@@ -1,0 +1,136 @@
+//! How the tools that submit jobs name them. Each scheduler's folder has its own, in `conventions.toml`.
+//!
+//! The first convention that matches applies. Each has:
+//!
+//! - `on`: what its pattern is held against. `name` is the job's name, and is the default. `owner` is
+//!   `Kind/name:rest`, where `rest` is what the pod's name adds to its owner's. `id` is the job's id.
+//! - `labels`: in place of `on`, the values of these labels or attributes, joined by `:`.
+//! - `pattern`: for the whole text. `<5>` stands for five characters that Kubernetes generated. A group called
+//!   `random` matches only if it does not read as a word.
+//! - `name`, `kind`, `parent`: see [`Rule`]. A name loses its dates and counters. With no name, the job keeps its own.
+//! - `examples`: pairs of a text, and the name, kind and parent that it gives.
+
+use serde::Deserialize;
+
+use super::names::{is_word, stable};
+use crate::{
+    formats::conventions::Rule,
+    model::{
+        Kind,
+        workload::{JobName, NamedBy, Naming},
+    },
+    text::bounded,
+};
+
+/// Kubernetes draws generated suffixes from these characters, which leave out vowels so as to spell no word.
+const GENERATED: &str = "[bcdfghjklmnpqrstvwxz2456789]";
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Subject {
+    #[default]
+    Name,
+    Id,
+    Owner,
+}
+
+#[derive(Deserialize)]
+struct File {
+    convention: Vec<Entry>,
+}
+
+#[derive(Deserialize)]
+struct Entry {
+    #[serde(default)]
+    on: Subject,
+    #[serde(default)]
+    labels: Vec<String>,
+    pattern: String,
+    name: Option<String>,
+    kind: Option<Kind>,
+    parent: Option<String>,
+    #[cfg(test)]
+    examples: Vec<(String, String)>,
+}
+
+struct Convention {
+    entry: Entry,
+    rule: Rule,
+    /// Gives the group `random` as a name, if the pattern has one.
+    random_part: Option<Rule>,
+}
+
+impl Convention {
+    fn new(entry: Entry) -> Self {
+        let pattern = entry.pattern.replace("<5>", "<g>{5}").replace("<g>", GENERATED);
+        let rule = Rule::new(&pattern, entry.name.as_deref(), entry.kind, entry.parent.as_deref());
+        let random_part = Rule::new(&pattern, Some("$random"), None, None).ok();
+        Self { entry, rule: rule.expect("a valid convention"), random_part }
+    }
+
+    fn apply(&self, text: &str) -> Option<Naming> {
+        let naming = self.rule.apply(text)?;
+        let random = self.random_part.as_ref().and_then(|rule| rule.apply(text)?.name);
+        if random.is_some_and(|part| is_word(&part)) {
+            return None;
+        }
+        Some(Naming { name: naming.name.as_deref().map(|name| stable(name).into()), ..naming })
+    }
+}
+
+/// One scheduler's conventions.
+pub(crate) struct Conventions(Vec<Convention>);
+
+impl Conventions {
+    pub fn parse(text: &str) -> Self {
+        let file: File = toml::from_str(text).expect("valid conventions");
+        Self(file.convention.into_iter().map(Convention::new).collect())
+    }
+
+    pub fn find(&self, subject: Subject, text: &str) -> Option<Naming> {
+        let tried = self.0.iter().filter(|each| each.entry.on == subject && each.entry.labels.is_empty());
+        tried.into_iter().find_map(|each| each.apply(text))
+    }
+
+    /// `job`, called `given` in its scheduler.
+    pub fn name(&self, job: JobName, given: &str) -> JobName {
+        let by_name = self.find(Subject::Name, given).unwrap_or_default();
+        let by_id = self.find(Subject::Id, &job.id).unwrap_or_default();
+        let job = JobName { given: bounded(given), ..job }.named(given, NamedBy::Job);
+        job.with(by_name, NamedBy::Job).with(by_id, NamedBy::Job)
+    }
+
+    /// `job`, with what its labels or attributes say.
+    pub fn label(&self, job: JobName, value: impl Fn(&str) -> Option<String>) -> JobName {
+        let found = self.0.iter().filter(|each| !each.entry.labels.is_empty()).find_map(|each| {
+            let values: Option<Vec<_>> = each.entry.labels.iter().map(|label| value(label)).collect();
+            each.apply(&values?.join(":"))
+        });
+        job.with(found.unwrap_or_default(), NamedBy::Tool)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use itertools::Itertools;
+
+    use super::*;
+    use crate::schedulers::Scheduler;
+
+    #[test]
+    fn every_example_gives_what_it_says_and_no_earlier_convention_takes_it() {
+        for conventions in Scheduler::adapters().map(|adapter| adapter.conventions()) {
+            for Convention { entry, .. } in &conventions.0 {
+                assert!(!entry.examples.is_empty(), "{}", entry.pattern);
+                let alike =
+                    conventions.0.iter().filter(|each| each.entry.on == entry.on && each.entry.labels == entry.labels);
+                for (text, expected) in &entry.examples {
+                    let Naming { name, kind, parent } =
+                        alike.clone().find_map(|each| each.apply(text)).unwrap_or_default();
+                    let shown = [name.as_deref(), kind.map(Kind::name), parent.as_deref()];
+                    assert_eq!(&shown.iter().map(|part| part.unwrap_or("-")).join(" "), expected, "{text}");
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! Whether enough has been seen to act on the advice without a try.
+
+use itertools::Itertools;
+
+use super::{Assessment, choice::Choice};
+use crate::Verdict;
+use crate::hardware::ProfileId;
+use crate::model::Outcome;
+use crate::model::period::HOUR;
+use crate::tuning::evidence::current::preferring;
+use crate::tuning::noise::Sorted;
+
+/// On real recurring jobs, most peaks that later outgrew their slice came from less time than this.
+const ENOUGH_S: f64 = HOUR;
+
+impl Assessment<'_> {
+    /// The time for which its memory was watched, or for which it ran where that is all that is known.
+    pub fn watched_s(&self) -> f64 {
+        let real = self.evidence.all().filter(|run| run.outcome.did_work());
+        let with_peak = preferring(&real.collect_vec(), |run| run.memory_used_mib.get().is_some());
+        let each = with_peak.iter().filter_map(|run| run.observed_s.get().or(run.duration_s.get()));
+        Sorted::new(each).map_or(0.0, |each| each.sum())
+    }
+
+    fn has_completed_on(&self, profile: ProfileId) -> bool {
+        let runs = &self.evidence.runs[self.evidence.gpu.size_of(profile)];
+        runs.iter().any(|run| run.outcome == Outcome::Ok && !(run.is_trial() && run.work.get().is_some()))
+    }
+
+    /// Advice to grow, or that nothing fits, rests on how runs on the current size have ended.
+    fn has_ended_here(&self) -> bool {
+        self.evidence.runs[self.evidence.current_size()].iter().any(|run| run.outcome != Outcome::Running)
+    }
+
+    pub fn is_firm(&self, choice: Choice) -> bool {
+        self.declares_memory
+            || choice.profile.is_some_and(|profile| self.has_completed_on(profile))
+            || (choice.verdict != Verdict::Shrink && self.has_ended_here())
+            || self.watched_s() >= ENOUGH_S
+    }
+}

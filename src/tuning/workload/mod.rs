@@ -1,0 +1,118 @@
+//! Before the steps: tells what a workload is, and turns its recorded runs into those that it is sized by.
+//!
+//! Hours are always counted from the runs as they were recorded.
+
+mod attempts;
+mod kind;
+mod odd_runs;
+mod open_ended;
+mod siblings;
+#[cfg(test)]
+mod tests;
+
+use std::borrow::Cow;
+
+use itertools::Itertools;
+
+use super::{Options, evidence::load::is_partly_observed};
+use crate::model::{Kind, Outcome, Run, Target, counter::CounterSource};
+use crate::tuning::noise::Sorted;
+
+/// What holds for a workload as a whole.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Traits {
+    pub kind: Kind,
+    /// Whether no run that was read touched its GPU.
+    pub leaves_gpu_unused: bool,
+    /// Whether its pods start and end together, and may so be one distributed job.
+    pub runs_together: bool,
+    /// Its part of a device that it shares with other jobs.
+    pub shared_part: Option<f64>,
+    /// The part of a session's time in which it works.
+    pub working_part: Option<f64>,
+    /// For one whose jobs take several attempts: the seconds of the longest attempt that completed one.
+    pub longest_last_attempt_s: Option<f64>,
+    /// How many runs are too unlike the others to size it by.
+    pub odd_runs: usize,
+}
+
+impl Traits {
+    /// Whether a slower device would make its runs no longer.
+    pub fn has_fixed_length(&self) -> bool {
+        self.kind.is_open_ended() || self.leaves_gpu_unused
+    }
+}
+
+/// One workload on one GPU model.
+pub(crate) struct Workload<'a> {
+    pub traits: Traits,
+    runs: Vec<Cow<'a, Run>>,
+}
+
+impl<'a> Workload<'a> {
+    pub fn new(recorded: &[&'a Run], from_file: Option<&Target>, options: &Options) -> Self {
+        let given_kind = from_file.and_then(|target| target.kind);
+        let mut runs = recorded.iter().copied().map(Cow::Borrowed).collect_vec();
+        odd_runs::undate_runs_ahead(&mut runs, options.now);
+        let odd_widths = odd_runs::set_aside_odd_widths(&mut runs);
+        let mut traits = Traits {
+            kind: given_kind.unwrap_or_else(|| kind::of(&borrowed(&runs))),
+            leaves_gpu_unused: leaves_gpu_unused(recorded),
+            runs_together: given_kind.is_none() && siblings::run_together(&borrowed(&runs)),
+            shared_part: shared_part(&borrowed(&runs)),
+            odd_runs: odd_widths,
+            ..Traits::default()
+        };
+        runs.iter_mut().filter(|run| has_other_tenants(run)).for_each(|run| as_if_alone(run.to_mut()));
+        if traits.has_fixed_length() {
+            traits.working_part = open_ended::working_part(recorded, &traits);
+            runs.iter_mut().for_each(|run| open_ended::forget_length(run, &traits));
+        } else {
+            traits.longest_last_attempt_s = attempts::join(&mut runs);
+            traits.odd_runs += odd_runs::set_aside_short_tries(&mut runs);
+        }
+        Self { traits, runs }
+    }
+
+    pub fn runs(&self) -> Vec<&Run> {
+        borrowed(&self.runs)
+    }
+}
+
+fn borrowed<'a>(runs: &'a [Cow<Run>]) -> Vec<&'a Run> {
+    runs.iter().map(AsRef::as_ref).collect()
+}
+
+/// A run's weight where runs are set against each other. One of unknown length counts for little.
+fn seconds(run: &Run) -> f64 {
+    run.duration_s.get().unwrap_or(1.0)
+}
+
+fn leaves_gpu_unused(runs: &[&Run]) -> bool {
+    let shows_use = |run: &Run| {
+        let readings = [run.memory_used_mib, run.gr_engine_active, run.sm_active, run.throughput];
+        run.outcome == Outcome::Oom || readings.iter().any(|reading| reading.get() > Some(0.0))
+    };
+    runs.iter().all(|run| run.left_gpu_unused() || !shows_use(run))
+        && runs.iter().any(|run| run.left_gpu_unused() && !is_partly_observed(run))
+}
+
+/// In a benchmark, `clients` are copies of the job. In a recorded run they are whoever else was on the device.
+pub(crate) fn has_other_tenants(run: &Run) -> bool {
+    run.clients > Some(1)
+        && run.job_id.is_some()
+        && run.counter_source.as_deref().and_then(CounterSource::named).is_some()
+}
+
+/// Its readings are the whole device's, so they can only overstate what it needs.
+fn as_if_alone(run: &mut Run) {
+    (run.clients, run.sharing) = (None, None);
+}
+
+fn shared_part(runs: &[&Run]) -> Option<f64> {
+    if !odd_runs::prevails(runs, has_other_tenants) {
+        return None;
+    }
+    let shared = runs.iter().filter(|run| has_other_tenants(run));
+    Sorted::new(shared.map(|run| run.own_part())).map(|parts| parts.median())
+}
