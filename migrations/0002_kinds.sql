@@ -5,6 +5,7 @@ ALTER TABLE runs ADD COLUMN team TEXT;
 ALTER TABLE runs ADD COLUMN parent_id TEXT;
 ALTER TABLE runs ADD COLUMN monitored_from BIGINT;
 ALTER TABLE runs ADD COLUMN held_part DOUBLE PRECISION;
+ALTER TABLE runs ADD COLUMN held_steps TEXT;
 
 -- Each GPU model, and the last moment of any run on it. Advice on one workload needs both, and reads no other's runs.
 CREATE TABLE models (gpu TEXT PRIMARY KEY, last_seen_at BIGINT NOT NULL);

@@ -23,7 +23,7 @@ groups:
       # Replicas of `serve` publish the same advice. Workloads that have not run for a week are left out.
       - record: migtune:recent_workload:info
         expr: |
-          max by (workload, gpu_model, current_profile, advised_profile, verdict) (migtune_workload_info)
+          max by (workload, gpu_model, current_profile, advised_profile, verdict, firm) (migtune_workload_info)
           and on (workload, gpu_model) time() - migtune_workload_last_run_timestamp_seconds < 7 * 86400
 
   - name: migtune.alerts
@@ -51,7 +51,7 @@ groups:
           runbook_url: docs/runbook.md#migtunesliceheldidle
       - alert: MigtuneWorkloadOversized
         expr: |
-          migtune:recent_workload:info{verdict="shrink"}
+          max without (firm) (migtune:recent_workload:info{verdict="shrink", firm!="false"})
           * on (workload, gpu_model) group_left max by (workload, gpu_model) (migtune_workload_saving_gpu_seconds) / 3600 > 10
         for: 1h
         labels: {severity: info}
@@ -59,7 +59,7 @@ groups:
           summary: '{{ $labels.workload }} meets its target on {{ $labels.advised_profile }}, which would have saved {{ $value | printf "%.0f" }} GPU-hours'
           runbook_url: docs/runbook.md#migtuneworkloadoversized
       - alert: MigtuneTargetAtRisk
-        expr: migtune:recent_workload:info{verdict=~"grow|no_fit"}
+        expr: max without (firm) (migtune:recent_workload:info{verdict=~"grow|no_fit", firm!="false"})
         for: 15m
         labels: {severity: warning}
         annotations:

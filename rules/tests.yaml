@@ -128,6 +128,9 @@ tests:
       - {series: 'migtune_workload_info{workload="old",gpu_model="A30",instance="a",current_profile="2g.12gb",advised_profile="1g.6gb",verdict="shrink"}', values: 1x130}
       - {series: 'migtune_workload_saving_gpu_seconds{workload="old",gpu_model="A30",instance="a"}', values: 72000x130}
       - {series: 'migtune_workload_last_run_timestamp_seconds{workload="old",gpu_model="A30",instance="a"}', values: -900000x130}
+      - {series: 'migtune_workload_info{workload="brief",gpu_model="A30",instance="a",current_profile="2g.12gb",advised_profile="1g.6gb",verdict="shrink",firm="false"}', values: 1x130}
+      - {series: 'migtune_workload_saving_gpu_seconds{workload="brief",gpu_model="A30",instance="a"}', values: 72000x130}
+      - {series: 'migtune_workload_last_run_timestamp_seconds{workload="brief",gpu_model="A30",instance="a"}', values: 0x130}
     alert_rule_test:
       - alertname: MigtuneWorkloadOversized
         eval_time: 125m

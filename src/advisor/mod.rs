@@ -100,10 +100,10 @@ impl Advisor {
 
     fn select<'a>(&self, runs: &'a [Run], query: &Query) -> Result<Selection<'a>> {
         let now = chrono::Utc::now().timestamp_millis();
-        let period = query.period.closed_around(runs.iter(), now);
+        let last_seen_at = Period::default().closed_around(runs.iter(), now).until;
         let mut options = Options {
             now: Some(now),
-            ends_at: query.period.until.or(period.until.max(query.extent.last_seen_at)),
+            ends_at: query.period.until.or(last_seen_at.max(query.extent.last_seen_at)),
             ..query.options(self.headroom)?
         };
         let model = query.gpu.as_deref().map(|name| self.catalog.model(name, Clues::default())).transpose();
@@ -128,6 +128,7 @@ impl Advisor {
                 tuners.values().filter(|tuner| tuner.gpu.has_mig()).map(|tuner| tuner.gpu.resolve_profile(name));
             found.reduce(Result::or).transpose().map_err(Error::Usage)?;
         }
+        let period = query.period.closed_around(groups.iter().flatten().copied(), now);
         Ok(Selection { groups, tuners, options, period })
     }
 

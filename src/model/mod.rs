@@ -10,6 +10,7 @@ pub(crate) mod plan;
 pub(crate) mod request;
 pub(crate) mod run;
 pub(crate) mod snapshot;
+pub(crate) mod steps;
 pub(crate) mod target;
 pub(crate) mod workload;
 

@@ -1,5 +1,6 @@
 //! The time over which hours are counted, and how much of a run falls within it.
 
+use crate::model::steps::Steps;
 use serde::{Deserialize, Serialize};
 
 use super::{Outcome, Run, display::show_time};
@@ -26,19 +27,31 @@ pub(crate) struct NamedPeriod {
 }
 
 impl Period {
+    /// The start and the end of the part of a dated run that falls within it. They are equal if none does.
+    fn span_of(&self, run: &Run) -> Option<(i64, i64)> {
+        let start = run.counted_from()?.max(self.since.unwrap_or(i64::MIN));
+        Some((start, run.ended_at()?.min(self.until.unwrap_or(i64::MAX)).max(start)))
+    }
+
     /// The seconds of a run that fall within it. A run with no date falls only within a period that has no limits.
     pub fn seconds_of(&self, run: &Run) -> Option<f64> {
         let whole = run.duration_s.get()?;
-        let (Some(start), Some(end)) = (run.counted_from(), run.ended_at()) else {
-            return Some(if *self == Self::default() { whole } else { 0.0 });
-        };
-        let (start, end) = (start.max(self.since.unwrap_or(i64::MIN)), end.min(self.until.unwrap_or(i64::MAX)));
-        Some(end.saturating_sub(start).max(0) as f64 / 1000.0)
+        Some(match self.span_of(run) {
+            Some((start, end)) => end.saturating_sub(start) as f64 / 1000.0,
+            None if *self == Self::default() => whole,
+            None => 0.0,
+        })
+    }
+
+    /// The part of its devices that was a run's own within it.
+    fn own_part(&self, run: &Run) -> f64 {
+        let steps = run.held_steps.as_deref().and_then(|text| text.parse::<Steps>().ok());
+        steps.zip(self.span_of(run)).map_or_else(|| run.own_part(), |(steps, (start, end))| steps.mean(start, end))
     }
 
     /// The GPU-hours that a run held within it. None if its length, or its share of a GPU, is not known.
     pub fn gpu_hours(&self, gpu: &Gpu, run: &Run) -> Option<f64> {
-        let share = gpu.profile(&run.profile)?.share * f64::from(run.devices()) * run.own_part();
+        let share = gpu.profile(&run.profile)?.share * f64::from(run.devices()) * self.own_part(run);
         Some(self.seconds_of(run)? * share / HOUR)
     }
 

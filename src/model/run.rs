@@ -257,6 +257,7 @@ run! {
     parent_id: Option<ArcStr> = Text,
     monitored_from: Option<i64> = Time,
     held_part: Reading = Ratio,
+    held_steps: Option<ArcStr> = Text,
 }
 
 impl Run {

@@ -1,5 +1,6 @@
 //! What has been seen of one job, and the run that it makes.
 
+use crate::model::steps::Steps;
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
@@ -151,6 +152,7 @@ impl OpenJob {
         let (gpu, profile) = resolve(busiest, context);
         let source = busiest.place.source.as_deref().unwrap_or(CounterSource::Nvml.name());
         let may_read_low = doubt::may_read_low(context.catalog.get(&gpu), &profile, CounterSource::named(source));
+        let own_part = seen.own_part(together.len());
         let mut run = Run {
             workload: name.workload.as_str().into(),
             gpu,
@@ -160,7 +162,8 @@ impl OpenJob {
             kind: Some(self.kind(&seen)),
             parent_id: name.role.parent.as_deref().map(Into::into),
             monitored_from: Some(monitored_from),
-            held_part: seen.held_part(together.len()).into(),
+            held_part: Some(own_part.mean(seen.first_at, seen.last_at)).filter(|part| *part < 1.0).into(),
+            held_steps: (!own_part.is_level()).then(|| own_part.to_string().into()),
             counter_source: Some(source.into()),
             outcome,
             target_s: self.target_s.into(),
@@ -210,12 +213,16 @@ impl<'a> Holds<'a> {
         self.all.iter().copied().filter(|held| overlaps(held) || std::ptr::eq(*held, self.busiest)).collect()
     }
 
-    /// The part of `devices` times its whole span that was its own: less where it shared one, or had one only at times.
-    fn held_part(&self, devices: usize) -> Option<f64> {
-        let span = |first: i64, last: i64| (last - first).max(1) as f64;
-        let own = |held: &&Hold| span(held.totals.first_at, held.totals.last_at) * held.totals.own_part();
-        let part = self.all.iter().map(own).sum::<f64>() / (span(self.first_at, self.last_at) * devices as f64);
-        Some((part * 1e6).floor() / 1e6).filter(|part| *part < 0.9999)
+    /// The part of `devices` that was its own: less where it shared one, or had one only at times.
+    fn own_part(&self, devices: usize) -> Steps {
+        let totals = || self.all.iter().map(|held| &held.totals);
+        let changes = totals().flat_map(|totals| totals.own_part.times_ms().chain([totals.first_at, totals.last_at]));
+        let mut steps = Steps::default();
+        for time in changes.map(|time| time.max(self.first_at)).filter(|time| *time < self.last_at).sorted().dedup() {
+            let held = totals().filter(|totals| (totals.first_at..totals.last_at).contains(&time));
+            steps.push(time, (held.fold(0.0, |sum, totals| sum + totals.own_part.at(time)) / devices as f64).min(1.0));
+        }
+        steps
     }
 
     /// The one with the highest memory peak. Among equals, the busiest.

@@ -6,6 +6,8 @@ pub(crate) mod backfill;
 pub(crate) mod fleet;
 mod job;
 pub(crate) mod lookups;
+#[cfg(test)]
+mod properties;
 pub(crate) mod stored;
 #[cfg(test)]
 mod tests;

@@ -11,23 +11,23 @@ use crate::{
     prometheus::exposition,
 };
 
-static CATALOG: LazyLock<Catalog> = LazyLock::new(Catalog::embedded);
-const MINUTE: i64 = 60_000;
+pub(super) static CATALOG: LazyLock<Catalog> = LazyLock::new(Catalog::embedded);
+pub(super) const MINUTE: i64 = 60_000;
 const POD: &str =
     r#"UUID="GPU-a",modelName="NVIDIA A100-SXM4-40GB",exported_namespace="ml",exported_pod="train-x7k2p""#;
 
 /// One sample a minute, wherever `value` has one.
-fn series(name: &str, labels: &str, value: impl Fn(i64) -> Option<f64>) -> Series {
+pub(super) fn series(name: &str, labels: &str, value: impl Fn(i64) -> Option<f64>) -> Series {
     let samples = (10..2000).filter_map(|minute| Some((minute * MINUTE, value(minute)?))).collect();
     Series { samples, ..exposition::parse(&format!("{name}{{{labels}}} 0"), 0).unwrap().remove(0) }
 }
 
-fn engine(labels: &str, value: impl Fn(i64) -> Option<f64>) -> Series {
+pub(super) fn engine(labels: &str, value: impl Fn(i64) -> Option<f64>) -> Series {
     series("DCGM_FI_PROF_GR_ENGINE_ACTIVE", labels, value)
 }
 
 /// Reads in windows that share their ends, with a restart after each, and stores every interim run.
-fn record(all: &[Series], window_minutes: usize) -> Vec<Run> {
+pub(super) fn record(all: &[Series], window_minutes: usize) -> Vec<Run> {
     let (mut recorder, mut runs, context) = (Recorder::new(0), Vec::new(), Context::new(&CATALOG, None));
     for from in (0..2100).step_by(window_minutes).map(|minute| minute * MINUTE) {
         let span = from..=from + window_minutes as i64 * MINUTE;

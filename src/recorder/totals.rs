@@ -1,5 +1,6 @@
 //! Sums up one job's samples on one device, in constant space.
 
+use crate::model::steps::Steps;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
@@ -73,7 +74,7 @@ pub(crate) struct Totals {
     sharers: Mean,
     /// Its part of the device, among those that share it.
     #[serde(default)]
-    own_part: Mean,
+    pub own_part: Steps,
     power: Mean,
     peak_memory: f64,
     #[serde(default)]
@@ -112,6 +113,9 @@ impl Totals {
         }
         let elapsed =
             if is_outage(sample.at - self.last_at) { 0.0 } else { (sample.at - self.last_at).max(0) as f64 / 1000.0 };
+        if sample.ended_at.is_none() {
+            self.own_part.push(self.last_at, 1.0 / f64::from(1 + sample.sharers));
+        }
         // What the device shows after a job's end belongs to the next job.
         let held = if sample.ended_at.is_some() { 0.0 } else { elapsed.max(1e-3) };
         (self.read_until, self.last_at, self.samples) =
@@ -148,7 +152,7 @@ impl Totals {
         self.mixed_sizes.add(f64::from(sample.mixed_sizes), held);
         self.neighbours.add(f64::from(sample.neighbours), held);
         self.sharers.add(f64::from(sample.sharers), held);
-        self.own_part.add(1.0 / f64::from(1 + sample.sharers), held);
+
         self.power.add(sample.power, held);
         self.memory_was_read |= sample.memory_used.is_some();
         self.peak_memory = self.peak_memory.max(sample.memory_used.unwrap_or(0.0));
@@ -170,10 +174,6 @@ impl Totals {
     /// The time for which it was watched, without the outages of monitoring.
     pub fn observed_s(&self) -> f64 {
         if self.idle.seconds > 0.0 { self.idle.seconds } else { self.doubtful.seconds }
-    }
-
-    pub fn own_part(&self) -> f64 {
-        self.own_part.get().unwrap_or(1.0)
     }
 
     pub fn idle_part(&self) -> f64 {

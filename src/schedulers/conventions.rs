@@ -2,6 +2,7 @@
 //!
 //! The first convention that matches applies. Each has:
 //!
+//! - `tool`, `source`: whose convention it is, and the file in that tool's repository which it was checked against.
 //! - `on`: what its pattern is held against. `name` is the job's name, and is the default. `owner` is
 //!   `Kind/name:rest`, where `rest` is what the pod's name adds to its owner's. `id` is the job's id.
 //! - `labels`: in place of `on`, the values of these labels or attributes, joined by `:`.

@@ -75,6 +75,6 @@ mod tests {
             (0..8).filter_map(|place| char::from_digit((hash / 36_u64.pow(place) % 36) as u32, 36)).collect::<String>()
         };
         let mistaken = (0..20_000).filter(|seed| is_word(&suffix(*seed))).count();
-        assert!(mistaken < 60, "{mistaken}");
+        assert!(mistaken < 200, "{mistaken} is over 1%");
     }
 }

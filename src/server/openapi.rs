@@ -34,7 +34,9 @@ fn parameter(name: &str, help: &str) -> Value {
 /// A number may also be text with a unit, as in a CSV.
 fn runs() -> Value {
     let types = |kind| match kind {
-        ColumnKind::Text | ColumnKind::Outcome | ColumnKind::Sharing => json!(["string", "number", "boolean", "null"]),
+        ColumnKind::Text | ColumnKind::Outcome | ColumnKind::Kind | ColumnKind::Sharing => {
+            json!(["string", "number", "boolean", "null"])
+        }
         ColumnKind::Flag => json!(["boolean", "integer", "string", "null"]),
         _ => json!(["number", "string", "null"]),
     };

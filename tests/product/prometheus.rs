@@ -78,13 +78,12 @@ fn shared_dgx_history_gives_one_run_for_each_pod() {
     for source in [format!("--prometheus {} {DECEMBER_2021}", prometheus.url), "single.csv".into()] {
         let report = desk.json(&format!("recommend {source}"));
         let advice = find(&report, "default/run-ssd");
-        if source == "single.csv" || advice["verdict"] != "unsizable" {
-            let estimate = |profile| candidate(advice, profile)["estimate"].as_f64().unwrap();
-            assert!(
-                estimate("2g.10gb") > 2.0 * estimate("full") && advice.to_string().contains("runs-disagree"),
-                "{advice}"
-            );
-        }
+        assert_ne!(advice["verdict"], "unsizable", "{advice}");
+        let estimate = |profile| candidate(advice, profile)["estimate"].as_f64().unwrap();
+        assert!(
+            estimate("2g.10gb") > 2.0 * estimate("full") && advice.to_string().contains("runs-disagree"),
+            "{advice}"
+        );
     }
 
     let victoria = victoria_metrics(&desk, &texts);

@@ -48,7 +48,8 @@ fn it_picks_idle_sizes_and_records_running_out_of_memory() {
     assert_eq!((code, node.read("used").as_str()), (0, "MIG-two\nMIG-one\n"), "{printed}");
     assert_eq!(outcomes(&node), ["2g.20gb ok", "1g.10gb oom"]);
     assert!(
-        printed.starts_with("w on H100-SXM-80GB, now 2g.20gb (2 runs): keep") && printed.contains("[out-of-memory]"),
+        printed.starts_with("w on H100-SXM-80GB, now 2g.20gb (batch, 2 runs): keep")
+            && printed.contains("[out-of-memory]"),
         "{printed}"
     );
 }

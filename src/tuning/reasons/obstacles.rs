@@ -63,7 +63,10 @@ impl Assessment<'_> {
         let (name, show) = (self.name(profile), |log| limit.metric.show(limit.metric.of_log(log)) + unit);
         let (expected, bound, target) = (show(estimate.median), show(estimate.bound), limit.metric.show(limit.limit));
         let verb = if limit.metric == Metric::Throughput { "give" } else { "take" };
-        let (code, message) = if self.meets_target(profile) {
+        let is_as_fast = limit.metric == Metric::Slowdown && bound == show(0.0);
+        let (code, message) = if self.meets_target(profile) && is_as_fast {
+            (Code::MeetsTarget, format!("{name} should be no slower"))
+        } else if self.meets_target(profile) {
             (
                 Code::MeetsTarget,
                 format!(
