@@ -21,6 +21,8 @@ mod prometheus;
 mod schedulers;
 #[path = "../../src/text.rs"]
 mod text;
+#[path = "../../src/history/zeros.rs"]
+mod zeros;
 
 use formats::units;
 use schedulers::{cgroup, htcondor, kubernetes, slurm};
