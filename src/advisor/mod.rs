@@ -1,11 +1,15 @@
 //! Joins the history, tuning and geometry. All that the command line and the server call.
 
+mod availability;
+mod changes;
+mod demands;
 pub(crate) mod plan_query;
 mod planning;
-mod proof;
 mod query;
+mod recurrence;
 mod workloads;
 
+use crate::model::prices::Prices;
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
@@ -47,12 +51,22 @@ pub(crate) struct Advisor {
     pub prior: Prior,
     pub rules: TargetRules,
     pub headroom: f64,
+    /// Whether every bound on a slice allows for the published cost of busy neighbours.
+    pub neighbour_allowance: bool,
+    pub prices: Prices,
 }
 
 impl Default for Advisor {
     fn default() -> Self {
         let (rules, headroom) = (TargetRules::default(), Options::default().headroom);
-        Self { catalog: Catalog::embedded(), prior: Prior::embedded(), rules, headroom }
+        Self {
+            catalog: Catalog::embedded(),
+            prior: Prior::embedded(),
+            rules,
+            headroom,
+            neighbour_allowance: false,
+            prices: Prices::default(),
+        }
     }
 }
 
@@ -103,6 +117,7 @@ impl Advisor {
         let last_seen_at = Period::default().closed_around(runs.iter(), now).until;
         let mut options = Options {
             now: Some(now),
+            among_neighbours: self.neighbour_allowance,
             ends_at: query.period.until.or(last_seen_at.max(query.extent.last_seen_at)),
             ..query.options(self.headroom)?
         };
@@ -132,7 +147,8 @@ impl Advisor {
         Ok(Selection { groups, tuners, options, period })
     }
 
-    fn advise_all(&self, selection: &Selection, options: &Options) -> Vec<Recommendation> {
+    fn advise_all(&self, selection: &Selection) -> Vec<Recommendation> {
+        let options = &selection.options;
         let advise = |runs: &Vec<&Run>| {
             selection.tuners[runs[0].gpu.as_str()].recommend(runs, self.rules.find(&runs[0].workload), options)
         };
@@ -141,10 +157,9 @@ impl Advisor {
 
     pub fn recommend(&self, runs: &[Run], query: &Query) -> Result<Report> {
         let selection = self.select(runs, query)?;
-        Ok(Report {
-            recommendations: self.advise_all(&selection, &selection.options),
-            period: selection.period.named(),
-        })
+        let mut recommendations = self.advise_all(&selection);
+        recommendations.iter_mut().for_each(|advice| availability::add(advice, &query.extent.offer));
+        Ok(Report { recommendations, period: selection.period.named() })
     }
 
     pub fn add_other_requests(&self, advice: &mut Recommendation) {

@@ -1,6 +1,10 @@
 //! How to plan, as flags and query parameters both put it.
 
-use std::time::Duration;
+use crate::model::{fleet::Node, plan::Goal};
+use std::{
+    sync::{Arc, atomic::AtomicBool},
+    time::Duration,
+};
 
 use crate::{
     error::{Error, Result},
@@ -27,6 +31,11 @@ pub(crate) struct PlanQuery {
     pub cpus_per_slice: Option<f64>,
     pub memory_per_slice: Option<f64>,
     pub time_limit: Option<Duration>,
+    pub goal: Option<Goal>,
+    /// The operator's own layouts, to be replayed.
+    pub proposal: Option<Vec<Node>>,
+    /// Set when nobody waits for the plan any more.
+    pub cancelled: Arc<AtomicBool>,
 }
 
 /// One way to steer a plan. Its flag has `-` where its name has `_`.
@@ -55,6 +64,12 @@ pub(crate) const PARAMETERS: &[Parameter] = &[
         count,
         "The GPUs at hand, all with MIG off. Without it, or a fleet, the plan says how few would do"
     ),
+    parameter!(
+        goal,
+        "NAME",
+        goal,
+        "From a history: waits, for the least waiting, or gpus, for the fewest that keep today's waits [default: waits, if any job waits]"
+    ),
     parameter!(gpus_per_node, "N", per_node, "The size of nodes that are not listed [default: 8]"),
     parameter!(
         strategy,
@@ -67,7 +82,7 @@ pub(crate) const PARAMETERS: &[Parameter] = &[
         percentile,
         "P",
         percentile,
-        "From a history: the part of its busy time, in percent, for which every job finds a slice [default: 95]"
+        "From a history: the part of its busy time, in percent, that the search's first guess and an assumed fleet have room for [default: 95]"
     ),
     parameter!(gpu_hour_price, "PRICE", units::positive, "What a whole GPU costs per hour, to put money on the replay"),
     parameter!(
@@ -89,6 +104,14 @@ pub(crate) const PARAMETERS: &[Parameter] = &[
         "After this long, give the best plan found and its gap [default: 10s]"
     ),
 ];
+
+fn goal(text: &str) -> Result<Goal, String> {
+    match text.to_ascii_lowercase().as_str() {
+        "waits" => Ok(Goal::Waits),
+        "gpus" => Ok(Goal::Gpus),
+        _ => Err("must be waits or gpus".into()),
+    }
+}
 
 fn strategy(text: &str) -> Result<Strategy, String> {
     match text.to_ascii_lowercase().as_str() {

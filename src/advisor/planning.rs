@@ -5,24 +5,38 @@ use std::{collections::BTreeMap, time::Duration};
 use itertools::Itertools;
 
 use super::{
-    Advisor, Query, Selection,
+    Advisor, Query, Selection, changes, demands,
     plan_query::{PlanQuery, Strategy},
-    proof,
     workloads::Planned,
 };
 use crate::{
-    Verdict,
     error::{Error, Result},
-    geometry::{self, Demand, MAX_COUNT, Need, Purpose, Rules, arrivals},
+    geometry::{self, Demand, Need, Purpose, Rules},
     hardware::{Clues, Gpu},
     model::{
         Run,
-        display::{show_count, show_number},
+        display::show_count,
         fleet::{self, Node},
         plan::Plan,
     },
-    tuning::{Options, PUBLISHED_SLOWDOWN},
+    tuning::Options,
 };
+use crate::{
+    geometry::Deadline,
+    model::{
+        Kind,
+        display::show_time,
+        fleet::{Fleet, NodeGpu},
+        plan::Goal,
+        prices::Prices,
+    },
+    schedulers::Scheduler,
+};
+use std::{collections::BTreeSet, time::Instant};
+
+/// The part of the time limit that goes to searching. The rest is for reading the runs and writing the plan.
+const SEARCHING: f64 = 0.85;
+const LONGEST_LIMIT: Duration = Duration::from_secs(30 * 86_400);
 
 /// What to plan for.
 pub(crate) enum Wanted<'a> {
@@ -37,7 +51,8 @@ pub(crate) enum Wanted<'a> {
 /// Each GPU model, with the workloads on it.
 pub(super) type ByModel<'a> = Vec<(Gpu, Vec<Planned<'a>>)>;
 
-fn rules(query: &Query, how: &PlanQuery, runs: &[Run]) -> Rules {
+fn rules<'a>(query: &Query, how: &'a PlanQuery, runs: &[Run], prices: &'a Prices) -> Rules<'a> {
+    let at = Instant::now() + how.time_limit.unwrap_or(Duration::from_secs(10)).min(LONGEST_LIMIT).mul_f64(SEARCHING);
     let mean = |read: fn(&Run) -> Option<f64>| {
         let each = runs
             .iter()
@@ -54,8 +69,18 @@ fn rules(query: &Query, how: &PlanQuery, runs: &[Run]) -> Rules {
         memory_mib_each: how.memory_per_slice.or(mean(|run| run.host_memory_mib.get())),
         gpus_per_node: how.gpus_per_node.unwrap_or(8),
         has_wide_jobs: runs.iter().any(Run::spans_gpus),
-        time_limit: how.time_limit.unwrap_or(Duration::from_secs(10)),
+        deadline: Deadline { at, cancelled: &how.cancelled },
+        proposal: how.proposal.as_deref(),
+        prices,
     }
+}
+
+/// What is known of the fleet.
+struct AtHand {
+    nodes: Option<Vec<Node>>,
+    /// Whether the nodes are real, and their layouts today's.
+    is_known: bool,
+    seen_at: Option<i64>,
 }
 
 /// The GPUs at hand: those listed, or those of `--gpus`.
@@ -70,50 +95,109 @@ fn at_hand(listed: Option<Vec<Node>>, how: &PlanQuery, rules: &Rules, models: &[
     }
 }
 
+/// Says what is known of the fleet, and what of it the plan leaves alone.
+fn describe_fleet(plan: &mut Plan, is_known: bool, seen_at: Option<i64>) {
+    (plan.today_known, plan.fleet_seen_at) = (is_known, seen_at.map(show_time));
+    plan.notes.extend(plan.fleet_seen_at.as_ref().map(|time| format!("The fleet is as it was seen at {time}")));
+    let unplannable = plan.gpus().filter(|gpu| gpu.is_unplannable).count();
+    if unplannable > 0 {
+        let gpus = show_count(unplannable, "GPU");
+        plan.notes.push(format!(
+            "The catalog cannot account for the instances on {gpus}, so the plan leaves them as they are"
+        ));
+    }
+}
+
+/// Without a fleet, a proposal is set against its own nodes with MIG off.
+fn fleet_of_proposal(proposal: &[Node], listed: Option<Vec<Node>>) -> Result<Vec<Node>> {
+    let whole = |own: &NodeGpu| NodeGpu { mig_enabled: false, instances: Vec::new(), ..own.clone() };
+    let uncut = |node: &Node| Node { gpus: node.gpus.iter().map(whole).collect(), ..node.clone() };
+    let fleet = listed.unwrap_or_else(|| proposal.iter().map(uncut).collect());
+    let gpus = |nodes: &[Node]| -> BTreeSet<_> {
+        nodes
+            .iter()
+            .flat_map(|node| node.gpus.iter().map(|own| (node.name.clone(), own.index, own.model.clone())))
+            .collect()
+    };
+    match gpus(proposal).difference(&gpus(&fleet)).next() {
+        Some((node, index, model)) => Err(Error::Input(format!(
+            "the proposal has {model} as GPU {index} of node {node:?}, and the fleet does not"
+        ))),
+        None => Ok(fleet),
+    }
+}
+
 impl Advisor {
-    pub fn plan(&self, wanted: Wanted, listed: Option<Vec<Node>>, query: &Query, how: &PlanQuery) -> Result<Plan> {
-        let (runs, queue) = match wanted {
+    pub fn plan(&self, wanted: Wanted, fleet: Option<Fleet>, query: &Query, how: &PlanQuery) -> Result<Plan> {
+        let prices = Prices { of_others: how.gpu_hour_price.or(self.prices.of_others), ..self.prices.clone() };
+        let runs = if let Wanted::Queue(_, runs) | Wanted::History(runs) = wanted { runs } else { &[] };
+        let rules = rules(query, how, runs, &prices);
+        let fleet = self.checked(fleet, how)?;
+        match &wanted {
             Wanted::Counts(counts) => {
-                let (demands, rules) = (self.counted(&counts, listed.as_deref(), query)?, rules(query, how, &[]));
-                let fleet = at_hand(listed, how, &rules, &demands.iter().map(|(gpu, _)| gpu).collect_vec())?;
-                return geometry::plan(&self.catalog, demands, fleet.as_deref(), &rules);
+                let demands = self.counted(counts, fleet.nodes.as_deref(), query)?;
+                let mut plan = self.solve(demands, fleet, how, &rules)?;
+                changes::add_changes(&mut plan, &Vec::new(), &Options::default());
+                Ok(plan)
             }
-            Wanted::Queue(queue, runs) => (runs, Some(queue)),
-            Wanted::History(runs) => (runs, None),
-        };
-        let (selection, rules, mut notes) = (self.select(runs, query)?, rules(query, how, runs), Vec::new());
-        let mut by_model = self.planned(&selection, &mut notes);
-        if let Some(nodes) = &listed {
-            let is_there = |gpu: &Gpu| nodes.iter().flat_map(|node| &node.gpus).any(|own| own.model == gpu.name);
-            let absent = by_model.extract_if(.., |(gpu, _)| !is_there(gpu));
-            notes.extend(absent.map(|(gpu, workloads)| {
-                format!(
-                    "The fleet has no {}, so its {} are left out",
-                    gpu.name,
-                    show_count(workloads.len(), "workload")
-                )
-            }));
+            Wanted::Queue(queue, _) => self.plan_runs(&self.select(runs, query)?, Some(queue), fleet, how, &rules),
+            Wanted::History(_) => self.plan_runs(&self.select(runs, query)?, None, fleet, how, &rules),
         }
-        let part = how.percentile.unwrap_or(95.0) / 100.0;
-        let demands = match &queue {
-            Some(queue) => queued(&mut by_model, queue, &mut notes)?,
-            None => concurrent(&mut by_model, part, &mut notes),
+    }
+
+    fn checked(&self, fleet: Option<Fleet>, how: &PlanQuery) -> Result<AtHand> {
+        let (is_known, seen_at) = (fleet.is_some() && how.gpus.is_none(), fleet.as_ref().and_then(|own| own.seen_at));
+        let mut nodes = fleet.map(|fleet| fleet.nodes);
+        if let (Some(typed), None) = (&nodes, seen_at) {
+            geometry::check(&self.catalog, typed)?;
+        }
+        if let Some(proposal) = &how.proposal {
+            geometry::check(&self.catalog, proposal)?;
+            nodes = Some(fleet_of_proposal(proposal, nodes)?);
+        }
+        Ok(AtHand { nodes, is_known, seen_at })
+    }
+
+    fn solve(&self, demands: Vec<(Gpu, Demand)>, fleet: AtHand, how: &PlanQuery, rules: &Rules) -> Result<Plan> {
+        let nodes = at_hand(fleet.nodes, how, rules, &demands.iter().map(|(gpu, _)| gpu).collect_vec())?;
+        let mut plan = geometry::plan(&self.catalog, demands, nodes.as_deref(), rules)?;
+        describe_fleet(&mut plan, fleet.is_known, fleet.seen_at);
+        Ok(plan)
+    }
+
+    fn plan_runs(
+        &self,
+        selection: &Selection,
+        queue: Option<&[(String, usize)]>,
+        fleet: AtHand,
+        how: &PlanQuery,
+        rules: &Rules,
+    ) -> Result<Plan> {
+        let mut notes = Vec::new();
+        let mut by_model = self.planned(selection, fleet.nodes.as_deref(), &mut notes);
+        let demands = match queue {
+            Some(queue) => demands::queued(&mut by_model, queue, &mut notes)?,
+            None => demands::as_they_came(&mut by_model, &selection.options, how, &mut notes),
         };
         if demands.is_empty() {
             return Err(Error::NotFound(["there is nothing to plan for".into()].into_iter().chain(notes).join(". ")));
         }
-        let fleet = at_hand(listed, how, &rules, &demands.iter().map(|(gpu, _)| gpu).collect_vec())?;
-        if queue.is_some() && fleet.is_none() {
+        if queue.is_some() && fleet.nodes.is_none() && how.gpus.is_none() {
             return Err(Error::Usage("a queue needs the GPUs at hand; give --gpus or --nodes".into()));
         }
-        let mut plan = geometry::plan(&self.catalog, demands, fleet.as_deref(), &rules)?;
+        if how.proposal.is_some() && !demands.iter().any(|(_, demand)| matches!(demand, Demand::History(_))) {
+            return Err(Error::Usage("--proposal is replayed, so it needs runs with a start and a duration".into()));
+        }
+        let has_fleet = fleet.nodes.is_some() || how.gpus.is_some();
+        let mut plan = self.solve(demands, fleet, how, rules)?;
+        if has_fleet && how.goal.is_none() && plan.goal == Some(Goal::Gpus) {
+            notes.push("No job waits today, so the plan looks for the fewest GPUs; `--goal waits` does not".into());
+        }
         plan.notes.extend(notes);
-        plan.request_changes = proof::request_changes(&plan, &by_model);
-        plan.cautions = proof::wide_jobs_at_risk(&plan, &by_model);
-        plan.replay = queue
-            .is_none()
-            .then(|| proof::replay(&plan, &by_model, fleet.is_some(), part, how.gpu_hour_price))
-            .flatten();
+        plan.period = selection.period.named();
+        let named = selection.groups.iter().flatten().filter_map(|run| Scheduler::of(run)).sorted().dedup();
+        plan.schedulers = named.map(|scheduler| scheduler.adapter().name().into()).collect();
+        changes::add_changes(&mut plan, &by_model, &selection.options);
         Ok(plan)
     }
 
@@ -159,84 +243,33 @@ impl Advisor {
         Ok(needs.into_iter().map(|(model, needs)| (self.gpu(&model), Demand::Needs(needs))).collect())
     }
 
-    fn planned<'a>(&self, selection: &'a Selection, notes: &mut Vec<String>) -> ByModel<'a> {
-        let options = Options { among_neighbours: true, ..selection.options.clone() };
-        let advice = self.advise_all(selection, &options);
-        let allowed_for = advice.iter().filter(|advice| advice.allows_for_neighbours).count();
-        if allowed_for > 0 {
-            let (workloads, percent) = (show_count(allowed_for, "workload"), 100.0 * (PUBLISHED_SLOWDOWN - 1.0));
-            notes.push(format!("The plan allows for busy neighbours slowing {workloads} by up to {percent:.0}%, as published; `--confidence 0.5` does not"));
-        }
-        let mut by_model: BTreeMap<&str, Vec<Planned>> = BTreeMap::new();
-        for (advice, runs) in advice.into_iter().zip(&selection.groups) {
+    fn planned<'a>(&self, selection: &'a Selection, fleet: Option<&[Node]>, notes: &mut Vec<String>) -> ByModel<'a> {
+        let (mut by_model, mut unknown) = (BTreeMap::<&str, Vec<Planned>>::new(), Vec::new());
+        for (advice, runs) in self.advise_all(selection).into_iter().zip(&selection.groups) {
             let model = runs[0].gpu.as_str();
-            match Planned::new(&selection.tuners[model].gpu, advice, runs) {
-                Some(planned) => by_model.entry(model).or_default().push(planned),
-                None => notes.push(format!("{:?} is left out, since it has no one known profile", runs[0].workload)),
+            if advice.kind == Kind::System {
+                continue;
             }
+            match Planned::new(&selection.tuners[model].gpu, advice, runs, &selection.options) {
+                Some(planned) => by_model.entry(model).or_default().push(planned),
+                None => unknown.push(&runs[0].workload),
+            }
+        }
+        notes.extend(unknown.first().map(|first| {
+            format!(
+                "The plan leaves out {} with no one known profile, such as {first:?}",
+                show_count(unknown.len(), "workload")
+            )
+        }));
+        let is_there =
+            |model: &str, nodes: &[Node]| nodes.iter().flat_map(|node| &node.gpus).any(|own| own.model == model);
+        for (model, workloads) in by_model.extract_if(.., |model, _| fleet.is_some_and(|nodes| !is_there(model, nodes)))
+        {
+            notes.push(format!(
+                "The fleet has no {model}, so its {} are left out",
+                show_count(workloads.len(), "workload")
+            ));
         }
         by_model.into_iter().map(|(model, workloads)| (self.gpu(model), workloads)).collect()
     }
-}
-
-/// A workload that ran on several models is queued on the one with most of its runs.
-fn queued(by_model: &mut ByModel, queue: &[(String, usize)], notes: &mut Vec<String>) -> Result<Vec<(Gpu, Demand)>> {
-    let jobs = queue.iter().fold(0, |sum: usize, (_, count)| sum.saturating_add(*count));
-    if jobs > MAX_COUNT {
-        return Err(Error::Usage(format!("the queue has {jobs} jobs; the limit is {MAX_COUNT}")));
-    }
-    let mut batches: BTreeMap<usize, Vec<_>> = BTreeMap::new();
-    let counts = queue.iter().map(|(name, count)| (name, *count)).into_grouping_map().sum();
-    for (name, count) in counts.into_iter().filter(|(_, count)| *count > 0).sorted() {
-        let known = by_model.iter().enumerate().filter_map(|(at, (gpu, workloads))| {
-            let workload = workloads.iter().find(|workload| workload.advice.workload == *name)?;
-            Some((workload.runs.len(), at, workload.batch(gpu, count)?))
-        });
-        let (_, at, batch) = known.max_by_key(|found| found.0).ok_or_else(|| {
-            Error::Input(format!("the queue's {name:?} has no runs with a duration on one device of the GPUs at hand"))
-        })?;
-        batches.entry(at).or_default().push(batch);
-    }
-    for (at, (_, workloads)) in by_model.iter_mut().enumerate() {
-        workloads.retain(|workload| {
-            batches.get(&at).into_iter().flatten().any(|batch| batch.workload == workload.advice.workload)
-        });
-        for advice in workloads.iter().map(|workload| &workload.advice).filter(|a| a.verdict == Verdict::NoFit) {
-            let why = advice.reasons.first().map_or("", |reason| &reason.message);
-            notes.push(format!("{:?} is planned on its closest profile, but none qualifies: {why}", advice.workload));
-        }
-    }
-    Ok(batches.into_iter().map(|(at, batches)| (by_model[at].0.clone(), Demand::Queue(batches))).collect())
-}
-
-/// Services get their rate, dated jobs enough instances for those that overlap, and undated ones an instance each.
-fn concurrent(by_model: &mut ByModel, part: f64, notes: &mut Vec<String>) -> Vec<(Gpu, Demand)> {
-    let has_services =
-        by_model.iter().any(|(gpu, workloads)| workloads.iter().any(|workload| workload.service_need(gpu).is_some()));
-    let (mut demands, mut undated, mut dated) = (Vec::new(), 0, false);
-    for (gpu, workloads) in by_model {
-        let is_undated =
-            |workload: &Planned| workload.service_need(gpu).is_none() && workload.arrivals(gpu).next().is_none();
-        undated += workloads.iter().filter(|workload| is_undated(workload)).count();
-        // Beside services, undated runs are benchmarks of something that nobody asked to serve.
-        workloads.retain(|workload| !(has_services && is_undated(workload)));
-        let jobs = proof::arrivals(gpu, workloads);
-        dated |= !jobs.is_empty();
-        let mut needs = arrivals::concurrent_needs(&jobs, part);
-        needs.extend(workloads.iter().filter_map(|workload| {
-            workload.service_need(gpu).or_else(|| is_undated(workload).then(|| workload.standing_need()))
-        }));
-        demands.extend((!needs.is_empty()).then(|| (gpu.clone(), Demand::Needs(needs))));
-    }
-    if dated {
-        notes.push(format!(
-            "There are enough slices for the jobs that ran at once for {}% of the busy time (--percentile)",
-            show_number(100.0 * part)
-        ));
-    }
-    if undated > 0 {
-        let fate = if has_services { "and no target with a rate, and are left out" } else { "and get one slice each" };
-        notes.push(format!("Runs of {} have no start time or no duration, {fate}", show_count(undated, "workload")));
-    }
-    demands
 }

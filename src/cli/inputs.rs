@@ -37,6 +37,9 @@ pub(super) struct AdvisorFlags {
     /// Added to a memory peak before it is compared with a profile
     #[arg(long, value_name = "PART", env = "MIGTUNE_HEADROOM", default_value = "10%", value_parser = units::part)]
     headroom: f64,
+    /// Allow 13% for busy neighbours on every slice, which is the most that has been published
+    #[arg(long, env = "MIGTUNE_NEIGHBOUR_ALLOWANCE", alias = "neighbor-allowance")]
+    neighbour_allowance: bool,
     /// Curve shapes from `migtune fit-prior`, in place of the built-in ones
     #[arg(long, value_name = "FILE", env = "MIGTUNE_PRIOR")]
     prior: Option<PathBuf>,
@@ -50,6 +53,7 @@ impl AdvisorFlags {
             rules: self.targets.as_deref().map(TargetRules::load).transpose()?.unwrap_or_default(),
             prior: Prior::load(self.prior.as_deref())?,
             headroom: self.headroom,
+            neighbour_allowance: self.neighbour_allowance,
             ..self.catalog.advisor()?
         })
     }

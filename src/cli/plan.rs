@@ -8,7 +8,7 @@ use super::{inputs::AdvisorFlags, output, plan_table, sources::Sources};
 use crate::{
     advisor::{PlanQuery, Query, Wanted, plan_query},
     error::{Error, Result},
-    formats::{document, nodes, queue},
+    formats::{nodes, queue},
     schedulers::{adapter::LayoutFormat, layout_formats},
 };
 
@@ -23,6 +23,9 @@ pub(super) struct Arguments {
     /// The fleet with today's layouts (YAML or JSON) [default: what --prometheus shows]
     #[arg(long, value_name = "FILE", conflicts_with = "gpus")]
     nodes: Option<PathBuf>,
+    /// Your own layouts, in the form of --nodes, to replay with the requests that would suit them
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["gpus", "demand", "queue", "goal"])]
+    proposal: Option<PathBuf>,
     /// The form of the result
     #[arg(long, short, value_name = "FORMAT", default_value = "table", value_parser = format())]
     output: Format,
@@ -59,22 +62,17 @@ fn counted(text: &str) -> Result<(String, usize), String> {
 }
 
 pub(super) async fn run(
-    Arguments { demand, queue, nodes, output, mut query, advisor, sources, how }: Arguments,
+    Arguments { demand, queue, nodes, proposal, output, mut query, advisor, sources, mut how }: Arguments,
 ) -> Result<()> {
     let advisor = advisor.advisor()?;
-    let fleet = match &nodes {
-        Some(file) => Some(document::load(file, |listed: nodes::NodesFile| {
-            nodes::read(listed.nodes, &advisor.catalog, query.gpu.as_deref())
-        })?),
-        None if how.gpus.is_none() => sources.fleet(&advisor, &query).await?,
-        None => None,
-    };
+    how.proposal = proposal.map(|file| nodes::load(&file, &advisor.catalog, query.gpu.as_deref())).transpose()?;
     if demand.is_empty() && sources.is_empty() {
         return Err(Error::Usage(
             "there is nothing to plan for; give --demand, a file of runs, --history or --prometheus".into(),
         ));
     }
     let runs = if demand.is_empty() { sources.runs(&advisor, &mut query).await? } else { Vec::new() };
+    let fleet = if how.gpus.is_none() { sources.fleet(nodes.as_deref(), &advisor, &query, &runs).await? } else { None };
     let wanted = match queue {
         Some(file) => Wanted::Queue(
             queue::read(

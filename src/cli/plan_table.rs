@@ -10,8 +10,9 @@ use crate::{
     geometry::picture::draw,
     model::{
         display::{show_count, show_duration, show_number},
-        plan::{Assignment, Comparison, Plan, PlannedGpu},
+        plan::{Assignment, Comparison, Move, Plan, PlannedGpu, RequestChange, Wave},
     },
+    schedulers::{formats_for, kubernetes::KUBERNETES},
 };
 
 /// Longer lists are cut short here. The JSON has them whole.
@@ -67,7 +68,7 @@ fn layouts(out: &mut dyn Write, plan: &Plan, advisor: &Advisor) -> Result<()> {
     writeln!(out, "[wanted]  (spare)  ...unusable or free")
 }
 
-fn replay(out: &mut dyn Write, replay: &Comparison) -> Result<()> {
+fn replay(out: &mut dyn Write, replay: &Comparison, period: &str) -> Result<()> {
     let rows = [
         ("today", &replay.today),
         ("proposal", &replay.proposal),
@@ -80,7 +81,12 @@ fn replay(out: &mut dyn Write, replay: &Comparison) -> Result<()> {
         [name.into(), gpus, show_number(o.gpu_hours), cell(o.cost, show_number), mean, p95, on_target, stranded]
     });
     let header = ["LAYOUT", "GPUS", "GPU-HOURS", "COST", "MEAN WAIT", "P95 WAIT", "TARGETS MET", "NEVER START"];
-    writeln!(out, "\nThe history's {}, replayed:\n{}", show_count(replay.today.jobs, "job"), table(header, rows))
+    writeln!(
+        out,
+        "\nThe history's {}{period}, replayed:\n{}",
+        show_count(replay.today.jobs, "job"),
+        table(header, rows)
+    )
 }
 
 pub(super) fn write(out: &mut dyn Write, plan: &Plan, advisor: &Advisor) -> Result<()> {
@@ -97,7 +103,7 @@ pub(super) fn write(out: &mut dyn Write, plan: &Plan, advisor: &Advisor) -> Resu
     writeln!(out)?;
     layouts(out, plan, advisor)?;
     if let Some(comparison) = &plan.replay {
-        replay(out, comparison)?;
+        replay(out, comparison, &plan.period.phrase())?;
     }
     if let Some(queue) = &plan.queue {
         let parts = queue
@@ -106,17 +112,45 @@ pub(super) fn write(out: &mut dyn Write, plan: &Plan, advisor: &Advisor) -> Resu
             .map(|part| format!("{}: {} on {}", part.workload, show_count(part.jobs, "job"), part.profile));
         writeln!(out, "\nTo finish then, its jobs must make these requests:\n  {}", some_of(parts, "\n  "))?;
     } else if !plan.request_changes.is_empty() {
-        let changes = plan
-            .request_changes
-            .iter()
-            .map(|change| format!("{}: from {} to {}", change.workload, change.from, change.to.join(", or ")));
-        writeln!(out, "\nChange these requests first:\n  {}", some_of(changes, "\n  "))?;
+        writeln!(
+            out,
+            "\nRequests to change, largest first:\n  {}",
+            some_of(plan.request_changes.iter().map(change), "\n  ")
+        )?;
+    }
+    if !plan.rollout.is_empty() && (plan.today_known || !plan.request_changes.is_empty()) {
+        writeln!(out, "\nRollout:")?;
+        (1..).zip(&plan.rollout).try_for_each(|(number, own)| wave(out, number, own))?;
+        writeln!(out, "  To go back, undo these steps in reverse. Each --output below has the commands.")?;
     }
     writeln!(out)?;
-    if !plan.drain.is_empty() {
-        writeln!(out, "Drain: {}.", some_of(plan.drain.iter(), ", "))?;
+    if plan.may_be_for(KUBERNETES) {
+        writeln!(out, "Kubernetes MIG strategy: {}.", plan.mig_strategy.name())?;
     }
-    writeln!(out, "Kubernetes MIG strategy: {}.", plan.mig_strategy.name())?;
     plan.notes.iter().try_for_each(|note| writeln!(out, "{note}."))?;
-    writeln!(out, "To apply it: --output mig-parted, gpu-operator, nvidia-smi or slurm.")
+    if plan.gpus_changed > 0 && !plan.says_keep() {
+        writeln!(out, "To apply it: --output {}.", formats_for(plan).map(|format| format.name).join(", or "))?;
+    }
+    Ok(())
+}
+
+fn change(change: &RequestChange) -> String {
+    let why = change.why.as_ref().map(|why| format!(" ({why})")).unwrap_or_default();
+    format!("{}: from {} to {}{why}", change.workload, change.from, change.to[0])
+}
+
+fn wave(out: &mut dyn Write, number: usize, wave: &Wave) -> Result<()> {
+    let moves = |moves: &[Move]| {
+        let listed = some_of(moves.iter().map(|own| format!("{} to {}", own.workload, own.to)), ", ");
+        (!moves.is_empty()).then(|| format!("Move {listed}."))
+    };
+    let (nodes, offers) = (some_of(wave.nodes.iter(), ", "), wave.offers.join(", "));
+    let steps = [
+        moves(&wave.move_first),
+        (!wave.nodes.is_empty())
+            .then(|| format!("Drain and cut {nodes}. Check that the scheduler offers {offers} there.")),
+        (!wave.paused.is_empty()).then(|| format!("Meanwhile no node can run {}.", some_of(wave.paused.iter(), ", "))),
+        moves(&wave.then_move),
+    ];
+    writeln!(out, "  {number}. {}", steps.into_iter().flatten().join("\n     "))
 }

@@ -17,6 +17,9 @@ pub(super) struct Arguments {
     /// Also give the DRA claim, the Docker flag and the vGPU type for the advised profile
     #[arg(long)]
     all_requests: bool,
+    /// The fleet with today's layouts, to say whether each advised profile exists [default: what --prometheus shows]
+    #[arg(long, value_name = "FILE")]
+    nodes: Option<std::path::PathBuf>,
     /// The form of the result
     #[arg(long, short, value_name = "FORMAT", default_value = "table")]
     output: Format,
@@ -36,6 +39,8 @@ pub(super) async fn run(mut arguments: Arguments) -> Result<()> {
     let advisor = arguments.advisor.advisor()?;
     // The process ends after this, so a million runs need not be freed one by one.
     let runs = arguments.sources.runs(&advisor, &mut arguments.query).await?.leak();
+    let fleet = arguments.sources.fleet(arguments.nodes.as_deref(), &advisor, &arguments.query, runs).await?;
+    arguments.query.extent.offer = fleet.unwrap_or_default().offer();
     let mut report = advisor.recommend(runs, &arguments.query)?;
     if arguments.all_requests {
         report.recommendations.iter_mut().for_each(|advice| advisor.add_other_requests(advice));

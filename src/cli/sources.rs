@@ -15,9 +15,11 @@ use crate::{
     error::{Error, Result},
     formats::Context,
     history::{self, Store, input},
-    model::{Run, fleet::Node},
+    model::Run,
     recorder::{Recorder, backfill::Backfill},
 };
+use crate::{formats::nodes, model::fleet::Fleet};
+use std::path::Path;
 
 /// Files and Prometheus.
 #[derive(Args)]
@@ -100,13 +102,24 @@ impl Sources {
         self.outside.is_empty() && self.history.is_none()
     }
 
-    /// The GPUs that Prometheus shows, if it is a source and shows any.
-    pub async fn fleet(&self, advisor: &Advisor, query: &Query) -> Result<Option<Vec<Node>>> {
+    /// The fleet in the `nodes` file, or else the last that Prometheus shows within the period.
+    pub async fn fleet(
+        &self,
+        nodes: Option<&Path>,
+        advisor: &Advisor,
+        query: &Query,
+        runs: &[Run],
+    ) -> Result<Option<Fleet>> {
+        if let Some(file) = nodes {
+            return Ok(Some(Fleet::listed(nodes::load(file, &advisor.catalog, query.gpu.as_deref())?)));
+        }
         let Some(client) = self.outside.prometheus.client()? else { return Ok(None) };
-        let site = self.outside.site.site()?;
+        let (site, now) = (self.outside.site.site()?, chrono::Utc::now().timestamp_millis());
         let backfill = Backfill::new(&client, site.context(&advisor.catalog, query.gpu.as_deref()));
-        let fleet = backfill.fleet(self.outside.until.unwrap_or_else(|| chrono::Utc::now().timestamp_millis())).await?;
-        Ok(Some(fleet).filter(|fleet| !fleet.is_empty()))
+        let last_run_at = Period::default().closed_around(runs.iter(), now).until;
+        backfill
+            .last_fleet(self.outside.prometheus.start(), self.outside.until.unwrap_or(now).min(now), last_run_at)
+            .await
     }
 
     /// Also tells `query` the period, and what else the history holds.

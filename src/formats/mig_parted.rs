@@ -5,6 +5,8 @@ use itertools::Itertools;
 use super::shell::shell_word;
 use crate::model::plan::{Plan, PlannedNode};
 
+use super::rollout::{self, comments};
+
 const ALL_DISABLED: &str = "all-disabled";
 
 /// Every GPU is listed exactly once, and no count is zero: otherwise mig-parted fails, or cuts it anew each time.
@@ -35,19 +37,20 @@ pub(crate) fn config_name(node: &PlannedNode) -> String {
     format!("migtune-{:010x}", xxhash_rust::xxh3::xxh3_64(entries(node).as_bytes()) >> 24)
 }
 
+/// It has today's layouts too, so that no label is ever without its entry, and there is a way back.
 pub(crate) fn config(plan: &Plan) -> String {
-    let named = plan.nodes.iter().map(|node| (config_name(node), node)).filter(|(name, _)| name != ALL_DISABLED);
+    let today = plan.nodes.iter().filter(|node| node.is_changed()).map(PlannedNode::reversed).collect_vec();
+    let named =
+        plan.nodes.iter().chain(&today).map(|node| (config_name(node), node)).filter(|(name, _)| name != ALL_DISABLED);
     let configs: String =
         named.unique_by(|(name, _)| name.clone()).map(|(name, node)| format!("  {name}:\n{}", entries(node))).collect();
     format!("version: v1\nmig-configs:\n  {ALL_DISABLED}:\n    - devices: all\n      mig-enabled: false\n{configs}")
 }
 
 pub(crate) fn write(plan: &Plan) -> String {
-    let changed = plan.nodes.iter().filter(|node| node.gpus.iter().any(|gpu| gpu.changed));
-    let steps: String = changed
-        .map(|node| {
-            format!("# On {}: nvidia-mig-parted apply -f THIS_FILE -c {}\n", shell_word(&node.name), config_name(node))
-        })
-        .collect();
-    steps + &config(plan)
+    let apply = |node: &PlannedNode| {
+        let name = shell_word(&plan.name_in_commands(node));
+        format!("On {name}: nvidia-mig-parted apply -f THIS_FILE -c {}", config_name(node))
+    };
+    comments(&rollout::steps(plan, |node| vec![apply(node)], "`nvidia-smi -L` lists")) + &config(plan)
 }

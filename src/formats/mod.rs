@@ -11,6 +11,7 @@ mod numbers;
 pub(crate) mod nvidia_smi;
 pub(crate) mod perf_analyzer;
 pub(crate) mod queue;
+pub(crate) mod rollout;
 pub(crate) mod runs_csv;
 pub(crate) mod shell;
 pub(crate) mod table;

@@ -131,6 +131,10 @@ impl NodeEntry {
     }
 }
 
+pub(crate) fn load(file: &std::path::Path, catalog: &Catalog, model: Option<&str>) -> crate::error::Result<Vec<Node>> {
+    super::document::load(file, |listed: NodesFile| read(listed.nodes, catalog, model))
+}
+
 /// `model` is that of GPUs that name none.
 pub(crate) fn read(entries: Vec<NodeEntry>, catalog: &Catalog, model: Option<&str>) -> Result<Vec<Node>, String> {
     if let Some(name) = entries.iter().map(|entry| &entry.name).duplicates().next() {

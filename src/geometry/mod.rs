@@ -1,12 +1,19 @@
 //! Turns demand into layouts. No I/O.
 
-pub(crate) mod arrivals;
+mod cuts;
+mod deadline;
+mod from_history;
+mod greedy;
+pub(crate) mod history;
 mod layouts;
+mod longest_first;
+mod nodes;
 mod packing;
 pub(crate) mod picture;
 mod planner;
 mod queue;
 mod replicas;
+pub(crate) mod rollout;
 mod solver;
 pub(crate) mod split;
 mod supply;
@@ -14,7 +21,10 @@ mod supply;
 mod tests;
 mod units;
 
-use std::time::Duration;
+use crate::model::fleet::Node;
+use crate::model::prices::Prices;
+pub(crate) use deadline::Deadline;
+pub(crate) use nodes::check;
 
 pub(crate) use packing::{Need, Purpose};
 pub(crate) use planner::plan;
@@ -28,9 +38,10 @@ pub(crate) const MAX_COUNT: usize = 200_000;
 pub(crate) enum Demand {
     Needs(Vec<Need>),
     Queue(Vec<Batch>),
+    History(history::History),
 }
 
-pub(crate) struct Rules {
+pub(crate) struct Rules<'a> {
     /// Kubernetes' `single` strategy: one profile on each node.
     pub single: bool,
     /// The only profiles that spares may have. Empty allows every plain one.
@@ -42,7 +53,11 @@ pub(crate) struct Rules {
     pub memory_mib_each: Option<f64>,
     /// For nodes that do not exist yet.
     pub gpus_per_node: usize,
-    pub time_limit: Duration,
+    pub deadline: Deadline<'a>,
+    /// The operator's own layouts, to be replayed in place of a search.
+    pub proposal: Option<&'a [Node]>,
+    /// What a whole GPU of each model costs per hour.
+    pub prices: &'a Prices,
     /// Whether some job takes several whole GPUs, which large nodes should then be left to offer.
     pub has_wide_jobs: bool,
 }

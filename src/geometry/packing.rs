@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use super::{
+    Deadline, greedy,
     layouts::Layout,
     replicas::{Replica, minimal_sets, serves},
     solver::{Budget, Program, Terms, Var, value},
@@ -71,8 +72,14 @@ struct Group {
 }
 
 /// Returns the number of each of its replicas.
-fn add_service(program: &mut Program, supply: Supply, rate: f64, replicas: &[Replica], left_out: Var) -> Vec<Terms> {
-    let Some(sets) = minimal_sets(supply.gpu, rate, replicas, !supply.one_profile_each) else {
+fn add_service(
+    program: &mut Program,
+    sets: Option<Vec<Vec<usize>>>,
+    rate: f64,
+    replicas: &[Replica],
+    left_out: Var,
+) -> Vec<Terms> {
+    let Some(sets) = sets else {
         let counts = replicas.iter().map(|replica| program.var(replica.count_for(rate))).collect_vec();
         let served = replicas.iter().zip(&counts).map(|(replica, var)| (*var, replica.throughput / rate));
         program.at_least(served.chain([(left_out, 1.0)]), 1.0);
@@ -86,7 +93,7 @@ fn add_service(program: &mut Program, supply: Supply, rate: f64, replicas: &[Rep
     (0..replicas.len()).map(count).collect()
 }
 
-fn add_demand(program: &mut Program, supply: Supply, needs: &[Need]) -> (Vec<Group>, Terms) {
+fn add_demand(program: &mut Program, supply: Supply, needs: &[Need], deadline: Deadline) -> (Vec<Group>, Terms) {
     let (mut groups, mut unplaced, mut alike) = (Vec::new(), Terms::new(), BTreeMap::<_, Vec<usize>>::new());
     for (at, need) in needs.iter().enumerate() {
         let Need::Service { rate, replicas, .. } = need else {
@@ -94,7 +101,10 @@ fn add_demand(program: &mut Program, supply: Supply, needs: &[Need]) -> (Vec<Gro
             continue;
         };
         let left_out = program.var(1);
-        let taken = need.profiles().into_iter().zip(add_service(program, supply, *rate, replicas, left_out)).collect();
+        let sets = (!deadline.is_past())
+            .then(|| minimal_sets(supply.gpu, *rate, replicas, !supply.one_profile_each))
+            .flatten();
+        let taken = need.profiles().into_iter().zip(add_service(program, sets, *rate, replicas, left_out)).collect();
         unplaced.push((left_out, need.least_instances() as f64));
         groups.push(Group { needs: vec![at], taken });
     }
@@ -112,11 +122,27 @@ fn add_demand(program: &mut Program, supply: Supply, needs: &[Need]) -> (Vec<Gro
     (groups, unplaced)
 }
 
-/// Places as many instances as can be, on as few GPUs as can be.
+/// Places as many instances as can be, on as few GPUs as can be. Services can take long, so they start from a greedy answer.
 pub(super) fn pack(supply: Supply, needs: &[Need], budget: Budget) -> Packing {
+    let has_services = needs.iter().any(|need| matches!(need, Need::Service { .. }));
+    let Some(greedy) = has_services.then(|| greedy::pack(supply, needs, budget)).flatten() else {
+        return solve(supply, needs, budget);
+    };
+    if budget.deadline.is_past() {
+        return greedy;
+    }
+    let exact = solve(supply, needs, Budget { must_answer: false, ..budget });
+    if exact.rank(needs) <= greedy.rank(needs) {
+        return exact;
+    }
+    let places_as_much = exact.rank(needs).0 == greedy.rank(needs).0;
+    Packing { least_gpus: exact.least_gpus.filter(|_| places_as_much), ..greedy }
+}
+
+pub(super) fn solve(supply: Supply, needs: &[Need], budget: Budget) -> Packing {
     let mut program = Program::default();
     let offer = supply.offer(&mut program, &needs.iter().flat_map(Need::profiles).sorted().dedup().collect_vec());
-    let (groups, unplaced) = add_demand(&mut program, supply, needs);
+    let (groups, unplaced) = add_demand(&mut program, supply, needs, budget.deadline);
     let mut taken = PerProfile::new(supply.gpu, |_| Terms::new());
     groups.iter().flat_map(|group| &group.taken).for_each(|(profile, terms)| taken[*profile].extend(terms));
     offer.limit(&mut program, &taken);
@@ -152,6 +178,15 @@ pub(super) fn pack(supply: Supply, needs: &[Need], budget: Budget) -> Packing {
 }
 
 impl Packing {
+    /// Lower is better: the instances left out, and then the GPUs.
+    pub fn rank(&self, needs: &[Need]) -> (usize, usize) {
+        let left_out = |(need, count): (&Need, &usize)| match need {
+            Need::Instances { .. } => *count,
+            Need::Service { .. } => count * need.least_instances(),
+        };
+        (needs.iter().zip(&self.unplaced).map(left_out).sum(), self.gpus)
+    }
+
     fn assign(&mut self, group: &Group, needs: &[Need], solution: &[f64]) {
         let mut instances = group.taken.iter().enumerate().flat_map(|(choice, (profile, terms))| {
             std::iter::repeat_n((choice, *profile), value(terms, solution) as usize)

@@ -1,12 +1,12 @@
 //! Solves each GPU model's demand in turn, and writes the result into one plan.
 
-use std::time::Instant;
-
 use itertools::Itertools;
 
 use super::{
     Batch, Demand, MAX_COUNT, Need, Purpose, Rules,
+    from_history::Replays,
     layouts::Layout,
+    nodes,
     packing::{self, Packing},
     queue,
     solver::Budget,
@@ -15,13 +15,10 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    hardware::{Catalog, FULL, Gpu, ProfileId},
+    hardware::{Catalog, Gpu, ProfileId},
     model::{
         fleet::{self, Node},
-        plan::{
-            Assignment, MigStrategy, Plan, PlannedGpu, PlannedInstance, PlannedNode, QueueFinish, QueuedJobs, Today,
-            Unplaced,
-        },
+        plan::{MigStrategy, Plan, PlannedGpu, PlannedNode, QueueFinish, QueuedJobs, Unplaced},
     },
 };
 
@@ -32,102 +29,40 @@ pub(crate) fn plan(
     fleet: Option<&[Node]>,
     rules: &Rules,
 ) -> Result<Plan> {
-    let nodes = fleet.unwrap_or_default().iter().map(|node| as_it_is(catalog, node)).collect::<Result<_>>()?;
-    let mut planner = Planner { plan: Plan { nodes, gap: Some(0.0), ..Plan::default() }, rules, fleet };
-    let (deadline, models) = (Instant::now() + rules.time_limit, demands.len());
+    let nodes = fleet.unwrap_or_default().iter().map(|node| nodes::as_it_is(catalog, node)).collect();
+    let plan = Plan { nodes, gap: Some(0.0), ..Plan::default() };
+    let mut planner = Planner { plan, rules, fleet, replays: Replays::default() };
+    let models = demands.len();
     for (done, (gpu, demand)) in demands.into_iter().enumerate() {
-        let share_of_time = deadline.saturating_duration_since(Instant::now()) / (models - done) as u32;
-        planner.add(
-            &gpu,
-            demand,
-            Budget { deadline: Instant::now() + share_of_time, relaxations: usize::MAX, must_answer: true },
-        )?;
+        let deadline = rules.deadline.first_of(models - done);
+        planner.add(&gpu, demand, Budget { deadline, relaxations: usize::MAX, must_answer: true })?;
     }
     let mut plan = planner.plan;
     let count = |test: fn(&PlannedGpu) -> bool| plan.gpus().filter(|gpu| test(gpu)).count();
     (plan.gpus_used, plan.gpus_reserved, plan.gpus_changed) =
         (count(|gpu| gpu.used), count(|gpu| gpu.reserved), count(|gpu| gpu.changed));
     plan.optimal = plan.gap == Some(0.0);
-    plan.drain = plan
-        .nodes
-        .iter()
-        .filter(|node| fleet.is_some() && node.gpus.iter().any(|gpu| gpu.changed))
-        .map(|node| node.name.clone())
-        .collect();
-    let has_one_profile = |node: &PlannedNode| {
-        node.gpus.iter().all(|gpu| !gpu.profiles().is_empty())
-            && node.gpus.iter().flat_map(PlannedGpu::profiles).all_equal()
-    };
-    plan.mig_strategy = if plan.gpus().all(|gpu| !gpu.mig_enabled) {
-        MigStrategy::None
-    } else if plan.nodes.iter().all(has_one_profile) {
-        MigStrategy::Single
-    } else {
-        MigStrategy::Mixed
-    };
+    plan.mig_strategy = strategy(&plan, rules);
+    plan.replay = planner.replays.comparison(plan.gpus_changed > 0 && rules.proposal.is_none());
     Ok(plan)
 }
 
-fn spare_instances(gpu: &Gpu, layout: &Layout) -> Vec<PlannedInstance> {
-    let instances = layout.0.iter().filter(|(profile, _)| *profile != gpu.whole());
-    instances
-        .map(|&(profile, start)| PlannedInstance {
-            profile: gpu[profile].name.to_string(),
-            start,
-            assignment: Assignment::default(),
-            spare: true,
-        })
-        .collect()
-}
-
-fn as_it_is(catalog: &Catalog, node: &Node) -> Result<PlannedNode> {
-    let gpus = node.gpus.iter().map(|own| {
-        let instances = match catalog.get(&own.model) {
-            Some(gpu) if own.mig_enabled => {
-                units::today(gpu, own).map(|layout| spare_instances(gpu, &layout)).ok_or_else(|| {
-                    let names = own.instances.iter().map(|(name, _)| name).join(", ");
-                    Error::Input(format!("node {:?}, GPU {}: {} cannot hold {names}", node.name, own.index, own.model))
-                })?
-            }
-            _ => Vec::new(),
-        };
-        let (index, model, mig_enabled, assignment) =
-            (own.index, own.model.clone(), own.mig_enabled, Assignment::default());
-        Ok(PlannedGpu {
-            index,
-            model,
-            mig_enabled,
-            used: false,
-            reserved: false,
-            changed: false,
-            assignment,
-            instances,
-            today: None,
-        })
-    });
-    Ok(PlannedNode {
-        name: node.name.clone(),
-        cpus: node.cpus,
-        memory_mib: node.memory_mib,
-        gpus: gpus.collect::<Result<_>>()?,
-    })
-}
-
-impl From<Purpose> for Assignment {
-    fn from(Purpose { workload, setting, .. }: Purpose) -> Self {
-        Self {
-            workload,
-            batch_size: setting.and_then(|s| s.batch_size),
-            clients: setting.map(|s| s.clients),
-            sharing: setting.and_then(|s| s.sharing),
-        }
+/// `single` only if it was asked for, and every node suits it.
+fn strategy(plan: &Plan, rules: &Rules) -> MigStrategy {
+    if plan.gpus().all(|gpu| !gpu.mig_enabled) {
+        MigStrategy::None
+    } else if rules.single && plan.nodes.iter().all(PlannedNode::has_one_profile) {
+        MigStrategy::Single
+    } else {
+        MigStrategy::Mixed
     }
 }
 
-struct Planner<'a> {
-    plan: Plan,
-    rules: &'a Rules,
-    fleet: Option<&'a [Node]>,
+pub(super) struct Planner<'a> {
+    pub plan: Plan,
+    pub rules: &'a Rules<'a>,
+    pub fleet: Option<&'a [Node]>,
+    pub replays: Replays,
 }
 
 impl Planner<'_> {
@@ -136,44 +71,51 @@ impl Planner<'_> {
         self.plan.gap = self.plan.gap.zip(gap).map(|(a, b)| a.max(b));
     }
 
+    /// Puts the reserve before `needs`, and refuses what cannot be planned.
+    pub(super) fn with_reserve(&self, gpu: &Gpu, mut needs: Vec<Need>) -> Result<Vec<Need>> {
+        let purpose = Purpose { reserved: true, ..Purpose::default() };
+        needs.insert(0, Need::Instances { count: self.rules.reserve, profiles: vec![gpu.whole()], purpose });
+        needs.retain(|need| need.least_instances() > 0);
+        let instances = least_instances(&needs);
+        if instances > MAX_COUNT {
+            return Err(Error::Usage(format!("the demand is for {instances} instances; the limit is {MAX_COUNT}")));
+        }
+        match needs.iter().flat_map(Need::profiles).find(|profile| !gpu[*profile].can_be_placed()) {
+            Some(profile) => Err(Error::Input(format!(
+                "the placements of {} on {} are not known; add them with --catalog",
+                gpu[profile].name, gpu.name
+            ))),
+            None => Ok(needs),
+        }
+    }
+
     fn add(&mut self, gpu: &Gpu, demand: Demand, budget: Budget) -> Result<()> {
         let rules = self.rules;
         let fillers = gpu.ids().filter(|id| gpu[*id].is_plain() && gpu.is_among(*id, &rules.profiles)).collect_vec();
         let at_hand = self.fleet.map(|nodes| units::units(gpu, nodes, rules));
-        let supply = Supply {
-            gpu,
-            units: at_hand.as_deref().unwrap_or_default(),
-            fillers: &fillers,
-            one_profile_each: rules.single,
-        };
-        let mut needs = match demand {
+        let units = at_hand.as_deref().unwrap_or_default();
+        let supply = Supply { gpu, units, fillers: &fillers, one_profile_each: rules.single };
+        let needs = match demand {
             Demand::Needs(needs) => needs,
             Demand::Queue(batches) => self.schedule(supply, &batches, budget)?,
+            Demand::History(history) => return self.add_history(supply, history, budget),
         };
-        let purpose = Purpose { reserved: true, ..Purpose::default() };
-        needs.insert(0, Need::Instances { count: rules.reserve, profiles: vec![gpu.whole()], purpose });
-        needs.retain(|need| need.least_instances() > 0);
-        let instances = needs.iter().map(Need::least_instances).fold(0, usize::saturating_add);
-        if instances > MAX_COUNT {
-            return Err(Error::Usage(format!("the demand is for {instances} instances; the limit is {MAX_COUNT}")));
-        }
-        if let Some(profile) =
-            needs.iter().flat_map(Need::profiles).map(|at| &gpu[at]).find(|p| !p.is_full() && p.starts.is_empty())
-        {
-            return Err(Error::Input(format!(
-                "the placements of {} on {} are not known; add them with --catalog",
-                profile.name, gpu.name
-            )));
-        }
+        self.place(supply, &self.with_reserve(gpu, needs)?, budget);
+        Ok(())
+    }
 
+    fn place(&mut self, supply: Supply, needs: &[Need], budget: Budget) {
+        let (gpu, rules, instances) = (supply.gpu, self.rules, least_instances(needs));
         let new_units = || units::unlimited(instances, rules.gpus_per_node, rules.single);
-        let units = at_hand.clone().unwrap_or_else(new_units);
-        let packing = packing::pack(Supply { units: &units, ..supply }, &needs, budget);
+        let units = if self.fleet.is_some() { supply.units.to_vec() } else { new_units() };
+        // The rest of the time is for finding out what is missing.
+        let first = Budget { deadline: budget.deadline.first_of(1 + usize::from(self.fleet.is_some())), ..budget };
+        let packing = packing::pack(Supply { units: &units, ..supply }, needs, first);
         let mut least_gpus = packing.least_gpus;
         if units.iter().any(|unit| unit.max_instances < gpu.compute_slices as usize) {
             // An uneven spread of CPUs might do better, but never better than having enough of them.
             let fed = units.iter().map(|unit| Unit { max_instances: usize::MAX, ..unit.clone() }).collect_vec();
-            let free = packing::pack(Supply { units: &fed, ..supply }, &needs, budget);
+            let free = packing::pack(Supply { units: &fed, ..supply }, needs, budget);
             least_gpus = if free.unplaced == packing.unplaced { free.least_gpus } else { None };
             if least_gpus != Some(packing.gpus) {
                 self.plan.notes.push(format!(
@@ -183,9 +125,11 @@ impl Planner<'_> {
             }
         }
         self.widen_gap(packing.gpus as f64, least_gpus.map(|least| least as f64));
-        self.note_unplaced(supply, &needs, &packing, &new_units, budget);
+        self.note_unplaced(gpu, needs, &packing);
+        if self.fleet.is_some() && packing.unplaced.iter().any(|count| *count > 0) {
+            self.note_missing_gpus(supply, needs, packing.unplaced.iter().sum(), budget);
+        }
         self.apply(gpu, &units, packing);
-        Ok(())
     }
 
     fn schedule(&mut self, supply: Supply, batches: &[Batch], budget: Budget) -> Result<Vec<Need>> {
@@ -222,15 +166,7 @@ impl Planner<'_> {
         Ok(schedule.needs)
     }
 
-    fn note_unplaced(
-        &mut self,
-        supply: Supply,
-        needs: &[Need],
-        packing: &Packing,
-        new_units: &dyn Fn() -> Vec<Unit>,
-        budget: Budget,
-    ) {
-        let gpu = supply.gpu;
+    pub(super) fn note_unplaced(&mut self, gpu: &Gpu, needs: &[Need], packing: &Packing) {
         for (need, &count) in needs.iter().zip(&packing.unplaced).filter(|(_, count)| **count > 0) {
             let (workload, left) = match need {
                 Need::Instances { purpose, profiles, .. } => {
@@ -246,45 +182,41 @@ impl Planner<'_> {
                 (left.map(|(at, _)| gpu[at].name.to_string()), left.map_or(count, |(_, count)| count));
             self.plan.unplaced.push(Unplaced { gpu: gpu.name.to_string(), workload, profile, count });
         }
-        if self.fleet.is_some() && packing.unplaced.iter().any(|count| *count > 0) {
-            // New GPUs are taken to come with nodes like those of today's that have the most CPUs and RAM.
-            let max_instances = supply.units.iter().map(|unit| unit.max_instances).max().unwrap_or(usize::MAX).max(1);
-            let units = new_units().into_iter().map(|unit| Unit { max_instances, ..unit }).collect_vec();
-
-            let all = packing::pack(Supply { units: &units, ..supply }, needs, budget);
-            let helps = all.unplaced.iter().sum::<usize>() < packing.unplaced.iter().sum();
-            self.plan.more_gpus_needed += all.gpus.saturating_sub(supply.gpus()).max(helps.into());
-        }
     }
 
-    fn apply(&mut self, gpu: &Gpu, units: &[Unit], Packing { layouts, mut purposes, .. }: Packing) {
-        let cut = units.iter().zip(&layouts).filter_map(|(unit, layout)| Some((unit, layout.as_ref()?)));
-        let cut = cut.flat_map(|(unit, layout)| unit.gpus.iter().map(move |place| (*place, layout))).collect_vec();
-        let first_node = if self.fleet.is_some() { 0 } else { self.plan.nodes.len() };
+    /// New GPUs are taken to come with nodes like those of today's that have the most CPUs and RAM.
+    pub(super) fn note_missing_gpus(&mut self, supply: Supply, needs: &[Need], unplaced: usize, budget: Budget) {
+        let max_instances = supply.units.iter().map(|unit| unit.max_instances).max().unwrap_or(usize::MAX).max(1);
+        let units = units::unlimited(least_instances(needs), self.rules.gpus_per_node, self.rules.single);
+        let units = units.into_iter().map(|unit| Unit { max_instances, ..unit }).collect_vec();
+        let all = packing::pack(Supply { units: &units, ..supply }, needs, budget);
+        let helps = all.unplaced.iter().sum::<usize>() < unplaced;
+        self.plan.more_gpus_needed += all.gpus.saturating_sub(supply.gpus()).max(helps.into());
+    }
+
+    /// Adds made-up nodes to the plan. Returns the place of the first.
+    pub(super) fn add_nodes(&mut self, new: &[Node]) -> usize {
+        let first = self.plan.nodes.len();
+        let named =
+            new.iter().zip(first + 1..).map(|(node, number)| Node { name: format!("node-{number}"), ..node.clone() });
+        self.plan.nodes.extend(named.map(|node| nodes::as_it_is(&Catalog::default(), &node)));
+        first
+    }
+
+    fn apply(&mut self, gpu: &Gpu, units: &[Unit], Packing { mut layouts, purposes, gpus, .. }: Packing) {
+        let mut first = 0;
         if self.fleet.is_none() {
-            let nodes =
-                fleet::uniform(&gpu.name, cut.len(), self.rules.gpus_per_node).into_iter().zip(first_node + 1..);
-            let nodes = nodes.map(|(node, number)| Node { name: format!("node-{number}"), ..node });
-            self.plan.nodes.extend(nodes.filter_map(|node| as_it_is(&Catalog::default(), &node).ok()));
+            first = self.add_nodes(&fleet::uniform(&gpu.name, gpus, self.rules.gpus_per_node));
+        } else if self.rules.single {
+            // A node with several profiles would offer nothing under that strategy, needed or not.
+            let unsuited =
+                units.iter().zip(&mut layouts).filter(|(unit, layout)| unit.today.is_none() && layout.is_none());
+            unsuited.for_each(|(_, layout)| *layout = Some(Layout::whole(gpu)));
         }
-        gpu.ids().for_each(|profile| purposes[profile].reverse());
-        for ((node, position), layout) in cut {
-            let own = &mut self.plan.nodes[first_node + node].gpus[position];
-            let profiles = layout.0.iter().map(|(profile, _)| gpu[*profile].name.as_str());
-            if !profiles.sorted().eq(own.profiles().into_iter().sorted()) {
-                let instances = std::mem::replace(&mut own.instances, spare_instances(gpu, layout));
-                own.today = Some(Today { mig_enabled: own.mig_enabled, instances });
-                (own.changed, own.mig_enabled) = (true, !layout.is_whole(gpu));
-            }
-            let mut take = |name: &str| purposes[gpu.id(name)?].pop();
-            if let Some(purpose) = (!own.mig_enabled).then(|| take(FULL)).flatten() {
-                (own.reserved, own.used, own.assignment) = (purpose.reserved, !purpose.reserved, purpose.into());
-            }
-            for instance in &mut own.instances {
-                if let Some(purpose) = take(&instance.profile) {
-                    (instance.spare, instance.assignment, own.used) = (false, purpose.into(), true);
-                }
-            }
-        }
+        nodes::apply(&mut self.plan.nodes[first..], gpu, units, &layouts, purposes);
     }
+}
+
+pub(super) fn least_instances(needs: &[Need]) -> usize {
+    needs.iter().map(Need::least_instances).fold(0, usize::saturating_add)
 }

@@ -5,11 +5,12 @@
 //! beat. The jobs are then scheduled on that layout. For one workload the two times are equal. Where they differ, a
 //! second search lists the sets of jobs that one instance can finish in time, which is exact if they are few.
 
-use std::{cmp::Reverse, collections::BinaryHeap, time::Instant};
+use std::{cmp::Reverse, collections::BinaryHeap};
 
 use itertools::Itertools;
 
 use super::{
+    longest_first,
     packing::{Need, Purpose},
     solver::Budget,
     split::{Aim, Attempt, Search},
@@ -60,12 +61,14 @@ pub(super) fn schedule(supply: Supply, batches: &[Batch], budget: Budget) -> Opt
     let longest =
         batches.iter().map(|batch| batch.count as f64 * pick(batch, f64::max)).sum::<f64>() * (1.0 + PRECISION);
     let mut search = Search { supply, batches, budget, exact: false };
-    let mut best = search.split(longest, Aim::AnySplit).found()?;
+    let quick = longest_first::split(supply, batches, budget.deadline.first_of(2));
+    let mut best = quick.or_else(|| search.split(longest, Aim::AnySplit).found())?;
+    // There is an answer already, so the search may give up.
+    search.budget.must_answer = false;
     for exact in [false, true] {
         let (mut low, mut high) = (proved, best.finish_s());
-        while high.min(best.finish_s()) > low * (1.0 + PRECISION / 2.0) && Instant::now() < budget.deadline {
-            // There is an answer already, so the exact search may give up.
-            search = Search { exact, budget: Budget { must_answer: !exact, ..budget }, ..search };
+        while high.min(best.finish_s()) > low * (1.0 + PRECISION / 2.0) && !budget.deadline.is_past() {
+            search = Search { exact, ..search };
             let deadline = (low * high.min(best.finish_s())).sqrt();
             match search.split(deadline, Aim::AnySplit) {
                 Attempt::Found(found) if found.finish_s() < best.finish_s() => (high, best) = (deadline, found),

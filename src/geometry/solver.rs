@@ -3,13 +3,18 @@
 //! linfa pins a version of sprs that rules out every microlp with a time limit, and microlp's own search does not
 //! round its bounds, which is what proves a count of GPUs. So the search is here.
 
-use std::{cmp::Reverse, collections::BinaryHeap, time::Instant};
+use std::{cmp::Reverse, collections::BinaryHeap, sync::mpsc, time::Duration};
 
 use good_lp::{Expression, ProblemVariables, ResolutionError, Solution, SolverModel, microlp, variable};
+
+use super::Deadline;
 
 const TOLERANCE: f64 = 1e-6;
 /// The first dive goes on past the deadline for this many relaxations, so that there is a plan to give.
 const FIRST_DIVE: usize = 2000;
+
+/// With this many variables, one relaxation can take a noticeable part of a second.
+const LARGE: usize = 1000;
 
 pub(super) type Var = usize;
 pub(super) type Terms = Vec<(Var, f64)>;
@@ -24,8 +29,8 @@ pub(super) struct Program {
 
 /// How long a search may go on.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Budget {
-    pub deadline: Instant,
+pub(super) struct Budget<'a> {
+    pub deadline: Deadline<'a>,
     pub relaxations: usize,
     /// Whether the first dive may go on past the deadline.
     pub must_answer: bool,
@@ -83,6 +88,23 @@ impl Program {
         }
     }
 
+    /// A relaxation cannot be interrupted, so a large one gets a thread that is left to end by itself.
+    fn relax_within(&self, objective: &Terms, ranges: &[(f64, f64)], budget: Budget) -> Relaxed {
+        if budget.must_answer || self.most.len() < LARGE {
+            return self.relax(objective, ranges);
+        }
+        let (program, objective, ranges) = (self.clone(), objective.clone(), ranges.to_vec());
+        let (send, receive) = mpsc::channel();
+        std::thread::spawn(move || send.send(program.relax(&objective, &ranges)).is_ok());
+        loop {
+            match receive.recv_timeout(Duration::from_millis(10)) {
+                Ok(relaxed) => return relaxed,
+                Err(mpsc::RecvTimeoutError::Timeout) if !budget.deadline.is_past() => {}
+                Err(_) => return Relaxed::Failed,
+            }
+        }
+    }
+
     fn holds(&self, solution: &[f64]) -> bool {
         self.rows.iter().all(|(terms, limit)| value(terms, solution) <= limit + 1e-9 * limit.abs().max(1.0))
     }
@@ -99,14 +121,14 @@ impl Program {
             if bound as f64 >= cost(&best) {
                 continue;
             }
-            let late = Instant::now() > budget.deadline;
+            let late = budget.deadline.is_past();
             let may_stop = best.is_some() || done >= FIRST_DIVE || (late && !budget.must_answer);
             if (late || done >= budget.relaxations) && may_stop {
                 open.push((Reverse(bound), index));
                 break;
             }
             let ranges = std::mem::take(&mut boxes[index]);
-            let relaxed = match self.relax(objective, &ranges) {
+            let relaxed = match self.relax_within(objective, &ranges, budget) {
                 Relaxed::Solved(relaxed) => relaxed,
                 Relaxed::Infeasible => continue,
                 Relaxed::Failed => {
@@ -150,6 +172,11 @@ mod tests {
 
     use super::*;
 
+    fn after(seconds: u64) -> Deadline<'static> {
+        static NEVER: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);
+        Deadline { at: std::time::Instant::now() + Duration::from_secs(seconds), cancelled: &NEVER }
+    }
+
     /// Cover a triangle's edges with its corners: the relaxation gives 1.5, and the answer is 2.
     fn triangle() -> (Program, Terms) {
         let mut program = Program::default();
@@ -161,8 +188,7 @@ mod tests {
     #[test]
     fn it_proves_an_optimum_or_that_there_is_none() {
         let (mut program, objective) = triangle();
-        let budget =
-            Budget { deadline: Instant::now() + Duration::from_secs(600), relaxations: 1000, must_answer: true };
+        let budget = Budget { deadline: after(600), relaxations: 1000, must_answer: true };
         let found = program.minimise(&objective, None, budget);
         assert_eq!((value(&objective, &found.best.unwrap()), found.bound), (2.0, 2.0));
         program.at_most(objective.clone(), 1.6);
@@ -175,7 +201,7 @@ mod tests {
         let found = program.minimise(
             &objective,
             Some(vec![1.0; 3]),
-            Budget { deadline: Instant::now(), relaxations: 0, must_answer: true },
+            Budget { deadline: after(0), relaxations: 0, must_answer: true },
         );
         assert_eq!((found.best, found.bound), (Some(vec![1.0; 3]), 0.0));
     }

@@ -22,7 +22,7 @@ pub(super) struct Lane {
     pub instances: usize,
     /// By batch.
     pub jobs: Vec<usize>,
-    finish_s: f64,
+    pub finish_s: f64,
 }
 
 pub(super) struct Split {
@@ -58,7 +58,7 @@ pub(super) enum Aim {
 pub(super) struct Search<'a> {
     pub supply: Supply<'a>,
     pub batches: &'a [Batch],
-    pub budget: Budget,
+    pub budget: Budget<'a>,
     /// Whether to list the sets of jobs that one instance can finish.
     pub exact: bool,
 }

@@ -58,7 +58,12 @@ impl<'a> Supply<'a> {
         self.units.iter().map(|unit| unit.gpus.len()).sum()
     }
 
-    fn cuts(&self, wanted: &[ProfileId], max_instances: usize) -> Vec<Layout> {
+    /// The most GPUs that one node has.
+    pub fn largest_node(&self) -> usize {
+        self.units.iter().flat_map(|unit| &unit.gpus).counts_by(|(node, _)| *node).into_values().max().unwrap_or(1)
+    }
+
+    pub fn cuts(&self, wanted: &[ProfileId], max_instances: usize) -> Vec<Layout> {
         let mut cuts = match self.one_profile_each {
             true => {
                 wanted.iter().flat_map(|&profile| layouts::choices(self.gpu, &[profile], &[], max_instances)).collect()

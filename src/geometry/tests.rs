@@ -5,6 +5,7 @@ use proptest::{
     prelude::*,
     test_runner::{Config, RngSeed},
 };
+use std::time::Duration;
 
 use super::*;
 use crate::{
@@ -19,7 +20,7 @@ static CATALOG: std::sync::LazyLock<Catalog> = std::sync::LazyLock::new(Catalog:
 const MODELS: [&str; 4] = ["A100-40GB", "H100-SXM-80GB", "A30", "RTX-PRO-6000"];
 
 fn solve(gpu: &Gpu, demand: Demand, fleet: Option<&[Node]>) -> Plan {
-    let (cpus_each, memory_mib_each, time_limit) = (None, None, Duration::from_secs(600));
+    let (cpus_each, memory_mib_each, cancelled) = (None, None, false.into());
     let rules = Rules {
         single: false,
         profiles: Vec::new(),
@@ -28,7 +29,9 @@ fn solve(gpu: &Gpu, demand: Demand, fleet: Option<&[Node]>) -> Plan {
         memory_mib_each,
         gpus_per_node: 8,
         has_wide_jobs: false,
-        time_limit,
+        deadline: Deadline { at: std::time::Instant::now() + Duration::from_secs(600), cancelled: &cancelled },
+        proposal: None,
+        prices: &Default::default(),
     };
     plan(&CATALOG, vec![(gpu.clone(), demand)], fleet, &rules).unwrap()
 }

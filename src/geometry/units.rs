@@ -31,13 +31,20 @@ fn max_instances(node: &Node, rules: &Rules) -> Option<usize> {
     by(node.cpus, rules.cpus_each).into_iter().chain(by(node.memory_mib, rules.memory_mib_each)).min()
 }
 
+/// Small nodes first if some job needs a large one, then idle ones, then those that have slices already.
+fn order_of_cutting(node: &Node, rules: &Rules) -> impl Ord + use<> {
+    let any = |test: fn(&NodeGpu) -> bool| node.gpus.iter().any(test);
+    (rules.has_wide_jobs.then_some(node.gpus.len()), any(|gpu| gpu.busy), !any(|gpu| gpu.mig_enabled))
+}
+
 /// A node's CPUs and RAM are spread evenly over its GPUs, which keeps GPUs independent of each other.
+/// A GPU whose layout is not understood is no unit, and so is left as it is.
 pub(super) fn units(gpu: &Gpu, nodes: &[Node], rules: &Rules) -> Vec<Unit> {
     let mut units = Vec::new();
-    // Earlier units are cut first.
-    for (at, node) in nodes.iter().enumerate().sorted_by_key(|(_, node)| rules.has_wide_jobs.then_some(node.gpus.len()))
-    {
-        let own = node.gpus.iter().enumerate().filter(|(_, own)| own.model == gpu.name).map(|(position, own)| {
+
+    for (at, node) in nodes.iter().enumerate().sorted_by_key(|(_, node)| order_of_cutting(node, rules)) {
+        let own = node.gpus.iter().enumerate().filter(|(_, own)| own.model == gpu.name && today(gpu, own).is_some());
+        let own = own.sorted_by_key(|(_, own)| own.busy).map(|(position, own)| {
             let part = |all: usize| all / node.gpus.len() + usize::from(position < all % node.gpus.len());
             let max_instances = max_instances(node, rules).map_or(usize::MAX, part).min(gpu.compute_slices as usize);
             Unit { gpus: vec![(at, position)], today: today(gpu, own), busy: own.busy, max_instances }

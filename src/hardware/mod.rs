@@ -94,6 +94,10 @@ pub(crate) struct Resources {
 }
 
 impl Profile {
+    pub fn can_be_placed(&self) -> bool {
+        self.is_full() || !self.starts.is_empty()
+    }
+
     pub fn is_full(&self) -> bool {
         self.name == FULL
     }

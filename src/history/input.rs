@@ -2,7 +2,7 @@
 
 use std::{io::Read, path::Path};
 
-use crate::history::zeros;
+use super::zeros;
 use crate::{
     error::{Error, Result},
     formats::{

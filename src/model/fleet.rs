@@ -1,6 +1,8 @@
 //! The GPUs at hand, and how they are cut today.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::hardware::FULL;
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Node {
@@ -22,6 +24,39 @@ pub(crate) struct NodeGpu {
     pub instances: Vec<(String, Option<u32>)>,
 }
 
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Fleet {
+    pub nodes: Vec<Node>,
+    /// When telemetry showed it, in epoch milliseconds. None for one that was typed.
+    pub seen_at: Option<i64>,
+}
+
+impl Fleet {
+    /// None if telemetry showed no GPU.
+    pub fn seen(nodes: Vec<Node>, at: i64) -> Option<Self> {
+        (!nodes.is_empty()).then_some(Self { nodes, seen_at: Some(at) })
+    }
+
+    pub fn listed(nodes: Vec<Node>) -> Self {
+        Self { nodes, seen_at: None }
+    }
+
+    /// How many instances there are of each GPU model's profiles.
+    pub fn offer(&self) -> Offer {
+        let mut offer = Offer::new();
+        for gpu in self.nodes.iter().flat_map(|node| &node.gpus) {
+            let slices = gpu.instances.iter().map(|(profile, _)| profile.as_str());
+            let counts = offer.entry(gpu.model.clone()).or_default();
+            slices
+                .chain((!gpu.mig_enabled).then_some(FULL))
+                .for_each(|name| *counts.entry(name.into()).or_default() += 1);
+        }
+        offer
+    }
+}
+
+pub(crate) type Offer = BTreeMap<String, BTreeMap<String, usize>>;
+
 /// `count` GPUs with MIG off, on nodes of `per_node`.
 pub(crate) fn uniform(model: &str, count: usize, per_node: usize) -> Vec<Node> {
     let node = |number: usize| {
@@ -39,4 +74,6 @@ pub(crate) struct Extent {
     pub models: BTreeSet<String>,
     /// The last moment of any run, in epoch milliseconds.
     pub last_seen_at: Option<i64>,
+    /// Empty if the fleet is not known.
+    pub offer: Offer,
 }

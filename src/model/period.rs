@@ -43,6 +43,13 @@ impl Period {
         })
     }
 
+    /// False for a run with no date.
+    pub fn overlaps(&self, run: &Run) -> bool {
+        let is_before_its_end = |start: i64| self.until.is_none_or(|until| start < until);
+        let is_open = run.duration_s.get().is_none();
+        run.started_at.is_some_and(is_before_its_end) && (is_open || run.ended_at() >= self.since)
+    }
+
     /// The part of its devices that was a run's own within it.
     fn own_part(&self, run: &Run) -> f64 {
         let steps = run.held_steps.as_deref().and_then(|text| text.parse::<Steps>().ok());

@@ -1,6 +1,12 @@
 //! A plan, as the command line and the server give it.
 
+use crate::hardware::ProfileId;
+use crate::model::period::NamedPeriod;
+use crate::model::request::Request;
+use itertools::Itertools;
 use serde::Serialize;
+use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use super::{Sharing, display::show_count};
 use crate::hardware::FULL;
@@ -23,8 +29,24 @@ pub struct Plan {
     pub(crate) mig_strategy: MigStrategy,
     /// The nodes that must be drained.
     pub(crate) drain: Vec<String>,
-    /// The requests that must change before the GPUs do.
+    /// The requests that must change, largest first. The rollout says when.
     pub(crate) request_changes: Vec<RequestChange>,
+    /// The changes in an order in which every request names a profile that exists. Undo them in reverse to go back.
+    pub(crate) rollout: Vec<Wave>,
+    /// False if the nodes are made up, and today's layout is only assumed.
+    pub today_known: bool,
+    /// When telemetry showed the fleet, in RFC 3339.
+    pub(crate) fleet_seen_at: Option<String>,
+    /// What a plan from a history was made for.
+    pub(crate) goal: Option<Goal>,
+    /// The time that the replay covers.
+    pub(crate) period: NamedPeriod,
+    /// The profile that the replay had each workload ask for, by GPU model and workload.
+    #[serde(skip)]
+    pub(crate) asks: BTreeMap<(String, String), ProfileId>,
+    /// Those that the runs name.
+    #[serde(skip)]
+    pub(crate) schedulers: BTreeSet<String>,
     pub(crate) queue: Option<QueueFinish>,
     pub(crate) replay: Option<Comparison>,
     /// What may go wrong that the replay does not show.
@@ -32,6 +54,38 @@ pub struct Plan {
     pub(crate) notes: Vec<String>,
     /// Every node, with the layout of each of its GPUs.
     pub nodes: Vec<PlannedNode>,
+}
+
+/// What a plan from a history makes as small as it can.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, utoipa::ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Goal {
+    /// The waiting, on the fleet as it is.
+    Waits,
+    /// The GPUs that keep today's waits.
+    Gpus,
+}
+
+/// One step of a rollout, in the order of its fields.
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
+pub(crate) struct Wave {
+    /// Requests for profiles that only these nodes have.
+    pub move_first: Vec<Move>,
+    /// To drain and cut.
+    pub nodes: Vec<String>,
+    /// Workloads that no other node can run meanwhile.
+    pub paused: Vec<String>,
+    /// The profiles that the scheduler must then show on them.
+    pub offers: Vec<String>,
+    pub then_move: Vec<Move>,
+}
+
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
+pub(crate) struct Move {
+    pub workload: String,
+    pub gpu: String,
+    pub from: String,
+    pub to: String,
 }
 
 /// The MIG strategy that Kubernetes needs for a plan.
@@ -76,8 +130,14 @@ pub(crate) struct RequestChange {
     pub workload: String,
     pub gpu: String,
     pub from: String,
-    /// The profiles in the plan that it may take, smallest first.
+    /// The profile to ask for, and then the others in the plan that would do.
     pub to: Vec<String>,
+    /// What it held in the period.
+    pub gpu_hours: f64,
+    /// Why it is not to ask for the profile that `recommend` advises.
+    pub why: Option<String>,
+    /// The lines with which its jobs ask for the first of `to`.
+    pub requests: Vec<Request>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, utoipa::ToSchema)]
@@ -149,6 +209,9 @@ pub struct PlannedGpu {
     pub(crate) used: bool,
     pub(crate) reserved: bool,
     pub(crate) changed: bool,
+    /// Whether the catalog cannot account for its instances, so that it is left as it is.
+    #[serde(skip)]
+    pub(crate) is_unplannable: bool,
     /// What it is for, with MIG off.
     #[serde(flatten)]
     pub(crate) assignment: Assignment,
@@ -192,6 +255,30 @@ pub(crate) struct Assignment {
     pub sharing: Option<Sharing>,
 }
 
+impl PlannedNode {
+    pub(crate) fn is_changed(&self) -> bool {
+        self.gpus.iter().any(|gpu| gpu.changed)
+    }
+
+    /// Whether it suits Kubernetes' `single` strategy.
+    pub(crate) fn has_one_profile(&self) -> bool {
+        self.gpus.iter().all(|gpu| !gpu.profiles().is_empty())
+            && self.gpus.iter().flat_map(PlannedGpu::profiles).all_equal()
+    }
+
+    /// The plan that brings it back to today's layouts.
+    pub(crate) fn reversed(&self) -> Self {
+        let mut node = self.clone();
+        for gpu in &mut node.gpus {
+            if let Some(today) = &mut gpu.today {
+                std::mem::swap(&mut today.mig_enabled, &mut gpu.mig_enabled);
+                std::mem::swap(&mut today.instances, &mut gpu.instances);
+            }
+        }
+        node
+    }
+}
+
 impl PlannedGpu {
     pub(crate) fn todays_profiles(&self) -> Vec<&str> {
         self.today.as_ref().map_or_else(|| self.profiles(), |today| profiles(today.mig_enabled, &today.instances))
@@ -212,11 +299,40 @@ impl Plan {
         self.nodes.iter().flat_map(|node| &node.gpus)
     }
 
+    /// A node's name as commands give it. No Kubernetes node can have a made-up one's.
+    pub(crate) fn name_in_commands(&self, node: &PlannedNode) -> String {
+        if self.today_known { node.name.clone() } else { format!("PLACEHOLDER_{}", node.name) }
+    }
+
+    /// The nodes of each wave that cuts any.
+    pub(crate) fn waves(&self) -> Vec<(&Wave, Vec<&PlannedNode>)> {
+        let by_name: BTreeMap<_, _> = self.nodes.iter().map(|node| (&node.name, node)).collect();
+        let nodes = |wave: &Wave| wave.nodes.iter().filter_map(|name| by_name.get(name).copied()).collect();
+        self.rollout.iter().filter(|wave| !wave.nodes.is_empty()).map(|wave| (wave, nodes(wave))).collect()
+    }
+
+    /// Whether the scheduler may be the cluster's: the runs name it, or none.
+    pub(crate) fn may_be_for(&self, scheduler: &str) -> bool {
+        self.schedulers.is_empty() || self.schedulers.contains(scheduler)
+    }
+
+    pub(crate) fn says_keep(&self) -> bool {
+        self.replay.as_ref().is_some_and(|replay| replay.advice == PlanAdvice::Keep)
+    }
+
     /// What speaks against applying it as it is.
     pub(crate) fn warnings(&self) -> Vec<String> {
         let mut warnings = self.cautions.clone();
-        if self.replay.as_ref().is_some_and(|replay| replay.advice == PlanAdvice::Keep) {
-            warnings.push("The proposal is no better than today in the replay. Keep what is there".into());
+        if self.says_keep() {
+            let verdict = if self.gpus_changed > 0 {
+                "The proposal is no better"
+            } else {
+                "No layout was found that does better"
+            };
+            warnings.push(format!("{verdict} than today's in the replay, without harm to any job. Keep what is there"));
+        }
+        if !self.today_known {
+            warnings.push("Today's layout is assumed to be MIG off, and the nodes' names are placeholders".into());
         }
         for Unplaced { gpu, workload, profile, count } in &self.unplaced {
             let whose = workload.as_ref().map(|name| format!(" for {name:?}")).unwrap_or_default();
@@ -228,8 +344,9 @@ impl Plan {
         if self.more_gpus_needed > 0 {
             warnings.push(format!("Placing it all takes {}", show_count(self.more_gpus_needed, "more GPU")));
         }
-        if !self.request_changes.is_empty() && self.gpus_changed > 0 {
-            warnings.push(format!("{} must change first", show_count(self.request_changes.len(), "request")));
+        if !self.request_changes.is_empty() {
+            let requests = show_count(self.request_changes.len(), "request");
+            warnings.push(format!("{requests} must change too, in the order of the rollout"));
         }
         warnings
     }
@@ -239,6 +356,8 @@ impl Plan {
         let proof = match self.gap {
             _ if self.optimal => "proved optimal".into(),
             Some(gap) => format!("not proved optimal: the best plan could be {:.1}% better", 100.0 * gap),
+            None if self.goal == Some(Goal::Waits) => "the least waiting that was found".into(),
+            None if self.goal == Some(Goal::Gpus) => "the fewest found that keep today's waits".into(),
             None => "not proved optimal".into(),
         };
         let reserve =

@@ -94,6 +94,8 @@ pub(crate) struct JobFacts {
     /// When its scheduler says that it started, in epoch milliseconds.
     #[serde(default)]
     pub placed_at: Option<i64>,
+    #[serde(default)]
+    pub submitted_at: Option<i64>,
 }
 
 impl JobName {

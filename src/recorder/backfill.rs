@@ -2,13 +2,14 @@
 //!
 //! It asks for raw samples. A range query's steps would miss memory spikes, and stretch each job by the look-back.
 
+use crate::model::fleet::Fleet;
 use itertools::Itertools;
 
 use super::{Recorder, window};
 use crate::{
     error::{Error, Result},
     formats::Context,
-    model::{Run, counter::Counter, display, fleet::Node, snapshot::SIMULATED_UUID},
+    model::{Run, counter::Counter, display, snapshot::SIMULATED_UUID},
     prometheus::{
         Series,
         client::{Client, MAX_REPLY, literal},
@@ -30,6 +31,8 @@ const LONGEST_MS: i64 = 86_400_000;
 /// Prometheus's default interval.
 const SCRAPE_MS: i64 = 60_000;
 const NAMES_PER_QUERY: usize = 200;
+/// How far back an instant query looks, by Prometheus's default.
+const LOOKBACK_MS: i64 = 300_000;
 
 pub(crate) struct Backfill<'a> {
     client: &'a Client,
@@ -159,10 +162,18 @@ impl<'a> Backfill<'a> {
         Ok(found)
     }
 
-    /// The GPUs as they were cut at one moment.
-    pub async fn fleet(&self, at: i64) -> Result<Vec<Node>> {
-        let series = self.query(&self.selector, at).await?;
-        Ok(super::fleet::fleet(&real(series), self.context))
+    /// The GPUs as they were last seen from `since` to `until`. It looks at `last_run_at`, and ever further back.
+    pub async fn last_fleet(&self, since: i64, until: i64, last_run_at: Option<i64>) -> Result<Option<Fleet>> {
+        let ages = std::iter::successors(Some(LOOKBACK_MS), |age| age.checked_mul(2));
+        let earlier = ages.map(|age| until - age).take_while(|at| *at > since);
+        let last_run_at = last_run_at.filter(|at| (since..until).contains(at));
+        for at in earlier.chain([until]).chain(last_run_at).sorted().rev() {
+            let series = self.query(&self.selector, at).await?;
+            if let Some(fleet) = Fleet::seen(super::fleet::fleet(&real(series), self.context), at) {
+                return Ok(Some(fleet));
+            }
+        }
+        Ok(None)
     }
 
     /// Says what was looked for, when no run came of it.

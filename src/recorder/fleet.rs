@@ -37,24 +37,23 @@ fn own_gpu(series: &[&Series]) -> Option<(String, NodeGpu)> {
 fn dcgm_gpu(uuid: &str, series: &[&Series], context: Context) -> Option<(String, NodeGpu)> {
     let board = dcgm_exporter::board(uuid, series);
     let clues = Clues { model: context.gpu, ..Clues::default() };
-    let resolved = board
-        .instances
-        .iter()
-        .map(|instance| context.catalog.resolve(&board.product, &instance.profile, clues).ok())
-        .collect::<Option<Vec<_>>>()?;
+    // What the catalog lacks keeps its own name, so that a plan can leave it as it is.
+    let profile = |name: &str| {
+        context.catalog.resolve(&board.product, name, clues).map_or(bounded(name), |found| found.1.to_string())
+    };
+    let first =
+        board.instances.iter().find_map(|own| context.catalog.resolve(&board.product, &own.profile, clues).ok());
+    let model = first.map(|(model, _)| model).or_else(|| context.catalog.model(&board.product, clues).ok());
     let gpu = NodeGpu {
         index: board.index,
-        model: resolved
-            .first()
-            .map(|(model, _)| model.clone())
-            .or_else(|| context.catalog.model(&board.product, clues).ok())?
-            .to_string(),
+        model: model.map_or_else(|| bounded(&board.product), |model| model.to_string()),
         mig_enabled: board.mig_enabled,
         busy: board.instances.iter().any(|instance| !instance.jobs.is_empty()),
-        instances: resolved
-            .into_iter()
-            .filter(|(_, profile)| profile != FULL)
-            .map(|(_, profile)| (profile.to_string(), None))
+        instances: board
+            .instances
+            .iter()
+            .map(|own| (profile(&own.profile), None))
+            .filter(|(name, _)| name != FULL)
             .collect(),
     };
     Some((series.iter().find_map(|series| dcgm::device(series)?.node)?.into(), gpu))

@@ -172,6 +172,7 @@ impl OpenJob {
             job_id: Some(name.id.as_str().into()),
             owner: (name.owner != name.scheduler).then(|| name.owner.as_str().into()),
             started_at: Some(started_at),
+            submitted_at: self.facts.submitted_at.filter(|at| *at <= started_at && !self.follows_namesake),
             node: busiest.place.node.as_deref().map(Into::into),
             gpu_uuid: Some(busiest.place.gpu_uuid.as_str().into()),
             gpu_count: (together.len() > 1).then_some(together.len() as u32),

@@ -76,3 +76,10 @@ pub(crate) fn layout_formats() -> impl Iterator<Item = LayoutFormat> {
     ];
     on_any.into_iter().chain(Scheduler::adapters().filter_map(|adapter| adapter.layout_format()))
 }
+
+/// Those that can be of use on a plan's cluster.
+pub(crate) fn formats_for(plan: &crate::model::plan::Plan) -> impl Iterator<Item = LayoutFormat> {
+    let others = Scheduler::adapters().filter(|adapter| !plan.may_be_for(adapter.name()));
+    let of_others: Vec<_> = others.filter_map(|adapter| Some(adapter.layout_format()?.name)).collect();
+    layout_formats().filter(move |format| !of_others.contains(&format.name))
+}

@@ -48,13 +48,14 @@ fn mps_limit(memory_limit_mib: Option<f64>) -> Request {
     Request::new("mps", text, "for each client, once `nvidia-cuda-mps-control -d` runs")
 }
 
-/// What lets `copies` processes share one instance.
+/// What lets `copies` processes share one instance. `may_have_mig` is about any GPU of the fleet.
 pub(crate) fn for_sharing(
     profile: &Profile,
     sharing: Sharing,
     copies: u32,
     memory_limit_mib: Option<f64>,
+    may_have_mig: bool,
 ) -> Vec<Request> {
     let limit = (sharing == Sharing::Mps).then(|| mps_limit(memory_limit_mib));
-    limit.into_iter().chain(kubernetes::requests::device_plugin(profile, sharing, copies)).collect()
+    limit.into_iter().chain(kubernetes::requests::device_plugin(profile, sharing, copies, may_have_mig)).collect()
 }

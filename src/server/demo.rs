@@ -1,6 +1,7 @@
 //! Gives the simulated node a past, through the real recorder.
 
 use super::Server;
+use crate::model::fleet::Fleet;
 use crate::{
     error::Result,
     exporter::{self, demo::DemoNode},
@@ -20,7 +21,7 @@ pub(crate) async fn simulate_week(service: &Server) -> Result<DemoNode> {
         recorder.observe(&series, context);
         runs.extend(recorder.harvest(at, at == now, context));
         if at == now {
-            service.fleet.send_replace(crate::recorder::fleet::fleet(&series, context));
+            service.fleet.send_replace(Fleet::seen(crate::recorder::fleet::fleet(&series, context), at));
         }
     }
     // The jobs that were under way when the week began would look shorter than they were.

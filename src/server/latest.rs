@@ -24,12 +24,12 @@ struct Fitted {
 impl Fitted {
     /// The workloads whose advice depends on the rest of the history, where that has changed.
     fn outdated_by(&self, extent: &Extent) -> impl Iterator<Item = String> {
-        let (other_models, later) =
-            (extent.models != self.extent.models, extent.last_seen_at != self.extent.last_seen_at);
+        let other_fleet = extent.models != self.extent.models || extent.offer != self.extent.offer;
+        let later = extent.last_seen_at != self.extent.last_seen_at;
         let was_live = |advice: &[Arc<Recommendation>]| advice.iter().any(|advice| advice.has(Code::Release));
         self.by_workload
             .iter()
-            .filter(move |(_, advice)| other_models || (later && was_live(advice)))
+            .filter(move |(_, advice)| other_fleet || (later && was_live(advice)))
             .map(|(name, _)| name.clone())
     }
 }
@@ -49,7 +49,7 @@ impl Latest {
     pub(super) async fn advice(&self, service: &Arc<Server>) -> Result<Vec<Arc<Recommendation>>, Refusal> {
         let mut fitted = self.fitted.lock().await;
         let (changed, revision) = service.store.changed_since(fitted.revision).await?;
-        let extent = service.store.extent().await?;
+        let extent = service.extent().await?;
         let changed = changed.into_iter().chain(fitted.outdated_by(&extent)).sorted().dedup().collect_vec();
         for names in changed.chunks(PER_BATCH) {
             let query = Query { extent: extent.clone(), ..Query::default() };

@@ -1,5 +1,6 @@
 //! `/plan`.
 
+use crate::model::fleet::Fleet;
 use std::{collections::BTreeMap, time::Duration};
 
 use axum::{
@@ -8,6 +9,10 @@ use axum::{
     extract::{RawQuery, State},
 };
 use serde::Deserialize;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
 
 use super::api::{Reply, Shared, parameters};
 use crate::{
@@ -36,6 +41,15 @@ pub(super) struct PlanRequest {
     nodes: Option<Vec<NodeEntry>>,
 }
 
+/// Stops the search when it is dropped, as a request's handler is when its client has gone.
+struct Waiting(Arc<AtomicBool>);
+
+impl Drop for Waiting {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
+
 fn question(raw: RawQuery) -> Result<(Query, PlanQuery)> {
     let (mut query, mut how) = (Query::default(), PlanQuery::default());
     for (name, text) in parameters(raw)? {
@@ -53,7 +67,7 @@ fn question(raw: RawQuery) -> Result<(Query, PlanQuery)> {
 #[utoipa::path(get, path = "/plan", responses((status = 200, description = "The plan", body = Plan)))]
 pub(super) async fn from_history(State(service): Shared, raw: RawQuery) -> Reply<Plan> {
     let (mut query, how) = question(raw)?;
-    let turn = service.turn(true).await?;
+    let (turn, _waiting) = (service.turn(true).await?, Waiting(how.cancelled.clone()));
     let runs = service.runs_for(&mut query).await?;
     let fleet = if how.gpus.is_none() { service.fleet() } else { None };
     service
@@ -66,7 +80,7 @@ pub(super) async fn from_history(State(service): Shared, raw: RawQuery) -> Reply
 #[utoipa::path(post, path = "/plan", request_body = PlanRequest, responses((status = 200, description = "The plan", body = Plan)))]
 pub(super) async fn from_demand(State(service): Shared, raw: RawQuery, body: Bytes) -> Reply<Plan> {
     let (mut query, mut how) = question(raw)?;
-    let turn = service.turn(true).await?;
+    let (turn, _waiting) = (service.turn(true).await?, Waiting(how.cancelled.clone()));
     let request: PlanRequest = serde_json::from_slice(&body).map_err(|e| Error::Input(format!("the body: {e}")))?;
     query.gpu = request.gpu.or(query.gpu);
     if let Some(gpus) = request.gpus {
@@ -87,7 +101,7 @@ pub(super) async fn from_demand(State(service): Shared, raw: RawQuery, body: Byt
             (None, Some(queue)) => Wanted::Queue(counts(queue), &runs),
             _ => return Err(Error::Input("the body needs either `demand` or `queue`".into())),
         };
-        service.advisor.plan(wanted, fleet, &query, &how)
+        service.advisor.plan(wanted, fleet.map(Fleet::listed), &query, &how)
     };
     service.compute(turn, plan).await.map(Json)
 }

@@ -10,7 +10,7 @@ use crate::{
     exporter::{health::Health, scrape::Published},
     formats::Context,
     history::{Cursor, Store},
-    model::{Run, fleet::Node},
+    model::{Run, fleet::Fleet},
     prometheus::{Series, client::Client},
     recorder::{Recorder, backfill::Backfill},
 };
@@ -26,7 +26,7 @@ pub(super) fn node_source(node: &str) -> String {
 
 pub(crate) struct Recording<'a> {
     pub store: &'a Store,
-    pub fleet: &'a watch::Sender<Vec<Node>>,
+    pub fleet: &'a watch::Sender<Option<Fleet>>,
     pub published: &'a Published,
     pub context: Context<'a>,
 
@@ -74,8 +74,17 @@ impl Recording<'_> {
                 break;
             }
         }
-        self.fleet.send_replace(backfill.fleet(until).await?);
+        let is_known = self.fleet.borrow().is_some();
+        let last_run_at = self.store.extent().await?.last_seen_at;
+        self.keep(backfill.last_fleet(if is_known { until } else { since }, until, last_run_at).await?);
         Ok(())
+    }
+
+    /// A gap in telemetry leaves the last fleet in place, with its date.
+    fn keep(&self, seen: Option<Fleet>) {
+        if seen.is_some() {
+            self.fleet.send_replace(seen);
+        }
     }
 
     /// Records each cycle's series until the sampler stops, and then writes what is left.
@@ -89,7 +98,7 @@ impl Recording<'_> {
             tokio::select! {
                 cycle = cycles.recv() => match cycle {
                     Some(series) => {
-                        self.fleet.send_replace(crate::recorder::fleet::fleet(&series, self.context));
+                        self.keep(Fleet::seen(crate::recorder::fleet::fleet(&series, self.context), now()));
                         cursor.recorder.observe(&series, self.context);
                         continue;
                     }

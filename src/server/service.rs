@@ -18,8 +18,13 @@ use super::{
 use crate::advisor::{self, Query};
 use crate::model::Run;
 use crate::{
-    advisor::Advisor, daemon::healthy, error::Result, exporter::scrape::Published, formats::Site, history::Store,
-    model::fleet::Node,
+    advisor::Advisor,
+    daemon::healthy,
+    error::Result,
+    exporter::scrape::Published,
+    formats::Site,
+    history::Store,
+    model::fleet::{Extent, Fleet},
 };
 
 /// Requests that read many workloads, solve a plan or parse a large body. Others wait this long for a turn.
@@ -30,7 +35,7 @@ pub(crate) struct Server {
     pub advisor: Advisor,
     pub store: Store,
     /// The GPUs that telemetry last showed.
-    pub fleet: watch::Sender<Vec<Node>>,
+    pub fleet: watch::Sender<Option<Fleet>>,
     pub(super) site: Site,
     pub(super) simulated: bool,
     pub(super) guard: Guard,
@@ -55,13 +60,19 @@ impl Server {
         })
     }
 
-    pub(super) fn fleet(&self) -> Option<Vec<Node>> {
-        Some(self.fleet.borrow().clone()).filter(|fleet| !fleet.is_empty())
+    pub(super) fn fleet(&self) -> Option<Fleet> {
+        self.fleet.borrow().clone()
+    }
+
+    /// What advice on any one workload needs to know of the history and the fleet.
+    pub(super) async fn extent(&self) -> Result<Extent> {
+        let extent = self.store.extent().await?;
+        Ok(Extent { offer: self.fleet.borrow().as_ref().map(Fleet::offer).unwrap_or_default(), ..extent })
     }
 
     /// The stored runs that `query` asks about. Also tells it what else the history holds.
     pub(super) async fn runs_for(&self, query: &mut Query) -> Result<Vec<Run>> {
-        query.extent = self.store.extent().await?;
+        query.extent = self.extent().await?;
         advisor::stored_runs(&self.store, query.workload.as_deref()).await
     }
 

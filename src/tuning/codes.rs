@@ -140,6 +140,8 @@ names! {
         CheaperProfile = "cheaper-profile",
         FiguresMissing = "figures-missing",
         HeldIdle = "held-idle",
+        NotCutYet = "not-cut-yet",
+        ThinMargin = "thin-margin",
         Release = "release",
         Moved = "moved",
         Replicas = "replicas",

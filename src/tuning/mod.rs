@@ -44,7 +44,7 @@ pub(crate) struct Options {
     pub profiles: Vec<String>,
     /// The ways in which advised settings may share an instance.
     pub allow_sharing: Vec<Sharing>,
-    /// Whether the other instances will be busy, as they are in a plan.
+    /// Whether to allow for the published cost of busy neighbours.
     pub among_neighbours: bool,
     /// The time within which hours count.
     pub period: Period,

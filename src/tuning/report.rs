@@ -28,6 +28,12 @@ pub struct Recommendation {
     pub firm: bool,
     /// The advised profile or, for [`Verdict::NoFit`], the closest.
     pub profile: Option<String>,
+    /// Whether the fleet has that profile today. None if the fleet is not known.
+    #[serde(default)]
+    pub available: Option<bool>,
+    /// If it has not: the smallest that it has which would do.
+    #[serde(default)]
+    pub meanwhile: Option<String>,
     /// The profile on which one more run would teach the most.
     pub next_trial: Option<String>,
     /// The unit of the candidates' estimates.
@@ -241,7 +247,8 @@ impl Recommendation {
     pub(crate) fn why(&self) -> String {
         let main = self.reasons.iter().position(|reason| reason.code != Code::MeetsTarget.name()).unwrap_or(0);
         let is_vital = |reason: &Reason| {
-            self.verdict == Verdict::Shrink && [Code::Bursts, Code::NotFirm].map(Code::name).contains(&reason.code)
+            let of_shrinking = [Code::Bursts, Code::NotFirm, Code::ThinMargin].map(Code::name).contains(&reason.code);
+            reason.code == Code::NotCutYet.name() || (self.verdict == Verdict::Shrink && of_shrinking)
         };
         let shown = self.reasons.iter().enumerate().filter(|(at, reason)| *at <= main || is_vital(reason));
         shown.map(|(_, reason)| &reason.message).join("; ")

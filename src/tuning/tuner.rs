@@ -104,6 +104,8 @@ impl Tuner {
             current_profile: current_profile.into(),
             verdict: Verdict::Unsizable,
             profile: None,
+            available: None,
+            meanwhile: None,
             next_trial: None,
             metric: Metric::Slowdown,
             candidates: Vec::new(),
@@ -171,7 +173,9 @@ impl Tuner {
             savings: assessment.savings(advised, recorded),
             firm: assessment.is_firm(choice),
             follow_up: self.follow_up(assessment, from_file),
-            requests: advised.map(|advised| self.requests(assessment, advised)).unwrap_or_default(),
+            requests: advised
+                .map(|advised| Self::requests(&self.gpu, &evidence.all().collect_vec(), advised, assessment.options))
+                .unwrap_or_default(),
             allows_for_neighbours: assessment.allows_for_neighbours,
             ..blank
         };
@@ -179,12 +183,13 @@ impl Tuner {
         advice
     }
 
-    fn requests(&self, assessment: &Assessment, advised: ProfileId) -> Vec<Request> {
-        let in_use = deployed(&assessment.evidence.all().collect_vec());
+    /// The lines with which the jobs of `runs` ask for a profile.
+    pub fn requests(gpu: &Gpu, runs: &[&Run], profile: ProfileId, options: &Options) -> Vec<Request> {
+        let in_use = deployed(runs);
         let scheduler = prevailing(&in_use, |run| run.scheduler.as_deref()).flatten().and_then(Scheduler::named);
-        let count = prevailing(&assessment.held(), Run::devices).unwrap_or(1);
-        let names_model = assessment.options.is_mixed_fleet;
-        requests::for_job(scheduler, &Ask { gpu: &self.gpu, profile: &self.gpu[advised], count, names_model })
+        let on_one_profile = in_use.into_iter().filter(|run| !run.spans_gpus()).collect_vec();
+        let count = prevailing(&on_one_profile, Run::devices).unwrap_or(1);
+        requests::for_job(scheduler, &Ask { gpu, profile: &gpu[profile], count, names_model: options.is_mixed_fleet })
     }
 
     /// On the advised profile or, where there is no MIG, on the whole GPU.

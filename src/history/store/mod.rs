@@ -77,6 +77,7 @@ impl Store {
         let models: Vec<(String, i64)> = query.fetch_all(&self.pool).await.map_err(|e| self.failed(e))?;
         let real = 1..=write::latest_possible();
         Ok(Extent {
+            offer: Default::default(),
             last_seen_at: models.iter().map(|(_, at)| *at).filter(|at| real.contains(at)).max(),
             models: models.into_iter().map(|(model, _)| model).collect(),
         })

@@ -1,34 +1,74 @@
 //! A ConfigMap for the GPU Operator's MIG manager, with the commands that put it to use as comments.
 
+use itertools::Itertools;
+use serde_json::{Value, json};
+
 use crate::{
-    formats::{mig_parted, shell::shell_word},
-    model::plan::{MigStrategy, Plan},
+    formats::{
+        mig_parted,
+        rollout::{self, comments},
+        shell::shell_word,
+    },
+    model::plan::{MigStrategy, Plan, PlannedNode},
 };
 
 const NAME: &str = "migtune-mig-config";
 
-pub(crate) fn write(plan: &Plan) -> String {
-    // With no MIG anywhere, `single` leaves whole GPUs as they are, and is the Operator's default.
-    let strategy = if plan.mig_strategy == MigStrategy::Mixed { "mixed" } else { "single" };
-    let patch = serde_json::json!({"spec": {"mig": {"strategy": strategy}, "migManager": {"config": {"name": NAME}}}});
-    let mut commands = vec![
-        "kubectl apply -n gpu-operator -f THIS_FILE".to_string(),
-        format!(
-            "kubectl patch clusterpolicies.nvidia.com/cluster-policy --type=merge -p {}",
-            shell_word(&patch.to_string())
-        ),
+fn patch(spec: Value) -> String {
+    let patch = json!({"spec": spec}).to_string();
+    format!("  kubectl patch clusterpolicies.nvidia.com/cluster-policy --type=merge -p {}", shell_word(&patch))
+}
+
+fn label(plan: &Plan, node: &PlannedNode) -> String {
+    let name = shell_word(&plan.name_in_commands(node));
+    format!("kubectl label nodes --overwrite {name} nvidia.com/mig.config={}", mig_parted::config_name(node))
+}
+
+/// The MIG manager fails on a label that its ConfigMap lacks, and does nothing for one that names what is there.
+fn preparation(plan: &Plan) -> Vec<String> {
+    let mut lines = vec![
+        "To prepare, which cuts no GPU:".into(),
+        "  kubectl apply -n gpu-operator -f THIS_FILE".into(),
+        patch(json!({"migManager": {"config": {"name": NAME}}})),
     ];
-    for node in plan.nodes.iter().filter(|node| node.gpus.iter().any(|gpu| gpu.changed)) {
-        let name = shell_word(&node.name);
-        commands.extend([
-            format!("kubectl drain --ignore-daemonsets {name}"),
-            format!("kubectl label nodes --overwrite {name} nvidia.com/mig.config={}", mig_parted::config_name(node)),
-            format!("kubectl uncordon {name}    # once its label nvidia.com/mig.config.state is success"),
-        ]);
+    let with_mig =
+        plan.nodes.iter().map(PlannedNode::reversed).filter(|node| node.gpus.iter().any(|gpu| gpu.mig_enabled));
+    let labels = with_mig.map(|node| format!("  {}", label(plan, &node))).collect_vec();
+    if plan.mig_strategy == MigStrategy::Mixed {
+        if !labels.is_empty() {
+            lines.push(
+                "  If the strategy is `single` today, pods on slices must ask for nvidia.com/mig-* from here on."
+                    .into(),
+            );
+        }
+        lines.push(patch(json!({"mig": {"strategy": "mixed"}})));
     }
-    let commands: String = commands.iter().map(|command| format!("#   {command}\n")).collect();
+    if plan.mig_strategy == MigStrategy::Single {
+        lines.push("  Under `single` a slice is nvidia.com/gpu too, so give every GPU pod a selector on nvidia.com/gpu.product.".into());
+    }
+    lines.splice(3..3, labels);
+    lines
+}
+
+fn recut(plan: &Plan, node: &PlannedNode) -> Vec<String> {
+    let name = shell_word(&plan.name_in_commands(node));
+    vec![
+        format!("kubectl drain --ignore-daemonsets {name}"),
+        label(plan, node),
+        format!("kubectl uncordon {name}    # once its label nvidia.com/mig.config.state is success"),
+    ]
+}
+
+pub(crate) fn write(plan: &Plan) -> String {
+    let mut steps = rollout::steps(plan, |node| recut(plan, node), "`kubectl describe node` offers");
+    if plan.mig_strategy == MigStrategy::Single {
+        let end = steps.iter().position(|line| line.starts_with("To undo")).unwrap_or(steps.len());
+        steps.splice(
+            end..end,
+            ["Only now does every node suit the strategy:".into(), patch(json!({"mig": {"strategy": "single"}}))],
+        );
+    }
     let config: String = mig_parted::config(plan).lines().map(|line| format!("    {line}\n")).collect();
-    format!(
-        "# To apply it:\n{commands}apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {NAME}\ndata:\n  config.yaml: |\n{config}"
-    )
+    let head = comments(&[preparation(plan), steps].concat());
+    format!("{head}apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {NAME}\ndata:\n  config.yaml: |\n{config}")
 }

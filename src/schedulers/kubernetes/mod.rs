@@ -22,7 +22,7 @@ use crate::{
     prometheus::Series,
 };
 
-const KUBERNETES: &str = "kubernetes";
+pub(crate) const KUBERNETES: &str = "kubernetes";
 
 pub(super) struct Kubernetes;
 

@@ -66,16 +66,16 @@ spec:
     Request::new("dra", text, "name it in the pod's resourceClaims")
 }
 
-/// The device plugin's MPS takes whole GPUs only.
-pub(crate) fn device_plugin(profile: &Profile, sharing: Sharing, copies: u32) -> Option<Request> {
-    let way = match sharing {
-        Sharing::Mps if profile.is_full() => "mps",
-        Sharing::Mps => return None,
-        Sharing::TimeSlicing => "timeSlicing",
+/// The device plugin does not start with MPS under the `mixed` strategy, which the lines for slices need.
+pub(crate) fn device_plugin(profile: &Profile, sharing: Sharing, copies: u32, may_have_mig: bool) -> Option<Request> {
+    let (way, note) = match sharing {
+        Sharing::Mps if may_have_mig => return None,
+        Sharing::Mps => ("mps", "it applies to the whole node, and needs the MIG strategy none or single"),
+        Sharing::TimeSlicing => ("timeSlicing", "it applies to the whole node"),
     };
     let text = format!(
         "version: v1\nsharing:\n  {way}:\n    resources: [{{name: {}, replicas: {copies}}}]",
         resource(profile)
     );
-    Some(Request::new("device-plugin", text, "it applies to the whole node"))
+    Some(Request::new("device-plugin", text, note))
 }

@@ -35,6 +35,7 @@ pub(super) const LOOKUPS: &[Lookup] = &[
         subject: |job| controller(job, "ReplicaSet"),
         ..of_pod("kube_replicaset_owner", learn_top_owner)
     },
+    of_pod("kube_pod_created", learn_creation),
     of_pod("kube_pod_start_time", learn_start),
     of_pod("kube_pod_container_status_terminated_reason", learn_outcome),
     of_pod("kube_pod_labels", learn_labels),
@@ -66,6 +67,10 @@ fn learn_owner(job: &mut JobFacts, series: &Series, _: Context) {
 fn learn_top_owner(job: &mut JobFacts, series: &Series, _: Context) {
     let Some((kind, name)) = owner(series) else { return };
     job.name = owned_by(job.name.clone(), kind, name, NamedBy::TopController);
+}
+
+fn learn_creation(job: &mut JobFacts, series: &Series, _: Context) {
+    job.submitted_at = series.samples.last().map(|(_, seconds)| (seconds * 1000.0) as i64);
 }
 
 fn learn_start(job: &mut JobFacts, series: &Series, _: Context) {

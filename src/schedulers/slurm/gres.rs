@@ -4,6 +4,7 @@ use itertools::Itertools;
 
 use crate::{
     error::{Error, Result},
+    formats::rollout::comments,
     hardware::FULL,
     model::plan::{Plan, PlannedNode},
 };
@@ -31,6 +32,11 @@ fn types(node: &PlannedNode) -> Vec<(usize, String)> {
     each.sorted_by(|a, b| a.0.cmp(&b.0).then(b.1.cmp(&a.1))).map(|(_, kind)| kind).dedup_with_count().collect()
 }
 
+fn node_line(plan: &Plan, node: &PlannedNode) -> Option<String> {
+    let gres = types(node).iter().map(|(count, kind)| format!("gpu:{kind}:{count}")).join(",");
+    (!gres.is_empty()).then(|| format!("NodeName={} Gres={gres}", plan.name_in_commands(node)))
+}
+
 pub(crate) fn write(plan: &Plan) -> Result<String> {
     // Slurm reads a name as a list of hosts even in quotes, so other characters cannot be kept as text.
     let is_plain = |name: &str| {
@@ -42,21 +48,19 @@ pub(crate) fn write(plan: &Plan) -> Result<String> {
             node.name
         )));
     }
-    let tracked: String =
-        plan.nodes.iter().flat_map(types).map(|(_, kind)| format!(",gres/gpu:{kind}")).sorted().dedup().collect();
-    let nodes = plan.nodes.iter().map(|node| (node, types(node))).filter(|(_, types)| !types.is_empty()).map(
-        |(node, types)| {
-            format!(
-                "NodeName={} Gres={}\n",
-                node.name,
-                types.iter().map(|(count, kind)| format!("gpu:{kind}:{count}")).join(",")
-            )
-        },
-    );
+    let today = plan.nodes.iter().filter(|node| node.is_changed()).map(PlannedNode::reversed).collect_vec();
+    let all_types = plan.nodes.iter().chain(&today).flat_map(types);
+    let tracked: String = all_types.map(|(_, kind)| format!(",gres/gpu:{kind}")).sorted().dedup().collect();
+    let lines = plan.nodes.iter().filter_map(|node| node_line(plan, node)).collect_vec();
+    let nodes =
+        if plan.today_known { lines.iter().map(|line| format!("{line}\n")).collect() } else { comments(&lines) };
+    let back = today.iter().filter_map(|node| node_line(plan, node)).collect_vec();
+    let back = if back.is_empty() { String::new() } else { format!("\n# To go back:\n{}", comments(&back)) };
     Ok(format!(
-        "# Slurm does not cut GPUs: apply `--output nvidia-smi` or `--output mig-parted` first, then restart slurmd.\n\
+        "# Slurm does not cut GPUs. Wave by wave, apply `--output nvidia-smi` or `--output mig-parted`, change the nodes' lines,\n\
+         # and restart slurmctld and slurmd. Check each type with `slurmd -G` first: Slurm may detect 3g.40gb as 3g.39gb.\n\
          # gres.conf\nAutoDetect=nvml\n\n\
-         # slurm.conf. Add each Gres= to the node's own line, and keep the TRES that you track today.\nGresTypes=gpu\nAccountingStorageTRES=gres/gpu{tracked}\n{}",
-        nodes.collect::<String>()
+         # slurm.conf. Add each Gres= to the node's own line, and keep the TRES that you track today.\n\
+         GresTypes=gpu\nAccountingStorageTRES=gres/gpu{tracked}\n{nodes}{back}"
     ))
 }

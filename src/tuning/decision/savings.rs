@@ -28,11 +28,6 @@ pub(crate) fn without_advice(gpu: &Gpu, runs: &[&Run], period: Period) -> Saving
 }
 
 impl Assessment<'_> {
-    /// The runs on the current size that show how it is deployed.
-    pub fn held(&self) -> Vec<&Run> {
-        deployed(&self.evidence.runs[self.evidence.current_size()])
-    }
-
     /// Of the `recorded` runs, those that the advice is about: on one device of the current size, at this setting.
     pub fn advised_runs<'r>(&self, recorded: &[&'r Run]) -> Vec<&'r Run> {
         let evidence = self.evidence;

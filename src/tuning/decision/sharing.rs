@@ -132,7 +132,13 @@ impl<'a> Sharer<'a> {
             measured: !tried.is_empty(),
             allowed: self.own.options.allow_sharing.contains(&sharing),
             gives_up: gives_up.into(),
-            requests: requests::for_sharing(profile, sharing, copies, memory_limit_mib),
+            requests: requests::for_sharing(
+                profile,
+                sharing,
+                copies,
+                memory_limit_mib,
+                self.own.evidence.gpu.has_mig() || self.own.options.is_mixed_fleet,
+            ),
         })
     }
 }

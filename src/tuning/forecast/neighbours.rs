@@ -29,7 +29,7 @@ fn paces(evidence: &Evidence, keep: fn(Option<u32>) -> bool) -> PerSize<Option<f
 }
 
 impl NeighbourCost {
-    /// What the history shows always counts. The published figure counts only `among_neighbours`, as a plan puts a job.
+    /// What the history shows always counts. The published figure counts only `among_neighbours`.
     pub fn new(evidence: &Evidence, confidence: f64, among_neighbours: bool) -> Self {
         if !among_neighbours && evidence.all().all(|run| run.co_running.is_none()) {
             return Self::default();

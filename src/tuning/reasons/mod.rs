@@ -8,10 +8,12 @@ pub(super) mod settings;
 use itertools::Itertools;
 
 use super::{
+    PUBLISHED_SLOWDOWN,
     codes::{Code, Memory, Verdict},
     decision::{Assessment, Obstacle, choice::Choice},
     report::{Reason, Recommendation},
 };
+use crate::hardware::FULL;
 use crate::model::Run;
 use crate::model::display::{show_duration, show_number};
 use crate::{hardware::ProfileId, model::display::show_count};
@@ -49,6 +51,20 @@ impl Assessment<'_> {
         let slowdown = self.burst_slowdown(choice.advised()?).filter(|slowdown| *slowdown > 1.0)?;
         let message = format!("each burst of work may take {}x as long", show_number((slowdown * 10.0).ceil() / 10.0));
         Some(Reason::new(Code::Bursts, message))
+    }
+
+    /// A slowdown is a preference. A deadline, a time limit, a latency or a throughput is one that somebody will notice.
+    fn thin_margin(&self, choice: Choice) -> Option<Reason> {
+        let advised = choice.advised().filter(|advised| self.share(*advised) < 1.0)?;
+        if self.allows_for_neighbours || self.evidence.all().any(|run| run.co_running > Some(0) && run.profile != FULL)
+        {
+            return None;
+        }
+        let limit = self.targets.limits.iter().filter(|limit| !limit.metric.is_ratio()).find(|limit| {
+            let excess = self.estimate(limit.metric, advised).map(|own| limit.excess(limit.metric.of_log(own.bound)));
+            excess > Some(1.0 / PUBLISHED_SLOWDOWN)
+        })?;
+        Some(settings::thin_margin(&limit.metric.show(limit.limit)))
     }
 
     fn not_firm(&self, advice: &Recommendation) -> Option<Reason> {
@@ -112,7 +128,7 @@ impl Assessment<'_> {
             reasons.push(preallocation.clone());
         }
         reasons.extend(self.deciding(choice));
-        reasons.extend([self.bursts(choice), self.not_firm(advice)]);
+        reasons.extend([self.bursts(choice), self.not_firm(advice), self.thin_margin(choice)]);
         reasons.extend([preallocation, idle, cost::costs_more(advice), cost::cheaper(advice), cost::moved(advice)]);
         reasons.into_iter().flatten().chain(self.caveats(choice.profile)).unique_by(|reason| reason.code).collect()
     }

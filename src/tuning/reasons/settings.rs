@@ -5,6 +5,7 @@ use itertools::Itertools;
 use crate::{
     model::display::{show_count, show_number},
     tuning::{
+        PUBLISHED_SLOWDOWN,
         codes::Code,
         report::{Reason, Recommendation, Service, SharingAdvice},
     },
@@ -20,12 +21,29 @@ fn replicas(service: &Service, rate: f64) -> Reason {
     Reason::new(Code::Replicas, format!("{}/s takes {replicas} of {}{setting}", show_number(rate), option.profile))
 }
 
+pub(super) fn thin_margin(limit: &str) -> Reason {
+    let percent = 100.0 * (PUBLISHED_SLOWDOWN - 1.0);
+    Reason::new(
+        Code::ThinMargin,
+        format!("busy neighbours can cost {percent:.0}%, which is more than its margin to {limit}"),
+    )
+}
+
+/// Whether the replicas serve the rate with less to spare than busy neighbours can cost.
+fn barely_serves(service: &Service, rate: f64) -> bool {
+    let option = service.cheapest().filter(|option| option.instances_per_gpu > 1);
+    option.is_some_and(|own| own.replicas.unwrap_or(0) as f64 * own.throughput_bound < PUBLISHED_SLOWDOWN * rate)
+}
+
 /// A service with a rate is sized by the sum of its replicas, so all that compares one instance with another goes.
 pub(crate) fn add_replicas(advice: &mut Recommendation) {
     let Some(service @ Service { rate: Some(rate), .. }) = &advice.service else { return };
     let of_one_instance = [Code::CostsMore, Code::CheaperProfile, Code::Smallest].map(Code::name);
     advice.reasons.retain(|reason| !of_one_instance.contains(&reason.code));
     advice.reasons.insert(0, replicas(service, *rate));
+    if barely_serves(service, *rate) && !advice.allows_for_neighbours && !advice.has(Code::ThinMargin) {
+        advice.reasons.push(thin_margin(&format!("{}/s", show_number(*rate))));
+    }
     (advice.savings.gpu_hours_saved, advice.savings.part_saved, advice.cheapest_profile) = (None, None, None);
 }
 
