@@ -13,7 +13,6 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-
 # In percent, in the scorer's order: median error, 90th percentile, bound held, missed, savings.
 PUBLISHED = {"two runs": (3.2, 17.3, 91.2, 0.9, 87.9), "all but one": (3.1, 15.4, 92.5, 0.3, 95.6)}
 HIGHER_IS_BETTER = (False, False, True, False, True)

@@ -129,7 +129,7 @@ pub(super) fn write(out: &mut dyn Write, plan: &Plan, advisor: &Advisor) -> Resu
     }
     plan.notes.iter().try_for_each(|note| writeln!(out, "{note}."))?;
     if plan.gpus_changed > 0 && !plan.says_keep() {
-        writeln!(out, "To apply it: --output {}.", formats_for(plan).map(|format| format.name).join(", or "))?;
+        writeln!(out, "To apply it: --output {}.", formats_for(plan).map(|format| format.name).join(" | "))?;
     }
     Ok(())
 }

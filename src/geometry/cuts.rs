@@ -13,6 +13,7 @@ pub(super) const UNUSED: usize = 0;
 const FIRST_STEP: usize = 8;
 
 /// Units that are alike today, in the order in which they are cut.
+#[derive(Clone)]
 struct Class {
     units: Vec<usize>,
     gpus_each: usize,
@@ -95,6 +96,17 @@ impl<'a> Space<'a> {
             layouts.iter().map(|layout| layout.as_ref().map_or(UNUSED, |own| self.place_of(own))).collect_vec();
         let counts = |class: &Class| class.units.iter().map(|unit| places[*unit]).counts().into_iter().collect();
         Cuts(self.classes.iter().map(counts).collect())
+    }
+
+    /// As [`Self::cuts_of`], but no two units are alike unless they have the same one of `layouts`, so each keeps its own.
+    pub fn pinned_to(&mut self, layouts: &[Option<Layout>]) -> Cuts {
+        let split = |class: Class| {
+            let alike =
+                class.units.iter().copied().into_group_map_by(|unit| layouts[*unit].as_ref().map(Layout::profiles));
+            alike.into_values().sorted().map(move |units| Class { units, ..class.clone() })
+        };
+        self.classes = std::mem::take(&mut self.classes).into_iter().flat_map(split).collect();
+        self.cuts_of(layouts)
     }
 
     /// Every unit with the layout at `place` if it may have that, and else as it is today.

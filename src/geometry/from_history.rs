@@ -144,7 +144,7 @@ impl Planner<'_> {
         let standing = packed.purposes.map(|_, purposes| purposes.len());
         let mut space = Space::new(supply, &wanted(gpu, history, &standing));
         let given =
-            self.rules.proposal.zip(self.fleet).map(|(own, fleet)| space.cuts_of(&proposed(supply, fleet, own)));
+            self.rules.proposal.zip(self.fleet).map(|(own, fleet)| space.pinned_to(&proposed(supply, fleet, own)));
         let seeds = if given.is_none() { seeds(&mut space, history, &standing, budget) } else { Vec::new() };
 
         let goal = if given.is_some() { Some(Goal::Waits) } else { history.goal };

@@ -10,13 +10,17 @@ use super::{
     split::{Lane, Split},
     supply::Supply,
 };
-use crate::hardware::PerProfile;
+use crate::hardware::{Gpu, PerProfile};
 
 /// The jobs that the climb may place. They are counted so that the plan does not depend on the machine.
 const MOST_WORK: usize = 20_000_000;
 
-/// Gives each job the instance on which it ends soonest. Also returns how many jobs have none.
-fn schedule(instances: &PerProfile<usize>, batches: &[Batch]) -> (usize, Split) {
+/// Each round aims for this part of the best finish so far.
+const AIMS: [f64; 3] = [0.95, 0.98, 0.995];
+
+/// Gives each job the instance on which it ends by `aim_s` for the least GPU time, or else soonest. Also returns how
+/// many jobs have none.
+fn schedule(gpu: &Gpu, instances: &PerProfile<usize>, batches: &[Batch], aim_s: f64) -> (usize, Split) {
     // The bits of a positive number sort as the number does.
     let mut ends = instances.map(|_, count| BinaryHeap::from(vec![Reverse(0_f64.to_bits()); *count]));
     let mut lanes = instances.map(|_, count| Lane { instances: *count, jobs: vec![0; batches.len()], finish_s: 0.0 });
@@ -25,8 +29,11 @@ fn schedule(instances: &PerProfile<usize>, batches: &[Batch]) -> (usize, Split) 
     let mut left_out = 0;
     for at in (0..batches.len()).sorted_by_key(|at| Reverse(least(at))) {
         for _ in 0..batches[at].count {
-            let each = offered(at).filter_map(|(id, seconds)| Some((f64::from_bits(ends[id].peek()?.0) + seconds, id)));
-            let Some((end, profile)) = each.min_by(|a, b| a.0.total_cmp(&b.0)) else {
+            let each = offered(at).filter_map(|(id, seconds)| {
+                let end = f64::from_bits(ends[id].peek()?.0) + seconds;
+                Some((end.max(aim_s).to_bits(), (gpu[id].share * seconds).to_bits(), end, id))
+            });
+            let Some((.., end, profile)) = each.min_by_key(|(late, cost, ..)| (*late, *cost)) else {
                 left_out += 1;
                 continue;
             };
@@ -43,14 +50,27 @@ fn schedule(instances: &PerProfile<usize>, batches: &[Batch]) -> (usize, Split) 
 pub(super) fn split(supply: Supply, batches: &[Batch], deadline: Deadline) -> Option<Split> {
     let wanted = batches.iter().flat_map(|batch| &batch.seconds).map(|(profile, _)| *profile).sorted().dedup();
     let space = Space::new(supply, &wanted.collect_vec());
-    let cost = |cuts: &Cuts| {
-        let (left_out, split) = schedule(&space.instances(cuts), batches);
+    let scheduled = |cuts: &Cuts, aim_s: f64| schedule(supply.gpu, &space.instances(cuts), batches, aim_s);
+    let cost = |cuts: &Cuts, aim_s: f64| {
+        let (left_out, split) = scheduled(cuts, aim_s);
         (left_out, split.finish_s().to_bits())
     };
     let mut tries = 0..MOST_WORK / batches.iter().map(|batch| batch.count).sum::<usize>().max(1);
+    let mut climb = |start, aim_s| {
+        space.climb(start, |cuts| tries.next().filter(|_| !deadline.is_past()).map(|_| cost(cuts, aim_s)))
+    };
     let in_time = space.places().take_while_inclusive(|_| !deadline.is_past());
-    let start = in_time.map(|place| space.all_cut_as(place)).min_by_key(cost)?;
-    let best = space.climb(start, |cuts| tries.next().filter(|_| !deadline.is_past()).map(|_| cost(cuts)));
-    let (left_out, split) = schedule(&space.instances(&best), batches);
-    (left_out == 0).then_some(split)
+    let mut cuts = climb(in_time.map(|place| space.all_cut_as(place)).min_by_key(|cuts| cost(cuts, 0.0))?, 0.0);
+    let (0, mut best) = scheduled(&cuts, 0.0) else { return None };
+    for part in AIMS {
+        while !deadline.is_past() {
+            let aim_s = part * best.finish_s();
+            let tried = climb(cuts.clone(), aim_s);
+            match scheduled(&tried, aim_s) {
+                (0, split) if split.finish_s() < best.finish_s() => (cuts, best) = (tried, split),
+                _ => break,
+            }
+        }
+    }
+    Some(best)
 }

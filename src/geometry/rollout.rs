@@ -169,3 +169,75 @@ fn make_move<'a>(asker: &Asker, now: &mut &'a str, to: &'a str) -> Move {
     let from = std::mem::replace(now, to);
     Move { workload: asker.workload.clone(), gpu: asker.gpu.clone(), from: from.into(), to: to.into() }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use proptest::{
+        prelude::*,
+        test_runner::{Config, RngSeed},
+    };
+
+    use super::*;
+    use crate::{
+        geometry::nodes::as_it_is,
+        hardware::Catalog,
+        model::{
+            fleet::{Node, NodeGpu},
+            plan::Today,
+        },
+    };
+
+    const PROFILES: [&str; 4] = ["1g.6gb", "2g.12gb", "4g.24gb", "full"];
+
+    /// A node of one GPU, which has one profile today and one in the plan.
+    fn node(number: usize, (today, planned): (usize, usize)) -> PlannedNode {
+        let with = |profile: usize| {
+            let instances = (profile < 3).then(|| (PROFILES[profile].to_string(), None)).into_iter().collect();
+            let gpus = vec![NodeGpu { model: "A30".into(), mig_enabled: profile < 3, instances, ..NodeGpu::default() }];
+            as_it_is(&Catalog::default(), &Node { name: number.to_string(), gpus, ..Node::default() })
+        };
+        let (before, mut node) = (with(today).gpus.remove(0), with(planned));
+        node.gpus[0].changed = today != planned;
+        node.gpus[0].today = Some(Today { mig_enabled: before.mig_enabled, instances: before.instances });
+        node
+    }
+
+    proptest! {
+        #![proptest_config(Config { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn after_each_step_every_request_names_a_profile_that_exists(
+            fleet in prop::collection::vec((0..4_usize, 0..4_usize), 1..25),
+            picks in prop::collection::vec((0..25_usize, 0..25_usize, 0.0..100.0, any::<bool>()), 0..8),
+        ) {
+            let nodes = fleet.iter().enumerate().map(|(number, profiles)| node(number, *profiles)).collect_vec();
+            let asker = |(number, &(from, to, gpu_hours, takes_any)): (usize, &(usize, usize, f64, bool))| Asker {
+                workload: number.to_string(),
+                gpu: "A30".into(),
+                from: PROFILES[fleet[from % fleet.len()].0].into(),
+                to: PROFILES[fleet[to % fleet.len()].1].into(),
+                fallbacks: PROFILES.into_iter().filter(|_| takes_any).map_into().collect(),
+                gpu_hours,
+            };
+            let askers = picks.iter().enumerate().map(asker).collect_vec();
+            let mut asked: BTreeMap<_, _> = askers.iter().map(|own| (own.workload.clone(), own.from.clone())).collect();
+            let mut has = fleet.iter().map(|(today, _)| Some(PROFILES[*today])).collect_vec();
+            for wave in waves(&nodes, &askers) {
+                let cut = wave.nodes.iter().map(|name| name.parse::<usize>().unwrap()).collect_vec();
+                let exists = |has: &[Option<&str>], profile: &str| has.contains(&Some(profile));
+                asked.extend(wave.move_first.into_iter().map(|own| (own.workload, own.to)));
+                prop_assert!(asked.values().all(|profile| exists(&has, profile)));
+                cut.iter().for_each(|at| has[*at] = None);
+                let waiting: BTreeSet<_> = asked.iter().filter(|own| !exists(&has, own.1)).map(|own| own.0).collect();
+                prop_assert_eq!(waiting, wave.paused.iter().collect());
+                cut.iter().for_each(|at| has[*at] = Some(PROFILES[fleet[*at].1]));
+                asked.extend(wave.then_move.into_iter().map(|own| (own.workload, own.to)));
+                prop_assert!(asked.values().all(|profile| exists(&has, profile)));
+            }
+            prop_assert!(askers.iter().all(|own| asked[&own.workload] == own.to));
+            prop_assert_eq!(has, fleet.iter().map(|(_, planned)| Some(PROFILES[*planned])).collect_vec());
+        }
+    }
+}

@@ -13,6 +13,7 @@ mod library;
 mod manual;
 mod monitoring;
 mod plan;
+mod plan_history;
 mod prometheus;
 mod recommend;
 mod recording;

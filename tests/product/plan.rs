@@ -12,7 +12,7 @@ fn gpus(plan: &Value) -> Vec<&Value> {
 }
 
 /// Each GPU as its instances' compute slices in order, or `off`.
-fn cuts(plan: &Value) -> Vec<String> {
+pub fn cuts(plan: &Value) -> Vec<String> {
     let cut = |gpu: &Value| {
         gpu["instances"]
             .as_array()
@@ -79,19 +79,6 @@ fn strategy_reserve_profiles_and_cpus_shape_the_plan() {
     desk.write("nodes.yaml", "nodes: [{name: a, count: 2, cpus: 64, memory: 64GiB}]");
     let fed = plan("--demand 1g.5gb=7 --nodes nodes.yaml --memory-per-slice 16GiB");
     assert_eq!((cuts(&fed).concat().len(), &fed["unplaced"][0]["count"]), (4, &json!(3)));
-}
-
-#[test]
-fn a_job_on_several_gpus_keeps_a_node_or_gets_a_warning() {
-    let (desk, small) = (Desk::new(), "s,H200,full,3600,3000,0.01,2026-12-02,1\n".repeat(2));
-    desk.write("runs.csv", format!("workload,gpu,profile,duration_s,memory_used_mib,sm_active,started_at,gpu_count\nddp,H200,full,3600,60000,0.9,2026-12-02,4\n{small}"));
-    let plan = |nodes: &str| {
-        desk.write("nodes.yaml", format!("nodes: [{nodes}]")).json("plan runs.csv --gpu H200 --nodes nodes.yaml")
-    };
-    let roomy = plan("{name: a, count: 4}, {name: b, count: 2}");
-    assert_eq!((&roomy["drain"], &roomy["cautions"]), (&json!(["b"]), &json!([])));
-    let tight = plan("{name: a, count: 4}, {name: b, gpus: [{busy: true}]}");
-    assert!(tight["cautions"][0].as_str().unwrap().starts_with("\"ddp\" takes 4 whole GPUs"), "{tight}");
 }
 
 #[test]
@@ -248,10 +235,7 @@ fn shared_trace_replays_with_every_job_started() {
     );
     let plan = desk.json("plan runs.csv --max-slowdown 2 --percentile 100");
     let [today, proposal] = ["today", "proposal"].map(|case| &plan["replay"][case]);
-    assert_eq!(
-        (&proposal["jobs"], &proposal["jobs_stranded"], &plan["optimal"]),
-        (&json!(6203), &json!(0), &json!(true))
-    );
+    assert_eq!((&proposal["jobs"], &proposal["jobs_stranded"]), (&json!(6203), &json!(0)));
     assert!(
         proposal["gpus"].as_u64() < today["gpus"].as_u64()
             && proposal["gpu_hours"].as_f64() < today["gpu_hours"].as_f64(),

@@ -92,14 +92,17 @@ fn benchmark_files_become_runs_given_their_profile() {
 }
 
 #[test]
-fn neighbours_are_learned_or_else_allowed_for_in_plans() {
+fn neighbours_are_learned_or_else_allowed_for_if_asked() {
     let desk = Desk::new();
     let header =
         "workload,gpu,profile,duration_s,co_running\nw,A30,full,100,0\nw,A30,1g.6gb,150,0\nw,A30,2g.12gb,110,0\n";
     let planned =
         |flags: &str| desk.json(&format!("plan runs.csv --target 160 {flags}"))["request_changes"][0]["to"][0].clone();
     desk.write("runs.csv", header);
-    assert_eq!([planned(""), planned("--confidence 0.5")], ["2g.12gb", "1g.6gb"]);
+    assert_eq!(
+        [planned("--neighbour-allowance"), planned("--neighbour-allowance --confidence 0.5")],
+        ["2g.12gb", "1g.6gb"]
+    );
     assert_eq!(find(&desk.json("recommend runs.csv --target 160"), "w")["profile"], "1g.6gb");
     let report = desk
         .write("runs.csv", format!("{header}w,A30,2g.12gb,132,1\nw,A30,full,100,0\nw,A30,full,100,0"))

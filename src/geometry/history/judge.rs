@@ -37,16 +37,15 @@ pub(super) struct Judge<'a> {
 }
 
 fn varied(history: &History, number: usize, lengthening: f64) -> Vec<Arrival> {
-    let (first, span_ms) = history.span();
-    let days = (span_ms + DAY_MS / 2) / DAY_MS;
+    let first = history.span().0;
+    let days = history.jobs.last().map_or(0, |last| (last.submitted_at - first) / DAY_MS) + 1;
     let moved = |job: &Arrival| {
         if job.state == State::Serving {
             return job.clone();
         }
         let name = &history.workloads[job.workload].name;
-        let shift = (xxhash_rust::xxh3::xxh3_64_with_seed(name.as_bytes(), number as u64) % days.max(1) as u64) as i64;
-        let since_first = job.submitted_at - first + shift * DAY_MS;
-        let submitted_at = first + if days > 1 { since_first % (days * DAY_MS) } else { since_first };
+        let shift = (xxhash_rust::xxh3::xxh3_64_with_seed(name.as_bytes(), number as u64) % days as u64) as i64;
+        let submitted_at = first + (job.submitted_at - first + shift * DAY_MS) % (days * DAY_MS);
         Arrival { submitted_at, seconds: job.seconds * lengthening, state: State::Ended, ..job.clone() }
     };
     history.jobs.iter().map(moved).sorted_by_key(|job| job.submitted_at).collect()

@@ -1,6 +1,6 @@
 //! Plans from a history, by replaying its jobs on each layout that is tried.
 
-pub(crate) mod arrivals;
+mod arrivals;
 mod asks;
 mod judge;
 pub(super) mod replay;

@@ -1,0 +1,147 @@
+//! Plans from a history, and how they are rolled out. All runs are made up.
+
+use serde_json::{Value, json};
+
+use crate::{
+    plan::cuts,
+    support::{Desk, shared},
+};
+
+const HEADER: &str = "workload,gpu,profile,duration_s,sm_active,memory_used_mib,gpu_count,scheduler,started_at\n";
+
+/// `count` jobs of an hour that come at once, on each of the first three days of March.
+fn daily(workload: &str, sm_active: f64, gpus: u32, count: usize) -> String {
+    let day =
+        |day| format!("{workload},A100-40GB,full,3600,{sm_active},900,{gpus},slurm,2026-03-0{day}\n").repeat(count);
+    (1..=3).map(day).collect()
+}
+
+fn desk(runs: &[String], nodes: &str) -> Desk {
+    let desk = Desk::new();
+    desk.write("runs.csv", format!("{HEADER}{}", runs.concat())).write("nodes.yaml", format!("nodes: [{nodes}]"));
+    desk
+}
+
+const PLAN: &str = "plan runs.csv --gpu A100-40GB --nodes nodes.yaml";
+const TWO_NODES: &str = "{name: a, count: 2}, {name: b, count: 2}";
+
+fn wait(plan: &Value, case: &str) -> f64 {
+    plan["replay"][case]["mean_wait_s"].as_f64().unwrap()
+}
+
+#[test]
+fn it_cuts_no_more_than_ends_the_waiting_and_moves_requests_only_then() {
+    let plan = desk(&[daily("light", 0.005, 1, 7), daily("heavy", 0.9, 1, 2)], TWO_NODES).json(PLAN);
+    assert_eq!((cuts(&plan).join(" ").as_str(), &plan["goal"]), ("1111111 off off off", &json!("waits")));
+    assert!(wait(&plan, "today") > 0.0 && wait(&plan, "proposal") == 0.0 && plan["optimal"] == false);
+    let light = json!({"workload": "light", "gpu": "A100-40GB", "from": "full", "to": "1g.5gb"});
+    let wave =
+        json!({"move_first": [], "nodes": ["a"], "paused": [], "offers": ["1g.5gb", "full"], "then_move": [light]});
+    assert_eq!(plan["rollout"], json!([wave]));
+}
+
+#[test]
+fn a_job_of_several_gpus_keeps_a_node_whole() {
+    let runs = [daily("light", 0.005, 1, 14), daily("wide", 0.9, 4, 1)];
+    let plan = desk(&runs, "{name: a, count: 4}, {name: b, count: 2}").json(PLAN);
+    assert_eq!(cuts(&plan).join(" "), "off off off off 1111111 1111111");
+    let alone = desk(&runs, "{name: a, count: 4}").json(PLAN);
+    assert_eq!((&alone["replay"]["advice"], &alone["gpus_changed"]), (&json!("keep"), &json!(0)));
+    assert_eq!([&alone["request_changes"], &alone["rollout"], &alone["drain"]], [&json!([]); 3]);
+}
+
+#[test]
+fn the_fewest_gpus_keep_todays_waits_and_are_what_is_replayed() {
+    let desk = desk(&[daily("light", 0.005, 1, 7), daily("heavy", 0.9, 1, 1)], "{name: a, count: 8}");
+    let plan = desk.json(&format!("{PLAN} --goal gpus"));
+    assert_eq!((&plan["gpus_used"], &plan["replay"]["proposal"]["gpus"]), (&json!(2), &json!(2)));
+    assert_eq!(wait(&plan, "proposal"), 0.0);
+    assert_eq!(desk.json(&format!("{PLAN} --goal waits"))["gpus_changed"], 0);
+}
+
+#[test]
+fn only_firm_advice_for_what_will_run_again_changes_a_request() {
+    let once = "once,A100-40GB,full,7200,0.005,900,1,slurm,2026-01-01\n".to_string();
+    let brief = daily("brief", 0.005, 1, 1).replace("3600", "60");
+    let plan = desk(&[daily("small", 0.005, 1, 4), daily("large", 0.005, 1, 9), once, brief], TWO_NODES).json(PLAN);
+    let moved: Vec<_> = plan["request_changes"].as_array().unwrap().iter().map(|own| &own["workload"]).collect();
+    assert_eq!(moved, ["large", "small"]);
+}
+
+#[test]
+fn a_proposal_is_replayed_as_it_is_given() {
+    let desk = desk(&[daily("light", 0.005, 1, 8)], TWO_NODES);
+    desk.write(
+        "mine.yaml",
+        "nodes: [{name: b, gpus: [{instances: [3g.20gb, 3g.20gb]}, {instances: [3g.20gb, 3g.20gb]}]}]",
+    );
+    let plan = desk.json(&format!("{PLAN} --proposal mine.yaml"));
+    let change = &plan["request_changes"][0];
+    assert_eq!((cuts(&plan).join(" ").as_str(), &change["to"][0]), ("off off 33 33", &json!("3g.20gb")));
+    assert!(change["why"].as_str().unwrap().starts_with("1g.5gb would do") && plan["replay"]["advice"] == "keep");
+    desk.write("mine.yaml", "nodes: [{name: c, count: 1}]");
+    assert!(desk.fails(1, &format!("{PLAN} --proposal mine.yaml")).contains("node \"c\", and the fleet does not"));
+}
+
+#[test]
+fn made_up_nodes_are_in_no_command_that_could_run() {
+    let desk = desk(&[daily("light", 0.005, 1, 7)], "");
+    let plan = desk.json("plan runs.csv");
+    assert_eq!((&plan["today_known"], &plan["drain"], &plan["gpus_used"]), (&json!(false), &json!([]), &json!(1)));
+    for format in ["gpu-operator", "mig-parted", "nvidia-smi", "slurm"] {
+        let text = desk.ok(&format!("plan runs.csv --output {format}"));
+        assert!(
+            text.contains("PLACEHOLDER_node-1") && !text.replace("PLACEHOLDER_node-1", "").contains("node-1"),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn a_slurm_plan_says_nothing_of_kubernetes() {
+    let text = desk(&[daily("light", 0.005, 1, 7)], TWO_NODES).ok(PLAN);
+    assert!(text.contains("slurm") && !text.contains("Kubernetes") && !text.contains("gpu-operator"), "{text}");
+}
+
+#[test]
+fn the_strategy_single_comes_last_and_every_label_is_in_the_config_map() {
+    let desk = desk(&[], "{name: a, count: 1}, {name: b, gpus: [{instances: [3g.20gb, 1g.5gb]}]}, {name: c, count: 1}");
+    let text =
+        desk.ok("plan --gpu A100-40GB --nodes nodes.yaml --demand 2g.10gb=6 --strategy single --output gpu-operator");
+    let (forward, _) = text.split_once("To undo").unwrap();
+    assert!(forward.rfind("uncordon") < forward.find("\"single\""), "{text}");
+    for label in text.split("mig.config=").skip(1).map(|rest| rest.lines().next().unwrap()) {
+        assert!(text.contains(&format!("      {label}:\n")), "{label}");
+    }
+}
+
+#[test]
+fn advice_says_what_to_ask_for_until_its_profile_exists() {
+    let desk = desk(&[daily("light", 0.005, 1, 1)], "{name: a, gpus: [{instances: [3g.20gb]}, {}]}");
+    let advice = &desk.json("recommend runs.csv --gpu A100-40GB --nodes nodes.yaml")["recommendations"][0];
+    assert_eq!(
+        [&advice["profile"], &advice["available"], &advice["meanwhile"]],
+        [&json!("1g.5gb"), &json!(false), &json!("3g.20gb")]
+    );
+}
+
+#[test]
+fn advice_and_plan_allow_for_neighbours_by_one_rule() {
+    let desk = Desk::new();
+    desk.write("runs.csv", "workload,gpu,profile,duration_s\nw,A30,full,80\nw,A30,1g.6gb,92\nw,A30,2g.12gb,80\n");
+    for (flags, profile, is_warned) in [("", "1g.6gb", true), ("--neighbour-allowance", "2g.12gb", false)] {
+        let advice = desk.json(&format!("recommend runs.csv --target 100s {flags}"))["recommendations"][0].clone();
+        let plan = desk.json(&format!("plan runs.csv --target 100s {flags}"));
+        assert_eq!([&advice["profile"], &plan["request_changes"][0]["to"][0]], [profile; 2]);
+        assert_eq!([advice.to_string().contains("thin-margin"), plan["cautions"] != json!([])], [is_warned; 2]);
+    }
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn shared_large_queue_ends_no_later_than_longest_first() {
+    let [runs, queue] = ["queue-runs", "queue"].map(|name| shared(&format!("data/plans/large/{name}.csv")));
+    let flags = "--gpus 64 --max-slowdown 8 --confidence 0.5 --time-limit 40s";
+    let plan = Desk::new().json(&format!("plan {} --queue {} {flags}", runs.display(), queue.display()));
+    assert!(plan["queue"]["finish_s"].as_f64() <= Some(258.0 * 60.0), "{}", plan["queue"]["finish_s"]);
+}
