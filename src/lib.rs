@@ -36,6 +36,7 @@ mod server;
 mod telemetry;
 mod text;
 mod tuning;
+mod usage;
 
 pub use advisor::{Query, Report};
 pub use cli::main;

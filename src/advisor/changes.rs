@@ -12,7 +12,7 @@ use crate::{
         display::show_count,
         plan::{Plan, PlannedGpu, RequestChange},
     },
-    tuning::{Options, PUBLISHED_SLOWDOWN, Tuner, codes::Code},
+    tuning::{PUBLISHED_SLOWDOWN, codes::Code},
 };
 
 /// What a plan has for one GPU model.
@@ -62,7 +62,7 @@ impl<'a> OnModel<'a> {
         })
     }
 
-    fn change(&self, workload: &Planned, options: &Options) -> Option<RequestChange> {
+    fn change(&self, workload: &Planned) -> Option<RequestChange> {
         let (profiles, advice) = (self.profiles_of(workload), &workload.advice);
         let ask = profiles.first().copied().filter(|ask| *ask != workload.job_needs.current)?;
         Some(RequestChange {
@@ -72,7 +72,7 @@ impl<'a> OnModel<'a> {
             to: profiles.iter().map(|profile| self.gpu[*profile].name.to_string()).collect(),
             gpu_hours: advice.savings.gpu_hours_held.unwrap_or(0.0),
             why: self.why_not_as_advised(workload, ask),
-            requests: Tuner::requests(self.gpu, workload.runs, ask, options),
+            requests: advice.asking.requests(self.gpu, &self.gpu[ask]),
         })
     }
 
@@ -103,14 +103,14 @@ impl<'a> OnModel<'a> {
 }
 
 /// Lists the requests that must change, the rollout and the nodes to drain.
-pub(super) fn add_changes(plan: &mut Plan, by_model: &ByModel, options: &Options) {
+pub(super) fn add_changes(plan: &mut Plan, by_model: &ByModel) {
     let (mut changes, mut askers, mut thin) = (Vec::new(), Vec::new(), Vec::new());
     for (gpu, workloads) in by_model {
         let on_model = OnModel::new(plan, gpu);
         for workload in
             workloads.iter().filter(|own| own.is_recurring || on_model.assigned.contains_key(&own.advice.workload))
         {
-            let change = on_model.change(workload, options).filter(|_| !plan.says_keep() || plan.gpus_changed > 0);
+            let change = on_model.change(workload).filter(|_| !plan.says_keep() || plan.gpus_changed > 0);
             askers.push(on_model.asker(workload, change.as_ref()));
             thin.extend(on_model.has_thin_margin(workload).then_some(&workload.advice.workload));
             changes.extend(change);

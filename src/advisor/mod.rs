@@ -1,5 +1,6 @@
 //! Joins the history, tuning and geometry. All that the command line and the server call.
 
+mod accounts;
 mod availability;
 mod changes;
 mod demands;
@@ -100,6 +101,7 @@ struct Selection<'a> {
     options: Options,
     /// The query's, with its open ends closed.
     period: Period,
+    offer: crate::model::fleet::Offer,
 }
 
 impl Advisor {
@@ -144,22 +146,23 @@ impl Advisor {
             found.reduce(Result::or).transpose().map_err(Error::Usage)?;
         }
         let period = query.period.closed_around(groups.iter().flatten().copied(), now);
-        Ok(Selection { groups, tuners, options, period })
+        Ok(Selection { groups, tuners, options, period, offer: query.extent.offer.clone() })
+    }
+
+    fn advise(&self, selection: &Selection, runs: &[&Run]) -> Recommendation {
+        let tuner = &selection.tuners[runs[0].gpu.as_str()];
+        let mut advice = tuner.recommend(runs, self.rules.find(&runs[0].workload), &selection.options);
+        availability::add(&mut advice, &selection.offer);
+        advice
     }
 
     fn advise_all(&self, selection: &Selection) -> Vec<Recommendation> {
-        let options = &selection.options;
-        let advise = |runs: &Vec<&Run>| {
-            selection.tuners[runs[0].gpu.as_str()].recommend(runs, self.rules.find(&runs[0].workload), options)
-        };
-        selection.groups.par_iter().with_min_len(8).map(advise).collect()
+        selection.groups.par_iter().with_min_len(8).map(|runs| self.advise(selection, runs)).collect()
     }
 
     pub fn recommend(&self, runs: &[Run], query: &Query) -> Result<Report> {
         let selection = self.select(runs, query)?;
-        let mut recommendations = self.advise_all(&selection);
-        recommendations.iter_mut().for_each(|advice| availability::add(advice, &query.extent.offer));
-        Ok(Report { recommendations, period: selection.period.named() })
+        Ok(Report { recommendations: self.advise_all(&selection), period: selection.period.named() })
     }
 
     pub fn add_other_requests(&self, advice: &mut Recommendation) {

@@ -19,7 +19,6 @@ use crate::{
         fleet::{self, Node},
         plan::Plan,
     },
-    tuning::Options,
 };
 use crate::{
     geometry::Deadline,
@@ -137,7 +136,7 @@ impl Advisor {
             Wanted::Counts(counts) => {
                 let demands = self.counted(counts, fleet.nodes.as_deref(), query)?;
                 let mut plan = self.solve(demands, fleet, how, &rules)?;
-                changes::add_changes(&mut plan, &Vec::new(), &Options::default());
+                changes::add_changes(&mut plan, &Vec::new());
                 Ok(plan)
             }
             Wanted::Queue(queue, _) => self.plan_runs(&self.select(runs, query)?, Some(queue), fleet, how, &rules),
@@ -197,7 +196,7 @@ impl Advisor {
         plan.period = selection.period.named();
         let named = selection.groups.iter().flatten().filter_map(|run| Scheduler::of(run)).sorted().dedup();
         plan.schedulers = named.map(|scheduler| scheduler.adapter().name().into()).collect();
-        changes::add_changes(&mut plan, &by_model, &selection.options);
+        changes::add_changes(&mut plan, &by_model);
         Ok(plan)
     }
 

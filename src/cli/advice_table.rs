@@ -87,6 +87,10 @@ fn overview(out: &mut dyn Write, advice: &[Recommendation], period: &str) -> Res
             100.0 * saved / held + 0.0
         )?;
     }
+    if let Some(saved) = advice.iter().filter_map(|advice| advice.savings.gpu_hours_already_saved).reduce(|a, b| a + b)
+    {
+        write!(out, " Earlier moves have saved {}.", show_number(saved))?;
+    }
     let confidence = show_number(100.0 * advice[0].confidence);
     writeln!(
         out,
@@ -162,6 +166,9 @@ fn detail(out: &mut dyn Write, advice: &Recommendation, period: &str) -> Result<
             .unwrap_or_default();
         let (verb, more) = if part < 0.0 { ("Uses", "more") } else { ("Saves", "of its") };
         writeln!(out, "\n{verb} {:.0}% {more} GPU time{hours}.", 100.0 * part.abs())?;
+    }
+    if let Some(hours) = advice.savings.gpu_hours_already_saved {
+        writeln!(out, "Its runs on less than it once had have saved {} GPU-hours.", show_number(hours))?;
     }
     if let Some(profile) = &advice.next_trial {
         writeln!(out, "A run on {profile} would teach the most.")?;

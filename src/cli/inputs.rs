@@ -7,7 +7,7 @@ use clap::Args;
 use crate::{
     advisor::Advisor,
     error::Result,
-    formats::{targets::TargetRules, units},
+    formats::{prices, targets::TargetRules, units},
     hardware::Catalog,
     tuning::Prior,
 };
@@ -34,6 +34,9 @@ pub(super) struct AdvisorFlags {
     /// Targets by workload (YAML)
     #[arg(long, value_name = "FILE", env = "MIGTUNE_TARGETS")]
     targets: Option<PathBuf>,
+    /// What a whole GPU of each model costs per hour (YAML), to put money on hours
+    #[arg(long, value_name = "FILE", env = "MIGTUNE_PRICES")]
+    prices: Option<PathBuf>,
     /// Added to a memory peak before it is compared with a profile
     #[arg(long, value_name = "PART", env = "MIGTUNE_HEADROOM", default_value = "10%", value_parser = units::part)]
     headroom: f64,
@@ -49,12 +52,19 @@ pub(super) struct AdvisorFlags {
 
 impl AdvisorFlags {
     pub fn advisor(&self) -> Result<Advisor> {
+        let plain = self.catalog.advisor()?;
         Ok(Advisor {
+            prices: self
+                .prices
+                .as_deref()
+                .map(|file| prices::load(file, &plain.catalog))
+                .transpose()?
+                .unwrap_or_default(),
             rules: self.targets.as_deref().map(TargetRules::load).transpose()?.unwrap_or_default(),
             prior: Prior::load(self.prior.as_deref())?,
             headroom: self.headroom,
             neighbour_allowance: self.neighbour_allowance,
-            ..self.catalog.advisor()?
+            ..plain
         })
     }
 }

@@ -17,6 +17,8 @@ mod recommend;
 mod serve;
 mod sources;
 mod trial;
+mod usage;
+mod usage_table;
 
 use std::process::ExitCode;
 
@@ -39,6 +41,8 @@ enum Command {
     Recommend(recommend::Arguments),
     /// Propose how to cut the GPUs, and print what applies it
     Plan(plan::Arguments),
+    /// Show who held, wasted and saved how much GPU time
+    Usage(usage::Arguments),
     /// Add runs to a history, all or nothing
     Import(import::Arguments),
     /// List, export or prune a history
@@ -65,6 +69,7 @@ async fn run(command: Command) -> Result<()> {
     match command {
         Command::Recommend(arguments) => recommend::run(arguments).await,
         Command::Plan(arguments) => plan::run(arguments).await,
+        Command::Usage(arguments) => usage::run(arguments).await,
         Command::Import(arguments) => import::run(arguments).await,
         Command::History(arguments) => history::run(arguments).await,
         Command::Backtest(arguments) => backtest::run(arguments).await,

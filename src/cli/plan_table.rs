@@ -1,5 +1,7 @@
 //! A plan as a person reads it in a terminal.
 
+use crate::model::display::show_some;
+use crate::model::display::show_wait;
 use std::io::{Result, Write};
 
 use itertools::Itertools;
@@ -10,18 +12,10 @@ use crate::{
     geometry::picture::draw,
     model::{
         display::{show_count, show_duration, show_number},
-        plan::{Assignment, Comparison, Move, Plan, PlannedGpu, RequestChange, Wave},
+        plan::{Assignment, Comparison, Plan, PlannedGpu, RequestChange},
     },
     schedulers::{formats_for, kubernetes::KUBERNETES},
 };
-
-/// Longer lists are cut short here. The JSON has them whole.
-const MOST_LISTED: usize = 20;
-
-fn some_of<T: ToString>(items: impl ExactSizeIterator<Item = T>, separator: &str) -> String {
-    let more = items.len().checked_sub(MOST_LISTED).filter(|more| *more > 0).map(|more| format!("and {more} more"));
-    items.take(MOST_LISTED).map(|item| item.to_string()).chain(more).join(separator)
-}
 
 fn purpose(profile: &str, assignment: &Assignment) -> Option<String> {
     let batch = assignment.batch_size.map(|size| format!(", batch {size}")).unwrap_or_default();
@@ -63,7 +57,7 @@ fn layouts(out: &mut dyn Write, plan: &Plan, advisor: &Advisor) -> Result<()> {
         (&node.name, node.gpus.iter().map(|gpu| &gpu.model).unique().join(", "), lines.collect::<String>())
     });
     for ((models, lines), alike) in &drawn.chunk_by(|(_, models, lines)| (models.clone(), lines.clone())) {
-        write!(out, "{} ({models})\n{lines}", some_of(alike.map(|(name, ..)| name).collect_vec().into_iter(), ", "))?;
+        write!(out, "{} ({models})\n{lines}", show_some(alike.map(|(name, ..)| name).collect_vec().into_iter(), ", "))?;
     }
     writeln!(out, "[wanted]  (spare)  ...unusable or free")
 }
@@ -75,8 +69,7 @@ fn replay(out: &mut dyn Write, replay: &Comparison, period: &str) -> Result<()> 
         ("proposal, old requests", &replay.proposal_with_old_requests),
     ]
     .map(|(name, o)| {
-        let [mean, p95] = [o.mean_wait_s, o.p95_wait_s]
-            .map(|seconds| if seconds > 0.0 { show_duration(seconds) } else { "0".into() });
+        let [mean, p95] = [o.mean_wait_s, o.p95_wait_s].map(show_wait);
         let [gpus, on_target, stranded] = [o.gpus, o.jobs_on_target, o.jobs_stranded].map(|count| count.to_string());
         [name.into(), gpus, show_number(o.gpu_hours), cell(o.cost, show_number), mean, p95, on_target, stranded]
     });
@@ -110,17 +103,19 @@ pub(super) fn write(out: &mut dyn Write, plan: &Plan, advisor: &Advisor) -> Resu
             .split
             .iter()
             .map(|part| format!("{}: {} on {}", part.workload, show_count(part.jobs, "job"), part.profile));
-        writeln!(out, "\nTo finish then, its jobs must make these requests:\n  {}", some_of(parts, "\n  "))?;
+        writeln!(out, "\nTo finish then, its jobs must make these requests:\n  {}", show_some(parts, "\n  "))?;
     } else if !plan.request_changes.is_empty() {
         writeln!(
             out,
             "\nRequests to change, largest first:\n  {}",
-            some_of(plan.request_changes.iter().map(change), "\n  ")
+            show_some(plan.request_changes.iter().map(change), "\n  ")
         )?;
     }
     if !plan.rollout.is_empty() && (plan.today_known || !plan.request_changes.is_empty()) {
         writeln!(out, "\nRollout:")?;
-        (1..).zip(&plan.rollout).try_for_each(|(number, own)| wave(out, number, own))?;
+        (1..)
+            .zip(&plan.rollout)
+            .try_for_each(|(number, wave)| writeln!(out, "  {number}. {}", wave.steps().join("\n     ")))?;
         writeln!(out, "  To go back, undo these steps in reverse. Each --output below has the commands.")?;
     }
     writeln!(out)?;
@@ -137,20 +132,4 @@ pub(super) fn write(out: &mut dyn Write, plan: &Plan, advisor: &Advisor) -> Resu
 fn change(change: &RequestChange) -> String {
     let why = change.why.as_ref().map(|why| format!(" ({why})")).unwrap_or_default();
     format!("{}: from {} to {}{why}", change.workload, change.from, change.to[0])
-}
-
-fn wave(out: &mut dyn Write, number: usize, wave: &Wave) -> Result<()> {
-    let moves = |moves: &[Move]| {
-        let listed = some_of(moves.iter().map(|own| format!("{} to {}", own.workload, own.to)), ", ");
-        (!moves.is_empty()).then(|| format!("Move {listed}."))
-    };
-    let (nodes, offers) = (some_of(wave.nodes.iter(), ", "), wave.offers.join(", "));
-    let steps = [
-        moves(&wave.move_first),
-        (!wave.nodes.is_empty())
-            .then(|| format!("Drain and cut {nodes}. Check that the scheduler offers {offers} there.")),
-        (!wave.paused.is_empty()).then(|| format!("Meanwhile no node can run {}.", some_of(wave.paused.iter(), ", "))),
-        moves(&wave.then_move),
-    ];
-    writeln!(out, "  {number}. {}", steps.into_iter().flatten().join("\n     "))
 }

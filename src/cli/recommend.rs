@@ -54,7 +54,7 @@ pub(super) async fn run(mut arguments: Arguments) -> Result<()> {
     match arguments.output {
         Format::Table => output::print(|out| advice_table::write(out, &report)),
         Format::Json => output::print_json(&report),
-        Format::Html => output::print(|out| out.write_all(crate::pages::standalone(advice).0.as_bytes())),
+        Format::Html => output::print(|out| out.write_all(crate::pages::overview::standalone(&report).0.as_bytes())),
         Format::Csv => output::print(|out| write_csv(out, advice)),
     }
 }

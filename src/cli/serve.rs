@@ -11,12 +11,12 @@ use super::{
 use crate::{
     daemon::listen::listen,
     error::{Error, Result},
-    exporter::{demo, scrape::Published},
+    exporter::demo,
     formats::units,
     history::Store,
     model::snapshot::Snapshot,
     prometheus::page::Metrics,
-    server::{self, Guard, Recording, Server, Upkeep},
+    server::{self, Guard, Recording, RecordsFrom, Server, Upkeep},
 };
 
 /// Cycles that may wait for a slow store. The jobs' totals make up for any that are dropped.
@@ -74,7 +74,10 @@ fn retention(text: &str) -> Result<f64, String> {
 }
 
 pub(super) async fn run(arguments: Arguments) -> Result<()> {
-    let (advisor, client) = (arguments.advisor.advisor()?, arguments.prometheus.client()?);
+    let (mut advisor, client) = (arguments.advisor.advisor()?, arguments.prometheus.client()?);
+    if arguments.demo {
+        advisor.prices.of_others.get_or_insert(demo::PRICE);
+    }
     let (site, sampling) = (arguments.site.site()?, arguments.sampling.sampling());
     let guard = Guard::new(
         arguments.token_file.as_deref(),
@@ -85,11 +88,16 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
     let location = scratch
         .as_ref()
         .map_or_else(|| arguments.history.clone(), |folder| folder.path().join("simulated.db").display().to_string());
-    let service = Server::new(advisor, Store::open(&location, true).await?, site.clone(), guard, arguments.demo);
-    let (published, catalog) = (Published::default(), &service.advisor.catalog);
+    let records_from = match client {
+        _ if arguments.demo => RecordsFrom::Simulation,
+        Some(_) => RecordsFrom::Prometheus,
+        None if arguments.no_sampling => RecordsFrom::Nowhere,
+        None => RecordsFrom::Node,
+    };
+    let service = Server::new(advisor, Store::open(&location, true).await?, site.clone(), guard, records_from);
+    let (published, catalog) = (service.published.clone(), &service.advisor.catalog);
     let simulated = if arguments.demo { Some(server::simulate_week(&service).await?) } else { None };
-    let samples = client.is_none() && !arguments.no_sampling && !arguments.demo;
-    let sampler = samples.then(|| arguments.sampling.node.sampler(catalog)).transpose()?;
+    let sampler = (records_from == RecordsFrom::Node).then(|| arguments.sampling.node.sampler(catalog)).transpose()?;
     let node = sampler.as_ref().map_or(demo::NODE, |sampler| &sampler.node).to_string();
 
     let period = arguments.record_interval;
@@ -121,9 +129,9 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
     // When this ends it drops the sampler, and the recorder then writes what it has left.
     let serve = async {
         tokio::select! {
-            outcome = listen(arguments.listen, arguments.tls.tls(), service.routes(&published)) => outcome,
+            outcome = listen(arguments.listen, arguments.tls.tls(), service.routes()) => outcome,
             () = feed => Ok(()),
-            () = upkeep.run(&service, &published) => Ok(()),
+            () = upkeep.run(&service) => Ok(()),
         }
     };
     let outcome = tokio::try_join!(serve, recording.record_node(&node, received));

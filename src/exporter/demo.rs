@@ -11,6 +11,8 @@ use crate::{
     schedulers::Scheduler,
 };
 
+/// Made up, of a whole GPU for an hour.
+pub(crate) const PRICE: f64 = 2.5;
 pub(crate) const NODE: &str = "simulated-node";
 const MODEL: &str = "H100-SXM-80GB";
 const MINUTE: i64 = 60_000;

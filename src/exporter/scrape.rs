@@ -46,6 +46,10 @@ impl Published {
         parts.page = None;
     }
 
+    pub fn sources(&self) -> Vec<SourceStatus> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).sources.values().flatten().cloned().collect()
+    }
+
     fn page(&self) -> Arc<Page> {
         let Parts { by_name, page, .. } = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
         page.get_or_insert_with(|| Arc::new(Page::new(by_name.values().cloned().collect()))).clone()

@@ -10,6 +10,7 @@ pub(crate) mod nodes;
 mod numbers;
 pub(crate) mod nvidia_smi;
 pub(crate) mod perf_analyzer;
+pub(crate) mod prices;
 pub(crate) mod queue;
 pub(crate) mod rollout;
 pub(crate) mod runs_csv;
@@ -39,6 +40,8 @@ pub(crate) struct Context<'a> {
     pub cluster: Option<&'a str>,
     /// The label of a series or a pod that names its workload.
     pub group_by: Option<&'a str>,
+    /// The label of a series, a pod or a namespace that says who pays.
+    pub team_label: Option<&'a str>,
     pub names: &'a SiteNames,
     pub benchmark: &'a BenchmarkSetup,
 }
@@ -46,7 +49,16 @@ pub(crate) struct Context<'a> {
 impl<'a> Context<'a> {
     pub fn new(catalog: &'a Catalog, gpu: Option<&'a str>) -> Self {
         static UNSAID: LazyLock<BenchmarkSetup> = LazyLock::new(BenchmarkSetup::default);
-        Self { catalog, gpu, gpu_types: &[], cluster: None, group_by: None, names: SiteNames::NONE, benchmark: &UNSAID }
+        Self {
+            catalog,
+            gpu,
+            gpu_types: &[],
+            cluster: None,
+            group_by: None,
+            team_label: None,
+            names: SiteNames::NONE,
+            benchmark: &UNSAID,
+        }
     }
 }
 
@@ -56,12 +68,20 @@ pub(crate) struct Site {
     pub gpu_types: Vec<(String, String)>,
     pub cluster: Option<String>,
     pub group_by: Option<String>,
+    pub team_label: Option<String>,
     pub names: SiteNames,
 }
 
 impl Site {
     pub fn context<'a>(&'a self, catalog: &'a Catalog, gpu: Option<&'a str>) -> Context<'a> {
         let (cluster, group_by) = (self.cluster.as_deref(), self.group_by.as_deref());
-        Context { gpu_types: &self.gpu_types, cluster, group_by, names: &self.names, ..Context::new(catalog, gpu) }
+        Context {
+            gpu_types: &self.gpu_types,
+            cluster,
+            group_by,
+            team_label: self.team_label.as_deref(),
+            names: &self.names,
+            ..Context::new(catalog, gpu)
+        }
     }
 }

@@ -27,6 +27,17 @@ pub(crate) fn show_number(number: f64) -> String {
     ((number * scale).round() / scale + 0.0).to_string()
 }
 
+pub(crate) fn show_wait(seconds: f64) -> String {
+    if seconds > 0.0 { show_duration(seconds) } else { "0".into() }
+}
+
+/// A list, cut short if it is long. JSON has such lists whole.
+pub(crate) fn show_some<T: ToString>(items: impl ExactSizeIterator<Item = T>, separator: &str) -> String {
+    const MOST_LISTED: usize = 20;
+    let more = items.len().checked_sub(MOST_LISTED).filter(|more| *more > 0).map(|more| format!("and {more} more"));
+    items.take(MOST_LISTED).map(|item| item.to_string()).chain(more).collect::<Vec<_>>().join(separator)
+}
+
 /// `1 run`, `2 runs`.
 pub(crate) fn show_count(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

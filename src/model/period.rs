@@ -28,7 +28,7 @@ pub(crate) struct NamedPeriod {
 
 impl Period {
     /// The start and the end of the part of a dated run that falls within it. They are equal if none does.
-    fn span_of(&self, run: &Run) -> Option<(i64, i64)> {
+    pub fn span_of(&self, run: &Run) -> Option<(i64, i64)> {
         let start = run.counted_from()?.max(self.since.unwrap_or(i64::MIN));
         Some((start, run.ended_at()?.min(self.until.unwrap_or(i64::MAX)).max(start)))
     }

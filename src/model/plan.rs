@@ -1,6 +1,7 @@
 //! A plan, as the command line and the server give it.
 
 use crate::hardware::ProfileId;
+use crate::model::display::show_some;
 use crate::model::period::NamedPeriod;
 use crate::model::request::Request;
 use itertools::Itertools;
@@ -253,6 +254,26 @@ pub(crate) struct Assignment {
     pub clients: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sharing: Option<Sharing>,
+}
+
+impl Wave {
+    /// A sentence or two for each of its steps.
+    pub(crate) fn steps(&self) -> Vec<String> {
+        let moves = |moves: &[Move]| {
+            let listed = show_some(moves.iter().map(|own| format!("{} to {}", own.workload, own.to)), ", ");
+            (!moves.is_empty()).then(|| format!("Move {listed}."))
+        };
+        let (nodes, offers) = (show_some(self.nodes.iter(), ", "), self.offers.join(", "));
+        let steps = [
+            moves(&self.move_first),
+            (!self.nodes.is_empty())
+                .then(|| format!("Drain and cut {nodes}. Check that the scheduler offers {offers} there.")),
+            (!self.paused.is_empty())
+                .then(|| format!("Meanwhile no node can run {}.", show_some(self.paused.iter(), ", "))),
+            moves(&self.then_move),
+        ];
+        steps.into_iter().flatten().collect()
+    }
 }
 
 impl PlannedNode {

@@ -59,6 +59,9 @@ pub(crate) struct JobName {
     pub given: String,
     #[serde(default)]
     pub role: Role,
+    /// Who pays, where a label says.
+    #[serde(default)]
+    pub team: Option<String>,
 }
 
 /// What sort of job it is.
@@ -110,6 +113,7 @@ impl JobName {
             named_by: NamedBy::Id,
             given: String::new(),
             role: Role::default(),
+            team: None,
         }
     }
 
@@ -129,8 +133,15 @@ impl JobName {
         self
     }
 
+    pub fn in_team(self, team: Option<&str>) -> Self {
+        Self { team: team.map(bounded).or(self.team), ..self }
+    }
+
     /// Takes from another sighting of the same job what that knows better.
     pub fn learn_from(&mut self, other: &Self) {
+        if self.team.is_none() {
+            self.team.clone_from(&other.team);
+        }
         if other.named_by > self.named_by {
             (self.owner, self.workload, self.named_by) = (other.owner.clone(), other.workload.clone(), other.named_by);
         }

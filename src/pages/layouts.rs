@@ -7,13 +7,10 @@ use crate::{
     advisor::Advisor,
     geometry::picture::{Segment, segments},
     hardware::Gpu,
-    model::{
-        display::show_number,
-        plan::{Plan, PlannedInstance},
-    },
+    model::plan::{Plan, PlannedInstance, PlannedNode},
 };
 
-const MOST_NODES: usize = 24;
+const MOST_NODES: usize = 8;
 
 fn bar(gpu: &Gpu, mig_enabled: bool, instances: &[PlannedInstance], used: bool, when: &str) -> Markup {
     html! { div.gpu role="group" aria-label=(when) {
@@ -28,34 +25,42 @@ fn bar(gpu: &Gpu, mig_enabled: bool, instances: &[PlannedInstance], used: bool, 
     } }
 }
 
-pub(super) fn section(plan: &Plan, advisor: &Advisor) -> Markup {
-    let changed_first = plan.nodes.iter().sorted_by_key(|node| !node.gpus.iter().any(|gpu| gpu.changed));
+fn node(node: &PlannedNode, plan: &Plan, advisor: &Advisor) -> Markup {
     html! {
-        h2 { "Layouts" }
-        p {
-            (plan.headline())
-            @if let Some(replay) = &plan.replay {
-                " Replayed, the history takes " (show_number(replay.proposal.gpu_hours)) " GPU-hours instead of " (show_number(replay.today.gpu_hours)) "."
-            }
-            @for warning in plan.warnings() { " " strong { (warning) "." } }
-            br;
-            small { "Solid slices are needed, and dashed ones are not. " code { "migtune plan" } " prints what applies the proposal." }
+        h3 {
+            @if plan.today_known { (node.name) } @else { "A node like this" }
+            " " small { (node.gpus.iter().map(|gpu| &gpu.model).unique().join(", ")) }
         }
-        @for node in changed_first.take(MOST_NODES) {
-            h3 { (node.name) }
-            div.layouts {
-                span.heading {} span.heading.soft { "Now" } span.heading.soft { "Proposed" }
-                @for own in &node.gpus {
-                    @let gpu = advisor.gpu(&own.model);
-                    span { "GPU " (own.index) }
-                    @match &own.today {
-                        Some(today) => (bar(&gpu, today.mig_enabled, &today.instances, false, "now")),
-                        None => (bar(&gpu, own.mig_enabled, &own.instances, own.used, "now")),
+        div.layouts.assumed[!plan.today_known] {
+            span.heading {} @if plan.today_known { span.heading { "Now" } } span.heading { "Proposed" }
+            @for own in &node.gpus {
+                @let gpu = advisor.gpu(&own.model);
+                strong { "GPU " (own.index) }
+                @if plan.today_known {
+                    div data-label="Now" {
+                        @match &own.today {
+                            Some(today) => (bar(&gpu, today.mig_enabled, &today.instances, false, "now")),
+                            None => (bar(&gpu, own.mig_enabled, &own.instances, own.used, "now")),
+                        }
                     }
-                    @if own.changed { (bar(&gpu, own.mig_enabled, &own.instances, own.used, "proposed")) } @else { span.soft { @if own.used { "no change" } @else { "not needed" } } }
+                }
+                div data-label="Proposed" {
+                    @if own.changed || !plan.today_known { (bar(&gpu, own.mig_enabled, &own.instances, own.used, "proposed")) }
+                    @else { span.soft { @if own.used { "no change" } @else { "no change, not needed" } } }
                 }
             }
         }
-        @if plan.nodes.len() > MOST_NODES { p { a href="plan" { "All " (plan.nodes.len()) " nodes, as JSON" } } }
+    }
+}
+
+pub(super) fn section(plan: &Plan, advisor: &Advisor) -> Markup {
+    let changed_first = plan.nodes.iter().sorted_by_key(|node| !node.is_changed());
+    html! {
+        section.card {
+            h2 { "Layouts" }
+            p.caption { "Solid slices are needed, and dashed ones are not." }
+            @for own in changed_first.take(MOST_NODES) { (node(own, plan, advisor)) }
+            @if plan.nodes.len() > MOST_NODES { p { a href="plan" { "All " (plan.nodes.len()) " nodes, as JSON" } } }
+        }
     }
 }

@@ -1,63 +1,103 @@
-//! The report as HTML: no script, and nothing loaded from elsewhere. maud escapes every name.
+//! The report as HTML. It loads nothing from elsewhere, and only its copy buttons need script. maud escapes every name.
 
+mod charts;
 mod curve;
 mod layouts;
+pub(crate) mod note;
 pub(crate) mod overview;
+mod parts;
+pub(crate) mod plan;
+pub(crate) mod target_form;
+pub(crate) mod usage;
 pub(crate) mod workload;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
+pub(crate) use parts::Given;
 
-use crate::tuning::report::Recommendation;
+/// The hash is that of [`parts::COPY`].
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; base-uri 'none'; \
+    script-src 'unsafe-hashes' 'sha256-7nhRuOLdJiSVsNhTTfqBMa3bPhMoY43cGcgIPxHViqw='";
 
-const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; base-uri 'none'";
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Tab {
+    Usage,
+    Workloads,
+    Plan,
+    None,
+}
 
-pub(crate) fn frame(title: &str, simulated: bool, body: &Markup) -> Markup {
-    html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                meta http-equiv="Content-Security-Policy" content=(POLICY);
-                title { @if simulated { "Simulated: " } (title) " · migtune" }
-                style { (PreEscaped(include_str!("style.css"))) }
+pub(crate) struct Frame<'a> {
+    pub title: &'a str,
+    /// The way from this page to the others. None for a file that stands alone.
+    pub root: Option<&'a str>,
+    pub tab: Tab,
+    pub is_simulated: bool,
+}
+
+impl<'a> Frame<'a> {
+    fn alone(title: &'a str) -> Self {
+        Self { title, root: None, tab: Tab::None, is_simulated: false }
+    }
+
+    pub fn around(&self, body: &Markup) -> Markup {
+        let tabs = [
+            (Tab::Usage, "usage.html", "Usage"),
+            (Tab::Workloads, "./", "Workloads"),
+            (Tab::Plan, "plan.html", "Plan"),
+        ];
+        html! {
+            (DOCTYPE)
+            html lang="en" {
+                head {
+                    meta charset="utf-8";
+                    meta name="viewport" content="width=device-width, initial-scale=1";
+                    meta http-equiv="Content-Security-Policy" content=(POLICY);
+                    title { @if self.is_simulated { "Simulated: " } (self.title) " · migtune" }
+                    style { (PreEscaped(include_str!("style.css"))) }
+                    noscript { style { ".copy { display: none; }" } }
+                }
+                body {
+                    header { div {
+                        span.brand { "migtune" }
+                        @if let Some(root) = self.root {
+                            nav aria-label="Main" {
+                                @for (tab, path, name) in tabs {
+                                    a href={ (root) (path) } aria-current=[(tab == self.tab).then_some("page")] { (name) }
+                                }
+                            }
+                        }
+                    } }
+                    main {
+                        @if self.is_simulated { p.banner { strong { "Simulated data." } " This node and its jobs are made up." } }
+                        (body)
+                    }
+                }
             }
-            body { main {
-                @if simulated { p.banner { strong { "Simulated data." } " This node and its jobs are made up." } }
-                (body)
-            } }
         }
     }
 }
 
-/// A table whose rows become cards on a phone. Each row has its cells, and whether it is the chosen one.
-fn table(headings: &[&str], rows: impl Iterator<Item = (Vec<Markup>, bool)>) -> Markup {
+pub(crate) fn problem(cause: &str) -> Markup {
+    html! { h1 { "Nothing to show" } p.banner role="alert" { (parts::sentence(cause)) } }
+}
+
+/// For an empty history. `recording` says whether anything is being recorded.
+pub(crate) fn start(recording: &str) -> Markup {
+    let ways = [
+        (
+            "From a Prometheus that scrapes dcgm-exporter, restart this server with:",
+            "migtune serve --prometheus http://prometheus:9090 --since 14d",
+        ),
+        (
+            "From sacct, condor_history or a table of runs, into this server's history:",
+            "migtune import jobs.txt --history migtune.db",
+        ),
+        ("To find out what this node's GPUs offer:", "migtune doctor"),
+        ("To look around with simulated data:", "migtune serve --demo"),
+    ];
     html! {
-        table {
-            thead { tr { @for heading in headings { th scope="col" { (heading) } } } }
-            tbody { @for (cells, chosen) in rows {
-                tr.chosen[chosen] { @for (at, cell) in cells.iter().enumerate() {
-                    td.tight[at > 0 && at + 1 < cells.len()] data-label=[(at > 0).then(|| headings[at])] { (cell) }
-                } }
-            } }
-        }
+        h1 { "No runs yet" }
+        p.banner role="status" { (recording) }
+        section.card { h2 { "Ways to start" } @for (when, command) in ways { p { (when) } (parts::to_copy(command)) } }
     }
-}
-
-/// One file that needs no server.
-pub(crate) fn standalone(advice: &[Recommendation]) -> Markup {
-    /// More curves than this would make a file too large to send.
-    const MOST_DETAILED: usize = 200;
-    let ordered = overview::by_savings(advice.iter());
-    let body = html! {
-        h1 { "GPU right-sizing" }
-        @if advice.len() != 1 {
-            (overview::summary(&ordered))
-            (overview::list(&ordered, |at, _| (at < MOST_DETAILED).then(|| format!("#w{at}"))))
-        }
-        @for (at, advice) in ordered.iter().take(MOST_DETAILED).enumerate() {
-            section id={ "w" (at) } { (workload::section(advice, &html! {})) }
-        }
-    };
-    frame("GPU right-sizing", false, &body)
 }

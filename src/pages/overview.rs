@@ -1,87 +1,146 @@
-//! All workloads, and the layouts for them.
+//! The list of workloads.
+
+use std::cmp::Ordering;
 
 use itertools::Itertools;
 use maud::{Markup, html};
 
-use super::{layouts, table};
+use super::{
+    Frame, Given,
+    parts::{address, or_dash, percent, table},
+    usage, workload,
+};
 use crate::{
-    advisor::Advisor,
-    model::{
-        display::{show_count, show_number},
-        plan::Plan,
-    },
+    advisor::Report,
+    model::display::{show_count, show_number},
     tuning::{codes::Verdict, report::Recommendation},
+    usage::Usage,
 };
 
-const PER_PAGE: usize = 100;
+/// The parameters that say which list is shown. A workload's page keeps them for the way back.
+pub(super) const LIST: [&str; 5] = ["search", "show", "kind", "sort", "page"];
+const SHOW: [(&str, &str); 7] = [
+    ("", "all"),
+    ("risk", "at risk"),
+    ("shrink", "to shrink"),
+    ("try", "to try"),
+    ("keep", "to keep"),
+    ("moved", "moved"),
+    ("unsizable", "not sizable"),
+];
+const KINDS: [(&str, &str); 6] = [
+    ("", "all"),
+    ("batch", "batch"),
+    ("session", "session"),
+    ("service", "service"),
+    ("distributed", "distributed"),
+    ("system", "system"),
+];
+const SORT: [(&str, &str); 5] =
+    [("", "at risk, then savable"), ("savable", "savable"), ("held", "held"), ("busy", "least busy"), ("name", "name")];
 
-pub(crate) fn by_savings<'a>(advice: impl Iterator<Item = &'a Recommendation>) -> Vec<&'a Recommendation> {
-    advice.sorted_by(|a, b| Recommendation::by_importance(a, b)).collect()
+fn is_shown(advice: &Recommendation, show: Option<&str>) -> bool {
+    match show {
+        Some("risk") => advice.is_at_risk(),
+        Some("shrink") => advice.verdict == Verdict::Shrink && advice.firm,
+        Some("try") => advice.verdict == Verdict::Shrink && !advice.firm,
+        Some("moved") => advice.savings.gpu_hours_already_saved.is_some(),
+        Some(verdict @ ("keep" | "unsizable")) => advice.verdict.name() == verdict,
+        _ => true,
+    }
 }
 
-pub(super) fn summary(advice: &[&Recommendation]) -> Markup {
-    let count = |verdicts: &[Verdict]| advice.iter().filter(|advice| verdicts.contains(&advice.verdict)).count();
-    let saved: f64 = advice.iter().filter_map(|advice| advice.hours_saved()).sum();
-    let held: f64 = advice.iter().filter_map(|advice| advice.savings.gpu_hours_held).sum();
-    html! { p.lead {
-        strong { (count(&[Verdict::Shrink])) " of " (show_count(advice.len(), "workload")) } " would meet their target on less"
-        @if held > 0.0 { ", and the advice saves " strong { (show_number(saved)) " of " (show_number(held)) " GPU-hours" } } ". "
-        @if let at_risk @ 1.. = count(&[Verdict::Grow, Verdict::NoFit]) { span.grow { (at_risk) " may miss a target." } }
-    } }
+fn order(a: &Recommendation, b: &Recommendation, sort: Option<&str>) -> Ordering {
+    let largest =
+        |read: fn(&Recommendation) -> Option<f64>| read(b).unwrap_or(f64::MIN).total_cmp(&read(a).unwrap_or(f64::MIN));
+    match sort {
+        Some("savable") => largest(Recommendation::hours_saved),
+        Some("held") => largest(|advice| advice.savings.gpu_hours_held),
+        Some("busy") => largest(|advice| Some(-advice.activity?)),
+        Some("name") => a.workload.cmp(&b.workload),
+        _ => b.is_at_risk().cmp(&a.is_at_risk()).then(a.by_importance(b)),
+    }
 }
 
-pub(super) fn list(advice: &[&Recommendation], link: impl Fn(usize, &Recommendation) -> Option<String>) -> Markup {
+fn summary(advice: &[&Recommendation]) -> Markup {
+    let shrinking = advice.iter().filter(|advice| advice.verdict == Verdict::Shrink).count();
+    html! {
+        p.lead {
+            strong { (shrinking) " of " (show_count(advice.len(), "workload")) } " would meet their target on less. "
+            @if let at_risk @ 1.. = advice.iter().filter(|advice| advice.is_at_risk()).count() {
+                span.grow { (at_risk) " may miss a target." }
+            }
+        }
+    }
+}
+
+fn list(advice: &[&Recommendation], link: impl Fn(usize, &Recommendation) -> Option<String>) -> Markup {
     let rows = advice.iter().enumerate().map(|(at, a)| {
         let cells = vec![
-            html! { @if let Some(href) = link(at, a) { a href=(href) { (a.workload) } } @else { (a.workload) } br; small { (a.kind.name()) " on " (a.gpu) } },
+            html! {
+                @if let Some(href) = link(at, a) { a href=(href) { (a.workload) } } @else { (a.workload) }
+                br; small { (a.kind.name()) " on " (a.gpu) }
+            },
             html! { (a.current_profile) },
-            html! { span class=(a.verdict.name()) { (a.action()) } },
-            html! { (a.hours_saved().map_or_else(|| "–".into(), show_number)) },
-            html! { (a.why()) },
+            html! { span.verdict.(a.verdict.name()) { (a.action()) } },
+            html! { (or_dash(a.savings.gpu_hours_held)) },
+            html! { (percent(a.activity)) },
+            html! { (or_dash(a.hours_saved())) },
+            html! { small { (a.why()) } },
         ];
         (cells, false)
     });
-    table(&["Workload", "Now", "Advice", "GPU-hours saved", "Why"], rows)
+    table(&["Workload", "Now", "Advice", "Held#", "Busy#", "Savable#", "Why"], rows)
 }
 
-/// Relative, so that it holds behind a proxy's path prefix.
-fn address(path: &str, parameters: &[(&str, &str)]) -> String {
-    format!("{path}?{}", url::form_urlencoded::Serializer::new(String::new()).extend_pairs(parameters).finish())
-}
-
-/// `page` counts from 1.
-pub(crate) fn body(
-    advice: &[&Recommendation],
-    search: &str,
-    page: usize,
-    plan: Option<&Plan>,
-    advisor: &Advisor,
-) -> Markup {
-    let needle = search.trim().to_lowercase();
-    let found = advice.iter().copied().filter(|advice| advice.workload.to_lowercase().contains(&needle)).collect_vec();
-    let pages = found.len().div_ceil(PER_PAGE).max(1);
-    let page = page.clamp(1, pages);
-    let turn = |to: usize| address("./", &[("search", search), ("page", &to.to_string())]);
+pub(crate) fn body(all: Vec<&Recommendation>, totals: &Usage, given: &Given) -> Markup {
+    let needle = given.get("search").unwrap_or("").trim().to_lowercase();
+    let found = all.iter().copied().filter(|advice| {
+        advice.workload.to_lowercase().contains(&needle)
+            && is_shown(advice, given.get("show"))
+            && given.get("kind").is_none_or(|kind| kind == advice.kind.name())
+    });
+    let found = found.sorted_by(|a, b| order(a, b, given.get("sort"))).collect_vec();
+    let (shown, pages) = given.page(&found);
+    let link = |_, a: &Recommendation| {
+        Some(address(
+            "workload",
+            [("workload", a.workload.as_str()), ("gpu", &a.gpu)].into_iter().chain(given.pairs(&LIST)),
+        ))
+    };
     html! {
-        h1 { "GPU right-sizing" }
-        @if advice.is_empty() {
-            p.lead { "No runs yet. They appear as jobs are recorded, imported or posted to " code { "/runs" } "." }
-        } @else {
-            (summary(advice))
+        h1 { "Workloads" }
+        (summary(&all)) (usage::tiles(totals))
+        section.card {
             form role="search" action="./" {
-                label { "Find a workload" input type="search" name="search" value=(search); }
-                button { "Search" }
+                label { "Name contains" input type="search" name="search" value=[given.get("search")]; }
+                (given.choice("show", "Advice", &SHOW)) (given.choice("kind", "Kind", &KINDS)) (given.choice("sort", "Sort by", &SORT))
+                button { "Show" }
             }
-            @match found.chunks(PER_PAGE).nth(page - 1) {
-                Some(shown) => (list(shown, |_, a| Some(address("workload", &[("workload", &a.workload), ("gpu", &a.gpu)])))),
-                None => p { "No workload has that in its name." },
-            }
-            @if pages > 1 { nav aria-label="Pages" { p {
-                @if page > 1 { a href=(turn(page - 1)) { "Previous" } " · " }
-                "Page " (page) " of " (pages)
-                @if page < pages { " · " a href=(turn(page + 1)) { "Next" } }
-            } } }
+            @if shown.is_empty() { p { "No workload matches. " a href="./" { "Show all" } } } @else { (list(shown, link)) }
+            (pages)
         }
-        @if let Some(plan) = plan { (layouts::section(plan, advisor)) }
     }
+}
+
+/// One file that needs no server.
+pub(crate) fn standalone(report: &Report) -> Markup {
+    /// More curves than this would make a file too large to send.
+    const MOST_DETAILED: usize = 200;
+    let ordered = report.recommendations.iter().sorted_by(|a, b| order(a, b, None)).collect_vec();
+    let sum =
+        |read: fn(&Recommendation) -> Option<f64>| show_number(ordered.iter().filter_map(|advice| read(advice)).sum());
+    let (period, nothing) = (report.period.phrase(), workload::Beside { plan: None, form: None });
+    let body = html! {
+        h1 { "GPU right-sizing" }
+        @if ordered.len() != 1 {
+            (summary(&ordered))
+            p { "The advice saves " (sum(Recommendation::hours_saved)) " of " (sum(|own| own.savings.gpu_hours_held)) " GPU-hours" (period) "." }
+            section.card { (list(&ordered, |at, _| (at < MOST_DETAILED).then(|| format!("#w{at}")))) }
+        }
+        @for (at, advice) in ordered.iter().take(MOST_DETAILED).enumerate() {
+            section id={ "w" (at) } { (workload::section(advice, &period, &nothing)) }
+        }
+    };
+    Frame::alone("GPU right-sizing").around(&body)
 }

@@ -3,73 +3,157 @@
 use itertools::Itertools;
 use maud::{Markup, html};
 
-use super::{curve, table};
+use super::{
+    Given, curve,
+    overview::LIST,
+    parts::{address, cells, or_dash, percent, table, tile, to_copy, to_paste},
+    target_form::TargetForm,
+};
 use crate::{
+    advisor::Report,
     model::{
         display::{show_count, show_number},
-        request::Request,
+        plan::Plan,
     },
-    tuning::{codes::Metric, report::Recommendation},
+    tuning::{
+        codes::{Code, Memory, Metric, Verdict},
+        report::{Candidate, Recommendation, Service},
+    },
 };
 
-fn paste(request: &Request) -> Markup {
-    html! { h3 { (request.tool) " " small { (request.note) } } pre { (request.text) } }
+/// What a served page has besides the advice.
+pub(crate) struct Beside<'a> {
+    pub plan: Option<&'a Plan>,
+    pub form: Option<&'a TargetForm<'a>>,
 }
 
-/// Asks for the same workload under another target. `given` has what was last typed.
-pub(crate) fn form(advice: &Recommendation, given: &[(String, String)]) -> Markup {
-    let typed = |name: &str| given.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str());
-    let own = match advice.metric {
-        Metric::DurationS => Some(("target", "Finish within", "2h")),
-        Metric::Throughput => Some(("min_throughput", "Least throughput", "400")),
-        Metric::LatencyMs => Some(("max_latency", "Longest latency", "20ms")),
-        Metric::Slowdown | Metric::BurstSlowdown => None,
-    };
-    html! { form action="workload" {
-        input type="hidden" name="workload" value=(advice.workload);
-        input type="hidden" name="gpu" value=(advice.gpu);
-        @for (name, label, example) in own.into_iter().chain([("max_slowdown", "Slow down at most", "1.5x"), ("confidence", "Confidence", "0.9")]) {
-            label { (label) input name=(name) placeholder={ "e.g. " (example) } value=[typed(name)]; }
+/// Beside a plan, only a line that names one of the plan's profiles is shown.
+fn line_to_paste(advice: &Recommendation, plan: Option<&Plan>) -> Markup {
+    let change = plan.and_then(|plan| {
+        plan.request_changes.iter().find(|own| own.workload == advice.workload && own.gpu == advice.gpu)
+    });
+    let advised = advice.profile.as_deref().unwrap_or("");
+    let has_it = |plan: &Plan| plan.gpus().any(|gpu| gpu.model == advice.gpu && gpu.profiles().contains(&advised));
+    let anyway =
+        address("workload", [("workload", advice.workload.as_str()), ("gpu", &advice.gpu), ("line", "advised")]);
+    html! {
+        @if let Some(change) = change {
+            p { "In " a href="plan.html" { "the plan" } " it asks for " strong { (change.to[0]) } @if let Some(why) = &change.why { " (" (why) ")" } ". Use this once the rollout reaches it:" }
+            @for request in &change.requests { (to_paste(request)) }
+        } @else if plan.is_none_or(has_it) {
+            @for request in &advice.requests { (to_paste(request)) }
+        } @else {
+            p { a href="plan.html" { "The plan" } " cuts no " (advised) ", so it leaves this request as it is. " a href=(anyway) { "Show the line anyway" } }
         }
-        button { "Try this target" }
-    } }
+    }
 }
 
-pub(crate) fn section(advice: &Recommendation, form: &Markup) -> Markup {
+fn facts(advice: &Recommendation, period: &str) -> Markup {
+    let (savings, peak) = (&advice.savings, advice.peak_memory_mib.map(|mib| format!("{:.1} GiB", mib / 1024.0)));
+    html! {
+        div.tiles {
+            (tile("GPU-hours held", &or_dash(savings.gpu_hours_held), period.trim()))
+            (tile("Busy", &percent(advice.activity), &format!("on {}", advice.current_profile)))
+            (tile("Memory peak", peak.as_deref().unwrap_or("–"), &show_count(advice.runs, "run")))
+            @match (advice.hours_saved(), savings.gpu_hours_already_saved) {
+                (None, Some(saved)) => (tile("GPU-hours saved", &show_number(saved), "since it moved")),
+                (savable, _) => (tile("GPU-hours savable", &or_dash(savable), if savable < Some(0.0) && savable.is_some() { "the advice costs more" } else { "by the advice" })),
+            }
+        }
+    }
+}
+
+fn will_do(candidate: &Candidate) -> &'static str {
+    match candidate.memory {
+        _ if candidate.qualifies => "yes",
+        Memory::TooSmall => "no: too little memory",
+        _ if !candidate.likely_meets_target => "no: too slow",
+        _ if !candidate.meets_target => "no: may be too slow",
+        Memory::Unknown => "no: memory not known",
+        _ => "no: see Why",
+    }
+}
+
+fn sizes(advice: &Recommendation) -> Markup {
     let rows = advice.candidates.iter().map(|c| {
         let now = if c.profile == advice.current_profile { " (now)" } else { "" };
-        let cells = [
-            format!("{}{now}", c.profile),
-            advice.metric.show(c.estimate),
-            advice.metric.show(c.bound),
-            c.basis.name().into(),
-            c.memory.name().replace('_', " "),
-            if c.meets_target { "yes" } else { "no" }.into(),
-        ];
-        (cells.map(|text| html! { (text) }).into(), advice.profile.as_ref() == Some(&c.profile))
+        let (expected, bound) = (advice.metric.show(c.estimate), advice.metric.show(c.bound));
+        let row = cells([format!("{}{now}", c.profile), expected, bound, c.basis.name().into(), will_do(c).into()]);
+        (row, advice.profile.as_ref() == Some(&c.profile))
     });
     html! {
-        h2 { (advice.workload) ": " span class=(advice.verdict.name()) { (advice.action()) } }
-        p {
-            "A " (advice.kind.name()) " workload, now " (advice.current_profile) " on " (advice.gpu) ", from " (show_count(advice.runs, "run")) ". "
-            @if !advice.targets.is_empty() {
-                "Target: " (advice.targets.iter().join(" and ")) ", at " (show_number(100.0 * advice.confidence)) "% confidence. "
+        (table(&["Profile", "Expected#", "Bound#", "Basis", "Will it do?"], rows))
+        p.caption {
+            strong { "Bound" } ": what " (show_number(100.0 * advice.confidence)) "% of runs should stay within. The advice goes by it. "
+            strong { "Basis" } ": what the estimate rests on. Measured is a run on that size, curve is runs on other sizes, "
+            "counters is how busy it kept another size, and assumed is none of these."
+        }
+    }
+}
+
+fn splits(service: &Service) -> Markup {
+    let rows = service.options.iter().map(|option| {
+        let row = cells([
+            format!("{} x {}", option.instances_per_gpu, option.profile),
+            Metric::Throughput.show(option.throughput_per_gpu),
+            option.latency_ms.map_or("–".into(), |latency| Metric::LatencyMs.show(latency)),
+            or_dash(option.replicas.map(|replicas| replicas as f64)),
+            option.setting.to_string(),
+        ]);
+        (row, false)
+    });
+    html! {
+        section.card {
+            h3 { "Ways to split one GPU" }
+            (table(&["Split", "Total throughput#", "Latency#", "Replicas#", "Setting"], rows))
+            @if let Some(config) = &service.triton_config { p.caption { strong { "triton" } " · config.pbtxt" } (to_copy(config)) }
+        }
+    }
+}
+
+fn why(advice: &Recommendation) -> Markup {
+    html! {
+        section.card {
+            h3 { "Why" }
+            ul {
+                @for reason in &advice.reasons { li { (reason.message) } }
+                @if let Some(profile) = &advice.next_trial { li { "a run on " (profile) " would teach the most" } }
             }
-            @if let Some(hours) = advice.hours_saved() {
-                strong { @if hours < 0.0 { "Costs " } @else { "Saves " } (show_number(hours.abs())) " GPU-hours." }
+            @for way in &advice.sharing {
+                p { "By " (way.sharing.name()) ", " (way.copies) " copies can share " (way.profile) ", but " (way.gives_up) "." }
+                @if way.allowed { @for request in &way.requests { (to_paste(request)) } }
             }
         }
-        ul { @for reason in &advice.reasons { li { (reason.message) } }
-             @if let Some(profile) = &advice.next_trial { li { "a run on " (profile) " would teach the most" } } }
+    }
+}
+
+pub(super) fn section(advice: &Recommendation, period: &str, beside: &Beside) -> Markup {
+    let setting = advice.setting.map(|setting| setting.to_string()).filter(|text| !text.is_empty());
+    let has_line = matches!(advice.verdict, Verdict::Shrink | Verdict::Grow) && !advice.has(Code::GpuUnused);
+    html! {
+        h2.title { (advice.workload) ": " span class=(advice.verdict.name()) { (advice.action()) } }
+        p.soft {
+            "A " (advice.kind.name()) " workload, now " (advice.current_profile) " on " (advice.gpu) ". "
+            @if let Some(setting) = setting { "The advice is for " strong { (setting) } ". " }
+            @if !advice.targets.is_empty() { "Target: " (advice.targets.iter().join(" and ")) "." }
+        }
+        @if let Some(form) = beside.form { (form.notice(advice)) }
+        @if has_line { section.card { h3 { "The line to paste" } (line_to_paste(advice, beside.plan)) } }
+        (facts(advice, period)) (why(advice))
         @if !advice.candidates.is_empty() {
-            (curve::figure(advice))
-            (form)
-            (table(&["Profile", "Expected", "Bound", "Basis", "Memory", "Meets target"], rows))
+            section.card {
+                h3 { "Every size" }
+                @if let Some(form) = beside.form { (form.show(advice)) }
+                div.pair { (curve::figure(advice)) div { (sizes(advice)) } }
+            }
         }
-        @for request in &advice.requests { (paste(request)) }
-        @for way in &advice.sharing {
-            p { "By " (way.sharing.name()) ", " (way.copies) " copies can share " (way.profile) ", but " (way.gives_up) "." }
-            @if way.allowed { @for request in &way.requests { (paste(request)) } }
-        }
+        @if let Some(service) = advice.service.as_ref().filter(|service| !service.options.is_empty()) { (splits(service)) }
+    }
+}
+
+pub(crate) fn body(report: &Report, beside: &Beside, given: &Given) -> Markup {
+    html! {
+        nav.back { a href=(address("./", given.pairs(&LIST))) { "← Back to the list" } }
+        @for advice in &report.recommendations { (section(advice, &report.period.phrase(), beside)) }
     }
 }

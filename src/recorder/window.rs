@@ -175,6 +175,7 @@ impl DeviceSeries {
         // A scrape's own labels, such as `app`, describe the exporter.
         let label = label.filter(|value| !dcgm::is_exporters_name(value));
         let name = context.names.apply(name).named(label.unwrap_or(""), NamedBy::Label);
+        let name = name.in_team(context.team_label.and_then(|label| series.pod_label(label)));
         let job = self.jobs.entry(name.id.clone()).or_default();
         if name.named_by >= job.name.named_by {
             job.name = name;

@@ -11,10 +11,22 @@ use crate::{
     },
 };
 
-/// The request under `scheduler`, or under each of them if it is not known.
-pub(crate) fn for_job(scheduler: Option<Scheduler>, ask: &Ask) -> Vec<Request> {
-    let asked = Scheduler::ALL.into_iter().filter(|each| scheduler.is_none_or(|scheduler| scheduler == *each));
-    asked.sorted().map(|scheduler| scheduler.adapter().request(ask)).collect()
+/// How a workload's jobs ask for their devices.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Asking {
+    pub scheduler: Option<Scheduler>,
+    pub count: u32,
+    /// Whether they must name their GPU model too, because the fleet has others.
+    pub names_model: bool,
+}
+
+impl Asking {
+    /// The request under its scheduler, or under each of them if that is not known.
+    pub fn requests(self, gpu: &Gpu, profile: &Profile) -> Vec<Request> {
+        let ask = Ask { gpu, profile, count: self.count.max(1), names_model: self.names_model };
+        let asked = Scheduler::ALL.into_iter().filter(|each| self.scheduler.is_none_or(|own| own == *each));
+        asked.sorted().map(|scheduler| scheduler.adapter().request(&ask)).collect()
+    }
 }
 
 /// Other ways to ask for one instance.

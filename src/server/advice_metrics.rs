@@ -1,16 +1,12 @@
 //! The advice and the plan, as metrics.
 
-use std::sync::Arc;
-
 use itertools::Itertools;
 
+use super::latest::AllBooks;
 use crate::{
     model::plan::Plan,
     prometheus::page::{Family, Metrics, labels},
-    tuning::{
-        codes::{Metric, Verdict},
-        report::Recommendation,
-    },
+    tuning::codes::Metric,
 };
 
 const INFO: Family = Family::gauge("migtune_workload_info", "The advice for a workload");
@@ -39,10 +35,11 @@ const PLAN_INSTANCES: Family = Family::gauge("migtune_plan_instances", "Instance
 const PLAN_LAYOUT: Family = Family::gauge("migtune_plan_layout_info", "A GPU's layout today and in the proposal");
 
 /// Under the cap, targets at risk come first, and then the largest savings.
-pub(super) fn workloads(advice: &[Arc<Recommendation>], cap: usize, simulated: bool) -> Metrics {
+pub(super) fn workloads(all: &AllBooks, cap: usize, simulated: bool) -> Metrics {
+    let advice = all.iter().map(|books| &books.advice).collect_vec();
     let (mut page, none) = (Metrics::default(), labels(&[], &[]));
-    let is_safe = |advice: &Recommendation| ![Verdict::Grow, Verdict::NoFit].contains(&advice.verdict);
-    for a in advice.iter().sorted_by(|a, b| is_safe(a).cmp(&is_safe(b)).then(a.by_importance(b))).take(cap) {
+
+    for a in advice.iter().sorted_by(|a, b| b.is_at_risk().cmp(&a.is_at_risk()).then(a.by_importance(b))).take(cap) {
         let (own, advised) = (labels(&[], &[("workload", &a.workload), ("gpu_model", &a.gpu)]), a.advised());
         let facts = [
             ("current_profile", a.current_profile.as_str()),

@@ -24,6 +24,8 @@ pub(crate) async fn simulate_week(service: &Server) -> Result<DemoNode> {
             service.fleet.send_replace(Fleet::seen(crate::recorder::fleet::fleet(&series, context), at));
         }
     }
+    runs.iter_mut()
+        .for_each(|run| run.team = Some(if run.workload.len() % 2 == 0 { "research" } else { "product" }.into()));
     // The jobs that were under way when the week began would look shorter than they were.
     runs.retain(|run| run.started_at > Some(now - WEEK_MS) || run.ended_at() == Some(now));
     service

@@ -119,7 +119,7 @@ pub(super) async fn guard(State(service): State<Arc<Server>>, request: Request, 
     let mut response = service.guard.pass(request, next).await.into_response();
     service.requests.count(route.as_ref().map_or("other", MatchedPath::as_str), response.status(), started.elapsed());
     response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
-    if service.simulated {
+    if service.is_simulated() {
         response.headers_mut().insert("x-migtune-simulated", HeaderValue::from_static("true"));
     }
     response

@@ -1,24 +1,34 @@
-//! The advice for every workload, kept up to date by refitting only those whose runs changed.
+//! The advice and the hours of every workload, kept up to date by refitting only those whose runs changed.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use itertools::Itertools;
-use std::{collections::BTreeMap, sync::Arc};
-
-use tokio::sync::{Mutex, watch};
+use tokio::sync::Mutex;
 
 use super::{Server, refusal::Refusal};
-use crate::model::fleet::Extent;
-use crate::tuning::codes::Code;
-use crate::{advisor::Query, model::plan::Plan, tuning::report::Recommendation};
+use crate::{
+    advisor::Query,
+    model::fleet::Extent,
+    tuning::codes::Code,
+    usage::{Books, By},
+};
 
 /// Workloads whose runs are held in memory at once.
 const PER_BATCH: usize = 500;
 
+/// Ordered by workload.
+pub(super) type AllBooks = Vec<Arc<Books>>;
+
 #[derive(Default)]
 struct Fitted {
-    /// The store's revision that it is up to date with.
-    revision: i64,
+    /// The store's stamp that it is up to date with, and each workload's revision.
+    stamp: i64,
+    revisions: BTreeSet<(String, i64)>,
     extent: Extent,
-    by_workload: BTreeMap<String, Vec<Arc<Recommendation>>>,
+    by_workload: BTreeMap<String, AllBooks>,
 }
 
 impl Fitted {
@@ -26,41 +36,52 @@ impl Fitted {
     fn outdated_by(&self, extent: &Extent) -> impl Iterator<Item = String> {
         let other_fleet = extent.models != self.extent.models || extent.offer != self.extent.offer;
         let later = extent.last_seen_at != self.extent.last_seen_at;
-        let was_live = |advice: &[Arc<Recommendation>]| advice.iter().any(|advice| advice.has(Code::Release));
-        self.by_workload
-            .iter()
-            .filter(move |(_, advice)| other_fleet || (later && was_live(advice)))
-            .map(|(name, _)| name.clone())
+        let was_live = |all: &AllBooks| all.iter().any(|books| books.advice.has(Code::Release));
+        let outdated = self.by_workload.iter().filter(move |(_, books)| other_fleet || (later && was_live(books)));
+        outdated.map(|(name, _)| name.clone())
     }
 }
 
 #[derive(Default)]
-pub(crate) struct Latest {
-    fitted: Mutex<Fitted>,
-    pub(super) plan: watch::Sender<Option<Arc<Plan>>>,
-}
+pub(crate) struct Latest(Mutex<Fitted>);
 
-impl Latest {
-    pub(super) fn plan(&self) -> Option<Arc<Plan>> {
-        self.plan.borrow().clone()
+impl Server {
+    /// Reads the runs of a few workloads at a time.
+    pub(super) async fn books_of(
+        self: &Arc<Self>,
+        names: &[String],
+        query: &Query,
+        by: By,
+    ) -> Result<AllBooks, Refusal> {
+        let mut all = Vec::new();
+        for names in names.chunks(PER_BATCH) {
+            let (runs, query) = (self.store.runs_of(names).await?, query.clone());
+            let books = self.compute(None, move |service| service.advisor.books(&runs, &query, by)).await?;
+            all.extend(books.into_iter().map(Arc::new));
+        }
+        Ok(all)
     }
 
-    /// It asks the store, so it sees what other replicas wrote.
-    pub(super) async fn advice(&self, service: &Arc<Server>) -> Result<Vec<Arc<Recommendation>>, Refusal> {
-        let mut fitted = self.fitted.lock().await;
-        let (changed, revision) = service.store.changed_since(fitted.revision).await?;
-        let extent = service.extent().await?;
-        let changed = changed.into_iter().chain(fitted.outdated_by(&extent)).sorted().dedup().collect_vec();
+    /// It asks the store, so it sees what other replicas wrote. It also sees a backup being restored.
+    pub(super) async fn latest_books(self: &Arc<Self>) -> Result<AllBooks, Refusal> {
+        let mut fitted = self.latest.0.lock().await;
+        let stamp = self.store.stamp().await?;
+        let revisions = if stamp == fitted.stamp { None } else { Some(self.store.revisions().await?) };
+        let changed =
+            revisions.iter().flat_map(|now| now.symmetric_difference(&fitted.revisions)).map(|(name, _)| name.clone());
+        let query = Query { extent: self.extent().await?, ..Query::default() };
+        let changed = changed.chain(fitted.outdated_by(&query.extent)).sorted().dedup().collect_vec();
         for names in changed.chunks(PER_BATCH) {
-            let query = Query { extent: extent.clone(), ..Query::default() };
-            let runs = service.store.runs_of(names).await?;
-            let report = service.compute(None, move |service| service.advisor.recommend(&runs, &query)).await?;
+            let refitted = self.books_of(names, &query, By::Owner).await?;
             names.iter().for_each(|name| drop(fitted.by_workload.remove(name)));
-            for advice in report.recommendations {
-                fitted.by_workload.entry(advice.workload.clone()).or_default().push(Arc::new(advice));
+            for books in refitted {
+                fitted.by_workload.entry(books.advice.workload.clone()).or_default().push(books);
             }
         }
-        (fitted.revision, fitted.extent) = (revision, extent);
+        (fitted.stamp, fitted.extent) = (stamp, query.extent);
+        if let Some(revisions) = revisions {
+            fitted.revisions = revisions;
+        }
         Ok(fitted.by_workload.values().flatten().cloned().collect())
     }
 }

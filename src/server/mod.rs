@@ -12,12 +12,15 @@ mod refusal;
 mod report;
 mod requests;
 mod service;
+mod standing_plan;
 mod upkeep;
+mod usage;
+mod usage_metrics;
 
 pub(crate) use demo::simulate_week;
 pub(crate) use guard::Guard;
 
 pub(crate) use recording::Recording;
 
-pub(crate) use service::Server;
+pub(crate) use service::{RecordsFrom, Server};
 pub(crate) use upkeep::Upkeep;

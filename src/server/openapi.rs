@@ -5,7 +5,7 @@ use itertools::Itertools;
 use serde_json::{Map, Value, json};
 use utoipa::OpenApi;
 
-use super::{api, planning, refusal::Problem};
+use super::{api, planning, refusal::Problem, usage};
 use crate::{
     advisor::{Query, plan_query::PARAMETERS},
     daemon,
@@ -21,7 +21,8 @@ use crate::{
         daemon::healthy,
         api::ready,
         planning::from_history,
-        planning::from_demand
+        planning::from_demand,
+        usage::usage
     ),
     components(schemas(Problem))
 )]
@@ -55,6 +56,10 @@ pub(super) async fn description() -> Json<Value> {
     let planning =
         advice.iter().cloned().chain(PARAMETERS.iter().map(|each| parameter(each.name, each.help))).collect_vec();
     api["paths"]["/recommend"]["get"]["parameters"] = advice.into();
+    let output =
+        parameter("output", "json, or a layout's format as text: mig-parted, gpu-operator, nvidia-smi or slurm");
+    let planning = planning.into_iter().chain([output]).collect_vec();
+    api["paths"]["/usage"]["get"]["parameters"] = usage::PARAMETERS.map(|(name, help)| parameter(name, help)).into();
     api["paths"]["/plan"]["get"]["parameters"] = planning.clone().into();
     api["paths"]["/plan"]["post"]["parameters"] = planning.into();
     api["paths"]["/runs"]["post"]["requestBody"]["content"]["application/json"] = json!({"schema": runs()});

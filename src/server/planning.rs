@@ -3,18 +3,22 @@
 use crate::model::fleet::Fleet;
 use std::{collections::BTreeMap, time::Duration};
 
+use super::refusal::Refusal;
+use crate::schedulers::{adapter::LayoutFormat, layout_formats};
 use axum::{
     Json,
     body::Bytes,
     extract::{RawQuery, State},
+    response::{IntoResponse, Response},
 };
+use itertools::Itertools;
 use serde::Deserialize;
 use std::sync::{
     Arc,
     atomic::{AtomicBool, Ordering},
 };
 
-use super::api::{Reply, Shared, parameters};
+use super::api::{Shared, parameters};
 use crate::{
     advisor::{PlanQuery, Query, Wanted},
     error::{Error, Result},
@@ -50,9 +54,27 @@ impl Drop for Waiting {
     }
 }
 
-fn question(raw: RawQuery) -> Result<(Query, PlanQuery)> {
+/// Takes `output` from the parameters. None is JSON.
+fn take_format(given: &mut Vec<(String, String)>) -> Result<Option<LayoutFormat>> {
+    let Some((_, name)) = given.extract_if(.., |(name, _)| name == "output").next().filter(|(_, name)| name != "json")
+    else {
+        return Ok(None);
+    };
+    let wrong =
+        || Error::Usage(format!("output {name:?} must be json, {}", layout_formats().map(|own| own.name).join(", ")));
+    layout_formats().find(|format| format.name == name).map(Some).ok_or_else(wrong)
+}
+
+fn reply(plan: &Plan, format: Option<LayoutFormat>) -> Result<Response, Refusal> {
+    Ok(match format {
+        Some(format) => (format.write)(plan)?.into_response(),
+        None => Json(plan).into_response(),
+    })
+}
+
+fn question(given: Vec<(String, String)>) -> Result<(Query, PlanQuery)> {
     let (mut query, mut how) = (Query::default(), PlanQuery::default());
-    for (name, text) in parameters(raw)? {
+    for (name, text) in given {
         if !how.set(&name, &text)? {
             query.set(&name, &text)?;
         }
@@ -64,22 +86,29 @@ fn question(raw: RawQuery) -> Result<(Query, PlanQuery)> {
 }
 
 /// Layouts for the history's jobs, on the GPUs that telemetry shows
-#[utoipa::path(get, path = "/plan", responses((status = 200, description = "The plan", body = Plan)))]
-pub(super) async fn from_history(State(service): Shared, raw: RawQuery) -> Reply<Plan> {
-    let (mut query, how) = question(raw)?;
+#[utoipa::path(get, path = "/plan", responses((status = 200, description = "The plan", content((Plan = "application/json"), (String = "text/plain")))))]
+pub(super) async fn from_history(State(service): Shared, raw: RawQuery) -> Result<Response, Refusal> {
+    let mut given = parameters(raw)?;
+    let format = take_format(&mut given)?;
+    if let (true, Some((made, true))) = (given.is_empty(), service.last_plan().await?)
+        && let Ok(plan) = &made.plan
+    {
+        return reply(plan, format);
+    }
+    let (mut query, how) = question(given)?;
     let (turn, _waiting) = (service.turn(true).await?, Waiting(how.cancelled.clone()));
     let runs = service.runs_for(&mut query).await?;
     let fleet = if how.gpus.is_none() { service.fleet() } else { None };
-    service
-        .compute(turn, move |service| service.advisor.plan(Wanted::History(&runs), fleet, &query, &how))
-        .await
-        .map(Json)
+    let plan = move |service: &super::Server| service.advisor.plan(Wanted::History(&runs), fleet, &query, &how);
+    reply(&service.compute(turn, plan).await?, format)
 }
 
 /// Layouts for a demand or a queue
-#[utoipa::path(post, path = "/plan", request_body = PlanRequest, responses((status = 200, description = "The plan", body = Plan)))]
-pub(super) async fn from_demand(State(service): Shared, raw: RawQuery, body: Bytes) -> Reply<Plan> {
-    let (mut query, mut how) = question(raw)?;
+#[utoipa::path(post, path = "/plan", request_body = PlanRequest, responses((status = 200, description = "The plan", content((Plan = "application/json"), (String = "text/plain")))))]
+pub(super) async fn from_demand(State(service): Shared, raw: RawQuery, body: Bytes) -> Result<Response, Refusal> {
+    let mut given = parameters(raw)?;
+    let format = take_format(&mut given)?;
+    let (mut query, mut how) = question(given)?;
     let (turn, _waiting) = (service.turn(true).await?, Waiting(how.cancelled.clone()));
     let request: PlanRequest = serde_json::from_slice(&body).map_err(|e| Error::Input(format!("the body: {e}")))?;
     query.gpu = request.gpu.or(query.gpu);
@@ -103,5 +132,5 @@ pub(super) async fn from_demand(State(service): Shared, raw: RawQuery, body: Byt
         };
         service.advisor.plan(wanted, fleet.map(Fleet::listed), &query, &how)
     };
-    service.compute(turn, plan).await.map(Json)
+    reply(&service.compute(turn, plan).await?, format)
 }

@@ -1,55 +1,146 @@
-//! The report's pages.
+//! The routes of the report's pages.
+
+use std::sync::Arc;
 
 use axum::{
     extract::{RawQuery, State},
-    http::StatusCode,
+    http::{HeaderMap, StatusCode, Uri, header},
+    response::{IntoResponse, Response},
 };
 use maud::{Markup, html};
 
 use super::{
+    RecordsFrom, Server,
     api::{Shared, parameters},
     refusal::Refusal,
+    usage::Question,
 };
 use crate::{
     advisor::Query,
     error::Error,
-    pages::{self, overview, workload},
+    pages::{self, Frame, Given, Tab, overview, target_form::TargetForm, workload::Beside},
+    usage::{By, Usage},
 };
 
-fn respond(service: &super::Server, title: &str, body: Result<Markup, Refusal>) -> (StatusCode, Markup) {
-    let (status, body) = body.map_or_else(
-        |Refusal(status, cause)| (status, html! { p.banner role="alert" { (cause) } p { "Go back to fix it, or see " a href="./" { "all workloads" } "." } }),
-        |body| (StatusCode::OK, body),
-    );
-    (status, pages::frame(title, service.simulated, &body))
+type Page = (StatusCode, Markup);
+
+fn framed(service: &Server, tab: Tab, title: &str, body: Result<Page, Refusal>) -> Page {
+    let (status, body) = body.unwrap_or_else(|Refusal(status, cause)| (status, pages::problem(&cause)));
+    (status, Frame { title, root: Some(""), tab, is_simulated: service.is_simulated() }.around(&body))
 }
 
-pub(super) async fn all(State(service): Shared, raw: RawQuery) -> (StatusCode, Markup) {
+/// Whether anything is being recorded and, if not, why.
+fn recording(service: &Server) -> String {
+    let sources = service.published.sources();
+    let fault = |name: &str| sources.iter().find(|source| source.name == name).and_then(|source| source.fault.as_ref());
+    match (service.records_from, fault("nvml"), fault("prometheus")) {
+        (RecordsFrom::Nowhere, ..) => {
+            "Nothing is being recorded: this server has --no-sampling, and no --prometheus.".into()
+        }
+        (RecordsFrom::Node, Some(cause), _) => {
+            format!("Nothing is being recorded, because this node's GPUs cannot be read: {cause}.")
+        }
+        // The cause names the address, which may be private.
+        (RecordsFrom::Prometheus, _, Some(_)) => {
+            "Nothing is being recorded, because Prometheus cannot be read. The server's log says why.".into()
+        }
+        (RecordsFrom::Prometheus, ..) => {
+            "Prometheus is being read, and has shown no GPU job yet. The server's log says what it looked for.".into()
+        }
+        _ => "This node's GPUs are being recorded. No job has run on them yet.".into(),
+    }
+}
+
+/// The page with which to start, if the history is empty.
+async fn start(service: &Arc<Server>) -> Result<Option<Page>, Refusal> {
+    Ok(service.latest_books().await?.is_empty().then(|| (StatusCode::OK, pages::start(&recording(service)))))
+}
+
+pub(super) async fn all(State(service): Shared, raw: RawQuery) -> Page {
     let body = async {
-        let given = parameters(raw)?;
-        let get = |name: &str| given.iter().find(|(key, _)| key == name).map_or("", |(_, value)| value);
-        let (advice, plan) = (service.latest.advice(&service).await?, service.latest.plan());
-        let ordered = overview::by_savings(advice.iter().map(|advice| &**advice));
-        Ok(overview::body(&ordered, get("search"), get("page").parse().unwrap_or(1), plan.as_deref(), &service.advisor))
+        let (given, books) = (Given(parameters(raw)?), service.latest_books().await?);
+        if books.is_empty() {
+            return Ok((StatusCode::OK, pages::start(&recording(&service))));
+        }
+        let usage = Usage::of(books.iter().map(AsRef::as_ref), By::Kind, &service.advisor.prices);
+        Ok((StatusCode::OK, overview::body(books.iter().map(|books| &*books.advice).collect(), &usage, &given)))
     };
-    respond(&service, "GPU right-sizing", body.await)
+    framed(&service, Tab::Workloads, "Workloads", body.await)
 }
 
-pub(super) async fn one(State(service): Shared, raw: RawQuery) -> (StatusCode, Markup) {
+pub(super) async fn one(State(service): Shared, raw: RawQuery) -> Page {
     let mut title = String::from("Workload");
     let body = async {
-        let (mut given, mut query) = (parameters(raw)?, Query::default());
-        given.retain(|(_, value)| !value.trim().is_empty());
-        given.iter().try_for_each(|(name, text)| query.set(name, text))?;
-        title = query.workload.clone().ok_or_else(|| Error::Usage("name a workload".into()))?;
+        let given = Given(parameters(raw)?);
+        title = given.get("workload").ok_or_else(|| Error::Usage("name a workload".into()))?.into();
+        let gpu = given.get("gpu").map(String::from);
+        let mut query =
+            Query { workload: Some(title.clone()), gpu, extent: service.extent().await?, ..Query::default() };
         let runs = service.store.runs_of(std::slice::from_ref(&title)).await?;
-        query.extent = service.store.extent().await?;
+        let form = TargetForm::read(&given, &mut query, runs.iter().any(|run| run.target_s.get().is_some()))?;
         let report = service.compute(None, move |service| service.advisor.recommend(&runs, &query)).await?;
-        Ok(html! {
-            nav { a href="./" { "All workloads" } }
-            @for advice in &report.recommendations { (workload::section(advice, &workload::form(advice, &given))) }
-        })
+        let made = if form.is_tried() || given.get("line").is_some() { None } else { service.quick_plan().await? };
+        let beside = Beside { plan: made.as_ref().and_then(|(made, _)| made.plan.as_ref().ok()), form: Some(&form) };
+        let status = if form.is_wrong() { StatusCode::BAD_REQUEST } else { StatusCode::OK };
+        Ok((status, pages::workload::body(&report, &beside, &given)))
     };
     let body = body.await;
-    respond(&service, &title, body)
+    framed(&service, Tab::Workloads, &title, body)
+}
+
+pub(super) async fn usage(State(service): Shared, raw: RawQuery) -> Page {
+    let body = async {
+        if let Some(page) = start(&service).await? {
+            return Ok(page);
+        }
+        let given = Given(parameters(raw)?);
+        let (status, question, mistake) = match Question::new(&given.only(&["by", "since", "until"])) {
+            Ok(question) => (StatusCode::OK, question, None),
+            Err(cause) => (StatusCode::BAD_REQUEST, Question::default(), Some(cause.to_string())),
+        };
+        Ok((status, pages::usage::body(&question.usage(&service).await?, &given, mistake.as_deref())))
+    };
+    framed(&service, Tab::Usage, "Usage", body.await)
+}
+
+pub(super) async fn note(State(service): Shared, raw: RawQuery) -> Page {
+    let body = async {
+        let given = Given(parameters(raw)?);
+        let books = Question::new(&given.only(&["since", "until"]))?.books(&service).await?;
+        let found =
+            service.advisor.notes(books.iter().map(AsRef::as_ref), |owner| Some(owner) == given.get("owner")).pop();
+        let (owner, parts) = found.ok_or_else(|| Error::NotFound("that owner held no GPU in the period".into()))?;
+        Ok((StatusCode::OK, html! { h1 { "The note for " (owner) } section.card { (pages::note::body(&parts)) } }))
+    };
+    framed(&service, Tab::Usage, "Note", body.await)
+}
+
+pub(super) async fn plan(State(service): Shared, raw: RawQuery) -> Page {
+    let body = async {
+        if let Some(page) = start(&service).await? {
+            return Ok(page);
+        }
+        let given = Given(parameters(raw)?);
+        let (made, is_fresh) = match service.quick_plan().await? {
+            Some(last) if given.get("fresh").is_none() => last,
+            _ => (service.fresh_plan().await?, true),
+        };
+        let plan = made.plan.as_ref().map_err(|cause| Error::NotFound(cause.clone()))?;
+        Ok((StatusCode::OK, pages::plan::body(plan, made.at, is_fresh, &service.advisor, &given)))
+    };
+    framed(&service, Tab::Plan, "Plan", body.await)
+}
+
+/// A browser gets a page, and a program JSON.
+pub(super) async fn not_found(State(service): Shared, uri: Uri, headers: HeaderMap) -> Response {
+    if !headers
+        .get(header::ACCEPT)
+        .and_then(|value| value.to_str().ok())
+        .is_some_and(|kinds| kinds.contains("text/html"))
+    {
+        return Refusal(StatusCode::NOT_FOUND, "no such route".into()).into_response();
+    }
+    let root = "../".repeat(uri.path().matches('/').count().saturating_sub(1));
+    let frame = Frame { title: "Not found", root: Some(&root), tab: Tab::None, is_simulated: service.is_simulated() };
+    (StatusCode::NOT_FOUND, frame.around(&pages::problem("there is no page at this address"))).into_response()
 }

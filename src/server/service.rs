@@ -14,6 +14,7 @@ use tower_http::compression::CompressionLayer;
 
 use super::{
     Guard, api, guard::guard, latest::Latest, openapi, planning, refusal::Refusal, report, requests::Requests,
+    standing_plan::StandingPlan, usage,
 };
 use crate::advisor::{self, Query};
 use crate::model::Run;
@@ -24,12 +25,21 @@ use crate::{
     exporter::scrape::Published,
     formats::Site,
     history::Store,
-    model::fleet::{Extent, Fleet},
+    model::fleet::{Extent, Fleet, Offer},
 };
 
 /// Requests that read many workloads, solve a plan or parse a large body. Others wait this long for a turn.
 const MAX_HEAVY: usize = 4;
 const HEAVY_WAIT: Duration = Duration::from_secs(5);
+
+/// Where a server's runs come from, besides those that are posted or imported.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum RecordsFrom {
+    Nowhere,
+    Node,
+    Prometheus,
+    Simulation,
+}
 
 pub(crate) struct Server {
     pub advisor: Advisor,
@@ -37,7 +47,9 @@ pub(crate) struct Server {
     /// The GPUs that telemetry last showed.
     pub fleet: watch::Sender<Option<Fleet>>,
     pub(super) site: Site,
-    pub(super) simulated: bool,
+    pub published: Published,
+    pub(super) records_from: RecordsFrom,
+    pub(super) standing_plan: StandingPlan,
     pub(super) guard: Guard,
     pub(super) latest: Latest,
     pub(super) requests: Requests,
@@ -45,14 +57,16 @@ pub(crate) struct Server {
 }
 
 impl Server {
-    pub fn new(advisor: Advisor, store: Store, site: Site, guard: Guard, simulated: bool) -> Arc<Self> {
-        let (fleet, latest, requests) = Default::default();
+    pub fn new(advisor: Advisor, store: Store, site: Site, guard: Guard, records_from: RecordsFrom) -> Arc<Self> {
+        let (fleet, latest, requests, published, standing_plan) = Default::default();
         Arc::new(Self {
             advisor,
             store,
             fleet,
             site,
-            simulated,
+            published,
+            records_from,
+            standing_plan,
             guard,
             latest,
             requests,
@@ -64,10 +78,18 @@ impl Server {
         self.fleet.borrow().clone()
     }
 
+    pub(super) fn is_simulated(&self) -> bool {
+        self.records_from == RecordsFrom::Simulation
+    }
+
+    pub(super) fn offer(&self) -> Offer {
+        self.fleet.borrow().as_ref().map(Fleet::offer).unwrap_or_default()
+    }
+
     /// What advice on any one workload needs to know of the history and the fleet.
     pub(super) async fn extent(&self) -> Result<Extent> {
         let extent = self.store.extent().await?;
-        Ok(Extent { offer: self.fleet.borrow().as_ref().map(Fleet::offer).unwrap_or_default(), ..extent })
+        Ok(Extent { offer: self.offer(), ..extent })
     }
 
     /// The stored runs that `query` asks about. Also tells it what else the history holds.
@@ -96,18 +118,22 @@ impl Server {
         Ok(done.map_err(|e| Refusal(StatusCode::INTERNAL_SERVER_ERROR, e.to_string()))??)
     }
 
-    pub fn routes(self: &Arc<Self>, published: &Published) -> Router {
+    pub fn routes(self: &Arc<Self>) -> Router {
         Router::new()
             .route("/", get(report::all))
             .route("/workload", get(report::one))
+            .route("/usage.html", get(report::usage))
+            .route("/plan.html", get(report::plan))
+            .route("/note.html", get(report::note))
+            .route("/usage", get(usage::usage))
             .route("/recommend", get(api::recommend))
             .route("/plan", get(planning::from_history).post(planning::from_demand))
             .route("/runs", post(api::add_runs))
             .route("/workloads", get(api::workloads))
             .route("/openapi.json", get(openapi::description))
             .layer(CompressionLayer::new())
-            .merge(published.routes())
-            .fallback(async || Refusal(StatusCode::NOT_FOUND, "no such route".into()))
+            .merge(self.published.routes())
+            .fallback(report::not_found)
             .method_not_allowed_fallback(async || {
                 Refusal(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method".into())
             })

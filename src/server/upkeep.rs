@@ -5,12 +5,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Server, advice_metrics, refusal::Refusal};
-use crate::{
-    advisor::{PlanQuery, Query, Wanted},
-    daemon::ticks,
-    exporter::{health::Health, scrape::Published},
-};
+use super::{Server, advice_metrics, refusal::Refusal, usage_metrics};
+use crate::{daemon::ticks, exporter::health::Health};
 
 /// A plan reads the whole history, so a new one is made at most this often, and takes at most 2% of the time.
 const REPLAN_AFTER: Duration = Duration::from_secs(600);
@@ -24,52 +20,53 @@ pub(crate) struct Upkeep {
 
 impl Upkeep {
     /// Never returns.
-    pub async fn run(&self, service: &Arc<Server>, published: &Published) {
+    pub async fn run(&self, service: &Arc<Server>) {
         let (mut health, mut ticks) = (Health::default(), ticks(self.period));
-        let (mut replan_at, mut prune_at, mut had_fleet) = (Instant::now(), Instant::now(), false);
+        let (mut replan, mut prune_at) = (Replan { at: Instant::now(), had_fleet: false }, Instant::now());
         loop {
             ticks.tick().await;
             let started = Instant::now();
             let round = async {
-                if let Some(seconds) = self.retention_s
-                    && started >= prune_at
-                {
-                    let cutoff = chrono::Utc::now().timestamp_millis() - (seconds * 1000.0) as i64;
-                    service
-                        .advisor
-                        .prune(&service.store, None, |run| run.ended_at().is_some_and(|end| end < cutoff), false)
-                        .await?;
+                if started >= prune_at {
+                    self.prune(service).await?;
                     prune_at = started + RETENTION_PERIOD;
                 }
-                let advice = service.latest.advice(service).await?;
-                published.set("advice", advice_metrics::workloads(&advice, self.max_workloads, service.simulated));
-                let fleet = service.fleet();
-                if !advice.is_empty() && (started >= replan_at || (fleet.is_some() && !had_fleet)) {
-                    had_fleet = fleet.is_some();
-                    let runs = service.store.all_runs().await?;
-                    let plan = service
-                        .compute(None, move |service| {
-                            Ok(service.advisor.plan(
-                                Wanted::History(&runs),
-                                fleet,
-                                &Query::default(),
-                                &PlanQuery::default(),
-                            ))
-                        })
-                        .await?;
-                    let plan = plan.inspect_err(|cause| tracing::info!("no plan: {cause}")).ok();
-                    published.set(
-                        "plan",
-                        plan.as_ref().map(|plan| advice_metrics::plan(plan, self.max_workloads)).unwrap_or_default(),
-                    );
-                    service.latest.plan.send_replace(plan.map(Arc::new));
-                    replan_at = started + REPLAN_AFTER.max(started.elapsed() * 50);
-                }
-                Ok(())
+                self.publish(service, &mut replan).await
             };
             health.note("advice", started, round.await.err().map(|Refusal(_, cause)| cause));
-            published.set_sources("advice", health.sources.clone());
-            published.set("requests", service.requests.metrics());
+            service.published.set_sources("advice", health.sources.clone());
+            service.published.set("requests", service.requests.metrics());
         }
     }
+
+    async fn prune(&self, service: &Server) -> Result<(), Refusal> {
+        let Some(seconds) = self.retention_s else { return Ok(()) };
+        let cutoff = chrono::Utc::now().timestamp_millis() - (seconds * 1000.0) as i64;
+        service
+            .advisor
+            .prune(&service.store, None, |run| run.ended_at().is_some_and(|end| end < cutoff), false)
+            .await?;
+        Ok(())
+    }
+
+    async fn publish(&self, service: &Arc<Server>, replan: &mut Replan) -> Result<(), Refusal> {
+        let (started, books, published) = (Instant::now(), service.latest_books().await?, &service.published);
+        published.set("advice", advice_metrics::workloads(&books, self.max_workloads, service.is_simulated()));
+        published.set("usage", usage_metrics::usage(&books, &service.advisor.prices));
+        let has_fleet = service.fleet.borrow().is_some();
+        if !books.is_empty() && (started >= replan.at || (has_fleet && !replan.had_fleet)) {
+            service.fresh_plan().await?;
+            *replan = Replan { at: started + REPLAN_AFTER.max(started.elapsed() * 50), had_fleet: has_fleet };
+        }
+        let made = service.last_plan().await?.map(|(made, _)| made).filter(|_| !books.is_empty());
+        let plan = made.as_ref().and_then(|made| made.plan.as_ref().ok());
+        published.set("plan", plan.map(|plan| advice_metrics::plan(plan, self.max_workloads)).unwrap_or_default());
+        Ok(())
+    }
+}
+
+/// When the next plan is due.
+struct Replan {
+    at: Instant,
+    had_fleet: bool,
 }

@@ -7,6 +7,7 @@ pub(crate) mod codes;
 pub(crate) mod decision;
 mod evidence;
 mod forecast;
+mod ledger;
 mod memory;
 mod noise;
 #[cfg(test)]
@@ -26,6 +27,7 @@ use crate::model::{Run, Setting, Sharing, Target};
 pub(crate) use evidence::anchors::anchors;
 pub(crate) use forecast::refit::{self, MeasuredCurve};
 pub(crate) use forecast::{neighbours::PUBLISHED_SLOWDOWN, prior::Prior};
+pub(crate) use ledger::Ledger;
 pub(crate) use noise::Sorted;
 pub(crate) use tuner::Tuner;
 

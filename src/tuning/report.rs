@@ -1,5 +1,6 @@
 //! The advice, as the command line, the server and the library give it.
 
+use crate::schedulers::requests::Asking;
 use itertools::Itertools;
 use std::fmt;
 
@@ -65,6 +66,8 @@ pub struct Recommendation {
     pub(crate) sharing: Vec<SharingAdvice>,
     #[serde(skip)]
     pub(crate) allows_for_neighbours: bool,
+    #[serde(skip)]
+    pub(crate) asking: Asking,
     /// Epoch milliseconds.
     #[serde(skip)]
     pub(crate) last_run_at: Option<i64>,
@@ -156,6 +159,9 @@ pub struct Savings {
     pub part_saved: Option<f64>,
     /// The part of what is held in which it did no work.
     pub gpu_hours_idle: Option<f64>,
+    /// What its runs on less than it once had have freed.
+    #[serde(default)]
+    pub gpu_hours_already_saved: Option<f64>,
 }
 
 /// What was predicted for the current profile before the workload moved to it, and what happened.
@@ -232,6 +238,10 @@ impl Recommendation {
         rank(self)
             .cmp(&rank(other))
             .then(other.hours_saved().unwrap_or(0.0).total_cmp(&self.hours_saved().unwrap_or(0.0)))
+    }
+
+    pub(crate) fn is_at_risk(&self) -> bool {
+        matches!(self.verdict, Verdict::Grow | Verdict::NoFit)
     }
 
     pub(crate) fn has(&self, code: Code) -> bool {

@@ -21,11 +21,8 @@ use crate::tuning::reasons::cost;
 use crate::tuning::workload::{Traits, Workload};
 use crate::{
     hardware::{FULL, Gpu, ProfileId},
-    model::{
-        Outcome, Run, Setting, Sharing, Target,
-        request::{Ask, Request},
-    },
-    schedulers::{Scheduler, requests},
+    model::{Outcome, Run, Setting, Sharing, Target},
+    schedulers::{Scheduler, requests::Asking},
 };
 
 /// Sizes workloads on one GPU model.
@@ -83,6 +80,7 @@ impl Tuner {
             .map(|service| Service { triton_config: advice.setting.and_then(serving::triton_config), ..service });
         settings::add_replicas(&mut advice);
         settings::add_sharing(&mut advice);
+        advice.savings.gpu_hours_already_saved = savings::already_saved(&self.gpu, &advice, recorded, options.period);
         advice
     }
 
@@ -123,6 +121,7 @@ impl Tuner {
             service: None,
             sharing: Vec::new(),
             allows_for_neighbours: false,
+            asking: asking(runs, options),
             last_run_at: real.filter_map(|run| run.ended_at()).max(),
         }
     }
@@ -173,23 +172,12 @@ impl Tuner {
             savings: assessment.savings(advised, recorded),
             firm: assessment.is_firm(choice),
             follow_up: self.follow_up(assessment, from_file),
-            requests: advised
-                .map(|advised| Self::requests(&self.gpu, &evidence.all().collect_vec(), advised, assessment.options))
-                .unwrap_or_default(),
+            requests: advised.map(|advised| blank.asking.requests(&self.gpu, &self.gpu[advised])).unwrap_or_default(),
             allows_for_neighbours: assessment.allows_for_neighbours,
             ..blank
         };
         advice.reasons = assessment.reasons(&advice, choice, recorded);
         advice
-    }
-
-    /// The lines with which the jobs of `runs` ask for a profile.
-    pub fn requests(gpu: &Gpu, runs: &[&Run], profile: ProfileId, options: &Options) -> Vec<Request> {
-        let in_use = deployed(runs);
-        let scheduler = prevailing(&in_use, |run| run.scheduler.as_deref()).flatten().and_then(Scheduler::named);
-        let on_one_profile = in_use.into_iter().filter(|run| !run.spans_gpus()).collect_vec();
-        let count = prevailing(&on_one_profile, Run::devices).unwrap_or(1);
-        requests::for_job(scheduler, &Ask { gpu, profile: &gpu[profile], count, names_model: options.is_mixed_fleet })
     }
 
     /// On the advised profile or, where there is no MIG, on the whole GPU.
@@ -227,6 +215,13 @@ impl Tuner {
             within_bound: actual.median <= predicted.bound,
         })
     }
+}
+
+fn asking(runs: &[&Run], options: &Options) -> Asking {
+    let mut in_use = deployed(runs);
+    let scheduler = prevailing(&in_use, |run| run.scheduler.as_deref()).flatten().and_then(Scheduler::named);
+    in_use.retain(|run| !run.spans_gpus());
+    Asking { scheduler, count: prevailing(&in_use, Run::devices).unwrap_or(1), names_model: options.is_mixed_fleet }
 }
 
 fn sizable(kind: Kind) -> Result<(), Reason> {

@@ -1,6 +1,7 @@
 //! Tests of the built binary. Those marked `ignore` need real servers or outside data, and `.ci/run` runs them.
 
 mod attribution;
+mod browser;
 mod crashes;
 mod dcgm_exporter;
 mod deployment;
@@ -25,3 +26,4 @@ mod services;
 mod slurm;
 mod support;
 mod trial;
+mod usage;

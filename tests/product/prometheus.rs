@@ -147,6 +147,10 @@ fn kube_state_metrics_gives_names_and_outcomes() {
             1.0,
             9..33,
         );
+        add(format!(r#"kube_pod_created{{namespace="ml",pod="{pod}"}}"#), 1_772_373_600.0, 9..33);
+        if gpu == 0 {
+            add(r#"kube_namespace_labels{namespace="ml",label_cost_centre="vision"}"#.into(), 1.0, 0..40);
+        }
         add(
             format!(r#"kube_pod_container_status_terminated_reason{{namespace="ml",pod="{pod}",reason="{reason}"}}"#),
             1.0,
@@ -156,7 +160,10 @@ fn kube_state_metrics_gives_names_and_outcomes() {
     let desk = Desk::new();
     let prometheus = backfilled(&desk, &[text + "# EOF\n"], "");
     let source = format!("--prometheus {} --since 2026-03-01T14:00:00Z --until 2026-03-01T16:00:00Z", prometheus.url);
-    desk.ok(&format!("import {source} --selector 'site=\"x\"' --history h.db"));
+    desk.ok(&format!("import {source} --selector 'site=\"x\"' --team-label cost-centre --history h.db"));
+    assert!(
+        desk.runs("h.db").iter().all(|run| run["team"] == "vision" && run["submitted_at"] == "2026-03-01T14:00:00Z")
+    );
     let mut facts: Vec<_> =
         desk.runs("h.db").iter().map(|run| format!("{} {}", run["workload"], run["outcome"])).collect();
     facts.sort();

@@ -1,18 +1,18 @@
 //! The report page, the advice as metrics, and the demo.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::support::{Desk, Server, client, eventually, free_port, prometheus::start, repository};
+use crate::support::{Desk, Server, client, repository};
 
-const HOSTILE: [&str; 3] = ["<script>document.title='owned'</script>", "=cmd|' /C calc'!A0", "a\"b\\c&x=#"];
+pub const HOSTILE: [&str; 3] = ["<script>document.title='owned'</script>", "=cmd|' /C calc'!A0", "a\"b\\c&x=#"];
 
-fn hostile_server(desk: &Desk, flags: &str) -> Server {
+pub fn hostile_server(desk: &Desk, flags: &str) -> Server {
     let runs = HOSTILE.map(|name| json!({"workload": name, "gpu": "A30", "profile": "full", "duration_s": 3600, "sm_active": 0.4, "memory_used_mib": 900}));
     desk.write("runs.json", json!(runs).to_string()).ok("import runs.json --history migtune.db");
     desk.serve(&format!("serve --no-sampling --record-interval 50ms {flags}"))
 }
 
-fn page(server: &Server, path: &str) -> (u16, String) {
+pub fn page(server: &Server, path: &str) -> (u16, String) {
     let reply = client().get(format!("{}{path}", server.url)).send().unwrap();
     (reply.status().as_u16(), reply.text().unwrap())
 }
@@ -26,6 +26,8 @@ fn names_stay_text_in_pages_and_metrics() {
     let script = "/workload?workload=%3Cscript%3Edocument.title%3D%27owned%27%3C%2Fscript%3E";
     for html in [
         page(&server, "/").1,
+        page(&server, "/usage.html?by=workload").1,
+        desk.ok("usage runs.json --by workload --output html"),
         page(&server, script).1,
         page(&server, "/workload?workload=<script>").1,
         desk.ok("recommend runs.json --output html"),
@@ -76,69 +78,6 @@ fn the_demo_says_that_it_is_simulated_and_keeps_out_of_real_histories() {
     server.scrape_until("the mark", |s| s.values("migtune_simulated", &[]) == [1.0]);
 }
 
-/// A WebDriver session.
-struct Browser(String);
-
-impl Browser {
-    fn send(&self, path: &str, body: Value) -> Value {
-        client().post(format!("{}{path}", self.0)).json(&body).send().unwrap().json::<Value>().unwrap()["value"].take()
-    }
-
-    fn script(&self, expression: &str) -> Value {
-        self.send("/execute/sync", json!({"script": format!("return {expression}"), "args": []}))
-    }
-
-    fn press(&self, selector: &str, keys: &str) {
-        let found = self.send("/element", json!({"using": "css selector", "value": selector}));
-        let id = found.as_object().unwrap().values().next().unwrap().as_str().unwrap();
-        assert_eq!(self.send(&format!("/element/{id}/value"), json!({"text": keys})), Value::Null, "{selector}");
-    }
-}
-
-impl Drop for Browser {
-    fn drop(&mut self) {
-        drop(client().delete(&self.0).send());
-    }
-}
-
-#[test]
-#[ignore = "needs Chromium"]
-fn in_a_browser_by_keyboard_a_link_and_the_form_work() {
-    const ENTER: &str = "\u{e007}";
-    let desk = Desk::new();
-    let (server, port) = (hostile_server(&desk, ""), free_port());
-    let driver = start(&desk, &format!("chromedriver --port={port}"), port, "/status");
-    let flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync";
-    let flags: Vec<_> =
-        flags.split(' ').chain(rustix::process::geteuid().is_root().then_some("--no-sandbox")).collect();
-    let options = json!({"args": flags, "mobileEmulation": {"deviceMetrics": {"width": 390, "height": 800}}});
-    let mut browser = Browser(format!("{}/session", driver.url));
-    browser.0 += &format!(
-        "/{}",
-        browser.send("", json!({"capabilities": {"alwaysMatch": {"goog:chromeOptions": options}}}))["sessionId"]
-            .as_str()
-            .unwrap()
-    );
-
-    for (row, name) in (1..).zip(HOSTILE) {
-        browser.send("/url", json!({"url": server.url}));
-        assert_eq!(browser.script("document.documentElement.scrollWidth <= 390"), true);
-        let shows = |text: String| {
-            eventually(&text.clone(), || {
-                (browser.script("document.querySelector('h2')?.textContent") == text).then_some(())
-            })
-        };
-        browser.press(&format!("tbody tr:nth-child({row}) a"), ENTER);
-        shows(format!("{name}: keep"));
-        browser.press("input[name=target]", &format!("5h{ENTER}"));
-        shows(format!("{name}: shrink to 1g.6gb"));
-        assert_eq!(
-            browser.script("[document.title, document.querySelector('svg .target-text').textContent]"),
-            json!([format!("{name} · migtune"), "target 5h"])
-        );
-    }
-}
-
 #[test]
 fn the_api_describes_its_routes_and_parameters() {
     let desk = Desk::new();
@@ -146,10 +85,10 @@ fn the_api_describes_its_routes_and_parameters() {
     let api = server.get("/openapi.json").1;
     assert_eq!(
         api["paths"].as_object().unwrap().keys().collect::<Vec<_>>(),
-        ["/healthz", "/plan", "/readyz", "/recommend", "/runs", "/workloads"]
+        ["/healthz", "/plan", "/readyz", "/recommend", "/runs", "/usage", "/workloads"]
     );
     assert_eq!(api["components"]["schemas"]["Verdict"]["enum"][3], "no_fit");
-    for path in ["/recommend", "/plan"] {
+    for path in ["/recommend", "/plan", "/usage"] {
         for parameter in api["paths"][path]["get"]["parameters"].as_array().unwrap() {
             let reply = server.get(&format!("{path}?{}=x", parameter["name"].as_str().unwrap())).1;
             assert!(!reply.to_string().contains("unknown parameter"), "{reply}");

@@ -18,6 +18,9 @@ pub(crate) struct SiteFlags {
     /// The label of a series or a pod that names its workload
     #[arg(long, value_name = "LABEL", env = "MIGTUNE_GROUP_BY")]
     group_by: Option<String>,
+    /// The label of a series, a pod or a namespace that names the team which pays
+    #[arg(long, value_name = "LABEL", env = "MIGTUNE_TEAM_LABEL")]
+    team_label: Option<String>,
     /// The site's own patterns for turning jobs' names into workloads and kinds (YAML)
     #[arg(long, value_name = "FILE", env = "MIGTUNE_NAMES")]
     names: Option<PathBuf>,
@@ -35,6 +38,7 @@ impl SiteFlags {
             gpu_types: self.gpu_type.clone(),
             cluster: self.cluster.clone(),
             group_by: self.group_by.clone(),
+            team_label: self.team_label.clone(),
             names: self.names.as_deref().map(SiteNames::load).transpose()?.unwrap_or_default(),
         })
     }

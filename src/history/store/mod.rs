@@ -9,6 +9,7 @@ use futures_util::TryStreamExt;
 use itertools::Itertools;
 use serde::Serialize;
 use sqlx::{AnyPool, AssertSqlSafe, Row};
+use std::collections::BTreeSet;
 
 use crate::model::fleet::Extent;
 use crate::{
@@ -64,12 +65,16 @@ impl Store {
         sqlx::query_scalar("SELECT workload FROM workloads").fetch_all(&self.pool).await.map_err(|e| self.failed(e))
     }
 
-    /// The workloads whose runs changed after a revision, and the revision to ask from next time.
-    pub async fn changed_since(&self, revision: i64) -> Result<(Vec<String>, i64)> {
-        let query = sqlx::query_as("SELECT workload, revision FROM workloads WHERE revision > $1").bind(revision);
-        let changed: Vec<(String, i64)> = query.fetch_all(&self.pool).await.map_err(|e| self.failed(e))?;
-        let latest = changed.iter().map(|(_, revision)| *revision).max().unwrap_or(revision);
-        Ok((changed.into_iter().map(|(workload, _)| workload).collect(), latest))
+    /// It changes with every write, and when a backup is restored.
+    pub async fn stamp(&self) -> Result<i64> {
+        let query = sqlx::query_scalar("SELECT CAST(COALESCE(SUM(revision), 0) AS BIGINT) FROM workloads");
+        query.fetch_one(&self.pool).await.map_err(|e| self.failed(e))
+    }
+
+    /// Each workload, with a number that changes whenever its runs do.
+    pub async fn revisions(&self) -> Result<BTreeSet<(String, i64)>> {
+        let query = sqlx::query_as("SELECT workload, revision FROM workloads");
+        Ok(query.fetch_all(&self.pool).await.map_err(|e| self.failed(e))?.into_iter().collect())
     }
 
     pub async fn extent(&self) -> Result<Extent> {

@@ -39,6 +39,11 @@ pub(super) const LOOKUPS: &[Lookup] = &[
     of_pod("kube_pod_start_time", learn_start),
     of_pod("kube_pod_container_status_terminated_reason", learn_outcome),
     of_pod("kube_pod_labels", learn_labels),
+    Lookup {
+        labels: &["exported_namespace", "namespace"],
+        subject: |job| pod_of(job).and(Some(&job.name.owner)),
+        ..of_pod("kube_namespace_labels", learn_team)
+    },
 ];
 
 fn pod_of(job: &JobFacts) -> Option<&str> {
@@ -87,7 +92,15 @@ fn learn_outcome(job: &mut JobFacts, series: &Series, _: Context) {
     job.outcome = job.outcome.max(outcome);
 }
 
+/// A pod's own label outranks its namespace's.
+fn learn_team(job: &mut JobFacts, series: &Series, context: Context) {
+    let of_namespace = || context.team_label.and_then(|label| series.pod_label(label)).map(bounded);
+    job.name.team = job.name.team.take().or_else(of_namespace);
+}
+
 fn learn_labels(job: &mut JobFacts, series: &Series, context: Context) {
     let by_tools = CONVENTIONS.label(job.name.clone(), |label| series.pod_label(label).map(String::from));
-    job.name = by_tools.named(context.group_by.and_then(|label| series.pod_label(label)).unwrap_or(""), NamedBy::Label);
+    job.name = by_tools
+        .in_team(context.team_label.and_then(|label| series.pod_label(label)))
+        .named(context.group_by.and_then(|label| series.pod_label(label)).unwrap_or(""), NamedBy::Label);
 }

@@ -1,7 +1,5 @@
 //! GPU time held, wasted and to be gained, within the period.
 
-use itertools::Itertools;
-
 use super::Assessment;
 use crate::{
     hardware::{Gpu, ProfileId},
@@ -9,10 +7,9 @@ use crate::{
     tuning::{
         Sorted,
         codes::{Metric, Verdict},
-        evidence::current::deployed,
+        ledger::{Ledger, advised_runs},
         noise::tidy,
-        report::Savings,
-        workload::has_other_tenants,
+        report::{Recommendation, Savings},
     },
 };
 
@@ -27,18 +24,16 @@ pub(crate) fn without_advice(gpu: &Gpu, runs: &[&Run], period: Period) -> Saving
     Savings { gpu_hours_held: held, gpu_hours_now: held, gpu_hours_idle: idle, ..Savings::default() }
 }
 
-impl Assessment<'_> {
-    /// Of the `recorded` runs, those that the advice is about: on one device of the current size, at this setting.
-    pub fn advised_runs<'r>(&self, recorded: &[&'r Run]) -> Vec<&'r Run> {
-        let evidence = self.evidence;
-        let is_alike = |run: &&Run| {
-            evidence.gpu.size_named(&run.profile) == Some(evidence.current_size())
-                && !run.spans_gpus()
-                && (run.setting() == evidence.setting || has_other_tenants(run))
-        };
-        deployed(&recorded.iter().copied().filter(is_alike).collect_vec())
+/// What the moves that a workload has made have freed. None if it has made none.
+pub(crate) fn already_saved(gpu: &Gpu, advice: &Recommendation, recorded: &[&Run], period: Period) -> Option<f64> {
+    if recorded.iter().all(|run| run.profile == advice.current_profile) {
+        return None;
     }
+    let ledger = Ledger::new(gpu, advice, recorded);
+    total(recorded.iter().filter_map(|run| Some(ledger.saved_part(run)? * period.gpu_hours(gpu, run)?)))
+}
 
+impl Assessment<'_> {
     /// The part of its GPU time that a move to `advised` would free.
     fn part_saved(&self, advised: ProfileId) -> f64 {
         if self.verdict(advised) == Verdict::Keep {
@@ -52,7 +47,11 @@ impl Assessment<'_> {
     /// What moving to `advised` would have saved. With `--work`, over one run of that size.
     pub fn savings(&self, advised: Option<ProfileId>, recorded: &[&Run]) -> Savings {
         let (gpu, current, period) = (self.evidence.gpu, self.evidence.current, self.options.period);
-        let here = without_advice(gpu, &self.advised_runs(recorded), period);
+        let here = without_advice(
+            gpu,
+            &advised_runs(gpu, self.evidence.current_size(), self.evidence.setting, recorded),
+            period,
+        );
         let one_run = self.options.work.and(self.estimate(Metric::DurationS, current));
         let one_run = one_run.map(|one_run| tidy(one_run.median.exp() * self.share(current) / HOUR));
         let (now, part_saved) = (one_run.or(here.gpu_hours_now), advised.map(|advised| self.part_saved(advised)));
@@ -62,6 +61,7 @@ impl Assessment<'_> {
             gpu_hours_saved: now.zip(part_saved).map(|(now, part)| tidy(now * part)),
             part_saved: part_saved.map(tidy),
             gpu_hours_idle: here.gpu_hours_idle,
+            gpu_hours_already_saved: None,
         }
     }
 }

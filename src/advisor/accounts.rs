@@ -1,0 +1,45 @@
+//! Joins the advice with the hours.
+
+use itertools::Itertools;
+use std::collections::BTreeMap;
+
+use rayon::prelude::*;
+
+use super::{Advisor, Query};
+use crate::{
+    error::Result,
+    model::{Period, Run},
+    usage::{
+        Books, By,
+        note::{self, Part},
+    },
+};
+
+impl Advisor {
+    /// Each workload's advice and hours.
+    pub fn books(&self, runs: &[Run], query: &Query, by: By) -> Result<Vec<Books>> {
+        let selection = self.select(runs, &Query { work: None, ..query.clone() })?;
+        let now = selection.options.now.unwrap_or(i64::MAX);
+        let books = |runs: &Vec<&Run>| {
+            let (gpu, advice) = (&selection.tuners[runs[0].gpu.as_str()].gpu, self.advise(&selection, runs));
+            Books::new(gpu, advice, runs, query.period, now, by == By::Node)
+        };
+        Ok(selection.groups.par_iter().with_min_len(8).map(books).collect())
+    }
+
+    /// A note for each owner for whom `is_wanted` holds.
+    pub fn notes<'a>(
+        &self,
+        all: impl Iterator<Item = &'a Books>,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Vec<(&'a str, Vec<Part>)> {
+        let (mut by_owner, mut period) = (BTreeMap::<&str, Vec<&Books>>::new(), Period::default());
+        for books in all {
+            period = period.joined(books.period);
+            for owner in books.hours(By::Owner).map(|(owner, _)| owner).unique().filter(|owner| is_wanted(owner)) {
+                by_owner.entry(owner).or_default().push(books);
+            }
+        }
+        by_owner.into_iter().map(|(owner, own)| (owner, note::write(owner, &own, period, &self.catalog))).collect()
+    }
+}

@@ -1,0 +1,116 @@
+//! The plan: what it gains, what must change and in what order, and its configuration.
+
+use maud::{Markup, html};
+
+use super::{
+    Given,
+    charts::{self, Bar},
+    layouts,
+    parts::{address, cells, or_dash, sentence, table, to_copy},
+};
+use crate::{
+    advisor::Advisor,
+    model::{
+        display::{show_count, show_number, show_time, show_wait},
+        plan::{Comparison, Plan, RequestChange},
+    },
+    schedulers::{adapter::LayoutFormat, formats_for},
+};
+
+/// A longer configuration is only offered as a download.
+const MOST_SHOWN_BYTES: usize = 20_000;
+
+fn replay(replay: &Comparison, period: &str) -> Markup {
+    let bar = |name: &str, seconds: f64| Bar { name: name.into(), whole: seconds, part: 0.0, text: show_wait(seconds) };
+    let (today, new) = (&replay.today, &replay.proposal);
+    let bars = [
+        bar("Mean, today", today.mean_wait_s),
+        bar("Mean, proposed", new.mean_wait_s),
+        bar("Slowest 5%, today", today.p95_wait_s),
+        bar("Slowest 5%, proposed", new.p95_wait_s),
+    ];
+    let rows = [("Today", today), ("Proposed", new), ("With old requests", &replay.proposal_with_old_requests)].map(
+        |(name, own)| {
+            let [gpus, on_target, stranded] =
+                [own.gpus, own.jobs_on_target, own.jobs_stranded].map(|count| count.to_string());
+            (cells([name.into(), gpus, show_number(own.gpu_hours), on_target, stranded, or_dash(own.cost)]), false)
+        },
+    );
+    let headings = ["Layout", "GPUs#", "GPU-hours#", "Targets met#", "Never start#", "Cost#"];
+    html! {
+        div.pair {
+            section.card {
+                h2 { "Waits" }
+                @if today.mean_wait_s + new.mean_wait_s > 0.0 { (charts::bars(&bars)) } @else { p { "No job waits, today or in the proposal." } }
+            }
+            section.card {
+                h2 { "Replayed" }
+                p.caption { (show_count(today.jobs, "job")) (period) }
+                (table(&headings[..5 + usize::from(today.cost.is_some())], rows.into_iter()))
+            }
+        }
+    }
+}
+
+fn requests(changes: &[RequestChange], given: &Given) -> Markup {
+    let (shown, pages) = given.page(changes);
+    let rows = shown.iter().map(|change| {
+        let link = address("workload", [("workload", change.workload.as_str()), ("gpu", &change.gpu)]);
+        let row = vec![
+            html! { a href=(link) { (change.workload) } @if let Some(why) = &change.why { br; small { (why) } } },
+            html! { (change.from) " to " strong { (change.to[0]) } },
+            html! { (show_number(change.gpu_hours)) },
+            html! { @if let [only] = &change.requests[..] { (to_copy(&only.text)) } @else { a href=(link) { "For each scheduler" } } },
+        ];
+        (row, false)
+    });
+    html! { section.card { h2 { "Requests to change" } (table(&["Workload", "Change", "Held#", "Line"], rows)) (pages) } }
+}
+
+fn rollout(plan: &Plan) -> Markup {
+    html! {
+        section.card {
+            h2 { "Rollout" }
+            ol { @for wave in &plan.rollout { li { @for step in wave.steps() { p { (step) } } } } }
+            p.caption { "To go back, undo these steps in reverse. Each configuration has the commands." }
+        }
+    }
+}
+
+fn configuration(plan: &Plan, format: LayoutFormat) -> Markup {
+    html! {
+        details {
+            summary { (format.name) }
+            @match (format.write)(plan) {
+                Ok(text) => {
+                    p { a href=(address("plan", [("output", format.name)])) download={ "migtune-" (format.name) ".txt" } { "Download" } }
+                    @if text.len() <= MOST_SHOWN_BYTES { (to_copy(&text)) }
+                }
+                Err(cause) => p.mistake { (sentence(&cause.to_string())) },
+            }
+        }
+    }
+}
+
+/// `made_at` is in epoch milliseconds.
+pub(crate) fn body(plan: &Plan, made_at: i64, is_fresh: bool, advisor: &Advisor, given: &Given) -> Markup {
+    html! {
+        h1 { "Plan" }
+        p.lead { (plan.headline()) }
+        p.soft {
+            "Made at " (show_time(made_at / 1000 * 1000)) ". "
+            @if !is_fresh { strong.grow { "The history or the fleet has changed since. " } a href="plan.html?fresh=1" { "Make it anew" } }
+        }
+        @if !plan.warnings().is_empty() { ul.banner { @for warning in plan.warnings() { li { (warning) "." } } } }
+        @if let Some(comparison) = &plan.replay { (replay(comparison, &plan.period.phrase())) }
+        (layouts::section(plan, advisor))
+        @if !plan.request_changes.is_empty() { (requests(&plan.request_changes, given)) }
+        @if !plan.rollout.is_empty() { (rollout(plan)) }
+        @if plan.gpus_changed > 0 {
+            section.card { h2 { "Configuration" } @for format in formats_for(plan) { (configuration(plan, format)) } }
+        }
+        @if !plan.notes.is_empty() {
+            section.card { h2 { "Notes" } ul { @for note in &plan.notes { li { (note.replace('`', "")) "." } } } }
+        }
+    }
+}

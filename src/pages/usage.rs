@@ -1,0 +1,176 @@
+//! Who held, wasted and saved what.
+
+use itertools::Itertools;
+use maud::{Markup, html};
+
+use super::{
+    Frame, Given,
+    charts::{self, Bar},
+    parts::{address, cells, or_dash, percent, sentence, table, tile},
+};
+use crate::{
+    model::display::{show_count, show_number},
+    usage::{By, Group, Usage},
+};
+
+const TOP: usize = 8;
+const MOST_MOVES: usize = 100;
+
+pub(super) fn tiles(usage: &Usage) -> Markup {
+    let detail = |gpus: Option<f64>, cost: Option<f64>| {
+        let (gpus, cost) = (gpus.map(|gpus| format!("{} GPUs on average", show_number(gpus))), cost.map(show_number));
+        gpus.into_iter().chain(cost.map(|cost| format!("worth {cost}"))).join(", ")
+    };
+    let total = &usage.total;
+    html! {
+        p.soft { "GPU-hours" (usage.period.phrase()) }
+        div.tiles {
+            (tile("Held", &show_number(total.held_gpu_hours), &detail(total.held_gpus, total.held_cost)))
+            (tile("Idle", &total.idle_gpu_hours.map_or("not known".into(), show_number), &detail(total.idle_gpus, total.idle_cost)))
+            (tile("Savable by the advice", &show_number(total.savable_gpu_hours), &detail(total.savable_gpus, total.savable_cost)))
+            (tile("Saved by moves", &show_number(total.saved_gpu_hours), &detail(total.saved_gpus, total.saved_cost)))
+        }
+    }
+}
+
+fn pictures(usage: &Usage) -> Markup {
+    let bar = |Group { name, figures }: &Group| Bar {
+        name: name.clone(),
+        whole: figures.held_gpu_hours,
+        part: figures.savable_gpu_hours,
+        text: show_number(figures.held_gpu_hours),
+    };
+    html! {
+        div.pair {
+            @if !usage.days.is_empty() { section.card { h2 { "Over time" } (charts::over_time(&usage.days)) } }
+            section.card {
+                h2 { "Most held, by " (usage.by.name()) }
+                (charts::legend(&[("held", "Held"), ("savable", "Savable")]))
+                (charts::bars(&usage.groups.iter().take(TOP).map(bar).collect_vec()))
+            }
+        }
+    }
+}
+
+fn groups(usage: &Usage, shown: &[&Group], name: impl Fn(&str) -> Markup) -> Markup {
+    let heading = sentence(usage.by.name());
+    let headings = [
+        heading.trim_end_matches('.'),
+        "Mean GPUs#",
+        "Held#",
+        "Busy#",
+        "Idle#",
+        "Savable#",
+        "Saved#",
+        "Cost#",
+        "Savable cost#",
+    ];
+    let has_costs = usage.groups.iter().any(|group| group.figures.held_cost.is_some());
+    let row = |group: &&Group| {
+        let own = &group.figures;
+        let figures = cells([
+            or_dash(own.held_gpus),
+            show_number(own.held_gpu_hours),
+            percent(own.activity),
+            or_dash(own.idle_gpu_hours),
+            show_number(own.savable_gpu_hours),
+            show_number(own.saved_gpu_hours),
+            or_dash(own.held_cost),
+            or_dash(own.savable_cost),
+        ]);
+        ([vec![name(&group.name)], figures].concat(), false)
+    };
+    html! {
+        (table(&headings[..if has_costs { 9 } else { 7 }], shown.iter().map(row)))
+        p.caption { "Savable is what the advice would free, and overlaps idle. A dash means not known." }
+    }
+}
+
+fn moves(usage: &Usage) -> Markup {
+    let rows = usage.moves.iter().take(MOST_MOVES).map(|moved| {
+        let (change, failed) =
+            (format!("{} to {}", moved.from, moved.to), format!("{} of {}", moved.failures, moved.runs));
+        (
+            cells([
+                moved.workload.clone(),
+                change,
+                show_number(moved.saved_gpu_hours),
+                moved.prediction(),
+                moved.outcome(),
+                failed,
+            ]),
+            false,
+        )
+    });
+    html! {
+        section.card {
+            h2 { "Did it work?" }
+            @if usage.moves.is_empty() {
+                p.soft { "No workload has moved to a smaller profile yet." }
+            } @else {
+                p {
+                    (show_count(usage.moves.len(), "workload")) " moved to less. "
+                    @if usage.bounds_checked > 0 { "The bound held for " (usage.bounds_held) " of the " (usage.bounds_checked) " whose time was measured." }
+                }
+                (table(&["Workload", "Moved", "GPU-hours saved#", "Predicted (bound)", "Actual", "Runs failed"], rows))
+            }
+        }
+    }
+}
+
+fn form(given: &Given, mistake: Option<&str>) -> Markup {
+    let by = By::ALL.map(|by| (by.name(), if by == By::Gpu { "GPU model" } else { by.name() }));
+    html! {
+        form action="usage.html" {
+            (given.choice("by", "Group by", &by))
+            label { "From" input name="since" placeholder="e.g. 30d or 2026-03-01" value=[given.get("since")]; }
+            label { "To" input name="until" placeholder="now" value=[given.get("until")]; }
+            label { "Name contains" input type="search" name="search" value=[given.get("search")]; }
+            (given.choice("sort", "Sort by", &[("held", "held"), ("savable", "savable"), ("idle", "idle"), ("saved", "saved"), ("name", "name")]))
+            button { "Show" }
+        }
+        @if let Some(cause) = mistake { p.mistake role="alert" { (sentence(cause)) " The whole history is shown." } }
+    }
+}
+
+fn listed<'a>(usage: &'a Usage, given: &Given) -> Vec<&'a Group> {
+    let needle = given.get("search").unwrap_or("").trim().to_lowercase();
+    let size = |group: &Group| match given.get("sort") {
+        Some("savable") => group.figures.savable_gpu_hours,
+        Some("idle") => group.figures.idle_gpu_hours.unwrap_or(0.0),
+        Some("saved") => group.figures.saved_gpu_hours,
+        Some("name") => 0.0,
+        _ => group.figures.held_gpu_hours,
+    };
+    let found = usage.groups.iter().filter(|group| group.name.to_lowercase().contains(&needle));
+    found.sorted_by(|a, b| size(b).total_cmp(&size(a)).then(a.name.cmp(&b.name))).collect()
+}
+
+pub(crate) fn body(usage: &Usage, given: &Given, mistake: Option<&str>) -> Markup {
+    let listed = listed(usage, given);
+    let (shown, pages) = given.page(&listed);
+    let name = |name: &str| {
+        html! {
+            @match usage.by {
+                By::Owner => { (name) " " a.soft href=(address("note.html", given.pairs(&["since", "until"]).chain([("owner", name)]))) { "note" } }
+                By::Workload => a href=(address("workload", [("workload", name)])) { (name) },
+                _ => (name),
+            }
+        }
+    };
+    html! {
+        h1 { "Usage" }
+        (form(given, mistake)) (tiles(usage)) (pictures(usage))
+        section.card { (groups(usage, shown, name)) (pages) }
+        (moves(usage))
+    }
+}
+
+/// One file that needs no server.
+pub(crate) fn standalone(usage: &Usage) -> Markup {
+    let all = usage.groups.iter().collect_vec();
+    let body = html! {
+        h1 { "Usage" } (tiles(usage)) (pictures(usage)) section.card { (groups(usage, &all, |name| html! { (name) })) } (moves(usage))
+    };
+    Frame::alone("Usage").around(&body)
+}

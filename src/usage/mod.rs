@@ -1,0 +1,97 @@
+//! Who held, wasted and saved what. No I/O.
+
+mod books;
+mod hours;
+mod moves;
+pub(crate) mod note;
+
+pub(crate) use books::Books;
+pub(crate) use hours::Hours;
+pub(crate) use moves::Moved;
+use serde::Serialize;
+
+use crate::model::period::NamedPeriod;
+
+/// What hours are grouped by.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, utoipa::ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum By {
+    #[default]
+    Owner,
+    Team,
+    Workload,
+    Kind,
+    Gpu,
+    Node,
+}
+
+impl By {
+    pub const ALL: [Self; 6] = [Self::Owner, Self::Team, Self::Workload, Self::Kind, Self::Gpu, Self::Node];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Owner => "owner",
+            Self::Team => "team",
+            Self::Workload => "workload",
+            Self::Kind => "kind",
+            Self::Gpu => "gpu",
+            Self::Node => "node",
+        }
+    }
+
+    pub fn named(name: &str) -> Result<Self, String> {
+        let found = Self::ALL.into_iter().find(|by| by.name().eq_ignore_ascii_case(name));
+        found.ok_or_else(|| "must be owner, team, workload, kind, gpu or node".into())
+    }
+}
+
+/// GPU time within a period.
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
+pub(crate) struct Usage {
+    #[serde(flatten)]
+    pub period: NamedPeriod,
+    pub by: By,
+    pub total: Figures,
+    /// Those that held most come first.
+    pub groups: Vec<Group>,
+    /// By UTC day, each named by its date.
+    pub days: Vec<Group>,
+    /// The workloads that ran on less than they once had, by the hours that this saved.
+    pub moves: Vec<Moved>,
+    /// The moves whose time was predicted and then measured, and those of them that stayed within the bound.
+    pub bounds_checked: usize,
+    pub bounds_held: usize,
+    /// Runs whose length or share of a GPU is not known, and which so count for nothing.
+    pub runs_uncounted: usize,
+}
+
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
+pub(crate) struct Group {
+    pub name: String,
+    #[serde(flatten)]
+    pub figures: Figures,
+}
+
+/// A cost is null unless every GPU model in it has a price.
+#[derive(Debug, Clone, Copy, Serialize, utoipa::ToSchema)]
+pub(crate) struct Figures {
+    /// Share of a GPU times hours.
+    pub held_gpu_hours: f64,
+    /// The part of that with no work, as far as it is known.
+    pub idle_gpu_hours: Option<f64>,
+    /// What the advice would free. It overlaps idle.
+    pub savable_gpu_hours: f64,
+    /// What moves already made have freed.
+    pub saved_gpu_hours: f64,
+    /// How busy the GPUs were kept, from 0 to 1, over the hours that have a reading.
+    pub activity: Option<f64>,
+    /// The hours, spread over the period.
+    pub held_gpus: Option<f64>,
+    pub idle_gpus: Option<f64>,
+    pub savable_gpus: Option<f64>,
+    pub saved_gpus: Option<f64>,
+    pub held_cost: Option<f64>,
+    pub idle_cost: Option<f64>,
+    pub savable_cost: Option<f64>,
+    pub saved_cost: Option<f64>,
+}

@@ -1,0 +1,74 @@
+//! How a move to a smaller profile turned out.
+
+use serde::Serialize;
+
+use crate::{
+    model::{Kind, Outcome, Run, display::show_time},
+    tuning::{Ledger, codes::Metric, report::Recommendation},
+};
+
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
+pub(crate) struct Moved {
+    pub workload: String,
+    pub gpu: String,
+    pub kind: Kind,
+    pub from: String,
+    /// The smaller profile that it ran on last.
+    pub to: String,
+    /// The start of its first run on less, in RFC 3339.
+    pub since: String,
+    pub saved_gpu_hours: f64,
+    /// Its runs on less, and those of them that failed, ran out of memory or, in a batch job, out of time.
+    pub runs: usize,
+    pub failures: usize,
+    /// The unit of the next three.
+    pub metric: Metric,
+    pub predicted: Option<f64>,
+    pub bound: Option<f64>,
+    /// Null where no speed is measured, as for a session or a service.
+    pub actual: Option<f64>,
+    pub within_bound: Option<bool>,
+}
+
+/// A session's or a service's other endings are its owner's choice.
+fn has_failed(run: &Run, kind: Kind) -> bool {
+    run.outcome == Outcome::Oom || (!kind.is_open_ended() && matches!(run.outcome, Outcome::Failed | Outcome::Timeout))
+}
+
+impl Moved {
+    pub(super) fn of(advice: &Recommendation, runs: &[&Run], ledger: &Ledger) -> Option<Self> {
+        let on_less = runs.iter().filter(|run| ledger.saved_part(run).is_some());
+        let to = &on_less.clone().max_by_key(|run| (run.started_at, &run.profile))?.profile;
+        let checked = advice.follow_up.as_ref().filter(|_| *to == advice.current_profile);
+        let by_counters = advice.candidate(to).filter(|_| advice.metric == Metric::Slowdown);
+        Some(Self {
+            workload: advice.workload.clone(),
+            gpu: advice.gpu.clone(),
+            kind: advice.kind,
+            from: advice.reference_profile.clone()?,
+            to: to.to_string(),
+            since: show_time(on_less.clone().filter_map(|run| run.started_at).min()?),
+            saved_gpu_hours: advice.savings.gpu_hours_already_saved.unwrap_or(0.0),
+            runs: on_less.clone().count(),
+            failures: on_less.filter(|run| has_failed(run, advice.kind)).count(),
+            metric: checked.map_or(advice.metric, |own| own.metric),
+            predicted: checked.map(|own| own.predicted).or(by_counters.map(|own| own.estimate)),
+            bound: checked.map(|own| own.bound).or(by_counters.map(|own| own.bound)),
+            actual: checked.map(|own| own.actual),
+            within_bound: checked.map(|own| own.within_bound),
+        })
+    }
+
+    /// `1h (≤ 1h10m)`, or `-`.
+    pub fn prediction(&self) -> String {
+        let (show, side) = (|value| self.metric.show(value), self.metric.side());
+        self.predicted
+            .zip(self.bound)
+            .map_or("-".into(), |(predicted, bound)| format!("{} ({side} {})", show(predicted), show(bound)))
+    }
+
+    pub fn outcome(&self) -> String {
+        let beyond = if self.within_bound == Some(false) { ", beyond the bound" } else { "" };
+        self.actual.map_or("not measured".into(), |actual| format!("{}{beyond}", self.metric.show(actual)))
+    }
+}
