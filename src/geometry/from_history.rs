@@ -154,6 +154,11 @@ impl Planner<'_> {
             Some(cuts) => search.suited(cuts),
             None => search.best(seeds),
         };
+        if budget.deadline.is_past() {
+            self.plan
+                .notes
+                .push(format!("The time limit ended the search on {}; a longer one may find a better plan", gpu.name));
+        }
         let is_worthwhile = search.is_worth_applying(&found, &unchanged);
         let is_kept = !is_worthwhile && !is_given;
         let chosen = if is_kept { unchanged } else { found };

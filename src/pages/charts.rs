@@ -5,7 +5,7 @@ use maud::{Markup, html};
 
 use crate::{model::display::show_number, usage::Group};
 
-const MOST_COLUMNS: usize = 92;
+const MOST_COLUMNS: usize = 45;
 
 fn extent(side: &str, value: f64, top: f64) -> String {
     format!("{side}: {:.1}%", (100.0 * value / top.max(f64::MIN_POSITIVE)).clamp(0.0, 100.0))

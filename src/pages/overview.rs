@@ -37,7 +37,7 @@ const KINDS: [(&str, &str); 6] = [
     ("system", "system"),
 ];
 const SORT: [(&str, &str); 5] =
-    [("", "at risk, then savable"), ("savable", "savable"), ("held", "held"), ("busy", "least busy"), ("name", "name")];
+    [("", "at risk first"), ("savable", "savable"), ("held", "held"), ("busy", "least busy"), ("name", "name")];
 
 fn is_shown(advice: &Recommendation, show: Option<&str>) -> bool {
     match show {

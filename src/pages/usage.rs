@@ -123,7 +123,7 @@ fn form(given: &Given, mistake: Option<&str>) -> Markup {
     html! {
         form action="usage.html" {
             (given.choice("by", "Group by", &by))
-            label { "From" input name="since" placeholder="e.g. 30d or 2026-03-01" value=[given.get("since")]; }
+            label { "From" input name="since" placeholder="30d or 2026-03-01" value=[given.get("since")]; }
             label { "To" input name="until" placeholder="now" value=[given.get("until")]; }
             label { "Name contains" input type="search" name="search" value=[given.get("search")]; }
             (given.choice("sort", "Sort by", &[("held", "held"), ("savable", "savable"), ("idle", "idle"), ("saved", "saved"), ("name", "name")]))

@@ -82,7 +82,7 @@ fn sizes(advice: &Recommendation) -> Markup {
         (row, advice.profile.as_ref() == Some(&c.profile))
     });
     html! {
-        (table(&["Profile", "Expected#", "Bound#", "Basis", "Will it do?"], rows))
+        (table(&["Profile", "Expected#", "Bound#", "Basis", "Will do"], rows))
         p.caption {
             strong { "Bound" } ": what " (show_number(100.0 * advice.confidence)) "% of runs should stay within. The advice goes by it. "
             strong { "Basis" } ": what the estimate rests on. Measured is a run on that size, curve is runs on other sizes, "

@@ -5,12 +5,24 @@ use crate::model::fleet::Fleet;
 use crate::{
     error::Result,
     exporter::{self, demo::DemoNode},
+    hardware::FULL,
     history::Cursor,
+    model::Run,
     recorder::Recorder,
 };
 
 const WEEK_MS: i64 = 7 * 86_400_000;
 const STEP_MS: usize = 600_000;
+
+/// What the node's readings cannot show: teams, and that one workload had a whole GPU until five days ago.
+fn add_past(run: &mut Run, now: i64) {
+    run.team = Some(if run.scheduler.as_deref() == Some("slurm") { "research" } else { "product" }.into());
+    if run.workload.ends_with("risk-report") && run.started_at < Some(now - WEEK_MS * 5 / 7) {
+        (run.profile, run.memory_total_mib, run.observed_s) = (FULL.into(), None.into(), None.into());
+        (run.duration_s, run.sm_active, run.gr_engine_active) = (2700.0.into(), 0.39.into(), 0.9.into());
+        (run.dram_active, run.idle_s) = (None.into(), None.into());
+    }
+}
 
 pub(crate) async fn simulate_week(service: &Server) -> Result<DemoNode> {
     let (mut node, now, context) =
@@ -24,8 +36,7 @@ pub(crate) async fn simulate_week(service: &Server) -> Result<DemoNode> {
             service.fleet.send_replace(Fleet::seen(crate::recorder::fleet::fleet(&series, context), at));
         }
     }
-    runs.iter_mut()
-        .for_each(|run| run.team = Some(if run.workload.len() % 2 == 0 { "research" } else { "product" }.into()));
+    runs.iter_mut().for_each(|run| add_past(run, now));
     // The jobs that were under way when the week began would look shorter than they were.
     runs.retain(|run| run.started_at > Some(now - WEEK_MS) || run.ended_at() == Some(now));
     service
