@@ -8,7 +8,8 @@ RUN cargo build --release --locked
 
 # NVIDIA's runtime mounts the driver's libraries, which need glibc.
 FROM debian:bookworm-slim
-COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+# The chart's policy job uses curl.
+RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates curl && rm -rf /var/lib/apt/lists/*
 COPY --from=build /src/target/release/migtune /usr/local/bin/
 USER 65532
 WORKDIR /tmp

@@ -6,6 +6,10 @@ ALTER TABLE runs ADD COLUMN parent_id TEXT;
 ALTER TABLE runs ADD COLUMN monitored_from BIGINT;
 ALTER TABLE runs ADD COLUMN held_part DOUBLE PRECISION;
 ALTER TABLE runs ADD COLUMN held_steps TEXT;
+ALTER TABLE runs ADD COLUMN policy TEXT;
+
+-- When the operator last let a workload back into the policy.
+CREATE TABLE cleared (workload TEXT PRIMARY KEY, cleared_at BIGINT NOT NULL);
 
 -- Each GPU model, and the last moment of any run on it. Advice on one workload needs both, and reads no other's runs.
 CREATE TABLE models (gpu TEXT PRIMARY KEY, last_seen_at BIGINT NOT NULL);

@@ -58,6 +58,13 @@ groups:
         annotations:
           summary: '{{ $labels.workload }} meets its target on {{ $labels.advised_profile }}, which would have saved {{ $value | printf "%.0f" }} GPU-hours'
           runbook_url: docs/runbook.md#migtuneworkloadoversized
+      - alert: MigtunePolicyWithdrawn
+        expr: max by (workload, gpu_model, profile, cause) (migtune_policy_withdrawn_info)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.workload }} is out of the policy: a run on {{ $labels.profile }} ended as {{ $labels.cause }}"
+          runbook_url: docs/runbook.md#migtunepolicywithdrawn
       - alert: MigtuneTargetAtRisk
         expr: max without (firm) (migtune:recent_workload:info{verdict=~"grow|no_fit", firm!="false"})
         for: 15m

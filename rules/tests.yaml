@@ -259,3 +259,26 @@ tests:
       - alertname: MigtuneExporterDown
         eval_time: 125m
         exp_alerts: []
+
+  - name: a withdrawn workload alerts once, whatever the replicas
+    interval: 1m
+    input_series:
+      - {series: 'migtune_policy_withdrawn_info{workload="w",gpu_model="A30",profile="1g.6gb",cause="oom",instance="a"}', values: 1x130}
+      - {series: 'migtune_policy_withdrawn_info{workload="w",gpu_model="A30",profile="1g.6gb",cause="oom",instance="b"}', values: 1x130}
+    alert_rule_test:
+      - alertname: MigtunePolicyWithdrawn
+        eval_time: 125m
+        exp_alerts:
+          - exp_labels: {severity: warning, workload: w, gpu_model: A30, profile: 1g.6gb, cause: oom}
+            exp_annotations:
+              summary: "w is out of the policy: a run on 1g.6gb ended as oom"
+              runbook_url: docs/runbook.md#migtunepolicywithdrawn
+
+  - name: a cleared workload does not
+    interval: 1m
+    input_series:
+      - {series: 'migtune_policy_withdrawn_info{workload="w",gpu_model="A30",profile="1g.6gb",cause="oom"}', values: 1x60}
+    alert_rule_test:
+      - alertname: MigtunePolicyWithdrawn
+        eval_time: 125m
+        exp_alerts: []

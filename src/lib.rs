@@ -29,6 +29,7 @@ mod history;
 mod library;
 mod model;
 mod pages;
+mod policy;
 mod prometheus;
 mod recorder;
 mod schedulers;

@@ -10,7 +10,7 @@ use crate::{
     error::Result,
     model::{Period, Run},
     usage::{
-        Books, By,
+        Books, By, Keeping,
         note::{self, Part},
     },
 };
@@ -22,7 +22,8 @@ impl Advisor {
         let now = selection.options.now.unwrap_or(i64::MAX);
         let books = |runs: &Vec<&Run>| {
             let (gpu, advice) = (&selection.tuners[runs[0].gpu.as_str()].gpu, self.advise(&selection, runs));
-            Books::new(gpu, advice, runs, query.period, now, by == By::Node)
+            let cleared_at = query.extent.cleared.get(&advice.workload).copied();
+            Books::new(gpu, advice, runs, Keeping { period: query.period, now, by_node: by == By::Node, cleared_at })
         };
         Ok(selection.groups.par_iter().with_min_len(8).map(books).collect())
     }

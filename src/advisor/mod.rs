@@ -6,6 +6,7 @@ mod changes;
 mod demands;
 pub(crate) mod plan_query;
 mod planning;
+pub(crate) mod policy_query;
 mod query;
 mod recurrence;
 mod workloads;

@@ -44,6 +44,12 @@ enum Action {
         #[command(flatten)]
         scope: Scope,
     },
+    /// Let workloads that a failure withdrew back into the policy
+    #[command(mut_arg("workload", |arg| arg.required(true)))]
+    ClearFailures {
+        #[command(flatten)]
+        scope: Scope,
+    },
     /// Delete old runs, but for the few that later advice depends on
     Prune {
         #[command(flatten)]
@@ -60,11 +66,26 @@ enum Action {
 }
 
 pub(super) async fn run(Arguments { action }: Arguments) -> Result<()> {
-    let (Action::List { scope, .. } | Action::Export { scope } | Action::Prune { scope, .. }) = &action;
+    let (Action::List { scope, .. }
+    | Action::Export { scope }
+    | Action::ClearFailures { scope }
+    | Action::Prune { scope, .. }) = &action;
     let store = Store::open(&scope.history.history, false).await?;
     let outcome = act(&action, &store, scope.workload.as_deref()).await;
     store.close().await;
     outcome
+}
+
+async fn clear_failures(store: &Store, pattern: Option<&str>) -> Result<()> {
+    let (mut workloads, selector) = (store.workloads().await?, Selector::new(pattern));
+    workloads.retain(|name| selector.matches(name));
+    if workloads.is_empty() {
+        return Err(Error::NotFound(format!("no workload matches {:?}", pattern.unwrap_or(""))));
+    }
+    for workload in &workloads {
+        store.clear(workload, chrono::Utc::now().timestamp_millis()).await?;
+    }
+    output::print(|out| writeln!(out, "Cleared {}.", display::show_count(workloads.len(), "workload")))
 }
 
 async fn act(action: &Action, store: &Store, pattern: Option<&str>) -> Result<()> {
@@ -98,6 +119,7 @@ async fn act(action: &Action, store: &Store, pattern: Option<&str>) -> Result<()
             });
             output::print(|out| formats::write_csv(out, &runs))
         }
+        Action::ClearFailures { .. } => clear_failures(store, pattern).await,
         Action::Prune { before, forget, catalog, .. } => {
             let deleted =
                 catalog.advisor()?.prune(store, pattern, |run| run.ended_at() < Some(*before), *forget).await?;

@@ -13,6 +13,7 @@ mod manual;
 mod output;
 mod plan;
 mod plan_table;
+mod policy;
 mod recommend;
 mod serve;
 mod sources;
@@ -43,6 +44,8 @@ enum Command {
     Plan(plan::Arguments),
     /// Show who held, wasted and saved how much GPU time
     Usage(usage::Arguments),
+    /// Print what has Slurm or Kubernetes pass the advice on, or apply it
+    Policy(policy::Arguments),
     /// Add runs to a history, all or nothing
     Import(import::Arguments),
     /// List, export or prune a history
@@ -70,6 +73,7 @@ async fn run(command: Command) -> Result<()> {
         Command::Recommend(arguments) => recommend::run(arguments).await,
         Command::Plan(arguments) => plan::run(arguments).await,
         Command::Usage(arguments) => usage::run(arguments).await,
+        Command::Policy(arguments) => policy::run(arguments).await,
         Command::Import(arguments) => import::run(arguments).await,
         Command::History(arguments) => history::run(arguments).await,
         Command::Backtest(arguments) => backtest::run(arguments).await,

@@ -102,6 +102,10 @@ impl Sources {
         self.outside.is_empty() && self.history.is_none()
     }
 
+    pub fn site(&self) -> Result<crate::formats::Site> {
+        self.outside.site.site()
+    }
+
     /// The fleet in the `nodes` file, or else the last that Prometheus shows within the period.
     pub async fn fleet(
         &self,

@@ -7,7 +7,10 @@ use serde::{Deserialize, Deserializer, de};
 
 use super::{document, units};
 use crate::model::Kind;
-use crate::{error::Result, model::Target};
+use crate::{
+    error::Result,
+    model::{Target, policy::Mode},
+};
 
 /// A pattern for workload names, in which `*` also matches `/`.
 pub(crate) fn glob(pattern: &str) -> Result<Glob, globset::Error> {
@@ -39,6 +42,7 @@ struct Entry {
     memory: Option<Scalar>,
     max_burst_slowdown: Option<Scalar>,
     kind: Option<String>,
+    policy: Option<String>,
 }
 
 /// The text of a value, whether or not YAML would take it for a number.
@@ -67,6 +71,11 @@ impl Entry {
             rate: read("rate", &self.rate, units::positive)?,
             memory_mib: read("memory", &self.memory, units::mebibytes)?,
             max_burst_slowdown: read("max_burst_slowdown", &self.max_burst_slowdown, units::slowdown)?,
+            policy: self
+                .policy
+                .as_ref()
+                .map(|text| Mode::named(text).map_err(|e| format!("policy \"{text}\" {e}")))
+                .transpose()?,
             kind: self
                 .kind
                 .as_ref()

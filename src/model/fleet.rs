@@ -74,6 +74,8 @@ pub(crate) struct Extent {
     pub models: BTreeSet<String>,
     /// The last moment of any run, in epoch milliseconds.
     pub last_seen_at: Option<i64>,
+    /// When the operator last cleared a workload's failures under the policy, in epoch milliseconds.
+    pub cleared: BTreeMap<String, i64>,
     /// Empty if the fleet is not known.
     pub offer: Offer,
 }

@@ -7,6 +7,7 @@ pub(crate) mod fleet;
 pub(crate) mod kind;
 pub(crate) mod period;
 pub(crate) mod plan;
+pub(crate) mod policy;
 pub(crate) mod prices;
 pub(crate) mod request;
 pub(crate) mod run;

@@ -1,5 +1,6 @@
 //! One execution of a workload, and the table of its columns that files and the store share.
 
+use super::policy;
 use arcstr::{ArcStr, literal};
 use serde::{Deserialize, Serialize};
 
@@ -258,6 +259,7 @@ run! {
     monitored_from: Option<i64> = Time,
     held_part: Reading = Ratio,
     held_steps: Option<ArcStr> = Text,
+    policy: Option<ArcStr> = Text,
 }
 
 impl Run {
@@ -301,8 +303,10 @@ impl Run {
         Some((self.idle_s.get()? / watched).min(1.0))
     }
 
+    /// Whether it says nothing of what the workload usually runs on.
     pub fn is_trial(&self) -> bool {
         self.scheduler.as_deref() == Some(TRIAL)
+            || matches!(self.policy.as_deref(), Some(policy::TRIED | policy::NEVER_STARTED))
     }
 
     /// When it ended or was last seen, in epoch milliseconds.

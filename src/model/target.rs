@@ -27,4 +27,7 @@ pub(crate) struct Target {
     /// In place of the kind that its runs have.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kind: Option<Kind>,
+    /// How far a policy may go with it. `apply` opts it in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub policy: Option<super::policy::Mode>,
 }

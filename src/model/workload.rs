@@ -99,6 +99,9 @@ pub(crate) struct JobFacts {
     pub placed_at: Option<i64>,
     #[serde(default)]
     pub submitted_at: Option<i64>,
+    /// How a policy chose its slice, if one did.
+    #[serde(default)]
+    pub policy: Option<String>,
 }
 
 impl JobName {

@@ -107,7 +107,12 @@ impl<'a> Backfill<'a> {
             }
         }
         self.found_label |= recorder.has_labelled_job();
-        Ok((to, recorder.harvest(to, to == until, self.context)))
+        let mut runs = recorder.harvest(to, to == until, self.context);
+        for (query, read) in Scheduler::adapters().filter_map(|adapter| adapter.never_started(whole_seconds(to - from)))
+        {
+            runs.extend(self.query(&query, to).await?.iter().filter_map(|series| read(series, self.context)));
+        }
+        Ok((to, runs))
     }
 
     /// Warns if jobs were read, and none had the label of `--group-by`.

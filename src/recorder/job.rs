@@ -162,6 +162,7 @@ impl OpenJob {
             kind: Some(self.kind(&seen)),
             parent_id: name.role.parent.as_deref().map(Into::into),
             monitored_from: Some(monitored_from),
+            policy: self.facts.policy.as_deref().map(Into::into),
             team: name.team.as_deref().map(Into::into),
             held_part: Some(own_part.mean(seen.first_at, seen.last_at)).filter(|part| *part < 1.0).into(),
             held_steps: (!own_part.is_level()).then(|| own_part.to_string().into()),

@@ -4,10 +4,11 @@ use super::{cgroup::Cgroups, process::ProcessInfo};
 use crate::schedulers::conventions::Conventions;
 use crate::{
     error::Result,
-    formats::{Context, cells::Fault, json::Record, table::Source},
+    formats::{Context, cells::Fault, conventions::SiteNames, json::Record, table::Source},
     model::{
         Run,
         plan::Plan,
+        policy::{Policy, Slice, Spelling},
         request::{Ask, Request},
         workload::{JobFacts, JobName},
     },
@@ -16,6 +17,8 @@ use crate::{
 
 /// Reads a table of accounting records.
 pub(crate) type TableReader = fn(Source, Context) -> Result<Vec<Run>>;
+
+pub(crate) type NeverStartedReader = fn(&Series, Context) -> Option<Run>;
 
 /// One of `plan`'s outputs.
 #[derive(Clone, Copy)]
@@ -93,8 +96,28 @@ pub(crate) trait Adapter {
         None
     }
 
-    /// What tells it of a new layout.
-    fn layout_format(&self) -> Option<LayoutFormat> {
+    /// What tells it, and the tools around it, of a new layout.
+    fn layout_formats(&self) -> &'static [LayoutFormat] {
+        &[]
+    }
+
+    /// Whether a policy would find a job of this workload under its name. `job_id` is that of its latest run.
+    fn is_named_at_submission(&self, _workload: &str, _job_id: Option<&str>, _names: &SiteNames) -> bool {
+        false
+    }
+
+    /// Whether a job that is sent to this slice stays on its GPU model.
+    fn keeps_model(&self, _gpu: &str, _slice: &Slice, _spelling: &Spelling) -> bool {
+        true
+    }
+
+    /// What it evaluates at each submission. A renewal may need only a part.
+    fn policy(&self, _policy: &Policy, _spelling: &Spelling, _is_renewal: bool) -> Option<String> {
+        None
+    }
+
+    /// An instant query for the jobs that a policy marked and that could not start in the last `seconds`, and their reader.
+    fn never_started(&self, _seconds: u64) -> Option<(String, NeverStartedReader)> {
         None
     }
 }

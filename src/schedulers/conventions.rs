@@ -9,8 +9,10 @@
 //! - `pattern`: for the whole text. `<5>` stands for five characters that Kubernetes generated. A group called
 //!   `random` matches only if it does not read as a word.
 //! - `name`, `kind`, `parent`: see [`Rule`]. A name loses its dates and counters. With no name, the job keeps its own.
+//! - `lua`: for Slurm's policy, Lua patterns whose capture is the name.
 //! - `examples`: pairs of a text, and the name, kind and parent that it gives.
 
+use itertools::Itertools;
 use serde::Deserialize;
 
 use super::names::{is_word, stable};
@@ -24,7 +26,7 @@ use crate::{
 };
 
 /// Kubernetes draws generated suffixes from these characters, which leave out vowels so as to spell no word.
-const GENERATED: &str = "[bcdfghjklmnpqrstvwxz2456789]";
+pub(crate) const GENERATED: &str = "[bcdfghjklmnpqrstvwxz2456789]";
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -50,6 +52,8 @@ struct Entry {
     name: Option<String>,
     kind: Option<Kind>,
     parent: Option<String>,
+    #[serde(default)]
+    lua: Vec<String>,
     #[cfg(test)]
     examples: Vec<(String, String)>,
 }
@@ -91,6 +95,14 @@ impl Conventions {
     pub fn find(&self, subject: Subject, text: &str) -> Option<Naming> {
         let tried = self.0.iter().filter(|each| each.entry.on == subject && each.entry.labels.is_empty());
         tried.into_iter().find_map(|each| each.apply(text))
+    }
+
+    /// Each Lua pattern, with the field of a job that it is held against.
+    pub fn in_lua(&self) -> impl Iterator<Item = (&str, &str)> {
+        let each = self.0.iter().map(|each| &each.entry).sorted_by_key(|entry| entry.labels.is_empty());
+        each.flat_map(|entry| {
+            entry.lua.iter().map(|pattern| (entry.labels.first().map_or("name", String::as_str), pattern.as_str()))
+        })
     }
 
     /// `job`, called `given` in its scheduler.

@@ -74,12 +74,12 @@ pub(crate) fn layout_formats() -> impl Iterator<Item = LayoutFormat> {
         LayoutFormat { name: "mig-parted", write: |plan| Ok(mig_parted::write(plan)) },
         LayoutFormat { name: "nvidia-smi", write: |plan| Ok(nvidia_smi::write(plan)) },
     ];
-    on_any.into_iter().chain(Scheduler::adapters().filter_map(|adapter| adapter.layout_format()))
+    on_any.into_iter().chain(Scheduler::adapters().flat_map(|adapter| adapter.layout_formats()).copied())
 }
 
 /// Those that can be of use on a plan's cluster.
 pub(crate) fn formats_for(plan: &crate::model::plan::Plan) -> impl Iterator<Item = LayoutFormat> {
     let others = Scheduler::adapters().filter(|adapter| !plan.may_be_for(adapter.name()));
-    let of_others: Vec<_> = others.filter_map(|adapter| Some(adapter.layout_format()?.name)).collect();
+    let of_others: Vec<_> = others.flat_map(|adapter| adapter.layout_formats()).map(|format| format.name).collect();
     layout_formats().filter(move |format| !of_others.contains(&format.name))
 }

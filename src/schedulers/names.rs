@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use itertools::Itertools;
 use regex::Regex;
 
 pub(crate) fn pattern(text: &str) -> Regex {
@@ -9,12 +10,43 @@ pub(crate) fn pattern(text: &str) -> Regex {
 }
 
 /// A date, a time, a long number, a UUID or a hash. A short number, as in `resnet-50` or `seq-2048`, is kept.
-static STAMP: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(concat!(
-        "[-_.]+([0-9]{4}-[0-9]{2}-[0-9]{2}([-_Tt][0-9:_-]+)?|[0-9]{8}[Tt][0-9]{4,6}|[0-9]{5,}",
-        "|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{10,})$",
-    ))
-});
+///
+/// Each is a row of character classes, so that Lua's patterns can say it too. A class has its least and its most
+/// repeats, where None is any number.
+type Stamp = &'static [(&'static str, usize, Option<usize>)];
+const DIGIT: &str = "[0-9]";
+const HEX: &str = "[0-9a-f]";
+const DASH: (&str, usize, Option<usize>) = exactly("[-]", 1);
+const STAMPS: [Stamp; 6] = [
+    &[exactly(DIGIT, 4), DASH, exactly(DIGIT, 2), DASH, exactly(DIGIT, 2)],
+    &[exactly(DIGIT, 4), DASH, exactly(DIGIT, 2), DASH, exactly(DIGIT, 2), exactly("[-_Tt]", 1), ("[-0-9:_]", 1, None)],
+    &[exactly(DIGIT, 8), exactly("[Tt]", 1), (DIGIT, 4, Some(6))],
+    &[(DIGIT, 5, None)],
+    &[exactly(HEX, 8), DASH, exactly(HEX, 4), DASH, exactly(HEX, 4), DASH, exactly(HEX, 4), DASH, exactly(HEX, 12)],
+    &[(HEX, 10, None)],
+];
+
+const fn exactly(class: &'static str, count: usize) -> (&'static str, usize, Option<usize>) {
+    (class, count, Some(count))
+}
+
+/// The stamps as Lua's patterns.
+pub(crate) fn stamps_in_lua() -> impl Iterator<Item = String> {
+    let written = |&(class, least, most): &(&str, usize, Option<usize>)| {
+        class.repeat(least) + &most.map_or(format!("{class}*"), |most| format!("{class}?").repeat(most - least))
+    };
+    STAMPS.into_iter().map(move |stamp| format!("[-_.]+{}$", stamp.iter().map(written).join("")))
+}
+
+/// The stamps as one regular expression, which Kubernetes takes too.
+pub(crate) fn stamps_as_regex() -> String {
+    let written = |&(class, least, most): &(&str, usize, Option<usize>)| {
+        format!("{class}{{{least},{}}}", most.map(|most| most.to_string()).unwrap_or_default())
+    };
+    format!("[-_.]+({})$", STAMPS.iter().map(|stamp| stamp.iter().map(written).join("")).join("|"))
+}
+
+static STAMP: LazyLock<Regex> = LazyLock::new(|| pattern(&stamps_as_regex()));
 
 /// What stands before `suffix`, if it matches and something does.
 pub(crate) fn without<'a>(name: &'a str, suffix: &Regex) -> Option<&'a str> {

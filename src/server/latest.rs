@@ -34,7 +34,9 @@ struct Fitted {
 impl Fitted {
     /// The workloads whose advice depends on the rest of the history, where that has changed.
     fn outdated_by(&self, extent: &Extent) -> impl Iterator<Item = String> {
-        let other_fleet = extent.models != self.extent.models || extent.offer != self.extent.offer;
+        let other_fleet = extent.models != self.extent.models
+            || extent.offer != self.extent.offer
+            || extent.cleared != self.extent.cleared;
         let later = extent.last_seen_at != self.extent.last_seen_at;
         let was_live = |all: &AllBooks| all.iter().any(|books| books.advice.has(Code::Release));
         let outdated = self.by_workload.iter().filter(move |(_, books)| other_fleet || (later && was_live(books)));

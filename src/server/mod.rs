@@ -7,6 +7,7 @@ mod guard;
 mod latest;
 mod openapi;
 mod planning;
+mod policy;
 mod recording;
 mod refusal;
 mod report;

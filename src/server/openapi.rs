@@ -5,7 +5,8 @@ use itertools::Itertools;
 use serde_json::{Map, Value, json};
 use utoipa::OpenApi;
 
-use super::{api, planning, refusal::Problem, usage};
+use super::{api, planning, policy, refusal::Problem, usage};
+use crate::advisor::policy_query::PolicyQuery;
 use crate::{
     advisor::{Query, plan_query::PARAMETERS},
     daemon,
@@ -22,7 +23,8 @@ use crate::{
         api::ready,
         planning::from_history,
         planning::from_demand,
-        usage::usage
+        usage::usage,
+        policy::policy
     ),
     components(schemas(Problem))
 )]
@@ -59,6 +61,8 @@ pub(super) async fn description() -> Json<Value> {
     let output =
         parameter("output", "json, or a layout's format as text: mig-parted, gpu-operator, nvidia-smi or slurm");
     let planning = planning.into_iter().chain([output]).collect_vec();
+    api["paths"]["/policy"]["get"]["parameters"] =
+        PolicyQuery::parameters().iter().map(|(name, help)| parameter(name, help)).collect();
     api["paths"]["/usage"]["get"]["parameters"] = usage::PARAMETERS.map(|(name, help)| parameter(name, help)).into();
     api["paths"]["/plan"]["get"]["parameters"] = planning.clone().into();
     api["paths"]["/plan"]["post"]["parameters"] = planning.into();

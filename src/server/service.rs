@@ -126,6 +126,7 @@ impl Server {
             .route("/plan.html", get(report::plan))
             .route("/note.html", get(report::note))
             .route("/usage", get(usage::usage))
+            .route("/policy", get(super::policy::policy))
             .route("/recommend", get(api::recommend))
             .route("/plan", get(planning::from_history).post(planning::from_demand))
             .route("/runs", post(api::add_runs))

@@ -8,7 +8,7 @@ use super::latest::AllBooks;
 use crate::{
     model::{Period, period::HOUR, prices::Prices},
     prometheus::page::{Family, Metrics, labels},
-    usage::{By, Hours, Usage},
+    usage::{By, Hours, UnderPolicy, Usage},
 };
 
 const HOURS: Family =
@@ -18,6 +18,11 @@ const BY_OWNER: Family = Family::gauge("migtune_owner_gpu_seconds", "GPU time of
 const BY_TEAM: Family = Family::gauge("migtune_team_gpu_seconds", "GPU time of the teams that held most");
 const PERIOD: Family = Family::gauge("migtune_usage_period_timestamp_seconds", "The start and the end of the history");
 const MOVES: Family = Family::gauge("migtune_moves", "Workloads that moved to less, by whether their bound held");
+
+const POLICY: Family =
+    Family::gauge("migtune_policy_workloads", "Workloads whose requests a policy has changed, by state");
+const WITHDRAWN: Family =
+    Family::gauge("migtune_policy_withdrawn_info", "A workload that a failure took out of the policy");
 
 /// Owners or teams with a label of their own. The rest are summed.
 const MOST_NAMED: usize = 50;
@@ -41,6 +46,27 @@ fn add_largest(page: &mut Metrics, family: Family, all: &AllBooks, by: By) {
     named.into_iter().for_each(|(name, hours)| add(page, family, &[(by.name(), name)], hours.times(HOUR)));
 }
 
+fn add_policy(page: &mut Metrics, all: &[UnderPolicy]) {
+    let count = |test: fn(&UnderPolicy) -> bool| all.iter().filter(|own| test(own)).count() as f64;
+    for (state, count) in [
+        ("applied", count(|own| own.runs_applied > 0)),
+        ("tried", count(|own| own.runs_tried > 0)),
+        ("withdrawn", count(|own| own.withdrawn.is_some())),
+    ] {
+        page.add(POLICY, &labels(&[], &[("state", state)]), count);
+    }
+    let withdrawn = all.iter().filter_map(|own| Some((own, own.withdrawn.as_ref()?)));
+    for (own, failure) in withdrawn.sorted_by(|a, b| b.1.at.cmp(&a.1.at)).take(MOST_NAMED) {
+        let facts = [
+            ("workload", &own.workload),
+            ("gpu_model", &own.gpu),
+            ("profile", &failure.profile),
+            ("cause", &failure.cause),
+        ];
+        page.add(WITHDRAWN, &labels(&[], &facts.map(|(name, value)| (name, value.as_str()))), 1.0);
+    }
+}
+
 pub(super) fn usage(all: &AllBooks, prices: &Prices) -> Metrics {
     let (mut page, mut sums) = (Metrics::default(), BTreeMap::<_, Hours>::new());
     for books in all {
@@ -59,7 +85,8 @@ pub(super) fn usage(all: &AllBooks, prices: &Prices) -> Metrics {
     for (end, millis) in [("since", period.since), ("until", period.until)] {
         page.add(PERIOD, &labels(&[], &[("end", end)]), millis.map(|millis| millis as f64 / 1000.0));
     }
-    let moves = Usage::of(all.iter().map(AsRef::as_ref), By::Kind, prices).moves;
+    let Usage { moves, policy, .. } = Usage::of(all.iter().map(AsRef::as_ref), By::Kind, prices);
+    add_policy(&mut page, &policy);
     for (bound, within) in [("held", Some(true)), ("broken", Some(false)), ("unchecked", None)] {
         page.add(
             MOVES,

@@ -5,10 +5,10 @@ use std::{collections::BTreeMap, sync::Arc};
 use arcstr::ArcStr;
 use itertools::Itertools;
 
-use super::{By, Group, Hours, Moved, Usage, hours::Priced};
+use super::{By, Group, Hours, Moved, UnderPolicy, Usage, demand::Demand, hours::Priced};
 use crate::{
     hardware::Gpu,
-    model::{Period, Run, display::show_time, period::HOUR, prices::Prices},
+    model::{Outcome, Period, Run, display::show_time, period::HOUR, prices::Prices},
     tuning::{Ledger, report::Recommendation},
 };
 
@@ -32,7 +32,18 @@ pub(crate) struct Books {
     rows: Vec<(Holder, Hours)>,
     days: Vec<(i64, Hours)>,
     moved: Option<Box<Moved>>,
+    pub under_policy: Option<Box<UnderPolicy>>,
+    pub demand: Demand,
     uncounted: usize,
+}
+
+pub(crate) struct Keeping {
+    pub period: Period,
+    pub now: i64,
+    /// There can be as many nodes as runs, so they are kept apart only if asked.
+    pub by_node: bool,
+    /// When the operator last let the workload back into the policy.
+    pub cleared_at: Option<i64>,
 }
 
 /// What each hour that a run held counts for.
@@ -46,7 +57,7 @@ fn per_hour(run: &Run, ledger: &Ledger) -> Hours {
         read: f64::from(activity.is_some()),
         // A run that is still going has the activity of its busy periods.
         busy: activity.unwrap_or(0.0)
-            * if run.outcome == crate::model::Outcome::Running { 1.0 - run.idle_part().unwrap_or(0.0) } else { 1.0 },
+            * if run.outcome == Outcome::Running { 1.0 - run.idle_part().unwrap_or(0.0) } else { 1.0 },
     }
 }
 
@@ -61,8 +72,12 @@ fn days_of(run: &Run, period: Period) -> impl Iterator<Item = (i64, Period)> {
 }
 
 impl Books {
-    /// There can be as many nodes as runs, so they are kept apart only `by_node`.
-    pub fn new(gpu: &Gpu, advice: Recommendation, runs: &[&Run], period: Period, now: i64, by_node: bool) -> Self {
+    pub fn new(
+        gpu: &Gpu,
+        advice: Recommendation,
+        runs: &[&Run],
+        Keeping { period, now, by_node, cleared_at }: Keeping,
+    ) -> Self {
         let ledger = Ledger::new(gpu, &advice, runs);
         let (mut rows, mut days, mut uncounted) = (BTreeMap::<_, Hours>::new(), BTreeMap::<_, Hours>::new(), 0);
         for run in runs {
@@ -85,6 +100,8 @@ impl Books {
             rows: rows.into_iter().collect(),
             days: days.into_iter().collect(),
             moved: Moved::of(&advice, runs, &ledger).map(Box::new),
+            under_policy: UnderPolicy::of(gpu, &advice, runs, cleared_at).map(Box::new),
+            demand: Demand::of(runs, advice.last_run_at),
             uncounted,
             advice: Arc::new(advice),
         }
@@ -146,6 +163,13 @@ impl Usage {
             bounds_checked: moves.iter().filter(|moved| moved.within_bound.is_some()).count(),
             bounds_held: moves.iter().filter(|moved| moved.within_bound == Some(true)).count(),
             moves,
+            policy: all
+                .clone()
+                .filter_map(|books| books.under_policy.as_deref())
+                .filter(|own| own.is_marked())
+                .cloned()
+                .sorted_by_key(|own| own.withdrawn.is_none())
+                .collect(),
             runs_uncounted: all.map(|books| books.uncounted).sum(),
         }
     }

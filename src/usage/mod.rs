@@ -1,14 +1,17 @@
 //! Who held, wasted and saved what. No I/O.
 
 mod books;
+mod demand;
 mod hours;
 mod moves;
 pub(crate) mod note;
+mod under_policy;
 
-pub(crate) use books::Books;
+pub(crate) use books::{Books, Keeping};
 pub(crate) use hours::Hours;
 pub(crate) use moves::Moved;
 use serde::Serialize;
+pub(crate) use under_policy::UnderPolicy;
 
 use crate::model::period::NamedPeriod;
 
@@ -61,6 +64,8 @@ pub(crate) struct Usage {
     /// The moves whose time was predicted and then measured, and those of them that stayed within the bound.
     pub bounds_checked: usize,
     pub bounds_held: usize,
+    /// The workloads whose requests a policy has changed, the withdrawn ones first.
+    pub policy: Vec<UnderPolicy>,
     /// Runs whose length or share of a GPU is not known, and which so count for nothing.
     pub runs_uncounted: usize,
 }

@@ -2,8 +2,9 @@
 
 use serde::Serialize;
 
+use super::under_policy::has_failed;
 use crate::{
-    model::{Kind, Outcome, Run, display::show_time},
+    model::{Kind, Run, display::show_time},
     tuning::{Ledger, codes::Metric, report::Recommendation},
 };
 
@@ -28,11 +29,6 @@ pub(crate) struct Moved {
     /// Null where no speed is measured, as for a session or a service.
     pub actual: Option<f64>,
     pub within_bound: Option<bool>,
-}
-
-/// A session's or a service's other endings are its owner's choice.
-fn has_failed(run: &Run, kind: Kind) -> bool {
-    run.outcome == Outcome::Oom || (!kind.is_open_ended() && matches!(run.outcome, Outcome::Failed | Outcome::Timeout))
 }
 
 impl Moved {

@@ -6,7 +6,7 @@ use crate::{
 };
 
 /// The API server, then its etcd. `kubectl --kubeconfig kc` reaches it.
-fn kubernetes(desk: &Desk) -> [Server; 2] {
+pub fn kubernetes(desk: &Desk) -> [Server; 2] {
     let [api, store, peer] = [(); 3].map(|()| free_port());
     let spawn = |line: String| Server::spawn(desk.program(&line), String::new());
     desk.write("tokens.csv", "test-token,admin,1,system:masters").run("openssl genrsa -out sa.key 2048");
@@ -17,7 +17,8 @@ fn kubernetes(desk: &Desk) -> [Server; 2] {
     let server = spawn(format!(
         "kube-apiserver --etcd-servers={store} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --endpoint-reconciler-type=none \
          --secure-port={api} --cert-dir=certs --service-account-key-file=sa.key --service-account-signing-key-file=sa.key \
-         --service-account-issuer=https://127.0.0.1 --token-auth-file=tokens.csv --service-cluster-ip-range=10.96.0.0/24"
+         --service-account-issuer=https://127.0.0.1 --token-auth-file=tokens.csv --service-cluster-ip-range=10.96.0.0/24 \
+         --feature-gates=MutatingAdmissionPolicy=true --runtime-config=admissionregistration.k8s.io/v1beta1=true"
     ));
     let config = serde_json::json!({
         "clusters": [{"name": "c", "cluster": {"server": format!("https://127.0.0.1:{api}"), "certificate-authority": "certs/apiserver.crt"}}],
@@ -73,6 +74,7 @@ fn kubernetes_accepts_the_chart_the_config_map_and_the_claim() {
     let fleet = "server.replicas=2,server.postgresSecret=pg,server.tokenSecret=t,server.targets[0].workload=*,exporter.migMonitor=false,exporter.hostProcesses=false,exporter.dcgmExporter=http://x";
     assert_eq!(accepted(&desk.run(&format!("helm template b {chart} --set {fleet}"))), 8);
 
+    assert_eq!(accepted(&desk.run(&format!("helm template c {chart} --set policy.enabled=true"))), 13);
     assert_eq!(accepted(&desk.ok(&format!("{} --output gpu-operator", example_plan()))), 1);
     let advice = desk.json(&format!("recommend {} --all-requests", repository("examples/kit-trainings.csv")));
     let requests = advice["recommendations"][0]["requests"].as_array().unwrap();
@@ -109,9 +111,12 @@ fn compose_accepts_its_file_and_finds_what_it_mounts() {
 #[ignore = "needs systemd-analyze"]
 fn systemd_accepts_the_units() {
     let desk = Desk::new();
-    for unit in ["migtune.service", "migtune-exporter.service"] {
+    for unit in ["migtune.service", "migtune-exporter.service", "migtune-policy.service", "migtune-policy.timer"] {
         let text = std::fs::read_to_string(repository(&format!("deploy/systemd/{unit}"))).unwrap();
-        desk.write(unit, text.replace("/usr/local/bin/migtune", BINARY));
+        desk.write(
+            unit,
+            text.replace("/usr/local/bin/migtune", BINARY).replace("/usr/local/bin/", &repository("deploy/slurm/")),
+        );
         assert_eq!(desk.run(&format!("sh -c 'systemd-analyze verify ./{unit} 2>&1'")), "");
     }
 }
@@ -126,7 +131,7 @@ fn schemathesis_finds_no_fault() {
     let checks = "--checks all --exclude-checks positive_data_acceptance";
     let report = desk
         .run(&format!("schemathesis run {}/openapi.json {checks} --max-examples 100 --seed 1 --no-color", server.url));
-    assert!(report.contains("Tested: 7"), "{report}");
+    assert!(report.contains("Tested: 9"), "{report}");
 }
 
 #[test]

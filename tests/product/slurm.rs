@@ -6,7 +6,7 @@ use crate::{
 };
 
 /// What `script` prints beside a cluster that has `nodes` in its slurm.conf.
-fn in_cluster(desk: &Desk, nodes: &str, script: &str) -> String {
+pub fn in_cluster(desk: &Desk, nodes: &str, script: &str) -> String {
     desk.write("nodes.conf", nodes.replace(" Gres=", " NodeAddr=127.0.0.1 Gres=")).write("script.sh", script);
     let cluster = repository("tests/product/support/slurm.sh");
     desk.run(&format!("timeout 600 unshare --net --pid --fork --mount-proc --kill-child bash {cluster} script.sh"))

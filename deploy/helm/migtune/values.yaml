@@ -47,6 +47,9 @@ server:
     requests: {cpu: 100m, memory: 256Mi}
     limits: {memory: 2Gi}
 
+# Renews the ConfigMap of `migtune policy --for kubernetes --namespace THIS_ONE`, which you apply once. See docs/policy.md.
+policy: {enabled: false, mode: advise, trials: false, schedule: "*/10 * * * *"}
+
 # These two need the Prometheus Operator.
 serviceMonitor: {enabled: true, interval: 30s, labels: {}}
 prometheusRule:

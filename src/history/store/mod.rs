@@ -77,11 +77,22 @@ impl Store {
         Ok(query.fetch_all(&self.pool).await.map_err(|e| self.failed(e))?.into_iter().collect())
     }
 
+    /// Lets a workload back into the policy, whatever failed before `at`.
+    pub async fn clear(&self, workload: &str, at: i64) -> Result<()> {
+        let upsert = "INSERT INTO cleared (workload, cleared_at) VALUES ($1, $2) ON CONFLICT (workload) DO UPDATE SET cleared_at = $2";
+        sqlx::query(upsert).bind(workload).bind(at).execute(&self.pool).await.map(drop).map_err(|e| self.failed(e))
+    }
+
     pub async fn extent(&self) -> Result<Extent> {
         let query = sqlx::query_as("SELECT gpu, last_seen_at FROM models");
         let models: Vec<(String, i64)> = query.fetch_all(&self.pool).await.map_err(|e| self.failed(e))?;
+        let cleared: Vec<(String, i64)> = sqlx::query_as("SELECT workload, cleared_at FROM cleared")
+            .fetch_all(&self.pool)
+            .await
+            .map_err(|e| self.failed(e))?;
         let real = 1..=write::latest_possible();
         Ok(Extent {
+            cleared: cleared.into_iter().collect(),
             offer: Default::default(),
             last_seen_at: models.iter().map(|(_, at)| *at).filter(|at| real.contains(at)).max(),
             models: models.into_iter().map(|(model, _)| model).collect(),

@@ -4,18 +4,22 @@ pub(crate) mod gpu_operator;
 pub(crate) mod kubelet;
 pub(crate) mod labels;
 pub(crate) mod pod_names;
+mod policy;
 pub(crate) mod process;
+mod queues;
 pub(crate) mod requests;
 pub(crate) mod state_metrics;
 
 use super::{
-    adapter::{Adapter, LayoutFormat, Lookup},
+    adapter::{Adapter, LayoutFormat, Lookup, NeverStartedReader},
     cgroup::Cgroups,
     process::ProcessInfo,
 };
 use crate::schedulers::conventions::Conventions;
 use crate::{
+    formats::conventions::SiteNames,
     model::{
+        policy::{Policy, Spelling},
         request::{Ask, Request},
         workload::JobName,
     },
@@ -67,7 +71,23 @@ impl Adapter for Kubernetes {
         state_metrics::LOOKUPS
     }
 
-    fn layout_format(&self) -> Option<LayoutFormat> {
-        Some(LayoutFormat { name: "gpu-operator", write: |plan| Ok(gpu_operator::write(plan)) })
+    fn layout_formats(&self) -> &'static [LayoutFormat] {
+        &[
+            LayoutFormat { name: "gpu-operator", write: |plan| Ok(gpu_operator::write(plan)) },
+            LayoutFormat { name: "kueue", write: |plan| Ok(queues::kueue(plan)) },
+            LayoutFormat { name: "jupyterhub", write: |plan| Ok(queues::jupyterhub(plan)) },
+        ]
+    }
+
+    fn is_named_at_submission(&self, workload: &str, job_id: Option<&str>, names: &SiteNames) -> bool {
+        policy::is_named_at_submission(workload, job_id, names)
+    }
+
+    fn policy(&self, policy: &Policy, spelling: &Spelling, is_renewal: bool) -> Option<String> {
+        Some(policy::write(policy, spelling, is_renewal))
+    }
+
+    fn never_started(&self, seconds: u64) -> Option<(String, NeverStartedReader)> {
+        Some((policy::never_started_query(seconds), policy::never_started))
     }
 }

@@ -11,16 +11,16 @@ use crate::{
 };
 
 /// The resource that the device plugin advertises under its `mixed` strategy.
-fn resource(profile: &Profile) -> String {
-    if profile.is_full() {
+pub(super) fn resource(profile: &str) -> String {
+    if profile == crate::hardware::FULL {
         "nvidia.com/gpu".into()
     } else {
-        format!("nvidia.com/mig-{}", profile.name.replace('+', "."))
+        format!("nvidia.com/mig-{}", profile.replace('+', "."))
     }
 }
 
 pub(super) fn limits(ask: &Ask) -> Request {
-    let text = format!("resources: {{limits: {{{}: {}}}}}", resource(ask.profile), ask.count);
+    let text = format!("resources: {{limits: {{{}: {}}}}}", resource(&ask.profile.name), ask.count);
     if !ask.names_model {
         return Request::new(KUBERNETES, text, "with the mixed MIG strategy");
     }
@@ -30,9 +30,13 @@ pub(super) fn limits(ask: &Ask) -> Request {
 }
 
 /// GPU Feature Discovery labels each node with its product's name.
-fn on_model(gpu: &Gpu) -> String {
+pub(crate) fn products(gpu: &Gpu) -> Vec<String> {
     let products: Vec<_> = gpu.product_names.iter().map(|name| name.replace(' ', "-")).collect();
-    let products = if products.is_empty() { vec![format!("NVIDIA-{}", gpu.name)] } else { products };
+    if products.is_empty() { vec![format!("NVIDIA-{}", gpu.name)] } else { products }
+}
+
+fn on_model(gpu: &Gpu) -> String {
+    let products = products(gpu);
     if let [only] = &products[..] {
         return format!("nodeSelector: {{nvidia.com/gpu.product: {only}}}");
     }
@@ -75,7 +79,7 @@ pub(crate) fn device_plugin(profile: &Profile, sharing: Sharing, copies: u32, ma
     };
     let text = format!(
         "version: v1\nsharing:\n  {way}:\n    resources: [{{name: {}, replicas: {copies}}}]",
-        resource(profile)
+        resource(&profile.name)
     );
     Some(Request::new("device-plugin", text, note))
 }

@@ -7,6 +7,7 @@ use crate::{
     formats::Context,
     model::{
         Outcome,
+        policy::Mark,
         workload::{JobFacts, NamedBy},
     },
     prometheus::Series,
@@ -99,6 +100,7 @@ fn learn_team(job: &mut JobFacts, series: &Series, context: Context) {
 }
 
 fn learn_labels(job: &mut JobFacts, series: &Series, context: Context) {
+    job.policy = series.pod_label(super::policy::MARK_LABEL).and_then(Mark::parse).map(|mark| mark.how.into());
     let by_tools = CONVENTIONS.label(job.name.clone(), |label| series.pod_label(label).map(String::from));
     job.name = by_tools
         .in_team(context.team_label.and_then(|label| series.pod_label(label)))

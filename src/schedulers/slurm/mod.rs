@@ -2,6 +2,7 @@
 
 pub(crate) mod gres;
 pub(crate) mod mapping;
+mod policy;
 pub(crate) mod process;
 pub(crate) mod sacct;
 
@@ -14,8 +15,9 @@ use super::{
 };
 use crate::schedulers::conventions::Conventions;
 use crate::{
-    formats::table::Source,
+    formats::{conventions::SiteNames, table::Source},
     model::{
+        policy::{Policy, Slice, Spelling},
         request::{Ask, Request},
         workload::JobName,
     },
@@ -68,7 +70,19 @@ impl Adapter for Slurm {
         sacct::wrote(source).then_some(sacct::read)
     }
 
-    fn layout_format(&self) -> Option<LayoutFormat> {
-        Some(LayoutFormat { name: SLURM, write: gres::write })
+    fn layout_formats(&self) -> &'static [LayoutFormat] {
+        &[LayoutFormat { name: SLURM, write: gres::write }]
+    }
+
+    fn is_named_at_submission(&self, workload: &str, job_id: Option<&str>, names: &SiteNames) -> bool {
+        policy::is_named_at_submission(workload, job_id, names)
+    }
+
+    fn keeps_model(&self, gpu: &str, slice: &Slice, spelling: &Spelling) -> bool {
+        policy::keeps_model(gpu, slice, spelling)
+    }
+
+    fn policy(&self, policy: &Policy, spelling: &Spelling, _: bool) -> Option<String> {
+        Some(policy::write(policy, spelling))
     }
 }

@@ -14,13 +14,13 @@ use crate::{
     error::{Error, Result},
     formats::{Context, cells::Fault, table::Source, units},
     hardware::{Clues, FULL, MIXED, ProfileName},
-    model::{Outcome, Run, display, snapshot::MIB, workload::JobName},
+    model::{Outcome, Run, display, policy::Mark, snapshot::MIB, workload::JobName},
     text::bounded,
 };
 
 pub(super) const SOURCE: &str = "sacct";
 const COMMAND: &str = "SLURM_TIME_FORMAT=%s sacct --allusers --duplicates --starttime now-30days --parsable2 --format \
-    JobIDRaw,User,State,Submit,Start,ElapsedRaw,Timelimit,NodeList,AllocTRES,TRESUsageInMax,TRESUsageInTot,JobName";
+    JobIDRaw,User,State,Submit,Start,ElapsedRaw,Timelimit,NodeList,AllocTRES,TRESUsageInMax,TRESUsageInTot,Account,AdminComment,Comment,JobName";
 
 /// A row, read by the names of its columns.
 struct Row<'a>(&'a [String], &'a StringRecord);
@@ -118,6 +118,17 @@ fn device(kind: &str, context: Context) -> Result<(arcstr::ArcStr, arcstr::ArcSt
 
 type KnownTypes = HashMap<String, (arcstr::ArcStr, arcstr::ArcStr)>;
 
+fn known_device(
+    kind: &str,
+    known: &mut KnownTypes,
+    context: Context,
+) -> Result<(arcstr::ArcStr, arcstr::ArcStr), String> {
+    if !known.contains_key(kind) {
+        known.insert(kind.into(), device(kind, context)?);
+    }
+    Ok(known[kind].clone())
+}
+
 /// What a job was given of one kind of GRES.
 struct Granted<'a> {
     count: u32,
@@ -151,18 +162,35 @@ fn name(row: &Row, id: &str, context: Context) -> JobName {
     context.names.apply(CONVENTIONS.label(job, |column| row.get(column).map(String::from)))
 }
 
+/// What a policy wrote into AdminComment, which a job's owner cannot set.
+fn mark<'a>(row: &'a Row) -> Option<Mark<'a>> {
+    row.get("admincomment")?.split(' ').find_map(|word| Mark::parse(word.strip_prefix("migtune=")?))
+}
+
+/// A job that a policy sent to a slice, and that was cancelled while it waited or has waited too long.
+fn never_started(row: &Row, id: &str, context: Context) -> Option<Run> {
+    const LONGEST_WAIT_MS: i64 = 6 * 3_600_000;
+    let (mark, submitted_at) = (mark(row)?, time(row.get("submit")?).ok()?);
+    let may_yet_start =
+        row.get("state") == Some("PENDING") && chrono::Utc::now().timestamp_millis() - submitted_at < LONGEST_WAIT_MS;
+    let cluster = context.cluster.or(row.get("cluster")).map(|name| bounded(name).into());
+    (!may_yet_start).then(|| Run { cluster, ..mark.never_started(name(row, id, context), submitted_at) })
+}
+
 /// None for a job that had no GPU, or has not started.
 fn job(row: &Row, id: &str, devices: &mut KnownTypes, context: Context) -> Result<Option<Run>, Fault> {
     let (Granted { count, types }, part) = granted(row);
     let started_at = row.parsed("start", time)?;
     if count == 0 || (started_at.is_none() && row.0.iter().any(|column| column == "start")) {
-        return Ok(None);
+        return Ok(never_started(row, id, context));
     }
+    let context = Context { gpu: mark(row).map(|mark| mark.gpu()).or(context.gpu), ..context };
     let kind = types.first().copied().unwrap_or("");
-    if !devices.contains_key(kind) {
-        devices.insert(kind.into(), device(kind, context).map_err(|cause| ("alloctres", cause))?);
+    let (gpu, profile) = match mark(row) {
+        Some(_) => device(kind, context),
+        None => known_device(kind, devices, context),
     }
-    let (gpu, profile) = devices[kind].clone();
+    .map_err(|cause| ("alloctres", cause))?;
     let span = row.parsed("end", time)?.zip(started_at).map(|(end, start)| (end - start).max(0) as f64 / 1000.0);
     let duration_s = row.parsed("elapsedraw", seconds)?.or(row.parsed("elapsed", seconds)?).or(span);
     let limit = row.get("timelimit").and_then(|text| seconds(text).ok());
@@ -173,6 +201,7 @@ fn job(row: &Row, id: &str, devices: &mut KnownTypes, context: Context) -> Resul
         gpu,
         profile: if types.len() > 1 { MIXED.into() } else { part.map_or(profile, Into::into) },
         kind: name.role.kind,
+        policy: mark(row).map(|mark| mark.how.into()),
         team: row.get("account").map(|account| bounded(account).into()),
         duration_s: duration_s.filter(|seconds| *seconds > 0.0).into(),
         outcome: row.get("state").map_or(Outcome::Unknown, outcome),

@@ -1,0 +1,49 @@
+{{- $own := .Values.policy | default dict }}
+{{- if $own.enabled }}
+{{- $name := printf "%s-policy" (include "migtune.name" . | trunc 45 | trimSuffix "-") }}
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: {{ $name }}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: {{ $name }}}
+rules: [{apiGroups: [""], resources: [configmaps], resourceNames: [migtune-policy], verbs: [update]}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: {{ $name }}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
+subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote .Release.Namespace }}}]
+---
+apiVersion: batch/v1
+kind: CronJob
+metadata:
+  name: {{ $name }}
+  labels: {{- include "migtune.labels" . | nindent 4 }}
+spec:
+  schedule: {{ $own.schedule | default "*/10 * * * *" | quote }}
+  concurrencyPolicy: Forbid
+  jobTemplate:
+    spec:
+      backoffLimit: 0
+      activeDeadlineSeconds: 580
+      template:
+        spec:
+          serviceAccountName: {{ $name }}
+          restartPolicy: Never
+          imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
+          securityContext: {runAsNonRoot: true, runAsUser: 65532, seccompProfile: {type: RuntimeDefault}}
+          containers:
+            - name: renew
+              {{- include "migtune.image" . | nindent 14 }}
+              command: [sh, -c, {{ .Files.Get "files/renew-policy.sh" | quote }}]
+              env:
+                - name: POLICY_URL
+                  value: "http://{{ include "migtune.name" . }}:9480/policy?for=kubernetes&output=configmap&namespace={{ .Release.Namespace }}&mode={{ $own.mode | default "advise" }}&trials={{ $own.trials | default false }}"
+                - name: CONFIG_MAP_URL
+                  value: "https://kubernetes.default.svc/api/v1/namespaces/{{ .Release.Namespace }}/configmaps/migtune-policy"
+                - {name: ACCOUNT, value: /var/run/secrets/kubernetes.io/serviceaccount}
+              resources: {requests: {cpu: 10m, memory: 16Mi}, limits: {memory: 64Mi}}
+              securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
+{{- end }}

@@ -1,0 +1,16 @@
+-- A site that has its own job_submit.lua adds the two lines that name migtune.
+-- Neither a missing nor a broken module can refuse a job.
+local _, migtune = pcall(dofile, "/etc/slurm/migtune.lua")
+
+---@param job_desc table
+---@param part_list table
+---@return integer
+function slurm_job_submit(job_desc, part_list)
+  pcall(function() migtune.submit(job_desc, part_list) end)
+  return slurm.SUCCESS
+end
+
+---@return integer
+function slurm_job_modify()
+  return slurm.SUCCESS
+end

@@ -1,0 +1,143 @@
+//! What a scheduler is to do with each workload's request, and the mark that it leaves on a job.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::{Outcome, Run};
+
+/// One in so many of a workload's jobs goes to its trial.
+pub(crate) const TRIAL_ONE_IN: u32 = 8;
+
+/// The values of a run's `policy` column.
+pub(crate) const APPLIED: &str = "apply";
+pub(crate) const TRIED: &str = "trial";
+pub(crate) const NEVER_STARTED: &str = "never-started";
+
+/// How far the policy may go with a workload.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, utoipa::ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Mode {
+    Off,
+    #[default]
+    Advise,
+    /// Apply, but only to a job that asks for it.
+    OptIn,
+    Apply,
+}
+
+impl Mode {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Off => "off",
+            Self::Advise => "advise",
+            Self::OptIn => "opt-in",
+            Self::Apply => "apply",
+        }
+    }
+
+    pub fn named(name: &str) -> Result<Self, String> {
+        let found =
+            [Self::Off, Self::Advise, Self::Apply].into_iter().find(|mode| mode.name().eq_ignore_ascii_case(name));
+        found.ok_or_else(|| "must be advise, apply or off".into())
+    }
+}
+
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
+pub(crate) struct Policy {
+    pub mode: Mode,
+    /// When it stops applying, where the scheduler can tell the time. Epoch seconds.
+    pub expires_at: i64,
+    /// Those that save most come first.
+    pub entries: Vec<Entry>,
+    pub left_out: Vec<LeftOut>,
+    pub warnings: Vec<String>,
+}
+
+/// For a workload's requests of one whole GPU.
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
+pub(crate) struct Entry {
+    pub workload: String,
+    pub gpu: String,
+    pub mode: Mode,
+    /// Why it goes less far than the policy's mode.
+    pub why: Option<String>,
+    /// Null where there is only a trial.
+    pub slice: Option<Slice>,
+    pub trial: Option<Slice>,
+    /// What its submitter is told.
+    pub message: String,
+    /// The model's product names, which Kubernetes' nodes are labelled with.
+    #[serde(skip)]
+    pub products: Vec<String>,
+}
+
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
+pub(crate) struct Slice {
+    pub profile: String,
+    /// The time that a job's limit must allow. 0 where its length is not its speed.
+    pub bound_s: f64,
+    /// Whether another GPU model of the fleet has a profile of this name.
+    pub is_ambiguous: bool,
+}
+
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
+pub(crate) struct LeftOut {
+    pub workload: String,
+    pub gpu: String,
+    pub why: String,
+}
+
+/// How a site spells what a policy writes.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Spelling {
+    /// Slurm's GRES types and partitions, by `PROFILE` or `MODEL:PROFILE`.
+    pub gres: BTreeMap<String, String>,
+    pub partitions: BTreeMap<String, String>,
+    /// Slurm's types for whole GPUs, and the catalog's names of their models.
+    pub whole_types: Vec<(String, String)>,
+    /// That of Kubernetes' ConfigMap.
+    pub namespace: Option<String>,
+    /// The API version of Kubernetes' MutatingAdmissionPolicy.
+    pub admission_api: Option<String>,
+}
+
+/// What a policy wrote on a job, as `apply_A100-80GB_1g.10gb`. It is valid as a Kubernetes label.
+pub(crate) struct Mark<'a> {
+    pub how: &'static str,
+    gpu: &'a str,
+    profile: &'a str,
+}
+
+impl<'a> Mark<'a> {
+    pub fn text(how: &str, gpu: &str, profile: &str) -> String {
+        format!("{how}_{gpu}_{profile}")
+    }
+
+    pub fn parse(text: &'a str) -> Option<Self> {
+        let (how, rest) = text.split_once('_')?;
+        let (gpu, profile) = rest.rsplit_once('_')?;
+        Some(Self { how: [APPLIED, TRIED].into_iter().find(|known| *known == how)?, gpu, profile })
+    }
+
+    /// The model that the policy meant, which a slice's own name does not tell.
+    pub fn gpu(&self) -> &'a str {
+        self.gpu
+    }
+
+    /// A marked job that waited in vain, dated by its submission.
+    pub fn never_started(&self, job: super::workload::JobName, submitted_at: i64) -> Run {
+        Run {
+            workload: job.workload.into(),
+            gpu: crate::text::bounded(self.gpu).into(),
+            profile: crate::text::bounded(self.profile).into(),
+            outcome: Outcome::Failed,
+            policy: Some(NEVER_STARTED.into()),
+            scheduler: Some(job.scheduler.into()),
+            job_id: Some(job.id.into()),
+            owner: Some(job.owner.into()),
+            started_at: Some(submitted_at),
+            ..Run::default()
+        }
+    }
+}

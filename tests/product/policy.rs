@@ -1,0 +1,124 @@
+//! What `migtune policy` decides. All runs are made up.
+
+use serde_json::{Value, json};
+
+use crate::support::Desk;
+
+pub const HEADER: &str =
+    "workload,gpu,profile,duration_s,sm_active,memory_used_mib,kind,outcome,policy,target_s,started_at\n";
+pub const NODES: &str =
+    "nodes: [{name: a, gpu: A100-40GB, gpus: [{instances: [1g.5gb, 1g.5gb, 1g.5gb, 3g.20gb]}, {}]}]";
+
+/// A light job of an hour, on each of three days.
+pub fn light(workload: &str, kind: &str) -> String {
+    (1..=3).map(|day| format!("{workload},A100-40GB,full,3600,0.005,900,{kind},ok,,,2026-03-0{day}\n")).collect()
+}
+
+pub fn desk(runs: &str) -> Desk {
+    let desk = Desk::new();
+    desk.write("runs.csv", format!("{HEADER}{runs}")).write("nodes.yaml", NODES);
+    desk
+}
+
+/// Each workload's mode, slice and trial.
+fn decided(desk: &Desk, flags: &str) -> Value {
+    let policy = desk.json(&format!("policy --for slurm --mode apply --nodes nodes.yaml {flags}"));
+    let gist = |entry: &Value| json!([entry["mode"], entry["slice"]["profile"], entry["trial"]["profile"]]);
+    policy["entries"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|entry| (entry["workload"].as_str().unwrap(), gist(entry)))
+        .collect()
+}
+
+#[test]
+fn only_firm_recent_advice_for_a_batch_job_with_its_own_name_is_applied() {
+    let runs = [
+        light("u/fit", "batch"),
+        light("u/wrap", "batch"),
+        light("u/book", "session"),
+        light("u/wide", "distributed"),
+        light("u/brief", "batch").replace("3600", "60"),
+        light("u/old", "batch").replace("2026-03", "2026-01"),
+        light("u/out", "batch"),
+        light("u/in", "session"),
+        light("nameless", "batch"),
+    ];
+    let desk = desk(&runs.concat());
+    desk.write("t.yaml", "targets: [{workload: u/out, policy: off}, {workload: u/in, policy: apply}]");
+    let on = |mode| json!([mode, "1g.5gb", null]);
+    let expected = json!({"u/fit": on("apply"), "u/wrap": on("opt-in"), "u/book": on("opt-in"), "u/brief": on("advise"), "u/in": on("apply")});
+    assert_eq!(decided(&desk, "runs.csv --targets t.yaml"), expected);
+    let without_fleet = desk.json("policy runs.csv --for slurm --mode apply");
+    assert!(without_fleet["entries"].as_array().unwrap().iter().all(|entry| entry["mode"] == "advise"));
+}
+
+#[test]
+fn no_more_is_sent_to_a_slice_than_it_has_room_for() {
+    let busy = |name| light(name, "batch").replace("3600", "60000");
+    let desk = desk(&["u/a", "u/b", "u/c", "u/d"].map(busy).concat());
+    let slices: Vec<_> =
+        decided(&desk, "runs.csv").as_object().unwrap().values().map(|own| format!("{} {}", own[0], own[1])).collect();
+    assert_eq!(slices.join(", ").replace('"', ""), "apply 1g.5gb, apply 1g.5gb, advise 1g.5gb, advise 1g.5gb");
+}
+
+#[test]
+fn a_slice_that_two_models_have_is_applied_only_where_the_site_tells_them_apart() {
+    let desk = desk(&light("u/fit", "batch").replace("A100-40GB", "A100-80GB"));
+    let node = |name, gpu| format!("{{name: {name}, gpu: {gpu}, gpus: [{{instances: [1g.10gb]}}]}}");
+    desk.write("nodes.yaml", format!("nodes: [{}, {}]", node("a", "A100-80GB"), node("h", "H100-SXM-80GB")));
+    let mode = |flags: &str| decided(&desk, &format!("runs.csv {flags}"))["u/fit"][0].clone();
+    assert_eq!([mode(""), mode("--partition A100-80GB:1g.10gb=ampere")], ["advise", "apply"]);
+}
+
+#[test]
+fn a_trial_needs_known_memory_and_time_and_stops_once_one_has_ended() {
+    let blind = |name| light(name, "batch").replace("0.005", "");
+    let tried = format!("{}u/done,A100-40GB,1g.5gb,3700,,,batch,ok,trial,,2026-03-04\n", blind("u/done"));
+    let runs = [
+        blind("u/new"),
+        blind("u/unknown").replace(",900,", ",,"),
+        blind("u/due").replace(",ok,,,", ",ok,,5000,"),
+        tried,
+    ];
+    let expected = json!({"u/new": ["apply", null, "1g.5gb"], "u/done": ["apply", "1g.5gb", null]});
+    assert_eq!(decided(&desk(&runs.concat()), "runs.csv --trials"), expected);
+}
+
+#[test]
+fn a_failure_withdraws_a_workload_until_it_is_cleared_or_succeeds_there() {
+    let on_slice =
+        |name, outcome, day| format!("{name},A100-40GB,1g.5gb,3600,0.03,900,batch,{outcome},apply,,2026-03-0{day}\n");
+    let runs = [
+        light("u/a", "batch"),
+        on_slice("u/a", "failed", 4),
+        light("u/b", "batch"),
+        on_slice("u/b", "timeout", 4),
+        on_slice("u/b", "ok", 5),
+    ];
+    let desk = desk(&runs.concat());
+    desk.ok("import runs.csv --history migtune.db");
+    let names = || decided(&desk, "--history migtune.db").as_object().unwrap().keys().cloned().collect::<Vec<_>>();
+    assert_eq!(names(), ["u/b"]);
+    let server = desk.serve("serve --no-sampling --record-interval 50ms");
+    server.scrape_until("the withdrawal", |scrape| scrape.has("migtune_policy_withdrawn_info", &["u/a", "failed"]));
+    assert!(crate::report::page(&server, "/usage.html").1.contains("failed on 1g.5gb, at 2026-03-04"));
+    assert_eq!(server.get("/policy?for=slurm&output=json").1["left_out"][0]["workload"], "u/a");
+    desk.ok("history clear-failures --workload u/a --history migtune.db");
+    assert_eq!(names(), ["u/a", "u/b"]);
+    server.scrape_until("its end", |scrape| !scrape.has("migtune_policy_withdrawn_info", &[]));
+    assert_eq!([server.get("/policy").0, server.get("/policy?for=slurm&nodes=x").0], [400, 400]);
+}
+
+#[test]
+fn kueue_and_jupyterhub_get_the_plans_instances() {
+    let plan = |format: &str| desk("").ok(&format!("plan --gpu A30 --gpus 2 --demand 2g.12gb=2 --output {format}"));
+    let queue: Value = serde_saphyr::from_str(plan("kueue").rsplit("---\n").next().unwrap()).unwrap();
+    let quotas =
+        json!([{"name": "nvidia.com/mig-2g.12gb", "nominalQuota": 2}, {"name": "nvidia.com/gpu", "nominalQuota": 1}]);
+    assert_eq!(queue["spec"]["resourceGroups"][0]["flavors"], json!([{"name": "a30", "resources": quotas}]));
+    let hub: Value = serde_saphyr::from_str(&plan("jupyterhub")).unwrap();
+    let first = &hub["singleuser"]["profileList"][0]["kubespawner_override"];
+    assert_eq!(*first, json!({"extra_resource_limits": {"nvidia.com/mig-2g.12gb": "1"}}));
+}

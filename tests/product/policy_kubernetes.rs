@@ -1,0 +1,196 @@
+//! The admission policies in a real kube-apiserver, with its controllers. No node runs the pods.
+
+use serde_json::{Value, json};
+
+use crate::{
+    deployment::kubernetes,
+    policy::{desk, light},
+    support::{Desk, Server, eventually, prometheus::backfilled, repository},
+};
+
+const KUBECTL: &str = "kubectl --kubeconfig kc --cache-dir cache";
+const SLICE: &str = "nvidia.com/mig-1g.10gb";
+const WHOLE: &str = "nvidia.com/gpu";
+
+fn template(restart: &str) -> Value {
+    let container = json!({"name": "main", "image": "x", "resources": {"limits": {WHOLE: 1}}});
+    json!({"metadata": {"labels": {"app": "a"}}, "spec": {"restartPolicy": restart, "containers": [{"name": "side", "image": "x"}, container]}})
+}
+
+fn job(name: &str, template: Value) -> Value {
+    json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name}, "spec": {"template": template}})
+}
+
+/// Returns what the submitter is told.
+fn create(desk: &Desk, namespace: &str, object: &Value) -> String {
+    desk.write("object.json", object.to_string())
+        .run(&format!("sh -c '{KUBECTL} -n {namespace} create -f object.json 2>&1'"))
+}
+
+/// The pod that a controller makes. Its requests must match its limits.
+fn pod_of(desk: &Desk, namespace: &str, owner: &str) -> (String, Value) {
+    let pod = eventually(owner, || {
+        let pods: Value =
+            serde_json::from_str(&desk.run(&format!("{KUBECTL} -n {namespace} get pods -o json"))).unwrap();
+        pods["items"]
+            .as_array()?
+            .iter()
+            .find(|pod| pod["metadata"]["name"].as_str().unwrap().starts_with(owner))
+            .cloned()
+    });
+    let resources = &pod["spec"]["containers"][1]["resources"];
+    assert_eq!(resources["limits"], resources["requests"]);
+    (resources["limits"].as_object().unwrap().keys().cloned().collect(), pod)
+}
+
+fn cluster() -> (Desk, Vec<Server>) {
+    let runs =
+        [light("ml/etl", "batch"), light("ml/fit", "batch"), light("ml/web", "service"), light("other/fit", "batch")];
+    let desk = desk(&runs.concat().replace("A100-40GB", "A100-80GB"));
+    let node = |name, gpu| format!("{{name: {name}, gpu: {gpu}, gpus: [{{instances: [1g.10gb, 1g.10gb, 1g.10gb]}}]}}");
+    desk.write("nodes.yaml", format!("nodes: [{}, {}]", node("a", "A100-80GB"), node("h", "H100-SXM-80GB")));
+    let mut servers = Vec::from(kubernetes(&desk));
+    let controllers = "kube-controller-manager --kubeconfig kc --leader-elect=false --secure-port=0 \
+        --controllers=deployment,replicaset,job,serviceaccount";
+    servers.insert(0, Server::spawn(desk.program(controllers), String::new()));
+    for namespace in ["migtune", "ml", "other"] {
+        desk.run(&format!("{KUBECTL} create namespace {namespace}"));
+    }
+    desk.run(&format!("{KUBECTL} label namespace ml migtune/policy=enabled"));
+    (desk, servers)
+}
+
+/// Waits until a pod of a Job called `fit` would, or would not, be rewritten.
+fn await_policy(desk: &Desk, is_in_force: bool) {
+    let mut pod = template("Never");
+    let owner = json!({"apiVersion": "batch/v1", "kind": "Job", "name": "fit", "uid": "f", "controller": true});
+    (pod["apiVersion"], pod["kind"], pod["metadata"]) =
+        (json!("v1"), json!("Pod"), json!({"name": "p", "ownerReferences": [owner]}));
+    desk.write("probe.json", pod.to_string());
+    eventually("the policy", || {
+        let made =
+            desk.program(&format!("{KUBECTL} -n ml create --dry-run=server -o json -f probe.json")).output().unwrap();
+        (made.status.success() && String::from_utf8_lossy(&made.stdout).contains(SLICE) == is_in_force).then_some(())
+    });
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, kube-controller-manager, etcd and kubectl"]
+fn pods_are_rewritten_only_where_that_is_wanted_and_safe_and_none_is_refused() {
+    let (desk, _servers) = cluster();
+    desk.write("policy.yaml", desk.ok("policy runs.csv --for kubernetes --mode apply --nodes nodes.yaml"));
+    desk.run(&format!("{KUBECTL} apply --server-side -f policy.yaml"));
+    await_policy(&desk, true);
+
+    let said = create(&desk, "ml", &job("fit", template("Never")));
+    assert!(said.contains("Warning") && said.contains(&format!("Its pods will ask for {SLICE}")), "{said}");
+    let (asked, pod) = pod_of(&desk, "ml", "fit-");
+    assert_eq!(
+        (asked.as_str(), &pod["metadata"]["labels"]["migtune/applied"]),
+        (SLICE, &json!("apply_A100-80GB_1g.10gb"))
+    );
+    assert!(pod["spec"]["affinity"].to_string().contains("NVIDIA-A100-SXM4-80GB"), "{pod}");
+
+    let mut opted_in = template("Always");
+    opted_in["metadata"]["labels"]["migtune/policy"] = json!("apply");
+    let spec = json!({"selector": {"matchLabels": {"app": "a"}}, "template": opted_in});
+    create(
+        &desk,
+        "ml",
+        &json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": spec}),
+    );
+    let spec = json!({"schedule": "0 0 1 1 *", "jobTemplate": {"spec": {"template": template("Never")}}});
+    create(
+        &desk,
+        "ml",
+        &json!({"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": "etl"}, "spec": spec}),
+    );
+    desk.run(&format!("{KUBECTL} -n ml create job etl-29456789 --from=cronjob/etl"));
+    assert_eq!(["web-", "etl-"].map(|owner| pod_of(&desk, "ml", owner).0), [SLICE; 2]);
+
+    let left_alone = [
+        ("/metadata/labels", json!({"migtune/policy": "off"})),
+        ("/metadata/labels", json!({"kueue.x-k8s.io/podset": "main"})),
+        ("/spec/containers/1/image", json!("vllm/vllm-openai")),
+        ("/spec/containers/1/resources/limits/nvidia.com~1gpu", json!(2)),
+        ("/spec/containers/0", json!({"name": "side", "image": "x", "resources": {"limits": {WHOLE: 1}}})),
+        (
+            "/spec",
+            json!({"restartPolicy": "Never", "activeDeadlineSeconds": 60, "containers": template("")["spec"]["containers"]}),
+        ),
+        (
+            "/spec",
+            json!({"restartPolicy": "Never", "nodeSelector": {"pool": "x"}, "containers": template("")["spec"]["containers"]}),
+        ),
+    ];
+    for (number, (path, value)) in (100_000..).zip(left_alone) {
+        let (mut template, name) = (template("Never"), format!("fit-{number}"));
+        *template.pointer_mut(path).unwrap() = value;
+        create(&desk, "ml", &job(&name, template));
+        assert_eq!(pod_of(&desk, "ml", &name).0, WHOLE, "{path}");
+    }
+    create(&desk, "other", &job("fit", template("Never")));
+    assert_eq!(pod_of(&desk, "other", "fit").0, WHOLE);
+
+    desk.run(&format!("{KUBECTL} -n migtune delete configmap migtune-policy"));
+    await_policy(&desk, false);
+    create(&desk, "ml", &job("fit-200000", template("Never")));
+    assert_eq!(pod_of(&desk, "ml", "fit-200000").0, WHOLE);
+    assert!(!desk.run(&format!("{KUBECTL} get events -A")).contains("forbidden: policy"));
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, kube-controller-manager, etcd, kubectl and curl"]
+fn the_charts_job_renews_the_advice_and_empties_it_when_it_cannot() {
+    let (desk, _servers) = cluster();
+    desk.write("policy.yaml", desk.ok("policy runs.csv --for kubernetes --workload ml/etl"))
+        .run(&format!("{KUBECTL} apply --server-side -f policy.yaml"));
+    desk.ok("import runs.csv --history migtune.db");
+    let (server, config) =
+        (desk.serve("serve --no-sampling"), serde_json::from_str::<Value>(&desk.read("kc")).unwrap());
+    desk.write("token", "test-token").write("ca.crt", desk.read("certs/apiserver.crt"));
+    let renewed = |path: &str| {
+        let mut script = desk.program(&format!("sh {}", repository("deploy/helm/migtune/files/renew-policy.sh")));
+        let api = config["clusters"][0]["cluster"]["server"].as_str().unwrap();
+        script.env("ACCOUNT", ".").env("POLICY_URL", format!("{}{path}", server.url));
+        let status = script
+            .env("CONFIG_MAP_URL", format!("{api}/api/v1/namespaces/migtune/configmaps/migtune-policy"))
+            .output()
+            .unwrap()
+            .status;
+        (
+            status.success(),
+            desk.run(&format!("{KUBECTL} -n migtune get configmap migtune-policy -o yaml")).contains("ml_fit"),
+        )
+    };
+    assert_eq!(
+        renewed("/policy?for=kubernetes&output=configmap&namespace=migtune&mode=advise&trials=false"),
+        (true, true)
+    );
+    eventually("the advice", || {
+        desk.write("fit.json", job("fit", template("Never")).to_string());
+        desk.run(&format!("sh -c '{KUBECTL} -n ml create --dry-run=server -f fit.json 2>&1'"))
+            .contains("To use it, ask for")
+            .then_some(())
+    });
+    assert_eq!(renewed("/gone"), (false, false));
+}
+
+#[test]
+#[ignore = "needs Prometheus"]
+fn a_marked_pod_that_stays_unschedulable_withdraws_its_workload() {
+    let (pod, start) = (r#"namespace="ml",pod="fit-x7k2p""#, 1_772_600_000);
+    let series = [
+        (format!("kube_pod_created{{{pod}}}"), start),
+        (format!("kube_pod_status_unschedulable{{{pod}}}"), 1),
+        (format!(r#"kube_pod_labels{{{pod},label_migtune_applied="apply_A100-40GB_1g.5gb"}}"#), 1),
+    ];
+    let lines = series
+        .iter()
+        .flat_map(|(name, value)| (0..30).map(move |minute| format!("{name} {value} {}\n", start + 60 * minute)));
+    let desk = desk(&light("ml/fit", "batch"));
+    let prometheus = backfilled(&desk, &[lines.collect::<String>() + "# EOF\n"], "");
+    let source = format!("runs.csv --prometheus {} --since 2026-03-01 --until 2026-03-06", prometheus.url);
+    let policy = desk.json(&format!("policy {source} --for kubernetes --mode apply --nodes nodes.yaml"));
+    assert!(policy["left_out"][0]["why"].as_str().unwrap().contains("ended as never-started"), "{policy}");
+}
