@@ -154,6 +154,7 @@ fn detail(out: &mut dyn Write, advice: &Recommendation, period: &str) -> Result<
             table(["PROFILE", "SHARE", "EXPECTED (BOUND)", "SLOWDOWN", "BASIS", "MEMORY", "MEETS TARGET", ""], rows)
         )?;
     }
+    llm_server(out, advice)?;
     writeln!(out, "\nWhy:")?;
     advice.reasons.iter().try_for_each(|reason| writeln!(out, "  {} [{}]", reason.message, reason.code))?;
     if let Some(part) = advice.savings.part_saved
@@ -195,6 +196,18 @@ fn detail(out: &mut dyn Write, advice: &Recommendation, period: &str) -> Result<
         }
     }
     Ok(())
+}
+
+fn llm_server(out: &mut dyn Write, advice: &Recommendation) -> Result<()> {
+    let rows = advice.as_llm_server().into_iter().map(|(candidate, on)| {
+        let [cache, needed, first, between] = on.shown();
+        [candidate.profile.clone(), cache, needed, first, between]
+    });
+    if rows.len() == 0 {
+        return Ok(());
+    }
+    let header = ["PROFILE", "CACHE (TOKENS)", "NEEDED", "FIRST TOKEN", "BETWEEN TOKENS"];
+    writeln!(out, "\nAs an LLM server. All but its current profile's are estimates:\n{}", table(header, rows))
 }
 
 fn paste(out: &mut dyn Write, request: &Request) -> Result<()> {

@@ -35,7 +35,7 @@ const fn serves(gpu: u32, name: &'static str, sm: f64, memory_mib: f64) -> Routi
 }
 
 /// GPU 7 has MIG on and no instance.
-const ROUTINES: [Routine; 9] = [
+const ROUTINES: [Routine; 10] = [
     serves(0, "notebook", 0.001, 2100.0),
     Routine { period: Some(180), minutes: 120, target_hours: Some(4.0), ..serves(1, "embed-docs", 0.07, 5200.0) },
     Routine { period: Some(720), minutes: 660, ..serves(2, "pretrain", 0.92, 52_000.0) },
@@ -43,6 +43,7 @@ const ROUTINES: [Routine; 9] = [
     Routine { period: Some(480), minutes: 300, target_hours: Some(10.0), ..serves(4, "finetune", 0.36, 27_000.0) },
     Routine { profile: "3g.40gb", start: 4, ..serves(5, "speech-to-text", 0.55, 14_000.0) },
     Routine { profile: "2g.20gb", ..serves(5, "reranker", 0.05, 3000.0) },
+    Routine { profile: "1g.10gb", start: 3, ..serves(5, "busy-llm", 0.6, 9100.0) },
     Routine {
         profile: "1g.10gb",
         start: 2,

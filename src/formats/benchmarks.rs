@@ -23,6 +23,8 @@ pub(crate) struct BenchmarkSetup {
 pub(crate) struct Level<'a> {
     pub(crate) workload: &'a str,
     pub(crate) in_flight: Option<f64>,
+    /// Requests offered per second.
+    pub(crate) rate: Option<f64>,
     pub(crate) throughput: f64,
     pub(crate) latency_ms: f64,
 }
@@ -37,13 +39,17 @@ impl BenchmarkSetup {
             .profile
             .as_deref()
             .ok_or(("profile", "a benchmark does not say what it ran on; give --profile and --gpu".into()))?;
-        let in_flight = level.in_flight.map(|count| count.to_string()).unwrap_or_default();
+        let items = self.request_batch_size.filter(|size| *size > 1).map(f64::from);
+        let [in_flight, rate, items] =
+            [level.in_flight, level.rate, items].map(|number| number.map(|own| own.to_string()).unwrap_or_default());
         let [throughput, latency] = [level.throughput, level.latency_ms].map(|number| number.to_string());
         let workload = self.name.as_deref().unwrap_or(level.workload);
         let cells = [
             ("workload", workload),
             ("profile", profile),
             ("batch_size", &in_flight),
+            ("request_rate", &rate),
+            ("request_batch_size", &items),
             ("throughput", &throughput),
             ("latency_ms", &latency),
         ];

@@ -1,5 +1,6 @@
 //! Turns the text of a row's cells into a checked run.
 
+use crate::model::llm::LlmServer;
 use crate::model::steps::Steps;
 use arcstr::ArcStr;
 use foldhash::{HashMap, HashSet};
@@ -81,6 +82,7 @@ impl<'a> RunBuilder<'a> {
             ColumnKind::Text if text.contains(char::is_control) => {
                 return Err("holds a line break or another control character; check the quotes".into());
             }
+            ColumnKind::Text if column.name == "llm" => Value::Text(text.parse::<LlmServer>()?.to_string().into()),
             ColumnKind::Text if column.name == "job_id" => Value::Text(text.into()),
             ColumnKind::Text if column.name == "held_steps" => Value::Text(text.parse::<Steps>()?.to_string().into()),
             ColumnKind::Text => Value::Text(self.shared(text)),

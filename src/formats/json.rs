@@ -1,5 +1,5 @@
 //! Runs as a JSON array, as `{"runs": [...]}`, or as JSON Lines. A record may also be a scheduler's, or
-//! the result of vLLM's benchmark.
+//! the result of an LLM server's benchmark.
 
 use serde::Deserialize;
 use serde_json::{Map, Value, value::RawValue};
@@ -7,9 +7,9 @@ use serde_json::{Map, Value, value::RawValue};
 use super::{
     Context,
     cells::{Fault, RunBuilder},
+    llm_benchmarks,
     numbers::DecimalMark,
     table::column_name,
-    vllm,
 };
 use crate::{
     error::{Error, Result},
@@ -49,8 +49,8 @@ pub(crate) fn read(
 
             let found = match by_scheduler(&fields) {
                 Some(found) => found,
-                None if vllm::is_result(&fields) => {
-                    vllm::run(&fields, &mut builder, context.benchmark).map(|run| vec![run])
+                None if llm_benchmarks::is_result(&fields) => {
+                    llm_benchmarks::run(&fields, &mut builder, context.benchmark).map(|run| vec![run])
                 }
                 None => run(&fields, &mut builder).map(|run| vec![run]),
             };

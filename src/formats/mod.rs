@@ -5,7 +5,9 @@ pub(crate) mod cells;
 pub(crate) mod conventions;
 pub(crate) mod document;
 pub(crate) mod json;
+mod llm_benchmarks;
 pub(crate) mod mig_parted;
+mod model_config;
 pub(crate) mod nodes;
 mod numbers;
 pub(crate) mod nvidia_smi;
@@ -18,7 +20,6 @@ pub(crate) mod shell;
 pub(crate) mod table;
 pub(crate) mod targets;
 pub(crate) mod units;
-mod vllm;
 
 use std::sync::LazyLock;
 

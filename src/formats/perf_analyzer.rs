@@ -8,8 +8,12 @@ pub(crate) const KEY_COLUMN: &str = "inferences_second";
 pub(crate) fn read(name: &str, source: Source, context: Context) -> Result<Vec<Run>> {
     let (mut table, flags) = (source.table(KEY_COLUMN)?, context.benchmark);
     let latency = format!("{}_latency", flags.statistic().replace("mean", "avg"));
+    let is_by_rate = table.position("request_rate")?.is_some();
     let columns = [
-        ("concurrency", "run it with --concurrency-range"),
+        (
+            if is_by_rate { "request_rate" } else { "concurrency" },
+            "run it with --concurrency-range or --request-rate-range",
+        ),
         (KEY_COLUMN, ""),
         (&latency, "choose another with --latency"),
     ];
@@ -27,8 +31,15 @@ pub(crate) fn read(name: &str, source: Source, context: Context) -> Result<Vec<R
             let read = mark.parse(text).and_then(|number| units::in_range(number.ok_or("is not a number")?));
             read.map_err(|cause| table.error(columns[at].0, format!("{text:?} {cause}")))
         };
-        let in_flight = Some(number(0)? * f64::from(flags.request_batch_size.unwrap_or(1)));
-        let level = Level { workload: &workload, in_flight, throughput: number(1)?, latency_ms: number(2)? / 1000.0 };
+        let load = number(0)?;
+        let in_flight = (!is_by_rate).then(|| load * f64::from(flags.request_batch_size.unwrap_or(1)));
+        let level = Level {
+            workload: &workload,
+            in_flight,
+            rate: is_by_rate.then_some(load),
+            throughput: number(1)?,
+            latency_ms: number(2)? / 1000.0,
+        };
         runs.push(flags.run(&level, &mut builder).map_err(|(column, cause)| table.error(column, cause))?);
     }
     tracing::info!("{name}: latency is the {} of whole requests", flags.statistic());

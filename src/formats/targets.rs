@@ -5,12 +5,15 @@ use std::path::Path;
 use globset::{Glob, GlobBuilder, GlobSet, GlobSetBuilder};
 use serde::{Deserialize, Deserializer, de};
 
+use super::model_config;
 use super::{document, units};
 use crate::model::Kind;
 use crate::{
     error::Result,
+    model::target::LlmTarget,
     model::{Target, policy::Mode},
 };
+use std::path::PathBuf;
 
 /// A pattern for workload names, in which `*` also matches `/`.
 pub(crate) fn glob(pattern: &str) -> Result<Glob, globset::Error> {
@@ -43,6 +46,11 @@ struct Entry {
     max_burst_slowdown: Option<Scalar>,
     kind: Option<String>,
     policy: Option<String>,
+    kv_bytes_per_token: Option<Scalar>,
+    model_config: Option<PathBuf>,
+    max_model_len: Option<Scalar>,
+    max_first_token: Option<Scalar>,
+    max_between_tokens: Option<Scalar>,
 }
 
 /// The text of a value, whether or not YAML would take it for a number.
@@ -59,7 +67,9 @@ impl<'de> Deserialize<'de> for Scalar {
 }
 
 impl Entry {
-    fn target(&self) -> Result<Target, String> {
+    /// A relative path in it is taken from `folder`.
+    fn target(&self, folder: &Path) -> Result<Target, String> {
+        let shape = self.model_config.as_ref().map(|file| document::load(&folder.join(file), model_config::shape));
         let read = |key: &str, value: &Option<Scalar>, parse: fn(&str) -> Result<f64, String>| {
             value.as_ref().map(|Scalar(text)| parse(text).map_err(|e| format!("{key} \"{text}\" {e}"))).transpose()
         };
@@ -71,6 +81,13 @@ impl Entry {
             rate: read("rate", &self.rate, units::positive)?,
             memory_mib: read("memory", &self.memory, units::mebibytes)?,
             max_burst_slowdown: read("max_burst_slowdown", &self.max_burst_slowdown, units::slowdown)?,
+            llm: LlmTarget {
+                bytes_per_token: read("kv_bytes_per_token", &self.kv_bytes_per_token, units::positive)?,
+                shape: shape.transpose().map_err(|e| e.to_string())?,
+                max_len: read("max_model_len", &self.max_model_len, units::positive)?,
+                max_first_token_ms: read("max_first_token", &self.max_first_token, units::latency)?,
+                max_between_tokens_ms: read("max_between_tokens", &self.max_between_tokens, units::latency)?,
+            },
             policy: self
                 .policy
                 .as_ref()
@@ -91,16 +108,16 @@ impl Entry {
 
 impl TargetRules {
     pub fn load(path: &Path) -> Result<Self> {
-        document::load(path, Self::new)
+        document::load(path, |file| Self::new(file, path.parent().unwrap_or(path)))
     }
 
-    fn new(file: File) -> Result<Self, String> {
+    fn new(file: File, folder: &Path) -> Result<Self, String> {
         let (mut patterns, mut rules) = (GlobSetBuilder::new(), Vec::new());
         for (number, entry) in (1..).zip(file.targets) {
             let pattern = entry.workload.trim();
             let at = |cause: String| format!("entry {number} ({pattern}): {cause}");
             patterns.add(glob(pattern).map_err(|e| at(e.to_string()))?);
-            rules.push((pattern.to_string(), entry.target().map_err(at)?));
+            rules.push((pattern.to_string(), entry.target(folder).map_err(at)?));
         }
         Ok(Self { patterns: patterns.build().map_err(|e| e.to_string())?, rules })
     }
@@ -122,7 +139,7 @@ mod tests {
     use super::*;
 
     fn parse(text: &str) -> Result<TargetRules, String> {
-        document::parse(text).and_then(TargetRules::new)
+        document::parse(text).and_then(|file| TargetRules::new(file, Path::new("")))
     }
 
     #[test]

@@ -5,6 +5,7 @@ pub(crate) mod display;
 pub(crate) mod doubt;
 pub(crate) mod fleet;
 pub(crate) mod kind;
+pub(crate) mod llm;
 pub(crate) mod period;
 pub(crate) mod plan;
 pub(crate) mod policy;

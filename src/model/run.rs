@@ -120,6 +120,12 @@ pub(crate) struct Setting {
     pub batch_size: Option<u32>,
     pub sharing: Option<Sharing>,
     pub clients: u32,
+    /// The load that a benchmark offered, in requests per 1,000 seconds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub requests_per_ks: Option<u32>,
+    /// The items in each of a benchmark's requests.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request_batch_size: Option<u32>,
 }
 
 impl std::fmt::Display for Setting {
@@ -128,7 +134,9 @@ impl std::fmt::Display for Setting {
         let batch = self.batch_size.map(|size| format!("batch {size}"));
         let way = self.sharing.map(|sharing| format!(" by {}", sharing.name())).unwrap_or_default();
         let clients = (self.clients > 1).then(|| format!("{} clients{way}", self.clients));
-        f.write_str(&batch.into_iter().chain(clients).collect::<Vec<_>>().join(", "))
+        let rate = self.requests_per_ks.map(|rate| format!("{} requests/s", f64::from(rate) / 1000.0));
+        let items = self.request_batch_size.map(|size| format!("{size} in each request"));
+        f.write_str(&batch.into_iter().chain(clients).chain(rate).chain(items).collect::<Vec<_>>().join(", "))
     }
 }
 
@@ -260,12 +268,25 @@ run! {
     held_part: Reading = Ratio,
     held_steps: Option<ArcStr> = Text,
     policy: Option<ArcStr> = Text,
+    llm: Option<ArcStr> = Text,
+    request_rate: Reading = Amount,
+    request_batch_size: Option<u32> = Count,
 }
 
 impl Run {
     pub fn setting(&self) -> Setting {
         let clients = self.clients.unwrap_or(1);
-        Setting { batch_size: self.batch_size, sharing: if clients > 1 { self.sharing } else { None }, clients }
+        Setting {
+            batch_size: self.batch_size,
+            sharing: if clients > 1 { self.sharing } else { None },
+            clients,
+            requests_per_ks: self.request_rate.get().map(|rate| (rate * 1000.0).round() as u32),
+            request_batch_size: self.request_batch_size,
+        }
+    }
+
+    pub fn llm_server(&self) -> Option<super::llm::LlmServer> {
+        self.llm.as_deref()?.parse().ok()
     }
 
     pub fn devices(&self) -> u32 {

@@ -24,10 +24,22 @@ pub(crate) struct Target {
     /// The most that a burst of work on the GPU may slow down.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_burst_slowdown: Option<f64>,
+    /// For an LLM server.
+    #[serde(skip)]
+    pub llm: LlmTarget,
     /// In place of the kind that its runs have.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kind: Option<Kind>,
     /// How far a policy may go with it. `apply` opts it in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub policy: Option<super::policy::Mode>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(crate) struct LlmTarget {
+    pub bytes_per_token: Option<f64>,
+    pub shape: Option<super::llm::ModelShape>,
+    pub max_len: Option<f64>,
+    pub max_first_token_ms: Option<f64>,
+    pub max_between_tokens_ms: Option<f64>,
 }

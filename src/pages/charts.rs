@@ -58,7 +58,7 @@ pub(super) struct Bar {
 }
 
 pub(super) fn bars(bars: &[Bar]) -> Markup {
-    let top = bars.iter().map(|bar| bar.whole).fold(0.0, f64::max);
+    let top = bars.iter().map(|bar| bar.whole.max(bar.part)).fold(0.0, f64::max);
     html! {
         div.bars {
             @for bar in bars {

@@ -4,7 +4,9 @@ use itertools::Itertools;
 use maud::{Markup, html};
 
 use super::{
-    Given, curve,
+    Given,
+    charts::{self, Bar},
+    curve,
     overview::LIST,
     parts::{address, cells, or_dash, percent, table, tile, to_copy, to_paste},
     target_form::TargetForm,
@@ -111,6 +113,30 @@ fn splits(service: &Service) -> Markup {
     }
 }
 
+fn llm_server(advice: &Recommendation) -> Markup {
+    let all = advice.as_llm_server();
+    let bars = all.iter().filter_map(|(candidate, on)| {
+        let (whole, part) = (on.cache_tokens?, on.needed_tokens()?);
+        Some(Bar { name: candidate.profile.clone(), whole, part, text: format!("{part:.0} of {whole:.0}") })
+    });
+    let rows = all.iter().map(|(candidate, on)| {
+        let [.., first, between] = on.shown();
+        (cells([candidate.profile.clone(), first, between]), advice.profile.as_ref() == Some(&candidate.profile))
+    });
+    html! {
+        @if !all.is_empty() {
+            section.card {
+                h3 { "As an LLM server" }
+                div.pair {
+                    div { (charts::legend(&[("held", "Tokens that its cache would hold"), ("savable", "Needed")])) (charts::bars(&bars.collect_vec())) }
+                    (table(&["Profile", "First token", "Between tokens"], rows))
+                }
+                p.caption { "Needed is the longest request, or its peak use grown by the slowdown. All but its current profile's are estimates." }
+            }
+        }
+    }
+}
+
 fn why(advice: &Recommendation) -> Markup {
     html! {
         section.card {
@@ -139,7 +165,7 @@ pub(super) fn section(advice: &Recommendation, period: &str, beside: &Beside) ->
         }
         @if let Some(form) = beside.form { (form.notice(advice)) }
         @if has_line { section.card { h3 { "The line to paste" } (line_to_paste(advice, beside.plan)) } }
-        (facts(advice, period)) (why(advice))
+        (facts(advice, period)) (why(advice)) (llm_server(advice))
         @if !advice.candidates.is_empty() {
             section.card {
                 h3 { "Every size" }

@@ -68,6 +68,7 @@ impl Maker<'_> {
         let reasons = [
             (self.wish(advice) == Some(Mode::Off), "the targets file opts it out"),
             (matches!(advice.verdict, Verdict::Unsizable | Verdict::NoFit), "no profile can be advised for it"),
+            (!advice.as_llm_server().is_empty(), "it is an LLM server, whose flags must change with its slice"),
             (advice.asking.count > 1, "it takes several instances"),
             (advice.service.is_some(), "it is sized together with its batch size or its replicas"),
             (

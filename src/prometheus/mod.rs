@@ -4,6 +4,7 @@ pub(crate) mod client;
 pub(crate) mod dcgm;
 pub(crate) mod exposition;
 pub(crate) mod http;
+pub(crate) mod llm;
 pub(crate) mod names;
 pub(crate) mod page;
 mod reply;

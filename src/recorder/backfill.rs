@@ -19,6 +19,8 @@ use crate::{
     schedulers::{Scheduler, adapter::Lookup},
 };
 
+use crate::prometheus::llm;
+
 /// Pieces are sized to hold about this many samples: a reply of 10 MiB, and under 1% of Prometheus's default limit.
 const SAMPLES_PER_QUERY: f64 = 450_000.0;
 /// A series' labels take as much memory as this many samples: about 2 KiB against 50 bytes.
@@ -106,6 +108,7 @@ impl<'a> Backfill<'a> {
                 recorder.learn(scheduler, lookup, &found, self.context);
             }
         }
+        self.read_llm_servers(recorder, from, to).await?;
         self.found_label |= recorder.has_labelled_job();
         let mut runs = recorder.harvest(to, to == until, self.context);
         for (query, read) in Scheduler::adapters().filter_map(|adapter| adapter.never_started(whole_seconds(to - from)))
@@ -113,6 +116,22 @@ impl<'a> Backfill<'a> {
             runs.extend(self.query(&query, to).await?.iter().filter_map(|series| read(series, self.context)));
         }
         Ok((to, runs))
+    }
+
+    /// From a little before `from`, since a counter's growth needs the sample before. The user's selector is about GPUs.
+    async fn read_llm_servers(&self, recorder: &mut Recorder, from: i64, to: i64) -> Result<()> {
+        let seconds = whole_seconds(to - from + LOOKBACK_MS);
+        let series =
+            self.query(&format!("{{__name__=~{}}}[{seconds}s]", literal(&llm::series_names().join("|"))), to).await?;
+        let mut pods = Vec::new();
+        for hosts in super::llm::bare_hosts(&series).chunks(NAMES_PER_QUERY) {
+            pods.extend(
+                self.query(&format!("max_over_time(kube_pod_info{{pod_ip=~{}}}[{seconds}s])", any_of(hosts)), to)
+                    .await?,
+            );
+        }
+        recorder.learn_of_llm_servers(&series, &pods);
+        Ok(())
     }
 
     /// Warns if jobs were read, and none had the label of `--group-by`.

@@ -46,6 +46,8 @@ pub(super) struct OpenJob {
     sharing: Option<Sharing>,
     /// Boxed, because a map takes room for eleven at once, and most jobs hold one.
     pub devices: BTreeMap<String, Box<Hold>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub llm: Option<Box<super::llm::LlmTotals>>,
     /// Whether its exporter came too late to see its start.
     start_unseen: bool,
 
@@ -63,6 +65,10 @@ impl OpenJob {
     pub fn replaced(mut self) -> Self {
         self.devices.values_mut().for_each(|held| held.left = true);
         Self { changed: true, ..self }
+    }
+
+    pub fn node(&self) -> Option<&str> {
+        self.devices.values().find_map(|held| held.place.node.as_deref())
     }
 
     pub fn last_at(&self) -> Option<i64> {
@@ -124,6 +130,9 @@ impl OpenJob {
 
     /// What its owners, labels or name say. Failing those, a job that is mostly idle and was not seen to end is a session.
     fn kind(&self, seen: &Holds) -> Kind {
+        if self.llm.is_some() && matches!(self.facts.name.role.kind, None | Some(Kind::Batch)) {
+            return Kind::Service;
+        }
         let totals = &seen.busiest.totals;
         let is_idle = Kind::looks_like_session(totals.observed_s(), totals.idle_part()) && self.facts.outcome.is_none();
         self.facts.name.role.kind.unwrap_or(if is_idle { Kind::Session } else { Kind::Batch })
@@ -162,6 +171,7 @@ impl OpenJob {
             kind: Some(self.kind(&seen)),
             parent_id: name.role.parent.as_deref().map(Into::into),
             monitored_from: Some(monitored_from),
+            llm: self.llm.as_ref().map(|totals| totals.server().to_string().into()),
             policy: self.facts.policy.as_deref().map(Into::into),
             team: name.team.as_deref().map(Into::into),
             held_part: Some(own_part.mean(seen.first_at, seen.last_at)).filter(|part| *part < 1.0).into(),

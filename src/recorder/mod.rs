@@ -5,6 +5,7 @@
 pub(crate) mod backfill;
 pub(crate) mod fleet;
 mod job;
+mod llm;
 pub(crate) mod lookups;
 #[cfg(test)]
 mod properties;

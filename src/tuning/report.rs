@@ -100,6 +100,44 @@ pub struct Candidate {
     /// How much longer a session's or a service's bursts of work may take.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) burst_slowdown: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) llm: Option<Box<LlmOnProfile>>,
+}
+
+/// An LLM server on one profile. All but those of its current profile are estimates.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, utoipa::ToSchema)]
+pub(crate) struct LlmOnProfile {
+    pub cache_tokens: Option<f64>,
+    /// Its peak use, grown by the slowdown and the headroom.
+    pub load_tokens: Option<f64>,
+    /// The longest request that it allows.
+    pub longest_tokens: Option<f64>,
+    pub first_token_ms: Option<f64>,
+    pub first_token_bound_ms: Option<f64>,
+    pub between_tokens_ms: Option<f64>,
+    pub between_tokens_bound_ms: Option<f64>,
+}
+
+impl LlmOnProfile {
+    /// Its cache, what it needs, and the two times with their bounds.
+    pub(crate) fn shown(&self) -> [String; 4] {
+        let tokens = |tokens: Option<f64>| tokens.map_or("-".into(), |tokens| format!("{tokens:.0}"));
+        let time = |ms: Option<f64>, bound: Option<f64>| {
+            ms.zip(bound).map_or("-".into(), |(ms, bound)| {
+                format!("{} (≤ {})", Metric::LatencyMs.show(ms), Metric::LatencyMs.show(bound))
+            })
+        };
+        [
+            tokens(self.cache_tokens),
+            tokens(self.needed_tokens()),
+            time(self.first_token_ms, self.first_token_bound_ms),
+            time(self.between_tokens_ms, self.between_tokens_bound_ms),
+        ]
+    }
+
+    pub(crate) fn needed_tokens(&self) -> Option<f64> {
+        self.load_tokens.into_iter().chain(self.longest_tokens).reduce(f64::max)
+    }
 }
 
 /// One fact behind the advice.
@@ -240,6 +278,11 @@ impl Recommendation {
             .then(other.hours_saved().unwrap_or(0.0).total_cmp(&self.hours_saved().unwrap_or(0.0)))
     }
 
+    /// Each profile with what an LLM server would have there. Empty for any other workload.
+    pub(crate) fn as_llm_server(&self) -> Vec<(&Candidate, &LlmOnProfile)> {
+        self.candidates.iter().filter_map(|own| Some((own, own.llm.as_deref()?))).collect()
+    }
+
     pub(crate) fn is_at_risk(&self) -> bool {
         matches!(self.verdict, Verdict::Grow | Verdict::NoFit)
     }
@@ -257,7 +300,9 @@ impl Recommendation {
     pub(crate) fn why(&self) -> String {
         let main = self.reasons.iter().position(|reason| reason.code != Code::MeetsTarget.name()).unwrap_or(0);
         let is_vital = |reason: &Reason| {
-            let of_shrinking = [Code::Bursts, Code::NotFirm, Code::ThinMargin].map(Code::name).contains(&reason.code);
+            let of_shrinking = [Code::Bursts, Code::NotFirm, Code::ThinMargin, Code::PrefixHits]
+                .map(Code::name)
+                .contains(&reason.code);
             reason.code == Code::NotCutYet.name() || (self.verdict == Verdict::Shrink && of_shrinking)
         };
         let shown = self.reasons.iter().enumerate().filter(|(at, reason)| *at <= main || is_vital(reason));

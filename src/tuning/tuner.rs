@@ -73,11 +73,14 @@ impl Tuner {
             Ok(choice) => self.advise(own, choice, recorded, from_file, blank),
             Err(reason) => unsizable(reason, blank),
         };
-        if rate.is_none() && !traits.leaves_gpu_unused {
+        let is_llm_server = recorded.iter().any(|run| run.llm.is_some());
+        if rate.is_none() && !traits.leaves_gpu_unused && !is_llm_server {
             advice.sharing = self.ways_to_share(&all, own, &advice);
         }
-        advice.service = service
-            .map(|service| Service { triton_config: advice.setting.and_then(serving::triton_config), ..service });
+        advice.service = service.map(|service| Service {
+            triton_config: advice.setting.filter(|_| !is_llm_server).and_then(serving::triton_config),
+            ..service
+        });
         settings::add_replicas(&mut advice);
         settings::add_sharing(&mut advice);
         advice.savings.gpu_hours_already_saved = savings::already_saved(&self.gpu, &advice, recorded, options.period);
@@ -176,6 +179,7 @@ impl Tuner {
             allows_for_neighbours: assessment.allows_for_neighbours,
             ..blank
         };
+        advice.requests.extend(advised.and_then(|advised| assessment.engine_flags(advised)));
         advice.reasons = assessment.reasons(&advice, choice, recorded);
         advice
     }

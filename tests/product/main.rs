@@ -11,6 +11,7 @@ mod fleet;
 mod history;
 mod htcondor;
 mod library;
+mod llm;
 mod manual;
 mod monitoring;
 mod plan;

@@ -85,7 +85,7 @@ fn every_way_to_ask_for_one_gpu_is_advised_or_rewritten_and_no_other() {
 fn a_job_goes_to_its_slice_fails_there_and_is_back_on_a_whole_gpu() {
     let (desk, manual) = (desk(""), std::fs::read_to_string(repository("docs/start-slurm.md")).unwrap());
     let sacct = manual.split_once("```sh\n").and_then(|(_, rest)| rest.split_once("\nmigtune")).unwrap().0;
-    // Fake GPUs give no readings, and these jobs take seconds.
+    // Fake GPUs give no readings, so the script makes some up. These jobs take seconds, so their memory is declared.
     desk.write("t.yaml", "targets: [{workload: '*', memory: 1GiB, max_duration: 10m}]");
     let script = format!(
         r#"
@@ -96,6 +96,7 @@ fn a_job_goes_to_its_slice_fails_there_and_is_back_on_a_whole_gpu() {
         learn() {{
           await sh -c '! sacct -nX -o state | grep -qE "RUNNING|PENDING" && [ "$(sacct -nX | wc -l)" = '$1' ]'
           {sacct}
+          sed -i -E '/\.batch\|/s/^(([^|]*\|){{9}})/\1gres\/gpuutil=2,/' jobs.txt
           {BINARY} import jobs.txt --gpu A100-40GB --history h.db >/dev/null
           renew policy --history h.db --for slurm --mode apply --nodes nodes.yaml --targets t.yaml
         }}

@@ -71,9 +71,14 @@ fn the_demo_says_that_it_is_simulated_and_keeps_out_of_real_histories() {
     let report = server.get("/recommend").1;
     let advice = report["recommendations"].as_array().unwrap();
     assert!(
-        advice.len() == 9 && advice.iter().all(|advice| advice["workload"].as_str().unwrap().starts_with("simulated/"))
+        advice.len() == 10
+            && advice.iter().all(|advice| advice["workload"].as_str().unwrap().starts_with("simulated/"))
     );
     assert_eq!(crate::recommend::find(&report, "simulated/embed-docs")["profile"], "1g.10gb");
+    let verdicts = ["chat-llm", "busy-llm"]
+        .map(|name| crate::recommend::find(&report, &format!("simulated/{name}"))["verdict"].clone());
+    assert_eq!(verdicts, ["shrink", "grow"]);
+    assert!(page(&server, "/workload?workload=simulated/chat-llm").1.contains("Tokens that its cache would hold"));
     assert!(page(&server, "/").1.contains("Simulated data.") && desk.path("").read_dir().unwrap().next().is_none());
     server.scrape_until("the mark", |s| s.values("migtune_simulated", &[]) == [1.0]);
 }

@@ -79,7 +79,8 @@ fn benchmark_files_become_runs_given_their_profile() {
     assert!(desk.fails(1, "import resnet.csv --history h.db").contains("give --profile"));
     let import = "import --history h.db --gpu A30 --profile 2g.12gb";
     assert!(
-        desk.fails(1, &format!("{import} v.json")).contains("there is no p95_e2el_ms, only mean_ttft_ms, p99_ttft_ms")
+        desk.fails(1, &format!("{import} v.json"))
+            .contains("there is no p95 of latency in ms, only mean_ttft_ms, p99_ttft_ms")
     );
     desk.ok(&format!("{import} resnet.csv --request-batch-size 2"));
     desk.ok(&format!("{import} v.json --latency p99 --first-token"));

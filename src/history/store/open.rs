@@ -12,9 +12,10 @@ use url::Url;
 use super::Store;
 use crate::error::{Error, Result};
 
-const MIGRATIONS: [(&str, &str); 2] = [
+const MIGRATIONS: [(&str, &str); 3] = [
     ("runs", include_str!("../../../migrations/0001_runs.sql")),
     ("kinds", include_str!("../../../migrations/0002_kinds.sql")),
+    ("llm servers", include_str!("../../../migrations/0003_llm_servers.sql")),
 ];
 
 /// A write is on disk before it is acknowledged, and waits for another process's import instead of failing.

@@ -33,6 +33,10 @@ impl Assessment<'_> {
     }
 
     pub fn is_firm(&self, choice: Choice) -> bool {
+        if self.llm.is_some() {
+            let runs = |profile| &self.evidence.runs[self.evidence.gpu.size_of(profile)];
+            return choice.profile.is_some_and(|profile| runs(profile).iter().any(|run| run.outcome.did_work()));
+        }
         self.declares_memory
             || choice.profile.is_some_and(|profile| self.has_completed_on(profile))
             || (choice.verdict != Verdict::Shrink && self.has_ended_here())

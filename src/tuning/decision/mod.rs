@@ -15,6 +15,7 @@ use super::{
     evidence::{Evidence, change::MATCHING},
     forecast::{Estimate, Forecaster, curve::Curves, neighbours::NeighbourCost, speed::Speed},
     memory::MemoryGate,
+    memory::llm::LlmGate,
     report::{Candidate, Limit},
 };
 use crate::{
@@ -34,6 +35,8 @@ pub(crate) enum Obstacle {
     NotOffered,
     TimedOut,
     RunsTogether,
+    /// It is an LLM server that is busy, or of which too little is known.
+    Llm,
     /// It shares its device, and has less of it than this profile would give it.
     SharesLess,
     /// With the seconds of a run that has outlasted those that the durations come from.
@@ -47,6 +50,7 @@ pub(crate) struct Assessment<'a> {
     pub speed: Speed,
     pub memory: MemoryGate,
     pub targets: Targets,
+    pub llm: Option<LlmGate>,
     /// The profiles that it could be given, smallest first.
     pub listed: Vec<ProfileId>,
     /// Whether its bounds include the published cost of busy neighbours.
@@ -87,14 +91,21 @@ impl<'a> Assessment<'a> {
         let targets = Targets::new(evidence, &speed, from_file, options);
         let declared_mib = from_file.and_then(|target| target.memory_mib);
         let ran_on = |id: ProfileId| evidence.runs[gpu.size_of(id)].iter().any(|run| run.profile == gpu[id].name);
+        let needed_mib = declared_mib.or(evidence.traits.leaves_gpu_unused.then_some(0.0));
+        let mut memory = MemoryGate::new(evidence, needed_mib, options.headroom);
+        let llm = LlmGate::new(
+            evidence,
+            from_file.map(|target| target.llm).unwrap_or_default(),
+            &memory.usable_mib,
+            options.headroom,
+        );
+        llm.iter().for_each(|server| memory.defer_to(server, evidence));
+        let hindered = llm.as_ref().and_then(|server| server.hindrance).map(|_| Obstacle::Llm);
         Self {
-            memory: MemoryGate::new(
-                evidence,
-                declared_mib.or(evidence.traits.leaves_gpu_unused.then_some(0.0)),
-                options.headroom,
-            ),
+            memory,
+            llm,
             declares_memory: declared_mib.is_some(),
-            against_shrinking: against_shrinking(evidence, &speed, &targets, options),
+            against_shrinking: hindered.or(against_shrinking(evidence, &speed, &targets, options)),
             targets,
             listed: gpu.ids().filter(|id| gpu[*id].is_plain() || ran_on(*id)).collect(),
             decodes: evidence.all().any(|run| run.decoder_active.get() >= Some(DECODING)),
@@ -161,6 +172,7 @@ impl<'a> Assessment<'a> {
 
     pub fn meets_target(&self, profile: ProfileId) -> bool {
         self.excess(profile, |estimate| estimate.bound) <= 1.0
+            && self.llm.as_ref().is_none_or(|server| server.meets_target(self.evidence, profile))
     }
 
     pub fn likely_meets_target(&self, profile: ProfileId) -> bool {
@@ -236,6 +248,7 @@ impl<'a> Assessment<'a> {
             slowdown: Metric::Slowdown.of_log(slowdown.median),
             slowdown_bound: Metric::Slowdown.of_log(slowdown.bound),
             burst_slowdown: self.burst_slowdown(profile),
+            llm: self.llm.as_ref().map(|server| Box::new(server.on[profile])),
         }
     }
 }

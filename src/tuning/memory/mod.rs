@@ -1,5 +1,6 @@
 //! Step 3: the memory gate. Each rule of docs/sizing.md about profiles is one function of [`GateRules`].
 
+pub(crate) mod llm;
 mod runs;
 
 use itertools::Itertools;
@@ -26,6 +27,17 @@ pub(crate) struct MemoryGate {
 }
 
 impl MemoryGate {
+    /// Judges by an LLM server's cache. Having run out of memory still rules a profile out.
+    pub fn defer_to(&mut self, server: &llm::LlmGate, evidence: &Evidence) {
+        let gpu = evidence.gpu;
+        let ran_out = |profile: ProfileId| {
+            self.out_of_memory.is_some_and(|oom| gpu[oom].memory_slices >= gpu[profile].memory_slices)
+        };
+        self.verdicts =
+            self.verdicts.map(|profile, own| if ran_out(profile) { *own } else { server.verdict(evidence, profile) });
+        (self.need_mib, self.filled, self.took_more_since_proof) = (None, false, false);
+    }
+
     pub fn new(evidence: &Evidence, declared_mib: Option<f64>, headroom: f64) -> Self {
         let gpu = evidence.gpu;
         let usable_mib = PerProfile::new(gpu, |profile| usable_mib(evidence, profile));

@@ -2,6 +2,7 @@
 
 mod caveats;
 pub(super) mod cost;
+mod llm;
 mod obstacles;
 pub(super) mod settings;
 
@@ -44,6 +45,7 @@ impl Assessment<'_> {
         {
             reason.message += &format!(", and its {need:.0} MiB fit in {has:.0}");
         }
+        reason.message.extend(self.cache_fits(chosen));
         Some(reason)
     }
 
@@ -74,7 +76,10 @@ impl Assessment<'_> {
         } else {
             "it is not known for how long it was seen".into()
         };
-        let message = format!("{seen}, and a longer run may need more memory");
+        let message = match self.llm {
+            Some(_) => "this is an estimate until the server has run on that size".into(),
+            None => format!("{seen}, and a longer run may need more memory"),
+        };
         (!advice.firm && advice.verdict == Verdict::Shrink).then(|| Reason::new(Code::NotFirm, message))
     }
 
@@ -128,7 +133,12 @@ impl Assessment<'_> {
             reasons.push(preallocation.clone());
         }
         reasons.extend(self.deciding(choice));
-        reasons.extend([self.bursts(choice), self.not_firm(advice), self.thin_margin(choice)]);
+        reasons.extend([
+            self.bursts(choice),
+            self.not_firm(advice),
+            self.thin_margin(choice),
+            choice.advised().and_then(|advised| self.lost_hits(advised)),
+        ]);
         reasons.extend([preallocation, idle, cost::costs_more(advice), cost::cheaper(advice), cost::moved(advice)]);
         reasons.into_iter().flatten().chain(self.caveats(choice.profile)).unique_by(|reason| reason.code).collect()
     }

@@ -38,6 +38,9 @@ impl Assessment<'_> {
         if let Some(oom) = memory.out_of_memory.filter(|oom| gpu[*oom].memory_slices >= gpu[profile].memory_slices) {
             return self.oom_reason(oom);
         }
+        if let Some(reason) = self.cache_reason(profile) {
+            return reason;
+        }
         match (memory.verdicts[profile], memory.usable_mib[profile]) {
             (Memory::TooSmall, Some(has)) => Reason::new(Code::MemoryTooSmall, self.too_small(profile, has)),
             _ if memory.filled => {
@@ -55,6 +58,9 @@ impl Assessment<'_> {
     }
 
     pub(super) fn speed_reason(&self, profile: ProfileId) -> Option<Reason> {
+        if let Some(reason) = self.token_speed_reason(profile) {
+            return Some(reason);
+        }
         let (limit, _) = self.tightest(profile, |estimate| estimate.bound)?;
         let Some(estimate) = self.estimate(limit.metric, profile) else {
             return Some(Reason::new(Code::TimedOut, "every run hit its time limit, so its length is not known"));
@@ -96,6 +102,7 @@ impl Assessment<'_> {
     pub(super) fn why_not(&self, profile: ProfileId) -> Option<Reason> {
         let name = self.name(profile);
         let (code, message) = match self.obstacle(profile) {
+            Some(Obstacle::Llm) => return self.llm_hindrance(),
             Some(Obstacle::Decoder) => (Code::NeedsDecoder, format!("it decodes video, and {name} has no decoder")),
             Some(Obstacle::TimedOut) => {
                 (Code::TimedOut, "its latest run hit the time limit, so it should not get less".into())

@@ -1,0 +1,154 @@
+//! Adds to the open jobs what LLM servers' own series say of them.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::{Recorder, job::OpenJob};
+use crate::{
+    model::llm::LlmServer,
+    prometheus::{
+        Series,
+        llm::{Meaning, Scraped},
+    },
+};
+
+/// A server is scraped at other moments than its GPU.
+const SLACK_MS: i64 = 120_000;
+const COUNTERS: [Meaning; 9] = [
+    Meaning::Preemptions,
+    Meaning::Requests,
+    Meaning::Tokens,
+    Meaning::FirstTokenSeconds,
+    Meaning::FirstTokens,
+    Meaning::BetweenTokensSeconds,
+    Meaning::BetweenTokens,
+    Meaning::PrefixHits,
+    Meaning::PrefixQueries,
+];
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(super) struct LlmTotals {
+    /// Its setup and its peaks.
+    server: LlmServer,
+    first_at: Option<i64>,
+    read_until: i64,
+    grown: BTreeMap<Meaning, f64>,
+    /// The samples of its queue, and those in which a request waited.
+    queue: (u64, u64),
+}
+
+fn rounded(number: f64) -> f64 {
+    (number * 1e4).ceil() / 1e4
+}
+
+impl LlmTotals {
+    /// Takes in the samples up to `until` that it has not had.
+    fn add(&mut self, scraped: &Scraped, from: i64, until: i64) {
+        (scraped.dialect.configure)(&mut self.server, scraped);
+        let new = from.max(self.read_until + 1)..=until;
+        let samples = |meaning| {
+            let all = scraped.of(meaning).into_iter().flat_map(|series| &series.samples);
+            all.filter(|(at, value)| new.contains(at) && (0.0..1e15).contains(value)).copied().collect_vec()
+        };
+        let peak = |meaning, before: Option<f64>| {
+            samples(meaning).into_iter().map(|(_, value)| value).chain(before).reduce(f64::max)
+        };
+        self.server.peak_use = peak(Meaning::CacheUse, self.server.peak_use).map(|part| rounded(part).min(1.0));
+        self.server.peak_running = peak(Meaning::Running, self.server.peak_running);
+        samples(Meaning::Waiting)
+            .iter()
+            .for_each(|(_, count)| self.queue = (self.queue.0 + 1, self.queue.1 + u64::from(*count > 0.0)));
+        for (meaning, series) in
+            COUNTERS.into_iter().flat_map(|meaning| scraped.of(meaning).into_iter().map(move |own| (meaning, own)))
+        {
+            let steps = series.samples.iter().filter(|(_, value)| (0.0..1e15).contains(value)).tuple_windows();
+            // A counter that went down was reset by a restart.
+            let grown = steps.filter(|(_, now)| new.contains(&now.0)).map(|(was, now): (_, &(i64, f64))| {
+                let (_, before): &(i64, f64) = was;
+                if now.1 >= *before { now.1 - before } else { now.1 }
+            });
+            *self.grown.entry(meaning).or_default() += grown.sum::<f64>();
+        }
+        if self.first_at.is_none() {
+            // It has preempted as often as its counter says, seen or not.
+            let before = samples(Meaning::Preemptions).first().map(|(_, count)| *count);
+            self.grown.entry(Meaning::Preemptions).and_modify(|sum| *sum += before.unwrap_or(0.0));
+        }
+        let times = [Meaning::CacheUse, Meaning::Waiting].into_iter().flat_map(samples).map(|(at, _)| at).collect_vec();
+        self.first_at = self.first_at.or(times.iter().copied().min());
+        self.read_until = times.into_iter().fold(self.read_until, i64::max);
+    }
+
+    pub fn server(&self) -> LlmServer {
+        let grown = |meaning| self.grown.get(&meaning).copied();
+        let per = |sum: Option<f64>, count: Option<f64>| Some(rounded(sum? / count.filter(|count| *count > 0.0)?));
+        let seconds = self.first_at.map(|first| (self.read_until - first) as f64 / 1000.0);
+        let mean_ms = |sum, count| per(grown(sum).map(|seconds| seconds * 1000.0), grown(count));
+        LlmServer {
+            queued_part: per(Some(self.queue.1 as f64), Some(self.queue.0 as f64)),
+            preemptions: grown(Meaning::Preemptions),
+            requests_per_s: per(grown(Meaning::Requests), seconds),
+            tokens_per_s: per(grown(Meaning::Tokens), seconds),
+            first_token_ms: mean_ms(Meaning::FirstTokenSeconds, Meaning::FirstTokens),
+            between_tokens_ms: mean_ms(Meaning::BetweenTokensSeconds, Meaning::BetweenTokens),
+            prefix_hits: per(grown(Meaning::PrefixHits), grown(Meaning::PrefixQueries))
+                .map(|part| part.min(1.0))
+                .or(self.server.prefix_hits),
+            ..self.server
+        }
+    }
+}
+
+/// The pod or the Slurm job that a series names.
+fn job_id(series: &Series) -> Option<String> {
+    let pod = series.label(&["namespace", "kubernetes_namespace"]).zip(series.label(&[
+        "pod",
+        "kubernetes_pod_name",
+        "pod_name",
+    ]));
+    pod.map(|(namespace, pod)| format!("{namespace}/{pod}"))
+        .or(series.label(&["hpc_job", "jobid", "job_id"]).map(String::from))
+}
+
+fn host(series: &Series) -> Option<&str> {
+    let target = series.label(&["instance"])?;
+    Some(target.rsplit_once(':').map_or(target, |(host, _)| host).trim_matches(['[', ']']))
+}
+
+/// The addresses of the servers whose series name no job.
+pub(super) fn bare_hosts(series: &[Series]) -> Vec<&str> {
+    series.iter().filter(|series| job_id(series).is_none()).filter_map(host).sorted().dedup().collect()
+}
+
+impl Recorder {
+    /// By its own labels, else by the pod that has its address, else as the only job on its host.
+    fn id_of_server(&self, series: &Series, pods: &[Series]) -> Option<String> {
+        let at_address = || {
+            pods.iter().filter(|pod| pod.label(&["pod_ip"]) == host(series)).filter_map(job_id).all_equal_value().ok()
+        };
+        let is_there = |job: &&OpenJob| job.node().is_some_and(|node| Some(node) == host(series));
+        let alone = || self.open.values().filter(is_there).map(|job| job.facts.name.id.clone()).all_equal_value().ok();
+        job_id(series).or_else(at_address).or_else(alone)
+    }
+
+    /// `pods` are kube-state-metrics' series of the pods at the [`bare_hosts`].
+    pub fn learn_of_llm_servers(&mut self, series: &[Series], pods: &[Series]) {
+        let by_target = series.iter().into_group_map_by(|series| (series.label(&["instance"]), job_id(series)));
+        let mut by_job = BTreeMap::<String, Vec<&Series>>::new();
+        for own in by_target.into_values() {
+            self.id_of_server(own[0], pods).into_iter().for_each(|id| by_job.entry(id).or_default().extend(&own));
+        }
+        for job in self.open.values_mut() {
+            let own = by_job.get(&job.facts.name.id).into_iter().flatten().copied();
+            let own = own
+                .filter(|series| job.cluster.is_none() || job.cluster.as_deref() == series.label(&["cluster"]))
+                .collect_vec();
+            if let (Some(scraped), Some(first), Some(last)) = (Scraped::new(&own), job.first_at(), job.last_at()) {
+                job.llm.get_or_insert_default().add(&scraped, first - SLACK_MS, last + SLACK_MS);
+                job.changed = true;
+            }
+        }
+    }
+}
