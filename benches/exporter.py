@@ -1,14 +1,15 @@
-"""Scrapes per second and memory on 8 simulated GPUs of 7 instances, beside node_exporter serving the same page."""
+"""A sampling cycle's CPU time, and memory, on 8 simulated GPUs of 7 instances, beside node_exporter serving the same page."""
 
-import re
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
-from measure import MIGTUNE, ROOT, fetch, free_address, resident_mib, server
+from measure import MIGTUNE, ROOT, cpu_seconds, fetch, free_address, resident_mib, server
 
 GPUS, SLICES = 8, 7
 JOBS = 100_000
+CYCLES, INTERVAL_MS = 50, 200
 
 
 def write_node(folder: Path, first_pid: int, gpm: int) -> None:
@@ -24,10 +25,13 @@ def write_node(folder: Path, first_pid: int, gpm: int) -> None:
     (folder / "next").replace(folder / "scenario")
 
 
-def scrapes_per_second(url: str) -> float:
-    report = subprocess.check_output(["wrk", "-t1", "-c4", "-d5s", "-H", "Accept-Encoding: gzip", url], text=True)
-    assert "Non-2xx" not in report
-    return float(re.findall(r"Requests/sec:\s+(\S+)", report)[0])
+def cpu_ms_per_cycle(pid: int, url: str) -> float:
+    """With one scrape in each cycle."""
+    before, started = cpu_seconds(pid), time.perf_counter()
+    for cycle in range(1, CYCLES + 1):
+        fetch(url)
+        time.sleep(max(0.0, started + cycle * INTERVAL_MS / 1000 - time.perf_counter()))
+    return 1000 * (cpu_seconds(pid) - before) / CYCLES
 
 
 def main() -> None:
@@ -43,15 +47,15 @@ def main() -> None:
         exporter += ["--proc-root", folder / "proc"]
         env = {"STUB_SCENARIO": str(folder / "scenario")}
 
-        with server(exporter, url, env) as pid:
-            rate, memory, page = scrapes_per_second(url), resident_mib(pid), fetch(url)
+        with server([*exporter, "--interval", f"{INTERVAL_MS}ms"], url, env) as pid:
+            cpu, memory, page = cpu_ms_per_cycle(pid, url), resident_mib(pid), fetch(url)
         (folder / "page.prom").write_bytes(page)
         peer = ["prometheus-node-exporter", f"--web.listen-address={other}", "--web.disable-exporter-metrics"]
         peer += ["--collector.disable-defaults", "--collector.textfile", f"--collector.textfile.directory={folder}"]
         with server(peer, other_url) as pid:
             assert b"migtune_job_info" in fetch(other_url)
-            peer_rate, peer_memory = scrapes_per_second(other_url), resident_mib(pid)
-        print(f"{len(page.splitlines())} lines; {rate:.0f} scrapes/s against {peer_rate:.0f}: {rate / peer_rate:.0f}x")
+            peer_cpu, peer_memory = cpu_ms_per_cycle(pid, other_url), resident_mib(pid)
+        print(f"{len(page.splitlines())} lines; {cpu:.1f} ms of CPU against {peer_cpu:.1f}: {cpu / peer_cpu:.2f}x")
         print(f"{memory:.1f} MiB against {peer_memory:.1f}: {memory / peer_memory:.2f}x")
 
         with server([*exporter, "--interval", "5ms"], url, env) as pid:

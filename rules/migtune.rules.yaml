@@ -91,6 +91,19 @@ groups:
         annotations:
           summary: "GPU {{ $labels.gpu_index }} of {{ $labels.node }} has MIG on and no instance, so nothing can run on it"
           runbook_url: docs/runbook.md#migtunemigwithoutinstances
+      - alert: MigtuneGpuFailing
+        expr: >-
+          count by (node, gpu_index) (
+            migtune_gpu_up == 0
+            or migtune_gpu_info and on (gpu_uuid) (
+              migtune_gpu_row_remap_failed == 1
+              or migtune_gpu_row_remap_pending == 1
+              or increase(migtune_gpu_ecc_uncorrected_errors_total[1h]) > 0))
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "GPU {{ $labels.gpu_index }} of {{ $labels.node }} is lost, or its memory is failing"
+          runbook_url: docs/runbook.md#migtunegpufailing
       - alert: MigtuneSourceDown
         expr: migtune_source_up == 0
         for: 10m

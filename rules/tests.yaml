@@ -282,3 +282,35 @@ tests:
       - alertname: MigtunePolicyWithdrawn
         eval_time: 125m
         exp_alerts: []
+
+  - name: a lost GPU and one with bad memory each alert once
+    interval: 1m
+    input_series:
+      - {series: 'migtune_gpu_up{node="n",gpu_index="0"}', values: 0x130}
+      - {series: 'migtune_gpu_info{node="n",gpu_index="1",gpu_uuid="b"}', values: 1x130}
+      - {series: 'migtune_gpu_row_remap_pending{gpu_index="1",gpu_uuid="b"}', values: 1x130}
+      - {series: 'migtune_gpu_ecc_uncorrected_errors_total{gpu_index="1",gpu_uuid="b"}', values: 0+1x130}
+    alert_rule_test:
+      - alertname: MigtuneGpuFailing
+        eval_time: 125m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: "n", gpu_index: "0"}
+            exp_annotations:
+              summary: "GPU 0 of n is lost, or its memory is failing"
+              runbook_url: docs/runbook.md#migtunegpufailing
+          - exp_labels: {severity: warning, node: "n", gpu_index: "1"}
+            exp_annotations:
+              summary: "GPU 1 of n is lost, or its memory is failing"
+              runbook_url: docs/runbook.md#migtunegpufailing
+
+  - name: errors of long ago do not
+    interval: 1m
+    input_series:
+      - {series: 'migtune_gpu_up{node="n",gpu_index="1"}', values: 1x130}
+      - {series: 'migtune_gpu_info{node="n",gpu_index="1",gpu_uuid="b"}', values: 1x130}
+      - {series: 'migtune_gpu_row_remap_pending{gpu_index="1",gpu_uuid="b"}', values: 0x130}
+      - {series: 'migtune_gpu_ecc_uncorrected_errors_total{gpu_index="1",gpu_uuid="b"}', values: 3x130}
+    alert_rule_test:
+      - alertname: MigtuneGpuFailing
+        eval_time: 125m
+        exp_alerts: []

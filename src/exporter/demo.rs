@@ -1,6 +1,7 @@
 //! A simulated node, for `serve --demo`. Every name on it says so.
 
 use super::ledger::Ledger;
+use crate::exporter::ledger::Complete;
 use crate::schedulers::kubernetes::pod_names::pod_job;
 use crate::{
     hardware::{Catalog, FULL},
@@ -132,7 +133,7 @@ impl DemoNode {
         };
         let mut snapshot =
             Snapshot { at, node: NODE.into(), boards: (0..8).map(board).collect(), ..Snapshot::default() };
-        self.ledger.update(&mut snapshot, true);
+        self.ledger.update(&mut snapshot, Complete::Wholly);
         snapshot
     }
 }

@@ -12,6 +12,15 @@ const LINGER_MS: i64 = 120_000;
 /// And no more of them than this, however fast jobs come and go.
 const MAX_ENDED: usize = 256;
 
+/// Where a snapshot shows every job that there is.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Complete {
+    Wholly,
+    /// On the GPUs that NVML read in full.
+    OnSoundGpus,
+    No,
+}
+
 #[derive(Default)]
 pub(crate) struct Ledger {
     /// By device and job id: the job, and when it was last seen.
@@ -23,7 +32,10 @@ pub(crate) struct Ledger {
 impl Ledger {
     /// Fills in the totals of the snapshot's jobs, and lists those that have ended. Unless the snapshot is `complete`,
     /// a job that is missing from it may only be hidden, and is not said to have ended.
-    pub fn update(&mut self, snapshot: &mut Snapshot, complete: bool) {
+    pub fn update(&mut self, snapshot: &mut Snapshot, complete: Complete) {
+        let sound = snapshot.boards.iter().filter(|board| board.is_read_in_full && complete == Complete::OnSoundGpus);
+        let sound: Vec<_> = sound.map(|board| board.uuid.clone()).collect();
+        let complete = complete == Complete::Wholly;
         let (now, before) = (snapshot.at, self.last_cycle.replace(snapshot.at));
         // A job that appears with the first cycle, or as a source recovers, may have been there for days.
         let would_have_seen = before.is_some() && (self.was_complete || !complete);
@@ -56,7 +68,10 @@ impl Ledger {
         for (rank, (seen, key)) in gone.into_iter().enumerate() {
             if rank >= MAX_ENDED || now - seen > LINGER_MS {
                 self.jobs.remove(&key);
-            } else if let Some((job, _)) = self.jobs.get_mut(&key).filter(|(job, _)| complete || job.ended_at.is_some())
+            } else if let Some((job, _)) = self
+                .jobs
+                .get_mut(&key)
+                .filter(|(job, _)| complete || sound.contains(&key.0.gpu_uuid) || job.ended_at.is_some())
             {
                 job.ended_at = Some(seen);
                 snapshot.ended.push((key.0, job.clone()));
@@ -104,7 +119,7 @@ mod tests {
         }
         let boards = vec![Board { instances: vec![instance], ..Board::default() }];
         let mut snapshot = Snapshot { at: second * 1000, boards, ..Snapshot::default() };
-        ledger.update(&mut snapshot, complete);
+        ledger.update(&mut snapshot, if complete { Complete::Wholly } else { Complete::No });
         snapshot
     }
 
@@ -139,7 +154,7 @@ mod tests {
         for id in 0..1000 {
             let mut snapshot = cycle(&mut Ledger::default(), 0, Some((&id.to_string(), 0.5, 1.0)), true);
             snapshot.at = id;
-            ledger.update(&mut snapshot, true);
+            ledger.update(&mut snapshot, Complete::Wholly);
         }
         assert_eq!(ledger.jobs.len(), MAX_ENDED + 1);
     }

@@ -1,6 +1,9 @@
 //! A snapshot as migtune's own series.
 
+use std::collections::BTreeMap;
+
 use crate::model::Kind;
+
 use crate::{
     hardware::Catalog,
     model::{
@@ -46,6 +49,19 @@ pub(crate) fn source_metrics(sources: &[SourceStatus]) -> Metrics {
     page
 }
 
+/// By index alone, since a lost GPU does not tell its UUID.
+fn add_whether_up(page: &mut Metrics, snapshot: &Snapshot) {
+    let read = snapshot.boards.iter().map(|board| (board.index, true));
+    let lost = snapshot.lost_gpus.iter().map(|index| (*index, false));
+    for (index, is_up) in read.chain(lost).collect::<BTreeMap<_, _>>() {
+        page.add(
+            names::GPU_UP,
+            &labels(&[], &[("node", &snapshot.node), ("gpu_index", &index.to_string())]),
+            flag(is_up),
+        );
+    }
+}
+
 pub(crate) fn node_metrics(snapshot: &Snapshot, catalog: &Catalog) -> Metrics {
     let mut page = Metrics::default();
     for board in &snapshot.boards {
@@ -53,7 +69,10 @@ pub(crate) fn node_metrics(snapshot: &Snapshot, catalog: &Catalog) -> Metrics {
         let place = [("node", snapshot.node.as_str()), ("gpu_model", &board.model)];
         page.add(
             names::GPU_INFO,
-            &labels(&labels(&own, &place), &[("product", &board.product), ("driver", &board.driver)]),
+            &labels(
+                &labels(&own, &place),
+                &[("product", &board.product), ("driver", &board.driver), ("pci_bus_id", &board.pci_bus_id)],
+            ),
             1.0,
         );
         page.add(names::MIG_ENABLED, &own, flag(board.mig_enabled));
@@ -77,6 +96,7 @@ pub(crate) fn node_metrics(snapshot: &Snapshot, catalog: &Catalog) -> Metrics {
             add_instance(&mut page, &own, instance);
         }
     }
+    add_whether_up(&mut page, snapshot);
     for (device, job) in &snapshot.ended {
         add_job(&mut page, &device_labels(device), job);
     }

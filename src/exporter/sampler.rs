@@ -27,6 +27,8 @@ use crate::{
     },
 };
 
+use super::ledger::Complete;
+
 /// Where a node's sources are.
 pub(crate) struct NodeSettings {
     /// None for the host name.
@@ -34,6 +36,7 @@ pub(crate) struct NodeSettings {
     pub source_timeout: Duration,
     pub nvml: NvmlSettings,
     pub dcgm: DcgmSettings,
+    pub uses_dcgm: bool,
     pub dcgm_exporter: Option<String>,
     pub kubelet_socket: Option<PathBuf>,
     pub job_mapping_dirs: Vec<PathBuf>,
@@ -44,10 +47,13 @@ pub(crate) struct Sampler {
     catalog: Catalog,
     pub node: String,
     patience: Duration,
-    nvml: Worker<(), Vec<Board>>,
+    nvml: Worker<(), nvml::Found>,
+    lost_gpus: Vec<u32>,
+    /// Watching DCGM's profiling fields keeps users' profilers from starting.
+    uses_dcgm: bool,
     /// False while dcgm-exporter stands in for an NVML that has never been there.
     expects_nvml: bool,
-    dcgm: Worker<Vec<dcgm::WatchedDevice>, dcgm::DcgmReadings>,
+    dcgm: Worker<dcgm::ByModel, dcgm::DcgmReadings>,
     dcgm_exporter: Option<DcgmExporter>,
     kubelet_socket: Option<PathBuf>,
     jobs: Worker<(Vec<Board>, Vec<Allocation>), Attributed>,
@@ -111,6 +117,8 @@ impl Sampler {
             node,
             patience: settings.source_timeout,
             nvml: Worker::spawn(move |requests| nvml::serve(&settings.nvml, &requests)),
+            lost_gpus: Vec::new(),
+            uses_dcgm: settings.uses_dcgm,
             expects_nvml,
             dcgm: Worker::spawn(move |requests| dcgm::serve(&settings.dcgm, &requests)),
             dcgm_exporter: settings
@@ -134,7 +142,8 @@ impl Sampler {
 
     async fn read_devices(&mut self) -> Vec<Board> {
         let started = Instant::now();
-        let Partial { value: mut boards, fault } = self.nvml.ask((), self.patience).await;
+        let Partial { value: nvml::Found { mut boards, lost }, fault } = self.nvml.ask((), self.patience).await;
+        self.lost_gpus = lost;
         self.expects_nvml |= !boards.is_empty();
         if self.expects_nvml {
             self.health.note("nvml", started, fault);
@@ -149,8 +158,10 @@ impl Sampler {
             return boards;
         }
         let instances = boards.iter().flat_map(|board| board.instances.iter().map(move |instance| (board, instance)));
-        let wanted: Vec<_> =
-            instances.filter(|(_, i)| lacks_activity(i)).map(|(board, i)| (board.uuid.clone(), i.id)).collect();
+        let mut wanted = dcgm::ByModel::new();
+        for (board, instance) in instances.filter(|(_, instance)| self.uses_dcgm && lacks_activity(instance)) {
+            wanted.entry(board.product.clone()).or_default().push((board.uuid.clone(), instance.id));
+        }
         let read = if wanted.is_empty() { Partial::default() } else { self.dcgm.ask(wanted, self.patience).await };
         match read {
             Partial { value: None, fault: None } => self.health.forget("dcgm"),
@@ -224,11 +235,21 @@ impl Sampler {
             node: self.node.clone(),
             boards: if attributed.boards.is_empty() { boards } else { attributed.boards },
             ended: Vec::new(),
+            lost_gpus: self.lost_gpus.clone(),
             sources: self.health.sources.clone(),
             over_range: self.over_range,
             unmatched_devices: attributed.unmatched,
         };
-        let complete = snapshot.sources.iter().all(|source| source.fault.is_none() || source.name == "dcgm");
+        let mut failing = snapshot
+            .sources
+            .iter()
+            .filter(|source| source.fault.is_some() && source.name != "dcgm")
+            .map(|source| source.name);
+        let complete = match (failing.next(), failing.next()) {
+            (None, _) => Complete::Wholly,
+            (Some("nvml"), None) => Complete::OnSoundGpus,
+            _ => Complete::No,
+        };
         self.ledger.update(&mut snapshot, complete);
         snapshot
     }

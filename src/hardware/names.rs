@@ -250,6 +250,14 @@ mod tests {
     }
 
     #[test]
+    fn a_shared_pci_id_does_not_make_one_card_another() {
+        let model = |name, id| Catalog::embedded().model(name, Clues { pci_id: Some(id), ..Clues::default() }).unwrap();
+        assert_eq!(model("NVIDIA RTX PRO 5000 Blackwell", 0x2BB310DE), "RTX-PRO-5000-48GB");
+        assert_eq!(model("NVIDIA RTX PRO 5000 72GB Blackwell", 0x2BB310DE), "RTX PRO 5000 72GB Blackwell");
+        assert_eq!(model("NVIDIA PG506-232", 0x20B610DE), "PG506-232");
+    }
+
+    #[test]
     fn each_tools_spelling_resolves() {
         for (gpu, profile, expected) in [
             ("NVIDIA A100-SXM4-80GB", "7g.79gb", "A100-80GB 7g.80gb"),

@@ -18,7 +18,12 @@ pub(crate) const STILL_RUNNING_MS: i64 = 15 * 60 * 1000;
 /// Below this activity a device is idle. Idle ones read up to 0.0001.
 pub(crate) const IDLE: f64 = 0.005;
 /// Idle instances hold 3 to 17 MiB, and the smallest CUDA context several times as much.
-pub(crate) const IDLE_MEMORY_MIB: f64 = 64.0;
+const IDLE_MEMORY_MIB: f64 = 64.0;
+
+/// An idle instance holds 36 to 64 MiB for each of its compute slices.
+pub(crate) fn idle_memory_mib(profile: &str) -> f64 {
+    IDLE_MEMORY_MIB * profile.split_once("g.").and_then(|(slices, _)| slices.parse().ok()).unwrap_or(1.0)
+}
 
 /// A number that may be unknown, in half the space of an `Option<f64>`: a million runs must fit in memory.
 #[derive(Debug, Clone, Copy)]
@@ -312,7 +317,7 @@ impl Run {
         };
         // The few MiB of an idle device show that memory is read. An exact 0 needs its source's word.
         let is_real = self.counters_doubtful.map_or(mib > 0.0, |doubtful| !doubtful);
-        is_real && mib <= IDLE_MEMORY_MIB && busy < IDLE
+        is_real && mib <= idle_memory_mib(&self.profile) && busy < IDLE
     }
 
     /// The part of its time in which it did no work.

@@ -7,7 +7,7 @@ use super::{
     counter::{Activity, CounterSource},
     workload::JobName,
 };
-use crate::model::run::IDLE_MEMORY_MIB;
+use crate::model::run::idle_memory_mib;
 
 /// A reading of a whole board, in base units.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,6 +24,13 @@ pub(crate) enum BoardReading {
     NvlinkReceive,
     EccCorrected,
     EccUncorrected,
+    PcieReplays,
+    MemoryTemperature,
+    MemoryReserved,
+    RowsRemappedCorrectable,
+    RowsRemappedUncorrectable,
+    RemapPending,
+    RemapFailed,
 }
 
 /// What the UUIDs of the demo's GPUs begin with.
@@ -37,6 +44,8 @@ pub(crate) struct Snapshot {
     pub at: i64,
     pub node: String,
     pub boards: Vec<Board>,
+    /// The indexes of the GPUs that NVML counts, and cannot read.
+    pub lost_gpus: Vec<u32>,
     /// Jobs that ended a moment ago, kept so that a scrape still sees their totals.
     pub ended: Vec<(DeviceId, Job)>,
     pub sources: Vec<SourceStatus>,
@@ -54,11 +63,15 @@ pub(crate) struct Board {
     /// The N of /dev/nvidiaN, which need not equal `index`.
     pub minor: Option<u32>,
     pub pci_id: Option<u32>,
+    /// Where it sits, as the kernel's log and nvidia-smi name it.
+    pub pci_bus_id: String,
     pub product: String,
     /// The catalog's name for it.
     pub model: String,
     pub driver: String,
     pub mig_enabled: bool,
+    /// Whether NVML read all of it without a fault, whatever became of the other GPUs.
+    pub is_read_in_full: bool,
     pub readings: BTreeMap<BoardReading, f64>,
     /// Each reason for which clocks can be lowered, and whether they are.
     pub throttles: Vec<(&'static str, bool)>,
@@ -87,7 +100,7 @@ pub(crate) struct Instance {
 
 impl Instance {
     pub fn holds_memory(&self) -> bool {
-        self.memory_used.is_some_and(|bytes| bytes > IDLE_MEMORY_MIB * MIB)
+        self.memory_used.is_some_and(|bytes| bytes > idle_memory_mib(&self.profile) * MIB)
     }
 }
 

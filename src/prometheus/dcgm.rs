@@ -38,7 +38,8 @@ pub(crate) const FIELDS: &[(&str, Meaning, f64)] = &[
     ("DCGM_FI_DEV_DEC_UTIL", Activity(Counter::Decoder), 0.01),
     ("DCGM_FI_DEV_DEC_UTIL_RATIO", Activity(Counter::Decoder), 1.0),
     ("DCGM_FI_DEV_GPU_UTIL", Utilization, 0.01),
-    ("DCGM_FI_DEV_GPU_UTIL_RATIO", Utilization, 1.0),
+    // A percentage, despite its name.
+    ("DCGM_FI_DEV_GPU_UTIL_RATIO", Utilization, 0.01),
     ("DCGM_FI_DEV_FB_USED", MemoryUsed, MIB),
     ("DCGM_FI_DEV_FB_USED_BYTES", MemoryUsed, 1.0),
     ("DCGM_FI_DEV_FB_FREE", MemoryFree, MIB),
@@ -161,7 +162,7 @@ mod tests {
     fn both_generations_give_base_units_and_blanks_give_nothing() {
         let value = |line: &str| decode(&parse(line, 0).unwrap()[0]).unwrap().1.next().map(|sample| sample.1);
         assert_eq!(value("DCGM_FI_DEV_FB_USED 2"), value("DCGM_FI_DEV_FB_USED_BYTES 2097152"));
-        for line in ["dcgm_fi_dev_gpu_util 50", "DCGM_FI_DEV_GPU_UTIL_RATIO 0.5", "DCGM_FI_DEV_GPU_UTIL_RATIO 50"] {
+        for line in ["dcgm_fi_dev_gpu_util 50", "DCGM_FI_DEV_GPU_UTIL_RATIO 50"] {
             assert_eq!(value(line), Some(0.5));
         }
         for blank in ["9223372036854775794", "2147483634", "140737488355330", "NaN", "-1"] {

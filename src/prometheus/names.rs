@@ -4,6 +4,7 @@ use super::page::Family;
 use crate::model::{counter::Counter, snapshot::BoardReading};
 
 pub(crate) const GPU_INFO: Family = Family::gauge("migtune_gpu_info", "Describes a GPU");
+pub(crate) const GPU_UP: Family = Family::gauge("migtune_gpu_up", "0 for a GPU that NVML counts and cannot read");
 pub(crate) const MIG_ENABLED: Family = Family::gauge("migtune_gpu_mig_enabled", "1 if MIG mode is on");
 pub(crate) const INSTANCES: Family =
     Family::gauge("migtune_gpu_instances", "GPU instances on the board; 1 with MIG off");
@@ -11,7 +12,7 @@ pub(crate) const THROTTLED: Family =
     Family::gauge("migtune_gpu_throttled", "1 while clocks are lowered for this reason");
 pub(crate) const POWER: Family = Family::gauge("migtune_gpu_power_watts", "Power drawn by the whole board");
 
-pub(crate) const BOARD: [(BoardReading, Family); 12] = [
+pub(crate) const BOARD: [(BoardReading, Family); 19] = [
     (BoardReading::Power, POWER),
     (BoardReading::PowerLimit, Family::gauge("migtune_gpu_power_limit_watts", "The power limit in force")),
     (BoardReading::Energy, Family::counter("migtune_gpu_energy_joules_total", "Energy used since the driver loaded")),
@@ -42,6 +43,28 @@ pub(crate) const BOARD: [(BoardReading, Family); 12] = [
             "Uncorrected memory errors since the driver loaded",
         ),
     ),
+    (BoardReading::PcieReplays, Family::counter("migtune_gpu_pcie_replays_total", "PCIe packets that were sent again")),
+    (
+        BoardReading::MemoryTemperature,
+        Family::gauge("migtune_gpu_memory_temperature_celsius", "Temperature of the memory"),
+    ),
+    (BoardReading::MemoryReserved, Family::gauge("migtune_gpu_memory_reserved_bytes", "Memory that the driver keeps")),
+    (
+        BoardReading::RowsRemappedCorrectable,
+        Family::counter("migtune_gpu_correctable_remapped_rows_total", "Memory rows replaced after correctable errors"),
+    ),
+    (
+        BoardReading::RowsRemappedUncorrectable,
+        Family::counter(
+            "migtune_gpu_uncorrectable_remapped_rows_total",
+            "Memory rows replaced after uncorrectable errors",
+        ),
+    ),
+    (
+        BoardReading::RemapPending,
+        Family::gauge("migtune_gpu_row_remap_pending", "1 if a row will be replaced at the next reset"),
+    ),
+    (BoardReading::RemapFailed, Family::gauge("migtune_gpu_row_remap_failed", "1 if a row could not be replaced")),
 ];
 
 pub(crate) const INSTANCE_INFO: Family =

@@ -2,24 +2,35 @@
 
 use crate::model::snapshot::{Board, Instance};
 
+/// NVIDIA's DRA driver ends a slice's name in `PROFILE-PROFILEID-START` or, from v25.3 to v25.8, `PROFILEID-START-SIZE`.
+fn placement_start(slice: &str) -> Option<u32> {
+    match slice.split('-').collect::<Vec<_>>()[..] {
+        [profile_id, start, _] if profile_id.parse::<u32>().is_ok() => start.parse().ok(),
+        [.., start] => start.parse().ok(),
+        [] => None,
+    }
+}
+
+fn is_named_by_minor(device: &str, minor: u32, instance: &Instance) -> bool {
+    let Some(id) = instance.id else { return device == format!("nvidia{minor}") || device == format!("gpu-{minor}") };
+    let start = device.strip_prefix(&format!("gpu-{minor}-mig-")).and_then(placement_start);
+    device == format!("nvidia{minor}/gi{id}") || (start.is_some() && start == instance.placement_start)
+}
+
 /// The instance that a device id means, in any of the spellings of the kubelet, CUDA and the mapping files.
 pub(crate) fn find_device<'a>(boards: &'a mut [Board], device: &str) -> Option<&'a mut Instance> {
     let device = device.split("::").next()?.split("/vgpu").next()?;
     let spellings = |board: &Board, instance: &Instance| {
-        let (uuid, index, minor) = (&board.uuid, board.index, board.minor.unwrap_or(board.index));
+        let (uuid, index) = (&board.uuid, board.index);
         let mut names = instance.uuids.clone();
         match instance.id {
-            None => names.extend([index.to_string(), format!("nvidia{minor}"), format!("gpu-{minor}")]),
-            Some(id) => {
-                names.extend([format!("{index}.{id}"), format!("{index}-{id}"), format!("nvidia{minor}/gi{id}")])
-            }
+            None => names.push(index.to_string()),
+            Some(id) => names.extend([format!("{index}.{id}"), format!("{index}-{id}")]),
         }
         let old_uuid = instance.id.is_some_and(|id| device.starts_with(&format!("MIG-{uuid}/{id}/")));
-        // DRA: gpu-<minor>-mig-<profile>-<profile id>-<placement start>
-        let by_placement = instance.placement_start.is_some_and(|start| {
-            device.starts_with(&format!("gpu-{minor}-mig-")) && device.ends_with(&format!("-{start}"))
-        });
-        old_uuid || by_placement || names.iter().any(|name| name == device)
+        old_uuid
+            || names.iter().any(|name| name == device)
+            || board.minor.is_some_and(|minor| is_named_by_minor(device, minor, instance))
     };
     boards.iter_mut().find_map(|board| {
         let position = board.instances.iter().position(|instance| spellings(board, instance))?;
@@ -41,13 +52,21 @@ mod tests {
             Board { uuid: "GPU-b".into(), index: 1, minor: Some(0), instances: vec![whole], ..Board::default() },
         ];
         let mut id = |device| find_device(&mut boards, device).map(|instance| instance.id);
-        for device in ["MIG-x", "MIG-x::3", "MIG-GPU-a/9/0", "nvidia1/gi9/vgpu2", "gpu-1-mig-1g10gb-19-2", "0.9", "0-9"]
-        {
+        for device in [
+            "MIG-x",
+            "MIG-x::3",
+            "MIG-GPU-a/9/0",
+            "nvidia1/gi9/vgpu2",
+            "gpu-1-mig-1g10gb-19-2",
+            "gpu-1-mig-19-2-1",
+            "0.9",
+            "0-9",
+        ] {
             assert_eq!(id(device), Some(Some(9)), "{device}");
         }
         for device in ["GPU-b", "GPU-b::0", "nvidia0", "gpu-0", "1"] {
             assert_eq!(id(device), Some(None), "{device}");
         }
-        assert_eq!([id("GPU-a"), id("0"), id("MIG-GPU-a/90/0")], [None; 3]);
+        assert_eq!([id("GPU-a"), id("0"), id("MIG-GPU-a/90/0"), id("gpu-1-mig-14-0-2")], [None; 4]);
     }
 }

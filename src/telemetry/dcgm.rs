@@ -13,6 +13,7 @@ use crate::{
     model::counter::{Activity, Counter},
     prometheus::dcgm::is_blank,
 };
+use std::collections::BTreeMap;
 
 /// These five can be read together. Others would make the profiler take turns.
 const FIELDS: [(u16, Counter); 5] = [
@@ -27,6 +28,8 @@ const STALE_AFTER_UPDATES: u32 = 3;
 
 /// A GPU's UUID, and NVML's id of an instance on it.
 pub(crate) type WatchedDevice = (String, Option<u32>);
+/// DCGM profiles a group only if its GPUs are alike, so each product has its own.
+pub(crate) type ByModel = BTreeMap<String, Vec<WatchedDevice>>;
 /// None where there is no libdcgm and nobody asked for one.
 pub(crate) type DcgmReadings = Option<Vec<(WatchedDevice, Activity)>>;
 
@@ -36,7 +39,7 @@ pub(crate) struct DcgmSettings {
     pub interval: Duration,
 }
 
-pub(crate) fn serve(settings: &DcgmSettings, requests: &Questions<Vec<WatchedDevice>, DcgmReadings>) {
+pub(crate) fn serve(settings: &DcgmSettings, requests: &Questions<ByModel, DcgmReadings>) {
     let load = || match &settings.library {
         Some(path) => dcgm_ffi::load(path),
         None => dcgm_ffi::load("libdcgm.so.4".as_ref()).or_else(|_| dcgm_ffi::load("libdcgm.so.3".as_ref())),
@@ -44,12 +47,9 @@ pub(crate) fn serve(settings: &DcgmSettings, requests: &Questions<Vec<WatchedDev
     while let Ok(first) = requests.recv() {
         match load() {
             Ok(library) => {
-                let mut watch = None;
+                let mut watches = BTreeMap::new();
                 for request in std::iter::once(first).chain(requests) {
-                    request.answer(|wanted| {
-                        let read = read(&library, settings, &mut watch, &wanted);
-                        read.unwrap_or_else(|fault| Partial { value: Some(Vec::new()), fault: Some(fault) })
-                    });
+                    request.answer(|wanted| read_all(&library, settings, &mut watches, wanted));
                 }
             }
             Err(_) if settings.library.is_none() && settings.address.is_none() => first.answer(|_| Partial::default()),
@@ -59,6 +59,23 @@ pub(crate) fn serve(settings: &DcgmSettings, requests: &Questions<Vec<WatchedDev
 }
 
 type Watch<'a> = (Connection<'a>, Vec<Entity>);
+
+fn read_all<'a>(
+    library: &'a libloading::Library,
+    settings: &DcgmSettings,
+    watches: &mut BTreeMap<String, Option<Watch<'a>>>,
+    wanted: ByModel,
+) -> Partial<DcgmReadings> {
+    watches.retain(|product, _| wanted.contains_key(product));
+    let (mut readings, mut fault) = (Vec::new(), None);
+    for (product, devices) in wanted {
+        let own = read(library, settings, watches.entry(product).or_default(), &devices)
+            .unwrap_or_else(|fault| Err(fault).into());
+        readings.extend(own.value.into_iter().flatten());
+        fault = fault.or(own.fault);
+    }
+    Partial { value: Some(readings), fault }
+}
 
 /// After an error, or when the GPUs are cut anew, it connects again.
 fn read<'a>(

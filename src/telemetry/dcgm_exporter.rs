@@ -92,7 +92,8 @@ pub(crate) fn board(uuid: &str, series: &[&Series]) -> Board {
     Board {
         uuid: uuid.into(),
         index: label(&["gpu"]).parse().unwrap_or(0),
-        minor: label(&["device"]).trim_start_matches("nvidia").parse().ok(),
+        // Its `device` label is made from the index, and is not the minor number.
+        minor: None,
         product: label(&["modelName"]).into(),
         driver: label(&["DCGM_FI_DRIVER_VERSION", "DCGM_FI_SYSTEM_DRIVER_VERSION"]).into(),
         mig_enabled,

@@ -5,6 +5,7 @@ pub(crate) mod dcgm_exporter;
 mod dcgm_ffi;
 mod gpm;
 pub(crate) mod nvml;
+mod nvml_health;
 mod nvml_raw;
 pub(crate) mod worker;
 

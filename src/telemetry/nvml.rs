@@ -42,26 +42,30 @@ pub(crate) struct NvmlSettings {
 ///
 /// An open NVML keeps an Ampere GPU from being reset into or out of MIG mode, and the driver from being unloaded. So
 /// it is closed after each cycle, unless GPM needs its samples kept for a GPU that is at work.
-pub(crate) fn serve(settings: &NvmlSettings, requests: &Questions<(), Vec<Board>>) {
+pub(crate) fn serve(settings: &NvmlSettings, requests: &Questions<(), Found>) {
+    let (path, mut loaded) = (settings.library.as_deref().unwrap_or("libnvidia-ml.so.1".as_ref()), None);
     while let Ok(first) = requests.recv() {
-        let nvml = match Nvml::builder()
-            .lib_path(settings.library.as_deref().unwrap_or("libnvidia-ml.so.1".as_ref()))
-            .init()
-        {
+        loaded = loaded.or_else(|| nvml_raw::keep_loaded(path));
+        let nvml = match Nvml::builder().lib_path(path).init() {
             Ok(nvml) => nvml,
             Err(error) => {
+                // After a driver's upgrade, only its new library starts.
+                loaded = None;
                 first.answer(|()| Err(format!("cannot start NVML: {}", causes(&error))).into());
                 continue;
             }
         };
         let mut gpm = Gpm::default();
         for request in std::iter::once(first).chain(requests) {
-            let mut cycle = Cycle { faults: BTreeSet::new(), lost: false, gpm: settings.gpm };
-            let boards = cycle.read(&nvml, &mut gpm);
-            let at_work =
-                boards.iter().flat_map(|board| &board.instances).any(|i| i.holds_memory() || !i.processes.is_empty());
-            let fault = (!cycle.faults.is_empty()).then(|| cycle.faults.iter().join("; "));
-            request.answer(|()| Partial { value: boards, fault });
+            let mut cycle = Cycle { faults: BTreeSet::new(), lost: false, gpm: settings.gpm, gpu: None };
+            let found = cycle.read(&nvml, &mut gpm);
+            let at_work = found
+                .boards
+                .iter()
+                .flat_map(|board| &board.instances)
+                .any(|i| i.holds_memory() || !i.processes.is_empty());
+            let fault = cycle.fault();
+            request.answer(|()| Partial { value: found, fault });
             if !((gpm.end_cycle() && at_work) || settings.keep_open) || cycle.lost {
                 break;
             }
@@ -69,14 +73,33 @@ pub(crate) fn serve(settings: &NvmlSettings, requests: &Questions<(), Vec<Board>
     }
 }
 
+#[derive(Debug, Default)]
+pub(crate) struct Found {
+    pub boards: Vec<Board>,
+    /// The indexes of the GPUs that could not be read.
+    pub lost: Vec<u32>,
+}
+
 struct Cycle {
-    faults: BTreeSet<String>,
+    /// Each with the GPU that it is of.
+    faults: BTreeSet<(Option<u32>, String)>,
+    /// The one that is being read.
+    gpu: Option<u32>,
     /// Whether NVML must be started again to recover.
     lost: bool,
     gpm: bool,
 }
 
 impl Cycle {
+    /// Each fault once, with the GPUs that have it.
+    fn fault(&self) -> Option<String> {
+        let show = |fault: &String| {
+            let gpus = self.faults.iter().filter(|(_, own)| own == fault).filter_map(|(gpu, _)| *gpu).join(",");
+            if gpus.is_empty() { fault.clone() } else { format!("GPU {gpus}: {fault}") }
+        };
+        (!self.faults.is_empty()).then(|| self.faults.iter().map(|(_, fault)| fault).unique().map(show).join("; "))
+    }
+
     /// What a GPU does not have is no fault.
     fn get<T>(&mut self, what: &str, result: Result<T, NvmlError>) -> Option<T> {
         let cause = match result {
@@ -89,31 +112,35 @@ impl Cycle {
                 error.to_string()
             }
         };
-        self.faults.insert(format!("{what}: {cause}"));
+        self.faults.insert((self.gpu, format!("{what}: {cause}")));
         None
     }
 
-    fn read<'nvml>(&mut self, nvml: &'nvml Nvml, gpm: &mut Gpm<'nvml>) -> Vec<Board> {
+    fn read<'nvml>(&mut self, nvml: &'nvml Nvml, gpm: &mut Gpm<'nvml>) -> Found {
         let driver = nvml.sys_driver_version().unwrap_or_default();
         let mut found = Vec::new();
-        for index in 0..self.get("counting GPUs", nvml.device_count()).unwrap_or(0) {
-            let Some(device) = self.get(&format!("GPU {index}"), nvml.device_by_index(index)) else { continue };
+        let count = self.get("counting GPUs", nvml.device_count()).unwrap_or(0);
+        for index in 0..count {
+            self.gpu = Some(index);
+            let Some(device) = self.get("device", nvml.device_by_index(index)) else { continue };
             found.extend(self.board(&device, index).map(|board| (device, Board { driver: driver.clone(), ..board })));
         }
         // Memory is read first, in case GPM upsets it.
         let mut with_gpm =
             found.iter_mut().filter(|(device, _)| self.gpm && device.gpm_support().unwrap_or(false)).collect_vec();
         if !with_gpm.is_empty()
-            && self.faults.iter().any(|fault| fault.starts_with("memory") && !fault.ends_with(DENIED))
+            && self.faults.iter().any(|(_, fault)| fault.starts_with("memory") && !fault.ends_with(DENIED))
         {
-            self.faults.insert("some drivers lose memory readings to GPM; try --no-gpm".into());
+            self.faults.insert((None, "some drivers lose memory readings to GPM; try --no-gpm".into()));
         }
         for (device, board) in with_gpm.iter().map(|pair| &**pair) {
+            self.gpu = Some(board.index);
             for instance in &board.instances {
                 self.get("GPM", gpm.prepare(device, instance));
             }
         }
         for (device, board) in with_gpm.iter_mut().map(|pair| &mut **pair) {
+            self.gpu = Some(board.index);
             for instance in &mut board.instances {
                 if let Some(mut activity) =
                     self.get("GPM", gpm.read(device, instance)).flatten().filter(|a| a.is_known())
@@ -123,21 +150,24 @@ impl Cycle {
                 }
             }
         }
-        found.into_iter().map(|(_, board)| board).collect()
+        let is_sound = |index| self.faults.iter().all(|(gpu, _)| *gpu != Some(index));
+        let boards =
+            found.into_iter().map(|(_, board)| Board { is_read_in_full: is_sound(board.index), ..board }).collect_vec();
+        Found { lost: (0..count).filter(|index| boards.iter().all(|board| board.index != *index)).collect(), boards }
     }
 
     fn board(&mut self, device: &Device, index: u32) -> Option<Board> {
-        let name = format!("GPU {index}");
         let mut board = Board {
-            uuid: self.get(&name, device.uuid())?,
-            product: self.get(&name, device.name())?,
+            uuid: self.get("device", device.uuid())?,
+            product: self.get("device", device.name())?,
             mig_enabled: match device.mig_mode() {
                 Err(NvmlError::NotSupported) => false,
-                mode => self.get(&name, mode)?.current == 1,
+                mode => self.get("device", mode)?.current == 1,
             },
             index,
             minor: device.minor_number().ok(),
             pci_id: device.pci_info().ok().map(|pci| pci.pci_device_id),
+            pci_bus_id: device.pci_info().map(|pci| pci.bus_id).unwrap_or_default(),
             ..Board::default()
         };
         self.readings(device, &mut board);
@@ -167,6 +197,7 @@ impl Cycle {
         ] {
             board.readings.extend(self.get(&format!("{reading:?}"), value).map(|value| (reading, value)));
         }
+        board.readings.extend(super::nvml_health::read(device));
         if let Ok(reasons) = device.current_throttle_reasons() {
             board.throttles = THROTTLES.map(|(name, flag)| (name, reasons.contains(flag))).into();
         }

@@ -13,6 +13,12 @@ use nvml_wrapper_sys::bindings::{
     nvmlGpuInstanceInfo_t,
 };
 
+/// A second handle on NVML's library. Unloading it, as each shutdown otherwise would, leaks a descriptor every time.
+pub(super) fn keep_loaded(path: &std::ffi::OsStr) -> Option<libloading::Library> {
+    // SAFETY: it is the library that nvml-wrapper loads next, and nothing is called through this handle.
+    unsafe { libloading::Library::new(path) }.ok()
+}
+
 pub(super) fn gpu_instance_id(device: &Device) -> Result<u32, NvmlError> {
     let get = nvml_sym(device.nvml().lib().nvmlDeviceGetGpuInstanceId.as_ref())?;
     let mut id = 0;
@@ -44,6 +50,33 @@ pub(super) fn nvlink_bytes(device: &Device) -> Result<[Option<f64>; 2], NvmlErro
         nvml_try(get(device.handle(), 2, values.as_mut_ptr()))?;
         Ok(values.map(|value| nvml_try(value.nvmlReturn).ok().map(|()| value.value.ullVal as f64 * 1024.0)))
     }
+}
+
+/// In degrees Celsius.
+pub(super) fn memory_temperature(device: &Device) -> Result<u32, NvmlError> {
+    let get = nvml_sym(device.nvml().lib().nvmlDeviceGetFieldValues.as_ref())?;
+    // SAFETY: the value is plain C data, one is asked for, and this field is an unsigned int.
+    unsafe {
+        let mut value = nvmlFieldValue_t { fieldId: field_id::NVML_FI_DEV_MEMORY_TEMP, ..zeroed() };
+        nvml_try(get(device.handle(), 1, &mut value))?;
+        nvml_try(value.nvmlReturn).map(|()| value.value.uiVal)
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct RemappedRows {
+    pub correctable: u32,
+    pub uncorrectable: u32,
+    pub pending: u32,
+    pub failed: u32,
+}
+
+pub(super) fn remapped_rows(device: &Device) -> Result<RemappedRows, NvmlError> {
+    let get = nvml_sym(device.nvml().lib().nvmlDeviceGetRemappedRows.as_ref())?;
+    let mut rows = RemappedRows::default();
+    let RemappedRows { correctable, uncorrectable, pending, failed } = &mut rows;
+    // SAFETY: the handle lives as long as `device`, and the call fills four unsigned ints.
+    nvml_try(unsafe { get(device.handle(), correctable, uncorrectable, pending, failed) }).map(|()| rows)
 }
 
 /// Newer drivers declare a longer array of metrics under the same struct version, so theirs must fit too.

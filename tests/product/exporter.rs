@@ -7,7 +7,7 @@ use rustix::process::Signal;
 use crate::{
     recommend::assert_golden,
     support::{
-        Desk, client, eventually, files_in,
+        BINARY, Desk, client, eventually, files_in,
         node::{A100, H100, Node, Scrape},
         repository,
     },
@@ -141,6 +141,24 @@ fn a_fault_drops_its_values_is_logged_once_and_passes() {
 }
 
 #[test]
+fn a_lost_gpu_is_named_and_does_not_hide_an_ending_on_another() {
+    let node = Node::new(&ampere());
+    node.process(11, 1, "python3 train.py", "/slurm/uid_4242/job_77/step_0", &[]);
+    let exporter = node.exporter("");
+    exporter.scrape_until("the job", |s| s.has("migtune_job_info", &["running"]));
+    node.set(&format!("{}lost\n", ampere().replace("process 11 3990 0", "")));
+    let after = exporter.scrape_until("its end", |s| s.has("migtune_job_info", &["ended"]));
+    assert_eq!(after.values("migtune_gpu_up", &[]), [1.0, 1.0, 0.0]);
+}
+
+#[test]
+fn no_dcgm_leaves_the_profiler_alone() {
+    let node = Node::new(&ampere());
+    let scrape = node.exporter("--no-dcgm").scrape();
+    assert!(scrape.is_up("nvml") && !scrape.0.contains("dcgm"));
+}
+
+#[test]
 fn it_serves_with_no_driver_and_stops_while_a_call_hangs() {
     let node = Node::new(&ampere());
     assert!(node.exporter("--nvml-library ./none.so").scrape().is_down("nvml"));
@@ -175,4 +193,26 @@ fn doctor_names_what_is_missing_and_the_mend() {
             "GPM: permission denied\n    Fix: run as root; in a container, set NVIDIA_MIG_MONITOR_DEVICES=all"
         )
     );
+}
+
+/// On a simulated GPU, with a script in place of nvidia-smi.
+#[test]
+#[ignore = "needs Python"]
+fn the_check_for_a_real_gpu_finds_a_reading_that_differs() {
+    let node = Node::new(&hopper());
+    for (used_mib, verdict) in [(16925, "All agree."), (9000, "DIFFERS instance_memory_used_mib of instance 2: 16925")]
+    {
+        let xml = format!(
+            "<log><gpu><uuid>GPU-h</uuid><temperature><gpu_temp>41 C</gpu_temp></temperature><mig_devices><mig_device>\
+             <gpu_instance_id>2</gpu_instance_id><fb_memory_usage><used>{used_mib} MiB</used></fb_memory_usage>\
+             </mig_device></mig_devices></gpu></log>"
+        );
+        node.write("nvidia-smi", format!("#!/bin/sh\necho '{xml}'\n")).run("chmod +x nvidia-smi");
+        let script = repository("tools/check_gpu.py");
+        let mut check = node.program(&format!("python3 {script} --migtune {BINARY} --settle 2 --watch 1 -- sleep 60"));
+        check.env("PATH", format!("{}:{}", node.path("").display(), std::env::var("PATH").unwrap()));
+        check.env("STUB_SCENARIO", node.path("scenario")).env("MIGTUNE_NVML_LIBRARY", node.path("nvml.so"));
+        let report = String::from_utf8(check.output().unwrap().stdout).unwrap();
+        assert!(report.contains(verdict), "{report}");
+    }
 }

@@ -10,6 +10,8 @@
 
 enum { INVALID_ARGUMENT = 2, NOT_SUPPORTED = 3, NOT_FOUND = 6, INSUFFICIENT_SIZE = 7, LOST = 15, WRONG_VERSION = 25 };
 
+enum { MEMORY_TEMPERATURE = 82 };
+
 struct sample {
     double at, sm, engine, dram;
 };
@@ -72,8 +74,14 @@ nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t h, char *text, unsigned size) {
 }
 
 nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t h, unsigned *now, unsigned *pending) BOARD(*now = *pending = d->mig)
+nvmlReturn_t nvmlDeviceGetMinorNumber(nvmlDevice_t h, unsigned *out)
+    BOARD(*out = 0; for (struct device *before = devices; before < d; before++) *out += before->is_gpu)
 nvmlReturn_t nvmlDeviceGetMaxMigDeviceCount(nvmlDevice_t h, unsigned *out) BOARD(*out = 7)
-nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t h, nvmlPciInfo_t *out) BOARD(out->pciDeviceId = d->pci_id)
+nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t h, nvmlPciInfo_t *out)
+    BOARD(out->pciDeviceId = d->pci_id; snprintf(out->busId, sizeof out->busId, "00000000:%02X:00.0", (int)(d - devices)))
+nvmlReturn_t nvmlDeviceGetPcieReplayCounter(nvmlDevice_t h, unsigned *out) BOARD(*out = 6)
+nvmlReturn_t nvmlDeviceGetRemappedRows(nvmlDevice_t h, unsigned *corrected, unsigned *uncorrected, unsigned *pending,
+                                       unsigned *failed) BOARD(*corrected = 5; *uncorrected = 2; *pending = 1; *failed = 0)
 nvmlReturn_t nvmlDeviceGetPowerUsage(nvmlDevice_t h, unsigned *out) BOARD(*out = d->watts * 1000)
 nvmlReturn_t nvmlDeviceGetEnforcedPowerLimit(nvmlDevice_t h, unsigned *out) BOARD(*out = 400000)
 nvmlReturn_t nvmlDeviceGetTotalEnergyConsumption(nvmlDevice_t h, unsigned long long *out) BOARD(*out = 5000500)
@@ -91,7 +99,7 @@ nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t h, int count, nvmlFieldValue_
     ENTER(h);
     for (int i = 0; i < count; i++) {
         values[i].value.ullVal = values[i].fieldId;
-        values[i].nvmlReturn = values[i].scopeId == UINT_MAX ? 0 : NOT_SUPPORTED;
+        values[i].nvmlReturn = values[i].scopeId == UINT_MAX || values[i].fieldId == MEMORY_TEMPERATURE ? 0 : NOT_SUPPORTED;
     }
     return 0;
 }
@@ -138,7 +146,8 @@ nvmlReturn_t nvmlGpuInstanceGetInfo(nvmlGpuInstance_t h, nvmlGpuInstanceInfo_t *
 nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t h, nvmlMemory_v2_t *out) {
     ENTER(h);
     REQUIRE(out->version == (sizeof *out | 2U << 24), WRONG_VERSION);
-    out->used = d->used_mib * MIB, out->total = d->total_mib * MIB, out->free = out->total - out->used;
+    out->reserved = 512 * MIB;
+out->used = d->used_mib * MIB, out->total = d->total_mib * MIB, out->free = out->total - out->used;
     return 0;
 }
 

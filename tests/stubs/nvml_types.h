@@ -7,7 +7,7 @@ typedef void *nvmlDevice_t, *nvmlGpuInstance_t, *nvmlGpmSample_t;
 typedef struct {
     char legacy[16];
     unsigned domain, bus, device, pciDeviceId, subsystem;
-    char id[32];
+    char busId[32];
 } nvmlPciInfo_t;
 typedef struct {
     unsigned version;

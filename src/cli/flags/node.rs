@@ -30,6 +30,9 @@ pub(crate) struct NodeFlags {
     /// Do not read activity through GPM
     #[arg(long, env = "MIGTUNE_NO_GPM")]
     no_gpm: bool,
+    /// Do not read activity from nv-hostengine. While it is read, users' profilers such as Nsight cannot start
+    #[arg(long, env = "MIGTUNE_NO_DCGM", conflicts_with_all = ["dcgm_host", "dcgm_library"])]
+    no_dcgm: bool,
     /// Read activity from this dcgm-exporter. It also works with no NVML at all
     #[arg(long, value_name = "URL", env = "MIGTUNE_DCGM_EXPORTER", hide_env_values = true)]
     pub dcgm_exporter: Option<String>,
@@ -62,6 +65,7 @@ impl NodeFlags {
             nvml: NvmlSettings { library: flags.nvml_library, gpm: !flags.no_gpm, keep_open: flags.keep_nvml_open },
             dcgm: DcgmSettings { library: flags.dcgm_library, address: flags.dcgm_host, interval: flags.interval },
             dcgm_exporter: flags.dcgm_exporter,
+            uses_dcgm: !flags.no_dcgm,
             kubelet_socket: flags.kubelet_socket,
             job_mapping_dirs: flags.job_mapping_dir,
             proc_root: flags.proc_root,
