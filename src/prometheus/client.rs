@@ -123,13 +123,34 @@ impl Client {
     pub async fn query(&self, query: &str, at: i64, limit: usize) -> Result<Vec<Series>, Failure> {
         let backoff =
             ExponentialBuilder::new().with_min_delay(Duration::from_millis(250)).with_max_times(4).with_jitter();
-        (|| self.query_once(query, at, limit))
-            .retry(backoff)
-            .when(|failure| matches!(failure, Failure::Passing(_)))
+        let mut timeouts = 0;
+        let mut is_worth_retrying = move |failure: &Failure| {
+            timeouts += usize::from(matches!(failure, Failure::TimedOut(_)));
+            matches!(failure, Failure::Passing(_) | Failure::TimedOut(_)) && timeouts < 2
+        };
+        let asked_for = |(_, wait): &(Failure, Option<Duration>), planned: Option<Duration>| {
+            Some(planned?.max(wait.unwrap_or_default()))
+        };
+
+        let once = async || {
+            let mut wait = None;
+            self.query_once(query, at, limit, &mut wait).await.map_err(|failure| (failure, wait))
+        };
+        once.retry(backoff)
+            .when(|(failure, _)| is_worth_retrying(failure))
+            .adjust(asked_for)
             .await
+            .map_err(|(failure, _)| failure)
     }
 
-    async fn query_once(&self, query: &str, at: i64, limit: usize) -> Result<Vec<Series>, Failure> {
+    /// Sets `wait` to the server's Retry-After, if it gives one in seconds.
+    async fn query_once(
+        &self,
+        query: &str,
+        at: i64,
+        limit: usize,
+        wait: &mut Option<Duration>,
+    ) -> Result<Vec<Series>, Failure> {
         let time = format!("{:.3}", at as f64 / 1000.0);
         // The last two ask Thanos and VictoriaMetrics to fail rather than answer in part.
         let form = [("query", query), ("time", &time), ("partial_response", "false"), ("deny_partial_response", "1")];
@@ -146,6 +167,9 @@ impl Client {
         }
         let reply = request.send().await?;
         let status = reply.status();
+        let seconds =
+            reply.headers().get(reqwest::header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        *wait = seconds.map(|seconds| Duration::from_secs(seconds).min(TIMEOUT));
         interpret(status, &bounded_body(reply, limit).await?)
     }
 }

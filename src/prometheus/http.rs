@@ -18,6 +18,8 @@ pub(crate) fn http_url(flag: &str, text: &str) -> Result<Url> {
 pub(crate) enum Failure {
     /// The same query over less time may pass.
     TooLarge(String),
+    /// A gateway gave up. If it does so again, the query is taken to be too large.
+    TimedOut(String),
     /// The same query may pass later.
     Passing(String),
     Lasting(String),
@@ -43,7 +45,7 @@ impl From<reqwest::Error> for Failure {
 
 impl std::fmt::Display for Failure {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let (Self::TooLarge(cause) | Self::Passing(cause) | Self::Lasting(cause)) = self;
+        let (Self::TooLarge(cause) | Self::TimedOut(cause) | Self::Passing(cause) | Self::Lasting(cause)) = self;
         f.write_str(cause)
     }
 }

@@ -7,6 +7,11 @@ use serde::{Deserialize, Deserializer};
 
 use super::{Series, http::Failure};
 
+use crate::text::printable;
+
+/// What Prometheus, Thanos, Mimir and VictoriaMetrics say of a query that asks for too much.
+const SIGNS_OF_SIZE: [&str; 6] = ["too many", "limit", "timed out", "exceeds", "-search.max", "cannot select more"];
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct QueryReply {
@@ -47,14 +52,14 @@ pub(super) fn interpret(status: StatusCode, body: &[u8]) -> Result<Vec<Series>, 
         if matches!(status.as_u16(), 401 | 403) {
             return Err(Failure::Lasting(format!("{status}; check the token, or the user and password")));
         }
-        let said = reply.ok().and_then(|reply| reply.error).unwrap_or_default();
+        let said = printable(&reply.ok().and_then(|reply| reply.error).unwrap_or_default());
         let cause = format!("{status} {}", &said[said.floor_char_boundary(said.len().saturating_sub(300))..]);
         return Err(match status.as_u16() {
-            413 | 422 | 504 => Failure::TooLarge(cause),
-            _ if ["too many samples", "limit", "timed out"].iter().any(|sign| said.contains(sign)) && status != 429 => {
-                Failure::TooLarge(cause)
-            }
-            408 | 429 | 500.. => Failure::Passing(cause),
+            413 => Failure::TooLarge(cause),
+            _ if SIGNS_OF_SIZE.iter().any(|sign| said.contains(sign)) && status != 429 => Failure::TooLarge(cause),
+            504 => Failure::TimedOut(cause),
+            // Thanos answers 422 while one of its stores is away.
+            408 | 422 | 429 | 500.. => Failure::Passing(cause),
             300..=399 | 404 | 405 => Failure::Lasting(format!("{status}; check the URL and its path prefix")),
             _ => Failure::Lasting(cause),
         });
@@ -70,19 +75,39 @@ pub(super) fn interpret(status: StatusCode, body: &[u8]) -> Result<Vec<Series>, 
     let (Some(data), true) = (reply.data, is_whole) else {
         return Err(Failure::Passing(format!(
             "the reply may be partial: {}",
-            reply.error.unwrap_or_else(|| warnings.join("; "))
+            printable(&reply.error.unwrap_or_else(|| warnings.join("; ")))
         )));
     };
     let series = data.result.into_iter().map(|row| {
         let samples = row.values.into_iter().chain(row.value).map(|TimedValue(at, value)| (at, value));
-        Series { samples: samples.collect(), labels: row.metric }
+        // VictoriaMetrics returns the markers that say a series has ended, as NaN.
+        Series { samples: samples.filter(|(_, value)| !value.is_nan()).collect(), labels: row.metric }
     });
-    Ok(series.collect())
+    Ok(series.filter(|series| !series.samples.is_empty()).collect())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_store_that_is_away_is_told_from_a_query_that_is_too_large() {
+        let read = |said: &str| {
+            let body = serde_json::json!({"status": "error", "error": said}).to_string();
+            interpret(StatusCode::UNPROCESSABLE_ENTITY, body.as_bytes())
+        };
+        assert!(matches!(read("query processing would load too many samples into memory"), Err(Failure::TooLarge(_))));
+        assert!(
+            matches!(read("rpc error: code = Unavailable \u{1b}[2J"), Err(Failure::Passing(said)) if !said.contains('\u{1b}'))
+        );
+    }
+
+    #[test]
+    fn a_staleness_marker_is_no_sample() {
+        let body = r#"{"status":"success","data":{"result":[{"metric":{},"values":[[1,"2"],[2,"NaN"]]},{"metric":{},"values":[[2,"NaN"]]}]}}"#;
+        let series = interpret(StatusCode::OK, body.as_bytes()).ok().unwrap();
+        assert_eq!(series.iter().map(|series| series.samples.clone()).collect::<Vec<_>>(), [[(1000, 2.0)]]);
+    }
 
     #[test]
     fn a_partial_reply_is_never_taken_for_whole() {

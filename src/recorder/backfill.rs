@@ -32,7 +32,8 @@ const FIRST_MS: i64 = 600_000;
 const LONGEST_MS: i64 = 86_400_000;
 /// Prometheus's default interval.
 const SCRAPE_MS: i64 = 60_000;
-const NAMES_PER_QUERY: usize = 200;
+/// VictoriaMetrics takes a query of 16 KiB, and a list of names stands in one twice, with its escapes.
+const NAME_BYTES_PER_QUERY: usize = 4000;
 /// How far back an instant query looks, by Prometheus's default.
 const LOOKBACK_MS: i64 = 300_000;
 
@@ -42,11 +43,16 @@ pub(crate) struct Backfill<'a> {
     context: Context<'a>,
     selector: String,
     piece_ms: i64,
-    /// Half of the shortest piece that was too large.
+    /// At first half of the last piece that was too large.
     ceiling_ms: i64,
     /// Whether any series was found.
     pub found_series: bool,
     found_label: bool,
+}
+
+fn in_parts<'a, 'b>(names: &'a [&'b str]) -> std::slice::Chunks<'a, &'b str> {
+    let longest = names.iter().map(|name| name.len() + 1).max().unwrap_or(1);
+    names.chunks((NAME_BYTES_PER_QUERY / longest).max(1))
 }
 
 impl<'a> Backfill<'a> {
@@ -81,7 +87,7 @@ impl<'a> Backfill<'a> {
             let limit = if to - from > FIRST_MS { OVERSIZED_REPLY } else { MAX_REPLY };
             match self.client.query(&format!("{}[{}s]", self.selector, whole_seconds(to - from)), to, limit).await {
                 Ok(series) => break (to, real(series)),
-                Err(Failure::TooLarge(_)) if to - from > SHORTEST_MS => {
+                Err(Failure::TooLarge(_) | Failure::TimedOut(_)) if to - from > SHORTEST_MS => {
                     self.ceiling_ms = ((to - from) / 2).max(SHORTEST_MS);
                     self.piece_ms = self.ceiling_ms;
                 }
@@ -90,6 +96,8 @@ impl<'a> Backfill<'a> {
         };
         series.extend(self.hidden_instances(&series, from, to).await?);
         let samples: usize = series.iter().map(|series| series.samples.len()).sum();
+        // What was too large may have been a passing load, so the ceiling doubles again over about seven pieces.
+        self.ceiling_ms = (self.ceiling_ms + self.ceiling_ms / 10).min(LONGEST_MS);
         self.piece_ms = next_piece_ms(to - from, series.len(), samples).clamp(SHORTEST_MS, self.ceiling_ms);
         if !self.found_series
             && let Some(first) = series.iter().filter_map(|series| Some(series.samples.first()?.0)).min()
@@ -124,7 +132,7 @@ impl<'a> Backfill<'a> {
         let series =
             self.query(&format!("{{__name__=~{}}}[{seconds}s]", literal(&llm::series_names().join("|"))), to).await?;
         let mut pods = Vec::new();
-        for hosts in super::llm::bare_hosts(&series).chunks(NAMES_PER_QUERY) {
+        for hosts in in_parts(&super::llm::bare_hosts(&series)) {
             pods.extend(
                 self.query(&format!("max_over_time(kube_pod_info{{pod_ip=~{}}}[{seconds}s])", any_of(hosts)), to)
                     .await?,
@@ -163,7 +171,7 @@ impl<'a> Backfill<'a> {
         let engine =
             dcgm::FIELDS.iter().filter(|field| field.1 == Meaning::Activity(Counter::Engine)).map(|field| field.0);
         let (names, mut found) = (literal(&format!("(?i){}", engine.format("|"))), Vec::new());
-        for uuids in cut.map(|device| device.uuid).unique().collect_vec().chunks(NAMES_PER_QUERY) {
+        for uuids in in_parts(&cut.map(|device| device.uuid).unique().collect_vec()) {
             let query = format!("{{__name__=~{names},UUID=~{}}}[{}s]", any_of(uuids), whole_seconds(to - from));
             found.extend(self.query(&query, to).await?);
         }
@@ -178,7 +186,7 @@ impl<'a> Backfill<'a> {
     async fn look_up(&self, lookup: &Lookup, subjects: &[&str], from: i64, to: i64) -> Result<Vec<Series>> {
         // Back far enough to find the metric's last scrape, however short the piece.
         let (metric, seconds, mut found) = (lookup.metric, whole_seconds(to - from) + 300, Vec::new());
-        for subjects in subjects.chunks(NAMES_PER_QUERY) {
+        for subjects in in_parts(subjects) {
             let names = any_of(subjects);
             let by_label = |label| format!("max_over_time({metric}{{{label}=~{names}}}[{seconds}s]) > 0");
             found.extend(self.query(&lookup.labels.iter().map(by_label).join(" or "), to).await?);

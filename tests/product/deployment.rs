@@ -144,3 +144,14 @@ fn completions_and_man_pages_cover_the_subcommands() {
             && desk.read("pages/migtune-plan.1").contains("\\-\\-demand")
     );
 }
+
+#[test]
+#[ignore = "needs helm"]
+fn nri_mode_swaps_the_runtime_class_for_an_annotation() {
+    for nri in [false, true] {
+        let pods =
+            Desk::new().run(&format!("helm template m {} --set exporter.nri={nri}", repository("deploy/helm/migtune")));
+        let grant = r#""nvidia.cdi.k8s.io/container.exporter":"management.nvidia.com/gpu=all""#;
+        assert_eq!((pods.contains(grant), pods.contains("runtimeClassName: \"nvidia\"")), (nri, !nri));
+    }
+}

@@ -212,6 +212,31 @@ fn credentials_are_sent_but_never_logged_and_partial_replies_are_retried() {
 }
 
 #[test]
+fn one_passing_failure_costs_one_more_query() {
+    let queries = |third: StatusCode| {
+        let calls = Arc::new(AtomicUsize::new(0));
+        let counted = calls.clone();
+        let answer = async move || match counted.fetch_add(1, Ordering::Relaxed) {
+            2 if !third.is_success() => (third, [("retry-after", "1")], ""),
+            _ => (StatusCode::OK, [("retry-after", "0")], r#"{"status":"success","data":{"result":[]}}"#),
+        };
+        let mock = Mock::http(Router::new().route("/api/v1/query", post(answer)));
+        let ask = format!(
+            "{} recommend --prometheus {} --since 1772000000 --until 1773000000",
+            crate::support::BINARY,
+            mock.url
+        );
+        Desk::new().program(&ask).output().unwrap();
+        calls.load(Ordering::Relaxed)
+    };
+    let undisturbed = queries(StatusCode::OK);
+    assert!(undisturbed > 10);
+    for status in [StatusCode::GATEWAY_TIMEOUT, StatusCode::UNPROCESSABLE_ENTITY, StatusCode::TOO_MANY_REQUESTS] {
+        assert_eq!(queries(status), undisturbed + 1, "{status}");
+    }
+}
+
+#[test]
 fn an_oversized_piece_is_abandoned_and_asked_for_in_parts() {
     let answer = async |form: String| {
         let seconds: u32 =

@@ -15,6 +15,9 @@ exporter:
   tolerations:
     - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
   runtimeClassName: nvidia
+  # For the GPU Operator's NRI mode, which has no runtime class. It grants GPUs by an annotation, in the Operator's namespace.
+  nri: false
+  podAnnotations: {}
   # Adds SYS_ADMIN, which NVIDIA's runtime asks for before it grants GPM and process lists under MIG.
   migMonitor: true
   # Shares the host's PIDs, for per-job memory, MIGTUNE_WORKLOAD and MIGTUNE_TARGET. Pods are known without it.
@@ -50,7 +53,7 @@ server:
 # Renews the ConfigMap of `migtune policy --for kubernetes --namespace THIS_ONE`, which you apply once. See docs/policy.md.
 policy: {enabled: false, mode: advise, trials: false, schedule: "*/10 * * * *"}
 
-# These two need the Prometheus Operator.
+# These two need the Prometheus Operator. kube-prometheus-stack selects those with `labels: {release: ITS_RELEASE}`.
 serviceMonitor: {enabled: true, interval: 30s, labels: {}}
 prometheusRule:
   enabled: true

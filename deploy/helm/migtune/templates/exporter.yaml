@@ -15,14 +15,16 @@ spec:
       labels:
         {{- include "migtune.labels" . | nindent 8 }}
         app.kubernetes.io/component: exporter
-    spec:
+    {{- $grant := ternary (dict "nvidia.cdi.k8s.io/container.exporter" "management.nvidia.com/gpu=all") (dict) $own.nri }}
+      annotations: {{ merge (dict) $own.podAnnotations $grant | toJson }}
+spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
       hostPID: {{ $own.hostProcesses }}
       imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
       nodeSelector: {{ toJson $own.nodeSelector }}
       tolerations: {{ toJson $own.tolerations }}
-      {{- with $own.runtimeClassName }}
+      {{- with and (not $own.nri) $own.runtimeClassName }}
       runtimeClassName: {{ quote . }}
       {{- end }}
       containers:
