@@ -6,17 +6,55 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::error::{Error, Result};
 
+use std::{borrow::Cow, io::Read};
+use unicode_normalization::UnicodeNormalization;
+
+/// Of a file of settings. A plan's JSON for 50,000 cut GPUs is less.
+const MAX_FILE_MIB: u64 = 64;
 /// The longest name that a job can choose, in bytes.
 pub(crate) const MAX_NAME: usize = 128;
 
 /// Untrusted text as a name: bounded, and without characters that a terminal would obey.
 pub(crate) fn bounded(text: &str) -> String {
-    let text = text.trim();
+    let text = &*composed(text.trim());
     text[..text.floor_char_boundary(MAX_NAME)].trim_end().replace(char::is_control, "_")
+}
+
+/// `é` can be one character or two, and must be one name either way.
+pub(crate) fn composed(text: &str) -> Cow<'_, str> {
+    if text.is_ascii() { text.into() } else { text.nfc().collect::<String>().into() }
+}
+
+/// Untrusted text for a message: with its lines, and without characters that a terminal would obey.
+pub(crate) fn printable(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}")
+}
+
+/// Fails once more than `mib` has been read, where `Read::take` would end quietly.
+pub(crate) struct Limited<R> {
+    input: std::io::Take<R>,
+    mib: u64,
+}
+
+impl<R: Read> Limited<R> {
+    pub fn new(input: R, mib: u64) -> Self {
+        Self { input: input.take((mib << 20) + 1), mib }
+    }
+}
+
+impl<R: Read> Read for Limited<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        let count = self.input.read(buffer)?;
+        if self.input.limit() == 0 {
+            return Err(std::io::Error::other(format!("it is over the limit of {} MiB", self.mib)));
+        }
+        Ok(count)
+    }
 }
 
 /// A small file, without its byte order mark.
 pub(crate) fn read(path: &Path) -> Result<String> {
-    let text = File::open(path).and_then(|file| read_to_string(DecodeReaderBytesBuilder::new().build(file)));
+    let text = File::open(path)
+        .and_then(|file| read_to_string(DecodeReaderBytesBuilder::new().build(Limited::new(file, MAX_FILE_MIB))));
     text.map_err(|e| Error::io(path.display(), e))
 }

@@ -47,6 +47,15 @@ pub struct Report {
     pub(crate) period: NamedPeriod,
 }
 
+impl Report {
+    /// With that of later workloads.
+    pub(crate) fn joined(mut self, other: Self) -> Self {
+        self.recommendations.extend(other.recommendations);
+        let since = self.period.since.into_iter().chain(other.period.since).min();
+        Self { period: NamedPeriod { since, until: self.period.until.max(other.period.until) }, ..self }
+    }
+}
+
 /// What stays the same from one question to the next.
 pub(crate) struct Advisor {
     pub catalog: Catalog,
@@ -81,17 +90,21 @@ pub(crate) fn by_workload<'a>(runs: impl IntoIterator<Item = &'a Run>) -> Vec<Ve
     groups.into_iter().sorted_unstable_by_key(|(key, _)| *key).map(|(_, runs)| runs).collect()
 }
 
+const PRUNED_AT_ONCE: usize = 100;
+
+/// The names of the stored workloads that match `pattern`.
+pub(crate) async fn matching(store: &Store, pattern: Option<&str>) -> Result<Vec<String>> {
+    let selector = Selector::new(pattern);
+    Ok(store.workloads().await?.into_iter().filter(|name| selector.matches(name)).sorted().collect())
+}
+
 /// The stored runs of the workloads that match `pattern`.
 pub(crate) async fn stored_runs(store: &Store, pattern: Option<&str>) -> Result<Vec<Run>> {
     let selector = Selector::new(pattern);
     match (pattern, selector.literal()) {
         (None, _) => store.all_runs().await,
         (_, Some(name)) => store.runs_of(&[name.into()]).await,
-        _ => {
-            store
-                .runs_of(&store.workloads().await?.into_iter().filter(|name| selector.matches(name)).collect_vec())
-                .await
-        }
+        _ => store.runs_of(&matching(store, pattern).await?).await,
     }
 }
 
@@ -142,8 +155,11 @@ impl Advisor {
         let tuners: BTreeMap<_, _> =
             models.into_iter().map(|name| (name, Tuner::new(self.gpu(name), &self.prior))).collect();
         for name in &options.profiles {
-            let found =
-                tuners.values().filter(|tuner| tuner.gpu.has_mig()).map(|tuner| tuner.gpu.resolve_profile(name));
+            let known = tuners
+                .values()
+                .map(|tuner| &tuner.gpu)
+                .chain(query.extent.models.iter().filter_map(|model| self.catalog.get(model)));
+            let found = known.filter(|gpu| gpu.has_mig()).map(|gpu| gpu.resolve_profile(name));
             found.reduce(Result::or).transpose().map_err(Error::Usage)?;
         }
         let period = query.period.closed_around(groups.iter().flatten().copied(), now);
@@ -197,24 +213,43 @@ impl Advisor {
         is_old: impl Fn(&Run) -> bool,
         forget: bool,
     ) -> Result<usize> {
-        let selector = Selector::new(pattern);
-        let workloads = store.workloads().await?.into_iter().filter(|name| selector.matches(name)).collect_vec();
-        let doomed = |runs: &[Run]| {
-            let mut doomed = runs.iter().map(&is_old).collect_vec();
-            if forget {
-                return doomed;
-            }
-            for (model, rows) in (0..runs.len()).into_group_map_by(|row| &runs[*row].gpu) {
-                let spared = tuning::anchors(&self.gpu(model), &rows.iter().map(|row| &runs[*row]).collect_vec());
-                rows.into_iter().zip(spared).for_each(|(row, spared)| doomed[row] &= !spared);
-            }
-            doomed
-        };
         // In parts, so that other writers get their turns.
         let mut deleted = 0;
-        for workloads in workloads.chunks(100) {
-            deleted += store.prune(workloads, &doomed).await?;
+        for workloads in matching(store, pattern).await?.chunks(PRUNED_AT_ONCE) {
+            deleted += store.prune(workloads, &|runs: &[Run]| self.doomed(runs, &is_old, forget)).await?;
         }
         Ok(deleted)
+    }
+
+    /// How many runs [`Self::prune`] would delete.
+    pub async fn would_prune(
+        &self,
+        store: &Store,
+        pattern: Option<&str>,
+        is_old: impl Fn(&Run) -> bool,
+        forget: bool,
+    ) -> Result<usize> {
+        let mut count = 0;
+        for workload in matching(store, pattern).await? {
+            count += self
+                .doomed(&store.runs_of(&[workload]).await?, &is_old, forget)
+                .into_iter()
+                .filter(|doomed| *doomed)
+                .count();
+        }
+        Ok(count)
+    }
+
+    /// For each of one workload's runs, whether pruning deletes it.
+    fn doomed(&self, runs: &[Run], is_old: impl Fn(&Run) -> bool, forget: bool) -> Vec<bool> {
+        let mut doomed = runs.iter().map(is_old).collect_vec();
+        if forget {
+            return doomed;
+        }
+        for (model, rows) in (0..runs.len()).into_group_map_by(|row| &runs[*row].gpu) {
+            let spared = tuning::anchors(&self.gpu(model), &rows.iter().map(|row| &runs[*row]).collect_vec());
+            rows.into_iter().zip(spared).for_each(|(row, spared)| doomed[row] &= !spared);
+        }
+        doomed
     }
 }

@@ -11,7 +11,7 @@ use crate::{
     error::{Error, Result},
     formats,
     history::Store,
-    model::display,
+    model::{Run, display},
 };
 
 #[derive(Args)]
@@ -55,11 +55,14 @@ enum Action {
         #[command(flatten)]
         scope: Scope,
         /// Delete runs that ended before this age (90d) or time, and undated ones
-        #[arg(long, value_name = "T", value_parser = super::inputs::moment)]
+        #[arg(long, value_name = "T", value_parser = cutoff)]
         before: i64,
         /// Also delete the runs that slowdown is measured against, and those that ran out of memory
         #[arg(long)]
         forget: bool,
+        /// Only say how many would be deleted
+        #[arg(long)]
+        dry_run: bool,
         #[command(flatten)]
         catalog: CatalogFlag,
     },
@@ -74,6 +77,15 @@ pub(super) async fn run(Arguments { action }: Arguments) -> Result<()> {
     let outcome = act(&action, &store, scope.workload.as_deref()).await;
     store.close().await;
     outcome
+}
+
+/// `6m` is six minutes, but here it is far more likely to have meant months.
+fn cutoff(text: &str) -> Result<i64, String> {
+    let moment = super::inputs::moment(text)?;
+    if text.trim().strip_suffix('m').is_some_and(|number| number.trim().parse::<f64>().is_ok()) {
+        return Err("could be months or minutes; write 180d, or 6min".into());
+    }
+    Ok(moment)
 }
 
 async fn clear_failures(store: &Store, pattern: Option<&str>) -> Result<()> {
@@ -120,10 +132,13 @@ async fn act(action: &Action, store: &Store, pattern: Option<&str>) -> Result<()
             output::print(|out| formats::write_csv(out, &runs))
         }
         Action::ClearFailures { .. } => clear_failures(store, pattern).await,
-        Action::Prune { before, forget, catalog, .. } => {
-            let deleted =
-                catalog.advisor()?.prune(store, pattern, |run| run.ended_at() < Some(*before), *forget).await?;
-            output::print(|out| writeln!(out, "Deleted {}.", display::show_count(deleted, "run")))
+        Action::Prune { before, forget, dry_run, catalog, .. } => {
+            let (advisor, is_old) = (catalog.advisor()?, |run: &Run| run.ended_at() < Some(*before));
+            let (verb, count) = match dry_run {
+                true => ("Would delete", advisor.would_prune(store, pattern, is_old, *forget).await?),
+                false => ("Deleted", advisor.prune(store, pattern, is_old, *forget).await?),
+            };
+            output::print(|out| writeln!(out, "{verb} {}.", display::show_count(count, "run")))
         }
     }
 }

@@ -44,9 +44,15 @@ pub(super) struct Arguments {
     /// Delete dated runs older than this, but for the few that later advice depends on [default: keep all]
     #[arg(long, value_name = "DURATION", env = "MIGTUNE_RETENTION", value_parser = retention)]
     retention: Option<f64>,
-    /// How often to write recorded runs and publish the advice, and how far to stay behind Prometheus
+    /// How often to write recorded runs and publish the advice
     #[arg(long, value_name = "DURATION", env = "MIGTUNE_RECORD_INTERVAL", default_value = "30s", value_parser = units::interval)]
     record_interval: Duration,
+    /// How far to stay behind Prometheus. A sample that arrives later is lost [default: four record intervals]
+    #[arg(long, value_name = "DURATION", env = "MIGTUNE_LAG", value_parser = units::interval)]
+    lag: Option<Duration>,
+    /// Refuse requests whose Host header is none of these, such as migtune.example.org. The probes are exempt
+    #[arg(long, value_name = "HOST", env = "MIGTUNE_ALLOWED_HOST", value_delimiter = ',')]
+    allowed_host: Vec<String>,
     /// The most workloads to publish as metrics, at up to 10 series each
     #[arg(long, value_name = "N", env = "MIGTUNE_MAX_WORKLOADS", default_value = "1000")]
     max_workloads: usize,
@@ -83,7 +89,8 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
         arguments.token_file.as_deref(),
         arguments.private,
         arguments.listen.ip().to_canonical().is_loopback(),
-    )?;
+    )?
+    .only_for(arguments.allowed_host.clone());
     let scratch = arguments.demo.then(tempfile::tempdir).transpose().map_err(|e| Error::io("temporary folder", e))?;
     let location = scratch
         .as_ref()
@@ -108,6 +115,7 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
         context: site.context(catalog, arguments.gpu.as_deref()),
 
         period,
+        lag: arguments.lag.unwrap_or(period * 4),
     };
     let upkeep = Upkeep { period, max_workloads: arguments.max_workloads, retention_s: arguments.retention };
     let (cycles, received) = tokio::sync::mpsc::channel(WAITING_CYCLES);

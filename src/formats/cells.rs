@@ -26,7 +26,7 @@ pub(crate) struct RunBuilder<'a> {
     devices: HashMap<(ArcStr, ArcStr, Option<u64>), (ArcStr, ArcStr)>,
 }
 
-fn is_blank(text: &str) -> bool {
+pub(super) fn is_blank(text: &str) -> bool {
     const BLANKS: [&str; 11] = ["", "-", "–", "—", "n/a", "na", "#n/a", "[n/a]", "null", "none", "\\n"];
     !text.starts_with(|c: char| c.is_ascii_digit()) && BLANKS.iter().any(|blank| text.eq_ignore_ascii_case(blank))
 }
@@ -51,6 +51,11 @@ impl<'a> RunBuilder<'a> {
         if text.is_empty() || (is_blank(text) && column.name != "workload") {
             return Ok(());
         }
+        self.set_as_written(run, column, text)
+    }
+
+    /// Even if it looks like a blank.
+    pub fn set_as_written(&mut self, run: &mut Run, column: &Column, text: &str) -> Result<(), Fault> {
         let value = self.value(column, text).map_err(|cause| {
             let shown: String = text.chars().take(60).collect();
             (column.name, format!("{shown:?} {cause}"))
@@ -85,7 +90,7 @@ impl<'a> RunBuilder<'a> {
             ColumnKind::Text if column.name == "llm" => Value::Text(text.parse::<LlmServer>()?.to_string().into()),
             ColumnKind::Text if column.name == "job_id" => Value::Text(text.into()),
             ColumnKind::Text if column.name == "held_steps" => Value::Text(text.parse::<Steps>()?.to_string().into()),
-            ColumnKind::Text => Value::Text(self.shared(text)),
+            ColumnKind::Text => Value::Text(self.shared(&crate::text::composed(text))),
             ColumnKind::Outcome => Value::Text(outcome(text)?.name()),
             ColumnKind::Kind => Value::Text(self.shared(Kind::named(text)?.name())),
             ColumnKind::Sharing => match text.to_ascii_lowercase().replace(['-', '_', ' '], "").as_str() {

@@ -6,7 +6,7 @@ use serde_json::{Map, Value, value::RawValue};
 
 use super::{
     Context,
-    cells::{Fault, RunBuilder},
+    cells::{Fault, RunBuilder, near_miss},
     llm_benchmarks,
     numbers::DecimalMark,
     table::column_name,
@@ -32,7 +32,7 @@ pub(crate) fn read(
     by_scheduler: impl Fn(&Record) -> Option<Result<Vec<Run>, Fault>>,
 ) -> Result<Vec<Run>> {
     let mut builder = RunBuilder::new(context, DecimalMark::Usual('.'));
-    let (mut runs, mut count) = (Vec::new(), 0);
+    let (mut runs, mut count, mut has_warned) = (Vec::new(), 0, false);
     for document in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
         let document = document.map_err(|e| Error::Input(format!("{name}: not valid JSON: {e}")))?;
         let records = serde_json::from_str(document.get())
@@ -52,7 +52,15 @@ pub(crate) fn read(
                 None if llm_benchmarks::is_result(&fields) => {
                     llm_benchmarks::run(&fields, &mut builder, context.benchmark).map(|run| vec![run])
                 }
-                None => run(&fields, &mut builder).map(|run| vec![run]),
+                None => {
+                    let keys: Vec<_> =
+                        if has_warned { Vec::new() } else { fields.keys().map(|key| column_name(key)).collect() };
+                    if let Some((key, meant)) = near_miss(&keys) {
+                        tracing::warn!("{}, column {key}: is ignored; did you mean {meant}?", place());
+                        has_warned = true;
+                    }
+                    run(&fields, &mut builder).map(|run| vec![run])
+                }
             };
             runs.extend(
                 found.map_err(|(column, cause)| Error::Input(format!("{}, column {column}: {cause}", place())))?,

@@ -4,7 +4,7 @@ use std::{borrow::Cow, io::Write};
 
 use super::{
     Context,
-    cells::{RunBuilder, near_miss},
+    cells::{RunBuilder, is_blank, near_miss},
     numbers::DecimalMark,
     table::Source,
 };
@@ -16,13 +16,15 @@ use crate::{
     },
 };
 
-fn looks_like_formula(text: &str) -> bool {
-    text.trim_start_matches('\'').starts_with(['=', '+', '-', '@'])
+/// Whether a spreadsheet would take it for a formula, or a reader of runs for an empty cell.
+fn needs_mark(text: &str) -> bool {
+    let text = text.trim_start_matches('\'');
+    text.starts_with(['=', '+', '-', '@']) || (!text.is_empty() && is_blank(text))
 }
 
 /// Text that a spreadsheet will not take for a formula. Reading a runs table undoes it.
 pub(crate) fn spreadsheet_text(text: &str) -> Cow<'_, str> {
-    if looks_like_formula(text) { format!("'{text}").into() } else { text.into() }
+    if needs_mark(text) { format!("'{text}").into() } else { text.into() }
 }
 
 pub(crate) fn read(source: Source, context: Context) -> Result<Vec<Run>> {
@@ -45,7 +47,12 @@ pub(crate) fn read(source: Source, context: Context) -> Result<Vec<Run>> {
             .iter()
             .try_for_each(|(position, column)| {
                 let cell = row.get(*position).unwrap_or("");
-                builder.set(&mut run, column, cell.strip_prefix('\'').filter(|c| looks_like_formula(c)).unwrap_or(cell))
+                match cell.strip_prefix('\'').filter(|text| needs_mark(text)) {
+                    Some(text) if column.kind == ColumnKind::Text => {
+                        builder.set_as_written(&mut run, column, text.trim())
+                    }
+                    text => builder.set(&mut run, column, text.unwrap_or(cell)),
+                }
             })
             .and_then(|()| builder.finish(&mut run))
             .map_err(|(column, cause)| table.error(column, cause))?;

@@ -7,10 +7,16 @@ use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 
 use crate::error::{Error, Result};
 
+use crate::text::Limited;
+
 /// The header, and the numbers that show the decimal mark, are looked for in this many bytes.
 const HEAD: u64 = 64 * 1024;
 /// Lines that may stand above the header.
 const MAX_TITLE_LINES: usize = 30;
+
+/// A year of sacct for a million jobs is about 500 MiB.
+const MAX_INPUT_MIB: u64 = 768;
+const MAX_ROWS: u64 = 5_000_000;
 
 type Rest<'a> = BufReader<DecodeReaderBytes<Box<dyn Read + 'a>, Vec<u8>>>;
 /// The head, the rest, and a last line end that the file may lack.
@@ -38,7 +44,7 @@ fn reader<R: Read>(delimiter: u8, line_end: u8, input: R) -> csv::Reader<R> {
 
 impl<'a> Source<'a> {
     pub fn new(name: &'a str, input: impl Read + 'a) -> Result<Self> {
-        let input: Box<dyn Read + 'a> = Box::new(input);
+        let input: Box<dyn Read + 'a> = Box::new(Limited::new(input, MAX_INPUT_MIB));
         let mut rest = BufReader::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input));
         let mut head = Vec::new();
         rest.by_ref().take(HEAD).read_to_end(&mut head).map_err(|e| Error::io(name, e))?;
@@ -50,8 +56,10 @@ impl<'a> Source<'a> {
     }
 
     pub fn text(self) -> Result<String> {
-        std::io::read_to_string(Cursor::new(self.head).chain(self.rest))
-            .map_err(|e| Error::Input(format!("{}: {e}; save it as UTF-8", self.name)))
+        std::io::read_to_string(Cursor::new(self.head).chain(self.rest)).map_err(|e| match e.kind() {
+            std::io::ErrorKind::InvalidData => Error::Input(format!("{}: {e}; save it as UTF-8", self.name)),
+            _ => Error::io(self.name, e),
+        })
     }
 
     fn line_end(&self) -> &'static [u8] {
@@ -120,6 +128,17 @@ pub(crate) struct Table<'a> {
 }
 
 impl Table<'_> {
+    /// Each user chooses the encoding of their jobs' names, so in sacct's output a stray byte must not refuse the rest.
+    fn read(&mut self, row: &mut StringRecord) -> csv::Result<bool> {
+        if self.delimiter != b'|' {
+            return self.rows.read_record(row);
+        }
+        let mut bytes = std::mem::take(row).into_byte_record();
+        let found = self.rows.read_byte_record(&mut bytes)?;
+        *row = StringRecord::from_byte_record_lossy(bytes);
+        Ok(found)
+    }
+
     /// The position of a column. Two columns of one name are refused.
     pub fn position(&self, column: &str) -> Result<Option<usize>> {
         let first = self.columns.iter().position(|name| name == column);
@@ -137,7 +156,7 @@ impl Table<'_> {
     /// Reads the next row that holds data: not an empty one, a comment or the header again. False at the end.
     pub fn next(&mut self, row: &mut StringRecord) -> Result<bool> {
         loop {
-            let read = self.rows.read_record(row);
+            let read = self.read(row);
             let after = self.rows.position();
             self.line = self.lines_above + (after.line() - 1).max(after.record());
             let (name, line, width) = (self.name, self.line, self.columns.len());
@@ -147,6 +166,9 @@ impl Table<'_> {
                 Ok(true) => {}
                 Err(e) if e.is_io_error() => return Err(Error::io(name, e)),
                 Err(_) => return wrong("this is not UTF-8; save the file as UTF-8".into()),
+            }
+            if self.rows.position().record() > MAX_ROWS {
+                return wrong(format!("there are over {MAX_ROWS} rows; give them in parts"));
             }
             let cells = row.as_slice();
             if cells.ends_with('\n') && self.rows.get_ref().get_ref().1.is_empty() {

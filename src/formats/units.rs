@@ -125,6 +125,7 @@ pub(crate) fn timestamp(text: &str) -> Result<i64, String> {
 /// Epoch milliseconds, from an age such as `14d` or a time.
 pub(crate) fn moment(text: &str, now: i64) -> Result<i64, String> {
     timestamp(text).or_else(|_| match seconds(text) {
+        Ok(_) if text.trim().ends_with('M') => Err("could be months or minutes; write 180d, or 6min".into()),
         Ok(age) if text.trim().parse::<f64>().is_err() => Ok((now - (age * 1000.0) as i64).max(0)),
         _ => Err("is neither an age such as 14d nor a time such as 2026-03-01T14:00:00Z".into()),
     })

@@ -44,9 +44,12 @@ pub(super) fn parameters(RawQuery(text): RawQuery) -> Result<Vec<(String, String
 pub(super) async fn recommend(State(service): Shared, raw: RawQuery) -> Reply<Report> {
     let mut query = Query::default();
     parameters(raw)?.iter().try_for_each(|(name, text)| query.set(name, text))?;
-    let turn = service.turn(Selector::new(query.workload.as_deref()).literal().is_none()).await?;
-    let runs = service.runs_for(&mut query).await?;
-    service.compute(turn, move |service| service.advisor.recommend(&runs, &query)).await.map(Json)
+    if Selector::new(query.workload.as_deref()).literal().is_some() {
+        let runs = service.runs_for(&mut query).await?;
+        return service.compute(None, move |service| service.advisor.recommend(&runs, &query)).await.map(Json);
+    }
+    let _turn = service.turn(true).await?;
+    service.report_of_many(query).await.map(Json)
 }
 
 /// Add runs, all or nothing

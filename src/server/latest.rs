@@ -5,13 +5,14 @@ use std::{
     sync::Arc,
 };
 
+use axum::http::StatusCode;
 use itertools::Itertools;
 use tokio::sync::Mutex;
 
 use super::{Server, refusal::Refusal};
 use crate::{
-    advisor::Query,
-    model::fleet::Extent,
+    advisor::{self, Query, Report},
+    model::{Period, fleet::Extent},
     tuning::codes::Code,
     usage::{Books, By},
 };
@@ -62,6 +63,31 @@ impl Server {
             all.extend(books.into_iter().map(Arc::new));
         }
         Ok(all)
+    }
+
+    /// From what is worked out already, or else a few workloads at a time.
+    pub(super) async fn report_of_many(self: &Arc<Self>, mut query: Query) -> Result<Report, Refusal> {
+        if query == Query::default() {
+            let all = self.latest_books().await?;
+            let period = all.iter().fold(Period::default(), |period, books| period.joined(books.period));
+            return Ok(Report {
+                recommendations: all.iter().map(|books| (*books.advice).clone()).collect(),
+                period: period.named(),
+            });
+        }
+        query.extent = self.extent().await?;
+        let (names, mut reports, mut refusal) =
+            (advisor::matching(&self.store, query.workload.as_deref()).await?, Vec::new(), None);
+        for names in names.chunks(PER_BATCH).chain(names.is_empty().then_some(&[][..])) {
+            let (runs, query) = (self.store.runs_of(names).await?, query.clone());
+            match self.compute(None, move |service| service.advisor.recommend(&runs, &query)).await {
+                Ok(report) => reports.push(report),
+                // Another batch may have the GPU model that was asked for.
+                Err(none @ Refusal(StatusCode::NOT_FOUND, _)) => refusal = Some(none),
+                Err(other) => return Err(other),
+            }
+        }
+        reports.into_iter().reduce(Report::joined).ok_or_else(|| refusal.unwrap_or_else(Refusal::busy))
     }
 
     /// It asks the store, so it sees what other replicas wrote. It also sees a backup being restored.

@@ -32,6 +32,8 @@ pub(crate) struct Recording<'a> {
 
     /// How often runs are written.
     pub period: Duration,
+    /// How far to stay behind Prometheus, since its newest samples may still be on their way.
+    pub lag: Duration,
 }
 
 impl Recording<'_> {
@@ -47,9 +49,9 @@ impl Recording<'_> {
         loop {
             ticks.tick().await;
             let started = Instant::now();
-            // The newest samples may still be on their way.
+
             let outcome =
-                self.catch_up(&mut backfill, &client.source(), since, now() - self.period.as_millis() as i64).await;
+                self.catch_up(&mut backfill, &client.source(), since, now() - self.lag.as_millis() as i64).await;
             if outcome.is_ok() && health.sources.is_empty() && !backfill.found_series {
                 tracing::warn!("{}", backfill.nothing_found(since, now()));
             }

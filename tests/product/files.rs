@@ -98,3 +98,25 @@ fn shared_catalog_names_and_figures_are_ours() {
         assert_eq!((advice["gpu"].as_str(), usable.as_f64()), (Some(row[0]), row[6].parse().ok()));
     }
 }
+
+#[test]
+fn names_that_look_like_blanks_survive_an_export() {
+    let desk = Desk::new();
+    let sacct = "JobID|JobName|Start|Elapsed|AllocTRES\n1|fit|2026-03-01T10:00:00|00:10:00|gres/gpu:a30=1\n";
+    desk.write("s", sacct).ok("import s --cluster na --history h.db");
+    desk.write("out.csv", desk.ok("history export --history h.db")).ok("import out.csv --history h.db");
+    assert_eq!(desk.runs("h.db").len(), 1);
+}
+
+#[test]
+fn two_spellings_of_one_letter_are_one_workload() {
+    let desk = Desk::new();
+    desk.write("runs.csv", "workload,gpu,profile\ncaf\u{e9},A30,full\ncafe\u{301},A30,full\n");
+    assert_eq!(crate::recommend::find(&desk.json("recommend runs.csv"), "caf\u{e9}")["runs"], 2);
+}
+
+#[test]
+fn a_file_without_end_is_refused_with_the_limit() {
+    let desk = Desk::new();
+    assert!(desk.write("runs.csv", CLEAN).fails(1, "recommend runs.csv --targets /dev/zero").contains("64 MiB"));
+}

@@ -119,6 +119,13 @@ fn pruning_keeps_the_reference(desk: &Desk, db: &str) {
         (1..=9).map(|day| format!("a,A30,full,100,2020-01-0{day}\na,A30,2g.12gb,110,2020-02-0{day}\n")).collect();
     desk.write("runs.csv", format!("workload,gpu,profile,duration_s,started_at\n{old}a,A30,1g.6gb,150,2026-01-01\n"));
     desk.ok(&format!("import runs.csv --history '{db}'"));
+    for age in ["6M", "6m"] {
+        assert!(desk.fails(2, &format!("history prune --before {age} --history '{db}'")).contains("months or minutes"));
+    }
+    assert_eq!(
+        desk.ok(&format!("history prune --before 2025-01-01 --dry-run --history '{db}'")),
+        "Would delete 12 runs.\n"
+    );
     assert_eq!(desk.ok(&format!("history prune --before 2025-01-01 --history '{db}'")), "Deleted 12 runs.\n");
     assert_eq!(desk.json(&format!("recommend --history '{db}'"))["recommendations"][0]["reference_profile"], "full");
     assert_eq!(desk.ok(&format!("history prune --before 2025-01-01 --forget --history '{db}'")), "Deleted 6 runs.\n");

@@ -14,6 +14,23 @@ fn a_control_character_in_a_gres_type_survives_an_export() {
 }
 
 #[test]
+fn sacct_as_json_or_with_a_latin_1_name_is_read() {
+    let desk = Desk::new();
+    let job = r#"{"job_id": 7, "name": "fit", "user": "u1", "state": {"current": ["COMPLETED"]},
+        "time": {"start": 1772373600, "elapsed": 600, "limit": {"set": true, "infinite": false, "number": 60}},
+        "tres": {"allocated": [{"type": "gres", "name": "gpu:a30", "count": 1}]}}"#;
+    desk.write("s.json", format!(r#"{{"meta": {{}}, "jobs": [{job}]}}"#)).ok("import s.json --history a.db");
+    let run = &desk.runs("a.db")[0];
+    assert_eq!(
+        ["gpu", "duration_s", "time_limit_s", "outcome"].map(|column| &run[column]),
+        ["A30", "600", "3600", "ok"]
+    );
+    desk.write("s", b"JobID|JobName|Elapsed|AllocTRES\n1|caf\xe9|00:10:00|gres/gpu:a30=1\n")
+        .ok("import s --history b.db");
+    assert!(desk.runs("b.db")[0]["workload"].ends_with("caf\u{fffd}"));
+}
+
+#[test]
 fn sacct_alone_gives_advice() {
     let (desk, example) = (Desk::new(), repository("examples/synthetic-sacct.txt"));
     assert!(desk.fails(1, &format!("recommend {example}")).contains("--gpu-type a100=MODEL"));

@@ -53,6 +53,14 @@ fn a_web_page_cannot_write() {
     assert!(desk.runs("migtune.db").is_empty());
 }
 
+#[test]
+fn only_allowed_hosts_are_answered_but_for_probes() {
+    let desk = Desk::new();
+    let server = desk.serve("serve --no-sampling --allowed-host a.example");
+    let ask = |path: &str, host: &str| status(client().get(format!("{}{path}", server.url)).header("host", host));
+    assert_eq!([ask("/", "A.example:9480"), ask("/", "b.example"), ask("/readyz", "b.example")], [200, 403, 200]);
+}
+
 fn raw(server: &Server, request: &str) -> String {
     let mut stream = TcpStream::connect(server.url.trim_start_matches("http://")).unwrap();
     stream.set_read_timeout(Some(std::time::Duration::from_secs(90))).unwrap();
@@ -69,6 +77,8 @@ fn input_past_a_limit_is_refused_with_the_limit() {
     let unsent =
         raw(&server, "POST /runs HTTP/1.1\r\nhost: x\r\nconnection: close\r\ncontent-length: 9999999999\r\n\r\n");
     assert!(unsent.starts_with("HTTP/1.1 413") && unsent.contains("32 MiB"), "{unsent}");
+    let unsent = raw(&server, "POST /plan HTTP/1.1\r\nhost: x\r\nconnection: close\r\ncontent-length: 5000000\r\n\r\n");
+    assert!(unsent.starts_with("HTTP/1.1 413") && unsent.contains("4 MiB"), "{unsent}");
     for ((status, body), expected, limit) in [
         (server.post("/runs", format!("{RUN}{}", "\nw".repeat(200_001))), 413, "200000 rows"),
         (server.post("/runs", RUN.replace("w,", &format!("{},", "w".repeat(513)))), 400, "512 bytes"),

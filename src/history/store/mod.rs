@@ -28,6 +28,8 @@ const KEYS_PER_QUERY: usize = 500;
 pub(crate) struct Store {
     pool: AnyPool,
     postgres: bool,
+    /// A turn to write.
+    writing: std::sync::Arc<tokio::sync::Semaphore>,
     /// The path, or the URL without its password.
     name: String,
 }

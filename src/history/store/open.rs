@@ -7,6 +7,8 @@ use sqlx::{
     any::AnyPoolOptions,
     migrate::{MigrateError, Migration, MigrationType, Migrator},
 };
+use std::sync::Arc;
+use tokio::sync::Semaphore;
 use url::Url;
 
 use super::Store;
@@ -17,6 +19,9 @@ const MIGRATIONS: [(&str, &str); 3] = [
     ("kinds", include_str!("../../../migrations/0002_kinds.sql")),
     ("llm servers", include_str!("../../../migrations/0003_llm_servers.sql")),
 ];
+
+/// Half of the pool, so that writes which wait for a lock leave connections for reads and probes.
+const MOST_WRITERS: usize = 4;
 
 /// A write is on disk before it is acknowledged, and waits for another process's import instead of failing.
 const SQLITE_SETTINGS: &str = "PRAGMA busy_timeout = 60000; PRAGMA synchronous = FULL; PRAGMA cache_size = -8192";
@@ -29,7 +34,7 @@ impl Store {
         let (url, name) = if postgres { postgres_url(location)? } else { sqlite_url(location, create)? };
         if !postgres {
             // The pool would try again until it timed out, and then hide the cause.
-            probe(&url).await.map_err(|e| Error::Unavailable(format!("history {name}: {e}; it must be a SQLite file, and even reading it takes write access to it and its folder")))?;
+            probe(&url).await.map_err(|e| Error::Unavailable(format!("history {name}: {e}; {}", likely_cause(&e))))?;
         }
         let pool = AnyPoolOptions::new()
             .max_connections(8)
@@ -46,7 +51,8 @@ impl Store {
                 sqlx::Error::PoolTimedOut => Error::io(format_args!("history {name}"), "no server answers there"),
                 e => Error::io(format_args!("history {name}"), e),
             })?;
-        let store = Self { pool, postgres, name };
+        let store =
+            Self { pool, postgres, name, writing: Arc::new(Semaphore::new(if postgres { MOST_WRITERS } else { 1 })) };
         if let Err(error) = store.migrate().await {
             store.close().await;
             return Err(error);
@@ -80,6 +86,15 @@ impl Store {
         }
         Ok(())
     }
+}
+
+fn likely_cause(error: &sqlx::Error) -> &'static str {
+    const IO_ERROR_OR_FULL: [u32; 2] = [10, 13];
+    let code = error.as_database_error().and_then(|error| error.code()?.parse::<u32>().ok());
+    if code.is_some_and(|code| IO_ERROR_OR_FULL.contains(&(code & 0xff))) {
+        return "check whether its disk is full";
+    }
+    "it must be a SQLite file, and even reading it takes write access to it and its folder"
 }
 
 async fn probe(url: &str) -> sqlx::Result<()> {

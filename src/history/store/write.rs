@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use itertools::Itertools;
 use serde::Serialize;
 use sqlx::{Any, AssertSqlSafe, Row, Transaction};
+use tokio::sync::SemaphorePermit;
 
 use super::{KEYS_PER_QUERY, Store, rows};
 use crate::model::run::STILL_RUNNING_MS;
@@ -40,6 +41,8 @@ pub(crate) struct Added {
 pub(super) struct Change<'a> {
     store: &'a Store,
     pub transaction: Transaction<'static, Any>,
+    /// Writers wait for this, and not with a connection in hand, which readers would lack.
+    _turn: SemaphorePermit<'a>,
     revision: i64,
     touched: BTreeSet<ArcStr>,
     /// The last moment of the new runs on each GPU model.
@@ -57,10 +60,18 @@ fn key(identity: u128) -> String {
 
 impl Store {
     pub(super) async fn begin(&self) -> sqlx::Result<Change<'_>> {
+        let _turn = self.writing.acquire().await.map_err(|_| sqlx::Error::PoolClosed)?;
         let mut transaction = self.pool.begin().await?;
         let raise = sqlx::query_scalar("UPDATE history SET revision = revision + 1 RETURNING revision");
         let revision = raise.fetch_all(&mut *transaction).await?.pop().ok_or(sqlx::Error::RowNotFound)?;
-        Ok(Change { store: self, transaction, revision, touched: BTreeSet::new(), last_seen_at: BTreeMap::new() })
+        Ok(Change {
+            store: self,
+            transaction,
+            _turn,
+            revision,
+            touched: BTreeSet::new(),
+            last_seen_at: BTreeMap::new(),
+        })
     }
 
     /// Adds the runs of several files, all or nothing. Equal rows within one file are repeats, and all count.

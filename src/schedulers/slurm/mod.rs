@@ -5,6 +5,7 @@ pub(crate) mod mapping;
 mod policy;
 pub(crate) mod process;
 pub(crate) mod sacct;
+mod sacct_json;
 
 use std::sync::LazyLock;
 
@@ -15,7 +16,8 @@ use super::{
 };
 use crate::schedulers::conventions::Conventions;
 use crate::{
-    formats::{conventions::SiteNames, table::Source},
+    formats::{Context, cells::Fault, conventions::SiteNames, json::Record, table::Source},
+    model::Run,
     model::{
         policy::{Policy, Slice, Spelling},
         request::{Ask, Request},
@@ -68,6 +70,10 @@ impl Adapter for Slurm {
 
     fn table_reader(&self, source: &Source) -> Option<TableReader> {
         sacct::wrote(source).then_some(sacct::read)
+    }
+
+    fn runs_in_json(&self, record: &Record, context: Context) -> Option<Result<Vec<Run>, Fault>> {
+        sacct_json::read(record, context)
     }
 
     fn layout_formats(&self) -> &'static [LayoutFormat] {

@@ -1,0 +1,65 @@
+//! The output of `sacct --json`, turned into the rows that `sacct --parsable2` would print.
+
+use itertools::Itertools;
+use serde_json::Value;
+
+use super::sacct;
+use crate::{
+    formats::{Context, cells::Fault, json::Record, table::Source},
+    model::Run,
+};
+
+const HEADER: &str = "JobIDRaw|User|State|Submit|Start|ElapsedRaw|TimelimitRaw|NodeList|AllocTRES|TRESUsageInMax|TRESUsageInTot|\
+    Account|AdminComment|Comment|JobName";
+
+/// From Slurm 23.02, a number may be `{"set": true, "number": 5}`, and a state is a list.
+fn text(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.replace(|c: char| c == '|' || c.is_control(), "_"),
+        Value::Number(number) if number.as_f64() != Some(0.0) => number.to_string(),
+        Value::Array(items) => items.first().map(text).unwrap_or_default(),
+        Value::Object(_) if value["set"] != false && value["infinite"] != true => text(&value["number"]),
+        _ => String::new(),
+    }
+}
+
+fn tres(list: &Value) -> String {
+    let item = |item: &Value| match (text(&item["type"]), text(&item["name"]), &item["count"]) {
+        // An allocation's memory is in MiB.
+        (kind, _, count) if kind == "mem" => format!("mem={count}M"),
+        (kind, name, count) if name.is_empty() => format!("{kind}={count}"),
+        (kind, name, count) => format!("{kind}/{name}={count}"),
+    };
+    list.as_array().into_iter().flatten().map(item).join(",")
+}
+
+fn rows(job: &Value) -> String {
+    let field = |pointer: &str| job.pointer(pointer).map(text).unwrap_or_default();
+    let [id, before, after] = [
+        &["/job_id"][..],
+        &["/user", "/state/current", "/time/submission", "/time/start", "/time/elapsed", "/time/limit", "/nodes"],
+        &["/account", "/comment/administrator", "/comment/job", "/name"],
+    ]
+    .map(|pointers| pointers.iter().map(|pointer| field(pointer)).join("|"));
+    // Slurm calls what a step used "requested".
+    let step = |step: &Value| {
+        let (own, name) = (&step["tres"], text(&step["step"]["name"]));
+        format!(
+            "{id}.{name}||||||||{}|{}|{}||||\n",
+            tres(&own["allocated"]),
+            tres(&own["requested"]["max"]),
+            tres(&own["requested"]["total"])
+        )
+    };
+    let steps = job["steps"].as_array().into_iter().flatten().map(step).join("");
+    format!("{id}|{before}|{}|||{after}\n{steps}", tres(&job["tres"]["allocated"]))
+}
+
+/// None unless `record` is the whole of sacct's reply.
+pub(super) fn read(record: &Record, context: Context) -> Option<Result<Vec<Run>, Fault>> {
+    let jobs = record.get("jobs")?.as_array().filter(|_| record.contains_key("meta"))?;
+    let table = format!("{HEADER}\n{}", jobs.iter().map(rows).join(""));
+    let runs = Source::new("as sacct --parsable2 would print it", table.as_bytes())
+        .and_then(|source| sacct::read(source, context));
+    Some(runs.map_err(|cause| ("jobs", cause.to_string())))
+}
