@@ -74,7 +74,10 @@ fn kubernetes_accepts_the_chart_the_config_map_and_the_claim() {
     let fleet = "server.replicas=2,server.postgresSecret=pg,server.tokenSecret=t,server.targets[0].workload=*,exporter.migMonitor=false,exporter.hostProcesses=false,exporter.dcgmExporter=http://x";
     assert_eq!(accepted(&desk.run(&format!("helm template b {chart} --set {fleet}"))), 8);
 
-    assert_eq!(accepted(&desk.run(&format!("helm template c {chart} --set policy.enabled=true"))), 13);
+    assert_eq!(
+        accepted(&desk.run(&format!("helm template c {chart} --set policy.enabled=true,exporter.nri=true"))),
+        13
+    );
     assert_eq!(accepted(&desk.ok(&format!("{} --output gpu-operator", example_plan()))), 1);
     let advice = desk.json(&format!("recommend {} --all-requests", repository("examples/kit-trainings.csv")));
     let requests = advice["recommendations"][0]["requests"].as_array().unwrap();
