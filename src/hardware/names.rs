@@ -250,11 +250,23 @@ mod tests {
     }
 
     #[test]
-    fn a_shared_pci_id_does_not_make_one_card_another() {
-        let model = |name, id| Catalog::embedded().model(name, Clues { pci_id: Some(id), ..Clues::default() }).unwrap();
-        assert_eq!(model("NVIDIA RTX PRO 5000 Blackwell", 0x2BB310DE), "RTX-PRO-5000-48GB");
-        assert_eq!(model("NVIDIA RTX PRO 5000 72GB Blackwell", 0x2BB310DE), "RTX PRO 5000 72GB Blackwell");
-        assert_eq!(model("NVIDIA PG506-232", 0x20B610DE), "PG506-232");
+    fn the_drivers_names_and_ids_give_the_right_card() {
+        let catalog = Catalog::embedded();
+        for (name, device, model) in [
+            ("NVIDIA RTX PRO 5000 Blackwell", 0x2BB3, "RTX-PRO-5000-48GB"),
+            ("NVIDIA RTX PRO 5000 72GB Blackwell", 0x2BB3, "RTX PRO 5000 72GB Blackwell"),
+            ("NVIDIA RTX PRO 4500 Blackwell Server Edition", 0x2C3A, "RTX-PRO-4500"),
+            ("NVIDIA PG506-232", 0x20B6, "PG506-96GB"),
+            ("NVIDIA A100-SXM-64GB", 0x20B3, "A100-SXM-64GB"),
+            ("NVIDIA H20 NVL16", 0x230E, "H20 NVL16"),
+            ("NVIDIA B200", 0x2909, "B200"),
+            ("NVIDIA GB300", 0x31C3, "GB300"),
+        ] {
+            for pci_id in [None, Some(device << 16 | 0x10DE)] {
+                assert_eq!(catalog.model(name, Clues { pci_id, ..Clues::default() }).unwrap(), model);
+            }
+        }
+        assert!(catalog.get("PG506-96GB").unwrap().ampere);
     }
 
     #[test]
