@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from measure import MIGTUNE, ROOT, cost, fetch, free_address, server
+from measure import MIGTUNE, ROOT, cost, cpu_seconds, fetch, free_address, server
 
 PROFILES = {"1g.10gb": 14, "2g.20gb": 28, "3g.40gb": 42, "4g.40gb": 56, "full": 108}
 RUNS_EACH = 100
@@ -56,6 +56,13 @@ def request_ms(history: Path) -> tuple[float, float]:
         return advice, statistics.median(millis("/") for _ in range(100))
 
 
+def warm_up_cpu_s(history: Path) -> float:
+    """The CPU time that `serve` takes until it has every workload's advice."""
+    address = free_address()
+    with server([MIGTUNE, "serve", "--listen", address, "--history", history], f"http://{address}/") as pid:
+        return cpu_seconds(pid)
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
@@ -64,12 +71,20 @@ def main() -> None:
         write_runs(small, 100)
         ours = min(cost([MIGTUNE, "recommend", large, "--output", "json"]) for _ in range(REPEATS))
         python = min(cost([sys.executable, ROOT / "benches/amdahl.py", large]) for _ in range(REPEATS))
-        print(f"recommend: {ours}; Python: {python}; {python.wall_s / ours.wall_s:.2f}x as fast")
+        print(f"recommend: {ours}; Python: {python}; {ours.cpu_s / python.cpu_s:.2f}x its CPU time")
+        from_file = ours
 
         ours = min(cost([MIGTUNE, "import", large, "--history", folder / f"{n}.db"]) for n in range(REPEATS))
         script = sqlite_script(folder / "0.db", folder / "dump.csv")
         plain = min(cost(["sqlite3", folder / f"plain{n}.db"], script) for n in range(REPEATS))
         print(f"import: {ours}; sqlite3: {plain}; {ours.wall_s / plain.wall_s:.2f}x its time")
+
+        stored = min(
+            cost([MIGTUNE, "recommend", "--history", folder / "0.db", "--output=json"]) for _ in range(REPEATS)
+        )
+        print(f"recommend --history: {stored}; {stored.cpu_s / from_file.cpu_s:.2f}x the file's CPU time")
+        warm_up = warm_up_cpu_s(folder / "0.db")
+        print(f"serve's warm-up: {warm_up:.1f} s of CPU; {warm_up / stored.cpu_s:.2f}x that")
 
         cost([MIGTUNE, "import", small, "--history", folder / "small.db"])
         large_ms, small_ms = request_ms(folder / "0.db"), request_ms(folder / "small.db")

@@ -92,7 +92,7 @@ pub(super) struct Workloads {
 #[utoipa::path(get, path = "/workloads", responses((status = 200, description = "Each workload on each GPU model", body = Workloads)))]
 pub(super) async fn workloads(State(service): Shared) -> Reply<Workloads> {
     let _turn = service.turn(true).await?;
-    Ok(Json(Workloads { workloads: service.store.summaries().await? }))
+    Ok(Json(Workloads { workloads: service.latest_summaries().await? }))
 }
 
 /// Whether the history answers

@@ -1,5 +1,6 @@
 //! The advice and the hours of every workload, kept up to date by refitting only those whose runs changed.
 
+use crate::history::WorkloadSummary;
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
@@ -46,9 +47,22 @@ impl Fitted {
 }
 
 #[derive(Default)]
-pub(crate) struct Latest(Mutex<Fitted>);
+pub(crate) struct Latest {
+    fitted: Mutex<Fitted>,
+    /// With the store's stamp that they are up to date with.
+    summaries: Mutex<(i64, Vec<WorkloadSummary>)>,
+}
 
 impl Server {
+    pub(super) async fn latest_summaries(&self) -> Result<Vec<WorkloadSummary>, Refusal> {
+        let mut known = self.latest.summaries.lock().await;
+        let stamp = self.store.stamp().await?;
+        if stamp != known.0 {
+            *known = (stamp, self.store.summaries().await?);
+        }
+        Ok(known.1.clone())
+    }
+
     /// Reads the runs of a few workloads at a time.
     pub(super) async fn books_of(
         self: &Arc<Self>,
@@ -92,7 +106,7 @@ impl Server {
 
     /// It asks the store, so it sees what other replicas wrote. It also sees a backup being restored.
     pub(super) async fn latest_books(self: &Arc<Self>) -> Result<AllBooks, Refusal> {
-        let mut fitted = self.latest.0.lock().await;
+        let mut fitted = self.latest.fitted.lock().await;
         let stamp = self.store.stamp().await?;
         let revisions = if stamp == fitted.stamp { None } else { Some(self.store.revisions().await?) };
         let changed =

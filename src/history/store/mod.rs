@@ -3,13 +3,14 @@
 mod cursors;
 mod open;
 mod rows;
+mod sqlite_scan;
 mod write;
 
 use futures_util::TryStreamExt;
 use itertools::Itertools;
 use serde::Serialize;
 use sqlx::{AnyPool, AssertSqlSafe, Row};
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, path::Path};
 
 use crate::model::fleet::Extent;
 use crate::{
@@ -35,7 +36,7 @@ pub(crate) struct Store {
 }
 
 /// What the history holds of one workload on one GPU model.
-#[derive(Debug, Serialize, utoipa::ToSchema)]
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct WorkloadSummary {
     pub workload: String,
     pub gpu: String,
@@ -45,7 +46,7 @@ pub(crate) struct WorkloadSummary {
 }
 
 impl Store {
-    fn failed(&self, cause: sqlx::Error) -> Error {
+    fn failed(&self, cause: impl std::fmt::Display) -> Error {
         Error::io(format_args!("history {}", self.name), cause)
     }
 
@@ -102,23 +103,29 @@ impl Store {
     }
 
     pub async fn all_runs(&self) -> Result<Vec<Run>> {
-        let sql = format!("SELECT {} FROM runs", rows::column_list());
-        let found = sqlx::query(AssertSqlSafe(sql)).try_map(|row| rows::run(&row)).fetch(&self.pool);
-        found.try_collect().await.map_err(|e| self.failed(e))
+        self.runs_where("", &[]).await
     }
 
     pub async fn runs_of(&self, workloads: &[String]) -> Result<Vec<Run>> {
         let mut runs = Vec::new();
         for names in workloads.chunks(KEYS_PER_QUERY) {
-            let keys = self.placeholders(1, names.len());
-            let query = sqlx::query(AssertSqlSafe(format!(
-                "SELECT {} FROM runs WHERE workload IN ({keys})",
-                rows::column_list()
-            )));
-            let query = names.iter().fold(query, |query, name| query.bind(name)).try_map(|row| rows::run(&row));
-            runs.extend(query.fetch_all(&self.pool).await.map_err(|e| self.failed(e))?);
+            let condition = format!("WHERE workload IN ({})", self.placeholders(1, names.len()));
+            runs.extend(self.runs_where(&condition, names).await?);
         }
         Ok(runs)
+    }
+
+    async fn runs_where(&self, condition: &str, keys: &[String]) -> Result<Vec<Run>> {
+        let select = format!("SELECT {} FROM runs {condition}", rows::column_list());
+        if self.postgres {
+            let query = keys.iter().fold(sqlx::query(AssertSqlSafe(select)), |query, key| query.bind(key));
+            let found = query.try_map(|row| rows::run(&row)).fetch(&self.pool);
+            return found.try_collect().await.map_err(|e| self.failed(e));
+        }
+        // With `./` before it, SQLite takes no name for a URI or for `:memory:`.
+        let (file, keys) = (Path::new(".").join(&self.name), keys.to_vec());
+        let read = tokio::task::spawn_blocking(move || sqlite_scan::runs(&file, &select, &keys));
+        read.await.map_err(|e| self.failed(e))?.map_err(|e| self.failed(e))
     }
 
     pub async fn summaries(&self) -> Result<Vec<WorkloadSummary>> {

@@ -1,0 +1,52 @@
+//! Reads many runs from a SQLite file. Through sqlx, which copies each cell and hands each row to another thread, that
+//! takes several times as long.
+
+use std::{path::Path, time::Duration};
+
+use arcstr::ArcStr;
+use foldhash::HashSet;
+use rusqlite::{Connection, OpenFlags, Row, params_from_iter, types::ValueRef};
+
+use crate::model::{
+    Run,
+    run::{COLUMNS, Value},
+};
+
+/// Most texts are those of other rows too, so each is held once.
+#[derive(Default)]
+struct Texts(HashSet<ArcStr>);
+
+impl Texts {
+    fn shared(&mut self, text: &str) -> ArcStr {
+        if let Some(known) = self.0.get(text) {
+            return known.clone();
+        }
+        let text = ArcStr::from(text);
+        self.0.insert(text.clone());
+        text
+    }
+}
+
+fn run(row: &Row, texts: &mut Texts) -> rusqlite::Result<Run> {
+    let mut run = Run::default();
+    for (index, column) in COLUMNS.iter().enumerate() {
+        let value = match row.get_ref(index)? {
+            ValueRef::Null => continue,
+            ValueRef::Integer(integer) => Value::Integer(integer),
+            ValueRef::Real(number) => Value::Number(number),
+            text if column.name == "job_id" => Value::Text(text.as_str()?.into()),
+            text => Value::Text(texts.shared(text.as_str()?)),
+        };
+        (column.set)(&mut run, value);
+    }
+    Ok(run)
+}
+
+/// `select` must give the columns of a run, in order. It blocks.
+pub(super) fn runs(file: &Path, select: &str, keys: &[String]) -> rusqlite::Result<Vec<Run>> {
+    let connection =
+        Connection::open_with_flags(file, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    connection.busy_timeout(Duration::from_secs(60))?;
+    let mut texts = Texts::default();
+    connection.prepare(select)?.query_map(params_from_iter(keys), |row| run(row, &mut texts))?.collect()
+}
