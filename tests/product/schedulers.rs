@@ -18,7 +18,7 @@ fn sacct_as_json_or_with_a_latin_1_name_is_read() {
     let desk = Desk::new();
     let job = r#"{"job_id": 7, "name": "fit", "user": "u1", "state": {"current": ["COMPLETED"]},
         "time": {"start": 1772373600, "elapsed": 600, "limit": {"set": true, "infinite": false, "number": 60}},
-        "tres": {"allocated": [{"type": "gres", "name": "gpu:a30", "count": 1}]}}"#;
+        "tres": {"allocated": [{"type": "gres", "name": "gpu:a30", "count": 1.0}]}}"#;
     desk.write("s.json", format!(r#"{{"meta": {{}}, "jobs": [{job}]}}"#)).ok("import s.json --history a.db");
     let run = &desk.runs("a.db")[0];
     assert_eq!(

@@ -16,15 +16,20 @@ const HEADER: &str = "JobIDRaw|User|State|Submit|Start|ElapsedRaw|TimelimitRaw|N
 fn text(value: &Value) -> String {
     match value {
         Value::String(text) => text.replace(|c: char| c == '|' || c.is_control(), "_"),
-        Value::Number(number) if number.as_f64() != Some(0.0) => number.to_string(),
+        // A 0 stands for a time or a limit that is not set.
+        Value::Number(number) if number.as_f64() != Some(0.0) => count(value),
         Value::Array(items) => items.first().map(text).unwrap_or_default(),
         Value::Object(_) if value["set"] != false && value["infinite"] != true => text(&value["number"]),
         _ => String::new(),
     }
 }
 
+fn count(value: &Value) -> String {
+    value.as_f64().map_or_else(|| text(value), |number| number.to_string())
+}
+
 fn tres(list: &Value) -> String {
-    let item = |item: &Value| match (text(&item["type"]), text(&item["name"]), &item["count"]) {
+    let item = |item: &Value| match (text(&item["type"]), text(&item["name"]), count(&item["count"])) {
         // An allocation's memory is in MiB.
         (kind, _, count) if kind == "mem" => format!("mem={count}M"),
         (kind, name, count) if name.is_empty() => format!("{kind}={count}"),
