@@ -31,6 +31,8 @@ pub(crate) enum BoardReading {
     RowsRemappedUncorrectable,
     RemapPending,
     RemapFailed,
+    XidErrors,
+    LastXid,
 }
 
 /// What the UUIDs of the demo's GPUs begin with.

@@ -12,7 +12,7 @@ pub(crate) const THROTTLED: Family =
     Family::gauge("migtune_gpu_throttled", "1 while clocks are lowered for this reason");
 pub(crate) const POWER: Family = Family::gauge("migtune_gpu_power_watts", "Power drawn by the whole board");
 
-pub(crate) const BOARD: [(BoardReading, Family); 19] = [
+pub(crate) const BOARD: [(BoardReading, Family); 21] = [
     (BoardReading::Power, POWER),
     (BoardReading::PowerLimit, Family::gauge("migtune_gpu_power_limit_watts", "The power limit in force")),
     (BoardReading::Energy, Family::counter("migtune_gpu_energy_joules_total", "Energy used since the driver loaded")),
@@ -65,6 +65,8 @@ pub(crate) const BOARD: [(BoardReading, Family); 19] = [
         Family::gauge("migtune_gpu_row_remap_pending", "1 if a row will be replaced at the next reset"),
     ),
     (BoardReading::RemapFailed, Family::gauge("migtune_gpu_row_remap_failed", "1 if a row could not be replaced")),
+    (BoardReading::XidErrors, Family::counter("migtune_gpu_xid_errors_total", "XID errors since migtune started")),
+    (BoardReading::LastXid, Family::gauge("migtune_gpu_last_xid", "The number of the latest XID error")),
 ];
 
 pub(crate) const INSTANCE_INFO: Family =

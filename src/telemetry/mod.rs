@@ -8,6 +8,7 @@ pub(crate) mod nvml;
 mod nvml_health;
 mod nvml_raw;
 pub(crate) mod worker;
+mod xid;
 
 /// What a source could read, and what went wrong with the rest.
 #[derive(Debug, Default)]

@@ -11,7 +11,7 @@ use nvml_wrapper::{
     error::NvmlError,
 };
 
-use super::{Partial, gpm::Gpm, nvml_raw, worker::Questions};
+use super::{Partial, gpm::Gpm, nvml_health, nvml_raw, worker::Questions, xid};
 use crate::{
     error::causes,
     hardware::{FULL, ProfileName, UNKNOWN},
@@ -44,6 +44,7 @@ pub(crate) struct NvmlSettings {
 /// it is closed after each cycle, unless GPM needs its samples kept for a GPU that is at work.
 pub(crate) fn serve(settings: &NvmlSettings, requests: &Questions<(), Found>) {
     let (path, mut loaded) = (settings.library.as_deref().unwrap_or("libnvidia-ml.so.1".as_ref()), None);
+    let mut xid_totals = xid::Totals::new();
     while let Ok(first) = requests.recv() {
         loaded = loaded.or_else(|| nvml_raw::keep_loaded(path));
         let nvml = match Nvml::builder().lib_path(path).init() {
@@ -56,9 +57,11 @@ pub(crate) fn serve(settings: &NvmlSettings, requests: &Questions<(), Found>) {
             }
         };
         let mut gpm = Gpm::default();
+        let xids = if settings.keep_open { xid::Listeners::start(&nvml) } else { xid::Listeners::default() };
         for request in std::iter::once(first).chain(requests) {
             let mut cycle = Cycle { faults: BTreeSet::new(), lost: false, gpm: settings.gpm, gpu: None };
-            let found = cycle.read(&nvml, &mut gpm);
+            let mut found = cycle.read(&nvml, &mut gpm);
+            found.boards.iter_mut().for_each(|board| xids.read(&mut xid_totals, board));
             let at_work = found
                 .boards
                 .iter()
@@ -197,7 +200,7 @@ impl Cycle {
         ] {
             board.readings.extend(self.get(&format!("{reading:?}"), value).map(|value| (reading, value)));
         }
-        board.readings.extend(super::nvml_health::read(device));
+        board.readings.extend(nvml_health::read(device));
         if let Ok(reasons) = device.current_throttle_reasons() {
             board.throttles = THROTTLES.map(|(name, flag)| (name, reasons.contains(flag))).into();
         }

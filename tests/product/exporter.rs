@@ -152,6 +152,17 @@ fn a_lost_gpu_is_named_and_does_not_hide_an_ending_on_another() {
 }
 
 #[test]
+fn xid_errors_are_counted_only_where_none_can_be_missed() {
+    let (node, count) = (Node::new(&hopper()), "migtune_gpu_xid_errors_total");
+    assert!(!node.exporter("").scrape().has(count, &[]));
+    let exporter = node.exporter("--keep-nvml-open");
+    assert_eq!(exporter.scrape().values(count, &[]), [0.0]);
+    node.set(&format!("{}fail xid 48\n", hopper()));
+    let after = exporter.scrape_until("the error", |s| s.values(count, &[]) == [1.0]);
+    assert_eq!(after.values("migtune_gpu_last_xid", &[]), [48.0]);
+}
+
+#[test]
 fn no_dcgm_leaves_the_profiler_alone() {
     let node = Node::new(&ampere());
     let scrape = node.exporter("--no-dcgm").scrape();

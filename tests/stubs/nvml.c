@@ -10,7 +10,7 @@
 
 enum { INVALID_ARGUMENT = 2, NOT_SUPPORTED = 3, NOT_FOUND = 6, INSUFFICIENT_SIZE = 7, LOST = 15, WRONG_VERSION = 25 };
 
-enum { MEMORY_TEMPERATURE = 82 };
+enum { TIMEOUT = 10, XID_EVENT = 8, MEMORY_TEMPERATURE = 82 };
 
 struct sample {
     double at, sm, engine, dram;
@@ -202,5 +202,24 @@ nvmlReturn_t nvmlGpmMetricsGet(nvmlGpmMetricsGet_t *request) {
         request->metrics[i].value = 100 * (id == 1 ? second->engine : id == 2 ? second->sm : id == 10 ? second->dram : second->sm / 2);
         request->metrics[i].nvmlReturn = id <= 10 ? 0 : NOT_SUPPORTED;
     }
+    return 0;
+}
+
+/* `fail xid N` makes the GPUs report that XID, once in all. */
+nvmlReturn_t nvmlEventSetCreate(nvmlEventSet_t *out) {
+    *out = (nvmlEventSet_t)devices;
+    return 0;
+}
+
+nvmlReturn_t nvmlEventSetFree(nvmlEventSet_t set) { return set ? 0 : INVALID_ARGUMENT; }
+nvmlReturn_t nvmlDeviceRegisterEvents(nvmlDevice_t h, unsigned long long types, nvmlEventSet_t set)
+    BOARD(REQUIRE(set && types == XID_EVENT, INVALID_ARGUMENT))
+
+nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t set, nvmlEventData_t *out, unsigned wait_ms) {
+    static int reported;
+    REQUIRE(set && !wait_ms, INVALID_ARGUMENT);
+    REQUIRE(injected("xid") && injected("xid") != reported, TIMEOUT);
+    out->eventType = XID_EVENT;
+    out->eventData = reported = injected("xid");
     return 0;
 }

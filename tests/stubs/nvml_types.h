@@ -53,3 +53,8 @@ typedef struct {
         char *names[3];
     } metrics[477];
 } nvmlGpmMetricsGet_t;
+typedef void *nvmlEventSet_t;
+typedef struct {
+    nvmlDevice_t device;
+    unsigned long long eventType, eventData;
+} nvmlEventData_t;

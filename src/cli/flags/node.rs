@@ -24,7 +24,7 @@ pub(crate) struct NodeFlags {
     /// The NVML library [default: libnvidia-ml.so.1]
     #[arg(long, value_name = "PATH", env = "MIGTUNE_NVML_LIBRARY")]
     pub nvml_library: Option<OsString>,
-    /// Keep NVML open between cycles. Cheaper without persistence mode, but it blocks GPU resets
+    /// Keep NVML open between cycles. It counts XID errors and is cheaper without persistence mode, but it blocks GPU resets
     #[arg(long, env = "MIGTUNE_KEEP_NVML_OPEN")]
     keep_nvml_open: bool,
     /// Do not read activity through GPM
