@@ -113,7 +113,6 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
         fleet: &service.fleet,
         published: &published,
         context: site.context(catalog, arguments.gpu.as_deref()),
-
         period,
         lag: arguments.lag.unwrap_or(period * 4),
     };

@@ -16,6 +16,9 @@ use crate::{
     },
 };
 
+/// These take 900 MiB.
+const MOST_RUNS: usize = 2_500_000;
+
 /// Whether a spreadsheet would take it for a formula, or a reader of runs for an empty cell.
 fn needs_mark(text: &str) -> bool {
     let text = text.trim_start_matches('\'');
@@ -42,6 +45,9 @@ pub(crate) fn read(source: Source, context: Context) -> Result<Vec<Run>> {
 
     let (mut runs, mut row) = (Vec::new(), csv::StringRecord::new());
     while table.next(&mut row)? {
+        if runs.len() == MOST_RUNS {
+            return Err(table.error("workload", format!("there are over {MOST_RUNS} runs; import them in parts")));
+        }
         let mut run = Run::default();
         columns
             .iter()

@@ -29,7 +29,6 @@ pub(crate) struct Recording<'a> {
     pub fleet: &'a watch::Sender<Option<Fleet>>,
     pub published: &'a Published,
     pub context: Context<'a>,
-
     /// How often runs are written.
     pub period: Duration,
     /// How far to stay behind Prometheus, since its newest samples may still be on their way.
@@ -49,7 +48,6 @@ impl Recording<'_> {
         loop {
             ticks.tick().await;
             let started = Instant::now();
-
             let outcome =
                 self.catch_up(&mut backfill, &client.source(), since, now() - self.lag.as_millis() as i64).await;
             if outcome.is_ok() && health.sources.is_empty() && !backfill.found_series {
