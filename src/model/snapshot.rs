@@ -157,3 +157,16 @@ pub(crate) struct SourceStatus {
     pub duration_s: f64,
     pub last_success: Option<i64>,
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_idle_instance_holds_more_the_larger_it_is() {
+        let holds = |profile: &str, mib: f64| {
+            Instance { profile: profile.into(), memory_used: Some(mib * MIB), ..Instance::default() }.holds_memory()
+        };
+        assert_eq!([holds("3g.40gb", 107.0), holds("3g.40gb", 500.0), holds("1g.10gb", 107.0)], [false, true, true]);
+    }
+}

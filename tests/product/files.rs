@@ -120,3 +120,22 @@ fn a_file_without_end_is_refused_with_the_limit() {
     let desk = Desk::new();
     assert!(desk.write("runs.csv", CLEAN).fails(1, "recommend runs.csv --targets /dev/zero").contains("64 MiB"));
 }
+
+#[test]
+fn json_warns_of_a_column_that_is_nearly_right() {
+    let desk = Desk::new();
+    desk.write("runs.json", r#"[{"workload": "a", "gpu": "A30", "profile": "full", "duration": 60}]"#);
+    let warnings = desk.program("migtune recommend runs.json").output().unwrap().stderr;
+    assert!(String::from_utf8(warnings).unwrap().contains("did you mean duration_s?"));
+}
+
+#[test]
+fn a_large_fleet_is_read_as_yaml_with_or_without_anchors() {
+    let desk = Desk::new();
+    for (count, node) in [(500, "<<: *first"), (6000, "gpu: A30, count: 1")] {
+        let others: String = (1..count).map(|n| format!("  - {{{node}, name: n{n}}}\n")).collect();
+        desk.write("nodes.yaml", format!("nodes:\n  - &first {{name: n0, gpu: A30, count: 1}}\n{others}"));
+        let plan = desk.ok(&format!("plan --nodes nodes.yaml --gpu A30 --demand 4g.24gb={count} --output json"));
+        assert!(plan.contains(&format!("\"n{}\"", count - 1)), "{count}");
+    }
+}
