@@ -1,18 +1,38 @@
 //! Text that users give: a file of it, or a name.
 
-use std::{fs::File, io::read_to_string, path::Path};
+use std::{
+    borrow::Cow,
+    fs::File,
+    io::{Read, read_to_string},
+    path::Path,
+};
 
+use arcstr::ArcStr;
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use foldhash::HashSet;
+use unicode_normalization::UnicodeNormalization;
 
 use crate::error::{Error, Result};
-
-use std::{borrow::Cow, io::Read};
-use unicode_normalization::UnicodeNormalization;
 
 /// Of a file of settings. A plan's JSON for 50,000 cut GPUs is less.
 const MAX_FILE_MIB: u64 = 64;
 /// The longest name that a job can choose, in bytes.
 pub(crate) const MAX_NAME: usize = 128;
+
+/// Most texts in a table are those of other rows too, so each is held once.
+#[derive(Default)]
+pub(crate) struct Texts(HashSet<ArcStr>);
+
+impl Texts {
+    pub fn shared(&mut self, text: &str) -> ArcStr {
+        if let Some(known) = self.0.get(text) {
+            return known.clone();
+        }
+        let text = ArcStr::from(text);
+        self.0.insert(text.clone());
+        text
+    }
+}
 
 /// Untrusted text as a name: bounded, and without characters that a terminal would obey.
 pub(crate) fn bounded(text: &str) -> String {

@@ -89,8 +89,7 @@ fn cutoff(text: &str) -> Result<i64, String> {
 }
 
 async fn clear_failures(store: &Store, pattern: Option<&str>) -> Result<()> {
-    let (mut workloads, selector) = (store.workloads().await?, Selector::new(pattern));
-    workloads.retain(|name| selector.matches(name));
+    let workloads = advisor::matching(store, pattern).await?;
     if workloads.is_empty() {
         return Err(Error::NotFound(format!("no workload matches {:?}", pattern.unwrap_or(""))));
     }

@@ -3,7 +3,7 @@
 use crate::model::llm::LlmServer;
 use crate::model::steps::Steps;
 use arcstr::ArcStr;
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
 use super::{Context, numbers::DecimalMark, units};
 use crate::model::Kind;
@@ -13,6 +13,7 @@ use crate::{
         Outcome, Run,
         run::{Column, ColumnKind, MAX_TEXT, Value},
     },
+    text::Texts,
 };
 
 /// The column at fault, and why.
@@ -22,7 +23,7 @@ pub(crate) type Fault = (&'static str, String);
 pub(crate) struct RunBuilder<'a> {
     context: Context<'a>,
     mark: DecimalMark,
-    texts: HashSet<ArcStr>,
+    texts: Texts,
     devices: HashMap<(ArcStr, ArcStr, Option<u64>), (ArcStr, ArcStr)>,
 }
 
@@ -42,7 +43,7 @@ fn outcome(text: &str) -> Result<Outcome, String> {
 
 impl<'a> RunBuilder<'a> {
     pub fn new(context: Context<'a>, mark: DecimalMark) -> Self {
-        Self { context, mark, texts: HashSet::default(), devices: HashMap::default() }
+        Self { context, mark, texts: Texts::default(), devices: HashMap::default() }
     }
 
     pub fn set(&mut self, run: &mut Run, column: &Column, text: &str) -> Result<(), Fault> {
@@ -64,14 +65,6 @@ impl<'a> RunBuilder<'a> {
         Ok(())
     }
 
-    fn shared(&mut self, text: &str) -> ArcStr {
-        self.texts.get(text).cloned().unwrap_or_else(|| {
-            let text = ArcStr::from(text);
-            self.texts.insert(text.clone());
-            text
-        })
-    }
-
     fn number(&self, text: &str, with_unit: impl Fn(&str) -> Result<f64, String>) -> Result<f64, String> {
         match self.mark.parse(text)? {
             Some(number) => units::in_range(number),
@@ -90,12 +83,12 @@ impl<'a> RunBuilder<'a> {
             ColumnKind::Text if column.name == "llm" => Value::Text(text.parse::<LlmServer>()?.to_string().into()),
             ColumnKind::Text if column.name == "job_id" => Value::Text(text.into()),
             ColumnKind::Text if column.name == "held_steps" => Value::Text(text.parse::<Steps>()?.to_string().into()),
-            ColumnKind::Text => Value::Text(self.shared(&crate::text::composed(text))),
+            ColumnKind::Text => Value::Text(self.texts.shared(&crate::text::composed(text))),
             ColumnKind::Outcome => Value::Text(outcome(text)?.name()),
-            ColumnKind::Kind => Value::Text(self.shared(Kind::named(text)?.name())),
+            ColumnKind::Kind => Value::Text(self.texts.shared(Kind::named(text)?.name())),
             ColumnKind::Sharing => match text.to_ascii_lowercase().replace(['-', '_', ' '], "").as_str() {
-                "mps" => Value::Text(self.shared("mps")),
-                "timeslicing" => Value::Text(self.shared("time-slicing")),
+                "mps" => Value::Text(self.texts.shared("mps")),
+                "timeslicing" => Value::Text(self.texts.shared("time-slicing")),
                 _ => return Err("is not a way of sharing; write mps or time-slicing, or leave it empty".into()),
             },
             ColumnKind::Seconds if column.name == "time_limit_s" && text.eq_ignore_ascii_case("unlimited") => {

@@ -14,7 +14,7 @@ use super::{
     refusal::Refusal,
 };
 use crate::{
-    advisor::{Query, Selector},
+    advisor::{self, Query, Selector},
     error::{Error, Result},
     formats::units,
     model::Period,
@@ -63,8 +63,7 @@ impl Question {
             return Ok(all.into_iter().filter(|books| selector.matches(&books.advice.workload)).collect());
         }
         let _turn = service.turn(true).await?;
-        let names: Vec<_> =
-            service.store.workloads().await?.into_iter().filter(|name| selector.matches(name)).collect();
+        let names = advisor::matching(&service.store, self.workload.as_deref()).await?;
         let query = Query { period: self.period, extent: service.extent().await?, ..Query::default() };
         service.books_of(&names, &query, self.by).await
     }

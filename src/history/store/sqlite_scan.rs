@@ -3,29 +3,15 @@
 
 use std::{path::Path, time::Duration};
 
-use arcstr::ArcStr;
-use foldhash::HashSet;
 use rusqlite::{Connection, OpenFlags, Row, params_from_iter, types::ValueRef};
 
-use crate::model::{
-    Run,
-    run::{COLUMNS, Value},
+use crate::{
+    model::{
+        Run,
+        run::{COLUMNS, Value},
+    },
+    text::Texts,
 };
-
-/// Most texts are those of other rows too, so each is held once.
-#[derive(Default)]
-struct Texts(HashSet<ArcStr>);
-
-impl Texts {
-    fn shared(&mut self, text: &str) -> ArcStr {
-        if let Some(known) = self.0.get(text) {
-            return known.clone();
-        }
-        let text = ArcStr::from(text);
-        self.0.insert(text.clone());
-        text
-    }
-}
 
 fn run(row: &Row, texts: &mut Texts) -> rusqlite::Result<Run> {
     let mut run = Run::default();
