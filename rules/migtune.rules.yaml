@@ -23,7 +23,7 @@ groups:
       # Replicas of `serve` publish the same advice. Workloads that have not run for a week are left out.
       - record: migtune:recent_workload:info
         expr: |
-          max by (workload, gpu_model, current_profile, advised_profile, verdict, firm) (migtune_workload_info)
+          max by (workload, gpu_model, current_profile, advised_profile, action, verdict, firm) (migtune_workload_info)
           and on (workload, gpu_model) time() - migtune_workload_last_run_timestamp_seconds < 7 * 86400
 
   - name: migtune.alerts
@@ -56,7 +56,7 @@ groups:
         for: 1h
         labels: {severity: info}
         annotations:
-          summary: '{{ $labels.workload }} meets its target on {{ $labels.advised_profile }}, which would have saved {{ $value | printf "%.0f" }} GPU-hours'
+          summary: '{{ $labels.workload }}: {{ $labels.action }}{{ if match "^move" $labels.action }} to {{ $labels.advised_profile }}{{ end }}. {{ $value | printf "%.0f" }} GPU-hours are savable'
           runbook_url: docs/runbook.md#migtuneworkloadoversized
       - alert: MigtunePolicyWithdrawn
         expr: max by (workload, gpu_model, profile, cause) (migtune_policy_withdrawn_info)

@@ -105,30 +105,30 @@ tests:
   - name: two replicas give one alert that names the profile
     interval: 1m
     input_series:
-      - {series: 'migtune_workload_info{workload="w",gpu_model="A30",instance="a",current_profile="2g.12gb",advised_profile="1g.6gb",verdict="shrink"}', values: 1x130}
+      - {series: 'migtune_workload_info{workload="w",gpu_model="A30",instance="a",current_profile="2g.12gb",advised_profile="1g.6gb",action="move",verdict="shrink"}', values: 1x130}
       - {series: 'migtune_workload_saving_gpu_seconds{workload="w",gpu_model="A30",instance="a"}', values: 72000x130}
       - {series: 'migtune_workload_last_run_timestamp_seconds{workload="w",gpu_model="A30",instance="a"}', values: 0x130}
-      - {series: 'migtune_workload_info{workload="w",gpu_model="A30",instance="b",current_profile="2g.12gb",advised_profile="1g.6gb",verdict="shrink"}', values: 1x130}
+      - {series: 'migtune_workload_info{workload="w",gpu_model="A30",instance="b",current_profile="2g.12gb",advised_profile="1g.6gb",action="move",verdict="shrink"}', values: 1x130}
       - {series: 'migtune_workload_saving_gpu_seconds{workload="w",gpu_model="A30",instance="b"}', values: 72000x130}
       - {series: 'migtune_workload_last_run_timestamp_seconds{workload="w",gpu_model="A30",instance="b"}', values: 0x130}
     alert_rule_test:
       - alertname: MigtuneWorkloadOversized
         eval_time: 125m
         exp_alerts:
-          - exp_labels: {"workload": "w", "gpu_model": "A30", "current_profile": "2g.12gb", "advised_profile": "1g.6gb", "verdict": "shrink", "severity": "info"}
+          - exp_labels: {"workload": "w", "gpu_model": "A30", "current_profile": "2g.12gb", "advised_profile": "1g.6gb", "action": "move", "verdict": "shrink", "severity": "info"}
             exp_annotations:
-              summary: "w meets its target on 1g.6gb, which would have saved 20 GPU-hours"
+              summary: "w: move to 1g.6gb. 20 GPU-hours are savable"
               runbook_url: docs/runbook.md#migtuneworkloadoversized
   - name: a negative saving, or a workload that has stopped running, is not oversized
     interval: 1m
     input_series:
-      - {series: 'migtune_workload_info{workload="w",gpu_model="A30",instance="a",current_profile="2g.12gb",advised_profile="1g.6gb",verdict="shrink"}', values: 1x130}
+      - {series: 'migtune_workload_info{workload="w",gpu_model="A30",instance="a",current_profile="2g.12gb",advised_profile="1g.6gb",action="move",verdict="shrink"}', values: 1x130}
       - {series: 'migtune_workload_saving_gpu_seconds{workload="w",gpu_model="A30",instance="a"}', values: -72000x130}
       - {series: 'migtune_workload_last_run_timestamp_seconds{workload="w",gpu_model="A30",instance="a"}', values: 0x130}
-      - {series: 'migtune_workload_info{workload="old",gpu_model="A30",instance="a",current_profile="2g.12gb",advised_profile="1g.6gb",verdict="shrink"}', values: 1x130}
+      - {series: 'migtune_workload_info{workload="old",gpu_model="A30",instance="a",current_profile="2g.12gb",advised_profile="1g.6gb",action="move",verdict="shrink"}', values: 1x130}
       - {series: 'migtune_workload_saving_gpu_seconds{workload="old",gpu_model="A30",instance="a"}', values: 72000x130}
       - {series: 'migtune_workload_last_run_timestamp_seconds{workload="old",gpu_model="A30",instance="a"}', values: -900000x130}
-      - {series: 'migtune_workload_info{workload="brief",gpu_model="A30",instance="a",current_profile="2g.12gb",advised_profile="1g.6gb",verdict="shrink",firm="false"}', values: 1x130}
+      - {series: 'migtune_workload_info{workload="brief",gpu_model="A30",instance="a",current_profile="2g.12gb",advised_profile="1g.6gb",action="move",verdict="shrink",firm="false"}', values: 1x130}
       - {series: 'migtune_workload_saving_gpu_seconds{workload="brief",gpu_model="A30",instance="a"}', values: 72000x130}
       - {series: 'migtune_workload_last_run_timestamp_seconds{workload="brief",gpu_model="A30",instance="a"}', values: 0x130}
     alert_rule_test:

@@ -20,6 +20,7 @@
 mod advisor;
 mod cli;
 mod daemon;
+mod decision;
 mod error;
 mod exporter;
 mod formats;
@@ -29,9 +30,9 @@ mod history;
 mod library;
 mod model;
 mod pages;
-mod policy;
 mod prometheus;
 mod recorder;
+mod report;
 mod schedulers;
 mod server;
 mod telemetry;
@@ -39,7 +40,7 @@ mod text;
 mod tuning;
 mod usage;
 
-pub use advisor::{Query, Report};
+pub use advisor::Query;
 pub use cli::main;
 pub use error::Error;
 pub use library::{RunRecord, plan, recommend, recommend_runs};
@@ -49,7 +50,8 @@ pub use model::{
     request::Request,
     run::Outcome,
 };
+pub use report::{Recommendation, Report, Savings};
 pub use tuning::{
+    advice::{Candidate, Limit, Reason},
     codes::{Basis, Memory, Metric, Origin, Verdict},
-    report::{Candidate, Limit, Reason, Recommendation, Savings},
 };

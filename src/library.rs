@@ -3,10 +3,11 @@
 use serde::Serialize;
 
 use crate::{
-    advisor::{Advisor, PlanQuery, Query, Report, Wanted},
+    advisor::{Advisor, PlanQuery, Query, Wanted},
     error::Error,
     history::{combined, input},
-    model::{Outcome, plan::Plan},
+    model::{Outcome, Site, plan::Plan},
+    report::Report,
 };
 
 /// Advises on runs as CSV, JSON or JSON Lines, or on the output of `sacct` or `condor_history`.
@@ -16,7 +17,7 @@ use crate::{
 pub fn recommend(runs: impl std::io::Read, query: &Query) -> Result<Report, Error> {
     let advisor = Advisor::default();
     let runs = input::read("runs", runs, advisor.context(query.gpu.as_deref()))?;
-    advisor.recommend(&combined(vec![runs]), query)
+    Ok(Report::of(&advisor.advise(&combined(vec![runs]), query)?, &Site::default(), false))
 }
 
 /// One execution of a workload. The fields are the columns of docs/runs.md, and `None` means unknown.
@@ -100,5 +101,5 @@ pub fn recommend_runs(runs: &[RunRecord], query: &Query) -> Result<Report, Error
 pub fn plan(gpu: &str, demand: &[(&str, usize)]) -> Result<Plan, Error> {
     let counts = demand.iter().map(|(profile, count)| (profile.to_string(), *count)).collect();
     let query = Query { gpu: Some(gpu.into()), ..Query::default() };
-    Advisor::default().plan(Wanted::Counts(counts), None, &query, &PlanQuery::default())
+    Advisor::default().plan(Wanted::Counts(counts), &Site::default(), &PlanQuery { query, ..PlanQuery::default() })
 }

@@ -1,65 +1,36 @@
-//! Joins the history, tuning and geometry. All that the command line and the server call.
+//! Takes runs through `tuning`, `decision` and `geometry`. All that the command line and the server call.
 
-mod accounts;
-mod availability;
-mod changes;
-mod demands;
-pub(crate) mod plan_query;
+mod filter;
 mod planning;
-pub(crate) mod policy_query;
-mod query;
-mod recurrence;
-mod workloads;
+mod pruning;
+pub(crate) mod query;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
+pub(crate) use filter::Selector;
 use itertools::Itertools;
-pub(crate) use plan_query::PlanQuery;
 pub(crate) use planning::Wanted;
 pub use query::Query;
-pub(crate) use query::Selector;
+pub(crate) use query::{plan::PlanQuery, policy::PolicyQuery};
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 
 use crate::{
+    decision::{self, Case, Demand, RECENT_MS, Scene, standing::Standing},
     error::{Error, Result},
-    formats::{Context, targets::TargetRules},
-    hardware::{Catalog, Clues, Gpu, UNKNOWN},
-    history::{Group, Runs, Store},
-    model::{
-        Run,
-        period::{NamedPeriod, Period},
-        prices::Prices,
-    },
-    schedulers::requests,
-    tuning::{self, Options, Prior, Tuner, backtest::Backtest, report::Recommendation},
+    formats::{Context, Dialect, targets::TargetRules},
+    hardware::{Catalog, Gpu, UNKNOWN},
+    history::{Extent, Group, Runs, Store},
+    model::{Period, Run, Site, prices::Prices},
+    tuning::{self, Options, Prior, Tuner, backtest::Backtest},
+    usage::{Account, Books, By},
 };
-
-/// The answer to a [`Query`].
-#[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
-#[non_exhaustive]
-pub struct Report {
-    /// One for each workload and GPU model, ordered by name.
-    pub recommendations: Vec<Recommendation>,
-    /// The time over which their hours are counted.
-    #[serde(default)]
-    pub(crate) period: NamedPeriod,
-}
-
-impl Report {
-    /// With that of later workloads.
-    pub(crate) fn joined(mut self, other: Self) -> Self {
-        self.recommendations.extend(other.recommendations);
-        let since = self.period.since.into_iter().chain(other.period.since).min();
-        Self { period: NamedPeriod { since, until: self.period.until.max(other.period.until) }, ..self }
-    }
-}
 
 /// What stays the same from one question to the next.
 pub(crate) struct Advisor {
     pub catalog: Catalog,
     pub prior: Prior,
     pub rules: TargetRules,
+    pub dialect: Dialect,
     pub headroom: f64,
     /// Whether every bound on a slice allows for the published cost of busy neighbours.
     pub neighbour_allowance: bool,
@@ -68,61 +39,59 @@ pub(crate) struct Advisor {
 
 impl Default for Advisor {
     fn default() -> Self {
-        let (rules, headroom) = (TargetRules::default(), Options::default().headroom);
         Self {
             catalog: Catalog::embedded(),
             prior: Prior::embedded(),
-            rules,
-            headroom,
+            rules: TargetRules::default(),
+            dialect: Dialect::default(),
+            headroom: Options::default().headroom,
             neighbour_allowance: false,
             prices: Prices::default(),
         }
     }
 }
 
-const PRUNED_AT_ONCE: usize = 100;
-
 /// The names of the stored workloads that match `pattern`.
 pub(crate) async fn matching(store: &Store, pattern: Option<&str>) -> Result<Vec<String>> {
     let selector = Selector::new(pattern);
+    if let Some(name) = selector.literal() {
+        return store.workloads_named(name).await;
+    }
     Ok(store.workloads().await?.into_iter().filter(|name| selector.matches(name)).sorted().collect())
 }
 
 /// The stored runs of the workloads that match `pattern`.
 pub(crate) async fn stored_runs(store: &Store, pattern: Option<&str>) -> Result<Runs> {
-    let selector = Selector::new(pattern);
-    match (pattern, selector.literal()) {
-        (None, _) => store.all_runs().await,
-        (_, Some(name)) => store.runs_of(&[name.into()]).await,
-        _ => store.runs_of(&matching(store, pattern).await?).await,
+    match pattern {
+        None => store.all_runs().await,
+        Some(_) => store.runs_of(&matching(store, pattern).await?).await,
     }
 }
 
-/// The workloads that a query picks, and a tuner for each of their GPU models.
-struct Selection<'a> {
-    groups: Vec<Group<'a>>,
-    tuners: BTreeMap<&'a str, Tuner>,
-    options: Options,
-    /// The query's, with its open ends closed.
-    period: Period,
-    offer: crate::model::fleet::Offer,
+/// What a workload's runs come to before the site is looked at. A server keeps these until the runs change.
+#[derive(Clone)]
+pub(crate) struct Fitted {
+    pub case: Arc<Case>,
+    pub books: Arc<Books>,
 }
 
-impl Selection<'_> {
-    /// Does `work` on each workload's runs, in parallel. Only the workloads that are being worked on are unpacked.
-    fn map<T: Send>(&self, work: impl Fn(&[&Run]) -> T + Sync) -> Vec<T> {
-        let on_group = |group: &Group| {
-            let runs = group.unpacked();
-            // No result depends on the order, and every pass is faster with runs of as many slices side by side.
-            work(&runs.iter().sorted_by_key(|run| run.profile.bytes().next()).collect_vec())
-        };
-        self.groups.par_iter().with_min_len(8).map(on_group).collect()
-    }
+/// What to keep of the runs besides the advice. Each costs time and memory.
+#[derive(Clone, Copy)]
+pub(crate) struct Keeping {
+    /// For the replay.
+    pub jobs: bool,
+    pub hours_by: Option<By>,
+}
+
+/// The history's end, and the stretch before it whose jobs are replayed.
+fn replayed(query: &Query, extent: &Extent) -> Period {
+    let until = query.period.until.or(extent.last_seen_at);
+    Period { since: query.period.since.or(until.map(|end| end - RECENT_MS)), until }
 }
 
 impl Advisor {
     pub fn context<'a>(&'a self, gpu: Option<&'a str>) -> Context<'a> {
-        Context::new(&self.catalog, gpu)
+        self.dialect.context(&self.catalog, gpu)
     }
 
     /// A model by its catalog name. One that the catalog lacks has no MIG.
@@ -130,70 +99,91 @@ impl Advisor {
         self.catalog.get(name).cloned().unwrap_or_else(|| Gpu::without_mig(name.into()))
     }
 
-    fn select<'a>(&self, runs: &'a Runs, query: &Query) -> Result<Selection<'a>> {
-        let now = chrono::Utc::now().timestamp_millis();
-        let last_seen_at = runs.span(now).until;
-        let mut options = Options {
-            now: Some(now),
+    pub fn options(&self, query: &Query, extent: &Extent) -> Result<Options> {
+        for name in &query.profiles {
+            let with_mig = extent.models.iter().filter_map(|model| self.catalog.get(model)).filter(|gpu| gpu.has_mig());
+            with_mig.map(|gpu| gpu.resolve_profile(name)).reduce(Result::or).transpose().map_err(Error::Usage)?;
+        }
+        Ok(Options {
+            now: Some(chrono::Utc::now().timestamp_millis()),
             among_neighbours: self.neighbour_allowance,
-            ends_at: query.period.until.or(last_seen_at.max(query.extent.last_seen_at)),
+            ends_at: replayed(query, extent).until,
+            is_mixed_fleet: extent.models.iter().filter(|model| *model != UNKNOWN).count() > 1,
             ..query.options(self.headroom)?
+        })
+    }
+
+    fn tuners<'a>(&self, groups: &[Group<'a>]) -> BTreeMap<&'a str, Tuner> {
+        let models = groups.iter().map(|group| group.gpu.as_str()).sorted().dedup();
+        models.map(|name| (name, Tuner::new(self.gpu(name), &self.prior))).collect()
+    }
+
+    fn fit_one(&self, tuner: &Tuner, runs: &[&Run], options: &Options, keeping: Keeping) -> Fitted {
+        let (gpu, target) = (&tuner.gpu, self.rules.find(&runs[0].workload));
+        let mut advice = tuner.recommend(runs, target, options);
+        let standing = Standing::of(gpu, &advice, runs);
+        if let Some((size, _)) = standing.left {
+            advice = tuner.recommend(runs, target, &Options { fails_up_to: Some(size), ..options.clone() });
+        }
+        let books = keeping.hours_by.map(|by| Books::new(gpu, &advice, runs, options.period, by));
+        let case = Case {
+            gpu: gpu.clone(),
+            standing,
+            demand: if keeping.jobs { Demand::of(gpu, &advice, runs, options) } else { Demand::default() },
+            wish: target.and_then(|target| target.policy),
+            period: options.period.closed_by(Period::around(runs.iter().copied(), options.now.unwrap_or(i64::MAX))),
+            advice,
         };
-        let model = query.gpu.as_deref().map(|name| self.catalog.model(name, Clues::default())).transpose();
-        let (model, selector) = (model.map_err(Error::Usage)?, Selector::new(query.workload.as_deref()));
-        let mut groups = runs.by_name();
-        let all_models =
-            groups.iter().map(|group| group.gpu.as_str()).chain(query.extent.models.iter().map(String::as_str));
-        options.is_mixed_fleet = !all_models.filter(|model| *model != UNKNOWN).all_equal();
-        groups.retain(|group| selector.matches(group.workload));
-        if let (Some(pattern), []) = (&query.workload, &groups[..]) {
-            return Err(Error::NotFound(format!("no workload matches {pattern:?}")));
-        }
-        let models = groups.iter().map(|group| group.gpu.as_str()).sorted().dedup().collect_vec();
-        groups.retain(|group| model.as_ref().is_none_or(|model| group.gpu == model));
-        if let (Some(model), [], [_, ..]) = (&model, &groups[..], &models[..]) {
-            return Err(Error::NotFound(format!("no run is on {model}, only on {}", models.join(", "))));
-        }
-        let tuners: BTreeMap<_, _> =
-            models.into_iter().map(|name| (name, Tuner::new(self.gpu(name), &self.prior))).collect();
-        for name in &options.profiles {
-            let known = tuners
-                .values()
-                .map(|tuner| &tuner.gpu)
-                .chain(query.extent.models.iter().filter_map(|model| self.catalog.get(model)));
-            let found = known.filter(|gpu| gpu.has_mig()).map(|gpu| gpu.resolve_profile(name));
-            found.reduce(Result::or).transpose().map_err(Error::Usage)?;
-        }
-        let seen = groups.iter().map(|group| group.span(now)).fold(Period::default(), Period::joined);
-        let period = query.period.closed_by(seen);
-        Ok(Selection { groups, tuners, options, period, offer: query.extent.offer.clone() })
+        Fitted { case: Arc::new(case), books: Arc::new(books.unwrap_or_default()) }
     }
 
-    fn advise(&self, selection: &Selection, runs: &[&Run]) -> Recommendation {
-        let tuner = &selection.tuners[runs[0].gpu.as_str()];
-        let mut advice = tuner.recommend(runs, self.rules.find(&runs[0].workload), &selection.options);
-        availability::add(&mut advice, &tuner.gpu, &selection.offer);
-        advice
+    /// Ordered by workload. Only the workloads that are being worked on are unpacked.
+    pub fn fit(&self, groups: &[Group], query: &Query, extent: &Extent, keeping: Keeping) -> Result<Vec<Fitted>> {
+        let (of_shown, of_others) = (self.options(query, extent)?, self.options(&query.for_others(), extent)?);
+        let (selector, tuners) = (Selector::new(query.workload.as_deref()), self.tuners(groups));
+        let fit = |group: &Group| {
+            let (runs, options) =
+                (group.unpacked(), if selector.matches(group.workload) { &of_shown } else { &of_others });
+            // No result depends on the order, and every pass is faster with runs of as many slices side by side.
+            let runs = runs.iter().sorted_by_key(|run| run.profile.bytes().next()).collect_vec();
+            self.fit_one(&tuners[group.gpu.as_str()], &runs, options, keeping)
+        };
+        Ok(groups.par_iter().with_min_len(8).map(fit).collect())
     }
 
-    pub fn recommend(&self, runs: &Runs, query: &Query) -> Result<Report> {
-        let selection = self.select(runs, query)?;
-        let recommendations = selection.map(|runs| self.advise(&selection, runs));
-        Ok(Report { recommendations, period: selection.period.named() })
+    /// The workloads that bear on a question. On a site that is not known, none takes another's room.
+    pub fn fit_runs(
+        &self,
+        runs: &Runs,
+        query: &Query,
+        site: &Site,
+        extent: &Extent,
+        keeping: Keeping,
+    ) -> Result<Vec<Fitted>> {
+        let (mut groups, selector) = (runs.by_name(), Selector::new(query.workload.as_deref()));
+        groups.retain(|group| site.is_known() || selector.matches(group.workload));
+        self.fit(&groups, query, extent, Keeping { jobs: keeping.jobs || site.is_known(), ..keeping })
     }
 
-    pub fn add_other_requests(&self, advice: &mut Recommendation) {
-        let advised =
-            self.catalog.get(&advice.gpu).and_then(|gpu| Some((gpu, gpu.profile(advice.profile.as_deref()?)?)));
-        if let Some((gpu, profile)) = advised
-            && !advice.requests.is_empty()
-        {
-            advice.requests.extend(requests::for_other_tools(gpu, profile));
-        }
+    /// Every workload's Action. No filter has been applied yet.
+    pub fn decide(&self, fitted: &[Fitted], query: &Query, site: &Site, extent: &Extent) -> Vec<Account> {
+        let scene = Scene { site, names: &self.dialect.names, replayed: replayed(query, extent) };
+        let actions = decision::decide(&fitted.iter().map(|fitted| &*fitted.case).collect_vec(), scene);
+        let account = |(Fitted { case, books }, action)| Account { case, action, books };
+        fitted.iter().cloned().zip(actions).map(account).collect()
+    }
+
+    /// What is shown of runs on a site that is not known.
+    pub fn advise(&self, runs: &Runs, query: &Query) -> Result<Vec<Account>> {
+        let (site, extent) = (Site::default(), Extent::default().with(runs));
+        let fitted = self.fit_runs(runs, query, &site, &extent, Keeping { jobs: false, hours_by: None })?;
+        self.shown(&self.decide(&fitted, query, &site, &extent), query)
     }
 
     pub fn backtest(&self, runs: &Runs, query: &Query) -> Result<Backtest> {
-        let Selection { groups, tuners, options, .. } = self.select(runs, query)?;
+        let (mut groups, filter) = (runs.by_name(), self.filter(query)?);
+        groups.retain(|group| filter.shows(group.workload, group.gpu));
+        let (tuners, options) = (self.tuners(&groups), self.options(query, &Extent::default().with(runs))?);
         let mut backtest = Backtest::default();
         for group in groups {
             let (tuner, runs) = (&tuners[group.gpu.as_str()], group.unpacked());
@@ -202,52 +192,5 @@ impl Advisor {
             backtest.add_sharing(tuner, &runs);
         }
         Ok(backtest)
-    }
-
-    /// Deletes the old runs. Unless `forget` is set, it spares those that
-    /// later advice depends on. Returns how many it deleted.
-    pub async fn prune(
-        &self,
-        store: &Store,
-        pattern: Option<&str>,
-        is_old: impl Fn(&Run) -> bool,
-        forget: bool,
-    ) -> Result<usize> {
-        // In parts, so that other writers get their turns.
-        let mut deleted = 0;
-        for workloads in matching(store, pattern).await?.chunks(PRUNED_AT_ONCE) {
-            deleted += store.prune(workloads, &|runs: &[Run]| self.doomed(runs, &is_old, forget)).await?;
-        }
-        Ok(deleted)
-    }
-
-    /// How many runs [`Self::prune`] would delete.
-    pub async fn would_prune(
-        &self,
-        store: &Store,
-        pattern: Option<&str>,
-        is_old: impl Fn(&Run) -> bool,
-        forget: bool,
-    ) -> Result<usize> {
-        let mut count = 0;
-        for workloads in matching(store, pattern).await?.chunks(PRUNED_AT_ONCE) {
-            for group in store.runs_of(workloads).await?.groups() {
-                count += self.doomed(&group.unpacked(), &is_old, forget).into_iter().filter(|doomed| *doomed).count();
-            }
-        }
-        Ok(count)
-    }
-
-    /// For each of one workload's runs, whether pruning deletes it.
-    fn doomed(&self, runs: &[Run], is_old: impl Fn(&Run) -> bool, forget: bool) -> Vec<bool> {
-        let mut doomed = runs.iter().map(is_old).collect_vec();
-        if forget {
-            return doomed;
-        }
-        for (model, rows) in (0..runs.len()).into_group_map_by(|row| &runs[*row].gpu) {
-            let spared = tuning::anchors(&self.gpu(model), &rows.iter().map(|row| &runs[*row]).collect_vec());
-            rows.into_iter().zip(spared).for_each(|(row, spared)| doomed[row] &= !spared);
-        }
-        doomed
     }
 }

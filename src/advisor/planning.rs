@@ -6,31 +6,29 @@ use std::{
 };
 
 use itertools::Itertools;
-use rayon::iter::{IndexedParallelIterator, IntoParallelRefIterator, ParallelIterator};
 
-use super::{
-    Advisor, Query, Selection, changes, demands,
-    plan_query::{PlanQuery, Strategy},
-    workloads::Planned,
-};
+use super::{Advisor, PlanQuery, Query, replayed};
 use crate::{
+    decision::{self, Case, Claim, Scene},
     error::{Error, Result},
-    geometry::{self, Deadline, Demand, Need, Purpose, Rules},
-    hardware::{Clues, Gpu},
-    history::Runs,
-    model::{
-        Kind, Run,
-        display::{show_count, show_time},
-        fleet::{self, Fleet, Node, NodeGpu},
-        plan::{Goal, Plan},
-        prices::Prices,
+    geometry::{
+        self, Demand, Effort, Need, Purpose, Rules, changes,
+        demands::{self, Aim, ByModel},
     },
-    schedulers::Scheduler,
-    tuning::Sorted,
+    hardware::{Clues, Gpu},
+    history::Extent,
+    model::{
+        Kind, Site,
+        display::{show_count, show_time},
+        plan::{Goal, MigStrategy, Plan},
+        prices::Prices,
+        site::{self, Node, NodeGpu},
+    },
+    usage::{self, Account},
 };
 
-/// The part of the time limit that goes to searching. The rest is for reading the runs and writing the plan.
-const SEARCHING: f64 = 0.85;
+/// The part of the time limit that goes to searching. The rest is for the last decision, and for writing the plan.
+const SEARCHING: f64 = 0.8;
 const LONGEST_LIMIT: Duration = Duration::from_secs(30 * 86_400);
 
 /// What to plan for.
@@ -38,40 +36,37 @@ pub(crate) enum Wanted<'a> {
     /// So many instances of each profile.
     Counts(Vec<(String, usize)>),
     /// So many jobs of each workload in the runs.
-    Queue(Vec<(String, usize)>, &'a Runs),
+    Queue(Vec<(String, usize)>, &'a [Account], &'a Extent),
     /// The jobs in the runs, as they came.
-    History(&'a Runs),
+    History(&'a [Account], &'a Extent),
 }
 
-/// Each GPU model, with the workloads on it.
-pub(super) type ByModel<'a> = Vec<(Gpu, Vec<Planned<'a>>)>;
-
-fn positive_mean(values: Vec<f64>) -> Option<f64> {
-    let count = values.len() as f64;
-    Some(Sorted::new(values)?.sum() / count).filter(|mean| *mean > 0.0)
+fn positive_mean(all: &[Account], read: fn(&Case) -> (f64, usize)) -> Option<f64> {
+    let each = all.iter().map(|account| read(&account.case));
+    let (sum, count) = each.fold((0.0, 0), |(sum, count), (more, runs)| (sum + more, count + runs));
+    Some(sum / count as f64).filter(|mean| *mean > 0.0)
 }
 
-fn rules<'a>(query: &Query, how: &'a PlanQuery, runs: &Runs, prices: &'a Prices) -> Rules<'a> {
-    let at = Instant::now() + how.time_limit.unwrap_or(Duration::from_secs(10)).min(LONGEST_LIMIT).mul_f64(SEARCHING);
-    let (mut cpus, mut memory_mib, mut has_wide_jobs) = (Vec::new(), Vec::new(), false);
-    for run in runs.iter() {
-        let per_device = |total: f64| total / f64::from(run.devices());
-        cpus.extend(run.cpus.get().map(per_device));
-        memory_mib.extend(run.host_memory_mib.get().map(per_device));
-        has_wide_jobs |= run.spans_gpus();
-    }
+fn rules<'a>(how: &'a PlanQuery, all: &[Account], prices: &'a Prices, effort: &'a Effort) -> Rules<'a> {
     Rules {
-        single: how.strategy == Some(Strategy::Single),
-        profiles: query.profiles.clone(),
+        single: how.strategy == Some(MigStrategy::Single),
+        profiles: how.query.profiles.clone(),
         reserve: how.reserve.unwrap_or(0),
-        cpus_each: how.cpus_per_slice.or(positive_mean(cpus)).or(Some(1.0)),
-        memory_mib_each: how.memory_per_slice.or(positive_mean(memory_mib)),
+        cpus_each: how.cpus_per_slice.or(positive_mean(all, |case| case.demand.cpus)).or(Some(1.0)),
+        memory_mib_each: how.memory_per_slice.or(positive_mean(all, |case| case.demand.host_memory_mib)),
         gpus_per_node: how.gpus_per_node.unwrap_or(8),
-        has_wide_jobs,
-        deadline: Deadline { at, cancelled: &how.cancelled },
+        has_wide_jobs: all.iter().flat_map(|account| &account.case.demand.jobs).any(|job| job.is_wide),
+        deadline: effort.deadline(),
         proposal: how.proposal.as_deref(),
         prices,
     }
+}
+
+/// Every workload, and what its Action was decided against.
+struct Runs<'a> {
+    all: &'a [Account],
+    site: &'a Site,
+    extent: &'a Extent,
 }
 
 /// What is known of the fleet.
@@ -86,7 +81,7 @@ struct AtHand {
 fn at_hand(listed: Option<Vec<Node>>, how: &PlanQuery, rules: &Rules, models: &[&Gpu]) -> Result<Option<Vec<Node>>> {
     match (how.gpus, models) {
         (None, _) => Ok(listed),
-        (Some(count), [gpu]) => Ok(Some(fleet::uniform(&gpu.name, count, rules.gpus_per_node))),
+        (Some(count), [gpu]) => Ok(Some(site::uniform(&gpu.name, count, rules.gpus_per_node))),
         _ => Err(Error::Usage(format!(
             "the demand is for {}; choose one with --gpu, or list the fleet with --nodes",
             models.iter().map(|gpu| &gpu.name).join(" and ")
@@ -109,13 +104,13 @@ fn describe_fleet(plan: &mut Plan, is_known: bool, seen_at: Option<i64>) {
 
 /// Without a fleet, a proposal is set against its own nodes with MIG off.
 fn fleet_of_proposal(proposal: &[Node], listed: Option<Vec<Node>>) -> Result<Vec<Node>> {
-    let whole = |own: &NodeGpu| NodeGpu { mig_enabled: false, instances: Vec::new(), ..own.clone() };
+    let whole = |card: &NodeGpu| NodeGpu { mig_enabled: false, instances: Vec::new(), ..card.clone() };
     let uncut = |node: &Node| Node { gpus: node.gpus.iter().map(whole).collect(), ..node.clone() };
     let fleet = listed.unwrap_or_else(|| proposal.iter().map(uncut).collect());
     let gpus = |nodes: &[Node]| -> BTreeSet<_> {
         nodes
             .iter()
-            .flat_map(|node| node.gpus.iter().map(|own| (node.name.clone(), own.index, own.model.clone())))
+            .flat_map(|node| node.gpus.iter().map(|card| (node.name.clone(), card.index, card.model.clone())))
             .collect()
     };
     match gpus(proposal).difference(&gpus(&fleet)).next() {
@@ -127,26 +122,29 @@ fn fleet_of_proposal(proposal: &[Node], listed: Option<Vec<Node>>) -> Result<Vec
 }
 
 impl Advisor {
-    pub fn plan(&self, wanted: Wanted, fleet: Option<Fleet>, query: &Query, how: &PlanQuery) -> Result<Plan> {
+    pub fn plan(&self, wanted: Wanted, site: &Site, how: &PlanQuery) -> Result<Plan> {
         let prices = Prices { of_others: how.gpu_hour_price.or(self.prices.of_others), ..self.prices.clone() };
-        let runs = if let Wanted::Queue(_, runs) | Wanted::History(runs) = wanted { runs } else { &Runs::default() };
-        let rules = rules(query, how, runs, &prices);
-        let fleet = self.checked(fleet, how)?;
-        match &wanted {
+        let all = if let Wanted::Queue(_, all, _) | Wanted::History(all, _) = wanted { all } else { &[] };
+        let searching = how.time_limit.unwrap_or(Duration::from_secs(10)).min(LONGEST_LIMIT).mul_f64(SEARCHING);
+        let effort = Effort::new(Instant::now() + searching, &how.cancelled);
+        let (rules, fleet) = (rules(how, all, &prices, &effort), self.checked(site, how)?);
+        let mut plan = match &wanted {
             Wanted::Counts(counts) => {
-                let demands = self.counted(counts, fleet.nodes.as_deref(), query)?;
-                let mut plan = self.solve(demands, fleet, how, &rules)?;
-                changes::add_changes(&mut plan, &Vec::new());
-                Ok(plan)
+                let demands = self.counted(counts, fleet.nodes.as_deref(), &how.query)?;
+                self.solve(demands, &Vec::new(), fleet, how, &rules)?
             }
-            Wanted::Queue(queue, _) => self.plan_runs(&self.select(runs, query)?, Some(queue), fleet, how, &rules),
-            Wanted::History(_) => self.plan_runs(&self.select(runs, query)?, None, fleet, how, &rules),
-        }
+            Wanted::Queue(queue, _, extent) => {
+                self.plan_runs(Runs { all, site, extent }, Some(queue), fleet, how, &rules)?
+            }
+            Wanted::History(_, extent) => self.plan_runs(Runs { all, site, extent }, None, fleet, how, &rules)?,
+        };
+        (plan.hit_time_limit, plan.moves) = (effort.was_cut_short(), how.moves.unwrap_or_default());
+        Ok(plan)
     }
 
-    fn checked(&self, fleet: Option<Fleet>, how: &PlanQuery) -> Result<AtHand> {
-        let (is_known, seen_at) = (fleet.is_some() && how.gpus.is_none(), fleet.as_ref().and_then(|own| own.seen_at));
-        let mut nodes = fleet.map(|fleet| fleet.nodes);
+    fn checked(&self, site: &Site, how: &PlanQuery) -> Result<AtHand> {
+        let (is_known, seen_at) = (site.is_known() && how.gpus.is_none(), site.seen_at);
+        let mut nodes = site.is_known().then(|| site.nodes.clone());
         if let (Some(typed), None) = (&nodes, seen_at) {
             geometry::check(&self.catalog, typed)?;
         }
@@ -157,48 +155,81 @@ impl Advisor {
         Ok(AtHand { nodes, is_known, seen_at })
     }
 
-    fn solve(&self, demands: Vec<(Gpu, Demand)>, fleet: AtHand, how: &PlanQuery, rules: &Rules) -> Result<Plan> {
+    fn solve(
+        &self,
+        demands: Vec<(Gpu, Demand)>,
+        by_model: &ByModel,
+        fleet: AtHand,
+        how: &PlanQuery,
+        rules: &Rules,
+    ) -> Result<Plan> {
         let nodes = at_hand(fleet.nodes, how, rules, &demands.iter().map(|(gpu, _)| gpu).collect_vec())?;
         let mut plan = geometry::plan(&self.catalog, demands, nodes.as_deref(), rules)?;
         describe_fleet(&mut plan, fleet.is_known, fleet.seen_at);
+        changes::add_changes(&mut plan, by_model);
         Ok(plan)
+    }
+
+    /// A site with one of every profile of its models: what the policy can do there, it can do after any recut.
+    fn with_every_profile(&self, site: &Site, all: &[Account]) -> Site {
+        let of_runs = all.iter().map(|account| &account.advice().gpu).filter(|_| !site.is_known());
+        let card = |model: &String| {
+            let instances = self.gpu(model).profiles.iter().map(|profile| (profile.name.to_string(), None)).collect();
+            NodeGpu { model: model.clone(), mig_enabled: true, instances, ..NodeGpu::default() }
+        };
+        let node = Node { gpus: site.counts.keys().chain(of_runs).unique().map(card).collect(), ..Node::default() };
+        site.with_nodes_of(Site::new(vec![node], None))
     }
 
     fn plan_runs(
         &self,
-        selection: &Selection,
+        Runs { all, site, extent }: Runs,
         queue: Option<&[(String, usize)]>,
         fleet: AtHand,
         how: &PlanQuery,
         rules: &Rules,
     ) -> Result<Plan> {
-        let mut notes = Vec::new();
-        let unpacked = selection.groups.iter().map(|group| group.unpacked()).collect_vec();
-        let groups = unpacked.iter().map(|runs| runs.iter().collect_vec()).collect_vec();
-        let mut by_model = self.planned(selection, &groups, fleet.nodes.as_deref(), &mut notes);
+        let (filter, shown) = (self.filter(&how.query)?, self.shown(all, &how.query)?);
+        let (recut, replayed) = (self.with_every_profile(site, all), replayed(&how.query, extent));
+        let cases = all.iter().map(|account| &*account.case).collect_vec();
+        let mut claims = decision::claims(&cases, Scene { site: &recut, names: &self.dialect.names, replayed });
+        claims.retain(|claim| filter.model.as_ref().is_none_or(|model| *model == claim.case.gpu.name));
+        let (has_fleet, mut notes) = (fleet.nodes.is_some() || how.gpus.is_some(), Vec::new());
+        let mut by_model = by_model(claims, fleet.nodes.as_deref(), &mut notes);
+        let aim = Aim {
+            goal: how.goal,
+            moves: how.moves.unwrap_or_default(),
+            part: how.percentile.unwrap_or(95.0) / 100.0,
+            replayed,
+        };
         let demands = match queue {
             Some(queue) => demands::queued(&mut by_model, queue, &mut notes)?,
-            None => demands::as_they_came(&mut by_model, &selection.options, how, &mut notes),
+            None => demands::as_they_came(&mut by_model, aim, &mut notes),
         };
         if demands.is_empty() {
             return Err(Error::NotFound(["there is nothing to plan for".into()].into_iter().chain(notes).join(". ")));
         }
-        if queue.is_some() && fleet.nodes.is_none() && how.gpus.is_none() {
+        if queue.is_some() && !has_fleet {
             return Err(Error::Usage("a queue needs the GPUs at hand; give --gpus or --nodes".into()));
         }
         if how.proposal.is_some() && !demands.iter().any(|(_, demand)| matches!(demand, Demand::History(_))) {
             return Err(Error::Usage("--proposal is replayed, so it needs runs with a start and a duration".into()));
         }
-        let has_fleet = fleet.nodes.is_some() || how.gpus.is_some();
-        let mut plan = self.solve(demands, fleet, how, rules)?;
+        let mut plan = self.solve(demands, &by_model, fleet, how, rules)?;
         if has_fleet && how.goal.is_none() && plan.goal == Some(Goal::Gpus) {
             notes.push("No job waits today, so the plan looks for the fewest GPUs; `--goal waits` does not".into());
         }
         plan.notes.extend(notes);
-        plan.period = selection.period.named();
-        let named = unpacked.iter().flatten().filter_map(Scheduler::of).sorted().dedup();
-        plan.schedulers = named.map(|scheduler| scheduler.adapter().name().into()).collect();
-        changes::add_changes(&mut plan, &by_model);
+        let period = usage::period_of(all);
+        plan.period = crate::model::Period {
+            since: period.since.map(|since| since.max(replayed.since.unwrap_or(since))),
+            ..period
+        }
+        .named();
+        let schedulers = all.iter().filter_map(|account| account.advice().asking.scheduler);
+        plan.schedulers = schedulers.map(|scheduler| scheduler.name().into()).collect();
+        plan.request_changes.retain(|change| filter.shows(&change.workload, &change.gpu));
+        plan.actions = usage::listed(&shown);
         Ok(plan)
     }
 
@@ -243,41 +274,23 @@ impl Advisor {
         }
         Ok(needs.into_iter().map(|(model, needs)| (self.gpu(&model), Demand::Needs(needs))).collect())
     }
+}
 
-    fn planned<'a>(
-        &self,
-        selection: &Selection,
-        groups: &'a [Vec<&'a Run>],
-        fleet: Option<&[Node]>,
-        notes: &mut Vec<String>,
-    ) -> ByModel<'a> {
-        let (mut by_model, mut unknown) = (BTreeMap::<&str, Vec<Planned>>::new(), Vec::new());
-        let advice: Vec<_> = groups.par_iter().with_min_len(8).map(|runs| self.advise(selection, runs)).collect();
-        for (advice, runs) in advice.into_iter().zip(groups) {
-            let model = runs[0].gpu.as_str();
-            if advice.kind == Kind::System {
-                continue;
-            }
-            match Planned::new(&selection.tuners[model].gpu, advice, runs, &selection.options) {
-                Some(planned) => by_model.entry(model).or_default().push(planned),
-                None => unknown.push(&runs[0].workload),
-            }
-        }
-        notes.extend(unknown.first().map(|first| {
-            format!(
-                "The plan leaves out {} with no one known profile, such as {first:?}",
-                show_count(unknown.len(), "workload")
-            )
-        }));
-        let is_there =
-            |model: &str, nodes: &[Node]| nodes.iter().flat_map(|node| &node.gpus).any(|own| own.model == model);
-        for (model, workloads) in by_model.extract_if(.., |model, _| fleet.is_some_and(|nodes| !is_there(model, nodes)))
-        {
-            notes.push(format!(
-                "The fleet has no {model}, so its {} are left out",
-                show_count(workloads.len(), "workload")
-            ));
-        }
-        by_model.into_iter().map(|(model, workloads)| (self.gpu(model), workloads)).collect()
+/// The claims that can be planned for. `notes` are told of the others.
+fn by_model<'a>(claims: Vec<Claim<'a>>, fleet: Option<&[Node]>, notes: &mut Vec<String>) -> ByModel<'a> {
+    let claims = claims.into_iter().filter(|claim| claim.case.advice.kind != Kind::System);
+    let (known, unknown): (Vec<_>, Vec<_>) = claims.partition(|claim| claim.needs.is_some());
+    if let Some(first) = unknown.first().map(|claim| &claim.case.advice.workload) {
+        let workloads = show_count(unknown.len(), "workload");
+        notes.push(format!("The plan leaves out {workloads} with no one known profile, such as {first:?}"));
     }
+    let mut by_model = BTreeMap::<&str, Vec<Claim>>::new();
+    known.into_iter().for_each(|claim| by_model.entry(&claim.case.advice.gpu).or_default().push(claim));
+    let lacks = |model: &str| {
+        fleet.is_some_and(|nodes| nodes.iter().flat_map(|node| &node.gpus).all(|card| card.model != model))
+    };
+    for (model, claims) in by_model.extract_if(.., |model, _| lacks(model)) {
+        notes.push(format!("The fleet has no {model}, so its {} are left out", show_count(claims.len(), "workload")));
+    }
+    by_model.into_values().collect()
 }

@@ -6,29 +6,31 @@ use itertools::Itertools;
 
 use super::output::{cell, table};
 use crate::{
-    advisor::Report,
     model::{
         display::{show_count, show_number},
         request::Request,
     },
     tuning::{
+        advice::{Advice, Candidate, Service, SharingAdvice},
         codes::{Basis, Metric, Verdict},
-        report::{Candidate, Recommendation, Service},
     },
+    usage::{self, Account},
 };
 
 /// Every candidate where there is one workload, else a line each.
-pub(super) fn write(out: &mut dyn Write, report: &Report) -> Result<()> {
-    let (advice, period) = (&report.recommendations[..], &report.period.phrase());
-    match advice {
-        [] => writeln!(out, "There are no runs."),
-        _ if advice.iter().map(|advice| &advice.workload).all_equal() => {
-            advice.iter().enumerate().try_for_each(|(index, advice)| {
-                write!(out, "{}", if index > 0 { "\n" } else { "" }).and_then(|()| detail(out, advice, period))
-            })
-        }
-        _ => overview(out, advice, period),
+pub(super) fn write(out: &mut dyn Write, all: &[Account], with_other_tools: bool) -> Result<()> {
+    let period = &usage::period_of(all).named().phrase();
+    if all.is_empty() {
+        return writeln!(out, "There are no runs.");
     }
+    if !all.iter().map(|account| &account.advice().workload).all_equal() {
+        return overview(out, all, period);
+    }
+    for (index, account) in all.iter().enumerate() {
+        write!(out, "{}", if index > 0 { "\n" } else { "" })?;
+        detail(out, account, period, with_other_tools)?;
+    }
+    Ok(())
 }
 
 fn expected(metric: Metric, candidate: &Candidate) -> String {
@@ -40,29 +42,34 @@ fn gibibytes(mib: f64) -> String {
 }
 
 /// A row for each workload, and under it why.
-fn rows(out: &mut dyn Write, advice: &[Recommendation]) -> Result<()> {
-    let by_savings = advice.iter().sorted_by(|a, b| a.by_importance(b)).collect_vec();
-    let one_model = advice.iter().map(|advice| &advice.gpu).all_equal();
-    let rows = by_savings.iter().map(|a| {
-        let estimated = a.advised().is_some_and(|c| c.basis != Basis::Measured);
+fn rows(out: &mut dyn Write, all: &[Account]) -> Result<()> {
+    let in_order = all.iter().sorted_by(|a, b| a.by_importance(b)).collect_vec();
+    let one_model = all.iter().map(|account| &account.advice().gpu).all_equal();
+    let rows = in_order.iter().map(|account| {
+        let (advice, slice) = (account.advice(), account.candidate());
+        let mark = if slice.is_some_and(|slice| slice.basis != Basis::Measured) { "~" } else { "" };
         [
-            a.workload.clone(),
-            a.kind.name().into(),
-            if one_model { a.current_profile.clone() } else { format!("{} {}", a.gpu, a.current_profile) },
-            cell(a.savings.gpu_hours_held, show_number),
-            cell(a.activity, |part| format!("{:.0}%", 100.0 * part)),
-            cell(a.peak_memory_mib, gibibytes),
-            a.action(),
-            cell(a.advised(), |c| format!("{}{}", if estimated { "~" } else { "" }, expected(a.metric, c))),
-            cell(a.deciding_target(), ToString::to_string),
-            cell(a.hours_saved(), show_number),
+            advice.workload.clone(),
+            advice.kind.name().into(),
+            if one_model {
+                advice.current_profile.clone()
+            } else {
+                format!("{} {}", advice.gpu, advice.current_profile)
+            },
+            cell(advice.hours.all, show_number),
+            cell(advice.activity, |part| format!("{:.0}%", 100.0 * part)),
+            cell(advice.peak_memory_mib, gibibytes),
+            account.phrase(),
+            cell(slice, |slice| format!("{mark}{}", expected(advice.metric, slice))),
+            cell(advice.deciding_target(slice), ToString::to_string),
+            cell(account.action.gpu_hours, show_number),
         ]
     });
-    let now = if one_model { format!("NOW ({})", advice[0].gpu) } else { "NOW".into() };
+    let now = if one_model { format!("NOW ({})", all[0].advice().gpu) } else { "NOW".into() };
     let header =
-        ["WORKLOAD", "KIND", &now, "GPU-H HELD", "BUSY", "PEAK", "ADVICE", "EXPECTED (BOUND)", "TARGET", "GPU-H SAVED"];
+        ["WORKLOAD", "KIND", &now, "GPU-H HELD", "BUSY", "PEAK", "ACTION", "EXPECTED (BOUND)", "TARGET", "SAVABLE"];
     let text = table(header, rows);
-    let whys = [None].into_iter().chain(by_savings.iter().map(|advice| Some(advice.why())));
+    let whys = [None].into_iter().chain(in_order.iter().map(|account| Some(account.why())));
     for (line, why) in text.lines().zip(whys) {
         writeln!(out, "{line}")?;
         why.iter().try_for_each(|why| writeln!(out, "  Why: {why}"))?;
@@ -70,28 +77,21 @@ fn rows(out: &mut dyn Write, advice: &[Recommendation]) -> Result<()> {
     writeln!(out)
 }
 
-fn overview(out: &mut dyn Write, advice: &[Recommendation], period: &str) -> Result<()> {
-    rows(out, advice)?;
-
-    let verdicts = advice.iter().map(|advice| advice.verdict).sorted().dedup_with_count();
-    let verdicts = verdicts.map(|(count, verdict)| format!("{count} {}", verdict.name().replace('_', " "))).join(", ");
-    write!(out, "Total: {} ({verdicts}).", show_count(advice.len(), "workload"))?;
-    let held: f64 = advice.iter().filter_map(|advice| advice.savings.gpu_hours_held).sum();
+fn overview(out: &mut dyn Write, all: &[Account], period: &str) -> Result<()> {
+    rows(out, all)?;
+    let actions = all.iter().map(|account| account.action.kind).sorted().dedup_with_count();
+    let actions = actions.map(|(count, kind)| format!("{count} {}", kind.name())).join(", ");
+    write!(out, "Total: {} ({actions}).", show_count(all.len(), "workload"))?;
+    let held: f64 = all.iter().filter_map(|account| account.advice().hours.all).sum();
     if held > 0.0 {
-        let saved: f64 = advice.iter().filter_map(Recommendation::hours_saved).sum();
-        write!(
-            out,
-            " The advice saves {} of their {} GPU-hours ({:.0}%){period}.",
-            show_number(saved),
-            show_number(held),
-            100.0 * saved / held + 0.0
-        )?;
+        let savable: f64 = all.iter().map(Account::savable).sum();
+        let (percent, [savable, held]) = (100.0 * savable / held + 0.0, [savable, held].map(show_number));
+        write!(out, " Of their {held} GPU-hours{period}, {savable} are savable ({percent:.0}%).")?;
     }
-    if let Some(saved) = advice.iter().filter_map(|advice| advice.savings.gpu_hours_already_saved).reduce(|a, b| a + b)
-    {
+    if let Some(saved) = all.iter().filter_map(|account| account.advice().hours.saved).reduce(|a, b| a + b) {
         write!(out, " Earlier moves have saved {}.", show_number(saved))?;
     }
-    let confidence = show_number(100.0 * advice[0].confidence);
+    let confidence = show_number(100.0 * all[0].advice().confidence);
     writeln!(
         out,
         "\nBounds are at {confidence}% confidence; ~ marks an estimate. --workload NAME shows every size and the line to paste."
@@ -99,18 +99,13 @@ fn overview(out: &mut dyn Write, advice: &[Recommendation], period: &str) -> Res
 }
 
 /// What it is, and what was seen of it.
-fn heading(out: &mut dyn Write, advice: &Recommendation, period: &str) -> Result<()> {
+fn heading(out: &mut dyn Write, account: &Account, period: &str) -> Result<()> {
+    let Advice { workload, gpu, current_profile, .. } = account.advice();
+    let advice = account.advice();
     let (kind, runs) = (advice.kind.name(), show_count(advice.runs, "run"));
-    writeln!(
-        out,
-        "{} on {}, now {} ({kind}, {runs}): {}",
-        advice.workload,
-        advice.gpu,
-        advice.current_profile,
-        advice.action()
-    )?;
+    writeln!(out, "{workload} on {gpu}, now {current_profile} ({kind}, {runs}): {}", account.phrase())?;
     let seen = [
-        advice.savings.gpu_hours_held.map(|hours| format!("{} GPU-hours{period}", show_number(hours))),
+        advice.hours.all.map(|hours| format!("{} GPU-hours{period}", show_number(hours))),
         advice.activity.map(|part| format!("{:.0}% busy", 100.0 * part)),
         advice.peak_memory_mib.map(|mib| format!("a peak of {}", gibibytes(mib))),
     ];
@@ -120,57 +115,60 @@ fn heading(out: &mut dyn Write, advice: &Recommendation, period: &str) -> Result
     }
 }
 
-fn detail(out: &mut dyn Write, advice: &Recommendation, period: &str) -> Result<()> {
-    let metric = advice.metric;
-    heading(out, advice, period)?;
+fn sizes(out: &mut dyn Write, account: &Account) -> Result<()> {
+    let advice = account.advice();
+    let Some(reference) = &advice.reference_profile else { return Ok(()) };
+    let (targets, confidence) = (advice.targets.iter().join(" and "), show_number(100.0 * advice.confidence));
+    writeln!(out, "Target: {targets}, at {confidence}% confidence. Slowdown is against {reference}.\n")?;
+    let rows = advice.candidates.iter().map(|slice| {
+        let is = |profile: Option<&String>| profile == Some(&slice.profile);
+        let marks = [
+            (
+                is(account.candidate().map(|chosen| &chosen.profile)),
+                if advice.verdict == Verdict::NoFit { "closest" } else { "advised" },
+            ),
+            (is(Some(&advice.current_profile)), "now"),
+            (is(advice.cheapest_profile.as_ref()), "cheapest"),
+        ];
+        [
+            slice.profile.clone(),
+            format!("{:.0}%", 100.0 * slice.share),
+            expected(advice.metric, slice),
+            format!("{} (≤ {})", Metric::Slowdown.show(slice.slowdown), Metric::Slowdown.show(slice.slowdown_bound)),
+            slice.basis.name().into(),
+            slice.memory.name().replace('_', " "),
+            if slice.meets_target { "yes" } else { "no" }.into(),
+            marks.iter().filter(|(set, _)| *set).map(|(_, mark)| mark).join(", "),
+        ]
+    });
+    let header = ["PROFILE", "SHARE", "EXPECTED (BOUND)", "SLOWDOWN", "BASIS", "MEMORY", "MEETS TARGET", ""];
+    writeln!(out, "{}", table(header, rows))
+}
+
+fn gain(out: &mut dyn Write, account: &Account) -> Result<()> {
+    if let Some(part) = account.action.part_savable {
+        let hours = account.action.gpu_hours.map(|hours| format!(" ({} GPU-hours)", show_number(hours.abs())));
+        let (percent, hours) = (100.0 * part.abs(), hours.unwrap_or_default());
+        let effect = if part < 0.0 { "more GPU time is needed" } else { "of its GPU time is savable" };
+        writeln!(out, "\n{percent:.0}% {effect}{hours}.")?;
+    }
+    if let Some(hours) = account.advice().hours.saved {
+        writeln!(out, "Its runs on less than it once had have saved {} GPU-hours.", show_number(hours))?;
+    }
+    account.who().iter().try_for_each(|who| writeln!(out, "{who}"))
+}
+
+fn detail(out: &mut dyn Write, account: &Account, period: &str, with_other_tools: bool) -> Result<()> {
+    let advice = account.advice();
+    heading(out, account, period)?;
     if let Some(setting) = advice.setting.map(|setting| setting.to_string()).filter(|text| !text.is_empty()) {
         writeln!(out, "Setting: {setting}")?;
     }
-    if let Some(reference) = &advice.reference_profile {
-        let (targets, confidence) = (advice.targets.iter().join(" and "), show_number(100.0 * advice.confidence));
-        writeln!(out, "Target: {targets}, at {confidence}% confidence. Slowdown is against {reference}.\n")?;
-        let rows = advice.candidates.iter().map(|c| {
-            let is = |profile: Option<&String>| profile == Some(&c.profile);
-            let chosen = if advice.verdict == Verdict::NoFit { "closest" } else { "advised" };
-            let marks = [
-                (is(advice.profile.as_ref()), chosen),
-                (is(Some(&advice.current_profile)), "now"),
-                (is(advice.cheapest_profile.as_ref()), "cheapest"),
-            ];
-            [
-                c.profile.clone(),
-                format!("{:.0}%", 100.0 * c.share),
-                expected(metric, c),
-                format!("{} (≤ {})", Metric::Slowdown.show(c.slowdown), Metric::Slowdown.show(c.slowdown_bound)),
-                c.basis.name().into(),
-                c.memory.name().replace('_', " "),
-                if c.meets_target { "yes" } else { "no" }.into(),
-                marks.iter().filter(|(set, _)| *set).map(|(_, mark)| mark).join(", "),
-            ]
-        });
-        writeln!(
-            out,
-            "{}",
-            table(["PROFILE", "SHARE", "EXPECTED (BOUND)", "SLOWDOWN", "BASIS", "MEMORY", "MEETS TARGET", ""], rows)
-        )?;
-    }
+    sizes(out, account)?;
     llm_server(out, advice)?;
     writeln!(out, "\nWhy:")?;
-    advice.reasons.iter().try_for_each(|reason| writeln!(out, "  {} [{}]", reason.message, reason.code))?;
-    if let Some(part) = advice.savings.part_saved
-        && advice.verdict != Verdict::Keep
-    {
-        let hours = advice
-            .savings
-            .gpu_hours_saved
-            .map(|hours| format!(" ({} GPU-hours)", show_number(hours.abs())))
-            .unwrap_or_default();
-        let (verb, more) = if part < 0.0 { ("Uses", "more") } else { ("Saves", "of its") };
-        writeln!(out, "\n{verb} {:.0}% {more} GPU time{hours}.", 100.0 * part.abs())?;
-    }
-    if let Some(hours) = advice.savings.gpu_hours_already_saved {
-        writeln!(out, "Its runs on less than it once had have saved {} GPU-hours.", show_number(hours))?;
-    }
+    account.reasons().iter().try_for_each(|reason| writeln!(out, "  {} [{}]", reason.message, reason.code))?;
+    gain(out, account)?;
     if let Some(profile) = &advice.next_trial {
         writeln!(out, "A run on {profile} would teach the most.")?;
     }
@@ -179,32 +177,19 @@ fn detail(out: &mut dyn Write, advice: &Recommendation, period: &str) -> Result<
     }
     let triton = advice.service.iter().filter_map(|service| service.triton_config.clone());
     let triton = triton.map(|text| Request::new("triton", text, "config.pbtxt"));
-    advice
-        .requests
-        .iter()
-        .chain(&advice.requests_meanwhile)
-        .cloned()
-        .chain(triton)
-        .try_for_each(|request| paste(out, &request))?;
-    for way in &advice.sharing {
-        let opt_in =
-            if way.allowed { String::new() } else { format!(" `--allow-sharing {}` shows how.", way.sharing.name()) };
-        writeln!(
-            out,
-            "\nBy {}, {} copies can share {}, but {}.{opt_in}",
-            way.sharing.name(),
-            way.copies,
-            way.profile,
-            way.gives_up
-        )?;
-        if way.allowed {
-            way.requests.iter().try_for_each(|request| paste(out, request))?;
-        }
-    }
-    Ok(())
+    account.requests(with_other_tools).into_iter().chain(triton).try_for_each(|request| paste(out, &request))?;
+    advice.sharing.iter().try_for_each(|way| sharing(out, way))
 }
 
-fn llm_server(out: &mut dyn Write, advice: &Recommendation) -> Result<()> {
+fn sharing(out: &mut dyn Write, way: &SharingAdvice) -> Result<()> {
+    let SharingAdvice { copies, profile, gives_up, .. } = way;
+    let name = way.sharing.name();
+    let opt_in = if way.allowed { String::new() } else { format!(" `--allow-sharing {name}` shows how.") };
+    writeln!(out, "\nBy {name}, {copies} copies can share {profile}, but {gives_up}.{opt_in}")?;
+    way.requests.iter().filter(|_| way.allowed).try_for_each(|request| paste(out, request))
+}
+
+fn llm_server(out: &mut dyn Write, advice: &Advice) -> Result<()> {
     let rows = advice.as_llm_server().into_iter().map(|(candidate, on)| {
         let [cache, needed, first, between] = on.shown();
         [candidate.profile.clone(), cache, needed, first, between]

@@ -3,7 +3,6 @@
 use clap::Args;
 
 use super::{
-    inputs::AdvisorFlags,
     output::{self, TableOrJson, cell, percent},
     sources::Sources,
 };
@@ -23,8 +22,6 @@ pub(super) struct Arguments {
     /// The chance that a bound holds, from 0.5 to 0.999 [default: 0.9]
     #[arg(long, value_name = "P", value_parser = crate::formats::units::part)]
     confidence: Option<f64>,
-    #[command(flatten)]
-    advisor: AdvisorFlags,
     /// The form of the result
     #[arg(long, short, value_name = "FORMAT", default_value = "table")]
     output: TableOrJson,
@@ -38,9 +35,9 @@ missed   how often the size chosen for a slowdown target (1.1x to 5x) misses it
 savings  GPU share freed, as a part of what perfect knowledge would free
 The peers' rules take no target, and are scored only on workloads that have the readings they need.";
 
-pub(super) async fn run(Arguments { sources, workload, gpu, confidence, advisor, output }: Arguments) -> Result<()> {
-    let (advisor, mut query) = (advisor.advisor()?, Query { workload, gpu, confidence, ..Query::default() });
-    let backtest = advisor.backtest(&sources.runs(&advisor, &mut query).await?, &query)?;
+pub(super) async fn run(Arguments { sources, workload, gpu, confidence, output }: Arguments) -> Result<()> {
+    let (advisor, mut query) = (sources.advisor()?, Query { workload, gpu, confidence, ..Query::default() });
+    let backtest = advisor.backtest(&sources.runs(&advisor, &mut query).await?.0, &query)?;
     let (scores, gate) = (backtest.scores(), &backtest.gate);
     if scores.is_empty() {
         return Err(Error::NotFound(

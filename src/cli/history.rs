@@ -81,7 +81,7 @@ pub(super) async fn run(Arguments { action }: Arguments) -> Result<()> {
 
 /// `6m` is six minutes, but here it is far more likely to have meant months.
 fn cutoff(text: &str) -> Result<i64, String> {
-    let moment = super::inputs::moment(text)?;
+    let moment = advisor::query::moment(text)?;
     if text.trim().strip_suffix('m').is_some_and(|number| number.trim().parse::<f64>().is_ok()) {
         return Err(formats::units::MONTHS_OR_MINUTES.into());
     }
@@ -93,9 +93,7 @@ async fn clear_failures(store: &Store, pattern: Option<&str>) -> Result<()> {
     if workloads.is_empty() {
         return Err(Error::NotFound(format!("no workload matches {:?}", pattern.unwrap_or(""))));
     }
-    for workload in &workloads {
-        store.clear(workload, chrono::Utc::now().timestamp_millis()).await?;
-    }
+    store.clear_failures(&workloads).await?;
     output::print(|out| writeln!(out, "Cleared {}.", display::show_count(workloads.len(), "workload")))
 }
 

@@ -34,8 +34,8 @@ pub(super) async fn run(Arguments { history, gpu, catalog, outside }: Arguments)
         return Err(Error::Usage("--until needs --prometheus here; a file is imported whole".into()));
     }
     let catalog = catalog.load()?;
-    let site = outside.site.site()?;
-    let context = site.context(&catalog, gpu.as_deref());
+    let dialect = outside.dialect.dialect()?;
+    let context = dialect.context(&catalog, gpu.as_deref());
     let (files, mut spool) = (outside.files(context)?, Spool::new());
     outside.record(context, |runs| spool.push(&runs)).await?;
     let batches = files.into_iter().map(|file| Ok(file.into_vec())).chain(spool.into_batches()?);

@@ -75,8 +75,3 @@ pub(super) struct HistoryFlag {
     #[arg(long, value_name = "DB", env = "MIGTUNE_HISTORY", hide_env_values = true)]
     pub history: String,
 }
-
-/// Epoch milliseconds, from an age or a time.
-pub(super) fn moment(text: &str) -> Result<i64, String> {
-    units::moment(text, chrono::Utc::now().timestamp_millis())
-}

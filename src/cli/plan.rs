@@ -4,16 +4,17 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::{inputs::AdvisorFlags, output, plan_table, sources::Sources};
+use super::{output, plan_table, sources::Sources};
 use crate::{
-    advisor::{PlanQuery, Query, Wanted, plan_query},
+    advisor::{Keeping, PlanQuery, Wanted, query::plan::count},
     error::{Error, Result},
     formats::{nodes, queue},
-    history::Runs,
+    model::Site,
     schedulers::{adapter::LayoutFormat, layout_formats},
 };
 
 #[derive(Args)]
+#[command(mut_arg("nodes", |arg| arg.conflicts_with("gpus")))]
 pub(super) struct Arguments {
     /// Fixed counts of instances, such as 1g.5gb=5,3g.20gb=2
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = counted, conflicts_with_all = ["queue", "files"])]
@@ -21,9 +22,6 @@ pub(super) struct Arguments {
     /// A batch to finish soonest, as a table of workload,count
     #[arg(long, value_name = "FILE")]
     queue: Option<PathBuf>,
-    /// The fleet with today's layouts (YAML or JSON) [default: what --prometheus shows]
-    #[arg(long, value_name = "FILE", conflicts_with = "gpus")]
-    nodes: Option<PathBuf>,
     /// Your own layouts, in the form of --nodes, to replay with the requests that would suit them
     #[arg(long, value_name = "FILE", conflicts_with_all = ["gpus", "demand", "queue", "goal"])]
     proposal: Option<PathBuf>,
@@ -31,13 +29,9 @@ pub(super) struct Arguments {
     #[arg(long, short, value_name = "FORMAT", default_value = "table", value_parser = format())]
     output: Format,
     #[command(flatten)]
-    query: Query,
-    #[command(flatten)]
-    advisor: AdvisorFlags,
+    how: PlanQuery,
     #[command(flatten)]
     sources: Sources,
-    #[command(flatten)]
-    how: PlanQuery,
 }
 
 #[derive(Clone, Copy)]
@@ -59,33 +53,31 @@ fn format() -> impl clap::builder::TypedValueParser<Value = Format> {
 
 fn counted(text: &str) -> Result<(String, usize), String> {
     let (profile, count) = text.split_once('=').ok_or("must be PROFILE=COUNT")?;
-    Ok((profile.trim().into(), plan_query::count(count)?))
+    Ok((profile.trim().into(), self::count(count)?))
 }
 
-pub(super) async fn run(
-    Arguments { demand, queue, nodes, proposal, output, mut query, advisor, sources, mut how }: Arguments,
-) -> Result<()> {
-    let advisor = advisor.advisor()?;
-    how.proposal = proposal.map(|file| nodes::load(&file, &advisor.catalog, query.gpu.as_deref())).transpose()?;
+pub(super) async fn run(Arguments { demand, queue, proposal, output, sources, mut how }: Arguments) -> Result<()> {
+    let advisor = sources.advisor()?;
+    how.proposal = proposal.map(|file| nodes::load(&file, &advisor.catalog, how.query.gpu.as_deref())).transpose()?;
     if demand.is_empty() && sources.is_empty() {
         return Err(Error::Usage(
             "there is nothing to plan for; give --demand, a file of runs, --history or --prometheus".into(),
         ));
     }
-    let runs = if demand.is_empty() { sources.runs(&advisor, &mut query).await? } else { Runs::default() };
-    let fleet = if how.gpus.is_none() { sources.fleet(nodes.as_deref(), &advisor, &query, &runs).await? } else { None };
-    let wanted = match queue {
-        Some(file) => Wanted::Queue(
-            queue::read(
-                &file.display().to_string(),
-                std::fs::File::open(&file).map_err(|e| Error::io(file.display(), e))?,
-            )?,
-            &runs,
-        ),
-        None if demand.is_empty() => Wanted::History(&runs),
-        None => Wanted::Counts(demand),
+    let open = |file: &PathBuf| std::fs::File::open(file).map_err(|e| Error::io(file.display(), e));
+    let queue = queue.map(|file| queue::read(&file.display().to_string(), open(&file)?)).transpose()?;
+    let is_made_up = how.gpus.is_some();
+    let plan = if demand.is_empty() {
+        let forget =
+            |site: &mut Site| *site = if is_made_up { site.with_nodes_of(Site::default()) } else { site.clone() };
+        let decided = sources.decide(&advisor, &mut how.query, Keeping { jobs: true, hours_by: None }, forget).await?;
+        let (all, extent) = (&decided.all, &decided.extent);
+        let wanted = queue.map_or(Wanted::History(all, extent), |queue| Wanted::Queue(queue, all, extent));
+        advisor.plan(wanted, &decided.site, &how)?
+    } else {
+        let site = if is_made_up { Site::default() } else { sources.site(&advisor, &how.query, None).await? };
+        advisor.plan(Wanted::Counts(demand), &site, &how)?
     };
-    let plan = advisor.plan(wanted, fleet, &query, &how)?;
     let text = match output {
         Format::Table => return output::print(|out| plan_table::write(out, &plan, &advisor)),
         Format::Json => return output::print_json(&plan),

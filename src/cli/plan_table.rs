@@ -9,6 +9,7 @@ use crate::{
     advisor::Advisor,
     geometry::picture::draw,
     model::{
+        action::Mover,
         display::{show_count, show_duration, show_number, show_some, show_wait},
         plan::{Assignment, Comparison, Plan, PlannedGpu, RequestChange},
     },
@@ -61,16 +62,22 @@ fn layouts(out: &mut dyn Write, plan: &Plan, advisor: &Advisor) -> Result<()> {
     writeln!(out, "[wanted]  (spare)  ...unusable or free")
 }
 
-fn replay(out: &mut dyn Write, replay: &Comparison, period: &str) -> Result<()> {
-    let rows = [
-        ("today", &replay.today),
-        ("proposal", &replay.proposal),
-        ("proposal, old requests", &replay.proposal_with_old_requests),
-    ]
-    .map(|(name, o)| {
-        let [mean, p95] = [o.mean_wait_s, o.p95_wait_s].map(show_wait);
-        let [gpus, on_target, stranded] = [o.gpus, o.jobs_on_target, o.jobs_stranded].map(|count| count.to_string());
-        [name.into(), gpus, show_number(o.gpu_hours), cell(o.cost, show_number), mean, p95, on_target, stranded]
+fn replay(out: &mut dyn Write, replay: &Comparison, plan: &Plan) -> Result<()> {
+    let period = plan.period.phrase();
+    let rows = replay.rows(plan.moves).into_iter().map(|(name, result)| {
+        let [mean, p95] = [result.mean_wait_s, result.p95_wait_s].map(show_wait);
+        let [gpus, on_target, stranded] =
+            [result.gpus, result.jobs_on_target, result.jobs_stranded].map(|count| count.to_string());
+        [
+            name.into(),
+            gpus,
+            show_number(result.gpu_hours),
+            cell(result.cost, show_number),
+            mean,
+            p95,
+            on_target,
+            stranded,
+        ]
     });
     let header = ["LAYOUT", "GPUS", "GPU-HOURS", "COST", "MEAN WAIT", "P95 WAIT", "TARGETS MET", "NEVER START"];
     writeln!(
@@ -95,7 +102,7 @@ pub(super) fn write(out: &mut dyn Write, plan: &Plan, advisor: &Advisor) -> Resu
     writeln!(out)?;
     layouts(out, plan, advisor)?;
     if let Some(comparison) = &plan.replay {
-        replay(out, comparison, &plan.period.phrase())?;
+        replay(out, comparison, plan)?;
     }
     if let Some(queue) = &plan.queue {
         let parts = queue
@@ -130,5 +137,6 @@ pub(super) fn write(out: &mut dyn Write, plan: &Plan, advisor: &Advisor) -> Resu
 
 fn change(change: &RequestChange) -> String {
     let why = change.why.as_ref().map(|why| format!(" ({why})")).unwrap_or_default();
-    format!("{}: from {} to {}{why}", change.workload, change.from, change.to[0])
+    let by = if change.moved_by == Mover::Policy { "the policy" } else { "its owner" };
+    format!("{}: from {} to {}, by {by}{why}", change.workload, change.from, change.to[0])
 }

@@ -5,7 +5,7 @@ use std::{net::SocketAddr, path::PathBuf, time::Duration};
 use clap::Args;
 
 use super::{
-    flags::{node::SamplingFlags, prometheus::PrometheusFlags, site::SiteFlags, tls::TlsFlags},
+    flags::{dialect::DialectFlags, node::SamplingFlags, prometheus::PrometheusFlags, site::SiteFlags, tls::TlsFlags},
     inputs::AdvisorFlags,
 };
 use crate::{
@@ -65,6 +65,8 @@ pub(super) struct Arguments {
     #[command(flatten)]
     advisor: AdvisorFlags,
     #[command(flatten)]
+    dialect: DialectFlags,
+    #[command(flatten)]
     site: SiteFlags,
     #[command(flatten)]
     prometheus: PrometheusFlags,
@@ -84,7 +86,9 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
     if arguments.demo {
         advisor.prices.of_others.get_or_insert(demo::PRICE);
     }
-    let (site, sampling) = (arguments.site.site()?, arguments.sampling.sampling());
+    advisor.dialect = arguments.dialect.dialect()?;
+    let (site, sampling) =
+        (arguments.site.site(advisor.context(arguments.gpu.as_deref()))?, arguments.sampling.sampling());
     let guard = Guard::new(
         arguments.token_file.as_deref(),
         arguments.private,
@@ -101,7 +105,7 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
         None if arguments.no_sampling => RecordsFrom::Nowhere,
         None => RecordsFrom::Node,
     };
-    let service = Server::new(advisor, Store::open(&location, true).await?, site.clone(), guard, records_from);
+    let service = Server::new(advisor, Store::open(&location, true).await?, site, guard, records_from);
     let (published, catalog) = (service.published.clone(), &service.advisor.catalog);
     let simulated = if arguments.demo { Some(server::simulate_week(&service).await?) } else { None };
     let sampler = (records_from == RecordsFrom::Node).then(|| arguments.sampling.node.sampler(catalog)).transpose()?;
@@ -110,9 +114,9 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
     let period = arguments.record_interval;
     let recording = Recording {
         store: &service.store,
-        fleet: &service.fleet,
+        site: &service.site,
         published: &published,
-        context: site.context(catalog, arguments.gpu.as_deref()),
+        context: service.advisor.context(arguments.gpu.as_deref()),
         period,
         lag: arguments.lag.unwrap_or(period * 4),
     };

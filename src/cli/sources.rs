@@ -1,21 +1,25 @@
 //! The flags that say where runs come from.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::{
-    flags::{benchmark::BenchmarkFlags, prometheus::PrometheusFlags, site::SiteFlags},
-    inputs::moment,
+    flags::{benchmark::BenchmarkFlags, dialect::DialectFlags, prometheus::PrometheusFlags, site::SiteFlags},
+    inputs::AdvisorFlags,
 };
 use crate::{
-    advisor::{self, Advisor, Query},
+    advisor::{
+        self, Advisor, Keeping, Query,
+        query::{self, moment},
+    },
     error::{Error, Result},
-    formats::{Context, nodes},
-    history::{self, Runs, Store, input},
-    model::{Run, fleet::Fleet, period::Period},
+    formats::Context,
+    history::{self, Extent, Runs, Store, input},
+    model::{Run, Site},
     recorder::{Recorder, backfill::Backfill},
+    usage::Account,
 };
 
 /// Files and Prometheus.
@@ -25,7 +29,7 @@ pub(super) struct Outside {
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     #[command(flatten)]
-    pub site: SiteFlags,
+    pub dialect: DialectFlags,
     #[command(flatten)]
     prometheus: PrometheusFlags,
     /// Where to stop [default: now]
@@ -43,14 +47,6 @@ impl Outside {
     /// Whether `--until` was given with nothing that it could stop.
     pub fn stops_nothing(&self) -> bool {
         self.until.is_some() && !self.prometheus.is_given()
-    }
-
-    fn period(&self) -> Result<Period> {
-        let period = Period { since: self.prometheus.since, until: self.until };
-        if period.since.zip(period.until).is_some_and(|(since, until)| since >= until) {
-            return Err(Error::Usage("--since must be before --until".into()));
-        }
-        Ok(period)
     }
 
     pub fn files(&self, context: Context) -> Result<Vec<Runs>> {
@@ -85,13 +81,25 @@ impl Outside {
     }
 }
 
+/// All that an answer is made from.
 #[derive(Args)]
 pub(super) struct Sources {
+    #[command(flatten)]
+    advisor: AdvisorFlags,
     /// A SQLite file, or a postgres:// URL
     #[arg(long, value_name = "DB", env = "MIGTUNE_HISTORY", hide_env_values = true)]
     history: Option<String>,
     #[command(flatten)]
+    site: SiteFlags,
+    #[command(flatten)]
     outside: Outside,
+}
+
+/// Every workload that bears on a question, and what its Action was decided against.
+pub(super) struct Decided {
+    pub all: Vec<Account>,
+    pub site: Site,
+    pub extent: Extent,
 }
 
 impl Sources {
@@ -99,59 +107,60 @@ impl Sources {
         self.outside.is_empty() && self.history.is_none()
     }
 
-    pub fn site(&self) -> Result<crate::formats::Site> {
-        self.outside.site.site()
+    pub fn advisor(&self) -> Result<Advisor> {
+        Ok(Advisor { dialect: self.outside.dialect.dialect()?, ..self.advisor.advisor()? })
     }
 
-    /// The fleet in the `nodes` file, or else the last that Prometheus shows within the period.
-    pub async fn fleet(
-        &self,
-        nodes: Option<&Path>,
-        advisor: &Advisor,
-        query: &Query,
-        runs: &Runs,
-    ) -> Result<Option<Fleet>> {
-        if let Some(file) = nodes {
-            return Ok(Some(Fleet::listed(nodes::load(file, &advisor.catalog, query.gpu.as_deref())?)));
-        }
-        let Some(client) = self.outside.prometheus.client()? else { return Ok(None) };
-        let (site, now) = (self.outside.site.site()?, chrono::Utc::now().timestamp_millis());
-        let backfill = Backfill::new(&client, site.context(&advisor.catalog, query.gpu.as_deref()));
-        let last_run_at = runs.span(now).until;
-        backfill
-            .last_fleet(self.outside.prometheus.start(), self.outside.until.unwrap_or(now).min(now), last_run_at)
-            .await
+    /// The site that is listed, or else the last that Prometheus shows within the period.
+    pub async fn site(&self, advisor: &Advisor, query: &Query, last_run_at: Option<i64>) -> Result<Site> {
+        let context = advisor.context(query.gpu.as_deref());
+        let listed = self.site.site(context)?;
+        let Some(client) = self.outside.prometheus.client()?.filter(|_| !listed.is_known()) else { return Ok(listed) };
+        let (since, now) = (self.outside.prometheus.start(), chrono::Utc::now().timestamp_millis());
+        let until = self.outside.until.unwrap_or(now).min(now);
+        let seen = Backfill::new(&client, context).last_fleet(since, until, last_run_at).await?;
+        Ok(listed.with_nodes_of(seen.unwrap_or_default()))
     }
 
-    /// As [`Self::runs`], and also tells `query` what the [`Self::fleet`] offers.
-    pub async fn runs_and_offer(&self, nodes: Option<&Path>, advisor: &Advisor, query: &mut Query) -> Result<Runs> {
-        let runs = self.runs(advisor, query).await?;
-        query.extent.offer = self.fleet(nodes, advisor, query, &runs).await?.unwrap_or_default().offer();
-        Ok(runs)
-    }
-
-    /// Also tells `query` the period, and what else the history holds.
-    pub async fn runs(&self, advisor: &Advisor, query: &mut Query) -> Result<Runs> {
-        query.period = self.outside.period()?;
+    /// Also tells `query` the period. Of a history it reads other workloads only if they may take room on the site.
+    pub async fn runs(&self, advisor: &Advisor, query: &mut Query) -> Result<(Runs, Extent)> {
+        query.period = query::period(self.outside.prometheus.since, self.outside.until)?;
         if self.is_empty() {
             return Err(Error::Usage("there are no runs to judge; give a file, --history or --prometheus".into()));
         }
-        let site = self.outside.site.site()?;
-        let context = site.context(&advisor.catalog, query.gpu.as_deref());
-        let mut sources = self.outside.files(context)?;
+        let context = advisor.context(query.gpu.as_deref());
+        let (mut sources, mut extent) = (self.outside.files(context)?, Extent::default());
         if let Some(location) = &self.history {
+            let may_know_site = self.site.nodes.is_some() || self.outside.prometheus.is_given();
             let store = Store::open(location, false).await?;
-            let stored = advisor::stored_runs(&store, query.workload.as_deref()).await;
-            let extent = store.extent().await;
+            let stored = advisor::stored_runs(&store, query.workload.as_deref().filter(|_| !may_know_site)).await;
+            let of_store = store.extent().await;
             store.close().await;
             sources.push(stored?);
-            query.extent = extent?;
+            extent = of_store?;
         }
         let keep = |runs| {
             sources.push(Runs::from_iter(runs));
             Ok(())
         };
         self.outside.record(context, keep).await?;
-        Ok(history::combined(sources))
+        let runs = history::combined(sources);
+        let extent = extent.with(&runs);
+        Ok((runs, extent))
+    }
+
+    /// `adjust` has the last word on the site.
+    pub async fn decide(
+        &self,
+        advisor: &Advisor,
+        query: &mut Query,
+        keeping: Keeping,
+        adjust: impl FnOnce(&mut Site),
+    ) -> Result<Decided> {
+        let (runs, extent) = self.runs(advisor, query).await?;
+        let mut site = self.site(advisor, query, extent.last_seen_at).await?;
+        adjust(&mut site);
+        let fitted = advisor.fit_runs(&runs, query, &site, &extent, keeping)?;
+        Ok(Decided { all: advisor.decide(&fitted, query, &site, &extent), site, extent })
     }
 }

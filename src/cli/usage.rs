@@ -4,16 +4,14 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 
-use super::{inputs::AdvisorFlags, output, sources::Sources, usage_table};
+use super::{output, sources::Sources, usage_table};
 use crate::{
-    advisor::Query,
+    advisor::{Keeping, Query},
     error::{Error, Result},
     model::display::show_count,
     pages,
-    usage::{
-        By, Usage,
-        note::{self, Part},
-    },
+    report::note::{self, Part},
+    usage::{By, Usage},
 };
 
 #[derive(Args)]
@@ -27,16 +25,11 @@ pub(super) struct Arguments {
     /// Write a note for each owner into this folder instead. Nothing is sent
     #[arg(long, value_name = "FOLDER", conflicts_with = "by")]
     notes: Option<PathBuf>,
-    /// The fleet with today's layouts, so that notes name only profiles that exist [default: what --prometheus shows]
-    #[arg(long, value_name = "FILE")]
-    nodes: Option<PathBuf>,
     /// The form of the result
     #[arg(long, short, value_name = "FORMAT", default_value = "table")]
     output: Format,
     #[command(flatten)]
     query: Query,
-    #[command(flatten)]
-    advisor: AdvisorFlags,
     #[command(flatten)]
     sources: Sources,
 }
@@ -66,24 +59,24 @@ fn write_notes(folder: &Path, format: Format, notes: &[(&str, Vec<Part>)]) -> Re
     Ok(())
 }
 
-pub(super) async fn run(
-    Arguments { by, note, notes, nodes, output, mut query, advisor, sources }: Arguments,
-) -> Result<()> {
+pub(super) async fn run(Arguments { by, note, notes, output, mut query, sources }: Arguments) -> Result<()> {
     if (note.is_some() || notes.is_some()) && matches!(output, Format::Json | Format::Csv) {
         return Err(Error::Usage("a note is text or html".into()));
     }
-    let advisor = advisor.advisor()?;
-    let runs = sources.runs_and_offer(nodes.as_deref(), &advisor, &mut query).await?;
-    let books = advisor.books(&runs, &query, by)?;
+    let advisor = sources.advisor()?;
+    // The hours are those that were held, whatever size the next job has.
+    query.work = None;
+    let decided = sources.decide(&advisor, &mut query, Keeping { jobs: false, hours_by: Some(by) }, |_| ()).await?;
+    let shown = advisor.shown(&decided.all, &query)?;
     if let Some(folder) = notes {
-        return write_notes(&folder, output, &advisor.notes(books.iter(), |_| true));
+        return write_notes(&folder, output, &note::to_owners(&shown, &decided.site, |_| true));
     }
     if let Some(owner) = note {
-        let found = advisor.notes(books.iter(), |name| name == owner).pop();
+        let found = note::to_owners(&shown, &decided.site, |name| name == owner).pop();
         let (_, parts) = found.ok_or_else(|| Error::NotFound(format!("{owner:?} held no GPU in the period")))?;
         return output::print(|out| out.write_all(note_in(output, &parts).as_bytes()));
     }
-    let usage = Usage::of(books.iter(), by, &advisor.prices);
+    let usage = Usage::of(&shown, by, &advisor.prices);
     match output {
         Format::Table => output::print(|out| usage_table::write(out, &usage)),
         Format::Json => output::print_json(&usage),

@@ -59,7 +59,7 @@ pub(super) fn write(out: &mut dyn Write, usage: &Usage) -> Result<()> {
     }
     writeln!(
         out,
-        "\nSavable is what the advice would free, and overlaps idle. Saved is what moves have freed. - is not known."
+        "\nSavable is what the Actions would free, and overlaps idle. Saved is what moves have freed. - is not known."
     )?;
     if usage.runs_uncounted > 0 {
         writeln!(out, "Not counted, for want of a length or a profile: {}.", show_count(usage.runs_uncounted, "run"))?;

@@ -19,22 +19,22 @@ pub(crate) fn dcgm_metrics(snapshot: &Snapshot) -> Metrics {
     let mut page = Metrics::default();
     for board in &snapshot.boards {
         let index = board.index.to_string();
-        let own = labels(
+        let named = labels(
             &[],
             &[("gpu", &index), ("UUID", &board.uuid), ("modelName", &board.product), ("Hostname", &snapshot.node)],
         );
         let reading = |reading| board.readings.get(&reading).copied();
-        page.add(TEMPERATURE, &own, reading(BoardReading::Temperature));
-        page.add(POWER, &own, reading(BoardReading::Power));
-        page.add(SM_CLOCK, &own, reading(BoardReading::SmClock).map(|hertz| hertz / 1e6));
+        page.add(TEMPERATURE, &named, reading(BoardReading::Temperature));
+        page.add(POWER, &named, reading(BoardReading::Power));
+        page.add(SM_CLOCK, &named, reading(BoardReading::SmClock).map(|hertz| hertz / 1e6));
         for instance in &board.instances {
-            let own = match instance.id {
-                Some(id) => labels(&own, &[("GPU_I_PROFILE", &instance.profile), ("GPU_I_ID", &id.to_string())]),
-                None => own.clone(),
+            let named = match instance.id {
+                Some(id) => labels(&named, &[("GPU_I_PROFILE", &instance.profile), ("GPU_I_ID", &id.to_string())]),
+                None => named.clone(),
             };
-            page.add(UTILIZATION, &own, instance.activity[Counter::Engine].map(|part| part * 100.0));
-            page.add(MEMORY, &own, instance.memory_used.map(|bytes| bytes / MIB));
-            page.add(TENSOR, &own, instance.activity[Counter::Tensor]);
+            page.add(UTILIZATION, &named, instance.activity[Counter::Engine].map(|part| part * 100.0));
+            page.add(MEMORY, &named, instance.memory_used.map(|bytes| bytes / MIB));
+            page.add(TENSOR, &named, instance.activity[Counter::Tensor]);
         }
     }
     page

@@ -40,10 +40,10 @@ fn device_labels(device: &DeviceId) -> Labels {
 pub(crate) fn source_metrics(sources: &[SourceStatus]) -> Metrics {
     let mut page = Metrics::default();
     for source in sources {
-        let own = labels(&[], &[("source", source.name)]);
-        page.add(names::SOURCE_UP, &own, flag(source.fault.is_none()));
-        page.add(names::SOURCE_DURATION, &own, source.duration_s);
-        page.add(names::SOURCE_SUCCESS, &own, seconds(source.last_success));
+        let named = labels(&[], &[("source", source.name)]);
+        page.add(names::SOURCE_UP, &named, flag(source.fault.is_none()));
+        page.add(names::SOURCE_DURATION, &named, source.duration_s);
+        page.add(names::SOURCE_SUCCESS, &named, seconds(source.last_success));
     }
     page
 }
@@ -64,35 +64,35 @@ fn add_whether_up(page: &mut Metrics, snapshot: &Snapshot) {
 pub(crate) fn node_metrics(snapshot: &Snapshot, catalog: &Catalog) -> Metrics {
     let mut page = Metrics::default();
     for board in &snapshot.boards {
-        let own = labels(&[], &[("gpu_uuid", &board.uuid), ("gpu_index", &board.index.to_string())]);
+        let named = labels(&[], &[("gpu_uuid", &board.uuid), ("gpu_index", &board.index.to_string())]);
         let place = [("node", snapshot.node.as_str()), ("gpu_model", &board.model)];
         page.add(
             names::GPU_INFO,
             &labels(
-                &labels(&own, &place),
+                &labels(&named, &place),
                 &[("product", &board.product), ("driver", &board.driver), ("pci_bus_id", &board.pci_bus_id)],
             ),
             1.0,
         );
-        page.add(names::MIG_ENABLED, &own, flag(board.mig_enabled));
-        page.add(names::INSTANCES, &own, board.instances.len() as f64);
+        page.add(names::MIG_ENABLED, &named, flag(board.mig_enabled));
+        page.add(names::INSTANCES, &named, board.instances.len() as f64);
         for (reading, family) in names::BOARD {
-            page.add(family, &own, board.readings.get(&reading).copied());
+            page.add(family, &named, board.readings.get(&reading).copied());
         }
         for (reason, throttled) in &board.throttles {
-            page.add(names::THROTTLED, &labels(&own, &[("reason", reason)]), flag(*throttled));
+            page.add(names::THROTTLED, &labels(&named, &[("reason", reason)]), flag(*throttled));
         }
         for instance in &board.instances {
-            let own = device_labels(&board.device(instance));
+            let named = device_labels(&board.device(instance));
             let start = instance.placement_start.map(|start| start.to_string()).unwrap_or_default();
             let facts = [
                 ("placement_start", start.as_str()),
                 ("activity_source", instance.activity_source.map_or("", CounterSource::name)),
             ];
-            page.add(names::INSTANCE_INFO, &labels(&labels(&own, &place), &facts), 1.0);
+            page.add(names::INSTANCE_INFO, &labels(&labels(&named, &place), &facts), 1.0);
             let share = || Some(catalog.get(&board.model)?.resolve_profile(&instance.profile).ok()?.share);
-            page.add(names::SHARE, &own, if instance.id.is_none() { Some(1.0) } else { share() });
-            add_instance(&mut page, &own, instance);
+            page.add(names::SHARE, &named, if instance.id.is_none() { Some(1.0) } else { share() });
+            add_instance(&mut page, &named, instance);
         }
     }
     add_whether_up(&mut page, snapshot);
@@ -107,20 +107,20 @@ pub(crate) fn node_metrics(snapshot: &Snapshot, catalog: &Catalog) -> Metrics {
     page
 }
 
-fn add_instance(page: &mut Metrics, own: &Labels, instance: &Instance) {
-    page.add(names::SMS, own, instance.sm_count.map(f64::from));
-    page.add(names::MEMORY_USED, own, instance.memory_used);
-    page.add(names::MEMORY_TOTAL, own, instance.memory_total);
+fn add_instance(page: &mut Metrics, named: &Labels, instance: &Instance) {
+    page.add(names::SMS, named, instance.sm_count.map(f64::from));
+    page.add(names::MEMORY_USED, named, instance.memory_used);
+    page.add(names::MEMORY_TOTAL, named, instance.memory_total);
     for counter in Counter::ALL {
-        page.add(names::activity(counter), own, instance.activity[counter]);
+        page.add(names::activity(counter), named, instance.activity[counter]);
     }
-    page.add(names::DOUBTFUL, own, instance.activity_source.map(|_| flag(instance.doubtful)));
-    page.add(names::JOBS, own, instance.jobs.len() as f64);
-    instance.jobs.iter().for_each(|job| add_job(page, own, job));
+    page.add(names::DOUBTFUL, named, instance.activity_source.map(|_| flag(instance.doubtful)));
+    page.add(names::JOBS, named, instance.jobs.len() as f64);
+    instance.jobs.iter().for_each(|job| add_job(page, named, job));
 }
 
 fn add_job(page: &mut Metrics, device: &Labels, job: &Job) {
-    let own = labels(device, &[("workload", &job.name.workload), ("job_id", &job.name.id)]);
+    let named = labels(device, &[("workload", &job.name.workload), ("job_id", &job.name.id)]);
     let facts = [
         ("scheduler", job.name.scheduler.as_str()),
         ("owner", &job.name.owner),
@@ -129,13 +129,13 @@ fn add_job(page: &mut Metrics, device: &Labels, job: &Job) {
         ("kind", job.name.role.kind.map_or("unknown", Kind::name)),
         ("state", if job.ended_at.is_some() { "ended" } else { "running" }),
     ];
-    page.add(names::JOB_INFO, &labels(&own, &facts), 1.0);
-    page.add(names::JOB_START, &own, seconds(job.started_at));
-    page.add(names::JOB_END, &own, seconds(job.ended_at));
-    page.add(names::JOB_PEAK, &own, job.peak_memory);
-    page.add(names::JOB_TARGET, &own, job.target_s);
-    page.add(names::JOB_OBSERVED, &own, job.observed_s);
+    page.add(names::JOB_INFO, &labels(&named, &facts), 1.0);
+    page.add(names::JOB_START, &named, seconds(job.started_at));
+    page.add(names::JOB_END, &named, seconds(job.ended_at));
+    page.add(names::JOB_PEAK, &named, job.peak_memory);
+    page.add(names::JOB_TARGET, &named, job.target_s);
+    page.add(names::JOB_OBSERVED, &named, job.observed_s);
     for (counter, family) in names::JOB_BUSY {
-        page.add(family, &own, job.busy_s[counter]);
+        page.add(family, &named, job.busy_s[counter]);
     }
 }

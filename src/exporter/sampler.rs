@@ -77,8 +77,8 @@ fn take_activity(instance: &mut Instance, mut activity: Activity, source: Counte
 }
 
 /// A Kubernetes Service answers with any node's page, unless it is told otherwise.
-fn of_this_node(scraped: Vec<Board>, own: &[Board]) -> Result<Vec<Board>, String> {
-    if own.is_empty() || scraped.iter().any(|other| own.iter().any(|board| board.uuid == other.uuid)) {
+fn of_this_node(scraped: Vec<Board>, local: &[Board]) -> Result<Vec<Board>, String> {
+    if local.is_empty() || scraped.iter().any(|other| local.iter().any(|board| board.uuid == other.uuid)) {
         return Ok(scraped);
     }
     Err("it shows another node's GPUs; behind a Service, set internalTrafficPolicy to Local".into())
@@ -94,16 +94,16 @@ fn add_scraped(boards: &mut Vec<Board>, scraped: Vec<Board>) {
         for theirs in other.instances {
             // After repartitioning, its page can still show an old instance under an id that was used again.
             let slices = |i: &Instance| ProfileName::parse(&i.profile).map(|name| name.slices);
-            let same = |own: &&mut Instance| {
-                own.id == theirs.id && (slices(own) == slices(&theirs) || theirs.profile == UNKNOWN)
+            let same = |instance: &&mut Instance| {
+                instance.id == theirs.id && (slices(instance) == slices(&theirs) || theirs.profile == UNKNOWN)
             };
-            let Some(own) = board.instances.iter_mut().find(same) else { continue };
-            if lacks_activity(own) && theirs.activity.is_known() {
-                take_activity(own, theirs.activity, CounterSource::DcgmExporter);
+            let Some(instance) = board.instances.iter_mut().find(same) else { continue };
+            if lacks_activity(instance) && theirs.activity.is_known() {
+                take_activity(instance, theirs.activity, CounterSource::DcgmExporter);
             }
-            (own.memory_used, own.memory_total) =
-                (own.memory_used.or(theirs.memory_used), own.memory_total.or(theirs.memory_total));
-            own.jobs = theirs.jobs;
+            (instance.memory_used, instance.memory_total) =
+                (instance.memory_used.or(theirs.memory_used), instance.memory_total.or(theirs.memory_total));
+            instance.jobs = theirs.jobs;
         }
     }
 }

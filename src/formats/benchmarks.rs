@@ -40,8 +40,8 @@ impl BenchmarkSetup {
             .as_deref()
             .ok_or(("profile", "a benchmark does not say what it ran on; give --profile and --gpu".into()))?;
         let items = self.request_batch_size.filter(|size| *size > 1).map(f64::from);
-        let [in_flight, rate, items] =
-            [level.in_flight, level.rate, items].map(|number| number.map(|own| own.to_string()).unwrap_or_default());
+        let [in_flight, rate, items] = [level.in_flight, level.rate, items]
+            .map(|number| number.map(|number| number.to_string()).unwrap_or_default());
         let [throughput, latency] = [level.throughput, level.latency_ms].map(|number| number.to_string());
         let workload = self.name.as_deref().unwrap_or(level.workload);
         let cells = [

@@ -35,8 +35,8 @@ pub(super) fn is_blank(text: &str) -> bool {
 }
 
 fn outcome(text: &str) -> Result<Outcome, String> {
-    let own = Outcome::ALL.into_iter().find(|outcome| text.eq_ignore_ascii_case(outcome.name()));
-    own.map(Ok).unwrap_or_else(|| match text.to_ascii_lowercase().as_str() {
+    let as_named = Outcome::ALL.into_iter().find(|outcome| text.eq_ignore_ascii_case(outcome.name()));
+    as_named.map(Ok).unwrap_or_else(|| match text.to_ascii_lowercase().as_str() {
         "completed" | "succeeded" | "success" => Ok(Outcome::Ok),
         "error" | "cancelled" => Ok(Outcome::Failed),
         _ => Err("is not an outcome; write ok, oom, timeout, failed, running or unknown".into()),

@@ -62,9 +62,9 @@ impl<'a> Context<'a> {
     }
 }
 
-/// What a site says of its schedulers' records and its series.
+/// How to read a site's records and series.
 #[derive(Clone, Default)]
-pub(crate) struct Site {
+pub(crate) struct Dialect {
     pub gpu_types: Vec<(String, String)>,
     pub cluster: Option<String>,
     pub group_by: Option<String>,
@@ -72,7 +72,7 @@ pub(crate) struct Site {
     pub names: SiteNames,
 }
 
-impl Site {
+impl Dialect {
     pub fn context<'a>(&'a self, catalog: &'a Catalog, gpu: Option<&'a str>) -> Context<'a> {
         let (cluster, group_by) = (self.cluster.as_deref(), self.group_by.as_deref());
         Context {

@@ -49,7 +49,7 @@ mod tests {
 
     #[test]
     fn grouped_and_latent_attention_give_their_published_sizes() {
-        let bytes = |config| shape(config).map(|own| (own.values_per_token * 2.0, own.is_hybrid));
+        let bytes = |config| shape(config).map(|shape| (shape.values_per_token * 2.0, shape.is_hybrid));
         let qwen = json!({"num_hidden_layers": 28, "num_attention_heads": 28, "num_key_value_heads": 4, "hidden_size": 3584,
             "sliding_window": 131_072, "use_sliding_window": false});
         assert_eq!(bytes(qwen), Ok((57_344.0, false)));

@@ -7,8 +7,8 @@ use super::units;
 use crate::{
     hardware::{Catalog, Clues},
     model::{
-        fleet::{Node, NodeGpu},
         run::MAX_TEXT,
+        site::{Node, NodeGpu},
     },
 };
 

@@ -96,7 +96,7 @@ impl<'a> Space<'a> {
     /// `layouts` is by unit, with None for one that is not needed.
     pub fn cuts_of(&mut self, layouts: &[Option<Layout>]) -> Cuts {
         let places =
-            layouts.iter().map(|layout| layout.as_ref().map_or(UNUSED, |own| self.place_of(own))).collect_vec();
+            layouts.iter().map(|layout| layout.as_ref().map_or(UNUSED, |layout| self.place_of(layout))).collect_vec();
         let counts = |class: &Class| class.units.iter().map(|unit| places[*unit]).counts().into_iter().collect();
         Cuts(self.classes.iter().map(counts).collect())
     }

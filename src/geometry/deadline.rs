@@ -1,25 +1,69 @@
-//! When a search must stop.
+//! When a search must stop. It is bounded by work, so that a busy machine finds the same plan as an idle one.
 
 use std::{
+    cell::Cell,
     sync::atomic::{AtomicBool, Ordering},
     time::Instant,
 };
 
+/// The work of one plan. A unit is the replay of one job, and all of it takes about 2 s of one core.
+const MOST_WORK: usize = 20_000_000;
+
+/// Counts a plan's work, and keeps the time limit as a last resort.
+#[derive(Debug)]
+pub(crate) struct Effort<'a> {
+    spent: Cell<usize>,
+    time_limit: Instant,
+    /// Set when nobody waits for the answer any more.
+    cancelled: &'a AtomicBool,
+    was_cut_short: Cell<bool>,
+}
+
+impl<'a> Effort<'a> {
+    pub fn new(time_limit: Instant, cancelled: &'a AtomicBool) -> Self {
+        Self { spent: Cell::new(0), time_limit, cancelled, was_cut_short: Cell::new(false) }
+    }
+
+    pub fn deadline(&'a self) -> Deadline<'a> {
+        Deadline { effort: self, work: MOST_WORK }
+    }
+
+    /// Whether the clock stopped a search that had work left.
+    pub fn was_cut_short(&self) -> bool {
+        self.was_cut_short.get()
+    }
+}
+
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Deadline<'a> {
-    pub at: Instant,
-    /// Set when nobody waits for the answer any more.
-    pub cancelled: &'a AtomicBool,
+    effort: &'a Effort<'a>,
+    /// It is past once so much has been spent.
+    work: usize,
 }
 
 impl Deadline<'_> {
-    pub fn is_past(self) -> bool {
-        self.cancelled.load(Ordering::Relaxed) || Instant::now() >= self.at
+    pub fn spend(self, work: usize) {
+        self.effort.spent.set(self.effort.spent.get().saturating_add(work));
     }
 
-    /// The deadline of the first of `parts` equal parts of the time that is left.
+    pub fn work_left(self) -> usize {
+        self.work.saturating_sub(self.effort.spent.get())
+    }
+
+    pub fn is_out_of_time(self) -> bool {
+        let effort = self.effort;
+        if effort.cancelled.load(Ordering::Relaxed) || Instant::now() >= effort.time_limit {
+            effort.was_cut_short.set(true);
+        }
+        effort.was_cut_short()
+    }
+
+    pub fn is_past(self) -> bool {
+        self.work_left() == 0 || self.is_out_of_time()
+    }
+
+    /// The deadline of the first of `parts` equal parts of the work that is left.
     pub fn first_of(self, parts: usize) -> Self {
-        let now = Instant::now();
-        Self { at: now + self.at.saturating_duration_since(now) / parts as u32, ..self }
+        Self { work: self.effort.spent.get() + self.work_left() / parts, ..self }
     }
 }

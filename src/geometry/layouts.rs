@@ -24,7 +24,7 @@ impl Layout {
     }
 
     pub fn count(&self, profile: ProfileId) -> usize {
-        self.0.iter().filter(|(own, _)| *own == profile).count()
+        self.0.iter().filter(|(placed, _)| *placed == profile).count()
     }
 
     /// Its profiles in order: all that matters to a scheduler.
@@ -62,7 +62,7 @@ impl Layout {
     /// Gives a start to each instance that lacks one. None if they cannot all be on one GPU.
     pub fn arranged(&self, gpu: &Gpu, instances: &[(ProfileId, Option<u32>)]) -> Option<Self> {
         let Some((&(profile, start), rest)) = instances.split_first() else { return Some(self.clone()) };
-        let starts = gpu[profile].starts.iter().filter(|own| start.is_none_or(|start| start == **own));
+        let starts = gpu[profile].starts.iter().filter(|possible| start.is_none_or(|start| start == **possible));
         starts
             .map(|start| (profile, *start))
             .filter(|instance| self.admits(gpu, *instance))

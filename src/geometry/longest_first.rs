@@ -12,9 +12,6 @@ use super::{
 };
 use crate::hardware::{Gpu, PerProfile};
 
-/// The jobs that the climb may place. They are counted so that the plan does not depend on the machine.
-const MOST_WORK: usize = 20_000_000;
-
 /// Each round aims for this part of the best finish so far.
 const AIMS: [f64; 3] = [0.95, 0.98, 0.995];
 
@@ -55,6 +52,7 @@ struct Climber<'a> {
 
 impl Climber<'_> {
     fn scheduled(&self, cuts: &Cuts, aim_s: f64) -> (usize, Split) {
+        self.deadline.spend(self.batches.iter().map(|batch| batch.count).sum::<usize>() + self.batches.len());
         schedule(self.space.supply.gpu, &self.space.instances(cuts), self.batches, aim_s)
     }
 
@@ -70,11 +68,8 @@ impl Climber<'_> {
         in_time.map(|place| self.space.all_cut_as(place)).min_by_key(|cuts| self.cost(cuts, 0.0))
     }
 
-    fn climb(&self, start: Cuts, aim_s: f64, tries_left: &mut usize) -> Cuts {
-        self.space.climb(start, |cuts| {
-            *tries_left = tries_left.checked_sub(1)?;
-            (!self.deadline.is_past()).then(|| self.cost(cuts, aim_s))
-        })
+    fn climb(&self, start: Cuts, aim_s: f64) -> Cuts {
+        self.space.climb(start, |cuts| (!self.deadline.is_past()).then(|| self.cost(cuts, aim_s)))
     }
 }
 
@@ -82,13 +77,12 @@ impl Climber<'_> {
 pub(super) fn split(supply: Supply, batches: &[Batch], deadline: Deadline) -> Option<Split> {
     let wanted = batches.iter().flat_map(|batch| &batch.seconds).map(|(profile, _)| *profile).sorted().dedup();
     let climber = Climber { space: Space::new(supply, &wanted.collect_vec()), batches, deadline };
-    let mut tries_left = MOST_WORK / batches.iter().map(|batch| batch.count).sum::<usize>().max(1);
-    let mut cuts = climber.climb(climber.start()?, 0.0, &mut tries_left);
+    let mut cuts = climber.climb(climber.start()?, 0.0);
     let (0, mut best) = climber.scheduled(&cuts, 0.0) else { return None };
     for part in AIMS {
         while !deadline.is_past() {
             let aim_s = part * best.finish_s();
-            let tried = climber.climb(cuts.clone(), aim_s, &mut tries_left);
+            let tried = climber.climb(cuts.clone(), aim_s);
             match climber.scheduled(&tried, aim_s) {
                 (0, split) if split.finish_s() < best.finish_s() => (cuts, best) = (tried, split),
                 _ => break,

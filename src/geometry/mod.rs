@@ -1,7 +1,9 @@
 //! Turns demand into layouts. No I/O.
 
+pub(crate) mod changes;
 mod cuts;
 mod deadline;
+pub(crate) mod demands;
 mod from_history;
 mod greedy;
 pub(crate) mod history;
@@ -13,7 +15,7 @@ pub(crate) mod picture;
 mod planner;
 mod queue;
 mod replicas;
-pub(crate) mod rollout;
+mod rollout;
 mod solver;
 pub(crate) mod split;
 mod supply;
@@ -21,14 +23,14 @@ mod supply;
 mod tests;
 mod units;
 
-pub(crate) use deadline::Deadline;
+pub(crate) use deadline::{Deadline, Effort};
 pub(crate) use nodes::check;
 pub(crate) use packing::{Need, Purpose};
 pub(crate) use planner::plan;
 pub(crate) use queue::Batch;
 pub(crate) use replicas::Replica;
 
-use crate::model::{fleet::Node, prices::Prices};
+use crate::model::{prices::Prices, site::Node};
 
 /// The most instances, jobs in a queue, or GPUs in one plan.
 pub(crate) const MAX_COUNT: usize = 200_000;
@@ -37,7 +39,7 @@ pub(crate) const MAX_COUNT: usize = 200_000;
 pub(crate) enum Demand {
     Needs(Vec<Need>),
     Queue(Vec<Batch>),
-    History(history::History),
+    History(history::Past),
 }
 
 #[derive(Clone)]

@@ -7,22 +7,22 @@ use crate::{
     error::{Error, Result},
     hardware::{Catalog, FULL, Gpu, PerProfile},
     model::{
-        fleet::{Node, NodeGpu},
         plan::{Assignment, PlannedGpu, PlannedInstance, PlannedNode, Today},
+        site::{Node, NodeGpu},
     },
 };
 
 /// Refuses a typed layout that cannot exist. One whose placements the catalog lacks is taken on trust.
 pub(crate) fn check(catalog: &Catalog, nodes: &[Node]) -> Result<()> {
-    for (node, own) in nodes.iter().flat_map(|node| node.gpus.iter().map(move |own| (node, own))) {
-        let Some(gpu) = catalog.get(&own.model) else { continue };
+    for (node, card) in nodes.iter().flat_map(|node| node.gpus.iter().map(move |card| (node, card))) {
+        let Some(gpu) = catalog.get(&card.model) else { continue };
         let has_placements =
             |(name, _): &(String, _)| gpu.profile(name).is_some_and(|profile| !profile.starts.is_empty());
-        if own.instances.iter().all(has_placements) && units::today(gpu, own).is_none() {
-            let names = own.instances.iter().map(|(name, _)| name).join(", ");
+        if card.instances.iter().all(has_placements) && units::today(gpu, card).is_none() {
+            let names = card.instances.iter().map(|(name, _)| name).join(", ");
             return Err(Error::Input(format!(
                 "node {:?}, GPU {}: {} cannot hold {names}",
-                node.name, own.index, own.model
+                node.name, card.index, card.model
             )));
         }
     }
@@ -38,18 +38,18 @@ fn spare_instances(gpu: &Gpu, layout: &Layout) -> Vec<PlannedInstance> {
     instances.map(|&(profile, start)| spare(&gpu[profile].name, start)).collect()
 }
 
-fn gpu_as_it_is(catalog: &Catalog, own: &NodeGpu) -> PlannedGpu {
-    let understood = catalog.get(&own.model).and_then(|gpu| Some(spare_instances(gpu, &units::today(gpu, own)?)));
+fn gpu_as_it_is(catalog: &Catalog, card: &NodeGpu) -> PlannedGpu {
+    let understood = catalog.get(&card.model).and_then(|gpu| Some(spare_instances(gpu, &units::today(gpu, card)?)));
     let as_listed =
-        || own.instances.iter().zip(0..).map(|((name, start), at)| spare(name, start.unwrap_or(at))).collect();
+        || card.instances.iter().zip(0..).map(|((name, start), at)| spare(name, start.unwrap_or(at))).collect();
     PlannedGpu {
-        index: own.index,
-        model: own.model.clone(),
-        mig_enabled: own.mig_enabled,
+        index: card.index,
+        model: card.model.clone(),
+        mig_enabled: card.mig_enabled,
         used: false,
         reserved: false,
         changed: false,
-        is_unplannable: own.mig_enabled && understood.is_none(),
+        is_unplannable: card.mig_enabled && understood.is_none(),
         assignment: Assignment::default(),
         instances: understood.unwrap_or_else(as_listed),
         today: None,
@@ -57,7 +57,7 @@ fn gpu_as_it_is(catalog: &Catalog, own: &NodeGpu) -> PlannedGpu {
 }
 
 pub(super) fn as_it_is(catalog: &Catalog, node: &Node) -> PlannedNode {
-    let gpus = node.gpus.iter().map(|own| gpu_as_it_is(catalog, own)).collect();
+    let gpus = node.gpus.iter().map(|card| gpu_as_it_is(catalog, card)).collect();
     PlannedNode { name: node.name.clone(), cpus: node.cpus, memory_mib: node.memory_mib, gpus }
 }
 
@@ -72,22 +72,22 @@ impl From<Purpose> for Assignment {
     }
 }
 
-fn cut(own: &mut PlannedGpu, gpu: &Gpu, layout: &Layout) {
+fn cut(card: &mut PlannedGpu, gpu: &Gpu, layout: &Layout) {
     let profiles = layout.0.iter().map(|(profile, _)| gpu[*profile].name.as_str());
-    if !profiles.sorted().eq(own.profiles().into_iter().sorted()) {
-        let instances = std::mem::replace(&mut own.instances, spare_instances(gpu, layout));
-        own.today = Some(Today { mig_enabled: own.mig_enabled, instances });
-        (own.changed, own.mig_enabled) = (true, !layout.is_whole(gpu));
+    if !profiles.sorted().eq(card.profiles().into_iter().sorted()) {
+        let instances = std::mem::replace(&mut card.instances, spare_instances(gpu, layout));
+        card.today = Some(Today { mig_enabled: card.mig_enabled, instances });
+        (card.changed, card.mig_enabled) = (true, !layout.is_whole(gpu));
     }
 }
 
-fn assign(own: &mut PlannedGpu, mut take: impl FnMut(&str) -> Option<Purpose>) {
-    if let Some(purpose) = (!own.mig_enabled).then(|| take(FULL)).flatten() {
-        (own.reserved, own.used, own.assignment) = (purpose.reserved, !purpose.reserved, purpose.into());
+fn assign(card: &mut PlannedGpu, mut take: impl FnMut(&str) -> Option<Purpose>) {
+    if let Some(purpose) = (!card.mig_enabled).then(|| take(FULL)).flatten() {
+        (card.reserved, card.used, card.assignment) = (purpose.reserved, !purpose.reserved, purpose.into());
     }
-    for instance in &mut own.instances {
+    for instance in &mut card.instances {
         if let Some(purpose) = take(&instance.profile) {
-            (instance.spare, instance.assignment, own.used) = (false, purpose.into(), true);
+            (instance.spare, instance.assignment, card.used) = (false, purpose.into(), true);
         }
     }
 }
@@ -103,9 +103,9 @@ pub(super) fn apply(
     gpu.ids().for_each(|profile| purposes[profile].reverse());
     for (unit, layout) in units.iter().zip(layouts).filter_map(|(unit, layout)| Some((unit, layout.as_ref()?))) {
         for &(node, position) in &unit.gpus {
-            let own = &mut nodes[node].gpus[position];
-            cut(own, gpu, layout);
-            assign(own, |name| purposes[gpu.id(name)?].pop());
+            let card = &mut nodes[node].gpus[position];
+            cut(card, gpu, layout);
+            assign(card, |name| purposes[gpu.id(name)?].pop());
         }
     }
     purposes

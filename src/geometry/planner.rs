@@ -17,8 +17,8 @@ use crate::{
     error::{Error, Result},
     hardware::{Catalog, Gpu, ProfileId},
     model::{
-        fleet::{self, Node},
         plan::{MigStrategy, Plan, PlannedGpu, PlannedNode, QueueFinish, QueuedJobs, Unplaced},
+        site::{self, Node},
     },
 };
 
@@ -43,7 +43,7 @@ pub(crate) fn plan(
         (count(|gpu| gpu.used), count(|gpu| gpu.reserved), count(|gpu| gpu.changed));
     plan.optimal = plan.gap == Some(0.0);
     plan.mig_strategy = strategy(&plan, rules);
-    plan.replay = planner.replays.comparison(plan.gpus_changed > 0 && rules.proposal.is_none());
+    plan.replay = planner.replays.comparison(plan.gpus_used, plan.gpus_changed > 0 && rules.proposal.is_none());
     Ok(plan)
 }
 
@@ -94,11 +94,12 @@ impl Planner<'_> {
         let fillers = gpu.ids().filter(|id| gpu[*id].is_plain() && gpu.is_among(*id, &rules.profiles)).collect_vec();
         let at_hand = self.fleet.map(|nodes| units::units(gpu, nodes, rules));
         let units = at_hand.as_deref().unwrap_or_default();
-        let supply = Supply { gpu, units, fillers: &fillers, one_profile_each: rules.single };
+        let supply =
+            Supply { gpu, units, fillers: &fillers, one_profile_each: rules.single, is_real: self.fleet.is_some() };
         let needs = match demand {
             Demand::Needs(needs) => needs,
             Demand::Queue(batches) => self.schedule(supply, &batches, budget)?,
-            Demand::History(history) => return self.add_history(supply, history, budget),
+            Demand::History(past) => return self.add_history(supply, past, budget),
         };
         self.place(supply, &self.with_reserve(gpu, needs)?, budget);
         Ok(())
@@ -206,7 +207,7 @@ impl Planner<'_> {
     fn apply(&mut self, supply: Supply, Packing { mut layouts, purposes, gpus, .. }: Packing) {
         let (gpu, units, mut first) = (supply.gpu, supply.units, 0);
         if self.fleet.is_none() {
-            first = self.add_nodes(&fleet::uniform(&gpu.name, gpus, self.rules.gpus_per_node));
+            first = self.add_nodes(&site::uniform(&gpu.name, gpus, self.rules.gpus_per_node));
         } else {
             let unsuited =
                 units.iter().zip(&mut layouts).filter(|(unit, layout)| supply.must_change(unit) && layout.is_none());

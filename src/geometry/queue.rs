@@ -84,9 +84,9 @@ pub(super) fn schedule(supply: Supply, batches: &[Batch], budget: Budget) -> Opt
 
     let (mut needs, mut jobs) = (Vec::new(), Vec::new());
     for (profile, lane) in split.lanes.iter().filter(|(_, lane)| lane.jobs.iter().any(|count| *count > 0)) {
-        let own = lane.jobs.iter().positions(|count| *count > 0).collect_vec();
-        let workload = own.iter().exactly_one().ok().map(|at| batches[*at].workload.clone());
-        jobs.extend(own.into_iter().map(|at| (at, profile, lane.jobs[at])));
+        let in_lane = lane.jobs.iter().positions(|count| *count > 0).collect_vec();
+        let workload = in_lane.iter().exactly_one().ok().map(|at| batches[*at].workload.clone());
+        jobs.extend(in_lane.into_iter().map(|at| (at, profile, lane.jobs[at])));
         needs.push(Need::Instances {
             count: lane.instances.min(lane.jobs.iter().sum()),
             profiles: vec![profile],

@@ -46,9 +46,13 @@ pub(super) fn minimal_sets(gpu: &Gpu, rate: f64, replicas: &[Replica], may_shrin
     // The least throughput that is lost by dropping or shrinking each.
     let losses: Vec<_> = replicas
         .iter()
-        .map(|own| {
-            own.throughput
-                - replicas.iter().filter(|other| fits_in(other, own)).map(|other| other.throughput).fold(0.0, f64::max)
+        .map(|replica| {
+            replica.throughput
+                - replicas
+                    .iter()
+                    .filter(|other| fits_in(other, replica))
+                    .map(|other| other.throughput)
+                    .fold(0.0, f64::max)
         })
         .collect();
     let (mut sets, mut open) = (Vec::new(), vec![(Vec::<usize>::new(), 0.0)]);

@@ -184,8 +184,8 @@ mod tests {
         geometry::nodes::as_it_is,
         hardware::Catalog,
         model::{
-            fleet::{Node, NodeGpu},
             plan::Today,
+            site::{Node, NodeGpu},
         },
     };
 
@@ -222,21 +222,21 @@ mod tests {
                 gpu_hours,
             };
             let askers = picks.iter().enumerate().map(asker).collect_vec();
-            let mut asked: BTreeMap<_, _> = askers.iter().map(|own| (own.workload.clone(), own.from.clone())).collect();
+            let mut asked: BTreeMap<_, _> = askers.iter().map(|asker| (asker.workload.clone(), asker.from.clone())).collect();
             let mut has = fleet.iter().map(|(today, _)| Some(PROFILES[*today])).collect_vec();
             for wave in waves(&nodes, &askers) {
                 let cut = wave.nodes.iter().map(|name| name.parse::<usize>().unwrap()).collect_vec();
                 let exists = |has: &[Option<&str>], profile: &str| has.contains(&Some(profile));
-                asked.extend(wave.move_first.into_iter().map(|own| (own.workload, own.to)));
+                asked.extend(wave.move_first.into_iter().map(|step| (step.workload, step.to)));
                 prop_assert!(asked.values().all(|profile| exists(&has, profile)));
                 cut.iter().for_each(|at| has[*at] = None);
-                let waiting: BTreeSet<_> = asked.iter().filter(|own| !exists(&has, own.1)).map(|own| own.0).collect();
+                let waiting: BTreeSet<_> = asked.iter().filter(|request| !exists(&has, request.1)).map(|request| request.0).collect();
                 prop_assert_eq!(waiting, wave.paused.iter().collect());
                 cut.iter().for_each(|at| has[*at] = Some(PROFILES[fleet[*at].1]));
-                asked.extend(wave.then_move.into_iter().map(|own| (own.workload, own.to)));
+                asked.extend(wave.then_move.into_iter().map(|step| (step.workload, step.to)));
                 prop_assert!(asked.values().all(|profile| exists(&has, profile)));
             }
-            prop_assert!(askers.iter().all(|own| asked[&own.workload] == own.to));
+            prop_assert!(askers.iter().all(|asker| asked[&asker.workload] == asker.to));
             prop_assert_eq!(has, fleet.iter().map(|(_, planned)| Some(PROFILES[*planned])).collect_vec());
         }
     }

@@ -16,6 +16,10 @@ const FIRST_DIVE: usize = 2000;
 /// With this many variables, one relaxation can take a noticeable part of a second.
 const LARGE: usize = 1000;
 
+/// Both were fitted to the times of the relaxations in `benches/plan_limits.py`.
+const ROWS_OF_SETTING_UP: usize = 40;
+const TERMS_PER_JOB: usize = 20;
+
 pub(super) type Var = usize;
 pub(super) type Terms = Vec<(Var, f64)>;
 
@@ -88,8 +92,18 @@ impl Program {
         }
     }
 
+    /// What one relaxation costs, in replayed jobs. The simplex method passes over the terms about once for each row.
+    fn work(&self) -> usize {
+        let terms = self.most.len() + self.rows.iter().map(|(terms, _)| terms.len()).sum::<usize>();
+        terms * (ROWS_OF_SETTING_UP + self.rows.len()) / TERMS_PER_JOB
+    }
+
     /// A relaxation cannot be interrupted, so a large one gets a thread that is left to end by itself.
     fn relax_within(&self, objective: &Terms, ranges: &[(f64, f64)], budget: Budget) -> Relaxed {
+        if !budget.must_answer && self.work() > budget.deadline.work_left() {
+            return Relaxed::Failed;
+        }
+        budget.deadline.spend(self.work());
         if budget.must_answer || self.most.len() < LARGE {
             return self.relax(objective, ranges);
         }
@@ -99,7 +113,7 @@ impl Program {
         loop {
             match receive.recv_timeout(Duration::from_millis(10)) {
                 Ok(relaxed) => return relaxed,
-                Err(mpsc::RecvTimeoutError::Timeout) if !budget.deadline.is_past() => {}
+                Err(mpsc::RecvTimeoutError::Timeout) if !budget.deadline.is_out_of_time() => {}
                 Err(_) => return Relaxed::Failed,
             }
         }
@@ -168,13 +182,12 @@ impl Program {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
+    use crate::geometry::Effort;
 
     fn after(seconds: u64) -> Deadline<'static> {
         static NEVER: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);
-        Deadline { at: std::time::Instant::now() + Duration::from_secs(seconds), cancelled: &NEVER }
+        Box::leak(Box::new(Effort::new(std::time::Instant::now() + Duration::from_secs(seconds), &NEVER))).deadline()
     }
 
     /// Cover a triangle's edges with its corners: the relaxation gives 1.5, and the answer is 2.

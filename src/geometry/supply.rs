@@ -32,6 +32,8 @@ pub(super) struct Supply<'a> {
     /// Profiles that may fill what is left of a cut GPU.
     pub fillers: &'a [ProfileId],
     pub one_profile_each: bool,
+    /// False for GPUs that are made up, of which those that are not needed will never exist.
+    pub is_real: bool,
 }
 
 /// Units of one size that have CPUs and RAM for equally many instances.

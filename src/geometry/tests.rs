@@ -12,8 +12,8 @@ use super::*;
 use crate::{
     hardware::{Catalog, Gpu, ProfileId},
     model::{
-        fleet::{self, Node, NodeGpu},
         plan::{Plan, PlannedGpu},
+        site::{self, Node, NodeGpu},
     },
 };
 
@@ -22,6 +22,7 @@ const MODELS: [&str; 4] = ["A100-40GB", "H100-SXM-80GB", "A30", "RTX-PRO-6000"];
 
 fn solve(gpu: &Gpu, demand: Demand, fleet: Option<&[Node]>) -> Plan {
     let (cpus_each, memory_mib_each, cancelled) = (None, None, false.into());
+    let effort = Effort::new(std::time::Instant::now() + Duration::from_secs(600), &cancelled);
     let rules = Rules {
         single: false,
         profiles: Vec::new(),
@@ -30,7 +31,7 @@ fn solve(gpu: &Gpu, demand: Demand, fleet: Option<&[Node]>) -> Plan {
         memory_mib_each,
         gpus_per_node: 8,
         has_wide_jobs: false,
-        deadline: Deadline { at: std::time::Instant::now() + Duration::from_secs(600), cancelled: &cancelled },
+        deadline: effort.deadline(),
         proposal: None,
         prices: &Default::default(),
     };
@@ -117,7 +118,7 @@ proptest! {
         let gpu = CATALOG.get(MODELS[model]).unwrap();
         let jobs = jobs(gpu, &picks);
         let most = jobs.iter().cloned().powerset().filter(|some| fits(gpu, some, &mut [0])).map(|some| some.len()).max().unwrap();
-        let plan = solve(gpu, needs(&jobs), Some(&fleet::uniform(&gpu.name, 1, 8)));
+        let plan = solve(gpu, needs(&jobs), Some(&site::uniform(&gpu.name, 1, 8)));
         prop_assert_eq!(plan.unplaced.iter().map(|left| left.count).sum::<usize>(), jobs.len() - most);
         prop_assert_eq!(plan.more_gpus_needed + 1, solve(gpu, needs(&jobs), None).gpus_used);
     }
@@ -125,7 +126,7 @@ proptest! {
     #[test]
     fn planning_again_on_the_result_changes_nothing(model in 0..MODELS.len(), before in picks(20), after in picks(20)) {
         let gpu = CATALOG.get(MODELS[model]).unwrap();
-        let old = solve(gpu, needs(&jobs(gpu, &before)), Some(&fleet::uniform(&gpu.name, 12, 4)));
+        let old = solve(gpu, needs(&jobs(gpu, &before)), Some(&site::uniform(&gpu.name, 12, 4)));
         let new = solve(gpu, needs(&jobs(gpu, &after)), Some(&as_fleet(&old)));
         prop_assert_eq!(solve(gpu, needs(&jobs(gpu, &after)), Some(&as_fleet(&new))).gpus_changed, 0);
     }
@@ -138,7 +139,7 @@ proptest! {
         let layouts: [&[usize]; 4] = [&[0; 4], &[0, 0, 1], &[1, 1], &[2]];
         let soonest = layouts.map(|sizes| soonest_end(&jobs, sizes, &mut vec![0; sizes.len()])).into_iter().min().unwrap();
         let batch = |(count, seconds): &(usize, [u32; 3])| Batch { workload: "w".into(), count: *count, whole_gpu_seconds: 1.0, seconds: profiles.into_iter().zip(seconds.map(f64::from)).collect() };
-        let plan = solve(gpu, Demand::Queue(kinds.iter().map(batch).collect()), Some(&fleet::uniform("A30", 1, 8)));
+        let plan = solve(gpu, Demand::Queue(kinds.iter().map(batch).collect()), Some(&site::uniform("A30", 1, 8)));
         prop_assert_eq!((plan.queue.unwrap().finish_s, plan.optimal), (f64::from(soonest), true));
     }
 
@@ -150,7 +151,7 @@ proptest! {
         let on_one_gpu = |time| [[4, 0, 0], [2, 1, 0], [0, 2, 0], [0, 0, 1]].map(|counts| done_by(time, counts)).into_iter().max().unwrap();
         let soonest = (1..).find(|time| 2 * on_one_gpu(*time) as usize >= count).unwrap();
         let batch = Batch { workload: "w".into(), count, whole_gpu_seconds: 1.0, seconds: seconds.clone() };
-        let plan = solve(gpu, Demand::Queue(vec![batch]), Some(&fleet::uniform("A30", 2, 8)));
+        let plan = solve(gpu, Demand::Queue(vec![batch]), Some(&site::uniform("A30", 2, 8)));
         prop_assert_eq!((plan.queue.unwrap().finish_s, plan.optimal, plan.unplaced.len()), (f64::from(soonest), true, 0));
     }
 }

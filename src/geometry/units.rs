@@ -5,16 +5,16 @@ use itertools::Itertools;
 use super::{Rules, layouts::Layout, supply::Unit};
 use crate::{
     hardware::Gpu,
-    model::fleet::{Node, NodeGpu},
+    model::site::{Node, NodeGpu},
 };
 
 /// The layout that a GPU has today. None if it has a profile that the catalog lacks, or instances that cannot coexist.
-pub(super) fn today(gpu: &Gpu, own: &NodeGpu) -> Option<Layout> {
-    if !own.mig_enabled {
+pub(super) fn today(gpu: &Gpu, card: &NodeGpu) -> Option<Layout> {
+    if !card.mig_enabled {
         return Some(Layout::whole(gpu));
     }
     let instances =
-        own.instances.iter().map(|(name, start)| Some((gpu.id(name)?, *start))).collect::<Option<Vec<_>>>()?;
+        card.instances.iter().map(|(name, start)| Some((gpu.id(name)?, *start))).collect::<Option<Vec<_>>>()?;
     // Those with the fewest places to go are placed first.
     Layout::default().arranged(
         gpu,
@@ -43,17 +43,18 @@ pub(super) fn units(gpu: &Gpu, nodes: &[Node], rules: &Rules) -> Vec<Unit> {
     let mut units = Vec::new();
 
     for (at, node) in nodes.iter().enumerate().sorted_by_key(|(_, node)| order_of_cutting(node, rules)) {
-        let own = node.gpus.iter().enumerate().filter(|(_, own)| own.model == gpu.name && today(gpu, own).is_some());
-        let own = own.sorted_by_key(|(_, own)| own.busy).map(|(position, own)| {
+        let cards =
+            node.gpus.iter().enumerate().filter(|(_, card)| card.model == gpu.name && today(gpu, card).is_some());
+        let of_node = cards.sorted_by_key(|(_, card)| card.busy).map(|(position, card)| {
             let part = |all: usize| all / node.gpus.len() + usize::from(position < all % node.gpus.len());
             let max_instances = max_instances(node, rules).map_or(usize::MAX, part).min(gpu.compute_slices as usize);
-            Unit { gpus: vec![(at, position)], today: today(gpu, own), busy: own.busy, max_instances }
+            Unit { gpus: vec![(at, position)], today: today(gpu, card), busy: card.busy, max_instances }
         });
         if !rules.single {
-            units.extend(own);
+            units.extend(of_node);
             continue;
         }
-        let together = own.reduce(|mut node, unit| {
+        let together = of_node.reduce(|mut node, unit| {
             let alike = node.today.as_ref().map(Layout::profiles) == unit.today.as_ref().map(Layout::profiles);
             node.gpus.extend(unit.gpus);
             Unit {

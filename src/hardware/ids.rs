@@ -22,7 +22,7 @@ impl Gpu {
     pub fn id(&self, profile: &str) -> Option<ProfileId> {
         // Most names are equally long, and the first letter spares a call to compare them.
         let is_it = |name: &str| name.bytes().next() == profile.bytes().next() && name == profile;
-        self.profiles.iter().position(|own| is_it(&own.name)).map(ProfileId)
+        self.profiles.iter().position(|known| is_it(&known.name)).map(ProfileId)
     }
 
     pub fn smallest(&self) -> ProfileId {
@@ -103,7 +103,7 @@ macro_rules! table {
             }
 
             pub fn map<U>(&self, mut value: impl FnMut($key, &T) -> U) -> $table<U> {
-                $table(self.iter().map(|(key, own)| value(key, own)).collect())
+                $table(self.iter().map(|(key, had)| value(key, had)).collect())
             }
         }
 

@@ -175,7 +175,7 @@ impl Gpu {
             profile.compute_slices = name.slices;
             let compute = f64::from(name.slices) / f64::from(self.compute_slices);
             let bandwidth = f64::from(profile.memory_slices) / f64::from(self.memory_slices);
-            let sms = profile.sm_count.zip(self.sm_count).map_or(compute, |(own, all)| f64::from(own) / f64::from(all));
+            let sms = profile.sm_count.zip(self.sm_count).map_or(compute, |(sms, all)| f64::from(sms) / f64::from(all));
             if [compute, bandwidth, sms].iter().any(|part| !(*part > 0.0 && *part <= 1.0)) {
                 return Err(format!("{} must have at least one slice and SM, and no more than the GPU", profile.name));
             }

@@ -103,11 +103,12 @@ impl Gpu {
 
     fn closest(&self, asked: &ProfileName) -> Option<&Profile> {
         let gap = |profile: &Profile| {
-            let own = ProfileName::parse(&profile.name)?;
-            let gap = f64::from(own.gigabytes.abs_diff(asked.gigabytes)) / f64::from(own.gigabytes);
+            let known = ProfileName::parse(&profile.name)?;
+            let gap = f64::from(known.gigabytes.abs_diff(asked.gigabytes)) / f64::from(known.gigabytes);
             // Slurm's fallback names a profile by its usable memory, rounded up.
             let as_slurm = profile.memory_mib.is_some_and(|mib| mib.div_ceil(1024) == asked.gigabytes);
-            (own.slices == asked.slices && own.suffix == asked.suffix && (gap <= ROUNDING || as_slurm)).then_some(gap)
+            (known.slices == asked.slices && known.suffix == asked.suffix && (gap <= ROUNDING || as_slurm))
+                .then_some(gap)
         };
         self.profiles.iter().filter_map(|p| Some((p, gap(p)?))).min_by(|a, b| a.1.total_cmp(&b.1)).map(|(p, _)| p)
     }

@@ -13,9 +13,10 @@ use crate::{
 };
 
 /// A hash of a run's values. Empty columns take no part, so adding a column changes no stored identity.
+/// A run that the operator has cleared is still the same run.
 fn fingerprint(run: &Run) -> u128 {
     let mut bytes = Vec::with_capacity(512);
-    for column in COLUMNS {
+    for column in COLUMNS.iter().filter(|column| column.name != "cleared") {
         match (column.get)(run) {
             Value::Empty => continue,
             Value::Text(text) => bytes.extend(text.as_bytes()),

@@ -13,4 +13,4 @@ pub(crate) use combine::combined;
 pub(crate) use merge::{identity, merged};
 pub(crate) use runs::{Group, Runs};
 pub(crate) use spool::Spool;
-pub(crate) use store::{Added, Cursor, Store, WorkloadSummary};
+pub(crate) use store::{Added, Cursor, Extent, Store, WorkloadSummary};

@@ -1,9 +1,9 @@
 //! The plain types that pass between modules.
 
+pub(crate) mod action;
 pub(crate) mod counter;
 pub(crate) mod display;
 pub(crate) mod doubt;
-pub(crate) mod fleet;
 pub(crate) mod kind;
 pub(crate) mod llm;
 pub(crate) mod period;
@@ -12,6 +12,7 @@ pub(crate) mod policy;
 pub(crate) mod prices;
 pub(crate) mod request;
 pub(crate) mod run;
+pub(crate) mod site;
 pub(crate) mod snapshot;
 pub(crate) mod steps;
 pub(crate) mod target;
@@ -20,4 +21,5 @@ pub(crate) mod workload;
 pub(crate) use kind::Kind;
 pub(crate) use period::Period;
 pub(crate) use run::{Outcome, Run, Setting, Sharing};
+pub(crate) use site::Site;
 pub(crate) use target::Target;

@@ -5,7 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::{Sharing, display::show_count};
+use super::{
+    Sharing,
+    action::{ListedAction, Mover},
+    display::{show_count, show_wait},
+};
 use crate::{
     hardware::{FULL, ProfileId},
     model::{display::show_some, period::NamedPeriod, request::Request},
@@ -39,6 +43,12 @@ pub struct Plan {
     pub(crate) fleet_seen_at: Option<String>,
     /// What a plan from a history was made for.
     pub(crate) goal: Option<Goal>,
+    /// Whose moves it counts on.
+    pub(crate) moves: Moves,
+    /// Each workload's Action on today's layouts. `request_changes` has the moves on the proposed ones.
+    pub(crate) actions: Vec<ListedAction>,
+    /// Whether the time limit ended the search, so that another machine may find another plan.
+    pub(crate) hit_time_limit: bool,
     /// The time that the replay covers.
     pub(crate) period: NamedPeriod,
     /// The profile that the replay had each workload ask for, by GPU model and workload.
@@ -56,6 +66,16 @@ pub struct Plan {
     pub nodes: Vec<PlannedNode>,
 }
 
+/// Whose moves a plan counts on.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, utoipa::ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Moves {
+    /// The policy's, and those for which owners must edit their scripts.
+    #[default]
+    All,
+    Policy,
+}
+
 /// What a plan from a history makes as small as it can.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -64,6 +84,19 @@ pub(crate) enum Goal {
     Waits,
     /// The GPUs that keep today's waits.
     Gpus,
+}
+
+impl Comparison {
+    /// Each replay with its name, as tables show them.
+    pub fn rows(&self, moves: Moves) -> Vec<(&'static str, &ReplayResult)> {
+        let all = (moves == Moves::All).then_some(("proposal, all move", &self.proposal));
+        let by_policy = if moves == Moves::All { &self.proposal_with_policy_only } else { &self.proposal };
+        let rest = [
+            ("proposal, only the policy's jobs move", by_policy),
+            ("proposal, nothing moves", &self.proposal_with_old_requests),
+        ];
+        [("today", &self.today)].into_iter().chain(all).chain(rest).collect()
+    }
 }
 
 /// One step of a rollout, in the order of its fields.
@@ -132,8 +165,10 @@ pub(crate) struct RequestChange {
     pub from: String,
     /// The profile to ask for, and then the others in the plan that would do.
     pub to: Vec<String>,
-    /// What it held in the period.
+    pub moved_by: Mover,
+    /// What it held in the period, and what the change would have freed of that.
     pub gpu_hours: f64,
+    pub savable_gpu_hours: Option<f64>,
     /// Why it is not to ask for the profile that `recommend` advises.
     pub why: Option<String>,
     /// The lines with which its jobs ask for the first of `to`.
@@ -157,12 +192,14 @@ pub(crate) struct QueuedJobs {
     pub jobs: usize,
 }
 
-/// The history's arrivals, replayed three times.
+/// The history's arrivals, replayed on today's layouts and on the proposed ones.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct Comparison {
     pub advice: PlanAdvice,
     pub today: ReplayResult,
     pub proposal: ReplayResult,
+    /// If no owner edits a script.
+    pub proposal_with_policy_only: ReplayResult,
     pub proposal_with_old_requests: ReplayResult,
 }
 
@@ -264,7 +301,7 @@ impl Wave {
     /// A sentence or two for each of its steps.
     pub(crate) fn steps(&self) -> Vec<String> {
         let moves = |moves: &[Move]| {
-            let listed = show_some(moves.iter().map(|own| format!("{} to {}", own.workload, own.to)), ", ");
+            let listed = show_some(moves.iter().map(|step| format!("{} to {}", step.workload, step.to)), ", ");
             (!moves.is_empty()).then(|| format!("Move {listed}."))
         };
         let (nodes, offers) = (show_some(self.nodes.iter(), ", "), self.offers_in_words());
@@ -369,11 +406,32 @@ impl Plan {
         if self.more_gpus_needed > 0 {
             warnings.push(format!("Placing it all takes {}", show_count(self.more_gpus_needed, "more GPU")));
         }
-        if !self.request_changes.is_empty() {
-            let requests = show_count(self.request_changes.len(), "request");
-            warnings.push(format!("{requests} must change too, in the order of the rollout"));
+        if self.hit_time_limit {
+            warnings.push("The time limit ended the search, so a longer one may find a better plan".into());
         }
+        warnings.extend(self.who_must_move());
         warnings
+    }
+
+    /// Who must change requests, and what the waits are if the owners do not.
+    fn who_must_move(&self) -> Vec<String> {
+        let by = |mover| self.request_changes.iter().filter(|change| change.moved_by == mover).count();
+        let (policy, owners) = (by(Mover::Policy), by(Mover::Owner));
+        let by_policy =
+            format!("It counts on `migtune policy --mode apply` to move {}", show_count(policy, "workload"));
+        let by_owners = format!("It needs owners to edit the scripts of {}", show_count(owners, "workload"));
+        let waits = self.replay.as_ref().filter(|_| owners > 0).map(|replay| {
+            let (today, all, few) = (&replay.today, &replay.proposal, &replay.proposal_with_policy_only);
+            let [today, all, mean] = [today, all, few].map(|result| show_wait(result.mean_wait_s));
+            let stranded = Some(few.jobs_stranded).filter(|jobs| *jobs > 0);
+            let stranded = stranded.map(|jobs| format!(", with {} never starting", show_count(jobs, "job")));
+            format!(
+                "The mean wait is {today} today, {all} if all move, and {mean} if only the policy's jobs move{}. \
+                 `--moves policy` counts on no owner",
+                stranded.unwrap_or_default()
+            )
+        });
+        [(policy > 0).then_some(by_policy), (owners > 0).then_some(by_owners), waits].into_iter().flatten().collect()
     }
 
     /// Its size, and how sure it is, in one sentence.

@@ -53,6 +53,7 @@ pub(crate) struct Policy {
     pub entries: Vec<Entry>,
     pub left_out: Vec<LeftOut>,
     pub warnings: Vec<String>,
+    pub actions: Vec<super::action::ListedAction>,
 }
 
 /// For a workload's requests of one whole GPU.
@@ -89,18 +90,23 @@ pub(crate) struct LeftOut {
     pub why: String,
 }
 
-/// How a site spells what a policy writes.
-#[derive(Debug, Clone, Default)]
+/// How a site spells Slurm's requests.
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Spelling {
-    /// Slurm's GRES types and partitions, by `PROFILE` or `MODEL:PROFILE`.
+    /// GRES types and partitions, by `PROFILE` or `MODEL:PROFILE`.
     pub gres: BTreeMap<String, String>,
     pub partitions: BTreeMap<String, String>,
-    /// Slurm's types for whole GPUs, and the catalog's names of their models.
+    /// The types of whole GPUs, and the catalog's names of their models.
     pub whole_types: Vec<(String, String)>,
-    /// That of Kubernetes' ConfigMap.
-    pub namespace: Option<String>,
-    /// The API version of Kubernetes' MutatingAdmissionPolicy.
-    pub admission_api: Option<String>,
+}
+
+/// Where a Kubernetes policy is installed, and how much of it is wanted.
+pub(crate) struct Installation<'a> {
+    pub namespace: &'a str,
+    /// The API version of MutatingAdmissionPolicy.
+    pub admission_api: &'a str,
+    /// A renewal needs only the advice.
+    pub is_renewal: bool,
 }
 
 /// What a policy wrote on a job, as `apply_A100-80GB_1g.10gb`. It is valid as a Kubernetes label.

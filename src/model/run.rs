@@ -313,6 +313,7 @@ run! {
     llm: Option<ArcStr> = Text,
     request_rate: Reading = Amount,
     request_batch_size: Option<u32> = Count,
+    cleared: Option<bool> = Flag,
 }
 
 impl Run {

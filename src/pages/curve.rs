@@ -4,8 +4,8 @@ use itertools::Itertools;
 use maud::{Markup, html};
 
 use crate::tuning::{
+    advice::{Advice, Candidate, Limit},
     codes::{Basis, Memory, Metric},
-    report::{Limit, Recommendation},
 };
 
 const WIDTH: f64 = 620.0;
@@ -15,10 +15,10 @@ const TOP: f64 = 24.0;
 const BOTTOM: f64 = HEIGHT - 30.0;
 
 /// Where a limit lies on the curve's axis, if it can be put there.
-fn level(advice: &Recommendation, limit: &Limit) -> Option<f64> {
+fn level(advice: &Advice, limit: &Limit) -> Option<f64> {
     let reference = || Some(advice.candidate(advice.reference_profile.as_deref()?)?.estimate);
     match (limit.metric, advice.metric) {
-        (own, shown) if own == shown => Some(limit.limit),
+        (limited, shown) if limited == shown => Some(limit.limit),
         (Metric::Slowdown, Metric::Throughput) => Some(reference()? / limit.limit),
         (Metric::Slowdown, _) => Some(reference()? * limit.limit),
         _ => None,
@@ -36,20 +36,21 @@ fn step(top: f64, metric: Metric) -> f64 {
     [1.0, 2.0, 5.0].map(|times| times * decade).into_iter().find(|step| top / step <= 5.0).unwrap_or(10.0 * decade)
 }
 
-pub(super) fn figure(advice: &Recommendation) -> Markup {
+pub(super) fn figure(advice: &Advice, chosen: Option<&Candidate>) -> Markup {
     let (candidates, metric) = (&advice.candidates, advice.metric);
-    let target = advice.deciding_target().and_then(|limit| level(advice, limit));
-    let highest = candidates.iter().flat_map(|c| [c.estimate, c.bound]).fold(f64::MIN_POSITIVE, f64::max);
+    let target = advice.deciding_target(chosen).and_then(|limit| level(advice, limit));
+    let highest = candidates.iter().flat_map(|slice| [slice.estimate, slice.bound]).fold(f64::MIN_POSITIVE, f64::max);
     // A target far above the curve would flatten it, so it is drawn at the edge.
     let top = 1.08 * highest.max(target.unwrap_or(0.0).min(3.0 * highest));
     let column = (WIDTH - LEFT) / candidates.len() as f64;
     let x = |at: usize| (LEFT + column * (at as f64 + 0.5)).round();
     let y = |value: f64| (BOTTOM - (BOTTOM - TOP) * (value / top).min(1.0)).round();
-    let line = |figure: fn(&crate::Candidate) -> f64| {
-        candidates.iter().enumerate().map(|(at, c)| format!("{},{}", x(at), y(figure(c)))).collect_vec()
+    let line = |figure: fn(&Candidate) -> f64| {
+        candidates.iter().enumerate().map(|(at, slice)| format!("{},{}", x(at), y(figure(slice)))).collect_vec()
     };
-    let (trend, edge) = (line(|c| c.estimate), line(|c| c.bound));
-    let (step, ruled_out) = (step(top, metric), candidates.iter().take_while(|c| c.memory == Memory::TooSmall).count());
+    let (trend, edge) = (line(|slice| slice.estimate), line(|slice| slice.bound));
+    let (step, ruled_out) =
+        (step(top, metric), candidates.iter().take_while(|slice| slice.memory == Memory::TooSmall).count());
     html! { figure style="margin: 0" {
         svg.curve viewBox={ "0 0 " (WIDTH) " " (HEIGHT) } role="img" aria-label={ "Expected " (metric.name()) " of " (advice.workload) " on each profile" } {
             @if ruled_out > 0 {
@@ -66,10 +67,10 @@ pub(super) fn figure(advice: &Recommendation) -> Markup {
                 line.target x1=(LEFT) x2=(WIDTH) y1=(y(target)) y2=(y(target)) {}
                 text.target-text x=(WIDTH) y=(y(target) - 7.0) text-anchor="end" { "target " (metric.show(target)) }
             }
-            @for (at, c) in candidates.iter().enumerate() {
-                circle.point.measured[c.basis == Basis::Measured] cx=(x(at)) cy=(y(c.estimate)) r="5" { title { (c.profile) ": " (metric.show(c.estimate)) } }
-                @if advice.profile.as_ref() == Some(&c.profile) { circle.ring cx=(x(at)) cy=(y(c.estimate)) r="11" {} }
-                text x=(x(at)) y=(HEIGHT - 8.0) text-anchor="middle" { (c.profile) }
+            @for (at, slice) in candidates.iter().enumerate() {
+                circle.point.measured[slice.basis == Basis::Measured] cx=(x(at)) cy=(y(slice.estimate)) r="5" { title { (slice.profile) ": " (metric.show(slice.estimate)) } }
+                @if chosen.is_some_and(|chosen| chosen.profile == slice.profile) { circle.ring cx=(x(at)) cy=(y(slice.estimate)) r="11" {} }
+                text x=(x(at)) y=(HEIGHT - 8.0) text-anchor="middle" { (slice.profile) }
             }
         }
         figcaption { small { "Filled points are measured, and hollow ones estimated. The band reaches to the bound. The ring marks the choice." } }

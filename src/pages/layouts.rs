@@ -33,20 +33,20 @@ fn node(node: &PlannedNode, plan: &Plan, advisor: &Advisor) -> Markup {
         }
         div.layouts.assumed[!plan.today_known] {
             span.heading {} @if plan.today_known { span.heading { "Now" } } span.heading { "Proposed" }
-            @for own in &node.gpus {
-                @let gpu = advisor.gpu(&own.model);
-                strong { "GPU " (own.index) }
+            @for card in &node.gpus {
+                @let gpu = advisor.gpu(&card.model);
+                strong { "GPU " (card.index) }
                 @if plan.today_known {
                     div data-label="Now" {
-                        @match &own.today {
+                        @match &card.today {
                             Some(today) => (bar(&gpu, today.mig_enabled, &today.instances, false, "now")),
-                            None => (bar(&gpu, own.mig_enabled, &own.instances, own.used, "now")),
+                            None => (bar(&gpu, card.mig_enabled, &card.instances, card.used, "now")),
                         }
                     }
                 }
                 div data-label="Proposed" {
-                    @if own.changed || !plan.today_known { (bar(&gpu, own.mig_enabled, &own.instances, own.used, "proposed")) }
-                    @else { span.soft { @if own.used { "no change" } @else { "no change, not needed" } } }
+                    @if card.changed || !plan.today_known { (bar(&gpu, card.mig_enabled, &card.instances, card.used, "proposed")) }
+                    @else { span.soft { @if card.used { "no change" } @else { "no change, not needed" } } }
                 }
             }
         }
@@ -59,7 +59,7 @@ pub(super) fn section(plan: &Plan, advisor: &Advisor) -> Markup {
         section.card {
             h2 { "Layouts" }
             p.caption { "Solid slices are needed, and dashed ones are not." }
-            @for own in changed_first.take(MOST_NODES) { (node(own, plan, advisor)) }
+            @for planned in changed_first.take(MOST_NODES) { (node(planned, plan, advisor)) }
             @if plan.nodes.len() > MOST_NODES { p { a href="plan" { "All " (plan.nodes.len()) " nodes, as JSON" } } }
         }
     }

@@ -2,7 +2,7 @@
 
 use maud::{DOCTYPE, Markup, html};
 
-use crate::usage::note::Part;
+use crate::report::note::Part;
 
 /// Its styles are inline, because mail programs drop any others.
 pub(crate) fn body(parts: &[Part]) -> Markup {

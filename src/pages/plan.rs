@@ -11,8 +11,9 @@ use super::{
 use crate::{
     advisor::Advisor,
     model::{
+        action::Mover,
         display::{show_count, show_number, show_time, show_wait},
-        plan::{Comparison, Plan, RequestChange},
+        plan::{Comparison, Plan, ReplayResult, RequestChange},
     },
     schedulers::{adapter::LayoutFormat, formats_for},
 };
@@ -20,33 +21,39 @@ use crate::{
 /// A longer configuration is only offered as a download.
 const MOST_SHOWN_BYTES: usize = 20_000;
 
-fn replay(replay: &Comparison, period: &str) -> Markup {
-    let bar = |name: &str, seconds: f64| Bar { name: name.into(), whole: seconds, part: 0.0, text: show_wait(seconds) };
-    let (today, new) = (&replay.today, &replay.proposal);
-    let bars = [
-        bar("Mean, today", today.mean_wait_s),
-        bar("Mean, proposed", new.mean_wait_s),
-        bar("Slowest 5%, today", today.p95_wait_s),
-        bar("Slowest 5%, proposed", new.p95_wait_s),
-    ];
-    let rows = [("Today", today), ("Proposed", new), ("With old requests", &replay.proposal_with_old_requests)].map(
-        |(name, own)| {
-            let [gpus, on_target, stranded] =
-                [own.gpus, own.jobs_on_target, own.jobs_stranded].map(|count| count.to_string());
-            (cells([name.into(), gpus, show_number(own.gpu_hours), on_target, stranded, or_dash(own.cost)]), false)
-        },
-    );
+fn replay(replay: &Comparison, plan: &Plan) -> Markup {
+    let (today, period, all) = (&replay.today, plan.period.phrase(), replay.rows(plan.moves));
+    let bars = |read: fn(&ReplayResult) -> f64| {
+        let bar = |(name, result): &(&str, &ReplayResult)| Bar {
+            name: name.to_string(),
+            whole: read(result),
+            part: 0.0,
+            text: show_wait(read(result)),
+        };
+        charts::bars(&all.iter().map(bar).collect::<Vec<_>>())
+    };
+    let rows = all.iter().map(|(name, result)| {
+        let [gpus, on_target, stranded] =
+            [result.gpus, result.jobs_on_target, result.jobs_stranded].map(|count| count.to_string());
+        (
+            cells([name.to_string(), gpus, show_number(result.gpu_hours), on_target, stranded, or_dash(result.cost)]),
+            false,
+        )
+    });
     let headings = ["Layout", "GPUs#", "GPU-hours#", "Targets met#", "Never start#", "Cost#"];
     html! {
         div.pair {
             section.card {
                 h2 { "Waits" }
-                @if today.mean_wait_s + new.mean_wait_s > 0.0 { (charts::bars(&bars)) } @else { p { "No job waits, today or in the proposal." } }
+                @if all.iter().any(|(_, result)| result.mean_wait_s > 0.0) {
+                    p.caption { "Mean" } (bars(|result| result.mean_wait_s))
+                    p.caption { "Slowest 5%" } (bars(|result| result.p95_wait_s))
+                } @else { p { "No job waits, today or in the proposal." } }
             }
             section.card {
                 h2 { "Replayed" }
                 p.caption { (show_count(today.jobs, "job")) (period) }
-                (table(&headings[..5 + usize::from(today.cost.is_some())], rows.into_iter()))
+                (table(&headings[..5 + usize::from(today.cost.is_some())], rows))
             }
         }
     }
@@ -58,7 +65,7 @@ fn requests(changes: &[RequestChange], given: &Given) -> Markup {
         let link = address("workload", [("workload", change.workload.as_str()), ("gpu", &change.gpu)]);
         let row = vec![
             html! { a href=(link) { (change.workload) } @if let Some(why) = &change.why { br; small { (why) } } },
-            html! { (change.from) " to " strong { (change.to[0]) } },
+            html! { (change.from) " to " strong { (change.to[0]) } br; small { @if change.moved_by == Mover::Policy { "by the policy" } @else { "by its owner" } } },
             html! { (show_number(change.gpu_hours)) },
             html! { @if let [only] = &change.requests[..] { (to_copy(&only.text)) } @else { a href=(link) { "For each scheduler" } } },
         ];
@@ -102,7 +109,7 @@ pub(crate) fn body(plan: &Plan, made_at: i64, is_fresh: bool, advisor: &Advisor,
             @if !is_fresh { strong.grow { "The history or the fleet has changed since. " } a href="plan.html?fresh=1" { "Make it anew" } }
         }
         @if !plan.warnings().is_empty() { ul.banner { @for warning in plan.warnings() { li { (warning) "." } } } }
-        @if let Some(comparison) = &plan.replay { (replay(comparison, &plan.period.phrase())) }
+        @if let Some(comparison) = &plan.replay { (replay(comparison, plan)) }
         (layouts::section(plan, advisor))
         @if !plan.request_changes.is_empty() { (requests(&plan.request_changes, given)) }
         @if !plan.rollout.is_empty() { (rollout(plan)) }

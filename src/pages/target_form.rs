@@ -5,10 +5,10 @@ use maud::{Markup, html};
 
 use super::{Given, overview::LIST, parts::to_copy};
 use crate::{
-    advisor::Query,
+    advisor::{Query, query::parameters},
     error::Result,
     formats::units,
-    tuning::{codes::Metric, report::Recommendation},
+    tuning::{advice::Advice, codes::Metric},
 };
 
 struct Field {
@@ -62,7 +62,6 @@ const FIELDS: [Field; 5] = [
 pub(crate) struct TargetForm<'a> {
     given: &'a Given,
     wrong: Vec<&'static str>,
-    job_has_deadline: bool,
 }
 
 /// As the query takes it. A bare number is no time here, where nothing says that it would be seconds.
@@ -75,17 +74,17 @@ fn as_parameter(name: &str, typed: &str) -> Option<String> {
 }
 
 impl<'a> TargetForm<'a> {
-    /// Puts what was typed into `query`, unless any of it is wrong.
-    pub fn read(given: &'a Given, query: &mut Query, job_has_deadline: bool) -> Result<Self> {
-        given.pairs(&["work", "profiles", "allow_sharing"]).try_for_each(|(name, text)| query.set(name, text))?;
-        let (mut tried, mut wrong) = (query.clone(), Vec::new());
-        for (name, typed) in FIELDS.iter().filter_map(|field| Some((field.name, given.get(field.name)?.trim()))) {
-            wrong.extend(as_parameter(name, typed).is_none_or(|text| tried.set(name, &text).is_err()).then_some(name));
-        }
-        if wrong.is_empty() {
-            *query = tried;
-        }
-        Ok(Self { given, wrong, job_has_deadline })
+    /// The question that the page is asked. It has what was typed only if all of that is right.
+    pub fn read(given: &'a Given) -> Result<(Self, Query)> {
+        let mut asked = given.only(&["workload", "gpu", "work", "profiles", "allow_sharing"]);
+        let typed = FIELDS.iter().filter_map(|field| Some((field.name, given.get(field.name)?.trim())));
+        let checked = typed.map(|(name, typed)| {
+            let pair = as_parameter(name, typed).map(|text| (name.to_string(), text));
+            pair.filter(|pair| parameters::parse::<Query>(std::slice::from_ref(pair)).is_ok()).ok_or(name)
+        });
+        let (right, wrong): (Vec<_>, Vec<_>) = checked.partition_result();
+        asked.extend(right.into_iter().filter(|_| wrong.is_empty()));
+        Ok((Self { given, wrong }, Query { is_a_try: true, ..parameters::parse(&asked)? }))
     }
 
     pub fn is_wrong(&self) -> bool {
@@ -109,7 +108,7 @@ impl<'a> TargetForm<'a> {
     }
 
     /// What a tried target means, and how to keep it.
-    pub(super) fn notice(&self, advice: &Recommendation) -> Markup {
+    pub(super) fn notice(&self, advice: &Advice) -> Markup {
         let typed = FIELDS.iter().filter_map(|field| Some((field.key?, self.given.get(field.name)?.trim())));
         let limits = typed.map(|(key, text)| format!(", {key}: {}", serde_json::json!(text))).join("");
         let workload = serde_json::json!(globset::escape(&advice.workload));
@@ -118,7 +117,7 @@ impl<'a> TargetForm<'a> {
                 div.banner role="status" {
                     "This is only a try, and is not saved. "
                     @if !limits.is_empty() {
-                        @if self.job_has_deadline { strong { "It sets the job's own deadline aside. " } "That deadline would outrank the targets file. " }
+                        @if advice.facts.has_own_deadline { strong { "It sets the job's own deadline aside. " } "That deadline would outrank the targets file. " }
                         "To keep it, add this to the server's --targets file:"
                         (to_copy(&format!("targets:\n  - {{workload: {workload}{limits}}}")))
                     }
@@ -127,7 +126,7 @@ impl<'a> TargetForm<'a> {
         }
     }
 
-    pub(super) fn show(&self, advice: &Recommendation) -> Markup {
+    pub(super) fn show(&self, advice: &Advice) -> Markup {
         let is_useful = |field: &&Field| match field.name {
             _ if self.given.get(field.name).is_some() => true,
             "target" => advice.metric == Metric::DurationS,

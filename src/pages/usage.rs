@@ -28,7 +28,7 @@ pub(super) fn tiles(usage: &Usage) -> Markup {
         div.tiles {
             (tile("Held", &show_number(total.held_gpu_hours), &detail(total.held_gpus, total.held_cost)))
             (tile("Idle", &total.idle_gpu_hours.map_or("not known".into(), show_number), &detail(total.idle_gpus, total.idle_cost)))
-            (tile("Savable by the advice", &show_number(total.savable_gpu_hours), &detail(total.savable_gpus, total.savable_cost)))
+            (tile("Savable by the Actions", &show_number(total.savable_gpu_hours), &detail(total.savable_gpus, total.savable_cost)))
             (tile("Saved by moves", &show_number(total.saved_gpu_hours), &detail(total.saved_gpus, total.saved_cost)))
         }
     }
@@ -68,22 +68,22 @@ fn groups(usage: &Usage, shown: &[&Group], name: impl Fn(&str) -> Markup) -> Mar
     ];
     let has_costs = usage.groups.iter().any(|group| group.figures.held_cost.is_some());
     let row = |group: &&Group| {
-        let own = &group.figures;
+        let sums = &group.figures;
         let figures = cells([
-            or_dash(own.held_gpus),
-            show_number(own.held_gpu_hours),
-            percent(own.activity),
-            or_dash(own.idle_gpu_hours),
-            show_number(own.savable_gpu_hours),
-            show_number(own.saved_gpu_hours),
-            or_dash(own.held_cost),
-            or_dash(own.savable_cost),
+            or_dash(sums.held_gpus),
+            show_number(sums.held_gpu_hours),
+            percent(sums.activity),
+            or_dash(sums.idle_gpu_hours),
+            show_number(sums.savable_gpu_hours),
+            show_number(sums.saved_gpu_hours),
+            or_dash(sums.held_cost),
+            or_dash(sums.savable_cost),
         ]);
         ([vec![name(&group.name)], figures].concat(), false)
     };
     html! {
         (table(&headings[..if has_costs { 9 } else { 7 }], shown.iter().map(row)))
-        p.caption { "Savable is what the advice would free, and overlaps idle. A dash means not known." }
+        p.caption { "Savable is what the Actions would free, and overlaps idle. A dash means not known." }
     }
 }
 
@@ -120,13 +120,13 @@ fn moves(usage: &Usage) -> Markup {
 }
 
 fn policy(usage: &Usage) -> Markup {
-    let rows = usage.policy.iter().take(MOST_MOVES).map(|own| {
-        let withdrawn = own.withdrawn.as_ref().map(|run| format!("{} on {}, at {}", run.cause, run.profile, run.at));
+    let rows = usage.policy.iter().take(MOST_MOVES).map(|row| {
+        let withdrawn = row.withdrawn.as_ref().map(|run| format!("{} on {}, at {}", run.cause, run.profile, run.at));
         (
             cells([
-                own.workload.clone(),
-                own.runs_applied.to_string(),
-                own.runs_tried.to_string(),
+                row.workload.clone(),
+                row.runs_applied.to_string(),
+                row.runs_tried.to_string(),
                 withdrawn.unwrap_or("no".into()),
             ]),
             false,

@@ -12,54 +12,28 @@ use super::{
     target_form::TargetForm,
 };
 use crate::{
-    advisor::Report,
     model::{
+        action::ActionKind,
         display::{show_count, show_number},
-        plan::Plan,
     },
     tuning::{
-        codes::{Code, Memory, Metric, Verdict},
-        report::{Candidate, Recommendation, Service},
+        advice::{Advice, Candidate, Service},
+        codes::{Memory, Metric},
     },
+    usage::{self, Account},
 };
 
-/// What a served page has besides the advice.
-pub(crate) struct Beside<'a> {
-    pub plan: Option<&'a Plan>,
-    pub form: Option<&'a TargetForm<'a>>,
-}
-
-/// Beside a plan, only a line that names one of the plan's profiles is shown.
-fn line_to_paste(advice: &Recommendation, plan: Option<&Plan>) -> Markup {
-    let change = plan.and_then(|plan| {
-        plan.request_changes.iter().find(|own| own.workload == advice.workload && own.gpu == advice.gpu)
-    });
-    let advised = advice.profile.as_deref().unwrap_or("");
-    let has_it = |plan: &Plan| plan.gpus().any(|gpu| gpu.model == advice.gpu && gpu.profiles().contains(&advised));
-    let anyway =
-        address("workload", [("workload", advice.workload.as_str()), ("gpu", &advice.gpu), ("line", "advised")]);
-    html! {
-        @if let Some(change) = change {
-            p { "In " a href="plan.html" { "the plan" } " it asks for " strong { (change.to[0]) } @if let Some(why) = &change.why { " (" (why) ")" } ". Use this once the rollout reaches it:" }
-            @for request in &change.requests { (to_paste(request)) }
-        } @else if plan.is_none_or(has_it) {
-            @for request in advice.requests.iter().chain(&advice.requests_meanwhile) { (to_paste(request)) }
-        } @else {
-            p { a href="plan.html" { "The plan" } " cuts no " (advised) ", so it leaves this request as it is. " a href=(anyway) { "Show the line anyway" } }
-        }
-    }
-}
-
-fn facts(advice: &Recommendation, period: &str) -> Markup {
-    let (savings, peak) = (&advice.savings, advice.peak_memory_mib.map(|mib| format!("{:.1} GiB", mib / 1024.0)));
+fn facts(account: &Account, period: &str) -> Markup {
+    let advice = account.advice();
+    let peak = advice.peak_memory_mib.map(|mib| format!("{:.1} GiB", mib / 1024.0));
     html! {
         div.tiles {
-            (tile("GPU-hours held", &or_dash(savings.gpu_hours_held), period.trim()))
+            (tile("GPU-hours held", &or_dash(advice.hours.all), period.trim()))
             (tile("Busy", &percent(advice.activity), &format!("on {}", advice.current_profile)))
             (tile("Memory peak", peak.as_deref().unwrap_or("–"), &show_count(advice.runs, "run")))
-            @match (advice.hours_saved(), savings.gpu_hours_already_saved) {
+            @match (account.action.gpu_hours, advice.hours.saved) {
                 (None, Some(saved)) => (tile("GPU-hours saved", &show_number(saved), "since it moved")),
-                (savable, _) => (tile("GPU-hours savable", &or_dash(savable), if savable < Some(0.0) && savable.is_some() { "the advice costs more" } else { "by the advice" })),
+                (savable, _) => (tile("GPU-hours savable", &or_dash(savable), if account.savable() < 0.0 { "the change costs more" } else { "by this change" })),
             }
         }
     }
@@ -76,12 +50,18 @@ fn will_do(candidate: &Candidate) -> &'static str {
     }
 }
 
-fn sizes(advice: &Recommendation) -> Markup {
-    let rows = advice.candidates.iter().map(|c| {
-        let now = if c.profile == advice.current_profile { " (now)" } else { "" };
-        let (expected, bound) = (advice.metric.show(c.estimate), advice.metric.show(c.bound));
-        let row = cells([format!("{}{now}", c.profile), expected, bound, c.basis.name().into(), will_do(c).into()]);
-        (row, advice.profile.as_ref() == Some(&c.profile))
+fn sizes(advice: &Advice, chosen: Option<&Candidate>) -> Markup {
+    let rows = advice.candidates.iter().map(|slice| {
+        let now = if slice.profile == advice.current_profile { " (now)" } else { "" };
+        let (expected, bound) = (advice.metric.show(slice.estimate), advice.metric.show(slice.bound));
+        let row = cells([
+            format!("{}{now}", slice.profile),
+            expected,
+            bound,
+            slice.basis.name().into(),
+            will_do(slice).into(),
+        ]);
+        (row, chosen.is_some_and(|chosen| chosen.profile == slice.profile))
     });
     html! {
         (table(&["Profile", "Expected#", "Bound#", "Basis", "Will do"], rows))
@@ -113,7 +93,7 @@ fn splits(service: &Service) -> Markup {
     }
 }
 
-fn llm_server(advice: &Recommendation) -> Markup {
+fn llm_server(advice: &Advice, chosen: Option<&Candidate>) -> Markup {
     let all = advice.as_llm_server();
     let bars = all.iter().filter_map(|(candidate, on)| {
         let (whole, part) = (on.cache_tokens?, on.needed_tokens()?);
@@ -121,7 +101,10 @@ fn llm_server(advice: &Recommendation) -> Markup {
     });
     let rows = all.iter().map(|(candidate, on)| {
         let [.., first, between] = on.shown();
-        (cells([candidate.profile.clone(), first, between]), advice.profile.as_ref() == Some(&candidate.profile))
+        (
+            cells([candidate.profile.clone(), first, between]),
+            chosen.is_some_and(|chosen| chosen.profile == candidate.profile),
+        )
     });
     html! {
         @if !all.is_empty() {
@@ -137,12 +120,13 @@ fn llm_server(advice: &Recommendation) -> Markup {
     }
 }
 
-fn why(advice: &Recommendation) -> Markup {
+fn why(account: &Account) -> Markup {
+    let advice = account.advice();
     html! {
         section.card {
             h3 { "Why" }
             ul {
-                @for reason in &advice.reasons { li { (reason.message) } }
+                @for reason in account.reasons() { li { (reason.message) } }
                 @if let Some(profile) = &advice.next_trial { li { "a run on " (profile) " would teach the most" } }
             }
             @for way in &advice.sharing {
@@ -153,33 +137,48 @@ fn why(advice: &Recommendation) -> Markup {
     }
 }
 
-pub(super) fn section(advice: &Recommendation, period: &str, beside: &Beside) -> Markup {
-    let setting = advice.setting.map(|setting| setting.to_string()).filter(|text| !text.is_empty());
-    let has_line = matches!(advice.verdict, Verdict::Shrink | Verdict::Grow) && !advice.has(Code::GpuUnused);
+fn what_to_do(account: &Account) -> Markup {
     html! {
-        h2.title { (advice.workload) ": " span class=(advice.verdict.name()) { (advice.action()) } }
+        @if account.action.ask.is_some() {
+            section.card {
+                h3 { "The line to paste" }
+                p { @if matches!(account.action.kind, ActionKind::Release | ActionKind::DropGpu) { "If it must keep a GPU, a smaller one will do. " } (account.who().unwrap_or("")) }
+                @for request in account.requests(false) { (to_paste(&request)) }
+            }
+        } @else if account.action.kind == ActionKind::MoveAfterRecut {
+            p.banner { "Leave its request as it is for now. The plan says whether cutting more GPUs would pay." }
+        }
+    }
+}
+
+/// A file that stands alone has no `form`.
+pub(super) fn section(account: &Account, period: &str, form: Option<&TargetForm>) -> Markup {
+    let (advice, chosen) = (account.advice(), account.candidate());
+    let setting = advice.setting.map(|setting| setting.to_string()).filter(|text| !text.is_empty());
+    html! {
+        h2.title { (advice.workload) ": " span class=(advice.verdict.name()) { (account.phrase()) } }
         p.soft {
             "A " (advice.kind.name()) " workload, now " (advice.current_profile) " on " (advice.gpu) ". "
             @if let Some(setting) = setting { "The advice is for " strong { (setting) } ". " }
             @if !advice.targets.is_empty() { "Target: " (advice.targets.iter().join(" and ")) "." }
         }
-        @if let Some(form) = beside.form { (form.notice(advice)) }
-        @if has_line { section.card { h3 { "The line to paste" } (line_to_paste(advice, beside.plan)) } }
-        (facts(advice, period)) (why(advice)) (llm_server(advice))
+        @if let Some(form) = form { (form.notice(advice)) }
+        (what_to_do(account)) (facts(account, period)) (why(account)) (llm_server(advice, chosen))
         @if !advice.candidates.is_empty() {
             section.card {
                 h3 { "Every size" }
-                @if let Some(form) = beside.form { (form.show(advice)) }
-                div.pair { (curve::figure(advice)) div { (sizes(advice)) } }
+                @if let Some(form) = form { (form.show(advice)) }
+                div.pair { (curve::figure(advice, chosen)) div { (sizes(advice, chosen)) } }
             }
         }
         @if let Some(service) = advice.service.as_ref().filter(|service| !service.options.is_empty()) { (splits(service)) }
     }
 }
 
-pub(crate) fn body(report: &Report, beside: &Beside, given: &Given) -> Markup {
+pub(crate) fn body(on_each_model: &[Account], form: &TargetForm, given: &Given) -> Markup {
+    let period = usage::period_of(on_each_model).named().phrase();
     html! {
         nav.back { a href=(address("./", given.pairs(&LIST))) { "← Back to the list" } }
-        @for advice in &report.recommendations { (section(advice, &report.period.phrase(), beside)) }
+        @for account in on_each_model { (section(account, &period, Some(form))) }
     }
 }

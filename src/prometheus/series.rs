@@ -25,8 +25,8 @@ impl Series {
         let wanted = letters(name.strip_prefix("label_").unwrap_or(name));
         ["label_", "pod_label_", "exported_", ""].into_iter().find_map(|prefix| {
             let is_it = |label: &str| {
-                let own = label.strip_prefix(prefix).and_then(|rest| rest.split("_conflict").next());
-                own.is_some_and(|own| letters(own).eq(wanted.clone()))
+                let name = label.strip_prefix(prefix).and_then(|rest| rest.split("_conflict").next());
+                name.is_some_and(|name| letters(name).eq(wanted.clone()))
             };
             self.labels.iter().find(|(label, value)| !value.is_empty() && is_it(label)).map(|(_, value)| value.as_str())
         })

@@ -8,7 +8,7 @@ use super::{Recorder, window};
 use crate::{
     error::{Error, Result},
     formats::Context,
-    model::{Run, counter::Counter, display, fleet::Fleet, period::DAY_MS, snapshot::SIMULATED_UUID},
+    model::{Run, Site, counter::Counter, display, period::DAY_MS, snapshot::SIMULATED_UUID},
     prometheus::{
         Series,
         client::{Client, MAX_REPLY, Metrics, literal},
@@ -204,14 +204,15 @@ impl<'a> Backfill<'a> {
     }
 
     /// The GPUs as they were last seen from `since` to `until`. It looks at `last_run_at`, and ever further back.
-    pub async fn last_fleet(&self, since: i64, until: i64, last_run_at: Option<i64>) -> Result<Option<Fleet>> {
+    pub async fn last_fleet(&self, since: i64, until: i64, last_run_at: Option<i64>) -> Result<Option<Site>> {
         let ages = std::iter::successors(Some(LOOKBACK_MS), |age| age.checked_mul(2));
         let earlier = ages.map(|age| until - age).take_while(|at| *at > since);
         let last_run_at = last_run_at.filter(|at| (since..until).contains(at));
         for at in earlier.chain([until]).chain(last_run_at).sorted().rev() {
             let series = self.read(&self.gpu_metrics(None), at).await?;
-            if let Some(fleet) = Fleet::seen(super::fleet::fleet(&real(series), self.context), at) {
-                return Ok(Some(fleet));
+            let site = Site::new(super::fleet::fleet(&real(series), self.context), Some(at));
+            if site.is_known() {
+                return Ok(Some(site));
             }
         }
         Ok(None)

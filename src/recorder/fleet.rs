@@ -7,7 +7,7 @@ use itertools::Itertools;
 use crate::{
     formats::Context,
     hardware::{Clues, FULL},
-    model::fleet::{Node, NodeGpu},
+    model::site::{Node, NodeGpu},
     prometheus::{Series, dcgm, names, page::Family},
     telemetry::dcgm_exporter,
     text::bounded,
@@ -41,8 +41,10 @@ fn dcgm_gpu(uuid: &str, series: &[&Series], context: Context) -> Option<(String,
     let profile = |name: &str| {
         context.catalog.resolve(&board.product, name, clues).map_or(bounded(name), |found| found.1.to_string())
     };
-    let first =
-        board.instances.iter().find_map(|own| context.catalog.resolve(&board.product, &own.profile, clues).ok());
+    let first = board
+        .instances
+        .iter()
+        .find_map(|instance| context.catalog.resolve(&board.product, &instance.profile, clues).ok());
     let model = first.map(|(model, _)| model).or_else(|| context.catalog.model(&board.product, clues).ok());
     let gpu = NodeGpu {
         index: board.index,
@@ -52,7 +54,7 @@ fn dcgm_gpu(uuid: &str, series: &[&Series], context: Context) -> Option<(String,
         instances: board
             .instances
             .iter()
-            .map(|own| (profile(&own.profile), None))
+            .map(|instance| (profile(&instance.profile), None))
             .filter(|(name, _)| name != FULL)
             .collect(),
     };

@@ -162,15 +162,17 @@ impl Recorder {
     pub fn learn_of_llm_servers(&mut self, series: &[Series], pods: &[Series]) {
         let by_target = series.iter().into_group_map_by(|series| (series.label(&["instance"]), job_id(series)));
         let mut by_job = BTreeMap::<String, Vec<&Series>>::new();
-        for own in by_target.into_values() {
-            self.id_of_server(own[0], pods).into_iter().for_each(|id| by_job.entry(id).or_default().extend(&own));
+        for of_target in by_target.into_values() {
+            self.id_of_server(of_target[0], pods)
+                .into_iter()
+                .for_each(|id| by_job.entry(id).or_default().extend(&of_target));
         }
         for job in self.open.values_mut() {
-            let own = by_job.get(&job.facts.name.id).into_iter().flatten().copied();
-            let own = own
+            let of_job = by_job.get(&job.facts.name.id).into_iter().flatten().copied();
+            let of_job = of_job
                 .filter(|series| job.cluster.is_none() || job.cluster.as_deref() == series.label(&["cluster"]))
                 .collect_vec();
-            if let (Some(scraped), Some(first), Some(last)) = (Scraped::new(&own), job.first_at(), job.last_at()) {
+            if let (Some(scraped), Some(first), Some(last)) = (Scraped::new(&of_job), job.first_at(), job.last_at()) {
                 job.llm.get_or_insert_default().add(&scraped, first - SLACK_MS, last + SLACK_MS);
                 job.changed = true;
             }

@@ -51,8 +51,8 @@ fn runs_of(pods: &[Pod]) -> Vec<Run> {
 fn hours_held(runs: &[Run], from_minute: i64, to_minute: i64) -> f64 {
     let period = Period { since: Some(from_minute * MINUTE), until: Some(to_minute * MINUTE) };
     let report =
-        Advisor::default().recommend(&runs.iter().cloned().collect(), &Query { period, ..Query::default() }).unwrap();
-    report.recommendations.iter().filter_map(|advice| advice.savings.gpu_hours_held).sum()
+        Advisor::default().advise(&runs.iter().cloned().collect(), &Query { period, ..Query::default() }).unwrap();
+    report.iter().filter_map(|account| account.advice().hours.all).sum()
 }
 
 proptest! {

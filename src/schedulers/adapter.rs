@@ -5,9 +5,9 @@ use crate::{
     error::Result,
     formats::{Context, cells::Fault, conventions::SiteNames, json::Record, table::Source},
     model::{
-        Run,
+        Run, Site,
         plan::Plan,
-        policy::{Entry, Policy, Slice, Spelling},
+        policy::{Entry, Installation, Policy},
         request::{Ask, Request},
         workload::{JobFacts, JobName},
     },
@@ -107,7 +107,7 @@ pub(crate) trait Adapter {
     }
 
     /// Whether a job that is sent to this slice stays on its GPU model.
-    fn keeps_model(&self, _gpu: &str, _slice: &Slice, _spelling: &Spelling) -> bool {
+    fn keeps_model(&self, _gpu: &str, _profile: &str, _site: &Site) -> bool {
         true
     }
 
@@ -116,8 +116,8 @@ pub(crate) trait Adapter {
         Ok(())
     }
 
-    /// What it evaluates at each submission. A renewal may need only a part.
-    fn policy(&self, _policy: &Policy, _spelling: &Spelling, _is_renewal: bool) -> Option<String> {
+    /// What it evaluates at each submission.
+    fn policy(&self, _policy: &Policy, _site: &Site, _installation: &Installation) -> Option<String> {
         None
     }
 

@@ -24,7 +24,7 @@ impl Asking {
     /// The request under its scheduler, or under each of them if that is not known.
     pub fn requests(self, gpu: &Gpu, profile: &Profile) -> Vec<Request> {
         let ask = Ask { gpu, profile, count: self.count.max(1), names_model: self.names_model };
-        let asked = Scheduler::ALL.into_iter().filter(|each| self.scheduler.is_none_or(|own| own == *each));
+        let asked = Scheduler::ALL.into_iter().filter(|each| self.scheduler.is_none_or(|known| known == *each));
         asked.sorted().map(|scheduler| scheduler.adapter().request(&ask)).collect()
     }
 }

@@ -2,11 +2,11 @@
 
 use itertools::Itertools;
 
-use super::latest::AllBooks;
 use crate::{
     model::plan::Plan,
     prometheus::page::{Family, Metrics, labels},
     tuning::codes::Metric,
+    usage::Account,
 };
 
 const INFO: Family = Family::gauge("migtune_workload_info", "The advice for a workload");
@@ -20,7 +20,7 @@ const SLOWDOWN: Family =
 const SLOWDOWN_TARGET: Family =
     Family::gauge("migtune_workload_target_slowdown_ratio", "The most slowdown that the target allows");
 const SAVING: Family =
-    Family::gauge("migtune_workload_saving_gpu_seconds", "GPU time that the advice would have saved; may be negative");
+    Family::gauge("migtune_workload_saving_gpu_seconds", "GPU time that the Action would have freed; may be negative");
 const HELD: Family = Family::gauge("migtune_workload_held_gpu_seconds", "GPU time held by the recorded runs");
 const IDLE: Family = Family::gauge("migtune_workload_idle_gpu_seconds", "The part of the GPU time held that was idle");
 const LAST_RUN: Family =
@@ -34,42 +34,46 @@ const PLAN_OPTIMAL: Family = Family::gauge("migtune_plan_optimal", "1 if the pro
 const PLAN_INSTANCES: Family = Family::gauge("migtune_plan_instances", "Instances in the proposal, spares included");
 const PLAN_LAYOUT: Family = Family::gauge("migtune_plan_layout_info", "A GPU's layout today and in the proposal");
 
-/// Under the cap, targets at risk come first, and then the largest savings.
-pub(super) fn workloads(all: &AllBooks, cap: usize, simulated: bool) -> Metrics {
-    let advice = all.iter().map(|books| &books.advice).collect_vec();
-    let (mut page, none) = (Metrics::default(), labels(&[], &[]));
-
-    for a in advice.iter().sorted_by(|a, b| b.is_at_risk().cmp(&a.is_at_risk()).then(a.by_importance(b))).take(cap) {
-        let (own, advised) = (labels(&[], &[("workload", &a.workload), ("gpu_model", &a.gpu)]), a.advised());
-        let facts = [
-            ("current_profile", a.current_profile.as_str()),
-            ("advised_profile", a.profile.as_deref().unwrap_or("")),
-            ("verdict", a.verdict.name()),
-            ("basis", advised.map_or("", |candidate| candidate.basis.name())),
-            ("reason", a.main_reason().map_or("", |reason| reason.code)),
-            ("kind", a.kind.name()),
-            ("firm", if a.firm { "true" } else { "false" }),
-        ];
-        page.add(INFO, &labels(&own, &facts), 1.0);
-        let timed = if a.metric == Metric::DurationS { advised } else { None };
-        let limit =
-            |metric| a.targets.iter().filter(|limit| limit.metric == metric).map(|limit| limit.limit).reduce(f64::min);
-        let seconds = |hours: Option<f64>| hours.map(|hours| hours * 3600.0);
-        for (family, value) in [
-            (EXPECTED, timed.map(|candidate| candidate.estimate)),
-            (BOUND, timed.map(|candidate| candidate.bound)),
-            (TARGET, limit(Metric::DurationS)),
-            (SLOWDOWN, advised.map(|candidate| candidate.slowdown)),
-            (SLOWDOWN_TARGET, limit(Metric::Slowdown)),
-            (SAVING, seconds(a.savings.gpu_hours_saved)),
-            (HELD, seconds(a.savings.gpu_hours_held)),
-            (IDLE, seconds(a.savings.gpu_hours_idle)),
-            (LAST_RUN, a.last_run_at.map(|millis| millis as f64 / 1000.0)),
-        ] {
-            page.add(family, &own, value);
-        }
+fn add_workload(page: &mut Metrics, account: &Account) {
+    let (advice, advised) = (account.advice(), account.candidate());
+    let named = labels(&[], &[("workload", &advice.workload), ("gpu_model", &advice.gpu)]);
+    let facts = [
+        ("action", account.action.kind.name()),
+        ("current_profile", &advice.current_profile),
+        ("advised_profile", advised.map_or("", |slice| &slice.profile)),
+        ("verdict", advice.verdict.name()),
+        ("basis", advised.map_or("", |slice| slice.basis.name())),
+        ("reason", advice.main_reason().map_or("", |reason| reason.code)),
+        ("kind", advice.kind.name()),
+        ("firm", if advice.firm { "true" } else { "false" }),
+    ];
+    page.add(INFO, &labels(&named, &facts), 1.0);
+    let timed = advised.filter(|_| advice.metric == Metric::DurationS);
+    let limit =
+        |metric| advice.targets.iter().filter(|limit| limit.metric == metric).map(|limit| limit.limit).reduce(f64::min);
+    let seconds = |hours: Option<f64>| hours.map(|hours| hours * 3600.0);
+    for (family, value) in [
+        (EXPECTED, timed.map(|slice| slice.estimate)),
+        (BOUND, timed.map(|slice| slice.bound)),
+        (TARGET, limit(Metric::DurationS)),
+        (SLOWDOWN, advised.map(|slice| slice.slowdown)),
+        (SLOWDOWN_TARGET, limit(Metric::Slowdown)),
+        (SAVING, seconds(account.savings().gpu_hours_saved)),
+        (HELD, seconds(advice.hours.all)),
+        (IDLE, seconds(advice.hours.idle)),
+        (LAST_RUN, advice.last_run_at.map(|millis| millis as f64 / 1000.0)),
+    ] {
+        page.add(family, &named, value);
     }
-    page.add(OMITTED, &none, advice.len().saturating_sub(cap) as f64);
+}
+
+/// Under the cap, targets at risk come first, and then the largest savings.
+pub(super) fn workloads(all: &[Account], cap: usize, simulated: bool) -> Metrics {
+    let (mut page, none) = (Metrics::default(), labels(&[], &[]));
+    let is_at_risk = |account: &Account| account.advice().is_at_risk();
+    let in_order = all.iter().sorted_by(|a, b| is_at_risk(b).cmp(&is_at_risk(a)).then(a.by_importance(b)));
+    in_order.take(cap).for_each(|account| add_workload(&mut page, account));
+    page.add(OMITTED, &none, all.len().saturating_sub(cap) as f64);
     page.add(CAP, &none, cap as f64);
     page.add(SIMULATED, &none, f64::from(simulated));
     page

@@ -12,12 +12,14 @@ use itertools::Itertools;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{Server, refusal::Refusal};
+use super::{Server, latest::Decided, refusal::Refusal};
 use crate::{
-    advisor::{Query, Report, Selector},
+    advisor::{Query, Selector, query},
     daemon::{Alive, healthy},
     error::{Error, Result},
     history::{Added, WorkloadSummary, input},
+    report::Report,
+    usage::By,
 };
 
 /// Lines, or JSON objects, in one body.
@@ -39,17 +41,19 @@ pub(super) fn parameters(RawQuery(text): RawQuery) -> Result<Vec<(String, String
     Ok(pairs)
 }
 
+pub(super) fn question<T: clap::Args>(raw: RawQuery) -> Result<T> {
+    query::parameters::parse(&parameters(raw)?)
+}
+
 /// The smallest profile that meets each workload's target
 #[utoipa::path(get, path = "/recommend", responses((status = 200, description = "The advice", body = Report)))]
 pub(super) async fn recommend(State(service): Shared, raw: RawQuery) -> Reply<Report> {
-    let mut query = Query::default();
-    parameters(raw)?.iter().try_for_each(|(name, text)| query.set(name, text))?;
-    if Selector::new(query.workload.as_deref()).literal().is_some() {
-        let runs = service.runs_for(&mut query).await?;
-        return service.compute(None, move |service| service.advisor.recommend(&runs, &query)).await.map(Json);
-    }
-    let _turn = service.turn(true).await?;
-    service.report_of_many(query).await.map(Json)
+    let query: Query = question(raw)?;
+    let is_large = Selector::new(query.workload.as_deref()).literal().is_none();
+    let turn = service.turn(is_large || service.is_heavy(&query, By::Owner)).await?;
+    let Decided { all, site, .. } = service.decided(&query, service.site(), By::Owner).await?;
+    let report = move |service: &Server| Ok(Report::of(&service.advisor.shown(&all, &query)?, &site, false));
+    service.compute(turn, report).await.map(Json)
 }
 
 /// Add runs, all or nothing
@@ -76,9 +80,7 @@ pub(super) async fn add_runs(State(service): Shared, raw: RawQuery, headers: Hea
     }
     let _turn = service.turn(body.len() > HEAVY_BODY).await?;
     let runs = service
-        .compute(None, move |service| {
-            input::read("the body", &body[..], service.site.context(&service.advisor.catalog, gpu.as_deref()))
-        })
+        .compute(None, move |service| input::read("the body", &body[..], service.advisor.context(gpu.as_deref())))
         .await?;
     Ok(Json(service.store.add([Ok(runs.into_vec())]).await?))
 }

@@ -7,8 +7,7 @@ use crate::{
     hardware::FULL,
     history::Cursor,
     model::{
-        Run,
-        fleet::Fleet,
+        Run, Site,
         llm::{Engine, LlmServer},
         period::DAY_MS,
     },
@@ -64,7 +63,7 @@ pub(crate) async fn simulate_week(service: &Server) -> Result<DemoNode> {
         recorder.observe(&series, context);
         runs.extend(recorder.harvest(at, at == now, context));
         if at == now {
-            service.fleet.send_replace(Fleet::seen(crate::recorder::fleet::fleet(&series, context), at));
+            service.site.send_replace(Site::new(crate::recorder::fleet::fleet(&series, context), Some(at)).into());
         }
     }
     runs.iter_mut().for_each(|run| add_past(run, now));

@@ -52,9 +52,9 @@ impl Guard {
     fn is_for_allowed_host(&self, request: &Request) -> bool {
         let named = request.headers().get(header::HOST).and_then(|value| Authority::try_from(value.as_bytes()).ok());
         let is_it = |allowed: &String| {
-            named
-                .as_ref()
-                .is_some_and(|own| [own.as_str(), own.host()].iter().any(|text| allowed.eq_ignore_ascii_case(text)))
+            named.as_ref().is_some_and(|authority| {
+                [authority.as_str(), authority.host()].iter().any(|text| allowed.eq_ignore_ascii_case(text))
+            })
         };
         self.hosts.is_empty() || self.hosts.iter().any(is_it)
     }

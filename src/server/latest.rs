@@ -1,56 +1,70 @@
-//! The advice and the hours of every workload, kept up to date by refitting only those whose runs changed.
+//! Every workload's Action and hours, kept up to date by refitting only the workloads whose runs changed.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
-use axum::http::StatusCode;
 use itertools::Itertools;
 use tokio::sync::Mutex;
 
 use super::{Server, refusal::Refusal};
 use crate::{
-    advisor::{self, Query, Report},
-    history::WorkloadSummary,
-    model::fleet::Extent,
-    tuning::codes::Code,
-    usage::{Books, By},
+    advisor::{self, Fitted, Keeping, Query, Selector},
+    history::{Extent, WorkloadSummary},
+    model::Site,
+    usage::{Account, By},
 };
 
 /// Workloads whose runs are held in memory at once.
 const PER_BATCH: usize = 500;
+/// The server's own site, and the same as a policy's parameters amend it.
+const MOST_DECISIONS: usize = 3;
 
-/// Ordered by workload.
-pub(super) type AllBooks = Vec<Arc<Books>>;
+/// Every workload that bears on a question, in the order of their names, and what it was decided against.
+#[derive(Clone)]
+pub(super) struct Decided {
+    pub all: Arc<Vec<Account>>,
+    pub site: Arc<Site>,
+    pub extent: Extent,
+}
 
+/// The whole history, with no options.
 #[derive(Default)]
-struct Fitted {
+struct Cache {
     /// The store's stamp that it is up to date with, and each workload's revision.
     stamp: i64,
     revisions: BTreeSet<(String, i64)>,
     extent: Extent,
-    by_workload: BTreeMap<String, AllBooks>,
+    by_workload: BTreeMap<String, Vec<Fitted>>,
+    decisions: Vec<Decided>,
 }
 
-impl Fitted {
+impl Cache {
     /// The workloads whose advice depends on the rest of the history, where that has changed.
     fn outdated_by(&self, extent: &Extent) -> impl Iterator<Item = String> {
-        let other_fleet = extent.models != self.extent.models
-            || extent.offer != self.extent.offer
-            || extent.cleared != self.extent.cleared;
-        let later = extent.last_seen_at != self.extent.last_seen_at;
-        let was_live = |all: &AllBooks| all.iter().any(|books| books.advice.has(Code::Release));
-        let outdated = self.by_workload.iter().filter(move |(_, books)| other_fleet || (later && was_live(books)));
+        let (other_models, later) =
+            (extent.models != self.extent.models, extent.last_seen_at != self.extent.last_seen_at);
+        let was_live = |all: &[Fitted]| all.iter().any(|fitted| fitted.case.demand.is_live);
+        let outdated = self.by_workload.iter().filter(move |(_, all)| other_models || (later && was_live(all)));
         outdated.map(|(name, _)| name.clone())
     }
 }
 
 #[derive(Default)]
 pub(crate) struct Latest {
-    fitted: Mutex<Fitted>,
+    cache: Mutex<Cache>,
     /// With the store's stamp that they are up to date with.
     summaries: Mutex<(i64, Vec<WorkloadSummary>)>,
+}
+
+/// Whether the cache has the workloads that a question does not name.
+fn others_are_cached(query: &Query, by: By) -> bool {
+    query.for_others() == Query::default() && by != By::Node
+}
+
+fn names_one_workload(query: &Query) -> bool {
+    Selector::new(query.workload.as_deref()).literal().is_some()
 }
 
 impl Server {
@@ -64,66 +78,95 @@ impl Server {
     }
 
     /// Reads the runs of a few workloads at a time.
-    pub(super) async fn books_of(
+    pub(super) async fn fit(
         self: &Arc<Self>,
         names: &[String],
         query: &Query,
+        extent: &Extent,
         by: By,
-    ) -> Result<AllBooks, Refusal> {
-        let mut all = Vec::new();
+    ) -> Result<Vec<Fitted>, Refusal> {
+        let (mut all, keeping) = (Vec::new(), Keeping { jobs: true, hours_by: Some(by) });
         for names in names.chunks(PER_BATCH) {
-            let (runs, query) = (self.store.runs_of(names).await?, query.clone());
-            let books = self.compute(None, move |service| service.advisor.books(&runs, &query, by)).await?;
-            all.extend(books.into_iter().map(Arc::new));
+            let (runs, query, extent) = (self.store.runs_of(names).await?, query.clone(), extent.clone());
+            all.extend(
+                self.compute(None, move |service| service.advisor.fit(&runs.by_name(), &query, &extent, keeping))
+                    .await?,
+            );
         }
         Ok(all)
     }
 
-    /// From what is worked out already, or else a few workloads at a time.
-    pub(super) async fn report_of_many(self: &Arc<Self>, mut query: Query) -> Result<Report, Refusal> {
-        if query == Query::default() {
-            let all = self.latest_books().await?;
-            let period = Books::period_of(all.iter().map(AsRef::as_ref));
-            return Ok(Report {
-                recommendations: all.iter().map(|books| (*books.advice).clone()).collect(),
-                period: period.named(),
-            });
+    /// It asks the store, so it sees what other replicas wrote. It also sees a backup being restored.
+    async fn refresh(self: &Arc<Self>, cache: &mut Cache) -> Result<(), Refusal> {
+        let stamp = self.store.stamp().await?;
+        if stamp == cache.stamp {
+            return Ok(());
         }
-        query.extent = self.extent().await?;
-        let (names, mut reports, mut refusal) =
-            (advisor::matching(&self.store, query.workload.as_deref()).await?, Vec::new(), None);
-        for names in names.chunks(PER_BATCH).chain(names.is_empty().then_some(&[][..])) {
-            let (runs, query) = (self.store.runs_of(names).await?, query.clone());
-            match self.compute(None, move |service| service.advisor.recommend(&runs, &query)).await {
-                Ok(report) => reports.push(report),
-                // Another batch may have the GPU model that was asked for.
-                Err(none @ Refusal(StatusCode::NOT_FOUND, _)) => refusal = Some(none),
-                Err(other) => return Err(other),
-            }
+        let (revisions, extent) = (self.store.revisions().await?, self.store.extent().await?);
+        let changed = revisions.symmetric_difference(&cache.revisions).map(|(name, _)| name.clone());
+        let changed = changed.chain(cache.outdated_by(&extent)).sorted().dedup().collect_vec();
+        let refitted = self.fit(&changed, &Query::default(), &extent, By::Owner).await?;
+        changed.iter().for_each(|name| drop(cache.by_workload.remove(name)));
+        for fitted in refitted {
+            cache.by_workload.entry(fitted.case.advice.workload.clone()).or_default().push(fitted);
         }
-        reports.into_iter().reduce(Report::joined).ok_or_else(|| refusal.unwrap_or_else(Refusal::busy))
+        (cache.stamp, cache.revisions, cache.extent, cache.decisions) = (stamp, revisions, extent, Vec::new());
+        Ok(())
     }
 
-    /// It asks the store, so it sees what other replicas wrote. It also sees a backup being restored.
-    pub(super) async fn latest_books(self: &Arc<Self>) -> Result<AllBooks, Refusal> {
-        let mut fitted = self.latest.fitted.lock().await;
-        let stamp = self.store.stamp().await?;
-        let revisions = if stamp == fitted.stamp { None } else { Some(self.store.revisions().await?) };
-        let changed =
-            revisions.iter().flat_map(|now| now.symmetric_difference(&fitted.revisions)).map(|(name, _)| name.clone());
-        let query = Query { extent: self.extent().await?, ..Query::default() };
-        let changed = changed.chain(fitted.outdated_by(&query.extent)).sorted().dedup().collect_vec();
-        for names in changed.chunks(PER_BATCH) {
-            let refitted = self.books_of(names, &query, By::Owner).await?;
-            names.iter().for_each(|name| drop(fitted.by_workload.remove(name)));
-            for books in refitted {
-                fitted.by_workload.entry(books.advice.workload.clone()).or_default().push(books);
-            }
+    async fn decide(
+        self: &Arc<Self>,
+        fitted: Vec<Fitted>,
+        query: &Query,
+        site: Arc<Site>,
+        extent: Extent,
+    ) -> Result<Decided, Refusal> {
+        let query = query.clone();
+        let decide = move |service: &Self| {
+            Ok(Decided { all: Arc::new(service.advisor.decide(&fitted, &query, &site, &extent)), site, extent })
+        };
+        self.compute(None, decide).await
+    }
+
+    /// The whole history's, with no options.
+    pub(super) async fn latest(self: &Arc<Self>, site: Arc<Site>) -> Result<Decided, Refusal> {
+        let mut cache = self.latest.cache.lock().await;
+        self.refresh(&mut cache).await?;
+        if let Some(known) = cache.decisions.iter().find(|known| known.site.offers_the_same(&site)) {
+            return Ok(Decided { site, ..known.clone() });
         }
-        (fitted.stamp, fitted.extent) = (stamp, query.extent);
-        if let Some(revisions) = revisions {
-            fitted.revisions = revisions;
+        let fitted = cache.by_workload.values().flatten().cloned().collect();
+        let decided = self.decide(fitted, &Query::default(), site, cache.extent.clone()).await?;
+        cache.decisions.insert(0, decided.clone());
+        cache.decisions.truncate(MOST_DECISIONS);
+        Ok(decided)
+    }
+
+    /// Whether answering a question reads many workloads' runs, so that it must wait for a turn.
+    pub(super) fn is_heavy(&self, query: &Query, by: By) -> bool {
+        let reads_others = self.site().is_known() && !others_are_cached(query, by);
+        let is_cached = query.is_only_a_filter() && by != By::Node;
+        reads_others || !(names_one_workload(query) || is_cached)
+    }
+
+    /// No filter has been applied yet. On a site that is not known, no workload takes another's room.
+    pub(super) async fn decided(self: &Arc<Self>, query: &Query, site: Arc<Site>, by: By) -> Result<Decided, Refusal> {
+        let is_alone = query.workload.is_some() && !site.is_known();
+        if query.is_only_a_filter() && by != By::Node && !is_alone {
+            return self.latest(site).await;
         }
-        Ok(fitted.by_workload.values().flatten().cloned().collect())
+        let (extent, pattern) = (self.store.extent().await?, query.workload.as_deref());
+        self.advisor.options(query, &extent)?;
+        let has_others = pattern.is_some() && !is_alone && others_are_cached(query, by);
+        let names = advisor::matching(&self.store, pattern.filter(|_| is_alone || has_others)).await?;
+        let mut fitted = self.fit(&names, query, &extent, by).await?;
+        if has_others {
+            let mut cache = self.latest.cache.lock().await;
+            self.refresh(&mut cache).await?;
+            let others = cache.by_workload.iter().filter(|(name, _)| names.binary_search(name).is_err());
+            fitted.extend(others.flat_map(|(_, all)| all).cloned());
+            fitted.sort_by(|a, b| a.case.advice.workload.cmp(&b.case.advice.workload));
+        }
+        self.decide(fitted, query, site, extent).await
     }
 }

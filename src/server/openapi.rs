@@ -1,13 +1,12 @@
 //! `/openapi.json`, from the routes, the reply types, the flags and the table of columns.
 
 use axum::Json;
-use itertools::Itertools;
 use serde_json::{Map, Value, json};
 use utoipa::OpenApi;
 
 use super::{api, planning, policy, refusal::Problem, usage};
 use crate::{
-    advisor::{Query, plan_query::PARAMETERS, policy_query::PolicyQuery},
+    advisor::{Query, query::parameters::describe},
     daemon,
     model::run::{COLUMNS, ColumnKind},
 };
@@ -29,8 +28,10 @@ use crate::{
 )]
 struct Routes;
 
-fn parameter(name: &str, help: &str) -> Value {
-    json!({"name": name, "in": "query", "description": help, "schema": {"type": "string"}})
+fn parameters<T: clap::Args>() -> Value {
+    let parameter =
+        |(name, help)| json!({"name": name, "in": "query", "description": help, "schema": {"type": "string"}});
+    describe::<T>().into_iter().map(parameter).collect()
 }
 
 /// A number may also be text with a unit, as in a CSV.
@@ -53,18 +54,11 @@ fn runs() -> Value {
 
 pub(super) async fn description() -> Json<Value> {
     let mut api = json!(Routes::openapi());
-    let advice = Query::parameters().iter().map(|(name, help)| parameter(name, help)).collect_vec();
-    let planning =
-        advice.iter().cloned().chain(PARAMETERS.iter().map(|each| parameter(each.name, each.help))).collect_vec();
-    api["paths"]["/recommend"]["get"]["parameters"] = advice.into();
-    let output =
-        parameter("output", "json, or a layout's format as text: mig-parted, gpu-operator, nvidia-smi or slurm");
-    let planning = planning.into_iter().chain([output]).collect_vec();
-    api["paths"]["/policy"]["get"]["parameters"] =
-        PolicyQuery::parameters().iter().map(|(name, help)| parameter(name, help)).collect();
-    api["paths"]["/usage"]["get"]["parameters"] = usage::PARAMETERS.map(|(name, help)| parameter(name, help)).into();
-    api["paths"]["/plan"]["get"]["parameters"] = planning.clone().into();
-    api["paths"]["/plan"]["post"]["parameters"] = planning.into();
+    api["paths"]["/recommend"]["get"]["parameters"] = parameters::<Query>();
+    api["paths"]["/policy"]["get"]["parameters"] = parameters::<policy::Parameters>();
+    api["paths"]["/usage"]["get"]["parameters"] = parameters::<usage::Parameters>();
+    api["paths"]["/plan"]["get"]["parameters"] = parameters::<planning::Parameters>();
+    api["paths"]["/plan"]["post"]["parameters"] = parameters::<planning::Parameters>();
     api["paths"]["/runs"]["post"]["requestBody"]["content"]["application/json"] = json!({"schema": runs()});
     api["components"]["securitySchemes"] = json!({"token": {"type": "http", "scheme": "bearer"}});
     let problem = json!({"description": "A refusal or a failure", "content": {"application/json": {"schema": {"$ref": "#/components/schemas/Problem"}}}});

@@ -19,15 +19,17 @@ use itertools::Itertools;
 use serde::Deserialize;
 
 use super::{
-    api::{Shared, parameters},
+    Server,
+    api::{Shared, question},
     refusal::Refusal,
 };
 use crate::{
-    advisor::{PlanQuery, Query, Wanted},
+    advisor::{PlanQuery, Wanted, query::plan::count},
     error::{Error, Result},
     formats::nodes::{self, NodeEntry},
-    model::{fleet::Fleet, plan::Plan},
+    model::{Site, plan::Plan},
     schedulers::{adapter::LayoutFormat, layout_formats},
+    usage::By,
 };
 
 const MAX_SOLVER_TIME: Duration = Duration::from_secs(30);
@@ -58,15 +60,27 @@ impl Drop for Waiting {
     }
 }
 
-/// Takes `output` from the parameters. None is JSON.
-fn take_format(given: &mut Vec<(String, String)>) -> Result<Option<LayoutFormat>> {
-    let Some((_, name)) = given.extract_if(.., |(name, _)| name == "output").next().filter(|(_, name)| name != "json")
-    else {
-        return Ok(None);
-    };
-    let wrong =
-        || Error::Usage(format!("output {name:?} must be json, {}", layout_formats().map(|own| own.name).join(", ")));
-    layout_formats().find(|format| format.name == name).map(Some).ok_or_else(wrong)
+#[derive(clap::Args)]
+pub(super) struct Parameters {
+    #[command(flatten)]
+    how: PlanQuery,
+    /// json, or a layout's format as text: mig-parted, gpu-operator, nvidia-smi or slurm
+    #[arg(long, default_value = "json")]
+    output: String,
+}
+
+/// The format is None for JSON.
+fn read(raw: RawQuery) -> Result<(PlanQuery, Option<LayoutFormat>)> {
+    let Parameters { how, output } = question(raw)?;
+    if how.time_limit > Some(MAX_SOLVER_TIME) {
+        return Err(Error::Usage(format!("time_limit may be at most {}s here", MAX_SOLVER_TIME.as_secs())));
+    }
+    let format = layout_formats().find(|format| format.name == output);
+    if format.is_none() && output != "json" {
+        let names = layout_formats().map(|format| format.name).join(", ");
+        return Err(Error::Usage(format!("output {output:?} must be json, {names}")));
+    }
+    Ok((how, format))
 }
 
 fn reply(plan: &Plan, format: Option<LayoutFormat>) -> Result<Response, Refusal> {
@@ -76,65 +90,51 @@ fn reply(plan: &Plan, format: Option<LayoutFormat>) -> Result<Response, Refusal>
     })
 }
 
-fn question(given: Vec<(String, String)>) -> Result<(Query, PlanQuery)> {
-    let (mut query, mut how) = (Query::default(), PlanQuery::default());
-    for (name, text) in given {
-        if !how.set(&name, &text)? {
-            query.set(&name, &text)?;
-        }
-    }
-    if how.time_limit > Some(MAX_SOLVER_TIME) {
-        return Err(Error::Usage(format!("time_limit may be at most {}s here", MAX_SOLVER_TIME.as_secs())));
-    }
-    Ok((query, how))
-}
-
 /// Layouts for the history's jobs, on the GPUs that telemetry shows
 #[utoipa::path(get, path = "/plan", responses((status = 200, description = "The plan", content((Plan = "application/json"), (String = "text/plain")))))]
 pub(super) async fn from_history(State(service): Shared, raw: RawQuery) -> Result<Response, Refusal> {
-    let mut given = parameters(raw)?;
-    let format = take_format(&mut given)?;
-    if let (true, Some((made, true))) = (given.is_empty(), service.last_plan().await?)
+    let is_plain = raw.0.as_deref().is_none_or(|text| text.split('&').all(|pair| pair.starts_with("output=")));
+    let (how, format) = read(raw)?;
+    if let (true, Some((made, true))) = (is_plain, service.last_plan().await?)
         && let Ok(plan) = &made.plan
     {
         return reply(plan, format);
     }
-    let (mut query, how) = question(given)?;
     let (turn, _waiting) = (service.turn(true).await?, Waiting(how.cancelled.clone()));
-    let runs = service.runs_for(&mut query).await?;
-    let fleet = if how.gpus.is_none() { service.fleet() } else { None };
-    let plan = move |service: &super::Server| service.advisor.plan(Wanted::History(&runs), fleet, &query, &how);
+    let site = if how.gpus.is_none() { service.site() } else { Arc::default() };
+    let decided = service.decided(&how.query, site, By::Owner).await?;
+    let plan = move |service: &Server| {
+        service.advisor.plan(Wanted::History(&decided.all, &decided.extent), &decided.site, &how)
+    };
     reply(&service.compute(turn, plan).await?, format)
 }
 
 /// Layouts for a demand or a queue
 #[utoipa::path(post, path = "/plan", request_body = PlanRequest, responses((status = 200, description = "The plan", content((Plan = "application/json"), (String = "text/plain")))))]
 pub(super) async fn from_demand(State(service): Shared, raw: RawQuery, body: Bytes) -> Result<Response, Refusal> {
-    let mut given = parameters(raw)?;
-    let format = take_format(&mut given)?;
-    let (mut query, mut how) = question(given)?;
+    let (mut how, format) = read(raw)?;
     let (turn, _waiting) = (service.turn(true).await?, Waiting(how.cancelled.clone()));
     let request: PlanRequest = serde_json::from_slice(&body).map_err(|e| Error::Input(format!("the body: {e}")))?;
-    query.gpu = request.gpu.or(query.gpu);
+    how.query.gpu = request.gpu.or(how.query.gpu);
     if let Some(gpus) = request.gpus {
-        how.set("gpus", &gpus.to_string())?;
+        how.gpus = Some(count(&gpus.to_string()).map_err(|cause| Error::Usage(format!("gpus {cause}")))?);
     }
     let counts = |map: BTreeMap<String, u32>| map.into_iter().map(|(name, count)| (name, count as usize)).collect();
-    let names: Vec<_> =
-        request.queue.iter().flat_map(BTreeMap::keys).filter(|name| !name.contains('\0')).cloned().collect();
-    let runs = service.store.runs_of(&names).await?;
-    let plan = move |service: &super::Server| {
-        let fleet = request
-            .nodes
-            .map(|entries| nodes::read(entries, &service.advisor.catalog, query.gpu.as_deref()))
-            .transpose()
-            .map_err(Error::Input)?;
+    let names =
+        request.queue.iter().flat_map(BTreeMap::keys).filter(|name| !name.contains('\0')).cloned().collect_vec();
+    let extent = service.store.extent().await?;
+    let fitted = service.fit(&names, &how.query, &extent, By::Owner).await?;
+    let plan = move |service: &Server| {
+        let advisor = &service.advisor;
+        let nodes = nodes::read(request.nodes.unwrap_or_default(), &advisor.catalog, how.query.gpu.as_deref());
+        let site = Site::new(nodes.map_err(Error::Input)?, None);
+        let all = advisor.decide(&fitted, &how.query, &site, &extent);
         let wanted = match (request.demand, request.queue) {
             (Some(demand), None) => Wanted::Counts(counts(demand)),
-            (None, Some(queue)) => Wanted::Queue(counts(queue), &runs),
+            (None, Some(queue)) => Wanted::Queue(counts(queue), &all, &extent),
             _ => return Err(Error::Input("the body needs either `demand` or `queue`".into())),
         };
-        service.advisor.plan(wanted, fleet.map(Fleet::listed), &query, &how)
+        advisor.plan(wanted, &site, &how)
     };
     reply(&service.compute(turn, plan).await?, format)
 }

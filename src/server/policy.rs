@@ -1,31 +1,47 @@
 //! `/policy`.
 
+use std::sync::Arc;
+
 use axum::{
     extract::{RawQuery, State},
     http::header::CONTENT_TYPE,
     response::{IntoResponse, Response},
 };
-use itertools::Itertools;
 
 use super::{
-    api::{Shared, parameters},
+    Server,
+    api::{Shared, question},
     refusal::Refusal,
 };
 use crate::{
-    advisor::policy_query::{PolicyFormat, PolicyQuery},
-    model::policy::Policy,
+    advisor::{
+        PolicyQuery,
+        query::policy::{Overrides, PolicyFormat},
+    },
+    model::{Site, policy::Policy},
+    usage::By,
 };
+
+#[derive(clap::Args)]
+pub(super) struct Parameters {
+    #[command(flatten)]
+    asked: PolicyQuery,
+    #[command(flatten)]
+    overrides: Overrides,
+}
 
 /// What has Slurm or Kubernetes pass the advice on, or apply it
 #[utoipa::path(get, path = "/policy",
     responses((status = 200, description = "The policy", content((String = "text/plain"), (Policy = "application/json")))))]
 pub(super) async fn policy(State(service): Shared, raw: RawQuery) -> Result<Response, Refusal> {
-    let query = PolicyQuery::from_parameters(&parameters(raw)?)?;
-    let kind = if query.output == PolicyFormat::Json { "application/json" } else { "text/plain; charset=utf-8" };
-    let (turn, all) = (service.turn(true).await?, service.latest_books().await?);
-    let make = move |service: &super::Server| {
-        service.advisor.policy(&all.iter().map(AsRef::as_ref).collect_vec(), &query, &service.offer(), &service.site)
-    };
-    let (text, _) = service.compute(turn, make).await?;
+    let Parameters { asked, overrides } = question(raw)?;
+    let kind = if asked.output == PolicyFormat::Json { "application/json" } else { "text/plain; charset=utf-8" };
+    let mut site = Site::clone(&service.site());
+    site.scheduler = site.scheduler.or(Some(asked.scheduler().name()));
+    site.spelling = overrides.over(site.spelling, &service.advisor.catalog)?;
+    let turn = service.turn(service.is_heavy(&asked.query, By::Owner)).await?;
+    let decided = service.decided(&asked.query, Arc::new(site), By::Owner).await?;
+    let write = move |service: &Server| service.advisor.policy(&decided.all, &decided.site, &asked);
+    let (text, _) = service.compute(turn, write).await?;
     Ok(([(CONTENT_TYPE, kind)], text).into_response())
 }

@@ -1,6 +1,9 @@
 //! Records runs in the background, from this node or by following Prometheus.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use tokio::sync::{mpsc, watch};
 
@@ -10,7 +13,7 @@ use crate::{
     exporter::{health::Health, scrape::Published},
     formats::Context,
     history::{Cursor, Store},
-    model::{Run, fleet::Fleet},
+    model::{Run, Site},
     prometheus::{Series, client::Client},
     recorder::{Recorder, backfill::Backfill},
 };
@@ -26,7 +29,7 @@ pub(super) fn node_source(node: &str) -> String {
 
 pub(crate) struct Recording<'a> {
     pub store: &'a Store,
-    pub fleet: &'a watch::Sender<Option<Fleet>>,
+    pub site: &'a watch::Sender<Arc<Site>>,
     pub published: &'a Published,
     pub context: Context<'a>,
     /// How often runs are written.
@@ -74,16 +77,19 @@ impl Recording<'_> {
                 break;
             }
         }
-        let is_known = self.fleet.borrow().is_some();
+        let is_known = self.site.borrow().is_known();
         let last_run_at = self.store.extent().await?.last_seen_at;
-        self.keep(backfill.last_fleet(if is_known { until } else { since }, until, last_run_at).await?);
+        self.keep(
+            backfill.last_fleet(if is_known { until } else { since }, until, last_run_at).await?.unwrap_or_default(),
+        );
         Ok(())
     }
 
-    /// A gap in telemetry leaves the last fleet in place, with its date.
-    fn keep(&self, seen: Option<Fleet>) {
-        if seen.is_some() {
-            self.fleet.send_replace(seen);
+    /// A gap in telemetry leaves the last fleet in place, with its date. A listed fleet outranks telemetry.
+    fn keep(&self, seen: Site) {
+        let site = self.site.borrow().clone();
+        if seen.is_known() && (site.seen_at.is_some() || !site.is_known()) {
+            self.site.send_replace(Arc::new(site.with_nodes_of(seen)));
         }
     }
 
@@ -98,7 +104,7 @@ impl Recording<'_> {
             tokio::select! {
                 cycle = cycles.recv() => match cycle {
                     Some(series) => {
-                        self.keep(Fleet::seen(crate::recorder::fleet::fleet(&series, self.context), now()));
+                        self.keep(Site::new(crate::recorder::fleet::fleet(&series, self.context), Some(now())));
                         cursor.recorder.observe(&series, self.context);
                         continue;
                     }

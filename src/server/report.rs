@@ -13,12 +13,12 @@ use super::{
     RecordsFrom, Server,
     api::{Shared, parameters},
     refusal::Refusal,
-    usage::Question,
+    usage::Parameters,
 };
 use crate::{
-    advisor::Query,
     error::Error,
-    pages::{self, Frame, Given, Tab, overview, target_form::TargetForm, workload::Beside},
+    pages::{self, Frame, Given, Tab, overview, target_form::TargetForm},
+    report::note,
     usage::{By, Usage},
 };
 
@@ -53,17 +53,22 @@ fn recording(service: &Server) -> String {
 
 /// The page with which to start, if the history is empty.
 async fn start(service: &Arc<Server>) -> Result<Option<Page>, Refusal> {
-    Ok(service.latest_books().await?.is_empty().then(|| (StatusCode::OK, pages::start(&recording(service)))))
+    Ok(service
+        .latest(service.site())
+        .await?
+        .all
+        .is_empty()
+        .then(|| (StatusCode::OK, pages::start(&recording(service)))))
 }
 
 pub(super) async fn all(State(service): Shared, raw: RawQuery) -> Page {
     let body = async {
-        let (given, books) = (Given(parameters(raw)?), service.latest_books().await?);
-        if books.is_empty() {
+        let (given, all) = (Given(parameters(raw)?), service.latest(service.site()).await?.all);
+        if all.is_empty() {
             return Ok((StatusCode::OK, pages::start(&recording(&service))));
         }
-        let usage = Usage::of(books.iter().map(AsRef::as_ref), By::Kind, &service.advisor.prices);
-        Ok((StatusCode::OK, overview::body(books.iter().map(|books| &*books.advice).collect(), &usage, &given)))
+        let usage = Usage::of(&all, By::Kind, &service.advisor.prices);
+        Ok((StatusCode::OK, overview::body(&all, &usage, &given)))
     };
     framed(&service, Tab::Workloads, "Workloads", body.await)
 }
@@ -73,16 +78,15 @@ pub(super) async fn one(State(service): Shared, raw: RawQuery) -> Page {
     let body = async {
         let given = Given(parameters(raw)?);
         title = given.get("workload").ok_or_else(|| Error::Usage("name a workload".into()))?.into();
-        let gpu = given.get("gpu").map(String::from);
-        let mut query =
-            Query { workload: Some(title.clone()), gpu, extent: service.extent().await?, ..Query::default() };
-        let runs = service.store.runs_of(std::slice::from_ref(&title)).await?;
-        let form = TargetForm::read(&given, &mut query, runs.iter().any(|run| run.target_s.get().is_some()))?;
-        let report = service.compute(None, move |service| service.advisor.recommend(&runs, &query)).await?;
-        let made = if form.is_tried() || given.get("line").is_some() { None } else { service.quick_plan().await? };
-        let beside = Beside { plan: made.as_ref().and_then(|(made, _)| made.plan.as_ref().ok()), form: Some(&form) };
+        let (form, query) = TargetForm::read(&given)?;
+        let decided = service.decided(&query, service.site(), By::Owner).await?;
+        let mut shown = service.advisor.shown(&decided.all, &query)?;
+        shown.retain(|account| account.advice().workload == title);
+        if shown.is_empty() {
+            return Err(Error::NotFound(format!("no workload is named {title:?}")).into());
+        }
         let status = if form.is_wrong() { StatusCode::BAD_REQUEST } else { StatusCode::OK };
-        Ok((status, pages::workload::body(&report, &beside, &given)))
+        Ok((status, pages::workload::body(&shown, &form, &given)))
     };
     let body = body.await;
     framed(&service, Tab::Workloads, &title, body)
@@ -94,9 +98,9 @@ pub(super) async fn usage(State(service): Shared, raw: RawQuery) -> Page {
             return Ok(page);
         }
         let given = Given(parameters(raw)?);
-        let (status, question, mistake) = match Question::new(&given.only(&["by", "since", "until"])) {
+        let (status, question, mistake) = match Parameters::new(given.only(&["by", "since", "until"])) {
             Ok(question) => (StatusCode::OK, question, None),
-            Err(cause) => (StatusCode::BAD_REQUEST, Question::default(), Some(cause.to_string())),
+            Err(cause) => (StatusCode::BAD_REQUEST, Parameters::default(), Some(cause.to_string())),
         };
         Ok((status, pages::usage::body(&question.usage(&service).await?, &given, mistake.as_deref())))
     };
@@ -106,9 +110,8 @@ pub(super) async fn usage(State(service): Shared, raw: RawQuery) -> Page {
 pub(super) async fn note(State(service): Shared, raw: RawQuery) -> Page {
     let body = async {
         let given = Given(parameters(raw)?);
-        let books = Question::new(&given.only(&["since", "until"]))?.books(&service).await?;
-        let found =
-            service.advisor.notes(books.iter().map(AsRef::as_ref), |owner| Some(owner) == given.get("owner")).pop();
+        let accounts = Parameters::new(given.only(&["since", "until"]))?.accounts(&service).await?;
+        let found = note::to_owners(&accounts, &service.site(), |owner| Some(owner) == given.get("owner")).pop();
         let (owner, parts) = found.ok_or_else(|| Error::NotFound("that owner held no GPU in the period".into()))?;
         Ok((StatusCode::OK, html! { h1 { "The note for " (owner) } section.card { (pages::note::body(&parts)) } }))
     };

@@ -26,9 +26,9 @@ impl Requests {
     pub fn metrics(&self) -> Metrics {
         let mut page = Metrics::default();
         for ((route, status), (requests, seconds)) in self.0.lock().unwrap_or_else(PoisonError::into_inner).iter() {
-            let own = labels(&[], &[("route", route), ("status", &status.to_string())]);
-            page.add(REQUESTS, &own, *requests);
-            page.add(SECONDS, &own, *seconds);
+            let named = labels(&[], &[("route", route), ("status", &status.to_string())]);
+            page.add(REQUESTS, &named, *requests);
+            page.add(SECONDS, &named, *seconds);
         }
         page
     }

@@ -17,13 +17,7 @@ use super::{
     standing_plan::StandingPlan, usage,
 };
 use crate::{
-    advisor::{self, Advisor, Query},
-    daemon::healthy,
-    error::Result,
-    exporter::scrape::Published,
-    formats::Site,
-    history::{Runs, Store},
-    model::fleet::{Extent, Fleet, Offer},
+    advisor::Advisor, daemon::healthy, error::Result, exporter::scrape::Published, history::Store, model::Site,
 };
 
 /// Requests that read many workloads, solve a plan or parse a large body. Others wait this long for a turn.
@@ -42,9 +36,8 @@ pub(crate) enum RecordsFrom {
 pub(crate) struct Server {
     pub advisor: Advisor,
     pub store: Store,
-    /// The GPUs that telemetry last showed.
-    pub fleet: watch::Sender<Option<Fleet>>,
-    pub(super) site: Site,
+    /// What is listed, or else what telemetry last showed.
+    pub site: watch::Sender<Arc<Site>>,
     pub published: Published,
     pub(super) records_from: RecordsFrom,
     pub(super) standing_plan: StandingPlan,
@@ -56,12 +49,11 @@ pub(crate) struct Server {
 
 impl Server {
     pub fn new(advisor: Advisor, store: Store, site: Site, guard: Guard, records_from: RecordsFrom) -> Arc<Self> {
-        let (fleet, latest, requests, published, standing_plan) = Default::default();
+        let (latest, requests, published, standing_plan) = Default::default();
         Arc::new(Self {
             advisor,
             store,
-            fleet,
-            site,
+            site: watch::Sender::new(Arc::new(site)),
             published,
             records_from,
             standing_plan,
@@ -72,28 +64,12 @@ impl Server {
         })
     }
 
-    pub(super) fn fleet(&self) -> Option<Fleet> {
-        self.fleet.borrow().clone()
+    pub(super) fn site(&self) -> Arc<Site> {
+        self.site.borrow().clone()
     }
 
     pub(super) fn is_simulated(&self) -> bool {
         self.records_from == RecordsFrom::Simulation
-    }
-
-    pub(super) fn offer(&self) -> Offer {
-        self.fleet.borrow().as_ref().map(Fleet::offer).unwrap_or_default()
-    }
-
-    /// What advice on any one workload needs to know of the history and the fleet.
-    pub(super) async fn extent(&self) -> Result<Extent> {
-        let extent = self.store.extent().await?;
-        Ok(Extent { offer: self.offer(), ..extent })
-    }
-
-    /// The stored runs that `query` asks about. Also tells it what else the history holds.
-    pub(super) async fn runs_for(&self, query: &mut Query) -> Result<Runs> {
-        query.extent = self.extent().await?;
-        advisor::stored_runs(&self.store, query.workload.as_deref()).await
     }
 
     /// Waits for a turn at heavy work, if this is any.

@@ -7,11 +7,11 @@ use std::{
 
 use tokio::sync::{Mutex, watch};
 
-use super::{Server, refusal::Refusal};
+use super::{Server, latest::Decided, refusal::Refusal};
 use crate::{
-    advisor::{PlanQuery, Query, Wanted},
+    advisor::{PlanQuery, Wanted},
     error::Error,
-    model::{fleet::Offer, plan::Plan},
+    model::{Site, plan::Plan},
 };
 
 pub(super) struct Made {
@@ -20,8 +20,8 @@ pub(super) struct Made {
     /// Epoch milliseconds.
     pub at: i64,
     pub took: Duration,
-    /// The store's stamp and the fleet's instances.
-    pub from: (i64, Offer),
+    /// The store's stamp and the site.
+    pub from: (i64, Arc<Site>),
 }
 
 #[derive(Default)]
@@ -34,7 +34,7 @@ impl Server {
     /// The last plan that was made, and whether the history and the fleet are still as they were then.
     pub(super) async fn last_plan(&self) -> Result<Option<(Arc<Made>, bool)>, Refusal> {
         let Some(made) = self.standing_plan.last.borrow().clone() else { return Ok(None) };
-        let is_fresh = self.store.stamp().await? == made.from.0 && self.offer() == made.from.1;
+        let is_fresh = self.store.stamp().await? == made.from.0 && self.site().offers_the_same(&made.from.1);
         Ok(Some((made, is_fresh)))
     }
 
@@ -44,14 +44,12 @@ impl Server {
         if let Some((made, true)) = self.last_plan().await? {
             return Ok(made);
         }
-        let (started, at, fleet) = (Instant::now(), chrono::Utc::now().timestamp_millis(), self.fleet());
-        let from = (self.store.stamp().await?, self.offer());
-        let mut query = Query::default();
-        let runs = self.runs_for(&mut query).await?;
+        let (started, at) = (Instant::now(), chrono::Utc::now().timestamp_millis());
+        let from = (self.store.stamp().await?, self.site());
+        let Decided { all, site, extent } = self.latest(self.site()).await?;
         let plan = move |service: &Self| match service.advisor.plan(
-            Wanted::History(&runs),
-            fleet,
-            &query,
+            Wanted::History(&all, &extent),
+            &site,
             &PlanQuery::default(),
         ) {
             Err(Error::Unavailable(cause)) => Err(Error::Unavailable(cause)),

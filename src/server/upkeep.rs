@@ -50,16 +50,16 @@ impl Upkeep {
     }
 
     async fn publish(&self, service: &Arc<Server>, replan: &mut Replan) -> Result<(), Refusal> {
-        let (started, books, published) = (Instant::now(), service.latest_books().await?, &service.published);
-        published.set("advice", advice_metrics::workloads(&books, self.max_workloads, service.is_simulated()));
-        published.set("usage", usage_metrics::usage(&books, &service.advisor.prices));
-        let has_fleet = service.fleet.borrow().is_some();
-        if !books.is_empty() && (started >= replan.at || (has_fleet && !replan.had_fleet)) {
+        let (started, all, published) = (Instant::now(), service.latest(service.site()).await?.all, &service.published);
+        published.set("advice", advice_metrics::workloads(&all, self.max_workloads, service.is_simulated()));
+        published.set("usage", usage_metrics::usage(&all, &service.advisor.prices));
+        let has_fleet = service.site().is_known();
+        if !all.is_empty() && (started >= replan.at || (has_fleet && !replan.had_fleet)) {
             service.fresh_plan().await?;
             *replan =
                 Replan { at: started + REPLAN_AFTER.max(started.elapsed() * REST_FOR_EACH_PLAN), had_fleet: has_fleet };
         }
-        let made = service.last_plan().await?.map(|(made, _)| made).filter(|_| !books.is_empty());
+        let made = service.last_plan().await?.map(|(made, _)| made).filter(|_| !all.is_empty());
         let plan = made.as_ref().and_then(|made| made.plan.as_ref().ok());
         published.set("plan", plan.map(|plan| advice_metrics::plan(plan, self.max_workloads)).unwrap_or_default());
         Ok(())

@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::latest::AllBooks;
 use crate::{
     model::{period::HOUR, prices::Prices},
     prometheus::page::{Family, Metrics, labels},
-    usage::{Books, By, Hours, UnderPolicy, Usage},
+    usage::{self, Account, By, Hours, UnderPolicy, Usage},
 };
 
 const HOURS: Family =
@@ -32,13 +31,13 @@ fn states(hours: Hours) -> [(&'static str, Option<f64>); 4] {
 }
 
 fn add(page: &mut Metrics, family: Family, of: &[(&'static str, &str)], hours: Hours) {
-    let own = labels(&[], of);
-    states(hours).into_iter().for_each(|(state, value)| page.add(family, &labels(&own, &[("state", state)]), value));
+    let named = labels(&[], of);
+    states(hours).into_iter().for_each(|(state, value)| page.add(family, &labels(&named, &[("state", state)]), value));
 }
 
-fn add_largest(page: &mut Metrics, family: Family, all: &AllBooks, by: By) {
+fn add_largest(page: &mut Metrics, family: Family, all: &[Account], by: By) {
     let mut sums = BTreeMap::<&str, Hours>::new();
-    all.iter().flat_map(|books| books.hours(by)).for_each(|(name, hours)| sums.entry(name).or_default().add(hours));
+    all.iter().flat_map(|account| account.hours(by)).for_each(|(name, hours)| sums.entry(name).or_default().add(hours));
     let mut named = BTreeMap::<&str, Hours>::new();
     for (rank, (name, hours)) in sums.into_iter().sorted_by(|a, b| b.1.held.total_cmp(&a.1.held)).enumerate() {
         named.entry(if rank < MOST_NAMED { name } else { "(others)" }).or_default().add(hours);
@@ -47,19 +46,19 @@ fn add_largest(page: &mut Metrics, family: Family, all: &AllBooks, by: By) {
 }
 
 fn add_policy(page: &mut Metrics, all: &[UnderPolicy]) {
-    let count = |test: fn(&UnderPolicy) -> bool| all.iter().filter(|own| test(own)).count() as f64;
+    let count = |test: fn(&UnderPolicy) -> bool| all.iter().filter(|row| test(row)).count() as f64;
     for (state, count) in [
-        ("applied", count(|own| own.runs_applied > 0)),
-        ("tried", count(|own| own.runs_tried > 0)),
-        ("withdrawn", count(|own| own.withdrawn.is_some())),
+        ("applied", count(|row| row.runs_applied > 0)),
+        ("tried", count(|row| row.runs_tried > 0)),
+        ("withdrawn", count(|row| row.withdrawn.is_some())),
     ] {
         page.add(POLICY, &labels(&[], &[("state", state)]), count);
     }
-    let withdrawn = all.iter().filter_map(|own| Some((own, own.withdrawn.as_ref()?)));
-    for (own, failure) in withdrawn.sorted_by(|a, b| b.1.at.cmp(&a.1.at)).take(MOST_NAMED) {
+    let withdrawn = all.iter().filter_map(|row| Some((row, row.withdrawn.as_ref()?)));
+    for (row, failure) in withdrawn.sorted_by(|a, b| b.1.at.cmp(&a.1.at)).take(MOST_NAMED) {
         let facts = [
-            ("workload", &own.workload),
-            ("gpu_model", &own.gpu),
+            ("workload", &row.workload),
+            ("gpu_model", &row.gpu),
             ("profile", &failure.profile),
             ("cause", &failure.cause),
         ];
@@ -67,12 +66,12 @@ fn add_policy(page: &mut Metrics, all: &[UnderPolicy]) {
     }
 }
 
-pub(super) fn usage(all: &AllBooks, prices: &Prices) -> Metrics {
+pub(super) fn usage(all: &[Account], prices: &Prices) -> Metrics {
     let (mut page, mut sums) = (Metrics::default(), BTreeMap::<_, Hours>::new());
-    for books in all {
-        books
+    for account in all {
+        account
             .hours(By::Kind)
-            .for_each(|(kind, hours)| sums.entry((books.advice.gpu.as_str(), kind)).or_default().add(hours));
+            .for_each(|(kind, hours)| sums.entry((account.advice().gpu.as_str(), kind)).or_default().add(hours));
     }
     for ((model, kind), hours) in sums {
         let of = [("gpu_model", model), ("kind", kind)];
@@ -81,17 +80,17 @@ pub(super) fn usage(all: &AllBooks, prices: &Prices) -> Metrics {
     }
     add_largest(&mut page, BY_OWNER, all, By::Owner);
     add_largest(&mut page, BY_TEAM, all, By::Team);
-    let period = Books::period_of(all.iter().map(AsRef::as_ref));
+    let period = usage::period_of(all);
     for (end, millis) in [("since", period.since), ("until", period.until)] {
         page.add(PERIOD, &labels(&[], &[("end", end)]), millis.map(|millis| millis as f64 / 1000.0));
     }
-    let Usage { moves, policy, .. } = Usage::of(all.iter().map(AsRef::as_ref), By::Kind, prices);
+    let Usage { moves, policy, .. } = Usage::of(all, By::Kind, prices);
     add_policy(&mut page, &policy);
     for (bound, within) in [("held", Some(true)), ("broken", Some(false)), ("unchecked", None)] {
         page.add(
             MOVES,
             &labels(&[], &[("bound", bound)]),
-            moves.iter().filter(|own| own.within_bound == within).count() as f64,
+            moves.iter().filter(|moved| moved.within_bound == within).count() as f64,
         );
     }
     page

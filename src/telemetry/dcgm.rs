@@ -68,10 +68,10 @@ fn read_all<'a>(
     watches.retain(|product, _| wanted.contains_key(product));
     let (mut readings, mut fault) = (Vec::new(), None);
     for (product, devices) in wanted {
-        let own = read(library, settings, watches.entry(product).or_default(), &devices)
+        let of_model = read(library, settings, watches.entry(product).or_default(), &devices)
             .unwrap_or_else(|fault| Err(fault).into());
-        readings.extend(own.value.into_iter().flatten());
-        fault = fault.or(own.fault);
+        readings.extend(of_model.value.into_iter().flatten());
+        fault = fault.or(of_model.fault);
     }
     Partial { value: Some(readings), fault }
 }

@@ -114,8 +114,8 @@ fn instance(uuid: &str, id: Option<u32>, series: &[&Series]) -> Instance {
     let memory_is_read = state.memory_total != Some(0.0);
     let by_job = series.iter().filter_map(|series| Some((Scheduler::job_in_labels(series)?, *series))).into_group_map();
     // Newer versions give each pod its own memory, and older ones repeat the device's.
-    let job = |(name, own): (JobName, Vec<&Series>)| {
-        let memory = if memory_is_read { value(&own, Meaning::MemoryUsed) } else { None };
+    let job = |(name, of_job): (JobName, Vec<&Series>)| {
+        let memory = if memory_is_read { value(&of_job, Meaning::MemoryUsed) } else { None };
         Job { name, memory, ..Job::default() }
     };
     Instance {

@@ -97,7 +97,7 @@ impl Cycle {
     /// Each fault once, with the GPUs that have it.
     fn fault(&self) -> Option<String> {
         let show = |fault: &String| {
-            let gpus = self.faults.iter().filter(|(_, own)| own == fault).filter_map(|(gpu, _)| *gpu).join(",");
+            let gpus = self.faults.iter().filter(|(_, cause)| cause == fault).filter_map(|(gpu, _)| *gpu).join(",");
             if gpus.is_empty() { fault.clone() } else { format!("GPU {gpus}: {fault}") }
         };
         (!self.faults.is_empty()).then(|| self.faults.iter().map(|(_, fault)| fault).unique().map(show).join("; "))

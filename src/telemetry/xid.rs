@@ -29,13 +29,13 @@ impl<'nvml> Listeners<'nvml> {
     /// Adds the new errors to `totals`, and the board's totals to its readings.
     pub fn read(&self, totals: &mut Totals, board: &mut Board) {
         let Some(events) = self.0.get(&board.uuid) else { return };
-        let own = totals.entry(board.uuid.clone()).or_insert_with(|| [(BoardReading::XidErrors, 0.0)].into());
+        let of_board = totals.entry(board.uuid.clone()).or_insert_with(|| [(BoardReading::XidErrors, 0.0)].into());
         for event in std::iter::from_fn(|| events.wait(0).ok()).take(MOST_PER_CYCLE) {
-            *own.entry(BoardReading::XidErrors).or_default() += 1.0;
+            *of_board.entry(BoardReading::XidErrors).or_default() += 1.0;
             if let Some(XidError::Value(xid)) = event.event_data {
-                own.insert(BoardReading::LastXid, xid as f64);
+                of_board.insert(BoardReading::LastXid, xid as f64);
             }
         }
-        board.readings.extend(own.iter());
+        board.readings.extend(of_board.iter());
     }
 }

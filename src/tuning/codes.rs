@@ -121,6 +121,7 @@ names! {
         TimedOut = "timed-out",
         RunningLong = "running-long",
         FailsHere = "fails-here",
+        KeepsFailing = "keeps-failing",
         MemoryTooSmall = "memory-too-small",
         MemoryUnknown = "memory-unknown",
         MemoryFilled = "memory-filled",
@@ -146,6 +147,10 @@ names! {
         TokensTooSlow = "tokens-too-slow",
         PrefixHits = "prefix-hits",
         NotCutYet = "not-cut-yet",
+        NoRoom = "no-room",
+        NotOnSite = "not-on-site",
+        NotCountedOn = "not-counted-on",
+        FailedOnSlice = "failed-on-slice",
         ThinMargin = "thin-margin",
         Release = "release",
         Moved = "moved",
@@ -165,6 +170,7 @@ names! {
         SharedDevice = "shared-device",
         OddRuns = "odd-runs",
         SeveralAttempts = "several-attempts",
+        BarelyBusy = "barely-busy",
         SystemPod = "system-pod",
     }
 }

@@ -1,13 +1,8 @@
-//! What the advice would free of each run's hours, and what an earlier move has freed. Every total comes from here.
+//! Which runs the advice is about, and what an earlier move has freed. Every total comes from here.
 
 use itertools::Itertools;
 
-use super::{
-    codes::{Code, Verdict},
-    evidence::current::deployed,
-    report::Recommendation,
-    workload::has_other_tenants,
-};
+use super::{advice::Advice, evidence::current::deployed, workload::has_other_tenants};
 use crate::{
     hardware::{Gpu, Size},
     model::{Outcome, Run, Setting},
@@ -22,35 +17,33 @@ pub(super) fn advised_runs<'r>(gpu: &Gpu, size: Size, setting: Setting, recorded
 }
 
 pub(crate) struct Ledger<'a> {
-    advice: &'a Recommendation,
-    advised: foldhash::HashSet<*const Run>,
+    /// None for a workload that cannot be sized, of which all runs count.
+    advised: Option<foldhash::HashSet<*const Run>>,
     pub past: PastMoves<'a>,
 }
 
 /// What a workload's moves to smaller profiles have freed.
 pub(crate) struct PastMoves<'a> {
-    advice: &'a Recommendation,
+    advice: &'a Advice,
     /// The start of its first run on the profile that slowdown is measured against.
     first_on_reference: Option<i64>,
 }
 
 impl<'a> Ledger<'a> {
-    pub fn new(gpu: &Gpu, advice: &'a Recommendation, recorded: &[&Run]) -> Self {
-        let changing =
-            gpu.size_named(&advice.current_profile).zip(advice.setting).filter(|_| advice.verdict != Verdict::Keep);
-        let advised = changing.map(|(size, setting)| advised_runs(gpu, size, setting, recorded)).unwrap_or_default();
-        let advised = advised.into_iter().map(std::ptr::from_ref).collect();
-        Self { advice, advised, past: PastMoves::new(advice, recorded) }
+    pub fn new(gpu: &Gpu, advice: &'a Advice, recorded: &[&Run]) -> Self {
+        let current = gpu.size_named(&advice.current_profile).zip(advice.setting);
+        let advised = current.map(|(size, setting)| advised_runs(gpu, size, setting, recorded));
+        let advised = advised.map(|runs| runs.into_iter().map(std::ptr::from_ref).collect());
+        Self { advised, past: PastMoves::new(advice, recorded) }
     }
 
-    /// The part of a run's hours that the advice would have freed. It is negative where the advice costs more.
-    pub fn savable_part(&self, run: &Run) -> f64 {
-        self.advice.savings.part_saved.filter(|_| self.advised.contains(&std::ptr::from_ref(run))).unwrap_or(0.0)
+    pub fn is_advised(&self, run: &Run) -> bool {
+        self.advised.as_ref().is_none_or(|advised| advised.contains(&std::ptr::from_ref(run)))
     }
 }
 
 impl<'a> PastMoves<'a> {
-    pub fn new(advice: &'a Recommendation, recorded: &[&Run]) -> Self {
+    pub fn new(advice: &'a Advice, recorded: &[&Run]) -> Self {
         let is_on_reference = |run: &Run| Some(run.profile.as_str()) == advice.reference_profile.as_deref();
         let starts =
             recorded.iter().filter_map(|run| run.started_at.filter(|_| is_on_reference(run) && !run.is_trial()));
@@ -67,9 +60,8 @@ impl<'a> PastMoves<'a> {
         if now.share >= before.share {
             return None;
         }
-        let has_fixed_length = self.advice.kind.is_open_ended() || self.advice.has(Code::GpuUnused);
         Some(match run.outcome {
-            _ if has_fixed_length => before.share / now.share - 1.0,
+            _ if self.advice.has_fixed_length() => before.share / now.share - 1.0,
             // It has to be run again.
             Outcome::Oom | Outcome::Timeout => -1.0,
             Outcome::Failed => 0.0,

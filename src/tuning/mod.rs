@@ -1,10 +1,11 @@
 //! Turns a workload's runs and target into advice. No I/O and no clock.
 //!
-//! The folders are the steps, in the order `workload`, `evidence`, `forecast`, `memory`, `decision`, `reasons`.
+//! The folders are the steps, in the order `workload`, `evidence`, `forecast`, `memory`, `assessment`, `reasons`.
 
+pub(crate) mod advice;
+pub(crate) mod assessment;
 pub(crate) mod backtest;
 pub(crate) mod codes;
-pub(crate) mod decision;
 mod evidence;
 mod forecast;
 mod ledger;
@@ -14,7 +15,6 @@ mod noise;
 #[cfg(test)]
 mod properties;
 mod reasons;
-pub(crate) mod report;
 #[cfg(test)]
 mod tests;
 mod tuner;
@@ -22,6 +22,7 @@ mod workload;
 
 use std::collections::BTreeMap;
 
+pub(crate) use advice::Advice;
 pub(crate) use evidence::anchors::anchors;
 pub(crate) use forecast::{
     neighbours::PUBLISHED_SLOWDOWN,
@@ -30,6 +31,7 @@ pub(crate) use forecast::{
 };
 pub(crate) use ledger::Ledger;
 pub(crate) use lists::Sorted;
+pub(crate) use noise::tidy;
 pub(crate) use tuner::Tuner;
 
 use crate::model::{Run, Setting, Sharing, Target, period::Period};
@@ -57,6 +59,8 @@ pub(crate) struct Options {
     pub ends_at: Option<i64>,
     /// The clock, by which a run can be dated ahead.
     pub now: Option<i64>,
+    /// The largest size that the workload must leave, because it keeps failing there.
+    pub fails_up_to: Option<crate::hardware::Size>,
     /// Whether the fleet has several GPU models.
     pub is_mixed_fleet: bool,
 }
@@ -76,6 +80,7 @@ impl Default for Options {
             period: Period::default(),
             ends_at: None,
             now: None,
+            fails_up_to: None,
             is_mixed_fleet: false,
         }
     }

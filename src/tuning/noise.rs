@@ -26,7 +26,7 @@ pub(super) fn deviate(p: f64) -> f64 {
 }
 
 /// Drops the last digits, which a trip through logarithms disturbs.
-pub(super) fn tidy(value: f64) -> f64 {
+pub(crate) fn tidy(value: f64) -> f64 {
     let digits = 9 - value.abs().log10().floor().clamp(-200.0, 9.0) as i32;
     (value * 10f64.powi(digits)).round() / 10f64.powi(digits)
 }

@@ -8,8 +8,8 @@ use proptest::{
 };
 
 use super::{
+    advice::Advice,
     codes::{Basis, Verdict},
-    report::Recommendation,
     tests::A100,
     *,
 };
@@ -48,7 +48,7 @@ fn history() -> impl Strategy<Value = Vec<Run>> {
 }
 
 /// `looseness` runs from 1 to 8, for each kind of target.
-fn advise(runs: &[Run], kind: u8, looseness: f64, confidence: f64) -> Recommendation {
+fn advise(runs: &[Run], kind: u8, looseness: f64, confidence: f64) -> Advice {
     let target = Target {
         max_duration_s: (kind == 0).then_some(100.0 * looseness),
         max_slowdown: (kind == 1).then_some(looseness),
@@ -59,7 +59,7 @@ fn advise(runs: &[Run], kind: u8, looseness: f64, confidence: f64) -> Recommenda
 }
 
 /// `no_fit` counts as largest.
-fn size(advice: &Recommendation) -> f64 {
+fn size(advice: &Advice) -> f64 {
     match advice.advised() {
         Some(advised) if advice.verdict != Verdict::NoFit => advised.share,
         _ => 2.0,
@@ -93,7 +93,7 @@ proptest! {
 
     #[test]
     fn row_order_changes_nothing((runs, shuffled) in history().prop_flat_map(|runs| (Just(runs.clone()), Just(runs).prop_shuffle())), kind in 0..3_u8) {
-        let json = |runs| serde_json::to_string(&advise(runs, kind, 2.0, 0.9)).unwrap();
+        let json = |runs| format!("{:?}", advise(runs, kind, 2.0, 0.9));
         prop_assert_eq!(json(&runs), json(&shuffled));
     }
 

@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 use itertools::Itertools;
 
 use super::{
+    advice::Advice,
     codes::{Code, Memory, Metric, Verdict},
-    report::Recommendation,
     *,
 };
 use crate::{formats::Context, hardware::Catalog, history::input};
@@ -26,7 +26,7 @@ pub(super) fn runs(table: &str) -> Vec<Run> {
         .into_vec()
 }
 
-pub(super) fn advise_with(table: &str, from_file: Option<Target>, options: Options) -> Recommendation {
+pub(super) fn advise_with(table: &str, from_file: Option<Target>, options: Options) -> Advice {
     A100.recommend(&runs(table).iter().collect_vec(), from_file.as_ref(), &options)
 }
 
@@ -34,16 +34,16 @@ fn within(seconds: f64) -> Options {
     Options { target: Target { max_duration_s: Some(seconds), ..Target::default() }, ..Options::default() }
 }
 
-pub(super) fn advise(table: &str) -> Recommendation {
+pub(super) fn advise(table: &str) -> Advice {
     advise_with(table, None, Options::default())
 }
 
-pub(super) fn gist(advice: &Recommendation) -> String {
+pub(super) fn gist(advice: &Advice) -> String {
     let (profile, reason) = (advice.profile.as_deref().unwrap_or("-"), advice.main_reason().unwrap());
     format!("{} {profile} {}", advice.verdict.name(), reason.code)
 }
 
-fn has(advice: &Recommendation, code: Code) -> bool {
+pub(super) fn has(advice: &Advice, code: Code) -> bool {
     advice.reasons.iter().any(|reason| reason.code == code.name())
 }
 
@@ -280,7 +280,7 @@ fn a_decoding_job_needs_a_decoder_and_variants_need_a_run() {
 #[test]
 fn savings_count_the_slowdown_and_may_be_negative() {
     let advice = advise_with("profile,duration_s; full,3600; 1g.5gb,28800; 3g.20gb,6000", None, within(36_000.0));
-    assert!((advice.savings.gpu_hours_saved.unwrap() - (1.0 - 8.0 / 7.0)).abs() < 1e-6);
+    assert!((advice.advised().unwrap().part_savable.unwrap() - (1.0 - 8.0 / 7.0)).abs() < 1e-6);
     assert!(has(&advice, Code::CostsMore) && advice.cheapest_profile.is_some());
 }
 
@@ -295,7 +295,7 @@ fn an_abandoned_notebook_should_be_released() {
 fn several_whole_gpus_or_mixed_profiles_cannot_be_sized() {
     assert_eq!(gist(&advise("profile,duration_s,gpu_count; full,100,4")), "unsizable - several-gpus");
     assert_eq!(gist(&advise("profile,duration_s,gpu_count; mixed,100,2")), "unsizable - mixed-profiles");
-    assert_eq!(advise("profile,duration_s,gpu_count; 2g.10gb,100,4").requests[1].text, "#SBATCH --gres=gpu:2g.10gb:4");
+    assert_eq!(advise("profile,duration_s,gpu_count; 2g.10gb,100,4").asking.count, 4);
 }
 
 #[test]

@@ -1,54 +1,55 @@
 //! Takes one workload through the steps, and puts its advice together.
 
+use std::sync::Arc;
+
 use itertools::Itertools;
 
 use super::{
-    Options, Prior, by_setting,
+    Options, Prior,
+    advice::{Advice, Facts, FollowUp, Reason, Service, SharingAdvice},
+    assessment::{Assessment, choice::Choice, serving, sharing::Sharer},
+    by_setting,
     codes::{Code, Metric, Verdict},
-    decision::{Assessment, choice::Choice, serving, sharing::Sharer},
     evidence::{
         Evidence,
         current::{current_setting, current_use, deployed, prevailing},
     },
     forecast::curve::Curves,
     reasons::settings,
-    report::{FollowUp, Reason, Recommendation, Service, SharingAdvice},
 };
 use crate::{
-    hardware::{FULL, Gpu, ProfileId},
+    hardware::{FULL, Gpu, ProfileId, SHARD},
     model::{Kind, Outcome, Run, Setting, Sharing, Target},
     schedulers::{Scheduler, requests::Asking},
     tuning::{
-        decision::savings,
+        assessment::savings,
         evidence::load::LoadRange,
         reasons::cost,
-        workload::{Traits, Workload},
+        workload::{Traits, Workload, idleness},
     },
 };
 
 /// Sizes workloads on one GPU model.
 pub(crate) struct Tuner {
-    pub gpu: Gpu,
+    pub gpu: Arc<Gpu>,
     pub(super) curves: Curves,
 }
 
 impl Tuner {
     pub fn new(gpu: Gpu, prior: &Prior) -> Self {
-        Self { curves: Curves::new(prior, &gpu), gpu }
+        Self { curves: Curves::new(prior, &gpu), gpu: Arc::new(gpu) }
     }
 
     /// `recorded` are one workload's runs on this GPU model. `from_file` is its entry in the targets file.
-    pub fn recommend(&self, recorded: &[&Run], from_file: Option<&Target>, options: &Options) -> Recommendation {
+    pub fn recommend(&self, recorded: &[&Run], from_file: Option<&Target>, options: &Options) -> Advice {
         let workload = Workload::new(recorded, from_file, options);
         let (runs, traits) = (&workload.runs(), workload.traits);
         let held = current_use(&self.gpu, runs);
-        let blank = self.without_advice(recorded, runs, held.map_or(FULL, |held| held.profile), traits.kind, options);
-        let unsizable = |reason: Reason, blank: Recommendation| {
-            let waste = cost::gpu_unused(&traits)
-                .or_else(|| cost::release(recorded, options.ends_at))
-                .filter(|_| traits.kind != Kind::System);
-            let reasons = waste.into_iter().chain([reason]).chain(cost::held_idle(&blank.savings)).collect();
-            Recommendation { reasons, ..blank }
+        let blank = self.without_advice(recorded, runs, held.map_or(FULL, |held| held.profile), traits, options);
+        let unsizable = |reason: Reason, blank: Advice| {
+            let reasons = cost::waste(&blank.facts).into_iter().chain([reason]).chain(cost::held_idle(&blank.hours));
+            let reasons = reasons.collect();
+            Advice { reasons, ..blank }
         };
         let (setting, current) =
             match current_setting(&self.gpu, runs, held).and_then(|current| sizable(traits.kind).map(|()| current)) {
@@ -63,21 +64,21 @@ impl Tuner {
         let service = (rate.is_some() || all.iter().any(is_benchmarked)).then(|| serving::service(&all, rate));
         let replicas = service.as_ref().and_then(Service::cheapest);
         let setting = replicas.map_or(setting, |option| option.setting);
-        let Some(own) = all.iter().find(|assessment| assessment.evidence.setting == setting) else { return blank };
+        let Some(assessed) = all.iter().find(|assessment| assessment.evidence.setting == setting) else { return blank };
 
-        let choice = match (replicas.and_then(|option| self.gpu.id(&option.profile)), self.cannot_size(own)) {
-            (Some(profile), _) => Ok(Choice { verdict: own.verdict(profile), profile: Some(profile) }),
+        let choice = match (replicas.and_then(|option| self.gpu.id(&option.profile)), self.cannot_size(assessed)) {
+            (Some(profile), _) => Ok(Choice { verdict: assessed.verdict(profile), profile: Some(profile) }),
             (None, Some(reason)) => Err(reason),
             (None, None) if rate.is_some() => Ok(Choice { verdict: Verdict::NoFit, profile: None }),
-            (None, None) => Ok(own.choose()),
+            (None, None) => Ok(assessed.choose()),
         };
         let mut advice = match choice {
-            Ok(choice) => self.advise(own, choice, recorded, from_file, blank),
+            Ok(choice) => self.advise(assessed, choice, recorded, from_file, blank),
             Err(reason) => unsizable(reason, blank),
         };
         let is_llm_server = recorded.iter().any(|run| run.llm.is_some());
         if rate.is_none() && !traits.leaves_gpu_unused && !is_llm_server {
-            advice.sharing = self.ways_to_share(&all, own, &advice);
+            advice.sharing = self.ways_to_share(&all, assessed, &advice);
         }
         advice.service = service.map(|service| Service {
             triton_config: advice.setting.filter(|_| !is_llm_server).and_then(serving::triton_config),
@@ -85,7 +86,7 @@ impl Tuner {
         });
         settings::add_replicas(&mut advice);
         settings::add_sharing(&mut advice);
-        advice.savings.gpu_hours_already_saved = savings::already_saved(&self.gpu, &advice, recorded, options.period);
+        advice.hours.saved = savings::already_saved(&self.gpu, &advice, recorded, options.period);
         advice
     }
 
@@ -95,17 +96,26 @@ impl Tuner {
         recorded: &[&Run],
         runs: &[&Run],
         current_profile: &str,
-        kind: Kind,
+        traits: Traits,
         options: &Options,
-    ) -> Recommendation {
+    ) -> Advice {
         let on_current = recorded
             .iter()
             .copied()
             .filter(|run| run.profile == current_profile && run.outcome != Outcome::Oom)
             .collect_vec();
         let real = recorded.iter().filter(|run| options.now.is_none_or(|now| !run.is_dated_ahead(now)));
-        Recommendation {
-            kind,
+        let may_be_waste = traits.kind != Kind::System;
+        Advice {
+            kind: traits.kind,
+            facts: Facts {
+                leaves_gpu_unused: traits.leaves_gpu_unused && may_be_waste,
+                abandoned_for_s: idleness::abandoned_for_s(recorded, options.ends_at).filter(|_| may_be_waste),
+                shares_device: traits.shared_part.is_some() || current_profile == SHARD,
+                takes_several_attempts: traits.longest_last_attempt_s.is_some(),
+                has_own_deadline: recorded.iter().any(|run| run.target_s.get().is_some()),
+                ..Facts::default()
+            },
             firm: false,
             activity: LoadRange::of(&self.gpu, &on_current).typical.busy(),
             workload: runs.first().map(|run| run.workload.to_string()).unwrap_or_default(),
@@ -113,8 +123,6 @@ impl Tuner {
             current_profile: current_profile.into(),
             verdict: Verdict::Unsizable,
             profile: None,
-            available: None,
-            meanwhile: None,
             next_trial: None,
             metric: Metric::Slowdown,
             candidates: Vec::new(),
@@ -126,13 +134,10 @@ impl Tuner {
             setting: None,
             runs: recorded.len(),
             peak_memory_mib: on_current.iter().filter_map(|run| run.memory_used_mib.get()).reduce(f64::max),
-            savings: savings::without_advice(&self.gpu, recorded, options.period),
+            hours: savings::held(&self.gpu, recorded, options.period),
             follow_up: None,
-            requests: Vec::new(),
-            requests_meanwhile: Vec::new(),
             service: None,
             sharing: Vec::new(),
-            allows_for_neighbours: false,
             asking: asking(runs, options),
             last_run_at: real.filter_map(|run| run.ended_at()).max(),
         }
@@ -165,11 +170,11 @@ impl Tuner {
         choice: Choice,
         recorded: &[&Run],
         from_file: Option<&Target>,
-        blank: Recommendation,
-    ) -> Recommendation {
+        blank: Advice,
+    ) -> Advice {
         let (evidence, advised) = (assessment.evidence, choice.advised());
         let name = |profile: ProfileId| self.gpu[profile].name.to_string();
-        let mut advice = Recommendation {
+        let mut advice = Advice {
             verdict: choice.verdict,
             profile: choice.profile.map(name),
             next_trial: assessment.next_trial(choice).map(name),
@@ -180,27 +185,30 @@ impl Tuner {
             cheapest_profile: advised.and_then(|advised| assessment.cheaper_than(advised)).map(name),
             setting: Some(evidence.setting),
             peak_memory_mib: assessment.memory.peak_mib,
-            savings: assessment.savings(advised, recorded, blank.savings.gpu_hours_held),
+            hours: assessment.hours(recorded, blank.hours.all),
             firm: assessment.is_firm(choice),
             follow_up: self.follow_up(assessment, from_file),
-            requests: advised.map(|advised| blank.asking.requests(&self.gpu, &self.gpu[advised])).unwrap_or_default(),
-            allows_for_neighbours: assessment.allows_for_neighbours,
+            facts: Facts {
+                has_unchecked_target: !assessment.targets.unmeasurable.is_empty(),
+                is_llm_server: assessment.llm.is_some(),
+                allows_for_neighbours: assessment.allows_for_neighbours,
+                ..blank.facts
+            },
             ..blank
         };
-        advice.requests.extend(advised.and_then(|advised| assessment.engine_flags(advised)));
-        advice.reasons = assessment.reasons(&advice, choice, recorded);
+        advice.reasons = assessment.reasons(&advice, choice);
         advice
     }
 
     /// On the advised profile or, where there is no MIG, on the whole GPU.
-    fn ways_to_share(&self, all: &[Assessment], own: &Assessment, advice: &Recommendation) -> Vec<SharingAdvice> {
+    fn ways_to_share(&self, all: &[Assessment], assessed: &Assessment, advice: &Advice) -> Vec<SharingAdvice> {
         let profile = match &advice.profile {
-            _ if !self.gpu.has_mig() => Some(own.evidence.current),
+            _ if !self.gpu.has_mig() => Some(assessed.evidence.current),
             Some(advised) if advice.verdict != Verdict::NoFit => self.gpu.id(advised),
             _ => None,
         };
         let Some(profile) = profile else { return Vec::new() };
-        let sharer = Sharer { all, own, profile };
+        let sharer = Sharer { all, current: assessed, profile };
         [Sharing::Mps, Sharing::TimeSlicing].into_iter().filter_map(|sharing| sharer.advice(sharing)).collect()
     }
 

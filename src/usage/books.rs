@@ -1,20 +1,14 @@
 //! One workload's hours, kept so that any number of workloads can be added up.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use arcstr::ArcStr;
-use itertools::Itertools;
 
-use super::{By, Group, Hours, Moved, UnderPolicy, Usage, demand::Demand, hours::Priced};
+use super::{Account, By, Hours, Moved};
 use crate::{
     hardware::Gpu,
-    model::{
-        Outcome, Period, Run,
-        display::show_time,
-        period::{DAY_MS, HOUR},
-        prices::Prices,
-    },
-    tuning::{Ledger, report::Recommendation},
+    model::{Outcome, Period, Run, period::DAY_MS},
+    tuning::{Advice, Ledger},
 };
 
 /// The days of a longer run are counted back from its end.
@@ -28,26 +22,13 @@ struct Holder {
     node: Option<ArcStr>,
 }
 
-/// One workload on one GPU model.
+/// They are kept before the Action is known, so `savable` has all the hours that the advice is about.
+#[derive(Default)]
 pub(crate) struct Books {
-    pub advice: Arc<Recommendation>,
-    /// With its open ends closed around the runs.
-    pub period: Period,
     rows: Vec<(Holder, Hours)>,
     days: Vec<(i64, Hours)>,
-    moved: Option<Box<Moved>>,
-    pub under_policy: Option<Box<UnderPolicy>>,
-    pub demand: Demand,
-    uncounted: usize,
-}
-
-pub(crate) struct Keeping {
-    pub period: Period,
-    pub now: i64,
-    /// There can be as many nodes as runs, so they are kept apart only if asked.
-    pub by_node: bool,
-    /// When the operator last let the workload back into the policy.
-    pub cleared_at: Option<i64>,
+    pub(super) moved: Option<Box<Moved>>,
+    pub(super) uncounted: usize,
 }
 
 /// What each hour that a run held counts for.
@@ -56,7 +37,7 @@ fn per_hour(run: &Run, ledger: &Ledger) -> Hours {
     Hours {
         held: 1.0,
         idle: run.idle_part(),
-        savable: ledger.savable_part(run),
+        savable: f64::from(ledger.is_advised(run)),
         saved: ledger.past.saved_part(run).unwrap_or(0.0),
         read: f64::from(activity.is_some()),
         // A run that is still going has the activity of its busy periods.
@@ -76,18 +57,9 @@ fn days_of(run: &Run, period: Period) -> impl Iterator<Item = (i64, Period)> {
 }
 
 impl Books {
-    /// The shortest period that holds each one's.
-    pub fn period_of<'a>(all: impl Iterator<Item = &'a Self>) -> Period {
-        all.map(|books| books.period).fold(Period::default(), Period::joined)
-    }
-
-    pub fn new(
-        gpu: &Gpu,
-        advice: Recommendation,
-        runs: &[&Run],
-        Keeping { period, now, by_node, cleared_at }: Keeping,
-    ) -> Self {
-        let ledger = Ledger::new(gpu, &advice, runs);
+    /// There can be as many nodes as runs, so they are kept apart only to group `by` them.
+    pub fn new(gpu: &Gpu, advice: &Advice, runs: &[&Run], period: Period, by: By) -> Self {
+        let (ledger, by_node) = (Ledger::new(gpu, advice, runs), by == By::Node);
         let (mut rows, mut days, mut uncounted) = (BTreeMap::<_, Hours>::new(), BTreeMap::<_, Hours>::new(), 0);
         for run in runs {
             let Some(held) = period.gpu_hours(gpu, run) else {
@@ -105,81 +77,64 @@ impl Books {
             }
         }
         Self {
-            period: period.closed_by(Period::around(runs.iter().copied(), now)),
             rows: rows.into_iter().collect(),
             days: days.into_iter().collect(),
-            moved: Moved::of(&advice, runs, &ledger).map(Box::new),
-            under_policy: UnderPolicy::of(gpu, &advice, runs, cleared_at).map(Box::new),
-            demand: Demand::of(runs, advice.last_run_at),
+            moved: Moved::of(advice, runs, &ledger).map(Box::new),
             uncounted,
-            advice: Arc::new(advice),
         }
+    }
+}
+
+impl Account {
+    pub fn advice(&self) -> &Advice {
+        &self.case.advice
     }
 
     fn name_of<'a>(&'a self, holder: &'a Holder, by: By) -> &'a str {
+        let advice = self.advice();
         let name = match by {
-            By::Owner => holder.owner.as_deref().or(self.advice.workload.split_once('/').map(|(prefix, _)| prefix)),
+            By::Owner => holder.owner.as_deref().or(advice.workload.split_once('/').map(|(prefix, _)| prefix)),
             By::Team => holder.team.as_deref(),
-            By::Workload => Some(self.advice.workload.as_str()),
-            By::Kind => Some(self.advice.kind.name()),
-            By::Gpu => Some(self.advice.gpu.as_str()),
+            By::Workload => Some(advice.workload.as_str()),
+            By::Kind => Some(advice.kind.name()),
+            By::Gpu => Some(advice.gpu.as_str()),
             By::Node => holder.node.as_deref(),
         };
         name.unwrap_or(UNKNOWN)
     }
 
+    fn under_action(&self, hours: Hours) -> Hours {
+        Hours { savable: hours.savable * self.action.part_savable.unwrap_or(0.0), ..hours }
+    }
+
     /// Its hours under each name.
     pub fn hours(&self, by: By) -> impl Iterator<Item = (&str, Hours)> {
-        self.rows.iter().map(move |(holder, hours)| (self.name_of(holder, by), *hours))
+        self.books.rows.iter().map(move |(holder, hours)| (self.name_of(holder, by), self.under_action(*hours)))
+    }
+
+    /// Its hours on each UTC day, counted from 1970.
+    pub(super) fn days(&self) -> impl Iterator<Item = (i64, Hours)> {
+        self.books.days.iter().map(|(day, hours)| (*day, self.under_action(*hours)))
     }
 }
 
-fn by_day<'a>(all: impl Iterator<Item = &'a Books>, prices: &Prices) -> Vec<Group> {
-    let mut days = BTreeMap::<i64, Priced>::new();
-    for books in all {
-        books
-            .days
-            .iter()
-            .for_each(|(day, hours)| days.entry(*day).or_default().add(*hours, prices.of(&books.advice.gpu)));
-    }
-    let group = |(day, sum): (i64, Priced)| Group {
-        name: show_time(day * DAY_MS).split('T').take(1).collect(),
-        figures: sum.figures(Some(24.0)),
-    };
-    days.into_iter().map(group).collect()
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::decision::testing::*;
 
-impl Usage {
-    pub fn of<'a>(all: impl Iterator<Item = &'a Books> + Clone, by: By, prices: &Prices) -> Self {
-        let period = Books::period_of(all.clone());
-        let length_h = period.since.zip(period.until).map(|(since, until)| (until - since) as f64 / 1000.0 / HOUR);
-        let (mut total, mut groups) = (Priced::default(), BTreeMap::<&str, Priced>::new());
-        for books in all.clone() {
-            for (name, hours) in books.hours(by) {
-                total.add(hours, prices.of(&books.advice.gpu));
-                groups.entry(name).or_default().add(hours, prices.of(&books.advice.gpu));
-            }
-        }
-        let groups = groups.into_iter().map(|(name, sum)| Group { name: name.into(), figures: sum.figures(length_h) });
-        let moves = all.clone().filter_map(|books| books.moved.as_deref().cloned());
-        let moves = moves.sorted_by(|a, b| b.saved_gpu_hours.total_cmp(&a.saved_gpu_hours)).collect_vec();
-        Self {
-            period: period.named(),
-            by,
-            total: total.figures(length_h),
-            groups: groups.sorted_by(|a, b| b.figures.held_gpu_hours.total_cmp(&a.figures.held_gpu_hours)).collect(),
-            days: by_day(all.clone(), prices),
-            bounds_checked: moves.iter().filter(|moved| moved.within_bound.is_some()).count(),
-            bounds_held: moves.iter().filter(|moved| moved.within_bound == Some(true)).count(),
-            moves,
-            policy: all
-                .clone()
-                .filter_map(|books| books.under_policy.as_deref())
-                .filter(|own| own.is_marked())
-                .cloned()
-                .sorted_by_key(|own| own.withdrawn.is_none())
-                .collect(),
-            runs_uncounted: all.map(|books| books.uncounted).sum(),
-        }
+    #[test]
+    fn a_run_over_midnight_is_split_between_its_days() {
+        let account = &accounts(&[Job { hours: 30.0, ..LIGHT }.on([1])], "")[0];
+        assert_eq!(account.days().map(|(_, hours)| hours.held).collect::<Vec<_>>(), [24.0, 6.0]);
+    }
+
+    #[test]
+    fn only_the_runs_that_the_action_is_about_are_savable() {
+        let on_3g = Job { profile: "3g.20gb", busy: 0.01, ..LIGHT };
+        let account = &accounts(&[LIGHT.on(1..=3), on_3g.on(4..=5)], "")[0];
+        let (name, hours) = account.hours(By::Owner).next().unwrap();
+        assert_eq!((name, hours.held), ("u", 4.0));
+        assert!((hours.savable - account.savable()).abs() < 1e-6 && hours.savable < 1.0, "{hours:?}");
     }
 }

@@ -1,19 +1,30 @@
 //! Who held, wasted and saved what. No I/O.
 
 mod books;
-mod demand;
 mod hours;
 mod moves;
-pub(crate) mod note;
-mod under_policy;
+mod totals;
 
-pub(crate) use books::{Books, Keeping};
+use std::sync::Arc;
+
+pub(crate) use books::Books;
 pub(crate) use hours::Hours;
 pub(crate) use moves::Moved;
 use serde::Serialize;
-pub(crate) use under_policy::UnderPolicy;
+pub(crate) use totals::{listed, period_of};
 
-use crate::model::period::NamedPeriod;
+use crate::{
+    decision::{Action, Case, standing::Withdrawal},
+    model::{action::ListedAction, period::NamedPeriod},
+};
+
+/// One workload on one GPU model: what is known of it, what to do about it, and its hours. Every output shows these.
+#[derive(Clone)]
+pub(crate) struct Account {
+    pub case: Arc<Case>,
+    pub action: Action,
+    pub books: Arc<Books>,
+}
 
 /// What hours are grouped by.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, utoipa::ToSchema)]
@@ -55,6 +66,8 @@ pub(crate) struct Usage {
     pub period: NamedPeriod,
     pub by: By,
     pub total: Figures,
+    /// What to do, with the largest gain first.
+    pub actions: Vec<ListedAction>,
     /// Those that held most come first.
     pub groups: Vec<Group>,
     /// By UTC day, each named by its date.
@@ -71,6 +84,15 @@ pub(crate) struct Usage {
 }
 
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
+pub(crate) struct UnderPolicy {
+    pub workload: String,
+    pub gpu: String,
+    pub runs_applied: usize,
+    pub runs_tried: usize,
+    pub withdrawn: Option<Withdrawal>,
+}
+
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct Group {
     pub name: String,
     #[serde(flatten)]
@@ -84,7 +106,7 @@ pub(crate) struct Figures {
     pub held_gpu_hours: f64,
     /// The part of that with no work, as far as it is known.
     pub idle_gpu_hours: Option<f64>,
-    /// What the advice would free. It overlaps idle.
+    /// What the Actions would free. It overlaps idle.
     pub savable_gpu_hours: f64,
     /// What moves already made have freed.
     pub saved_gpu_hours: f64,

@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 
-use super::under_policy::has_failed;
 use crate::{
+    decision::standing::has_failed,
     model::{Kind, Run, display::show_time},
-    tuning::{Ledger, codes::Metric, report::Recommendation},
+    tuning::{Ledger, advice::Advice, codes::Metric},
 };
 
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
@@ -32,7 +32,7 @@ pub(crate) struct Moved {
 }
 
 impl Moved {
-    pub(super) fn of(advice: &Recommendation, runs: &[&Run], ledger: &Ledger) -> Option<Self> {
+    pub(super) fn of(advice: &Advice, runs: &[&Run], ledger: &Ledger) -> Option<Self> {
         let on_less = runs.iter().filter(|run| ledger.past.saved_part(run).is_some());
         let to = &on_less.clone().max_by_key(|run| (run.started_at, &run.profile))?.profile;
         let checked = advice.follow_up.as_ref().filter(|_| *to == advice.current_profile);
@@ -44,14 +44,14 @@ impl Moved {
             from: advice.reference_profile.clone()?,
             to: to.to_string(),
             since: show_time(on_less.clone().filter_map(|run| run.started_at).min()?),
-            saved_gpu_hours: advice.savings.gpu_hours_already_saved.unwrap_or(0.0),
+            saved_gpu_hours: advice.hours.saved.unwrap_or(0.0),
             runs: on_less.clone().count(),
             failures: on_less.filter(|run| has_failed(run, advice.kind)).count(),
-            metric: checked.map_or(advice.metric, |own| own.metric),
-            predicted: checked.map(|own| own.predicted).or(by_counters.map(|own| own.estimate)),
-            bound: checked.map(|own| own.bound).or(by_counters.map(|own| own.bound)),
-            actual: checked.map(|own| own.actual),
-            within_bound: checked.map(|own| own.within_bound),
+            metric: checked.map_or(advice.metric, |check| check.metric),
+            predicted: checked.map(|check| check.predicted).or(by_counters.map(|slice| slice.estimate)),
+            bound: checked.map(|check| check.bound).or(by_counters.map(|slice| slice.bound)),
+            actual: checked.map(|check| check.actual),
+            within_bound: checked.map(|check| check.within_bound),
         })
     }
 
@@ -66,5 +66,18 @@ impl Moved {
     pub fn outcome(&self) -> String {
         let beyond = if self.within_bound == Some(false) { ", beyond the bound" } else { "" };
         self.actual.map_or("not measured".into(), |actual| format!("{}{beyond}", self.metric.show(actual)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::decision::testing::*;
+
+    #[test]
+    fn a_move_counts_its_runs_and_failures_on_less() {
+        let account = &accounts(&[LIGHT.on(1..=3), CRASH.on([4]), SENT.on(5..=6)], "")[0];
+        let moved = account.books.moved.as_ref().unwrap();
+        assert_eq!((moved.to.as_str(), moved.runs, moved.failures, moved.within_bound), ("1g.5gb", 3, 1, Some(true)));
+        assert!(accounts(&[LIGHT.on(1..=3)], "")[0].books.moved.is_none());
     }
 }

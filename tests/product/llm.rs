@@ -188,8 +188,8 @@ fn shared_scrapes_give_their_capacity() {
     let runs = recorded(&Desk::new(), series.collect());
     let read: Vec<Value> = runs.iter().map(|run| serde_json::from_str(&run["llm"]).unwrap()).collect();
     assert_eq!(
-        read.iter().map(|own| own["cache_tokens"].as_f64().unwrap()).collect::<Vec<_>>(),
-        capacities.map(|own| f64::from(own.1))
+        read.iter().map(|server| server["cache_tokens"].as_f64().unwrap()).collect::<Vec<_>>(),
+        capacities.map(|server| f64::from(server.1))
     );
     assert_eq!(read[3]["max_len"], 8192.0);
 }

@@ -14,6 +14,7 @@ mod library;
 mod llm;
 mod manual;
 mod monitoring;
+mod one_decision;
 mod plan;
 mod plan_history;
 mod policy;

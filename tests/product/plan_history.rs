@@ -87,7 +87,7 @@ fn only_firm_advice_for_what_will_run_again_changes_a_request() {
     let once = "once,A100-40GB,full,7200,0.005,900,1,slurm,2026-01-01\n".to_string();
     let brief = daily("brief", 0.005, 1, 1).replace("3600", "60");
     let plan = desk(&[daily("small", 0.005, 1, 4), daily("large", 0.005, 1, 9), once, brief], TWO_NODES).json(PLAN);
-    let moved: Vec<_> = plan["request_changes"].as_array().unwrap().iter().map(|own| &own["workload"]).collect();
+    let moved: Vec<_> = plan["request_changes"].as_array().unwrap().iter().map(|change| &change["workload"]).collect();
     assert_eq!(moved, ["large", "small"]);
 }
 
@@ -167,4 +167,32 @@ fn shared_large_queue_ends_no_later_than_longest_first() {
     let flags = "--gpus 64 --max-slowdown 8 --confidence 0.5 --time-limit 40s";
     let plan = Desk::new().json(&format!("plan {} --queue {} {flags}", runs.display(), queue.display()));
     assert!(plan["queue"]["finish_s"].as_f64() <= Some(258.0 * 60.0), "{}", plan["queue"]["finish_s"]);
+}
+
+#[test]
+fn moves_policy_counts_on_no_owner_and_all_says_what_happens_without_them() {
+    let desk = desk(&[daily("u/fit", 0.005, 1, 4), daily("u/run.sh", 0.005, 1, 9)], TWO_NODES);
+    let movers = |plan: &Value| -> Vec<_> {
+        plan["request_changes"].as_array().unwrap().iter().map(|change| change["moved_by"].clone()).collect()
+    };
+    let (all, policy) = (desk.json(PLAN), desk.json(&format!("{PLAN} --moves policy")));
+    assert_eq!((movers(&all), movers(&policy)), (vec![json!("owner"), json!("policy")], vec![json!("policy")]));
+    assert!(wait(&all, "proposal_with_policy_only") > wait(&policy, "proposal"));
+    assert!(wait(&policy, "proposal") < wait(&policy, "today"));
+    let head = desk.ok(PLAN).split("\n\n").next().unwrap().to_string();
+    assert!(
+        head.contains("owners to edit the scripts of 1 workload") && head.contains("if only the policy's jobs move")
+    );
+}
+
+#[test]
+fn a_plan_that_the_time_limit_ends_says_so_and_agrees_with_its_table() {
+    let desk = desk(&[daily("light", 0.005, 1, 300), daily("heavy", 0.9, 1, 9)], "{name: a, count: 80}");
+    for (limit, is_hit) in [("1ms", true), ("10min", false)] {
+        let plan = desk.json(&format!("{PLAN} --goal waits --time-limit {limit}"));
+        assert_eq!(
+            (&plan["hit_time_limit"], &plan["gpus_used"]),
+            (&json!(is_hit), &plan["replay"]["proposal"]["gpus"])
+        );
+    }
 }

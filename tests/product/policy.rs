@@ -57,10 +57,16 @@ fn only_firm_recent_advice_for_a_batch_job_with_its_own_name_is_applied() {
 #[test]
 fn no_more_is_sent_to_a_slice_than_it_has_room_for() {
     let busy = |name| light(name, "batch").replace("3600", "60000");
-    let desk = desk(&["u/a", "u/b", "u/c", "u/d"].map(busy).concat());
-    let slices: Vec<_> =
-        decided(&desk, "runs.csv").as_object().unwrap().values().map(|own| format!("{} {}", own[0], own[1])).collect();
-    assert_eq!(slices.join(", ").replace('"', ""), "apply 1g.5gb, apply 1g.5gb, advise 1g.5gb, advise 1g.5gb");
+    let desk = desk(&["u/a", "u/b", "u/c", "u/d", "u/e"].map(busy).concat());
+    let slices: Vec<_> = decided(&desk, "runs.csv")
+        .as_object()
+        .unwrap()
+        .values()
+        .map(|gist| format!("{} {}", gist[0], gist[1]))
+        .collect();
+    assert_eq!(slices.join(", ").replace('"', ""), "apply 1g.5gb, apply 1g.5gb, apply 1g.5gb, apply 3g.20gb");
+    let policy = desk.json("policy runs.csv --for slurm --nodes nodes.yaml");
+    assert_eq!(policy["left_out"][0]["why"], "jobs would wait longer for a 1g.5gb, so stay on full");
 }
 
 #[test]

@@ -128,8 +128,11 @@ fn a_job_goes_to_its_slice_fails_there_and_is_back_on_a_whole_gpu() {
 fn the_key_at_submission_is_the_name_that_the_recorder_gives() {
     let conventions: toml::Table =
         std::fs::read_to_string(repository("src/schedulers/slurm/conventions.toml")).unwrap().parse().unwrap();
-    let batch =
-        conventions["convention"].as_array().unwrap().iter().filter(|own| own["kind"].as_str() == Some("batch"));
+    let batch = conventions["convention"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|convention| convention["kind"].as_str() == Some("batch"));
     let mut jobs = Vec::new();
     for convention in batch {
         let texts = convention["examples"].as_array().unwrap().iter().map(|example| example[0].as_str().unwrap());

@@ -26,7 +26,7 @@ pub fn assert_golden(name: &str, actual: &str) {
 fn the_example_shows_every_verdict() {
     let (desk, example) = (Desk::new(), repository("examples/synthetic-cluster.csv"));
     let table = desk.ok(&format!("recommend {example}"));
-    for verdict in ["shrink to", "keep", "grow to", "no fit", "unsizable"] {
+    for verdict in ["move to", "release", "keep", "grow to", "no fit", "unsizable"] {
         assert!(table.contains(verdict), "{table}");
     }
     assert_golden("cluster.txt", &table);
@@ -92,10 +92,9 @@ fn backtest_finds_amdahls_law_exact_on_its_own_curve() {
 }
 
 #[test]
-fn the_line_for_a_slice_that_is_not_cut_yet_says_so_and_another_follows() {
+fn a_slice_that_is_not_cut_yet_gets_no_line_and_the_one_that_exists_does() {
     let (runs, nodes) = (repository("examples/synthetic-cluster.csv"), repository("examples/nodes.yaml"));
     let text = Desk::new().ok(&format!("recommend {runs} --nodes {nodes} --workload bob/protein-fold"));
-    let (advised, meanwhile) =
-        text.split_once("only once a GPU has a 2g.20gb").unwrap().1.split_once("until then").unwrap();
-    assert!(advised.contains("2g.20gb:1") && meanwhile.contains("3g.40gb:1"), "{text}");
+    assert!(text.contains("): move to 3g.40gb\n") && text.contains("no GPU has a 2g.20gb today"), "{text}");
+    assert!(text.contains("gpu:3g.40gb:1") && !text.contains("gpu:2g.20gb"), "{text}");
 }

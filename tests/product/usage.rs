@@ -112,8 +112,12 @@ fn usage_recommend_the_pages_and_the_metrics_give_the_same_totals() {
         [("held", "gpu_hours_held"), ("savable", "gpu_hours_saved"), ("saved", "gpu_hours_already_saved")]
     {
         let total = usage["total"][format!("{state}_gpu_hours")].as_f64().unwrap();
-        let advised: f64 =
-            report["recommendations"].as_array().unwrap().iter().filter_map(|own| own["savings"][field].as_f64()).sum();
+        let advised: f64 = report["recommendations"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter_map(|advice| advice["savings"][field].as_f64())
+            .sum();
         let published = |metric| scrape.values(metric, &[&format!("state=\"{state}\"")]).iter().sum::<f64>() / 3600.0;
         for sum in [advised, published("migtune_usage_gpu_seconds"), published("migtune_owner_gpu_seconds")] {
             assert!((sum - total).abs() < 1e-3, "{state}: {sum} and {total}");
@@ -125,17 +129,21 @@ fn usage_recommend_the_pages_and_the_metrics_give_the_same_totals() {
 }
 
 #[test]
-fn every_line_to_paste_beside_a_plan_names_one_of_its_profiles() {
-    let desk = Desk::new();
+fn every_line_to_paste_names_a_profile_of_its_pages_site() {
+    let (desk, nodes) = (Desk::new(), repository("examples/nodes.yaml"));
     desk.ok(&format!("import {} --history migtune.db", repository("examples/synthetic-cluster.csv")));
-    let server = desk.serve("serve --no-sampling");
-    let (mut pages, plan) = (vec![page(&server, "/plan.html").1], server.get("/plan").1["nodes"].to_string());
-    for workload in server.get("/workloads").1["workloads"].as_array().unwrap() {
-        pages.push(page(&server, &format!("/workload?workload={}", workload["workload"].as_str().unwrap())).1);
+    let server = desk.serve(&format!("serve --no-sampling --nodes {nodes}"));
+    let workloads = server.get("/workloads").1["workloads"].as_array().unwrap().clone();
+    let of_workload =
+        |row: &Value| page(&server, &format!("/workload?workload={}", row["workload"].as_str().unwrap())).1;
+    let line = regex::Regex::new(r"(?:--gres=gpu:|nvidia.com/mig-)(\dg\.\d+gb)").unwrap();
+    for (pages, site) in [
+        (workloads.iter().map(of_workload).collect::<String>(), std::fs::read_to_string(nodes).unwrap()),
+        (page(&server, "/plan.html").1, server.get("/plan").1["nodes"].to_string()),
+    ] {
+        let named: Vec<_> = line.captures_iter(&pages).map(|found| found[1].to_string()).collect();
+        assert!(named.len() > 2 && named.iter().all(|profile| site.contains(profile)), "{named:?}");
     }
-    let (pages, line) = (pages.concat(), regex::Regex::new(r"(?:--gres=gpu:|nvidia.com/mig-)(\dg\.\d+gb)").unwrap());
-    let named: Vec<_> = line.captures_iter(&pages).map(|found| found[1].to_string()).collect();
-    assert!(named.len() > 2 && named.iter().all(|profile| plan.contains(profile)), "{named:?}");
 }
 
 #[test]

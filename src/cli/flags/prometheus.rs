@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use crate::{
-    cli::inputs::moment,
+    advisor::query::moment,
     error::Result,
     model::period::DAY_MS,
     prometheus::client::{Access, Client, matchers},

@@ -1,49 +1,38 @@
-//! The flags that name what schedulers' records and series do not.
+//! The flags that say what the scheduler offers.
 
 use std::path::PathBuf;
 
 use clap::Args;
 
 use crate::{
+    advisor::query::policy::Overrides,
     error::Result,
-    formats::{Site, conventions::SiteNames},
-    text::bounded,
+    formats::{Context, nodes},
+    hardware::Clues,
+    model::{Site, policy::Spelling},
 };
 
-/// What the sources of runs leave unsaid.
 #[derive(Args, Clone)]
 pub(crate) struct SiteFlags {
-    /// What one of Slurm's GRES types means here, such as a100=A100-80GB. May be repeated
-    #[arg(long, value_name = "TYPE=MODEL", env = "MIGTUNE_GPU_TYPE", value_delimiter = ',', value_parser = gpu_type)]
-    gpu_type: Vec<(String, String)>,
-    /// The cluster of recorded runs and schedulers' records. Rows merge only within one cluster
-    #[arg(long, value_name = "NAME", env = "MIGTUNE_CLUSTER", value_parser = |name: &str| Ok::<_, String>(bounded(name)))]
-    cluster: Option<String>,
-    /// The label of a series or a pod that names its workload
-    #[arg(long, value_name = "LABEL", env = "MIGTUNE_GROUP_BY")]
-    group_by: Option<String>,
-    /// The label of a series, a pod or a namespace that names the team which pays
-    #[arg(long, value_name = "LABEL", env = "MIGTUNE_TEAM_LABEL")]
-    team_label: Option<String>,
-    /// The site's own patterns for turning jobs' names into workloads and kinds (YAML)
-    #[arg(long, value_name = "FILE", env = "MIGTUNE_NAMES")]
-    names: Option<PathBuf>,
-}
-
-fn gpu_type(text: &str) -> Result<(String, String), String> {
-    text.split_once('=')
-        .map(|(kind, model)| (kind.trim().into(), model.trim().into()))
-        .ok_or_else(|| "must be TYPE=MODEL".into())
+    /// The fleet with today's layouts (YAML or JSON) [default: what --prometheus shows]
+    #[arg(long, value_name = "FILE", env = "MIGTUNE_NODES")]
+    pub nodes: Option<PathBuf>,
+    #[command(flatten)]
+    overrides: Overrides,
 }
 
 impl SiteFlags {
-    pub fn site(&self) -> Result<Site> {
+    /// With no nodes unless they are listed.
+    pub fn site(&self, context: Context) -> Result<Site> {
+        let nodes = self.nodes.as_deref().map(|file| nodes::load(file, context.catalog, context.gpu)).transpose()?;
+        let whole = |(kind, meant): &(String, String)| {
+            Some((kind.clone(), context.catalog.model(meant, Clues::default()).ok()?.to_string()))
+        };
+        let spelling =
+            Spelling { whole_types: context.gpu_types.iter().filter_map(whole).collect(), ..Spelling::default() };
         Ok(Site {
-            gpu_types: self.gpu_type.clone(),
-            cluster: self.cluster.clone(),
-            group_by: self.group_by.clone(),
-            team_label: self.team_label.clone(),
-            names: self.names.as_deref().map(SiteNames::load).transpose()?.unwrap_or_default(),
+            spelling: self.overrides.over(spelling, context.catalog)?,
+            ..Site::new(nodes.unwrap_or_default(), None)
         })
     }
 }

@@ -11,7 +11,7 @@ use itertools::Itertools;
 
 use super::{advice_table, flags::node::NodeFlags, inputs::AdvisorFlags, output};
 use crate::{
-    advisor::{Advisor, Query, Report},
+    advisor::{Advisor, Query},
     daemon::ticks,
     error::{Error, Result},
     exporter::Sampler,
@@ -25,6 +25,7 @@ use crate::{
     },
     recorder::{Sample, Totals},
     tuning::codes::Memory,
+    usage::Account,
 };
 
 /// Without --profiles: one run to measure against, one on a small slice, and one to confirm.
@@ -126,7 +127,7 @@ impl Trials<'_> {
             self.done.push(run);
         }
         let report = self.report(&self.done[0].gpu).await?;
-        output::print(|out| advice_table::write(out, &report))
+        output::print(|out| advice_table::write(out, &report, false))
     }
 
     fn model(&self) -> Result<Option<String>> {
@@ -135,7 +136,7 @@ impl Trials<'_> {
         Ok(named.transpose().map_err(Error::Usage)?.map(|model| model.to_string()))
     }
 
-    async fn report(&self, model: &str) -> Result<Report> {
+    async fn report(&self, model: &str) -> Result<Vec<Account>> {
         let stored = self.store.runs_of(&[self.workload.into()]).await?;
         let runs: Runs = stored.iter().filter(|run| run.gpu == model).collect();
         let query = Query {
@@ -145,7 +146,7 @@ impl Trials<'_> {
             profiles: Vec::new(),
             ..self.arguments.query.clone()
         };
-        self.advisor.recommend(&runs, &query)
+        self.advisor.advise(&runs, &query)
     }
 
     /// The device to run on next, or None when the trials are done.
@@ -174,8 +175,8 @@ impl Trials<'_> {
         let Some(&largest) = by_size.last() else {
             return if self.done.is_empty() { Err(none_free("instance")) } else { Ok(None) };
         };
-        let advice = self.report(&free[largest].model).await?.recommendations.pop();
-        let advice = advice.filter(|advice| !advice.candidates.is_empty());
+        let account = self.report(&free[largest].model).await?.pop();
+        let advice = account.as_ref().map(Account::advice).filter(|advice| !advice.candidates.is_empty());
         // A shortened run means something only beside another of its kind.
         let needs_reference = self.done.is_empty() && self.arguments.query.work.is_some();
         let (Some(advice), false) = (advice, needs_reference) else {

@@ -4,8 +4,8 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use itertools::Itertools;
 
-use super::{Arrival, History, State};
 use crate::{
+    decision::room::{Arrival, History, State},
     geometry::{Need, Purpose},
     hardware::{Gpu, ProfileId},
 };
@@ -62,14 +62,14 @@ impl History {
     }
 
     /// The whole GPUs that the same jobs would need by the same rule. However rare a job is, it must be able to run.
-    pub fn whole_gpus_at_once(&self, gpu: &Gpu) -> usize {
+    pub fn whole_gpus_at_once(&self, gpu: &Gpu, part: f64) -> usize {
         let (mut serving, mut least) = (0, self.held_today(|_| true));
         for job in &self.jobs {
             least = least.max(serving + job.devices);
             serving += if job.state == State::Serving { job.devices } else { 0 };
         }
         let beside_open_ended = self.jobs.iter().filter(|job| job.is_wide).map(self.with_open_ended_jobs()).max();
-        at_once(&self.changes(|_| (gpu.whole(), 0)), 0, self.part).max(least).max(beside_open_ended.unwrap_or(0))
+        at_once(&self.changes(|_| (gpu.whole(), 0)), 0, part).max(least).max(beside_open_ended.unwrap_or(0))
     }
 
     /// The devices of a job, and of the sessions and services that ran when it started. Those make way for nobody.

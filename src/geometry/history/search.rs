@@ -1,32 +1,29 @@
-//! Searches for the layouts and requests that serve a history best, and judges them against today's.
+//! Searches for the layouts that serve a history best, and judges them against today's.
+//!
+//! A layout that is only tried gets a quick guess at the requests. One that may be proposed gets the decision's own.
 
 use itertools::Itertools;
 
-use super::{
-    History,
-    asks::Asks,
-    capacity::{Capacity, offer},
-    judge::{Judge, Waits},
-    replay::{Replay, beyond_p95},
-};
+use super::{Past, capacity::Capacity};
 use crate::{
+    decision::room::{History, Judge, Pool, Replay, Room, Waits, beyond_p95, counts},
     geometry::{
         Deadline,
         cuts::{Cuts, Space, UNUSED},
     },
     hardware::{Gpu, PerProfile, ProfileId},
-    model::plan::Goal,
+    model::{
+        action::Mover,
+        plan::{Goal, Moves},
+    },
 };
 
 /// Recutting the whole fleet must save this part of today's waiting, and recutting a tenth of it a tenth as much.
 const COST_OF_CHANGE: f64 = 0.05;
-/// A proposal must cut the waiting, or with no drain the GPU-hours, to this part of today's.
+/// A drain must cut the waiting to this part of what it would be without.
 const WORTHWHILE: f64 = 0.95;
-/// The jobs that a search may replay. They are counted so that the plan does not depend on the machine, unless the time
-/// limit comes first.
-const MOST_WORK: usize = 60_000_000;
-/// The requests of so many of the heaviest workloads are tried one by one.
-const MOST_REFINED: usize = 200;
+/// Counting the instances of so many units takes as long as replaying one job.
+const UNITS_PER_JOB: usize = 4;
 
 /// Lower is better, and an earlier field decides.
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
@@ -38,6 +35,8 @@ struct Cost {
 }
 
 impl Cost {
+    const NONE: Self = Self { cannot_run: 0, harm_to_waits: 0.0, aim: 0.0 };
+
     fn is_harmless(self) -> bool {
         self.cannot_run == 0 && self.harm_to_waits == 0.0
     }
@@ -48,6 +47,8 @@ impl Cost {
 pub(in crate::geometry) struct Proposal {
     pub cuts: Cuts,
     pub asks: Vec<ProfileId>,
+    /// The same if no owner changes anything.
+    pub asks_by_policy: Vec<ProfileId>,
     pub replay: Replay,
     /// The most instances that were held at once.
     pub peaks: PerProfile<usize>,
@@ -56,7 +57,6 @@ pub(in crate::geometry) struct Proposal {
 /// How the requests are chosen for each layout that is tried.
 #[derive(Clone, Copy)]
 enum Asking<'a> {
-    AsToday,
     Anew,
     Keeping(&'a [ProfileId]),
 }
@@ -65,7 +65,12 @@ pub(in crate::geometry) struct Search<'a> {
     history: &'a History,
     gpu: &'a Gpu,
     fleet: Capacity<'a>,
-    asks: Asks<'a>,
+    /// The fleet as the decision will see it, which knows of no reserve.
+    fleet_as_listed: Capacity<'a>,
+    room: Room<'a>,
+    movable: Vec<usize>,
+    /// The profiles that jobs will go on asking for, whatever the plan says.
+    still_asked_for: Vec<ProfileId>,
     judge: Judge<'a>,
     deadline: Deadline<'a>,
     pub goal: Goal,
@@ -73,37 +78,73 @@ pub(in crate::geometry) struct Search<'a> {
     todays_waits: Waits,
 }
 
+/// The instances that take no part in the replay, with the reserve and without it.
+pub(in crate::geometry) struct Fixed {
+    pub all: PerProfile<usize>,
+    pub in_use: PerProfile<usize>,
+}
+
 impl<'a> Search<'a> {
-    pub fn new(
-        history: &'a History,
-        space: &'a Space,
-        standing: &'a PerProfile<usize>,
-        goal: Option<Goal>,
-        deadline: Deadline<'a>,
-    ) -> Self {
-        let gpu = space.supply.gpu;
-        let largest_node = history.jobs.iter().any(|job| job.is_wide).then(|| space.supply.largest_node());
-        let (fleet, asks) = (Capacity { space, standing, largest_node }, Asks::new(history, gpu));
+    pub fn new(past: &'a Past, space: &'a Space, fixed: &'a Fixed, deadline: Deadline<'a>) -> Self {
+        let (gpu, history) = (space.supply.gpu, &past.history);
+        let largest_node = history.has_wide_jobs().then(|| space.supply.largest_node());
+        let (fleet, room) = (Capacity { space, fixed: &fixed.all, largest_node }, Room::new(history, gpu));
         let (pools, _) = fleet.pools(&space.today());
-        let todays_asks = asks.today(gpu, &offer(&pools));
-        let (mut replay, peaks) = Replay::of(history, gpu, &pools, &todays_asks);
+        let asks = room.asks.staying(&counts(&pools));
+        let (mut replay, peaks) = Replay::of(history, gpu, &pools, &asks);
         replay.gpus = space.supply.gpus();
         let is_short = replay.waited_ms() > 0.0 || !replay.stranded.is_empty();
-        let goal = goal.unwrap_or(if is_short { Goal::Waits } else { Goal::Gpus });
+        let goal = past.goal.unwrap_or(if is_short { Goal::Waits } else { Goal::Gpus });
         let mut judge = Judge::new(history, gpu, replay.p95_ms(), goal == Goal::Waits);
-        let todays_waits = judge.waits(&pools, &todays_asks);
-        let today = Proposal { cuts: space.today(), asks: todays_asks, replay, peaks };
-        Self { history, gpu, fleet, asks, judge, deadline, goal, today, todays_waits }
+        let unmoved = history.workloads.iter().zip(&asks).filter(|(needs, _)| needs.mover.is_none());
+        let unmoved = unmoved.map(|(_, ask)| *ask).filter(|ask| past.moves == Moves::Policy && pools[*ask].size() > 0);
+        Self {
+            history,
+            gpu,
+            fleet,
+            fleet_as_listed: Capacity { fixed: &fixed.in_use, ..fleet },
+            movable: room.asks.of(&[Mover::Policy, Mover::Owner]),
+            room,
+            still_asked_for: unmoved.sorted().dedup().collect(),
+            todays_waits: judge.waits(&pools, &asks),
+            judge,
+            deadline,
+            goal,
+            today: Proposal { cuts: space.today(), asks_by_policy: asks.clone(), asks, replay, peaks },
+        }
     }
 
-    pub fn replayed(&self, cuts: Cuts, asks: Vec<ProfileId>) -> Proposal {
-        let (mut replay, peaks) = Replay::of(self.history, self.gpu, &self.fleet.pools(&cuts).0, &asks);
-        replay.gpus = self.fleet.space.gpus_used(&cuts);
-        Proposal { cuts, asks, replay, peaks }
+    pub fn replayed(&self, cuts: &Cuts, asks: &[ProfileId]) -> (Replay, PerProfile<usize>) {
+        let (mut replay, peaks) = Replay::of(self.history, self.gpu, &self.fleet.pools(cuts).0, asks);
+        replay.gpus = self.fleet.space.gpus_used(cuts);
+        (replay, peaks)
+    }
+
+    /// With the requests that the decision will give once these layouts are cut. It also sees the GPUs that are not needed.
+    pub fn decided(&self, cuts: Cuts) -> Proposal {
+        let space = self.fleet.space;
+        let as_listed = if space.supply.is_real { space.with_more_in_use(&cuts, usize::MAX) } else { cuts.clone() };
+        let settled = self.room.settle(&self.fleet_as_listed.pools(&as_listed).0);
+        self.deadline.spend(settled.work);
+        let (replay, peaks) = self.replayed(&cuts, &settled.by_all);
+        Proposal { cuts, asks: settled.by_all, asks_by_policy: settled.by_policy, replay, peaks }
+    }
+
+    /// What a proposal's jobs ask for if no owner edits a script.
+    pub fn without_owners(&self, proposal: &Proposal) -> Vec<ProfileId> {
+        let each = self.history.workloads.iter().zip(proposal.asks_by_policy.iter().zip(&self.today.asks));
+        each.map(|(needs, (moved, today))| if needs.mover == Some(Mover::Policy) { *moved } else { *today }).collect()
     }
 
     fn is_spent(&self) -> bool {
-        self.judge.work >= MOST_WORK || self.deadline.is_past()
+        self.deadline.is_past()
+    }
+
+    /// The fixed instances, and the profiles still asked for, that a layout lacks.
+    fn pools(&self, cuts: &Cuts) -> (PerProfile<Pool>, usize) {
+        let (pools, missing) = self.fleet.pools(cuts);
+        let gone = self.still_asked_for.iter().filter(|profile| pools[**profile].size() == 0).count();
+        (pools, missing + gone)
     }
 
     fn cost(&self, cuts: &Cuts, waits: Waits, missing: usize) -> Cost {
@@ -118,89 +159,100 @@ impl<'a> Search<'a> {
         Cost { cannot_run: waits.stranded + missing, harm_to_waits: if today.stranded == 0 { harm } else { 0.0 }, aim }
     }
 
-    /// The cost of a layout, and the requests that give it.
-    fn judged(&mut self, cuts: &Cuts, asking: Asking) -> (Cost, Vec<ProfileId>) {
-        let (pools, missing) = self.fleet.pools(cuts);
-        let judged = |search: &mut Self, asks: Vec<ProfileId>| {
-            let waits = search.judge.waits(&pools, &asks);
-            (search.cost(cuts, waits, missing), asks)
-        };
-        match asking {
-            Asking::AsToday => judged(self, self.today.asks.clone()),
-            Asking::Keeping(earlier) => judged(self, self.asks.kept(earlier, &offer(&pools))),
-            Asking::Anew => {
-                let smallest = judged(self, self.asks.smallest(&offer(&pools)));
-                let balanced = judged(self, self.asks.balanced(&offer(&pools)));
-                if balanced.0 < smallest.0 { balanced } else { smallest }
+    fn judged(&mut self, cuts: &Cuts, asking: Asking) -> Cost {
+        let ((pools, missing), asks) = (self.pools(cuts), &self.room.asks);
+        let (offer, work_before) = (counts(&pools), self.judge.work);
+        let mut staying = asks.staying(&offer);
+        let guesses = match asking {
+            Asking::Keeping(earlier) => {
+                self.movable.iter().for_each(|at| staying[*at] = earlier[*at]);
+                vec![asks.kept(&staying, &self.movable, &offer)]
             }
-        }
+            Asking::Anew => {
+                vec![asks.smallest(&staying, &self.movable, &offer), asks.balanced(&staying, &self.movable, &offer)]
+            }
+        };
+        let waits = guesses.iter().map(|guess| self.judge.waits(&pools, guess)).collect_vec();
+        self.deadline.spend(self.judge.work - work_before + self.fleet.space.supply.units.len() / UNITS_PER_JOB);
+        let costs = waits.into_iter().map(|waits| self.cost(cuts, waits, missing));
+        costs.reduce(|least, cost| if cost < least { cost } else { least }).unwrap_or(Cost::NONE)
+    }
+
+    fn cost_of(&mut self, proposal: &Proposal) -> Cost {
+        self.judged(&proposal.cuts, Asking::Keeping(&proposal.asks))
     }
 
     fn climb(&mut self, start: Cuts, asking: Asking) -> Cuts {
         let space = self.fleet.space;
-        space.climb(start, |cuts| (!self.is_spent()).then(|| self.judged(cuts, asking).0))
+        space.climb(start, |cuts| (!self.is_spent()).then(|| self.judged(cuts, asking)))
     }
 
-    /// Tries each heavy workload on its other profiles. Among equals it takes the smallest.
-    fn refined(&mut self, cuts: &Cuts, asking: Asking) -> (Cost, Vec<ProfileId>) {
-        let (mut least, mut asks) = self.judged(cuts, asking);
-        let (offer, history) = (offer(&self.fleet.pools(cuts).0), self.history);
-        for at in self.asks.by_load.iter().copied().take(MOST_REFINED).collect_vec() {
-            for profile in history.workloads[at].offered(&offer) {
-                if self.is_spent() {
-                    return (least, asks);
-                }
-                let had = std::mem::replace(&mut asks[at], profile);
-                let (cost, _) = self.judged(cuts, Asking::Keeping(&asks));
-                if cost < least || (cost == least && profile < had) { least = cost } else { asks[at] = had }
+    /// Climbs with guesses, and then in turn decides the requests and climbs with those, for as long as that helps.
+    fn improved(&mut self, start: Cuts) -> (Cost, Proposal) {
+        let cuts = self.climb(start, Asking::Anew);
+        let mut best = self.decided(cuts);
+        let mut least = self.cost_of(&best);
+        loop {
+            let cuts = self.climb(best.cuts.clone(), Asking::Keeping(&best.asks));
+            if cuts == best.cuts {
+                return (least, best);
+            }
+            let tried = self.decided(cuts);
+            match self.cost_of(&tried) {
+                cost if cost < least => (least, best) = (cost, tried),
+                _ => return (least, best),
             }
         }
-        (least, asks)
-    }
-
-    /// The requests that suit layouts which are given.
-    pub fn suited(&mut self, cuts: Cuts) -> Proposal {
-        let (_, asks) = self.refined(&cuts, Asking::Anew);
-        self.replayed(cuts, asks)
     }
 
     fn least_waiting(&mut self, seeds: Vec<Cuts>) -> Proposal {
         let space = self.fleet.space;
         let starts = seeds.iter().map(|seed| space.with_more_in_use(seed, usize::MAX)).chain([space.today()]);
-        let starts = starts.map(|cuts| (self.judged(&cuts, Asking::Anew).0, cuts)).collect_vec();
-        let mut best: Option<(Cost, Cuts, Vec<ProfileId>)> = None;
-        for (_, start) in
-            starts.into_iter().sorted_by(|a, b| a.0.partial_cmp(&b.0).unwrap_or(std::cmp::Ordering::Equal))
-        {
-            let cuts = self.climb(start, Asking::Anew);
-            let (_, asks) = self.refined(&cuts, Asking::Anew);
-            let cuts = self.climb(cuts, Asking::Keeping(&asks));
-            let (cost, asks) = self.refined(&cuts, Asking::Keeping(&asks));
-            if best.as_ref().is_none_or(|best| cost < best.0) {
-                best = Some((cost, cuts, asks));
+        let mut starts = starts.map(|cuts| (self.judged(&cuts, Asking::Anew), cuts)).collect_vec();
+        starts.sort_by(|a, b| a.0.partial_cmp(&b.0).unwrap_or(std::cmp::Ordering::Equal));
+        let mut best: Option<(Cost, Proposal)> = None;
+        for (_, start) in starts {
+            if best.is_none() || !self.is_spent() {
+                best = best.into_iter().chain([self.improved(start)]).reduce(|a, b| if b.0 < a.0 { b } else { a });
             }
         }
-        best.map_or_else(|| self.today.clone(), |(_, cuts, asks)| self.replayed(cuts, asks))
+        best.map_or_else(|| self.today.clone(), |(_, proposal)| proposal)
     }
 
     /// Recuts the GPUs in use only until they keep today's waits. None if they do not.
     fn made_harmless(&mut self, start: Cuts, asking: Asking) -> Option<Cuts> {
         let (space, mut found) = (self.fleet.space, None);
         space.climb(start, |cuts| {
-            let (cost, _) = self.judged(cuts, asking);
+            let cost = self.judged(cuts, asking);
             found = cost.is_harmless().then(|| cuts.clone());
-            let may_go_on = found.is_none() && !matches!(asking, Asking::AsToday) && !self.is_spent();
+            let may_go_on = found.is_none() && matches!(asking, Asking::Anew) && !self.is_spent();
             may_go_on.then_some(cost)
         });
         found
     }
 
-    /// Puts ever more GPUs to use until they keep today's waits.
-    fn grown(&mut self, seed: &Cuts) -> Option<Cuts> {
+    /// `cuts`, and then the same with ever more GPUs in use.
+    fn with_ever_more(&self, cuts: &Cuts) -> Vec<Cuts> {
         let (space, units) = (self.fleet.space, self.fleet.space.supply.units.len());
-        let more = [0].into_iter().chain(std::iter::successors(Some(1), |more| (*more < units).then_some(2 * more)));
-        let starts = more.map(|more| if more == 0 { seed.clone() } else { space.with_more_in_use(seed, more) });
-        starts.dedup().find_map(|start| self.made_harmless(start, Asking::Anew))
+        let more = std::iter::successors(Some(1), |more| (*more < units).then_some(2 * more));
+        [cuts.clone()].into_iter().chain(more.map(|more| space.with_more_in_use(cuts, more))).dedup().collect()
+    }
+
+    fn grown(&mut self, seed: &Cuts) -> Option<Cuts> {
+        self.with_ever_more(seed).into_iter().find_map(|start| self.made_harmless(start, Asking::Anew))
+    }
+
+    /// The same requests, on as few of the GPUs as keep today's waits.
+    fn on_fewest(&mut self, proposal: Proposal) -> Proposal {
+        let asking = Asking::Keeping(&proposal.asks);
+        let enough = self
+            .with_ever_more(&proposal.cuts)
+            .into_iter()
+            .find_or_last(|cuts| self.judged(cuts, asking).is_harmless());
+        let Some(enough) = enough.filter(|_| self.goal == Goal::Gpus) else { return proposal };
+        let cuts = self.shrunk(enough, asking);
+        let (replay, peaks) = self.replayed(&cuts, &proposal.asks);
+        Proposal { cuts, replay, peaks, ..proposal }
     }
 
     /// Takes GPUs out of use for as long as the rest keep today's waits.
@@ -218,9 +270,8 @@ impl<'a> Search<'a> {
             return None;
         }
         let in_use = cuts.groups().into_iter().filter(|group| group.layout != UNUSED);
-        let tried = in_use
-            .filter_map(|group| cuts.recut(group, UNUSED, units))
-            .map(|cuts| (self.judged(&cuts, asking).0, cuts));
+        let tried =
+            in_use.filter_map(|group| cuts.recut(group, UNUSED, units)).map(|cuts| (self.judged(&cuts, asking), cuts));
         let (_, least_missed) = tried.reduce(|best, other| if other.0 < best.0 { other } else { best })?;
         self.made_harmless(least_missed, asking)
     }
@@ -233,16 +284,12 @@ impl<'a> Search<'a> {
         };
         let fewest = self.shrunk(start, Asking::Anew);
         let least_changed = self.climb(fewest, Asking::Anew);
-        self.suited(least_changed)
+        self.on_fewest(self.decided(least_changed))
     }
 
-    /// What is there, on as few of its GPUs as the goal asks for.
-    pub fn unchanged(&mut self) -> Proposal {
-        if self.goal == Goal::Waits {
-            return self.today.clone();
-        }
-        let cuts = self.shrunk(self.fleet.space.today(), Asking::AsToday);
-        self.replayed(cuts, self.today.asks.clone())
+    /// Today's layouts with today's decision, on as few of the GPUs as the goal asks for.
+    pub fn uncut(&mut self) -> Proposal {
+        self.on_fewest(self.decided(self.fleet.space.today()))
     }
 
     /// `seeds` are the exact solver's layouts for the jobs that ran at once.
@@ -256,20 +303,18 @@ impl<'a> Search<'a> {
     /// Whether every job can run, as many meet their targets, and the p95 wait is no longer.
     fn does_no_harm(&self, proposal: &Proposal) -> bool {
         let (today, new) = (&self.today.replay, &proposal.replay);
-        let places_all = new.stranded.is_empty() && self.fleet.pools(&proposal.cuts).1 == 0;
+        let places_all = new.stranded.is_empty() && self.pools(&proposal.cuts).1 == 0;
         places_all && new.on_target >= today.on_target && (new.p95_ms() <= today.p95_ms() || !today.stranded.is_empty())
     }
 
-    pub fn is_worth_applying(&self, proposal: &Proposal, unchanged: &Proposal) -> bool {
-        let (old, new) = (&unchanged.replay, &proposal.replay);
-        let repairs =
-            !old.stranded.is_empty() || self.fleet.pools(&unchanged.cuts).1 > 0 || new.on_target > old.on_target;
-        let is_drainless = self.fleet.space.gpus_changed(&proposal.cuts) == 0;
-        let is_cheaper = new.gpu_hours() < WORTHWHILE * old.gpu_hours() && new.waited_ms() <= old.waited_ms();
+    /// Whether draining nodes gains anything over `uncut`, in which only requests change.
+    pub fn is_worth_draining(&self, proposal: &Proposal, uncut: &Proposal) -> bool {
+        let (old, new) = (&uncut.replay, &proposal.replay);
+        let repairs = !old.stranded.is_empty() || self.pools(&uncut.cuts).1 > 0 || new.on_target > old.on_target;
         let gains = match self.goal {
             Goal::Waits => new.waited_ms() < WORTHWHILE * old.waited_ms(),
             Goal::Gpus => new.gpus < old.gpus,
         };
-        self.does_no_harm(proposal) && (repairs || gains || (is_drainless && is_cheaper))
+        self.does_no_harm(proposal) && (repairs || gains)
     }
 }

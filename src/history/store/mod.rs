@@ -18,7 +18,7 @@ pub(crate) use write::Added;
 use crate::{
     error::{Error, Result},
     history::Runs,
-    model::{display, fleet::Extent},
+    model::display,
 };
 
 /// Keys in one `IN (...)`.
@@ -44,6 +44,24 @@ pub(crate) struct WorkloadSummary {
     pub runs: i64,
     pub profiles: Vec<String>,
     pub last_started_at: Option<String>,
+}
+
+/// What advice on one workload needs to know of all the others.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Extent {
+    /// The GPU models that any run was on.
+    pub models: BTreeSet<String>,
+    /// The last moment of any run, in epoch milliseconds.
+    pub last_seen_at: Option<i64>,
+}
+
+impl Extent {
+    /// With runs that are not stored.
+    pub fn with(mut self, runs: &Runs) -> Self {
+        self.models.extend(runs.groups().map(|group| group.gpu.as_str()).unique().map(String::from));
+        self.last_seen_at = self.last_seen_at.max(runs.span(chrono::Utc::now().timestamp_millis()).until);
+        self
+    }
 }
 
 impl Store {
@@ -73,6 +91,12 @@ impl Store {
         sqlx::query_scalar("SELECT workload FROM workloads").fetch_all(&self.pool).await.map_err(|e| self.failed(e))
     }
 
+    /// The one of this name, or none.
+    pub async fn workloads_named(&self, name: &str) -> Result<Vec<String>> {
+        let query = sqlx::query_scalar("SELECT workload FROM workloads WHERE workload = $1").bind(name);
+        query.fetch_all(&self.pool).await.map_err(|e| self.failed(e))
+    }
+
     /// It changes with every write, and when a backup is restored.
     pub async fn stamp(&self) -> Result<i64> {
         let query = sqlx::query_scalar("SELECT CAST(COALESCE(SUM(revision), 0) AS BIGINT) FROM workloads");
@@ -85,23 +109,11 @@ impl Store {
         Ok(query.fetch_all(&self.pool).await.map_err(|e| self.failed(e))?.into_iter().collect())
     }
 
-    /// Lets a workload back into the policy, whatever failed before `at`.
-    pub async fn clear(&self, workload: &str, at: i64) -> Result<()> {
-        let upsert = "INSERT INTO cleared (workload, cleared_at) VALUES ($1, $2) ON CONFLICT (workload) DO UPDATE SET cleared_at = $2";
-        sqlx::query(upsert).bind(workload).bind(at).execute(&self.pool).await.map(drop).map_err(|e| self.failed(e))
-    }
-
     pub async fn extent(&self) -> Result<Extent> {
         let query = sqlx::query_as("SELECT gpu, last_seen_at FROM models");
         let models: Vec<(String, i64)> = query.fetch_all(&self.pool).await.map_err(|e| self.failed(e))?;
-        let cleared: Vec<(String, i64)> = sqlx::query_as("SELECT workload, cleared_at FROM cleared")
-            .fetch_all(&self.pool)
-            .await
-            .map_err(|e| self.failed(e))?;
         let real = 1..=write::latest_possible();
         Ok(Extent {
-            cleared: cleared.into_iter().collect(),
-            offer: Default::default(),
             last_seen_at: models.iter().map(|(_, at)| *at).filter(|at| real.contains(at)).max(),
             models: models.into_iter().map(|(model, _)| model).collect(),
         })

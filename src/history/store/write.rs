@@ -89,6 +89,20 @@ impl Store {
         change.commit().await.map(|()| added).map_err(|e| self.failed(e))
     }
 
+    /// Marks every failure of `workloads` as cleared, so that none counts against a slice any more.
+    pub async fn clear_failures(&self, workloads: &[String]) -> Result<()> {
+        let write = async {
+            let mut change = self.begin().await?;
+            let update = "UPDATE runs SET cleared = 1 WHERE workload = $1 AND outcome IN ('failed', 'oom', 'timeout')";
+            for workload in workloads {
+                sqlx::query(update).bind(workload).execute(&mut *change.transaction).await?;
+                change.touched.insert(workload.into());
+            }
+            change.commit().await
+        };
+        write.await.map_err(|e| self.failed(e))
+    }
+
     /// Deletes, of each of `workloads`, the runs that `doomed` marks. Returns how many.
     pub async fn prune(&self, workloads: &[String], doomed: impl Fn(&[Run]) -> Vec<bool>) -> Result<usize> {
         let write = async {

@@ -37,10 +37,10 @@ pub(crate) const DIALECTS: [Dialect; 2] = [vllm::DIALECT, sglang::DIALECT];
 
 /// Some collectors write `_` for the `:` after the prefix.
 pub(crate) fn series_names() -> Vec<String> {
-    let own = |dialect: &'static Dialect| {
+    let names_of = |dialect: &'static Dialect| {
         dialect.names.iter().flat_map(move |(name, _)| [':', '_'].map(|mark| format!("{}{mark}{name}", dialect.prefix)))
     };
-    DIALECTS.iter().flat_map(own).collect()
+    DIALECTS.iter().flat_map(names_of).collect()
 }
 
 /// The series of one server.
@@ -52,7 +52,7 @@ pub(crate) struct Scraped<'a> {
 impl<'a> Scraped<'a> {
     pub fn new(series: &'a [&'a Series]) -> Option<Self> {
         let dialect =
-            DIALECTS.iter().find(|dialect| series.iter().any(|own| own.name().starts_with(dialect.prefix)))?;
+            DIALECTS.iter().find(|dialect| series.iter().any(|series| series.name().starts_with(dialect.prefix)))?;
         Some(Self { dialect, series })
     }
 
@@ -71,7 +71,7 @@ impl<'a> Scraped<'a> {
     }
 
     pub fn of(&self, meaning: Meaning) -> Vec<&'a Series> {
-        let names = self.dialect.names.iter().filter(|(_, own)| *own == meaning);
+        let names = self.dialect.names.iter().filter(|(_, means)| *means == meaning);
         names.map(|(name, _)| self.named(name).collect::<Vec<_>>()).find(|found| !found.is_empty()).unwrap_or_default()
     }
 }

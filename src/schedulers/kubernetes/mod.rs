@@ -18,7 +18,8 @@ use super::{
 use crate::{
     formats::conventions::SiteNames,
     model::{
-        policy::{Entry, Policy, Spelling},
+        Site,
+        policy::{Entry, Installation, Policy},
         request::{Ask, Request},
         workload::JobName,
     },
@@ -87,8 +88,8 @@ impl Adapter for Kubernetes {
         policy::make_space(entry, bytes)
     }
 
-    fn policy(&self, policy: &Policy, spelling: &Spelling, is_renewal: bool) -> Option<String> {
-        Some(policy::write(policy, spelling, is_renewal))
+    fn policy(&self, policy: &Policy, _: &Site, installation: &Installation) -> Option<String> {
+        Some(policy::write(policy, installation))
     }
 
     fn never_started(&self, seconds: u64) -> Option<(String, NeverStartedReader)> {

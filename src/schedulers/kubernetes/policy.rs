@@ -13,7 +13,7 @@ use crate::{
     formats::{Context, conventions::SiteNames},
     model::{
         Run,
-        policy::{APPLIED, Entry, Mark, Mode, Policy, Slice, Spelling, TRIAL_ONE_IN, TRIED},
+        policy::{APPLIED, Entry, Installation, Mark, Mode, Policy, Slice, TRIAL_ONE_IN, TRIED},
     },
     prometheus::Series,
     schedulers::{
@@ -52,8 +52,8 @@ pub(super) fn is_named_at_submission(workload: &str, job_id: Option<&str>, _: &S
 
 fn value(entry: &Entry) -> String {
     let fields = |slice: &Option<Slice>, how| match slice {
-        Some(own) => {
-            format!("{}|{}|{}", resource(&own.profile), own.bound_s, Mark::text(how, &entry.gpu, &own.profile))
+        Some(slice) => {
+            format!("{}|{}|{}", resource(&slice.profile), slice.bound_s, Mark::text(how, &entry.gpu, &slice.profile))
         }
         None => "|0|".into(),
     };
@@ -89,8 +89,7 @@ fn config_map(policy: &Policy, namespace: &str) -> String {
     format!("{:#}\n", json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}))
 }
 
-pub(super) fn write(policy: &Policy, spelling: &Spelling, is_renewal: bool) -> String {
-    let namespace = spelling.namespace.as_deref().unwrap_or("migtune");
+pub(super) fn write(policy: &Policy, &Installation { namespace, admission_api, is_renewal }: &Installation) -> String {
     if is_renewal {
         return config_map(policy, namespace);
     }
@@ -101,7 +100,7 @@ pub(super) fn write(policy: &Policy, spelling: &Spelling, is_renewal: bool) -> S
         .replace("@JOB@", &of_job())
         .replace("@STAMP@", &stamps_as_regex())
         .replace("@DRAWN@", &format!("[0-{}]$", 16 / TRIAL_ONE_IN - 1))
-        .replace("@API@", spelling.admission_api.as_deref().unwrap_or("v1beta1"))
+        .replace("@API@", admission_api)
         .replace("@NAMESPACE@", namespace);
     format!(
         "# kubectl apply --server-side -f THIS_FILE\n# kubectl label namespace NAME migtune/policy=enabled\n{policies}---\n{}",

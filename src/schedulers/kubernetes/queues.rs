@@ -39,7 +39,7 @@ pub(super) fn kueue(plan: &Plan) -> String {
     let profiles = counts.values().flat_map(BTreeMap::keys).sorted().dedup().collect_vec();
     let mut text = labelling(plan);
     let mut quotas = String::new();
-    for (model, own) in &counts {
+    for (model, of_model) in &counts {
         let name = json!(flavour(model));
         text += &format!(
             "apiVersion: kueue.x-k8s.io/v1beta2\nkind: ResourceFlavor\nmetadata: {{name: {name}}}\nspec: {{nodeLabels: {{migtune/gpu: {name}}}}}\n---\n"
@@ -49,7 +49,7 @@ pub(super) fn kueue(plan: &Plan) -> String {
             quotas += &format!(
                 "            - {{name: {}, nominalQuota: {}}}\n",
                 json!(resource(profile)),
-                own.get(*profile).unwrap_or(&0)
+                of_model.get(*profile).unwrap_or(&0)
             );
         }
     }
@@ -65,7 +65,9 @@ pub(super) fn kueue(plan: &Plan) -> String {
 pub(super) fn jupyterhub(plan: &Plan) -> String {
     let counts = instances(plan);
     let mut text = if counts.len() > 1 { labelling(plan) } else { String::new() } + "singleuser:\n  profileList:\n";
-    for (model, profile) in counts.iter().flat_map(|(model, own)| own.keys().map(move |profile| (model, *profile))) {
+    for (model, profile) in
+        counts.iter().flat_map(|(model, of_model)| of_model.keys().map(move |profile| (model, *profile)))
+    {
         let name =
             if profile == FULL { format!("A whole {model}") } else { format!("A part of an {model} ({profile})") };
         let mut settings = json!({"extra_resource_limits": {resource(profile): "1"}});

@@ -17,8 +17,8 @@ use super::{
 use crate::{
     formats::{Context, cells::Fault, conventions::SiteNames, json::Record, table::Source},
     model::{
-        Run,
-        policy::{Entry, Policy, Slice, Spelling},
+        Run, Site,
+        policy::{Entry, Installation, Policy},
         request::{Ask, Request},
         workload::JobName,
     },
@@ -84,8 +84,8 @@ impl Adapter for Slurm {
         policy::is_named_at_submission(workload, job_id, names)
     }
 
-    fn keeps_model(&self, gpu: &str, slice: &Slice, spelling: &Spelling) -> bool {
-        policy::keeps_model(gpu, slice, spelling)
+    fn keeps_model(&self, gpu: &str, profile: &str, site: &Site) -> bool {
+        policy::keeps_model(gpu, profile, site)
     }
 
     fn make_space_in_policy(&self, _: &Entry, entries: &mut usize) -> Result<(), &'static str> {
@@ -93,7 +93,7 @@ impl Adapter for Slurm {
         if *entries > policy::MOST_ENTRIES { Err("the module is full of workloads that save more") } else { Ok(()) }
     }
 
-    fn policy(&self, policy: &Policy, spelling: &Spelling, _: bool) -> Option<String> {
-        Some(policy::write(policy, spelling))
+    fn policy(&self, policy: &Policy, site: &Site, _: &Installation) -> Option<String> {
+        Some(policy::write(policy, &site.spelling))
     }
 }

@@ -27,9 +27,9 @@ fn spelt<'a>(names: &'a BTreeMap<String, String>, gpu: &str, profile: &str) -> O
     names.get(&format!("{gpu}:{profile}")).or(names.get(profile))
 }
 
-pub(super) fn keeps_model(gpu: &str, slice: &Slice, spelling: &Spelling) -> bool {
-    let key = format!("{gpu}:{}", slice.profile);
-    !slice.is_ambiguous || spelling.gres.contains_key(&key) || spelling.partitions.contains_key(&key)
+pub(super) fn keeps_model(gpu: &str, profile: &str, site: &crate::model::Site) -> bool {
+    let key = format!("{gpu}:{profile}");
+    !site.is_ambiguous(profile) || site.spelling.gres.contains_key(&key) || site.spelling.partitions.contains_key(&key)
 }
 
 /// Its name must be one that the conventions and the site's patterns leave as it is, with a stamp or without.
@@ -55,13 +55,15 @@ fn slice(key: &str, slice: &Slice, how: &str, gpu: &str, spelling: &Spelling) ->
 
 fn entry(entry: &Entry, spelling: &Spelling) -> String {
     let word = gres_type(&entry.gpu, FULL);
-    let own = spelling.whole_types.iter().filter(|(_, model)| *model == entry.gpu);
-    let kinds = own.map(|(kind, _)| format!("[{}] = true", quoted(&kind.to_lowercase()))).join(", ");
+    let of_model = spelling.whole_types.iter().filter(|(_, model)| *model == entry.gpu);
+    let kinds = of_model.map(|(kind, _)| format!("[{}] = true", quoted(&kind.to_lowercase()))).join(", ");
     // A site that has said what its types mean needs no guess from a word of the model's name.
     let word = if kinds.is_empty() { quoted(&word) } else { "nil".into() };
     let slices = [("slice", &entry.slice, APPLIED), ("trial", &entry.trial, TRIED)];
-    let slices =
-        slices.iter().filter_map(|(key, own, how)| Some(slice(key, own.as_ref()?, how, &entry.gpu, spelling))).join("");
+    let slices = slices
+        .iter()
+        .filter_map(|(key, offered, how)| Some(slice(key, offered.as_ref()?, how, &entry.gpu, spelling)))
+        .join("");
     let [workload, mode, message] = [&entry.workload, entry.mode.name(), &entry.message].map(quoted);
     format!("  [{workload}] = {{mode = {mode}, kinds = {{{kinds}}}, word = {word}, message = {message}{slices}}},\n")
 }
@@ -72,7 +74,7 @@ pub(super) fn write(policy: &Policy, spelling: &Spelling) -> String {
         .in_lua()
         .map(|(field, pattern)| format!("  {{field = \"{field}\", pattern = \"{pattern}\"}},\n"))
         .join("");
-    let entries = policy.entries.iter().map(|own| entry(own, spelling)).join("");
+    let entries = policy.entries.iter().map(|each| entry(each, spelling)).join("");
     format!(
         "-- Made by `migtune policy`, in mode {}. docs/policy.md says how job_submit.lua calls it.\n\
          local EXPIRES_AT = {}\nlocal TRIAL_ONE_IN = {TRIAL_ONE_IN}\nlocal STAMPS = {{\n{stamps}}}\nlocal TOOLS = {{\n{tools}}}\n\

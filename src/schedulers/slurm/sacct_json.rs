@@ -48,12 +48,12 @@ fn rows(job: &Value) -> String {
     .map(|pointers| pointers.iter().map(|pointer| field(pointer)).join("|"));
     // Slurm calls what a step used "requested".
     let step = |step: &Value| {
-        let (own, name) = (&step["tres"], text(&step["step"]["name"]));
+        let (of_step, name) = (&step["tres"], text(&step["step"]["name"]));
         format!(
             "{id}.{name}||||||||{}|{}|{}||||\n",
-            tres(&own["allocated"]),
-            tres(&own["requested"]["max"]),
-            tres(&own["requested"]["total"])
+            tres(&of_step["allocated"]),
+            tres(&of_step["requested"]["max"]),
+            tres(&of_step["requested"]["total"])
         )
     };
     let steps = job["steps"].as_array().into_iter().flatten().map(step).join("");

@@ -8,9 +8,10 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::{
-    Options, Sorted, Tuner, by_setting,
+    Options, Sorted, Tuner,
+    assessment::{Assessment, sharing},
+    by_setting,
     codes::{Memory, Metric},
-    decision::{Assessment, sharing},
     evidence::{
         Evidence,
         timings::{Point, Timings},
@@ -169,7 +170,9 @@ fn forecast_from(
 /// The estimate of a throughput under MPS, divided by its measurement, less 1.
 fn mps_error(all: &[Assessment], shared: &Assessment, profile: ProfileId) -> Option<f64> {
     let setting = shared.evidence.setting;
-    let alone = all.iter().find(|own| own.evidence.setting == Setting { clients: 1, sharing: None, ..setting })?;
+    let alone = all
+        .iter()
+        .find(|assessment| assessment.evidence.setting == Setting { clients: 1, sharing: None, ..setting })?;
     let slowdown = sharing::mps_slowdown(setting.clients, sharing::busy_by_throughput(all, alone, profile)?);
     let (measured, of_one) =
         (shared.measured(Metric::Throughput, profile)?, alone.estimate(Metric::Throughput, profile)?);

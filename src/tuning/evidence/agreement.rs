@@ -45,8 +45,8 @@ impl Timings<'_> {
 
     /// Whether it is slower than `other` on a size that is no smaller, so that `other` is of a smaller job.
     pub(super) fn outlasts(&self, other: &Self) -> bool {
-        self.measured().any(|(size, own)| {
-            other.measured().any(|(at, theirs)| at <= size && own.median > theirs.median + REPEATS_AGREE.ln())
+        self.measured().any(|(size, ours)| {
+            other.measured().any(|(at, theirs)| at <= size && ours.median > theirs.median + REPEATS_AGREE.ln())
         })
     }
 
@@ -58,7 +58,8 @@ impl Timings<'_> {
         }
         let Some((largest, _)) = self.measured().next_back() else { return };
         for size in evidence.gpu.sizes().filter(|size| *size < largest) {
-            let is_lone = self.sizes[size].as_ref().is_some_and(|own| own.runs.len() == 1 && own.is_unverified());
+            let is_lone =
+                self.sizes[size].as_ref().is_some_and(|timing| timing.runs.len() == 1 && timing.is_unverified());
             if is_lone && [size, largest].iter().any(|size| self.sm_seconds(evidence, *size).is_none()) {
                 self.floors[size] = self.sizes[size].take().map(|lone| lone.median);
             }

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use crate::{
     hardware::{Gpu, MIXED, ProfileId, SHARD, UNKNOWN},
     model::{Run, Setting},
-    tuning::{codes::Code, lists::gathered, report::Reason},
+    tuning::{advice::Reason, codes::Code, lists::gathered},
 };
 
 /// What a run asked its scheduler for.

@@ -63,7 +63,7 @@ impl Load {
 
     /// Raises each known counter to `other`'s.
     pub fn at_least(self, other: Self) -> Self {
-        let higher = |own: Option<f64>, other: Option<f64>| own.map(|own| own.max(other.unwrap_or(0.0)));
+        let higher = |ours: Option<f64>, other: Option<f64>| ours.map(|ours| ours.max(other.unwrap_or(0.0)));
         Self {
             sm: higher(self.sm, other.sm),
             engine: higher(self.engine, other.engine),
@@ -104,6 +104,6 @@ impl Evidence<'_> {
     pub fn load(&self, size: Size) -> LoadRange {
         let on = |size| *self.loads[size].get_or_init(|| LoadRange::of(self.gpu, &self.working(size)));
         let larger = self.gpu.sizes().filter(|other| *other > size && !self.runs[*other].is_empty());
-        larger.fold(on(size), |own, other| own.at_least(on(other).typical))
+        larger.fold(on(size), |load, other| load.at_least(on(other).typical))
     }
 }

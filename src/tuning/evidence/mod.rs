@@ -13,7 +13,7 @@ use std::cell::OnceCell;
 use change::changed_at;
 use current::current_setting;
 
-use super::report::Reason;
+use super::advice::Reason;
 use crate::{
     hardware::{Gpu, PerSize, ProfileId, Size},
     model::{Outcome, Run, Setting},
@@ -83,8 +83,8 @@ impl<'a> Evidence<'a> {
 
     /// Takes in those of the workload's `ooms` whose batch size is smaller, or not recorded, as a scheduler's is not.
     pub fn with_related_ooms(mut self, ooms: &[&'a Run]) -> Self {
-        let own = self.setting;
-        let needs_no_more = |other: Setting| other.batch_size < own.batch_size && other.clients <= own.clients;
+        let setting = self.setting;
+        let needs_no_more = |other: Setting| other.batch_size < setting.batch_size && other.clients <= setting.clients;
         let related = ooms.iter().filter(|run| needs_no_more(run.setting()));
         self.related_ooms = related.filter_map(|run| Some((self.gpu.size_named(&run.profile)?, *run))).collect();
         self

@@ -205,8 +205,10 @@ impl<'a> Timings<'a> {
 
     /// Takes the sizes that only `other` has, in the ratio that the two show on their largest common size.
     pub fn fill_from(&mut self, other: &Self) {
-        let common = self.measured().rev().find_map(|(size, own)| Some((own, other.sizes[size].as_ref()?)));
-        let Some((offset, scale)) = common.map(|(own, theirs)| (own.median - theirs.median, own.scale)) else { return };
+        let common = self.measured().rev().find_map(|(size, ours)| Some((ours, other.sizes[size].as_ref()?)));
+        let Some((offset, scale)) = common.map(|(ours, theirs)| (ours.median - theirs.median, ours.scale)) else {
+            return;
+        };
         for (size, theirs) in other.measured() {
             let (median, scale) = (theirs.median + offset, scale.max(theirs.scale));
             self.sizes[size].get_or_insert(Measured { runs: Vec::new(), median, spread: 1.0, scale, direct: false });

@@ -19,10 +19,10 @@ struct Slowest {
 impl Slowest {
     const NONE: Self = Self { median: f64::MIN, median_bound: f64::MIN, bound: f64::MIN };
 
-    fn include(&mut self, own: &Estimate) {
-        self.median = self.median.max(own.median);
-        self.median_bound = self.median_bound.max(own.median_bound);
-        self.bound = self.bound.max(own.bound);
+    fn include(&mut self, estimate: &Estimate) {
+        self.median = self.median.max(estimate.median);
+        self.median_bound = self.median_bound.max(estimate.median_bound);
+        self.bound = self.bound.max(estimate.bound);
     }
 }
 
@@ -77,17 +77,17 @@ impl Forecaster<'_> {
         let noise = deviate(self.confidence) * REPEAT_SCALE;
         let mut larger = Slowest::NONE;
         for size in self.evidence.gpu.sizes().rev() {
-            let own = &mut estimates[size];
-            own.widen_bounds(self.neighbours.on(size));
-            let floor = self.floor(floors, size, own.basis);
-            if own.basis != Basis::Measured {
-                own.raise_to(floor.map_or(larger.median, |floor| floor.max(larger.median)));
-                own.stay_above_larger(&larger);
+            let estimate = &mut estimates[size];
+            estimate.widen_bounds(self.neighbours.on(size));
+            let floor = self.floor(floors, size, estimate.basis);
+            if estimate.basis != Basis::Measured {
+                estimate.raise_to(floor.map_or(larger.median, |floor| floor.max(larger.median)));
+                estimate.stay_above_larger(&larger);
             }
             if let Some(floor) = floor {
-                own.stay_above_timeout(floor, noise);
+                estimate.stay_above_timeout(floor, noise);
             }
-            larger.include(own);
+            larger.include(estimate);
         }
         Forecast { metric, estimates }
     }

@@ -29,20 +29,20 @@ fn total(values: impl Iterator<Item = f32x4>) -> f64 {
 
 impl Mixture {
     pub fn new(components: Vec<Component>, precisions: f32x4) -> Self {
-        Self { total_weight: total(components.iter().map(|own| own.weights)), components, precisions }
+        Self { total_weight: total(components.iter().map(|component| component.weights)), components, precisions }
     }
 
     pub fn mean(&self) -> f64 {
-        total(self.components.iter().map(|own| own.weights * own.centre)) / self.total_weight
+        total(self.components.iter().map(|component| component.weights * component.centre)) / self.total_weight
     }
 
     /// The weight below `x`, and the density there.
     fn distribution(&self, x: f64) -> (f64, f64) {
         let (mut below, mut density) = (f32x4::ZERO, f32x4::ZERO);
         for Component { centre, weights } in &self.components {
-            let own = distribution((x as f32 - centre) * self.precisions);
-            below += *weights * own.0;
-            density += *weights * own.1;
+            let part = distribution((x as f32 - centre) * self.precisions);
+            below += *weights * part.0;
+            density += *weights * part.1;
         }
         (below.reduce_add().into(), (density * self.precisions).reduce_add().into())
     }

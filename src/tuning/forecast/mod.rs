@@ -223,12 +223,12 @@ impl Forecast {
     /// As slowdowns. They compare typical runs, so run-to-run noise, which the reference has too, is left out.
     pub fn against(&self, reference: Size) -> Self {
         let base = self.estimates[reference].median;
-        let estimates = self.estimates.map(|size, own| {
-            let (median, mut bound) = (own.median - base, own.median_bound - base);
+        let estimates = self.estimates.map(|size, estimate| {
+            let (median, mut bound) = (estimate.median - base, estimate.median_bound - base);
             if size >= reference {
                 bound = bound.min(median.max(0.0));
             }
-            Estimate { median, median_bound: bound, bound, basis: own.basis }
+            Estimate { median, median_bound: bound, bound, basis: estimate.basis }
         });
         Self { metric: Metric::Slowdown, estimates }
     }

@@ -7,11 +7,11 @@ impl Forecast {
     /// Slowdowns over the whole time of a job that works for only a part of it.
     pub fn with_idle_time(mut self, working_part: f64) -> Self {
         let diluted = |log_slowdown: f64| (working_part * log_slowdown.exp_m1()).ln_1p();
-        self.estimates = self.estimates.map(|_, own| Estimate {
-            median: diluted(own.median),
-            median_bound: diluted(own.median_bound),
-            bound: diluted(own.bound),
-            basis: own.basis,
+        self.estimates = self.estimates.map(|_, estimate| Estimate {
+            median: diluted(estimate.median),
+            median_bound: diluted(estimate.median_bound),
+            bound: diluted(estimate.bound),
+            basis: estimate.basis,
         });
         self
     }

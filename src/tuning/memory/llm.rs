@@ -9,7 +9,7 @@ use crate::{
         snapshot::MIB,
         target::LlmTarget,
     },
-    tuning::{codes::Memory, evidence::Evidence, report::LlmOnProfile},
+    tuning::{advice::LlmOnProfile, codes::Memory, evidence::Evidence},
 };
 
 /// Before vLLM 0.21, CUDA graphs lie outside its budget. They took up to 1.57 GiB in 42 start-up logs.
@@ -63,16 +63,16 @@ fn recent(evidence: &Evidence) -> Option<LlmServer> {
     let here = evidence.runs[evidence.current_size()].iter().filter(|run| run.throughput.get().is_none());
     let here: Vec<(&Run, LlmServer)> = here.filter_map(|run| Some((*run, run.llm_server()?))).collect();
     let (last, latest) = *here.iter().max_by_key(|(run, _)| (run.ended_at(), &run.llm))?;
-    let is_recent = |run: &Run| run.ended_at().zip(last.ended_at()).is_none_or(|(own, last)| last - own <= RECENT_MS);
+    let is_recent = |run: &Run| run.ended_at().zip(last.ended_at()).is_none_or(|(end, last)| last - end <= RECENT_MS);
     let most = |read: fn(&LlmServer) -> Option<f64>| {
-        here.iter().filter(|own| is_recent(own.0)).filter_map(|own| read(&own.1)).reduce(f64::max)
+        here.iter().filter(|reading| is_recent(reading.0)).filter_map(|reading| read(&reading.1)).reduce(f64::max)
     };
     Some(LlmServer {
-        peak_use: most(|own| own.peak_use),
-        queued_part: most(|own| own.queued_part),
-        preemptions: most(|own| own.preemptions),
-        first_token_ms: most(|own| own.first_token_ms),
-        between_tokens_ms: most(|own| own.between_tokens_ms),
+        peak_use: most(|server| server.peak_use),
+        queued_part: most(|server| server.queued_part),
+        preemptions: most(|server| server.preemptions),
+        first_token_ms: most(|server| server.first_token_ms),
+        between_tokens_ms: most(|server| server.between_tokens_ms),
         ..latest
     })
 }
@@ -111,6 +111,19 @@ fn latencies(gpu: &Gpu, server: &LlmServer, from: ProfileId, to: ProfileId) -> (
     (on, worst)
 }
 
+fn first_that_holds<const N: usize>(rules: [(bool, Hindrance); N]) -> Option<Hindrance> {
+    rules.into_iter().find(|(holds, _)| *holds).map(|(_, hindrance)| hindrance)
+}
+
+/// How the server shows that it needs all it has.
+fn overload(server: &LlmServer) -> Option<Hindrance> {
+    first_that_holds([
+        (server.preemptions > Some(0.0), Hindrance::Preempts),
+        (server.peak_use >= Some(FULL), Hindrance::Full),
+        (server.queued_part > Some(QUEUEING), Hindrance::Queues),
+    ])
+}
+
 impl LlmGate {
     /// None unless the workload's runs on its current size have an LLM server's readings.
     pub fn new(
@@ -126,18 +139,15 @@ impl LlmGate {
         let budget_mib = usable_mib[current].map(|mib| mib * server.memory_part.unwrap_or(1.0));
         let bytes = bytes_per_token(&server, &target, budget_mib);
         let cache_mib = server.cache_tokens.zip(bytes).map(|(tokens, bytes)| tokens * bytes / MIB);
-        let hindrances = [
-            (server.preemptions > Some(0.0), Hindrance::Preempts),
-            (server.peak_use >= Some(FULL), Hindrance::Full),
-            (server.queued_part > Some(QUEUEING), Hindrance::Queues),
+        let is_hybrid = server.is_hybrid || target.shape.is_some_and(|shape| shape.is_hybrid);
+        let against_resizing = first_that_holds([
             (server.is_fixed, Hindrance::FixedCache),
-            (server.is_hybrid || target.shape.is_some_and(|shape| shape.is_hybrid), Hindrance::Hybrid),
+            (is_hybrid, Hindrance::Hybrid),
             (peak_tokens.is_none() || budget_mib.is_none(), Hindrance::CacheUnknown),
             (bytes.is_none(), Hindrance::BytesUnknown),
             (cache_mib > budget_mib, Hindrance::Implausible),
-            (max_len.is_none(), Hindrance::LengthUnknown),
-        ];
-        let can_subtract = hindrances[3..8].iter().all(|(applies, _)| !applies);
+        ]);
+        let can_subtract = against_resizing.is_none();
         let on = PerProfile::new(gpu, |profile| {
             let (on, slowdown) = latencies(gpu, &server, current, profile);
             let moved = || {
@@ -148,7 +158,8 @@ impl LlmGate {
             let cache_tokens = if profile == current { server.cache_tokens } else { moved() };
             LlmOnProfile { cache_tokens, load_tokens: grown, longest_tokens: max_len, ..on }
         });
-        let hindrance = hindrances.into_iter().find(|(applies, _)| *applies).map(|(_, hindrance)| hindrance);
+        let hindrance =
+            overload(&server).or(against_resizing).or(max_len.is_none().then_some(Hindrance::LengthUnknown));
         Some(Self { server, target, peak_tokens, max_len, hindrance, on })
     }
 

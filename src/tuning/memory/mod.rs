@@ -33,8 +33,9 @@ impl MemoryGate {
         let ran_out = |profile: ProfileId| {
             self.out_of_memory.is_some_and(|oom| gpu[oom].memory_slices >= gpu[profile].memory_slices)
         };
-        self.verdicts =
-            self.verdicts.map(|profile, own| if ran_out(profile) { *own } else { server.verdict(evidence, profile) });
+        self.verdicts = self
+            .verdicts
+            .map(|profile, verdict| if ran_out(profile) { *verdict } else { server.verdict(evidence, profile) });
         (self.need_mib, self.filled, self.took_more_since_proof) = (None, false, false);
     }
 

@@ -47,8 +47,8 @@ impl MemoryUse<'_> {
 
     /// Whether both took the same large part of what they had, as an allocator does.
     fn filled_like(&self, other: &Self) -> bool {
-        let (Some(own), Some(theirs)) = (self.part(), other.part()) else { return false };
-        self.filled() && other.filled() && (own - theirs).abs() <= SAME_PART
+        let (Some(ours), Some(theirs)) = (self.part(), other.part()) else { return false };
+        self.filled() && other.filled() && (ours - theirs).abs() <= SAME_PART
     }
 
     pub fn started_after(&self, other: &Self) -> bool {
@@ -124,9 +124,10 @@ impl<'a> MemoryHistory<'a> {
     /// The largest size's run that ran out of memory, unless a later one succeeded with no more. One of another
     /// setting counts only if this setting has never succeeded there.
     pub fn standing_oom(&self) -> Option<MemoryUse<'a>> {
-        let own = self.ever().filter(|each| each.run.outcome == Outcome::Oom);
+        let of_setting = self.ever().filter(|each| each.run.outcome == Outcome::Oom);
         let related = self.related_ooms.iter().filter(|oom| self.successes_within(oom).next().is_none());
-        let latest = own.chain(related).into_grouping_map_by(|oom| oom.size).max_by_key(|_, oom| oom.run.started_at);
+        let latest =
+            of_setting.chain(related).into_grouping_map_by(|oom| oom.size).max_by_key(|_, oom| oom.run.started_at);
         let is_answered = |oom: &MemoryUse| self.successes_within(oom).any(|success| success.started_after(oom));
         latest.into_values().filter(|oom| !is_answered(oom)).max_by_key(|oom| (oom.slices, oom.size)).copied()
     }

@@ -10,13 +10,13 @@ use crate::{
         doubt,
     },
     tuning::{
+        advice::Reason,
+        assessment::Assessment,
         codes::{Basis, Code},
-        decision::Assessment,
         evidence::{
             load::is_partly_observed,
             work::{usual_work, with_work},
         },
-        report::Reason,
     },
 };
 

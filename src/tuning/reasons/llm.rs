@@ -4,10 +4,10 @@ use crate::{
     hardware::ProfileId,
     model::{llm::Engine, request::Request},
     tuning::{
+        advice::Reason,
+        assessment::Assessment,
         codes::{Code, Memory, Metric},
-        decision::Assessment,
         memory::llm::{Hindrance, LlmGate, memory_part},
-        report::Reason,
     },
 };
 
@@ -118,9 +118,8 @@ impl Assessment<'_> {
     /// What to start the server with on a profile.
     pub fn engine_flags(&self, profile: ProfileId) -> Option<Request> {
         let gate = self.llm.as_ref().filter(|_| profile != self.evidence.current);
-        let of_benchmark =
-            self.evidence.all().filter(|run| run.throughput.get().is_some()).find_map(|run| run.llm_server());
-        let (server, batch) = (gate.map(|gate| gate.server).or(of_benchmark)?, self.evidence.setting.batch_size);
+        let server = gate.map(|gate| gate.server).or(self.benchmarked_server)?;
+        let batch = self.evidence.setting.batch_size;
         let length =
             gate.and_then(|gate| gate.max_len).map(|tokens| format!("{} {tokens:.0}", length_flag(server.engine)));
         let (tool, note, memory, batch) = match server.engine {

@@ -9,17 +9,13 @@ pub(super) mod settings;
 use itertools::Itertools;
 
 use super::{
-    PUBLISHED_SLOWDOWN,
+    advice::{Advice, Reason},
+    assessment::{Assessment, Obstacle, choice::Choice},
     codes::{Code, Memory, Verdict},
-    decision::{Assessment, Obstacle, choice::Choice},
-    report::{Reason, Recommendation},
 };
 use crate::{
-    hardware::{FULL, ProfileId},
-    model::{
-        Run,
-        display::{show_count, show_duration, show_number},
-    },
+    hardware::ProfileId,
+    model::display::{show_count, show_duration, show_number},
 };
 
 impl Assessment<'_> {
@@ -53,26 +49,19 @@ impl Assessment<'_> {
     }
 
     fn bursts(&self, choice: Choice) -> Option<Reason> {
-        let slowdown = self.burst_slowdown(choice.advised()?).filter(|slowdown| *slowdown > 1.0)?;
-        let message = format!("each burst of work may take {}x as long", show_number((slowdown * 10.0).ceil() / 10.0));
+        let advised = choice.advised()?;
+        let slowdown = self.burst_slowdown(advised).filter(|slowdown| *slowdown > 1.0)?;
+        let factor = show_number((slowdown * 10.0).ceil() / 10.0);
+        let message = format!("on {} each burst of work may take {factor}x as long", self.name(advised));
         Some(Reason::new(Code::Bursts, message))
     }
 
-    /// A slowdown is a preference. A deadline, a time limit, a latency or a throughput is one that somebody will notice.
     fn thin_margin(&self, choice: Choice) -> Option<Reason> {
-        let advised = choice.advised().filter(|advised| self.share(*advised) < 1.0)?;
-        if self.allows_for_neighbours || self.evidence.all().any(|run| run.co_running > Some(0) && run.profile != FULL)
-        {
-            return None;
-        }
-        let limit = self.targets.limits.iter().filter(|limit| !limit.metric.is_ratio()).find(|limit| {
-            let excess = self.estimate(limit.metric, advised).map(|own| limit.excess(limit.metric.of_log(own.bound)));
-            excess > Some(1.0 / PUBLISHED_SLOWDOWN)
-        })?;
+        let limit = self.limit_with_thin_margin(choice.advised()?)?;
         Some(settings::thin_margin(&limit.metric.show(limit.limit)))
     }
 
-    fn not_firm(&self, advice: &Recommendation) -> Option<Reason> {
+    fn not_firm(&self, advice: &Advice) -> Option<Reason> {
         if advice.firm || advice.verdict != Verdict::Shrink {
             return None;
         }
@@ -128,9 +117,9 @@ impl Assessment<'_> {
     }
 
     /// `advice` is complete but for its reasons. A code is given once, where it first applies.
-    pub fn reasons(&self, advice: &Recommendation, choice: Choice, recorded: &[&Run]) -> Vec<Reason> {
-        let release = cost::gpu_unused(&self.evidence.traits).or_else(|| cost::release(recorded, self.options.ends_at));
-        let idle = if release.is_none() { cost::held_idle(&advice.savings) } else { None };
+    pub fn reasons(&self, advice: &Advice, choice: Choice) -> Vec<Reason> {
+        let release = cost::waste(&advice.facts);
+        let idle = if release.is_none() { cost::held_idle(&advice.hours) } else { None };
         let preallocation = choice.profile.and_then(|chosen| self.preallocation(chosen));
 
         let mut reasons = vec![release, self.fails_here()];

@@ -4,9 +4,9 @@ use crate::{
     hardware::{ProfileId, Size},
     model::display::show_duration,
     tuning::{
+        advice::Reason,
+        assessment::{Assessment, Obstacle},
         codes::{Basis, Code, Memory, Metric},
-        decision::{Assessment, Obstacle},
-        report::Reason,
     },
 };
 
@@ -103,6 +103,10 @@ impl Assessment<'_> {
         let name = self.name(profile);
         let (code, message) = match self.obstacle(profile) {
             Some(Obstacle::Llm) => return self.llm_hindrance(),
+            Some(Obstacle::KeepsFailing) => (
+                Code::KeepsFailing,
+                format!("it fails on slices more often than chance explains, so {name} is ruled out"),
+            ),
             Some(Obstacle::Decoder) => (Code::NeedsDecoder, format!("it decodes video, and {name} has no decoder")),
             Some(Obstacle::TimedOut) => {
                 (Code::TimedOut, "its latest run hit the time limit, so it should not get less".into())

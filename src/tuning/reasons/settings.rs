@@ -6,8 +6,8 @@ use crate::{
     model::display::{show_count, show_number},
     tuning::{
         PUBLISHED_SLOWDOWN,
+        advice::{Advice, Reason, Service, SharingAdvice},
         codes::Code,
-        report::{Reason, Recommendation, Service, SharingAdvice},
     },
 };
 
@@ -32,23 +32,26 @@ pub(super) fn thin_margin(limit: &str) -> Reason {
 /// Whether the replicas serve the rate with less to spare than busy neighbours can cost.
 fn barely_serves(service: &Service, rate: f64) -> bool {
     let option = service.cheapest().filter(|option| option.instances_per_gpu > 1);
-    option.is_some_and(|own| own.replicas.unwrap_or(0) as f64 * own.throughput_bound < PUBLISHED_SLOWDOWN * rate)
+    option
+        .is_some_and(|option| option.replicas.unwrap_or(0) as f64 * option.throughput_bound < PUBLISHED_SLOWDOWN * rate)
 }
 
 /// A service with a rate is sized by the sum of its replicas, so all that compares one instance with another goes.
-pub(crate) fn add_replicas(advice: &mut Recommendation) {
+pub(crate) fn add_replicas(advice: &mut Advice) {
     let Some(service @ Service { rate: Some(rate), .. }) = &advice.service else { return };
     let of_one_instance = [Code::CostsMore, Code::CheaperProfile, Code::Smallest].map(Code::name);
     advice.reasons.retain(|reason| !of_one_instance.contains(&reason.code));
     advice.reasons.insert(0, replicas(service, *rate));
-    if barely_serves(service, *rate) && !advice.allows_for_neighbours && !advice.has(Code::ThinMargin) {
+    let is_thin = advice.advised().is_some_and(|advised| advised.has_thin_margin);
+    if barely_serves(service, *rate) && !advice.facts.allows_for_neighbours && !is_thin {
         advice.reasons.push(thin_margin(&format!("{}/s", show_number(*rate))));
     }
-    (advice.savings.gpu_hours_saved, advice.savings.part_saved, advice.cheapest_profile) = (None, None, None);
+    advice.cheapest_profile = None;
+    advice.candidates.iter_mut().for_each(|candidate| candidate.part_savable = None);
 }
 
 /// Sharing leads where it was asked for, unless the job should not hold a GPU at all.
-pub(crate) fn add_sharing(advice: &mut Recommendation) {
+pub(crate) fn add_sharing(advice: &mut Advice) {
     let Some(first) = advice.sharing.first() else { return };
     let describe = |way: &SharingAdvice| {
         format!(
@@ -60,7 +63,7 @@ pub(crate) fn add_sharing(advice: &mut Recommendation) {
     };
     let ways = advice.sharing.iter().map(describe).join(", or ");
     let reason = Reason::new(Code::CanShare, format!("copies that can share {}: {ways}", first.profile));
-    let should_release = advice.has(Code::Release) || advice.has(Code::GpuUnused);
+    let should_release = advice.facts.abandoned_for_s.is_some() || advice.facts.leaves_gpu_unused;
     if advice.sharing.iter().any(|way| way.allowed) && !should_release {
         advice.reasons.insert(0, reason);
     } else {

@@ -3,6 +3,7 @@
 //! Hours are always counted from the runs as they were recorded.
 
 mod attempts;
+pub(super) mod idleness;
 mod kind;
 mod odd_runs;
 mod open_ended;

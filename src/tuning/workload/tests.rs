@@ -22,7 +22,7 @@ fn a_session_that_ends_by_its_time_limit_shrinks_and_a_batch_job_does_not_fit() 
     };
     let session = advise(&table("session"));
     assert_eq!((gist(&session).as_str(), session.targets[0].limit), ("shrink 1g.5gb smallest", 2.0));
-    assert_eq!(session.savings.gpu_hours_saved.map(|hours| (hours * 7.0).round()), Some(12.0));
+    assert_eq!(session.advised().unwrap().part_savable.map(|part| (part * 7.0).round()), Some(6.0));
     assert_eq!(advise(&table("batch")).verdict, Verdict::NoFit);
 }
 
@@ -37,7 +37,7 @@ fn the_targets_file_overrides_the_kind() {
 fn distributed_and_system_pods_get_no_profile_but_their_hours_count() {
     for (kind, code) in [("distributed", "several-gpus"), ("system", "system-pod")] {
         let advice = advise(&format!("kind,profile,duration_s,sm_active,memory_used_mib; {kind},full,7200,0.03,2000"));
-        assert_eq!((gist(&advice), advice.savings.gpu_hours_held), (format!("unsizable - {code}"), Some(2.0)));
+        assert_eq!((gist(&advice), advice.hours.all), (format!("unsizable - {code}"), Some(2.0)));
     }
 }
 
@@ -73,7 +73,7 @@ fn the_attempts_of_one_job_add_up() {
     for table in requeued {
         let advice = advise(&table);
         assert_eq!(advice.candidate("full").unwrap().estimate.round(), 32_400.0, "{table}");
-        assert_eq!((advice.peak_memory_mib, advice.savings.gpu_hours_held), (Some(6000.0), Some(9.0)));
+        assert_eq!((advice.peak_memory_mib, advice.hours.all), (Some(6000.0), Some(9.0)));
     }
     assert_eq!(advise(&table("slurm", "7", "8", "")).candidate("full").unwrap().estimate.round(), 1200.0);
 }
@@ -85,7 +85,10 @@ const SINGLE_RUNS: &str = "profile,gpu_count,duration_s,outcome,sm_active,memory
 fn a_short_try_on_two_gpus_does_not_decide_but_its_peak_does() {
     let with_try = |peak| advise(&format!("{SINGLE_RUNS}; full,2,600,ok,0.02,{peak},2026-01-20"));
     let advice = with_try(2000);
-    assert_eq!((gist(&advice).as_str(), advice.has(Code::OddRuns)), ("shrink 1g.5gb smallest", true));
+    assert_eq!(
+        (gist(&advice).as_str(), crate::tuning::tests::has(&advice, Code::OddRuns)),
+        ("shrink 1g.5gb smallest", true)
+    );
     assert_eq!(with_try(15_000).profile.as_deref(), Some("3g.20gb"));
 }
 
@@ -118,16 +121,16 @@ fn a_zero_means_an_unused_gpu_only_where_it_is_trusted() {
         format!("profile,duration_s,gr_engine_active,memory_used_mib,counters_doubtful; full,7200,0,0,{doubtful}")
     };
     let unused = advise(&table("false"));
-    assert_eq!((gist(&unused).as_str(), unused.action().as_str()), ("shrink 1g.5gb gpu-unused", "drop the GPU"));
-    assert_eq!(unused.savings.gpu_hours_idle, Some(2.0));
+    assert_eq!((gist(&unused).as_str(), unused.facts.leaves_gpu_unused), ("shrink 1g.5gb gpu-unused", true));
+    assert_eq!(unused.hours.idle, Some(2.0));
     assert_eq!(advise(&table("true")).verdict, Verdict::Keep);
 }
 
 #[test]
 fn advice_is_firm_after_an_hour_or_with_declared_memory() {
     let table = |seconds| format!("profile,duration_s,sm_active,memory_used_mib; full,{seconds},0.02,2000");
-    assert_eq!(advise(&table(3600)).action(), "shrink to 1g.5gb");
-    assert_eq!(advise(&table(3599)).action(), "try 1g.5gb");
+    assert!(advise(&table(3600)).firm);
+    assert!(!advise(&table(3599)).firm);
     let declared = Target { memory_mib: Some(3000.0), ..Target::default() };
     assert!(advise_with(&table(60), Some(declared), Options::default()).firm);
 }
@@ -151,6 +154,6 @@ fn time_sliced_pods_divide_the_hours_and_keep_the_devices_peak() {
     let header =
         "job_id,profile,duration_s,outcome,sm_active,memory_used_mib,sharing,clients,counter_source,started_at";
     let advice = advise(&format!("{header}; {}; {}", pod("a"), pod("b")));
-    assert_eq!((advice.savings.gpu_hours_held, advice.peak_memory_mib), (Some(10.0), Some(4000.0)));
+    assert_eq!((advice.hours.all, advice.peak_memory_mib), (Some(10.0), Some(4000.0)));
     assert_eq!(advice.profile.as_deref(), Some("1g.5gb"));
 }

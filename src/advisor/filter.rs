@@ -1,0 +1,79 @@
+//! Chooses what is shown, once everything is decided.
+
+use arcstr::ArcStr;
+use globset::GlobMatcher;
+use itertools::Itertools;
+
+use super::{Advisor, Query};
+use crate::{
+    error::{Error, Result},
+    formats::targets,
+    hardware::Clues,
+    model::run::MAX_TEXT,
+    tuning::Advice,
+    usage::Account,
+};
+
+/// Picks workloads by name or by glob. A name that looks like a glob still finds itself.
+pub(crate) struct Selector<'a> {
+    pattern: Option<&'a str>,
+    glob: Option<GlobMatcher>,
+}
+
+impl<'a> Selector<'a> {
+    pub fn new(pattern: Option<&'a str>) -> Self {
+        let glob = pattern.filter(|text| text.len() <= MAX_TEXT && text.contains(['*', '?', '[', '{']));
+        Self { pattern, glob: glob.and_then(|text| targets::glob(text).ok()).map(|glob| glob.compile_matcher()) }
+    }
+
+    /// The one name that can match, if there is only one.
+    pub fn literal(&self) -> Option<&str> {
+        if self.glob.is_none() { self.pattern } else { None }
+    }
+
+    pub fn matches(&self, workload: &str) -> bool {
+        self.pattern.is_none_or(|pattern| pattern == workload)
+            || self.glob.as_ref().is_some_and(|glob| glob.is_match(workload))
+    }
+}
+
+pub(crate) struct Filter<'a> {
+    pub workloads: Selector<'a>,
+    pub model: Option<ArcStr>,
+}
+
+impl Filter<'_> {
+    pub fn shows(&self, workload: &str, gpu: &str) -> bool {
+        self.workloads.matches(workload) && self.model.as_ref().is_none_or(|model| model == gpu)
+    }
+
+    pub fn apply(&self, all: &[Account]) -> Vec<Account> {
+        all.iter().filter(|account| self.shows(&account.advice().workload, &account.advice().gpu)).cloned().collect()
+    }
+
+    /// Fails if it would show none of `all`.
+    pub fn check<'a>(&self, all: impl Iterator<Item = &'a Advice>) -> Result<()> {
+        let named = all.filter(|advice| self.workloads.matches(&advice.workload));
+        let models = named.map(|advice| advice.gpu.as_str()).sorted().dedup().collect_vec();
+        match (self.workloads.pattern, &self.model) {
+            (Some(pattern), _) if models.is_empty() => Err(Error::NotFound(format!("no workload matches {pattern:?}"))),
+            (_, Some(model)) if !models.is_empty() && !models.contains(&model.as_str()) => {
+                Err(Error::NotFound(format!("no run is on {model}, only on {}", models.join(", "))))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Advisor {
+    pub fn filter<'a>(&self, query: &'a Query) -> Result<Filter<'a>> {
+        let model = query.gpu.as_deref().map(|name| self.catalog.model(name, Clues::default())).transpose();
+        Ok(Filter { workloads: Selector::new(query.workload.as_deref()), model: model.map_err(Error::Usage)? })
+    }
+
+    pub fn shown(&self, all: &[Account], query: &Query) -> Result<Vec<Account>> {
+        let filter = self.filter(query)?;
+        filter.check(all.iter().map(Account::advice))?;
+        Ok(filter.apply(all))
+    }
+}

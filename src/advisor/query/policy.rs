@@ -1,0 +1,127 @@
+//! A question for a policy, and its answer.
+
+use clap::{Args, ValueEnum};
+
+use super::Query;
+use crate::{
+    advisor::Advisor,
+    error::{Error, Result},
+    formats::units,
+    hardware::{Catalog, Clues},
+    model::{
+        Site,
+        policy::{Installation, Mode, Spelling},
+    },
+    report::policy::Writer,
+    schedulers::Scheduler,
+    usage::Account,
+};
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum PolicyFormat {
+    /// All that the scheduler needs
+    Whole,
+    /// Only Kubernetes' ConfigMap, for a renewal
+    Configmap,
+    /// What was decided for each workload, and why
+    Json,
+}
+
+#[derive(Args)]
+pub(crate) struct PolicyQuery {
+    /// The scheduler
+    #[arg(long = "for", value_name = "SCHEDULER", value_parser = ["slurm", "kubernetes"])]
+    scheduler: String,
+    /// advise only tells the submitter. apply also rewrites the request
+    #[arg(long, value_name = "MODE", default_value = "advise", value_parser = Mode::named)]
+    mode: Mode,
+    /// With apply: send one in eight of a recurring job's runs to its next trial, where that is safe
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true", hide_default_value = true, hide_possible_values = true, action = clap::ArgAction::Set)]
+    trials: bool,
+    /// Slurm: how long the policy applies unless it is renewed
+    #[arg(long, value_name = "DURATION", default_value = "1d", value_parser = units::time_span)]
+    valid_for: f64,
+    /// Kubernetes: where the ConfigMap is kept
+    #[arg(long, value_name = "NAME", default_value = "migtune", value_parser = plain)]
+    namespace: String,
+    /// Kubernetes: the API version of MutatingAdmissionPolicy, v1 from 1.36 on
+    #[arg(long, value_name = "VERSION", default_value = "v1beta1", value_parser = ["v1beta1", "v1"], hide_possible_values = true)]
+    admission_api: String,
+    /// The form of the result
+    #[arg(long, short, value_name = "FORMAT", default_value = "whole")]
+    pub output: PolicyFormat,
+    #[command(flatten)]
+    pub query: Query,
+}
+
+/// What the operator says of how to ask for each profile.
+#[derive(Args, Clone, Default)]
+pub(crate) struct Overrides {
+    /// Slurm: the site's GRES type for each profile, such as 1g.10gb=a100_1g or A30:1g.6gb=small
+    #[arg(long, value_name = "PROFILE=TYPE", env = "MIGTUNE_GRES", value_delimiter = ',', value_parser = spelt)]
+    gres: Vec<(String, String)>,
+    /// Slurm: the partition that has each profile, such as 1g.10gb=mig
+    #[arg(long, value_name = "PROFILE=NAME", env = "MIGTUNE_PARTITION", value_delimiter = ',', value_parser = spelt)]
+    partition: Vec<(String, String)>,
+}
+
+fn plain(text: &str) -> Result<String, String> {
+    let is_plain = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-+".contains(&byte));
+    is_plain.then(|| text.into()).ok_or_else(|| "must be letters, digits, `.`, `_`, `-` or `+`".into())
+}
+
+fn spelt(text: &str) -> Result<(String, String), String> {
+    let (profile, name) = text.split_once('=').ok_or("must be PROFILE=NAME")?;
+    Ok((profile.trim().into(), plain(name.trim())?))
+}
+
+impl Overrides {
+    /// `spelling`, with these in place of its own.
+    pub fn over(&self, mut spelling: Spelling, catalog: &Catalog) -> Result<Spelling> {
+        let keyed = |(key, name): &(String, String)| {
+            let Some((gpu, profile)) = key.split_once(':') else { return Ok((key.clone(), name.clone())) };
+            let model = catalog.model(gpu, Clues::default()).map_err(Error::Usage)?;
+            Ok((format!("{model}:{profile}"), name.clone()))
+        };
+        spelling.gres.extend(self.gres.iter().map(keyed).collect::<Result<Vec<_>>>()?);
+        spelling.partitions.extend(self.partition.iter().map(keyed).collect::<Result<Vec<_>>>()?);
+        Ok(spelling)
+    }
+}
+
+impl PolicyQuery {
+    pub fn scheduler(&self) -> Scheduler {
+        Scheduler::named(&self.scheduler).unwrap_or(Scheduler::Slurm)
+    }
+}
+
+impl Advisor {
+    /// The policy as text, and its warnings. `all` are the whole site's accounts.
+    pub fn policy(&self, all: &[Account], site: &Site, asked: &PolicyQuery) -> Result<(String, Vec<String>)> {
+        if asked.mode == Mode::Off || (asked.trials && asked.mode != Mode::Apply) {
+            return Err(Error::Usage("the mode is advise or apply, and trials need apply".into()));
+        }
+        let writer = Writer {
+            scheduler: asked.scheduler(),
+            mode: asked.mode,
+            has_trials: asked.trials,
+            valid_s: asked.valid_for,
+            site,
+            names: &self.dialect.names,
+            now: chrono::Utc::now().timestamp_millis(),
+        };
+        let filter = self.filter(&asked.query)?;
+        filter.check(all.iter().map(Account::advice))?;
+        let policy = writer.policy(all, |account| filter.shows(&account.advice().workload, &account.advice().gpu));
+        let installation = Installation {
+            namespace: &asked.namespace,
+            admission_api: &asked.admission_api,
+            is_renewal: asked.output == PolicyFormat::Configmap,
+        };
+        let text = match asked.output {
+            PolicyFormat::Json => serde_json::to_string(&policy).map_err(|e| Error::io("JSON", e))? + "\n",
+            _ => writer.scheduler.adapter().policy(&policy, site, &installation).unwrap_or_default(),
+        };
+        Ok((text, policy.warnings))
+    }
+}

@@ -1,0 +1,49 @@
+//! The flags that name what schedulers' records and series do not.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use crate::{
+    error::Result,
+    formats::{Dialect, conventions::SiteNames},
+    text::bounded,
+};
+
+/// What the sources of runs leave unsaid.
+#[derive(Args, Clone)]
+pub(crate) struct DialectFlags {
+    /// What one of Slurm's GRES types means here, such as a100=A100-80GB. May be repeated
+    #[arg(long, value_name = "TYPE=MODEL", env = "MIGTUNE_GPU_TYPE", value_delimiter = ',', value_parser = gpu_type)]
+    gpu_type: Vec<(String, String)>,
+    /// The cluster of recorded runs and schedulers' records. Rows merge only within one cluster
+    #[arg(long, value_name = "NAME", env = "MIGTUNE_CLUSTER", value_parser = |name: &str| Ok::<_, String>(bounded(name)))]
+    cluster: Option<String>,
+    /// The label of a series or a pod that names its workload
+    #[arg(long, value_name = "LABEL", env = "MIGTUNE_GROUP_BY")]
+    group_by: Option<String>,
+    /// The label of a series, a pod or a namespace that names the team which pays
+    #[arg(long, value_name = "LABEL", env = "MIGTUNE_TEAM_LABEL")]
+    team_label: Option<String>,
+    /// The site's own patterns for turning jobs' names into workloads and kinds (YAML)
+    #[arg(long, value_name = "FILE", env = "MIGTUNE_NAMES")]
+    names: Option<PathBuf>,
+}
+
+fn gpu_type(text: &str) -> Result<(String, String), String> {
+    text.split_once('=')
+        .map(|(kind, model)| (kind.trim().into(), model.trim().into()))
+        .ok_or_else(|| "must be TYPE=MODEL".into())
+}
+
+impl DialectFlags {
+    pub fn dialect(&self) -> Result<Dialect> {
+        Ok(Dialect {
+            gpu_types: self.gpu_type.clone(),
+            cluster: self.cluster.clone(),
+            group_by: self.group_by.clone(),
+            team_label: self.team_label.clone(),
+            names: self.names.as_deref().map(SiteNames::load).transpose()?.unwrap_or_default(),
+        })
+    }
+}

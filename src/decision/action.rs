@@ -1,0 +1,246 @@
+//! Names the one thing to do about a workload. docs/actions.md has these rules, in this order.
+
+use super::{Case, Claim, reach::Reach};
+use crate::{
+    hardware::ProfileId,
+    model::{
+        Kind, Site,
+        action::{ActionKind, Mover},
+        request::Request,
+    },
+    tuning::{advice::Candidate, codes::Verdict, tidy},
+};
+
+/// A job of several GPUs that is less busy than this is asked to try fewer. It is a judgement.
+const BARELY_BUSY: f64 = 0.1;
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Action {
+    pub kind: ActionKind,
+    /// What its jobs are to ask for today. None if they are to go on as they do.
+    pub ask: Option<ProfileId>,
+    /// Who makes that change.
+    pub mover: Option<Mover>,
+    /// The profile that its figures are about: `ask`, the one that awaits a recut, or else the current one.
+    pub profile: Option<ProfileId>,
+    /// What it would have freed, and that as a part of the hours that the advice is about.
+    pub gpu_hours: Option<f64>,
+    pub part_savable: Option<f64>,
+    pub why: Option<Why>,
+    pub reach: Reach,
+    /// Where the policy may send a few of its jobs.
+    pub trial: Option<ProfileId>,
+}
+
+/// Why an Action is not simply the advice.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Why {
+    /// Its standing has the failure.
+    FailedOnSlice,
+    ModelNotOnSite,
+    /// This profile would do, but the site has none.
+    NotCut(ProfileId),
+    /// This profile would do, but jobs would wait longer for it.
+    NoRoom(ProfileId),
+    /// The policy cannot send a job to this profile and keep it on its GPU model.
+    Ambiguous(ProfileId),
+    /// The site no longer has its current profile.
+    CurrentIsGone,
+    /// It has not run lately, or it shares its device, so the replay keeps no room for its move.
+    NotCountedOn,
+    BarelyBusy,
+}
+
+impl Case {
+    pub fn candidate(&self, profile: ProfileId) -> Option<&Candidate> {
+        self.advice.candidate(&self.gpu[profile].name)
+    }
+
+    /// All that its owner must write to run on a profile: the scheduler's line, and an LLM server's flags.
+    pub fn requests(&self, profile: ProfileId) -> Vec<Request> {
+        let mut requests = self.advice.asking.requests(&self.gpu, &self.gpu[profile]);
+        requests.extend(self.candidate(profile).and_then(|slice| slice.engine_flags.as_deref()).cloned());
+        requests
+    }
+}
+
+impl Claim<'_> {
+    pub fn mover(&self) -> Option<Mover> {
+        self.needs.as_ref()?.mover
+    }
+
+    /// The profile that it would ask for on a site that had everything.
+    fn best(&self, current: ProfileId) -> ProfileId {
+        let case = self.case;
+        match (case.advice.verdict, self.will_do.first()) {
+            _ if case.is_watched() => case.gpu.whole(),
+            (Verdict::Keep | Verdict::Unsizable, _) | (_, None) => current,
+            (_, Some(smallest)) => *smallest,
+        }
+    }
+
+    fn ask(&self, current: ProfileId, site: &Site) -> ProfileId {
+        let (gpu, best) = (&self.case.gpu, self.best(current));
+        let is_offered = |profile: &ProfileId| site.count(&gpu.name, &gpu[*profile].name) > 0;
+        if !site.is_known() {
+            return best;
+        }
+        let settled = self.settled.filter(|_| self.mover().is_some());
+        let moves = self.will_do.iter().filter(|profile| best != current && **profile >= best);
+        let fallbacks = self.needs.iter().flat_map(|needs| &needs.fallbacks);
+        settled.or(moves.chain(fallbacks).copied().find(is_offered)).unwrap_or(current)
+    }
+
+    fn why(&self, current: ProfileId, ask: ProfileId, site: &Site) -> Option<Why> {
+        let (case, best) = (self.case, self.best(current));
+        let lacks = |profile: ProfileId| site.count(&case.gpu.name, &case.gpu[profile].name) == 0;
+        if case.standing.watched.is_some() {
+            Some(Why::FailedOnSlice)
+        } else if ask == best {
+            let is_uncounted = site.is_known() && ask < current && case.advice.firm && self.mover().is_none();
+            (is_uncounted && case.demand.is_dated && !case.has_rate()).then_some(Why::NotCountedOn)
+        } else if !site.has_model(&case.gpu.name) {
+            Some(Why::ModelNotOnSite)
+        } else if lacks(best) {
+            Some(if best == current { Why::CurrentIsGone } else { Why::NotCut(best) })
+        } else if self.mover() == Some(Mover::Policy) && !case.keeps_model(&case.gpu[best].name, site) {
+            Some(Why::Ambiguous(best))
+        } else {
+            Some(Why::NoRoom(best))
+        }
+    }
+
+    /// For a workload that should not hold all its GPUs at all, with the part of its hours that this frees.
+    fn waste(&self) -> Option<(ActionKind, Option<f64>)> {
+        let advice = &self.case.advice;
+        if advice.facts.leaves_gpu_unused {
+            Some((ActionKind::DropGpu, Some(1.0)))
+        } else if advice.facts.abandoned_for_s.is_some() {
+            let idle_part = advice.hours.idle.zip(advice.hours.now).map(|(idle, all)| idle / all);
+            Some((ActionKind::Release, idle_part.filter(|part| part.is_finite())))
+        } else if advice.kind == Kind::Distributed && advice.activity.is_some_and(|busy| busy < BARELY_BUSY) {
+            Some((ActionKind::FewerGpus, None))
+        } else {
+            None
+        }
+    }
+
+    /// The change of size, and the profile that it is about.
+    fn resizing(&self, current: ProfileId, ask: ProfileId, why: Option<Why>) -> (ActionKind, ProfileId) {
+        let (case, best) = (self.case, self.best(current));
+        if case.is_watched() || (ask < current && !case.advice.firm) {
+            (ActionKind::Measure, ask)
+        } else if ask < current {
+            (ActionKind::Move, ask)
+        } else if ask > current {
+            (ActionKind::Grow, ask)
+        } else if best == current || why == Some(Why::ModelNotOnSite) {
+            (ActionKind::Keep, current)
+        } else {
+            (if best < current { ActionKind::MoveAfterRecut } else { ActionKind::Grow }, best)
+        }
+    }
+}
+
+impl Action {
+    pub(super) fn of(claim: &Claim, site: &Site) -> Self {
+        let mut action = Self {
+            kind: ActionKind::Keep,
+            ask: None,
+            mover: None,
+            profile: None,
+            gpu_hours: None,
+            part_savable: None,
+            why: None,
+            reach: claim.reach,
+            trial: claim.trial,
+        };
+        if let Some(needs) = &claim.needs {
+            action.resize(claim, needs.current, site);
+        }
+        if let Some(waste) = claim.waste() {
+            (action.kind, action.part_savable) = waste;
+            action.why = (action.kind == ActionKind::FewerGpus).then_some(Why::BarelyBusy).or(action.why);
+        }
+        action.gpu_hours = claim.case.advice.hours.now.zip(action.part_savable).map(|(now, part)| tidy(now * part));
+        action
+    }
+
+    fn resize(&mut self, claim: &Claim, current: ProfileId, site: &Site) {
+        let (case, ask) = (claim.case, claim.ask(current, site));
+        self.why = claim.why(current, ask, site);
+        let (kind, profile) = claim.resizing(current, ask, self.why);
+        (self.kind, self.profile) = (kind, Some(profile));
+        self.ask = (ask != current).then_some(ask);
+        self.mover = self.ask.map(|_| claim.mover().unwrap_or(Mover::Owner));
+        let has_figures = profile != current && case.advice.verdict != Verdict::NoFit && !case.is_watched();
+        self.part_savable = case.candidate(profile).filter(|_| has_figures).and_then(|slice| slice.part_savable);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Why;
+    use crate::decision::testing::*;
+
+    #[test]
+    fn a_workload_moves_to_the_smallest_slice_that_exists() {
+        let runs = [LIGHT.on(1..=3)];
+        assert_eq!(actions(&runs, "full, 1g.5gb 3g.20gb"), ["move to 1g.5gb by Policy"]);
+        assert_eq!(actions(&runs, "full, 3g.20gb"), ["move to 3g.20gb by Policy"]);
+        assert_eq!(actions(&runs, "full"), ["move-after-recut to 1g.5gb"]);
+        assert_eq!(actions(&runs, ""), ["move to 1g.5gb by Owner"]);
+    }
+
+    #[test]
+    fn its_hours_are_those_of_the_slice_that_it_gets() {
+        let hours = |layouts| accounts(&[LIGHT.on(1..=7)], layouts)[0].action.gpu_hours.unwrap().round();
+        assert_eq!([hours("full, 1g.5gb"), hours("full, 4g.20gb"), hours("full")], [6.0, 3.0, 6.0]);
+    }
+
+    #[test]
+    fn advice_that_is_not_firm_is_something_to_measure() {
+        assert_eq!(actions(&[Job { hours: 0.1, ..LIGHT }.on(1..=3)], "full, 1g.5gb"), ["measure on 1g.5gb by Owner"]);
+    }
+
+    #[test]
+    fn a_busy_workload_is_kept_and_has_no_hours() {
+        let account = &accounts(&[Job { busy: 0.95, ..LIGHT }.on(1..=3)], "full, 1g.5gb")[0];
+        assert_eq!((account.phrase().as_str(), account.action.gpu_hours, account.action.ask), ("keep", None, None));
+    }
+
+    #[test]
+    fn a_workload_that_ran_out_of_memory_grows() {
+        let runs =
+            [Job { policy: "", outcome: "oom", ..SENT }.on([2]), Job { memory_mib: Some(15_000), ..LIGHT }.on([1])];
+        assert_eq!(actions(&runs, "full, 1g.5gb 3g.20gb"), ["grow to 3g.20gb by Owner"]);
+    }
+
+    #[test]
+    fn waste_outranks_a_change_of_size_and_frees_more() {
+        let unused = Job { workload: "u/a", busy: 0.0, memory_mib: Some(4), hours: 2.0, ..LIGHT };
+        let left_open =
+            Job { workload: "u/b", outcome: "running", kind: "session", hours: 50.0, idle_hours: Some(49.0), ..LIGHT };
+        let wide = Job { workload: "u/c", gpus: 4, ..LIGHT };
+        let all = accounts(&[unused.on([1]), left_open.on([1]), wide.on([1])], "");
+        let gists: Vec<_> = all.iter().map(|account| (account.phrase(), account.action.gpu_hours)).collect();
+        assert_eq!(
+            gists,
+            [("drop-gpu".into(), Some(2.0)), ("release".into(), Some(49.0)), ("fewer-gpus".into(), None)]
+        );
+    }
+
+    #[test]
+    fn a_workload_whose_slice_is_gone_is_told_what_exists() {
+        let account = &accounts(&[Job { policy: "", ..SENT }.on(1..=3)], "full, 3g.20gb")[0];
+        assert_eq!((account.phrase().as_str(), account.action.why), ("grow to 3g.20gb", Some(Why::CurrentIsGone)));
+    }
+
+    #[test]
+    fn nothing_moves_on_a_model_that_the_site_lacks() {
+        let mut nodes = site("full").nodes;
+        nodes[0].gpus[0].model = "A30".into();
+        let account = &accounts_on(&[LIGHT.on(1..=3)], &crate::model::Site::new(nodes, None))[0];
+        assert_eq!((account.phrase().as_str(), account.action.why), ("keep", Some(Why::ModelNotOnSite)));
+    }
+}

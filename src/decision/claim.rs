@@ -1,0 +1,181 @@
+//! What a workload may ask of a site, and who would change its request.
+
+use itertools::Itertools;
+
+use super::{
+    Case, Scene, is_a_gain,
+    reach::{self, Reach},
+    room::JobNeeds,
+};
+use crate::{
+    hardware::{PerProfile, ProfileId},
+    model::{Kind, action::Mover, policy::Mode},
+    tuning::codes::{Memory, Verdict},
+};
+
+pub(crate) struct Claim<'a> {
+    pub case: &'a Case,
+    pub reach: Reach,
+    pub is_recurring: bool,
+    /// The profiles that will do, smallest first.
+    pub will_do: Vec<ProfileId>,
+    /// None if it takes no part in the replay: it is a scheduler's own pod, or has no one known profile.
+    pub needs: Option<JobNeeds>,
+    /// What the replay found room for.
+    pub(super) settled: Option<ProfileId>,
+    pub(super) trial: Option<ProfileId>,
+}
+
+/// One for each case. `cases` are ordered by workload.
+pub(crate) fn claims<'a>(cases: &[&'a Case], scene: Scene) -> Vec<Claim<'a>> {
+    let by_workload = cases.chunk_by(|a, b| a.advice.workload == b.advice.workload);
+    by_workload
+        .flat_map(|on_each_model| on_each_model.iter().map(move |case| Claim::new(case, on_each_model, scene)))
+        .collect()
+}
+
+impl Case {
+    pub fn current(&self) -> Option<ProfileId> {
+        self.gpu.id(&self.advice.current_profile)
+    }
+
+    /// A service with a rate is sized by the sum of its replicas, and not job by job.
+    pub fn has_rate(&self) -> bool {
+        self.advice.service.as_ref().is_some_and(|service| service.rate.is_some())
+    }
+
+    /// The profiles that meet its targets. One that fits nowhere, or cannot be sized, gets no less than it has.
+    fn qualifying(&self, current: ProfileId) -> Vec<ProfileId> {
+        let (gpu, advice) = (&self.gpu, &self.advice);
+        let qualifying = advice.candidates.iter().filter(|candidate| candidate.qualifies && !self.has_rate());
+        let profiles = qualifying.filter_map(|candidate| gpu.id(&candidate.profile)).collect_vec();
+        match (advice.profile.as_deref().and_then(|profile| gpu.id(profile)), advice.verdict) {
+            _ if !profiles.is_empty() => profiles,
+            (closest, Verdict::NoFit) => vec![closest.unwrap_or(gpu.whole()).max(current)],
+            (advised, _) => vec![advised.unwrap_or(current)],
+        }
+    }
+
+    /// Nothing as small as a slice on which it has just failed. One instance that fills a GPU is no gain on that GPU.
+    fn will_do(&self, current: ProfileId) -> Vec<ProfileId> {
+        let gpu = &self.gpu;
+        let failed_on = self.standing.watched.as_ref().and_then(|failure| gpu.size_named(&failure.profile));
+        let or_whole = |profile: ProfileId| {
+            let is_pointless = profile != current && gpu[profile].share >= 1.0;
+            if is_pointless || Some(gpu.size_of(profile)) <= failed_on { gpu.whole() } else { profile }
+        };
+        self.qualifying(current).into_iter().map(or_whole).sorted().dedup().collect()
+    }
+
+    /// Whether it has just failed on the size that it is on, and nothing shows why.
+    pub(super) fn is_watched(&self) -> bool {
+        let failure = self.standing.watched.as_ref();
+        failure.is_some_and(|failure| failure.profile == self.advice.current_profile) && !self.advice.is_at_risk()
+    }
+}
+
+impl<'a> Claim<'a> {
+    fn new(case: &'a Case, on_each_model: &[&Case], scene: Scene) -> Self {
+        let current = case.current().filter(|_| case.advice.kind != Kind::System);
+        let mut claim = Self {
+            case,
+            reach: reach::of(case, on_each_model, scene),
+            is_recurring: case.is_likely_to_run_again(scene.replayed.until),
+            will_do: current.map(|current| case.will_do(current)).unwrap_or_default(),
+            needs: None,
+            settled: None,
+            trial: None,
+        };
+        claim.needs = current.map(|current| claim.job_needs(current, scene));
+        claim
+    }
+
+    /// Nobody changes the request of a one-off job, and no room is set aside for advice that is only something to try.
+    fn can_be_counted_on(&self) -> bool {
+        let (case, advice) = (self.case, &self.case.advice);
+        let is_sure = (advice.firm || advice.verdict != Verdict::Shrink) && !case.is_watched();
+        let is_replayed = case.demand.is_dated && !advice.facts.shares_device && !case.has_rate();
+        self.is_recurring && is_sure && is_replayed
+    }
+
+    /// The slices to which the policy may send it.
+    fn slices_for_policy(&self, scene: Scene) -> Vec<ProfileId> {
+        let (gpu, advice) = (&self.case.gpu, &self.case.advice);
+        let is_fit = |profile: &ProfileId| {
+            let name = &gpu[*profile].name;
+            advice.candidate(name).is_some_and(|slice| is_a_gain(advice, slice))
+                && self.case.keeps_model(name, scene.site)
+        };
+        self.will_do.iter().copied().filter(is_fit).collect()
+    }
+
+    /// Who chooses its profile, and among which. A policy that lets go of a workload gives it back its whole GPU.
+    fn choice(&self, current: ProfileId, scene: Scene) -> Option<(Mover, Vec<ProfileId>)> {
+        let (case, whole) = (self.case, self.case.gpu.whole());
+        if case.standing.is_placed_by_policy && case.standing.watched.is_some() {
+            return Some((Mover::Policy, vec![whole]));
+        }
+        if !self.can_be_counted_on() {
+            return None;
+        }
+        let slices = if self.reach.mode == Mode::Apply { self.slices_for_policy(scene) } else { Vec::new() };
+        if case.standing.is_placed_by_policy && self.reach.mode == Mode::Apply || current == whole && !slices.is_empty()
+        {
+            return Some((Mover::Policy, [slices, vec![whole]].concat()));
+        }
+        let may_stay = (!case.advice.is_at_risk()).then_some(current);
+        Some((Mover::Owner, self.will_do.iter().copied().chain(may_stay).sorted().dedup().collect()))
+    }
+
+    fn job_needs(&self, current: ProfileId, scene: Scene) -> JobNeeds {
+        let (gpu, advice) = (&self.case.gpu, &self.case.advice);
+        let candidates = PerProfile::new(gpu, |profile| advice.candidate(&gpu[profile].name));
+        let is_on_target = |slice: &crate::Candidate| slice.likely_meets_target && slice.memory != Memory::TooSmall;
+        let larger = self.will_do.iter().copied().filter(|profile| *profile > current);
+        let fallbacks = [current].into_iter().chain(larger).chain([gpu.whole()]).dedup().collect_vec();
+        let (mover, acceptable) = self.choice(current, scene).unzip();
+        JobNeeds {
+            name: advice.workload.clone(),
+            current,
+            acceptable: acceptable.unwrap_or_else(|| fallbacks.clone()),
+            fallbacks,
+            mover,
+            pace: candidates.map(|_, candidate| candidate.map_or(1.0, |candidate| candidate.slowdown)),
+            on_target: candidates.map(|_, candidate| candidate.is_none_or(is_on_target)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::decision::{Why, testing::*};
+
+    const SITE: &str = "full, 1g.5gb 3g.20gb";
+
+    #[test]
+    fn the_policy_moves_only_requests_for_a_whole_gpu() {
+        let on_3g = Job { profile: "3g.20gb", busy: 0.01, ..LIGHT };
+        let after_whole = |job: Job| actions(&[LIGHT.on(1..=3), job.on(4..=5)], SITE);
+        assert_eq!(after_whole(on_3g), ["move to 1g.5gb by Owner"]);
+        assert_eq!(after_whole(Job { policy: "apply", ..on_3g }), ["move to 1g.5gb by Policy"]);
+    }
+
+    #[test]
+    fn no_room_is_kept_for_a_workload_that_is_not_expected_back() {
+        let all = accounts(&[Job { workload: "u/once", ..LIGHT }.on([1]), LIGHT.on(1..=5)], SITE);
+        assert_eq!([all[0].action.why, all[1].action.why], [None, Some(Why::NotCountedOn)]);
+    }
+
+    #[test]
+    fn a_workload_under_watch_gets_its_whole_gpu_back() {
+        assert_eq!(actions(&[LIGHT.on(1..=3), CRASH.on([4])], SITE), ["measure on full by Policy"]);
+        let unmarked = Job { policy: "", ..CRASH };
+        assert_eq!(actions(&[LIGHT.on(1..=3), unmarked.on([4])], SITE), ["measure on full by Owner"]);
+    }
+
+    #[test]
+    fn it_is_not_sent_to_a_slice_on_which_a_trial_has_just_failed() {
+        let runs = [LIGHT.on(1..=3), Job { policy: "trial", ..CRASH }.on([4])];
+        assert_eq!(actions(&runs, SITE), ["move to 3g.20gb by Owner"]);
+    }
+}

@@ -1,0 +1,75 @@
+//! Turns Advice, the Site and a workload's standing into one Action for each workload. No I/O and no clock.
+//!
+//! A [`Case`] is what one workload's runs say. A [`Claim`] is what it may ask of the site. `room` settles the claims
+//! against each other, and `action` names the result.
+
+mod action;
+mod claim;
+mod demand;
+mod reach;
+pub(crate) mod room;
+pub(crate) mod standing;
+#[cfg(test)]
+pub(crate) mod testing;
+mod trials;
+
+use std::sync::Arc;
+
+pub(crate) use action::{Action, Why};
+pub(crate) use claim::{Claim, claims};
+pub(crate) use demand::{Demand, RECENT_MS};
+use itertools::Itertools;
+pub(crate) use reach::{MAY_STRAY, is_a_gain};
+use room::{History, Room};
+use standing::Standing;
+
+use crate::{
+    formats::conventions::SiteNames,
+    hardware::Gpu,
+    model::{Period, Site, policy::Mode},
+    tuning::Advice,
+};
+
+/// All that is known of one workload on one GPU model, whatever the site offers.
+pub(crate) struct Case {
+    pub gpu: Arc<Gpu>,
+    pub advice: Advice,
+    pub standing: Standing,
+    pub demand: Demand,
+    /// How far the targets file lets the policy go with it.
+    pub wish: Option<Mode>,
+    /// The time that its hours are counted over.
+    pub period: Period,
+}
+
+/// What all cases are decided against.
+#[derive(Clone, Copy)]
+pub(crate) struct Scene<'a> {
+    pub site: &'a Site,
+    pub names: &'a SiteNames,
+    /// The time whose jobs are replayed. It ends where the history does.
+    pub replayed: Period,
+}
+
+/// One Action for each case. `cases` are ordered by workload.
+pub(crate) fn decide(cases: &[&Case], scene: Scene) -> Vec<Action> {
+    let mut claims = claims(cases, scene);
+    let on_site = claims.iter_mut().filter(|claim| claim.needs.is_some() && scene.site.has_model(&claim.case.gpu.name));
+    for claims in on_site.into_group_map_by(|claim| claim.case.gpu.name.clone()).into_values() {
+        settle(claims, scene);
+    }
+    claims.iter().map(|claim| Action::of(claim, scene.site)).collect()
+}
+
+/// Gives each claim on one GPU model the profile that has room for it.
+fn settle(mut claims: Vec<&mut Claim>, scene: Scene) {
+    let (gpu, read) = (claims[0].case.gpu.clone(), claims.iter().map(|claim| &**claim).collect_vec());
+    let mut history = History::of(&read, scene.replayed);
+    history.leave_out_wider_than(scene.site.gpus_of(&gpu.name).count());
+    let pools = room::pools_of(scene.site, &gpu, &history, &read);
+    let settled = Room::new(&history, &gpu).settle(&pools);
+    let trials = trials::with_room(&read, &history, &pools, &settled.by_policy, scene.site);
+    for (claim, (ask, trial)) in claims.iter_mut().zip(settled.by_all.into_iter().zip(trials)) {
+        (claim.settled, claim.trial) = (Some(ask), trial);
+    }
+}

@@ -1,0 +1,158 @@
+//! How far the policy may go with a workload. docs/policy.md lists these rules.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::{Case, RECENT_MS, Scene};
+use crate::{
+    model::{Kind, Site, policy::Mode},
+    schedulers::{Scheduler, names::pattern},
+    tuning::{
+        Advice,
+        advice::Candidate,
+        codes::{Metric, Verdict},
+    },
+};
+
+/// Names that unrelated jobs share.
+static GENERIC: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?i)^(wrap|(ba|z)?sh|sbatch|stdin|python3?|singularity|apptainer|(my_?)?job|run|script|submit|main|test|slurm|batch)[0-9]?(\.[a-z]+)?$",
+    )
+});
+
+pub(crate) const MAY_STRAY: &str =
+    "another GPU model has slices of the same name; give --gres or --partition with MODEL:PROFILE";
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct Reach {
+    pub mode: Mode,
+    /// Why it goes no further. Empty if it may apply.
+    pub why: &'static str,
+    /// False on each GPU model but the one on which the workload held most. The policy has one entry for a name.
+    pub is_main_model: bool,
+}
+
+type Rule = Option<&'static str>;
+
+fn first_that_holds<const N: usize>(rules: [(bool, &'static str); N]) -> Rule {
+    rules.into_iter().find(|(holds, _)| *holds).map(|(_, why)| why)
+}
+
+/// Whether a job takes less GPU time on a slice than on a whole GPU, which is what a policy's jobs ask for.
+pub(crate) fn is_a_gain(advice: &Advice, slice: &Candidate) -> bool {
+    slice.share < 1.0 && advice.cost_against_whole(slice) < 1.0
+}
+
+impl Case {
+    /// Runs that name no scheduler are taken for the site's, or else for Slurm's.
+    fn scheduler(&self, site: &Site) -> Scheduler {
+        self.advice.asking.scheduler.or(site.scheduler.and_then(Scheduler::named)).unwrap_or(Scheduler::Slurm)
+    }
+
+    /// Whether a job that the policy sends to this slice stays on its GPU model.
+    pub fn keeps_model(&self, profile: &str, site: &Site) -> bool {
+        self.scheduler(site).adapter().keeps_model(&self.advice.gpu, profile, site)
+    }
+}
+
+fn reason_to_leave_out(case: &Case, on_each_model: &[&Case], scene: Scene) -> Rule {
+    let advice = &case.advice;
+    let pause_ms = scene.replayed.until.zip(advice.last_run_at).map(|(end, last)| end - last);
+    first_that_holds([
+        (on_each_model.iter().any(|case| case.standing.watched.is_some()), "it is withdrawn"),
+        (case.wish == Some(Mode::Off), "the targets file opts it out"),
+        (matches!(advice.verdict, Verdict::Unsizable | Verdict::NoFit), "no profile can be advised for it"),
+        (advice.facts.is_llm_server, "it is an LLM server, whose flags must change with its slice"),
+        (advice.asking.count > 1, "it takes several instances"),
+        (advice.service.is_some(), "it is sized together with its batch size or its replicas"),
+        (pause_ms > Some(RECENT_MS), "it has not run for 30 days"),
+    ])
+}
+
+/// Whether the site has slices that would do, and a job sent to any of them might land on another GPU model.
+fn would_stray(case: &Case, site: &Site) -> bool {
+    let slices = case.advice.candidates.iter().filter(|slice| slice.qualifies && slice.share < 1.0);
+    let offered = slices.filter(|slice| site.count(&case.advice.gpu, &slice.profile) > 0);
+    offered.map(|slice| case.keeps_model(&slice.profile, site)).max() == Some(false)
+}
+
+fn reason_only_to_advise(case: &Case, scene: Scene) -> Rule {
+    let (advice, site) = (&case.advice, scene.site);
+    let lacks_length = advice.kind == Kind::Batch && advice.metric != Metric::DurationS;
+    let job_id = case.demand.latest_job_id.as_deref();
+    let has_no_name = || !case.scheduler(site).adapter().is_named_at_submission(&advice.workload, job_id, scene.names);
+    first_that_holds([
+        (!site.is_known(), "the fleet is not known"),
+        (case.wish == Some(Mode::Advise), "the targets file says only to advise it"),
+        (!advice.firm, "its advice is not firm"),
+        (advice.facts.has_unchecked_target, "one of its targets cannot be checked"),
+        (advice.last_run_at.is_none(), "its runs have no dates"),
+        (advice.facts.shares_device, "it shares its device"),
+        (lacks_length && !advice.facts.leaves_gpu_unused, "its length is not known"),
+        (would_stray(case, site), MAY_STRAY),
+        (!case.is_likely_to_run_again(scene.replayed.until), "it has not run lately, so no room is kept for it"),
+    ])
+    .or_else(|| has_no_name().then_some("its name cannot be told at submission"))
+}
+
+fn reason_to_ask_first(case: &Case) -> Rule {
+    let name = case.advice.workload.split_once('/').map_or("", |(_, name)| name);
+    first_that_holds([
+        (case.advice.kind.is_open_ended(), "a session's or a service's failure may never show"),
+        (GENERIC.is_match(name), "unrelated jobs may share its name"),
+    ])
+    .filter(|_| case.wish != Some(Mode::Apply))
+}
+
+fn is_main_model(case: &Case, on_each_model: &[&Case]) -> bool {
+    let held = |case: &Case| case.advice.hours.all.unwrap_or(0.0);
+    let main = on_each_model.iter().min_by(|a, b| held(b).total_cmp(&held(a)));
+    main.is_some_and(|main| main.advice.gpu == case.advice.gpu)
+}
+
+/// `on_each_model` are the workload's cases, `case` among them.
+pub(super) fn of(case: &Case, on_each_model: &[&Case], scene: Scene) -> Reach {
+    let is_main_model = is_main_model(case, on_each_model);
+    let elsewhere = (!is_main_model).then_some("it held more on another GPU model");
+    let (mode, why) = (elsewhere.or(reason_to_leave_out(case, on_each_model, scene)).map(|why| (Mode::Off, why)))
+        .or_else(|| Some((Mode::Advise, reason_only_to_advise(case, scene)?)))
+        .or_else(|| Some((Mode::OptIn, reason_to_ask_first(case)?)))
+        .unwrap_or((Mode::Apply, ""));
+    Reach { mode, why, is_main_model }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::decision::testing::*;
+
+    fn reach(job: Job, layouts: &str) -> (Mode, &'static str) {
+        let reach = accounts(&[job.on(1..=3)], layouts)[0].action.reach;
+        (reach.mode, reach.why)
+    }
+
+    #[test]
+    fn each_rule_stops_the_policy_where_the_manual_says() {
+        for (job, mode, why) in [
+            (LIGHT, Mode::Apply, ""),
+            (Job { kind: "session", ..LIGHT }, Mode::OptIn, "may never show"),
+            (Job { workload: "u/run.sh", ..LIGHT }, Mode::OptIn, "may share its name"),
+            (Job { hours: 0.1, ..LIGHT }, Mode::Advise, "not firm"),
+            (Job { workload: "nameless", ..LIGHT }, Mode::Advise, "cannot be told"),
+            (Job { gpus: 4, ..LIGHT }, Mode::Off, "no profile"),
+            (Job { gpus: 2, ..SENT }, Mode::Off, "several instances"),
+        ] {
+            let found = reach(job, "full, 1g.5gb");
+            assert!(found.0 == mode && found.1.contains(why), "{why}: {found:?}");
+        }
+        assert_eq!(reach(LIGHT, ""), (Mode::Advise, "the fleet is not known"));
+    }
+
+    #[test]
+    fn a_workload_that_ended_a_month_before_the_others_is_left_out() {
+        let all = accounts(&[LIGHT.on(1..=3), Job { workload: "u/late", ..LIGHT }.on([40])], "full, 1g.5gb");
+        assert_eq!((all[0].action.reach.mode, all[1].action.reach.mode), (Mode::Off, Mode::Apply));
+    }
+}

@@ -1,0 +1,140 @@
+//! One GPU model's workloads and jobs, as the replay takes them.
+
+use itertools::Itertools;
+
+use crate::{
+    decision::Claim,
+    hardware::{PerProfile, ProfileId},
+    model::{Period, action::Mover},
+};
+
+#[derive(Clone)]
+pub(crate) struct History {
+    pub workloads: Vec<JobNeeds>,
+    /// In the order of their submission.
+    pub jobs: Vec<Arrival>,
+}
+
+/// What a workload's jobs can ask for.
+#[derive(Debug, Clone)]
+pub(crate) struct JobNeeds {
+    pub name: String,
+    /// What it asks for today.
+    pub current: ProfileId,
+    /// Those that its mover may choose, smallest first.
+    pub acceptable: Vec<ProfileId>,
+    /// If nobody moves it, it asks for the first of these that exists, however busy that is.
+    pub fallbacks: Vec<ProfileId>,
+    pub mover: Option<Mover>,
+    /// Its time, as a multiple of any one base.
+    pub pace: PerProfile<f64>,
+    /// Whether it is expected to fit in memory and meet its target.
+    pub on_target: PerProfile<bool>,
+}
+
+/// One recorded run. Times are epoch milliseconds.
+#[derive(Debug, Clone)]
+pub(crate) struct Arrival {
+    /// Its place in [`History::workloads`].
+    pub workload: usize,
+    pub submitted_at: i64,
+    pub started_at: i64,
+    pub seconds: f64,
+    pub state: State,
+    /// The profile that `seconds` was measured on. None for a job that is no longer for being slower.
+    pub ran_on: Option<ProfileId>,
+    pub devices: usize,
+    /// Whether it takes several whole GPUs, whatever its workload asks for.
+    pub is_wide: bool,
+    /// The part of its device that was its own.
+    pub own_part: f64,
+}
+
+/// Where the history ends.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum State {
+    Ended,
+    Running,
+    /// A service, which never gives its device back.
+    Serving,
+}
+
+impl Arrival {
+    pub fn ended_at(&self) -> i64 {
+        self.started_at + (self.seconds * 1000.0) as i64
+    }
+
+    /// What is left of it from `since` on.
+    fn from(&self, since: i64) -> Option<Self> {
+        if self.started_at >= since {
+            return Some(self.clone());
+        }
+        let seconds = self.seconds - (since - self.started_at) as f64 / 1000.0;
+        (seconds >= 0.0).then(|| Self { started_at: since, submitted_at: since, seconds, ..self.clone() })
+    }
+}
+
+impl JobNeeds {
+    /// It is left where it is.
+    pub fn fix(&mut self) {
+        (self.mover, self.acceptable) = (None, self.fallbacks.clone());
+    }
+}
+
+/// Jobs that share a device stand for one job for each device's worth of them.
+fn as_whole_devices(mut jobs: Vec<Arrival>) -> Vec<Arrival> {
+    jobs.sort_by_key(|job| {
+        let (seconds, own_part) = (job.seconds.to_bits(), job.own_part.to_bits());
+        (job.submitted_at, job.started_at, job.workload, seconds, job.devices, job.ran_on, own_part, job.state)
+    });
+    let mut paid_for = 0.0;
+    jobs.retain(|job| {
+        let is_covered = job.own_part < 1.0 && paid_for + 1e-3 >= job.own_part;
+        paid_for += f64::from(!is_covered) - job.own_part;
+        !is_covered
+    });
+    jobs
+}
+
+impl History {
+    /// `claims` all have needs, and are on one GPU model.
+    pub fn of(claims: &[&Claim], replayed: Period) -> Self {
+        let since = replayed.since.unwrap_or(i64::MIN);
+        let jobs = claims.iter().enumerate().flat_map(|(workload, claim)| {
+            claim.case.demand.jobs.iter().filter_map(move |job| Some(Arrival { workload, ..job.from(since)? }))
+        });
+        let workloads = claims.iter().filter_map(|claim| claim.needs.clone()).collect();
+        Self { workloads, jobs: as_whole_devices(jobs.collect_vec()) }
+    }
+
+    /// With every workload on its one of `asks`, for good.
+    pub(in crate::decision) fn fixed_at(&self, asks: &[ProfileId]) -> Self {
+        let mut history = self.clone();
+        for (needs, ask) in history.workloads.iter_mut().zip(asks) {
+            (needs.current, needs.fallbacks) = (*ask, vec![*ask]);
+            needs.fix();
+        }
+        history
+    }
+
+    pub fn has_wide_jobs(&self) -> bool {
+        self.jobs.iter().any(|job| job.is_wide)
+    }
+
+    /// Returns how many jobs took more GPUs than these.
+    pub fn leave_out_wider_than(&mut self, gpus: usize) -> usize {
+        self.jobs.extract_if(.., |job| job.is_wide && job.devices > gpus).count()
+    }
+
+    pub fn millis_on(&self, job: &Arrival, profile: ProfileId) -> i64 {
+        let pace = &self.workloads[job.workload].pace;
+        let stretch = job.ran_on.map_or(1.0, |ran_on| pace[profile] / pace[ran_on]);
+        (job.seconds * stretch * 1000.0).clamp(1.0, 1e15) as i64
+    }
+
+    /// Its first submission, and the milliseconds from then to its last end.
+    pub(super) fn span(&self) -> (i64, i64) {
+        let first = self.jobs.first().map_or(0, |job| job.submitted_at);
+        (first, self.jobs.iter().map(|job| job.ended_at() - first).max().unwrap_or(0).max(1))
+    }
+}

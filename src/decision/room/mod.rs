@@ -1,0 +1,145 @@
+//! The one model of room: replay the history's jobs on a site's instances, and move a workload only if that pays.
+
+mod asks;
+mod history;
+mod judge;
+mod replay;
+
+pub(crate) use asks::Asks;
+pub(crate) use history::{Arrival, History, JobNeeds, State};
+use itertools::Itertools;
+pub(crate) use judge::{Judge, Waits};
+pub(crate) use replay::{Pool, Replay, beyond_p95};
+
+use super::Claim;
+use crate::{
+    hardware::{Gpu, PerProfile, ProfileId},
+    model::{Kind, Site, action::Mover},
+};
+
+/// An hour of a whole GPU is worth this much of an hour's waiting. So where nothing waits, the smallest slice wins.
+const WAIT_PER_GPU_TIME: f64 = 0.02;
+/// The requests of so many of the heaviest workloads are tried one by one.
+const MOST_REFINED: usize = 200;
+/// The jobs that may be replayed for each mover. They are counted, so that no Action depends on the machine.
+const MOST_WORK: usize = 3_000_000;
+
+/// What each workload asks for.
+#[derive(Clone)]
+pub(crate) struct Settled {
+    /// If no owner changes anything.
+    pub by_policy: Vec<ProfileId>,
+    pub by_all: Vec<ProfileId>,
+    /// The jobs that were replayed to find that out.
+    pub work: usize,
+}
+
+pub(crate) struct Room<'a> {
+    history: &'a History,
+    gpu: &'a Gpu,
+    pub asks: Asks<'a>,
+}
+
+pub(crate) fn counts(pools: &PerProfile<Pool>) -> PerProfile<usize> {
+    pools.map(|_, pool| pool.size())
+}
+
+/// The site's instances of one GPU model, less those of services that cannot be replayed for want of dates.
+pub(super) fn pools_of(site: &Site, gpu: &Gpu, history: &History, claims: &[&Claim]) -> PerProfile<Pool> {
+    let mut free = PerProfile::new(gpu, |profile| site.count(&gpu.name, &gpu[profile].name));
+    let undated = claims.iter().map(|claim| claim.case).filter(|case| !case.demand.is_dated);
+    for case in undated.filter(|case| case.advice.kind == Kind::Service) {
+        case.current().into_iter().for_each(|held| free[held] = free[held].saturating_sub(case.demand.most_devices));
+    }
+    let mut pools = free.map(|_, count| Pool::of(*count));
+    if history.has_wide_jobs() {
+        let by_node = site.nodes.iter().map(|node| node.gpus.iter().filter(|card| card.model == gpu.name));
+        let whole = by_node.clone().map(|cards| cards.filter(|card| !card.mig_enabled).count());
+        let taken = whole.clone().sum::<usize>() - free[gpu.whole()];
+        pools[gpu.whole()] = Pool::on_nodes(whole, taken, by_node.map(Iterator::count).max().unwrap_or(1));
+    }
+    pools
+}
+
+/// Lower is better: the jobs that never start, and then the waiting and the GPU time.
+fn cost(waits: Waits) -> (usize, f64) {
+    (waits.stranded, waits.varied_ms + WAIT_PER_GPU_TIME * waits.held_ms)
+}
+
+impl<'a> Room<'a> {
+    pub fn new(history: &'a History, gpu: &'a Gpu) -> Self {
+        Self { history, gpu, asks: Asks::new(history, gpu) }
+    }
+
+    /// The policy's moves must pay even if no owner follows, so they come first, and the owners get the room that is left.
+    pub fn settle(&self, pools: &PerProfile<Pool>) -> Settled {
+        let mut judge = Judge::new(self.history, self.gpu, i64::MAX, true);
+        let by_policy = self.moved_by(Mover::Policy, self.asks.staying(&counts(pools)), pools, &mut judge);
+        let by_all = self.moved_by(Mover::Owner, by_policy.clone(), pools, &mut judge);
+        Settled { by_policy, by_all, work: judge.work }
+    }
+
+    fn moved_by(
+        &self,
+        mover: Mover,
+        from: Vec<ProfileId>,
+        pools: &PerProfile<Pool>,
+        judge: &mut Judge,
+    ) -> Vec<ProfileId> {
+        let (counts, stop_at) = (counts(pools), judge.work + MOST_WORK);
+        let movable = self.asks.of(&[mover]);
+        if movable.is_empty() {
+            return from;
+        }
+        let starts = [
+            self.asks.kept(&from, &movable, &counts),
+            self.asks.smallest(&from, &movable, &counts),
+            self.asks.balanced(&from, &movable, &counts),
+        ];
+        let judged = starts.map(|asks| (cost(judge.waits(pools, &asks)), asks));
+        let best = judged.into_iter().reduce(|best, other| if other.0 < best.0 { other } else { best });
+        let Some((mut least, mut asks)) = best else { return from };
+        for &workload in movable.iter().take(MOST_REFINED) {
+            for profile in self.history.workloads[workload].offered(&counts).collect_vec() {
+                if judge.work >= stop_at {
+                    return asks;
+                }
+                let had = std::mem::replace(&mut asks[workload], profile);
+                let tried = cost(judge.waits(pools, &asks));
+                if tried < least || (tried == least && profile < had) { least = tried } else { asks[workload] = had }
+            }
+        }
+        asks
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::decision::testing::*;
+
+    fn all_day(workload: &'static str, kind: &'static str) -> String {
+        Job { workload, kind, hours: 16.0, ..LIGHT }.on(1..=5)
+    }
+
+    #[test]
+    fn a_slice_gets_no_job_that_would_wait_longer_for_it() {
+        let runs = [all_day("u/a", "batch"), all_day("u/b", "batch")];
+        assert_eq!(actions(&runs, "full, full, 1g.5gb"), ["move to 1g.5gb by Policy", "move-after-recut to 1g.5gb"]);
+        assert_eq!(
+            actions(&runs, "full, full, 1g.5gb 3g.20gb"),
+            ["move to 1g.5gb by Policy", "move to 3g.20gb by Policy"]
+        );
+    }
+
+    #[test]
+    fn the_policy_gets_its_room_before_the_owners() {
+        let runs = [all_day("u/a", "session"), all_day("u/b", "batch")];
+        assert_eq!(actions(&runs, "full, full, 1g.5gb"), ["move-after-recut to 1g.5gb", "move to 1g.5gb by Policy"]);
+    }
+
+    #[test]
+    fn workloads_that_have_ended_hold_no_slices() {
+        let crowd = Job { workload: "u/old", policy: "", hours: 20.0, ..SENT }.on(1..=5).repeat(50);
+        assert_eq!(actions(&[LIGHT.on(50..=53), crowd], "full, 1g.5gb")[0], "move to 1g.5gb by Policy");
+    }
+}

@@ -1,0 +1,101 @@
+//! Made-up runs and sites for the tests of the decision, on the A100-40GB.
+
+use crate::{
+    advisor::{Advisor, Keeping, Query},
+    history::{Extent, combined, input},
+    model::{
+        Site,
+        site::{Node, NodeGpu},
+    },
+    usage::{Account, By},
+};
+
+const HEADER: &str =
+    "workload,profile,outcome,policy,started_at,duration_s,sm_active,memory_used_mib,idle_s,kind,gpu_count,cleared\n";
+
+/// One run. The default is a light batch job of an hour, on a whole GPU.
+#[derive(Clone, Copy)]
+pub(crate) struct Job {
+    pub workload: &'static str,
+    pub profile: &'static str,
+    pub outcome: &'static str,
+    pub policy: &'static str,
+    pub hours: f64,
+    pub busy: f64,
+    pub memory_mib: Option<u32>,
+    pub idle_hours: Option<f64>,
+    pub kind: &'static str,
+    pub gpus: u32,
+    pub is_cleared: bool,
+}
+
+pub(crate) const LIGHT: Job = Job {
+    workload: "u/fit",
+    profile: "full",
+    outcome: "ok",
+    policy: "",
+    hours: 1.0,
+    busy: 0.005,
+    memory_mib: Some(900),
+    idle_hours: None,
+    kind: "batch",
+    gpus: 1,
+    is_cleared: false,
+};
+/// The same, as the policy sends it to the smallest slice.
+pub(crate) const SENT: Job = Job { profile: "1g.5gb", policy: "apply", busy: 0.035, ..LIGHT };
+pub(crate) const CRASH: Job = Job { outcome: "failed", memory_mib: None, ..SENT };
+
+impl Job {
+    /// At midnight on each of these days of March.
+    pub fn on(self, days: impl IntoIterator<Item = i64>) -> String {
+        let Self { workload, profile, outcome, policy, busy, kind, gpus, .. } = self;
+        let memory = self.memory_mib.map(|mib| mib.to_string()).unwrap_or_default();
+        let idle = self.idle_hours.map(|hours| (hours * 3600.0).to_string()).unwrap_or_default();
+        let (seconds, cleared) = (self.hours * 3600.0, if self.is_cleared { "true" } else { "" });
+        let row = |day: i64| {
+            let start = 1_772_236_800 + day * 86_400;
+            format!(
+                "{workload},{profile},{outcome},{policy},{start},{seconds},{busy},{memory},{idle},{kind},{gpus},{cleared}\n"
+            )
+        };
+        days.into_iter().map(row).collect()
+    }
+}
+
+/// One node, from its GPUs' layouts: `full, 1g.5gb 3g.20gb`. Empty text is a site that is not known.
+pub(crate) fn site(layouts: &str) -> Site {
+    let card = |(index, layout): (u32, &str)| {
+        let instances: Vec<_> =
+            layout.split_whitespace().filter(|name| *name != "full").map(|name| (name.into(), None)).collect();
+        NodeGpu {
+            index,
+            model: "A100-40GB".into(),
+            mig_enabled: !instances.is_empty(),
+            instances,
+            ..NodeGpu::default()
+        }
+    };
+    let node = Node { name: "n".into(), gpus: (0..).zip(layouts.split(',')).map(card).collect(), ..Node::default() };
+    Site::new(if layouts.is_empty() { Vec::new() } else { vec![node] }, None)
+}
+
+pub(crate) fn accounts_on(runs: &[String], site: &Site) -> Vec<Account> {
+    let (advisor, query, text) = (Advisor::default(), Query::default(), format!("{HEADER}{}", runs.concat()));
+    let runs = combined(vec![input::read("test", text.as_bytes(), advisor.context(Some("A100-40GB"))).unwrap()]);
+    let (extent, keeping) = (Extent::default().with(&runs), Keeping { jobs: true, hours_by: Some(By::Owner) });
+    advisor.decide(&advisor.fit_runs(&runs, &query, site, &extent, keeping).unwrap(), &query, site, &extent)
+}
+
+pub(crate) fn accounts(runs: &[String], layouts: &str) -> Vec<Account> {
+    accounts_on(runs, &site(layouts))
+}
+
+/// Each workload's Action and its mover, in the order of their names.
+pub(crate) fn actions(runs: &[String], layouts: &str) -> Vec<String> {
+    let gist = |account: Account| match account.action.mover {
+        Some(mover) => format!("{} by {mover:?}", account.phrase()),
+        None => account.phrase(),
+    };
+    accounts(runs, layouts).into_iter().map(gist).collect()
+}

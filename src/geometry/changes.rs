@@ -1,0 +1,144 @@
+//! What a plan means for the workloads: whose requests must change, and in what order.
+
+use std::collections::HashMap;
+
+use itertools::Itertools;
+
+use super::{
+    demands::ByModel,
+    rollout::{self, Asker},
+};
+use crate::{
+    decision::Claim,
+    hardware::{Gpu, PerProfile, ProfileId},
+    model::{
+        action::Mover,
+        display::show_count,
+        plan::{Plan, PlannedGpu, RequestChange},
+    },
+    tuning::{PUBLISHED_SLOWDOWN, tidy},
+};
+
+/// What a plan has for one GPU model.
+struct OnModel<'a> {
+    plan: &'a Plan,
+    gpu: &'a Gpu,
+    offered: PerProfile<usize>,
+    /// The profiles of the instances, and of the queue's jobs, that name a workload.
+    assigned: HashMap<&'a String, Vec<ProfileId>>,
+}
+
+impl<'a> OnModel<'a> {
+    fn new(plan: &'a Plan, gpu: &'a Gpu) -> Self {
+        let cards = || plan.gpus().filter(|card| card.model == gpu.name);
+        let counts = cards().filter(|card| card.used).flat_map(PlannedGpu::profiles).counts();
+        let slices = cards().flat_map(|card| &card.instances).map(|slice| (&slice.assignment, gpu.id(&slice.profile)));
+        let named = slices.chain(cards().map(|card| (&card.assignment, Some(gpu.whole()))));
+        let queued = plan.queue.iter().flat_map(|queue| &queue.split).filter(|part| part.gpu == gpu.name);
+        let assigned = named
+            .filter_map(|(assignment, profile)| assignment.workload.as_ref().zip(profile))
+            .chain(queued.filter_map(|part| Some((&part.workload, gpu.id(&part.profile)?))))
+            .into_group_map();
+        let offered = PerProfile::new(gpu, |profile| counts.get(gpu[profile].name.as_str()).copied().unwrap_or(0));
+        Self { plan, gpu, offered, assigned }
+    }
+
+    /// The profile that a workload is to ask for, and then the others that would do. Empty if it is not planned.
+    fn profiles_of(&self, claim: &Claim) -> Vec<ProfileId> {
+        let name = &claim.case.advice.workload;
+        if let Some(assigned) = self.assigned.get(name) {
+            return assigned.iter().copied().sorted().dedup().collect();
+        }
+        let Some(&ask) = self.plan.asks.get(&(self.gpu.name.to_string(), name.clone())) else { return Vec::new() };
+        let others = acceptable(claim).filter(|profile| *profile != ask && self.offered[*profile] > 0);
+        [ask].into_iter().chain(others).collect()
+    }
+
+    fn why_not_as_advised(&self, claim: &Claim, ask: ProfileId) -> Option<String> {
+        let advice = &claim.case.advice;
+        let advised = advice.profile.as_deref().filter(|advised| *advised != self.gpu[ask].name)?;
+        Some(match self.gpu.id(advised).map(|advised| self.offered[advised]) {
+            _ if self.assigned.contains_key(&advice.workload) => format!("this fits the GPUs better than {advised}"),
+            _ if claim.mover().is_none() => format!("the plan has no {}", advice.current_profile),
+            _ if claim.case.standing.watched.is_some() => "a job has failed on a slice".into(),
+            Some(1..) => format!("{advised} would do, but its queue would be longer"),
+            _ => format!("{advised} would do, but the plan has none: a few sizes share the GPUs better than many"),
+        })
+    }
+
+    fn change(&self, claim: &Claim) -> Option<RequestChange> {
+        let (profiles, advice) = (self.profiles_of(claim), &claim.case.advice);
+        let ask = profiles.first().copied().filter(|ask| Some(*ask) != claim.case.current())?;
+        let part_savable = claim.case.candidate(ask).and_then(|slice| slice.part_savable);
+        Some(RequestChange {
+            workload: advice.workload.clone(),
+            gpu: advice.gpu.clone(),
+            from: advice.current_profile.clone(),
+            to: profiles.iter().map(|profile| self.gpu[*profile].name.to_string()).collect(),
+            moved_by: claim.mover().filter(|_| !self.assigned.contains_key(&advice.workload)).unwrap_or(Mover::Owner),
+            gpu_hours: advice.hours.all.unwrap_or(0.0),
+            savable_gpu_hours: advice.hours.now.zip(part_savable).map(|(now, part)| tidy(now * part)),
+            why: self.why_not_as_advised(claim, ask),
+            requests: claim.case.requests(ask),
+        })
+    }
+
+    fn asker(&self, claim: &Claim, change: Option<&RequestChange>) -> Asker {
+        let advice = &claim.case.advice;
+        Asker {
+            workload: advice.workload.clone(),
+            gpu: advice.gpu.clone(),
+            from: advice.current_profile.clone(),
+            to: change.map_or(&advice.current_profile, |change| &change.to[0]).clone(),
+            fallbacks: acceptable(claim).map(|profile| self.gpu[profile].name.to_string()).collect(),
+            gpu_hours: advice.hours.all.unwrap_or(0.0),
+        }
+    }
+
+    /// Whether it is to run on a slice with less margin than busy neighbours can cost.
+    fn has_thin_margin(&self, claim: &Claim) -> bool {
+        let (advice, profiles) = (&claim.case.advice, self.assigned.get(&claim.case.advice.workload));
+        let served = advice.service.as_ref().zip(profiles).and_then(|(service, profiles)| {
+            let of = |id: &ProfileId| service.options.iter().find(|option| option.profile == self.gpu[*id].name);
+            Some(profiles.iter().filter_map(of).map(|option| option.throughput_bound).sum::<f64>() / service.rate?)
+        });
+        let is_short = served.is_some_and(|part| part < PUBLISHED_SLOWDOWN) && !advice.facts.allows_for_neighbours;
+        let asked = self.profiles_of(claim).first().and_then(|ask| claim.case.candidate(*ask));
+        is_short || asked.is_some_and(|slice| slice.has_thin_margin)
+    }
+}
+
+fn acceptable<'a>(claim: &'a Claim) -> impl Iterator<Item = ProfileId> + 'a {
+    claim.needs.iter().flat_map(|needs| &needs.acceptable).copied()
+}
+
+/// Lists the requests that must change, the rollout and the nodes to drain.
+pub(crate) fn add_changes(plan: &mut Plan, by_model: &ByModel) {
+    let (mut changes, mut askers, mut thin) = (Vec::new(), Vec::new(), Vec::new());
+    for claims in by_model.iter().filter(|claims| !claims.is_empty()) {
+        let on_model = OnModel::new(plan, &claims[0].case.gpu);
+        let is_planned =
+            |claim: &&Claim| claim.is_recurring || on_model.assigned.contains_key(&claim.case.advice.workload);
+        for claim in claims.iter().filter(is_planned) {
+            let change = on_model.change(claim).filter(|_| plan.today_known || plan.gpus_changed > 0);
+            askers.push(on_model.asker(claim, change.as_ref()));
+            thin.extend(on_model.has_thin_margin(claim).then_some(&claim.case.advice.workload));
+            changes.extend(change);
+        }
+    }
+    if let Some(first) = thin.first() {
+        let (workloads, percent) = (show_count(thin.len(), "workload"), 100.0 * (PUBLISHED_SLOWDOWN - 1.0));
+        plan.cautions.push(format!(
+            "For {workloads}, such as {first:?}, a target has less margin than the {percent:.0}% that busy neighbours can \
+             cost; --neighbour-allowance plans for that"
+        ));
+    }
+    changes.sort_by(|a, b| b.gpu_hours.total_cmp(&a.gpu_hours));
+    plan.request_changes = changes;
+    if !plan.says_keep() {
+        plan.rollout = rollout::waves(&plan.nodes, &askers);
+    }
+    if plan.today_known {
+        plan.drain = plan.rollout.iter().flat_map(|wave| wave.nodes.clone()).collect();
+    }
+}

@@ -1,0 +1,64 @@
+//! The words for what is to be done about a workload. `decision` chooses among them.
+
+use serde::{Deserialize, Serialize};
+
+/// docs/actions.md says when each applies.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum ActionKind {
+    Release,
+    DropGpu,
+    FewerGpus,
+    Move,
+    MoveAfterRecut,
+    Measure,
+    Grow,
+    /// An Action that a newer version names is read as this one.
+    #[default]
+    #[serde(other)]
+    Keep,
+}
+
+impl ActionKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Release => "release",
+            Self::DropGpu => "drop-gpu",
+            Self::FewerGpus => "fewer-gpus",
+            Self::Move => "move",
+            Self::MoveAfterRecut => "move-after-recut",
+            Self::Measure => "measure",
+            Self::Grow => "grow",
+            Self::Keep => "keep",
+        }
+    }
+}
+
+/// Who changes a workload's request. The policy's moves are decided first, since owners may never make theirs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Mover {
+    Policy,
+    Owner,
+}
+
+/// An Action, as every JSON reply gives it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(default)]
+pub(crate) struct ShownAction {
+    pub action: ActionKind,
+    /// What it would have freed within the period. Negative where it costs more.
+    pub gpu_hours: Option<f64>,
+    /// The profile that the workload's jobs are to ask for today. Null if they are to go on as they do.
+    pub ask_for: Option<String>,
+    pub moved_by: Option<Mover>,
+}
+
+/// One row of a list of Actions.
+#[derive(Debug, Clone, PartialEq, Serialize, utoipa::ToSchema)]
+pub(crate) struct ListedAction {
+    pub workload: String,
+    pub gpu: String,
+    #[serde(flatten)]
+    pub action: ShownAction,
+}

@@ -1,0 +1,188 @@
+//! What users are shown of the Actions: the released JSON types, the policy, and the wording. Nothing reads them back.
+
+pub(crate) mod note;
+pub(crate) mod policy;
+mod wording;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    model::{Kind, Setting, Site, action::ShownAction, period::NamedPeriod, request::Request},
+    schedulers::requests,
+    tuning::{
+        advice::{Candidate, FollowUp, Limit, Reason, Service, SharingAdvice},
+        codes::{Metric, Verdict},
+    },
+    usage::{self, Account},
+};
+
+/// The answer to a [`Query`](crate::Query).
+#[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
+#[non_exhaustive]
+pub struct Report {
+    /// One for each workload and GPU model, ordered by name.
+    pub recommendations: Vec<Recommendation>,
+    /// The time over which their hours are counted.
+    #[serde(default)]
+    pub(crate) period: NamedPeriod,
+}
+
+/// The advice for one workload on one GPU model.
+#[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
+#[non_exhaustive]
+pub struct Recommendation {
+    /// The workload's name.
+    pub workload: String,
+    /// The GPU model, as the catalog names it.
+    pub gpu: String,
+    /// The profile that it uses now. `full` is MIG off.
+    pub current_profile: String,
+    /// What sort of job it is.
+    #[serde(default)]
+    pub kind: Kind,
+    /// What to do on the site as it is.
+    #[serde(flatten)]
+    pub(crate) action: ShownAction,
+    /// How the size that it needs compares with the size that it has.
+    pub verdict: Verdict,
+    /// False for advice that rests on so little that it is only something to try.
+    #[serde(default)]
+    pub firm: bool,
+    /// The smallest profile that will do or, for [`Verdict::NoFit`], the closest.
+    pub profile: Option<String>,
+    /// Whether the fleet has that profile today. None if the fleet is not known.
+    #[serde(default)]
+    pub available: Option<bool>,
+    /// If it has not: the profile to ask for until it has.
+    #[serde(default)]
+    pub meanwhile: Option<String>,
+    /// The profile on which one more run would teach the most.
+    pub next_trial: Option<String>,
+    /// The unit of the candidates' estimates.
+    pub metric: Metric,
+    /// Smallest first.
+    pub candidates: Vec<Candidate>,
+    /// The most important first.
+    pub reasons: Vec<Reason>,
+    /// The limits that the advice must meet, all at once.
+    pub targets: Vec<Limit>,
+    confidence: f64,
+    /// The profile that slowdown is measured against.
+    reference_profile: Option<String>,
+    /// The qualifying profile that costs least GPU time, where that is not `profile`.
+    cheapest_profile: Option<String>,
+    setting: Option<Setting>,
+    runs: usize,
+    /// The highest memory peak of its runs.
+    pub peak_memory_mib: Option<f64>,
+    /// How busy it typically keeps its current profile: SM activity, else engine activity.
+    #[serde(default)]
+    activity: Option<f64>,
+    /// The GPU time that it holds, and what its Action would free.
+    pub savings: Savings,
+    follow_up: Option<FollowUp>,
+    /// The lines with which its jobs are to ask for their GPU today.
+    pub requests: Vec<Request>,
+    service: Option<Service>,
+    sharing: Vec<SharingAdvice>,
+}
+
+/// GPU time within the report's period.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, utoipa::ToSchema)]
+#[non_exhaustive]
+pub struct Savings {
+    /// Share of a GPU times hours, of all its runs.
+    #[serde(default)]
+    pub gpu_hours_held: Option<f64>,
+    /// The same, of the runs on its current profile. The other figures are about these.
+    pub gpu_hours_now: Option<f64>,
+    /// What is savable, after the slowdown. Negative where the Action costs more.
+    pub gpu_hours_saved: Option<f64>,
+    /// What is savable, as a part of what is held.
+    pub part_saved: Option<f64>,
+    /// The part of what is held in which it did no work.
+    pub gpu_hours_idle: Option<f64>,
+    /// What its runs on less than it once had have freed.
+    #[serde(default)]
+    pub gpu_hours_already_saved: Option<f64>,
+}
+
+impl Account {
+    /// The profile that its jobs are to ask for today, whether or not that is a change. None if nothing is advised.
+    pub fn to_ask_for(&self) -> Option<&Candidate> {
+        let stays = self.advice().current().filter(|_| !matches!(self.advice().verdict, Verdict::NoFit));
+        self.action.ask.map_or(stays, |ask| self.case.candidate(ask))
+    }
+
+    /// The profile that its Action's figures are about.
+    pub fn candidate(&self) -> Option<&Candidate> {
+        self.case.candidate(self.action.profile?)
+    }
+
+    /// `with_other_tools` adds the DRA claim, the Docker flag and the vGPU type.
+    pub fn requests(&self, with_other_tools: bool) -> Vec<Request> {
+        let gpu = &self.case.gpu;
+        let Some(profile) = self.to_ask_for().and_then(|slice| gpu.id(&slice.profile)) else { return Vec::new() };
+        let others = with_other_tools.then(|| requests::for_other_tools(gpu, &gpu[profile]));
+        self.case.requests(profile).into_iter().chain(others.into_iter().flatten()).collect()
+    }
+
+    pub fn savings(&self) -> Savings {
+        let (hours, action) = (self.advice().hours, &self.action);
+        let stays = action.ask.is_none() && self.to_ask_for().is_some_and(|slice| slice.part_savable.is_some());
+        let nothing = stays.then_some(0.0);
+        Savings {
+            gpu_hours_held: hours.all,
+            gpu_hours_now: hours.now,
+            gpu_hours_saved: action.gpu_hours.or(hours.now.and(nothing)),
+            part_saved: action.part_savable.or(nothing),
+            gpu_hours_idle: hours.idle,
+            gpu_hours_already_saved: hours.saved,
+        }
+    }
+}
+
+impl Recommendation {
+    fn of(account: &Account, site: &Site, with_other_tools: bool) -> Self {
+        let advice = account.advice().clone();
+        let on_site = advice.profile.as_ref().filter(|_| site.has_model(&advice.gpu));
+        let available = on_site.map(|profile| site.count(&advice.gpu, profile) > 0);
+        let meanwhile = account.to_ask_for().filter(|slice| available == Some(false) && slice.qualifies);
+        Self {
+            workload: advice.workload,
+            gpu: advice.gpu,
+            current_profile: advice.current_profile,
+            kind: advice.kind,
+            action: account.shown_action(),
+            verdict: advice.verdict,
+            firm: advice.firm,
+            profile: advice.profile,
+            available,
+            meanwhile: meanwhile.map(|slice| slice.profile.clone()),
+            next_trial: advice.next_trial,
+            metric: advice.metric,
+            candidates: advice.candidates,
+            reasons: account.reasons(),
+            targets: advice.targets,
+            confidence: advice.confidence,
+            reference_profile: advice.reference_profile,
+            cheapest_profile: advice.cheapest_profile,
+            setting: advice.setting,
+            runs: advice.runs,
+            peak_memory_mib: advice.peak_memory_mib,
+            activity: advice.activity,
+            savings: account.savings(),
+            follow_up: advice.follow_up,
+            requests: account.requests(with_other_tools),
+            service: advice.service,
+            sharing: advice.sharing,
+        }
+    }
+}
+
+impl Report {
+    pub(crate) fn of(all: &[Account], site: &Site, with_other_tools: bool) -> Self {
+        let recommendations = all.iter().map(|account| Recommendation::of(account, site, with_other_tools)).collect();
+        Self { recommendations, period: usage::period_of(all).named() }
+    }
+}

@@ -1,0 +1,136 @@
+//! The Actions as a scheduler is to pass them on or apply them.
+
+use itertools::Itertools;
+
+use crate::{
+    decision::{MAY_STRAY, is_a_gain},
+    formats::conventions::SiteNames,
+    model::{
+        Site,
+        display::show_time,
+        period::DAY_MS,
+        policy::{Entry, LeftOut, Mode, Policy, Slice},
+    },
+    schedulers::{Scheduler, kubernetes},
+    tuning::{Advice, advice::Candidate, codes::Metric},
+    usage::{self, Account},
+};
+
+/// A failure can withdraw a workload only once it is recorded.
+const STALE_HISTORY_MS: i64 = 2 * DAY_MS;
+
+pub(crate) struct Writer<'a> {
+    pub scheduler: Scheduler,
+    pub mode: Mode,
+    pub has_trials: bool,
+    pub valid_s: f64,
+    pub site: &'a Site,
+    pub names: &'a SiteNames,
+    /// Epoch milliseconds.
+    pub now: i64,
+}
+
+fn message(advice: &Advice, slice: &Candidate) -> String {
+    let savable = 100.0 * (1.0 - advice.cost_against_whole(slice));
+    let bursts =
+        slice.burst_slowdown.map(|factor| format!(", and bursts of work up to {factor:.1}x")).unwrap_or_default();
+    let verb = if advice.firm { "fits" } else { "may fit" };
+    format!(
+        "this job {verb} on a {} slice, which saves {savable:.0}% of its GPU time. It should take {:.2}x as long{bursts}",
+        slice.profile,
+        advice.slowdown_against_whole(slice)
+    )
+}
+
+/// A policy holds only so many entries. Those that it applies come first, and among them those that gain most.
+fn in_order_of_need(a: &Account, b: &Account) -> std::cmp::Ordering {
+    let gain = |account: &Account| account.savable() + account.advice().hours.saved.unwrap_or(0.0);
+    b.action.reach.mode.cmp(&a.action.reach.mode).then(gain(b).total_cmp(&gain(a)))
+}
+
+impl Writer<'_> {
+    /// `all` are the whole site's. Of them it shows those that are `shown`.
+    pub fn policy(&self, all: &[Account], is_shown: impl Fn(&Account) -> bool) -> Policy {
+        let is_ours = |account: &&Account| {
+            account.action.reach.is_main_model
+                && account.advice().asking.scheduler.is_none_or(|its| its == self.scheduler)
+        };
+        let (mut entries, mut left_out, mut space_used) = (Vec::new(), Vec::new(), 0);
+        for account in all.iter().filter(is_ours).sorted_by(|a, b| in_order_of_need(a, b)) {
+            let (workload, gpu) = (account.advice().workload.clone(), account.advice().gpu.clone());
+            match self.entry(account, &mut space_used) {
+                _ if !is_shown(account) => {}
+                Ok(entry) => entries.extend(entry),
+                Err(why) => left_out.push(LeftOut { workload, gpu, why }),
+            }
+        }
+        let actions = usage::listed(&all.iter().filter(|account| is_shown(account)).cloned().collect_vec());
+        let expires_at = (self.now / 1000).saturating_add(self.valid_s as i64);
+        Policy { mode: self.mode, expires_at, entries, left_out, warnings: self.warnings(all), actions }
+    }
+
+    fn warnings(&self, all: &[Account]) -> Vec<String> {
+        let no_fleet = "the fleet is not known, so nothing is applied; give --nodes or --prometheus";
+        let last_seen = all.iter().filter_map(|account| account.advice().last_run_at).max();
+        let stale = last_seen.filter(|last| self.now - last > STALE_HISTORY_MS).map(|last| {
+            format!("the history ends at {}, so no later failure can withdraw a workload", show_time(last))
+        });
+        let no_fleet = (!self.site.is_known()).then(|| no_fleet.into());
+        no_fleet.into_iter().chain(stale).filter(|_| self.mode == Mode::Apply).collect()
+    }
+
+    fn slice(&self, advice: &Advice, candidate: &Candidate) -> Slice {
+        Slice {
+            profile: candidate.profile.clone(),
+            bound_s: if advice.metric == Metric::DurationS { candidate.bound.ceil() } else { 0.0 },
+            is_ambiguous: self.site.is_ambiguous(&candidate.profile),
+        }
+    }
+
+    /// How far it goes with a workload whose jobs are to have `slice`, and why no further.
+    fn mode(&self, account: &Account, slice: Option<&Candidate>) -> (Mode, Option<String>) {
+        let reach = account.action.reach;
+        let may_stray = slice.is_some_and(|slice| !account.case.keeps_model(&slice.profile, self.site));
+        let (mode, why) =
+            if may_stray && reach.mode > Mode::Advise { (Mode::Advise, MAY_STRAY) } else { (reach.mode, reach.why) };
+        (mode.min(self.mode), (mode < self.mode).then(|| why.into()))
+    }
+
+    /// None where the workload needs its whole GPU, and there is nothing to try.
+    fn entry(&self, account: &Account, space_used: &mut usize) -> Result<Option<Entry>, String> {
+        let (case, advice, adapter) = (&account.case, account.advice(), self.scheduler.adapter());
+        let site_reason = account.site_reason().map(|reason| reason.message);
+        if account.action.reach.mode == Mode::Off {
+            let failure = site_reason.filter(|_| case.standing.watched.is_some());
+            return Err([account.action.reach.why.into()].into_iter().chain(failure).join(": "));
+        }
+        let left = case
+            .standing
+            .left
+            .as_ref()
+            .map(|(_, failure)| format!("it is withdrawn: it keeps failing on {}", failure.profile));
+        if !adapter.is_named_at_submission(&advice.workload, case.demand.latest_job_id.as_deref(), self.names) {
+            return Err("its name cannot be told at submission".into());
+        }
+        let is_offered = |slice: &Candidate| !self.site.is_known() || self.site.count(&advice.gpu, &slice.profile) > 0;
+        let slice =
+            account.to_ask_for().filter(|slice| slice.qualifies && is_a_gain(advice, slice) && is_offered(slice));
+        let (mode, why) = self.mode(account, slice);
+        let trial = account.action.trial.filter(|_| self.has_trials && mode == Mode::Apply);
+        if slice.is_none() && trial.is_none() {
+            return left.or(site_reason).map_or(Ok(None), Err);
+        }
+        let entry = Entry {
+            workload: advice.workload.clone(),
+            gpu: advice.gpu.clone(),
+            mode,
+            why,
+            slice: slice.map(|slice| self.slice(advice, slice)),
+            trial: trial.and_then(|trial| case.candidate(trial)).map(|trial| self.slice(advice, trial)),
+            message: slice.map(|slice| message(advice, slice)).unwrap_or_default(),
+            products: kubernetes::requests::products(&case.gpu),
+        };
+        adapter.make_space_in_policy(&entry, space_used)?;
+        Ok(Some(entry))
+    }
+}

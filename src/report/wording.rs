@@ -1,0 +1,114 @@
+//! An Action in words, as the tables, the pages and the metrics all give it.
+
+use std::cmp::Ordering;
+
+use itertools::Itertools;
+
+use crate::{
+    decision::Why,
+    hardware::ProfileId,
+    model::action::{ActionKind, Mover},
+    tuning::{
+        Advice,
+        advice::Reason,
+        codes::{Code, Verdict},
+    },
+    usage::Account,
+};
+
+/// What the owner of a workload that shrinks must not miss.
+const VITAL: [Code; 5] = [Code::Bursts, Code::NotFirm, Code::ThinMargin, Code::PrefixHits, Code::TargetUnmeasurable];
+
+impl Advice {
+    /// The place of the reason that sets it apart. That a profile meets the target is true of all advice.
+    fn main_place(&self) -> usize {
+        self.reasons.iter().position(|reason| reason.code != Code::MeetsTarget.name()).unwrap_or(0)
+    }
+
+    pub(crate) fn main_reason(&self) -> Option<&Reason> {
+        self.reasons.get(self.main_place())
+    }
+
+    /// For a summary: the reasons up to the main one, and the vital ones.
+    pub(crate) fn why(&self) -> String {
+        let is_vital =
+            |reason: &Reason| self.verdict == Verdict::Shrink && VITAL.map(Code::name).contains(&reason.code);
+        let shown = self.reasons.iter().enumerate().filter(|(at, reason)| *at <= self.main_place() || is_vital(reason));
+        shown.map(|(_, reason)| &reason.message).join("; ")
+    }
+}
+
+impl Account {
+    /// The Action in a few words, such as `move to 1g.10gb`.
+    pub fn phrase(&self) -> String {
+        let (name, profile) = (self.action.kind.name(), self.candidate().map(|slice| &slice.profile));
+        match (self.action.kind, profile, self.advice().verdict) {
+            (ActionKind::Move | ActionKind::MoveAfterRecut | ActionKind::Grow, Some(profile), _) => {
+                format!("{name} to {profile}")
+            }
+            (ActionKind::Measure, Some(profile), _) => format!("{name} on {profile}"),
+            (ActionKind::Keep, _, Verdict::NoFit) => format!("{name} (no fit)"),
+            (ActionKind::Keep, _, Verdict::Unsizable) => format!("{name} (unsizable)"),
+            _ => name.into(),
+        }
+    }
+
+    /// Who changes the request, as a sentence.
+    pub fn who(&self) -> Option<&'static str> {
+        Some(match self.action.mover? {
+            Mover::Policy => "The policy makes this change, where it runs with --mode apply.",
+            Mover::Owner => "Its owner must make this change.",
+        })
+    }
+
+    /// What the site or the workload's standing adds to the advice.
+    pub fn site_reason(&self) -> Option<Reason> {
+        let (advice, name) = (self.advice(), |profile: ProfileId| &self.case.gpu[profile].name);
+        let today = self
+            .action
+            .ask
+            .map_or(format!("stay on {}", advice.current_profile), |ask| format!("ask for {}", name(ask)));
+        let (code, message) = match self.action.why? {
+            Why::FailedOnSlice => {
+                let failure = self.case.standing.watched.as_ref()?;
+                let (profile, cause, at) = (&failure.profile, &failure.cause, &failure.at);
+                (Code::FailedOnSlice, format!("a run on {profile} ended as {cause} at {at}, so {today}"))
+            }
+            Why::ModelNotOnSite => (Code::NotOnSite, format!("the site has no {}", advice.gpu)),
+            Why::CurrentIsGone => (Code::NotOnSite, format!("the site has no {}, so {today}", advice.current_profile)),
+            Why::NotCut(best) => (Code::NotCutYet, format!("no GPU has a {} today, so {today}", name(best))),
+            Why::NoRoom(best) => (Code::NoRoom, format!("jobs would wait longer for a {}, so {today}", name(best))),
+            Why::Ambiguous(best) => {
+                (Code::NotOnSite, format!("another GPU model has a {} too, so {today}", name(best)))
+            }
+            Why::NotCountedOn => {
+                let cause = if advice.facts.shares_device { "it shares its device" } else { "it has not run lately" };
+                (Code::NotCountedOn, format!("{cause}, so no room is kept for this move, and no plan counts on it"))
+            }
+            Why::BarelyBusy => {
+                let percent = 100.0 * advice.activity?;
+                (Code::BarelyBusy, format!("it takes several GPUs and keeps them {percent:.0}% busy, so try fewer"))
+            }
+        };
+        Some(Reason::new(code, message))
+    }
+
+    pub fn reasons(&self) -> Vec<Reason> {
+        self.advice().reasons.iter().cloned().chain(self.site_reason()).collect()
+    }
+
+    /// The reasons for a summary, in one line.
+    pub fn why(&self) -> String {
+        self.site_reason().map(|reason| reason.message).into_iter().chain([self.advice().why()]).join("; ")
+    }
+
+    /// The largest gains first, then those at risk, then the rest.
+    pub fn by_importance(&self, other: &Self) -> Ordering {
+        let rank = |account: &Self| match account.action.kind {
+            ActionKind::Keep if !account.advice().is_at_risk() => 2,
+            ActionKind::Keep | ActionKind::Grow => 1,
+            _ => 0,
+        };
+        rank(self).cmp(&rank(other)).then(other.savable().total_cmp(&self.savable()))
+    }
+}

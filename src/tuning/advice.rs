@@ -1,0 +1,327 @@
+//! What a workload needs, whatever the site offers. Rules read its facts, and never its reasons.
+
+use std::fmt;
+
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::codes::{Basis, Code, Memory, Metric, Origin, Verdict};
+use crate::{
+    model::{Kind, Setting, Sharing, display, request::Request},
+    schedulers::requests::Asking,
+};
+
+/// The advice for one workload on one GPU model.
+#[derive(Debug, Clone)]
+pub(crate) struct Advice {
+    pub workload: String,
+    pub gpu: String,
+    pub current_profile: String,
+    pub kind: Kind,
+    pub verdict: Verdict,
+    /// False for advice that rests on so little that it is only something to try.
+    pub firm: bool,
+    /// The smallest profile that will do or, for [`Verdict::NoFit`], the closest.
+    pub profile: Option<String>,
+    /// The profile on which one more run would teach the most.
+    pub next_trial: Option<String>,
+    /// The unit of the candidates' estimates.
+    pub metric: Metric,
+    /// Smallest first.
+    pub candidates: Vec<Candidate>,
+    pub facts: Facts,
+    /// Words for people, the most important first.
+    pub reasons: Vec<Reason>,
+    pub targets: Vec<Limit>,
+    pub confidence: f64,
+    /// The profile that slowdown is measured against.
+    pub reference_profile: Option<String>,
+    /// The qualifying profile that costs least GPU time, where that is not `profile`.
+    pub cheapest_profile: Option<String>,
+    pub setting: Option<Setting>,
+    pub runs: usize,
+    pub peak_memory_mib: Option<f64>,
+    /// How busy it typically keeps its current profile: SM activity, else engine activity.
+    pub activity: Option<f64>,
+    pub hours: HoursHeld,
+    pub follow_up: Option<FollowUp>,
+    pub service: Option<Service>,
+    pub sharing: Vec<SharingAdvice>,
+    pub asking: Asking,
+    /// Epoch milliseconds.
+    pub last_run_at: Option<i64>,
+}
+
+/// What a decision must know of a workload, besides the profiles that will do.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Facts {
+    pub leaves_gpu_unused: bool,
+    /// If all its running jobs have been left alone: the seconds of the longest.
+    pub abandoned_for_s: Option<f64>,
+    pub shares_device: bool,
+    pub takes_several_attempts: bool,
+    /// Whether one of its targets is on a metric that no run measured.
+    pub has_unchecked_target: bool,
+    pub has_own_deadline: bool,
+    pub is_llm_server: bool,
+    /// Whether its bounds include the published cost of busy neighbours.
+    pub allows_for_neighbours: bool,
+}
+
+/// GPU-hours within the period.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct HoursHeld {
+    pub all: Option<f64>,
+    /// Those of the runs that the advice is about, and the part of them in which it did no work.
+    pub now: Option<f64>,
+    pub idle: Option<f64>,
+    /// What its runs on less than it once had have freed.
+    pub saved: Option<f64>,
+}
+
+/// One profile, as it would serve a workload.
+#[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
+#[non_exhaustive]
+pub struct Candidate {
+    /// The profile's name.
+    pub profile: String,
+    /// The expected figure.
+    pub estimate: f64,
+    /// The pessimistic figure at the confidence asked for. For a throughput it is a lower limit.
+    pub bound: f64,
+    /// What the estimate rests on.
+    pub basis: Basis,
+    /// Whether the workload's memory fits.
+    pub memory: Memory,
+    /// Whether its bounds meet every target. Memory is judged apart.
+    pub meets_target: bool,
+    /// Whether it may be advised: it meets the target and passes every gate.
+    pub(crate) qualifies: bool,
+    /// Whether its estimates, rather than its bounds, meet every target.
+    pub(crate) likely_meets_target: bool,
+    pub(crate) share: f64,
+    pub(crate) usable_memory_mib: Option<f64>,
+    pub(crate) slowdown: f64,
+    pub(crate) slowdown_bound: f64,
+    /// How much longer a session's or a service's bursts of work may take.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) burst_slowdown: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) llm: Option<Box<LlmOnProfile>>,
+    /// The part of the workload's GPU time that moving here would free. Negative where it costs more.
+    #[serde(skip)]
+    pub(crate) part_savable: Option<f64>,
+    /// Whether busy neighbours could cost more than its margin to a deadline.
+    #[serde(skip)]
+    pub(crate) has_thin_margin: bool,
+    /// What to start an LLM server with here.
+    #[serde(skip)]
+    pub(crate) engine_flags: Option<Box<Request>>,
+}
+
+/// An LLM server on one profile. All but those of its current profile are estimates.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, utoipa::ToSchema)]
+pub(crate) struct LlmOnProfile {
+    pub cache_tokens: Option<f64>,
+    /// Its peak use, grown by the slowdown and the headroom.
+    pub load_tokens: Option<f64>,
+    /// The longest request that it allows.
+    pub longest_tokens: Option<f64>,
+    pub first_token_ms: Option<f64>,
+    pub first_token_bound_ms: Option<f64>,
+    pub between_tokens_ms: Option<f64>,
+    pub between_tokens_bound_ms: Option<f64>,
+}
+
+impl LlmOnProfile {
+    /// Its cache, what it needs, and the two times with their bounds.
+    pub(crate) fn shown(&self) -> [String; 4] {
+        let tokens = |tokens: Option<f64>| tokens.map_or("-".into(), |tokens| format!("{tokens:.0}"));
+        let time = |ms: Option<f64>, bound: Option<f64>| {
+            ms.zip(bound).map_or("-".into(), |(ms, bound)| {
+                format!("{} (≤ {})", Metric::LatencyMs.show(ms), Metric::LatencyMs.show(bound))
+            })
+        };
+        [
+            tokens(self.cache_tokens),
+            tokens(self.needed_tokens()),
+            time(self.first_token_ms, self.first_token_bound_ms),
+            time(self.between_tokens_ms, self.between_tokens_bound_ms),
+        ]
+    }
+
+    pub(crate) fn needed_tokens(&self) -> Option<f64> {
+        self.load_tokens.into_iter().chain(self.longest_tokens).reduce(f64::max)
+    }
+}
+
+/// One fact behind the advice.
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
+#[non_exhaustive]
+pub struct Reason {
+    /// A stable name, such as `memory-too-small`.
+    pub code: &'static str,
+    /// A sentence for people. Its wording may change.
+    pub message: String,
+}
+
+/// A code that this version does not know, from a newer one's report, is read as `unknown`.
+impl<'de> Deserialize<'de> for Reason {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Written {
+            code: String,
+            message: String,
+        }
+        let Written { code, message } = Written::deserialize(deserializer)?;
+        let known = Code::ALL.iter().map(|known| known.name()).find(|name| *name == code);
+        Ok(Self { code: known.unwrap_or("unknown"), message })
+    }
+}
+
+impl Reason {
+    pub(crate) fn new(code: Code, message: impl Into<String>) -> Self {
+        Self { code: code.name(), message: message.into() }
+    }
+}
+
+/// One limit that the advice must meet. A throughput's is a lower limit.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, utoipa::ToSchema)]
+#[non_exhaustive]
+pub struct Limit {
+    /// What is limited.
+    pub metric: Metric,
+    /// In the metric's unit.
+    pub limit: f64,
+    /// Who set it.
+    pub origin: Origin,
+}
+
+/// What was predicted for the current profile before the workload moved to it, and what happened.
+#[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
+pub(crate) struct FollowUp {
+    pub moved_from: String,
+    pub was_advised: bool,
+    pub metric: Metric,
+    pub predicted: f64,
+    pub bound: f64,
+    pub actual: f64,
+    pub within_bound: bool,
+}
+
+/// The ways to serve a workload that has a throughput and a latency.
+#[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
+pub(crate) struct Service {
+    /// Requests per second that its target asks of all replicas.
+    pub rate: Option<f64>,
+    /// For each profile, the measured setting with the most throughput within the target.
+    pub options: Vec<ServiceOption>,
+    /// For the advised option.
+    pub triton_config: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
+pub(crate) struct ServiceOption {
+    pub profile: String,
+    #[serde(flatten)]
+    pub setting: Setting,
+    /// Of one instance, with all its clients.
+    pub throughput: f64,
+    pub throughput_bound: f64,
+    pub latency_ms: Option<f64>,
+    pub instances_per_gpu: u32,
+    pub throughput_per_gpu: f64,
+    /// The instances that the rate needs, and their share of a GPU in all.
+    pub replicas: Option<u64>,
+    pub gpus: Option<f64>,
+}
+
+/// How many copies could share one instance within the target and the memory.
+#[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
+pub(crate) struct SharingAdvice {
+    pub sharing: Sharing,
+    pub profile: String,
+    pub copies: u32,
+    /// False for a cautious estimate.
+    pub measured: bool,
+    /// Whether `allow_sharing` opted in to it.
+    pub allowed: bool,
+    /// The isolation that is lost.
+    pub gives_up: String,
+    pub requests: Vec<Request>,
+}
+
+impl Advice {
+    pub(crate) fn candidate(&self, profile: &str) -> Option<&Candidate> {
+        self.candidates.iter().find(|candidate| candidate.profile == profile)
+    }
+
+    pub(crate) fn advised(&self) -> Option<&Candidate> {
+        self.candidate(self.profile.as_deref()?)
+    }
+
+    pub(crate) fn current(&self) -> Option<&Candidate> {
+        self.candidate(&self.current_profile)
+    }
+
+    /// Each profile with what an LLM server would have there. Empty for any other workload.
+    pub(crate) fn as_llm_server(&self) -> Vec<(&Candidate, &LlmOnProfile)> {
+        self.candidates.iter().filter_map(|slice| Some((slice, slice.llm.as_deref()?))).collect()
+    }
+
+    pub(crate) fn is_at_risk(&self) -> bool {
+        matches!(self.verdict, Verdict::Grow | Verdict::NoFit)
+    }
+
+    /// Whether a slower device would make its runs no longer.
+    pub(crate) fn has_fixed_length(&self) -> bool {
+        self.kind.is_open_ended() || self.facts.leaves_gpu_unused
+    }
+
+    /// A policy is about requests for a whole GPU, even where the workload has never had one.
+    pub(crate) fn slowdown_against_whole(&self, slice: &Candidate) -> f64 {
+        slice.slowdown / self.candidates.last().map_or(1.0, |whole| whole.slowdown)
+    }
+
+    /// A job's GPU time on a slice, as a part of that on a whole GPU.
+    pub(crate) fn cost_against_whole(&self, slice: &Candidate) -> f64 {
+        if self.kind.is_open_ended() { slice.share } else { slice.share * self.slowdown_against_whole(slice) }
+    }
+
+    /// The target that a profile comes closest to missing.
+    pub(crate) fn deciding_target(&self, on: Option<&Candidate>) -> Option<&Limit> {
+        let excess = |limit: &Limit| match on {
+            Some(on) if limit.metric == Metric::Slowdown => limit.excess(on.slowdown_bound),
+            Some(on) if limit.metric == Metric::BurstSlowdown => limit.excess(on.burst_slowdown.unwrap_or(0.0)),
+            Some(on) if limit.metric == self.metric => limit.excess(on.bound),
+            _ => 0.0,
+        };
+        self.targets.iter().rev().max_by(|a, b| excess(a).total_cmp(&excess(b)))
+    }
+}
+
+impl Metric {
+    pub(crate) fn show(self, value: f64) -> String {
+        match self {
+            Self::DurationS => display::show_duration(value),
+            Self::Throughput => format!("{}/s", display::show_number(value)),
+            Self::LatencyMs => format!("{}ms", display::show_number(value)),
+            Self::Slowdown => format!("{}x", display::show_number(value)),
+            Self::BurstSlowdown => format!("{}x in bursts", display::show_number(value)),
+        }
+    }
+
+    pub(crate) fn is_ratio(self) -> bool {
+        matches!(self, Self::Slowdown | Self::BurstSlowdown)
+    }
+
+    /// The sign that stands before a bound.
+    pub(crate) fn side(self) -> char {
+        if self == Self::Throughput { '≥' } else { '≤' }
+    }
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.metric.show(self.limit), self.origin.name().replace('_', " "))
+    }
+}

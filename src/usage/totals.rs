@@ -1,0 +1,124 @@
+//! Adds up any number of workloads.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+
+use super::{Account, By, Group, UnderPolicy, Usage, hours::Priced};
+use crate::model::{
+    Period,
+    action::{ActionKind, ListedAction, ShownAction},
+    display::show_time,
+    period::{DAY_MS, HOUR},
+    prices::Prices,
+};
+
+/// The shortest period that holds each one's.
+pub(crate) fn period_of(all: &[Account]) -> Period {
+    all.iter().map(|account| account.case.period).fold(Period::default(), Period::joined)
+}
+
+/// Every Action but `keep`, with the largest gain first.
+pub(crate) fn listed(all: &[Account]) -> Vec<ListedAction> {
+    let to_do = all.iter().filter(|account| account.action.kind != ActionKind::Keep);
+    let row = |account: &Account| {
+        let advice = account.advice();
+        ListedAction { workload: advice.workload.clone(), gpu: advice.gpu.clone(), action: account.shown_action() }
+    };
+    to_do.sorted_by(|a, b| b.savable().total_cmp(&a.savable())).map(row).collect()
+}
+
+impl Account {
+    /// The GPU-hours that its Action would have freed.
+    pub fn savable(&self) -> f64 {
+        self.action.gpu_hours.unwrap_or(0.0)
+    }
+
+    pub fn shown_action(&self) -> ShownAction {
+        let action = &self.action;
+        let ask_for = action.ask.map(|ask| self.case.gpu[ask].name.to_string());
+        ShownAction { action: action.kind, gpu_hours: action.gpu_hours, ask_for, moved_by: action.mover }
+    }
+
+    fn under_policy(&self) -> Option<UnderPolicy> {
+        let (advice, standing) = (self.advice(), &self.case.standing);
+        standing.is_marked().then(|| UnderPolicy {
+            workload: advice.workload.clone(),
+            gpu: advice.gpu.clone(),
+            runs_applied: standing.runs_applied,
+            runs_tried: standing.runs_tried,
+            withdrawn: standing.withdrawn().cloned(),
+        })
+    }
+}
+
+fn by_day(all: &[Account], prices: &Prices) -> Vec<Group> {
+    let mut days = BTreeMap::<i64, Priced>::new();
+    for account in all {
+        let price = prices.of(&account.advice().gpu);
+        account.days().for_each(|(day, hours)| days.entry(day).or_default().add(hours, price));
+    }
+    let group = |(day, sum): (i64, Priced)| Group {
+        name: show_time(day * DAY_MS).split('T').take(1).collect(),
+        figures: sum.figures(Some(24.0)),
+    };
+    days.into_iter().map(group).collect()
+}
+
+impl Usage {
+    pub fn of(all: &[Account], by: By, prices: &Prices) -> Self {
+        let period = period_of(all);
+        let length_h = period.since.zip(period.until).map(|(since, until)| (until - since) as f64 / 1000.0 / HOUR);
+        let (mut total, mut groups) = (Priced::default(), BTreeMap::<&str, Priced>::new());
+        for account in all {
+            let price = prices.of(&account.advice().gpu);
+            for (name, hours) in account.hours(by) {
+                total.add(hours, price);
+                groups.entry(name).or_default().add(hours, price);
+            }
+        }
+        let groups = groups.into_iter().map(|(name, sum)| Group { name: name.into(), figures: sum.figures(length_h) });
+        let moves = all.iter().filter_map(|account| account.books.moved.as_deref().cloned());
+        let moves = moves.sorted_by(|a, b| b.saved_gpu_hours.total_cmp(&a.saved_gpu_hours)).collect_vec();
+        Self {
+            period: period.named(),
+            by,
+            total: total.figures(length_h),
+            actions: listed(all),
+            groups: groups.sorted_by(|a, b| b.figures.held_gpu_hours.total_cmp(&a.figures.held_gpu_hours)).collect(),
+            days: by_day(all, prices),
+            bounds_checked: moves.iter().filter(|moved| moved.within_bound.is_some()).count(),
+            bounds_held: moves.iter().filter(|moved| moved.within_bound == Some(true)).count(),
+            moves,
+            policy: all.iter().filter_map(Account::under_policy).sorted_by_key(|row| row.withdrawn.is_none()).collect(),
+            runs_uncounted: all.iter().map(|account| account.books.uncounted).sum(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::decision::testing::*;
+
+    fn mixed() -> Vec<Account> {
+        let (long, busy) =
+            (Job { workload: "v/long", hours: 5.0, ..LIGHT }, Job { workload: "v/busy", busy: 0.95, ..LIGHT });
+        accounts(&[LIGHT.on(1..=2), long.on(1..=2), busy.on(1..=2)], "")
+    }
+
+    #[test]
+    fn the_actions_come_largest_first_and_add_up_to_what_is_savable() {
+        let usage = Usage::of(&mixed(), By::Owner, &Prices::default());
+        assert_eq!(usage.actions.iter().map(|row| &row.workload).collect_vec(), ["v/long", "u/fit"]);
+        let sum: f64 = usage.actions.iter().filter_map(|row| row.action.gpu_hours).sum();
+        assert!((sum - usage.total.savable_gpu_hours).abs() < 1e-5);
+    }
+
+    #[test]
+    fn a_cost_is_known_only_where_every_model_has_a_price() {
+        let cost =
+            |of_others| Usage::of(&mixed(), By::Owner, &Prices { of_others, ..Prices::default() }).total.held_cost;
+        assert_eq!([cost(Some(2.0)), cost(None)], [Some(28.0), None]);
+    }
+}
