@@ -10,3 +10,24 @@ WHERE outcome IN ('failed', 'oom', 'timeout') AND EXISTS (
 );
 
 DROP TABLE cleared;
+
+-- Where a job was submitted, and whether the cluster ended it.
+ALTER TABLE runs ADD COLUMN "partition" TEXT;
+ALTER TABLE runs ADD COLUMN qos TEXT;
+ALTER TABLE runs ADD COLUMN gres_type TEXT;
+ALTER TABLE runs ADD COLUMN disrupted BIGINT;
+
+-- The GRES type of the latest job on each GPU model and profile.
+CREATE TABLE types (
+    gpu TEXT NOT NULL,
+    profile TEXT NOT NULL,
+    started_at BIGINT NOT NULL,
+    gres_type TEXT NOT NULL,
+    PRIMARY KEY (gpu, profile)
+);
+
+-- The listing that was last put, as it came. It has at most one row.
+CREATE TABLE site (
+    listing TEXT NOT NULL,
+    stored_at BIGINT NOT NULL
+);

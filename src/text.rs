@@ -62,9 +62,13 @@ impl<R: Read> Read for Limited<R> {
     }
 }
 
+/// Without its byte order mark.
+pub(crate) fn decoded(input: impl Read) -> std::io::Result<String> {
+    read_to_string(DecodeReaderBytesBuilder::new().build(Limited::new(input, MAX_FILE_MIB)))
+}
+
 /// A small file, without its byte order mark.
 pub(crate) fn read(path: &Path) -> Result<String> {
-    let text = File::open(path)
-        .and_then(|file| read_to_string(DecodeReaderBytesBuilder::new().build(Limited::new(file, MAX_FILE_MIB))));
+    let text = File::open(path).and_then(decoded);
     text.map_err(|e| Error::io(path.display(), e))
 }

@@ -113,9 +113,12 @@ impl Advisor {
         })
     }
 
-    fn tuners<'a>(&self, groups: &[Group<'a>]) -> BTreeMap<&'a str, Tuner> {
+    fn tuners<'a>(&self, groups: &[Group<'a>], extent: &Extent) -> BTreeMap<&'a str, Tuner> {
         let models = groups.iter().map(|group| group.gpu.as_str()).sorted().dedup();
-        models.map(|name| (name, Tuner::new(self.gpu(name), &self.prior))).collect()
+        let gpu = |name: &str| {
+            self.gpu(name).with_memory(|profile| extent.memory_mib.get(&(name.into(), profile.into())).copied())
+        };
+        models.map(|name| (name, Tuner::new(gpu(name), &self.prior))).collect()
     }
 
     fn fit_one(&self, tuner: &Tuner, runs: &[&Run], options: &Options, keeping: Keeping) -> Fitted {
@@ -128,8 +131,8 @@ impl Advisor {
         let books = keeping.hours_by.map(|by| Books::new(gpu, &advice, runs, options.period, by));
         let case = Case {
             gpu: gpu.clone(),
+            demand: if keeping.jobs { Demand::of(gpu, &advice, &standing, runs, options) } else { Demand::default() },
             standing,
-            demand: if keeping.jobs { Demand::of(gpu, &advice, runs, options) } else { Demand::default() },
             wish: target.and_then(|target| target.policy),
             period: options.period.closed_by(Period::around(runs.iter().copied(), options.now.unwrap_or(i64::MAX))),
             advice,
@@ -140,7 +143,7 @@ impl Advisor {
     /// Ordered by workload. Only the workloads that are being worked on are unpacked.
     pub fn fit(&self, groups: &[Group], query: &Query, extent: &Extent, keeping: Keeping) -> Result<Vec<Fitted>> {
         let (of_shown, of_others) = (self.options(query, extent)?, self.options(&query.for_others(), extent)?);
-        let (selector, tuners) = (Selector::new(query.workload.as_deref()), self.tuners(groups));
+        let (selector, tuners) = (Selector::new(query.workload.as_deref()), self.tuners(groups, extent));
         let fit = |group: &Group| {
             let (runs, options) =
                 (group.unpacked(), if selector.matches(group.workload) { &of_shown } else { &of_others });
@@ -167,9 +170,10 @@ impl Advisor {
 
     /// Every workload's Action. No filter has been applied yet.
     pub fn decide(&self, fitted: &[Fitted], query: &Query, site: &Site, extent: &Extent) -> Vec<Account> {
-        let scene = Scene { site, names: &self.dialect.names, replayed: replayed(query, extent) };
+        let site = Arc::new(site.with_types(&extent.types));
+        let scene = Scene { site: &site, names: &self.dialect.names, replayed: replayed(query, extent) };
         let actions = decision::decide(&fitted.iter().map(|fitted| &*fitted.case).collect_vec(), scene);
-        let account = |(Fitted { case, books }, action)| Account { case, action, books };
+        let account = |(Fitted { case, books }, action)| Account { case, action, books, site: site.clone() };
         fitted.iter().cloned().zip(actions).map(account).collect()
     }
 
@@ -183,7 +187,8 @@ impl Advisor {
     pub fn backtest(&self, runs: &Runs, query: &Query) -> Result<Backtest> {
         let (mut groups, filter) = (runs.by_name(), self.filter(query)?);
         groups.retain(|group| filter.shows(group.workload, group.gpu));
-        let (tuners, options) = (self.tuners(&groups), self.options(query, &Extent::default().with(runs))?);
+        let extent = Extent::default().with(runs);
+        let (tuners, options) = (self.tuners(&groups, &extent), self.options(query, &extent)?);
         let mut backtest = Backtest::default();
         for group in groups {
             let (tuner, runs) = (&tuners[group.gpu.as_str()], group.unpacked());

@@ -14,15 +14,17 @@ use crate::{
     geometry::{
         self, Demand, Effort, Need, Purpose, Rules, changes,
         demands::{self, Aim, ByModel},
+        fleet::{self, Fleet},
     },
     hardware::{Clues, Gpu},
     history::Extent,
     model::{
-        Kind, Site,
+        Kind, Period, Site,
         display::{show_count, show_time},
+        period::DAY_MS,
         plan::{Goal, MigStrategy, Plan},
         prices::Prices,
-        site::{self, Node, NodeGpu},
+        site::{self, Node, NodeGpu, Source, Way},
     },
     usage::{self, Account},
 };
@@ -47,7 +49,13 @@ fn positive_mean(all: &[Account], read: fn(&Case) -> (f64, usize)) -> Option<f64
     Some(sum / count as f64).filter(|mean| *mean > 0.0)
 }
 
-fn rules<'a>(how: &'a PlanQuery, all: &[Account], prices: &'a Prices, effort: &'a Effort) -> Rules<'a> {
+fn rules<'a>(
+    how: &'a PlanQuery,
+    all: &[Account],
+    fleet: &'a Fleet,
+    prices: &'a Prices,
+    effort: &'a Effort,
+) -> Rules<'a> {
     Rules {
         single: how.strategy == Some(MigStrategy::Single),
         profiles: how.query.profiles.clone(),
@@ -58,6 +66,7 @@ fn rules<'a>(how: &'a PlanQuery, all: &[Account], prices: &'a Prices, effort: &'
         has_wide_jobs: all.iter().flat_map(|account| &account.case.demand.jobs).any(|job| job.is_wide),
         deadline: effort.deadline(),
         proposal: how.proposal.as_deref(),
+        left_alone: &fleet.left_alone,
         prices,
     }
 }
@@ -65,16 +74,15 @@ fn rules<'a>(how: &'a PlanQuery, all: &[Account], prices: &'a Prices, effort: &'
 /// Every workload, and what its Action was decided against.
 struct Runs<'a> {
     all: &'a [Account],
-    site: &'a Site,
     extent: &'a Extent,
 }
 
 /// What is known of the fleet.
-struct AtHand {
+struct AtHand<'a> {
+    site: &'a Site,
     nodes: Option<Vec<Node>>,
-    /// Whether the nodes are real, and their layouts today's.
-    is_known: bool,
-    seen_at: Option<i64>,
+    /// Why some of the site's nodes are not among them.
+    notes: &'a [String],
 }
 
 /// The GPUs at hand: those listed, or those of `--gpus`.
@@ -90,9 +98,14 @@ fn at_hand(listed: Option<Vec<Node>>, how: &PlanQuery, rules: &Rules, models: &[
 }
 
 /// Says what is known of the fleet, and what of it the plan leaves alone.
-fn describe_fleet(plan: &mut Plan, is_known: bool, seen_at: Option<i64>) {
-    (plan.today_known, plan.fleet_seen_at) = (is_known, seen_at.map(show_time));
-    plan.notes.extend(plan.fleet_seen_at.as_ref().map(|time| format!("The fleet is as it was seen at {time}")));
+fn describe_fleet(plan: &mut Plan, site: &Site, notes: &[String]) {
+    let is_seen = matches!(site.listing.source, Some(Source::Telemetry | Source::KubeStateMetrics));
+    (plan.today_known, plan.fleet_seen_at) = (site.is_known(), site.listing.seen_at.filter(|_| is_seen).map(show_time));
+    plan.site = site.age();
+    plan.notes.extend(site.is_known().then(|| plan.site.to_string()).into_iter().chain(notes.iter().cloned()));
+    plan.schedulers.extend(site.scheduler.map(String::from));
+    fleet::add_sites(plan, site);
+    plan.cautions.extend(crate::schedulers::slurm::gres::untyped_caution(plan));
     let unplannable = plan.gpus().filter(|gpu| gpu.is_unplannable).count();
     if unplannable > 0 {
         let gpus = show_count(unplannable, "GPU");
@@ -121,38 +134,70 @@ fn fleet_of_proposal(proposal: &[Node], listed: Option<Vec<Node>>) -> Result<Vec
     }
 }
 
+/// The site to plan on. `--gpus` makes up its own nodes, and `--strategy` overrules the nodes' labels.
+fn as_asked(site: &Site, how: &PlanQuery) -> Site {
+    let Some(strategy) = how.strategy.filter(|_| how.gpus.is_none()) else {
+        return if how.gpus.is_some() { site.with_nodes(Vec::new()) } else { site.clone() };
+    };
+    let under =
+        |node: &Node| Node { has_one_profile: node.is_cut_by_cloud || strategy == MigStrategy::Single, ..node.clone() };
+    site.with_nodes(
+        site.nodes().iter().map(|node| if node.way == Way::Resource { under(node) } else { node.clone() }).collect(),
+    )
+}
+
+/// What the history is too thin to show.
+fn cautions(plan: &Plan, period: Period) -> Vec<String> {
+    let Some(replay) = &plan.replay else { return Vec::new() };
+    let span_ms = period.until.zip(period.since).map(|(until, since)| until - since);
+    let is_short = span_ms.is_some_and(|span| span < DAY_MS);
+    let rules = [
+        (
+            !replay.waits_known,
+            "No run has a submission time, so the waits are unknown. Each job is replayed from when it started",
+        ),
+        (is_short, "The history covers under a day, which is too little to show a site's load"),
+    ];
+    rules.into_iter().filter(|(holds, _)| *holds).map(|(_, text)| text.into()).collect()
+}
+
 impl Advisor {
     pub fn plan(&self, wanted: Wanted, site: &Site, how: &PlanQuery) -> Result<Plan> {
         let prices = Prices { of_others: how.gpu_hour_price.or(self.prices.of_others), ..self.prices.clone() };
-        let all = if let Wanted::Queue(_, all, _) | Wanted::History(all, _) = wanted { all } else { &[] };
+        let (all, site) = match wanted {
+            Wanted::Queue(_, all, extent) | Wanted::History(all, extent) => (all, site.with_types(&extent.types)),
+            Wanted::Counts(_) => (&[][..], site.clone()),
+        };
+        let site = as_asked(&site, how);
+        let listed = Fleet::of(&site, &self.catalog);
         let searching = how.time_limit.unwrap_or(Duration::from_secs(10)).min(LONGEST_LIMIT).mul_f64(SEARCHING);
         let effort = Effort::new(Instant::now() + searching, &how.cancelled);
-        let (rules, fleet) = (rules(how, all, &prices, &effort), self.checked(site, how)?);
+        let (rules, fleet) = (rules(how, all, &listed, &prices, &effort), self.checked(&site, &listed, how)?);
         let mut plan = match &wanted {
             Wanted::Counts(counts) => {
                 let demands = self.counted(counts, fleet.nodes.as_deref(), &how.query)?;
                 self.solve(demands, &Vec::new(), fleet, how, &rules)?
             }
-            Wanted::Queue(queue, _, extent) => {
-                self.plan_runs(Runs { all, site, extent }, Some(queue), fleet, how, &rules)?
-            }
-            Wanted::History(_, extent) => self.plan_runs(Runs { all, site, extent }, None, fleet, how, &rules)?,
+            Wanted::Queue(queue, _, extent) => self.plan_runs(Runs { all, extent }, Some(queue), fleet, how, &rules)?,
+            Wanted::History(_, extent) => self.plan_runs(Runs { all, extent }, None, fleet, how, &rules)?,
         };
         (plan.hit_time_limit, plan.moves) = (effort.was_cut_short(), how.moves.unwrap_or_default());
         Ok(plan)
     }
 
-    fn checked(&self, site: &Site, how: &PlanQuery) -> Result<AtHand> {
-        let (is_known, seen_at) = (site.is_known() && how.gpus.is_none(), site.seen_at);
-        let mut nodes = site.is_known().then(|| site.nodes.clone());
-        if let (Some(typed), None) = (&nodes, seen_at) {
-            geometry::check(&self.catalog, typed)?;
+    fn checked<'a>(&self, site: &'a Site, listed: &'a Fleet, how: &PlanQuery) -> Result<AtHand<'a>> {
+        if site.is_known() && listed.nodes.is_empty() {
+            return Err(Error::Input(format!("no node may be cut; see `migtune site`. {}", listed.notes.join(". "))));
+        }
+        let mut nodes = site.is_known().then(|| listed.nodes.clone());
+        if site.listing.source == Some(Source::File) {
+            geometry::check(&self.catalog, &listed.nodes)?;
         }
         if let Some(proposal) = &how.proposal {
             geometry::check(&self.catalog, proposal)?;
             nodes = Some(fleet_of_proposal(proposal, nodes)?);
         }
-        Ok(AtHand { nodes, is_known, seen_at })
+        Ok(AtHand { site, nodes, notes: &listed.notes })
     }
 
     fn solve(
@@ -165,32 +210,31 @@ impl Advisor {
     ) -> Result<Plan> {
         let nodes = at_hand(fleet.nodes, how, rules, &demands.iter().map(|(gpu, _)| gpu).collect_vec())?;
         let mut plan = geometry::plan(&self.catalog, demands, nodes.as_deref(), rules)?;
-        describe_fleet(&mut plan, fleet.is_known, fleet.seen_at);
+        describe_fleet(&mut plan, fleet.site, fleet.notes);
         changes::add_changes(&mut plan, by_model);
         Ok(plan)
     }
 
-    /// A site with one of every profile of its models: what the policy can do there, it can do after any recut.
-    fn with_every_profile(&self, site: &Site, all: &[Account]) -> Site {
-        let of_runs = all.iter().map(|account| &account.advice().gpu).filter(|_| !site.is_known());
-        let card = |model: &String| {
-            let instances = self.gpu(model).profiles.iter().map(|profile| (profile.name.to_string(), None)).collect();
-            NodeGpu { model: model.clone(), mig_enabled: true, instances, ..NodeGpu::default() }
+    /// A site that is not known is taken to have the models of the runs.
+    fn with_every_profile(&self, fleet: &AtHand, all: &[Account]) -> Site {
+        let models = all.iter().map(|account| &account.advice().gpu).unique();
+        let nodes = match &fleet.nodes {
+            Some(nodes) => nodes,
+            None => &models.flat_map(|model| site::uniform(model, 1, 1)).collect(),
         };
-        let node = Node { gpus: site.counts.keys().chain(of_runs).unique().map(card).collect(), ..Node::default() };
-        site.with_nodes_of(Site::new(vec![node], None))
+        fleet::with_every_profile(fleet.site, nodes, |model| self.gpu(model))
     }
 
     fn plan_runs(
         &self,
-        Runs { all, site, extent }: Runs,
+        Runs { all, extent }: Runs,
         queue: Option<&[(String, usize)]>,
         fleet: AtHand,
         how: &PlanQuery,
         rules: &Rules,
     ) -> Result<Plan> {
         let (filter, shown) = (self.filter(&how.query)?, self.shown(all, &how.query)?);
-        let (recut, replayed) = (self.with_every_profile(site, all), replayed(&how.query, extent));
+        let (recut, replayed) = (self.with_every_profile(&fleet, all), replayed(&how.query, extent));
         let cases = all.iter().map(|account| &*account.case).collect_vec();
         let mut claims = decision::claims(&cases, Scene { site: &recut, names: &self.dialect.names, replayed });
         claims.retain(|claim| filter.model.as_ref().is_none_or(|model| *model == claim.case.gpu.name));
@@ -221,13 +265,11 @@ impl Advisor {
         }
         plan.notes.extend(notes);
         let period = usage::period_of(all);
-        plan.period = crate::model::Period {
-            since: period.since.map(|since| since.max(replayed.since.unwrap_or(since))),
-            ..period
-        }
-        .named();
+        let period = Period { since: period.since.map(|since| since.max(replayed.since.unwrap_or(since))), ..period };
+        plan.period = period.named();
+        plan.cautions.extend(cautions(&plan, period));
         let schedulers = all.iter().filter_map(|account| account.advice().asking.scheduler);
-        plan.schedulers = schedulers.map(|scheduler| scheduler.name().into()).collect();
+        plan.schedulers.extend(schedulers.map(|scheduler| scheduler.name().into()));
         plan.request_changes.retain(|change| filter.shows(&change.workload, &change.gpu));
         plan.actions = usage::listed(&shown);
         Ok(plan)
@@ -290,7 +332,10 @@ fn by_model<'a>(claims: Vec<Claim<'a>>, fleet: Option<&[Node]>, notes: &mut Vec<
         fleet.is_some_and(|nodes| nodes.iter().flat_map(|node| &node.gpus).all(|card| card.model != model))
     };
     for (model, claims) in by_model.extract_if(.., |model, _| lacks(model)) {
-        notes.push(format!("The fleet has no {model}, so its {} are left out", show_count(claims.len(), "workload")));
+        notes.push(format!(
+            "The fleet has no {model} that may be cut, so its {} are left out",
+            show_count(claims.len(), "workload")
+        ));
     }
     by_model.into_values().collect()
 }

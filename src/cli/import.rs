@@ -3,12 +3,14 @@
 use clap::Args;
 
 use super::{
+    flags::site::NodesFlag,
     inputs::{CatalogFlag, HistoryFlag},
     output,
-    sources::Outside,
+    sources::{Outside, close},
 };
 use crate::{
     error::{Error, Result},
+    formats::Context,
     history::{Added, Spool, Store},
     model::display::show_count,
 };
@@ -23,10 +25,12 @@ pub(super) struct Arguments {
     #[command(flatten)]
     catalog: CatalogFlag,
     #[command(flatten)]
+    listed: NodesFlag,
+    #[command(flatten)]
     outside: Outside,
 }
 
-pub(super) async fn run(Arguments { history, gpu, catalog, outside }: Arguments) -> Result<()> {
+pub(super) async fn run(Arguments { history, gpu, catalog, listed, outside }: Arguments) -> Result<()> {
     if outside.is_empty() {
         return Err(Error::Usage("there is nothing to import; give a file or --prometheus".into()));
     }
@@ -36,7 +40,13 @@ pub(super) async fn run(Arguments { history, gpu, catalog, outside }: Arguments)
     let catalog = catalog.load()?;
     let dialect = outside.dialect.dialect()?;
     let context = dialect.context(&catalog, gpu.as_deref());
-    let (files, mut spool) = (outside.files(context)?, Spool::new());
+    let existing = match Store::open(&history.history, false).await {
+        Err(Error::NotFound(_)) => None,
+        opened => Some(opened?),
+    };
+    let site = listed.site(existing.as_ref(), context).await;
+    close(existing).await;
+    let (files, mut spool) = (outside.files(Context { site: Some(&site?), ..context })?, Spool::new());
     outside.record(context, |runs| spool.push(&runs)).await?;
     let batches = files.into_iter().map(|file| Ok(file.into_vec())).chain(spool.into_batches()?);
     let store = Store::open(&history.history, true).await?;

@@ -16,6 +16,7 @@ mod plan_table;
 mod policy;
 mod recommend;
 mod serve;
+mod site;
 mod sources;
 mod trial;
 mod usage;
@@ -38,6 +39,8 @@ struct Cli {
 #[derive(Subcommand)]
 #[allow(clippy::large_enum_variant, reason = "there is only ever one")]
 enum Command {
+    /// Show what the scheduler offers, as migtune understands it
+    Site(site::Arguments),
     /// Advise the smallest profile that meets each workload's target
     Recommend(recommend::Arguments),
     /// Propose how to cut the GPUs, and print what applies it
@@ -70,6 +73,7 @@ enum Command {
 
 async fn run(command: Command) -> Result<()> {
     match command {
+        Command::Site(arguments) => site::run(arguments).await,
         Command::Recommend(arguments) => recommend::run(arguments).await,
         Command::Plan(arguments) => plan::run(arguments).await,
         Command::Usage(arguments) => usage::run(arguments).await,

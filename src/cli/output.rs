@@ -8,7 +8,10 @@ use serde::Serialize;
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, prelude::*};
 
-use crate::error::{Error, Result};
+use crate::{
+    error::{Error, Result},
+    model::site::SiteAge,
+};
 
 /// The width of a table that is not on a terminal.
 const PIPED_WIDTH: u16 = 160;
@@ -74,4 +77,9 @@ pub(super) fn cell<T>(value: Option<T>, show: impl FnOnce(T) -> String) -> Strin
 
 pub(super) fn percent(part: f64) -> String {
     format!("{:.1}%", 100.0 * part)
+}
+
+/// The last line of an answer. It is left out where no site is known.
+pub(super) fn site_age(out: &mut dyn Write, age: SiteAge) -> io::Result<()> {
+    if age.source.is_some() { writeln!(out, "{age}.") } else { Ok(()) }
 }

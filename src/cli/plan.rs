@@ -68,14 +68,13 @@ pub(super) async fn run(Arguments { demand, queue, proposal, output, sources, mu
     let queue = queue.map(|file| queue::read(&file.display().to_string(), open(&file)?)).transpose()?;
     let is_made_up = how.gpus.is_some();
     let plan = if demand.is_empty() {
-        let forget =
-            |site: &mut Site| *site = if is_made_up { site.with_nodes_of(Site::default()) } else { site.clone() };
+        let forget = |site: &mut Site| *site = if is_made_up { site.with_nodes(Vec::new()) } else { site.clone() };
         let decided = sources.decide(&advisor, &mut how.query, Keeping { jobs: true, hours_by: None }, forget).await?;
         let (all, extent) = (&decided.all, &decided.extent);
         let wanted = queue.map_or(Wanted::History(all, extent), |queue| Wanted::Queue(queue, all, extent));
         advisor.plan(wanted, &decided.site, &how)?
     } else {
-        let site = if is_made_up { Site::default() } else { sources.site(&advisor, &how.query, None).await? };
+        let site = sources.site(&advisor, &how.query).await?;
         advisor.plan(Wanted::Counts(demand), &site, &how)?
     };
     let text = match output {

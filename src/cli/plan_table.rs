@@ -10,7 +10,7 @@ use crate::{
     geometry::picture::draw,
     model::{
         action::Mover,
-        display::{show_count, show_duration, show_number, show_some, show_wait},
+        display::{show_count, show_duration, show_number, show_some},
         plan::{Assignment, Comparison, Plan, PlannedGpu, RequestChange},
     },
     schedulers::{formats_for, kubernetes::KUBERNETES},
@@ -65,7 +65,7 @@ fn layouts(out: &mut dyn Write, plan: &Plan, advisor: &Advisor) -> Result<()> {
 fn replay(out: &mut dyn Write, replay: &Comparison, plan: &Plan) -> Result<()> {
     let period = plan.period.phrase();
     let rows = replay.rows(plan.moves).into_iter().map(|(name, result)| {
-        let [mean, p95] = [result.mean_wait_s, result.p95_wait_s].map(show_wait);
+        let [mean, p95] = replay.waits(result);
         let [gpus, on_target, stranded] =
             [result.gpus, result.jobs_on_target, result.jobs_stranded].map(|count| count.to_string());
         [

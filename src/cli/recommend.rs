@@ -47,7 +47,10 @@ pub(super) async fn run(Arguments { mut query, all_requests, output, sources }: 
         }
     }
     match output {
-        Format::Table => output::print(|out| advice_table::write(out, shown, all_requests)),
+        Format::Table => output::print(|out| {
+            advice_table::write(out, shown, all_requests)?;
+            output::site_age(out, decided.site.age())
+        }),
         Format::Json => output::print_json(Box::leak(Box::new(Report::of(shown, &decided.site, all_requests)))),
         Format::Html => output::print(|out| out.write_all(crate::pages::overview::standalone(shown).0.as_bytes())),
         Format::Csv => output::print(|out| write_csv(out, shown)),

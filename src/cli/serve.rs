@@ -16,7 +16,7 @@ use crate::{
     history::Store,
     model::snapshot::Snapshot,
     prometheus::page::Metrics,
-    server::{self, Guard, Recording, RecordsFrom, Server, Upkeep},
+    server::{self, Guard, LiveSite, Recording, RecordsFrom, Server, Upkeep},
 };
 
 /// Cycles that may wait for a slow store. The jobs' totals make up for any that are dropped.
@@ -87,8 +87,9 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
         advisor.prices.of_others.get_or_insert(demo::PRICE);
     }
     advisor.dialect = arguments.dialect.dialect()?;
-    let (site, sampling) =
-        (arguments.site.site(advisor.context(arguments.gpu.as_deref()))?, arguments.sampling.sampling());
+    let site = arguments.site.site(None, advisor.context(arguments.gpu.as_deref())).await?;
+    let site = LiveSite::new(site, arguments.site.listed.nodes.clone(), arguments.gpu.clone());
+    let sampling = arguments.sampling.sampling();
     let guard = Guard::new(
         arguments.token_file.as_deref(),
         arguments.private,

@@ -102,6 +102,12 @@ pub(super) struct Decided {
     pub extent: Extent,
 }
 
+pub(super) async fn close(store: Option<Store>) {
+    if let Some(store) = store {
+        store.close().await;
+    }
+}
+
 impl Sources {
     pub fn is_empty(&self) -> bool {
         self.outside.is_empty() && self.history.is_none()
@@ -111,34 +117,40 @@ impl Sources {
         Ok(Advisor { dialect: self.outside.dialect.dialect()?, ..self.advisor.advisor()? })
     }
 
-    /// The site that is listed, or else the last that Prometheus shows within the period.
-    pub async fn site(&self, advisor: &Advisor, query: &Query, last_run_at: Option<i64>) -> Result<Site> {
-        let context = advisor.context(query.gpu.as_deref());
-        let listed = self.site.site(context)?;
-        let Some(client) = self.outside.prometheus.client()?.filter(|_| !listed.is_known()) else { return Ok(listed) };
-        let (since, now) = (self.outside.prometheus.start(), chrono::Utc::now().timestamp_millis());
-        let until = self.outside.until.unwrap_or(now).min(now);
-        let seen = Backfill::new(&client, context).last_fleet(since, until, last_run_at).await?;
-        Ok(listed.with_nodes_of(seen.unwrap_or_default()))
+    async fn store(&self) -> Result<Option<Store>> {
+        let Some(location) = &self.history else { return Ok(None) };
+        Store::open(location, false).await.map(Some)
     }
 
-    /// Also tells `query` the period. Of a history it reads other workloads only if they may take room on the site.
-    pub async fn runs(&self, advisor: &Advisor, query: &mut Query) -> Result<(Runs, Extent)> {
+    /// For a question that reads no runs.
+    pub async fn site(&self, advisor: &Advisor, query: &Query) -> Result<Site> {
+        let (context, store) = (advisor.context(query.gpu.as_deref()), self.store().await?);
+        let listed = self.site.site(store.as_ref(), context).await;
+        close(store).await;
+        self.outside.prometheus.site(listed?, context, self.outside.until, None).await
+    }
+
+    /// Of a history it reads other workloads only if they may take room on the site.
+    async fn stored(&self, store: Option<&Store>, query: &Query, context: Context<'_>) -> Result<(Runs, Extent, Site)> {
+        let site = self.site.site(store, context).await?;
+        let Some(store) = store else { return Ok((Runs::default(), Extent::default(), site)) };
+        let may_know_site = site.is_known() || self.outside.prometheus.is_given();
+        let runs = advisor::stored_runs(store, query.workload.as_deref().filter(|_| !may_know_site)).await?;
+        Ok((runs, store.extent().await?, site))
+    }
+
+    /// With the site that is listed. Also tells `query` the period.
+    pub async fn runs(&self, advisor: &Advisor, query: &mut Query) -> Result<(Runs, Extent, Site)> {
         query.period = query::period(self.outside.prometheus.since, self.outside.until)?;
         if self.is_empty() {
             return Err(Error::Usage("there are no runs to judge; give a file, --history or --prometheus".into()));
         }
-        let context = advisor.context(query.gpu.as_deref());
-        let (mut sources, mut extent) = (self.outside.files(context)?, Extent::default());
-        if let Some(location) = &self.history {
-            let may_know_site = self.site.nodes.is_some() || self.outside.prometheus.is_given();
-            let store = Store::open(location, false).await?;
-            let stored = advisor::stored_runs(&store, query.workload.as_deref().filter(|_| !may_know_site)).await;
-            let of_store = store.extent().await;
-            store.close().await;
-            sources.push(stored?);
-            extent = of_store?;
-        }
+        let (context, store) = (advisor.context(query.gpu.as_deref()), self.store().await?);
+        let stored = self.stored(store.as_ref(), query, context).await;
+        close(store).await;
+        let (stored, extent, site) = stored?;
+        let mut sources = self.outside.files(Context { site: Some(&site), ..context })?;
+        sources.extend(self.history.is_some().then_some(stored));
         let keep = |runs| {
             sources.push(Runs::from_iter(runs));
             Ok(())
@@ -146,7 +158,7 @@ impl Sources {
         self.outside.record(context, keep).await?;
         let runs = history::combined(sources);
         let extent = extent.with(&runs);
-        Ok((runs, extent))
+        Ok((runs, extent, site))
     }
 
     /// `adjust` has the last word on the site.
@@ -157,9 +169,11 @@ impl Sources {
         keeping: Keeping,
         adjust: impl FnOnce(&mut Site),
     ) -> Result<Decided> {
-        let (runs, extent) = self.runs(advisor, query).await?;
-        let mut site = self.site(advisor, query, extent.last_seen_at).await?;
+        let (runs, extent, listed) = self.runs(advisor, query).await?;
+        let context = advisor.context(query.gpu.as_deref());
+        let mut site = self.outside.prometheus.site(listed, context, self.outside.until, extent.last_seen_at).await?;
         adjust(&mut site);
+        let extent = extent.on(&site);
         let fitted = advisor.fit_runs(&runs, query, &site, &extent, keeping)?;
         Ok(Decided { all: advisor.decide(&fitted, query, &site, &extent), site, extent })
     }

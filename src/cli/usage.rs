@@ -69,16 +69,18 @@ pub(super) async fn run(Arguments { by, note, notes, output, mut query, sources 
     let decided = sources.decide(&advisor, &mut query, Keeping { jobs: false, hours_by: Some(by) }, |_| ()).await?;
     let shown = advisor.shown(&decided.all, &query)?;
     if let Some(folder) = notes {
-        return write_notes(&folder, output, &note::to_owners(&shown, &decided.site, |_| true));
+        return write_notes(&folder, output, &note::to_owners(&shown, |_| true));
     }
     if let Some(owner) = note {
-        let found = note::to_owners(&shown, &decided.site, |name| name == owner).pop();
+        let found = note::to_owners(&shown, |name| name == owner).pop();
         let (_, parts) = found.ok_or_else(|| Error::NotFound(format!("{owner:?} held no GPU in the period")))?;
         return output::print(|out| out.write_all(note_in(output, &parts).as_bytes()));
     }
-    let usage = Usage::of(&shown, by, &advisor.prices);
+    let usage = Usage { site: decided.site.age(), ..Usage::of(&shown, by, &advisor.prices) };
     match output {
-        Format::Table => output::print(|out| usage_table::write(out, &usage)),
+        Format::Table => {
+            output::print(|out| usage_table::write(out, &usage).and_then(|()| output::site_age(out, usage.site)))
+        }
         Format::Json => output::print_json(&usage),
         Format::Csv => output::print(|out| usage_table::write_csv(out, &usage)),
         Format::Html => output::print(|out| out.write_all(pages::usage::standalone(&usage).0.as_bytes())),

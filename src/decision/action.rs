@@ -6,7 +6,6 @@ use crate::{
     model::{
         Kind, Site,
         action::{ActionKind, Mover},
-        request::Request,
     },
     tuning::{advice::Candidate, codes::Verdict, tidy},
 };
@@ -42,8 +41,8 @@ pub(crate) enum Why {
     NotCut(ProfileId),
     /// This profile would do, but jobs would wait longer for it.
     NoRoom(ProfileId),
-    /// The policy cannot send a job to this profile and keep it on its GPU model.
-    Ambiguous(ProfileId),
+    /// This profile would do and the site has it, but it is not open to this workload, or not to the policy.
+    Barred(ProfileId, &'static str),
     /// The site no longer has its current profile.
     CurrentIsGone,
     /// It has not run lately, or it shares its device, so the replay keeps no room for its move.
@@ -56,11 +55,10 @@ impl Case {
         self.advice.candidate(&self.gpu[profile].name)
     }
 
-    /// All that its owner must write to run on a profile: the scheduler's line, and an LLM server's flags.
-    pub fn requests(&self, profile: ProfileId) -> Vec<Request> {
-        let mut requests = self.advice.asking.requests(&self.gpu, &self.gpu[profile]);
-        requests.extend(self.candidate(profile).and_then(|slice| slice.engine_flags.as_deref()).cloned());
-        requests
+    /// The part of its hours that a change to a profile would free. None where the change is not for saving.
+    pub fn part_savable_on(&self, profile: ProfileId) -> Option<f64> {
+        let is_forced = self.advice.verdict == Verdict::NoFit || self.is_watched();
+        self.candidate(profile).filter(|_| Some(profile) != self.current() && !is_forced)?.part_savable
     }
 }
 
@@ -80,13 +78,14 @@ impl Claim<'_> {
     }
 
     fn ask(&self, current: ProfileId, site: &Site) -> ProfileId {
-        let (gpu, best) = (&self.case.gpu, self.best(current));
-        let is_offered = |profile: &ProfileId| site.count(&gpu.name, &gpu[*profile].name) > 0;
+        let best = self.best(current);
+        let is_offered = |profile: &ProfileId| self.access.is_open(*profile);
         if !site.is_known() {
             return best;
         }
         let settled = self.settled.filter(|_| self.mover().is_some());
-        let moves = self.will_do.iter().filter(|profile| best != current && **profile >= best);
+        let has_room = |profile: &ProfileId| *profile >= current || !self.never_free.contains(profile);
+        let moves = self.will_do.iter().filter(|profile| best != current && **profile >= best && has_room(profile));
         let fallbacks = self.needs.iter().flat_map(|needs| &needs.fallbacks);
         settled.or(moves.chain(fallbacks).copied().find(is_offered)).unwrap_or(current)
     }
@@ -96,6 +95,8 @@ impl Claim<'_> {
         let lacks = |profile: ProfileId| site.count(&case.gpu.name, &case.gpu[profile].name) == 0;
         if case.standing.watched.is_some() {
             Some(Why::FailedOnSlice)
+        } else if site.has_model(&case.gpu.name) && ask > current && lacks(current) && !case.advice.is_at_risk() {
+            Some(Why::CurrentIsGone)
         } else if ask == best {
             let is_uncounted = site.is_known() && ask < current && case.advice.firm && self.mover().is_none();
             (is_uncounted && case.demand.is_dated && !case.has_rate()).then_some(Why::NotCountedOn)
@@ -103,15 +104,19 @@ impl Claim<'_> {
             Some(Why::ModelNotOnSite)
         } else if lacks(best) {
             Some(if best == current { Why::CurrentIsGone } else { Why::NotCut(best) })
-        } else if self.mover() == Some(Mover::Policy) && !case.keeps_model(&case.gpu[best].name, site) {
-            Some(Why::Ambiguous(best))
         } else {
-            Some(Why::NoRoom(best))
+            Some(self.obstacle(best, site).map_or(Why::NoRoom(best), |why| Why::Barred(best, why)))
         }
     }
 
+    /// What keeps it off a profile that the site has, other than the waits.
+    fn obstacle(&self, profile: ProfileId, site: &Site) -> Option<&'static str> {
+        let doubt = self.access.doubt(profile).filter(|_| self.mover() == Some(Mover::Policy));
+        self.access.barred(profile).or(self.is_let_go(site).then_some(self.reach.why)).or(doubt)
+    }
+
     /// For a workload that should not hold all its GPUs at all, with the part of its hours that this frees.
-    fn waste(&self) -> Option<(ActionKind, Option<f64>)> {
+    pub fn waste(&self) -> Option<(ActionKind, Option<f64>)> {
         let advice = &self.case.advice;
         if advice.facts.leaves_gpu_unused {
             Some((ActionKind::DropGpu, Some(1.0)))
@@ -134,7 +139,7 @@ impl Claim<'_> {
             (ActionKind::Move, ask)
         } else if ask > current {
             (ActionKind::Grow, ask)
-        } else if best == current || why == Some(Why::ModelNotOnSite) {
+        } else if best == current || why == Some(Why::ModelNotOnSite) || (best < current && !case.advice.firm) {
             (ActionKind::Keep, current)
         } else {
             (if best < current { ActionKind::MoveAfterRecut } else { ActionKind::Grow }, best)
@@ -173,8 +178,7 @@ impl Action {
         (self.kind, self.profile) = (kind, Some(profile));
         self.ask = (ask != current).then_some(ask);
         self.mover = self.ask.map(|_| claim.mover().unwrap_or(Mover::Owner));
-        let has_figures = profile != current && case.advice.verdict != Verdict::NoFit && !case.is_watched();
-        self.part_savable = case.candidate(profile).filter(|_| has_figures).and_then(|slice| slice.part_savable);
+        self.part_savable = case.part_savable_on(profile);
     }
 }
 
@@ -238,9 +242,9 @@ mod tests {
 
     #[test]
     fn nothing_moves_on_a_model_that_the_site_lacks() {
-        let mut nodes = site("full").nodes;
+        let mut nodes = site("full").nodes().to_vec();
         nodes[0].gpus[0].model = "A30".into();
-        let account = &accounts_on(&[LIGHT.on(1..=3)], &crate::model::Site::new(nodes, None))[0];
+        let account = &accounts_on(&[LIGHT.on(1..=3)], &crate::model::Site::default().with_nodes(nodes))[0];
         assert_eq!((account.phrase().as_str(), account.action.why), ("keep", Some(Why::ModelNotOnSite)));
     }
 }

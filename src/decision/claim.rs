@@ -3,13 +3,15 @@
 use itertools::Itertools;
 
 use super::{
-    Case, Scene, is_a_gain,
+    Case, Scene,
+    access::Access,
+    is_a_gain,
     reach::{self, Reach},
     room::JobNeeds,
 };
 use crate::{
     hardware::{PerProfile, ProfileId},
-    model::{Kind, action::Mover, policy::Mode},
+    model::{Kind, Site, action::Mover, policy::Mode},
     tuning::codes::{Memory, Verdict},
 };
 
@@ -21,6 +23,9 @@ pub(crate) struct Claim<'a> {
     pub will_do: Vec<ProfileId>,
     /// None if it takes no part in the replay: it is a scheduler's own pod, or has no one known profile.
     pub needs: Option<JobNeeds>,
+    pub(super) access: Access,
+    /// The profiles that other workloads hold all of the time.
+    pub(super) never_free: Vec<ProfileId>,
     /// What the replay found room for.
     pub(super) settled: Option<ProfileId>,
     pub(super) trial: Option<ProfileId>,
@@ -77,9 +82,12 @@ impl Case {
 impl<'a> Claim<'a> {
     fn new(case: &'a Case, on_each_model: &[&Case], scene: Scene) -> Self {
         let current = case.current().filter(|_| case.advice.kind != Kind::System);
+        let access = Access::of(case, scene.site);
         let mut claim = Self {
             case,
-            reach: reach::of(case, on_each_model, scene),
+            reach: reach::of(case, on_each_model, &access, scene),
+            access,
+            never_free: Vec::new(),
             is_recurring: case.is_likely_to_run_again(scene.replayed.until),
             will_do: current.map(|current| case.will_do(current)).unwrap_or_default(),
             needs: None,
@@ -99,26 +107,35 @@ impl<'a> Claim<'a> {
     }
 
     /// The slices to which the policy may send it.
-    fn slices_for_policy(&self, scene: Scene) -> Vec<ProfileId> {
+    fn slices_for_policy(&self) -> Vec<ProfileId> {
         let (gpu, advice) = (&self.case.gpu, &self.case.advice);
         let is_fit = |profile: &ProfileId| {
             let name = &gpu[*profile].name;
             advice.candidate(name).is_some_and(|slice| is_a_gain(advice, slice))
-                && self.case.keeps_model(name, scene.site)
+                && self.access.is_open_to_policy(*profile)
         };
         self.will_do.iter().copied().filter(is_fit).collect()
+    }
+
+    /// Whether the policy gave it its slice, and will not again.
+    pub(super) fn is_let_go(&self, site: &Site) -> bool {
+        let is_beyond_reach = site.is_known() && self.is_recurring && self.reach.mode < Mode::OptIn;
+        self.case.standing.is_placed_by_policy && (self.case.standing.watched.is_some() || is_beyond_reach)
     }
 
     /// Who chooses its profile, and among which. A policy that lets go of a workload gives it back its whole GPU.
     fn choice(&self, current: ProfileId, scene: Scene) -> Option<(Mover, Vec<ProfileId>)> {
         let (case, whole) = (self.case, self.case.gpu.whole());
-        if case.standing.is_placed_by_policy && case.standing.watched.is_some() {
+        if self.is_let_go(scene.site) {
             return Some((Mover::Policy, vec![whole]));
+        }
+        if case.is_watched() && self.is_recurring {
+            return Some((Mover::Owner, vec![whole]));
         }
         if !self.can_be_counted_on() {
             return None;
         }
-        let slices = if self.reach.mode == Mode::Apply { self.slices_for_policy(scene) } else { Vec::new() };
+        let slices = if self.reach.mode == Mode::Apply { self.slices_for_policy() } else { Vec::new() };
         if case.standing.is_placed_by_policy && self.reach.mode == Mode::Apply || current == whole && !slices.is_empty()
         {
             return Some((Mover::Policy, [slices, vec![whole]].concat()));
@@ -140,6 +157,9 @@ impl<'a> Claim<'a> {
             acceptable: acceptable.unwrap_or_else(|| fallbacks.clone()),
             fallbacks,
             mover,
+            queues: PerProfile::new(gpu, |id| {
+                self.access.queues(id, mover == Some(Mover::Policy) && id != gpu.whole())
+            }),
             pace: candidates.map(|_, candidate| candidate.map_or(1.0, |candidate| candidate.slowdown)),
             on_target: candidates.map(|_, candidate| candidate.is_none_or(is_on_target)),
         }

@@ -3,10 +3,13 @@
 use arcstr::ArcStr;
 use itertools::Itertools;
 
-use super::room::{Arrival, State};
+use super::{
+    room::{Arrival, State},
+    standing::Standing,
+};
 use crate::{
-    hardware::Gpu,
-    model::{Kind, Outcome, Period, Run, period::DAY_MS},
+    hardware::{FULL, Gpu},
+    model::{Kind, Outcome, Period, Run, period::DAY_MS, site::Habits},
     tuning::{Advice, Options, Sorted},
 };
 
@@ -19,6 +22,7 @@ pub(crate) struct Demand {
     pub jobs: Vec<Arrival>,
     /// Whether any run has a start and a length, so that it could be replayed.
     pub is_dated: bool,
+    pub has_submissions: bool,
     /// Whether a run was still going at the history's end. A later end can change its advice.
     pub is_live: bool,
     /// The most devices that one job took on its current profile.
@@ -26,6 +30,7 @@ pub(crate) struct Demand {
     /// The sum and the number of its runs' CPUs for each device, and the same for their RAM in MiB.
     pub cpus: (f64, usize),
     pub host_memory_mib: (f64, usize),
+    pub habits: Habits,
     pub latest_job_id: Option<ArcStr>,
     /// For how long it may pause and still be expected back. None if it is not known.
     pub(super) patience_ms: Option<i64>,
@@ -80,8 +85,29 @@ fn per_device(runs: &[&Run], read: fn(&Run) -> Option<f64>) -> (f64, usize) {
     (Sorted::new(each.clone()).map_or(0.0, |sorted| sorted.sum()), each.count())
 }
 
+/// What a policy changed is not its owner's choice. Limits from long ago say nothing of the next job.
+fn habits(runs: &[&Run], is_placed_by_policy: bool, recent: Period) -> Habits {
+    let is_owners =
+        |run: &&Run| run.policy.is_none() && !run.is_trial() && (!is_placed_by_policy || run.profile == FULL);
+    let latest = |read: fn(&Run) -> &Option<ArcStr>| {
+        let told = runs.iter().copied().filter(is_owners).filter_map(|run| Some((run.started_at, read(run).as_ref()?)));
+        told.max().map(|(_, text)| text.clone())
+    };
+    let lately = runs.iter().filter(|run| run.started_at.is_none() || recent.overlaps(run));
+    let most = |read: fn(&Run) -> Option<f64>| lately.clone().filter_map(|run| read(run)).reduce(f64::max);
+    Habits {
+        account: latest(|run| &run.team),
+        partition: latest(|run| &run.partition),
+        qos: latest(|run| &run.qos),
+        node: latest(|run| &run.node),
+        time_limit_s: most(|run| run.time_limit_s.get()).or(most(|run| run.duration_s.get())),
+        cpus: most(|run| run.cpus.get()),
+        host_memory_mib: most(|run| run.host_memory_mib.get()),
+    }
+}
+
 impl Demand {
-    pub fn of(gpu: &Gpu, advice: &Advice, runs: &[&Run], options: &Options) -> Self {
+    pub fn of(gpu: &Gpu, advice: &Advice, standing: &Standing, runs: &[&Run], options: &Options) -> Self {
         let since = options.period.since.or(advice.last_run_at.map(|last| last - RECENT_MS));
         let recent = Period { since, ..options.period };
         let is_ahead = |run: &Run| options.now.is_some_and(|now| run.is_dated_ahead(now));
@@ -91,10 +117,12 @@ impl Demand {
         Self {
             jobs: came.filter_map(|run| arrival(gpu, run, advice.kind, options)).collect(),
             is_dated: runs.iter().any(|run| can_be_replayed(run)),
+            has_submissions: runs.iter().any(|run| run.submitted_at.is_some()),
             is_live: runs.iter().any(|run| state(run, advice.kind, options.ends_at) != State::Ended),
             most_devices: on_current.map(|run| run.devices() as usize).max().unwrap_or(1),
             cpus: per_device(runs, |run| run.cpus.get()),
             host_memory_mib: per_device(runs, |run| run.host_memory_mib.get()),
+            habits: habits(runs, standing.is_placed_by_policy, recent),
             latest_job_id: latest.and_then(|run| run.job_id.clone()),
             patience_ms: patience_ms(advice, runs),
         }

@@ -3,6 +3,7 @@
 //! A [`Case`] is what one workload's runs say. A [`Claim`] is what it may ask of the site. `room` settles the claims
 //! against each other, and `action` names the result.
 
+mod access;
 mod action;
 mod claim;
 mod demand;
@@ -19,7 +20,7 @@ pub(crate) use action::{Action, Why};
 pub(crate) use claim::{Claim, claims};
 pub(crate) use demand::{Demand, RECENT_MS};
 use itertools::Itertools;
-pub(crate) use reach::{MAY_STRAY, is_a_gain};
+pub(crate) use reach::is_a_gain;
 use room::{History, Room};
 use standing::Standing;
 
@@ -65,11 +66,14 @@ pub(crate) fn decide(cases: &[&Case], scene: Scene) -> Vec<Action> {
 fn settle(mut claims: Vec<&mut Claim>, scene: Scene) {
     let (gpu, read) = (claims[0].case.gpu.clone(), claims.iter().map(|claim| &**claim).collect_vec());
     let mut history = History::of(&read, scene.replayed);
-    history.leave_out_wider_than(scene.site.gpus_of(&gpu.name).count());
+    history.leave_out_wider_than(room::gpus_by_node(scene.site, &gpu).sum());
     let pools = room::pools_of(scene.site, &gpu, &history, &read);
-    let settled = Room::new(&history, &gpu).settle(&pools);
-    let trials = trials::with_room(&read, &history, &pools, &settled.by_policy, scene.site);
-    for (claim, (ask, trial)) in claims.iter_mut().zip(settled.by_all.into_iter().zip(trials)) {
-        (claim.settled, claim.trial) = (Some(ask), trial);
+    let room = Room::new(&history, &gpu);
+    let settled = room.settle(&pools);
+    let never_free = room.asks.never_free(&settled.by_all, &pools);
+    let trials = trials::with_room(&read, &history, &pools, &settled.by_policy);
+    for (at, (claim, needs)) in claims.iter_mut().zip(&history.workloads).enumerate() {
+        (claim.settled, claim.trial) = (Some(settled.by_all[at]), trials[at]);
+        claim.never_free = gpu.ids().filter(|profile| never_free.contains(&pools.queue(needs, *profile))).collect();
     }
 }

@@ -4,10 +4,11 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Case, RECENT_MS, Scene};
+use super::{Case, RECENT_MS, Scene, access::Access};
 use crate::{
-    model::{Kind, Site, policy::Mode},
-    schedulers::{Scheduler, names::pattern},
+    hardware::ProfileId,
+    model::{Kind, policy::Mode},
+    schedulers::names::pattern,
     tuning::{
         Advice,
         advice::Candidate,
@@ -21,9 +22,6 @@ static GENERIC: LazyLock<Regex> = LazyLock::new(|| {
         r"(?i)^(wrap|(ba|z)?sh|sbatch|stdin|python3?|singularity|apptainer|(my_?)?job|run|script|submit|main|test|slurm|batch)[0-9]?(\.[a-z]+)?$",
     )
 });
-
-pub(crate) const MAY_STRAY: &str =
-    "another GPU model has slices of the same name; give --gres or --partition with MODEL:PROFILE";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Reach {
@@ -45,18 +43,6 @@ pub(crate) fn is_a_gain(advice: &Advice, slice: &Candidate) -> bool {
     slice.share < 1.0 && advice.cost_against_whole(slice) < 1.0
 }
 
-impl Case {
-    /// Runs that name no scheduler are taken for the site's, or else for Slurm's.
-    fn scheduler(&self, site: &Site) -> Scheduler {
-        self.advice.asking.scheduler.or(site.scheduler.and_then(Scheduler::named)).unwrap_or(Scheduler::Slurm)
-    }
-
-    /// Whether a job that the policy sends to this slice stays on its GPU model.
-    pub fn keeps_model(&self, profile: &str, site: &Site) -> bool {
-        self.scheduler(site).adapter().keeps_model(&self.advice.gpu, profile, site)
-    }
-}
-
 fn reason_to_leave_out(case: &Case, on_each_model: &[&Case], scene: Scene) -> Rule {
     let advice = &case.advice;
     let pause_ms = scene.replayed.until.zip(advice.last_run_at).map(|(end, last)| end - last);
@@ -71,14 +57,14 @@ fn reason_to_leave_out(case: &Case, on_each_model: &[&Case], scene: Scene) -> Ru
     ])
 }
 
-/// Whether the site has slices that would do, and a job sent to any of them might land on another GPU model.
-fn would_stray(case: &Case, site: &Site) -> bool {
-    let slices = case.advice.candidates.iter().filter(|slice| slice.qualifies && slice.share < 1.0);
-    let offered = slices.filter(|slice| site.count(&case.advice.gpu, &slice.profile) > 0);
-    offered.map(|slice| case.keeps_model(&slice.profile, site)).max() == Some(false)
+/// Where slices that would do are open to it, and the policy may take none of them.
+fn doubt_of_every_slice(case: &Case, access: &Access) -> Rule {
+    let will_do = |id: &ProfileId| case.candidate(*id).is_some_and(|slice| slice.qualifies && slice.share < 1.0);
+    let open = case.gpu.ids().filter(|id| will_do(id) && access.is_open(*id));
+    open.map(|id| access.doubt(id)).min()?
 }
 
-fn reason_only_to_advise(case: &Case, scene: Scene) -> Rule {
+fn reason_only_to_advise(case: &Case, access: &Access, scene: Scene) -> Rule {
     let (advice, site) = (&case.advice, scene.site);
     let lacks_length = advice.kind == Kind::Batch && advice.metric != Metric::DurationS;
     let job_id = case.demand.latest_job_id.as_deref();
@@ -91,9 +77,9 @@ fn reason_only_to_advise(case: &Case, scene: Scene) -> Rule {
         (advice.last_run_at.is_none(), "its runs have no dates"),
         (advice.facts.shares_device, "it shares its device"),
         (lacks_length && !advice.facts.leaves_gpu_unused, "its length is not known"),
-        (would_stray(case, site), MAY_STRAY),
         (!case.is_likely_to_run_again(scene.replayed.until), "it has not run lately, so no room is kept for it"),
     ])
+    .or_else(|| doubt_of_every_slice(case, access))
     .or_else(|| has_no_name().then_some("its name cannot be told at submission"))
 }
 
@@ -113,11 +99,11 @@ fn is_main_model(case: &Case, on_each_model: &[&Case]) -> bool {
 }
 
 /// `on_each_model` are the workload's cases, `case` among them.
-pub(super) fn of(case: &Case, on_each_model: &[&Case], scene: Scene) -> Reach {
+pub(super) fn of(case: &Case, on_each_model: &[&Case], access: &Access, scene: Scene) -> Reach {
     let is_main_model = is_main_model(case, on_each_model);
     let elsewhere = (!is_main_model).then_some("it held more on another GPU model");
     let (mode, why) = (elsewhere.or(reason_to_leave_out(case, on_each_model, scene)).map(|why| (Mode::Off, why)))
-        .or_else(|| Some((Mode::Advise, reason_only_to_advise(case, scene)?)))
+        .or_else(|| Some((Mode::Advise, reason_only_to_advise(case, access, scene)?)))
         .or_else(|| Some((Mode::OptIn, reason_to_ask_first(case)?)))
         .unwrap_or((Mode::Apply, ""));
     Reach { mode, why, is_main_model }

@@ -63,10 +63,10 @@ impl Withdrawal {
     }
 }
 
-/// A session's or a service's other endings are its owner's choice.
+/// A session's or a service's other endings are its owner's choice. A disruption is not the job's doing.
 pub(crate) fn has_failed(run: &Run, kind: Kind) -> bool {
     let ended_badly = !kind.is_open_ended() && matches!(run.outcome, Outcome::Failed | Outcome::Timeout);
-    ended_badly || run.outcome == Outcome::Oom || never_started(run)
+    (ended_badly && run.disrupted != Some(true)) || run.outcome == Outcome::Oom || never_started(run)
 }
 
 fn has_succeeded(run: &Run, kind: Kind) -> bool {

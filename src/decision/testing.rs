@@ -77,7 +77,7 @@ pub(crate) fn site(layouts: &str) -> Site {
         }
     };
     let node = Node { name: "n".into(), gpus: (0..).zip(layouts.split(',')).map(card).collect(), ..Node::default() };
-    Site::new(if layouts.is_empty() { Vec::new() } else { vec![node] }, None)
+    Site::default().with_nodes(if layouts.is_empty() { Vec::new() } else { vec![node] })
 }
 
 pub(crate) fn accounts_on(runs: &[String], site: &Site) -> Vec<Account> {

@@ -4,12 +4,12 @@ use itertools::Itertools;
 
 use super::{
     Claim,
-    room::{History, JobNeeds, Pool, Room},
+    room::{History, JobNeeds, Pools, Room},
 };
 use crate::{
-    hardware::{PerProfile, ProfileId},
+    hardware::ProfileId,
     model::{
-        Kind, Site,
+        Kind,
         action::Mover,
         policy::{Mode, TRIAL_ONE_IN},
     },
@@ -26,15 +26,15 @@ fn is_within_deadlines(advice: &Advice, slice: &Candidate) -> bool {
 }
 
 /// The trial that is safe, whether or not there is room for it.
-fn safe_trial(claim: &Claim, site: &Site) -> Option<ProfileId> {
+fn safe_trial(claim: &Claim) -> Option<ProfileId> {
     let (case, advice) = (claim.case, &claim.case.advice);
     let slice = advice.candidate(advice.next_trial.as_deref()?)?;
     let is_recurring_batch = advice.kind == Kind::Batch && advice.runs > 1 && advice.metric == Metric::DurationS;
     let is_untried = !case.standing.ended_on.iter().any(|profile| *profile == slice.profile);
     let is_safe =
         slice.memory == Memory::Fits && is_within_deadlines(advice, slice) && !advice.facts.takes_several_attempts;
-    let can_be_sent = claim.reach.mode == Mode::Apply && case.keeps_model(&slice.profile, site);
-    case.gpu.id(&slice.profile).filter(|_| is_recurring_batch && is_untried && is_safe && can_be_sent)
+    let can_be_sent = |trial: &ProfileId| claim.reach.mode == Mode::Apply && claim.access.is_open_to_policy(*trial);
+    case.gpu.id(&slice.profile).filter(can_be_sent).filter(|_| is_recurring_batch && is_untried && is_safe)
 }
 
 /// Makes one in eight of a workload's jobs a workload of their own, which may take `trial`. Returns its place.
@@ -49,14 +49,12 @@ fn split_off(history: &mut History, jobs: &[usize], workload: usize, trial: Prof
 pub(super) fn with_room(
     claims: &[&Claim],
     history: &History,
-    pools: &PerProfile<Pool>,
+    pools: &Pools,
     asks: &[ProfileId],
-    site: &Site,
 ) -> Vec<Option<ProfileId>> {
     let gpu = &claims[0].case.gpu;
-    let smaller = |(claim, ask): (&&Claim, &ProfileId)| {
-        safe_trial(claim, site).filter(|trial| gpu[*trial].share < gpu[*ask].share && pools[*trial].size() > 0)
-    };
+    let smaller =
+        |(claim, ask): (&&Claim, &ProfileId)| safe_trial(claim).filter(|trial| gpu[*trial].share < gpu[*ask].share);
     let wanted = claims.iter().zip(asks).map(smaller).collect_vec();
     if wanted.iter().all(Option::is_none) {
         return wanted;

@@ -12,18 +12,27 @@ use crate::{
 const MOST_NODES: usize = 4_000_000;
 const MOST_ALIASES: usize = 200_000;
 
-/// JSON is YAML too, but its own parser takes a fleet of any size.
-pub(crate) fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {
-    // The defaults refuse a fleet of 5,000 nodes, or of 101 that share an anchor.
-    let options = serde_saphyr::options! {
+/// The defaults refuse a fleet of 5,000 nodes, or of 101 that share an anchor.
+fn options() -> serde_saphyr::Options {
+    serde_saphyr::options! {
         budget: serde_saphyr::budget! {
             max_events: MOST_NODES, max_nodes: MOST_NODES, max_aliases: MOST_ALIASES, max_merge_keys: MOST_ALIASES,
             enforce_alias_anchor_ratio: false,
         },
-    };
+    }
+}
+
+/// JSON is YAML too, but its own parser takes a fleet of any size.
+pub(crate) fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     serde_json::from_str(text)
-        .or_else(|_| serde_saphyr::from_str_with_options(text, options))
+        .or_else(|_| serde_saphyr::from_str_with_options(text, options()))
         .map_err(|e| e.to_string())
+}
+
+/// Several documents, one after another.
+pub(crate) fn parse_all<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, String> {
+    let as_json: Result<_, _> = serde_json::Deserializer::from_str(text).into_iter().collect();
+    as_json.or_else(|_| serde_saphyr::from_multiple_with_options(text, options())).map_err(|e| e.to_string())
 }
 
 /// Reads a file and passes it through `check`. Any error names the file.

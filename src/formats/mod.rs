@@ -26,7 +26,7 @@ use std::sync::LazyLock;
 pub(crate) use benchmarks::BenchmarkSetup;
 pub(crate) use runs_csv::{spreadsheet_text, write as write_csv};
 
-use crate::{formats::conventions::SiteNames, hardware::Catalog};
+use crate::{formats::conventions::SiteNames, hardware::Catalog, model::Site};
 
 /// What a file may leave unsaid.
 #[derive(Clone, Copy)]
@@ -44,6 +44,8 @@ pub(crate) struct Context<'a> {
     pub team_label: Option<&'a str>,
     pub names: &'a SiteNames,
     pub benchmark: &'a BenchmarkSetup,
+    /// It tells a job's GPU model from its node.
+    pub site: Option<&'a Site>,
 }
 
 impl<'a> Context<'a> {
@@ -58,6 +60,7 @@ impl<'a> Context<'a> {
             team_label: None,
             names: SiteNames::NONE,
             benchmark: &UNSAID,
+            site: None,
         }
     }
 }

@@ -59,15 +59,18 @@ enum InstanceEntry {
     Placed { profile: String, start: Option<u32> },
 }
 
+/// A node's name goes into commands and comments.
+pub(crate) fn check_name(name: &str) -> Result<(), String> {
+    let has_line_break = name.contains(|c: char| c.is_control() || "\u{2028}\u{2029}".contains(c));
+    if name.is_empty() || name.len() > MAX_TEXT || name.starts_with('-') || has_line_break {
+        return Err(format!("its name must be one line of 1 to {MAX_TEXT} bytes, and not begin with `-`"));
+    }
+    Ok(())
+}
+
 impl NodeEntry {
     fn read(self, catalog: &Catalog, clues: Clues) -> Result<Node, String> {
-        if self.name.is_empty()
-            || self.name.len() > MAX_TEXT
-            || self.name.starts_with('-')
-            || self.name.contains(|c: char| c.is_control() || "\u{2028}\u{2029}".contains(c))
-        {
-            return Err(format!("its name must be one line of 1 to {MAX_TEXT} bytes, and not begin with `-`"));
-        }
+        check_name(&self.name)?;
         let whole = || GpuEntry {
             index: None,
             model: None,
@@ -114,6 +117,7 @@ impl NodeEntry {
                     mig_enabled,
                     busy: entry.busy,
                     instances,
+                    ..NodeGpu::default()
                 })
             });
         let gpus: Vec<_> = gpus.collect::<Result<_, String>>()?;
@@ -127,7 +131,7 @@ impl NodeEntry {
         let [cpus, memory_mib] = [self.cpus, memory.or(self.memory_mib)].map(|amount| {
             amount.map(units::in_range).transpose().map_err(|cause| format!("its cpus or memory {cause}"))
         });
-        Ok(Node { name: self.name, cpus: cpus?, memory_mib: memory_mib?, gpus })
+        Ok(Node { name: self.name, cpus: cpus?, memory_mib: memory_mib?, gpus, ..Node::default() })
     }
 }
 

@@ -5,6 +5,31 @@ use itertools::Itertools;
 use super::shell::shell_word;
 use crate::model::plan::{Plan, PlannedGpu, PlannedNode};
 
+fn create(gpu: &PlannedGpu) -> Option<String> {
+    let placed = gpu.instances.iter().map(|instance| format!("{}:{}", instance.profile, instance.start)).join(",");
+    (!placed.is_empty()).then(|| format!("nvidia-smi mig -i {} -cgi {placed} -C", gpu.index))
+}
+
+/// Where it is not known which GPU holds what, every GPU is cleared and cut. Clearing fails if there is no instance.
+fn whole_node(node: &PlannedNode) -> Vec<String> {
+    let count = node.gpus.len();
+    let check = format!(
+        "[ \"$(nvidia-smi -L | grep -c ^GPU)\" = {count} ] || {{ echo 'the plan is for {count} GPUs' >&2; exit 1; }}"
+    );
+    let clear = ["dci", "dgi"].map(|destroy| format!("nvidia-smi mig -{destroy} || true"));
+    let mode = |gpu: &PlannedGpu| format!("nvidia-smi -i {} -mig {}", gpu.index, u8::from(gpu.mig_enabled));
+    [check]
+        .into_iter()
+        .chain(clear)
+        .chain(node.gpus.iter().map(mode))
+        .chain(node.gpus.iter().filter_map(create))
+        .collect()
+}
+
+fn of_node(node: &PlannedNode) -> Vec<String> {
+    if node.is_inferred && node.is_changed() { whole_node(node) } else { node.gpus.iter().flat_map(commands).collect() }
+}
+
 fn commands(gpu: &PlannedGpu) -> Vec<String> {
     let (Some(today), index) = (&gpu.today, gpu.index) else { return Vec::new() };
     let mut commands = Vec::new();
@@ -14,17 +39,14 @@ fn commands(gpu: &PlannedGpu) -> Vec<String> {
     if today.mig_enabled != gpu.mig_enabled {
         commands.push(format!("nvidia-smi -i {index} -mig {}", u8::from(gpu.mig_enabled)));
     }
-    if !gpu.instances.is_empty() {
-        let placed = gpu.instances.iter().map(|instance| format!("{}:{}", instance.profile, instance.start)).join(",");
-        commands.push(format!("nvidia-smi mig -i {index} -cgi {placed} -C"));
-    }
+    commands.extend(create(gpu));
     commands
 }
 
 /// It runs one node's commands only, so that it cannot cut a node to another's plan.
 pub(crate) fn write(plan: &Plan) -> String {
     let case = |node: &PlannedNode, way: &str| {
-        let commands: String = node.gpus.iter().flat_map(commands).map(|command| format!("    {command}\n")).collect();
+        let commands: String = of_node(node).iter().map(|command| format!("    {command}\n")).collect();
         format!("  ({}:{way})\n{commands}    ;;\n", shell_word(&plan.name_in_commands(node)))
     };
     let back = plan.nodes.iter().filter(|node| node.is_changed()).map(|node| case(&node.reversed(), "back"));

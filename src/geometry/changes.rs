@@ -56,6 +56,12 @@ impl<'a> OnModel<'a> {
 
     fn why_not_as_advised(&self, claim: &Claim, ask: ProfileId) -> Option<String> {
         let advice = &claim.case.advice;
+        if let Some((action, _)) = claim.waste() {
+            return Some(format!(
+                "its Action is {}, which frees more; this is for as long as it runs as it does",
+                action.name()
+            ));
+        }
         let advised = advice.profile.as_deref().filter(|advised| *advised != self.gpu[ask].name)?;
         Some(match self.gpu.id(advised).map(|advised| self.offered[advised]) {
             _ if self.assigned.contains_key(&advice.workload) => format!("this fits the GPUs better than {advised}"),
@@ -69,7 +75,7 @@ impl<'a> OnModel<'a> {
     fn change(&self, claim: &Claim) -> Option<RequestChange> {
         let (profiles, advice) = (self.profiles_of(claim), &claim.case.advice);
         let ask = profiles.first().copied().filter(|ask| Some(*ask) != claim.case.current())?;
-        let part_savable = claim.case.candidate(ask).and_then(|slice| slice.part_savable);
+        let part_savable = claim.case.part_savable_on(ask);
         Some(RequestChange {
             workload: advice.workload.clone(),
             gpu: advice.gpu.clone(),
@@ -79,7 +85,7 @@ impl<'a> OnModel<'a> {
             gpu_hours: advice.hours.all.unwrap_or(0.0),
             savable_gpu_hours: advice.hours.now.zip(part_savable).map(|(now, part)| tidy(now * part)),
             why: self.why_not_as_advised(claim, ask),
-            requests: claim.case.requests(ask),
+            requests: claim.case.requests(&self.plan.site_after, ask),
         })
     }
 
@@ -134,6 +140,7 @@ pub(crate) fn add_changes(plan: &mut Plan, by_model: &ByModel) {
         ));
     }
     changes.sort_by(|a, b| b.gpu_hours.total_cmp(&a.gpu_hours));
+    plan.movers = changes.iter().map(|change| change.moved_by).counts().into_iter().collect();
     plan.request_changes = changes;
     if !plan.says_keep() {
         plan.rollout = rollout::waves(&plan.nodes, &askers);

@@ -4,8 +4,15 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::{layouts::Layout, supply::Supply};
-use crate::hardware::{PerProfile, ProfileId};
+use super::{
+    layouts::Layout,
+    supply::{Supply, Unit},
+};
+use crate::{
+    decision::room::Counts,
+    hardware::{PerProfile, ProfileId},
+    model::site::Place,
+};
 
 /// The place of the empty layout, which stands for a unit that is not needed and stays as it is.
 pub(super) const UNUSED: usize = 0;
@@ -19,6 +26,7 @@ const FIRST_STEP: usize = 8;
 struct Class {
     units: Vec<usize>,
     gpus_each: usize,
+    place: Place,
     today: Option<usize>,
     /// Today's comes first, or the whole GPU where there is none.
     allowed: Vec<usize>,
@@ -66,22 +74,25 @@ impl<'a> Space<'a> {
         let mut alike: BTreeMap<_, Vec<usize>> = BTreeMap::new();
         for (at, unit) in supply.units.iter().enumerate() {
             let today = unit.today.as_ref().map(|today| space.place_of(today)).filter(|place| *place != UNUSED);
-            alike.entry((today, unit.gpus.len(), unit.max_instances)).or_default().push(at);
+            alike
+                .entry((today, unit.gpus.len(), (unit.max_instances, unit.has_one_profile), unit.place))
+                .or_default()
+                .push(at);
         }
         let mut worthwhile = BTreeMap::new();
-        for ((today, gpus_each, max_instances), units) in alike {
-            let new = worthwhile.entry(max_instances).or_insert_with(|| space.worthwhile(wanted, max_instances));
+        for ((today, gpus_each, limits, place), units) in alike {
+            let new = worthwhile.entry(limits).or_insert_with(|| space.worthwhile(wanted, &supply.units[units[0]]));
             let allowed = today.into_iter().chain(new.iter().copied()).unique().collect();
-            space.classes.push(Class { units, gpus_each, today, allowed });
+            space.classes.push(Class { units, gpus_each, place, today, allowed });
         }
         space
     }
 
     /// The whole GPU, and the cuts that leave enough of it usable.
-    fn worthwhile(&mut self, wanted: &[ProfileId], max_instances: usize) -> Vec<usize> {
+    fn worthwhile(&mut self, wanted: &[ProfileId], unit: &Unit) -> Vec<usize> {
         let gpu = self.supply.gpu;
         let usable = |layout: &Layout| layout.0.iter().map(|(profile, _)| gpu[*profile].share).sum::<f64>();
-        let cuts = self.supply.cuts(wanted, max_instances).into_iter().filter(|layout| usable(layout) >= LEAST_USABLE);
+        let cuts = self.supply.cuts(wanted, unit).into_iter().filter(|layout| usable(layout) >= LEAST_USABLE);
         [Layout::whole(gpu)].into_iter().chain(cuts).map(|layout| self.place_of(&layout)).collect()
     }
 
@@ -156,6 +167,14 @@ impl<'a> Space<'a> {
             self.layouts[layout].0.iter().for_each(|(profile, _)| counts[*profile] += gpus);
         }
         counts
+    }
+
+    pub fn add_instances(&self, cuts: &Cuts, counts: &mut Counts) {
+        for (class, layout, gpus) in self.in_use(cuts) {
+            for &(profile, _) in &self.layouts[layout].0 {
+                counts.add(profile, class.place.queue(profile == self.supply.gpu.whole()), gpus);
+            }
+        }
     }
 
     /// Each unit's layout. A class's first units change and its last are kept, so that few nodes are drained.

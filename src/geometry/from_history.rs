@@ -17,7 +17,7 @@ use super::{
     units,
 };
 use crate::{
-    decision::room::{History, Replay},
+    decision::room::{Counts, History, Replay},
     error::Result,
     hardware::{Gpu, PerProfile, Profile, ProfileId},
     model::{
@@ -42,6 +42,7 @@ pub(super) struct Replays {
     with_policy_only: Replay,
     with_old_requests: Replay,
     is_worthwhile: bool,
+    waits_known: bool,
 }
 
 impl Replays {
@@ -49,6 +50,7 @@ impl Replays {
     pub fn comparison(&self, gpus_used: usize, has_changes: bool) -> Option<Comparison> {
         Some(Comparison {
             advice: if self.is_worthwhile || has_changes { PlanAdvice::Apply } else { PlanAdvice::Keep },
+            waits_known: self.waits_known,
             today: Some(self.today.result()).filter(|today| today.jobs > 0)?,
             proposal: ReplayResult { gpus: gpus_used, ..self.proposal.result() },
             proposal_with_policy_only: self.with_policy_only.result(),
@@ -155,6 +157,7 @@ impl Planner<'_> {
         past.fixed = self.with_reserve(gpu, std::mem::take(&mut past.fixed))?;
         past.goal = if self.rules.proposal.is_some() { Some(Goal::Waits) } else { past.goal };
         self.plan.gap = None;
+        self.replays.waits_known |= past.history.has_submissions;
         if self.fleet.is_some() {
             self.leave_out_too_wide(supply, &mut past.history);
             self.search(supply, 0, &past, budget);
@@ -198,6 +201,10 @@ impl Planner<'_> {
         let fixed = Fixed {
             all: packed.purposes.map(|_, purposes| purposes.len()),
             in_use: packed.purposes.map(|_, purposes| purposes.iter().filter(|purpose| !purpose.reserved).count()),
+            beside: Counts::of(
+                gpu,
+                self.rules.left_alone.iter().filter(|offer| offer.gpu.as_deref() == Some(&gpu.name)),
+            ),
         };
         let mut space = Space::new(supply, &wanted(gpu, history, &fixed.all));
         let given = self.rules.proposal.zip(self.fleet);
@@ -222,8 +229,8 @@ impl Planner<'_> {
     fn without_new_rules(&self, supply: Supply, past: &Past, fixed: &Fixed, budget: Budget) -> Option<Replay> {
         let fleet = self.fleet.filter(|_| self.rules.single || self.rules.reserve > 0)?;
         let units = units::units(supply.gpu, fleet, &Rules { single: false, ..self.rules.clone() });
-        let space = Space::new(Supply { units: &units, one_profile_each: false, ..supply }, &[]);
-        let fixed = Fixed { all: fixed.in_use.clone(), in_use: fixed.in_use.clone() };
+        let space = Space::new(Supply { units: &units, ..supply }, &[]);
+        let fixed = Fixed { all: fixed.in_use.clone(), in_use: fixed.in_use.clone(), beside: fixed.beside.clone() };
         Some(Search::new(past, &space, &fixed, budget.deadline).today.replay)
     }
 

@@ -4,6 +4,7 @@ pub(crate) mod changes;
 mod cuts;
 mod deadline;
 pub(crate) mod demands;
+pub(crate) mod fleet;
 mod from_history;
 mod greedy;
 pub(crate) mod history;
@@ -30,7 +31,10 @@ pub(crate) use planner::plan;
 pub(crate) use queue::Batch;
 pub(crate) use replicas::Replica;
 
-use crate::model::{prices::Prices, site::Node};
+use crate::model::{
+    prices::Prices,
+    site::{Node, Offer},
+};
 
 /// The most instances, jobs in a queue, or GPUs in one plan.
 pub(crate) const MAX_COUNT: usize = 200_000;
@@ -58,6 +62,8 @@ pub(crate) struct Rules<'a> {
     pub deadline: Deadline<'a>,
     /// The operator's own layouts, to be replayed in place of a search.
     pub proposal: Option<&'a [Node]>,
+    /// What the nodes offer that no plan may cut.
+    pub left_alone: &'a [Offer],
     /// What a whole GPU of each model costs per hour.
     pub prices: &'a Prices,
     /// Whether some job takes several whole GPUs, which large nodes should then be left to offer.

@@ -58,7 +58,7 @@ fn gpu_as_it_is(catalog: &Catalog, card: &NodeGpu) -> PlannedGpu {
 
 pub(super) fn as_it_is(catalog: &Catalog, node: &Node) -> PlannedNode {
     let gpus = node.gpus.iter().map(|card| gpu_as_it_is(catalog, card)).collect();
-    PlannedNode { name: node.name.clone(), cpus: node.cpus, memory_mib: node.memory_mib, gpus }
+    PlannedNode { name: node.name.clone(), cpus: node.cpus, memory_mib: node.memory_mib, is_inferred: false, gpus }
 }
 
 impl From<Purpose> for Assignment {

@@ -102,7 +102,7 @@ fn add_demand(program: &mut Program, supply: Supply, needs: &[Need], deadline: D
         };
         let left_out = program.var(1);
         let sets = (!deadline.is_past())
-            .then(|| minimal_sets(supply.gpu, *rate, replicas, !supply.one_profile_each))
+            .then(|| minimal_sets(supply.gpu, *rate, replicas, !supply.units.iter().any(|unit| unit.has_one_profile)))
             .flatten();
         let taken = need.profiles().into_iter().zip(add_service(program, sets, *rate, replicas, left_out)).collect();
         unplaced.push((left_out, need.least_instances() as f64));

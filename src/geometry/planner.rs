@@ -42,16 +42,17 @@ pub(crate) fn plan(
     (plan.gpus_used, plan.gpus_reserved, plan.gpus_changed) =
         (count(|gpu| gpu.used), count(|gpu| gpu.reserved), count(|gpu| gpu.changed));
     plan.optimal = plan.gap == Some(0.0);
-    plan.mig_strategy = strategy(&plan, rules);
+    plan.mig_strategy =
+        strategy(&plan, rules.single || fleet.is_some_and(|nodes| nodes.iter().all(|node| node.has_one_profile)));
     plan.replay = planner.replays.comparison(plan.gpus_used, plan.gpus_changed > 0 && rules.proposal.is_none());
     Ok(plan)
 }
 
-/// `single` only if it was asked for, and every node suits it.
-fn strategy(plan: &Plan, rules: &Rules) -> MigStrategy {
+/// `single` only if it was asked for or is in use, and every node suits it.
+fn strategy(plan: &Plan, is_single: bool) -> MigStrategy {
     if plan.gpus().all(|gpu| !gpu.mig_enabled) {
         MigStrategy::None
-    } else if rules.single && plan.nodes.iter().all(PlannedNode::has_one_profile) {
+    } else if is_single && plan.nodes.iter().all(PlannedNode::has_one_profile) {
         MigStrategy::Single
     } else {
         MigStrategy::Mixed
@@ -94,8 +95,7 @@ impl Planner<'_> {
         let fillers = gpu.ids().filter(|id| gpu[*id].is_plain() && gpu.is_among(*id, &rules.profiles)).collect_vec();
         let at_hand = self.fleet.map(|nodes| units::units(gpu, nodes, rules));
         let units = at_hand.as_deref().unwrap_or_default();
-        let supply =
-            Supply { gpu, units, fillers: &fillers, one_profile_each: rules.single, is_real: self.fleet.is_some() };
+        let supply = Supply { gpu, units, fillers: &fillers, is_real: self.fleet.is_some() };
         let needs = match demand {
             Demand::Needs(needs) => needs,
             Demand::Queue(batches) => self.schedule(supply, &batches, budget)?,

@@ -8,12 +8,15 @@ use super::{
     layouts::{self, Layout},
     solver::{Budget, Program, Terms, Var, scaled, value},
 };
-use crate::hardware::{Gpu, PerProfile, ProfileId};
+use crate::{
+    hardware::{Gpu, PerProfile, ProfileId},
+    model::site::Place,
+};
 
 /// Relaxations spent on each tie-break. They are counted, not timed, so that the plan does not depend on the machine.
 const TIE_BREAK_RELAXATIONS: usize = 400;
 
-/// GPUs that are cut alike: one or, under Kubernetes' `single` strategy, a node's.
+/// GPUs that are cut alike: one, a node's under Kubernetes' `single` strategy, or a pool's where the cloud cuts them.
 #[derive(Debug, Clone)]
 pub(super) struct Unit {
     /// Each GPU's node, and its position there.
@@ -23,6 +26,9 @@ pub(super) struct Unit {
     pub busy: bool,
     /// The most instances that each GPU's part of the node's CPUs and RAM is enough for.
     pub max_instances: usize,
+    /// Whether all its instances must have one profile.
+    pub has_one_profile: bool,
+    pub place: Place,
 }
 
 #[derive(Clone, Copy)]
@@ -31,7 +37,6 @@ pub(super) struct Supply<'a> {
     pub units: &'a [Unit],
     /// Profiles that may fill what is left of a cut GPU.
     pub fillers: &'a [ProfileId],
-    pub one_profile_each: bool,
     /// False for GPUs that are made up, of which those that are not needed will never exist.
     pub is_real: bool,
 }
@@ -58,7 +63,7 @@ pub(super) struct Offer<'a> {
 impl<'a> Supply<'a> {
     /// A node with several profiles would offer nothing under the `single` strategy, needed or not.
     pub fn must_change(&self, unit: &Unit) -> bool {
-        self.one_profile_each && unit.today.is_none()
+        unit.has_one_profile && unit.today.is_none()
     }
 
     pub fn gpus(&self) -> usize {
@@ -70,8 +75,8 @@ impl<'a> Supply<'a> {
         self.units.iter().flat_map(|unit| &unit.gpus).counts_by(|(node, _)| *node).into_values().max().unwrap_or(1)
     }
 
-    pub fn cuts(&self, wanted: &[ProfileId], max_instances: usize) -> Vec<Layout> {
-        let mut cuts = match self.one_profile_each {
+    pub fn cuts(&self, wanted: &[ProfileId], &Unit { max_instances, has_one_profile, .. }: &Unit) -> Vec<Layout> {
+        let mut cuts = match has_one_profile {
             true => {
                 wanted.iter().flat_map(|&profile| layouts::choices(self.gpu, &[profile], &[], max_instances)).collect()
             }
@@ -92,11 +97,10 @@ impl<'a> Supply<'a> {
             tie_breaks: Default::default(),
         };
         let mut pools: BTreeMap<_, Vec<usize>> = BTreeMap::new();
-        self.units
-            .iter()
-            .enumerate()
-            .for_each(|(at, unit)| pools.entry((unit.gpus.len(), unit.max_instances)).or_default().push(at));
-        for ((size, max_instances), members) in pools {
+        self.units.iter().enumerate().for_each(|(at, unit)| {
+            pools.entry((unit.gpus.len(), unit.max_instances, unit.has_one_profile)).or_default().push(at)
+        });
+        for ((size, max_instances, _), members) in pools {
             let mut alike: BTreeMap<_, Vec<usize>> = BTreeMap::new();
             for (at, unit) in members.iter().map(|at| (*at, &self.units[*at])) {
                 if let Some(today) = unit.today.as_ref().filter(|today| {
@@ -113,7 +117,7 @@ impl<'a> Supply<'a> {
                     .map(|(var, alike)| (alike, var))
                     .collect(),
                 recut: self
-                    .cuts(wanted, max_instances)
+                    .cuts(wanted, &self.units[members[0]])
                     .into_iter()
                     .map(|layout| (layout, program.var(members.len())))
                     .collect(),

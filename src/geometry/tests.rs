@@ -33,6 +33,7 @@ fn solve(gpu: &Gpu, demand: Demand, fleet: Option<&[Node]>) -> Plan {
         has_wide_jobs: false,
         deadline: effort.deadline(),
         proposal: None,
+        left_alone: &[],
         prices: &Default::default(),
     };
     plan(&CATALOG, vec![(gpu.clone(), demand)], fleet, &rules).unwrap()
@@ -89,6 +90,7 @@ fn as_fleet(plan: &Plan) -> Vec<Node> {
         model: gpu.model.clone(),
         mig_enabled: gpu.mig_enabled,
         busy: false,
+        place: Default::default(),
         instances: gpu.instances.iter().map(|instance| (instance.profile.clone(), Some(instance.start))).collect(),
     };
     plan.nodes

@@ -1,11 +1,13 @@
 //! Turns nodes into the units that the solver cuts.
 
+use std::collections::BTreeMap;
+
 use itertools::Itertools;
 
 use super::{Rules, layouts::Layout, supply::Unit};
 use crate::{
     hardware::Gpu,
-    model::site::{Node, NodeGpu},
+    model::site::{Node, NodeGpu, Place},
 };
 
 /// The layout that a GPU has today. None if it has a profile that the catalog lacks, or instances that cannot coexist.
@@ -40,7 +42,7 @@ fn order_of_cutting(node: &Node, rules: &Rules) -> impl Ord + use<> {
 /// A node's CPUs and RAM are spread evenly over its GPUs, which keeps GPUs independent of each other.
 /// A GPU whose layout is not understood is no unit, and so is left as it is.
 pub(super) fn units(gpu: &Gpu, nodes: &[Node], rules: &Rules) -> Vec<Unit> {
-    let mut units = Vec::new();
+    let (mut units, mut by_pool) = (Vec::new(), BTreeMap::<_, Vec<Unit>>::new());
 
     for (at, node) in nodes.iter().enumerate().sorted_by_key(|(_, node)| order_of_cutting(node, rules)) {
         let cards =
@@ -48,32 +50,47 @@ pub(super) fn units(gpu: &Gpu, nodes: &[Node], rules: &Rules) -> Vec<Unit> {
         let of_node = cards.sorted_by_key(|(_, card)| card.busy).map(|(position, card)| {
             let part = |all: usize| all / node.gpus.len() + usize::from(position < all % node.gpus.len());
             let max_instances = max_instances(node, rules).map_or(usize::MAX, part).min(gpu.compute_slices as usize);
-            Unit { gpus: vec![(at, position)], today: today(gpu, card), busy: card.busy, max_instances }
-        });
-        if !rules.single {
-            units.extend(of_node);
-            continue;
-        }
-        let together = of_node.reduce(|mut node, unit| {
-            let alike = node.today.as_ref().map(Layout::profiles) == unit.today.as_ref().map(Layout::profiles);
-            node.gpus.extend(unit.gpus);
+            let (busy, place) = (card.busy, card.place);
             Unit {
-                today: if alike { node.today } else { None },
-                busy: node.busy || unit.busy,
-                max_instances: node.max_instances.min(unit.max_instances),
-                gpus: node.gpus,
+                gpus: vec![(at, position)],
+                today: today(gpu, card),
+                busy,
+                max_instances,
+                has_one_profile: false,
+                place,
             }
         });
-        units.extend(
-            together.map(|unit| Unit { today: unit.today.filter(|today| today.profiles().iter().all_equal()), ..unit }),
-        );
+        match (node.is_cut_by_cloud, rules.single || node.has_one_profile) {
+            (true, _) => by_pool.entry(&node.partitions).or_default().extend(of_node),
+            (_, true) => units.extend(together(of_node)),
+            _ => units.extend(of_node),
+        }
     }
+    units.extend(by_pool.into_values().filter_map(|of_pool| together(of_pool.into_iter())));
     units
+}
+
+/// One unit, all of whose GPUs get the same profile.
+fn together(units: impl Iterator<Item = Unit>) -> Option<Unit> {
+    let all = units.reduce(|mut all, unit| {
+        let alike = all.today.as_ref().map(Layout::profiles) == unit.today.as_ref().map(Layout::profiles);
+        all.gpus.extend(unit.gpus);
+        let (busy, max_instances) = (all.busy || unit.busy, all.max_instances.min(unit.max_instances));
+        Unit { today: all.today.filter(|_| alike), busy, max_instances, ..all }
+    })?;
+    Some(Unit { today: all.today.filter(|today| today.profiles().iter().all_equal()), has_one_profile: true, ..all })
 }
 
 /// `count` units that have no layout yet, on nodes of `per_node` GPUs.
 pub(super) fn unlimited(count: usize, per_node: usize, single: bool) -> Vec<Unit> {
-    let unit = |gpus| Unit { gpus, today: None, busy: false, max_instances: usize::MAX };
+    let unit = |gpus| Unit {
+        gpus,
+        today: None,
+        busy: false,
+        max_instances: usize::MAX,
+        has_one_profile: single,
+        place: Place::default(),
+    };
     match single {
         true => (0..count).map(|node| unit((0..per_node).map(|position| (node, position)).collect())).collect(),
         false => (0..count).map(|number| unit(vec![(number / per_node, number % per_node)])).collect(),

@@ -66,6 +66,9 @@ pub(crate) struct Profile {
     pub sm_count: Option<u32>,
     /// Usable memory, which is below the figure in the name.
     pub memory_mib: Option<u32>,
+    /// Whether that figure is the site's, because the catalog has none.
+    #[serde(skip)]
+    pub has_memory_from_site: bool,
     /// Instances of this profile that one GPU can hold.
     pub max: u32,
     #[serde(default)]
@@ -106,6 +109,13 @@ impl Profile {
         !self.name.contains(['+', '-'])
     }
 
+    /// From its name alone, for a profile whose usable memory is not known.
+    pub fn cautious_memory_mib(&self) -> Option<f64> {
+        /// The least in the catalog is 89%, of an H200's 1g.18gb.
+        const LEAST_USABLE: f64 = 0.85;
+        Some((LEAST_USABLE * 1024.0 * f64::from(ProfileName::parse(&self.name)?.gigabytes)).floor())
+    }
+
     pub fn has_decoder(&self) -> bool {
         self.decoder.unwrap_or(true)
     }
@@ -130,6 +140,15 @@ impl Gpu {
         };
         gpu.add_full();
         gpu
+    }
+
+    /// Fills in each memory figure that it lacks.
+    pub fn with_memory(mut self, reported: impl Fn(&str) -> Option<u32>) -> Self {
+        for profile in self.profiles.iter_mut().filter(|profile| profile.memory_mib.is_none()) {
+            profile.memory_mib = reported(&profile.name);
+            profile.has_memory_from_site = profile.memory_mib.is_some();
+        }
+        self
     }
 
     pub fn has_mig(&self) -> bool {

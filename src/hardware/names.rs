@@ -165,6 +165,39 @@ impl Catalog {
         if exact.is_empty() { those(&|gpu| gpu.answers_to(&asked)) } else { exact }
     }
 
+    /// The models that a name could mean.
+    pub fn could_mean(&self, name: &str) -> Vec<&Gpu> {
+        self.get(name).map_or_else(|| self.matching(name), |gpu| vec![gpu])
+    }
+
+    pub fn with_profile(&self, profile: &str) -> Vec<&Gpu> {
+        self.gpus.iter().filter(|gpu| gpu.resolve_profile(profile).is_ok()).collect()
+    }
+
+    /// The name of a GPU that the catalog lacks, such as `v100`. None for a site's own word, such as `big` or `a100l`.
+    pub fn other_model(&self, name: &str) -> Option<ArcStr> {
+        static MODEL: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"^(([ahklmptvb]|mi|rtxa?|gtx|g[bh])[0-9]{1,4}[a-z]{0,3}|[0-9]{4}(ti|ada)?|rtx|gtx|titan.*|quadro|gaudi.?)$")
+                .expect("valid pattern")
+        });
+        let is_catalogued = |word: &String| !self.matching(word.trim_end_matches(char::is_alphabetic)).is_empty();
+        let named = words(name).into_iter().filter(|word| MODEL.is_match(word)).collect_vec();
+        let is_other = named.iter().any(|word| !is_catalogued(word)) && self.matching(name).is_empty();
+        is_other.then(|| uncatalogued(name))
+    }
+
+    /// The model and the profile of a vGPU's product, such as `GRID A100-40C`, as far as it has them.
+    pub fn vgpu(&self, product: &str) -> (Option<String>, Option<String>) {
+        if let (true, Ok((gpu, profile))) = (VGPU.is_match(product), self.resolve(product, "", Clues::default())) {
+            return (Some(gpu.to_string()), Some(profile.to_string()));
+        }
+        let (board, size) = product.rsplit(' ').next().and_then(|name| name.split_once('-')).unwrap_or_default();
+        let gpu = self.gpus.iter().find(|gpu| gpu.vgpu_boards.iter().any(|known| known == board));
+        let mib = size.trim_end_matches(char::is_alphabetic).parse::<u16>().ok().map(|gib| u32::from(gib) * 1024);
+        let is_whole = gpu.and_then(|gpu| gpu.memory_mib).is_some_and(|all| mib >= Some(all));
+        (gpu.map(|gpu| gpu.name.to_string()), is_whole.then(|| FULL.into()))
+    }
+
     fn choose(&self, name: &str, profile: Option<&ProfileName>, clues: Clues) -> Result<Option<&Gpu>, String> {
         let mut choices =
             self.gpus.iter().filter(|g| clues.pci_id.is_some_and(|id| g.pci_ids.contains(&id))).collect_vec();

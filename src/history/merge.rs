@@ -13,10 +13,11 @@ use crate::{
 };
 
 /// A hash of a run's values. Empty columns take no part, so adding a column changes no stored identity.
-/// A run that the operator has cleared is still the same run.
 fn fingerprint(run: &Run) -> u128 {
+    /// A row that was stored without these, or has since been cleared, is still the same run.
+    const LEFT_OUT: [&str; 5] = ["cleared", "partition", "qos", "gres_type", "disrupted"];
     let mut bytes = Vec::with_capacity(512);
-    for column in COLUMNS.iter().filter(|column| column.name != "cleared") {
+    for column in COLUMNS.iter().filter(|column| !LEFT_OUT.contains(&column.name)) {
         match (column.get)(run) {
             Value::Empty => continue,
             Value::Text(text) => bytes.extend(text.as_bytes()),

@@ -8,12 +8,17 @@ use indexmap::{Equivalent, IndexMap};
 use itertools::Itertools;
 
 use super::{merge::job_identity, packed::Packed};
-use crate::model::{Period, Run, period::is_ahead};
+use crate::model::{
+    Period, Run,
+    period::is_ahead,
+    site::{TypesSeen, note_type},
+};
 
 #[derive(Default)]
 pub(crate) struct Runs {
     packed: Packed,
     groups: IndexMap<(ArcStr, ArcStr), Members, RandomState>,
+    pub types: TypesSeen,
 }
 
 /// What is known of a group's runs without unpacking them.
@@ -42,6 +47,7 @@ impl Runs {
             Some(known) => &mut self.groups[known],
             None => self.groups.entry((run.workload.clone(), run.gpu.clone())).or_default(),
         };
+        note_type(&mut self.types, run);
         members.places.push(self.packed.push(run));
         if run.started_at.is_some() {
             members.jobs.extend(job_identity(run));

@@ -35,7 +35,7 @@ impl ActionKind {
 }
 
 /// Who changes a workload's request. The policy's moves are decided first, since owners may never make theirs.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Mover {
     Policy,

@@ -6,9 +6,10 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::{
-    Sharing,
+    Sharing, Site,
     action::{ListedAction, Mover},
     display::{show_count, show_wait},
+    site::SiteAge,
 };
 use crate::{
     hardware::{FULL, ProfileId},
@@ -41,6 +42,14 @@ pub struct Plan {
     pub today_known: bool,
     /// When telemetry showed the fleet, in RFC 3339.
     pub(crate) fleet_seen_at: Option<String>,
+    pub(crate) site: SiteAge,
+    #[serde(skip)]
+    pub(crate) site_before: Site,
+    #[serde(skip)]
+    pub(crate) site_after: Site,
+    /// How many workloads the policy and the owners must move, whichever of them are shown.
+    #[serde(skip)]
+    pub(crate) movers: BTreeMap<Mover, usize>,
     /// What a plan from a history was made for.
     pub(crate) goal: Option<Goal>,
     /// Whose moves it counts on.
@@ -87,6 +96,12 @@ pub(crate) enum Goal {
 }
 
 impl Comparison {
+    /// The mean wait and the 95th percentile, in words.
+    pub fn waits(&self, result: &ReplayResult) -> [String; 2] {
+        [result.mean_wait_s, result.p95_wait_s]
+            .map(|wait| if self.waits_known { show_wait(wait) } else { "unknown".into() })
+    }
+
     /// Each replay with its name, as tables show them.
     pub fn rows(&self, moves: Moves) -> Vec<(&'static str, &ReplayResult)> {
         let all = (moves == Moves::All).then_some(("proposal, all move", &self.proposal));
@@ -196,6 +211,8 @@ pub(crate) struct QueuedJobs {
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct Comparison {
     pub advice: PlanAdvice,
+    /// False where no run has a submission time. Each job then arrives when it started, and no real wait is known.
+    pub waits_known: bool,
     pub today: ReplayResult,
     pub proposal: ReplayResult,
     /// If no owner edits a script.
@@ -228,6 +245,9 @@ pub struct PlannedNode {
     pub(crate) cpus: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) memory_mib: Option<f64>,
+    /// Whether only the counts of its instances are known, and not which GPU holds which.
+    #[serde(skip)]
+    pub(crate) is_inferred: bool,
     /// In the order of their indexes.
     pub gpus: Vec<PlannedGpu>,
 }
@@ -415,12 +435,12 @@ impl Plan {
 
     /// Who must change requests, and what the waits are if the owners do not.
     fn who_must_move(&self) -> Vec<String> {
-        let by = |mover| self.request_changes.iter().filter(|change| change.moved_by == mover).count();
+        let by = |mover| self.movers.get(&mover).copied().unwrap_or(0);
         let (policy, owners) = (by(Mover::Policy), by(Mover::Owner));
         let by_policy =
             format!("It counts on `migtune policy --mode apply` to move {}", show_count(policy, "workload"));
         let by_owners = format!("It needs owners to edit the scripts of {}", show_count(owners, "workload"));
-        let waits = self.replay.as_ref().filter(|_| owners > 0).map(|replay| {
+        let waits = self.replay.as_ref().filter(|replay| owners > 0 && replay.waits_known).map(|replay| {
             let (today, all, few) = (&replay.today, &replay.proposal, &replay.proposal_with_policy_only);
             let [today, all, mean] = [today, all, few].map(|result| show_wait(result.mean_wait_s));
             let stranded = Some(few.jobs_stranded).filter(|jobs| *jobs > 0);

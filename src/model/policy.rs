@@ -1,10 +1,11 @@
 //! What a scheduler is to do with each workload's request, and the mark that it leaves on a job.
 
-use std::collections::BTreeMap;
-
 use serde::Serialize;
 
-use super::{Outcome, Run};
+use super::{
+    Kind, Outcome, Run,
+    site::{Route, SiteAge},
+};
 use crate::hardware::{Catalog, Clues};
 
 /// One in so many of a workload's jobs goes to its trial.
@@ -53,6 +54,7 @@ pub(crate) struct Policy {
     pub entries: Vec<Entry>,
     pub left_out: Vec<LeftOut>,
     pub warnings: Vec<String>,
+    pub site: SiteAge,
     pub actions: Vec<super::action::ListedAction>,
 }
 
@@ -69,9 +71,11 @@ pub(crate) struct Entry {
     pub trial: Option<Slice>,
     /// What its submitter is told.
     pub message: String,
-    /// The model's product names, which Kubernetes' nodes are labelled with.
     #[serde(skip)]
-    pub products: Vec<String>,
+    pub kind: Kind,
+    /// That of its latest run.
+    #[serde(skip)]
+    pub job_id: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
@@ -81,6 +85,11 @@ pub(crate) struct Slice {
     pub bound_s: f64,
     /// Whether another GPU model of the fleet has a profile of this name.
     pub is_ambiguous: bool,
+    /// The GRES type or the resource, and Slurm's partition.
+    pub ask: String,
+    pub partition: Option<String>,
+    #[serde(skip)]
+    pub route: Route,
 }
 
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
@@ -90,23 +99,21 @@ pub(crate) struct LeftOut {
     pub why: String,
 }
 
-/// How a site spells Slurm's requests.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct Spelling {
-    /// GRES types and partitions, by `PROFILE` or `MODEL:PROFILE`.
-    pub gres: BTreeMap<String, String>,
-    pub partitions: BTreeMap<String, String>,
-    /// The types of whole GPUs, and the catalog's names of their models.
-    pub whole_types: Vec<(String, String)>,
-}
-
 /// Where a Kubernetes policy is installed, and how much of it is wanted.
 pub(crate) struct Installation<'a> {
     pub namespace: &'a str,
     /// The API version of MutatingAdmissionPolicy.
     pub admission_api: &'a str,
-    /// A renewal needs only the advice.
-    pub is_renewal: bool,
+    pub part: Part,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Part {
+    /// The admission policies, and the advice as a ConfigMap.
+    Whole,
+    /// Only the advice, for a renewal.
+    ConfigMap,
+    CustomResource,
 }
 
 /// What a policy wrote on a job, as `apply_A100-80GB_1g.10gb`. It is valid as a Kubernetes label.

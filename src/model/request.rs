@@ -2,15 +2,22 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::site::{Habits, Offer, Site};
 use crate::hardware::{Gpu, Profile};
 
-/// So many instances of one profile.
+/// So many instances of one profile, for one workload's jobs.
+#[derive(Clone, Copy)]
 pub(crate) struct Ask<'a> {
     pub gpu: &'a Gpu,
     pub profile: &'a Profile,
     pub count: u32,
     /// Whether it must name its GPU model too, because the fleet has others.
     pub names_model: bool,
+    pub namespace: &'a str,
+    pub job: &'a Habits,
+    pub site: &'a Site,
+    /// None where the site has no such offer, or is not known.
+    pub offer: Option<&'a Offer>,
 }
 
 /// What to paste, for one tool.

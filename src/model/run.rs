@@ -314,6 +314,10 @@ run! {
     request_rate: Reading = Amount,
     request_batch_size: Option<u32> = Count,
     cleared: Option<bool> = Flag,
+    partition: Option<ArcStr> = Text,
+    qos: Option<ArcStr> = Text,
+    gres_type: Option<ArcStr> = Text,
+    disrupted: Option<bool> = Flag,
 }
 
 impl Run {

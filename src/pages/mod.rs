@@ -14,6 +14,8 @@ pub(crate) mod workload;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 pub(crate) use parts::Given;
 
+use crate::model::site::SiteAge;
+
 /// The hash is that of [`parts::COPY`].
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; base-uri 'none'; \
     script-src 'unsafe-hashes' 'sha256-7nhRuOLdJiSVsNhTTfqBMa3bPhMoY43cGcgIPxHViqw='";
@@ -32,11 +34,12 @@ pub(crate) struct Frame<'a> {
     pub root: Option<&'a str>,
     pub tab: Tab,
     pub is_simulated: bool,
+    pub site: SiteAge,
 }
 
 impl<'a> Frame<'a> {
-    fn alone(title: &'a str) -> Self {
-        Self { title, root: None, tab: Tab::None, is_simulated: false }
+    fn alone(title: &'a str, site: SiteAge) -> Self {
+        Self { title, root: None, tab: Tab::None, is_simulated: false, site }
     }
 
     pub fn around(&self, body: &Markup) -> Markup {
@@ -70,6 +73,7 @@ impl<'a> Frame<'a> {
                     main {
                         @if self.is_simulated { p.banner { strong { "Simulated data." } " This node and its jobs are made up." } }
                         (body)
+                        @if self.site.source.is_some() { p.caption { (self.site) "." } }
                     }
                 }
             }

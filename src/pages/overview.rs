@@ -145,5 +145,5 @@ pub(crate) fn standalone(all: &[Account]) -> Markup {
             section id={ "w" (at) } { (workload::section(account, &period, None)) }
         }
     };
-    Frame::alone("GPU right-sizing").around(&body)
+    Frame::alone("GPU right-sizing", all.first().map(|account| account.site.age()).unwrap_or_default()).around(&body)
 }

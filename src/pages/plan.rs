@@ -45,7 +45,9 @@ fn replay(replay: &Comparison, plan: &Plan) -> Markup {
         div.pair {
             section.card {
                 h2 { "Waits" }
-                @if all.iter().any(|(_, result)| result.mean_wait_s > 0.0) {
+                @if !replay.waits_known {
+                    p { "Unknown: no run has a submission time." }
+                } @else if all.iter().any(|(_, result)| result.mean_wait_s > 0.0) {
                     p.caption { "Mean" } (bars(|result| result.mean_wait_s))
                     p.caption { "Slowest 5%" } (bars(|result| result.p95_wait_s))
                 } @else { p { "No job waits, today or in the proposal." } }

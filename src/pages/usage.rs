@@ -193,5 +193,5 @@ pub(crate) fn standalone(usage: &Usage) -> Markup {
     let body = html! {
         h1 { "Usage" } (tiles(usage)) (pictures(usage)) section.card { (groups(usage, &all, |name| html! { (name) })) } (moves(usage)) (policy(usage))
     };
-    Frame::alone("Usage").around(&body)
+    Frame::alone("Usage", usage.site).around(&body)
 }

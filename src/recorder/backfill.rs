@@ -8,7 +8,7 @@ use super::{Recorder, window};
 use crate::{
     error::{Error, Result},
     formats::Context,
-    model::{Run, Site, counter::Counter, display, period::DAY_MS, snapshot::SIMULATED_UUID},
+    model::{Run, counter::Counter, display, period::DAY_MS, site::Listing, snapshot::SIMULATED_UUID},
     prometheus::{
         Series,
         client::{Client, MAX_REPLY, Metrics, literal},
@@ -16,7 +16,7 @@ use crate::{
         http::Failure,
         llm,
     },
-    schedulers::{Scheduler, adapter::Lookup},
+    schedulers::{Scheduler, adapter::Lookup, kubernetes::node_metrics},
 };
 
 /// Pieces are sized to hold about this many samples: a reply of 10 MiB, and under 1% of Prometheus's default limit.
@@ -204,15 +204,18 @@ impl<'a> Backfill<'a> {
     }
 
     /// The GPUs as they were last seen from `since` to `until`. It looks at `last_run_at`, and ever further back.
-    pub async fn last_fleet(&self, since: i64, until: i64, last_run_at: Option<i64>) -> Result<Option<Site>> {
+    pub async fn last_fleet(&self, since: i64, until: i64, last_run_at: Option<i64>) -> Result<Option<Listing>> {
         let ages = std::iter::successors(Some(LOOKBACK_MS), |age| age.checked_mul(2));
         let earlier = ages.map(|age| until - age).take_while(|at| *at > since);
         let last_run_at = last_run_at.filter(|at| (since..until).contains(at));
         for at in earlier.chain([until]).chain(last_run_at).sorted().rev() {
             let series = self.read(&self.gpu_metrics(None), at).await?;
-            let site = Site::new(super::fleet::fleet(&real(series), self.context), Some(at));
-            if site.is_known() {
-                return Ok(Some(site));
+            let seen = super::fleet::listing(&real(series), at, self.context);
+            if !seen.nodes.is_empty() {
+                let described = self
+                    .read(&Metrics { names: &node_metrics::METRICS.map(String::from), ..self.gpu_metrics(None) }, at)
+                    .await?;
+                return Ok(Some(node_metrics::over(seen, &described, self.context)));
             }
         }
         Ok(None)

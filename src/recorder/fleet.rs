@@ -7,7 +7,7 @@ use itertools::Itertools;
 use crate::{
     formats::Context,
     hardware::{Clues, FULL},
-    model::site::{Node, NodeGpu},
+    model::site::{Listing, Node, NodeGpu, Source},
     prometheus::{Series, dcgm, names, page::Family},
     telemetry::dcgm_exporter,
     text::bounded,
@@ -30,6 +30,7 @@ fn own_gpu(series: &[&Series]) -> Option<(String, NodeGpu)> {
         mig_enabled: instances.iter().all(|(profile, _)| profile != FULL),
         busy: named(names::JOB_INFO).any(|job| job.label(&["state"]) != Some("ended")),
         instances: instances.into_iter().filter(|(profile, _)| profile != FULL).collect(),
+        ..NodeGpu::default()
     };
     Some((info.label(&["exported_node", "node"])?.into(), gpu))
 }
@@ -57,12 +58,18 @@ fn dcgm_gpu(uuid: &str, series: &[&Series], context: Context) -> Option<(String,
             .map(|instance| (profile(&instance.profile), None))
             .filter(|(name, _)| name != FULL)
             .collect(),
+        ..NodeGpu::default()
     };
     Some((series.iter().find_map(|series| dcgm::device(series)?.node)?.into(), gpu))
 }
 
+/// `at` is when the series were read.
+pub(crate) fn listing(series: &[Series], at: i64, context: Context) -> Listing {
+    Listing::of(fleet(series, context), Source::Telemetry, Some(at))
+}
+
 /// A GPU whose series do not say what or where it is, is left out.
-pub(crate) fn fleet(series: &[Series], context: Context) -> Vec<Node> {
+fn fleet(series: &[Series], context: Context) -> Vec<Node> {
     let by_gpu = series
         .iter()
         .filter_map(|series| Some((series.label(&["gpu_uuid", "UUID", "uuid"])?, series)))

@@ -2,12 +2,13 @@
 
 pub(crate) mod note;
 pub(crate) mod policy;
+pub(crate) mod site;
 mod wording;
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    model::{Kind, Setting, Site, action::ShownAction, period::NamedPeriod, request::Request},
+    model::{Kind, Setting, Site, action::ShownAction, period::NamedPeriod, request::Request, site::SiteAge},
     schedulers::requests,
     tuning::{
         advice::{Candidate, FollowUp, Limit, Reason, Service, SharingAdvice},
@@ -25,6 +26,8 @@ pub struct Report {
     /// The time over which their hours are counted.
     #[serde(default)]
     pub(crate) period: NamedPeriod,
+    #[serde(default)]
+    pub(crate) site: SiteAge,
 }
 
 /// The advice for one workload on one GPU model.
@@ -110,7 +113,8 @@ pub struct Savings {
 impl Account {
     /// The profile that its jobs are to ask for today, whether or not that is a change. None if nothing is advised.
     pub fn to_ask_for(&self) -> Option<&Candidate> {
-        let stays = self.advice().current().filter(|_| !matches!(self.advice().verdict, Verdict::NoFit));
+        let stays =
+            self.advice().current().filter(|_| !matches!(self.advice().verdict, Verdict::NoFit | Verdict::Grow));
         self.action.ask.map_or(stays, |ask| self.case.candidate(ask))
     }
 
@@ -123,8 +127,8 @@ impl Account {
     pub fn requests(&self, with_other_tools: bool) -> Vec<Request> {
         let gpu = &self.case.gpu;
         let Some(profile) = self.to_ask_for().and_then(|slice| gpu.id(&slice.profile)) else { return Vec::new() };
-        let others = with_other_tools.then(|| requests::for_other_tools(gpu, &gpu[profile]));
-        self.case.requests(profile).into_iter().chain(others.into_iter().flatten()).collect()
+        let others = with_other_tools.then(|| requests::for_other_tools(&self.case.ask(&self.site, profile)));
+        self.case.requests(&self.site, profile).into_iter().chain(others.into_iter().flatten()).collect()
     }
 
     pub fn savings(&self) -> Savings {
@@ -143,8 +147,8 @@ impl Account {
 }
 
 impl Recommendation {
-    fn of(account: &Account, site: &Site, with_other_tools: bool) -> Self {
-        let advice = account.advice().clone();
+    fn of(account: &Account, with_other_tools: bool) -> Self {
+        let (advice, site) = (account.advice().clone(), &account.site);
         let on_site = advice.profile.as_ref().filter(|_| site.has_model(&advice.gpu));
         let available = on_site.map(|profile| site.count(&advice.gpu, profile) > 0);
         let meanwhile = account.to_ask_for().filter(|slice| available == Some(false) && slice.qualifies);
@@ -182,7 +186,7 @@ impl Recommendation {
 
 impl Report {
     pub(crate) fn of(all: &[Account], site: &Site, with_other_tools: bool) -> Self {
-        let recommendations = all.iter().map(|account| Recommendation::of(account, site, with_other_tools)).collect();
-        Self { recommendations, period: usage::period_of(all).named() }
+        let recommendations = all.iter().map(|account| Recommendation::of(account, with_other_tools)).collect();
+        Self { recommendations, period: usage::period_of(all).named(), site: site.age() }
     }
 }

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use crate::{
-    decision::{Case, Why},
+    decision::Why,
     hardware::ProfileId,
     model::{
-        Kind, Period, Site,
+        Kind, Period,
         action::{ActionKind, Mover},
         display::{show_duration, show_number},
         request::Request,
@@ -75,8 +75,8 @@ fn what_slows(advice: &Advice, now: &Candidate, new: &Candidate) -> String {
     format!("{text} {what} that works the GPU hard may take up to {:.1} times as long.", (after / before).max(1.0))
 }
 
-fn lines(case: &Case, profile: ProfileId) -> Vec<Part> {
-    let requests = case.requests(profile);
+fn lines(account: &Account, profile: ProfileId) -> Vec<Part> {
+    let requests = account.case.requests(&account.site, profile);
     let is_only = requests.len() == 1;
     let parts = |request: Request| {
         (!is_only).then(|| Part::Text(format!("For {}:", request.tool))).into_iter().chain([Part::Line(request.text)])
@@ -97,18 +97,24 @@ fn opening(account: &Account, new: &Candidate) -> String {
         (_, Some(Why::NoRoom(_))) if !account.advice().is_at_risk() => {
             format!("It would start sooner on {size}. To ask for that, {instead}")
         }
+        _ if account.case.standing.left.is_some() => {
+            format!("Its jobs keep failing on a part of a GPU. To give it {size}, {instead}")
+        }
+        (_, Some(Why::Barred(..))) if !account.advice().is_at_risk() => {
+            format!("It can no longer be sent to a part of a GPU. To ask for {size}, {instead}")
+        }
         (_, Some(Why::CurrentIsGone)) => format!("The size that it asks for is gone. To ask for {size}, {instead}"),
         _ => format!("It is short of time or memory, and needs {size}. Please {instead}"),
     }
 }
 
 /// None where there is nothing to ask for today.
-fn resize(account: &Account, site: &Site) -> Option<Vec<Part>> {
+fn resize(account: &Account) -> Option<Vec<Part>> {
     let (case, advice, ask) = (&account.case, account.advice(), account.action.ask?);
     let (now, new) = (advice.current()?, case.candidate(ask)?);
     let remarks = [
         (
-            !site.is_known() && new.share < 1.0,
+            !account.site.is_known() && new.share < 1.0,
             "We do not know which sizes your cluster offers. Please check that it has this one.",
         ),
         (
@@ -121,16 +127,16 @@ fn resize(account: &Account, site: &Site) -> Option<Vec<Part>> {
         ),
     ];
     let mut parts = vec![Part::Text(opening(account, new))];
-    parts.extend(lines(case, ask));
+    parts.extend(lines(account, ask));
     parts.extend(remarks.into_iter().filter(|(applies, _)| *applies).map(|(_, text)| Part::Text(text.into())));
     if new.share < now.share {
         parts.push(Part::Text(format!("{} To go back, use:", what_slows(advice, now, new))));
-        parts.extend(lines(case, case.current()?));
+        parts.extend(lines(account, case.current()?));
     }
     Some(parts)
 }
 
-fn item(account: &Account, site: &Site) -> Option<Vec<Part>> {
+fn item(account: &Account) -> Option<Vec<Part>> {
     let text = match account.action.kind {
         ActionKind::DropGpu => {
             "It never used its GPU. Take the GPU out of its request, and nothing should get slower. \
@@ -145,10 +151,13 @@ fn item(account: &Account, site: &Site) -> Option<Vec<Part>> {
             format!("It takes several GPUs, and keeps them {percent:.0}% busy. It may do as well on fewer.")
         }
         ActionKind::MoveAfterRecut => {
-            "It would fit on a part of a GPU, but the cluster has none free for it yet. Please leave it as it is."
+            "It would fit on a part of a GPU, but the cluster has none that is free and open to it yet. Please leave it as it is."
                 .into()
         }
-        ActionKind::Move | ActionKind::Measure | ActionKind::Grow => return resize(account, site),
+        ActionKind::Grow if account.action.ask.is_none() => {
+            "It is short of time or memory, and the cluster has no larger size that it can ask for. Please ask its operators.".into()
+        }
+        ActionKind::Move | ActionKind::Measure | ActionKind::Grow => return resize(account),
         ActionKind::Keep => return None,
     };
     Some(vec![Part::Text(text)])
@@ -161,17 +170,18 @@ fn hours_of(owner: &str, account: &Account) -> Hours {
 }
 
 fn heading(account: &Account, hours: Hours) -> String {
-    let savable = (hours.savable > 0.0).then(|| format!(", of which {} are savable", show_number(hours.savable)));
+    let savable = (hours.savable > 0.0 && account.action.kind != ActionKind::Grow)
+        .then(|| format!(", of which {} are savable", show_number(hours.savable)));
     format!("{} ({}{})", account.advice().workload, self::hours(hours.held), savable.unwrap_or_default())
 }
 
 /// `accounts` are those in which the owner has hours.
-fn write(owner: &str, accounts: &[&Account], period: Period, site: &Site) -> Vec<Part> {
+fn write(owner: &str, accounts: &[&Account], period: Period) -> Vec<Part> {
     let mut sum = Hours::default();
     accounts.iter().for_each(|account| sum.add(hours_of(owner, account)));
     let mut parts = vec![Part::Text(format!("Hello {owner},")), Part::Text(summary(sum, period))];
     let largest_first = accounts.iter().sorted_by(|a, b| hours_of(owner, b).held.total_cmp(&hours_of(owner, a).held));
-    let items = largest_first.filter_map(|account| Some((account, item(account, site)?))).collect_vec();
+    let items = largest_first.filter_map(|account| Some((account, item(account)?))).collect_vec();
     let count = items.len();
     for (account, item) in items.into_iter().take(MOST_ITEMS) {
         parts.push(Part::Heading(heading(account, hours_of(owner, account))));
@@ -186,18 +196,14 @@ fn write(owner: &str, accounts: &[&Account], period: Period, site: &Site) -> Vec
 }
 
 /// A note for each owner for whom `is_wanted` holds.
-pub(crate) fn to_owners<'a>(
-    all: &'a [Account],
-    site: &Site,
-    is_wanted: impl Fn(&str) -> bool,
-) -> Vec<(&'a str, Vec<Part>)> {
+pub(crate) fn to_owners<'a>(all: &'a [Account], is_wanted: impl Fn(&str) -> bool) -> Vec<(&'a str, Vec<Part>)> {
     let (mut by_owner, period) = (BTreeMap::<&str, Vec<&Account>>::new(), usage::period_of(all));
     for account in all {
         for owner in account.hours(By::Owner).map(|(owner, _)| owner).unique().filter(|owner| is_wanted(owner)) {
             by_owner.entry(owner).or_default().push(account);
         }
     }
-    by_owner.into_iter().map(|(owner, accounts)| (owner, write(owner, &accounts, period, site))).collect()
+    by_owner.into_iter().map(|(owner, accounts)| (owner, write(owner, &accounts, period))).collect()
 }
 
 pub(crate) fn as_text(parts: &[Part]) -> String {

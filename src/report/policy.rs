@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use crate::{
-    decision::{MAY_STRAY, is_a_gain},
+    decision::is_a_gain,
     formats::conventions::SiteNames,
     model::{
         Site,
@@ -11,7 +11,7 @@ use crate::{
         period::DAY_MS,
         policy::{Entry, LeftOut, Mode, Policy, Slice},
     },
-    schedulers::{Scheduler, kubernetes},
+    schedulers::Scheduler,
     tuning::{Advice, advice::Candidate, codes::Metric},
     usage::{self, Account},
 };
@@ -66,7 +66,15 @@ impl Writer<'_> {
         }
         let actions = usage::listed(&all.iter().filter(|account| is_shown(account)).cloned().collect_vec());
         let expires_at = (self.now / 1000).saturating_add(self.valid_s as i64);
-        Policy { mode: self.mode, expires_at, entries, left_out, warnings: self.warnings(all), actions }
+        Policy {
+            mode: self.mode,
+            expires_at,
+            entries,
+            left_out,
+            warnings: self.warnings(all),
+            site: self.site.age(),
+            actions,
+        }
     }
 
     fn warnings(&self, all: &[Account]) -> Vec<String> {
@@ -79,20 +87,25 @@ impl Writer<'_> {
         no_fleet.into_iter().chain(stale).filter(|_| self.mode == Mode::Apply).collect()
     }
 
-    fn slice(&self, advice: &Advice, candidate: &Candidate) -> Slice {
-        Slice {
-            profile: candidate.profile.clone(),
+    fn slice(&self, account: &Account, candidate: &Candidate) -> Option<Slice> {
+        let (advice, profile) = (account.advice(), &candidate.profile);
+        let route = account.case.route(&account.site, account.case.gpu.id(profile)?);
+        let models = self.site.offers.iter().filter(|offer| offer.has(profile)).map(|offer| &offer.gpu);
+        Some(Slice {
+            profile: profile.clone(),
             bound_s: if advice.metric == Metric::DurationS { candidate.bound.ceil() } else { 0.0 },
-            is_ambiguous: self.site.is_ambiguous(&candidate.profile),
-        }
+            is_ambiguous: !models.into_iter().all_equal(),
+            ask: route.ask.clone(),
+            partition: route.partition.clone(),
+            route,
+        })
     }
 
     /// How far it goes with a workload whose jobs are to have `slice`, and why no further.
-    fn mode(&self, account: &Account, slice: Option<&Candidate>) -> (Mode, Option<String>) {
+    fn mode(&self, account: &Account, slice: Option<&Slice>) -> (Mode, Option<String>) {
         let reach = account.action.reach;
-        let may_stray = slice.is_some_and(|slice| !account.case.keeps_model(&slice.profile, self.site));
-        let (mode, why) =
-            if may_stray && reach.mode > Mode::Advise { (Mode::Advise, MAY_STRAY) } else { (reach.mode, reach.why) };
+        let doubt = slice.and_then(|slice| slice.route.doubt).filter(|_| reach.mode > Mode::Advise);
+        let (mode, why) = doubt.map_or((reach.mode, reach.why), |why| (Mode::Advise, why));
         (mode.min(self.mode), (mode < self.mode).then(|| why.into()))
     }
 
@@ -113,9 +126,13 @@ impl Writer<'_> {
             return Err("its name cannot be told at submission".into());
         }
         let is_offered = |slice: &Candidate| !self.site.is_known() || self.site.count(&advice.gpu, &slice.profile) > 0;
-        let slice =
+        let advised =
             account.to_ask_for().filter(|slice| slice.qualifies && is_a_gain(advice, slice) && is_offered(slice));
-        let (mode, why) = self.mode(account, slice);
+        let slice = advised.and_then(|slice| self.slice(account, slice));
+        if let Some(why) = slice.as_ref().and_then(|slice| slice.route.barred) {
+            return Err(why.into());
+        }
+        let (mode, why) = self.mode(account, slice.as_ref());
         let trial = account.action.trial.filter(|_| self.has_trials && mode == Mode::Apply);
         if slice.is_none() && trial.is_none() {
             return left.or(site_reason).map_or(Ok(None), Err);
@@ -125,10 +142,11 @@ impl Writer<'_> {
             gpu: advice.gpu.clone(),
             mode,
             why,
-            slice: slice.map(|slice| self.slice(advice, slice)),
-            trial: trial.and_then(|trial| case.candidate(trial)).map(|trial| self.slice(advice, trial)),
-            message: slice.map(|slice| message(advice, slice)).unwrap_or_default(),
-            products: kubernetes::requests::products(&case.gpu),
+            slice,
+            trial: trial.and_then(|trial| self.slice(account, case.candidate(trial)?)),
+            message: advised.map(|slice| message(advice, slice)).unwrap_or_default(),
+            kind: advice.kind,
+            job_id: case.demand.latest_job_id.as_deref().map(String::from),
         };
         adapter.make_space_in_policy(&entry, space_used)?;
         Ok(Some(entry))

@@ -78,9 +78,7 @@ impl Account {
             Why::CurrentIsGone => (Code::NotOnSite, format!("the site has no {}, so {today}", advice.current_profile)),
             Why::NotCut(best) => (Code::NotCutYet, format!("no GPU has a {} today, so {today}", name(best))),
             Why::NoRoom(best) => (Code::NoRoom, format!("jobs would wait longer for a {}, so {today}", name(best))),
-            Why::Ambiguous(best) => {
-                (Code::NotOnSite, format!("another GPU model has a {} too, so {today}", name(best)))
-            }
+            Why::Barred(best, why) => (Code::NotOpen, format!("a {} would do, but {why}; so {today}", name(best))),
             Why::NotCountedOn => {
                 let cause = if advice.facts.shares_device { "it shares its device" } else { "it has not run lately" };
                 (Code::NotCountedOn, format!("{cause}, so no room is kept for this move, and no plan counts on it"))

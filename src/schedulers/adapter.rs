@@ -4,11 +4,13 @@ use super::{cgroup::Cgroups, process::ProcessInfo};
 use crate::{
     error::Result,
     formats::{Context, cells::Fault, conventions::SiteNames, json::Record, table::Source},
+    hardware::Profile,
     model::{
         Run, Site,
         plan::Plan,
         policy::{Entry, Installation, Policy},
         request::{Ask, Request},
+        site::{Listing, Node, Route, Spelling},
         workload::{JobFacts, JobName},
     },
     prometheus::Series,
@@ -106,8 +108,23 @@ pub(crate) trait Adapter {
         false
     }
 
-    /// Whether a job that is sent to this slice stays on its GPU model.
-    fn keeps_model(&self, _gpu: &str, _profile: &str, _site: &Site) -> bool {
+    /// All that a job must say to get an offer, and whether it may.
+    fn route(&self, _ask: &Ask) -> Route {
+        Route::default()
+    }
+
+    /// Sets what follows for a listed node from the rest of the listing.
+    fn judge_node(&self, _node: &mut Node, _listing: &Listing, _spelling: &Spelling) {}
+
+    /// Nodes for which this is the same are reached by the same jobs.
+    fn reached_by(&self, _node: &Node, _listing: &Listing, _spelling: &Spelling) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Says how to ask for the devices that a node would have after a recut.
+    fn spell_devices(&self, _cut: &mut Node, _today: &Node, _site: &Site) {}
+
+    fn can_offer(&self, _node: &Node, _profile: &Profile) -> bool {
         true
     }
 

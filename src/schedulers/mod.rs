@@ -10,6 +10,7 @@ pub(crate) mod kubernetes;
 pub(crate) mod names;
 pub(crate) mod process;
 pub(crate) mod requests;
+pub(crate) mod site;
 pub(crate) mod slurm;
 
 use adapter::{Adapter, LayoutFormat};

@@ -8,6 +8,7 @@ use crate::{
     model::{
         Sharing,
         request::{Ask, Request},
+        site::Way,
     },
 };
 
@@ -21,17 +22,19 @@ pub(crate) struct Asking {
 }
 
 impl Asking {
-    /// The request under its scheduler, or under each of them if that is not known.
-    pub fn requests(self, gpu: &Gpu, profile: &Profile) -> Vec<Request> {
-        let ask = Ask { gpu, profile, count: self.count.max(1), names_model: self.names_model };
-        let asked = Scheduler::ALL.into_iter().filter(|each| self.scheduler.is_none_or(|known| known == *each));
-        asked.sorted().map(|scheduler| scheduler.adapter().request(&ask)).collect()
+    /// The request under its scheduler or the site's, or under each of them if neither is known.
+    pub fn requests(self, ask: &Ask) -> Vec<Request> {
+        let known = self.scheduler.or(ask.offer.and_then(|offer| offer.way.scheduler()));
+        let asked = Scheduler::ALL.into_iter().filter(|each| known.is_none_or(|known| known == *each));
+        asked.sorted().map(|scheduler| scheduler.adapter().request(ask)).collect()
     }
 }
 
 /// Other ways to ask for one instance.
-pub(crate) fn for_other_tools(gpu: &Gpu, profile: &Profile) -> Vec<Request> {
-    [kubernetes::requests::claim(profile), docker(profile)].into_iter().chain(vgpu(gpu, profile)).collect()
+pub(crate) fn for_other_tools(ask: &Ask) -> Vec<Request> {
+    let is_claimed = ask.offer.is_some_and(|offer| offer.way == Way::Claim);
+    let claim = (!is_claimed).then(|| kubernetes::requests::claim(ask, None));
+    claim.into_iter().chain([docker(ask.profile)]).chain(vgpu(ask.gpu, ask.profile)).collect()
 }
 
 fn docker(profile: &Profile) -> Request {

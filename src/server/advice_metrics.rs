@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use crate::{
-    model::plan::Plan,
+    model::{Site, plan::Plan},
     prometheus::page::{Family, Metrics, labels},
     tuning::codes::Metric,
     usage::Account,
@@ -29,6 +29,7 @@ const OMITTED: Family = Family::gauge("migtune_workloads_omitted", "Workloads le
 const CAP: Family =
     Family::gauge("migtune_workloads_cap", "The most workloads, and the most planned GPUs, on this page");
 const SIMULATED: Family = Family::gauge("migtune_simulated", "1 if everything on this page is simulated");
+const SITE_SEEN: Family = Family::gauge("migtune_site_seen_timestamp_seconds", "When the site was listed or last seen");
 const PLAN_GPUS: Family = Family::gauge("migtune_plan_gpus", "GPUs in the proposal, by state");
 const PLAN_OPTIMAL: Family = Family::gauge("migtune_plan_optimal", "1 if the proposal is proved optimal");
 const PLAN_INSTANCES: Family = Family::gauge("migtune_plan_instances", "Instances in the proposal, spares included");
@@ -108,5 +109,11 @@ pub(super) fn plan(plan: &Plan, cap: usize) -> Metrics {
         ];
         page.add(PLAN_LAYOUT, &labels(&[], &facts.map(|(name, value)| (name, value.as_str()))), 1.0);
     }
+    page
+}
+
+pub(super) fn site(site: &Site) -> Metrics {
+    let (mut page, seen_at) = (Metrics::default(), site.listing.seen_at.filter(|_| site.is_known()));
+    page.add(SITE_SEEN, &labels(&[], &[]), seen_at.map(|millis| millis as f64 / 1000.0));
     page
 }

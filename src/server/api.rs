@@ -17,6 +17,7 @@ use crate::{
     advisor::{Query, Selector, query},
     daemon::{Alive, healthy},
     error::{Error, Result},
+    formats::Context,
     history::{Added, WorkloadSummary, input},
     report::Report,
     usage::By,
@@ -51,7 +52,7 @@ pub(super) async fn recommend(State(service): Shared, raw: RawQuery) -> Reply<Re
     let query: Query = question(raw)?;
     let is_large = Selector::new(query.workload.as_deref()).literal().is_none();
     let turn = service.turn(is_large || service.is_heavy(&query, By::Owner)).await?;
-    let Decided { all, site, .. } = service.decided(&query, service.site(), By::Owner).await?;
+    let Decided { all, site, .. } = service.decided(&query, service.site().await?, By::Owner).await?;
     let report = move |service: &Server| Ok(Report::of(&service.advisor.shown(&all, &query)?, &site, false));
     service.compute(turn, report).await.map(Json)
 }
@@ -79,9 +80,11 @@ pub(super) async fn add_runs(State(service): Shared, raw: RawQuery, headers: Hea
         ));
     }
     let _turn = service.turn(body.len() > HEAVY_BODY).await?;
-    let runs = service
-        .compute(None, move |service| input::read("the body", &body[..], service.advisor.context(gpu.as_deref())))
-        .await?;
+    let site = service.site().await?;
+    let read = move |service: &Server| {
+        input::read("the body", &body[..], Context { site: Some(&site), ..service.advisor.context(gpu.as_deref()) })
+    };
+    let runs = service.compute(None, read).await?;
     Ok(Json(service.store.add([Ok(runs.into_vec())]).await?))
 }
 

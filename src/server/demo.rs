@@ -7,7 +7,7 @@ use crate::{
     hardware::FULL,
     history::Cursor,
     model::{
-        Run, Site,
+        Run,
         llm::{Engine, LlmServer},
         period::DAY_MS,
     },
@@ -63,7 +63,7 @@ pub(crate) async fn simulate_week(service: &Server) -> Result<DemoNode> {
         recorder.observe(&series, context);
         runs.extend(recorder.harvest(at, at == now, context));
         if at == now {
-            service.site.send_replace(Site::new(crate::recorder::fleet::fleet(&series, context), Some(at)).into());
+            service.site.observe(crate::recorder::fleet::listing(&series, at, context));
         }
     }
     runs.iter_mut().for_each(|run| add_past(run, now));

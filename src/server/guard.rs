@@ -4,7 +4,7 @@ use std::{path::Path, sync::Arc, time::Instant};
 
 use axum::{
     extract::{MatchedPath, Request, State},
-    http::{HeaderValue, Method, StatusCode, header, uri::Authority},
+    http::{HeaderValue, StatusCode, header, uri::Authority},
     middleware::Next,
     response::{IntoResponse, Response},
 };
@@ -39,7 +39,7 @@ impl Guard {
         };
         let token = token_file.map(read).transpose()?;
         if token.is_none() && !on_loopback {
-            tracing::warn!("POST /runs is off: beyond loopback it needs --token-file");
+            tracing::warn!("POST /runs and PUT /site are off: beyond loopback they need --token-file");
         }
         Ok(Self { token, private, on_loopback, hosts: Vec::new(), limits: Limits::new() })
     }
@@ -63,12 +63,12 @@ impl Guard {
         if !self.is_for_allowed_host(request) {
             return Err(Refusal(StatusCode::FORBIDDEN, "the Host header is not among serve's --allowed-host".into()));
         }
-        let (headers, posts) = (request.headers(), request.method() == Method::POST);
+        let (headers, posts) = (request.headers(), !request.method().is_safe());
         // Browsers put an Origin on every POST, also after DNS rebinding, and no page of migtune's posts.
         if posts && headers.contains_key(header::ORIGIN) {
             return Err(Refusal(StatusCode::FORBIDDEN, "a web page may not post here".into()));
         }
-        let writes = posts && request.uri().path() == "/runs";
+        let writes = !request.method().is_safe() && request.uri().path() != "/plan";
         let offered = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
         let offered =
             offered.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, token)| token.trim());

@@ -43,8 +43,10 @@ struct Cache {
 impl Cache {
     /// The workloads whose advice depends on the rest of the history, where that has changed.
     fn outdated_by(&self, extent: &Extent) -> impl Iterator<Item = String> {
-        let (other_models, later) =
-            (extent.models != self.extent.models, extent.last_seen_at != self.extent.last_seen_at);
+        let (other_models, later) = (
+            (&extent.models, &extent.memory_mib) != (&self.extent.models, &self.extent.memory_mib),
+            extent.last_seen_at != self.extent.last_seen_at,
+        );
         let was_live = |all: &[Fitted]| all.iter().any(|fitted| fitted.case.demand.is_live);
         let outdated = self.by_workload.iter().filter(move |(_, all)| other_models || (later && was_live(all)));
         outdated.map(|(name, _)| name.clone())
@@ -97,12 +99,12 @@ impl Server {
     }
 
     /// It asks the store, so it sees what other replicas wrote. It also sees a backup being restored.
-    async fn refresh(self: &Arc<Self>, cache: &mut Cache) -> Result<(), Refusal> {
+    async fn refresh(self: &Arc<Self>, cache: &mut Cache, site: &Site) -> Result<(), Refusal> {
         let stamp = self.store.stamp().await?;
-        if stamp == cache.stamp {
+        if stamp == cache.stamp && site.memory_figures() == cache.extent.memory_mib {
             return Ok(());
         }
-        let (revisions, extent) = (self.store.revisions().await?, self.store.extent().await?);
+        let (revisions, extent) = (self.store.revisions().await?, self.store.extent().await?.on(site));
         let changed = revisions.symmetric_difference(&cache.revisions).map(|(name, _)| name.clone());
         let changed = changed.chain(cache.outdated_by(&extent)).sorted().dedup().collect_vec();
         let refitted = self.fit(&changed, &Query::default(), &extent, By::Owner).await?;
@@ -131,7 +133,7 @@ impl Server {
     /// The whole history's, with no options.
     pub(super) async fn latest(self: &Arc<Self>, site: Arc<Site>) -> Result<Decided, Refusal> {
         let mut cache = self.latest.cache.lock().await;
-        self.refresh(&mut cache).await?;
+        self.refresh(&mut cache, &site).await?;
         if let Some(known) = cache.decisions.iter().find(|known| known.site.offers_the_same(&site)) {
             return Ok(Decided { site, ..known.clone() });
         }
@@ -144,7 +146,7 @@ impl Server {
 
     /// Whether answering a question reads many workloads' runs, so that it must wait for a turn.
     pub(super) fn is_heavy(&self, query: &Query, by: By) -> bool {
-        let reads_others = self.site().is_known() && !others_are_cached(query, by);
+        let reads_others = self.site.last().is_known() && !others_are_cached(query, by);
         let is_cached = query.is_only_a_filter() && by != By::Node;
         reads_others || !(names_one_workload(query) || is_cached)
     }
@@ -155,14 +157,14 @@ impl Server {
         if query.is_only_a_filter() && by != By::Node && !is_alone {
             return self.latest(site).await;
         }
-        let (extent, pattern) = (self.store.extent().await?, query.workload.as_deref());
+        let (extent, pattern) = (self.store.extent().await?.on(&site), query.workload.as_deref());
         self.advisor.options(query, &extent)?;
         let has_others = pattern.is_some() && !is_alone && others_are_cached(query, by);
         let names = advisor::matching(&self.store, pattern.filter(|_| is_alone || has_others)).await?;
         let mut fitted = self.fit(&names, query, &extent, by).await?;
         if has_others {
             let mut cache = self.latest.cache.lock().await;
-            self.refresh(&mut cache).await?;
+            self.refresh(&mut cache, &site).await?;
             let others = cache.by_workload.iter().filter(|(name, _)| names.binary_search(name).is_err());
             fitted.extend(others.flat_map(|(_, all)| all).cloned());
             fitted.sort_by(|a, b| a.case.advice.workload.cmp(&b.case.advice.workload));

@@ -73,7 +73,7 @@ impl Limits {
 
     pub async fn answer(&self, request: Request, next: Next) -> Result<Response, Refusal> {
         let (parts, body) = request.into_parts();
-        let most = if parts.uri.path() == "/runs" { MAX_BODY } else { MAX_OTHER_BODY };
+        let most = if ["/runs", "/site"].contains(&parts.uri.path()) { MAX_BODY } else { MAX_OTHER_BODY };
         let kib = length_kib(&body, most)?;
         let _turn = self.requests.try_acquire().map_err(|_| Refusal::busy())?;
         let _room = self.bodies_kib.try_acquire_many(kib).map_err(|_| Refusal::busy())?;

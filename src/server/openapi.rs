@@ -4,7 +4,7 @@ use axum::Json;
 use serde_json::{Map, Value, json};
 use utoipa::OpenApi;
 
-use super::{api, planning, policy, refusal::Problem, usage};
+use super::{api, planning, policy, refusal::Problem, site, usage};
 use crate::{
     advisor::{Query, query::parameters::describe},
     daemon,
@@ -22,7 +22,10 @@ use crate::{
         planning::from_history,
         planning::from_demand,
         usage::usage,
-        policy::policy
+        policy::policy,
+        site::show,
+        site::put,
+        site::forget
     ),
     components(schemas(Problem))
 )]

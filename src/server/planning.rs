@@ -27,7 +27,10 @@ use crate::{
     advisor::{PlanQuery, Wanted, query::plan::count},
     error::{Error, Result},
     formats::nodes::{self, NodeEntry},
-    model::{Site, plan::Plan},
+    model::{
+        plan::Plan,
+        site::{Listing, Source},
+    },
     schedulers::{adapter::LayoutFormat, layout_formats},
     usage::By,
 };
@@ -101,7 +104,8 @@ pub(super) async fn from_history(State(service): Shared, raw: RawQuery) -> Resul
         return reply(plan, format);
     }
     let (turn, _waiting) = (service.turn(true).await?, Waiting(how.cancelled.clone()));
-    let site = if how.gpus.is_none() { service.site() } else { Arc::default() };
+    let listed = service.site().await?;
+    let site = if how.gpus.is_none() { listed } else { Arc::new(listed.with_nodes(Vec::new())) };
     let decided = service.decided(&how.query, site, By::Owner).await?;
     let plan = move |service: &Server| {
         service.advisor.plan(Wanted::History(&decided.all, &decided.extent), &decided.site, &how)
@@ -122,12 +126,12 @@ pub(super) async fn from_demand(State(service): Shared, raw: RawQuery, body: Byt
     let counts = |map: BTreeMap<String, u32>| map.into_iter().map(|(name, count)| (name, count as usize)).collect();
     let names =
         request.queue.iter().flat_map(BTreeMap::keys).filter(|name| !name.contains('\0')).cloned().collect_vec();
-    let extent = service.store.extent().await?;
+    let (extent, site) = (service.store.extent().await?, service.site().await?);
     let fitted = service.fit(&names, &how.query, &extent, By::Owner).await?;
     let plan = move |service: &Server| {
         let advisor = &service.advisor;
         let nodes = nodes::read(request.nodes.unwrap_or_default(), &advisor.catalog, how.query.gpu.as_deref());
-        let site = Site::new(nodes.map_err(Error::Input)?, None);
+        let site = site.relisted(Listing::of(nodes.map_err(Error::Input)?, Source::File, None));
         let all = advisor.decide(&fitted, &how.query, &site, &extent);
         let wanted = match (request.demand, request.queue) {
             (Some(demand), None) => Wanted::Counts(counts(demand)),

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     advisor::{
         PolicyQuery,
-        query::policy::{Overrides, PolicyFormat},
+        query::{overrides::Overrides, policy::PolicyFormat},
     },
     model::{Site, policy::Policy},
     usage::By,
@@ -36,9 +36,8 @@ pub(super) struct Parameters {
 pub(super) async fn policy(State(service): Shared, raw: RawQuery) -> Result<Response, Refusal> {
     let Parameters { asked, overrides } = question(raw)?;
     let kind = if asked.output == PolicyFormat::Json { "application/json" } else { "text/plain; charset=utf-8" };
-    let mut site = Site::clone(&service.site());
+    let mut site = overrides.over(Site::clone(&*service.site().await?), &service.advisor.catalog)?;
     site.scheduler = site.scheduler.or(Some(asked.scheduler().name()));
-    site.spelling = overrides.over(site.spelling, &service.advisor.catalog)?;
     let turn = service.turn(service.is_heavy(&asked.query, By::Owner)).await?;
     let decided = service.decided(&asked.query, Arc::new(site), By::Owner).await?;
     let write = move |service: &Server| service.advisor.policy(&decided.all, &decided.site, &asked);

@@ -1,11 +1,10 @@
 //! Records runs in the background, from this node or by following Prometheus.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
-use tokio::sync::{mpsc, watch};
+use tokio::sync::mpsc;
+
+use super::LiveSite;
 
 use crate::{
     daemon::ticks,
@@ -13,7 +12,7 @@ use crate::{
     exporter::{health::Health, scrape::Published},
     formats::Context,
     history::{Cursor, Store},
-    model::{Run, Site},
+    model::Run,
     prometheus::{Series, client::Client},
     recorder::{Recorder, backfill::Backfill},
 };
@@ -29,7 +28,7 @@ pub(super) fn node_source(node: &str) -> String {
 
 pub(crate) struct Recording<'a> {
     pub store: &'a Store,
-    pub site: &'a watch::Sender<Arc<Site>>,
+    pub site: &'a LiveSite,
     pub published: &'a Published,
     pub context: Context<'a>,
     /// How often runs are written.
@@ -77,20 +76,12 @@ impl Recording<'_> {
                 break;
             }
         }
-        let is_known = self.site.borrow().is_known();
+        let is_known = self.site.last().is_known();
         let last_run_at = self.store.extent().await?.last_seen_at;
-        self.keep(
+        self.site.observe(
             backfill.last_fleet(if is_known { until } else { since }, until, last_run_at).await?.unwrap_or_default(),
         );
         Ok(())
-    }
-
-    /// A gap in telemetry leaves the last fleet in place, with its date. A listed fleet outranks telemetry.
-    fn keep(&self, seen: Site) {
-        let site = self.site.borrow().clone();
-        if seen.is_known() && (site.seen_at.is_some() || !site.is_known()) {
-            self.site.send_replace(Arc::new(site.with_nodes_of(seen)));
-        }
     }
 
     /// Records each cycle's series until the sampler stops, and then writes what is left.
@@ -104,7 +95,7 @@ impl Recording<'_> {
             tokio::select! {
                 cycle = cycles.recv() => match cycle {
                     Some(series) => {
-                        self.keep(Site::new(crate::recorder::fleet::fleet(&series, self.context), Some(now())));
+                        self.site.observe(crate::recorder::fleet::listing(&series, now(), self.context));
                         cursor.recorder.observe(&series, self.context);
                         continue;
                     }

@@ -26,7 +26,11 @@ type Page = (StatusCode, Markup);
 
 fn framed(service: &Server, tab: Tab, title: &str, body: Result<Page, Refusal>) -> Page {
     let (status, body) = body.unwrap_or_else(|Refusal(status, cause)| (status, pages::problem(&cause)));
-    (status, Frame { title, root: Some(""), tab, is_simulated: service.is_simulated() }.around(&body))
+    (
+        status,
+        Frame { title, root: Some(""), tab, is_simulated: service.is_simulated(), site: service.site.last().age() }
+            .around(&body),
+    )
 }
 
 /// Whether anything is being recorded and, if not, why.
@@ -54,7 +58,7 @@ fn recording(service: &Server) -> String {
 /// The page with which to start, if the history is empty.
 async fn start(service: &Arc<Server>) -> Result<Option<Page>, Refusal> {
     Ok(service
-        .latest(service.site())
+        .latest(service.site().await?)
         .await?
         .all
         .is_empty()
@@ -63,7 +67,7 @@ async fn start(service: &Arc<Server>) -> Result<Option<Page>, Refusal> {
 
 pub(super) async fn all(State(service): Shared, raw: RawQuery) -> Page {
     let body = async {
-        let (given, all) = (Given(parameters(raw)?), service.latest(service.site()).await?.all);
+        let (given, all) = (Given(parameters(raw)?), service.latest(service.site().await?).await?.all);
         if all.is_empty() {
             return Ok((StatusCode::OK, pages::start(&recording(&service))));
         }
@@ -79,7 +83,7 @@ pub(super) async fn one(State(service): Shared, raw: RawQuery) -> Page {
         let given = Given(parameters(raw)?);
         title = given.get("workload").ok_or_else(|| Error::Usage("name a workload".into()))?.into();
         let (form, query) = TargetForm::read(&given)?;
-        let decided = service.decided(&query, service.site(), By::Owner).await?;
+        let decided = service.decided(&query, service.site().await?, By::Owner).await?;
         let mut shown = service.advisor.shown(&decided.all, &query)?;
         shown.retain(|account| account.advice().workload == title);
         if shown.is_empty() {
@@ -111,7 +115,7 @@ pub(super) async fn note(State(service): Shared, raw: RawQuery) -> Page {
     let body = async {
         let given = Given(parameters(raw)?);
         let accounts = Parameters::new(given.only(&["since", "until"]))?.accounts(&service).await?;
-        let found = note::to_owners(&accounts, &service.site(), |owner| Some(owner) == given.get("owner")).pop();
+        let found = note::to_owners(&accounts, |owner| Some(owner) == given.get("owner")).pop();
         let (owner, parts) = found.ok_or_else(|| Error::NotFound("that owner held no GPU in the period".into()))?;
         Ok((StatusCode::OK, html! { h1 { "The note for " (owner) } section.card { (pages::note::body(&parts)) } }))
     };
@@ -144,6 +148,12 @@ pub(super) async fn not_found(State(service): Shared, uri: Uri, headers: HeaderM
         return Refusal(StatusCode::NOT_FOUND, "no such route".into()).into_response();
     }
     let root = "../".repeat(uri.path().matches('/').count().saturating_sub(1));
-    let frame = Frame { title: "Not found", root: Some(&root), tab: Tab::None, is_simulated: service.is_simulated() };
+    let frame = Frame {
+        title: "Not found",
+        root: Some(&root),
+        tab: Tab::None,
+        is_simulated: service.is_simulated(),
+        site: service.site.last().age(),
+    };
     (StatusCode::NOT_FOUND, frame.around(&pages::problem("there is no page at this address"))).into_response()
 }

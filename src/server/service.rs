@@ -9,16 +9,14 @@ use axum::{
     middleware,
     routing::{get, post},
 };
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tower_http::compression::CompressionLayer;
 
 use super::{
-    Guard, api, guard::guard, latest::Latest, openapi, planning, refusal::Refusal, report, requests::Requests,
-    standing_plan::StandingPlan, usage,
+    Guard, LiveSite, api, guard::guard, latest::Latest, openapi, planning, refusal::Refusal, report,
+    requests::Requests, site, standing_plan::StandingPlan, usage,
 };
-use crate::{
-    advisor::Advisor, daemon::healthy, error::Result, exporter::scrape::Published, history::Store, model::Site,
-};
+use crate::{advisor::Advisor, daemon::healthy, error::Result, exporter::scrape::Published, history::Store};
 
 /// Requests that read many workloads, solve a plan or parse a large body. Others wait this long for a turn.
 const MAX_HEAVY: usize = 4;
@@ -36,8 +34,7 @@ pub(crate) enum RecordsFrom {
 pub(crate) struct Server {
     pub advisor: Advisor,
     pub store: Store,
-    /// What is listed, or else what telemetry last showed.
-    pub site: watch::Sender<Arc<Site>>,
+    pub site: LiveSite,
     pub published: Published,
     pub(super) records_from: RecordsFrom,
     pub(super) standing_plan: StandingPlan,
@@ -48,12 +45,12 @@ pub(crate) struct Server {
 }
 
 impl Server {
-    pub fn new(advisor: Advisor, store: Store, site: Site, guard: Guard, records_from: RecordsFrom) -> Arc<Self> {
+    pub fn new(advisor: Advisor, store: Store, site: LiveSite, guard: Guard, records_from: RecordsFrom) -> Arc<Self> {
         let (latest, requests, published, standing_plan) = Default::default();
         Arc::new(Self {
             advisor,
             store,
-            site: watch::Sender::new(Arc::new(site)),
+            site,
             published,
             records_from,
             standing_plan,
@@ -62,10 +59,6 @@ impl Server {
             requests,
             heavy: Arc::new(Semaphore::new(MAX_HEAVY)),
         })
-    }
-
-    pub(super) fn site(&self) -> Arc<Site> {
-        self.site.borrow().clone()
     }
 
     pub(super) fn is_simulated(&self) -> bool {
@@ -104,6 +97,7 @@ impl Server {
             .route("/recommend", get(api::recommend))
             .route("/plan", get(planning::from_history).post(planning::from_demand))
             .route("/runs", post(api::add_runs))
+            .route("/site", get(site::show).put(site::put).delete(site::forget))
             .route("/workloads", get(api::workloads))
             .route("/openapi.json", get(openapi::description))
             .layer(CompressionLayer::new())

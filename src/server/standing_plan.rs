@@ -32,9 +32,9 @@ pub(super) struct StandingPlan {
 
 impl Server {
     /// The last plan that was made, and whether the history and the fleet are still as they were then.
-    pub(super) async fn last_plan(&self) -> Result<Option<(Arc<Made>, bool)>, Refusal> {
+    pub(super) async fn last_plan(self: &Arc<Self>) -> Result<Option<(Arc<Made>, bool)>, Refusal> {
         let Some(made) = self.standing_plan.last.borrow().clone() else { return Ok(None) };
-        let is_fresh = self.store.stamp().await? == made.from.0 && self.site().offers_the_same(&made.from.1);
+        let is_fresh = self.store.stamp().await? == made.from.0 && self.site().await?.offers_the_same(&made.from.1);
         Ok(Some((made, is_fresh)))
     }
 
@@ -45,8 +45,8 @@ impl Server {
             return Ok(made);
         }
         let (started, at) = (Instant::now(), chrono::Utc::now().timestamp_millis());
-        let from = (self.store.stamp().await?, self.site());
-        let Decided { all, site, extent } = self.latest(self.site()).await?;
+        let from = (self.store.stamp().await?, self.site().await?);
+        let Decided { all, site, extent } = self.latest(self.site().await?).await?;
         let plan = move |service: &Self| match service.advisor.plan(
             Wanted::History(&all, &extent),
             &site,

@@ -50,10 +50,12 @@ impl Upkeep {
     }
 
     async fn publish(&self, service: &Arc<Server>, replan: &mut Replan) -> Result<(), Refusal> {
-        let (started, all, published) = (Instant::now(), service.latest(service.site()).await?.all, &service.published);
+        let (started, all, published) =
+            (Instant::now(), service.latest(service.site().await?).await?.all, &service.published);
         published.set("advice", advice_metrics::workloads(&all, self.max_workloads, service.is_simulated()));
+        published.set("site", advice_metrics::site(&service.site.last()));
         published.set("usage", usage_metrics::usage(&all, &service.advisor.prices));
-        let has_fleet = service.site().is_known();
+        let has_fleet = service.site().await?.is_known();
         if !all.is_empty() && (started >= replan.at || (has_fleet && !replan.had_fleet)) {
             service.fresh_plan().await?;
             *replan =

@@ -48,12 +48,13 @@ impl Parameters {
     pub async fn accounts(&self, service: &Arc<Server>) -> Result<Vec<Account>, Refusal> {
         let _turn = service.turn(service.is_heavy(&self.query, self.by)).await?;
         let (decided, filter) =
-            (service.decided(&self.query, service.site(), self.by).await?, service.advisor.filter(&self.query)?);
+            (service.decided(&self.query, service.site().await?, self.by).await?, service.advisor.filter(&self.query)?);
         Ok(filter.apply(&decided.all))
     }
 
     pub async fn usage(&self, service: &Arc<Server>) -> Result<Usage, Refusal> {
-        Ok(Usage::of(&self.accounts(service).await?, self.by, &service.advisor.prices))
+        let usage = Usage::of(&self.accounts(service).await?, self.by, &service.advisor.prices);
+        Ok(Usage { site: service.site.last().age(), ..usage })
     }
 }
 

@@ -15,7 +15,7 @@ pub(crate) use totals::{listed, period_of};
 
 use crate::{
     decision::{Action, Case, standing::Withdrawal},
-    model::{action::ListedAction, period::NamedPeriod},
+    model::{Site, action::ListedAction, period::NamedPeriod, site::SiteAge},
 };
 
 /// One workload on one GPU model: what is known of it, what to do about it, and its hours. Every output shows these.
@@ -24,6 +24,8 @@ pub(crate) struct Account {
     pub case: Arc<Case>,
     pub action: Action,
     pub books: Arc<Books>,
+    /// What the Action was decided against.
+    pub site: Arc<Site>,
 }
 
 /// What hours are grouped by.
@@ -64,6 +66,7 @@ impl By {
 pub(crate) struct Usage {
     #[serde(flatten)]
     pub period: NamedPeriod,
+    pub site: SiteAge,
     pub by: By,
     pub total: Figures,
     /// What to do, with the largest gain first.

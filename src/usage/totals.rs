@@ -82,6 +82,7 @@ impl Usage {
         let moves = moves.sorted_by(|a, b| b.saved_gpu_hours.total_cmp(&a.saved_gpu_hours)).collect_vec();
         Self {
             period: period.named(),
+            site: Default::default(),
             by,
             total: total.figures(length_h),
             actions: listed(all),

@@ -7,10 +7,9 @@ use crate::{
     advisor::Advisor,
     error::{Error, Result},
     formats::units,
-    hardware::{Catalog, Clues},
     model::{
         Site,
-        policy::{Installation, Mode, Spelling},
+        policy::{Installation, Mode, Part},
     },
     report::policy::Writer,
     schedulers::Scheduler,
@@ -23,6 +22,8 @@ pub(crate) enum PolicyFormat {
     Whole,
     /// Only Kubernetes' ConfigMap, for a renewal
     Configmap,
+    /// Only Kubernetes' custom resource, for the chart's renewal
+    Resource,
     /// What was decided for each workload, and why
     Json,
 }
@@ -54,39 +55,9 @@ pub(crate) struct PolicyQuery {
     pub query: Query,
 }
 
-/// What the operator says of how to ask for each profile.
-#[derive(Args, Clone, Default)]
-pub(crate) struct Overrides {
-    /// Slurm: the site's GRES type for each profile, such as 1g.10gb=a100_1g or A30:1g.6gb=small
-    #[arg(long, value_name = "PROFILE=TYPE", env = "MIGTUNE_GRES", value_delimiter = ',', value_parser = spelt)]
-    gres: Vec<(String, String)>,
-    /// Slurm: the partition that has each profile, such as 1g.10gb=mig
-    #[arg(long, value_name = "PROFILE=NAME", env = "MIGTUNE_PARTITION", value_delimiter = ',', value_parser = spelt)]
-    partition: Vec<(String, String)>,
-}
-
-fn plain(text: &str) -> Result<String, String> {
+pub(super) fn plain(text: &str) -> Result<String, String> {
     let is_plain = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-+".contains(&byte));
     is_plain.then(|| text.into()).ok_or_else(|| "must be letters, digits, `.`, `_`, `-` or `+`".into())
-}
-
-fn spelt(text: &str) -> Result<(String, String), String> {
-    let (profile, name) = text.split_once('=').ok_or("must be PROFILE=NAME")?;
-    Ok((profile.trim().into(), plain(name.trim())?))
-}
-
-impl Overrides {
-    /// `spelling`, with these in place of its own.
-    pub fn over(&self, mut spelling: Spelling, catalog: &Catalog) -> Result<Spelling> {
-        let keyed = |(key, name): &(String, String)| {
-            let Some((gpu, profile)) = key.split_once(':') else { return Ok((key.clone(), name.clone())) };
-            let model = catalog.model(gpu, Clues::default()).map_err(Error::Usage)?;
-            Ok((format!("{model}:{profile}"), name.clone()))
-        };
-        spelling.gres.extend(self.gres.iter().map(keyed).collect::<Result<Vec<_>>>()?);
-        spelling.partitions.extend(self.partition.iter().map(keyed).collect::<Result<Vec<_>>>()?);
-        Ok(spelling)
-    }
 }
 
 impl PolicyQuery {
@@ -116,7 +87,11 @@ impl Advisor {
         let installation = Installation {
             namespace: &asked.namespace,
             admission_api: &asked.admission_api,
-            is_renewal: asked.output == PolicyFormat::Configmap,
+            part: match asked.output {
+                PolicyFormat::Configmap => Part::ConfigMap,
+                PolicyFormat::Resource => Part::CustomResource,
+                _ => Part::Whole,
+            },
         };
         let text = match asked.output {
             PolicyFormat::Json => serde_json::to_string(&policy).map_err(|e| Error::io("JSON", e))? + "\n",

@@ -7,8 +7,11 @@ use clap::Args;
 use crate::{
     advisor::query::moment,
     error::Result,
+    formats::Context,
+    model::Site,
     model::period::DAY_MS,
     prometheus::client::{Access, Client, matchers},
+    recorder::backfill::Backfill,
 };
 
 #[derive(Args, Clone)]
@@ -46,6 +49,22 @@ pub(crate) struct PrometheusFlags {
 }
 
 impl PrometheusFlags {
+    /// `listed` or, if that has no nodes, the last site that Prometheus shows before `until`.
+    pub async fn site(
+        &self,
+        listed: Site,
+        context: Context<'_>,
+        until: Option<i64>,
+        last_run_at: Option<i64>,
+    ) -> Result<Site> {
+        let Some(client) = self.client()?.filter(|_| !listed.is_known()) else { return Ok(listed) };
+        let now = chrono::Utc::now().timestamp_millis();
+        let seen = Backfill::new(&client, context)
+            .last_fleet(self.start(), until.unwrap_or(now).min(now), last_run_at)
+            .await?;
+        Ok(listed.relisted(seen.unwrap_or_default()))
+    }
+
     /// The first moment to read.
     pub fn start(&self) -> i64 {
         const TWO_WEEKS_MS: i64 = 14 * DAY_MS;

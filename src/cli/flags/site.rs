@@ -5,34 +5,50 @@ use std::path::PathBuf;
 use clap::Args;
 
 use crate::{
-    advisor::query::policy::Overrides,
-    error::Result,
-    formats::{Context, nodes},
-    hardware::Clues,
-    model::{Site, policy::Spelling},
+    advisor::query::overrides::Overrides,
+    error::{Error, Result},
+    formats::Context,
+    history::Store,
+    model::{
+        Site,
+        site::{Listing, Spelling},
+    },
+    report::site::unlisted_types,
+    schedulers::site::{models, read},
 };
 
 #[derive(Args, Clone)]
-pub(crate) struct SiteFlags {
-    /// The fleet with today's layouts (YAML or JSON) [default: what --prometheus shows]
+pub(crate) struct NodesFlag {
+    /// What scontrol or kubectl prints of the nodes, or migtune's own list. May be repeated [default: the history's listing, or what --prometheus shows]
     #[arg(long, value_name = "FILE", env = "MIGTUNE_NODES")]
-    pub nodes: Option<PathBuf>,
+    pub nodes: Vec<PathBuf>,
+}
+
+impl NodesFlag {
+    /// The files' site, or else the one that is kept in the history. With neither, it has no nodes.
+    pub async fn site(&self, store: Option<&Store>, context: Context<'_>) -> Result<Site> {
+        let whole_types = models::whole_types(context).map_err(|cause| Error::Usage(format!("--gpu-type {cause}")))?;
+        let listing = match store {
+            _ if !self.nodes.is_empty() => read::files(&self.nodes, context)?,
+            Some(store) => read::stored(store.listing().await?, context)?.unwrap_or_default(),
+            None => Listing::default(),
+        };
+        Ok(Site::new(listing, Spelling { whole_types, ..Spelling::default() }))
+    }
+}
+
+#[derive(Args, Clone)]
+pub(crate) struct SiteFlags {
+    #[command(flatten)]
+    pub listed: NodesFlag,
     #[command(flatten)]
     overrides: Overrides,
 }
 
 impl SiteFlags {
-    /// With no nodes unless they are listed.
-    pub fn site(&self, context: Context) -> Result<Site> {
-        let nodes = self.nodes.as_deref().map(|file| nodes::load(file, context.catalog, context.gpu)).transpose()?;
-        let whole = |(kind, meant): &(String, String)| {
-            Some((kind.clone(), context.catalog.model(meant, Clues::default()).ok()?.to_string()))
-        };
-        let spelling =
-            Spelling { whole_types: context.gpu_types.iter().filter_map(whole).collect(), ..Spelling::default() };
-        Ok(Site {
-            spelling: self.overrides.over(spelling, context.catalog)?,
-            ..Site::new(nodes.unwrap_or_default(), None)
-        })
+    pub async fn site(&self, store: Option<&Store>, context: Context<'_>) -> Result<Site> {
+        let site = self.overrides.over(self.listed.site(store, context).await?, context.catalog)?;
+        unlisted_types(&site, context.gpu_types).iter().for_each(|warning| tracing::warn!("{warning}"));
+        Ok(site)
     }
 }

@@ -1,8 +1,9 @@
-//! Quick guesses at the one profile that each workload should ask for. `offer` has the instances of each profile.
+//! Quick guesses at the one profile that each workload should ask for.
 
+use foldhash::HashMap;
 use itertools::Itertools;
 
-use super::{History, JobNeeds, State};
+use super::{History, JobNeeds, Pools, QueueId, State};
 use crate::{
     hardware::{Gpu, PerProfile, ProfileId},
     model::action::Mover,
@@ -15,8 +16,8 @@ const EXACT_FIT: f64 = 1e-2;
 const LEAST_LOAD: f64 = 1e-6;
 
 impl JobNeeds {
-    pub(super) fn offered<'a>(&'a self, offer: &'a PerProfile<usize>) -> impl Iterator<Item = ProfileId> + 'a {
-        self.acceptable.iter().copied().filter(|profile| offer[*profile] > 0)
+    pub(super) fn offered<'a>(&'a self, pools: &'a Pools) -> impl Iterator<Item = ProfileId> + 'a {
+        self.acceptable.iter().copied().filter(|profile| pools.offers(self, *profile))
     }
 }
 
@@ -42,34 +43,35 @@ pub(crate) struct Asks<'a> {
     workloads: &'a [JobNeeds],
     /// By workload, on each profile.
     loads: Vec<PerProfile<Load>>,
-    of_wide_jobs: PerProfile<Load>,
+    /// By workload, on whole GPUs.
+    of_wide_jobs: Vec<Load>,
+    whole: ProfileId,
     /// The workloads, heaviest first.
     by_load: Vec<usize>,
 }
 
 impl<'a> Asks<'a> {
     pub fn new(history: &'a History, gpu: &Gpu) -> Self {
-        let (mut of_wide_jobs, span_ms) = (PerProfile::new(gpu, |_| Load::default()), history.span().1 as f64);
-        let mut loads = vec![of_wide_jobs.clone(); history.workloads.len()];
+        let (count, span_ms) = (history.workloads.len(), history.span().1 as f64);
+        let mut loads = vec![PerProfile::new(gpu, |_| Load::default()); count];
+        let mut of_wide_jobs = vec![Load::default(); count];
         for job in &history.jobs {
-            let needs = &history.workloads[job.workload];
-            let loads = if job.is_wide { &mut of_wide_jobs } else { &mut loads[job.workload] };
-            let may_take = |profile: &ProfileId| match job.is_wide {
-                true => *profile == gpu.whole(),
-                false => needs.acceptable.contains(profile) || needs.fallbacks.contains(profile),
+            let (at, needs, devices) = (job.workload, &history.workloads[job.workload], job.devices as f64);
+            let load = |profile| match job.state {
+                State::Serving => Load { steady: devices, varying: 0.0 },
+                _ => Load { steady: 0.0, varying: devices * history.millis_on(job, profile) as f64 / span_ms },
             };
-            for profile in gpu.ids().filter(may_take) {
-                match job.state {
-                    State::Serving => loads[profile].steady += job.devices as f64,
-                    _ => {
-                        loads[profile].varying += job.devices as f64 * history.millis_on(job, profile) as f64 / span_ms
-                    }
-                }
+            if job.is_wide {
+                of_wide_jobs[at] = of_wide_jobs[at].plus(load(gpu.whole()));
+                continue;
+            }
+            for profile in gpu.ids().filter(|id| needs.acceptable.contains(id) || needs.fallbacks.contains(id)) {
+                loads[at][profile] = loads[at][profile].plus(load(profile));
             }
         }
         let weight = |at: &usize| loads[*at].values().map(|load| load.steady + load.varying).fold(0.0, f64::max);
         let by_load = (0..loads.len()).sorted_by(|a, b| weight(b).total_cmp(&weight(a))).collect();
-        Self { workloads: &history.workloads, loads, of_wide_jobs, by_load }
+        Self { workloads: &history.workloads, loads, of_wide_jobs, whole: gpu.whole(), by_load }
     }
 
     /// The workloads that one of `movers` may move, heaviest first.
@@ -79,8 +81,8 @@ impl<'a> Asks<'a> {
     }
 
     /// If nobody moves. A job whose profile is not offered must be running on a larger one.
-    pub fn staying(&self, offer: &PerProfile<usize>) -> Vec<ProfileId> {
-        let stay = |needs: &JobNeeds| needs.fallbacks.iter().copied().find(|profile| offer[*profile] > 0);
+    pub fn staying(&self, pools: &Pools) -> Vec<ProfileId> {
+        let stay = |needs: &JobNeeds| needs.fallbacks.iter().copied().find(|profile| pools.offers(needs, *profile));
         self.workloads.iter().map(|needs| stay(needs).unwrap_or(needs.current)).collect()
     }
 
@@ -96,29 +98,49 @@ impl<'a> Asks<'a> {
         asks
     }
 
-    pub fn smallest(&self, from: &[ProfileId], movable: &[usize], offer: &PerProfile<usize>) -> Vec<ProfileId> {
-        self.changed(from, movable, |_, needs| needs.offered(offer).next())
+    pub fn smallest(&self, from: &[ProfileId], movable: &[usize], pools: &Pools) -> Vec<ProfileId> {
+        self.changed(from, movable, |_, needs| needs.offered(pools).next())
     }
 
     /// `from`, as far as its profiles are acceptable and offered.
-    pub fn kept(&self, from: &[ProfileId], movable: &[usize], offer: &PerProfile<usize>) -> Vec<ProfileId> {
-        self.changed(from, movable, |at, needs| needs.offered(offer).find_or_first(|profile| *profile == from[at]))
+    pub fn kept(&self, from: &[ProfileId], movable: &[usize], pools: &Pools) -> Vec<ProfileId> {
+        self.changed(from, movable, |at, needs| needs.offered(pools).find_or_first(|profile| *profile == from[at]))
+    }
+
+    /// The load on each queue, of the wide jobs and of the workloads that are `counted`.
+    fn taken(&self, asks: &[ProfileId], pools: &Pools, counted: impl Fn(usize) -> bool) -> HashMap<QueueId, Load> {
+        let mut taken = HashMap::<QueueId, Load>::default();
+        for (at, needs) in self.workloads.iter().enumerate() {
+            let own = counted(at).then(|| (asks[at], self.loads[at][asks[at]]));
+            for (profile, load) in own.into_iter().chain([(self.whole, self.of_wide_jobs[at])]) {
+                let sum = taken.entry(pools.queue(needs, profile)).or_default();
+                *sum = sum.plus(load);
+            }
+        }
+        taken
+    }
+
+    /// The queues whose instances are all held, all of the time.
+    pub fn never_free(&self, asks: &[ProfileId], pools: &Pools) -> Vec<QueueId> {
+        let is_full =
+            |(queue, load): &(QueueId, Load)| load.steady + load.varying + EXACT_FIT >= pools.get(*queue).size() as f64;
+        self.taken(asks, pools, |_| true).into_iter().filter(is_full).map(|(queue, _)| queue).collect()
     }
 
     /// Each takes its smallest profile that has ample room, or else the one with most. Those with least choice go first.
-    pub fn balanced(&self, from: &[ProfileId], movable: &[usize], offer: &PerProfile<usize>) -> Vec<ProfileId> {
+    pub fn balanced(&self, from: &[ProfileId], movable: &[usize], pools: &Pools) -> Vec<ProfileId> {
         let mut in_order = movable.to_vec();
-        in_order.retain(|at| self.workloads[*at].offered(offer).next().is_some());
-        in_order.sort_by_cached_key(|at| self.workloads[*at].offered(offer).count());
-        let (mut taken, mut stays) = (self.of_wide_jobs.clone(), vec![true; from.len()]);
+        in_order.retain(|at| self.workloads[*at].offered(pools).next().is_some());
+        in_order.sort_by_cached_key(|at| self.workloads[*at].offered(pools).count());
+        let mut stays = vec![true; from.len()];
         in_order.iter().for_each(|at| stays[*at] = false);
-        for (at, ask) in from.iter().enumerate().filter(|(at, _)| stays[*at]) {
-            taken[*ask] = taken[*ask].plus(self.loads[at][*ask]);
-        }
+        let mut taken = self.taken(from, pools, |at| stays[at]);
         self.changed(from, &in_order, |at, needs| {
-            let slack = |id: ProfileId| taken[id].plus(self.loads[at][id]).slack(offer[id]).min(AMPLE_SLACK);
-            let ask = needs.offered(offer).min_by(|a, b| slack(*b).total_cmp(&slack(*a)))?;
-            taken[ask] = taken[ask].plus(self.loads[at][ask]);
+            let load = |queue: QueueId| taken.get(&queue).copied().unwrap_or_default().plus(self.loads[at][queue.0]);
+            let slack = |queue: QueueId| load(queue).slack(pools.get(queue).size()).min(AMPLE_SLACK);
+            let queues = needs.offered(pools).map(|profile| pools.queue(needs, profile));
+            let queue @ (ask, _) = queues.min_by(|a, b| slack(*b).total_cmp(&slack(*a)))?;
+            taken.insert(queue, load(queue));
             Some(ask)
         })
     }

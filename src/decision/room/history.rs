@@ -13,6 +13,8 @@ pub(crate) struct History {
     pub workloads: Vec<JobNeeds>,
     /// In the order of their submission.
     pub jobs: Vec<Arrival>,
+    /// Whether any job is known to have been submitted when it was.
+    pub has_submissions: bool,
 }
 
 /// What a workload's jobs can ask for.
@@ -26,6 +28,8 @@ pub(crate) struct JobNeeds {
     /// If nobody moves it, it asks for the first of these that exists, however busy that is.
     pub fallbacks: Vec<ProfileId>,
     pub mover: Option<Mover>,
+    /// The queues that are open to it, best first.
+    pub queues: PerProfile<Vec<usize>>,
     /// Its time, as a multiple of any one base.
     pub pace: PerProfile<f64>,
     /// Whether it is expected to fit in memory and meet its target.
@@ -104,7 +108,8 @@ impl History {
             claim.case.demand.jobs.iter().filter_map(move |job| Some(Arrival { workload, ..job.from(since)? }))
         });
         let workloads = claims.iter().filter_map(|claim| claim.needs.clone()).collect();
-        Self { workloads, jobs: as_whole_devices(jobs.collect_vec()) }
+        let has_submissions = claims.iter().any(|claim| claim.case.demand.has_submissions);
+        Self { workloads, has_submissions, jobs: as_whole_devices(jobs.collect_vec()) }
     }
 
     /// With every workload on its one of `asks`, for good.

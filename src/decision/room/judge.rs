@@ -5,9 +5,9 @@ use std::hash::BuildHasher;
 use foldhash::{HashMap, quality::FixedState};
 use itertools::Itertools;
 
-use super::{Arrival, History, State, replay::Pool};
+use super::{Arrival, History, Pool, Pools, QueueId, State, pools::Queued};
 use crate::{
-    hardware::{Gpu, PerProfile, ProfileId},
+    hardware::{Gpu, ProfileId},
     model::period::DAY_MS,
 };
 
@@ -39,6 +39,7 @@ pub(crate) struct Judge<'a> {
     gpu: &'a Gpu,
     variations: Vec<Vec<Arrival>>,
     span_ms: i64,
+    has_wide_jobs: bool,
     todays_p95_ms: i64,
     known: HashMap<u64, Waits>,
     /// How many jobs it has replayed.
@@ -65,15 +66,26 @@ impl<'a> Judge<'a> {
         let count = if varies { ENOUGH_JOBS / history.jobs.len().max(1) } else { 0 };
         let variations = VARIATIONS.iter().take(count).enumerate().map(|(at, factor)| varied(history, at, *factor));
         let (span_ms, known) = (history.span().1, HashMap::default());
-        Self { history, gpu, variations: variations.collect(), span_ms, todays_p95_ms, known, work: 0 }
+        Self {
+            history,
+            gpu,
+            variations: variations.collect(),
+            span_ms,
+            has_wide_jobs: history.has_wide_jobs(),
+            todays_p95_ms,
+            known,
+            work: 0,
+        }
     }
 
-    pub fn waits(&mut self, pools: &PerProfile<Pool>, asks: &[ProfileId]) -> Waits {
-        let mut all = Waits::default();
-        for profile in self.gpu.ids().filter(|id| *id == self.gpu.whole() || asks.contains(id)) {
-            let askers = asks.iter().positions(|ask| *ask == profile).collect_vec();
-            let key = FixedState::default().hash_one((profile, &pools[profile], askers));
-            let waits = self.known.get(&key).copied().unwrap_or_else(|| self.replay(profile, &pools[profile], asks));
+    pub fn waits(&mut self, pools: &Pools, asks: &[ProfileId]) -> Waits {
+        let (mut all, queued) =
+            (Waits::default(), Queued::new(self.history, self.gpu, pools, asks, self.has_wide_jobs));
+        for queue in queued.all() {
+            let askers =
+                queued.by_workload.iter().chain(&queued.of_wide_jobs).positions(|its| *its == queue).collect_vec();
+            let key = FixedState::default().hash_one((queue.0, pools.get(queue), askers));
+            let waits = self.known.get(&key).copied().unwrap_or_else(|| self.replay(queue, pools.get(queue), &queued));
             self.known.insert(key, waits);
             all.stranded += waits.stranded;
             all.late += waits.late;
@@ -85,9 +97,9 @@ impl<'a> Judge<'a> {
         all
     }
 
-    fn replay(&mut self, profile: ProfileId, pool: &Pool, asks: &[ProfileId]) -> Waits {
+    fn replay(&mut self, queue @ (profile, _): QueueId, pool: &Pool, queued: &Queued) -> Waits {
         let (history, gpu, mut waits) = (self.history, self.gpu, Waits::default());
-        let asks_for_it = |job: &&Arrival| History::ask_of(job, gpu, asks) == profile;
+        let asks_for_it = |job: &&Arrival| queued.of(job) == queue;
         history.run_pool(history.jobs.iter().filter(asks_for_it), profile, pool, |job, waited| {
             let replays = 1 + self.variations.len();
             self.work += replays;

@@ -3,18 +3,21 @@
 mod asks;
 mod history;
 mod judge;
+mod pools;
 mod replay;
 
 pub(crate) use asks::Asks;
 pub(crate) use history::{Arrival, History, JobNeeds, State};
 use itertools::Itertools;
 pub(crate) use judge::{Judge, Waits};
-pub(crate) use replay::{Pool, Replay, beyond_p95};
+pub(crate) use pools::{Counts, Pools, QueueId};
+use replay::Pool;
+pub(crate) use replay::{Replay, beyond_p95};
 
 use super::Claim;
 use crate::{
-    hardware::{Gpu, PerProfile, ProfileId},
-    model::{Kind, Site, action::Mover},
+    hardware::{FULL, Gpu, ProfileId},
+    model::{Kind, Site, action::Mover, site::Node},
 };
 
 /// An hour of a whole GPU is worth this much of an hour's waiting. So where nothing waits, the smallest slice wins.
@@ -40,25 +43,35 @@ pub(crate) struct Room<'a> {
     pub asks: Asks<'a>,
 }
 
-pub(crate) fn counts(pools: &PerProfile<Pool>) -> PerProfile<usize> {
-    pools.map(|_, pool| pool.size())
-}
-
 /// The site's instances of one GPU model, less those of services that cannot be replayed for want of dates.
-pub(super) fn pools_of(site: &Site, gpu: &Gpu, history: &History, claims: &[&Claim]) -> PerProfile<Pool> {
-    let mut free = PerProfile::new(gpu, |profile| site.count(&gpu.name, &gpu[profile].name));
+pub(super) fn pools_of(site: &Site, gpu: &Gpu, history: &History, claims: &[&Claim]) -> Pools {
+    let mut free = Counts::of(gpu, site.offers_of(&gpu.name));
     let undated = claims.iter().map(|claim| claim.case).filter(|case| !case.demand.is_dated);
     for case in undated.filter(|case| case.advice.kind == Kind::Service) {
-        case.current().into_iter().for_each(|held| free[held] = free[held].saturating_sub(case.demand.most_devices));
+        if let Some(held) = case.current() {
+            free.take(held, case.demand.most_devices);
+        }
     }
-    let mut pools = free.map(|_, count| Pool::of(*count));
+    let mut pools = Pools::of(&free);
     if history.has_wide_jobs() {
-        let by_node = site.nodes.iter().map(|node| node.gpus.iter().filter(|card| card.model == gpu.name));
-        let whole = by_node.clone().map(|cards| cards.filter(|card| !card.mig_enabled).count());
-        let taken = whole.clone().sum::<usize>() - free[gpu.whole()];
-        pools[gpu.whole()] = Pool::on_nodes(whole, taken, by_node.map(Iterator::count).max().unwrap_or(1));
+        let whole =
+            |node: &Node| Some((site.place_of(&node.name, &gpu.name)?.queue(true), node.count(&gpu.name, FULL)));
+        let by_node = site.nodes().iter().filter(|node| !node.is_out).filter_map(whole).collect_vec();
+        pools.spread_over_nodes(gpu.whole(), &by_node, gpus_by_node(site, gpu).max().unwrap_or(1));
     }
     pools
+}
+
+/// How many GPUs of a model each node has. Where a listing only counts slices, that is the fewest that could hold them.
+pub(super) fn gpus_by_node(site: &Site, gpu: &Gpu) -> impl Iterator<Item = usize> {
+    site.nodes().iter().map(|node| {
+        let shares: f64 =
+            gpu.profiles.iter().map(|profile| profile.share * node.count(&gpu.name, &profile.name) as f64).sum();
+        match node.gpus.iter().filter(|card| card.model == gpu.name).count() {
+            0 => (shares - 1e-6).ceil() as usize,
+            listed => listed,
+        }
+    })
 }
 
 /// Lower is better: the jobs that never start, and then the waiting and the GPU time.
@@ -72,35 +85,29 @@ impl<'a> Room<'a> {
     }
 
     /// The policy's moves must pay even if no owner follows, so they come first, and the owners get the room that is left.
-    pub fn settle(&self, pools: &PerProfile<Pool>) -> Settled {
+    pub fn settle(&self, pools: &Pools) -> Settled {
         let mut judge = Judge::new(self.history, self.gpu, i64::MAX, true);
-        let by_policy = self.moved_by(Mover::Policy, self.asks.staying(&counts(pools)), pools, &mut judge);
+        let by_policy = self.moved_by(Mover::Policy, self.asks.staying(pools), pools, &mut judge);
         let by_all = self.moved_by(Mover::Owner, by_policy.clone(), pools, &mut judge);
         Settled { by_policy, by_all, work: judge.work }
     }
 
-    fn moved_by(
-        &self,
-        mover: Mover,
-        from: Vec<ProfileId>,
-        pools: &PerProfile<Pool>,
-        judge: &mut Judge,
-    ) -> Vec<ProfileId> {
-        let (counts, stop_at) = (counts(pools), judge.work + MOST_WORK);
+    fn moved_by(&self, mover: Mover, from: Vec<ProfileId>, pools: &Pools, judge: &mut Judge) -> Vec<ProfileId> {
+        let stop_at = judge.work + MOST_WORK;
         let movable = self.asks.of(&[mover]);
         if movable.is_empty() {
             return from;
         }
         let starts = [
-            self.asks.kept(&from, &movable, &counts),
-            self.asks.smallest(&from, &movable, &counts),
-            self.asks.balanced(&from, &movable, &counts),
+            self.asks.kept(&from, &movable, pools),
+            self.asks.smallest(&from, &movable, pools),
+            self.asks.balanced(&from, &movable, pools),
         ];
         let judged = starts.map(|asks| (cost(judge.waits(pools, &asks)), asks));
         let best = judged.into_iter().reduce(|best, other| if other.0 < best.0 { other } else { best });
         let Some((mut least, mut asks)) = best else { return from };
         for &workload in movable.iter().take(MOST_REFINED) {
-            for profile in self.history.workloads[workload].offered(&counts).collect_vec() {
+            for profile in self.history.workloads[workload].offered(pools).collect_vec() {
                 if judge.work >= stop_at {
                     return asks;
                 }

@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::BinaryHeap};
 
 use itertools::Itertools;
 
-use super::{Arrival, History, State};
+use super::{Arrival, History, Pools, State, pools::Queued};
 use crate::{
     hardware::{Gpu, PerProfile, ProfileId},
     model::plan::ReplayResult,
@@ -20,6 +20,8 @@ pub(crate) struct Pool {
 }
 
 impl Pool {
+    pub const EMPTY: Self = Self { on_nodes: Vec::new(), largest_node: usize::MAX };
+
     pub fn of(instances: usize) -> Self {
         Self { on_nodes: vec![instances], largest_node: usize::MAX }
     }
@@ -190,18 +192,19 @@ pub(crate) fn beyond_p95(jobs: usize) -> usize {
 
 impl Replay {
     /// Also returns the most instances of each profile that were held at once.
-    pub fn of(history: &History, gpu: &Gpu, pools: &PerProfile<Pool>, asks: &[ProfileId]) -> (Self, PerProfile<usize>) {
-        let mut replay = Self::default();
-        let peaks = pools.map(|profile, pool| {
-            let jobs = history.jobs.iter().filter(|job| History::ask_of(job, gpu, asks) == profile);
-            history.run_pool(jobs, profile, pool, |job, waited| {
+    pub fn of(history: &History, gpu: &Gpu, pools: &Pools, asks: &[ProfileId]) -> (Self, PerProfile<usize>) {
+        let (mut replay, mut peaks) = (Self::default(), PerProfile::new(gpu, |_| 0));
+        let queued = Queued::new(history, gpu, pools, asks, history.has_wide_jobs());
+        for queue @ (profile, _) in queued.all() {
+            let jobs = history.jobs.iter().filter(|job| queued.of(job) == queue);
+            peaks[profile] += history.run_pool(jobs, profile, pools.get(queue), |job, waited| {
                 let Some(waited) = waited else { return replay.stranded.push((profile, job.devices)) };
                 let hours = history.millis_on(job, profile) as f64 / 3.6e6;
                 replay.gpu_hours += gpu[profile].share * job.devices as f64 * hours;
                 replay.on_target += usize::from(history.workloads[job.workload].on_target[profile]);
                 replay.waits_ms.push(waited);
-            })
-        });
+            });
+        }
         (replay, peaks)
     }
 

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::{Past, capacity::Capacity};
 use crate::{
-    decision::room::{History, Judge, Pool, Replay, Room, Waits, beyond_p95, counts},
+    decision::room::{Counts, History, Judge, Pools, QueueId, Replay, Room, Waits, beyond_p95},
     geometry::{
         Deadline,
         cuts::{Cuts, Space, UNUSED},
@@ -22,6 +22,8 @@ use crate::{
 const COST_OF_CHANGE: f64 = 0.05;
 /// A drain must cut the waiting to this part of what it would be without.
 const WORTHWHILE: f64 = 0.95;
+/// It must also take this much off the mean wait.
+const LEAST_GAIN_MS: f64 = 60_000.0;
 /// Counting the instances of so many units takes as long as replaying one job.
 const UNITS_PER_JOB: usize = 4;
 
@@ -69,8 +71,8 @@ pub(in crate::geometry) struct Search<'a> {
     fleet_as_listed: Capacity<'a>,
     room: Room<'a>,
     movable: Vec<usize>,
-    /// The profiles that jobs will go on asking for, whatever the plan says.
-    still_asked_for: Vec<ProfileId>,
+    /// The queues that jobs will go on joining, whatever the plan says.
+    still_asked_for: Vec<QueueId>,
     judge: Judge<'a>,
     deadline: Deadline<'a>,
     pub goal: Goal,
@@ -82,22 +84,26 @@ pub(in crate::geometry) struct Search<'a> {
 pub(in crate::geometry) struct Fixed {
     pub all: PerProfile<usize>,
     pub in_use: PerProfile<usize>,
+    /// Those on nodes that the plan leaves alone, which do take part.
+    pub beside: Counts,
 }
 
 impl<'a> Search<'a> {
     pub fn new(past: &'a Past, space: &'a Space, fixed: &'a Fixed, deadline: Deadline<'a>) -> Self {
         let (gpu, history) = (space.supply.gpu, &past.history);
         let largest_node = history.has_wide_jobs().then(|| space.supply.largest_node());
-        let (fleet, room) = (Capacity { space, fixed: &fixed.all, largest_node }, Room::new(history, gpu));
+        let (fleet, room) =
+            (Capacity { space, fixed: &fixed.all, beside: &fixed.beside, largest_node }, Room::new(history, gpu));
         let (pools, _) = fleet.pools(&space.today());
-        let asks = room.asks.staying(&counts(&pools));
+        let asks = room.asks.staying(&pools);
         let (mut replay, peaks) = Replay::of(history, gpu, &pools, &asks);
         replay.gpus = space.supply.gpus();
         let is_short = replay.waited_ms() > 0.0 || !replay.stranded.is_empty();
         let goal = past.goal.unwrap_or(if is_short { Goal::Waits } else { Goal::Gpus });
         let mut judge = Judge::new(history, gpu, replay.p95_ms(), goal == Goal::Waits);
         let unmoved = history.workloads.iter().zip(&asks).filter(|(needs, _)| needs.mover.is_none());
-        let unmoved = unmoved.map(|(_, ask)| *ask).filter(|ask| past.moves == Moves::Policy && pools[*ask].size() > 0);
+        let unmoved = unmoved.map(|(needs, ask)| pools.queue(needs, *ask));
+        let unmoved = unmoved.filter(|(_, queue)| past.moves == Moves::Policy && queue.is_some());
         Self {
             history,
             gpu,
@@ -141,9 +147,9 @@ impl<'a> Search<'a> {
     }
 
     /// The fixed instances, and the profiles still asked for, that a layout lacks.
-    fn pools(&self, cuts: &Cuts) -> (PerProfile<Pool>, usize) {
+    fn pools(&self, cuts: &Cuts) -> (Pools, usize) {
         let (pools, missing) = self.fleet.pools(cuts);
-        let gone = self.still_asked_for.iter().filter(|profile| pools[**profile].size() == 0).count();
+        let gone = self.still_asked_for.iter().filter(|queue| pools.get(**queue).size() == 0).count();
         (pools, missing + gone)
     }
 
@@ -161,15 +167,15 @@ impl<'a> Search<'a> {
 
     fn judged(&mut self, cuts: &Cuts, asking: Asking) -> Cost {
         let ((pools, missing), asks) = (self.pools(cuts), &self.room.asks);
-        let (offer, work_before) = (counts(&pools), self.judge.work);
-        let mut staying = asks.staying(&offer);
+        let work_before = self.judge.work;
+        let mut staying = asks.staying(&pools);
         let guesses = match asking {
             Asking::Keeping(earlier) => {
                 self.movable.iter().for_each(|at| staying[*at] = earlier[*at]);
-                vec![asks.kept(&staying, &self.movable, &offer)]
+                vec![asks.kept(&staying, &self.movable, &pools)]
             }
             Asking::Anew => {
-                vec![asks.smallest(&staying, &self.movable, &offer), asks.balanced(&staying, &self.movable, &offer)]
+                vec![asks.smallest(&staying, &self.movable, &pools), asks.balanced(&staying, &self.movable, &pools)]
             }
         };
         let waits = guesses.iter().map(|guess| self.judge.waits(&pools, guess)).collect_vec();
@@ -312,7 +318,10 @@ impl<'a> Search<'a> {
         let (old, new) = (&uncut.replay, &proposal.replay);
         let repairs = !old.stranded.is_empty() || self.pools(&uncut.cuts).1 > 0 || new.on_target > old.on_target;
         let gains = match self.goal {
-            Goal::Waits => new.waited_ms() < WORTHWHILE * old.waited_ms(),
+            Goal::Waits => {
+                let per_job_ms = (old.waited_ms() - new.waited_ms()) / self.history.jobs.len() as f64;
+                new.waited_ms() < WORTHWHILE * old.waited_ms() && per_job_ms >= LEAST_GAIN_MS
+            }
             Goal::Gpus => new.gpus < old.gpus,
         };
         self.does_no_harm(proposal) && (repairs || gains)

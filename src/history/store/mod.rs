@@ -1,13 +1,17 @@
 //! The history, in SQLite or PostgreSQL.
 
 mod cursors;
+mod listing;
 mod open;
 mod postgres_scan;
 mod rows;
 mod sqlite_scan;
 mod write;
 
-use std::{collections::BTreeSet, path::Path};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
 
 pub(crate) use cursors::Cursor;
 use itertools::Itertools;
@@ -18,7 +22,7 @@ pub(crate) use write::Added;
 use crate::{
     error::{Error, Result},
     history::Runs,
-    model::display,
+    model::{Site, display, site::TypesSeen},
 };
 
 /// Keys in one `IN (...)`.
@@ -53,12 +57,23 @@ pub(crate) struct Extent {
     pub models: BTreeSet<String>,
     /// The last moment of any run, in epoch milliseconds.
     pub last_seen_at: Option<i64>,
+    pub types: TypesSeen,
+    /// What the site's listing says of each GPU model and profile.
+    pub memory_mib: BTreeMap<(String, String), u32>,
 }
 
 impl Extent {
+    pub fn on(self, site: &Site) -> Self {
+        Self { memory_mib: site.memory_figures(), ..self }
+    }
+
     /// With runs that are not stored.
     pub fn with(mut self, runs: &Runs) -> Self {
         self.models.extend(runs.groups().map(|group| group.gpu.as_str()).unique().map(String::from));
+        for (key, seen) in &runs.types {
+            let latest = self.types.entry(key.clone()).or_default();
+            *latest = seen.clone().max(latest.clone());
+        }
         self.last_seen_at = self.last_seen_at.max(runs.span(chrono::Utc::now().timestamp_millis()).until);
         self
     }
@@ -112,8 +127,13 @@ impl Store {
     pub async fn extent(&self) -> Result<Extent> {
         let query = sqlx::query_as("SELECT gpu, last_seen_at FROM models");
         let models: Vec<(String, i64)> = query.fetch_all(&self.pool).await.map_err(|e| self.failed(e))?;
+        let query = sqlx::query_as("SELECT gpu, profile, started_at, gres_type FROM types");
+        let types: Vec<(String, String, i64, String)> =
+            query.fetch_all(&self.pool).await.map_err(|e| self.failed(e))?;
         let real = 1..=write::latest_possible();
         Ok(Extent {
+            types: types.into_iter().map(|(gpu, profile, at, kind)| ((gpu, profile), (at, kind))).collect(),
+            memory_mib: BTreeMap::new(),
             last_seen_at: models.iter().map(|(_, at)| *at).filter(|at| real.contains(at)).max(),
             models: models.into_iter().map(|(model, _)| model).collect(),
         })

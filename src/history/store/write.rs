@@ -16,6 +16,7 @@ use crate::{
     model::{
         Run,
         run::{COLUMNS, STILL_RUNNING_MS, Value},
+        site::{TypesSeen, note_type},
     },
 };
 
@@ -50,6 +51,7 @@ pub(super) struct Change<'a> {
     touched: BTreeSet<ArcStr>,
     /// The last moment of the new runs on each GPU model.
     last_seen_at: BTreeMap<ArcStr, i64>,
+    types: TypesSeen,
 }
 
 /// A moment after this comes from a wrong date.
@@ -77,6 +79,7 @@ impl Store {
             revision,
             touched: BTreeSet::new(),
             last_seen_at: BTreeMap::new(),
+            types: TypesSeen::new(),
         })
     }
 
@@ -136,6 +139,7 @@ impl Change<'_> {
         }
         let possible = latest_possible();
         for run in runs {
+            note_type(&mut self.types, run);
             let last = self.last_seen_at.entry(run.gpu.clone()).or_default();
             *last = run.ended_at().filter(|end| *end <= possible).unwrap_or(0).max(*last);
         }
@@ -233,6 +237,13 @@ impl Change<'_> {
                           SET last_seen_at = excluded.last_seen_at \
                           WHERE models.last_seen_at < excluded.last_seen_at OR models.last_seen_at > $3";
             let query = sqlx::query(upsert).bind(model.to_string()).bind(*at).bind(latest_possible());
+            query.execute(&mut *self.transaction).await?;
+        }
+        for ((gpu, profile), (started_at, kind)) in &self.types {
+            let upsert = "INSERT INTO types (gpu, profile, started_at, gres_type) VALUES ($1, $2, $3, $4) \
+                          ON CONFLICT (gpu, profile) DO UPDATE SET started_at = excluded.started_at, \
+                          gres_type = excluded.gres_type WHERE types.started_at <= excluded.started_at";
+            let query = sqlx::query(upsert).bind(gpu).bind(profile).bind(*started_at).bind(kind);
             query.execute(&mut *self.transaction).await?;
         }
         self.transaction.commit().await

@@ -28,7 +28,7 @@ fn on_model(gpu: &Gpu) -> Option<String> {
     (!products.is_empty()).then(|| format!("regexp(\"^({products})( MIG|$)\", DeviceName)"))
 }
 
-pub(super) fn lines(Ask { gpu, profile, count, names_model }: &Ask) -> String {
+pub(super) fn lines(Ask { gpu, profile, count, names_model, .. }: &Ask) -> String {
     let model = if *names_model { on_model(gpu) } else { None };
     let required = on_profile(gpu, profile).into_iter().chain(model).join(" && ");
     if required.is_empty() {
@@ -46,7 +46,9 @@ mod tests {
     fn profiles_with_equal_memory_are_told_apart() {
         let catalog = Catalog::embedded();
         let gpu = catalog.get("A100-40GB").unwrap();
-        let text = |name| lines(&Ask { gpu, profile: gpu.profile(name).unwrap(), count: 1, names_model: false });
+        let (job, site) = &Default::default();
+        let ask = |profile| Ask { gpu, profile, count: 1, names_model: false, namespace: "", job, site, offer: None };
+        let text = |name| lines(&ask(gpu.profile(name).unwrap()));
         assert!(text("4g.20gb").ends_with("ComputeUnits >= 56"));
         assert!(text("3g.20gb").ends_with("GlobalMemoryMb >= 17971 && GlobalMemoryMb <= 21965"));
     }

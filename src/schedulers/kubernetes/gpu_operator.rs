@@ -53,7 +53,7 @@ fn preparation(plan: &Plan) -> Vec<String> {
 fn recut(plan: &Plan, node: &PlannedNode) -> Vec<String> {
     let name = shell_word(&plan.name_in_commands(node));
     vec![
-        format!("kubectl drain --ignore-daemonsets {name}"),
+        format!("kubectl drain --ignore-daemonsets --delete-emptydir-data {name}"),
         label(plan, node),
         format!("kubectl uncordon {name}    # once its label nvidia.com/mig.config.state is success"),
     ]

@@ -3,11 +3,16 @@
 pub(crate) mod gpu_operator;
 pub(crate) mod kubelet;
 pub(crate) mod labels;
+pub(crate) mod listing;
+pub(crate) mod node_metrics;
+mod nodes;
 pub(crate) mod pod_names;
 mod policy;
 pub(crate) mod process;
 mod queues;
 pub(crate) mod requests;
+mod resource_slices;
+mod route;
 pub(crate) mod state_metrics;
 
 use super::{
@@ -17,10 +22,12 @@ use super::{
 };
 use crate::{
     formats::conventions::SiteNames,
+    hardware::Profile,
     model::{
         Site,
         policy::{Entry, Installation, Policy},
         request::{Ask, Request},
+        site::{Listing, Node, Route, Spelling},
         workload::JobName,
     },
     prometheus::Series,
@@ -41,7 +48,23 @@ impl Adapter for Kubernetes {
     }
 
     fn request(&self, ask: &Ask) -> Request {
-        requests::limits(ask)
+        requests::request(ask)
+    }
+
+    fn route(&self, ask: &Ask) -> Route {
+        route::route(ask)
+    }
+
+    fn reached_by(&self, node: &Node, _: &Listing, _: &Spelling) -> Vec<String> {
+        nodes::reached_by(node)
+    }
+
+    fn spell_devices(&self, cut: &mut Node, _: &Node, _: &Site) {
+        nodes::spell_devices(cut);
+    }
+
+    fn can_offer(&self, node: &Node, profile: &Profile) -> bool {
+        nodes::can_offer(node, profile)
     }
 
     fn job_in_labels(&self, series: &Series) -> Option<JobName> {

@@ -2,18 +2,20 @@
 
 use std::{collections::BTreeMap, sync::LazyLock};
 
+use itertools::Itertools;
 use regex::Regex;
 use serde_json::json;
 
 use super::{
+    nodes::{PRODUCT, WHOLE},
     pod_names::{pod_job, pod_name},
-    requests::resource,
 };
 use crate::{
     formats::{Context, conventions::SiteNames},
     model::{
-        Run,
-        policy::{APPLIED, Entry, Installation, Mark, Mode, Policy, Slice, TRIAL_ONE_IN, TRIED},
+        Kind, Run,
+        policy::{APPLIED, Entry, Installation, Mark, Mode, Part, Policy, Slice, TRIAL_ONE_IN, TRIED},
+        site::Route,
     },
     prometheus::Series,
     schedulers::{
@@ -23,8 +25,8 @@ use crate::{
 };
 
 pub(super) const MARK_LABEL: &str = "migtune/applied";
-/// A ConfigMap holds 1 MiB.
-const MOST_BYTES: usize = 900_000;
+/// A ConfigMap holds 1 MiB, and the rest is for the offers.
+const MOST_BYTES: usize = 800_000;
 
 fn of_replica_set() -> String {
     format!("-{GENERATED}{{6,10}}$")
@@ -42,7 +44,7 @@ static KEY: LazyLock<Regex> = LazyLock::new(|| pattern("^[-a-z0-9]+/[-.a-z0-9]+$
 
 /// Its latest pod's owner must give its name by the steps that the admission policy takes.
 pub(super) fn is_named_at_submission(workload: &str, job_id: Option<&str>, _: &SiteNames) -> bool {
-    let Some((_, name)) = workload.split_once('/').filter(|_| KEY.is_match(workload) && workload.len() <= 253) else {
+    let Some((_, name)) = workload.split_once('/').filter(|_| KEY.is_match(workload) && workload.len() <= 250) else {
         return false;
     };
     let Some(pod) = job_id.and_then(pod_name) else { return true };
@@ -50,61 +52,121 @@ pub(super) fn is_named_at_submission(workload: &str, job_id: Option<&str>, _: &S
     OWNER_SUFFIXES.iter().filter_map(|suffix| without(owner, suffix)).chain([owner]).any(|stem| stable(stem) == name)
 }
 
+fn slices(entry: &Entry) -> impl Iterator<Item = &Slice> {
+    entry.slice.iter().chain(&entry.trial)
+}
+
+/// The products that keep a pod on its model. None if its slices need more than that.
+fn products(entry: &Entry) -> Option<String> {
+    match slices(entry).map(|slice| &slice.route.selector[..]).all_equal_value().ok()? {
+        [] => Some(String::new()),
+        [(key, products)] if key == PRODUCT => Some(products.join(",")),
+        _ => None,
+    }
+}
+
+/// The admission policies of migtune 0.2 read only this, and pass over an entry that has a tenth field.
 fn value(entry: &Entry) -> String {
     let fields = |slice: &Option<Slice>, how| match slice {
-        Some(slice) => {
-            format!("{}|{}|{}", resource(&slice.profile), slice.bound_s, Mark::text(how, &entry.gpu, &slice.profile))
-        }
+        Some(slice) => format!("{}|{}|{}", slice.ask, slice.bound_s, Mark::text(how, &entry.gpu, &slice.profile)),
         None => "|0|".into(),
     };
-    let names_model = entry.slice.iter().chain(&entry.trial).any(|slice| slice.is_ambiguous);
-    let products = if names_model { entry.products.join(",") } else { String::new() };
-    format!(
-        "{}|{}|{products}|{}|{}",
-        entry.mode.name(),
-        entry.message,
-        fields(&entry.slice, APPLIED),
-        fields(&entry.trial, TRIED)
-    )
+    let (slice, trial, products) = (fields(&entry.slice, APPLIED), fields(&entry.trial, TRIED), products(entry));
+    let tenth = if products.is_none() || slices(entry).any(|slice| slice.ask == WHOLE) { "|" } else { "" };
+    format!("{}|{}|{}|{slice}|{trial}{tenth}", entry.mode.name(), entry.message, products.unwrap_or_default())
+}
+
+/// An offer's key in the advice, and its selector, tolerations, labels, millicores and MiB.
+fn offer(route: &Route) -> (String, String) {
+    let is_plain = |text: &String| !text.contains(['|', ',']);
+    let selector = route
+        .selector
+        .iter()
+        .filter(|(_, values)| values.len() == 1)
+        .map(|(key, values)| format!("{key}={}", values[0]));
+    let taints = route.tolerations.iter().map(|taint| format!("{}={}={}", taint.key, taint.value, taint.effect));
+    let labels =
+        route.labels.iter().map(|(key, value)| format!("{key}={value}")).chain(["kubernetes.io/os=linux".into()]);
+    let lists = [selector.collect_vec(), taints.collect(), labels.unique().collect()];
+    let [selector, taints, labels] = lists.map(|list| list.into_iter().filter(is_plain).join(","));
+    let [millicores, mib] = [route.limits.max_cpus.map(|cpus| cpus * 1000.0), route.limits.max_memory_mib]
+        .map(|most| most.unwrap_or(0.0) as u64);
+    let text = format!("{selector}|{taints}|{labels}|{millicores}|{mib}");
+    (format!("offer.{:012x}", xxhash_rust::xxh3::xxh3_64(text.as_bytes()) >> 16), text)
+}
+
+/// Which owners of pods are this workload's: `service`, `job`, or `generated` for Jobs whose names have a random end.
+fn owners(entry: &Entry) -> &'static str {
+    let owner = entry.job_id.as_deref().and_then(pod_name).and_then(|pod| without(pod, &POD_SUFFIX));
+    let name = entry.workload.split_once('/').map(|(_, name)| name);
+    match entry.kind {
+        Kind::Batch if owner.is_some_and(|owner| Some(stable(owner)) == name) => "job",
+        Kind::Batch => "generated",
+        _ => "service",
+    }
+}
+
+/// An entry, the record of where its slice and its trial are, and those offers.
+fn records(entry: &Entry) -> Vec<(String, String)> {
+    let (key, offers) = (
+        entry.workload.replacen('/', "_", 1),
+        [&entry.slice, &entry.trial].map(|slice| slice.as_ref().map(|slice| offer(&slice.route))),
+    );
+    let places = offers.iter().map(|offer| offer.as_ref().map_or("", |(key, _)| key)).chain([owners(entry)]).join("|");
+    [(format!("at.{key}"), places), (key, value(entry))].into_iter().chain(offers.into_iter().flatten()).collect()
 }
 
 /// A mark that is no valid label would have the pod refused.
 fn can_be_marked(entry: &Entry) -> bool {
     static LABEL: LazyLock<Regex> = LazyLock::new(|| pattern("^[-_.A-Za-z0-9]{1,62}[a-z]$"));
-    entry.slice.iter().chain(&entry.trial).all(|slice| LABEL.is_match(&Mark::text(APPLIED, &entry.gpu, &slice.profile)))
+    slices(entry).all(|slice| LABEL.is_match(&Mark::text(APPLIED, &entry.gpu, &slice.profile)))
 }
 
 pub(super) fn make_space(entry: &Entry, bytes: &mut usize) -> Result<(), &'static str> {
     if !can_be_marked(entry) {
         return Err("the name of its GPU model or its slice cannot stand in a label");
     }
-    *bytes += entry.workload.len() + value(entry).len();
+    *bytes += records(entry).iter().take(2).map(|(key, value)| key.len() + value.len()).sum::<usize>();
     if *bytes > MOST_BYTES { Err("the ConfigMap is full of workloads that save more") } else { Ok(()) }
 }
 
-fn config_map(policy: &Policy, namespace: &str) -> String {
-    let each = policy.entries.iter().map(|entry| (entry.workload.replacen('/', "_", 1), value(entry)));
-    let metadata = json!({"name": "migtune-policy", "namespace": namespace});
-    let data: BTreeMap<_, _> = each.collect();
-    format!("{:#}\n", json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}))
+/// The API version and the kind of the object that holds the advice.
+fn holder(part: Part) -> (&'static str, &'static str) {
+    if part == Part::CustomResource { ("migtune.x-k8s.io/v1", "Advice") } else { ("v1", "ConfigMap") }
 }
 
-pub(super) fn write(policy: &Policy, &Installation { namespace, admission_api, is_renewal }: &Installation) -> String {
-    if is_renewal {
-        return config_map(policy, namespace);
-    }
-    let apply = if policy.mode == Mode::Apply { concat!("---\n", include_str!("policy_apply.yaml")) } else { "" };
-    let policies = format!("{}{apply}", include_str!("policy_advise.yaml"))
+fn advice(policy: &Policy, namespace: &str, part: Part) -> String {
+    let data: BTreeMap<_, _> = policy.entries.iter().flat_map(records).collect();
+    let ((api, kind), metadata) = (holder(part), json!({"name": "migtune-policy", "namespace": namespace}));
+    format!("{:#}\n", json!({"apiVersion": api, "kind": kind, "metadata": metadata, "data": data}))
+}
+
+fn admission_policies(template: &str, &Installation { namespace, admission_api, part }: &Installation) -> String {
+    let (api, kind) = holder(part);
+    template
         .replace("@VARIABLES@\n", include_str!("policy_variables.yaml"))
+        .replace("@HOLDER@", &format!("{{apiVersion: {api}, kind: {kind}}}"))
         .replace("@REPLICA_SET@", &of_replica_set())
         .replace("@JOB@", &of_job())
         .replace("@STAMP@", &stamps_as_regex())
         .replace("@DRAWN@", &format!("[0-{}]$", 16 / TRIAL_ONE_IN - 1))
         .replace("@API@", admission_api)
-        .replace("@NAMESPACE@", namespace);
+        .replace("@NAMESPACE@", namespace)
+}
+
+const ADVISE: &str = include_str!("policy_advise.yaml");
+const APPLY: &str = include_str!("policy_apply.yaml");
+
+pub(super) fn write(policy: &Policy, installation: &Installation) -> String {
+    let advice = advice(policy, installation.namespace, installation.part);
+    if installation.part != Part::Whole {
+        return advice;
+    }
+    let templates = if policy.mode == Mode::Apply { &[ADVISE, APPLY][..] } else { &[ADVISE] };
+    let policies = admission_policies(&templates.join("---\n"), installation);
     format!(
-        "# kubectl apply --server-side -f THIS_FILE\n# kubectl label namespace NAME migtune/policy=enabled\n{policies}---\n{}",
-        config_map(policy, namespace)
+        "# kubectl apply --server-side --force-conflicts -f THIS_FILE\n# kubectl label namespace NAME migtune/policy=enabled\n\
+         {policies}---\n{advice}"
     )
 }
 

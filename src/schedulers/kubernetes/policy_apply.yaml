@@ -4,7 +4,7 @@ metadata: {name: migtune-apply}
 spec:
   failurePolicy: Ignore
   reinvocationPolicy: Never
-  paramKind: {apiVersion: v1, kind: ConfigMap}
+  paramKind: @HOLDER@
   matchConstraints:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
@@ -13,26 +13,36 @@ spec:
     # The last digit of its owner's random UID draws a pod for a trial.
     - name: slice
       expression: >-
-        !variables.mayChange ? [] : (variables.owners[0].uid.matches('@DRAWN@') ? [6, 3] : [3])
-        .map(at, [variables.entry[at], variables.entry[at + 1], variables.entry[at + 2]])
+        !variables.mayChange ? [] : (variables.owners[0].uid.matches('@DRAWN@') ? [1, 0] : [0])
+        .filter(n, variables.suits[n])
+        .map(n, [variables.entry[3 + 3 * n], variables.entry[4 + 3 * n], variables.entry[5 + 3 * n], variables.offers[n][0], variables.offers[n][1]])
         .filter(s, s[0] != '' && int(s[1]) <= object.spec.?activeDeadlineSeconds.orValue(int(s[1])))
-    - name: at
+    - name: container
       expression: "object.spec.containers.map(c, c.name).indexOf(variables.askers[0].name)"
   mutations:
     # Requests were copied from limits before admission, so both must change.
     - patchType: JSONPatch
       jsonPatch:
         expression: >-
-          size(variables.slice) == 0 || variables.at < 0 ? [] :
+          size(variables.slice) == 0 || variables.container < 0 ? [] :
           (variables.askers[0].resources.?requests['nvidia.com/gpu'].hasValue() ? ['limits', 'requests'] : ['limits'])
-          .map(part, '/spec/containers/' + string(variables.at) + '/resources/' + part + '/')
+          .filter(part, variables.slice[0][0] != 'nvidia.com/gpu')
+          .map(part, '/spec/containers/' + string(variables.container) + '/resources/' + part + '/')
           .map(path, JSONPatch{op: 'move', from: path + 'nvidia.com~1gpu', path: path + jsonpatch.escapeKey(variables.slice[0][0])})
           + (has(object.metadata.labels) ? [] : [JSONPatch{op: 'add', path: '/metadata/labels', value: {}}])
           + (has(object.metadata.annotations) ? [] : [JSONPatch{op: 'add', path: '/metadata/annotations', value: {}}])
           + [JSONPatch{op: 'add', path: '/metadata/labels/migtune~1applied', value: variables.slice[0][2]},
           JSONPatch{op: 'add', path: '/metadata/annotations/migtune~1advice', value: variables.slice[0][2].startsWith('trial')
           ? 'this run is a trial of a smaller slice, and may be slower' : variables.entry[1]}]
-          + (variables.entry[2] == '' ? [] :
+          + (variables.slice[0][3] == '' ? [] :
+          (has(object.spec.nodeSelector) ? [] : [JSONPatch{op: 'add', path: '/spec/nodeSelector', value: {}}])
+          + variables.slice[0][3].split(',').map(label, label.split('='))
+          .map(label, JSONPatch{op: 'add', path: '/spec/nodeSelector/' + jsonpatch.escapeKey(label[0]), value: label[1]}))
+          + (variables.slice[0][4] == '' ? [] :
+          (has(object.spec.tolerations) ? [] : [JSONPatch{op: 'add', path: '/spec/tolerations', value: []}])
+          + variables.slice[0][4].split(',').map(taint, taint.split('='))
+          .map(taint, JSONPatch{op: 'add', path: '/spec/tolerations/-', value: {'key': taint[0], 'value': taint[1], 'effect': taint[2]}}))
+          + (variables.entry[2] == '' || variables.slice[0][3] != '' ? [] :
           (has(object.spec.affinity) ? [] : [JSONPatch{op: 'add', path: '/spec/affinity', value: {}}])
           + [JSONPatch{op: 'add', path: '/spec/affinity/nodeAffinity', value:
           {'requiredDuringSchedulingIgnoredDuringExecution': {'nodeSelectorTerms': [{'matchExpressions': [
@@ -44,4 +54,31 @@ metadata: {name: migtune-apply}
 spec:
   policyName: migtune-apply
   paramRef: {name: migtune-policy, namespace: "@NAMESPACE@", parameterNotFoundAction: Allow}
+  matchResources: {namespaceSelector: {matchLabels: {migtune/policy: enabled}}}
+---
+# Before 0.12, Kueue leaves no sign on a Job's pods. So this puts one on the Jobs that a queue holds back.
+apiVersion: admissionregistration.k8s.io/@API@
+kind: MutatingAdmissionPolicy
+metadata: {name: migtune-queued}
+spec:
+  failurePolicy: Ignore
+  reinvocationPolicy: IfNeeded
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [batch], apiVersions: [v1], operations: [CREATE], resources: [jobs]}
+  matchConditions:
+    - name: is-queued
+      expression: "object.spec.?suspend.orValue(false) || 'kueue.x-k8s.io/queue-name' in object.metadata.?labels.orValue({})"
+  mutations:
+    - patchType: ApplyConfiguration
+      applyConfiguration:
+        expression: >-
+          Object{spec: Object.spec{template: Object.spec.template{metadata: Object.spec.template.metadata{
+          annotations: {'migtune/queued': 'true'}}}}}
+---
+apiVersion: admissionregistration.k8s.io/@API@
+kind: MutatingAdmissionPolicyBinding
+metadata: {name: migtune-queued}
+spec:
+  policyName: migtune-queued
   matchResources: {namespaceSelector: {matchLabels: {migtune/policy: enabled}}}

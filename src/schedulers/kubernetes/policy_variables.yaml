@@ -7,20 +7,37 @@
       expression: "size(variables.owners) == 1 ? variables.owners[0].kind : object.kind"
     - name: name0
       expression: "size(variables.owners) == 1 ? variables.owners[0].name : object.metadata.?name.orValue('')"
+    - name: generated
+      expression: >-
+        variables.name0.find(variables.kind == 'ReplicaSet' ? '@REPLICA_SET@' : variables.kind == 'Job' ? '@JOB@' : '^$')
+    # The end of a Job's name may be a parameter, such as -bs256.
+    - name: isGeneratedJob
+      expression: "variables.kind == 'Job' && variables.generated != '' && !variables.generated.matches('^-[a-z]+[0-9]{2,}[a-z]?$')"
     - name: name1
       expression: >-
-        variables.name0.substring(0, size(variables.name0) - size(variables.name0.find(
-        variables.kind == 'ReplicaSet' ? '@REPLICA_SET@' : variables.kind == 'Job' ? '@JOB@' : '^$')))
+        variables.kind == 'Job' && !variables.isGeneratedJob ? variables.name0
+        : variables.name0.substring(0, size(variables.name0) - size(variables.generated))
     - name: name2
       expression: "variables.name1.substring(0, size(variables.name1) - size(variables.name1.find('@STAMP@')))"
     - name: key
       expression: >-
         request.namespace + '_' + variables.name2.substring(0, size(variables.name2) - size(variables.name2.find('@STAMP@')))
+    - name: data
+      expression: "params.?data.orValue({})"
+    # The offers of the slice and of the trial, and which owners are the workload's.
+    - name: at
+      expression: "('at.' + variables.key) in variables.data ? variables.data['at.' + variables.key].split('|') : ['', '', '']"
+    - name: isItsOwner
+      expression: >-
+        variables.kind in ['ReplicaSet', 'StatefulSet', 'Deployment'] ? variables.at[2] in ['service', '']
+        : variables.kind in ['Job', 'CronJob'] && variables.at[2] != 'service' && !(variables.isGeneratedJob && variables.at[2] == 'job')
     # Mode, message, products, and for the slice and then the trial: resource, seconds needed, mark.
     - name: entry
+      expression: "variables.isItsOwner && variables.key in variables.data ? variables.data[variables.key].split('|') : []"
+    # Of each offer: its selector, tolerations, labels, millicores and MiB. A size of 0 is not known.
+    - name: offers
       expression: >-
-        variables.kind in ['ReplicaSet', 'StatefulSet', 'Job', 'Deployment', 'CronJob'] && variables.key in params.?data.orValue({})
-        ? params.data[variables.key].split('|') : []
+        [variables.at[0], variables.at[1]].map(key, (key in variables.data ? variables.data[key] : '|||0|0').split('|'))
     - name: pod
       expression: >-
         object.kind == 'Pod' ? object : object.kind == 'CronJob' ? object.spec.jobTemplate.spec.template : object.spec.template
@@ -32,18 +49,26 @@
         c.?resources.?limits.orValue({}).exists(name, name.startsWith('nvidia.com/')))
     - name: isAdvised
       expression: >-
-        size(variables.entry) == 9 && size(variables.askers) == 1
+        size(variables.entry) >= 9 && size(variables.askers) == 1
         && variables.askers[0].resources.limits.all(name, name == 'nvidia.com/gpu' || !name.startsWith('nvidia.com/'))
         && string(variables.askers[0].resources.limits['nvidia.com/gpu']) == '1'
         && !variables.askers[0].?env.orValue([]).exists(e, e.name == 'MIGTUNE_WORKLOAD')
-        && !variables.tags.exists(t, 'migtune/policy' in t && t['migtune/policy'] == 'off')
-    # Kueue has charged the pod as it is, a group's pods may work together, and a selector may rule the slices' nodes out.
+        && !variables.tags.exists(t, 'migtune/policy' in t && t['migtune/policy'] != 'apply')
+    # For each offer: whether its nodes have the pod's selector, or the slice of the product that it selects, and its size.
+    - name: suits
+      expression: >-
+        variables.offers.map(offer, variables.isAdvised
+        && variables.pod.spec.?nodeSelector.orValue({}).all(key, [key + '=' + variables.pod.spec.nodeSelector[key]]
+        .all(label, label in offer[2].split(',') || offer[0].startsWith(label + '-MIG-')))
+        && [['cpu', offer[3], 'm'], ['memory', offer[4], 'Mi']].all(size, size[1] == '0'
+        || !quantity(string(variables.askers[0].resources.?requests[size[0]].orValue('0'))).isGreaterThan(quantity(size[1] + size[2]))))
+    # Kueue has charged the pod as it is, a group's pods may work together, and another scheduler has its own rules.
     - name: mayChange
       expression: >-
         variables.isAdvised && (variables.entry[0] == 'apply' || variables.entry[0] == 'opt-in'
         && variables.tags.exists(t, 'migtune/policy' in t && t['migtune/policy'] == 'apply'))
         && !variables.tags.exists(t, t.exists(name, name.matches(
-        '^(kueue.x-k8s.io|jobset.sigs.k8s.io|leaderworkerset.sigs.k8s.io|scheduling.k8s.io|scheduling.x-k8s.io)/')))
+        '^migtune/queued$|^(kueue.x-k8s.io|jobset.sigs.k8s.io|leaderworkerset.sigs.k8s.io|scheduling.k8s.io|scheduling.x-k8s.io)/')))
         && !variables.askers[0].?image.orValue('').matches('vllm|sglang')
-        && !has(variables.pod.spec.nodeName) && !has(variables.pod.spec.nodeSelector)
+        && !has(variables.pod.spec.nodeName) && variables.pod.spec.?schedulerName.orValue('default-scheduler') == 'default-scheduler'
         && !variables.pod.spec.?affinity.?nodeAffinity.hasValue()

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use serde_json::json;
 
-use super::requests::resource;
+use super::nodes::resource;
 use crate::{hardware::FULL, model::plan::Plan};
 
 /// Instances by GPU model and profile, without the reserve.

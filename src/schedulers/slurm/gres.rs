@@ -1,39 +1,38 @@
 //! The lines for gres.conf and slurm.conf.
 
+use std::collections::BTreeSet;
+
 use itertools::Itertools;
 
+use super::types::spelt;
 use crate::{
     error::{Error, Result},
     formats::rollout::comments,
     hardware::FULL,
-    model::plan::{Plan, PlannedNode},
+    model::{
+        Site,
+        plan::{Plan, PlannedNode},
+        site::{Devices, Way},
+    },
 };
 
-/// The GRES type for a profile. Slurm takes any part of the name that it detects.
-pub(super) fn gres_type(model: &str, profile: &str) -> String {
-    if profile != FULL {
-        return profile.into();
-    }
-    let mut words = model.split(|c: char| !c.is_ascii_alphanumeric());
-    words.find(|word| word.contains(|c: char| c.is_ascii_digit())).unwrap_or("nvidia").to_ascii_lowercase()
+/// Slurm matches a type as a substring of the detected name, so slices come first, and the longer of two that overlap.
+fn types(site: &Site, node: &PlannedNode) -> Vec<(String, usize)> {
+    let Some(listed) = site.node(&node.name) else { return Vec::new() };
+    let kind = |devices: &Devices| match (listed.way, &devices.gpu, &devices.profile) {
+        (Way::Gres, ..) | (_, None, _) | (.., None) => devices.ask.clone(),
+        (_, Some(model), Some(profile)) => spelt(site, model, profile).0,
+    };
+    let each =
+        listed.devices.iter().map(|devices| ((devices.profile.as_deref() != Some(FULL), kind(devices)), devices.count));
+    each.into_grouping_map().sum().into_iter().sorted().rev().map(|((_, kind), count)| (kind, count)).collect()
 }
 
-/// The node feature that stands for a GPU model. One profile's name can be on several.
-pub(super) fn feature(model: &str) -> String {
-    model.to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-")
-}
-
-/// Slurm matches a type as a substring of the detected name, so the longer of two that overlap comes first.
-fn types(node: &PlannedNode) -> Vec<(usize, String)> {
-    let each = node
-        .gpus
-        .iter()
-        .flat_map(|gpu| gpu.profiles().into_iter().map(|profile| (!gpu.mig_enabled, gres_type(&gpu.model, profile))));
-    each.sorted_by(|a, b| a.0.cmp(&b.0).then(b.1.cmp(&a.1))).map(|(_, kind)| kind).dedup_with_count().collect()
-}
-
-fn node_line(plan: &Plan, node: &PlannedNode) -> Option<String> {
-    let gres = types(node).iter().map(|(count, kind)| format!("gpu:{kind}:{count}")).join(",");
+fn node_line(plan: &Plan, site: &Site, node: &PlannedNode) -> Option<String> {
+    let item = |(kind, count): (String, usize)| {
+        if kind.is_empty() { format!("gpu:{count}") } else { format!("gpu:{kind}:{count}") }
+    };
+    let gres = types(site, node).into_iter().map(item).chain(site.node(&node.name)?.other_gres.clone()).join(",");
     (!gres.is_empty()).then(|| format!("NodeName={} Gres={gres}", plan.name_in_commands(node)))
 }
 
@@ -48,13 +47,15 @@ pub(crate) fn write(plan: &Plan) -> Result<String> {
             node.name
         )));
     }
-    let today = plan.nodes.iter().filter(|node| node.is_changed()).map(PlannedNode::reversed).collect_vec();
-    let all_types = plan.nodes.iter().chain(&today).flat_map(types);
-    let tracked: String = all_types.map(|(_, kind)| format!(",gres/gpu:{kind}")).sorted().dedup().collect();
-    let lines = plan.nodes.iter().filter_map(|node| node_line(plan, node)).collect_vec();
+    let (before, after) = (&plan.site_before, &plan.site_after);
+    let all_types = plan.nodes.iter().flat_map(|node| [types(before, node), types(after, node)]).flatten();
+    let typed = all_types.map(|(kind, _)| kind).filter(|kind| !kind.is_empty());
+    let tracked: String = typed.map(|kind| format!(",gres/gpu:{kind}")).sorted().dedup().collect();
+    let lines = plan.nodes.iter().filter_map(|node| node_line(plan, after, node)).collect_vec();
     let nodes =
         if plan.today_known { lines.iter().map(|line| format!("{line}\n")).collect() } else { comments(&lines) };
-    let back = today.iter().filter_map(|node| node_line(plan, node)).collect_vec();
+    let changed = plan.nodes.iter().filter(|node| node.is_changed());
+    let back = changed.filter_map(|node| node_line(plan, before, node)).collect_vec();
     let back = if back.is_empty() { String::new() } else { format!("\n# To go back:\n{}", comments(&back)) };
     Ok(format!(
         "# Slurm does not cut GPUs. Wave by wave, apply `--output nvidia-smi` or `--output mig-parted`, change the nodes' lines,\n\
@@ -63,4 +64,20 @@ pub(crate) fn write(plan: &Plan) -> Result<String> {
          # slurm.conf. Add each Gres= to the node's own line, and keep the TRES that you track today.\n\
          GresTypes=gpu\nAccountingStorageTRES=gres/gpu{tracked}\n{nodes}{back}"
     ))
+}
+
+/// Slurm gives a job that names no type any GPU of its partition, and a slice counts as one.
+pub(crate) fn untyped_caution(plan: &Plan) -> Option<String> {
+    let whole = plan.site_before.offers.iter().filter(|offer| offer.way == Way::Gres && offer.has(FULL));
+    let had_whole: BTreeSet<_> = whole.flat_map(|offer| &offer.partitions).collect();
+    let cut = plan.nodes.iter().filter(|node| node.gpus.iter().any(|gpu| gpu.changed && gpu.mig_enabled));
+    let recut = cut.filter_map(|node| plan.site_before.node(&node.name)).flat_map(|node| &node.partitions);
+
+    let names = recut.filter(|name| had_whole.contains(name)).sorted().dedup().join(", ");
+    (!names.is_empty()).then(|| {
+        format!(
+            "In {names}, a job that asks for an untyped `gpu:1` could then land on a slice. Have such jobs name a type, \
+             or move the cut nodes to a partition of their own"
+        )
+    })
 }

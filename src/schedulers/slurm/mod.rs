@@ -1,11 +1,16 @@
 //! Slurm.
 
 pub(crate) mod gres;
+pub(crate) mod listing;
+pub(crate) mod listing_json;
 pub(crate) mod mapping;
+mod partitions;
 mod policy;
 pub(crate) mod process;
+mod route;
 pub(crate) mod sacct;
 mod sacct_json;
+mod types;
 
 use std::sync::LazyLock;
 
@@ -20,6 +25,7 @@ use crate::{
         Run, Site,
         policy::{Entry, Installation, Policy},
         request::{Ask, Request},
+        site::{Listing, Node, Route, Spelling},
         workload::JobName,
     },
     prometheus::Series,
@@ -47,12 +53,23 @@ impl Adapter for Slurm {
     }
 
     fn request(&self, ask: &Ask) -> Request {
-        let text = format!("#SBATCH --gres=gpu:{}:{}", gres::gres_type(&ask.gpu.name, &ask.profile.name), ask.count);
-        if !ask.names_model {
-            return Request::new(SLURM, text, "`sinfo -o %G` shows how your site spells the type");
-        }
-        let text = format!("{text}\n#SBATCH --constraint={}", gres::feature(&ask.gpu.name));
-        Request::new(SLURM, text, "`sinfo -o '%G %f'` shows how your site spells the type and the model")
+        route::request(ask)
+    }
+
+    fn route(&self, ask: &Ask) -> Route {
+        route::route(ask)
+    }
+
+    fn judge_node(&self, node: &mut Node, listing: &Listing, spelling: &Spelling) {
+        partitions::judge_node(node, listing, spelling);
+    }
+
+    fn reached_by(&self, node: &Node, listing: &Listing, spelling: &Spelling) -> Vec<String> {
+        partitions::reached_by(node, listing, spelling)
+    }
+
+    fn spell_devices(&self, cut: &mut Node, today: &Node, site: &Site) {
+        types::spell_devices(cut, today, site);
     }
 
     fn conventions(&self) -> &'static Conventions {
@@ -84,16 +101,12 @@ impl Adapter for Slurm {
         policy::is_named_at_submission(workload, job_id, names)
     }
 
-    fn keeps_model(&self, gpu: &str, profile: &str, site: &Site) -> bool {
-        policy::keeps_model(gpu, profile, site)
-    }
-
     fn make_space_in_policy(&self, _: &Entry, entries: &mut usize) -> Result<(), &'static str> {
         *entries += 1;
         if *entries > policy::MOST_ENTRIES { Err("the module is full of workloads that save more") } else { Ok(()) }
     }
 
     fn policy(&self, policy: &Policy, site: &Site, _: &Installation) -> Option<String> {
-        Some(policy::write(policy, &site.spelling))
+        Some(policy::write(policy, site))
     }
 }

@@ -1,5 +1,5 @@
 -- Reads a job at submission, and passes migtune's advice on or applies it. It calls no server.
--- `policy.rs` puts EXPIRES_AT, TRIAL_ONE_IN, STAMPS, TOOLS and ENTRIES before this.
+-- `policy.rs` puts EXPIRES_AT, TRIAL_ONE_IN, DEFAULT_PARTITION, STAMPS, TOOLS, ROUTES and ENTRIES before this.
 
 local LONGEST_NAME = 100
 local FIELDS = { "tres_per_node", "tres_per_job", "tres_per_task", "tres_per_socket" }
@@ -92,12 +92,14 @@ local function is_whole_gpu_of(kind, entry)
   return entry.word ~= nil and not kind:find("%dg%.%d") and ("_" .. kind .. "_"):find("%W" .. entry.word .. "%W") ~= nil
 end
 
---- Whether the job names nodes, or has a step that would ask for its old type again.
+--- Whether the job names nodes, or has a step that would ask for its old type again. Only sbatch sends a script and
+--- an environment, so a typed request from salloc or srun may have such a step.
 ---@param job table
+---@param request table
 ---@return boolean
-local function is_tied_to_its_gpu(job)
+local function is_tied_to_its_gpu(job, request)
   local script = job.script or ""
-  if job.features or job.req_nodes or job.reservation or script:find("srun.*%-%-gres") or script:find("srun.*%-%-gpus") then
+  if job.req_nodes or job.reservation or script:find("srun.*%-%-gres") or script:find("srun.*%-%-gpus") then
     return true
   end
   for _, name in ipairs({ "SLURM_GPUS", "SLURM_GPUS_PER_NODE", "SLURM_GPUS_PER_TASK", "SLURM_GPUS_PER_SOCKET" }) do
@@ -105,7 +107,80 @@ local function is_tied_to_its_gpu(job)
       return true
     end
   end
-  return false
+  return not job.script and request.kind ~= ""
+end
+
+---@param job table
+---@param name string|nil
+---@return boolean
+local function is_submitted_to(job, name)
+  return name ~= nil and ("," .. (job.partition or DEFAULT_PARTITION or name) .. ","):find("," .. name .. ",", 1, true) ~= nil
+end
+
+---@param names table
+---@param name string|nil
+---@return boolean
+local function admits(names, name)
+  name = (name or ""):lower()
+  return (next(names.allowed) == nil or names.allowed[name] == true) and not names.denied[name]
+end
+
+--- The move was judged from one partition, and the new one must take the job's account and QOS.
+---@param job table
+---@param route table
+---@return boolean
+local function may_enter(job, route)
+  if job.partition and is_submitted_to(job, route.partition) and not job.partition:find(",") then
+    return true
+  end
+  local is_from_there = not route.from or is_submitted_to(job, route.from) or is_submitted_to(job, route.partition)
+  local has_qos = route.qos ~= nil or admits(route.qos_names, job.qos or job.default_qos)
+  return is_from_there and has_qos and admits(route.accounts, job.account or job.default_account) and not route.is_for_groups
+end
+
+---@param job table
+---@param route table
+---@return boolean
+local function has_its_features(job, route)
+  for feature in (job.features or ""):gmatch("[^&,]+") do
+    if not route.has[feature:lower()] then
+      return false
+    end
+  end
+  return true
+end
+
+---@param text string|nil
+---@return number
+local function per_gpu(text)
+  return tonumber((text or ""):match("(%d+)$")) or 0
+end
+
+---@param job table
+---@param route table
+---@return boolean
+local function fits_the_node(job, route)
+  local of_tasks = (given(job.cpus_per_task) or 1) * (given(job.num_tasks) or given(job.ntasks_per_node) or 1)
+  local cpus = math.max(of_tasks, given(job.min_cpus) or 1, per_gpu(job.cpus_per_tres))
+  local mib = math.max(job.min_mem_per_node or 0, cpus * (job.min_mem_per_cpu or 0), per_gpu(job.mem_per_tres))
+  cpus = math.max(cpus, route.mib_per_cpu and mib / route.mib_per_cpu or 0)
+  return cpus <= (route.cpus or cpus) and mib <= (route.mib or mib)
+end
+
+---@param job table
+---@param slice table
+---@param partitions table|nil
+---@return boolean
+local function has_time(job, slice, partitions)
+  local minutes, route = given(job.time_limit), slice.route
+  if route.partition and partitions then
+    local partition = partitions[route.partition]
+    if not partition or (minutes or 0) > partition.max_time then
+      return false
+    end
+    minutes = minutes or given(partition.default_time) or partition.max_time
+  end
+  return not minutes or (60 * minutes >= slice.bound_s and minutes <= (route.minutes or minutes))
 end
 
 ---@param job table
@@ -113,18 +188,9 @@ end
 ---@param partitions table|nil
 ---@return boolean
 local function can_take(job, slice, partitions)
-  if not slice then
-    return false
-  end
-  local minutes = given(job.time_limit)
-  if slice.partition and partitions then
-    local partition = partitions[slice.partition]
-    if not partition or (minutes or 0) > partition.max_time then
-      return false
-    end
-    minutes = minutes or given(partition.default_time) or partition.max_time
-  end
-  return not minutes or 60 * minutes >= slice.bound_s
+  local route = slice and slice.route
+  return slice ~= nil and may_enter(job, route) and has_its_features(job, route) and fits_the_node(job, route)
+    and has_time(job, slice, partitions)
 end
 
 local draw = os.time() % 2147483646 + 1
@@ -136,28 +202,52 @@ local function is_drawn_for_trial()
   return draw % TRIAL_ONE_IN == 0
 end
 
+--- What the job asked for, in the words of `scontrol update`, so that a renewal can give it back.
+---@param job table
+---@param request table
+---@param route table
+---@return string
+local function first_request(job, request, route)
+  local words = { request.field:gsub("tres_per_", "TresPer") .. "=" .. job[request.field] }
+  local function add(key, is_changed, value)
+    words[#words + 1] = is_changed and value and key .. "=" .. value or nil
+  end
+  add("Partition", route.partition, job.partition or DEFAULT_PARTITION)
+  add("QOS", route.qos, job.qos or job.default_qos)
+  add("Features", route.features, job.features or "")
+  return (table.concat(words, ";"):gsub("[%s|]", "_"))
+end
+
 ---@param job table
 ---@param request table
 ---@param slice table
 local function rewrite(job, request, slice)
-  local items = {}
+  local items, route = {}, slice.route
   for item in job[request.field]:gmatch("[^,]+") do
-    table.insert(items, item == request.item and request.prefix .. ":" .. slice.gres .. ":1" or item)
+    table.insert(items, item == request.item and request.prefix .. ":" .. route.gres .. ":1" or item)
   end
-  job.admin_comment = (job.admin_comment and job.admin_comment .. " " or "") .. "migtune=" .. slice.mark
+  local mark = "migtune=" .. slice.mark .. " migtune-was=" .. first_request(job, request, route)
+  job.admin_comment = (job.admin_comment and job.admin_comment .. " " or "") .. mark
   job[request.field] = table.concat(items, ",")
-  if slice.partition then
-    job.partition = slice.partition
+  if route.partition then
+    job.partition = route.partition
+  end
+  if route.qos then
+    job.qos = route.qos
+  end
+  if route.features then
+    job.features = (job.features and job.features .. "&" or "") .. route.features
   end
 end
 
 ---@param job table
+---@param request table
 ---@param entry table
 ---@param partitions table|nil
 ---@return table|nil
-local function slice_for(job, entry, partitions)
+local function slice_for(job, request, entry, partitions)
   local opts_in = (job.comment or ""):find("migtune=apply", 1, true)
-  if not (entry.mode == "apply" or (entry.mode == "opt-in" and opts_in)) or is_tied_to_its_gpu(job) then
+  if not (entry.mode == "apply" or (entry.mode == "opt-in" and opts_in)) or is_tied_to_its_gpu(job, request) then
     return nil
   end
   if not job.array_inx and can_take(job, entry.trial, partitions) and is_drawn_for_trial() then
@@ -177,13 +267,13 @@ local function submit(job, partitions)
   if not (entry and request and is_one_in_all(job, request) and is_whole_gpu_of(request.kind, entry)) then
     return
   end
-  local slice = slice_for(job, entry, partitions)
+  local slice = slice_for(job, request, entry, partitions)
   if slice then
     rewrite(job, request, slice)
     local why = slice == entry.trial and "this run is a trial of a smaller slice, and may be slower" or entry.message
-    slurm.log_user("migtune: %s. It now asks for gpu:%s. To keep a whole GPU, add --comment=migtune=off", why, slice.gres)
+    slurm.log_user("migtune: %s. It now asks for gpu:%s. To keep a whole GPU, add --comment=migtune=off", why, slice.route.gres)
   elseif entry.slice then
-    slurm.log_user("migtune: %s. To use it, ask for %s", entry.message, entry.slice.flags)
+    slurm.log_user("migtune: %s. To use it, ask for %s", entry.message, entry.slice.route.flags)
   end
 end
 

@@ -1,22 +1,27 @@
 //! The output of `sacct --parsable2`. A job's row has its outcome; its steps' rows have its use of the GPU.
 
+use std::collections::hash_map::Entry;
+
+use arcstr::ArcStr;
 use chrono::{Local, NaiveDateTime};
 use csv::StringRecord;
 use foldhash::HashMap;
+use itertools::Itertools;
 
 use super::{CONVENTIONS, SLURM};
 use crate::{
     error::{Error, Result},
     formats::{Context, cells::Fault, table::Source, units},
-    hardware::{Clues, FULL, MIXED, ProfileName, SHARD},
-    model::{Kind, Outcome, Run, display, policy::Mark, snapshot::MIB, workload::JobName},
-    schedulers::{adapter::Adapter, slurm::Slurm},
+    hardware::{Clues, FULL, MIXED, SHARD},
+    model::{Kind, Outcome, Run, display, policy::Mark, site::Devices, snapshot::MIB, workload::JobName},
+    schedulers::{adapter::Adapter, site::models::meaning, slurm::Slurm},
     text::bounded,
 };
 
 pub(super) const SOURCE: &str = "sacct";
 const COMMAND: &str = "SLURM_TIME_FORMAT=%s sacct --allusers --duplicates --starttime now-30days --parsable2 --format \
-    JobIDRaw,User,State,Submit,Start,ElapsedRaw,Timelimit,NodeList,AllocTRES,TRESUsageInMax,TRESUsageInTot,Account,AdminComment,Comment,JobName";
+    JobIDRaw,User,State,Submit,Start,ElapsedRaw,Timelimit,NodeList,AllocTRES,TRESUsageInMax,TRESUsageInTot,Account,Partition,QOS,\
+    AdminComment,Comment,JobName";
 
 /// Each is held whole until the end, since a step of it may still come. These take 900 MiB.
 const MOST_GPU_JOBS: usize = 1_400_000;
@@ -52,7 +57,7 @@ fn time(text: &str) -> Result<i64, String> {
 }
 
 /// In Slurm, two parts are minutes and seconds.
-fn seconds(text: &str) -> Result<f64, String> {
+pub(super) fn seconds(text: &str) -> Result<f64, String> {
     units::seconds(&if text.matches(':').count() == 1 && !text.contains('-') {
         format!("0:{text}")
     } else {
@@ -96,36 +101,69 @@ fn outcome(state: &str) -> Outcome {
     }
 }
 
+/// The job did nothing wrong.
+fn is_disruption(state: &str) -> bool {
+    ["NODE_FAIL", "BOOT_FAIL", "PREEMPTED", "REQUEUE", "RESIZING", "REVOKED"].iter().any(|word| state.starts_with(word))
+}
+
+type Device = (ArcStr, ArcStr);
+
 /// The model and profile of a GRES type, which a site may name as it likes.
-fn device(kind: &str, context: Context) -> Result<(arcstr::ArcStr, arcstr::ArcStr), String> {
-    let meant = |name: &str| {
-        context.gpu_types.iter().find(|(site, _)| site.eq_ignore_ascii_case(name)).map(|(_, meant)| meant.as_str())
+fn device(kind: &str, context: Context) -> Result<Device, String> {
+    let (model, profile) = meaning(kind, context);
+    let only_model = || {
+        let has_it = |name: &&str| {
+            context.catalog.get(name).zip(profile.as_ref()).is_some_and(|(gpu, it)| gpu.resolve_profile(it).is_ok())
+        };
+        let declared = context
+            .gpu_types
+            .iter()
+            .flat_map(|(_, meant)| context.catalog.could_mean(meant))
+            .map(|gpu| gpu.name.as_str());
+        let listed = context.site.iter().flat_map(|site| site.offers.iter()).filter_map(|offer| offer.gpu.as_deref());
+        declared.chain(listed).filter(|name| profile.is_none() || has_it(name)).all_equal_value().ok()
     };
-    let kind = meant(kind).unwrap_or(kind);
-    let (model, profile) =
-        ProfileName::split(kind).map_or((kind, FULL.into()), |(model, profile)| (model, profile.to_string()));
-    let found = context.catalog.resolve(
-        meant(model).unwrap_or(model),
-        &profile,
-        Clues { model: context.gpu, ..Clues::default() },
-    );
-    found.map_err(|cause| match model {
-        "" => format!("{cause} (the job's GRES names no model)"),
+    let clues = Clues { model: context.gpu.or_else(|| only_model().filter(|_| model.is_empty())), ..Clues::default() };
+    context.catalog.resolve(model, profile.as_deref().unwrap_or(FULL), clues).map_err(|cause| match model {
+        "" => format!("{cause} (the job's GRES names no model), or the site's listing with --nodes"),
         _ => format!("{cause}, or say what this site's type means with --gpu-type {model}=MODEL"),
     })
 }
 
-type KnownTypes = HashMap<String, (arcstr::ArcStr, arcstr::ArcStr)>;
+/// The first host of a list such as `gpu[03-05,08],big1`.
+fn first_host(list: &str) -> String {
+    let is_end = |c| c == ',' || c == '[';
+    let (prefix, rest) = list.split_at(list.find(is_end).unwrap_or(list.len()));
+    let Some((numbers, suffix)) = rest.strip_prefix('[').and_then(|rest| rest.split_once(']')) else {
+        return prefix.into();
+    };
+    let first = |text: &'_ str, ends: &[char]| text.split(ends).next().unwrap_or("").to_string();
+    format!("{prefix}{}{}", first(numbers, &[',', '-']), first(suffix, &[',']))
+}
 
-fn known_device(
-    kind: &str,
-    known: &mut KnownTypes,
-    context: Context,
-) -> Result<(arcstr::ArcStr, arcstr::ArcStr), String> {
-    if !known.contains_key(kind) {
-        known.insert(kind.into(), device(kind, context)?);
+/// Remembers what each type has meant, by the model that a job's mark or node gave.
+#[derive(Default)]
+struct KnownTypes(HashMap<(String, Option<String>), Device>);
+
+impl KnownTypes {
+    /// A job's node says what its type is there. A node that has since been cut anew still tells the model.
+    fn device(&mut self, kind: &str, row: &Row, context: Context) -> Result<Device, String> {
+        let node = context.site.zip(row.get("nodelist")).and_then(|(site, list)| site.node(&first_host(list)));
+        let devices = node.map_or(&[][..], |node| &node.devices);
+        // A type that accounting does not track is not printed, so a job with none may have had any.
+        let is_it = |devices: &&Devices| kind.is_empty() || devices.ask.eq_ignore_ascii_case(kind);
+        if let Ok(Devices { gpu: Some(gpu), profile: Some(profile), .. }) = devices.iter().filter(is_it).exactly_one()
+            && (profile == FULL || !kind.is_empty())
+        {
+            return Ok((gpu.into(), profile.into()));
+        }
+        let of_node = devices.iter().filter_map(|devices| devices.gpu.as_deref()).all_equal_value().ok();
+        let gpu = mark(row).map(|mark| mark.gpu()).or(of_node).or(context.gpu);
+        match self.0.entry((kind.into(), gpu.map(String::from))) {
+            Entry::Occupied(known) => Ok(known.get().clone()),
+            Entry::Vacant(new) => Ok(new.insert(device(kind, Context { gpu, ..context })?).clone()),
+        }
     }
-    Ok(known[kind].clone())
 }
 
 /// What a job was given of one kind of GRES.
@@ -184,14 +222,9 @@ fn job(row: &Row, id: &str, devices: &mut KnownTypes, context: Context) -> Resul
     if count == 0 || (started_at.is_none() && row.0.iter().any(|column| column == "start")) {
         return Ok(never_started(row, id, context));
     }
-    let mark = mark(row);
-    let context = Context { gpu: mark.as_ref().map(Mark::gpu).or(context.gpu), ..context };
-    let kind = types.first().copied().unwrap_or("");
-    let (gpu, profile) = match mark {
-        Some(_) => device(kind, context),
-        None => known_device(kind, devices, context),
-    }
-    .map_err(|cause| ("alloctres", cause))?;
+    let (mark, kind) = (mark(row), types.first().copied().unwrap_or(""));
+    let (gpu, profile) = devices.device(kind, row, context).map_err(|cause| ("alloctres", cause))?;
+    let text = |column| row.get(column).map(|text| bounded(text).into());
     let span = row.parsed("end", time)?.zip(started_at).map(|(end, start)| (end - start).max(0) as f64 / 1000.0);
     let duration_s = row.parsed("elapsedraw", seconds)?.or(row.parsed("elapsed", seconds)?).or(span);
     let limit = row.get("timelimit").and_then(|text| seconds(text).ok());
@@ -203,7 +236,11 @@ fn job(row: &Row, id: &str, devices: &mut KnownTypes, context: Context) -> Resul
         profile: if types.len() > 1 { MIXED.into() } else { part.map_or(profile, Into::into) },
         kind: name.role.kind,
         policy: mark.map(|mark| mark.how.into()),
-        team: row.get("account").map(|account| bounded(account).into()),
+        team: text("account"),
+        partition: text("partition"),
+        qos: text("qos"),
+        gres_type: (types.len() == 1 && part.is_none()).then(|| bounded(kind).into()),
+        disrupted: row.get("state").is_some_and(is_disruption).then_some(true),
         duration_s: duration_s.filter(|seconds| *seconds > 0.0).into(),
         outcome: row.get("state").map_or(Outcome::Unknown, outcome),
         time_limit_s: limit.filter(|seconds| *seconds > 0.0).into(),
@@ -213,7 +250,7 @@ fn job(row: &Row, id: &str, devices: &mut KnownTypes, context: Context) -> Resul
         owner: row.get("user").map(|_| name.owner.into()),
         submitted_at: row.parsed("submit", time)?,
         started_at,
-        node: row.get("nodelist").map(|nodes| bounded(nodes).into()),
+        node: text("nodelist"),
         gpu_count: Some(count.min(1_000_000)).filter(|count| *count > 1),
         cpus: row.tres_value("alloctres", "cpu").and_then(|cpus| units::positive(cpus).ok()).into(),
         host_memory_mib: row.tres_value("alloctres", "mem").and_then(mebibytes).into(),

@@ -10,7 +10,7 @@ use crate::{
 };
 
 const HEADER: &str = "JobIDRaw|User|State|Submit|Start|ElapsedRaw|TimelimitRaw|NodeList|AllocTRES|TRESUsageInMax|TRESUsageInTot|\
-    Account|AdminComment|Comment|JobName";
+    Account|Partition|QOS|AdminComment|Comment|JobName";
 
 /// From Slurm 23.02, a number may be `{"set": true, "number": 5}`, and a state is a list.
 fn text(value: &Value) -> String {
@@ -43,14 +43,14 @@ fn rows(job: &Value) -> String {
     let [id, before, after] = [
         &["/job_id"][..],
         &["/user", "/state/current", "/time/submission", "/time/start", "/time/elapsed", "/time/limit", "/nodes"],
-        &["/account", "/comment/administrator", "/comment/job", "/name"],
+        &["/account", "/partition", "/qos", "/comment/administrator", "/comment/job", "/name"],
     ]
     .map(|pointers| pointers.iter().map(|pointer| field(pointer)).join("|"));
     // Slurm calls what a step used "requested".
     let step = |step: &Value| {
         let (of_step, name) = (&step["tres"], text(&step["step"]["name"]));
         format!(
-            "{id}.{name}||||||||{}|{}|{}||||\n",
+            "{id}.{name}||||||||{}|{}|{}||||||\n",
             tres(&of_step["allocated"]),
             tres(&of_step["requested"]["max"]),
             tres(&of_step["requested"]["total"])

@@ -153,11 +153,12 @@ impl GateRules<'_> {
         need.zip(self.usable_mib[profile]).is_some_and(|(need, has)| need > has)
     }
 
-    /// Whether it is known to have enough. A profile with no known figure has at least the memory of a smaller one.
+    /// Whether it is known to have enough. A profile with no known figure has at least the memory of a smaller one,
+    /// and a cautious part of what its name says.
     fn holds(&self, profile: ProfileId, need: Option<f64>) -> bool {
         let smaller = self.gpu.ids().filter(|other| self.gpu[*other].memory_slices <= self.gpu[profile].memory_slices);
-        let has =
-            self.usable_mib[profile].or_else(|| smaller.filter_map(|other| self.usable_mib[other]).reduce(f64::max));
+        let at_least = smaller.filter_map(|other| self.usable_mib[other].or(self.gpu[other].cautious_memory_mib()));
+        let has = self.usable_mib[profile].or_else(|| at_least.reduce(f64::max));
         need.zip(has).is_some_and(|(need, has)| need <= has)
     }
 }

@@ -53,6 +53,7 @@ impl Assessment<'_> {
             self.unknown_outcomes(),
             chosen.and_then(|profile| self.weak_basis(profile)),
             self.missing_figures(),
+            chosen.and_then(|profile| self.source_of_memory(profile)),
         ];
         each.into_iter().flatten().collect()
     }
@@ -69,6 +70,19 @@ impl Assessment<'_> {
             Code::TargetUnmeasurable,
             format!("no run has a {}, so {limit} cannot be checked", limit.metric.name()),
         ))
+    }
+
+    /// Where neither the catalog nor a run says how much memory a slice has.
+    fn source_of_memory(&self, profile: ProfileId) -> Option<Reason> {
+        let slice = &self.evidence.gpu[profile];
+        let (mib, source) = match self.memory.usable_mib[profile] {
+            Some(mib) if slice.has_memory_from_site => (mib, "as the site's listing reports"),
+            Some(_) => return None,
+            None => (slice.cautious_memory_mib()?, "a cautious figure from its name"),
+        };
+        let message =
+            format!("the catalog lacks the memory of {}, so it is taken as {mib:.0} MiB, {source}", slice.name);
+        Some(Reason::new(Code::MemoryNotInCatalog, message))
     }
 
     fn odd_runs(&self) -> Option<Reason> {

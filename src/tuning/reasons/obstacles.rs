@@ -50,7 +50,7 @@ impl Assessment<'_> {
                     format!("{took}, and may only preallocate; try {name}, or declare its memory"),
                 )
             }
-            (_, None) => {
+            (_, None) if memory.need_mib.is_some() => {
                 Reason::new(Code::MemoryUnknown, format!("the usable memory of {name} is not known; see --catalog"))
             }
             _ => Reason::new(Code::MemoryUnknown, format!("its need for memory is not known, so {name} needs a trial")),

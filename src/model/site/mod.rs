@@ -1,0 +1,179 @@
+//! What the scheduler offers today. `schedulers::site` makes it from a listing.
+
+mod node;
+mod offer;
+mod partition;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+pub(crate) use node::{Devices, Node, NodeGpu, Taint, Way, uniform};
+pub(crate) use offer::{Habits, Offer, Place, Route};
+pub(crate) use partition::{Names, Partition};
+use serde::{Deserialize, Serialize};
+
+/// What a scheduler, telemetry or the operator says of the nodes.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Listing {
+    pub nodes: Vec<Node>,
+    pub partitions: BTreeMap<String, Partition>,
+    /// By namespace and resource.
+    pub quotas: BTreeMap<(String, String), Quota>,
+    pub source: Option<Source>,
+    /// Epoch milliseconds.
+    pub seen_at: Option<i64>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Hash)]
+pub(crate) struct Quota {
+    pub hard: usize,
+    pub used: usize,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Source {
+    Slurm,
+    Kubectl,
+    KubeStateMetrics,
+    Telemetry,
+    /// migtune's own list of nodes. A source that a newer version names is read as this one.
+    #[serde(other)]
+    File,
+}
+
+/// How a site spells Slurm's requests, where its listing does not say or is overruled.
+#[derive(Debug, Clone, Default, PartialEq, Hash)]
+pub(crate) struct Spelling {
+    /// GRES types and partitions, by `PROFILE` or `MODEL:PROFILE`.
+    pub gres: BTreeMap<String, String>,
+    pub partitions: BTreeMap<String, String>,
+    /// The types of whole GPUs, and the catalog's names of their models.
+    pub whole_types: Vec<(String, String)>,
+    pub in_history: TypesSeen,
+}
+
+/// The latest start of a job on each GPU model and profile, and the GRES type that it had.
+pub(crate) type TypesSeen = BTreeMap<(String, String), (i64, String)>;
+
+pub(crate) fn note_type(seen: &mut TypesSeen, run: &super::Run) {
+    let Some(kind) = &run.gres_type else { return };
+    let (latest, started_at) =
+        (seen.entry((run.gpu.to_string(), run.profile.to_string())).or_default(), run.started_at.unwrap_or(0));
+    if (started_at, kind.as_str()) > (latest.0, &latest.1) {
+        *latest = (started_at, kind.to_string());
+    }
+}
+
+/// The default is a site of which nothing is known.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Site {
+    pub listing: Arc<Listing>,
+    pub offers: Arc<Vec<Offer>>,
+    /// The scheduler of workloads whose runs name none.
+    pub scheduler: Option<&'static str>,
+    pub spelling: Spelling,
+    /// Each node's position in the listing, and its offers' in `offers`.
+    pub by_node: Arc<BTreeMap<String, (usize, Vec<usize>)>>,
+    /// It changes with anything in the listing that a decision reads.
+    pub fingerprint: u64,
+}
+
+/// Where an answer's Site is from, and how old it is. Both are null if the site is not known.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+pub(crate) struct SiteAge {
+    pub source: Option<Source>,
+    /// In whole hours.
+    pub age_hours: Option<i64>,
+}
+
+impl Listing {
+    pub fn of(nodes: Vec<Node>, source: Source, seen_at: Option<i64>) -> Self {
+        Self { nodes, source: Some(source), seen_at, ..Self::default() }
+    }
+
+    /// A node that both have is `other`'s, unless `other` shows no device on it.
+    pub fn add(&mut self, other: Self) {
+        self.nodes.extend(other.nodes);
+        self.partitions.extend(other.partitions);
+        self.quotas.extend(other.quotas);
+        self.source = self.source.or(other.source);
+        self.seen_at = self.seen_at.into_iter().chain(other.seen_at).min();
+    }
+}
+
+impl Site {
+    pub fn nodes(&self) -> &[Node] {
+        &self.listing.nodes
+    }
+
+    pub fn is_known(&self) -> bool {
+        !self.nodes().is_empty()
+    }
+
+    pub fn offers_of<'a>(&'a self, model: &'a str) -> impl Iterator<Item = &'a Offer> + Clone {
+        self.offers.iter().filter(move |offer| offer.gpu.as_deref() == Some(model))
+    }
+
+    pub fn has_model(&self, model: &str) -> bool {
+        self.offers_of(model).next().is_some()
+    }
+
+    /// The instances that can take a job today.
+    pub fn count(&self, model: &str, profile: &str) -> usize {
+        self.offers_of(model).filter(|offer| offer.has(profile)).map(|offer| offer.healthy).sum()
+    }
+
+    pub fn node(&self, name: &str) -> Option<&Node> {
+        self.nodes().get(self.by_node.get(name)?.0)
+    }
+
+    pub fn offers_on<'a>(&'a self, node: &str) -> impl Iterator<Item = &'a Offer> + use<'a> {
+        self.by_node.get(node).into_iter().flat_map(|(_, offers)| offers).map(|at| &self.offers[*at])
+    }
+
+    pub fn place_of(&self, node: &str, model: &str) -> Option<Place> {
+        self.offers_on(node).find(|offer| offer.gpu.as_deref() == Some(model)).map(|offer| offer.place)
+    }
+
+    /// The usable MiB that the listing reports, by GPU model and profile.
+    pub fn memory_figures(&self) -> BTreeMap<(String, String), u32> {
+        let figure = |offer: &Offer| Some(((offer.gpu.clone()?, offer.profile.clone()?), offer.memory_mib?));
+        self.offers.iter().filter_map(figure).collect()
+    }
+
+    pub fn with_types(&self, in_history: &TypesSeen) -> Self {
+        Self { spelling: Spelling { in_history: in_history.clone(), ..self.spelling.clone() }, ..self.clone() }
+    }
+
+    /// Whether every workload gets the same Action on both.
+    pub fn offers_the_same(&self, other: &Self) -> bool {
+        (self.fingerprint, self.scheduler, &self.spelling) == (other.fingerprint, other.scheduler, &other.spelling)
+    }
+
+    pub fn age(&self) -> SiteAge {
+        let now = chrono::Utc::now().timestamp_millis();
+        let age_hours = self.listing.seen_at.map(|at| (now - at).max(0) / 3_600_000);
+        if self.is_known() { SiteAge { source: self.listing.source, age_hours } } else { SiteAge::default() }
+    }
+}
+
+impl std::fmt::Display for SiteAge {
+    /// A sentence, without its full stop.
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let source = match self.source {
+            None => return f.write_str("The site is not known"),
+            Some(Source::Slurm) => "Slurm's listing",
+            Some(Source::Kubectl) => "kubectl's listing",
+            Some(Source::KubeStateMetrics) => "kube-state-metrics",
+            Some(Source::Telemetry) => "telemetry",
+            Some(Source::File) => "a list of nodes",
+        };
+        write!(f, "The site is from {source}")?;
+        match self.age_hours {
+            None => Ok(()),
+            Some(0) => write!(f, ", under an hour old"),
+            Some(hours @ ..48) => write!(f, ", {} old", super::display::show_count(hours as usize, "hour")),
+            Some(hours) => write!(f, ", {} days old", hours / 24),
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! A partition's limits, and who may use it.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+/// A limit that is null is not set.
+#[derive(Debug, Clone, Default, Serialize, utoipa::ToSchema)]
+pub(crate) struct Partition {
+    pub is_default: bool,
+    /// Whether it is down, drained or inactive, or takes only root's jobs or those of a reservation.
+    pub is_out: bool,
+    pub max_time_s: Option<f64>,
+    pub max_cpus: Option<f64>,
+    pub max_memory_mib: Option<f64>,
+    pub max_memory_per_cpu_mib: Option<f64>,
+    pub default_cpus_per_gpu: Option<f64>,
+    pub accounts: Names,
+    pub groups: Names,
+    pub qos: Names,
+    /// Whether its jobs can be pre-empted. Null where the listing does not say.
+    pub preempts: Option<bool>,
+    pub tier: u32,
+    /// By TRES. Memory's is for each MiB.
+    pub billing: BTreeMap<String, f64>,
+}
+
+/// An empty list of those that are allowed allows all.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, utoipa::ToSchema)]
+pub(crate) struct Names {
+    pub allowed: Vec<String>,
+    pub denied: Vec<String>,
+}
+
+impl Names {
+    /// A name that is not known passes only where all are allowed.
+    pub fn admits(&self, name: Option<&str>) -> bool {
+        let is_in = |list: &[String]| name.is_some_and(|name| list.iter().any(|each| each.eq_ignore_ascii_case(name)));
+        if self.allowed.is_empty() { !is_in(&self.denied) } else { is_in(&self.allowed) }
+    }
+}
+
+impl Partition {
+    pub fn is_open_to_all(&self) -> bool {
+        self.accounts.allowed.is_empty() && self.groups.allowed.is_empty()
+    }
+}
