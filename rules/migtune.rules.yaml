@@ -65,6 +65,16 @@ groups:
         annotations:
           summary: "{{ $labels.workload }} is out of the policy: a run on {{ $labels.profile }} ended as {{ $labels.cause }}"
           runbook_url: docs/runbook.md#migtunepolicywithdrawn
+      - alert: MigtunePolicyNeedsAttention
+        expr: |
+          label_replace(time() - max(migtune_policy_renewed_timestamp_seconds) > 3600, "cause", "has not been renewed for an hour", "", "")
+          or label_replace(max(migtune_policy_warnings) > 0, "cause", "has warnings", "", "")
+          or label_replace(max(migtune_policy_jobs{state="stuck"}) > 0, "cause", "sent jobs that are stuck", "", "")
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The policy {{ $labels.cause }}; see migtune's page policy.html"
+          runbook_url: docs/runbook.md#migtunepolicyneedsattention
       - alert: MigtuneTargetAtRisk
         expr: max without (firm) (migtune:recent_workload:info{verdict=~"grow|no_fit", firm!="false"})
         for: 15m

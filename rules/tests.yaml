@@ -274,6 +274,24 @@ tests:
               summary: "w is out of the policy: a run on 1g.6gb ended as oom"
               runbook_url: docs/runbook.md#migtunepolicywithdrawn
 
+  - name: a policy that is not renewed alerts, and one with no stuck job or warning does not
+    interval: 1m
+    input_series:
+      - {series: 'migtune_policy_renewed_timestamp_seconds{instance="a"}', values: 600x130}
+      - {series: 'migtune_policy_warnings{instance="a"}', values: 0x130}
+      - {series: 'migtune_policy_jobs{state="stuck"}', values: 0x130}
+    alert_rule_test:
+      - alertname: MigtunePolicyNeedsAttention
+        eval_time: 60m
+        exp_alerts: []
+      - alertname: MigtunePolicyNeedsAttention
+        eval_time: 125m
+        exp_alerts:
+          - exp_labels: {severity: warning, cause: has not been renewed for an hour}
+            exp_annotations:
+              summary: "The policy has not been renewed for an hour; see migtune's page policy.html"
+              runbook_url: docs/runbook.md#migtunepolicyneedsattention
+
   - name: a cleared workload does not
     interval: 1m
     input_series:

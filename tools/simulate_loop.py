@@ -27,7 +27,7 @@ class Cluster:
     def __init__(self, migtune: str, folder: Path, gpu: str, curves: list[Curve]) -> None:
         self.migtune, self.folder, self.gpu = migtune, folder, gpu
         self.curves = {f"u/w{number}": curve for number, curve in enumerate(curves)}
-        self.profiles = list(curves[0])
+        self.profiles, self.day = list(curves[0]), 0
         gpus = [{"instances": [profile]} if profile != "full" else {} for profile in self.profiles]
         nodes = [{"name": f"n{number}", "gpu": gpu, "gpus": gpus} for number in range(len(curves) + 1)]
         (folder / "nodes.json").write_text(json.dumps({"nodes": nodes}))
@@ -37,11 +37,12 @@ class Cluster:
         return subprocess.run(command, input=stdin, text=True, capture_output=True, check=True).stdout
 
     def run(self, day: int, jobs: dict[str, str], mark: str) -> None:
+        self.day = day
         rows = (f"{w},{self.gpu},{p},{self.curves[w][p]},1000,slurm,{mark},2026-03-{day:02}\n" for w, p in jobs.items())
         self.call("import", "-", stdin=HEADER + "".join(rows))
 
     def policy(self, field: str) -> dict[str, str]:
-        flags = ["--for", "slurm", "--mode", "apply", "--trials", "--profiles", ",".join(self.profiles)]
+        flags = ["--for", "slurm", "--mode", "apply", "--trials", f"--until=2026-03-{self.day + 1:02}", "--profiles", ",".join(self.profiles)]
         reply = self.call("policy", *flags, "--nodes", str(self.folder / "nodes.json"), "--output", "json")
         applied = (entry for entry in json.loads(reply)["entries"] if entry["mode"] == "apply" and entry[field])
         return {entry["workload"]: entry[field]["profile"] for entry in applied}

@@ -66,6 +66,10 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
             }
             drop(units::moment(text, 0));
         }
+        "listing" => {
+            let listing = schedulers::site::read::text(text, 0, formats::Context::new(&CATALOG, None));
+            drop(listing.map(|listing| model::Site::default().relisted(listing)));
+        }
         "sacct" | "runs" => runs(input),
         other => panic!("no parser {other}"),
     }

@@ -60,6 +60,15 @@ pub(crate) async fn matching(store: &Store, pattern: Option<&str>) -> Result<Vec
     Ok(store.workloads().await?.into_iter().filter(|name| selector.matches(name)).sorted().collect())
 }
 
+/// Returns the workloads that match `pattern`, none of whose failures counts against a slice any more.
+pub(crate) async fn clear_failures(store: &Store, pattern: &str) -> Result<Vec<String>> {
+    let workloads = matching(store, Some(pattern)).await?;
+    if workloads.is_empty() {
+        return Err(Error::NotFound(format!("no workload matches {pattern:?}")));
+    }
+    store.clear_failures(&workloads).await.map(|()| workloads)
+}
+
 /// The stored runs of the workloads that match `pattern`.
 pub(crate) async fn stored_runs(store: &Store, pattern: Option<&str>) -> Result<Runs> {
     match pattern {

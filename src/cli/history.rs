@@ -89,11 +89,7 @@ fn cutoff(text: &str) -> Result<i64, String> {
 }
 
 async fn clear_failures(store: &Store, pattern: Option<&str>) -> Result<()> {
-    let workloads = advisor::matching(store, pattern).await?;
-    if workloads.is_empty() {
-        return Err(Error::NotFound(format!("no workload matches {:?}", pattern.unwrap_or(""))));
-    }
-    store.clear_failures(&workloads).await?;
+    let workloads = advisor::clear_failures(store, pattern.unwrap_or("")).await?;
     output::print(|out| writeln!(out, "Cleared {}.", display::show_count(workloads.len(), "workload")))
 }
 

@@ -18,6 +18,7 @@ mod recommend;
 mod serve;
 mod site;
 mod sources;
+mod stuck_pods;
 mod trial;
 mod usage;
 mod usage_table;
@@ -65,6 +66,9 @@ enum Command {
     Doctor(doctor::Arguments),
     /// Learn curve shapes from measurements, for --prior
     FitPrior(fit_prior::Arguments),
+    /// For the chart: read {"advice": …, "pods": …}, and print the stuck pods that may be deleted
+    #[command(hide = true)]
+    StuckPods,
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Print the man page, or write one for each subcommand into a folder
@@ -85,6 +89,7 @@ async fn run(command: Command) -> Result<()> {
         Command::Serve(arguments) => serve::run(arguments).await,
         Command::Exporter(arguments) => exporter::run(arguments).await,
         Command::Doctor(arguments) => doctor::run(arguments).await,
+        Command::StuckPods => stuck_pods::run(),
         Command::Completions { shell } => manual::completions(shell),
         Command::Man { folder } => manual::man(folder.as_deref()),
         Command::FitPrior(arguments) => fit_prior::run(&arguments),

@@ -7,6 +7,7 @@ use crate::{
     advisor::{Keeping, PolicyQuery},
     error::Result,
     model::Site,
+    report::policy::stale_history,
 };
 
 #[derive(Args)]
@@ -22,7 +23,8 @@ pub(super) async fn run(Arguments { mut asked, sources }: Arguments) -> Result<(
     let under_scheduler = |site: &mut Site| site.scheduler = site.scheduler.or(Some(scheduler));
     let keeping = Keeping { jobs: true, hours_by: None };
     let decided = sources.decide(&advisor, &mut asked.query, keeping, under_scheduler).await?;
-    let (text, warnings) = advisor.policy(&decided.all, &decided.site, &asked)?;
-    warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    let blind = sources.as_of().and_then(|as_of| stale_history(&decided.all, as_of));
+    let (policy, text) = advisor.policy(&decided.all, &decided.site, &asked, blind)?;
+    policy.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     output::print(|out| out.write_all(text.as_bytes()))
 }

@@ -113,6 +113,12 @@ impl Sources {
         self.outside.is_empty() && self.history.is_none()
     }
 
+    /// The moment up to which runs should have been recorded. None for files, which end where they end.
+    pub fn as_of(&self) -> Option<i64> {
+        let is_live = self.history.is_some() || self.outside.prometheus.is_given();
+        is_live.then(|| self.outside.until.unwrap_or(i64::MAX).min(chrono::Utc::now().timestamp_millis()))
+    }
+
     pub fn advisor(&self) -> Result<Advisor> {
         Ok(Advisor { dialect: self.outside.dialect.dialect()?, ..self.advisor.advisor()? })
     }

@@ -8,7 +8,7 @@ use crate::{
     model::{
         Site,
         request::{Ask, Request},
-        site::{Offer, Route, Way},
+        site::{Offer, Quota, Route, Way},
     },
     schedulers::Scheduler,
     tuning::codes::Metric,
@@ -19,6 +19,7 @@ pub(super) struct Opening {
     pub queue: usize,
     pub barred: Option<&'static str>,
     pub doubt: Option<&'static str>,
+    pub quota: Option<Quota>,
 }
 
 /// Each profile's healthy offers, best first.
@@ -30,13 +31,17 @@ impl Case {
         self.advice.asking.scheduler.or(site.scheduler.and_then(Scheduler::named)).unwrap_or(Scheduler::Slurm)
     }
 
+    pub(super) fn namespace(&self) -> &str {
+        self.advice.workload.split('/').next().unwrap_or("")
+    }
+
     /// The profile that its owner's script asks for.
     fn requested(&self) -> Option<ProfileId> {
         if self.standing.is_placed_by_policy { Some(self.gpu.whole()) } else { self.current() }
     }
 
     fn ask_on<'a>(&'a self, site: &'a Site, profile: ProfileId, offer: Option<&'a Offer>) -> Ask<'a> {
-        let (asking, namespace) = (self.advice.asking, self.advice.workload.split('/').next().unwrap_or(""));
+        let (asking, namespace) = (self.advice.asking, self.namespace());
         let (gpu, job) = (&*self.gpu, &self.demand.habits);
         Ask {
             gpu,
@@ -115,6 +120,7 @@ impl Access {
                 queue: offer.queue(),
                 barred: route.barred.filter(|_| !has_run),
                 doubt: route.doubt,
+                quota: route.quota,
             };
             routes.into_iter().map(opening).collect()
         };
@@ -141,6 +147,10 @@ impl Access {
     /// Why the policy may not send it to a profile that is open to it.
     pub fn doubt(&self, profile: ProfileId) -> Option<&'static str> {
         self.open(profile).next()?.doubt
+    }
+
+    pub fn quota(&self, profile: ProfileId) -> Option<Quota> {
+        self.open(profile).next()?.quota
     }
 
     pub fn queues(&self, profile: ProfileId, must_be_sure: bool) -> Vec<usize> {

@@ -57,7 +57,7 @@ impl Case {
 
     /// The part of its hours that a change to a profile would free. None where the change is not for saving.
     pub fn part_savable_on(&self, profile: ProfileId) -> Option<f64> {
-        let is_forced = self.advice.verdict == Verdict::NoFit || self.is_watched();
+        let is_forced = self.advice.verdict == Verdict::NoFit || self.standing.watched.is_some();
         self.candidate(profile).filter(|_| Some(profile) != self.current() && !is_forced)?.part_savable
     }
 }
@@ -111,7 +111,8 @@ impl Claim<'_> {
 
     /// What keeps it off a profile that the site has, other than the waits.
     fn obstacle(&self, profile: ProfileId, site: &Site) -> Option<&'static str> {
-        let doubt = self.access.doubt(profile).filter(|_| self.mover() == Some(Mover::Policy));
+        let doubt =
+            self.access.doubt(profile).or(self.why_closed(profile)).filter(|_| self.mover() == Some(Mover::Policy));
         self.access.barred(profile).or(self.is_let_go(site).then_some(self.reach.why)).or(doubt)
     }
 

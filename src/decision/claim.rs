@@ -26,6 +26,8 @@ pub(crate) struct Claim<'a> {
     pub(super) access: Access,
     /// The profiles that other workloads hold all of the time.
     pub(super) never_free: Vec<ProfileId>,
+    /// The slices to which the policy may not send it today, and why.
+    pub(super) closed: Vec<(ProfileId, &'static str)>,
     /// What the replay found room for.
     pub(super) settled: Option<ProfileId>,
     pub(super) trial: Option<ProfileId>,
@@ -88,6 +90,7 @@ impl<'a> Claim<'a> {
             reach: reach::of(case, on_each_model, &access, scene),
             access,
             never_free: Vec::new(),
+            closed: Vec::new(),
             is_recurring: case.is_likely_to_run_again(scene.replayed.until),
             will_do: current.map(|current| case.will_do(current)).unwrap_or_default(),
             needs: None,
@@ -96,6 +99,10 @@ impl<'a> Claim<'a> {
         };
         claim.needs = current.map(|current| claim.job_needs(current, scene));
         claim
+    }
+
+    pub(super) fn why_closed(&self, profile: ProfileId) -> Option<&'static str> {
+        self.closed.iter().find(|(closed, _)| *closed == profile).map(|(_, why)| *why)
     }
 
     /// Nobody changes the request of a one-off job, and no room is set aside for advice that is only something to try.

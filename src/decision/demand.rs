@@ -74,6 +74,8 @@ fn arrival(gpu: &Gpu, run: &Run, kind: Kind, options: &Options) -> Option<Arriva
         seconds: Period { since: None, ..options.period }.seconds_of(run).unwrap_or_else(until_the_end),
         state: state(run, kind, options.ends_at),
         ran_on: gpu.id(&run.profile).filter(|_| !has_fixed_length),
+        held: gpu.id(&run.profile),
+        waited_ms: run.started_at.zip(run.submitted_at).map(|(start, submit)| (start - submit).max(0)),
         devices: run.devices() as usize,
         is_wide: run.spans_gpus(),
         own_part: if run.devices() == 1 { run.own_part() } else { 1.0 },

@@ -7,6 +7,7 @@ mod access;
 mod action;
 mod claim;
 mod demand;
+pub(crate) mod limits;
 mod reach;
 pub(crate) mod room;
 pub(crate) mod standing;
@@ -64,6 +65,7 @@ pub(crate) fn decide(cases: &[&Case], scene: Scene) -> Vec<Action> {
 
 /// Gives each claim on one GPU model the profile that has room for it.
 fn settle(mut claims: Vec<&mut Claim>, scene: Scene) {
+    limits::apply(&mut claims, scene);
     let (gpu, read) = (claims[0].case.gpu.clone(), claims.iter().map(|claim| &**claim).collect_vec());
     let mut history = History::of(&read, scene.replayed);
     history.leave_out_wider_than(room::gpus_by_node(scene.site, &gpu).sum());

@@ -23,6 +23,9 @@ static GENERIC: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
+const UNSEEN_ENDINGS: &str = "nothing says how its runs end, so a crash would not be seen; that needs sacct, or \
+                              kube-state-metrics and a ttlSecondsAfterFinished longer than a scrape";
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Reach {
     pub mode: Mode,
@@ -45,11 +48,14 @@ pub(crate) fn is_a_gain(advice: &Advice, slice: &Candidate) -> bool {
 
 fn reason_to_leave_out(case: &Case, on_each_model: &[&Case], scene: Scene) -> Rule {
     let advice = &case.advice;
+    let reference = advice.reference_profile.as_deref().and_then(|profile| case.gpu.profile(profile));
+    let has_had_whole_gpu = reference.is_some_and(|profile| profile.share >= 1.0);
     let pause_ms = scene.replayed.until.zip(advice.last_run_at).map(|(end, last)| end - last);
     first_that_holds([
         (on_each_model.iter().any(|case| case.standing.watched.is_some()), "it is withdrawn"),
         (case.wish == Some(Mode::Off), "the targets file opts it out"),
         (matches!(advice.verdict, Verdict::Unsizable | Verdict::NoFit), "no profile can be advised for it"),
+        (!has_had_whole_gpu, "it has only run on slices, so nothing shows that a whole GPU is too much"),
         (advice.facts.is_llm_server, "it is an LLM server, whose flags must change with its slice"),
         (advice.asking.count > 1, "it takes several instances"),
         (advice.service.is_some(), "it is sized together with its batch size or its replicas"),
@@ -87,6 +93,7 @@ fn reason_to_ask_first(case: &Case) -> Rule {
     let name = case.advice.workload.split_once('/').map_or("", |(_, name)| name);
     first_that_holds([
         (case.advice.kind.is_open_ended(), "a session's or a service's failure may never show"),
+        (case.standing.has_unseen_endings, UNSEEN_ENDINGS),
         (GENERIC.is_match(name), "unrelated jobs may share its name"),
     ])
     .filter(|_| case.wish != Some(Mode::Apply))

@@ -23,6 +23,9 @@ const RUNS_PER_CRASH: f64 = 20.0;
 /// Failures that are less likely than this to be its ordinary crashes are the slice's. Two out of two are.
 const BEYOND_CHANCE: f64 = 0.005;
 
+/// One ending may be missed between two scrapes. So many in a row are not.
+const LATEST_ENDINGS: usize = 3;
+
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Standing {
     pub runs_applied: usize,
@@ -33,6 +36,11 @@ pub(crate) struct Standing {
     pub watched: Option<Withdrawal>,
     /// The largest size that it must leave, and its latest failure there.
     pub left: Option<(Size, Withdrawal)>,
+    /// Whether nothing says how its last few runs ended, so that a crash would not be seen.
+    pub has_unseen_endings: bool,
+    /// When a policy first changed one of its requests, and when it sent each job that never started.
+    pub first_marked_at: Option<i64>,
+    pub stuck_at: Vec<i64>,
     /// The profiles on which a run has ended.
     pub ended_on: Vec<ArcStr>,
 }
@@ -63,9 +71,11 @@ impl Withdrawal {
     }
 }
 
-/// A session's or a service's other endings are its owner's choice. A disruption is not the job's doing.
+/// A session's other endings are its owner's choice, and so are a service's unless a policy placed it. A disruption is
+/// not the job's doing.
 pub(crate) fn has_failed(run: &Run, kind: Kind) -> bool {
-    let ended_badly = !kind.is_open_ended() && matches!(run.outcome, Outcome::Failed | Outcome::Timeout);
+    let tells = !kind.is_open_ended() || (kind == Kind::Service && run.policy.is_some());
+    let ended_badly = tells && matches!(run.outcome, Outcome::Failed | Outcome::Timeout);
     (ended_badly && run.disrupted != Some(true)) || run.outcome == Outcome::Oom || never_started(run)
 }
 
@@ -125,12 +135,16 @@ impl<'a> Record<'a> {
     }
 
     /// A job that came after the failed one has since completed: on the same size, or on a larger one with its memory read.
+    /// A service that goes on crashing does not answer for itself.
     fn is_answered(&self, size: Size, failure: &Run) -> bool {
         let came_at = |run: &Run| run.submitted_at.or(run.started_at);
         let is_later = |run: &Run| run.started_at > failure.started_at && came_at(run) >= came_at(failure);
         let shows_memory = |run: &Run| run.memory_used_mib.get().is_some() || self.advice.peak_memory_mib.is_none();
         let answers = |run: &Run| match self.gpu.size_named(&run.profile) {
-            Some(ran_on) => ran_on == size || (ran_on > size && shows_memory(run)),
+            Some(ran_on) if ran_on == size => {
+                !(self.advice.kind.is_open_ended() && run.job_id.is_some() && run.job_id == failure.job_id)
+            }
+            Some(ran_on) => ran_on > size && shows_memory(run),
             None => false,
         };
         self.runs.iter().any(|run| is_later(run) && has_succeeded(run, self.advice.kind) && answers(run))
@@ -183,6 +197,8 @@ impl Standing {
         let (record, ended) =
             (Record::new(gpu, advice, runs), runs.iter().filter(|run| run.outcome != Outcome::Running));
         let left = record.left();
+        let mut latest_endings =
+            ended.clone().k_largest_by_key(LATEST_ENDINGS, |run| (run.started_at, run.outcome)).peekable();
         Self {
             runs_applied: count(APPLIED),
             runs_tried: count(TRIED),
@@ -191,6 +207,14 @@ impl Standing {
                 .watched()
                 .filter(|failure| gpu.size_named(&failure.profile) > left.as_ref().map(|(size, _)| *size)),
             left,
+            has_unseen_endings: latest_endings.peek().is_some()
+                && latest_endings.all(|run| run.outcome == Outcome::Unknown),
+            first_marked_at: runs
+                .iter()
+                .filter(|run| run.policy.is_some())
+                .filter_map(|run| run.submitted_at.or(run.started_at))
+                .min(),
+            stuck_at: runs.iter().filter(|run| never_started(run)).filter_map(|run| run.started_at).collect(),
             ended_on: ended.map(|run| &run.profile).dedup().unique().cloned().collect(),
         }
     }

@@ -33,7 +33,9 @@ fn safe_trial(claim: &Claim) -> Option<ProfileId> {
     let is_untried = !case.standing.ended_on.iter().any(|profile| *profile == slice.profile);
     let is_safe =
         slice.memory == Memory::Fits && is_within_deadlines(advice, slice) && !advice.facts.takes_several_attempts;
-    let can_be_sent = |trial: &ProfileId| claim.reach.mode == Mode::Apply && claim.access.is_open_to_policy(*trial);
+    let can_be_sent = |trial: &ProfileId| {
+        claim.reach.mode == Mode::Apply && claim.access.is_open_to_policy(*trial) && claim.why_closed(*trial).is_none()
+    };
     case.gpu.id(&slice.profile).filter(can_be_sent).filter(|_| is_recurring_batch && is_untried && is_safe)
 }
 

@@ -143,10 +143,12 @@ fn layouts(space: &Space, choice: &Choice) -> Vec<Option<Layout>> {
 /// The `fixed` instances, and as many more as the replay held at once.
 fn purposes(space: &Space, chosen: &Proposal, goal: Goal, fixed: PerProfile<Vec<Purpose>>) -> PerProfile<Vec<Purpose>> {
     let (whole, mut purposes) = (space.supply.gpu.whole(), fixed);
-    let whole_in_use = if goal == Goal::Gpus { space.instances(&chosen.cuts)[whole] } else { 0 };
+    let instances = space.instances(&chosen.cuts);
     for (profile, peak) in chosen.peaks.iter() {
-        let count = (purposes[profile].len() + peak).max(if profile == whole { whole_in_use } else { 0 });
-        purposes[profile].resize(count, Purpose::default());
+        // Part of the peak may have been on nodes that the plan leaves alone.
+        let (fixed, is_all) = (purposes[profile].len(), profile == whole && goal == Goal::Gpus);
+        let in_use = if is_all { instances[profile] } else { instances[profile].min(fixed + peak) };
+        purposes[profile].resize(in_use.max(fixed), Purpose::default());
     }
     purposes
 }

@@ -96,6 +96,20 @@ pub(crate) enum Goal {
 }
 
 impl Comparison {
+    /// What it comes to if no owner edits a script.
+    fn without_owners(&self) -> String {
+        let (all, few) = (&self.proposal, &self.proposal_with_policy_only);
+        let stranded = Some(few.jobs_stranded).filter(|jobs| *jobs > 0);
+        let stranded =
+            stranded.map(|jobs| format!(", with {} never starting", show_count(jobs, "job"))).unwrap_or_default();
+        if !self.waits_known {
+            let longer = if few.mean_wait_s > all.mean_wait_s { "longer" } else { "no longer" };
+            return format!("In the replay, jobs wait {longer} if only the policy's jobs move{stranded}");
+        }
+        let [today, all, few] = [&self.today, all, few].map(|result| show_wait(result.mean_wait_s));
+        format!("The mean wait is {today} today, {all} if all move, and {few} if only the policy's jobs move{stranded}")
+    }
+
     /// The mean wait and the 95th percentile, in words.
     pub fn waits(&self, result: &ReplayResult) -> [String; 2] {
         [result.mean_wait_s, result.p95_wait_s]
@@ -440,17 +454,11 @@ impl Plan {
         let by_policy =
             format!("It counts on `migtune policy --mode apply` to move {}", show_count(policy, "workload"));
         let by_owners = format!("It needs owners to edit the scripts of {}", show_count(owners, "workload"));
-        let waits = self.replay.as_ref().filter(|replay| owners > 0 && replay.waits_known).map(|replay| {
-            let (today, all, few) = (&replay.today, &replay.proposal, &replay.proposal_with_policy_only);
-            let [today, all, mean] = [today, all, few].map(|result| show_wait(result.mean_wait_s));
-            let stranded = Some(few.jobs_stranded).filter(|jobs| *jobs > 0);
-            let stranded = stranded.map(|jobs| format!(", with {} never starting", show_count(jobs, "job")));
-            format!(
-                "The mean wait is {today} today, {all} if all move, and {mean} if only the policy's jobs move{}. \
-                 `--moves policy` counts on no owner",
-                stranded.unwrap_or_default()
-            )
-        });
+        let waits = self
+            .replay
+            .as_ref()
+            .filter(|_| owners > 0)
+            .map(|replay| format!("{}. `--moves policy` counts on no owner", replay.without_owners()));
         [(policy > 0).then_some(by_policy), (owners > 0).then_some(by_owners), waits].into_iter().flatten().collect()
     }
 

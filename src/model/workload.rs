@@ -101,6 +101,9 @@ pub(crate) struct JobFacts {
     /// How a policy chose its slice, if one did.
     #[serde(default)]
     pub policy: Option<String>,
+    /// Whether the cluster ended it.
+    #[serde(default)]
+    pub is_disrupted: bool,
 }
 
 impl JobName {

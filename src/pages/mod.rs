@@ -7,6 +7,7 @@ pub(crate) mod note;
 pub(crate) mod overview;
 mod parts;
 pub(crate) mod plan;
+pub(crate) mod policy;
 pub(crate) mod target_form;
 pub(crate) mod usage;
 pub(crate) mod workload;
@@ -25,6 +26,7 @@ pub(crate) enum Tab {
     Usage,
     Workloads,
     Plan,
+    Policy,
     None,
 }
 
@@ -47,6 +49,7 @@ impl<'a> Frame<'a> {
             (Tab::Usage, "usage.html", "Usage"),
             (Tab::Workloads, "./", "Workloads"),
             (Tab::Plan, "plan.html", "Plan"),
+            (Tab::Policy, "policy.html", "Policy"),
         ];
         html! {
             (DOCTYPE)

@@ -119,26 +119,6 @@ fn moves(usage: &Usage) -> Markup {
     }
 }
 
-fn policy(usage: &Usage) -> Markup {
-    let rows = usage.policy.iter().take(MOST_MOVES).map(|row| {
-        let withdrawn = row.withdrawn.as_ref().map(|run| format!("{} on {}, at {}", run.cause, run.profile, run.at));
-        (
-            cells([
-                row.workload.clone(),
-                row.runs_applied.to_string(),
-                row.runs_tried.to_string(),
-                withdrawn.unwrap_or("no".into()),
-            ]),
-            false,
-        )
-    });
-    html! {
-        @if !usage.policy.is_empty() {
-            section.card { h2 { "What the policy did" } (table(&["Workload", "Runs applied#", "Runs tried#", "Withdrawn"], rows)) }
-        }
-    }
-}
-
 fn form(given: &Given, mistake: Option<&str>) -> Markup {
     let by = By::ALL.map(|by| (by.name(), if by == By::Gpu { "GPU model" } else { by.name() }));
     html! {
@@ -183,7 +163,7 @@ pub(crate) fn body(usage: &Usage, given: &Given, mistake: Option<&str>) -> Marku
         h1 { "Usage" }
         (form(given, mistake)) (tiles(usage)) (pictures(usage))
         section.card { (groups(usage, shown, name)) (pages) }
-        (moves(usage)) (policy(usage))
+        (moves(usage)) (super::policy::workloads(usage))
     }
 }
 
@@ -191,7 +171,7 @@ pub(crate) fn body(usage: &Usage, given: &Given, mistake: Option<&str>) -> Marku
 pub(crate) fn standalone(usage: &Usage) -> Markup {
     let all = usage.groups.iter().collect_vec();
     let body = html! {
-        h1 { "Usage" } (tiles(usage)) (pictures(usage)) section.card { (groups(usage, &all, |name| html! { (name) })) } (moves(usage)) (policy(usage))
+        h1 { "Usage" } (tiles(usage)) (pictures(usage)) section.card { (groups(usage, &all, |name| html! { (name) })) } (moves(usage)) (super::policy::workloads(usage))
     };
     Frame::alone("Usage", usage.site).around(&body)
 }

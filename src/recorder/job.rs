@@ -172,6 +172,7 @@ impl OpenJob {
             monitored_from: Some(monitored_from),
             llm: self.llm.as_ref().map(|totals| totals.server().to_string().into()),
             policy: self.facts.policy.as_deref().map(Into::into),
+            disrupted: self.facts.is_disrupted.then_some(true),
             team: name.team.as_deref().map(Into::into),
             held_part: Some(own_part.mean(seen.first_at, seen.last_at)).filter(|part| *part < 1.0).into(),
             held_steps: (!own_part.is_level()).then(|| own_part.to_string().into()),

@@ -11,7 +11,8 @@ use crate::{
 
 /// The owner and the subject that a series is about.
 fn topic<'a>(lookup: &Lookup, series: &'a Series) -> Option<(&'a str, &'a str)> {
-    Some((series.label(lookup.owner_labels)?, series.label(lookup.labels)?))
+    let owner = if lookup.owner_labels.is_empty() { "" } else { series.label(lookup.owner_labels)? };
+    Some((owner, series.label(lookup.labels)?))
 }
 
 impl Recorder {
@@ -27,7 +28,8 @@ impl Recorder {
         for job in self.open.values_mut().filter(|job| job.facts.name.scheduler == scheduler.name()) {
             let before = job.facts.clone();
             let Some(subject) = (lookup.subject)(&before) else { continue };
-            for series in by_topic.get(&(&before.name.owner, subject)).into_iter().flatten() {
+            let owner = if lookup.owner_labels.is_empty() { "" } else { &before.name.owner };
+            for series in by_topic.get(&(owner, subject)).into_iter().flatten() {
                 if job.cluster.is_none() || job.cluster.as_deref() == series.label(&["cluster"]) {
                     (lookup.learn)(&mut job.facts, series, context);
                 }

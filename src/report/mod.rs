@@ -2,6 +2,7 @@
 
 pub(crate) mod note;
 pub(crate) mod policy;
+pub(crate) mod policy_status;
 pub(crate) mod site;
 mod wording;
 

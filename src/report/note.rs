@@ -170,8 +170,7 @@ fn hours_of(owner: &str, account: &Account) -> Hours {
 }
 
 fn heading(account: &Account, hours: Hours) -> String {
-    let savable = (hours.savable > 0.0 && account.action.kind != ActionKind::Grow)
-        .then(|| format!(", of which {} are savable", show_number(hours.savable)));
+    let savable = (hours.savable > 0.0).then(|| format!(", of which {} are savable", show_number(hours.savable)));
     format!("{} ({}{})", account.advice().workload, self::hours(hours.held), savable.unwrap_or_default())
 }
 

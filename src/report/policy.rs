@@ -18,6 +18,14 @@ use crate::{
 
 /// A failure can withdraw a workload only once it is recorded.
 const STALE_HISTORY_MS: i64 = 2 * DAY_MS;
+const STALE_SITE_HOURS: i64 = 24;
+
+/// Says so if no run was recorded in the two days before `as_of`.
+pub(crate) fn stale_history(all: &[Account], as_of: i64) -> Option<String> {
+    let last = all.iter().filter_map(|account| account.advice().last_run_at).max()?;
+    (as_of - last > STALE_HISTORY_MS)
+        .then(|| format!("the history ends at {}, so no later failure can withdraw a workload", show_time(last)))
+}
 
 pub(crate) struct Writer<'a> {
     pub scheduler: Scheduler,
@@ -28,6 +36,8 @@ pub(crate) struct Writer<'a> {
     pub names: &'a SiteNames,
     /// Epoch milliseconds.
     pub now: i64,
+    /// Why failures would not be seen, so that nothing may be applied.
+    pub blind: Option<String>,
 }
 
 fn message(advice: &Advice, slice: &Candidate) -> String {
@@ -79,12 +89,14 @@ impl Writer<'_> {
 
     fn warnings(&self, all: &[Account]) -> Vec<String> {
         let no_fleet = "the fleet is not known, so nothing is applied; give --nodes or --prometheus";
-        let last_seen = all.iter().filter_map(|account| account.advice().last_run_at).max();
-        let stale = last_seen.filter(|last| self.now - last > STALE_HISTORY_MS).map(|last| {
-            format!("the history ends at {}, so no later failure can withdraw a workload", show_time(last))
-        });
-        let no_fleet = (!self.site.is_known()).then(|| no_fleet.into());
-        no_fleet.into_iter().chain(stale).filter(|_| self.mode == Mode::Apply).collect()
+        let blind = self.blind.as_ref().map(|why| format!("{why}. Nothing is applied"));
+        let age = self.site.age();
+        let warnings = [
+            (!self.site.is_known()).then(|| no_fleet.into()),
+            blind.or_else(|| stale_history(all, self.now)),
+            (age.age_hours >= Some(STALE_SITE_HOURS)).then(|| format!("{age}, so its slices may be gone")),
+        ];
+        warnings.into_iter().flatten().filter(|_| self.mode == Mode::Apply).collect()
     }
 
     fn slice(&self, account: &Account, candidate: &Candidate) -> Option<Slice> {
@@ -104,7 +116,8 @@ impl Writer<'_> {
     /// How far it goes with a workload whose jobs are to have `slice`, and why no further.
     fn mode(&self, account: &Account, slice: Option<&Slice>) -> (Mode, Option<String>) {
         let reach = account.action.reach;
-        let doubt = slice.and_then(|slice| slice.route.doubt).filter(|_| reach.mode > Mode::Advise);
+        let doubt =
+            self.blind.as_deref().or(slice.and_then(|slice| slice.route.doubt)).filter(|_| reach.mode > Mode::Advise);
         let (mode, why) = doubt.map_or((reach.mode, reach.why), |why| (Mode::Advise, why));
         (mode.min(self.mode), (mode < self.mode).then(|| why.into()))
     }

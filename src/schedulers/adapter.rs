@@ -30,7 +30,7 @@ pub(crate) struct LayoutFormat {
 }
 
 /// A metric in Prometheus that says more of a scheduler's jobs. A series is about a job if one of its `owner_labels`
-/// has the job's owner, and one of its `labels` has the job's `subject`.
+/// has the job's owner, and one of its `labels` has the job's `subject`. With no `owner_labels`, the subject is enough.
 pub(crate) struct Lookup {
     pub metric: &'static str,
     pub owner_labels: &'static [&'static str],

@@ -9,6 +9,7 @@ mod limits;
 mod openapi;
 mod planning;
 mod policy;
+mod policy_metrics;
 mod recording;
 mod refusal;
 mod report;

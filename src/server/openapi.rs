@@ -25,7 +25,8 @@ use crate::{
         policy::policy,
         site::show,
         site::put,
-        site::forget
+        site::forget,
+        policy::clear_failures
     ),
     components(schemas(Problem))
 )]
@@ -59,6 +60,7 @@ pub(super) async fn description() -> Json<Value> {
     let mut api = json!(Routes::openapi());
     api["paths"]["/recommend"]["get"]["parameters"] = parameters::<Query>();
     api["paths"]["/policy"]["get"]["parameters"] = parameters::<policy::Parameters>();
+    api["paths"]["/clear-failures"]["post"]["parameters"] = parameters::<policy::Clearing>();
     api["paths"]["/usage"]["get"]["parameters"] = parameters::<usage::Parameters>();
     api["paths"]["/plan"]["get"]["parameters"] = parameters::<planning::Parameters>();
     api["paths"]["/plan"]["post"]["parameters"] = parameters::<planning::Parameters>();

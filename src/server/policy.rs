@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use axum::{
+    Json,
     extract::{RawQuery, State},
     http::header::CONTENT_TYPE,
     response::{IntoResponse, Response},
@@ -10,16 +11,20 @@ use axum::{
 
 use super::{
     Server,
-    api::{Shared, question},
+    api::{Reply, Shared, question},
     refusal::Refusal,
 };
 use crate::{
     advisor::{
-        PolicyQuery,
+        self, PolicyQuery,
         query::{overrides::Overrides, policy::PolicyFormat},
     },
     model::{Site, policy::Policy},
-    usage::By,
+    report::{
+        policy::stale_history,
+        policy_status::{Renewal, Status},
+    },
+    usage::{Account, By},
 };
 
 #[derive(clap::Args)]
@@ -38,9 +43,49 @@ pub(super) async fn policy(State(service): Shared, raw: RawQuery) -> Result<Resp
     let kind = if asked.output == PolicyFormat::Json { "application/json" } else { "text/plain; charset=utf-8" };
     let mut site = overrides.over(Site::clone(&*service.site().await?), &service.advisor.catalog)?;
     site.scheduler = site.scheduler.or(Some(asked.scheduler().name()));
-    let turn = service.turn(service.is_heavy(&asked.query, By::Owner)).await?;
+    let turn = service.turn_for_policy().await?;
     let decided = service.decided(&asked.query, Arc::new(site), By::Owner).await?;
-    let write = move |service: &Server| service.advisor.policy(&decided.all, &decided.site, &asked);
-    let (text, _) = service.compute(turn, write).await?;
-    Ok(([(CONTENT_TYPE, kind)], text).into_response())
+    let write = move |service: &Server| {
+        let (policy, text) =
+            service.advisor.policy(&decided.all, &decided.site, &asked, service.why_blind(&decided.all))?;
+        if asked.output != PolicyFormat::Json {
+            service.renewal.send_replace(Some(Renewal::of(&policy, asked.scheduler())));
+        }
+        Ok(text)
+    };
+    Ok(([(CONTENT_TYPE, kind)], service.compute(Some(turn), write).await?).into_response())
+}
+
+impl Server {
+    /// Why a failure would not reach the history, if it would not.
+    fn why_blind(&self, all: &[Account]) -> Option<String> {
+        let is_down =
+            self.published.sources().iter().any(|source| source.name == "prometheus" && source.fault.is_some());
+        let unread = is_down.then(|| "Prometheus cannot be read, so no failure can withdraw a workload".into());
+        unread.or_else(|| stale_history(all, chrono::Utc::now().timestamp_millis()))
+    }
+
+    pub(super) fn policy_status(&self, all: &[Account]) -> Status {
+        Status::of(all, self.renewal.borrow().clone(), chrono::Utc::now().timestamp_millis())
+    }
+}
+
+#[derive(clap::Args)]
+pub(super) struct Clearing {
+    /// The workloads, by name or by glob
+    #[arg(long)]
+    workload: String,
+}
+
+#[derive(serde::Serialize, utoipa::ToSchema)]
+pub(super) struct Cleared {
+    workloads: Vec<String>,
+}
+
+/// Let workloads that a failure withdrew back into the policy
+#[utoipa::path(post, path = "/clear-failures", security((), ("token" = [])),
+    responses((status = 200, description = "Their failures no longer count", body = Cleared)))]
+pub(super) async fn clear_failures(State(service): Shared, raw: RawQuery) -> Reply<Cleared> {
+    let Clearing { workload } = question(raw)?;
+    Ok(Json(Cleared { workloads: advisor::clear_failures(&service.store, &workload).await? }))
 }

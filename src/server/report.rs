@@ -138,6 +138,15 @@ pub(super) async fn plan(State(service): Shared, raw: RawQuery) -> Page {
     framed(&service, Tab::Plan, "Plan", body.await)
 }
 
+pub(super) async fn policy(State(service): Shared) -> Page {
+    let body = async {
+        let all = service.latest(service.site().await?).await?.all;
+        let usage = Usage::of(&all, By::Kind, &service.advisor.prices);
+        Ok((StatusCode::OK, pages::policy::body(&service.policy_status(&all), &usage)))
+    };
+    framed(&service, Tab::Policy, "Policy", body.await)
+}
+
 /// A browser gets a page, and a program JSON.
 pub(super) async fn not_found(State(service): Shared, uri: Uri, headers: HeaderMap) -> Response {
     if !headers

@@ -9,18 +9,24 @@ use axum::{
     middleware,
     routing::{get, post},
 };
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tower_http::compression::CompressionLayer;
 
 use super::{
     Guard, LiveSite, api, guard::guard, latest::Latest, openapi, planning, refusal::Refusal, report,
     requests::Requests, site, standing_plan::StandingPlan, usage,
 };
-use crate::{advisor::Advisor, daemon::healthy, error::Result, exporter::scrape::Published, history::Store};
+use crate::{
+    advisor::Advisor, daemon::healthy, error::Result, exporter::scrape::Published, history::Store,
+    report::policy_status::Renewal,
+};
 
 /// Requests that read many workloads, solve a plan or parse a large body. Others wait this long for a turn.
 const MAX_HEAVY: usize = 4;
 const HEAVY_WAIT: Duration = Duration::from_secs(5);
+
+/// Policies take turns only with each other, so that no other request can hold up a renewal.
+const MAX_POLICIES: usize = 2;
 
 /// Where a server's runs come from, besides those that are posted or imported.
 #[derive(Clone, Copy, PartialEq)]
@@ -41,7 +47,10 @@ pub(crate) struct Server {
     pub(super) guard: Guard,
     pub(super) latest: Latest,
     pub(super) requests: Requests,
+    /// The last policy that was fetched for a scheduler.
+    pub(super) renewal: watch::Sender<Option<Renewal>>,
     heavy: Arc<Semaphore>,
+    policies: Arc<Semaphore>,
 }
 
 impl Server {
@@ -57,7 +66,9 @@ impl Server {
             guard,
             latest,
             requests,
+            renewal: watch::Sender::new(None),
             heavy: Arc::new(Semaphore::new(MAX_HEAVY)),
+            policies: Arc::new(Semaphore::new(MAX_POLICIES)),
         })
     }
 
@@ -72,6 +83,10 @@ impl Server {
         }
         let turn = tokio::time::timeout(HEAVY_WAIT, self.heavy.clone().acquire_owned()).await;
         turn.ok().and_then(Result::ok).map(Some).ok_or_else(Refusal::busy)
+    }
+
+    pub(super) async fn turn_for_policy(&self) -> Result<OwnedSemaphorePermit, Refusal> {
+        self.policies.clone().acquire_owned().await.map_err(|_| Refusal::busy())
     }
 
     /// Runs work off the threads that serve connections. The turn lasts until it ends, even if the client has left.
@@ -94,6 +109,8 @@ impl Server {
             .route("/note.html", get(report::note))
             .route("/usage", get(usage::usage))
             .route("/policy", get(super::policy::policy))
+            .route("/policy.html", get(report::policy))
+            .route("/clear-failures", post(super::policy::clear_failures))
             .route("/recommend", get(api::recommend))
             .route("/plan", get(planning::from_history).post(planning::from_demand))
             .route("/runs", post(api::add_runs))

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Server, advice_metrics, refusal::Refusal, usage_metrics};
+use super::{Server, advice_metrics, policy_metrics, refusal::Refusal, usage_metrics};
 use crate::{daemon::ticks, exporter::health::Health};
 
 /// A plan reads the whole history, so a new one is made at most this often, and takes at most 2% of the time.
@@ -54,6 +54,7 @@ impl Upkeep {
             (Instant::now(), service.latest(service.site().await?).await?.all, &service.published);
         published.set("advice", advice_metrics::workloads(&all, self.max_workloads, service.is_simulated()));
         published.set("site", advice_metrics::site(&service.site.last()));
+        published.set("policy", policy_metrics::status(&service.policy_status(&all)));
         published.set("usage", usage_metrics::usage(&all, &service.advisor.prices));
         let has_fleet = service.site().await?.is_known();
         if !all.is_empty() && (started >= replan.at || (has_fleet && !replan.had_fleet)) {

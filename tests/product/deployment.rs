@@ -5,6 +5,8 @@ use crate::{
     support::{BINARY, Desk, Server, eventually, free_port, repository},
 };
 
+pub const KUBECTL: &str = "kubectl --kubeconfig kc --cache-dir cache";
+
 /// The API server, then its etcd. `kubectl --kubeconfig kc` reaches it.
 pub fn kubernetes(desk: &Desk) -> [Server; 2] {
     let [api, store, peer] = [(); 3].map(|()| free_port());
@@ -53,7 +55,7 @@ fn definition(kind: &str) -> String {
 fn kubernetes_accepts_the_chart_the_config_map_and_the_claim() {
     let (desk, chart) = (Desk::new(), repository("deploy/helm/migtune"));
     let _servers = kubernetes(&desk);
-    let kubectl = "kubectl --kubeconfig kc --cache-dir cache";
+    let kubectl = KUBECTL;
     desk.write("kinds.yaml", ["ServiceMonitor", "PrometheusRule"].map(definition).concat())
         .run(&format!("{kubectl} apply -f kinds.yaml"));
     desk.run(&format!("{kubectl} wait --for condition=established -f kinds.yaml"));
@@ -67,16 +69,16 @@ fn kubernetes_accepts_the_chart_the_config_map_and_the_claim() {
     desk.run(&format!("helm lint --strict {chart}"));
     let rendered = desk.run(&format!("helm template a {chart}"));
     assert!(
-        accepted(&rendered) == 9
+        accepted(&rendered) == 10
             && rendered.contains("MigtuneGpuUnderutilized")
             && rendered.contains("migtune-right-sizing")
     );
     let fleet = "server.replicas=2,server.postgresSecret=pg,server.tokenSecret=t,server.targets[0].workload=*,exporter.migMonitor=false,exporter.hostProcesses=false,exporter.dcgmExporter=http://x";
-    assert_eq!(accepted(&desk.run(&format!("helm template b {chart} --set {fleet}"))), 8);
+    assert_eq!(accepted(&desk.run(&format!("helm template b {chart} --set {fleet}"))), 9);
 
     assert_eq!(
         accepted(&desk.run(&format!("helm template c {chart} --set policy.enabled=true,exporter.nri=true"))),
-        13
+        17
     );
     assert_eq!(accepted(&desk.ok(&format!("{} --output gpu-operator", example_plan()))), 1);
     let advice = desk.json(&format!("recommend {} --all-requests", repository("examples/kit-trainings.csv")));
@@ -134,7 +136,7 @@ fn schemathesis_finds_no_fault() {
     let checks = "--checks all --exclude-checks positive_data_acceptance";
     let report = desk
         .run(&format!("schemathesis run {}/openapi.json {checks} --max-examples 100 --seed 1 --no-color", server.url));
-    assert!(report.contains("Tested: 9"), "{report}");
+    assert!(report.contains("Tested: 13"), "{report}");
 }
 
 #[test]

@@ -127,7 +127,10 @@ fn what_the_config_map_cannot_hold_is_listed_as_left_out() {
     let held: Value = serde_json::from_str(&desk.ok("policy runs.csv --for kubernetes --output configmap")).unwrap();
     let count = |list: &str| policy[list].as_array().unwrap().len();
     assert_eq!(
-        (held["data"].as_object().unwrap().len(), count("entries") + count("left_out")),
+        (
+            held["data"].as_object().unwrap().keys().filter(|key| key.starts_with('u')).count(),
+            count("entries") + count("left_out")
+        ),
         (count("entries"), 5000)
     );
     assert!(policy["left_out"][0]["why"].as_str().unwrap().contains("ConfigMap is full"));

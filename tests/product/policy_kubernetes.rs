@@ -3,12 +3,11 @@
 use serde_json::{Value, json};
 
 use crate::{
-    deployment::kubernetes,
+    deployment::{KUBECTL, kubernetes},
     policy::{desk, light},
-    support::{Desk, Server, eventually, prometheus::backfilled, repository},
+    support::{BINARY, Desk, Server, eventually, prometheus::backfilled, repository},
 };
 
-const KUBECTL: &str = "kubectl --kubeconfig kc --cache-dir cache";
 const SLICE: &str = "nvidia.com/mig-1g.10gb";
 const WHOLE: &str = "nvidia.com/gpu";
 
@@ -93,6 +92,8 @@ fn pods_are_rewritten_only_where_that_is_wanted_and_safe_and_none_is_refused() {
 
     let mut opted_in = template("Always");
     opted_in["metadata"]["labels"]["migtune/policy"] = json!("apply");
+    let mut opted_in_job = opted_in.clone();
+    opted_in_job["spec"]["restartPolicy"] = json!("Never");
     let spec = json!({"selector": {"matchLabels": {"app": "a"}}, "template": opted_in});
     create(
         &desk,
@@ -110,6 +111,11 @@ fn pods_are_rewritten_only_where_that_is_wanted_and_safe_and_none_is_refused() {
 
     let left_alone = [
         ("/metadata/labels", json!({"migtune/policy": "off"})),
+        ("/metadata/labels", json!({"migtune/policy": "false"})),
+        (
+            "/spec",
+            json!({"restartPolicy": "Never", "schedulerName": "volcano", "containers": template("")["spec"]["containers"]}),
+        ),
         ("/metadata/labels", json!({"kueue.x-k8s.io/podset": "main"})),
         ("/spec/containers/1/image", json!("vllm/vllm-openai")),
         ("/spec/containers/1/resources/limits/nvidia.com~1gpu", json!(2)),
@@ -129,6 +135,18 @@ fn pods_are_rewritten_only_where_that_is_wanted_and_safe_and_none_is_refused() {
         create(&desk, "ml", &job(&name, template));
         assert_eq!(pod_of(&desk, "ml", &name).0, WHOLE, "{path}");
     }
+    // A parameter is no generated suffix, a Job is not the Deployment of its name, and a queue has charged the Job as it is.
+    let mut queued = job("fit-300000", template("Never"));
+    queued["metadata"]["labels"] = json!({"kueue.x-k8s.io/queue-name": "q"});
+    for unlike in [job("fit-bs256", template("Never")), job("web-400000", opted_in_job), queued] {
+        create(&desk, "ml", &unlike);
+        assert_eq!(pod_of(&desk, "ml", unlike["metadata"]["name"].as_str().unwrap()).0, WHOLE, "{unlike}");
+    }
+    let mut on_linux = template("Never");
+    on_linux["spec"]["nodeSelector"] = json!({"kubernetes.io/os": "linux"});
+    create(&desk, "ml", &job("fit-500000", on_linux));
+    assert_eq!(pod_of(&desk, "ml", "fit-500000").0, SLICE);
+
     create(&desk, "other", &job("fit", template("Never")));
     assert_eq!(pod_of(&desk, "other", "fit").0, WHOLE);
 
@@ -140,49 +158,32 @@ fn pods_are_rewritten_only_where_that_is_wanted_and_safe_and_none_is_refused() {
 }
 
 #[test]
-#[ignore = "needs kube-apiserver, kube-controller-manager, etcd, kubectl and curl"]
-fn the_charts_job_renews_the_advice_and_empties_it_when_it_cannot() {
+#[ignore = "needs kube-apiserver, kube-controller-manager, etcd and kubectl"]
+fn a_config_map_renews_the_advice_and_the_whole_policy_can_be_applied_over_it() {
     let (desk, _servers) = cluster();
-    desk.write("policy.yaml", desk.ok("policy runs.csv --for kubernetes --workload ml/etl"))
-        .run(&format!("{KUBECTL} apply --server-side -f policy.yaml"));
-    desk.ok("import runs.csv --history migtune.db");
-    let (server, config) =
-        (desk.serve("serve --no-sampling"), serde_json::from_str::<Value>(&desk.read("kc")).unwrap());
-    desk.write("token", "test-token").write("ca.crt", desk.read("certs/apiserver.crt"));
-    let renewed = |path: &str| {
-        let mut script = desk.program(&format!("sh {}", repository("deploy/helm/migtune/files/renew-policy.sh")));
-        let api = config["clusters"][0]["cluster"]["server"].as_str().unwrap();
-        script.env("ACCOUNT", ".").env("POLICY_URL", format!("{}{path}", server.url));
-        let status = script
-            .env("CONFIG_MAP_URL", format!("{api}/api/v1/namespaces/migtune/configmaps/migtune-policy"))
-            .output()
-            .unwrap()
-            .status;
-        (
-            status.success(),
-            desk.run(&format!("{KUBECTL} -n migtune get configmap migtune-policy -o yaml")).contains("ml_fit"),
-        )
-    };
-    assert_eq!(
-        renewed("/policy?for=kubernetes&output=configmap&namespace=migtune&mode=advise&trials=false"),
-        (true, true)
-    );
-    eventually("the advice", || {
-        desk.write("fit.json", job("fit", template("Never")).to_string());
-        desk.run(&format!("sh -c '{KUBECTL} -n ml create --dry-run=server -f fit.json 2>&1'"))
-            .contains("To use it, ask for")
-            .then_some(())
-    });
-    assert_eq!(renewed("/gone"), (false, false));
+    let policy = "policy runs.csv --for kubernetes --mode apply --nodes nodes.yaml";
+    let whole = desk.ok(&format!("{policy} --workload ml/etl"));
+    let apply = whole.lines().next().unwrap().replace("# kubectl", KUBECTL).replace("THIS_FILE", "policy.yaml");
+    desk.write("policy.yaml", &whole).run(&apply);
+    desk.write("renewed.json", desk.ok(&format!("{policy} --output configmap")))
+        .run(&format!("{KUBECTL} replace -f renewed.json"));
+    await_policy(&desk, true);
+    desk.run(&apply);
+    await_policy(&desk, false);
 }
 
 #[test]
 #[ignore = "needs Prometheus"]
-fn a_marked_pod_that_stays_unschedulable_withdraws_its_workload() {
+fn a_marked_pod_that_stays_unschedulable_or_in_a_crash_loop_withdraws_its_workload() {
+    withdraws("kube_pod_status_unschedulable{");
+    withdraws(r#"kube_pod_container_status_waiting_reason{reason="CrashLoopBackOff","#);
+}
+
+fn withdraws(stuck: &str) {
     let (pod, start) = (r#"namespace="ml",pod="fit-x7k2p""#, 1_772_600_000);
     let series = [
         (format!("kube_pod_created{{{pod}}}"), start),
-        (format!("kube_pod_status_unschedulable{{{pod}}}"), 1),
+        (format!("{stuck}{pod}}}"), 1),
         (format!(r#"kube_pod_labels{{{pod},label_migtune_applied="apply_A100-40GB_1g.5gb"}}"#), 1),
     ];
     let lines = series
@@ -193,4 +194,26 @@ fn a_marked_pod_that_stays_unschedulable_withdraws_its_workload() {
     let source = format!("runs.csv --prometheus {} --since 2026-03-01 --until 2026-03-06", prometheus.url);
     let policy = desk.json(&format!("policy {source} --for kubernetes --mode apply --nodes nodes.yaml"));
     assert!(policy["left_out"][0]["why"].as_str().unwrap().contains("ended as never-started"), "{policy}");
+}
+
+#[test]
+#[ignore = "needs root, cgroup v1, containerd, runc, the CNI plugins, busybox, a whole Kubernetes and helm"]
+fn on_a_real_kubelet_the_chart_applies_backs_off_is_turned_off_and_is_removed() {
+    let [cluster, steps] =
+        ["kubelet", "chart_policy"].map(|name| repository(&format!("tests/product/support/{name}.sh")));
+    let (chart, path) = (repository("deploy/helm/migtune"), std::env::var("PATH").unwrap());
+    let settings = format!("CHART={chart} 'PATH={}:{path}'", BINARY.trim_end_matches("migtune"));
+    let expected = [
+        "Succeeded on apply_A100-80GB_1g.10gb",
+        "turned off",
+        "made again",
+        "Failed on apply_A100-80GB_1g.10gb",
+        "the crashing pod stays until its withdrawal is in force: apply_A100-80GB_1g.10gb",
+        "Succeeded on a whole GPU",
+        r#"its successor has {"nvidia.com/gpu":"1"}"#,
+        "without the server, nothing is applied",
+        "left after uninstalling: 0",
+    ];
+    let printed = Desk::new().run(&format!("env {settings} bash {cluster} {BINARY} {steps}"));
+    assert_eq!(printed.lines().collect::<Vec<_>>(), expected);
 }

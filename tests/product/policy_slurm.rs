@@ -181,5 +181,8 @@ fn one_job_in_eight_is_a_trial_in_the_sites_own_spelling() {
         end
         print(math.abs(tried - 1000) < 200, last.tres_per_job, last.partition, last.admin_comment)";
     let printed = desk.write("migtune.lua", module).write("t.lua", script).run("lua5.1 t.lua");
-    assert_eq!(printed, "true\tgres/gpu:small:1\tmig\tmigtune=trial_A100-40GB_1g.5gb\n");
+    assert_eq!(
+        printed,
+        "true\tgres/gpu:small:1\tmig\tmigtune=trial_A100-40GB_1g.5gb migtune-was=TresPerjob=gres/gpu=1\n"
+    );
 }

@@ -90,7 +90,18 @@ fn the_api_describes_its_routes_and_parameters() {
     let api = server.get("/openapi.json").1;
     assert_eq!(
         api["paths"].as_object().unwrap().keys().collect::<Vec<_>>(),
-        ["/healthz", "/plan", "/policy", "/readyz", "/recommend", "/runs", "/usage", "/workloads"]
+        [
+            "/clear-failures",
+            "/healthz",
+            "/plan",
+            "/policy",
+            "/readyz",
+            "/recommend",
+            "/runs",
+            "/site",
+            "/usage",
+            "/workloads"
+        ]
     );
     assert_eq!(api["components"]["schemas"]["Verdict"]["enum"][3], "no_fit");
     for path in ["/recommend", "/plan", "/usage"] {

@@ -50,8 +50,17 @@ server:
     requests: {cpu: 100m, memory: 256Mi}
     limits: {memory: 2Gi}
 
-# Renews the ConfigMap of `migtune policy --for kubernetes --namespace THIS_ONE`, which you apply once. See docs/policy.md.
-policy: {enabled: false, mode: advise, trials: false, schedule: "*/10 * * * *"}
+# Installs the admission policies, and renews their advice. See docs/policy.md.
+policy:
+  enabled: false
+  mode: advise
+  trials: false
+  schedule: "*/10 * * * *"
+  # Deletes a Deployment's or StatefulSet's pod that is stuck on its slice. The renewal then may list and delete any pod.
+  deleteStuckPods: false
+
+# Besides the release's own, the namespaces that may reach migtune. List that of Prometheus, and of any ingress.
+networkPolicy: {enabled: true, namespaces: [monitoring]}
 
 # These two need the Prometheus Operator. kube-prometheus-stack selects those with `labels: {release: ITS_RELEASE}`.
 serviceMonitor: {enabled: true, interval: 30s, labels: {}}

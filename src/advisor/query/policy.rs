@@ -9,7 +9,7 @@ use crate::{
     formats::units,
     model::{
         Site,
-        policy::{Installation, Mode, Part},
+        policy::{Installation, Mode, Part, Policy},
     },
     report::policy::Writer,
     schedulers::Scheduler,
@@ -67,8 +67,14 @@ impl PolicyQuery {
 }
 
 impl Advisor {
-    /// The policy as text, and its warnings. `all` are the whole site's accounts.
-    pub fn policy(&self, all: &[Account], site: &Site, asked: &PolicyQuery) -> Result<(String, Vec<String>)> {
+    /// The policy, and its text. `all` are the whole site's accounts. `blind` says why failures would not be seen.
+    pub fn policy(
+        &self,
+        all: &[Account],
+        site: &Site,
+        asked: &PolicyQuery,
+        blind: Option<String>,
+    ) -> Result<(Policy, String)> {
         if asked.mode == Mode::Off || (asked.trials && asked.mode != Mode::Apply) {
             return Err(Error::Usage("the mode is advise or apply, and trials need apply".into()));
         }
@@ -80,6 +86,7 @@ impl Advisor {
             site,
             names: &self.dialect.names,
             now: chrono::Utc::now().timestamp_millis(),
+            blind,
         };
         let filter = self.filter(&asked.query)?;
         filter.check(all.iter().map(Account::advice))?;
@@ -97,6 +104,6 @@ impl Advisor {
             PolicyFormat::Json => serde_json::to_string(&policy).map_err(|e| Error::io("JSON", e))? + "\n",
             _ => writer.scheduler.adapter().policy(&policy, site, &installation).unwrap_or_default(),
         };
-        Ok((text, policy.warnings))
+        Ok((policy, text))
     }
 }

@@ -47,6 +47,9 @@ pub(crate) struct Arrival {
     pub state: State,
     /// The profile that `seconds` was measured on. None for a job that is no longer for being slower.
     pub ran_on: Option<ProfileId>,
+    /// The profile that it had, and its milliseconds in the real queue if they are known.
+    pub held: Option<ProfileId>,
+    pub waited_ms: Option<i64>,
     pub devices: usize,
     /// Whether it takes several whole GPUs, whatever its workload asks for.
     pub is_wide: bool,

@@ -77,6 +77,8 @@ pub(crate) struct Route {
     /// What a policy checks each job against: the partition's limits within the nodes' size, and the nodes' labels.
     pub limits: Partition,
     pub labels: BTreeMap<String, String>,
+    /// Its namespace's, for that resource.
+    pub quota: Option<super::Quota>,
     /// Why its jobs would never start there.
     pub barred: Option<&'static str>,
     /// What is not sure about it, so that no policy may take it.

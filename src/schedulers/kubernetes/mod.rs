@@ -14,6 +14,7 @@ pub(crate) mod requests;
 mod resource_slices;
 mod route;
 pub(crate) mod state_metrics;
+pub(crate) mod stuck;
 
 use super::{
     adapter::{Adapter, LayoutFormat, Lookup, NeverStartedReader},

@@ -137,7 +137,10 @@ fn holder(part: Part) -> (&'static str, &'static str) {
 
 fn advice(policy: &Policy, namespace: &str, part: Part) -> String {
     let data: BTreeMap<_, _> = policy.entries.iter().flat_map(records).collect();
-    let ((api, kind), metadata) = (holder(part), json!({"name": "migtune-policy", "namespace": namespace}));
+    let ((api, kind), mut metadata) = (holder(part), json!({"name": "migtune-policy", "namespace": namespace}));
+    if !policy.warnings.is_empty() {
+        metadata["annotations"] = json!({"migtune/warnings": policy.warnings.join("\n")});
+    }
     format!("{:#}\n", json!({"apiVersion": api, "kind": kind, "metadata": metadata, "data": data}))
 }
 
@@ -170,9 +173,10 @@ pub(super) fn write(policy: &Policy, installation: &Installation) -> String {
     )
 }
 
-/// The creation time of each marked pod that was unschedulable for a quarter of an hour.
+/// The creation time of each marked pod that was unschedulable for a quarter of an hour, or was in a crash loop.
 pub(super) fn never_started_query(seconds: u64) -> String {
-    let stuck = "(kube_pod_status_unschedulable == 1 and kube_pod_status_unschedulable offset 15m == 1)";
+    let stuck = "((kube_pod_status_unschedulable == 1 and kube_pod_status_unschedulable offset 15m == 1) or \
+                 max_over_time(kube_pod_container_status_waiting_reason{reason=\"CrashLoopBackOff\"}[5m]) == 1)";
     let marked = "max by (namespace, pod, label_migtune_applied) (kube_pod_labels{label_migtune_applied!=\"\"})";
     let created = "max by (namespace, pod) (kube_pod_created)";
     format!(
@@ -186,4 +190,25 @@ pub(super) fn never_started(series: &Series, context: Context) -> Option<Run> {
     let created_at = (series.samples.last()?.1 * 1000.0) as i64;
     let run = Mark::parse(series.pod_label(MARK_LABEL)?)?.never_started(job, created_at, context.catalog);
     Some(Run { cluster: context.cluster.or(series.label(&["cluster"])).map(Into::into), ..run })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// `UPDATE_GOLDEN=1` writes them anew.
+    #[test]
+    fn the_chart_has_the_same_admission_policies() {
+        let installation =
+            Installation { namespace: "@NAMESPACE@", admission_api: "@API@", part: Part::CustomResource };
+        for (name, template) in [("advise", ADVISE), ("apply", APPLY)] {
+            let path = format!("{}/deploy/helm/migtune/files/policy-{name}.yaml", env!("CARGO_MANIFEST_DIR"));
+            let heading = "# Generated from src/schedulers/kubernetes by `UPDATE_GOLDEN=1 cargo test`.";
+            let wanted = format!("{heading}\n{}", admission_policies(template, &installation));
+            if std::env::var_os("UPDATE_GOLDEN").is_some() {
+                std::fs::write(&path, &wanted).unwrap();
+            }
+            assert_eq!(std::fs::read_to_string(path).unwrap(), wanted);
+        }
+    }
 }

@@ -32,6 +32,7 @@ spec:
           + (has(object.metadata.labels) ? [] : [JSONPatch{op: 'add', path: '/metadata/labels', value: {}}])
           + (has(object.metadata.annotations) ? [] : [JSONPatch{op: 'add', path: '/metadata/annotations', value: {}}])
           + [JSONPatch{op: 'add', path: '/metadata/labels/migtune~1applied', value: variables.slice[0][2]},
+          JSONPatch{op: 'add', path: '/metadata/annotations/migtune~1entry', value: variables.key},
           JSONPatch{op: 'add', path: '/metadata/annotations/migtune~1advice', value: variables.slice[0][2].startsWith('trial')
           ? 'this run is a trial of a smaller slice, and may be slower' : variables.entry[1]}]
           + (variables.slice[0][3] == '' ? [] :

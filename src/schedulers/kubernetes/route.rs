@@ -92,6 +92,7 @@ fn listed(ask: &Ask, offer: &Offer) -> Route {
         tolerations: offer.taints.clone(),
         limits: Partition { max_cpus: offer.cpus, max_memory_mib: offer.host_memory_mib, ..Partition::default() },
         labels: offer.labels.clone(),
+        quota: quota.copied(),
         barred: refusals.into_iter().find(|(holds, _)| *holds).map(|(_, why)| why),
         doubt: if offer.way == Way::Claim { Some(IS_A_CLAIM) } else { (!stays).then_some(MAY_STRAY) },
         ..Route::default()

@@ -11,7 +11,7 @@ use crate::{
     prometheus::Series,
     schedulers::{
         adapter::Lookup,
-        kubernetes::pod_names::{CONVENTIONS, owned_by},
+        kubernetes::pod_names::{CONVENTIONS, owned_by, pod_job},
     },
     text::bounded,
 };
@@ -27,6 +27,7 @@ const fn of_pod(metric: &'static str, learn: fn(&mut JobFacts, &Series, Context)
 }
 
 pub(super) const LOOKUPS: &[Lookup] = &[
+    Lookup { owner_labels: &[], labels: &["uid"], subject: uid_of, ..of_pod("kube_pod_info", learn_name) },
     of_pod("kube_pod_owner", learn_owner),
     Lookup {
         labels: &["job_name"],
@@ -41,6 +42,12 @@ pub(super) const LOOKUPS: &[Lookup] = &[
     of_pod("kube_pod_created", learn_creation),
     of_pod("kube_pod_start_time", learn_start),
     of_pod("kube_pod_container_status_terminated_reason", learn_outcome),
+    of_pod("kube_pod_status_reason", learn_disruption),
+    Lookup {
+        labels: &["job_name"],
+        subject: |job| controller(job, "Job"),
+        ..of_pod("kube_job_status_failed", learn_deadline)
+    },
     of_pod("kube_pod_labels", learn_labels),
     Lookup {
         labels: &["exported_namespace", "namespace"],
@@ -51,6 +58,19 @@ pub(super) const LOOKUPS: &[Lookup] = &[
 
 fn pod_of(job: &JobFacts) -> Option<&str> {
     pod_name(&job.name.id)
+}
+
+/// The kubelet does not list an init container's GPU, so the exporter knows only its pod's UID.
+fn uid_of(job: &JobFacts) -> Option<&str> {
+    pod_of(job).is_none().then_some(&job.name.id)
+}
+
+fn learn_name(job: &mut JobFacts, series: &Series, _: Context) {
+    if let Some((namespace, pod)) =
+        series.label(&["exported_namespace", "namespace"]).zip(series.label(&["exported_pod", "pod"]))
+    {
+        job.name = pod_job(namespace, pod);
+    }
 }
 
 /// The name of the pod's controller, if that is of this kind.
@@ -93,6 +113,21 @@ fn learn_outcome(job: &mut JobFacts, series: &Series, _: Context) {
         _ => Outcome::Failed,
     });
     job.outcome = job.outcome.max(outcome);
+}
+
+/// Every reason of this metric is the cluster's doing: Evicted, NodeLost, Shutdown, PreemptionByScheduler and the like.
+fn learn_disruption(job: &mut JobFacts, series: &Series, _: Context) {
+    if series.label(&["reason"]) != Some("SchedulingGated") {
+        (job.is_disrupted, job.outcome) = (true, job.outcome.max(Some(Outcome::Failed)));
+    }
+}
+
+/// At its deadline a Job deletes its pods, which then seem to have crashed, or to have ended in no known way.
+fn learn_deadline(job: &mut JobFacts, series: &Series, _: Context) {
+    // Some releases of kube-state-metrics spell it DeadLineExceeded.
+    if series.label(&["reason"]).is_some_and(|reason| reason.eq_ignore_ascii_case("DeadlineExceeded")) {
+        job.outcome = job.outcome.max(Some(Outcome::Timeout));
+    }
 }
 
 /// A pod's own label outranks its namespace's.

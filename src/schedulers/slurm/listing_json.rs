@@ -64,7 +64,7 @@ fn record(entry: &Value, keys: Keys) -> Record {
 fn partition(entry: &Value) -> Record {
     let mut record = record(entry, OF_PARTITION);
     let minutes = entry.pointer("/maximums/time").map(text).filter(|minutes| !minutes.is_empty());
-    record.0.extend(minutes.map(|minutes| ("MaxTime".into(), format!("{minutes}:00"))));
+    record.0.extend(minutes.map(|minutes| ("MaxTime".into(), format!("{minutes}m"))));
     record
 }
 

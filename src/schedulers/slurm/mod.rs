@@ -10,6 +10,7 @@ pub(crate) mod process;
 mod route;
 pub(crate) mod sacct;
 mod sacct_json;
+mod squeue;
 mod types;
 
 use std::sync::LazyLock;
@@ -86,7 +87,7 @@ impl Adapter for Slurm {
     }
 
     fn table_reader(&self, source: &Source) -> Option<TableReader> {
-        sacct::wrote(source).then_some(sacct::read)
+        if squeue::wrote(source) { Some(squeue::read) } else { sacct::wrote(source).then_some(sacct::read) }
     }
 
     fn runs_in_json(&self, record: &Record, context: Context) -> Option<Result<Vec<Run>, Fault>> {

@@ -109,9 +109,14 @@ pub(super) fn write(policy: &Policy, site: &Site) -> String {
     let mut routes = IndexSet::new();
     let entries = policy.entries.iter().map(|each| entry(each, site, &mut routes)).join("");
     let routes = routes.iter().map(|route| format!("  {route},\n")).join("");
+    let warnings = policy
+        .warnings
+        .iter()
+        .map(|warning| format!("-- Warning: {}\n", warning.replace(char::is_control, " ")))
+        .join("");
     let default = site.listing.partitions.iter().find(|(_, partition)| partition.is_default);
     format!(
-        "-- Made by `migtune policy`, in mode {}. docs/policy.md says how job_submit.lua calls it.\n\
+        "-- Made by `migtune policy`, in mode {}. docs/policy.md says how job_submit.lua calls it.\n{warnings}\
          local EXPIRES_AT = {}\nlocal TRIAL_ONE_IN = {TRIAL_ONE_IN}\nlocal DEFAULT_PARTITION = {}\n\
          local STAMPS = {{\n{stamps}}}\nlocal TOOLS = {{\n{tools}}}\nlocal ROUTES = {{\n{routes}}}\n\
          local ENTRIES = {{\n{entries}}}\n\n{}",

@@ -27,10 +27,10 @@ const COMMAND: &str = "SLURM_TIME_FORMAT=%s sacct --allusers --duplicates --star
 const MOST_GPU_JOBS: usize = 1_400_000;
 
 /// A row, read by the names of its columns.
-struct Row<'a>(&'a [String], &'a StringRecord);
+pub(super) struct Row<'a>(pub &'a [String], pub &'a StringRecord);
 
 impl Row<'_> {
-    fn get(&self, name: &str) -> Option<&str> {
+    pub fn get(&self, name: &str) -> Option<&str> {
         let text = self.1.get(self.0.iter().position(|column| column == name)?)?.trim();
         Some(text).filter(|text| !["", "None", "Unknown", "None assigned"].contains(text))
     }
@@ -205,11 +205,12 @@ fn mark<'a>(row: &'a Row) -> Option<Mark<'a>> {
 }
 
 /// A job that a policy sent to a slice, and that was cancelled while it waited or has waited too long.
-fn never_started(row: &Row, id: &str, context: Context) -> Option<Run> {
+pub(super) fn never_started(row: &Row, id: &str, context: Context) -> Option<Run> {
     const LONGEST_WAIT_MS: i64 = 6 * 3_600_000;
     let (mark, submitted_at) = (mark(row)?, time(row.get("submit")?).ok()?);
+    let waits_since = row.get("eligible").and_then(|text| time(text).ok()).unwrap_or(submitted_at);
     let may_yet_start =
-        row.get("state") == Some("PENDING") && chrono::Utc::now().timestamp_millis() - submitted_at < LONGEST_WAIT_MS;
+        row.get("state") == Some("PENDING") && chrono::Utc::now().timestamp_millis() - waits_since < LONGEST_WAIT_MS;
     let cluster = context.cluster.or(row.get("cluster")).map(|name| bounded(name).into());
     (!may_yet_start)
         .then(|| Run { cluster, ..mark.never_started(name(row, id, context), submitted_at, context.catalog) })

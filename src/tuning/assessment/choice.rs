@@ -9,6 +9,9 @@ use crate::{
 /// A cost must be under this part of another to count as lower. Less is within the noise of repeats.
 const CLEARLY_CHEAPER: f64 = 0.97;
 
+/// No trial is proposed whose estimate is over this many times its target.
+const PATIENCE: f64 = 2.0;
+
 #[derive(Clone, Copy)]
 pub(crate) struct Choice {
     pub verdict: Verdict,
@@ -61,18 +64,17 @@ impl Assessment<'_> {
             && is_untried
     }
 
-    /// The profile on which a run is most likely to change the advice.
+    /// The profile on which a run may change the advice. Trials step down from the nearest size, so that none is very late.
     pub fn next_trial(&self, choice: Choice) -> Option<ProfileId> {
         let mut open = self.profiles().filter(|profile| self.is_worth_a_trial(*profile));
         let Some(advised) = choice.advised() else {
             return open.next_back().filter(|largest| *largest > self.evidence.current);
         };
-        let may_meet_target =
-            |profile| self.shown(profile).basis == Basis::Assumed || self.likely_meets_target(profile);
-        let mut hopeful =
-            open.filter(|profile| self.share(*profile) < self.share(advised) && may_meet_target(*profile));
-        // A job that filled its memory goes down one step at a time.
-        let hopeful = if self.memory.filled { hopeful.next_back() } else { hopeful.next() };
+        let is_hopeful = |profile| match self.shown(profile).basis {
+            Basis::Assumed => self.excess(profile, |estimate| estimate.median) <= PATIENCE,
+            _ => self.likely_meets_target(profile),
+        };
+        let hopeful = open.rfind(|profile| self.share(*profile) < self.share(advised) && is_hopeful(*profile));
         hopeful.or(self.is_worth_a_trial(advised).then_some(advised))
     }
 

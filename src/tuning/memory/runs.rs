@@ -16,8 +16,11 @@ use crate::{
 
 /// A job that fills this much of what it was given may only have preallocated: JAX takes 75%, vLLM 90%.
 const FILLED: f64 = 0.7;
-/// An allocator takes one part of any size, give or take the CUDA context, which is a tenth of the smallest slice.
-const SAME_PART: f64 = 0.15;
+/// An allocator takes one part of any size. The CUDA context adds up to this much to that part of a small slice.
+const CONTEXT_PART: f64 = 0.15;
+/// On a larger size that part grows by no more than this, unless the allocator takes nearly all, as TensorFlow's does.
+const SAME_PART: f64 = 0.03;
+const NEARLY_ALL: f64 = 0.95;
 /// Serving this long proves a memory size.
 const A_DAY: f64 = 86_400.0;
 
@@ -45,10 +48,11 @@ impl MemoryUse<'_> {
         self.part() >= Some(FILLED)
     }
 
-    /// Whether both took the same large part of what they had, as an allocator does.
-    fn filled_like(&self, other: &Self) -> bool {
-        let (Some(ours), Some(theirs)) = (self.part(), other.part()) else { return false };
-        self.filled() && other.filled() && (ours - theirs).abs() <= SAME_PART
+    /// Whether this and a run on a `larger` size took the same large part of what they had, as an allocator does.
+    fn filled_like(&self, larger: &Self) -> bool {
+        let (Some(ours), Some(theirs)) = (self.part(), larger.part()) else { return false };
+        let most_growth = if theirs >= NEARLY_ALL { CONTEXT_PART } else { SAME_PART };
+        self.filled() && larger.filled() && (-CONTEXT_PART..=most_growth).contains(&(theirs - ours))
     }
 
     pub fn started_after(&self, other: &Self) -> bool {
@@ -65,13 +69,14 @@ impl MemoryUse<'_> {
     }
 
     /// Whether `other` needed more than this run was given, in a way that an allocator taking what is there does
-    /// not explain.
-    fn is_outgrown_by(&self, other: &Self) -> bool {
+    /// not explain. A run with no peak may have been the workload's smallest job, which needs `least_need`.
+    fn is_outgrown_by(&self, other: &Self, least_need: Option<f64>) -> bool {
         let (Some(peak), Some(given)) = (other.peak, self.given) else { return false };
         if other.slices <= self.slices || peak <= given {
             return false;
         }
-        let had_room_to_spare = self.peak.is_some() && !self.filled();
+        let may_be_small = least_need.is_some_and(|need| need <= given) && !other.filled();
+        let had_room_to_spare = if self.peak.is_some() { !self.filled() } else { may_be_small };
         had_room_to_spare || (other.started_after(self) && !self.filled_like(other))
     }
 }
@@ -181,6 +186,11 @@ impl<'a> MemoryHistory<'a> {
         let above_oom = successes.filter(|each| oom.is_none_or(|oom| each.slices > oom.slices));
         let mut smallest_first = gathered(above_oom);
         smallest_first.sort_by_key(|each| (each.slices, each.size, Reverse(each.run.started_at)));
-        smallest_first.into_iter().find(|proof| !large.iter().any(|other| proof.is_outgrown_by(other))).copied()
+        let least_need =
+            self.recent.iter().filter(|each| each.proves_its_size()).filter_map(|each| each.peak).reduce(f64::min);
+        smallest_first
+            .into_iter()
+            .find(|proof| !large.iter().any(|other| proof.is_outgrown_by(other, least_need)))
+            .copied()
     }
 }

@@ -49,16 +49,16 @@ AccountingStorageType=accounting_storage/slurmdbd
 AccountingStorageHost=127.0.0.1
 AccountingStoragePass=$PWD/munge.sock
 StateSaveLocation=$PWD/state
-SlurmdSpoolDir=$PWD/spool
+SlurmdSpoolDir=$PWD/spool/%n
 SlurmctldPidFile=$PWD/slurmctld.pid
-SlurmdPidFile=$PWD/slurmd.pid
+SlurmdPidFile=$PWD/slurmd-%n.pid
 SlurmdParameters=config_overrides
 ProctrackType=proctrack/linuxproc
 JobAcctGatherType=jobacct_gather/linux
 SelectType=select/cons_tres
 MailProg=/bin/true
 END
-echo 'PartitionName=p Nodes=ALL Default=YES' >>slurm.conf
+grep -q PartitionName slurm.conf || echo 'PartitionName=p Nodes=ALL Default=YES' >>slurm.conf
 
 slurmdbd -D &>slurmdbd.log &
 await sacctmgr -i add cluster t

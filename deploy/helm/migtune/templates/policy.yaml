@@ -8,7 +8,24 @@ metadata: {name: {{ $name }}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: {{ $name }}}
-rules: [{apiGroups: [""], resources: [configmaps], resourceNames: [migtune-policy], verbs: [update]}]
+rules:
+  - apiGroups: [migtune.x-k8s.io]
+    resources: [advices]
+    resourceNames: [migtune-policy]
+    verbs: [create, patch{{ if $own.deleteStuckPods }}, get{{ end }}]
+{{- if $own.deleteStuckPods }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: {{ $name }}}
+rules: [{apiGroups: [""], resources: [pods], verbs: [list, delete]}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: {{ $name }}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
+subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote .Release.Namespace }}}]
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -40,10 +57,11 @@ spec:
               command: [sh, -c, {{ .Files.Get "files/renew-policy.sh" | quote }}]
               env:
                 - name: POLICY_URL
-                  value: "http://{{ include "migtune.name" . }}:9480/policy?for=kubernetes&output=configmap&namespace={{ .Release.Namespace }}&mode={{ $own.mode | default "advise" }}&trials={{ $own.trials | default false }}"
-                - name: CONFIG_MAP_URL
-                  value: "https://kubernetes.default.svc/api/v1/namespaces/{{ .Release.Namespace }}/configmaps/migtune-policy"
+                  value: "http://{{ include "migtune.name" . }}:9480/policy?for=kubernetes&output=resource&namespace={{ .Release.Namespace }}&mode={{ $own.mode | default "advise" }}&trials={{ $own.trials | default false }}"
+                - {name: API, value: "https://kubernetes.default.svc"}
+                - {name: NAMESPACE, value: {{ quote .Release.Namespace }}}
+                - {name: DELETE_STUCK_PODS, value: {{ $own.deleteStuckPods | default false | quote }}}
                 - {name: ACCOUNT, value: /var/run/secrets/kubernetes.io/serviceaccount}
-              resources: {requests: {cpu: 10m, memory: 16Mi}, limits: {memory: 64Mi}}
+              resources: {requests: {cpu: 10m, memory: 16Mi}, limits: {memory: {{ $own.deleteStuckPods | default false | ternary "512Mi" "64Mi" }}}}
               securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
 {{- end }}

@@ -1,0 +1,88 @@
+//! Whether the policy is in force, and what it has done.
+
+use maud::{Markup, html};
+
+use super::parts::{cells, or_dash, sentence, table, tile};
+use crate::{
+    model::display::{show_count, show_time, show_wait},
+    report::policy_status::{Status, Stretch},
+    usage::Usage,
+};
+
+const MOST_WORKLOADS: usize = 50;
+
+pub(super) fn workloads(usage: &Usage) -> Markup {
+    let rows = usage.policy.iter().take(MOST_WORKLOADS).map(|row| {
+        let withdrawn = row.withdrawn.as_ref().map(|run| format!("{} on {}, at {}", run.cause, run.profile, run.at));
+        (
+            cells([
+                row.workload.clone(),
+                row.runs_applied.to_string(),
+                row.runs_tried.to_string(),
+                withdrawn.unwrap_or("no".into()),
+            ]),
+            false,
+        )
+    });
+    html! {
+        @if !usage.policy.is_empty() {
+            section.card { h2 { "What the policy did" } (table(&["Workload", "Runs applied#", "Runs tried#", "Withdrawn"], rows)) }
+        }
+    }
+}
+
+fn queues(status: &Status) -> Markup {
+    let wait = |stretch: Stretch| stretch.mean_wait_s().map_or("-".into(), show_wait);
+    let rows = status.queues.iter().map(|queue| {
+        let (name, instances) = (format!("{} {}", queue.gpu, queue.profile), queue.instances.to_string());
+        (
+            cells([
+                name,
+                instances,
+                wait(queue.before),
+                wait(queue.since),
+                or_dash(queue.before.held),
+                or_dash(queue.since.held),
+            ]),
+            false,
+        )
+    });
+    let headings = ["Offer", "Instances today#", "Mean wait before#", "Since#", "Held on average before#", "Since#"];
+    html! {
+        section.card {
+            h2 { "The real queues" }
+            p.caption {
+                @if let Some(at) = status.first_job_at { "Before and since the policy's first job, at " (show_time(at)) ". " }
+                @else { "The history has no job that the policy moved. " }
+                "Only the last 30 days count."
+            }
+            (table(&headings, rows))
+        }
+    }
+}
+
+pub(crate) fn body(status: &Status, usage: &Usage) -> Markup {
+    let (state, detail) = match &status.renewal {
+        None => ("Not known", "This server has given out no policy since it started".into()),
+        Some(last) => (
+            if status.is_in_force { "In force" } else { "Not in force" },
+            format!(
+                "Renewed at {} in mode {}, to move {}",
+                show_time(last.at),
+                last.mode.name(),
+                show_count(last.applying, "workload")
+            ),
+        ),
+    };
+    html! {
+        h1 { "Policy" }
+        @for warning in status.renewal.iter().flat_map(|last| &last.warnings) { p.banner role="alert" { (sentence(warning)) } }
+        div.tiles {
+            (tile("Rewriting", state, &detail))
+            (tile("Jobs moved", &status.jobs_moved.to_string(), "in the whole history"))
+            (tile("Jobs stuck", &status.jobs_stuck.to_string(), "of those sent in the last day"))
+        }
+        (queues(status))
+        (workloads(usage))
+    }
+}

@@ -1,0 +1,49 @@
+//! squeue's pending jobs. sacct shows a policy's mark only once a job has ended, so only these can show one that is stuck.
+
+use csv::StringRecord;
+
+use super::sacct::{self, Row};
+use crate::{
+    error::Result,
+    formats::{Context, table::Source},
+    model::Run,
+};
+
+const MARK_COLUMN: &str = "admin_comment";
+/// squeue's names for sacct's columns.
+const COLUMNS: [(&str, &str); 4] =
+    [(MARK_COLUMN, "admincomment"), ("submit_time", "submit"), ("eligible_time", "eligible"), ("name", "jobname")];
+
+/// A job that is held, or waits for another, would not start on a whole GPU either.
+fn waits_for_its_gpu(row: &Row) -> bool {
+    const OTHER_CAUSES: [&str; 4] = ["JobHeld", "Dependency", "BeginTime", "JobArrayTaskLimit"];
+    let is_own_choice = |reason: &str| OTHER_CAUSES.iter().any(|cause| reason.starts_with(cause));
+    row.get("state") == Some("PENDING") && !row.get("reason").is_some_and(is_own_choice)
+}
+
+pub(super) fn wrote(source: &Source) -> bool {
+    source.has_column(MARK_COLUMN)
+}
+
+pub(super) fn read(source: Source, context: Context) -> Result<Vec<Run>> {
+    let mut table = source.table(MARK_COLUMN)?;
+    if let Some(column) = ["jobid", "user", "state", "submit_time", "name"]
+        .into_iter()
+        .find(|name| !table.columns.iter().any(|column| column == name))
+    {
+        return Err(table.error(column, "is missing; docs/policy.md has the squeue command"));
+    }
+    table.unquoted_text = table.position("name")?;
+    let renamed = |column: &String| {
+        COLUMNS.iter().find(|(its, _)| its == column).map_or(column.clone(), |(_, ours)| ours.to_string())
+    };
+    let (columns, mut record, mut runs) =
+        (table.columns.iter().map(renamed).collect::<Vec<_>>(), StringRecord::new(), Vec::new());
+    while table.next(&mut record)? {
+        let row = Row(&columns, &record);
+        runs.extend(
+            row.get("jobid").filter(|_| waits_for_its_gpu(&row)).and_then(|id| sacct::never_started(&row, id, context)),
+        );
+    }
+    Ok(runs)
+}

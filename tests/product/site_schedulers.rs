@@ -1,0 +1,171 @@
+//! Every line that migtune prints, in front of the real scheduler whose listing it read. The nodes are made up.
+
+use serde_json::Value;
+
+use crate::{
+    deployment::{KUBECTL, kubernetes},
+    site::{desk, job, lines},
+    slurm::in_cluster,
+    support::{BINARY, Desk, Server, eventually, repository},
+};
+
+/// Each node's name, type, count and feature. Two models have slices of one type.
+const NODES: [(&str, &str, u32, &str); 5] = [
+    ("a1", "a100", 2, "a100-80gb"),
+    ("h1", "nvidia_h100_80gb_hbm3", 2, "hopper"),
+    ("am", "1g.10gb", 3, "a100-80gb"),
+    ("hm", "1g.10gb", 3, "h100-sxm-80gb"),
+    ("lab", "nvidia_a100_2g.20gb", 3, "a100-80gb"),
+];
+const PARTITIONS: &str = "PartitionName=gpu Nodes=a1,h1 Default=YES MaxTime=3-0\nPartitionName=short Nodes=am,hm MaxTime=4:00:00\n\
+                          PartitionName=lab Nodes=lab AllowAccounts=lab\n";
+/// Each workload's name, model, account, time limit in minutes, and the node that it belongs on.
+const JOBS: [(&str, &str, &str, u32, &str); 5] = [
+    ("brief", "A100-80GB", "cs", 120, "am"),
+    ("hopper", "H100-SXM-80GB", "cs", 120, "hm"),
+    ("long", "A100-80GB", "cs", 1440, "a1"),
+    ("longer", "H100-SXM-80GB", "cs", 2880, "h1"),
+    ("member", "A100-80GB", "lab", 1440, "lab"),
+];
+
+/// What `script` prints once site.txt has scontrol's listing, with the policy applying.
+fn on_slurm(script: &str) -> (Desk, String) {
+    let desk = desk(&JOBS.map(|(name, gpu, account, minutes, _)| {
+        job(&format!("root/{name}"), gpu, 900, &format!("{account},gpu,{},1", 60 * minutes))
+    }));
+    let devices = desk.path("gpu").display().to_string();
+    let gres =
+        NODES.map(|(node, kind, count, _)| format!("NodeName={node} Name=gpu Type={kind} File={devices}[1-{count}]\n"));
+    let line = |((node, kind, count, feature), port): ((&str, &str, u32, &str), u32)| {
+        format!("NodeName={node} Port={port} CPUs=8 Features={feature} Gres=gpu:{kind}:{count}\n")
+    };
+    let nodes: String = NODES.into_iter().zip(7001..).map(line).collect();
+    let calling = std::fs::read_to_string(repository("deploy/slurm/job_submit.lua")).unwrap();
+    desk.write("gres.conf", gres.concat())
+        .write("job_submit.lua", calling.replace("/etc/slurm", &desk.path("").display().to_string()));
+    let start = format!(
+        r#"
+        for n in 1 2 3; do mknod gpu$n c 1 3; done
+        sacctmgr -i add account cs,lab >/dev/null; sacctmgr -i add user root account=cs,lab >/dev/null
+        for node in a1 h1 am hm lab; do slurmd -D -N $node &>slurmd-$node.log & done
+        await sh -c '[ "$(sinfo -hN -t idle | wc -l)" = 5 ]'
+        (scontrol -a show nodes; scontrol -a show partitions) >site.txt
+        PATH={}:{}:$PATH
+        migtune recommend runs.csv --nodes site.txt --output json >advice.json
+        renew-policy . migtune policy runs.csv --nodes site.txt --for slurm --mode apply 2>renew.log
+        ran_on() {{ await sh -c "sacct -nX -j $1 -o state | grep -q COMPLETED"; sacct -nXP -j $1 -o nodelist; }}
+        "#,
+        BINARY.trim_end_matches("migtune"),
+        repository("deploy/slurm"),
+    );
+    let settings =
+        format!("JobSubmitPlugins=lua\nGresTypes=gpu\nAccountingStorageEnforce=associations\n{nodes}{PARTITIONS}");
+    let printed = in_cluster(
+        &desk,
+        &format!("AccountingStorageTRES=gres/gpu,gres/gpu:a100,gres/gpu:1g.10gb\n{settings}"),
+        &format!("{start}{script}"),
+    );
+    (desk, printed)
+}
+
+#[test]
+#[ignore = "needs root, Slurm, munge, MariaDB and Lua"]
+fn every_printed_line_and_every_rewritten_job_starts_on_its_own_offer() {
+    let submit = |(at, (name, gpu, account, minutes, _)): (usize, (&str, &str, &str, u32, &str))| {
+        let (lines, whole) =
+            (format!("python3 lines.py {at} >job.sh"), if gpu == "A100-80GB" { NODES[0].1 } else { NODES[1].1 });
+        let sbatch = format!("sbatch --parsable -A {account} -t {minutes}");
+        format!(
+            "{lines}; ran_on $({sbatch} job.sh)\nran_on $({sbatch} -J {name} --gres=gpu:{whole}:1 --wrap true 2>said)\n"
+        )
+    };
+    let lines = r##"import json, sys; print("#!/bin/sh", json.load(open("advice.json"))["recommendations"][int(sys.argv[1])]["requests"][0]["text"], sep="\n")"##;
+    let jobs: String = JOBS.into_iter().enumerate().map(submit).collect();
+    let (_desk, printed) = on_slurm(&format!("echo '{lines}' >lines.py\n{jobs}"));
+    assert_eq!(printed, JOBS.map(|(.., node)| format!("{node}\n{node}\n")).concat());
+}
+
+#[test]
+#[ignore = "needs root, Slurm, munge, MariaDB, Lua and curl"]
+fn a_stuck_job_withdraws_its_workload_and_is_given_its_first_request_back() {
+    let script = r#"
+        migtune serve --no-sampling --listen 127.0.0.1:9480 &>serve.log &
+        await curl --fail http://127.0.0.1:9480/readyz
+        scontrol update NodeName=am State=DRAIN Reason=broken
+        id=$(sbatch --parsable -A cs -t 120 -J brief --gres=gpu:a100:1 --wrap true 2>said)
+        held=$(sbatch --parsable --hold -A cs -t 120 -J brief --gres=gpu:a100:1 --wrap true 2>said)
+        feed-server http://127.0.0.1:9480
+        give-back; squeue -h -j $id -o %P
+        eval "$(grep -o 'squeue .*Name:.' $(which feed-server))" >pending.txt
+        sed -E 's/[0-9]{4}-[0-9]{2}-[0-9]{2}T/2026-03-04T/g' pending.txt | migtune import - --history migtune.db >/dev/null
+        give-back 0; ran_on $id; squeue -h -j $held -o %P
+        feed-server http://127.0.0.1:9480
+        scontrol update NodeName=am State=RESUME
+        salloc -A cs -t 120 -J brief --gpus=a100:1 srun sh -c 'echo $SLURM_JOB_NODELIST' 2>said
+        srun -A cs -t 120 -J brief --gres=gpu:a100:1 sh -c 'echo $SLURM_JOB_NODELIST' 2>said
+        srun -A cs -t 120 -J brief --gres=gpu:1 sh -c 'echo $SLURM_JOB_NODELIST' 2>said
+    "#;
+    let (desk, printed) = on_slurm(script);
+    assert_eq!(printed, "short\na1\nshort\na1\na1\nam\n");
+    let facts: Vec<_> = desk
+        .runs("migtune.db")
+        .iter()
+        .map(|run| ["profile", "outcome", "policy"].map(|c| run[c].as_str()).join(" "))
+        .collect();
+    assert_eq!(facts, ["1g.10gb failed never-started", "full ok "]);
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, kube-scheduler, etcd and kubectl"]
+fn every_printed_request_and_every_rewritten_pod_is_scheduled_onto_its_own_offer() {
+    let needs = [("gke", 15_000), ("mixed", 900), ("single", 30_000), ("whole", 50_000)];
+    let desk = desk(&needs.map(|(node, memory_mib)| job(&format!("ml/on-{node}"), "A100-80GB", memory_mib, ",,,")));
+    let _servers = kubernetes(&desk);
+    let _scheduler = Server::spawn(
+        desk.program("kube-scheduler --kubeconfig kc --leader-elect=false --secure-port=0"),
+        String::new(),
+    );
+    let kubectl = |line: &str| desk.run(&format!("{KUBECTL} {line}"));
+    for line in [
+        "create -f kubectl.yaml",
+        "taint nodes --all node.kubernetes.io/not-ready-",
+        "create namespace migtune",
+        "create namespace ml",
+        "-n ml create serviceaccount default",
+        "label namespace ml migtune/policy=enabled",
+    ] {
+        kubectl(line);
+    }
+    desk.write("listed.json", kubectl("get nodes -o json"));
+    let node_of = |pod: &str| {
+        let name = desk.write("pod.yaml", pod).run(&format!("{KUBECTL} -n ml create -f pod.yaml -o name"));
+        eventually("a node", || {
+            Some(kubectl(&format!("-n ml get {} -o jsonpath={{.spec.nodeName}}", name.trim())))
+                .filter(|node| !node.is_empty())
+        })
+    };
+    let pod = |metadata: &str, request: &str| {
+        let (limits, rest) = request.split_once('\n').unwrap_or((request, ""));
+        let spec = format!("containers: [{{name: c, image: x, {limits}}}]\n{rest}").replace('\n', "\n  ");
+        format!("apiVersion: v1\nkind: Pod\nmetadata: {{generateName: p-, {metadata}}}\nspec:\n  {spec}\n")
+    };
+    for (workload, request) in lines(&desk, "--nodes listed.json") {
+        assert_eq!(format!("ml/on-{}", node_of(&pod("", &request))), workload, "{request}");
+    }
+
+    desk.write("policy.yaml", desk.ok("policy runs.csv --nodes listed.json --for kubernetes --mode apply"));
+    kubectl("apply --server-side -f policy.yaml");
+    for (node, _) in &needs[..3] {
+        let owner = format!(
+            "ownerReferences: [{{apiVersion: batch/v1, kind: Job, name: on-{node}, uid: f, controller: true}}]"
+        );
+        let asking = pod(&owner, "resources: {limits: {nvidia.com/gpu: 1}}");
+        eventually("the policy", || {
+            let made = desk
+                .write("pod.yaml", &asking)
+                .run(&format!("{KUBECTL} -n ml create --dry-run=server -o json -f pod.yaml"));
+            serde_json::from_str::<Value>(&made).unwrap()["metadata"]["labels"].get("migtune/applied").map(drop)
+        });
+        assert_eq!(node_of(&asking), *node);
+    }
+}
