@@ -55,10 +55,10 @@ fn reason_to_leave_out(case: &Case, on_each_model: &[&Case], scene: Scene) -> Ru
         (on_each_model.iter().any(|case| case.standing.watched.is_some()), "it is withdrawn"),
         (case.wish == Some(Mode::Off), "the targets file opts it out"),
         (matches!(advice.verdict, Verdict::Unsizable | Verdict::NoFit), "no profile can be advised for it"),
-        (!has_had_whole_gpu, "it has only run on slices, so nothing shows that a whole GPU is too much"),
         (advice.facts.is_llm_server, "it is an LLM server, whose flags must change with its slice"),
         (advice.asking.count > 1, "it takes several instances"),
         (advice.service.is_some(), "it is sized together with its batch size or its replicas"),
+        (!has_had_whole_gpu, "it has only run on slices, so nothing shows that a whole GPU is too much"),
         (pause_ms > Some(RECENT_MS), "it has not run for 30 days"),
     ])
 }
@@ -136,6 +136,7 @@ mod tests {
             (Job { workload: "nameless", ..LIGHT }, Mode::Advise, "cannot be told"),
             (Job { gpus: 4, ..LIGHT }, Mode::Off, "no profile"),
             (Job { gpus: 2, ..SENT }, Mode::Off, "several instances"),
+            (SENT, Mode::Off, "only run on slices"),
         ] {
             let found = reach(job, "full, 1g.5gb");
             assert!(found.0 == mode && found.1.contains(why), "{why}: {found:?}");

@@ -25,18 +25,24 @@ fn is_within_deadlines(advice: &Advice, slice: &Candidate) -> bool {
     deadlines.all(|limit| limit.metric == Metric::DurationS && slice.bound <= limit.limit)
 }
 
-/// The trial that is safe, whether or not there is room for it.
-fn safe_trial(claim: &Claim) -> Option<ProfileId> {
+fn is_safe(claim: &Claim, trial: ProfileId) -> bool {
     let (case, advice) = (claim.case, &claim.case.advice);
-    let slice = advice.candidate(advice.next_trial.as_deref()?)?;
-    let is_recurring_batch = advice.kind == Kind::Batch && advice.runs > 1 && advice.metric == Metric::DurationS;
+    let Some(slice) = case.candidate(trial) else { return false };
     let is_untried = !case.standing.ended_on.iter().any(|profile| *profile == slice.profile);
-    let is_safe =
-        slice.memory == Memory::Fits && is_within_deadlines(advice, slice) && !advice.facts.takes_several_attempts;
-    let can_be_sent = |trial: &ProfileId| {
-        claim.reach.mode == Mode::Apply && claim.access.is_open_to_policy(*trial) && claim.why_closed(*trial).is_none()
-    };
-    case.gpu.id(&slice.profile).filter(can_be_sent).filter(|_| is_recurring_batch && is_untried && is_safe)
+    slice.is_a_hopeful_trial && is_untried && slice.memory == Memory::Fits && is_within_deadlines(advice, slice)
+}
+
+/// The nearest size below `ask` that is safe to try and that the site has, whether or not there is room on it.
+fn nearest_trial(claim: &Claim, ask: ProfileId) -> Option<ProfileId> {
+    let (gpu, advice) = (&claim.case.gpu, &claim.case.advice);
+    let is_recurring_batch = advice.kind == Kind::Batch && advice.runs > 1 && advice.metric == Metric::DurationS;
+    if claim.reach.mode != Mode::Apply || !is_recurring_batch || advice.facts.takes_several_attempts {
+        return None;
+    }
+    let can_be_sent = |trial: ProfileId| claim.access.is_open_to_policy(trial) && claim.why_closed(trial).is_none();
+    let advised = advice.profile.as_deref().and_then(|profile| gpu.id(profile)).unwrap_or(ask);
+    let mut smaller = gpu.ids().filter(|trial| gpu[*trial].share < gpu[ask.min(advised)].share);
+    smaller.rfind(|trial| can_be_sent(*trial) && is_safe(claim, *trial))
 }
 
 /// Makes one in eight of a workload's jobs a workload of their own, which may take `trial`. Returns its place.
@@ -55,9 +61,7 @@ pub(super) fn with_room(
     asks: &[ProfileId],
 ) -> Vec<Option<ProfileId>> {
     let gpu = &claims[0].case.gpu;
-    let smaller =
-        |(claim, ask): (&&Claim, &ProfileId)| safe_trial(claim).filter(|trial| gpu[*trial].share < gpu[*ask].share);
-    let wanted = claims.iter().zip(asks).map(smaller).collect_vec();
+    let wanted = claims.iter().zip(asks).map(|(claim, ask)| nearest_trial(claim, *ask)).collect_vec();
     if wanted.iter().all(Option::is_none) {
         return wanted;
     }

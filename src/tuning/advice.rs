@@ -110,6 +110,8 @@ pub struct Candidate {
     /// The part of the workload's GPU time that moving here would free. Negative where it costs more.
     #[serde(skip)]
     pub(crate) part_savable: Option<f64>,
+    #[serde(skip)]
+    pub(crate) is_a_hopeful_trial: bool,
     /// Whether busy neighbours could cost more than its margin to a deadline.
     #[serde(skip)]
     pub(crate) has_thin_margin: bool,

@@ -81,10 +81,10 @@ fn memory_is_compared_with_usable_size_after_headroom() {
 
 #[test]
 fn an_unknown_or_preallocated_peak_asks_for_a_trial_unless_memory_is_declared() {
-    for (peak, code, trial) in [("", "memory-unknown", "1g.5gb"), ("37000", "memory-filled", "4g.20gb")] {
+    for (peak, code) in [("", "memory-unknown"), ("37000", "memory-filled")] {
         let table = format!("profile,duration_s,sm_active,memory_used_mib; full,3600,0.01,{peak}");
         let advice = advise(&table);
-        assert_eq!((gist(&advice), advice.next_trial.as_deref()), (format!("keep full {code}"), Some(trial)));
+        assert_eq!((gist(&advice), advice.next_trial.as_deref()), (format!("keep full {code}"), Some("4g.20gb")));
         let declared = Target { memory_mib: Some(18.0 * 1024.0), ..Target::default() };
         assert_eq!(gist(&advise_with(&table, Some(declared), Options::default())), "shrink 3g.20gb memory-too-small");
     }

@@ -5,8 +5,9 @@ use std::{fs, path::Path};
 use crate::support::{BINARY, Desk, Server, client, files_in, postgres::Postgres, prometheus::backfilled, repository};
 
 /// These need a GPU, a cluster or a node to install on, or are the build and the tests themselves.
-const NOT_RUN: [&str; 11] = [
+const NOT_RUN: [&str; 12] = [
     "kubectl ",
+    "scontrol ",
     "helm ",
     "docker ",
     "SLURM_TIME_FORMAT=%s sacct ",
@@ -48,6 +49,7 @@ fn readers_desk() -> Desk {
         "JobCurrentStartDate": 1772409600, "CompletionDate": 1772413200}]"#;
     desk.write("runs.csv", example("synthetic-cluster.csv")).write("targets.yaml", example("targets.yaml"));
     desk.write("jobs.txt", example("synthetic-sacct.txt")).write("jobs.json", ad);
+    desk.write("site.txt", example("synthetic-scontrol.txt")).write("site.yaml", example("synthetic-kubectl.yaml"));
     desk.write("resnet50.csv", "Concurrency,Inferences/Second,p95 latency\n1,200,5000\n");
     desk.write("result.json", r#"{"model_id": "m", "request_throughput": 4, "p95_e2el_ms": 900}"#);
     desk.ok("import runs.csv --history migtune.db");

@@ -84,17 +84,6 @@ fn a_job_that_holds_several_slices_takes_the_room_of_all() {
 }
 
 #[test]
-fn the_message_compares_with_a_whole_gpu_even_if_no_run_had_one() {
-    let desk = desk(&light("u/fit", "batch").replace("full,3600,0.005,900", "3g.20gb,3600,0.5,15000"));
-    let policy = desk.json("policy runs.csv --for slurm --nodes nodes.yaml");
-    let advice = &desk.json("recommend runs.csv")["recommendations"][0];
-    let seconds = |profile| crate::recommend::candidate(advice, profile)["estimate"].as_f64().unwrap();
-    let slowdown = seconds("3g.20gb") / seconds("full");
-    let said = format!("saves {:.0}% of its GPU time. It should take {slowdown:.2}x", 100.0 * (1.0 - 0.5 * slowdown));
-    assert!(slowdown > 1.1 && policy["entries"][0]["message"].as_str().unwrap().contains(&said), "{said} {policy}");
-}
-
-#[test]
 fn a_target_that_cannot_be_checked_is_said_and_stops_the_rewriting() {
     let desk = desk(&(light("u/fit", "batch") + &light("u/other", "batch")));
     desk.write("t.yaml", "targets: [{workload: u/fit, min_throughput: 400}]");
@@ -155,7 +144,7 @@ fn a_trial_needs_known_memory_and_time_and_stops_once_one_has_ended() {
         blind("u/due").replace(",ok,,,", ",ok,,5000,"),
         tried,
     ];
-    let expected = json!({"u/new": ["apply", null, "1g.5gb"], "u/done": ["apply", "1g.5gb", null]});
+    let expected = json!({"u/new": ["apply", null, "3g.20gb"], "u/done": ["apply", "1g.5gb", null]});
     assert_eq!(decided(&desk(&runs.concat()), "runs.csv --trials"), expected);
 }
 

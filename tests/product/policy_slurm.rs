@@ -171,7 +171,7 @@ fn the_key_at_submission_is_the_name_that_the_recorder_gives() {
 #[ignore = "needs Lua"]
 fn one_job_in_eight_is_a_trial_in_the_sites_own_spelling() {
     let desk = desk(&light("u/fit", "batch").replace("0.005", ""));
-    let module = desk.ok(&format!("{POLICY} --mode apply --trials --gres 1g.5gb=small --partition 1g.5gb=mig"));
+    let module = desk.ok(&format!("{POLICY} --mode apply --trials --gres 3g.20gb=small --partition 3g.20gb=mig"));
     let script = "slurm = {log_user = function() end}
         local m, tried = dofile('migtune.lua'), 0
         for _ = 1, 8000 do
@@ -183,6 +183,6 @@ fn one_job_in_eight_is_a_trial_in_the_sites_own_spelling() {
     let printed = desk.write("migtune.lua", module).write("t.lua", script).run("lua5.1 t.lua");
     assert_eq!(
         printed,
-        "true\tgres/gpu:small:1\tmig\tmigtune=trial_A100-40GB_1g.5gb migtune-was=TresPerjob=gres/gpu=1\n"
+        "true\tgres/gpu:small:1\tmig\tmigtune=trial_A100-40GB_3g.20gb migtune-was=TresPerjob=gres/gpu=1\n"
     );
 }

@@ -174,7 +174,7 @@ fn a_pool_that_the_cloud_cuts_keeps_one_profile() {
 
 #[test]
 fn a_slices_memory_that_the_catalog_lacks_is_the_sites_or_else_a_cautious_figure() {
-    let desk = desk(&[job("u/fit", "H800-80GB", 900, ",,,")]);
+    let desk = desk(&[job("u/fit", "H800-SXM-80GB", 900, ",,,")]);
     let labels = "nvidia.com/gpu.product: NVIDIA-H800, nvidia.com/mig-1g.10gb.memory: '9984'";
     let node = format!(
         "{{kind: Node, metadata: {{name: n, labels: {{{labels}}}}}, status: {{allocatable: {{nvidia.com/mig-1g.10gb: '7'}}}}}}"
@@ -182,7 +182,7 @@ fn a_slices_memory_that_the_catalog_lacks_is_the_sites_or_else_a_cautious_figure
     desk.write("node.yaml", node);
     assert!(desk.ok("recommend runs.csv").contains("8704 MiB, a cautious figure from its name"));
     assert!(
-        desk.ok("recommend runs.csv --nodes node.yaml --gpu H800-80GB")
+        desk.ok("recommend runs.csv --nodes node.yaml --gpu H800-SXM-80GB")
             .contains("9984 MiB, as the site's listing reports")
     );
 }

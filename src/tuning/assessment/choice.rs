@@ -64,17 +64,23 @@ impl Assessment<'_> {
             && is_untried
     }
 
-    /// The profile on which a run may change the advice. Trials step down from the nearest size, so that none is very late.
-    pub fn next_trial(&self, choice: Choice) -> Option<ProfileId> {
-        let mut open = self.profiles().filter(|profile| self.is_worth_a_trial(*profile));
-        let Some(advised) = choice.advised() else {
-            return open.next_back().filter(|largest| *largest > self.evidence.current);
-        };
-        let is_hopeful = |profile| match self.shown(profile).basis {
+    /// Whether a trial there may meet the target, and should not outlast its owner's patience.
+    pub fn is_a_hopeful_trial(&self, profile: ProfileId) -> bool {
+        let is_hopeful = match self.shown(profile).basis {
             Basis::Assumed => self.excess(profile, |estimate| estimate.median) <= PATIENCE,
             _ => self.likely_meets_target(profile),
         };
-        let hopeful = open.rfind(|profile| self.share(*profile) < self.share(advised) && is_hopeful(*profile));
+        is_hopeful && self.is_worth_a_trial(profile)
+    }
+
+    /// The profile on which a run may change the advice. Trials step down from the nearest size, so that none is very late.
+    pub fn next_trial(&self, choice: Choice) -> Option<ProfileId> {
+        let Some(advised) = choice.advised() else {
+            let largest = self.profiles().rfind(|profile| self.is_worth_a_trial(*profile));
+            return largest.filter(|largest| *largest > self.evidence.current);
+        };
+        let mut smaller = self.profiles().filter(|profile| self.share(*profile) < self.share(advised));
+        let hopeful = smaller.rfind(|profile| self.is_a_hopeful_trial(*profile));
         hopeful.or(self.is_worth_a_trial(advised).then_some(advised))
     }
 

@@ -262,6 +262,7 @@ impl<'a> Assessment<'a> {
             meets_target: self.meets_target(profile),
             qualifies: self.qualifies(profile),
             likely_meets_target: self.likely_meets_target(profile),
+            is_a_hopeful_trial: self.is_a_hopeful_trial(profile),
             share: self.share(profile),
             usable_memory_mib: self.memory.usable_mib[profile],
             slowdown: Metric::Slowdown.of_log(slowdown.median),
