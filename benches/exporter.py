@@ -34,6 +34,13 @@ def cpu_ms_per_cycle(pid: int, url: str) -> float:
     return 1000 * (cpu_seconds(pid) - before) / CYCLES
 
 
+def cpu_ms_per_second(pid: int) -> float:
+    """Over two cycles at the default interval."""
+    before = cpu_seconds(pid)
+    time.sleep(10)
+    return 100 * (cpu_seconds(pid) - before)
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
@@ -57,6 +64,12 @@ def main() -> None:
             peer_cpu, peer_memory = cpu_ms_per_cycle(pid, other_url), resident_mib(pid)
         print(f"{len(page.splitlines())} lines; {cpu:.1f} ms of CPU against {peer_cpu:.1f}: {cpu / peer_cpu:.2f}x")
         print(f"{memory:.1f} MiB against {peer_memory:.1f}: {memory / peer_memory:.2f}x")
+
+        with server(exporter, url, env) as pid:
+            in_all = cpu_ms_per_second(pid)
+        with server([*exporter, "--interval", "1h"], url, env) as pid:
+            watching = cpu_ms_per_second(pid)
+        print(f"reading memory between cycles: {watching:.1f} ms a second of {in_all:.1f}: {watching / in_all:.2f}x")
 
         with server([*exporter, "--interval", "5ms"], url, env) as pid:
             for cycle, first_pid in enumerate(range(100, 100 + JOBS, GPUS * SLICES), 1):

@@ -17,6 +17,9 @@ ALTER TABLE runs ADD COLUMN qos TEXT;
 ALTER TABLE runs ADD COLUMN gres_type TEXT;
 ALTER TABLE runs ADD COLUMN disrupted BIGINT;
 
+-- For how long a job that shared its device had it to itself.
+ALTER TABLE runs ADD COLUMN alone_s DOUBLE PRECISION;
+
 -- The GRES type of the latest job on each GPU model and profile.
 CREATE TABLE types (
     gpu TEXT NOT NULL,

@@ -292,6 +292,15 @@ tests:
               summary: "The policy has not been renewed for an hour; see migtune's page policy.html"
               runbook_url: docs/runbook.md#migtunepolicyneedsattention
 
+  - name: a policy that is renewed does not
+    interval: 1m
+    input_series:
+      - {series: 'migtune_policy_renewed_timestamp_seconds{instance="a"}', values: 0+60x130}
+    alert_rule_test:
+      - alertname: MigtunePolicyNeedsAttention
+        eval_time: 125m
+        exp_alerts: []
+
   - name: a cleared workload does not
     interval: 1m
     input_series:

@@ -1,4 +1,4 @@
-"""Simulate the policy's loop on measured curves: whole-GPU runs with no counters, then up to three trials for each.
+"""Simulate the policy's loop on measured curves: whole-GPU runs with no counters, then up to four trials for each.
 
 usage: simulate_loop.py SCORE_PREDICTIONS.py MIGTUNE CURVES.csv...
 
@@ -14,7 +14,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-TARGET, TRIALS = 1.25, 3
+TARGET, TRIALS = 1.25, 4
 LEAST_SAVINGS, MOST_MISSED = 0.85, 0.01
 HEADER = "workload,gpu,profile,duration_s,memory_used_mib,scheduler,policy,started_at\n"
 # A workload's seconds on each profile that was measured.
@@ -42,7 +42,16 @@ class Cluster:
         self.call("import", "-", stdin=HEADER + "".join(rows))
 
     def policy(self, field: str) -> dict[str, str]:
-        flags = ["--for", "slurm", "--mode", "apply", "--trials", f"--until=2026-03-{self.day + 1:02}", "--profiles", ",".join(self.profiles)]
+        flags = [
+            "--for",
+            "slurm",
+            "--mode",
+            "apply",
+            "--trials",
+            f"--until=2026-03-{self.day + 1:02}",
+            "--profiles",
+            ",".join(self.profiles),
+        ]
         reply = self.call("policy", *flags, "--nodes", str(self.folder / "nodes.json"), "--output", "json")
         applied = (entry for entry in json.loads(reply)["entries"] if entry["mode"] == "apply" and entry[field])
         return {entry["workload"]: entry[field]["profile"] for entry in applied}

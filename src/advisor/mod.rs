@@ -21,7 +21,7 @@ use crate::{
     hardware::{Catalog, Gpu, UNKNOWN},
     history::{Extent, Group, Runs, Store},
     model::{Period, Run, Site, prices::Prices},
-    tuning::{self, Options, Prior, Tuner, backtest::Backtest},
+    tuning::{self, Options, Prior, TrackRecord, Tuner, backtest::Backtest},
     usage::{Account, Books, By},
 };
 
@@ -82,6 +82,12 @@ pub(crate) async fn stored_runs(store: &Store, pattern: Option<&str>) -> Result<
 pub(crate) struct Fitted {
     pub case: Arc<Case>,
     pub books: Arc<Books>,
+}
+
+/// For [`Extent::widening`].
+pub(crate) fn widening<'a>(all: impl IntoIterator<Item = &'a Fitted>) -> BTreeMap<String, f64> {
+    let records = TrackRecord::by_model(all.into_iter().map(|fitted| &fitted.case.advice)).into_iter();
+    records.map(|(model, record)| (model, record.widening)).filter(|(_, widening)| *widening > 0.0).collect()
 }
 
 /// What to keep of the runs besides the advice. Each costs time and memory.
@@ -158,9 +164,21 @@ impl Advisor {
                 (group.unpacked(), if selector.matches(group.workload) { &of_shown } else { &of_others });
             // No result depends on the order, and every pass is faster with runs of as many slices side by side.
             let runs = runs.iter().sorted_by_key(|run| run.profile.bytes().next()).collect_vec();
-            self.fit_one(&tuners[group.gpu.as_str()], &runs, options, keeping)
+            let widening = extent.widening.get(group.gpu.as_str()).copied().unwrap_or(0.0);
+            self.fit_one(&tuners[group.gpu.as_str()], &runs, &Options { widening, ..options.clone() }, keeping)
         };
         Ok(groups.par_iter().with_min_len(8).map(fit).collect())
+    }
+
+    /// Fits them a second time if their own results widen the bounds.
+    fn fit_corrected(&self, groups: &[Group], query: &Query, extent: &Extent, keeping: Keeping) -> Result<Vec<Fitted>> {
+        let fitted = self.fit(groups, query, extent, keeping)?;
+        let widening = widening(&fitted);
+        if widening.is_empty() {
+            return Ok(fitted);
+        }
+        drop(fitted);
+        self.fit(groups, query, &Extent { widening, ..extent.clone() }, keeping)
     }
 
     /// The workloads that bear on a question. On a site that is not known, none takes another's room.
@@ -172,9 +190,11 @@ impl Advisor {
         extent: &Extent,
         keeping: Keeping,
     ) -> Result<Vec<Fitted>> {
-        let (mut groups, selector) = (runs.by_name(), Selector::new(query.workload.as_deref()));
-        groups.retain(|group| site.is_known() || selector.matches(group.workload));
-        self.fit(&groups, query, extent, Keeping { jobs: keeping.jobs || site.is_known(), ..keeping })
+        let (keeping, selector) =
+            (Keeping { jobs: keeping.jobs || site.is_known(), ..keeping }, Selector::new(query.workload.as_deref()));
+        let mut fitted = self.fit_corrected(&runs.by_name(), query, extent, keeping)?;
+        fitted.retain(|fitted| site.is_known() || selector.matches(&fitted.case.advice.workload));
+        Ok(fitted)
     }
 
     /// Every workload's Action. No filter has been applied yet.
@@ -199,6 +219,8 @@ impl Advisor {
         let extent = Extent::default().with(runs);
         let (tuners, options) = (self.tuners(&groups, &extent), self.options(query, &extent)?);
         let mut backtest = Backtest::default();
+        let fitted = self.fit(&groups, query, &extent, Keeping { jobs: false, hours_by: None })?;
+        backtest.track_records = TrackRecord::by_model(fitted.iter().map(|fitted| &fitted.case.advice));
         for group in groups {
             let (tuner, runs) = (&tuners[group.gpu.as_str()], group.unpacked());
             let runs = runs.iter().collect_vec();

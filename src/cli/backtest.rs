@@ -46,7 +46,7 @@ pub(super) async fn run(Arguments { sources, workload, gpu, confidence, output }
     }
     if let TableOrJson::Json = output {
         return output::print_json(
-            &serde_json::json!({ "scores": scores, "memory_gate": gate, "mps": backtest.mps_score() }),
+            &serde_json::json!({ "scores": scores, "memory_gate": gate, "mps": backtest.mps_score(), "track_records": backtest.track_records }),
         );
     }
     let rows = scores.iter().map(|s| {
@@ -61,6 +61,9 @@ pub(super) async fn run(Arguments { sources, workload, gpu, confidence, output }
     );
     output::print(|out| {
         writeln!(out, "{table}\n\n{LEGEND}")?;
+        for (model, record) in &backtest.track_records {
+            writeln!(out, "\n{}", record.sentence(model))?;
+        }
         if let Some(mps) = backtest.mps_score() {
             let (cases, high, error) = (mps.cases, percent(mps.too_high), percent(mps.median_error));
             writeln!(

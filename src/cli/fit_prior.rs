@@ -1,28 +1,45 @@
 //! `migtune fit-prior`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use itertools::Itertools;
 
 use super::{inputs::CatalogFlag, output};
 use crate::{
+    advisor::Advisor,
     error::{Error, Result},
     history::{Group, input},
-    tuning::{MeasuredCurve, by_setting, refit},
+    text,
+    tuning::{MeasuredCurve, by_setting, refit, refit_need},
 };
 
 #[derive(Args)]
 pub(super) struct Arguments {
     /// Runs, one file for each lab. Every file counts equally
-    #[arg(value_name = "FILE", required = true)]
+    #[arg(value_name = "FILE", required_unless_present = "one_run")]
     files: Vec<PathBuf>,
+    /// Fit the built-in rules for one run instead, to a table like data/h200/workloads.csv
+    #[arg(long, value_name = "TABLE", conflicts_with = "files")]
+    one_run: Option<PathBuf>,
     #[command(flatten)]
     catalog: CatalogFlag,
 }
 
+fn fit_one_run(table: &Path, advisor: &Advisor) -> Result<()> {
+    let wrong = |cause: String| Error::Input(format!("{}: {cause}", table.display()));
+    let text = text::read(table)?;
+    let rows: csv::Result<Vec<_>> = csv::Reader::from_reader(text.as_bytes()).deserialize().collect();
+    let rules =
+        refit_need::fit(&advisor.gpu("H200"), &rows.map_err(|cause| wrong(cause.to_string()))?).map_err(wrong)?;
+    output::print(|out| write!(out, "{rules}"))
+}
+
 pub(super) fn run(arguments: &Arguments) -> Result<()> {
     let advisor = arguments.catalog.advisor()?;
+    if let Some(table) = &arguments.one_run {
+        return fit_one_run(table, &advisor);
+    }
     let files =
         arguments.files.iter().map(|file| input::read_file(file, advisor.context(None))).collect::<Result<Vec<_>>>()?;
     let curves_of = |group: Group| {

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     advisor::{
-        self, Advisor, Keeping, Query,
+        Advisor, Keeping, Query,
         query::{self, moment},
     },
     error::{Error, Result},
@@ -136,13 +136,10 @@ impl Sources {
         self.outside.prometheus.site(listed?, context, self.outside.until, None).await
     }
 
-    /// Of a history it reads other workloads only if they may take room on the site.
-    async fn stored(&self, store: Option<&Store>, query: &Query, context: Context<'_>) -> Result<(Runs, Extent, Site)> {
+    async fn stored(&self, store: Option<&Store>, context: Context<'_>) -> Result<(Runs, Extent, Site)> {
         let site = self.site.site(store, context).await?;
         let Some(store) = store else { return Ok((Runs::default(), Extent::default(), site)) };
-        let may_know_site = site.is_known() || self.outside.prometheus.is_given();
-        let runs = advisor::stored_runs(store, query.workload.as_deref().filter(|_| !may_know_site)).await?;
-        Ok((runs, store.extent().await?, site))
+        Ok((store.all_runs().await?, store.extent().await?, site))
     }
 
     /// With the site that is listed. Also tells `query` the period.
@@ -152,7 +149,7 @@ impl Sources {
             return Err(Error::Usage("there are no runs to judge; give a file, --history or --prometheus".into()));
         }
         let (context, store) = (advisor.context(query.gpu.as_deref()), self.store().await?);
-        let stored = self.stored(store.as_ref(), query, context).await;
+        let stored = self.stored(store.as_ref(), context).await;
         close(store).await;
         let (stored, extent, site) = stored?;
         let mut sources = self.outside.files(Context { site: Some(&site), ..context })?;

@@ -30,6 +30,20 @@ pub(crate) struct Ledger {
 }
 
 impl Ledger {
+    /// Gives it to the jobs that were on the device `before`, even if they have ended since. If a job has arrived,
+    /// nothing tells whose peak it was.
+    fn add_peak_between_cycles(&mut self, device: &DeviceId, present: &[Job], peak: f64, before: Option<i64>) {
+        if present.iter().any(|job| !self.jobs.contains_key(&(device.clone(), job.name.id.clone()))) {
+            return;
+        }
+        let on_device = self.jobs.range_mut((device.clone(), String::new())..).take_while(|(key, _)| key.0 == *device);
+        for (_, (job, _)) in on_device.filter(|(_, (_, seen))| Some(*seen) == before) {
+            let now = present.iter().find(|now| now.name.id == job.name.id);
+            let others = now.map_or(0.0, |now| now.others_memory).max(job.others_memory);
+            job.peak_memory = job.peak_memory.map(|known| known.max(peak - others));
+        }
+    }
+
     /// Fills in the totals of the snapshot's jobs, and lists those that have ended. Unless the snapshot is `complete`,
     /// a job that is missing from it may only be hidden, and is not said to have ended.
     pub fn update(&mut self, snapshot: &mut Snapshot, complete: Complete) {
@@ -46,6 +60,10 @@ impl Ledger {
                 let instance = &mut board.instances[position];
                 let mut jobs = std::mem::take(&mut instance.jobs);
                 let alone = jobs.len() == 1;
+                jobs.iter_mut().filter(|_| !alone).for_each(|job| job.others_memory = held_by_others(job, instance));
+                if let Some(peak) = instance.memory_peak {
+                    self.add_peak_between_cycles(&device, &jobs, peak, before);
+                }
                 for job in &mut jobs {
                     let key = (device.clone(), job.name.id.clone());
                     let earlier = self.jobs.remove(&key);
@@ -89,7 +107,12 @@ fn carry(job: &mut Job, earlier: Option<Job>, would_have_seen: bool, now: i64) {
     if earlier.name.named_by > job.name.named_by {
         job.name = earlier.name;
     }
-    (job.peak_memory, job.observed_s, job.busy_s) = (earlier.peak_memory, earlier.observed_s, earlier.busy_s);
+    job.peak_memory = job.peak_memory.into_iter().chain(earlier.peak_memory).reduce(f64::max);
+    (job.observed_s, job.busy_s) = (earlier.observed_s, earlier.busy_s);
+}
+
+fn held_by_others(job: &Job, instance: &Instance) -> f64 {
+    instance.memory_used.zip(job.memory).map_or(0.0, |(all, own)| (all - own).max(0.0))
 }
 
 fn accumulate(job: &mut Job, instance: &Instance, alone: bool, seconds: f64) {
@@ -135,6 +158,33 @@ mod tests {
         assert_eq!((job.peak_memory, job.busy_s[Counter::Sm], job.observed_s), (Some(9.0), Some(5.0), 10.0));
         assert_eq!((job.started_at, job.ended_at), (Some(0), Some(10_000)));
         assert!(cycle(&mut ledger, 200, None, true).ended.is_empty() && ledger.jobs.is_empty());
+    }
+
+    /// The peaks of all jobs, after two cycles with these jobs and their memory, and a peak between the two.
+    fn peaks(first: &[(&str, f64)], between: f64, second: &[(&str, f64)]) -> Vec<f64> {
+        let mut ledger = Ledger::default();
+        for (at, jobs, memory_peak) in [(0, first, None), (5000, second, Some(between))] {
+            let job = |&(id, held): &(&str, f64)| Job {
+                name: JobName::new("slurm", id, "ann"),
+                memory: Some(held),
+                ..Job::default()
+            };
+            let memory_used = Some(jobs.iter().map(|(_, held)| held).sum());
+            let instance =
+                Instance { jobs: jobs.iter().map(job).collect(), memory_used, memory_peak, ..Instance::default() };
+            let boards = vec![Board { instances: vec![instance], ..Board::default() }];
+            ledger.update(&mut Snapshot { at, boards, ..Snapshot::default() }, Complete::Wholly);
+        }
+        ledger.jobs.values().filter_map(|(job, _)| job.peak_memory).collect()
+    }
+
+    #[test]
+    fn a_peak_between_cycles_goes_to_the_jobs_that_may_have_made_it() {
+        assert_eq!(peaks(&[("a", 1.0)], 33.0, &[("a", 1.0)]), [33.0]);
+        assert_eq!(peaks(&[("a", 1.0)], 33.0, &[]), [33.0]);
+        assert_eq!(peaks(&[("a", 30.0)], 30.0, &[("b", 1.0)]), [30.0, 1.0]);
+        assert_eq!(peaks(&[("a", 30.0), ("b", 1.0)], 31.0, &[("b", 1.0)]), [30.0, 1.0]);
+        assert_eq!(peaks(&[("a", 30.0), ("b", 1.0)], 36.0, &[("a", 30.0), ("b", 1.0)]), [35.0, 6.0]);
     }
 
     #[test]

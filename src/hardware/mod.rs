@@ -50,10 +50,27 @@ pub(crate) struct Gpu {
     pub memory_slices: u32,
     pub sm_count: Option<u32>,
     pub memory_mib: Option<u32>,
+    pub power_w: Option<PowerRange>,
     #[serde(default)]
     pub profiles: Vec<Profile>,
     #[serde(skip)]
     first_of_size: Vec<ProfileId>,
+}
+
+/// What a board draws with no work, and the most that it may draw.
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct PowerRange {
+    idle: u32,
+    limit: u32,
+}
+
+impl PowerRange {
+    /// How far `watts` is on the way from idle to the limit. Less than idle means a board unlike the catalog's.
+    pub fn part(self, watts: f64) -> Option<f64> {
+        let (idle, limit) = (f64::from(self.idle), f64::from(self.limit));
+        (idle <= watts && idle < limit).then(|| ((watts - idle) / (limit - idle)).min(1.0))
+    }
 }
 
 /// One kind of GPU instance, or the whole GPU.
@@ -93,6 +110,13 @@ pub(crate) struct Profile {
 pub(crate) struct Resources {
     pub sms: f64,
     pub bandwidth: f64,
+}
+
+impl Resources {
+    /// The log of the factor by which the resource that shrinks most does so, on the way to `smaller`.
+    pub fn log_loss(self, smaller: Self) -> f64 {
+        (self.sms / smaller.sms).max(self.bandwidth / smaller.bandwidth).max(1.0).ln()
+    }
 }
 
 impl Profile {
@@ -135,6 +159,7 @@ impl Gpu {
             memory_slices: 1,
             sm_count: None,
             memory_mib: None,
+            power_w: None,
             profiles: Vec::new(),
             first_of_size: Vec::new(),
         };

@@ -16,6 +16,8 @@ pub(crate) const STILL_RUNNING_MS: i64 = 15 * 60 * 1000;
 
 /// Below this activity a device is idle. Idle ones read up to 0.0001.
 pub(crate) const IDLE: f64 = 0.005;
+/// The time in which a job was alone on its device speaks for the rest if it is this part of the whole.
+pub(crate) const ENOUGH_ALONE: f64 = 0.25;
 /// Idle instances hold 3 to 17 MiB, and the smallest CUDA context several times as much.
 const IDLE_MEMORY_MIB: f64 = 64.0;
 
@@ -318,6 +320,7 @@ run! {
     qos: Option<ArcStr> = Text,
     gres_type: Option<ArcStr> = Text,
     disrupted: Option<bool> = Flag,
+    alone_s: Reading = Seconds,
 }
 
 impl Run {
@@ -348,6 +351,20 @@ impl Run {
     /// The part of its devices' time that was its own. Jobs that share a device divide it.
     pub fn own_part(&self) -> f64 {
         self.held_part.get().unwrap_or(1.0 / f64::from(self.clients.unwrap_or(1)))
+    }
+
+    /// Whether other jobs were on its device, and not just on other instances of its GPU.
+    pub fn shares_device(&self) -> bool {
+        /// A job that moves between devices loses a moment.
+        const NEARLY_ALL: f64 = 0.95;
+        let others_on_gpu = self.co_running.unwrap_or(0) >= self.clients.unwrap_or(1);
+        let has_a_part = self.devices() == 1 && self.held_part.get().is_some_and(|part| part < NEARLY_ALL);
+        has_a_part || (self.profile == FULL && others_on_gpu)
+    }
+
+    /// False where its counters include the work of other jobs.
+    pub fn has_own_activity(&self) -> bool {
+        !self.shares_device() || self.alone_s.get() > Some(0.0)
     }
 
     /// Whether it had no memory and no work on its GPU, by readings that are known to be real.

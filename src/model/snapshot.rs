@@ -89,9 +89,13 @@ pub(crate) struct Instance {
     pub profile: String,
     /// The UUIDs of its compute instances, by which CUDA and schedulers know it.
     pub uuids: Vec<String>,
+    /// Where NVML lists the first of those.
+    pub slot: Option<u32>,
     pub sm_count: Option<u32>,
     pub placement_start: Option<u32>,
     pub memory_used: Option<f64>,
+    /// The most that was in use between the last cycle and this one.
+    pub memory_peak: Option<f64>,
     pub memory_total: Option<f64>,
     pub activity: Activity,
     pub activity_source: Option<CounterSource>,
@@ -110,6 +114,8 @@ impl Instance {
 pub(crate) struct Process {
     pub pid: u32,
     pub memory: Option<f64>,
+    /// NVML's own figure, where its accounting is on.
+    pub peak_memory: Option<f64>,
     pub mps_client: bool,
 }
 
@@ -144,6 +150,8 @@ pub(crate) struct Job {
     /// What its own processes hold now.
     pub memory: Option<f64>,
     pub peak_memory: Option<f64>,
+    /// What the rest of a shared device holds now.
+    pub others_memory: f64,
     /// The seconds for which activity was read, and each counter summed over them.
     pub observed_s: f64,
     pub busy_s: Activity,

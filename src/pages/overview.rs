@@ -15,7 +15,7 @@ use crate::{
         action::ActionKind,
         display::{show_count, show_number},
     },
-    tuning::codes::Verdict,
+    tuning::{TrackRecord, codes::Verdict},
     usage::{Account, Usage, period_of},
 };
 
@@ -75,6 +75,9 @@ fn summary(all: &[Account]) -> Markup {
             @if let at_risk @ 1.. = all.iter().filter(|account| account.advice().is_at_risk()).count() {
                 span.grow { (at_risk) " may miss a target." }
             }
+        }
+        @for (model, record) in TrackRecord::by_model(all.iter().map(Account::advice)) {
+            p { small { (record.sentence(&model)) } }
         }
     }
 }

@@ -179,3 +179,17 @@ fn a_recorder_stored_in_the_first_format_goes_on_with_its_job() {
     recorder.observe(&[engine(POD, |minute| (62..=110).contains(&minute).then_some(0.25))], context);
     assert_eq!(recorder.harvest(200 * MINUTE, false, context), record(&all, 2100));
 }
+
+#[test]
+fn a_job_that_had_company_is_given_the_activity_of_its_time_alone() {
+    let heavy = POD.replace("train-x7k2p", "heavy-x7k2p");
+    let light_beside_heavy = |heavy_ends: i64| {
+        let device = move |minute: i64| if minute <= heavy_ends { 0.9 } else { 0.02 };
+        let all =
+            [engine(POD, |m| (m <= 110).then(|| device(m))), engine(&heavy, |m| (m <= heavy_ends).then(|| device(m)))];
+        let light = record(&all, 7).into_iter().find(|run| run.workload == "ml/train").unwrap();
+        (light.gr_engine_active.get().unwrap(), light.has_own_activity())
+    };
+    assert_eq!(light_beside_heavy(60), (0.02, true));
+    assert!(matches!(light_beside_heavy(100), (0.8.., false)));
+}

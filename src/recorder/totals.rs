@@ -8,7 +8,7 @@ use crate::model::{
     Outcome, Run,
     counter::{Activity, Counter, PerCounter},
     doubt::{self, RunSigns},
-    run::{IDLE, STILL_RUNNING_MS},
+    run::{ENOUGH_ALONE, IDLE, STILL_RUNNING_MS},
     snapshot::MIB,
     steps::Steps,
 };
@@ -64,6 +64,12 @@ pub(crate) struct Totals {
     pub samples: u64,
     totals: Option<(f64, Activity)>,
     whole: PerCounter<Mean>,
+    /// While no other job was on the device.
+    #[serde(default)]
+    alone: PerCounter<Mean>,
+    /// Whether another job was there at the last sample.
+    #[serde(default)]
+    had_sharers: bool,
     period: PerCounter<Mean>,
     /// How many busy periods had each mean, in thousandths.
     busy_periods: PerCounter<BTreeMap<u16, u32>>,
@@ -96,6 +102,10 @@ fn percentile_95(periods: &BTreeMap<u16, u32>) -> Option<f64> {
 
 fn busy_part(read: impl Fn(Counter) -> Option<f64>) -> Option<f64> {
     read(Counter::Engine).or(read(Counter::Sm))
+}
+
+fn rounded_means(sums: &PerCounter<Mean>) -> Activity {
+    Activity::new(|counter| sums[counter].get().map(|mean| (mean * 1e6).round() / 1e6))
 }
 
 /// Whether a gap between two samples is too long for the later one to speak for it.
@@ -133,9 +143,11 @@ impl Totals {
                 None => sample.activity[counter].map(|value| (value, held)),
             }
         };
+        let was_alone = !std::mem::replace(&mut self.had_sharers, sample.sharers > 0) && sample.sharers == 0;
         for counter in Counter::ALL {
             let Some((value, seconds)) = reading(counter) else { continue };
             self.whole[counter].add(value.clamp(0.0, 1.0), seconds);
+            self.alone[counter].add(was_alone.then_some(value.clamp(0.0, 1.0)), seconds);
             // A long stretch from before recording began would hide its busy periods.
             if !is_outage((seconds * 1000.0) as i64) {
                 self.period[counter].add(value.clamp(0.0, 1.0), seconds);
@@ -181,7 +193,14 @@ impl Totals {
     }
 
     fn mean_activity(&self) -> Activity {
-        Activity::new(|counter| self.whole[counter].get().map(|mean| (mean * 1e6).round() / 1e6))
+        rounded_means(&self.whole)
+    }
+
+    /// The seconds in which it was alone, if they can speak for the rest. Not if it only sat idle in them.
+    fn telling_time_alone(&self) -> Option<f64> {
+        let seconds = self.alone.values().map(|mean| mean.seconds).fold(0.0, f64::max);
+        let worked = busy_part(|counter| self.alone[counter].get()) >= Some(IDLE);
+        (worked && seconds >= ENOUGH_ALONE * self.observed_s()).then_some(seconds.ceil())
     }
 
     pub fn mean_load(&self) -> f64 {
@@ -208,9 +227,24 @@ impl Totals {
         run.memory_total_mib = self.memory_total.map(|bytes| (bytes / MIB).round()).into();
     }
 
-    /// Sets what was measured. A run that is `running` gets its high activity, and any other its mean.
+    /// A run that is `running` gets its high activity. Any other gets its mean, of its time alone where it had company.
+    fn activity_of(&self, run: &mut Run) -> Activity {
+        let is_running = run.outcome == Outcome::Running;
+        if self.sharers.get() > Some(0.0) {
+            run.alone_s = self.telling_time_alone().filter(|_| !is_running).unwrap_or(0.0).into();
+        }
+        if is_running {
+            self.high_activity()
+        } else if run.alone_s.get() > Some(0.0) {
+            rounded_means(&self.alone)
+        } else {
+            self.mean_activity()
+        }
+    }
+
+    /// Sets what was measured.
     pub fn fill(&self, run: &mut Run, may_read_low: bool) {
-        let activity = if run.outcome == Outcome::Running { self.high_activity() } else { self.mean_activity() };
+        let activity = self.activity_of(run);
         for counter in Counter::ALL {
             *counter.column(run) = activity[counter].into();
         }

@@ -15,7 +15,7 @@ use crate::{
     model::{
         Sharing,
         run::TRIAL,
-        snapshot::{Board, Job},
+        snapshot::{Board, Job, Process},
         workload::{JobName, NamedBy},
     },
 };
@@ -95,7 +95,7 @@ impl Attributor {
                     .entry(key)
                     .or_insert_with(|| earlier.remove(&key).unwrap_or_else(|| identify(&info, &self.node)));
                 if let Some(member) = member {
-                    enrol(&mut instance.jobs, allocated, member, process.memory);
+                    enrol(&mut instance.jobs, allocated, member, process);
                 }
             }
             let by_mps = instance.processes.iter().any(|process| process.mps_client);
@@ -148,7 +148,7 @@ fn find_or_add<'a>(jobs: &'a mut Vec<Job>, name: &JobName) -> &'a mut Job {
 }
 
 /// Adds a process to its job. The first `allocated` jobs are those that a scheduler named.
-fn enrol(jobs: &mut Vec<Job>, allocated: usize, member: &Member, memory: Option<f64>) {
+fn enrol(jobs: &mut Vec<Job>, allocated: usize, member: &Member, process: &Process) {
     let job = match find_pod(&jobs[..allocated], &member.job, member.hostname.as_deref()) {
         PodMatch::Found(at) => {
             let pod = &mut jobs[at];
@@ -160,5 +160,7 @@ fn enrol(jobs: &mut Vec<Job>, allocated: usize, member: &Member, memory: Option<
     };
     job.target_s = job.target_s.or(member.target_s);
     job.started_at = job.started_at.into_iter().chain(member.started_at).min();
-    job.memory = job.memory.into_iter().chain(memory).reduce(|a, b| a + b);
+    let sum = |so_far: Option<f64>, more: Option<f64>| so_far.into_iter().chain(more).reduce(|a, b| a + b);
+    job.memory = sum(job.memory, process.memory);
+    job.peak_memory = sum(job.peak_memory, process.peak_memory.or(process.memory));
 }

@@ -98,19 +98,30 @@ impl Server {
         Ok(all)
     }
 
+    async fn refit(self: &Arc<Self>, cache: &mut Cache, names: &[String], extent: &Extent) -> Result<(), Refusal> {
+        let refitted = self.fit(names, &Query::default(), extent, By::Owner).await?;
+        names.iter().for_each(|name| drop(cache.by_workload.remove(name)));
+        for fitted in refitted {
+            cache.by_workload.entry(fitted.case.advice.workload.clone()).or_default().push(fitted);
+        }
+        Ok(())
+    }
+
     /// It asks the store, so it sees what other replicas wrote. It also sees a backup being restored.
     async fn refresh(self: &Arc<Self>, cache: &mut Cache, site: &Site) -> Result<(), Refusal> {
         let stamp = self.store.stamp().await?;
         if stamp == cache.stamp && site.memory_figures() == cache.extent.memory_mib {
             return Ok(());
         }
-        let (revisions, extent) = (self.store.revisions().await?, self.store.extent().await?.on(site));
+        let (revisions, stored) = (self.store.revisions().await?, self.store.extent().await?.on(site));
+        let mut extent = Extent { widening: cache.extent.widening.clone(), ..stored };
         let changed = revisions.symmetric_difference(&cache.revisions).map(|(name, _)| name.clone());
         let changed = changed.chain(cache.outdated_by(&extent)).sorted().dedup().collect_vec();
-        let refitted = self.fit(&changed, &Query::default(), &extent, By::Owner).await?;
-        changed.iter().for_each(|name| drop(cache.by_workload.remove(name)));
-        for fitted in refitted {
-            cache.by_workload.entry(fitted.case.advice.workload.clone()).or_default().push(fitted);
+        self.refit(cache, &changed, &extent).await?;
+        extent.widening = advisor::widening(cache.by_workload.values().flatten());
+        if extent.widening != cache.extent.widening {
+            let all = cache.by_workload.keys().cloned().collect_vec();
+            self.refit(cache, &all, &extent).await?;
         }
         (cache.stamp, cache.revisions, cache.extent, cache.decisions) = (stamp, revisions, extent, Vec::new());
         Ok(())
@@ -128,6 +139,12 @@ impl Server {
             Ok(Decided { all: Arc::new(service.advisor.decide(&fitted, &query, &site, &extent)), site, extent })
         };
         self.compute(None, decide).await
+    }
+
+    pub(super) async fn extent(self: &Arc<Self>, site: &Site) -> Result<Extent, Refusal> {
+        let mut cache = self.latest.cache.lock().await;
+        self.refresh(&mut cache, site).await?;
+        Ok(cache.extent.clone())
     }
 
     /// The whole history's, with no options.
@@ -157,14 +174,13 @@ impl Server {
         if query.is_only_a_filter() && by != By::Node && !is_alone {
             return self.latest(site).await;
         }
-        let (extent, pattern) = (self.store.extent().await?.on(&site), query.workload.as_deref());
+        let (extent, pattern) = (self.extent(&site).await?, query.workload.as_deref());
         self.advisor.options(query, &extent)?;
         let has_others = pattern.is_some() && !is_alone && others_are_cached(query, by);
         let names = advisor::matching(&self.store, pattern.filter(|_| is_alone || has_others)).await?;
         let mut fitted = self.fit(&names, query, &extent, by).await?;
         if has_others {
-            let mut cache = self.latest.cache.lock().await;
-            self.refresh(&mut cache, &site).await?;
+            let cache = self.latest.cache.lock().await;
             let others = cache.by_workload.iter().filter(|(name, _)| names.binary_search(name).is_err());
             fitted.extend(others.flat_map(|(_, all)| all).cloned());
             fitted.sort_by(|a, b| a.case.advice.workload.cmp(&b.case.advice.workload));

@@ -126,7 +126,8 @@ pub(super) async fn from_demand(State(service): Shared, raw: RawQuery, body: Byt
     let counts = |map: BTreeMap<String, u32>| map.into_iter().map(|(name, count)| (name, count as usize)).collect();
     let names =
         request.queue.iter().flat_map(BTreeMap::keys).filter(|name| !name.contains('\0')).cloned().collect_vec();
-    let (extent, site) = (service.store.extent().await?, service.site().await?);
+    let site = service.site().await?;
+    let extent = service.extent(&site).await?;
     let fitted = service.fit(&names, &how.query, &extent, By::Owner).await?;
     let plan = move |service: &Server| {
         let advisor = &service.advisor;

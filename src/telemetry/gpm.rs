@@ -63,9 +63,8 @@ impl<'nvml> Gpm<'nvml> {
         Ok(Some(activity))
     }
 
-    /// Forgets the instances that this cycle did not see. Returns whether any sample is kept.
-    pub fn end_cycle(&mut self) -> bool {
+    /// Forgets the instances that this cycle did not see.
+    pub fn end_cycle(&mut self) {
         self.kept = std::mem::take(&mut self.taken);
-        !self.kept.is_empty()
     }
 }

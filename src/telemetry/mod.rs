@@ -4,6 +4,7 @@ pub(crate) mod dcgm;
 pub(crate) mod dcgm_exporter;
 mod dcgm_ffi;
 mod gpm;
+mod memory_watch;
 pub(crate) mod nvml;
 mod nvml_health;
 mod nvml_raw;

@@ -1,6 +1,6 @@
 //! GPUs, instances, memory and processes, from NVML. Everything is enumerated anew in each cycle.
 
-use std::{collections::BTreeSet, ffi::OsString};
+use std::{collections::BTreeSet, ffi::OsString, sync::mpsc::RecvTimeoutError};
 
 use itertools::Itertools;
 use nvml_wrapper::{
@@ -11,7 +11,14 @@ use nvml_wrapper::{
     error::NvmlError,
 };
 
-use super::{Partial, gpm::Gpm, nvml_health, nvml_raw, worker::Questions, xid};
+use super::{
+    Partial,
+    gpm::Gpm,
+    memory_watch::{self, MemoryWatch},
+    nvml_health, nvml_raw,
+    worker::{Question, Questions},
+    xid,
+};
 use crate::{
     error::causes,
     hardware::{FULL, ProfileName, UNKNOWN},
@@ -41,7 +48,7 @@ pub(crate) struct NvmlSettings {
 /// Answers requests until there are no more.
 ///
 /// An open NVML keeps an Ampere GPU from being reset into or out of MIG mode, and the driver from being unloaded. So
-/// it is closed after each cycle, unless GPM needs its samples kept for a GPU that is at work.
+/// it is closed after each cycle, unless a device is at work.
 pub(crate) fn serve(settings: &NvmlSettings, requests: &Questions<(), Found>) {
     let (path, mut loaded) = (settings.library.as_deref().unwrap_or("libnvidia-ml.so.1".as_ref()), None);
     let mut xid_totals = xid::Totals::new();
@@ -56,24 +63,48 @@ pub(crate) fn serve(settings: &NvmlSettings, requests: &Questions<(), Found>) {
                 continue;
             }
         };
-        let mut gpm = Gpm::default();
-        let xids = if settings.keep_open { xid::Listeners::start(&nvml) } else { xid::Listeners::default() };
-        for request in std::iter::once(first).chain(requests) {
-            let mut cycle = Cycle { faults: BTreeSet::new(), lost: false, gpm: settings.gpm, gpu: None };
-            let mut found = cycle.read(&nvml, &mut gpm);
-            found.boards.iter_mut().for_each(|board| xids.read(&mut xid_totals, board));
-            let at_work = found
-                .boards
-                .iter()
-                .flat_map(|board| &board.instances)
-                .any(|i| i.holds_memory() || !i.processes.is_empty());
-            let fault = cycle.fault();
-            request.answer(|()| Partial { value: found, fault });
-            if !((gpm.end_cycle() && at_work) || settings.keep_open) || cycle.lost {
-                break;
-            }
+        answer_while_open(&nvml, settings, first, requests, &mut xid_totals);
+    }
+}
+
+fn answer_while_open(
+    nvml: &Nvml,
+    settings: &NvmlSettings,
+    first: Question<(), Found>,
+    requests: &Questions<(), Found>,
+    xid_totals: &mut xid::Totals,
+) {
+    let (mut gpm, mut watch, mut next) = (Gpm::default(), MemoryWatch::default(), Some(first));
+    let xids = if settings.keep_open { xid::Listeners::start(nvml) } else { xid::Listeners::default() };
+    while let Some(request) = next {
+        let mut cycle = Cycle { faults: BTreeSet::new(), lost: false, gpm: settings.gpm, gpu: None };
+        let mut found = cycle.read(nvml, &mut gpm);
+        gpm.end_cycle();
+        found.boards.iter_mut().for_each(|board| xids.read(xid_totals, board));
+        watch.report(&mut found.boards);
+        watch = MemoryWatch::start(nvml, &found.boards);
+        let fault = cycle.fault();
+        request.answer(|()| Partial { value: found, fault });
+        if cycle.lost || (watch.is_empty() && !settings.keep_open) {
+            return;
+        }
+        next = watch_until_asked(&mut watch, requests);
+    }
+}
+
+fn watch_until_asked(watch: &mut MemoryWatch, requests: &Questions<(), Found>) -> Option<Question<(), Found>> {
+    loop {
+        match requests.recv_timeout(memory_watch::PERIOD) {
+            Err(RecvTimeoutError::Timeout) => watch.read(),
+            request => return request.ok(),
         }
     }
+}
+
+/// Accounting is off by default, and does not work under MIG. An ended process may have had the same number.
+fn accounted_peak(device: &Device, pid: u32) -> Option<f64> {
+    let stats = device.accounting_stats_for(pid).ok().filter(|stats| stats.is_running)?;
+    stats.max_memory_usage.map(|bytes| bytes as f64)
 }
 
 #[derive(Debug, Default)]
@@ -223,7 +254,8 @@ impl Cycle {
             let memory =
                 if let UsedGpuMemory::Used(bytes) = process.used_gpu_memory { Some(bytes as f64) } else { None };
             if instance.processes.iter().all(|known| known.pid != process.pid) {
-                instance.processes.push(Process { pid: process.pid, memory, mps_client });
+                let peak_memory = accounted_peak(device, process.pid);
+                instance.processes.push(Process { pid: process.pid, memory, peak_memory, mps_client });
             }
         }
     }
@@ -254,7 +286,13 @@ impl Cycle {
             let position = instances.iter().position(|known| known.id == Some(id)).unwrap_or_else(|| {
                 let profile = ProfileName::parse(&name).map_or_else(|| UNKNOWN.into(), |name| name.to_string());
                 let placement_start = nvml_raw::placement_start(parent, id).ok();
-                instances.push(Instance { id: Some(id), profile, placement_start, ..Instance::default() });
+                instances.push(Instance {
+                    id: Some(id),
+                    slot: Some(slot),
+                    profile,
+                    placement_start,
+                    ..Instance::default()
+                });
                 instances.len() - 1
             });
             let instance = &mut instances[position];

@@ -65,6 +65,8 @@ pub(crate) struct Facts {
     pub is_llm_server: bool,
     /// Whether its bounds include the published cost of busy neighbours.
     pub allows_for_neighbours: bool,
+    /// For the site's track record, if it has run on both a whole GPU and a slice.
+    pub overshoot: Option<f64>,
 }
 
 /// GPU-hours within the period.

@@ -170,6 +170,7 @@ names! {
         Bursts = "bursts",
         RunsTogether = "runs-together",
         SharedDevice = "shared-device",
+        OthersActivity = "others-activity",
         OddRuns = "odd-runs",
         SeveralAttempts = "several-attempts",
         BarelyBusy = "barely-busy",

@@ -52,6 +52,10 @@ impl Sorted {
         self.0[self.0.len() - 1 - self.rank(p)]
     }
 
+    pub fn values(&self) -> &[f64] {
+        &self.0
+    }
+
     fn rank(&self, p: f64) -> usize {
         ((p * (self.0.len() + 1) as f64).ceil() as usize).clamp(1, self.0.len()) - 1
     }

@@ -28,6 +28,8 @@ pub(crate) use forecast::{
     neighbours::PUBLISHED_SLOWDOWN,
     prior::Prior,
     refit::{self, MeasuredCurve},
+    refit_need,
+    track_record::TrackRecord,
 };
 pub(crate) use ledger::Ledger;
 pub(crate) use lists::Sorted;
@@ -63,6 +65,8 @@ pub(crate) struct Options {
     pub fails_up_to: Option<crate::hardware::Size>,
     /// Whether the fleet has several GPU models.
     pub is_mixed_fleet: bool,
+    /// By the site's [`TrackRecord`] on this GPU model.
+    pub widening: f64,
 }
 
 impl Default for Options {
@@ -82,6 +86,7 @@ impl Default for Options {
             now: None,
             fails_up_to: None,
             is_mixed_fleet: false,
+            widening: 0.0,
         }
     }
 }

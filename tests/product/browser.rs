@@ -77,7 +77,7 @@ fn a_link_and_the_form_work_under_any_name() {
         browser.press(&format!("tbody tr:nth-child({row}) a"), ENTER);
         browser.shows("h2", &format!("{name}: keep"));
         browser.press("input[name=target]", &format!("5h{ENTER}"));
-        browser.shows("h2", &format!("{name}: shrink to 1g.6gb"));
+        browser.shows("h2", &format!("{name}: move to 1g.6gb"));
         browser.shows("svg .target-text", "target 5h");
         assert_eq!(browser.script("document.title"), format!("{name} · migtune"));
     }
@@ -109,7 +109,8 @@ fn the_list_puts_risks_first_and_the_way_back_keeps_its_search() {
     let desk = Desk::new();
     let (server, browser) = (example_server(&desk), Browser::new(&desk));
     browser.open(&server, "/");
-    browser.shows("tbody tr", "risk/daily-report");
+    browser.shows("tbody tr", "dave/climate-sim");
+    browser.shows("tbody tr:nth-child(2)", "risk/daily-report");
     browser.shows("main", "GPU-hours from 2026-03-02 to 2026-03-08");
     browser.open(&server, "/?show=shrink&kind=batch&sort=name&search=e");
     browser.press("tbody a", ENTER);
@@ -134,7 +135,7 @@ fn the_plan_has_its_requests_its_configuration_and_its_labels() {
     let (server, browser) = (desk.serve("serve --demo"), Browser::new(&desk));
     browser.open(&server, "/usage.html");
     browser.open(&server, "/plan.html");
-    for text in ["Made at", "Requests to change", "Rollout", "The fleet is as it was seen at"] {
+    for text in ["Made at", "Requests to change", "Rollout", "The site is from"] {
         browser.shows("main", text);
     }
     let labels = "[...document.querySelectorAll('.layouts > div')].slice(0, 2).map(e => getComputedStyle(e, '::before').content)";

@@ -118,7 +118,7 @@ fn a_fault_drops_its_values_is_logged_once_and_passes() {
     let exporter = node.exporter("--dcgm-library ./dcgm.so --source-timeout 2s");
     let (memory, activity) = ("migtune_instance_memory_used_bytes", "migtune_instance_sm_active_ratio");
     for (fault, source, dropped, left, cause) in [
-        ("fail nvmlInit_v2 9", "nvml", memory, 0, "cannot start NVML"),
+        ("lost\nfail nvmlInit_v2 9", "nvml", memory, 0, "cannot start NVML"),
         ("lost", "nvml", "migtune_gpu_power_watts", 2, "GPU 2:"),
         ("fail nvmlDeviceGetMemoryInfo_v2 4", "nvml", memory, 0, "memory: permission denied"),
         ("fail nvmlDeviceGetPowerUsage 1000", "nvml", memory, 0, "has not returned"),
@@ -193,13 +193,43 @@ fn it_serves_with_no_driver_and_stops_while_a_call_hangs() {
 }
 
 #[test]
-fn the_driver_is_held_only_for_gpm_on_a_working_gpu() {
-    for (scenario, held) in [(ampere(), false), (hopper().replace("16925", "11"), false), (hopper(), true)] {
+fn the_driver_is_held_only_while_a_gpu_is_at_work() {
+    for (scenario, held) in [(ampere(), true), (hopper().replace("16925", "11"), false), (hopper(), true)] {
         let node = Node::new(&scenario);
         let exporter = node.exporter("--interval 1h");
         assert!(exporter.scrape().is_up("nvml"));
         eventually("NVML to be left as expected", || (node.path("scenario.open").exists() == held).then_some(()));
     }
+}
+
+fn h200_with(process: &str) -> Node {
+    let node = Node::new(&format!(
+        "gpu GPU-h 233510DE 0 0 130 NVIDIA H200\ndevice -1 0 - full 0 0 1600 143771 0 0.1 0\n{process}\n"
+    ));
+    node.process(11, 1, "python", "0::/", &[]);
+    node
+}
+
+fn peaks_at(mib: f64) -> impl Fn(&Scrape) -> bool {
+    move |scrape| scrape.values("migtune_job_peak_memory_bytes", &[]) == [mib * 1024.0 * 1024.0]
+}
+
+#[test]
+fn a_spike_of_four_tenths_of_a_second_between_two_cycles_is_caught() {
+    let node = h200_with("process 11 1500 0");
+    let exporter = node.exporter("--interval 5s");
+    exporter.scrape_until("the first cycle", peaks_at(1600.0));
+    node.write("scenario.spike", "");
+    std::thread::sleep(std::time::Duration::from_millis(400));
+    std::fs::remove_file(node.path("scenario.spike")).unwrap();
+    let scrape = exporter.scrape_until("the spike", peaks_at(33.0 * 1024.0));
+    assert_eq!(scrape.values("migtune_instance_memory_used_bytes", &[]), [1600.0 * 1024.0 * 1024.0]);
+}
+
+#[test]
+fn with_accounting_on_a_peak_from_before_the_first_cycle_counts() {
+    let node = h200_with("process 11 1500 0 20000");
+    assert!(peaks_at(20_000.0)(&node.exporter("").scrape()));
 }
 
 #[test]

@@ -32,6 +32,7 @@ on_both!(
     pruning_keeps_the_reference,
     a_newer_history_is_refused,
     the_first_format_opens_whole,
+    a_clearing_in_the_third_format_is_kept,
     the_first_formats_recorder_finishes_its_job
 );
 
@@ -152,6 +153,25 @@ fn create_in_first_format(desk: &Desk, db: &str) {
     let first = Migrator::with_migrations(vec![Migration::new(1, "runs".into(), MigrationType::Simple, schema, false)]);
     connected(desk, db, async |connection| first.run(connection).await.unwrap());
     execute(desk, db, include_str!("../golden/format-1/rows.sql"));
+}
+
+fn a_clearing_in_the_third_format_is_kept(desk: &Desk, db: &str) {
+    let scripts = [
+        include_str!("../../migrations/0001_runs.sql"),
+        include_str!("../../migrations/0002_kinds.sql"),
+        include_str!("../../migrations/0003_llm_servers.sql"),
+    ];
+    let migration = |(version, sql): (i64, &'static str)| {
+        Migration::new(version, "".into(), MigrationType::Simple, sql.into_sql_str(), false)
+    };
+    let released = (1..).zip(scripts).map(migration).collect();
+    create_in_first_format(desk, db);
+    connected(desk, db, async |connection| Migrator::with_migrations(released).run(connection).await.unwrap());
+    execute(desk, db, "UPDATE runs SET outcome = 'failed'");
+    execute(desk, db, "INSERT INTO cleared SELECT MIN(workload), 9000000000000 FROM runs");
+    let mut runs = desk.runs(&format!("'{db}'"));
+    runs.sort_by_key(|run| run["workload"].clone());
+    assert_eq!([&runs[0]["cleared"], &runs[1]["cleared"]], ["true", ""]);
 }
 
 fn the_first_formats_recorder_finishes_its_job(desk: &Desk, db: &str) {

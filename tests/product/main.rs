@@ -15,6 +15,7 @@ mod llm;
 mod manual;
 mod monitoring;
 mod one_decision;
+mod one_run;
 mod plan;
 mod plan_history;
 mod policy;

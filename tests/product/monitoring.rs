@@ -131,7 +131,7 @@ fn the_demo_fills_every_panel_and_its_alerts_reach_a_webhook() {
         }
     }
     let expected = [
-        "simulated/embed-docs meets its target on 1g.10gb",
+        "simulated/embed-docs: move",
         "simulated/risk-report may miss",
         "simulated/notebook has held",
         "Underutilized",

@@ -168,7 +168,7 @@ fn a_config_map_renews_the_advice_and_the_whole_policy_can_be_applied_over_it() 
     desk.write("renewed.json", desk.ok(&format!("{policy} --output configmap")))
         .run(&format!("{KUBECTL} replace -f renewed.json"));
     await_policy(&desk, true);
-    desk.run(&apply);
+    desk.write("policy.yaml", desk.ok(&policy.replace("apply", "advise"))).run(&apply);
     await_policy(&desk, false);
 }
 

@@ -2,7 +2,7 @@
 
 use crate::{
     policy::{desk, light},
-    slurm::in_cluster,
+    slurm::{documented_sacct, in_cluster},
     support::{BINARY, Desk, repository},
 };
 
@@ -23,7 +23,7 @@ fn with_policy(desk: &Desk, script: &str) -> String {
     // Slurm tells a changed script by the second of its change.
     let functions = format!(
         r#"renew() {{ sleep 1.1; {} . {BINARY} "$@" 2>>renew.log; }}
-        asks() {{ id=$(sbatch --hold --parsable "$@" --wrap true 2>said); scontrol show job $id | grep -oP 'TresPer\w+=\K.*' | tr '\n' ' '; grep -c migtune: said || true; }}
+        asks() {{ id=$(sbatch --hold --parsable "$@" --wrap true 2>said); scontrol show job $id | grep -oP '^ +TresPer\w+=\K.*' | tr '\n' ' '; grep -c migtune: said || true; }}
         "#,
         repository("deploy/slurm/renew-policy")
     );
@@ -83,8 +83,8 @@ fn every_way_to_ask_for_one_gpu_is_advised_or_rewritten_and_no_other() {
 #[test]
 #[ignore = "needs root, Slurm, munge, MariaDB and Lua"]
 fn a_job_goes_to_its_slice_fails_there_and_is_back_on_a_whole_gpu() {
-    let (desk, manual) = (desk(""), std::fs::read_to_string(repository("docs/start-slurm.md")).unwrap());
-    let sacct = manual.split_once("```sh\n").and_then(|(_, rest)| rest.split_once("\nmigtune")).unwrap().0;
+    let desk = desk("");
+    let sacct = documented_sacct();
     // Fake GPUs give no readings, so the script makes some up. These jobs take seconds, so their memory is declared.
     desk.write("t.yaml", "targets: [{workload: '*', memory: 1GiB, max_duration: 10m}]");
     let script = format!(
@@ -171,7 +171,8 @@ fn the_key_at_submission_is_the_name_that_the_recorder_gives() {
 #[ignore = "needs Lua"]
 fn one_job_in_eight_is_a_trial_in_the_sites_own_spelling() {
     let desk = desk(&light("u/fit", "batch").replace("0.005", ""));
-    let module = desk.ok(&format!("{POLICY} --mode apply --trials --gres 3g.20gb=small --partition 3g.20gb=mig"));
+    let module = desk
+        .ok(&format!("{POLICY} --mode apply --max-slowdown 1.3 --trials --gres 3g.20gb=small --partition 3g.20gb=mig"));
     let script = "slurm = {log_user = function() end}
         local m, tried = dofile('migtune.lua'), 0
         for _ = 1, 8000 do
@@ -183,6 +184,6 @@ fn one_job_in_eight_is_a_trial_in_the_sites_own_spelling() {
     let printed = desk.write("migtune.lua", module).write("t.lua", script).run("lua5.1 t.lua");
     assert_eq!(
         printed,
-        "true\tgres/gpu:small:1\tmig\tmigtune=trial_A100-40GB_3g.20gb migtune-was=TresPerjob=gres/gpu=1\n"
+        "true\tgres/gpu:small:1\tmig\tmigtune=trial_A100-40GB_3g.20gb migtune-was=TresPerjob=gres/gpu:small:0,gres/gpu=1\n"
     );
 }

@@ -125,6 +125,49 @@ fn shared_falsely_low_instance_is_not_shrunk() {
 /// Made up: dcgm-exporter 4.9's names, and kube-state-metrics.
 #[test]
 #[ignore = "needs Prometheus"]
+fn a_deadline_is_a_timeout_an_eviction_a_disruption_and_an_init_container_its_pods() {
+    let device = |pod: &str| {
+        format!(r#"DCGM_FI_PROF_SM_ACTIVE{{UUID="GPU-{pod}",modelName="NVIDIA H200",namespace="ml",pod="{pod}"}}"#)
+    };
+    let (uid, whole) = (
+        "0f3c1a52-7b1e-4c0a-9d55-1c2e3f4a5b6c",
+        r#"gpu_uuid="GPU-i",gpu_index="0",gpu_instance="none",profile="full""#,
+    );
+    let series = [
+        (device("late"), 10..30),
+        (r#"kube_pod_owner{namespace="ml",pod="late",owner_kind="Job",owner_name="slow"}"#.into(), 9..31),
+        (r#"kube_job_status_failed{namespace="ml",job_name="slow",reason="DeadlineExceeded"}"#.into(), 30..40),
+        (device("evicted"), 10..30),
+        (r#"kube_pod_status_reason{namespace="ml",pod="evicted",reason="Evicted"}"#.into(), 30..40),
+        (format!(r#"migtune_instance_info{{{whole},gpu_model="H200"}}"#), 0..40),
+        (
+            format!(
+                r#"migtune_job_info{{{whole},workload="kubernetes/python",job_id="{uid}",scheduler="kubernetes",owner="kubernetes"}}"#
+            ),
+            10..30,
+        ),
+        (format!(r#"kube_pod_info{{namespace="ml",pod="warm-up",uid="{uid}"}}"#), 9..40),
+    ];
+    let lines = series
+        .into_iter()
+        .flat_map(|(name, minutes)| minutes.map(move |at| format!("{name} 1 {}\n", 1_772_373_600 + 60 * at)));
+    let desk = Desk::new();
+    let prometheus = backfilled(&desk, &[lines.collect::<String>() + "# EOF\n"], "");
+    desk.ok(&format!(
+        "import --prometheus {} --since 2026-03-01T14:00:00Z --until 2026-03-01T16:00:00Z --history h.db",
+        prometheus.url
+    ));
+    let mut facts: Vec<_> = desk
+        .runs("h.db")
+        .iter()
+        .map(|run| ["workload", "outcome", "disrupted"].map(|c| run[c].as_str()).join(" "))
+        .collect();
+    facts.sort();
+    assert_eq!(facts, ["ml/evicted failed true", "ml/slow timeout ", "ml/warm-up unknown "]);
+}
+
+#[test]
+#[ignore = "needs Prometheus"]
 fn kube_state_metrics_gives_names_and_outcomes() {
     let mut text = String::new();
     let mut add = |series: String, value: f64, minutes: std::ops::Range<i64>| {

@@ -43,7 +43,7 @@ fn sacct_alone_gives_advice() {
         .collect();
     assert_eq!(
         verdicts,
-        ["ann/sweep shrink 3g.40gb", "bob/pretrain keep full", "cy/a|b unsizable null", "di/infer keep 1g.10gb"]
+        ["ann/sweep shrink 2g.20gb", "bob/pretrain keep full", "cy/a|b unsizable null", "di/infer keep 1g.10gb"]
     );
     assert_eq!(find(&report, "ann/sweep")["peak_memory_mib"], 6144.0);
     assert_eq!(find(&report, "di/infer")["peak_memory_mib"], serde_json::Value::Null);

@@ -35,7 +35,7 @@ fn an_idle_job_gets_a_cautious_estimate_that_memory_limits() {
         );
         find(&desk.write("runs.csv", run).json("recommend runs.csv --target 300 --allow-sharing mps"), "w").clone()
     };
-    assert_eq!(copies(&advise(0.1, 500)), ["mps 5 false", "time-slicing 2 false"]);
+    assert_eq!(copies(&advise(0.1, 500)), ["mps 6 false", "time-slicing 2 false"]);
     assert_eq!(
         advise(0.1, 1400)["sharing"][0]["requests"][0]["text"],
         "export CUDA_MPS_PINNED_DEVICE_MEM_LIMIT=0=1621M"

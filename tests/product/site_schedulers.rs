@@ -92,13 +92,14 @@ fn a_stuck_job_withdraws_its_workload_and_is_given_its_first_request_back() {
         migtune serve --no-sampling --listen 127.0.0.1:9480 &>serve.log &
         await curl --fail http://127.0.0.1:9480/readyz
         scontrol update NodeName=am State=DRAIN Reason=broken
-        id=$(sbatch --parsable -A cs -t 120 -J brief --gres=gpu:a100:1 --wrap true 2>said)
+        id=$(sbatch --parsable -A cs -t 120 -J brief --gres=gpu:a100:1 --wrap 'srun true' 2>said)
         held=$(sbatch --parsable --hold -A cs -t 120 -J brief --gres=gpu:a100:1 --wrap true 2>said)
         feed-server http://127.0.0.1:9480
         give-back; squeue -h -j $id -o %P
         eval "$(grep -o 'squeue .*Name:.' $(which feed-server))" >pending.txt
         sed -E 's/[0-9]{4}-[0-9]{2}-[0-9]{2}T/2026-03-04T/g' pending.txt | migtune import - --history migtune.db >/dev/null
-        give-back 0; ran_on $id; squeue -h -j $held -o %P
+        untyped=$(sbatch --parsable -A cs -t 120 -J brief --gpus=1 --wrap 'srun true' 2>said)
+        give-back 0; ran_on $id; ran_on $untyped | tr h a; squeue -h -j $held -o %P
         feed-server http://127.0.0.1:9480
         scontrol update NodeName=am State=RESUME
         salloc -A cs -t 120 -J brief --gpus=a100:1 srun sh -c 'echo $SLURM_JOB_NODELIST' 2>said
@@ -106,13 +107,13 @@ fn a_stuck_job_withdraws_its_workload_and_is_given_its_first_request_back() {
         srun -A cs -t 120 -J brief --gres=gpu:1 sh -c 'echo $SLURM_JOB_NODELIST' 2>said
     "#;
     let (desk, printed) = on_slurm(script);
-    assert_eq!(printed, "short\na1\nshort\na1\na1\nam\n");
+    assert_eq!(printed, "short\na1\na1\nshort\na1\na1\nam\n");
     let facts: Vec<_> = desk
         .runs("migtune.db")
         .iter()
         .map(|run| ["profile", "outcome", "policy"].map(|c| run[c].as_str()).join(" "))
         .collect();
-    assert_eq!(facts, ["1g.10gb failed never-started", "full ok "]);
+    assert_eq!(facts, ["1g.10gb failed never-started", "full ok ", "full ok "]);
 }
 
 #[test]

@@ -12,6 +12,12 @@ pub fn in_cluster(desk: &Desk, nodes: &str, script: &str) -> String {
     desk.run(&format!("timeout 600 unshare --net --pid --fork --mount-proc --kill-child bash {cluster} script.sh"))
 }
 
+pub fn documented_sacct() -> String {
+    let manual = std::fs::read_to_string(repository("docs/start-slurm.md")).unwrap();
+    let from_command = &manual[manual.find("SLURM_TIME_FORMAT=%s sacct").unwrap()..];
+    from_command.split_once("\nmigtune").unwrap().0.into()
+}
+
 #[test]
 #[ignore = "needs root, Slurm, munge and MariaDB"]
 fn slurm_accepts_a_plans_lines() {
@@ -34,8 +40,8 @@ fn slurm_accepts_a_plans_lines() {
 #[test]
 #[ignore = "needs root, Slurm, munge and MariaDB"]
 fn the_documented_sacct_command_gives_runs_and_the_advised_line_gets_its_slice() {
-    let (desk, manual) = (Desk::new(), std::fs::read_to_string(repository("docs/start-slurm.md")).unwrap());
-    let sacct = manual.split_once("```sh\n").and_then(|(_, rest)| rest.split_once("\nmigtune")).unwrap().0;
+    let desk = Desk::new();
+    let sacct = documented_sacct();
     let light =
         "workload,gpu,profile,duration_s,sm_active,memory_used_mib,scheduler\nw,A100-40GB,full,60,0.01,900,slurm";
     let advice = desk.write("light.csv", light).json("recommend light.csv");

@@ -30,6 +30,15 @@ static const char *open_marker(void) {
     return path;
 }
 
+/* While the file STUB_SCENARIO.spike exists, every device holds this much. */
+enum { SPIKE_MIB = 33 * 1024 };
+
+static int is_spiking(void) {
+    char path[4096];
+    snprintf(path, sizeof path, "%s.spike", getenv("STUB_SCENARIO"));
+    return !access(path, F_OK);
+}
+
 nvmlReturn_t nvmlInit_v2(void) {
     load();
     REQUIRE(!injected(__func__), injected(__func__));
@@ -147,8 +156,20 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t h, nvmlMemory_v2_t *out) {
     ENTER(h);
     REQUIRE(out->version == (sizeof *out | 2U << 24), WRONG_VERSION);
     out->reserved = 512 * MIB;
-out->used = d->used_mib * MIB, out->total = d->total_mib * MIB, out->free = out->total - out->used;
+    out->used = (is_spiking() ? SPIKE_MIB : d->used_mib) * MIB;
+    out->total = d->total_mib * MIB, out->free = out->total - out->used;
     return 0;
+}
+
+nvmlReturn_t nvmlDeviceGetAccountingStats(nvmlDevice_t h, unsigned pid, nvmlAccountingStats_t *out) {
+    ENTER(h);
+    for (int i = 0; i < d->process_count; i++) {
+        if (d->processes[i].pid == pid && d->processes[i].peak_mib) {
+            out->maxMemoryUsage = d->processes[i].peak_mib * MIB, out->isRunning = 1;
+            return 0;
+        }
+    }
+    return (nvmlReturn_t)NOT_SUPPORTED;
 }
 
 static nvmlReturn_t list(const struct device *d, unsigned mps, unsigned *count, nvmlProcessInfo_t *out) {

@@ -53,6 +53,11 @@ typedef struct {
         char *names[3];
     } metrics[477];
 } nvmlGpmMetricsGet_t;
+typedef struct {
+    unsigned gpuUtilization, memoryUtilization;
+    unsigned long long maxMemoryUsage, time, startTime;
+    unsigned isRunning, reserved[5];
+} nvmlAccountingStats_t;
 typedef void *nvmlEventSet_t;
 typedef struct {
     nvmlDevice_t device;

@@ -2,7 +2,7 @@
  *
  *   gpu UUID PCI_ID MIG GPM WATTS NAME...
  *   device SLOT GI UUID PROFILE SMS START USED_MIB TOTAL_MIB SM ENGINE DRAM    (slot -1 is the whole GPU)
- *   process PID MIB MPS
+ *   process PID MIB MPS [PEAK_MIB]    (a peak turns accounting on)
  *   lost                  (the GPU above)
  *   fail FUNCTION CODE    (code 1000 hangs until the statement is gone)
  */
@@ -15,7 +15,7 @@
 #define MIB (1024ULL * 1024ULL)
 
 struct process {
-    unsigned pid, mib, mps;
+    unsigned pid, mib, mps, peak_mib;
 };
 
 struct device {
@@ -39,6 +39,7 @@ static void load(void) {
     device_count = failing[0] = 0;
     while (file && device_count < 80 && fgets(line, sizeof line, file)) {
         memset(&read, 0, sizeof read);
+        process.peak_mib = 0;
         if (sscanf(line, " gpu %95s %x %d %d %u %60[^\n]", read.uuid, &read.pci_id, &read.mig, &read.gpm, &read.watts,
                    read.name) == 6) {
             read.is_gpu = 1;
@@ -56,7 +57,8 @@ static void load(void) {
                 last = &devices[device_count++];
                 *last = read;
             }
-        } else if (last && sscanf(line, " process %u %u %u", &process.pid, &process.mib, &process.mps) == 3) {
+        } else if (last && sscanf(line, " process %u %u %u %u", &process.pid, &process.mib, &process.mps,
+                                  &process.peak_mib) >= 3) {
             last->processes[last->process_count++ % 16] = process;
         } else if (gpu && strstr(line, "lost")) {
             gpu->lost = 1;

@@ -34,6 +34,8 @@ const MAX_CHOSEN: usize = 3;
 const SURELY_SEEN_S: f64 = 3.0;
 /// dcgm-exporter's page changes every 30 s, and then shows the mean of the 30 s before.
 const DCGM_EXPORTER_LAG_MS: i64 = 60_000;
+/// On an H200, GPM's counters of SMs and DRAM show work this much later.
+const GPM_LAG_S: f64 = 0.1;
 
 #[derive(Args)]
 #[command(mut_arg("workload", |arg| arg.required(true).value_name("NAME").help("The name to record the runs under")))]
@@ -64,6 +66,14 @@ struct Trials<'a> {
     store: Store,
     sampler: Sampler,
     done: Vec<Run>,
+}
+
+/// Engine activity does not lag, and SMs cannot be active for longer than the engine is.
+fn make_up_for_lag(run: &mut Run, seconds: f64) {
+    let (factor, most) = (1.0 + GPM_LAG_S / seconds, run.gr_engine_active.get().unwrap_or(1.0));
+    for reading in [&mut run.sm_active, &mut run.sm_occupancy, &mut run.tensor_active, &mut run.dram_active] {
+        *reading = reading.get().map(|low| (low * factor).min(most).max(low)).into();
+    }
 }
 
 pub(super) async fn run(arguments: Arguments) -> Result<()> {
@@ -228,7 +238,12 @@ impl Trials<'_> {
                     // Until then, the reading is still partly of the time before the command.
                     activity: if snapshot.at - started_at < lag_ms { Activity::default() } else { instance.activity },
                     // Until the command has made its CUDA context, the reading is the idle instance's.
-                    memory_used: if instance.holds_memory() { instance.memory_used } else { None },
+                    memory_used: instance
+                        .memory_used
+                        .filter(|_| instance.holds_memory())
+                        .into_iter()
+                        .chain(instance.memory_peak)
+                        .reduce(f64::max),
                     memory_total: instance.memory_total,
                     doubtful: instance.doubtful,
                     neighbours: others.count() as u32,
@@ -256,6 +271,9 @@ impl Trials<'_> {
             ..Run::default()
         };
         totals.fill(&mut run, false);
+        if source == Some(CounterSource::Gpm) {
+            make_up_for_lag(&mut run, seconds);
+        }
         if run.memory_used_mib.get().is_none() && outcome.did_work() {
             let unseen = format!("the command was never seen to hold memory on {}", device.uuid);
             if seconds >= SURELY_SEEN_S {

@@ -60,6 +60,8 @@ pub(crate) struct Extent {
     pub types: TypesSeen,
     /// What the site's listing says of each GPU model and profile.
     pub memory_mib: BTreeMap<(String, String), u32>,
+    /// For each GPU model whose bounds have held too seldom at this site.
+    pub widening: BTreeMap<String, f64>,
 }
 
 impl Extent {
@@ -133,9 +135,9 @@ impl Store {
         let real = 1..=write::latest_possible();
         Ok(Extent {
             types: types.into_iter().map(|(gpu, profile, at, kind)| ((gpu, profile), (at, kind))).collect(),
-            memory_mib: BTreeMap::new(),
             last_seen_at: models.iter().map(|(_, at)| *at).filter(|at| real.contains(at)).max(),
             models: models.into_iter().map(|(model, _)| model).collect(),
+            ..Extent::default()
         })
     }
 

@@ -123,11 +123,19 @@ fn device(kind: &str, context: Context) -> Result<Device, String> {
         let listed = context.site.iter().flat_map(|site| site.offers.iter()).filter_map(|offer| offer.gpu.as_deref());
         declared.chain(listed).filter(|name| profile.is_none() || has_it(name)).all_equal_value().ok()
     };
-    let clues = Clues { model: context.gpu.or_else(|| only_model().filter(|_| model.is_empty())), ..Clues::default() };
+    let of_site = || if model.is_empty() { only_model() } else { only_listed(model, context) };
+    let clues = Clues { model: context.gpu.or_else(of_site), ..Clues::default() };
     context.catalog.resolve(model, profile.as_deref().unwrap_or(FULL), clues).map_err(|cause| match model {
         "" => format!("{cause} (the job's GRES names no model), or the site's listing with --nodes"),
         _ => format!("{cause}, or say what this site's type means with --gpu-type {model}=MODEL"),
     })
+}
+
+/// The one model that a name such as `a100` can mean, if the listing settles every offer's model.
+fn only_listed<'a>(name: &str, context: Context<'a>) -> Option<&'a str> {
+    let listed: Vec<_> = context.site?.offers.iter().map(|offer| offer.gpu.as_deref()).collect::<Option<_>>()?;
+    let is_meant = |model: &&str| context.catalog.could_mean(name).into_iter().any(|gpu| gpu.name == **model);
+    listed.into_iter().filter(is_meant).all_equal_value().ok()
 }
 
 /// The first host of a list such as `gpu[03-05,08],big1`.
@@ -147,6 +155,7 @@ struct KnownTypes(HashMap<(String, Option<String>), Device>);
 
 impl KnownTypes {
     /// A job's node says what its type is there. A node that has since been cut anew still tells the model.
+    /// For a node that is gone, the type means what it does on the others.
     fn device(&mut self, kind: &str, row: &Row, context: Context) -> Result<Device, String> {
         let node = context.site.zip(row.get("nodelist")).and_then(|(site, list)| site.node(&first_host(list)));
         let devices = node.map_or(&[][..], |node| &node.devices);
@@ -158,7 +167,12 @@ impl KnownTypes {
             return Ok((gpu.into(), profile.into()));
         }
         let of_node = devices.iter().filter_map(|devices| devices.gpu.as_deref()).all_equal_value().ok();
-        let gpu = mark(row).map(|mark| mark.gpu()).or(of_node).or(context.gpu);
+        let offers = context.site.iter().flat_map(|site| site.offers.iter());
+        let of_type = || {
+            let alike = offers.filter(|offer| !kind.is_empty() && offer.ask.eq_ignore_ascii_case(kind));
+            alike.map(|offer| offer.gpu.as_deref()).all_equal_value().ok().flatten()
+        };
+        let gpu = mark(row).map(|mark| mark.gpu()).or(of_node).or(context.gpu).or_else(of_type);
         match self.0.entry((kind.into(), gpu.map(String::from))) {
             Entry::Occupied(known) => Ok(known.get().clone()),
             Entry::Vacant(new) => Ok(new.insert(device(kind, Context { gpu, ..context })?).clone()),

@@ -12,6 +12,8 @@ use crate::{
 
 /// On real recurring jobs, most peaks that later outgrew their slice came from less time than this.
 const ENOUGH_S: f64 = HOUR;
+/// Where a few peaks vary widely, the workload is probably still being tried out.
+const ENOUGH_IF_UNSETTLED_S: f64 = 4.0 * HOUR;
 
 impl Assessment<'_> {
     /// The time for which its memory was watched, or for which it ran where that is all that is known.
@@ -40,6 +42,6 @@ impl Assessment<'_> {
         self.declares_memory
             || choice.profile.is_some_and(|profile| self.has_completed_on(profile))
             || (choice.verdict != Verdict::Shrink && self.has_ended_here())
-            || self.watched_s() >= ENOUGH_S
+            || self.watched_s() >= if self.memory.has_unsettled_peaks { ENOUGH_IF_UNSETTLED_S } else { ENOUGH_S }
     }
 }

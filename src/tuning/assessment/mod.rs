@@ -91,7 +91,9 @@ impl<'a> Assessment<'a> {
     pub fn new(evidence: &'a Evidence<'a>, curves: &Curves, from_file: Option<&Target>, options: &'a Options) -> Self {
         let (gpu, confidence) = (evidence.gpu, options.confidence);
         let neighbours = NeighbourCost::new(evidence, confidence, options.among_neighbours);
-        let speed = Speed::new(&Forecaster { evidence, curves, confidence, neighbours: &neighbours }, options.work);
+        let forecaster =
+            Forecaster { evidence, curves, confidence, neighbours: &neighbours, widening: options.widening };
+        let speed = Speed::new(&forecaster, options.work);
         let targets = Targets::new(evidence, &speed, from_file, options);
         let declared_mib = from_file.and_then(|target| target.memory_mib);
         let ran_on = |id: ProfileId| evidence.runs[gpu.size_of(id)].iter().any(|run| run.profile == gpu[id].name);

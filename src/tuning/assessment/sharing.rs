@@ -14,21 +14,31 @@ use crate::{
 
 /// Sharing is worth estimating where a job leaves its instance at least this idle.
 const MOSTLY_IDLE: f64 = 0.5;
-/// Each further MPS client costs this part of a job's time even when it is idle, and sharing at all costs the factor
-/// below. With both, the estimate is too high in 8% of ParvaGPU's measurements.
-const CONTENTION: f64 = 0.3;
+/// Sharing at all costs this factor. With it, the estimate for MPS is too fast for 9% of the copies in data/h200.
 const OVERHEAD: f64 = 1.05;
+/// Without counters, each further MPS client is taken to cost this part of a job's time even when it is idle. With it,
+/// the estimate is too fast in 8% of ParvaGPU's measurements.
+const CONTENTION: f64 = 0.3;
+/// A time-sliced copy's turns take 1.5 times its engine activity, and at most 1.2 times its whole time. With both, the
+/// estimate is too fast for 9% of the copies in data/h200.
+const TURN_PER_ACTIVITY: f64 = 1.5;
+const LONGEST_TURN: f64 = 1.2;
 /// MPS takes 48 clients on a whole GPU, and fewer in proportion on an instance.
 const MAX_CLIENTS: f64 = 48.0;
 
 /// How much longer each of `clients` copies takes under MPS than one alone, which keeps the instance a part `busy`.
 pub(crate) fn mps_slowdown(clients: u32, busy: f64) -> f64 {
-    OVERHEAD * (1.0 + f64::from(clients - 1) * (CONTENTION + (1.0 - CONTENTION) * busy))
+    OVERHEAD * (1.0 + f64::from(clients - 1) * busy)
 }
 
-/// Kernels of different processes take turns, so only the time with no kernel at all is free.
+/// What stands in for the activity, where only [`busy_by_throughput`] is known.
+pub(crate) fn with_contention(busy: f64) -> f64 {
+    CONTENTION + (1.0 - CONTENTION) * busy
+}
+
+/// Kernels of different processes take turns. That costs little until the turns fill all the time.
 fn time_sliced_slowdown(clients: u32, engine: f64) -> f64 {
-    OVERHEAD * (1.0 + f64::from(clients - 1) * engine)
+    OVERHEAD.max(f64::from(clients) * LONGEST_TURN.min(TURN_PER_ACTIVITY * engine))
 }
 
 /// One client's throughput as a part of the best at any batch size: how busy it keeps the instance, without counters.
@@ -100,10 +110,10 @@ impl<'a> Sharer<'a> {
             return None;
         }
         let by_memory =
-            current.memory.usable_mib[profile]? / (current.memory.need_mib? * (1.0 + current.options.headroom));
+            current.memory.usable_mib[profile]? / (current.memory.need_mib? * (1.0 + current.memory.headroom));
         let is_fast_enough = |clients: &u32| {
             let slowdown = match sharing {
-                Sharing::Mps => mps_slowdown(*clients, busy),
+                Sharing::Mps => mps_slowdown(*clients, by_counters.unwrap_or(with_contention(busy))),
                 Sharing::TimeSlicing => time_sliced_slowdown(*clients, load.engine.unwrap_or(1.0)),
             };
             self.is_within_target(|limit| {
@@ -141,5 +151,40 @@ impl<'a> Sharer<'a> {
                 self.current.evidence.gpu.has_mig() || self.current.options.is_mixed_fleet,
             ),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use super::*;
+    use crate::{model::doubt::DRAM_CEILING, tuning::Sorted};
+
+    type Row = HashMap<String, String>;
+
+    /// The number of cases, the median error and how often the estimate is too fast, in percent.
+    fn score(column: &str, estimate: impl Fn(u32, &dyn Fn(&str) -> f64) -> f64) -> [usize; 3] {
+        let table = std::fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/data/h200/workloads.csv")).unwrap();
+        let mut errors = Vec::new();
+        for row in csv::Reader::from_reader(&table[..]).deserialize::<Row>().map(Result::unwrap) {
+            for copies in [2, 4] {
+                let Ok(measured) = row[&format!("{column}_{copies}_copies")].parse::<f64>() else { continue };
+                errors.push(estimate(copies, &|counter| row[counter].parse().unwrap()) / measured - 1.0);
+            }
+        }
+        let median = Sorted::new(errors.iter().map(|error| error.abs())).unwrap().median();
+        let too_fast = errors.iter().filter(|error| **error < 0.0).count() as f64 / errors.len() as f64;
+        [errors.len(), (100.0 * median).round() as usize, (100.0 * too_fast).round() as usize]
+    }
+
+    #[test]
+    fn the_published_figures_hold_on_the_h200s_copies() {
+        let busy = |read: &dyn Fn(&str) -> f64| read("sm_active").max(read("dram_active") / DRAM_CEILING).min(1.0);
+        assert_eq!(score("mps", |copies, read| mps_slowdown(copies, busy(read))), [56, 26, 9]);
+        assert_eq!(
+            score("time_sliced", |copies, read| time_sliced_slowdown(copies, read("gr_engine_active"))),
+            [68, 18, 9]
+        );
     }
 }

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::{
-    Options, Sorted, Tuner,
+    Options, Sorted, TrackRecord, Tuner,
     assessment::{Assessment, sharing},
     by_setting,
     codes::{Memory, Metric},
@@ -120,6 +120,7 @@ pub(crate) struct MpsScore {
 pub(crate) struct Backtest {
     tallies: BTreeMap<(Scenario, Method), Tally>,
     pub gate: GateScore,
+    pub track_records: BTreeMap<String, TrackRecord>,
     /// Of the throughputs under MPS that were estimated from one client's runs: estimate / measured - 1.
     mps_errors: Vec<f64>,
 }
@@ -163,7 +164,8 @@ fn forecast_from(
     let runs = shown.iter().flat_map(|point| &evidence.runs[point.0]).copied().collect_vec();
     let evidence = &Evidence::of_setting(&tuner.gpu, &runs, evidence.setting, tuner.gpu.first_of(shown.last()?.0));
     let neighbours = &NeighbourCost::default();
-    let forecaster = Forecaster { evidence, curves: &tuner.curves, confidence: options.confidence, neighbours };
+    let forecaster =
+        Forecaster { evidence, curves: &tuner.curves, confidence: options.confidence, neighbours, widening: 0.0 };
     Speed::new(&forecaster, None).of(metric).cloned()
 }
 
@@ -173,7 +175,8 @@ fn mps_error(all: &[Assessment], shared: &Assessment, profile: ProfileId) -> Opt
     let alone = all
         .iter()
         .find(|assessment| assessment.evidence.setting == Setting { clients: 1, sharing: None, ..setting })?;
-    let slowdown = sharing::mps_slowdown(setting.clients, sharing::busy_by_throughput(all, alone, profile)?);
+    let busy = sharing::with_contention(sharing::busy_by_throughput(all, alone, profile)?);
+    let slowdown = sharing::mps_slowdown(setting.clients, busy);
     let (measured, of_one) =
         (shared.measured(Metric::Throughput, profile)?, alone.estimate(Metric::Throughput, profile)?);
     Some((measured.median - of_one.median - slowdown.ln()).exp_m1())

@@ -13,7 +13,9 @@ use crate::{
 };
 
 /// Repeats further apart than this are different jobs. Published repeats of host-bound jobs differ by up to 40%.
-const REPEATS_AGREE: f64 = 1.5;
+pub(crate) const REPEATS_AGREE: f64 = 1.5;
+/// Published jobs slow down by up to 1.45 times their loss of SMs and bandwidth. This adds what repeats differ by.
+pub(crate) const SLOWER_THAN_ITS_LOSS: f64 = 2.2;
 /// The most by which a published curve is faster on a smaller size is 1.6.
 const FASTER_WHEN_SMALLER: f64 = 1.75;
 /// The same limit where outcomes are unknown, since a crash looks just like it.
@@ -33,9 +35,27 @@ fn is_too_fast(smaller: &Measured, larger: &Measured) -> bool {
 impl Timings<'_> {
     /// False where one name seems to hide different jobs. Durations without `work` are all that can be fooled so.
     pub fn agrees(&self, evidence: &Evidence) -> bool {
-        if self.metric != Metric::DurationS || self.per_work {
-            return true;
-        }
+        self.is_of_equal_work() || (self.looks_like_one_job(evidence) && !self.slows_inexplicably(evidence))
+    }
+
+    /// Whether all that is odd is a smaller size that was far too slow. That is another job, or a job that the
+    /// counters do not describe.
+    pub fn refutes_counters(&self, evidence: &Evidence) -> bool {
+        !self.is_of_equal_work() && self.slows_inexplicably(evidence) && self.looks_like_one_job(evidence)
+    }
+
+    fn is_of_equal_work(&self) -> bool {
+        self.metric != Metric::DurationS || self.per_work
+    }
+
+    fn slows_inexplicably(&self, evidence: &Evidence) -> bool {
+        self.measured().array_combinations().any(|[(smaller, slow), (larger, fast)]| {
+            let loss = evidence.gpu[larger].resources.log_loss(evidence.gpu[smaller].resources);
+            slow.median - fast.median > loss + SLOWER_THAN_ITS_LOSS.ln()
+        })
+    }
+
+    fn looks_like_one_job(&self, evidence: &Evidence) -> bool {
         let measured = self.measured().map(|(_, measured)| measured);
         let sm_seconds = self.measured().filter_map(|(size, _)| self.sm_seconds(evidence, size)).collect_vec();
         measured.clone().all(repeats_agree)

@@ -2,12 +2,16 @@
 
 use itertools::Itertools;
 
-use super::Evidence;
+use super::{
+    Evidence,
+    need::{Need, Readings},
+};
 use crate::{
     hardware::{Gpu, Size},
     model::{
         Outcome, Run,
         doubt::{self, DRAM_CEILING},
+        run::ENOUGH_ALONE,
     },
     tuning::Sorted,
 };
@@ -26,6 +30,7 @@ pub(crate) struct Load {
     pub sm: Option<f64>,
     pub engine: Option<f64>,
     pub dram: Option<f64>,
+    pub need: Option<Need>,
 }
 
 /// The loads of several runs on one size.
@@ -49,7 +54,12 @@ impl Load {
         if doubt::of_stored_run(gpu, run) || is_partly_observed(run) {
             return Self::default();
         }
-        Self { sm: run.sm_active.get(), engine: run.gr_engine_active.get(), dram: run.dram_active.get() }
+        Self {
+            sm: run.sm_active.get(),
+            engine: run.gr_engine_active.get(),
+            dram: run.dram_active.get(),
+            need: Readings::of(gpu, run).map(|readings| readings.need().with_floor(run)),
+        }
     }
 
     pub fn busy(&self) -> Option<f64> {
@@ -68,24 +78,37 @@ impl Load {
             sm: higher(self.sm, other.sm),
             engine: higher(self.engine, other.engine),
             dram: higher(self.dram, other.dram),
+            need: self.need.map(|ours| other.need.map_or(ours, |other| ours.at_least(other))),
         }
     }
 }
 
+/// The runs whose activity is their own, if those had enough of the time. The others' can only overstate it.
+pub(crate) fn preferring_own_activity<'a>(runs: &[&'a Run]) -> Vec<&'a Run> {
+    let seconds = |runs: &[&Run]| runs.iter().map(|run| run.duration_s.get().unwrap_or(1.0)).sum::<f64>();
+    let own = runs.iter().copied().filter(|run| run.has_own_activity()).collect_vec();
+    if !own.is_empty() && seconds(&own) >= ENOUGH_ALONE * seconds(runs) { own } else { runs.to_vec() }
+}
+
 impl LoadRange {
     pub fn of(gpu: &Gpu, runs: &[&Run]) -> Self {
-        let loads = runs.iter().map(|run| Load::of(gpu, run)).collect_vec();
+        let loads = preferring_own_activity(runs).into_iter().map(|run| Load::of(gpu, run)).collect_vec();
         let may_read_low = runs.first().is_some_and(|run| doubt::may_read_low(Some(gpu), &run.profile, None));
-        let believed = |read: fn(&Load) -> Option<f64>| {
+        let believed = |read: &dyn Fn(&Load) -> Option<f64>| {
             let readings = loads.iter().filter_map(read);
             let highest = readings.clone().fold(0.0, f64::max);
             Sorted::new(readings.filter(|reading| !(may_read_low && doubt::is_far_below(*reading, highest))))
         };
-        let (sm, engine, dram) = (believed(|load| load.sm), believed(|load| load.engine), believed(|load| load.dram));
+        let (sm, engine, dram) =
+            (believed(&|load| load.sm), believed(&|load| load.engine), believed(&|load| load.dram));
+        // SM activity tells the need better than engine activity does.
+        let need = |load: &Load| load.need.filter(|_| load.sm.is_some() == sm.is_some());
+        let needs = believed(&|load| Some(need(load)?.likely)).zip(believed(&|load| Some(need(load)?.at_most)));
         let pick = |quantile: fn(&Sorted) -> f64| Load {
             sm: sm.as_ref().map(quantile),
             engine: engine.as_ref().map(quantile),
             dram: dram.as_ref().map(quantile),
+            need: needs.as_ref().map(|(likely, at_most)| Need { likely: quantile(likely), at_most: quantile(at_most) }),
         };
         Self { typical: pick(Sorted::median), high: pick(|readings| readings.above(BUSY_RUN)) }
     }

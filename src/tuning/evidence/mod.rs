@@ -5,6 +5,7 @@ pub(crate) mod anchors;
 pub(crate) mod change;
 pub(crate) mod current;
 pub(crate) mod load;
+pub(crate) mod need;
 pub(crate) mod timings;
 pub(crate) mod work;
 

@@ -3,18 +3,20 @@
 use crate::{
     hardware::Resources,
     tuning::{
-        evidence::load::{Load, LoadRange},
+        evidence::{
+            load::{Load, LoadRange},
+            need::Need,
+        },
         noise::deviate,
     },
 };
 
-/// MIGPerf's inference jobs scale as if saturated at an engine activity near one half.
-const ENGINE_UNDERSTATEMENT: f64 = 2.0;
 /// A busy slice hides how much more the job could use. With activity cut to this part, the bound on larger sizes held
 /// in 86% of MIGER's pairs.
 const UPWARD_ACTIVITY: f64 = 0.8;
 /// The confidence at which the pessimistic forms below were checked.
-const CHECKED_AT: f64 = 0.9;
+pub(crate) const CHECKED_AT: f64 = 0.9;
+
 /// How log time changes from one size to another.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct TimeChange {
@@ -32,6 +34,11 @@ fn at_worst(used: f64, k: f64) -> f64 {
     1.0 - used + used * k
 }
 
+/// The need at which `k` times fewer SMs are expected to give this slowdown.
+pub(crate) fn need_behind(slowdown: f64, k: f64) -> f64 {
+    ((slowdown * slowdown - 1.0) / (k * k - 1.0)).clamp(0.0, 1.0).sqrt()
+}
+
 /// How many times as much of each resource `from` has as `to`.
 fn loss(from: Resources, to: Resources) -> Resources {
     Resources { sms: from.sms / to.sms, bandwidth: from.bandwidth / to.bandwidth }
@@ -44,18 +51,20 @@ fn is_gain(loss: Resources) -> bool {
 impl Load {
     /// What these counters would have read on another size.
     pub fn moved(self, from: Resources, to: Resources) -> Self {
-        let scale = |used: Option<f64>, k: f64| used.map(|used| used * k / expected(used, k));
+        let scale = |used: f64, k: f64| used * k / expected(used, k);
         let loss = loss(from, to);
+        let by_sms = |used: f64| scale(used, loss.sms);
         Self {
-            sm: scale(self.sm, loss.sms),
-            engine: scale(self.engine, loss.sms),
-            dram: scale(self.dram, loss.bandwidth),
+            sm: self.sm.map(by_sms),
+            engine: self.engine.map(by_sms),
+            dram: self.dram.map(|used| scale(used, loss.bandwidth)),
+            need: self.need.map(|need| Need { likely: by_sms(need.likely), at_most: by_sms(need.at_most) }),
         }
     }
 
     /// The factor on time that is likely. The scarcer resource decides.
     fn expected_factor(&self, loss: Resources) -> f64 {
-        let by_sms = expected(self.busy().unwrap_or(1.0), loss.sms);
+        let by_sms = expected(self.need.map_or(1.0, |need| need.likely), loss.sms);
         match self.bus() {
             Some(bus) if is_gain(loss) => by_sms.max(bus * loss.bandwidth),
             Some(bus) => by_sms.max(expected(bus, loss.bandwidth)),
@@ -66,11 +75,11 @@ impl Load {
     /// The factor on time that can be promised.
     fn cautious_factor(&self, loss: Resources) -> f64 {
         if is_gain(loss) {
-            let by_sms = self.sm.map_or(1.0, |sm| expected(UPWARD_ACTIVITY * sm, loss.sms));
+            let need = self.need.filter(|_| self.sm.is_some());
+            let by_sms = need.map_or(1.0, |need| expected(UPWARD_ACTIVITY * need.likely, loss.sms));
             return by_sms.max(self.bus().unwrap_or(0.0) * loss.bandwidth);
         }
-        let by_engine = self.engine.map(|engine| (ENGINE_UNDERSTATEMENT * engine).min(1.0));
-        let busy = self.sm.or(by_engine).unwrap_or(1.0);
+        let busy = self.need.map_or(1.0, |need| need.at_most);
         match self.bus() {
             Some(bus) => at_worst(busy, loss.sms).max(at_worst(bus, loss.bandwidth)),
             // Nothing says that bandwidth is not what the job lacks, so the bound meets it halfway.
@@ -85,8 +94,7 @@ pub(crate) fn time_change(load: LoadRange, from: Resources, to: Resources, confi
     let expected = load.typical.expected_factor(loss).ln();
     let cautious = if to.sms >= from.sms { load.typical } else { load.high };
     let margin = (cautious.cautious_factor(loss).ln() - expected).max(0.0) * deviate(confidence) / deviate(CHECKED_AT);
-    let linear = loss.sms.max(loss.bandwidth).max(1.0).ln();
-    TimeChange { expected, bound: (expected + margin).min(linear).max(expected) }
+    TimeChange { expected, bound: (expected + margin).min(from.log_loss(to)).max(expected) }
 }
 
 #[cfg(test)]
@@ -103,7 +111,7 @@ mod tests {
 
     #[test]
     fn the_scarcer_resource_decides() {
-        let light = Load { sm: Some(0.1), dram: Some(0.04), engine: None };
+        let light = Load { sm: Some(0.1), dram: Some(0.04), engine: None, need: Some(Need::exactly(0.1)) };
         assert_eq!(factors(light, WHOLE, QUARTER), [1.07, 1.3]);
         assert_eq!(factors(Load { dram: Some(0.8), ..light }, WHOLE, QUARTER), [4.0, 4.0]);
     }

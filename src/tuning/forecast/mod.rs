@@ -8,11 +8,14 @@ pub(crate) mod neighbours;
 pub(crate) mod open_ended;
 pub(crate) mod prior;
 pub(crate) mod refit;
+pub(crate) mod refit_need;
+mod slowdowns;
 pub(crate) mod speed;
+pub(crate) mod track_record;
 
 use std::cell::LazyCell;
 
-use counters::{TimeChange, time_change};
+use counters::{CHECKED_AT, TimeChange, time_change};
 use curve::{Curves, Posterior};
 use neighbours::NeighbourCost;
 
@@ -21,6 +24,7 @@ use super::{
     evidence::{
         Evidence,
         load::{Load, LoadRange},
+        need::Need,
         timings::{Measured, Point, Timings},
     },
     lists::Sorted,
@@ -69,6 +73,8 @@ pub(crate) struct Forecaster<'a> {
     pub curves: &'a Curves,
     pub confidence: f64,
     pub neighbours: &'a NeighbourCost,
+    /// By the site's [`track_record`].
+    pub widening: f64,
 }
 
 fn basis_of(load: Load) -> Basis {
@@ -82,9 +88,12 @@ impl Forecaster<'_> {
 
     fn change(&self, load: LoadRange, from: Size, to: Size) -> TimeChange {
         let mut change = time_change(load, self.resources(from), self.resources(to), self.confidence);
-        let gpu = self.evidence.gpu;
-        if load.typical.busy().is_none() && gpu[to].compute_slices == 1 && gpu[from].compute_slices > 1 {
-            change.bound += BEYOND_LINEAR.ln() * deviate(self.confidence) / deviate(0.9);
+        let (gpu, caution) = (self.evidence.gpu, deviate(self.confidence) / deviate(CHECKED_AT));
+        if load.typical.busy().is_some() {
+            let linear = self.resources(from).log_loss(self.resources(to));
+            change.bound = (change.bound + self.widening * linear * caution).min(linear + BEYOND_LINEAR.ln());
+        } else if gpu[to].compute_slices == 1 && gpu[from].compute_slices > 1 {
+            change.bound += BEYOND_LINEAR.ln() * caution;
         }
         change
     }
@@ -101,7 +110,7 @@ impl Forecaster<'_> {
         }
         let slope = (slow - fast) / (self.resources(next).sms / self.resources(smallest).sms).ln();
         let used = Some(slope.clamp(0.0, 1.0));
-        Load { sm: used, engine: used, dram: None }
+        Load { sm: used, engine: used, dram: None, need: used.map(Need::exactly) }
     }
 
     /// The load on the smallest measured size. A run on a still smaller one that took longer than the counters allow
@@ -207,29 +216,14 @@ impl Forecaster<'_> {
         if then.typical.busy().is_some() { then.at_least(now) } else { LoadRange::exactly(now) }
     }
 
-    /// Slowdowns against the reference, from its counters alone.
-    pub fn by_counters(&self) -> Forecast {
-        let (gpu, reference, load) = (self.evidence.gpu, self.evidence.reference, self.load_on_reference());
+    /// Slowdowns against the reference, from a load on it alone.
+    pub fn by_counters(&self, load: LoadRange) -> Forecast {
+        let (gpu, reference) = (self.evidence.gpu, self.evidence.reference);
         let estimates = PerSize::new(gpu, |size| {
             let change = self.change(load, reference, size);
             let bound = change.bound + deviate(self.confidence) * REPEAT_SCALE;
             Estimate { median: change.expected, median_bound: bound, bound, basis: basis_of(load.typical) }
         });
-        self.finish(Metric::Slowdown, estimates, &PerSize::new(gpu, |_| None)).against(reference)
-    }
-}
-
-impl Forecast {
-    /// As slowdowns. They compare typical runs, so run-to-run noise, which the reference has too, is left out.
-    pub fn against(&self, reference: Size) -> Self {
-        let base = self.estimates[reference].median;
-        let estimates = self.estimates.map(|size, estimate| {
-            let (median, mut bound) = (estimate.median - base, estimate.median_bound - base);
-            if size >= reference {
-                bound = bound.min(median.max(0.0));
-            }
-            Estimate { median, median_bound: bound, bound, basis: estimate.basis }
-        });
-        Self { metric: Metric::Slowdown, estimates }
+        self.slowdowns(&self.finish(Metric::Slowdown, estimates, &PerSize::new(gpu, |_| None)))
     }
 }

@@ -3,7 +3,7 @@
 use crate::{
     hardware::{PerSize, Size},
     tuning::{
-        evidence::{Evidence, change::pace},
+        evidence::{Evidence, agreement::REPEATS_AGREE, change::pace},
         lists::Sorted,
         noise::deviate,
     },
@@ -39,7 +39,9 @@ impl NeighbourCost {
         let crowded = paces(evidence, |others| others > Some(0));
         let alone = paces(evidence, |others| others == Some(0));
         let overall = paces(evidence, |_| true);
-        let costs = Sorted::new(gpu.sizes().filter_map(|size| Some(crowded[size]? - alone[size]?)));
+        // On a whole GPU the others were no neighbours: they took turns with it.
+        let slices = gpu.sizes().filter(|size| gpu[*size].share < 1.0);
+        let costs = Sorted::new(slices.filter_map(|size| Some(crowded[size]? - alone[size]?)));
         let learned = costs.map(|costs| costs.median().max(0.0));
         let is_published = among_neighbours && weight > 0.0 && gpu.has_mig() && crowded.values().all(Option::is_none);
         let cost = |size: Size| match crowded[size] {
@@ -48,7 +50,8 @@ impl NeighbourCost {
             None if is_published => PUBLISHED_SLOWDOWN.ln(),
             None => learned.unwrap_or(0.0),
         };
-        Self { by_size: Some(PerSize::new(gpu, |size| weight * cost(size))), is_published }
+        // Runs that are further apart are different jobs.
+        Self { by_size: Some(PerSize::new(gpu, |size| weight * cost(size).min(REPEATS_AGREE.ln()))), is_published }
     }
 
     pub fn on(&self, size: Size) -> f64 {

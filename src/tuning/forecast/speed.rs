@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::{Forecast, Forecaster};
 use crate::tuning::{
     codes::Metric,
-    evidence::{Evidence, timings::Timings},
+    evidence::{Evidence, load::LoadRange, timings::Timings},
 };
 
 /// Everything that can be said of a workload's speed.
@@ -48,16 +48,21 @@ impl Speed {
             sound.iter().for_each(|other| filled.fill_from(other));
             let Some(forecast) = forecaster.along_curve(&filled) else { continue };
             if best == Some(timings.metric) && reaches_reference(&filled, evidence) {
-                slowdown = Some(forecast.against(evidence.reference));
+                slowdown = Some(forecaster.slowdowns(&forecast));
             }
             forecasts.push(forecast);
         }
         let durations = first_of(Metric::DurationS);
         let is_unmeasured = forecasts.is_empty();
         let traits = evidence.traits;
-        let by_counters = || match traits.working_part {
-            Some(part) => forecaster.by_counters().with_idle_time(part),
-            None => forecaster.by_counters(),
+        let by_counters = || {
+            let is_refuted = all.iter().any(|timings| timings.refutes_counters(evidence));
+            let forecast =
+                forecaster.by_counters(if is_refuted { LoadRange::default() } else { forecaster.load_on_reference() });
+            match traits.working_part {
+                Some(part) => forecast.with_idle_time(part),
+                None => forecast,
+            }
         };
         Self {
             slowdown: slowdown.unwrap_or_else(by_counters),

@@ -1,9 +1,11 @@
 //! Step 3: the memory gate. Each rule of docs/sizing.md about profiles is one function of [`GateRules`].
 
 pub(crate) mod llm;
+mod peaks;
 mod runs;
 
 use itertools::Itertools;
+use peaks::Peaks;
 use runs::{MemoryHistory, MemoryUse, reported_mib};
 
 use super::{codes::Memory, evidence::Evidence};
@@ -24,6 +26,10 @@ pub(crate) struct MemoryGate {
     pub took_more_since_proof: bool,
     /// The largest size that ran out of memory, unanswered by a later success.
     pub out_of_memory: Option<Size>,
+    /// The part that is added to a peak.
+    pub headroom: f64,
+    /// Whether its peaks vary widely, and are too few to show how far.
+    pub has_unsettled_peaks: bool,
 }
 
 impl MemoryGate {
@@ -39,15 +45,17 @@ impl MemoryGate {
         (self.need_mib, self.filled, self.took_more_since_proof) = (None, false, false);
     }
 
-    pub fn new(evidence: &Evidence, declared_mib: Option<f64>, headroom: f64) -> Self {
+    pub fn new(evidence: &Evidence, declared_mib: Option<f64>, least_headroom: f64) -> Self {
         let gpu = evidence.gpu;
         let usable_mib = PerProfile::new(gpu, |profile| usable_mib(evidence, profile));
         let history = MemoryHistory::new(evidence, &usable_mib);
+        let peaks = Peaks::new(history.peaks_of_working_runs());
+        let headroom = peaks.headroom().max(least_headroom);
         // Only a run that the smallest profile would not have held can outgrow another.
         let large = history.recent.iter().filter(|each| each.peak > usable_mib[gpu.smallest()]).collect_vec();
         let oom = history.standing_oom();
         let proof = history.smallest_proof(oom, &large);
-        let (sure_need, believed_peak) = (history.sure_need(), believed_peak(&history, oom, headroom));
+        let (sure_need, believed_peak) = (history.sure_need(), believed_peak(&history, oom, least_headroom));
         let rules = GateRules {
             gpu,
             usable_mib: &usable_mib,
@@ -71,6 +79,8 @@ impl MemoryGate {
             filled,
             took_more_since_proof: proof.is_some_and(took_more),
             out_of_memory: oom.map(|oom| oom.size),
+            headroom,
+            has_unsettled_peaks: peaks.are_unsettled(),
             usable_mib,
         }
     }

@@ -155,6 +155,11 @@ impl<'a> MemoryHistory<'a> {
         highest_peak(self.recent.iter().filter(|each| !each.filled()))
     }
 
+    /// Without those that may only be what an allocator took.
+    pub fn peaks_of_working_runs(&self) -> impl Iterator<Item = f64> {
+        self.recent.iter().filter(|each| each.run.outcome.did_work() && !each.filled()).filter_map(|each| each.peak)
+    }
+
     /// Runs that are quicker now may be smoke tests, so what it once needed stands until a smaller size is proven.
     pub fn earlier_peak(&self) -> Option<f64> {
         highest_peak(self.outdated.iter())

@@ -10,11 +10,13 @@ use crate::{
         doubt,
     },
     tuning::{
+        TrackRecord,
         advice::Reason,
         assessment::Assessment,
         codes::{Basis, Code},
         evidence::{
-            load::is_partly_observed,
+            load::{is_partly_observed, preferring_own_activity},
+            need::Readings,
             work::{usual_work, with_work},
         },
     },
@@ -40,11 +42,7 @@ impl Assessment<'_> {
                 Code::SeveralAttempts,
                 "the attempts of each job are added up",
             ),
-            caveat(
-                traits.shared_part.is_some(),
-                Code::SharedDevice,
-                "it shares its device, so its readings may include other jobs'",
-            ),
+            self.shared_device(),
             self.memory.out_of_memory.map(|size| self.oom_reason(size)),
             caveat(self.evidence.has_changed(), Code::RunsChanged, changed),
             self.doubtful_counters(),
@@ -85,6 +83,16 @@ impl Assessment<'_> {
         Some(Reason::new(Code::MemoryNotInCatalog, message))
     }
 
+    fn shared_device(&self) -> Option<Reason> {
+        let runs = preferring_own_activity(&self.evidence.all().collect_vec());
+        if runs.iter().any(|run| !run.has_own_activity() && Readings::of(self.evidence.gpu, run).is_some()) {
+            let message = "it shared its device, so the activity shown is not its own, and may be far too high";
+            return Some(Reason::new(Code::OthersActivity, message));
+        }
+        let message = "it shares its device, so only the time in which it was alone shows its activity";
+        caveat(self.evidence.traits.shared_part.is_some(), Code::SharedDevice, message)
+    }
+
     fn odd_runs(&self) -> Option<Reason> {
         let count = self.evidence.traits.odd_runs;
         let message = format!("of {} unlike the others, only the memory counts", show_count(count, "run"));
@@ -122,12 +130,30 @@ impl Assessment<'_> {
         caveat(has(Outcome::Unknown) && !has(Outcome::Ok), Code::OutcomeUnknown, message)
     }
 
+    /// Names the readings that most of its runs have, and the measurements behind their rule.
+    fn how_counters_were_read(&self) -> String {
+        let by_h200 = "fitted to an H200 with fewer SMs, which is gentler than a slice";
+        let rules =
+            self.evidence.all().filter_map(|run| Readings::of(self.evidence.gpu, run)).map(|found| match found {
+                Readings::SmAndPower { .. } => ("SM activity and power", by_h200),
+                Readings::EngineAndPower { .. } => ("engine activity and power", by_h200),
+                Readings::Sm(_) => ("SM activity", "fitted to ten jobs on an A100's slices"),
+                Readings::Engine(_) => ("engine activity alone", "checked on an A100's slices"),
+            });
+        let commonest = rules.sorted().dedup_with_count().max().map(|(_, rule)| rule);
+        let (readings, source) = commonest.unwrap_or(("activity counters", "checked on an A100's slices"));
+        let message = format!("it has not run on that size; the estimate is from {readings}, by a rule {source}");
+        match TrackRecord::factor_on_an_eighth(self.options.widening) {
+            1.0 => message,
+            factor => {
+                format!("{message}; such bounds have held too seldom here, so they are widened by up to {factor:.2}x")
+            }
+        }
+    }
+
     fn weak_basis(&self, chosen: ProfileId) -> Option<Reason> {
         match self.shown(chosen).basis {
-            Basis::Counters => Some(Reason::new(
-                Code::FromCounters,
-                "the estimate comes from activity counters, not from a run on that size",
-            )),
+            Basis::Counters => Some(Reason::new(Code::FromCounters, self.how_counters_were_read())),
             Basis::Assumed => {
                 Some(Reason::new(Code::AssumedLinear, "with no usable counters, linear scaling is assumed"))
             }

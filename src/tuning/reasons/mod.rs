@@ -73,6 +73,7 @@ impl Assessment<'_> {
         };
         let message = match self.llm {
             Some(_) => "this is an estimate until the server has run on that size".into(),
+            None if self.memory.has_unsettled_peaks => format!("{seen}, and its memory varies widely from run to run"),
             None => format!("{seen}, and a longer run may need more memory"),
         };
         Some(Reason::new(Code::NotFirm, message))

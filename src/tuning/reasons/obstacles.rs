@@ -27,7 +27,7 @@ impl Assessment<'_> {
             }
             _ if peak > has => format!("{name} has {has:.0} MiB; the job peaked at {peak:.0} MiB"),
             _ => {
-                let percent = 100.0 * self.options.headroom;
+                let percent = 100.0 * self.memory.headroom;
                 format!("{name} has {has:.0} MiB; the job peaked at {peak:.0} MiB, plus {percent:.0}% headroom")
             }
         }

@@ -66,7 +66,9 @@ impl<'a> Workload<'a> {
             odd_runs: odd_widths,
             ..Traits::default()
         };
-        runs.iter_mut().filter(|run| has_other_tenants(run)).for_each(|run| as_if_alone(run.to_mut()));
+        runs.iter_mut()
+            .filter(|run| run.clients > Some(1) && has_other_tenants(run))
+            .for_each(|run| as_if_alone(run.to_mut()));
         if traits.has_fixed_length() {
             traits.working_part = open_ended::working_part(recorded, &traits);
             runs.iter_mut().for_each(|run| open_ended::forget_length(run, &traits));
@@ -102,13 +104,15 @@ fn leaves_gpu_unused(runs: &[&Run]) -> bool {
 
 /// In a benchmark, `clients` are copies of the job. In a recorded run they are whoever else was on the device.
 pub(crate) fn has_other_tenants(run: &Run) -> bool {
-    run.clients > Some(1)
-        && run.job_id.is_some()
-        && run.counter_source.as_deref().and_then(CounterSource::named).is_some()
+    if run.clients <= Some(1) {
+        return run.shares_device();
+    }
+    run.job_id.is_some() && run.counter_source.as_deref().and_then(CounterSource::named).is_some()
 }
 
-/// Its readings are the whole device's, so they can only overstate what it needs.
+/// The other tenants are no part of its setting.
 fn as_if_alone(run: &mut Run) {
+    run.held_part = run.own_part().into();
     (run.clients, run.sharing) = (None, None);
 }
 
