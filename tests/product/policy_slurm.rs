@@ -184,6 +184,6 @@ fn one_job_in_eight_is_a_trial_in_the_sites_own_spelling() {
     let printed = desk.write("migtune.lua", module).write("t.lua", script).run("lua5.1 t.lua");
     assert_eq!(
         printed,
-        "true\tgres/gpu:small:1\tmig\tmigtune=trial_A100-40GB_3g.20gb migtune-was=TresPerjob=gres/gpu:small:0,gres/gpu=1\n"
+        "true\tgres/gpu:small:1\tmig\tmigtune=trial_A100-40GB_3g.20gb migtune-was=TresPerjob=gres/gpu=1\n"
     );
 }

@@ -163,7 +163,7 @@ fn a_deadline_is_a_timeout_an_eviction_a_disruption_and_an_init_container_its_po
         .map(|run| ["workload", "outcome", "disrupted"].map(|c| run[c].as_str()).join(" "))
         .collect();
     facts.sort();
-    assert_eq!(facts, ["ml/evicted failed true", "ml/slow timeout ", "ml/warm-up unknown "]);
+    assert_eq!(facts, ["ml/evicted failed true", "ml/slow timeout ", "ml/warm-up running "]);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::{
     deployment::{KUBECTL, kubernetes},
     site::{desk, job, lines},
-    slurm::in_cluster,
+    slurm::{Release, in_cluster_of},
     support::{BINARY, Desk, Server, eventually, repository},
 };
 
@@ -29,7 +29,7 @@ const JOBS: [(&str, &str, &str, u32, &str); 5] = [
 ];
 
 /// What `script` prints once site.txt has scontrol's listing, with the policy applying.
-fn on_slurm(script: &str) -> (Desk, String) {
+fn on_slurm(release: Release, script: &str) -> (Desk, String) {
     let desk = desk(&JOBS.map(|(name, gpu, account, minutes, _)| {
         job(&format!("root/{name}"), gpu, 900, &format!("{account},gpu,{},1", 60 * minutes))
     }));
@@ -60,7 +60,8 @@ fn on_slurm(script: &str) -> (Desk, String) {
     );
     let settings =
         format!("JobSubmitPlugins=lua\nGresTypes=gpu\nAccountingStorageEnforce=associations\n{nodes}{PARTITIONS}");
-    let printed = in_cluster(
+    let printed = in_cluster_of(
+        release,
         &desk,
         &format!("AccountingStorageTRES=gres/gpu,gres/gpu:a100,gres/gpu:1g.10gb\n{settings}"),
         &format!("{start}{script}"),
@@ -81,12 +82,26 @@ fn every_printed_line_and_every_rewritten_job_starts_on_its_own_offer() {
     };
     let lines = r##"import json, sys; print("#!/bin/sh", json.load(open("advice.json"))["recommendations"][int(sys.argv[1])]["requests"][0]["text"], sep="\n")"##;
     let jobs: String = JOBS.into_iter().enumerate().map(submit).collect();
-    let (_desk, printed) = on_slurm(&format!("echo '{lines}' >lines.py\n{jobs}"));
-    assert_eq!(printed, JOBS.map(|(.., node)| format!("{node}\n{node}\n")).concat());
+    for release in [Release::Installed, Release::Newer] {
+        let (_desk, printed) = on_slurm(release, &format!("echo '{lines}' >lines.py\n{jobs}"));
+        assert_eq!(printed, JOBS.map(|(.., node)| format!("{node}\n{node}\n")).concat());
+    }
 }
 
 #[test]
-#[ignore = "needs root, Slurm, munge, MariaDB, Lua and curl"]
+#[ignore = "needs root, Slurm 22.05, munge, MariaDB and Lua"]
+fn a_slurm_that_cannot_change_a_jobs_type_is_not_asked_to() {
+    let script = r#"
+        scontrol update NodeName=am State=DRAIN Reason=broken
+        id=$(sbatch --parsable -A cs -t 120 -J brief --gres=gpu:a100:1 --wrap true 2>said)
+        give-back 0 2>&1 | cut -d: -f1
+        scontrol update NodeName=am State=RESUME; ran_on $id
+    "#;
+    assert_eq!(on_slurm(Release::Installed, script).1, "give-back needs Slurm 23.02 or later\nam\n");
+}
+
+#[test]
+#[ignore = "needs root, and Debian 13 with Slurm under target/tools"]
 fn a_stuck_job_withdraws_its_workload_and_is_given_its_first_request_back() {
     let script = r#"
         migtune serve --no-sampling --listen 127.0.0.1:9480 &>serve.log &
@@ -106,7 +121,7 @@ fn a_stuck_job_withdraws_its_workload_and_is_given_its_first_request_back() {
         srun -A cs -t 120 -J brief --gres=gpu:a100:1 sh -c 'echo $SLURM_JOB_NODELIST' 2>said
         srun -A cs -t 120 -J brief --gres=gpu:1 sh -c 'echo $SLURM_JOB_NODELIST' 2>said
     "#;
-    let (desk, printed) = on_slurm(script);
+    let (desk, printed) = on_slurm(Release::Newer, script);
     assert_eq!(printed, "short\na1\na1\nshort\na1\na1\nam\n");
     let facts: Vec<_> = desk
         .runs("migtune.db")

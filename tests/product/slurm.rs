@@ -7,9 +7,29 @@ use crate::{
 
 /// What `script` prints beside a cluster that has `nodes` in its slurm.conf.
 pub fn in_cluster(desk: &Desk, nodes: &str, script: &str) -> String {
+    in_cluster_of(Release::Installed, desk, nodes, script)
+}
+
+#[derive(Clone, Copy)]
+pub enum Release {
+    /// Debian 12's, 22.05.
+    Installed,
+    /// Debian 13's, 24.11, which `.ci/run` unpacks.
+    Newer,
+}
+
+pub fn in_cluster_of(release: Release, desk: &Desk, nodes: &str, script: &str) -> String {
+    let enter = match release {
+        Release::Installed => String::new(),
+        Release::Newer => {
+            ["tests/product/support/in_root.sh", "target/tools/debian-13", ""].map(repository).join(" ") + " bash"
+        }
+    };
     desk.write("nodes.conf", nodes.replace(" Gres=", " NodeAddr=127.0.0.1 Gres=")).write("script.sh", script);
     let cluster = repository("tests/product/support/slurm.sh");
-    desk.run(&format!("timeout 600 unshare --net --pid --fork --mount-proc --kill-child bash {cluster} script.sh"))
+    desk.run(&format!(
+        "timeout 600 unshare --net --pid --fork --mount-proc --kill-child bash {enter} {cluster} script.sh"
+    ))
 }
 
 pub fn documented_sacct() -> String {

@@ -208,9 +208,7 @@ end
 ---@param route table
 ---@return string
 local function first_request(job, request, route)
-  -- Slurm keeps a type that an update leaves out, so the slice's count is set to 0.
-  local no_slice = request.prefix .. ":" .. route.gres .. ":0,"
-  local words = { request.field:gsub("tres_per_", "TresPer") .. "=" .. no_slice .. job[request.field] }
+  local words = { request.field:gsub("tres_per_", "TresPer") .. "=" .. job[request.field] }
   local function add(key, is_changed, value)
     words[#words + 1] = is_changed and value and key .. "=" .. value or nil
   end
