@@ -20,7 +20,8 @@ spec:
       schema:
         openAPIV3Schema:
           type: object
-          properties: {data: {type: object, additionalProperties: {type: string}}}
+          # Were it merged key by key, taking the last key out would leave a null, which the API server refuses.
+          properties: {data: {type: object, x-kubernetes-map-type: atomic, additionalProperties: {type: string}}}
 {{- range $part := eq $mode "apply" | ternary (list "advise" "apply") (list "advise") }}
 ---
 {{ printf "files/policy-%s.yaml" $part | $.Files.Get | replace "@NAMESPACE@" $.Release.Namespace | replace "@API@" $api }}
