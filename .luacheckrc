@@ -1,4 +1,4 @@
 std = "lua51"
-read_globals = { "slurm", "EXPIRES_AT", "TRIAL_ONE_IN", "STAMPS", "TOOLS", "ENTRIES" }
+read_globals = { "slurm", "EXPIRES_AT", "TRIAL_ONE_IN", "DEFAULT_PARTITION", "STAMPS", "TOOLS", "ENTRIES" }
 globals = { "slurm_job_submit", "slurm_job_modify" }
 max_line_length = 130

@@ -1,4 +1,4 @@
-"""Simulate the policy's loop on measured curves: whole-GPU runs with no counters, then up to four trials for each.
+"""Simulate the policy's loop on measured curves: whole-GPU runs with no counters, then up to three trials for each.
 
 usage: simulate_loop.py SCORE_PREDICTIONS.py MIGTUNE CURVES.csv...
 
@@ -14,7 +14,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-TARGET, TRIALS = 1.25, 4
+TARGET, TRIALS = 1.25, 3
 LEAST_SAVINGS, MOST_MISSED = 0.85, 0.01
 HEADER = "workload,gpu,profile,duration_s,memory_used_mib,scheduler,policy,started_at\n"
 # A workload's seconds on each profile that was measured.

@@ -17,6 +17,10 @@ use crate::{
     usage::{self, Account},
 };
 
+fn saved_or_cost(hours: f64) -> String {
+    format!("{} {}", if hours < 0.0 { "cost" } else { "saved" }, show_number(hours.abs()))
+}
+
 /// Every candidate where there is one workload, else a line each.
 pub(super) fn write(out: &mut dyn Write, all: &[Account], with_other_tools: bool) -> Result<()> {
     let period = &usage::period_of(all).named().phrase();
@@ -89,7 +93,7 @@ fn overview(out: &mut dyn Write, all: &[Account], period: &str) -> Result<()> {
         write!(out, " Of their {held} GPU-hours{period}, {savable} are savable ({percent:.0}%).")?;
     }
     if let Some(saved) = all.iter().filter_map(|account| account.advice().hours.saved).reduce(|a, b| a + b) {
-        write!(out, " Earlier moves have saved {}.", show_number(saved))?;
+        write!(out, " Earlier moves have {}.", saved_or_cost(saved))?;
     }
     let confidence = show_number(100.0 * all[0].advice().confidence);
     writeln!(
@@ -153,7 +157,7 @@ fn gain(out: &mut dyn Write, account: &Account) -> Result<()> {
         writeln!(out, "\n{percent:.0}% {effect}{hours}.")?;
     }
     if let Some(hours) = account.advice().hours.saved {
-        writeln!(out, "Its runs on less than it once had have saved {} GPU-hours.", show_number(hours))?;
+        writeln!(out, "Its runs on less than it once had have {} GPU-hours.", saved_or_cost(hours))?;
     }
     account.who().iter().try_for_each(|who| writeln!(out, "{who}"))
 }

@@ -39,7 +39,7 @@ pub(super) async fn run(Arguments { sources, workload, gpu, confidence, output }
     let (advisor, mut query) = (sources.advisor()?, Query { workload, gpu, confidence, ..Query::default() });
     let backtest = advisor.backtest(&sources.runs(&advisor, &mut query).await?.0, &query)?;
     let (scores, gate) = (backtest.scores(), &backtest.gate);
-    if scores.is_empty() {
+    if scores.is_empty() && backtest.track_records.is_empty() {
         return Err(Error::NotFound(
             "no workload has runs on two sizes that agree, so there is nothing to hide".into(),
         ));

@@ -7,7 +7,11 @@ use crate::{
         Kind, Site,
         action::{ActionKind, Mover},
     },
-    tuning::{advice::Candidate, codes::Verdict, tidy},
+    tuning::{
+        advice::Candidate,
+        codes::{Basis, Verdict},
+        tidy,
+    },
 };
 
 /// A job of several GPUs that is less busy than this is asked to try fewer. It is a judgement.
@@ -58,7 +62,10 @@ impl Case {
     /// The part of its hours that a change to a profile would free. None where the change is not for saving.
     pub fn part_savable_on(&self, profile: ProfileId) -> Option<f64> {
         let is_forced = self.advice.verdict == Verdict::NoFit || self.standing.watched.is_some();
-        self.candidate(profile).filter(|_| Some(profile) != self.current() && !is_forced)?.part_savable
+        let slice = self.candidate(profile).filter(|_| Some(profile) != self.current() && !is_forced)?;
+        // A larger size saves only by a speed-up, and an assumed one is no ground for that.
+        let is_a_guess = Some(profile) > self.current() && slice.basis == Basis::Assumed;
+        slice.part_savable.filter(|part| !(is_a_guess && *part > 0.0))
     }
 }
 

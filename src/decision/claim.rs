@@ -63,7 +63,8 @@ impl Case {
         }
     }
 
-    /// Nothing as small as a slice on which it has just failed. One instance that fills a GPU is no gain on that GPU.
+    /// After a failure, nothing as small as that slice, nor smaller than it has now.
+    /// One instance that fills a GPU is no gain on that GPU.
     fn will_do(&self, current: ProfileId) -> Vec<ProfileId> {
         let gpu = &self.gpu;
         let failed_on = self.standing.watched.as_ref().and_then(|failure| gpu.size_named(&failure.profile));
@@ -71,7 +72,8 @@ impl Case {
             let is_pointless = profile != current && gpu[profile].share >= 1.0;
             if is_pointless || Some(gpu.size_of(profile)) <= failed_on { gpu.whole() } else { profile }
         };
-        self.qualifying(current).into_iter().map(or_whole).sorted().dedup().collect()
+        let least = if failed_on.is_some() { current } else { gpu.smallest() };
+        self.qualifying(current).into_iter().map(|profile| or_whole(profile).max(least)).sorted().dedup().collect()
     }
 
     /// Whether it has just failed on the size that it is on, and nothing shows why.
@@ -203,6 +205,6 @@ mod tests {
     #[test]
     fn it_is_not_sent_to_a_slice_on_which_a_trial_has_just_failed() {
         let runs = [LIGHT.on(1..=3), Job { policy: "trial", ..CRASH }.on([4])];
-        assert_eq!(actions(&runs, SITE), ["move to 3g.20gb by Owner"]);
+        assert_eq!(actions(&runs, SITE), ["keep"]);
     }
 }

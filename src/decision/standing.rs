@@ -13,7 +13,7 @@ use crate::{
         display::show_time,
         policy::{APPLIED, NEVER_STARTED, TRIED},
     },
-    tuning::{Advice, codes::Memory},
+    tuning::{Advice, Sorted, codes::Memory},
 };
 
 /// A service shows that it works by running this long.
@@ -23,6 +23,8 @@ const RUNS_PER_CRASH: f64 = 20.0;
 /// Failures that are less likely than this to be its ordinary crashes are the slice's. Two out of two are.
 const BEYOND_CHANCE: f64 = 0.005;
 
+/// A run under this part of the usual length does not show that nothing has changed. It is a judgement.
+const QUICK_TRY: f64 = 0.25;
 /// One ending may be missed between two scrapes. So many in a row are not.
 const LATEST_ENDINGS: usize = 3;
 
@@ -134,6 +136,14 @@ impl<'a> Record<'a> {
         (crashes + 1.0) / (crashes + self.successes_on(reference) as f64 + RUNS_PER_CRASH)
     }
 
+    /// Whether it was far shorter than the successes before it, and so may have stopped short of what failed.
+    fn is_a_quick_try(&self, run: &Run, size: Size) -> bool {
+        let earlier = self.on(size).filter(|other| other.outcome == Outcome::Ok && other.started_at < run.started_at);
+        let usual = Sorted::new(earlier.filter_map(|other| other.duration_s.get())).map(|all| all.median());
+        let is_short = run.duration_s.get().zip(usual).is_some_and(|(seconds, usual)| seconds < QUICK_TRY * usual);
+        is_short && !self.advice.kind.is_open_ended()
+    }
+
     /// A job that came after the failed one has since completed: on the same size, or on a larger one with its memory read.
     /// A service that goes on crashing does not answer for itself.
     fn is_answered(&self, size: Size, failure: &Run) -> bool {
@@ -144,7 +154,7 @@ impl<'a> Record<'a> {
             Some(ran_on) if ran_on == size => {
                 !(self.advice.kind.is_open_ended() && run.job_id.is_some() && run.job_id == failure.job_id)
             }
-            Some(ran_on) => ran_on > size && shows_memory(run),
+            Some(ran_on) => ran_on > size && shows_memory(run) && !self.is_a_quick_try(run, ran_on),
             None => false,
         };
         self.runs.iter().any(|run| is_later(run) && has_succeeded(run, self.advice.kind) && answers(run))
@@ -249,8 +259,15 @@ mod tests {
     fn an_ordinary_crash_is_forgiven_once_a_later_run_shows_the_same() {
         assert_eq!(standing(&[CRASH.on([4])]), "watched");
         assert_eq!(standing(&[CRASH.on([4]), LIGHT.on([5])]), "good");
+        assert_eq!(standing(&[CRASH.on([4]), Job { hours: 0.01, ..LIGHT }.on([5])]), "watched");
         assert_eq!(standing(&[CRASH.on([4]), SENT.on([5])]), "good");
         assert_eq!(standing(&[CRASH.on([4]), Job { memory_mib: None, ..LIGHT }.on([5])]), "watched");
+    }
+
+    #[test]
+    fn a_watched_workload_is_sent_to_no_other_slice() {
+        let runs = [LIGHT.on(1..=3), CRASH.on([4]), Job { outcome: "failed", ..LIGHT }.on([5])];
+        assert_eq!(actions(&runs, "full, 1g.5gb 3g.20gb"), ["keep"]);
     }
 
     #[test]

@@ -30,16 +30,13 @@ pub(crate) struct Ledger {
 }
 
 impl Ledger {
-    /// Gives it to the jobs that were on the device `before`, even if they have ended since. If a job has arrived,
-    /// nothing tells whose peak it was.
+    /// Gives it to each job that was on the device `before` and may have made it, even one that has ended since.
     fn add_peak_between_cycles(&mut self, device: &DeviceId, present: &[Job], peak: f64, before: Option<i64>) {
-        if present.iter().any(|job| !self.jobs.contains_key(&(device.clone(), job.name.id.clone()))) {
-            return;
-        }
+        let held_now: f64 = present.iter().filter_map(|job| job.memory).sum();
         let on_device = self.jobs.range_mut((device.clone(), String::new())..).take_while(|(key, _)| key.0 == *device);
         for (_, (job, _)) in on_device.filter(|(_, (_, seen))| Some(*seen) == before) {
             let now = present.iter().find(|now| now.name.id == job.name.id);
-            let others = now.map_or(0.0, |now| now.others_memory).max(job.others_memory);
+            let others = now.map_or(held_now, |now| now.others_memory).max(job.others_memory);
             job.peak_memory = job.peak_memory.map(|known| known.max(peak - others));
         }
     }
@@ -182,6 +179,8 @@ mod tests {
     fn a_peak_between_cycles_goes_to_the_jobs_that_may_have_made_it() {
         assert_eq!(peaks(&[("a", 1.0)], 33.0, &[("a", 1.0)]), [33.0]);
         assert_eq!(peaks(&[("a", 1.0)], 33.0, &[]), [33.0]);
+        assert_eq!(peaks(&[("a", 1.0)], 33.0, &[("a", 1.0), ("b", 2.0)]), [31.0, 2.0]);
+        assert_eq!(peaks(&[("a", 1.0)], 30.0, &[("b", 30.0)]), [1.0, 30.0]);
         assert_eq!(peaks(&[("a", 30.0)], 30.0, &[("b", 1.0)]), [30.0, 1.0]);
         assert_eq!(peaks(&[("a", 30.0), ("b", 1.0)], 31.0, &[("b", 1.0)]), [30.0, 1.0]);
         assert_eq!(peaks(&[("a", 30.0), ("b", 1.0)], 36.0, &[("a", 30.0), ("b", 1.0)]), [35.0, 6.0]);

@@ -102,9 +102,12 @@ impl Comparison {
         let stranded = Some(few.jobs_stranded).filter(|jobs| *jobs > 0);
         let stranded =
             stranded.map(|jobs| format!(", with {} never starting", show_count(jobs, "job"))).unwrap_or_default();
+        if !self.waits_known && few.jobs_stranded > 0 {
+            return format!("If only the policy's jobs move, {} can never start", show_count(few.jobs_stranded, "job"));
+        }
         if !self.waits_known {
             let longer = if few.mean_wait_s > all.mean_wait_s { "longer" } else { "no longer" };
-            return format!("In the replay, jobs wait {longer} if only the policy's jobs move{stranded}");
+            return format!("In the replay, jobs wait {longer} if only the policy's jobs move");
         }
         let [today, all, few] = [&self.today, all, few].map(|result| show_wait(result.mean_wait_s));
         format!("The mean wait is {today} today, {all} if all move, and {few} if only the policy's jobs move{stranded}")
@@ -467,6 +470,9 @@ impl Plan {
         let proof = match self.gap {
             _ if self.optimal => "proved optimal".into(),
             Some(gap) => format!("not proved optimal: the best plan could be {:.1}% better", 100.0 * gap),
+            None if self.replay.as_ref().is_some_and(|replay| !replay.waits_known) => {
+                "the best found in a replay".into()
+            }
             None if self.goal == Some(Goal::Waits) => "the least waiting that was found".into(),
             None if self.goal == Some(Goal::Gpus) => "the fewest found that keep today's waits".into(),
             None => "not proved optimal".into(),

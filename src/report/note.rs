@@ -195,7 +195,7 @@ fn write(owner: &str, accounts: &[&Account], period: Period) -> Vec<Part> {
 }
 
 /// A note for each owner for whom `is_wanted` holds.
-pub(crate) fn to_owners<'a>(all: &'a [Account], is_wanted: impl Fn(&str) -> bool) -> Vec<(&'a str, Vec<Part>)> {
+pub(crate) fn to_owners(all: &[Account], is_wanted: impl Fn(&str) -> bool) -> Vec<(&str, Vec<Part>)> {
     let (mut by_owner, period) = (BTreeMap::<&str, Vec<&Account>>::new(), usage::period_of(all));
     for account in all {
         for owner in account.hours(By::Owner).map(|(owner, _)| owner).unique().filter(|owner| is_wanted(owner)) {

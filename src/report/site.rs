@@ -43,7 +43,7 @@ pub(crate) struct ShownOffer {
 }
 
 fn shown(offer: &Offer) -> ShownOffer {
-    let kept = offer.kept_for.map(|why| format!("its nodes are {why}"));
+    let kept = offer.kept_for.map(|why| format!("on nodes {why}"));
     ShownOffer {
         ask: offer.ask.clone(),
         gpu: offer.gpu.clone(),

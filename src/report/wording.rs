@@ -31,8 +31,10 @@ impl Advice {
 
     /// For a summary: the reasons up to the main one, and the vital ones.
     pub(crate) fn why(&self) -> String {
-        let is_vital =
-            |reason: &Reason| self.verdict == Verdict::Shrink && VITAL.map(Code::name).contains(&reason.code);
+        let is_vital = |reason: &Reason| {
+            (self.verdict == Verdict::Shrink && VITAL.map(Code::name).contains(&reason.code))
+                || reason.code == Code::OthersActivity.name()
+        };
         let shown = self.reasons.iter().enumerate().filter(|(at, reason)| *at <= self.main_place() || is_vital(reason));
         shown.map(|(_, reason)| &reason.message).join("; ")
     }
@@ -71,11 +73,15 @@ impl Account {
         let (code, message) = match self.action.why? {
             Why::FailedOnSlice => {
                 let failure = self.case.standing.watched.as_ref()?;
-                let (profile, cause, at) = (&failure.profile, &failure.cause, &failure.at);
-                (Code::FailedOnSlice, format!("a run on {profile} ended as {cause} at {at}, so {today}"))
+                let (profile, cause) = (&failure.profile, &failure.cause);
+                let at = if failure.at.is_empty() { String::new() } else { format!(" at {}", failure.at) };
+                (Code::FailedOnSlice, format!("a run on {profile} ended as {cause}{at}, so {today}"))
             }
             Why::ModelNotOnSite => (Code::NotOnSite, format!("the site has no {}", advice.gpu)),
             Why::CurrentIsGone => (Code::NotOnSite, format!("the site has no {}, so {today}", advice.current_profile)),
+            Why::NotCut(best) if self.site.offers_of(&advice.gpu).any(|offer| offer.has(name(best))) => {
+                (Code::NotCutYet, format!("every {} is down, drained or cordoned, so {today}", name(best)))
+            }
             Why::NotCut(best) => (Code::NotCutYet, format!("no GPU has a {} today, so {today}", name(best))),
             Why::NoRoom(best) => (Code::NoRoom, format!("jobs would wait longer for a {}, so {today}", name(best))),
             Why::Barred(best, why) => (Code::NotOpen, format!("a {} would do, but {why}; so {today}", name(best))),

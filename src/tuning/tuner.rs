@@ -14,7 +14,7 @@ use super::{
         Evidence,
         current::{current_setting, current_use, deployed, prevailing},
     },
-    forecast::{curve::Curves, track_record},
+    forecast::curve::Curves,
     reasons::settings,
 };
 use crate::{
@@ -192,7 +192,7 @@ impl Tuner {
                 has_unchecked_target: !assessment.targets.unmeasurable.is_empty(),
                 is_llm_server: assessment.llm.is_some(),
                 allows_for_neighbours: assessment.allows_for_neighbours,
-                overshoot: track_record::overshoot(evidence, &assessment.speed.slowdown),
+                overshoot: assessment.speed.overshoot,
                 ..blank.facts
             },
             ..blank

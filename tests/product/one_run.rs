@@ -60,6 +60,25 @@ fn activity_on_a_shared_gpu_is_not_taken_for_the_jobs_own() {
         assert!(advice(&shared)["reasons"].to_string().contains("not its own"), "{company}");
         let also_alone = advice(&format!("{shared}w,H200,full,3600,900,0.015,,0"));
         assert_eq!((&also_alone["activity"], &also_alone["profile"]), (&0.015.into(), &"1g.18gb".into()));
+        assert_eq!(also_alone["firm"], false);
+    }
+}
+
+#[test]
+fn a_light_run_with_sm_activity_does_not_hide_heavy_ones_without() {
+    let beside = |engine: f64| {
+        let header = "workload,gpu,profile,duration_s,memory_used_mib,sm_active,gr_engine_active";
+        advice(&format!("{header}\nw,H200,full,7200,900,0.01,0.4\nw,H200,full,7200,900,,{engine}"))["profile"].clone()
+    };
+    assert_eq!([beside(0.42), beside(0.99)], ["1g.18gb", "full"]);
+}
+
+#[test]
+fn timeouts_and_wildly_slow_runs_on_slices_count_against_the_bounds() {
+    let with_outcomes = site(4).replace(",sm_active\n", ",sm_active,outcome\n").replace("0.02\n", "0.02,\n");
+    let timed_out = with_outcomes.replace("7200,900,\n", "7200,900,,timeout\n").replace("3700,900,\n", "3700,900,,\n");
+    for runs in [timed_out, site(4).replace("7200", "80000")] {
+        assert!(bounds(&advice(&runs))[0] >= 2.0, "{runs}");
     }
 }
 

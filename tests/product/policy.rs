@@ -145,7 +145,7 @@ fn a_trial_needs_known_memory_and_time_and_stops_once_one_has_ended() {
         tried,
     ];
     let expected = json!({"u/new": ["apply", null, "3g.20gb"], "u/done": ["apply", "1g.5gb", null]});
-    assert_eq!(decided(&desk(&runs.concat()), "runs.csv --trials --max-slowdown 1.3"), expected);
+    assert_eq!(decided(&desk(&runs.concat()), "runs.csv --trials"), expected);
 }
 
 #[test]

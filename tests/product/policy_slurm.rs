@@ -51,6 +51,8 @@ fn every_way_to_ask_for_one_gpu_is_advised_or_rewritten_and_no_other() {
         ("--gres=gpu:1", advised),
         ("-J fit --gres=gpu:1 -t 30", advised),
         ("-J fit --gres=gpu:1 -w n1", advised),
+        ("-J fit --gres=gpu:1 -x n1", advised),
+        ("-J fit --gres=gpu:1 --exclusive", advised),
         ("-J fit --gres=gpu:1 --comment=migtune=off", "gres:gpu:1 0"),
         ("-J fit --gres=gpu:1 --export=ALL,MIGTUNE_WORKLOAD=x", "gres:gpu:1 0"),
         ("-J other --gres=gpu:1", "gres:gpu:1 0"),
@@ -169,10 +171,23 @@ fn the_key_at_submission_is_the_name_that_the_recorder_gives() {
 
 #[test]
 #[ignore = "needs Lua"]
+fn a_job_whose_step_asks_for_a_gpu_again_keeps_its_request() {
+    let desk = desk(&light("u/fit", "batch"));
+    let script = "slurm = {log_user = function() end}
+        for _, options in ipairs({'', '--gres=gpu:a100:1', '-G a100:1', '-Ga100:1', '--tres-per-task=gres/gpu:a100=1'}) do
+          local job = {user_name = 'u', name = 'fit', tres_per_node = 'gres/gpu:1', script = 'srun ' .. options .. ' x'}
+          dofile('migtune.lua').submit(job)
+          io.write(job.admin_comment and 'moved ' or 'kept ')
+        end";
+    desk.write("migtune.lua", desk.ok(&format!("{POLICY} --mode apply"))).write("t.lua", script);
+    assert_eq!(desk.run("lua5.1 t.lua"), "moved kept kept kept kept ");
+}
+
+#[test]
+#[ignore = "needs Lua"]
 fn one_job_in_eight_is_a_trial_in_the_sites_own_spelling() {
     let desk = desk(&light("u/fit", "batch").replace("0.005", ""));
-    let module = desk
-        .ok(&format!("{POLICY} --mode apply --max-slowdown 1.3 --trials --gres 3g.20gb=small --partition 3g.20gb=mig"));
+    let module = desk.ok(&format!("{POLICY} --mode apply --trials --gres 3g.20gb=small --partition 3g.20gb=mig"));
     let script = "slurm = {log_user = function() end}
         local m, tried = dofile('migtune.lua'), 0
         for _ = 1, 8000 do

@@ -106,6 +106,27 @@ fn a_partition_that_pre_empts_or_bills_more_is_used_only_if_the_operator_names_i
 }
 
 #[test]
+fn a_partition_that_gives_no_job_a_part_of_one_node_is_not_used() {
+    let desk = desk(&[a100("a/brief", 900, "cs,gpu,7200,4")]);
+    for limits in
+        ["MaxNodes=0 MaxTime=12:00:00", "MaxTime=12:00:00 MinNodes=2", "MaxTime=12:00:00 OverSubscribe=EXCLUSIVE"]
+    {
+        desk.write(
+            "changed.txt",
+            desk.read("slurm.txt").replace("MaxNodes=UNLIMITED MaxTime=12:00:00 MinNodes=0", limits),
+        );
+        assert!(flags_of(&desk, "--nodes changed.txt")[0].ends_with("=gpu"), "{limits}");
+    }
+}
+
+#[test]
+fn a_plan_for_the_policy_keeps_a_whole_gpu_for_a_workload_that_comes_back() {
+    let plan = desk(&[a100("a/brief", 900, "cs,gpu,7200,4")]).json("plan runs.csv --nodes slurm.txt --moves policy");
+    assert_eq!(plan["request_changes"][0]["to"][0], "1g.10gb");
+    assert_eq!(plan["replay"]["proposal_with_old_requests"]["jobs_stranded"], 0);
+}
+
+#[test]
 fn an_override_that_names_nothing_known_is_refused_and_an_unlisted_type_is_a_warning() {
     let desk = desk(&[]);
     for flag in ["--gres 1g.11gb=x", "--gres A30:1g.10gb=x", "--partition 1g.10gb=nowhere", "--gpu-type a100=A1000000"]

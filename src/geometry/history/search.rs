@@ -103,6 +103,9 @@ impl<'a> Search<'a> {
         let mut judge = Judge::new(history, gpu, replay.p95_ms(), goal == Goal::Waits);
         let unmoved = history.workloads.iter().zip(&asks).filter(|(needs, _)| needs.mover.is_none());
         let unmoved = unmoved.map(|(needs, ask)| pools.queue(needs, *ask));
+        // A workload that fails on its slice comes back to a whole GPU.
+        let by_policy = history.workloads.iter().filter(|needs| needs.mover == Some(Mover::Policy));
+        let unmoved = unmoved.chain(by_policy.map(|needs| pools.queue(needs, gpu.whole())));
         let unmoved = unmoved.filter(|(_, queue)| past.moves == Moves::Policy && queue.is_some());
         Self {
             history,

@@ -10,6 +10,8 @@ pub(crate) struct Partition {
     pub is_default: bool,
     /// Whether it is down, drained or inactive, or takes only root's jobs or those of a reservation.
     pub is_out: bool,
+    /// Whether a job takes a whole node there, or must take several.
+    pub gives_whole_nodes: bool,
     pub max_time_s: Option<f64>,
     pub max_cpus: Option<f64>,
     pub max_memory_mib: Option<f64>,

@@ -81,7 +81,10 @@ fn listed(ask: &Ask, offer: &Offer) -> Route {
     let ran_at = ask.job.node.as_deref().and_then(|node| ask.site.place_of(node, &ask.gpu.name));
     let quota = ask.site.listing.quotas.get(&(ask.namespace.into(), offer.ask.clone()));
     let refusals = [
-        (offer.kept_for.is_some() && ran_at != Some(offer.place), "its nodes are kept for other pods"),
+        (
+            offer.kept_for.is_some() && ran_at != Some(offer.place),
+            "its nodes are tainted, shared, or ones that the cloud can take away",
+        ),
         (!ask.job.fit_on(offer), "this pod asks for more CPUs or RAM than its nodes have"),
         (quota.is_some_and(|quota| quota.hard < ask.count as usize), "the namespace has no quota for it"),
     ];

@@ -26,7 +26,7 @@ pub(crate) struct Record(pub HashMap<String, String>);
 /// Free text, such as a reason, comes late in a record, so the first value of a key is the real one.
 pub(crate) fn records(text: &str) -> Vec<Record> {
     let mut records = Vec::<Record>::new();
-    for line in text.lines() {
+    for line in text.split(['\n', '\r']) {
         if line.trim_start().split_once('=').is_some_and(|(key, _)| [NODE, PARTITION].contains(&key)) {
             records.push(Record::default());
         }
@@ -132,7 +132,11 @@ fn partition(record: &Record) -> Result<Partition, String> {
     let defaults = record.list("JobDefaults");
     Ok(Partition {
         is_default: is_set("Default"),
-        is_out: record.get("State").is_some_and(|state| state != "UP") || is_set("RootOnly") || is_set("ReqResv"),
+        is_out: record.get("State").is_some_and(|state| state != "UP")
+            || is_set("RootOnly")
+            || is_set("ReqResv")
+            || record.get("MaxNodes") == Some("0"),
+        gives_whole_nodes: record.number("MinNodes") > Some(1.0) || record.get("OverSubscribe") == Some("EXCLUSIVE"),
         max_time_s: max_time.transpose()?,
         max_cpus: record.number("MaxCPUsPerNode"),
         max_memory_mib: record.number("MaxMemPerNode"),

@@ -32,6 +32,7 @@ const OF_PARTITION: Keys = &[
     ("PartitionName", &["/name"]),
     ("TotalNodes", &["/nodes/total"]),
     ("State", &["/partition/state"]),
+    ("MinNodes", &["/minimums/nodes"]),
     ("MaxCPUsPerNode", &["/maximums/cpus_per_node"]),
     ("MaxMemPerNode", &["/maximums/partition_memory_per_node"]),
     ("MaxMemPerCPU", &["/maximums/partition_memory_per_cpu"]),

@@ -77,6 +77,7 @@ pub(super) fn refusal(limits: &Partition, job: &Habits, is_own: bool) -> Option<
     let may_enter = is_own || (limits.accounts.admits(job.account.as_deref()) && limits.groups.allowed.is_empty());
     let rules = [
         (limits.is_out, "its partition takes no jobs now"),
+        (limits.gives_whole_nodes, "a job takes a whole node in its partition, or must take several"),
         (!may_enter, "its partition is only for some accounts or groups"),
         (exceeds(job.time_limit_s, limits.max_time_s), "its partition's time limit is shorter than this job's"),
         (exceeds(cpus, limits.max_cpus), "this job asks for more CPUs than it could have there"),

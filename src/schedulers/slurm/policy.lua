@@ -3,6 +3,7 @@
 
 local LONGEST_NAME = 100
 local FIELDS = { "tres_per_node", "tres_per_job", "tres_per_task", "tres_per_socket" }
+local EXCLUSIVE = 0
 local UNSET = { [65534] = true, [4294967294] = true }
 
 ---@param value number|nil
@@ -92,15 +93,20 @@ local function is_whole_gpu_of(kind, entry)
   return entry.word ~= nil and not kind:find("%dg%.%d") and ("_" .. kind .. "_"):find("%W" .. entry.word .. "%W") ~= nil
 end
 
---- Whether the job names nodes, or has a step that would ask for its old type again. Only sbatch sends a script and
---- an environment, so a typed request from salloc or srun may have such a step.
+--- Whether the job names nodes or wants a whole one, or has a step that would ask for its old type again.
+--- Only sbatch sends a script and an environment, so a typed request from salloc or srun may have such a step.
 ---@param job table
 ---@param request table
 ---@return boolean
 local function is_tied_to_its_gpu(job, request)
   local script = job.script or ""
-  if job.req_nodes or job.reservation or script:find("srun.*%-%-gres") or script:find("srun.*%-%-gpus") then
+  if job.req_nodes or job.exc_nodes or job.reservation or job.shared == EXCLUSIVE then
     return true
+  end
+  for _, option in ipairs({ "%-%-gres", "%-%-gpus", "%s%-G", "%-%-tres%-per" }) do
+    if script:find("srun.*" .. option) then
+      return true
+    end
   end
   for _, name in ipairs({ "SLURM_GPUS", "SLURM_GPUS_PER_NODE", "SLURM_GPUS_PER_TASK", "SLURM_GPUS_PER_SOCKET" }) do
     if (variable(job, name) or ""):find(":") and script:find("srun") then
@@ -188,9 +194,11 @@ end
 ---@param partitions table|nil
 ---@return boolean
 local function can_take(job, slice, partitions)
-  local route = slice and slice.route
-  return slice ~= nil and may_enter(job, route) and has_its_features(job, route) and fits_the_node(job, route)
-    and has_time(job, slice, partitions)
+  if not slice then
+    return false
+  end
+  local route = slice.route
+  return may_enter(job, route) and has_its_features(job, route) and fits_the_node(job, route) and has_time(job, slice, partitions)
 end
 
 local draw = os.time() % 2147483646 + 1

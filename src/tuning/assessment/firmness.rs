@@ -39,9 +39,10 @@ impl Assessment<'_> {
             let runs = |profile| &self.evidence.runs[self.evidence.gpu.size_of(profile)];
             return choice.profile.is_some_and(|profile| runs(profile).iter().any(|run| run.outcome.did_work()));
         }
+        let enough_s = if self.memory.has_unsettled_peaks { ENOUGH_IF_UNSETTLED_S } else { ENOUGH_S };
         self.declares_memory
             || choice.profile.is_some_and(|profile| self.has_completed_on(profile))
             || (choice.verdict != Verdict::Shrink && self.has_ended_here())
-            || self.watched_s() >= if self.memory.has_unsettled_peaks { ENOUGH_IF_UNSETTLED_S } else { ENOUGH_S }
+            || (self.watched_s() >= enough_s && !self.evidence.rests_on_time_alone())
     }
 }

@@ -44,6 +44,11 @@ impl Timings<'_> {
         !self.is_of_equal_work() && self.slows_inexplicably(evidence) && self.looks_like_one_job(evidence)
     }
 
+    /// The log time on a size, if it was measured there by runs that are alike.
+    pub fn steady_median(&self, size: Size) -> Option<f64> {
+        Some(self.sizes[size].as_ref().filter(|measured| measured.direct && repeats_agree(measured))?.median)
+    }
+
     fn is_of_equal_work(&self) -> bool {
         self.metric != Metric::DurationS || self.per_work
     }

@@ -18,6 +18,8 @@ use crate::{
 
 /// The activity of a busy run is this quantile of all runs'.
 const BUSY_RUN: f64 = 0.9;
+/// Two sources read the same job's engine activity within this factor. It is a judgement.
+const ALIKE: f64 = 1.25;
 /// Counters speak for a run if they cover this part of it, give or take the scrapes at its two ends.
 const COVERED: f64 = 0.8;
 const UNSCRAPED_S: f64 = 180.0;
@@ -66,6 +68,11 @@ impl Load {
         self.sm.or(self.engine)
     }
 
+    /// SM activity tells the need better, so a run without it counts only if its engine was busier than in those with it.
+    fn is_like_a_better_known_run(&self, their_engine: Option<f64>) -> bool {
+        self.sm.is_none() && self.engine <= their_engine.map(|engine| ALIKE * engine)
+    }
+
     /// How full the memory bus is.
     pub fn bus(&self) -> Option<f64> {
         self.dram.map(|dram| (dram / DRAM_CEILING).min(1.0))
@@ -101,8 +108,9 @@ impl LoadRange {
         };
         let (sm, engine, dram) =
             (believed(&|load| load.sm), believed(&|load| load.engine), believed(&|load| load.dram));
-        // SM activity tells the need better than engine activity does.
-        let need = |load: &Load| load.need.filter(|_| load.sm.is_some() == sm.is_some());
+        let better_known =
+            loads.iter().filter(|load| load.sm.is_some()).filter_map(|load| load.engine).reduce(f64::max);
+        let need = |load: &Load| load.need.filter(|_| !load.is_like_a_better_known_run(better_known));
         let needs = believed(&|load| Some(need(load)?.likely)).zip(believed(&|load| Some(need(load)?.at_most)));
         let pick = |quantile: fn(&Sorted) -> f64| Load {
             sm: sm.as_ref().map(quantile),
@@ -123,6 +131,15 @@ impl LoadRange {
 }
 
 impl Evidence<'_> {
+    /// Whether its load is that of its time alone, though it spent much of its time in company, and may have worked then.
+    pub fn rests_on_time_alone(&self) -> bool {
+        let (runs, seconds) = (self.all().collect_vec(), |run: &Run| run.duration_s.get().unwrap_or(1.0));
+        let shared = runs.iter().filter(|run| run.shares_device());
+        let in_company: f64 = shared.map(|run| seconds(run) - run.alone_s.get().unwrap_or(0.0)).sum();
+        in_company > ENOUGH_ALONE * runs.iter().map(|run| seconds(run)).sum::<f64>()
+            && preferring_own_activity(&runs).iter().all(|run| run.has_own_activity())
+    }
+
     /// A job is at least as busy on a size as on any larger one.
     pub fn load(&self, size: Size) -> LoadRange {
         let on = |size| *self.loads[size].get_or_init(|| LoadRange::of(self.gpu, &self.working(size)));

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Forecast, Forecaster};
+use super::{Forecast, Forecaster, track_record};
 use crate::tuning::{
     codes::Metric,
     evidence::{Evidence, load::LoadRange, timings::Timings},
@@ -23,6 +23,7 @@ pub(crate) struct Speed {
     pub per_work: bool,
     /// Whether it has durations, but only from runs that timed out.
     pub never_finished: bool,
+    pub overshoot: Option<f64>,
 }
 
 /// Whether a size as large as the reference was measured, so that slowdowns can be told from measurements.
@@ -72,6 +73,7 @@ impl Speed {
             runs_disagree: best.is_none() && sound.len() < all.len(),
             per_work: durations.is_some_and(|timings| timings.per_work),
             never_finished: durations.is_none() && all.iter().any(|timings| timings.metric == Metric::DurationS),
+            overshoot: track_record::overshoot(evidence, &all),
             forecasts,
         }
     }

@@ -5,16 +5,12 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::{
-    Forecast,
-    counters::{CHECKED_AT, time_change},
-};
+use super::counters::{CHECKED_AT, time_change};
 use crate::{
     model::display::show_count,
     tuning::{
         Advice,
-        codes::Basis,
-        evidence::Evidence,
+        evidence::{Evidence, timings::Timings},
         noise::{REPEAT_SCALE, deviate},
     },
 };
@@ -24,14 +20,17 @@ const STEP: f64 = 0.02;
 
 /// How far a workload's worst slice went past the bound that its whole-GPU counters give, or stayed below it.
 /// The unit is that of [`TrackRecord::widening`].
-pub(crate) fn overshoot(evidence: &Evidence, slowdown: &Forecast) -> Option<f64> {
+pub(crate) fn overshoot(evidence: &Evidence, all: &[Timings]) -> Option<f64> {
     let (gpu, whole) = (evidence.gpu, evidence.reference);
-    let load = Some(evidence.load(whole)).filter(|load| gpu[whole].share >= 1.0 && load.typical.busy().is_some())?;
-    let on_slices = slowdown.estimates.iter().filter(|(size, _)| gpu[*size].share < 1.0);
-    let overshoots = on_slices.filter(|(_, found)| found.basis == Basis::Measured).map(|(size, found)| {
+    let slices = gpu.sizes().filter(|size| gpu[*size].share < 1.0 && !evidence.runs[*size].is_empty());
+    let overshoots = slices.cartesian_product(all).filter_map(|(size, timings)| {
+        let on_whole = timings.steady_median(whole).filter(|_| gpu[whole].share >= 1.0)?;
+        let load = Some(evidence.load(whole)).filter(|load| load.typical.busy().is_some())?;
         let (from, to) = (gpu[whole].resources, gpu[size].resources);
-        let bound = time_change(load, from, to, CHECKED_AT).bound + deviate(CHECKED_AT) * REPEAT_SCALE;
-        (found.median - bound) / from.log_loss(to)
+        let bound = on_whole + time_change(load, from, to, CHECKED_AT).bound + deviate(CHECKED_AT) * REPEAT_SCALE;
+        // A run that timed out can only show that the bound failed.
+        let on_slice = timings.steady_median(size).or(timings.floors[size].filter(|floor| *floor > bound))?;
+        Some((on_slice - bound) / from.log_loss(to))
     });
     overshoots.reduce(f64::max)
 }

@@ -73,6 +73,9 @@ impl Assessment<'_> {
         };
         let message = match self.llm {
             Some(_) => "this is an estimate until the server has run on that size".into(),
+            None if self.evidence.rests_on_time_alone() => {
+                "it may have worked harder while it shared its device".into()
+            }
             None if self.memory.has_unsettled_peaks => format!("{seen}, and its memory varies widely from run to run"),
             None => format!("{seen}, and a longer run may need more memory"),
         };
