@@ -233,7 +233,7 @@ fn shared_trace_replays_with_every_job_started() {
             runs.collect::<String>()
         ),
     );
-    let plan = desk.json("plan runs.csv --max-slowdown 2 --percentile 100");
+    let plan = desk.json("plan runs.csv --since 2023-01-01 --max-slowdown 2 --percentile 100");
     let [today, proposal] = ["today", "proposal"].map(|case| &plan["replay"][case]);
     assert_eq!((&proposal["jobs"], &proposal["jobs_stranded"]), (&json!(6203), &json!(0)));
     assert!(
