@@ -81,6 +81,13 @@ pub(crate) fn has_failed(run: &Run, kind: Kind) -> bool {
     (ended_badly && run.disrupted != Some(true)) || run.outcome == Outcome::Oom || never_started(run)
 }
 
+/// A sweep goes on until it runs out of memory. The advice has taken that in, and no user's job was lost.
+fn is_a_benchmarks_limit(run: &Run, advice: &Advice) -> bool {
+    let is_no_job = run.job_id.is_none() && run.policy.is_none();
+    let is_undated_oom = run.outcome == Outcome::Oom && run.started_at.is_none();
+    is_no_job && (is_undated_oom || advice.setting.is_some_and(|advised| advised != run.setting()))
+}
+
 fn has_succeeded(run: &Run, kind: Kind) -> bool {
     let has_served = run.duration_s.get() >= Some(SERVED_S) || run.outcome != Outcome::Running;
     run.outcome == Outcome::Ok || (kind.is_open_ended() && !has_failed(run, kind) && has_served)
@@ -113,8 +120,9 @@ impl<'a> Record<'a> {
         let may_be_chosen =
             |run: &Run| run.policy.is_some() || share(&run.profile).zip(most).is_some_and(|(share, most)| share < most);
         let failed = runs.iter().filter(|run| has_failed(run, advice.kind) && run.cleared != Some(true));
-        let failures =
-            failed.filter(|run| may_be_chosen(run)).filter_map(|run| Some((gpu.size_named(&run.profile)?, *run)));
+        let failures = failed
+            .filter(|run| may_be_chosen(run) && !is_a_benchmarks_limit(run, advice))
+            .filter_map(|run| Some((gpu.size_named(&run.profile)?, *run)));
         let failures =
             failures.sorted_by_key(|(size, run)| (run.started_at, *size, run.outcome, run.ended_at(), &run.policy));
         Self { gpu, advice, runs, failures: failures.collect() }

@@ -123,3 +123,13 @@ fn shared_mps_estimate_is_cautious_and_close() {
         "{score}"
     );
 }
+
+#[test]
+fn running_out_of_memory_at_a_larger_batch_does_not_count_against_a_slice() {
+    let sweep = [16, 32, 64].map(|batch| format!("w,A30,1g.6gb,{batch},,,oom\n")).concat();
+    let header = "workload,gpu,profile,batch_size,throughput,latency_ms,outcome";
+    let desk = Desk::new();
+    desk.write("runs.csv", format!("{header}\nw,A30,full,8,400,10,ok\nw,A30,1g.6gb,8,350,12,ok\n{sweep}"));
+    desk.write("t.yaml", "targets: [{workload: w, max_latency: 20ms, rate: 300}]");
+    assert!(desk.ok("recommend runs.csv --targets t.yaml").contains("move to 1g.6gb"));
+}
