@@ -35,10 +35,15 @@ def cpu_ms_per_cycle(pid: int, url: str) -> float:
 
 
 def cpu_ms_per_second(pid: int) -> float:
-    """Over two cycles at the default interval."""
-    before = cpu_seconds(pid)
+    """Over two cycles at the default interval. The scheduler's own count is finer than the clock's ticks."""
+
+    def nanoseconds() -> int:
+        return sum(int(file.read_text().split()[0]) for file in Path(f"/proc/{pid}/task").glob("*/schedstat"))
+
+    time.sleep(1)
+    before = nanoseconds()
     time.sleep(10)
-    return 100 * (cpu_seconds(pid) - before)
+    return (nanoseconds() - before) / 1e7
 
 
 def main() -> None:
