@@ -44,7 +44,8 @@ fn needs_a_server(command: &str) -> bool {
 fn readers_desk() -> Desk {
     let desk = Desk::new();
     let example = |name: &str| fs::read(repository(&format!("examples/{name}"))).unwrap();
-    std::os::unix::fs::symlink(repository("examples"), desk.path("examples")).unwrap();
+    // A copy, since answers say how old a listing's file is.
+    desk.run(&format!("cp -r {} examples", repository("examples")));
     let ad = r#"[{"ClusterId": 1, "ProcId": 0, "Owner": "ann", "Cmd": "fit", "RequestGPUs": 1, "JobStatus": 4, "ExitCode": 0,
         "JobCurrentStartDate": 1772409600, "CompletionDate": 1772413200}]"#;
     desk.write("runs.csv", example("synthetic-cluster.csv")).write("targets.yaml", example("targets.yaml"));

@@ -149,8 +149,12 @@ fn the_replay_shows_a_gain_or_says_to_keep_what_is_there() {
 
 #[test]
 fn each_format_matches_its_golden_file() {
+    // A copy, since a plan says how old its listing's file is.
+    let (desk, nodes) = (Desk::new(), repository("examples/nodes.yaml"));
+    desk.write("nodes.yaml", std::fs::read(&nodes).unwrap());
+    let plan = example_plan().replace(&nodes, "nodes.yaml");
     for format in ["table", "mig-parted", "gpu-operator", "nvidia-smi", "slurm"] {
-        assert_golden(&format!("plan.{format}.txt"), &Desk::new().ok(&format!("{} --output {format}", example_plan())));
+        assert_golden(&format!("plan.{format}.txt"), &desk.ok(&format!("{plan} --output {format}")));
     }
 }
 
