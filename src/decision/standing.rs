@@ -146,10 +146,12 @@ impl<'a> Record<'a> {
 
     /// Whether it was far shorter than the successes before it, and so may have stopped short of what failed.
     fn is_a_quick_try(&self, run: &Run, size: Size) -> bool {
+        if self.advice.kind.is_open_ended() {
+            return false;
+        }
         let earlier = self.on(size).filter(|other| other.outcome == Outcome::Ok && other.started_at < run.started_at);
         let usual = Sorted::new(earlier.filter_map(|other| other.duration_s.get())).map(|all| all.median());
-        let is_short = run.duration_s.get().zip(usual).is_some_and(|(seconds, usual)| seconds < QUICK_TRY * usual);
-        is_short && !self.advice.kind.is_open_ended()
+        run.duration_s.get().zip(usual).is_some_and(|(seconds, usual)| seconds < QUICK_TRY * usual)
     }
 
     /// A job that came after the failed one has since completed: on the same size, or on a larger one with its memory read.

@@ -15,7 +15,7 @@ use crate::{
     model::{
         counter::{Activity, Counter, CounterSource},
         doubt,
-        snapshot::{Board, Instance, MIB, Snapshot},
+        snapshot::{self, Board, Instance, MIB, Snapshot},
     },
     schedulers::{
         attribution::{Allocation, Attributed, Attributor},
@@ -158,9 +158,10 @@ impl Sampler {
             add_scraped(&mut boards, value);
             return boards;
         }
-        let instances = boards.iter().flat_map(|board| board.instances.iter().map(move |instance| (board, instance)));
         let mut wanted = dcgm::ByModel::new();
-        for (board, instance) in instances.filter(|(_, instance)| self.uses_dcgm && lacks_activity(instance)) {
+        for (board, instance) in
+            snapshot::instances(&boards).filter(|(_, instance)| self.uses_dcgm && lacks_activity(instance))
+        {
             wanted.entry(board.product.clone()).or_default().push((board.uuid.clone(), instance.id));
         }
         let read = if wanted.is_empty() { Partial::default() } else { self.dcgm.ask(wanted, self.patience).await };

@@ -128,6 +128,10 @@ pub(crate) struct DeviceId {
     pub profile: String,
 }
 
+pub(crate) fn instances(boards: &[Board]) -> impl Iterator<Item = (&Board, &Instance)> {
+    boards.iter().flat_map(|board| board.instances.iter().map(move |instance| (board, instance)))
+}
+
 impl Board {
     pub fn device(&self, instance: &Instance) -> DeviceId {
         DeviceId {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use nvml_wrapper::{Device, Nvml};
 
-use crate::model::snapshot::{Board, Instance};
+use crate::model::snapshot::{Board, Instance, instances};
 
 /// A job on an H200 held 33 GiB for 0.4 s.
 pub(super) const PERIOD: Duration = Duration::from_millis(180);
@@ -31,8 +31,8 @@ fn watch<'nvml>(nvml: &'nvml Nvml, board: &Board, instance: &Instance) -> Option
 impl<'nvml> MemoryWatch<'nvml> {
     /// Inside a container the list of processes can be empty, so held memory counts as work too.
     pub fn start(nvml: &'nvml Nvml, boards: &[Board]) -> Self {
-        let instances = boards.iter().flat_map(|board| board.instances.iter().map(move |instance| (board, instance)));
-        let at_work = instances.filter(|(_, instance)| instance.holds_memory() || !instance.processes.is_empty());
+        let at_work =
+            instances(boards).filter(|(_, instance)| instance.holds_memory() || !instance.processes.is_empty());
         Self(at_work.filter_map(|(board, instance)| watch(nvml, board, instance)).collect())
     }
 

@@ -8,7 +8,7 @@ use crate::{
     error::{Error, Result},
     model::{
         counter::Counter,
-        snapshot::{Board, DeviceId, Instance, Snapshot},
+        snapshot::{Board, DeviceId, Instance, Snapshot, instances},
     },
     schedulers::device_ids::find_device,
 };
@@ -30,7 +30,7 @@ impl TrialDevice {
     }
 
     pub fn find<'a>(&self, snapshot: &'a Snapshot) -> Option<(&'a Board, &'a Instance)> {
-        instances(snapshot).find(|(board, instance)| board.device(instance) == self.id)
+        instances(&snapshot.boards).find(|(board, instance)| board.device(instance) == self.id)
     }
 
     /// Keeps other trials off it for as long as the file is held. It is opened to read, so any user can lock it.
@@ -46,10 +46,6 @@ impl TrialDevice {
         let file = File::from(open(OFlags::RDONLY).or_else(|_| open(OFlags::CREATE)).ok()?);
         file.try_lock().ok().map(|()| file)
     }
-}
-
-fn instances(snapshot: &Snapshot) -> impl Iterator<Item = (&Board, &Instance)> {
-    snapshot.boards.iter().flat_map(|board| board.instances.iter().map(move |instance| (board, instance)))
 }
 
 /// An empty list of processes proves nothing inside a container, so memory must be known to be free too.
@@ -72,7 +68,7 @@ pub(super) fn idle(snapshot: &Snapshot) -> Result<Vec<TrialDevice>> {
             source.name
         )));
     }
-    let free = instances(snapshot).filter(|(_, instance)| is_unused(instance) && instance.jobs.is_empty());
+    let free = instances(&snapshot.boards).filter(|(_, instance)| is_unused(instance) && instance.jobs.is_empty());
     Ok(free.filter_map(|(board, instance)| TrialDevice::new(board, instance)).collect())
 }
 
@@ -82,9 +78,9 @@ pub(super) fn given(snapshot: &Snapshot, name: &str) -> Result<TrialDevice> {
         Error::Usage(format!("CUDA_VISIBLE_DEVICES={name} is not one device of this node; give its UUID, or unset it"))
     };
     // Where a scheduler hides all other devices, a number means the one that is left.
-    let only = instances(snapshot).count() == 1 && name.parse::<u32>().is_ok();
+    let only = instances(&snapshot.boards).count() == 1 && name.parse::<u32>().is_ok();
     let uuids = find_device(&mut snapshot.boards.clone(), name).map(|instance| instance.uuids.clone());
-    let (board, instance) = instances(snapshot)
+    let (board, instance) = instances(&snapshot.boards)
         .find(|(_, instance)| only || Some(&instance.uuids) == uuids.as_ref())
         .ok_or_else(unknown)?;
     if !is_unused(instance) {

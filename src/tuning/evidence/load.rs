@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::{
     Evidence,
     need::{Need, Readings},
+    seconds,
 };
 use crate::{
     hardware::{Gpu, Size},
@@ -92,9 +93,9 @@ impl Load {
 
 /// The runs whose activity is their own, if those had enough of the time. The others' can only overstate it.
 pub(crate) fn preferring_own_activity<'a>(runs: &[&'a Run]) -> Vec<&'a Run> {
-    let seconds = |runs: &[&Run]| runs.iter().map(|run| run.duration_s.get().unwrap_or(1.0)).sum::<f64>();
+    let total = |runs: &[&Run]| runs.iter().copied().map(seconds).sum::<f64>();
     let own = runs.iter().copied().filter(|run| run.has_own_activity()).collect_vec();
-    if !own.is_empty() && seconds(&own) >= ENOUGH_ALONE * seconds(runs) { own } else { runs.to_vec() }
+    if !own.is_empty() && total(&own) >= ENOUGH_ALONE * total(runs) { own } else { runs.to_vec() }
 }
 
 impl LoadRange {
@@ -133,11 +134,10 @@ impl LoadRange {
 impl Evidence<'_> {
     /// Whether its load is that of its time alone, though it spent much of its time in company, and may have worked then.
     pub fn rests_on_time_alone(&self) -> bool {
-        let (runs, seconds) = (self.all().collect_vec(), |run: &Run| run.duration_s.get().unwrap_or(1.0));
-        let shared = runs.iter().filter(|run| run.shares_device());
+        let shared = self.all().filter(|run| run.shares_device());
         let in_company: f64 = shared.map(|run| seconds(run) - run.alone_s.get().unwrap_or(0.0)).sum();
-        in_company > ENOUGH_ALONE * runs.iter().map(|run| seconds(run)).sum::<f64>()
-            && preferring_own_activity(&runs).iter().all(|run| run.has_own_activity())
+        in_company > ENOUGH_ALONE * self.all().map(seconds).sum::<f64>()
+            && preferring_own_activity(&self.all().collect_vec()).iter().all(|run| run.has_own_activity())
     }
 
     /// A job is at least as busy on a size as on any larger one.

@@ -40,6 +40,11 @@ pub(crate) struct Evidence<'a> {
     loads: PerSize<OnceCell<LoadRange>>,
 }
 
+/// A run's weight where runs are set against each other. One of unknown length counts for little.
+pub(crate) fn seconds(run: &Run) -> f64 {
+    run.duration_s.get().unwrap_or(1.0)
+}
+
 /// Whether a run says anything of how fast the job is.
 pub(crate) fn is_informative(run: &Run) -> bool {
     let readings = [run.duration_s, run.throughput, run.latency_ms, run.sm_active, run.gr_engine_active];

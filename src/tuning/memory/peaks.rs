@@ -5,7 +5,7 @@ use crate::tuning::Sorted;
 /// The headroom is this many standard errors of the log of the peaks, up to the most.
 const STANDARD_ERRORS: f64 = 0.5;
 const MOST_HEADROOM: f64 = 0.25;
-/// Over half of the runs that outgrew their slice followed fewer peaks than this, with a wider ratio between them.
+/// About half of the runs that outgrew their slice followed fewer peaks than this, with a wider ratio between them.
 const ENOUGH_PEAKS: usize = 10;
 const WIDE_RATIO: f64 = 1.5;
 

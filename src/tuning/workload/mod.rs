@@ -15,7 +15,10 @@ use std::borrow::Cow;
 
 use itertools::Itertools;
 
-use super::{Options, evidence::load::is_partly_observed};
+use super::{
+    Options,
+    evidence::{load::is_partly_observed, seconds},
+};
 use crate::{
     model::{Kind, Outcome, Run, Target, counter::CounterSource},
     tuning::lists::Sorted,
@@ -86,11 +89,6 @@ impl<'a> Workload<'a> {
 
 fn borrowed<'a>(runs: &'a [Cow<Run>]) -> Vec<&'a Run> {
     runs.iter().map(AsRef::as_ref).collect()
-}
-
-/// A run's weight where runs are set against each other. One of unknown length counts for little.
-fn seconds(run: &Run) -> f64 {
-    run.duration_s.get().unwrap_or(1.0)
 }
 
 fn leaves_gpu_unused(runs: &[&Run]) -> bool {
