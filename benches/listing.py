@@ -1,6 +1,7 @@
 """The time to read a listing of 10,000 nodes, against one of 1,000. The nodes are made up."""
 
 import json
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -10,7 +11,7 @@ from pathlib import Path
 
 from measure import MIGTUNE
 
-MOST_RATIO = 12
+ROUNDS, MOST_RATIO = 21, 12
 EXAMPLE = (Path(__file__).parents[1] / "examples/synthetic-scontrol.txt").read_text()
 
 
@@ -30,24 +31,29 @@ def kubectl(count: int) -> str:
     return json.dumps({"kind": "List", "items": [node(number) for number in range(count)]})
 
 
-def seconds(write: Callable[[int], str], count: int, file: Path) -> float:
-    file.write_text(write(count))
-    times = []
-    for _ in range(7):
-        started = time.perf_counter()
+def seconds(file: Path, repeats: int) -> float:
+    """The mean time of one read."""
+    started = time.perf_counter()
+    for _ in range(repeats):
         subprocess.run([MIGTUNE, "site", "--nodes", str(file)], stdout=subprocess.DEVNULL, check=True)
-        times.append(time.perf_counter() - started)
-    return min(times)
+    return (time.perf_counter() - started) / repeats
+
+
+def ratio(write: Callable[[int], str], folder: Path) -> float:
+    """A shared machine's speed drifts, so each large read is held against ten small ones just before it."""
+    small, large = folder / "small", folder / "large"
+    small.write_text(write(1000))
+    large.write_text(write(10_000))
+    rounds = [(seconds(small, 10), seconds(large, 1)) for _ in range(ROUNDS)]
+    return statistics.median(many / few for few, many in rounds)
 
 
 def main() -> None:
-    ratios = []
     with tempfile.TemporaryDirectory() as scratch:
-        for write in (scontrol, kubectl):
-            few, many = (seconds(write, count, Path(scratch) / "listing") for count in (1000, 10_000))
-            print(f"{write.__name__}: 1,000 nodes {few:.3f} s, 10,000 nodes {many:.3f} s, {many / few:.1f}x")
-            ratios.append(many / few)
-    sys.exit(max(ratios) > MOST_RATIO)
+        ratios = {write.__name__: ratio(write, Path(scratch)) for write in (scontrol, kubectl)}
+    for name, times in ratios.items():
+        print(f"{name}: 10,000 nodes take {times:.1f}x as long as 1,000")
+    sys.exit(max(ratios.values()) > MOST_RATIO)
 
 
 if __name__ == "__main__":
