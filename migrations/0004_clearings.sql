@@ -20,6 +20,11 @@ ALTER TABLE runs ADD COLUMN disrupted BIGINT;
 -- For how long a job that shared its device had it to itself.
 ALTER TABLE runs ADD COLUMN alone_s DOUBLE PRECISION;
 
+-- A job's idle stretches of four hours or more: how many, their length in all, and after how many it worked again.
+ALTER TABLE runs ADD COLUMN gaps BIGINT;
+ALTER TABLE runs ADD COLUMN gap_s DOUBLE PRECISION;
+ALTER TABLE runs ADD COLUMN wakes BIGINT;
+
 -- The GRES type of the latest job on each GPU model and profile.
 CREATE TABLE types (
     gpu TEXT NOT NULL,

@@ -18,6 +18,11 @@ groups:
       # Held instances that must not be called wasteful: full of memory, or with a reading missing or doubtful.
       - record: migtune:instance_excused:gpus
         expr: migtune:instance_held:gpus unless (migtune:instance_busy:ratio and migtune:instance_memory:ratio < 0.7)
+      - record: migtune:job_idle:info
+        expr: |
+          max by (gpu_uuid, gpu_instance, profile, workload, job_id) (migtune_job_info{state="running"})
+          and on (gpu_uuid, gpu_instance) migtune:instance_busy:ratio < 0.005
+          unless on (gpu_uuid, gpu_instance) (migtune:instance_excused:gpus or on (gpu_uuid, gpu_instance) migtune_instance_gr_engine_active_ratio >= 0.005)
       - record: migtune:gpu:info
         expr: topk by (gpu_uuid) (1, max by (gpu_uuid, gpu_index, node, gpu_model) (migtune_gpu_info))
       # Replicas of `serve` publish the same advice. Workloads that have not run for a week are left out.
@@ -25,6 +30,12 @@ groups:
         expr: |
           max by (workload, gpu_model, current_profile, advised_profile, action, verdict, firm) (migtune_workload_info)
           and on (workload, gpu_model) time() - migtune_workload_last_run_timestamp_seconds < 7 * 86400
+      # A workload on several GPU models has an Action on each. This is the one that frees most.
+      - record: migtune:workload_action:info
+        expr: |
+          1 + 0 * topk by (workload) (1,
+            max by (workload, gpu_model) (migtune_workload_saving_gpu_seconds)
+            * on (workload, gpu_model) group_left (action) topk by (workload, gpu_model) (1, migtune_workload_info{action!="keep"}))
 
   - name: migtune.alerts
     rules:
@@ -41,17 +52,25 @@ groups:
           runbook_url: docs/runbook.md#migtunegpuunderutilized
       - alert: MigtuneSliceHeldIdle
         expr: |
-          max by (gpu_uuid, gpu_instance, profile, workload, job_id) (migtune_job_info{state="running"})
-          and on (gpu_uuid, gpu_instance) migtune:instance_busy:ratio < 0.005
-          unless on (gpu_uuid, gpu_instance) (migtune:instance_excused:gpus or on (gpu_uuid, gpu_instance) migtune_instance_gr_engine_active_ratio >= 0.005)
+          migtune:job_idle:info * on (workload) group_left (action) migtune:workload_action:info
+          or on (workload) migtune:job_idle:info
         for: 1h
         labels: {severity: info}
         annotations:
-          summary: "{{ $labels.workload }} has held a {{ $labels.profile }} instance idle for an hour"
+          summary: "{{ $labels.workload }} has held a {{ $labels.profile }} instance idle for an hour{{ with $labels.action }}. Its action: {{ . }}{{ end }}"
           runbook_url: docs/runbook.md#migtunesliceheldidle
+      - alert: MigtuneWorkloadIdle
+        expr: |
+          max by (workload, gpu_model, action) (migtune:recent_workload:info{action=~"release|drop-gpu|fewer-gpus"})
+          * on (workload, gpu_model) group_left max by (workload, gpu_model) (migtune_workload_saving_gpu_seconds) / 3600 > 10
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: '{{ $labels.workload }}: {{ $labels.action }}. {{ $value | printf "%.0f" }} GPU-hours are savable'
+          runbook_url: docs/runbook.md#migtuneworkloadidle
       - alert: MigtuneWorkloadOversized
         expr: |
-          max without (firm) (migtune:recent_workload:info{verdict="shrink", firm!="false"})
+          max without (firm) (migtune:recent_workload:info{verdict="shrink", firm!="false", action!~"release|drop-gpu|fewer-gpus"})
           * on (workload, gpu_model) group_left max by (workload, gpu_model) (migtune_workload_saving_gpu_seconds) / 3600 > 10
         for: 1h
         labels: {severity: info}
@@ -80,7 +99,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: '{{ $labels.workload }} may miss its target on {{ $labels.current_profile }}; {{ if eq $labels.verdict "grow" }}move it to {{ $labels.advised_profile }}{{ else }}no profile is known to meet it{{ end }}'
+          summary: '{{ $labels.workload }} may miss its target on {{ $labels.current_profile }}; {{ if or (eq $labels.verdict "grow") (eq $labels.action "grow") }}move it to {{ $labels.advised_profile }}{{ else }}no profile is known to meet it{{ end }}'
           runbook_url: docs/runbook.md#migtunetargetatrisk
       - alert: MigtuneMemoryNearlyFull
         expr: (migtune:instance_memory:ratio > 0.95) * on (gpu_uuid) group_left (node, gpu_index) migtune:gpu:info

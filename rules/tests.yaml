@@ -135,6 +135,46 @@ tests:
       - alertname: MigtuneWorkloadOversized
         eval_time: 125m
         exp_alerts: []
+  - name: both idle alerts name the Action of the report
+    interval: 1m
+    input_series:
+      - {series: 'migtune_instance_share_ratio{gpu_uuid="a",gpu_instance="1",profile="1g"}', values: 0.25x130}
+      - {series: 'migtune_instance_jobs{gpu_uuid="a",gpu_instance="1",profile="1g"}', values: 1x130}
+      - {series: 'migtune_instance_memory_used_bytes{gpu_uuid="a",gpu_instance="1",profile="1g"}', values: 10x130}
+      - {series: 'migtune_instance_memory_total_bytes{gpu_uuid="a",gpu_instance="1",profile="1g"}', values: 100x130}
+      - {series: 'migtune_instance_sm_active_ratio{gpu_uuid="a",gpu_instance="1",profile="1g"}', values: 0x130}
+      - {series: 'migtune_job_info{gpu_uuid="a",gpu_instance="1",profile="1g",workload="w",job_id="1",state="running"}', values: 1x130}
+      - {series: 'migtune_workload_info{workload="w",gpu_model="A30",current_profile="full",advised_profile="1g.6gb",action="release",verdict="shrink"}', values: 1x130}
+      - {series: 'migtune_workload_saving_gpu_seconds{workload="w",gpu_model="A30"}', values: 72000x130}
+      - {series: 'migtune_workload_last_run_timestamp_seconds{workload="w",gpu_model="A30"}', values: 0x130}
+    alert_rule_test:
+      - alertname: MigtuneWorkloadIdle
+        eval_time: 125m
+        exp_alerts:
+          - exp_labels: {"workload": "w", "gpu_model": "A30", "action": "release", "severity": "info"}
+            exp_annotations:
+              summary: "w: release. 20 GPU-hours are savable"
+              runbook_url: docs/runbook.md#migtuneworkloadidle
+      - alertname: MigtuneSliceHeldIdle
+        eval_time: 125m
+        exp_alerts:
+          - exp_labels: {"gpu_uuid": "a", "gpu_instance": "1", "profile": "1g", "workload": "w", "job_id": "1", "action": "release", "severity": "info"}
+            exp_annotations:
+              summary: "w has held a 1g instance idle for an hour. Its action: release"
+              runbook_url: docs/runbook.md#migtunesliceheldidle
+      - alertname: MigtuneWorkloadOversized
+        eval_time: 125m
+        exp_alerts: []
+  - name: a workload that is to move is not idle
+    interval: 1m
+    input_series:
+      - {series: 'migtune_workload_info{workload="w",gpu_model="A30",current_profile="full",advised_profile="1g.6gb",action="move",verdict="shrink"}', values: 1x130}
+      - {series: 'migtune_workload_saving_gpu_seconds{workload="w",gpu_model="A30"}', values: 72000x130}
+      - {series: 'migtune_workload_last_run_timestamp_seconds{workload="w",gpu_model="A30"}', values: 0x130}
+    alert_rule_test:
+      - alertname: MigtuneWorkloadIdle
+        eval_time: 125m
+        exp_alerts: []
   - name: a workload needs more
     interval: 1m
     input_series:

@@ -202,7 +202,14 @@ impl Advisor {
         let site = Arc::new(site.with_types(&extent.types));
         let scene = Scene { site: &site, names: &self.dialect.names, replayed: replayed(query, extent) };
         let actions = decision::decide(&fitted.iter().map(|fitted| &*fitted.case).collect_vec(), scene);
-        let account = |(Fitted { case, books }, action)| Account { case, action, books, site: site.clone() };
+        let prices = Arc::new(self.prices.clone());
+        let account = |(Fitted { case, books }, action)| Account {
+            case,
+            action,
+            books,
+            site: site.clone(),
+            prices: prices.clone(),
+        };
         fitted.iter().cloned().zip(actions).map(account).collect()
     }
 

@@ -4,10 +4,14 @@ use std::io::{Result, Write};
 
 use itertools::Itertools;
 
-use super::output::{cell, table};
+use super::{
+    action_list,
+    output::{Length, cell, lines, paragraph, table},
+};
 use crate::{
     model::{
-        display::{show_count, show_number},
+        action::ActionKind,
+        display::{show_count, show_gpu_time, show_hours, show_memory, show_number, show_percent},
         request::Request,
     },
     tuning::{
@@ -18,17 +22,17 @@ use crate::{
 };
 
 fn saved_or_cost(hours: f64) -> String {
-    format!("{} {}", if hours < 0.0 { "cost" } else { "saved" }, show_number(hours.abs()))
+    format!("{} {}", if hours < 0.0 { "cost" } else { "saved" }, show_gpu_time(hours.abs()))
 }
 
 /// Every candidate where there is one workload, else a line each.
-pub(super) fn write(out: &mut dyn Write, all: &[Account], with_other_tools: bool) -> Result<()> {
+pub(super) fn write(out: &mut dyn Write, all: &[Account], length: Length, with_other_tools: bool) -> Result<()> {
     let period = &usage::period_of(all).named().phrase();
     if all.is_empty() {
         return writeln!(out, "There are no runs.");
     }
     if !all.iter().map(|account| &account.advice().workload).all_equal() {
-        return overview(out, all, period);
+        return overview(out, all, length);
     }
     for (index, account) in all.iter().enumerate() {
         write!(out, "{}", if index > 0 { "\n" } else { "" })?;
@@ -41,13 +45,9 @@ fn expected(metric: Metric, candidate: &Candidate) -> String {
     format!("{} ({} {})", metric.show(candidate.estimate), metric.side(), metric.show(candidate.bound))
 }
 
-fn gibibytes(mib: f64) -> String {
-    format!("{:.1} GiB", mib / 1024.0)
-}
-
 /// A row for each workload, and under it why.
-fn rows(out: &mut dyn Write, all: &[Account]) -> Result<()> {
-    let in_order = all.iter().sorted_by(|a, b| a.by_importance(b)).collect_vec();
+fn rows(out: &mut dyn Write, all: &[Account], length: Length) -> Result<()> {
+    let in_order = all.iter().sorted_by(|a, b| a.by_importance(b)).take(length.rows()).collect_vec();
     let one_model = all.iter().map(|account| &account.advice().gpu).all_equal();
     let rows = in_order.iter().map(|account| {
         let (advice, slice) = (account.advice(), account.candidate());
@@ -60,46 +60,41 @@ fn rows(out: &mut dyn Write, all: &[Account]) -> Result<()> {
             } else {
                 format!("{} {}", advice.gpu, advice.current_profile)
             },
-            cell(advice.hours.all, show_number),
-            cell(advice.activity, |part| format!("{:.0}%", 100.0 * part)),
-            cell(advice.peak_memory_mib, gibibytes),
+            cell(advice.hours.all, show_hours),
+            cell(advice.activity, show_percent),
+            cell(advice.peak_memory_mib, show_memory),
             account.phrase(),
             cell(slice, |slice| format!("{mark}{}", expected(advice.metric, slice))),
             cell(advice.deciding_target(slice), ToString::to_string),
-            cell(account.action.gpu_hours, show_number),
+            cell(account.action.gpu_hours, show_hours),
         ]
     });
     let now = if one_model { format!("NOW ({})", all[0].advice().gpu) } else { "NOW".into() };
     let header =
         ["WORKLOAD", "KIND", &now, "GPU-H HELD", "BUSY", "PEAK", "ACTION", "EXPECTED (BOUND)", "TARGET", "SAVABLE"];
-    let text = table(header, rows);
+    let text = lines(header, rows, &["TARGET", "KIND", "EXPECTED (BOUND)", "PEAK", &now, "BUSY"]);
     let whys = [None].into_iter().chain(in_order.iter().map(|account| Some(account.why())));
     for (line, why) in text.lines().zip(whys) {
         writeln!(out, "{line}")?;
-        why.iter().try_for_each(|why| writeln!(out, "  Why: {why}"))?;
+        why.iter().try_for_each(|why| paragraph(out, "  ", &format!("Why: {why}")))?;
     }
+    length.rest(out, all.len())?;
     writeln!(out)
 }
 
-fn overview(out: &mut dyn Write, all: &[Account], period: &str) -> Result<()> {
-    rows(out, all)?;
+fn overview(out: &mut dyn Write, all: &[Account], length: Length) -> Result<()> {
+    action_list::write(out, all, length)?;
+    rows(out, all, length)?;
     let actions = all.iter().map(|account| account.action.kind).sorted().dedup_with_count();
     let actions = actions.map(|(count, kind)| format!("{count} {}", kind.name())).join(", ");
-    write!(out, "Total: {} ({actions}).", show_count(all.len(), "workload"))?;
-    let held: f64 = all.iter().filter_map(|account| account.advice().hours.all).sum();
-    if held > 0.0 {
-        let savable: f64 = all.iter().map(Account::savable).sum();
-        let (percent, [savable, held]) = (100.0 * savable / held + 0.0, [savable, held].map(show_number));
-        write!(out, " Of their {held} GPU-hours{period}, {savable} are savable ({percent:.0}%).")?;
-    }
-    if let Some(saved) = all.iter().filter_map(|account| account.advice().hours.saved).reduce(|a, b| a + b) {
-        write!(out, " Earlier moves have {}.", saved_or_cost(saved))?;
-    }
+    let saved = all.iter().filter_map(|account| account.advice().hours.saved).reduce(|a, b| a + b);
+    let saved = saved.map(|hours| format!(" Earlier moves have {}.", saved_or_cost(hours))).unwrap_or_default();
+    paragraph(out, "", &format!("Total: {} ({actions}).{saved}", show_count(all.len(), "workload")))?;
     let confidence = show_number(100.0 * all[0].advice().confidence);
-    writeln!(
-        out,
-        "\nBounds are at {confidence}% confidence; ~ marks an estimate. --workload NAME shows every size and the line to paste."
-    )
+    let key = format!(
+        "Bounds are at {confidence}% confidence; ~ marks an estimate. --workload NAME shows every size and the line to paste."
+    );
+    paragraph(out, "", &key)
 }
 
 /// What it is, and what was seen of it.
@@ -109,21 +104,24 @@ fn heading(out: &mut dyn Write, account: &Account, period: &str) -> Result<()> {
     let (kind, runs) = (advice.kind.name(), show_count(advice.runs, "run"));
     writeln!(out, "{workload} on {gpu}, now {current_profile} ({kind}, {runs}): {}", account.phrase())?;
     let seen = [
-        advice.hours.all.map(|hours| format!("{} GPU-hours{period}", show_number(hours))),
+        advice.hours.all.map(|hours| format!("{}{period}", account.worth(hours))),
         advice.activity.map(|part| format!("{:.0}% busy", 100.0 * part)),
-        advice.peak_memory_mib.map(|mib| format!("a peak of {}", gibibytes(mib))),
+        advice.peak_memory_mib.map(|mib| format!("a peak of {}", show_memory(mib))),
     ];
-    match seen.into_iter().flatten().join(", ") {
-        seen if seen.is_empty() => Ok(()),
-        seen => writeln!(out, "Seen: {seen}."),
+    let seen = Some(seen.into_iter().flatten().join(", ")).filter(|seen| !seen.is_empty());
+    seen.iter().try_for_each(|seen| paragraph(out, "", &format!("Seen: {seen}.")))?;
+    if account.action.kind == ActionKind::Keep {
+        return Ok(());
     }
+    let gain = account.gain(account.savable()).map(|gain| format!(" This {gain}.")).unwrap_or_default();
+    paragraph(out, "", &format!("To do: {}{gain}", account.how()))
 }
 
 fn sizes(out: &mut dyn Write, account: &Account) -> Result<()> {
     let advice = account.advice();
     let Some(reference) = &advice.reference_profile else { return Ok(()) };
     let (targets, confidence) = (advice.targets.iter().join(" and "), show_number(100.0 * advice.confidence));
-    writeln!(out, "Target: {targets}, at {confidence}% confidence. Slowdown is against {reference}.\n")?;
+    paragraph(out, "", &format!("Target: {targets}, at {confidence}% confidence. Slowdown is against {reference}.\n"))?;
     let rows = advice.candidates.iter().map(|slice| {
         let is = |profile: Option<&String>| profile == Some(&slice.profile);
         let marks = [
@@ -146,20 +144,7 @@ fn sizes(out: &mut dyn Write, account: &Account) -> Result<()> {
         ]
     });
     let header = ["PROFILE", "SHARE", "EXPECTED (BOUND)", "SLOWDOWN", "BASIS", "MEMORY", "MEETS TARGET", ""];
-    writeln!(out, "{}", table(header, rows))
-}
-
-fn gain(out: &mut dyn Write, account: &Account) -> Result<()> {
-    if let Some(part) = account.action.part_savable {
-        let hours = account.action.gpu_hours.map(|hours| format!(" ({} GPU-hours)", show_number(hours.abs())));
-        let (percent, hours) = (100.0 * part.abs(), hours.unwrap_or_default());
-        let effect = if part < 0.0 { "more GPU time is needed" } else { "of its GPU time is savable" };
-        writeln!(out, "\n{percent:.0}% {effect}{hours}.")?;
-    }
-    if let Some(hours) = account.advice().hours.saved {
-        writeln!(out, "Its runs on less than it once had have {} GPU-hours.", saved_or_cost(hours))?;
-    }
-    account.who().iter().try_for_each(|who| writeln!(out, "{who}"))
+    writeln!(out, "{}", lines(header, rows, &["SLOWDOWN", "SHARE", "BASIS"]))
 }
 
 fn detail(out: &mut dyn Write, account: &Account, period: &str, with_other_tools: bool) -> Result<()> {
@@ -171,8 +156,13 @@ fn detail(out: &mut dyn Write, account: &Account, period: &str, with_other_tools
     sizes(out, account)?;
     llm_server(out, advice)?;
     writeln!(out, "\nWhy:")?;
-    account.reasons().iter().try_for_each(|reason| writeln!(out, "  {} [{}]", reason.message, reason.code))?;
-    gain(out, account)?;
+    account
+        .reasons()
+        .iter()
+        .try_for_each(|reason| paragraph(out, "  ", &format!("{} [{}]", reason.message, reason.code)))?;
+    if let Some(hours) = advice.hours.saved {
+        writeln!(out, "Its runs on less than it once had have {}.", saved_or_cost(hours))?;
+    }
     if let Some(profile) = &advice.next_trial {
         writeln!(out, "A run on {profile} would teach the most.")?;
     }
@@ -206,7 +196,8 @@ fn llm_server(out: &mut dyn Write, advice: &Advice) -> Result<()> {
 }
 
 fn paste(out: &mut dyn Write, request: &Request) -> Result<()> {
-    writeln!(out, "\nFor {} ({}):\n  {}", request.tool, request.note, request.text.replace('\n', "\n  "))
+    paragraph(out, "", &format!("\nFor {} ({}):", request.tool, request.note))?;
+    writeln!(out, "  {}", request.text.replace('\n', "\n  "))
 }
 
 /// The trade between throughput and latency.

@@ -1,5 +1,6 @@
 //! The command line, one subcommand to a file.
 
+mod action_list;
 mod advice_table;
 mod backtest;
 mod doctor;

@@ -3,7 +3,8 @@
 use std::io::{self, BufWriter, ErrorKind, Write};
 
 use clap::ValueEnum;
-use comfy_table::{ContentArrangement, Table, presets};
+use comfy_table::{ColumnConstraint, ContentArrangement, Table, presets};
+use itertools::Itertools;
 use serde::Serialize;
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, prelude::*};
@@ -53,21 +54,75 @@ pub(super) fn print_json(value: &impl Serialize) -> Result<()> {
     })
 }
 
-/// A table in which only the last column wraps, and only while that leaves it room to be read.
+/// That of the terminal, unless COLUMNS says otherwise. None for a pipe or a file.
+fn terminal_width() -> Option<u16> {
+    std::env::var("COLUMNS").ok().and_then(|text| text.parse().ok()).filter(|width| *width > 0).or(Table::new().width())
+}
+
+fn fitted(mut table: Table) -> String {
+    table.load_style(presets::NOTHING).set_width(terminal_width().unwrap_or(PIPED_WIDTH));
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    table.set_content_arrangement(ContentArrangement::Dynamic).trim_fmt()
+}
+
+/// A table whose widest cells wrap, if it would not fit otherwise.
 pub(super) fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
-    const LEAST_LAST_WIDTH: u16 = 36;
     let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_header(header).add_rows(rows);
-    let fixed: u16 =
-        table.column_max_content_widths()[..N - 1].iter().fold(0, |sum: u16, width| sum.saturating_add(width + 2));
-    let room = table.width().unwrap_or(PIPED_WIDTH).saturating_sub(fixed);
-    for (index, column) in table.column_iter_mut().enumerate() {
-        column.set_padding((0, 2));
-        if index == N - 1 && room >= LEAST_LAST_WIDTH {
-            column.set_constraint(comfy_table::ColumnConstraint::UpperBoundary(comfy_table::Width::Fixed(room)));
+    table.set_header(header).add_rows(rows);
+    fitted(table)
+}
+
+/// A table with one line for each row. To fit, it does without the `optional` columns, in that order.
+pub(super) fn lines<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+    optional: &[&str],
+) -> String {
+    let mut table = Table::new();
+    table.add_row(header).add_rows(rows);
+    table.row_iter_mut().for_each(|row| _ = row.max_height(1));
+    let widths = table.column_max_content_widths().into_iter().map(|width| usize::from(width) + 2).collect_vec();
+    let (mut width, room) = (widths.iter().sum::<usize>(), usize::from(terminal_width().unwrap_or(PIPED_WIDTH)));
+    for at in optional.iter().filter_map(|name| header.iter().position(|heading| heading == name)) {
+        if let Some(column) = table.column_mut(at).filter(|_| width > room) {
+            column.set_constraint(ColumnConstraint::Hidden);
+            width -= widths[at];
         }
     }
-    table.set_content_arrangement(ContentArrangement::Disabled).trim_fmt()
+    fitted(table)
+}
+
+/// Text that wraps at the terminal's edge. In a pipe it stays one line.
+pub(super) fn paragraph(out: &mut dyn Write, indent: &str, text: &str) -> io::Result<()> {
+    let options = textwrap::Options::new(terminal_width().map_or(usize::MAX, usize::from));
+    let whole_words = options.break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    writeln!(out, "{}", textwrap::fill(text, whole_words.initial_indent(indent).subsequent_indent(indent)))
+}
+
+/// How much of a long list is printed.
+#[derive(clap::Args, Clone, Copy, Default)]
+pub(super) struct Length {
+    /// Show every action and every row, and not just the top ones
+    #[arg(long)]
+    all: bool,
+}
+
+impl Length {
+    pub fn actions(self) -> usize {
+        if self.all { usize::MAX } else { 5 }
+    }
+
+    pub fn rows(self) -> usize {
+        if self.all { usize::MAX } else { 15 }
+    }
+
+    /// Says how many of `count` rows were left out, if any.
+    pub fn rest(self, out: &mut dyn Write, count: usize) -> io::Result<()> {
+        match count.saturating_sub(self.rows()) {
+            0 => Ok(()),
+            more => writeln!(out, "And {more} more; --all shows them."),
+        }
+    }
 }
 
 /// A cell for a figure that may be unknown.

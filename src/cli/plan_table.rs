@@ -10,8 +10,9 @@ use crate::{
     geometry::picture::draw,
     model::{
         action::Mover,
-        display::{show_count, show_duration, show_number, show_some},
+        display::{show_count, show_duration, show_hours, show_some},
         plan::{Assignment, Comparison, Plan, PlannedGpu, RequestChange},
+        prices::show_money,
     },
     schedulers::{formats_for, kubernetes::KUBERNETES},
 };
@@ -62,7 +63,7 @@ fn layouts(out: &mut dyn Write, plan: &Plan, advisor: &Advisor) -> Result<()> {
     writeln!(out, "[wanted]  (spare)  ...unusable or free")
 }
 
-fn replay(out: &mut dyn Write, replay: &Comparison, plan: &Plan) -> Result<()> {
+fn replay(out: &mut dyn Write, replay: &Comparison, plan: &Plan, currency: Option<&str>) -> Result<()> {
     let period = plan.period.phrase();
     let rows = replay.rows(plan.moves).into_iter().map(|(name, result)| {
         let [mean, p95] = replay.waits(result);
@@ -71,8 +72,8 @@ fn replay(out: &mut dyn Write, replay: &Comparison, plan: &Plan) -> Result<()> {
         [
             name.into(),
             gpus,
-            show_number(result.gpu_hours),
-            cell(result.cost, show_number),
+            show_hours(result.gpu_hours),
+            cell(result.cost, |cost| show_money(cost, currency)),
             mean,
             p95,
             on_target,
@@ -89,6 +90,7 @@ fn replay(out: &mut dyn Write, replay: &Comparison, plan: &Plan) -> Result<()> {
 }
 
 pub(super) fn write(out: &mut dyn Write, plan: &Plan, advisor: &Advisor) -> Result<()> {
+    plan.verdict().iter().try_for_each(|verdict| writeln!(out, "{verdict}"))?;
     writeln!(out, "{}", plan.headline())?;
     if let Some(queue) = &plan.queue {
         let [planned, whole] = [queue.finish_s, queue.finish_on_whole_gpus_s].map(show_duration);
@@ -102,7 +104,7 @@ pub(super) fn write(out: &mut dyn Write, plan: &Plan, advisor: &Advisor) -> Resu
     writeln!(out)?;
     layouts(out, plan, advisor)?;
     if let Some(comparison) = &plan.replay {
-        replay(out, comparison, plan)?;
+        replay(out, comparison, plan, advisor.prices.currency.as_deref())?;
     }
     if let Some(queue) = &plan.queue {
         let parts = queue

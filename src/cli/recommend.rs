@@ -8,16 +8,26 @@ use itertools::Itertools;
 use super::{advice_table, output, sources::Sources};
 use crate::{
     advisor::{Keeping, Query},
-    error::Result,
+    error::{Error, Result},
     formats::spreadsheet_text,
-    report::Report,
-    usage::Account,
+    history::Runs,
+    model::Run,
+    report::{
+        Report,
+        job::{self, Job},
+    },
+    usage::{self, Account},
 };
 
 #[derive(Args)]
 pub(super) struct Arguments {
     #[command(flatten)]
     query: Query,
+    /// Show what this job held and used, and the line for next time: Slurm's job id, or a pod's name
+    #[arg(long, value_name = "ID", conflicts_with = "workload")]
+    job: Option<String>,
+    #[command(flatten)]
+    length: output::Length,
     /// Also give the DRA claim, the Docker flag and the vGPU type for the advised profile
     #[arg(long)]
     all_requests: bool,
@@ -36,23 +46,46 @@ enum Format {
     Html,
 }
 
-pub(super) async fn run(Arguments { mut query, all_requests, output, sources }: Arguments) -> Result<()> {
+/// The runs of one job.
+fn find(id: &str, runs: &Runs) -> Result<Vec<Run>> {
+    let found = runs.iter().filter(|run| job::has_id(run, id.trim())).collect_vec();
+    if found.is_empty() {
+        let hint = "For a task of a Slurm array, give the JobIDRaw that sacct prints";
+        return Err(Error::NotFound(format!("no GPU job has the id {id:?}. {hint}")));
+    }
+    Ok(found)
+}
+
+pub(super) async fn run(Arguments { mut query, job, length, all_requests, output, sources }: Arguments) -> Result<()> {
     let advisor = sources.advisor()?;
-    let decided = sources.decide(&advisor, &mut query, Keeping { jobs: false, hours_by: None }, |_| ()).await?;
+    let read = sources.runs(&advisor, &mut query).await?;
+    let asked = job.map(|id| find(&id, &read.0)).transpose()?;
+    let decided = sources.decide_on(read, &advisor, &query, Keeping { jobs: false, hours_by: None }, |_| ()).await?;
+    let mut shown = advisor.shown(&decided.all, &query)?;
+    shown.retain(|account| {
+        asked.as_ref().is_none_or(|runs| runs.iter().any(|run| account.is_of(&run.workload, &run.gpu)))
+    });
     // The process ends after this, so the accounts need not be freed piece by piece.
-    let shown: &[Account] = advisor.shown(&decided.all, &query)?.leak();
-    if query.workload.is_none() && query.gpu.is_none() {
+    let shown: &[Account] = shown.leak();
+    let jobs = Job::all_of(asked.as_deref().unwrap_or_default(), shown);
+    if query.workload.is_none() && query.gpu.is_none() && asked.is_none() {
+        usage::price_mismatches(shown).iter().for_each(|warning| tracing::warn!("{warning}"));
         for pattern in advisor.rules.unused(shown.iter().map(|account| account.advice().workload.as_str())) {
             tracing::warn!("the target for {pattern:?} matches no workload");
         }
     }
     match output {
         Format::Table => output::print(|out| {
-            advice_table::write(out, shown, all_requests)?;
+            jobs.iter().try_for_each(|job| output::paragraph(out, "", &format!("{}\n", job.sentences())))?;
+            advice_table::write(out, shown, length, all_requests)?;
             output::site_age(out, decided.site.age())
         }),
-        Format::Json => output::print_json(Box::leak(Box::new(Report::of(shown, &decided.site, all_requests)))),
-        Format::Html => output::print(|out| out.write_all(crate::pages::overview::standalone(shown).0.as_bytes())),
+        Format::Json => {
+            output::print_json(Box::leak(Box::new(Report { jobs, ..Report::of(shown, &decided.site, all_requests) })))
+        }
+        Format::Html => {
+            output::print(|out| out.write_all(crate::pages::overview::standalone(shown, &jobs).0.as_bytes()))
+        }
         Format::Csv => output::print(|out| write_csv(out, shown)),
     }
 }
@@ -62,7 +95,7 @@ fn write_csv(out: &mut dyn Write, all: &[Account]) -> std::io::Result<()> {
     fn number(value: Option<f64>) -> String {
         value.map(|value| value.to_string()).unwrap_or_default()
     }
-    let columns: [Column; 23] = [
+    let columns: [Column; 25] = [
         ("workload", |row| spreadsheet_text(&row.advice().workload).into()),
         ("gpu", |row| spreadsheet_text(&row.advice().gpu).into()),
         ("current_profile", |row| row.advice().current_profile.clone()),
@@ -86,6 +119,8 @@ fn write_csv(out: &mut dyn Write, all: &[Account]) -> std::io::Result<()> {
         ("peak_memory_mib", |row| number(row.advice().peak_memory_mib)),
         ("action", |row| row.action.kind.name().into()),
         ("ask_for", |row| row.shown_action().ask_for.unwrap_or_default()),
+        ("cost_saved", |row| number(row.shown_action().cost)),
+        ("how", |row| spreadsheet_text(&row.how()).into()),
     ];
     let mut out = csv::Writer::from_writer(out);
     out.write_record(columns.map(|(name, _)| name))?;

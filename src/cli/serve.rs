@@ -14,7 +14,7 @@ use crate::{
     exporter::demo,
     formats::units,
     history::Store,
-    model::snapshot::Snapshot,
+    model::{prices::Prices, snapshot::Snapshot},
     prometheus::page::Metrics,
     server::{self, Guard, LiveSite, Recording, RecordsFrom, Server, Upkeep},
 };
@@ -53,7 +53,7 @@ pub(super) struct Arguments {
     /// Refuse requests whose Host header is none of these, such as migtune.example.org. The probes are exempt
     #[arg(long, value_name = "HOST", env = "MIGTUNE_ALLOWED_HOST", value_delimiter = ',')]
     allowed_host: Vec<String>,
-    /// The most workloads to publish as metrics, at up to 10 series each
+    /// The most workloads to publish as metrics, at up to 11 series each
     #[arg(long, value_name = "N", env = "MIGTUNE_MAX_WORKLOADS", default_value = "1000")]
     max_workloads: usize,
     /// Do not read this node's GPUs. --prometheus implies it
@@ -83,8 +83,8 @@ fn retention(text: &str) -> Result<f64, String> {
 
 pub(super) async fn run(arguments: Arguments) -> Result<()> {
     let (mut advisor, client) = (arguments.advisor.advisor()?, arguments.prometheus.client()?);
-    if arguments.demo {
-        advisor.prices.of_others.get_or_insert(demo::PRICE);
+    if arguments.demo && advisor.prices == Prices::default() {
+        advisor.prices = Prices { of_others: Some(demo::PRICE), currency: Some("$".into()), ..Prices::default() };
     }
     advisor.dialect = arguments.dialect.dialect()?;
     let site = arguments.site.site(None, advisor.context(arguments.gpu.as_deref())).await?;

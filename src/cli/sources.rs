@@ -172,7 +172,19 @@ impl Sources {
         keeping: Keeping,
         adjust: impl FnOnce(&mut Site),
     ) -> Result<Decided> {
-        let (runs, extent, listed) = self.runs(advisor, query).await?;
+        let read = self.runs(advisor, query).await?;
+        self.decide_on(read, advisor, query, keeping, adjust).await
+    }
+
+    /// The same, from what [`Self::runs`] has read.
+    pub async fn decide_on(
+        &self,
+        (runs, extent, listed): (Runs, Extent, Site),
+        advisor: &Advisor,
+        query: &Query,
+        keeping: Keeping,
+        adjust: impl FnOnce(&mut Site),
+    ) -> Result<Decided> {
         let context = advisor.context(query.gpu.as_deref());
         let mut site = self.outside.prometheus.site(listed, context, self.outside.until, extent.last_seen_at).await?;
         adjust(&mut site);

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 
-use super::{output, sources::Sources, usage_table};
+use super::{action_list, output, sources::Sources, usage_table};
 use crate::{
     advisor::{Keeping, Query},
     error::{Error, Result},
@@ -25,6 +25,8 @@ pub(super) struct Arguments {
     /// Write a note for each owner into this folder instead. Nothing is sent
     #[arg(long, value_name = "FOLDER", conflicts_with = "by")]
     notes: Option<PathBuf>,
+    #[command(flatten)]
+    length: output::Length,
     /// The form of the result
     #[arg(long, short, value_name = "FORMAT", default_value = "table")]
     output: Format,
@@ -47,11 +49,21 @@ fn note_in(format: Format, parts: &[Part]) -> String {
     if format == Format::Html { pages::note::standalone(parts).0 } else { note::as_text(parts) }
 }
 
-/// An owner's name is percent-encoded, so that it stays one file's name.
+/// Percent-encoded, so that it stays one file's name. One that is then too long is cut, and told apart by its hash.
+fn file_name(owner: &str) -> String {
+    const LONGEST: usize = 250;
+    let name: String = url::form_urlencoded::byte_serialize(owner.as_bytes()).collect();
+    if name.len() <= LONGEST {
+        return name;
+    }
+    let start = owner[..owner.floor_char_boundary(LONGEST / 2)].replace(|letter: char| !letter.is_alphanumeric(), "_");
+    format!("{start}-{:016x}", xxhash_rust::xxh3::xxh3_64(owner.as_bytes()))
+}
+
 fn write_notes(folder: &Path, format: Format, notes: &[(&str, Vec<Part>)]) -> Result<()> {
     std::fs::create_dir_all(folder).map_err(|e| Error::io(folder.display(), e))?;
     for (owner, parts) in notes {
-        let name: String = url::form_urlencoded::byte_serialize(owner.as_bytes()).collect();
+        let name = file_name(owner);
         let file = folder.join(format!("{name}.{}", if format == Format::Html { "html" } else { "txt" }));
         std::fs::write(&file, note_in(format, parts)).map_err(|e| Error::io(file.display(), e))?;
     }
@@ -59,7 +71,7 @@ fn write_notes(folder: &Path, format: Format, notes: &[(&str, Vec<Part>)]) -> Re
     Ok(())
 }
 
-pub(super) async fn run(Arguments { by, note, notes, output, mut query, sources }: Arguments) -> Result<()> {
+pub(super) async fn run(Arguments { by, note, notes, length, output, mut query, sources }: Arguments) -> Result<()> {
     if (note.is_some() || notes.is_some()) && matches!(output, Format::Json | Format::Csv) {
         return Err(Error::Usage("a note is text or html".into()));
     }
@@ -76,13 +88,18 @@ pub(super) async fn run(Arguments { by, note, notes, output, mut query, sources 
         let (_, parts) = found.ok_or_else(|| Error::NotFound(format!("{owner:?} held no GPU in the period")))?;
         return output::print(|out| out.write_all(note_in(output, &parts).as_bytes()));
     }
-    let usage = Usage { site: decided.site.age(), ..Usage::of(&shown, by, &advisor.prices) };
+    let usage = Usage::with_actions(&shown, by, &decided.site);
+    if query.workload.is_none() && query.gpu.is_none() {
+        usage.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    }
     match output {
-        Format::Table => {
-            output::print(|out| usage_table::write(out, &usage).and_then(|()| output::site_age(out, usage.site)))
-        }
+        Format::Table => output::print(|out| {
+            action_list::write(out, &shown, length)?;
+            usage_table::write(out, &usage, length)?;
+            output::site_age(out, usage.site)
+        }),
         Format::Json => output::print_json(&usage),
-        Format::Csv => output::print(|out| usage_table::write_csv(out, &usage)),
-        Format::Html => output::print(|out| out.write_all(pages::usage::standalone(&usage).0.as_bytes())),
+        Format::Csv => output::print(|out| usage.write_csv(out)),
+        Format::Html => output::print(|out| out.write_all(pages::usage::standalone(&usage, &shown).0.as_bytes())),
     }
 }

@@ -1,40 +1,40 @@
-//! Usage as a person reads it in a terminal, or in a spreadsheet.
+//! Usage as a person reads it in a terminal.
 
 use std::io::{Result, Write};
 
-use super::output::{cell, table};
+use super::output::{Length, cell, lines, paragraph, table};
 use crate::{
-    formats::spreadsheet_text,
-    model::display::{show_count, show_number},
+    model::display::{show_count, show_hours, show_percent},
     usage::{Figures, Usage},
 };
 
-fn row(name: &str, figures: &Figures) -> [String; 9] {
+fn row(name: &str, figures: &Figures, usage: &Usage) -> [String; 9] {
     [
         name.into(),
-        cell(figures.held_gpus, show_number),
-        show_number(figures.held_gpu_hours),
-        cell(figures.activity, |part| format!("{:.0}%", 100.0 * part)),
-        cell(figures.idle_gpu_hours, show_number),
-        show_number(figures.savable_gpu_hours),
-        show_number(figures.saved_gpu_hours),
-        cell(figures.held_cost, show_number),
-        cell(figures.savable_cost, show_number),
+        cell(figures.held_gpus, |gpus| format!("{gpus:.2}")),
+        show_hours(figures.held_gpu_hours),
+        cell(figures.activity, show_percent),
+        cell(figures.idle_gpu_hours, show_hours),
+        show_hours(figures.savable_gpu_hours),
+        show_hours(figures.saved_gpu_hours),
+        cell(figures.held_cost, |cost| usage.money(cost)),
+        cell(figures.savable_cost, |cost| usage.money(cost)),
     ]
 }
 
-fn moves(out: &mut dyn Write, usage: &Usage) -> Result<()> {
-    let rows = usage.moves.iter().map(|moved| {
+fn moves(out: &mut dyn Write, usage: &Usage, length: Length) -> Result<()> {
+    let rows = usage.moves.iter().take(length.rows()).map(|moved| {
         [
             moved.workload.clone(),
             format!("{} to {}", moved.from, moved.to),
-            show_number(moved.saved_gpu_hours),
+            show_hours(moved.saved_gpu_hours),
             moved.prediction(),
             moved.outcome(),
             format!("{} of {}", moved.failures, moved.runs),
         ]
     });
     writeln!(out, "\n{}", table(["MOVED", "PROFILES", "GPU-H SAVED", "PREDICTED (BOUND)", "ACTUAL", "FAILED"], rows))?;
+    length.rest(out, usage.moves.len())?;
     if usage.bounds_checked > 0 {
         writeln!(
             out,
@@ -46,39 +46,24 @@ fn moves(out: &mut dyn Write, usage: &Usage) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn write(out: &mut dyn Write, usage: &Usage) -> Result<()> {
-    let rows = usage.groups.iter().map(|group| row(&group.name, &group.figures)).chain([row("Total", &usage.total)]);
-    let by = usage.by.name().to_uppercase();
+pub(super) fn write(out: &mut dyn Write, usage: &Usage, length: Length) -> Result<()> {
+    let rows = usage.groups.iter().take(length.rows()).map(|group| row(&group.name, &group.figures, usage));
+    let (rows, by) = (rows.chain([row("Total", &usage.total, usage)]), usage.by.name().to_uppercase());
+    let optional = ["MEAN GPUS", "SAVED", "COST", "BUSY"];
     writeln!(out, "GPU-hours{}:\n", usage.period.phrase())?;
     if usage.groups.iter().any(|group| group.figures.held_cost.is_some()) {
         let header = [&by, "MEAN GPUS", "HELD", "BUSY", "IDLE", "SAVABLE", "SAVED", "COST", "SAVABLE COST"];
-        writeln!(out, "{}", table(header, rows))?;
+        writeln!(out, "{}", lines(header, rows, &optional))?;
     } else {
         let header = [&by, "MEAN GPUS", "HELD", "BUSY", "IDLE", "SAVABLE", "SAVED"];
-        writeln!(out, "{}", table(header, rows.map(|[first @ .., _, _]| first)))?;
+        writeln!(out, "{}", lines(header, rows.map(|[first @ .., _, _]| first), &optional))?;
     }
-    writeln!(
+    length.rest(out, usage.groups.len())?;
+    paragraph(
         out,
-        "\nSavable is what the Actions would free, and overlaps idle. Saved is what moves have freed. - is not known."
+        "",
+        "\nSavable is what the actions would free, and overlaps idle. Saved is what moves have freed. - is not known.",
     )?;
-    if usage.runs_uncounted > 0 {
-        writeln!(out, "Not counted, for want of a length or a profile: {}.", show_count(usage.runs_uncounted, "run"))?;
-    }
-    if usage.moves.is_empty() { Ok(()) } else { moves(out, usage) }
-}
-
-pub(super) fn write_csv(out: &mut dyn Write, usage: &Usage) -> Result<()> {
-    #[derive(serde::Serialize)]
-    struct Named<'a> {
-        name: &'a str,
-        since: &'a Option<String>,
-        until: &'a Option<String>,
-    }
-    let mut out = csv::Writer::from_writer(out);
-    for group in &usage.groups {
-        let named =
-            Named { name: &spreadsheet_text(&group.name), since: &usage.period.since, until: &usage.period.until };
-        out.serialize((named, group.figures))?;
-    }
-    out.flush()
+    usage.uncounted().iter().try_for_each(|remark| paragraph(out, "", remark))?;
+    if usage.moves.is_empty() { Ok(()) } else { moves(out, usage, length) }
 }

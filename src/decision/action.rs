@@ -16,6 +16,8 @@ use crate::{
 
 /// A job of several GPUs that is less busy than this is asked to try fewer. It is a judgement.
 const BARELY_BUSY: f64 = 0.1;
+/// Less than this, in GPU-hours, does not show that.
+const ENOUGH_SEEN: f64 = 1.0;
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Action {
@@ -26,7 +28,7 @@ pub(crate) struct Action {
     pub mover: Option<Mover>,
     /// The profile that its figures are about: `ask`, the one that awaits a recut, or else the current one.
     pub profile: Option<ProfileId>,
-    /// What it would have freed, and that as a part of the hours that the advice is about.
+    /// What it would have freed, and that as a part of the hours that it is about.
     pub gpu_hours: Option<f64>,
     pub part_savable: Option<f64>,
     pub why: Option<Why>,
@@ -51,7 +53,6 @@ pub(crate) enum Why {
     CurrentIsGone,
     /// It has not run lately, or it shares its device, so the replay keeps no room for its move.
     NotCountedOn,
-    BarelyBusy,
 }
 
 impl Case {
@@ -66,6 +67,24 @@ impl Case {
         // A larger size saves only by a speed-up, and an assumed one is no ground for that.
         let is_a_guess = Some(profile) > self.current() && slice.basis == Basis::Assumed;
         slice.part_savable.filter(|part| !(is_a_guess && *part > 0.0))
+    }
+
+    /// What to do about GPUs that it should not hold at all, with the GPU-hours that this frees.
+    pub fn waste(&self, freed_by_resizing: f64) -> Option<(ActionKind, Option<f64>)> {
+        let advice = &self.advice;
+        if advice.facts.leaves_gpu_unused {
+            return Some((ActionKind::DropGpu, advice.hours.all));
+        }
+        // A job that is late or killed matters more than any saving.
+        if advice.is_at_risk() || self.is_watched() {
+            return None;
+        }
+        let is_barely_busy = advice.kind == Kind::Distributed && advice.activity.is_some_and(|busy| busy < BARELY_BUSY);
+        let on_half = advice.hours.now.filter(|hours| is_barely_busy && *hours >= ENOUGH_SEEN).map(|hours| hours / 2.0);
+        let idle = advice.facts.idleness.map(|idleness| idleness.gpu_hours);
+        let (kind, hours) =
+            if idle >= on_half { (ActionKind::Release, idle?) } else { (ActionKind::FewerGpus, on_half?) };
+        (hours > freed_by_resizing).then_some((kind, Some(hours)))
     }
 }
 
@@ -123,21 +142,6 @@ impl Claim<'_> {
         self.access.barred(profile).or(self.is_let_go(site).then_some(self.reach.why)).or(doubt)
     }
 
-    /// For a workload that should not hold all its GPUs at all, with the part of its hours that this frees.
-    pub fn waste(&self) -> Option<(ActionKind, Option<f64>)> {
-        let advice = &self.case.advice;
-        if advice.facts.leaves_gpu_unused {
-            Some((ActionKind::DropGpu, Some(1.0)))
-        } else if advice.facts.abandoned_for_s.is_some() {
-            let idle_part = advice.hours.idle.zip(advice.hours.now).map(|(idle, all)| idle / all);
-            Some((ActionKind::Release, idle_part.filter(|part| part.is_finite())))
-        } else if advice.kind == Kind::Distributed && advice.activity.is_some_and(|busy| busy < BARELY_BUSY) {
-            Some((ActionKind::FewerGpus, None))
-        } else {
-            None
-        }
-    }
-
     /// The change of size, and the profile that it is about.
     fn resizing(&self, current: ProfileId, ask: ProfileId, why: Option<Why>) -> (ActionKind, ProfileId) {
         let (case, best) = (self.case, self.best(current));
@@ -171,11 +175,19 @@ impl Action {
         if let Some(needs) = &claim.needs {
             action.resize(claim, needs.current, site);
         }
-        if let Some(waste) = claim.waste() {
-            (action.kind, action.part_savable) = waste;
-            action.why = (action.kind == ActionKind::FewerGpus).then_some(Why::BarelyBusy).or(action.why);
+        let advice = &claim.case.advice;
+        let hours_of = |part: Option<f64>| advice.hours.now.zip(part).map(|(now, part)| tidy(now * part));
+        if let (ActionKind::Keep, None, Some(doubt)) = (action.kind, action.why, advice.facts.doubt) {
+            (action.kind, action.part_savable) = (ActionKind::Measure, Some(doubt.part_savable));
         }
-        action.gpu_hours = claim.case.advice.hours.now.zip(action.part_savable).map(|(now, part)| tidy(now * part));
+        action.gpu_hours = hours_of(action.part_savable);
+        // What is sure outranks what a measurement may show.
+        let sure = action.gpu_hours.filter(|_| action.kind != ActionKind::Measure);
+        if let Some((kind, hours)) = claim.case.waste(sure.unwrap_or(0.0)) {
+            let part =
+                hours.zip(advice.hours.all).map(|(hours, all)| tidy(hours / all)).filter(|part| part.is_finite());
+            (action.kind, action.gpu_hours, action.part_savable) = (kind, hours, part);
+        }
         action
     }
 
@@ -238,8 +250,65 @@ mod tests {
         let gists: Vec<_> = all.iter().map(|account| (account.phrase(), account.action.gpu_hours)).collect();
         assert_eq!(
             gists,
-            [("drop-gpu".into(), Some(2.0)), ("release".into(), Some(49.0)), ("fewer-gpus".into(), None)]
+            [("drop-gpu".into(), Some(2.0)), ("release".into(), Some(49.0)), ("fewer-gpus".into(), Some(2.0))]
         );
+    }
+
+    fn gist(runs: &[String]) -> (String, f64) {
+        let account = &accounts(runs, "")[0];
+        (account.phrase(), account.savable().round())
+    }
+
+    #[test]
+    fn idle_hours_count_once_a_run_has_ended_and_on_any_number_of_gpus() {
+        let left = Job { hours: 20.0, idle_hours: Some(19.0), memory_mib: Some(30_000), kind: "session", ..LIGHT };
+        assert_eq!(gist(&[Job { gpus: 4, ..left }.on([1]), left.on(2..=4)]), ("release".into(), 133.0));
+    }
+
+    #[test]
+    fn a_move_that_frees_more_outranks_one_idle_run() {
+        let session = Job { hours: 20.0, idle_hours: Some(1.0), kind: "session", ..LIGHT };
+        assert_eq!(gist(&[session.on(1..=9), Job { idle_hours: Some(19.0), ..session }.on([10])]).0, "move to 1g.5gb");
+    }
+
+    #[test]
+    fn dropping_a_gpu_frees_the_hours_of_every_size() {
+        let unused = Job { busy: 0.0, memory_mib: Some(4), hours: 2.0, ..LIGHT };
+        assert_eq!(gist(&[unused.on(1..=3), Job { profile: "3g.20gb", ..unused }.on([4])]), ("drop-gpu".into(), 7.0));
+    }
+
+    #[test]
+    fn a_light_job_that_fills_its_memory_is_to_be_measured() {
+        let how = |job: Job| accounts(&[job.on(1..=3)], "")[0].how();
+        let filled = Job { memory_mib: Some(30_700), ..LIGHT };
+        assert!(how(filled).contains("XLA_PYTHON_CLIENT_PREALLOCATE=false"));
+        assert!(how(Job { memory_mib: Some(39_000), ..filled }).contains("TF_FORCE_GPU_ALLOW_GROWTH=true"));
+        assert!(how(Job { kind: "service", ..filled }).contains("/metrics"));
+        assert_eq!(gist(&[Job { busy: 0.95, ..filled }.on(1..=3)]).0, "keep");
+    }
+
+    #[test]
+    fn unlike_jobs_under_one_name_are_to_be_named_apart() {
+        let large = Job { busy: 0.95, memory_mib: Some(25_000), ..LIGHT };
+        let account = &accounts(&[LIGHT.on([1, 3, 5]), large.on([2, 4, 6, 7, 8, 9, 10])], "")[0];
+        assert_eq!((account.phrase().as_str(), account.savable().round(), account.action.ask), ("measure", 3.0, None));
+        assert!(account.how().contains("30% of its hours") && account.how().contains("1g.5gb"), "{}", account.how());
+    }
+
+    #[test]
+    fn many_short_light_runs_do_not_outvote_one_long_busy_one() {
+        let account =
+            &accounts(&[Job { hours: 0.02, ..LIGHT }.on(2..=30), Job { hours: 20.0, busy: 0.95, ..LIGHT }.on([1])], "")
+                [0];
+        assert!(account.advice().activity > Some(0.9));
+        assert_eq!(account.action.ask, None);
+    }
+
+    #[test]
+    fn a_workload_that_never_finished_on_a_slice_is_to_grow() {
+        for outcome in ["oom", "timeout"] {
+            assert_eq!(gist(&[Job { policy: "", outcome, ..CRASH }.on(1..=2)]).0, "grow to full", "{outcome}");
+        }
     }
 
     #[test]

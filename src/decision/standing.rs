@@ -243,11 +243,6 @@ impl Standing {
     pub fn withdrawn(&self) -> Option<&Withdrawal> {
         self.watched.as_ref().or(self.left.as_ref().map(|(_, failure)| failure))
     }
-
-    /// Whether the policy is known to have touched it.
-    pub fn is_marked(&self) -> bool {
-        self.runs_applied + self.runs_tried > 0 || self.withdrawn().is_some_and(|failure| failure.is_marked)
-    }
 }
 
 #[cfg(test)]

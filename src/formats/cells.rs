@@ -129,7 +129,10 @@ impl<'a> RunBuilder<'a> {
                 Value::Number(ratio)
             }
             ColumnKind::Count => {
-                let (count, least) = (self.number(text, no_unit)?, if column.name == "co_running" { 0.0 } else { 1.0 });
+                let (count, least) = (
+                    self.number(text, no_unit)?,
+                    if ["co_running", "gaps", "wakes"].contains(&column.name) { 0.0 } else { 1.0 },
+                );
                 if count.fract() != 0.0 || !(least..=1e9).contains(&count) {
                     return Err(format!("is not a whole number from {least} to 1e9"));
                 }

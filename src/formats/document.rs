@@ -2,7 +2,10 @@
 
 use std::path::Path;
 
-use serde::de::DeserializeOwned;
+use serde::{
+    Deserialize, Deserializer, Serialize,
+    de::{self, DeserializeOwned},
+};
 
 use crate::{
     error::{Error, Result},
@@ -38,4 +41,18 @@ pub(crate) fn parse_all<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, Strin
 /// Reads a file and passes it through `check`. Any error names the file.
 pub(crate) fn load<T: DeserializeOwned, U>(path: &Path, check: impl FnOnce(T) -> Result<U, String>) -> Result<U> {
     parse(&text::read(path)?).and_then(check).map_err(|e| Error::Input(format!("{}: {e}", path.display())))
+}
+
+/// The text of a value, whether or not YAML would take it for a number.
+#[derive(Debug, Clone, Serialize)]
+pub(crate) struct Scalar(pub String);
+
+impl<'de> Deserialize<'de> for Scalar {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match serde_json::Value::deserialize(deserializer)? {
+            serde_json::Value::String(text) => Ok(Self(text)),
+            serde_json::Value::Number(number) => Ok(Self(number.to_string())),
+            _ => Err(de::Error::custom("expected one value, such as 2h or 1.5")),
+        }
+    }
 }

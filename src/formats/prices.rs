@@ -4,33 +4,50 @@ use std::{collections::BTreeMap, path::Path};
 
 use serde::Deserialize;
 
-use super::{document, units};
+use super::{
+    document::{self, Scalar},
+    units,
+};
 use crate::{
     error::Result,
     hardware::{Catalog, Clues},
     model::prices::Prices,
+    text::bounded,
 };
 
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "write one line for each model, with a plain number, such as `A100-80GB: 2.50`")]
 enum File {
-    Headed { prices: BTreeMap<String, f64> },
-    Bare(BTreeMap<String, f64>),
+    Headed { prices: BTreeMap<String, Scalar>, currency: Option<String> },
+    Bare(BTreeMap<String, Scalar>),
+}
+
+fn price(name: &str, text: &str) -> Result<f64, String> {
+    let number = text.trim().parse().map_err(|_| {
+        format!("the price of {name:?} must be a plain number, such as 2.50; name its currency as `currency: EUR`")
+    })?;
+    units::in_range(number).map_err(|cause| format!("the price of {name:?} {cause}"))
 }
 
 fn read(file: File, catalog: &Catalog) -> Result<Prices, String> {
-    let (File::Headed { prices: listed } | File::Bare(listed)) = file;
-    let mut prices = Prices::default();
-    for (name, price) in listed {
-        let price = units::in_range(price).map_err(|cause| format!("the price of {name:?} {cause}"))?;
-        if name.eq_ignore_ascii_case("default") {
-            prices.of_others = Some(price);
-            continue;
-        }
-        let model =
-            catalog.get(&name).map_or_else(|| catalog.model(&name, Clues::default()), |gpu| Ok(gpu.name.clone()))?;
-        if prices.by_model.insert(model.to_string(), price).is_some() {
-            return Err(format!("{model} has two prices"));
+    let (listed, currency) = match file {
+        File::Headed { prices, currency } => (prices, currency),
+        File::Bare(listed) => (listed, None),
+    };
+    let mut prices = Prices { currency: currency.as_deref().map(bounded), ..Prices::default() };
+    for (name, Scalar(text)) in listed {
+        match name.to_lowercase().as_str() {
+            "currency" => prices.currency = Some(bounded(&text)),
+            "default" => prices.of_others = Some(price(&name, &text)?),
+            _ => {
+                let model = catalog
+                    .get(&name)
+                    .map_or_else(|| catalog.model(&name, Clues::default()), |gpu| Ok(gpu.name.clone()))?;
+                if prices.by_model.keys().any(|other| other.eq_ignore_ascii_case(&model)) {
+                    return Err(format!("{model} has two prices"));
+                }
+                prices.by_model.insert(model.to_string(), price(&name, &text)?);
+            }
         }
     }
     Ok(prices)

@@ -3,9 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use globset::{Glob, GlobBuilder, GlobSet, GlobSetBuilder};
-use serde::{Deserialize, Deserializer, de};
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 
-use super::{document, model_config, units};
+use super::{
+    document::{self, Scalar},
+    model_config, units,
+};
 use crate::{
     error::Result,
     model::{Kind, Target, policy::Mode, target::LlmTarget},
@@ -20,7 +25,13 @@ pub(crate) fn glob(pattern: &str) -> Result<Glob, globset::Error> {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct TargetRules {
     patterns: GlobSet,
-    rules: Vec<(String, Target)>,
+    rules: Vec<(Entry, Target)>,
+}
+
+/// Text for the targets file, and where it goes.
+pub(crate) struct Amendment {
+    pub place: String,
+    pub text: String,
 }
 
 #[derive(Deserialize)]
@@ -29,7 +40,7 @@ struct File {
     targets: Vec<Entry>,
 }
 
-#[derive(Deserialize)]
+#[derive(Debug, Clone, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 struct Entry {
     workload: String,
@@ -47,19 +58,6 @@ struct Entry {
     max_model_len: Option<Scalar>,
     max_first_token: Option<Scalar>,
     max_between_tokens: Option<Scalar>,
-}
-
-/// The text of a value, whether or not YAML would take it for a number.
-struct Scalar(String);
-
-impl<'de> Deserialize<'de> for Scalar {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match serde_json::Value::deserialize(deserializer)? {
-            serde_json::Value::String(text) => Ok(Self(text)),
-            serde_json::Value::Number(number) => Ok(Self(number.to_string())),
-            _ => Err(de::Error::custom("expected one value, such as 2h or 1.5")),
-        }
-    }
 }
 
 impl Entry {
@@ -113,7 +111,8 @@ impl TargetRules {
             let pattern = entry.workload.trim();
             let at = |cause: String| format!("entry {number} ({pattern}): {cause}");
             patterns.add(glob(pattern).map_err(|e| at(e.to_string()))?);
-            rules.push((pattern.to_string(), entry.target(folder).map_err(at)?));
+            let target = entry.target(folder).map_err(at)?;
+            rules.push((entry, target));
         }
         Ok(Self { patterns: patterns.build().map_err(|e| e.to_string())?, rules })
     }
@@ -122,11 +121,41 @@ impl TargetRules {
         self.patterns.matches(workload).first().map(|&index| &self.rules[index].1)
     }
 
+    /// How to give one workload other `limits`, by their keys, and leave all else as it is.
+    pub fn amendment(&self, workload: &str, limits: &[(&str, &str)]) -> Amendment {
+        const REPLACED: [&str; 5] = ["workload", "max_duration", "max_slowdown", "min_throughput", "max_latency"];
+        let (pattern, matched) = (globset::escape(workload), self.patterns.matches(workload).first().copied());
+        let old = json!(matched.map(|index| &self.rules[index].0));
+        let kept = old.as_object().into_iter().flatten();
+        let kept = kept.filter(|(key, value)| !value.is_null() && !REPLACED.contains(&key.as_str()));
+        let new = [("workload", pattern.as_str())].into_iter().chain(limits.iter().copied());
+        let mut pairs = new
+            .map(|(key, text)| format!("{key}: {}", json!(text)))
+            .chain(kept.map(|(key, value)| format!("{key}: {value}")));
+        let entry = format!("- {{{}}}", pairs.join(", "));
+        let place = match matched.map(|index| (index + 1, self.rules[index].0.workload.trim())) {
+            Some((number, theirs)) if theirs == pattern => {
+                format!("put this in place of entry {number} of the --targets file")
+            }
+            Some((number, theirs)) => {
+                format!("put this above entry {number} ({theirs}) of the --targets file, indented like it")
+            }
+            None if self.rules.is_empty() => {
+                return Amendment {
+                    place: "make this the server's --targets file".into(),
+                    text: format!("targets:\n  {entry}"),
+                };
+            }
+            None => "add this below the last entry of the --targets file, indented like it".into(),
+        };
+        Amendment { place, text: entry }
+    }
+
     /// The patterns that match none of `workloads`: most likely misspelt.
     pub fn unused<'a>(&self, workloads: impl Iterator<Item = &'a str>) -> Vec<&str> {
         let mut used = vec![false; self.rules.len()];
         workloads.flat_map(|name| self.patterns.matches(name)).for_each(|index| used[index] = true);
-        self.rules.iter().zip(used).filter(|(_, used)| !used).map(|(rule, _)| rule.0.as_str()).collect()
+        self.rules.iter().zip(used).filter(|(_, used)| !used).map(|(rule, _)| rule.0.workload.trim()).collect()
     }
 }
 
@@ -146,6 +175,19 @@ mod tests {
         assert_eq!(rules.find("a/b").unwrap().memory_mib, Some(18432.0));
         assert_eq!(rules.find("b"), None);
         assert_eq!(rules.unused(["a/b"].into_iter()), ["*/nightly-*"]);
+    }
+
+    #[test]
+    fn an_amendment_outranks_the_old_entry_and_keeps_all_but_its_limits() {
+        let old = "- {workload: 'a/*', max_slowdown: 2, memory: 18GiB, kind: batch}";
+        let Amendment { place, text } =
+            parse(&format!("targets:\n{old}")).unwrap().amendment("a/b", &[("max_duration", "2h")]);
+        assert!(place.contains("above entry 1 (a/*)"), "{place}");
+        let rules = parse(&format!("targets:\n{text}\n{old}")).unwrap();
+        let expected = Target { max_duration_s: Some(7200.0), max_slowdown: None, ..*rules.find("a/c").unwrap() };
+        assert_eq!(rules.find("a/b"), Some(&expected));
+        assert!(rules.amendment("a/b", &[]).place.contains("in place of entry 1"));
+        assert!(rules.amendment("c", &[]).text.starts_with("- {"));
     }
 
     #[test]

@@ -33,7 +33,8 @@ pub(crate) fn slowdown(text: &str) -> Result<f64, String> {
 /// A part of 1, from `0.9` or `90%`.
 pub(crate) fn part(text: &str) -> Result<f64, String> {
     let (number, whole) = text.trim().strip_suffix('%').map_or((text, 1.0), |percent| (percent, 100.0));
-    let part = number.trim().parse::<f64>().ok().map(|number| number / whole);
+    // Rounded, so that `99.9%` is exactly 0.999.
+    let part = number.trim().parse::<f64>().ok().map(|number| (number * 1e12 / whole).round() / 1e12);
     part.filter(|part| (0.0..=1.0).contains(part)).ok_or_else(|| "must be from 0 to 1, or a percentage".into())
 }
 

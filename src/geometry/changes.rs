@@ -56,7 +56,8 @@ impl<'a> OnModel<'a> {
 
     fn why_not_as_advised(&self, claim: &Claim, ask: ProfileId) -> Option<String> {
         let advice = &claim.case.advice;
-        if let Some((action, _)) = claim.waste() {
+        let freed = advice.hours.now.zip(claim.case.part_savable_on(ask)).map_or(0.0, |(hours, part)| hours * part);
+        if let Some((action, _)) = claim.case.waste(freed) {
             return Some(format!(
                 "its Action is {}, which frees more; this is for as long as it runs as it does",
                 action.name()

@@ -49,9 +49,14 @@ pub(crate) struct ShownAction {
     pub action: ActionKind,
     /// What it would have freed within the period. Negative where it costs more.
     pub gpu_hours: Option<f64>,
+    /// Those hours at the price given.
+    pub cost: Option<f64>,
     /// The profile that the workload's jobs are to ask for today. Null if they are to go on as they do.
     pub ask_for: Option<String>,
     pub moved_by: Option<Mover>,
+    /// What to do, for people. Its wording may change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub how: Option<String>,
 }
 
 /// One row of a list of Actions.

@@ -1,6 +1,7 @@
 //! Times, durations and numbers as people read them.
 
 use chrono::{DateTime, SecondsFormat};
+use thousands::Separable;
 
 pub(crate) fn show_time(millis: i64) -> String {
     DateTime::from_timestamp_millis(millis).unwrap_or_default().to_rfc3339_opts(SecondsFormat::AutoSi, true)
@@ -27,6 +28,45 @@ pub(crate) fn show_number(number: f64) -> String {
     ((number * scale).round() / scale + 0.0).to_string()
 }
 
+/// The same, with separators.
+pub(crate) fn show_amount(number: f64) -> String {
+    show_number(number).separate_with_commas()
+}
+
+/// For a column of hours: `5,791`, or `13 min`.
+pub(crate) fn show_hours(hours: f64) -> String {
+    match 60.0 * hours.abs() {
+        0.0 | 59.5.. => show_amount(hours),
+        ..1.0 => "<1 min".into(),
+        _ => format!("{:.0} min", 60.0 * hours),
+    }
+}
+
+/// For a sentence: `5,791 GPU-hours`, or `13 GPU-minutes`.
+pub(crate) fn show_gpu_time(hours: f64) -> String {
+    match 60.0 * hours.abs() {
+        _ if show_amount(hours) == "1" => "1 GPU-hour".into(),
+        0.0 | 59.5.. => format!("{} GPU-hours", show_amount(hours)),
+        ..1.0 => "under a GPU-minute".into(),
+        minutes => show_count(minutes.round() as usize, "GPU-minute"),
+    }
+}
+
+pub(crate) fn show_percent(part: f64) -> String {
+    format!("{:.0}%", 100.0 * part + 0.0)
+}
+
+pub(crate) fn show_memory(mib: f64) -> String {
+    format!("{:.1} GiB", mib / 1024.0)
+}
+
+/// With a capital and a full stop.
+pub(crate) fn sentence(text: &str) -> String {
+    let mut letters = text.chars();
+    let first: String = letters.next().into_iter().flat_map(char::to_uppercase).collect();
+    format!("{first}{}.", letters.as_str())
+}
+
 pub(crate) fn show_wait(seconds: f64) -> String {
     if seconds > 0.0 { show_duration(seconds) } else { "0".into() }
 }
@@ -46,6 +86,13 @@ pub(crate) fn show_count(count: usize, noun: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn short_gpu_time_is_in_minutes_and_long_has_separators() {
+        let hours = [0.0, 0.00361, 0.22, 0.999, 5791.2, -1234.0];
+        assert_eq!(hours.map(show_hours), ["0", "<1 min", "13 min", "0.999", "5,791", "-1,234"]);
+        assert_eq!([0.00361, 0.22, 1.0].map(show_gpu_time), ["under a GPU-minute", "13 GPU-minutes", "1 GPU-hour"]);
+    }
 
     #[test]
     fn durations_read_at_a_glance() {

@@ -1,5 +1,6 @@
 //! The time over which hours are counted, and how much of a run falls within it.
 
+use chrono::DateTime;
 use serde::{Deserialize, Serialize};
 
 use super::{Outcome, Run, display::show_time};
@@ -53,6 +54,11 @@ impl Period {
         run.started_at.is_some_and(is_before_its_end) && (is_open || run.ended_at() >= self.since)
     }
 
+    /// A run with no date is included only by a period that has no limits.
+    pub fn includes(&self, run: &Run) -> bool {
+        *self == Self::default() || self.overlaps(run)
+    }
+
     /// The part of its devices that was a run's own within it.
     fn own_part(&self, run: &Run) -> f64 {
         let steps = run.held_steps.as_deref().and_then(|text| text.parse::<Steps>().ok());
@@ -102,7 +108,9 @@ impl NamedPeriod {
         if part(since, 10) == part(until, 10) {
             return format!(" from {} to {} UTC", part(since, 16), part(until, 16));
         }
-        format!(" from {} to {}", part(since, 10), part(until, 10))
+        // A period that ends at midnight has nothing of the day that then begins.
+        let last_moment = DateTime::parse_from_rfc3339(until).map(|end| show_time(end.timestamp_millis() - 1));
+        format!(" from {} to {}", part(since, 10), part(last_moment.as_ref().unwrap_or(until), 10))
     }
 }
 

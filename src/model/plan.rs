@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     hardware::{FULL, ProfileId},
-    model::{display::show_some, period::NamedPeriod, request::Request},
+    model::{period::NamedPeriod, request::Request},
 };
 
 /// How to cut the GPUs.
@@ -338,16 +338,15 @@ impl Wave {
     /// A sentence or two for each of its steps.
     pub(crate) fn steps(&self) -> Vec<String> {
         let moves = |moves: &[Move]| {
-            let listed = show_some(moves.iter().map(|step| format!("{} to {}", step.workload, step.to)), ", ");
+            let listed = moves.iter().map(|step| format!("{} to {}", step.workload, step.to)).join(", ");
             (!moves.is_empty()).then(|| format!("Move {listed}."))
         };
-        let (nodes, offers) = (show_some(self.nodes.iter(), ", "), self.offers_in_words());
+        let (nodes, offers) = (self.nodes.join(", "), self.offers_in_words());
         let steps = [
             moves(&self.move_first),
             (!self.nodes.is_empty())
                 .then(|| format!("Drain and cut {nodes}. Check that the scheduler offers {offers} there.")),
-            (!self.paused.is_empty())
-                .then(|| format!("Meanwhile no node can run {}.", show_some(self.paused.iter(), ", "))),
+            (!self.paused.is_empty()).then(|| format!("Meanwhile no node can run {}.", self.paused.join(", "))),
             moves(&self.then_move),
         ];
         steps.into_iter().flatten().collect()
@@ -463,6 +462,16 @@ impl Plan {
             .filter(|_| owners > 0)
             .map(|replay| format!("{}. `--moves policy` counts on no owner", replay.without_owners()));
         [(policy > 0).then_some(by_policy), (owners > 0).then_some(by_owners), waits].into_iter().flatten().collect()
+    }
+
+    /// Whether to apply it, for one that was replayed.
+    pub(crate) fn verdict(&self) -> Option<&'static str> {
+        self.replay.as_ref()?;
+        Some(match (self.says_keep() || self.gpus_changed == 0, self.today_known) {
+            (true, _) => "Do not change the GPUs' layouts.",
+            (false, true) => "Apply this plan, if you can meet the conditions below.",
+            (false, false) => "Do not apply this plan yet: it assumes your nodes. Give their listing with --nodes.",
+        })
     }
 
     /// Its size, and how sure it is, in one sentence.

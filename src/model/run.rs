@@ -16,6 +16,8 @@ pub(crate) const STILL_RUNNING_MS: i64 = 15 * 60 * 1000;
 
 /// Below this activity a device is idle. Idle ones read up to 0.0001.
 pub(crate) const IDLE: f64 = 0.005;
+/// So long without work is a gap, for which a job could have given its GPU back.
+pub(crate) const GAP_S: f64 = 4.0 * 3600.0;
 /// The time in which a job was alone on its device speaks for the rest if it is this part of the whole.
 pub(crate) const ENOUGH_ALONE: f64 = 0.25;
 /// Idle instances hold 3 to 17 MiB, and the smallest CUDA context several times as much.
@@ -321,6 +323,9 @@ run! {
     gres_type: Option<ArcStr> = Text,
     disrupted: Option<bool> = Flag,
     alone_s: Reading = Seconds,
+    gaps: Option<u32> = Count,
+    gap_s: Reading = Seconds,
+    wakes: Option<u32> = Count,
 }
 
 impl Run {
@@ -386,6 +391,28 @@ impl Run {
         }
         let watched = self.observed_s.get().or(self.duration_s.get()).filter(|seconds| *seconds > 0.0)?;
         Some((self.idle_s.get()? / watched).min(1.0))
+    }
+
+    /// The part of its time that was in gaps. Where those were not counted, it is the idle time of a mostly idle run.
+    pub fn gap_part(&self) -> f64 {
+        /// In three labs, runs this idle hold 96% of the idle hours.
+        const MOSTLY_IDLE: f64 = 0.8;
+        let (Some(idle), Some(watched)) = (self.idle_part(), self.observed_s.get().or(self.duration_s.get())) else {
+            return 0.0;
+        };
+        match self.gap_s.get() {
+            Some(seconds) if watched > 0.0 => (seconds / watched).min(idle),
+            None if idle >= MOSTLY_IDLE && idle * watched >= GAP_S => idle,
+            _ => 0.0,
+        }
+    }
+
+    /// How busy it kept its device over all its time. One that is still going has the readings of its busy periods.
+    pub fn mean_activity(&self) -> Option<f64> {
+        let reading =
+            self.sm_active.get().or(self.gr_engine_active.get()).filter(|_| self.counters_doubtful != Some(true))?;
+        let working_part = self.idle_part().filter(|_| self.outcome == Outcome::Running).map_or(1.0, |idle| 1.0 - idle);
+        Some(reading * working_part)
     }
 
     /// Whether it says nothing of what the workload usually runs on.

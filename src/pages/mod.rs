@@ -1,5 +1,6 @@
 //! The report as HTML. It loads nothing from elsewhere, and only its copy buttons need script. maud escapes every name.
 
+mod actions;
 mod charts;
 mod curve;
 mod layouts;
@@ -15,11 +16,11 @@ pub(crate) mod workload;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 pub(crate) use parts::Given;
 
-use crate::model::site::SiteAge;
+use crate::{model::site::SiteAge, schedulers::slurm::sacct};
 
 /// The hash is that of [`parts::COPY`].
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; base-uri 'none'; \
-    script-src 'unsafe-hashes' 'sha256-7nhRuOLdJiSVsNhTTfqBMa3bPhMoY43cGcgIPxHViqw='";
+    script-src 'unsafe-hashes' 'sha256-Oh0RKticBElNg7S9vnBJACfTVacxu5bHBSlVF92WO2Y='";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Tab {
@@ -37,11 +38,13 @@ pub(crate) struct Frame<'a> {
     pub tab: Tab,
     pub is_simulated: bool,
     pub site: SiteAge,
+    /// The filtered list that the reader came from, which its tab then leads to.
+    pub back: Option<&'a str>,
 }
 
 impl<'a> Frame<'a> {
     fn alone(title: &'a str, site: SiteAge) -> Self {
-        Self { title, root: None, tab: Tab::None, is_simulated: false, site }
+        Self { title, root: None, tab: Tab::None, is_simulated: false, site, back: None }
     }
 
     pub fn around(&self, body: &Markup) -> Markup {
@@ -68,7 +71,7 @@ impl<'a> Frame<'a> {
                         @if let Some(root) = self.root {
                             nav aria-label="Main" {
                                 @for (tab, path, name) in tabs {
-                                    a href={ (root) (path) } aria-current=[(tab == self.tab).then_some("page")] { (name) }
+                                    a href={ (root) (self.back.filter(|back| back.starts_with(path)).unwrap_or(path)) } aria-current=[(tab == self.tab).then_some("page")] { (name) }
                                 }
                             }
                         }
@@ -88,17 +91,17 @@ pub(crate) fn problem(cause: &str) -> Markup {
     html! { h1 { "Nothing to show" } p.banner role="alert" { (parts::sentence(cause)) } }
 }
 
-/// For an empty history. `recording` says whether anything is being recorded.
-pub(crate) fn start(recording: &str) -> Markup {
+/// For an empty history. `recording` says whether anything is being recorded. `history` is the server's, for a shell.
+pub(crate) fn start(recording: &str, history: &str) -> Markup {
+    let (from_slurm, from_file) =
+        (format!("{} > jobs.txt", sacct::COMMAND), format!("migtune import jobs.txt --history {history}"));
     let ways = [
         (
             "From a Prometheus that scrapes dcgm-exporter, restart this server with:",
             "migtune serve --prometheus http://prometheus:9090 --since 14d",
         ),
-        (
-            "From sacct, condor_history or a table of runs, into this server's history:",
-            "migtune import jobs.txt --history migtune.db",
-        ),
+        ("From Slurm, first write its jobs to a file:", &from_slurm),
+        ("Then, on this server's machine, import that file, condor_history's JSON or a table of runs:", &from_file),
         ("To find out what this node's GPUs offer:", "migtune doctor"),
         ("To look around with simulated data:", "migtune serve --demo"),
     ];

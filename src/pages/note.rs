@@ -11,6 +11,7 @@ pub(crate) fn body(parts: &[Part]) -> Markup {
             @match part {
                 Part::Heading(text) => h3 { (text) },
                 Part::Text(text) => p { (text) },
+                Part::List(items) => p { @for item in items { strong { (item) } br; } },
                 Part::Line(text) => pre style="padding: 8px; border: 1px solid #8884; white-space: pre-wrap" { (text) },
             }
         }

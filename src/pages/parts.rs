@@ -2,11 +2,15 @@
 
 use maud::{Markup, html};
 
-use crate::model::request::Request;
+pub(super) use crate::model::display::sentence;
+use crate::model::{
+    display::{show_hours, show_percent},
+    request::Request,
+};
 
 const PER_PAGE: usize = 100;
 /// It works without HTTPS, which the clipboard's newer interface does not.
-pub(super) const COPY: &str = "getSelection().selectAllChildren(this.previousElementSibling);document.execCommand('copy');this.textContent='Copied'";
+pub(super) const COPY: &str = "getSelection().selectAllChildren(this.previousElementSibling);document.execCommand('copy');this.textContent='Copied';setTimeout(()=>this.textContent='Copy',2000)";
 
 /// A page's query parameters.
 pub(crate) struct Given(pub Vec<(String, String)>);
@@ -40,6 +44,28 @@ impl Given {
         address("", others.map(|(key, text)| (key.as_str(), text.as_str())).chain([(name, value)]))
     }
 
+    /// The address of this `page` as it is now filtered, for the way back to it.
+    pub(super) fn here(&self, page: &str) -> String {
+        address(
+            page,
+            self.0.iter().map(|(key, text)| (key.as_str(), text.as_str())).filter(|(_, text)| !text.is_empty()),
+        )
+    }
+
+    pub(super) fn to_workload(&self, from_page: &str, workload: &str, gpu: &str) -> String {
+        let (back, named) = (self.here(from_page), [("workload", workload), ("gpu", gpu)]);
+        address("workload", named.into_iter().filter(|(_, text)| !text.is_empty()).chain([("back", back.as_str())]))
+    }
+
+    /// The list that the reader came from. Only one of these pages will do, so that no link can lead elsewhere.
+    pub fn back(&self) -> Option<&str> {
+        self.get("back").filter(|back| ["./?", "usage.html?", "plan.html?"].iter().any(|page| back.starts_with(page)))
+    }
+
+    pub fn way_back(&self, otherwise: &str) -> Markup {
+        html! { nav.back { a href=(self.back().unwrap_or(otherwise)) { "← Back to the list" } } }
+    }
+
     /// The page of `all` that is asked for, and the links to the others.
     pub(super) fn page<'a, T>(&self, all: &'a [T]) -> (&'a [T], Markup) {
         let pages = all.len().div_ceil(PER_PAGE).max(1);
@@ -64,12 +90,6 @@ impl Given {
             } }
         }
     }
-}
-
-pub(super) fn sentence(text: &str) -> String {
-    let mut letters = text.chars();
-    let first: String = letters.next().into_iter().flat_map(char::to_uppercase).collect();
-    format!("{first}{}.", letters.as_str())
 }
 
 /// A table whose rows become cards on a phone. Each row has its cells, and whether it is the chosen one. A heading that
@@ -101,11 +121,26 @@ pub(super) fn or_dash(number: Option<f64>) -> String {
 }
 
 pub(super) fn percent(part: Option<f64>) -> String {
-    part.map_or("–".into(), |part| format!("{:.0}%", 100.0 * part))
+    part.map_or("–".into(), show_percent)
+}
+
+pub(super) fn hours(hours: Option<f64>) -> String {
+    hours.map_or("–".into(), show_hours)
 }
 
 pub(super) fn to_copy(text: &str) -> Markup {
     html! { div.line { pre { (text) } button.copy type="button" onclick=(COPY) { "Copy" } } }
+}
+
+/// The link holds the text itself, so the file is what the page shows, whatever has changed since.
+pub(super) fn download(file: &str, text: &str) -> Markup {
+    let encoded: String = url::form_urlencoded::byte_serialize(text.as_bytes()).collect();
+    html! { a href={ "data:text/plain;charset=utf-8," (encoded.replace('+', "%20")) } download=(file) { "Download" } }
+}
+
+/// Says that a table has only the first `most` of `count` rows.
+pub(super) fn cut_short(most: usize, count: usize) -> Markup {
+    html! { @if count > most { p.caption { "These are the first " (most) " of " (count) ". The JSON of /usage has them all." } } }
 }
 
 pub(super) fn to_paste(request: &Request) -> Markup {

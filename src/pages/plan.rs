@@ -6,14 +6,15 @@ use super::{
     Given,
     charts::{self, Bar},
     layouts,
-    parts::{address, cells, or_dash, sentence, table, to_copy},
+    parts::{cells, download, sentence, table, to_copy},
 };
 use crate::{
     advisor::Advisor,
     model::{
         action::Mover,
-        display::{show_count, show_number, show_time, show_wait},
+        display::{show_count, show_hours, show_time, show_wait},
         plan::{Comparison, Plan, ReplayResult, RequestChange},
+        prices::show_money,
     },
     schedulers::{adapter::LayoutFormat, formats_for},
 };
@@ -21,7 +22,7 @@ use crate::{
 /// A longer configuration is only offered as a download.
 const MOST_SHOWN_BYTES: usize = 20_000;
 
-fn replay(replay: &Comparison, plan: &Plan) -> Markup {
+fn replay(replay: &Comparison, plan: &Plan, currency: Option<&str>) -> Markup {
     let (today, period, all) = (&replay.today, plan.period.phrase(), replay.rows(plan.moves));
     let bars = |read: fn(&ReplayResult) -> f64| {
         let bar = |(name, result): &(&str, &ReplayResult)| Bar {
@@ -36,7 +37,14 @@ fn replay(replay: &Comparison, plan: &Plan) -> Markup {
         let [gpus, on_target, stranded] =
             [result.gpus, result.jobs_on_target, result.jobs_stranded].map(|count| count.to_string());
         (
-            cells([name.to_string(), gpus, show_number(result.gpu_hours), on_target, stranded, or_dash(result.cost)]),
+            cells([
+                name.to_string(),
+                gpus,
+                show_hours(result.gpu_hours),
+                on_target,
+                stranded,
+                result.cost.map(|cost| show_money(cost, currency)).unwrap_or_default(),
+            ]),
             false,
         )
     });
@@ -64,11 +72,11 @@ fn replay(replay: &Comparison, plan: &Plan) -> Markup {
 fn requests(changes: &[RequestChange], given: &Given) -> Markup {
     let (shown, pages) = given.page(changes);
     let rows = shown.iter().map(|change| {
-        let link = address("workload", [("workload", change.workload.as_str()), ("gpu", &change.gpu)]);
+        let link = given.to_workload("plan.html", &change.workload, &change.gpu);
         let row = vec![
             html! { a href=(link) { (change.workload) } @if let Some(why) = &change.why { br; small { (why) } } },
             html! { (change.from) " to " strong { (change.to[0]) } br; small { @if change.moved_by == Mover::Policy { "by the policy" } @else { "by its owner" } } },
-            html! { (show_number(change.gpu_hours)) },
+            html! { (show_hours(change.gpu_hours)) },
             html! { @if let [only] = &change.requests[..] { (to_copy(&only.text)) } @else { a href=(link) { "For each scheduler" } } },
         ];
         (row, false)
@@ -92,7 +100,7 @@ fn configuration(plan: &Plan, format: LayoutFormat) -> Markup {
             summary { (format.name) }
             @match (format.write)(plan) {
                 Ok(text) => {
-                    p { a href=(address("plan", [("output", format.name)])) download={ "migtune-" (format.name) ".txt" } { "Download" } }
+                    p { (download(&format!("migtune-{}.txt", format.name), &text)) }
                     @if text.len() <= MOST_SHOWN_BYTES { (to_copy(&text)) }
                 }
                 Err(cause) => p.mistake { (sentence(&cause.to_string())) },
@@ -105,13 +113,14 @@ fn configuration(plan: &Plan, format: LayoutFormat) -> Markup {
 pub(crate) fn body(plan: &Plan, made_at: i64, is_fresh: bool, advisor: &Advisor, given: &Given) -> Markup {
     html! {
         h1 { "Plan" }
-        p.lead { (plan.headline()) }
+        @if let Some(verdict) = plan.verdict() { p.lead.verdict { strong { (verdict) } } }
+        p { (plan.headline()) }
         p.soft {
             "Made at " (show_time(made_at / 1000 * 1000)) ". "
             @if !is_fresh { strong.grow { "The history or the fleet has changed since. " } a href="plan.html?fresh=1" { "Make it anew" } }
         }
         @if !plan.warnings().is_empty() { ul.banner { @for warning in plan.warnings() { li { (warning) "." } } } }
-        @if let Some(comparison) = &plan.replay { (replay(comparison, plan)) }
+        @if let Some(comparison) = &plan.replay { (replay(comparison, plan, advisor.prices.currency.as_deref())) }
         (layouts::section(plan, advisor))
         @if !plan.request_changes.is_empty() { (requests(&plan.request_changes, given)) }
         @if !plan.rollout.is_empty() { (rollout(plan)) }

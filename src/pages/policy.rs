@@ -2,14 +2,14 @@
 
 use maud::{Markup, html};
 
-use super::parts::{cells, or_dash, sentence, table, tile};
+use super::parts::{cells, cut_short, or_dash, sentence, table, tile};
 use crate::{
     model::display::{show_count, show_time, show_wait},
     report::policy_status::{Status, Stretch},
     usage::Usage,
 };
 
-const MOST_WORKLOADS: usize = 50;
+const MOST_WORKLOADS: usize = 100;
 
 pub(super) fn workloads(usage: &Usage) -> Markup {
     let rows = usage.policy.iter().take(MOST_WORKLOADS).map(|row| {
@@ -26,7 +26,7 @@ pub(super) fn workloads(usage: &Usage) -> Markup {
     });
     html! {
         @if !usage.policy.is_empty() {
-            section.card { h2 { "What the policy did" } (table(&["Workload", "Runs applied#", "Runs tried#", "Withdrawn"], rows)) }
+            section.card { h2 { "What the policy did" } (table(&["Workload", "Runs applied#", "Runs tried#", "Withdrawn"], rows)) (cut_short(MOST_WORKLOADS, usage.policy.len())) }
         }
     }
 }

@@ -3,11 +3,11 @@
 use itertools::Itertools;
 use maud::{Markup, html};
 
-use super::{Given, overview::LIST, parts::to_copy};
+use super::{Given, parts::to_copy};
 use crate::{
     advisor::{Query, query::parameters},
     error::Result,
-    formats::units,
+    formats::{targets::TargetRules, units},
     tuning::{advice::Advice, codes::Metric},
 };
 
@@ -61,6 +61,7 @@ const FIELDS: [Field; 5] = [
 
 pub(crate) struct TargetForm<'a> {
     given: &'a Given,
+    rules: &'a TargetRules,
     wrong: Vec<&'static str>,
 }
 
@@ -75,7 +76,7 @@ fn as_parameter(name: &str, typed: &str) -> Option<String> {
 
 impl<'a> TargetForm<'a> {
     /// The question that the page is asked. It has what was typed only if all of that is right.
-    pub fn read(given: &'a Given) -> Result<(Self, Query)> {
+    pub fn read(given: &'a Given, rules: &'a TargetRules) -> Result<(Self, Query)> {
         let mut asked = given.only(&["workload", "gpu", "work", "profiles", "allow_sharing"]);
         let typed = FIELDS.iter().filter_map(|field| Some((field.name, given.get(field.name)?.trim())));
         let checked = typed.map(|(name, typed)| {
@@ -84,7 +85,7 @@ impl<'a> TargetForm<'a> {
         });
         let (right, wrong): (Vec<_>, Vec<_>) = checked.partition_result();
         asked.extend(right.into_iter().filter(|_| wrong.is_empty()));
-        Ok((Self { given, wrong }, Query { is_a_try: true, ..parameters::parse(&asked)? }))
+        Ok((Self { given, rules, wrong }, Query { is_a_try: true, ..parameters::parse(&asked)? }))
     }
 
     pub fn is_wrong(&self) -> bool {
@@ -110,16 +111,19 @@ impl<'a> TargetForm<'a> {
     /// What a tried target means, and how to keep it.
     pub(super) fn notice(&self, advice: &Advice) -> Markup {
         let typed = FIELDS.iter().filter_map(|field| Some((field.key?, self.given.get(field.name)?.trim())));
-        let limits = typed.map(|(key, text)| format!(", {key}: {}", serde_json::json!(text))).join("");
-        let workload = serde_json::json!(globset::escape(&advice.workload));
+        let limits = typed.collect_vec();
         html! {
             @if self.is_tried() {
                 div.banner role="status" {
                     "This is only a try, and is not saved. "
-                    @if !limits.is_empty() {
-                        @if advice.facts.has_own_deadline { strong { "It sets the job's own deadline aside. " } "That deadline would outrank the targets file. " }
-                        "To keep it, add this to the server's --targets file:"
-                        (to_copy(&format!("targets:\n  - {{workload: {workload}{limits}}}")))
+                    @if self.given.get("confidence").is_some() { "The confidence cannot be kept: the targets file has no key for it. " }
+                    @if !limits.is_empty() && advice.facts.has_own_deadline {
+                        strong { "It sets the job's own deadline aside. " }
+                        "This target cannot be kept, because that deadline outranks the targets file. Change the deadline in the job."
+                    } @else if !limits.is_empty() {
+                        @let amendment = self.rules.amendment(&advice.workload, &limits);
+                        "To keep the target, " (amendment.place) ", and restart the server:"
+                        (to_copy(&amendment.text))
                     }
                 }
             }
@@ -134,8 +138,9 @@ impl<'a> TargetForm<'a> {
             "max_latency" => advice.metric == Metric::LatencyMs || advice.service.is_some(),
             _ => true,
         };
-        let kept =
-            [("workload", advice.workload.as_str()), ("gpu", &advice.gpu)].into_iter().chain(self.given.pairs(&LIST));
+        let kept = [("workload", advice.workload.as_str()), ("gpu", &advice.gpu)]
+            .into_iter()
+            .chain(self.given.pairs(&["back", "work", "profiles", "allow_sharing"]));
         html! {
             form action="workload" {
                 @for (name, value) in kept { input type="hidden" name=(name) value=(value); }

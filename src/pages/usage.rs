@@ -4,13 +4,13 @@ use itertools::Itertools;
 use maud::{Markup, html};
 
 use super::{
-    Frame, Given,
+    Frame, Given, actions,
     charts::{self, Bar},
-    parts::{address, cells, or_dash, percent, sentence, table, tile},
+    parts::{address, cells, cut_short, hours, percent, sentence, table, tile},
 };
 use crate::{
-    model::display::{show_count, show_number},
-    usage::{By, Group, Usage},
+    model::display::{show_count, show_hours, show_number},
+    usage::{Account, By, Group, Usage},
 };
 
 const TOP: usize = 8;
@@ -19,18 +19,19 @@ const MOST_MOVES: usize = 100;
 pub(super) fn tiles(usage: &Usage) -> Markup {
     let detail = |gpus: Option<f64>, cost: Option<f64>| {
         let on_average = |gpus: String| format!("{gpus} {} on average", if gpus == "1" { "GPU" } else { "GPUs" });
-        let (gpus, cost) = (gpus.map(show_number).map(on_average), cost.map(show_number));
+        let (gpus, cost) = (gpus.map(show_number).map(on_average), cost.map(|cost| usage.money(cost)));
         gpus.into_iter().chain(cost.map(|cost| format!("worth {cost}"))).join(", ")
     };
     let total = &usage.total;
     html! {
         p.soft { "GPU-hours" (usage.period.phrase()) }
         div.tiles {
-            (tile("Held", &show_number(total.held_gpu_hours), &detail(total.held_gpus, total.held_cost)))
-            (tile("Idle", &total.idle_gpu_hours.map_or("not known".into(), show_number), &detail(total.idle_gpus, total.idle_cost)))
-            (tile("Savable by the Actions", &show_number(total.savable_gpu_hours), &detail(total.savable_gpus, total.savable_cost)))
-            (tile("Saved by moves", &show_number(total.saved_gpu_hours), &detail(total.saved_gpus, total.saved_cost)))
+            (tile("Held", &show_hours(total.held_gpu_hours), &detail(total.held_gpus, total.held_cost)))
+            (tile("Idle", &total.idle_gpu_hours.map_or("not known".into(), show_hours), &detail(total.idle_gpus, total.idle_cost)))
+            (tile("Savable by the actions", &show_hours(total.savable_gpu_hours), &detail(total.savable_gpus, total.savable_cost)))
+            (tile("Saved by moves", &show_hours(total.saved_gpu_hours), &detail(total.saved_gpus, total.saved_cost)))
         }
+        @for remark in usage.uncounted().into_iter().chain(usage.warnings.iter().map(|warning| sentence(warning))) { p.caption { (remark) } }
     }
 }
 
@@ -39,7 +40,7 @@ fn pictures(usage: &Usage) -> Markup {
         name: name.clone(),
         whole: figures.held_gpu_hours,
         part: figures.savable_gpu_hours,
-        text: show_number(figures.held_gpu_hours),
+        text: show_hours(figures.held_gpu_hours),
     };
     html! {
         div.pair {
@@ -67,23 +68,24 @@ fn groups(usage: &Usage, shown: &[&Group], name: impl Fn(&str) -> Markup) -> Mar
         "Savable cost#",
     ];
     let has_costs = usage.groups.iter().any(|group| group.figures.held_cost.is_some());
+    let money = |cost: Option<f64>| cost.map_or("–".into(), |cost| usage.money(cost));
     let row = |group: &&Group| {
         let sums = &group.figures;
         let figures = cells([
-            or_dash(sums.held_gpus),
-            show_number(sums.held_gpu_hours),
+            sums.held_gpus.map_or("–".into(), |gpus| format!("{gpus:.2}")),
+            show_hours(sums.held_gpu_hours),
             percent(sums.activity),
-            or_dash(sums.idle_gpu_hours),
-            show_number(sums.savable_gpu_hours),
-            show_number(sums.saved_gpu_hours),
-            or_dash(sums.held_cost),
-            or_dash(sums.savable_cost),
+            hours(sums.idle_gpu_hours),
+            show_hours(sums.savable_gpu_hours),
+            show_hours(sums.saved_gpu_hours),
+            money(sums.held_cost),
+            money(sums.savable_cost),
         ]);
         ([vec![name(&group.name)], figures].concat(), false)
     };
     html! {
         (table(&headings[..if has_costs { 9 } else { 7 }], shown.iter().map(row)))
-        p.caption { "Savable is what the Actions would free, and overlaps idle. A dash means not known." }
+        p.caption { "Savable is what the actions would free, and overlaps idle. A dash means not known." }
     }
 }
 
@@ -95,7 +97,7 @@ fn moves(usage: &Usage) -> Markup {
             cells([
                 moved.workload.clone(),
                 change,
-                show_number(moved.saved_gpu_hours),
+                show_hours(moved.saved_gpu_hours),
                 moved.prediction(),
                 moved.outcome(),
                 failed,
@@ -107,13 +109,14 @@ fn moves(usage: &Usage) -> Markup {
         section.card {
             h2 { "Did it work?" }
             @if usage.moves.is_empty() {
-                p.soft { "No workload has moved to a smaller profile yet." }
+                p.soft { "No workload ran on less than it once had, in this period." }
             } @else {
                 p {
                     (show_count(usage.moves.len(), "workload")) " moved to less. "
                     @if usage.bounds_checked > 0 { "The bound held for " (usage.bounds_held) " of the " (usage.bounds_checked) " whose time was measured." }
                 }
                 (table(&["Workload", "Moved", "GPU-hours saved#", "Predicted (bound)", "Actual", "Runs failed"], rows))
+                (cut_short(MOST_MOVES, usage.moves.len()))
             }
         }
     }
@@ -147,31 +150,36 @@ fn listed<'a>(usage: &'a Usage, given: &Given) -> Vec<&'a Group> {
     found.sorted_by(|a, b| size(b).total_cmp(&size(a)).then(a.name.cmp(&b.name))).collect()
 }
 
-pub(crate) fn body(usage: &Usage, given: &Given, mistake: Option<&str>) -> Markup {
+/// `asked` are the parameters of `/usage` that give the same figures.
+pub(crate) fn body(usage: &Usage, all: &[Account], given: &Given, asked: &Given, mistake: Option<&str>) -> Markup {
+    let back = given.here("usage.html");
+    let csv = address("usage", asked.pairs(&["by", "since", "until"]).chain([("output", "csv")]));
     let listed = listed(usage, given);
     let (shown, pages) = given.page(&listed);
     let name = |name: &str| {
         html! {
             @match usage.by {
-                By::Owner => { (name) " " a.soft href=(address("note.html", given.pairs(&["since", "until"]).chain([("owner", name)]))) { "note" } }
-                By::Workload => a href=(address("workload", [("workload", name)])) { (name) },
+                By::Owner => { (name) " " a.soft href=(address("note.html", given.pairs(&["since", "until"]).chain([("owner", name), ("back", &back)]))) { "note" } }
+                By::Workload => a href=(given.to_workload("usage.html", name, "")) { (name) },
                 _ => (name),
             }
         }
     };
     html! {
         h1 { "Usage" }
-        (form(given, mistake)) (tiles(usage)) (pictures(usage))
-        section.card { (groups(usage, shown, name)) (pages) }
+        (form(given, mistake))
+        (actions::list(all, |account| Some(given.to_workload("usage.html", &account.advice().workload, &account.advice().gpu))))
+        (tiles(usage)) (pictures(usage))
+        section.card { (groups(usage, shown, name)) (pages) p { a href=(csv) download="migtune-usage.csv" { "Download as CSV" } } }
         (moves(usage)) (super::policy::workloads(usage))
     }
 }
 
 /// One file that needs no server.
-pub(crate) fn standalone(usage: &Usage) -> Markup {
+pub(crate) fn standalone(usage: &Usage, accounts: &[Account]) -> Markup {
     let all = usage.groups.iter().collect_vec();
     let body = html! {
-        h1 { "Usage" } (tiles(usage)) (pictures(usage)) section.card { (groups(usage, &all, |name| html! { (name) })) } (moves(usage)) (super::policy::workloads(usage))
+        h1 { "Usage" } (actions::list(accounts, |_| None)) (tiles(usage)) (pictures(usage)) section.card { (groups(usage, &all, |name| html! { (name) })) } (moves(usage)) (super::policy::workloads(usage))
     };
     Frame::alone("Usage", usage.site).around(&body)
 }

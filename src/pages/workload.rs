@@ -7,14 +7,13 @@ use super::{
     Given,
     charts::{self, Bar},
     curve,
-    overview::LIST,
-    parts::{address, cells, or_dash, percent, table, tile, to_copy, to_paste},
+    parts::{cells, hours, or_dash, percent, table, tile, to_copy, to_paste},
     target_form::TargetForm,
 };
 use crate::{
     model::{
         action::ActionKind,
-        display::{show_count, show_number},
+        display::{show_amount, show_count, show_hours, show_memory, show_number},
     },
     tuning::{
         advice::{Advice, Candidate, Service},
@@ -25,15 +24,15 @@ use crate::{
 
 fn facts(account: &Account, period: &str) -> Markup {
     let advice = account.advice();
-    let peak = advice.peak_memory_mib.map(|mib| format!("{:.1} GiB", mib / 1024.0));
+    let peak = advice.peak_memory_mib.map(show_memory);
     html! {
         div.tiles {
-            (tile("GPU-hours held", &or_dash(advice.hours.all), period.trim()))
+            (tile("GPU-hours held", &hours(advice.hours.all), period.trim()))
             (tile("Busy", &percent(advice.activity), &format!("on {}", advice.current_profile)))
             (tile("Memory peak", peak.as_deref().unwrap_or("–"), &show_count(advice.runs, "run")))
             @match (account.action.gpu_hours, advice.hours.saved) {
-                (None, Some(saved)) => (tile("GPU-hours saved", &show_number(saved), "since it moved")),
-                (savable, _) => (tile("GPU-hours savable", &or_dash(savable), if account.savable() < 0.0 { "the change costs more" } else { "by this change" })),
+                (None, Some(saved)) => (tile("GPU-hours saved", &show_hours(saved), "since it moved")),
+                (savable, _) => (tile("GPU-hours savable", &hours(savable), if account.savable() < 0.0 { "the change costs more" } else { "by this change" })),
             }
         }
     }
@@ -97,7 +96,12 @@ fn llm_server(advice: &Advice, chosen: Option<&Candidate>) -> Markup {
     let all = advice.as_llm_server();
     let bars = all.iter().filter_map(|(candidate, on)| {
         let (whole, part) = (on.cache_tokens?, on.needed_tokens()?);
-        Some(Bar { name: candidate.profile.clone(), whole, part, text: format!("{part:.0} of {whole:.0}") })
+        let text = if whole > 0.0 {
+            format!("needs {}, holds {}", show_amount(part), show_amount(whole))
+        } else {
+            "no room beside its model".into()
+        };
+        Some(Bar { name: candidate.profile.clone(), whole, part, text })
     });
     let rows = all.iter().map(|(candidate, on)| {
         let [.., first, between] = on.shown();
@@ -139,14 +143,15 @@ fn why(account: &Account) -> Markup {
 
 fn what_to_do(account: &Account) -> Markup {
     html! {
+        @if account.action.kind != ActionKind::Keep {
+            p.lead.how { (account.how()) @if let Some(gain) = account.gain(account.savable()) { " This " (gain) "." } }
+        }
         @if account.action.ask.is_some() {
             section.card {
                 h3 { "The line to paste" }
-                p { @if matches!(account.action.kind, ActionKind::Release | ActionKind::DropGpu) { "If it must keep a GPU, a smaller one will do. " } (account.who().unwrap_or("")) }
+                @if matches!(account.action.kind, ActionKind::Release | ActionKind::DropGpu) { p { "If it must keep a GPU, this one will do. " (account.who().unwrap_or("")) } }
                 @for request in account.requests(false) { (to_paste(&request)) }
             }
-        } @else if account.action.kind == ActionKind::MoveAfterRecut {
-            p.banner { "Leave its request as it is for now. The plan says whether cutting more GPUs would pay." }
         }
     }
 }
@@ -178,7 +183,7 @@ pub(super) fn section(account: &Account, period: &str, form: Option<&TargetForm>
 pub(crate) fn body(on_each_model: &[Account], form: &TargetForm, given: &Given) -> Markup {
     let period = usage::period_of(on_each_model).named().phrase();
     html! {
-        nav.back { a href=(address("./", given.pairs(&LIST))) { "← Back to the list" } }
+        (given.way_back("./"))
         @for account in on_each_model { (section(account, &period, Some(form))) }
     }
 }

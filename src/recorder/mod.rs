@@ -4,6 +4,7 @@
 
 pub(crate) mod backfill;
 pub(crate) mod fleet;
+mod gaps;
 mod job;
 mod llm;
 pub(crate) mod lookups;

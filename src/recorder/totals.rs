@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::gaps::Gaps;
 use crate::model::{
     Outcome, Run,
     counter::{Activity, Counter, PerCounter},
@@ -74,6 +75,8 @@ pub(crate) struct Totals {
     /// How many busy periods had each mean, in thousandths.
     busy_periods: PerCounter<BTreeMap<u16, u32>>,
     idle: Mean,
+    #[serde(default)]
+    gaps: Gaps,
     doubtful: Mean,
     mixed_sizes: Mean,
     neighbours: Mean,
@@ -154,7 +157,9 @@ impl Totals {
             }
         }
         if let Some((busy, seconds)) = reading(Counter::Engine).or(reading(Counter::Sm)) {
-            self.idle.add(f64::from(busy < IDLE && !sample.doubtful), seconds);
+            let is_idle = busy < IDLE && !sample.doubtful;
+            self.idle.add(f64::from(is_idle), seconds);
+            self.gaps.add(is_idle, seconds);
         }
         self.totals = sample.totals.or(self.totals);
         if self.period.values().any(|mean| mean.seconds >= PERIOD_S) {
@@ -255,6 +260,7 @@ impl Totals {
         };
         run.counters_doubtful = activity.is_known().then(|| doubt::of_recorded_run(&signs, may_read_low));
         run.idle_s = self.idle.get().map(|_| self.idle.sum.round()).into();
+        self.gaps.fill(run, self.idle.seconds);
         self.fill_memory(run);
         run.power_w = self.power.get().map(f64::round).into();
         run.co_running = self.neighbours.get().map(|mean| mean.round() as u32);

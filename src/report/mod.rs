@@ -1,9 +1,13 @@
 //! What users are shown of the Actions: the released JSON types, the policy, and the wording. Nothing reads them back.
 
+mod how;
+pub(crate) mod job;
+pub(crate) mod lead;
 pub(crate) mod note;
 pub(crate) mod policy;
 pub(crate) mod policy_status;
 pub(crate) mod site;
+mod usage_csv;
 mod wording;
 
 use serde::{Deserialize, Serialize};
@@ -29,6 +33,12 @@ pub struct Report {
     pub(crate) period: NamedPeriod,
     #[serde(default)]
     pub(crate) site: SiteAge,
+    /// That of the costs.
+    #[serde(default)]
+    pub(crate) currency: Option<String>,
+    /// Those of `--job`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) jobs: Vec<job::Job>,
 }
 
 /// The advice for one workload on one GPU model.
@@ -79,7 +89,7 @@ pub struct Recommendation {
     runs: usize,
     /// The highest memory peak of its runs.
     pub peak_memory_mib: Option<f64>,
-    /// How busy it typically keeps its current profile: SM activity, else engine activity.
+    /// How busy it keeps its current profile over all its hours: SM activity, else engine activity.
     #[serde(default)]
     activity: Option<f64>,
     /// The GPU time that it holds, and what its Action would free.
@@ -158,7 +168,7 @@ impl Recommendation {
             gpu: advice.gpu,
             current_profile: advice.current_profile,
             kind: advice.kind,
-            action: account.shown_action(),
+            action: account.worded_action(),
             verdict: advice.verdict,
             firm: advice.firm,
             profile: advice.profile,
@@ -188,6 +198,7 @@ impl Recommendation {
 impl Report {
     pub(crate) fn of(all: &[Account], site: &Site, with_other_tools: bool) -> Self {
         let recommendations = all.iter().map(|account| Recommendation::of(account, with_other_tools)).collect();
-        Self { recommendations, period: usage::period_of(all).named(), site: site.age() }
+        let currency = all.first().and_then(|account| account.prices.currency.clone());
+        Self { recommendations, period: usage::period_of(all).named(), site: site.age(), currency, jobs: Vec::new() }
     }
 }

@@ -10,7 +10,7 @@ use crate::{
     model::{
         Kind, Period,
         action::{ActionKind, Mover},
-        display::{show_duration, show_number},
+        display::{show_count, show_duration, show_gpu_time, show_percent},
         request::Request,
     },
     tuning::{Advice, advice::Candidate, codes::Metric},
@@ -19,28 +19,28 @@ use crate::{
 
 /// A longer note would not be read.
 const MOST_ITEMS: usize = 5;
+/// A saving is not worth an owner's time if it is under both a GPU-hour and this part of all that they held.
+const TRIFLE: f64 = 0.05;
 
 pub(crate) enum Part {
     Heading(String),
     Text(String),
+    List(Vec<String>),
     /// To be copied.
     Line(String),
 }
 
-fn hours(gpu_hours: f64) -> String {
-    format!("{} hours of GPU time", show_number(gpu_hours))
-}
-
 fn summary(sum: Hours, period: Period) -> String {
-    let mut text = format!("Your jobs held {}{}.", hours(sum.held), period.named().phrase());
+    let mut text = format!("Your jobs held {}{}.", show_gpu_time(sum.held), period.named().phrase());
     if sum.read > 0.0 {
-        text += &format!(" Where we have readings, they kept the GPUs about {:.0}% busy.", 100.0 * sum.busy / sum.read);
+        text +=
+            &format!(" Where we have readings, they kept the GPUs about {} busy.", show_percent(sum.busy / sum.read));
     }
     if let Some(idle) = sum.idle.filter(|idle| *idle >= 1.0) {
-        text += &format!(" For {} of those hours, nothing ran at all.", show_number(idle));
+        text += &format!(" For {} of that time, nothing ran at all.", show_percent(idle / sum.held));
     }
     if sum.saved >= 1.0 {
-        text += &format!(" Your earlier changes have freed {} for others. Thank you.", hours(sum.saved));
+        text += &format!(" Your earlier changes have freed {} for others. Thank you.", show_gpu_time(sum.saved));
     }
     text
 }
@@ -56,7 +56,7 @@ fn size(candidate: &Candidate) -> String {
 }
 
 fn what_slows(advice: &Advice, now: &Candidate, new: &Candidate) -> String {
-    let longer = |slowdown: f64| format!("{:.0}%", (100.0 * (slowdown / now.slowdown - 1.0)).max(0.0));
+    let longer = |slowdown: f64| (100.0 * (slowdown / now.slowdown - 1.0)).max(0.0).round();
     let text = match advice.metric {
         Metric::DurationS => format!(
             "A run takes about {} today. It should then take about {}, and rarely more than {}.",
@@ -64,8 +64,11 @@ fn what_slows(advice: &Advice, now: &Candidate, new: &Candidate) -> String {
             show_duration(new.estimate),
             show_duration(new.bound)
         ),
+        _ if longer(new.slowdown) == 0.0 => {
+            format!("Over all, its work should take no longer, and rarely over {}% longer.", longer(new.slowdown_bound))
+        }
         _ => format!(
-            "Over all, its work should take about {} longer, and rarely more than {}.",
+            "Over all, its work should take about {}% longer, and rarely more than {}%.",
             longer(new.slowdown),
             longer(new.slowdown_bound)
         ),
@@ -108,6 +111,18 @@ fn opening(account: &Account, new: &Candidate) -> String {
     }
 }
 
+/// What its figures assume besides the GPU: a batch size, a number of replicas, or Triton's instances.
+fn settings(advice: &Advice) -> Vec<Part> {
+    let Some(service) = &advice.service else { return Vec::new() };
+    let setting = advice.setting.map(|setting| setting.to_string()).filter(|text| !text.is_empty());
+    let replicas =
+        service.cheapest().and_then(|option| option.replicas).map(|count| show_count(count as usize, "replica"));
+    let needs = replicas.into_iter().chain(setting).join(", ");
+    let triton =
+        service.triton_config.iter().flat_map(|text| [Part::Text("For Triton:".into()), Part::Line(text.clone())]);
+    (!needs.is_empty()).then(|| Part::Text(format!("Run it with: {needs}."))).into_iter().chain(triton).collect()
+}
+
 /// None where there is nothing to ask for today.
 fn resize(account: &Account) -> Option<Vec<Part>> {
     let (case, advice, ask) = (&account.case, account.advice(), account.action.ask?);
@@ -128,6 +143,7 @@ fn resize(account: &Account) -> Option<Vec<Part>> {
     ];
     let mut parts = vec![Part::Text(opening(account, new))];
     parts.extend(lines(account, ask));
+    parts.extend(settings(advice));
     parts.extend(remarks.into_iter().filter(|(applies, _)| *applies).map(|(_, text)| Part::Text(text.into())));
     if new.share < now.share {
         parts.push(Part::Text(format!("{} To go back, use:", what_slows(advice, now, new))));
@@ -138,18 +154,10 @@ fn resize(account: &Account) -> Option<Vec<Part>> {
 
 fn item(account: &Account) -> Option<Vec<Part>> {
     let text = match account.action.kind {
-        ActionKind::DropGpu => {
-            "It never used its GPU. Take the GPU out of its request, and nothing should get slower. \
-                                To go back, put it in again."
-                .into()
-        }
-        ActionKind::Release => {
-            "It is still open, and has done next to nothing for hours. Please stop it if you are done with it.".into()
-        }
-        ActionKind::FewerGpus => {
-            let percent = 100.0 * account.advice().activity?;
-            format!("It takes several GPUs, and keeps them {percent:.0}% busy. It may do as well on fewer.")
-        }
+        ActionKind::DropGpu => format!("{} To go back, put it in again.", account.how()),
+        ActionKind::Release => format!("{} We stop nothing ourselves.", account.how()),
+        ActionKind::FewerGpus => account.how(),
+        ActionKind::Measure if account.doubt().is_some() => account.how(),
         ActionKind::MoveAfterRecut => {
             "It would fit on a part of a GPU, but the cluster has none that is free and open to it yet. Please leave it as it is."
                 .into()
@@ -169,29 +177,56 @@ fn hours_of(owner: &str, account: &Account) -> Hours {
     sum
 }
 
-fn heading(account: &Account, hours: Hours) -> String {
-    let savable = (hours.savable > 0.0).then(|| format!(", of which {} are savable", show_number(hours.savable)));
-    format!("{} ({}{})", account.advice().workload, self::hours(hours.held), savable.unwrap_or_default())
+/// `bob/fit: release, which frees 95 GPU-hours ($190)`
+fn title(account: &Account, name: &str, hours: Hours) -> String {
+    let gain = account.gain(hours.savable).map(|gain| format!(", which {gain}"));
+    format!("{name}: {}{}", account.phrase(), gain.unwrap_or_default())
+}
+
+fn nothing_to_suggest(sum: Hours) -> &'static str {
+    match sum.idle {
+        Some(idle) if idle >= (sum.held / 2.0).max(1.0) => {
+            "The idle time came in short stretches, so we can name no one job to stop. Please end each job once its work on the GPU is done."
+        }
+        _ => "We have no change to suggest.",
+    }
+}
+
+/// The GPU model tells apart the entries of one workload.
+fn name_among(account: &Account, accounts: &[&Account]) -> String {
+    let Advice { workload, gpu, .. } = account.advice();
+    let has_namesake = accounts.iter().any(|other| other.advice().workload == *workload && other.advice().gpu != *gpu);
+    if has_namesake { format!("{workload} on {gpu}") } else { workload.clone() }
 }
 
 /// `accounts` are those in which the owner has hours.
 fn write(owner: &str, accounts: &[&Account], period: Period) -> Vec<Part> {
     let mut sum = Hours::default();
     accounts.iter().for_each(|account| sum.add(hours_of(owner, account)));
-    let mut parts = vec![Part::Text(format!("Hello {owner},")), Part::Text(summary(sum, period))];
-    let largest_first = accounts.iter().sorted_by(|a, b| hours_of(owner, b).held.total_cmp(&hours_of(owner, a).held));
-    let items = largest_first.filter_map(|account| Some((account, item(account)?))).collect_vec();
+    let is_urgent =
+        |account: &Account| account.action.kind == ActionKind::Grow || account.case.standing.watched.is_some();
+    let is_trifle = |hours: Hours| hours.savable > 0.0 && hours.savable < (TRIFLE * sum.held).min(1.0);
+    let all = accounts.iter().map(|account| (*account, hours_of(owner, account)));
+    let worthwhile = all.filter(|(account, hours)| is_urgent(account) || !is_trifle(*hours));
+    let largest_first = worthwhile.sorted_by(|(_, a), (_, b)| b.savable.total_cmp(&a.savable));
+    let items = largest_first.filter_map(|(account, hours)| Some((account, hours, item(account)?))).collect_vec();
     let count = items.len();
-    for (account, item) in items.into_iter().take(MOST_ITEMS) {
-        parts.push(Part::Heading(heading(account, hours_of(owner, account))));
-        parts.extend(item);
+    let shown = items.into_iter().enumerate().filter(|(at, (account, ..))| *at < MOST_ITEMS || is_urgent(account));
+    let (mut list, mut details) = (Vec::new(), Vec::new());
+    for (number, (_, (account, hours, item))) in (1..).zip(shown) {
+        let name = name_among(account, accounts);
+        list.push(format!("{number}. {}", title(account, &name, hours)));
+        details.push(Part::Heading(format!("{number}. {name} held {}", account.worth(hours.held))));
+        details.extend(item);
     }
-    parts.extend(match count {
-        0 => Some(Part::Text("We have no change to suggest.".into())),
-        1..=MOST_ITEMS => None,
-        _ => Some(Part::Text(format!("These are the largest {MOST_ITEMS} of {count}."))),
-    });
-    parts
+    let left_out =
+        (count > list.len()).then(|| Part::Text(format!("These are the largest {} of {count}.", list.len())));
+    let list = if list.is_empty() { Part::Text(nothing_to_suggest(sum).into()) } else { Part::List(list) };
+    [Part::Text(format!("Hello {owner},")), Part::Text(summary(sum, period)), list]
+        .into_iter()
+        .chain(left_out)
+        .chain(details)
+        .collect()
 }
 
 /// A note for each owner for whom `is_wanted` holds.
@@ -209,6 +244,7 @@ pub(crate) fn as_text(parts: &[Part]) -> String {
     let text = |part: &Part| match part {
         Part::Heading(text) => format!("{text}\n{}\n", "-".repeat(text.chars().count().min(72))),
         Part::Text(text) => format!("{text}\n"),
+        Part::List(items) => format!("{}\n", items.join("\n")),
         Part::Line(text) => format!("    {}\n", text.replace('\n', "\n    ")),
     };
     parts.iter().map(text).join("\n")

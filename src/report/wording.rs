@@ -7,10 +7,13 @@ use itertools::Itertools;
 use crate::{
     decision::Why,
     hardware::ProfileId,
-    model::action::{ActionKind, Mover},
+    model::{
+        action::{ActionKind, Mover},
+        display::{show_gpu_time, show_percent},
+    },
     tuning::{
         Advice,
-        advice::Reason,
+        advice::{Missing, Reason},
         codes::{Code, Verdict},
     },
     usage::Account,
@@ -48,7 +51,7 @@ impl Account {
             (ActionKind::Move | ActionKind::MoveAfterRecut | ActionKind::Grow, Some(profile), _) => {
                 format!("{name} to {profile}")
             }
-            (ActionKind::Measure, Some(profile), _) => format!("{name} on {profile}"),
+            (ActionKind::Measure, Some(profile), _) if self.doubt().is_none() => format!("{name} on {profile}"),
             (ActionKind::Keep, _, Verdict::NoFit) => format!("{name} (no fit)"),
             (ActionKind::Keep, _, Verdict::Unsizable) => format!("{name} (unsizable)"),
             _ => name.into(),
@@ -89,30 +92,53 @@ impl Account {
                 let cause = if advice.facts.shares_device { "it shares its device" } else { "it has not run lately" };
                 (Code::NotCountedOn, format!("{cause}, so no room is kept for this move, and no plan counts on it"))
             }
-            Why::BarelyBusy => {
-                let percent = 100.0 * advice.activity?;
-                (Code::BarelyBusy, format!("it takes several GPUs and keeps them {percent:.0}% busy, so try fewer"))
+        };
+        Some(Reason::new(code, message))
+    }
+
+    /// What makes its Action one about waste or naming, which the advice on its size does not say.
+    pub fn action_reason(&self) -> Option<Reason> {
+        let advice = self.advice();
+        let (code, message) = match (self.action.kind, self.doubt().map(|doubt| doubt.missing)) {
+            (ActionKind::Release, _) => {
+                (Code::Release, format!("it left {} idle for hours on end", show_gpu_time(self.savable())))
             }
+            (ActionKind::FewerGpus, _) => (
+                Code::BarelyBusy,
+                format!("it takes several GPUs and keeps them {} busy", show_percent(advice.activity?)),
+            ),
+            (_, Some(Missing::OwnName(part))) => (
+                Code::UnlikeJobs,
+                format!("{} of its hours are of smaller jobs under the same name", show_percent(part)),
+            ),
+            _ => return None,
         };
         Some(Reason::new(code, message))
     }
 
     pub fn reasons(&self) -> Vec<Reason> {
-        self.advice().reasons.iter().cloned().chain(self.site_reason()).collect()
+        self.action_reason()
+            .into_iter()
+            .chain(self.advice().reasons.iter().cloned())
+            .chain(self.site_reason())
+            .collect()
     }
 
     /// The reasons for a summary, in one line.
     pub fn why(&self) -> String {
-        self.site_reason().map(|reason| reason.message).into_iter().chain([self.advice().why()]).join("; ")
+        let first = self.action_reason().into_iter().chain(self.site_reason());
+        let is_about_size =
+            self.action.ask.is_some() || !matches!(self.action.kind, ActionKind::Release | ActionKind::FewerGpus);
+        first.map(|reason| reason.message).chain(is_about_size.then(|| self.advice().why())).join("; ")
     }
 
-    /// The largest gains first, then those at risk, then the rest.
+    /// Those at risk first, then the largest gains, then those that hold most.
     pub fn by_importance(&self, other: &Self) -> Ordering {
-        let rank = |account: &Self| match account.action.kind {
-            ActionKind::Keep if !account.advice().is_at_risk() => 2,
-            ActionKind::Keep | ActionKind::Grow => 1,
-            _ => 0,
-        };
-        rank(self).cmp(&rank(other)).then(other.savable().total_cmp(&self.savable()))
+        let held = |account: &Self| account.advice().hours.all.unwrap_or(0.0);
+        let rank = |account: &Self| (!account.advice().is_at_risk(), account.action.kind == ActionKind::Keep);
+        rank(self)
+            .cmp(&rank(other))
+            .then(other.savable().total_cmp(&self.savable()))
+            .then(held(other).total_cmp(&held(self)))
     }
 }

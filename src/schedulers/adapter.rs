@@ -39,7 +39,7 @@ pub(crate) struct Lookup {
     pub learn: fn(&mut JobFacts, &Series, Context),
 }
 
-/// Only the first four are required.
+/// Only the first five are required.
 pub(crate) trait Adapter {
     /// As the `scheduler` column has it.
     fn name(&self) -> &'static str;
@@ -52,6 +52,9 @@ pub(crate) trait Adapter {
 
     /// How the tools that submit its jobs name them.
     fn conventions(&self) -> &'static Conventions;
+
+    /// What limits how long a job may run.
+    fn time_limit_setting(&self) -> &'static str;
 
     /// The job that the labels of another exporter's series name.
     fn job_in_labels(&self, _series: &Series) -> Option<JobName> {

@@ -21,6 +21,8 @@ const SLOWDOWN_TARGET: Family =
     Family::gauge("migtune_workload_target_slowdown_ratio", "The most slowdown that the target allows");
 const SAVING: Family =
     Family::gauge("migtune_workload_saving_gpu_seconds", "GPU time that the Action would have freed; may be negative");
+const SAVING_COST: Family =
+    Family::gauge("migtune_workload_saving_cost", "The same at the price given, in its currency");
 const HELD: Family = Family::gauge("migtune_workload_held_gpu_seconds", "GPU time held by the recorded runs");
 const IDLE: Family = Family::gauge("migtune_workload_idle_gpu_seconds", "The part of the GPU time held that was idle");
 const LAST_RUN: Family =
@@ -44,7 +46,7 @@ fn add_workload(page: &mut Metrics, account: &Account) {
         ("advised_profile", advised.map_or("", |slice| &slice.profile)),
         ("verdict", advice.verdict.name()),
         ("basis", advised.map_or("", |slice| slice.basis.name())),
-        ("reason", advice.main_reason().map_or("", |reason| reason.code)),
+        ("reason", account.action_reason().as_ref().or(advice.main_reason()).map_or("", |reason| reason.code)),
         ("kind", advice.kind.name()),
         ("firm", if advice.firm { "true" } else { "false" }),
     ];
@@ -60,6 +62,7 @@ fn add_workload(page: &mut Metrics, account: &Account) {
         (SLOWDOWN, advised.map(|slice| slice.slowdown)),
         (SLOWDOWN_TARGET, limit(Metric::Slowdown)),
         (SAVING, seconds(account.savings().gpu_hours_saved)),
+        (SAVING_COST, account.shown_action().cost),
         (HELD, seconds(advice.hours.all)),
         (IDLE, seconds(advice.hours.idle)),
         (LAST_RUN, advice.last_run_at.map(|millis| millis as f64 / 1000.0)),
@@ -71,8 +74,7 @@ fn add_workload(page: &mut Metrics, account: &Account) {
 /// Under the cap, targets at risk come first, and then the largest savings.
 pub(super) fn workloads(all: &[Account], cap: usize, simulated: bool) -> Metrics {
     let (mut page, none) = (Metrics::default(), labels(&[], &[]));
-    let is_at_risk = |account: &Account| account.advice().is_at_risk();
-    let in_order = all.iter().sorted_by(|a, b| is_at_risk(b).cmp(&is_at_risk(a)).then(a.by_importance(b)));
+    let in_order = all.iter().sorted_by(|a, b| a.by_importance(b));
     in_order.take(cap).for_each(|account| add_workload(&mut page, account));
     page.add(OMITTED, &none, all.len().saturating_sub(cap) as f64);
     page.add(CAP, &none, cap as f64);

@@ -7,6 +7,7 @@ use axum::{
     http::{HeaderMap, StatusCode, Uri, header},
     response::{IntoResponse, Response},
 };
+use chrono::NaiveDate;
 use maud::{Markup, html};
 
 use super::{
@@ -17,19 +18,30 @@ use super::{
 };
 use crate::{
     error::Error,
+    model::Run,
     pages::{self, Frame, Given, Tab, overview, target_form::TargetForm},
-    report::note,
-    usage::{By, Usage},
+    report::{
+        job::{self, Job},
+        note,
+    },
+    usage::{Account, By, Usage},
 };
 
 type Page = (StatusCode, Markup);
 
-fn framed(service: &Server, tab: Tab, title: &str, body: Result<Page, Refusal>) -> Page {
+fn framed(service: &Server, tab: Tab, title: &str, back: Option<&str>, body: Result<Page, Refusal>) -> Page {
     let (status, body) = body.unwrap_or_else(|Refusal(status, cause)| (status, pages::problem(&cause)));
     (
         status,
-        Frame { title, root: Some(""), tab, is_simulated: service.is_simulated(), site: service.site.last().age() }
-            .around(&body),
+        Frame {
+            title,
+            root: Some(""),
+            tab,
+            is_simulated: service.is_simulated(),
+            site: service.site.last().age(),
+            back,
+        }
+        .around(&body),
     )
 }
 
@@ -62,27 +74,44 @@ async fn start(service: &Arc<Server>) -> Result<Option<Page>, Refusal> {
         .await?
         .all
         .is_empty()
-        .then(|| (StatusCode::OK, pages::start(&recording(service)))))
+        .then(|| (StatusCode::OK, pages::start(&recording(service), &service.store.for_a_shell()))))
+}
+
+/// Finding a job reads every run, so a part of a workload's name is taken for an id only if it has a digit.
+async fn jobs_named(service: &Arc<Server>, search: Option<&str>, all: &[Account]) -> Result<Vec<Run>, Refusal> {
+    let is_in_a_name = |text: &str| all.iter().any(|account| account.advice().workload.contains(text));
+    let id = search.map(str::trim).filter(|text| text.contains(char::is_numeric) || !is_in_a_name(text));
+    let Some(id) = id else { return Ok(Vec::new()) };
+    let _turn = service.turn(true).await?;
+    Ok(service.store.runs_of_job(id).await?.iter().filter(|run| job::has_id(run, id)).collect())
+}
+
+/// The page's last day is a day of the period.
+fn period_asked(given: &Given, others: &[&str]) -> Given {
+    let next_day =
+        |text: &str| text.trim().replace('/', "-").parse::<NaiveDate>().ok()?.succ_opt().map(|day| day.to_string());
+    let until = given.get("until").map(|text| ("until".into(), next_day(text).unwrap_or(text.into())));
+    Given(given.only(others).into_iter().chain(given.only(&["since"])).chain(until).collect())
 }
 
 pub(super) async fn all(State(service): Shared, raw: RawQuery) -> Page {
     let body = async {
         let (given, all) = (Given(parameters(raw)?), service.latest(service.site().await?).await?.all);
         if all.is_empty() {
-            return Ok((StatusCode::OK, pages::start(&recording(&service))));
+            return Ok((StatusCode::OK, pages::start(&recording(&service), &service.store.for_a_shell())));
         }
-        let usage = Usage::of(&all, By::Kind, &service.advisor.prices);
-        Ok((StatusCode::OK, overview::body(&all, &usage, &given)))
+        let jobs = Job::all_of(&jobs_named(&service, given.get("search"), &all).await?, &all);
+        Ok((StatusCode::OK, overview::body(&all, &Usage::of(&all, By::Kind), &jobs, &given)))
     };
-    framed(&service, Tab::Workloads, "Workloads", body.await)
+    framed(&service, Tab::Workloads, "Workloads", None, body.await)
 }
 
 pub(super) async fn one(State(service): Shared, raw: RawQuery) -> Page {
-    let mut title = String::from("Workload");
+    let (mut title, mut given) = (String::from("Workload"), Given(Vec::new()));
     let body = async {
-        let given = Given(parameters(raw)?);
+        given = Given(parameters(raw)?);
         title = given.get("workload").ok_or_else(|| Error::Usage("name a workload".into()))?.into();
-        let (form, query) = TargetForm::read(&given)?;
+        let (form, query) = TargetForm::read(&given, &service.advisor.rules)?;
         let decided = service.decided(&query, service.site().await?, By::Owner).await?;
         let mut shown = service.advisor.shown(&decided.all, &query)?;
         shown.retain(|account| account.advice().workload == title);
@@ -93,7 +122,7 @@ pub(super) async fn one(State(service): Shared, raw: RawQuery) -> Page {
         Ok((status, pages::workload::body(&shown, &form, &given)))
     };
     let body = body.await;
-    framed(&service, Tab::Workloads, &title, body)
+    framed(&service, Tab::Workloads, &title, given.back(), body)
 }
 
 pub(super) async fn usage(State(service): Shared, raw: RawQuery) -> Page {
@@ -102,24 +131,31 @@ pub(super) async fn usage(State(service): Shared, raw: RawQuery) -> Page {
             return Ok(page);
         }
         let given = Given(parameters(raw)?);
-        let (status, question, mistake) = match Parameters::new(given.only(&["by", "since", "until"])) {
-            Ok(question) => (StatusCode::OK, question, None),
-            Err(cause) => (StatusCode::BAD_REQUEST, Parameters::default(), Some(cause.to_string())),
+        let asked = period_asked(&given, &["by"]);
+        let (status, question, asked, mistake) = match Parameters::new(asked.0.clone()) {
+            Ok(question) => (StatusCode::OK, question, asked, None),
+            Err(cause) => (StatusCode::BAD_REQUEST, Parameters::default(), Given(Vec::new()), Some(cause.to_string())),
         };
-        Ok((status, pages::usage::body(&question.usage(&service).await?, &given, mistake.as_deref())))
+        let all = question.accounts(&service).await?;
+        Ok((status, pages::usage::body(&Usage::of(&all, question.by), &all, &given, &asked, mistake.as_deref())))
     };
-    framed(&service, Tab::Usage, "Usage", body.await)
+    framed(&service, Tab::Usage, "Usage", None, body.await)
 }
 
 pub(super) async fn note(State(service): Shared, raw: RawQuery) -> Page {
+    let mut given = Given(Vec::new());
     let body = async {
-        let given = Given(parameters(raw)?);
-        let accounts = Parameters::new(given.only(&["since", "until"]))?.accounts(&service).await?;
+        given = Given(parameters(raw)?);
+        let accounts = Parameters::new(period_asked(&given, &[]).0)?.accounts(&service).await?;
         let found = note::to_owners(&accounts, |owner| Some(owner) == given.get("owner")).pop();
         let (owner, parts) = found.ok_or_else(|| Error::NotFound("that owner held no GPU in the period".into()))?;
-        Ok((StatusCode::OK, html! { h1 { "The note for " (owner) } section.card { (pages::note::body(&parts)) } }))
+        Ok((
+            StatusCode::OK,
+            html! { (given.way_back("usage.html")) h1 { "The note for " (owner) } section.card { (pages::note::body(&parts)) } },
+        ))
     };
-    framed(&service, Tab::Usage, "Note", body.await)
+    let body = body.await;
+    framed(&service, Tab::Usage, "Note", given.back(), body)
 }
 
 pub(super) async fn plan(State(service): Shared, raw: RawQuery) -> Page {
@@ -135,16 +171,16 @@ pub(super) async fn plan(State(service): Shared, raw: RawQuery) -> Page {
         let plan = made.plan.as_ref().map_err(|cause| Error::NotFound(cause.clone()))?;
         Ok((StatusCode::OK, pages::plan::body(plan, made.at, is_fresh, &service.advisor, &given)))
     };
-    framed(&service, Tab::Plan, "Plan", body.await)
+    framed(&service, Tab::Plan, "Plan", None, body.await)
 }
 
 pub(super) async fn policy(State(service): Shared) -> Page {
     let body = async {
         let all = service.latest(service.site().await?).await?.all;
-        let usage = Usage::of(&all, By::Kind, &service.advisor.prices);
+        let usage = Usage::of(&all, By::Kind);
         Ok((StatusCode::OK, pages::policy::body(&service.policy_status(&all), &usage)))
     };
-    framed(&service, Tab::Policy, "Policy", body.await)
+    framed(&service, Tab::Policy, "Policy", None, body.await)
 }
 
 /// A browser gets a page, and a program JSON.
@@ -163,6 +199,7 @@ pub(super) async fn not_found(State(service): Shared, uri: Uri, headers: HeaderM
         tab: Tab::None,
         is_simulated: service.is_simulated(),
         site: service.site.last().age(),
+        back: None,
     };
     (StatusCode::NOT_FOUND, frame.around(&pages::problem("there is no page at this address"))).into_response()
 }

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use axum::{
     Json,
     extract::{RawQuery, State},
+    http::header::CONTENT_TYPE,
+    response::{IntoResponse, Response},
 };
 
 use super::{
     Server,
-    api::{Reply, Shared, parameters},
+    api::{Shared, parameters},
     refusal::Refusal,
 };
 use crate::{
@@ -17,7 +19,7 @@ use crate::{
         Query,
         query::{self, moment},
     },
-    error::Result,
+    error::{Error, Result},
     usage::{Account, By, Usage},
 };
 
@@ -25,13 +27,16 @@ use crate::{
 pub(super) struct Parameters {
     /// What to group the hours by: owner, team, workload, kind, gpu or node
     #[arg(long, default_value = "owner", value_parser = By::named)]
-    by: By,
+    pub by: By,
     /// The start of the period, as an age such as 30d or a time [default: the history's]
     #[arg(long, value_parser = moment)]
     since: Option<i64>,
     /// Its end
     #[arg(long, value_parser = moment)]
     until: Option<i64>,
+    /// json or csv
+    #[arg(long, default_value = "json", value_parser = ["json", "csv"])]
+    output: String,
     #[command(flatten)]
     query: Query,
 }
@@ -51,15 +56,17 @@ impl Parameters {
             (service.decided(&self.query, service.site().await?, self.by).await?, service.advisor.filter(&self.query)?);
         Ok(filter.apply(&decided.all))
     }
-
-    pub async fn usage(&self, service: &Arc<Server>) -> Result<Usage, Refusal> {
-        let usage = Usage::of(&self.accounts(service).await?, self.by, &service.advisor.prices);
-        Ok(Usage { site: service.site.last().age(), ..usage })
-    }
 }
 
 /// Who held, wasted and saved how much GPU time
-#[utoipa::path(get, path = "/usage", responses((status = 200, description = "The hours", body = Usage)))]
-pub(super) async fn usage(State(service): Shared, raw: RawQuery) -> Reply<Usage> {
-    Parameters::new(parameters(raw)?)?.usage(&service).await.map(Json)
+#[utoipa::path(get, path = "/usage", responses((status = 200, description = "The hours", content((Usage = "application/json"), (String = "text/csv")))))]
+pub(super) async fn usage(State(service): Shared, raw: RawQuery) -> Result<Response, Refusal> {
+    let question = Parameters::new(parameters(raw)?)?;
+    let usage = Usage::with_actions(&question.accounts(&service).await?, question.by, &service.site.last());
+    if question.output != "csv" {
+        return Ok(Json(usage).into_response());
+    }
+    let mut table = Vec::new();
+    usage.write_csv(&mut table).map_err(|e| Error::io("the table", e))?;
+    Ok(([(CONTENT_TYPE, "text/csv; charset=utf-8")], table).into_response())
 }

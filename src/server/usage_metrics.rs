@@ -84,7 +84,7 @@ pub(super) fn usage(all: &[Account], prices: &Prices) -> Metrics {
     for (end, millis) in [("since", period.since), ("until", period.until)] {
         page.add(PERIOD, &labels(&[], &[("end", end)]), millis.map(|millis| millis as f64 / 1000.0));
     }
-    let Usage { moves, policy, .. } = Usage::of(all, By::Kind, prices);
+    let Usage { moves, policy, .. } = Usage::of(all, By::Kind);
     add_policy(&mut page, &policy);
     for (bound, within) in [("held", Some(true)), ("broken", Some(false)), ("unchecked", None)] {
         page.add(

@@ -6,6 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::codes::{Basis, Code, Memory, Metric, Origin, Verdict};
 use crate::{
+    hardware::ProfileId,
     model::{Kind, Setting, Sharing, display, request::Request},
     schedulers::requests::Asking,
 };
@@ -40,7 +41,7 @@ pub(crate) struct Advice {
     pub setting: Option<Setting>,
     pub runs: usize,
     pub peak_memory_mib: Option<f64>,
-    /// How busy it typically keeps its current profile: SM activity, else engine activity.
+    /// How busy it keeps its current profile over all its hours: SM activity, else engine activity.
     pub activity: Option<f64>,
     pub hours: HoursHeld,
     pub follow_up: Option<FollowUp>,
@@ -55,8 +56,9 @@ pub(crate) struct Advice {
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Facts {
     pub leaves_gpu_unused: bool,
-    /// If all its running jobs have been left alone: the seconds of the longest.
-    pub abandoned_for_s: Option<f64>,
+    pub idleness: Option<Idleness>,
+    /// For one that is kept only because something is not known.
+    pub doubt: Option<Doubt>,
     pub shares_device: bool,
     pub takes_several_attempts: bool,
     /// Whether one of its targets is on a metric that no run measured.
@@ -69,12 +71,44 @@ pub(crate) struct Facts {
     pub overshoot: Option<f64>,
 }
 
+/// The runs that had gaps, in which they held their GPUs idle for hours.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Idleness {
+    pub gpu_hours: f64,
+    pub runs: usize,
+    pub runs_that_worked: usize,
+    /// Of the runs whose gaps were counted.
+    pub gaps: u32,
+    pub wakes: u32,
+}
+
+/// A smaller profile that may do, and the part of the workload's GPU time that it would free.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Doubt {
+    pub missing: Missing,
+    pub profile: ProfileId,
+    pub part_savable: f64,
+}
+
+/// What would settle a [`Doubt`].
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Missing {
+    /// It took this part of its device's memory, perhaps only because it was there.
+    MemoryInUse(f64),
+    MemoryPeak,
+    ServerMetrics,
+    ServerModel,
+    /// This part of its hours is of smaller jobs, which need a name of their own.
+    OwnName(f64),
+}
+
 /// GPU-hours within the period.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct HoursHeld {
     pub all: Option<f64>,
-    /// Those of the runs that the advice is about, and the part of them in which it did no work.
+    /// Those of the runs that the advice is about.
     pub now: Option<f64>,
+    /// The part of `all` in which it did no work.
     pub idle: Option<f64>,
     /// What its runs on less than it once had have freed.
     pub saved: Option<f64>,
@@ -270,6 +304,10 @@ impl Advice {
     /// Each profile with what an LLM server would have there. Empty for any other workload.
     pub(crate) fn as_llm_server(&self) -> Vec<(&Candidate, &LlmOnProfile)> {
         self.candidates.iter().filter_map(|slice| Some((slice, slice.llm.as_deref()?))).collect()
+    }
+
+    pub(crate) fn may_be_vllm(&self) -> bool {
+        self.workload.to_lowercase().contains("vllm") || self.facts.is_llm_server
     }
 
     pub(crate) fn is_at_risk(&self) -> bool {

@@ -174,6 +174,7 @@ names! {
         OddRuns = "odd-runs",
         SeveralAttempts = "several-attempts",
         BarelyBusy = "barely-busy",
+        UnlikeJobs = "unlike-jobs",
         SystemPod = "system-pod",
     }
 }

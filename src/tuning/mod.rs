@@ -6,6 +6,7 @@ pub(crate) mod advice;
 pub(crate) mod assessment;
 pub(crate) mod backtest;
 pub(crate) mod codes;
+mod doubts;
 mod evidence;
 mod forecast;
 mod ledger;

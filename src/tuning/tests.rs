@@ -288,7 +288,8 @@ fn savings_count_the_slowdown_and_may_be_negative() {
 fn an_abandoned_notebook_should_be_released() {
     let advice =
         advise("profile,duration_s,idle_s,sm_active,memory_used_mib,outcome; full,36000,35900,0.001,900,running");
-    assert_eq!((gist(&advice).as_str(), advice.metric), ("shrink 1g.5gb release", Metric::Slowdown));
+    assert_eq!((gist(&advice).as_str(), advice.metric), ("shrink 1g.5gb smallest", Metric::Slowdown));
+    assert_eq!(advice.facts.idleness.unwrap().gpu_hours.round(), 10.0);
 }
 
 #[test]

@@ -23,7 +23,7 @@ use crate::{
     schedulers::{Scheduler, requests::Asking},
     tuning::{
         assessment::savings,
-        evidence::load::LoadRange,
+        evidence::load::preferring_own_activity,
         reasons::cost,
         workload::{Traits, Workload, idleness},
     },
@@ -84,6 +84,7 @@ impl Tuner {
             triton_config: advice.setting.filter(|_| !is_llm_server).and_then(serving::triton_config),
             ..service
         });
+        advice.facts.doubt = self.doubt(assessed, &advice, recorded, from_file);
         settings::add_replicas(&mut advice);
         settings::add_sharing(&mut advice);
         advice.hours.saved = savings::already_saved(&self.gpu, &advice, recorded, options.period);
@@ -110,14 +111,14 @@ impl Tuner {
             kind: traits.kind,
             facts: Facts {
                 leaves_gpu_unused: traits.leaves_gpu_unused && may_be_waste,
-                abandoned_for_s: idleness::abandoned_for_s(recorded, options.ends_at).filter(|_| may_be_waste),
+                idleness: idleness::of(&self.gpu, recorded, options.period).filter(|_| may_be_waste),
                 shares_device: traits.shared_part.is_some() || current_profile == SHARD,
                 takes_several_attempts: traits.longest_last_attempt_s.is_some(),
                 has_own_deadline: recorded.iter().any(|run| run.target_s.get().is_some()),
                 ..Facts::default()
             },
             firm: false,
-            activity: LoadRange::of(&self.gpu, &on_current).typical.busy(),
+            activity: savings::activity(&self.gpu, &preferring_own_activity(&on_current), options.period),
             workload: runs.first().map(|run| run.workload.to_string()).unwrap_or_default(),
             gpu: self.gpu.name.to_string(),
             current_profile: current_profile.into(),
@@ -185,7 +186,7 @@ impl Tuner {
             cheapest_profile: advised.and_then(|advised| assessment.cheaper_than(advised)).map(name),
             setting: Some(evidence.setting),
             peak_memory_mib: assessment.memory.peak_mib,
-            hours: assessment.hours(recorded, blank.hours.all),
+            hours: assessment.hours(recorded, blank.hours),
             firm: assessment.is_firm(choice),
             follow_up: self.follow_up(assessment, from_file),
             facts: Facts {

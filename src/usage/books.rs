@@ -7,7 +7,7 @@ use arcstr::ArcStr;
 use super::{Account, By, Hours, Moved};
 use crate::{
     hardware::Gpu,
-    model::{Outcome, Period, Run, period::DAY_MS},
+    model::{Period, Run, action::ActionKind, period::DAY_MS, policy},
     tuning::{Advice, Ledger},
 };
 
@@ -29,20 +29,22 @@ pub(crate) struct Books {
     days: Vec<(i64, Hours)>,
     pub(super) moved: Option<Box<Moved>>,
     pub(super) uncounted: usize,
+    /// What a policy did within the period.
+    pub(super) runs_applied: usize,
+    pub(super) runs_tried: usize,
 }
 
 /// What each hour that a run held counts for.
 fn per_hour(run: &Run, ledger: &Ledger) -> Hours {
-    let activity = run.sm_active.get().or(run.gr_engine_active.get()).filter(|_| run.counters_doubtful != Some(true));
+    let activity = run.mean_activity();
     Hours {
         held: 1.0,
         idle: run.idle_part(),
         savable: f64::from(ledger.is_advised(run)),
         saved: ledger.past.saved_part(run).unwrap_or(0.0),
         read: f64::from(activity.is_some()),
-        // A run that is still going has the activity of its busy periods.
-        busy: activity.unwrap_or(0.0)
-            * if run.outcome == Outcome::Running { 1.0 - run.idle_part().unwrap_or(0.0) } else { 1.0 },
+        busy: activity.unwrap_or(0.0),
+        in_gaps: run.gap_part(),
     }
 }
 
@@ -62,7 +64,8 @@ impl Books {
         let (ledger, by_node) = (Ledger::new(gpu, advice, runs), by == By::Node);
         let (mut rows, mut days, mut uncounted) = (BTreeMap::<_, Hours>::new(), BTreeMap::<_, Hours>::new(), 0);
         for run in runs {
-            let Some(held) = period.gpu_hours(gpu, run) else {
+            let has_a_place = run.started_at.is_some() || period == Period::default();
+            let Some(held) = period.gpu_hours(gpu, run).filter(|_| has_a_place) else {
                 uncounted += 1;
                 continue;
             };
@@ -76,10 +79,14 @@ impl Books {
                 days.entry(day).or_default().add(each.times(within.gpu_hours(gpu, run).unwrap_or(0.0)));
             }
         }
+        let within = || runs.iter().filter(|run| period.includes(run));
+        let marked = |mark| within().filter(|run| run.policy.as_deref() == Some(mark)).count();
         Self {
+            runs_applied: marked(policy::APPLIED),
+            runs_tried: marked(policy::TRIED),
             rows: rows.into_iter().collect(),
             days: days.into_iter().collect(),
-            moved: Moved::of(advice, runs, &ledger).map(Box::new),
+            moved: Moved::of(advice, runs, &ledger, period).map(Box::new),
             uncounted,
         }
     }
@@ -104,7 +111,13 @@ impl Account {
     }
 
     fn under_action(&self, hours: Hours) -> Hours {
-        Hours { savable: hours.savable * self.action.part_savable.unwrap_or(0.0), ..hours }
+        let part = self.action.part_savable.unwrap_or(0.0);
+        let savable = match self.action.kind {
+            ActionKind::Release => hours.in_gaps,
+            ActionKind::DropGpu | ActionKind::FewerGpus => hours.held * part,
+            _ => hours.savable * part,
+        };
+        Hours { savable, ..hours }
     }
 
     /// Its hours under each name.

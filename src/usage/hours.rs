@@ -6,6 +6,8 @@ use super::Figures;
 pub(crate) struct Hours {
     pub held: f64,
     pub idle: Option<f64>,
+    /// Those of `idle` that were in gaps of hours.
+    pub in_gaps: f64,
     pub savable: f64,
     pub saved: f64,
     /// Those of `held` that have an activity reading, and the same times that reading.
@@ -18,6 +20,7 @@ impl Hours {
         Self {
             held: self.held * factor,
             idle: self.idle.map(|idle| idle * factor),
+            in_gaps: self.in_gaps * factor,
             savable: self.savable * factor,
             saved: self.saved * factor,
             read: self.read * factor,
@@ -28,6 +31,7 @@ impl Hours {
     pub fn add(&mut self, other: Self) {
         self.held += other.held;
         self.idle = self.idle.into_iter().chain(other.idle).reduce(|a, b| a + b);
+        self.in_gaps += other.in_gaps;
         self.savable += other.savable;
         self.saved += other.saved;
         self.read += other.read;

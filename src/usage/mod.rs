@@ -11,11 +11,11 @@ pub(crate) use books::Books;
 pub(crate) use hours::Hours;
 pub(crate) use moves::Moved;
 use serde::Serialize;
-pub(crate) use totals::{listed, period_of};
+pub(crate) use totals::{listed, period_of, price_mismatches, to_do};
 
 use crate::{
     decision::{Action, Case, standing::Withdrawal},
-    model::{Site, action::ListedAction, period::NamedPeriod, site::SiteAge},
+    model::{Site, action::ListedAction, period::NamedPeriod, prices::Prices, site::SiteAge},
 };
 
 /// One workload on one GPU model: what is known of it, what to do about it, and its hours. Every output shows these.
@@ -26,6 +26,7 @@ pub(crate) struct Account {
     pub books: Arc<Books>,
     /// What the Action was decided against.
     pub site: Arc<Site>,
+    pub prices: Arc<Prices>,
 }
 
 /// What hours are grouped by.
@@ -68,6 +69,10 @@ pub(crate) struct Usage {
     pub period: NamedPeriod,
     pub site: SiteAge,
     pub by: By,
+    /// That of the costs, as the prices file names it.
+    pub currency: Option<String>,
+    /// Prices that match no GPU model, and models without a price.
+    pub warnings: Vec<String>,
     pub total: Figures,
     /// What to do, with the largest gain first.
     pub actions: Vec<ListedAction>,
@@ -82,7 +87,7 @@ pub(crate) struct Usage {
     pub bounds_held: usize,
     /// The workloads whose requests a policy has changed, the withdrawn ones first.
     pub policy: Vec<UnderPolicy>,
-    /// Runs whose length or share of a GPU is not known, and which so count for nothing.
+    /// Runs whose length, share of a GPU or, within a period, date is not known, and which so count for nothing.
     pub runs_uncounted: usize,
 }
 

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::{
     decision::standing::has_failed,
-    model::{Kind, Run, display::show_time},
+    model::{Kind, Period, Run, display::show_time},
     tuning::{Ledger, advice::Advice, codes::Metric},
 };
 
@@ -19,7 +19,7 @@ pub(crate) struct Moved {
     /// The start of its first run on less, in RFC 3339.
     pub since: String,
     pub saved_gpu_hours: f64,
-    /// Its runs on less, and those of them that failed, ran out of memory or, in a batch job, out of time.
+    /// Its runs on less within the period, and those of them that failed, ran out of memory or, in a batch job, out of time.
     pub runs: usize,
     pub failures: usize,
     /// The unit of the next three.
@@ -32,8 +32,9 @@ pub(crate) struct Moved {
 }
 
 impl Moved {
-    pub(super) fn of(advice: &Advice, runs: &[&Run], ledger: &Ledger) -> Option<Self> {
-        let on_less = runs.iter().filter(|run| ledger.past.saved_part(run).is_some());
+    pub(super) fn of(advice: &Advice, runs: &[&Run], ledger: &Ledger, period: Period) -> Option<Self> {
+        let ever_on_less = runs.iter().filter(|run| ledger.past.saved_part(run).is_some());
+        let on_less = ever_on_less.clone().filter(|run| period.includes(run));
         let to = &on_less.clone().max_by_key(|run| (run.started_at, &run.profile))?.profile;
         let checked = advice.follow_up.as_ref().filter(|_| *to == advice.current_profile);
         let by_counters = advice.candidate(to).filter(|_| advice.metric == Metric::Slowdown);
@@ -43,7 +44,7 @@ impl Moved {
             kind: advice.kind,
             from: advice.reference_profile.clone()?,
             to: to.to_string(),
-            since: show_time(on_less.clone().filter_map(|run| run.started_at).min()?),
+            since: show_time(ever_on_less.filter_map(|run| run.started_at).min()?),
             saved_gpu_hours: advice.hours.saved.unwrap_or(0.0),
             runs: on_less.clone().count(),
             failures: on_less.filter(|run| has_failed(run, advice.kind)).count(),

@@ -10,8 +10,8 @@ use crate::model::{
     action::{ActionKind, ListedAction, ShownAction},
     display::show_time,
     period::{DAY_MS, HOUR},
-    prices::Prices,
 };
+use crate::tuning::tidy;
 
 /// The shortest period that holds each one's.
 pub(crate) fn period_of(all: &[Account]) -> Period {
@@ -19,13 +19,18 @@ pub(crate) fn period_of(all: &[Account]) -> Period {
 }
 
 /// Every Action but `keep`, with the largest gain first.
-pub(crate) fn listed(all: &[Account]) -> Vec<ListedAction> {
+pub(crate) fn to_do(all: &[Account]) -> Vec<&Account> {
     let to_do = all.iter().filter(|account| account.action.kind != ActionKind::Keep);
-    let row = |account: &Account| {
-        let advice = account.advice();
-        ListedAction { workload: advice.workload.clone(), gpu: advice.gpu.clone(), action: account.shown_action() }
-    };
-    to_do.sorted_by(|a, b| b.savable().total_cmp(&a.savable())).map(row).collect()
+    to_do.sorted_by(|a, b| b.savable().total_cmp(&a.savable())).collect()
+}
+
+pub(crate) fn listed(all: &[Account]) -> Vec<ListedAction> {
+    to_do(all).into_iter().map(Account::listed).collect()
+}
+
+pub(crate) fn price_mismatches(all: &[Account]) -> Vec<String> {
+    let models = all.iter().map(|account| account.advice().gpu.as_str()).unique().sorted().collect_vec();
+    all.first().map(|account| account.prices.mismatches(&models)).unwrap_or_default()
 }
 
 impl Account {
@@ -34,28 +39,49 @@ impl Account {
         self.action.gpu_hours.unwrap_or(0.0)
     }
 
+    /// Of one of its GPU-hours.
+    pub fn price(&self) -> Option<f64> {
+        self.prices.of(&self.advice().gpu)
+    }
+
     pub fn shown_action(&self) -> ShownAction {
         let action = &self.action;
-        let ask_for = action.ask.map(|ask| self.case.gpu[ask].name.to_string());
-        ShownAction { action: action.kind, gpu_hours: action.gpu_hours, ask_for, moved_by: action.mover }
+        ShownAction {
+            action: action.kind,
+            gpu_hours: action.gpu_hours,
+            cost: action.gpu_hours.zip(self.price()).map(|(hours, price)| tidy(hours * price)),
+            ask_for: action.ask.map(|ask| self.case.gpu[ask].name.to_string()),
+            moved_by: action.mover,
+            how: None,
+        }
+    }
+
+    pub fn listed(&self) -> ListedAction {
+        ListedAction {
+            workload: self.advice().workload.clone(),
+            gpu: self.advice().gpu.clone(),
+            action: self.shown_action(),
+        }
     }
 
     fn under_policy(&self) -> Option<UnderPolicy> {
         let (advice, standing) = (self.advice(), &self.case.standing);
-        standing.is_marked().then(|| UnderPolicy {
+        (self.books.runs_applied + self.books.runs_tried > 0
+            || standing.withdrawn().is_some_and(|failure| failure.is_marked))
+        .then(|| UnderPolicy {
             workload: advice.workload.clone(),
             gpu: advice.gpu.clone(),
-            runs_applied: standing.runs_applied,
-            runs_tried: standing.runs_tried,
+            runs_applied: self.books.runs_applied,
+            runs_tried: self.books.runs_tried,
             withdrawn: standing.withdrawn().cloned(),
         })
     }
 }
 
-fn by_day(all: &[Account], prices: &Prices) -> Vec<Group> {
+fn by_day(all: &[Account]) -> Vec<Group> {
     let mut days = BTreeMap::<i64, Priced>::new();
     for account in all {
-        let price = prices.of(&account.advice().gpu);
+        let price = account.price();
         account.days().for_each(|(day, hours)| days.entry(day).or_default().add(hours, price));
     }
     let group = |(day, sum): (i64, Priced)| Group {
@@ -66,12 +92,13 @@ fn by_day(all: &[Account], prices: &Prices) -> Vec<Group> {
 }
 
 impl Usage {
-    pub fn of(all: &[Account], by: By, prices: &Prices) -> Self {
+    /// Without its `actions`, which `report` words.
+    pub fn of(all: &[Account], by: By) -> Self {
         let period = period_of(all);
         let length_h = period.since.zip(period.until).map(|(since, until)| (until - since) as f64 / 1000.0 / HOUR);
         let (mut total, mut groups) = (Priced::default(), BTreeMap::<&str, Priced>::new());
         for account in all {
-            let price = prices.of(&account.advice().gpu);
+            let price = account.price();
             for (name, hours) in account.hours(by) {
                 total.add(hours, price);
                 groups.entry(name).or_default().add(hours, price);
@@ -85,9 +112,11 @@ impl Usage {
             site: Default::default(),
             by,
             total: total.figures(length_h),
-            actions: listed(all),
+            currency: all.first().and_then(|account| account.prices.currency.clone()),
+            warnings: price_mismatches(all),
+            actions: Vec::new(),
             groups: groups.sorted_by(|a, b| b.figures.held_gpu_hours.total_cmp(&a.figures.held_gpu_hours)).collect(),
-            days: by_day(all, prices),
+            days: by_day(all),
             bounds_checked: moves.iter().filter(|moved| moved.within_bound.is_some()).count(),
             bounds_held: moves.iter().filter(|moved| moved.within_bound == Some(true)).count(),
             moves,
@@ -100,7 +129,7 @@ impl Usage {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::decision::testing::*;
+    use crate::{decision::testing::*, model::prices::Prices};
 
     fn mixed() -> Vec<Account> {
         let (long, busy) =
@@ -110,7 +139,7 @@ mod tests {
 
     #[test]
     fn the_actions_come_largest_first_and_add_up_to_what_is_savable() {
-        let usage = Usage::of(&mixed(), By::Owner, &Prices::default());
+        let usage = Usage { actions: listed(&mixed()), ..Usage::of(&mixed(), By::Owner) };
         assert_eq!(usage.actions.iter().map(|row| &row.workload).collect_vec(), ["v/long", "u/fit"]);
         let sum: f64 = usage.actions.iter().filter_map(|row| row.action.gpu_hours).sum();
         assert!((sum - usage.total.savable_gpu_hours).abs() < 1e-5);
@@ -118,8 +147,11 @@ mod tests {
 
     #[test]
     fn a_cost_is_known_only_where_every_model_has_a_price() {
-        let cost =
-            |of_others| Usage::of(&mixed(), By::Owner, &Prices { of_others, ..Prices::default() }).total.held_cost;
+        let cost = |of_others| {
+            let prices = std::sync::Arc::new(Prices { of_others, ..Prices::default() });
+            let all = mixed().into_iter().map(|account| Account { prices: prices.clone(), ..account }).collect_vec();
+            Usage::of(&all, By::Owner).total.held_cost
+        };
         assert_eq!([cost(Some(2.0)), cost(None)], [Some(28.0), None]);
     }
 }

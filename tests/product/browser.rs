@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     report::{HOSTILE, hostile_server},
-    support::{Desk, Server, client, eventually, free_port, prometheus::start, repository},
+    support::{Desk, Server, client, eventually, free_port, prometheus::start, repository, rows as rows_of},
 };
 
 const ENTER: &str = "\u{e007}";
@@ -12,18 +12,23 @@ const ENTER: &str = "\u{e007}";
 /// A WebDriver session.
 struct Browser {
     url: String,
+    width: u32,
     _driver: Server,
 }
 
 impl Browser {
     fn new(desk: &Desk) -> Self {
+        Self::of_width(desk, 390)
+    }
+
+    fn of_width(desk: &Desk, width: u32) -> Self {
         let port = free_port();
         let driver = start(desk, &format!("chromedriver --port={port}"), port, "/status");
         let flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync";
         let flags: Vec<_> =
             flags.split(' ').chain(rustix::process::geteuid().is_root().then_some("--no-sandbox")).collect();
-        let options = json!({"args": flags, "mobileEmulation": {"deviceMetrics": {"width": 390, "height": 800}}});
-        let mut browser = Self { url: format!("{}/session", driver.url), _driver: driver };
+        let options = json!({"args": flags, "mobileEmulation": {"deviceMetrics": {"width": width, "height": 800}}});
+        let mut browser = Self { url: format!("{}/session", driver.url), width, _driver: driver };
         let session = browser.send("", json!({"capabilities": {"alwaysMatch": {"goog:chromeOptions": options}}}));
         browser.url += &format!("/{}", session["sessionId"].as_str().unwrap());
         browser
@@ -40,7 +45,19 @@ impl Browser {
 
     fn open(&self, server: &Server, path: &str) {
         self.send("/url", json!({"url": format!("{}{path}", server.url)}));
-        assert_eq!(self.script("document.documentElement.scrollWidth <= 390"), true, "{path} is too wide");
+        self.fits(path);
+    }
+
+    fn fits(&self, what: &str) {
+        assert_eq!(
+            self.script(&format!("document.documentElement.scrollWidth <= {}", self.width)),
+            true,
+            "{what} is too wide"
+        );
+    }
+
+    fn text(&self, selector: &str) -> String {
+        self.script(&format!("document.querySelector({}).textContent", json!(selector))).as_str().unwrap().into()
     }
 
     fn press(&self, selector: &str, keys: &str) {
@@ -98,7 +115,7 @@ fn a_mistyped_target_keeps_the_form_and_a_tried_one_says_what_it_means() {
         browser.open(&server, &format!("/workload?workload=bob/protein-fold&target=12h&confidence={typed}"));
         browser.shows("main", "what 95% of runs should stay within");
     }
-    for text in ["is not saved", "own deadline aside", r#"{workload: "bob/protein-fold", max_duration: "12h"}"#] {
+    for text in ["is not saved", "own deadline aside", "This target cannot be kept", "confidence cannot be kept"] {
         browser.shows("[role=status]", text);
     }
 }
@@ -109,8 +126,8 @@ fn the_list_puts_risks_first_and_the_way_back_keeps_its_search() {
     let desk = Desk::new();
     let (server, browser) = (example_server(&desk), Browser::new(&desk));
     browser.open(&server, "/");
-    browser.shows("tbody tr", "dave/climate-sim");
-    browser.shows("tbody tr:nth-child(2)", "risk/daily-report");
+    browser.shows("tbody tr", "risk/daily-report");
+    browser.shows("tbody tr:nth-child(2)", "dave/climate-sim");
     browser.shows("main", "GPU-hours from 2026-03-02 to 2026-03-08");
     browser.open(&server, "/?show=shrink&kind=batch&sort=name&search=e");
     browser.press("tbody a", ENTER);
@@ -118,8 +135,14 @@ fn the_list_puts_risks_first_and_the_way_back_keeps_its_search() {
     browser.shows("h3", "The line to paste");
     browser.press(".copy", ENTER);
     browser.shows(".copy", "Copied");
+    eventually("the button to reset", || (browser.text(".copy") == "Copy").then_some(()));
     assert!(browser.script("String(getSelection())").as_str().unwrap().starts_with("#SBATCH --gres=gpu:"));
     browser.shows("tbody tr", "no: too little memory");
+    assert_eq!(
+        browser
+            .script("document.querySelector('header [aria-current]').href == document.querySelector('.back a').href"),
+        true
+    );
     browser.press(".back a", ENTER);
     browser.shows("h1", "Workloads");
     assert_eq!(
@@ -141,9 +164,9 @@ fn the_plan_has_its_requests_its_configuration_and_its_labels() {
     let labels = "[...document.querySelectorAll('.layouts > div')].slice(0, 2).map(e => getComputedStyle(e, '::before').content)";
     assert_eq!(browser.script(labels), json!(["\"Now: \"", "\"Proposed: \""]));
     browser.press("summary", ENTER);
-    let download =
-        client().get(browser.script("document.querySelector('details[open] a[download]').href").as_str().unwrap());
-    browser.shows("details[open] pre", &download.send().unwrap().text().unwrap());
+    let download = browser.script("decodeURIComponent(document.querySelector('details[open] a[download]').href)");
+    assert_eq!(download, format!("data:text/plain;charset=utf-8,{}", browser.text("details[open] pre")));
+    browser.shows(".verdict", "Apply this plan");
 }
 
 #[test]
@@ -178,4 +201,93 @@ fn a_service_shows_its_setting_its_splits_and_a_latency_field() {
     browser.shows("main", "4 x 1g.6gb");
     browser.press("input[name=max_latency]", &format!("11ms{ENTER}"));
     browser.shows("h2", "w: keep");
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn the_empty_pages_command_fills_this_servers_history() {
+    let (desk, elsewhere) = (Desk::new(), Desk::new());
+    let (server, browser) = (desk.serve("serve --no-sampling --history 'our runs.db'"), Browser::new(&desk));
+    browser.open(&server, "/");
+    browser.shows("main", "sacct --allusers");
+    let command =
+        browser.script("[...document.querySelectorAll('pre')].find(e => e.textContent.includes('import')).textContent");
+    elsewhere.write("jobs.txt", "workload,gpu,profile,duration_s\nw,A30,full,60\n").run(command.as_str().unwrap());
+    browser.open(&server, "/");
+    browser.shows("tbody", "w");
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_kept_target_gives_what_was_tried() {
+    let (desk, old) = (Desk::new(), "- {workload: 'a/*', max_slowdown: 1.01, memory: 10GiB}");
+    desk.write("runs.csv", "workload,gpu,profile,duration_s\na/w,A30,full,3600\n")
+        .ok("import runs.csv --history migtune.db");
+    desk.write("targets.yaml", format!("targets:\n{old}\n"));
+    let (server, browser) = (desk.serve("serve --no-sampling --targets targets.yaml"), Browser::new(&desk));
+    browser.open(&server, "/workload?workload=a/w&target=9h&confidence=99.9");
+    browser.shows("h2", "move to 2g.12gb");
+    browser.shows("[role=status]", "above entry 1 (a/*)");
+    desk.write("targets.yaml", format!("targets:\n{}\n{old}\n", browser.text("[role=status] pre")));
+    assert_eq!(desk.json("recommend runs.csv --targets targets.yaml")["recommendations"][0]["profile"], "2g.12gb");
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn usage_includes_its_last_day_and_downloads_what_it_shows() {
+    let desk = Desk::new();
+    let moved = (0..101).map(|n| format!("b/w{n},A30,full,60,2026-02-01\nb/w{n},A30,1g.6gb,60,2026-03-01\n"));
+    let rows =
+        moved.collect::<String>() + "a/w,A30,full,36000,2026-03-02\na/w,A30,full,36000,2026-03-03\nc/w,A30,full,60,\n";
+    desk.write("runs.csv", format!("workload,gpu,profile,duration_s,started_at\n{rows}"))
+        .ok("import runs.csv --history migtune.db");
+    let (server, browser) = (desk.serve("serve --no-sampling"), Browser::new(&desk));
+    browser.open(&server, "/usage.html?since=2026-03-01&until=2026-03-02");
+    for text in ["from 2026-03-01 to 2026-03-02", "the first 100 of 101", "Not counted"] {
+        browser.shows("main", text);
+    }
+    let download = client().get(browser.script("document.querySelector('a[download]').href").as_str().unwrap());
+    assert_eq!(rows_of(&download.send().unwrap().text().unwrap())[0]["held_gpu_hours"], "10.0");
+    browser.press("tbody a", ENTER);
+    browser.shows("main", "held 10 GPU-hours");
+    browser.press(".back a", ENTER);
+    browser.shows("h1", "Usage");
+    assert_eq!(browser.script("document.forms[0].until.value"), "2026-03-02");
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn the_list_is_readable_on_a_tablet_and_the_tabs_with_large_text() {
+    let desk = Desk::new();
+    let server = example_server(&desk);
+    for width in [740, 768, 1030] {
+        let browser = Browser::of_width(&desk, width);
+        browser.open(&server, "/");
+        assert_eq!(browser.script("document.querySelector('td[data-label=Why]').offsetWidth > 200"), true, "{width}");
+    }
+    let browser = Browser::new(&desk);
+    browser.open(&server, "/");
+    browser.shows(".actions li", "release");
+    browser.script("document.body.style.fontSize = '30px'");
+    assert_eq!(
+        browser.script("document.querySelector('header a:last-child').getBoundingClientRect().right <= 390"),
+        true
+    );
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_slice_too_small_for_a_model_and_a_job_that_never_finished_read_plainly() {
+    let desk = Desk::new();
+    let llm = json!({"engine": "vllm", "cache_tokens": 400_000, "peak_use": 0.01, "max_len": 8192, "bytes_per_token": 131_072, "memory_part": 0.9});
+    let runs = json!([
+        {"workload": "chat", "gpu": "A100-80GB", "profile": "full", "duration_s": 90_000, "outcome": "running", "llm": llm.to_string()},
+        {"workload": "late", "gpu": "A100-80GB", "profile": "1g.10gb", "duration_s": 600, "outcome": "timeout"},
+    ]);
+    desk.write("runs.json", runs.to_string()).ok("import runs.json --history migtune.db");
+    let (server, browser) = (desk.serve("serve --no-sampling"), Browser::new(&desk));
+    browser.open(&server, "/workload?workload=chat");
+    browser.shows(".bars", "no room beside its model");
+    browser.open(&server, "/workload?workload=late");
+    browser.shows("h2", "late: grow to full");
 }

@@ -36,3 +36,4 @@ mod slurm;
 mod support;
 mod trial;
 mod usage;
+mod waste;

@@ -85,10 +85,17 @@ fn recommended(desk: &Desk, flags: &str) -> BTreeMap<String, Value> {
     actions(&desk.json(&format!("recommend {flags}"))["recommendations"])
 }
 
-/// Whether `shown` has a number that rounds to these hours.
+/// Whether `shown` has a number that rounds to these hours, or to their minutes.
 fn has_hours(shown: &str, hours: f64) -> bool {
-    let numbers = shown.split(|c: char| !c.is_ascii_digit() && c != '.').filter_map(|word| word.parse::<f64>().ok());
-    numbers.into_iter().any(|number| (number - hours.abs()).abs() <= 0.006 * hours.abs())
+    let (shown, hours) = (shown.replace(',', ""), hours.abs());
+    let mut numbers =
+        shown.split(|c: char| !c.is_ascii_digit() && c != '.').filter_map(|word| word.parse::<f64>().ok());
+    match 60.0 * hours {
+        0.0 => true,
+        ..1.0 => shown.contains("<1 min") || shown.contains("under a GPU-minute"),
+        minutes @ ..59.5 => numbers.any(|number| (number - minutes).abs() <= 0.501),
+        _ => numbers.any(|number| (number - hours).abs() <= 0.006 * hours),
+    }
 }
 
 fn check_text(shown: &str, row: &Value, has_lines: bool) {
@@ -100,14 +107,15 @@ fn check_text(shown: &str, row: &Value, has_lines: bool) {
 }
 
 fn check_command_line(desk: &Desk, report: &Value) {
-    let table = desk.ok(&format!("recommend {ON_SITE}"));
+    let table = desk.ok(&format!("recommend {ON_SITE} --all"));
     desk.ok(&format!("usage {ON_SITE} --notes notes"));
     for row in list(report) {
         let (workload, action) = (text(row, "workload"), text(row, "action"));
-        let line = table.lines().find(|line| line.starts_with(workload)).unwrap();
+        let line = table.lines().find(|line| line.starts_with(&format!("{workload}  "))).unwrap();
         assert!(line.split("  ").any(|cell| cell.trim().split(' ').next() == Some(action)), "{action}: {line}");
         check_text(line, row, false);
-        if row["gpu_hours"].as_f64() > Some(0.0) {
+        // A note leaves out a trifle.
+        if row["gpu_hours"].as_f64() >= Some(1.0) {
             let note = desk.read(&format!("notes/{}.txt", workload.replace("/fit", "")));
             check_text(&note, row, matches!(action, "move" | "measure" | "grow"));
         }

@@ -73,7 +73,7 @@ fn a_move_keeps_its_saving_and_is_held_against_its_prediction() {
     let moves: Vec<_> = usage["moves"].as_array().unwrap().iter().map(gist).collect();
     assert_eq!(moves, [json!(["eve/api", 6.0, 0, null]), json!(["dan/fit", 0.75, 1, true])]);
     assert_eq!([&usage["bounds_checked"], &usage["bounds_held"]], [1, 1]);
-    assert!(desk.ok("recommend runs.csv").contains("Earlier moves have saved 6.75."));
+    assert!(desk.ok("recommend runs.csv").contains("Earlier moves have saved 6.75 GPU-hours."));
 }
 
 #[test]
@@ -81,7 +81,7 @@ fn a_note_has_the_line_the_price_and_the_way_back_in_plain_words() {
     let desk = desk();
     let note = desk.ok("usage runs.csv --note cat");
     for text in [
-        "held 4 hours of GPU time",
+        "held 4 GPU-hours",
         "--gres=gpu:1g.6gb:1",
         "may take up to 4.0 times as long",
         "To go back",

@@ -137,7 +137,7 @@ impl Trials<'_> {
             self.done.push(run);
         }
         let report = self.report(&self.done[0].gpu).await?;
-        output::print(|out| advice_table::write(out, &report, false))
+        output::print(|out| advice_table::write(out, &report, output::Length::default(), false))
     }
 
     fn model(&self) -> Result<Option<String>> {

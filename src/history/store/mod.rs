@@ -21,6 +21,7 @@ pub(crate) use write::Added;
 
 use crate::{
     error::{Error, Result},
+    formats::shell::shell_word,
     history::Runs,
     model::{Site, display, site::TypesSeen},
 };
@@ -84,6 +85,14 @@ impl Extent {
 impl Store {
     fn is_postgres(&self) -> bool {
         self.scans.is_some()
+    }
+
+    /// Its `--history`, as a word for a shell. A database's URL may hold a password, so that is left to the reader.
+    pub fn for_a_shell(&self) -> String {
+        match std::path::absolute(&self.name) {
+            Ok(path) if !self.is_postgres() => shell_word(&path.to_string_lossy()),
+            _ => r#""${MIGTUNE_HISTORY:?set this to the postgres:// URL of the server}""#.into(),
+        }
     }
 
     fn failed(&self, cause: impl std::fmt::Display) -> Error {
@@ -152,6 +161,14 @@ impl Store {
             runs = self.add_runs_where(runs, &condition, names).await?;
         }
         Ok(runs)
+    }
+
+    /// Those of a job with this id, or of a pod with this name.
+    pub async fn runs_of_job(&self, id: &str) -> Result<Runs> {
+        let pattern = format!("%/{}", id.replace('!', "!!").replace('%', "!%").replace('_', "!_"));
+        let condition =
+            format!("WHERE job_id = {} OR job_id LIKE {} ESCAPE '!'", self.placeholders(1, 1), self.placeholders(2, 1));
+        self.add_runs_where(Runs::default(), &condition, &[id.into(), pattern]).await
     }
 
     async fn add_runs_where(&self, runs: Runs, condition: &str, keys: &[String]) -> Result<Runs> {

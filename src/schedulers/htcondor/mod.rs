@@ -33,6 +33,10 @@ fn job_in_ad(attribute: impl Fn(&str) -> Option<String>, owner: &str) -> Option<
 }
 
 impl Adapter for Htcondor {
+    fn time_limit_setting(&self) -> &'static str {
+        "allowed_execute_duration"
+    }
+
     fn name(&self) -> &'static str {
         HTCONDOR
     }

@@ -40,6 +40,10 @@ pub(crate) const KUBERNETES: &str = "kubernetes";
 pub(super) struct Kubernetes;
 
 impl Adapter for Kubernetes {
+    fn time_limit_setting(&self) -> &'static str {
+        "activeDeadlineSeconds"
+    }
+
     fn name(&self) -> &'static str {
         KUBERNETES
     }

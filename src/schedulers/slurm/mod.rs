@@ -45,6 +45,10 @@ pub(crate) fn job_by_id(id: &str) -> JobName {
 }
 
 impl Adapter for Slurm {
+    fn time_limit_setting(&self) -> &'static str {
+        "--time"
+    }
+
     fn name(&self) -> &'static str {
         SLURM
     }

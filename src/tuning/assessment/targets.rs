@@ -1,7 +1,7 @@
 //! Decides which limits a workload must meet, and where each came from.
 
 use crate::{
-    model::{Kind, Target},
+    model::{Kind, Outcome, Target},
     tuning::{
         Options,
         advice::Limit,
@@ -48,7 +48,10 @@ fn highest_ranked(evidence: &Evidence, from_file: Option<&Target>, options: &Opt
 
 /// A scheduler limits each attempt, so for a job that takes several it limits how much slower the last may get.
 fn time_limit(evidence: &Evidence, speed: &Speed) -> Option<Limit> {
-    let limit = evidence.latest(|run| run.time_limit_s.get())?;
+    let cut_off_at = || {
+        evidence.latest(|run| run.duration_s.get().filter(|_| speed.never_finished && run.outcome == Outcome::Timeout))
+    };
+    let limit = evidence.latest(|run| run.time_limit_s.get()).or_else(cut_off_at)?;
     let Some(longest) = evidence.traits.longest_last_attempt_s else {
         return Some(Limit { metric: Metric::DurationS, limit, origin: Origin::TimeLimit });
     };

@@ -19,6 +19,8 @@ use crate::{
 
 /// The activity of a busy run is this quantile of all runs'.
 const BUSY_RUN: f64 = 0.9;
+/// A run under this part of the longest is short. It is a judgement.
+const SHORT_RUN: f64 = 0.1;
 /// Two sources read the same job's engine activity within this factor. It is a judgement.
 const ALIKE: f64 = 1.25;
 /// Counters speak for a run if they cover this part of it, give or take the scrapes at its two ends.
@@ -99,7 +101,15 @@ pub(crate) fn preferring_own_activity<'a>(runs: &[&'a Run]) -> Vec<&'a Run> {
 }
 
 impl LoadRange {
+    /// Many short runs do not outvote the few that hold the hours.
     pub fn of(gpu: &Gpu, runs: &[&Run]) -> Self {
+        let longest = runs.iter().copied().map(seconds).fold(0.0, f64::max);
+        let long = runs.iter().copied().filter(|run| seconds(run) >= SHORT_RUN * longest).collect_vec();
+        let of_all = Self::run_by_run(gpu, runs);
+        if 2 * long.len() > runs.len() { of_all } else { of_all.at_least(Self::run_by_run(gpu, &long).typical) }
+    }
+
+    fn run_by_run(gpu: &Gpu, runs: &[&Run]) -> Self {
         let loads = preferring_own_activity(runs).into_iter().map(|run| Load::of(gpu, run)).collect_vec();
         let may_read_low = runs.first().is_some_and(|run| doubt::may_read_low(Some(gpu), &run.profile, None));
         let believed = |read: &dyn Fn(&Load) -> Option<f64>| {

@@ -95,7 +95,7 @@ impl Assessment<'_> {
 
     fn odd_runs(&self) -> Option<Reason> {
         let count = self.evidence.traits.odd_runs;
-        let message = format!("of {} unlike the others, only the memory counts", show_count(count, "run"));
+        let message = format!("its speed is judged without {} unlike the others", show_count(count, "run"));
         caveat(count > 0, Code::OddRuns, &message)
     }
 

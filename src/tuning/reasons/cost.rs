@@ -1,7 +1,7 @@
 //! What the advice means for GPU time: idleness, cheaper profiles, and how a move turned out.
 
 use crate::{
-    model::display::{show_duration, show_number},
+    model::display::{show_gpu_time, show_percent},
     tuning::{
         advice::{Advice, Facts, HoursHeld, Reason},
         codes::{Code, Verdict},
@@ -13,18 +13,13 @@ const NOTABLE_IDLE_PART: f64 = 0.25;
 
 /// For a workload that should not hold its GPU at all.
 pub(crate) fn waste(facts: &Facts) -> Option<Reason> {
-    if facts.leaves_gpu_unused {
-        let message =
-            "it never touched its GPU; drop the GPU from its request or, if it may need one, ask for the least";
-        return Some(Reason::new(Code::GpuUnused, message));
-    }
-    let longest = show_duration(facts.abandoned_for_s?);
-    Some(Reason::new(Code::Release, format!("it has been idle for nearly all of {longest}; release the GPU instead")))
+    let message = "it never touched its GPU; drop the GPU from its request or, if it may need one, ask for the least";
+    facts.leaves_gpu_unused.then(|| Reason::new(Code::GpuUnused, message))
 }
 
 pub(crate) fn held_idle(hours: &HoursHeld) -> Option<Reason> {
-    let (idle, all) = (hours.idle?, hours.now?);
-    let message = format!("it held {} of its {} GPU-hours idle", show_number(idle), show_number(all));
+    let (idle, all) = (hours.idle?, hours.all?);
+    let message = format!("it was idle for {} of its {}", show_percent(idle / all), show_gpu_time(all));
     (idle > 0.0 && idle >= NOTABLE_IDLE_PART * all).then(|| Reason::new(Code::HeldIdle, message))
 }
 

@@ -63,8 +63,7 @@ pub(crate) fn add_sharing(advice: &mut Advice) {
     };
     let ways = advice.sharing.iter().map(describe).join(", or ");
     let reason = Reason::new(Code::CanShare, format!("copies that can share {}: {ways}", first.profile));
-    let should_release = advice.facts.abandoned_for_s.is_some() || advice.facts.leaves_gpu_unused;
-    if advice.sharing.iter().any(|way| way.allowed) && !should_release {
+    if advice.sharing.iter().any(|way| way.allowed) && !advice.facts.leaves_gpu_unused {
         advice.reasons.insert(0, reason);
     } else {
         advice.reasons.push(reason);

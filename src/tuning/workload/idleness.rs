@@ -1,18 +1,25 @@
-//! Whether a workload holds a GPU that nobody uses.
+//! How a workload holds GPUs that nobody uses.
 
-use crate::model::{Run, period::HOUR};
+use itertools::Itertools;
 
-/// A job that is still running, has held its device this long, and was idle for this part, should give it back.
-const RELEASE_AFTER_S: f64 = 4.0 * HOUR;
-const RELEASE_IDLE_PART: f64 = 0.95;
+use crate::{
+    hardware::Gpu,
+    model::{Period, Run},
+    tuning::{Sorted, advice::Idleness, tidy},
+};
 
-fn is_abandoned(run: &Run) -> bool {
-    run.observed_s.get().or(run.duration_s.get()) >= Some(RELEASE_AFTER_S) && run.idle_part() >= Some(RELEASE_IDLE_PART)
-}
-
-/// The seconds of the longest live job, if all have been left alone. A job that has ended has released its GPU.
-pub(crate) fn abandoned_for_s(recorded: &[&Run], ends_at: Option<i64>) -> Option<f64> {
-    let mut live = recorded.iter().filter(|run| run.is_live_at(ends_at));
-    let longest = live.clone().filter_map(|run| run.duration_s.get()).reduce(f64::max)?;
-    live.all(|run| is_abandoned(run)).then_some(longest)
+/// None if no run had a gap within the period.
+pub(crate) fn of(gpu: &Gpu, recorded: &[&Run], period: Period) -> Option<Idleness> {
+    let hours = |run: &Run| {
+        Some(run.gap_part()).filter(|part| *part > 0.0).and_then(|part| Some(part * period.gpu_hours(gpu, run)?))
+    };
+    let runs = recorded.iter().copied().filter(|run| hours(run) > Some(0.0)).collect_vec();
+    let total = |read: fn(&Run) -> Option<u32>| runs.iter().filter_map(|run| read(run)).fold(0, u32::saturating_add);
+    Some(Idleness {
+        gpu_hours: tidy(Sorted::new(runs.iter().filter_map(|run| hours(run)))?.sum()),
+        runs: runs.len(),
+        runs_that_worked: runs.iter().filter(|run| run.idle_part() < Some(1.0)).count(),
+        gaps: total(|run| run.gaps),
+        wakes: total(|run| run.wakes.min(run.gaps)),
+    })
 }

@@ -106,13 +106,14 @@ fn a_run_dated_ahead_does_not_set_the_current_profile() {
 }
 
 #[test]
-fn only_a_live_session_is_told_that_it_is_idle() {
-    let table = "kind,profile,duration_s,idle_s,outcome,sm_active,memory_used_mib,started_at;
-        session,full,172800,172000,running,0.001,2000,2026-01-01";
-    let first_reason =
-        |end| advise_with(table, None, Options { ends_at: ms(end), ..Options::default() }).reasons[0].code;
-    assert_eq!(first_reason("2026-01-03T00:00:00Z"), "release");
-    assert_eq!(first_reason("2026-01-09T00:00:00Z"), "meets-target");
+fn counted_gaps_outrank_the_guess_from_idle_time() {
+    let idleness = |gaps: &str| {
+        let table = format!(
+            "kind,profile,duration_s,idle_s,sm_active,gaps,gap_s,wakes; session,full,360000,324000,0.01,{gaps}"
+        );
+        advise(&table).facts.idleness.map(|idle| (idle.gpu_hours, idle.gaps, idle.wakes))
+    };
+    assert_eq!([",,", "3,72000,2", "0,0,0"].map(idleness), [Some((90.0, 0, 0)), Some((20.0, 3, 2)), None]);
 }
 
 #[test]

@@ -1,0 +1,25 @@
+//! The list of Actions, as it heads a report in a terminal.
+
+use std::io::{Result, Write};
+
+use super::output::{Length, paragraph};
+use crate::{report::lead::Lead, usage::Account};
+
+pub(super) fn write(out: &mut dyn Write, all: &[Account], length: Length) -> Result<()> {
+    let lead = Lead::of(all, length.actions());
+    paragraph(out, "", &lead.headline)?;
+    for (number, account) in (1..).zip(&lead.top) {
+        let (advice, gain) = (account.advice(), account.gain(account.savable()));
+        let gain = gain.map(|gain| format!(", which {gain}")).unwrap_or_default();
+        writeln!(out)?;
+        paragraph(out, "", &format!("{number}. {} on {}: {}{gain}", advice.workload, advice.gpu, account.phrase()))?;
+        paragraph(out, "   ", &account.how_after(&lead.top[..number - 1]))?;
+    }
+    let rest = lead.rest.map(|rest| format!("{rest} --all shows them."));
+    let remarks: Vec<_> = rest.into_iter().chain(lead.remarks).collect();
+    if !remarks.is_empty() {
+        writeln!(out)?;
+    }
+    remarks.iter().try_for_each(|remark| paragraph(out, "", remark))?;
+    writeln!(out)
+}

@@ -1,0 +1,157 @@
+//! How to carry out each Action, for an operator or an owner.
+
+use itertools::Itertools;
+
+use crate::{
+    decision::Why,
+    model::{
+        Kind,
+        action::ActionKind,
+        display::{sentence, show_count, show_number, show_percent},
+    },
+    schedulers::Scheduler,
+    tuning::{
+        advice::{Advice, Doubt, Idleness, Missing},
+        codes::Code,
+    },
+    usage::Account,
+};
+
+/// JAX takes 75% of a device, and TensorFlow nearly all.
+const MOST_OF_JAX: f64 = 0.85;
+/// Further down a list, an entry is not easily found again.
+const MOST_POINTED_TO: usize = 5;
+
+fn way_to_release(advice: &Advice) -> String {
+    let limit =
+        advice.asking.scheduler.map(Scheduler::adapter).map(|adapter| format!(" ({})", adapter.time_limit_setting()));
+    let limit = limit.unwrap_or_default();
+    match advice.kind {
+        _ if advice.may_be_vllm() => {
+            "Scale it to zero while nobody calls it. Where others can share its GPU, vLLM's sleep mode \
+            (--enable-sleep-mode) frees most of its memory, and wakes faster."
+                .into()
+        }
+        Kind::Service => "Scale it to zero while nobody calls it.".into(),
+        Kind::Session => format!("Close it when it is not in use, or set an idle culler or a time limit{limit}."),
+        _ => format!("End it when its work is done, or give it a time limit{limit}."),
+    }
+}
+
+fn wakes(idleness: Idleness) -> String {
+    let Idleness { runs, runs_that_worked, gaps, wakes, .. } = idleness;
+    if gaps > 0 {
+        return format!(
+            "It sat idle for four hours or more {}, and woke again after {wakes} of them.",
+            show_count(gaps as usize, "time")
+        );
+    }
+    let seen = format!("{} sat idle for four hours or more", show_count(runs, "run"));
+    match (runs_that_worked, runs) {
+        (0, _) => format!("{seen}, and did no work at all."),
+        (_, 1) => format!("{seen}. It also worked, perhaps afterwards: over half of such jobs wake again."),
+        _ => format!("{seen}. {runs_that_worked} also worked, perhaps afterwards: over half of such jobs wake again."),
+    }
+}
+
+impl Account {
+    /// The Action's [`Doubt`], if that is what it is about.
+    pub fn doubt(&self) -> Option<Doubt> {
+        self.advice().facts.doubt.filter(|_| self.action.kind == ActionKind::Measure && self.action.ask.is_none())
+    }
+
+    fn settling(&self, doubt: Doubt) -> String {
+        let profile = &self.case.gpu[doubt.profile].name;
+        let filled =
+            format!("It may fit on {profile}, but it fills its GPU's memory, perhaps only because that is there.");
+        let or_declare = "If it does need that much, give its `memory` in the targets file.";
+        match doubt.missing {
+            Missing::MemoryInUse(..=MOST_OF_JAX) => {
+                format!("{filled} If it uses JAX, run it once with XLA_PYTHON_CLIENT_PREALLOCATE=false. {or_declare}")
+            }
+            Missing::MemoryInUse(_) => {
+                format!("{filled} If it uses TensorFlow, run it once with TF_FORCE_GPU_ALLOW_GROWTH=true. {or_declare}")
+            }
+            Missing::ServerMetrics => {
+                format!("{filled} If it is vLLM or SGLang, have Prometheus scrape its /metrics. {or_declare}")
+            }
+            Missing::ServerModel => {
+                format!(
+                    "It may fit on {profile}. To size its cache, give its `model_config` and `max_model_len` in the targets file."
+                )
+            }
+            Missing::MemoryPeak => {
+                format!(
+                    "{profile} should be fast enough, but no whole run's memory was recorded. Try one run on {profile}."
+                )
+            }
+            Missing::OwnName(part) => format!(
+                "This name covers unlike jobs, and {} of its hours are small jobs that would fit on {profile}. Give those a job name of their own, or set MIGTUNE_WORKLOAD in them.",
+                show_percent(part)
+            ),
+        }
+    }
+
+    fn bursts(&self) -> Option<String> {
+        let (after, before) = (self.candidate()?.burst_slowdown?, self.advice().current()?.burst_slowdown?);
+        (after > before).then(|| format!("Its bursts of work may take {:.1} times as long.", after / before))
+    }
+
+    fn resizing(&self) -> String {
+        let (advice, profile) = (self.advice(), self.candidate().map_or("", |slice| &slice.profile));
+        let cause = self.site_reason().map(|reason| sentence(&reason.message));
+        let ask = format!("Ask for {profile} in place of {}.", advice.current_profile);
+        let parts = match self.action.kind {
+            ActionKind::MoveAfterRecut => [
+                Some(format!("It would fit on {profile}.")),
+                cause,
+                Some("The plan says whether a recut would pay.".into()),
+            ],
+            ActionKind::Measure if self.action.why == Some(Why::FailedOnSlice) => {
+                [cause, Some("One run on a whole GPU will show whether the slice was the cause.".into()), None]
+            }
+            ActionKind::Measure => {
+                let doubt = advice.reasons.iter().find(|reason| reason.code == Code::NotFirm.name());
+                [
+                    Some(format!("Try one run on {profile}.")),
+                    doubt.map(|reason| sentence(&reason.message)),
+                    self.bursts(),
+                ]
+            }
+            ActionKind::Grow => {
+                let need = advice.main_reason().filter(|_| advice.is_at_risk()).map(|reason| sentence(&reason.message));
+                [need, cause.or(Some(ask)), self.who().map(String::from)]
+            }
+            _ => [Some(ask), self.bursts(), self.who().map(String::from)],
+        };
+        parts.into_iter().flatten().join(" ")
+    }
+
+    /// The same as `how`, but it points to one of the `earlier` in a list rather than repeat it.
+    pub fn how_after(&self, earlier: &[&Self]) -> String {
+        let way =
+            |account: &Self| (account.action.kind == ActionKind::Release).then(|| way_to_release(account.advice()));
+        let (own, how) = (way(self), self.how());
+        let first = earlier.iter().take(MOST_POINTED_TO).position(|other| way(other) == own);
+        own.zip(first)
+            .map_or(how.clone(), |(own, first)| how.replace(&own, &format!("Do as for number {}.", first + 1)))
+    }
+
+    /// What to do, in a few sentences. Empty for `keep`.
+    pub fn how(&self) -> String {
+        let advice = self.advice();
+        match (self.action.kind, advice.facts.idleness, self.doubt()) {
+            (ActionKind::Keep, ..) => String::new(),
+            (ActionKind::DropGpu, ..) => {
+                "It never used its GPU. Take the GPU out of its request, and nothing should get slower.".into()
+            }
+            (ActionKind::Release, Some(idleness), _) => format!("{} {}", wakes(idleness), way_to_release(advice)),
+            (ActionKind::FewerGpus, ..) => format!(
+                "It takes several GPUs, and keeps them {}% busy. Try one run on half as many, if its model fits in their memory.",
+                show_number((100.0 * advice.activity.unwrap_or(0.0)).round())
+            ),
+            (.., Some(doubt)) => self.settling(doubt),
+            _ => self.resizing(),
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! What to do first: the list of Actions that heads every report.
+
+use itertools::Itertools;
+
+use crate::{
+    model::{
+        Site,
+        action::{ActionKind, ListedAction, ShownAction},
+        display::{show_count, show_gpu_time, show_percent},
+        prices::show_money,
+    },
+    usage::{self, Account, By, Usage},
+};
+
+pub(crate) struct Lead<'a> {
+    pub headline: String,
+    /// The largest first.
+    pub top: Vec<&'a Account>,
+    /// What the Actions that are not in `top` come to.
+    pub rest: Option<String>,
+    /// Who may miss a target, and what nothing is known of.
+    pub remarks: Vec<String>,
+}
+
+impl Account {
+    /// Some of its GPU-hours, with their money.
+    pub fn worth(&self, hours: f64) -> String {
+        let money =
+            self.price().map(|price| format!(" ({})", show_money(hours * price, self.prices.currency.as_deref())));
+        show_gpu_time(hours) + &money.unwrap_or_default()
+    }
+
+    /// `frees 95 GPU-hours ($190)`, for `hours` of those that its Action frees.
+    pub fn gain(&self, hours: f64) -> Option<String> {
+        let verb = match self.action.kind {
+            _ if hours < 0.0 => "takes another",
+            ActionKind::Measure | ActionKind::FewerGpus => "may free",
+            ActionKind::MoveAfterRecut => "would free",
+            _ => "frees",
+        };
+        (hours != 0.0).then(|| format!("{verb} {}", self.worth(hours.abs())))
+    }
+
+    pub fn worded_action(&self) -> ShownAction {
+        ShownAction { how: Some(self.how()).filter(|how| !how.is_empty()), ..self.shown_action() }
+    }
+}
+
+/// With money, if each has a price.
+fn savable(accounts: &[&Account]) -> String {
+    let hours = show_gpu_time(accounts.iter().map(|account| account.savable()).sum());
+    let cost: Option<f64> = accounts.iter().map(|account| Some(account.savable() * account.price()?)).sum();
+    let money = cost.zip(accounts.first()).map(|(cost, any)| show_money(cost, any.prices.currency.as_deref()));
+    money.map_or_else(|| hours.clone(), |money| format!("{hours} ({money})"))
+}
+
+fn headline(all: &[Account], to_do: &[&Account]) -> String {
+    let held: f64 = all.iter().filter_map(|account| account.advice().hours.all).sum();
+    let idle: f64 = all.iter().filter_map(|account| account.advice().hours.idle).sum();
+    let gains = to_do.iter().copied().filter(|account| account.savable() > 0.0).collect_vec();
+    let unsure = gains.iter().copied().filter(|account| account.action.kind == ActionKind::Measure).collect_vec();
+    let period = usage::period_of(all).named().phrase();
+    let idle =
+        if idle > 0.0 { format!(", and were idle for {} of that", show_percent(idle / held)) } else { String::new() };
+    let sentences = [
+        (held > 0.0).then(|| format!("Jobs held {}{period}{idle}.", show_gpu_time(held))),
+        to_do.is_empty().then(|| "There is no change to suggest.".into()),
+        (!gains.is_empty()).then(|| format!("{} would free {}.", show_count(gains.len(), "action"), savable(&gains))),
+        (!unsure.is_empty()).then(|| format!("Of that, {} must be measured first.", savable(&unsure))),
+    ];
+    sentences.into_iter().flatten().join(" ")
+}
+
+fn remarks(all: &[Account]) -> Vec<String> {
+    let at_risk = all.iter().filter(|account| account.advice().is_at_risk()).map(|account| &account.advice().workload);
+    let at_risk = at_risk.dedup().collect_vec();
+    let others = (at_risk.len() > 1).then(|| format!(" and {}", show_count(at_risk.len() - 1, "other workload")));
+    let is_unread = |account: &&Account| account.action.kind == ActionKind::Keep && account.advice().activity.is_none();
+    let unread: f64 = all.iter().filter(is_unread).filter_map(|account| account.advice().hours.all).sum();
+    let remarks = [
+        at_risk.first().map(|first| format!("{first}{} may miss a target.", others.unwrap_or_default())),
+        (unread >= 1.0)
+            .then(|| format!("No activity was recorded for {}, so waste there cannot be seen.", show_gpu_time(unread))),
+    ];
+    remarks.into_iter().flatten().collect()
+}
+
+impl<'a> Lead<'a> {
+    pub fn of(all: &'a [Account], most: usize) -> Self {
+        let mut top = usage::to_do(all);
+        let (headline, rest) = (headline(all, &top), top.split_off(most.min(top.len())));
+        let gains = rest.iter().copied().filter(|account| account.savable() > 0.0).collect_vec();
+        let worth = if gains.is_empty() { String::new() } else { format!(", for {}", savable(&gains)) };
+        let rest = (!rest.is_empty()).then(|| format!("And {}{worth}.", show_count(rest.len(), "more action")));
+        Self { headline, top, rest, remarks: remarks(all) }
+    }
+}
+
+impl Usage {
+    /// As JSON gives it.
+    pub fn with_actions(all: &[Account], by: By, site: &Site) -> Self {
+        let row = |account: &Account| ListedAction { action: account.worded_action(), ..account.listed() };
+        Self { actions: usage::to_do(all).into_iter().map(row).collect(), site: site.age(), ..Self::of(all, by) }
+    }
+}
