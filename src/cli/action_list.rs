@@ -13,7 +13,7 @@ pub(super) fn write(out: &mut dyn Write, all: &[Account], length: Length) -> Res
         let gain = gain.map(|gain| format!(", which {gain}")).unwrap_or_default();
         writeln!(out)?;
         paragraph(out, "", &format!("{number}. {} on {}: {}{gain}", advice.workload, advice.gpu, account.phrase()))?;
-        paragraph(out, "   ", &account.how_after(&lead.top[..number - 1]))?;
+        paragraph(out, "   ", &account.how())?;
     }
     let rest = lead.rest.map(|rest| format!("{rest} --all shows them."));
     let remarks: Vec<_> = rest.into_iter().chain(lead.remarks).collect();

@@ -169,6 +169,9 @@ fn detail(out: &mut dyn Write, account: &Account, period: &str, with_other_tools
     if let Some(service) = advice.service.as_ref().filter(|service| !service.options.is_empty()) {
         splits(out, service)?;
     }
+    if matches!(account.action.kind, ActionKind::Release | ActionKind::DropGpu) && account.to_ask_for().is_some() {
+        writeln!(out, "\nOnly for as long as it must keep a GPU:")?;
+    }
     let triton = advice.service.iter().filter_map(|service| service.triton_config.clone());
     let triton = triton.map(|text| Request::new("triton", text, "config.pbtxt"));
     account.requests(with_other_tools).into_iter().chain(triton).try_for_each(|request| paste(out, &request))?;

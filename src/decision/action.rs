@@ -18,6 +18,8 @@ use crate::{
 const BARELY_BUSY: f64 = 0.1;
 /// Less than this, in GPU-hours, does not show that.
 const ENOUGH_SEEN: f64 = 1.0;
+/// What a measurement may free counts this much against hours that were surely idle. It is a judgement.
+const CHANCE_OF_A_MEASUREMENT: f64 = 0.5;
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Action {
@@ -75,13 +77,13 @@ impl Case {
         if advice.facts.leaves_gpu_unused {
             return Some((ActionKind::DropGpu, advice.hours.all));
         }
-        // A job that is late or killed matters more than any saving.
-        if advice.is_at_risk() || self.is_watched() {
+        let idle = advice.facts.idleness.map(|idleness| idleness.gpu_hours);
+        // A job that is late or killed matters more than any saving, unless it only idled into its time limit.
+        if (advice.is_at_risk() || self.is_watched()) && idle <= advice.hours.all.map(|hours| hours / 2.0) {
             return None;
         }
         let is_barely_busy = advice.kind == Kind::Distributed && advice.activity.is_some_and(|busy| busy < BARELY_BUSY);
         let on_half = advice.hours.now.filter(|hours| is_barely_busy && *hours >= ENOUGH_SEEN).map(|hours| hours / 2.0);
-        let idle = advice.facts.idleness.map(|idleness| idleness.gpu_hours);
         let (kind, hours) =
             if idle >= on_half { (ActionKind::Release, idle?) } else { (ActionKind::FewerGpus, on_half?) };
         (hours > freed_by_resizing).then_some((kind, Some(hours)))
@@ -181,9 +183,8 @@ impl Action {
             (action.kind, action.part_savable) = (ActionKind::Measure, Some(doubt.part_savable));
         }
         action.gpu_hours = hours_of(action.part_savable);
-        // What is sure outranks what a measurement may show.
-        let sure = action.gpu_hours.filter(|_| action.kind != ActionKind::Measure);
-        if let Some((kind, hours)) = claim.case.waste(sure.unwrap_or(0.0)) {
+        let chance = if action.kind == ActionKind::Measure { CHANCE_OF_A_MEASUREMENT } else { 1.0 };
+        if let Some((kind, hours)) = claim.case.waste(chance * action.gpu_hours.unwrap_or(0.0)) {
             let part =
                 hours.zip(advice.hours.all).map(|(hours, all)| tidy(hours / all)).filter(|part| part.is_finite());
             (action.kind, action.gpu_hours, action.part_savable) = (kind, hours, part);
@@ -269,6 +270,21 @@ mod tests {
     fn a_move_that_frees_more_outranks_one_idle_run() {
         let session = Job { hours: 20.0, idle_hours: Some(1.0), kind: "session", ..LIGHT };
         assert_eq!(gist(&[session.on(1..=9), Job { idle_hours: Some(19.0), ..session }.on([10])]).0, "move to 1g.5gb");
+    }
+
+    #[test]
+    fn a_job_that_idles_into_its_time_limit_is_to_be_released() {
+        let forgotten = Job { hours: 24.0, idle_hours: Some(23.9), outcome: "timeout", ..LIGHT };
+        assert_eq!(gist(&[forgotten.on(1..=5)]).0, "release");
+    }
+
+    #[test]
+    fn one_idle_run_does_not_displace_a_large_measurement() {
+        let filled = Job { hours: 20.0, memory_mib: Some(30_700), ..LIGHT };
+        assert_eq!(
+            gist(&[filled.on(1..=9), Job { hours: 5.0, idle_hours: Some(4.9), ..filled }.on([10])]).0,
+            "measure"
+        );
     }
 
     #[test]

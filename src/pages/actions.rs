@@ -21,11 +21,11 @@ pub(super) fn list(all: &[Account], link: impl Fn(&Account) -> Option<String>) -
             h2 { "What to do first" }
             p.lead { (lead.headline) }
             ol {
-                @for (at, account) in lead.top.iter().enumerate() {
+                @for account in &lead.top {
                     li {
                         strong { (name(account, link(account))) ": " (account.phrase()) }
                         @if let Some(gain) = account.gain(account.savable()) { ", which " span.shrink { (gain) } }
-                        small { " on " (account.advice().gpu) } br; (account.how_after(&lead.top[..at]))
+                        small { " on " (account.advice().gpu) } br; (account.how())
                     }
                 }
             }

@@ -149,7 +149,6 @@ fn what_to_do(account: &Account) -> Markup {
         @if account.action.ask.is_some() {
             section.card {
                 h3 { "The line to paste" }
-                @if matches!(account.action.kind, ActionKind::Release | ActionKind::DropGpu) { p { "If it must keep a GPU, this one will do. " (account.who().unwrap_or("")) } }
                 @for request in account.requests(false) { (to_paste(&request)) }
             }
         }

@@ -19,8 +19,6 @@ use crate::{
 
 /// JAX takes 75% of a device, and TensorFlow nearly all.
 const MOST_OF_JAX: f64 = 0.85;
-/// Further down a list, an entry is not easily found again.
-const MOST_POINTED_TO: usize = 5;
 
 fn way_to_release(advice: &Advice) -> String {
     let limit =
@@ -28,30 +26,39 @@ fn way_to_release(advice: &Advice) -> String {
     let limit = limit.unwrap_or_default();
     match advice.kind {
         _ if advice.may_be_vllm() => {
-            "Scale it to zero while nobody calls it. Where others can share its GPU, vLLM's sleep mode \
+            "Scale it to zero replicas while nobody calls it. Where others can share its GPU, vLLM's sleep mode \
             (--enable-sleep-mode) frees most of its memory, and wakes faster."
                 .into()
         }
-        Kind::Service => "Scale it to zero while nobody calls it.".into(),
-        Kind::Session => format!("Close it when it is not in use, or set an idle culler or a time limit{limit}."),
-        _ => format!("End it when its work is done, or give it a time limit{limit}."),
+        Kind::Service => "Scale it to zero replicas while nobody calls it.".into(),
+        Kind::Session => format!(
+            "Close it when it is not in use. An operator can add an idle culler, which closes unused sessions, or a time limit{limit}."
+        ),
+        _ if advice.facts.idleness.is_some_and(|idleness| idleness.wakes > 0) => {
+            "A time limit would kill it in mid-run. Find what it waits for, and move that step to a job without a GPU."
+                .into()
+        }
+        _ => format!(
+            "End it when its work is done. A time limit{limit} does that, if it is longer than the longest run that works."
+        ),
     }
 }
 
 fn wakes(idleness: Idleness) -> String {
     let Idleness { runs, runs_that_worked, gaps, wakes, .. } = idleness;
-    if gaps > 0 {
-        return format!(
-            "It sat idle for four hours or more {}, and woke again after {wakes} of them.",
-            show_count(gaps as usize, "time")
-        );
-    }
-    let seen = format!("{} sat idle for four hours or more", show_count(runs, "run"));
-    match (runs_that_worked, runs) {
-        (0, _) => format!("{seen}, and did no work at all."),
-        (_, 1) => format!("{seen}. It also worked, perhaps afterwards: over half of such jobs wake again."),
-        _ => format!("{seen}. {runs_that_worked} also worked, perhaps afterwards: over half of such jobs wake again."),
-    }
+    let counted = match (gaps, wakes) {
+        (1, 0) => "It sat idle for four hours or more once, and never woke again.".into(),
+        (1, _) => "It sat idle for four hours or more once, and then woke again.".into(),
+        _ => format!("It sat idle for four hours or more {gaps} times, and woke again after {wakes} of them."),
+    };
+    let others = show_count(runs, if gaps > 0 { "other run" } else { "run" });
+    let uncounted = match runs_that_worked {
+        0 => format!("{others} sat idle for four hours or more, and never worked."),
+        _ => format!(
+            "{others} sat idle for four hours or more. Over half of such jobs are used again later, so check before you stop one."
+        ),
+    };
+    [(gaps > 0).then_some(counted), (runs > 0).then_some(uncounted)].into_iter().flatten().join(" ")
 }
 
 impl Account {
@@ -127,14 +134,11 @@ impl Account {
         parts.into_iter().flatten().join(" ")
     }
 
-    /// The same as `how`, but it points to one of the `earlier` in a list rather than repeat it.
-    pub fn how_after(&self, earlier: &[&Self]) -> String {
-        let way =
-            |account: &Self| (account.action.kind == ActionKind::Release).then(|| way_to_release(account.advice()));
-        let (own, how) = (way(self), self.how());
-        let first = earlier.iter().take(MOST_POINTED_TO).position(|other| way(other) == own);
-        own.zip(first)
-            .map_or(how.clone(), |(own, first)| how.replace(&own, &format!("Do as for number {}.", first + 1)))
+    /// For a workload that is to give up its GPU, and has a line for a slice all the same.
+    fn otherwise(&self) -> String {
+        let Some(ask) = self.action.ask else { return String::new() };
+        let bursts = self.bursts().map(|bursts| format!(" {bursts}")).unwrap_or_default();
+        format!(" If it must keep a GPU, ask for {}.{bursts}", self.case.gpu[ask].name)
     }
 
     /// What to do, in a few sentences. Empty for `keep`.
@@ -143,9 +147,14 @@ impl Account {
         match (self.action.kind, advice.facts.idleness, self.doubt()) {
             (ActionKind::Keep, ..) => String::new(),
             (ActionKind::DropGpu, ..) => {
-                "It never used its GPU. Take the GPU out of its request, and nothing should get slower.".into()
+                format!(
+                    "It never used its GPU. Take the GPU out of its request, and nothing should get slower.{}",
+                    self.otherwise()
+                )
             }
-            (ActionKind::Release, Some(idleness), _) => format!("{} {}", wakes(idleness), way_to_release(advice)),
+            (ActionKind::Release, Some(idleness), _) => {
+                format!("{} {}{}", wakes(idleness), way_to_release(advice), self.otherwise())
+            }
             (ActionKind::FewerGpus, ..) => format!(
                 "It takes several GPUs, and keeps them {}% busy. Try one run on half as many, if its model fits in their memory.",
                 show_number((100.0 * advice.activity.unwrap_or(0.0)).round())

@@ -59,6 +59,7 @@ fn headline(all: &[Account], to_do: &[&Account]) -> String {
     let idle: f64 = all.iter().filter_map(|account| account.advice().hours.idle).sum();
     let gains = to_do.iter().copied().filter(|account| account.savable() > 0.0).collect_vec();
     let unsure = gains.iter().copied().filter(|account| account.action.kind == ActionKind::Measure).collect_vec();
+    let growth: f64 = to_do.iter().map(|account| account.savable().min(0.0)).sum();
     let period = usage::period_of(all).named().phrase();
     let idle =
         if idle > 0.0 { format!(", and were idle for {} of that", show_percent(idle / held)) } else { String::new() };
@@ -66,7 +67,10 @@ fn headline(all: &[Account], to_do: &[&Account]) -> String {
         (held > 0.0).then(|| format!("Jobs held {}{period}{idle}.", show_gpu_time(held))),
         to_do.is_empty().then(|| "There is no change to suggest.".into()),
         (!gains.is_empty()).then(|| format!("{} would free {}.", show_count(gains.len(), "action"), savable(&gains))),
-        (!unsure.is_empty()).then(|| format!("Of that, {} must be measured first.", savable(&unsure))),
+        (growth < 0.0)
+            .then(|| format!("Giving other jobs more takes {} of that.", show_gpu_time(-growth)))
+            .filter(|_| !gains.is_empty()),
+        (!unsure.is_empty()).then(|| format!("A measurement must first confirm {}.", savable(&unsure))),
     ];
     sentences.into_iter().flatten().join(" ")
 }

@@ -154,8 +154,10 @@ fn resize(account: &Account) -> Option<Vec<Part>> {
 
 fn item(account: &Account) -> Option<Vec<Part>> {
     let text = match account.action.kind {
-        ActionKind::DropGpu => format!("{} To go back, put it in again.", account.how()),
-        ActionKind::Release => format!("{} We stop nothing ourselves.", account.how()),
+        ActionKind::DropGpu | ActionKind::Release => {
+            let lines = account.action.ask.into_iter().flat_map(|ask| lines(account, ask));
+            return Some([Part::Text(account.how())].into_iter().chain(lines).collect());
+        }
         ActionKind::FewerGpus => account.how(),
         ActionKind::Measure if account.doubt().is_some() => account.how(),
         ActionKind::MoveAfterRecut => {
@@ -185,7 +187,7 @@ fn title(account: &Account, name: &str, hours: Hours) -> String {
 
 fn nothing_to_suggest(sum: Hours) -> &'static str {
     match sum.idle {
-        Some(idle) if idle >= (sum.held / 2.0).max(1.0) => {
+        Some(idle) if idle - sum.in_gaps >= (sum.held / 2.0).max(1.0) => {
             "The idle time came in short stretches, so we can name no one job to stop. Please end each job once its work on the GPU is done."
         }
         _ => "We have no change to suggest.",
@@ -206,7 +208,12 @@ fn write(owner: &str, accounts: &[&Account], period: Period) -> Vec<Part> {
     let is_urgent =
         |account: &Account| account.action.kind == ActionKind::Grow || account.case.standing.watched.is_some();
     let is_trifle = |hours: Hours| hours.savable > 0.0 && hours.savable < (TRIFLE * sum.held).min(1.0);
-    let all = accounts.iter().map(|account| (*account, hours_of(owner, account)));
+    let is_of_others =
+        |account: &Account, hours: Hours| account.action.kind == ActionKind::Release && hours.savable == 0.0;
+    let all = accounts
+        .iter()
+        .map(|account| (*account, hours_of(owner, account)))
+        .filter(|(account, hours)| !is_of_others(account, *hours));
     let worthwhile = all.filter(|(account, hours)| is_urgent(account) || !is_trifle(*hours));
     let largest_first = worthwhile.sorted_by(|(_, a), (_, b)| b.savable.total_cmp(&a.savable));
     let items = largest_first.filter_map(|(account, hours)| Some((account, hours, item(account)?))).collect_vec();

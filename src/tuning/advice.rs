@@ -75,9 +75,10 @@ pub(crate) struct Facts {
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Idleness {
     pub gpu_hours: f64,
+    /// Those whose gaps were not counted.
     pub runs: usize,
     pub runs_that_worked: usize,
-    /// Of the runs whose gaps were counted.
+    /// Of the others.
     pub gaps: u32,
     pub wakes: u32,
 }

@@ -36,6 +36,19 @@ fn every_report_leads_with_the_largest_waste_and_its_money() {
 }
 
 #[test]
+fn idle_advice_goes_to_the_owner_who_idled_and_never_sets_a_limit_on_a_job_that_pauses() {
+    let desk = Desk::new();
+    let rows = "t/fit,A30,full,360000,18000,0.9,ann,1,18000,1\nt/fit,A30,full,360000,350000,0.01,ann,,,\nt/fit,A30,full,360000,0,0.9,bob,0,0,0\n";
+    desk.write("runs.csv", format!("workload,gpu,profile,duration_s,idle_s,sm_active,owner,gaps,gap_s,wakes\n{rows}"));
+    let note = desk.ok("usage runs.csv --note ann");
+    assert!(
+        ["and then woke again", "1 other run sat idle", "would kill it"].iter().all(|part| note.contains(part)),
+        "{note}"
+    );
+    assert!(desk.ok("usage runs.csv --note bob").contains("no change to suggest"));
+}
+
+#[test]
 fn a_job_is_found_by_its_id_and_a_pod_by_its_name() {
     let desk = desk();
     let text = desk.ok("recommend runs.csv --job 18");

@@ -15,10 +15,11 @@ pub(crate) fn of(gpu: &Gpu, recorded: &[&Run], period: Period) -> Option<Idlenes
     };
     let runs = recorded.iter().copied().filter(|run| hours(run) > Some(0.0)).collect_vec();
     let total = |read: fn(&Run) -> Option<u32>| runs.iter().filter_map(|run| read(run)).fold(0, u32::saturating_add);
+    let uncounted = runs.iter().filter(|run| run.gaps.is_none());
     Some(Idleness {
         gpu_hours: tidy(Sorted::new(runs.iter().filter_map(|run| hours(run)))?.sum()),
-        runs: runs.len(),
-        runs_that_worked: runs.iter().filter(|run| run.idle_part() < Some(1.0)).count(),
+        runs: uncounted.clone().count(),
+        runs_that_worked: uncounted.filter(|run| run.idle_part() < Some(1.0)).count(),
         gaps: total(|run| run.gaps),
         wakes: total(|run| run.wakes.min(run.gaps)),
     })
