@@ -25,6 +25,9 @@ ALTER TABLE runs ADD COLUMN gaps BIGINT;
 ALTER TABLE runs ADD COLUMN gap_s DOUBLE PRECISION;
 ALTER TABLE runs ADD COLUMN wakes BIGINT;
 
+-- What a run's name was taken from, if it may still hold a generated part.
+ALTER TABLE runs ADD COLUMN name_from TEXT;
+
 -- The GRES type of the latest job on each GPU model and profile.
 CREATE TABLE types (
     gpu TEXT NOT NULL,

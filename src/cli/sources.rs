@@ -25,7 +25,7 @@ use crate::{
 /// Files and Prometheus.
 #[derive(Args)]
 pub(super) struct Outside {
-    /// Runs as CSV or JSON, or the output of sacct, condor_history, perf_analyzer or vLLM's benchmark. `-` is standard input
+    /// Runs as CSV or JSON, or the output of sacct, condor_history, nvidia-smi --query-gpu or a serving benchmark. `-` is standard input
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     #[command(flatten)]

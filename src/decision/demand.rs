@@ -32,6 +32,8 @@ pub(crate) struct Demand {
     pub host_memory_mib: (f64, usize),
     pub habits: Habits,
     pub latest_job_id: Option<ArcStr>,
+    /// Whether any recent job got its name only from its siblings, which a policy cannot see.
+    pub is_named_by_evidence: bool,
     /// For how long it may pause and still be expected back. None if it is not known.
     pub(super) patience_ms: Option<i64>,
 }
@@ -125,6 +127,7 @@ impl Demand {
             cpus: per_device(runs, |run| run.cpus.get()),
             host_memory_mib: per_device(runs, |run| run.host_memory_mib.get()),
             habits: habits(runs, standing.is_placed_by_policy, recent),
+            is_named_by_evidence: runs.iter().any(|run| run.is_named_by_evidence() && recent.overlaps(run)),
             latest_job_id: latest.and_then(|run| run.job_id.clone()),
             patience_ms: patience_ms(advice, runs),
         }

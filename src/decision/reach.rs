@@ -74,7 +74,10 @@ fn reason_only_to_advise(case: &Case, access: &Access, scene: Scene) -> Rule {
     let (advice, site) = (&case.advice, scene.site);
     let lacks_length = advice.kind == Kind::Batch && advice.metric != Metric::DurationS;
     let job_id = case.demand.latest_job_id.as_deref();
-    let has_no_name = || !case.scheduler(site).adapter().is_named_at_submission(&advice.workload, job_id, scene.names);
+    let has_no_name = || {
+        case.demand.is_named_by_evidence
+            || !case.scheduler(site).adapter().is_named_at_submission(&advice.workload, job_id, scene.names)
+    };
     first_that_holds([
         (!site.is_known(), "the fleet is not known"),
         (case.wish == Some(Mode::Advise), "the targets file says only to advise it"),

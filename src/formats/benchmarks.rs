@@ -27,6 +27,10 @@ pub(crate) struct Level<'a> {
     pub(crate) rate: Option<f64>,
     pub(crate) throughput: f64,
     pub(crate) latency_ms: f64,
+    /// The items in each request, in place of the flag's.
+    pub(crate) items: Option<f64>,
+    /// Further columns of the run, by name. They outrank the flags.
+    pub(crate) cells: Vec<(&'a str, &'a str)>,
 }
 
 impl BenchmarkSetup {
@@ -35,11 +39,11 @@ impl BenchmarkSetup {
     }
 
     pub(crate) fn run(&self, level: &Level, builder: &mut RunBuilder) -> Result<Run, Fault> {
-        let profile = self
-            .profile
-            .as_deref()
+        let own_profile = level.cells.iter().find(|(name, _)| *name == "profile").map(|(_, text)| *text);
+        let profile = own_profile
+            .or(self.profile.as_deref())
             .ok_or(("profile", "a benchmark does not say what it ran on; give --profile and --gpu".into()))?;
-        let items = self.request_batch_size.filter(|size| *size > 1).map(f64::from);
+        let items = level.items.or(self.request_batch_size.map(f64::from)).filter(|size| *size > 1.0);
         let [in_flight, rate, items] = [level.in_flight, level.rate, items]
             .map(|number| number.map(|number| number.to_string()).unwrap_or_default());
         let [throughput, latency] = [level.throughput, level.latency_ms].map(|number| number.to_string());
@@ -56,6 +60,7 @@ impl BenchmarkSetup {
         let mut run = Run::default();
         for (column, text) in cells
             .into_iter()
+            .chain(level.cells.iter().copied())
             .filter_map(|(name, text)| Some((COLUMNS.iter().find(|column| column.name == name)?, text)))
         {
             builder.set(&mut run, column, text)?;

@@ -192,7 +192,12 @@ impl<'a> RunBuilder<'a> {
 
 /// Names a heading that is not a column but plainly means one. Ignoring it would lose a peak or an outcome silently.
 pub(crate) fn near_miss(headings: &[String]) -> Option<(&str, &'static str)> {
-    const MEANT: [(&str, &[&str]); 6] = [
+    const MEANT: [(&str, &[&str]); 11] = [
+        ("batch_size", &["batch", "batchsize", "bs"]),
+        ("gpu_count", &["gpus", "num_gpus", "ngpus", "n_gpus"]),
+        ("time_limit_s", &["time_limit", "timelimit", "walltime"]),
+        ("target_s", &["target", "deadline"]),
+        ("clients", &["processes", "mps_clients", "concurrency"]),
         ("duration_s", &["duration", "runtime", "run_time", "elapsed", "duration_seconds", "duration_sec"]),
         ("latency_ms", &["latency"]),
         ("memory_used_mib", &["memory_used", "memory_mib", "memory_used_mb", "memory_used_gb", "peak_memory"]),

@@ -32,6 +32,7 @@ pub(crate) fn read(
     by_scheduler: impl Fn(&Record) -> Option<Result<Vec<Run>, Fault>>,
     mut keep: impl FnMut(&Run),
 ) -> Result<()> {
+    let text = &*llm_benchmarks::as_json(text);
     let mut builder = RunBuilder::new(context, DecimalMark::Usual('.'));
     let (mut count, mut has_warned) = (0, false);
     for document in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {

@@ -1,5 +1,9 @@
 //! The JSON of the serving benchmarks of vLLM and SGLang, of genai-perf and of AIPerf.
 
+use std::{borrow::Cow, sync::LazyLock};
+
+use itertools::Itertools;
+use regex::{Captures, Regex};
 use serde_json::Value;
 
 use super::{
@@ -13,7 +17,9 @@ use crate::model::{
 };
 
 /// Where each of them keeps a fact, as JSON pointers.
-const MODEL: [&str; 5] = [
+const MODEL: [&str; 7] = [
+    "/input_config/models/items/0/name",
+    "/input_config/models/0",
     "/model_id",
     "/server_info/model_path",
     "/input_config/model/0",
@@ -40,6 +46,33 @@ pub(crate) fn is_result(fields: &Record) -> bool {
 
 fn number(result: &Value, places: &[&str]) -> Option<f64> {
     places.iter().find_map(|place| result.pointer(place)?.as_f64())
+}
+
+/// Python writes numbers that JSON lacks, and SGLang's request rate is `Infinity` unless one is set.
+pub(crate) fn as_json(text: &str) -> Cow<'_, str> {
+    static TOKEN: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"("(?:[^"\\]|\\.)*")|-?Infinity|NaN"#).expect("valid pattern"));
+    if !text.contains("\"request_throughput\"") {
+        return text.into();
+    }
+    TOKEN.replace_all(text, |found: &Captures| found.get(1).map_or("null", |quoted| quoted.as_str()).to_string())
+}
+
+/// The requests in flight and the rate. From 0.13, AIPerf has them for each phase, and a warm-up's are not measured.
+fn load(result: &Value) -> Result<(Option<f64>, Option<f64>), Fault> {
+    let Some(phases) = result.pointer("/input_config/phases").and_then(Value::as_array) else {
+        return Ok((number(result, &IN_FLIGHT), number(result, &RATE)));
+    };
+    let is_warm_up =
+        |phase: &Value| phase["exclude_from_results"] == true || phase["kind"] == "warmup" || phase["name"] == "warmup";
+    let loads = phases
+        .iter()
+        .filter(|phase| !is_warm_up(phase))
+        .map(|phase| (phase["concurrency"].as_f64(), phase["rate"].as_f64()));
+    loads
+        .dedup()
+        .exactly_one()
+        .map_err(|_| ("phases", "its figures are not of one load; run one profiling phase at a time".into()))
 }
 
 fn latency_ms(result: &Value, statistic: &str, first_token: bool) -> Option<f64> {
@@ -89,10 +122,13 @@ pub(crate) fn run(fields: &Record, builder: &mut RunBuilder, flags: &BenchmarkSe
         ));
     }
     let workload = MODEL.iter().find_map(|place| result.pointer(place)?.as_str()).or(flags.name.as_deref());
+    let (in_flight, rate) = load(result)?;
     let level = Level {
         workload: workload.ok_or(("workload", "it does not name its model; give --name".into()))?,
-        in_flight: number(result, &IN_FLIGHT),
-        rate: number(result, &RATE),
+        in_flight,
+        rate,
+        items: None,
+        cells: Vec::new(),
         throughput: number(result, &THROUGHPUT).ok_or(("throughput", "request_throughput is not a number".into()))?,
         latency_ms,
     };

@@ -11,6 +11,7 @@ mod model_config;
 pub(crate) mod nodes;
 mod numbers;
 pub(crate) mod nvidia_smi;
+pub(crate) mod nvidia_smi_log;
 pub(crate) mod perf_analyzer;
 pub(crate) mod prices;
 pub(crate) mod queue;

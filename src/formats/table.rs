@@ -110,7 +110,16 @@ impl<'a> Source<'a> {
         let mut rows = reader(delimiter, line_end[0], Cursor::new(head).chain(self.rest).chain(line_end));
         let mut header = csv::ByteRecord::new();
         rows.read_byte_record(&mut header).map_err(|e| Error::io(name, e))?;
-        Ok(Table { name, columns, delimiter, sample, unquoted_text: None, lines_above, rows, line: lines_above + 1 })
+        Ok(Table {
+            name,
+            columns,
+            delimiter,
+            sample,
+            free_text: (None, None),
+            lines_above,
+            rows,
+            line: lines_above + 1,
+        })
     }
 }
 
@@ -121,8 +130,8 @@ pub(crate) struct Table<'a> {
     pub delimiter: u8,
     /// The first rows, to be looked at ahead of reading.
     pub sample: Vec<StringRecord>,
-    /// The column that may hold the delimiter without quotes, as a job name from sacct can.
-    pub unquoted_text: Option<usize>,
+    /// The name and the comment, which may hold the delimiter without quotes.
+    free_text: (Option<usize>, Option<usize>),
     lines_above: u64,
     rows: csv::Reader<Whole<'a>>,
     line: u64,
@@ -147,6 +156,19 @@ impl Table<'_> {
             return Err(self.error(column, "appears twice in the header; remove one"));
         }
         Ok(first)
+    }
+
+    pub fn allow_delimiter_in(&mut self, name: &str, comment: &str) -> Result<()> {
+        self.free_text = (self.position(name)?, self.position(comment)?);
+        Ok(())
+    }
+
+    /// For a row with too many cells: the comment if it has one, and else the name.
+    fn column_with_delimiter(&self, row: &StringRecord) -> Option<usize> {
+        let (name, comment) = self.free_text;
+        let extra = row.len() - self.columns.len();
+        let far_from_name = |at: usize| if Some(at) > name && name.is_some() { at + extra } else { at };
+        comment.filter(|at| name.is_none() || !row[far_from_name(*at)].is_empty()).or(name)
     }
 
     /// An error in the row last read.
@@ -183,8 +205,8 @@ impl Table<'_> {
             if !filled(cells) || is_comment || is_header {
                 continue;
             }
-            if let Some(column) = self.unquoted_text
-                && row.len() > width
+            if row.len() > width
+                && let Some(column) = self.column_with_delimiter(row)
             {
                 let mut cells: Vec<_> = row.iter().map(String::from).collect();
                 let text = cells

@@ -117,7 +117,8 @@ pub(crate) fn timestamp(text: &str) -> Result<i64, String> {
         Some(if number < 1e11 { number * 1000.0 } else { number }.round() as i64)
     };
     let zoned = DateTime::parse_from_rfc3339(text)
-        .or_else(|_| DateTime::parse_from_str(&text.replacen('T', " ", 1), "%Y-%m-%d %H:%M:%S%.f%#z"));
+        .or_else(|_| DateTime::parse_from_str(&text.to_uppercase().replacen('T', " ", 1), "%Y-%m-%d %H:%M:%S%.f%#z"))
+        .or_else(|_| DateTime::parse_from_str(&text.to_uppercase().replacen('T', " ", 1), "%Y-%m-%d %H:%M%#z"));
     let millis =
         zoned.ok().map(|time| time.timestamp_millis()).or_else(unix).or_else(|| Some(naive()?.timestamp_millis()));
     // From 1990 to 2200: anything else is a two-digit year or a spreadsheet's day number.
@@ -163,9 +164,15 @@ mod tests {
 
     #[test]
     fn times_with_the_day_or_month_first_are_refused() {
-        for text in
-            ["2026-03-01T14:00:00Z", "2026-03-01 15:00:00+01", "2026/03/01 14:00", "1772373600", "1772373600000"]
-        {
+        for text in [
+            "2026-03-01T14:00Z",
+            "2026-03-01T15:00+01:00",
+            "2026-03-01T14:00:00Z",
+            "2026-03-01 15:00:00+01",
+            "2026/03/01 14:00",
+            "1772373600",
+            "1772373600000",
+        ] {
             assert_eq!(timestamp(text), Ok(1_772_373_600_000), "{text}");
         }
         for text in ["01/03/2026", "01/03/26 14:00", "46082.58"] {

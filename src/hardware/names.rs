@@ -101,6 +101,18 @@ impl Gpu {
         asked.iter().any(is_family) && asked.iter().all(|word| known.contains(word))
     }
 
+    /// Drivers also print a size that the catalog's names lack, as in `H200 141GB HBM3e`.
+    fn answers_to_described(&self, asked: &[String]) -> bool {
+        let is_own_size = |word: &str| {
+            let gigabytes = word.strip_suffix("gb").and_then(|number| number.parse::<f64>().ok());
+            gigabytes
+                .zip(self.memory_mib)
+                .is_some_and(|(gigabytes, mib)| (gigabytes * 1024.0 / f64::from(mib) - 1.0).abs() < 0.03)
+        };
+        let telling = asked.iter().filter(|word| !is_own_size(word)).cloned().collect_vec();
+        self.names().any(|known| known == telling)
+    }
+
     fn closest(&self, asked: &ProfileName) -> Option<&Profile> {
         let gap = |profile: &Profile| {
             let known = ProfileName::parse(&profile.name)?;
@@ -162,7 +174,13 @@ impl Catalog {
         }
         let asked = words(name);
         let exact = those(&|gpu| gpu.names().any(|known| known == asked));
-        if exact.is_empty() { those(&|gpu| gpu.answers_to(&asked)) } else { exact }
+        let by_part = if exact.is_empty() { those(&|gpu| gpu.answers_to(&asked)) } else { exact };
+        if !by_part.is_empty() {
+            return by_part;
+        }
+        let asked = asked.into_iter().filter(|word| !word.starts_with("hbm") && word != "shared").collect_vec();
+        let wider = [those(&|gpu| gpu.answers_to(&asked)), those(&|gpu| gpu.answers_to_described(&asked))];
+        wider.into_iter().find(|found| !found.is_empty()).unwrap_or_default()
     }
 
     /// The models that a name could mean.

@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 
 use super::{
-    Group, Runs,
+    Group, Runs, families,
     merge::{identity, job_identity, merged},
 };
 use crate::model::Run;
@@ -26,7 +26,7 @@ pub(crate) fn combined(mut sources: Vec<Runs>) -> Runs {
     let mut all = sources.next().unwrap_or_default();
     sources.for_each(|source| all.extend(source.iter()));
     all.extend(merged(without_copies(overlapping)));
-    all
+    families::joined(all)
 }
 
 fn repeated<T: Ord + std::hash::Hash>(values: impl Iterator<Item = T>) -> HashSet<T> {

@@ -8,7 +8,7 @@ use crate::{
     formats::{
         Context,
         json::{self, Record},
-        perf_analyzer, runs_csv,
+        nvidia_smi_log, perf_analyzer, runs_csv,
         table::Source,
     },
     history::Runs,
@@ -46,11 +46,14 @@ fn parse(name: &str, source: Source, context: Context, keep: impl FnMut(&Run)) -
         let by_scheduler = |record: &Record| Scheduler::adapters().find_map(|each| each.runs_in_json(record, context));
         return json::read(name, &source.text()?, context, by_scheduler, keep);
     }
+    if source.has_column(perf_analyzer::KEY_COLUMN) {
+        return perf_analyzer::read(name, source, context).map(|runs| runs.iter().for_each(keep));
+    }
     if source.has_column("workload") {
         return runs_csv::read(source, context, keep);
     }
-    if source.has_column(perf_analyzer::KEY_COLUMN) {
-        return perf_analyzer::read(name, source, context).map(|runs| runs.iter().for_each(keep));
+    if nvidia_smi_log::wrote(&source) {
+        return nvidia_smi_log::read(source, context).map(|runs| runs.iter().for_each(keep));
     }
     match Scheduler::adapters().find_map(|each| each.table_reader(&source)) {
         Some(read) => read(source, context).map(|runs| runs.iter().for_each(keep)),

@@ -4,6 +4,7 @@ use itertools::Itertools;
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::{
+    hardware::{FULL, UNKNOWN},
     model::{
         Kind, Outcome, Run,
         run::{COLUMNS, STILL_RUNNING_MS, Value},
@@ -15,7 +16,7 @@ use crate::{
 /// A hash of a run's values. Empty columns take no part, so adding a column changes no stored identity.
 fn fingerprint(run: &Run) -> u128 {
     /// A row that was stored without these, or has since been cleared, is still the same run.
-    const LEFT_OUT: [&str; 5] = ["cleared", "partition", "qos", "gres_type", "disrupted"];
+    const LEFT_OUT: [&str; 6] = ["name_from", "cleared", "partition", "qos", "gres_type", "disrupted"];
     let mut bytes = Vec::with_capacity(512);
     for column in COLUMNS.iter().filter(|column| !LEFT_OUT.contains(&column.name)) {
         match (column.get)(run) {
@@ -81,7 +82,7 @@ fn reaches(group: &[Run], next: &Run) -> bool {
 
 fn from_telemetry(run: &Run) -> bool {
     match run.counter_source.as_deref() {
-        Some(source) => Scheduler::adapters().all(|adapter| adapter.accounting_source() != Some(source)),
+        Some(source) => !Scheduler::accounts_with(source),
         None => run.sm_active.get().or(run.gr_engine_active.get()).is_some(),
     }
 }
@@ -106,8 +107,17 @@ fn join(a: Run, b: Run) -> Run {
     for column in COLUMNS.iter().filter(|column| (column.get)(&seen) == Value::Empty) {
         (column.set)(&mut run, (column.get)(&other).into_owned());
     }
-    if !has_real_name(&seen) {
-        run.workload = other.workload.clone();
+    let named = if !has_real_name(&seen) || (other.is_named_by_evidence() && seen.name_from.is_some()) {
+        &other
+    } else {
+        &seen
+    };
+    (run.workload, run.name_from) = (named.workload.clone(), named.name_from.clone());
+    if seen.profile == UNKNOWN && other.profile != FULL {
+        (run.gpu, run.profile) = (other.gpu.clone(), other.profile.clone());
+    }
+    if run.gpu == UNKNOWN {
+        run.gpu = other.gpu.clone();
     }
     run.kind = joined_kind(&seen, &other);
     if run.monitored_from.is_some() {
@@ -120,10 +130,15 @@ fn join(a: Run, b: Run) -> Run {
         run.observed_s = seen.duration_s;
     }
 
-    let settled = |run: &Run| run.outcome > Outcome::Unknown;
+    // A scheduler that says that a job has ended is right about when, even if it does not say how.
+    let settled = |run: &Run| {
+        run.outcome > Outcome::Unknown
+            || (run.outcome == Outcome::Unknown && run.counter_source.as_deref().is_some_and(Scheduler::accounts_with))
+    };
     let time_rank = |run: &Run| (settled(run), run.ended_at(), run.outcome, run.started_at);
     let last = if time_rank(&seen) >= time_rank(&other) { &seen } else { &other };
     (run.outcome, run.started_at) = (last.outcome, last.started_at);
+    run.time_limit_s = last.time_limit_s.get().or(run.time_limit_s.get()).into();
     run.duration_s = last.duration_s.get().or(run.duration_s.get()).into();
     let first_seen = seen.started_at.min(other.started_at);
     // Telemetry that saw no gap can bridge two attempts of a requeued job, and the run then lasts for both.

@@ -1,6 +1,7 @@
 //! Where runs come from and where they are kept.
 
 mod combine;
+mod families;
 pub(crate) mod input;
 mod merge;
 mod packed;

@@ -30,6 +30,7 @@ struct Members {
     /// From their first moment to their last.
     span: Period,
     last_started_at: Option<i64>,
+    may_be_renamed: bool,
 }
 
 /// One workload's runs on one GPU model.
@@ -48,6 +49,7 @@ impl Runs {
             None => self.groups.entry((run.workload.clone(), run.gpu.clone())).or_default(),
         };
         note_type(&mut self.types, run);
+        members.may_be_renamed |= run.may_be_renamed();
         members.places.push(self.packed.push(run));
         if run.started_at.is_some() {
             members.jobs.extend(job_identity(run));
@@ -112,6 +114,10 @@ impl<'a> Group<'a> {
         } else {
             self.members.span
         }
+    }
+
+    pub(super) fn may_be_renamed(self) -> bool {
+        self.members.may_be_renamed
     }
 
     pub(super) fn jobs(self) -> &'a [u128] {

@@ -8,8 +8,7 @@ use crate::{hardware::FULL, model::Run, schedulers::Scheduler};
 const SURELY_SAMPLED_S: f64 = 300.0;
 
 fn is_from_accounting(run: &Run) -> bool {
-    let source = run.counter_source.as_deref();
-    source.is_some() && Scheduler::adapters().any(|adapter| adapter.accounting_source() == source)
+    run.counter_source.as_deref().is_some_and(Scheduler::accounts_with)
 }
 
 fn reads_work(run: &Run) -> bool {

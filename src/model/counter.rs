@@ -95,11 +95,14 @@ pub(crate) enum CounterSource {
     Gpm,
     Dcgm,
     DcgmExporter,
+    SlurmJobExporter,
+    Hami,
     Simulated,
 }
 
 impl CounterSource {
-    const ALL: [Self; 5] = [Self::Nvml, Self::Gpm, Self::Dcgm, Self::DcgmExporter, Self::Simulated];
+    const ALL: [Self; 7] =
+        [Self::Nvml, Self::Gpm, Self::Dcgm, Self::DcgmExporter, Self::SlurmJobExporter, Self::Hami, Self::Simulated];
 
     pub const fn name(self) -> &'static str {
         match self {
@@ -107,6 +110,8 @@ impl CounterSource {
             Self::Gpm => "gpm",
             Self::Dcgm => "dcgm",
             Self::DcgmExporter => "dcgm-exporter",
+            Self::SlurmJobExporter => "slurm-job-exporter",
+            Self::Hami => "hami",
             Self::Simulated => "simulated",
         }
     }

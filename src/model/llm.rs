@@ -41,6 +41,12 @@ pub(crate) struct LlmServer {
     pub memory_part: Option<f64>,
     /// Whether its cache has one byte for each value.
     pub is_fp8: bool,
+    /// The bits of each value, where its cache has fewer than 8.
+    pub cache_bits: Option<f64>,
+    /// Whether its cache is of a type whose size migtune does not know.
+    pub has_unknown_cache: bool,
+    /// How many servers share the job's device, if it has several.
+    pub servers: Option<f64>,
     /// Whether its cache's size is set, and does not follow its device.
     pub is_fixed: bool,
     /// Whether it has sliding-window or Mamba layers.
@@ -72,9 +78,22 @@ impl FromStr for LlmServer {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let server: Self = serde_json::from_str(text).map_err(|e| format!("is not an LLM server's readings: {e}"))?;
+        let server: Self = serde_json::from_str(text).map_err(|e| {
+            format!("is not an LLM server's readings: {e}").replace("expected f64", "expected a number")
+        })?;
         let parts = [server.peak_use, server.queued_part, server.prefix_hits, server.memory_part];
-        let amounts = [server.cache_tokens, server.max_len, server.bytes_per_token];
+        let amounts = [server.cache_tokens, server.max_len, server.bytes_per_token, server.cache_bits, server.servers];
+        let readings = [
+            server.peak_running,
+            server.preemptions,
+            server.requests_per_s,
+            server.tokens_per_s,
+            server.first_token_ms,
+            server.between_tokens_ms,
+        ];
+        if readings.iter().flatten().any(|reading| *reading < 0.0) {
+            return Err("has a negative reading; leave out what is not known".into());
+        }
         let is_sound = parts.iter().flatten().all(|part| (0.0..=1.0).contains(part))
             && amounts.iter().flatten().all(|amount| (1.0..1e15).contains(amount));
         is_sound.then_some(server).ok_or_else(|| "has a part outside 0 to 1, or a size under 1".into())

@@ -8,6 +8,8 @@ use crate::{hardware::FULL, model::Kind};
 
 /// The `scheduler` of a run that `migtune trial` started.
 pub(crate) const TRIAL: &str = "trial";
+/// The end of the `name_from` of a run that was named by evidence.
+pub(crate) const BY_EVIDENCE: &str = "+evidence";
 /// The longest text that a column holds, in bytes. A Kubernetes namespace and pod name take at most 317.
 pub(crate) const MAX_TEXT: usize = 512;
 
@@ -326,6 +328,7 @@ run! {
     gaps: Option<u32> = Count,
     gap_s: Reading = Seconds,
     wakes: Option<u32> = Count,
+    name_from: Option<ArcStr> = Text,
 }
 
 impl Run {
@@ -390,7 +393,10 @@ impl Run {
             return Some(1.0);
         }
         let watched = self.observed_s.get().or(self.duration_s.get()).filter(|seconds| *seconds > 0.0)?;
-        Some((self.idle_s.get()? / watched).min(1.0))
+        // Telemetry can go on naming a job that its scheduler has ended, and then sees an idle device.
+        let after_end =
+            self.duration_s.get().filter(|length| *length > 0.0).map_or(0.0, |length| (watched - length).max(0.0));
+        Some(((self.idle_s.get()? - after_end) / (watched - after_end)).clamp(0.0, 1.0))
     }
 
     /// The part of its time that was in gaps. Where those were not counted, it is the idle time of a mostly idle run.
@@ -413,6 +419,15 @@ impl Run {
             self.sm_active.get().or(self.gr_engine_active.get()).filter(|_| self.counters_doubtful != Some(true))?;
         let working_part = self.idle_part().filter(|_| self.outcome == Outcome::Running).map_or(1.0, |idle| 1.0 - idle);
         Some(reading * working_part)
+    }
+
+    pub fn may_be_renamed(&self) -> bool {
+        self.name_from.is_some() && !self.is_named_by_evidence()
+    }
+
+    /// Whether its name lost a part that its siblings showed to be generated.
+    pub fn is_named_by_evidence(&self) -> bool {
+        self.name_from.as_deref().is_some_and(|from| from.ends_with(BY_EVIDENCE))
     }
 
     /// Whether it says nothing of what the workload usually runs on.

@@ -98,6 +98,11 @@ pub(crate) struct JobFacts {
     pub placed_at: Option<i64>,
     #[serde(default)]
     pub submitted_at: Option<i64>,
+    /// When its scheduler says that it ended, and how long it may run.
+    #[serde(default)]
+    pub ended_at: Option<i64>,
+    #[serde(default)]
+    pub time_limit_s: Option<f64>,
     /// How a policy chose its slice, if one did.
     #[serde(default)]
     pub policy: Option<String>,
@@ -140,6 +145,11 @@ impl JobName {
 
     pub fn in_team(self, team: Option<&str>) -> Self {
         Self { team: team.map(bounded).or(self.team), ..self }
+    }
+
+    /// For a run's `name_from`. None where a person or a tool's label chose the name, which then has no generated part.
+    pub fn name_from(&self) -> Option<&'static str> {
+        (NamedBy::Job..=NamedBy::TopController).contains(&self.named_by).then_some("name")
     }
 
     /// Takes from another sighting of the same job what that knows better.

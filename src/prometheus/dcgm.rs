@@ -22,7 +22,14 @@ pub(crate) enum Meaning {
     Board(BoardReading),
     /// jobstats: the value is the id of the Slurm job that holds the device.
     JobId,
+    /// One job's part of a device that it shares.
+    OwnMemory,
+    OwnUtilization,
 }
+
+/// dcgm-exporter has no such series. Those of other exporters get these names.
+pub(crate) const OWN_MEMORY: &str = "job_memory_bytes";
+pub(crate) const OWN_UTILIZATION: &str = "job_utilization_percent";
 
 /// Each name, its meaning, and the factor to base units.
 pub(crate) const FIELDS: &[(&str, Meaning, f64)] = &[
@@ -67,6 +74,8 @@ pub(crate) const FIELDS: &[(&str, Meaning, f64)] = &[
     ("nvidia_gpu_memory_used_bytes", MemoryUsed, 1.0),
     ("nvidia_gpu_memory_total_bytes", MemoryTotal, 1.0),
     ("nvidia_gpu_jobId", JobId, 1.0),
+    (OWN_MEMORY, OwnMemory, 1.0),
+    (OWN_UTILIZATION, OwnUtilization, 0.01),
 ];
 
 /// Early dcgm-exporters wrote their names in lower case.

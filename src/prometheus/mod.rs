@@ -6,6 +6,7 @@ pub(crate) mod exposition;
 pub(crate) mod http;
 pub(crate) mod llm;
 pub(crate) mod names;
+pub(crate) mod others;
 pub(crate) mod page;
 mod reply;
 mod series;

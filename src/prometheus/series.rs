@@ -32,6 +32,12 @@ impl Series {
         })
     }
 
+    /// The host that was scraped.
+    pub fn host(&self) -> Option<&str> {
+        let target = self.label(&["instance"])?;
+        Some(target.rsplit_once(':').map_or(target, |(host, _)| host).trim_matches(['[', ']']))
+    }
+
     /// The first of these labels that has a value.
     pub fn label(&self, names: &[&str]) -> Option<&str> {
         names.iter().filter_map(|name| self.labels.get(*name)).map(String::as_str).find(|value| !value.is_empty())

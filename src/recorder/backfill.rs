@@ -14,7 +14,7 @@ use crate::{
         client::{Client, MAX_REPLY, Metrics, literal},
         dcgm::{self, Meaning},
         http::Failure,
-        llm,
+        llm, others,
     },
     schedulers::{Scheduler, adapter::Lookup, kubernetes::node_metrics},
 };
@@ -92,7 +92,7 @@ impl<'a> Backfill<'a> {
             // On a large fleet the labels alone are oversized, and a shorter piece would not help.
             let limit = if to - from > FIRST_MS { OVERSIZED_REPLY } else { MAX_REPLY };
             match self.client.read(&self.gpu_metrics(Some(whole_seconds(to - from))), to, limit).await {
-                Ok(series) => break (to, real(series)),
+                Ok(series) => break (to, others::respelt(real(series))),
                 Err(Failure::TooLarge(_) | Failure::TimedOut(_)) if to - from > SHORTEST_MS => {
                     self.ceiling_ms = ((to - from) / 2).max(SHORTEST_MS);
                     self.piece_ms = self.ceiling_ms;
@@ -227,14 +227,14 @@ impl<'a> Backfill<'a> {
         Error::NotFound(if self.found_series {
             format!(
                 "{name} has GPU series from {span}, but none names a job. migtune looked for migtune_job_info, \
-                 nvidia_gpu_jobId, and the labels exported_pod, pod, pod_name, hpc_job and jobid. Turn on \
+                 nvidia_gpu_jobId, HAMi's series, and the labels exported_pod, pod, pod_name, hpc_job and jobid. Turn on \
                  dcgm-exporter's --kubernetes or --hpc-job-mapping-dir, or run `migtune exporter`"
             )
         } else {
             let selected = self.client.selector().map(|matchers| format!(" with {matchers}")).unwrap_or_default();
             format!(
                 "{name} has no GPU series from {span}. migtune looked for activity, memory and jobs among \
-                 migtune_*, DCGM_FI_* and nvidia_gpu_*{selected}. Check --since and --selector"
+                 migtune_*, DCGM_FI_*, nvidia_gpu_*, slurm_job_*_gpu and HAMi's series{selected}. Check --since and --selector"
             )
         })
     }

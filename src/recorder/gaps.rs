@@ -8,7 +8,7 @@ use crate::model::{Run, run::GAP_S};
 pub(super) struct Gaps {
     watched_s: f64,
     /// Since it last worked.
-    idle_s: f64,
+    pub idle_s: f64,
     /// The gaps that work has ended, and their length in all.
     wakes: u32,
     ended_s: f64,

@@ -13,7 +13,12 @@ use crate::{
     formats::Context,
     hardware::{Clues, MIXED, UNKNOWN},
     model::{
-        Kind, Outcome, Run, Sharing, counter::CounterSource, doubt, run::STILL_RUNNING_MS, snapshot::MIB, steps::Steps,
+        Kind, Outcome, Run, Sharing,
+        counter::{Counter, CounterSource},
+        doubt,
+        run::STILL_RUNNING_MS,
+        snapshot::MIB,
+        steps::Steps,
         workload::JobFacts,
     },
 };
@@ -137,9 +142,24 @@ impl OpenJob {
         self.facts.name.role.kind.unwrap_or(if is_idle { Kind::Session } else { Kind::Batch })
     }
 
+    /// Its scheduler's end, if it was seen after that. A container that crashed may have been started again.
+    fn ended_within(&self, seen: &Holds) -> Option<i64> {
+        let end = self.facts.ended_at.filter(|end| (seen.first_at + 1..seen.last_at).contains(end))?;
+        let has_idled_since = seen.busiest.totals.idle_lately_s() >= (seen.last_at - end - VACATED_MS) as f64 / 1000.0;
+        let is_over = self.facts.outcome == Some(Outcome::Ok) || (self.facts.outcome.is_some() && has_idled_since);
+        (is_over && self.kind(seen) != Kind::Service).then_some(end)
+    }
+
+    /// The kind of its owner, if its name came from that or from its own.
+    fn name_from(&self) -> Option<&str> {
+        let owner = self.facts.controller.as_ref().map(|(kind, _)| kind.as_str());
+        self.facts.name.name_from().map(|own| owner.unwrap_or(own))
+    }
+
     /// A service stays `running`, and so does a job whose start was missed, since its length says nothing of its speed.
     fn outcome(&self, seen: &Holds, duration_s: f64, over: bool, since: i64) -> Outcome {
-        let has_ended = duration_s > 0.0 && (over || seen.all.iter().all(|held| held.left));
+        let has_ended =
+            duration_s > 0.0 && (over || self.ended_within(seen).is_some() || seen.all.iter().all(|held| held.left));
         let start_missed = self.started_at.is_none() && (self.start_unseen || seen.first_at - since < CUT_OFF_MS);
         match self.facts.outcome.unwrap_or(Outcome::Unknown) {
             _ if self.kind(seen) == Kind::Service || !has_ended => Outcome::Running,
@@ -179,6 +199,8 @@ impl OpenJob {
             counter_source: Some(source.into()),
             outcome,
             target_s: self.target_s.into(),
+            time_limit_s: self.facts.time_limit_s.into(),
+            name_from: self.name_from().map(Into::into),
             cluster: context.cluster.or(self.cluster.as_deref()).map(Into::into),
             scheduler: Some(name.scheduler.as_str().into()),
             job_id: Some(name.id.as_str().into()),
@@ -195,7 +217,28 @@ impl OpenJob {
         if run.clients.is_some() {
             run.sharing = self.sharing;
         }
+        if let Some(ended_at) = self.ended_within(&seen) {
+            leave_out_the_end(&mut run, (seen.last_at - ended_at) as f64 / 1000.0);
+        }
         Some(run)
+    }
+}
+
+/// An exporter may go on naming a pod that has ended. Those `seconds` are taken for idle, which can only overstate its load.
+fn leave_out_the_end(run: &mut Run, seconds: f64) {
+    let observed = run.observed_s.get().unwrap_or(0.0);
+    let stretch = observed / (observed - seconds).max(1.0);
+    for counter in Counter::ALL {
+        let reading = counter.column(run);
+        *reading = reading.get().map(|mean| (mean * stretch).min(1.0)).into();
+    }
+    for time in [&mut run.duration_s, &mut run.observed_s, &mut run.idle_s] {
+        *time = time.get().map(|time| (time - seconds).max(0.0).round()).into();
+    }
+    (run.gaps, run.gap_s, run.wakes) = Default::default();
+    // Its mean power is lowered by the idle end too, by an amount that is not known.
+    if seconds * 1000.0 > VACATED_MS as f64 {
+        run.power_w = None.into();
     }
 }
 

@@ -74,6 +74,11 @@ impl LlmTotals {
     /// Takes in the samples up to `until` that it has not had.
     fn add(&mut self, scraped: &Scraped, from: i64, until: i64) {
         (scraped.dialect.configure)(&mut self.server, scraped);
+        self.server.servers = Some(scraped.servers() as f64)
+            .filter(|count| *count > 1.0)
+            .into_iter()
+            .chain(self.server.servers)
+            .reduce(f64::max);
         let new = NewSamples { scraped, times: from.max(self.read_until + 1)..=until };
         self.add_peaks(&new);
         self.add_queue(&new);
@@ -137,23 +142,18 @@ fn job_id(series: &Series) -> Option<String> {
         .or(series.label(&["hpc_job", "jobid", "job_id"]).map(String::from))
 }
 
-fn host(series: &Series) -> Option<&str> {
-    let target = series.label(&["instance"])?;
-    Some(target.rsplit_once(':').map_or(target, |(host, _)| host).trim_matches(['[', ']']))
-}
-
 /// The addresses of the servers whose series name no job.
 pub(super) fn bare_hosts(series: &[Series]) -> Vec<&str> {
-    series.iter().filter(|series| job_id(series).is_none()).filter_map(host).sorted().dedup().collect()
+    series.iter().filter(|series| job_id(series).is_none()).filter_map(Series::host).sorted().dedup().collect()
 }
 
 impl Recorder {
     /// By its own labels, else by the pod that has its address, else as the only job on its host.
     fn id_of_server(&self, series: &Series, pods: &[Series]) -> Option<String> {
         let at_address = || {
-            pods.iter().filter(|pod| pod.label(&["pod_ip"]) == host(series)).filter_map(job_id).all_equal_value().ok()
+            pods.iter().filter(|pod| pod.label(&["pod_ip"]) == series.host()).filter_map(job_id).all_equal_value().ok()
         };
-        let is_there = |job: &&OpenJob| job.node().is_some_and(|node| Some(node) == host(series));
+        let is_there = |job: &&OpenJob| job.node().is_some_and(|node| Some(node) == series.host());
         let alone = || self.open.values().filter(is_there).map(|job| job.facts.name.id.clone()).all_equal_value().ok();
         job_id(series).or_else(at_address).or_else(alone)
     }
@@ -162,7 +162,7 @@ impl Recorder {
     pub fn learn_of_llm_servers(&mut self, series: &[Series], pods: &[Series]) {
         let by_target = series.iter().into_group_map_by(|series| (series.label(&["instance"]), job_id(series)));
         let mut by_job = BTreeMap::<String, Vec<&Series>>::new();
-        for of_target in by_target.into_values() {
+        for (_, of_target) in by_target.into_iter().sorted_by(|a, b| a.0.cmp(&b.0)) {
             self.id_of_server(of_target[0], pods)
                 .into_iter()
                 .for_each(|id| by_job.entry(id).or_default().extend(&of_target));

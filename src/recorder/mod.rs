@@ -5,6 +5,7 @@
 pub(crate) mod backfill;
 pub(crate) mod fleet;
 mod gaps;
+mod hosts;
 mod job;
 mod llm;
 pub(crate) mod lookups;
@@ -20,6 +21,7 @@ pub(crate) mod window;
 
 use std::collections::BTreeMap;
 
+use hosts::Hosts;
 use itertools::Itertools;
 use job::{OpenJob, VACATED_MS};
 use serde::{Deserialize, Serialize};
@@ -43,6 +45,8 @@ pub(crate) struct Recorder {
     /// The first moment read.
     since: i64,
     open: BTreeMap<String, OpenJob>,
+    #[serde(default, skip_serializing_if = "Hosts::is_empty")]
+    hosts: Hosts,
 }
 
 fn job_key(cluster: Option<&str>, scheduler: &str, id: &str) -> String {
@@ -51,7 +55,7 @@ fn job_key(cluster: Option<&str>, scheduler: &str, id: &str) -> String {
 
 impl Recorder {
     pub fn new(since: i64) -> Self {
-        Self { since, open: BTreeMap::new() }
+        Self { since, ..Self::default() }
     }
 
     /// Says that nothing from before `first` could have been read.
@@ -61,7 +65,9 @@ impl Recorder {
 
     /// Takes in the next stretch of time. Samples that it has had before are passed over.
     pub fn observe(&mut self, series: &[Series], context: Context) {
-        let window = Window::new(series, context);
+        let mut window = Window::new(series, context);
+        self.hosts.take_out(&mut window);
+        self.open.retain(|_, job| !self.hosts.has(&job.facts.name));
         let mut samples_by_job: BTreeMap<String, Vec<_>> = BTreeMap::new();
 
         for (track, samples) in window.tracks().filter(|(track, _)| track.name.scheduler != TRIAL) {

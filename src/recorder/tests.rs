@@ -193,3 +193,121 @@ fn a_job_that_had_company_is_given_the_activity_of_its_time_alone() {
     assert_eq!(light_beside_heavy(60), (0.02, true));
     assert!(matches!(light_beside_heavy(100), (0.8.., false)));
 }
+
+fn respelt(all: Vec<Series>) -> Vec<Run> {
+    record(&crate::prometheus::others::respelt(all), 45)
+}
+
+fn during(minutes: std::ops::RangeInclusive<i64>, value: f64) -> impl Fn(i64) -> Option<f64> {
+    move |minute| minutes.contains(&minute).then_some(value)
+}
+
+#[test]
+fn slurm_job_exporters_utilisation_is_sm_activity_only_with_dcgm_and_no_job_is_read_twice() {
+    let of = |name: &str, id: u32| {
+        let labels = format!(
+            r#"slurmjobid="{id}",user="ann",account="lab",gpu="0",gpu_type="NVIDIA A30",instance="n{id}:9798""#
+        );
+        series(&format!("slurm_job_{name}_gpu"), &labels, during(20..=80, 20.0))
+    };
+    let elsewhere = engine(r#"UUID="GPU-a",modelName="NVIDIA A30",hpc_job="3""#, during(20..=80, 0.5));
+    let runs = respelt(vec![
+        of("utilization", 1),
+        of("utilization", 2),
+        of("sm_occupancy", 2),
+        of("utilization", 3),
+        elsewhere,
+    ]);
+    let read = runs.iter().map(|run| (run.gr_engine_active.get(), run.sm_active.get(), run.devices())).collect_vec();
+    assert_eq!(read, [(Some(0.2), None, 1), (None, Some(0.2), 1), (Some(0.5), None, 1)]);
+    assert_eq!(
+        (runs[0].gpu.as_str(), runs[0].team.as_deref(), runs[0].node.as_deref()),
+        ("A30", Some("lab"), Some("n1"))
+    );
+}
+
+#[test]
+fn hami_tells_apart_the_pods_on_one_gpu_and_adds_up_their_containers() {
+    let of = |name, pod: &str, container: &str, value| {
+        series(
+            name,
+            &format!(r#"device_uuid="GPU-a",namespace="ml",pod="{pod}",container="{container}""#),
+            during(20..=80, value),
+        )
+    };
+    let (memory, busy, gib) =
+        ("hami_vgpu_memory_used_bytes", "hami_container_device_utilization_ratio", f64::from(1 << 30));
+    let host = series(
+        "hami_host_gpu_utilization_ratio",
+        r#"device_uuid="GPU-a",device_type="NVIDIA-NVIDIA A30""#,
+        during(10..=200, 65.0),
+    );
+    let runs = respelt(vec![
+        of(memory, "a", "x", gib),
+        of(memory, "a", "y", gib),
+        of(busy, "a", "x", 5.0),
+        of(memory, "b", "x", gib),
+        of(busy, "b", "x", 60.0),
+        host,
+    ]);
+    let read = runs
+        .iter()
+        .map(|run| (run.gpu.as_str(), run.memory_used_mib.get(), run.gr_engine_active.get(), run.has_own_activity()));
+    assert_eq!(read.collect_vec(), [("A30", Some(2048.0), Some(0.05), true), ("A30", Some(1024.0), Some(0.6), true)]);
+}
+
+#[test]
+fn a_pod_that_hosts_jobs_is_no_workload_and_nor_are_its_siblings() {
+    let pod = |number: u32| format!(r#"UUID="GPU-{number}",namespace="hpc",pod="compute-{number}""#);
+    let between = engine(&pod(0), |minute| (!(30..=90).contains(&minute)).then_some(0.0));
+    let all = [
+        between,
+        engine(&format!(r#"{},hpc_job="7""#, pod(0)), during(30..=90, 0.5)),
+        engine(&pod(1), during(10..=900, 0.0)),
+    ];
+    let runs = record(&all, 45);
+    assert_eq!(runs.iter().map(|run| (run.job_id.as_deref(), run.clients)).collect_vec(), [(Some("7"), None)]);
+}
+
+#[test]
+fn a_pod_ends_when_its_scheduler_says_so_and_has_its_jobs_deadline() {
+    let (mut recorder, context) = (Recorder::new(0), Context::new(&CATALOG, None));
+    recorder.observe(&[engine(POD, |minute| (minute <= 130).then_some(if minute <= 70 { 0.8 } else { 0.0 }))], context);
+    for lookup in Scheduler::Kubernetes.adapter().lookups() {
+        let (labels, value) = match lookup.metric {
+            "kube_pod_owner" => (r#"owner_kind="Job",owner_name="train""#, 1.0),
+            "kube_pod_container_status_terminated_reason" => (r#"reason="Completed""#, 1.0),
+            "kube_pod_completion_time" => (r#"container="a""#, 4200.0),
+            "kube_job_spec_active_deadline_seconds" => (r#"job_name="train""#, 9000.0),
+            _ => continue,
+        };
+        let found = series(lookup.metric, &format!(r#"namespace="ml",pod="train-x7k2p",{labels}"#), |_| Some(value));
+        recorder.learn(Scheduler::Kubernetes, lookup, &[found], context);
+    }
+    let run = recorder.harvest(200 * MINUTE, true, context).remove(0);
+    let read = [run.duration_s, run.idle_s, run.time_limit_s].map(|reading| reading.get());
+    assert_eq!(read, [Some(3600.0), Some(0.0), Some(9000.0)]);
+    assert!((run.gr_engine_active.get().unwrap() - 0.8).abs() < 0.001);
+}
+
+#[test]
+fn several_servers_in_a_pod_and_an_unknown_cache_are_recorded() {
+    let server = |ports: &[u32], dtype: &str| {
+        let (mut recorder, context) = (Recorder::new(0), Context::new(&CATALOG, None));
+        recorder.observe(&[engine(POD, during(10..=90, 0.1))], context);
+        let labels =
+            |port| format!(r#"namespace="ml",pod="train-x7k2p",instance="10.0.0.1:{port}",cache_dtype="{dtype}""#);
+        let of = |port| {
+            ["vllm:cache_config_info", "vllm:kv_cache_usage_perc"]
+                .map(|name| series(name, &labels(port), during(10..=90, 0.1)))
+        };
+        recorder.learn_of_llm_servers(&ports.iter().flat_map(of).collect_vec(), &[]);
+        let server = recorder.harvest(91 * MINUTE, true, context)[0].llm_server().unwrap();
+        (server.servers, server.cache_bits, server.has_unknown_cache)
+    };
+    assert_eq!(server(&[8000, 8001], "auto"), (Some(2.0), None, false));
+    assert_eq!(
+        [server(&[8000], "nvfp4"), server(&[8000], "turboquant_k3v4")],
+        [(None, Some(4.0), false), (None, None, true)]
+    );
+}

@@ -25,6 +25,8 @@ pub(crate) struct Sample {
     /// When the device was last scraped, with or without this job.
     pub scraped_before: Option<i64>,
     pub activity: Activity,
+    /// Whether that is the job's alone, even if others are on the device.
+    pub is_own: bool,
     /// The exporter's own sums for the job: the seconds observed, and each counter over them.
     pub totals: Option<(f64, Activity)>,
     pub memory_used: Option<f64>,
@@ -146,7 +148,8 @@ impl Totals {
                 None => sample.activity[counter].map(|value| (value, held)),
             }
         };
-        let was_alone = !std::mem::replace(&mut self.had_sharers, sample.sharers > 0) && sample.sharers == 0;
+        let is_mixed = sample.sharers > 0 && !sample.is_own;
+        let was_alone = !std::mem::replace(&mut self.had_sharers, is_mixed) && !is_mixed;
         for counter in Counter::ALL {
             let Some((value, seconds)) = reading(counter) else { continue };
             self.whole[counter].add(value.clamp(0.0, 1.0), seconds);
@@ -191,6 +194,11 @@ impl Totals {
     /// The time for which it was watched, without the outages of monitoring.
     pub fn observed_s(&self) -> f64 {
         if self.idle.seconds > 0.0 { self.idle.seconds } else { self.doubtful.seconds }
+    }
+
+    /// For how long it has done no work.
+    pub fn idle_lately_s(&self) -> f64 {
+        self.gaps.idle_s
     }
 
     pub fn idle_part(&self) -> f64 {

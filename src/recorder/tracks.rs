@@ -8,7 +8,12 @@ use super::{
 };
 use crate::{
     hardware::ProfileName,
-    model::{Sharing, counter::Activity, doubt, workload::JobName},
+    model::{
+        Sharing,
+        counter::{Activity, Counter},
+        doubt,
+        workload::JobName,
+    },
     prometheus::dcgm::DeviceState,
 };
 
@@ -119,6 +124,15 @@ fn samples<'a>(device: DeviceInWindow<'a>, job: &'a JobSeries, reads_memory: boo
     job.present.0.iter().map(move |(at, _)| without_false_zero(sample(device, job, &company, *at), vouched))
 }
 
+/// Its own share of the engine's time. Where every tenant reads 0, the device's reading says whether that is true.
+fn own_activity(job: &JobSeries, company: &Company, of_device: &Activity, at: i64) -> Option<Activity> {
+    let own = job.utilization.at(at)?;
+    let others = company.on_same_device.iter().filter_map(|other| other.utilization.at(at));
+    let is_told_apart = count_present(&company.on_same_device, at) > 0 && others.sum::<f64>() + own > 0.0;
+    (is_told_apart || !of_device.is_known())
+        .then(|| Activity::new(|counter| (counter == Counter::Engine).then_some(own.min(1.0))))
+}
+
 fn sample(device: DeviceInWindow, job: &JobSeries, company: &Company, at: i64) -> Sample {
     let is_instance = device.slot.instance.is_some();
     let state = DeviceState::new(is_instance, |meaning| device.series.value(meaning, at));
@@ -126,11 +140,13 @@ fn sample(device: DeviceInWindow, job: &JobSeries, company: &Company, at: i64) -
     // migtune's own exporter has judged its readings already, with the whole GPU in view.
     let judged = device.series.doubtful.at(at).map(|flag| flag > 0.0);
     let sharers = count_present(&company.on_same_device, at);
+    let own = own_activity(job, company, &state.activity, at);
     Sample {
         at,
         ended_at: job.end.exactly_at(at).map(millis),
         scraped_before: device.series.present.time_before(at),
-        activity: state.activity,
+        activity: own.unwrap_or(state.activity),
+        is_own: own.is_some(),
         totals: job.observed.at(at).map(|seconds| (seconds, Activity::new(|counter| job.busy[counter].at(at)))),
         memory_used: job.peak.at(at).or(job.memory.at(at)).or(state.memory_used),
         memory_total: state.memory_total,

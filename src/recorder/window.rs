@@ -18,7 +18,7 @@ use crate::{
     prometheus::{
         Series,
         dcgm::{self, DeviceLabels, Meaning},
-        names,
+        names, others,
     },
     schedulers::{Scheduler, slurm},
     text::bounded,
@@ -26,7 +26,11 @@ use crate::{
 
 /// The names of all series that the recorder reads.
 pub(super) fn series_names() -> Vec<String> {
-    let of_use = |meaning| !matches!(meaning, Meaning::Board(reading) if reading != BoardReading::Power);
+    let of_use = |meaning| match meaning {
+        Meaning::Board(reading) => reading == BoardReading::Power,
+        Meaning::OwnMemory | Meaning::OwnUtilization => false,
+        _ => true,
+    };
     let theirs = dcgm::FIELDS.iter().filter(|(_, meaning, _)| of_use(*meaning));
     let theirs = theirs.flat_map(|(name, ..)| dcgm::spellings(name));
     let of_device = [names::GPU_INFO, names::POWER, names::INSTANCE_INFO, names::MEMORY_TOTAL, names::DOUBTFUL];
@@ -34,7 +38,11 @@ pub(super) fn series_names() -> Vec<String> {
         [names::JOB_INFO, names::JOB_START, names::JOB_END, names::JOB_PEAK, names::JOB_TARGET, names::JOB_OBSERVED];
     let counters = Counter::ALL.map(names::activity).into_iter().chain(names::JOB_BUSY.map(|(_, family)| family));
     let own = of_device.into_iter().chain(of_job).chain(counters);
-    own.map(|family| family.name.to_string()).chain(theirs).unique().collect()
+    own.map(|family| family.name.to_string())
+        .chain(theirs)
+        .chain(others::series_names().map(String::from))
+        .unique()
+        .collect()
 }
 
 /// The series of one job on one device.
@@ -51,6 +59,8 @@ pub(super) struct JobSeries {
     pub peak: Timeline,
     /// The memory in use by the series that name it. Older dcgm-exporters repeat the device's.
     pub memory: Timeline,
+    /// Its own part of the engine's time, where an exporter tells it apart.
+    pub utilization: Timeline,
     pub target: Timeline,
     pub observed: Timeline,
     pub busy: PerCounter<Timeline>,
@@ -216,12 +226,12 @@ fn spans<'a>(own: &[&'a Series]) -> HashMap<&'a str, (i64, i64)> {
 impl Window {
     /// While a GPU has migtune's own series, dcgm-exporter's only add the counters that those lack.
     pub fn new(series: &[Series], context: Context) -> Self {
-        let (own, others): (Vec<_>, Vec<_>) = series.iter().partition(|series| series.name().starts_with("migtune_"));
+        let (own, theirs): (Vec<_>, Vec<_>) = series.iter().partition(|series| series.name().starts_with("migtune_"));
         let (mut window, covered) = (Self::default(), spans(&own));
         for series in own {
             window.add_own(series, context);
         }
-        for series in others {
+        for series in theirs {
             let Some(&(first, last)) = dcgm::device(series).and_then(|device| covered.get(device.uuid)) else {
                 window.add_dcgm(series, context);
                 continue;
@@ -286,18 +296,23 @@ impl Window {
         keep_first(&mut gpu.product, labels.product);
         keep_first(&mut gpu.node, labels.node);
         let device = gpu.devices.entry(Slot::of(&labels)).or_default();
-        keep_first(&mut device.source, Some(CounterSource::DcgmExporter.name()));
-        if let Some(name) = Scheduler::job_in_labels(series) {
+        keep_first(
+            &mut device.source,
+            series.label(&[others::SOURCE_LABEL]).or(Some(CounterSource::DcgmExporter.name())),
+        );
+        for name in Scheduler::adapters().filter_map(|adapter| adapter.job_in_labels(series)) {
             let job = device.job(name, series, context);
             job.present.add(times(series));
-            if meaning == Meaning::MemoryUsed {
-                job.memory.add(dcgm::decode(series)?.1);
+            match meaning {
+                Meaning::MemoryUsed | Meaning::OwnMemory => job.memory.add(dcgm::decode(series)?.1),
+                Meaning::OwnUtilization => job.utilization.add(dcgm::decode(series)?.1),
+                _ => {}
             }
         }
         match meaning {
             Meaning::JobId => device.add_job_ids(samples, series, context),
             Meaning::Board(BoardReading::Power) => gpu.power.add(samples),
-            Meaning::Board(_) => {}
+            Meaning::Board(_) | Meaning::OwnMemory | Meaning::OwnUtilization => {}
             _ => device.fields.entry(meaning).or_default().add(samples),
         }
         if meaning != Meaning::JobId {

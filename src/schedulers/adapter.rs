@@ -87,8 +87,8 @@ pub(crate) trait Adapter {
     }
 
     /// The `counter_source` of the readings in its accounting records.
-    fn accounting_source(&self) -> Option<&'static str> {
-        None
+    fn accounting_sources(&self) -> &'static [&'static str] {
+        &[]
     }
 
     /// What reads `source`, if that is a table of its accounting records.

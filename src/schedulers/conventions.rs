@@ -6,8 +6,7 @@
 //! - `on`: what its pattern is held against. `name` is the job's name, and is the default. `owner` is
 //!   `Kind/name:rest`, where `rest` is what the pod's name adds to its owner's. `id` is the job's id.
 //! - `labels`: in place of `on`, the values of these labels or attributes, joined by `:`.
-//! - `pattern`: for the whole text. `<5>` stands for five characters that Kubernetes generated. A group called
-//!   `random` matches only if it does not read as a word.
+//! - `pattern`: for the whole text. `<5>` stands for five characters that Kubernetes generated.
 //! - `name`, `kind`, `parent`: see [`Rule`]. A name loses its dates and counters. With no name, the job keeps its own.
 //! - `lua`: for Slurm's policy, Lua patterns whose capture is the name.
 //! - `examples`: pairs of a text, and the name, kind and parent that it gives.
@@ -15,7 +14,7 @@
 use itertools::Itertools;
 use serde::Deserialize;
 
-use super::names::{is_word, stable};
+use super::names::stable;
 use crate::{
     formats::conventions::Rule,
     model::{
@@ -61,24 +60,17 @@ struct Entry {
 struct Convention {
     entry: Entry,
     rule: Rule,
-    /// Gives the group `random` as a name, if the pattern has one.
-    random_part: Option<Rule>,
 }
 
 impl Convention {
     fn new(entry: Entry) -> Self {
         let pattern = entry.pattern.replace("<5>", "<g>{5}").replace("<g>", GENERATED);
         let rule = Rule::new(&pattern, entry.name.as_deref(), entry.kind, entry.parent.as_deref());
-        let random_part = Rule::new(&pattern, Some("$random"), None, None).ok();
-        Self { entry, rule: rule.expect("a valid convention"), random_part }
+        Self { entry, rule: rule.expect("a valid convention") }
     }
 
     fn apply(&self, text: &str) -> Option<Naming> {
         let naming = self.rule.apply(text)?;
-        let random = self.random_part.as_ref().and_then(|rule| rule.apply(text)?.name);
-        if random.is_some_and(|part| is_word(&part)) {
-            return None;
-        }
         Some(Naming { name: naming.name.as_deref().map(|name| stable(name).into()), ..naming })
     }
 }

@@ -60,6 +60,11 @@ impl Scheduler {
         Self::named(run.scheduler.as_deref()?)
     }
 
+    /// Whether a `counter_source` is that of a scheduler's accounting records.
+    pub fn accounts_with(source: &str) -> bool {
+        Self::adapters().any(|adapter| adapter.accounting_sources().contains(&source))
+    }
+
     /// The job that the labels of another exporter's series name.
     pub fn job_in_labels(series: &Series) -> Option<JobName> {
         Self::adapters().find_map(|adapter| adapter.job_in_labels(series))

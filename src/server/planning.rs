@@ -26,7 +26,10 @@ use super::{
 use crate::{
     advisor::{PlanQuery, Wanted, query::plan::count},
     error::{Error, Result},
-    formats::nodes::{self, NodeEntry},
+    formats::{
+        document::in_plain_words,
+        nodes::{self, NodeEntry},
+    },
     model::{
         plan::Plan,
         site::{Listing, Source},
@@ -118,7 +121,8 @@ pub(super) async fn from_history(State(service): Shared, raw: RawQuery) -> Resul
 pub(super) async fn from_demand(State(service): Shared, raw: RawQuery, body: Bytes) -> Result<Response, Refusal> {
     let (mut how, format) = read(raw)?;
     let (turn, _waiting) = (service.turn(true).await?, Waiting(how.cancelled.clone()));
-    let request: PlanRequest = serde_json::from_slice(&body).map_err(|e| Error::Input(format!("the body: {e}")))?;
+    let request: PlanRequest = serde_json::from_slice(&body)
+        .map_err(|e| Error::Input(format!("the body: {}", in_plain_words(&e.to_string()))))?;
     how.query.gpu = request.gpu.or(how.query.gpu);
     if let Some(gpus) = request.gpus {
         how.gpus = Some(count(&gpus.to_string()).map_err(|cause| Error::Usage(format!("gpus {cause}")))?);

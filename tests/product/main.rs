@@ -33,6 +33,7 @@ mod services;
 mod site;
 mod site_schedulers;
 mod slurm;
+mod sources;
 mod support;
 mod trial;
 mod usage;

@@ -10,7 +10,7 @@ pub(crate) struct BenchmarkFlags {
     /// The profile that a perf_analyzer or vLLM benchmark ran on
     #[arg(long, value_name = "PROFILE")]
     profile: Option<String>,
-    /// The workload that it measured [default: vLLM's model, or the file's name]
+    /// The workload that a benchmark or an nvidia-smi log is of [default: vLLM's model, or the file's name]
     #[arg(long, value_name = "NAME")]
     name: Option<String>,
     /// The latency to use: p50, p90, p95, p99 or mean [default: p95]

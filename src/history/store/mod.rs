@@ -1,6 +1,7 @@
 //! The history, in SQLite or PostgreSQL.
 
 mod cursors;
+mod families;
 mod listing;
 mod open;
 mod postgres_scan;

@@ -48,7 +48,9 @@ pub(super) struct Change<'a> {
     /// Writers wait for this, and not with a connection in hand, which readers would lack.
     _turn: SemaphorePermit<'a>,
     revision: i64,
-    touched: BTreeSet<ArcStr>,
+    pub touched: BTreeSet<ArcStr>,
+    /// The workloads that were written under a name that may hold a generated part.
+    pub loose: BTreeSet<ArcStr>,
     /// The last moment of the new runs on each GPU model.
     last_seen_at: BTreeMap<ArcStr, i64>,
     types: TypesSeen,
@@ -78,6 +80,7 @@ impl Store {
             _turn,
             revision,
             touched: BTreeSet::new(),
+            loose: BTreeSet::new(),
             last_seen_at: BTreeMap::new(),
             types: TypesSeen::new(),
         })
@@ -217,11 +220,15 @@ impl Change<'_> {
             if !self.touched.contains(&run.workload) {
                 self.touched.insert(run.workload.clone());
             }
+            if run.may_be_renamed() && !self.loose.contains(&run.workload) {
+                self.loose.insert(run.workload.clone());
+            }
         }
         query.execute(&mut *self.transaction).await.map(drop)
     }
 
     pub(super) async fn commit(mut self) -> sqlx::Result<()> {
+        self.join_families().await?;
         for names in self.touched.iter().collect_vec().chunks(KEYS_PER_QUERY) {
             let values =
                 (1..=names.len()).map(|n| format!("({},{})", self.store.placeholders(n, 1), self.revision)).join(",");

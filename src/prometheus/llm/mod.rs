@@ -3,6 +3,8 @@
 mod sglang;
 mod vllm;
 
+use itertools::Itertools;
+
 use super::Series;
 use crate::model::llm::LlmServer;
 
@@ -62,12 +64,29 @@ impl<'a> Scraped<'a> {
     }
 
     fn newest(&self, name: &str) -> Option<&'a Series> {
-        self.named(name).max_by_key(|series| series.samples.last().map(|(at, _)| *at))
+        self.named(name).max_by_key(|series| (series.samples.last().map(|(at, _)| *at), &series.labels))
     }
 
     /// Its last value, if that is above 0.
     fn last(&self, name: &str) -> Option<f64> {
         Some(self.newest(name)?.samples.last()?.1).filter(|value| (1e-9..1e15).contains(value))
+    }
+
+    /// Servers in one pod have a port each, or at least a model each.
+    pub fn servers(&self) -> usize {
+        let count = |read: fn(&Series) -> Option<&str>| {
+            let at_once = self.of(Meaning::CacheUse).into_iter().filter(|series| self.is_current(series));
+            at_once.filter_map(read).unique().count()
+        };
+        count(|series| Some(series.label(&["instance"])?.rsplit_once(':')?.1))
+            .max(count(|series| series.label(&["model_name"])))
+    }
+
+    /// False for the series of a server that another has since replaced.
+    fn is_current(&self, series: &Series) -> bool {
+        let first_of_latest =
+            self.of(Meaning::CacheUse).into_iter().filter_map(|series| series.samples.first()).map(|(at, _)| *at).max();
+        series.samples.last().map(|(at, _)| *at) >= first_of_latest
     }
 
     pub fn of(&self, meaning: Meaning) -> Vec<&'a Series> {

@@ -38,6 +38,8 @@ fn configure(server: &mut LlmServer, scraped: &Scraped) {
         .zip(server.cache_tokens)
         .map(|(gib, tokens)| (gib * GIB / tokens).round());
     server.bytes_per_token = bytes.filter(|bytes| *bytes >= 1.0).or(server.bytes_per_token);
+    // No series names its cache's type.
+    server.has_unknown_cache = server.bytes_per_token.is_none();
     server.prefix_hits =
         scraped.last("cache_hit_rate").map(|part| (part.min(1.0) * 100.0).round() / 100.0).or(server.prefix_hits);
     server.is_hybrid |= was_used("swa_token_usage") || was_used("mamba_usage");

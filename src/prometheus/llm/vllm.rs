@@ -26,6 +26,16 @@ pub(super) const DIALECT: Dialect = Dialect {
     configure,
 };
 
+/// A quantised cache also keeps scales. Leaving them out errs towards a larger slice.
+fn cache_bits(kind: &str) -> Option<f64> {
+    match kind.split('_').next()? {
+        "auto" | "float16" | "bfloat16" => Some(16.0),
+        "fp8" | "int8" => Some(8.0),
+        "fp4" | "nvfp4" | "mxfp4" | "int4" => Some(4.0),
+        _ => None,
+    }
+}
+
 fn configure(server: &mut LlmServer, scraped: &Scraped) {
     server.engine = Engine::Vllm;
     let Some(config) = scraped.newest("cache_config_info") else { return };
@@ -42,6 +52,8 @@ fn configure(server: &mut LlmServer, scraped: &Scraped) {
     server.max_len =
         stated.zip(number("kv_cache_max_concurrency")).map(|(tokens, requests)| (tokens / requests).round().max(1.0));
     server.memory_part = number("gpu_memory_utilization").filter(|part| *part <= 1.0);
-    server.is_fp8 = text("cache_dtype").is_some_and(|kind| kind.starts_with("fp8"));
+    let bits = text("cache_dtype").and_then(cache_bits);
+    (server.is_fp8, server.cache_bits) = (bits == Some(8.0), bits.filter(|bits| *bits < 8.0));
+    server.has_unknown_cache = bits.is_none();
     server.is_fixed = text("kv_cache_memory_bytes").or(text("num_gpu_blocks_override")).is_some();
 }

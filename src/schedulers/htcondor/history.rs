@@ -15,6 +15,34 @@ use crate::{
 const MODEL_ATTRIBUTES: [&str; 4] =
     ["GPUs_DeviceName", "MachineAttrGPUs_DeviceName0", "CUDADeviceName", "MachineAttrCUDADeviceName0"];
 
+/// Limits on a job's time, each with its unit in seconds: HTCondor's own, and those of CERN, DESY, Fermilab and the OSG.
+const LIMITS: [(&str, f64); 9] = [
+    ("AllowedExecuteDuration", 1.0),
+    ("AllowedJobDuration", 1.0),
+    ("BatchRuntime", 1.0),
+    ("MaxRuntime", 1.0),
+    ("RequestRuntime", 1.0),
+    ("RequestWalltime", 1.0),
+    ("JOB_EXPECTED_MAX_LIFETIME", 1.0),
+    ("MaxWallTime", 60.0),
+    ("MaxWallTimeMins", 60.0),
+];
+/// Limits that a site gives a name, in minutes: those of CERN, of CHTC's GPU Lab and of the OSPool.
+const NAMED_LIMITS: [(&str, &str, f64); 12] = [
+    ("JobFlavour", "espresso", 20.0),
+    ("JobFlavour", "microcentury", 60.0),
+    ("JobFlavour", "longlunch", 120.0),
+    ("JobFlavour", "workday", 480.0),
+    ("JobFlavour", "tomorrow", 1440.0),
+    ("JobFlavour", "testmatch", 4320.0),
+    ("JobFlavour", "nextweek", 10_080.0),
+    ("GPUJobLength", "short", 720.0),
+    ("GPUJobLength", "medium", 1440.0),
+    ("GPUJobLength", "long", 10_080.0),
+    ("JobDurationCategory", "Medium", 1200.0),
+    ("JobDurationCategory", "Long", 2400.0),
+];
+
 pub(crate) fn is_ad(fields: &Map<String, Value>) -> bool {
     fields.keys().any(|key| key.eq_ignore_ascii_case("ClusterId"))
 }
@@ -73,6 +101,24 @@ impl<'a> Ad<'a> {
         context.catalog.resolve(product, profile, clues).map_err(|e| ("GPUs_DeviceName", e.to_string()))
     }
 
+    /// The tightest. A site that knows both takes a number over a name.
+    fn time_limit_s(&self) -> Option<f64> {
+        let numbers = LIMITS.iter().filter_map(|(name, unit)| Some(self.positive(name)? * unit));
+        let is_chosen = |name, value| self.text(name).is_some_and(|text| text.eq_ignore_ascii_case(value));
+        let named =
+            NAMED_LIMITS.iter().filter(|(name, value, _)| is_chosen(name, value)).map(|(.., minutes)| minutes * 60.0);
+        numbers.reduce(f64::min).or(named.reduce(f64::min))
+    }
+
+    /// A site enforces its own limits by removing the job, or by holding it.
+    fn has_reached_limit(&self) -> bool {
+        let seconds = self
+            .number("EnteredCurrentStatus")
+            .zip(self.positive("JobCurrentStartDate"))
+            .map(|(end, start)| end - start);
+        seconds.zip(self.time_limit_s()).is_some_and(|(seconds, limit)| seconds >= limit)
+    }
+
     fn outcome(&self) -> Outcome {
         // The hold codes for AllowedJobDuration and AllowedExecuteDuration.
         let timed_out =
@@ -81,7 +127,7 @@ impl<'a> Ad<'a> {
             (Some(4.0), Some(0.0), None | Some(false)) => Outcome::Ok,
             (Some(4.0), None, None | Some(false)) => Outcome::Unknown,
             (Some(2.0), ..) => Outcome::Running,
-            _ if timed_out => Outcome::Timeout,
+            _ if timed_out || self.has_reached_limit() => Outcome::Timeout,
             _ => Outcome::Failed,
         }
     }
@@ -135,6 +181,7 @@ fn last_attempt(record: &Record, context: Context) -> Result<Option<Run>, Fault>
     let reading = |name| if profile == FULL { ad.number(name) } else { None };
     let (busy, memory) = (reading("GPUsAverageUsage"), reading("GPUsMemoryUsage"));
     Ok(Some(Run {
+        name_from: name.name_from().map(Into::into),
         workload: name.workload.into(),
         gpu,
         profile,
@@ -145,11 +192,7 @@ fn last_attempt(record: &Record, context: Context) -> Result<Option<Run>, Fault>
         outcome: ad.outcome(),
         kind: name.role.kind,
         team: ad.text("AcctGroup").map(|group| bounded(group).into()),
-        time_limit_s: ["AllowedExecuteDuration", "AllowedJobDuration", "MaxRuntime"]
-            .into_iter()
-            .filter_map(|name| ad.positive(name))
-            .reduce(f64::min)
-            .into(),
+        time_limit_s: ad.time_limit_s().into(),
         cluster: context.cluster.map(Into::into),
         scheduler: Some(HTCONDOR.into()),
         job_id: Some(name.id.into()),

@@ -54,8 +54,8 @@ impl Adapter for Htcondor {
         &CONVENTIONS
     }
 
-    fn accounting_source(&self) -> Option<&'static str> {
-        Some(HTCONDOR)
+    fn accounting_sources(&self) -> &'static [&'static str] {
+        &[HTCONDOR]
     }
 
     fn runs_in_json(&self, record: &Record, context: Context) -> Option<Result<Vec<Run>, Fault>> {

@@ -15,7 +15,13 @@ const LABELS: [(&str, &[&str]); 5] = [
     ("pod", &["exported_namespace", "namespace"]),
 ];
 
+/// Containers that hold GPUs only for Slurm's or HTCondor's jobs.
+const HOSTING: [&str; 4] = ["slurmd", "startd", "condor-execute", "htcondor-execute"];
+
 pub(super) fn job(series: &Series) -> Option<JobName> {
+    if series.label(&["exported_container", "container"]).is_some_and(|name| HOSTING.contains(&name)) {
+        return None;
+    }
     LABELS.into_iter().find_map(|(label, namespaces)| {
         let pod = series.label(&[label]).filter(|pod| !is_exporters_pod(series, pod))?;
         Some(pod_job(series.label(namespaces).unwrap_or("default"), pod))

@@ -42,6 +42,12 @@ pub(super) const LOOKUPS: &[Lookup] = &[
     of_pod("kube_pod_created", learn_creation),
     of_pod("kube_pod_start_time", learn_start),
     of_pod("kube_pod_container_status_terminated_reason", learn_outcome),
+    of_pod("kube_pod_completion_time", learn_end),
+    Lookup {
+        labels: &["job_name"],
+        subject: |job| controller(job, "Job"),
+        ..of_pod("kube_job_spec_active_deadline_seconds", learn_limit)
+    },
     of_pod("kube_pod_status_reason", learn_disruption),
     Lookup {
         labels: &["job_name"],
@@ -105,6 +111,19 @@ fn learn_start(job: &mut JobFacts, series: &Series, _: Context) {
     job.placed_at = series.samples.last().map(|(_, seconds)| (seconds * 1000.0) as i64);
 }
 
+fn learn_end(job: &mut JobFacts, series: &Series, _: Context) {
+    job.ended_at = job.ended_at.max(series.samples.last().map(|(_, seconds)| (seconds * 1000.0) as i64));
+}
+
+fn limit_to(job: &mut JobFacts, seconds: Option<f64>) {
+    let seconds = seconds.filter(|seconds| (1.0..1e12).contains(seconds));
+    job.time_limit_s = job.time_limit_s.into_iter().chain(seconds).reduce(f64::min);
+}
+
+fn learn_limit(job: &mut JobFacts, series: &Series, _: Context) {
+    limit_to(job, series.samples.last().map(|(_, seconds)| *seconds));
+}
+
 /// OOMKilled is about the host's memory, and says nothing of the GPU's.
 fn learn_outcome(job: &mut JobFacts, series: &Series, _: Context) {
     let outcome = series.label(&["reason"]).map(|reason| match reason {
@@ -138,6 +157,7 @@ fn learn_team(job: &mut JobFacts, series: &Series, context: Context) {
 
 fn learn_labels(job: &mut JobFacts, series: &Series, context: Context) {
     job.policy = series.pod_label(super::policy::MARK_LABEL).and_then(Mark::parse).map(|mark| mark.how.into());
+    limit_to(job, series.pod_label("kueue.x-k8s.io/max-exec-time-seconds").and_then(|text| text.parse().ok()));
     let by_tools = CONVENTIONS.label(job.name.clone(), |label| series.pod_label(label).map(String::from));
     job.name = by_tools
         .in_team(context.team_label.and_then(|label| series.pod_label(label)))

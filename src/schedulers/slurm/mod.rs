@@ -1,6 +1,7 @@
 //! Slurm.
 
 pub(crate) mod gres;
+mod jobstats;
 pub(crate) mod listing;
 pub(crate) mod listing_json;
 pub(crate) mod mapping;
@@ -83,11 +84,11 @@ impl Adapter for Slurm {
 
     fn job_in_labels(&self, series: &Series) -> Option<JobName> {
         let id = series.label(&["hpc_job", "jobid"]).filter(|id| *id != "0")?;
-        Some(JobName::new(SLURM, id, series.label(&["userid"]).unwrap_or(SLURM)))
+        Some(JobName::new(SLURM, id, series.label(&["userid"]).unwrap_or(SLURM)).in_team(series.label(&["account"])))
     }
 
-    fn accounting_source(&self) -> Option<&'static str> {
-        Some(sacct::SOURCE)
+    fn accounting_sources(&self) -> &'static [&'static str] {
+        &[sacct::SOURCE, jobstats::SOURCE]
     }
 
     fn table_reader(&self, source: &Source) -> Option<TableReader> {

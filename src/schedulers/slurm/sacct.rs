@@ -8,7 +8,10 @@ use csv::StringRecord;
 use foldhash::HashMap;
 use itertools::Itertools;
 
-use super::{CONVENTIONS, SLURM};
+use super::{
+    CONVENTIONS, SLURM,
+    jobstats::{self, Summary},
+};
 use crate::{
     error::{Error, Result},
     formats::{Context, cells::Fault, table::Source, units},
@@ -21,7 +24,7 @@ use crate::{
 pub(super) const SOURCE: &str = "sacct";
 pub(crate) const COMMAND: &str = "SLURM_TIME_FORMAT=%s sacct --allusers --duplicates --starttime now-30days --parsable2 --format \
     JobIDRaw,User,State,Submit,Start,ElapsedRaw,Timelimit,NodeList,AllocTRES,TRESUsageInMax,TRESUsageInTot,Account,Partition,QOS,\
-    AdminComment,Comment,JobName";
+    AdminComment,Comment,JobName | grep -aE 'JobIDRaw|gres/(gpu[:=]|shard|mps)|migtune='";
 
 /// Each is held whole until the end, since a step of it may still come. These take 900 MiB.
 const MOST_GPU_JOBS: usize = 1_400_000;
@@ -156,7 +159,7 @@ struct KnownTypes(HashMap<(String, Option<String>), Device>);
 impl KnownTypes {
     /// A job's node says what its type is there. A node that has since been cut anew still tells the model.
     /// For a node that is gone, the type means what it does on the others.
-    fn device(&mut self, kind: &str, row: &Row, context: Context) -> Result<Device, String> {
+    fn device(&mut self, kind: &str, row: &Row, total_mib: Option<f64>, context: Context) -> Result<Device, String> {
         let node = context.site.zip(row.get("nodelist")).and_then(|(site, list)| site.node(&first_host(list)));
         let devices = node.map_or(&[][..], |node| &node.devices);
         // A type that accounting does not track is not printed, so a job with none may have had any.
@@ -172,7 +175,17 @@ impl KnownTypes {
             let alike = offers.filter(|offer| !kind.is_empty() && offer.ask.eq_ignore_ascii_case(kind));
             alike.map(|offer| offer.gpu.as_deref()).all_equal_value().ok().flatten()
         };
-        let gpu = mark(row).map(|mark| mark.gpu()).or(of_node).or(context.gpu).or_else(of_type);
+        let by_memory = || {
+            let has_it = |mib: u32| total_mib.is_some_and(|total| (total / f64::from(mib) - 1.0).abs() < 0.05);
+            let models = context.catalog.could_mean(meaning(kind, context).0).into_iter();
+            Some(models.filter(|gpu| gpu.memory_mib.is_some_and(has_it)).exactly_one().ok()?.name.as_str())
+        };
+        let gpu = mark(row)
+            .map(|mark| mark.gpu())
+            .or(of_node)
+            .or(context.gpu)
+            .or_else(of_type)
+            .or_else(|| total_mib.and_then(|_| by_memory()));
         match self.0.entry((kind.into(), gpu.map(String::from))) {
             Entry::Occupied(known) => Ok(known.get().clone()),
             Entry::Vacant(new) => Ok(new.insert(device(kind, Context { gpu, ..context })?).clone()),
@@ -215,7 +228,7 @@ fn name(row: &Row, id: &str, context: Context) -> JobName {
 
 /// What a policy wrote into AdminComment, which a job's owner cannot set.
 fn mark<'a>(row: &'a Row) -> Option<Mark<'a>> {
-    row.get("admincomment")?.split(' ').find_map(|word| Mark::parse(word.strip_prefix("migtune=")?))
+    row.get("admincomment")?.split([' ', ';', ',']).find_map(|word| Mark::parse(word.strip_prefix("migtune=")?))
 }
 
 /// A job that a policy sent to a slice, and that was cancelled while it waited or has waited too long.
@@ -231,14 +244,22 @@ pub(super) fn never_started(row: &Row, id: &str, context: Context) -> Option<Run
 }
 
 /// None for a job that had no GPU, unless a policy sent it to a slice and it never started.
-fn job(row: &Row, id: &str, devices: &mut KnownTypes, context: Context) -> Result<Option<Run>, Fault> {
+fn job(
+    row: &Row,
+    id: &str,
+    summary: Option<&Summary>,
+    devices: &mut KnownTypes,
+    context: Context,
+) -> Result<Option<Run>, Fault> {
     let (Granted { count, types }, part) = granted(row);
     let started_at = row.parsed("start", time)?;
     if count == 0 || (started_at.is_none() && row.0.iter().any(|column| column == "start")) {
         return Ok(never_started(row, id, context));
     }
     let (mark, kind) = (mark(row), types.first().copied().unwrap_or(""));
-    let (gpu, profile) = devices.device(kind, row, context).map_err(|cause| ("alloctres", cause))?;
+    let (gpu, profile) = devices
+        .device(kind, row, summary.and_then(Summary::total_mib), context)
+        .map_err(|cause| ("alloctres", cause))?;
     let text = |column| row.get(column).map(|text| bounded(text).into());
     let span = row.parsed("end", time)?.zip(started_at).map(|(end, start)| (end - start).max(0) as f64 / 1000.0);
     let duration_s = row.parsed("elapsedraw", seconds)?.or(row.parsed("elapsed", seconds)?).or(span);
@@ -246,6 +267,7 @@ fn job(row: &Row, id: &str, devices: &mut KnownTypes, context: Context) -> Resul
     let limit = limit.or_else(|| Some(units::positive(row.get("timelimitraw")?).ok()? * 60.0));
     let name = name(row, id, context);
     Ok(Some(Run {
+        name_from: name.name_from().map(Into::into),
         workload: name.workload.into(),
         gpu,
         profile: if types.len() > 1 { MIXED.into() } else { part.map_or(profile, Into::into) },
@@ -286,9 +308,13 @@ fn add_step(run: &mut Run, row: &Row) {
     let memory = usage_per_gpu(row, "gres/gpumem", gpus, mebibytes).map(f64::round);
     let percent = usage_per_gpu(row, "gres/gpuutil", gpus, |text| units::positive(text).ok());
     let busy = percent.map(|percent| (percent / 100.0).min(1.0));
+    // Slurm's utilisation is that of one moment or of one step, and jobstats' is the mean of the whole job.
+    let busy = busy
+        .filter(|_| run.gr_engine_active.get().is_none() || run.counter_source.as_deref() != Some(jobstats::SOURCE));
     for (field, value) in [(&mut run.memory_used_mib, memory), (&mut run.gr_engine_active, busy)] {
         if value > field.get() {
-            (*field, run.counter_source) = (value.into(), Some(SOURCE.into()));
+            *field = value.into();
+            run.counter_source.get_or_insert_with(|| SOURCE.into());
         }
     }
 }
@@ -311,15 +337,20 @@ pub(super) fn read(source: Source, context: Context) -> Result<Vec<Run>> {
     else {
         return Err(table.error("jobidraw", format!("is missing; run: {COMMAND}")));
     };
-    table.unquoted_text = table.position("jobname")?;
-    let (columns, mut record) = (table.columns.clone(), StringRecord::new());
+    table.allow_delimiter_in("jobname", "comment")?;
+    let (columns, mut record, mut damaged) = (table.columns.clone(), StringRecord::new(), 0);
     let (mut runs, mut latest, mut devices) = (Vec::new(), HashMap::default(), KnownTypes::default());
     while table.next(&mut record)? {
         let row = Row(&columns, &record);
         let id = row.get(id_column).ok_or_else(|| table.error(id_column, "is empty"))?;
         let job_id = id.split('.').next().unwrap_or(id);
         if job_id == id {
-            let found = job(&row, id, &mut devices, context).map_err(|(column, cause)| table.error(column, cause))?;
+            let summary = row.get("admincomment").filter(|_| granted(&row).0.count > 0).and_then(Summary::within);
+            damaged += usize::from(matches!(summary, Some(Err(()))));
+            let summary = summary.and_then(Result::ok);
+            let mut found = job(&row, id, summary.as_ref(), &mut devices, context)
+                .map_err(|(column, cause)| table.error(column, cause))?;
+            summary.zip(found.as_mut()).into_iter().for_each(|(summary, run)| summary.fill(run));
             latest.insert(id.to_string(), found.as_ref().map(|_| runs.len()));
             runs.extend(found);
         }
@@ -331,6 +362,12 @@ pub(super) fn read(source: Source, context: Context) -> Result<Vec<Run>> {
         if let Some(&Some(position)) = latest.get(job_id) {
             add_step(&mut runs[position], &row);
         }
+    }
+    if damaged > 0 {
+        tracing::warn!(
+            "jobstats' summary is damaged or cut short for {}, and is left out",
+            display::show_count(damaged, "job")
+        );
     }
     if runs.is_empty() && !latest.is_empty() {
         tracing::warn!(

@@ -33,7 +33,7 @@ pub(super) fn read(source: Source, context: Context) -> Result<Vec<Run>> {
     {
         return Err(table.error(column, "is missing; docs/policy.md has the squeue command"));
     }
-    table.unquoted_text = table.position("name")?;
+    table.allow_delimiter_in("name", "comment")?;
     let renamed = |column: &String| {
         COLUMNS.iter().find(|(its, _)| its == column).map_or(column.clone(), |(_, ours)| ours.to_string())
     };

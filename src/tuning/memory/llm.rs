@@ -30,6 +30,8 @@ pub(crate) enum Hindrance {
     Preempts,
     Full,
     Queues,
+    SeveralServers,
+    CacheTypeUnknown,
     FixedCache,
     Hybrid,
     CacheUnknown,
@@ -70,6 +72,7 @@ fn recent(evidence: &Evidence) -> Option<LlmServer> {
     Some(LlmServer {
         peak_use: most(|server| server.peak_use),
         queued_part: most(|server| server.queued_part),
+        servers: most(|server| server.servers),
         preemptions: most(|server| server.preemptions),
         first_token_ms: most(|server| server.first_token_ms),
         between_tokens_ms: most(|server| server.between_tokens_ms),
@@ -83,15 +86,20 @@ fn bytes_per_value(server: &LlmServer, shape: ModelShape, budget_mib: Option<f64
         .float32_mib
         .zip(server.cache_tokens)
         .map(|(mib, tokens)| mib + 4.0 * tokens * shape.values_per_token / MIB);
+    if let Some(bits) = server.cache_bits.or(server.is_fp8.then_some(8.0)) {
+        return bits / 8.0;
+    }
     match in_float32 {
-        _ if server.is_fp8 => 1.0,
         Some(mib) if Some(mib) <= budget_mib => 4.0,
         _ => 2.0,
     }
 }
 
 fn bytes_per_token(server: &LlmServer, target: &LlmTarget, budget_mib: Option<f64>) -> Option<f64> {
-    let by_shape = target.shape.map(|shape| shape.values_per_token * bytes_per_value(server, shape, budget_mib));
+    let by_shape = target
+        .shape
+        .filter(|_| !server.has_unknown_cache)
+        .map(|shape| shape.values_per_token * bytes_per_value(server, shape, budget_mib));
     server.bytes_per_token.or(target.bytes_per_token).or(by_shape)
 }
 
@@ -141,9 +149,11 @@ impl LlmGate {
         let cache_mib = server.cache_tokens.zip(bytes).map(|(tokens, bytes)| tokens * bytes / MIB);
         let is_hybrid = server.is_hybrid || target.shape.is_some_and(|shape| shape.is_hybrid);
         let against_resizing = first_that_holds([
+            (server.servers.is_some(), Hindrance::SeveralServers),
             (server.is_fixed, Hindrance::FixedCache),
             (is_hybrid, Hindrance::Hybrid),
             (peak_tokens.is_none() || budget_mib.is_none(), Hindrance::CacheUnknown),
+            (bytes.is_none() && server.has_unknown_cache, Hindrance::CacheTypeUnknown),
             (bytes.is_none(), Hindrance::BytesUnknown),
             (cache_mib > budget_mib, Hindrance::Implausible),
         ]);

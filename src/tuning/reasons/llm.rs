@@ -39,6 +39,17 @@ impl Assessment<'_> {
             Hindrance::Queues => {
                 (Code::LlmBusy, format!("requests waited for {:.0}% of the time", 100.0 * server.server.queued_part?))
             }
+            Hindrance::SeveralServers => (
+                Code::LlmUnknown,
+                format!(
+                    "{:.0} servers share its device, and a slice would have to hold the weights of them all; to size them, give each a pod of its own",
+                    server.server.servers?
+                ),
+            ),
+            Hindrance::CacheTypeUnknown => (
+                Code::LlmUnknown,
+                format!("its cache's type is not known; {}", line("kv_bytes_per_token: N, max_model_len: N")),
+            ),
             Hindrance::FixedCache => {
                 (Code::LlmUnknown, "its size is fixed, so it would not follow a smaller device".into())
             }

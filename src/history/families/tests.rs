@@ -1,0 +1,72 @@
+//! All runs here are made up.
+
+use super::*;
+use crate::model::Kind;
+
+/// One run of each name, an hour after the last. `name:MiB` gives it another memory peak.
+fn runs(names: &str) -> Vec<Run> {
+    let run = |(at, text): (i64, &str)| {
+        let (name, mib) = text.split_once(':').unwrap_or((text, "3000"));
+        Run {
+            workload: format!("ml/{name}").into(),
+            name_from: Some("name".into()),
+            job_id: Some(format!("{name}-{at}").into()),
+            started_at: Some(at * 3_600_000),
+            duration_s: 1800.0.into(),
+            memory_used_mib: mib.parse::<f64>().unwrap().into(),
+            ..Run::default()
+        }
+    };
+    (0..).zip(names.split(' ')).map(run).collect()
+}
+
+fn names_of(runs: Vec<Run>) -> String {
+    joined(Runs::from_iter(runs)).by_name().iter().map(|group| &group.workload[3..]).join(" ")
+}
+
+#[test]
+fn generated_tokens_and_counters_go() {
+    for (names, family) in [
+        ("tune-b7x9k2mq tune-w4r7qz5d", "tune"),
+        ("etl-x7k2p-embed etl-bq4zt-embed etl-w4r7q-embed etl-bq425-embed", "etl-embed"),
+        ("fit-mnist-k3xa9w1e fit-mnist-p0o2i8u7", "fit-mnist"),
+        ("exp_1 exp_2 exp_3 exp_5", "exp"),
+        ("run7.sh run8.sh run9.sh", "run.sh"),
+        ("ci-1041 ci-1057 ci-1090 ci-1102", "ci"),
+        ("tune-b7x9k2mq tune-w4r7qz5d tune-n6v8c2hj:60000", "tune"),
+        ("score score-k3xa9w1e", "score"),
+    ] {
+        assert_eq!(names_of(runs(names)), family, "{names}");
+    }
+}
+
+#[test]
+fn parameters_words_and_unlike_jobs_stay_apart() {
+    for names in [
+        "resnet-101 resnet-152 resnet-18 resnet-34 resnet-50",
+        "probe probe-bs256 probe-bs448 probe-bs512",
+        "fit-bs1 fit-bs2 fit-bs3",
+        "net-layers-2 net-layers-3 net-layers-4",
+        "llama-2 llama-3",
+        "bert-finetune bert-pretrain bert-training",
+        "fit-lr1e3 fit-lr1e4 fit-lr3e4",
+        "exp-1:2000 exp-2:9000 exp-3:40000",
+        "tune-b7x9k2mq:2000 tune-w4r7qz5d:40000",
+        "tune:60000 tune-b7x9k2mq tune-w4r7qz5d",
+    ] {
+        assert_eq!(names_of(runs(names)), names.split(' ').map(|name| name.split(':').next().unwrap()).join(" "));
+    }
+    assert_eq!(names_of(runs("fit-x7k2p fit-bq4zt fit-w4r7q fit-bs256")), "fit fit-bs256");
+    assert_eq!(names_of(runs("m-1 m-2 m-3 m-1 m-2 m-3")), "m-1 m-2 m-3");
+}
+
+#[test]
+fn sessions_chosen_names_and_other_owners_stay_apart() {
+    let changes: [fn(&mut Run); 3] =
+        [|run| run.kind = Some(Kind::Session), |run| run.name_from = None, |run| run.name_from = run.job_id.clone()];
+    for change in changes {
+        let mut all = runs("nb-b7x9k2mq nb-w4r7qz5d");
+        all.iter_mut().for_each(change);
+        assert_eq!(names_of(all), "nb-b7x9k2mq nb-w4r7qz5d");
+    }
+}
