@@ -1,4 +1,4 @@
-//! Tells the generated parts of names from evidence. docs/workloads.md has these rules.
+//! Tells the generated parts of names from evidence. docs/workloads.md has an outline.
 //!
 //! `fit-x7k2pq9z` and `fit-b4n8wz2m` are a family, and so are `exp-1`, `exp-2` and `exp-3`. A family's name is what its
 //! members have in common. It is never renamed, and no run ever leaves it.

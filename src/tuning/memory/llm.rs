@@ -1,4 +1,4 @@
-//! The memory rule and the latencies of an LLM server, from its own cache and load. docs/llm.md explains each step.
+//! The memory rule and the latencies of an LLM server, from its own cache and load. docs/llm.md has an outline.
 
 use crate::{
     hardware::{Gpu, PerProfile, ProfileId},
