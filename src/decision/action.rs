@@ -1,4 +1,4 @@
-//! Names the one thing to do about a workload. docs/actions.md has these rules, in this order.
+//! Names the one thing to do about a workload. docs/actions.md says when each applies.
 
 use super::{Case, Claim, reach::Reach};
 use crate::{

@@ -1,4 +1,4 @@
-//! How far the policy may go with a workload. docs/policy.md lists these rules.
+//! How far the policy may go with a workload. docs/policy.md has those of these rules that an operator relies on.
 
 use std::sync::LazyLock;
 

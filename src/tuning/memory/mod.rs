@@ -1,4 +1,4 @@
-//! Step 3: the memory gate. Each rule of docs/sizing.md about profiles is one function of [`GateRules`].
+//! Step 3: the memory gate. Each rule about profiles is one function of [`GateRules`]; docs/sizing.md sums them up.
 
 pub(crate) mod llm;
 mod peaks;

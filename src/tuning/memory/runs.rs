@@ -1,4 +1,4 @@
-//! What a workload's runs show of its need for memory. Each rule of docs/sizing.md about runs is one function.
+//! What a workload's runs show of its need for memory. Each rule is one function; docs/sizing.md sums them up.
 
 use std::{cell::LazyCell, cmp::Reverse};
 
