@@ -5,7 +5,11 @@ use std::{fs, path::Path};
 use crate::support::{BINARY, Desk, Server, client, files_in, postgres::Postgres, prometheus::backfilled, repository};
 
 /// These need a GPU, a cluster or a node to install on, or are the build and the tests themselves.
-const NOT_RUN: [&str; 12] = [
+/// guides.rs runs those that are in a guide.
+const NOT_RUN: [&str; 15] = [
+    "sudo ",
+    "sbatch ",
+    "nvidia-smi ",
     "kubectl ",
     "scontrol ",
     "helm ",
