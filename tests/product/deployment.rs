@@ -41,7 +41,7 @@ pub fn kubernetes(desk: &Desk) -> [Server; 2] {
 }
 
 /// A stand-in for one of the Prometheus Operator's definitions. It checks nothing under `spec`.
-fn definition(kind: &str) -> String {
+pub fn definition(kind: &str) -> String {
     let plural = format!("{}s", kind.to_lowercase());
     let schema = "{openAPIV3Schema: {type: object, properties: {spec: {type: object, x-kubernetes-preserve-unknown-fields: true}}}}";
     format!(

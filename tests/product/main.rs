@@ -8,6 +8,7 @@ mod deployment;
 mod exporter;
 mod files;
 mod fleet;
+mod guides;
 mod history;
 mod htcondor;
 mod library;
