@@ -137,7 +137,10 @@ impl Advisor {
     }
 
     fn fit_one(&self, tuner: &Tuner, runs: &[&Run], options: &Options, keeping: Keeping) -> Fitted {
-        let (gpu, target) = (&tuner.gpu, self.rules.find(&runs[0].workload));
+        // A target that was written for a name follows its runs into their family.
+        let names = [runs[0].workload.as_str()].into_iter().chain(runs.iter().filter_map(|run| run.former_name()));
+        let listed_as = self.rules.first_listed(names);
+        let (gpu, target) = (&tuner.gpu, listed_as.and_then(|name| self.rules.find(name)));
         let mut advice = tuner.recommend(runs, target, options);
         let standing = Standing::of(gpu, &advice, runs);
         if let Some((size, _)) = standing.left {
@@ -148,6 +151,7 @@ impl Advisor {
             gpu: gpu.clone(),
             demand: if keeping.jobs { Demand::of(gpu, &advice, &standing, runs, options) } else { Demand::default() },
             standing,
+            listed_as: listed_as.map(String::from),
             wish: target.and_then(|target| target.policy),
             period: options.period.closed_by(Period::around(runs.iter().copied(), options.now.unwrap_or(i64::MAX))),
             advice,

@@ -70,7 +70,7 @@ pub(super) async fn run(Arguments { mut query, job, length, all_requests, output
     let jobs = Job::all_of(asked.as_deref().unwrap_or_default(), shown);
     if query.workload.is_none() && query.gpu.is_none() && asked.is_none() {
         usage::price_mismatches(shown).iter().for_each(|warning| tracing::warn!("{warning}"));
-        for pattern in advisor.rules.unused(shown.iter().map(|account| account.advice().workload.as_str())) {
+        for pattern in advisor.rules.unused(shown.iter().filter_map(|account| account.case.listed_as.as_deref())) {
             tracing::warn!("the target for {pattern:?} matches no workload");
         }
     }

@@ -38,6 +38,8 @@ pub(crate) struct Case {
     pub advice: Advice,
     pub standing: Standing,
     pub demand: Demand,
+    /// The name by which the targets file knows it.
+    pub listed_as: Option<String>,
     /// How far the targets file lets the policy go with it.
     pub wish: Option<Mode>,
     /// The time that its hours are counted over.

@@ -43,7 +43,7 @@ pub(crate) fn in_plain_words(message: &str) -> String {
 }
 
 fn mistake(error: serde_saphyr::Error) -> String {
-    in_plain_words(&error.render_with_formatter(&serde_saphyr::UserMessageFormatter))
+    in_plain_words(error.render_with_formatter(&serde_saphyr::UserMessageFormatter).trim_start_matches("error: "))
 }
 
 /// JSON is YAML too, but its own parser takes a fleet of any size.

@@ -121,6 +121,9 @@ pub(crate) fn run(fields: &Record, builder: &mut RunBuilder, flags: &BenchmarkSe
             "some requests failed, so its figures flatter it; run it again at a lower load".into(),
         ));
     }
+    if result["was_cancelled"] == true {
+        return Err(("was_cancelled", "it was stopped before its end; run it again".into()));
+    }
     let workload = MODEL.iter().find_map(|place| result.pointer(place)?.as_str()).or(flags.name.as_deref());
     let (in_flight, rate) = load(result)?;
     let level = Level {

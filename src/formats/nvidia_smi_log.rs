@@ -25,6 +25,7 @@ use crate::{
 };
 
 const COMMAND: &str = "nvidia-smi --query-gpu=timestamp,index,name,utilization.gpu,memory.used,memory.total,power.draw --format=csv -l 30";
+const UNDER_MIG: &str = "under MIG, nvidia-smi has no readings of one slice; use `migtune trial` there";
 /// A log has at least one of these.
 const KEY_COLUMNS: [&str; 3] = ["utilization_gpu", "memory_used_mib", "memory_used"];
 /// One query prints its GPUs within this many milliseconds of each other.
@@ -74,11 +75,14 @@ fn sample(table: &Table, row: &StringRecord) -> Result<Sample> {
     };
     let at = cell(table, row, &["timestamp"])
         .ok_or_else(|| table.error("timestamp", format!("is missing; log with: {COMMAND}")))?;
+    let total_mib = number(&["memory_total_mib", "memory_total"], "MiB")?;
+    let not_free =
+        total_mib.zip(number(&["memory_free_mib", "memory_free"], "MiB")?).map(|(all, free)| (all - free).max(0.0));
     Ok(Sample {
         at: time(at).map_err(|cause| table.error("timestamp", format!("{at:?} {cause}")))?,
         busy: number(&["utilization_gpu"], "%")?.map(|percent| (percent / 100.0).min(1.0)),
-        used_mib: number(&KEY_COLUMNS[1..], "MiB")?,
-        total_mib: number(&["memory_total_mib", "memory_total"], "MiB")?,
+        used_mib: number(&KEY_COLUMNS[1..], "MiB")?.or(not_free),
+        total_mib,
         watts: number(&["power_draw_w", "power_draw"], "W")?,
     })
 }
@@ -96,8 +100,13 @@ fn gpus(mut table: Table) -> Result<Vec<Gpu>> {
         };
         let Ok(sample) = read.map_err(|error| cut_short = Some(error)) else { continue };
         let id = cell(&table, &row, &["uuid", "gpu_uuid", "pci_bus_id", "gpu_bus_id", "index", "serial"]);
-        let name = || (cell(&table, &row, &["name", "gpu_name"]).map(bounded).unwrap_or_default(), Vec::new());
-        let (_, samples) = gpus.entry(id.unwrap_or("").into()).or_insert_with(name);
+        if cell(&table, &row, &["mig_mode_current"]) == Some("Enabled") {
+            return Err(table.error("mig.mode.current", UNDER_MIG));
+        }
+        let (host, name) =
+            (cell(&table, &row, &["hostname", "host", "node"]), cell(&table, &row, &["name", "gpu_name"]));
+        let first_seen = || (name.map(bounded).unwrap_or_default(), Vec::new());
+        let (_, samples) = gpus.entry([host, id, name].into_iter().flatten().join(" ")).or_insert_with(first_seen);
         if id.is_none() && samples.last().is_some_and(|last| (sample.at - last.at).abs() < SAME_QUERY_MS) {
             return Err(table.error("index", format!("is missing, and the log has several GPUs; log with: {COMMAND}")));
         }
@@ -160,7 +169,7 @@ pub(crate) fn read(source: Source, context: Context) -> Result<Vec<Run>> {
     let finish = |run: Run| {
         let is_cut = key == KEY_COLUMNS[0] && run.gr_engine_active.get().is_none();
         if is_cut || flags.profile.as_deref().is_some_and(|profile| !profile.eq_ignore_ascii_case(FULL)) {
-            return Err(wrong("under MIG, nvidia-smi has no readings of one slice; use `migtune trial` there"));
+            return Err(wrong(UNDER_MIG));
         }
         let clues = Clues { model: context.gpu, memory_mib: run.memory_total_mib.get(), pci_id: None };
         let (gpu, profile) =

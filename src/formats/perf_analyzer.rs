@@ -16,17 +16,21 @@ use crate::{
 pub(crate) const KEY_COLUMN: &str = "inferences_second";
 
 /// A script that joins several files adds columns that tell them apart.
-const BATCH_COLUMNS: [&str; 6] = ["batch_size", "batch", "batchsize", "bs", "b", "request_batch_size"];
+const BATCH_COLUMNS: [&str; 7] =
+    ["batch_size", "client_batch_size", "batch", "batchsize", "bs", "b", "request_batch_size"];
 const MODEL_COLUMNS: [&str; 3] = ["model", "model_name", "workload"];
 /// perf_analyzer's own headings have one of these words.
 const OWN_WORDS: [&str; 9] = ["latency", "client", "server", "network", "avg", "max", "total", "request", "response"];
+/// They have none of these.
+const SETTING_WORDS: [&str; 5] = ["batch", "size", "instance", "instances", "length"];
 
 /// The added columns that a run has too, each with its place. It warns of any other that may change a row's meaning.
 fn added_columns(table: &Table) -> Vec<(usize, &'static str)> {
+    let has_word = |name: &str, words: &[&str]| name.split('_').any(|word| words.contains(&word));
     let is_read = |name: &str| {
         ["", "concurrency", KEY_COLUMN].contains(&name)
             || BATCH_COLUMNS.contains(&name)
-            || name.split('_').any(|word| OWN_WORDS.contains(&word))
+            || (has_word(name, &OWN_WORDS) && !has_word(name, &SETTING_WORDS))
     };
     let mut added = Vec::new();
     for (at, name) in table.columns.iter().enumerate().filter(|(_, name)| !is_read(name)) {

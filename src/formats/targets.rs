@@ -121,6 +121,12 @@ impl TargetRules {
         self.patterns.matches(workload).first().map(|&index| &self.rules[index].1)
     }
 
+    /// The one of `names` whose entry comes first in the file.
+    pub fn first_listed<'a>(&self, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+        let listed = names.filter_map(|name| Some((*self.patterns.matches(name).first()?, name)));
+        listed.min_by_key(|(place, _)| *place).map(|(_, name)| name)
+    }
+
     /// How to give one workload other `limits`, by their keys, and leave all else as it is.
     pub fn amendment(&self, workload: &str, limits: &[(&str, &str)]) -> Amendment {
         const REPLACED: [&str; 5] = ["workload", "max_duration", "max_slowdown", "min_throughput", "max_latency"];

@@ -257,7 +257,8 @@ impl Catalog {
     }
 
     fn parse(text: &str) -> Result<Self, String> {
-        let mut catalog: Self = toml::from_str(text).map_err(|e| e.to_string())?;
+        let mut catalog: Self =
+            toml::from_str(text).map_err(|e| crate::formats::document::in_plain_words(&e.to_string()))?;
         for gpu in &mut catalog.gpus {
             gpu.derive_profiles().map_err(|e| format!("{}: {e}", gpu.name))?;
         }

@@ -172,13 +172,14 @@ impl Catalog {
         if let Some(found) = VGPU.captures(name) {
             return those(&|gpu| gpu.vgpu_boards.iter().any(|board| board.eq_ignore_ascii_case(&found[1])));
         }
-        let asked = words(name);
+        // The device plugin adds this word to the name of a time-sliced GPU.
+        let asked = words(name).into_iter().filter(|word| word != "shared").collect_vec();
         let exact = those(&|gpu| gpu.names().any(|known| known == asked));
         let by_part = if exact.is_empty() { those(&|gpu| gpu.answers_to(&asked)) } else { exact };
         if !by_part.is_empty() {
             return by_part;
         }
-        let asked = asked.into_iter().filter(|word| !word.starts_with("hbm") && word != "shared").collect_vec();
+        let asked = asked.into_iter().filter(|word| !word.starts_with("hbm")).collect_vec();
         let wider = [those(&|gpu| gpu.answers_to(&asked)), those(&|gpu| gpu.answers_to_described(&asked))];
         wider.into_iter().find(|found| !found.is_empty()).unwrap_or_default()
     }

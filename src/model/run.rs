@@ -8,8 +8,8 @@ use crate::{hardware::FULL, model::Kind};
 
 /// The `scheduler` of a run that `migtune trial` started.
 pub(crate) const TRIAL: &str = "trial";
-/// The end of the `name_from` of a run that was named by evidence.
-pub(crate) const BY_EVIDENCE: &str = "+evidence";
+/// In the `name_from` of a run that was named by evidence, this stands before the name that the run had.
+pub(crate) const BY_EVIDENCE: &str = "+evidence:";
 /// The longest text that a column holds, in bytes. A Kubernetes namespace and pod name take at most 317.
 pub(crate) const MAX_TEXT: usize = 512;
 
@@ -427,7 +427,12 @@ impl Run {
 
     /// Whether its name lost a part that its siblings showed to be generated.
     pub fn is_named_by_evidence(&self) -> bool {
-        self.name_from.as_deref().is_some_and(|from| from.ends_with(BY_EVIDENCE))
+        self.former_name().is_some()
+    }
+
+    /// Its workload before it lost that part.
+    pub fn former_name(&self) -> Option<&str> {
+        Some(self.name_from.as_deref()?.split_once(BY_EVIDENCE)?.1)
     }
 
     /// Whether it says nothing of what the workload usually runs on.

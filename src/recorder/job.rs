@@ -142,11 +142,11 @@ impl OpenJob {
         self.facts.name.role.kind.unwrap_or(if is_idle { Kind::Session } else { Kind::Batch })
     }
 
-    /// Its scheduler's end, if it was seen after that. A container that crashed may have been started again.
+    /// Its scheduler's end, if it was seen after that. If it went on working, only one of its containers had ended.
     fn ended_within(&self, seen: &Holds) -> Option<i64> {
         let end = self.facts.ended_at.filter(|end| (seen.first_at + 1..seen.last_at).contains(end))?;
         let has_idled_since = seen.busiest.totals.idle_lately_s() >= (seen.last_at - end - VACATED_MS) as f64 / 1000.0;
-        let is_over = self.facts.outcome == Some(Outcome::Ok) || (self.facts.outcome.is_some() && has_idled_since);
+        let is_over = self.facts.outcome.is_some() && has_idled_since;
         (is_over && self.kind(seen) != Kind::Service).then_some(end)
     }
 

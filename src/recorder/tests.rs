@@ -269,10 +269,13 @@ fn a_pod_that_hosts_jobs_is_no_workload_and_nor_are_its_siblings() {
     assert_eq!(runs.iter().map(|run| (run.job_id.as_deref(), run.clients)).collect_vec(), [(Some("7"), None)]);
 }
 
-#[test]
-fn a_pod_ends_when_its_scheduler_says_so_and_has_its_jobs_deadline() {
+/// It was seen until minute 130, and one of its containers was completed at minute 70.
+fn completed_pod(busy_afterwards: f64) -> Run {
     let (mut recorder, context) = (Recorder::new(0), Context::new(&CATALOG, None));
-    recorder.observe(&[engine(POD, |minute| (minute <= 130).then_some(if minute <= 70 { 0.8 } else { 0.0 }))], context);
+    recorder.observe(
+        &[engine(POD, |minute| (minute <= 130).then_some(if minute <= 70 { 0.8 } else { busy_afterwards }))],
+        context,
+    );
     for lookup in Scheduler::Kubernetes.adapter().lookups() {
         let (labels, value) = match lookup.metric {
             "kube_pod_owner" => (r#"owner_kind="Job",owner_name="train""#, 1.0),
@@ -284,7 +287,17 @@ fn a_pod_ends_when_its_scheduler_says_so_and_has_its_jobs_deadline() {
         let found = series(lookup.metric, &format!(r#"namespace="ml",pod="train-x7k2p",{labels}"#), |_| Some(value));
         recorder.learn(Scheduler::Kubernetes, lookup, &[found], context);
     }
-    let run = recorder.harvest(200 * MINUTE, true, context).remove(0);
+    recorder.harvest(200 * MINUTE, true, context).remove(0)
+}
+
+#[test]
+fn a_pod_that_works_on_has_not_ended_with_its_first_container() {
+    assert!(completed_pod(0.05).duration_s.get() >= Some(7200.0));
+}
+
+#[test]
+fn a_pod_ends_when_its_scheduler_says_so_and_has_its_jobs_deadline() {
+    let run = completed_pod(0.0);
     let read = [run.duration_s, run.idle_s, run.time_limit_s].map(|reading| reading.get());
     assert_eq!(read, [Some(3600.0), Some(0.0), Some(9000.0)]);
     assert!((run.gr_engine_active.get().unwrap() - 0.8).abs() < 0.001);

@@ -31,6 +31,8 @@ fn jobstats_gives_the_peak_the_activity_and_the_model_beside_the_policys_mark() 
     let rows = imported(&Desk::new(), &format!("{SACCT}{}", job(1, &format!("site-note;{SUMMARY} x"), "|fit")), "");
     let read = ["gpu", "memory_used_mib", "gr_engine_active", "counter_source"].map(|name| rows[0][name].as_str());
     assert_eq!(read, ["A100-80GB", "6000", "0.058", "jobstats"]);
+    let smaller = imported(&Desk::new(), &format!("{SACCT}{}", job(1, SUMMARY, "|fit")), "--gpu-type a100=A100-40GB");
+    assert_eq!(smaller[0]["profile"], "unknown");
     let without = [job(1, "JS1:Short", "|a"), job(2, "JS1:None", "|a"), job(3, &SUMMARY[..60], "|a")].concat();
     assert_eq!(
         column(&imported(&Desk::new(), &format!("{SACCT}{without}"), "--gpu A100-80GB"), "memory_used_mib"),
@@ -60,6 +62,8 @@ fn a_family_forms_over_several_imports_keeps_its_name_and_stays_out_of_the_polic
     assert_eq!(import(3, "fit-9z8y7x6w"), "ann/fit ann/fit ann/fit");
     assert_eq!(import(4, "fit-bs256"), "ann/fit ann/fit ann/fit ann/fit-bs256");
 
+    assert_eq!(desk.runs("h.db").iter().filter(|row| row["name_from"] == "name+evidence:ann/fit-k3xa9w1e").count(), 1);
+
     let light = (1..=4).map(|n| format!("ann/exp-{n},A30,full,7200,0.01,900,slurm,{n},2026-03-0{n},name\n"));
     let header = "workload,gpu,profile,duration_s,sm_active,memory_used_mib,scheduler,job_id,started_at,name_from\n";
     desk.write("runs.csv", header.to_string() + &light.collect::<String>());
@@ -69,6 +73,8 @@ fn a_family_forms_over_several_imports_keeps_its_name_and_stays_out_of_the_polic
         (&policy["entries"][0]["workload"], &policy["entries"][0]["mode"]),
         (&json!("ann/exp"), &json!("advise"))
     );
+    desk.write("targets.yaml", "targets: [{workload: ann/exp-2, memory: 20GiB}]");
+    assert_eq!(desk.json("recommend runs.csv --targets targets.yaml")["recommendations"][0]["verdict"], "keep");
 }
 
 #[test]
@@ -130,7 +136,7 @@ fn a_sites_own_name_for_a_time_limit_holds() {
         )
     };
     let ads = [
-        ad(1, r#""JobFlavour": "longlunch""#),
+        ad(1, r#""JobFlavour": "longlunch", "AllowedExecuteDuration": 864000"#),
         ad(2, r#""RequestRuntime": 9000"#),
         ad(3, r#""GPUJobLength": "short""#),
     ];
@@ -146,6 +152,7 @@ fn product_names_resolve_as_drivers_print_them() {
         "NVIDIA H100 96GB HBM3",
         "NVIDIA H200 141GB HBM3e",
         "NVIDIA A30 24GB",
+        "NVIDIA-H100-80GB-HBM3-SHARED",
         "NVIDIA-A100-80GB-PCIe-SHARED",
     ];
     let rows = imported(
@@ -153,7 +160,7 @@ fn product_names_resolve_as_drivers_print_them() {
         &format!("workload,gpu,profile\n{}", names.map(|name| format!("w,{name},full\n")).concat()),
         "",
     );
-    assert_eq!(column(&rows, "gpu"), ["A100-80GB", "A30", "GH200-96GB", "H100-96GB", "H200"]);
+    assert_eq!(column(&rows, "gpu"), ["A100-80GB", "A30", "GH200-96GB", "H100-96GB", "H100-SXM-80GB", "H200"]);
 }
 
 #[test]

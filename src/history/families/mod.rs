@@ -75,8 +75,8 @@ fn counts_upward(numbered: &[(u32, &Member)]) -> bool {
     let is_in_order = numbered.is_sorted_by_key(|(_, member)| member.starts);
     let (lowest, highest) = (numbered[0].0, numbered[numbered.len() - 1].0);
     let one_by_one = 2 * steps.iter().filter(|step| **step == 1).count() > steps.len();
-    (numbered.len() >= 3 && one_by_one)
-        || (numbered.len() >= 4 && is_in_order && highest / 2 < lowest && !steps.iter().all_equal())
+    let are_sizes = steps.iter().all_equal() || numbered.iter().all(|(number, _)| number % 8 == 0 || number % 10 == 0);
+    one_by_one || (numbered.len() >= 4 && is_in_order && highest / 2 < lowest && !are_sizes)
 }
 
 /// Workloads whose names have one skeleton, and what has been decided about them.
@@ -88,7 +88,7 @@ struct Siblings<'a> {
 impl<'a> Siblings<'a> {
     fn undecided(&self) -> Vec<&'a Member> {
         let stems: BTreeSet<_> = self.renamings.values().collect();
-        let is_stem = |member: &Member| member.is_family || stems.contains(&member.name);
+        let is_stem = |member: &Member| member.is_family() || stems.contains(&member.name);
         let loose = self
             .by_name
             .values()
@@ -113,10 +113,19 @@ impl<'a> Siblings<'a> {
             let (holder, is_random) =
                 (holder(&without(member, &places)?)?, places.iter().all(|at| looks_random(token(member, *at))));
             let is_used_once = member.starts.1 - member.starts.0 < REUSED_AFTER_MS;
-            (is_used_once && is_random && (holder.is_family || holder.is_like(member))).then_some(holder)
+            (is_used_once && is_random && (holder.is_family() || holder.is_like(member))).then_some(holder)
         });
-        let by_counter = || holder(&counter(member)?.1).filter(|holder| holder.is_family && holder.is_like(member));
+        let by_counter = || holder(&counter(member)?.1).filter(|holder| holder.is_family() && holder.is_like(member));
         by_random.or_else(by_counter).map(|holder| holder.name.clone())
+    }
+
+    /// A name that comes again goes where its earlier runs went, however it behaves, or their peak would be lost to it.
+    fn rejoin_families(&mut self) {
+        let families = self.by_name.values();
+        let former = families.flat_map(|family| family.former_names.iter().map(|name| (name.as_str(), &family.name)));
+        let again = former.filter_map(|(name, family)| Some((self.by_name.get(name)?, family)));
+        let again = again.filter(|(member, _)| member.name_from.is_some() && !member.is_family());
+        self.renamings.extend(again.map(|(member, family)| (member.name.clone(), family.clone())));
     }
 
     fn join_known_families(&mut self) {
@@ -150,9 +159,10 @@ impl<'a> Siblings<'a> {
         });
         for ((stem, ..), mut numbered) in counted.into_group_map() {
             let Some(typical) = typical(&numbered.iter().map(|(_, member)| *member).collect_vec()) else { continue };
-            numbered.retain(|(_, member)| member.is_like(typical) || !member.has_worked());
+            let is_alike = |member: &Member| member.is_like(typical) && member.is_as_long_as(typical);
+            numbered.retain(|(_, member)| is_alike(member) || !member.has_worked());
             numbered.sort_by_key(|(number, _)| *number);
-            if counts_upward(&numbered) {
+            if numbered.iter().filter(|(_, member)| member.has_worked()).count() >= 3 && counts_upward(&numbered) {
                 self.found(&stem, &numbered.iter().map(|(_, member)| *member).collect_vec(), typical);
             }
         }
@@ -163,6 +173,7 @@ impl<'a> Siblings<'a> {
 pub(crate) fn renamings(members: &[Member]) -> Renamings {
     let by_name = members.iter().map(|member| (member.name.as_str(), member)).collect();
     let mut siblings = Siblings { by_name, renamings: Renamings::new() };
+    siblings.rejoin_families();
     siblings.join_known_families();
     siblings.find_random_tokens();
     siblings.find_counters();
@@ -170,8 +181,8 @@ pub(crate) fn renamings(members: &[Member]) -> Renamings {
 }
 
 /// The `name_from` of a run that has joined a family.
-fn marked(name_from: &str) -> ArcStr {
-    format!("{name_from}{BY_EVIDENCE}").into()
+fn marked(name_from: &str, former_name: &str) -> ArcStr {
+    format!("{name_from}{BY_EVIDENCE}{former_name}").into()
 }
 
 /// The groups of `all` names that have several members, and one of the `loose` that could lose a part of its name.
@@ -199,7 +210,7 @@ pub(crate) fn joined(mut runs: Runs) -> Runs {
     drop(by_name);
     let rename = |run: Run| Run {
         workload: renamed[&run.workload].clone(),
-        name_from: run.name_from.as_deref().map(marked),
+        name_from: run.name_from.as_deref().map(|from| marked(from, &run.workload)),
         ..run
     };
     let taken = runs.take_out(|group| renamed.contains_key(group.workload));

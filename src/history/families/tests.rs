@@ -48,6 +48,12 @@ fn parameters_words_and_unlike_jobs_stay_apart() {
         "fit-bs1 fit-bs2 fit-bs3",
         "net-layers-2 net-layers-3 net-layers-4",
         "llama-2 llama-3",
+        "yolov5 yolov6 yolov7",
+        "img-224 img-256 img-320 img-384",
+        "run-h256l4 run-h4096l32 run-h512l4",
+        "ft-seq512bs16 ft-seq512bs8 ft-seq8192bs64",
+        "cfd-512x512x512 cfd-64x64x64 cfd-96x96x96",
+        "seg-2dunet seg-3dunet seg-3dvnet",
         "bert-finetune bert-pretrain bert-training",
         "fit-lr1e3 fit-lr1e4 fit-lr3e4",
         "exp-1:2000 exp-2:9000 exp-3:40000",
@@ -69,4 +75,17 @@ fn sessions_chosen_names_and_other_owners_stay_apart() {
         all.iter_mut().for_each(change);
         assert_eq!(names_of(all), "nb-b7x9k2mq nb-w4r7qz5d");
     }
+}
+
+#[test]
+fn numbered_stages_of_unlike_lengths_stay_apart() {
+    let mut all = runs("stage1 stage2 stage3");
+    all[1].duration_s = 70_000.0.into();
+    assert_eq!(names_of(all), "stage1 stage2 stage3");
+}
+
+#[test]
+fn a_name_that_comes_again_rejoins_its_family_and_its_old_peak() {
+    let family = joined(Runs::from_iter(runs("s1:70000 s2:70000 s3:70000"))).into_vec();
+    assert_eq!(names_of([family, runs("s2 s2 s2")].concat()), "s");
 }

@@ -54,13 +54,21 @@ pub(super) fn may_be_random(token: &str) -> bool {
 pub(super) fn looks_random(token: &str) -> bool {
     static PARAMETER: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
-            "^([a-zA-Z]{2,}[0-9]+([xe][0-9]+|[a-z]{1,2}|v[0-9])?|[a-z][0-9]+[a-z]?|[0-9]+(x[0-9]+)?[a-z]{1,3}|[0-9]+x[0-9]+|[A-Z][a-z]+([A-Z][a-z]+)*)$",
+            "^([a-zA-Z]{2,}[0-9]+([xe][0-9]+|[a-z]{1,2}|v[0-9])?|[a-z][0-9]+[a-z]?|[0-9]+(x[0-9]+)?[a-z]{1,3}|[0-9]+(x[0-9]+)+|[23]d[a-z]+|[A-Z][a-z]+([A-Z][a-z]+)*)$",
         )
     });
     // One digit among consonants, as in `bq4zt`, is how Kubernetes spells.
     static CONSONANTS: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("^{GENERATED}+$")));
     let has_number = token.as_bytes().windows(2).any(|pair| pair.iter().all(u8::is_ascii_digit));
-    may_be_random(token) && (!PARAMETER.is_match(token) || (CONSONANTS.is_match(token) && !has_number))
+    let is_parameter = PARAMETER.is_match(token) && (has_number || !CONSONANTS.is_match(token));
+    may_be_random(token) && !is_parameter && !joins_parameters(token)
+}
+
+/// As `h256l4` and `seq512bs8` do, which have a size among their numbers.
+fn joins_parameters(token: &str) -> bool {
+    static PAIRS: LazyLock<Regex> = LazyLock::new(|| pattern("^([a-zA-Z]+[0-9]+){2,}$"));
+    let numbers = token.split(char::is_alphabetic).filter(|digits| !digits.starts_with('0'));
+    PAIRS.is_match(token) && numbers.filter_map(|digits| digits.parse::<u32>().ok()).any(|number| number % 16 == 0)
 }
 
 /// The letters and the number of a token such as `17` or `run17`.
@@ -76,7 +84,9 @@ pub(super) fn names_a_parameter(word: &str) -> bool {
         "bs", "b", "batch", "lr", "seq", "len", "ctx", "layers", "depth", "gpu", "gpus", "tp", "pp", "dp", "epochs",
         "size", "dim", "rank",
     ];
-    WORDS.iter().any(|known| word.eq_ignore_ascii_case(known))
+    // As in `yolov8` and `mobilenetv3`.
+    let is_version = word.len() > 4 && word.ends_with(['v', 'V']);
+    is_version || WORDS.iter().any(|known| word.eq_ignore_ascii_case(known))
 }
 
 /// What names that may be of one family have in common with each other, and with the family's own name.

@@ -36,7 +36,8 @@ impl Change<'_> {
                 members.extend(self.member(name).await?);
             }
             for (old, family) in families::renamings(&members) {
-                let rename = "UPDATE runs SET workload = $1, name_from = name_from || $2 WHERE workload = $3";
+                let rename =
+                    "UPDATE runs SET workload = $1, name_from = name_from || $2 || workload WHERE workload = $3";
                 sqlx::query(rename)
                     .bind(family.as_str())
                     .bind(BY_EVIDENCE)

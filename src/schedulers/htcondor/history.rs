@@ -101,13 +101,13 @@ impl<'a> Ad<'a> {
         context.catalog.resolve(product, profile, clues).map_err(|e| ("GPUs_DeviceName", e.to_string()))
     }
 
-    /// The tightest. A site that knows both takes a number over a name.
+    /// The tightest. A site that knows both takes `MaxRuntime` over a name.
     fn time_limit_s(&self) -> Option<f64> {
         let numbers = LIMITS.iter().filter_map(|(name, unit)| Some(self.positive(name)? * unit));
         let is_chosen = |name, value| self.text(name).is_some_and(|text| text.eq_ignore_ascii_case(value));
         let named =
             NAMED_LIMITS.iter().filter(|(name, value, _)| is_chosen(name, value)).map(|(.., minutes)| minutes * 60.0);
-        numbers.reduce(f64::min).or(named.reduce(f64::min))
+        numbers.chain(named.filter(|_| self.positive("MaxRuntime").is_none())).reduce(f64::min)
     }
 
     /// A site enforces its own limits by removing the job, or by holding it.

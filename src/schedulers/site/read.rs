@@ -19,7 +19,7 @@ use crate::{
 
 const COMMANDS: &str = "Give what one of these prints:\n  scontrol -a show nodes; scontrol -a show partitions\n  \
     kubectl get nodes -o json\n  kubectl get nodes,resourceslices -o json\n\
-    For HTCondor, write migtune's own list of nodes from condor_status, as docs/site.md shows";
+    For HTCondor, write migtune's own list of nodes, as docs/site.md shows";
 /// A node's Gres or allocatable may say anything.
 const MOST_DEVICES_PER_NODE: usize = 4096;
 const MOST_DEVICES: usize = 1_400_000;

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use crate::{
     formats::units,
-    hardware::{FULL, SHARD},
+    hardware::{Catalog, FULL, SHARD},
     model::{Run, snapshot::MIB},
 };
 
@@ -52,6 +52,12 @@ impl Summary {
     /// Of one of its devices.
     pub fn total_mib(&self) -> Option<f64> {
         self.highest(|node| &node.gpu_total_memory).map(|bytes| (bytes / MIB).round()).filter(|mib| *mib > 0.0)
+    }
+
+    /// Whether a run that sacct shows on a whole GPU had a device of another size.
+    pub fn contradicts(&self, run: &Run, catalog: &Catalog) -> bool {
+        let whole_mib = catalog.get(&run.gpu).and_then(|gpu| gpu.memory_mib).filter(|_| run.profile == FULL);
+        self.total_mib().zip(whole_mib).is_some_and(|(seen, whole)| (seen / f64::from(whole) - 1.0).abs() > 0.15)
     }
 
     /// With the fullest and the busiest of its devices. Under MIG, a utilisation may be that of the whole GPU.

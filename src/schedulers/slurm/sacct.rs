@@ -15,7 +15,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     formats::{Context, cells::Fault, table::Source, units},
-    hardware::{Clues, FULL, MIXED, SHARD},
+    hardware::{Clues, FULL, MIXED, SHARD, UNKNOWN},
     model::{Kind, Outcome, Run, display, policy::Mark, site::Devices, snapshot::MIB, workload::JobName},
     schedulers::{adapter::Adapter, site::models::meaning, slurm::Slurm},
     text::bounded,
@@ -338,6 +338,7 @@ pub(super) fn read(source: Source, context: Context) -> Result<Vec<Run>> {
         return Err(table.error("jobidraw", format!("is missing; run: {COMMAND}")));
     };
     table.allow_delimiter_in("jobname", "comment")?;
+    let mut contradicted = 0;
     let (columns, mut record, mut damaged) = (table.columns.clone(), StringRecord::new(), 0);
     let (mut runs, mut latest, mut devices) = (Vec::new(), HashMap::default(), KnownTypes::default());
     while table.next(&mut record)? {
@@ -350,7 +351,12 @@ pub(super) fn read(source: Source, context: Context) -> Result<Vec<Run>> {
             let summary = summary.and_then(Result::ok);
             let mut found = job(&row, id, summary.as_ref(), &mut devices, context)
                 .map_err(|(column, cause)| table.error(column, cause))?;
-            summary.zip(found.as_mut()).into_iter().for_each(|(summary, run)| summary.fill(run));
+            if let Some((summary, run)) = summary.zip(found.as_mut()) {
+                if summary.contradicts(run, context.catalog) {
+                    (run.profile, contradicted) = (UNKNOWN.into(), contradicted + 1);
+                }
+                summary.fill(run);
+            }
             latest.insert(id.to_string(), found.as_ref().map(|_| runs.len()));
             runs.extend(found);
         }
@@ -362,6 +368,13 @@ pub(super) fn read(source: Source, context: Context) -> Result<Vec<Run>> {
         if let Some(&Some(position)) = latest.get(job_id) {
             add_step(&mut runs[position], &row);
         }
+    }
+    if contradicted > 0 {
+        tracing::warn!(
+            "for {}, jobstats saw a device with other memory than the GRES type means, so the size is unknown; \
+             check --gpu-type, and that AccountingStorageTRES lists each MIG type",
+            display::show_count(contradicted, "job")
+        );
     }
     if damaged > 0 {
         tracing::warn!(
