@@ -30,8 +30,26 @@ use crate::{
 };
 
 /// The part of the time limit that goes to searching. The rest is for the last decision, and for writing the plan.
-const SEARCHING: f64 = 0.8;
+const SEARCHING: f64 = 0.7;
 const LONGEST_LIMIT: Duration = Duration::from_secs(30 * 86_400);
+
+/// A plan has time to replay so many jobs for each second of its limit. From benches/under_load.py.
+const JOBS_PER_SECOND: f64 = 50_000.0;
+
+impl PlanQuery {
+    fn time_limit(&self) -> Duration {
+        self.time_limit.unwrap_or(Duration::from_secs(10)).min(LONGEST_LIMIT)
+    }
+}
+
+/// The start of the latest jobs that there is time to replay. None if there is time for all.
+fn shortened(all: &[Account], replayed: Period, time_limit: Duration) -> Option<i64> {
+    let most = (JOBS_PER_SECOND * time_limit.as_secs_f64().max(1.0)) as usize;
+    let starts = all.iter().flat_map(|account| &account.case.demand.jobs).map(|job| job.started_at);
+    let mut starts = starts.filter(|start| Some(*start) >= replayed.since).collect_vec();
+    let left_out = starts.len().checked_sub(most).filter(|count| *count > 0)?;
+    Some(*starts.select_nth_unstable(left_out).1)
+}
 
 /// What to plan for.
 pub(crate) enum Wanted<'a> {
@@ -163,6 +181,7 @@ fn cautions(plan: &Plan, period: Period) -> Vec<String> {
 
 impl Advisor {
     pub fn plan(&self, wanted: Wanted, site: &Site, how: &PlanQuery) -> Result<Plan> {
+        let effort = Effort::new(Instant::now() + how.time_limit().mul_f64(SEARCHING), &how.cancelled);
         let prices = Prices { of_others: how.gpu_hour_price.or(self.prices.of_others), ..self.prices.clone() };
         let (all, site) = match wanted {
             Wanted::Queue(_, all, extent) | Wanted::History(all, extent) => (all, site.with_types(&extent.types)),
@@ -170,8 +189,6 @@ impl Advisor {
         };
         let site = as_asked(&site, how);
         let listed = Fleet::of(&site, &self.catalog);
-        let searching = how.time_limit.unwrap_or(Duration::from_secs(10)).min(LONGEST_LIMIT).mul_f64(SEARCHING);
-        let effort = Effort::new(Instant::now() + searching, &how.cancelled);
         let (rules, fleet) = (rules(how, all, &listed, &prices, &effort), self.checked(&site, &listed, how)?);
         let mut plan = match &wanted {
             Wanted::Counts(counts) => {
@@ -240,7 +257,9 @@ impl Advisor {
         claims.retain(|claim| filter.model.as_ref().is_none_or(|model| *model == claim.case.gpu.name));
         let (has_fleet, mut notes) = (fleet.nodes.is_some() || how.gpus.is_some(), Vec::new());
         let mut by_model = by_model(claims, fleet.nodes.as_deref(), &mut notes);
+        let only_since = shortened(all, replayed, how.time_limit()).filter(|_| queue.is_none());
         let aim = Aim {
+            only_since,
             goal: how.goal,
             moves: how.moves.unwrap_or_default(),
             part: how.percentile.unwrap_or(95.0) / 100.0,
@@ -267,6 +286,10 @@ impl Advisor {
         let period = usage::period_of(all);
         let period = Period { since: period.since.map(|since| since.max(replayed.since.unwrap_or(since))), ..period };
         plan.period = period.named();
+        plan.cautions.extend(only_since.map(|since| {
+            let since = show_time(since);
+            format!("There was time to replay only the jobs from {since} on. A longer --time-limit replays more")
+        }));
         plan.cautions.extend(cautions(&plan, period));
         let schedulers = all.iter().filter_map(|account| account.advice().asking.scheduler);
         plan.schedulers.extend(schedulers.map(|scheduler| scheduler.name().into()));

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     formats::Context,
-    history::{Added, Spool, Store},
+    history::{Added, Runs, Spool, Store},
     model::display::show_count,
 };
 
@@ -48,7 +48,7 @@ pub(super) async fn run(Arguments { history, gpu, catalog, listed, outside }: Ar
     close(existing).await;
     let (files, mut spool) = (outside.files(Context { site: Some(&site?), ..context })?, Spool::new());
     outside.record(context, |runs| spool.push(&runs)).await?;
-    let batches = files.into_iter().map(|file| Ok(file.into_vec())).chain(spool.into_batches()?);
+    let batches = files.into_iter().flat_map(Runs::into_batches).map(Ok).chain(spool.into_batches()?);
     let store = Store::open(&history.history, true).await?;
     let added = store.add(batches).await;
     store.close().await;

@@ -1,14 +1,13 @@
 //! `migtune completions` and `migtune man`
 
-use clap::CommandFactory;
 use clap_complete::Shell;
 
-use super::{Cli, output};
+use super::{help, output};
 use crate::error::{Error, Result};
 
 pub(super) fn completions(shell: Shell) -> Result<()> {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "migtune", &mut script);
+    clap_complete::generate(shell, &mut help::command(), "migtune", &mut script);
     output::print(|out| out.write_all(&script))
 }
 
@@ -16,9 +15,9 @@ pub(super) fn completions(shell: Shell) -> Result<()> {
 pub(super) fn man(folder: Option<&std::path::Path>) -> Result<()> {
     match folder {
         Some(folder) => std::fs::create_dir_all(folder)
-            .and_then(|()| clap_mangen::generate_to(Cli::command(), folder))
+            .and_then(|()| clap_mangen::generate_to(help::command(), folder))
             .map_err(|e| Error::io(folder.display(), e)),
-        None => output::print(|out| clap_mangen::Man::new(Cli::command()).render(out)),
+        None => output::print(|out| clap_mangen::Man::new(help::command()).render(out)),
     }
 }
 
@@ -28,7 +27,7 @@ mod tests {
 
     #[test]
     fn every_deployment_flag_has_a_variable() {
-        let command = Cli::command();
+        let command = help::command();
         for flag in
             ["serve", "exporter"].into_iter().flat_map(|name| command.find_subcommand(name).unwrap().get_arguments())
         {

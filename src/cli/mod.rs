@@ -7,6 +7,7 @@ mod doctor;
 mod exporter;
 mod fit_prior;
 pub(crate) mod flags;
+mod help;
 mod history;
 mod import;
 mod inputs;
@@ -26,7 +27,7 @@ mod usage_table;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{FromArgMatches, Parser, Subcommand};
 
 use crate::error::{Error, Result};
 
@@ -99,7 +100,7 @@ async fn run(command: Command) -> Result<()> {
 
 /// Runs the `migtune` command with the arguments of this process.
 pub fn main() -> ExitCode {
-    let command = Cli::parse().command;
+    let command = Cli::from_arg_matches(&help::command().get_matches()).unwrap_or_else(|e| e.exit()).command;
     output::start_logging(matches!(command, Command::Serve(_) | Command::Exporter(_)));
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
     if let Command::Exporter(_) = command {

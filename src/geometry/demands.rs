@@ -28,6 +28,8 @@ pub(crate) struct Aim {
     pub moves: Moves,
     pub part: f64,
     pub replayed: Period,
+    /// Where the replay begins, if there is no time for all of it.
+    pub only_since: Option<i64>,
 }
 
 impl Claim<'_> {
@@ -114,7 +116,11 @@ fn of_model(claims: &[Claim], aim: Aim) -> Option<(Gpu, Demand)> {
         |claim: &Claim| claim.replicas(aim.moves).or((!claim.case.demand.is_dated).then(|| claim.one_copy(aim.moves)));
     let (fixed, replayed): (Vec<_>, Vec<_>) =
         claims.iter().map(|claim| own_instances(claim).ok_or(claim)).partition_result();
-    let (gpu, history) = (claims.first()?.model(), History::of(&replayed, aim.replayed));
+    let history = match aim.only_since {
+        Some(since) => History::of_latest(&replayed, aim.replayed, since),
+        None => History::of(&replayed, aim.replayed),
+    };
+    let gpu = claims.first()?.model();
     if history.jobs.is_empty() {
         return (!fixed.is_empty()).then_some((gpu, Demand::Needs(fixed)));
     }

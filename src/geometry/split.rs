@@ -1,4 +1,4 @@
-//! Splits a queue's jobs over the profiles so that they might all end by one deadline. Each rule of docs/planning.md
+//! Splits a queue's jobs over the profiles so that they might all end by one deadline. Each rule
 //! about queues is one method of [`SplitProgram`].
 
 use itertools::Itertools;

@@ -7,12 +7,18 @@ use foldhash::fast::RandomState;
 use indexmap::{Equivalent, IndexMap};
 use itertools::Itertools;
 
-use super::{merge::job_identity, packed::Packed};
+use super::{
+    merge::{identity, job_identity},
+    packed::Packed,
+};
 use crate::model::{
     Period, Run,
     period::is_ahead,
     site::{TypesSeen, note_type},
 };
+
+/// Unpacked, these take a few MiB.
+const PER_BATCH: usize = 10_000;
 
 #[derive(Default)]
 pub(crate) struct Runs {
@@ -76,6 +82,27 @@ impl Runs {
         self.iter().collect()
     }
 
+    /// A few thousand at a time, in the order of their identities. Those of one identity stay together.
+    pub fn into_batches(self) -> impl Iterator<Item = Vec<Run>> {
+        let mut rest = Vec::new();
+        for (number, group) in self.groups().enumerate() {
+            for places in group.members.places.chunks(PER_BATCH) {
+                let keys = group.unpacked_from(places).into_iter().map(|run| (identity(&run) >> 96) as u32);
+                rest.extend(keys.zip(places).map(|(key, place)| (key, number as u32, *place)));
+            }
+        }
+        rest.sort_unstable_by(|a, b| b.cmp(a));
+        let names = self.groups.into_keys().collect_vec();
+        std::iter::from_fn(move || {
+            let last_key = rest.get(rest.len().saturating_sub(PER_BATCH))?.0;
+            let batch = rest.split_off(rest.partition_point(|(key, ..)| *key > last_key));
+            let named = batch.iter().map(|(_, group, _)| names[*group as usize].clone());
+            let mut runs = named.map(|(workload, gpu)| Run { workload, gpu, ..Run::default() }).collect_vec();
+            self.packed.fill(&mut runs, &batch.iter().map(|(.., place)| *place).collect_vec());
+            Some(runs)
+        })
+    }
+
     /// From the first to the last moment of the runs that are not dated ahead.
     pub fn span(&self, now: i64) -> Period {
         self.groups().map(|group| group.span(now)).fold(Period::default(), Period::joined)
@@ -99,11 +126,15 @@ impl Runs {
 impl<'a> Group<'a> {
     /// In the order in which they came.
     pub fn unpacked(self) -> Vec<Run> {
+        self.unpacked_from(&self.members.places)
+    }
+
+    fn unpacked_from(self, places: &[usize]) -> Vec<Run> {
         // A copy of its own, or every thread would write to the one count of its references.
         let gpu = ArcStr::from(self.gpu.as_str());
         let named = |_| Run { workload: self.workload.clone(), gpu: gpu.clone(), ..Run::default() };
-        let mut runs = self.members.places.iter().map(named).collect_vec();
-        self.packed.fill(&mut runs, &self.members.places);
+        let mut runs = places.iter().map(named).collect_vec();
+        self.packed.fill(&mut runs, places);
         runs
     }
 
@@ -184,6 +215,16 @@ mod tests {
                 assert_eq!(Runs::from_iter(twice.clone()).into_vec(), twice, "{}", column.name);
             }
         }
+    }
+
+    #[test]
+    fn batches_hold_every_run_once_and_keep_equal_runs_together() {
+        let different = (0..PER_BATCH as i64).map(|at| dated(["a", "b"][at as usize % 2], at)).collect_vec();
+        let batches =
+            Runs::from_iter(different.iter().cycle().take(3 * PER_BATCH).cloned()).into_batches().collect_vec();
+        assert_eq!(batches.len(), 3);
+        assert!(batches.iter().all(|batch| batch.iter().map(identity).counts().values().all(|count| *count == 3)));
+        assert_eq!(batches.concat().into_iter().sorted_by_key(|run| run.started_at).dedup().collect_vec(), different);
     }
 
     #[test]

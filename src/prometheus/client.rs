@@ -13,7 +13,7 @@ use url::Url;
 
 use super::{
     Series,
-    http::{Failure, bounded_body, http_url, redacted},
+    http::{Failure, bounded_body, client_for, http_url, redacted},
     reply::interpret,
 };
 use crate::{
@@ -104,7 +104,7 @@ impl Client {
             headers.append(name, value);
         }
         // A redirect would carry the extra headers to another host.
-        let mut http = reqwest::Client::builder().default_headers(headers).redirect(reqwest::redirect::Policy::none());
+        let mut http = client_for(&endpoint).default_headers(headers).redirect(reqwest::redirect::Policy::none());
         if let Some(file) = &access.ca_file {
             let pem = std::fs::read(file).map_err(|e| Error::io(file.display(), e))?;
             let found = reqwest::Certificate::from_pem_bundle(&pem).ok().filter(|found| !found.is_empty());

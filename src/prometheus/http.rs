@@ -15,6 +15,12 @@ pub(crate) fn http_url(flag: &str, text: &str) -> Result<Url> {
     url.ok_or_else(|| Error::Usage(format!("{flag} must be a URL that begins with http:// or https://")))
 }
 
+/// Without TLS it loads no certificate authorities, which a small image may lack.
+pub(crate) fn client_for(url: &Url) -> reqwest::ClientBuilder {
+    let client = reqwest::Client::builder();
+    if url.scheme() == "http" { client.tls_certs_only([]) } else { client }
+}
+
 pub(crate) enum Failure {
     /// The same query over less time may pass.
     TooLarge(String),

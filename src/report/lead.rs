@@ -104,6 +104,7 @@ impl Usage {
     /// As JSON gives it.
     pub fn with_actions(all: &[Account], by: By, site: &Site) -> Self {
         let row = |account: &Account| ListedAction { action: account.worded_action(), ..account.listed() };
-        Self { actions: usage::to_do(all).into_iter().map(row).collect(), site: site.age(), ..Self::of(all, by) }
+        let to_do = usage::to_do(all).into_iter().filter(|account| !account.books.is_outside);
+        Self { actions: to_do.map(row).collect(), site: site.age(), ..Self::of(all, by) }
     }
 }

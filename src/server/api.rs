@@ -85,7 +85,7 @@ pub(super) async fn add_runs(State(service): Shared, raw: RawQuery, headers: Hea
         input::read("the body", &body[..], Context { site: Some(&site), ..service.advisor.context(gpu.as_deref()) })
     };
     let runs = service.compute(None, read).await?;
-    Ok(Json(service.store.add([Ok(runs.into_vec())]).await?))
+    Ok(Json(service.store.add(runs.into_batches().map(Ok)).await?))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -104,6 +104,6 @@ pub(super) async fn workloads(State(service): Shared) -> Reply<Workloads> {
 #[utoipa::path(get, path = "/readyz", responses((status = 200, description = "It does", body = Alive)))]
 pub(super) async fn ready(State(service): Shared) -> Reply<Alive> {
     // The cause names the database, and this route needs no token.
-    service.store.check().await.map_err(|_| Error::Unavailable("the history does not answer".into()))?;
+    service.store.revision().await.map_err(|_| Error::Unavailable("the history does not answer".into()))?;
     Ok(healthy().await)
 }

@@ -12,7 +12,7 @@ use super::{Server, refusal::Refusal};
 use crate::{
     advisor::{self, Fitted, Keeping, Query, Selector},
     history::{Extent, WorkloadSummary},
-    model::Site,
+    model::{Period, Site},
     usage::{Account, By},
 };
 
@@ -38,9 +38,24 @@ struct Cache {
     extent: Extent,
     by_workload: BTreeMap<String, Vec<Fitted>>,
     decisions: Vec<Decided>,
+    /// The last period that was asked for, since a page of hours and each owner's note ask for the same.
+    of_period: Option<(Query, By, Decided)>,
 }
 
 impl Cache {
+    /// The workloads that a report on a period must read. It also names each GPU model, and each withdrawn workload.
+    fn bearing_on(&self, period: Period) -> Vec<String> {
+        let lies_outside = |Fitted { case, books }: &Fitted| {
+            let is_before = case.period.until.zip(period.since).is_some_and(|(last, since)| last < since);
+            let is_after = case.period.since.zip(period.until).is_some_and(|(first, until)| first > until);
+            (is_before || is_after) && books.is_all_dated && case.standing.withdrawn().is_none()
+        };
+        let all = self.by_workload.values().flatten();
+        let one_of_each_model = all.clone().unique_by(|fitted| &fitted.case.advice.gpu);
+        let bearing = all.filter(|fitted| !lies_outside(fitted)).chain(one_of_each_model);
+        bearing.map(|fitted| fitted.case.advice.workload.clone()).sorted().dedup().collect()
+    }
+
     /// The workloads whose advice depends on the rest of the history, where that has changed.
     fn outdated_by(&self, extent: &Extent) -> impl Iterator<Item = String> {
         let (other_models, later) = (
@@ -124,6 +139,7 @@ impl Server {
             self.refit(cache, &all, &extent).await?;
         }
         (cache.stamp, cache.revisions, cache.extent, cache.decisions) = (stamp, revisions, extent, Vec::new());
+        cache.of_period = None;
         Ok(())
     }
 
@@ -161,6 +177,25 @@ impl Server {
         Ok(decided)
     }
 
+    /// It reads only the workloads that ran within the period. Their advice rests on all their runs.
+    async fn of_period(self: &Arc<Self>, query: &Query, site: Arc<Site>, by: By) -> Result<Decided, Refusal> {
+        let mut cache = self.latest.cache.lock().await;
+        self.refresh(&mut cache, &site).await?;
+        if let Some((asked, grouped, known)) = &cache.of_period
+            && (asked, *grouped) == (query, by)
+            && known.site.offers_the_same(&site)
+        {
+            return Ok(Decided { site, ..known.clone() });
+        }
+        let (names, extent, stamp) = (cache.bearing_on(query.period), cache.extent.clone(), cache.stamp);
+        drop(cache);
+        self.advisor.options(query, &extent)?;
+        let decided = self.decide(self.fit(&names, query, &extent, by).await?, query, site, extent).await?;
+        let mut cache = self.latest.cache.lock().await;
+        cache.of_period = (cache.stamp == stamp).then(|| (query.clone(), by, decided.clone()));
+        Ok(decided)
+    }
+
     /// Whether answering a question reads many workloads' runs, so that it must wait for a turn.
     pub(super) fn is_heavy(&self, query: &Query, by: By) -> bool {
         let reads_others = self.site.last().is_known() && !others_are_cached(query, by);
@@ -173,6 +208,9 @@ impl Server {
         let is_alone = query.workload.is_some() && !site.is_known();
         if query.is_only_a_filter() && by != By::Node && !is_alone {
             return self.latest(site).await;
+        }
+        if query.period != Period::default() && query.workload.is_none() {
+            return self.of_period(query, site, by).await;
         }
         let (extent, pattern) = (self.extent(&site).await?, query.workload.as_deref());
         self.advisor.options(query, &extent)?;

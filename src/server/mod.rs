@@ -4,6 +4,7 @@ mod advice_metrics;
 mod api;
 mod demo;
 mod guard;
+mod in_flight;
 mod latest;
 mod limits;
 mod openapi;

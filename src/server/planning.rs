@@ -113,7 +113,7 @@ pub(super) async fn from_history(State(service): Shared, raw: RawQuery) -> Resul
     let plan = move |service: &Server| {
         service.advisor.plan(Wanted::History(&decided.all, &decided.extent), &decided.site, &how)
     };
-    reply(&service.compute(turn, plan).await?, format)
+    reply(&service.compute_aside(turn, plan).await?, format)
 }
 
 /// Layouts for a demand or a queue
@@ -145,5 +145,5 @@ pub(super) async fn from_demand(State(service): Shared, raw: RawQuery, body: Byt
         };
         advisor.plan(wanted, &site, &how)
     };
-    reply(&service.compute(turn, plan).await?, format)
+    reply(&service.compute_aside(turn, plan).await?, format)
 }

@@ -10,6 +10,7 @@ use utoipa::ToSchema;
 
 use crate::error::Error;
 
+#[derive(Clone)]
 pub(super) struct Refusal(pub StatusCode, pub String);
 
 #[derive(Serialize, ToSchema)]

@@ -13,8 +13,17 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tower_http::compression::CompressionLayer;
 
 use super::{
-    Guard, LiveSite, api, guard::guard, latest::Latest, openapi, planning, refusal::Refusal, report,
-    requests::Requests, site, standing_plan::StandingPlan, usage,
+    Guard, LiveSite, api,
+    guard::guard,
+    in_flight::{self, InFlight},
+    latest::Latest,
+    openapi, planning,
+    refusal::Refusal,
+    report,
+    requests::Requests,
+    site,
+    standing_plan::StandingPlan,
+    usage,
 };
 use crate::{
     advisor::Advisor, daemon::healthy, error::Result, exporter::scrape::Published, history::Store,
@@ -27,6 +36,9 @@ const HEAVY_WAIT: Duration = Duration::from_secs(5);
 
 /// Policies take turns only with each other, so that no other request can hold up a renewal.
 const MAX_POLICIES: usize = 2;
+
+/// Linux gives such a thread a third of the time of a normal one, when they compete.
+const NICENESS: i32 = 5;
 
 /// Where a server's runs come from, besides those that are posted or imported.
 #[derive(Clone, Copy, PartialEq)]
@@ -46,6 +58,7 @@ pub(crate) struct Server {
     pub(super) standing_plan: StandingPlan,
     pub(super) guard: Guard,
     pub(super) latest: Latest,
+    pub(super) in_flight: InFlight,
     pub(super) requests: Requests,
     /// The last policy that was fetched for a scheduler.
     pub(super) renewal: watch::Sender<Option<Renewal>>,
@@ -55,7 +68,7 @@ pub(crate) struct Server {
 
 impl Server {
     pub fn new(advisor: Advisor, store: Store, site: LiveSite, guard: Guard, records_from: RecordsFrom) -> Arc<Self> {
-        let (latest, requests, published, standing_plan) = Default::default();
+        let (latest, in_flight, requests, published, standing_plan) = Default::default();
         Arc::new(Self {
             advisor,
             store,
@@ -65,6 +78,7 @@ impl Server {
             standing_plan,
             guard,
             latest,
+            in_flight,
             requests,
             renewal: watch::Sender::new(None),
             heavy: Arc::new(Semaphore::new(MAX_HEAVY)),
@@ -100,6 +114,23 @@ impl Server {
         Ok(done.map_err(|e| Refusal(StatusCode::INTERNAL_SERVER_ERROR, e.to_string()))??)
     }
 
+    /// The same on a thread that makes way for the others, so that plans do not hold up a policy's renewal.
+    pub(super) async fn compute_aside<T: Send + 'static>(
+        self: &Arc<Self>,
+        turn: Option<OwnedSemaphorePermit>,
+        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        // A thread cannot take its niceness back, so it must not be one of the pool's.
+        let aside = move |service: &Self| {
+            let nicely = || {
+                let _ = rustix::process::nice(NICENESS);
+                work(service)
+            };
+            std::thread::scope(|scope| scope.spawn(nicely).join().unwrap_or_else(|e| std::panic::resume_unwind(e)))
+        };
+        self.compute(turn, aside).await
+    }
+
     pub fn routes(self: &Arc<Self>) -> Router {
         Router::new()
             .route("/", get(report::all))
@@ -116,6 +147,7 @@ impl Server {
             .route("/runs", post(api::add_runs))
             .route("/site", get(site::show).put(site::put).delete(site::forget))
             .route("/workloads", get(api::workloads))
+            .route_layer(middleware::from_fn_with_state(self.clone(), in_flight::share))
             .route("/openapi.json", get(openapi::description))
             .layer(CompressionLayer::new())
             .merge(self.published.routes())

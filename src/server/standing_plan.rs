@@ -55,7 +55,7 @@ impl Server {
             Err(Error::Unavailable(cause)) => Err(Error::Unavailable(cause)),
             outcome => Ok(outcome.map_err(|cause| cause.to_string())),
         };
-        let made = Arc::new(Made { plan: self.compute(None, plan).await?, at, took: started.elapsed(), from });
+        let made = Arc::new(Made { plan: self.compute_aside(None, plan).await?, at, took: started.elapsed(), from });
         self.standing_plan.last.send_replace(Some(made.clone()));
         Ok(made)
     }

@@ -17,7 +17,7 @@ use crate::{
         Series,
         dcgm::{self, DeviceState, Meaning},
         exposition,
-        http::{Failure, bounded_body, http_url, redacted},
+        http::{Failure, bounded_body, client_for, http_url, redacted},
     },
     schedulers::Scheduler,
 };
@@ -37,7 +37,7 @@ impl DcgmExporter {
         if url.path() == "/" {
             url.set_path("/metrics");
         }
-        let http = reqwest::Client::builder().timeout(patience).no_proxy().build().map_err(|e| Error::io(SOURCE, e))?;
+        let http = client_for(&url).timeout(patience).no_proxy().build().map_err(|e| Error::io(SOURCE, e))?;
         Ok(Self { http, url })
     }
 

@@ -29,6 +29,10 @@ pub(crate) struct Books {
     days: Vec<(i64, Hours)>,
     pub(super) moved: Option<Box<Moved>>,
     pub(super) uncounted: usize,
+    /// Whether every run has a start and a length.
+    pub is_all_dated: bool,
+    /// Whether a period was asked for, and nothing of the workload is in it.
+    pub is_outside: bool,
     /// What a policy did within the period.
     pub(super) runs_applied: usize,
     pub(super) runs_tried: usize,
@@ -84,10 +88,12 @@ impl Books {
         Self {
             runs_applied: marked(policy::APPLIED),
             runs_tried: marked(policy::TRIED),
+            is_outside: period != Period::default() && rows.is_empty() && uncounted == 0,
             rows: rows.into_iter().collect(),
             days: days.into_iter().collect(),
             moved: Moved::of(advice, runs, &ledger, period).map(Box::new),
             uncounted,
+            is_all_dated: uncounted == 0 && runs.iter().all(|run| run.started_at.is_some()),
         }
     }
 }

@@ -32,6 +32,7 @@ on_both!(
     pruning_keeps_the_reference,
     a_newer_history_is_refused,
     the_first_format_opens_whole,
+    several_processes_upgrade_an_old_history_at_once,
     a_clearing_in_the_third_format_is_kept,
     the_first_formats_recorder_finishes_its_job
 );
@@ -153,6 +154,15 @@ fn create_in_first_format(desk: &Desk, db: &str) {
     let first = Migrator::with_migrations(vec![Migration::new(1, "runs".into(), MigrationType::Simple, schema, false)]);
     connected(desk, db, async |connection| first.run(connection).await.unwrap());
     execute(desk, db, include_str!("../golden/format-1/rows.sql"));
+}
+
+fn several_processes_upgrade_an_old_history_at_once(desk: &Desk, db: &str) {
+    create_in_first_format(desk, db);
+    std::thread::scope(|scope| {
+        for _ in 0..6 {
+            scope.spawn(|| assert_eq!(stored(desk, db).len(), 2));
+        }
+    });
 }
 
 fn a_clearing_in_the_third_format_is_kept(desk: &Desk, db: &str) {

@@ -196,3 +196,13 @@ fn a_plan_that_the_time_limit_ends_says_so_and_agrees_with_its_table() {
         );
     }
 }
+
+#[test]
+fn a_short_time_limit_replays_the_latest_jobs_and_one_of_each_rare_workload() {
+    let often = (0..60_000).map(|n| format!("often,A100-40GB,full,30,0.01,900,1,slurm,{}\n", 1_772_409_600 + 30 * n));
+    let rare = "rare,A100-40GB,full,60,0.9,900,2,slurm,1772409600\n";
+    let plan = desk(&[often.collect(), rare.into()], TWO_NODES).json(&format!("{PLAN} --time-limit 1s"));
+    // The job that ends just as the replay begins counts too.
+    assert_eq!(plan["replay"]["today"]["jobs"], 50_002);
+    assert!(plan["cautions"].to_string().contains("time to replay only the jobs from 2026-03-05T11:20:00Z"), "{plan}");
+}

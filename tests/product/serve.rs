@@ -2,7 +2,7 @@
 
 use rustix::process::Signal;
 
-use crate::support::{Desk, repository};
+use crate::support::{Desk, Server, postgres::Postgres, repository};
 
 #[test]
 fn posted_runs_give_the_advice_of_the_command_line() {
@@ -59,4 +59,40 @@ fn writes_that_wait_for_the_history_leave_the_probe_and_reads_free() {
         writes.into_iter().for_each(|write| assert_eq!(write.join().unwrap(), 200));
     });
     assert_eq!(desk.runs("h.db").len(), 12);
+}
+
+#[test]
+fn without_tls_it_needs_no_certificate_authorities() {
+    let desk = Desk::new();
+    let mut serve = desk.write("none.pem", "").program("migtune serve --prometheus http://127.0.0.1:1");
+    serve.env("SSL_CERT_FILE", desk.path("none.pem")).env("SSL_CERT_DIR", desk.path("none"));
+    assert_eq!(Server::migtune(serve).get("/readyz").0, 200);
+}
+
+#[test]
+fn usage_for_a_period_leaves_out_only_what_has_nothing_in_it() {
+    let desk = Desk::new();
+    let rows = "u/old,A30,full,3600,2026-01-01\nu/new,A30,full,7200,2026-03-02\nv/mixed,A30,full,60,2026-01-01\n\
+                v/mixed,A30,full,60,\nw/long,A30,full,172800,2026-02-28\n";
+    desk.write("runs.csv", format!("workload,gpu,profile,duration_s,started_at\n{rows}"))
+        .ok("import runs.csv --history migtune.db");
+    let served = desk.serve("serve --no-sampling").get("/usage?since=2026-03-01&until=2026-03-05").1;
+    assert_eq!((served["total"]["held_gpu_hours"].as_f64(), served["runs_uncounted"].as_u64()), (Some(26.0), Some(1)));
+    assert_eq!(served, desk.json("usage --history migtune.db --since 2026-03-01 --until 2026-03-05"));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn with_postgresql_down_every_route_fails_at_the_first_question() {
+    let (desk, mut postgres) = (Desk::new(), Postgres::new());
+    let server = desk.serve(&format!("serve --no-sampling --history {}", postgres.url));
+    postgres.crash();
+    let said = ["/recommend", "/workloads", "/usage", "/plan", "/policy?for=slurm"];
+    let said = std::thread::scope(|scope| said.map(|path| scope.spawn(|| server.get(path))).map(|asked| asked.join()));
+    for (status, problem) in said.map(Result::unwrap) {
+        // A wait behind a lock would end with the pool's own message.
+        assert!(status == 503 && !problem["error"].as_str().unwrap().contains("pool"), "{problem}");
+    }
+    postgres.start();
+    assert_eq!(server.get("/workloads").0, 200);
 }

@@ -115,6 +115,23 @@ impl History {
         Self { workloads, has_submissions, jobs: as_whole_devices(jobs.collect_vec()) }
     }
 
+    /// Only the jobs from `since` on. A workload that ran only before must still be able to run, so its widest job is
+    /// moved into that time.
+    pub fn of_latest(claims: &[&Claim], replayed: Period, since: i64) -> Self {
+        let mut history = Self::of(claims, Period { since: Some(since), ..replayed });
+        let length = replayed.until.map_or(1, |until| (until - since).max(1));
+        let mut has_jobs = vec![false; claims.len()];
+        history.jobs.iter().for_each(|job| has_jobs[job.workload] = true);
+        for (workload, claim) in claims.iter().enumerate().filter(|(workload, _)| !has_jobs[*workload]) {
+            let came = claim.case.demand.jobs.iter().filter(|job| Some(job.ended_at()) >= replayed.since);
+            let Some(widest) = came.max_by_key(|job| (job.devices, job.started_at)) else { continue };
+            let at = since + (widest.started_at - since).rem_euclid(length);
+            history.jobs.push(Arrival { workload, submitted_at: at, started_at: at, ..widest.clone() });
+        }
+        history.jobs.sort_by_key(|job| job.submitted_at);
+        history
+    }
+
     /// With every workload on its one of `asks`, for good.
     pub(in crate::decision) fn fixed_at(&self, asks: &[ProfileId]) -> Self {
         let mut history = self.clone();

@@ -86,13 +86,25 @@ impl<'a> Room<'a> {
 
     /// The policy's moves must pay even if no owner follows, so they come first, and the owners get the room that is left.
     pub fn settle(&self, pools: &Pools) -> Settled {
+        self.settle_in_time(pools, &|| false)
+    }
+
+    /// Once `is_late`, the requests stay as they have been found so far.
+    pub fn settle_in_time(&self, pools: &Pools, is_late: &dyn Fn() -> bool) -> Settled {
         let mut judge = Judge::new(self.history, self.gpu, i64::MAX, true);
-        let by_policy = self.moved_by(Mover::Policy, self.asks.staying(pools), pools, &mut judge);
-        let by_all = self.moved_by(Mover::Owner, by_policy.clone(), pools, &mut judge);
+        let by_policy = self.moved_by(Mover::Policy, self.asks.staying(pools), pools, &mut judge, is_late);
+        let by_all = self.moved_by(Mover::Owner, by_policy.clone(), pools, &mut judge, is_late);
         Settled { by_policy, by_all, work: judge.work }
     }
 
-    fn moved_by(&self, mover: Mover, from: Vec<ProfileId>, pools: &Pools, judge: &mut Judge) -> Vec<ProfileId> {
+    fn moved_by(
+        &self,
+        mover: Mover,
+        from: Vec<ProfileId>,
+        pools: &Pools,
+        judge: &mut Judge,
+        is_late: &dyn Fn() -> bool,
+    ) -> Vec<ProfileId> {
         let stop_at = judge.work + MOST_WORK;
         let movable = self.asks.of(&[mover]);
         if movable.is_empty() {
@@ -108,7 +120,7 @@ impl<'a> Room<'a> {
         let Some((mut least, mut asks)) = best else { return from };
         for &workload in movable.iter().take(MOST_REFINED) {
             for profile in self.history.workloads[workload].offered(pools).collect_vec() {
-                if judge.work >= stop_at {
+                if judge.work >= stop_at || is_late() {
                     return asks;
                 }
                 let had = std::mem::replace(&mut asks[workload], profile);

@@ -133,7 +133,8 @@ impl<'a> Search<'a> {
     pub fn decided(&self, cuts: Cuts) -> Proposal {
         let space = self.fleet.space;
         let as_listed = if space.supply.is_real { space.with_more_in_use(&cuts, usize::MAX) } else { cuts.clone() };
-        let settled = self.room.settle(&self.fleet_as_listed.pools(&as_listed).0);
+        let settled =
+            self.room.settle_in_time(&self.fleet_as_listed.pools(&as_listed).0, &|| self.deadline.is_out_of_time());
         self.deadline.spend(settled.work);
         let (replay, peaks) = self.replayed(&cuts, &settled.by_all);
         Proposal { cuts, asks: settled.by_all, asks_by_policy: settled.by_policy, replay, peaks }

@@ -12,6 +12,7 @@ mod write;
 use std::{
     collections::{BTreeMap, BTreeSet},
     path::Path,
+    time::Duration,
 };
 
 pub(crate) use cursors::Cursor;
@@ -29,6 +30,9 @@ use crate::{
 
 /// Keys in one `IN (...)`.
 const KEYS_PER_QUERY: usize = 500;
+
+/// How long PostgreSQL may take to show that it is up.
+const FIRST_ANSWER: Duration = Duration::from_secs(3);
 
 /// A handle on one history. Clones share their connections.
 #[derive(Clone)]
@@ -109,8 +113,12 @@ impl Store {
         }
     }
 
-    pub async fn check(&self) -> Result<()> {
-        sqlx::query("SELECT revision FROM history").fetch_one(&self.pool).await.map(drop).map_err(|e| self.failed(e))
+    /// It rises with every write. A database that is down makes this fail sooner than any other call.
+    pub async fn revision(&self) -> Result<i64> {
+        let read = sqlx::query_scalar("SELECT revision FROM history").fetch_one(&self.pool);
+        let patience = if self.is_postgres() { FIRST_ANSWER } else { Duration::MAX };
+        let read = tokio::time::timeout(patience, read).await.map_err(|_| self.failed("the server does not answer"))?;
+        read.map_err(|e| self.failed(e))
     }
 
     /// Every workload that has, or had, runs.

@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use backon::{ExponentialBuilder, Retryable};
 use sqlx::{
     AnyConnection, Connection, Executor, SqlSafeStr,
     any::AnyPoolOptions,
@@ -28,6 +29,7 @@ const MOST_SCANS: u32 = 6;
 /// For a connection.
 const POSTGRES_WAIT: Duration = Duration::from_secs(10);
 const SQLITE_WAIT: Duration = Duration::from_secs(60);
+const FIRST_RETRY: Duration = Duration::from_millis(20);
 
 /// A write is on disk before it is acknowledged, and waits for another process's import instead of failing.
 const SQLITE_SETTINGS: &str = "PRAGMA busy_timeout = 60000; PRAGMA synchronous = FULL; PRAGMA cache_size = -8192";
@@ -77,8 +79,13 @@ impl Store {
         let mut outcome = migrator.run(&self.pool).await;
         if !self.is_postgres() && matches!(outcome, Err(MigrateError::ExecuteMigration(..) | MigrateError::Execute(_)))
         {
-            // SQLite has no migration lock, so another process may just have applied the same one.
-            outcome = migrator.run(&self.pool).await;
+            // SQLite has no migration lock, so another process may just have applied the same one. The second
+            // try keeps it out until the last migration is done.
+            let mut alone = self.pool.begin_with("BEGIN IMMEDIATE").await.map_err(|e| self.failed(e))?;
+            outcome = migrator.run(&mut *alone).await;
+            if outcome.is_ok() {
+                alone.commit().await.map_err(|e| self.failed(e))?;
+            }
         }
         outcome.map_err(|e| match e {
             MigrateError::VersionMissing(version) => Error::Unavailable(format!(
@@ -92,7 +99,12 @@ impl Store {
         })?;
         if !self.is_postgres() {
             // Only now, because this writes to the file, and one from a newer release must stay untouched.
-            self.pool.execute("PRAGMA journal_mode = WAL").await.map_err(|e| self.failed(e))?;
+            // SQLite does not wait for another process here, as it does elsewhere.
+            let use_log = || self.pool.execute("PRAGMA journal_mode = WAL");
+            use_log
+                .retry(ExponentialBuilder::new().with_min_delay(FIRST_RETRY).with_max_times(7))
+                .await
+                .map_err(|e| self.failed(e))?;
         }
         Ok(())
     }

@@ -86,10 +86,10 @@ impl Store {
         })
     }
 
-    /// Adds the runs of several files, all or nothing. Equal rows within one file are repeats, and all count.
-    pub async fn add(&self, files: impl IntoIterator<Item = Result<Vec<Run>>>) -> Result<Added> {
+    /// Adds several batches of runs, all or nothing. Equal rows within one batch are repeats, and all count.
+    pub async fn add(&self, batches: impl IntoIterator<Item = Result<Vec<Run>>>) -> Result<Added> {
         let (mut change, mut added) = (self.begin().await.map_err(|e| self.failed(e))?, Added::default());
-        for runs in files {
+        for runs in batches {
             change.add(&runs?, &mut added).await.map_err(|e| self.failed(e))?;
         }
         change.commit().await.map(|()| added).map_err(|e| self.failed(e))
@@ -137,7 +137,7 @@ impl Store {
 
 impl Change<'_> {
     pub(super) async fn add(&mut self, runs: &[Run], added: &mut Added) -> sqlx::Result<()> {
-        if !self.store.is_postgres() && runs.len() > LARGE_IMPORT {
+        if !self.store.is_postgres() && added.added + runs.len() > LARGE_IMPORT {
             sqlx::query("PRAGMA cache_size = -65536").execute(&mut *self.transaction).await?;
         }
         let possible = latest_possible();

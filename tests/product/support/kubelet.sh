@@ -64,7 +64,6 @@ make_image() {
   cp /bin/busybox /usr/bin/curl root/bin/
   for name in sh sleep cat; do ln -s busybox "root/bin/$name"; done
   ldd root/bin/{migtune,curl} | grep -oP '\s\K/\S+' | sort -u | xargs cp -L --parents -t root
-  cp --parents /etc/ssl/certs/ca-certificates.crt root
   printf 'connect-to = "::10.88.0.1:"\n' >root/.curlrc
   tar -cf layer.tar -C root .
   cat >config.json <<END
