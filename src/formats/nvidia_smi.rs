@@ -27,7 +27,10 @@ fn whole_node(node: &PlannedNode) -> Vec<String> {
 }
 
 fn of_node(node: &PlannedNode) -> Vec<String> {
-    if node.is_inferred && node.is_changed() { whole_node(node) } else { node.gpus.iter().flat_map(commands).collect() }
+    if !node.is_changed() {
+        return vec!["echo 'the plan leaves this node as it is'".into()];
+    }
+    if node.is_inferred { whole_node(node) } else { node.gpus.iter().flat_map(commands).collect() }
 }
 
 fn commands(gpu: &PlannedGpu) -> Vec<String> {
@@ -49,7 +52,7 @@ pub(crate) fn write(plan: &Plan) -> String {
         let commands: String = of_node(node).iter().map(|command| format!("    {command}\n")).collect();
         format!("  ({}:{way})\n{commands}    ;;\n", shell_word(&plan.name_in_commands(node)))
     };
-    let back = plan.nodes.iter().filter(|node| node.is_changed()).map(|node| case(&node.reversed(), "back"));
+    let back = plan.nodes.iter().map(|node| case(&node.reversed(), "back"));
     let cases: String = plan.nodes.iter().map(|node| case(node, "")).chain(back).collect();
     format!(
         "#!/bin/sh\n# Run as root on each node, once it is drained, in the order of the plan's waves: sh THIS_FILE NODE_NAME\n\

@@ -20,8 +20,16 @@ use crate::{
         query::{self, moment},
     },
     error::{Error, Result},
+    formats::units,
     usage::{Account, By, Usage},
 };
+
+const MINUTE_MS: i64 = 60_000;
+
+/// An age counts from the start of this minute, so that asking again names the same period, whose answer is kept.
+fn start(text: &str) -> Result<i64, String> {
+    units::moment(text, chrono::Utc::now().timestamp_millis() / MINUTE_MS * MINUTE_MS)
+}
 
 #[derive(Default, clap::Args)]
 pub(super) struct Parameters {
@@ -29,7 +37,7 @@ pub(super) struct Parameters {
     #[arg(long, default_value = "owner", value_parser = By::named)]
     pub by: By,
     /// The start of the period, as an age such as 30d or a time [default: the history's]
-    #[arg(long, value_parser = moment)]
+    #[arg(long, value_parser = start)]
     since: Option<i64>,
     /// Its end
     #[arg(long, value_parser = moment)]

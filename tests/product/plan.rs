@@ -200,6 +200,16 @@ fn a_nodes_name_stays_text() {
 }
 
 #[test]
+fn the_script_leaves_an_unchanged_node_alone_either_way() {
+    let desk = Desk::new();
+    desk.write("nodes.yaml", "nodes: [{name: n, gpu: A30, count: 1}]");
+    desk.write("cut.sh", desk.ok("plan --nodes nodes.yaml --demand full=1 --output nvidia-smi"));
+    for command in ["sh cut.sh n", "sh cut.sh n back"] {
+        assert_eq!(desk.run(command), "the plan leaves this node as it is\n");
+    }
+}
+
+#[test]
 fn the_server_plans_a_demand_or_its_history_on_the_node_that_it_sees() {
     let node = Node::new(&crate::recording::scenario(&[]));
     let server = crate::support::Server::migtune(node.migtune("serve"));
