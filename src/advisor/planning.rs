@@ -29,7 +29,7 @@ use crate::{
     usage::{self, Account},
 };
 
-/// The part of the time limit that goes to searching. The rest is for the last decision, and for writing the plan.
+/// The part of the time limit that goes to searching. The rest is for the last replays, and for writing the plan.
 const SEARCHING: f64 = 0.7;
 const LONGEST_LIMIT: Duration = Duration::from_secs(30 * 86_400);
 
@@ -43,9 +43,9 @@ impl PlanQuery {
 }
 
 /// The start of the latest jobs that there is time to replay. None if there is time for all.
-fn shortened(all: &[Account], replayed: Period, time_limit: Duration) -> Option<i64> {
+fn shortened(by_model: &ByModel, replayed: Period, time_limit: Duration) -> Option<i64> {
     let most = (JOBS_PER_SECOND * time_limit.as_secs_f64().max(1.0)) as usize;
-    let starts = all.iter().flat_map(|account| &account.case.demand.jobs).map(|job| job.started_at);
+    let starts = by_model.iter().flatten().flat_map(|claim| &claim.case.demand.jobs).map(|job| job.started_at);
     let mut starts = starts.filter(|start| Some(*start) >= replayed.since).collect_vec();
     let left_out = starts.len().checked_sub(most).filter(|count| *count > 0)?;
     Some(*starts.select_nth_unstable(left_out).1)
@@ -257,7 +257,7 @@ impl Advisor {
         claims.retain(|claim| filter.model.as_ref().is_none_or(|model| *model == claim.case.gpu.name));
         let (has_fleet, mut notes) = (fleet.nodes.is_some() || how.gpus.is_some(), Vec::new());
         let mut by_model = by_model(claims, fleet.nodes.as_deref(), &mut notes);
-        let only_since = shortened(all, replayed, how.time_limit()).filter(|_| queue.is_none());
+        let only_since = shortened(&by_model, replayed, how.time_limit()).filter(|_| queue.is_none());
         let aim = Aim {
             only_since,
             goal: how.goal,
@@ -284,7 +284,7 @@ impl Advisor {
         }
         plan.notes.extend(notes);
         let period = usage::period_of(all);
-        let period = Period { since: period.since.map(|since| since.max(replayed.since.unwrap_or(since))), ..period };
+        let period = Period { since: period.since.and(period.since.max(replayed.since).max(only_since)), ..period };
         plan.period = period.named();
         plan.cautions.extend(only_since.map(|since| {
             let since = show_time(since);

@@ -81,12 +81,12 @@ fn replay(out: &mut dyn Write, replay: &Comparison, plan: &Plan, currency: Optio
         ]
     });
     let header = ["LAYOUT", "GPUS", "GPU-HOURS", "COST", "MEAN WAIT", "P95 WAIT", "TARGETS MET", "NEVER START"];
-    writeln!(
-        out,
-        "\nThe history's {}{period}, replayed:\n{}",
-        show_count(replay.today.jobs, "job"),
-        table(header, rows)
-    )
+    let jobs = show_count(replay.today.jobs, "job");
+    writeln!(out, "\nThe history's {jobs}{period}, replayed:\n{}", table(header, rows))?;
+    if plan.today_known && replay.proposal.gpus < replay.today.gpus {
+        writeln!(out, "The proposal's rows do without the GPUs that are not needed.")?;
+    }
+    Ok(())
 }
 
 pub(super) fn write(out: &mut dyn Write, plan: &Plan, advisor: &Advisor) -> Result<()> {
@@ -119,19 +119,21 @@ pub(super) fn write(out: &mut dyn Write, plan: &Plan, advisor: &Advisor) -> Resu
             show_some(plan.request_changes.iter().map(change), "\n  ")
         )?;
     }
+    let is_to_be_cut = plan.gpus_changed > 0 && !plan.says_keep();
     if !plan.rollout.is_empty() && (plan.today_known || !plan.request_changes.is_empty()) {
         writeln!(out, "\nRollout:")?;
         (1..)
             .zip(&plan.rollout)
             .try_for_each(|(number, wave)| writeln!(out, "  {number}. {}", wave.steps().join("\n     ")))?;
-        writeln!(out, "  To go back, undo these steps in reverse. Each --output below has the commands.")?;
+        let commands = if is_to_be_cut { " Each --output below has the commands." } else { "" };
+        writeln!(out, "  To go back, undo these steps in reverse.{commands}")?;
     }
     writeln!(out)?;
     if plan.may_be_for(KUBERNETES) {
         writeln!(out, "Kubernetes MIG strategy: {}.", plan.mig_strategy.name())?;
     }
     plan.notes.iter().try_for_each(|note| writeln!(out, "{note}."))?;
-    if plan.gpus_changed > 0 && !plan.says_keep() {
+    if is_to_be_cut {
         writeln!(out, "To apply it: --output {}.", formats_for(plan).map(|format| format.name).join(" | "))?;
     }
     Ok(())

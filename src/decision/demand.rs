@@ -10,6 +10,7 @@ use super::{
 use crate::{
     hardware::{FULL, Gpu},
     model::{Kind, Outcome, Period, Run, period::DAY_MS, site::Habits},
+    schedulers::Scheduler,
     tuning::{Advice, Options, Sorted},
 };
 
@@ -34,6 +35,8 @@ pub(crate) struct Demand {
     pub latest_job_id: Option<ArcStr>,
     /// Whether any recent job got its name only from its siblings, which a policy cannot see.
     pub is_named_by_evidence: bool,
+    /// Whether its latest job came from a shell, Docker or a scheduler that migtune does not know.
+    pub is_started_otherwise: bool,
     /// For how long it may pause and still be expected back. None if it is not known.
     pub(super) patience_ms: Option<i64>,
 }
@@ -110,6 +113,11 @@ fn habits(runs: &[&Run], is_placed_by_policy: bool, recent: Period) -> Habits {
     }
 }
 
+fn is_started_otherwise(runs: &[&Run]) -> bool {
+    let latest = runs.iter().filter(|run| !run.is_trial()).max_by_key(|run| (run.started_at, &run.scheduler));
+    latest.is_some_and(|run| run.scheduler.is_some() && Scheduler::of(run).is_none())
+}
+
 impl Demand {
     pub fn of(gpu: &Gpu, advice: &Advice, standing: &Standing, runs: &[&Run], options: &Options) -> Self {
         let since = options.period.since.or(advice.last_run_at.map(|last| last - RECENT_MS));
@@ -128,6 +136,7 @@ impl Demand {
             host_memory_mib: per_device(runs, |run| run.host_memory_mib.get()),
             habits: habits(runs, standing.is_placed_by_policy, recent),
             is_named_by_evidence: runs.iter().any(|run| run.is_named_by_evidence() && recent.overlaps(run)),
+            is_started_otherwise: is_started_otherwise(runs),
             latest_job_id: latest.and_then(|run| run.job_id.clone()),
             patience_ms: patience_ms(advice, runs),
         }

@@ -80,6 +80,7 @@ fn reason_only_to_advise(case: &Case, access: &Access, scene: Scene) -> Rule {
     };
     first_that_holds([
         (!site.is_known(), "the fleet is not known"),
+        (case.demand.is_started_otherwise, "neither Slurm nor Kubernetes starts it"),
         (case.wish == Some(Mode::Advise), "the targets file says only to advise it"),
         (!advice.firm, "its advice is not firm"),
         (advice.facts.has_unchecked_target, "one of its targets cannot be checked"),

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     plan::cuts,
-    support::{Desk, shared},
+    support::{Desk, repository, shared},
 };
 
 const HEADER: &str = "workload,gpu,profile,duration_s,sm_active,memory_used_mib,gpu_count,scheduler,started_at\n";
@@ -198,10 +198,57 @@ fn a_plan_that_the_time_limit_ends_says_so_and_agrees_with_its_table() {
 }
 
 #[test]
+fn a_gpu_is_not_called_unneeded_while_a_job_asks_for_its_slices() {
+    let [runs, nodes] = ["sacct", "scontrol"].map(|name| repository(&format!("examples/synthetic-{name}.txt")));
+    let plan = Desk::new().json(&format!("plan {runs} --nodes {nodes}"));
+    assert_eq!((&plan["unplaced"], &plan["replay"]["proposal"]["jobs_stranded"]), (&json!([]), &json!(0)));
+}
+
+#[test]
+fn no_policy_is_counted_on_for_jobs_that_no_scheduler_starts() {
+    for (scheduler, mover) in [("slurm", "policy"), ("process", "owner")] {
+        let desk = desk(&[daily("ann/light", 0.005, 1, 7).replace("slurm", &format!("{scheduler},ok"))], TWO_NODES);
+        desk.write("runs.csv", desk.read("runs.csv").replace("scheduler,", "scheduler,outcome,"));
+        assert_eq!(desk.json(PLAN)["request_changes"][0]["moved_by"], mover);
+    }
+}
+
+/// More jobs than a second's limit allows for, one after another from 2 March.
+fn too_many_jobs() -> String {
+    (0..60_000).map(|n| format!("often,A100-40GB,full,30,0.01,900,1,slurm,{}\n", 1_772_409_600 + 30 * n)).collect()
+}
+
+#[test]
+fn a_shortened_replay_keeps_room_for_an_early_wide_job() {
+    let train =
+        "train,A100-40GB,full,600,0.9,900,4,slurm,2026-03-01\ntrain,A100-40GB,full,60,0.9,900,1,slurm,2026-03-20\n";
+    let plan = desk(&[too_many_jobs(), train.into()], "").json("plan runs.csv --time-limit 1s");
+    assert_eq!(plan["gpus_used"], 4);
+}
+
+#[test]
+fn a_shortened_replay_invents_no_load() {
+    let in_turn = (0..40).map(|n| format!("w{n}x,A30,full,1800,0.9,20000,1,slurm,{}\n", 1_772_409_600 + 3600 * n));
+    let nodes = "{name: a, gpu: A30, count: 1}, {name: b, gpu: A100-40GB, count: 1}";
+    let plan =
+        desk(&[too_many_jobs(), in_turn.collect()], nodes).json("plan runs.csv --nodes nodes.yaml --time-limit 1s");
+    assert!(wait(&plan, "today") < 1.0, "{plan}");
+}
+
+#[test]
+fn a_shortened_replay_leaves_services_on_the_gpu_that_they_share() {
+    let desk = desk(&[too_many_jobs()], TWO_NODES);
+    let sharers = ('a'..='h').map(|name| format!("{name},A100-40GB,full,1800000,2026-03-02,0.125,running,service\n"));
+    let header = "workload,gpu,profile,duration_s,started_at,held_part,outcome,kind\n";
+    desk.write("shared.csv", header.to_string() + &sharers.collect::<String>());
+    assert_eq!(desk.json(&format!("{PLAN} shared.csv --time-limit 1s"))["unplaced"], json!([]));
+}
+
+#[test]
 fn a_short_time_limit_replays_the_latest_jobs_and_one_of_each_rare_workload() {
-    let often = (0..60_000).map(|n| format!("often,A100-40GB,full,30,0.01,900,1,slurm,{}\n", 1_772_409_600 + 30 * n));
     let rare = "rare,A100-40GB,full,60,0.9,900,2,slurm,1772409600\n";
-    let plan = desk(&[often.collect(), rare.into()], TWO_NODES).json(&format!("{PLAN} --time-limit 1s"));
+    let plan = desk(&[too_many_jobs(), rare.into()], TWO_NODES).json(&format!("{PLAN} --time-limit 1s"));
+    assert_eq!(plan["period"]["since"], "2026-03-05T11:20:00Z");
     // The job that ends just as the replay begins counts too.
     assert_eq!(plan["replay"]["today"]["jobs"], 50_002);
     assert!(plan["cautions"].to_string().contains("time to replay only the jobs from 2026-03-05T11:20:00Z"), "{plan}");

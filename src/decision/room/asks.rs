@@ -52,14 +52,14 @@ pub(crate) struct Asks<'a> {
 
 impl<'a> Asks<'a> {
     pub fn new(history: &'a History, gpu: &Gpu) -> Self {
-        let (count, span_ms) = (history.workloads.len(), history.span().1 as f64);
+        let (count, (jobs, span_ms)) = (history.workloads.len(), history.load());
         let mut loads = vec![PerProfile::new(gpu, |_| Load::default()); count];
         let mut of_wide_jobs = vec![Load::default(); count];
-        for job in &history.jobs {
+        for job in jobs {
             let (at, needs, devices) = (job.workload, &history.workloads[job.workload], job.devices as f64);
             let load = |profile| match job.state {
                 State::Serving => Load { steady: devices, varying: 0.0 },
-                _ => Load { steady: 0.0, varying: devices * history.millis_on(job, profile) as f64 / span_ms },
+                _ => Load { steady: 0.0, varying: devices * history.millis_on(job, profile) as f64 / span_ms as f64 },
             };
             if job.is_wide {
                 of_wide_jobs[at] = of_wide_jobs[at].plus(load(gpu.whole()));

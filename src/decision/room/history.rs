@@ -1,7 +1,5 @@
 //! One GPU model's workloads and jobs, as the replay takes them.
 
-use itertools::Itertools;
-
 use crate::{
     decision::Claim,
     hardware::{PerProfile, ProfileId},
@@ -15,6 +13,8 @@ pub(crate) struct History {
     pub jobs: Vec<Arrival>,
     /// Whether any job is known to have been submitted when it was.
     pub has_submissions: bool,
+    /// Jobs that ended earlier may have been left out.
+    complete_since: i64,
 }
 
 /// What a workload's jobs can ask for.
@@ -110,26 +110,31 @@ impl History {
         let jobs = claims.iter().enumerate().flat_map(|(workload, claim)| {
             claim.case.demand.jobs.iter().filter_map(move |job| Some(Arrival { workload, ..job.from(since)? }))
         });
-        let workloads = claims.iter().filter_map(|claim| claim.needs.clone()).collect();
-        let has_submissions = claims.iter().any(|claim| claim.case.demand.has_submissions);
-        Self { workloads, has_submissions, jobs: as_whole_devices(jobs.collect_vec()) }
+        Self::of_jobs(claims, jobs.collect())
     }
 
-    /// Only the jobs from `since` on. A workload that ran only before must still be able to run, so its widest job is
-    /// moved into that time.
+    /// The jobs from `since` on. Every workload must still be able to run, so an earlier job stays if it is its widest.
     pub fn of_latest(claims: &[&Claim], replayed: Period, since: i64) -> Self {
-        let mut history = Self::of(claims, Period { since: Some(since), ..replayed });
-        let length = replayed.until.map_or(1, |until| (until - since).max(1));
-        let mut has_jobs = vec![false; claims.len()];
-        history.jobs.iter().for_each(|job| has_jobs[job.workload] = true);
-        for (workload, claim) in claims.iter().enumerate().filter(|(workload, _)| !has_jobs[*workload]) {
-            let came = claim.case.demand.jobs.iter().filter(|job| Some(job.ended_at()) >= replayed.since);
-            let Some(widest) = came.max_by_key(|job| (job.devices, job.started_at)) else { continue };
-            let at = since + (widest.started_at - since).rem_euclid(length);
-            history.jobs.push(Arrival { workload, submitted_at: at, started_at: at, ..widest.clone() });
-        }
-        history.jobs.sort_by_key(|job| job.submitted_at);
-        history
+        let jobs = claims.iter().enumerate().flat_map(|(workload, claim)| {
+            let came = claim.case.demand.jobs.iter().filter_map(|job| job.from(replayed.since.unwrap_or(i64::MIN)));
+            let widest = came.clone().max_by_key(|job| (job.devices, job.ended_at()));
+            let jobs = came.filter_map(move |job| job.from(since)).chain(widest.filter(|job| job.ended_at() < since));
+            jobs.map(move |job| Arrival { workload, ..job })
+        });
+        Self { complete_since: since, ..Self::of_jobs(claims, jobs.collect()) }
+    }
+
+    fn of_jobs(claims: &[&Claim], jobs: Vec<Arrival>) -> Self {
+        let workloads = claims.iter().filter_map(|claim| claim.needs.clone()).collect();
+        let has_submissions = claims.iter().any(|claim| claim.case.demand.has_submissions);
+        Self { workloads, has_submissions, jobs: as_whole_devices(jobs), complete_since: i64::MIN }
+    }
+
+    /// The jobs that show how heavy the load is, and the milliseconds over which they came.
+    pub(super) fn load(&self) -> (impl Iterator<Item = &Arrival>, i64) {
+        let (first, length) = self.span();
+        let jobs = self.jobs.iter().filter(|job| job.started_at >= self.complete_since);
+        (jobs, (first + length - first.max(self.complete_since)).max(1))
     }
 
     /// With every workload on its one of `asks`, for good.

@@ -60,7 +60,9 @@ pub(in crate::geometry) struct Proposal {
 #[derive(Clone, Copy)]
 enum Asking<'a> {
     Anew,
+    /// As far as the layout offers these.
     Keeping(&'a [ProfileId]),
+    Exactly(&'a [ProfileId]),
 }
 
 pub(in crate::geometry) struct Search<'a> {
@@ -178,6 +180,7 @@ impl<'a> Search<'a> {
                 self.movable.iter().for_each(|at| staying[*at] = earlier[*at]);
                 vec![asks.kept(&staying, &self.movable, &pools)]
             }
+            Asking::Exactly(these) => vec![these.to_vec()],
             Asking::Anew => {
                 vec![asks.smallest(&staying, &self.movable, &pools), asks.balanced(&staying, &self.movable, &pools)]
             }
@@ -254,7 +257,7 @@ impl<'a> Search<'a> {
 
     /// The same requests, on as few of the GPUs as keep today's waits.
     fn on_fewest(&mut self, proposal: Proposal) -> Proposal {
-        let asking = Asking::Keeping(&proposal.asks);
+        let asking = Asking::Exactly(&proposal.asks);
         let enough = self
             .with_ever_more(&proposal.cuts)
             .into_iter()
