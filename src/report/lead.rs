@@ -76,8 +76,8 @@ fn headline(all: &[Account], to_do: &[&Account]) -> String {
 }
 
 fn remarks(all: &[Account]) -> Vec<String> {
-    let at_risk = all.iter().filter(|account| account.advice().is_at_risk()).map(|account| &account.advice().workload);
-    let at_risk = at_risk.dedup().collect_vec();
+    let at_risk = all.iter().filter(|account| account.advice().is_at_risk() && !account.books.is_outside);
+    let at_risk = at_risk.map(|account| &account.advice().workload).dedup().collect_vec();
     let others = (at_risk.len() > 1).then(|| format!(" and {}", show_count(at_risk.len() - 1, "other workload")));
     let is_unread = |account: &&Account| account.action.kind == ActionKind::Keep && account.advice().activity.is_none();
     let unread: f64 = all.iter().filter(is_unread).filter_map(|account| account.advice().hours.all).sum();
@@ -89,9 +89,14 @@ fn remarks(all: &[Account]) -> Vec<String> {
     remarks.into_iter().flatten().collect()
 }
 
+/// A report on a period's hours leaves out the workloads that did not run in that period.
+fn to_do_in_period(all: &[Account]) -> Vec<&Account> {
+    usage::to_do(all).into_iter().filter(|account| !account.books.is_outside).collect()
+}
+
 impl<'a> Lead<'a> {
     pub fn of(all: &'a [Account], most: usize) -> Self {
-        let mut top = usage::to_do(all);
+        let mut top = to_do_in_period(all);
         let (headline, rest) = (headline(all, &top), top.split_off(most.min(top.len())));
         let gains = rest.iter().copied().filter(|account| account.savable() > 0.0).collect_vec();
         let worth = if gains.is_empty() { String::new() } else { format!(", for {}", savable(&gains)) };
@@ -104,7 +109,7 @@ impl Usage {
     /// As JSON gives it.
     pub fn with_actions(all: &[Account], by: By, site: &Site) -> Self {
         let row = |account: &Account| ListedAction { action: account.worded_action(), ..account.listed() };
-        let to_do = usage::to_do(all).into_iter().filter(|account| !account.books.is_outside);
+        let to_do = to_do_in_period(all).into_iter();
         Self { actions: to_do.map(row).collect(), site: site.age(), ..Self::of(all, by) }
     }
 }

@@ -15,7 +15,7 @@ use futures_util::{
 };
 use tokio::sync::Mutex;
 
-use super::{Server, refusal::Refusal};
+use super::{Server, refusal::Refusal, report};
 
 type Replying = BoxFuture<'static, Result<http::Response<Bytes>, Refusal>>;
 
@@ -49,7 +49,10 @@ pub(super) async fn share(
     request: Request,
     next: Next,
 ) -> Result<Response, Refusal> {
-    let revision = service.store.revision().await?;
+    let revision = match service.store.revision().await {
+        Ok(revision) => revision,
+        Err(cause) => return Ok(report::refused(&service, request.uri(), request.headers(), cause.into())),
+    };
     if request.method() != Method::GET {
         return Ok(next.run(request).await);
     }

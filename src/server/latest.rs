@@ -46,9 +46,11 @@ impl Cache {
     /// The workloads that a report on a period must read. It also names each GPU model, and each withdrawn workload.
     fn bearing_on(&self, period: Period) -> Vec<String> {
         let lies_outside = |Fitted { case, books }: &Fitted| {
-            let is_before = case.period.until.zip(period.since).is_some_and(|(last, since)| last < since);
-            let is_after = case.period.since.zip(period.until).is_some_and(|(first, until)| first > until);
-            (is_before || is_after) && books.is_all_dated && case.standing.withdrawn().is_none()
+            let span = books.span.unwrap_or_default();
+            let is_before = span.until.zip(period.since).is_some_and(|(last, since)| last < since);
+            let is_after = span.since.zip(period.until).is_some_and(|(first, until)| first > until);
+            let may_take_a_quota = case.current().is_some_and(|profile| profile != case.gpu.whole());
+            (is_before || is_after) && !may_take_a_quota && case.standing.withdrawn().is_none()
         };
         let all = self.by_workload.values().flatten();
         let one_of_each_model = all.clone().unique_by(|fitted| &fitted.case.advice.gpu);

@@ -183,23 +183,29 @@ pub(super) async fn policy(State(service): Shared) -> Page {
     framed(&service, Tab::Policy, "Policy", None, body.await)
 }
 
-/// A browser gets a page, and a program JSON.
 pub(super) async fn not_found(State(service): Shared, uri: Uri, headers: HeaderMap) -> Response {
-    if !headers
-        .get(header::ACCEPT)
-        .and_then(|value| value.to_str().ok())
-        .is_some_and(|kinds| kinds.contains("text/html"))
-    {
-        return Refusal(StatusCode::NOT_FOUND, "no such route".into()).into_response();
+    let cause = if wants_a_page(&headers) { "there is no page at this address" } else { "no such route" };
+    refused(&service, &uri, &headers, Refusal(StatusCode::NOT_FOUND, cause.into()))
+}
+
+fn wants_a_page(headers: &HeaderMap) -> bool {
+    headers.get(header::ACCEPT).and_then(|value| value.to_str().ok()).is_some_and(|kinds| kinds.contains("text/html"))
+}
+
+/// A browser gets a page, and a program JSON.
+pub(super) fn refused(service: &Server, uri: &Uri, headers: &HeaderMap, refusal: Refusal) -> Response {
+    if !wants_a_page(headers) {
+        return refusal.into_response();
     }
+    let Refusal(status, cause) = refusal;
     let root = "../".repeat(uri.path().matches('/').count().saturating_sub(1));
     let frame = Frame {
-        title: "Not found",
+        title: if status == StatusCode::NOT_FOUND { "Not found" } else { "Problem" },
         root: Some(&root),
         tab: Tab::None,
         is_simulated: service.is_simulated(),
         site: service.site.last().age(),
         back: None,
     };
-    (StatusCode::NOT_FOUND, frame.around(&pages::problem("there is no page at this address"))).into_response()
+    (status, frame.around(&pages::problem(&cause))).into_response()
 }

@@ -29,8 +29,8 @@ pub(crate) struct Books {
     days: Vec<(i64, Hours)>,
     pub(super) moved: Option<Box<Moved>>,
     pub(super) uncounted: usize,
-    /// Whether every run has a start and a length.
-    pub is_all_dated: bool,
+    /// From the first to the last moment of its runs. None if one lacks a start or a length.
+    pub span: Option<Period>,
     /// Whether a period was asked for, and nothing of the workload is in it.
     pub is_outside: bool,
     /// What a policy did within the period.
@@ -85,6 +85,7 @@ impl Books {
         }
         let within = || runs.iter().filter(|run| period.includes(run));
         let marked = |mark| within().filter(|run| run.policy.as_deref() == Some(mark)).count();
+        let is_all_dated = uncounted == 0 && runs.iter().all(|run| run.started_at.is_some());
         Self {
             runs_applied: marked(policy::APPLIED),
             runs_tried: marked(policy::TRIED),
@@ -93,7 +94,7 @@ impl Books {
             days: days.into_iter().collect(),
             moved: Moved::of(advice, runs, &ledger, period).map(Box::new),
             uncounted,
-            is_all_dated: uncounted == 0 && runs.iter().all(|run| run.started_at.is_some()),
+            span: is_all_dated.then(|| runs.iter().map(|run| Period::of(run)).fold(Period::default(), Period::joined)),
         }
     }
 }

@@ -93,6 +93,8 @@ fn with_postgresql_down_every_route_fails_at_the_first_question() {
         // A wait behind a lock would end with the pool's own message.
         assert!(status == 503 && !problem["error"].as_str().unwrap().contains("pool"), "{problem}");
     }
+    let shown = desk.run(&format!("curl -s -H 'Accept: text/html' {}/usage.html", server.url));
+    assert!(shown.starts_with("<!DOCTYPE html>") && shown.contains("history"), "{shown}");
     postgres.start();
     assert_eq!(server.get("/workloads").0, 200);
 }

@@ -164,3 +164,27 @@ fn an_age_names_the_same_period_for_a_minute() {
     let since = chrono::DateTime::parse_from_rfc3339(usage["since"].as_str().unwrap()).unwrap();
     assert_eq!(since.timestamp_millis() % 60_000, 0);
 }
+
+#[test]
+fn the_server_and_the_command_agree_on_a_period_that_leaves_workloads_out() {
+    let desk = Desk::new();
+    let daily = |name: &str, month: &str| {
+        [1, 2, 3, 4, 5].map(|day| format!("{name},A30,full,3600,0.02,900,ok,{month}-0{day}\n")).concat()
+    };
+    let runs = [
+        daily("a/old", "2026-02"),
+        daily("b/new", "2026-03"),
+        daily("c/wrong", "2026-01"),
+        daily("c/wrong", "2099-01"),
+    ];
+    desk.write(
+        "runs.csv",
+        "workload,gpu,profile,duration_s,sm_active,memory_used_mib,outcome,started_at\n".to_string() + &runs.concat(),
+    );
+    desk.ok("import runs.csv --history migtune.db");
+    let (server, command) = (desk.serve("serve --no-sampling"), "usage --history migtune.db --since 2026-02-06");
+    assert_eq!(server.get("/usage?since=2026-02-06").1, desk.json(command));
+    for report in [page(&server, "/usage.html?since=2026-02-06").1, desk.ok(command)] {
+        assert!(report.contains("b/new") && !report.contains("a/old"), "{report}");
+    }
+}
