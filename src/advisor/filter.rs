@@ -37,6 +37,12 @@ impl<'a> Selector<'a> {
     }
 }
 
+pub(crate) fn no_match(pattern: &str) -> Error {
+    let hint =
+        if pattern.contains('/') { "" } else { "; most names begin with a user or a namespace, as in ann/sweep" };
+    Error::NotFound(format!("no workload matches {pattern:?}{hint}"))
+}
+
 pub(crate) struct Filter<'a> {
     pub workloads: Selector<'a>,
     pub model: Option<ArcStr>,
@@ -56,7 +62,7 @@ impl Filter<'_> {
         let named = all.filter(|advice| self.workloads.matches(&advice.workload));
         let models = named.map(|advice| advice.gpu.as_str()).sorted().dedup().collect_vec();
         match (self.workloads.pattern, &self.model) {
-            (Some(pattern), _) if models.is_empty() => Err(Error::NotFound(format!("no workload matches {pattern:?}"))),
+            (Some(pattern), _) if models.is_empty() => Err(no_match(pattern)),
             (_, Some(model)) if !models.is_empty() && !models.contains(&model.as_str()) => {
                 Err(Error::NotFound(format!("no run is on {model}, only on {}", models.join(", "))))
             }

@@ -7,7 +7,7 @@ pub(crate) mod query;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-pub(crate) use filter::Selector;
+pub(crate) use filter::{Selector, no_match};
 use itertools::Itertools;
 pub(crate) use planning::Wanted;
 pub use query::Query;
@@ -64,7 +64,7 @@ pub(crate) async fn matching(store: &Store, pattern: Option<&str>) -> Result<Vec
 pub(crate) async fn clear_failures(store: &Store, pattern: &str) -> Result<Vec<String>> {
     let workloads = matching(store, Some(pattern)).await?;
     if workloads.is_empty() {
-        return Err(Error::NotFound(format!("no workload matches {pattern:?}")));
+        return Err(no_match(pattern));
     }
     store.clear_failures(&workloads).await.map(|()| workloads)
 }

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     advisor::{self, Selector},
-    error::{Error, Result},
+    error::Result,
     formats,
     history::Store,
     model::{Run, display},
@@ -117,7 +117,7 @@ async fn act(action: &Action, store: &Store, pattern: Option<&str>) -> Result<()
         Action::Export { .. } => {
             let mut runs = advisor::stored_runs(store, pattern).await?.into_vec();
             if let (Some(pattern), []) = (pattern, &runs[..]) {
-                return Err(Error::NotFound(format!("no workload matches {pattern:?}")));
+                return Err(advisor::no_match(pattern));
             }
             runs.sort_by_cached_key(|run| {
                 (run.workload.clone(), run.started_at, run.profile.clone(), crate::history::identity(run))

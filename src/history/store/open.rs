@@ -137,7 +137,9 @@ fn sqlite_url(location: &str, create: bool) -> Result<(String, String)> {
     }
     let path = std::path::absolute(location).map_err(|e| Error::io("--history", e))?;
     if !create && !path.exists() {
-        return Err(Error::NotFound(format!("there is no history at {location}; `migtune import` makes one")));
+        return Err(Error::NotFound(format!(
+            "there is no history at {location}; `migtune serve` or `migtune import` makes one"
+        )));
     }
     let file = Url::from_file_path(&path).map_err(|()| Error::Usage(format!("{location} is not a usable path")))?;
     Ok((format!("sqlite://{}?mode=rwc", file.path()), location.into()))
