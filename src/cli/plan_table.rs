@@ -84,7 +84,10 @@ fn replay(out: &mut dyn Write, replay: &Comparison, plan: &Plan, currency: Optio
     let jobs = show_count(replay.today.jobs, "job");
     writeln!(out, "\nThe history's {jobs}{period}, replayed:\n{}", table(header, rows))?;
     if plan.today_known && replay.proposal.gpus < replay.today.gpus {
-        writeln!(out, "The proposal's rows do without the GPUs that are not needed.")?;
+        writeln!(
+            out,
+            "The proposal's rows do without the GPUs that are not needed. Keep those until the requests have changed."
+        )?;
     }
     Ok(())
 }

@@ -42,7 +42,7 @@ impl Assessment<'_> {
         if let (Some(need @ 1.0..), Some(has)) = (self.memory.need_mib, self.memory.usable_mib[chosen])
             && need <= has
         {
-            reason.message += &format!(", and its {need:.0} MiB fit in {has:.0}");
+            reason.message += &format!(", and its {need:.0} MiB fit in {has:.0} MiB");
         }
         reason.message.extend(self.cache_fits(chosen));
         Some(reason)

@@ -60,8 +60,6 @@ request() {
   scontrol show job "$id" | grep -oP 'TresPerNode=gres.\K.*'
   scancel "$id"
 }
-# Slurm tells a changed script by the second of its change, and a reader is slower than that.
-pause() { sleep 1.1; }
 
 step 1.
 step 2.
@@ -78,11 +76,9 @@ eventually sh -c 'curl --fail http://127.0.0.1:9480/ | grep root/sweep'
 step 6.
 eventually shows 6. again sbatch
 say "advised: $(request)"
-pause
 step 7.
 eventually shows 7. again sbatch
 say "applied: $(request)"
-pause
 step 8.
 say "turned off: $(request), with $(again sbatch | grep -c migtune) messages"
 eventually sh -c '! curl http://127.0.0.1:9480/'
