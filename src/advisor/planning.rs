@@ -1,6 +1,7 @@
 //! Turns a demand, a queue or a history into a plan.
 
 use std::{
+    borrow::Cow,
     collections::{BTreeMap, BTreeSet},
     time::{Duration, Instant},
 };
@@ -95,19 +96,26 @@ struct Runs<'a> {
     extent: &'a Extent,
 }
 
+type Nodes<'a> = Cow<'a, [Node]>;
+
 /// What is known of the fleet.
 struct AtHand<'a> {
     site: &'a Site,
-    nodes: Option<Vec<Node>>,
+    nodes: Option<Nodes<'a>>,
     /// Why some of the site's nodes are not among them.
     notes: &'a [String],
 }
 
 /// The GPUs at hand: those listed, or those of `--gpus`.
-fn at_hand(listed: Option<Vec<Node>>, how: &PlanQuery, rules: &Rules, models: &[&Gpu]) -> Result<Option<Vec<Node>>> {
+fn at_hand<'a>(
+    listed: Option<Nodes<'a>>,
+    how: &PlanQuery,
+    rules: &Rules,
+    models: &[&Gpu],
+) -> Result<Option<Nodes<'a>>> {
     match (how.gpus, models) {
         (None, _) => Ok(listed),
-        (Some(count), [gpu]) => Ok(Some(site::uniform(&gpu.name, count, rules.gpus_per_node))),
+        (Some(count), [gpu]) => Ok(Some(site::uniform(&gpu.name, count, rules.gpus_per_node).into())),
         _ => Err(Error::Usage(format!(
             "the demand is for {}; choose one with --gpu, or list the fleet with --nodes",
             models.iter().map(|gpu| &gpu.name).join(" and ")
@@ -122,7 +130,7 @@ fn describe_fleet(plan: &mut Plan, site: &Site, notes: &[String]) {
     plan.site = site.age();
     plan.notes.extend(site.is_known().then(|| plan.site.to_string()).into_iter().chain(notes.iter().cloned()));
     plan.schedulers.extend(site.scheduler.map(String::from));
-    fleet::add_sites(plan, site);
+    fleet::add_site(plan, site);
     plan.cautions.extend(crate::schedulers::slurm::gres::untyped_caution(plan));
     let unplannable = plan.gpus().filter(|gpu| gpu.is_unplannable).count();
     if unplannable > 0 {
@@ -134,7 +142,7 @@ fn describe_fleet(plan: &mut Plan, site: &Site, notes: &[String]) {
 }
 
 /// Without a fleet, a proposal is set against its own nodes with MIG off.
-fn fleet_of_proposal(proposal: &[Node], listed: Option<Vec<Node>>) -> Result<Vec<Node>> {
+fn fleet_of_proposal<'a>(proposal: &[Node], listed: Option<Nodes<'a>>) -> Result<Nodes<'a>> {
     let whole = |card: &NodeGpu| NodeGpu { mig_enabled: false, instances: Vec::new(), ..card.clone() };
     let uncut = |node: &Node| Node { gpus: node.gpus.iter().map(whole).collect(), ..node.clone() };
     let fleet = listed.unwrap_or_else(|| proposal.iter().map(uncut).collect());
@@ -206,7 +214,7 @@ impl Advisor {
         if site.is_known() && listed.nodes.is_empty() {
             return Err(Error::Input(format!("no node may be cut; see `migtune site`. {}", listed.notes.join(". "))));
         }
-        let mut nodes = site.is_known().then(|| listed.nodes.clone());
+        let mut nodes = site.is_known().then(|| Nodes::from(&listed.nodes));
         if site.listing.source == Some(Source::File) {
             geometry::check(&self.catalog, &listed.nodes)?;
         }

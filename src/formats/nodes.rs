@@ -120,7 +120,8 @@ impl NodeEntry {
                     ..NodeGpu::default()
                 })
             });
-        let gpus: Vec<_> = gpus.collect::<Result<_, String>>()?;
+        let mut gpus: Vec<_> = gpus.collect::<Result<_, String>>()?;
+        gpus.shrink_to_fit();
         if let Some(index) = gpus.iter().map(|gpu| gpu.index).duplicates().next() {
             return Err(format!("two GPUs have the index {index}"));
         }

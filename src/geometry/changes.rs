@@ -1,6 +1,6 @@
 //! What a plan means for the workloads: whose requests must change, and in what order.
 
-use std::collections::HashMap;
+use std::{cell::LazyCell, collections::HashMap};
 
 use itertools::Itertools;
 
@@ -12,6 +12,7 @@ use crate::{
     decision::Claim,
     hardware::{Gpu, PerProfile, ProfileId},
     model::{
+        Site,
         action::Mover,
         display::show_count,
         plan::{Plan, PlannedGpu, RequestChange},
@@ -73,7 +74,7 @@ impl<'a> OnModel<'a> {
         })
     }
 
-    fn change(&self, claim: &Claim) -> Option<RequestChange> {
+    fn change(&self, claim: &Claim, site_after: &Site) -> Option<RequestChange> {
         let (profiles, advice) = (self.profiles_of(claim), &claim.case.advice);
         let ask = profiles.first().copied().filter(|ask| Some(*ask) != claim.case.current())?;
         let part_savable = claim.case.part_savable_on(ask);
@@ -86,7 +87,7 @@ impl<'a> OnModel<'a> {
             gpu_hours: advice.hours.all.unwrap_or(0.0),
             savable_gpu_hours: advice.hours.now.zip(part_savable).map(|(now, part)| tidy(now * part)),
             why: self.why_not_as_advised(claim, ask),
-            requests: claim.case.requests(&self.plan.site_after, ask),
+            requests: claim.case.requests(site_after, ask),
         })
     }
 
@@ -122,12 +123,13 @@ fn acceptable<'a>(claim: &'a Claim) -> impl Iterator<Item = ProfileId> + 'a {
 /// Lists the requests that must change, the rollout and the nodes to drain.
 pub(crate) fn add_changes(plan: &mut Plan, by_model: &ByModel) {
     let (mut changes, mut askers, mut thin) = (Vec::new(), Vec::new(), Vec::new());
+    let site_after = LazyCell::new(|| plan.site_after());
     for claims in by_model.iter().filter(|claims| !claims.is_empty()) {
         let on_model = OnModel::new(plan, &claims[0].case.gpu);
         let is_planned =
             |claim: &&Claim| claim.is_recurring || on_model.assigned.contains_key(&claim.case.advice.workload);
         for claim in claims.iter().filter(is_planned) {
-            let change = on_model.change(claim).filter(|_| plan.today_known || plan.gpus_changed > 0);
+            let change = on_model.change(claim, &site_after).filter(|_| plan.today_known || plan.gpus_changed > 0);
             askers.push(on_model.asker(claim, change.as_ref()));
             thin.extend(on_model.has_thin_margin(claim).then_some(&claim.case.advice.workload));
             changes.extend(change);

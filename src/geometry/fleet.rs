@@ -1,4 +1,4 @@
-//! The nodes of a Site that a plan may cut, and the Site as a plan would leave it.
+//! The nodes of a Site that a plan may cut.
 
 use std::{
     collections::BTreeMap,
@@ -10,11 +10,11 @@ use itertools::Itertools;
 
 use super::{Effort, Need, Purpose, packing, solver::Budget, supply::Supply, units};
 use crate::{
-    hardware::{Catalog, FULL, Gpu},
+    hardware::{Catalog, Gpu},
     model::{
         Site,
         display::{show_count, show_some},
-        plan::{Plan, PlannedGpu, PlannedNode},
+        plan::Plan,
         site::{Devices, Node, NodeGpu, Offer},
     },
 };
@@ -29,11 +29,6 @@ pub(crate) struct Fleet {
     /// The offers of the other nodes.
     pub left_alone: Vec<Offer>,
     pub notes: Vec<String>,
-}
-
-fn card(model: &str, profiles: &[&str]) -> NodeGpu {
-    let instances = profiles.iter().filter(|name| **name != FULL).map(|name| (name.to_string(), None)).collect();
-    NodeGpu { model: model.into(), mig_enabled: !profiles.contains(&FULL), instances, ..NodeGpu::default() }
 }
 
 /// The fewest GPUs that hold a node's devices. A listing does not say which GPU has which.
@@ -51,7 +46,7 @@ fn fewest_gpus(gpu: &Gpu, devices: &[Devices]) -> Option<Vec<NodeGpu>> {
     let mut cards = Vec::new();
     for layout in packed.layouts.iter().flatten().sorted_by_key(|layout| !layout.is_whole(gpu)) {
         let exists = layout.0.iter().filter(|(profile, _)| packed.purposes[*profile].pop().is_some());
-        cards.push(card(&gpu.name, &exists.map(|(profile, _)| gpu[*profile].name.as_str()).collect_vec()));
+        cards.push(NodeGpu::holding(&gpu.name, &exists.map(|(profile, _)| gpu[*profile].name.as_str()).collect_vec()));
     }
     Some((0..).zip(cards).map(|(index, card)| NodeGpu { index, ..card }).collect())
 }
@@ -111,33 +106,16 @@ pub(crate) fn with_every_profile(site: &Site, nodes: &[Node], gpu_of: impl Fn(&s
     let mut all = site.nodes().to_vec();
     for (node, first) in cards.unique_by(|(_, card)| (&card.model, card.place)) {
         for profile in gpu_of(&first.model).profiles.iter().filter(|profile| Site::can_offer(node, profile)) {
-            let cut = site.recut(node, vec![card(&first.model, &[&profile.name])]);
+            let cut = site.recut(node, vec![NodeGpu::holding(&first.model, &[&profile.name])]);
             all.push(Node { name: format!("{} as {} {}", node.name, first.model, profile.name), ..cut });
         }
     }
     site.with_nodes(all)
 }
 
-/// The site with a plan's nodes, whose GPUs have these `profiles`.
-fn with_layouts(
-    site: &Site,
-    plan: &Plan,
-    profiles: fn(&PlannedGpu) -> Vec<&str>,
-    is_kept: impl Fn(&PlannedNode) -> bool,
-) -> Site {
-    let mut nodes: BTreeMap<_, _> = site.nodes().iter().map(|node| (node.name.clone(), node.clone())).collect();
-    for planned in plan.nodes.iter().filter(|planned| !is_kept(planned) || site.node(&planned.name).is_none()) {
-        let made_up = Node { name: planned.name.clone(), ..Node::default() };
-        let gpus = planned.gpus.iter().map(|gpu| card(&gpu.model, &profiles(gpu))).collect();
-        nodes.insert(planned.name.clone(), site.recut(site.node(&planned.name).unwrap_or(&made_up), gpus));
-    }
-    site.with_nodes(nodes.into_values().collect())
-}
-
-/// Gives a plan the site before it and after it, and marks the nodes of which only the counts are known.
-pub(crate) fn add_sites(plan: &mut Plan, site: &Site) {
-    plan.site_before = with_layouts(site, plan, PlannedGpu::todays_profiles, |_| true);
-    plan.site_after = with_layouts(site, plan, PlannedGpu::profiles, |node| !node.is_changed());
+/// Gives a plan the site before it, and marks the nodes of which only the counts are known.
+pub(crate) fn add_site(plan: &mut Plan, site: &Site) {
+    plan.site_before = site.before(plan);
     for node in &mut plan.nodes {
         node.is_inferred = site.node(&node.name).is_some_and(|listed| listed.gpus.is_empty());
     }

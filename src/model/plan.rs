@@ -45,8 +45,6 @@ pub struct Plan {
     pub(crate) site: SiteAge,
     #[serde(skip)]
     pub(crate) site_before: Site,
-    #[serde(skip)]
-    pub(crate) site_after: Site,
     /// How many workloads the policy and the owners must move, whichever of them are shown.
     #[serde(skip)]
     pub(crate) movers: BTreeMap<Mover, usize>,

@@ -2,10 +2,11 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::Arc,
+    sync::{Arc, Weak},
 };
 
 use itertools::Itertools;
+use maud::Markup;
 use tokio::sync::Mutex;
 
 use super::{Server, refusal::Refusal};
@@ -32,7 +33,8 @@ pub(super) struct Decided {
 /// The whole history, with no options.
 #[derive(Default)]
 struct Cache {
-    /// The store's stamp that it is up to date with, and each workload's revision.
+    /// The store's revision and stamp that it is up to date with, and each workload's revision.
+    revision: i64,
     stamp: i64,
     revisions: BTreeSet<(String, i64)>,
     extent: Extent,
@@ -75,6 +77,19 @@ pub(crate) struct Latest {
     cache: Mutex<Cache>,
     /// With the store's stamp that they are up to date with.
     summaries: Mutex<(i64, Vec<WorkloadSummary>)>,
+    /// With the Actions that it shows.
+    first_page: Mutex<(Weak<Vec<Account>>, Markup)>,
+}
+
+impl Latest {
+    /// The page adds up and sorts every workload, so it is made once for each decision.
+    pub(super) async fn first_page(&self, all: &Arc<Vec<Account>>, make: impl FnOnce() -> Markup) -> Markup {
+        let (mut kept, shown) = (self.first_page.lock().await, Arc::downgrade(all));
+        if !kept.0.ptr_eq(&shown) {
+            *kept = (shown, make());
+        }
+        kept.1.clone()
+    }
 }
 
 /// Whether the cache has the workloads that a question does not name.
@@ -126,10 +141,17 @@ impl Server {
 
     /// It asks the store, so it sees what other replicas wrote. It also sees a backup being restored.
     async fn refresh(self: &Arc<Self>, cache: &mut Cache, site: &Site) -> Result<(), Refusal> {
-        let stamp = self.store.stamp().await?;
-        if stamp == cache.stamp && site.memory_figures() == cache.extent.memory_mib {
-            return Ok(());
+        // The stamp reads a row for each workload, so it is asked for only after a write.
+        let revision = self.store.revision().await?;
+        let stamp = if revision == cache.revision { cache.stamp } else { self.store.stamp().await? };
+        if stamp != cache.stamp || site.memory_figures() != cache.extent.memory_mib {
+            self.catch_up(cache, site, stamp).await?;
         }
+        cache.revision = revision;
+        Ok(())
+    }
+
+    async fn catch_up(self: &Arc<Self>, cache: &mut Cache, site: &Site, stamp: i64) -> Result<(), Refusal> {
         let (revisions, stored) = (self.store.revisions().await?, self.store.extent().await?.on(site));
         let mut extent = Extent { widening: cache.extent.widening.clone(), ..stored };
         let changed = revisions.symmetric_difference(&cache.revisions).map(|(name, _)| name.clone());

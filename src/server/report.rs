@@ -101,7 +101,8 @@ pub(super) async fn all(State(service): Shared, raw: RawQuery) -> Page {
             return Ok((StatusCode::OK, pages::start(&recording(&service), &service.store.for_a_shell())));
         }
         let jobs = Job::all_of(&jobs_named(&service, given.get("search"), &all).await?, &all);
-        Ok((StatusCode::OK, overview::body(&all, &Usage::of(&all, By::Kind), &jobs, &given)))
+        let make = || overview::body(&all, &Usage::of(&all, By::Kind), &jobs, &given);
+        Ok((StatusCode::OK, if given.0.is_empty() { service.latest.first_page(&all, make).await } else { make() }))
     };
     framed(&service, Tab::Workloads, "Workloads", None, body.await)
 }

@@ -80,6 +80,11 @@ pub(crate) struct Taint {
 }
 
 impl NodeGpu {
+    pub fn holding(model: &str, profiles: &[&str]) -> Self {
+        let instances = profiles.iter().filter(|name| **name != FULL).map(|name| (name.to_string(), None)).collect();
+        Self { model: model.into(), mig_enabled: !profiles.contains(&FULL), instances, ..Self::default() }
+    }
+
     /// With MIG off, that is `full`.
     pub fn profiles(&self) -> impl Iterator<Item = &str> {
         self.instances.iter().map(|(profile, _)| profile.as_str()).chain((!self.mig_enabled).then_some(FULL))
@@ -96,7 +101,9 @@ impl Node {
             count,
             ..Devices::default()
         };
-        each.sorted().dedup_with_count().map(devices).collect()
+        // Listed first, so that each of a large fleet's nodes gets no more room than it needs.
+        let counts = each.sorted().dedup_with_count().collect_vec();
+        counts.iter().copied().map(devices).collect()
     }
 
     pub fn count(&self, model: &str, profile: &str) -> usize {

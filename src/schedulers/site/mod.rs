@@ -1,6 +1,7 @@
 //! Makes a Site from a listing: groups its nodes into places, and their devices into offers.
 
 pub(crate) mod models;
+mod planned;
 pub(crate) mod read;
 
 use std::{collections::BTreeMap, hash::BuildHasher, sync::Arc};

@@ -47,7 +47,7 @@ pub(crate) fn write(plan: &Plan) -> Result<String> {
             node.name
         )));
     }
-    let (before, after) = (&plan.site_before, &plan.site_after);
+    let (before, after) = (&plan.site_before, &plan.site_after());
     let all_types = plan.nodes.iter().flat_map(|node| [types(before, node), types(after, node)]).flatten();
     let typed = all_types.map(|(kind, _)| kind).filter(|kind| !kind.is_empty());
     let tracked: String = typed.map(|kind| format!(",gres/gpu:{kind}")).sorted().dedup().collect();
