@@ -3,11 +3,12 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::{Arc, Weak},
+    time::Instant,
 };
 
 use itertools::Itertools;
 use maud::Markup;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, MutexGuard};
 
 use super::{Server, refusal::Refusal};
 use crate::{
@@ -33,6 +34,7 @@ pub(super) struct Decided {
 /// The whole history, with no options.
 #[derive(Default)]
 struct Cache {
+    looked_at: Option<Instant>,
     /// The store's revision and stamp that it is up to date with, and each workload's revision.
     revision: i64,
     stamp: i64,
@@ -140,15 +142,22 @@ impl Server {
     }
 
     /// It asks the store, so it sees what other replicas wrote. It also sees a backup being restored.
-    async fn refresh(self: &Arc<Self>, cache: &mut Cache, site: &Site) -> Result<(), Refusal> {
-        // The stamp reads a row for each workload, so it is asked for only after a write.
-        let revision = self.store.revision().await?;
-        let stamp = if revision == cache.revision { cache.stamp } else { self.store.stamp().await? };
-        if stamp != cache.stamp || site.memory_figures() != cache.extent.memory_mib {
-            self.catch_up(cache, site, stamp).await?;
+    async fn fresh_cache(self: &Arc<Self>, site: &Site) -> Result<MutexGuard<'_, Cache>, Refusal> {
+        let asked_at = Instant::now();
+        let mut cache = self.latest.cache.lock().await;
+        let has_same_memory = site.memory_figures() == cache.extent.memory_mib;
+        // One look at the store serves every caller that was already waiting.
+        if has_same_memory && cache.looked_at > Some(asked_at) {
+            return Ok(cache);
         }
-        cache.revision = revision;
-        Ok(())
+        let (looked_at, revision) = (Instant::now(), self.store.revision().await?);
+        // The stamp reads a row for each workload, so it is asked for only after a write.
+        let stamp = if revision == cache.revision { cache.stamp } else { self.store.stamp().await? };
+        if stamp != cache.stamp || !has_same_memory {
+            self.catch_up(&mut cache, site, stamp).await?;
+        }
+        (cache.looked_at, cache.revision) = (Some(looked_at), revision);
+        Ok(cache)
     }
 
     async fn catch_up(self: &Arc<Self>, cache: &mut Cache, site: &Site, stamp: i64) -> Result<(), Refusal> {
@@ -182,15 +191,12 @@ impl Server {
     }
 
     pub(super) async fn extent(self: &Arc<Self>, site: &Site) -> Result<Extent, Refusal> {
-        let mut cache = self.latest.cache.lock().await;
-        self.refresh(&mut cache, site).await?;
-        Ok(cache.extent.clone())
+        Ok(self.fresh_cache(site).await?.extent.clone())
     }
 
     /// The whole history's, with no options.
     pub(super) async fn latest(self: &Arc<Self>, site: Arc<Site>) -> Result<Decided, Refusal> {
-        let mut cache = self.latest.cache.lock().await;
-        self.refresh(&mut cache, &site).await?;
+        let mut cache = self.fresh_cache(&site).await?;
         if let Some(known) = cache.decisions.iter().find(|known| known.site.offers_the_same(&site)) {
             return Ok(Decided { site, ..known.clone() });
         }
@@ -203,8 +209,7 @@ impl Server {
 
     /// It reads only the workloads that ran within the period. Their advice rests on all their runs.
     async fn of_period(self: &Arc<Self>, query: &Query, site: Arc<Site>, by: By) -> Result<Decided, Refusal> {
-        let mut cache = self.latest.cache.lock().await;
-        self.refresh(&mut cache, &site).await?;
+        let cache = self.fresh_cache(&site).await?;
         if let Some((asked, grouped, known)) = &cache.of_period
             && (asked, *grouped) == (query, by)
             && known.site.offers_the_same(&site)
