@@ -35,8 +35,9 @@ pub(super) struct Decided {
 #[derive(Default)]
 struct Cache {
     looked_at: Option<Instant>,
-    /// The store's revision and stamp that it is up to date with, and each workload's revision.
-    revision: i64,
+    /// The store's revision when the extent was last asked for.
+    revision: Option<i64>,
+    /// The store's stamp that it is up to date with, and each workload's revision.
     stamp: i64,
     revisions: BTreeSet<(String, i64)>,
     extent: Extent,
@@ -150,13 +151,11 @@ impl Server {
         if has_same_memory && cache.looked_at > Some(asked_at) {
             return Ok(cache);
         }
-        let (looked_at, revision) = (Instant::now(), self.store.revision().await?);
-        // The stamp reads a row for each workload, so it is asked for only after a write.
-        let stamp = if revision == cache.revision { cache.stamp } else { self.store.stamp().await? };
+        let (looked_at, stamp) = (Instant::now(), self.store.stamp().await?);
         if stamp != cache.stamp || !has_same_memory {
             self.catch_up(&mut cache, site, stamp).await?;
         }
-        (cache.looked_at, cache.revision) = (Some(looked_at), revision);
+        cache.looked_at = Some(looked_at);
         Ok(cache)
     }
 
@@ -190,8 +189,17 @@ impl Server {
         self.compute(None, decide).await
     }
 
+    /// The stamp reads a row for each workload, so this asks for it only after a write.
     pub(super) async fn extent(self: &Arc<Self>, site: &Site) -> Result<Extent, Refusal> {
-        Ok(self.fresh_cache(site).await?.extent.clone())
+        let revision = Some(self.store.revision().await?);
+        let cache = self.latest.cache.lock().await;
+        if cache.revision == revision && site.memory_figures() == cache.extent.memory_mib {
+            return Ok(cache.extent.clone());
+        }
+        drop(cache);
+        let mut cache = self.fresh_cache(site).await?;
+        cache.revision = revision;
+        Ok(cache.extent.clone())
     }
 
     /// The whole history's, with no options.

@@ -94,7 +94,27 @@ fn with_postgresql_down_every_route_fails_at_the_first_question() {
         assert!(status == 503 && !problem["error"].as_str().unwrap().contains("pool"), "{problem}");
     }
     let shown = desk.run(&format!("curl -s -H 'Accept: text/html' {}/usage.html", server.url));
-    assert!(shown.starts_with("<!DOCTYPE html>") && shown.contains("history"), "{shown}");
+    assert!(shown.starts_with("<!DOCTYPE html>") && shown.to_lowercase().contains("history"), "{shown}");
     postgres.start();
     assert_eq!(server.get("/workloads").0, 200);
+}
+
+#[test]
+#[ignore = "needs sqlite3"]
+fn a_restored_backup_is_seen_although_the_revision_has_caught_up() {
+    let desk = Desk::new();
+    let import = |names: &[&str]| {
+        let rows: String = names.iter().map(|name| format!("{name},A30,full,3600\n")).collect();
+        desk.write("runs.csv", format!("workload,gpu,profile,duration_s\n{rows}"))
+            .ok("import runs.csv --history migtune.db");
+    };
+    import(&["a"]);
+    desk.run("sqlite3 migtune.db '.backup backup.db'");
+    import(&["lost"]);
+    let server = desk.serve("serve --no-sampling");
+    let count = || server.get("/recommend").1["recommendations"].as_array().unwrap().len();
+    assert_eq!(count(), 2);
+    desk.run("sqlite3 -cmd '.timeout 5000' migtune.db '.restore backup.db'");
+    import(&["b", "c"]);
+    assert_eq!(count(), 3);
 }
