@@ -41,15 +41,10 @@ impl PlanQuery {
     fn time_limit(&self) -> Duration {
         self.time_limit.unwrap_or(Duration::from_secs(10)).min(LONGEST_LIMIT)
     }
-}
 
-/// The start of the latest jobs that there is time to replay. None if there is time for all.
-fn shortened(by_model: &ByModel, replayed: Period, time_limit: Duration) -> Option<i64> {
-    let most = (JOBS_PER_SECOND * time_limit.as_secs_f64().max(1.0)) as usize;
-    let starts = by_model.iter().flatten().flat_map(|claim| &claim.case.demand.jobs).map(|job| job.started_at);
-    let mut starts = starts.filter(|start| Some(*start) >= replayed.since).collect_vec();
-    let left_out = starts.len().checked_sub(most).filter(|count| *count > 0)?;
-    Some(*starts.select_nth_unstable(left_out).1)
+    fn most_jobs(&self) -> usize {
+        (JOBS_PER_SECOND * self.time_limit().as_secs_f64().max(1.0)) as usize
+    }
 }
 
 /// What to plan for.
@@ -187,6 +182,14 @@ fn cautions(plan: &Plan, period: Period) -> Vec<String> {
     rules.into_iter().filter(|(holds, _)| *holds).map(|(_, text)| text.into()).collect()
 }
 
+/// For a plan that was asked about one `model` only.
+fn other_models_caution(plan: &Plan, all: &[Account], model: &str) -> Option<String> {
+    let with_runs: BTreeSet<_> = all.iter().map(|account| account.advice().gpu.as_str()).collect();
+    let others = plan.gpus().map(|gpu| gpu.model.as_str()).filter(|other| *other != model && with_runs.contains(other));
+    let others = others.unique().join(" and ");
+    (!others.is_empty()).then(|| format!("The jobs on {others} were left out, so those GPUs may be needed after all"))
+}
+
 impl Advisor {
     pub fn plan(&self, wanted: Wanted, site: &Site, how: &PlanQuery) -> Result<Plan> {
         let effort = Effort::new(Instant::now() + how.time_limit().mul_f64(SEARCHING), &how.cancelled);
@@ -265,9 +268,8 @@ impl Advisor {
         claims.retain(|claim| filter.model.as_ref().is_none_or(|model| *model == claim.case.gpu.name));
         let (has_fleet, mut notes) = (fleet.nodes.is_some() || how.gpus.is_some(), Vec::new());
         let mut by_model = by_model(claims, fleet.nodes.as_deref(), &mut notes);
-        let only_since = shortened(&by_model, replayed, how.time_limit()).filter(|_| queue.is_none());
         let aim = Aim {
-            only_since,
+            most_jobs: demands::most_jobs_of_each(&by_model, replayed, how.most_jobs()),
             goal: how.goal,
             moves: how.moves.unwrap_or_default(),
             part: how.percentile.unwrap_or(95.0) / 100.0,
@@ -291,6 +293,7 @@ impl Advisor {
             notes.push("No job waits today, so the plan looks for the fewest GPUs; `--goal waits` does not".into());
         }
         plan.notes.extend(notes);
+        let only_since = by_model.iter().filter_map(|claims| aim.only_since(claims)).max().filter(|_| queue.is_none());
         let period = usage::period_of(all);
         let period = Period { since: period.since.and(period.since.max(replayed.since).max(only_since)), ..period };
         plan.period = period.named();
@@ -299,6 +302,7 @@ impl Advisor {
             format!("There was time to replay only the jobs from {since} on. A longer --time-limit replays more")
         }));
         plan.cautions.extend(cautions(&plan, period));
+        plan.cautions.extend(filter.model.as_deref().and_then(|model| other_models_caution(&plan, all, model)));
         let schedulers = all.iter().filter_map(|account| account.advice().asking.scheduler);
         plan.schedulers.extend(schedulers.map(|scheduler| scheduler.name().into()));
         plan.request_changes.retain(|change| filter.shows(&change.workload, &change.gpu));

@@ -83,11 +83,9 @@ fn replay(out: &mut dyn Write, replay: &Comparison, plan: &Plan, currency: Optio
     let header = ["LAYOUT", "GPUS", "GPU-HOURS", "COST", "MEAN WAIT", "P95 WAIT", "TARGETS MET", "NEVER START"];
     let jobs = show_count(replay.today.jobs, "job");
     writeln!(out, "\nThe history's {jobs}{period}, replayed:\n{}", table(header, rows))?;
-    if plan.today_known && replay.proposal.gpus < replay.today.gpus {
-        writeln!(
-            out,
-            "The proposal's rows do without the GPUs that are not needed. Keep those until the requests have changed."
-        )?;
+    if plan.gpus().any(|gpu| !(gpu.used || gpu.reserved || gpu.changed)) {
+        let meanwhile = if plan.movers.is_empty() { "" } else { " Keep those until the requests have changed." };
+        writeln!(out, "The proposal's rows do without the GPUs that are not needed.{meanwhile}")?;
     }
     Ok(())
 }

@@ -17,7 +17,7 @@ use crate::{
         display::show_count,
         plan::{Plan, PlannedGpu, RequestChange},
     },
-    tuning::{PUBLISHED_SLOWDOWN, tidy},
+    tuning::{Advice, PUBLISHED_SLOWDOWN, tidy},
 };
 
 /// What a plan has for one GPU model.
@@ -126,8 +126,14 @@ pub(crate) fn add_changes(plan: &mut Plan, by_model: &ByModel) {
     let site_after = LazyCell::new(|| plan.site_after());
     for claims in by_model.iter().filter(|claims| !claims.is_empty()) {
         let on_model = OnModel::new(plan, &claims[0].case.gpu);
-        let is_planned =
-            |claim: &&Claim| claim.is_recurring || on_model.assigned.contains_key(&claim.case.advice.workload);
+        let loses_its_profile = |advice: &Advice| {
+            let count = |site: &Site| site.count(&advice.gpu, &advice.current_profile);
+            plan.today_known && count(&plan.site_before) > 0 && count(&site_after) == 0
+        };
+        let is_planned = |claim: &&Claim| {
+            let advice = &claim.case.advice;
+            claim.is_recurring || on_model.assigned.contains_key(&advice.workload) || loses_its_profile(advice)
+        };
         for claim in claims.iter().filter(is_planned) {
             let change = on_model.change(claim, &site_after).filter(|_| plan.today_known || plan.gpus_changed > 0);
             askers.push(on_model.asker(claim, change.as_ref()));

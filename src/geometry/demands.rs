@@ -28,8 +28,34 @@ pub(crate) struct Aim {
     pub moves: Moves,
     pub part: f64,
     pub replayed: Period,
-    /// Where the replay begins, if there is no time for all of it.
-    pub only_since: Option<i64>,
+    /// The jobs of one GPU model that there is time to replay.
+    pub most_jobs: usize,
+}
+
+impl Aim {
+    /// Where the replay of one model's `claims` begins, if there is no time for all their jobs.
+    pub fn only_since(self, claims: &[Claim]) -> Option<i64> {
+        let mut starts = starts(claims, self.replayed).collect_vec();
+        let left_out = starts.len().checked_sub(self.most_jobs).filter(|count| *count > 0)?;
+        Some(*starts.select_nth_unstable(left_out).1)
+    }
+}
+
+fn starts<'a>(claims: &'a [Claim], replayed: Period) -> impl Iterator<Item = i64> + 'a {
+    let jobs = claims.iter().flat_map(|claim| &claim.case.demand.jobs);
+    jobs.map(|job| job.started_at).filter(move |start| Some(*start) >= replayed.since)
+}
+
+/// Shares out `in_all` jobs between the GPU models. What a quiet model does not use goes to the busy ones.
+pub(crate) fn most_jobs_of_each(by_model: &ByModel, replayed: Period, mut in_all: usize) -> usize {
+    let counts = by_model.iter().map(|claims| starts(claims, replayed).count()).sorted();
+    for (count, models_left) in counts.zip((1..=by_model.len()).rev()) {
+        if count * models_left > in_all {
+            return (in_all / models_left).max(1);
+        }
+        in_all -= count;
+    }
+    usize::MAX
 }
 
 impl Claim<'_> {
@@ -116,7 +142,7 @@ fn of_model(claims: &[Claim], aim: Aim) -> Option<(Gpu, Demand)> {
         |claim: &Claim| claim.replicas(aim.moves).or((!claim.case.demand.is_dated).then(|| claim.one_copy(aim.moves)));
     let (fixed, replayed): (Vec<_>, Vec<_>) =
         claims.iter().map(|claim| own_instances(claim).ok_or(claim)).partition_result();
-    let history = match aim.only_since {
+    let history = match aim.only_since(claims) {
         Some(since) => History::of_latest(&replayed, aim.replayed, since),
         None => History::of(&replayed, aim.replayed),
     };

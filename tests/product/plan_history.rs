@@ -236,6 +236,23 @@ fn a_shortened_replay_invents_no_load() {
 }
 
 #[test]
+fn a_quiet_model_keeps_its_gpus_beside_a_busy_one() {
+    let at_once = "four,A30,full,3600,0.9,20000,1,slurm,2026-03-02\n".repeat(4);
+    let desk = desk(&[too_many_jobs(), at_once], "{name: a, gpu: A30, count: 4}, {name: b, gpu: A100-40GB, count: 1}");
+    let plan = |flags: &str| desk.json(&format!("plan runs.csv --nodes nodes.yaml --goal gpus {flags}"));
+    assert_eq!(plan("--time-limit 1s")["gpus_used"], 5);
+    assert!(plan("--gpu A30")["cautions"].to_string().contains("The jobs on A100-40GB were left out"));
+}
+
+#[test]
+fn a_one_off_job_is_told_to_move_if_its_slices_go() {
+    let once = "once,A100-40GB,1g.5gb,3600,0.5,900,1,slurm,2026-02-25\n";
+    let desk = desk(&[daily("heavy", 0.9, 1, 4), once.into()], "{name: a, gpus: [{}, {instances: [1g.5gb]}]}");
+    let plan = desk.json(PLAN);
+    assert_eq!((cuts(&plan).join(" ").as_str(), &plan["request_changes"][0]["workload"]), ("off off", &json!("once")));
+}
+
+#[test]
 fn a_shortened_replay_leaves_services_on_the_gpu_that_they_share() {
     let desk = desk(&[too_many_jobs()], TWO_NODES);
     let sharers = ('a'..='h').map(|name| format!("{name},A100-40GB,full,1800000,2026-03-02,0.125,running,service\n"));
