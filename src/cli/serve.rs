@@ -121,6 +121,8 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
         period,
         lag: arguments.lag.unwrap_or(period * 4),
     };
+    // Read before listening, since from then on an outage of the history must not end the server.
+    let cursor = recording.cursor_of(&node).await?;
     let upkeep = Upkeep { period, max_workloads: arguments.max_workloads, retention_s: arguments.retention };
     let (cycles, received) = tokio::sync::mpsc::channel(WAITING_CYCLES);
     let record = move |snapshot: &Snapshot, metrics: &Metrics| drop(cycles.try_send(metrics.series(snapshot.at)));
@@ -146,7 +148,7 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
             () = upkeep.run(&service) => Ok(()),
         }
     };
-    let outcome = tokio::try_join!(serve, recording.record_node(&node, received));
+    let outcome = tokio::try_join!(serve, recording.record_node(&node, cursor, received));
     service.store.close().await;
     outcome.map(drop)
 }

@@ -84,11 +84,20 @@ impl Recording<'_> {
         Ok(())
     }
 
+    /// Where a node's recorder left off.
+    pub async fn cursor_of(&self, node: &str) -> Result<Cursor> {
+        let stored = self.store.cursor(&node_source(node)).await?;
+        Ok(stored.unwrap_or_else(|| Cursor { read_until: 0, recorder: Recorder::new(0) }))
+    }
+
     /// Records each cycle's series until the sampler stops, and then writes what is left.
-    pub async fn record_node(&self, node: &str, mut cycles: mpsc::Receiver<Vec<Series>>) -> Result<()> {
+    pub async fn record_node(
+        &self,
+        node: &str,
+        mut cursor: Cursor,
+        mut cycles: mpsc::Receiver<Vec<Series>>,
+    ) -> Result<()> {
         let source = node_source(node);
-        let mut cursor =
-            self.store.cursor(&source).await?.unwrap_or_else(|| Cursor { read_until: 0, recorder: Recorder::new(0) });
         let (mut health, mut ticks, mut unwritten, mut stopped) =
             (Health::default(), ticks(self.period), Vec::<Run>::new(), false);
         while !stopped {
