@@ -48,7 +48,8 @@ struct Cache {
 }
 
 impl Cache {
-    /// The workloads that a report on a period must read. It also names each GPU model, and each withdrawn workload.
+    /// The workloads that a report on a period must read: those that ran in it, are on a slice or are withdrawn, and
+    /// one for each GPU model.
     fn bearing_on(&self, period: Period) -> Vec<String> {
         let lies_outside = |Fitted { case, books }: &Fitted| {
             let span = books.span.unwrap_or_default();

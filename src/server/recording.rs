@@ -62,12 +62,14 @@ impl Recording<'_> {
         }
     }
 
+    /// Where the recording of a source left off. A new source begins at `since`.
+    async fn cursor(&self, source: &str, since: i64) -> Result<Cursor> {
+        let stored = self.store.cursor(source).await?;
+        Ok(stored.unwrap_or_else(|| Cursor { read_until: since, recorder: Recorder::new(since) }))
+    }
+
     async fn catch_up(&self, backfill: &mut Backfill<'_>, source: &str, since: i64, until: i64) -> Result<()> {
-        let mut cursor = self
-            .store
-            .cursor(source)
-            .await?
-            .unwrap_or_else(|| Cursor { read_until: since, recorder: Recorder::new(since) });
+        let mut cursor = self.cursor(source, since).await?;
         while cursor.read_until < until {
             let from = cursor.read_until;
             let runs;
@@ -86,8 +88,7 @@ impl Recording<'_> {
 
     /// Where a node's recorder left off.
     pub async fn cursor_of(&self, node: &str) -> Result<Cursor> {
-        let stored = self.store.cursor(&node_source(node)).await?;
-        Ok(stored.unwrap_or_else(|| Cursor { read_until: 0, recorder: Recorder::new(0) }))
+        self.cursor(&node_source(node), 0).await
     }
 
     /// Records each cycle's series until the sampler stops, and then writes what is left.

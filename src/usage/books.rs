@@ -29,7 +29,7 @@ pub(crate) struct Books {
     days: Vec<(i64, Hours)>,
     pub(super) moved: Option<Box<Moved>>,
     pub(super) uncounted: usize,
-    /// From the first to the last moment of its runs. None if one lacks a start or a length.
+    /// From the first to the last moment of its runs, even those dated ahead. None if one lacks a start or a length.
     pub span: Option<Period>,
     /// Whether a period was asked for, and nothing of the workload is in it.
     pub is_outside: bool,
@@ -94,7 +94,7 @@ impl Books {
             days: days.into_iter().collect(),
             moved: Moved::of(advice, runs, &ledger, period).map(Box::new),
             uncounted,
-            span: is_all_dated.then(|| runs.iter().map(|run| Period::of(run)).fold(Period::default(), Period::joined)),
+            span: is_all_dated.then(|| Period::around(runs.iter().copied(), i64::MAX)),
         }
     }
 }
