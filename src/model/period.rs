@@ -11,6 +11,7 @@ use crate::{
 
 /// In seconds.
 pub(crate) const HOUR: f64 = 3600.0;
+pub(crate) const MINUTE_MS: i64 = 60_000;
 pub(crate) const DAY_MS: i64 = 86_400_000;
 
 /// Clocks differ a little. A run that starts later than this from now has a wrong date.

@@ -21,10 +21,9 @@ use crate::{
     },
     error::{Error, Result},
     formats::units,
+    model::period::MINUTE_MS,
     usage::{Account, By, Usage},
 };
-
-const MINUTE_MS: i64 = 60_000;
 
 /// An age counts from the start of this minute, so that asking again names the same period, whose answer is kept.
 fn start(text: &str) -> Result<i64, String> {

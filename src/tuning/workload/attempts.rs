@@ -6,11 +6,10 @@ use foldhash::HashMap;
 use itertools::Itertools;
 
 use crate::{
-    model::{Outcome, Run, counter::Counter},
+    model::{Outcome, Run, counter::Counter, period::MINUTE_MS},
     schedulers::Scheduler,
 };
 
-const MINUTE_MS: i64 = 60_000;
 /// A requeued job may wait for days. A job id that comes back later than this was used again.
 const REQUEUED_WITHIN_MS: i64 = 7 * 24 * 60 * MINUTE_MS;
 /// A Job of the same name that starts later than this is the next day's.
