@@ -30,7 +30,8 @@ def unread_plans(address: str) -> None:
     with contextlib.ExitStack() as clients:
         for _ in range(60):
             client = clients.enter_context(socket.create_connection((host, int(port))))
-            client.sendall(f"POST /plan HTTP/1.1\r\nhost: x\r\ncontent-length: {len(body)}\r\n\r\n{body}".encode())
+            head = f"POST /plan HTTP/1.1\r\nhost: {address}\r\ncontent-length: {len(body)}\r\n\r\n"
+            client.sendall((head + body).encode())
             client.recv(1)
             time.sleep(0.05)
 

@@ -2,15 +2,25 @@
 
 use std::net::SocketAddr;
 
-use axum::routing::get;
+use axum::{
+    extract::{Request, State},
+    http::StatusCode,
+    middleware::{self, Next},
+    response::{IntoResponse, Response},
+    routing::get,
+};
 use clap::Args;
 
 use super::{
-    flags::{node::SamplingFlags, tls::TlsFlags},
+    flags::{hosts::HostsFlag, node::SamplingFlags, tls::TlsFlags},
     inputs::CatalogFlag,
 };
 use crate::{
-    daemon::{healthy, listen::listen},
+    daemon::{
+        healthy,
+        hosts::{AllowedHosts, UNKNOWN_HOST},
+        listen::listen,
+    },
     error::Result,
     exporter::scrape::Published,
 };
@@ -21,6 +31,8 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "ADDR", env = "MIGTUNE_LISTEN", default_value = "127.0.0.1:9481")]
     listen: SocketAddr,
     #[command(flatten)]
+    hosts: HostsFlag,
+    #[command(flatten)]
     tls: TlsFlags,
     #[command(flatten)]
     catalog: CatalogFlag,
@@ -28,11 +40,21 @@ pub(super) struct Arguments {
     sampling: SamplingFlags,
 }
 
+async fn refuse_unknown_hosts(State(hosts): State<AllowedHosts>, request: Request, next: Next) -> Response {
+    if !hosts.admit(request.headers()) {
+        return (StatusCode::FORBIDDEN, UNKNOWN_HOST).into_response();
+    }
+    next.run(request).await
+}
+
 pub(super) async fn run(arguments: Arguments) -> Result<()> {
     let (catalog, published) = (arguments.catalog.load()?, Published::default());
     let (mut sampler, sampling) = (arguments.sampling.node.sampler(&catalog)?, arguments.sampling.sampling());
-    let routes =
-        published.routes().route("/healthz", get(healthy)).route("/", get(async || "migtune exporter: see /metrics\n"));
+    let routes = published
+        .routes()
+        .route("/", get(async || "migtune exporter: see /metrics\n"))
+        .layer(middleware::from_fn_with_state(arguments.hosts.allowed_at(arguments.listen), refuse_unknown_hosts))
+        .route("/healthz", get(healthy));
     tokio::select! {
         outcome = listen(arguments.listen, arguments.tls.tls(), routes) => outcome,
         () = sampling.run(async || sampler.sample().await, &catalog, &published, |_, _| ()) => Ok(()),

@@ -5,7 +5,10 @@ use std::{net::SocketAddr, path::PathBuf, time::Duration};
 use clap::Args;
 
 use super::{
-    flags::{dialect::DialectFlags, node::SamplingFlags, prometheus::PrometheusFlags, site::SiteFlags, tls::TlsFlags},
+    flags::{
+        dialect::DialectFlags, hosts::HostsFlag, node::SamplingFlags, prometheus::PrometheusFlags, site::SiteFlags,
+        tls::TlsFlags,
+    },
     inputs::AdvisorFlags,
 };
 use crate::{
@@ -33,7 +36,7 @@ pub(super) struct Arguments {
     /// Serve a simulated node with a week of history, which is thrown away at the end
     #[arg(long, env = "MIGTUNE_DEMO", conflicts_with_all = ["history", "prometheus", "no_sampling"])]
     demo: bool,
-    /// A file that holds the bearer token for writes. Beyond loopback, writes are off without one
+    /// A file that holds the bearer token for writes. Without one, writes are off
     #[arg(long, value_name = "FILE", env = "MIGTUNE_TOKEN_FILE")]
     token_file: Option<PathBuf>,
     /// Make reads need the token too, /metrics included
@@ -50,9 +53,8 @@ pub(super) struct Arguments {
     /// How far to stay behind Prometheus. A sample that arrives later is lost [default: four record intervals]
     #[arg(long, value_name = "DURATION", env = "MIGTUNE_LAG", value_parser = units::interval)]
     lag: Option<Duration>,
-    /// Refuse requests whose Host header is none of these, such as migtune.example.org. The probes are exempt
-    #[arg(long, value_name = "HOST", env = "MIGTUNE_ALLOWED_HOST", value_delimiter = ',')]
-    allowed_host: Vec<String>,
+    #[command(flatten)]
+    hosts: HostsFlag,
     /// The most workloads to publish as metrics, at up to 11 series each
     #[arg(long, value_name = "N", env = "MIGTUNE_MAX_WORKLOADS", default_value = "1000")]
     max_workloads: usize,
@@ -90,12 +92,8 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
     let site = arguments.site.site(None, advisor.context(arguments.gpu.as_deref())).await?;
     let site = LiveSite::new(site, arguments.site.listed.nodes.clone(), arguments.gpu.clone());
     let sampling = arguments.sampling.sampling();
-    let guard = Guard::new(
-        arguments.token_file.as_deref(),
-        arguments.private,
-        arguments.listen.ip().to_canonical().is_loopback(),
-    )?
-    .only_for(arguments.allowed_host.clone());
+    let hosts = arguments.hosts.allowed_at(arguments.listen);
+    let guard = Guard::new(arguments.token_file.as_deref(), arguments.private, hosts)?;
     let scratch = arguments.demo.then(tempfile::tempdir).transpose().map_err(|e| Error::io("temporary folder", e))?;
     let location = scratch
         .as_ref()

@@ -1,5 +1,6 @@
 //! What every command that keeps running needs: a clock, a signal to stop, and a port to listen on.
 
+pub(crate) mod hosts;
 pub(crate) mod listen;
 
 use axum::Json;

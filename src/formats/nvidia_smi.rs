@@ -5,6 +5,13 @@ use itertools::Itertools;
 use super::shell::shell_word;
 use crate::model::plan::{Plan, PlannedGpu, PlannedNode};
 
+/// The script's heading, and its function `make_way`.
+const START: &str = include_str!("nvidia_smi_start.sh");
+
+fn make_way<'a>(gpus: impl Iterator<Item = &'a PlannedGpu>) -> String {
+    format!("make_way {}", gpus.map(|gpu| gpu.index).join(" "))
+}
+
 fn create(gpu: &PlannedGpu) -> Option<String> {
     let placed = gpu.instances.iter().map(|instance| format!("{}:{}", instance.profile, instance.start)).join(",");
     (!placed.is_empty()).then(|| format!("nvidia-smi mig -i {} -cgi {placed} -C", gpu.index))
@@ -18,7 +25,7 @@ fn whole_node(node: &PlannedNode) -> Vec<String> {
     );
     let clear = ["dci", "dgi"].map(|destroy| format!("nvidia-smi mig -{destroy} || true"));
     let mode = |gpu: &PlannedGpu| format!("nvidia-smi -i {} -mig {}", gpu.index, u8::from(gpu.mig_enabled));
-    [check]
+    [check, make_way(node.gpus.iter())]
         .into_iter()
         .chain(clear)
         .chain(node.gpus.iter().map(mode))
@@ -30,7 +37,11 @@ fn of_node(node: &PlannedNode) -> Vec<String> {
     if !node.is_changed() {
         return vec!["echo 'the plan leaves this node as it is'".into()];
     }
-    if node.is_inferred { whole_node(node) } else { node.gpus.iter().flat_map(commands).collect() }
+    if node.is_inferred {
+        return whole_node(node);
+    }
+    let changed = node.gpus.iter().filter(|gpu| !commands(gpu).is_empty());
+    [make_way(changed)].into_iter().chain(node.gpus.iter().flat_map(commands)).collect()
 }
 
 fn commands(gpu: &PlannedGpu) -> Vec<String> {
@@ -55,9 +66,6 @@ pub(crate) fn write(plan: &Plan) -> String {
     let back = plan.nodes.iter().map(|node| case(&node.reversed(), "back"));
     let cases: String = plan.nodes.iter().map(|node| case(node, "")).chain(back).collect();
     format!(
-        "#!/bin/sh\n# Run as root on each node, once it is drained, in the order of the plan's waves: sh THIS_FILE NODE_NAME\n\
-         # To go back to today's layout: sh THIS_FILE NODE_NAME back\n\
-         # An A100 or A30 needs a reset to change its MIG mode. Instances do not survive a reboot.\n\
-         set -e\ncase \"${{1:-$(hostname)}}:${{2:-}}\" in\n{cases}  (*)\n    echo 'give the name that this node has in the plan' >&2\n    exit 1\n    ;;\nesac\n"
+        "{START}\ncase \"${{1:-$(hostname)}}:${{2:-}}\" in\n{cases}  (*)\n    echo 'give the name that this node has in the plan' >&2\n    exit 1\n    ;;\nesac\n"
     )
 }

@@ -9,6 +9,7 @@ pub(crate) mod htcondor;
 pub(crate) mod kubernetes;
 pub(crate) mod names;
 pub(crate) mod process;
+mod python;
 pub(crate) mod requests;
 pub(crate) mod site;
 pub(crate) mod slurm;

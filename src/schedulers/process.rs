@@ -1,15 +1,10 @@
 //! Reads a process's entries under /proc. All of it is untrusted, so every read is bounded.
 
-use std::{
-    cell::OnceCell,
-    fs::File,
-    io::Read,
-    path::{Path, PathBuf},
-};
+use std::{cell::OnceCell, fs::File, io::Read, path::PathBuf};
 
 use procfs::{FromRead, process::Stat};
 
-use super::names::stable;
+use super::{names::stable, python};
 use crate::text::bounded;
 
 const MAX_ENTRY: u64 = 256 << 10;
@@ -95,21 +90,12 @@ impl ProcessInfo<'_> {
         self.uid().map_or_else(|| "unknown".into(), user_name)
     }
 
-    /// The program's name or, for Python, that of its script or module. No other argument is read.
+    /// The program's name or, for Python, that of its script or module. An argument may be a secret, and is never given.
     pub fn program(&self) -> String {
-        let line = if self.command.starts_with("python") || self.command.starts_with("pt_") {
-            self.read("cmdline")
-        } else {
-            String::new()
-        };
-        let mut arguments =
-            line.split('\0').skip(1).skip_while(|word| word.starts_with('-') && !["-m", "-c"].contains(word));
-        let script = match arguments.next() {
-            Some("-m") => arguments.next(),
-            Some("-c") | None => None,
-            Some(path) => Path::new(path).file_stem().and_then(|stem| stem.to_str()),
-        };
-        stable(script.unwrap_or(&self.command)).into()
+        // PyTorch renames Python's main thread.
+        let may_be_python = self.command.starts_with("python") || self.command.starts_with("pt_");
+        let line = if may_be_python { self.read("cmdline") } else { String::new() };
+        stable(python::program(line.split('\0')).unwrap_or(&self.command)).into()
     }
 
     /// An id that the processes of one distributed job share, and that a reused PID does not repeat.

@@ -58,7 +58,7 @@ pub(super) async fn recommend(State(service): Shared, raw: RawQuery) -> Reply<Re
 }
 
 /// Add runs, all or nothing
-#[utoipa::path(post, path = "/runs", security((), ("token" = [])),
+#[utoipa::path(post, path = "/runs", security(("token" = [])),
     params(("gpu" = Option<String>, Query, description = "The model of rows that name none, or an ambiguous one")),
     request_body(description = "Runs as JSON, JSON Lines or CSV", content(("application/json"), (String = "text/csv"))),
     responses((status = 200, description = "They are stored", body = Added)))]

@@ -83,7 +83,7 @@ pub(super) struct Cleared {
 }
 
 /// Let workloads that a failure withdrew back into the policy
-#[utoipa::path(post, path = "/clear-failures", security((), ("token" = [])),
+#[utoipa::path(post, path = "/clear-failures", security(("token" = [])),
     responses((status = 200, description = "Their failures no longer count", body = Cleared)))]
 pub(super) async fn clear_failures(State(service): Shared, raw: RawQuery) -> Reply<Cleared> {
     let Clearing { workload } = question(raw)?;

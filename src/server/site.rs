@@ -97,7 +97,7 @@ pub(super) async fn show(State(service): Shared) -> Reply<SiteReport> {
 }
 
 /// Keep a listing in the history, in place of the last
-#[utoipa::path(put, path = "/site", security((), ("token" = [])),
+#[utoipa::path(put, path = "/site", security(("token" = [])),
     request_body(description = "What scontrol or kubectl prints, or migtune's own list", content((String = "text/plain"))),
     responses((status = 200, description = "The offers", body = SiteReport)))]
 pub(super) async fn put(State(service): Shared, body: Bytes) -> Reply<SiteReport> {
@@ -113,7 +113,7 @@ pub(super) async fn put(State(service): Shared, body: Bytes) -> Reply<SiteReport
 }
 
 /// Forget the listing that the history holds
-#[utoipa::path(delete, path = "/site", security((), ("token" = [])),
+#[utoipa::path(delete, path = "/site", security(("token" = [])),
     responses((status = 200, description = "The offers that are left", body = SiteReport)))]
 pub(super) async fn forget(State(service): Shared) -> Reply<SiteReport> {
     service.store.set_listing(None).await?;

@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, CString, OsStr, c_char, c_int};
+use std::hash::{BuildHasher, RandomState};
 
 use libloading::Library;
 
@@ -145,7 +146,10 @@ impl<'a> Connection<'a> {
 
     pub fn watch(&self, entities: &[Entity], fields: &[u16], interval: std::time::Duration) -> Result<(), String> {
         const EMPTY_GROUP: c_int = 1;
-        let name = CString::new(format!("migtune-{}", std::process::id())).map_err(|e| e.to_string())?;
+        // A field group's name must be unique in the host engine. Each GPU model has a group, and in containers several
+        // processes can have one PID.
+        let unique = RandomState::new().hash_one(self.handle);
+        let name = CString::new(format!("migtune-{unique:016x}")).map_err(|e| e.to_string())?;
         let (library, handle, mut group, mut field_group) = (self.library, self.handle, 0, 0);
         call!(library, "dcgmGroupCreate", handle => usize, EMPTY_GROUP => c_int, name.as_ptr() => *const c_char, &mut group => *mut usize)?;
         for entity in entities {

@@ -65,11 +65,16 @@ fn killing_a_recording_server_loses_no_acknowledged_run() {
     node.process(1, 0, "sim", "/slurm/uid_4242/job_1/step_0", &[]);
     let mut acknowledged = BTreeSet::new();
     for (round, pause) in moments(8, 900).enumerate() {
-        let mut server = Server::migtune(node.migtune("serve --record-interval 10ms"));
+        let mut server = Server::migtune_with_token(node.migtune("serve --record-interval 10ms"));
         let url = format!("{}/runs", server.url);
         let writer = std::thread::spawn(move || {
             let post = |name: &String| {
-                client().post(&url).body(batch(name, 1)).send().is_ok_and(|reply| reply.status() == 200)
+                client()
+                    .post(&url)
+                    .bearer_auth(crate::support::TOKEN)
+                    .body(batch(name, 1))
+                    .send()
+                    .is_ok_and(|reply| reply.status() == 200)
             };
             (0..2000).map(|n| format!("w{round}-{n}")).take_while(post).collect::<Vec<_>>()
         });

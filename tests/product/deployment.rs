@@ -2,7 +2,7 @@
 
 use crate::{
     plan::example_plan,
-    support::{BINARY, Desk, Server, eventually, free_port, repository},
+    support::{BINARY, Desk, Server, TOKEN, eventually, free_port, repository},
 };
 
 pub const KUBECTL: &str = "kubectl --kubeconfig kc --cache-dir cache";
@@ -69,7 +69,7 @@ fn kubernetes_accepts_the_chart_the_config_map_and_the_claim() {
     desk.run(&format!("helm lint --strict {chart}"));
     let rendered = desk.run(&format!("helm template a {chart}"));
     assert!(
-        accepted(&rendered) == 10
+        accepted(&rendered) == 11
             && rendered.contains("MigtuneGpuUnderutilized")
             && rendered.contains("migtune-right-sizing")
     );
@@ -78,7 +78,7 @@ fn kubernetes_accepts_the_chart_the_config_map_and_the_claim() {
 
     assert_eq!(
         accepted(&desk.run(&format!("helm template c {chart} --set policy.enabled=true,exporter.nri=true"))),
-        17
+        18
     );
     assert_eq!(accepted(&desk.ok(&format!("{} --output gpu-operator", example_plan()))), 1);
     let advice = desk.json(&format!("recommend {} --all-requests", repository("examples/kit-trainings.csv")));
@@ -96,10 +96,14 @@ fn the_chart_renders_with_the_released_values() {
     let rendered = desk
         .write("chart/values.yaml", include_str!("../golden/release-77f8586/values.yaml"))
         .run("helm template a chart");
-    assert_eq!(rendered.lines().filter(|line| line.starts_with("kind: ")).count(), 9);
-    for value in
-        ["http://prometheus-operated.monitoring:9090", "180d", "5Gi", "nvidia.com/gpu.deploy.client", "SYS_ADMIN"]
-    {
+    assert_eq!(rendered.lines().filter(|line| line.starts_with("kind: ")).count(), 10);
+    for value in [
+        "http://prometheus-operated.monitoring:9090",
+        "180d",
+        "5Gi",
+        "nvidia.com/gpu.deploy.client",
+        "privileged: true",
+    ] {
         assert!(rendered.contains(value), "{value}");
     }
 }
@@ -135,7 +139,7 @@ fn schemathesis_finds_no_fault() {
     // Durations and GPU names are strings to the schema, so it cannot tell which of them must be accepted.
     let checks = "--checks all --exclude-checks positive_data_acceptance";
     let report = desk
-        .run(&format!("schemathesis run {}/openapi.json {checks} --max-examples 100 --seed 1 --no-color", server.url));
+        .run(&format!("schemathesis run {}/openapi.json {checks} -H 'Authorization: Bearer {TOKEN}' --max-examples 100 --seed 1 --no-color", server.url));
     assert!(report.contains("Tested: 13"), "{report}");
 }
 
@@ -158,5 +162,19 @@ fn nri_mode_swaps_the_runtime_class_for_an_annotation() {
             Desk::new().run(&format!("helm template m {} --set exporter.nri={nri}", repository("deploy/helm/migtune")));
         let grant = r#""nvidia.cdi.k8s.io/container.exporter":"management.nvidia.com/gpu=all""#;
         assert_eq!((pods.contains(grant), pods.contains("runtimeClassName: \"nvidia\"")), (nri, !nri));
+    }
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn by_default_the_chart_keeps_all_runs_makes_a_token_and_sees_new_slices() {
+    let render =
+        |flags: &str| Desk::new().run(&format!("helm template m {} {flags}", repository("deploy/helm/migtune")));
+    let plain = render("");
+    assert!(!plain.contains("MIGTUNE_RETENTION") && render("--set server.retention=90d").contains("MIGTUNE_RETENTION"));
+    assert!(plain.contains("kind: Secret") && plain.contains("secretName: \"m-migtune-token\""));
+    assert!(!render("--set server.tokenSecret=own").contains("kind: Secret"));
+    for sign in ["privileged: true", "path: /dev/nvidia-caps"] {
+        assert!(plain.contains(sign) && !render("--set exporter.migMonitor=false").contains(sign), "{sign}");
     }
 }

@@ -29,6 +29,7 @@ fn under_load_a_database_crash_and_a_killed_replica_lose_and_double_nothing() {
             let request = match turn % 4 {
                 0 => client()
                     .post(format!("{url}/runs"))
+                    .bearer_auth(crate::support::TOKEN)
                     .body(format!("workload,gpu,profile,duration_s\nw{me},A30,full,{}", acknowledged + 1)),
                 _ => client().get(format!("{url}/recommend?workload=w{me}")),
             };

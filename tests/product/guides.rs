@@ -39,7 +39,13 @@ fn the_slurm_guide_advises_applies_and_turns_off() {
     let printed = in_cluster(&desk, nodes, &format!("{} bash {}", variables(), script("guide_slurm")));
     assert_followed(
         &printed,
-        &["CPU jobs in the dump: 0", "advised: gpu:1", "applied: gpu:1g.10gb:1", "turned off: gpu:1, with 0 messages"],
+        &[
+            "CPU jobs in the dump: 0",
+            "modes: 400 600 600 600",
+            "advised: gpu:1",
+            "applied: gpu:1g.10gb:1",
+            "turned off: gpu:1, with 0 messages",
+        ],
     );
 }
 

@@ -182,12 +182,34 @@ fn mig_parted_lists_every_gpu_once_with_no_zero_count() {
     assert_eq!(devices, (0..8).collect::<Vec<_>>());
 }
 
+/// A stand-in that prints each change. The file `pids.N` has the processes on GPU N.
+const ECHOING_NVIDIA_SMI: &str = "#!/bin/sh\ncase $3 in --query*) [ ! -e pids.$2 ] || cat pids.$2 ;; -q) echo 'Minor Number : 250' ;; *) echo \"$@\" ;; esac";
+
+#[test]
+fn the_script_stops_migtunes_units_and_refuses_a_gpu_that_is_held() {
+    let desk = Desk::new();
+    let systemctl = "#!/bin/sh\nif [ $1 = is-active ]; then [ $3 = migtune-exporter.service ]; else echo \"$@\"; fi";
+    desk.write("bin/nvidia-smi", ECHOING_NVIDIA_SMI).write("bin/systemctl", systemctl).run("chmod -R +x bin");
+    desk.write("nodes.yaml", "nodes: [{name: n, gpu: A30, count: 2}]");
+    desk.write("cut.sh", desk.ok("plan --nodes nodes.yaml --demand 2g.12gb=2 --output nvidia-smi"));
+    let run = || desk.run("env PATH=bin:/usr/bin:/bin sh -c 'sh cut.sh n 2>&1; echo $?'");
+    let (stop, start) = ("stop migtune-exporter.service\n", "start migtune-exporter.service\n");
+
+    desk.write("pids.1", "99999999\n");
+    assert_eq!(run(), format!("{stop}-i 0 -mig 1\nmig -i 0 -cgi 2g.12gb:0,2g.12gb:2 -C\n{start}0\n"));
+    desk.write("pids.0", "99999999\n");
+    let refusal = "nothing was changed, because these processes hold GPU 0:\n  99999999 \n";
+    assert_eq!(run(), format!("{stop}{refusal}{start}1\n"));
+    desk.write("bin/nvidia-smi", "#!/bin/sh\necho \"$@\"; exit 9").run("chmod +x bin/nvidia-smi");
+    assert_eq!(run(), format!("{stop}{start}9\n"));
+}
+
 #[test]
 fn a_nodes_name_stays_text() {
     let (desk, name) = (Desk::new(), "a'; touch owned; echo \"$(id)\" #*)");
     desk.write("nodes.json", json!({"nodes": [{"name": name, "gpu": "A30", "count": 1}]}).to_string());
     let plan = |format: &str| format!("plan --nodes nodes.json --demand 2g.12gb=2 --output {format}");
-    desk.write("bin/nvidia-smi", "#!/bin/sh\necho \"$@\"")
+    desk.write("bin/nvidia-smi", ECHOING_NVIDIA_SMI)
         .write("cut.sh", desk.ok(&plan("nvidia-smi")))
         .run("chmod +x bin/nvidia-smi");
     let ran = desk.run(&format!("env PATH=bin:/usr/bin:/bin sh cut.sh {}", shlex::try_quote(name).unwrap()));
@@ -212,7 +234,7 @@ fn the_script_leaves_an_unchanged_node_alone_either_way() {
 #[test]
 fn the_server_plans_a_demand_or_its_history_on_the_node_that_it_sees() {
     let node = Node::new(&crate::recording::scenario(&[]));
-    let server = crate::support::Server::migtune(node.migtune("serve"));
+    let server = crate::support::Server::migtune_with_token(node.migtune("serve"));
     let posted = server.post("/plan", json!({"gpu": "A30", "demand": {"1g.6gb": 5}}).to_string());
     assert_eq!(posted, (200, node.json("plan --gpu A30 --demand 1g.6gb=5")));
     assert_eq!([server.post("/plan", "{}").0, server.get("/plan?nodes=x").0, server.get("/plan").0], [400, 400, 404]);

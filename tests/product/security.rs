@@ -3,12 +3,12 @@
 use std::{
     io::{Read, Write},
     net::TcpStream,
+    os::unix::fs::PermissionsExt,
 };
 
-use crate::support::{Desk, Server, client};
+use crate::support::{Desk, Server, TOKEN, client};
 
 const RUN: &str = "workload,gpu,profile\nw,A30,full";
-const TOKEN: &str = "a-token-for-this-test";
 
 fn status(request: reqwest::blocking::RequestBuilder) -> u16 {
     request.send().unwrap().status().as_u16()
@@ -43,6 +43,7 @@ fn a_web_page_cannot_write() {
             status(
                 client()
                     .post(format!("{}/runs", server.url))
+                    .bearer_auth(TOKEN)
                     .header("origin", origin)
                     .header("content-type", "text/plain")
                     .body(RUN)
@@ -54,16 +55,51 @@ fn a_web_page_cannot_write() {
 }
 
 #[test]
-fn only_allowed_hosts_are_answered_but_for_probes() {
+fn without_a_token_nothing_is_written_even_on_loopback() {
     let desk = Desk::new();
-    let server = desk.serve("serve --no-sampling --allowed-host a.example");
-    let ask = |path: &str, host: &str| status(client().get(format!("{}{path}", server.url)).header("host", host));
-    assert_eq!([ask("/", "A.example:9480"), ask("/", "b.example"), ask("/readyz", "b.example")], [200, 403, 200]);
+    let server = Server::migtune(desk.program("migtune serve --no-sampling"));
+    let url = |path: &str| format!("{}{path}", server.url);
+    for write in [
+        client().post(url("/runs")).body(RUN),
+        client().post(url("/runs")).bearer_auth("").body(RUN),
+        client().put(url("/site")).body("nodes: []"),
+        client().delete(url("/site")),
+        client().post(url("/clear-failures?workload=w")),
+    ] {
+        assert_eq!(status(write), 403);
+    }
+    assert_eq!(server.post("/plan", r#"{"gpu": "A30", "demand": {"1g.6gb": 1}}"#).0, 200);
+    assert!(desk.runs("migtune.db").is_empty());
+}
+
+#[test]
+fn on_loopback_only_its_own_names_are_answered_but_for_probes() {
+    let desk = Desk::new();
+    for command in ["serve --no-sampling", "exporter"] {
+        for (flags, of_listed_name) in [("", 403), ("--allowed-host a.example", 200)] {
+            let server = desk.serve(&format!("{command} {flags}"));
+            let ask =
+                |path: &str, host: &str| status(client().get(format!("{}{path}", server.url)).header("host", host));
+            assert_eq!([ask("/", "localhost:9480"), ask("/", "A.example:9480")], [200, of_listed_name], "{command}");
+            assert_eq!([ask("/metrics", "b.example"), ask("/healthz", "b.example")], [403, 200], "{command}");
+        }
+    }
+}
+
+#[test]
+fn a_new_history_and_its_journal_are_their_owners_alone() {
+    let desk = Desk::new();
+    let server = desk.serve("serve --no-sampling");
+    assert_eq!(server.post("/runs", RUN).0, 200);
+    for file in ["migtune.db", "migtune.db-wal", "migtune.db-shm"] {
+        assert_eq!(desk.path(file).metadata().unwrap().permissions().mode() & 0o777, 0o600, "{file}");
+    }
 }
 
 fn raw(server: &Server, request: &str) -> String {
     let mut stream = TcpStream::connect(server.url.trim_start_matches("http://")).unwrap();
     stream.set_read_timeout(Some(std::time::Duration::from_secs(90))).unwrap();
+    let request = request.replacen("\r\n", &format!("\r\nauthorization: Bearer {TOKEN}\r\n"), 1);
     stream.write_all(request.as_bytes()).unwrap();
     let mut reply = String::new();
     stream.read_to_string(&mut reply).unwrap();
@@ -74,10 +110,13 @@ fn raw(server: &Server, request: &str) -> String {
 fn input_past_a_limit_is_refused_with_the_limit() {
     let desk = Desk::new();
     let server = desk.serve("serve --no-sampling");
-    let unsent =
-        raw(&server, "POST /runs HTTP/1.1\r\nhost: x\r\nconnection: close\r\ncontent-length: 9999999999\r\n\r\n");
+    let unsent = raw(
+        &server,
+        "POST /runs HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\ncontent-length: 9999999999\r\n\r\n",
+    );
     assert!(unsent.starts_with("HTTP/1.1 413") && unsent.contains("32 MiB"), "{unsent}");
-    let unsent = raw(&server, "POST /plan HTTP/1.1\r\nhost: x\r\nconnection: close\r\ncontent-length: 5000000\r\n\r\n");
+    let unsent =
+        raw(&server, "POST /plan HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\ncontent-length: 5000000\r\n\r\n");
     assert!(unsent.starts_with("HTTP/1.1 413") && unsent.contains("4 MiB"), "{unsent}");
     for ((status, body), expected, limit) in [
         (server.post("/runs", format!("{RUN}{}", "\nw".repeat(200_001))), 413, "200000 rows"),
@@ -94,7 +133,7 @@ fn input_past_a_limit_is_refused_with_the_limit() {
 fn slow_clients_are_cut_off_and_cannot_fill_memory() {
     let desk = Desk::new();
     let server = desk.serve("serve --no-sampling");
-    let stalled = "POST /runs HTTP/1.1\r\nhost: x\r\nconnection: close\r\ncontent-length: 33554432\r\n\r\nw";
+    let stalled = "POST /runs HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\ncontent-length: 33554432\r\n\r\nw";
     let replies = std::thread::scope(|scope| {
         let clients: Vec<_> =
             [stalled; 9].into_iter().chain(["GET / HT"]).map(|request| scope.spawn(|| raw(&server, request))).collect();

@@ -23,8 +23,11 @@ fn posted_runs_give_the_advice_of_the_command_line() {
 fn errors_are_json_with_their_status_and_cause() {
     let desk = Desk::new();
     let server = desk.serve("serve");
-    let mislabelled =
-        crate::support::client().post(format!("{}/runs", server.url)).header("content-type", "text/csv").body("[]");
+    let mislabelled = crate::support::client()
+        .post(format!("{}/runs", server.url))
+        .bearer_auth(crate::support::TOKEN)
+        .header("content-type", "text/csv")
+        .body("[]");
     assert_eq!(mislabelled.send().unwrap().status(), 415);
     for ((status, body), expected, cause) in [
         (server.get("/recommend?targets=/etc/passwd"), 400, "unknown parameter"),

@@ -104,18 +104,19 @@ fn a_slurm_that_cannot_change_a_jobs_type_is_not_asked_to() {
 #[ignore = "needs root, and Debian 13 with Slurm under target/tools"]
 fn a_stuck_job_withdraws_its_workload_and_is_given_its_first_request_back() {
     let script = r#"
-        migtune serve --no-sampling --listen 127.0.0.1:9480 &>serve.log &
+        echo a-token-for-this-test >token
+        migtune serve --no-sampling --token-file token --listen 127.0.0.1:9480 &>serve.log &
         await curl --fail http://127.0.0.1:9480/readyz
         scontrol update NodeName=am State=DRAIN Reason=broken
         id=$(sbatch --parsable -A cs -t 120 -J brief --gres=gpu:a100:1 --wrap 'srun true' 2>said)
         held=$(sbatch --parsable --hold -A cs -t 120 -J brief --gres=gpu:a100:1 --wrap true 2>said)
-        feed-server http://127.0.0.1:9480
+        feed-server http://127.0.0.1:9480 --oauth2-bearer $(cat token)
         give-back; squeue -h -j $id -o %P
         eval "$(grep -o 'squeue .*Name:.' $(which feed-server))" >pending.txt
         sed -E 's/[0-9]{4}-[0-9]{2}-[0-9]{2}T/2026-03-04T/g' pending.txt | migtune import - --history migtune.db >/dev/null
         untyped=$(sbatch --parsable -A cs -t 120 -J brief --gpus=1 --wrap 'srun true' 2>said)
         give-back 0; ran_on $id; ran_on $untyped | tr h a; squeue -h -j $held -o %P
-        feed-server http://127.0.0.1:9480
+        feed-server http://127.0.0.1:9480 --oauth2-bearer $(cat token)
         scontrol update NodeName=am State=RESUME
         salloc -A cs -t 120 -J brief --gpus=a100:1 srun sh -c 'echo $SLURM_JOB_NODELIST' 2>said
         srun -A cs -t 120 -J brief --gres=gpu:a100:1 sh -c 'echo $SLURM_JOB_NODELIST' 2>said

@@ -5,6 +5,7 @@
 #include "scenario.h"
 
 enum { GPU = 1, GPU_INSTANCE = 4, UUID_FIELD = 54, WRONG_VERSION = -12, NOT_WATCHED = -16, GROUP_INCOMPATIBLE = -23, FIRST_ID = 20 };
+enum { DUPLICATE_KEY = -26, MAX_LIMIT = -24, MAX_FIELD_GROUPS = 64 };
 
 typedef struct {
     unsigned kind, id;
@@ -33,6 +34,11 @@ typedef struct {
 /* For each device, the connection whose group it is in. Handles count from 1. */
 static uintptr_t grouped[80], last_handle;
 static int watched[80];
+/* The field groups, each with the connection that made it. The host engine refuses a name that is in use. */
+static struct {
+    uintptr_t owner;
+    char name[256];
+} field_groups[MAX_FIELD_GROUPS];
 
 static const struct device *board(int i) { return devices[i].is_gpu ? &devices[i] : devices[i].parent; }
 
@@ -47,6 +53,9 @@ int dcgmConnect_v2(const char *address, const unsigned *params, uintptr_t *handl
 int dcgmDisconnect(uintptr_t handle) {
     for (int i = 0; i < 80; i++) {
         if (grouped[i] == handle) grouped[i] = watched[i] = 0;
+    }
+    for (int i = 0; i < MAX_FIELD_GROUPS; i++) {
+        if (field_groups[i].owner == handle) field_groups[i].owner = 0;
     }
     return 0;
 }
@@ -80,7 +89,16 @@ int dcgmGroupAddEntity(uintptr_t handle, uintptr_t group, unsigned kind, unsigne
 }
 
 int dcgmFieldGroupCreate(uintptr_t handle, int count, const unsigned short *ids, const char *name, uintptr_t *group) {
-    return *group = 0;
+    int unused = -1;
+    for (int i = 0; i < MAX_FIELD_GROUPS; i++) {
+        if (!field_groups[i].owner) unused = i;
+        else if (!strcmp(field_groups[i].name, name)) return DUPLICATE_KEY;
+    }
+    if (unused < 0) return MAX_LIMIT;
+    field_groups[unused].owner = handle;
+    snprintf(field_groups[unused].name, sizeof field_groups[unused].name, "%s", name);
+    *group = unused;
+    return 0;
 }
 
 int dcgmWatchFields(uintptr_t handle, uintptr_t group, uintptr_t fields, int64_t interval, double keep, int samples) {

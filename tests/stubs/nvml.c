@@ -90,7 +90,9 @@ nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t h, nvmlPciInfo_t *out)
     BOARD(out->pciDeviceId = d->pci_id; snprintf(out->busId, sizeof out->busId, "00000000:%02X:00.0", (int)(d - devices)))
 nvmlReturn_t nvmlDeviceGetPcieReplayCounter(nvmlDevice_t h, unsigned *out) BOARD(*out = 6)
 nvmlReturn_t nvmlDeviceGetRemappedRows(nvmlDevice_t h, unsigned *corrected, unsigned *uncorrected, unsigned *pending,
-                                       unsigned *failed) BOARD(*corrected = 5; *uncorrected = 2; *pending = 1; *failed = 0)
+                                       unsigned *failed)
+    /* nvml.h: it is not available on a GPU that has instances. */
+    BOARD(REQUIRE(!d->mig, NOT_SUPPORTED); *corrected = 5; *uncorrected = 2; *pending = 1; *failed = 0)
 nvmlReturn_t nvmlDeviceGetPowerUsage(nvmlDevice_t h, unsigned *out) BOARD(*out = d->watts * 1000)
 nvmlReturn_t nvmlDeviceGetEnforcedPowerLimit(nvmlDevice_t h, unsigned *out) BOARD(*out = 400000)
 nvmlReturn_t nvmlDeviceGetTotalEnergyConsumption(nvmlDevice_t h, unsigned long long *out) BOARD(*out = 5000500)

@@ -18,7 +18,8 @@ exporter:
   # For the GPU Operator's NRI mode, which has no runtime class. It grants GPUs by an annotation, in the Operator's namespace.
   nri: false
   podAnnotations: {}
-  # Adds SYS_ADMIN, which NVIDIA's runtime asks for before it grants GPM and process lists under MIG.
+  # Makes the container privileged, and mounts the host's /dev/nvidia-caps. Otherwise container toolkit 1.18 gives it no
+  # GPM or process lists under MIG, and no slice that is cut after it starts. Turn it off if no GPU has MIG on.
   migMonitor: true
   # Shares the host's PIDs, for per-job memory, MIGTUNE_WORKLOAD and MIGTUNE_TARGET. Pods are known without it.
   hostProcesses: true
@@ -40,9 +41,10 @@ server:
   # A Secret whose key `url` is a postgres:// URL. Without one, the history is SQLite on a volume.
   postgresSecret: ""
   storage: {size: 5Gi, className: ""}
-  # A Secret whose key `token` is the bearer token for writes. Without one, POST /runs is off.
+  # A Secret whose key `token` is the bearer token for writes. Without one, the chart makes RELEASE-token.
   tokenSecret: ""
-  retention: 180d
+  # Deletes runs older than this, such as 180d. Without it, all runs are kept.
+  retention: ""
   # The entries of a targets file.
   targets: []
   env: []

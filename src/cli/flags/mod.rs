@@ -2,6 +2,7 @@
 
 pub(crate) mod benchmark;
 pub(crate) mod dialect;
+pub(crate) mod hosts;
 pub(crate) mod node;
 pub(crate) mod prometheus;
 pub(crate) mod site;

@@ -1,6 +1,6 @@
 //! Connects to a history and brings its schema up to date.
 
-use std::{sync::Arc, time::Duration};
+use std::{fs::OpenOptions, os::unix::fs::OpenOptionsExt, path::Path, sync::Arc, time::Duration};
 
 use backon::{ExponentialBuilder, Retryable};
 use sqlx::{
@@ -131,15 +131,23 @@ fn postgres_url(location: &str) -> Result<(String, String)> {
     Ok((location.into(), format!("postgres://{}{port}{}", url.host_str().unwrap_or(""), url.path())))
 }
 
+/// A history names every user's jobs, so only its owner may read it. SQLite gives its journal files the same mode.
+fn create_private_file(path: &Path) -> std::io::Result<()> {
+    OpenOptions::new().append(true).create(true).mode(0o600).open(path).map(drop)
+}
+
 fn sqlite_url(location: &str, create: bool) -> Result<(String, String)> {
     if location.contains("://") {
         return Err(Error::Usage("--history takes a path or a postgres:// URL".into()));
     }
     let path = std::path::absolute(location).map_err(|e| Error::io("--history", e))?;
-    if !create && !path.exists() {
-        return Err(Error::NotFound(format!(
-            "there is no history at {location}; `migtune serve` or `migtune import` makes one"
-        )));
+    if !path.exists() {
+        if !create {
+            return Err(Error::NotFound(format!(
+                "there is no history at {location}; `migtune serve` or `migtune import` makes one"
+            )));
+        }
+        create_private_file(&path).map_err(|e| Error::io(format_args!("history {location}"), e))?;
     }
     let file = Url::from_file_path(&path).map_err(|()| Error::Usage(format!("{location} is not a usable path")))?;
     Ok((format!("sqlite://{}?mode=rwc", file.path()), location.into()))

@@ -75,6 +75,7 @@ eventually shows 5. cat "$desk/step.log"
 eventually sh -c 'curl --fail http://127.0.0.1:9480/ | grep root/sweep'
 step 6.
 eventually shows 6. again sbatch
+say "modes: $(stat -c %a /etc/slurm/migtune.lua /etc/migtune/token* /var/lib/migtune/migtune.db | xargs)"
 say "advised: $(request)"
 step 7.
 eventually shows 7. again sbatch

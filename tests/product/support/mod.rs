@@ -19,6 +19,8 @@ use tempfile::TempDir;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_migtune");
 
+pub const TOKEN: &str = "a-token-for-this-test";
+
 pub fn repository(path: &str) -> String {
     format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))
 }
@@ -94,9 +96,9 @@ impl Desk {
         error
     }
 
-    /// Starts `migtune ARGUMENTS` on a free port.
+    /// Starts `migtune ARGUMENTS` on a free port. Unless the arguments name another, its token is [`TOKEN`].
     pub fn serve(&self, arguments: &str) -> Server {
-        Server::migtune(self.program(&format!("migtune {arguments}")))
+        Server::migtune_with_token(self.program(&format!("migtune {arguments}")))
     }
 }
 
@@ -147,6 +149,14 @@ impl Server {
         server
     }
 
+    pub fn migtune_with_token(mut command: Command) -> Self {
+        // The server has read the file by the time that it listens.
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, TOKEN).unwrap();
+        command.env("MIGTUNE_TOKEN_FILE", file.path());
+        Self::migtune(command)
+    }
+
     pub fn log(&self) -> String {
         std::fs::read_to_string(self.log.path()).unwrap()
     }
@@ -157,7 +167,7 @@ impl Server {
     }
 
     pub fn post(&self, path: &str, body: impl Into<reqwest::blocking::Body>) -> (u16, Value) {
-        let reply = client().post(format!("{}{path}", self.url)).body(body).send().unwrap();
+        let reply = client().post(format!("{}{path}", self.url)).bearer_auth(TOKEN).body(body).send().unwrap();
         (reply.status().as_u16(), reply.json().unwrap())
     }
 

@@ -52,17 +52,24 @@ spec:
             # The kubelet's socket belongs to root.
             runAsUser: 0
             readOnlyRootFilesystem: true
+            {{- if $own.migMonitor }}
+            privileged: true
+            {{- else }}
             capabilities:
               drop: [ALL]
-              add:
-                {{- if $own.migMonitor }}
-                - SYS_ADMIN
-                {{- end }}
-                {{- if $own.hostProcesses }}
-                - SYS_PTRACE
-                - DAC_READ_SEARCH
-                {{- end }}
-          volumeMounts: [{name: pod-resources, mountPath: /pod-resources, readOnly: true}]
+              {{- if $own.hostProcesses }}
+              add: [SYS_PTRACE, DAC_READ_SEARCH]
+              {{- end }}
+            {{- end }}
+          volumeMounts:
+            - {name: pod-resources, mountPath: /pod-resources, readOnly: true}
+            {{- if $own.migMonitor }}
+            - {name: mig-devices, mountPath: /dev/nvidia-caps}
+            {{- end }}
       volumes:
         - {name: pod-resources, hostPath: {path: {{ quote $own.podResourcesDir }}, type: Directory}}
+        {{- if $own.migMonitor }}
+        # Each slice has device files here. The toolkit copies only those that exist when the container starts.
+        - {name: mig-devices, hostPath: {path: /dev/nvidia-caps, type: DirectoryOrCreate}}
+        {{- end }}
 {{- end }}

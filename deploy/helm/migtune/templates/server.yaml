@@ -4,6 +4,18 @@
 {{- if and (gt (int $own.replicas) 1) (not $own.postgresSecret) }}
 {{- fail "server.replicas above 1 needs server.postgresSecret" }}
 {{- end }}
+{{- $tokenSecret := $own.tokenSecret | default (printf "%s-token" $name) }}
+{{- if not $own.tokenSecret }}
+# An upgrade keeps the token that the first install drew.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: {{ $tokenSecret }}
+  labels: {{- include "migtune.labels" . | nindent 4 }}
+data:
+  token: {{ lookup "v1" "Secret" .Release.Namespace $tokenSecret | dig "data" "token" (randAlphaNum 40 | b64enc) | quote }}
+---
+{{- end }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -51,9 +63,7 @@ spec:
             {{- with $own.retention }}
             - {name: MIGTUNE_RETENTION, value: {{ quote . }}}
             {{- end }}
-            {{- if $own.tokenSecret }}
             - {name: MIGTUNE_TOKEN_FILE, value: /token/token}
-            {{- end }}
             {{- range $own.env }}
             - {{ toJson . }}
             {{- end }}
@@ -67,17 +77,13 @@ spec:
             {{- if not $own.postgresSecret }}
             - {name: data, mountPath: /data}
             {{- end }}
-            {{- if $own.tokenSecret }}
             - {name: token, mountPath: /token}
-            {{- end }}
       volumes:
         - {name: config, configMap: {name: {{ $name }}-targets}}
         {{- if not $own.postgresSecret }}
         - {name: data, persistentVolumeClaim: {claimName: {{ $name }}}}
         {{- end }}
-        {{- with $own.tokenSecret }}
-        - {name: token, secret: {secretName: {{ quote . }}}}
-        {{- end }}
+        - {name: token, secret: {secretName: {{ quote $tokenSecret }}}}
 {{- if not $own.postgresSecret }}
 ---
 apiVersion: v1
