@@ -3,7 +3,7 @@
 use std::{
     borrow::Cow,
     fs::File,
-    io::{Read, read_to_string},
+    io::{self, Read},
     path::Path,
 };
 
@@ -62,9 +62,24 @@ impl<R: Read> Read for Limited<R> {
     }
 }
 
-/// Without its byte order mark.
-pub(crate) fn decoded(input: impl Read) -> std::io::Result<String> {
-    read_to_string(DecodeReaderBytesBuilder::new().build(Limited::new(input, MAX_FILE_MIB)))
+/// The one place where users' bytes become UTF-8. It heeds a byte order mark, and gives U+FFFD for a stray byte.
+pub(crate) fn decoder(input: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new().encoding(Some(encoding_rs::UTF_8)).bom_override(true).strip_bom(true).build(input)
+}
+
+/// `text` has been through [`decoder`], which has replaced the second of gzip's two first bytes.
+pub(crate) fn refuse_gzip(text: &[u8]) -> io::Result<()> {
+    if text.starts_with("\u{1f}\u{fffd}".as_bytes()) {
+        return Err(io::Error::other("it is compressed with gzip; unpack it first, as with `gzip -dc`"));
+    }
+    Ok(())
+}
+
+/// All of a small input.
+pub(crate) fn decoded(input: impl Read) -> io::Result<String> {
+    let text = io::read_to_string(decoder(Limited::new(input, MAX_FILE_MIB)))?;
+    refuse_gzip(text.as_bytes())?;
+    Ok(text)
 }
 
 /// A small file, without its byte order mark.

@@ -14,6 +14,7 @@ mod hardware;
 /// Without the store.
 #[path = "../../src/history"]
 mod history {
+    mod impossible;
     pub mod input;
     mod merge;
     mod packed;

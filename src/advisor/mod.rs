@@ -131,7 +131,10 @@ impl Advisor {
     fn tuners<'a>(&self, groups: &[Group<'a>], extent: &Extent) -> BTreeMap<&'a str, Tuner> {
         let models = groups.iter().map(|group| group.gpu.as_str()).sorted().dedup();
         let gpu = |name: &str| {
-            self.gpu(name).with_memory(|profile| extent.memory_mib.get(&(name.into(), profile.into())).copied())
+            let mut gpu =
+                self.gpu(name).with_memory(|profile| extent.memory_mib.get(&(name.into(), profile.into())).copied());
+            gpu.highest_draw_w = extent.highest_draws.of(name);
+            gpu
         };
         models.map(|name| (name, Tuner::new(gpu(name), &self.prior))).collect()
     }

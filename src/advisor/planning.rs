@@ -101,6 +101,18 @@ struct AtHand<'a> {
     notes: &'a [String],
 }
 
+impl AtHand<'_> {
+    /// The models of the nodes that may be cut. Where no node may be, the site's models.
+    fn models(&self) -> Vec<&str> {
+        let nodes = self.nodes.as_deref().unwrap_or_default();
+        if nodes.is_empty() {
+            let devices = self.site.nodes().iter().flat_map(|node| &node.devices);
+            return devices.filter_map(|devices| devices.gpu.as_deref()).unique().collect();
+        }
+        nodes.iter().flat_map(|node| &node.gpus).map(|gpu| gpu.model.as_str()).unique().collect()
+    }
+}
+
 /// The GPUs at hand: those listed, or those of `--gpus`.
 fn at_hand<'a>(
     listed: Option<Nodes<'a>>,
@@ -123,7 +135,7 @@ fn describe_fleet(plan: &mut Plan, site: &Site, notes: &[String]) {
     let is_seen = matches!(site.listing.source, Some(Source::Telemetry | Source::KubeStateMetrics));
     (plan.today_known, plan.fleet_seen_at) = (site.is_known(), site.listing.seen_at.filter(|_| is_seen).map(show_time));
     plan.site = site.age();
-    plan.notes.extend(site.is_known().then(|| plan.site.to_string()).into_iter().chain(notes.iter().cloned()));
+    plan.notes.extend(site.is_known().then(|| plan.site.origin()).into_iter().chain(notes.iter().cloned()));
     plan.schedulers.extend(site.scheduler.map(String::from));
     fleet::add_site(plan, site);
     plan.cautions.extend(crate::schedulers::slurm::gres::untyped_caution(plan));
@@ -203,7 +215,7 @@ impl Advisor {
         let (rules, fleet) = (rules(how, all, &listed, &prices, &effort), self.checked(&site, &listed, how)?);
         let mut plan = match &wanted {
             Wanted::Counts(counts) => {
-                let demands = self.counted(counts, fleet.nodes.as_deref(), &how.query)?;
+                let demands = self.counted(counts, &fleet.models(), &how.query)?;
                 self.solve(demands, &Vec::new(), fleet, how, &rules)?
             }
             Wanted::Queue(queue, _, extent) => self.plan_runs(Runs { all, extent }, Some(queue), fleet, how, &rules)?,
@@ -214,9 +226,6 @@ impl Advisor {
     }
 
     fn checked<'a>(&self, site: &'a Site, listed: &'a Fleet, how: &PlanQuery) -> Result<AtHand<'a>> {
-        if site.is_known() && listed.nodes.is_empty() {
-            return Err(Error::Input(format!("no node may be cut; see `migtune site`. {}", listed.notes.join(". "))));
-        }
         let mut nodes = site.is_known().then(|| Nodes::from(&listed.nodes));
         if site.listing.source == Some(Source::File) {
             geometry::check(&self.catalog, &listed.nodes)?;
@@ -280,7 +289,8 @@ impl Advisor {
             None => demands::as_they_came(&mut by_model, aim, &mut notes),
         };
         if demands.is_empty() {
-            return Err(Error::NotFound(["there is nothing to plan for".into()].into_iter().chain(notes).join(". ")));
+            let causes = notes.iter().chain(fleet.notes).map(String::as_str);
+            return Err(Error::NotFound(["there is nothing to plan for"].into_iter().chain(causes).join(". ")));
         }
         if queue.is_some() && !has_fleet {
             return Err(Error::Usage("a queue needs the GPUs at hand; give --gpus or --nodes".into()));
@@ -310,15 +320,7 @@ impl Advisor {
         Ok(plan)
     }
 
-    fn counted(&self, counts: &[(String, usize)], fleet: Option<&[Node]>, query: &Query) -> Result<Vec<(Gpu, Demand)>> {
-        let models = fleet
-            .iter()
-            .copied()
-            .flatten()
-            .flat_map(|node| &node.gpus)
-            .map(|gpu| gpu.model.as_str())
-            .unique()
-            .collect_vec();
+    fn counted(&self, counts: &[(String, usize)], models: &[&str], query: &Query) -> Result<Vec<(Gpu, Demand)>> {
         let mut needs: BTreeMap<_, Vec<Need>> = BTreeMap::new();
         for (name, count) in counts {
             let on = |model| {
@@ -326,7 +328,7 @@ impl Advisor {
                     .resolve("", name, Clues { model, ..Clues::default() })
                     .map_err(|e| Error::Usage(format!("the demand for {name:?}: {e}")))
             };
-            let to_choose_from = if query.gpu.is_none() { &models[..] } else { &[] };
+            let to_choose_from = if query.gpu.is_none() { models } else { &[] };
             let possible = to_choose_from.iter().filter_map(|model| on(Some(model)).ok()).unique().collect_vec();
             let (model, profile) = match &possible[..] {
                 [] => on(query.gpu.as_deref().or(models.first().copied()))?,

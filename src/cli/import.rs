@@ -46,7 +46,8 @@ pub(super) async fn run(Arguments { history, gpu, catalog, listed, outside }: Ar
     };
     let site = listed.site(existing.as_ref(), context).await;
     close(existing).await;
-    let (files, mut spool) = (outside.files(Context { site: Some(&site?), ..context })?, Spool::new());
+    let context = Context { site: Some(&site?), ..context };
+    let (files, mut spool) = (outside.files(context)?, Spool::new());
     outside.record(context, |runs| spool.push(&runs)).await?;
     let batches = files.into_iter().flat_map(Runs::into_batches).map(Ok).chain(spool.into_batches()?);
     let store = Store::open(&history.history, true).await?;

@@ -40,7 +40,7 @@ pub(super) struct AdvisorFlags {
     /// Added to a memory peak before it is compared with a profile
     #[arg(long, value_name = "PART", env = "MIGTUNE_HEADROOM", default_value = "10%", value_parser = units::part)]
     headroom: f64,
-    /// Allow 13% for busy neighbours on every slice, which is the most that has been published
+    /// Allow 13% for busy neighbours in slowdown targets too. Every other limit on a slice allows for them anyway
     #[arg(long, env = "MIGTUNE_NEIGHBOUR_ALLOWANCE", alias = "neighbor-allowance")]
     neighbour_allowance: bool,
     /// Curve shapes from `migtune fit-prior`, in place of the built-in ones

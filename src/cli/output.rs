@@ -138,3 +138,8 @@ pub(super) fn percent(part: f64) -> String {
 pub(super) fn site_age(out: &mut dyn Write, age: SiteAge) -> io::Result<()> {
     if age.source.is_some() { writeln!(out, "{age}.") } else { Ok(()) }
 }
+
+/// For a result whose format has no place for the last line of an answer.
+pub(super) fn warn_of_omissions(age: &SiteAge) {
+    age.omissions().for_each(|omission| tracing::warn!("{omission}"));
+}

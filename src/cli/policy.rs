@@ -26,5 +26,6 @@ pub(super) async fn run(Arguments { mut asked, sources }: Arguments) -> Result<(
     let blind = sources.as_of().and_then(|as_of| stale_history(&decided.all, as_of));
     let (policy, text) = advisor.policy(&decided.all, &decided.site, &asked, blind)?;
     policy.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    output::warn_of_omissions(&policy.site);
     output::print(|out| out.write_all(text.as_bytes()))
 }

@@ -86,7 +86,10 @@ pub(super) async fn run(Arguments { mut query, job, length, all_requests, output
         Format::Html => {
             output::print(|out| out.write_all(crate::pages::overview::standalone(shown, &jobs).0.as_bytes()))
         }
-        Format::Csv => output::print(|out| write_csv(out, shown)),
+        Format::Csv => {
+            output::warn_of_omissions(&decided.site.age());
+            output::print(|out| write_csv(out, shown))
+        }
     }
 }
 

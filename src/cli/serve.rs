@@ -19,7 +19,7 @@ use crate::{
     history::Store,
     model::{prices::Prices, snapshot::Snapshot},
     prometheus::page::Metrics,
-    server::{self, Guard, LiveSite, Recording, RecordsFrom, Server, Upkeep},
+    server::{self, Follower, Guard, LiveSite, Recording, RecordsFrom, Server, Upkeep},
 };
 
 /// Cycles that may wait for a slow store. The jobs' totals make up for any that are dropped.
@@ -50,7 +50,7 @@ pub(super) struct Arguments {
     /// How often to write recorded runs and publish the advice
     #[arg(long, value_name = "DURATION", env = "MIGTUNE_RECORD_INTERVAL", default_value = "30s", value_parser = units::interval)]
     record_interval: Duration,
-    /// How far to stay behind Prometheus. A sample that arrives later is lost [default: four record intervals]
+    /// How far to stay behind Prometheus. A sample may arrive up to three hours later than that [default: four record intervals]
     #[arg(long, value_name = "DURATION", env = "MIGTUNE_LAG", value_parser = units::interval)]
     lag: Option<Duration>,
     #[command(flatten)]
@@ -117,7 +117,6 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
         published: &published,
         context: service.advisor.context(arguments.gpu.as_deref()),
         period,
-        lag: arguments.lag.unwrap_or(period * 4),
     };
     // Read before listening, since from then on an outage of the history must not end the server.
     let cursor = recording.cursor_of(&node).await?;
@@ -126,7 +125,10 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
     let record = move |snapshot: &Snapshot, metrics: &Metrics| drop(cycles.try_send(metrics.series(snapshot.at)));
     let feed = async {
         match (&client, sampler, simulated) {
-            (Some(client), ..) => recording.follow(client, arguments.prometheus.start()).await,
+            (Some(client), ..) => {
+                let lag = arguments.lag.unwrap_or(period * 4);
+                Follower::new(&recording, client, arguments.prometheus.start(), lag).run().await;
+            }
             (_, Some(mut sampler), _) => {
                 sampling.run(async || sampler.sample().await, catalog, &published, record).await
             }

@@ -15,6 +15,7 @@ use crate::{
     advisor::query::moment,
     error::{Error, Result},
     history::Store,
+    model::site::SiteAge,
     model::{
         display::{show_duration, show_number},
         site::{Names, Partition},
@@ -119,6 +120,7 @@ fn write(out: &mut dyn Write, report: &SiteReport) -> std::io::Result<()> {
     if !report.partitions.is_empty() {
         writeln!(out, "\n{}", table(["PARTITION", "MAX TIME", "LIMITS"], report.partitions.iter().map(partition_row)))?;
     }
-    writeln!(out, "\n{}.", report.site)?;
+    // The warnings below name what is not settled.
+    writeln!(out, "\n{}.", SiteAge { unsettled: Vec::new(), ..report.site.clone() })?;
     report.warnings.iter().try_for_each(|warning| writeln!(out, "Not settled: {}.", printable(warning)))
 }

@@ -69,7 +69,7 @@ impl Outside {
         let (mut recorder, mut read_until, mut found) = (Recorder::new(since), since, false);
         while read_until < until {
             let runs;
-            (read_until, runs) = backfill.advance(&mut recorder, read_until, until).await?;
+            (read_until, runs) = backfill.advance(&mut recorder, read_until, until, context.site).await?;
             progress.set_position((read_until - since) as u64);
             if !runs.is_empty() {
                 found = true;
@@ -158,7 +158,7 @@ impl Sources {
             sources.push(Runs::from_iter(runs));
             Ok(())
         };
-        self.outside.record(context, keep).await?;
+        self.outside.record(Context { site: Some(&site), ..context }, keep).await?;
         let runs = history::combined(sources);
         let extent = extent.with(&runs);
         Ok((runs, extent, site))

@@ -80,6 +80,9 @@ pub(super) async fn run(Arguments { by, note, notes, length, output, mut query, 
     query.work = None;
     let decided = sources.decide(&advisor, &mut query, Keeping { jobs: false, hours_by: Some(by) }, |_| ()).await?;
     let shown = advisor.shown(&decided.all, &query)?;
+    if note.is_some() || notes.is_some() {
+        output::warn_of_omissions(&decided.site.age());
+    }
     if let Some(folder) = notes {
         return write_notes(&folder, output, &note::to_owners(&shown, |_| true));
     }
@@ -99,7 +102,10 @@ pub(super) async fn run(Arguments { by, note, notes, length, output, mut query, 
             output::site_age(out, usage.site)
         }),
         Format::Json => output::print_json(&usage),
-        Format::Csv => output::print(|out| usage.write_csv(out)),
+        Format::Csv => {
+            output::warn_of_omissions(&usage.site);
+            output::print(|out| usage.write_csv(out))
+        }
         Format::Html => output::print(|out| out.write_all(pages::usage::standalone(&usage, &shown).0.as_bytes())),
     }
 }

@@ -11,7 +11,6 @@ use crate::{
         site::{Offer, Quota, Route, Way},
     },
     schedulers::Scheduler,
-    tuning::codes::Metric,
 };
 
 /// One way to an offer.
@@ -57,9 +56,9 @@ impl Case {
 
     fn route_to(&self, site: &Site, profile: ProfileId, offer: Option<&Offer>) -> Route {
         let route = self.scheduler(site).adapter().route(&self.ask_on(site, profile, offer));
-        let is_timed = self.advice.metric == Metric::DurationS && Some(profile) != self.current();
-        let bound_s = self.candidate(profile).filter(|_| is_timed).map(|slice| slice.bound);
-        let is_cut_off = route.limits.max_time_s.is_some_and(|limit| bound_s > Some(limit));
+        let seconds_needed = self.candidate(profile).and_then(|slice| slice.seconds_needed);
+        let is_over_limit = seconds_needed.zip(route.limits.max_time_s).is_some_and(|(needed, limit)| needed > limit);
+        let is_cut_off = is_over_limit && Some(profile) != self.current();
         Route {
             barred: route.barred.or(is_cut_off.then_some("its partition's time limit could end this job")),
             ..route

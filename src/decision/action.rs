@@ -45,6 +45,8 @@ pub(crate) enum Why {
     /// Its standing has the failure.
     FailedOnSlice,
     ModelNotOnSite,
+    /// This profile would do, and the listing does not settle whether the site has it.
+    Unsettled(ProfileId),
     /// This profile would do, but the site has none.
     NotCut(ProfileId),
     /// This profile would do, but jobs would wait longer for it.
@@ -105,11 +107,20 @@ impl Claim<'_> {
         }
     }
 
+    /// Whether the site has no such device that is settled, but has some that could be it.
+    fn may_be_unsettled(&self, profile: ProfileId, site: &Site) -> bool {
+        let (gpu, name) = (&self.case.gpu, &self.case.gpu[profile].name);
+        site.count(&gpu.name, name) == 0 && site.unsettled_offer(gpu, name).is_some()
+    }
+
     fn ask(&self, current: ProfileId, site: &Site) -> ProfileId {
         let best = self.best(current);
         let is_offered = |profile: &ProfileId| self.access.is_open(*profile);
         if !site.is_known() {
             return best;
+        }
+        if best == current && self.may_be_unsettled(current, site) {
+            return current;
         }
         let settled = self.settled.filter(|_| self.mover().is_some());
         let has_room = |profile: &ProfileId| *profile >= current || !self.never_free.contains(profile);
@@ -123,6 +134,8 @@ impl Claim<'_> {
         let lacks = |profile: ProfileId| site.count(&case.gpu.name, &case.gpu[profile].name) == 0;
         if case.standing.watched.is_some() {
             Some(Why::FailedOnSlice)
+        } else if ask != best && self.may_be_unsettled(best, site) {
+            Some(Why::Unsettled(best))
         } else if site.has_model(&case.gpu.name) && ask > current && lacks(current) && !case.advice.is_at_risk() {
             Some(Why::CurrentIsGone)
         } else if ask == best {
@@ -147,13 +160,14 @@ impl Claim<'_> {
     /// The change of size, and the profile that it is about.
     fn resizing(&self, current: ProfileId, ask: ProfileId, why: Option<Why>) -> (ActionKind, ProfileId) {
         let (case, best) = (self.case, self.best(current));
+        let is_unsure = !case.advice.firm || why == Some(Why::Unsettled(best));
         if case.is_watched() || (ask < current && !case.advice.firm) {
             (ActionKind::Measure, ask)
         } else if ask < current {
             (ActionKind::Move, ask)
         } else if ask > current {
             (ActionKind::Grow, ask)
-        } else if best == current || why == Some(Why::ModelNotOnSite) || (best < current && !case.advice.firm) {
+        } else if best == current || why == Some(Why::ModelNotOnSite) || (best < current && is_unsure) {
             (ActionKind::Keep, current)
         } else {
             (if best < current { ActionKind::MoveAfterRecut } else { ActionKind::Grow }, best)

@@ -1,5 +1,7 @@
 //! Turns the text of a row's cells into a checked run.
 
+use std::cell::Cell;
+
 use arcstr::ArcStr;
 use foldhash::HashMap;
 
@@ -25,6 +27,7 @@ pub(crate) struct RunBuilder<'a> {
     context: Context<'a>,
     mark: DecimalMark,
     devices: HashMap<(ArcStr, ArcStr, Option<u64>), (ArcStr, ArcStr)>,
+    has_warned_of_stray_byte: Cell<bool>,
 }
 
 #[inline]
@@ -61,7 +64,17 @@ fn checked_text(column: &Column, text: &str) -> Result<ArcStr, String> {
 
 impl<'a> RunBuilder<'a> {
     pub fn new(context: Context<'a>, mark: DecimalMark) -> Self {
-        Self { context, mark, devices: HashMap::default() }
+        Self { context, mark, devices: HashMap::default(), has_warned_of_stray_byte: Cell::new(false) }
+    }
+
+    /// Two names that differ only in such a byte become one.
+    fn warn_of_stray_byte(&self, column: &Column, text: &str) {
+        if !text.is_ascii()
+            && text.contains(char::REPLACEMENT_CHARACTER)
+            && !self.has_warned_of_stray_byte.replace(true)
+        {
+            tracing::warn!("the {} {text:?} had a byte that is not UTF-8; save the file as UTF-8", column.name);
+        }
     }
 
     /// `run` may still have the values of the row before.
@@ -102,7 +115,11 @@ impl<'a> RunBuilder<'a> {
     fn value(&self, column: &Column, text: &str) -> Result<Value, String> {
         let no_unit = |_: &str| Err("is not a number".to_string());
         Ok(match column.kind {
-            ColumnKind::Text => Value::Text(checked_text(column, text)?),
+            ColumnKind::Text => {
+                let checked = checked_text(column, text)?;
+                self.warn_of_stray_byte(column, text);
+                Value::Text(checked)
+            }
             ColumnKind::Outcome => Value::Text(outcome(text)?.name().into()),
             ColumnKind::Kind => Value::Text(Kind::named(text)?.name().into()),
             ColumnKind::Sharing => match text.to_ascii_lowercase().replace(['-', '_', ' '], "").as_str() {

@@ -24,14 +24,15 @@ struct Wrapped<'a> {
 
 pub(crate) type Record = Map<String, Value>;
 
-/// Gives `keep` each run in turn. `by_scheduler` reads a record if it is a scheduler's own.
+/// Gives `keep` each run in turn, except those in a scheduler's own records, which `by_scheduler` reads and this returns.
 pub(crate) fn read(
     name: &str,
     text: &str,
     context: Context,
     by_scheduler: impl Fn(&Record) -> Option<Result<Vec<Run>, Fault>>,
     mut keep: impl FnMut(&Run),
-) -> Result<()> {
+) -> Result<Vec<Run>> {
+    let mut of_schedulers = Vec::new();
     let text = &*llm_benchmarks::as_json(text);
     let mut builder = RunBuilder::new(context, DecimalMark::Usual('.'));
     let (mut count, mut has_warned) = (0, false);
@@ -49,27 +50,26 @@ pub(crate) fn read(
             let fields: Map<String, Value> = serde_json::from_str(record.get())
                 .map_err(|e| Error::Input(format!("{}: a run must be a JSON object ({e})", place())))?;
 
-            let found = match by_scheduler(&fields) {
-                Some(found) => found,
-                None if llm_benchmarks::is_result(&fields) => {
-                    llm_benchmarks::run(&fields, &mut builder, context.benchmark).map(|run| vec![run])
+            let wrong = |(column, cause): Fault| Error::Input(format!("{}, column {column}: {cause}", place()));
+            if let Some(runs) = by_scheduler(&fields) {
+                of_schedulers.extend(runs.map_err(wrong)?);
+                continue;
+            }
+            if llm_benchmarks::is_result(&fields) {
+                keep(&llm_benchmarks::run(&fields, &mut builder, context.benchmark).map_err(wrong)?);
+                continue;
+            }
+            if !has_warned {
+                let keys: Vec<_> = fields.keys().map(|key| column_name(key)).collect();
+                if let Some((key, meant)) = near_miss(&keys) {
+                    tracing::warn!("{}, column {key}: is ignored; did you mean {meant}?", place());
+                    has_warned = true;
                 }
-                None => {
-                    let keys: Vec<_> =
-                        if has_warned { Vec::new() } else { fields.keys().map(|key| column_name(key)).collect() };
-                    if let Some((key, meant)) = near_miss(&keys) {
-                        tracing::warn!("{}, column {key}: is ignored; did you mean {meant}?", place());
-                        has_warned = true;
-                    }
-                    run(&fields, &mut builder).map(|run| vec![run])
-                }
-            };
-            let runs =
-                found.map_err(|(column, cause)| Error::Input(format!("{}, column {column}: {cause}", place())))?;
-            runs.iter().for_each(&mut keep);
+            }
+            keep(&run(&fields, &mut builder).map_err(wrong)?);
         }
     }
-    Ok(())
+    Ok(of_schedulers)
 }
 
 pub(crate) fn run(fields: &Record, builder: &mut RunBuilder) -> Result<Run, Fault> {

@@ -3,11 +3,10 @@
 use std::io::{BufReader, Chain, Cursor, Read};
 
 use csv::{ReaderBuilder, StringRecord, Terminator};
-use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 
 use crate::{
     error::{Error, Result},
-    text::Limited,
+    text::{self, Limited},
 };
 
 /// The header, and the numbers that show the decimal mark, are looked for in this many bytes.
@@ -19,7 +18,7 @@ const MAX_TITLE_LINES: usize = 30;
 const MAX_INPUT_MIB: u64 = 768;
 const MAX_ROWS: u64 = 5_000_000;
 
-type Rest<'a> = BufReader<DecodeReaderBytes<Box<dyn Read + 'a>, Vec<u8>>>;
+type Rest<'a> = BufReader<Box<dyn Read + 'a>>;
 /// The head, the rest, and a last line end that the file may lack.
 type Whole<'a> = Chain<Chain<Cursor<Vec<u8>>, Rest<'a>>, &'static [u8]>;
 
@@ -36,6 +35,18 @@ pub(crate) fn column_name(heading: &str) -> String {
     heading.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_")
 }
 
+pub(crate) fn has_column(columns: &[String], name: &str) -> bool {
+    columns.iter().any(|column| column == name)
+}
+
+struct Header {
+    lines_above: u64,
+    /// In bytes.
+    offset: usize,
+    delimiter: u8,
+    columns: Vec<String>,
+}
+
 fn reader<R: Read>(delimiter: u8, line_end: u8, input: R) -> csv::Reader<R> {
     let mut builder = ReaderBuilder::new();
     // sacct, the one source of `|`, does not quote. With one line end named, csv's line count is exact for CRLF too.
@@ -45,38 +56,36 @@ fn reader<R: Read>(delimiter: u8, line_end: u8, input: R) -> csv::Reader<R> {
 
 impl<'a> Source<'a> {
     pub fn new(name: &'a str, input: impl Read + 'a) -> Result<Self> {
-        let input: Box<dyn Read + 'a> = Box::new(Limited::new(input, MAX_INPUT_MIB));
-        let mut rest = BufReader::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input));
+        let mut rest: Rest = BufReader::new(Box::new(text::decoder(Limited::new(input, MAX_INPUT_MIB))));
         let mut head = Vec::new();
         rest.by_ref().take(HEAD).read_to_end(&mut head).map_err(|e| Error::io(name, e))?;
+        text::refuse_gzip(&head).map_err(|e| Error::Input(format!("{name}: {e}")))?;
         Ok(Self { name, head, rest })
     }
 
-    pub fn head(&self) -> std::borrow::Cow<'_, str> {
-        String::from_utf8_lossy(&self.head)
+    /// The beginning, without a character that its end cuts in two.
+    pub fn head(&self) -> &str {
+        self.head.utf8_chunks().next().map_or("", |chunk| chunk.valid())
     }
 
     pub fn text(self) -> Result<String> {
-        std::io::read_to_string(Cursor::new(self.head).chain(self.rest)).map_err(|e| match e.kind() {
-            std::io::ErrorKind::InvalidData => Error::Input(format!("{}: {e}; save it as UTF-8", self.name)),
-            _ => Error::io(self.name, e),
-        })
+        std::io::read_to_string(Cursor::new(self.head).chain(self.rest)).map_err(|e| Error::io(self.name, e))
     }
 
     fn line_end(&self) -> &'static [u8] {
         if self.head.contains(&b'\r') && !self.head.contains(&b'\n') { b"\r" } else { b"\n" }
     }
 
-    /// The lines above, byte offset, delimiter and names of the first line that has the column `key`.
-    fn find_header(&self, key: &str) -> Option<(u64, usize, u8, Vec<String>)> {
+    /// The first line whose names pass `is_header`. A line of one name may be a title, so it is the last resort.
+    fn find_header(&self, is_header: impl Fn(&[String]) -> bool) -> Option<Header> {
         let (mut offset, mut single, line_end) = (0, None, self.line_end()[0]);
         for (lines_above, line) in (0..).zip(self.head.split_inclusive(|b| *b == line_end)).take(MAX_TITLE_LINES) {
             for delimiter in *b",;\t|" {
-                let Some(Ok(record)) = reader(delimiter, line_end, line).into_byte_records().next() else { continue };
-                let names: Vec<_> = record.iter().map(|cell| column_name(&String::from_utf8_lossy(cell))).collect();
-                if names.iter().any(|name| name == key) {
-                    let several = names.iter().filter(|name| !name.is_empty()).count() > 1;
-                    let found = Some((lines_above, offset, delimiter, names));
+                let Some(Ok(record)) = reader(delimiter, line_end, line).into_records().next() else { continue };
+                let columns: Vec<_> = record.iter().map(column_name).collect();
+                if is_header(&columns) {
+                    let several = columns.iter().filter(|name| !name.is_empty()).count() > 1;
+                    let found = Some(Header { lines_above, offset, delimiter, columns });
                     if several {
                         return found;
                     }
@@ -88,14 +97,16 @@ impl<'a> Source<'a> {
         single
     }
 
-    pub fn has_column(&self, key: &str) -> bool {
-        self.find_header(key).is_some()
+    /// What `recognise` makes of the first line that it takes for a header. The rows below have no say.
+    pub fn by_header<T>(&self, recognise: impl Fn(&[String]) -> Option<T>) -> Option<T> {
+        recognise(&self.find_header(|columns| recognise(columns).is_some())?.columns)
     }
 
     /// The table whose header has the column `key`.
     pub fn table(self, key: &str) -> Result<Table<'a>> {
         let name = self.name;
-        let Some((lines_above, offset, delimiter, columns)) = self.find_header(key) else {
+        let header = self.find_header(|columns| has_column(columns, key));
+        let Some(Header { lines_above, offset, delimiter, columns }) = header else {
             return Err(Error::Input(match self.head.trim_ascii() {
                 [] => format!("{name} is empty"),
                 head if head.contains(&0) => format!("{name} is not text; save it as CSV in UTF-8"),
@@ -138,17 +149,6 @@ pub(crate) struct Table<'a> {
 }
 
 impl Table<'_> {
-    /// Each user chooses the encoding of their jobs' names, so in sacct's output a stray byte must not refuse the rest.
-    fn read(&mut self, row: &mut StringRecord) -> csv::Result<bool> {
-        if self.delimiter != b'|' {
-            return self.rows.read_record(row);
-        }
-        let mut bytes = std::mem::take(row).into_byte_record();
-        let found = self.rows.read_byte_record(&mut bytes)?;
-        *row = StringRecord::from_byte_record_lossy(bytes);
-        Ok(found)
-    }
-
     /// The position of a column. Two columns of one name are refused.
     pub fn position(&self, column: &str) -> Result<Option<usize>> {
         let first = self.columns.iter().position(|name| name == column);
@@ -176,51 +176,76 @@ impl Table<'_> {
         Error::Input(format!("{}, line {}, column {column}: {cause}", self.name, self.line))
     }
 
-    /// Reads the next row that holds data: not an empty one, a comment or the header again. False at the end.
-    pub fn next(&mut self, row: &mut StringRecord) -> Result<bool> {
+    /// Whether the row last read ends the input, and has no line end of its own.
+    pub fn row_lacks_line_end(&self) -> bool {
+        let (_, spare_line_end) = self.rows.get_ref().get_ref();
+        spare_line_end.is_empty()
+    }
+
+    fn wrong_row(&self, cause: String) -> Error {
+        Error::Input(format!("{}, line {}: {cause}", self.name, self.line))
+    }
+
+    /// Reads the next row that is neither empty nor a comment, as it stands. False at the end.
+    pub fn next_line(&mut self, row: &mut StringRecord) -> Result<bool> {
         loop {
-            let read = self.read(row);
+            let found = self.rows.read_record(row).map_err(|e| Error::io(self.name, e))?;
             let after = self.rows.position();
             self.line = self.lines_above + (after.line() - 1).max(after.record());
-            let (name, line, width) = (self.name, self.line, self.columns.len());
-            let wrong = |cause: String| Err(Error::Input(format!("{name}, line {line}: {cause}")));
-            match read {
-                Ok(false) => return Ok(false),
-                Ok(true) => {}
-                Err(e) if e.is_io_error() => return Err(Error::io(name, e)),
-                Err(_) => return wrong("this is not UTF-8; save the file as UTF-8".into()),
+            if !found {
+                return Ok(false);
             }
-            if self.rows.position().record() > MAX_ROWS {
-                return wrong(format!("there are over {MAX_ROWS} rows; give them in parts"));
+            if after.record() > MAX_ROWS {
+                return Err(self.wrong_row(format!("there are over {MAX_ROWS} rows; give them in parts")));
             }
             let cells = row.as_slice();
-            if cells.ends_with('\n') && self.rows.get_ref().get_ref().1.is_empty() {
-                let opened = line + 1 - cells.matches('\n').count() as u64;
-                return Err(Error::Input(format!("{name}, line {opened}: a quote is never closed")));
+            if cells.ends_with('\n') && self.row_lacks_line_end() {
+                let opened = self.line + 1 - cells.matches('\n').count() as u64;
+                return Err(Error::Input(format!("{}, line {opened}: a quote is never closed", self.name)));
             }
-            let filled = |cell: &str| !cell.trim().is_empty();
-            let is_comment = cells.starts_with('#') && row.len() != width;
-            let is_header = !cells.bytes().any(|byte| byte.is_ascii_digit())
-                && row.iter().map(column_name).eq(self.columns.iter().map(String::as_str));
-            if !filled(cells) || is_comment || is_header {
-                continue;
+            let is_comment = cells.starts_with('#') && row.len() != self.columns.len();
+            if is_filled(cells) && !is_comment {
+                return Ok(true);
             }
-            if row.len() > width
-                && let Some(column) = self.column_with_delimiter(row)
-            {
-                let mut cells: Vec<_> = row.iter().map(String::from).collect();
-                let text = cells
-                    .drain(column..=column + row.len() - width)
-                    .collect::<Vec<_>>()
-                    .join(&char::from(self.delimiter).to_string());
-                cells.insert(column, text);
-                *row = cells.into();
-            }
-            if row.iter().skip(width).any(filled) {
-                let fix = "quote any value that holds the delimiter";
-                return wrong(format!("{} values under {width} headings; {fix}", row.len()));
-            }
-            return Ok(true);
         }
     }
+
+    /// Whether a row is the header again.
+    pub fn is_header(&self, row: &StringRecord) -> bool {
+        !row.as_slice().bytes().any(|byte| byte.is_ascii_digit())
+            && row.iter().map(column_name).eq(self.columns.iter().map(String::as_str))
+    }
+
+    /// Joins the cells of a free text that holds the delimiter, and refuses any other row that is too wide.
+    pub fn fit_to_header(&self, row: &mut StringRecord) -> Result<()> {
+        let width = self.columns.len();
+        if row.len() > width
+            && let Some(column) = self.column_with_delimiter(row)
+        {
+            let mut cells: Vec<_> = row.iter().map(String::from).collect();
+            let parts: Vec<_> = cells.drain(column..=column + row.len() - width).collect();
+            cells.insert(column, parts.join(&char::from(self.delimiter).to_string()));
+            *row = cells.into();
+        }
+        if row.iter().skip(width).any(is_filled) {
+            let fix = "quote any value that holds the delimiter";
+            return Err(self.wrong_row(format!("{} values under {width} headings; {fix}", row.len())));
+        }
+        Ok(())
+    }
+
+    /// Reads the next row that holds data. False at the end.
+    pub fn next(&mut self, row: &mut StringRecord) -> Result<bool> {
+        while self.next_line(row)? {
+            if !self.is_header(row) {
+                self.fit_to_header(row)?;
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+fn is_filled(cell: &str) -> bool {
+    !cell.trim().is_empty()
 }

@@ -1,6 +1,6 @@
 //! Durations, sizes and times as people write them.
 
-use chrono::{DateTime, NaiveDate, NaiveDateTime};
+use chrono::{DateTime, Local, NaiveDate, NaiveDateTime, TimeDelta};
 
 /// The largest quantity accepted. It keeps products of quantities, and times in milliseconds, far from overflow.
 pub(crate) const MAX_QUANTITY: f64 = 1e15;
@@ -121,10 +121,23 @@ pub(crate) fn timestamp(text: &str) -> Result<i64, String> {
         .or_else(|_| DateTime::parse_from_str(&text.to_uppercase().replacen('T', " ", 1), "%Y-%m-%d %H:%M%#z"));
     let millis =
         zoned.ok().map(|time| time.timestamp_millis()).or_else(unix).or_else(|| Some(naive()?.timestamp_millis()));
-    // From 1990 to 2200: anything else is a two-digit year or a spreadsheet's day number.
+    possible_time(millis)
+}
+
+/// From 1990 to 2200: anything else is a two-digit year or a spreadsheet's day number.
+fn possible_time(millis: Option<i64>) -> Result<i64, String> {
     millis
         .filter(|millis| (631_152_000_000..7_258_118_400_000).contains(millis))
         .ok_or_else(|| "is not a time with the year first; write 2026-03-01T14:00:00Z".into())
+}
+
+/// Epoch milliseconds, from a time in this machine's zone. An hour that comes twice is taken for the first, and one that
+/// the clocks skip goes on from the hour before.
+pub(crate) fn local_time(time: NaiveDateTime) -> Result<i64, String> {
+    let hour = TimeDelta::hours(1);
+    let in_zone = |time: NaiveDateTime| time.and_local_timezone(Local).earliest();
+    let found = in_zone(time).or_else(|| in_zone(time.checked_sub_signed(hour)?)?.checked_add_signed(hour));
+    possible_time(found.map(|time| time.timestamp_millis()))
 }
 
 /// Epoch milliseconds, from an age such as `14d` or a time.

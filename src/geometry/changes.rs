@@ -14,10 +14,9 @@ use crate::{
     model::{
         Site,
         action::Mover,
-        display::show_count,
         plan::{Plan, PlannedGpu, RequestChange},
     },
-    tuning::{Advice, PUBLISHED_SLOWDOWN, tidy},
+    tuning::{Advice, tidy},
 };
 
 /// What a plan has for one GPU model.
@@ -102,18 +101,6 @@ impl<'a> OnModel<'a> {
             gpu_hours: advice.hours.all.unwrap_or(0.0),
         }
     }
-
-    /// Whether it is to run on a slice with less margin than busy neighbours can cost.
-    fn has_thin_margin(&self, claim: &Claim) -> bool {
-        let (advice, profiles) = (&claim.case.advice, self.assigned.get(&claim.case.advice.workload));
-        let served = advice.service.as_ref().zip(profiles).and_then(|(service, profiles)| {
-            let of = |id: &ProfileId| service.options.iter().find(|option| option.profile == self.gpu[*id].name);
-            Some(profiles.iter().filter_map(of).map(|option| option.throughput_bound).sum::<f64>() / service.rate?)
-        });
-        let is_short = served.is_some_and(|part| part < PUBLISHED_SLOWDOWN) && !advice.facts.allows_for_neighbours;
-        let asked = self.profiles_of(claim).first().and_then(|ask| claim.case.candidate(*ask));
-        is_short || asked.is_some_and(|slice| slice.has_thin_margin)
-    }
 }
 
 fn acceptable<'a>(claim: &'a Claim) -> impl Iterator<Item = ProfileId> + 'a {
@@ -122,7 +109,8 @@ fn acceptable<'a>(claim: &'a Claim) -> impl Iterator<Item = ProfileId> + 'a {
 
 /// Lists the requests that must change, the rollout and the nodes to drain.
 pub(crate) fn add_changes(plan: &mut Plan, by_model: &ByModel) {
-    let (mut changes, mut askers, mut thin) = (Vec::new(), Vec::new(), Vec::new());
+    let mut changes = Vec::new();
+    let mut askers = Vec::new();
     let site_after = LazyCell::new(|| plan.site_after());
     for claims in by_model.iter().filter(|claims| !claims.is_empty()) {
         let on_model = OnModel::new(plan, &claims[0].case.gpu);
@@ -137,16 +125,8 @@ pub(crate) fn add_changes(plan: &mut Plan, by_model: &ByModel) {
         for claim in claims.iter().filter(is_planned) {
             let change = on_model.change(claim, &site_after).filter(|_| plan.today_known || plan.gpus_changed > 0);
             askers.push(on_model.asker(claim, change.as_ref()));
-            thin.extend(on_model.has_thin_margin(claim).then_some(&claim.case.advice.workload));
             changes.extend(change);
         }
-    }
-    if let Some(first) = thin.first() {
-        let (workloads, percent) = (show_count(thin.len(), "workload"), 100.0 * (PUBLISHED_SLOWDOWN - 1.0));
-        plan.cautions.push(format!(
-            "For {workloads}, such as {first:?}, a target has less margin than the {percent:.0}% that busy neighbours can \
-             cost; --neighbour-allowance plans for that"
-        ));
     }
     changes.sort_by(|a, b| b.gpu_hours.total_cmp(&a.gpu_hours));
     plan.movers = changes.iter().map(|change| change.moved_by).counts().into_iter().collect();

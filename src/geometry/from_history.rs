@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{
-    Need, Purpose, Rules,
+    MAX_COUNT, Need, Purpose, Rules,
     cuts::{Cuts, Space},
     history::{
         Past,
@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     decision::room::{Counts, History, Replay},
-    error::Result,
+    error::{Error, Result},
     hardware::{Gpu, PerProfile, Profile, ProfileId},
     model::{
         display::show_count,
@@ -85,6 +85,17 @@ fn needs_at(gpu: &Gpu, history: &History, fixed: &PerProfile<usize>, part: f64) 
         _ => of((gpu.whole(), &need.least_instances())),
     });
     fixed.chain(coming).collect()
+}
+
+fn refuse_too_many(gpu: &Gpu, history: &History) -> Result<()> {
+    let at_once = least_instances(&history.concurrent_needs(gpu, 1.0));
+    if at_once > MAX_COUNT {
+        let model = &gpu.name;
+        return Err(Error::Input(format!(
+            "the runs on {model} held {at_once} devices at once; the limit is {MAX_COUNT}"
+        )));
+    }
+    Ok(())
 }
 
 fn seeds(space: &mut Space, past: &Past, fixed: &PerProfile<usize>, budget: Budget) -> Vec<Cuts> {
@@ -162,6 +173,9 @@ impl Planner<'_> {
         self.replays.waits_known |= past.history.has_submissions;
         if self.fleet.is_some() {
             self.leave_out_too_wide(supply, &mut past.history);
+        }
+        refuse_too_many(gpu, &past.history)?;
+        if self.fleet.is_some() {
             self.search(supply, 0, &past, budget);
             return Ok(());
         }

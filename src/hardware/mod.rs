@@ -51,6 +51,9 @@ pub(crate) struct Gpu {
     pub sm_count: Option<u32>,
     pub memory_mib: Option<u32>,
     pub power_w: Option<PowerRange>,
+    /// The most that a busy job has drawn on this model at the site.
+    #[serde(skip)]
+    pub highest_draw_w: Option<f64>,
     #[serde(default)]
     pub profiles: Vec<Profile>,
     #[serde(skip)]
@@ -66,10 +69,20 @@ pub(crate) struct PowerRange {
 }
 
 impl PowerRange {
-    /// How far `watts` is on the way from idle to the limit. Less than idle means a board unlike the catalog's.
-    pub fn part(self, watts: f64) -> Option<f64> {
-        let (idle, limit) = (f64::from(self.idle), f64::from(self.limit));
-        (idle <= watts && idle < limit).then(|| ((watts - idle) / (limit - idle)).min(1.0))
+    pub fn limit_w(self) -> f64 {
+        f64::from(self.limit)
+    }
+
+    /// The catalog has the lowest limit of a model's boards, and no other board's is twice that.
+    pub fn is_possible(self, watts: f64) -> bool {
+        f64::from(self.idle) <= watts && watts <= 2.0 * self.limit_w()
+    }
+
+    /// How far `watts` is on the way from idle to `limit_w`, or 1 beyond that. None if either is not possible.
+    pub fn part(self, watts: f64, limit_w: f64) -> Option<f64> {
+        let idle = f64::from(self.idle);
+        let is_known = self.is_possible(watts) && self.is_possible(limit_w) && idle < limit_w;
+        is_known.then(|| ((watts - idle) / (limit_w - idle)).min(1.0))
     }
 }
 
@@ -160,6 +173,7 @@ impl Gpu {
             sm_count: None,
             memory_mib: None,
             power_w: None,
+            highest_draw_w: None,
             profiles: Vec::new(),
             first_of_size: Vec::new(),
         };
@@ -266,6 +280,15 @@ impl Catalog {
     }
 
     /// A GPU by its exact catalog name.
+    /// Whether one GPU of a model could hold so much memory. Boards of one model differ by a few percent.
+    pub fn could_hold(&self, model: &str, mib: f64) -> bool {
+        const MOST_OF_ANY_GPU_MIB: f64 = 1024.0 * 1024.0;
+        match self.get(model).and_then(|gpu| gpu.memory_mib) {
+            Some(capacity) => mib <= 1.05 * f64::from(capacity),
+            None => mib <= MOST_OF_ANY_GPU_MIB,
+        }
+    }
+
     pub fn get(&self, name: &str) -> Option<&Gpu> {
         self.gpus.iter().find(|gpu| gpu.name == name)
     }

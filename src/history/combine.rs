@@ -1,11 +1,13 @@
 //! Puts several sources of runs together, just as importing them one after another would.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
+use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::{
     Group, Runs, families,
     merge::{identity, job_identity, merged},
+    repeats::with_new_rows,
 };
 use crate::model::Run;
 
@@ -38,16 +40,18 @@ fn without_copies(mut sources: Vec<Vec<Run>>) -> Vec<Run> {
     if sources.len() == 1 {
         return sources.swap_remove(0);
     }
-    let (mut all, mut kept) = (Vec::new(), HashMap::<u128, usize>::default());
-    for mut source in sources {
-        let mut seen = HashMap::<u128, usize>::default();
-        let mut is_new = |identity: u128| {
-            let (seen, kept) = (seen.entry(identity).or_default(), kept.entry(identity).or_default());
-            *seen += 1;
-            std::mem::replace(kept, (*kept).max(*seen)) < *seen
-        };
-        source.retain(|run| job_identity(run).is_some() || is_new(identity(run)));
-        all.append(&mut source);
+    let mut of_jobs = Vec::new();
+    let mut others = IndexMap::<u128, Vec<Run>>::new();
+    for source in sources {
+        let (with_job, mut without_job): (Vec<_>, Vec<_>) =
+            source.into_iter().partition(|run| job_identity(run).is_some());
+        of_jobs.extend(with_job);
+        without_job.sort_by_cached_key(identity);
+        for (identity, rows) in &without_job.iter().chunk_by(|run| identity(run)) {
+            let known = others.entry(identity).or_default();
+            *known = with_new_rows(std::mem::take(known), rows);
+        }
     }
-    all
+    of_jobs.extend(others.into_values().flatten());
+    of_jobs
 }

@@ -2,18 +2,17 @@
 
 use std::{io::Read, path::Path};
 
-use super::zeros;
+use super::{impossible, zeros};
 use crate::{
     error::{Error, Result},
     formats::{
         Context,
         json::{self, Record},
         nvidia_smi_log, perf_analyzer, runs_csv,
-        table::Source,
+        table::{Source, has_column},
     },
     history::Runs,
-    model::Run,
-    schedulers::Scheduler,
+    schedulers::{Scheduler, adapter::TableReader},
 };
 
 /// Reads a file, or standard input for `-`.
@@ -25,38 +24,58 @@ pub(crate) fn read_file(path: &Path, context: Context) -> Result<Runs> {
     read(&path.display().to_string(), file, context)
 }
 
-/// Reads all of `input` or nothing. `name` stands for it in messages.
-pub(crate) fn read(name: &str, input: impl Read, context: Context) -> Result<Runs> {
-    let (mut runs, mut has_open_zeros) = (Runs::default(), false);
-    parse(name, Source::new(name, input)?, context, |run| {
-        has_open_zeros |= zeros::is_open(run);
-        runs.push(run);
-    })?;
-    if !has_open_zeros {
-        return Ok(runs);
-    }
-    let mut runs = runs.into_vec();
-    zeros::settle(&mut runs);
-    Ok(Runs::from_iter(runs))
+enum TableFormat {
+    Runs,
+    PerfAnalyzer,
+    NvidiaSmiLog,
+    Accounting(TableReader),
 }
 
-/// Gives `keep` each run in turn.
-fn parse(name: &str, source: Source, context: Context, keep: impl FnMut(&Run)) -> Result<()> {
+impl TableFormat {
+    fn with_header(columns: &[String]) -> Option<Self> {
+        if has_column(columns, perf_analyzer::KEY_COLUMN) {
+            Some(Self::PerfAnalyzer)
+        } else if has_column(columns, "workload") {
+            Some(Self::Runs)
+        } else if nvidia_smi_log::key_column(columns).is_some() {
+            Some(Self::NvidiaSmiLog)
+        } else {
+            Scheduler::adapters().find_map(|each| each.table_reader(columns)).map(Self::Accounting)
+        }
+    }
+
+    /// With no known header, the runs table's reader says what is missing, unless a scheduler can say more.
+    fn of(source: &Source) -> Result<Self> {
+        if let Some(format) = source.by_header(Self::with_header) {
+            return Ok(format);
+        }
+        match Scheduler::adapters().find_map(|each| each.explain_headless_table(source.head())) {
+            Some(cause) => Err(Error::Input(format!("{} {cause}", source.name))),
+            None => Ok(Self::Runs),
+        }
+    }
+}
+
+/// Reads all of `input` or nothing. `name` stands for it in messages.
+///
+/// A user's own table is taken at its word. A scheduler's records may hold false zeros and impossible readings.
+pub(crate) fn read(name: &str, input: impl Read, context: Context) -> Result<Runs> {
+    let source = Source::new(name, input)?;
+    let mut runs = Runs::default();
+    let mut accounted = Vec::new();
     if source.head().trim_start().starts_with(['[', '{']) {
         let by_scheduler = |record: &Record| Scheduler::adapters().find_map(|each| each.runs_in_json(record, context));
-        return json::read(name, &source.text()?, context, by_scheduler, keep);
+        accounted = json::read(name, &source.text()?, context, by_scheduler, |run| runs.push(run))?;
+    } else {
+        match TableFormat::of(&source)? {
+            TableFormat::Runs => runs_csv::read(source, context, |run| runs.push(run))?,
+            TableFormat::PerfAnalyzer => runs.extend(perf_analyzer::read(name, source, context)?),
+            TableFormat::NvidiaSmiLog => runs.extend(nvidia_smi_log::read(source, context)?),
+            TableFormat::Accounting(read) => accounted = read(source, context)?,
+        }
     }
-    if source.has_column(perf_analyzer::KEY_COLUMN) {
-        return perf_analyzer::read(name, source, context).map(|runs| runs.iter().for_each(keep));
-    }
-    if source.has_column("workload") {
-        return runs_csv::read(source, context, keep);
-    }
-    if nvidia_smi_log::wrote(&source) {
-        return nvidia_smi_log::read(source, context).map(|runs| runs.iter().for_each(keep));
-    }
-    match Scheduler::adapters().find_map(|each| each.table_reader(&source)) {
-        Some(read) => read(source, context).map(|runs| runs.iter().for_each(keep)),
-        None => runs_csv::read(source, context, keep),
-    }
+    impossible::forget(name, &mut accounted, context.catalog);
+    zeros::settle(&mut accounted);
+    runs.extend(accounted);
+    Ok(runs)
 }

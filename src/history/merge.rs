@@ -1,24 +1,42 @@
 //! Decides which rows are one run, and joins them. The result does not depend on their order.
 
+use std::cmp::Reverse;
+
 use itertools::Itertools;
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::{
+    formats::units::MAX_QUANTITY,
     hardware::{FULL, UNKNOWN},
     model::{
         Kind, Outcome, Run,
-        run::{COLUMNS, STILL_RUNNING_MS, Value},
+        run::{COLUMNS, Column, STILL_RUNNING_MS, Value},
         workload::placeholder,
     },
     schedulers::Scheduler,
 };
 
+/// Earlier formats of the history lacked these columns, so a row that was stored without them is still the same run.
+/// `repeats` tells apart the rows that differ in them.
+const DETAILS: [&str; 5] = ["partition", "qos", "gres_type", "disrupted", "power_limit_w"];
+/// migtune changes these after it has stored a run.
+const AMENDED_LATER: [&str; 2] = ["name_from", "cleared"];
+
+pub(super) fn detail_columns() -> impl Iterator<Item = &'static Column> {
+    COLUMNS.iter().filter(|column| DETAILS.contains(&column.name))
+}
+
 /// A hash of a run's values. Empty columns take no part, so adding a column changes no stored identity.
 fn fingerprint(run: &Run) -> u128 {
-    /// A row that was stored without these, or has since been cleared, is still the same run.
-    const LEFT_OUT: [&str; 6] = ["name_from", "cleared", "partition", "qos", "gres_type", "disrupted"];
+    hash_of(
+        run,
+        COLUMNS.iter().filter(|column| !DETAILS.contains(&column.name) && !AMENDED_LATER.contains(&column.name)),
+    )
+}
+
+pub(super) fn hash_of(run: &Run, columns: impl Iterator<Item = &'static Column>) -> u128 {
     let mut bytes = Vec::with_capacity(512);
-    for column in COLUMNS.iter().filter(|column| !LEFT_OUT.contains(&column.name)) {
+    for column in columns {
         match (column.get)(run) {
             Value::Empty => continue,
             Value::Text(text) => bytes.extend(text.as_bytes()),
@@ -32,11 +50,17 @@ fn fingerprint(run: &Run) -> u128 {
     xxh3_128(&bytes)
 }
 
-/// What rows of one job have in common. An undated row has no span, so it joins nothing.
+/// What rows of one job have in common. Only some of them may name its cluster. An undated row has no span, so it
+/// joins nothing.
 pub(super) fn job_identity(run: &Run) -> Option<u128> {
+    job_identity_in(run, "")
+}
+
+/// The identity under which a history of format 4 or earlier stored the job, if it was in this cluster.
+pub(super) fn job_identity_in(run: &Run, cluster: &str) -> Option<u128> {
     run.started_at?;
     let mut bytes = Vec::with_capacity(64);
-    for part in [run.job_id.as_deref()?, run.cluster.as_deref().unwrap_or(""), run.scheduler.as_deref().unwrap_or("")] {
+    for part in [run.job_id.as_deref()?, cluster, run.scheduler.as_deref().unwrap_or("")] {
         bytes.extend(part.as_bytes());
         bytes.push(0xfe);
     }
@@ -62,17 +86,45 @@ pub(crate) fn merged(mut runs: Vec<Run>) -> Vec<Run> {
     runs
 }
 
-/// Joins those rows of one job id whose spans overlap. A requeued job, or a reused id, stays several runs.
+/// Joins those rows of one job id and cluster whose spans overlap. A requeued job, or a reused id, stays several runs.
 pub(super) fn merge_job(mut rows: Vec<Run>) -> Vec<Run> {
-    rows.sort_by_cached_key(|run| (run.started_at, fingerprint(run)));
+    fill_in_clusters(&mut rows);
+    rows.sort_by_cached_key(|run| (run.cluster.clone(), run.started_at, hash_of(run, COLUMNS.iter())));
     let mut groups: Vec<Vec<Run>> = Vec::new();
     for row in rows {
         match groups.last_mut() {
-            Some(group) if reaches(group, &row) => group.push(row),
+            Some(group) if group[0].cluster == row.cluster && reaches(group, &row) => group.push(row),
             _ => groups.push(vec![row]),
         }
     }
     groups.into_iter().filter_map(|group| group.into_iter().reduce(join)).collect()
+}
+
+/// A row that names no cluster takes that of the rows which may be of the same job, if they all name one.
+fn fill_in_clusters(rows: &mut [Run]) {
+    if rows.iter().all(|row| row.cluster.is_some()) {
+        return;
+    }
+    let with_cluster = rows.iter().filter(|row| row.cluster.is_some()).cloned().collect_vec();
+    for row in rows.iter_mut().filter(|row| row.cluster.is_none()) {
+        let mut clusters = with_cluster.iter().filter(|other| may_be_one_job(row, other)).map(|other| &other.cluster);
+        if let Ok(cluster) = clusters.all_equal_value() {
+            row.cluster.clone_from(cluster);
+        }
+    }
+}
+
+/// For two rows with one job id. Some exporters give an owner's number where the scheduler gives the name.
+fn may_be_one_job(a: &Run, b: &Run) -> bool {
+    fn owner_name(run: &Run) -> Option<&str> {
+        run.owner.as_deref().filter(|owner| owner.parse::<u32>().is_err())
+    }
+    let differ = |a: Option<&str>, b: Option<&str>| a.zip(b).is_some_and(|(a, b)| a != b);
+    if differ(a.gpu_uuid.as_deref(), b.gpu_uuid.as_deref()) || differ(owner_name(a), owner_name(b)) {
+        return false;
+    }
+    let (first, second) = if a.started_at <= b.started_at { (a, b) } else { (b, a) };
+    reaches(std::slice::from_ref(first), second)
 }
 
 fn reaches(group: &[Run], next: &Run) -> bool {
@@ -97,10 +149,24 @@ fn joined_kind(a: &Run, b: &Run) -> Option<Kind> {
     rank(a).max(rank(b)).map(|(_, kind)| kind)
 }
 
+/// The higher peak that the device could hold. Where both rows read one device, `seen` says what was not the job's.
+fn joined_peak(seen: &Run, other: &Run, total_mib: Option<f64>) -> Option<f64> {
+    let mut others_peak = other.memory_used_mib.get();
+    if seen.gpu_uuid.is_some() && seen.gpu_uuid == other.gpu_uuid {
+        let background = |run: &Run| run.background_memory_mib.get().unwrap_or(0.0);
+        others_peak = others_peak.map(|mib| (mib + (background(other) - background(seen))).max(0.0));
+    }
+    let most_mib = total_mib.filter(|total| *total > 0.0).unwrap_or(MAX_QUANTITY);
+    seen.memory_used_mib.get().into_iter().chain(others_peak).filter(|mib| *mib <= most_mib).reduce(f64::max)
+}
+
 /// The scheduler's outcome and times win, telemetry's counters win, and finished beats running.
 fn join(a: Run, b: Run) -> Run {
     let seen_for = |run: &Run| run.observed_s.get().or(run.duration_s.get()).map(f64::to_bits);
-    let counter_rank = |run: &Run| (from_telemetry(run), seen_for(run), run.outcome, fingerprint(run));
+    // The recorder learns what else was on a device only after the job has left it.
+    let background = |run: &Run| (run.background_memory_mib.get().map(f64::to_bits), run.counters_doubtful);
+    let counter_rank =
+        |run: &Run| (from_telemetry(run), seen_for(run), run.outcome, background(run), hash_of(run, COLUMNS.iter()));
     let (seen, other) = if counter_rank(&a) >= counter_rank(&b) { (a, b) } else { (b, a) };
 
     let mut run = seen.clone();
@@ -120,10 +186,11 @@ fn join(a: Run, b: Run) -> Run {
         run.gpu = other.gpu.clone();
     }
     run.kind = joined_kind(&seen, &other);
-    if run.monitored_from.is_some() {
+    if seen.monitored_from != other.monitored_from {
         run.monitored_from = seen.counted_from().min(other.counted_from());
     }
-    run.memory_used_mib = [&seen, &other].iter().filter_map(|run| run.memory_used_mib.get()).reduce(f64::max).into();
+    run.background_memory_mib = seen.background_memory_mib;
+    run.memory_used_mib = joined_peak(&seen, &other, run.memory_total_mib.get()).into();
     // A job's nodes are recorded one by one, while its scheduler knows them all.
     run.gpu_count = seen.gpu_count.max(other.gpu_count);
     if from_telemetry(&seen) && seen.observed_s.get().is_none() && seen.duration_s != other.duration_s {
@@ -135,7 +202,7 @@ fn join(a: Run, b: Run) -> Run {
         run.outcome > Outcome::Unknown
             || (run.outcome == Outcome::Unknown && run.counter_source.as_deref().is_some_and(Scheduler::accounts_with))
     };
-    let time_rank = |run: &Run| (settled(run), run.ended_at(), run.outcome, run.started_at);
+    let time_rank = |run: &Run| (settled(run), run.ended_at(), run.outcome, Reverse(run.started_at));
     let last = if time_rank(&seen) >= time_rank(&other) { &seen } else { &other };
     (run.outcome, run.started_at) = (last.outcome, last.started_at);
     run.time_limit_s = last.time_limit_s.get().or(run.time_limit_s.get()).into();
@@ -146,6 +213,12 @@ fn join(a: Run, b: Run) -> Run {
     let began_earlier = first_seen != last.started_at && (!settled(last) || is_attempt(&seen) || is_attempt(&other));
     if let (true, Some(start), Some(end)) = (began_earlier, first_seen, last.ended_at()) {
         (run.started_at, run.duration_s) = (Some(start), ((end - start) as f64 / 1000.0).into());
+    }
+    if run.outcome == Outcome::Ok {
+        // A speed of 0 is from the row in which it had not yet completed.
+        for speed in [&mut run.duration_s, &mut run.throughput, &mut run.latency_ms] {
+            *speed = speed.get().filter(|speed| *speed > 0.0).into();
+        }
     }
     run
 }

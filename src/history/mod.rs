@@ -2,9 +2,11 @@
 
 mod combine;
 mod families;
+mod impossible;
 pub(crate) mod input;
 mod merge;
 mod packed;
+mod repeats;
 mod runs;
 mod spool;
 mod store;

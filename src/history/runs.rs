@@ -14,6 +14,7 @@ use super::{
 use crate::model::{
     Period, Run,
     period::is_ahead,
+    power::HighestDraws,
     site::{TypesSeen, note_type},
 };
 
@@ -25,6 +26,7 @@ pub(crate) struct Runs {
     packed: Packed,
     groups: IndexMap<(ArcStr, ArcStr), Members, RandomState>,
     pub types: TypesSeen,
+    pub highest_draws: HighestDraws,
 }
 
 /// What is known of a group's runs without unpacking them.
@@ -55,6 +57,7 @@ impl Runs {
             None => self.groups.entry((run.workload.clone(), run.gpu.clone())).or_default(),
         };
         note_type(&mut self.types, run);
+        self.highest_draws.note(run);
         members.may_be_renamed |= run.may_be_renamed();
         members.places.push(self.packed.push(run));
         if run.started_at.is_some() {
@@ -62,6 +65,10 @@ impl Runs {
             members.span = members.span.joined(Period::of(run));
             members.last_started_at = members.last_started_at.max(run.started_at);
         }
+    }
+
+    pub fn count(&self) -> usize {
+        self.groups.values().map(|members| members.places.len()).sum()
     }
 
     /// In the order of their first runs.

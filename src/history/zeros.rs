@@ -2,14 +2,10 @@
 
 use foldhash::{HashMap, HashSet};
 
-use crate::{hardware::FULL, model::Run, schedulers::Scheduler};
+use crate::{hardware::FULL, model::Run};
 
 /// Slurm reads a job every 30 seconds, so a short one may have been missed.
 const SURELY_SAMPLED_S: f64 = 300.0;
-
-fn is_from_accounting(run: &Run) -> bool {
-    run.counter_source.as_deref().is_some_and(Scheduler::accounts_with)
-}
 
 fn reads_work(run: &Run) -> bool {
     run.profile == FULL && run.gr_engine_active.get() > Some(0.0)
@@ -57,16 +53,11 @@ fn forget_zeros(run: &mut Run) {
     }
 }
 
-/// Whether a run has a 0 that only the other runs of its file can vouch for.
-pub(super) fn is_open(run: &Run) -> bool {
-    reads_zero(run) && run.counters_doubtful.is_none() && is_from_accounting(run)
-}
-
 /// Marks the zeros in one file of accounting records that are real, and makes the others unknown.
 pub(super) fn settle(runs: &mut [Run]) {
     let gathered = Gathered::new(runs);
     let real: Vec<_> = runs.iter().map(|run| gathered.vouches_for(run)).collect();
-    for (run, is_real) in runs.iter_mut().zip(real).filter(|(run, _)| is_open(run)) {
+    for (run, is_real) in runs.iter_mut().zip(real).filter(|(run, _)| reads_zero(run)) {
         if is_real { run.counters_doubtful = Some(false) } else { forget_zeros(run) }
     }
 }

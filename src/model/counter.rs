@@ -38,6 +38,12 @@ impl Counter {
     }
 }
 
+/// None unless `reading` is from 0 to 1. GPM counts cycles, and overshoots by a rounding error when it is saturated.
+pub(crate) fn possible_ratio(reading: f64) -> Option<f64> {
+    const HIGHEST_ROUNDING: f64 = 1.01;
+    (0.0..=HIGHEST_ROUNDING).contains(&reading).then_some(reading.min(1.0))
+}
+
 /// One value for each [`Counter`]. It is stored by name, so that a counter which is added later starts out empty.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct PerCounter<T>([T; Counter::ALL.len()]);

@@ -5,15 +5,13 @@ use itertools::Itertools;
 
 use super::{
     Run,
-    counter::{Activity, Counter, CounterSource},
+    counter::{Activity, Counter, CounterSource, possible_ratio},
     snapshot::{Board, BoardReading},
 };
 use crate::hardware::{FULL, Gpu, ProfileName};
 
 /// DRAM activity reads about this on a saturated bus (DCGM user guide).
 pub(crate) const DRAM_CEILING: f64 = 0.8;
-/// GPM counts cycles, and a saturated instance overshoots by a rounding error. A reading above this is wrong.
-const HIGHEST_ACTIVITY: f64 = 1.01;
 /// Idle boards in published captures draw up to 19% of their limit, and up to 130 W.
 const WORKING_POWER_PART: f64 = 0.5;
 const WORKING_WATTS: f64 = 250.0;
@@ -51,10 +49,10 @@ fn draws_working_power(watts: Option<f64>, limit: Option<f64>) -> bool {
 }
 
 fn readings_over_range(activity: &Activity) -> usize {
-    activity.values().filter(|value| **value > Some(HIGHEST_ACTIVITY)).count()
+    activity.values().flatten().filter(|value| possible_ratio(**value).is_none()).count()
 }
 
-/// Marks a board's doubtful instances, and clamps their readings to 1. Returns how many were over the range.
+/// Marks a board's doubtful instances, and makes their readings above 1 unknown. Returns how many were above 1.
 pub(crate) fn mark_instances(board: &mut Board, gpu: Option<&Gpu>) -> u64 {
     let mixed_sizes =
         !board.instances.iter().map(|i| ProfileName::parse(&i.profile).map(|name| name.slices)).all_equal();
@@ -72,7 +70,7 @@ pub(crate) fn mark_instances(board: &mut Board, gpu: Option<&Gpu>) -> u64 {
         let reads_low = has_signs && may_read_low(gpu, &instance.profile, source);
         instance.doubtful |= is_dead || is_mute || reads_low || readings_over_range(&activity) > 0;
         over_range += readings_over_range(&activity) as u64;
-        instance.activity = Activity::new(|counter| activity[counter].map(|value| value.min(1.0)));
+        instance.activity = Activity::new(|counter| activity[counter].and_then(possible_ratio));
     }
     over_range
 }
@@ -99,10 +97,18 @@ pub(crate) fn of_recorded_run(signs: &RunSigns, may_read_low: bool) -> bool {
     signs.doubtful_part > DOUBTFUL_PART || (may_read_low && has_signs)
 }
 
-/// A dead profiler reads exactly 0, and an idle instance a little more. A scheduler's accounting has no profiler.
+/// A dead profiler reads exactly 0, and an idle instance a little more.
 fn zero_is_real(run: &Run) -> bool {
-    let by_accounting = run.counter_source.as_deref().is_some_and(|source| CounterSource::named(source).is_none());
-    run.left_gpu_unused() || (by_accounting && run.counters_doubtful == Some(false))
+    let Some(source) = run.counter_source.as_deref() else {
+        // It is from a user's own table, where an empty cell is the way to say "unknown".
+        return true;
+    };
+    match CounterSource::named(source) {
+        Some(CounterSource::Nvml) => true,
+        Some(_) => run.left_gpu_unused(),
+        // A scheduler's accounting has no profiler, and its reader vouches for a real 0.
+        None => run.counters_doubtful == Some(false) || run.left_gpu_unused(),
+    }
 }
 
 /// Whether a run has counters, and they should not be believed. It may come from a file that nobody has judged.

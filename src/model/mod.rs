@@ -9,6 +9,7 @@ pub(crate) mod llm;
 pub(crate) mod period;
 pub(crate) mod plan;
 pub(crate) mod policy;
+pub(crate) mod power;
 pub(crate) mod prices;
 pub(crate) mod request;
 pub(crate) mod run;

@@ -125,7 +125,9 @@ impl Run {
     pub(crate) fn counted_from(&self) -> Option<i64> {
         let start = self.started_at?;
         let seen_from = match (self.monitored_from, self.observed_s.get()) {
-            (Some(first_seen), _) => first_seen,
+            (Some(first_seen), _) if first_seen <= self.ended_at()? => first_seen,
+            // Monitoring cannot have first seen a job after its end.
+            (Some(_), _) => start,
             // The first format of the history has only the time for which a service was watched.
             (None, Some(observed)) if self.outcome == Outcome::Running => self.ended_at()? - (observed * 1000.0) as i64,
             _ => start,

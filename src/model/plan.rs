@@ -419,6 +419,7 @@ impl Plan {
     /// What speaks against applying it as it is.
     pub(crate) fn warnings(&self) -> Vec<String> {
         let mut warnings = self.cautions.clone();
+        warnings.extend(self.site.omissions());
         if self.says_keep() {
             let verdict = if self.gpus_changed > 0 {
                 "The proposal is no better"

@@ -117,6 +117,7 @@ pub(crate) enum Part {
 }
 
 /// What a policy wrote on a job, as `apply_A100-80GB_1g.10gb`. It is valid as a Kubernetes label.
+#[derive(Clone, Copy)]
 pub(crate) struct Mark<'a> {
     pub how: &'static str,
     gpu: &'a str,
@@ -138,6 +139,10 @@ impl<'a> Mark<'a> {
     /// The model that the policy meant, which a slice's own name does not tell.
     pub fn gpu(&self) -> &'a str {
         self.gpu
+    }
+
+    pub fn profile(&self) -> &'a str {
+        self.profile
     }
 
     /// A marked job that waited in vain, dated by its submission.

@@ -30,6 +30,11 @@ pub(crate) fn idle_memory_mib(profile: &str) -> f64 {
     IDLE_MEMORY_MIB * profile.split_once("g.").and_then(|(slices, _)| slices.parse().ok()).unwrap_or(1.0)
 }
 
+/// Whether so many seconds can be a part of the whole. Each may have been rounded.
+fn fits_within(part_s: f64, whole_s: f64) -> bool {
+    part_s <= 1.01 * whole_s + 1.0
+}
+
 /// A number that may be unknown, in half the space of an `Option<f64>`.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Reading(f64);
@@ -329,6 +334,9 @@ run! {
     gap_s: Reading = Seconds,
     wakes: Option<u32> = Count,
     name_from: Option<ArcStr> = Text,
+    power_limit_w: Reading = Amount,
+    lost_s: Reading = Seconds,
+    background_memory_mib: Reading = Mebibytes,
 }
 
 impl Run {
@@ -375,16 +383,14 @@ impl Run {
         !self.shares_device() || self.alone_s.get() > Some(0.0)
     }
 
-    /// Whether it had no memory and no work on its GPU, by readings that are known to be real.
+    /// Whether it had no memory and no work on its GPU. The readers have already dropped the zeros that may be false.
     pub fn left_gpu_unused(&self) -> bool {
         let (Some(mib), Some(busy)) =
             (self.memory_used_mib.get(), self.gr_engine_active.get().or(self.sm_active.get()))
         else {
             return false;
         };
-        // The few MiB of an idle device show that memory is read. An exact 0 needs its source's word.
-        let is_real = self.counters_doubtful.map_or(mib > 0.0, |doubtful| !doubtful);
-        is_real && busy < IDLE && mib <= idle_memory_mib(&self.profile)
+        self.counters_doubtful != Some(true) && busy < IDLE && mib <= idle_memory_mib(&self.profile)
     }
 
     /// The part of its time in which it did no work.
@@ -396,7 +402,8 @@ impl Run {
         // Telemetry can go on naming a job that its scheduler has ended, and then sees an idle device.
         let after_end =
             self.duration_s.get().filter(|length| *length > 0.0).map_or(0.0, |length| (watched - length).max(0.0));
-        Some(((self.idle_s.get()? - after_end) / (watched - after_end)).clamp(0.0, 1.0))
+        let idle = self.idle_s.get().filter(|idle| fits_within(*idle, watched))?;
+        Some(((idle - after_end) / (watched - after_end)).clamp(0.0, 1.0))
     }
 
     /// The part of its time that was in gaps. Where those were not counted, it is the idle time of a mostly idle run.
@@ -406,7 +413,7 @@ impl Run {
         let (Some(idle), Some(watched)) = (self.idle_part(), self.observed_s.get().or(self.duration_s.get())) else {
             return 0.0;
         };
-        match self.gap_s.get() {
+        match self.gap_s.get().filter(|seconds| fits_within(*seconds, watched)) {
             Some(seconds) if watched > 0.0 => (seconds / watched).min(idle),
             None if idle >= MOSTLY_IDLE && idle * watched >= GAP_S => idle,
             _ => 0.0,
@@ -435,14 +442,22 @@ impl Run {
         Some(self.name_from.as_deref()?.split_once(BY_EVIDENCE)?.1)
     }
 
+    /// Its length without the time that did no lasting work. None if either is unknown, or they contradict each other.
+    pub fn lasting_work_s(&self) -> Option<f64> {
+        let (held, lost) = (self.duration_s.get()?, self.lost_s.get()?);
+        (lost <= held).then_some(held - lost)
+    }
+
     /// Whether it says nothing of what the workload usually runs on.
     pub fn is_trial(&self) -> bool {
         self.scheduler.as_deref() == Some(TRIAL)
             || matches!(self.policy.as_deref(), Some(policy::TRIED | policy::NEVER_STARTED))
     }
 
-    /// When it ended or was last seen, in epoch milliseconds.
+    /// When it ended or was last seen, in epoch milliseconds. None if its length would put that centuries away.
     pub fn ended_at(&self) -> Option<i64> {
-        Some(self.started_at? + (self.duration_s.get().unwrap_or(0.0) * 1000.0).round() as i64)
+        const YEAR_2400_MS: i64 = 13_569_465_600_000;
+        let end = self.started_at? + (self.duration_s.get().unwrap_or(0.0) * 1000.0).round() as i64;
+        (end < YEAR_2400_MS).then_some(end)
     }
 }

@@ -181,5 +181,5 @@ pub(crate) fn standalone(usage: &Usage, accounts: &[Account]) -> Markup {
     let body = html! {
         h1 { "Usage" } (actions::list(accounts, |_| None)) (tiles(usage)) (pictures(usage)) section.card { (groups(usage, &all, |name| html! { (name) })) } (moves(usage)) (super::policy::workloads(usage))
     };
-    Frame::alone("Usage", usage.site).around(&body)
+    Frame::alone("Usage", usage.site.clone()).around(&body)
 }

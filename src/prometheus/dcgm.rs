@@ -20,6 +20,8 @@ pub(crate) enum Meaning {
     MemoryReserved,
     MemoryTotal,
     Board(BoardReading),
+    /// The limit that software has set. The one in force may be lower.
+    RequestedPowerLimit,
     /// jobstats: the value is the id of the Slurm job that holds the device.
     JobId,
     /// One job's part of a device that it shares.
@@ -30,6 +32,9 @@ pub(crate) enum Meaning {
 /// dcgm-exporter has no such series. Those of other exporters get these names.
 pub(crate) const OWN_MEMORY: &str = "job_memory_bytes";
 pub(crate) const OWN_UTILIZATION: &str = "job_utilization_percent";
+
+/// From 0 to 1 in dcgm-exporter 4.9. DCGM 4.6 gave this name to the percentage.
+const UTILIZATION_RATIO: &str = "DCGM_FI_DEV_GPU_UTIL_RATIO";
 
 /// Each name, its meaning, and the factor to base units.
 pub(crate) const FIELDS: &[(&str, Meaning, f64)] = &[
@@ -46,8 +51,7 @@ pub(crate) const FIELDS: &[(&str, Meaning, f64)] = &[
     ("DCGM_FI_DEV_DEC_UTIL", Activity(Counter::Decoder), 0.01),
     ("DCGM_FI_DEV_DEC_UTIL_RATIO", Activity(Counter::Decoder), 1.0),
     ("DCGM_FI_DEV_GPU_UTIL", Utilization, 0.01),
-    // A percentage, despite its name.
-    ("DCGM_FI_DEV_GPU_UTIL_RATIO", Utilization, 0.01),
+    (UTILIZATION_RATIO, Utilization, 1.0),
     ("DCGM_FI_DEV_FB_USED", MemoryUsed, MIB),
     ("DCGM_FI_DEV_FB_USED_BYTES", MemoryUsed, 1.0),
     ("DCGM_FI_DEV_FB_FREE", MemoryFree, MIB),
@@ -58,6 +62,10 @@ pub(crate) const FIELDS: &[(&str, Meaning, f64)] = &[
     ("DCGM_FI_DEV_FB_CAPACITY_BYTES", MemoryTotal, 1.0),
     ("DCGM_FI_DEV_POWER_USAGE", Board(BoardReading::Power), 1.0),
     ("DCGM_FI_DEV_BOARD_POWER_WATTS", Board(BoardReading::Power), 1.0),
+    ("DCGM_FI_DEV_ENFORCED_POWER_LIMIT", Board(BoardReading::PowerLimit), 1.0),
+    ("DCGM_FI_DEV_BOARD_POWER_LIMIT_ENFORCED_WATTS", Board(BoardReading::PowerLimit), 1.0),
+    ("DCGM_FI_DEV_POWER_MGMT_LIMIT", RequestedPowerLimit, 1.0),
+    ("DCGM_FI_DEV_BOARD_POWER_LIMIT_REQUESTED_WATTS", RequestedPowerLimit, 1.0),
     ("DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION", Board(BoardReading::Energy), 1e-3),
     ("DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL", Board(BoardReading::Energy), 1.0),
     ("DCGM_FI_DEV_GPU_TEMP", Board(BoardReading::Temperature), 1.0),
@@ -90,12 +98,16 @@ pub(crate) fn is_blank(value: f64) -> bool {
     !(0.0..DOUBLE_BLANK).contains(&value) || (INT32_BLANK..INT32_BLANK + 4.0).contains(&value)
 }
 
+/// NVML's percentage is a whole number. Samples of only 0 and 1 may be either, and as a ratio they err towards busy.
+fn are_percentages(mut samples: impl Iterator<Item = f64> + Clone) -> bool {
+    samples.clone().all(|value| value.fract() == 0.0) && samples.any(|value| (2.0..=100.0).contains(&value))
+}
+
 /// A series' meaning, and its samples in base units without the blanks.
 pub(crate) fn decode(series: &Series) -> Option<(Meaning, impl Iterator<Item = (i64, f64)>)> {
     let &(name, meaning, mut factor) = FIELDS.iter().find(|(name, ..)| name.eq_ignore_ascii_case(series.name()))?;
     let known = || series.samples.iter().filter(|(_, value)| !is_blank(*value));
-    // DCGM 4.6 gave these names to fields that still held percentages.
-    if name.starts_with("DCGM_FI_DEV") && name.ends_with("_RATIO") && known().any(|(_, value)| *value > 1.0) {
+    if name == UTILIZATION_RATIO && are_percentages(known().map(|(_, value)| *value)) {
         factor = 0.01;
     }
     Some((meaning, known().map(move |(at, value)| (*at, value * factor))))
@@ -165,7 +177,14 @@ impl DeviceState {
         activity[Counter::Engine] = activity[Counter::Engine].or(utilization);
         let memory_used = value(MemoryUsed);
         let by_parts = || Some(memory_used? + value(MemoryFree)? + value(MemoryReserved).unwrap_or(0.0));
-        Self { activity, memory_used, memory_total: value(MemoryTotal).or_else(by_parts), profiler_is_dead }
+        let memory_total = value(MemoryTotal).or_else(by_parts);
+        let state = Self { activity, memory_used: None, memory_total, profiler_is_dead };
+        Self { memory_used: memory_used.filter(|bytes| state.could_hold(*bytes)), ..state }
+    }
+
+    /// Some exporters give a total of 0 where they do not know it.
+    pub fn could_hold(&self, bytes: f64) -> bool {
+        self.memory_total.is_none_or(|total| total == 0.0 || bytes <= total)
     }
 }
 
@@ -174,10 +193,17 @@ mod tests {
     use super::{super::exposition::parse, *};
 
     #[test]
+    fn one_wild_sample_does_not_turn_a_ratio_into_a_percentage() {
+        for samples in [&[0.4, 7.0][..], &[0.0, 1.0], &[1.0, 5000.0]] {
+            assert!(!are_percentages(samples.iter().copied()), "{samples:?}");
+        }
+    }
+
+    #[test]
     fn both_generations_give_base_units_and_blanks_give_nothing() {
         let value = |line: &str| decode(&parse(line, 0).unwrap()[0]).unwrap().1.next().map(|sample| sample.1);
         assert_eq!(value("DCGM_FI_DEV_FB_USED 2"), value("DCGM_FI_DEV_FB_USED_BYTES 2097152"));
-        for line in ["dcgm_fi_dev_gpu_util 50", "DCGM_FI_DEV_GPU_UTIL_RATIO 50"] {
+        for line in ["dcgm_fi_dev_gpu_util 50", "DCGM_FI_DEV_GPU_UTIL_RATIO 50", "DCGM_FI_DEV_GPU_UTIL_RATIO 0.5"] {
             assert_eq!(value(line), Some(0.5));
         }
         for blank in ["9223372036854775794", "2147483634", "140737488355330", "NaN", "-1"] {

@@ -11,10 +11,11 @@ pub(crate) const INSTANCES: Family =
 pub(crate) const THROTTLED: Family =
     Family::gauge("migtune_gpu_throttled", "1 while clocks are lowered for this reason");
 pub(crate) const POWER: Family = Family::gauge("migtune_gpu_power_watts", "Power drawn by the whole board");
+pub(crate) const POWER_LIMIT: Family = Family::gauge("migtune_gpu_power_limit_watts", "The power limit in force");
 
 pub(crate) const BOARD: [(BoardReading, Family); 21] = [
     (BoardReading::Power, POWER),
-    (BoardReading::PowerLimit, Family::gauge("migtune_gpu_power_limit_watts", "The power limit in force")),
+    (BoardReading::PowerLimit, POWER_LIMIT),
     (BoardReading::Energy, Family::counter("migtune_gpu_energy_joules_total", "Energy used since the driver loaded")),
     (BoardReading::Temperature, Family::gauge("migtune_gpu_temperature_celsius", "Temperature of the GPU die")),
     (BoardReading::SmClock, Family::gauge("migtune_gpu_sm_clock_hertz", "SM clock")),
@@ -121,7 +122,7 @@ pub(crate) const SOURCE_DURATION: Family =
 pub(crate) const SOURCE_SUCCESS: Family =
     Family::gauge("migtune_source_last_success_timestamp_seconds", "When the source last had no fault");
 pub(crate) const OVER_RANGE: Family =
-    Family::counter("migtune_activity_over_range_total", "Activity readings above 1, which were clamped");
+    Family::counter("migtune_activity_over_range_total", "Activity readings above 1, which were left out");
 pub(crate) const UNMATCHED: Family =
     Family::gauge("migtune_unmatched_devices", "Devices that a scheduler names and the node lacks");
 pub(crate) const UNATTRIBUTED: Family =

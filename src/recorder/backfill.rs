@@ -8,7 +8,7 @@ use super::{Recorder, window};
 use crate::{
     error::{Error, Result},
     formats::Context,
-    model::{Run, counter::Counter, display, period::DAY_MS, site::Listing, snapshot::SIMULATED_UUID},
+    model::{Run, Site, counter::Counter, display, period::DAY_MS, site::Listing, snapshot::SIMULATED_UUID},
     prometheus::{
         Series,
         client::{Client, MAX_REPLY, Metrics, literal},
@@ -86,7 +86,15 @@ impl<'a> Backfill<'a> {
 
     /// Reads the next piece after `from`. Returns where it ends, and the runs to store. After an error the recorder
     /// may have taken in part of the piece, which does no harm when it is read again.
-    pub async fn advance(&mut self, recorder: &mut Recorder, from: i64, until: i64) -> Result<(i64, Vec<Run>)> {
+    ///
+    /// `site` tells the model of a GPU whose series do not.
+    pub async fn advance(
+        &mut self,
+        recorder: &mut Recorder,
+        from: i64,
+        until: i64,
+        site: Option<&Site>,
+    ) -> Result<(i64, Vec<Run>)> {
         let (to, mut series) = loop {
             let to = until.min(from + self.piece_ms);
             // On a large fleet the labels alone are oversized, and a shorter piece would not help.
@@ -105,10 +113,8 @@ impl<'a> Backfill<'a> {
         // What was too large may have been a passing load, so the ceiling doubles again over about seven pieces.
         self.ceiling_ms = (self.ceiling_ms + self.ceiling_ms / 10).min(LONGEST_MS);
         self.piece_ms = next_piece_ms(to - from, series.len(), samples).clamp(SHORTEST_MS, self.ceiling_ms);
-        if !self.found_series
-            && let Some(first) = series.iter().filter_map(|series| Some(series.samples.first()?.0)).min()
-        {
-            if self.storage_begins_at(first).await? {
+        if let Some(first) = series.iter().filter_map(|series| Some(series.samples.first()?.0)).min() {
+            if recorder.has_seen_nothing() && self.storage_begins_at(first).await? {
                 recorder.begins_at(first);
             }
             self.found_series = true;
@@ -126,7 +132,7 @@ impl<'a> Backfill<'a> {
             self.read_llm_servers(recorder, from, to).await?;
         }
         self.found_label |= recorder.has_labelled_job();
-        let mut runs = recorder.harvest(to, to == until, self.context);
+        let mut runs = recorder.harvest(to, to == until, Context { site, ..self.context });
         for (query, read) in Scheduler::adapters().filter_map(|adapter| adapter.never_started(whole_seconds(to - from)))
         {
             runs.extend(self.query(&query, to).await?.iter().filter_map(|series| read(series, self.context)));

@@ -6,6 +6,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    background::Background,
     totals::{Sample, Totals},
     tracks::{Place, Track},
 };
@@ -38,6 +39,14 @@ pub(super) struct Hold {
     pub totals: Totals,
     /// Whether the job is known to have left it.
     pub left: bool,
+    #[serde(default)]
+    pub background: Background,
+}
+
+impl Hold {
+    fn background_memory(&self) -> f64 {
+        self.background.memory(&self.totals, &self.place.profile)
+    }
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -117,7 +126,12 @@ impl OpenJob {
             self.facts.name.learn_from(&track.name);
         }
         if !self.devices.contains_key(&track.device) {
-            let hold = Hold { place: track.place.clone(), totals: Totals::default(), left: false };
+            let hold = Hold {
+                place: track.place.clone(),
+                totals: Totals::default(),
+                left: false,
+                background: Background::default(),
+            };
             self.devices.insert(track.device.clone(), Box::new(hold));
         }
         let Some(held) = self.devices.get_mut(&track.device) else { return };
@@ -213,7 +227,15 @@ impl OpenJob {
             ..Run::default()
         };
         busiest.totals.fill(&mut run, may_read_low);
-        seen.fullest().totals.fill_memory(&mut run);
+        if busiest.background.has_other_work() {
+            run.counters_doubtful = Some(true);
+        }
+        let fullest = seen.fullest();
+        fullest.totals.fill_memory(&mut run, fullest.background_memory());
+        if run.memory_total_mib.get().is_none() {
+            run.memory_used_mib =
+                run.memory_used_mib.get().filter(|mib| context.catalog.could_hold(&run.gpu, *mib)).into();
+        }
         if run.clients.is_some() {
             run.sharing = self.sharing;
         }
@@ -284,15 +306,22 @@ impl<'a> Holds<'a> {
     /// The one with the highest memory peak. Among equals, the busiest.
     fn fullest(&self) -> &'a Hold {
         let all = self.all.iter().copied().chain([self.busiest]);
-        all.max_by_key(|held| held.totals.peak_mib().map(f64::to_bits)).unwrap_or(self.busiest)
+        all.max_by_key(|held| held.totals.peak_mib(held.background_memory()).map(f64::to_bits)).unwrap_or(self.busiest)
     }
+}
+
+/// The one GPU model that the site's listing gives a node. Telemetry may name the node with its domain, or with a port.
+fn model_of_node<'a>(name: &str, context: Context<'a>) -> Option<&'a str> {
+    let site = context.site?;
+    let node = site.node(name).or_else(|| site.node(name.split([':', '.']).next()?))?;
+    node.devices.iter().map(|devices| devices.gpu.as_deref()).all_equal_value().ok().flatten()
 }
 
 /// A name that does not resolve is recorded as unknown, so that the run is not lost.
 fn resolve(held: &Hold, context: Context) -> (arcstr::ArcStr, arcstr::ArcStr) {
-    let Place { product, profile, .. } = &held.place;
-    let clues =
-        Clues { model: context.gpu, memory_mib: held.totals.memory_total.map(|bytes| bytes / MIB), pci_id: None };
+    let Place { product, profile, node, .. } = &held.place;
+    let model = node.as_deref().and_then(|name| model_of_node(name, context)).or(context.gpu);
+    let clues = Clues { model, memory_mib: held.totals.memory_total.map(|bytes| bytes / MIB), pci_id: None };
     let attempts = [(product.as_str(), profile.as_str()), (product, UNKNOWN), (UNKNOWN, profile)];
     let found = attempts.into_iter().find_map(|(gpu, profile)| context.catalog.resolve(gpu, profile, clues).ok());
     found.unwrap_or((UNKNOWN.into(), UNKNOWN.into()))

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Recorder, job::OpenJob};
 use crate::{
     formats::units::MAX_QUANTITY,
-    model::llm::LlmServer,
+    model::{counter::possible_ratio, llm::LlmServer},
     prometheus::{
         Series,
         llm::{Meaning, Scraped},
@@ -59,10 +59,6 @@ impl NewSamples<'_> {
         self.scraped.of(meaning).into_iter().flat_map(believable).filter(|(at, _)| self.times.contains(at))
     }
 
-    fn peak(&self, meaning: Meaning, before: Option<f64>) -> Option<f64> {
-        self.of(meaning).map(|(_, value)| value).chain(before).reduce(f64::max)
-    }
-
     /// A counter that went down was reset by a restart.
     fn growth(&self, counter: &Series) -> f64 {
         let steps = believable(counter).tuple_windows().filter(|(_, (at, _))| self.times.contains(at));
@@ -89,8 +85,10 @@ impl LlmTotals {
     }
 
     fn add_peaks(&mut self, new: &NewSamples) {
-        self.server.peak_use = new.peak(Meaning::CacheUse, self.server.peak_use).map(|part| rounded(part).min(1.0));
-        self.server.peak_running = new.peak(Meaning::Running, self.server.peak_running);
+        let cache_use = new.of(Meaning::CacheUse).filter_map(|(_, part)| possible_ratio(rounded(part)));
+        self.server.peak_use = cache_use.chain(self.server.peak_use).reduce(f64::max);
+        let running = new.of(Meaning::Running).map(|(_, count)| count);
+        self.server.peak_running = running.chain(self.server.peak_running).reduce(f64::max);
     }
 
     fn add_queue(&mut self, new: &NewSamples) {
@@ -124,7 +122,7 @@ impl LlmTotals {
             first_token_ms: mean_ms(Meaning::FirstTokenSeconds, Meaning::FirstTokens),
             between_tokens_ms: mean_ms(Meaning::BetweenTokensSeconds, Meaning::BetweenTokens),
             prefix_hits: per(grown(Meaning::PrefixHits), grown(Meaning::PrefixQueries))
-                .map(|part| part.min(1.0))
+                .and_then(possible_ratio)
                 .or(self.server.prefix_hits),
             ..self.server
         }

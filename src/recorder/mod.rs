@@ -3,6 +3,7 @@
 //! The local sampler's metrics and Prometheus's copy of them go through the same code, so both give the same runs.
 
 pub(crate) mod backfill;
+mod background;
 pub(crate) mod fleet;
 mod gaps;
 mod hosts;
@@ -21,6 +22,7 @@ pub(crate) mod window;
 
 use std::collections::BTreeMap;
 
+use background::Watches;
 use hosts::Hosts;
 use itertools::Itertools;
 use job::{OpenJob, VACATED_MS};
@@ -47,6 +49,8 @@ pub(crate) struct Recorder {
     open: BTreeMap<String, OpenJob>,
     #[serde(default, skip_serializing_if = "Hosts::is_empty")]
     hosts: Hosts,
+    #[serde(default, skip_serializing_if = "Watches::is_empty")]
+    devices: Watches,
 }
 
 fn job_key(cluster: Option<&str>, scheduler: &str, id: &str) -> String {
@@ -56,6 +60,10 @@ fn job_key(cluster: Option<&str>, scheduler: &str, id: &str) -> String {
 impl Recorder {
     pub fn new(since: i64) -> Self {
         Self { since, ..Self::default() }
+    }
+
+    pub fn has_seen_nothing(&self) -> bool {
+        self.open.is_empty() && self.devices.is_empty()
     }
 
     /// Says that nothing from before `first` could have been read.
@@ -104,7 +112,18 @@ impl Recorder {
                 job.changed |= held.left;
             }
         }
+        self.learn_backgrounds(&window);
         self.name_replicas();
+    }
+
+    fn learn_backgrounds(&mut self, window: &Window) {
+        let by_device = self.devices.read(window);
+        for job in self.open.values_mut() {
+            for (device, held) in &mut job.devices {
+                let Some(readings) = by_device.get(device) else { continue };
+                job.changed |= held.background.learn(readings, &held.totals);
+            }
+        }
     }
 
     pub fn has_open_job(&self) -> bool {

@@ -227,6 +227,42 @@ fn slurm_job_exporters_utilisation_is_sm_activity_only_with_dcgm_and_no_job_is_r
 }
 
 #[test]
+fn slurm_job_exporters_slices_take_their_model_from_the_node() {
+    let of = |id: u32, host: &str, gpu: &str, gpu_type: &str| {
+        let labels =
+            format!(r#"slurmjobid="{id}",user="ann",gpu="{gpu}",gpu_type="{gpu_type}",instance="{host}:9798""#);
+        series("slurm_job_memory_usage_gpu", &labels, during(20..=80, 1e9))
+    };
+    let runs = respelt(vec![
+        of(1, "n1", "0", "NVIDIA H100 80GB HBM3"),
+        of(2, "n1", "MIG-a", "1g.10gb"),
+        of(3, "n2", "MIG-b", "1g.10gb"),
+    ]);
+    let devices = runs.iter().map(|run| format!("{} {}", run.gpu, run.profile)).collect_vec();
+    assert_eq!(devices, ["H100-SXM-80GB full", "H100-SXM-80GB 1g.10gb", "unknown 1g.10gb"]);
+}
+
+/// The peak of a job that adds 3,000 MiB from minute 40 to 80 to what its GPU holds anyway.
+fn peak_beside(others_mib: impl Fn(i64) -> f64) -> f64 {
+    let is_held = |minute| (40..=80).contains(&minute);
+    let free = r#"UUID="GPU-a",modelName="NVIDIA A100-SXM4-40GB""#;
+    let all = [
+        series("DCGM_FI_DEV_FB_USED", POD, |minute| is_held(minute).then(|| others_mib(minute) + 3000.0)),
+        series("DCGM_FI_DEV_FB_USED", free, |minute| (!is_held(minute) && minute < 120).then(|| others_mib(minute))),
+    ];
+    let runs = record(&all, 3000);
+    assert_eq!(record(&all, 7), runs);
+    runs.iter().exactly_one().unwrap().memory_used_mib.get().unwrap()
+}
+
+#[test]
+fn only_memory_that_was_there_before_and_after_a_job_is_taken_off_its_peak() {
+    assert_eq!(peak_beside(|_| 20_000.0), 3000.0);
+    assert_eq!(peak_beside(|minute| if minute < 60 { 20_000.0 } else { 0.0 }), 23_000.0);
+    assert_eq!(peak_beside(|minute| if minute > 60 { 20_000.0 } else { 0.0 }), 23_000.0);
+}
+
+#[test]
 fn hami_tells_apart_the_pods_on_one_gpu_and_adds_up_their_containers() {
     let of = |name, pod: &str, container: &str, value| {
         series(

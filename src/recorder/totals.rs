@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::gaps::Gaps;
 use crate::model::{
     Outcome, Run,
-    counter::{Activity, Counter, PerCounter},
+    counter::{Activity, Counter, PerCounter, possible_ratio},
     doubt::{self, RunSigns},
     run::{ENOUGH_ALONE, IDLE, STILL_RUNNING_MS},
     snapshot::MIB,
@@ -30,8 +30,11 @@ pub(crate) struct Sample {
     /// The exporter's own sums for the job: the seconds observed, and each counter over them.
     pub totals: Option<(f64, Activity)>,
     pub memory_used: Option<f64>,
+    /// All that is in use on the device, if `memory_used` includes all of that.
+    pub device_memory: Option<f64>,
     pub memory_total: Option<f64>,
     pub power: Option<f64>,
+    pub power_limit: Option<f64>,
     pub doubtful: bool,
     pub mixed_sizes: bool,
     /// Other jobs on the GPU, and those of them on the same instance.
@@ -87,7 +90,12 @@ pub(crate) struct Totals {
     #[serde(default)]
     pub own_part: Steps,
     power: Mean,
-    peak_memory: f64,
+    #[serde(default)]
+    power_limit: Mean,
+    pub peak_memory: f64,
+    /// The most of that peak which can be something else's: the least that the device held meanwhile.
+    #[serde(default)]
+    pub least_device_memory: f64,
     #[serde(default)]
     memory_was_read: bool,
     pub memory_total: Option<f64>,
@@ -123,6 +131,7 @@ impl Totals {
     pub fn add(&mut self, sample: &Sample) -> bool {
         if self.samples == 0 {
             (self.first_at, self.last_at) = (sample.at, sample.at);
+            self.least_device_memory = sample.device_memory.unwrap_or(0.0);
         } else if sample.at <= self.read_until {
             return false;
         }
@@ -144,19 +153,20 @@ impl Totals {
                 Some((sums[counter]? - before.1[counter].unwrap_or(0.0), seconds - before.0))
             });
             match summed {
-                Some((sum, seconds)) => (seconds > 0.0).then(|| (sum / seconds, seconds)),
-                None => sample.activity[counter].map(|value| (value, held)),
+                Some((_, seconds)) if seconds <= 0.0 => None,
+                Some((sum, seconds)) => Some((possible_ratio(sum / seconds)?, seconds)),
+                None => Some((possible_ratio(sample.activity[counter]?)?, held)),
             }
         };
         let is_mixed = sample.sharers > 0 && !sample.is_own;
         let was_alone = !std::mem::replace(&mut self.had_sharers, is_mixed) && !is_mixed;
         for counter in Counter::ALL {
             let Some((value, seconds)) = reading(counter) else { continue };
-            self.whole[counter].add(value.clamp(0.0, 1.0), seconds);
-            self.alone[counter].add(was_alone.then_some(value.clamp(0.0, 1.0)), seconds);
+            self.whole[counter].add(value, seconds);
+            self.alone[counter].add(was_alone.then_some(value), seconds);
             // A long stretch from before recording began would hide its busy periods.
             if !is_outage((seconds * 1000.0) as i64) {
-                self.period[counter].add(value.clamp(0.0, 1.0), seconds);
+                self.period[counter].add(value, seconds);
             }
         }
         if let Some((busy, seconds)) = reading(Counter::Engine).or(reading(Counter::Sm)) {
@@ -174,6 +184,8 @@ impl Totals {
         self.sharers.add(f64::from(sample.sharers), held);
 
         self.power.add(sample.power, held);
+        self.power_limit.add(sample.power_limit, held);
+        self.least_device_memory = self.least_device_memory.min(sample.device_memory.unwrap_or(0.0));
         self.memory_was_read |= sample.memory_used.is_some();
         self.peak_memory = self.peak_memory.max(sample.memory_used.unwrap_or(0.0));
         self.memory_total = sample.memory_total.filter(|bytes| *bytes > 0.0).or(self.memory_total);
@@ -228,15 +240,19 @@ impl Totals {
         Activity::new(|counter| percentile_95(&closed.busy_periods[counter]).or(mean[counter]))
     }
 
-    /// The peak in MiB. A job that did any work cannot have had none, so that is unknown.
-    pub fn peak_mib(&self) -> Option<f64> {
+    /// The peak in MiB, less the `background` bytes. A job that did any work cannot have had none, so that is unknown.
+    pub fn peak_mib(&self, background: f64) -> Option<f64> {
+        if self.memory_total.is_some_and(|total| self.peak_memory > total) {
+            return None;
+        }
+        let own = self.peak_memory - background;
         let had_none = self.memory_was_read && self.idle.get() == Some(1.0);
-        (self.peak_memory > 0.0 || had_none)
-            .then(|| (self.peak_memory.min(self.memory_total.unwrap_or(f64::MAX)) / MIB).round())
+        (own > 0.0 || had_none).then(|| (own / MIB).round())
     }
 
-    pub fn fill_memory(&self, run: &mut Run) {
-        run.memory_used_mib = self.peak_mib().into();
+    pub fn fill_memory(&self, run: &mut Run, background: f64) {
+        run.memory_used_mib = self.peak_mib(background).into();
+        run.background_memory_mib = (background > 0.0).then(|| (background / MIB).round()).into();
         run.memory_total_mib = self.memory_total.map(|bytes| (bytes / MIB).round()).into();
     }
 
@@ -269,8 +285,9 @@ impl Totals {
         run.counters_doubtful = activity.is_known().then(|| doubt::of_recorded_run(&signs, may_read_low));
         run.idle_s = self.idle.get().map(|_| self.idle.sum.round()).into();
         self.gaps.fill(run, self.idle.seconds);
-        self.fill_memory(run);
+        self.fill_memory(run, 0.0);
         run.power_w = self.power.get().map(f64::round).into();
+        run.power_limit_w = self.power_limit.get().map(f64::round).into();
         run.co_running = self.neighbours.get().map(|mean| mean.round() as u32);
         run.clients = self.sharers.get().map(|mean| 1 + mean.round() as u32).filter(|clients| *clients > 1);
     }

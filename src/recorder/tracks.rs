@@ -14,7 +14,7 @@ use crate::{
         doubt,
         workload::JobName,
     },
-    prometheus::dcgm::DeviceState,
+    prometheus::dcgm::Meaning,
 };
 
 /// What does not change while a job holds a device.
@@ -130,13 +130,26 @@ fn own_activity(job: &JobSeries, company: &Company, of_device: &Activity, at: i6
     let others = company.on_same_device.iter().filter_map(|other| other.utilization.at(at));
     let is_told_apart = count_present(&company.on_same_device, at) > 0 && others.sum::<f64>() + own > 0.0;
     (is_told_apart || !of_device.is_known())
-        .then(|| Activity::new(|counter| (counter == Counter::Engine).then_some(own.min(1.0))))
+        .then(|| Activity::new(|counter| (counter == Counter::Engine).then_some(own)))
+}
+
+/// The watts that a whole GPU draws, and its limit. A slice has neither of its own.
+fn board_power(device: DeviceInWindow, at: i64) -> (Option<f64>, Option<f64>) {
+    /// No board draws this much.
+    const MOST_WATTS: f64 = 5000.0;
+    if device.slot.instance.is_some() {
+        return (None, None);
+    }
+    let is_possible = |watts: &f64| *watts > 0.0 && *watts < MOST_WATTS;
+    let limit = device.gpu.power_limit.at(at).or(device.series.value(Meaning::RequestedPowerLimit, at));
+    (device.gpu.power.at(at).filter(is_possible), limit.filter(is_possible))
 }
 
 fn sample(device: DeviceInWindow, job: &JobSeries, company: &Company, at: i64) -> Sample {
-    let is_instance = device.slot.instance.is_some();
-    let state = DeviceState::new(is_instance, |meaning| device.series.value(meaning, at));
-    let power = if is_instance { None } else { device.gpu.power.at(at).filter(|watts| *watts > 0.0) };
+    let state = device.state_at(at);
+    let (power, power_limit) = board_power(device, at);
+    let own_memory = [job.peak.at(at), job.memory.at(at)].into_iter().flatten().find(|bytes| state.could_hold(*bytes));
+    let memory_used = own_memory.or(state.memory_used);
     // migtune's own exporter has judged its readings already, with the whole GPU in view.
     let judged = device.series.doubtful.at(at).map(|flag| flag > 0.0);
     let sharers = count_present(&company.on_same_device, at);
@@ -148,9 +161,11 @@ fn sample(device: DeviceInWindow, job: &JobSeries, company: &Company, at: i64) -
         activity: own.unwrap_or(state.activity),
         is_own: own.is_some(),
         totals: job.observed.at(at).map(|seconds| (seconds, Activity::new(|counter| job.busy[counter].at(at)))),
-        memory_used: job.peak.at(at).or(job.memory.at(at)).or(state.memory_used),
+        memory_used,
+        device_memory: state.memory_used.filter(|bytes| memory_used.is_some_and(|own| own >= *bytes)),
         memory_total: state.memory_total,
         power,
+        power_limit,
         doubtful: judged.unwrap_or_else(|| state.profiler_is_dead || doubt::of_sample(&state.activity, power)),
         mixed_sizes: judged.is_none() && company.other_sizes.iter().any(|other| other.present.covers(at)),
         neighbours: sharers + count_present(&company.on_other_devices, at),

@@ -17,7 +17,7 @@ use crate::{
     },
     prometheus::{
         Series,
-        dcgm::{self, DeviceLabels, Meaning},
+        dcgm::{self, DeviceLabels, DeviceState, Meaning},
         names, others,
     },
     schedulers::{Scheduler, slurm},
@@ -27,13 +27,21 @@ use crate::{
 /// The names of all series that the recorder reads.
 pub(super) fn series_names() -> Vec<String> {
     let of_use = |meaning| match meaning {
-        Meaning::Board(reading) => reading == BoardReading::Power,
+        Meaning::Board(reading) => matches!(reading, BoardReading::Power | BoardReading::PowerLimit),
         Meaning::OwnMemory | Meaning::OwnUtilization => false,
         _ => true,
     };
     let theirs = dcgm::FIELDS.iter().filter(|(_, meaning, _)| of_use(*meaning));
     let theirs = theirs.flat_map(|(name, ..)| dcgm::spellings(name));
-    let of_device = [names::GPU_INFO, names::POWER, names::INSTANCE_INFO, names::MEMORY_TOTAL, names::DOUBTFUL];
+    let of_device = [
+        names::GPU_INFO,
+        names::POWER,
+        names::POWER_LIMIT,
+        names::INSTANCE_INFO,
+        names::MEMORY_USED,
+        names::MEMORY_TOTAL,
+        names::DOUBTFUL,
+    ];
     let of_job =
         [names::JOB_INFO, names::JOB_START, names::JOB_END, names::JOB_PEAK, names::JOB_TARGET, names::JOB_OBSERVED];
     let counters = Counter::ALL.map(names::activity).into_iter().chain(names::JOB_BUSY.map(|(_, family)| family));
@@ -91,6 +99,7 @@ pub(super) struct GpuSeries {
     pub node: Option<String>,
     pub cluster: Option<String>,
     pub power: Timeline,
+    pub power_limit: Timeline,
     pub devices: BTreeMap<Slot, DeviceSeries>,
 }
 
@@ -171,6 +180,8 @@ impl DeviceSeries {
             Some(&mut self.present)
         } else if metric == names::DOUBTFUL.name {
             Some(&mut self.doubtful)
+        } else if metric == names::MEMORY_USED.name {
+            Some(self.fields.entry(Meaning::MemoryUsed).or_default())
         } else if metric == names::MEMORY_TOTAL.name {
             Some(self.fields.entry(Meaning::MemoryTotal).or_default())
         } else {
@@ -273,6 +284,8 @@ impl Window {
             keep_first(&mut gpu.node, series.label(&["exported_node", "node"]));
         } else if metric == names::POWER.name {
             gpu.power.add(samples.clone());
+        } else if metric == names::POWER_LIMIT.name {
+            gpu.power_limit.add(samples.clone());
         }
         let slot = Slot {
             instance: series.label(&["gpu_instance"])?.parse().ok(),
@@ -312,6 +325,7 @@ impl Window {
         match meaning {
             Meaning::JobId => device.add_job_ids(samples, series, context),
             Meaning::Board(BoardReading::Power) => gpu.power.add(samples),
+            Meaning::Board(BoardReading::PowerLimit) => gpu.power_limit.add(samples),
             Meaning::Board(_) | Meaning::OwnMemory | Meaning::OwnUtilization => {}
             _ => device.fields.entry(meaning).or_default().add(samples),
         }
@@ -349,4 +363,10 @@ pub(super) struct DeviceInWindow<'a> {
     pub gpu: &'a GpuSeries,
     pub slot: &'a Slot,
     pub series: &'a DeviceSeries,
+}
+
+impl DeviceInWindow<'_> {
+    pub fn state_at(&self, at: i64) -> DeviceState {
+        DeviceState::new(self.slot.instance.is_some(), |meaning| self.series.value(meaning, at))
+    }
 }

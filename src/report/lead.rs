@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use crate::{
+    hardware::UNKNOWN,
     model::{
         Site,
         action::{ActionKind, ListedAction, ShownAction},
@@ -81,10 +82,18 @@ fn remarks(all: &[Account]) -> Vec<String> {
     let others = (at_risk.len() > 1).then(|| format!(" and {}", show_count(at_risk.len() - 1, "other workload")));
     let is_unread = |account: &&Account| account.action.kind == ActionKind::Keep && account.advice().activity.is_none();
     let unread: f64 = all.iter().filter(is_unread).filter_map(|account| account.advice().hours.all).sum();
+    let unplaced = all.iter().filter(|account| account.advice().current_profile == UNKNOWN).count();
     let remarks = [
         at_risk.first().map(|first| format!("{first}{} may miss a target.", others.unwrap_or_default())),
         (unread >= 1.0)
             .then(|| format!("No activity was recorded for {}, so waste there cannot be seen.", show_gpu_time(unread))),
+        (unplaced > 0).then(|| {
+            format!(
+                "The hours leave out {} whose runs do not say which profile they had. On Slurm, list each GRES type in \
+                 AccountingStorageTRES.",
+                show_count(unplaced, "workload")
+            )
+        }),
     ];
     remarks.into_iter().flatten().collect()
 }

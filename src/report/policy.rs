@@ -12,7 +12,7 @@ use crate::{
         policy::{Entry, LeftOut, Mode, Policy, Slice},
     },
     schedulers::Scheduler,
-    tuning::{Advice, advice::Candidate, codes::Metric},
+    tuning::{Advice, advice::Candidate},
     usage::{self, Account},
 };
 
@@ -100,12 +100,12 @@ impl Writer<'_> {
     }
 
     fn slice(&self, account: &Account, candidate: &Candidate) -> Option<Slice> {
-        let (advice, profile) = (account.advice(), &candidate.profile);
+        let profile = &candidate.profile;
         let route = account.case.route(&account.site, account.case.gpu.id(profile)?);
         let models = self.site.offers.iter().filter(|offer| offer.has(profile)).map(|offer| &offer.gpu);
         Some(Slice {
             profile: profile.clone(),
-            bound_s: if advice.metric == Metric::DurationS { candidate.bound.ceil() } else { 0.0 },
+            bound_s: candidate.seconds_needed.map_or(0.0, f64::ceil),
             is_ambiguous: !models.into_iter().all_equal(),
             ask: route.ask.clone(),
             partition: route.partition.clone(),

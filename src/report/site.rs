@@ -70,14 +70,10 @@ pub(crate) fn unlisted_types<'a>(site: &'a Site, declared: &'a [(String, String)
 }
 
 fn warnings(site: &Site) -> Vec<String> {
-    let unsettled = site.offers.iter().filter(|offer| offer.gpu.is_none() || offer.profile.is_none());
-    let notes = unsettled.filter_map(|offer| {
-        Some(format!("{}: {}", if offer.ask.is_empty() { "untyped GPUs" } else { &offer.ask }, offer.note.as_ref()?))
-    });
     let lacks_limits = site.offers.iter().any(|offer| offer.way == Way::Gres) && site.listing.partitions.is_empty();
     let limits = "the partitions' limits are not known, so the policy moves no job to another partition; \
                   add what `scontrol -a show partitions` prints";
-    notes.unique().chain(lacks_limits.then(|| limits.into())).collect()
+    site.open_questions().into_iter().chain(lacks_limits.then(|| limits.into())).collect()
 }
 
 impl SiteReport {

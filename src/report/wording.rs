@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// What the owner of a workload that shrinks must not miss.
-const VITAL: [Code; 5] = [Code::Bursts, Code::NotFirm, Code::ThinMargin, Code::PrefixHits, Code::TargetUnmeasurable];
+const VITAL: [Code; 4] = [Code::Bursts, Code::NotFirm, Code::PrefixHits, Code::TargetUnmeasurable];
 
 impl Advice {
     /// The place of the reason that sets it apart. That a profile meets the target is true of all advice.
@@ -82,6 +82,13 @@ impl Account {
             }
             Why::ModelNotOnSite => (Code::NotOnSite, format!("the site has no {}", advice.gpu)),
             Why::CurrentIsGone => (Code::NotOnSite, format!("the site has no {}, so {today}", advice.current_profile)),
+            Why::Unsettled(best) => {
+                let question = self.site.unsettled_offer(&self.case.gpu, name(best))?.open_question()?;
+                (
+                    Code::SiteUnsettled,
+                    format!("a {} would do, and the site may have one, so settle {question}", name(best)),
+                )
+            }
             Why::NotCut(best) if self.site.offers_of(&advice.gpu).any(|offer| offer.has(name(best))) => {
                 (Code::NotCutYet, format!("every {} is down, drained or cordoned, so {today}", name(best)))
             }

@@ -91,8 +91,13 @@ pub(crate) trait Adapter {
         &[]
     }
 
-    /// What reads `source`, if that is a table of its accounting records.
-    fn table_reader(&self, _source: &Source) -> Option<TableReader> {
+    /// What reads a table with these columns, if that is a table of its accounting records.
+    fn table_reader(&self, _columns: &[String]) -> Option<TableReader> {
+        None
+    }
+
+    /// What is wrong with a text that has no known header, if it looks like its accounting records.
+    fn explain_headless_table(&self, _text: &str) -> Option<String> {
         None
     }
 

@@ -5,7 +5,7 @@ use std::{cell::OnceCell, fs::File, io::Read, path::PathBuf};
 use procfs::{FromRead, process::Stat};
 
 use super::{names::stable, python};
-use crate::text::bounded;
+use crate::text::{bounded, decoded};
 
 const MAX_ENTRY: u64 = 256 << 10;
 /// Programs that start one process for each GPU of a job.
@@ -13,9 +13,7 @@ const LAUNCHERS: [&str; 9] =
     ["python", "torchrun", "pt_", "accelerate", "deepspeed", "mpirun", "mpiexec", "orted", "prte"];
 
 pub(crate) fn read_bounded(file: File) -> std::io::Result<String> {
-    let mut bytes = Vec::new();
-    file.take(MAX_ENTRY).read_to_end(&mut bytes)?;
-    Ok(String::from_utf8_lossy(&bytes).into())
+    decoded(file.take(MAX_ENTRY))
 }
 
 pub(crate) fn user_name(uid: u32) -> String {

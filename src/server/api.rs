@@ -23,8 +23,8 @@ use crate::{
     usage::By,
 };
 
-/// Lines, or JSON objects, in one body.
-const MAX_ROWS: usize = 200_000;
+/// In one body.
+const MAX_RUNS: usize = 200_000;
 const HEAVY_BODY: usize = 1 << 20;
 
 pub(super) type Shared = State<Arc<Server>>;
@@ -73,18 +73,16 @@ pub(super) async fn add_runs(State(service): Shared, raw: RawQuery, headers: Hea
         [(name, model)] if name == "gpu" => Some(model.clone()),
         _ => return Err(Error::Usage("the only parameter here is gpu".into()).into()),
     };
-    if b"\n\r{".iter().any(|mark| body.iter().filter(|byte| *byte == mark).count() > MAX_ROWS + 1) {
-        return Err(Refusal(
-            StatusCode::PAYLOAD_TOO_LARGE,
-            format!("the body has over {MAX_ROWS} rows; send it in parts"),
-        ));
-    }
     let _turn = service.turn(body.len() > HEAVY_BODY).await?;
     let site = service.site().await?;
     let read = move |service: &Server| {
         input::read("the body", &body[..], Context { site: Some(&site), ..service.advisor.context(gpu.as_deref()) })
     };
     let runs = service.compute(None, read).await?;
+    if runs.count() > MAX_RUNS {
+        let cause = format!("the body has over {MAX_RUNS} runs; send it in parts");
+        return Err(Refusal(StatusCode::PAYLOAD_TOO_LARGE, cause));
+    }
     Ok(Json(service.store.add(runs.into_batches().map(Ok)).await?))
 }
 

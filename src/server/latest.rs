@@ -66,10 +66,10 @@ impl Cache {
 
     /// The workloads whose advice depends on the rest of the history, where that has changed.
     fn outdated_by(&self, extent: &Extent) -> impl Iterator<Item = String> {
-        let (other_models, later) = (
-            (&extent.models, &extent.memory_mib) != (&self.extent.models, &self.extent.memory_mib),
-            extent.last_seen_at != self.extent.last_seen_at,
-        );
+        let other_models = extent.models != self.extent.models
+            || extent.memory_mib != self.extent.memory_mib
+            || extent.highest_draws != self.extent.highest_draws;
+        let later = extent.last_seen_at != self.extent.last_seen_at;
         let was_live = |all: &[Fitted]| all.iter().any(|fitted| fitted.case.demand.is_live);
         let outdated = self.by_workload.iter().filter(move |(_, all)| other_models || (later && was_live(all)));
         outdated.map(|(name, _)| name.clone())

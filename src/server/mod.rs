@@ -3,6 +3,7 @@
 mod advice_metrics;
 mod api;
 mod demo;
+mod following;
 mod guard;
 mod in_flight;
 mod latest;
@@ -23,6 +24,7 @@ mod usage;
 mod usage_metrics;
 
 pub(crate) use demo::simulate_week;
+pub(crate) use following::Follower;
 pub(crate) use guard::Guard;
 pub(crate) use recording::Recording;
 pub(crate) use service::{RecordsFrom, Server};

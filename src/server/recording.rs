@@ -1,4 +1,4 @@
-//! Records runs in the background, from this node or by following Prometheus.
+//! Records this node's runs in the background. `following` does the same for Prometheus.
 
 use std::time::{Duration, Instant};
 
@@ -13,11 +13,11 @@ use crate::{
     formats::Context,
     history::{Cursor, Store},
     model::Run,
-    prometheus::{Series, client::Client},
-    recorder::{Recorder, backfill::Backfill},
+    prometheus::Series,
+    recorder::Recorder,
 };
 
-fn now() -> i64 {
+pub(super) fn now() -> i64 {
     chrono::Utc::now().timestamp_millis()
 }
 
@@ -33,57 +33,18 @@ pub(crate) struct Recording<'a> {
     pub context: Context<'a>,
     /// How often runs are written.
     pub period: Duration,
-    /// How far to stay behind Prometheus, since its newest samples may still be on their way.
-    pub lag: Duration,
 }
 
 impl Recording<'_> {
-    fn report(&self, health: &mut Health, source: &'static str, started: Instant, outcome: Result<()>) {
+    pub(super) fn report(&self, health: &mut Health, source: &'static str, started: Instant, outcome: Result<()>) {
         health.note(source, started, outcome.err().map(|error| error.to_string()));
         self.published.set_sources(source, health.sources.clone());
     }
 
-    /// Never returns. The cursor is in the store, so it catches up after any outage, and replicas take turns.
-    pub async fn follow(&self, client: &Client, since: i64) {
-        let (mut health, mut ticks) = (Health::default(), ticks(self.period));
-        let mut backfill = Backfill::new(client, self.context);
-        loop {
-            ticks.tick().await;
-            let started = Instant::now();
-            let outcome =
-                self.catch_up(&mut backfill, &client.source(), since, now() - self.lag.as_millis() as i64).await;
-            if outcome.is_ok() && health.sources.is_empty() && !backfill.found_series {
-                tracing::warn!("{}", backfill.nothing_found(since, now()));
-            }
-            if health.sources.is_empty() {
-                backfill.check_label();
-            }
-            self.report(&mut health, "prometheus", started, outcome);
-        }
-    }
-
     /// Where the recording of a source left off. A new source begins at `since`.
-    async fn cursor(&self, source: &str, since: i64) -> Result<Cursor> {
+    pub(super) async fn cursor(&self, source: &str, since: i64) -> Result<Cursor> {
         let stored = self.store.cursor(source).await?;
         Ok(stored.unwrap_or_else(|| Cursor { read_until: since, recorder: Recorder::new(since) }))
-    }
-
-    async fn catch_up(&self, backfill: &mut Backfill<'_>, source: &str, since: i64, until: i64) -> Result<()> {
-        let mut cursor = self.cursor(source, since).await?;
-        while cursor.read_until < until {
-            let from = cursor.read_until;
-            let runs;
-            (cursor.read_until, runs) = backfill.advance(&mut cursor.recorder, from, until).await?;
-            if !self.store.record(source, Some(from), &cursor, &runs).await? {
-                break;
-            }
-        }
-        let is_known = self.site.last().is_known();
-        let last_run_at = self.store.extent().await?.last_seen_at;
-        self.site.observe(
-            backfill.last_fleet(if is_known { until } else { since }, until, last_run_at).await?.unwrap_or_default(),
-        );
-        Ok(())
     }
 
     /// Where a node's recorder left off.

@@ -52,10 +52,17 @@ impl Upkeep {
     async fn publish(&self, service: &Arc<Server>, replan: &mut Replan) -> Result<(), Refusal> {
         let (started, all, published) =
             (Instant::now(), service.latest(service.site().await?).await?.all, &service.published);
-        published.set("advice", advice_metrics::workloads(&all, self.max_workloads, service.is_simulated()));
-        published.set("site", advice_metrics::site(&service.site.last()));
-        published.set("policy", policy_metrics::status(&service.policy_status(&all)));
-        published.set("usage", usage_metrics::usage(&all, &service.advisor.prices));
+        let (shown, max_workloads) = (all.clone(), self.max_workloads);
+        // On another thread, so that a panic over a stored run fails this round and not the server.
+        let publish = move |service: &Server| {
+            let published = &service.published;
+            published.set("advice", advice_metrics::workloads(&shown, max_workloads, service.is_simulated()));
+            published.set("site", advice_metrics::site(&service.site.last()));
+            published.set("policy", policy_metrics::status(&service.policy_status(&shown)));
+            published.set("usage", usage_metrics::usage(&shown, &service.advisor.prices));
+            Ok(())
+        };
+        service.compute(None, publish).await?;
         let has_fleet = service.site().await?.is_known();
         if !all.is_empty() && (started >= replan.at || (has_fleet && !replan.had_fleet)) {
             service.fresh_plan().await?;

@@ -45,7 +45,8 @@ impl DcgmExporter {
         let fetch =
             async { bounded_body(self.http.get(self.url.clone()).send().await?.error_for_status()?, MAX_PAGE).await };
         let page = fetch.await.map_err(|e: Failure| e.to_string());
-        let boards = page.and_then(|page| boards(&exposition::parse(&String::from_utf8_lossy(&page), 0)?));
+        let text = page.and_then(|page| crate::text::decoded(&page[..]).map_err(|e| e.to_string()));
+        let boards = text.and_then(|text| boards(&exposition::parse(&text, 0)?));
         boards.map_err(|cause| format!("{}: {cause}", redacted(&self.url)))
     }
 }
@@ -116,7 +117,7 @@ fn instance(uuid: &str, id: Option<u32>, series: &[&Series]) -> Instance {
     // Newer versions give each pod its own memory, and older ones repeat the device's.
     let job = |(name, of_job): (JobName, Vec<&Series>)| {
         let memory = if memory_is_read { value(&of_job, Meaning::MemoryUsed) } else { None };
-        Job { name, memory, ..Job::default() }
+        Job { name, memory: memory.filter(|bytes| state.could_hold(*bytes)), ..Job::default() }
     };
     Instance {
         id,

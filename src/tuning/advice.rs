@@ -65,8 +65,6 @@ pub(crate) struct Facts {
     pub has_unchecked_target: bool,
     pub has_own_deadline: bool,
     pub is_llm_server: bool,
-    /// Whether its bounds include the published cost of busy neighbours.
-    pub allows_for_neighbours: bool,
     /// For the site's track record, if it has run on both a whole GPU and a slice.
     pub overshoot: Option<f64>,
 }
@@ -149,9 +147,9 @@ pub struct Candidate {
     pub(crate) part_savable: Option<f64>,
     #[serde(skip)]
     pub(crate) is_a_hopeful_trial: bool,
-    /// Whether busy neighbours could cost more than its margin to a deadline.
+    /// The least time limit under which a job may be sent there. It allows for busy neighbours.
     #[serde(skip)]
-    pub(crate) has_thin_margin: bool,
+    pub(crate) seconds_needed: Option<f64>,
     /// What to start an LLM server with here.
     #[serde(skip)]
     pub(crate) engine_flags: Option<Box<Request>>,

@@ -26,7 +26,6 @@ use std::collections::BTreeMap;
 pub(crate) use advice::Advice;
 pub(crate) use evidence::anchors::anchors;
 pub(crate) use forecast::{
-    neighbours::PUBLISHED_SLOWDOWN,
     prior::Prior,
     refit::{self, MeasuredCurve},
     refit_need,

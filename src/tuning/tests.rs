@@ -226,7 +226,7 @@ fn slowdown_does_not_ratchet_down() {
 
 #[test]
 fn work_scales_a_short_run_to_the_real_job() {
-    let options = Options { work: Some(100.0), ..within(7200.0) };
+    let options = Options { work: Some(100.0), ..within(7700.0) };
     let advice = advise_with("profile,duration_s,work; full,60,2; 1g.5gb,65,1", None, options.clone());
     assert_eq!((advice.candidates[0].estimate, gist(&advice).as_str()), (6500.0, "shrink 1g.5gb smallest"));
     assert_eq!(gist(&advise_with("profile,duration_s; full,60", None, options)), "unsizable - work-unknown");
@@ -245,9 +245,54 @@ fn one_name_for_different_jobs_is_never_faster_on_less() {
 fn doubtful_counters_never_shrink_a_job() {
     let table = "profile,duration_s,memory_used_mib,gr_engine_active,dram_active,counters_doubtful; 7g.40gb,99,900,";
     assert_eq!(advise(&format!("{table}0.08,0.01,")).verdict, Verdict::Shrink);
-    for lie in ["0.08,0.45,", "0.08,0.01,true", "0,0,", "0.08,0.01,; 7g.40gb,99,900,0.98,0.4,"] {
+    for lie in ["0.08,0.45,", "0.08,0.01,true", "0.08,0.01,; 7g.40gb,99,900,0.98,0.4,"] {
         assert_eq!(advise(&format!("{table}{lie}")).verdict, Verdict::Keep, "{lie}");
     }
+}
+
+#[test]
+fn a_zero_is_believed_unless_a_profiler_read_it() {
+    let from = |source: &str| {
+        advise(&format!("profile,duration_s,memory_used_mib,gr_engine_active,counter_source; full,99,900,0,{source}"))
+            .verdict
+    };
+    assert_eq!(["", "nvml", "dcgm"].map(from), [Verdict::Shrink, Verdict::Shrink, Verdict::Keep]);
+}
+
+/// Light jobs on a whole GPU, one on each day, from their minutes and their time limits in minutes.
+fn within_limits(jobs: &[(u32, u32)]) -> Advice {
+    let row =
+        |(day, (minutes, limit)): (u32, &(u32, u32))| format!("; full,{minutes}m,{limit}m,2026-01-{day:02},900,0.01");
+    let rows: String = (1..).zip(jobs).map(row).collect();
+    advise(&format!("profile,duration_s,time_limit_s,started_at,memory_used_mib,sm_active{rows}"))
+}
+
+#[test]
+fn each_run_is_held_against_its_own_time_limit() {
+    let verdict = |jobs: &[(u32, u32)]| within_limits(jobs).verdict;
+    assert_eq!(verdict(&[(400, 800), (40, 80), (4, 8)]), Verdict::Shrink);
+    assert_eq!(verdict(&[(400, 410), (40, 80), (4, 8)]), Verdict::Keep);
+    assert_eq!(verdict(&[(4, 4), (40, 80), (400, 800)]), Verdict::Keep);
+}
+
+#[test]
+fn one_long_run_among_many_must_still_end_within_the_limit() {
+    let usual = [(60, 480); 20];
+    assert_eq!(within_limits(&usual).verdict, Verdict::Shrink);
+    assert_eq!(within_limits(&[&[(470, 480)], &usual[..]].concat()).verdict, Verdict::Keep);
+}
+
+#[test]
+fn a_limit_that_was_raised_for_good_holds_for_the_earlier_runs_too() {
+    assert_eq!(within_limits(&[(60, 64), (60, 120), (60, 120), (60, 120)]).verdict, Verdict::Shrink);
+}
+
+#[test]
+fn a_time_limit_allows_for_busy_neighbours() {
+    let roomy = within_limits(&[(100, 1000)]);
+    let on_largest_slice = roomy.candidate("4g.20gb").unwrap();
+    assert!(on_largest_slice.bound > 1.13 * on_largest_slice.estimate);
+    assert_eq!([112, 125].map(|limit| within_limits(&[(100, limit)]).verdict), [Verdict::Keep, Verdict::Shrink]);
 }
 
 #[test]
@@ -354,7 +399,7 @@ fn a_run_that_outlasts_the_finished_ones_blocks_a_shrink() {
         let table = format!(
             "profile,duration_s,outcome,started_at,memory_used_mib; full,600,ok,2026-01-01,900; full,{seconds},running,2026-01-02,900"
         );
-        gist(&advise_with(&table, None, within(7200.0)))
+        gist(&advise_with(&table, None, within(8200.0)))
     };
     assert_eq!([300, 6500].map(after), ["shrink 1g.5gb smallest", "keep full running-long"]);
 }

@@ -42,7 +42,7 @@ impl Tuner {
 
     /// `recorded` are one workload's runs on this GPU model. `from_file` is its entry in the targets file.
     pub fn recommend(&self, recorded: &[&Run], from_file: Option<&Target>, options: &Options) -> Advice {
-        let workload = Workload::new(recorded, from_file, options);
+        let workload = Workload::new(&self.gpu, recorded, from_file, options);
         let (runs, traits) = (&workload.runs(), workload.traits);
         let held = current_use(&self.gpu, runs);
         let blank = self.without_advice(recorded, runs, held.map_or(FULL, |held| held.profile), traits, options);
@@ -113,7 +113,7 @@ impl Tuner {
                 leaves_gpu_unused: traits.leaves_gpu_unused && may_be_waste,
                 idleness: idleness::of(&self.gpu, recorded, options.period).filter(|_| may_be_waste),
                 shares_device: traits.shared_part.is_some() || current_profile == SHARD,
-                takes_several_attempts: traits.longest_last_attempt_s.is_some(),
+                takes_several_attempts: traits.takes_several_attempts,
                 has_own_deadline: recorded.iter().any(|run| run.target_s.get().is_some()),
                 ..Facts::default()
             },
@@ -192,7 +192,6 @@ impl Tuner {
             facts: Facts {
                 has_unchecked_target: !assessment.targets.unmeasurable.is_empty(),
                 is_llm_server: assessment.llm.is_some(),
-                allows_for_neighbours: assessment.allows_for_neighbours,
                 overshoot: assessment.speed.overshoot,
                 ..blank.facts
             },

@@ -38,8 +38,8 @@ fn the_new_names_fill_in_for_nvml_until_the_upstream_dies() {
     let exporter = node.exporter(&flag);
     let scrape = exporter.scrape();
     let values = ["gr_engine_active_ratio", "activity_doubtful", "memory_used_bytes"]
-        .map(|name| scrape.values(&format!("migtune_instance_{name}"), &[])[0]);
-    assert_eq!(values, [1.0, 1.0, 4000.0 * MIB]);
+        .map(|name| scrape.values(&format!("migtune_instance_{name}"), &[]));
+    assert_eq!(values, [vec![], vec![1.0], vec![4000.0 * MIB]]);
     assert!(
         scrape.has("migtune_instance_info", &["dcgm-exporter"]) && scrape.has("migtune_job_info", &["job_id=\"31\""])
     );

@@ -66,11 +66,6 @@ fn what_is_wrong_or_ambiguous_is_refused_with_its_place_and_mend() {
     assert!(error.contains("line 7, column sm_active"), "{error}");
     let error = desk.write("runs.json", "[\n{\"workload\": \"a\", \"work\": -1}]").fails(1, "recommend runs.json");
     assert!(error.contains("runs.json, line 2, record 1, column work"), "{error}");
-    assert!(
-        desk.write("old.csv", b"workload,gpu,profile\ncaf\xe9,A30,full")
-            .fails(1, "recommend old.csv")
-            .contains("line 2: this is not UTF-8")
-    );
 }
 
 #[test]

@@ -29,6 +29,9 @@ on_both!(
     an_import_is_all_or_nothing,
     export_loses_nothing,
     rows_of_a_job_merge,
+    rows_that_differ_in_any_column_are_all_kept,
+    a_job_is_one_run_with_or_without_its_cluster,
+    a_job_in_the_fourth_format_still_merges,
     pruning_keeps_the_reference,
     a_newer_history_is_refused,
     the_first_format_opens_whole,
@@ -116,6 +119,24 @@ fn rows_of_a_job_merge(desk: &Desk, db: &str) {
     assert!(desk.ok(&format!("import told.csv seen.csv --history '{db}'")).starts_with("Added 0 runs; 0 merged"));
 }
 
+fn rows_that_differ_in_any_column_are_all_kept(desk: &Desk, db: &str) {
+    for details in ["short,false", "long,false", "short,true", "long,false"] {
+        desk.write("run.csv", format!("workload,gpu,profile,partition,disrupted\na,A30,full,{details}\n"));
+        desk.ok(&format!("import run.csv --history '{db}'"));
+    }
+    assert_eq!(stored(desk, db).len(), 3);
+}
+
+const JOB_IN_CLUSTER: &str = "workload,gpu,profile,job_id,started_at,duration_s,cluster\na,A30,full,7,2026-01-01,600,";
+
+fn a_job_is_one_run_with_or_without_its_cluster(desk: &Desk, db: &str) {
+    let clusters_after = |cluster| {
+        desk.write("job.csv", format!("{JOB_IN_CLUSTER}{cluster}")).ok(&format!("import job.csv --history '{db}'"));
+        crate::sources::column(&desk.runs(&format!("'{db}'")), "cluster").join(" ")
+    };
+    assert_eq!(["", "east", "", "west"].map(clusters_after), ["", "east", "east", "east west"]);
+}
+
 fn pruning_keeps_the_reference(desk: &Desk, db: &str) {
     let old: String =
         (1..=9).map(|day| format!("a,A30,full,100,2020-01-0{day}\na,A30,2g.12gb,110,2020-02-0{day}\n")).collect();
@@ -165,18 +186,37 @@ fn several_processes_upgrade_an_old_history_at_once(desk: &Desk, db: &str) {
     });
 }
 
-fn a_clearing_in_the_third_format_is_kept(desk: &Desk, db: &str) {
+/// The runs of the first format, as a later release left them.
+fn create_in_format(version: usize, desk: &Desk, db: &str) {
     let scripts = [
         include_str!("../../migrations/0001_runs.sql"),
         include_str!("../../migrations/0002_kinds.sql"),
         include_str!("../../migrations/0003_llm_servers.sql"),
+        include_str!("../../migrations/0004_clearings.sql"),
     ];
     let migration = |(version, sql): (i64, &'static str)| {
         Migration::new(version, "".into(), MigrationType::Simple, sql.into_sql_str(), false)
     };
-    let released = (1..).zip(scripts).map(migration).collect();
+    let released = (1..).zip(scripts).take(version).map(migration).collect();
     create_in_first_format(desk, db);
     connected(desk, db, async |connection| Migrator::with_migrations(released).run(connection).await.unwrap());
+}
+
+fn a_job_in_the_fourth_format_still_merges(desk: &Desk, db: &str) {
+    create_in_format(4, desk, db);
+    // As that release stored JOB_IN_CLUSTER, with the cluster east in its identity.
+    let insert = "INSERT INTO runs (identity, ordinal, workload, gpu, profile, outcome, job_id, started_at, duration_s, \
+                  cluster) VALUES ('f55f886321a3b5ac69db93b7d2af6aec', 0, 'a', 'A30', 'full', 'ok', '7', 1767225600000, 600, 'east')";
+    execute(desk, db, insert);
+    for cluster in ["east", ""] {
+        desk.write("job.csv", format!("{JOB_IN_CLUSTER}{cluster}"));
+        assert!(desk.ok(&format!("import job.csv --history '{db}'")).starts_with("Added 0 runs"));
+    }
+    assert_eq!(stored(desk, db).len(), 3);
+}
+
+fn a_clearing_in_the_third_format_is_kept(desk: &Desk, db: &str) {
+    create_in_format(3, desk, db);
     execute(desk, db, "UPDATE runs SET outcome = 'failed'");
     execute(desk, db, "INSERT INTO cleared SELECT MIN(workload), 9000000000000 FROM runs");
     let mut runs = desk.runs(&format!("'{db}'"));

@@ -91,7 +91,7 @@ fn each_level_of_a_sweep_is_a_setting_in_every_format() {
     let triton = "Request Rate,Inferences/Second,p95 latency\n1,1,500000\n4,4,1900000\n8,8,9000000\n".to_string();
     for sweep in sweeps.into_iter().chain([triton]) {
         let desk = Desk::new();
-        desk.write("sweep", &sweep).write("t.yaml", "targets: [{workload: m, max_latency: 2.5s, rate: 11}]");
+        desk.write("sweep", &sweep).write("t.yaml", "targets: [{workload: m, max_latency: 2.5s, rate: 10}]");
         let text = desk.ok("recommend sweep --name m --gpu A100-80GB --profile 3g.40gb --targets t.yaml");
         assert!(text.contains("takes 3 replicas") && !text.contains("config.pbtxt"), "{sweep}\n{text}");
     }

@@ -1,5 +1,6 @@
 //! Tests of the built binary. Those marked `ignore` need real servers or outside data, and `.ci/run` runs them.
 
+mod any_run;
 mod attribution;
 mod browser;
 mod crashes;
@@ -15,6 +16,7 @@ mod library;
 mod llm;
 mod manual;
 mod monitoring;
+mod nvidia_smi_log;
 mod one_decision;
 mod one_run;
 mod plan;
@@ -37,5 +39,6 @@ mod slurm;
 mod sources;
 mod support;
 mod trial;
+mod unknowns;
 mod usage;
 mod waste;

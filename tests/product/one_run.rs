@@ -29,7 +29,7 @@ fn the_built_in_rules_are_what_the_table_gives() {
 fn low_power_lets_a_job_shrink_and_the_reason_names_the_readings() {
     let with = |watts: &str| {
         advice(&format!(
-            "workload,gpu,profile,duration_s,memory_used_mib,gr_engine_active,power_w\nw,H200,full,7200,900,0.4,{watts}"
+            "workload,gpu,profile,duration_s,memory_used_mib,gr_engine_active,power_limit_w,power_w\nw,H200,full,7200,900,0.4,700,{watts}"
         ))
     };
     assert_eq!([&with("130")["profile"], &with("650")["profile"], &with("")["profile"]], ["3g.71gb", "full", "full"]);

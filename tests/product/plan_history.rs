@@ -152,11 +152,15 @@ fn advice_says_what_to_ask_for_until_its_profile_exists() {
 fn advice_and_plan_allow_for_neighbours_by_one_rule() {
     let desk = Desk::new();
     desk.write("runs.csv", "workload,gpu,profile,duration_s\nw,A30,full,80\nw,A30,1g.6gb,92\nw,A30,2g.12gb,80\n");
-    for (flags, profile, is_warned) in [("", "1g.6gb", true), ("--neighbour-allowance", "2g.12gb", false)] {
-        let advice = desk.json(&format!("recommend runs.csv --target 100s {flags}"))["recommendations"][0].clone();
-        let plan = desk.json(&format!("plan runs.csv --target 100s {flags}"));
-        assert_eq!([&advice["profile"], &plan["request_changes"][0]["to"][0]], [profile; 2]);
-        assert_eq!([advice.to_string().contains("thin-margin"), plan["cautions"] != json!([])], [is_warned; 2]);
+    for (flags, profile) in [
+        ("--target 100s", "2g.12gb"),
+        ("--target 110s", "1g.6gb"),
+        ("--max-slowdown 1.3", "1g.6gb"),
+        ("--max-slowdown 1.3 --neighbour-allowance", "2g.12gb"),
+    ] {
+        let advice = desk.json(&format!("recommend runs.csv {flags}"))["recommendations"][0].clone();
+        let plan = desk.json(&format!("plan runs.csv {flags}"));
+        assert_eq!([&advice["profile"], &plan["request_changes"][0]["to"][0]], [profile; 2], "{flags}");
     }
 }
 

@@ -420,3 +420,22 @@ fn serve_reads_nothing_newer_than_its_lag() {
     let newest = ages.try_iter().reduce(f64::min).unwrap();
     assert!((3600.0..3900.0).contains(&newest), "{newest}");
 }
+
+#[test]
+#[ignore = "needs VictoriaMetrics"]
+fn serve_records_samples_that_arrive_an_hour_late() {
+    let desk = Desk::new();
+    let victoria = victoria_metrics(&desk, &[]);
+    let server = desk.serve(&format!("serve --prometheus {} --since 2h --record-interval 200ms", victoria.url));
+    server.scrape_until("it to catch up", |scrape| scrape.is_up("prometheus"));
+
+    let series = r#"DCGM_FI_PROF_SM_ACTIVE{UUID="GPU-a",modelName="NVIDIA H200",namespace="ml",pod="late"}"#;
+    let now = chrono::Utc::now().timestamp();
+    let samples: String = (60..=90).rev().map(|minutes| format!("{series} 0.5 {}\n", now - 60 * minutes)).collect();
+    client().post(format!("{}/api/v1/import/prometheus", victoria.url)).body(samples).send().unwrap();
+    let run = eventually("the late job", || {
+        client().get(format!("{}/internal/force_flush", victoria.url)).send().unwrap();
+        desk.runs("migtune.db").pop()
+    });
+    assert_eq!([&run["workload"], &run["duration_s"]], ["ml/late", "1800"]);
+}

@@ -119,7 +119,7 @@ fn input_past_a_limit_is_refused_with_the_limit() {
         raw(&server, "POST /plan HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\ncontent-length: 5000000\r\n\r\n");
     assert!(unsent.starts_with("HTTP/1.1 413") && unsent.contains("4 MiB"), "{unsent}");
     for ((status, body), expected, limit) in [
-        (server.post("/runs", format!("{RUN}{}", "\nw".repeat(200_001))), 413, "200000 rows"),
+        (server.post("/runs", format!("{RUN}{}", "\nw,A30,full".repeat(200_000))), 413, "200000 runs"),
         (server.post("/runs", RUN.replace("w,", &format!("{},", "w".repeat(513)))), 400, "512 bytes"),
         (server.post("/plan", r#"{"gpu": "A30", "demand": {"1g.6gb": 4000000000}}"#), 400, "limit is 200000"),
         (server.get("/plan?time_limit=1h"), 400, "at most 30s"),

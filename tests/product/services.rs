@@ -52,8 +52,9 @@ fn a_service_gets_its_profile_setting_and_replicas_together() {
     desk.write("runs.csv", SERVICE).write("t.yaml", "targets: [{workload: s, max_latency: 35ms, rate: 1000}]");
     let ask = "runs.csv --targets t.yaml --confidence 0.5";
     let why = |flags: &str| find(&desk.json(&format!("recommend {ask} {flags}")), "s")["reasons"][0]["message"].clone();
-    assert_eq!(why(""), "1000/s takes 3 replicas of 2g.12gb (batch 8)");
-    assert_eq!(why("--allow-sharing mps"), "1000/s takes 2 replicas of 2g.12gb (batch 8, 2 clients by mps)");
+    assert_eq!(why(""), "1000/s takes 3 replicas of 2g.12gb (batch 8), at 380/s each at worst");
+    let shared = why("--allow-sharing mps");
+    assert!(shared.as_str().unwrap().starts_with("1000/s takes 2 replicas of 2g.12gb (batch 8, 2 clients by mps)"));
     assert!(
         desk.ok(&format!("recommend {ask} --allow-sharing mps"))
             .contains("max_batch_size: 8\n  dynamic_batching { }\n  instance_group [ { count: 2,")
@@ -93,18 +94,15 @@ fn benchmark_files_become_runs_given_their_profile() {
 }
 
 #[test]
-fn neighbours_are_learned_or_else_allowed_for_if_asked() {
+fn neighbours_are_learned_or_else_allowed_for() {
     let desk = Desk::new();
     let header =
         "workload,gpu,profile,duration_s,co_running\nw,A30,full,100,0\nw,A30,1g.6gb,150,0\nw,A30,2g.12gb,110,0\n";
     let planned =
         |flags: &str| desk.json(&format!("plan runs.csv --target 160 {flags}"))["request_changes"][0]["to"][0].clone();
     desk.write("runs.csv", header);
-    assert_eq!(
-        [planned("--neighbour-allowance"), planned("--neighbour-allowance --confidence 0.5")],
-        ["2g.12gb", "1g.6gb"]
-    );
-    assert_eq!(find(&desk.json("recommend runs.csv --target 160"), "w")["profile"], "1g.6gb");
+    assert_eq!([planned(""), planned("--confidence 0.5")], ["2g.12gb", "1g.6gb"]);
+    assert_eq!(find(&desk.json("recommend runs.csv --target 160"), "w")["profile"], "2g.12gb");
     let report = desk
         .write("runs.csv", format!("{header}w,A30,2g.12gb,132,1\nw,A30,full,100,0\nw,A30,full,100,0"))
         .json("recommend runs.csv --target 160");

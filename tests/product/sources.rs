@@ -2,14 +2,14 @@
 
 use serde_json::json;
 
-use crate::support::{Desk, Row, number};
+use crate::support::{Desk, Row};
 
-fn imported(desk: &Desk, file: &str, flags: &str) -> Vec<Row> {
+pub fn imported(desk: &Desk, file: &str, flags: &str) -> Vec<Row> {
     desk.write("input", file).ok(&format!("import input --history h.db {flags}"));
     desk.runs("h.db")
 }
 
-fn column(rows: &[Row], name: &str) -> Vec<String> {
+pub fn column(rows: &[Row], name: &str) -> Vec<String> {
     let mut values: Vec<_> = rows.iter().map(|row| row[name].clone()).collect();
     values.sort();
     values
@@ -75,35 +75,6 @@ fn a_family_forms_over_several_imports_keeps_its_name_and_stays_out_of_the_polic
     );
     desk.write("targets.yaml", "targets: [{workload: ann/exp-2, memory: 20GiB}]");
     assert_eq!(desk.json("recommend runs.csv --targets targets.yaml")["recommendations"][0]["verdict"], "keep");
-}
-
-#[test]
-fn an_nvidia_smi_log_gives_a_run_for_each_job_on_the_gpus_that_it_used() {
-    let line = |time: &str, index, busy, mib| {
-        format!("2026/03/02 {time}:00.10{index}, {index}, NVIDIA A30, {busy} %, {mib} MiB\n")
-    };
-    let query = |time, mib| line(time, 0, 0, 4) + &line(time, 1, 10, mib);
-    let queries = [("10:00", 2000), ("10:05", 6000), ("10:10", 3000), ("14:00", 900), ("14:05", 950)]
-        .map(|(time, mib)| query(time, mib));
-    let log = format!(
-        "timestamp, index, name, utilization.gpu [%], memory.used [MiB]\n{}2026/03/02 14:10:00.100, 0, NV",
-        queries.concat()
-    );
-    let rows = imported(&Desk::new(), &log, "--name fit");
-    assert_eq!(
-        (column(&rows, "memory_used_mib"), column(&rows, "gpu_count")),
-        (vec!["6000".into(), "950".into()], vec![String::new(); 2])
-    );
-    assert!(rows.iter().all(|row| number(row, "gr_engine_active") == 0.1));
-
-    let desk = Desk::new();
-    desk.write(
-        "log.csv",
-        "timestamp, name, utilization.gpu [%]\n2026/03/02 10:00:00.100, A30, 1 %\n2026/03/02 10:00:00.102, A30, 90 %\n",
-    );
-    assert!(desk.fails(1, "recommend log.csv").contains("several GPUs"));
-    desk.write("log.csv", "timestamp, name, utilization.gpu [%]\n2026/03/02 10:00:00.100, A30, [N/A]\n");
-    assert!(desk.fails(1, "recommend log.csv").contains("under MIG"));
 }
 
 #[test]

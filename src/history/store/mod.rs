@@ -25,7 +25,7 @@ use crate::{
     error::{Error, Result},
     formats::shell::shell_word,
     history::Runs,
-    model::{Site, display, site::TypesSeen},
+    model::{Site, display, power::HighestDraws, site::TypesSeen},
 };
 
 /// Keys in one `IN (...)`.
@@ -64,6 +64,7 @@ pub(crate) struct Extent {
     /// The last moment of any run, in epoch milliseconds.
     pub last_seen_at: Option<i64>,
     pub types: TypesSeen,
+    pub highest_draws: HighestDraws,
     /// What the site's listing says of each GPU model and profile.
     pub memory_mib: BTreeMap<(String, String), u32>,
     /// For each GPU model whose bounds have held too seldom at this site.
@@ -81,6 +82,9 @@ impl Extent {
         for (key, seen) in &runs.types {
             let latest = self.types.entry(key.clone()).or_default();
             *latest = seen.clone().max(latest.clone());
+        }
+        for (model, watts) in runs.highest_draws.each() {
+            self.highest_draws.raise(model, watts);
         }
         self.last_seen_at = self.last_seen_at.max(runs.span(chrono::Utc::now().timestamp_millis()).until);
         self
@@ -145,16 +149,23 @@ impl Store {
     }
 
     pub async fn extent(&self) -> Result<Extent> {
-        let query = sqlx::query_as("SELECT gpu, last_seen_at FROM models");
-        let models: Vec<(String, i64)> = query.fetch_all(&self.pool).await.map_err(|e| self.failed(e))?;
+        let query = sqlx::query_as("SELECT gpu, last_seen_at, highest_draw_w FROM models");
+        let models: Vec<(String, i64, Option<f64>)> = query.fetch_all(&self.pool).await.map_err(|e| self.failed(e))?;
+        let mut highest_draws = HighestDraws::default();
+        for (model, _, watts) in &models {
+            if let Some(watts) = watts {
+                highest_draws.raise(model, *watts);
+            }
+        }
         let query = sqlx::query_as("SELECT gpu, profile, started_at, gres_type FROM types");
         let types: Vec<(String, String, i64, String)> =
             query.fetch_all(&self.pool).await.map_err(|e| self.failed(e))?;
         let real = 1..=write::latest_possible();
         Ok(Extent {
             types: types.into_iter().map(|(gpu, profile, at, kind)| ((gpu, profile), (at, kind))).collect(),
-            last_seen_at: models.iter().map(|(_, at)| *at).filter(|at| real.contains(at)).max(),
-            models: models.into_iter().map(|(model, _)| model).collect(),
+            last_seen_at: models.iter().map(|(_, at, _)| *at).filter(|at| real.contains(at)).max(),
+            models: models.into_iter().map(|(model, ..)| model).collect(),
+            highest_draws,
             ..Extent::default()
         })
     }

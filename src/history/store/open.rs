@@ -15,11 +15,12 @@ use url::Url;
 use super::Store;
 use crate::error::{Error, Result};
 
-const MIGRATIONS: [(&str, &str); 4] = [
+const MIGRATIONS: [(&str, &str); 5] = [
     ("runs", include_str!("../../../migrations/0001_runs.sql")),
     ("kinds", include_str!("../../../migrations/0002_kinds.sql")),
     ("llm servers", include_str!("../../../migrations/0003_llm_servers.sql")),
     ("clearings", include_str!("../../../migrations/0004_clearings.sql")),
+    ("power limits", include_str!("../../../migrations/0005_power_limits.sql")),
 ];
 
 /// Half of the pool, so that writes which wait for a lock leave connections for reads and probes.

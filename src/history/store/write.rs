@@ -12,9 +12,13 @@ use tokio::sync::SemaphorePermit;
 use super::{KEYS_PER_QUERY, Store, rows};
 use crate::{
     error::Result,
-    history::merge::{identity, job_identity, merge_job},
+    history::{
+        merge::{identity, job_identity, job_identity_in, merge_job},
+        repeats::with_new_rows,
+    },
     model::{
         Run,
+        power::HighestDraws,
         run::{COLUMNS, STILL_RUNNING_MS, Value},
         site::{TypesSeen, note_type},
     },
@@ -54,7 +58,11 @@ pub(super) struct Change<'a> {
     /// The last moment of the new runs on each GPU model.
     last_seen_at: BTreeMap<ArcStr, i64>,
     types: TypesSeen,
+    highest_draws: HighestDraws,
 }
+
+/// A run, and the identity that it is stored under.
+type Stored = (String, Run);
 
 /// A moment after this comes from a wrong date.
 pub(super) fn latest_possible() -> i64 {
@@ -83,6 +91,7 @@ impl Store {
             loose: BTreeSet::new(),
             last_seen_at: BTreeMap::new(),
             types: TypesSeen::new(),
+            highest_draws: HighestDraws::default(),
         })
     }
 
@@ -143,6 +152,7 @@ impl Change<'_> {
         let possible = latest_possible();
         for run in runs {
             note_type(&mut self.types, run);
+            self.highest_draws.note(run);
             let last = self.last_seen_at.entry(run.gpu.clone()).or_default();
             *last = run.ended_at().filter(|end| *end <= possible).unwrap_or(0).max(*last);
         }
@@ -150,35 +160,23 @@ impl Change<'_> {
         let mut keyed = runs.iter().map(|run| (identity(run), run)).collect_vec();
         keyed.sort_unstable_by_key(|(identity, _)| *identity);
         let groups = keyed.chunk_by(|a, b| a.0 == b.0).collect_vec();
+        let select = sqlx::query_scalar("SELECT cluster FROM clusters_in_identities");
+        let clusters: Vec<String> = select.fetch_all(&mut *self.transaction).await?;
         for groups in groups.chunks(KEYS_PER_QUERY) {
-            let mut stored = self.stored(groups.iter().map(|rows| rows[0].0).collect()).await?;
-            let (mut fresh, mut rewritten) = (Vec::new(), Vec::new());
+            let mut stored = self.stored(groups.iter().map(|rows| rows[0]), &clusters).await?;
+            let mut fresh = Vec::new();
+            let mut rewritten = Vec::new();
             for rows in groups {
                 let (identity, first) = rows[0];
-                let old = stored.remove(&key(identity)).unwrap_or_default();
-                if job_identity(first).is_none() || (old.is_empty() && rows.len() == 1) {
-                    let missing =
-                        (0..rows.len() as i64).filter(|ordinal| old.iter().all(|(taken, _)| taken != ordinal));
-                    let before = fresh.len();
-                    fresh.extend(missing.map(|ordinal| (identity, ordinal, first)));
-                    added.added += fresh.len() - before;
-                    added.unchanged += rows.len() - (fresh.len() - before);
-                    continue;
+                let old = stored.remove(&identity).unwrap_or_default();
+                let rows = rows.iter().map(|(_, run)| *run);
+                if old.is_empty() && (job_identity(first).is_none() || rows.len() == 1) {
+                    added.added += rows.len();
+                    fresh.extend((0..).zip(rows).map(|(ordinal, run)| (identity, ordinal, run)));
+                } else {
+                    let new = self.merge_into(old, &rows.collect_vec(), added).await?;
+                    rewritten.extend((0..).zip(new).map(|(ordinal, run)| (identity, ordinal, run)));
                 }
-                let old = old.into_iter().map(|(_, run)| run).sorted_by_key(|run| run.started_at).collect_vec();
-                let new = merge_job(old.iter().chain(rows.iter().map(|row| row.1)).cloned().collect());
-                if new == old {
-                    added.unchanged += rows.len();
-                    continue;
-                }
-                let more = new.len().saturating_sub(old.len());
-                (added.added, added.merged) = (added.added + more, added.merged + rows.len().saturating_sub(more));
-                if !old.is_empty() {
-                    let delete = sqlx::query("DELETE FROM runs WHERE identity = $1").bind(key(identity));
-                    delete.execute(&mut *self.transaction).await?;
-                }
-                self.touched.extend(old.into_iter().map(|run| run.workload));
-                rewritten.extend((0..).zip(new).map(|(ordinal, run)| (identity, ordinal, run)));
             }
             fresh.extend(rewritten.iter().map(|(identity, ordinal, run)| (*identity, *ordinal, run)));
             for rows in fresh.chunks(ROWS_PER_INSERT) {
@@ -188,19 +186,57 @@ impl Change<'_> {
         Ok(())
     }
 
-    async fn stored(&mut self, identities: Vec<u128>) -> sqlx::Result<HashMap<String, Vec<(i64, Run)>>> {
-        let (columns, keys) = (rows::column_list(), self.store.placeholders(1, identities.len()));
-        let query = sqlx::query(AssertSqlSafe(format!(
-            "SELECT {columns}, identity, ordinal FROM runs WHERE identity IN ({keys})"
-        )));
+    /// If `rows` tell anything new, deletes the `stored` runs and returns those that are to take their place.
+    async fn merge_into(&mut self, stored: Vec<Stored>, rows: &[&Run], added: &mut Added) -> sqlx::Result<Vec<Run>> {
+        let (keys, mut old): (Vec<_>, Vec<_>) = stored.into_iter().unzip();
+        old.sort_by(|a, b| (&a.cluster, a.started_at).cmp(&(&b.cluster, b.started_at)));
+        let is_job = job_identity(rows[0]).is_some();
+        let new = if is_job {
+            merge_job(old.iter().chain(rows.iter().copied()).cloned().collect())
+        } else {
+            with_new_rows(old.clone(), rows.iter().copied())
+        };
+        if new == old {
+            added.unchanged += rows.len();
+            return Ok(Vec::new());
+        }
+        let more = new.len().saturating_sub(old.len());
+        let matched = rows.len().saturating_sub(more);
+        let merged =
+            if is_job { matched } else { old.iter().zip(&new).filter(|(before, after)| before != after).count() };
+        added.added += more;
+        added.merged += merged;
+        added.unchanged += matched - merged;
+        for key in keys.into_iter().unique() {
+            sqlx::query("DELETE FROM runs WHERE identity = $1").bind(key).execute(&mut *self.transaction).await?;
+        }
+        self.touched.extend(old.into_iter().map(|run| run.workload));
+        Ok(new)
+    }
 
-        let query = identities.into_iter().fold(query, |query, identity| query.bind(key(identity)));
-        let mut stored: HashMap<String, Vec<_>> = HashMap::default();
-        for row in query.fetch_all(&mut *self.transaction).await? {
-            stored
-                .entry(row.try_get(COLUMNS.len())?)
-                .or_default()
-                .push((row.try_get(COLUMNS.len() + 1)?, rows::run(&row)?));
+    /// The runs that are stored for each identity. A job may also be stored under its identity in one of `clusters`.
+    async fn stored<'r>(
+        &mut self,
+        wanted: impl Iterator<Item = (u128, &'r Run)>,
+        clusters: &[String],
+    ) -> sqlx::Result<HashMap<u128, Vec<Stored>>> {
+        let mut identities = HashMap::default();
+        for (identity, run) in wanted {
+            identities.insert(key(identity), identity);
+            for earlier in clusters.iter().filter_map(|cluster| job_identity_in(run, cluster)) {
+                identities.insert(key(earlier), identity);
+            }
+        }
+        let mut stored: HashMap<u128, Vec<Stored>> = HashMap::default();
+        for keys in identities.keys().sorted().collect_vec().chunks(KEYS_PER_QUERY) {
+            let placeholders = self.store.placeholders(1, keys.len());
+            let select =
+                format!("SELECT {}, identity FROM runs WHERE identity IN ({placeholders})", rows::column_list());
+            let query = keys.iter().fold(sqlx::query(AssertSqlSafe(select)), |query, key| query.bind(key.to_string()));
+            for row in query.fetch_all(&mut *self.transaction).await? {
+                let key: String = row.try_get(COLUMNS.len())?;
+                stored.entry(identities[&key]).or_default().push((key, rows::run(&row)?));
+            }
         }
         Ok(stored)
     }
@@ -245,6 +281,10 @@ impl Change<'_> {
                           WHERE models.last_seen_at < excluded.last_seen_at OR models.last_seen_at > $3";
             let query = sqlx::query(upsert).bind(model.to_string()).bind(*at).bind(latest_possible());
             query.execute(&mut *self.transaction).await?;
+        }
+        for (model, watts) in self.highest_draws.each() {
+            let raise = "UPDATE models SET highest_draw_w = $2 WHERE gpu = $1 AND COALESCE(highest_draw_w, 0) < $2";
+            sqlx::query(raise).bind(model).bind(watts).execute(&mut *self.transaction).await?;
         }
         for ((gpu, profile), (started_at, kind)) in &self.types {
             let upsert = "INSERT INTO types (gpu, profile, started_at, gres_type) VALUES ($1, $2, $3, $4) \

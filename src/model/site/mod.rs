@@ -6,10 +6,13 @@ mod partition;
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use itertools::Itertools;
 pub(crate) use node::{Devices, Node, NodeGpu, Taint, Way, uniform};
 pub(crate) use offer::{Habits, Offer, Place, Route};
 pub(crate) use partition::{Names, Partition};
 use serde::{Deserialize, Serialize};
+
+use crate::hardware::Gpu;
 
 /// What a scheduler, telemetry or the operator says of the nodes.
 #[derive(Debug, Clone, Default)]
@@ -79,11 +82,14 @@ pub(crate) struct Site {
 }
 
 /// Where an answer's Site is from, and how old it is. Both are null if the site is not known.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub(crate) struct SiteAge {
     pub source: Option<Source>,
     /// In whole hours.
     pub age_hours: Option<i64>,
+    /// The offers that the answer leaves out because the listing does not settle them, each with the flag that does.
+    #[serde(default)]
+    pub unsettled: Vec<String>,
 }
 
 impl Listing {
@@ -123,6 +129,20 @@ impl Site {
         self.offers_of(model).filter(|offer| offer.has(profile)).map(|offer| offer.healthy).sum()
     }
 
+    pub fn open_questions(&self) -> Vec<String> {
+        self.offers.iter().filter_map(Offer::open_question).unique().collect()
+    }
+
+    /// An offer that could be this profile of this model, for all that the listing says.
+    pub fn unsettled_offer(&self, gpu: &Gpu, profile: &str) -> Option<&Offer> {
+        let could_be_it = |offer: &&Offer| match (&offer.gpu, &offer.profile) {
+            (Some(model), _) => *model == *gpu.name,
+            (None, Some(listed)) => gpu.resolve_profile(listed).is_ok_and(|meant| meant.name == profile),
+            (None, None) => true,
+        };
+        self.offers.iter().filter(|offer| offer.is_unsettled).find(could_be_it)
+    }
+
     pub fn node(&self, name: &str) -> Option<&Node> {
         self.nodes().get(self.by_node.get(name)?.0)
     }
@@ -153,27 +173,43 @@ impl Site {
     pub fn age(&self) -> SiteAge {
         let now = chrono::Utc::now().timestamp_millis();
         let age_hours = self.listing.seen_at.map(|at| (now - at).max(0) / 3_600_000);
-        if self.is_known() { SiteAge { source: self.listing.source, age_hours } } else { SiteAge::default() }
+        if !self.is_known() {
+            return SiteAge::default();
+        }
+        SiteAge { source: self.listing.source, age_hours, unsettled: self.open_questions() }
     }
 }
 
-impl std::fmt::Display for SiteAge {
-    /// A sentence, without its full stop.
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl SiteAge {
+    /// Where the Site is from, as a sentence without its full stop.
+    pub fn origin(&self) -> String {
         let source = match self.source {
-            None => return f.write_str("The site is not known"),
+            None => return "The site is not known".into(),
             Some(Source::Slurm) => "Slurm's listing",
             Some(Source::Kubectl) => "kubectl's listing",
             Some(Source::KubeStateMetrics) => "kube-state-metrics",
             Some(Source::Telemetry) => "telemetry",
             Some(Source::File) => "a list of nodes",
         };
-        write!(f, "The site is from {source}")?;
-        match self.age_hours {
-            None => Ok(()),
-            Some(0) => write!(f, ", under an hour old"),
-            Some(hours @ ..48) => write!(f, ", {} old", super::display::show_count(hours as usize, "hour")),
-            Some(hours) => write!(f, ", {} days old", hours / 24),
-        }
+        let age = match self.age_hours {
+            None => String::new(),
+            Some(0) => ", under an hour old".into(),
+            Some(hours @ ..48) => format!(", {} old", super::display::show_count(hours as usize, "hour")),
+            Some(hours) => format!(", {} days old", hours / 24),
+        };
+        format!("The site is from {source}{age}")
+    }
+
+    /// A sentence for each offer that is not settled, without its full stop.
+    pub fn omissions(&self) -> impl Iterator<Item = String> {
+        self.unsettled.iter().map(|question| format!("This answer leaves out {question}"))
+    }
+}
+
+impl std::fmt::Display for SiteAge {
+    /// The origin and the omissions, without the last full stop.
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.origin())?;
+        self.omissions().try_for_each(|omission| write!(f, ". {omission}"))
     }
 }

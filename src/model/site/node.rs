@@ -70,6 +70,8 @@ pub(crate) struct Devices {
     pub memory_mib: Option<u32>,
     /// What could not be settled and what settles it, or why they are not sized.
     pub note: Option<String>,
+    /// Whether the note names a flag that would settle the model or the profile.
+    pub is_unsettled: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, utoipa::ToSchema)]

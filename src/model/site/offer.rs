@@ -31,6 +31,7 @@ pub(crate) struct Offer {
     pub has_one_profile: bool,
     pub kept_for: Option<&'static str>,
     pub note: Option<String>,
+    pub is_unsettled: bool,
 }
 
 /// Nodes that the same jobs can reach. Each GPU model numbers its own places.
@@ -92,6 +93,15 @@ impl Offer {
 
     pub fn has(&self, profile: &str) -> bool {
         self.profile.as_deref() == Some(profile)
+    }
+
+    /// What the listing leaves open about it, and the flag that settles that.
+    pub fn open_question(&self) -> Option<String> {
+        if !self.is_unsettled {
+            return None;
+        }
+        let name = if self.ask.is_empty() { "untyped GPUs" } else { &self.ask };
+        Some(format!("{name}: {}", self.note.as_ref()?))
     }
 
     pub fn is_like(&self, other: &Self) -> bool {

@@ -1,7 +1,10 @@
 //! SGLang, from 0.4.6, with `--enable-metrics`.
 
 use super::{Dialect, Meaning, Scraped};
-use crate::model::llm::{Engine, LlmServer};
+use crate::model::{
+    counter::possible_ratio,
+    llm::{Engine, LlmServer},
+};
 
 pub(super) const DIALECT: Dialect = Dialect {
     prefix: "sglang",
@@ -40,7 +43,10 @@ fn configure(server: &mut LlmServer, scraped: &Scraped) {
     server.bytes_per_token = bytes.filter(|bytes| *bytes >= 1.0).or(server.bytes_per_token);
     // No series names its cache's type.
     server.has_unknown_cache = server.bytes_per_token.is_none();
-    server.prefix_hits =
-        scraped.last("cache_hit_rate").map(|part| (part.min(1.0) * 100.0).round() / 100.0).or(server.prefix_hits);
+    server.prefix_hits = scraped
+        .last("cache_hit_rate")
+        .and_then(possible_ratio)
+        .map(|part| (part * 100.0).round() / 100.0)
+        .or(server.prefix_hits);
     server.is_hybrid |= was_used("swa_token_usage") || was_used("mamba_usage");
 }

@@ -1,9 +1,10 @@
 //! guilbaults/slurm-job-exporter. It has series only for the GPUs of running jobs, and no UUID for a whole GPU.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
+use itertools::Itertools;
 
 use super::Exporter;
-use crate::{model::counter::CounterSource, prometheus::Series};
+use crate::{hardware::ProfileName, model::counter::CounterSource, prometheus::Series};
 
 pub(super) const EXPORTER: Exporter =
     Exporter { source: CounterSource::SlurmJobExporter, names: || FIELDS.map(|field| field.0).into(), respell };
@@ -37,18 +38,36 @@ fn reported_elsewhere(others: &[Series]) -> HashSet<String> {
     labelled.chain(as_values.map(|(_, id)| (*id as u64).to_string())).collect()
 }
 
+/// Under MIG, `gpu_type` is only a profile.
+fn is_bare_profile(gpu_type: &str) -> bool {
+    ProfileName::split(gpu_type).is_some_and(|(model, _)| model.is_empty())
+}
+
+/// For each host, the one model that its whole GPUs have. A host with none, or with several, is left out.
+fn models_by_host(own: &[Series]) -> HashMap<&str, &str> {
+    let typed = own.iter().filter_map(|series| series.host().zip(series.label(&["gpu_type"])));
+    let by_host = typed.filter(|(_, gpu_type)| ProfileName::parse(gpu_type).is_none()).into_group_map();
+    by_host.into_iter().filter_map(|(host, models)| Some((host, models.into_iter().all_equal_value().ok()?))).collect()
+}
+
 fn respell(own: &[Series], others: &[Series]) -> Vec<Series> {
     let known = reported_elsewhere(others);
+    let models = models_by_host(own);
     let with_dcgm: HashSet<_> = own.iter().filter(|series| series.name() == OCCUPANCY).map(Series::host).collect();
     let respell = |series: &Series| {
         let (_, by_dcgm, by_nvml) = FIELDS.iter().find(|field| field.0 == series.name())?;
         let (name, factor) = if with_dcgm.contains(&series.host()) { *by_dcgm } else { (*by_nvml)? };
         let (id, gpu, host) = (series.label(&["slurmjobid"])?, series.label(&["gpu"])?, series.host()?);
         let uuid = if gpu.starts_with("MIG-") { gpu.into() } else { format!("{host}/{gpu}") };
+        let (model, profile) = match series.label(&["gpu_type"]) {
+            Some(profile) if is_bare_profile(profile) => (models.get(host).copied(), Some(profile)),
+            model => (model, None),
+        };
         let labels = [
             ("UUID", Some(uuid.as_str())),
             ("Hostname", Some(host)),
-            ("modelName", series.label(&["gpu_type"])),
+            ("modelName", model),
+            ("GPU_I_PROFILE", profile),
             ("jobid", Some(id)),
             ("userid", series.label(&["user"])),
             // It writes `error` for a job whose environment it could not read.

@@ -43,6 +43,14 @@ const NAMED_LIMITS: [(&str, &str, f64); 12] = [
     ("JobDurationCategory", "Long", 2400.0),
 ];
 
+/// The values of `JobStatus`. The other one, 3, is a removed job.
+const IDLE: f64 = 1.0;
+const RUNNING: f64 = 2.0;
+const COMPLETED: f64 = 4.0;
+const HELD: f64 = 5.0;
+const SENDING_OUTPUT: f64 = 6.0;
+const SUSPENDED: f64 = 7.0;
+
 pub(crate) fn is_ad(fields: &Map<String, Value>) -> bool {
     fields.keys().any(|key| key.eq_ignore_ascii_case("ClusterId"))
 }
@@ -84,7 +92,7 @@ impl<'a> Ad<'a> {
 
     fn gpu_count(&self) -> u32 {
         match self.positive("GPUsProvisioned").or(self.positive("RequestGPUs")) {
-            Some(count) => count.min(1e6) as u32,
+            Some(count) => count as u32,
             None => self.assigned_gpus().split_terminator(',').count() as u32,
         }
     }
@@ -112,11 +120,41 @@ impl<'a> Ad<'a> {
 
     /// A site enforces its own limits by removing the job, or by holding it.
     fn has_reached_limit(&self) -> bool {
-        let seconds = self
-            .number("EnteredCurrentStatus")
-            .zip(self.positive("JobCurrentStartDate"))
-            .map(|(end, start)| end - start);
-        seconds.zip(self.time_limit_s()).is_some_and(|(seconds, limit)| seconds >= limit)
+        self.last_attempt_s().zip(self.time_limit_s()).is_some_and(|(seconds, limit)| seconds >= limit)
+    }
+
+    /// True while it runs, sends its output or is suspended.
+    fn holds_its_slot(&self) -> bool {
+        matches!(self.number("JobStatus"), Some(RUNNING | SENDING_OUTPUT | SUSPENDED))
+    }
+
+    fn last_start(&self) -> Option<i64> {
+        self.time("JobCurrentStartDate").or(self.time("JobStartDate"))
+    }
+
+    /// The seconds from its last start to the moment in an attribute, if that came later.
+    fn seconds_until(&self, moment: &str) -> Option<f64> {
+        let seconds = (self.time(moment)? - self.last_start()?) as f64 / 1000.0;
+        (seconds > 0.0).then_some(seconds)
+    }
+
+    /// For how long the last attempt held its slot. A job may be removed days after it was held or evicted.
+    fn last_attempt_s(&self) -> Option<f64> {
+        if self.holds_its_slot() {
+            // condor_q says when it was asked.
+            return self.seconds_until("ServerTime");
+        }
+        let stated = self.positive("LastRemoteWallClockTime").or(self.seconds_until("CompletionDate"));
+        if let Some(seconds) = stated.or(self.seconds_until("LastVacateTime")) {
+            return Some(seconds);
+        }
+        if self.number("NumJobStarts") == Some(1.0)
+            && let Some(seconds) = self.positive("RemoteWallClockTime")
+        {
+            return Some(seconds);
+        }
+        let waited_before_its_end = matches!(self.number("LastJobStatus"), Some(IDLE | HELD));
+        if waited_before_its_end { None } else { self.seconds_until("EnteredCurrentStatus") }
     }
 
     fn outcome(&self) -> Outcome {
@@ -124,9 +162,9 @@ impl<'a> Ad<'a> {
         let timed_out =
             matches!(self.number("HoldReasonCode").or(self.number("LastHoldReasonCode")), Some(46.0 | 47.0));
         match (self.number("JobStatus"), self.number("ExitCode"), self.value("ExitBySignal").and_then(Value::as_bool)) {
-            (Some(4.0), Some(0.0), None | Some(false)) => Outcome::Ok,
-            (Some(4.0), None, None | Some(false)) => Outcome::Unknown,
-            (Some(2.0), ..) => Outcome::Running,
+            (Some(COMPLETED), Some(0.0), None | Some(false)) => Outcome::Ok,
+            (Some(COMPLETED), None, None | Some(false)) => Outcome::Unknown,
+            _ if self.holds_its_slot() => Outcome::Running,
             _ if timed_out || self.has_reached_limit() => Outcome::Timeout,
             _ => Outcome::Failed,
         }
@@ -152,31 +190,33 @@ fn earlier_attempts(ad: &Ad, last: &Run) -> Option<Run> {
     was_restarted.then(|| Run {
         started_at: Some(first_start),
         duration_s: seconds.into(),
+        lost_s: lost_in_earlier_attempts(ad, last, seconds).into(),
         outcome: Outcome::Failed,
         ..last.clone()
     })
 }
 
-/// A running job entered its status when it started. condor_q says when it was asked.
-fn last_moment(ad: &Ad) -> Option<i64> {
-    match ad.outcome() {
-        Outcome::Running => ad.time("ServerTime"),
-        _ => ad.time("CompletionDate").or(ad.time("EnteredCurrentStatus")),
+/// `CommittedTime` is the time whose work was kept: all of an attempt that completed, and of others up to a checkpoint.
+/// Until the job has completed, it does not tell the attempts apart.
+fn lost_in_earlier_attempts(ad: &Ad, last: &Run, earlier_s: f64) -> Option<f64> {
+    if ad.number("JobStatus") != Some(COMPLETED) {
+        return None;
     }
+    let kept_of_earlier = (ad.positive("CommittedTime")? - last.duration_s.get()?).max(0.0);
+    let lost = earlier_s - kept_of_earlier;
+    (lost > 0.0).then_some(lost)
 }
 
 /// None for a job that had no GPU, or never started.
 fn last_attempt(record: &Record, context: Context) -> Result<Option<Run>, Fault> {
     let ad = Ad(record);
-    let (Some(started_at), count @ 1..) = (ad.time("JobCurrentStartDate").or(ad.time("JobStartDate")), ad.gpu_count())
-    else {
+    let (Some(started_at), count @ 1..) = (ad.last_start(), ad.gpu_count()) else {
         return Ok(None);
     };
     let name = job_in_ad(|name| ad.spelt(name), ad.text("Owner").unwrap_or(HTCONDOR))
         .ok_or(("ProcId", "is missing".into()))?;
     let name = context.names.apply(name);
     let (gpu, profile) = ad.device(context)?;
-    let ended_at = last_moment(&ad).filter(|end| *end > started_at);
     // HTCondor's monitor reads nothing useful under MIG.
     let reading = |name| if profile == FULL { ad.number(name) } else { None };
     let (busy, memory) = (reading("GPUsAverageUsage"), reading("GPUsMemoryUsage"));
@@ -185,9 +225,10 @@ fn last_attempt(record: &Record, context: Context) -> Result<Option<Run>, Fault>
         workload: name.workload.into(),
         gpu,
         profile,
-        duration_s: ended_at.map(|end| (end - started_at) as f64 / 1000.0).into(),
+        duration_s: ad.last_attempt_s().into(),
+        lost_s: ad.positive("CommittedSuspensionTime").into(),
         memory_used_mib: memory.into(),
-        gr_engine_active: busy.map(|devices_busy| (devices_busy / f64::from(count)).min(1.0)).into(),
+        gr_engine_active: busy.map(|devices_busy| devices_busy / f64::from(count)).into(),
         counter_source: busy.or(memory).map(|_| HTCONDOR.into()),
         outcome: ad.outcome(),
         kind: name.role.kind,

@@ -31,6 +31,24 @@ struct Metadata {
     name: Option<Value>,
     namespace: Option<Value>,
     labels: Map,
+    annotations: Option<Annotations>,
+}
+
+#[derive(Deserialize)]
+struct Annotations {
+    /// HAMi's list of the node's GPUs, and the same under its earlier name.
+    #[serde(rename = "hami.io/node-nvidia-register")]
+    hami: Option<String>,
+    #[serde(rename = "4pd.io/node-nvidia-register")]
+    earlier_hami: Option<String>,
+}
+
+impl Annotations {
+    /// In every release's form, each GPU's entry has its UUID once.
+    fn gpus_under_hami(self) -> Option<usize> {
+        let count = self.hami.or(self.earlier_hami)?.matches("GPU-").count();
+        (count > 0).then_some(count)
+    }
 }
 
 #[derive(Deserialize, Default)]
@@ -85,6 +103,7 @@ fn described(metadata: Metadata, spec: &Value, status: Status) -> Described {
             .unwrap_or_default(),
         labels: metadata.labels.into_iter().flatten().map(|(key, value)| (bounded(&key), text(&value))).collect(),
         allocatable: amounts(status.allocatable),
+        gpus_under_hami: metadata.annotations.and_then(Annotations::gpus_under_hami),
         taints: spec["taints"].as_array().into_iter().flatten().map(taint).collect(),
         is_out: spec["unschedulable"] == true || status.conditions.iter().flatten().any(is_not_ready),
     }

@@ -49,8 +49,9 @@ fn resource_named(respelt: &str) -> Option<String> {
 
 fn labels(series: &Series, node: &Described) -> BTreeMap<String, String> {
     let of_resources = node.allocatable.keys().map(|ask| ask.trim_end_matches(".shared"));
-    let of_resources =
-        of_resources.cartesian_product(["product", "memory", "replicas"]).map(|(ask, fact)| format!("{ask}.{fact}"));
+    let of_resources = of_resources
+        .cartesian_product(["product", "memory", "replicas", "count"])
+        .map(|(ask, fact)| format!("{ask}.{fact}"));
     let fixed = OTHER_LABELS.into_iter().chain([PRODUCT]).chain(POOLS).chain(SPOT.map(|(key, _)| key));
     let keys = of_resources.chain(fixed.map(String::from));
     keys.filter_map(|key| Some((bounded(series.pod_label(&key)?), key))).map(|(value, key)| (key, value)).collect()

@@ -58,6 +58,7 @@ pub(super) struct Described {
     pub name: String,
     pub labels: BTreeMap<String, String>,
     pub allocatable: BTreeMap<String, f64>,
+    pub gpus_under_hami: Option<usize>,
     pub taints: Vec<Taint>,
     pub is_out: bool,
 }
@@ -71,7 +72,10 @@ fn is_about_health(taint: &Taint) -> bool {
 
 /// Such a taint only keeps away pods that need no GPU. Any other keeps a node for somebody.
 fn is_for_any_gpu_pod(taint: &Taint) -> bool {
-    let key_says_it = taint.key.starts_with("nvidia.com/") || taint.key.rsplit('/').next() == Some("gpu");
+    const KEYS: [&str; 3] = ["nvidia.com/gpu.present", "nvidia.com/gpu.shared", "nvidia.com/mig"];
+    let names_a_slice = taint.key.strip_prefix("nvidia.com/mig-").and_then(ProfileName::parse).is_some();
+    let key_says_it =
+        KEYS.contains(&taint.key.as_str()) || names_a_slice || taint.key.rsplit('/').next() == Some("gpu");
     key_says_it || ["gpu", "mig", "nvidia"].contains(&taint.value.to_lowercase().as_str())
 }
 
@@ -80,10 +84,30 @@ impl Described {
         self.labels.get(key).map(String::as_str).filter(|value| !value.is_empty())
     }
 
-    /// How many pods share each device of a resource.
-    fn replicas(&self, ask: &str) -> usize {
-        let said = self.label(&format!("{}.replicas", ask.trim_end_matches(".shared"))).or(self.label(GKE_CLIENTS));
-        said.and_then(|count| count.parse().ok()).unwrap_or(1).max(1)
+    /// How many devices the node's other facts allow a resource at most. `seen` is the node as telemetry shows it.
+    fn most_devices(&self, ask: &str, advertised: usize, seen: Option<&Node>) -> Option<usize> {
+        /// No node has more whole GPUs. Up to here, telemetry may only have missed some.
+        const MOST_GPUS: usize = 16;
+        let labelled =
+            self.label(&format!("{ask}.count")).and_then(|count| count.parse().ok()).filter(|count| *count > 0);
+        if ask != WHOLE {
+            return labelled;
+        }
+        let by_telemetry = seen.map(|node| node.gpus.iter().flat_map(|gpu| gpu.profiles()).count());
+        let by_telemetry = by_telemetry.filter(|count| *count > 0 && advertised > MOST_GPUS);
+        self.gpus_under_hami.or(labelled).or(by_telemetry)
+    }
+
+    /// How many pods share each device of a resource. HAMi advertises each GPU ten times, and no label says so.
+    fn replicas(&self, ask: &str, seen: Option<&Node>) -> usize {
+        let plain = ask.trim_end_matches(".shared");
+        let said = self.label(&format!("{plain}.replicas")).or(self.label(GKE_CLIENTS));
+        let said = said.and_then(|count| count.parse().ok()).unwrap_or(1).max(1);
+        let advertised = self.allocatable.get(ask).map_or(0, |count| *count as usize);
+        match self.most_devices(plain, advertised, seen) {
+            Some(devices) if advertised / said >= 2 * devices => advertised.div_ceil(devices),
+            _ => said,
+        }
     }
 
     /// `seen` is the node as telemetry shows it, for where the labels say too little.
@@ -103,7 +127,7 @@ impl Described {
     }
 
     fn devices_of(&self, ask: &str, allocatable: usize, seen: Option<&Node>, namer: &mut Namer) -> Devices {
-        let (name, count) = (self.name_of(ask, seen), allocatable.div_ceil(self.replicas(ask)));
+        let (name, count) = (self.name_of(ask, seen), allocatable.div_ceil(self.replicas(ask, seen)));
         if OF_OTHER_MAKERS.contains(&ask) {
             let gpu = self.label(&format!("{ask}.product-name")).map(String::from);
             let note = Some("it is not sized: migtune knows only NVIDIA's GPUs".into());
@@ -121,10 +145,10 @@ impl Described {
         Some(self.label(PRODUCT)?.replacen('-', " ", 1)).filter(|product| is_vgpu(product))
     }
 
-    fn kept_for(&self, taints: &[Taint], devices: &[Devices]) -> Option<&'static str> {
+    fn kept_for(&self, taints: &[Taint], devices: &[Devices], seen: Option<&Node>) -> Option<&'static str> {
         let rules = [
             (self.vgpu().is_some(), WITH_VGPUS),
-            (devices.iter().any(|devices| self.replicas(&devices.ask) > 1), "whose devices several pods share"),
+            (devices.iter().any(|devices| self.replicas(&devices.ask, seen) > 1), "whose devices several pods share"),
             (SPOT.iter().any(|(key, value)| self.label(key) == Some(value)), "that the cloud can take away"),
             (!taints.iter().all(is_for_any_gpu_pod), "kept for some pods by a taint"),
         ];
@@ -155,7 +179,7 @@ impl Described {
             is_out: self.is_out
                 || !of_health.is_empty()
                 || self.label(PRODUCT).is_some_and(|name| name.ends_with("-MIG-INVALID")),
-            kept_for: self.kept_for(&taints, &devices),
+            kept_for: self.kept_for(&taints, &devices, seen),
             has_one_profile: has_plain_slices
                 || (!is_mixed && (is_cut_by_cloud || self.label(STRATEGY) == Some("single"))),
             is_cut_by_cloud,

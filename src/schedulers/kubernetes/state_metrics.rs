@@ -48,7 +48,8 @@ pub(super) const LOOKUPS: &[Lookup] = &[
         subject: |job| controller(job, "Job"),
         ..of_pod("kube_job_spec_active_deadline_seconds", learn_limit)
     },
-    of_pod("kube_pod_status_reason", learn_disruption),
+    of_pod("kube_pod_status_reason", learn_reason),
+    of_pod("kube_pod_status_disruption_reason", learn_disruption),
     Lookup {
         labels: &["job_name"],
         subject: |job| controller(job, "Job"),
@@ -134,10 +135,34 @@ fn learn_outcome(job: &mut JobFacts, series: &Series, _: Context) {
     job.outcome = job.outcome.max(outcome);
 }
 
-/// Every reason of this metric is the cluster's doing: Evicted, NodeLost, Shutdown, PreemptionByScheduler and the like.
-fn learn_disruption(job: &mut JobFacts, series: &Series, _: Context) {
-    if series.label(&["reason"]) != Some("SchedulingGated") {
-        (job.is_disrupted, job.outcome) = (true, job.outcome.max(Some(Outcome::Failed)));
+/// The reasons for a pod's end that are the cluster's doing. `Other` is not among them: it includes a pod's own deadline.
+const DISRUPTIONS: [&str; 10] = [
+    "Evicted",
+    "NodeAffinity",
+    "NodeLost",
+    "Shutdown",
+    "UnexpectedAdmissionError",
+    "PreemptionByScheduler",
+    "TerminationByKubelet",
+    "DeletionByTaintManager",
+    "DeletionByPodGC",
+    "EvictionByEvictionAPI",
+];
+
+/// A reason that is not known is the pod's own failure.
+fn learn_reason(job: &mut JobFacts, series: &Series, _: Context) {
+    let reason = series.label(&["reason"]).unwrap_or("");
+    if reason == "SchedulingGated" {
+        return;
+    }
+    job.is_disrupted |= DISRUPTIONS.contains(&reason);
+    job.outcome = job.outcome.max(Some(Outcome::Failed));
+}
+
+/// A drain shows only in this metric. It can also reach a pod that has completed.
+fn learn_disruption(job: &mut JobFacts, series: &Series, context: Context) {
+    if job.outcome != Some(Outcome::Ok) {
+        learn_reason(job, series, context);
     }
 }
 
@@ -162,4 +187,23 @@ fn learn_labels(job: &mut JobFacts, series: &Series, context: Context) {
     job.name = by_tools
         .in_team(context.team_label.and_then(|label| series.pod_label(label)))
         .named(context.group_by.and_then(|label| series.pod_label(label)).unwrap_or(""), NamedBy::Label);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{hardware::Catalog, prometheus::exposition::parse};
+
+    #[test]
+    fn only_a_listed_reason_is_a_disruption() {
+        let learnt = |reason: &str| {
+            let mut job = JobFacts::default();
+            let series = parse(&format!("m{{reason=\"{reason}\"}} 1"), 0).unwrap();
+            learn_reason(&mut job, &series[0], Context::new(&Catalog::embedded(), None));
+            (job.outcome, job.is_disrupted)
+        };
+        assert_eq!(["Evicted", "Shutdown"].map(learnt), [(Some(Outcome::Failed), true); 2]);
+        assert_eq!(["Other", "EvictedSomehow"].map(learnt), [(Some(Outcome::Failed), false); 2]);
+        assert_eq!(learnt("SchedulingGated"), (None, false));
+    }
 }

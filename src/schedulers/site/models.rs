@@ -119,11 +119,12 @@ impl<'a> Namer<'a> {
     pub fn vgpus(&mut self, ask: &str, product: &str, count: usize) -> Devices {
         let (gpu, profile) = self.context.catalog.vgpu(product);
         let note = Some("it is a vGPU, which is not sized".into());
-        Devices { ask: ask.into(), gpu, profile, count, memory_mib: None, note }
+        Devices { ask: ask.into(), gpu, profile, count, note, ..Devices::default() }
     }
 
     fn settled(&mut self, device: &Listed, on_node: &[Listed], features: &[&str], hints: &[Models<'a>]) -> Devices {
         let (context, (stem, profile)) = (self.context, meaning(device.name, self.context));
+        let is_sites_own_word = profile.is_none() && !stem.is_empty();
         let profile = profile.unwrap_or(FULL.into());
         let blank = Devices { ask: device.ask.into(), count: device.count, ..Devices::default() };
         let (gpu, profile, note) = match &self.choices(device, on_node, hints)[..] {
@@ -135,10 +136,13 @@ impl<'a> Namer<'a> {
             },
             choices => match context.catalog.other_model(stem) {
                 Some(name) => (Some(name.to_string()), Some(profile), Some(LACKS_MIG.into())),
+                // A type such as `small` may as well be a slice.
+                None if choices.is_empty() && is_sites_own_word => (None, None, Some(unsettled(device.name, choices))),
                 None => (None, Some(profile), Some(unsettled(device.name, choices))),
             },
         };
-        Devices { gpu, profile, note, ..blank }
+        let is_unsettled = gpu.is_none() || profile.is_none();
+        Devices { gpu, profile, note, is_unsettled, ..blank }
     }
 }
 

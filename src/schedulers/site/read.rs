@@ -67,11 +67,25 @@ fn of_documents(text: &str, context: Context) -> Result<Listing, String> {
     Ok(Listing::of(nodes::read(listed.nodes, context.catalog, context.gpu)?, Source::File, None))
 }
 
-fn part(text: &str, context: Context) -> Result<Listing, String> {
-    match scontrol::records(text) {
-        records if records.is_empty() => of_documents(text, context),
-        records => scontrol::read(&records, context).map_err(|cause| format!("{cause}. {COMMANDS}")),
+/// The beginning decides, since a YAML document's annotation may quote Slurm's lines.
+fn is_from_scontrol(text: &str) -> bool {
+    const DOCUMENT_STARTS: [&str; 5] = ["{", "apiVersion:", "items:", "kind:", "nodes:"];
+    for line in text.split(['\n', '\r']) {
+        if scontrol::starts_record(line) {
+            return true;
+        }
+        if DOCUMENT_STARTS.iter().any(|start| line.starts_with(start)) {
+            return false;
+        }
     }
+    false
+}
+
+fn part(text: &str, context: Context) -> Result<Listing, String> {
+    if !is_from_scontrol(text) {
+        return of_documents(text, context);
+    }
+    scontrol::read(&scontrol::records(text), context).map_err(|cause| format!("{cause}. {COMMANDS}"))
 }
 
 fn check(node: &Node) -> Result<(), String> {

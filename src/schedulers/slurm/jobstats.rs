@@ -63,7 +63,7 @@ impl Summary {
     /// With the fullest and the busiest of its devices. Under MIG, a utilisation may be that of the whole GPU.
     pub fn fill(&self, run: &mut Run) {
         let busy = self.highest(|node| &node.gpu_utilization).filter(|_| run.profile == FULL || run.profile == SHARD);
-        run.gr_engine_active = busy.map(|percent| ((percent * 10.0).round() / 1000.0).min(1.0)).into();
+        run.gr_engine_active = busy.map(|percent| (percent * 10.0).round() / 1000.0).into();
         run.memory_used_mib = self.highest(|node| &node.gpu_used_memory).map(|bytes| (bytes / MIB).round()).into();
         if busy.or(run.memory_used_mib.get()).is_some() {
             run.counter_source = Some(SOURCE.into());

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use itertools::Itertools;
 
-use super::sacct::seconds;
+use super::{sacct::seconds, states};
 use crate::{
     formats::Context,
     model::site::{Listing, Names, Node, Partition, Source, Way},
@@ -15,19 +15,21 @@ use crate::{
 
 const NODE: &str = "NodeName";
 const PARTITION: &str = "PartitionName";
-/// A node in one of these states starts no new job. One that is only powered down is woken for it.
-const OUT: [&str; 10] =
-    ["DOWN", "DRAIN", "FAIL", "FUTURE", "MAINT", "NOT_RESPONDING", "INVAL", "REBOOT_ISSUED", "RESERVED", "UNKNOWN"];
 
 /// One node's or partition's values, by scontrol's keys.
 #[derive(Default)]
 pub(crate) struct Record(pub HashMap<String, String>);
 
+/// Whether a line is the first of a node's or a partition's record.
+pub(crate) fn starts_record(line: &str) -> bool {
+    line.trim_start().split_once('=').is_some_and(|(key, _)| [NODE, PARTITION].contains(&key))
+}
+
 /// Free text, such as a reason, comes late in a record, so the first value of a key is the real one.
 pub(crate) fn records(text: &str) -> Vec<Record> {
     let mut records = Vec::<Record>::new();
     for line in text.split(['\n', '\r']) {
-        if line.trim_start().split_once('=').is_some_and(|(key, _)| [NODE, PARTITION].contains(&key)) {
+        if starts_record(line) {
             records.push(Record::default());
         }
         let Some(record) = records.last_mut() else { continue };
@@ -95,7 +97,7 @@ fn node(record: &Record, name: &str, namer: &mut Namer) -> Result<Node, String> 
         name: kind,
         count: *count,
     });
-    let (features, state) = (record.list("ActiveFeatures"), record.get("State").unwrap_or("").to_uppercase());
+    let features = record.list("ActiveFeatures");
     Ok(Node {
         name: name.into(),
         cpus: record.number("CPUEfctv").or(record.number("CPUTot")),
@@ -109,7 +111,7 @@ fn node(record: &Record, name: &str, namer: &mut Namer) -> Result<Node, String> 
         partitions: record.list("Partitions").into_iter().map(bounded).collect(),
         labels: features.iter().map(|feature| (bounded(feature), String::new())).collect(),
         other_gres,
-        is_out: state.contains('*') || OUT.iter().any(|word| state.contains(word)),
+        is_out: !record.get("State").is_some_and(states::node_takes_jobs),
         ..Node::default()
     })
 }

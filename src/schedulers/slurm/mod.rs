@@ -1,5 +1,6 @@
 //! Slurm.
 
+mod devices;
 pub(crate) mod gres;
 mod jobstats;
 pub(crate) mod listing;
@@ -12,6 +13,7 @@ mod route;
 pub(crate) mod sacct;
 mod sacct_json;
 mod squeue;
+mod states;
 mod types;
 
 use std::sync::LazyLock;
@@ -22,7 +24,7 @@ use super::{
     process::ProcessInfo,
 };
 use crate::{
-    formats::{Context, cells::Fault, conventions::SiteNames, json::Record, table::Source},
+    formats::{Context, cells::Fault, conventions::SiteNames, json::Record},
     model::{
         Run, Site,
         policy::{Entry, Installation, Policy},
@@ -91,8 +93,18 @@ impl Adapter for Slurm {
         &[sacct::SOURCE, jobstats::SOURCE]
     }
 
-    fn table_reader(&self, source: &Source) -> Option<TableReader> {
-        if squeue::wrote(source) { Some(squeue::read) } else { sacct::wrote(source).then_some(sacct::read) }
+    fn table_reader(&self, columns: &[String]) -> Option<TableReader> {
+        if squeue::is_header(columns) {
+            Some(squeue::read)
+        } else if sacct::is_header(columns) {
+            Some(sacct::read)
+        } else {
+            None
+        }
+    }
+
+    fn explain_headless_table(&self, text: &str) -> Option<String> {
+        sacct::explain_headless_table(text)
     }
 
     fn runs_in_json(&self, record: &Record, context: Context) -> Option<Result<Vec<Run>, Fault>> {

@@ -1,23 +1,26 @@
 //! The output of `sacct --parsable2`. A job's row has its outcome; its steps' rows have its use of the GPU.
 
-use std::collections::hash_map::Entry;
-
-use arcstr::ArcStr;
-use chrono::{Local, NaiveDateTime};
+use chrono::NaiveDateTime;
 use csv::StringRecord;
 use foldhash::HashMap;
-use itertools::Itertools;
 
 use super::{
     CONVENTIONS, SLURM,
+    devices::{DeviceClues, KnownTypes},
     jobstats::{self, Summary},
+    states,
 };
 use crate::{
     error::{Error, Result},
-    formats::{Context, cells::Fault, table::Source, units},
-    hardware::{Clues, FULL, MIXED, SHARD, UNKNOWN},
-    model::{Kind, Outcome, Run, display, policy::Mark, site::Devices, snapshot::MIB, workload::JobName},
-    schedulers::{adapter::Adapter, site::models::meaning, slurm::Slurm},
+    formats::{
+        Context,
+        cells::Fault,
+        table::{Source, has_column},
+        units,
+    },
+    hardware::{FULL, MIXED, SHARD, UNKNOWN},
+    model::{Kind, Outcome, Run, display, policy::Mark, snapshot::MIB, workload::JobName},
+    schedulers::{adapter::Adapter, slurm::Slurm},
     text::bounded,
 };
 
@@ -53,10 +56,10 @@ impl Row<'_> {
 
 /// Unless told otherwise, sacct prints the local time and no zone.
 fn time(text: &str) -> Result<i64, String> {
-    let local = NaiveDateTime::parse_from_str(text, "%Y-%m-%dT%H:%M:%S")
-        .ok()
-        .and_then(|time| time.and_local_timezone(Local).earliest());
-    local.map_or_else(|| units::timestamp(text), |time| Ok(time.timestamp_millis()))
+    match NaiveDateTime::parse_from_str(text, "%Y-%m-%dT%H:%M:%S") {
+        Ok(local) => units::local_time(local),
+        Err(_) => units::timestamp(text),
+    }
 }
 
 /// In Slurm, two parts are minutes and seconds.
@@ -81,116 +84,41 @@ fn reading(text: &str, parse: impl Fn(&str) -> Option<f64>) -> Option<f64> {
     if number.parse() == Ok(0.0) { Some(0.0) } else { parse(text) }
 }
 
-/// Slurm adds up a task's usage over its GPUs, and a step's over its tasks. This is the step's usage of one GPU.
-fn usage_per_gpu(row: &Row, name: &str, gpus: f64, parse: impl Fn(&str) -> Option<f64> + Copy) -> Option<f64> {
-    let read = |column| reading(row.tres_value(column, name)?, parse);
-    let (largest_task, total) = (read("tresusageinmax").or(read("tresusageinave")), read("tresusageintot"));
-    let tasks = match (total, largest_task) {
-        (Some(total), Some(task)) if task > 0.0 => (total / task).round().max(1.0),
-        // With one task for each GPU nothing is divided, which errs on the high side.
-        _ => row.get("ntasks").and_then(|count| units::positive(count).ok()).unwrap_or(gpus),
-    };
-    let by_task = largest_task.map(|task| task / (gpus / tasks).max(1.0));
-    by_task.into_iter().chain(total.map(|total| total / gpus)).reduce(f64::max)
+/// A step's usage of one GPU, by its largest task and by all its tasks together.
+struct UsagePerGpu {
+    largest_task: Option<f64>,
+    all_tasks: Option<f64>,
 }
 
-/// OUT_OF_MEMORY is about the host's memory, and says nothing of the GPU's.
-fn outcome(state: &str) -> Outcome {
-    match state.split(' ').next() {
-        Some("COMPLETED") => Outcome::Ok,
-        Some("TIMEOUT" | "DEADLINE") => Outcome::Timeout,
-        Some("RUNNING" | "SUSPENDED" | "COMPLETING") => Outcome::Running,
-        _ => Outcome::Failed,
+impl UsagePerGpu {
+    /// Slurm adds up a task's usage over its GPUs, and a step's over its tasks.
+    fn of(row: &Row, name: &str, gpus: f64, parse: impl Fn(&str) -> Option<f64> + Copy) -> Self {
+        let read = |column| reading(row.tres_value(column, name)?, parse);
+        let largest_task = read("tresusageinmax").or(read("tresusageinave"));
+        let total = read("tresusageintot");
+        let tasks = match (total, largest_task) {
+            (Some(total), Some(task)) if task > 0.0 => (total / task).round().max(1.0),
+            // With one task for each GPU nothing is divided, which errs on the high side.
+            _ => row.get("ntasks").and_then(|count| units::positive(count).ok()).unwrap_or(gpus),
+        };
+        Self {
+            largest_task: largest_task.map(|task| task / (gpus / tasks).max(1.0)),
+            all_tasks: total.map(|total| total / gpus),
+        }
+    }
+
+    fn highest(&self) -> Option<f64> {
+        self.largest_task.into_iter().chain(self.all_tasks).reduce(f64::max)
     }
 }
 
-/// The job did nothing wrong.
-fn is_disruption(state: &str) -> bool {
-    ["NODE_FAIL", "BOOT_FAIL", "PREEMPTED", "REQUEUE", "RESIZING", "REVOKED"].iter().any(|word| state.starts_with(word))
-}
-
-type Device = (ArcStr, ArcStr);
-
-/// The model and profile of a GRES type, which a site may name as it likes.
-fn device(kind: &str, context: Context) -> Result<Device, String> {
-    let (model, profile) = meaning(kind, context);
-    let only_model = || {
-        let has_it = |name: &&str| {
-            context.catalog.get(name).zip(profile.as_ref()).is_some_and(|(gpu, it)| gpu.resolve_profile(it).is_ok())
-        };
-        let declared = context
-            .gpu_types
-            .iter()
-            .flat_map(|(_, meant)| context.catalog.could_mean(meant))
-            .map(|gpu| gpu.name.as_str());
-        let listed = context.site.iter().flat_map(|site| site.offers.iter()).filter_map(|offer| offer.gpu.as_deref());
-        declared.chain(listed).filter(|name| profile.is_none() || has_it(name)).all_equal_value().ok()
-    };
-    let of_site = || if model.is_empty() { only_model() } else { only_listed(model, context) };
-    let clues = Clues { model: context.gpu.or_else(of_site), ..Clues::default() };
-    context.catalog.resolve(model, profile.as_deref().unwrap_or(FULL), clues).map_err(|cause| match model {
-        "" => format!("{cause} (the job's GRES names no model), or the site's listing with --nodes"),
-        _ => format!("{cause}, or say what this site's type means with --gpu-type {model}=MODEL"),
-    })
-}
-
-/// The one model that a name such as `a100` can mean, if the listing settles every offer's model.
-fn only_listed<'a>(name: &str, context: Context<'a>) -> Option<&'a str> {
-    let listed: Vec<_> = context.site?.offers.iter().map(|offer| offer.gpu.as_deref()).collect::<Option<_>>()?;
-    let is_meant = |model: &&str| context.catalog.could_mean(name).into_iter().any(|gpu| gpu.name == **model);
-    listed.into_iter().filter(is_meant).all_equal_value().ok()
-}
-
-/// The first host of a list such as `gpu[03-05,08],big1`.
-fn first_host(list: &str) -> String {
-    let is_end = |c| c == ',' || c == '[';
-    let (prefix, rest) = list.split_at(list.find(is_end).unwrap_or(list.len()));
-    let Some((numbers, suffix)) = rest.strip_prefix('[').and_then(|rest| rest.split_once(']')) else {
-        return prefix.into();
-    };
-    let first = |text: &'_ str, ends: &[char]| text.split(ends).next().unwrap_or("").to_string();
-    format!("{prefix}{}{}", first(numbers, &[',', '-']), first(suffix, &[',']))
-}
-
-/// Remembers what each type has meant, by the model that a job's mark or node gave.
-#[derive(Default)]
-struct KnownTypes(HashMap<(String, Option<String>), Device>);
-
-impl KnownTypes {
-    /// A job's node says what its type is there. A node that has since been cut anew still tells the model.
-    /// For a node that is gone, the type means what it does on the others.
-    fn device(&mut self, kind: &str, row: &Row, total_mib: Option<f64>, context: Context) -> Result<Device, String> {
-        let node = context.site.zip(row.get("nodelist")).and_then(|(site, list)| site.node(&first_host(list)));
-        let devices = node.map_or(&[][..], |node| &node.devices);
-        // A type that accounting does not track is not printed, so a job with none may have had any.
-        let is_it = |devices: &&Devices| kind.is_empty() || devices.ask.eq_ignore_ascii_case(kind);
-        if let Ok(Devices { gpu: Some(gpu), profile: Some(profile), .. }) = devices.iter().filter(is_it).exactly_one()
-            && (profile == FULL || !kind.is_empty())
-        {
-            return Ok((gpu.into(), profile.into()));
-        }
-        let of_node = devices.iter().filter_map(|devices| devices.gpu.as_deref()).all_equal_value().ok();
-        let offers = context.site.iter().flat_map(|site| site.offers.iter());
-        let of_type = || {
-            let alike = offers.filter(|offer| !kind.is_empty() && offer.ask.eq_ignore_ascii_case(kind));
-            alike.map(|offer| offer.gpu.as_deref()).all_equal_value().ok().flatten()
-        };
-        let by_memory = || {
-            let has_it = |mib: u32| total_mib.is_some_and(|total| (total / f64::from(mib) - 1.0).abs() < 0.05);
-            let models = context.catalog.could_mean(meaning(kind, context).0).into_iter();
-            Some(models.filter(|gpu| gpu.memory_mib.is_some_and(has_it)).exactly_one().ok()?.name.as_str())
-        };
-        let gpu = mark(row)
-            .map(|mark| mark.gpu())
-            .or(of_node)
-            .or(context.gpu)
-            .or_else(of_type)
-            .or_else(|| total_mib.and_then(|_| by_memory()));
-        match self.0.entry((kind.into(), gpu.map(String::from))) {
-            Entry::Occupied(known) => Ok(known.get().clone()),
-            Entry::Vacant(new) => Ok(new.insert(device(kind, Context { gpu, ..context })?).clone()),
-        }
+/// As a part of 1. Tasks that share a GPU peak at different moments, so the sum of their peaks may rightly exceed 100.
+fn utilization(row: &Row, gpus: f64) -> Option<f64> {
+    let mut percent = UsagePerGpu::of(row, "gres/gpuutil", gpus, |text| units::positive(text).ok());
+    if percent.largest_task.is_some() {
+        percent.all_tasks = percent.all_tasks.map(|sum| sum.min(100.0));
     }
+    Some(percent.highest()? / 100.0)
 }
 
 /// What a job was given of one kind of GRES.
@@ -243,6 +171,16 @@ pub(super) fn never_started(row: &Row, id: &str, context: Context) -> Option<Run
         .then(|| Run { cluster, ..mark.never_started(name(row, id, context), submitted_at, context.catalog) })
 }
 
+/// Elapsed leaves out the time in which a job was suspended, and End less Start does not.
+fn seconds_at_work(row: &Row, started_at: Option<i64>) -> Result<Option<f64>, Fault> {
+    if let Some(elapsed) = row.parsed("elapsedraw", seconds)?.or(row.parsed("elapsed", seconds)?) {
+        return Ok(Some(elapsed));
+    }
+    let Some((start, end)) = started_at.zip(row.parsed("end", time)?) else { return Ok(None) };
+    let suspended = row.parsed("suspended", seconds)?.unwrap_or(0.0);
+    Ok(Some((end - start) as f64 / 1000.0 - suspended))
+}
+
 /// None for a job that had no GPU, unless a policy sent it to a slice and it never started.
 fn job(
     row: &Row,
@@ -257,12 +195,16 @@ fn job(
         return Ok(never_started(row, id, context));
     }
     let (mark, kind) = (mark(row), types.first().copied().unwrap_or(""));
-    let (gpu, profile) = devices
-        .device(kind, row, summary.and_then(Summary::total_mib), context)
-        .map_err(|cause| ("alloctres", cause))?;
+    let clues = DeviceClues {
+        kind,
+        node_list: row.get("nodelist"),
+        partition: row.get("partition"),
+        mark,
+        total_mib: summary.and_then(Summary::total_mib),
+    };
+    let (gpu, profile) = devices.device(&clues, context).map_err(|cause| ("alloctres", cause))?;
     let text = |column| row.get(column).map(|text| bounded(text).into());
-    let span = row.parsed("end", time)?.zip(started_at).map(|(end, start)| (end - start).max(0) as f64 / 1000.0);
-    let duration_s = row.parsed("elapsedraw", seconds)?.or(row.parsed("elapsed", seconds)?).or(span);
+    let duration_s = seconds_at_work(row, started_at)?;
     let limit = row.get("timelimit").and_then(|text| seconds(text).ok());
     let limit = limit.or_else(|| Some(units::positive(row.get("timelimitraw")?).ok()? * 60.0));
     let name = name(row, id, context);
@@ -277,9 +219,9 @@ fn job(
         partition: text("partition"),
         qos: text("qos"),
         gres_type: (types.len() == 1 && part.is_none()).then(|| bounded(kind).into()),
-        disrupted: row.get("state").is_some_and(is_disruption).then_some(true),
+        disrupted: row.get("state").is_some_and(states::is_disruption).then_some(true),
         duration_s: duration_s.filter(|seconds| *seconds > 0.0).into(),
-        outcome: row.get("state").map_or(Outcome::Unknown, outcome),
+        outcome: row.get("state").map_or(Outcome::Unknown, states::outcome),
         time_limit_s: limit.filter(|seconds| *seconds > 0.0).into(),
         cluster: context.cluster.or(row.get("cluster")).map(|name| bounded(name).into()),
         scheduler: Some(SLURM.into()),
@@ -288,7 +230,7 @@ fn job(
         submitted_at: row.parsed("submit", time)?,
         started_at,
         node: text("nodelist"),
-        gpu_count: Some(count.min(1_000_000)).filter(|count| *count > 1),
+        gpu_count: Some(count).filter(|count| *count > 1),
         cpus: row.tres_value("alloctres", "cpu").and_then(|cpus| units::positive(cpus).ok()).into(),
         host_memory_mib: row.tres_value("alloctres", "mem").and_then(mebibytes).into(),
         ..Run::default()
@@ -305,9 +247,8 @@ fn add_step(run: &mut Run, row: &Row) {
     }
     let of_step = Granted::of(row, "gres/gpu").count;
     let gpus = f64::from(if of_step > 0 { of_step } else { run.devices() });
-    let memory = usage_per_gpu(row, "gres/gpumem", gpus, mebibytes).map(f64::round);
-    let percent = usage_per_gpu(row, "gres/gpuutil", gpus, |text| units::positive(text).ok());
-    let busy = percent.map(|percent| (percent / 100.0).min(1.0));
+    let memory = UsagePerGpu::of(row, "gres/gpumem", gpus, mebibytes).highest().map(f64::round);
+    let busy = utilization(row, gpus);
     // Slurm's utilisation is that of one moment or of one step, and jobstats' is the mean of the whole job.
     let busy = busy
         .filter(|_| run.gr_engine_active.get().is_none() || run.counter_source.as_deref() != Some(jobstats::SOURCE));
@@ -319,22 +260,26 @@ fn add_step(run: &mut Run, row: &Row) {
     }
 }
 
-/// Also true of sacct's output that lacks the header or the columns needed.
-pub(super) fn wrote(source: &Source) -> bool {
-    source.has_column("alloctres") || ["gres/gpu", "JobID"].iter().any(|sign| source.head().contains(sign))
+/// Also true of a header that lacks the columns needed.
+pub(super) fn is_header(columns: &[String]) -> bool {
+    let has = |name| has_column(columns, name);
+    has("alloctres") || has("jobidraw") || (has("jobid") && has("jobname"))
+}
+
+fn lacks_header() -> String {
+    format!("looks like sacct's output, but has no header with AllocTRES; run: {COMMAND}")
+}
+
+pub(super) fn explain_headless_table(text: &str) -> Option<String> {
+    ["gres/gpu", "JobID"].iter().any(|sign| text.contains(sign)).then(lacks_header)
 }
 
 pub(super) fn read(source: Source, context: Context) -> Result<Vec<Run>> {
-    if !source.has_column("alloctres") {
-        let name = source.name;
-        return Err(Error::Input(format!(
-            "{name} looks like sacct's output, but has no header with AllocTRES; run: {COMMAND}"
-        )));
+    if source.by_header(|columns| is_header(columns).then(|| has_column(columns, "alloctres"))) != Some(true) {
+        return Err(Error::Input(format!("{} {}", source.name, lacks_header())));
     }
     let mut table = source.table("alloctres")?;
-    let Some(id_column) =
-        ["jobidraw", "jobid"].into_iter().find(|name| table.columns.iter().any(|column| column == name))
-    else {
+    let Some(id_column) = ["jobidraw", "jobid"].into_iter().find(|name| has_column(&table.columns, name)) else {
         return Err(table.error("jobidraw", format!("is missing; run: {COMMAND}")));
     };
     table.allow_delimiter_in("jobname", "comment")?;

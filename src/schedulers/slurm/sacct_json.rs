@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::sacct;
+use super::{sacct, states};
 use crate::{
     formats::{Context, cells::Fault, json::Record, table::Source},
     model::Run,
@@ -24,6 +24,12 @@ fn text(value: &Value) -> String {
     }
 }
 
+/// From Slurm 23.11, a requeued attempt is `["PENDING", "REQUEUED"]`. sacct's table prints the flag.
+fn state(value: &Value) -> String {
+    let mut words = value.as_array().into_iter().flatten().map(text);
+    words.find(|word| states::is_disruption(word)).unwrap_or_else(|| text(value))
+}
+
 fn count(value: &Value) -> String {
     value.as_f64().map_or_else(|| text(value), |number| number.to_string())
 }
@@ -40,12 +46,11 @@ fn tres(list: &Value) -> String {
 
 fn rows(job: &Value) -> String {
     let field = |pointer: &str| job.pointer(pointer).map(text).unwrap_or_default();
-    let [id, before, after] = [
-        &["/job_id"][..],
-        &["/user", "/state/current", "/time/submission", "/time/start", "/time/elapsed", "/time/limit", "/nodes"],
-        &["/account", "/partition", "/qos", "/comment/administrator", "/comment/job", "/name"],
-    ]
-    .map(|pointers| pointers.iter().map(|pointer| field(pointer)).join("|"));
+    let fields = |pointers: &[&str]| pointers.iter().map(|pointer| field(pointer)).join("|");
+    let id = field("/job_id");
+    let times = fields(&["/time/submission", "/time/start", "/time/elapsed", "/time/limit"]);
+    let before = [field("/user"), state(&job["state"]["current"]), times, field("/nodes")].join("|");
+    let after = fields(&["/account", "/partition", "/qos", "/comment/administrator", "/comment/job", "/name"]);
     // Slurm calls what a step used "requested".
     let step = |step: &Value| {
         let (of_step, name) = (&step["tres"], text(&step["step"]["name"]));

@@ -2,10 +2,16 @@
 
 use csv::StringRecord;
 
-use super::sacct::{self, Row};
+use super::{
+    sacct::{self, Row},
+    states,
+};
 use crate::{
     error::Result,
-    formats::{Context, table::Source},
+    formats::{
+        Context,
+        table::{Source, has_column},
+    },
     model::Run,
 };
 
@@ -14,22 +20,18 @@ const MARK_COLUMN: &str = "admin_comment";
 const COLUMNS: [(&str, &str); 4] =
     [(MARK_COLUMN, "admincomment"), ("submit_time", "submit"), ("eligible_time", "eligible"), ("name", "jobname")];
 
-/// A job that is held, or waits for another, would not start on a whole GPU either.
 fn waits_for_its_gpu(row: &Row) -> bool {
-    const OTHER_CAUSES: [&str; 4] = ["JobHeld", "Dependency", "BeginTime", "JobArrayTaskLimit"];
-    let is_own_choice = |reason: &str| OTHER_CAUSES.iter().any(|cause| reason.starts_with(cause));
-    row.get("state") == Some("PENDING") && !row.get("reason").is_some_and(is_own_choice)
+    row.get("state") == Some("PENDING") && row.get("reason").is_none_or(states::may_wait_for_its_gpu)
 }
 
-pub(super) fn wrote(source: &Source) -> bool {
-    source.has_column(MARK_COLUMN)
+pub(super) fn is_header(columns: &[String]) -> bool {
+    has_column(columns, MARK_COLUMN)
 }
 
 pub(super) fn read(source: Source, context: Context) -> Result<Vec<Run>> {
     let mut table = source.table(MARK_COLUMN)?;
-    if let Some(column) = ["jobid", "user", "state", "submit_time", "name"]
-        .into_iter()
-        .find(|name| !table.columns.iter().any(|column| column == name))
+    if let Some(column) =
+        ["jobid", "user", "state", "submit_time", "name"].into_iter().find(|name| !has_column(&table.columns, name))
     {
         return Err(table.error(column, "is missing; docs/policy.md has the squeue command"));
     }

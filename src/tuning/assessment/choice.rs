@@ -48,7 +48,7 @@ impl Assessment<'_> {
 
     /// The profile that misses the target by least, among those that nothing else speaks against.
     fn closest(&self) -> Option<ProfileId> {
-        let miss = |profile| self.excess(profile, |estimate| estimate.bound);
+        let miss = |profile| self.excess_of_bound(profile);
         let time = |profile| self.shown(profile).median;
         let possible = self.profiles().rev().filter(|profile| self.obstacle(*profile).is_none());
         possible.min_by(|a, b| miss(*a).total_cmp(&miss(*b)).then(time(*a).total_cmp(&time(*b))))
@@ -67,7 +67,7 @@ impl Assessment<'_> {
     /// Whether a trial there may meet the target, and should not outlast its owner's patience.
     pub fn is_a_hopeful_trial(&self, profile: ProfileId) -> bool {
         let is_hopeful = match self.shown(profile).basis {
-            Basis::Assumed => self.excess(profile, |estimate| estimate.median) <= PATIENCE,
+            Basis::Assumed => self.excess_of_median(profile) <= PATIENCE,
             _ => self.likely_meets_target(profile),
         };
         is_hopeful && self.is_worth_a_trial(profile)

@@ -12,11 +12,16 @@ use std::cmp::Ordering;
 use targets::Targets;
 
 use super::{
-    Options, PUBLISHED_SLOWDOWN,
+    Options,
     advice::{Candidate, Limit},
-    codes::{Basis, Memory, Metric, Verdict},
+    codes::{Basis, Memory, Metric, Origin, Verdict},
     evidence::{Evidence, change::MATCHING},
-    forecast::{Estimate, Forecaster, curve::Curves, neighbours::NeighbourCost, speed::Speed},
+    forecast::{
+        Estimate, Forecaster,
+        curve::Curves,
+        neighbours::{NeighbourCost, published_cost},
+        speed::Speed,
+    },
     memory::{MemoryGate, llm::LlmGate},
 };
 use crate::{
@@ -54,9 +59,8 @@ pub(crate) struct Assessment<'a> {
     pub llm: Option<LlmGate>,
     /// The profiles that it could be given, smallest first.
     pub listed: Vec<ProfileId>,
-    /// Whether its bounds include the published cost of busy neighbours.
-    pub allows_for_neighbours: bool,
-    has_had_neighbours: bool,
+    /// Whether its bounds include the cost of busy neighbours: the published one, or what its own runs show.
+    allows_for_neighbours: bool,
     /// The LLM server that its benchmarks were run against.
     pub benchmarked_server: Option<LlmServer>,
     decodes: bool,
@@ -67,7 +71,8 @@ pub(crate) struct Assessment<'a> {
 
 /// The seconds of a run that has outlasted the usual one, where the job has a time to keep.
 fn running_long(evidence: &Evidence, speed: &Speed, targets: &Targets) -> Option<f64> {
-    if targets.limits.iter().all(|limit| limit.metric != Metric::DurationS) {
+    let is_about_time = |limit: &Limit| limit.metric == Metric::DurationS || limit.origin == Origin::TimeLimit;
+    if !targets.limits.iter().any(is_about_time) {
         return None;
     }
     let usual = speed.of(Metric::DurationS)?.estimates[evidence.current_size()].median.exp();
@@ -106,6 +111,7 @@ impl<'a> Assessment<'a> {
             options.headroom,
         );
         llm.iter().for_each(|server| memory.defer_to(server, evidence));
+        let has_had_neighbours = evidence.all().any(|run| run.co_running > Some(0) && run.profile != FULL);
         let hindered = llm.as_ref().and_then(|server| server.hindrance).map(|_| Obstacle::Llm);
         Self {
             memory,
@@ -114,13 +120,12 @@ impl<'a> Assessment<'a> {
             against_shrinking: hindered.or(against_shrinking(evidence, &speed, &targets, options)),
             targets,
             listed: gpu.ids().filter(|id| gpu[*id].is_plain() || ran_on(*id)).collect(),
-            has_had_neighbours: evidence.all().any(|run| run.co_running > Some(0) && run.profile != FULL),
             benchmarked_server: evidence.all().filter(|run| run.throughput.get().is_some()).find_map(Run::llm_server),
             decodes: evidence.all().any(|run| run.decoder_active.get() >= Some(DECODING)),
             evidence,
             options,
             speed,
-            allows_for_neighbours: neighbours.is_published,
+            allows_for_neighbours: neighbours.is_published || has_had_neighbours,
         }
     }
 
@@ -165,26 +170,54 @@ impl<'a> Assessment<'a> {
         self.estimate(self.metric(), profile).unwrap_or(self.slowdown(profile))
     }
 
-    /// The limit that a profile is furthest over, or nearest to, and by what factor.
-    pub fn tightest(&self, profile: ProfileId, figure: fn(&Estimate) -> f64) -> Option<(&Limit, f64)> {
-        let excess = |limit: &Limit| match self.estimate(limit.metric, profile) {
-            Some(estimate) => limit.excess(limit.metric.of_log(figure(estimate))),
+    /// What busy neighbours may add to a bound of log time, unless the bound already allows for them.
+    pub fn cost_of_neighbours(&self, profile: ProfileId) -> f64 {
+        if self.share(profile) >= 1.0 || self.allows_for_neighbours {
+            return 0.0;
+        }
+        published_cost(self.options.confidence)
+    }
+
+    /// The same for a move to a profile. A job that stays where it is takes no new risk.
+    fn cost_of_new_neighbours(&self, profile: ProfileId) -> f64 {
+        if profile == self.evidence.current { 0.0 } else { self.cost_of_neighbours(profile) }
+    }
+
+    /// The bound that is held against a limit, in log time.
+    pub fn bound_against(&self, limit: &Limit, profile: ProfileId) -> Option<f64> {
+        let bound = self.estimate(limit.metric, profile)?.bound;
+        Some(if limit.is_hard() { bound + self.cost_of_new_neighbours(profile) } else { bound })
+    }
+
+    /// The limit that a figure is furthest over, or nearest to, and by what factor. A missing figure meets no limit.
+    fn tightest(&self, figure: impl Fn(&Limit) -> Option<f64>) -> Option<(&Limit, f64)> {
+        let excess = |limit: &Limit| match figure(limit) {
+            Some(log_time) => limit.excess(limit.metric.of_log(log_time)),
             None => f64::INFINITY,
         };
         self.targets.limits.iter().map(|limit| (limit, excess(limit))).max_by(|a, b| a.1.total_cmp(&b.1))
     }
 
-    fn excess(&self, profile: ProfileId, figure: fn(&Estimate) -> f64) -> f64 {
-        self.tightest(profile, figure).map_or(0.0, |(_, excess)| excess)
+    pub fn tightest_for_bound(&self, profile: ProfileId) -> Option<(&Limit, f64)> {
+        self.tightest(|limit| self.bound_against(limit, profile))
+    }
+
+    fn excess_of_bound(&self, profile: ProfileId) -> f64 {
+        self.tightest_for_bound(profile).map_or(0.0, |(_, excess)| excess)
+    }
+
+    fn excess_of_median(&self, profile: ProfileId) -> f64 {
+        let tightest = self.tightest(|limit| Some(self.estimate(limit.metric, profile)?.median));
+        tightest.map_or(0.0, |(_, excess)| excess)
     }
 
     pub fn meets_target(&self, profile: ProfileId) -> bool {
-        self.excess(profile, |estimate| estimate.bound) <= 1.0
+        self.excess_of_bound(profile) <= 1.0
             && self.llm.as_ref().is_none_or(|server| server.meets_target(self.evidence, profile))
     }
 
     pub fn likely_meets_target(&self, profile: ProfileId) -> bool {
-        self.excess(profile, |estimate| estimate.median) <= 1.0
+        self.excess_of_median(profile) <= 1.0
     }
 
     pub fn is_offered(&self, profile: ProfileId) -> bool {
@@ -242,23 +275,14 @@ impl<'a> Assessment<'a> {
         }
     }
 
-    /// A limit that busy neighbours could push it over. A slowdown is only a preference, so it does not count.
-    pub fn limit_with_thin_margin(&self, profile: ProfileId) -> Option<&Limit> {
-        if self.share(profile) >= 1.0 || self.allows_for_neighbours || self.has_had_neighbours {
-            return None;
-        }
-        self.targets.limits.iter().filter(|limit| !limit.metric.is_ratio()).find(|limit| {
-            let bound = self.estimate(limit.metric, profile).map(|estimate| limit.metric.of_log(estimate.bound));
-            bound.is_some_and(|bound| limit.excess(bound) > 1.0 / PUBLISHED_SLOWDOWN)
-        })
-    }
-
     pub fn candidate(&self, profile: ProfileId) -> Candidate {
         let (metric, shown, slowdown) = (self.metric(), self.shown(profile), self.slowdown(profile));
+        let limit = self.targets.limits.iter().find(|limit| limit.metric == metric);
+        let bound = limit.and_then(|limit| self.bound_against(limit, profile)).unwrap_or(shown.bound);
         Candidate {
             profile: self.profile(profile).name.to_string(),
             estimate: metric.of_log(shown.median),
-            bound: metric.of_log(shown.bound),
+            bound: metric.of_log(bound),
             basis: shown.basis,
             memory: self.memory.verdicts[profile],
             meets_target: self.meets_target(profile),
@@ -272,7 +296,8 @@ impl<'a> Assessment<'a> {
             burst_slowdown: self.burst_slowdown(profile),
             llm: self.llm.as_ref().map(|server| Box::new(server.on[profile])),
             part_savable: Some(self.part_savable(profile)),
-            has_thin_margin: self.limit_with_thin_margin(profile).is_some(),
+            seconds_needed: (metric == Metric::DurationS)
+                .then(|| metric.of_log(shown.bound + self.cost_of_new_neighbours(profile))),
             engine_flags: self.engine_flags(profile).map(Box::new),
         }
     }

@@ -46,7 +46,8 @@ fn option(assessment: &Assessment, profile: ProfileId, rate: Option<f64>) -> Opt
         return None;
     }
     let of_all_clients = |log| Metric::Throughput.of_log(log) * f64::from(setting.clients);
-    let throughput_bound = of_all_clients(throughput.bound);
+    let cost_of_neighbours = if rate.is_some() { assessment.cost_of_neighbours(profile) } else { 0.0 };
+    let throughput_bound = of_all_clients(throughput.bound + cost_of_neighbours);
     Some(ServiceOption {
         profile: slice.name.to_string(),
         setting,

@@ -9,6 +9,7 @@ use crate::{
         evidence::Evidence,
         forecast::speed::Speed,
         noise::tidy,
+        workload::TightestLimit,
     },
 };
 
@@ -46,17 +47,38 @@ fn highest_ranked(evidence: &Evidence, from_file: Option<&Target>, options: &Opt
     each.find(|limits| !limits.is_empty()).unwrap_or_default()
 }
 
-/// A scheduler limits each attempt, so for a job that takes several it limits how much slower the last may get.
-fn time_limit(evidence: &Evidence, speed: &Speed) -> Option<Limit> {
+/// The latest time limit, as a limit on the length of any of its jobs.
+fn latest_time_limit(evidence: &Evidence, speed: &Speed) -> Option<Limit> {
     let cut_off_at = || {
         evidence.latest(|run| run.duration_s.get().filter(|_| speed.never_finished && run.outcome == Outcome::Timeout))
     };
     let limit = evidence.latest(|run| run.time_limit_s.get()).or_else(cut_off_at)?;
-    let Some(longest) = evidence.traits.longest_last_attempt_s else {
-        return Some(Limit { metric: Metric::DurationS, limit, origin: Origin::TimeLimit });
+    Some(Limit { metric: Metric::DurationS, limit, origin: Origin::TimeLimit })
+}
+
+/// The slowdown at which the run that came nearest to its own time limit would have reached it.
+fn tightest_time_limit(tightest: TightestLimit, speed: &Speed) -> Limit {
+    let there = &speed.slowdown.estimates[tightest.size];
+    // The size on which every run ended in time always passes.
+    let limit = (there.median.exp() * tightest.margin).max(there.bound.exp());
+    Limit { metric: Metric::Slowdown, limit: tidy(limit), origin: Origin::TimeLimit }
+}
+
+/// One length can be held against one limit. Jobs with limits of their own, or with several attempts, need a slowdown.
+fn time_limits(evidence: &Evidence, speed: &Speed, options: &Options) -> Vec<Limit> {
+    let of_length = latest_time_limit(evidence, speed);
+    let (Some(tightest), None) = (evidence.traits.tightest_limit, options.work) else {
+        return Vec::from_iter(of_length);
     };
-    let today = speed.slowdown.estimates[evidence.current_size()].bound.exp();
-    Some(Limit { metric: Metric::Slowdown, limit: tidy(today * (limit / longest).max(1.0)), origin: Origin::TimeLimit })
+    let of_slowdown = tightest_time_limit(tightest, speed);
+    let has_one_length = tightest.is_one_limit || evidence.just_timed_out();
+    let (Some(of_length), true, false) = (of_length, has_one_length, evidence.traits.takes_several_attempts) else {
+        return vec![of_slowdown];
+    };
+    // The bound on the length leaves out one run in ten, and that run must end in time too.
+    let bound = speed.of(Metric::DurationS).map(|forecast| forecast.estimates[tightest.size].bound.exp());
+    let bound_covers_all = bound.is_some_and(|bound| of_length.limit / bound <= tightest.margin);
+    if bound_covers_all { vec![of_length] } else { vec![of_length, of_slowdown] }
 }
 
 fn burst_limit(from_file: Option<&Target>) -> Option<Limit> {
@@ -76,12 +98,17 @@ impl Targets {
             let limit = if evidence.traits.kind == Kind::Session { SESSION_SLOWDOWN } else { DEFAULT_SLOWDOWN };
             found.push(Limit { metric: Metric::Slowdown, limit, origin: Origin::Default });
         }
-        found.extend(time_limit(evidence, speed).into_iter().chain(burst_limit(from_file)).filter(checkable));
+        found.extend(time_limits(evidence, speed, options).into_iter().chain(burst_limit(from_file)).filter(checkable));
         Self { limits: found, unmeasurable }
     }
 }
 
 impl Limit {
+    /// Whether a job that goes over it is killed, or misses a deadline or a service level. A slowdown is only a preference.
+    pub(crate) fn is_hard(&self) -> bool {
+        self.origin == Origin::TimeLimit || !self.metric.is_ratio()
+    }
+
     /// How far a value is over this limit, as a factor. 1 or less meets it.
     pub(crate) fn excess(&self, value: f64) -> f64 {
         if self.metric == Metric::Throughput { self.limit / value } else { value / self.limit }

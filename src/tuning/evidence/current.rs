@@ -88,7 +88,8 @@ pub(crate) fn current_setting(gpu: &Gpu, runs: &[&Run], held: Option<Held>) -> R
         ));
     }
     if profile == UNKNOWN {
-        return Err(Reason::new(Code::NoUsableRun, "its runs do not say which profile they had"));
+        let fix = "on Slurm, list each GRES type in AccountingStorageTRES, and elsewhere run `migtune exporter`";
+        return Err(Reason::new(Code::NoUsableRun, format!("its runs do not say which profile they had; {fix}")));
     }
     let Some(current) = id else {
         return Err(Reason::new(

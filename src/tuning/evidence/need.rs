@@ -51,10 +51,24 @@ pub(crate) enum Readings {
     Engine(f64),
 }
 
+/// The limit that a run's source reports. Failing that, the site's highest draw shows how far a cap lets a job go.
+fn power_limit_w(gpu: &Gpu, run: &Run) -> Option<f64> {
+    if let Some(reported) = run.power_limit_w.get() {
+        return Some(reported);
+    }
+    let range = gpu.power_w?;
+    let highest = gpu.highest_draw_w.filter(|watts| range.is_possible(*watts))?;
+    // Where a model's boards differ, the job may have had the one with the lowest limit.
+    Some(highest.min(range.limit_w()))
+}
+
 /// Power is the whole board's, and its mean. A running job's counters are those of its busiest minutes.
 fn own_power(gpu: &Gpu, run: &Run) -> Option<f64> {
     let has_the_board = run.profile == FULL && run.devices() == 1 && run.clients <= Some(1) && !run.shares_device();
-    gpu.power_w?.part(run.power_w.get().filter(|_| has_the_board && run.outcome != Outcome::Running)?)
+    if !has_the_board || run.outcome == Outcome::Running {
+        return None;
+    }
+    gpu.power_w?.part(run.power_w.get()?, power_limit_w(gpu, run)?)
 }
 
 impl Readings {
@@ -113,7 +127,7 @@ mod tests {
     use crate::tuning::tests::{A100, runs};
 
     fn readings(columns: &str, cells: &str) -> Readings {
-        let table = format!("gr_engine_active,power_w,{columns}; 0.5,{cells}");
+        let table = format!("gr_engine_active,power_limit_w,power_w,{columns}; 0.5,250,{cells}");
         Readings::of(&A100.gpu, &runs(&table)[0]).unwrap()
     }
 
@@ -123,12 +137,25 @@ mod tests {
         for (columns, cells) in [
             ("profile", "250,3g.20gb"),
             ("profile", "20,full"),
+            ("profile", "9999,full"),
             ("profile,co_running", "250,full,1"),
             ("profile,held_part", "250,full,0.5"),
             ("profile,outcome", "250,full,running"),
         ] {
             assert_eq!(readings(columns, cells), Readings::Engine(0.5), "{cells}");
         }
+    }
+
+    #[test]
+    fn power_is_held_against_the_reported_limit_or_else_the_sites_highest_draw() {
+        let power = |limit: &str, highest_draw_w: Option<f64>| {
+            let mut gpu = Gpu::clone(&A100.gpu);
+            gpu.highest_draw_w = highest_draw_w;
+            own_power(&gpu, &runs(&format!("profile,power_w,power_limit_w; full,83,{limit}"))[0])
+        };
+        // This model idles at 33 W.
+        assert_eq!([power("133", None), power("133", Some(233.0)), power("", Some(133.0))], [Some(0.5); 3]);
+        assert_eq!([power("", None), power("", Some(9999.0)), power("0", Some(133.0))], [None; 3]);
     }
 
     #[test]

@@ -10,7 +10,17 @@ use crate::{
 };
 
 /// Red Hat and ParvaGPU measured 0 to 13% with every instance busy.
-pub(crate) const PUBLISHED_SLOWDOWN: f64 = 1.13;
+const PUBLISHED_SLOWDOWN: f64 = 1.13;
+
+/// How much of the neighbours' cost a bound carries: all from the default confidence on, and none at the median.
+fn weight_at(confidence: f64) -> f64 {
+    (deviate(confidence) / deviate(0.9)).min(1.0)
+}
+
+/// The published cost, as it adds to a bound of log time.
+pub(crate) fn published_cost(confidence: f64) -> f64 {
+    weight_at(confidence).max(0.0) * PUBLISHED_SLOWDOWN.ln()
+}
 
 /// What busy neighbours add to the bounds of log time. The default adds nothing.
 #[derive(Default)]
@@ -35,7 +45,7 @@ impl NeighbourCost {
         if !among_neighbours && evidence.all().all(|run| run.co_running.is_none()) {
             return Self::default();
         }
-        let (gpu, weight) = (evidence.gpu, (deviate(confidence) / deviate(0.9)).min(1.0));
+        let (gpu, weight) = (evidence.gpu, weight_at(confidence));
         let crowded = paces(evidence, |others| others > Some(0));
         let alone = paces(evidence, |others| others == Some(0));
         let overall = paces(evidence, |_| true);

@@ -158,7 +158,7 @@ pub(crate) fn fit(h200: &Gpu, rows: &[Row]) -> Result<String, String> {
             family: row.workload.split('/').next().unwrap_or_default(),
             activity: read(row).0,
             least_need: read(row).1,
-            power: h200.power_w.and_then(|range| range.part(row.power_w)).unwrap_or(0.0),
+            power: h200.power_w.and_then(|range| range.part(row.power_w, range.limit_w())).unwrap_or(0.0),
             dram: row.dram_active,
             slowdowns: row.slowdowns(slices),
         });

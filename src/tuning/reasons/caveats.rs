@@ -38,9 +38,9 @@ impl Assessment<'_> {
             self.assumed_work(),
             self.odd_runs(),
             caveat(
-                traits.longest_last_attempt_s.is_some(),
+                traits.takes_several_attempts,
                 Code::SeveralAttempts,
-                "the attempts of each job are added up",
+                "the attempts of each job are added up, less any work that its scheduler says was lost",
             ),
             self.shared_device(),
             self.memory.out_of_memory.map(|size| self.oom_reason(size)),
@@ -111,7 +111,7 @@ impl Assessment<'_> {
 
     fn doubtful_counters(&self) -> Option<Reason> {
         let runs = self.runs_that(|run| run.outcome.did_work() && doubt::of_stored_run(self.evidence.gpu, run))?;
-        Some(Reason::new(Code::CountersDoubtful, format!("the counters of {runs} may read too low, and were not used")))
+        Some(Reason::new(Code::CountersDoubtful, format!("the counters of {runs} may be wrong, and were not used")))
     }
 
     fn partial_telemetry(&self) -> Option<Reason> {

@@ -56,11 +56,6 @@ impl Assessment<'_> {
         Some(Reason::new(Code::Bursts, message))
     }
 
-    fn thin_margin(&self, choice: Choice) -> Option<Reason> {
-        let limit = self.limit_with_thin_margin(choice.advised()?)?;
-        Some(settings::thin_margin(&limit.metric.show(limit.limit)))
-    }
-
     fn not_firm(&self, advice: &Advice) -> Option<Reason> {
         if advice.firm || advice.verdict != Verdict::Shrink {
             return None;
@@ -135,7 +130,6 @@ impl Assessment<'_> {
         reasons.extend([
             self.bursts(choice),
             self.not_firm(advice),
-            self.thin_margin(choice),
             choice.advised().and_then(|advised| self.lost_hits(advised)),
         ]);
         reasons.extend([preallocation, idle, cost::costs_more(advice), cost::cheaper(advice), cost::moved(advice)]);

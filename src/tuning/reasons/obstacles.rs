@@ -61,13 +61,16 @@ impl Assessment<'_> {
         if let Some(reason) = self.token_speed_reason(profile) {
             return Some(reason);
         }
-        let (limit, _) = self.tightest(profile, |estimate| estimate.bound)?;
+        let (limit, _) = self.tightest_for_bound(profile)?;
         let Some(estimate) = self.estimate(limit.metric, profile) else {
             return Some(Reason::new(Code::TimedOut, "every run hit its time limit, so its length is not known"));
         };
         let unit = if limit.metric == Metric::Slowdown { " as long" } else { "" };
         let (name, show) = (self.name(profile), |log| limit.metric.show(limit.metric.of_log(log)) + unit);
-        let (expected, bound, target) = (show(estimate.median), show(estimate.bound), limit.metric.show(limit.limit));
+        let worst = self.bound_against(limit, profile)?;
+        let neighbours = if worst > estimate.bound { " beside busy neighbours" } else { "" };
+        let (expected, bound, target) =
+            (show(estimate.median), show(worst) + neighbours, limit.metric.show(limit.limit));
         let verb = if limit.metric == Metric::Throughput { "give" } else { "take" };
         let is_as_fast = limit.metric == Metric::Slowdown && bound == show(0.0);
         let (code, message) = if self.meets_target(profile) && is_as_fast {
@@ -77,7 +80,7 @@ impl Assessment<'_> {
                 Code::MeetsTarget,
                 format!(
                     "{name} should {verb} {expected} and at worst {}, against {target}",
-                    limit.metric.show(limit.metric.of_log(estimate.bound))
+                    limit.metric.show(limit.metric.of_log(worst))
                 ),
             )
         } else if estimate.basis == Basis::Assumed {

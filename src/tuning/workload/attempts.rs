@@ -20,7 +20,8 @@ const RESUBMITTED_WITHIN_MS: i64 = 15 * MINUTE_MS;
 /// What a later attempt has in common with an earlier one.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Link<'a> {
-    JobId(Option<&'a str>, &'a str),
+    /// Without its cluster, which only those attempts name that telemetry saw.
+    JobId(&'a str),
     Parent(Option<&'a str>, &'a str),
     /// A new job under the same time limit, in seconds, as one that ran into it.
     TimeLimit(u64),
@@ -31,9 +32,7 @@ fn links(run: &Run) -> impl Iterator<Item = Link<'_>> {
     let id = run.job_id.as_deref().filter(|_| adapter.is_none_or(|adapter| adapter.has_unique_ids()));
     let parent = run.parent_id.as_deref().filter(|parent| adapter.is_some_and(|adapter| adapter.retries(parent)));
     let limit = run.time_limit_s.get().map(|seconds| Link::TimeLimit(seconds as u64));
-    [id.map(|id| Link::JobId(cluster, id)), parent.map(|parent| Link::Parent(cluster, parent)), limit]
-        .into_iter()
-        .flatten()
+    [id.map(Link::JobId), parent.map(|parent| Link::Parent(cluster, parent)), limit].into_iter().flatten()
 }
 
 impl Link<'_> {
@@ -115,22 +114,35 @@ fn whole_job(mut attempts: Vec<Run>) -> Option<Run> {
     Some(job)
 }
 
-/// Puts one run in place of each job's attempts. If there were any, returns the longest attempt that completed a job.
-pub(super) fn join(runs: &mut Vec<Cow<Run>>) -> Option<f64> {
+/// Shortens each run by the time in which it was suspended, or whose work was thrown away.
+pub(super) fn leave_out_lost_time(runs: &mut [Cow<Run>]) {
+    for run in runs {
+        let Some((lasting, held)) = run.lasting_work_s().zip(run.duration_s.get()) else { continue };
+        // A run that completed did some lasting work, whatever its record says.
+        if lasting == held || (lasting == 0.0 && run.outcome.did_work()) {
+            continue;
+        }
+        let run = run.to_mut();
+        for time in [&mut run.duration_s, &mut run.observed_s, &mut run.idle_s] {
+            *time = time.get().map(|seconds| seconds * lasting / held).into();
+        }
+    }
+}
+
+/// Puts one run in place of each job's attempts. Returns true if any job had several.
+pub(super) fn join(runs: &mut Vec<Cow<Run>>) -> bool {
     if runs.iter().all(|run| run.outcome == Outcome::Ok) {
-        return None;
+        return false;
     }
     let chains = chains(runs);
     if chains.is_empty() {
-        return None;
+        return false;
     }
-    let completed = runs.iter().filter(|run| run.outcome == Outcome::Ok && !run.is_trial());
-    let longest = completed.filter_map(|run| run.duration_s.get()).reduce(f64::max);
     let attempts = |chain: &Vec<usize>| chain.iter().map(|at| runs[*at].as_ref().clone()).collect();
     let jobs = chains.iter().map(attempts).filter_map(whole_job).collect_vec();
     for at in chains.into_iter().flatten().sorted().rev() {
         runs.swap_remove(at);
     }
     runs.extend(jobs.into_iter().map(Cow::Owned));
-    longest
+    true
 }

@@ -10,16 +10,19 @@ mod open_ended;
 mod siblings;
 #[cfg(test)]
 mod tests;
+mod time_limits;
 
 use std::borrow::Cow;
 
 use itertools::Itertools;
+pub(super) use time_limits::TightestLimit;
 
 use super::{
     Options,
     evidence::{load::is_partly_observed, seconds},
 };
 use crate::{
+    hardware::Gpu,
     model::{Kind, Outcome, Run, Target, counter::CounterSource},
     tuning::lists::Sorted,
 };
@@ -36,8 +39,9 @@ pub(crate) struct Traits {
     pub shared_part: Option<f64>,
     /// The part of a session's time in which it works.
     pub working_part: Option<f64>,
-    /// For one whose jobs take several attempts: the seconds of the longest attempt that completed one.
-    pub longest_last_attempt_s: Option<f64>,
+    /// Whether some of its jobs were requeued, retried or resumed.
+    pub takes_several_attempts: bool,
+    pub tightest_limit: Option<TightestLimit>,
     /// How many runs are too unlike the others to size it by.
     pub odd_runs: usize,
 }
@@ -56,7 +60,7 @@ pub(crate) struct Workload<'a> {
 }
 
 impl<'a> Workload<'a> {
-    pub fn new(recorded: &[&'a Run], from_file: Option<&Target>, options: &Options) -> Self {
+    pub fn new(gpu: &Gpu, recorded: &[&'a Run], from_file: Option<&Target>, options: &Options) -> Self {
         let given_kind = from_file.and_then(|target| target.kind);
         let mut runs = recorded.iter().copied().map(Cow::Borrowed).collect_vec();
         odd_runs::undate_runs_ahead(&mut runs, options.now);
@@ -76,7 +80,9 @@ impl<'a> Workload<'a> {
             traits.working_part = open_ended::working_part(recorded, &traits);
             runs.iter_mut().for_each(|run| open_ended::forget_length(run, &traits));
         } else {
-            traits.longest_last_attempt_s = attempts::join(&mut runs);
+            traits.tightest_limit = time_limits::tightest(gpu, &borrowed(&runs));
+            attempts::leave_out_lost_time(&mut runs);
+            traits.takes_several_attempts = attempts::join(&mut runs);
             traits.odd_runs += odd_runs::set_aside_short_tries(&mut runs);
         }
         Self { traits, runs }

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// So many runs in a row, of an hour in all, show that a workload has changed for good.
-const STREAK: usize = 3;
+pub(super) const STREAK: usize = 3;
 /// No profile is ten times as fast as another, so a run that is did less work.
 const SHORT_TRY: f64 = 0.1;
 

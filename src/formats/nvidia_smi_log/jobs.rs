@@ -1,0 +1,91 @@
+//! Divides a log's samples among the jobs that added to the file.
+
+use itertools::Itertools;
+
+use super::lines::{Sample, Section};
+use crate::model::run::STILL_RUNNING_MS;
+
+const HOUR_MS: i64 = 3_600_000;
+
+fn is_one_query(section: &Section) -> bool {
+    section.values().all(|samples| samples.len() == 1)
+}
+
+/// A script that calls nvidia-smi in a loop prints a header for every query. Those headers start no job.
+fn with_loops_joined(sections: Vec<Section>) -> Vec<Section> {
+    let mut joined = Vec::new();
+    for (is_loop, alike) in &sections.into_iter().chunk_by(is_one_query) {
+        if !is_loop {
+            joined.extend(alike);
+            continue;
+        }
+        let mut whole = Section::new();
+        for (gpu, samples) in alike.flatten() {
+            whole.entry(gpu).or_default().extend(samples);
+        }
+        joined.push(whole);
+    }
+    joined
+}
+
+/// The median time from one query to the next.
+fn usual_step_ms(section: &Section) -> i64 {
+    let pairs = section.values().flat_map(|samples| samples.windows(2));
+    let steps = pairs.map(|pair| (pair[1].at - pair[0].at).abs()).sorted_unstable().collect_vec();
+    steps.get(steps.len() / 2).copied().unwrap_or(0)
+}
+
+/// By how much the clocks were changed between two samples in a row: an hour either way, or not at all.
+fn clock_change_ms(step_ms: i64, usual_ms: i64) -> i64 {
+    let is_off_by = |change: i64| (step_ms - change - usual_ms).abs() <= (usual_ms / 2).max(2000);
+    // With a long step, a query that was missed would look like a change.
+    let can_tell_forward = usual_ms <= STILL_RUNNING_MS;
+    if step_ms <= 0 && is_off_by(-HOUR_MS) {
+        -HOUR_MS
+    } else if can_tell_forward && is_off_by(HOUR_MS) {
+        HOUR_MS
+    } else {
+        0
+    }
+}
+
+/// The log names no zone, and may be read in another, so a change of the clocks shows only as a jump.
+fn undo_clock_changes(samples: &mut [Sample], usual_ms: i64) {
+    let mut shift = 0;
+    let mut last_as_written = None;
+    for sample in samples {
+        if let Some(last) = last_as_written.replace(sample.at) {
+            shift += clock_change_ms(sample.at - last, usual_ms);
+        }
+        sample.at -= shift;
+    }
+}
+
+/// A job that logs without a header shows only by the pause before it.
+fn split_at_pauses(section: Section, usual_ms: i64) -> Vec<Section> {
+    let longest_step = STILL_RUNNING_MS.max(3 * usual_ms);
+    let times = section.values().flatten().map(|sample| sample.at).sorted_unstable().collect_vec();
+    let starts = times.chunk_by(|a, b| b - a <= longest_step).map(|times| times[0]).collect_vec();
+    let mut jobs = vec![Section::new(); starts.len()];
+    for (gpu, mut samples) in section {
+        samples.sort_by_key(|sample| sample.at);
+        let job_of = |sample: &Sample| starts.partition_point(|start| *start <= sample.at) - 1;
+        for (job, of_job) in &samples.into_iter().chunk_by(job_of) {
+            jobs[job].insert(gpu.clone(), of_job.collect());
+        }
+    }
+    jobs
+}
+
+/// Each job's samples, by GPU and in the order of time.
+pub(super) fn of(sections: Vec<Section>) -> Vec<Section> {
+    let mut jobs = Vec::new();
+    for mut section in with_loops_joined(sections) {
+        let usual_ms = usual_step_ms(&section);
+        for samples in section.values_mut() {
+            undo_clock_changes(samples, usual_ms);
+        }
+        jobs.extend(split_at_pauses(section, usual_ms));
+    }
+    jobs
+}

@@ -1,0 +1,45 @@
+//! Makes the readings in a scheduler's records unknown where no device could have given them.
+
+use crate::{
+    hardware::{Catalog, UNKNOWN},
+    model::{Run, counter::possible_ratio, display::show_count},
+};
+
+/// No cluster has more.
+const MOST_GPUS: u32 = 1_000_000;
+
+/// Returns true if the run had an impossible reading.
+fn forget_in(run: &mut Run, catalog: &Catalog) -> bool {
+    let mut had_one = false;
+    if let Some(activity) = run.gr_engine_active.get() {
+        run.gr_engine_active = possible_ratio(activity).into();
+        had_one = run.gr_engine_active.get().is_none();
+    }
+    if run.memory_used_mib.get().is_some_and(|mib| !catalog.could_hold(&run.gpu, mib)) {
+        run.memory_used_mib = None.into();
+        had_one = true;
+    }
+    if run.devices() > MOST_GPUS {
+        run.gpu_count = None;
+        run.profile = UNKNOWN.into();
+        had_one = true;
+    }
+    had_one
+}
+
+/// `name` is that of the input.
+pub(super) fn forget(name: &str, runs: &mut [Run], catalog: &Catalog) {
+    let mut count = 0;
+    for run in runs {
+        if forget_in(run, catalog) {
+            count += 1;
+        }
+    }
+    if count > 0 {
+        tracing::warn!(
+            "{name}: for {}, an impossible reading is left out, such as a utilisation over 100% or more memory than \
+             the GPU has; if the GPU model is wrong, give it with --gpu-type or --gpu",
+            show_count(count, "job")
+        );
+    }
+}

@@ -1,0 +1,75 @@
+//! Decides which rows without a job id are new. Equal rows within one source are repeats, and all count. A row that an
+//! earlier source had counts once.
+
+use foldhash::HashMap;
+
+use super::merge::{detail_columns, hash_of};
+use crate::model::{Run, run::Value};
+
+/// Whether each detail is the same in both rows, or is missing from one.
+fn details_agree(a: &Run, b: &Run) -> bool {
+    detail_columns().all(|column| match ((column.get)(a), (column.get)(b)) {
+        (Value::Empty, _) | (_, Value::Empty) => true,
+        (ours, theirs) => ours == theirs,
+    })
+}
+
+fn fill_in_details(run: &mut Run, from: &Run) {
+    for column in detail_columns() {
+        if (column.get)(run) == Value::Empty {
+            (column.set)(run, (column.get)(from).into_owned());
+        }
+    }
+}
+
+/// `known` and `rows` all have one identity. Each known run accounts for at most one of the rows, and the rest are added.
+pub(super) fn with_new_rows<'a>(mut known: Vec<Run>, rows: impl Iterator<Item = &'a Run>) -> Vec<Run> {
+    let mut unmatched = HashMap::<u128, Vec<usize>>::default();
+    for (place, run) in known.iter().enumerate() {
+        unmatched.entry(hash_of(run, detail_columns())).or_default().push(place);
+    }
+    let mut without_equal = Vec::new();
+    for row in rows {
+        if unmatched.get_mut(&hash_of(row, detail_columns())).and_then(Vec::pop).is_none() {
+            without_equal.push(row);
+        }
+    }
+    let mut unmatched: Vec<usize> = unmatched.into_values().flatten().collect();
+    unmatched.sort_unstable();
+    for row in without_equal {
+        match unmatched.iter().position(|place| details_agree(&known[*place], row)) {
+            Some(found) => fill_in_details(&mut known[unmatched.swap_remove(found)], row),
+            None => known.push(row.clone()),
+        }
+    }
+    known
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The partitions that are left after importing several files, where `-` is an empty cell.
+    fn imported(files: &[&str]) -> String {
+        let mut known = Vec::new();
+        for file in files {
+            let row = |name: &str| Run { partition: (name != "-").then(|| name.into()), ..Run::default() };
+            let rows: Vec<_> = file.split(' ').map(row).collect();
+            known = with_new_rows(known, rows.iter());
+        }
+        let mut partitions: Vec<_> = known.iter().map(|run| run.partition.as_deref().unwrap_or("-")).collect();
+        partitions.sort_unstable();
+        partitions.join(" ")
+    }
+
+    #[test]
+    fn rows_that_differ_are_all_kept_and_none_is_added_twice() {
+        assert_eq!(imported(&["short", "long"]), "long short");
+        assert_eq!(imported(&["short long - long", "- long long short"]), "- long long short");
+    }
+
+    #[test]
+    fn a_row_that_was_stored_without_a_detail_is_the_same_run() {
+        assert_eq!([imported(&["- -", "short long"]), imported(&["short long", "- -"])], ["long short"; 2]);
+    }
+}

@@ -1,0 +1,146 @@
+//! Tells which GPU model and profile a job in sacct's records had. Its GRES type alone often does not say.
+
+use std::collections::hash_map::Entry;
+
+use arcstr::ArcStr;
+use foldhash::HashMap;
+use itertools::Itertools;
+
+use crate::{
+    formats::Context,
+    hardware::{Clues, FULL, UNKNOWN},
+    model::{policy::Mark, site::Devices},
+    schedulers::site::models::meaning,
+};
+
+/// A GPU model and a profile.
+type Device = (ArcStr, ArcStr);
+
+/// The model and profile of a GRES type, which a site may name as it likes.
+fn device(kind: &str, context: Context) -> Result<Device, String> {
+    let (model, profile) = meaning(kind, context);
+    let only_model = || {
+        let has_it = |name: &&str| {
+            context.catalog.get(name).zip(profile.as_ref()).is_some_and(|(gpu, it)| gpu.resolve_profile(it).is_ok())
+        };
+        let declared = context
+            .gpu_types
+            .iter()
+            .flat_map(|(_, meant)| context.catalog.could_mean(meant))
+            .map(|gpu| gpu.name.as_str());
+        let listed = context.site.iter().flat_map(|site| site.offers.iter()).filter_map(|offer| offer.gpu.as_deref());
+        declared.chain(listed).filter(|name| profile.is_none() || has_it(name)).all_equal_value().ok()
+    };
+    let of_site = || if model.is_empty() { only_model() } else { only_listed(model, context) };
+    let clues = Clues { model: context.gpu.or_else(of_site), ..Clues::default() };
+    context.catalog.resolve(model, profile.as_deref().unwrap_or(FULL), clues).map_err(|cause| match model {
+        "" => format!("{cause} (the job's GRES names no model), or the site's listing with --nodes"),
+        _ => format!("{cause}, or say what this site's type means with --gpu-type {model}=MODEL"),
+    })
+}
+
+/// The one model that a name such as `a100` can mean, if the listing settles every offer's model.
+fn only_listed<'a>(name: &str, context: Context<'a>) -> Option<&'a str> {
+    let listed: Vec<_> = context.site?.offers.iter().map(|offer| offer.gpu.as_deref()).collect::<Option<_>>()?;
+    let is_meant = |model: &&str| context.catalog.could_mean(name).into_iter().any(|gpu| gpu.name == **model);
+    listed.into_iter().filter(is_meant).all_equal_value().ok()
+}
+
+/// The first host of a list such as `gpu[03-05,08],big1`.
+fn first_host(list: &str) -> String {
+    let is_end = |c| c == ',' || c == '[';
+    let (prefix, rest) = list.split_at(list.find(is_end).unwrap_or(list.len()));
+    let Some((numbers, suffix)) = rest.strip_prefix('[').and_then(|rest| rest.split_once(']')) else {
+        return prefix.into();
+    };
+    let first = |text: &'_ str, ends: &[char]| text.split(ends).next().unwrap_or("").to_string();
+    format!("{prefix}{}{}", first(numbers, &[',', '-']), first(suffix, &[',']))
+}
+
+/// What a job's record says of its device.
+pub(super) struct DeviceClues<'a> {
+    /// The GRES type. It is empty if the job named none, or if accounting does not track that type.
+    pub kind: &'a str,
+    pub node_list: Option<&'a str>,
+    pub partition: Option<&'a str>,
+    pub mark: Option<Mark<'a>>,
+    /// The device's memory, where jobstats saw it.
+    pub total_mib: Option<f64>,
+}
+
+impl DeviceClues<'_> {
+    /// Empty for a node that is not in the listing.
+    fn on_its_node<'a>(&self, context: Context<'a>) -> &'a [Devices] {
+        let node = context.site.zip(self.node_list).and_then(|(site, list)| site.node(&first_host(list)));
+        node.map_or(&[], |node| &node.devices)
+    }
+
+    fn had_memory(&self, mib: u32) -> bool {
+        self.total_mib.is_some_and(|total| (total / f64::from(mib) - 1.0).abs() < 0.05)
+    }
+
+    /// Whether its node has slices or, where the record names no node, its partition.
+    fn could_have_had_a_slice(&self, context: Context) -> bool {
+        let is_slice = |profile: &Option<String>| profile.as_deref() != Some(FULL);
+        if self.node_list.is_some() {
+            return self.on_its_node(context).iter().any(|devices| is_slice(&devices.profile));
+        }
+        let mut offers = context.site.iter().flat_map(|site| site.offers.iter());
+        offers
+            .any(|offer| is_slice(&offer.profile) && self.partition.is_none_or(|name| offer.partitions.contains(name)))
+    }
+
+    /// The profile of a job whose record has no type.
+    fn untyped_profile(&self, model: &str, context: Context) -> ArcStr {
+        let gpu = context.catalog.get(model);
+        if let Some(marked) = gpu.zip(self.mark).and_then(|(gpu, mark)| gpu.profile(mark.profile())) {
+            return marked.name.clone();
+        }
+        let had_whole_gpu = gpu.and_then(|gpu| gpu.memory_mib).is_some_and(|mib| self.had_memory(mib));
+        if had_whole_gpu || !self.could_have_had_a_slice(context) { FULL.into() } else { UNKNOWN.into() }
+    }
+}
+
+/// Remembers what each type has meant, by the model that a job's mark or node gave.
+#[derive(Default)]
+pub(super) struct KnownTypes(HashMap<(String, Option<String>), Device>);
+
+impl KnownTypes {
+    pub fn device(&mut self, clues: &DeviceClues, context: Context) -> Result<Device, String> {
+        let (model, profile) = self.meaning_of_type(clues, context)?;
+        if clues.kind.is_empty() {
+            let profile = clues.untyped_profile(&model, context);
+            return Ok((model, profile));
+        }
+        Ok((model, profile))
+    }
+
+    /// A job's node says what its type is there. A node that has since been cut anew still tells the model.
+    /// For a node that is gone, the type means what it does on the others.
+    fn meaning_of_type(&mut self, clues: &DeviceClues, context: Context) -> Result<Device, String> {
+        let kind = clues.kind;
+        let devices = clues.on_its_node(context);
+        let is_it = |devices: &&Devices| kind.is_empty() || devices.ask.eq_ignore_ascii_case(kind);
+        if let Ok(Devices { gpu: Some(gpu), profile: Some(profile), .. }) = devices.iter().filter(is_it).exactly_one() {
+            return Ok((gpu.into(), profile.into()));
+        }
+        let of_node = devices.iter().filter_map(|devices| devices.gpu.as_deref()).all_equal_value().ok();
+        let offers = context.site.iter().flat_map(|site| site.offers.iter());
+        let of_type = || {
+            let alike = offers.filter(|offer| !kind.is_empty() && offer.ask.eq_ignore_ascii_case(kind));
+            alike.map(|offer| offer.gpu.as_deref()).all_equal_value().ok().flatten()
+        };
+        let by_memory = || {
+            clues.total_mib?;
+            let models = context.catalog.could_mean(meaning(kind, context).0).into_iter();
+            let alike = models.filter(|gpu| gpu.memory_mib.is_some_and(|mib| clues.had_memory(mib)));
+            Some(alike.exactly_one().ok()?.name.as_str())
+        };
+        let of_mark = clues.mark.map(|mark| mark.gpu());
+        let gpu = of_mark.or(of_node).or(context.gpu).or_else(of_type).or_else(by_memory);
+        match self.0.entry((kind.into(), gpu.map(String::from))) {
+            Entry::Occupied(known) => Ok(known.get().clone()),
+            Entry::Vacant(new) => Ok(new.insert(device(kind, Context { gpu, ..context })?).clone()),
+        }
+    }
+}

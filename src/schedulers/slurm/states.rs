@@ -1,0 +1,112 @@
+//! The states of Slurm's nodes and jobs that migtune understands, from Slurm 21.08 to 26.05.
+//!
+//! Each is matched whole. A word that is not listed takes the cautious path.
+
+use crate::model::Outcome;
+
+/// A node with only these words starts jobs now, or after a short while. One that sleeps is woken for a job.
+const TAKES_JOBS: [&str; 21] = [
+    "IDLE",
+    "MIXED",
+    "ALLOCATED",
+    "COMPLETING",
+    "PLANNED",
+    "BLOCKED",
+    "CLOUD",
+    "POWERED_DOWN",
+    "POWER_DOWN",
+    "POWERING_DOWN",
+    "POWER_UP",
+    "POWERING_UP",
+    "POWER",
+    "REBOOT_REQUESTED",
+    "REBOOT_CANCELED",
+    "RESUME",
+    "UNDRAIN",
+    "DYNAMIC",
+    "DYNAMIC_FUTURE",
+    "DYNAMIC_NORM",
+    "PERFCTRS",
+];
+/// Older releases put these after a state, for power saving, a pending reboot or a plan. `*` and `$` are not among
+/// them: those mean that the node does not respond, or is under maintenance.
+const HARMLESS_MARKS: [char; 6] = ['~', '#', '%', '!', '@', '-'];
+
+/// The endings that are the cluster's doing.
+const DISRUPTIONS: [&str; 8] =
+    ["NODE_FAIL", "BOOT_FAIL", "PREEMPTED", "REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD", "RESIZING", "REVOKED"];
+
+/// A job that is pending for one of these reasons would not start on a whole GPU either. deploy/slurm/give-back has
+/// the same list.
+const NOT_ABOUT_ITS_GPU: [&str; 15] = [
+    "JobHeldUser",
+    "JobHeldAdmin",
+    "JobHoldMaxRequeue",
+    "launch failed requeued held",
+    "user env retrieval failed requeued held",
+    "Dependency",
+    "DependencyNeverSatisfied",
+    "BeginTime",
+    "JobArrayTaskLimit",
+    "DeadLine",
+    "InvalidAccount",
+    "Licenses",
+    "Reservation",
+    "ReservationDeleted",
+    "ReservationInvalid",
+];
+
+/// `state` is a base state and its flags, such as `IDLE+CLOUD+POWERED_DOWN`.
+pub(super) fn node_takes_jobs(state: &str) -> bool {
+    let words: Vec<_> = state.split(['+', ',']).filter(|word| !word.is_empty()).collect();
+    let takes_jobs = |word: &&str| TAKES_JOBS.contains(&word.trim_end_matches(HARMLESS_MARKS).to_uppercase().as_str());
+    !words.is_empty() && words.iter().all(takes_jobs)
+}
+
+/// OUT_OF_MEMORY is about the host's memory, and says nothing of the GPU's.
+pub(super) fn outcome(state: &str) -> Outcome {
+    match state {
+        "COMPLETED" => Outcome::Ok,
+        "TIMEOUT" | "DEADLINE" => Outcome::Timeout,
+        "RUNNING" | "SUSPENDED" | "COMPLETING" => Outcome::Running,
+        _ => Outcome::Failed,
+    }
+}
+
+pub(super) fn is_disruption(state: &str) -> bool {
+    DISRUPTIONS.contains(&state)
+}
+
+pub(super) fn may_wait_for_its_gpu(reason: &str) -> bool {
+    !NOT_ABOUT_ITS_GPU.contains(&reason)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_node_takes_jobs_only_if_every_word_of_its_state_allows_it() {
+        for state in ["IDLE+CLOUD+POWERED_DOWN", "MIXED+POWERING_DOWN", "idle,", "IDLE+DYNAMIC_FUTURE", "IDLE~"] {
+            assert!(node_takes_jobs(state), "{state}");
+        }
+        for state in ["DOWN+POWERED_DOWN", "IDLE+DRAIN", "IDLE*", "FUTURE", "IDLE+EXTERNAL", "IDLE+SOMETHING_NEW", ""] {
+            assert!(!node_takes_jobs(state), "{state}");
+        }
+    }
+
+    #[test]
+    fn an_ending_that_is_not_listed_is_the_jobs_own_failure() {
+        assert!(is_disruption("REQUEUED") && !is_disruption("REQUEUED_BY_ITSELF"));
+        assert_eq!(["COMPLETED_BADLY", "CANCELLED by 1001"].map(outcome), [Outcome::Failed; 2]);
+    }
+
+    #[test]
+    fn give_back_passes_over_the_same_reasons() {
+        let script = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/slurm/give-back")).unwrap();
+        let (_, cases) = script.split_once("case $reason in").unwrap();
+        let listed: Vec<_> = cases.split_once(')').unwrap().0.split('|').collect();
+        let listed: Vec<_> = listed.iter().map(|reason| reason.trim_matches([' ', '\n', '\\', '"'])).collect();
+        assert_eq!(listed, NOT_ABOUT_ITS_GPU);
+    }
+}
