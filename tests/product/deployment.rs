@@ -19,7 +19,7 @@ pub fn kubernetes(desk: &Desk) -> [Server; 2] {
     let server = spawn(format!(
         "kube-apiserver --etcd-servers={store} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --endpoint-reconciler-type=none \
          --secure-port={api} --cert-dir=certs --service-account-key-file=sa.key --service-account-signing-key-file=sa.key \
-         --service-account-issuer=https://127.0.0.1 --token-auth-file=tokens.csv --service-cluster-ip-range=10.96.0.0/24 \
+         --allow-privileged=true --service-account-issuer=https://127.0.0.1 --token-auth-file=tokens.csv --service-cluster-ip-range=10.96.0.0/24 \
          --feature-gates=MutatingAdmissionPolicy=true --runtime-config=admissionregistration.k8s.io/v1beta1=true"
     ));
     let config = serde_json::json!({

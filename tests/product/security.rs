@@ -152,6 +152,6 @@ fn tls_works_as_a_server_and_with_a_ca_file_as_a_client() {
     desk.run("openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=test -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:false");
     let server = desk.serve("serve --no-sampling --tls-cert cert.pem --tls-key key.pem");
     let ask = format!("recommend --prometheus {} --since 1m", server.url);
-    assert!(desk.fails(1, &format!("{ask} --prometheus-ca-file cert.pem")).contains("404 Not Found"));
+    assert!(desk.fails(1, &format!("{ask} --prometheus-ca-file cert.pem")).contains("401 Unauthorized"));
     assert!(desk.fails(1, &ask).contains("certificate"));
 }

@@ -119,7 +119,7 @@ kube-apiserver --etcd-servers=http://127.0.0.1:2379 --bind-address=10.88.0.1 --a
   --cert-dir=certs --token-auth-file=tokens.csv --authorization-mode=RBAC --kubelet-preferred-address-types=InternalIP \
   --service-account-key-file=sa.key --service-account-signing-key-file=sa.key --service-account-issuer=https://10.88.0.1 \
   --service-cluster-ip-range=10.96.0.0/24 --feature-gates=MutatingAdmissionPolicy=true \
-  --runtime-config=admissionregistration.k8s.io/v1beta1=true &>api.log &
+  --runtime-config=admissionregistration.k8s.io/v1beta1=true --allow-privileged=true &>api.log &
 await kubectl get --raw /readyz
 await ctr -n k8s.io images import image.tar
 kube-controller-manager --kubeconfig kc --leader-elect=false --secure-port=0 --root-ca-file certs/apiserver.crt \
