@@ -42,7 +42,7 @@ pub(super) fn write(out: &mut dyn Write, all: &[Account], length: Length, with_o
 }
 
 fn expected(metric: Metric, candidate: &Candidate) -> String {
-    format!("{} ({} {})", metric.show(candidate.estimate), metric.side(), metric.show(candidate.bound))
+    format!("{} ({} {})", metric.show(candidate.estimate), metric.side(), metric.show(candidate.bound_for_target))
 }
 
 /// A row for each workload, and under it why.

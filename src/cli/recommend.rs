@@ -106,7 +106,7 @@ fn write_csv(out: &mut dyn Write, all: &[Account]) -> std::io::Result<()> {
         ("profile", |row| row.advice().profile.clone().unwrap_or_default()),
         ("metric", |row| row.advice().metric.name().into()),
         ("estimate", |row| number(row.advice().advised().map(|slice| slice.estimate))),
-        ("bound", |row| number(row.advice().advised().map(|slice| slice.bound))),
+        ("bound", |row| number(row.advice().advised().map(|slice| slice.bound_for_target))),
         ("basis", |row| row.advice().advised().map_or("", |slice| slice.basis.name()).into()),
         ("targets", |row| row.advice().targets.iter().join("; ")),
         ("runs", |row| row.advice().runs.to_string()),

@@ -22,7 +22,7 @@ use crate::{
 
 fn is_within_deadlines(advice: &Advice, slice: &Candidate) -> bool {
     let mut deadlines = advice.targets.iter().filter(|limit| limit.metric != Metric::Slowdown);
-    deadlines.all(|limit| limit.metric == Metric::DurationS && slice.bound <= limit.limit)
+    deadlines.all(|limit| limit.metric == Metric::DurationS && slice.bound_for_target <= limit.limit)
 }
 
 fn is_safe(claim: &Claim, trial: ProfileId) -> bool {

@@ -39,7 +39,8 @@ fn step(top: f64, metric: Metric) -> f64 {
 pub(super) fn figure(advice: &Advice, chosen: Option<&Candidate>) -> Markup {
     let (candidates, metric) = (&advice.candidates, advice.metric);
     let target = advice.deciding_target(chosen).and_then(|limit| level(advice, limit));
-    let highest = candidates.iter().flat_map(|slice| [slice.estimate, slice.bound]).fold(f64::MIN_POSITIVE, f64::max);
+    let highest =
+        candidates.iter().flat_map(|slice| [slice.estimate, slice.bound_for_target]).fold(f64::MIN_POSITIVE, f64::max);
     // A target far above the curve would flatten it, so it is drawn at the edge.
     let top = 1.08 * highest.max(target.unwrap_or(0.0).min(3.0 * highest));
     let column = (WIDTH - LEFT) / candidates.len() as f64;
@@ -48,7 +49,7 @@ pub(super) fn figure(advice: &Advice, chosen: Option<&Candidate>) -> Markup {
     let line = |figure: fn(&Candidate) -> f64| {
         candidates.iter().enumerate().map(|(at, slice)| format!("{},{}", x(at), y(figure(slice)))).collect_vec()
     };
-    let (trend, edge) = (line(|slice| slice.estimate), line(|slice| slice.bound));
+    let (trend, edge) = (line(|slice| slice.estimate), line(|slice| slice.bound_for_target));
     let (step, ruled_out) =
         (step(top, metric), candidates.iter().take_while(|slice| slice.memory == Memory::TooSmall).count());
     html! { figure style="margin: 0" {

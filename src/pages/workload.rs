@@ -52,7 +52,7 @@ fn will_do(candidate: &Candidate) -> &'static str {
 fn sizes(advice: &Advice, chosen: Option<&Candidate>) -> Markup {
     let rows = advice.candidates.iter().map(|slice| {
         let now = if slice.profile == advice.current_profile { " (now)" } else { "" };
-        let (expected, bound) = (advice.metric.show(slice.estimate), advice.metric.show(slice.bound));
+        let (expected, bound) = (advice.metric.show(slice.estimate), advice.metric.show(slice.bound_for_target));
         let row = cells([
             format!("{}{now}", slice.profile),
             expected,

@@ -62,7 +62,7 @@ fn what_slows(advice: &Advice, now: &Candidate, new: &Candidate) -> String {
             "A run takes about {} today. It should then take about {}, and rarely more than {}.",
             show_duration(now.estimate),
             show_duration(new.estimate),
-            show_duration(new.bound)
+            show_duration(new.bound_for_target)
         ),
         _ if longer(new.slowdown) == 0.0 => {
             format!("Over all, its work should take no longer, and rarely over {}% longer.", longer(new.slowdown_bound))

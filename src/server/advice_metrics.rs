@@ -57,7 +57,7 @@ fn add_workload(page: &mut Metrics, account: &Account) {
     let seconds = |hours: Option<f64>| hours.map(|hours| hours * 3600.0);
     for (family, value) in [
         (EXPECTED, timed.map(|slice| slice.estimate)),
-        (BOUND, timed.map(|slice| slice.bound)),
+        (BOUND, timed.map(|slice| slice.bound_for_target)),
         (TARGET, limit(Metric::DurationS)),
         (SLOWDOWN, advised.map(|slice| slice.slowdown)),
         (SLOWDOWN_TARGET, limit(Metric::Slowdown)),

@@ -123,6 +123,8 @@ pub struct Candidate {
     pub estimate: f64,
     /// The pessimistic figure at the confidence asked for. For a throughput it is a lower limit.
     pub bound: f64,
+    /// The bound that must meet the target, and that reports show. Against a hard limit, it allows for busy neighbours.
+    pub(crate) bound_for_target: f64,
     /// What the estimate rests on.
     pub basis: Basis,
     /// Whether the workload's memory fits.
@@ -333,7 +335,7 @@ impl Advice {
         let excess = |limit: &Limit| match on {
             Some(on) if limit.metric == Metric::Slowdown => limit.excess(on.slowdown_bound),
             Some(on) if limit.metric == Metric::BurstSlowdown => limit.excess(on.burst_slowdown.unwrap_or(0.0)),
-            Some(on) if limit.metric == self.metric => limit.excess(on.bound),
+            Some(on) if limit.metric == self.metric => limit.excess(on.bound_for_target),
             _ => 0.0,
         };
         self.targets.iter().rev().max_by(|a, b| excess(a).total_cmp(&excess(b)))

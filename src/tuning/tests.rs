@@ -291,7 +291,7 @@ fn a_limit_that_was_raised_for_good_holds_for_the_earlier_runs_too() {
 fn a_time_limit_allows_for_busy_neighbours() {
     let roomy = within_limits(&[(100, 1000)]);
     let on_largest_slice = roomy.candidate("4g.20gb").unwrap();
-    assert!(on_largest_slice.bound > 1.13 * on_largest_slice.estimate);
+    assert!(on_largest_slice.bound_for_target > 1.13 * on_largest_slice.estimate);
     assert_eq!([112, 125].map(|limit| within_limits(&[(100, limit)]).verdict), [Verdict::Keep, Verdict::Shrink]);
 }
 

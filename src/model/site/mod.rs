@@ -137,8 +137,10 @@ impl Site {
     pub fn unsettled_offer(&self, gpu: &Gpu, profile: &str) -> Option<&Offer> {
         let could_be_it = |offer: &&Offer| match (&offer.gpu, &offer.profile) {
             (Some(model), _) => *model == *gpu.name,
-            (None, Some(listed)) => gpu.resolve_profile(listed).is_ok_and(|meant| meant.name == profile),
-            (None, None) => true,
+            (None, Some(listed)) if !offer.could_be_anything => {
+                gpu.resolve_profile(listed).is_ok_and(|meant| meant.name == profile)
+            }
+            (None, _) => true,
         };
         self.offers.iter().filter(|offer| offer.is_unsettled).find(could_be_it)
     }

@@ -72,6 +72,8 @@ pub(crate) struct Devices {
     pub note: Option<String>,
     /// Whether the note names a flag that would settle the model or the profile.
     pub is_unsettled: bool,
+    /// Whether its type is a word of the site's own, such as `small`, which may as well be a slice.
+    pub could_be_anything: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, utoipa::ToSchema)]

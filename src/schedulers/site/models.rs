@@ -124,10 +124,10 @@ impl<'a> Namer<'a> {
 
     fn settled(&mut self, device: &Listed, on_node: &[Listed], features: &[&str], hints: &[Models<'a>]) -> Devices {
         let (context, (stem, profile)) = (self.context, meaning(device.name, self.context));
-        let is_sites_own_word = profile.is_none() && !stem.is_empty();
         let profile = profile.unwrap_or(FULL.into());
         let blank = Devices { ask: device.ask.into(), count: device.count, ..Devices::default() };
-        let (gpu, profile, note) = match &self.choices(device, on_node, hints)[..] {
+        let choices = self.choices(device, on_node, hints);
+        let (gpu, profile, note) = match &choices[..] {
             [gpu] => match gpu.resolve_profile(&profile) {
                 Ok(known) => {
                     (Some(gpu.name.to_string()), Some(known.name.to_string()), clash(gpu, stem, features, context))
@@ -136,13 +136,12 @@ impl<'a> Namer<'a> {
             },
             choices => match context.catalog.other_model(stem) {
                 Some(name) => (Some(name.to_string()), Some(profile), Some(LACKS_MIG.into())),
-                // A type such as `small` may as well be a slice.
-                None if choices.is_empty() && is_sites_own_word => (None, None, Some(unsettled(device.name, choices))),
                 None => (None, Some(profile), Some(unsettled(device.name, choices))),
             },
         };
         let is_unsettled = gpu.is_none() || profile.is_none();
-        Devices { gpu, profile, note, is_unsettled, ..blank }
+        let could_be_anything = gpu.is_none() && choices.is_empty();
+        Devices { gpu, profile, note, is_unsettled, could_be_anything, ..blank }
     }
 }
 

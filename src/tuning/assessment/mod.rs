@@ -278,11 +278,12 @@ impl<'a> Assessment<'a> {
     pub fn candidate(&self, profile: ProfileId) -> Candidate {
         let (metric, shown, slowdown) = (self.metric(), self.shown(profile), self.slowdown(profile));
         let limit = self.targets.limits.iter().find(|limit| limit.metric == metric);
-        let bound = limit.and_then(|limit| self.bound_against(limit, profile)).unwrap_or(shown.bound);
+        let for_target = limit.and_then(|limit| self.bound_against(limit, profile)).unwrap_or(shown.bound);
         Candidate {
             profile: self.profile(profile).name.to_string(),
             estimate: metric.of_log(shown.median),
-            bound: metric.of_log(bound),
+            bound: metric.of_log(shown.bound),
+            bound_for_target: metric.of_log(for_target),
             basis: shown.basis,
             memory: self.memory.verdicts[profile],
             meets_target: self.meets_target(profile),
