@@ -65,6 +65,14 @@ fn a_header_starts_a_job_unless_every_query_has_one() {
 }
 
 #[test]
+fn a_header_with_other_columns_is_named() {
+    let job = lines("2026-03-02 10:00", 3, 2000);
+    let desk = Desk::new();
+    desk.write("log.csv", format!("{HEADER}{job}timestamp, name, utilization.gpu [%]\n{job}"));
+    assert!(desk.fails(1, "recommend log.csv").contains("line 5, column timestamp: this header differs"));
+}
+
+#[test]
 fn a_cut_line_keeps_its_whole_cells_at_the_end_and_before_the_next_job() {
     let whole = format!("{HEADER}{}", lines("2026-03-02 10:00", 10, 2000));
     let next_job = format!("{HEADER}{}", lines("2026-03-02 10:20", 6, 500));

@@ -149,7 +149,7 @@ impl Reader<'_> {
     }
 
     fn gpu_name(&self, row: &StringRecord) -> GpuName {
-        let text = |place| cell(row, place).map(bounded);
+        let text = |place| cell(row, place).map(|text| bounded(&text.split_whitespace().join(" ")));
         GpuName { host: text(self.columns.host), id: text(self.columns.id), product: text(self.columns.product) }
     }
 
@@ -230,6 +230,10 @@ pub(super) fn sections(table: Table) -> Result<Vec<Section>> {
             reader.add_cut_line(cut_line);
             reader.end_section();
             continue;
+        }
+        if row.iter().any(|cell| cell.trim() == "timestamp") {
+            let cause = "this header differs from the first; put each part of the log in a file of its own";
+            return Err(reader.table.error("timestamp", cause));
         }
         reader.table.fit_to_header(&mut row)?;
         let read = if row.len() < reader.columns.width {

@@ -65,7 +65,7 @@ pub(super) fn node_takes_jobs(state: &str) -> bool {
 
 /// OUT_OF_MEMORY is about the host's memory, and says nothing of the GPU's.
 pub(super) fn outcome(state: &str) -> Outcome {
-    match state {
+    match state.to_ascii_uppercase().as_str() {
         "COMPLETED" => Outcome::Ok,
         "TIMEOUT" | "DEADLINE" => Outcome::Timeout,
         "RUNNING" | "SUSPENDED" | "COMPLETING" => Outcome::Running,
@@ -74,7 +74,7 @@ pub(super) fn outcome(state: &str) -> Outcome {
 }
 
 pub(super) fn is_disruption(state: &str) -> bool {
-    DISRUPTIONS.contains(&state)
+    DISRUPTIONS.iter().any(|known| known.eq_ignore_ascii_case(state))
 }
 
 pub(super) fn may_wait_for_its_gpu(reason: &str) -> bool {
@@ -99,6 +99,7 @@ mod tests {
     fn an_ending_that_is_not_listed_is_the_jobs_own_failure() {
         assert!(is_disruption("REQUEUED") && !is_disruption("REQUEUED_BY_ITSELF"));
         assert_eq!(["COMPLETED_BADLY", "CANCELLED by 1001"].map(outcome), [Outcome::Failed; 2]);
+        assert_eq!(outcome("Completed"), Outcome::Ok);
     }
 
     #[test]
