@@ -32,7 +32,7 @@ const USE_DCGM: &str = "systemctl start nvidia-dcgm    # or add: --dcgm-exporter
 fn fix_for_source(source: &str, fault: &str) -> &'static str {
     match source {
         "nvml" if fault.contains(DENIED) => {
-            "run as root; in a container, set NVIDIA_MIG_MONITOR_DEVICES=all and add the capability SYS_ADMIN"
+            "run as root; make a container privileged, and mount /dev/nvidia-caps, as the chart's exporter.migMonitor does"
         }
         "nvml" if fault.contains("cannot start") => {
             "install NVIDIA's driver; in a container, set NVIDIA_VISIBLE_DEVICES=all and NVIDIA_DRIVER_CAPABILITIES=utility; \

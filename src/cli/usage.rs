@@ -1,6 +1,9 @@
 //! `migtune usage`
 
-use std::path::{Path, PathBuf};
+use std::{
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+};
 
 use clap::{Args, ValueEnum};
 
@@ -61,7 +64,12 @@ fn file_name(owner: &str) -> String {
 }
 
 fn write_notes(folder: &Path, format: Format, notes: &[(&str, Vec<Part>)]) -> Result<()> {
-    std::fs::create_dir_all(folder).map_err(|e| Error::io(folder.display(), e))?;
+    // The notes name every owner's jobs.
+    std::fs::DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(folder)
+        .map_err(|e| Error::io(folder.display(), e))?;
     for (owner, parts) in notes {
         let name = file_name(owner);
         let file = folder.join(format!("{name}.{}", if format == Format::Html { "html" } else { "txt" }));

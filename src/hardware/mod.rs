@@ -279,16 +279,19 @@ impl Catalog {
         Ok(catalog)
     }
 
-    /// A GPU by its exact catalog name.
     /// Whether one GPU of a model could hold so much memory. Boards of one model differ by a few percent.
     pub fn could_hold(&self, model: &str, mib: f64) -> bool {
-        const MOST_OF_ANY_GPU_MIB: f64 = 1024.0 * 1024.0;
         match self.get(model).and_then(|gpu| gpu.memory_mib) {
             Some(capacity) => mib <= 1.05 * f64::from(capacity),
-            None => mib <= MOST_OF_ANY_GPU_MIB,
+            None => self.some_gpu_could_hold(mib),
         }
     }
 
+    pub fn some_gpu_could_hold(&self, mib: f64) -> bool {
+        self.gpus.iter().filter_map(|gpu| gpu.memory_mib).any(|capacity| mib <= 1.05 * f64::from(capacity))
+    }
+
+    /// A GPU by its exact catalog name.
     pub fn get(&self, name: &str) -> Option<&Gpu> {
         self.gpus.iter().find(|gpu| gpu.name == name)
     }

@@ -13,10 +13,18 @@ fn forget_in(run: &mut Run, catalog: &Catalog) -> bool {
     let mut had_one = false;
     if let Some(activity) = run.gr_engine_active.get() {
         run.gr_engine_active = possible_ratio(activity).into();
-        had_one = run.gr_engine_active.get().is_none();
+        if run.gr_engine_active.get().is_none() {
+            run.counters_doubtful = Some(true);
+            had_one = true;
+        }
     }
-    if run.memory_used_mib.get().is_some_and(|mib| !catalog.could_hold(&run.gpu, mib)) {
-        run.memory_used_mib = None.into();
+    if let Some(mib) = run.memory_used_mib.get().filter(|mib| !catalog.could_hold(&run.gpu, *mib)) {
+        if catalog.some_gpu_could_hold(mib) {
+            // The peak may be right and the model wrong.
+            run.profile = UNKNOWN.into();
+        } else {
+            run.memory_used_mib = None.into();
+        }
         had_one = true;
     }
     if run.devices() > MOST_GPUS {

@@ -1,4 +1,4 @@
-//! Decides which rows are one run, and joins them. The result does not depend on their order.
+//! Decides which rows are one run, and joins them. Rows that agree with each other give one result in any order.
 
 use std::cmp::Reverse;
 
@@ -53,14 +53,10 @@ pub(super) fn hash_of(run: &Run, columns: impl Iterator<Item = &'static Column>)
 /// What rows of one job have in common. Only some of them may name its cluster. An undated row has no span, so it
 /// joins nothing.
 pub(super) fn job_identity(run: &Run) -> Option<u128> {
-    job_identity_in(run, "")
-}
-
-/// The identity under which a history of format 4 or earlier stored the job, if it was in this cluster.
-pub(super) fn job_identity_in(run: &Run, cluster: &str) -> Option<u128> {
     run.started_at?;
     let mut bytes = Vec::with_capacity(64);
-    for part in [run.job_id.as_deref()?, cluster, run.scheduler.as_deref().unwrap_or("")] {
+    // The empty part keeps the identities that are already stored.
+    for part in [run.job_id.as_deref()?, "", run.scheduler.as_deref().unwrap_or("")] {
         bytes.extend(part.as_bytes());
         bytes.push(0xfe);
     }
@@ -89,15 +85,34 @@ pub(crate) fn merged(mut runs: Vec<Run>) -> Vec<Run> {
 /// Joins those rows of one job id and cluster whose spans overlap. A requeued job, or a reused id, stays several runs.
 pub(super) fn merge_job(mut rows: Vec<Run>) -> Vec<Run> {
     fill_in_clusters(&mut rows);
-    rows.sort_by_cached_key(|run| (run.cluster.clone(), run.started_at, hash_of(run, COLUMNS.iter())));
+    sort_by_cluster_and_start(&mut rows);
     let mut groups: Vec<Vec<Run>> = Vec::new();
+    // The places of the groups that a later row could still join.
+    let mut open: Vec<usize> = Vec::new();
     for row in rows {
-        match groups.last_mut() {
-            Some(group) if group[0].cluster == row.cluster && reaches(group, &row) => group.push(row),
-            _ => groups.push(vec![row]),
+        open.retain(|place| groups[*place][0].cluster == row.cluster && reaches(&groups[*place], &row));
+        let is_its_job = |place: &&usize| !groups[**place].iter().any(|known| are_of_two_users(known, &row));
+        match open.iter().find(is_its_job) {
+            Some(place) => groups[*place].push(row),
+            None => {
+                open.push(groups.len());
+                groups.push(vec![row]);
+            }
         }
     }
-    groups.into_iter().filter_map(|group| group.into_iter().reduce(join)).collect()
+    let mut runs = groups.into_iter().filter_map(|group| group.into_iter().reduce(join)).collect_vec();
+    sort_by_cluster_and_start(&mut runs);
+    runs
+}
+
+fn sort_by_cluster_and_start(runs: &mut [Run]) {
+    runs.sort_by_cached_key(|run| (run.cluster.clone(), run.started_at, hash_of(run, COLUMNS.iter())));
+}
+
+/// Two clusters can give one id to different users' jobs. Only a scheduler is sure of a job's owner.
+fn are_of_two_users(a: &Run, b: &Run) -> bool {
+    let is_accounted = |run: &Run| run.owner.is_some() && run.observed_s.get().is_none() && !from_telemetry(run);
+    is_accounted(a) && is_accounted(b) && a.owner != b.owner
 }
 
 /// A row that names no cluster takes that of the rows which may be of the same job, if they all name one.
@@ -179,7 +194,8 @@ fn join(a: Run, b: Run) -> Run {
         &seen
     };
     (run.workload, run.name_from) = (named.workload.clone(), named.name_from.clone());
-    if seen.profile == UNKNOWN && other.profile != FULL {
+    // Telemetry that saw a slice outranks a scheduler that names a whole GPU. A later listing that raises a doubt does not.
+    if seen.profile == UNKNOWN && (other.profile != FULL || !from_telemetry(&seen)) {
         (run.gpu, run.profile) = (other.gpu.clone(), other.profile.clone());
     }
     if run.gpu == UNKNOWN {

@@ -2,7 +2,10 @@
 
 use foldhash::{HashMap, HashSet};
 
-use crate::{hardware::FULL, model::Run};
+use crate::{
+    hardware::{FULL, UNKNOWN},
+    model::Run,
+};
 
 /// Slurm reads a job every 30 seconds, so a short one may have been missed.
 const SURELY_SAMPLED_S: f64 = 300.0;
@@ -38,6 +41,7 @@ impl<'a> Gathered<'a> {
 
     fn vouches_for(&self, run: &Run) -> bool {
         run.gr_engine_active.get() == Some(0.0)
+            && run.profile != UNKNOWN
             && run.duration_s.get() >= Some(SURELY_SAMPLED_S)
             && self.models.contains(run.gpu.as_str())
             && !self.mute_nodes.contains(run.node.as_deref().unwrap_or(""))

@@ -8,13 +8,18 @@ use crate::hardware::FULL;
 /// A job that is at least this busy may reach its board's limit. It is a judgement. Migration 5 has it too.
 const BUSY: f64 = 0.8;
 
+/// A board's draw or limit, unless no board could have it. Migration 5 has the highest too.
+pub(crate) fn possible_watts(watts: f64) -> Option<f64> {
+    (watts > 0.0 && watts < 5000.0).then_some(watts)
+}
+
 /// For each GPU model, the highest mean watts of a busy job that had one whole GPU.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct HighestDraws(BTreeMap<String, f64>);
 
 impl HighestDraws {
     pub fn note(&mut self, run: &Run) {
-        let Some(watts) = run.power_w.get() else { return };
+        let Some(watts) = run.power_w.get().and_then(possible_watts) else { return };
         let is_busy =
             [run.sm_active, run.gr_engine_active].iter().filter_map(|reading| reading.get()).any(|part| part >= BUSY);
         // The mean of a job that is still running may yet fall.

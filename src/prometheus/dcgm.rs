@@ -1,5 +1,7 @@
 //! What the series of dcgm-exporter mean, before and after its 4.9 renaming, and those of jobstats' exporter.
 
+use std::ops::RangeInclusive;
+
 use Meaning::*;
 use itertools::Itertools;
 
@@ -98,9 +100,10 @@ pub(crate) fn is_blank(value: f64) -> bool {
     !(0.0..DOUBLE_BLANK).contains(&value) || (INT32_BLANK..INT32_BLANK + 4.0).contains(&value)
 }
 
-/// NVML's percentage is a whole number. Samples of only 0 and 1 may be either, and as a ratio they err towards busy.
-fn are_percentages(mut samples: impl Iterator<Item = f64> + Clone) -> bool {
-    samples.clone().all(|value| value.fract() == 0.0) && samples.any(|value| (2.0..=100.0).contains(&value))
+/// NVML's percentage is a whole number. Samples that are mostly 0 and 1 may be either, and as a ratio they err towards busy.
+fn are_percentages(samples: impl Iterator<Item = f64> + Clone) -> bool {
+    let count = |values: RangeInclusive<f64>| samples.clone().filter(|value| values.contains(value)).count();
+    samples.clone().all(|value| value.fract() == 0.0) && count(2.0..=100.0) > count(1.0..=1.0)
 }
 
 /// A series' meaning, and its samples in base units without the blanks.
@@ -194,7 +197,7 @@ mod tests {
 
     #[test]
     fn one_wild_sample_does_not_turn_a_ratio_into_a_percentage() {
-        for samples in [&[0.4, 7.0][..], &[0.0, 1.0], &[1.0, 5000.0]] {
+        for samples in [&[0.4, 7.0][..], &[0.0, 1.0], &[1.0, 5000.0], &[1.0, 1.0, 7.0]] {
             assert!(!are_percentages(samples.iter().copied()), "{samples:?}");
         }
     }

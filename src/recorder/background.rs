@@ -32,32 +32,33 @@ const AT_WORK: f64 = 0.1;
 
 /// The lowest readings since a device's last job. They count once that job has surely let go.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub(super) struct Reading {
+pub(super) struct IdleReading {
     at: i64,
     /// In bytes.
     memory: f64,
     activity: f64,
 }
 
-impl Reading {
+impl IdleReading {
     fn lowest(self, later: Self) -> Self {
         Self { at: later.at, memory: self.memory.min(later.memory), activity: self.activity.min(later.activity) }
     }
 }
 
+/// What one device has read between its jobs.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-struct Watch {
+struct BetweenJobs {
     read_until: i64,
     /// When a job last held the device, or may have.
     held_at: i64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    lowest: Option<Reading>,
+    lowest: Option<IdleReading>,
     /// The latest reading that counts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    latest: Option<Reading>,
+    latest: Option<IdleReading>,
 }
 
-impl Watch {
+impl BetweenJobs {
     fn held(&mut self, at: i64) {
         if at > self.held_at {
             self.held_at = at;
@@ -66,7 +67,7 @@ impl Watch {
     }
 
     /// Returns the readings that count, in order, from the latest that it already had.
-    fn read(&mut self, device: DeviceInWindow) -> Vec<Reading> {
+    fn read(&mut self, device: DeviceInWindow) -> Vec<IdleReading> {
         let mut counting = Vec::from_iter(self.latest);
         let of_jobs = device.series.jobs.values().map(|job| job.present.0.iter().map(|(at, _)| *at));
         let mut held_times = of_jobs.kmerge().peekable();
@@ -84,7 +85,7 @@ impl Watch {
                 continue;
             };
             let activity = state.activity[Counter::Engine].or(state.activity[Counter::Sm]).unwrap_or(0.0);
-            let now = Reading { at, memory, activity };
+            let now = IdleReading { at, memory, activity };
             let lowest = self.lowest.map_or(now, |before| before.lowest(now));
             self.lowest = Some(lowest);
             if at - self.held_at > VACATED_MS {
@@ -100,20 +101,20 @@ impl Watch {
 
 /// By device.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(super) struct Watches(BTreeMap<String, Watch>);
+pub(super) struct IdleReadings(BTreeMap<String, BetweenJobs>);
 
-impl Watches {
+impl IdleReadings {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
     /// Returns each device's readings that count.
-    pub fn read(&mut self, window: &Window) -> BTreeMap<String, Vec<Reading>> {
-        let mut readings = BTreeMap::<String, Vec<Reading>>::new();
+    pub fn read(&mut self, window: &Window) -> BTreeMap<String, Vec<IdleReading>> {
+        let mut readings = BTreeMap::<String, Vec<IdleReading>>::new();
         for device in window.devices() {
             let Some(&(first, _)) = device.series.present.0.first() else { continue };
             let key = device.slot.key(device.uuid);
-            let new = Watch { read_until: 0, held_at: first - 1, lowest: None, latest: None };
+            let new = BetweenJobs { read_until: 0, held_at: first - 1, lowest: None, latest: None };
             readings.insert(key.clone(), self.0.entry(key).or_insert(new).read(device));
         }
         let newest = self.0.values().map(|watch| watch.read_until).max().unwrap_or(0);
@@ -126,17 +127,20 @@ impl Watches {
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub(super) struct Background {
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    before: Option<Reading>,
+    before: Option<IdleReading>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    after: Option<Reading>,
+    after: Option<IdleReading>,
 }
 
 impl Background {
     /// `readings` are those of the job's device. Returns true if the job has a reading after it for the first time.
-    pub fn learn(&mut self, readings: &[Reading], job: &Totals) -> bool {
+    pub fn learn(&mut self, readings: &[IdleReading], job: &Totals) -> bool {
         let earlier = readings.partition_point(|reading| reading.at < job.first_at);
-        self.before = self.before.or(readings[..earlier].last().copied());
-        let is_just_after = |reading: &Reading| (1..=STILL_RUNNING_MS).contains(&(reading.at - job.last_at));
+        // A leftover process may have ended while other jobs hid it. The driver's reserve stays.
+        let still_holds =
+            |reading: &IdleReading| job.first_at - reading.at <= STILL_RUNNING_MS || reading.memory <= MOST_RESERVED;
+        self.before = self.before.or(readings[..earlier].last().copied().filter(still_holds));
+        let is_just_after = |reading: &IdleReading| (1..=STILL_RUNNING_MS).contains(&(reading.at - job.last_at));
         if self.after.as_ref().is_some_and(is_just_after) {
             return false;
         }

@@ -22,7 +22,7 @@ pub(crate) mod window;
 
 use std::collections::BTreeMap;
 
-use background::Watches;
+use background::IdleReadings;
 use hosts::Hosts;
 use itertools::Itertools;
 use job::{OpenJob, VACATED_MS};
@@ -49,8 +49,8 @@ pub(crate) struct Recorder {
     open: BTreeMap<String, OpenJob>,
     #[serde(default, skip_serializing_if = "Hosts::is_empty")]
     hosts: Hosts,
-    #[serde(default, skip_serializing_if = "Watches::is_empty")]
-    devices: Watches,
+    #[serde(default, skip_serializing_if = "IdleReadings::is_empty")]
+    devices: IdleReadings,
 }
 
 fn job_key(cluster: Option<&str>, scheduler: &str, id: &str) -> String {

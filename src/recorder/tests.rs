@@ -263,6 +263,34 @@ fn only_memory_that_was_there_before_and_after_a_job_is_taken_off_its_peak() {
 }
 
 #[test]
+fn a_leftover_that_was_seen_long_before_a_job_is_not_taken_off() {
+    let of = |labels: &str, minutes: std::ops::Range<i64>, mib: f64| {
+        series("DCGM_FI_DEV_FB_USED", labels, move |minute| minutes.contains(&minute).then_some(mib))
+    };
+    let free = r#"UUID="GPU-a",modelName="NVIDIA A100-SXM4-40GB""#;
+    let mut without_job = of(free, 10..40, 20_000.0);
+    without_job.samples.extend(of(free, 260..266, 18_000.0).samples);
+    let all = [without_job, of(&POD.replace("train", "other"), 40..220, 1000.0), of(POD, 220..260, 21_000.0)];
+    assert_eq!(record(&all, 3000)[1].memory_used_mib.get(), Some(21_000.0));
+}
+
+#[test]
+fn a_device_that_works_before_and_after_a_job_makes_its_counters_doubtful() {
+    let doubtful_beside = |activity: f64| {
+        let free = r#"UUID="GPU-a",modelName="NVIDIA A100-SXM4-40GB""#;
+        let is_free = |minute| minute < 120 && !(40..=80).contains(&minute);
+        let all = [
+            series("DCGM_FI_DEV_FB_USED", POD, during(40..=80, 5000.0)),
+            engine(POD, during(40..=80, 0.6)),
+            series("DCGM_FI_DEV_FB_USED", free, |minute| is_free(minute).then_some(2000.0)),
+            engine(free, |minute| is_free(minute).then_some(activity)),
+        ];
+        record(&all, 3000)[0].counters_doubtful == Some(true)
+    };
+    assert_eq!([0.001, 0.5].map(doubtful_beside), [false, true]);
+}
+
+#[test]
 fn hami_tells_apart_the_pods_on_one_gpu_and_adds_up_their_containers() {
     let of = |name, pod: &str, container: &str, value| {
         series(

@@ -12,6 +12,7 @@ use crate::{
         Sharing,
         counter::{Activity, Counter},
         doubt,
+        power::possible_watts,
         workload::JobName,
     },
     prometheus::dcgm::Meaning,
@@ -135,14 +136,11 @@ fn own_activity(job: &JobSeries, company: &Company, of_device: &Activity, at: i6
 
 /// The watts that a whole GPU draws, and its limit. A slice has neither of its own.
 fn board_power(device: DeviceInWindow, at: i64) -> (Option<f64>, Option<f64>) {
-    /// No board draws this much.
-    const MOST_WATTS: f64 = 5000.0;
     if device.slot.instance.is_some() {
         return (None, None);
     }
-    let is_possible = |watts: &f64| *watts > 0.0 && *watts < MOST_WATTS;
     let limit = device.gpu.power_limit.at(at).or(device.series.value(Meaning::RequestedPowerLimit, at));
-    (device.gpu.power.at(at).filter(is_possible), limit.filter(is_possible))
+    (device.gpu.power.at(at).and_then(possible_watts), limit.and_then(possible_watts))
 }
 
 fn sample(device: DeviceInWindow, job: &JobSeries, company: &Company, at: i64) -> Sample {

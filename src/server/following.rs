@@ -1,7 +1,7 @@
 //! Records runs by following Prometheus, where samples may arrive late.
 //!
 //! The stored cursor stays three hours behind, where no more samples are expected. A copy of it reads on to the present.
-//! Every few rounds that copy is made anew, and so reads the three hours again. Its runs merge with those that are stored.
+//! Now and then that copy is made anew, and so reads the three hours again. Its runs merge with those that are stored.
 
 use std::time::{Duration, Instant};
 
@@ -14,7 +14,7 @@ use crate::{
 /// Remote write keeps about two hours of samples for a receiver that is down, and Thanos uploads a block every two hours.
 const LATEST_ARRIVAL_MS: i64 = 3 * 3_600_000;
 /// The hours are read again after this many rounds, but no sooner than this many times as long as the last reading took.
-const ROUNDS_BETWEEN_READINGS: u32 = 4;
+const ROUNDS_BETWEEN_READINGS: u32 = 30;
 const REST_FOR_EACH_READING: u32 = 20;
 
 /// The copy of the stored cursor that has read on.

@@ -172,6 +172,7 @@ names! {
         SharedDevice = "shared-device",
         OthersActivity = "others-activity",
         OddRuns = "odd-runs",
+        UnreadRuns = "unread-runs",
         SeveralAttempts = "several-attempts",
         BarelyBusy = "barely-busy",
         UnlikeJobs = "unlike-jobs",

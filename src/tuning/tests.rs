@@ -288,6 +288,37 @@ fn a_limit_that_was_raised_for_good_holds_for_the_earlier_runs_too() {
 }
 
 #[test]
+fn runs_that_hit_their_own_limit_count_against_a_shrink() {
+    let verdict = |outcome: &str| {
+        let row =
+            |day, minutes, limit, outcome| format!("; full,{minutes}m,{limit}m,2026-01-0{day},900,0.01,{outcome}");
+        let rows = [row(1, 400, 400, outcome), row(2, 40, 120, "ok"), row(3, 50, 200, "ok")].concat();
+        advise(&format!("profile,duration_s,time_limit_s,started_at,memory_used_mib,sm_active,outcome{rows}")).verdict
+    };
+    assert_eq!(verdict("failed"), Verdict::Shrink);
+    assert_ne!(verdict("timeout"), Verdict::Shrink);
+}
+
+#[test]
+fn a_job_that_was_pre_empted_must_fit_its_limit_in_one_go() {
+    let verdict = |minutes_before: u32| {
+        let attempts =
+            format!("full,{minutes_before}m,4h,2026-01-01,900,0.01,failed,7; full,40m,4h,2026-01-02,900,0.01,ok,7");
+        advise(&format!(
+            "profile,duration_s,time_limit_s,started_at,memory_used_mib,sm_active,outcome,job_id; {attempts}"
+        ))
+        .verdict
+    };
+    assert_eq!([10, 190].map(verdict), [Verdict::Shrink, Verdict::Keep]);
+}
+
+#[test]
+fn neighbours_on_one_size_say_nothing_of_another() {
+    let table = "profile,duration_s,memory_used_mib,co_running; 1g.5gb,150,900,0; 2g.10gb,100,900,1; 2g.10gb,100,900,1";
+    assert_eq!(advise_with(table, None, within(160.0)).profile.as_deref(), Some("2g.10gb"));
+}
+
+#[test]
 fn a_time_limit_allows_for_busy_neighbours() {
     let roomy = within_limits(&[(100, 1000)]);
     let on_largest_slice = roomy.candidate("4g.20gb").unwrap();

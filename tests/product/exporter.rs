@@ -242,11 +242,7 @@ fn doctor_names_what_is_missing_and_the_mend() {
     assert!(report(&node, "").ends_with("Nothing is missing.\n"));
     assert!(report(&node, "--nvml-library ./none.so").contains("NVIDIA_DRIVER_CAPABILITIES=utility"));
     node.set(&format!("{}fail nvmlGpmMigSampleGet 4", hopper()));
-    assert!(
-        report(&node, "").contains(
-            "GPM: permission denied\n    Fix: run as root; in a container, set NVIDIA_MIG_MONITOR_DEVICES=all"
-        )
-    );
+    assert!(report(&node, "").contains("GPM: permission denied\n    Fix: run as root; make a container privileged"));
 }
 
 /// On a simulated GPU, with a script in place of nvidia-smi.

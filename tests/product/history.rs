@@ -31,7 +31,7 @@ on_both!(
     rows_of_a_job_merge,
     rows_that_differ_in_any_column_are_all_kept,
     a_job_is_one_run_with_or_without_its_cluster,
-    a_job_in_the_fourth_format_still_merges,
+    a_job_that_the_fourth_format_doubled_becomes_one,
     pruning_keeps_the_reference,
     a_newer_history_is_refused,
     the_first_format_opens_whole,
@@ -202,12 +202,16 @@ fn create_in_format(version: usize, desk: &Desk, db: &str) {
     connected(desk, db, async |connection| Migrator::with_migrations(released).run(connection).await.unwrap());
 }
 
-fn a_job_in_the_fourth_format_still_merges(desk: &Desk, db: &str) {
+fn a_job_that_the_fourth_format_doubled_becomes_one(desk: &Desk, db: &str) {
     create_in_format(4, desk, db);
     // As that release stored JOB_IN_CLUSTER, with the cluster east in its identity.
     let insert = "INSERT INTO runs (identity, ordinal, workload, gpu, profile, outcome, job_id, started_at, duration_s, \
                   cluster) VALUES ('f55f886321a3b5ac69db93b7d2af6aec', 0, 'a', 'A30', 'full', 'ok', '7', 1767225600000, 600, 'east')";
     execute(desk, db, insert);
+    let without_cluster = "INSERT INTO runs (identity, ordinal, workload, gpu, profile, outcome, job_id, started_at, \
+                           duration_s) VALUES ('052fcfaa1385261801958533c6950a53', 0, 'a', 'A30', 'full', 'ok', '7', 1767225600000, 600)";
+    execute(desk, db, without_cluster);
+    assert_eq!(stored(desk, db).len(), 3);
     for cluster in ["east", ""] {
         desk.write("job.csv", format!("{JOB_IN_CLUSTER}{cluster}"));
         assert!(desk.ok(&format!("import job.csv --history '{db}'")).starts_with("Added 0 runs"));

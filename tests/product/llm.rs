@@ -71,8 +71,8 @@ fn a_slice_whose_cache_is_the_limit_grows() {
 
 #[test]
 fn the_times_of_tokens_are_estimated_and_can_be_limited() {
-    let advice = advise("full", json!({}), &TARGETS.replace("}]", ", max_first_token: 95ms}]"));
-    // A 3g has 60 of the 132 SMs and half the bandwidth, and a 4g has 64.
+    let advice = advise("full", json!({}), &TARGETS.replace("}]", ", max_first_token: 105ms}]"));
+    // A 3g has 60 of the 132 SMs and half the bandwidth, and a 4g has 64. Busy neighbours may add 13%.
     let on = &candidate(&advice, "3g.40gb")["llm"];
     assert_eq!([&on["first_token_ms"], &on["first_token_bound_ms"], &on["between_tokens_ms"]], [88.0, 96.8, 16.0]);
     assert_eq!(gist(&advice), "shrink 4g.40gb tokens-too-slow");

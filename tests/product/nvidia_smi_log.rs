@@ -114,7 +114,21 @@ fn a_change_of_the_clocks_neither_splits_a_job_nor_changes_its_length_in_any_zon
 }
 
 #[test]
-fn an_impossible_utilisation_takes_no_part_in_the_mean() {
-    let log = format!("{HEADER}{}", lines("2026-03-02 10:00", 10, 900)).replacen("10 %", "4294967295 %", 1);
-    assert_eq!(column(&imported(&Desk::new(), &log, ""), "gr_engine_active"), ["0.1"]);
+fn an_hours_pause_on_an_ordinary_day_is_no_change_of_the_clocks() {
+    let log = lines("2026-12-02 01:00", 60, 900) + &lines("2026-12-02 03:00", 61, 800);
+    assert_eq!(jobs(&format!("{HEADER}{log}")), ["3540s 900MiB", "3600s 800MiB"]);
+}
+
+#[test]
+fn an_impossible_or_failed_reading_is_left_out() {
+    let log = format!("{HEADER}{}", lines("2026-03-02 10:00", 10, 900));
+    for (good, bad) in [
+        ("10 %", "4294967295 %"),
+        ("10 %", "ERR!"),
+        ("900 MiB", "4294967295 MiB"),
+        ("900 MiB\n", "900 MiB\nUnable to determine the device handle for GPU0000:3B:00.0: Unknown Error\n"),
+    ] {
+        let run = &imported(&Desk::new(), &log.replacen(good, bad, 1), "")[0];
+        assert_eq!([&run["gr_engine_active"], &run["memory_used_mib"]], ["0.1", "900"], "{bad}");
+    }
 }

@@ -48,7 +48,72 @@ fn an_untyped_job_had_a_whole_gpu_only_if_its_node_has_no_slices() {
         let sacct = SACCT.to_string() + &accounted(1, node, "gres/gpu=1", "gres/gpumem=0,gres/gpuutil=0", "fit");
         imported(&desk(&[]), &sacct, "--nodes slurm.txt")[0]["profile"].clone()
     };
-    assert_eq!(["gpu01", "lab01", "mig01"].map(profile_on), ["full", "unknown", "unknown"]);
+    assert_eq!(["gpu01", "gpu[01-02]"].map(profile_on), ["full"; 2]);
+    assert_eq!(["lab01", "mig01", "gpu[01,02],mig01", "gone"].map(profile_on), ["unknown"; 4]);
+}
+
+#[test]
+fn without_a_listing_other_jobs_show_that_a_node_has_slices_and_utilisation_shows_a_whole_gpu() {
+    let jobs = [
+        accounted(1, "n", "gres/gpu=1,gres/gpu:1g.6gb=1", "", "a"),
+        accounted(2, "n", "gres/gpu=1", "gres/gpumem=0,gres/gpuutil=0", "b"),
+        accounted(3, "n", "gres/gpu=1", "gres/gpumem=900M,gres/gpuutil=40", "c"),
+    ];
+    let rows = imported(&Desk::new(), &(SACCT.to_string() + &jobs.concat()), "--gpu A30");
+    assert_eq!([&rows[0]["profile"], &rows[1]["profile"], &rows[2]["profile"]], ["1g.6gb", "unknown", "full"]);
+}
+
+#[test]
+fn a_recut_changes_no_stored_job() {
+    let desk = desk(&[]);
+    let sacct =
+        SACCT.to_string() + &(1..=10).map(|id| accounted(id, "gpu01", "gres/gpu=1", "", "fit")).collect::<String>();
+    let before = imported(&desk, &sacct, "--nodes slurm.txt");
+    desk.write("slurm.txt", desk.read("slurm.txt").replace("gpu:a100:4(S:0-1)", "gpu:a100:3,gpu:1g.10gb:7"));
+    assert_eq!(imported(&desk, &sacct, "--nodes slurm.txt"), before);
+}
+
+#[test]
+fn runs_that_cannot_be_read_do_not_leave_the_light_ones_to_decide() {
+    let advice_beside = |usage: &str| {
+        let light = (1..=8).map(|id| accounted(id, "n", "gres/gpu:a30=1", "gres/gpumem=900M,gres/gpuutil=3", "fit"));
+        let others = (9..=10).map(|id| accounted(id, "n", "gres/gpu:a30=1", usage, "fit"));
+        let desk = Desk::new();
+        desk.write("s", SACCT.to_string() + &light.chain(others).collect::<String>());
+        let advice = desk.json("recommend s")["recommendations"][0].clone();
+        (advice["verdict"].as_str().unwrap().to_string(), advice["reasons"].to_string().contains("unread-runs"))
+    };
+    assert_eq!(advice_beside("gres/gpumem=900M,gres/gpuutil=3"), ("shrink".into(), false));
+    assert_eq!(advice_beside("gres/gpumem=900M,gres/gpuutil=130"), ("keep".into(), true));
+    assert_eq!(advice_beside("gres/gpumem=60G,gres/gpuutil=3"), ("keep".into(), true));
+}
+
+#[test]
+fn a_type_is_no_whole_gpu_if_its_name_or_its_count_says_otherwise() {
+    let offer = |gres: &str, flags: &str| {
+        let node = format!(
+            "NodeName=n CPUTot=64 AvailableFeatures=a100-80gb ActiveFeatures=a100-80gb Gres=gpu:{gres} State=IDLE\n"
+        );
+        Desk::new().write("n.txt", node).json(&format!("site --nodes n.txt {flags}"))["offers"][0].clone()
+    };
+    for gres in ["a100_10gb:7", "a100_1g:7", "a100mig:7", "a100_small:28"] {
+        let unsettled = offer(gres, "");
+        assert!(unsettled["profile"].is_null() && unsettled.to_string().contains("--gpu-type"), "{unsettled}");
+    }
+    assert_eq!(offer("a100_80gb:16", "")["profile"], "full");
+    assert_eq!(offer("a100_small:28", "--gpu-type a100_small=A100-80GB:1g.10gb")["profile"], "1g.10gb");
+    let sacct = SACCT.to_string() + &accounted(1, "n", "gres/gpu:a100_1g=1", "", "fit");
+    assert_eq!(imported(&Desk::new(), &sacct, "--gpu A100-80GB")[0]["profile"], "unknown");
+}
+
+#[test]
+fn two_users_jobs_with_one_id_stay_two() {
+    let desk = Desk::new();
+    let of_ann = SACCT.to_string() + &accounted(1, "n", "gres/gpu:a30=1", "", "fit");
+    for sacct in [&of_ann, &of_ann.replace("|ann|", "|bob|"), &of_ann] {
+        imported(&desk, sacct, "");
+    }
+    assert_eq!(column(&desk.runs("h.db"), "workload"), ["ann/fit", "bob/fit"]);
 }
 
 #[test]
@@ -66,7 +131,7 @@ fn every_output_names_the_flag_that_settles_a_type() {
     }
     desk.ok("import runs.csv --history migtune.db");
     let server = desk.serve("serve --no-sampling --nodes slurm.txt");
-    for page in ["/", "/workload?workload=ann/fit", "/usage.html", "/plan.html", "/policy.html"] {
+    for page in ["/", "/workload?workload=ann/fit", "/usage.html", "/plan.html", "/policy.html", "/policy?for=slurm"] {
         let html = client().get(format!("{}{page}", server.url)).send().unwrap().text().unwrap();
         assert!(html.contains("--gpu-type small="), "{page}");
     }
@@ -122,8 +187,9 @@ fn time_on_hold_is_no_part_of_a_job() {
         removed_after_a_day(1, json!({"LastRemoteWallClockTime": 600})),
         removed_after_a_day(2, json!({"RemoteWallClockTime": 700, "NumJobStarts": 1})),
         removed_after_a_day(3, json!({})),
+        removed_after_a_day(4, json!({"RemoteWallClockTime": 800, "NumJobStarts": 2})),
     ];
-    assert_eq!(column(&imported(&Desk::new(), &ads.concat(), ""), "duration_s"), ["", "600", "700"]);
+    assert_eq!(column(&imported(&Desk::new(), &ads.concat(), ""), "duration_s"), ["", "600", "700", "800"]);
 }
 
 #[test]
@@ -146,10 +212,10 @@ fn work_that_was_thrown_away_is_held_but_does_not_lengthen_the_job() {
 
 #[test]
 fn a_requeued_attempt_in_saccts_json_is_a_disruption() {
-    let job = json!({"job_id": 1, "user": "ann", "name": "fit", "state": {"current": ["PENDING", "REQUEUED"]},
+    let job = json!({"job_id": 1, "user": "ann", "name": "fit", "cluster": "east", "state": {"current": ["PENDING", "REQUEUED"]},
         "time": {"start": START, "elapsed": 600}, "tres": {"allocated": [{"type": "gres", "name": "gpu", "count": 1}]}});
     let rows = imported(&Desk::new(), &json!({"meta": {}, "jobs": [job]}).to_string(), "--gpu A30");
-    assert_eq!(rows[0]["disrupted"], "true");
+    assert_eq!([&rows[0]["disrupted"], &rows[0]["cluster"]], ["true", "east"]);
 }
 
 #[test]

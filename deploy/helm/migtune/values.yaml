@@ -41,7 +41,8 @@ server:
   # A Secret whose key `url` is a postgres:// URL. Without one, the history is SQLite on a volume.
   postgresSecret: ""
   storage: {size: 5Gi, className: ""}
-  # A Secret whose key `token` is the bearer token for writes. Without one, the chart makes RELEASE-token.
+  # A Secret whose key `token` is the bearer token for writes. Without one, the chart makes its own, named
+  # *-token. Give one under `helm template` or Argo CD, which would make a new token each time.
   tokenSecret: ""
   # Deletes runs older than this, such as 180d. Without it, all runs are kept.
   retention: ""

@@ -1,5 +1,6 @@
 //! Divides a log's samples among the jobs that added to the file.
 
+use chrono::{DateTime, Datelike, Local, Timelike, Weekday};
 use itertools::Itertools;
 
 use super::lines::{Sample, Section};
@@ -35,11 +36,19 @@ fn usual_step_ms(section: &Section) -> i64 {
     steps.get(steps.len() / 2).copied().unwrap_or(0)
 }
 
+/// Clocks go forward in the small hours of a Sunday in spring, in the north or the south.
+fn may_go_forward_at(at: i64) -> bool {
+    let Some(time) = DateTime::from_timestamp_millis(at) else { return false };
+    let as_written = time.with_timezone(&Local);
+    [3, 4, 9, 10].contains(&as_written.month()) && as_written.weekday() == Weekday::Sun && as_written.hour() < 5
+}
+
 /// By how much the clocks were changed between two samples in a row: an hour either way, or not at all.
-fn clock_change_ms(step_ms: i64, usual_ms: i64) -> i64 {
+fn clock_change_ms(last: i64, next: i64, usual_ms: i64) -> i64 {
+    let step_ms = next - last;
     let is_off_by = |change: i64| (step_ms - change - usual_ms).abs() <= (usual_ms / 2).max(2000);
     // With a long step, a query that was missed would look like a change.
-    let can_tell_forward = usual_ms <= STILL_RUNNING_MS;
+    let can_tell_forward = usual_ms <= STILL_RUNNING_MS && may_go_forward_at(next);
     if step_ms <= 0 && is_off_by(-HOUR_MS) {
         -HOUR_MS
     } else if can_tell_forward && is_off_by(HOUR_MS) {
@@ -55,7 +64,7 @@ fn undo_clock_changes(samples: &mut [Sample], usual_ms: i64) {
     let mut last_as_written = None;
     for sample in samples {
         if let Some(last) = last_as_written.replace(sample.at) {
-            shift += clock_change_ms(sample.at - last, usual_ms);
+            shift += clock_change_ms(last, sample.at, usual_ms);
         }
         sample.at -= shift;
     }

@@ -15,12 +15,14 @@ use crate::{
         table::{Table, column_name},
         units,
     },
-    model::counter::possible_ratio,
+    model::{counter::possible_ratio, power::possible_watts},
     text::bounded,
 };
 
 /// One query prints its GPUs within this many milliseconds of each other.
 const SAME_QUERY_MS: i64 = 50;
+/// No GPU has a TiB.
+const MOST_MIB: f64 = 1024.0 * 1024.0;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Sample {
@@ -88,9 +90,9 @@ impl Columns {
     }
 }
 
-/// What cannot be read is in brackets, as in `[Not Supported]`.
+/// What cannot be read is in brackets, as in `[Not Supported]`, or is `ERR!`.
 fn cell(row: &StringRecord, place: Option<usize>) -> Option<&str> {
-    row.get(place?).map(str::trim).filter(|text| !is_blank(text) && !text.starts_with('['))
+    row.get(place?).map(str::trim).filter(|text| !is_blank(text) && !text.starts_with('[') && *text != "ERR!")
 }
 
 /// nvidia-smi prints the local time, and no zone.
@@ -129,7 +131,7 @@ impl Reader<'_> {
             // Each figure is rounded, so an idle GPU's may come to just under 0.
             used = (free <= total).then_some((total - free - reserved).max(0.0));
         }
-        Ok(used.filter(|used| total_mib.is_none_or(|total| *used <= total)))
+        Ok(used.filter(|used| *used <= total_mib.unwrap_or(MOST_MIB)))
     }
 
     fn sample(&self, row: &StringRecord) -> Result<Sample> {
@@ -143,8 +145,8 @@ impl Reader<'_> {
             busy: self.number(row, self.columns.utilization, "%")?.and_then(|percent| possible_ratio(percent / 100.0)),
             used_mib: self.used_mib(row, total_mib)?,
             total_mib,
-            watts: self.number(row, self.columns.power, "W")?,
-            limit_w: self.number(row, self.columns.power_limit, "W")?,
+            watts: self.number(row, self.columns.power, "W")?.and_then(possible_watts),
+            limit_w: self.number(row, self.columns.power_limit, "W")?.and_then(possible_watts),
         })
     }
 
@@ -225,6 +227,9 @@ pub(super) fn sections(table: Table) -> Result<Vec<Section>> {
         }
         if let Some(fault) = fault_of_last_line {
             return Err(fault);
+        }
+        if row[0].starts_with("Unable to determine the device handle") {
+            continue;
         }
         if let Some(cut_line) = reader.before_header(&row) {
             reader.add_cut_line(cut_line);

@@ -49,7 +49,7 @@ fn readings(product: Option<&str>, samples: &[Sample], seconds: f64) -> Run {
         memory_used_mib: known(|sample| sample.used_mib).reduce(f64::max).into(),
         memory_total_mib: known(|sample| sample.total_mib).reduce(f64::max).into(),
         power_w: mean(known(|sample| sample.watts)).map(f64::round).into(),
-        power_limit_w: mean(known(|sample| sample.limit_w)).map(f64::round).into(),
+        power_limit_w: known(|sample| sample.limit_w).reduce(f64::min).into(),
         ..Run::default()
     }
 }
@@ -102,8 +102,11 @@ pub(crate) fn read(source: Source, context: Context) -> Result<Vec<Run>> {
     let mut runs = Vec::new();
     for job in jobs::of(lines::sections(source.table(key)?)?) {
         let Some(mut run) = run(&job, &workload) else { continue };
-        if is_said_to_be_cut || (key == UTILIZATION && run.gr_engine_active.get().is_none()) {
+        if is_said_to_be_cut {
             return Err(wrong(UNDER_MIG));
+        }
+        if key == UTILIZATION && run.gr_engine_active.get().is_none() {
+            return Err(wrong(&format!("a job has no utilisation from 0 to 100%; {UNDER_MIG}")));
         }
         let clues = Clues { model: context.gpu, memory_mib: run.memory_total_mib.get(), pci_id: None };
         (run.gpu, run.profile) =

@@ -5,6 +5,7 @@ mod families;
 mod listing;
 mod open;
 mod postgres_scan;
+mod rekey;
 mod rows;
 mod sqlite_scan;
 mod write;

@@ -20,7 +20,7 @@ const MIGRATIONS: [(&str, &str); 5] = [
     ("kinds", include_str!("../../../migrations/0002_kinds.sql")),
     ("llm servers", include_str!("../../../migrations/0003_llm_servers.sql")),
     ("clearings", include_str!("../../../migrations/0004_clearings.sql")),
-    ("power limits", include_str!("../../../migrations/0005_power_limits.sql")),
+    ("power and job identity", include_str!("../../../migrations/0005_power_and_job_identity.sql")),
 ];
 
 /// Half of the pool, so that writes which wait for a lock leave connections for reads and probes.
@@ -107,7 +107,7 @@ impl Store {
                 .await
                 .map_err(|e| self.failed(e))?;
         }
-        Ok(())
+        self.rekey_jobs().await.map_err(|e| self.failed(e))
     }
 }
 

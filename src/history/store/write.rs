@@ -13,7 +13,7 @@ use super::{KEYS_PER_QUERY, Store, rows};
 use crate::{
     error::Result,
     history::{
-        merge::{identity, job_identity, job_identity_in, merge_job},
+        merge::{identity, job_identity, merge_job},
         repeats::with_new_rows,
     },
     model::{
@@ -60,9 +60,6 @@ pub(super) struct Change<'a> {
     types: TypesSeen,
     highest_draws: HighestDraws,
 }
-
-/// A run, and the identity that it is stored under.
-type Stored = (String, Run);
 
 /// A moment after this comes from a wrong date.
 pub(super) fn latest_possible() -> i64 {
@@ -160,15 +157,13 @@ impl Change<'_> {
         let mut keyed = runs.iter().map(|run| (identity(run), run)).collect_vec();
         keyed.sort_unstable_by_key(|(identity, _)| *identity);
         let groups = keyed.chunk_by(|a, b| a.0 == b.0).collect_vec();
-        let select = sqlx::query_scalar("SELECT cluster FROM clusters_in_identities");
-        let clusters: Vec<String> = select.fetch_all(&mut *self.transaction).await?;
         for groups in groups.chunks(KEYS_PER_QUERY) {
-            let mut stored = self.stored(groups.iter().map(|rows| rows[0]), &clusters).await?;
+            let mut stored = self.stored(groups.iter().map(|rows| rows[0].0).collect()).await?;
             let mut fresh = Vec::new();
             let mut rewritten = Vec::new();
             for rows in groups {
                 let (identity, first) = rows[0];
-                let old = stored.remove(&identity).unwrap_or_default();
+                let old = stored.remove(&key(identity)).unwrap_or_default();
                 let rows = rows.iter().map(|(_, run)| *run);
                 if old.is_empty() && (job_identity(first).is_none() || rows.len() == 1) {
                     added.added += rows.len();
@@ -186,10 +181,8 @@ impl Change<'_> {
         Ok(())
     }
 
-    /// If `rows` tell anything new, deletes the `stored` runs and returns those that are to take their place.
-    async fn merge_into(&mut self, stored: Vec<Stored>, rows: &[&Run], added: &mut Added) -> sqlx::Result<Vec<Run>> {
-        let (keys, mut old): (Vec<_>, Vec<_>) = stored.into_iter().unzip();
-        old.sort_by(|a, b| (&a.cluster, a.started_at).cmp(&(&b.cluster, b.started_at)));
+    /// If `rows` tell anything new, deletes the `old` runs and returns those that are to take their place.
+    async fn merge_into(&mut self, old: Vec<Run>, rows: &[&Run], added: &mut Added) -> sqlx::Result<Vec<Run>> {
         let is_job = job_identity(rows[0]).is_some();
         let new = if is_job {
             merge_job(old.iter().chain(rows.iter().copied()).cloned().collect())
@@ -207,36 +200,23 @@ impl Change<'_> {
         added.added += more;
         added.merged += merged;
         added.unchanged += matched - merged;
-        for key in keys.into_iter().unique() {
-            sqlx::query("DELETE FROM runs WHERE identity = $1").bind(key).execute(&mut *self.transaction).await?;
-        }
+        let delete = sqlx::query("DELETE FROM runs WHERE identity = $1").bind(key(identity(rows[0])));
+        delete.execute(&mut *self.transaction).await?;
         self.touched.extend(old.into_iter().map(|run| run.workload));
         Ok(new)
     }
 
-    /// The runs that are stored for each identity. A job may also be stored under its identity in one of `clusters`.
-    async fn stored<'r>(
-        &mut self,
-        wanted: impl Iterator<Item = (u128, &'r Run)>,
-        clusters: &[String],
-    ) -> sqlx::Result<HashMap<u128, Vec<Stored>>> {
-        let mut identities = HashMap::default();
-        for (identity, run) in wanted {
-            identities.insert(key(identity), identity);
-            for earlier in clusters.iter().filter_map(|cluster| job_identity_in(run, cluster)) {
-                identities.insert(key(earlier), identity);
-            }
-        }
-        let mut stored: HashMap<u128, Vec<Stored>> = HashMap::default();
-        for keys in identities.keys().sorted().collect_vec().chunks(KEYS_PER_QUERY) {
-            let placeholders = self.store.placeholders(1, keys.len());
-            let select =
-                format!("SELECT {}, identity FROM runs WHERE identity IN ({placeholders})", rows::column_list());
-            let query = keys.iter().fold(sqlx::query(AssertSqlSafe(select)), |query, key| query.bind(key.to_string()));
-            for row in query.fetch_all(&mut *self.transaction).await? {
-                let key: String = row.try_get(COLUMNS.len())?;
-                stored.entry(identities[&key]).or_default().push((key, rows::run(&row)?));
-            }
+    /// The runs that are stored under each identity's key, in the order in which they were written.
+    async fn stored(&mut self, identities: Vec<u128>) -> sqlx::Result<HashMap<String, Vec<Run>>> {
+        let select = format!(
+            "SELECT {}, identity FROM runs WHERE identity IN ({}) ORDER BY identity, ordinal",
+            rows::column_list(),
+            self.store.placeholders(1, identities.len())
+        );
+        let query = identities.into_iter().fold(sqlx::query(AssertSqlSafe(select)), |query, it| query.bind(key(it)));
+        let mut stored: HashMap<String, Vec<Run>> = HashMap::default();
+        for row in query.fetch_all(&mut *self.transaction).await? {
+            stored.entry(row.try_get(COLUMNS.len())?).or_default().push(rows::run(&row)?);
         }
         Ok(stored)
     }

@@ -137,7 +137,7 @@ impl Site {
     pub fn unsettled_offer(&self, gpu: &Gpu, profile: &str) -> Option<&Offer> {
         let could_be_it = |offer: &&Offer| match (&offer.gpu, &offer.profile) {
             (Some(model), _) => *model == *gpu.name,
-            (None, Some(listed)) if !offer.could_be_anything => {
+            (None, Some(listed)) if !offer.names_no_model => {
                 gpu.resolve_profile(listed).is_ok_and(|meant| meant.name == profile)
             }
             (None, _) => true,

@@ -73,7 +73,13 @@ pub(crate) struct Devices {
     /// Whether the note names a flag that would settle the model or the profile.
     pub is_unsettled: bool,
     /// Whether its type is a word of the site's own, such as `small`, which may as well be a slice.
-    pub could_be_anything: bool,
+    pub names_no_model: bool,
+}
+
+impl Devices {
+    pub fn may_be_slices(&self) -> bool {
+        self.profile.as_deref() != Some(FULL) || (self.names_no_model && !self.ask.is_empty())
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, utoipa::ToSchema)]

@@ -32,7 +32,7 @@ pub(crate) struct Offer {
     pub kept_for: Option<&'static str>,
     pub note: Option<String>,
     pub is_unsettled: bool,
-    pub could_be_anything: bool,
+    pub names_no_model: bool,
 }
 
 /// Nodes that the same jobs can reach. Each GPU model numbers its own places.

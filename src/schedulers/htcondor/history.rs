@@ -139,7 +139,7 @@ impl<'a> Ad<'a> {
     }
 
     /// For how long the last attempt held its slot. A job may be removed days after it was held or evicted.
-    fn last_attempt_s(&self) -> Option<f64> {
+    fn last_attempt_by_its_dates_s(&self) -> Option<f64> {
         if self.holds_its_slot() {
             // condor_q says when it was asked.
             return self.seconds_until("ServerTime");
@@ -148,13 +148,20 @@ impl<'a> Ad<'a> {
         if let Some(seconds) = stated.or(self.seconds_until("LastVacateTime")) {
             return Some(seconds);
         }
-        if self.number("NumJobStarts") == Some(1.0)
-            && let Some(seconds) = self.positive("RemoteWallClockTime")
-        {
-            return Some(seconds);
-        }
+        let of_all_attempts = self.positive("RemoteWallClockTime");
         let waited_before_its_end = matches!(self.number("LastJobStatus"), Some(IDLE | HELD));
-        if waited_before_its_end { None } else { self.seconds_until("EnteredCurrentStatus") }
+        if waited_before_its_end || self.number("NumJobStarts") == Some(1.0) {
+            // Several attempts cannot be told apart here, so this one stands for all.
+            return of_all_attempts.or(self.seconds_until("EnteredCurrentStatus").filter(|_| !waited_before_its_end));
+        }
+        self.seconds_until("EnteredCurrentStatus")
+    }
+
+    /// No attempt is longer than all of them together. A running job's total does not yet include its last.
+    fn last_attempt_s(&self) -> Option<f64> {
+        let seconds = self.last_attempt_by_its_dates_s()?;
+        let of_all_attempts = self.positive("RemoteWallClockTime").filter(|_| !self.holds_its_slot());
+        Some(of_all_attempts.map_or(seconds, |total| seconds.min(total)))
     }
 
     fn outcome(&self) -> Outcome {
@@ -219,7 +226,9 @@ fn last_attempt(record: &Record, context: Context) -> Result<Option<Run>, Fault>
     let (gpu, profile) = ad.device(context)?;
     // HTCondor's monitor reads nothing useful under MIG.
     let reading = |name| if profile == FULL { ad.number(name) } else { None };
-    let (busy, memory) = (reading("GPUsAverageUsage"), reading("GPUsMemoryUsage"));
+    // The mean may include the time in which the job was suspended.
+    let busy = reading("GPUsAverageUsage").filter(|_| ad.positive("CommittedSuspensionTime").is_none());
+    let memory = reading("GPUsMemoryUsage");
     Ok(Some(Run {
         name_from: name.name_from().map(Into::into),
         workload: name.workload.into(),

@@ -11,7 +11,7 @@ use crate::{
         site::{Devices, Node, Taint, Way},
         snapshot::MIB,
     },
-    schedulers::site::models::{Listed, Namer},
+    schedulers::site::models::{Listed, MOST_GPUS_OF_A_NODE, Namer},
 };
 
 pub(super) const WHOLE: &str = "nvidia.com/gpu";
@@ -86,15 +86,16 @@ impl Described {
 
     /// How many devices the node's other facts allow a resource at most. `seen` is the node as telemetry shows it.
     fn most_devices(&self, ask: &str, advertised: usize, seen: Option<&Node>) -> Option<usize> {
-        /// No node has more whole GPUs. Up to here, telemetry may only have missed some.
-        const MOST_GPUS: usize = 16;
+        const HAMIS_REPLICAS: usize = 10;
         let labelled =
             self.label(&format!("{ask}.count")).and_then(|count| count.parse().ok()).filter(|count| *count > 0);
         if ask != WHOLE {
             return labelled;
         }
         let by_telemetry = seen.map(|node| node.gpus.iter().flat_map(|gpu| gpu.profiles()).count());
-        let by_telemetry = by_telemetry.filter(|count| *count > 0 && advertised > MOST_GPUS);
+        // Telemetry may only have missed some GPUs.
+        let is_believed = |count: &usize| advertised > MOST_GPUS_OF_A_NODE || advertised == HAMIS_REPLICAS * count;
+        let by_telemetry = by_telemetry.filter(|count| *count > 0 && is_believed(count));
         self.gpus_under_hami.or(labelled).or(by_telemetry)
     }
 
@@ -146,9 +147,11 @@ impl Described {
     }
 
     fn kept_for(&self, taints: &[Taint], devices: &[Devices], seen: Option<&Node>) -> Option<&'static str> {
+        let has_replicas = devices.iter().any(|devices| self.replicas(&devices.ask, seen) > 1);
+        let is_called_shared = self.label(PRODUCT).is_some_and(|product| product.ends_with("-SHARED"));
         let rules = [
             (self.vgpu().is_some(), WITH_VGPUS),
-            (devices.iter().any(|devices| self.replicas(&devices.ask, seen) > 1), "whose devices several pods share"),
+            (has_replicas || is_called_shared, "whose devices several pods share"),
             (SPOT.iter().any(|(key, value)| self.label(key) == Some(value)), "that the cloud can take away"),
             (!taints.iter().all(is_for_any_gpu_pod), "kept for some pods by a taint"),
         ];

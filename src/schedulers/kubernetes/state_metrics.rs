@@ -159,9 +159,10 @@ fn learn_reason(job: &mut JobFacts, series: &Series, _: Context) {
     job.outcome = job.outcome.max(Some(Outcome::Failed));
 }
 
-/// A drain shows only in this metric. It can also reach a pod that has completed.
+/// A drain shows only in this metric. It can also reach a pod that has completed. `Other` may be a drain called off.
 fn learn_disruption(job: &mut JobFacts, series: &Series, context: Context) {
-    if job.outcome != Some(Outcome::Ok) {
+    let is_known = series.label(&["reason"]).is_some_and(|reason| DISRUPTIONS.contains(&reason));
+    if is_known && job.outcome != Some(Outcome::Ok) {
         learn_reason(job, series, context);
     }
 }

@@ -96,7 +96,7 @@ impl Offer {
         self.labels_of_any.extend(node.labels.clone());
         self.memory_mib = self.memory_mib.into_iter().chain(devices.memory_mib).min();
         self.is_unsettled |= devices.is_unsettled;
-        self.could_be_anything |= devices.could_be_anything;
+        self.names_no_model |= devices.names_no_model;
         self.note = self.note.take().or_else(|| devices.note.clone());
         if !node.is_out {
             self.healthy += devices.count;

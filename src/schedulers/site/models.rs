@@ -11,6 +11,8 @@ use crate::{
 
 const LACKS_MIG: &str = "it is not sized: the catalog has no such GPU with MIG";
 
+pub(crate) const MOST_GPUS_OF_A_NODE: usize = 16;
+
 type Models<'a> = Vec<&'a Gpu>;
 
 fn shared<'a>(a: &[&'a Gpu], b: &[&Gpu]) -> Models<'a> {
@@ -45,6 +47,34 @@ pub(crate) fn meaning<'a>(kind: &'a str, context: Context<'a>) -> (&'a str, Opti
         Some((stem, profile)) => (meant(stem, context), Some(profile.to_string())),
         None => (text, ProfileName::parse(kind).map(|profile| profile.to_string())),
     }
+}
+
+/// Whether a type that names no profile still says that it is part of a GPU, as `a100_1g` and `a100_10gb` do.
+pub(crate) fn names_a_part(kind: &str, gpu: &Gpu) -> bool {
+    let whole_gib = gpu.memory_mib.map_or(0, |mib| mib / 1024);
+    let says_so = |word: &str| {
+        let size = word.strip_suffix("gb").or(word.strip_suffix('g')).and_then(|number| number.parse::<u32>().ok());
+        word.ends_with("mig") || size.is_some_and(|size| 3 * size < 2 * whole_gib)
+    };
+    gpu.has_mig() && kind.to_lowercase().split(|c: char| !c.is_alphanumeric()).any(says_so)
+}
+
+/// Why devices that seem to be whole GPUs may not be. The operator's own word for their type settles it.
+fn doubt_of_whole(device: &Listed, gpu: &Gpu, context: Context) -> Option<String> {
+    if meant(device.name, context) != device.name || ProfileName::parse(device.name).is_some() {
+        return None;
+    }
+    let cause = if device.count > MOST_GPUS_OF_A_NODE {
+        format!("no node has {} whole GPUs", device.count)
+    } else if names_a_part(device.name, gpu) {
+        "its name may mean a slice".into()
+    } else {
+        return None;
+    };
+    if device.name.is_empty() {
+        return Some(format!("{cause}; give the slices a type, or list the node in --nodes by hand"));
+    }
+    Some(format!("{cause}; say which profile it is with --gpu-type {}={}:PROFILE", device.name, gpu.name))
 }
 
 /// One kind of device on a node.
@@ -128,11 +158,14 @@ impl<'a> Namer<'a> {
         let blank = Devices { ask: device.ask.into(), count: device.count, ..Devices::default() };
         let choices = self.choices(device, on_node, hints);
         let (gpu, profile, note) = match &choices[..] {
-            [gpu] => match gpu.resolve_profile(&profile) {
-                Ok(known) => {
+            [gpu] => match (gpu.resolve_profile(&profile), doubt_of_whole(device, gpu, context)) {
+                (_, Some(doubt)) => (Some(gpu.name.to_string()), None, Some(doubt)),
+                (Ok(known), None) => {
                     (Some(gpu.name.to_string()), Some(known.name.to_string()), clash(gpu, stem, features, context))
                 }
-                Err(cause) => (Some(gpu.name.to_string()), None, Some(format!("{cause}, or add it with --catalog"))),
+                (Err(cause), None) => {
+                    (Some(gpu.name.to_string()), None, Some(format!("{cause}, or add it with --catalog")))
+                }
             },
             choices => match context.catalog.other_model(stem) {
                 Some(name) => (Some(name.to_string()), Some(profile), Some(LACKS_MIG.into())),
@@ -140,8 +173,8 @@ impl<'a> Namer<'a> {
             },
         };
         let is_unsettled = gpu.is_none() || profile.is_none();
-        let could_be_anything = gpu.is_none() && choices.is_empty();
-        Devices { gpu, profile, note, is_unsettled, could_be_anything, ..blank }
+        let names_no_model = gpu.is_none() && choices.is_empty();
+        Devices { gpu, profile, note, is_unsettled, names_no_model, ..blank }
     }
 }
 

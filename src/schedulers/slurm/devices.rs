@@ -3,14 +3,18 @@
 use std::collections::hash_map::Entry;
 
 use arcstr::ArcStr;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 
 use crate::{
     formats::Context,
-    hardware::{Clues, FULL, UNKNOWN},
-    model::{policy::Mark, site::Devices},
-    schedulers::site::models::meaning,
+    hardware::{Clues, FULL, ProfileName, UNKNOWN},
+    model::{
+        Run,
+        policy::Mark,
+        site::{Devices, Node},
+    },
+    schedulers::site::models::{meaning, names_a_part},
 };
 
 /// A GPU model and a profile.
@@ -33,7 +37,11 @@ fn device(kind: &str, context: Context) -> Result<Device, String> {
     };
     let of_site = || if model.is_empty() { only_model() } else { only_listed(model, context) };
     let clues = Clues { model: context.gpu.or_else(of_site), ..Clues::default() };
-    context.catalog.resolve(model, profile.as_deref().unwrap_or(FULL), clues).map_err(|cause| match model {
+    let first_word = model.split(['_', '-']).next().unwrap_or(model);
+    let meant = context.catalog.could_mean(first_word);
+    let is_a_part = !meant.is_empty() && meant.iter().all(|gpu| names_a_part(model, gpu));
+    let unnamed = if is_a_part { UNKNOWN } else { FULL };
+    context.catalog.resolve(model, profile.as_deref().unwrap_or(unnamed), clues).map_err(|cause| match model {
         "" => format!("{cause} (the job's GRES names no model), or the site's listing with --nodes"),
         _ => format!("{cause}, or say what this site's type means with --gpu-type {model}=MODEL"),
     })
@@ -55,6 +63,30 @@ fn first_host(list: &str) -> String {
     };
     let first = |text: &'_ str, ends: &[char]| text.split(ends).next().unwrap_or("").to_string();
     format!("{prefix}{}{}", first(numbers, &[',', '-']), first(suffix, &[',']))
+}
+
+/// The first host of each part of such a list. The hosts of one range are taken to be alike.
+fn first_hosts(list: &str) -> impl Iterator<Item = String> {
+    let mut is_in_range = false;
+    let ends_a_part = move |c| {
+        is_in_range = c == '[' || (is_in_range && c != ']');
+        c == ',' && !is_in_range
+    };
+    list.split(ends_a_part).map(first_host)
+}
+
+/// Where no listing has a node, its other jobs show whether it has slices. An untyped job there that did no work on a
+/// whole GPU has an unknown size.
+pub(super) fn doubt_untyped_beside_slices(runs: &mut [Run], context: Context) {
+    let on_slices = runs.iter().filter(|run| ProfileName::parse(&run.profile).is_some());
+    let is_unlisted = |node: &ArcStr| context.site.is_none_or(|site| site.node(node).is_none());
+    let cut: HashSet<_> = on_slices.filter_map(|run| run.node.clone()).filter(is_unlisted).collect();
+    for run in runs.iter_mut().filter(|run| run.profile == FULL && run.gres_type.is_none()) {
+        let shows_work = run.gr_engine_active.get() > Some(0.0);
+        if !shows_work && run.node.as_ref().is_some_and(|node| cut.contains(node)) {
+            run.profile = UNKNOWN.into();
+        }
+    }
 }
 
 /// What a job's record says of its device.
@@ -79,15 +111,27 @@ impl DeviceClues<'_> {
         self.total_mib.is_some_and(|total| (total / f64::from(mib) - 1.0).abs() < 0.05)
     }
 
-    /// Whether its node has slices or, where the record names no node, its partition.
+    /// None unless the listing has them all.
+    fn nodes<'a>(&self, context: Context<'a>) -> Option<Vec<&'a Node>> {
+        first_hosts(self.node_list?).map(|host| context.site?.node(&host)).collect()
+    }
+
+    /// Whether one of its nodes may have slices or, where its nodes are not known, its partition.
     fn could_have_had_a_slice(&self, context: Context) -> bool {
-        let is_slice = |profile: &Option<String>| profile.as_deref() != Some(FULL);
-        if self.node_list.is_some() {
-            return self.on_its_node(context).iter().any(|devices| is_slice(&devices.profile));
+        if let Some(nodes) = self.nodes(context) {
+            return nodes.iter().flat_map(|node| &node.devices).any(Devices::may_be_slices);
         }
-        let mut offers = context.site.iter().flat_map(|site| site.offers.iter());
-        offers
-            .any(|offer| is_slice(&offer.profile) && self.partition.is_none_or(|name| offer.partitions.contains(name)))
+        let nodes = context.site.iter().flat_map(|site| site.nodes());
+        let mut of_partition =
+            nodes.filter(|node| self.partition.is_none_or(|name| node.partitions.iter().any(|own| own == name)));
+        of_partition.any(|node| node.devices.iter().any(Devices::may_be_slices))
+    }
+
+    /// Whether the listing leaves open that its type is a slice's.
+    fn has_unsettled_type(&self, context: Context) -> bool {
+        let is_it = |devices: &&Devices| devices.ask.eq_ignore_ascii_case(self.kind);
+        let is_left_open = |devices: &Devices| devices.is_unsettled && devices.may_be_slices();
+        self.on_its_node(context).iter().filter(is_it).any(is_left_open)
     }
 
     /// The profile of a job whose record has no type.
@@ -111,6 +155,9 @@ impl KnownTypes {
         if clues.kind.is_empty() {
             let profile = clues.untyped_profile(&model, context);
             return Ok((model, profile));
+        }
+        if profile == FULL && clues.has_unsettled_type(context) {
+            return Ok((model, UNKNOWN.into()));
         }
         Ok((model, profile))
     }

@@ -138,7 +138,9 @@ fn partition(record: &Record) -> Result<Partition, String> {
             || is_set("RootOnly")
             || is_set("ReqResv")
             || record.get("MaxNodes") == Some("0"),
-        gives_whole_nodes: record.number("MinNodes") > Some(1.0) || record.get("OverSubscribe") == Some("EXCLUSIVE"),
+        gives_whole_nodes: record.number("MinNodes") > Some(1.0)
+            || record.get("OverSubscribe") == Some("EXCLUSIVE")
+            || matches!(record.get("Exclusive"), Some("NODE" | "TOPO")),
         max_time_s: max_time.transpose()?,
         max_cpus: record.number("MaxCPUsPerNode"),
         max_memory_mib: record.number("MaxMemPerNode"),

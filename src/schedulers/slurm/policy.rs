@@ -112,6 +112,8 @@ pub(super) fn write(policy: &Policy, site: &Site) -> String {
     let warnings = policy
         .warnings
         .iter()
+        .cloned()
+        .chain(policy.site.omissions())
         .map(|warning| format!("-- Warning: {}\n", warning.replace(char::is_control, " ")))
         .join("");
     let default = site.listing.partitions.iter().find(|(_, partition)| partition.is_default);

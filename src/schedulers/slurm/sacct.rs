@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::{
     CONVENTIONS, SLURM,
-    devices::{DeviceClues, KnownTypes},
+    devices::{DeviceClues, KnownTypes, doubt_untyped_beside_slices},
     jobstats::{self, Summary},
     states,
 };
@@ -242,13 +242,17 @@ fn add_step(run: &mut Run, row: &Row) {
     if row.get("jobidraw").or(row.get("jobid")).is_some_and(|id| id.ends_with(".interactive")) {
         run.kind = Some(Kind::Session);
     }
-    if run.profile != FULL && run.profile != SHARD {
+    if ![FULL, SHARD, UNKNOWN].contains(&run.profile.as_str()) {
         return;
     }
     let of_step = Granted::of(row, "gres/gpu").count;
     let gpus = f64::from(if of_step > 0 { of_step } else { run.devices() });
     let memory = UsagePerGpu::of(row, "gres/gpumem", gpus, mebibytes).highest().map(f64::round);
     let busy = utilization(row, gpus);
+    if run.profile == UNKNOWN && busy > Some(0.0) && run.counter_source.as_deref() != Some(jobstats::SOURCE) {
+        // Only a whole GPU reports any.
+        run.profile = FULL.into();
+    }
     // Slurm's utilisation is that of one moment or of one step, and jobstats' is the mean of the whole job.
     let busy = busy
         .filter(|_| run.gr_engine_active.get().is_none() || run.counter_source.as_deref() != Some(jobstats::SOURCE));
@@ -314,6 +318,7 @@ pub(super) fn read(source: Source, context: Context) -> Result<Vec<Run>> {
             add_step(&mut runs[position], &row);
         }
     }
+    doubt_untyped_beside_slices(&mut runs, context);
     if contradicted > 0 {
         tracing::warn!(
             "for {}, jobstats saw a device with other memory than the GRES type means, so the size is unknown; \

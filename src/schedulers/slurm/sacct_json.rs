@@ -10,7 +10,7 @@ use crate::{
 };
 
 const HEADER: &str = "JobIDRaw|User|State|Submit|Start|ElapsedRaw|TimelimitRaw|NodeList|AllocTRES|TRESUsageInMax|TRESUsageInTot|\
-    Account|Partition|QOS|AdminComment|Comment|JobName";
+    Cluster|Account|Partition|QOS|AdminComment|Comment|JobName";
 
 /// From Slurm 23.02, a number may be `{"set": true, "number": 5}`, and a state is a list.
 fn text(value: &Value) -> String {
@@ -50,12 +50,13 @@ fn rows(job: &Value) -> String {
     let id = field("/job_id");
     let times = fields(&["/time/submission", "/time/start", "/time/elapsed", "/time/limit"]);
     let before = [field("/user"), state(&job["state"]["current"]), times, field("/nodes")].join("|");
-    let after = fields(&["/account", "/partition", "/qos", "/comment/administrator", "/comment/job", "/name"]);
+    let after =
+        fields(&["/cluster", "/account", "/partition", "/qos", "/comment/administrator", "/comment/job", "/name"]);
     // Slurm calls what a step used "requested".
     let step = |step: &Value| {
         let (of_step, name) = (&step["tres"], text(&step["step"]["name"]));
         format!(
-            "{id}.{name}||||||||{}|{}|{}||||||\n",
+            "{id}.{name}||||||||{}|{}|{}|||||||\n",
             tres(&of_step["allocated"]),
             tres(&of_step["requested"]["max"]),
             tres(&of_step["requested"]["total"])

@@ -58,7 +58,11 @@ const NOT_ABOUT_ITS_GPU: [&str; 15] = [
 
 /// `state` is a base state and its flags, such as `IDLE+CLOUD+POWERED_DOWN`.
 pub(super) fn node_takes_jobs(state: &str) -> bool {
-    let words: Vec<_> = state.split(['+', ',']).filter(|word| !word.is_empty()).collect();
+    let mut words: Vec<_> = state.split(['+', ',']).filter(|word| !word.is_empty()).collect();
+    if words.contains(&"POWERING_UP") {
+        // Slurm says so of every node until it has booted.
+        words.retain(|word| *word != "NOT_RESPONDING");
+    }
     let takes_jobs = |word: &&str| TAKES_JOBS.contains(&word.trim_end_matches(HARMLESS_MARKS).to_uppercase().as_str());
     !words.is_empty() && words.iter().all(takes_jobs)
 }
@@ -87,10 +91,26 @@ mod tests {
 
     #[test]
     fn a_node_takes_jobs_only_if_every_word_of_its_state_allows_it() {
-        for state in ["IDLE+CLOUD+POWERED_DOWN", "MIXED+POWERING_DOWN", "idle,", "IDLE+DYNAMIC_FUTURE", "IDLE~"] {
+        for state in [
+            "IDLE+CLOUD+POWERED_DOWN",
+            "MIXED+POWERING_DOWN",
+            "idle,",
+            "IDLE+DYNAMIC_FUTURE",
+            "IDLE~",
+            "IDLE+NOT_RESPONDING+POWERING_UP",
+        ] {
             assert!(node_takes_jobs(state), "{state}");
         }
-        for state in ["DOWN+POWERED_DOWN", "IDLE+DRAIN", "IDLE*", "FUTURE", "IDLE+EXTERNAL", "IDLE+SOMETHING_NEW", ""] {
+        for state in [
+            "DOWN+POWERED_DOWN",
+            "IDLE+DRAIN",
+            "IDLE*",
+            "IDLE+NOT_RESPONDING",
+            "FUTURE",
+            "IDLE+EXTERNAL",
+            "IDLE+SOMETHING_NEW",
+            "",
+        ] {
             assert!(!node_takes_jobs(state), "{state}");
         }
     }

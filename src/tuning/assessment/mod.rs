@@ -23,9 +23,10 @@ use super::{
         speed::Speed,
     },
     memory::{MemoryGate, llm::LlmGate},
+    workload::Unread,
 };
 use crate::{
-    hardware::{FULL, Profile, ProfileId},
+    hardware::{Profile, ProfileId},
     model::{Run, Target, llm::LlmServer},
 };
 
@@ -47,6 +48,7 @@ pub(crate) enum Obstacle {
     SharesLess,
     /// With the seconds of a run that has outlasted those that the durations come from.
     RunningLong(f64),
+    Unread(Unread),
 }
 
 /// All that is known of one workload at one setting.
@@ -59,8 +61,7 @@ pub(crate) struct Assessment<'a> {
     pub llm: Option<LlmGate>,
     /// The profiles that it could be given, smallest first.
     pub listed: Vec<ProfileId>,
-    /// Whether its bounds include the cost of busy neighbours: the published one, or what its own runs show.
-    allows_for_neighbours: bool,
+    neighbours: NeighbourCost,
     /// The LLM server that its benchmarks were run against.
     pub benchmarked_server: Option<LlmServer>,
     decodes: bool,
@@ -85,6 +86,9 @@ fn against_shrinking(evidence: &Evidence, speed: &Speed, targets: &Targets, opti
     }
     if evidence.just_timed_out() {
         return Some(Obstacle::TimedOut);
+    }
+    if let Some(unread) = evidence.traits.unread {
+        return Some(Obstacle::Unread(unread));
     }
     if options.work.is_some() {
         return None;
@@ -111,7 +115,6 @@ impl<'a> Assessment<'a> {
             options.headroom,
         );
         llm.iter().for_each(|server| memory.defer_to(server, evidence));
-        let has_had_neighbours = evidence.all().any(|run| run.co_running > Some(0) && run.profile != FULL);
         let hindered = llm.as_ref().and_then(|server| server.hindrance).map(|_| Obstacle::Llm);
         Self {
             memory,
@@ -125,7 +128,7 @@ impl<'a> Assessment<'a> {
             evidence,
             options,
             speed,
-            allows_for_neighbours: neighbours.is_published || has_had_neighbours,
+            neighbours,
         }
     }
 
@@ -172,14 +175,14 @@ impl<'a> Assessment<'a> {
 
     /// What busy neighbours may add to a bound of log time, unless the bound already allows for them.
     pub fn cost_of_neighbours(&self, profile: ProfileId) -> f64 {
-        if self.share(profile) >= 1.0 || self.allows_for_neighbours {
+        if self.share(profile) >= 1.0 || self.neighbours.is_known_on(self.evidence.gpu.size_of(profile)) {
             return 0.0;
         }
         published_cost(self.options.confidence)
     }
 
     /// The same for a move to a profile. A job that stays where it is takes no new risk.
-    fn cost_of_new_neighbours(&self, profile: ProfileId) -> f64 {
+    pub fn cost_of_new_neighbours(&self, profile: ProfileId) -> f64 {
         if profile == self.evidence.current { 0.0 } else { self.cost_of_neighbours(profile) }
     }
 
@@ -213,7 +216,9 @@ impl<'a> Assessment<'a> {
 
     pub fn meets_target(&self, profile: ProfileId) -> bool {
         self.excess_of_bound(profile) <= 1.0
-            && self.llm.as_ref().is_none_or(|server| server.meets_target(self.evidence, profile))
+            && self.llm.as_ref().is_none_or(|server| {
+                server.meets_target(self.evidence, profile, self.cost_of_new_neighbours(profile).exp())
+            })
     }
 
     pub fn likely_meets_target(&self, profile: ProfileId) -> bool {

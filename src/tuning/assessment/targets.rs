@@ -67,14 +67,16 @@ fn tightest_time_limit(tightest: TightestLimit, speed: &Speed) -> Limit {
 /// One length can be held against one limit. Jobs with limits of their own, or with several attempts, need a slowdown.
 fn time_limits(evidence: &Evidence, speed: &Speed, options: &Options) -> Vec<Limit> {
     let of_length = latest_time_limit(evidence, speed);
-    let (Some(tightest), None) = (evidence.traits.tightest_limit, options.work) else {
+    // With --work, the runs were shorter than the real job.
+    let Some(tightest) = evidence.traits.tightest_limit.filter(|_| options.work.is_none()) else {
         return Vec::from_iter(of_length);
     };
     let of_slowdown = tightest_time_limit(tightest, speed);
     let has_one_length = tightest.is_one_limit || evidence.just_timed_out();
-    let (Some(of_length), true, false) = (of_length, has_one_length, evidence.traits.takes_several_attempts) else {
+    if !has_one_length || evidence.traits.takes_several_attempts {
         return vec![of_slowdown];
-    };
+    }
+    let Some(of_length) = of_length else { return vec![of_slowdown] };
     // The bound on the length leaves out one run in ten, and that run must end in time too.
     let bound = speed.of(Metric::DurationS).map(|forecast| forecast.estimates[tightest.size].bound.exp());
     let bound_covers_all = bound.is_some_and(|bound| of_length.limit / bound <= tightest.margin);

@@ -91,6 +91,9 @@ pub(crate) fn current_setting(gpu: &Gpu, runs: &[&Run], held: Option<Held>) -> R
         let fix = "on Slurm, list each GRES type in AccountingStorageTRES, and elsewhere run `migtune exporter`";
         return Err(Reason::new(Code::NoUsableRun, format!("its runs do not say which profile they had; {fix}")));
     }
+    if *gpu.name == *UNKNOWN {
+        return Err(Reason::new(Code::NotInCatalog, "its GPU model is not known; give --nodes or --gpu"));
+    }
     let Some(current) = id else {
         return Err(Reason::new(
             Code::NotInCatalog,

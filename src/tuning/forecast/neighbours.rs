@@ -25,9 +25,8 @@ pub(crate) fn published_cost(confidence: f64) -> f64 {
 /// What busy neighbours add to the bounds of log time. The default adds nothing.
 #[derive(Default)]
 pub(crate) struct NeighbourCost {
-    by_size: Option<PerSize<f64>>,
-    /// Whether it is the published figure, rather than what the workload's own runs show.
-    pub is_published: bool,
+    /// None for a size on which the cost is not known.
+    by_size: Option<PerSize<Option<f64>>>,
 }
 
 /// The median log pace on each size, of the runs for whose number of neighbours `keep` holds.
@@ -55,16 +54,21 @@ impl NeighbourCost {
         let learned = costs.map(|costs| costs.median().max(0.0));
         let is_published = among_neighbours && weight > 0.0 && gpu.has_mig() && crowded.values().all(Option::is_none);
         let cost = |size: Size| match crowded[size] {
-            _ if gpu[size].share >= 1.0 => 0.0,
-            Some(crowded) => (crowded - overall[size].unwrap_or(crowded)).max(0.0),
-            None if is_published => PUBLISHED_SLOWDOWN.ln(),
-            None => learned.unwrap_or(0.0),
+            _ if gpu[size].share >= 1.0 => Some(0.0),
+            Some(crowded) => Some((crowded - overall[size].unwrap_or(crowded)).max(0.0)),
+            None if is_published => Some(PUBLISHED_SLOWDOWN.ln()),
+            None => learned,
         };
         // Runs that are further apart are different jobs.
-        Self { by_size: Some(PerSize::new(gpu, |size| weight * cost(size).min(REPEATS_AGREE.ln()))), is_published }
+        Self { by_size: Some(PerSize::new(gpu, |size| Some(weight * cost(size)?.min(REPEATS_AGREE.ln())))) }
     }
 
     pub fn on(&self, size: Size) -> f64 {
-        self.by_size.as_ref().map_or(0.0, |by_size| by_size[size])
+        self.by_size.as_ref().and_then(|by_size| by_size[size]).unwrap_or(0.0)
+    }
+
+    /// Whether the bounds on a size already allow for busy neighbours.
+    pub fn is_known_on(&self, size: Size) -> bool {
+        self.by_size.as_ref().is_some_and(|by_size| by_size[size].is_some())
     }
 }

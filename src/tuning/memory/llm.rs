@@ -197,9 +197,9 @@ impl LlmGate {
     }
 
     /// A limit on a time that was not measured is met only where the server gets no less than it has.
-    pub fn meets_target(&self, evidence: &Evidence, profile: ProfileId) -> bool {
+    pub fn meets_target(&self, evidence: &Evidence, profile: ProfileId, beside_neighbours: f64) -> bool {
         let within = |bound: Option<f64>, limit: Option<f64>| match (bound, limit) {
-            (Some(bound), Some(limit)) => bound <= limit,
+            (Some(bound), Some(limit)) => bound * beside_neighbours <= limit,
             (_, limit) => limit.is_none() || profile >= evidence.current,
         };
         let on = &self.on[profile];

@@ -97,13 +97,16 @@ impl Assessment<'_> {
     }
 
     pub(super) fn token_speed_reason(&self, profile: ProfileId) -> Option<Reason> {
-        let server = self.llm.as_ref().filter(|server| !server.meets_target(self.evidence, profile))?;
+        let beside_neighbours = self.cost_of_new_neighbours(profile).exp();
+        let server =
+            self.llm.as_ref().filter(|server| !server.meets_target(self.evidence, profile, beside_neighbours))?;
+        let allowance = if beside_neighbours > 1.0 { ", before the cost of busy neighbours" } else { "" };
         let [.., first, between] = server.on[profile].shown();
         let limits = [server.target.max_first_token_ms, server.target.max_between_tokens_ms];
         let [first_limit, between_limit] =
             limits.map(|limit| limit.map_or("no limit".into(), |ms| Metric::LatencyMs.show(ms)));
         let message = format!(
-            "on {} the first token is estimated at {first}, against {first_limit}, and each next at {between}, against {between_limit}",
+            "on {} the first token is estimated at {first}, against {first_limit}, and each next at {between}, against {between_limit}{allowance}",
             self.name(profile)
         );
         Some(Reason::new(Code::TokensTooSlow, message))

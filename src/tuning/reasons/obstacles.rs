@@ -121,6 +121,7 @@ impl Assessment<'_> {
                     format!("a run has gone on for {length}, longer than those before it, so it should not get less"),
                 )
             }
+            Some(Obstacle::Unread(unread)) => (Code::UnreadRuns, format!("{unread}, so it should not get less")),
             Some(Obstacle::RunsTogether) => {
                 let message = "its pods start and end together, so they may be one distributed job, which slices cannot run; \
  if they are independent, give its `kind` in the targets file";

@@ -86,6 +86,25 @@ fn chains(runs: &[Cow<Run>]) -> Vec<Vec<usize>> {
     chains
 }
 
+/// Each job's last attempt, and the seconds that its time limit would have to cover if nothing interrupted the job.
+///
+/// A job that is resumed after each timeout needs only what came after its last one.
+pub(super) fn stretches<'a>(runs: &'a [Cow<Run>]) -> impl Iterator<Item = (&'a Run, f64)> {
+    let mut seconds = runs.iter().map(|run| run.duration_s.get()).collect_vec();
+    let may_have_attempts = runs.iter().any(|run| run.outcome != Outcome::Ok && run.time_limit_s.get().is_some());
+    for chain in if may_have_attempts { chains(runs) } else { Vec::new() } {
+        let Some((&last, earlier)) = chain.split_last() else { continue };
+        let interrupted = earlier.iter().rev().map(|at| &runs[*at]).take_while(|run| run.outcome != Outcome::Timeout);
+        let on_same_profile = interrupted.filter(|run| run.profile == runs[last].profile);
+        let before: f64 = on_same_profile.filter_map(|run| run.lasting_work_s().or(run.duration_s.get())).sum();
+        seconds[last] = seconds[last].map(|own| own + before);
+        for at in earlier {
+            seconds[*at] = None;
+        }
+    }
+    runs.iter().zip(seconds).filter_map(|(run, seconds)| Some((run.as_ref(), seconds?)))
+}
+
 /// The mean of a counter over the attempts that have it.
 fn mean_over(attempts: &mut [Run], counter: Counter) -> Option<f64> {
     let known = attempts.iter_mut().filter_map(|run| Some((counter.column(run).get()?, run.duration_s.get()?)));

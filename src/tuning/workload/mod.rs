@@ -11,11 +11,13 @@ mod siblings;
 #[cfg(test)]
 mod tests;
 mod time_limits;
+mod unread;
 
 use std::borrow::Cow;
 
 use itertools::Itertools;
 pub(super) use time_limits::TightestLimit;
+pub(super) use unread::Unread;
 
 use super::{
     Options,
@@ -44,6 +46,7 @@ pub(crate) struct Traits {
     pub tightest_limit: Option<TightestLimit>,
     /// How many runs are too unlike the others to size it by.
     pub odd_runs: usize,
+    pub unread: Option<Unread>,
 }
 
 impl Traits {
@@ -71,6 +74,7 @@ impl<'a> Workload<'a> {
             runs_together: given_kind.is_none() && siblings::run_together(&borrowed(&runs)),
             shared_part: shared_part(&borrowed(&runs)),
             odd_runs: odd_widths,
+            unread: Unread::among(recorded),
             ..Traits::default()
         };
         runs.iter_mut()
@@ -80,7 +84,7 @@ impl<'a> Workload<'a> {
             traits.working_part = open_ended::working_part(recorded, &traits);
             runs.iter_mut().for_each(|run| open_ended::forget_length(run, &traits));
         } else {
-            traits.tightest_limit = time_limits::tightest(gpu, &borrowed(&runs));
+            traits.tightest_limit = time_limits::tightest(gpu, attempts::stretches(&runs));
             attempts::leave_out_lost_time(&mut runs);
             traits.takes_several_attempts = attempts::join(&mut runs);
             traits.odd_runs += odd_runs::set_aside_short_tries(&mut runs);

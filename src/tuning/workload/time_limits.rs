@@ -8,6 +8,9 @@ use crate::{
     model::{Outcome, Run},
 };
 
+/// Up to this part of the runs may time out because they hung, and not because they were long. It is a judgement.
+const MAY_HAVE_HUNG: f64 = 0.1;
+
 /// How near a workload's runs came to their time limits.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct TightestLimit {
@@ -24,15 +27,20 @@ struct Ended {
     size: Size,
     seconds: f64,
     limit_s: f64,
+    timed_out: bool,
 }
 
-fn ended(gpu: &Gpu, run: &Run) -> Option<Ended> {
-    if !matches!(run.outcome, Outcome::Ok | Outcome::Unknown) || run.is_trial() {
+fn ended(gpu: &Gpu, run: &Run, seconds: f64) -> Option<Ended> {
+    if !matches!(run.outcome, Outcome::Ok | Outcome::Unknown | Outcome::Timeout) || run.is_trial() || seconds == 0.0 {
         return None;
     }
-    let seconds = run.duration_s.get().filter(|seconds| *seconds > 0.0)?;
-    let limit_s = run.time_limit_s.get()?;
-    Some(Ended { started_at: run.started_at, size: gpu.size_named(&run.profile)?, seconds, limit_s })
+    Some(Ended {
+        started_at: run.started_at,
+        size: gpu.size_named(&run.profile)?,
+        seconds,
+        limit_s: run.time_limit_s.get()?,
+        timed_out: run.outcome == Outcome::Timeout,
+    })
 }
 
 /// The limit of the latest few runs, if they share one and no earlier run had more. Its owner has then raised it for good.
@@ -43,14 +51,18 @@ fn raised_limit(oldest_first: &[Ended]) -> Option<f64> {
     (is_dated && oldest_first.iter().all(|ended| ended.limit_s <= limit_s)).then_some(limit_s)
 }
 
-/// `runs` are attempts, not yet joined, since a scheduler limits each attempt. None if none ended within a limit.
-pub(super) fn tightest(gpu: &Gpu, runs: &[&Run]) -> Option<TightestLimit> {
-    let mut all = runs.iter().filter_map(|run| ended(gpu, run)).collect_vec();
+/// `jobs` come with the seconds that their limits had to cover. None if no job ended within a limit.
+pub(super) fn tightest<'a>(gpu: &Gpu, jobs: impl Iterator<Item = (&'a Run, f64)>) -> Option<TightestLimit> {
+    let mut all = jobs.filter_map(|(run, seconds)| ended(gpu, run, seconds)).collect_vec();
     all.sort_by_key(|ended| (ended.started_at, ended.size, ended.limit_s.to_bits()));
-    let size = all.last()?.size;
+    let size = all.iter().rfind(|ended| !ended.timed_out)?.size;
     all.retain(|ended| ended.size == size);
     if let Some(raised) = raised_limit(&all) {
         all.iter_mut().for_each(|ended| ended.limit_s = raised);
+    }
+    let timeouts = all.iter().filter(|ended| ended.timed_out).count();
+    if timeouts as f64 <= MAY_HAVE_HUNG * all.len() as f64 {
+        all.retain(|ended| !ended.timed_out);
     }
     Some(TightestLimit {
         size,

@@ -9,10 +9,10 @@ ALTER TABLE models ADD COLUMN highest_draw_w DOUBLE PRECISION;
 UPDATE models SET highest_draw_w = (
     SELECT MAX(power_w) FROM runs
     WHERE runs.gpu = models.gpu AND profile = 'full' AND COALESCE(gpu_count, 1) = 1 AND outcome <> 'running'
-        AND (sm_active >= 0.8 OR gr_engine_active >= 0.8)
+        AND power_w < 5000 AND (sm_active >= 0.8 OR gr_engine_active >= 0.8)
 );
 
--- From this format on, a job's identity leaves out its cluster. The jobs of these clusters were stored with it, and
--- keep that identity until they next change.
-CREATE TABLE clusters_in_identities (cluster TEXT PRIMARY KEY);
-INSERT INTO clusters_in_identities (cluster) SELECT DISTINCT cluster FROM runs WHERE cluster IS NOT NULL;
+-- From this format on, a job's identity leaves out its cluster. history/store/rekey.rs stores these workloads' jobs anew.
+CREATE TABLE workloads_to_rekey (workload TEXT PRIMARY KEY);
+INSERT INTO workloads_to_rekey (workload)
+    SELECT DISTINCT workload FROM runs WHERE cluster IS NOT NULL AND job_id IS NOT NULL;
