@@ -43,13 +43,12 @@ fn without_copies(mut sources: Vec<Vec<Run>>) -> Vec<Run> {
     let mut of_jobs = Vec::new();
     let mut others = IndexMap::<u128, Vec<Run>>::new();
     for source in sources {
-        let (with_job, mut without_job): (Vec<_>, Vec<_>) =
-            source.into_iter().partition(|run| job_identity(run).is_some());
+        let (with_job, without_job): (Vec<_>, Vec<_>) = source.into_iter().partition(|run| job_identity(run).is_some());
         of_jobs.extend(with_job);
-        without_job.sort_by_cached_key(identity);
-        for (identity, rows) in &without_job.iter().chunk_by(|run| identity(run)) {
+        let keyed = without_job.iter().map(|run| (identity(run), run)).sorted_by_key(|(identity, _)| *identity);
+        for (identity, rows) in &keyed.chunk_by(|(identity, _)| *identity) {
             let known = others.entry(identity).or_default();
-            *known = with_new_rows(std::mem::take(known), rows);
+            *known = with_new_rows(std::mem::take(known), rows.map(|(_, run)| run));
         }
     }
     of_jobs.extend(others.into_values().flatten());

@@ -116,50 +116,65 @@ impl DeviceClues<'_> {
         first_hosts(self.node_list?).map(|host| context.site?.node(&host)).collect()
     }
 
-    /// Whether one of its nodes may have slices or, where its nodes are not known, its partition.
-    fn could_have_had_a_slice(&self, context: Context) -> bool {
-        if let Some(nodes) = self.nodes(context) {
-            return nodes.iter().flat_map(|node| &node.devices).any(Devices::may_be_slices);
-        }
-        let nodes = context.site.iter().flat_map(|site| site.nodes());
-        let mut of_partition =
-            nodes.filter(|node| self.partition.is_none_or(|name| node.partitions.iter().any(|own| own == name)));
-        of_partition.any(|node| node.devices.iter().any(Devices::may_be_slices))
-    }
-
     /// Whether the listing leaves open that its type is a slice's.
     fn has_unsettled_type(&self, context: Context) -> bool {
         let is_it = |devices: &&Devices| devices.ask.eq_ignore_ascii_case(self.kind);
         let is_left_open = |devices: &Devices| devices.is_unsettled && devices.may_be_slices();
         self.on_its_node(context).iter().filter(is_it).any(is_left_open)
     }
-
-    /// The profile of a job whose record has no type.
-    fn untyped_profile(&self, model: &str, context: Context) -> ArcStr {
-        let gpu = context.catalog.get(model);
-        if let Some(marked) = gpu.zip(self.mark).and_then(|(gpu, mark)| gpu.profile(mark.profile())) {
-            return marked.name.clone();
-        }
-        let had_whole_gpu = gpu.and_then(|gpu| gpu.memory_mib).is_some_and(|mib| self.had_memory(mib));
-        if had_whole_gpu || !self.could_have_had_a_slice(context) { FULL.into() } else { UNKNOWN.into() }
-    }
 }
 
-/// Remembers what each type has meant, by the model that a job's mark or node gave.
+/// Whether any node of a partition may have slices. With no partition, whether any of the site's may.
+fn partition_may_have_slices(partition: Option<&str>, context: Context) -> bool {
+    let nodes = context.site.iter().flat_map(|site| site.nodes());
+    let mut of_partition =
+        nodes.filter(|node| partition.is_none_or(|name| node.partitions.iter().any(|own| own == name)));
+    of_partition.any(may_have_slices)
+}
+
+fn may_have_slices(node: &Node) -> bool {
+    node.devices.iter().any(Devices::may_be_slices)
+}
+
+/// Remembers the answers that many jobs share.
 #[derive(Default)]
-pub(super) struct KnownTypes(HashMap<(String, Option<String>), Device>);
+pub(super) struct KnownTypes {
+    /// What each type has meant, by the model that a job's mark or node gave.
+    meanings: HashMap<(String, Option<String>), Device>,
+    /// Whether each partition may have slices.
+    partitions: HashMap<Option<String>, bool>,
+}
 
 impl KnownTypes {
     pub fn device(&mut self, clues: &DeviceClues, context: Context) -> Result<Device, String> {
         let (model, profile) = self.meaning_of_type(clues, context)?;
         if clues.kind.is_empty() {
-            let profile = clues.untyped_profile(&model, context);
+            let profile = self.untyped_profile(clues, &model, context);
             return Ok((model, profile));
         }
         if profile == FULL && clues.has_unsettled_type(context) {
             return Ok((model, UNKNOWN.into()));
         }
         Ok((model, profile))
+    }
+
+    /// Whether one of a job's nodes may have slices or, where its nodes are not known, its partition.
+    fn could_have_had_a_slice(&mut self, clues: &DeviceClues, context: Context) -> bool {
+        if let Some(nodes) = clues.nodes(context) {
+            return nodes.into_iter().any(may_have_slices);
+        }
+        let known = self.partitions.entry(clues.partition.map(String::from));
+        *known.or_insert_with(|| partition_may_have_slices(clues.partition, context))
+    }
+
+    /// The profile of a job whose record has no type.
+    fn untyped_profile(&mut self, clues: &DeviceClues, model: &str, context: Context) -> ArcStr {
+        let gpu = context.catalog.get(model);
+        if let Some(marked) = gpu.zip(clues.mark).and_then(|(gpu, mark)| gpu.profile(mark.profile())) {
+            return marked.name.clone();
+        }
+        let had_whole_gpu = gpu.and_then(|gpu| gpu.memory_mib).is_some_and(|mib| clues.had_memory(mib));
+        if had_whole_gpu || !self.could_have_had_a_slice(clues, context) { FULL.into() } else { UNKNOWN.into() }
     }
 
     /// A job's node says what its type is there. A node that has since been cut anew still tells the model.
@@ -185,7 +200,7 @@ impl KnownTypes {
         };
         let of_mark = clues.mark.map(|mark| mark.gpu());
         let gpu = of_mark.or(of_node).or(context.gpu).or_else(of_type).or_else(by_memory);
-        match self.0.entry((kind.into(), gpu.map(String::from))) {
+        match self.meanings.entry((kind.into(), gpu.map(String::from))) {
             Entry::Occupied(known) => Ok(known.get().clone()),
             Entry::Vacant(new) => Ok(new.insert(device(kind, Context { gpu, ..context })?).clone()),
         }
