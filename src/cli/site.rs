@@ -15,7 +15,6 @@ use crate::{
     advisor::query::moment,
     error::{Error, Result},
     history::Store,
-    model::site::SiteAge,
     model::{
         display::{show_duration, show_number},
         site::{Names, Partition},
@@ -121,6 +120,6 @@ fn write(out: &mut dyn Write, report: &SiteReport) -> std::io::Result<()> {
         writeln!(out, "\n{}", table(["PARTITION", "MAX TIME", "LIMITS"], report.partitions.iter().map(partition_row)))?;
     }
     // The warnings below name what is not settled.
-    writeln!(out, "\n{}.", SiteAge { unsettled: Vec::new(), ..report.site.clone() })?;
+    writeln!(out, "\n{}.", report.site.origin())?;
     report.warnings.iter().try_for_each(|warning| writeln!(out, "Not settled: {}.", printable(warning)))
 }

@@ -131,9 +131,11 @@ fn possible_time(millis: Option<i64>) -> Result<i64, String> {
         .ok_or_else(|| "is not a time with the year first; write 2026-03-01T14:00:00Z".into())
 }
 
-/// Epoch milliseconds, from a time in this machine's zone. An hour that comes twice is taken for the first, and one that
-/// the clocks skip goes on from the hour before.
-pub(crate) fn local_time(time: NaiveDateTime) -> Result<i64, String> {
+/// Epoch milliseconds, from a time in this machine's zone if `text` has this `format`, and otherwise as [`timestamp`].
+///
+/// An hour that comes twice is taken for the first, and one that the clocks skip goes on from the hour before.
+pub(crate) fn local_time(text: &str, format: &str) -> Result<i64, String> {
+    let Ok(time) = NaiveDateTime::parse_from_str(text, format) else { return timestamp(text) };
     let hour = TimeDelta::hours(1);
     let in_zone = |time: NaiveDateTime| time.and_local_timezone(Local).earliest();
     let found = in_zone(time).or_else(|| in_zone(time.checked_sub_signed(hour)?)?.checked_add_signed(hour));

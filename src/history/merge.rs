@@ -175,6 +175,15 @@ fn joined_peak(seen: &Run, other: &Run, total_mib: Option<f64>) -> Option<f64> {
     seen.memory_used_mib.get().into_iter().chain(others_peak).filter(|mib| *mib <= most_mib).reduce(f64::max)
 }
 
+/// Gives `run` the value of `from` in each of `columns` that it has left empty.
+pub(super) fn fill_in_empty(run: &mut Run, from: &Run, columns: impl Iterator<Item = &'static Column>) {
+    for column in columns {
+        if (column.get)(run) == Value::Empty {
+            (column.set)(run, (column.get)(from).into_owned());
+        }
+    }
+}
+
 /// The scheduler's outcome and times win, telemetry's counters win, and finished beats running.
 fn join(a: Run, b: Run) -> Run {
     let seen_for = |run: &Run| run.observed_s.get().or(run.duration_s.get()).map(f64::to_bits);
@@ -185,9 +194,7 @@ fn join(a: Run, b: Run) -> Run {
     let (seen, other) = if counter_rank(&a) >= counter_rank(&b) { (a, b) } else { (b, a) };
 
     let mut run = seen.clone();
-    for column in COLUMNS.iter().filter(|column| (column.get)(&seen) == Value::Empty) {
-        (column.set)(&mut run, (column.get)(&other).into_owned());
-    }
+    fill_in_empty(&mut run, &other, COLUMNS.iter());
     let named = if !has_real_name(&seen) || (other.is_named_by_evidence() && seen.name_from.is_some()) {
         &other
     } else {

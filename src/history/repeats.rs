@@ -3,7 +3,7 @@
 
 use foldhash::HashMap;
 
-use super::merge::{detail_columns, hash_of};
+use super::merge::{detail_columns, fill_in_empty, hash_of};
 use crate::model::{Run, run::Value};
 
 /// Whether each detail is the same in both rows, or is missing from one.
@@ -12,14 +12,6 @@ fn details_agree(a: &Run, b: &Run) -> bool {
         (Value::Empty, _) | (_, Value::Empty) => true,
         (ours, theirs) => ours == theirs,
     })
-}
-
-fn fill_in_details(run: &mut Run, from: &Run) {
-    for column in detail_columns() {
-        if (column.get)(run) == Value::Empty {
-            (column.set)(run, (column.get)(from).into_owned());
-        }
-    }
 }
 
 /// `known` and `rows` all have one identity. Each known run accounts for at most one of the rows, and the rest are added.
@@ -38,7 +30,7 @@ pub(super) fn with_new_rows<'a>(mut known: Vec<Run>, rows: impl Iterator<Item = 
     unmatched.sort_unstable();
     for row in without_equal {
         match unmatched.iter().position(|place| details_agree(&known[*place], row)) {
-            Some(found) => fill_in_details(&mut known[unmatched.swap_remove(found)], row),
+            Some(found) => fill_in_empty(&mut known[unmatched.swap_remove(found)], row, detail_columns()),
             None => known.push(row.clone()),
         }
     }

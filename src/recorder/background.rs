@@ -117,8 +117,8 @@ impl IdleReadings {
             let new = BetweenJobs { read_until: 0, held_at: first - 1, lowest: None, latest: None };
             readings.insert(key.clone(), self.0.entry(key).or_insert(new).read(device));
         }
-        let newest = self.0.values().map(|watch| watch.read_until).max().unwrap_or(0);
-        self.0.retain(|_, watch| newest - watch.read_until <= REMEMBERED_MS);
+        let newest = self.0.values().map(|device| device.read_until).max().unwrap_or(0);
+        self.0.retain(|_, device| newest - device.read_until <= REMEMBERED_MS);
         readings
     }
 }

@@ -1,6 +1,5 @@
 //! Reads the lines of a log as samples. It knows nothing of jobs, except that each begins with a header.
 
-use chrono::NaiveDateTime;
 use csv::StringRecord;
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -97,10 +96,7 @@ fn cell(row: &StringRecord, place: Option<usize>) -> Option<&str> {
 
 /// nvidia-smi prints the local time, and no zone.
 fn time(text: &str) -> Result<i64, String> {
-    match NaiveDateTime::parse_from_str(text, "%Y/%m/%d %H:%M:%S%.f") {
-        Ok(local) => units::local_time(local),
-        Err(_) => units::timestamp(text),
-    }
+    units::local_time(text, "%Y/%m/%d %H:%M:%S%.f")
 }
 
 struct Reader<'a> {

@@ -149,10 +149,12 @@ impl<'a> Ad<'a> {
             return Some(seconds);
         }
         let of_all_attempts = self.positive("RemoteWallClockTime");
-        let waited_before_its_end = matches!(self.number("LastJobStatus"), Some(IDLE | HELD));
-        if waited_before_its_end || self.number("NumJobStarts") == Some(1.0) {
-            // Several attempts cannot be told apart here, so this one stands for all.
-            return of_all_attempts.or(self.seconds_until("EnteredCurrentStatus").filter(|_| !waited_before_its_end));
+        if matches!(self.number("LastJobStatus"), Some(IDLE | HELD)) {
+            // It waited before its end. Several attempts cannot be told apart here, so this one stands for all.
+            return of_all_attempts;
+        }
+        if self.number("NumJobStarts") == Some(1.0) && of_all_attempts.is_some() {
+            return of_all_attempts;
         }
         self.seconds_until("EnteredCurrentStatus")
     }

@@ -1,6 +1,5 @@
 //! The output of `sacct --parsable2`. A job's row has its outcome; its steps' rows have its use of the GPU.
 
-use chrono::NaiveDateTime;
 use csv::StringRecord;
 use foldhash::HashMap;
 
@@ -56,10 +55,7 @@ impl Row<'_> {
 
 /// Unless told otherwise, sacct prints the local time and no zone.
 fn time(text: &str) -> Result<i64, String> {
-    match NaiveDateTime::parse_from_str(text, "%Y-%m-%dT%H:%M:%S") {
-        Ok(local) => units::local_time(local),
-        Err(_) => units::timestamp(text),
-    }
+    units::local_time(text, "%Y-%m-%dT%H:%M:%S")
 }
 
 /// In Slurm, two parts are minutes and seconds.

@@ -214,11 +214,15 @@ impl<'a> Assessment<'a> {
         tightest.map_or(0.0, |(_, excess)| excess)
     }
 
+    /// True for a workload that is no LLM server.
+    pub fn meets_token_limits(&self, profile: ProfileId) -> bool {
+        self.llm.as_ref().is_none_or(|server| {
+            server.meets_target(self.evidence, profile, self.cost_of_new_neighbours(profile).exp())
+        })
+    }
+
     pub fn meets_target(&self, profile: ProfileId) -> bool {
-        self.excess_of_bound(profile) <= 1.0
-            && self.llm.as_ref().is_none_or(|server| {
-                server.meets_target(self.evidence, profile, self.cost_of_new_neighbours(profile).exp())
-            })
+        self.excess_of_bound(profile) <= 1.0 && self.meets_token_limits(profile)
     }
 
     pub fn likely_meets_target(&self, profile: ProfileId) -> bool {

@@ -97,10 +97,9 @@ impl Assessment<'_> {
     }
 
     pub(super) fn token_speed_reason(&self, profile: ProfileId) -> Option<Reason> {
-        let beside_neighbours = self.cost_of_new_neighbours(profile).exp();
-        let server =
-            self.llm.as_ref().filter(|server| !server.meets_target(self.evidence, profile, beside_neighbours))?;
-        let allowance = if beside_neighbours > 1.0 { ", before the cost of busy neighbours" } else { "" };
+        let server = self.llm.as_ref().filter(|_| !self.meets_token_limits(profile))?;
+        let has_allowance = self.cost_of_new_neighbours(profile) > 0.0;
+        let allowance = if has_allowance { ", before the cost of busy neighbours" } else { "" };
         let [.., first, between] = server.on[profile].shown();
         let limits = [server.target.max_first_token_ms, server.target.max_between_tokens_ms];
         let [first_limit, between_limit] =
