@@ -1,15 +1,11 @@
 //! Whatever import accepts is served on every route, and survives an export and another import unchanged.
 
 use itertools::Itertools;
-use proptest::{
-    prelude::*,
-    sample::select,
-    test_runner::{Config, RngSeed},
-};
+use proptest::{prelude::*, sample::select};
 use rustix::process::Signal;
 use serde_json::{Map, Value, json};
 
-use crate::support::{Desk, Server, client};
+use crate::support::{Desk, Server, client, seeded};
 
 /// A column's name and the values that it may take. An empty value leaves the column out.
 type Choices = (&'static str, &'static [&'static str]);
@@ -249,13 +245,12 @@ fn check(files: &[String]) {
 }
 
 /// PROPTEST_CASES asks for more.
-fn seeded() -> Config {
-    let cases = std::env::var("PROPTEST_CASES").map_or(12, |cases| cases.parse().unwrap());
-    Config { cases, rng_seed: RngSeed::Fixed(30), max_shrink_iters: 0, failure_persistence: None, ..Config::default() }
+fn cases() -> u32 {
+    std::env::var("PROPTEST_CASES").map_or(12, |cases| cases.parse().unwrap())
 }
 
 proptest! {
-    #![proptest_config(seeded())]
+    #![proptest_config(seeded(30, cases()))]
 
     #[test]
     fn of_a_runs_table(files in files(RUNS_TABLE, as_csv)) {

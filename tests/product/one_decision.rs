@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use proptest::{
-    prelude::*,
-    sample::select,
-    test_runner::{Config, RngSeed},
-};
+use proptest::{prelude::*, sample::select};
 use serde_json::{Value, json};
 
-use crate::{report::page, support::Desk};
+use crate::{
+    report::page,
+    support::{Desk, seeded},
+};
 
 const HEADER: &str =
     "workload,gpu,profile,outcome,policy,kind,duration_s,idle_s,sm_active,memory_used_mib,scheduler,started_at";
@@ -180,18 +179,8 @@ fn check_plan(desk: &Desk, report: &Value, moves: &str) {
     assert!(moves == "all" || changes.len() == list(&after["recommendations"]).filter(is_counted_on).count());
 }
 
-fn cases(count: u32) -> Config {
-    Config {
-        cases: count,
-        rng_seed: RngSeed::Fixed(21),
-        max_shrink_iters: 0,
-        failure_persistence: None,
-        ..Config::default()
-    }
-}
-
 proptest! {
-    #![proptest_config(cases(24))]
+    #![proptest_config(seeded(21, 24))]
 
     #[test]
     fn every_output_names_the_same_action_and_hours(

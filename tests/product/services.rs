@@ -53,8 +53,10 @@ fn a_service_gets_its_profile_setting_and_replicas_together() {
     let ask = "runs.csv --targets t.yaml --confidence 0.5";
     let why = |flags: &str| find(&desk.json(&format!("recommend {ask} {flags}")), "s")["reasons"][0]["message"].clone();
     assert_eq!(why(""), "1000/s takes 3 replicas of 2g.12gb (batch 8), at 380/s each at worst");
-    let shared = why("--allow-sharing mps");
-    assert!(shared.as_str().unwrap().starts_with("1000/s takes 2 replicas of 2g.12gb (batch 8, 2 clients by mps)"));
+    assert_eq!(
+        why("--allow-sharing mps"),
+        "1000/s takes 2 replicas of 2g.12gb (batch 8, 2 clients by mps), at 500/s each at worst"
+    );
     assert!(
         desk.ok(&format!("recommend {ask} --allow-sharing mps"))
             .contains("max_batch_size: 8\n  dynamic_batching { }\n  instance_group [ { count: 2,")

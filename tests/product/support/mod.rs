@@ -13,6 +13,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use proptest::test_runner::{Config, RngSeed};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -99,6 +100,17 @@ impl Desk {
     /// Starts `migtune ARGUMENTS` on a free port. Unless the arguments name another, its token is [`TOKEN`].
     pub fn serve(&self, arguments: &str) -> Server {
         Server::migtune_with_token(self.program(&format!("migtune {arguments}")))
+    }
+}
+
+/// A property test that tries the same cases every time.
+pub fn seeded(seed: u64, cases: u32) -> Config {
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(seed),
+        max_shrink_iters: 0,
+        failure_persistence: None,
+        ..Config::default()
     }
 }
 
