@@ -17,7 +17,11 @@ use crate::{
 pub fn recommend(runs: impl std::io::Read, query: &Query) -> Result<Report, Error> {
     let advisor = Advisor::default();
     let runs = input::read("runs", runs, advisor.context(query.gpu.as_deref()))?;
-    Ok(Report::of(&advisor.advise(&combined(vec![runs]), query)?, &Site::default(), false))
+    Ok(Report::of(
+        &advisor.advise(&combined(vec![runs]), query)?,
+        &Site::default(),
+        false,
+    ))
 }
 
 /// One execution of a workload. The fields are the columns of docs/runs.md, and `None` means unknown.
@@ -71,7 +75,12 @@ fn outcome_name<S: serde::Serializer>(outcome: &Outcome, serializer: S) -> Resul
 impl RunRecord {
     /// A run that completed, of which nothing else is known yet.
     pub fn new(workload: &str, gpu: &str, profile: &str) -> Self {
-        Self { workload: workload.into(), gpu: gpu.into(), profile: profile.into(), ..Self::default() }
+        Self {
+            workload: workload.into(),
+            gpu: gpu.into(),
+            profile: profile.into(),
+            ..Self::default()
+        }
     }
 }
 
@@ -99,7 +108,20 @@ pub fn recommend_runs(runs: &[RunRecord], query: &Query) -> Result<Report, Error
 /// # Ok::<(), migtune::Error>(())
 /// ```
 pub fn plan(gpu: &str, demand: &[(&str, usize)]) -> Result<Plan, Error> {
-    let counts = demand.iter().map(|(profile, count)| (profile.to_string(), *count)).collect();
-    let query = Query { gpu: Some(gpu.into()), ..Query::default() };
-    Advisor::default().plan(Wanted::Counts(counts), &Site::default(), &PlanQuery { query, ..PlanQuery::default() })
+    let counts = demand
+        .iter()
+        .map(|(profile, count)| (profile.to_string(), *count))
+        .collect();
+    let query = Query {
+        gpu: Some(gpu.into()),
+        ..Query::default()
+    };
+    Advisor::default().plan(
+        Wanted::Counts(counts),
+        &Site::default(),
+        &PlanQuery {
+            query,
+            ..PlanQuery::default()
+        },
+    )
 }

@@ -20,19 +20,29 @@ pub(crate) const MAX_NAME: usize = 128;
 /// Untrusted text as a name: bounded, and without characters that a terminal would obey.
 pub(crate) fn bounded(text: &str) -> String {
     let text = &*composed(text.trim());
-    text[..text.floor_char_boundary(MAX_NAME)].trim_end().replace(char::is_control, "_")
+    text[..text.floor_char_boundary(MAX_NAME)]
+        .trim_end()
+        .replace(char::is_control, "_")
 }
 
 /// `str::trim`, which is slow to find that there is nothing to do.
 #[inline]
 pub(crate) fn trimmed(text: &str) -> &str {
     let ends = [text.as_bytes().first(), text.as_bytes().last()];
-    if ends.iter().flatten().all(|end| end.is_ascii_graphic()) { text } else { text.trim() }
+    if ends.iter().flatten().all(|end| end.is_ascii_graphic()) {
+        text
+    } else {
+        text.trim()
+    }
 }
 
 /// `é` can be one character or two, and must be one name either way.
 pub(crate) fn composed(text: &str) -> Cow<'_, str> {
-    if text.is_ascii() { text.into() } else { text.nfc().collect::<String>().into() }
+    if text.is_ascii() {
+        text.into()
+    } else {
+        text.nfc().collect::<String>().into()
+    }
 }
 
 /// Untrusted text for a message: with its lines, and without characters that a terminal would obey.
@@ -48,7 +58,10 @@ pub(crate) struct Limited<R> {
 
 impl<R: Read> Limited<R> {
     pub fn new(input: R, mib: u64) -> Self {
-        Self { input: input.take((mib << 20) + 1), mib }
+        Self {
+            input: input.take((mib << 20) + 1),
+            mib,
+        }
     }
 }
 
@@ -56,7 +69,10 @@ impl<R: Read> Read for Limited<R> {
     fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
         let count = self.input.read(buffer)?;
         if self.input.limit() == 0 {
-            return Err(std::io::Error::other(format!("it is over the limit of {} MiB", self.mib)));
+            return Err(std::io::Error::other(format!(
+                "it is over the limit of {} MiB",
+                self.mib
+            )));
         }
         Ok(count)
     }
@@ -64,13 +80,19 @@ impl<R: Read> Read for Limited<R> {
 
 /// The one place where users' bytes become UTF-8. It heeds a byte order mark, and gives U+FFFD for a stray byte.
 pub(crate) fn decoder(input: impl Read) -> impl Read {
-    DecodeReaderBytesBuilder::new().encoding(Some(encoding_rs::UTF_8)).bom_override(true).strip_bom(true).build(input)
+    DecodeReaderBytesBuilder::new()
+        .encoding(Some(encoding_rs::UTF_8))
+        .bom_override(true)
+        .strip_bom(true)
+        .build(input)
 }
 
 /// `text` has been through [`decoder`], which has replaced the second of gzip's two first bytes.
 pub(crate) fn refuse_gzip(text: &[u8]) -> io::Result<()> {
     if text.starts_with("\u{1f}\u{fffd}".as_bytes()) {
-        return Err(io::Error::other("it is compressed with gzip; unpack it first, as with `gzip -dc`"));
+        return Err(io::Error::other(
+            "it is compressed with gzip; unpack it first, as with `gzip -dc`",
+        ));
     }
     Ok(())
 }

@@ -1,10 +1,17 @@
 //! A program written against the library as 77f8586 released it. It is never edited, and must keep compiling.
 
-use migtune::{Basis, Candidate, Error, Memory, Metric, Query, Reason, Recommendation, Report, Verdict};
+use migtune::{
+    Basis, Candidate, Error, Memory, Metric, Query, Reason, Recommendation, Report, Verdict,
+};
 
 const RUNS: &str = "workload,gpu,profile,duration_s,sm_active,memory_used_mib\nembed,A100-40GB,full,3600,0.05,3000\n";
 
-fn has_traits<T: Clone + std::fmt::Debug + serde::Serialize + utoipa::ToSchema + Send + Sync + 'static>(_: &T) {}
+fn has_traits<
+    T: Clone + std::fmt::Debug + serde::Serialize + utoipa::ToSchema + Send + Sync + 'static,
+>(
+    _: &T,
+) {
+}
 
 fn is_a_word<T: Copy + Ord + std::hash::Hash + serde::Serialize + utoipa::ToSchema>(_: T) {}
 
@@ -42,10 +49,24 @@ fn every_released_field_has_its_type_and_its_meaning() {
     let names: [String; 3] = [workload, gpu, current_profile];
     let profiles: [Option<String>; 2] = [profile, next_trial];
     assert_eq!(names, ["embed", "A100-40GB", "full"]);
-    assert_eq!((verdict, metric, profiles[0].as_deref()), (Verdict::Shrink, Metric::DurationS, Some("1g.5gb")));
+    assert_eq!(
+        (verdict, metric, profiles[0].as_deref()),
+        (Verdict::Shrink, Metric::DurationS, Some("1g.5gb"))
+    );
 
-    let Candidate { profile, estimate, bound, basis, memory, meets_target, .. } = candidates[0].clone();
-    assert_eq!((profile, basis, memory, meets_target), (String::from("1g.5gb"), Basis::Counters, Memory::Fits, true));
+    let Candidate {
+        profile,
+        estimate,
+        bound,
+        basis,
+        memory,
+        meets_target,
+        ..
+    } = candidates[0].clone();
+    assert_eq!(
+        (profile, basis, memory, meets_target),
+        (String::from("1g.5gb"), Basis::Counters, Memory::Fits, true)
+    );
     assert!(3600.0_f64 < estimate && estimate < bound && bound < 7200.0);
     let Reason { code, message, .. } = reasons[0].clone();
     let (code, message): (&'static str, String) = (code, message);
@@ -63,13 +84,41 @@ fn every_released_field_has_its_type_and_its_meaning() {
 
 #[test]
 fn every_released_variant_has_its_name() {
-    let verdicts = [Verdict::Shrink, Verdict::Keep, Verdict::Grow, Verdict::NoFit, Verdict::Unsizable];
-    assert_eq!(verdicts.map(Verdict::name), ["shrink", "keep", "grow", "no_fit", "unsizable"]);
-    let metrics = [Metric::DurationS, Metric::Throughput, Metric::LatencyMs, Metric::Slowdown];
-    assert_eq!(metrics.map(Metric::name), ["duration_s", "throughput", "latency_ms", "slowdown"]);
-    let bases = [Basis::Measured, Basis::Curve, Basis::Counters, Basis::Assumed];
-    assert_eq!(bases.map(Basis::name), ["measured", "curve", "counters", "assumed"]);
-    assert_eq!([Memory::Fits, Memory::TooSmall, Memory::Unknown].map(Memory::name), ["fits", "too_small", "unknown"]);
+    let verdicts = [
+        Verdict::Shrink,
+        Verdict::Keep,
+        Verdict::Grow,
+        Verdict::NoFit,
+        Verdict::Unsizable,
+    ];
+    assert_eq!(
+        verdicts.map(Verdict::name),
+        ["shrink", "keep", "grow", "no_fit", "unsizable"]
+    );
+    let metrics = [
+        Metric::DurationS,
+        Metric::Throughput,
+        Metric::LatencyMs,
+        Metric::Slowdown,
+    ];
+    assert_eq!(
+        metrics.map(Metric::name),
+        ["duration_s", "throughput", "latency_ms", "slowdown"]
+    );
+    let bases = [
+        Basis::Measured,
+        Basis::Curve,
+        Basis::Counters,
+        Basis::Assumed,
+    ];
+    assert_eq!(
+        bases.map(Basis::name),
+        ["measured", "curve", "counters", "assumed"]
+    );
+    assert_eq!(
+        [Memory::Fits, Memory::TooSmall, Memory::Unknown].map(Memory::name),
+        ["fits", "too_small", "unknown"]
+    );
     assert!(verdicts.is_sorted() && bases.is_sorted());
 }
 
@@ -80,10 +129,17 @@ fn errors_keep_their_kinds() {
         change(&mut query);
         migtune::recommend(runs.as_bytes(), &query).unwrap_err()
     };
-    assert!(matches!(ask(RUNS, |query| query.confidence = Some(2.0)), Error::Usage(_)));
+    assert!(matches!(
+        ask(RUNS, |query| query.confidence = Some(2.0)),
+        Error::Usage(_)
+    ));
     assert!(matches!(ask("", |_| ()), Error::Input(_)));
-    assert!(matches!(ask(RUNS, |query| query.workload = Some("other".into())), Error::NotFound(_)));
-    let error: Box<dyn std::error::Error + Send + Sync> = Box::new(Error::Unavailable("away".into()));
+    assert!(matches!(
+        ask(RUNS, |query| query.workload = Some("other".into())),
+        Error::NotFound(_)
+    ));
+    let error: Box<dyn std::error::Error + Send + Sync> =
+        Box::new(Error::Unavailable("away".into()));
     assert_eq!(error.to_string(), "away");
 }
 
@@ -95,6 +151,9 @@ fn a_query_is_still_a_group_of_flags() {
         query: Query,
     }
     let line = "tool --workload embed --gpu A100-40GB --target 2h --confidence 0.9";
-    assert_eq!(<Tool as clap::Parser>::parse_from(line.split(' ')).query, query());
+    assert_eq!(
+        <Tool as clap::Parser>::parse_from(line.split(' ')).query,
+        query()
+    );
     let _: fn() -> std::process::ExitCode = migtune::main;
 }

@@ -37,15 +37,23 @@ use history::input;
 use schedulers::{cgroup, htcondor, kubernetes, slurm};
 
 static CATALOG: LazyLock<hardware::Catalog> = LazyLock::new(hardware::Catalog::embedded);
-static PARSER: LazyLock<String> = LazyLock::new(|| std::env::var("PARSER").expect("PARSER names a parser"));
+static PARSER: LazyLock<String> =
+    LazyLock::new(|| std::env::var("PARSER").expect("PARSER names a parser"));
 
 /// Whatever is accepted must survive an export and an import.
 fn runs(input: &[u8]) {
     let context = formats::Context::new(&CATALOG, Some("A100-80GB"));
-    let Ok(runs) = input::read("input", input, context) else { return };
+    let Ok(runs) = input::read("input", input, context) else {
+        return;
+    };
     let (runs, mut exported) = (runs.into_vec(), Vec::new());
     formats::write_csv(&mut exported, &runs).unwrap();
-    assert_eq!(input::read("export", &exported[..], context).unwrap().into_vec(), runs);
+    assert_eq!(
+        input::read("export", &exported[..], context)
+            .unwrap()
+            .into_vec(),
+        runs
+    );
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
@@ -53,22 +61,37 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     match PARSER.as_str() {
         "exposition" => drop(prometheus::exposition::parse(text, 0)),
         "cgroup" => {
-            let readers =
-                [slurm::process::job_id, htcondor::process::slot, kubernetes::process::pod_uid, cgroup::container_id];
+            let readers = [
+                slurm::process::job_id,
+                htcondor::process::slot,
+                kubernetes::process::pod_uid,
+                cgroup::container_id,
+            ];
             drop(readers.map(|read| cgroup::Cgroups::new(text).find(read)));
         }
         "names" => {
             let (first, second) = text.split_once(',').unwrap_or((text, ""));
-            drop((CATALOG.resolve(first, second, Default::default()), kubernetes::pod_names::pod_job(first, second)));
+            drop((
+                CATALOG.resolve(first, second, Default::default()),
+                kubernetes::pod_names::pod_job(first, second),
+            ));
         }
         "durations" => {
-            for number in [units::seconds(text), units::latency(text), units::mebibytes(text)].into_iter().flatten() {
+            for number in [
+                units::seconds(text),
+                units::latency(text),
+                units::mebibytes(text),
+            ]
+            .into_iter()
+            .flatten()
+            {
                 assert!(number.is_finite() && number >= 0.0);
             }
             drop(units::moment(text, 0));
         }
         "listing" => {
-            let listing = schedulers::site::read::text(text, 0, formats::Context::new(&CATALOG, None));
+            let listing =
+                schedulers::site::read::text(text, 0, formats::Context::new(&CATALOG, None));
             drop(listing.map(|listing| model::Site::default().relisted(listing)));
         }
         "sacct" | "runs" => runs(input),

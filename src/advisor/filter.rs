@@ -22,24 +22,40 @@ pub(crate) struct Selector<'a> {
 
 impl<'a> Selector<'a> {
     pub fn new(pattern: Option<&'a str>) -> Self {
-        let glob = pattern.filter(|text| text.len() <= MAX_TEXT && text.contains(['*', '?', '[', '{']));
-        Self { pattern, glob: glob.and_then(|text| targets::glob(text).ok()).map(|glob| glob.compile_matcher()) }
+        let glob =
+            pattern.filter(|text| text.len() <= MAX_TEXT && text.contains(['*', '?', '[', '{']));
+        Self {
+            pattern,
+            glob: glob
+                .and_then(|text| targets::glob(text).ok())
+                .map(|glob| glob.compile_matcher()),
+        }
     }
 
     /// The one name that can match, if there is only one.
     pub fn literal(&self) -> Option<&str> {
-        if self.glob.is_none() { self.pattern } else { None }
+        if self.glob.is_none() {
+            self.pattern
+        } else {
+            None
+        }
     }
 
     pub fn matches(&self, workload: &str) -> bool {
         self.pattern.is_none_or(|pattern| pattern == workload)
-            || self.glob.as_ref().is_some_and(|glob| glob.is_match(workload))
+            || self
+                .glob
+                .as_ref()
+                .is_some_and(|glob| glob.is_match(workload))
     }
 }
 
 pub(crate) fn no_match(pattern: &str) -> Error {
-    let hint =
-        if pattern.contains('/') { "" } else { "; most names begin with a user or a namespace, as in ann/sweep" };
+    let hint = if pattern.contains('/') {
+        ""
+    } else {
+        "; most names begin with a user or a namespace, as in ann/sweep"
+    };
     Error::NotFound(format!("no workload matches {pattern:?}{hint}"))
 }
 
@@ -54,17 +70,27 @@ impl Filter<'_> {
     }
 
     pub fn apply(&self, all: &[Account]) -> Vec<Account> {
-        all.iter().filter(|account| self.shows(&account.advice().workload, &account.advice().gpu)).cloned().collect()
+        all.iter()
+            .filter(|account| self.shows(&account.advice().workload, &account.advice().gpu))
+            .cloned()
+            .collect()
     }
 
     /// Fails if it would show none of `all`.
     pub fn check<'a>(&self, all: impl Iterator<Item = &'a Advice>) -> Result<()> {
         let named = all.filter(|advice| self.workloads.matches(&advice.workload));
-        let models = named.map(|advice| advice.gpu.as_str()).sorted().dedup().collect_vec();
+        let models = named
+            .map(|advice| advice.gpu.as_str())
+            .sorted()
+            .dedup()
+            .collect_vec();
         match (self.workloads.pattern, &self.model) {
             (Some(pattern), _) if models.is_empty() => Err(no_match(pattern)),
             (_, Some(model)) if !models.is_empty() && !models.contains(&model.as_str()) => {
-                Err(Error::NotFound(format!("no run is on {model}, only on {}", models.join(", "))))
+                Err(Error::NotFound(format!(
+                    "no run is on {model}, only on {}",
+                    models.join(", ")
+                )))
             }
             _ => Ok(()),
         }
@@ -73,8 +99,15 @@ impl Filter<'_> {
 
 impl Advisor {
     pub fn filter<'a>(&self, query: &'a Query) -> Result<Filter<'a>> {
-        let model = query.gpu.as_deref().map(|name| self.catalog.model(name, Clues::default())).transpose();
-        Ok(Filter { workloads: Selector::new(query.workload.as_deref()), model: model.map_err(Error::Usage)? })
+        let model = query
+            .gpu
+            .as_deref()
+            .map(|name| self.catalog.model(name, Clues::default()))
+            .transpose();
+        Ok(Filter {
+            workloads: Selector::new(query.workload.as_deref()),
+            model: model.map_err(Error::Usage)?,
+        })
     }
 
     pub fn shown(&self, all: &[Account], query: &Query) -> Result<Vec<Account>> {

@@ -57,7 +57,13 @@ pub(crate) async fn matching(store: &Store, pattern: Option<&str>) -> Result<Vec
     if let Some(name) = selector.literal() {
         return store.workloads_named(name).await;
     }
-    Ok(store.workloads().await?.into_iter().filter(|name| selector.matches(name)).sorted().collect())
+    Ok(store
+        .workloads()
+        .await?
+        .into_iter()
+        .filter(|name| selector.matches(name))
+        .sorted()
+        .collect())
 }
 
 /// Returns the workloads that match `pattern`, none of whose failures counts against a slice any more.
@@ -86,8 +92,12 @@ pub(crate) struct Fitted {
 
 /// For [`Extent::widening`].
 pub(crate) fn widening<'a>(all: impl IntoIterator<Item = &'a Fitted>) -> BTreeMap<String, f64> {
-    let records = TrackRecord::by_model(all.into_iter().map(|fitted| &fitted.case.advice)).into_iter();
-    records.map(|(model, record)| (model, record.widening)).filter(|(_, widening)| *widening > 0.0).collect()
+    let records =
+        TrackRecord::by_model(all.into_iter().map(|fitted| &fitted.case.advice)).into_iter();
+    records
+        .map(|(model, record)| (model, record.widening))
+        .filter(|(_, widening)| *widening > 0.0)
+        .collect()
 }
 
 /// What to keep of the runs besides the advice. Each costs time and memory.
@@ -101,7 +111,10 @@ pub(crate) struct Keeping {
 /// The history's end, and the stretch before it whose jobs are replayed.
 fn replayed(query: &Query, extent: &Extent) -> Period {
     let until = query.period.until.or(extent.last_seen_at);
-    Period { since: query.period.since.or(until.map(|end| end - RECENT_MS)), until }
+    Period {
+        since: query.period.since.or(until.map(|end| end - RECENT_MS)),
+        until,
+    }
 }
 
 impl Advisor {
@@ -111,81 +124,175 @@ impl Advisor {
 
     /// A model by its catalog name. One that the catalog lacks has no MIG.
     pub fn gpu(&self, name: &str) -> Gpu {
-        self.catalog.get(name).cloned().unwrap_or_else(|| Gpu::without_mig(name.into()))
+        self.catalog
+            .get(name)
+            .cloned()
+            .unwrap_or_else(|| Gpu::without_mig(name.into()))
     }
 
     pub fn options(&self, query: &Query, extent: &Extent) -> Result<Options> {
         for name in &query.profiles {
-            let with_mig = extent.models.iter().filter_map(|model| self.catalog.get(model)).filter(|gpu| gpu.has_mig());
-            with_mig.map(|gpu| gpu.resolve_profile(name)).reduce(Result::or).transpose().map_err(Error::Usage)?;
+            let with_mig = extent
+                .models
+                .iter()
+                .filter_map(|model| self.catalog.get(model))
+                .filter(|gpu| gpu.has_mig());
+            with_mig
+                .map(|gpu| gpu.resolve_profile(name))
+                .reduce(Result::or)
+                .transpose()
+                .map_err(Error::Usage)?;
         }
         Ok(Options {
             now: Some(chrono::Utc::now().timestamp_millis()),
             among_neighbours: self.neighbour_allowance,
             ends_at: replayed(query, extent).until,
-            is_mixed_fleet: extent.models.iter().filter(|model| *model != UNKNOWN).count() > 1,
+            is_mixed_fleet: extent
+                .models
+                .iter()
+                .filter(|model| *model != UNKNOWN)
+                .count()
+                > 1,
             ..query.options(self.headroom)?
         })
     }
 
     fn tuners<'a>(&self, groups: &[Group<'a>], extent: &Extent) -> BTreeMap<&'a str, Tuner> {
-        let models = groups.iter().map(|group| group.gpu.as_str()).sorted().dedup();
+        let models = groups
+            .iter()
+            .map(|group| group.gpu.as_str())
+            .sorted()
+            .dedup();
         let gpu = |name: &str| {
-            let mut gpu =
-                self.gpu(name).with_memory(|profile| extent.memory_mib.get(&(name.into(), profile.into())).copied());
+            let mut gpu = self.gpu(name).with_memory(|profile| {
+                extent
+                    .memory_mib
+                    .get(&(name.into(), profile.into()))
+                    .copied()
+            });
             gpu.highest_draw_w = extent.highest_draws.of(name);
             gpu
         };
-        models.map(|name| (name, Tuner::new(gpu(name), &self.prior))).collect()
+        models
+            .map(|name| (name, Tuner::new(gpu(name), &self.prior)))
+            .collect()
     }
 
     fn fit_one(&self, tuner: &Tuner, runs: &[&Run], options: &Options, keeping: Keeping) -> Fitted {
         // A target that was written for a name follows its runs into their family.
-        let names = [runs[0].workload.as_str()].into_iter().chain(runs.iter().filter_map(|run| run.former_name()));
+        let names = [runs[0].workload.as_str()]
+            .into_iter()
+            .chain(runs.iter().filter_map(|run| run.former_name()));
         let listed_as = self.rules.first_listed(names);
         let (gpu, target) = (&tuner.gpu, listed_as.and_then(|name| self.rules.find(name)));
         let mut advice = tuner.recommend(runs, target, options);
         let standing = Standing::of(gpu, &advice, runs);
         if let Some((size, _)) = standing.left {
-            advice = tuner.recommend(runs, target, &Options { fails_up_to: Some(size), ..options.clone() });
+            advice = tuner.recommend(
+                runs,
+                target,
+                &Options {
+                    fails_up_to: Some(size),
+                    ..options.clone()
+                },
+            );
         }
-        let books = keeping.hours_by.map(|by| Books::new(gpu, &advice, runs, options.period, by));
+        let books = keeping
+            .hours_by
+            .map(|by| Books::new(gpu, &advice, runs, options.period, by));
         let case = Case {
             gpu: gpu.clone(),
-            demand: if keeping.jobs { Demand::of(gpu, &advice, &standing, runs, options) } else { Demand::default() },
+            demand: if keeping.jobs {
+                Demand::of(gpu, &advice, &standing, runs, options)
+            } else {
+                Demand::default()
+            },
             standing,
             listed_as: listed_as.map(String::from),
             wish: target.and_then(|target| target.policy),
-            period: options.period.closed_by(Period::around(runs.iter().copied(), options.now.unwrap_or(i64::MAX))),
+            period: options.period.closed_by(Period::around(
+                runs.iter().copied(),
+                options.now.unwrap_or(i64::MAX),
+            )),
             advice,
         };
-        Fitted { case: Arc::new(case), books: Arc::new(books.unwrap_or_default()) }
+        Fitted {
+            case: Arc::new(case),
+            books: Arc::new(books.unwrap_or_default()),
+        }
     }
 
     /// Ordered by workload. Only the workloads that are being worked on are unpacked.
-    pub fn fit(&self, groups: &[Group], query: &Query, extent: &Extent, keeping: Keeping) -> Result<Vec<Fitted>> {
-        let (of_shown, of_others) = (self.options(query, extent)?, self.options(&query.for_others(), extent)?);
-        let (selector, tuners) = (Selector::new(query.workload.as_deref()), self.tuners(groups, extent));
+    pub fn fit(
+        &self,
+        groups: &[Group],
+        query: &Query,
+        extent: &Extent,
+        keeping: Keeping,
+    ) -> Result<Vec<Fitted>> {
+        let (of_shown, of_others) = (
+            self.options(query, extent)?,
+            self.options(&query.for_others(), extent)?,
+        );
+        let (selector, tuners) = (
+            Selector::new(query.workload.as_deref()),
+            self.tuners(groups, extent),
+        );
         let fit = |group: &Group| {
-            let (runs, options) =
-                (group.unpacked(), if selector.matches(group.workload) { &of_shown } else { &of_others });
+            let (runs, options) = (
+                group.unpacked(),
+                if selector.matches(group.workload) {
+                    &of_shown
+                } else {
+                    &of_others
+                },
+            );
             // No result depends on the order, and every pass is faster with runs of as many slices side by side.
-            let runs = runs.iter().sorted_by_key(|run| run.profile.bytes().next()).collect_vec();
-            let widening = extent.widening.get(group.gpu.as_str()).copied().unwrap_or(0.0);
-            self.fit_one(&tuners[group.gpu.as_str()], &runs, &Options { widening, ..options.clone() }, keeping)
+            let runs = runs
+                .iter()
+                .sorted_by_key(|run| run.profile.bytes().next())
+                .collect_vec();
+            let widening = extent
+                .widening
+                .get(group.gpu.as_str())
+                .copied()
+                .unwrap_or(0.0);
+            self.fit_one(
+                &tuners[group.gpu.as_str()],
+                &runs,
+                &Options {
+                    widening,
+                    ..options.clone()
+                },
+                keeping,
+            )
         };
         Ok(groups.par_iter().with_min_len(8).map(fit).collect())
     }
 
     /// Fits them a second time if their own results widen the bounds.
-    fn fit_corrected(&self, groups: &[Group], query: &Query, extent: &Extent, keeping: Keeping) -> Result<Vec<Fitted>> {
+    fn fit_corrected(
+        &self,
+        groups: &[Group],
+        query: &Query,
+        extent: &Extent,
+        keeping: Keeping,
+    ) -> Result<Vec<Fitted>> {
         let fitted = self.fit(groups, query, extent, keeping)?;
         let widening = widening(&fitted);
         if widening.is_empty() {
             return Ok(fitted);
         }
         drop(fitted);
-        self.fit(groups, query, &Extent { widening, ..extent.clone() }, keeping)
+        self.fit(
+            groups,
+            query,
+            &Extent {
+                widening,
+                ..extent.clone()
+            },
+            keeping,
+        )
     }
 
     /// The workloads that bear on a question. On a site that is not known, none takes another's room.
@@ -197,18 +304,36 @@ impl Advisor {
         extent: &Extent,
         keeping: Keeping,
     ) -> Result<Vec<Fitted>> {
-        let (keeping, selector) =
-            (Keeping { jobs: keeping.jobs || site.is_known(), ..keeping }, Selector::new(query.workload.as_deref()));
+        let (keeping, selector) = (
+            Keeping {
+                jobs: keeping.jobs || site.is_known(),
+                ..keeping
+            },
+            Selector::new(query.workload.as_deref()),
+        );
         let mut fitted = self.fit_corrected(&runs.by_name(), query, extent, keeping)?;
         fitted.retain(|fitted| site.is_known() || selector.matches(&fitted.case.advice.workload));
         Ok(fitted)
     }
 
     /// Every workload's Action. No filter has been applied yet.
-    pub fn decide(&self, fitted: &[Fitted], query: &Query, site: &Site, extent: &Extent) -> Vec<Account> {
+    pub fn decide(
+        &self,
+        fitted: &[Fitted],
+        query: &Query,
+        site: &Site,
+        extent: &Extent,
+    ) -> Vec<Account> {
         let site = Arc::new(site.with_types(&extent.types));
-        let scene = Scene { site: &site, names: &self.dialect.names, replayed: replayed(query, extent) };
-        let actions = decision::decide(&fitted.iter().map(|fitted| &*fitted.case).collect_vec(), scene);
+        let scene = Scene {
+            site: &site,
+            names: &self.dialect.names,
+            replayed: replayed(query, extent),
+        };
+        let actions = decision::decide(
+            &fitted.iter().map(|fitted| &*fitted.case).collect_vec(),
+            scene,
+        );
         let prices = Arc::new(self.prices.clone());
         let account = |(Fitted { case, books }, action)| Account {
             case,
@@ -223,7 +348,16 @@ impl Advisor {
     /// What is shown of runs on a site that is not known.
     pub fn advise(&self, runs: &Runs, query: &Query) -> Result<Vec<Account>> {
         let (site, extent) = (Site::default(), Extent::default().with(runs));
-        let fitted = self.fit_runs(runs, query, &site, &extent, Keeping { jobs: false, hours_by: None })?;
+        let fitted = self.fit_runs(
+            runs,
+            query,
+            &site,
+            &extent,
+            Keeping {
+                jobs: false,
+                hours_by: None,
+            },
+        )?;
         self.shown(&self.decide(&fitted, query, &site, &extent), query)
     }
 
@@ -233,12 +367,23 @@ impl Advisor {
         let extent = Extent::default().with(runs);
         let (tuners, options) = (self.tuners(&groups, &extent), self.options(query, &extent)?);
         let mut backtest = Backtest::default();
-        let fitted = self.fit(&groups, query, &extent, Keeping { jobs: false, hours_by: None })?;
-        backtest.track_records = TrackRecord::by_model(fitted.iter().map(|fitted| &fitted.case.advice));
+        let fitted = self.fit(
+            &groups,
+            query,
+            &extent,
+            Keeping {
+                jobs: false,
+                hours_by: None,
+            },
+        )?;
+        backtest.track_records =
+            TrackRecord::by_model(fitted.iter().map(|fitted| &fitted.case.advice));
         for group in groups {
             let (tuner, runs) = (&tuners[group.gpu.as_str()], group.unpacked());
             let runs = runs.iter().collect_vec();
-            tuning::by_setting(&runs).values().for_each(|of_setting| backtest.add(tuner, of_setting, &options));
+            tuning::by_setting(&runs)
+                .values()
+                .for_each(|of_setting| backtest.add(tuner, of_setting, &options));
             backtest.add_sharing(tuner, &runs);
         }
         Ok(backtest)

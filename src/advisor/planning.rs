@@ -39,7 +39,9 @@ const JOBS_PER_SECOND: f64 = 50_000.0;
 
 impl PlanQuery {
     fn time_limit(&self) -> Duration {
-        self.time_limit.unwrap_or(Duration::from_secs(10)).min(LONGEST_LIMIT)
+        self.time_limit
+            .unwrap_or(Duration::from_secs(10))
+            .min(LONGEST_LIMIT)
     }
 
     fn most_jobs(&self) -> usize {
@@ -59,7 +61,9 @@ pub(crate) enum Wanted<'a> {
 
 fn positive_mean(all: &[Account], read: fn(&Case) -> (f64, usize)) -> Option<f64> {
     let each = all.iter().map(|account| read(&account.case));
-    let (sum, count) = each.fold((0.0, 0), |(sum, count), (more, runs)| (sum + more, count + runs));
+    let (sum, count) = each.fold((0.0, 0), |(sum, count), (more, runs)| {
+        (sum + more, count + runs)
+    });
     Some(sum / count as f64).filter(|mean| *mean > 0.0)
 }
 
@@ -74,10 +78,18 @@ fn rules<'a>(
         single: how.strategy == Some(MigStrategy::Single),
         profiles: how.query.profiles.clone(),
         reserve: how.reserve.unwrap_or(0),
-        cpus_each: how.cpus_per_slice.or(positive_mean(all, |case| case.demand.cpus)).or(Some(1.0)),
-        memory_mib_each: how.memory_per_slice.or(positive_mean(all, |case| case.demand.host_memory_mib)),
+        cpus_each: how
+            .cpus_per_slice
+            .or(positive_mean(all, |case| case.demand.cpus))
+            .or(Some(1.0)),
+        memory_mib_each: how
+            .memory_per_slice
+            .or(positive_mean(all, |case| case.demand.host_memory_mib)),
         gpus_per_node: how.gpus_per_node.unwrap_or(8),
-        has_wide_jobs: all.iter().flat_map(|account| &account.case.demand.jobs).any(|job| job.is_wide),
+        has_wide_jobs: all
+            .iter()
+            .flat_map(|account| &account.case.demand.jobs)
+            .any(|job| job.is_wide),
         deadline: effort.deadline(),
         proposal: how.proposal.as_deref(),
         left_alone: &fleet.left_alone,
@@ -107,9 +119,17 @@ impl AtHand<'_> {
         let nodes = self.nodes.as_deref().unwrap_or_default();
         if nodes.is_empty() {
             let devices = self.site.nodes().iter().flat_map(|node| &node.devices);
-            return devices.filter_map(|devices| devices.gpu.as_deref()).unique().collect();
+            return devices
+                .filter_map(|devices| devices.gpu.as_deref())
+                .unique()
+                .collect();
         }
-        nodes.iter().flat_map(|node| &node.gpus).map(|gpu| gpu.model.as_str()).unique().collect()
+        nodes
+            .iter()
+            .flat_map(|node| &node.gpus)
+            .map(|gpu| gpu.model.as_str())
+            .unique()
+            .collect()
     }
 }
 
@@ -122,7 +142,9 @@ fn at_hand<'a>(
 ) -> Result<Option<Nodes<'a>>> {
     match (how.gpus, models) {
         (None, _) => Ok(listed),
-        (Some(count), [gpu]) => Ok(Some(site::uniform(&gpu.name, count, rules.gpus_per_node).into())),
+        (Some(count), [gpu]) => Ok(Some(
+            site::uniform(&gpu.name, count, rules.gpus_per_node).into(),
+        )),
         _ => Err(Error::Usage(format!(
             "the demand is for {}; choose one with --gpu, or list the fleet with --nodes",
             models.iter().map(|gpu| &gpu.name).join(" and ")
@@ -132,13 +154,25 @@ fn at_hand<'a>(
 
 /// Says what is known of the fleet, and what of it the plan leaves alone.
 fn describe_fleet(plan: &mut Plan, site: &Site, notes: &[String]) {
-    let is_seen = matches!(site.listing.source, Some(Source::Telemetry | Source::KubeStateMetrics));
-    (plan.today_known, plan.fleet_seen_at) = (site.is_known(), site.listing.seen_at.filter(|_| is_seen).map(show_time));
+    let is_seen = matches!(
+        site.listing.source,
+        Some(Source::Telemetry | Source::KubeStateMetrics)
+    );
+    (plan.today_known, plan.fleet_seen_at) = (
+        site.is_known(),
+        site.listing.seen_at.filter(|_| is_seen).map(show_time),
+    );
     plan.site = site.age();
-    plan.notes.extend(site.is_known().then(|| plan.site.origin()).into_iter().chain(notes.iter().cloned()));
+    plan.notes.extend(
+        site.is_known()
+            .then(|| plan.site.origin())
+            .into_iter()
+            .chain(notes.iter().cloned()),
+    );
     plan.schedulers.extend(site.scheduler.map(String::from));
     fleet::add_site(plan, site);
-    plan.cautions.extend(crate::schedulers::slurm::gres::untyped_caution(plan));
+    plan.cautions
+        .extend(crate::schedulers::slurm::gres::untyped_caution(plan));
     let unplannable = plan.gpus().filter(|gpu| gpu.is_unplannable).count();
     if unplannable > 0 {
         let gpus = show_count(unplannable, "GPU");
@@ -150,13 +184,24 @@ fn describe_fleet(plan: &mut Plan, site: &Site, notes: &[String]) {
 
 /// Without a fleet, a proposal is set against its own nodes with MIG off.
 fn fleet_of_proposal<'a>(proposal: &[Node], listed: Option<Nodes<'a>>) -> Result<Nodes<'a>> {
-    let whole = |card: &NodeGpu| NodeGpu { mig_enabled: false, instances: Vec::new(), ..card.clone() };
-    let uncut = |node: &Node| Node { gpus: node.gpus.iter().map(whole).collect(), ..node.clone() };
+    let whole = |card: &NodeGpu| NodeGpu {
+        mig_enabled: false,
+        instances: Vec::new(),
+        ..card.clone()
+    };
+    let uncut = |node: &Node| Node {
+        gpus: node.gpus.iter().map(whole).collect(),
+        ..node.clone()
+    };
     let fleet = listed.unwrap_or_else(|| proposal.iter().map(uncut).collect());
     let gpus = |nodes: &[Node]| -> BTreeSet<_> {
         nodes
             .iter()
-            .flat_map(|node| node.gpus.iter().map(|card| (node.name.clone(), card.index, card.model.clone())))
+            .flat_map(|node| {
+                node.gpus
+                    .iter()
+                    .map(|card| (node.name.clone(), card.index, card.model.clone()))
+            })
             .collect()
     };
     match gpus(proposal).difference(&gpus(&fleet)).next() {
@@ -170,62 +215,117 @@ fn fleet_of_proposal<'a>(proposal: &[Node], listed: Option<Nodes<'a>>) -> Result
 /// The site to plan on. `--gpus` makes up its own nodes, and `--strategy` overrules the nodes' labels.
 fn as_asked(site: &Site, how: &PlanQuery) -> Site {
     let Some(strategy) = how.strategy.filter(|_| how.gpus.is_none()) else {
-        return if how.gpus.is_some() { site.with_nodes(Vec::new()) } else { site.clone() };
+        return if how.gpus.is_some() {
+            site.with_nodes(Vec::new())
+        } else {
+            site.clone()
+        };
     };
-    let under =
-        |node: &Node| Node { has_one_profile: node.is_cut_by_cloud || strategy == MigStrategy::Single, ..node.clone() };
+    let under = |node: &Node| Node {
+        has_one_profile: node.is_cut_by_cloud || strategy == MigStrategy::Single,
+        ..node.clone()
+    };
     site.with_nodes(
-        site.nodes().iter().map(|node| if node.way == Way::Resource { under(node) } else { node.clone() }).collect(),
+        site.nodes()
+            .iter()
+            .map(|node| {
+                if node.way == Way::Resource {
+                    under(node)
+                } else {
+                    node.clone()
+                }
+            })
+            .collect(),
     )
 }
 
 /// What the history is too thin to show.
 fn cautions(plan: &Plan, period: Period) -> Vec<String> {
-    let Some(replay) = &plan.replay else { return Vec::new() };
-    let span_ms = period.until.zip(period.since).map(|(until, since)| until - since);
+    let Some(replay) = &plan.replay else {
+        return Vec::new();
+    };
+    let span_ms = period
+        .until
+        .zip(period.since)
+        .map(|(until, since)| until - since);
     let is_short = span_ms.is_some_and(|span| span < DAY_MS);
     let rules = [
         (
             !replay.waits_known,
             "No run has a submission time, so the waits are unknown. Each job is replayed from when it started",
         ),
-        (is_short, "The history covers under a day, which is too little to show a site's load"),
+        (
+            is_short,
+            "The history covers under a day, which is too little to show a site's load",
+        ),
     ];
-    rules.into_iter().filter(|(holds, _)| *holds).map(|(_, text)| text.into()).collect()
+    rules
+        .into_iter()
+        .filter(|(holds, _)| *holds)
+        .map(|(_, text)| text.into())
+        .collect()
 }
 
 /// For a plan that was asked about one `model` only.
 fn other_models_caution(plan: &Plan, all: &[Account], model: &str) -> Option<String> {
-    let with_runs: BTreeSet<_> = all.iter().map(|account| account.advice().gpu.as_str()).collect();
-    let others = plan.gpus().map(|gpu| gpu.model.as_str()).filter(|other| *other != model && with_runs.contains(other));
+    let with_runs: BTreeSet<_> = all
+        .iter()
+        .map(|account| account.advice().gpu.as_str())
+        .collect();
+    let others = plan
+        .gpus()
+        .map(|gpu| gpu.model.as_str())
+        .filter(|other| *other != model && with_runs.contains(other));
     let others = others.unique().join(" and ");
-    (!others.is_empty()).then(|| format!("The jobs on {others} were left out, so those GPUs may be needed after all"))
+    (!others.is_empty()).then(|| {
+        format!("The jobs on {others} were left out, so those GPUs may be needed after all")
+    })
 }
 
 impl Advisor {
     pub fn plan(&self, wanted: Wanted, site: &Site, how: &PlanQuery) -> Result<Plan> {
-        let effort = Effort::new(Instant::now() + how.time_limit().mul_f64(SEARCHING), &how.cancelled);
-        let prices = Prices { of_others: how.gpu_hour_price.or(self.prices.of_others), ..self.prices.clone() };
+        let effort = Effort::new(
+            Instant::now() + how.time_limit().mul_f64(SEARCHING),
+            &how.cancelled,
+        );
+        let prices = Prices {
+            of_others: how.gpu_hour_price.or(self.prices.of_others),
+            ..self.prices.clone()
+        };
         let (all, site) = match wanted {
-            Wanted::Queue(_, all, extent) | Wanted::History(all, extent) => (all, site.with_types(&extent.types)),
+            Wanted::Queue(_, all, extent) | Wanted::History(all, extent) => {
+                (all, site.with_types(&extent.types))
+            }
             Wanted::Counts(_) => (&[][..], site.clone()),
         };
         let site = as_asked(&site, how);
         let listed = Fleet::of(&site, &self.catalog);
-        let (rules, fleet) = (rules(how, all, &listed, &prices, &effort), self.checked(&site, &listed, how)?);
+        let (rules, fleet) = (
+            rules(how, all, &listed, &prices, &effort),
+            self.checked(&site, &listed, how)?,
+        );
         let mut plan = match &wanted {
             Wanted::Counts(counts) => {
                 let demands = self.counted(counts, &fleet.models(), &how.query)?;
                 self.solve(demands, &Vec::new(), fleet, how, &rules)?
             }
-            Wanted::Queue(queue, _, extent) => self.plan_runs(Runs { all, extent }, Some(queue), fleet, how, &rules)?,
-            Wanted::History(_, extent) => self.plan_runs(Runs { all, extent }, None, fleet, how, &rules)?,
+            Wanted::Queue(queue, _, extent) => {
+                self.plan_runs(Runs { all, extent }, Some(queue), fleet, how, &rules)?
+            }
+            Wanted::History(_, extent) => {
+                self.plan_runs(Runs { all, extent }, None, fleet, how, &rules)?
+            }
         };
         (plan.hit_time_limit, plan.moves) = (effort.was_cut_short(), how.moves.unwrap_or_default());
         Ok(plan)
     }
 
-    fn checked<'a>(&self, site: &'a Site, listed: &'a Fleet, how: &PlanQuery) -> Result<AtHand<'a>> {
+    fn checked<'a>(
+        &self,
+        site: &'a Site,
+        listed: &'a Fleet,
+        how: &PlanQuery,
+    ) -> Result<AtHand<'a>> {
         let mut nodes = site.is_known().then(|| Nodes::from(&listed.nodes));
         if site.listing.source == Some(Source::File) {
             geometry::check(&self.catalog, &listed.nodes)?;
@@ -234,7 +334,11 @@ impl Advisor {
             geometry::check(&self.catalog, proposal)?;
             nodes = Some(fleet_of_proposal(proposal, nodes)?);
         }
-        Ok(AtHand { site, nodes, notes: &listed.notes })
+        Ok(AtHand {
+            site,
+            nodes,
+            notes: &listed.notes,
+        })
     }
 
     fn solve(
@@ -245,7 +349,12 @@ impl Advisor {
         how: &PlanQuery,
         rules: &Rules,
     ) -> Result<Plan> {
-        let nodes = at_hand(fleet.nodes, how, rules, &demands.iter().map(|(gpu, _)| gpu).collect_vec())?;
+        let nodes = at_hand(
+            fleet.nodes,
+            how,
+            rules,
+            &demands.iter().map(|(gpu, _)| gpu).collect_vec(),
+        )?;
         let mut plan = geometry::plan(&self.catalog, demands, nodes.as_deref(), rules)?;
         describe_fleet(&mut plan, fleet.site, fleet.notes);
         changes::add_changes(&mut plan, by_model);
@@ -257,7 +366,9 @@ impl Advisor {
         let models = all.iter().map(|account| &account.advice().gpu).unique();
         let nodes = match &fleet.nodes {
             Some(nodes) => nodes,
-            None => &models.flat_map(|model| site::uniform(model, 1, 1)).collect(),
+            None => &models
+                .flat_map(|model| site::uniform(model, 1, 1))
+                .collect(),
         };
         fleet::with_every_profile(fleet.site, nodes, |model| self.gpu(model))
     }
@@ -271,10 +382,25 @@ impl Advisor {
         rules: &Rules,
     ) -> Result<Plan> {
         let (filter, shown) = (self.filter(&how.query)?, self.shown(all, &how.query)?);
-        let (recut, replayed) = (self.with_every_profile(&fleet, all), replayed(&how.query, extent));
+        let (recut, replayed) = (
+            self.with_every_profile(&fleet, all),
+            replayed(&how.query, extent),
+        );
         let cases = all.iter().map(|account| &*account.case).collect_vec();
-        let mut claims = decision::claims(&cases, Scene { site: &recut, names: &self.dialect.names, replayed });
-        claims.retain(|claim| filter.model.as_ref().is_none_or(|model| *model == claim.case.gpu.name));
+        let mut claims = decision::claims(
+            &cases,
+            Scene {
+                site: &recut,
+                names: &self.dialect.names,
+                replayed,
+            },
+        );
+        claims.retain(|claim| {
+            filter
+                .model
+                .as_ref()
+                .is_none_or(|model| *model == claim.case.gpu.name)
+        });
         let (has_fleet, mut notes) = (fleet.nodes.is_some() || how.gpus.is_some(), Vec::new());
         let mut by_model = by_model(claims, fleet.nodes.as_deref(), &mut notes);
         let aim = Aim {
@@ -290,46 +416,93 @@ impl Advisor {
         };
         if demands.is_empty() {
             let causes = notes.iter().chain(fleet.notes).map(String::as_str);
-            return Err(Error::NotFound(["there is nothing to plan for"].into_iter().chain(causes).join(". ")));
+            return Err(Error::NotFound(
+                ["there is nothing to plan for"]
+                    .into_iter()
+                    .chain(causes)
+                    .join(". "),
+            ));
         }
         if queue.is_some() && !has_fleet {
-            return Err(Error::Usage("a queue needs the GPUs at hand; give --gpus or --nodes".into()));
+            return Err(Error::Usage(
+                "a queue needs the GPUs at hand; give --gpus or --nodes".into(),
+            ));
         }
-        if how.proposal.is_some() && !demands.iter().any(|(_, demand)| matches!(demand, Demand::History(_))) {
-            return Err(Error::Usage("--proposal is replayed, so it needs runs with a start and a duration".into()));
+        if how.proposal.is_some()
+            && !demands
+                .iter()
+                .any(|(_, demand)| matches!(demand, Demand::History(_)))
+        {
+            return Err(Error::Usage(
+                "--proposal is replayed, so it needs runs with a start and a duration".into(),
+            ));
         }
         let mut plan = self.solve(demands, &by_model, fleet, how, rules)?;
         if has_fleet && how.goal.is_none() && plan.goal == Some(Goal::Gpus) {
             notes.push("No job waits today, so the plan looks for the fewest GPUs; `--goal waits` does not".into());
         }
         plan.notes.extend(notes);
-        let only_since = by_model.iter().filter_map(|claims| aim.only_since(claims)).max().filter(|_| queue.is_none());
+        let only_since = by_model
+            .iter()
+            .filter_map(|claims| aim.only_since(claims))
+            .max()
+            .filter(|_| queue.is_none());
         let period = usage::period_of(all);
-        let period = Period { since: period.since.and(period.since.max(replayed.since).max(only_since)), ..period };
+        let period = Period {
+            since: period
+                .since
+                .and(period.since.max(replayed.since).max(only_since)),
+            ..period
+        };
         plan.period = period.named();
         plan.cautions.extend(only_since.map(|since| {
             let since = show_time(since);
             format!("There was time to replay only the jobs from {since} on. A longer --time-limit replays more")
         }));
         plan.cautions.extend(cautions(&plan, period));
-        plan.cautions.extend(filter.model.as_deref().and_then(|model| other_models_caution(&plan, all, model)));
-        let schedulers = all.iter().filter_map(|account| account.advice().asking.scheduler);
-        plan.schedulers.extend(schedulers.map(|scheduler| scheduler.name().into()));
-        plan.request_changes.retain(|change| filter.shows(&change.workload, &change.gpu));
+        plan.cautions.extend(
+            filter
+                .model
+                .as_deref()
+                .and_then(|model| other_models_caution(&plan, all, model)),
+        );
+        let schedulers = all
+            .iter()
+            .filter_map(|account| account.advice().asking.scheduler);
+        plan.schedulers
+            .extend(schedulers.map(|scheduler| scheduler.name().into()));
+        plan.request_changes
+            .retain(|change| filter.shows(&change.workload, &change.gpu));
         plan.actions = usage::listed(&shown);
         Ok(plan)
     }
 
-    fn counted(&self, counts: &[(String, usize)], models: &[&str], query: &Query) -> Result<Vec<(Gpu, Demand)>> {
+    fn counted(
+        &self,
+        counts: &[(String, usize)],
+        models: &[&str],
+        query: &Query,
+    ) -> Result<Vec<(Gpu, Demand)>> {
         let mut needs: BTreeMap<_, Vec<Need>> = BTreeMap::new();
         for (name, count) in counts {
             let on = |model| {
                 self.catalog
-                    .resolve("", name, Clues { model, ..Clues::default() })
+                    .resolve(
+                        "",
+                        name,
+                        Clues {
+                            model,
+                            ..Clues::default()
+                        },
+                    )
                     .map_err(|e| Error::Usage(format!("the demand for {name:?}: {e}")))
             };
             let to_choose_from = if query.gpu.is_none() { models } else { &[] };
-            let possible = to_choose_from.iter().filter_map(|model| on(Some(model)).ok()).unique().collect_vec();
+            let possible = to_choose_from
+                .iter()
+                .filter_map(|model| on(Some(model)).ok())
+                .unique()
+                .collect_vec();
             let (model, profile) = match &possible[..] {
                 [] => on(query.gpu.as_deref().or(models.first().copied()))?,
                 [only] => only.clone(),
@@ -339,34 +512,56 @@ impl Advisor {
                     )));
                 }
             };
-            let gpu = self
-                .catalog
-                .get(&model)
-                .ok_or_else(|| Error::Usage(format!("the catalog has no {model:?}; see --catalog")))?;
-            let profiles =
-                vec![gpu.id(&profile).ok_or_else(|| Error::Usage(format!("{model} has no profile {name:?}")))?];
+            let gpu = self.catalog.get(&model).ok_or_else(|| {
+                Error::Usage(format!("the catalog has no {model:?}; see --catalog"))
+            })?;
+            let profiles = vec![
+                gpu.id(&profile)
+                    .ok_or_else(|| Error::Usage(format!("{model} has no profile {name:?}")))?,
+            ];
             needs.entry(model).or_default().push(Need::Instances {
                 count: *count,
                 profiles,
                 purpose: Purpose::default(),
             });
         }
-        Ok(needs.into_iter().map(|(model, needs)| (self.gpu(&model), Demand::Needs(needs))).collect())
+        Ok(needs
+            .into_iter()
+            .map(|(model, needs)| (self.gpu(&model), Demand::Needs(needs)))
+            .collect())
     }
 }
 
 /// The claims that can be planned for. `notes` are told of the others.
-fn by_model<'a>(claims: Vec<Claim<'a>>, fleet: Option<&[Node]>, notes: &mut Vec<String>) -> ByModel<'a> {
-    let claims = claims.into_iter().filter(|claim| claim.case.advice.kind != Kind::System);
+fn by_model<'a>(
+    claims: Vec<Claim<'a>>,
+    fleet: Option<&[Node]>,
+    notes: &mut Vec<String>,
+) -> ByModel<'a> {
+    let claims = claims
+        .into_iter()
+        .filter(|claim| claim.case.advice.kind != Kind::System);
     let (known, unknown): (Vec<_>, Vec<_>) = claims.partition(|claim| claim.needs.is_some());
     if let Some(first) = unknown.first().map(|claim| &claim.case.advice.workload) {
         let workloads = show_count(unknown.len(), "workload");
-        notes.push(format!("The plan leaves out {workloads} with no one known profile, such as {first:?}"));
+        notes.push(format!(
+            "The plan leaves out {workloads} with no one known profile, such as {first:?}"
+        ));
     }
     let mut by_model = BTreeMap::<&str, Vec<Claim>>::new();
-    known.into_iter().for_each(|claim| by_model.entry(&claim.case.advice.gpu).or_default().push(claim));
+    known.into_iter().for_each(|claim| {
+        by_model
+            .entry(&claim.case.advice.gpu)
+            .or_default()
+            .push(claim)
+    });
     let lacks = |model: &str| {
-        fleet.is_some_and(|nodes| nodes.iter().flat_map(|node| &node.gpus).all(|card| card.model != model))
+        fleet.is_some_and(|nodes| {
+            nodes
+                .iter()
+                .flat_map(|node| &node.gpus)
+                .all(|card| card.model != model)
+        })
     };
     for (model, claims) in by_model.extract_if(.., |model, _| lacks(model)) {
         notes.push(format!(

@@ -27,7 +27,11 @@ impl Advisor {
         // In parts, so that other writers get their turns.
         let mut deleted = 0;
         for workloads in matching(store, pattern).await?.chunks(PRUNED_AT_ONCE) {
-            deleted += store.prune(workloads, &|runs: &[Run]| self.doomed(runs, &is_old, forget)).await?;
+            deleted += store
+                .prune(workloads, &|runs: &[Run]| {
+                    self.doomed(runs, &is_old, forget)
+                })
+                .await?;
         }
         Ok(deleted)
     }
@@ -43,7 +47,11 @@ impl Advisor {
         let mut count = 0;
         for workloads in matching(store, pattern).await?.chunks(PRUNED_AT_ONCE) {
             for group in store.runs_of(workloads).await?.groups() {
-                count += self.doomed(&group.unpacked(), &is_old, forget).into_iter().filter(|doomed| *doomed).count();
+                count += self
+                    .doomed(&group.unpacked(), &is_old, forget)
+                    .into_iter()
+                    .filter(|doomed| *doomed)
+                    .count();
             }
         }
         Ok(count)
@@ -56,10 +64,19 @@ impl Advisor {
             return doomed;
         }
         for (model, rows) in (0..runs.len()).into_group_map_by(|row| &runs[*row].gpu) {
-            let (gpu, of_model) = (self.gpu(model), rows.iter().map(|row| &runs[*row]).collect_vec());
+            let (gpu, of_model) = (
+                self.gpu(model),
+                rows.iter().map(|row| &runs[*row]).collect_vec(),
+            );
             let anchors = tuning::anchors(&gpu, &of_model);
-            let kept = rows.iter().zip(anchors).map(|(row, is_anchor)| is_anchor || !doomed[*row]).collect();
-            rows.into_iter().zip(self.with_standing(gpu, &of_model, kept)).for_each(|(row, kept)| doomed[row] = !kept);
+            let kept = rows
+                .iter()
+                .zip(anchors)
+                .map(|(row, is_anchor)| is_anchor || !doomed[*row])
+                .collect();
+            rows.into_iter()
+                .zip(self.with_standing(gpu, &of_model, kept))
+                .for_each(|(row, kept)| doomed[row] = !kept);
         }
         doomed
     }
@@ -70,15 +87,28 @@ impl Advisor {
         if kept.iter().all(|kept| *kept) || !runs.iter().any(|run| is_failure_on_slice(run)) {
             return kept;
         }
-        let (tuner, target) = (Tuner::new(gpu, &self.prior), self.rules.find(&runs[0].workload));
+        let (tuner, target) = (
+            Tuner::new(gpu, &self.prior),
+            self.rules.find(&runs[0].workload),
+        );
         let standing = |kept: &[bool]| {
-            let runs = runs.iter().zip(kept).filter(|(_, kept)| **kept).map(|(run, _)| *run).collect_vec();
-            let advice = (!runs.is_empty()).then(|| tuner.recommend(&runs, target, &Options::default()))?;
+            let runs = runs
+                .iter()
+                .zip(kept)
+                .filter(|(_, kept)| **kept)
+                .map(|(run, _)| *run)
+                .collect_vec();
+            let advice =
+                (!runs.is_empty()).then(|| tuner.recommend(&runs, target, &Options::default()))?;
             let Standing { watched, left, .. } = Standing::of(&tuner.gpu, &advice, &runs);
             Some((watched, left)).filter(|standing| *standing != (None, None))
         };
-        let also =
-            |test: &dyn Fn(&Run) -> bool| runs.iter().zip(&kept).map(|(run, kept)| *kept || test(run)).collect_vec();
+        let also = |test: &dyn Fn(&Run) -> bool| {
+            runs.iter()
+                .zip(&kept)
+                .map(|(run, kept)| *kept || test(run))
+                .collect_vec()
+        };
         let (all, on_slices) = (also(&|_| true), also(&|run| run.profile != FULL));
         let today = standing(&all);
         [kept.clone(), also(&is_failure_on_slice), on_slices]

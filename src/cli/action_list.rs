@@ -10,9 +10,20 @@ pub(super) fn write(out: &mut dyn Write, all: &[Account], length: Length) -> Res
     paragraph(out, "", &lead.headline)?;
     for (number, account) in (1..).zip(&lead.top) {
         let (advice, gain) = (account.advice(), account.gain(account.savable()));
-        let gain = gain.map(|gain| format!(", which {gain}")).unwrap_or_default();
+        let gain = gain
+            .map(|gain| format!(", which {gain}"))
+            .unwrap_or_default();
         writeln!(out)?;
-        paragraph(out, "", &format!("{number}. {} on {}: {}{gain}", advice.workload, advice.gpu, account.phrase()))?;
+        paragraph(
+            out,
+            "",
+            &format!(
+                "{number}. {} on {}: {}{gain}",
+                advice.workload,
+                advice.gpu,
+                account.phrase()
+            ),
+        )?;
         paragraph(out, "   ", &account.how())?;
     }
     let rest = lead.rest.map(|rest| format!("{rest} --all shows them."));
@@ -20,6 +31,8 @@ pub(super) fn write(out: &mut dyn Write, all: &[Account], length: Length) -> Res
     if !remarks.is_empty() {
         writeln!(out)?;
     }
-    remarks.iter().try_for_each(|remark| paragraph(out, "", remark))?;
+    remarks
+        .iter()
+        .try_for_each(|remark| paragraph(out, "", remark))?;
     writeln!(out)
 }

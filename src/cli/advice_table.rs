@@ -22,16 +22,29 @@ use crate::{
 };
 
 fn saved_or_cost(hours: f64) -> String {
-    format!("{} {}", if hours < 0.0 { "cost" } else { "saved" }, show_gpu_time(hours.abs()))
+    format!(
+        "{} {}",
+        if hours < 0.0 { "cost" } else { "saved" },
+        show_gpu_time(hours.abs())
+    )
 }
 
 /// Every candidate where there is one workload, else a line each.
-pub(super) fn write(out: &mut dyn Write, all: &[Account], length: Length, with_other_tools: bool) -> Result<()> {
+pub(super) fn write(
+    out: &mut dyn Write,
+    all: &[Account],
+    length: Length,
+    with_other_tools: bool,
+) -> Result<()> {
     let period = &usage::period_of(all).named().phrase();
     if all.is_empty() {
         return writeln!(out, "There are no runs.");
     }
-    if !all.iter().map(|account| &account.advice().workload).all_equal() {
+    if !all
+        .iter()
+        .map(|account| &account.advice().workload)
+        .all_equal()
+    {
         return overview(out, all, length);
     }
     for (index, account) in all.iter().enumerate() {
@@ -42,16 +55,29 @@ pub(super) fn write(out: &mut dyn Write, all: &[Account], length: Length, with_o
 }
 
 fn expected(metric: Metric, candidate: &Candidate) -> String {
-    format!("{} ({} {})", metric.show(candidate.estimate), metric.side(), metric.show(candidate.bound_for_target))
+    format!(
+        "{} ({} {})",
+        metric.show(candidate.estimate),
+        metric.side(),
+        metric.show(candidate.bound_for_target)
+    )
 }
 
 /// A row for each workload, and under it why.
 fn rows(out: &mut dyn Write, all: &[Account], length: Length) -> Result<()> {
-    let in_order = all.iter().sorted_by(|a, b| a.by_importance(b)).take(length.rows()).collect_vec();
+    let in_order = all
+        .iter()
+        .sorted_by(|a, b| a.by_importance(b))
+        .take(length.rows())
+        .collect_vec();
     let one_model = all.iter().map(|account| &account.advice().gpu).all_equal();
     let rows = in_order.iter().map(|account| {
         let (advice, slice) = (account.advice(), account.candidate());
-        let mark = if slice.is_some_and(|slice| slice.basis != Basis::Measured) { "~" } else { "" };
+        let mark = if slice.is_some_and(|slice| slice.basis != Basis::Measured) {
+            "~"
+        } else {
+            ""
+        };
         [
             advice.workload.clone(),
             advice.kind.name().into(),
@@ -64,19 +90,42 @@ fn rows(out: &mut dyn Write, all: &[Account], length: Length) -> Result<()> {
             cell(advice.activity, show_percent),
             cell(advice.peak_memory_mib, show_memory),
             account.phrase(),
-            cell(slice, |slice| format!("{mark}{}", expected(advice.metric, slice))),
+            cell(slice, |slice| {
+                format!("{mark}{}", expected(advice.metric, slice))
+            }),
             cell(advice.deciding_target(slice), ToString::to_string),
             cell(account.action.gpu_hours, show_hours),
         ]
     });
-    let now = if one_model { format!("NOW ({})", all[0].advice().gpu) } else { "NOW".into() };
-    let header =
-        ["WORKLOAD", "KIND", &now, "GPU-H HELD", "BUSY", "PEAK", "ACTION", "EXPECTED (BOUND)", "TARGET", "SAVABLE"];
-    let text = lines(header, rows, &["TARGET", "KIND", "EXPECTED (BOUND)", "PEAK", &now, "BUSY"]);
-    let whys = [None].into_iter().chain(in_order.iter().map(|account| Some(account.why())));
+    let now = if one_model {
+        format!("NOW ({})", all[0].advice().gpu)
+    } else {
+        "NOW".into()
+    };
+    let header = [
+        "WORKLOAD",
+        "KIND",
+        &now,
+        "GPU-H HELD",
+        "BUSY",
+        "PEAK",
+        "ACTION",
+        "EXPECTED (BOUND)",
+        "TARGET",
+        "SAVABLE",
+    ];
+    let text = lines(
+        header,
+        rows,
+        &["TARGET", "KIND", "EXPECTED (BOUND)", "PEAK", &now, "BUSY"],
+    );
+    let whys = [None]
+        .into_iter()
+        .chain(in_order.iter().map(|account| Some(account.why())));
     for (line, why) in text.lines().zip(whys) {
         writeln!(out, "{line}")?;
-        why.iter().try_for_each(|why| paragraph(out, "  ", &format!("Why: {why}")))?;
+        why.iter()
+            .try_for_each(|why| paragraph(out, "  ", &format!("Why: {why}")))?;
     }
     length.rest(out, all.len())?;
     writeln!(out)
@@ -85,11 +134,29 @@ fn rows(out: &mut dyn Write, all: &[Account], length: Length) -> Result<()> {
 fn overview(out: &mut dyn Write, all: &[Account], length: Length) -> Result<()> {
     action_list::write(out, all, length)?;
     rows(out, all, length)?;
-    let actions = all.iter().map(|account| account.action.kind).sorted().dedup_with_count();
-    let actions = actions.map(|(count, kind)| format!("{count} {}", kind.name())).join(", ");
-    let saved = all.iter().filter_map(|account| account.advice().hours.saved).reduce(|a, b| a + b);
-    let saved = saved.map(|hours| format!(" Earlier moves have {}.", saved_or_cost(hours))).unwrap_or_default();
-    paragraph(out, "", &format!("Total: {} ({actions}).{saved}", show_count(all.len(), "workload")))?;
+    let actions = all
+        .iter()
+        .map(|account| account.action.kind)
+        .sorted()
+        .dedup_with_count();
+    let actions = actions
+        .map(|(count, kind)| format!("{count} {}", kind.name()))
+        .join(", ");
+    let saved = all
+        .iter()
+        .filter_map(|account| account.advice().hours.saved)
+        .reduce(|a, b| a + b);
+    let saved = saved
+        .map(|hours| format!(" Earlier moves have {}.", saved_or_cost(hours)))
+        .unwrap_or_default();
+    paragraph(
+        out,
+        "",
+        &format!(
+            "Total: {} ({actions}).{saved}",
+            show_count(all.len(), "workload")
+        ),
+    )?;
     let confidence = show_number(100.0 * all[0].advice().confidence);
     let key = format!(
         "Bounds are at {confidence}% confidence; ~ marks an estimate. --workload NAME shows every size and the line to paste."
@@ -99,35 +166,70 @@ fn overview(out: &mut dyn Write, all: &[Account], length: Length) -> Result<()> 
 
 /// What it is, and what was seen of it.
 fn heading(out: &mut dyn Write, account: &Account, period: &str) -> Result<()> {
-    let Advice { workload, gpu, current_profile, .. } = account.advice();
+    let Advice {
+        workload,
+        gpu,
+        current_profile,
+        ..
+    } = account.advice();
     let advice = account.advice();
     let (kind, runs) = (advice.kind.name(), show_count(advice.runs, "run"));
-    writeln!(out, "{workload} on {gpu}, now {current_profile} ({kind}, {runs}): {}", account.phrase())?;
+    writeln!(
+        out,
+        "{workload} on {gpu}, now {current_profile} ({kind}, {runs}): {}",
+        account.phrase()
+    )?;
     let seen = [
-        advice.hours.all.map(|hours| format!("{}{period}", account.worth(hours))),
-        advice.activity.map(|part| format!("{:.0}% busy", 100.0 * part)),
-        advice.peak_memory_mib.map(|mib| format!("a peak of {}", show_memory(mib))),
+        advice
+            .hours
+            .all
+            .map(|hours| format!("{}{period}", account.worth(hours))),
+        advice
+            .activity
+            .map(|part| format!("{:.0}% busy", 100.0 * part)),
+        advice
+            .peak_memory_mib
+            .map(|mib| format!("a peak of {}", show_memory(mib))),
     ];
     let seen = Some(seen.into_iter().flatten().join(", ")).filter(|seen| !seen.is_empty());
-    seen.iter().try_for_each(|seen| paragraph(out, "", &format!("Seen: {seen}.")))?;
+    seen.iter()
+        .try_for_each(|seen| paragraph(out, "", &format!("Seen: {seen}.")))?;
     if account.action.kind == ActionKind::Keep {
         return Ok(());
     }
-    let gain = account.gain(account.savable()).map(|gain| format!(" This {gain}.")).unwrap_or_default();
+    let gain = account
+        .gain(account.savable())
+        .map(|gain| format!(" This {gain}."))
+        .unwrap_or_default();
     paragraph(out, "", &format!("To do: {}{gain}", account.how()))
 }
 
 fn sizes(out: &mut dyn Write, account: &Account) -> Result<()> {
     let advice = account.advice();
-    let Some(reference) = &advice.reference_profile else { return Ok(()) };
-    let (targets, confidence) = (advice.targets.iter().join(" and "), show_number(100.0 * advice.confidence));
-    paragraph(out, "", &format!("Target: {targets}, at {confidence}% confidence. Slowdown is against {reference}.\n"))?;
+    let Some(reference) = &advice.reference_profile else {
+        return Ok(());
+    };
+    let (targets, confidence) = (
+        advice.targets.iter().join(" and "),
+        show_number(100.0 * advice.confidence),
+    );
+    paragraph(
+        out,
+        "",
+        &format!(
+            "Target: {targets}, at {confidence}% confidence. Slowdown is against {reference}.\n"
+        ),
+    )?;
     let rows = advice.candidates.iter().map(|slice| {
         let is = |profile: Option<&String>| profile == Some(&slice.profile);
         let marks = [
             (
                 is(account.candidate().map(|chosen| &chosen.profile)),
-                if advice.verdict == Verdict::NoFit { "closest" } else { "advised" },
+                if advice.verdict == Verdict::NoFit {
+                    "closest"
+                } else {
+                    "advised"
+                },
             ),
             (is(Some(&advice.current_profile)), "now"),
             (is(advice.cheapest_profile.as_ref()), "cheapest"),
@@ -136,54 +238,117 @@ fn sizes(out: &mut dyn Write, account: &Account) -> Result<()> {
             slice.profile.clone(),
             format!("{:.0}%", 100.0 * slice.share),
             expected(advice.metric, slice),
-            format!("{} (≤ {})", Metric::Slowdown.show(slice.slowdown), Metric::Slowdown.show(slice.slowdown_bound)),
+            format!(
+                "{} (≤ {})",
+                Metric::Slowdown.show(slice.slowdown),
+                Metric::Slowdown.show(slice.slowdown_bound)
+            ),
             slice.basis.name().into(),
             slice.memory.name().replace('_', " "),
             if slice.meets_target { "yes" } else { "no" }.into(),
-            marks.iter().filter(|(set, _)| *set).map(|(_, mark)| mark).join(", "),
+            marks
+                .iter()
+                .filter(|(set, _)| *set)
+                .map(|(_, mark)| mark)
+                .join(", "),
         ]
     });
-    let header = ["PROFILE", "SHARE", "EXPECTED (BOUND)", "SLOWDOWN", "BASIS", "MEMORY", "MEETS TARGET", ""];
-    writeln!(out, "{}", lines(header, rows, &["SLOWDOWN", "SHARE", "BASIS"]))
+    let header = [
+        "PROFILE",
+        "SHARE",
+        "EXPECTED (BOUND)",
+        "SLOWDOWN",
+        "BASIS",
+        "MEMORY",
+        "MEETS TARGET",
+        "",
+    ];
+    writeln!(
+        out,
+        "{}",
+        lines(header, rows, &["SLOWDOWN", "SHARE", "BASIS"])
+    )
 }
 
-fn detail(out: &mut dyn Write, account: &Account, period: &str, with_other_tools: bool) -> Result<()> {
+fn detail(
+    out: &mut dyn Write,
+    account: &Account,
+    period: &str,
+    with_other_tools: bool,
+) -> Result<()> {
     let advice = account.advice();
     heading(out, account, period)?;
-    if let Some(setting) = advice.setting.map(|setting| setting.to_string()).filter(|text| !text.is_empty()) {
+    if let Some(setting) = advice
+        .setting
+        .map(|setting| setting.to_string())
+        .filter(|text| !text.is_empty())
+    {
         writeln!(out, "Setting: {setting}")?;
     }
     sizes(out, account)?;
     llm_server(out, advice)?;
     writeln!(out, "\nWhy:")?;
-    account
-        .reasons()
-        .iter()
-        .try_for_each(|reason| paragraph(out, "  ", &format!("{} [{}]", reason.message, reason.code)))?;
+    account.reasons().iter().try_for_each(|reason| {
+        paragraph(out, "  ", &format!("{} [{}]", reason.message, reason.code))
+    })?;
     if let Some(hours) = advice.hours.saved {
-        writeln!(out, "Its runs on less than it once had have {}.", saved_or_cost(hours))?;
+        writeln!(
+            out,
+            "Its runs on less than it once had have {}.",
+            saved_or_cost(hours)
+        )?;
     }
     if let Some(profile) = &advice.next_trial {
         writeln!(out, "A run on {profile} would teach the most.")?;
     }
-    if let Some(service) = advice.service.as_ref().filter(|service| !service.options.is_empty()) {
+    if let Some(service) = advice
+        .service
+        .as_ref()
+        .filter(|service| !service.options.is_empty())
+    {
         splits(out, service)?;
     }
-    if matches!(account.action.kind, ActionKind::Release | ActionKind::DropGpu) && account.to_ask_for().is_some() {
+    if matches!(
+        account.action.kind,
+        ActionKind::Release | ActionKind::DropGpu
+    ) && account.to_ask_for().is_some()
+    {
         writeln!(out, "\nOnly for as long as it must keep a GPU:")?;
     }
-    let triton = advice.service.iter().filter_map(|service| service.triton_config.clone());
+    let triton = advice
+        .service
+        .iter()
+        .filter_map(|service| service.triton_config.clone());
     let triton = triton.map(|text| Request::new("triton", text, "config.pbtxt"));
-    account.requests(with_other_tools).into_iter().chain(triton).try_for_each(|request| paste(out, &request))?;
+    account
+        .requests(with_other_tools)
+        .into_iter()
+        .chain(triton)
+        .try_for_each(|request| paste(out, &request))?;
     advice.sharing.iter().try_for_each(|way| sharing(out, way))
 }
 
 fn sharing(out: &mut dyn Write, way: &SharingAdvice) -> Result<()> {
-    let SharingAdvice { copies, profile, gives_up, .. } = way;
+    let SharingAdvice {
+        copies,
+        profile,
+        gives_up,
+        ..
+    } = way;
     let name = way.sharing.name();
-    let opt_in = if way.allowed { String::new() } else { format!(" `--allow-sharing {name}` shows how.") };
-    writeln!(out, "\nBy {name}, {copies} copies can share {profile}, but {gives_up}.{opt_in}")?;
-    way.requests.iter().filter(|_| way.allowed).try_for_each(|request| paste(out, request))
+    let opt_in = if way.allowed {
+        String::new()
+    } else {
+        format!(" `--allow-sharing {name}` shows how.")
+    };
+    writeln!(
+        out,
+        "\nBy {name}, {copies} copies can share {profile}, but {gives_up}.{opt_in}"
+    )?;
+    way.requests
+        .iter()
+        .filter(|_| way.allowed)
+        .try_for_each(|request| paste(out, request))
 }
 
 fn llm_server(out: &mut dyn Write, advice: &Advice) -> Result<()> {
@@ -194,12 +359,26 @@ fn llm_server(out: &mut dyn Write, advice: &Advice) -> Result<()> {
     if rows.len() == 0 {
         return Ok(());
     }
-    let header = ["PROFILE", "CACHE (TOKENS)", "NEEDED", "FIRST TOKEN", "BETWEEN TOKENS"];
-    writeln!(out, "\nAs an LLM server. All but its current profile's are estimates:\n{}", table(header, rows))
+    let header = [
+        "PROFILE",
+        "CACHE (TOKENS)",
+        "NEEDED",
+        "FIRST TOKEN",
+        "BETWEEN TOKENS",
+    ];
+    writeln!(
+        out,
+        "\nAs an LLM server. All but its current profile's are estimates:\n{}",
+        table(header, rows)
+    )
 }
 
 fn paste(out: &mut dyn Write, request: &Request) -> Result<()> {
-    paragraph(out, "", &format!("\nFor {} ({}):", request.tool, request.note))?;
+    paragraph(
+        out,
+        "",
+        &format!("\nFor {} ({}):", request.tool, request.note),
+    )?;
     writeln!(out, "  {}", request.text.replace('\n', "\n  "))
 }
 
@@ -215,7 +394,14 @@ fn splits(out: &mut dyn Write, service: &Service) -> Result<()> {
             option.setting.to_string(),
         ]
     });
-    let header = ["SPLIT", "TOTAL THROUGHPUT", "LATENCY", "REPLICAS", "GPUS", "SETTING"];
+    let header = [
+        "SPLIT",
+        "TOTAL THROUGHPUT",
+        "LATENCY",
+        "REPLICAS",
+        "GPUS",
+        "SETTING",
+    ];
     writeln!(
         out,
         "\nWays to split one GPU, each at its best measured setting within the target:\n{}",

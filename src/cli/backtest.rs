@@ -35,8 +35,24 @@ missed   how often the size chosen for a slowdown target (1.1x to 5x) misses it
 savings  GPU share freed, as a part of what perfect knowledge would free
 The peers' rules take no target, and are scored only on workloads that have the readings they need.";
 
-pub(super) async fn run(Arguments { sources, workload, gpu, confidence, output }: Arguments) -> Result<()> {
-    let (advisor, mut query) = (sources.advisor()?, Query { workload, gpu, confidence, ..Query::default() });
+pub(super) async fn run(
+    Arguments {
+        sources,
+        workload,
+        gpu,
+        confidence,
+        output,
+    }: Arguments,
+) -> Result<()> {
+    let (advisor, mut query) = (
+        sources.advisor()?,
+        Query {
+            workload,
+            gpu,
+            confidence,
+            ..Query::default()
+        },
+    );
     let backtest = advisor.backtest(&sources.runs(&advisor, &mut query).await?.0, &query)?;
     let (scores, gate) = (backtest.scores(), &backtest.gate);
     if scores.is_empty() && backtest.track_records.is_empty() {
@@ -50,13 +66,36 @@ pub(super) async fn run(Arguments { sources, workload, gpu, confidence, output }
         );
     }
     let rows = scores.iter().map(|s| {
-        let [median, p90, held, missed, savings] =
-            [s.median_error, s.p90_error, s.bound_held, Some(s.targets_missed), s.savings]
-                .map(|part| cell(part, percent));
-        [s.scenario.into(), s.method.into(), s.cases.to_string(), median, p90, held, missed, savings]
+        let [median, p90, held, missed, savings] = [
+            s.median_error,
+            s.p90_error,
+            s.bound_held,
+            Some(s.targets_missed),
+            s.savings,
+        ]
+        .map(|part| cell(part, percent));
+        [
+            s.scenario.into(),
+            s.method.into(),
+            s.cases.to_string(),
+            median,
+            p90,
+            held,
+            missed,
+            savings,
+        ]
     });
     let table = output::table(
-        ["SIZES SHOWN", "METHOD", "CASES", "MEDIAN ERROR", "P90 ERROR", "BOUND HELD", "MISSED", "SAVINGS"],
+        [
+            "SIZES SHOWN",
+            "METHOD",
+            "CASES",
+            "MEDIAN ERROR",
+            "P90 ERROR",
+            "BOUND HELD",
+            "MISSED",
+            "SAVINGS",
+        ],
         rows,
     );
     output::print(|out| {
@@ -65,7 +104,8 @@ pub(super) async fn run(Arguments { sources, workload, gpu, confidence, output }
             writeln!(out, "\n{}", record.sentence(model))?;
         }
         if let Some(mps) = backtest.mps_score() {
-            let (cases, high, error) = (mps.cases, percent(mps.too_high), percent(mps.median_error));
+            let (cases, high, error) =
+                (mps.cases, percent(mps.too_high), percent(mps.median_error));
             writeln!(
                 out,
                 "\nMPS throughput from one-client runs: too high in {high} of {cases} cases, median error {error}."

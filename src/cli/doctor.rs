@@ -27,7 +27,8 @@ pub(super) struct Arguments {
     node: NodeFlags,
 }
 
-const USE_DCGM: &str = "systemctl start nvidia-dcgm    # or add: --dcgm-exporter http://localhost:9400";
+const USE_DCGM: &str =
+    "systemctl start nvidia-dcgm    # or add: --dcgm-exporter http://localhost:9400";
 
 fn fix_for_source(source: &str, fault: &str) -> &'static str {
     match source {
@@ -53,17 +54,25 @@ fn fix_for_source(source: &str, fault: &str) -> &'static str {
 fn findings(snapshot: &Snapshot, catalog: &Catalog, flags: &NodeFlags) -> Vec<(String, String)> {
     let mut found = Vec::new();
     for source in &snapshot.sources {
-        found.extend(
-            source
-                .fault
-                .as_ref()
-                .map(|fault| (format!("{}: {fault}", source.name), fix_for_source(source.name, fault).into())),
-        );
+        found.extend(source.fault.as_ref().map(|fault| {
+            (
+                format!("{}: {fault}", source.name),
+                fix_for_source(source.name, fault).into(),
+            )
+        }));
     }
     let mut check = |applies: &dyn Fn(&Board) -> bool, problem: &str, fix: &str| {
-        let indexes = snapshot.boards.iter().filter(|board| applies(board)).map(|board| board.index).join(",");
+        let indexes = snapshot
+            .boards
+            .iter()
+            .filter(|board| applies(board))
+            .map(|board| board.index)
+            .join(",");
         if !indexes.is_empty() {
-            found.push((format!("GPU {indexes}: {problem}"), fix.replace("{gpus}", &indexes)));
+            found.push((
+                format!("GPU {indexes}: {problem}"),
+                fix.replace("{gpus}", &indexes),
+            ));
         }
     };
     let any = |board: &Board, test: &dyn Fn(&Instance) -> bool| board.instances.iter().any(test);
@@ -86,7 +95,11 @@ fn findings(snapshot: &Snapshot, catalog: &Catalog, flags: &NodeFlags) -> Vec<(S
             line,
         );
     } else {
-        check(&|b| any(b, &lacks_sm), "no SM activity, which needs GPM (Hopper and later) or DCGM", USE_DCGM);
+        check(
+            &|b| any(b, &lacks_sm),
+            "no SM activity, which needs GPM (Hopper and later) or DCGM",
+            USE_DCGM,
+        );
     }
     check(
         &|b| any(b, &|i| i.memory_used.is_none()),
@@ -108,7 +121,11 @@ fn findings(snapshot: &Snapshot, catalog: &Catalog, flags: &NodeFlags) -> Vec<(S
             .is_err_and(|e| e.kind() == std::io::ErrorKind::PermissionDenied)
     };
     check(
-        &|b| any(b, &|i| i.processes.iter().any(|process| unreadable(process.pid))),
+        &|b| {
+            any(b, &|i| {
+                i.processes.iter().any(|process| unreadable(process.pid))
+            })
+        },
         "jobs' names and targets cannot be read",
         "AmbientCapabilities=CAP_SYS_PTRACE CAP_DAC_READ_SEARCH    # in the systemd unit, or run as root",
     );
@@ -117,7 +134,10 @@ fn findings(snapshot: &Snapshot, catalog: &Catalog, flags: &NodeFlags) -> Vec<(S
             "a scheduler names devices that this node lacks: {}",
             snapshot.unmatched_devices.iter().join(", ").escape_debug()
         );
-        found.push((problem, "restart the device plugin, or remove stale mapping files".into()));
+        found.push((
+            problem,
+            "restart the device plugin, or remove stale mapping files".into(),
+        ));
     }
     found
 }
@@ -127,35 +147,72 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
     let mut sampler = arguments.node.sampler(&catalog)?;
     sampler.health.quiet = true;
     let mut snapshot = sampler.sample().await;
-    if snapshot.sources.iter().any(|source| source.name == "dcgm" && source.fault.is_some()) {
+    if snapshot
+        .sources
+        .iter()
+        .any(|source| source.name == "dcgm" && source.fault.is_some())
+    {
         // A new watch has no values until its first interval has passed.
         tokio::time::sleep(arguments.node.interval).await;
         snapshot = sampler.sample().await;
     }
-    let rows =
-        snapshot.boards.iter().flat_map(|board| board.instances.iter().map(move |instance| (board, instance))).map(
-            |(board, i)| {
-                let mebibytes = |bytes| cell(bytes, |bytes: f64| format!("{:.0}", bytes / MIB));
-                [
-                    format!("{} {}", board.index, board.model),
-                    cell(i.id, |id| id.to_string()),
-                    i.profile.clone(),
-                    format!("{} / {}", mebibytes(i.memory_used), mebibytes(i.memory_total)),
-                    cell(i.activity[Counter::Sm], output::percent),
-                    cell(i.activity[Counter::Engine], output::percent),
-                    cell(i.activity_source, |source| source.name().into()),
-                    i.jobs
-                        .iter()
-                        .map(|job| format!("{} ({} {})", job.name.workload, job.name.scheduler, job.name.id))
-                        .join(", "),
-                ]
-            },
-        );
-    let table = output::table(["GPU", "INSTANCE", "PROFILE", "MEMORY (MiB)", "SM", "ENGINE", "SOURCE", "JOBS"], rows);
+    let rows = snapshot
+        .boards
+        .iter()
+        .flat_map(|board| {
+            board
+                .instances
+                .iter()
+                .map(move |instance| (board, instance))
+        })
+        .map(|(board, i)| {
+            let mebibytes = |bytes| cell(bytes, |bytes: f64| format!("{:.0}", bytes / MIB));
+            [
+                format!("{} {}", board.index, board.model),
+                cell(i.id, |id| id.to_string()),
+                i.profile.clone(),
+                format!(
+                    "{} / {}",
+                    mebibytes(i.memory_used),
+                    mebibytes(i.memory_total)
+                ),
+                cell(i.activity[Counter::Sm], output::percent),
+                cell(i.activity[Counter::Engine], output::percent),
+                cell(i.activity_source, |source| source.name().into()),
+                i.jobs
+                    .iter()
+                    .map(|job| {
+                        format!(
+                            "{} ({} {})",
+                            job.name.workload, job.name.scheduler, job.name.id
+                        )
+                    })
+                    .join(", "),
+            ]
+        });
+    let table = output::table(
+        [
+            "GPU",
+            "INSTANCE",
+            "PROFILE",
+            "MEMORY (MiB)",
+            "SM",
+            "ENGINE",
+            "SOURCE",
+            "JOBS",
+        ],
+        rows,
+    );
     let sources = snapshot
         .sources
         .iter()
-        .map(|s| format!("{} {}", s.name, if s.fault.is_none() { "ok" } else { "FAILING" }))
+        .map(|s| {
+            format!(
+                "{} {}",
+                s.name,
+                if s.fault.is_none() { "ok" } else { "FAILING" }
+            )
+        })
         .join(", ");
     let findings = findings(&snapshot, &catalog, &arguments.node);
     output::print(|out| {
@@ -171,6 +228,8 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
         if findings.is_empty() {
             writeln!(out, "Nothing is missing.")?;
         }
-        findings.iter().try_for_each(|(problem, fix)| writeln!(out, "Problem: {problem}\n    Fix: {fix}"))
+        findings
+            .iter()
+            .try_for_each(|(problem, fix)| writeln!(out, "Problem: {problem}\n    Fix: {fix}"))
     })
 }

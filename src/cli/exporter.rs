@@ -28,7 +28,12 @@ use crate::{
 #[derive(Args)]
 pub(super) struct Arguments {
     /// The address to listen on
-    #[arg(long, value_name = "ADDR", env = "MIGTUNE_LISTEN", default_value = "127.0.0.1:9481")]
+    #[arg(
+        long,
+        value_name = "ADDR",
+        env = "MIGTUNE_LISTEN",
+        default_value = "127.0.0.1:9481"
+    )]
     listen: SocketAddr,
     #[command(flatten)]
     hosts: HostsFlag,
@@ -40,7 +45,11 @@ pub(super) struct Arguments {
     sampling: SamplingFlags,
 }
 
-async fn refuse_unknown_hosts(State(hosts): State<AllowedHosts>, request: Request, next: Next) -> Response {
+async fn refuse_unknown_hosts(
+    State(hosts): State<AllowedHosts>,
+    request: Request,
+    next: Next,
+) -> Response {
     if !hosts.admit(request.headers()) {
         return (StatusCode::FORBIDDEN, UNKNOWN_HOST).into_response();
     }
@@ -49,11 +58,17 @@ async fn refuse_unknown_hosts(State(hosts): State<AllowedHosts>, request: Reques
 
 pub(super) async fn run(arguments: Arguments) -> Result<()> {
     let (catalog, published) = (arguments.catalog.load()?, Published::default());
-    let (mut sampler, sampling) = (arguments.sampling.node.sampler(&catalog)?, arguments.sampling.sampling());
+    let (mut sampler, sampling) = (
+        arguments.sampling.node.sampler(&catalog)?,
+        arguments.sampling.sampling(),
+    );
     let routes = published
         .routes()
         .route("/", get(async || "migtune exporter: see /metrics\n"))
-        .layer(middleware::from_fn_with_state(arguments.hosts.allowed_at(arguments.listen), refuse_unknown_hosts))
+        .layer(middleware::from_fn_with_state(
+            arguments.hosts.allowed_at(arguments.listen),
+            refuse_unknown_hosts,
+        ))
         .route("/healthz", get(healthy));
     tokio::select! {
         outcome = listen(arguments.listen, arguments.tls.tls(), routes) => outcome,

@@ -29,9 +29,14 @@ pub(super) struct Arguments {
 fn fit_one_run(table: &Path, advisor: &Advisor) -> Result<()> {
     let wrong = |cause: String| Error::Input(format!("{}: {cause}", table.display()));
     let text = text::read(table)?;
-    let rows: csv::Result<Vec<_>> = csv::Reader::from_reader(text.as_bytes()).deserialize().collect();
-    let rules =
-        refit_need::fit(&advisor.gpu("H200"), &rows.map_err(|cause| wrong(cause.to_string()))?).map_err(wrong)?;
+    let rows: csv::Result<Vec<_>> = csv::Reader::from_reader(text.as_bytes())
+        .deserialize()
+        .collect();
+    let rules = refit_need::fit(
+        &advisor.gpu("H200"),
+        &rows.map_err(|cause| wrong(cause.to_string()))?,
+    )
+    .map_err(wrong)?;
     output::print(|out| write!(out, "{rules}"))
 }
 
@@ -40,18 +45,37 @@ pub(super) fn run(arguments: &Arguments) -> Result<()> {
     if let Some(table) = &arguments.one_run {
         return fit_one_run(table, &advisor);
     }
-    let files =
-        arguments.files.iter().map(|file| input::read_file(file, advisor.context(None))).collect::<Result<Vec<_>>>()?;
+    let files = arguments
+        .files
+        .iter()
+        .map(|file| input::read_file(file, advisor.context(None)))
+        .collect::<Result<Vec<_>>>()?;
     let curves_of = |group: Group| {
         let (gpu, runs) = (advisor.catalog.get(group.gpu), group.unpacked());
         let settings = by_setting(&runs.iter().collect_vec()).into_values();
-        settings.filter_map(|runs| MeasuredCurve::new(gpu?, &runs)).collect_vec()
+        settings
+            .filter_map(|runs| MeasuredCurve::new(gpu?, &runs))
+            .collect_vec()
     };
-    let labs = files.iter().map(|runs| runs.by_name().into_iter().flat_map(curves_of).collect_vec()).collect_vec();
+    let labs = files
+        .iter()
+        .map(|runs| runs.by_name().into_iter().flat_map(curves_of).collect_vec())
+        .collect_vec();
     let prior = refit::fit(&labs).map_err(Error::Input)?;
-    let named = arguments.files.iter().zip(&labs).filter(|(_, curves)| !curves.is_empty());
-    let sources =
-        named.map(|(file, curves)| format!("{:?} ({})", file.file_stem().unwrap_or_default(), curves.len())).join(", ");
+    let named = arguments
+        .files
+        .iter()
+        .zip(&labs)
+        .filter(|(_, curves)| !curves.is_empty());
+    let sources = named
+        .map(|(file, curves)| {
+            format!(
+                "{:?} ({})",
+                file.file_stem().unwrap_or_default(),
+                curves.len()
+            )
+        })
+        .join(", ");
     output::print(|out| {
         write!(
             out,

@@ -5,19 +5,32 @@ use clap::{Arg, Command, CommandFactory};
 use super::Cli;
 
 /// These come first in every command that has them.
-const FIRST: &str = "history prometheus since nodes output gpu workload targets for mode by note listen demo";
+const FIRST: &str =
+    "history prometheus since nodes output gpu workload targets for mode by note listen demo";
 
 /// Any other flag keeps the heading that it was declared with.
 const GROUPS: [(&str, &str); 9] = [
     ("What to show", "job all all-requests notes prices"),
-    ("Targets", "target max-slowdown min-throughput max-latency work"),
-    ("Sizing", "confidence profiles allow-sharing headroom neighbour-allowance prior"),
+    (
+        "Targets",
+        "target max-slowdown min-throughput max-latency work",
+    ),
+    (
+        "Sizing",
+        "confidence profiles allow-sharing headroom neighbour-allowance prior",
+    ),
     ("Your hardware", "catalog gpu-type gres partition"),
     ("Naming", "cluster group-by team-label names"),
     ("Planning", "demand queue proposal"),
     ("Policy", "trials valid-for namespace admission-api"),
-    ("Security", "token-file private tls-cert tls-key allowed-host"),
-    ("Recording", "retention record-interval lag max-workloads no-sampling"),
+    (
+        "Security",
+        "token-file private tls-cert tls-key allowed-host",
+    ),
+    (
+        "Recording",
+        "retention record-interval lag max-workloads no-sampling",
+    ),
 ];
 
 fn under_its_heading(flag: Arg) -> Arg {
@@ -42,7 +55,9 @@ mod tests {
     #[test]
     fn at_most_ten_flags_come_before_the_groups() {
         for command in command().get_subcommands() {
-            let first = command.get_arguments().filter(|flag| flag.get_help_heading().is_none());
+            let first = command
+                .get_arguments()
+                .filter(|flag| flag.get_help_heading().is_none());
             let first: Vec<_> = first.filter_map(Arg::get_long).collect();
             assert!(first.len() <= 10, "{}: {first:?}", command.get_name());
         }

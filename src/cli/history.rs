@@ -82,7 +82,11 @@ pub(super) async fn run(Arguments { action }: Arguments) -> Result<()> {
 /// `6m` is six minutes, but here it is far more likely to have meant months.
 fn cutoff(text: &str) -> Result<i64, String> {
     let moment = advisor::query::moment(text)?;
-    if text.trim().strip_suffix('m').is_some_and(|number| number.trim().parse::<f64>().is_ok()) {
+    if text
+        .trim()
+        .strip_suffix('m')
+        .is_some_and(|number| number.trim().parse::<f64>().is_ok())
+    {
         return Err(formats::units::MONTHS_OR_MINUTES.into());
     }
     Ok(moment)
@@ -90,7 +94,13 @@ fn cutoff(text: &str) -> Result<i64, String> {
 
 async fn clear_failures(store: &Store, pattern: Option<&str>) -> Result<()> {
     let workloads = advisor::clear_failures(store, pattern.unwrap_or("")).await?;
-    output::print(|out| writeln!(out, "Cleared {}.", display::show_count(workloads.len(), "workload")))
+    output::print(|out| {
+        writeln!(
+            out,
+            "Cleared {}.",
+            display::show_count(workloads.len(), "workload")
+        )
+    })
 }
 
 async fn act(action: &Action, store: &Store, pattern: Option<&str>) -> Result<()> {
@@ -111,7 +121,14 @@ async fn act(action: &Action, store: &Store, pattern: Option<&str>) -> Result<()
                 ]
             });
             output::print(|out| {
-                writeln!(out, "{}", output::table(["WORKLOAD", "GPU", "RUNS", "LAST STARTED", "PROFILES"], rows))
+                writeln!(
+                    out,
+                    "{}",
+                    output::table(
+                        ["WORKLOAD", "GPU", "RUNS", "LAST STARTED", "PROFILES"],
+                        rows
+                    )
+                )
             })
         }
         Action::Export { .. } => {
@@ -120,16 +137,35 @@ async fn act(action: &Action, store: &Store, pattern: Option<&str>) -> Result<()
                 return Err(advisor::no_match(pattern));
             }
             runs.sort_by_cached_key(|run| {
-                (run.workload.clone(), run.started_at, run.profile.clone(), crate::history::identity(run))
+                (
+                    run.workload.clone(),
+                    run.started_at,
+                    run.profile.clone(),
+                    crate::history::identity(run),
+                )
             });
             output::print(|out| formats::write_csv(out, &runs))
         }
         Action::ClearFailures { .. } => clear_failures(store, pattern).await,
-        Action::Prune { before, forget, dry_run, catalog, .. } => {
-            let (advisor, is_old) = (catalog.advisor()?, |run: &Run| run.ended_at() < Some(*before));
+        Action::Prune {
+            before,
+            forget,
+            dry_run,
+            catalog,
+            ..
+        } => {
+            let (advisor, is_old) = (catalog.advisor()?, |run: &Run| {
+                run.ended_at() < Some(*before)
+            });
             let (verb, count) = match dry_run {
-                true => ("Would delete", advisor.would_prune(store, pattern, is_old, *forget).await?),
-                false => ("Deleted", advisor.prune(store, pattern, is_old, *forget).await?),
+                true => (
+                    "Would delete",
+                    advisor.would_prune(store, pattern, is_old, *forget).await?,
+                ),
+                false => (
+                    "Deleted",
+                    advisor.prune(store, pattern, is_old, *forget).await?,
+                ),
             };
             output::print(|out| writeln!(out, "{verb} {}.", display::show_count(count, "run")))
         }

@@ -30,12 +30,24 @@ pub(super) struct Arguments {
     outside: Outside,
 }
 
-pub(super) async fn run(Arguments { history, gpu, catalog, listed, outside }: Arguments) -> Result<()> {
+pub(super) async fn run(
+    Arguments {
+        history,
+        gpu,
+        catalog,
+        listed,
+        outside,
+    }: Arguments,
+) -> Result<()> {
     if outside.is_empty() {
-        return Err(Error::Usage("there is nothing to import; give a file or --prometheus".into()));
+        return Err(Error::Usage(
+            "there is nothing to import; give a file or --prometheus".into(),
+        ));
     }
     if outside.stops_nothing() {
-        return Err(Error::Usage("--until needs --prometheus here; a file is imported whole".into()));
+        return Err(Error::Usage(
+            "--until needs --prometheus here; a file is imported whole".into(),
+        ));
     }
     let catalog = catalog.load()?;
     let dialect = outside.dialect.dialect()?;
@@ -46,15 +58,30 @@ pub(super) async fn run(Arguments { history, gpu, catalog, listed, outside }: Ar
     };
     let site = listed.site(existing.as_ref(), context).await;
     close(existing).await;
-    let context = Context { site: Some(&site?), ..context };
+    let context = Context {
+        site: Some(&site?),
+        ..context
+    };
     let (files, mut spool) = (outside.files(context)?, Spool::new());
     outside.record(context, |runs| spool.push(&runs)).await?;
-    let batches = files.into_iter().flat_map(Runs::into_batches).map(Ok).chain(spool.into_batches()?);
+    let batches = files
+        .into_iter()
+        .flat_map(Runs::into_batches)
+        .map(Ok)
+        .chain(spool.into_batches()?);
     let store = Store::open(&history.history, true).await?;
     let added = store.add(batches).await;
     store.close().await;
-    let Added { added, merged, unchanged } = added?;
+    let Added {
+        added,
+        merged,
+        unchanged,
+    } = added?;
     output::print(|out| {
-        writeln!(out, "Added {}; {merged} merged into known runs, {unchanged} already there.", show_count(added, "run"))
+        writeln!(
+            out,
+            "Added {}; {merged} merged into known runs, {unchanged} already there.",
+            show_count(added, "run")
+        )
     })
 }

@@ -25,7 +25,10 @@ impl CatalogFlag {
     }
 
     pub fn advisor(&self) -> Result<Advisor> {
-        Ok(Advisor { catalog: self.load()?, ..Advisor::default() })
+        Ok(Advisor {
+            catalog: self.load()?,
+            ..Advisor::default()
+        })
     }
 }
 
@@ -41,7 +44,11 @@ pub(super) struct AdvisorFlags {
     #[arg(long, value_name = "PART", env = "MIGTUNE_HEADROOM", default_value = "10%", value_parser = units::part)]
     headroom: f64,
     /// Allow 13% for busy neighbours in slowdown targets too. Every other limit on a slice allows for them anyway
-    #[arg(long, env = "MIGTUNE_NEIGHBOUR_ALLOWANCE", alias = "neighbor-allowance")]
+    #[arg(
+        long,
+        env = "MIGTUNE_NEIGHBOUR_ALLOWANCE",
+        alias = "neighbor-allowance"
+    )]
     neighbour_allowance: bool,
     /// Curve shapes from `migtune fit-prior`, in place of the built-in ones
     #[arg(long, value_name = "FILE", env = "MIGTUNE_PRIOR")]
@@ -60,7 +67,12 @@ impl AdvisorFlags {
                 .map(|file| prices::load(file, &plain.catalog))
                 .transpose()?
                 .unwrap_or_default(),
-            rules: self.targets.as_deref().map(TargetRules::load).transpose()?.unwrap_or_default(),
+            rules: self
+                .targets
+                .as_deref()
+                .map(TargetRules::load)
+                .transpose()?
+                .unwrap_or_default(),
             prior: Prior::load(self.prior.as_deref())?,
             headroom: self.headroom,
             neighbour_allowance: self.neighbour_allowance,
@@ -72,6 +84,11 @@ impl AdvisorFlags {
 #[derive(Args)]
 pub(super) struct HistoryFlag {
     /// A SQLite file, or a postgres:// URL
-    #[arg(long, value_name = "DB", env = "MIGTUNE_HISTORY", hide_env_values = true)]
+    #[arg(
+        long,
+        value_name = "DB",
+        env = "MIGTUNE_HISTORY",
+        hide_env_values = true
+    )]
     pub history: String,
 }

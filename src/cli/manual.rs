@@ -28,10 +28,14 @@ mod tests {
     #[test]
     fn every_deployment_flag_has_a_variable() {
         let command = help::command();
-        for flag in
-            ["serve", "exporter"].into_iter().flat_map(|name| command.find_subcommand(name).unwrap().get_arguments())
+        for flag in ["serve", "exporter"]
+            .into_iter()
+            .flat_map(|name| command.find_subcommand(name).unwrap().get_arguments())
         {
-            let expected = format!("MIGTUNE_{}", flag.get_long().unwrap().to_uppercase().replace('-', "_"));
+            let expected = format!(
+                "MIGTUNE_{}",
+                flag.get_long().unwrap().to_uppercase().replace('-', "_")
+            );
             assert_eq!(flag.get_env(), Some(expected.as_ref()));
         }
         command.debug_assert();

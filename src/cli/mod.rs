@@ -100,24 +100,34 @@ async fn run(command: Command) -> Result<()> {
 
 /// Runs the `migtune` command with the arguments of this process.
 pub fn main() -> ExitCode {
-    let command = Cli::from_arg_matches(&help::command().get_matches()).unwrap_or_else(|e| e.exit()).command;
+    let command = Cli::from_arg_matches(&help::command().get_matches())
+        .unwrap_or_else(|e| e.exit())
+        .command;
     output::start_logging(matches!(command, Command::Serve(_) | Command::Exporter(_)));
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
     if let Command::Exporter(_) = command {
         // GPU nodes have hundreds of cores, and each thread costs memory.
         runtime.worker_threads(2);
     }
-    let outcome = runtime.enable_all().build().map_err(|e| Error::io("cannot start", e)).and_then(|runtime| {
-        let outcome = runtime.block_on(run(command));
-        // Work that was abandoned, such as a call stuck in a driver, must not hold up the exit.
-        runtime.shutdown_background();
-        outcome
-    });
+    let outcome = runtime
+        .enable_all()
+        .build()
+        .map_err(|e| Error::io("cannot start", e))
+        .and_then(|runtime| {
+            let outcome = runtime.block_on(run(command));
+            // Work that was abandoned, such as a call stuck in a driver, must not hold up the exit.
+            runtime.shutdown_background();
+            outcome
+        });
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {}", crate::text::printable(&error.to_string()));
-            ExitCode::from(if matches!(error, Error::Usage(_)) { 2 } else { 1 })
+            ExitCode::from(if matches!(error, Error::Usage(_)) {
+                2
+            } else {
+                1
+            })
         }
     }
 }

@@ -43,11 +43,15 @@ enum Format {
 
 fn format() -> impl clap::builder::TypedValueParser<Value = Format> {
     use clap::builder::{PossibleValuesParser, TypedValueParser};
-    let names = ["table", "json"].into_iter().chain(layout_formats().map(|format| format.name));
-    PossibleValuesParser::new(names).map(|name| match layout_formats().find(|format| format.name == name) {
-        Some(format) => Format::Layout(format),
-        None if name == "json" => Format::Json,
-        None => Format::Table,
+    let names = ["table", "json"]
+        .into_iter()
+        .chain(layout_formats().map(|format| format.name));
+    PossibleValuesParser::new(names).map(|name| {
+        match layout_formats().find(|format| format.name == name) {
+            Some(format) => Format::Layout(format),
+            None if name == "json" => Format::Json,
+            None => Format::Table,
+        }
     })
 }
 
@@ -56,22 +60,53 @@ fn counted(text: &str) -> Result<(String, usize), String> {
     Ok((profile.trim().into(), self::count(count)?))
 }
 
-pub(super) async fn run(Arguments { demand, queue, proposal, output, sources, mut how }: Arguments) -> Result<()> {
+pub(super) async fn run(
+    Arguments {
+        demand,
+        queue,
+        proposal,
+        output,
+        sources,
+        mut how,
+    }: Arguments,
+) -> Result<()> {
     let advisor = sources.advisor()?;
-    how.proposal = proposal.map(|file| nodes::load(&file, &advisor.catalog, how.query.gpu.as_deref())).transpose()?;
+    how.proposal = proposal
+        .map(|file| nodes::load(&file, &advisor.catalog, how.query.gpu.as_deref()))
+        .transpose()?;
     if demand.is_empty() && sources.is_empty() {
         return Err(Error::Usage(
             "there is nothing to plan for; give --demand, a file of runs, --history or --prometheus".into(),
         ));
     }
     let open = |file: &PathBuf| std::fs::File::open(file).map_err(|e| Error::io(file.display(), e));
-    let queue = queue.map(|file| queue::read(&file.display().to_string(), open(&file)?)).transpose()?;
+    let queue = queue
+        .map(|file| queue::read(&file.display().to_string(), open(&file)?))
+        .transpose()?;
     let is_made_up = how.gpus.is_some();
     let plan = if demand.is_empty() {
-        let forget = |site: &mut Site| *site = if is_made_up { site.with_nodes(Vec::new()) } else { site.clone() };
-        let decided = sources.decide(&advisor, &mut how.query, Keeping { jobs: true, hours_by: None }, forget).await?;
+        let forget = |site: &mut Site| {
+            *site = if is_made_up {
+                site.with_nodes(Vec::new())
+            } else {
+                site.clone()
+            }
+        };
+        let decided = sources
+            .decide(
+                &advisor,
+                &mut how.query,
+                Keeping {
+                    jobs: true,
+                    hours_by: None,
+                },
+                forget,
+            )
+            .await?;
         let (all, extent) = (&decided.all, &decided.extent);
-        let wanted = queue.map_or(Wanted::History(all, extent), |queue| Wanted::Queue(queue, all, extent));
+        let wanted = queue.map_or(Wanted::History(all, extent), |queue| {
+            Wanted::Queue(queue, all, extent)
+        });
         advisor.plan(wanted, &decided.site, &how)?
     } else {
         let site = sources.site(&advisor, &how.query).await?;
@@ -83,6 +118,8 @@ pub(super) async fn run(Arguments { demand, queue, proposal, output, sources, mu
         Format::Layout(format) => (format.write)(&plan)?,
     };
     // These formats have no place for them, and whoever applies one must know.
-    plan.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+    plan.warnings()
+        .iter()
+        .for_each(|warning| tracing::warn!("{warning}"));
     output::print(|out| out.write_all(text.as_bytes()))
 }

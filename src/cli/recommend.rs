@@ -48,44 +48,85 @@ enum Format {
 
 /// The runs of one job.
 fn find(id: &str, runs: &Runs) -> Result<Vec<Run>> {
-    let found = runs.iter().filter(|run| job::has_id(run, id.trim())).collect_vec();
+    let found = runs
+        .iter()
+        .filter(|run| job::has_id(run, id.trim()))
+        .collect_vec();
     if found.is_empty() {
         let hint = "For a task of a Slurm array, give the JobIDRaw that sacct prints";
-        return Err(Error::NotFound(format!("no GPU job has the id {id:?}. {hint}")));
+        return Err(Error::NotFound(format!(
+            "no GPU job has the id {id:?}. {hint}"
+        )));
     }
     Ok(found)
 }
 
-pub(super) async fn run(Arguments { mut query, job, length, all_requests, output, sources }: Arguments) -> Result<()> {
+pub(super) async fn run(
+    Arguments {
+        mut query,
+        job,
+        length,
+        all_requests,
+        output,
+        sources,
+    }: Arguments,
+) -> Result<()> {
     let advisor = sources.advisor()?;
     let read = sources.runs(&advisor, &mut query).await?;
     let asked = job.map(|id| find(&id, &read.0)).transpose()?;
-    let decided = sources.decide_on(read, &advisor, &query, Keeping { jobs: false, hours_by: None }, |_| ()).await?;
+    let decided = sources
+        .decide_on(
+            read,
+            &advisor,
+            &query,
+            Keeping {
+                jobs: false,
+                hours_by: None,
+            },
+            |_| (),
+        )
+        .await?;
     let mut shown = advisor.shown(&decided.all, &query)?;
     shown.retain(|account| {
-        asked.as_ref().is_none_or(|runs| runs.iter().any(|run| account.is_of(&run.workload, &run.gpu)))
+        asked.as_ref().is_none_or(|runs| {
+            runs.iter()
+                .any(|run| account.is_of(&run.workload, &run.gpu))
+        })
     });
     // The process ends after this, so the accounts need not be freed piece by piece.
     let shown: &[Account] = shown.leak();
     let jobs = Job::all_of(asked.as_deref().unwrap_or_default(), shown);
     if query.workload.is_none() && query.gpu.is_none() && asked.is_none() {
-        usage::price_mismatches(shown).iter().for_each(|warning| tracing::warn!("{warning}"));
-        for pattern in advisor.rules.unused(shown.iter().filter_map(|account| account.case.listed_as.as_deref())) {
+        usage::price_mismatches(shown)
+            .iter()
+            .for_each(|warning| tracing::warn!("{warning}"));
+        for pattern in advisor.rules.unused(
+            shown
+                .iter()
+                .filter_map(|account| account.case.listed_as.as_deref()),
+        ) {
             tracing::warn!("the target for {pattern:?} matches no workload");
         }
     }
     match output {
         Format::Table => output::print(|out| {
-            jobs.iter().try_for_each(|job| output::paragraph(out, "", &format!("{}\n", job.sentences())))?;
+            jobs.iter().try_for_each(|job| {
+                output::paragraph(out, "", &format!("{}\n", job.sentences()))
+            })?;
             advice_table::write(out, shown, length, all_requests)?;
             output::site_age(out, decided.site.age())
         }),
-        Format::Json => {
-            output::print_json(Box::leak(Box::new(Report { jobs, ..Report::of(shown, &decided.site, all_requests) })))
-        }
-        Format::Html => {
-            output::print(|out| out.write_all(crate::pages::overview::standalone(shown, &jobs).0.as_bytes()))
-        }
+        Format::Json => output::print_json(Box::leak(Box::new(Report {
+            jobs,
+            ..Report::of(shown, &decided.site, all_requests)
+        }))),
+        Format::Html => output::print(|out| {
+            out.write_all(
+                crate::pages::overview::standalone(shown, &jobs)
+                    .0
+                    .as_bytes(),
+            )
+        }),
         Format::Csv => {
             output::warn_of_omissions(&decided.site.age());
             output::print(|out| write_csv(out, shown))
@@ -99,34 +140,60 @@ fn write_csv(out: &mut dyn Write, all: &[Account]) -> std::io::Result<()> {
         value.map(|value| value.to_string()).unwrap_or_default()
     }
     let columns: [Column; 25] = [
-        ("workload", |row| spreadsheet_text(&row.advice().workload).into()),
+        ("workload", |row| {
+            spreadsheet_text(&row.advice().workload).into()
+        }),
         ("gpu", |row| spreadsheet_text(&row.advice().gpu).into()),
-        ("current_profile", |row| row.advice().current_profile.clone()),
+        ("current_profile", |row| {
+            row.advice().current_profile.clone()
+        }),
         ("verdict", |row| row.advice().verdict.name().into()),
-        ("profile", |row| row.advice().profile.clone().unwrap_or_default()),
+        ("profile", |row| {
+            row.advice().profile.clone().unwrap_or_default()
+        }),
         ("metric", |row| row.advice().metric.name().into()),
-        ("estimate", |row| number(row.advice().advised().map(|slice| slice.estimate))),
-        ("bound", |row| number(row.advice().advised().map(|slice| slice.bound_for_target))),
-        ("basis", |row| row.advice().advised().map_or("", |slice| slice.basis.name()).into()),
+        ("estimate", |row| {
+            number(row.advice().advised().map(|slice| slice.estimate))
+        }),
+        ("bound", |row| {
+            number(row.advice().advised().map(|slice| slice.bound_for_target))
+        }),
+        ("basis", |row| {
+            row.advice()
+                .advised()
+                .map_or("", |slice| slice.basis.name())
+                .into()
+        }),
         ("targets", |row| row.advice().targets.iter().join("; ")),
         ("runs", |row| row.advice().runs.to_string()),
         ("gpu_hours_now", |row| number(row.advice().hours.now)),
-        ("gpu_hours_saved", |row| number(row.savings().gpu_hours_saved)),
-        ("next_trial", |row| row.advice().next_trial.clone().unwrap_or_default()),
-        ("reason_codes", |row| row.reasons().iter().map(|reason| reason.code).join(" ")),
+        ("gpu_hours_saved", |row| {
+            number(row.savings().gpu_hours_saved)
+        }),
+        ("next_trial", |row| {
+            row.advice().next_trial.clone().unwrap_or_default()
+        }),
+        ("reason_codes", |row| {
+            row.reasons().iter().map(|reason| reason.code).join(" ")
+        }),
         ("why", |row| spreadsheet_text(&row.why()).into()),
         ("kind", |row| row.advice().kind.name().into()),
         ("firm", |row| row.advice().firm.to_string()),
         ("gpu_hours_held", |row| number(row.advice().hours.all)),
         ("activity", |row| number(row.advice().activity)),
-        ("peak_memory_mib", |row| number(row.advice().peak_memory_mib)),
+        ("peak_memory_mib", |row| {
+            number(row.advice().peak_memory_mib)
+        }),
         ("action", |row| row.action.kind.name().into()),
-        ("ask_for", |row| row.shown_action().ask_for.unwrap_or_default()),
+        ("ask_for", |row| {
+            row.shown_action().ask_for.unwrap_or_default()
+        }),
         ("cost_saved", |row| number(row.shown_action().cost)),
         ("how", |row| spreadsheet_text(&row.how()).into()),
     ];
     let mut out = csv::Writer::from_writer(out);
     out.write_record(columns.map(|(name, _)| name))?;
-    all.iter().try_for_each(|account| out.write_record(columns.map(|(_, read)| read(account))))?;
+    all.iter()
+        .try_for_each(|account| out.write_record(columns.map(|(_, read)| read(account))))?;
     out.flush()
 }

@@ -6,7 +6,10 @@ use clap::Args;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::{
-    flags::{benchmark::BenchmarkFlags, dialect::DialectFlags, prometheus::PrometheusFlags, site::SiteFlags},
+    flags::{
+        benchmark::BenchmarkFlags, dialect::DialectFlags, prometheus::PrometheusFlags,
+        site::SiteFlags,
+    },
     inputs::AdvisorFlags,
 };
 use crate::{
@@ -51,25 +54,52 @@ impl Outside {
 
     pub fn files(&self, context: Context) -> Result<Vec<Runs>> {
         let benchmark = &self.benchmark.setup();
-        self.files.iter().map(|file| input::read_file(file, Context { benchmark, ..context })).collect()
+        self.files
+            .iter()
+            .map(|file| {
+                input::read_file(
+                    file,
+                    Context {
+                        benchmark,
+                        ..context
+                    },
+                )
+            })
+            .collect()
     }
 
     /// Gives `keep` the runs in Prometheus, batch by batch.
-    pub async fn record(&self, context: Context<'_>, mut keep: impl FnMut(Vec<Run>) -> Result<()>) -> Result<()> {
-        let Some(client) = self.prometheus.client()? else { return Ok(()) };
-        let (since, now) = (self.prometheus.start(), chrono::Utc::now().timestamp_millis());
+    pub async fn record(
+        &self,
+        context: Context<'_>,
+        mut keep: impl FnMut(Vec<Run>) -> Result<()>,
+    ) -> Result<()> {
+        let Some(client) = self.prometheus.client()? else {
+            return Ok(());
+        };
+        let (since, now) = (
+            self.prometheus.start(),
+            chrono::Utc::now().timestamp_millis(),
+        );
         let until = self.until.unwrap_or(now).min(now);
         if since >= until {
-            return Err(Error::Usage("--since must be before --until, and before now".into()));
+            return Err(Error::Usage(
+                "--since must be before --until, and before now".into(),
+            ));
         }
-        let style = ProgressStyle::with_template("Reading Prometheus {wide_bar} {percent}%, {eta} left")
-            .expect("valid template");
-        let progress = ProgressBar::new((until - since) as u64).with_style(style).with_finish(ProgressFinish::AndClear);
+        let style =
+            ProgressStyle::with_template("Reading Prometheus {wide_bar} {percent}%, {eta} left")
+                .expect("valid template");
+        let progress = ProgressBar::new((until - since) as u64)
+            .with_style(style)
+            .with_finish(ProgressFinish::AndClear);
         let mut backfill = Backfill::new(&client, context);
         let (mut recorder, mut read_until, mut found) = (Recorder::new(since), since, false);
         while read_until < until {
             let runs;
-            (read_until, runs) = backfill.advance(&mut recorder, read_until, until, context.site).await?;
+            (read_until, runs) = backfill
+                .advance(&mut recorder, read_until, until, context.site)
+                .await?;
             progress.set_position((read_until - since) as u64);
             if !runs.is_empty() {
                 found = true;
@@ -77,7 +107,11 @@ impl Outside {
             }
         }
         backfill.check_label();
-        if found { Ok(()) } else { Err(backfill.nothing_found(since, until)) }
+        if found {
+            Ok(())
+        } else {
+            Err(backfill.nothing_found(since, until))
+        }
     }
 }
 
@@ -87,7 +121,12 @@ pub(super) struct Sources {
     #[command(flatten)]
     advisor: AdvisorFlags,
     /// A SQLite file, or a postgres:// URL
-    #[arg(long, value_name = "DB", env = "MIGTUNE_HISTORY", hide_env_values = true)]
+    #[arg(
+        long,
+        value_name = "DB",
+        env = "MIGTUNE_HISTORY",
+        hide_env_values = true
+    )]
     history: Option<String>,
     #[command(flatten)]
     site: SiteFlags,
@@ -116,15 +155,25 @@ impl Sources {
     /// The moment up to which runs should have been recorded. None for files, which end where they end.
     pub fn as_of(&self) -> Option<i64> {
         let is_live = self.history.is_some() || self.outside.prometheus.is_given();
-        is_live.then(|| self.outside.until.unwrap_or(i64::MAX).min(chrono::Utc::now().timestamp_millis()))
+        is_live.then(|| {
+            self.outside
+                .until
+                .unwrap_or(i64::MAX)
+                .min(chrono::Utc::now().timestamp_millis())
+        })
     }
 
     pub fn advisor(&self) -> Result<Advisor> {
-        Ok(Advisor { dialect: self.outside.dialect.dialect()?, ..self.advisor.advisor()? })
+        Ok(Advisor {
+            dialect: self.outside.dialect.dialect()?,
+            ..self.advisor.advisor()?
+        })
     }
 
     async fn store(&self) -> Result<Option<Store>> {
-        let Some(location) = &self.history else { return Ok(None) };
+        let Some(location) = &self.history else {
+            return Ok(None);
+        };
         Store::open(location, false).await.map(Some)
     }
 
@@ -133,12 +182,21 @@ impl Sources {
         let (context, store) = (advisor.context(query.gpu.as_deref()), self.store().await?);
         let listed = self.site.site(store.as_ref(), context).await;
         close(store).await;
-        self.outside.prometheus.site(listed?, context, self.outside.until, None).await
+        self.outside
+            .prometheus
+            .site(listed?, context, self.outside.until, None)
+            .await
     }
 
-    async fn stored(&self, store: Option<&Store>, context: Context<'_>) -> Result<(Runs, Extent, Site)> {
+    async fn stored(
+        &self,
+        store: Option<&Store>,
+        context: Context<'_>,
+    ) -> Result<(Runs, Extent, Site)> {
         let site = self.site.site(store, context).await?;
-        let Some(store) = store else { return Ok((Runs::default(), Extent::default(), site)) };
+        let Some(store) = store else {
+            return Ok((Runs::default(), Extent::default(), site));
+        };
         Ok((store.all_runs().await?, store.extent().await?, site))
     }
 
@@ -146,19 +204,32 @@ impl Sources {
     pub async fn runs(&self, advisor: &Advisor, query: &mut Query) -> Result<(Runs, Extent, Site)> {
         query.period = query::period(self.outside.prometheus.since, self.outside.until)?;
         if self.is_empty() {
-            return Err(Error::Usage("there are no runs to judge; give a file, --history or --prometheus".into()));
+            return Err(Error::Usage(
+                "there are no runs to judge; give a file, --history or --prometheus".into(),
+            ));
         }
         let (context, store) = (advisor.context(query.gpu.as_deref()), self.store().await?);
         let stored = self.stored(store.as_ref(), context).await;
         close(store).await;
         let (stored, extent, site) = stored?;
-        let mut sources = self.outside.files(Context { site: Some(&site), ..context })?;
+        let mut sources = self.outside.files(Context {
+            site: Some(&site),
+            ..context
+        })?;
         sources.extend(self.history.is_some().then_some(stored));
         let keep = |runs| {
             sources.push(Runs::from_iter(runs));
             Ok(())
         };
-        self.outside.record(Context { site: Some(&site), ..context }, keep).await?;
+        self.outside
+            .record(
+                Context {
+                    site: Some(&site),
+                    ..context
+                },
+                keep,
+            )
+            .await?;
         let runs = history::combined(sources);
         let extent = extent.with(&runs);
         Ok((runs, extent, site))
@@ -186,10 +257,18 @@ impl Sources {
         adjust: impl FnOnce(&mut Site),
     ) -> Result<Decided> {
         let context = advisor.context(query.gpu.as_deref());
-        let mut site = self.outside.prometheus.site(listed, context, self.outside.until, extent.last_seen_at).await?;
+        let mut site = self
+            .outside
+            .prometheus
+            .site(listed, context, self.outside.until, extent.last_seen_at)
+            .await?;
         adjust(&mut site);
         let extent = extent.on(&site);
         let fitted = advisor.fit_runs(&runs, query, &site, &extent, keeping)?;
-        Ok(Decided { all: advisor.decide(&fitted, query, &site, &extent), site, extent })
+        Ok(Decided {
+            all: advisor.decide(&fitted, query, &site, &extent),
+            site,
+            extent,
+        })
     }
 }

@@ -16,8 +16,8 @@ struct Input {
 }
 
 pub(super) fn run() -> Result<()> {
-    let input: Input =
-        serde_json::from_reader(std::io::stdin().lock()).map_err(|e| Error::Input(format!("standard input: {e}")))?;
+    let input: Input = serde_json::from_reader(std::io::stdin().lock())
+        .map_err(|e| Error::Input(format!("standard input: {e}")))?;
     let paths = stuck::to_delete(&input.pods, &input.advice, chrono::Utc::now());
     output::print(|out| paths.iter().try_for_each(|path| writeln!(out, "{path}")))
 }

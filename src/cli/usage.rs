@@ -49,7 +49,11 @@ enum Format {
 }
 
 fn note_in(format: Format, parts: &[Part]) -> String {
-    if format == Format::Html { pages::note::standalone(parts).0 } else { note::as_text(parts) }
+    if format == Format::Html {
+        pages::note::standalone(parts).0
+    } else {
+        note::as_text(parts)
+    }
 }
 
 /// Percent-encoded, so that it stays one file's name. One that is then too long is cut, and told apart by its hash.
@@ -59,8 +63,12 @@ fn file_name(owner: &str) -> String {
     if name.len() <= LONGEST {
         return name;
     }
-    let start = owner[..owner.floor_char_boundary(LONGEST / 2)].replace(|letter: char| !letter.is_alphanumeric(), "_");
-    format!("{start}-{:016x}", xxhash_rust::xxh3::xxh3_64(owner.as_bytes()))
+    let start = owner[..owner.floor_char_boundary(LONGEST / 2)]
+        .replace(|letter: char| !letter.is_alphanumeric(), "_");
+    format!(
+        "{start}-{:016x}",
+        xxhash_rust::xxh3::xxh3_64(owner.as_bytes())
+    )
 }
 
 fn write_notes(folder: &Path, format: Format, notes: &[(&str, Vec<Part>)]) -> Result<()> {
@@ -72,21 +80,52 @@ fn write_notes(folder: &Path, format: Format, notes: &[(&str, Vec<Part>)]) -> Re
         .map_err(|e| Error::io(folder.display(), e))?;
     for (owner, parts) in notes {
         let name = file_name(owner);
-        let file = folder.join(format!("{name}.{}", if format == Format::Html { "html" } else { "txt" }));
+        let file = folder.join(format!(
+            "{name}.{}",
+            if format == Format::Html {
+                "html"
+            } else {
+                "txt"
+            }
+        ));
         std::fs::write(&file, note_in(format, parts)).map_err(|e| Error::io(file.display(), e))?;
     }
-    tracing::info!("wrote {} into {}", show_count(notes.len(), "note"), folder.display());
+    tracing::info!(
+        "wrote {} into {}",
+        show_count(notes.len(), "note"),
+        folder.display()
+    );
     Ok(())
 }
 
-pub(super) async fn run(Arguments { by, note, notes, length, output, mut query, sources }: Arguments) -> Result<()> {
+pub(super) async fn run(
+    Arguments {
+        by,
+        note,
+        notes,
+        length,
+        output,
+        mut query,
+        sources,
+    }: Arguments,
+) -> Result<()> {
     if (note.is_some() || notes.is_some()) && matches!(output, Format::Json | Format::Csv) {
         return Err(Error::Usage("a note is text or html".into()));
     }
     let advisor = sources.advisor()?;
     // The hours are those that were held, whatever size the next job has.
     query.work = None;
-    let decided = sources.decide(&advisor, &mut query, Keeping { jobs: false, hours_by: Some(by) }, |_| ()).await?;
+    let decided = sources
+        .decide(
+            &advisor,
+            &mut query,
+            Keeping {
+                jobs: false,
+                hours_by: Some(by),
+            },
+            |_| (),
+        )
+        .await?;
     let shown = advisor.shown(&decided.all, &query)?;
     if note.is_some() || notes.is_some() {
         output::warn_of_omissions(&decided.site.age());
@@ -96,12 +135,16 @@ pub(super) async fn run(Arguments { by, note, notes, length, output, mut query, 
     }
     if let Some(owner) = note {
         let found = note::to_owners(&shown, |name| name == owner).pop();
-        let (_, parts) = found.ok_or_else(|| Error::NotFound(format!("{owner:?} held no GPU in the period")))?;
+        let (_, parts) =
+            found.ok_or_else(|| Error::NotFound(format!("{owner:?} held no GPU in the period")))?;
         return output::print(|out| out.write_all(note_in(output, &parts).as_bytes()));
     }
     let usage = Usage::with_actions(&shown, by, &decided.site);
     if query.workload.is_none() && query.gpu.is_none() {
-        usage.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        usage
+            .warnings
+            .iter()
+            .for_each(|warning| tracing::warn!("{warning}"));
     }
     match output {
         Format::Table => output::print(|out| {
@@ -114,6 +157,8 @@ pub(super) async fn run(Arguments { by, note, notes, length, output, mut query, 
             output::warn_of_omissions(&usage.site);
             output::print(|out| usage.write_csv(out))
         }
-        Format::Html => output::print(|out| out.write_all(pages::usage::standalone(&usage, &shown).0.as_bytes())),
+        Format::Html => output::print(|out| {
+            out.write_all(pages::usage::standalone(&usage, &shown).0.as_bytes())
+        }),
     }
 }

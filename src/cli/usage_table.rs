@@ -33,7 +33,21 @@ fn moves(out: &mut dyn Write, usage: &Usage, length: Length) -> Result<()> {
             format!("{} of {}", moved.failures, moved.runs),
         ]
     });
-    writeln!(out, "\n{}", table(["MOVED", "PROFILES", "GPU-H SAVED", "PREDICTED (BOUND)", "ACTUAL", "FAILED"], rows))?;
+    writeln!(
+        out,
+        "\n{}",
+        table(
+            [
+                "MOVED",
+                "PROFILES",
+                "GPU-H SAVED",
+                "PREDICTED (BOUND)",
+                "ACTUAL",
+                "FAILED"
+            ],
+            rows
+        )
+    )?;
     length.rest(out, usage.moves.len())?;
     if usage.bounds_checked > 0 {
         writeln!(
@@ -47,16 +61,41 @@ fn moves(out: &mut dyn Write, usage: &Usage, length: Length) -> Result<()> {
 }
 
 pub(super) fn write(out: &mut dyn Write, usage: &Usage, length: Length) -> Result<()> {
-    let rows = usage.groups.iter().take(length.rows()).map(|group| row(&group.name, &group.figures, usage));
-    let (rows, by) = (rows.chain([row("Total", &usage.total, usage)]), usage.by.name().to_uppercase());
+    let rows = usage
+        .groups
+        .iter()
+        .take(length.rows())
+        .map(|group| row(&group.name, &group.figures, usage));
+    let (rows, by) = (
+        rows.chain([row("Total", &usage.total, usage)]),
+        usage.by.name().to_uppercase(),
+    );
     let optional = ["MEAN GPUS", "SAVED", "COST", "BUSY"];
     writeln!(out, "GPU-hours{}:\n", usage.period.phrase())?;
-    if usage.groups.iter().any(|group| group.figures.held_cost.is_some()) {
-        let header = [&by, "MEAN GPUS", "HELD", "BUSY", "IDLE", "SAVABLE", "SAVED", "COST", "SAVABLE COST"];
+    if usage
+        .groups
+        .iter()
+        .any(|group| group.figures.held_cost.is_some())
+    {
+        let header = [
+            &by,
+            "MEAN GPUS",
+            "HELD",
+            "BUSY",
+            "IDLE",
+            "SAVABLE",
+            "SAVED",
+            "COST",
+            "SAVABLE COST",
+        ];
         writeln!(out, "{}", lines(header, rows, &optional))?;
     } else {
         let header = [&by, "MEAN GPUS", "HELD", "BUSY", "IDLE", "SAVABLE", "SAVED"];
-        writeln!(out, "{}", lines(header, rows.map(|[first @ .., _, _]| first), &optional))?;
+        writeln!(
+            out,
+            "{}",
+            lines(header, rows.map(|[first @ .., _, _]| first), &optional)
+        )?;
     }
     length.rest(out, usage.groups.len())?;
     paragraph(
@@ -64,6 +103,13 @@ pub(super) fn write(out: &mut dyn Write, usage: &Usage, length: Length) -> Resul
         "",
         "\nSavable is what the actions would free, and overlaps idle. Saved is what moves have freed. - is not known.",
     )?;
-    usage.uncounted().iter().try_for_each(|remark| paragraph(out, "", remark))?;
-    if usage.moves.is_empty() { Ok(()) } else { moves(out, usage, length) }
+    usage
+        .uncounted()
+        .iter()
+        .try_for_each(|remark| paragraph(out, "", remark))?;
+    if usage.moves.is_empty() {
+        Ok(())
+    } else {
+        moves(out, usage, length)
+    }
 }

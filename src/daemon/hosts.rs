@@ -27,12 +27,19 @@ fn is_loopback_name(host: &str) -> bool {
 
 impl AllowedHosts {
     pub fn new(address: SocketAddr, listed: Vec<String>) -> Self {
-        Self { listens_on_loopback: address.ip().to_canonical().is_loopback(), listed }
+        Self {
+            listens_on_loopback: address.ip().to_canonical().is_loopback(),
+            listed,
+        }
     }
 
     fn lists(&self, asked: &Authority) -> bool {
         let spellings = [asked.as_str(), asked.host()];
-        self.listed.iter().any(|name| spellings.iter().any(|spelling| name.eq_ignore_ascii_case(spelling)))
+        self.listed.iter().any(|name| {
+            spellings
+                .iter()
+                .any(|spelling| name.eq_ignore_ascii_case(spelling))
+        })
     }
 
     /// A server beyond loopback cannot know its own names, so it answers to all unless some are listed.
@@ -40,7 +47,10 @@ impl AllowedHosts {
         if !self.listens_on_loopback && self.listed.is_empty() {
             return true;
         }
-        let Some(asked) = headers.get(HOST).and_then(|value| Authority::try_from(value.as_bytes()).ok()) else {
+        let Some(asked) = headers
+            .get(HOST)
+            .and_then(|value| Authority::try_from(value.as_bytes()).ok())
+        else {
             return false;
         };
         self.lists(&asked) || (self.listens_on_loopback && is_loopback_name(asked.host()))
@@ -52,17 +62,36 @@ mod tests {
     use super::*;
 
     fn admits(address: &str, listed: &[&str], host: &str) -> bool {
-        let hosts = AllowedHosts::new(address.parse().unwrap(), listed.iter().map(|name| name.to_string()).collect());
+        let hosts = AllowedHosts::new(
+            address.parse().unwrap(),
+            listed.iter().map(|name| name.to_string()).collect(),
+        );
         hosts.admit(&HeaderMap::from_iter([(HOST, host.parse().unwrap())]))
     }
 
     #[test]
     fn on_loopback_only_its_own_and_the_listed_names_pass() {
-        for host in ["localhost", "LocalHost:9480", "127.0.0.1:1", "127.3.2.1", "[::1]:9480", "a.example"] {
+        for host in [
+            "localhost",
+            "LocalHost:9480",
+            "127.0.0.1:1",
+            "127.3.2.1",
+            "[::1]:9480",
+            "a.example",
+        ] {
             assert!(admits("127.0.0.1:9480", &["a.example"], host), "{host}");
         }
-        for host in ["b.example", "localhost.b.example", "127.0.0.1.b.example", "10.0.0.1", ""] {
-            assert!(!admits("127.0.0.1:9480", &[], host) && !admits("[::1]:9480", &["a.example"], host), "{host}");
+        for host in [
+            "b.example",
+            "localhost.b.example",
+            "127.0.0.1.b.example",
+            "10.0.0.1",
+            "",
+        ] {
+            assert!(
+                !admits("127.0.0.1:9480", &[], host) && !admits("[::1]:9480", &["a.example"], host),
+                "{host}"
+            );
         }
     }
 

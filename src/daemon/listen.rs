@@ -62,9 +62,13 @@ async fn converse(
     mut stopping: watch::Receiver<()>,
 ) {
     let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).max_buf_size(64 << 10);
-    let mut connection =
-        std::pin::pin!(builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes)));
+    builder
+        .timer(TokioTimer::new())
+        .header_read_timeout(HEADER_TIMEOUT)
+        .max_buf_size(64 << 10);
+    let mut connection = std::pin::pin!(
+        builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes))
+    );
     tokio::select! {
         _ = connection.as_mut() => return,
         _ = timeout(CONNECTION_AGE, stopping.changed()) => connection.as_mut().graceful_shutdown(),
@@ -81,7 +85,10 @@ pub(crate) async fn listen(address: SocketAddr, tls: Option<Tls>, routes: Router
         if acceptor.is_some() { "s" } else { "" },
         listener.local_addr().map_err(failed)?
     );
-    let (stop, room) = (watch::Sender::new(()), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
+    let (stop, room) = (
+        watch::Sender::new(()),
+        Arc::new(Semaphore::new(MAX_CONNECTIONS)),
+    );
     let accept = async {
         while let Ok(place) = room.clone().acquire_owned().await {
             let (stream, _) = axum::serve::Listener::accept(&mut listener).await;
@@ -89,7 +96,9 @@ pub(crate) async fn listen(address: SocketAddr, tls: Option<Tls>, routes: Router
             drop(stream.set_nodelay(true));
             tokio::spawn(async move {
                 let _place = place;
-                let Some(acceptor) = acceptor else { return converse(stream, routes, stopping).await };
+                let Some(acceptor) = acceptor else {
+                    return converse(stream, routes, stopping).await;
+                };
                 if let Ok(Ok(stream)) = timeout(HEADER_TIMEOUT, acceptor.accept(stream)).await {
                     converse(stream, routes, stopping).await;
                 }

@@ -20,7 +20,10 @@ pub(crate) fn ticks(period: std::time::Duration) -> tokio::time::Interval {
 /// Completes at SIGTERM or Ctrl-C. From this call on, neither ends the process by itself.
 pub(crate) fn stop_signal() -> Result<impl Future<Output = ()>> {
     let catch = |kind| signal(kind).map_err(|e| Error::io("signals", e));
-    let (mut terminate, mut interrupt) = (catch(SignalKind::terminate())?, catch(SignalKind::interrupt())?);
+    let (mut terminate, mut interrupt) = (
+        catch(SignalKind::terminate())?,
+        catch(SignalKind::interrupt())?,
+    );
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}

@@ -27,7 +27,11 @@ pub(super) struct Access(PerProfile<Vec<Opening>>);
 impl Case {
     /// Runs that name no scheduler are taken for the site's, or else for Slurm's.
     pub(super) fn scheduler(&self, site: &Site) -> Scheduler {
-        self.advice.asking.scheduler.or(site.scheduler.and_then(Scheduler::named)).unwrap_or(Scheduler::Slurm)
+        self.advice
+            .asking
+            .scheduler
+            .or(site.scheduler.and_then(Scheduler::named))
+            .unwrap_or(Scheduler::Slurm)
     }
 
     pub(super) fn namespace(&self) -> &str {
@@ -36,10 +40,19 @@ impl Case {
 
     /// The profile that its owner's script asks for.
     fn requested(&self) -> Option<ProfileId> {
-        if self.standing.is_placed_by_policy { Some(self.gpu.whole()) } else { self.current() }
+        if self.standing.is_placed_by_policy {
+            Some(self.gpu.whole())
+        } else {
+            self.current()
+        }
     }
 
-    fn ask_on<'a>(&'a self, site: &'a Site, profile: ProfileId, offer: Option<&'a Offer>) -> Ask<'a> {
+    fn ask_on<'a>(
+        &'a self,
+        site: &'a Site,
+        profile: ProfileId,
+        offer: Option<&'a Offer>,
+    ) -> Ask<'a> {
         let (asking, namespace) = (self.advice.asking, self.namespace());
         let (gpu, job) = (&*self.gpu, &self.demand.habits);
         Ask {
@@ -55,12 +68,21 @@ impl Case {
     }
 
     fn route_to(&self, site: &Site, profile: ProfileId, offer: Option<&Offer>) -> Route {
-        let route = self.scheduler(site).adapter().route(&self.ask_on(site, profile, offer));
-        let seconds_needed = self.candidate(profile).and_then(|slice| slice.seconds_needed);
-        let is_over_limit = seconds_needed.zip(route.limits.max_time_s).is_some_and(|(needed, limit)| needed > limit);
+        let route = self
+            .scheduler(site)
+            .adapter()
+            .route(&self.ask_on(site, profile, offer));
+        let seconds_needed = self
+            .candidate(profile)
+            .and_then(|slice| slice.seconds_needed);
+        let is_over_limit = seconds_needed
+            .zip(route.limits.max_time_s)
+            .is_some_and(|(needed, limit)| needed > limit);
         let is_cut_off = is_over_limit && Some(profile) != self.current();
         Route {
-            barred: route.barred.or(is_cut_off.then_some("its partition's time limit could end this job")),
+            barred: route
+                .barred
+                .or(is_cut_off.then_some("its partition's time limit could end this job")),
             ..route
         }
     }
@@ -68,29 +90,51 @@ impl Case {
     /// Whether its jobs have run in an offer's place, or are submitted to the offer's partition.
     fn is_at_home(&self, site: &Site, offer: &Offer) -> bool {
         let habits = &self.demand.habits;
-        let ran_at = habits.node.as_deref().and_then(|node| site.place_of(node, &self.gpu.name));
+        let ran_at = habits
+            .node
+            .as_deref()
+            .and_then(|node| site.place_of(node, &self.gpu.name));
         let mut submitted_to = habits.partition.iter().flat_map(|names| names.split(','));
         ran_at == Some(offer.place) || submitted_to.any(|name| offer.partitions.contains(name))
     }
 
     /// Every healthy offer of a profile, best first, with whether its owner's request leads there today.
     fn routes<'a>(&'a self, site: &'a Site, profile: ProfileId) -> Vec<(&'a Offer, Route, bool)> {
-        let offers =
-            site.offers_of(&self.gpu.name).filter(|offer| offer.has(&self.gpu[profile].name) && offer.healthy > 0);
+        let offers = site
+            .offers_of(&self.gpu.name)
+            .filter(|offer| offer.has(&self.gpu[profile].name) && offer.healthy > 0);
         let is_requested = self.requested() == Some(profile);
-        let each = offers.map(|offer| (offer, self.route_to(site, profile, Some(offer)), self.is_at_home(site, offer)));
+        let each = offers.map(|offer| {
+            (
+                offer,
+                self.route_to(site, profile, Some(offer)),
+                self.is_at_home(site, offer),
+            )
+        });
         let rank = |(offer, route, is_home): &(&Offer, Route, bool)| {
             let stays = route.partition == route.from_partition;
             let is_first = is_requested && *is_home;
-            (!is_first, route.barred.is_some(), route.doubt.is_some(), !is_home, !stays, offer.kept_for.is_some())
+            (
+                !is_first,
+                route.barred.is_some(),
+                route.doubt.is_some(),
+                !is_home,
+                !stays,
+                offer.kept_for.is_some(),
+            )
         };
-        each.sorted_by_cached_key(rank).map(|(offer, route, is_home)| (offer, route, is_home && is_requested)).collect()
+        each.sorted_by_cached_key(rank)
+            .map(|(offer, route, is_home)| (offer, route, is_home && is_requested))
+            .collect()
     }
 
     /// A request for a profile's best offer. One whose devices are all out of service is better than a guess.
     pub fn ask<'a>(&'a self, site: &'a Site, profile: ProfileId) -> Ask<'a> {
         let best = self.routes(site, profile).first().map(|(offer, ..)| *offer);
-        let any = || site.offers_of(&self.gpu.name).find(|offer| offer.has(&self.gpu[profile].name));
+        let any = || {
+            site.offers_of(&self.gpu.name)
+                .find(|offer| offer.has(&self.gpu[profile].name))
+        };
         self.ask_on(site, profile, best.or_else(any))
     }
 
@@ -101,7 +145,11 @@ impl Case {
     /// All that its owner must write to run on a profile: the scheduler's line, and an LLM server's flags.
     pub fn requests(&self, site: &Site, profile: ProfileId) -> Vec<Request> {
         let mut requests = self.advice.asking.requests(&self.ask(site, profile));
-        requests.extend(self.candidate(profile).and_then(|slice| slice.engine_flags.as_deref()).cloned());
+        requests.extend(
+            self.candidate(profile)
+                .and_then(|slice| slice.engine_flags.as_deref())
+                .cloned(),
+        );
         requests
     }
 }
@@ -111,7 +159,10 @@ impl Access {
         let openings = |profile| {
             let mut routes = case.routes(site, profile);
             // Slurm never starts a job outside the partition that its script names.
-            if routes.iter().any(|(offer, _, is_own)| *is_own && offer.way == Way::Gres) {
+            if routes
+                .iter()
+                .any(|(offer, _, is_own)| *is_own && offer.way == Way::Gres)
+            {
                 routes.retain(|(.., is_own)| *is_own);
             }
             let has_run = case.requested() == Some(profile);
@@ -127,7 +178,9 @@ impl Access {
     }
 
     fn open(&self, profile: ProfileId) -> impl Iterator<Item = &Opening> {
-        self.0[profile].iter().filter(|opening| opening.barred.is_none())
+        self.0[profile]
+            .iter()
+            .filter(|opening| opening.barred.is_none())
     }
 
     pub fn is_open(&self, profile: ProfileId) -> bool {
@@ -153,7 +206,9 @@ impl Access {
     }
 
     pub fn queues(&self, profile: ProfileId, must_be_sure: bool) -> Vec<usize> {
-        let usable = self.open(profile).filter(|opening| !must_be_sure || opening.doubt.is_none());
+        let usable = self
+            .open(profile)
+            .filter(|opening| !must_be_sure || opening.doubt.is_none());
         usable.map(|opening| opening.queue).dedup().collect()
     }
 }

@@ -67,10 +67,14 @@ impl Case {
     /// The part of its hours that a change to a profile would free. None where the change is not for saving.
     pub fn part_savable_on(&self, profile: ProfileId) -> Option<f64> {
         let is_forced = self.advice.verdict == Verdict::NoFit || self.standing.watched.is_some();
-        let slice = self.candidate(profile).filter(|_| Some(profile) != self.current() && !is_forced)?;
+        let slice = self
+            .candidate(profile)
+            .filter(|_| Some(profile) != self.current() && !is_forced)?;
         // A larger size saves only by a speed-up, and an assumed one is no ground for that.
         let is_a_guess = Some(profile) > self.current() && slice.basis == Basis::Assumed;
-        slice.part_savable.filter(|part| !(is_a_guess && *part > 0.0))
+        slice
+            .part_savable
+            .filter(|part| !(is_a_guess && *part > 0.0))
     }
 
     /// What to do about GPUs that it should not hold at all, with the GPU-hours that this frees.
@@ -81,13 +85,23 @@ impl Case {
         }
         let idle = advice.facts.idleness.map(|idleness| idleness.gpu_hours);
         // A job that is late or killed matters more than any saving, unless it only idled into its time limit.
-        if (advice.is_at_risk() || self.is_watched()) && idle <= advice.hours.all.map(|hours| hours / 2.0) {
+        if (advice.is_at_risk() || self.is_watched())
+            && idle <= advice.hours.all.map(|hours| hours / 2.0)
+        {
             return None;
         }
-        let is_barely_busy = advice.kind == Kind::Distributed && advice.activity.is_some_and(|busy| busy < BARELY_BUSY);
-        let on_half = advice.hours.now.filter(|hours| is_barely_busy && *hours >= ENOUGH_SEEN).map(|hours| hours / 2.0);
-        let (kind, hours) =
-            if idle >= on_half { (ActionKind::Release, idle?) } else { (ActionKind::FewerGpus, on_half?) };
+        let is_barely_busy = advice.kind == Kind::Distributed
+            && advice.activity.is_some_and(|busy| busy < BARELY_BUSY);
+        let on_half = advice
+            .hours
+            .now
+            .filter(|hours| is_barely_busy && *hours >= ENOUGH_SEEN)
+            .map(|hours| hours / 2.0);
+        let (kind, hours) = if idle >= on_half {
+            (ActionKind::Release, idle?)
+        } else {
+            (ActionKind::FewerGpus, on_half?)
+        };
         (hours > freed_by_resizing).then_some((kind, Some(hours)))
     }
 }
@@ -123,10 +137,16 @@ impl Claim<'_> {
             return current;
         }
         let settled = self.settled.filter(|_| self.mover().is_some());
-        let has_room = |profile: &ProfileId| *profile >= current || !self.never_free.contains(profile);
-        let moves = self.will_do.iter().filter(|profile| best != current && **profile >= best && has_room(profile));
+        let has_room =
+            |profile: &ProfileId| *profile >= current || !self.never_free.contains(profile);
+        let moves = self
+            .will_do
+            .iter()
+            .filter(|profile| best != current && **profile >= best && has_room(profile));
         let fallbacks = self.needs.iter().flat_map(|needs| &needs.fallbacks);
-        settled.or(moves.chain(fallbacks).copied().find(is_offered)).unwrap_or(current)
+        settled
+            .or(moves.chain(fallbacks).copied().find(is_offered))
+            .unwrap_or(current)
     }
 
     fn why(&self, current: ProfileId, ask: ProfileId, site: &Site) -> Option<Why> {
@@ -136,29 +156,52 @@ impl Claim<'_> {
             Some(Why::FailedOnSlice)
         } else if ask != best && self.may_be_unsettled(best, site) {
             Some(Why::Unsettled(best))
-        } else if site.has_model(&case.gpu.name) && ask > current && lacks(current) && !case.advice.is_at_risk() {
+        } else if site.has_model(&case.gpu.name)
+            && ask > current
+            && lacks(current)
+            && !case.advice.is_at_risk()
+        {
             Some(Why::CurrentIsGone)
         } else if ask == best {
-            let is_uncounted = site.is_known() && ask < current && case.advice.firm && self.mover().is_none();
+            let is_uncounted =
+                site.is_known() && ask < current && case.advice.firm && self.mover().is_none();
             (is_uncounted && case.demand.is_dated && !case.has_rate()).then_some(Why::NotCountedOn)
         } else if !site.has_model(&case.gpu.name) {
             Some(Why::ModelNotOnSite)
         } else if lacks(best) {
-            Some(if best == current { Why::CurrentIsGone } else { Why::NotCut(best) })
+            Some(if best == current {
+                Why::CurrentIsGone
+            } else {
+                Why::NotCut(best)
+            })
         } else {
-            Some(self.obstacle(best, site).map_or(Why::NoRoom(best), |why| Why::Barred(best, why)))
+            Some(
+                self.obstacle(best, site)
+                    .map_or(Why::NoRoom(best), |why| Why::Barred(best, why)),
+            )
         }
     }
 
     /// What keeps it off a profile that the site has, other than the waits.
     fn obstacle(&self, profile: ProfileId, site: &Site) -> Option<&'static str> {
-        let doubt =
-            self.access.doubt(profile).or(self.why_closed(profile)).filter(|_| self.mover() == Some(Mover::Policy));
-        self.access.barred(profile).or(self.is_let_go(site).then_some(self.reach.why)).or(doubt)
+        let doubt = self
+            .access
+            .doubt(profile)
+            .or(self.why_closed(profile))
+            .filter(|_| self.mover() == Some(Mover::Policy));
+        self.access
+            .barred(profile)
+            .or(self.is_let_go(site).then_some(self.reach.why))
+            .or(doubt)
     }
 
     /// The change of size, and the profile that it is about.
-    fn resizing(&self, current: ProfileId, ask: ProfileId, why: Option<Why>) -> (ActionKind, ProfileId) {
+    fn resizing(
+        &self,
+        current: ProfileId,
+        ask: ProfileId,
+        why: Option<Why>,
+    ) -> (ActionKind, ProfileId) {
         let (case, best) = (self.case, self.best(current));
         let is_unsure = !case.advice.firm || why == Some(Why::Unsettled(best));
         if case.is_watched() || (ask < current && !case.advice.firm) {
@@ -167,10 +210,20 @@ impl Claim<'_> {
             (ActionKind::Move, ask)
         } else if ask > current {
             (ActionKind::Grow, ask)
-        } else if best == current || why == Some(Why::ModelNotOnSite) || (best < current && is_unsure) {
+        } else if best == current
+            || why == Some(Why::ModelNotOnSite)
+            || (best < current && is_unsure)
+        {
             (ActionKind::Keep, current)
         } else {
-            (if best < current { ActionKind::MoveAfterRecut } else { ActionKind::Grow }, best)
+            (
+                if best < current {
+                    ActionKind::MoveAfterRecut
+                } else {
+                    ActionKind::Grow
+                },
+                best,
+            )
         }
     }
 }
@@ -192,15 +245,28 @@ impl Action {
             action.resize(claim, needs.current, site);
         }
         let advice = &claim.case.advice;
-        let hours_of = |part: Option<f64>| advice.hours.now.zip(part).map(|(now, part)| tidy(now * part));
-        if let (ActionKind::Keep, None, Some(doubt)) = (action.kind, action.why, advice.facts.doubt) {
+        let hours_of = |part: Option<f64>| {
+            advice
+                .hours
+                .now
+                .zip(part)
+                .map(|(now, part)| tidy(now * part))
+        };
+        if let (ActionKind::Keep, None, Some(doubt)) = (action.kind, action.why, advice.facts.doubt)
+        {
             (action.kind, action.part_savable) = (ActionKind::Measure, Some(doubt.part_savable));
         }
         action.gpu_hours = hours_of(action.part_savable);
-        let chance = if action.kind == ActionKind::Measure { CHANCE_OF_A_MEASUREMENT } else { 1.0 };
+        let chance = if action.kind == ActionKind::Measure {
+            CHANCE_OF_A_MEASUREMENT
+        } else {
+            1.0
+        };
         if let Some((kind, hours)) = claim.case.waste(chance * action.gpu_hours.unwrap_or(0.0)) {
-            let part =
-                hours.zip(advice.hours.all).map(|(hours, all)| tidy(hours / all)).filter(|part| part.is_finite());
+            let part = hours
+                .zip(advice.hours.all)
+                .map(|(hours, all)| tidy(hours / all))
+                .filter(|part| part.is_finite());
             (action.kind, action.gpu_hours, action.part_savable) = (kind, hours, part);
         }
         action
@@ -225,47 +291,123 @@ mod tests {
     #[test]
     fn a_workload_moves_to_the_smallest_slice_that_exists() {
         let runs = [LIGHT.on(1..=3)];
-        assert_eq!(actions(&runs, "full, 1g.5gb 3g.20gb"), ["move to 1g.5gb by Policy"]);
-        assert_eq!(actions(&runs, "full, 3g.20gb"), ["move to 3g.20gb by Policy"]);
+        assert_eq!(
+            actions(&runs, "full, 1g.5gb 3g.20gb"),
+            ["move to 1g.5gb by Policy"]
+        );
+        assert_eq!(
+            actions(&runs, "full, 3g.20gb"),
+            ["move to 3g.20gb by Policy"]
+        );
         assert_eq!(actions(&runs, "full"), ["move-after-recut to 1g.5gb"]);
         assert_eq!(actions(&runs, ""), ["move to 1g.5gb by Owner"]);
     }
 
     #[test]
     fn its_hours_are_those_of_the_slice_that_it_gets() {
-        let hours = |layouts| accounts(&[LIGHT.on(1..=7)], layouts)[0].action.gpu_hours.unwrap().round();
-        assert_eq!([hours("full, 1g.5gb"), hours("full, 4g.20gb"), hours("full")], [6.0, 3.0, 6.0]);
+        let hours = |layouts| {
+            accounts(&[LIGHT.on(1..=7)], layouts)[0]
+                .action
+                .gpu_hours
+                .unwrap()
+                .round()
+        };
+        assert_eq!(
+            [hours("full, 1g.5gb"), hours("full, 4g.20gb"), hours("full")],
+            [6.0, 3.0, 6.0]
+        );
     }
 
     #[test]
     fn advice_that_is_not_firm_is_something_to_measure() {
-        assert_eq!(actions(&[Job { hours: 0.1, ..LIGHT }.on(1..=3)], "full, 1g.5gb"), ["measure on 1g.5gb by Owner"]);
+        assert_eq!(
+            actions(
+                &[Job {
+                    hours: 0.1,
+                    ..LIGHT
+                }
+                .on(1..=3)],
+                "full, 1g.5gb"
+            ),
+            ["measure on 1g.5gb by Owner"]
+        );
     }
 
     #[test]
     fn a_busy_workload_is_kept_and_has_no_hours() {
-        let account = &accounts(&[Job { busy: 0.95, ..LIGHT }.on(1..=3)], "full, 1g.5gb")[0];
-        assert_eq!((account.phrase().as_str(), account.action.gpu_hours, account.action.ask), ("keep", None, None));
+        let account = &accounts(
+            &[Job {
+                busy: 0.95,
+                ..LIGHT
+            }
+            .on(1..=3)],
+            "full, 1g.5gb",
+        )[0];
+        assert_eq!(
+            (
+                account.phrase().as_str(),
+                account.action.gpu_hours,
+                account.action.ask
+            ),
+            ("keep", None, None)
+        );
     }
 
     #[test]
     fn a_workload_that_ran_out_of_memory_grows() {
-        let runs =
-            [Job { policy: "", outcome: "oom", ..SENT }.on([2]), Job { memory_mib: Some(15_000), ..LIGHT }.on([1])];
-        assert_eq!(actions(&runs, "full, 1g.5gb 3g.20gb"), ["grow to 3g.20gb by Owner"]);
+        let runs = [
+            Job {
+                policy: "",
+                outcome: "oom",
+                ..SENT
+            }
+            .on([2]),
+            Job {
+                memory_mib: Some(15_000),
+                ..LIGHT
+            }
+            .on([1]),
+        ];
+        assert_eq!(
+            actions(&runs, "full, 1g.5gb 3g.20gb"),
+            ["grow to 3g.20gb by Owner"]
+        );
     }
 
     #[test]
     fn waste_outranks_a_change_of_size_and_frees_more() {
-        let unused = Job { workload: "u/a", busy: 0.0, memory_mib: Some(4), hours: 2.0, ..LIGHT };
-        let left_open =
-            Job { workload: "u/b", outcome: "running", kind: "session", hours: 50.0, idle_hours: Some(49.0), ..LIGHT };
-        let wide = Job { workload: "u/c", gpus: 4, ..LIGHT };
+        let unused = Job {
+            workload: "u/a",
+            busy: 0.0,
+            memory_mib: Some(4),
+            hours: 2.0,
+            ..LIGHT
+        };
+        let left_open = Job {
+            workload: "u/b",
+            outcome: "running",
+            kind: "session",
+            hours: 50.0,
+            idle_hours: Some(49.0),
+            ..LIGHT
+        };
+        let wide = Job {
+            workload: "u/c",
+            gpus: 4,
+            ..LIGHT
+        };
         let all = accounts(&[unused.on([1]), left_open.on([1]), wide.on([1])], "");
-        let gists: Vec<_> = all.iter().map(|account| (account.phrase(), account.action.gpu_hours)).collect();
+        let gists: Vec<_> = all
+            .iter()
+            .map(|account| (account.phrase(), account.action.gpu_hours))
+            .collect();
         assert_eq!(
             gists,
-            [("drop-gpu".into(), Some(2.0)), ("release".into(), Some(49.0)), ("fewer-gpus".into(), Some(2.0))]
+            [
+                ("drop-gpu".into(), Some(2.0)),
+                ("release".into(), Some(49.0)),
+                ("fewer-gpus".into(), Some(2.0))
+            ]
         );
     }
 
@@ -276,60 +418,169 @@ mod tests {
 
     #[test]
     fn idle_hours_count_once_a_run_has_ended_and_on_any_number_of_gpus() {
-        let left = Job { hours: 20.0, idle_hours: Some(19.0), memory_mib: Some(30_000), kind: "session", ..LIGHT };
-        assert_eq!(gist(&[Job { gpus: 4, ..left }.on([1]), left.on(2..=4)]), ("release".into(), 133.0));
+        let left = Job {
+            hours: 20.0,
+            idle_hours: Some(19.0),
+            memory_mib: Some(30_000),
+            kind: "session",
+            ..LIGHT
+        };
+        assert_eq!(
+            gist(&[Job { gpus: 4, ..left }.on([1]), left.on(2..=4)]),
+            ("release".into(), 133.0)
+        );
     }
 
     #[test]
     fn a_move_that_frees_more_outranks_one_idle_run() {
-        let session = Job { hours: 20.0, idle_hours: Some(1.0), kind: "session", ..LIGHT };
-        assert_eq!(gist(&[session.on(1..=9), Job { idle_hours: Some(19.0), ..session }.on([10])]).0, "move to 1g.5gb");
+        let session = Job {
+            hours: 20.0,
+            idle_hours: Some(1.0),
+            kind: "session",
+            ..LIGHT
+        };
+        assert_eq!(
+            gist(&[
+                session.on(1..=9),
+                Job {
+                    idle_hours: Some(19.0),
+                    ..session
+                }
+                .on([10])
+            ])
+            .0,
+            "move to 1g.5gb"
+        );
     }
 
     #[test]
     fn a_job_that_idles_into_its_time_limit_is_to_be_released() {
-        let forgotten = Job { hours: 24.0, idle_hours: Some(23.9), outcome: "timeout", ..LIGHT };
+        let forgotten = Job {
+            hours: 24.0,
+            idle_hours: Some(23.9),
+            outcome: "timeout",
+            ..LIGHT
+        };
         assert_eq!(gist(&[forgotten.on(1..=5)]).0, "release");
     }
 
     #[test]
     fn one_idle_run_does_not_displace_a_large_measurement() {
-        let filled = Job { hours: 20.0, memory_mib: Some(30_700), ..LIGHT };
+        let filled = Job {
+            hours: 20.0,
+            memory_mib: Some(30_700),
+            ..LIGHT
+        };
         assert_eq!(
-            gist(&[filled.on(1..=9), Job { hours: 5.0, idle_hours: Some(4.9), ..filled }.on([10])]).0,
+            gist(&[
+                filled.on(1..=9),
+                Job {
+                    hours: 5.0,
+                    idle_hours: Some(4.9),
+                    ..filled
+                }
+                .on([10])
+            ])
+            .0,
             "measure"
         );
     }
 
     #[test]
     fn dropping_a_gpu_frees_the_hours_of_every_size() {
-        let unused = Job { busy: 0.0, memory_mib: Some(4), hours: 2.0, ..LIGHT };
-        assert_eq!(gist(&[unused.on(1..=3), Job { profile: "3g.20gb", ..unused }.on([4])]), ("drop-gpu".into(), 7.0));
+        let unused = Job {
+            busy: 0.0,
+            memory_mib: Some(4),
+            hours: 2.0,
+            ..LIGHT
+        };
+        assert_eq!(
+            gist(&[
+                unused.on(1..=3),
+                Job {
+                    profile: "3g.20gb",
+                    ..unused
+                }
+                .on([4])
+            ]),
+            ("drop-gpu".into(), 7.0)
+        );
     }
 
     #[test]
     fn a_light_job_that_fills_its_memory_is_to_be_measured() {
         let how = |job: Job| accounts(&[job.on(1..=3)], "")[0].how();
-        let filled = Job { memory_mib: Some(30_700), ..LIGHT };
+        let filled = Job {
+            memory_mib: Some(30_700),
+            ..LIGHT
+        };
         assert!(how(filled).contains("XLA_PYTHON_CLIENT_PREALLOCATE=false"));
-        assert!(how(Job { memory_mib: Some(39_000), ..filled }).contains("TF_FORCE_GPU_ALLOW_GROWTH=true"));
-        assert!(how(Job { kind: "service", ..filled }).contains("/metrics"));
-        assert_eq!(gist(&[Job { busy: 0.95, ..filled }.on(1..=3)]).0, "keep");
+        assert!(
+            how(Job {
+                memory_mib: Some(39_000),
+                ..filled
+            })
+            .contains("TF_FORCE_GPU_ALLOW_GROWTH=true")
+        );
+        assert!(
+            how(Job {
+                kind: "service",
+                ..filled
+            })
+            .contains("/metrics")
+        );
+        assert_eq!(
+            gist(&[Job {
+                busy: 0.95,
+                ..filled
+            }
+            .on(1..=3)])
+            .0,
+            "keep"
+        );
     }
 
     #[test]
     fn unlike_jobs_under_one_name_are_to_be_named_apart() {
-        let large = Job { busy: 0.95, memory_mib: Some(25_000), ..LIGHT };
+        let large = Job {
+            busy: 0.95,
+            memory_mib: Some(25_000),
+            ..LIGHT
+        };
         let account = &accounts(&[LIGHT.on([1, 3, 5]), large.on([2, 4, 6, 7, 8, 9, 10])], "")[0];
-        assert_eq!((account.phrase().as_str(), account.savable().round(), account.action.ask), ("measure", 3.0, None));
-        assert!(account.how().contains("30% of its hours") && account.how().contains("1g.5gb"), "{}", account.how());
+        assert_eq!(
+            (
+                account.phrase().as_str(),
+                account.savable().round(),
+                account.action.ask
+            ),
+            ("measure", 3.0, None)
+        );
+        assert!(
+            account.how().contains("30% of its hours") && account.how().contains("1g.5gb"),
+            "{}",
+            account.how()
+        );
     }
 
     #[test]
     fn many_short_light_runs_do_not_outvote_one_long_busy_one() {
-        let account =
-            &accounts(&[Job { hours: 0.02, ..LIGHT }.on(2..=30), Job { hours: 20.0, busy: 0.95, ..LIGHT }.on([1])], "")
-                [0];
+        let account = &accounts(
+            &[
+                Job {
+                    hours: 0.02,
+                    ..LIGHT
+                }
+                .on(2..=30),
+                Job {
+                    hours: 20.0,
+                    busy: 0.95,
+                    ..LIGHT
+                }
+                .on([1]),
+            ],
+            "",
+        )[0];
         assert!(account.advice().activity > Some(0.9));
         assert_eq!(account.action.ask, None);
     }
@@ -337,21 +588,40 @@ mod tests {
     #[test]
     fn a_workload_that_never_finished_on_a_slice_is_to_grow() {
         for outcome in ["oom", "timeout"] {
-            assert_eq!(gist(&[Job { policy: "", outcome, ..CRASH }.on(1..=2)]).0, "grow to full", "{outcome}");
+            assert_eq!(
+                gist(&[Job {
+                    policy: "",
+                    outcome,
+                    ..CRASH
+                }
+                .on(1..=2)])
+                .0,
+                "grow to full",
+                "{outcome}"
+            );
         }
     }
 
     #[test]
     fn a_workload_whose_slice_is_gone_is_told_what_exists() {
         let account = &accounts(&[Job { policy: "", ..SENT }.on(1..=3)], "full, 3g.20gb")[0];
-        assert_eq!((account.phrase().as_str(), account.action.why), ("grow to 3g.20gb", Some(Why::CurrentIsGone)));
+        assert_eq!(
+            (account.phrase().as_str(), account.action.why),
+            ("grow to 3g.20gb", Some(Why::CurrentIsGone))
+        );
     }
 
     #[test]
     fn nothing_moves_on_a_model_that_the_site_lacks() {
         let mut nodes = site("full").nodes().to_vec();
         nodes[0].gpus[0].model = "A30".into();
-        let account = &accounts_on(&[LIGHT.on(1..=3)], &crate::model::Site::default().with_nodes(nodes))[0];
-        assert_eq!((account.phrase().as_str(), account.action.why), ("keep", Some(Why::ModelNotOnSite)));
+        let account = &accounts_on(
+            &[LIGHT.on(1..=3)],
+            &crate::model::Site::default().with_nodes(nodes),
+        )[0];
+        assert_eq!(
+            (account.phrase().as_str(), account.action.why),
+            ("keep", Some(Why::ModelNotOnSite))
+        );
     }
 }

@@ -37,7 +37,11 @@ pub(crate) struct Claim<'a> {
 pub(crate) fn claims<'a>(cases: &[&'a Case], scene: Scene) -> Vec<Claim<'a>> {
     let by_workload = cases.chunk_by(|a, b| a.advice.workload == b.advice.workload);
     by_workload
-        .flat_map(|on_each_model| on_each_model.iter().map(move |case| Claim::new(case, on_each_model, scene)))
+        .flat_map(|on_each_model| {
+            on_each_model
+                .iter()
+                .map(move |case| Claim::new(case, on_each_model, scene))
+        })
         .collect()
 }
 
@@ -48,15 +52,29 @@ impl Case {
 
     /// A service with a rate is sized by the sum of its replicas, and not job by job.
     pub fn has_rate(&self) -> bool {
-        self.advice.service.as_ref().is_some_and(|service| service.rate.is_some())
+        self.advice
+            .service
+            .as_ref()
+            .is_some_and(|service| service.rate.is_some())
     }
 
     /// The profiles that meet its targets. One that fits nowhere, or cannot be sized, gets no less than it has.
     fn qualifying(&self, current: ProfileId) -> Vec<ProfileId> {
         let (gpu, advice) = (&self.gpu, &self.advice);
-        let qualifying = advice.candidates.iter().filter(|candidate| candidate.qualifies && !self.has_rate());
-        let profiles = qualifying.filter_map(|candidate| gpu.id(&candidate.profile)).collect_vec();
-        match (advice.profile.as_deref().and_then(|profile| gpu.id(profile)), advice.verdict) {
+        let qualifying = advice
+            .candidates
+            .iter()
+            .filter(|candidate| candidate.qualifies && !self.has_rate());
+        let profiles = qualifying
+            .filter_map(|candidate| gpu.id(&candidate.profile))
+            .collect_vec();
+        match (
+            advice
+                .profile
+                .as_deref()
+                .and_then(|profile| gpu.id(profile)),
+            advice.verdict,
+        ) {
             _ if !profiles.is_empty() => profiles,
             (closest, Verdict::NoFit) => vec![closest.unwrap_or(gpu.whole()).max(current)],
             (advised, _) => vec![advised.unwrap_or(current)],
@@ -67,19 +85,37 @@ impl Case {
     /// One instance that fills a GPU is no gain on that GPU.
     fn will_do(&self, current: ProfileId) -> Vec<ProfileId> {
         let gpu = &self.gpu;
-        let failed_on = self.standing.watched.as_ref().and_then(|failure| gpu.size_named(&failure.profile));
+        let failed_on = self
+            .standing
+            .watched
+            .as_ref()
+            .and_then(|failure| gpu.size_named(&failure.profile));
         let or_whole = |profile: ProfileId| {
             let is_pointless = profile != current && gpu[profile].share >= 1.0;
-            if is_pointless || Some(gpu.size_of(profile)) <= failed_on { gpu.whole() } else { profile }
+            if is_pointless || Some(gpu.size_of(profile)) <= failed_on {
+                gpu.whole()
+            } else {
+                profile
+            }
         };
-        let least = if failed_on.is_some() { current } else { gpu.smallest() };
-        self.qualifying(current).into_iter().map(|profile| or_whole(profile).max(least)).sorted().dedup().collect()
+        let least = if failed_on.is_some() {
+            current
+        } else {
+            gpu.smallest()
+        };
+        self.qualifying(current)
+            .into_iter()
+            .map(|profile| or_whole(profile).max(least))
+            .sorted()
+            .dedup()
+            .collect()
     }
 
     /// Whether it has just failed on the size that it is on, and nothing shows why.
     pub(super) fn is_watched(&self) -> bool {
         let failure = self.standing.watched.as_ref();
-        failure.is_some_and(|failure| failure.profile == self.advice.current_profile) && !self.advice.is_at_risk()
+        failure.is_some_and(|failure| failure.profile == self.advice.current_profile)
+            && !self.advice.is_at_risk()
     }
 }
 
@@ -94,7 +130,9 @@ impl<'a> Claim<'a> {
             never_free: Vec::new(),
             closed: Vec::new(),
             is_recurring: case.is_likely_to_run_again(scene.replayed.until),
-            will_do: current.map(|current| case.will_do(current)).unwrap_or_default(),
+            will_do: current
+                .map(|current| case.will_do(current))
+                .unwrap_or_default(),
             needs: None,
             settled: None,
             trial: None,
@@ -104,7 +142,10 @@ impl<'a> Claim<'a> {
     }
 
     pub(super) fn why_closed(&self, profile: ProfileId) -> Option<&'static str> {
-        self.closed.iter().find(|(closed, _)| *closed == profile).map(|(_, why)| *why)
+        self.closed
+            .iter()
+            .find(|(closed, _)| *closed == profile)
+            .map(|(_, why)| *why)
     }
 
     /// Nobody changes the request of a one-off job, and no room is set aside for advice that is only something to try.
@@ -120,7 +161,9 @@ impl<'a> Claim<'a> {
         let (gpu, advice) = (&self.case.gpu, &self.case.advice);
         let is_fit = |profile: &ProfileId| {
             let name = &gpu[*profile].name;
-            advice.candidate(name).is_some_and(|slice| is_a_gain(advice, slice))
+            advice
+                .candidate(name)
+                .is_some_and(|slice| is_a_gain(advice, slice))
                 && self.access.is_open_to_policy(*profile)
         };
         self.will_do.iter().copied().filter(is_fit).collect()
@@ -129,7 +172,8 @@ impl<'a> Claim<'a> {
     /// Whether the policy gave it its slice, and will not again.
     pub(super) fn is_let_go(&self, site: &Site) -> bool {
         let is_beyond_reach = site.is_known() && self.is_recurring && self.reach.mode < Mode::OptIn;
-        self.case.standing.is_placed_by_policy && (self.case.standing.watched.is_some() || is_beyond_reach)
+        self.case.standing.is_placed_by_policy
+            && (self.case.standing.watched.is_some() || is_beyond_reach)
     }
 
     /// Who chooses its profile, and among which. A policy that lets go of a workload gives it back its whole GPU.
@@ -144,21 +188,46 @@ impl<'a> Claim<'a> {
         if !self.can_be_counted_on() {
             return None;
         }
-        let slices = if self.reach.mode == Mode::Apply { self.slices_for_policy() } else { Vec::new() };
-        if case.standing.is_placed_by_policy && self.reach.mode == Mode::Apply || current == whole && !slices.is_empty()
+        let slices = if self.reach.mode == Mode::Apply {
+            self.slices_for_policy()
+        } else {
+            Vec::new()
+        };
+        if case.standing.is_placed_by_policy && self.reach.mode == Mode::Apply
+            || current == whole && !slices.is_empty()
         {
             return Some((Mover::Policy, [slices, vec![whole]].concat()));
         }
         let may_stay = (!case.advice.is_at_risk()).then_some(current);
-        Some((Mover::Owner, self.will_do.iter().copied().chain(may_stay).sorted().dedup().collect()))
+        Some((
+            Mover::Owner,
+            self.will_do
+                .iter()
+                .copied()
+                .chain(may_stay)
+                .sorted()
+                .dedup()
+                .collect(),
+        ))
     }
 
     fn job_needs(&self, current: ProfileId, scene: Scene) -> JobNeeds {
         let (gpu, advice) = (&self.case.gpu, &self.case.advice);
         let candidates = PerProfile::new(gpu, |profile| advice.candidate(&gpu[profile].name));
-        let is_on_target = |slice: &crate::Candidate| slice.likely_meets_target && slice.memory != Memory::TooSmall;
-        let larger = self.will_do.iter().copied().filter(|profile| *profile > current);
-        let fallbacks = [current].into_iter().chain(larger).chain([gpu.whole()]).dedup().collect_vec();
+        let is_on_target = |slice: &crate::Candidate| {
+            slice.likely_meets_target && slice.memory != Memory::TooSmall
+        };
+        let larger = self
+            .will_do
+            .iter()
+            .copied()
+            .filter(|profile| *profile > current);
+        let fallbacks = [current]
+            .into_iter()
+            .chain(larger)
+            .chain([gpu.whole()])
+            .dedup()
+            .collect_vec();
         let (mover, acceptable) = self.choice(current, scene).unzip();
         JobNeeds {
             name: advice.workload.clone(),
@@ -167,9 +236,11 @@ impl<'a> Claim<'a> {
             fallbacks,
             mover,
             queues: PerProfile::new(gpu, |id| {
-                self.access.queues(id, mover == Some(Mover::Policy) && id != gpu.whole())
+                self.access
+                    .queues(id, mover == Some(Mover::Policy) && id != gpu.whole())
             }),
-            pace: candidates.map(|_, candidate| candidate.map_or(1.0, |candidate| candidate.slowdown)),
+            pace: candidates
+                .map(|_, candidate| candidate.map_or(1.0, |candidate| candidate.slowdown)),
             on_target: candidates.map(|_, candidate| candidate.is_none_or(is_on_target)),
         }
     }
@@ -183,28 +254,67 @@ mod tests {
 
     #[test]
     fn the_policy_moves_only_requests_for_a_whole_gpu() {
-        let on_3g = Job { profile: "3g.20gb", busy: 0.01, ..LIGHT };
+        let on_3g = Job {
+            profile: "3g.20gb",
+            busy: 0.01,
+            ..LIGHT
+        };
         let after_whole = |job: Job| actions(&[LIGHT.on(1..=3), job.on(4..=5)], SITE);
         assert_eq!(after_whole(on_3g), ["move to 1g.5gb by Owner"]);
-        assert_eq!(after_whole(Job { policy: "apply", ..on_3g }), ["move to 1g.5gb by Policy"]);
+        assert_eq!(
+            after_whole(Job {
+                policy: "apply",
+                ..on_3g
+            }),
+            ["move to 1g.5gb by Policy"]
+        );
     }
 
     #[test]
     fn no_room_is_kept_for_a_workload_that_is_not_expected_back() {
-        let all = accounts(&[Job { workload: "u/once", ..LIGHT }.on([1]), LIGHT.on(1..=5)], SITE);
-        assert_eq!([all[0].action.why, all[1].action.why], [None, Some(Why::NotCountedOn)]);
+        let all = accounts(
+            &[
+                Job {
+                    workload: "u/once",
+                    ..LIGHT
+                }
+                .on([1]),
+                LIGHT.on(1..=5),
+            ],
+            SITE,
+        );
+        assert_eq!(
+            [all[0].action.why, all[1].action.why],
+            [None, Some(Why::NotCountedOn)]
+        );
     }
 
     #[test]
     fn a_workload_under_watch_gets_its_whole_gpu_back() {
-        assert_eq!(actions(&[LIGHT.on(1..=3), CRASH.on([4])], SITE), ["measure on full by Policy"]);
-        let unmarked = Job { policy: "", ..CRASH };
-        assert_eq!(actions(&[LIGHT.on(1..=3), unmarked.on([4])], SITE), ["measure on full by Owner"]);
+        assert_eq!(
+            actions(&[LIGHT.on(1..=3), CRASH.on([4])], SITE),
+            ["measure on full by Policy"]
+        );
+        let unmarked = Job {
+            policy: "",
+            ..CRASH
+        };
+        assert_eq!(
+            actions(&[LIGHT.on(1..=3), unmarked.on([4])], SITE),
+            ["measure on full by Owner"]
+        );
     }
 
     #[test]
     fn it_is_not_sent_to_a_slice_on_which_a_trial_has_just_failed() {
-        let runs = [LIGHT.on(1..=3), Job { policy: "trial", ..CRASH }.on([4])];
+        let runs = [
+            LIGHT.on(1..=3),
+            Job {
+                policy: "trial",
+                ..CRASH
+            }
+            .on([4]),
+        ];
         assert_eq!(actions(&runs, SITE), ["keep"]);
     }
 }

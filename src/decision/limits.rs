@@ -20,7 +20,8 @@ const SLOW_MS: f64 = 30.0 * 60_000.0;
 const JAMMED_MS: f64 = 4.0 * 3_600_000.0;
 
 const WAITS_LONGER: &str = "its jobs have lately waited longer than those for a whole GPU";
-const OVER_QUOTA: &str = "the namespace's quota for it would not hold all the pods that are sent there";
+const OVER_QUOTA: &str =
+    "the namespace's quota for it would not hold all the pods that are sent there";
 
 /// The real waits of some jobs.
 #[derive(Clone, Copy, Default)]
@@ -46,18 +47,29 @@ impl Waited {
 fn excess_waits(claims: &[&mut Claim], until: Option<i64>) -> Vec<(ProfileId, f64)> {
     let mut waited = BTreeMap::<ProfileId, Waited>::new();
     let jobs = claims.iter().flat_map(|claim| &claim.case.demand.jobs);
-    let lately = jobs.filter(|job| until.is_some_and(|end| (0..=LATELY_MS).contains(&(end - job.started_at))));
+    let lately = jobs
+        .filter(|job| until.is_some_and(|end| (0..=LATELY_MS).contains(&(end - job.started_at))));
     for (profile, job) in lately.filter_map(|job| Some((job.held?, job))) {
         waited.entry(profile).or_default().add(job);
     }
-    let for_whole = waited.get(&claims[0].case.gpu.whole()).and_then(|whole| whole.mean_ms()).unwrap_or(0.0);
-    let telling = waited.into_iter().filter(|(_, waited)| waited.jobs >= LEAST_JOBS);
-    telling.filter_map(|(profile, waited)| Some((profile, waited.mean_ms()? - for_whole))).collect()
+    let for_whole = waited
+        .get(&claims[0].case.gpu.whole())
+        .and_then(|whole| whole.mean_ms())
+        .unwrap_or(0.0);
+    let telling = waited
+        .into_iter()
+        .filter(|(_, waited)| waited.jobs >= LEAST_JOBS);
+    telling
+        .filter_map(|(profile, waited)| Some((profile, waited.mean_ms()? - for_whole)))
+        .collect()
 }
 
 /// The most jobs that were submitted and had not ended.
 fn most_at_once(jobs: &[Arrival]) -> usize {
-    let changes = jobs.iter().flat_map(|job| [(job.submitted_at, 1), (job.ended_at(), -1)]).sorted_unstable();
+    let changes = jobs
+        .iter()
+        .flat_map(|job| [(job.submitted_at, 1), (job.ended_at(), -1)])
+        .sorted_unstable();
     let open = changes.scan(0_i64, |open, (_, change)| {
         *open += change;
         Some(*open)
@@ -68,8 +80,14 @@ fn most_at_once(jobs: &[Arrival]) -> usize {
 fn close_slow_queues(claims: &mut [&mut Claim], until: Option<i64>) {
     for (profile, excess) in excess_waits(claims, until) {
         for claim in claims.iter_mut() {
-            let most = if claim.case.current() == Some(profile) { JAMMED_MS } else { SLOW_MS };
-            claim.closed.extend((excess > most).then_some((profile, WAITS_LONGER)));
+            let most = if claim.case.current() == Some(profile) {
+                JAMMED_MS
+            } else {
+                SLOW_MS
+            };
+            claim
+                .closed
+                .extend((excess > most).then_some((profile, WAITS_LONGER)));
         }
     }
 }
@@ -78,13 +96,29 @@ fn close_slow_queues(claims: &mut [&mut Claim], until: Option<i64>) {
 fn close_full_quotas(claims: &mut [&mut Claim]) {
     for profile in claims[0].case.gpu.ids().rev().skip(1) {
         let mut promised = BTreeMap::<&str, usize>::new();
-        for claim in claims.iter_mut().sorted_by_key(|claim| claim.case.current() != Some(profile)) {
+        for claim in claims
+            .iter_mut()
+            .sorted_by_key(|claim| claim.case.current() != Some(profile))
+        {
             let (case, is_there) = (claim.case, claim.case.current() == Some(profile));
             let may_come = claim.mover() == Some(Mover::Policy) && claim.will_do.contains(&profile);
-            let Some(quota) = claim.access.quota(profile).filter(|_| is_there || may_come) else { continue };
-            let (taken, more) = (promised.entry(case.namespace()).or_default(), most_at_once(&case.demand.jobs));
-            let in_use = if is_there { *taken } else { quota.used.max(*taken) };
-            if in_use + more <= quota.hard { *taken = in_use + more } else { claim.closed.push((profile, OVER_QUOTA)) }
+            let Some(quota) = claim.access.quota(profile).filter(|_| is_there || may_come) else {
+                continue;
+            };
+            let (taken, more) = (
+                promised.entry(case.namespace()).or_default(),
+                most_at_once(&case.demand.jobs),
+            );
+            let in_use = if is_there {
+                *taken
+            } else {
+                quota.used.max(*taken)
+            };
+            if in_use + more <= quota.hard {
+                *taken = in_use + more
+            } else {
+                claim.closed.push((profile, OVER_QUOTA))
+            }
         }
     }
 }
@@ -93,8 +127,18 @@ fn close_full_quotas(claims: &mut [&mut Claim]) {
 pub(super) fn apply(claims: &mut [&mut Claim], scene: Scene) {
     close_slow_queues(claims, scene.replayed.until);
     close_full_quotas(claims);
-    for claim in claims.iter_mut().filter(|claim| claim.mover() == Some(Mover::Policy)) {
-        let closed = claim.closed.iter().map(|(profile, _)| *profile).collect_vec();
-        claim.needs.iter_mut().for_each(|needs| needs.acceptable.retain(|profile| !closed.contains(profile)));
+    for claim in claims
+        .iter_mut()
+        .filter(|claim| claim.mover() == Some(Mover::Policy))
+    {
+        let closed = claim
+            .closed
+            .iter()
+            .map(|(profile, _)| *profile)
+            .collect_vec();
+        claim
+            .needs
+            .iter_mut()
+            .for_each(|needs| needs.acceptable.retain(|profile| !closed.contains(profile)));
     }
 }

@@ -58,17 +58,28 @@ pub(crate) struct Scene<'a> {
 /// One Action for each case. `cases` are ordered by workload.
 pub(crate) fn decide(cases: &[&Case], scene: Scene) -> Vec<Action> {
     let mut claims = claims(cases, scene);
-    let on_site = claims.iter_mut().filter(|claim| claim.needs.is_some() && scene.site.has_model(&claim.case.gpu.name));
-    for claims in on_site.into_group_map_by(|claim| claim.case.gpu.name.clone()).into_values() {
+    let on_site = claims
+        .iter_mut()
+        .filter(|claim| claim.needs.is_some() && scene.site.has_model(&claim.case.gpu.name));
+    for claims in on_site
+        .into_group_map_by(|claim| claim.case.gpu.name.clone())
+        .into_values()
+    {
         settle(claims, scene);
     }
-    claims.iter().map(|claim| Action::of(claim, scene.site)).collect()
+    claims
+        .iter()
+        .map(|claim| Action::of(claim, scene.site))
+        .collect()
 }
 
 /// Gives each claim on one GPU model the profile that has room for it.
 fn settle(mut claims: Vec<&mut Claim>, scene: Scene) {
     limits::apply(&mut claims, scene);
-    let (gpu, read) = (claims[0].case.gpu.clone(), claims.iter().map(|claim| &**claim).collect_vec());
+    let (gpu, read) = (
+        claims[0].case.gpu.clone(),
+        claims.iter().map(|claim| &**claim).collect_vec(),
+    );
     let mut history = History::of(&read, scene.replayed);
     history.leave_out_wider_than(room::gpus_by_node(scene.site, &gpu).sum());
     let pools = room::pools_of(scene.site, &gpu, &history, &read);
@@ -78,6 +89,9 @@ fn settle(mut claims: Vec<&mut Claim>, scene: Scene) {
     let trials = trials::with_room(&read, &history, &pools, &settled.by_policy);
     for (at, (claim, needs)) in claims.iter_mut().zip(&history.workloads).enumerate() {
         (claim.settled, claim.trial) = (Some(settled.by_all[at]), trials[at]);
-        claim.never_free = gpu.ids().filter(|profile| never_free.contains(&pools.queue(needs, *profile))).collect();
+        claim.never_free = gpu
+            .ids()
+            .filter(|profile| never_free.contains(&pools.queue(needs, *profile)))
+            .collect();
     }
 }

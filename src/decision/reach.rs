@@ -38,7 +38,10 @@ pub(crate) struct Reach {
 type Rule = Option<&'static str>;
 
 fn first_that_holds<const N: usize>(rules: [(bool, &'static str); N]) -> Rule {
-    rules.into_iter().find(|(holds, _)| *holds).map(|(_, why)| why)
+    rules
+        .into_iter()
+        .find(|(holds, _)| *holds)
+        .map(|(_, why)| why)
 }
 
 /// Whether a job takes less GPU time on a slice than on a whole GPU, which is what a policy's jobs ask for.
@@ -48,25 +51,55 @@ pub(crate) fn is_a_gain(advice: &Advice, slice: &Candidate) -> bool {
 
 fn reason_to_leave_out(case: &Case, on_each_model: &[&Case], scene: Scene) -> Rule {
     let advice = &case.advice;
-    let reference = advice.reference_profile.as_deref().and_then(|profile| case.gpu.profile(profile));
+    let reference = advice
+        .reference_profile
+        .as_deref()
+        .and_then(|profile| case.gpu.profile(profile));
     let has_had_whole_gpu = reference.is_some_and(|profile| profile.share >= 1.0);
-    let pause_ms = scene.replayed.until.zip(advice.last_run_at).map(|(end, last)| end - last);
+    let pause_ms = scene
+        .replayed
+        .until
+        .zip(advice.last_run_at)
+        .map(|(end, last)| end - last);
     first_that_holds([
-        (on_each_model.iter().any(|case| case.standing.watched.is_some()), "it is withdrawn"),
+        (
+            on_each_model
+                .iter()
+                .any(|case| case.standing.watched.is_some()),
+            "it is withdrawn",
+        ),
         (case.wish == Some(Mode::Off), "the targets file opts it out"),
-        (matches!(advice.verdict, Verdict::Unsizable | Verdict::NoFit), "no profile can be advised for it"),
-        (advice.facts.is_llm_server, "it is an LLM server, whose flags must change with its slice"),
+        (
+            matches!(advice.verdict, Verdict::Unsizable | Verdict::NoFit),
+            "no profile can be advised for it",
+        ),
+        (
+            advice.facts.is_llm_server,
+            "it is an LLM server, whose flags must change with its slice",
+        ),
         (advice.asking.count > 1, "it takes several instances"),
-        (advice.service.is_some(), "it is sized together with its batch size or its replicas"),
-        (!has_had_whole_gpu, "it has only run on slices, so nothing shows that a whole GPU is too much"),
+        (
+            advice.service.is_some(),
+            "it is sized together with its batch size or its replicas",
+        ),
+        (
+            !has_had_whole_gpu,
+            "it has only run on slices, so nothing shows that a whole GPU is too much",
+        ),
         (pause_ms > Some(RECENT_MS), "it has not run for 30 days"),
     ])
 }
 
 /// Where slices that would do are open to it, and the policy may take none of them.
 fn doubt_of_every_slice(case: &Case, access: &Access) -> Rule {
-    let will_do = |id: &ProfileId| case.candidate(*id).is_some_and(|slice| slice.qualifies && slice.share < 1.0);
-    let open = case.gpu.ids().filter(|id| will_do(id) && access.is_open(*id));
+    let will_do = |id: &ProfileId| {
+        case.candidate(*id)
+            .is_some_and(|slice| slice.qualifies && slice.share < 1.0)
+    };
+    let open = case
+        .gpu
+        .ids()
+        .filter(|id| will_do(id) && access.is_open(*id));
     open.map(|id| access.doubt(id)).min()?
 }
 
@@ -76,27 +109,53 @@ fn reason_only_to_advise(case: &Case, access: &Access, scene: Scene) -> Rule {
     let job_id = case.demand.latest_job_id.as_deref();
     let has_no_name = || {
         case.demand.is_named_by_evidence
-            || !case.scheduler(site).adapter().is_named_at_submission(&advice.workload, job_id, scene.names)
+            || !case.scheduler(site).adapter().is_named_at_submission(
+                &advice.workload,
+                job_id,
+                scene.names,
+            )
     };
     first_that_holds([
         (!site.is_known(), "the fleet is not known"),
-        (case.demand.is_started_otherwise, "neither Slurm nor Kubernetes starts it"),
-        (case.wish == Some(Mode::Advise), "the targets file says only to advise it"),
+        (
+            case.demand.is_started_otherwise,
+            "neither Slurm nor Kubernetes starts it",
+        ),
+        (
+            case.wish == Some(Mode::Advise),
+            "the targets file says only to advise it",
+        ),
         (!advice.firm, "its advice is not firm"),
-        (advice.facts.has_unchecked_target, "one of its targets cannot be checked"),
+        (
+            advice.facts.has_unchecked_target,
+            "one of its targets cannot be checked",
+        ),
         (advice.last_run_at.is_none(), "its runs have no dates"),
         (advice.facts.shares_device, "it shares its device"),
-        (lacks_length && !advice.facts.leaves_gpu_unused, "its length is not known"),
-        (!case.is_likely_to_run_again(scene.replayed.until), "it has not run lately, so no room is kept for it"),
+        (
+            lacks_length && !advice.facts.leaves_gpu_unused,
+            "its length is not known",
+        ),
+        (
+            !case.is_likely_to_run_again(scene.replayed.until),
+            "it has not run lately, so no room is kept for it",
+        ),
     ])
     .or_else(|| doubt_of_every_slice(case, access))
     .or_else(|| has_no_name().then_some("its name cannot be told at submission"))
 }
 
 fn reason_to_ask_first(case: &Case) -> Rule {
-    let name = case.advice.workload.split_once('/').map_or("", |(_, name)| name);
+    let name = case
+        .advice
+        .workload
+        .split_once('/')
+        .map_or("", |(_, name)| name);
     first_that_holds([
-        (case.advice.kind.is_open_ended(), "a session's or a service's failure may never show"),
+        (
+            case.advice.kind.is_open_ended(),
+            "a session's or a service's failure may never show",
+        ),
         (case.standing.has_unseen_endings, UNSEEN_ENDINGS),
         (GENERIC.is_match(name), "unrelated jobs may share its name"),
     ])
@@ -105,7 +164,9 @@ fn reason_to_ask_first(case: &Case) -> Rule {
 
 fn is_main_model(case: &Case, on_each_model: &[&Case]) -> bool {
     let held = |case: &Case| case.advice.hours.all.unwrap_or(0.0);
-    let main = on_each_model.iter().min_by(|a, b| held(b).total_cmp(&held(a)));
+    let main = on_each_model
+        .iter()
+        .min_by(|a, b| held(b).total_cmp(&held(a)));
     main.is_some_and(|main| main.advice.gpu == case.advice.gpu)
 }
 
@@ -113,11 +174,17 @@ fn is_main_model(case: &Case, on_each_model: &[&Case]) -> bool {
 pub(super) fn of(case: &Case, on_each_model: &[&Case], access: &Access, scene: Scene) -> Reach {
     let is_main_model = is_main_model(case, on_each_model);
     let elsewhere = (!is_main_model).then_some("it held more on another GPU model");
-    let (mode, why) = (elsewhere.or(reason_to_leave_out(case, on_each_model, scene)).map(|why| (Mode::Off, why)))
-        .or_else(|| Some((Mode::Advise, reason_only_to_advise(case, access, scene)?)))
-        .or_else(|| Some((Mode::OptIn, reason_to_ask_first(case)?)))
-        .unwrap_or((Mode::Apply, ""));
-    Reach { mode, why, is_main_model }
+    let (mode, why) = (elsewhere
+        .or(reason_to_leave_out(case, on_each_model, scene))
+        .map(|why| (Mode::Off, why)))
+    .or_else(|| Some((Mode::Advise, reason_only_to_advise(case, access, scene)?)))
+    .or_else(|| Some((Mode::OptIn, reason_to_ask_first(case)?)))
+    .unwrap_or((Mode::Apply, ""));
+    Reach {
+        mode,
+        why,
+        is_main_model,
+    }
 }
 
 #[cfg(test)]
@@ -134,10 +201,38 @@ mod tests {
     fn each_rule_stops_the_policy_where_the_manual_says() {
         for (job, mode, why) in [
             (LIGHT, Mode::Apply, ""),
-            (Job { kind: "session", ..LIGHT }, Mode::OptIn, "may never show"),
-            (Job { workload: "u/run.sh", ..LIGHT }, Mode::OptIn, "may share its name"),
-            (Job { hours: 0.1, ..LIGHT }, Mode::Advise, "not firm"),
-            (Job { workload: "nameless", ..LIGHT }, Mode::Advise, "cannot be told"),
+            (
+                Job {
+                    kind: "session",
+                    ..LIGHT
+                },
+                Mode::OptIn,
+                "may never show",
+            ),
+            (
+                Job {
+                    workload: "u/run.sh",
+                    ..LIGHT
+                },
+                Mode::OptIn,
+                "may share its name",
+            ),
+            (
+                Job {
+                    hours: 0.1,
+                    ..LIGHT
+                },
+                Mode::Advise,
+                "not firm",
+            ),
+            (
+                Job {
+                    workload: "nameless",
+                    ..LIGHT
+                },
+                Mode::Advise,
+                "cannot be told",
+            ),
             (Job { gpus: 4, ..LIGHT }, Mode::Off, "no profile"),
             (Job { gpus: 2, ..SENT }, Mode::Off, "several instances"),
             (SENT, Mode::Off, "only run on slices"),
@@ -150,7 +245,20 @@ mod tests {
 
     #[test]
     fn a_workload_that_ended_a_month_before_the_others_is_left_out() {
-        let all = accounts(&[LIGHT.on(1..=3), Job { workload: "u/late", ..LIGHT }.on([40])], "full, 1g.5gb");
-        assert_eq!((all[0].action.reach.mode, all[1].action.reach.mode), (Mode::Off, Mode::Apply));
+        let all = accounts(
+            &[
+                LIGHT.on(1..=3),
+                Job {
+                    workload: "u/late",
+                    ..LIGHT
+                }
+                .on([40]),
+            ],
+            "full, 1g.5gb",
+        );
+        assert_eq!(
+            (all[0].action.reach.mode, all[1].action.reach.mode),
+            (Mode::Off, Mode::Apply)
+        );
     }
 }

@@ -10,8 +10,7 @@ use crate::{
     usage::{Account, By},
 };
 
-const HEADER: &str =
-    "workload,profile,outcome,policy,started_at,duration_s,sm_active,memory_used_mib,idle_s,kind,gpu_count,cleared\n";
+const HEADER: &str = "workload,profile,outcome,policy,started_at,duration_s,sm_active,memory_used_mib,idle_s,kind,gpu_count,cleared\n";
 
 /// One run. The default is a light batch job of an hour, on a whole GPU.
 #[derive(Clone, Copy)]
@@ -43,16 +42,43 @@ pub(crate) const LIGHT: Job = Job {
     is_cleared: false,
 };
 /// The same, as the policy sends it to the smallest slice.
-pub(crate) const SENT: Job = Job { profile: "1g.5gb", policy: "apply", busy: 0.035, ..LIGHT };
-pub(crate) const CRASH: Job = Job { outcome: "failed", memory_mib: None, ..SENT };
+pub(crate) const SENT: Job = Job {
+    profile: "1g.5gb",
+    policy: "apply",
+    busy: 0.035,
+    ..LIGHT
+};
+pub(crate) const CRASH: Job = Job {
+    outcome: "failed",
+    memory_mib: None,
+    ..SENT
+};
 
 impl Job {
     /// At midnight on each of these days of March.
     pub fn on(self, days: impl IntoIterator<Item = i64>) -> String {
-        let Self { workload, profile, outcome, policy, busy, kind, gpus, .. } = self;
-        let memory = self.memory_mib.map(|mib| mib.to_string()).unwrap_or_default();
-        let idle = self.idle_hours.map(|hours| (hours * 3600.0).to_string()).unwrap_or_default();
-        let (seconds, cleared) = (self.hours * 3600.0, if self.is_cleared { "true" } else { "" });
+        let Self {
+            workload,
+            profile,
+            outcome,
+            policy,
+            busy,
+            kind,
+            gpus,
+            ..
+        } = self;
+        let memory = self
+            .memory_mib
+            .map(|mib| mib.to_string())
+            .unwrap_or_default();
+        let idle = self
+            .idle_hours
+            .map(|hours| (hours * 3600.0).to_string())
+            .unwrap_or_default();
+        let (seconds, cleared) = (
+            self.hours * 3600.0,
+            if self.is_cleared { "true" } else { "" },
+        );
         let row = |day: i64| {
             let start = 1_772_236_800 + day * 86_400;
             format!(
@@ -66,8 +92,11 @@ impl Job {
 /// One node, from its GPUs' layouts: `full, 1g.5gb 3g.20gb`. Empty text is a site that is not known.
 pub(crate) fn site(layouts: &str) -> Site {
     let card = |(index, layout): (u32, &str)| {
-        let instances: Vec<_> =
-            layout.split_whitespace().filter(|name| *name != "full").map(|name| (name.into(), None)).collect();
+        let instances: Vec<_> = layout
+            .split_whitespace()
+            .filter(|name| *name != "full")
+            .map(|name| (name.into(), None))
+            .collect();
         NodeGpu {
             index,
             model: "A100-40GB".into(),
@@ -76,15 +105,42 @@ pub(crate) fn site(layouts: &str) -> Site {
             ..NodeGpu::default()
         }
     };
-    let node = Node { name: "n".into(), gpus: (0..).zip(layouts.split(',')).map(card).collect(), ..Node::default() };
-    Site::default().with_nodes(if layouts.is_empty() { Vec::new() } else { vec![node] })
+    let node = Node {
+        name: "n".into(),
+        gpus: (0..).zip(layouts.split(',')).map(card).collect(),
+        ..Node::default()
+    };
+    Site::default().with_nodes(if layouts.is_empty() {
+        Vec::new()
+    } else {
+        vec![node]
+    })
 }
 
 pub(crate) fn accounts_on(runs: &[String], site: &Site) -> Vec<Account> {
-    let (advisor, query, text) = (Advisor::default(), Query::default(), format!("{HEADER}{}", runs.concat()));
-    let runs = combined(vec![input::read("test", text.as_bytes(), advisor.context(Some("A100-40GB"))).unwrap()]);
-    let (extent, keeping) = (Extent::default().with(&runs), Keeping { jobs: true, hours_by: Some(By::Owner) });
-    advisor.decide(&advisor.fit_runs(&runs, &query, site, &extent, keeping).unwrap(), &query, site, &extent)
+    let (advisor, query, text) = (
+        Advisor::default(),
+        Query::default(),
+        format!("{HEADER}{}", runs.concat()),
+    );
+    let runs = combined(vec![
+        input::read("test", text.as_bytes(), advisor.context(Some("A100-40GB"))).unwrap(),
+    ]);
+    let (extent, keeping) = (
+        Extent::default().with(&runs),
+        Keeping {
+            jobs: true,
+            hours_by: Some(By::Owner),
+        },
+    );
+    advisor.decide(
+        &advisor
+            .fit_runs(&runs, &query, site, &extent, keeping)
+            .unwrap(),
+        &query,
+        site,
+        &extent,
+    )
 }
 
 pub(crate) fn accounts(runs: &[String], layouts: &str) -> Vec<Account> {

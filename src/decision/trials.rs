@@ -21,35 +21,64 @@ use crate::{
 };
 
 fn is_within_deadlines(advice: &Advice, slice: &Candidate) -> bool {
-    let mut deadlines = advice.targets.iter().filter(|limit| limit.metric != Metric::Slowdown);
-    deadlines.all(|limit| limit.metric == Metric::DurationS && slice.bound_for_target <= limit.limit)
+    let mut deadlines = advice
+        .targets
+        .iter()
+        .filter(|limit| limit.metric != Metric::Slowdown);
+    deadlines
+        .all(|limit| limit.metric == Metric::DurationS && slice.bound_for_target <= limit.limit)
 }
 
 fn is_safe(claim: &Claim, trial: ProfileId) -> bool {
     let (case, advice) = (claim.case, &claim.case.advice);
-    let Some(slice) = case.candidate(trial) else { return false };
-    let is_untried = !case.standing.ended_on.iter().any(|profile| *profile == slice.profile);
-    slice.is_a_hopeful_trial && is_untried && slice.memory == Memory::Fits && is_within_deadlines(advice, slice)
+    let Some(slice) = case.candidate(trial) else {
+        return false;
+    };
+    let is_untried = !case
+        .standing
+        .ended_on
+        .iter()
+        .any(|profile| *profile == slice.profile);
+    slice.is_a_hopeful_trial
+        && is_untried
+        && slice.memory == Memory::Fits
+        && is_within_deadlines(advice, slice)
 }
 
 /// The nearest size below `ask` that is safe to try and that the site has, whether or not there is room on it.
 fn nearest_trial(claim: &Claim, ask: ProfileId) -> Option<ProfileId> {
     let (gpu, advice) = (&claim.case.gpu, &claim.case.advice);
-    let is_recurring_batch = advice.kind == Kind::Batch && advice.runs > 1 && advice.metric == Metric::DurationS;
-    if claim.reach.mode != Mode::Apply || !is_recurring_batch || advice.facts.takes_several_attempts {
+    let is_recurring_batch =
+        advice.kind == Kind::Batch && advice.runs > 1 && advice.metric == Metric::DurationS;
+    if claim.reach.mode != Mode::Apply || !is_recurring_batch || advice.facts.takes_several_attempts
+    {
         return None;
     }
-    let can_be_sent = |trial: ProfileId| claim.access.is_open_to_policy(trial) && claim.why_closed(trial).is_none();
-    let advised = advice.profile.as_deref().and_then(|profile| gpu.id(profile)).unwrap_or(ask);
-    let mut smaller = gpu.ids().filter(|trial| gpu[*trial].share < gpu[ask.min(advised)].share);
+    let can_be_sent = |trial: ProfileId| {
+        claim.access.is_open_to_policy(trial) && claim.why_closed(trial).is_none()
+    };
+    let advised = advice
+        .profile
+        .as_deref()
+        .and_then(|profile| gpu.id(profile))
+        .unwrap_or(ask);
+    let mut smaller = gpu
+        .ids()
+        .filter(|trial| gpu[*trial].share < gpu[ask.min(advised)].share);
     smaller.rfind(|trial| can_be_sent(*trial) && is_safe(claim, *trial))
 }
 
 /// Makes one in eight of a workload's jobs a workload of their own, which may take `trial`. Returns its place.
 fn split_off(history: &mut History, jobs: &[usize], workload: usize, trial: ProfileId) -> usize {
     let (needs, place) = (history.workloads[workload].clone(), history.workloads.len());
-    jobs.iter().step_by(TRIAL_ONE_IN as usize).for_each(|job| history.jobs[*job].workload = place);
-    history.workloads.push(JobNeeds { acceptable: vec![trial, needs.current], mover: Some(Mover::Policy), ..needs });
+    jobs.iter()
+        .step_by(TRIAL_ONE_IN as usize)
+        .for_each(|job| history.jobs[*job].workload = place);
+    history.workloads.push(JobNeeds {
+        acceptable: vec![trial, needs.current],
+        mover: Some(Mover::Policy),
+        ..needs
+    });
     place
 }
 
@@ -61,7 +90,11 @@ pub(super) fn with_room(
     asks: &[ProfileId],
 ) -> Vec<Option<ProfileId>> {
     let gpu = &claims[0].case.gpu;
-    let wanted = claims.iter().zip(asks).map(|(claim, ask)| nearest_trial(claim, *ask)).collect_vec();
+    let wanted = claims
+        .iter()
+        .zip(asks)
+        .map(|(claim, ask)| nearest_trial(claim, *ask))
+        .collect_vec();
     if wanted.iter().all(Option::is_none) {
         return wanted;
     }
@@ -82,16 +115,26 @@ mod tests {
     use crate::decision::testing::*;
 
     /// Its counters leave open whether a smaller slice would do.
-    const UNSURE: Job = Job { busy: 0.16, ..LIGHT };
+    const UNSURE: Job = Job {
+        busy: 0.16,
+        ..LIGHT
+    };
 
     fn trial(runs: &[String], layouts: &str) -> Option<String> {
         let account = &accounts(runs, layouts)[0];
-        account.action.trial.map(|profile| account.case.gpu[profile].name.to_string())
+        account
+            .action
+            .trial
+            .map(|profile| account.case.gpu[profile].name.to_string())
     }
 
     #[test]
     fn a_trial_needs_its_slice_and_room_on_it() {
-        let wanted = accounts(&[UNSURE.on(1..=3)], "")[0].advice().next_trial.clone().unwrap();
+        let wanted = accounts(&[UNSURE.on(1..=3)], "")[0]
+            .advice()
+            .next_trial
+            .clone()
+            .unwrap();
         let site = format!("full, {wanted}");
         assert_eq!(trial(&[UNSURE.on(1..=3)], &site), Some(wanted.clone()));
         assert_eq!(trial(&[UNSURE.on(1..=3)], "full"), None);

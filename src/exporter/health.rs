@@ -13,10 +13,19 @@ pub(crate) struct Health {
 
 impl Health {
     pub fn note(&mut self, name: &'static str, started: Instant, fault: Option<String>) {
-        let position = self.sources.iter().position(|source| source.name == name).unwrap_or_else(|| {
-            self.sources.push(SourceStatus { name, fault: None, duration_s: 0.0, last_success: None });
-            self.sources.len() - 1
-        });
+        let position = self
+            .sources
+            .iter()
+            .position(|source| source.name == name)
+            .unwrap_or_else(|| {
+                self.sources.push(SourceStatus {
+                    name,
+                    fault: None,
+                    duration_s: 0.0,
+                    last_success: None,
+                });
+                self.sources.len() - 1
+            });
         let source = &mut self.sources[position];
         match &fault {
             _ if self.quiet || fault == source.fault => {}

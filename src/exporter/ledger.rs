@@ -31,12 +31,23 @@ pub(crate) struct Ledger {
 
 impl Ledger {
     /// Gives it to each job that was on the device `before` and may have made it, even one that has ended since.
-    fn add_peak_between_cycles(&mut self, device: &DeviceId, present: &[Job], peak: f64, before: Option<i64>) {
+    fn add_peak_between_cycles(
+        &mut self,
+        device: &DeviceId,
+        present: &[Job],
+        peak: f64,
+        before: Option<i64>,
+    ) {
         let held_now: f64 = present.iter().filter_map(|job| job.memory).sum();
-        let on_device = self.jobs.range_mut((device.clone(), String::new())..).take_while(|(key, _)| key.0 == *device);
+        let on_device = self
+            .jobs
+            .range_mut((device.clone(), String::new())..)
+            .take_while(|(key, _)| key.0 == *device);
         for (_, (job, _)) in on_device.filter(|(_, (_, seen))| Some(*seen) == before) {
             let now = present.iter().find(|now| now.name.id == job.name.id);
-            let others = now.map_or(held_now, |now| now.others_memory).max(job.others_memory);
+            let others = now
+                .map_or(held_now, |now| now.others_memory)
+                .max(job.others_memory);
             job.peak_memory = job.peak_memory.map(|known| known.max(peak - others));
         }
     }
@@ -44,7 +55,10 @@ impl Ledger {
     /// Fills in the totals of the snapshot's jobs, and lists those that have ended. Unless the snapshot is `complete`,
     /// a job that is missing from it may only be hidden, and is not said to have ended.
     pub fn update(&mut self, snapshot: &mut Snapshot, complete: Complete) {
-        let sound = snapshot.boards.iter().filter(|board| board.is_read_in_full && complete == Complete::OnSoundGpus);
+        let sound = snapshot
+            .boards
+            .iter()
+            .filter(|board| board.is_read_in_full && complete == Complete::OnSoundGpus);
         let sound: Vec<_> = sound.map(|board| board.uuid.clone()).collect();
         let complete = complete == Complete::Wholly;
         let (now, before) = (snapshot.at, self.last_cycle.replace(snapshot.at));
@@ -57,15 +71,19 @@ impl Ledger {
                 let instance = &mut board.instances[position];
                 let mut jobs = std::mem::take(&mut instance.jobs);
                 let alone = jobs.len() == 1;
-                jobs.iter_mut().filter(|_| !alone).for_each(|job| job.others_memory = held_by_others(job, instance));
+                jobs.iter_mut()
+                    .filter(|_| !alone)
+                    .for_each(|job| job.others_memory = held_by_others(job, instance));
                 if let Some(peak) = instance.memory_peak {
                     self.add_peak_between_cycles(&device, &jobs, peak, before);
                 }
                 for job in &mut jobs {
                     let key = (device.clone(), job.name.id.clone());
                     let earlier = self.jobs.remove(&key);
-                    let elapsed =
-                        earlier.as_ref().filter(|(_, seen)| Some(*seen) == before).map_or(0, |(_, seen)| now - seen);
+                    let elapsed = earlier
+                        .as_ref()
+                        .filter(|(_, seen)| Some(*seen) == before)
+                        .map_or(0, |(_, seen)| now - seen);
                     carry(job, earlier.map(|(job, _)| job), would_have_seen, now);
                     accumulate(job, instance, alone, elapsed.max(0) as f64 / 1000.0);
                     self.jobs.insert(key, (job.clone(), now));
@@ -83,11 +101,9 @@ impl Ledger {
         for (rank, (seen, key)) in gone.into_iter().enumerate() {
             if rank >= MAX_ENDED || now - seen > LINGER_MS {
                 self.jobs.remove(&key);
-            } else if let Some((job, _)) = self
-                .jobs
-                .get_mut(&key)
-                .filter(|(job, _)| complete || sound.contains(&key.0.gpu_uuid) || job.ended_at.is_some())
-            {
+            } else if let Some((job, _)) = self.jobs.get_mut(&key).filter(|(job, _)| {
+                complete || sound.contains(&key.0.gpu_uuid) || job.ended_at.is_some()
+            }) {
                 job.ended_at = Some(seen);
                 snapshot.ended.push((key.0, job.clone()));
             }
@@ -98,24 +114,42 @@ impl Ledger {
 fn carry(job: &mut Job, earlier: Option<Job>, would_have_seen: bool, now: i64) {
     let appeared = (earlier.is_none() && would_have_seen).then_some(now);
     let earlier = earlier.unwrap_or_default();
-    job.started_at = earlier.started_at.or(job.started_at).or(appeared).map(|start| start.min(now));
+    job.started_at = earlier
+        .started_at
+        .or(job.started_at)
+        .or(appeared)
+        .map(|start| start.min(now));
     job.target_s = job.target_s.or(earlier.target_s);
     // A pod keeps the name that its process gave it while that process restarts.
     if earlier.name.named_by > job.name.named_by {
         job.name = earlier.name;
     }
-    job.peak_memory = job.peak_memory.into_iter().chain(earlier.peak_memory).reduce(f64::max);
+    job.peak_memory = job
+        .peak_memory
+        .into_iter()
+        .chain(earlier.peak_memory)
+        .reduce(f64::max);
     (job.observed_s, job.busy_s) = (earlier.observed_s, earlier.busy_s);
 }
 
 fn held_by_others(job: &Job, instance: &Instance) -> f64 {
-    instance.memory_used.zip(job.memory).map_or(0.0, |(all, own)| (all - own).max(0.0))
+    instance
+        .memory_used
+        .zip(job.memory)
+        .map_or(0.0, |(all, own)| (all - own).max(0.0))
 }
 
 fn accumulate(job: &mut Job, instance: &Instance, alone: bool, seconds: f64) {
     // The instance's figure includes what the driver holds for the job, but in company it includes the others too.
-    let whole = if alone || job.memory.is_none() { instance.memory_used } else { None };
-    job.peak_memory = [job.peak_memory, job.memory, whole].into_iter().flatten().reduce(f64::max);
+    let whole = if alone || job.memory.is_none() {
+        instance.memory_used
+    } else {
+        None
+    };
+    job.peak_memory = [job.peak_memory, job.memory, whole]
+        .into_iter()
+        .flatten()
+        .reduce(f64::max);
     if instance.activity.is_known() {
         job.observed_s += seconds;
         for counter in Counter::ALL {
@@ -131,15 +165,37 @@ mod tests {
     use super::*;
     use crate::model::{snapshot::Board, workload::JobName};
 
-    fn cycle(ledger: &mut Ledger, second: i64, job: Option<(&str, f64, f64)>, complete: bool) -> Snapshot {
+    fn cycle(
+        ledger: &mut Ledger,
+        second: i64,
+        job: Option<(&str, f64, f64)>,
+        complete: bool,
+    ) -> Snapshot {
         let mut instance = Instance::default();
         if let Some((id, busy, memory)) = job {
             (instance.activity[Counter::Sm], instance.memory_used) = (Some(busy), Some(memory));
-            instance.jobs.push(Job { name: JobName::new("slurm", id, "ann"), ..Job::default() });
+            instance.jobs.push(Job {
+                name: JobName::new("slurm", id, "ann"),
+                ..Job::default()
+            });
         }
-        let boards = vec![Board { instances: vec![instance], ..Board::default() }];
-        let mut snapshot = Snapshot { at: second * 1000, boards, ..Snapshot::default() };
-        ledger.update(&mut snapshot, if complete { Complete::Wholly } else { Complete::No });
+        let boards = vec![Board {
+            instances: vec![instance],
+            ..Board::default()
+        }];
+        let mut snapshot = Snapshot {
+            at: second * 1000,
+            boards,
+            ..Snapshot::default()
+        };
+        ledger.update(
+            &mut snapshot,
+            if complete {
+                Complete::Wholly
+            } else {
+                Complete::No
+            },
+        );
         snapshot
     }
 
@@ -152,7 +208,10 @@ mod tests {
         }
         assert!(cycle(&mut ledger, 15, None, false).ended.is_empty());
         let job = cycle(&mut ledger, 20, None, true).ended.remove(0).1;
-        assert_eq!((job.peak_memory, job.busy_s[Counter::Sm], job.observed_s), (Some(9.0), Some(5.0), 10.0));
+        assert_eq!(
+            (job.peak_memory, job.busy_s[Counter::Sm], job.observed_s),
+            (Some(9.0), Some(5.0), 10.0)
+        );
         assert_eq!((job.started_at, job.ended_at), (Some(0), Some(10_000)));
         assert!(cycle(&mut ledger, 200, None, true).ended.is_empty() && ledger.jobs.is_empty());
     }
@@ -167,23 +226,50 @@ mod tests {
                 ..Job::default()
             };
             let memory_used = Some(jobs.iter().map(|(_, held)| held).sum());
-            let instance =
-                Instance { jobs: jobs.iter().map(job).collect(), memory_used, memory_peak, ..Instance::default() };
-            let boards = vec![Board { instances: vec![instance], ..Board::default() }];
-            ledger.update(&mut Snapshot { at, boards, ..Snapshot::default() }, Complete::Wholly);
+            let instance = Instance {
+                jobs: jobs.iter().map(job).collect(),
+                memory_used,
+                memory_peak,
+                ..Instance::default()
+            };
+            let boards = vec![Board {
+                instances: vec![instance],
+                ..Board::default()
+            }];
+            ledger.update(
+                &mut Snapshot {
+                    at,
+                    boards,
+                    ..Snapshot::default()
+                },
+                Complete::Wholly,
+            );
         }
-        ledger.jobs.values().filter_map(|(job, _)| job.peak_memory).collect()
+        ledger
+            .jobs
+            .values()
+            .filter_map(|(job, _)| job.peak_memory)
+            .collect()
     }
 
     #[test]
     fn a_peak_between_cycles_goes_to_the_jobs_that_may_have_made_it() {
         assert_eq!(peaks(&[("a", 1.0)], 33.0, &[("a", 1.0)]), [33.0]);
         assert_eq!(peaks(&[("a", 1.0)], 33.0, &[]), [33.0]);
-        assert_eq!(peaks(&[("a", 1.0)], 33.0, &[("a", 1.0), ("b", 2.0)]), [31.0, 2.0]);
+        assert_eq!(
+            peaks(&[("a", 1.0)], 33.0, &[("a", 1.0), ("b", 2.0)]),
+            [31.0, 2.0]
+        );
         assert_eq!(peaks(&[("a", 1.0)], 30.0, &[("b", 30.0)]), [1.0, 30.0]);
         assert_eq!(peaks(&[("a", 30.0)], 30.0, &[("b", 1.0)]), [30.0, 1.0]);
-        assert_eq!(peaks(&[("a", 30.0), ("b", 1.0)], 31.0, &[("b", 1.0)]), [30.0, 1.0]);
-        assert_eq!(peaks(&[("a", 30.0), ("b", 1.0)], 36.0, &[("a", 30.0), ("b", 1.0)]), [35.0, 6.0]);
+        assert_eq!(
+            peaks(&[("a", 30.0), ("b", 1.0)], 31.0, &[("b", 1.0)]),
+            [30.0, 1.0]
+        );
+        assert_eq!(
+            peaks(&[("a", 30.0), ("b", 1.0)], 36.0, &[("a", 30.0), ("b", 1.0)]),
+            [35.0, 6.0]
+        );
     }
 
     #[test]
@@ -191,7 +277,9 @@ mod tests {
         let mut ledger = Ledger::default();
         for second in [0, 5] {
             assert_eq!(
-                cycle(&mut ledger, second, Some(("7", 0.5, 1.0)), true).boards[0].instances[0].jobs[0].started_at,
+                cycle(&mut ledger, second, Some(("7", 0.5, 1.0)), true).boards[0].instances[0].jobs
+                    [0]
+                .started_at,
                 None
             );
         }
@@ -201,7 +289,12 @@ mod tests {
     fn a_flood_of_jobs_is_not_kept() {
         let mut ledger = Ledger::default();
         for id in 0..1000 {
-            let mut snapshot = cycle(&mut Ledger::default(), 0, Some((&id.to_string(), 0.5, 1.0)), true);
+            let mut snapshot = cycle(
+                &mut Ledger::default(),
+                0,
+                Some((&id.to_string(), 0.5, 1.0)),
+                true,
+            );
             snapshot.at = id;
             ledger.update(&mut snapshot, Complete::Wholly);
         }

@@ -24,7 +24,9 @@ fn seconds(millis: Option<i64>) -> Option<f64> {
 }
 
 fn device_labels(device: &DeviceId) -> Labels {
-    let instance = device.instance.map_or_else(|| "none".into(), |id| id.to_string());
+    let instance = device
+        .instance
+        .map_or_else(|| "none".into(), |id| id.to_string());
     let index = device.gpu_index.to_string();
     labels(
         &[],
@@ -55,7 +57,10 @@ fn add_whether_up(page: &mut Metrics, snapshot: &Snapshot) {
     for (index, is_up) in read.chain(lost).collect::<BTreeMap<_, _>>() {
         page.add(
             names::GPU_UP,
-            &labels(&[], &[("node", &snapshot.node), ("gpu_index", &index.to_string())]),
+            &labels(
+                &[],
+                &[("node", &snapshot.node), ("gpu_index", &index.to_string())],
+            ),
             flag(is_up),
         );
     }
@@ -64,13 +69,26 @@ fn add_whether_up(page: &mut Metrics, snapshot: &Snapshot) {
 pub(crate) fn node_metrics(snapshot: &Snapshot, catalog: &Catalog) -> Metrics {
     let mut page = Metrics::default();
     for board in &snapshot.boards {
-        let named = labels(&[], &[("gpu_uuid", &board.uuid), ("gpu_index", &board.index.to_string())]);
-        let place = [("node", snapshot.node.as_str()), ("gpu_model", &board.model)];
+        let named = labels(
+            &[],
+            &[
+                ("gpu_uuid", &board.uuid),
+                ("gpu_index", &board.index.to_string()),
+            ],
+        );
+        let place = [
+            ("node", snapshot.node.as_str()),
+            ("gpu_model", &board.model),
+        ];
         page.add(
             names::GPU_INFO,
             &labels(
                 &labels(&named, &place),
-                &[("product", &board.product), ("driver", &board.driver), ("pci_bus_id", &board.pci_bus_id)],
+                &[
+                    ("product", &board.product),
+                    ("driver", &board.driver),
+                    ("pci_bus_id", &board.pci_bus_id),
+                ],
             ),
             1.0,
         );
@@ -80,18 +98,48 @@ pub(crate) fn node_metrics(snapshot: &Snapshot, catalog: &Catalog) -> Metrics {
             page.add(family, &named, board.readings.get(&reading).copied());
         }
         for (reason, throttled) in &board.throttles {
-            page.add(names::THROTTLED, &labels(&named, &[("reason", reason)]), flag(*throttled));
+            page.add(
+                names::THROTTLED,
+                &labels(&named, &[("reason", reason)]),
+                flag(*throttled),
+            );
         }
         for instance in &board.instances {
             let named = device_labels(&board.device(instance));
-            let start = instance.placement_start.map(|start| start.to_string()).unwrap_or_default();
+            let start = instance
+                .placement_start
+                .map(|start| start.to_string())
+                .unwrap_or_default();
             let facts = [
                 ("placement_start", start.as_str()),
-                ("activity_source", instance.activity_source.map_or("", CounterSource::name)),
+                (
+                    "activity_source",
+                    instance.activity_source.map_or("", CounterSource::name),
+                ),
             ];
-            page.add(names::INSTANCE_INFO, &labels(&labels(&named, &place), &facts), 1.0);
-            let share = || Some(catalog.get(&board.model)?.resolve_profile(&instance.profile).ok()?.share);
-            page.add(names::SHARE, &named, if instance.id.is_none() { Some(1.0) } else { share() });
+            page.add(
+                names::INSTANCE_INFO,
+                &labels(&labels(&named, &place), &facts),
+                1.0,
+            );
+            let share = || {
+                Some(
+                    catalog
+                        .get(&board.model)?
+                        .resolve_profile(&instance.profile)
+                        .ok()?
+                        .share,
+                )
+            };
+            page.add(
+                names::SHARE,
+                &named,
+                if instance.id.is_none() {
+                    Some(1.0)
+                } else {
+                    share()
+                },
+            );
             add_instance(&mut page, &named, instance);
         }
     }
@@ -101,8 +149,18 @@ pub(crate) fn node_metrics(snapshot: &Snapshot, catalog: &Catalog) -> Metrics {
     }
     let node = labels(&[], &[("node", &snapshot.node)]);
     let instances = snapshot.boards.iter().flat_map(|board| &board.instances);
-    page.add(names::UNATTRIBUTED, &node, instances.filter(|i| i.holds_memory() && i.jobs.is_empty()).count() as f64);
-    page.add(names::UNMATCHED, &node, snapshot.unmatched_devices.len() as f64);
+    page.add(
+        names::UNATTRIBUTED,
+        &node,
+        instances
+            .filter(|i| i.holds_memory() && i.jobs.is_empty())
+            .count() as f64,
+    );
+    page.add(
+        names::UNMATCHED,
+        &node,
+        snapshot.unmatched_devices.len() as f64,
+    );
     page.add(names::OVER_RANGE, &node, snapshot.over_range as f64);
     page
 }
@@ -114,20 +172,40 @@ fn add_instance(page: &mut Metrics, named: &Labels, instance: &Instance) {
     for counter in Counter::ALL {
         page.add(names::activity(counter), named, instance.activity[counter]);
     }
-    page.add(names::DOUBTFUL, named, instance.activity_source.map(|_| flag(instance.doubtful)));
+    page.add(
+        names::DOUBTFUL,
+        named,
+        instance.activity_source.map(|_| flag(instance.doubtful)),
+    );
     page.add(names::JOBS, named, instance.jobs.len() as f64);
-    instance.jobs.iter().for_each(|job| add_job(page, named, job));
+    instance
+        .jobs
+        .iter()
+        .for_each(|job| add_job(page, named, job));
 }
 
 fn add_job(page: &mut Metrics, device: &Labels, job: &Job) {
-    let named = labels(device, &[("workload", &job.name.workload), ("job_id", &job.name.id)]);
+    let named = labels(
+        device,
+        &[("workload", &job.name.workload), ("job_id", &job.name.id)],
+    );
     let facts = [
         ("scheduler", job.name.scheduler.as_str()),
         ("owner", &job.name.owner),
-        ("sharing", job.sharing.map_or("none", |sharing| sharing.name())),
+        (
+            "sharing",
+            job.sharing.map_or("none", |sharing| sharing.name()),
+        ),
         ("named_by", job.name.named_by.name()),
         ("kind", job.name.role.kind.map_or("unknown", Kind::name)),
-        ("state", if job.ended_at.is_some() { "ended" } else { "running" }),
+        (
+            "state",
+            if job.ended_at.is_some() {
+                "ended"
+            } else {
+                "running"
+            },
+        ),
     ];
     page.add(names::JOB_INFO, &labels(&named, &facts), 1.0);
     page.add(names::JOB_START, &named, seconds(job.started_at));

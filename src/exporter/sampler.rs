@@ -69,7 +69,10 @@ fn lacks_activity(instance: &Instance) -> bool {
 }
 
 fn take_activity(instance: &mut Instance, mut activity: Activity, source: CounterSource) {
-    instance.doubtful |= doubt::profiler_is_dead(activity[Counter::Engine], instance.activity[Counter::Engine]);
+    instance.doubtful |= doubt::profiler_is_dead(
+        activity[Counter::Engine],
+        instance.activity[Counter::Engine],
+    );
     for counter in [Counter::Engine, Counter::Decoder] {
         activity[counter] = activity[counter].or(instance.activity[counter]);
     }
@@ -78,7 +81,11 @@ fn take_activity(instance: &mut Instance, mut activity: Activity, source: Counte
 
 /// A Kubernetes Service answers with any node's page, unless it is told otherwise.
 fn of_this_node(scraped: Vec<Board>, local: &[Board]) -> Result<Vec<Board>, String> {
-    if local.is_empty() || scraped.iter().any(|other| local.iter().any(|board| board.uuid == other.uuid)) {
+    if local.is_empty()
+        || scraped
+            .iter()
+            .any(|other| local.iter().any(|board| board.uuid == other.uuid))
+    {
         return Ok(scraped);
     }
     Err("it shows another node's GPUs; behind a Service, set internalTrafficPolicy to Local".into())
@@ -95,14 +102,19 @@ fn add_scraped(boards: &mut Vec<Board>, scraped: Vec<Board>) {
             // After repartitioning, its page can still show an old instance under an id that was used again.
             let slices = |i: &Instance| ProfileName::parse(&i.profile).map(|name| name.slices);
             let same = |instance: &&mut Instance| {
-                instance.id == theirs.id && (slices(instance) == slices(&theirs) || theirs.profile == UNKNOWN)
+                instance.id == theirs.id
+                    && (slices(instance) == slices(&theirs) || theirs.profile == UNKNOWN)
             };
-            let Some(instance) = board.instances.iter_mut().find(same) else { continue };
+            let Some(instance) = board.instances.iter_mut().find(same) else {
+                continue;
+            };
             if lacks_activity(instance) && theirs.activity.is_known() {
                 take_activity(instance, theirs.activity, CounterSource::DcgmExporter);
             }
-            (instance.memory_used, instance.memory_total) =
-                (instance.memory_used.or(theirs.memory_used), instance.memory_total.or(theirs.memory_total));
+            (instance.memory_used, instance.memory_total) = (
+                instance.memory_used.or(theirs.memory_used),
+                instance.memory_total.or(theirs.memory_total),
+            );
             instance.jobs = theirs.jobs;
         }
     }
@@ -110,9 +122,12 @@ fn add_scraped(boards: &mut Vec<Board>, scraped: Vec<Board>) {
 
 impl Sampler {
     pub fn new(settings: NodeSettings, catalog: Catalog) -> Result<Self> {
-        let node = settings.name.unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into());
+        let node = settings
+            .name
+            .unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into());
         let expects_nvml = settings.dcgm_exporter.is_none() || settings.nvml.library.is_some();
-        let mut attributor = Attributor::new(settings.proc_root, node.clone(), settings.job_mapping_dirs);
+        let mut attributor =
+            Attributor::new(settings.proc_root, node.clone(), settings.job_mapping_dirs);
         Ok(Self {
             catalog,
             node,
@@ -143,7 +158,10 @@ impl Sampler {
 
     async fn read_devices(&mut self) -> Vec<Board> {
         let started = Instant::now();
-        let Partial { value: nvml::Found { mut boards, lost }, fault } = self.nvml.ask((), self.patience).await;
+        let Partial {
+            value: nvml::Found { mut boards, lost },
+            fault,
+        } = self.nvml.ask((), self.patience).await;
         self.lost_gpus = lost;
         self.expects_nvml |= !boards.is_empty();
         if self.expects_nvml {
@@ -152,29 +170,46 @@ impl Sampler {
 
         let started = Instant::now();
         if let Some(exporter) = &self.dcgm_exporter {
-            let Partial { value, fault } =
-                exporter.read().await.and_then(|scraped| of_this_node(scraped, &boards)).into();
+            let Partial { value, fault } = exporter
+                .read()
+                .await
+                .and_then(|scraped| of_this_node(scraped, &boards))
+                .into();
             self.health.note(dcgm_exporter::SOURCE, started, fault);
             add_scraped(&mut boards, value);
             return boards;
         }
         let mut wanted = dcgm::ByModel::new();
-        for (board, instance) in
-            snapshot::instances(&boards).filter(|(_, instance)| self.uses_dcgm && lacks_activity(instance))
+        for (board, instance) in snapshot::instances(&boards)
+            .filter(|(_, instance)| self.uses_dcgm && lacks_activity(instance))
         {
-            wanted.entry(board.product.clone()).or_default().push((board.uuid.clone(), instance.id));
+            wanted
+                .entry(board.product.clone())
+                .or_default()
+                .push((board.uuid.clone(), instance.id));
         }
-        let read = if wanted.is_empty() { Partial::default() } else { self.dcgm.ask(wanted, self.patience).await };
+        let read = if wanted.is_empty() {
+            Partial::default()
+        } else {
+            self.dcgm.ask(wanted, self.patience).await
+        };
         match read {
-            Partial { value: None, fault: None } => self.health.forget("dcgm"),
+            Partial {
+                value: None,
+                fault: None,
+            } => self.health.forget("dcgm"),
             Partial { value, fault } => {
                 self.health.note("dcgm", started, fault);
                 for ((uuid, id), activity) in value.unwrap_or_default() {
-                    let instances =
-                        boards.iter_mut().filter(|board| board.uuid == uuid).flat_map(|board| &mut board.instances);
+                    let instances = boards
+                        .iter_mut()
+                        .filter(|board| board.uuid == uuid)
+                        .flat_map(|board| &mut board.instances);
                     instances
                         .filter(|instance| instance.id == id)
-                        .for_each(|instance| take_activity(instance, activity, CounterSource::Dcgm));
+                        .for_each(|instance| {
+                            take_activity(instance, activity, CounterSource::Dcgm)
+                        });
                 }
             }
         }
@@ -184,14 +219,26 @@ impl Sampler {
     /// Puts the catalog's names in place. NVML's name for a profile stands, since it beats any table.
     fn name(&mut self, board: &mut Board) {
         let first = board.instances.first();
-        let memory_mib = first.filter(|i| i.id.is_none()).and_then(|i| i.memory_total).map(|bytes| bytes / MIB);
-        let clues = Clues { pci_id: board.pci_id, memory_mib, model: None };
-        let by_profile =
-            first.and_then(|i| self.catalog.resolve(&board.product, &i.profile, clues).ok()).map(|(model, _)| model);
+        let memory_mib = first
+            .filter(|i| i.id.is_none())
+            .and_then(|i| i.memory_total)
+            .map(|bytes| bytes / MIB);
+        let clues = Clues {
+            pci_id: board.pci_id,
+            memory_mib,
+            model: None,
+        };
+        let by_profile = first
+            .and_then(|i| self.catalog.resolve(&board.product, &i.profile, clues).ok())
+            .map(|(model, _)| model);
         let model = by_profile.or_else(|| self.catalog.model(&board.product, clues).ok());
         board.model = model.map_or_else(|| board.product.clone(), |model| model.to_string());
         let gpu = self.catalog.get(&board.model);
-        for instance in board.instances.iter_mut().filter(|instance| instance.uuids.is_empty()) {
+        for instance in board
+            .instances
+            .iter_mut()
+            .filter(|instance| instance.uuids.is_empty())
+        {
             if let Some(profile) = gpu.and_then(|gpu| gpu.resolve_profile(&instance.profile).ok()) {
                 instance.profile = profile.name.to_string();
             }
@@ -206,7 +253,8 @@ impl Sampler {
         }
         let started = Instant::now();
         let found = kubelet::allocations(self.kubelet_socket.as_ref()?, self.patience).await;
-        self.health.note("kubelet", started, found.as_ref().err().cloned());
+        self.health
+            .note("kubelet", started, found.as_ref().err().cloned());
         found.ok()
     }
 
@@ -216,26 +264,43 @@ impl Sampler {
         let pods = self.pods().await;
         if pods.is_some() && self.expects_nvml {
             // The kubelet is fresher than dcgm-exporter's copy of it, where NVML gives the UUIDs to match by.
-            let matchable =
-                boards.iter_mut().flat_map(|board| &mut board.instances).filter(|instance| !instance.uuids.is_empty());
+            let matchable = boards
+                .iter_mut()
+                .flat_map(|board| &mut board.instances)
+                .filter(|instance| !instance.uuids.is_empty());
             matchable.for_each(|instance| instance.jobs.clear());
         }
         let pods_hidden = pods.is_none() && self.kubelet_socket.is_some();
 
         let started = Instant::now();
-        let pods = if self.expects_nvml { pods.unwrap_or_default() } else { Vec::new() };
-        let Partial { value: mut attributed, fault } = self.jobs.ask((boards.clone(), pods), self.patience).await;
+        let pods = if self.expects_nvml {
+            pods.unwrap_or_default()
+        } else {
+            Vec::new()
+        };
+        let Partial {
+            value: mut attributed,
+            fault,
+        } = self.jobs.ask((boards.clone(), pods), self.patience).await;
         self.health.note("jobs", started, fault);
         if pods_hidden {
             // Otherwise a pod would come back under its UID, as a second job, whenever the kubelet restarts.
-            for instance in attributed.boards.iter_mut().flat_map(|board| &mut board.instances) {
+            for instance in attributed
+                .boards
+                .iter_mut()
+                .flat_map(|board| &mut board.instances)
+            {
                 instance.jobs.retain(|job| !is_known_by_uid(&job.name));
             }
         }
         let mut snapshot = Snapshot {
             at: chrono::Utc::now().timestamp_millis(),
             node: self.node.clone(),
-            boards: if attributed.boards.is_empty() { boards } else { attributed.boards },
+            boards: if attributed.boards.is_empty() {
+                boards
+            } else {
+                attributed.boards
+            },
             ended: Vec::new(),
             lost_gpus: self.lost_gpus.clone(),
             sources: self.health.sources.clone(),

@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use super::scrape::Published;
-use crate::{daemon::ticks, exporter, hardware::Catalog, model::snapshot::Snapshot, prometheus::page::Metrics};
+use crate::{
+    daemon::ticks, exporter, hardware::Catalog, model::snapshot::Snapshot,
+    prometheus::page::Metrics,
+};
 
 pub(crate) struct Sampling {
     pub interval: Duration,

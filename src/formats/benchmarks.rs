@@ -39,14 +39,23 @@ impl BenchmarkSetup {
     }
 
     pub(crate) fn run(&self, level: &Level, builder: &mut RunBuilder) -> Result<Run, Fault> {
-        let own_profile = level.cells.iter().find(|(name, _)| *name == "profile").map(|(_, text)| *text);
-        let profile = own_profile
-            .or(self.profile.as_deref())
-            .ok_or(("profile", "a benchmark does not say what it ran on; give --profile and --gpu".into()))?;
-        let items = level.items.or(self.request_batch_size.map(f64::from)).filter(|size| *size > 1.0);
+        let own_profile = level
+            .cells
+            .iter()
+            .find(|(name, _)| *name == "profile")
+            .map(|(_, text)| *text);
+        let profile = own_profile.or(self.profile.as_deref()).ok_or((
+            "profile",
+            "a benchmark does not say what it ran on; give --profile and --gpu".into(),
+        ))?;
+        let items = level
+            .items
+            .or(self.request_batch_size.map(f64::from))
+            .filter(|size| *size > 1.0);
         let [in_flight, rate, items] = [level.in_flight, level.rate, items]
             .map(|number| number.map(|number| number.to_string()).unwrap_or_default());
-        let [throughput, latency] = [level.throughput, level.latency_ms].map(|number| number.to_string());
+        let [throughput, latency] =
+            [level.throughput, level.latency_ms].map(|number| number.to_string());
         let workload = self.name.as_deref().unwrap_or(level.workload);
         let cells = [
             ("workload", workload),
@@ -61,7 +70,9 @@ impl BenchmarkSetup {
         for (column, text) in cells
             .into_iter()
             .chain(level.cells.iter().copied())
-            .filter_map(|(name, text)| Some((COLUMNS.iter().find(|column| column.name == name)?, text)))
+            .filter_map(|(name, text)| {
+                Some((COLUMNS.iter().find(|column| column.name == name)?, text))
+            })
         {
             builder.set(&mut run, column, text)?;
         }

@@ -32,22 +32,32 @@ pub(crate) struct RunBuilder<'a> {
 
 #[inline]
 pub(super) fn is_blank(text: &str) -> bool {
-    const BLANKS: [&str; 11] = ["", "-", "–", "—", "n/a", "na", "#n/a", "[n/a]", "null", "none", "\\n"];
+    const BLANKS: [&str; 11] = [
+        "", "-", "–", "—", "n/a", "na", "#n/a", "[n/a]", "null", "none", "\\n",
+    ];
     let may_be = text.len() <= "[n/a]".len() && !text.starts_with(|c: char| c.is_ascii_digit());
     may_be && BLANKS.iter().any(|blank| text.eq_ignore_ascii_case(blank))
 }
 
 fn outcome(text: &str) -> Result<Outcome, String> {
-    let as_named = Outcome::ALL.into_iter().find(|outcome| text.eq_ignore_ascii_case(outcome.name()));
-    as_named.map(Ok).unwrap_or_else(|| match text.to_ascii_lowercase().as_str() {
-        "completed" | "succeeded" | "success" => Ok(Outcome::Ok),
-        "error" | "cancelled" => Ok(Outcome::Failed),
-        _ => Err("is not an outcome; write ok, oom, timeout, failed, running or unknown".into()),
-    })
+    let as_named = Outcome::ALL
+        .into_iter()
+        .find(|outcome| text.eq_ignore_ascii_case(outcome.name()));
+    as_named
+        .map(Ok)
+        .unwrap_or_else(|| match text.to_ascii_lowercase().as_str() {
+            "completed" | "succeeded" | "success" => Ok(Outcome::Ok),
+            "error" | "cancelled" => Ok(Outcome::Failed),
+            _ => {
+                Err("is not an outcome; write ok, oom, timeout, failed, running or unknown".into())
+            }
+        })
 }
 
 fn checked_text(column: &Column, text: &str) -> Result<ArcStr, String> {
-    let is_plain = text.bytes().fold(true, |all, byte| all & byte.is_ascii_graphic());
+    let is_plain = text
+        .bytes()
+        .fold(true, |all, byte| all & byte.is_ascii_graphic());
     if text.len() > MAX_TEXT {
         return Err(format!("is longer than {MAX_TEXT} bytes"));
     }
@@ -64,7 +74,12 @@ fn checked_text(column: &Column, text: &str) -> Result<ArcStr, String> {
 
 impl<'a> RunBuilder<'a> {
     pub fn new(context: Context<'a>, mark: DecimalMark) -> Self {
-        Self { context, mark, devices: HashMap::default(), has_warned_of_stray_byte: Cell::new(false) }
+        Self {
+            context,
+            mark,
+            devices: HashMap::default(),
+            has_warned_of_stray_byte: Cell::new(false),
+        }
     }
 
     /// Two names that differ only in such a byte become one.
@@ -73,7 +88,10 @@ impl<'a> RunBuilder<'a> {
             && text.contains(char::REPLACEMENT_CHARACTER)
             && !self.has_warned_of_stray_byte.replace(true)
         {
-            tracing::warn!("the {} {text:?} had a byte that is not UTF-8; save the file as UTF-8", column.name);
+            tracing::warn!(
+                "the {} {text:?} had a byte that is not UTF-8; save the file as UTF-8",
+                column.name
+            );
         }
     }
 
@@ -103,7 +121,11 @@ impl<'a> RunBuilder<'a> {
     }
 
     #[inline]
-    fn number(&self, text: &str, with_unit: impl Fn(&str) -> Result<f64, String>) -> Result<f64, String> {
+    fn number(
+        &self,
+        text: &str,
+        with_unit: impl Fn(&str) -> Result<f64, String>,
+    ) -> Result<f64, String> {
         match self.mark.parse(text)? {
             Some(number) => units::in_range(number),
             None if self.mark == DecimalMark::Seen(',') => with_unit(&text.replace(',', ".")),
@@ -122,12 +144,23 @@ impl<'a> RunBuilder<'a> {
             }
             ColumnKind::Outcome => Value::Text(outcome(text)?.name().into()),
             ColumnKind::Kind => Value::Text(Kind::named(text)?.name().into()),
-            ColumnKind::Sharing => match text.to_ascii_lowercase().replace(['-', '_', ' '], "").as_str() {
+            ColumnKind::Sharing => match text
+                .to_ascii_lowercase()
+                .replace(['-', '_', ' '], "")
+                .as_str()
+            {
                 "mps" => Value::Text("mps".into()),
                 "timeslicing" => Value::Text("time-slicing".into()),
-                _ => return Err("is not a way of sharing; write mps or time-slicing, or leave it empty".into()),
+                _ => {
+                    return Err(
+                        "is not a way of sharing; write mps or time-slicing, or leave it empty"
+                            .into(),
+                    );
+                }
             },
-            ColumnKind::Seconds if column.name == "time_limit_s" && text.eq_ignore_ascii_case("unlimited") => {
+            ColumnKind::Seconds
+                if column.name == "time_limit_s" && text.eq_ignore_ascii_case("unlimited") =>
+            {
                 Value::Empty
             }
             ColumnKind::Seconds => Value::Number(self.number(text, units::seconds)?),
@@ -137,7 +170,9 @@ impl<'a> RunBuilder<'a> {
             ColumnKind::Ratio => {
                 let ratio = match text.strip_suffix('%') {
                     // Rounded, so that 45.1% is the same number as 0.451.
-                    Some(percent) => (self.number(percent.trim_end(), no_unit)? * 1e12).round() / 1e14,
+                    Some(percent) => {
+                        (self.number(percent.trim_end(), no_unit)? * 1e12).round() / 1e14
+                    }
                     None => self.number(text, no_unit)?,
                 };
                 if ratio > 1.0 {
@@ -148,7 +183,11 @@ impl<'a> RunBuilder<'a> {
             ColumnKind::Count => {
                 let (count, least) = (
                     self.number(text, no_unit)?,
-                    if ["co_running", "gaps", "wakes"].contains(&column.name) { 0.0 } else { 1.0 },
+                    if ["co_running", "gaps", "wakes"].contains(&column.name) {
+                        0.0
+                    } else {
+                        1.0
+                    },
                 );
                 if count.fract() != 0.0 || !(least..=1e9).contains(&count) {
                     return Err(format!("is not a whole number from {least} to 1e9"));
@@ -169,40 +208,79 @@ impl<'a> RunBuilder<'a> {
         if run.workload.is_empty() {
             return Err(("workload", "is empty; name the workload".into()));
         }
-        let speeds = [("duration_s", run.duration_s), ("throughput", run.throughput), ("latency_ms", run.latency_ms)];
-        let limits = [("work", run.work), ("target_s", run.target_s), ("time_limit_s", run.time_limit_s)];
-        let completed = if run.outcome == Outcome::Ok { &speeds[..] } else { &[] };
-        if let Some((column, _)) = completed.iter().chain(&limits).find(|(_, value)| value.get() == Some(0.0)) {
+        let speeds = [
+            ("duration_s", run.duration_s),
+            ("throughput", run.throughput),
+            ("latency_ms", run.latency_ms),
+        ];
+        let limits = [
+            ("work", run.work),
+            ("target_s", run.target_s),
+            ("time_limit_s", run.time_limit_s),
+        ];
+        let completed = if run.outcome == Outcome::Ok {
+            &speeds[..]
+        } else {
+            &[]
+        };
+        if let Some((column, _)) = completed
+            .iter()
+            .chain(&limits)
+            .find(|(_, value)| value.get() == Some(0.0))
+        {
             return Err((
                 column,
-                "is 0; leave it empty if it is unknown, or set the outcome of a run that failed".into(),
+                "is 0; leave it empty if it is unknown, or set the outcome of a run that failed"
+                    .into(),
             ));
         }
         if let Some((used, total)) = run.memory_used_mib.get().zip(run.memory_total_mib.get())
             && total > 0.0
             && used > total
         {
-            return Err(("memory_used_mib", format!("{used} is above memory_total_mib, {total}; check the units")));
+            return Err((
+                "memory_used_mib",
+                format!("{used} is above memory_total_mib, {total}; check the units"),
+            ));
         }
         self.name_device(run)
     }
 
     fn name_device(&mut self, run: &mut Run) -> Result<(), Fault> {
         let memory_mib = run.memory_total_mib.get();
-        let key = (std::mem::take(&mut run.gpu), std::mem::take(&mut run.profile), memory_mib.map(f64::to_bits));
+        let key = (
+            std::mem::take(&mut run.gpu),
+            std::mem::take(&mut run.profile),
+            memory_mib.map(f64::to_bits),
+        );
         if let Some((gpu, profile)) = self.devices.get(&key) {
             // Most rows have the catalog's names already, and a comparison costs less than a shared copy.
-            let known = |written: ArcStr, known: &ArcStr| if written == *known { written } else { known.clone() };
+            let known = |written: ArcStr, known: &ArcStr| {
+                if written == *known {
+                    written
+                } else {
+                    known.clone()
+                }
+            };
             (run.gpu, run.profile) = (known(key.0, gpu), known(key.1, profile));
             return Ok(());
         }
-        let clues = Clues { model: self.context.gpu, memory_mib, ..Clues::default() };
-        (run.gpu, run.profile) = self.context.catalog.resolve(&key.0, &key.1, clues).map_err(|fault| match fault {
-            Unresolved::Gpu(cause) => ("gpu", cause),
-            Unresolved::Profile(cause) => ("profile", cause),
-        })?;
+        let clues = Clues {
+            model: self.context.gpu,
+            memory_mib,
+            ..Clues::default()
+        };
+        (run.gpu, run.profile) = self
+            .context
+            .catalog
+            .resolve(&key.0, &key.1, clues)
+            .map_err(|fault| match fault {
+                Unresolved::Gpu(cause) => ("gpu", cause),
+                Unresolved::Profile(cause) => ("profile", cause),
+            })?;
 
-        self.devices.insert(key, (run.gpu.clone(), run.profile.clone()));
+        self.devices
+            .insert(key, (run.gpu.clone(), run.profile.clone()));
         Ok(())
     }
 }
@@ -215,15 +293,39 @@ pub(crate) fn near_miss(headings: &[String]) -> Option<(&str, &'static str)> {
         ("time_limit_s", &["time_limit", "timelimit", "walltime"]),
         ("target_s", &["target", "deadline"]),
         ("clients", &["processes", "mps_clients", "concurrency"]),
-        ("duration_s", &["duration", "runtime", "run_time", "elapsed", "duration_seconds", "duration_sec"]),
+        (
+            "duration_s",
+            &[
+                "duration",
+                "runtime",
+                "run_time",
+                "elapsed",
+                "duration_seconds",
+                "duration_sec",
+            ],
+        ),
         ("latency_ms", &["latency"]),
-        ("memory_used_mib", &["memory_used", "memory_mib", "memory_used_mb", "memory_used_gb", "peak_memory"]),
+        (
+            "memory_used_mib",
+            &[
+                "memory_used",
+                "memory_mib",
+                "memory_used_mb",
+                "memory_used_gb",
+                "peak_memory",
+            ],
+        ),
         ("outcome", &["status", "state"]),
         ("sm_active", &["sm_activity"]),
         ("started_at", &["start_time", "started"]),
     ];
-    let missing = MEANT.iter().filter(|(column, _)| !headings.iter().any(|heading| heading == column));
+    let missing = MEANT
+        .iter()
+        .filter(|(column, _)| !headings.iter().any(|heading| heading == column));
     missing.into_iter().find_map(|(column, others)| {
-        headings.iter().find(|heading| others.contains(&heading.as_str())).map(|heading| (heading.as_str(), *column))
+        headings
+            .iter()
+            .find(|heading| others.contains(&heading.as_str()))
+            .map(|heading| (heading.as_str(), *column))
     })
 }

@@ -28,12 +28,24 @@ pub(crate) struct Rule {
 
 impl Rule {
     /// Without a template, the groups `name` and `parent` stand for themselves.
-    pub fn new(pattern: &str, name: Option<&str>, kind: Option<Kind>, parent: Option<&str>) -> Result<Self, String> {
+    pub fn new(
+        pattern: &str,
+        name: Option<&str>,
+        kind: Option<Kind>,
+        parent: Option<&str>,
+    ) -> Result<Self, String> {
         let pattern = Regex::new(&format!("^(?:{pattern})$")).map_err(|e| e.to_string())?;
         if let Some(group) = name.and_then(|template| unknown_group(&pattern, template)) {
-            return Err(format!("its name uses ${group}, and the pattern has no such group; write ${{1}}_x, not $1_x"));
+            return Err(format!(
+                "its name uses ${group}, and the pattern has no such group; write ${{1}}_x, not $1_x"
+            ));
         }
-        Ok(Self { pattern, name: name.unwrap_or("$name").into(), kind, parent: parent.unwrap_or("$parent").into() })
+        Ok(Self {
+            pattern,
+            name: name.unwrap_or("$name").into(),
+            kind,
+            parent: parent.unwrap_or("$parent").into(),
+        })
     }
 
     pub fn apply(&self, text: &str) -> Option<Naming> {
@@ -42,7 +54,11 @@ impl Rule {
             return None;
         }
         let groups = self.pattern.captures(text)?;
-        Some(Naming { name: expand(&groups, &self.name), kind: self.kind, parent: expand(&groups, &self.parent) })
+        Some(Naming {
+            name: expand(&groups, &self.name),
+            kind: self.kind,
+            parent: expand(&groups, &self.parent),
+        })
     }
 }
 
@@ -55,13 +71,16 @@ fn expand(groups: &Captures, template: &str) -> Option<String> {
 /// A group that does not exist would expand to nothing, and so give unlike jobs one name.
 fn unknown_group<'a>(pattern: &Regex, template: &'a str) -> Option<&'a str> {
     let is_part = |c: char| c.is_ascii_alphanumeric() || c == '_';
-    let used =
-        template.split('$').skip(1).filter_map(|rest| rest.trim_start_matches('{').split(|c| !is_part(c)).next());
+    let used = template
+        .split('$')
+        .skip(1)
+        .filter_map(|rest| rest.trim_start_matches('{').split(|c| !is_part(c)).next());
     let exists = |group: &str| match group.parse::<usize>() {
         Ok(number) => number < pattern.captures_len(),
         Err(_) => pattern.capture_names().any(|name| name == Some(group)),
     };
-    used.filter(|group| !group.is_empty()).find(|group| !exists(group))
+    used.filter(|group| !group.is_empty())
+        .find(|group| !exists(group))
 }
 
 /// A site's own rules, from `--names`. The first that matches a job's name applies.
@@ -87,7 +106,11 @@ impl Entry {
         if self.name.is_none() && self.kind.is_none() && !self.pattern.contains("<name>") {
             return Err("says nothing; add a name or a kind".into());
         }
-        let kind = self.kind.as_ref().map(|text| Kind::named(text).map_err(|e| format!("{text:?} {e}"))).transpose()?;
+        let kind = self
+            .kind
+            .as_ref()
+            .map(|text| Kind::named(text).map_err(|e| format!("{text:?} {e}")))
+            .transpose()?;
         Rule::new(&self.pattern, self.name.as_deref(), kind, None)
     }
 }
@@ -103,8 +126,14 @@ impl SiteNames {
         if file.names.len() > MAX_SITE_RULES {
             return Err(format!("it has over {MAX_SITE_RULES} entries"));
         }
-        let rule = |(number, entry): (usize, &Entry)| entry.rule().map_err(|e| format!("entry {number}: {e}"));
-        (1..).zip(&file.names).map(rule).collect::<Result<_, _>>().map(Self)
+        let rule = |(number, entry): (usize, &Entry)| {
+            entry.rule().map_err(|e| format!("entry {number}: {e}"))
+        };
+        (1..)
+            .zip(&file.names)
+            .map(rule)
+            .collect::<Result<_, _>>()
+            .map(Self)
     }
 
     pub fn apply(&self, job: JobName) -> JobName {
@@ -126,7 +155,12 @@ mod tests {
     #[test]
     fn a_sites_rule_matches_the_whole_name_and_keeps_the_owner() {
         let names = parse(r"{pattern: 'lab_(\w+)_r\d+', name: '${1}_x', kind: Session}").unwrap();
-        let job = |given: &str| names.apply(JobName { given: given.into(), ..JobName::new("slurm", "7", "ann") });
+        let job = |given: &str| {
+            names.apply(JobName {
+                given: given.into(),
+                ..JobName::new("slurm", "7", "ann")
+            })
+        };
         assert_eq!(
             (job("lab_fold_r12").workload, job("lab_fold_r12").role.kind),
             ("ann/fold_x".into(), Some(Kind::Session))
@@ -136,8 +170,20 @@ mod tests {
 
     #[test]
     fn a_rule_that_would_lose_names_is_refused() {
-        assert!(parse("{pattern: '(a)b', name: $1_x}").unwrap_err().contains("entry 1: its name uses $1_x"));
-        assert!(parse("{pattern: 'a.*'}").unwrap_err().contains("says nothing"));
-        assert!(parse("{pattern: '(a', name: a}").unwrap_err().contains("unclosed group"));
+        assert!(
+            parse("{pattern: '(a)b', name: $1_x}")
+                .unwrap_err()
+                .contains("entry 1: its name uses $1_x")
+        );
+        assert!(
+            parse("{pattern: 'a.*'}")
+                .unwrap_err()
+                .contains("says nothing")
+        );
+        assert!(
+            parse("{pattern: '(a', name: a}")
+                .unwrap_err()
+                .contains("unclosed group")
+        );
     }
 }

@@ -30,36 +30,67 @@ fn options() -> serde_saphyr::Options {
 pub(crate) fn in_plain_words(message: &str) -> String {
     static TYPES: LazyLock<[(Regex, &str); 6]> = LazyLock::new(|| {
         let plain = [
-            (r"invalid (u8|u16|u32|u64|usize)\b", "this must be a whole number, 0 or more"),
-            (r"invalid (f32|f64|floating point|i32|i64)\b( value)?", "this must be a number"),
-            (r"expected (u8|u16|u32|u64|usize)\b", "expected a whole number, 0 or more"),
+            (
+                r"invalid (u8|u16|u32|u64|usize)\b",
+                "this must be a whole number, 0 or more",
+            ),
+            (
+                r"invalid (f32|f64|floating point|i32|i64)\b( value)?",
+                "this must be a number",
+            ),
+            (
+                r"expected (u8|u16|u32|u64|usize)\b",
+                "expected a whole number, 0 or more",
+            ),
             (r"expected (f32|f64|i32|i64)\b", "expected a number"),
-            (r"expected (struct \w+|mapping start)", "expected keys with their values"),
+            (
+                r"expected (struct \w+|mapping start)",
+                "expected keys with their values",
+            ),
             (r"expected (a sequence|sequence start)", "expected a list"),
         ];
         plain.map(|(pattern, words)| (Regex::new(pattern).expect("valid pattern"), words))
     });
-    TYPES.iter().fold(message.into(), |message, (pattern, words)| pattern.replace_all(&message, *words).into())
+    TYPES
+        .iter()
+        .fold(message.into(), |message, (pattern, words)| {
+            pattern.replace_all(&message, *words).into()
+        })
 }
 
 fn mistake(error: serde_saphyr::Error) -> String {
-    in_plain_words(error.render_with_formatter(&serde_saphyr::UserMessageFormatter).trim_start_matches("error: "))
+    in_plain_words(
+        error
+            .render_with_formatter(&serde_saphyr::UserMessageFormatter)
+            .trim_start_matches("error: "),
+    )
 }
 
 /// JSON is YAML too, but its own parser takes a fleet of any size.
 pub(crate) fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {
-    serde_json::from_str(text).or_else(|_| serde_saphyr::from_str_with_options(text, options())).map_err(mistake)
+    serde_json::from_str(text)
+        .or_else(|_| serde_saphyr::from_str_with_options(text, options()))
+        .map_err(mistake)
 }
 
 /// Several documents, one after another.
 pub(crate) fn parse_all<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, String> {
-    let as_json: Result<_, _> = serde_json::Deserializer::from_str(text).into_iter().collect();
-    as_json.or_else(|_| serde_saphyr::from_multiple_with_options(text, options())).map_err(mistake)
+    let as_json: Result<_, _> = serde_json::Deserializer::from_str(text)
+        .into_iter()
+        .collect();
+    as_json
+        .or_else(|_| serde_saphyr::from_multiple_with_options(text, options()))
+        .map_err(mistake)
 }
 
 /// Reads a file and passes it through `check`. Any error names the file.
-pub(crate) fn load<T: DeserializeOwned, U>(path: &Path, check: impl FnOnce(T) -> Result<U, String>) -> Result<U> {
-    parse(&text::read(path)?).and_then(check).map_err(|e| Error::Input(format!("{}: {e}", path.display())))
+pub(crate) fn load<T: DeserializeOwned, U>(
+    path: &Path,
+    check: impl FnOnce(T) -> Result<U, String>,
+) -> Result<U> {
+    parse(&text::read(path)?)
+        .and_then(check)
+        .map_err(|e| Error::Input(format!("{}: {e}", path.display())))
 }
 
 /// The text of a value, whether or not YAML would take it for a number.

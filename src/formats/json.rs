@@ -37,7 +37,8 @@ pub(crate) fn read(
     let mut builder = RunBuilder::new(context, DecimalMark::Usual('.'));
     let (mut count, mut has_warned) = (0, false);
     for document in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
-        let document = document.map_err(|e| Error::Input(format!("{name}: not valid JSON: {e}")))?;
+        let document =
+            document.map_err(|e| Error::Input(format!("{name}: not valid JSON: {e}")))?;
         let records = serde_json::from_str(document.get())
             .or_else(|_| serde_json::from_str(document.get()).map(|Wrapped { runs }| runs))
             .unwrap_or_else(|_| vec![document]);
@@ -45,24 +46,37 @@ pub(crate) fn read(
             count += 1;
             let place = || {
                 let offset = record.get().as_ptr().addr() - text.as_ptr().addr();
-                format!("{name}, line {}, record {}", 1 + text[..offset].matches('\n').count(), count)
+                format!(
+                    "{name}, line {}, record {}",
+                    1 + text[..offset].matches('\n').count(),
+                    count
+                )
             };
-            let fields: Map<String, Value> = serde_json::from_str(record.get())
-                .map_err(|e| Error::Input(format!("{}: a run must be a JSON object ({e})", place())))?;
+            let fields: Map<String, Value> = serde_json::from_str(record.get()).map_err(|e| {
+                Error::Input(format!("{}: a run must be a JSON object ({e})", place()))
+            })?;
 
-            let wrong = |(column, cause): Fault| Error::Input(format!("{}, column {column}: {cause}", place()));
+            let wrong = |(column, cause): Fault| {
+                Error::Input(format!("{}, column {column}: {cause}", place()))
+            };
             if let Some(runs) = by_scheduler(&fields) {
                 of_schedulers.extend(runs.map_err(wrong)?);
                 continue;
             }
             if llm_benchmarks::is_result(&fields) {
-                keep(&llm_benchmarks::run(&fields, &mut builder, context.benchmark).map_err(wrong)?);
+                keep(
+                    &llm_benchmarks::run(&fields, &mut builder, context.benchmark)
+                        .map_err(wrong)?,
+                );
                 continue;
             }
             if !has_warned {
                 let keys: Vec<_> = fields.keys().map(|key| column_name(key)).collect();
                 if let Some((key, meant)) = near_miss(&keys) {
-                    tracing::warn!("{}, column {key}: is ignored; did you mean {meant}?", place());
+                    tracing::warn!(
+                        "{}, column {key}: is ignored; did you mean {meant}?",
+                        place()
+                    );
                     has_warned = true;
                 }
             }
@@ -76,12 +90,21 @@ pub(crate) fn run(fields: &Record, builder: &mut RunBuilder) -> Result<Run, Faul
     let mut run = Run::default();
     for (key, value) in fields {
         let key = column_name(key);
-        let Some(column) = COLUMNS.iter().find(|column| column.name == key) else { continue };
+        let Some(column) = COLUMNS.iter().find(|column| column.name == key) else {
+            continue;
+        };
         match value {
             Value::Null => {}
             Value::String(text) => builder.set(&mut run, column, text)?,
-            Value::Number(_) | Value::Bool(_) => builder.set(&mut run, column, &value.to_string())?,
-            _ => return Err((column.name, "must be one value, not a list or an object".into())),
+            Value::Number(_) | Value::Bool(_) => {
+                builder.set(&mut run, column, &value.to_string())?
+            }
+            _ => {
+                return Err((
+                    column.name,
+                    "must be one value, not a list or an object".into(),
+                ));
+            }
         }
     }
     builder.finish(&mut run)?;

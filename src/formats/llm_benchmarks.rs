@@ -45,34 +45,50 @@ pub(crate) fn is_result(fields: &Record) -> bool {
 }
 
 fn number(result: &Value, places: &[&str]) -> Option<f64> {
-    places.iter().find_map(|place| result.pointer(place)?.as_f64())
+    places
+        .iter()
+        .find_map(|place| result.pointer(place)?.as_f64())
 }
 
 /// Python writes numbers that JSON lacks, and SGLang's request rate is `Infinity` unless one is set.
 pub(crate) fn as_json(text: &str) -> Cow<'_, str> {
-    static TOKEN: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#"("(?:[^"\\]|\\.)*")|-?Infinity|NaN"#).expect("valid pattern"));
+    static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"("(?:[^"\\]|\\.)*")|-?Infinity|NaN"#).expect("valid pattern")
+    });
     if !text.contains("\"request_throughput\"") {
         return text.into();
     }
-    TOKEN.replace_all(text, |found: &Captures| found.get(1).map_or("null", |quoted| quoted.as_str()).to_string())
+    TOKEN.replace_all(text, |found: &Captures| {
+        found
+            .get(1)
+            .map_or("null", |quoted| quoted.as_str())
+            .to_string()
+    })
 }
 
 /// The requests in flight and the rate. From 0.13, AIPerf has them for each phase, and a warm-up's are not measured.
 fn load(result: &Value) -> Result<(Option<f64>, Option<f64>), Fault> {
-    let Some(phases) = result.pointer("/input_config/phases").and_then(Value::as_array) else {
+    let Some(phases) = result
+        .pointer("/input_config/phases")
+        .and_then(Value::as_array)
+    else {
         return Ok((number(result, &IN_FLIGHT), number(result, &RATE)));
     };
-    let is_warm_up =
-        |phase: &Value| phase["exclude_from_results"] == true || phase["kind"] == "warmup" || phase["name"] == "warmup";
+    let is_warm_up = |phase: &Value| {
+        phase["exclude_from_results"] == true
+            || phase["kind"] == "warmup"
+            || phase["name"] == "warmup"
+    };
     let loads = phases
         .iter()
         .filter(|phase| !is_warm_up(phase))
         .map(|phase| (phase["concurrency"].as_f64(), phase["rate"].as_f64()));
-    loads
-        .dedup()
-        .exactly_one()
-        .map_err(|_| ("phases", "its figures are not of one load; run one profiling phase at a time".into()))
+    loads.dedup().exactly_one().map_err(|_| {
+        (
+            "phases",
+            "its figures are not of one load; run one profiling phase at a time".into(),
+        )
+    })
 }
 
 fn latency_ms(result: &Value, statistic: &str, first_token: bool) -> Option<f64> {
@@ -82,19 +98,41 @@ fn latency_ms(result: &Value, statistic: &str, first_token: bool) -> Option<f64>
         (&["e2el", "e2e_latency"][..], "request_latency")
     };
     let names = [statistic.to_string(), statistic.replace("p50", "median")];
-    let flat = spans.iter().flat_map(|span| names.iter().map(move |name| format!("{name}_{span}_ms")));
+    let flat = spans
+        .iter()
+        .flat_map(|span| names.iter().map(move |name| format!("{name}_{span}_ms")));
     let in_ms = result[nested]["unit"] == "ms";
-    let of_nested =
-        || result[nested][statistic.replace("mean", "avg").replace("median", "p50")].as_f64().filter(|_| in_ms);
-    flat.into_iter().find_map(|key| result[key].as_f64()).or_else(of_nested)
+    let of_nested = || {
+        result[nested][statistic.replace("mean", "avg").replace("median", "p50")]
+            .as_f64()
+            .filter(|_| in_ms)
+    };
+    flat.into_iter()
+        .find_map(|key| result[key].as_f64())
+        .or_else(of_nested)
 }
 
 fn no_latency(fields: &Record, statistic: &str) -> Fault {
-    let is_latency = |key: &&String| ["_ttft_ms", "_e2el_ms", "_e2e_latency_ms"].iter().any(|end| key.ends_with(end));
-    let others: Vec<_> = fields.keys().filter(is_latency).map(String::as_str).collect();
-    let only = if others.is_empty() { String::new() } else { format!(", only {}", others.join(", ")) };
+    let is_latency = |key: &&String| {
+        ["_ttft_ms", "_e2el_ms", "_e2e_latency_ms"]
+            .iter()
+            .any(|end| key.ends_with(end))
+    };
+    let others: Vec<_> = fields
+        .keys()
+        .filter(is_latency)
+        .map(String::as_str)
+        .collect();
+    let only = if others.is_empty() {
+        String::new()
+    } else {
+        format!(", only {}", others.join(", "))
+    };
     let fix = "choose with --latency and --first-token, or run vLLM's with `--percentile-metrics ttft,e2el --metric-percentiles 95`";
-    ("latency_ms", format!("there is no {statistic} of latency in ms{only}; {fix}"))
+    (
+        "latency_ms",
+        format!("there is no {statistic} of latency in ms{only}; {fix}"),
+    )
 }
 
 fn engine(result: &Value) -> Engine {
@@ -105,16 +143,23 @@ fn engine(result: &Value) -> Engine {
     }
 }
 
-pub(crate) fn run(fields: &Record, builder: &mut RunBuilder, flags: &BenchmarkSetup) -> Result<Run, Fault> {
+pub(crate) fn run(
+    fields: &Record,
+    builder: &mut RunBuilder,
+    flags: &BenchmarkSetup,
+) -> Result<Run, Fault> {
     let result = &Value::Object(fields.clone());
     // SGLang's has no 95th percentile of its own accord, and the 99th errs on the safe side.
     let statistics = [flags.statistic()]
         .into_iter()
         .chain((flags.latency.is_none() && engine(result) == Engine::Sglang).then_some("p99"));
-    let found = statistics.into_iter().find_map(|name| Some((name, latency_ms(result, name, flags.first_token)?)));
+    let found = statistics
+        .into_iter()
+        .find_map(|name| Some((name, latency_ms(result, name, flags.first_token)?)));
     let (statistic, latency_ms) = found.ok_or_else(|| no_latency(fields, flags.statistic()))?;
-    let is_short =
-        number(result, &["/completed"]).zip(number(result, &["/num_prompts"])).is_some_and(|(done, sent)| done < sent);
+    let is_short = number(result, &["/completed"])
+        .zip(number(result, &["/num_prompts"]))
+        .is_some_and(|(done, sent)| done < sent);
     if is_short || number(result, &["/error_request_count/avg"]) > Some(0.0) {
         return Err((
             "completed",
@@ -122,9 +167,15 @@ pub(crate) fn run(fields: &Record, builder: &mut RunBuilder, flags: &BenchmarkSe
         ));
     }
     if result["was_cancelled"] == true {
-        return Err(("was_cancelled", "it was stopped before its end; run it again".into()));
+        return Err((
+            "was_cancelled",
+            "it was stopped before its end; run it again".into(),
+        ));
     }
-    let workload = MODEL.iter().find_map(|place| result.pointer(place)?.as_str()).or(flags.name.as_deref());
+    let workload = MODEL
+        .iter()
+        .find_map(|place| result.pointer(place)?.as_str())
+        .or(flags.name.as_deref());
     let (in_flight, rate) = load(result)?;
     let level = Level {
         workload: workload.ok_or(("workload", "it does not name its model; give --name".into()))?,
@@ -132,12 +183,29 @@ pub(crate) fn run(fields: &Record, builder: &mut RunBuilder, flags: &BenchmarkSe
         rate,
         items: None,
         cells: Vec::new(),
-        throughput: number(result, &THROUGHPUT).ok_or(("throughput", "request_throughput is not a number".into()))?,
+        throughput: number(result, &THROUGHPUT)
+            .ok_or(("throughput", "request_throughput is not a number".into()))?,
         latency_ms,
     };
-    let llm = Some(LlmServer { engine: engine(result), ..LlmServer::default() }.to_string().into());
-    let (run, meaning) =
-        (flags.run(&level, builder)?, if flags.first_token { "the time to the first token" } else { "whole requests" });
-    tracing::info!("{}: throughput is in requests, and latency is the {statistic} of {meaning}", run.workload);
+    let llm = Some(
+        LlmServer {
+            engine: engine(result),
+            ..LlmServer::default()
+        }
+        .to_string()
+        .into(),
+    );
+    let (run, meaning) = (
+        flags.run(&level, builder)?,
+        if flags.first_token {
+            "the time to the first token"
+        } else {
+            "whole requests"
+        },
+    );
+    tracing::info!(
+        "{}: throughput is in requests, and latency is the {statistic} of {meaning}",
+        run.workload
+    );
     Ok(Run { llm, ..run })
 }

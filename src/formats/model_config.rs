@@ -15,8 +15,10 @@ fn values_per_layer(number: impl Fn(&str) -> Option<f64>) -> Option<f64> {
 }
 
 fn is_hybrid(config: &Value) -> bool {
-    let mut layers =
-        ["layer_types", "layers_block_type"].into_iter().filter_map(|key| config[key].as_array()).flatten();
+    let mut layers = ["layer_types", "layers_block_type"]
+        .into_iter()
+        .filter_map(|key| config[key].as_array())
+        .flatten();
     let slides = config["sliding_window"].is_number() && config["use_sliding_window"] != false;
     let mut keys = config.as_object().into_iter().flatten().map(|(key, _)| key);
     slides
@@ -27,11 +29,16 @@ fn is_hybrid(config: &Value) -> bool {
 pub(crate) fn shape(whole: Value) -> Result<ModelShape, String> {
     let config = whole.get("text_config").unwrap_or(&whole);
     let number = |key: &str| config[key].as_f64().filter(|number| *number > 0.0);
-    let values = number("num_hidden_layers").zip(values_per_layer(number)).map(|(layers, each)| layers * each);
-    let is_float32 =
-        ["dtype", "torch_dtype"].into_iter().any(|key| config[key] == "float32" || whole[key] == "float32");
+    let values = number("num_hidden_layers")
+        .zip(values_per_layer(number))
+        .map(|(layers, each)| layers * each);
+    let is_float32 = ["dtype", "torch_dtype"]
+        .into_iter()
+        .any(|key| config[key] == "float32" || whole[key] == "float32");
     // A transformer's layer has about 12 times the square of its width, and never much less than 8.
-    let least_weights = 8.0 * number("num_hidden_layers").unwrap_or(0.0) * number("hidden_size").unwrap_or(0.0).powi(2);
+    let least_weights = 8.0
+        * number("num_hidden_layers").unwrap_or(0.0)
+        * number("hidden_size").unwrap_or(0.0).powi(2);
     Ok(ModelShape {
         values_per_token: values
             .ok_or("it lacks num_hidden_layers, num_attention_heads or hidden_size; give kv_bytes_per_token instead")?,
@@ -49,7 +56,8 @@ mod tests {
 
     #[test]
     fn grouped_and_latent_attention_give_their_published_sizes() {
-        let bytes = |config| shape(config).map(|shape| (shape.values_per_token * 2.0, shape.is_hybrid));
+        let bytes =
+            |config| shape(config).map(|shape| (shape.values_per_token * 2.0, shape.is_hybrid));
         let qwen = json!({"num_hidden_layers": 28, "num_attention_heads": 28, "num_key_value_heads": 4, "hidden_size": 3584,
             "sliding_window": 131_072, "use_sliding_window": false});
         assert_eq!(bytes(qwen), Ok((57_344.0, false)));

@@ -50,7 +50,16 @@ struct GpuEntry {
 }
 
 /// What a plan says of a GPU beyond its layout.
-const FROM_A_PLAN: [&str; 8] = ["used", "reserved", "changed", "today", "workload", "batch_size", "clients", "sharing"];
+const FROM_A_PLAN: [&str; 8] = [
+    "used",
+    "reserved",
+    "changed",
+    "today",
+    "workload",
+    "batch_size",
+    "clients",
+    "sharing",
+];
 
 #[derive(Deserialize, utoipa::ToSchema)]
 #[serde(untagged, expecting = "a profile, or its `profile` and `start`")]
@@ -63,7 +72,9 @@ enum InstanceEntry {
 pub(crate) fn check_name(name: &str) -> Result<(), String> {
     let has_line_break = name.contains(|c: char| c.is_control() || "\u{2028}\u{2029}".contains(c));
     if name.is_empty() || name.len() > MAX_TEXT || name.starts_with('-') || has_line_break {
-        return Err(format!("its name must be one line of 1 to {MAX_TEXT} bytes, and not begin with `-`"));
+        return Err(format!(
+            "its name must be one line of 1 to {MAX_TEXT} bytes, and not begin with `-`"
+        ));
     }
     Ok(())
 }
@@ -81,7 +92,9 @@ impl NodeEntry {
         };
         let count = self.count.unwrap_or(self.gpus.len() as u32);
         if !(1..=MAX_GPUS_PER_NODE).contains(&count) || (count as usize) < self.gpus.len() {
-            return Err(format!("give it 1 to {MAX_GPUS_PER_NODE} GPUs, with `count` or a list of `gpus`"));
+            return Err(format!(
+                "give it 1 to {MAX_GPUS_PER_NODE} GPUs, with `count` or a list of `gpus`"
+            ));
         }
         let gpus =
             (0..count).zip(self.gpus.into_iter().chain(std::iter::repeat_with(whole))).map(|(position, entry)| {
@@ -130,29 +143,59 @@ impl NodeEntry {
             .map(|text| units::mebibytes(&text).map_err(|cause| format!("memory {text:?} {cause}")))
             .transpose()?;
         let [cpus, memory_mib] = [self.cpus, memory.or(self.memory_mib)].map(|amount| {
-            amount.map(units::in_range).transpose().map_err(|cause| format!("its cpus or memory {cause}"))
+            amount
+                .map(units::in_range)
+                .transpose()
+                .map_err(|cause| format!("its cpus or memory {cause}"))
         });
-        Ok(Node { name: self.name, cpus: cpus?, memory_mib: memory_mib?, gpus, ..Node::default() })
+        Ok(Node {
+            name: self.name,
+            cpus: cpus?,
+            memory_mib: memory_mib?,
+            gpus,
+            ..Node::default()
+        })
     }
 }
 
-pub(crate) fn load(file: &std::path::Path, catalog: &Catalog, model: Option<&str>) -> crate::error::Result<Vec<Node>> {
+pub(crate) fn load(
+    file: &std::path::Path,
+    catalog: &Catalog,
+    model: Option<&str>,
+) -> crate::error::Result<Vec<Node>> {
     super::document::load(file, |listed: NodesFile| read(listed.nodes, catalog, model))
 }
 
 /// `model` is that of GPUs that name none.
-pub(crate) fn read(entries: Vec<NodeEntry>, catalog: &Catalog, model: Option<&str>) -> Result<Vec<Node>, String> {
+pub(crate) fn read(
+    entries: Vec<NodeEntry>,
+    catalog: &Catalog,
+    model: Option<&str>,
+) -> Result<Vec<Node>, String> {
     if let Some(name) = entries.iter().map(|entry| &entry.name).duplicates().next() {
         return Err(format!("two nodes are named {name:?}"));
     }
-    if entries.iter().map(|entry| u64::from(entry.count.unwrap_or(0)).max(entry.gpus.len() as u64)).sum::<u64>()
+    if entries
+        .iter()
+        .map(|entry| u64::from(entry.count.unwrap_or(0)).max(entry.gpus.len() as u64))
+        .sum::<u64>()
         > MAX_GPUS
     {
-        return Err(format!("the fleet has over {MAX_GPUS} GPUs; plan it in parts"));
+        return Err(format!(
+            "the fleet has over {MAX_GPUS} GPUs; plan it in parts"
+        ));
     }
     let read = |entry: NodeEntry| {
         let name: String = entry.name.chars().take(60).collect();
-        entry.read(catalog, Clues { model, ..Clues::default() }).map_err(|cause| format!("node {name:?}: {cause}"))
+        entry
+            .read(
+                catalog,
+                Clues {
+                    model,
+                    ..Clues::default()
+                },
+            )
+            .map_err(|cause| format!("node {name:?}: {cause}"))
     };
     entries.into_iter().map(read).collect()
 }

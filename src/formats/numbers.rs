@@ -17,7 +17,9 @@ const MARKS: [char; 2] = ['.', ','];
 fn is_grouped(text: &str, separator: char) -> bool {
     let mut groups = text.split(separator);
     let digits = |group: &str| group.bytes().all(|b| b.is_ascii_digit());
-    let first = groups.next().is_some_and(|g| (1..=3).contains(&g.len()) && digits(g) && !g.starts_with('0'));
+    let first = groups
+        .next()
+        .is_some_and(|g| (1..=3).contains(&g.len()) && digits(g) && !g.starts_with('0'));
     first && text.contains(separator) && groups.all(|group| group.len() == 3 && digits(group))
 }
 
@@ -25,7 +27,9 @@ fn is_grouped(text: &str, separator: char) -> bool {
 fn proven_mark(text: &str) -> Option<char> {
     let text = text.trim().trim_end_matches(['%', ' ', '\u{a0}']);
     let mark = text.chars().rfind(|c| MARKS.contains(c))?;
-    let numeric = text.chars().all(|c| c.is_ascii_digit() || MARKS.contains(&c));
+    let numeric = text
+        .chars()
+        .all(|c| c.is_ascii_digit() || MARKS.contains(&c));
     (numeric && !is_grouped(text, mark) && text.matches(mark).count() == 1).then_some(mark)
 }
 
@@ -49,12 +53,19 @@ impl DecimalMark {
     }
 
     fn parse_with_marks(self, text: &str) -> Result<Option<f64>, String> {
-        if let Some(space) = [' ', '\u{a0}', '\u{202f}', '\'', '’'].into_iter().find(|c| text.contains(*c)) {
+        if let Some(space) = [' ', '\u{a0}', '\u{202f}', '\'', '’']
+            .into_iter()
+            .find(|c| text.contains(*c))
+        {
             let whole = text.split(MARKS).next().unwrap_or(text);
             let plain = text.replace(space, "").replace(',', ".");
-            return Ok(is_grouped(whole, space).then(|| plain.parse().ok()).flatten());
+            return Ok(is_grouped(whole, space)
+                .then(|| plain.parse().ok())
+                .flatten());
         }
-        let Some(last) = text.chars().rfind(|c| MARKS.contains(c)) else { return Ok(text.parse().ok()) };
+        let Some(last) = text.chars().rfind(|c| MARKS.contains(c)) else {
+            return Ok(text.parse().ok());
+        };
         let is_decimal = match self {
             _ if !is_grouped(text, last) => true,
             _ if text.matches(last).count() > 1 => false,
@@ -76,7 +87,9 @@ impl DecimalMark {
         if whole.contains(other) && !is_grouped(whole, other) {
             return Ok(None);
         }
-        Ok(format!("{}.{fraction}", whole.replace(other, "")).parse().ok())
+        Ok(format!("{}.{fraction}", whole.replace(other, ""))
+            .parse()
+            .ok())
     }
 }
 
@@ -86,18 +99,26 @@ mod tests {
 
     #[test]
     fn other_numbers_settle_an_ambiguous_one() {
-        let read = |delimiter, other: &str, text| DecimalMark::infer(delimiter, [other].into_iter()).parse(text);
+        let read = |delimiter, other: &str, text| {
+            DecimalMark::infer(delimiter, [other].into_iter()).parse(text)
+        };
         assert_eq!(read(b';', "0,45", "9.354"), Ok(Some(9354.0)));
         assert_eq!(read(b';', "0.45", "9.354"), Ok(Some(9.354)));
         assert_eq!(read(b',', "0.45", "9,354"), Ok(Some(9354.0)));
         assert_eq!(read(b';', "7", "9,354"), Ok(Some(9.354)));
-        assert!(read(b';', "7", "9.354").unwrap_err().contains("could mean 9354 or 9.354"));
+        assert!(
+            read(b';', "7", "9.354")
+                .unwrap_err()
+                .contains("could mean 9354 or 9.354")
+        );
         assert!(read(b',', "7", "9,354").is_err());
     }
 
     #[test]
     fn a_number_that_shows_its_own_mark_needs_no_help() {
-        for text in ["1234,5", "1.234,5", "1,234.5", "1 234,5", "1'234.5", "1.2345e3"] {
+        for text in [
+            "1234,5", "1.234,5", "1,234.5", "1 234,5", "1'234.5", "1.2345e3",
+        ] {
             assert_eq!(DecimalMark::Mixed.parse(text), Ok(Some(1234.5)), "{text}");
         }
         for text in ["1,2,3", "12 5", "1,23.5", "x"] {

@@ -13,7 +13,11 @@ fn make_way<'a>(gpus: impl Iterator<Item = &'a PlannedGpu>) -> String {
 }
 
 fn create(gpu: &PlannedGpu) -> Option<String> {
-    let placed = gpu.instances.iter().map(|instance| format!("{}:{}", instance.profile, instance.start)).join(",");
+    let placed = gpu
+        .instances
+        .iter()
+        .map(|instance| format!("{}:{}", instance.profile, instance.start))
+        .join(",");
     (!placed.is_empty()).then(|| format!("nvidia-smi mig -i {} -cgi {placed} -C", gpu.index))
 }
 
@@ -24,7 +28,13 @@ fn whole_node(node: &PlannedNode) -> Vec<String> {
         "[ \"$(nvidia-smi -L | grep -c ^GPU)\" = {count} ] || {{ echo 'the plan is for {count} GPUs' >&2; exit 1; }}"
     );
     let clear = ["dci", "dgi"].map(|destroy| format!("nvidia-smi mig -{destroy} || true"));
-    let mode = |gpu: &PlannedGpu| format!("nvidia-smi -i {} -mig {}", gpu.index, u8::from(gpu.mig_enabled));
+    let mode = |gpu: &PlannedGpu| {
+        format!(
+            "nvidia-smi -i {} -mig {}",
+            gpu.index,
+            u8::from(gpu.mig_enabled)
+        )
+    };
     [check, make_way(node.gpus.iter())]
         .into_iter()
         .chain(clear)
@@ -41,17 +51,26 @@ fn of_node(node: &PlannedNode) -> Vec<String> {
         return whole_node(node);
     }
     let changed = node.gpus.iter().filter(|gpu| !commands(gpu).is_empty());
-    [make_way(changed)].into_iter().chain(node.gpus.iter().flat_map(commands)).collect()
+    [make_way(changed)]
+        .into_iter()
+        .chain(node.gpus.iter().flat_map(commands))
+        .collect()
 }
 
 fn commands(gpu: &PlannedGpu) -> Vec<String> {
-    let (Some(today), index) = (&gpu.today, gpu.index) else { return Vec::new() };
+    let (Some(today), index) = (&gpu.today, gpu.index) else {
+        return Vec::new();
+    };
     let mut commands = Vec::new();
     if !today.instances.is_empty() {
-        commands.extend(["dci", "dgi"].map(|destroy| format!("nvidia-smi mig -i {index} -{destroy}")));
+        commands
+            .extend(["dci", "dgi"].map(|destroy| format!("nvidia-smi mig -i {index} -{destroy}")));
     }
     if today.mig_enabled != gpu.mig_enabled {
-        commands.push(format!("nvidia-smi -i {index} -mig {}", u8::from(gpu.mig_enabled)));
+        commands.push(format!(
+            "nvidia-smi -i {index} -mig {}",
+            u8::from(gpu.mig_enabled)
+        ));
     }
     commands.extend(create(gpu));
     commands
@@ -60,11 +79,22 @@ fn commands(gpu: &PlannedGpu) -> Vec<String> {
 /// It runs one node's commands only, so that it cannot cut a node to another's plan.
 pub(crate) fn write(plan: &Plan) -> String {
     let case = |node: &PlannedNode, way: &str| {
-        let commands: String = of_node(node).iter().map(|command| format!("    {command}\n")).collect();
-        format!("  ({}:{way})\n{commands}    ;;\n", shell_word(&plan.name_in_commands(node)))
+        let commands: String = of_node(node)
+            .iter()
+            .map(|command| format!("    {command}\n"))
+            .collect();
+        format!(
+            "  ({}:{way})\n{commands}    ;;\n",
+            shell_word(&plan.name_in_commands(node))
+        )
     };
     let back = plan.nodes.iter().map(|node| case(&node.reversed(), "back"));
-    let cases: String = plan.nodes.iter().map(|node| case(node, "")).chain(back).collect();
+    let cases: String = plan
+        .nodes
+        .iter()
+        .map(|node| case(node, ""))
+        .chain(back)
+        .collect();
     format!(
         "{START}\ncase \"${{1:-$(hostname)}}:${{2:-}}\" in\n{cases}  (*)\n    echo 'give the name that this node has in the plan' >&2\n    exit 1\n    ;;\nesac\n"
     )

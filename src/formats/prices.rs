@@ -16,9 +16,15 @@ use crate::{
 };
 
 #[derive(Deserialize)]
-#[serde(untagged, expecting = "write one line for each model, with a plain number, such as `A100-80GB: 2.50`")]
+#[serde(
+    untagged,
+    expecting = "write one line for each model, with a plain number, such as `A100-80GB: 2.50`"
+)]
 enum File {
-    Headed { prices: BTreeMap<String, Scalar>, currency: Option<String> },
+    Headed {
+        prices: BTreeMap<String, Scalar>,
+        currency: Option<String>,
+    },
     Bare(BTreeMap<String, Scalar>),
 }
 
@@ -34,19 +40,29 @@ fn read(file: File, catalog: &Catalog) -> Result<Prices, String> {
         File::Headed { prices, currency } => (prices, currency),
         File::Bare(listed) => (listed, None),
     };
-    let mut prices = Prices { currency: currency.as_deref().map(bounded), ..Prices::default() };
+    let mut prices = Prices {
+        currency: currency.as_deref().map(bounded),
+        ..Prices::default()
+    };
     for (name, Scalar(text)) in listed {
         match name.to_lowercase().as_str() {
             "currency" => prices.currency = Some(bounded(&text)),
             "default" => prices.of_others = Some(price(&name, &text)?),
             _ => {
-                let model = catalog
-                    .get(&name)
-                    .map_or_else(|| catalog.model(&name, Clues::default()), |gpu| Ok(gpu.name.clone()))?;
-                if prices.by_model.keys().any(|other| other.eq_ignore_ascii_case(&model)) {
+                let model = catalog.get(&name).map_or_else(
+                    || catalog.model(&name, Clues::default()),
+                    |gpu| Ok(gpu.name.clone()),
+                )?;
+                if prices
+                    .by_model
+                    .keys()
+                    .any(|other| other.eq_ignore_ascii_case(&model))
+                {
                     return Err(format!("{model} has two prices"));
                 }
-                prices.by_model.insert(model.to_string(), price(&name, &text)?);
+                prices
+                    .by_model
+                    .insert(model.to_string(), price(&name, &text)?);
             }
         }
     }

@@ -29,7 +29,11 @@ fn needs_mark(text: &str) -> bool {
 
 /// Text that a spreadsheet will not take for a formula. Reading a runs table undoes it.
 pub(crate) fn spreadsheet_text(text: &str) -> Cow<'_, str> {
-    if needs_mark(text) { format!("'{text}").into() } else { text.into() }
+    if needs_mark(text) {
+        format!("'{text}").into()
+    } else {
+        text.into()
+    }
 }
 
 /// A column, and its position in the table.
@@ -37,15 +41,28 @@ type Placed = (Option<usize>, &'static Column);
 
 /// Those that the table has, and those that may be filled in for it and so must be emptied for the next row.
 fn columns_to_read(table: &Table) -> Result<Vec<Placed>> {
-    let placed = COLUMNS.iter().map(|column| Ok((table.position(column.name)?, column)));
-    placed.filter_ok(|(position, column)| position.is_some() || FILLED_IN.contains(&column.name)).collect()
+    let placed = COLUMNS
+        .iter()
+        .map(|column| Ok((table.position(column.name)?, column)));
+    placed
+        .filter_ok(|(position, column)| position.is_some() || FILLED_IN.contains(&column.name))
+        .collect()
 }
 
-fn fill(run: &mut Run, row: &csv::StringRecord, columns: &[Placed], builder: &mut RunBuilder) -> Result<(), Fault> {
+fn fill(
+    run: &mut Run,
+    row: &csv::StringRecord,
+    columns: &[Placed],
+    builder: &mut RunBuilder,
+) -> Result<(), Fault> {
     for (position, column) in columns {
-        let cell = position.and_then(|position| row.get(position)).unwrap_or("");
+        let cell = position
+            .and_then(|position| row.get(position))
+            .unwrap_or("");
         match cell.strip_prefix('\'').filter(|text| needs_mark(text)) {
-            Some(text) if column.kind == ColumnKind::Text => builder.set_as_written(run, column, text.trim())?,
+            Some(text) if column.kind == ColumnKind::Text => {
+                builder.set_as_written(run, column, text.trim())?
+            }
             text => builder.set(run, column, text.unwrap_or(cell))?,
         }
     }
@@ -57,10 +74,16 @@ pub(crate) fn read(source: Source, context: Context, mut keep: impl FnMut(&Run))
     let mut table = source.table("workload")?;
     let columns = columns_to_read(&table)?;
     if let Some((heading, meant)) = near_miss(&table.columns) {
-        tracing::warn!("{}", table.error(heading, format!("is ignored; did you mean {meant}?")));
+        tracing::warn!(
+            "{}",
+            table.error(heading, format!("is ignored; did you mean {meant}?"))
+        );
     }
-    let numeric = columns.iter().filter(|(_, column)| !matches!(column.kind, ColumnKind::Text | ColumnKind::Time));
-    let numbers = numeric.flat_map(|(position, _)| table.sample.iter().filter_map(|row| row.get((*position)?)));
+    let numeric = columns
+        .iter()
+        .filter(|(_, column)| !matches!(column.kind, ColumnKind::Text | ColumnKind::Time));
+    let numbers = numeric
+        .flat_map(|(position, _)| table.sample.iter().filter_map(|row| row.get((*position)?)));
     let mut builder = RunBuilder::new(context, DecimalMark::infer(table.delimiter, numbers));
 
     // One run serves for every row, so that a text which repeats is left in place.
@@ -68,9 +91,13 @@ pub(crate) fn read(source: Source, context: Context, mut keep: impl FnMut(&Run))
     while table.next(&mut row)? {
         count += 1;
         if count > MOST_RUNS {
-            return Err(table.error("workload", format!("there are over {MOST_RUNS} runs; import them in parts")));
+            return Err(table.error(
+                "workload",
+                format!("there are over {MOST_RUNS} runs; import them in parts"),
+            ));
         }
-        fill(&mut run, &row, &columns, &mut builder).map_err(|(column, cause)| table.error(column, cause))?;
+        fill(&mut run, &row, &columns, &mut builder)
+            .map_err(|(column, cause)| table.error(column, cause))?;
         keep(&run);
     }
     Ok(())
@@ -81,14 +108,18 @@ pub(crate) fn write(out: impl Write, runs: &[Run]) -> std::io::Result<()> {
     let mut out = csv::Writer::from_writer(out);
     out.write_record(COLUMNS.iter().map(|column| column.name))?;
     for run in runs {
-        out.write_record(COLUMNS.iter().map(|column| match ((column.get)(run), column.kind) {
-            (Value::Empty, _) => String::new(),
-            (Value::Text(text), _) => spreadsheet_text(text).into_owned(),
-            (Value::Number(number), _) => number.to_string(),
-            (Value::Integer(time), ColumnKind::Time) => display::show_time(time),
-            (Value::Integer(flag), ColumnKind::Flag) => (flag != 0).to_string(),
-            (Value::Integer(count), _) => count.to_string(),
-        }))?;
+        out.write_record(
+            COLUMNS
+                .iter()
+                .map(|column| match ((column.get)(run), column.kind) {
+                    (Value::Empty, _) => String::new(),
+                    (Value::Text(text), _) => spreadsheet_text(text).into_owned(),
+                    (Value::Number(number), _) => number.to_string(),
+                    (Value::Integer(time), ColumnKind::Time) => display::show_time(time),
+                    (Value::Integer(flag), ColumnKind::Flag) => (flag != 0).to_string(),
+                    (Value::Integer(count), _) => count.to_string(),
+                }),
+        )?;
     }
     out.flush()
 }

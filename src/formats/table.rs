@@ -32,7 +32,11 @@ pub(crate) struct Source<'a> {
 /// `Duration (s)` and ` duration_s ` are one name.
 pub(crate) fn column_name(heading: &str) -> String {
     let heading = heading.to_lowercase();
-    heading.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_")
+    heading
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .collect::<Vec<_>>()
+        .join("_")
 }
 
 pub(crate) fn has_column(columns: &[String], name: &str) -> bool {
@@ -50,42 +54,68 @@ struct Header {
 fn reader<R: Read>(delimiter: u8, line_end: u8, input: R) -> csv::Reader<R> {
     let mut builder = ReaderBuilder::new();
     // sacct, the one source of `|`, does not quote. With one line end named, csv's line count is exact for CRLF too.
-    builder.delimiter(delimiter).quoting(delimiter != b'|').terminator(Terminator::Any(line_end));
+    builder
+        .delimiter(delimiter)
+        .quoting(delimiter != b'|')
+        .terminator(Terminator::Any(line_end));
     builder.has_headers(false).flexible(true).from_reader(input)
 }
 
 impl<'a> Source<'a> {
     pub fn new(name: &'a str, input: impl Read + 'a) -> Result<Self> {
-        let mut rest: Rest = BufReader::new(Box::new(text::decoder(Limited::new(input, MAX_INPUT_MIB))));
+        let mut rest: Rest =
+            BufReader::new(Box::new(text::decoder(Limited::new(input, MAX_INPUT_MIB))));
         let mut head = Vec::new();
-        rest.by_ref().take(HEAD).read_to_end(&mut head).map_err(|e| Error::io(name, e))?;
+        rest.by_ref()
+            .take(HEAD)
+            .read_to_end(&mut head)
+            .map_err(|e| Error::io(name, e))?;
         text::refuse_gzip(&head).map_err(|e| Error::Input(format!("{name}: {e}")))?;
         Ok(Self { name, head, rest })
     }
 
     /// The beginning, without a character that its end cuts in two.
     pub fn head(&self) -> &str {
-        self.head.utf8_chunks().next().map_or("", |chunk| chunk.valid())
+        self.head
+            .utf8_chunks()
+            .next()
+            .map_or("", |chunk| chunk.valid())
     }
 
     pub fn text(self) -> Result<String> {
-        std::io::read_to_string(Cursor::new(self.head).chain(self.rest)).map_err(|e| Error::io(self.name, e))
+        std::io::read_to_string(Cursor::new(self.head).chain(self.rest))
+            .map_err(|e| Error::io(self.name, e))
     }
 
     fn line_end(&self) -> &'static [u8] {
-        if self.head.contains(&b'\r') && !self.head.contains(&b'\n') { b"\r" } else { b"\n" }
+        if self.head.contains(&b'\r') && !self.head.contains(&b'\n') {
+            b"\r"
+        } else {
+            b"\n"
+        }
     }
 
     /// The first line whose names pass `is_header`. A line of one name may be a title, so it is the last resort.
     fn find_header(&self, is_header: impl Fn(&[String]) -> bool) -> Option<Header> {
         let (mut offset, mut single, line_end) = (0, None, self.line_end()[0]);
-        for (lines_above, line) in (0..).zip(self.head.split_inclusive(|b| *b == line_end)).take(MAX_TITLE_LINES) {
+        for (lines_above, line) in (0..)
+            .zip(self.head.split_inclusive(|b| *b == line_end))
+            .take(MAX_TITLE_LINES)
+        {
             for delimiter in *b",;\t|" {
-                let Some(Ok(record)) = reader(delimiter, line_end, line).into_records().next() else { continue };
+                let Some(Ok(record)) = reader(delimiter, line_end, line).into_records().next()
+                else {
+                    continue;
+                };
                 let columns: Vec<_> = record.iter().map(column_name).collect();
                 if is_header(&columns) {
                     let several = columns.iter().filter(|name| !name.is_empty()).count() > 1;
-                    let found = Some(Header { lines_above, offset, delimiter, columns });
+                    let found = Some(Header {
+                        lines_above,
+                        offset,
+                        delimiter,
+                        columns,
+                    });
                     if several {
                         return found;
                     }
@@ -99,28 +129,49 @@ impl<'a> Source<'a> {
 
     /// What `recognise` makes of the first line that it takes for a header. The rows below have no say.
     pub fn by_header<T>(&self, recognise: impl Fn(&[String]) -> Option<T>) -> Option<T> {
-        recognise(&self.find_header(|columns| recognise(columns).is_some())?.columns)
+        recognise(
+            &self
+                .find_header(|columns| recognise(columns).is_some())?
+                .columns,
+        )
     }
 
     /// The table whose header has the column `key`.
     pub fn table(self, key: &str) -> Result<Table<'a>> {
         let name = self.name;
         let header = self.find_header(|columns| has_column(columns, key));
-        let Some(Header { lines_above, offset, delimiter, columns }) = header else {
+        let Some(Header {
+            lines_above,
+            offset,
+            delimiter,
+            columns,
+        }) = header
+        else {
             return Err(Error::Input(match self.head.trim_ascii() {
                 [] => format!("{name} is empty"),
                 head if head.contains(&0) => format!("{name} is not text; save it as CSV in UTF-8"),
-                _ => format!("{name}: no header with a `{key}` column in the first {MAX_TITLE_LINES} lines"),
+                _ => format!(
+                    "{name}: no header with a `{key}` column in the first {MAX_TITLE_LINES} lines"
+                ),
             }));
         };
         let (head, line_end) = (self.head[offset..].to_vec(), self.line_end());
-        let mut sample: Vec<_> = reader(delimiter, line_end[0], &head[..]).into_records().skip(1).flatten().collect();
+        let mut sample: Vec<_> = reader(delimiter, line_end[0], &head[..])
+            .into_records()
+            .skip(1)
+            .flatten()
+            .collect();
         if self.head.len() as u64 == HEAD {
             sample.pop();
         }
-        let mut rows = reader(delimiter, line_end[0], Cursor::new(head).chain(self.rest).chain(line_end));
+        let mut rows = reader(
+            delimiter,
+            line_end[0],
+            Cursor::new(head).chain(self.rest).chain(line_end),
+        );
         let mut header = csv::ByteRecord::new();
-        rows.read_byte_record(&mut header).map_err(|e| Error::io(name, e))?;
+        rows.read_byte_record(&mut header)
+            .map_err(|e| Error::io(name, e))?;
         Ok(Table {
             name,
             columns,
@@ -167,13 +218,24 @@ impl Table<'_> {
     fn column_with_delimiter(&self, row: &StringRecord) -> Option<usize> {
         let (name, comment) = self.free_text;
         let extra = row.len() - self.columns.len();
-        let far_from_name = |at: usize| if Some(at) > name && name.is_some() { at + extra } else { at };
-        comment.filter(|at| name.is_none() || !row[far_from_name(*at)].is_empty()).or(name)
+        let far_from_name = |at: usize| {
+            if Some(at) > name && name.is_some() {
+                at + extra
+            } else {
+                at
+            }
+        };
+        comment
+            .filter(|at| name.is_none() || !row[far_from_name(*at)].is_empty())
+            .or(name)
     }
 
     /// An error in the row last read.
     pub fn error(&self, column: &str, cause: impl std::fmt::Display) -> Error {
-        Error::Input(format!("{}, line {}, column {column}: {cause}", self.name, self.line))
+        Error::Input(format!(
+            "{}, line {}, column {column}: {cause}",
+            self.name, self.line
+        ))
     }
 
     /// Whether the row last read ends the input, and has no line end of its own.
@@ -189,19 +251,27 @@ impl Table<'_> {
     /// Reads the next row that is neither empty nor a comment, as it stands. False at the end.
     pub fn next_line(&mut self, row: &mut StringRecord) -> Result<bool> {
         loop {
-            let found = self.rows.read_record(row).map_err(|e| Error::io(self.name, e))?;
+            let found = self
+                .rows
+                .read_record(row)
+                .map_err(|e| Error::io(self.name, e))?;
             let after = self.rows.position();
             self.line = self.lines_above + (after.line() - 1).max(after.record());
             if !found {
                 return Ok(false);
             }
             if after.record() > MAX_ROWS {
-                return Err(self.wrong_row(format!("there are over {MAX_ROWS} rows; give them in parts")));
+                return Err(self.wrong_row(format!(
+                    "there are over {MAX_ROWS} rows; give them in parts"
+                )));
             }
             let cells = row.as_slice();
             if cells.ends_with('\n') && self.row_lacks_line_end() {
                 let opened = self.line + 1 - cells.matches('\n').count() as u64;
-                return Err(Error::Input(format!("{}, line {opened}: a quote is never closed", self.name)));
+                return Err(Error::Input(format!(
+                    "{}, line {opened}: a quote is never closed",
+                    self.name
+                )));
             }
             let is_comment = cells.starts_with('#') && row.len() != self.columns.len();
             if is_filled(cells) && !is_comment {
@@ -213,7 +283,10 @@ impl Table<'_> {
     /// Whether a row is the header again.
     pub fn is_header(&self, row: &StringRecord) -> bool {
         !row.as_slice().bytes().any(|byte| byte.is_ascii_digit())
-            && row.iter().map(column_name).eq(self.columns.iter().map(String::as_str))
+            && row
+                .iter()
+                .map(column_name)
+                .eq(self.columns.iter().map(String::as_str))
     }
 
     /// Joins the cells of a free text that holds the delimiter, and refuses any other row that is too wide.
@@ -229,7 +302,10 @@ impl Table<'_> {
         }
         if row.iter().skip(width).any(is_filled) {
             let fix = "quote any value that holds the delimiter";
-            return Err(self.wrong_row(format!("{} values under {width} headings; {fix}", row.len())));
+            return Err(self.wrong_row(format!(
+                "{} values under {width} headings; {fix}",
+                row.len()
+            )));
         }
         Ok(())
     }

@@ -63,9 +63,15 @@ struct Entry {
 impl Entry {
     /// A relative path in it is taken from `folder`.
     fn target(&self, folder: &Path) -> Result<Target, String> {
-        let shape = self.model_config.as_ref().map(|file| document::load(&folder.join(file), model_config::shape));
+        let shape = self
+            .model_config
+            .as_ref()
+            .map(|file| document::load(&folder.join(file), model_config::shape));
         let read = |key: &str, value: &Option<Scalar>, parse: fn(&str) -> Result<f64, String>| {
-            value.as_ref().map(|Scalar(text)| parse(text).map_err(|e| format!("{key} \"{text}\" {e}"))).transpose()
+            value
+                .as_ref()
+                .map(|Scalar(text)| parse(text).map_err(|e| format!("{key} \"{text}\" {e}")))
+                .transpose()
         };
         let target = Target {
             max_duration_s: read("max_duration", &self.max_duration, units::time_span)?,
@@ -74,13 +80,25 @@ impl Entry {
             max_latency_ms: read("max_latency", &self.max_latency, units::latency)?,
             rate: read("rate", &self.rate, units::positive)?,
             memory_mib: read("memory", &self.memory, units::mebibytes)?,
-            max_burst_slowdown: read("max_burst_slowdown", &self.max_burst_slowdown, units::slowdown)?,
+            max_burst_slowdown: read(
+                "max_burst_slowdown",
+                &self.max_burst_slowdown,
+                units::slowdown,
+            )?,
             llm: LlmTarget {
-                bytes_per_token: read("kv_bytes_per_token", &self.kv_bytes_per_token, units::positive)?,
+                bytes_per_token: read(
+                    "kv_bytes_per_token",
+                    &self.kv_bytes_per_token,
+                    units::positive,
+                )?,
                 shape: shape.transpose().map_err(|e| e.to_string())?,
                 max_len: read("max_model_len", &self.max_model_len, units::positive)?,
                 max_first_token_ms: read("max_first_token", &self.max_first_token, units::latency)?,
-                max_between_tokens_ms: read("max_between_tokens", &self.max_between_tokens, units::latency)?,
+                max_between_tokens_ms: read(
+                    "max_between_tokens",
+                    &self.max_between_tokens,
+                    units::latency,
+                )?,
             },
             policy: self
                 .policy
@@ -94,7 +112,10 @@ impl Entry {
                 .transpose()?,
         };
         if target == Target::default() {
-            return Err("sets no target; add max_duration, max_slowdown, min_throughput or max_latency".into());
+            return Err(
+                "sets no target; add max_duration, max_slowdown, min_throughput or max_latency"
+                    .into(),
+            );
         }
         Ok(target)
     }
@@ -114,11 +135,17 @@ impl TargetRules {
             let target = entry.target(folder).map_err(at)?;
             rules.push((entry, target));
         }
-        Ok(Self { patterns: patterns.build().map_err(|e| e.to_string())?, rules })
+        Ok(Self {
+            patterns: patterns.build().map_err(|e| e.to_string())?,
+            rules,
+        })
     }
 
     pub fn find(&self, workload: &str) -> Option<&Target> {
-        self.patterns.matches(workload).first().map(|&index| &self.rules[index].1)
+        self.patterns
+            .matches(workload)
+            .first()
+            .map(|&index| &self.rules[index].1)
     }
 
     /// The one of `names` whose entry comes first in the file.
@@ -129,12 +156,24 @@ impl TargetRules {
 
     /// How to give one workload other `limits`, by their keys, and leave all else as it is.
     pub fn amendment(&self, workload: &str, limits: &[(&str, &str)]) -> Amendment {
-        const REPLACED: [&str; 5] = ["workload", "max_duration", "max_slowdown", "min_throughput", "max_latency"];
-        let (pattern, matched) = (globset::escape(workload), self.patterns.matches(workload).first().copied());
+        const REPLACED: [&str; 5] = [
+            "workload",
+            "max_duration",
+            "max_slowdown",
+            "min_throughput",
+            "max_latency",
+        ];
+        let (pattern, matched) = (
+            globset::escape(workload),
+            self.patterns.matches(workload).first().copied(),
+        );
         let old = json!(matched.map(|index| &self.rules[index].0));
         let kept = old.as_object().into_iter().flatten();
-        let kept = kept.filter(|(key, value)| !value.is_null() && !REPLACED.contains(&key.as_str()));
-        let new = [("workload", pattern.as_str())].into_iter().chain(limits.iter().copied());
+        let kept =
+            kept.filter(|(key, value)| !value.is_null() && !REPLACED.contains(&key.as_str()));
+        let new = [("workload", pattern.as_str())]
+            .into_iter()
+            .chain(limits.iter().copied());
         let mut pairs = new
             .map(|(key, text)| format!("{key}: {}", json!(text)))
             .chain(kept.map(|(key, value)| format!("{key}: {value}")));
@@ -144,7 +183,9 @@ impl TargetRules {
                 format!("put this in place of entry {number} of the --targets file")
             }
             Some((number, theirs)) => {
-                format!("put this above entry {number} ({theirs}) of the --targets file, indented like it")
+                format!(
+                    "put this above entry {number} ({theirs}) of the --targets file, indented like it"
+                )
             }
             None if self.rules.is_empty() => {
                 return Amendment {
@@ -160,8 +201,15 @@ impl TargetRules {
     /// The patterns that match none of `workloads`: most likely misspelt.
     pub fn unused<'a>(&self, workloads: impl Iterator<Item = &'a str>) -> Vec<&str> {
         let mut used = vec![false; self.rules.len()];
-        workloads.flat_map(|name| self.patterns.matches(name)).for_each(|index| used[index] = true);
-        self.rules.iter().zip(used).filter(|(_, used)| !used).map(|(rule, _)| rule.0.workload.trim()).collect()
+        workloads
+            .flat_map(|name| self.patterns.matches(name))
+            .for_each(|index| used[index] = true);
+        self.rules
+            .iter()
+            .zip(used)
+            .filter(|(_, used)| !used)
+            .map(|(rule, _)| rule.0.workload.trim())
+            .collect()
     }
 }
 
@@ -177,7 +225,10 @@ mod tests {
     fn the_first_match_wins() {
         let text = "targets:\n- {workload: '*/nightly-*', max_duration: 2h}\n- {workload: 'a/*', max_slowdown: 2, memory: 18GiB}";
         let rules = parse(text).unwrap();
-        assert_eq!(rules.find("a/nightly-x").unwrap().max_duration_s, Some(7200.0));
+        assert_eq!(
+            rules.find("a/nightly-x").unwrap().max_duration_s,
+            Some(7200.0)
+        );
         assert_eq!(rules.find("a/b").unwrap().memory_mib, Some(18432.0));
         assert_eq!(rules.find("b"), None);
         assert_eq!(rules.unused(["a/b"].into_iter()), ["*/nightly-*"]);
@@ -186,20 +237,37 @@ mod tests {
     #[test]
     fn an_amendment_outranks_the_old_entry_and_keeps_all_but_its_limits() {
         let old = "- {workload: 'a/*', max_slowdown: 2, memory: 18GiB, kind: batch}";
-        let Amendment { place, text } =
-            parse(&format!("targets:\n{old}")).unwrap().amendment("a/b", &[("max_duration", "2h")]);
+        let Amendment { place, text } = parse(&format!("targets:\n{old}"))
+            .unwrap()
+            .amendment("a/b", &[("max_duration", "2h")]);
         assert!(place.contains("above entry 1 (a/*)"), "{place}");
         let rules = parse(&format!("targets:\n{text}\n{old}")).unwrap();
-        let expected = Target { max_duration_s: Some(7200.0), max_slowdown: None, ..*rules.find("a/c").unwrap() };
+        let expected = Target {
+            max_duration_s: Some(7200.0),
+            max_slowdown: None,
+            ..*rules.find("a/c").unwrap()
+        };
         assert_eq!(rules.find("a/b"), Some(&expected));
-        assert!(rules.amendment("a/b", &[]).place.contains("in place of entry 1"));
+        assert!(
+            rules
+                .amendment("a/b", &[])
+                .place
+                .contains("in place of entry 1")
+        );
         assert!(rules.amendment("c", &[]).text.starts_with("- {"));
     }
 
     #[test]
     fn a_misspelt_key_or_a_bare_latency_is_refused() {
-        assert!(parse("targets: [{workload: a, max_time: 2h}]").unwrap_err().contains("max_time"));
+        assert!(
+            parse("targets: [{workload: a, max_time: 2h}]")
+                .unwrap_err()
+                .contains("max_time")
+        );
         let error = parse("targets: [{workload: a, max_latency: 7}]").unwrap_err();
-        assert_eq!(error, "entry 1 (a): max_latency \"7\" needs a unit, as in 7ms or 0.5s");
+        assert_eq!(
+            error,
+            "entry 1 (a): max_latency \"7\" needs a unit, as in 7ms or 0.5s"
+        );
     }
 }

@@ -21,11 +21,19 @@ pub(crate) struct Effort<'a> {
 
 impl<'a> Effort<'a> {
     pub fn new(time_limit: Instant, cancelled: &'a AtomicBool) -> Self {
-        Self { spent: Cell::new(0), time_limit, cancelled, was_cut_short: Cell::new(false) }
+        Self {
+            spent: Cell::new(0),
+            time_limit,
+            cancelled,
+            was_cut_short: Cell::new(false),
+        }
     }
 
     pub fn deadline(&'a self) -> Deadline<'a> {
-        Deadline { effort: self, work: MOST_WORK }
+        Deadline {
+            effort: self,
+            work: MOST_WORK,
+        }
     }
 
     /// Whether the clock stopped a search that had work left.
@@ -43,7 +51,9 @@ pub(crate) struct Deadline<'a> {
 
 impl Deadline<'_> {
     pub fn spend(self, work: usize) {
-        self.effort.spent.set(self.effort.spent.get().saturating_add(work));
+        self.effort
+            .spent
+            .set(self.effort.spent.get().saturating_add(work));
     }
 
     pub fn work_left(self) -> usize {
@@ -64,6 +74,9 @@ impl Deadline<'_> {
 
     /// The deadline of the first of `parts` equal parts of the work that is left.
     pub fn first_of(self, parts: usize) -> Self {
-        Self { work: self.effort.spent.get() + self.work_left() / parts, ..self }
+        Self {
+            work: self.effort.spent.get() + self.work_left() / parts,
+            ..self
+        }
     }
 }

@@ -36,19 +36,26 @@ impl Aim {
     /// Where the replay of one model's `claims` begins, if there is no time for all their jobs.
     pub fn only_since(self, claims: &[Claim]) -> Option<i64> {
         let mut starts = starts(claims, self.replayed).collect_vec();
-        let left_out = starts.len().checked_sub(self.most_jobs).filter(|count| *count > 0)?;
+        let left_out = starts
+            .len()
+            .checked_sub(self.most_jobs)
+            .filter(|count| *count > 0)?;
         Some(*starts.select_nth_unstable(left_out).1)
     }
 }
 
 fn starts<'a>(claims: &'a [Claim], replayed: Period) -> impl Iterator<Item = i64> + 'a {
     let jobs = claims.iter().flat_map(|claim| &claim.case.demand.jobs);
-    jobs.map(|job| job.started_at).filter(move |start| Some(*start) >= replayed.since)
+    jobs.map(|job| job.started_at)
+        .filter(move |start| Some(*start) >= replayed.since)
 }
 
 /// Shares out `in_all` jobs between the GPU models. What a quiet model does not use goes to the busy ones.
 pub(crate) fn most_jobs_of_each(by_model: &ByModel, replayed: Period, mut in_all: usize) -> usize {
-    let counts = by_model.iter().map(|claims| starts(claims, replayed).count()).sorted();
+    let counts = by_model
+        .iter()
+        .map(|claims| starts(claims, replayed).count())
+        .sorted();
     for (count, models_left) in counts.zip((1..=by_model.len()).rev()) {
         if count * models_left > in_all {
             return (in_all / models_left).max(1);
@@ -66,15 +73,32 @@ impl Claim<'_> {
     /// The profiles that will do, with the whole GPU for those that no plan can cut.
     fn placeable(&self) -> Vec<ProfileId> {
         let gpu = &self.case.gpu;
-        let or_whole = |profile: &ProfileId| if gpu[*profile].can_be_placed() { *profile } else { gpu.whole() };
+        let or_whole = |profile: &ProfileId| {
+            if gpu[*profile].can_be_placed() {
+                *profile
+            } else {
+                gpu.whole()
+            }
+        };
         self.will_do.iter().map(or_whole).sorted().dedup().collect()
     }
 
     /// For a workload whose runs have no times: one copy, always there.
     fn one_copy(&self, moves: Moves) -> Need {
-        let profiles = if moves == Moves::All { self.placeable() } else { self.case.current().into_iter().collect() };
-        let purpose = Purpose { workload: Some(self.case.advice.workload.clone()), ..Purpose::default() };
-        Need::Instances { count: self.case.demand.most_devices, profiles, purpose }
+        let profiles = if moves == Moves::All {
+            self.placeable()
+        } else {
+            self.case.current().into_iter().collect()
+        };
+        let purpose = Purpose {
+            workload: Some(self.case.advice.workload.clone()),
+            ..Purpose::default()
+        };
+        Need::Instances {
+            count: self.case.demand.most_devices,
+            profiles,
+            purpose,
+        }
     }
 
     /// For a workload whose target has a rate. Only its owner can change its replicas.
@@ -83,9 +107,17 @@ impl Claim<'_> {
         let service = advice.service.as_ref().filter(|_| moves == Moves::All)?;
         let replicas = service.options.iter().filter_map(|option| {
             let profile = self.case.gpu.id(&option.profile)?;
-            Some(Replica { profile, setting: option.setting, throughput: option.throughput_bound })
+            Some(Replica {
+                profile,
+                setting: option.setting,
+                throughput: option.throughput_bound,
+            })
         });
-        Some(Need::Service { workload: advice.workload.clone(), rate: service.rate?, replicas: replicas.collect() })
+        Some(Need::Service {
+            workload: advice.workload.clone(),
+            rate: service.rate?,
+            replicas: replicas.collect(),
+        })
     }
 
     /// None if its durations are not known, or if it takes several devices at once.
@@ -98,7 +130,11 @@ impl Claim<'_> {
         Some(Batch {
             workload: case.advice.workload.clone(),
             count,
-            seconds: self.placeable().into_iter().map(|id| Some((id, seconds(id)?))).collect::<Option<_>>()?,
+            seconds: self
+                .placeable()
+                .into_iter()
+                .map(|id| Some((id, seconds(id)?)))
+                .collect::<Option<_>>()?,
             whole_gpu_seconds: seconds(case.gpu.whole())?,
         })
     }
@@ -110,38 +146,69 @@ pub(crate) fn queued(
     queue: &[(String, usize)],
     notes: &mut Vec<String>,
 ) -> Result<Vec<(Gpu, Demand)>> {
-    let jobs = queue.iter().fold(0, |sum: usize, (_, count)| sum.saturating_add(*count));
+    let jobs = queue
+        .iter()
+        .fold(0, |sum: usize, (_, count)| sum.saturating_add(*count));
     if jobs > MAX_COUNT {
-        return Err(Error::Usage(format!("the queue has {jobs} jobs; the limit is {MAX_COUNT}")));
+        return Err(Error::Usage(format!(
+            "the queue has {jobs} jobs; the limit is {MAX_COUNT}"
+        )));
     }
     let mut batches: BTreeMap<usize, Vec<_>> = BTreeMap::new();
-    let counts = queue.iter().map(|(name, count)| (name, *count)).into_grouping_map().sum();
+    let counts = queue
+        .iter()
+        .map(|(name, count)| (name, *count))
+        .into_grouping_map()
+        .sum();
     for (name, count) in counts.into_iter().filter(|(_, count)| *count > 0).sorted() {
         let known = by_model.iter().enumerate().filter_map(|(at, claims)| {
-            let claim = claims.iter().find(|claim| claim.case.advice.workload == *name)?;
+            let claim = claims
+                .iter()
+                .find(|claim| claim.case.advice.workload == *name)?;
             Some((claim.case.advice.runs, at, claim.batch(count)?))
         });
         let (_, at, batch) = known.max_by_key(|found| found.0).ok_or_else(|| {
-            Error::Input(format!("the queue's {name:?} has no runs with a duration on one device of the GPUs at hand"))
+            Error::Input(format!(
+                "the queue's {name:?} has no runs with a duration on one device of the GPUs at hand"
+            ))
         })?;
         batches.entry(at).or_default().push(batch);
     }
     for (at, claims) in by_model.iter_mut().enumerate() {
         let queued = batches.get(&at).map_or(&[][..], Vec::as_slice);
-        claims.retain(|claim| queued.iter().any(|batch| batch.workload == claim.case.advice.workload));
-        for advice in claims.iter().map(|claim| &claim.case.advice).filter(|advice| advice.verdict == Verdict::NoFit) {
+        claims.retain(|claim| {
+            queued
+                .iter()
+                .any(|batch| batch.workload == claim.case.advice.workload)
+        });
+        for advice in claims
+            .iter()
+            .map(|claim| &claim.case.advice)
+            .filter(|advice| advice.verdict == Verdict::NoFit)
+        {
             let why = advice.reasons.first().map_or("", |reason| &reason.message);
-            notes.push(format!("{:?} is planned on its closest profile, but none qualifies: {why}", advice.workload));
+            notes.push(format!(
+                "{:?} is planned on its closest profile, but none qualifies: {why}",
+                advice.workload
+            ));
         }
     }
-    Ok(batches.into_iter().map(|(at, batches)| (by_model[at][0].model(), Demand::Queue(batches))).collect())
+    Ok(batches
+        .into_iter()
+        .map(|(at, batches)| (by_model[at][0].model(), Demand::Queue(batches)))
+        .collect())
 }
 
 fn of_model(claims: &[Claim], aim: Aim) -> Option<(Gpu, Demand)> {
-    let own_instances =
-        |claim: &Claim| claim.replicas(aim.moves).or((!claim.case.demand.is_dated).then(|| claim.one_copy(aim.moves)));
-    let (fixed, replayed): (Vec<_>, Vec<_>) =
-        claims.iter().map(|claim| own_instances(claim).ok_or(claim)).partition_result();
+    let own_instances = |claim: &Claim| {
+        claim
+            .replicas(aim.moves)
+            .or((!claim.case.demand.is_dated).then(|| claim.one_copy(aim.moves)))
+    };
+    let (fixed, replayed): (Vec<_>, Vec<_>) = claims
+        .iter()
+        .map(|claim| own_instances(claim).ok_or(claim))
+        .partition_result();
     let history = match aim.only_since(claims) {
         Some(since) => History::of_latest(&replayed, aim.replayed, since),
         None => History::of(&replayed, aim.replayed),
@@ -150,18 +217,42 @@ fn of_model(claims: &[Claim], aim: Aim) -> Option<(Gpu, Demand)> {
     if history.jobs.is_empty() {
         return (!fixed.is_empty()).then_some((gpu, Demand::Needs(fixed)));
     }
-    Some((gpu, Demand::History(Past { history, fixed, goal: aim.goal, moves: aim.moves, part: aim.part })))
+    Some((
+        gpu,
+        Demand::History(Past {
+            history,
+            fixed,
+            goal: aim.goal,
+            moves: aim.moves,
+            part: aim.part,
+        }),
+    ))
 }
 
 /// Services get their rate, undated workloads an instance each, and dated jobs are replayed.
-pub(crate) fn as_they_came(by_model: &mut ByModel, aim: Aim, notes: &mut Vec<String>) -> Vec<(Gpu, Demand)> {
+pub(crate) fn as_they_came(
+    by_model: &mut ByModel,
+    aim: Aim,
+    notes: &mut Vec<String>,
+) -> Vec<(Gpu, Demand)> {
     let has_services = by_model.iter().flatten().any(|claim| claim.case.has_rate());
     let is_undated = |claim: &Claim| !claim.case.has_rate() && !claim.case.demand.is_dated;
     let mut undated = 0;
     for claims in by_model.iter_mut() {
-        let is_stuck = |claim: &mut Claim| claim.case.current().is_some_and(|id| !claim.case.gpu[id].can_be_placed());
-        if let Some(model) = claims.extract_if(.., is_stuck).last().map(|claim| &claim.case.gpu.name) {
-            notes.push(format!("The placements on {model} are not known, so its slices are left as they are"));
+        let is_stuck = |claim: &mut Claim| {
+            claim
+                .case
+                .current()
+                .is_some_and(|id| !claim.case.gpu[id].can_be_placed())
+        };
+        if let Some(model) = claims
+            .extract_if(.., is_stuck)
+            .last()
+            .map(|claim| &claim.case.gpu.name)
+        {
+            notes.push(format!(
+                "The placements on {model} are not known, so its slices are left as they are"
+            ));
         }
         undated += claims.iter().filter(|claim| is_undated(claim)).count();
         // Beside services, undated runs are benchmarks of something that nobody asked to serve.
@@ -172,8 +263,18 @@ pub(crate) fn as_they_came(by_model: &mut ByModel, aim: Aim, notes: &mut Vec<Str
             .for_each(|needs| needs.fix());
     }
     if undated > 0 {
-        let fate = if has_services { "and no target with a rate, and are left out" } else { "and get one slice each" };
-        notes.push(format!("Runs of {} have no start time or no duration, {fate}", show_count(undated, "workload")));
+        let fate = if has_services {
+            "and no target with a rate, and are left out"
+        } else {
+            "and get one slice each"
+        };
+        notes.push(format!(
+            "Runs of {} have no start time or no duration, {fate}",
+            show_count(undated, "workload")
+        ));
     }
-    by_model.iter().filter_map(|claims| of_model(claims, aim)).collect()
+    by_model
+        .iter()
+        .filter_map(|claims| of_model(claims, aim))
+        .collect()
 }

@@ -24,17 +24,27 @@ impl Layout {
     }
 
     pub fn count(&self, profile: ProfileId) -> usize {
-        self.0.iter().filter(|(placed, _)| *placed == profile).count()
+        self.0
+            .iter()
+            .filter(|(placed, _)| *placed == profile)
+            .count()
     }
 
     /// Its profiles in order: all that matters to a scheduler.
     pub fn profiles(&self) -> Vec<ProfileId> {
-        self.0.iter().map(|(profile, _)| *profile).sorted().collect()
+        self.0
+            .iter()
+            .map(|(profile, _)| *profile)
+            .sorted()
+            .collect()
     }
 
     /// Whether an A100's counters can be trusted on it.
     pub fn is_uniform(&self, gpu: &Gpu) -> bool {
-        self.0.iter().map(|(profile, _)| gpu[*profile].compute_slices).all_equal()
+        self.0
+            .iter()
+            .map(|(profile, _)| gpu[*profile].compute_slices)
+            .all_equal()
     }
 
     fn admits(&self, gpu: &Gpu, instance: (ProfileId, u32)) -> bool {
@@ -44,25 +54,46 @@ impl Layout {
         profile.starts.contains(&instance.1)
             && self.count(instance.0) < profile.max as usize
             && self.0.iter().all(|other| {
-                slots(gpu, *other) & slots(gpu, instance) == 0 && !(claims_media(other.0) && claims_media(instance.0))
+                slots(gpu, *other) & slots(gpu, instance) == 0
+                    && !(claims_media(other.0) && claims_media(instance.0))
             })
     }
 
     fn with(&self, instance: (ProfileId, u32)) -> Self {
-        Self(self.0.iter().copied().chain([instance]).sorted_by_key(|(_, start)| *start).collect())
+        Self(
+            self.0
+                .iter()
+                .copied()
+                .chain([instance])
+                .sorted_by_key(|(_, start)| *start)
+                .collect(),
+        )
     }
 
     /// The layout with one more instance of any of `profiles`, in every way.
-    fn grown<'a>(&'a self, gpu: &'a Gpu, profiles: &'a [ProfileId]) -> impl Iterator<Item = (ProfileId, u32)> + 'a {
-        let placements =
-            profiles.iter().flat_map(|&profile| gpu[profile].starts.iter().map(move |start| (profile, *start)));
+    fn grown<'a>(
+        &'a self,
+        gpu: &'a Gpu,
+        profiles: &'a [ProfileId],
+    ) -> impl Iterator<Item = (ProfileId, u32)> + 'a {
+        let placements = profiles.iter().flat_map(|&profile| {
+            gpu[profile]
+                .starts
+                .iter()
+                .map(move |start| (profile, *start))
+        });
         placements.filter(|instance| self.admits(gpu, *instance))
     }
 
     /// Gives a start to each instance that lacks one. None if they cannot all be on one GPU.
     pub fn arranged(&self, gpu: &Gpu, instances: &[(ProfileId, Option<u32>)]) -> Option<Self> {
-        let Some((&(profile, start), rest)) = instances.split_first() else { return Some(self.clone()) };
-        let starts = gpu[profile].starts.iter().filter(|possible| start.is_none_or(|start| start == **possible));
+        let Some((&(profile, start), rest)) = instances.split_first() else {
+            return Some(self.clone());
+        };
+        let starts = gpu[profile]
+            .starts
+            .iter()
+            .filter(|possible| start.is_none_or(|start| start == **possible));
         starts
             .map(|start| (profile, *start))
             .filter(|instance| self.admits(gpu, *instance))
@@ -90,10 +121,23 @@ pub(super) fn maximal(gpu: &Gpu, profiles: &[ProfileId], most: usize) -> Vec<Lay
 }
 
 /// One layout for each way of offering the `wanted` profiles, filled up with the best spares from `fillers`.
-pub(super) fn choices(gpu: &Gpu, wanted: &[ProfileId], fillers: &[ProfileId], most: usize) -> Vec<Layout> {
-    let profiles = wanted.iter().chain(fillers).copied().sorted().dedup().collect_vec();
+pub(super) fn choices(
+    gpu: &Gpu,
+    wanted: &[ProfileId],
+    fillers: &[ProfileId],
+    most: usize,
+) -> Vec<Layout> {
+    let profiles = wanted
+        .iter()
+        .chain(fillers)
+        .copied()
+        .sorted()
+        .dedup()
+        .collect_vec();
     let merit = |layout: &Layout| {
-        let sum = |slices: fn(&Profile) -> u32| layout.0.iter().map(|(p, _)| slices(&gpu[*p])).sum::<u32>();
+        let sum = |slices: fn(&Profile) -> u32| {
+            layout.0.iter().map(|(p, _)| slices(&gpu[*p])).sum::<u32>()
+        };
         (
             gpu.ampere && layout.is_uniform(gpu),
             sum(|p| p.compute_slices),
@@ -104,8 +148,16 @@ pub(super) fn choices(gpu: &Gpu, wanted: &[ProfileId], fillers: &[ProfileId], mo
     };
     let mut best: BTreeMap<Vec<ProfileId>, Layout> = BTreeMap::new();
     for layout in maximal(gpu, &profiles, most) {
-        let offer = layout.profiles().into_iter().filter(|profile| wanted.contains(profile)).collect_vec();
-        if !offer.is_empty() && best.get(&offer).is_none_or(|other| merit(&layout) > merit(other)) {
+        let offer = layout
+            .profiles()
+            .into_iter()
+            .filter(|profile| wanted.contains(profile))
+            .collect_vec();
+        if !offer.is_empty()
+            && best
+                .get(&offer)
+                .is_none_or(|other| merit(&layout) > merit(other))
+        {
             best.insert(offer, layout);
         }
     }
@@ -113,7 +165,10 @@ pub(super) fn choices(gpu: &Gpu, wanted: &[ProfileId], fillers: &[ProfileId], mo
     let covers = |a: &Layout, b: &Layout| {
         a != b && wanted.iter().all(|p| a.count(*p) >= b.count(*p)) && merit(a).0 >= merit(b).0
     };
-    best.values().filter(|layout| !best.values().any(|other| covers(other, layout))).cloned().collect()
+    best.values()
+        .filter(|layout| !best.values().any(|other| covers(other, layout)))
+        .cloned()
+        .collect()
 }
 
 #[cfg(test)]
@@ -126,12 +181,41 @@ mod tests {
         let catalog = Catalog::embedded();
         let count = |model, names: &str| {
             let gpu = catalog.get(model).unwrap();
-            maximal(gpu, &names.split(' ').map(|name| gpu.id(name).unwrap()).collect_vec(), usize::MAX).len()
+            maximal(
+                gpu,
+                &names
+                    .split(' ')
+                    .map(|name| gpu.id(name).unwrap())
+                    .collect_vec(),
+                usize::MAX,
+            )
+            .len()
         };
-        assert_eq!(count("A100-40GB", "1g.5gb 2g.10gb 3g.20gb 4g.20gb 7g.40gb"), 19);
-        assert_eq!(count("A100-40GB", "1g.5gb 1g.10gb 2g.10gb 3g.20gb 4g.20gb 7g.40gb"), 78);
-        assert_eq!(count("A100-40GB", "1g.5gb 1g.5gb+me 1g.10gb 2g.10gb 3g.20gb 4g.20gb 7g.40gb"), 239);
-        assert_eq!([count("A30", "1g.6gb 2g.12gb 4g.24gb"), count("RTX-PRO-6000", "1g.24gb 2g.48gb 4g.96gb")], [5, 5]);
+        assert_eq!(
+            count("A100-40GB", "1g.5gb 2g.10gb 3g.20gb 4g.20gb 7g.40gb"),
+            19
+        );
+        assert_eq!(
+            count(
+                "A100-40GB",
+                "1g.5gb 1g.10gb 2g.10gb 3g.20gb 4g.20gb 7g.40gb"
+            ),
+            78
+        );
+        assert_eq!(
+            count(
+                "A100-40GB",
+                "1g.5gb 1g.5gb+me 1g.10gb 2g.10gb 3g.20gb 4g.20gb 7g.40gb"
+            ),
+            239
+        );
+        assert_eq!(
+            [
+                count("A30", "1g.6gb 2g.12gb 4g.24gb"),
+                count("RTX-PRO-6000", "1g.24gb 2g.48gb 4g.96gb")
+            ],
+            [5, 5]
+        );
     }
 
     #[test]
@@ -139,7 +223,9 @@ mod tests {
         let catalog = Catalog::embedded();
         let gpu = catalog.get("A100-40GB").unwrap();
         let fits = |names: [&str; 3]| {
-            Layout::default().arranged(gpu, &names.map(|name| (gpu.id(name).unwrap(), None))).is_some()
+            Layout::default()
+                .arranged(gpu, &names.map(|name| (gpu.id(name).unwrap(), None)))
+                .is_some()
         };
         assert!(fits(["3g.20gb", "2g.10gb", "2g.10gb"]) && !fits(["3g.20gb", "3g.20gb", "1g.5gb"]));
     }

@@ -17,20 +17,47 @@ const AIMS: [f64; 3] = [0.95, 0.98, 0.995];
 
 /// Gives each job the instance on which it ends by `aim_s` for the least GPU time, or else soonest. Also returns how
 /// many jobs have none.
-fn schedule(gpu: &Gpu, instances: &PerProfile<usize>, batches: &[Batch], aim_s: f64) -> (usize, Split) {
+fn schedule(
+    gpu: &Gpu,
+    instances: &PerProfile<usize>,
+    batches: &[Batch],
+    aim_s: f64,
+) -> (usize, Split) {
     // The bits of a positive number sort as the number does.
-    let mut ends = instances.map(|_, count| BinaryHeap::from(vec![Reverse(0_f64.to_bits()); *count]));
-    let mut lanes = instances.map(|_, count| Lane { instances: *count, jobs: vec![0; batches.len()], finish_s: 0.0 });
-    let offered = |at: usize| batches[at].seconds.iter().copied().filter(|(profile, _)| instances[*profile] > 0);
-    let least = |at: &usize| offered(*at).map(|(_, seconds)| seconds).reduce(f64::min).map(f64::to_bits);
+    let mut ends =
+        instances.map(|_, count| BinaryHeap::from(vec![Reverse(0_f64.to_bits()); *count]));
+    let mut lanes = instances.map(|_, count| Lane {
+        instances: *count,
+        jobs: vec![0; batches.len()],
+        finish_s: 0.0,
+    });
+    let offered = |at: usize| {
+        batches[at]
+            .seconds
+            .iter()
+            .copied()
+            .filter(|(profile, _)| instances[*profile] > 0)
+    };
+    let least = |at: &usize| {
+        offered(*at)
+            .map(|(_, seconds)| seconds)
+            .reduce(f64::min)
+            .map(f64::to_bits)
+    };
     let mut left_out = 0;
     for at in (0..batches.len()).sorted_by_key(|at| Reverse(least(at))) {
         for _ in 0..batches[at].count {
             let each = offered(at).filter_map(|(id, seconds)| {
                 let end = f64::from_bits(ends[id].peek()?.0) + seconds;
-                Some((end.max(aim_s).to_bits(), (gpu[id].share * seconds).to_bits(), end, id))
+                Some((
+                    end.max(aim_s).to_bits(),
+                    (gpu[id].share * seconds).to_bits(),
+                    end,
+                    id,
+                ))
             });
-            let Some((.., end, profile)) = each.min_by_key(|(late, cost, ..)| (*late, *cost)) else {
+            let Some((.., end, profile)) = each.min_by_key(|(late, cost, ..)| (*late, *cost))
+            else {
                 left_out += 1;
                 continue;
             };
@@ -52,8 +79,15 @@ struct Climber<'a> {
 
 impl Climber<'_> {
     fn scheduled(&self, cuts: &Cuts, aim_s: f64) -> (usize, Split) {
-        self.deadline.spend(self.batches.iter().map(|batch| batch.count).sum::<usize>() + self.batches.len());
-        schedule(self.space.supply.gpu, &self.space.instances(cuts), self.batches, aim_s)
+        self.deadline.spend(
+            self.batches.iter().map(|batch| batch.count).sum::<usize>() + self.batches.len(),
+        );
+        schedule(
+            self.space.supply.gpu,
+            &self.space.instances(cuts),
+            self.batches,
+            aim_s,
+        )
     }
 
     /// The jobs that are left out, and then the bits of the finish, which sort as it does.
@@ -64,21 +98,39 @@ impl Climber<'_> {
 
     /// The best way to cut every GPU alike.
     fn start(&self) -> Option<Cuts> {
-        let in_time = self.space.places().take_while_inclusive(|_| !self.deadline.is_past());
-        in_time.map(|place| self.space.all_cut_as(place)).min_by_key(|cuts| self.cost(cuts, 0.0))
+        let in_time = self
+            .space
+            .places()
+            .take_while_inclusive(|_| !self.deadline.is_past());
+        in_time
+            .map(|place| self.space.all_cut_as(place))
+            .min_by_key(|cuts| self.cost(cuts, 0.0))
     }
 
     fn climb(&self, start: Cuts, aim_s: f64) -> Cuts {
-        self.space.climb(start, |cuts| (!self.deadline.is_past()).then(|| self.cost(cuts, aim_s)))
+        self.space.climb(start, |cuts| {
+            (!self.deadline.is_past()).then(|| self.cost(cuts, aim_s))
+        })
     }
 }
 
 /// None if it finds no layout that offers every batch a profile.
 pub(super) fn split(supply: Supply, batches: &[Batch], deadline: Deadline) -> Option<Split> {
-    let wanted = batches.iter().flat_map(|batch| &batch.seconds).map(|(profile, _)| *profile).sorted().dedup();
-    let climber = Climber { space: Space::new(supply, &wanted.collect_vec()), batches, deadline };
+    let wanted = batches
+        .iter()
+        .flat_map(|batch| &batch.seconds)
+        .map(|(profile, _)| *profile)
+        .sorted()
+        .dedup();
+    let climber = Climber {
+        space: Space::new(supply, &wanted.collect_vec()),
+        batches,
+        deadline,
+    };
     let mut cuts = climber.climb(climber.start()?, 0.0);
-    let (0, mut best) = climber.scheduled(&cuts, 0.0) else { return None };
+    let (0, mut best) = climber.scheduled(&cuts, 0.0) else {
+        return None;
+    };
     for part in AIMS {
         while !deadline.is_past() {
             let aim_s = part * best.finish_s();

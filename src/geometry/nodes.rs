@@ -14,10 +14,17 @@ use crate::{
 
 /// Refuses a typed layout that cannot exist. One whose placements the catalog lacks is taken on trust.
 pub(crate) fn check(catalog: &Catalog, nodes: &[Node]) -> Result<()> {
-    for (node, card) in nodes.iter().flat_map(|node| node.gpus.iter().map(move |card| (node, card))) {
-        let Some(gpu) = catalog.get(&card.model) else { continue };
-        let has_placements =
-            |(name, _): &(String, _)| gpu.profile(name).is_some_and(|profile| !profile.starts.is_empty());
+    for (node, card) in nodes
+        .iter()
+        .flat_map(|node| node.gpus.iter().map(move |card| (node, card)))
+    {
+        let Some(gpu) = catalog.get(&card.model) else {
+            continue;
+        };
+        let has_placements = |(name, _): &(String, _)| {
+            gpu.profile(name)
+                .is_some_and(|profile| !profile.starts.is_empty())
+        };
         if card.instances.iter().all(has_placements) && units::today(gpu, card).is_none() {
             let names = card.instances.iter().map(|(name, _)| name).join(", ");
             return Err(Error::Input(format!(
@@ -30,18 +37,35 @@ pub(crate) fn check(catalog: &Catalog, nodes: &[Node]) -> Result<()> {
 }
 
 fn spare(profile: &str, start: u32) -> PlannedInstance {
-    PlannedInstance { profile: profile.into(), start, assignment: Assignment::default(), spare: true }
+    PlannedInstance {
+        profile: profile.into(),
+        start,
+        assignment: Assignment::default(),
+        spare: true,
+    }
 }
 
 fn spare_instances(gpu: &Gpu, layout: &Layout) -> Vec<PlannedInstance> {
-    let instances = layout.0.iter().filter(|(profile, _)| *profile != gpu.whole());
-    instances.map(|&(profile, start)| spare(&gpu[profile].name, start)).collect()
+    let instances = layout
+        .0
+        .iter()
+        .filter(|(profile, _)| *profile != gpu.whole());
+    instances
+        .map(|&(profile, start)| spare(&gpu[profile].name, start))
+        .collect()
 }
 
 fn gpu_as_it_is(catalog: &Catalog, card: &NodeGpu) -> PlannedGpu {
-    let understood = catalog.get(&card.model).and_then(|gpu| Some(spare_instances(gpu, &units::today(gpu, card)?)));
-    let as_listed =
-        || card.instances.iter().zip(0..).map(|((name, start), at)| spare(name, start.unwrap_or(at))).collect();
+    let understood = catalog
+        .get(&card.model)
+        .and_then(|gpu| Some(spare_instances(gpu, &units::today(gpu, card)?)));
+    let as_listed = || {
+        card.instances
+            .iter()
+            .zip(0..)
+            .map(|((name, start), at)| spare(name, start.unwrap_or(at)))
+            .collect()
+    };
     PlannedGpu {
         index: card.index,
         model: card.model.clone(),
@@ -57,12 +81,26 @@ fn gpu_as_it_is(catalog: &Catalog, card: &NodeGpu) -> PlannedGpu {
 }
 
 pub(super) fn as_it_is(catalog: &Catalog, node: &Node) -> PlannedNode {
-    let gpus = node.gpus.iter().map(|card| gpu_as_it_is(catalog, card)).collect();
-    PlannedNode { name: node.name.clone(), cpus: node.cpus, memory_mib: node.memory_mib, is_inferred: false, gpus }
+    let gpus = node
+        .gpus
+        .iter()
+        .map(|card| gpu_as_it_is(catalog, card))
+        .collect();
+    PlannedNode {
+        name: node.name.clone(),
+        cpus: node.cpus,
+        memory_mib: node.memory_mib,
+        is_inferred: false,
+        gpus,
+    }
 }
 
 impl From<Purpose> for Assignment {
-    fn from(Purpose { workload, setting, .. }: Purpose) -> Self {
+    fn from(
+        Purpose {
+            workload, setting, ..
+        }: Purpose,
+    ) -> Self {
         Self {
             workload,
             batch_size: setting.and_then(|s| s.batch_size),
@@ -73,17 +111,24 @@ impl From<Purpose> for Assignment {
 }
 
 fn cut(card: &mut PlannedGpu, gpu: &Gpu, layout: &Layout) {
-    let profiles = layout.0.iter().map(|(profile, _)| gpu[*profile].name.as_str());
+    let profiles = layout
+        .0
+        .iter()
+        .map(|(profile, _)| gpu[*profile].name.as_str());
     if !profiles.sorted().eq(card.profiles().into_iter().sorted()) {
         let instances = std::mem::replace(&mut card.instances, spare_instances(gpu, layout));
-        card.today = Some(Today { mig_enabled: card.mig_enabled, instances });
+        card.today = Some(Today {
+            mig_enabled: card.mig_enabled,
+            instances,
+        });
         (card.changed, card.mig_enabled) = (true, !layout.is_whole(gpu));
     }
 }
 
 fn assign(card: &mut PlannedGpu, mut take: impl FnMut(&str) -> Option<Purpose>) {
     if let Some(purpose) = (!card.mig_enabled).then(|| take(FULL)).flatten() {
-        (card.reserved, card.used, card.assignment) = (purpose.reserved, !purpose.reserved, purpose.into());
+        (card.reserved, card.used, card.assignment) =
+            (purpose.reserved, !purpose.reserved, purpose.into());
     }
     for instance in &mut card.instances {
         if let Some(purpose) = take(&instance.profile) {
@@ -101,7 +146,11 @@ pub(super) fn apply(
     mut purposes: PerProfile<Vec<Purpose>>,
 ) -> PerProfile<Vec<Purpose>> {
     gpu.ids().for_each(|profile| purposes[profile].reverse());
-    for (unit, layout) in units.iter().zip(layouts).filter_map(|(unit, layout)| Some((unit, layout.as_ref()?))) {
+    for (unit, layout) in units
+        .iter()
+        .zip(layouts)
+        .filter_map(|(unit, layout)| Some((unit, layout.as_ref()?)))
+    {
         for &(node, position) in &unit.gpus {
             let card = &mut nodes[node].gpus[position];
             cut(card, gpu, layout);

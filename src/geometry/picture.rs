@@ -19,14 +19,25 @@ pub(crate) fn segments<'a>(gpu: &Gpu, instances: &'a [PlannedInstance]) -> Vec<S
     let (mut segments, mut reached) = (Vec::new(), 0);
     for instance in instances {
         let start = instance.start * gpu.memory_slices / slots;
-        let width = gpu.profile(&instance.profile).map_or(1, |profile| profile.memory_slices);
+        let width = gpu
+            .profile(&instance.profile)
+            .map_or(1, |profile| profile.memory_slices);
         segments.extend([
-            Segment { width: start.saturating_sub(reached), instance: None },
-            Segment { width, instance: Some(instance) },
+            Segment {
+                width: start.saturating_sub(reached),
+                instance: None,
+            },
+            Segment {
+                width,
+                instance: Some(instance),
+            },
         ]);
         reached = start + width;
     }
-    segments.push(Segment { width: gpu.memory_slices.saturating_sub(reached), instance: None });
+    segments.push(Segment {
+        width: gpu.memory_slices.saturating_sub(reached),
+        instance: None,
+    });
     segments.retain(|stretch| stretch.width > 0);
     segments
 }
@@ -34,14 +45,16 @@ pub(crate) fn segments<'a>(gpu: &Gpu, instances: &'a [PlannedInstance]) -> Vec<S
 /// As text of one width for every GPU. A spare is in parentheses.
 pub(crate) fn draw(gpu: &Gpu, mig_enabled: bool, instances: &[PlannedInstance]) -> String {
     const WIDTH: u32 = 72;
-    let parts = segments(gpu, instances).into_iter().map(|Segment { width, instance }| {
-        let inner = (width * WIDTH / gpu.memory_slices) as usize - 2;
-        match instance {
-            Some(instance) if instance.spare => format!("({:^inner$})", instance.profile),
-            Some(instance) => format!("[{:=^inner$}]", instance.profile),
-            None if mig_enabled => format!(" {:.<inner$} ", ""),
-            None => format!("[{:=^inner$}]", " whole GPU, MIG off "),
-        }
-    });
+    let parts = segments(gpu, instances)
+        .into_iter()
+        .map(|Segment { width, instance }| {
+            let inner = (width * WIDTH / gpu.memory_slices) as usize - 2;
+            match instance {
+                Some(instance) if instance.spare => format!("({:^inner$})", instance.profile),
+                Some(instance) => format!("[{:=^inner$}]", instance.profile),
+                None if mig_enabled => format!(" {:.<inner$} ", ""),
+                None => format!("[{:=^inner$}]", " whole GPU, MIG off "),
+            }
+        });
     parts.collect()
 }

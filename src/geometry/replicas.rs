@@ -34,7 +34,12 @@ pub(super) fn serves(throughput: f64, rate: f64) -> bool {
 
 /// Counts by replica, for each set from which none can be dropped nor, if `may_shrink`, swapped for a smaller one.
 /// None if there are too many.
-pub(super) fn minimal_sets(gpu: &Gpu, rate: f64, replicas: &[Replica], may_shrink: bool) -> Option<Vec<Vec<usize>>> {
+pub(super) fn minimal_sets(
+    gpu: &Gpu,
+    rate: f64,
+    replicas: &[Replica],
+    may_shrink: bool,
+) -> Option<Vec<Vec<usize>>> {
     let fits_in = |small: &Replica, large: &Replica| {
         let (small, large) = (&gpu[small.profile], &gpu[large.profile]);
         may_shrink
@@ -57,20 +62,34 @@ pub(super) fn minimal_sets(gpu: &Gpu, rate: f64, replicas: &[Replica], may_shrin
         .collect();
     let (mut sets, mut open) = (Vec::new(), vec![(Vec::<usize>::new(), 0.0)]);
     for _ in 0..MOST_TRIED {
-        let Some((counts, total)) = open.pop() else { return (sets.len() <= MOST_SETS).then_some(sets) };
+        let Some((counts, total)) = open.pop() else {
+            return (sets.len() <= MOST_SETS).then_some(sets);
+        };
         let Some(next) = replicas.get(counts.len()) else {
-            let is_minimal = counts.iter().zip(&losses).all(|(count, loss)| *count == 0 || !serves(total - loss, rate));
+            let is_minimal = counts
+                .iter()
+                .zip(&losses)
+                .all(|(count, loss)| *count == 0 || !serves(total - loss, rate));
             sets.extend((serves(total, rate) && is_minimal).then_some(counts));
             continue;
         };
-        let enough = ((rate * (1.0 - 1e-9) - total) / next.throughput).ceil().max(0.0) as usize;
-        let least = if counts.len() + 1 == replicas.len() { enough } else { 0 };
+        let enough = ((rate * (1.0 - 1e-9) - total) / next.throughput)
+            .ceil()
+            .max(0.0) as usize;
+        let least = if counts.len() + 1 == replicas.len() {
+            enough
+        } else {
+            0
+        };
         if open.len() + (enough - least).min(MOST_TRIED) >= MOST_TRIED {
             break;
         }
-        open.extend(
-            (least..=enough).map(|count| ([&counts[..], &[count]].concat(), total + count as f64 * next.throughput)),
-        );
+        open.extend((least..=enough).map(|count| {
+            (
+                [&counts[..], &[count]].concat(),
+                total + count as f64 * next.throughput,
+            )
+        }));
     }
     None
 }

@@ -28,7 +28,9 @@ struct Offer<'a>(BTreeMap<(&'a str, &'a str), isize>);
 impl<'a> Offer<'a> {
     fn add(&mut self, node: &'a PlannedNode, profiles: fn(&PlannedGpu) -> Vec<&str>, sign: isize) {
         for gpu in &node.gpus {
-            profiles(gpu).into_iter().for_each(|profile| *self.0.entry((&gpu.model, profile)).or_default() += sign);
+            profiles(gpu)
+                .into_iter()
+                .for_each(|profile| *self.0.entry((&gpu.model, profile)).or_default() += sign);
         }
     }
 
@@ -44,8 +46,12 @@ impl<'a> Offer<'a> {
 
     /// The first that exists of what a workload asks for now, what it will ask for, and what it may take meanwhile.
     fn refuge<'s>(&self, asker: &'s Asker, now: &'s str) -> Option<&'s str> {
-        let choices = [now, &asker.to].into_iter().chain(asker.fallbacks.iter().map(String::as_str));
-        choices.into_iter().find(|profile| self.count(&asker.gpu, profile) > 0)
+        let choices = [now, &asker.to]
+            .into_iter()
+            .chain(asker.fallbacks.iter().map(String::as_str));
+        choices
+            .into_iter()
+            .find(|profile| self.count(&asker.gpu, profile) > 0)
     }
 }
 
@@ -59,10 +65,14 @@ struct Rollout<'a> {
 
 pub(crate) fn waves(nodes: &[PlannedNode], askers: &[Asker]) -> Vec<Wave> {
     let in_the_end = Offer::of(nodes, PlannedGpu::profiles);
-    let placed = askers.iter().filter(|asker| in_the_end.count(&asker.gpu, &asker.to) > 0);
+    let placed = askers
+        .iter()
+        .filter(|asker| in_the_end.count(&asker.gpu, &asker.to) > 0);
     let largest_first = placed.sorted_by(|a, b| b.gpu_hours.total_cmp(&a.gpu_hours));
     let mut rollout = Rollout {
-        askers: largest_first.map(|asker| (asker, asker.from.as_str())).collect(),
+        askers: largest_first
+            .map(|asker| (asker, asker.from.as_str()))
+            .collect(),
         offer: Offer::of(nodes, PlannedGpu::todays_profiles),
         in_the_end,
         to_cut: nodes.iter().filter(|node| node.is_changed()).collect(),
@@ -78,12 +88,21 @@ pub(crate) fn waves(nodes: &[PlannedNode], askers: &[Asker]) -> Vec<Wave> {
 impl<'a> Rollout<'a> {
     /// Takes up to `size` nodes that no request needs meanwhile or, if there is none, the next one.
     fn pick(&mut self, size: usize) -> Vec<&'a PlannedNode> {
-        let asked = self.askers.iter().map(|(asker, now)| (asker.gpu.as_str(), *now)).unique();
-        let needed = asked.filter(|(gpu, profile)| self.offer.count(gpu, profile) > 0).collect_vec();
+        let asked = self
+            .askers
+            .iter()
+            .map(|(asker, now)| (asker.gpu.as_str(), *now))
+            .unique();
+        let needed = asked
+            .filter(|(gpu, profile)| self.offer.count(gpu, profile) > 0)
+            .collect_vec();
         let (mut left, mut picked) = (self.offer.clone(), Vec::new());
         self.to_cut.retain(|node| {
             left.add(node, PlannedGpu::todays_profiles, -1);
-            let is_spare = picked.len() < size && needed.iter().all(|(gpu, profile)| left.count(gpu, profile) > 0);
+            let is_spare = picked.len() < size
+                && needed
+                    .iter()
+                    .all(|(gpu, profile)| left.count(gpu, profile) > 0);
             if is_spare {
                 picked.push(*node)
             } else {
@@ -104,8 +123,13 @@ impl<'a> Rollout<'a> {
             after.add(node, PlannedGpu::todays_profiles, -1);
             after.add(node, PlannedGpu::profiles, 1);
         }
-        let runs_now = self.askers.iter().filter(|(asker, now)| self.offer.count(&asker.gpu, now) > 0);
-        runs_now.into_iter().all(|(asker, now)| after.refuge(asker, now).is_some())
+        let runs_now = self
+            .askers
+            .iter()
+            .filter(|(asker, now)| self.offer.count(&asker.gpu, now) > 0);
+        runs_now
+            .into_iter()
+            .all(|(asker, now)| after.refuge(asker, now).is_some())
     }
 
     fn next_wave(&mut self, size: usize) -> Wave {
@@ -113,11 +137,18 @@ impl<'a> Rollout<'a> {
         while !self.leaves_room(&nodes) && !self.to_cut.is_empty() {
             nodes.push(self.to_cut.remove(0));
         }
-        nodes.iter().for_each(|node| self.offer.add(node, PlannedGpu::todays_profiles, -1));
+        nodes
+            .iter()
+            .for_each(|node| self.offer.add(node, PlannedGpu::todays_profiles, -1));
         let move_first = self.move_off_what_is_missing();
-        let without = self.askers.iter().filter(|(asker, now)| self.offer.count(&asker.gpu, now) == 0);
+        let without = self
+            .askers
+            .iter()
+            .filter(|(asker, now)| self.offer.count(&asker.gpu, now) == 0);
         let paused = without.map(|(asker, _)| asker.workload.clone()).collect();
-        nodes.iter().for_each(|node| self.offer.add(node, PlannedGpu::profiles, 1));
+        nodes
+            .iter()
+            .for_each(|node| self.offer.add(node, PlannedGpu::profiles, 1));
         let mut then_move = self.move_as_far_as_there_is_room();
         then_move.extend(self.move_off_what_is_missing());
         Wave {
@@ -138,7 +169,10 @@ impl<'a> Rollout<'a> {
 
     fn move_off_what_is_missing(&mut self) -> Vec<Move> {
         let moved = |(asker, now): &mut (&'a Asker, &'a str)| {
-            let refuge = self.offer.refuge(asker, now).filter(|refuge| refuge != now)?;
+            let refuge = self
+                .offer
+                .refuge(asker, now)
+                .filter(|refuge| refuge != now)?;
             Some(make_move(asker, now, refuge))
         };
         self.askers.iter_mut().filter_map(moved).collect()
@@ -148,14 +182,21 @@ impl<'a> Rollout<'a> {
     fn move_as_far_as_there_is_room(&mut self) -> Vec<Move> {
         let mut room: BTreeMap<(&str, &str), f64> = BTreeMap::new();
         for (asker, now) in &self.askers {
-            let part =
-                self.offer.count(&asker.gpu, &asker.to) as f64 / self.in_the_end.count(&asker.gpu, &asker.to) as f64;
-            *room.entry((&asker.gpu, &asker.to)).or_default() += asker.gpu_hours * (part - f64::from(asker.to == *now));
+            let part = self.offer.count(&asker.gpu, &asker.to) as f64
+                / self.in_the_end.count(&asker.gpu, &asker.to) as f64;
+            *room.entry((&asker.gpu, &asker.to)).or_default() +=
+                asker.gpu_hours * (part - f64::from(asker.to == *now));
         }
         let mut moves = Vec::new();
-        for (asker, now) in self.askers.iter_mut().filter(|(asker, now)| asker.to != *now) {
-            let (room, exists) =
-                (room.entry((&asker.gpu, &asker.to)).or_default(), self.offer.count(&asker.gpu, &asker.to) > 0);
+        for (asker, now) in self
+            .askers
+            .iter_mut()
+            .filter(|(asker, now)| asker.to != *now)
+        {
+            let (room, exists) = (
+                room.entry((&asker.gpu, &asker.to)).or_default(),
+                self.offer.count(&asker.gpu, &asker.to) > 0,
+            );
             if self.to_cut.is_empty() || (exists && asker.gpu_hours <= *room + 1e-9) {
                 *room -= asker.gpu_hours;
                 moves.push(make_move(asker, now, &asker.to));
@@ -167,7 +208,12 @@ impl<'a> Rollout<'a> {
 
 fn make_move<'a>(asker: &Asker, now: &mut &'a str, to: &'a str) -> Move {
     let from = std::mem::replace(now, to);
-    Move { workload: asker.workload.clone(), gpu: asker.gpu.clone(), from: from.into(), to: to.into() }
+    Move {
+        workload: asker.workload.clone(),
+        gpu: asker.gpu.clone(),
+        from: from.into(),
+        to: to.into(),
+    }
 }
 
 #[cfg(test)]
@@ -194,13 +240,31 @@ mod tests {
     /// A node of one GPU, which has one profile today and one in the plan.
     fn node(number: usize, (today, planned): (usize, usize)) -> PlannedNode {
         let with = |profile: usize| {
-            let instances = (profile < 3).then(|| (PROFILES[profile].to_string(), None)).into_iter().collect();
-            let gpus = vec![NodeGpu { model: "A30".into(), mig_enabled: profile < 3, instances, ..NodeGpu::default() }];
-            as_it_is(&Catalog::default(), &Node { name: number.to_string(), gpus, ..Node::default() })
+            let instances = (profile < 3)
+                .then(|| (PROFILES[profile].to_string(), None))
+                .into_iter()
+                .collect();
+            let gpus = vec![NodeGpu {
+                model: "A30".into(),
+                mig_enabled: profile < 3,
+                instances,
+                ..NodeGpu::default()
+            }];
+            as_it_is(
+                &Catalog::default(),
+                &Node {
+                    name: number.to_string(),
+                    gpus,
+                    ..Node::default()
+                },
+            )
         };
         let (before, mut node) = (with(today).gpus.remove(0), with(planned));
         node.gpus[0].changed = today != planned;
-        node.gpus[0].today = Some(Today { mig_enabled: before.mig_enabled, instances: before.instances });
+        node.gpus[0].today = Some(Today {
+            mig_enabled: before.mig_enabled,
+            instances: before.instances,
+        });
         node
     }
 

@@ -5,7 +5,9 @@
 
 use std::{cmp::Reverse, collections::BinaryHeap, sync::mpsc, time::Duration};
 
-use good_lp::{Expression, ProblemVariables, ResolutionError, Solution, SolverModel, microlp, variable};
+use good_lp::{
+    Expression, ProblemVariables, ResolutionError, Solution, SolverModel, microlp, variable,
+};
 
 use super::Deadline;
 
@@ -48,7 +50,10 @@ pub(super) struct Found {
 }
 
 pub(super) fn value(terms: &Terms, solution: &[f64]) -> f64 {
-    terms.iter().map(|(var, factor)| factor * solution[*var]).sum()
+    terms
+        .iter()
+        .map(|(var, factor)| factor * solution[*var])
+        .sum()
 }
 
 pub(super) fn scaled(terms: &Terms, by: f64) -> impl Iterator<Item = (Var, f64)> {
@@ -72,21 +77,40 @@ impl Program {
     }
 
     pub fn at_least(&mut self, terms: impl IntoIterator<Item = (Var, f64)>, limit: f64) {
-        self.at_most(terms.into_iter().map(|(var, factor)| (var, -factor)), -limit);
+        self.at_most(
+            terms.into_iter().map(|(var, factor)| (var, -factor)),
+            -limit,
+        );
     }
 
     fn relax(&self, objective: &Terms, ranges: &[(f64, f64)]) -> Relaxed {
         let mut variables = ProblemVariables::new();
-        let handles: Vec<_> =
-            ranges.iter().map(|(least, most)| variables.add(variable().min(*least).max(*most))).collect();
+        let handles: Vec<_> = ranges
+            .iter()
+            .map(|(least, most)| variables.add(variable().min(*least).max(*most)))
+            .collect();
         let sum = |terms: &Terms| {
             let mut sum = Expression::with_capacity(terms.len());
-            terms.iter().for_each(|(var, factor)| sum.add_mul(*factor, handles[*var]));
+            terms
+                .iter()
+                .for_each(|(var, factor)| sum.add_mul(*factor, handles[*var]));
             sum
         };
         let problem = variables.minimise(sum(objective)).using(microlp);
-        match problem.with_all(self.rows.iter().map(|(terms, limit)| sum(terms).leq(*limit))).solve() {
-            Ok(solution) => Relaxed::Solved(handles.iter().map(|handle| solution.value(*handle)).collect()),
+        match problem
+            .with_all(
+                self.rows
+                    .iter()
+                    .map(|(terms, limit)| sum(terms).leq(*limit)),
+            )
+            .solve()
+        {
+            Ok(solution) => Relaxed::Solved(
+                handles
+                    .iter()
+                    .map(|handle| solution.value(*handle))
+                    .collect(),
+            ),
             Err(ResolutionError::Infeasible) => Relaxed::Infeasible,
             Err(_) => Relaxed::Failed,
         }
@@ -94,7 +118,12 @@ impl Program {
 
     /// What one relaxation costs, in replayed jobs. The simplex method passes over the terms about once for each row.
     fn work(&self) -> usize {
-        let terms = self.most.len() + self.rows.iter().map(|(terms, _)| terms.len()).sum::<usize>();
+        let terms = self.most.len()
+            + self
+                .rows
+                .iter()
+                .map(|(terms, _)| terms.len())
+                .sum::<usize>();
         terms * (ROWS_OF_SETTING_UP + self.rows.len()) / TERMS_PER_JOB
     }
 
@@ -120,18 +149,30 @@ impl Program {
     }
 
     fn holds(&self, solution: &[f64]) -> bool {
-        self.rows.iter().all(|(terms, limit)| value(terms, solution) <= limit + 1e-9 * limit.abs().max(1.0))
+        self.rows
+            .iter()
+            .all(|(terms, limit)| value(terms, solution) <= limit + 1e-9 * limit.abs().max(1.0))
     }
 
     /// The objective's factors are whole numbers, so each bound is rounded up. `best` is a solution already known.
     pub fn minimise(&self, objective: &Terms, mut best: Option<Vec<f64>>, budget: Budget) -> Found {
-        let cost = |best: &Option<Vec<f64>>| best.as_ref().map_or(f64::INFINITY, |best| value(objective, best));
-        let mut boxes = vec![self.most.iter().map(|most| (0.0, *most)).collect::<Vec<_>>()];
+        let cost = |best: &Option<Vec<f64>>| {
+            best.as_ref()
+                .map_or(f64::INFINITY, |best| value(objective, best))
+        };
+        let mut boxes = vec![
+            self.most
+                .iter()
+                .map(|most| (0.0, *most))
+                .collect::<Vec<_>>(),
+        ];
         // The lowest bound first, and among equals the newest, which makes the search dive.
         let mut open = BinaryHeap::from([(Reverse(0_i64), 0)]);
         let (mut diving, mut undecided) = (None, f64::INFINITY);
         for done in 0.. {
-            let Some((Reverse(bound), index)) = diving.take().or_else(|| open.pop()) else { break };
+            let Some((Reverse(bound), index)) = diving.take().or_else(|| open.pop()) else {
+                break;
+            };
             if bound as f64 >= cost(&best) {
                 continue;
             }
@@ -151,9 +192,12 @@ impl Program {
                 }
             };
             let bound = bound.max((value(objective, &relaxed) - 100.0 * TOLERANCE).ceil() as i64);
-            let Some(var) = relaxed.iter().position(|x| (x - x.round()).abs() > TOLERANCE) else {
-                let rounded =
-                    Some(relaxed.iter().map(|x| x.round()).collect::<Vec<_>>()).filter(|rounded| self.holds(rounded));
+            let Some(var) = relaxed
+                .iter()
+                .position(|x| (x - x.round()).abs() > TOLERANCE)
+            else {
+                let rounded = Some(relaxed.iter().map(|x| x.round()).collect::<Vec<_>>())
+                    .filter(|rounded| self.holds(rounded));
                 if rounded.is_none() {
                     undecided = undecided.min(bound as f64);
                 } else if cost(&rounded) < cost(&best) {
@@ -167,7 +211,11 @@ impl Program {
             if index == 0 {
                 // Nearly all of a large plan is the relaxation's. Fixing that part leaves a small problem to try first.
                 children.push(
-                    ranges.iter().zip(&relaxed).map(|((_, most), x)| ((x.floor() - 1.0).max(0.0), *most)).collect(),
+                    ranges
+                        .iter()
+                        .zip(&relaxed)
+                        .map(|((_, most), x)| ((x.floor() - 1.0).max(0.0), *most))
+                        .collect(),
                 );
             }
             for child in children {
@@ -175,8 +223,14 @@ impl Program {
                 open.extend(diving.replace((Reverse(bound), boxes.len() - 1)));
             }
         }
-        let still_open = open.into_iter().map(|(Reverse(bound), _)| bound as f64).fold(undecided, f64::min);
-        Found { bound: still_open.min(cost(&best)), best }
+        let still_open = open
+            .into_iter()
+            .map(|(Reverse(bound), _)| bound as f64)
+            .fold(undecided, f64::min);
+        Found {
+            bound: still_open.min(cost(&best)),
+            best,
+        }
     }
 }
 
@@ -187,7 +241,11 @@ mod tests {
 
     fn after(seconds: u64) -> Deadline<'static> {
         static NEVER: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);
-        Box::leak(Box::new(Effort::new(std::time::Instant::now() + Duration::from_secs(seconds), &NEVER))).deadline()
+        Box::leak(Box::new(Effort::new(
+            std::time::Instant::now() + Duration::from_secs(seconds),
+            &NEVER,
+        )))
+        .deadline()
     }
 
     /// Cover a triangle's edges with its corners: the relaxation gives 1.5, and the answer is 2.
@@ -201,11 +259,24 @@ mod tests {
     #[test]
     fn it_proves_an_optimum_or_that_there_is_none() {
         let (mut program, objective) = triangle();
-        let budget = Budget { deadline: after(600), relaxations: 1000, must_answer: true };
+        let budget = Budget {
+            deadline: after(600),
+            relaxations: 1000,
+            must_answer: true,
+        };
         let found = program.minimise(&objective, None, budget);
-        assert_eq!((value(&objective, &found.best.unwrap()), found.bound), (2.0, 2.0));
+        assert_eq!(
+            (value(&objective, &found.best.unwrap()), found.bound),
+            (2.0, 2.0)
+        );
         program.at_most(objective.clone(), 1.6);
-        assert!(matches!(program.minimise(&objective, None, budget), Found { best: None, bound: f64::INFINITY }));
+        assert!(matches!(
+            program.minimise(&objective, None, budget),
+            Found {
+                best: None,
+                bound: f64::INFINITY
+            }
+        ));
     }
 
     #[test]
@@ -214,7 +285,11 @@ mod tests {
         let found = program.minimise(
             &objective,
             Some(vec![1.0; 3]),
-            Budget { deadline: after(0), relaxations: 0, must_answer: true },
+            Budget {
+                deadline: after(0),
+                relaxations: 0,
+                must_answer: true,
+            },
         );
         assert_eq!((found.best, found.bound), (Some(vec![1.0; 3]), 0.0));
     }

@@ -72,17 +72,37 @@ impl<'a> Supply<'a> {
 
     /// The most GPUs that one node has.
     pub fn largest_node(&self) -> usize {
-        self.units.iter().flat_map(|unit| &unit.gpus).counts_by(|(node, _)| *node).into_values().max().unwrap_or(1)
+        self.units
+            .iter()
+            .flat_map(|unit| &unit.gpus)
+            .counts_by(|(node, _)| *node)
+            .into_values()
+            .max()
+            .unwrap_or(1)
     }
 
-    pub fn cuts(&self, wanted: &[ProfileId], &Unit { max_instances, has_one_profile, .. }: &Unit) -> Vec<Layout> {
+    pub fn cuts(
+        &self,
+        wanted: &[ProfileId],
+        &Unit {
+            max_instances,
+            has_one_profile,
+            ..
+        }: &Unit,
+    ) -> Vec<Layout> {
         let mut cuts = match has_one_profile {
-            true => {
-                wanted.iter().flat_map(|&profile| layouts::choices(self.gpu, &[profile], &[], max_instances)).collect()
-            }
+            true => wanted
+                .iter()
+                .flat_map(|&profile| layouts::choices(self.gpu, &[profile], &[], max_instances))
+                .collect(),
             false => layouts::choices(self.gpu, wanted, self.fillers, max_instances),
         };
-        cuts.extend(wanted.iter().any(|profile| self.gpu[*profile].is_full()).then(|| Layout::whole(self.gpu)));
+        cuts.extend(
+            wanted
+                .iter()
+                .any(|profile| self.gpu[*profile].is_full())
+                .then(|| Layout::whole(self.gpu)),
+        );
         cuts
     }
 
@@ -98,7 +118,10 @@ impl<'a> Supply<'a> {
         };
         let mut pools: BTreeMap<_, Vec<usize>> = BTreeMap::new();
         self.units.iter().enumerate().for_each(|(at, unit)| {
-            pools.entry((unit.gpus.len(), unit.max_instances, unit.has_one_profile)).or_default().push(at)
+            pools
+                .entry((unit.gpus.len(), unit.max_instances, unit.has_one_profile))
+                .or_default()
+                .push(at)
         });
         for ((size, max_instances, _), members) in pools {
             let mut alike: BTreeMap<_, Vec<usize>> = BTreeMap::new();
@@ -107,7 +130,10 @@ impl<'a> Supply<'a> {
                     (today.0.len() <= max_instances || today.is_whole(self.gpu))
                         && wanted.iter().any(|p| today.count(*p) > 0)
                 }) {
-                    alike.entry((today.profiles(), unit.busy)).or_default().push(at);
+                    alike
+                        .entry((today.profiles(), unit.busy))
+                        .or_default()
+                        .push(at);
                 }
             }
             let pool = Pool {
@@ -132,9 +158,20 @@ impl<'a> Supply<'a> {
 impl Offer<'_> {
     fn add(&mut self, program: &mut Program, pool: Pool, size: f64) {
         let Supply { gpu, units, .. } = self.supply;
-        let kept = pool.kept.iter().filter_map(|(alike, var)| Some((units[alike[0]].today.as_ref()?, *var)));
-        let all = pool.recut.iter().map(|(layout, var)| (layout, *var)).chain(kept).collect_vec();
-        program.at_most(all.iter().map(|(_, var)| (*var, 1.0)), pool.members.len() as f64);
+        let kept = pool
+            .kept
+            .iter()
+            .filter_map(|(alike, var)| Some((units[alike[0]].today.as_ref()?, *var)));
+        let all = pool
+            .recut
+            .iter()
+            .map(|(layout, var)| (layout, *var))
+            .chain(kept)
+            .collect_vec();
+        program.at_most(
+            all.iter().map(|(_, var)| (*var, 1.0)),
+            pool.members.len() as f64,
+        );
         let [changed, busy_changed, mixed] = &mut self.tie_breaks;
         for (layout, var) in all {
             self.gpus_used.push((var, size));
@@ -146,10 +183,19 @@ impl Offer<'_> {
         changed.extend(pool.recut.iter().map(|(_, var)| (*var, size)));
         let idle = pool.members.iter().filter(|at| !units[**at].busy).count();
         if idle < pool.members.len() {
-            let (beyond_idle, kept_idle) =
-                (program.var(pool.members.len()), pool.kept.iter().filter(|(alike, _)| !units[alike[0]].busy));
-            let taken = pool.recut.iter().map(|(_, var)| *var).chain(kept_idle.map(|(_, var)| *var));
-            program.at_most(taken.map(|var| (var, 1.0)).chain([(beyond_idle, -1.0)]), idle as f64);
+            let (beyond_idle, kept_idle) = (
+                program.var(pool.members.len()),
+                pool.kept.iter().filter(|(alike, _)| !units[alike[0]].busy),
+            );
+            let taken = pool
+                .recut
+                .iter()
+                .map(|(_, var)| *var)
+                .chain(kept_idle.map(|(_, var)| *var));
+            program.at_most(
+                taken.map(|var| (var, 1.0)).chain([(beyond_idle, -1.0)]),
+                idle as f64,
+            );
             busy_changed.push((beyond_idle, 1.0));
         }
         self.pools.push(pool);
@@ -157,7 +203,11 @@ impl Offer<'_> {
 
     /// Holds the instances taken of each profile within what the GPUs offer.
     pub fn limit(&self, program: &mut Program, taken: &PerProfile<Terms>) {
-        for (taken, capacity) in taken.values().zip(self.capacity.values()).filter(|(taken, _)| !taken.is_empty()) {
+        for (taken, capacity) in taken
+            .values()
+            .zip(self.capacity.values())
+            .filter(|(taken, _)| !taken.is_empty())
+        {
             program.at_most(taken.iter().copied().chain(scaled(capacity, -1.0)), 0.0);
         }
     }
@@ -173,15 +223,25 @@ impl Offer<'_> {
     ) -> Vec<f64> {
         let gpu = self.supply.gpu;
         let parts = f64::from(gpu.compute_slices * gpu.memory_slices);
-        let size: Terms =
-            taken.iter().flat_map(|(profile, taken)| scaled(taken, (gpu[profile].share * parts).round())).collect();
+        let size: Terms = taken
+            .iter()
+            .flat_map(|(profile, taken)| scaled(taken, (gpu[profile].share * parts).round()))
+            .collect();
         let mut settled = &self.gpus_used;
-        for objective in self.tie_breaks.iter().chain([&size]).filter(|objective| !objective.is_empty()) {
+        for objective in self
+            .tie_breaks
+            .iter()
+            .chain([&size])
+            .filter(|objective| !objective.is_empty())
+        {
             program.at_most(settled.clone(), value(settled, &solution));
             let found = program.minimise(
                 objective,
                 Some(solution.clone()),
-                Budget { relaxations: TIE_BREAK_RELAXATIONS, ..budget },
+                Budget {
+                    relaxations: TIE_BREAK_RELAXATIONS,
+                    ..budget
+                },
             );
             (solution, settled) = (found.best.unwrap_or(solution), objective);
         }
@@ -193,7 +253,11 @@ impl Offer<'_> {
         let units = self.supply.units;
         let mut layouts = vec![None; units.len()];
         for pool in &self.pools {
-            for at in pool.kept.iter().flat_map(|(alike, var)| alike.iter().rev().take(solution[*var] as usize)) {
+            for at in pool
+                .kept
+                .iter()
+                .flat_map(|(alike, var)| alike.iter().rev().take(solution[*var] as usize))
+            {
                 layouts[*at].clone_from(&units[*at].today);
             }
             let free = pool
@@ -202,8 +266,13 @@ impl Offer<'_> {
                 .filter(|at| layouts[**at].is_none())
                 .sorted_by_key(|at| units[**at].busy)
                 .collect_vec();
-            let cuts = pool.recut.iter().flat_map(|(layout, var)| std::iter::repeat_n(layout, solution[*var] as usize));
-            free.into_iter().zip(cuts).for_each(|(at, layout)| layouts[*at] = Some(layout.clone()));
+            let cuts = pool
+                .recut
+                .iter()
+                .flat_map(|(layout, var)| std::iter::repeat_n(layout, solution[*var] as usize));
+            free.into_iter()
+                .zip(cuts)
+                .for_each(|(at, layout)| layouts[*at] = Some(layout.clone()));
         }
         layouts
     }

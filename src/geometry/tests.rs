@@ -22,7 +22,10 @@ const MODELS: [&str; 4] = ["A100-40GB", "H100-SXM-80GB", "A30", "RTX-PRO-6000"];
 
 fn solve(gpu: &Gpu, demand: Demand, fleet: Option<&[Node]>) -> Plan {
     let (cpus_each, memory_mib_each, cancelled) = (None, None, false.into());
-    let effort = Effort::new(std::time::Instant::now() + Duration::from_secs(600), &cancelled);
+    let effort = Effort::new(
+        std::time::Instant::now() + Duration::from_secs(600),
+        &cancelled,
+    );
     let rules = Rules {
         single: false,
         profiles: Vec::new(),
@@ -41,40 +44,62 @@ fn solve(gpu: &Gpu, demand: Demand, fleet: Option<&[Node]>) -> Plan {
 
 /// Each job as the profiles that it may take.
 fn jobs(gpu: &Gpu, picks: &[(usize, usize)]) -> Vec<Vec<ProfileId>> {
-    let plain = gpu.ids().filter(|id| gpu[*id].is_plain() && *id != gpu.whole()).collect_vec();
+    let plain = gpu
+        .ids()
+        .filter(|id| gpu[*id].is_plain() && *id != gpu.whole())
+        .collect_vec();
     picks
         .iter()
-        .map(|(a, b)| [a, b].map(|pick| plain[pick % plain.len()]).into_iter().sorted().dedup().collect())
+        .map(|(a, b)| {
+            [a, b]
+                .map(|pick| plain[pick % plain.len()])
+                .into_iter()
+                .sorted()
+                .dedup()
+                .collect()
+        })
         .collect()
 }
 
 fn needs(jobs: &[Vec<ProfileId>]) -> Demand {
     Demand::Needs(
         jobs.iter()
-            .map(|job| Need::Instances { count: 1, profiles: job.clone(), purpose: Purpose::default() })
+            .map(|job| Need::Instances {
+                count: 1,
+                profiles: job.clone(),
+                purpose: Purpose::default(),
+            })
             .collect(),
     )
 }
 
 /// Tries every start of every profile on every GPU. `taken` has a bit for each slot.
 fn fits(gpu: &Gpu, jobs: &[Vec<ProfileId>], taken: &mut [u32]) -> bool {
-    let Some((job, rest)) = jobs.split_first() else { return true };
-    let placements =
-        job.iter().map(|at| &gpu[*at]).flat_map(|p| p.starts.iter().map(|start| ((1 << p.slots) - 1) << start));
-    placements.cartesian_product(0..taken.len()).any(|(slots, at)| {
-        let is_new_choice = !taken[..at].contains(&taken[at]);
-        is_new_choice && taken[at] & slots == 0 && {
-            taken[at] |= slots;
-            let found = fits(gpu, rest, taken);
-            taken[at] &= !slots;
-            found
-        }
-    })
+    let Some((job, rest)) = jobs.split_first() else {
+        return true;
+    };
+    let placements = job
+        .iter()
+        .map(|at| &gpu[*at])
+        .flat_map(|p| p.starts.iter().map(|start| ((1 << p.slots) - 1) << start));
+    placements
+        .cartesian_product(0..taken.len())
+        .any(|(slots, at)| {
+            let is_new_choice = !taken[..at].contains(&taken[at]);
+            is_new_choice && taken[at] & slots == 0 && {
+                taken[at] |= slots;
+                let found = fits(gpu, rest, taken);
+                taken[at] &= !slots;
+                found
+            }
+        })
 }
 
 /// Tries every job, given as its seconds on each size, on every instance. `ends` is when each is free.
 fn soonest_end(jobs: &[[u32; 3]], sizes: &[usize], ends: &mut [u32]) -> u32 {
-    let Some((job, rest)) = jobs.split_first() else { return *ends.iter().max().unwrap() };
+    let Some((job, rest)) = jobs.split_first() else {
+        return *ends.iter().max().unwrap();
+    };
     let on = |at: usize| {
         ends[at] += job[sizes[at]];
         let end = soonest_end(rest, sizes, ends);
@@ -91,16 +116,30 @@ fn as_fleet(plan: &Plan) -> Vec<Node> {
         mig_enabled: gpu.mig_enabled,
         busy: false,
         place: Default::default(),
-        instances: gpu.instances.iter().map(|instance| (instance.profile.clone(), Some(instance.start))).collect(),
+        instances: gpu
+            .instances
+            .iter()
+            .map(|instance| (instance.profile.clone(), Some(instance.start)))
+            .collect(),
     };
     plan.nodes
         .iter()
-        .map(|node| Node { name: node.name.clone(), gpus: node.gpus.iter().map(gpu).collect(), ..Node::default() })
+        .map(|node| Node {
+            name: node.name.clone(),
+            gpus: node.gpus.iter().map(gpu).collect(),
+            ..Node::default()
+        })
         .collect()
 }
 
 fn picks(most: usize) -> impl Strategy<Value = Vec<(usize, usize)>> {
-    prop::collection::vec(prop_oneof![(0..6_usize).prop_map(|pick| (pick, pick)), (0..6_usize, 0..6_usize)], 1..most)
+    prop::collection::vec(
+        prop_oneof![
+            (0..6_usize).prop_map(|pick| (pick, pick)),
+            (0..6_usize, 0..6_usize)
+        ],
+        1..most,
+    )
 }
 
 proptest! {

@@ -22,7 +22,10 @@ impl Gpu {
     pub fn id(&self, profile: &str) -> Option<ProfileId> {
         // Most names are equally long, and the first letter spares a call to compare them.
         let is_it = |name: &str| name.bytes().next() == profile.bytes().next() && name == profile;
-        self.profiles.iter().position(|known| is_it(&known.name)).map(ProfileId)
+        self.profiles
+            .iter()
+            .position(|known| is_it(&known.name))
+            .map(ProfileId)
     }
 
     pub fn smallest(&self) -> ProfileId {
@@ -54,10 +57,19 @@ impl Gpu {
 
     /// The profiles must be in order already, which puts those of one size side by side.
     pub(super) fn number_sizes(&mut self) {
-        let slices = |profile: &Profile| (profile.compute_slices, profile.memory_slices, profile.is_full());
+        let slices = |profile: &Profile| {
+            (
+                profile.compute_slices,
+                profile.memory_slices,
+                profile.is_full(),
+            )
+        };
         let mut firsts: Vec<ProfileId> = Vec::new();
         for id in self.ids() {
-            if firsts.last().is_none_or(|first| slices(&self[*first]) != slices(&self[id])) {
+            if firsts
+                .last()
+                .is_none_or(|first| slices(&self[*first]) != slices(&self[id]))
+            {
                 firsts.push(id);
             }
             self.profiles[id.0].size = Size(firsts.len() - 1);

@@ -128,7 +128,10 @@ pub(crate) struct Resources {
 impl Resources {
     /// The log of the factor by which the resource that shrinks most does so, on the way to `smaller`.
     pub fn log_loss(self, smaller: Self) -> f64 {
-        (self.sms / smaller.sms).max(self.bandwidth / smaller.bandwidth).max(1.0).ln()
+        (self.sms / smaller.sms)
+            .max(self.bandwidth / smaller.bandwidth)
+            .max(1.0)
+            .ln()
     }
 }
 
@@ -183,7 +186,11 @@ impl Gpu {
 
     /// Fills in each memory figure that it lacks.
     pub fn with_memory(mut self, reported: impl Fn(&str) -> Option<u32>) -> Self {
-        for profile in self.profiles.iter_mut().filter(|profile| profile.memory_mib.is_none()) {
+        for profile in self
+            .profiles
+            .iter_mut()
+            .filter(|profile| profile.memory_mib.is_none())
+        {
             profile.memory_mib = reported(&profile.name);
             profile.has_memory_from_site = profile.memory_mib.is_some();
         }
@@ -212,7 +219,10 @@ impl Gpu {
             max: 1,
             compute_slices: self.compute_slices,
             share: 1.0,
-            resources: Resources { sms: 1.0, bandwidth: 1.0 },
+            resources: Resources {
+                sms: 1.0,
+                bandwidth: 1.0,
+            },
             ..Profile::default()
         });
         self.number_sizes();
@@ -229,23 +239,50 @@ impl Gpu {
         for profile in &mut self.profiles {
             let name = ProfileName::parse(&profile.name)
                 .filter(|parsed| parsed.to_string() == profile.name)
-                .ok_or_else(|| format!("\"{}\" is not a profile name such as 1g.10gb", profile.name))?;
+                .ok_or_else(|| {
+                    format!("\"{}\" is not a profile name such as 1g.10gb", profile.name)
+                })?;
             profile.compute_slices = name.slices;
             let compute = f64::from(name.slices) / f64::from(self.compute_slices);
             let bandwidth = f64::from(profile.memory_slices) / f64::from(self.memory_slices);
-            let sms = profile.sm_count.zip(self.sm_count).map_or(compute, |(sms, all)| f64::from(sms) / f64::from(all));
-            if [compute, bandwidth, sms].iter().any(|part| !(*part > 0.0 && *part <= 1.0)) {
-                return Err(format!("{} must have at least one slice and SM, and no more than the GPU", profile.name));
+            let sms = profile
+                .sm_count
+                .zip(self.sm_count)
+                .map_or(compute, |(sms, all)| f64::from(sms) / f64::from(all));
+            if [compute, bandwidth, sms]
+                .iter()
+                .any(|part| !(*part > 0.0 && *part <= 1.0))
+            {
+                return Err(format!(
+                    "{} must have at least one slice and SM, and no more than the GPU",
+                    profile.name
+                ));
             }
-            if profile.starts.iter().any(|start| profile.slots == 0 || start.saturating_add(profile.slots) > 16) {
-                return Err(format!("{} needs a `size` above 0, and placements that end by 16", profile.name));
+            if profile
+                .starts
+                .iter()
+                .any(|start| profile.slots == 0 || start.saturating_add(profile.slots) > 16)
+            {
+                return Err(format!(
+                    "{} needs a `size` above 0, and placements that end by 16",
+                    profile.name
+                ));
             }
             profile.share = compute.max(bandwidth);
             profile.resources = Resources { sms, bandwidth };
         }
         self.profiles.sort_by(|a, b| {
-            let rest = |p: &Profile| (p.compute_slices, p.memory_slices, !p.is_plain(), p.name.clone());
-            a.share.total_cmp(&b.share).then_with(|| rest(a).cmp(&rest(b)))
+            let rest = |p: &Profile| {
+                (
+                    p.compute_slices,
+                    p.memory_slices,
+                    !p.is_plain(),
+                    p.name.clone(),
+                )
+            };
+            a.share
+                .total_cmp(&b.share)
+                .then_with(|| rest(a).cmp(&rest(b)))
         });
         self.add_full();
         Ok(())
@@ -262,8 +299,13 @@ impl Catalog {
         let mut catalog = Self::embedded();
         if let Some(file) = file {
             let text = text::read(file)?;
-            for gpu in Self::parse(&text).map_err(|e| Error::Input(format!("{}: {e}", file.display())))?.gpus {
-                catalog.gpus.retain(|known| !known.name.eq_ignore_ascii_case(&gpu.name));
+            for gpu in Self::parse(&text)
+                .map_err(|e| Error::Input(format!("{}: {e}", file.display())))?
+                .gpus
+            {
+                catalog
+                    .gpus
+                    .retain(|known| !known.name.eq_ignore_ascii_case(&gpu.name));
                 catalog.gpus.push(gpu);
             }
         }
@@ -271,10 +313,11 @@ impl Catalog {
     }
 
     fn parse(text: &str) -> Result<Self, String> {
-        let mut catalog: Self =
-            toml::from_str(text).map_err(|e| crate::formats::document::in_plain_words(&e.to_string()))?;
+        let mut catalog: Self = toml::from_str(text)
+            .map_err(|e| crate::formats::document::in_plain_words(&e.to_string()))?;
         for gpu in &mut catalog.gpus {
-            gpu.derive_profiles().map_err(|e| format!("{}: {e}", gpu.name))?;
+            gpu.derive_profiles()
+                .map_err(|e| format!("{}: {e}", gpu.name))?;
         }
         Ok(catalog)
     }
@@ -288,7 +331,10 @@ impl Catalog {
     }
 
     pub fn some_gpu_could_hold(&self, mib: f64) -> bool {
-        self.gpus.iter().filter_map(|gpu| gpu.memory_mib).any(|capacity| mib <= 1.05 * f64::from(capacity))
+        self.gpus
+            .iter()
+            .filter_map(|gpu| gpu.memory_mib)
+            .any(|capacity| mib <= 1.05 * f64::from(capacity))
     }
 
     /// A GPU by its exact catalog name.
@@ -305,8 +351,18 @@ mod tests {
     fn profiles_are_ordered_by_share_and_use_real_sm_counts() {
         let catalog = Catalog::embedded();
         let h100 = catalog.get("H100-SXM-80GB").unwrap();
-        let plain: Vec<_> = h100.profiles.iter().filter(|p| p.is_plain()).map(|p| p.name.as_str()).collect();
-        assert_eq!(plain, ["1g.10gb", "1g.20gb", "2g.20gb", "3g.40gb", "4g.40gb", "7g.80gb", "full"]);
+        let plain: Vec<_> = h100
+            .profiles
+            .iter()
+            .filter(|p| p.is_plain())
+            .map(|p| p.name.as_str())
+            .collect();
+        assert_eq!(
+            plain,
+            [
+                "1g.10gb", "1g.20gb", "2g.20gb", "3g.40gb", "4g.40gb", "7g.80gb", "full"
+            ]
+        );
         let three = h100.profile("3g.40gb").unwrap();
         assert_eq!((three.share, three.resources.sms), (0.5, 60.0 / 132.0));
     }
@@ -316,7 +372,10 @@ mod tests {
         let catalog = Catalog::embedded();
         let gpu = catalog.get("A100-40GB").unwrap();
         let plain = |name| gpu[gpu.size_named(name).unwrap()].name.as_str();
-        assert_eq!(["1g.5gb+me", "1g.10gb", "7g.40gb", "full"].map(plain), ["1g.5gb", "1g.10gb", "7g.40gb", "full"]);
+        assert_eq!(
+            ["1g.5gb+me", "1g.10gb", "7g.40gb", "full"].map(plain),
+            ["1g.5gb", "1g.10gb", "7g.40gb", "full"]
+        );
     }
 
     #[test]
@@ -329,8 +388,11 @@ mod tests {
 
     #[test]
     fn a_profile_larger_than_its_gpu_is_refused() {
-        let text =
-            "[[gpu]]\nname='X'\ncompute_slices=2\nmemory_slices=2\nprofiles=[{name='3g.9gb',memory_slices=1,max=1}]";
-        assert!(Catalog::parse(text).unwrap_err().starts_with("X: 3g.9gb must have"));
+        let text = "[[gpu]]\nname='X'\ncompute_slices=2\nmemory_slices=2\nprofiles=[{name='3g.9gb',memory_slices=1,max=1}]";
+        assert!(
+            Catalog::parse(text)
+                .unwrap_err()
+                .starts_with("X: 3g.9gb must have")
+        );
     }
 }

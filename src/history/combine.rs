@@ -23,7 +23,10 @@ pub(crate) fn combined(mut sources: Vec<Runs>) -> Runs {
             || group.jobs().iter().any(|job| shared_jobs.contains(job))
     };
 
-    let overlapping = sources.iter_mut().map(|source| source.take_out(may_overlap)).collect();
+    let overlapping = sources
+        .iter_mut()
+        .map(|source| source.take_out(may_overlap))
+        .collect();
     let mut sources = sources.into_iter();
     let mut all = sources.next().unwrap_or_default();
     sources.for_each(|source| all.extend(source.iter()));
@@ -32,7 +35,12 @@ pub(crate) fn combined(mut sources: Vec<Runs>) -> Runs {
 }
 
 fn repeated<T: Ord + std::hash::Hash>(values: impl Iterator<Item = T>) -> HashSet<T> {
-    values.sorted_unstable().dedup_with_count().filter(|(count, _)| *count > 1).map(|(_, value)| value).collect()
+    values
+        .sorted_unstable()
+        .dedup_with_count()
+        .filter(|(count, _)| *count > 1)
+        .map(|(_, value)| value)
+        .collect()
 }
 
 /// Of equal rows without a job id, keeps as many as the source that has most of them.
@@ -43,9 +51,14 @@ fn without_copies(mut sources: Vec<Vec<Run>>) -> Vec<Run> {
     let mut of_jobs = Vec::new();
     let mut others = IndexMap::<u128, Vec<Run>>::new();
     for source in sources {
-        let (with_job, without_job): (Vec<_>, Vec<_>) = source.into_iter().partition(|run| job_identity(run).is_some());
+        let (with_job, without_job): (Vec<_>, Vec<_>) = source
+            .into_iter()
+            .partition(|run| job_identity(run).is_some());
         of_jobs.extend(with_job);
-        let keyed = without_job.iter().map(|run| (identity(run), run)).sorted_by_key(|(identity, _)| *identity);
+        let keyed = without_job
+            .iter()
+            .map(|run| (identity(run), run))
+            .sorted_by_key(|(identity, _)| *identity);
         for (identity, rows) in &keyed.chunk_by(|(identity, _)| *identity) {
             let known = others.entry(identity).or_default();
             *known = with_new_rows(std::mem::take(known), rows.map(|(_, run)| run));

@@ -18,7 +18,11 @@ fn forget_in(run: &mut Run, catalog: &Catalog) -> bool {
             had_one = true;
         }
     }
-    if let Some(mib) = run.memory_used_mib.get().filter(|mib| !catalog.could_hold(&run.gpu, *mib)) {
+    if let Some(mib) = run
+        .memory_used_mib
+        .get()
+        .filter(|mib| !catalog.could_hold(&run.gpu, *mib))
+    {
         if catalog.some_gpu_could_hold(mib) {
             // The peak may be right and the model wrong.
             run.profile = UNKNOWN.into();

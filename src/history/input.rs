@@ -40,7 +40,9 @@ impl TableFormat {
         } else if nvidia_smi_log::key_column(columns).is_some() {
             Some(Self::NvidiaSmiLog)
         } else {
-            Scheduler::adapters().find_map(|each| each.table_reader(columns)).map(Self::Accounting)
+            Scheduler::adapters()
+                .find_map(|each| each.table_reader(columns))
+                .map(Self::Accounting)
         }
     }
 
@@ -64,8 +66,12 @@ pub(crate) fn read(name: &str, input: impl Read, context: Context) -> Result<Run
     let mut runs = Runs::default();
     let mut accounted = Vec::new();
     if source.head().trim_start().starts_with(['[', '{']) {
-        let by_scheduler = |record: &Record| Scheduler::adapters().find_map(|each| each.runs_in_json(record, context));
-        accounted = json::read(name, &source.text()?, context, by_scheduler, |run| runs.push(run))?;
+        let by_scheduler = |record: &Record| {
+            Scheduler::adapters().find_map(|each| each.runs_in_json(record, context))
+        };
+        accounted = json::read(name, &source.text()?, context, by_scheduler, |run| {
+            runs.push(run)
+        })?;
     } else {
         match TableFormat::of(&source)? {
             TableFormat::Runs => runs_csv::read(source, context, |run| runs.push(run))?,

@@ -48,9 +48,15 @@ impl Packed {
     /// Gives each of `runs` the columns of the one at its place.
     pub fn fill(&self, runs: &mut [Run], places: &[usize]) {
         // The places are far apart. A short loop lets the processor fetch them all at once.
-        let readers: Vec<_> = places.iter().map(|place| Reader::new(&self.0[*place..])).collect();
+        let readers: Vec<_> = places
+            .iter()
+            .map(|place| Reader::new(&self.0[*place..]))
+            .collect();
         let mut texts = Texts::default();
-        readers.into_iter().zip(runs).for_each(|(reader, run)| reader.fill(run, &mut texts));
+        readers
+            .into_iter()
+            .zip(runs)
+            .for_each(|(reader, run)| reader.fill(run, &mut texts));
     }
 }
 
@@ -65,7 +71,10 @@ struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     fn new(bytes: &'a [u8]) -> Self {
-        let mut reader = Self { filled: 0, rest: bytes };
+        let mut reader = Self {
+            filled: 0,
+            rest: bytes,
+        };
         reader.filled = u64::from_le_bytes(reader.take());
         reader
     }
@@ -87,12 +96,18 @@ impl<'a> Reader<'a> {
         let length = u32::from_le_bytes(self.take());
         let text;
         (text, self.rest) = self.rest.split_at(length as usize);
-        texts.entry(text).or_insert_with(|| String::from_utf8_lossy(text).as_ref().into()).clone()
+        texts
+            .entry(text)
+            .or_insert_with(|| String::from_utf8_lossy(text).as_ref().into())
+            .clone()
     }
 
     fn take<const N: usize>(&mut self) -> [u8; N] {
         let taken;
-        (taken, self.rest) = self.rest.split_first_chunk().expect("every filled column has its bytes");
+        (taken, self.rest) = self
+            .rest
+            .split_first_chunk()
+            .expect("every filled column has its bytes");
         *taken
     }
 }

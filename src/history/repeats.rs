@@ -15,22 +15,39 @@ fn details_agree(a: &Run, b: &Run) -> bool {
 }
 
 /// `known` and `rows` all have one identity. Each known run accounts for at most one of the rows, and the rest are added.
-pub(super) fn with_new_rows<'a>(mut known: Vec<Run>, rows: impl Iterator<Item = &'a Run>) -> Vec<Run> {
+pub(super) fn with_new_rows<'a>(
+    mut known: Vec<Run>,
+    rows: impl Iterator<Item = &'a Run>,
+) -> Vec<Run> {
     let mut unmatched = HashMap::<u128, Vec<usize>>::default();
     for (place, run) in known.iter().enumerate() {
-        unmatched.entry(hash_of(run, detail_columns())).or_default().push(place);
+        unmatched
+            .entry(hash_of(run, detail_columns()))
+            .or_default()
+            .push(place);
     }
     let mut without_equal = Vec::new();
     for row in rows {
-        if unmatched.get_mut(&hash_of(row, detail_columns())).and_then(Vec::pop).is_none() {
+        if unmatched
+            .get_mut(&hash_of(row, detail_columns()))
+            .and_then(Vec::pop)
+            .is_none()
+        {
             without_equal.push(row);
         }
     }
     let mut unmatched: Vec<usize> = unmatched.into_values().flatten().collect();
     unmatched.sort_unstable();
     for row in without_equal {
-        match unmatched.iter().position(|place| details_agree(&known[*place], row)) {
-            Some(found) => fill_in_empty(&mut known[unmatched.swap_remove(found)], row, detail_columns()),
+        match unmatched
+            .iter()
+            .position(|place| details_agree(&known[*place], row))
+        {
+            Some(found) => fill_in_empty(
+                &mut known[unmatched.swap_remove(found)],
+                row,
+                detail_columns(),
+            ),
             None => known.push(row.clone()),
         }
     }
@@ -45,11 +62,17 @@ mod tests {
     fn imported(files: &[&str]) -> String {
         let mut known = Vec::new();
         for file in files {
-            let row = |name: &str| Run { partition: (name != "-").then(|| name.into()), ..Run::default() };
+            let row = |name: &str| Run {
+                partition: (name != "-").then(|| name.into()),
+                ..Run::default()
+            };
             let rows: Vec<_> = file.split(' ').map(row).collect();
             known = with_new_rows(known, rows.iter());
         }
-        let mut partitions: Vec<_> = known.iter().map(|run| run.partition.as_deref().unwrap_or("-")).collect();
+        let mut partitions: Vec<_> = known
+            .iter()
+            .map(|run| run.partition.as_deref().unwrap_or("-"))
+            .collect();
         partitions.sort_unstable();
         partitions.join(" ")
     }
@@ -57,11 +80,20 @@ mod tests {
     #[test]
     fn rows_that_differ_are_all_kept_and_none_is_added_twice() {
         assert_eq!(imported(&["short", "long"]), "long short");
-        assert_eq!(imported(&["short long - long", "- long long short"]), "- long long short");
+        assert_eq!(
+            imported(&["short long - long", "- long long short"]),
+            "- long long short"
+        );
     }
 
     #[test]
     fn a_row_that_was_stored_without_a_detail_is_the_same_run() {
-        assert_eq!([imported(&["- -", "short long"]), imported(&["short long", "- -"])], ["long short"; 2]);
+        assert_eq!(
+            [
+                imported(&["- -", "short long"]),
+                imported(&["short long", "- -"])
+            ],
+            ["long short"; 2]
+        );
     }
 }

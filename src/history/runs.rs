@@ -54,7 +54,10 @@ impl Runs {
     pub fn push(&mut self, run: &Run) {
         let members = match self.groups.get_index_of(&NamesOf(run)) {
             Some(known) => &mut self.groups[known],
-            None => self.groups.entry((run.workload.clone(), run.gpu.clone())).or_default(),
+            None => self
+                .groups
+                .entry((run.workload.clone(), run.gpu.clone()))
+                .or_default(),
         };
         note_type(&mut self.types, run);
         self.highest_draws.note(run);
@@ -68,17 +71,27 @@ impl Runs {
     }
 
     pub fn count(&self) -> usize {
-        self.groups.values().map(|members| members.places.len()).sum()
+        self.groups
+            .values()
+            .map(|members| members.places.len())
+            .sum()
     }
 
     /// In the order of their first runs.
     pub fn groups(&self) -> impl Iterator<Item = Group<'_>> {
-        self.groups.iter().map(|((workload, gpu), members)| Group { workload, gpu, members, packed: &self.packed })
+        self.groups.iter().map(|((workload, gpu), members)| Group {
+            workload,
+            gpu,
+            members,
+            packed: &self.packed,
+        })
     }
 
     /// Ordered by workload, and then by GPU model.
     pub fn by_name(&self) -> Vec<Group<'_>> {
-        self.groups().sorted_unstable_by_key(|group| (group.workload, group.gpu)).collect()
+        self.groups()
+            .sorted_unstable_by_key(|group| (group.workload, group.gpu))
+            .collect()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Run> {
@@ -94,8 +107,14 @@ impl Runs {
         let mut rest = Vec::new();
         for (number, group) in self.groups().enumerate() {
             for places in group.members.places.chunks(PER_BATCH) {
-                let keys = group.unpacked_from(places).into_iter().map(|run| (identity(&run) >> 96) as u32);
-                rest.extend(keys.zip(places).map(|(key, place)| (key, number as u32, *place)));
+                let keys = group
+                    .unpacked_from(places)
+                    .into_iter()
+                    .map(|run| (identity(&run) >> 96) as u32);
+                rest.extend(
+                    keys.zip(places)
+                        .map(|(key, place)| (key, number as u32, *place)),
+                );
             }
         }
         rest.sort_unstable_by(|a, b| b.cmp(a));
@@ -103,23 +122,41 @@ impl Runs {
         std::iter::from_fn(move || {
             let last_key = rest.get(rest.len().saturating_sub(PER_BATCH))?.0;
             let batch = rest.split_off(rest.partition_point(|(key, ..)| *key > last_key));
-            let named = batch.iter().map(|(_, group, _)| names[*group as usize].clone());
-            let mut runs = named.map(|(workload, gpu)| Run { workload, gpu, ..Run::default() }).collect_vec();
-            self.packed.fill(&mut runs, &batch.iter().map(|(.., place)| *place).collect_vec());
+            let named = batch
+                .iter()
+                .map(|(_, group, _)| names[*group as usize].clone());
+            let mut runs = named
+                .map(|(workload, gpu)| Run {
+                    workload,
+                    gpu,
+                    ..Run::default()
+                })
+                .collect_vec();
+            self.packed.fill(
+                &mut runs,
+                &batch.iter().map(|(.., place)| *place).collect_vec(),
+            );
             Some(runs)
         })
     }
 
     /// From the first to the last moment of the runs that are not dated ahead.
     pub fn span(&self, now: i64) -> Period {
-        self.groups().map(|group| group.span(now)).fold(Period::default(), Period::joined)
+        self.groups()
+            .map(|group| group.span(now))
+            .fold(Period::default(), Period::joined)
     }
 
     /// Removes the groups of which `test` holds, and returns their runs.
     pub(super) fn take_out(&mut self, test: impl Fn(Group) -> bool) -> Vec<Run> {
         let mut taken = Vec::new();
         self.groups.retain(|(workload, gpu), members| {
-            let group = Group { workload, gpu, members, packed: &self.packed };
+            let group = Group {
+                workload,
+                gpu,
+                members,
+                packed: &self.packed,
+            };
             let is_taken = test(group);
             if is_taken {
                 taken.append(&mut group.unpacked());
@@ -139,7 +176,11 @@ impl<'a> Group<'a> {
     fn unpacked_from(self, places: &[usize]) -> Vec<Run> {
         // A copy of its own, or every thread would write to the one count of its references.
         let gpu = ArcStr::from(self.gpu.as_str());
-        let named = |_| Run { workload: self.workload.clone(), gpu: gpu.clone(), ..Run::default() };
+        let named = |_| Run {
+            workload: self.workload.clone(),
+            gpu: gpu.clone(),
+            ..Run::default()
+        };
         let mut runs = places.iter().map(named).collect_vec();
         self.packed.fill(&mut runs, places);
         runs
@@ -198,7 +239,12 @@ mod tests {
     use crate::model::run::{COLUMNS, ColumnKind, Value, ValueType};
 
     fn dated(workload: &str, started_at: i64) -> Run {
-        Run { workload: workload.into(), started_at: Some(started_at), duration_s: 60.0.into(), ..Run::default() }
+        Run {
+            workload: workload.into(),
+            started_at: Some(started_at),
+            duration_s: 60.0.into(),
+            ..Run::default()
+        }
     }
 
     #[test]
@@ -219,25 +265,60 @@ mod tests {
             assert_ne!(alone, Run::default(), "{}", column.name);
             for run in [&alone, &full] {
                 let twice = vec![run.clone(); 2];
-                assert_eq!(Runs::from_iter(twice.clone()).into_vec(), twice, "{}", column.name);
+                assert_eq!(
+                    Runs::from_iter(twice.clone()).into_vec(),
+                    twice,
+                    "{}",
+                    column.name
+                );
             }
         }
     }
 
     #[test]
     fn batches_hold_every_run_once_and_keep_equal_runs_together() {
-        let different = (0..PER_BATCH as i64).map(|at| dated(["a", "b"][at as usize % 2], at)).collect_vec();
-        let batches =
-            Runs::from_iter(different.iter().cycle().take(3 * PER_BATCH).cloned()).into_batches().collect_vec();
+        let different = (0..PER_BATCH as i64)
+            .map(|at| dated(["a", "b"][at as usize % 2], at))
+            .collect_vec();
+        let batches = Runs::from_iter(different.iter().cycle().take(3 * PER_BATCH).cloned())
+            .into_batches()
+            .collect_vec();
         assert_eq!(batches.len(), 3);
-        assert!(batches.iter().all(|batch| batch.iter().map(identity).counts().values().all(|count| *count == 3)));
-        assert_eq!(batches.concat().into_iter().sorted_by_key(|run| run.started_at).dedup().collect_vec(), different);
+        assert!(batches.iter().all(|batch| {
+            batch
+                .iter()
+                .map(identity)
+                .counts()
+                .values()
+                .all(|count| *count == 3)
+        }));
+        assert_eq!(
+            batches
+                .concat()
+                .into_iter()
+                .sorted_by_key(|run| run.started_at)
+                .dedup()
+                .collect_vec(),
+            different
+        );
     }
 
     #[test]
     fn a_run_dated_ahead_does_not_stretch_the_span() {
         let runs = Runs::from_iter([dated("a", 5_000), dated("b", 1_000), dated("b", 9_000_000)]);
-        assert_eq!(runs.span(100_000), Period { since: Some(1_000), until: Some(65_000) });
-        assert_eq!(runs.span(9_000_000), Period { since: Some(1_000), until: Some(9_060_000) });
+        assert_eq!(
+            runs.span(100_000),
+            Period {
+                since: Some(1_000),
+                until: Some(65_000)
+            }
+        );
+        assert_eq!(
+            runs.span(9_000_000),
+            Period {
+                since: Some(1_000),
+                until: Some(9_060_000)
+            }
+        );
     }
 }

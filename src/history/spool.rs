@@ -28,7 +28,10 @@ fn values(run: &Run) -> Vec<Value<&str>> {
 
 fn run(values: Vec<Value>) -> Run {
     let mut run = Run::default();
-    COLUMNS.iter().zip(values).for_each(|(column, value)| (column.set)(&mut run, value));
+    COLUMNS
+        .iter()
+        .zip(values)
+        .for_each(|(column, value)| (column.set)(&mut run, value));
     run
 }
 
@@ -41,19 +44,33 @@ impl Spool {
     pub fn push(&mut self, runs: &[Run]) -> Result<()> {
         let file = match &mut self.0 {
             Some(file) => file,
-            None => self.0.insert(BufWriter::new(tempfile::tempfile().map_err(failed)?)),
+            None => self
+                .0
+                .insert(BufWriter::new(tempfile::tempfile().map_err(failed)?)),
         };
-        serde_json::to_writer(&mut *file, &runs.iter().map(values).collect_vec()).map_err(failed)?;
+        serde_json::to_writer(&mut *file, &runs.iter().map(values).collect_vec())
+            .map_err(failed)?;
         file.write_all(b"\n").map_err(failed)
     }
 
     pub fn into_batches(self) -> Result<impl Iterator<Item = Result<Vec<Run>>>> {
-        let mut file = self.0.map(BufWriter::into_inner).transpose().map_err(failed)?;
-        file.as_mut().map(File::rewind).transpose().map_err(failed)?;
+        let mut file = self
+            .0
+            .map(BufWriter::into_inner)
+            .transpose()
+            .map_err(failed)?;
+        file.as_mut()
+            .map(File::rewind)
+            .transpose()
+            .map_err(failed)?;
         let batch = |line: std::io::Result<String>| {
-            let rows: Vec<Vec<Value>> = serde_json::from_str(&line.map_err(failed)?).map_err(failed)?;
+            let rows: Vec<Vec<Value>> =
+                serde_json::from_str(&line.map_err(failed)?).map_err(failed)?;
             Ok(rows.into_iter().map(run).collect())
         };
-        Ok(file.into_iter().flat_map(|file| BufReader::new(file).lines()).map(batch))
+        Ok(file
+            .into_iter()
+            .flat_map(|file| BufReader::new(file).lines())
+            .map(batch))
     }
 }

@@ -30,12 +30,21 @@ impl<'a> Gathered<'a> {
         let working = runs.iter().filter(|run| reads_work(run));
         let mut zeros: HashMap<&str, HashSet<&str>> = HashMap::default();
         for run in runs.iter().filter(|run| reads_zero(run)) {
-            zeros.entry(run.node.as_deref().unwrap_or("")).or_default().insert(&run.workload);
+            zeros
+                .entry(run.node.as_deref().unwrap_or(""))
+                .or_default()
+                .insert(&run.workload);
         }
-        working.clone().for_each(|run| drop(zeros.remove(run.node.as_deref().unwrap_or(""))));
+        working
+            .clone()
+            .for_each(|run| drop(zeros.remove(run.node.as_deref().unwrap_or(""))));
         Self {
             models: working.map(|run| run.gpu.as_str()).collect(),
-            mute_nodes: zeros.into_iter().filter(|(_, workloads)| workloads.len() > 1).map(|(node, _)| node).collect(),
+            mute_nodes: zeros
+                .into_iter()
+                .filter(|(_, workloads)| workloads.len() > 1)
+                .map(|(node, _)| node)
+                .collect(),
         }
     }
 
@@ -52,7 +61,12 @@ fn forget_zeros(run: &mut Run) {
     for reading in [&mut run.memory_used_mib, &mut run.gr_engine_active] {
         *reading = reading.get().filter(|value| *value > 0.0).into();
     }
-    if run.memory_used_mib.get().or(run.gr_engine_active.get()).is_none() {
+    if run
+        .memory_used_mib
+        .get()
+        .or(run.gr_engine_active.get())
+        .is_none()
+    {
         run.counter_source = None;
     }
 }
@@ -62,6 +76,10 @@ pub(super) fn settle(runs: &mut [Run]) {
     let gathered = Gathered::new(runs);
     let real: Vec<_> = runs.iter().map(|run| gathered.vouches_for(run)).collect();
     for (run, is_real) in runs.iter_mut().zip(real).filter(|(run, _)| reads_zero(run)) {
-        if is_real { run.counters_doubtful = Some(false) } else { forget_zeros(run) }
+        if is_real {
+            run.counters_doubtful = Some(false)
+        } else {
+            forget_zeros(run)
+        }
     }
 }

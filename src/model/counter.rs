@@ -23,7 +23,14 @@ pub(crate) enum Counter {
 
 impl Counter {
     /// In the order of declaration.
-    pub const ALL: [Self; 6] = [Self::Sm, Self::Engine, Self::Dram, Self::Occupancy, Self::Tensor, Self::Decoder];
+    pub const ALL: [Self; 6] = [
+        Self::Sm,
+        Self::Engine,
+        Self::Dram,
+        Self::Occupancy,
+        Self::Tensor,
+        Self::Decoder,
+    ];
 
     /// Its column in a run.
     pub fn column(self, run: &mut Run) -> &mut Reading {
@@ -41,7 +48,9 @@ impl Counter {
 /// None unless `reading` is from 0 to 1. GPM counts cycles, and overshoots by a rounding error when it is saturated.
 pub(crate) fn possible_ratio(reading: f64) -> Option<f64> {
     const HIGHEST_ROUNDING: f64 = 1.01;
-    (0.0..=HIGHEST_ROUNDING).contains(&reading).then_some(reading.min(1.0))
+    (0.0..=HIGHEST_ROUNDING)
+        .contains(&reading)
+        .then_some(reading.min(1.0))
 }
 
 /// One value for each [`Counter`]. It is stored by name, so that a counter which is added later starts out empty.
@@ -81,7 +90,9 @@ impl<T: Serialize> Serialize for PerCounter<T> {
 impl<'de, T: Deserialize<'de> + Default> Deserialize<'de> for PerCounter<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut by_name = BTreeMap::<Counter, T>::deserialize(deserializer)?;
-        Ok(Self::new(|counter| by_name.remove(&counter).unwrap_or_default()))
+        Ok(Self::new(|counter| {
+            by_name.remove(&counter).unwrap_or_default()
+        }))
     }
 }
 
@@ -107,8 +118,15 @@ pub(crate) enum CounterSource {
 }
 
 impl CounterSource {
-    const ALL: [Self; 7] =
-        [Self::Nvml, Self::Gpm, Self::Dcgm, Self::DcgmExporter, Self::SlurmJobExporter, Self::Hami, Self::Simulated];
+    const ALL: [Self; 7] = [
+        Self::Nvml,
+        Self::Gpm,
+        Self::Dcgm,
+        Self::DcgmExporter,
+        Self::SlurmJobExporter,
+        Self::Hami,
+        Self::Simulated,
+    ];
 
     pub const fn name(self) -> &'static str {
         match self {

@@ -4,7 +4,9 @@ use chrono::{DateTime, SecondsFormat};
 use thousands::Separable;
 
 pub(crate) fn show_time(millis: i64) -> String {
-    DateTime::from_timestamp_millis(millis).unwrap_or_default().to_rfc3339_opts(SecondsFormat::AutoSi, true)
+    DateTime::from_timestamp_millis(millis)
+        .unwrap_or_default()
+        .to_rfc3339_opts(SecondsFormat::AutoSi, true)
 }
 
 /// A duration in its two largest units.
@@ -63,19 +65,39 @@ pub(crate) fn show_memory(mib: f64) -> String {
 /// With a capital and a full stop.
 pub(crate) fn sentence(text: &str) -> String {
     let mut letters = text.chars();
-    let first: String = letters.next().into_iter().flat_map(char::to_uppercase).collect();
+    let first: String = letters
+        .next()
+        .into_iter()
+        .flat_map(char::to_uppercase)
+        .collect();
     format!("{first}{}.", letters.as_str())
 }
 
 pub(crate) fn show_wait(seconds: f64) -> String {
-    if seconds > 0.0 { show_duration(seconds) } else { "0".into() }
+    if seconds > 0.0 {
+        show_duration(seconds)
+    } else {
+        "0".into()
+    }
 }
 
 /// A list, cut short if it is long. JSON has such lists whole.
-pub(crate) fn show_some<T: ToString>(items: impl ExactSizeIterator<Item = T>, separator: &str) -> String {
+pub(crate) fn show_some<T: ToString>(
+    items: impl ExactSizeIterator<Item = T>,
+    separator: &str,
+) -> String {
     const MOST_LISTED: usize = 20;
-    let more = items.len().checked_sub(MOST_LISTED).filter(|more| *more > 0).map(|more| format!("and {more} more"));
-    items.take(MOST_LISTED).map(|item| item.to_string()).chain(more).collect::<Vec<_>>().join(separator)
+    let more = items
+        .len()
+        .checked_sub(MOST_LISTED)
+        .filter(|more| *more > 0)
+        .map(|more| format!("and {more} more"));
+    items
+        .take(MOST_LISTED)
+        .map(|item| item.to_string())
+        .chain(more)
+        .collect::<Vec<_>>()
+        .join(separator)
 }
 
 /// `1 run`, `2 runs`.
@@ -90,13 +112,22 @@ mod tests {
     #[test]
     fn short_gpu_time_is_in_minutes_and_long_has_separators() {
         let hours = [0.0, 0.00361, 0.22, 0.999, 5791.2, -1234.0];
-        assert_eq!(hours.map(show_hours), ["0", "<1 min", "13 min", "0.999", "5,791", "-1,234"]);
-        assert_eq!([0.00361, 0.22, 1.0].map(show_gpu_time), ["under a GPU-minute", "13 GPU-minutes", "1 GPU-hour"]);
+        assert_eq!(
+            hours.map(show_hours),
+            ["0", "<1 min", "13 min", "0.999", "5,791", "-1,234"]
+        );
+        assert_eq!(
+            [0.00361, 0.22, 1.0].map(show_gpu_time),
+            ["under a GPU-minute", "13 GPU-minutes", "1 GPU-hour"]
+        );
     }
 
     #[test]
     fn durations_read_at_a_glance() {
         let shown = [0.0923, 12.34, 684.0, 3599.9, 7200.0, 35_640.0, 200_000.0].map(show_duration);
-        assert_eq!(shown, ["92.3ms", "12.3s", "11m24s", "1h", "2h", "9h54m", "2d08h"]);
+        assert_eq!(
+            shown,
+            ["92.3ms", "12.3s", "11m24s", "1h", "2h", "9h54m", "2d08h"]
+        );
     }
 }

@@ -25,13 +25,18 @@ const FAR_BELOW: f64 = 0.6;
 const DOUBTFUL_PART: f64 = 0.1;
 
 /// Only DCGM's readings of an Ampere's instances are known to read low. An unknown GPU may be an Ampere.
-pub(crate) fn may_read_low(gpu: Option<&Gpu>, profile: &str, source: Option<CounterSource>) -> bool {
+pub(crate) fn may_read_low(
+    gpu: Option<&Gpu>,
+    profile: &str,
+    source: Option<CounterSource>,
+) -> bool {
     gpu.is_none_or(|gpu| gpu.ampere) && profile != FULL && source != Some(CounterSource::Gpm)
 }
 
 /// The memory bus cannot be much busier than the engine that drives it.
 pub(crate) fn dram_outruns_engine(dram: Option<f64>, engine: Option<f64>) -> bool {
-    dram.zip(engine).is_some_and(|(dram, engine)| dram > DRAM_NOISE && dram > DRAM_CEILING * engine)
+    dram.zip(engine)
+        .is_some_and(|(dram, engine)| dram > DRAM_NOISE && dram > DRAM_CEILING * engine)
 }
 
 /// Against the highest reading of the same workload on the same size.
@@ -49,24 +54,44 @@ fn draws_working_power(watts: Option<f64>, limit: Option<f64>) -> bool {
 }
 
 fn readings_over_range(activity: &Activity) -> usize {
-    activity.values().flatten().filter(|value| possible_ratio(**value).is_none()).count()
+    activity
+        .values()
+        .flatten()
+        .filter(|value| possible_ratio(**value).is_none())
+        .count()
 }
 
 /// Marks a board's doubtful instances, and makes their readings above 1 unknown. Returns how many were above 1.
 pub(crate) fn mark_instances(board: &mut Board, gpu: Option<&Gpu>) -> u64 {
-    let mixed_sizes =
-        !board.instances.iter().map(|i| ProfileName::parse(&i.profile).map(|name| name.slices)).all_equal();
+    let mixed_sizes = !board
+        .instances
+        .iter()
+        .map(|i| ProfileName::parse(&i.profile).map(|name| name.slices))
+        .all_equal();
     let reading = |reading| board.readings.get(&reading).copied();
-    let at_work = draws_working_power(reading(BoardReading::Power), reading(BoardReading::PowerLimit));
-    let all_zero = board.instances.iter().flat_map(|i| i.activity.values()).flatten().all(|value| *value == 0.0);
+    let at_work = draws_working_power(
+        reading(BoardReading::Power),
+        reading(BoardReading::PowerLimit),
+    );
+    let all_zero = board
+        .instances
+        .iter()
+        .flat_map(|i| i.activity.values())
+        .flatten()
+        .all(|value| *value == 0.0);
 
     let mut over_range = 0;
-    for instance in board.instances.iter_mut().filter(|instance| instance.activity_source.is_some()) {
+    for instance in board
+        .instances
+        .iter_mut()
+        .filter(|instance| instance.activity_source.is_some())
+    {
         let (activity, source) = (instance.activity, instance.activity_source);
         let is_dead = all_zero && at_work && source != Some(CounterSource::Nvml);
         // A profiler that reports some counters, all of them 0, but not the engine's cannot be checked at all.
         let is_mute = all_zero && !activity.is_known();
-        let has_signs = mixed_sizes || dram_outruns_engine(activity[Counter::Dram], activity[Counter::Engine]);
+        let has_signs =
+            mixed_sizes || dram_outruns_engine(activity[Counter::Dram], activity[Counter::Engine]);
         let reads_low = has_signs && may_read_low(gpu, &instance.profile, source);
         instance.doubtful |= is_dead || is_mute || reads_low || readings_over_range(&activity) > 0;
         over_range += readings_over_range(&activity) as u64;
@@ -77,7 +102,8 @@ pub(crate) fn mark_instances(board: &mut Board, gpu: Option<&Gpu>) -> u64 {
 
 /// For one of dcgm-exporter's samples, which nobody has judged yet. Only a whole GPU's power says that it is at work.
 pub(crate) fn of_sample(activity: &Activity, whole_gpu_watts: Option<f64>) -> bool {
-    let is_dead = activity[Counter::Engine] == Some(0.0) && draws_working_power(whole_gpu_watts, None);
+    let is_dead =
+        activity[Counter::Engine] == Some(0.0) && draws_working_power(whole_gpu_watts, None);
     is_dead || readings_over_range(activity) > 0
 }
 
@@ -114,7 +140,9 @@ fn zero_is_real(run: &Run) -> bool {
 /// Whether a run has counters, and they should not be believed. It may come from a file that nobody has judged.
 pub(crate) fn of_stored_run(gpu: &Gpu, run: &Run) -> bool {
     let (engine, dram) = (run.gr_engine_active.get(), run.dram_active.get());
-    let Some(busy) = run.sm_active.get().or(engine) else { return false };
+    let Some(busy) = run.sm_active.get().or(engine) else {
+        return false;
+    };
     (busy == 0.0 && !zero_is_real(run))
         || run.counters_doubtful == Some(true)
         || (may_read_low(Some(gpu), &run.profile, None) && dram_outruns_engine(dram, engine))

@@ -4,7 +4,18 @@ use serde::{Deserialize, Serialize};
 
 /// What sort of job a workload is. It decides what a run's length means, and the default target.
 #[derive(
-    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, utoipa::ToSchema,
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    utoipa::ToSchema,
 )]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
@@ -23,7 +34,13 @@ pub enum Kind {
 }
 
 impl Kind {
-    const ALL: [Self; 5] = [Self::Batch, Self::Session, Self::Service, Self::Distributed, Self::System];
+    const ALL: [Self; 5] = [
+        Self::Batch,
+        Self::Session,
+        Self::Service,
+        Self::Distributed,
+        Self::System,
+    ];
 
     /// The name that it has in JSON.
     pub fn name(self) -> &'static str {
@@ -37,8 +54,12 @@ impl Kind {
     }
 
     pub(crate) fn named(name: &str) -> Result<Self, String> {
-        let found = Self::ALL.into_iter().find(|kind| kind.name().eq_ignore_ascii_case(name.trim()));
-        found.ok_or_else(|| "is not a kind; write batch, session, service, distributed or system".into())
+        let found = Self::ALL
+            .into_iter()
+            .find(|kind| kind.name().eq_ignore_ascii_case(name.trim()));
+        found.ok_or_else(|| {
+            "is not a kind; write batch, session, service, distributed or system".into()
+        })
     }
 
     /// Whether it holds its device for as long as it is wanted, however fast that is.

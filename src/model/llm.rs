@@ -79,10 +79,22 @@ impl FromStr for LlmServer {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let server: Self = serde_json::from_str(text).map_err(|e| {
-            format!("is not an LLM server's readings: {e}").replace("expected f64", "expected a number")
+            format!("is not an LLM server's readings: {e}")
+                .replace("expected f64", "expected a number")
         })?;
-        let parts = [server.peak_use, server.queued_part, server.prefix_hits, server.memory_part];
-        let amounts = [server.cache_tokens, server.max_len, server.bytes_per_token, server.cache_bits, server.servers];
+        let parts = [
+            server.peak_use,
+            server.queued_part,
+            server.prefix_hits,
+            server.memory_part,
+        ];
+        let amounts = [
+            server.cache_tokens,
+            server.max_len,
+            server.bytes_per_token,
+            server.cache_bits,
+            server.servers,
+        ];
         let readings = [
             server.peak_running,
             server.preemptions,
@@ -94,8 +106,16 @@ impl FromStr for LlmServer {
         if readings.iter().flatten().any(|reading| *reading < 0.0) {
             return Err("has a negative reading; leave out what is not known".into());
         }
-        let is_sound = parts.iter().flatten().all(|part| (0.0..=1.0).contains(part))
-            && amounts.iter().flatten().all(|amount| (1.0..1e15).contains(amount));
-        is_sound.then_some(server).ok_or_else(|| "has a part outside 0 to 1, or a size under 1".into())
+        let is_sound = parts
+            .iter()
+            .flatten()
+            .all(|part| (0.0..=1.0).contains(part))
+            && amounts
+                .iter()
+                .flatten()
+                .all(|amount| (1.0..1e15).contains(amount));
+        is_sound
+            .then_some(server)
+            .ok_or_else(|| "has a part outside 0 to 1, or a size under 1".into())
     }
 }

@@ -35,7 +35,12 @@ impl Period {
     /// The start and the end of the part of a dated run that falls within it. They are equal if none does.
     pub fn span_of(&self, run: &Run) -> Option<(i64, i64)> {
         let start = run.counted_from()?.max(self.since.unwrap_or(i64::MIN));
-        Some((start, run.ended_at()?.min(self.until.unwrap_or(i64::MAX)).max(start)))
+        Some((
+            start,
+            run.ended_at()?
+                .min(self.until.unwrap_or(i64::MAX))
+                .max(start),
+        ))
     }
 
     /// The seconds of a run that fall within it. A run with no date falls only within a period that has no limits.
@@ -62,56 +67,86 @@ impl Period {
 
     /// The part of its devices that was a run's own within it.
     fn own_part(&self, run: &Run) -> f64 {
-        let steps = run.held_steps.as_deref().and_then(|text| text.parse::<Steps>().ok());
-        steps.zip(self.span_of(run)).map_or_else(|| run.own_part(), |(steps, (start, end))| steps.mean(start, end))
+        let steps = run
+            .held_steps
+            .as_deref()
+            .and_then(|text| text.parse::<Steps>().ok());
+        steps.zip(self.span_of(run)).map_or_else(
+            || run.own_part(),
+            |(steps, (start, end))| steps.mean(start, end),
+        )
     }
 
     /// The GPU-hours that a run held within it. None if its length, or its share of a GPU, is not known.
     pub fn gpu_hours(&self, gpu: &Gpu, run: &Run) -> Option<f64> {
-        let share = gpu.profile(&run.profile)?.share * f64::from(run.devices()) * self.own_part(run);
+        let share =
+            gpu.profile(&run.profile)?.share * f64::from(run.devices()) * self.own_part(run);
         Some(self.seconds_of(run)? * share / HOUR)
     }
 
     /// From when a run's hours begin to count, to its end.
     pub fn of(run: &Run) -> Self {
-        Self { since: run.counted_from(), until: run.ended_at() }
+        Self {
+            since: run.counted_from(),
+            until: run.ended_at(),
+        }
     }
 
     /// From the first to the last moment of those of `runs` that are not dated ahead.
     pub fn around<'a>(runs: impl IntoIterator<Item = &'a Run>, now: i64) -> Self {
-        runs.into_iter().filter(|run| !run.is_dated_ahead(now)).map(Self::of).fold(Self::default(), Self::joined)
+        runs.into_iter()
+            .filter(|run| !run.is_dated_ahead(now))
+            .map(Self::of)
+            .fold(Self::default(), Self::joined)
     }
 
     /// With its open ends closed at those of `other`. If all of `other` lies outside it, it has no length.
     pub fn closed_by(self, other: Self) -> Self {
-        let since = self.since.or(other.since.map(|since| self.until.map_or(since, |until| since.min(until))));
+        let since = self.since.or(other
+            .since
+            .map(|since| self.until.map_or(since, |until| since.min(until))));
         Self {
             since,
-            until: self.until.or(other.until.map(|until| self.since.map_or(until, |since| until.max(since)))),
+            until: self.until.or(other
+                .until
+                .map(|until| self.since.map_or(until, |since| until.max(since)))),
         }
     }
 
     /// The shortest period that holds the known ends of both.
     pub fn joined(self, other: Self) -> Self {
-        Self { since: self.since.into_iter().chain(other.since).min(), until: self.until.max(other.until) }
+        Self {
+            since: self.since.into_iter().chain(other.since).min(),
+            until: self.until.max(other.until),
+        }
     }
 
     pub fn named(&self) -> NamedPeriod {
-        NamedPeriod { since: self.since.map(show_time), until: self.until.map(show_time) }
+        NamedPeriod {
+            since: self.since.map(show_time),
+            until: self.until.map(show_time),
+        }
     }
 }
 
 impl NamedPeriod {
     /// ` from 2026-03-02 to 2026-03-09`, with times if it is within one day. Empty if it has no dates.
     pub fn phrase(&self) -> String {
-        let (Some(since), Some(until)) = (&self.since, &self.until) else { return String::new() };
+        let (Some(since), Some(until)) = (&self.since, &self.until) else {
+            return String::new();
+        };
         let part = |time: &str, length| time.get(..length).unwrap_or(time).replace('T', " ");
         if part(since, 10) == part(until, 10) {
             return format!(" from {} to {} UTC", part(since, 16), part(until, 16));
         }
         // A period that ends at midnight has nothing of the day that then begins.
-        let last_moment = DateTime::parse_from_rfc3339(until).map(|end| show_time(end.timestamp_millis() - 1));
-        format!(" from {} to {}", part(since, 10), part(last_moment.as_ref().unwrap_or(until), 10))
+        let last_moment =
+            DateTime::parse_from_rfc3339(until).map(|end| show_time(end.timestamp_millis() - 1));
+        format!(
+            " from {} to {}",
+            part(since, 10),
+            part(last_moment.as_ref().unwrap_or(until), 10)
+        )
     }
 }
 
@@ -129,7 +164,9 @@ impl Run {
             // Monitoring cannot have first seen a job after its end.
             (Some(_), _) => start,
             // The first format of the history has only the time for which a service was watched.
-            (None, Some(observed)) if self.outcome == Outcome::Running => self.ended_at()? - (observed * 1000.0) as i64,
+            (None, Some(observed)) if self.outcome == Outcome::Running => {
+                self.ended_at()? - (observed * 1000.0) as i64
+            }
             _ => start,
         };
         Some(seen_from.max(start))

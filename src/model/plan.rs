@@ -98,34 +98,57 @@ impl Comparison {
     fn without_owners(&self) -> String {
         let (all, few) = (&self.proposal, &self.proposal_with_policy_only);
         let stranded = Some(few.jobs_stranded).filter(|jobs| *jobs > 0);
-        let stranded =
-            stranded.map(|jobs| format!(", with {} never starting", show_count(jobs, "job"))).unwrap_or_default();
+        let stranded = stranded
+            .map(|jobs| format!(", with {} never starting", show_count(jobs, "job")))
+            .unwrap_or_default();
         if !self.waits_known && few.jobs_stranded > 0 {
-            return format!("If only the policy's jobs move, {} can never start", show_count(few.jobs_stranded, "job"));
+            return format!(
+                "If only the policy's jobs move, {} can never start",
+                show_count(few.jobs_stranded, "job")
+            );
         }
         if !self.waits_known {
-            let longer = if few.mean_wait_s > all.mean_wait_s { "longer" } else { "no longer" };
+            let longer = if few.mean_wait_s > all.mean_wait_s {
+                "longer"
+            } else {
+                "no longer"
+            };
             return format!("In the replay, jobs wait {longer} if only the policy's jobs move");
         }
         let [today, all, few] = [&self.today, all, few].map(|result| show_wait(result.mean_wait_s));
-        format!("The mean wait is {today} today, {all} if all move, and {few} if only the policy's jobs move{stranded}")
+        format!(
+            "The mean wait is {today} today, {all} if all move, and {few} if only the policy's jobs move{stranded}"
+        )
     }
 
     /// The mean wait and the 95th percentile, in words.
     pub fn waits(&self, result: &ReplayResult) -> [String; 2] {
-        [result.mean_wait_s, result.p95_wait_s]
-            .map(|wait| if self.waits_known { show_wait(wait) } else { "unknown".into() })
+        [result.mean_wait_s, result.p95_wait_s].map(|wait| {
+            if self.waits_known {
+                show_wait(wait)
+            } else {
+                "unknown".into()
+            }
+        })
     }
 
     /// Each replay with its name, as tables show them.
     pub fn rows(&self, moves: Moves) -> Vec<(&'static str, &ReplayResult)> {
         let all = (moves == Moves::All).then_some(("proposal, all move", &self.proposal));
-        let by_policy = if moves == Moves::All { &self.proposal_with_policy_only } else { &self.proposal };
+        let by_policy = if moves == Moves::All {
+            &self.proposal_with_policy_only
+        } else {
+            &self.proposal
+        };
         let rest = [
             ("proposal, only the policy's jobs move", by_policy),
             ("proposal, nothing moves", &self.proposal_with_old_requests),
         ];
-        [("today", &self.today)].into_iter().chain(all).chain(rest).collect()
+        [("today", &self.today)]
+            .into_iter()
+            .chain(all)
+            .chain(rest)
+            .collect()
     }
 }
 
@@ -330,21 +353,35 @@ pub(crate) struct Assignment {
 impl Wave {
     /// No tool but migtune calls a whole GPU `full`.
     pub(crate) fn offers_in_words(&self) -> String {
-        self.offers.iter().map(|profile| if profile == FULL { "whole GPUs" } else { profile }).join(", ")
+        self.offers
+            .iter()
+            .map(|profile| {
+                if profile == FULL {
+                    "whole GPUs"
+                } else {
+                    profile
+                }
+            })
+            .join(", ")
     }
 
     /// A sentence or two for each of its steps.
     pub(crate) fn steps(&self) -> Vec<String> {
         let moves = |moves: &[Move]| {
-            let listed = moves.iter().map(|step| format!("{} to {}", step.workload, step.to)).join(", ");
+            let listed = moves
+                .iter()
+                .map(|step| format!("{} to {}", step.workload, step.to))
+                .join(", ");
             (!moves.is_empty()).then(|| format!("Move {listed}."))
         };
         let (nodes, offers) = (self.nodes.join(", "), self.offers_in_words());
         let steps = [
             moves(&self.move_first),
-            (!self.nodes.is_empty())
-                .then(|| format!("Drain and cut {nodes}. Check that the scheduler offers {offers} there.")),
-            (!self.paused.is_empty()).then(|| format!("Meanwhile no node can run {}.", self.paused.join(", "))),
+            (!self.nodes.is_empty()).then(|| {
+                format!("Drain and cut {nodes}. Check that the scheduler offers {offers} there.")
+            }),
+            (!self.paused.is_empty())
+                .then(|| format!("Meanwhile no node can run {}.", self.paused.join(", "))),
             moves(&self.then_move),
         ];
         steps.into_iter().flatten().collect()
@@ -377,7 +414,10 @@ impl PlannedNode {
 
 impl PlannedGpu {
     pub(crate) fn todays_profiles(&self) -> Vec<&str> {
-        self.today.as_ref().map_or_else(|| self.profiles(), |today| profiles(today.mig_enabled, &today.instances))
+        self.today.as_ref().map_or_else(
+            || self.profiles(),
+            |today| profiles(today.mig_enabled, &today.instances),
+        )
     }
 
     /// Its profiles, in the order of their starts. With MIG off, that is `full`.
@@ -387,7 +427,14 @@ impl PlannedGpu {
 }
 
 fn profiles(mig_enabled: bool, instances: &[PlannedInstance]) -> Vec<&str> {
-    if mig_enabled { instances.iter().map(|instance| instance.profile.as_str()).collect() } else { vec![FULL] }
+    if mig_enabled {
+        instances
+            .iter()
+            .map(|instance| instance.profile.as_str())
+            .collect()
+    } else {
+        vec![FULL]
+    }
 }
 
 impl Plan {
@@ -397,14 +444,27 @@ impl Plan {
 
     /// A node's name as commands give it. No Kubernetes node can have a made-up one's.
     pub(crate) fn name_in_commands(&self, node: &PlannedNode) -> String {
-        if self.today_known { node.name.clone() } else { format!("PLACEHOLDER_{}", node.name) }
+        if self.today_known {
+            node.name.clone()
+        } else {
+            format!("PLACEHOLDER_{}", node.name)
+        }
     }
 
     /// The nodes of each wave that cuts any.
     pub(crate) fn waves(&self) -> Vec<(&Wave, Vec<&PlannedNode>)> {
         let by_name: BTreeMap<_, _> = self.nodes.iter().map(|node| (&node.name, node)).collect();
-        let nodes = |wave: &Wave| wave.nodes.iter().filter_map(|name| by_name.get(name).copied()).collect();
-        self.rollout.iter().filter(|wave| !wave.nodes.is_empty()).map(|wave| (wave, nodes(wave))).collect()
+        let nodes = |wave: &Wave| {
+            wave.nodes
+                .iter()
+                .filter_map(|name| by_name.get(name).copied())
+                .collect()
+        };
+        self.rollout
+            .iter()
+            .filter(|wave| !wave.nodes.is_empty())
+            .map(|wave| (wave, nodes(wave)))
+            .collect()
     }
 
     /// Whether the scheduler may be the cluster's: the runs name it, or none.
@@ -413,7 +473,9 @@ impl Plan {
     }
 
     pub(crate) fn says_keep(&self) -> bool {
-        self.replay.as_ref().is_some_and(|replay| replay.advice == PlanAdvice::Keep)
+        self.replay
+            .as_ref()
+            .is_some_and(|replay| replay.advice == PlanAdvice::Keep)
     }
 
     /// What speaks against applying it as it is.
@@ -426,23 +488,42 @@ impl Plan {
             } else {
                 "No layout was found that does better"
             };
-            warnings.push(format!("{verdict} than today's in the replay, without harm to any job. Keep what is there"));
+            warnings.push(format!(
+                "{verdict} than today's in the replay, without harm to any job. Keep what is there"
+            ));
         }
         if !self.today_known {
-            warnings.push("Today's layout is assumed to be MIG off, and the nodes' names are placeholders".into());
+            warnings.push(
+                "Today's layout is assumed to be MIG off, and the nodes' names are placeholders"
+                    .into(),
+            );
         }
-        for Unplaced { gpu, workload, profile, count } in &self.unplaced {
-            let whose = workload.as_ref().map(|name| format!(" for {name:?}")).unwrap_or_default();
+        for Unplaced {
+            gpu,
+            workload,
+            profile,
+            count,
+        } in &self.unplaced
+        {
+            let whose = workload
+                .as_ref()
+                .map(|name| format!(" for {name:?}"))
+                .unwrap_or_default();
             warnings.push(match profile {
                 Some(profile) => format!("Unplaced: {count} x {profile} on {gpu}{whose}"),
                 None => format!("Unplaced: no measured setting on {gpu} meets the target{whose}"),
             });
         }
         if self.more_gpus_needed > 0 {
-            warnings.push(format!("Placing it all takes {}", show_count(self.more_gpus_needed, "more GPU")));
+            warnings.push(format!(
+                "Placing it all takes {}",
+                show_count(self.more_gpus_needed, "more GPU")
+            ));
         }
         if self.hit_time_limit {
-            warnings.push("The time limit ended the search, so a longer one may find a better plan".into());
+            warnings.push(
+                "The time limit ended the search, so a longer one may find a better plan".into(),
+            );
         }
         warnings.extend(self.who_must_move());
         warnings
@@ -452,41 +533,70 @@ impl Plan {
     fn who_must_move(&self) -> Vec<String> {
         let by = |mover| self.movers.get(&mover).copied().unwrap_or(0);
         let (policy, owners) = (by(Mover::Policy), by(Mover::Owner));
-        let by_policy =
-            format!("It counts on `migtune policy --mode apply` to move {}", show_count(policy, "workload"));
-        let by_owners = format!("It needs owners to edit the scripts of {}", show_count(owners, "workload"));
-        let waits = self
-            .replay
-            .as_ref()
-            .filter(|_| owners > 0)
-            .map(|replay| format!("{}. `--moves policy` counts on no owner", replay.without_owners()));
-        [(policy > 0).then_some(by_policy), (owners > 0).then_some(by_owners), waits].into_iter().flatten().collect()
+        let by_policy = format!(
+            "It counts on `migtune policy --mode apply` to move {}",
+            show_count(policy, "workload")
+        );
+        let by_owners = format!(
+            "It needs owners to edit the scripts of {}",
+            show_count(owners, "workload")
+        );
+        let waits = self.replay.as_ref().filter(|_| owners > 0).map(|replay| {
+            format!(
+                "{}. `--moves policy` counts on no owner",
+                replay.without_owners()
+            )
+        });
+        [
+            (policy > 0).then_some(by_policy),
+            (owners > 0).then_some(by_owners),
+            waits,
+        ]
+        .into_iter()
+        .flatten()
+        .collect()
     }
 
     /// Whether to apply it, for one that was replayed.
     pub(crate) fn verdict(&self) -> Option<&'static str> {
         self.replay.as_ref()?;
-        Some(match (self.says_keep() || self.gpus_changed == 0, self.today_known) {
-            (true, _) => "Do not change the GPUs' layouts.",
-            (false, true) => "Apply this plan, if you can meet the conditions below.",
-            (false, false) => "Do not apply this plan yet: it assumes your nodes. Give their listing with --nodes.",
-        })
+        Some(
+            match (self.says_keep() || self.gpus_changed == 0, self.today_known) {
+                (true, _) => "Do not change the GPUs' layouts.",
+                (false, true) => "Apply this plan, if you can meet the conditions below.",
+                (false, false) => {
+                    "Do not apply this plan yet: it assumes your nodes. Give their listing with --nodes."
+                }
+            },
+        )
     }
 
     /// Its size, and how sure it is, in one sentence.
     pub(crate) fn headline(&self) -> String {
         let proof = match self.gap {
             _ if self.optimal => "proved optimal".into(),
-            Some(gap) => format!("not proved optimal: the best plan could be {:.1}% better", 100.0 * gap),
-            None if self.replay.as_ref().is_some_and(|replay| !replay.waits_known) => {
+            Some(gap) => format!(
+                "not proved optimal: the best plan could be {:.1}% better",
+                100.0 * gap
+            ),
+            None if self
+                .replay
+                .as_ref()
+                .is_some_and(|replay| !replay.waits_known) =>
+            {
                 "the best found in a replay".into()
             }
             None if self.goal == Some(Goal::Waits) => "the least waiting that was found".into(),
-            None if self.goal == Some(Goal::Gpus) => "the fewest found that keep today's waits".into(),
+            None if self.goal == Some(Goal::Gpus) => {
+                "the fewest found that keep today's waits".into()
+            }
             None => "not proved optimal".into(),
         };
-        let reserve =
-            if self.gpus_reserved > 0 { format!(", and {} in reserve", self.gpus_reserved) } else { String::new() };
+        let reserve = if self.gpus_reserved > 0 {
+            format!(", and {} in reserve", self.gpus_reserved)
+        } else {
+            String::new()
+        };
         format!(
             "The plan uses {} of {}{reserve} ({proof}), and changes {}.",
             self.gpus_used,

@@ -17,7 +17,9 @@ pub(crate) const TRIED: &str = "trial";
 pub(crate) const NEVER_STARTED: &str = "never-started";
 
 /// How far the policy may go with a workload.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, utoipa::ToSchema)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, utoipa::ToSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Mode {
     Off,
@@ -39,8 +41,9 @@ impl Mode {
     }
 
     pub fn named(name: &str) -> Result<Self, String> {
-        let found =
-            [Self::Off, Self::Advise, Self::Apply].into_iter().find(|mode| mode.name().eq_ignore_ascii_case(name));
+        let found = [Self::Off, Self::Advise, Self::Apply]
+            .into_iter()
+            .find(|mode| mode.name().eq_ignore_ascii_case(name));
         found.ok_or_else(|| "must be advise, apply or off".into())
     }
 }
@@ -133,7 +136,11 @@ impl<'a> Mark<'a> {
     pub fn parse(text: &'a str) -> Option<Self> {
         let (how, rest) = text.split_once('_')?;
         let (gpu, profile) = rest.rsplit_once('_')?;
-        Some(Self { how: [APPLIED, TRIED].into_iter().find(|known| *known == how)?, gpu, profile })
+        Some(Self {
+            how: [APPLIED, TRIED].into_iter().find(|known| *known == how)?,
+            gpu,
+            profile,
+        })
     }
 
     /// The model that the policy meant, which a slice's own name does not tell.
@@ -146,11 +153,18 @@ impl<'a> Mark<'a> {
     }
 
     /// A marked job that waited in vain, dated by its submission.
-    pub fn never_started(&self, job: super::workload::JobName, submitted_at: i64, catalog: &Catalog) -> Run {
+    pub fn never_started(
+        &self,
+        job: super::workload::JobName,
+        submitted_at: i64,
+        catalog: &Catalog,
+    ) -> Run {
         let gpu = crate::text::bounded(self.gpu);
         Run {
             workload: job.workload.into(),
-            gpu: catalog.model(&gpu, Clues::default()).unwrap_or_else(|_| gpu.into()),
+            gpu: catalog
+                .model(&gpu, Clues::default())
+                .unwrap_or_else(|_| gpu.into()),
             profile: crate::text::bounded(self.profile).into(),
             outcome: Outcome::Failed,
             policy: Some(NEVER_STARTED.into()),

@@ -19,9 +19,13 @@ pub(crate) struct HighestDraws(BTreeMap<String, f64>);
 
 impl HighestDraws {
     pub fn note(&mut self, run: &Run) {
-        let Some(watts) = run.power_w.get().and_then(possible_watts) else { return };
-        let is_busy =
-            [run.sm_active, run.gr_engine_active].iter().filter_map(|reading| reading.get()).any(|part| part >= BUSY);
+        let Some(watts) = run.power_w.get().and_then(possible_watts) else {
+            return;
+        };
+        let is_busy = [run.sm_active, run.gr_engine_active]
+            .iter()
+            .filter_map(|reading| reading.get())
+            .any(|part| part >= BUSY);
         // The mean of a job that is still running may yet fall.
         if is_busy && run.profile == FULL && run.devices() == 1 && run.outcome != Outcome::Running {
             self.raise(&run.gpu, watts);

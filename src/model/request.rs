@@ -34,6 +34,10 @@ pub struct Request {
 
 impl Request {
     pub(crate) fn new(tool: &str, text: String, note: &str) -> Self {
-        Self { tool: tool.into(), text, note: note.into() }
+        Self {
+            tool: tool.into(),
+            text,
+            note: note.into(),
+        }
     }
 }

@@ -27,7 +27,11 @@ const IDLE_MEMORY_MIB: f64 = 64.0;
 
 /// An idle instance holds 36 to 64 MiB for each of its compute slices.
 pub(crate) fn idle_memory_mib(profile: &str) -> f64 {
-    IDLE_MEMORY_MIB * profile.split_once("g.").and_then(|(slices, _)| slices.parse().ok()).unwrap_or(1.0)
+    IDLE_MEMORY_MIB
+        * profile
+            .split_once("g.")
+            .and_then(|(slices, _)| slices.parse().ok())
+            .unwrap_or(1.0)
 }
 
 /// Whether so many seconds can be a part of the whole. Each may have been rounded.
@@ -70,7 +74,9 @@ impl From<Option<f64>> for Reading {
 }
 
 /// How a run ended, ordered by how much each says: a later one wins a merge.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 #[non_exhaustive]
 pub enum Outcome {
     /// It has not ended, or it ends only when it is stopped.
@@ -89,7 +95,14 @@ pub enum Outcome {
 }
 
 impl Outcome {
-    pub(crate) const ALL: [Self; 6] = [Self::Ok, Self::Oom, Self::Timeout, Self::Failed, Self::Running, Self::Unknown];
+    pub(crate) const ALL: [Self; 6] = [
+        Self::Ok,
+        Self::Oom,
+        Self::Timeout,
+        Self::Failed,
+        Self::Running,
+        Self::Unknown,
+    ];
 
     pub(crate) fn name(self) -> &'static str {
         match self {
@@ -109,7 +122,19 @@ impl Outcome {
 }
 
 /// How several processes share one instance.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    utoipa::ToSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Sharing {
     Mps,
@@ -125,12 +150,26 @@ impl Sharing {
     }
 
     pub fn named(name: &str) -> Option<Self> {
-        [Self::Mps, Self::TimeSlicing].into_iter().find(|sharing| sharing.name() == name)
+        [Self::Mps, Self::TimeSlicing]
+            .into_iter()
+            .find(|sharing| sharing.name() == name)
     }
 }
 
 /// How a workload was configured. Each setting has its own curve.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    utoipa::ToSchema,
+)]
 pub(crate) struct Setting {
     pub batch_size: Option<u32>,
     pub sharing: Option<Sharing>,
@@ -147,11 +186,26 @@ impl std::fmt::Display for Setting {
     /// Empty for one process with no batch size.
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let batch = self.batch_size.map(|size| format!("batch {size}"));
-        let way = self.sharing.map(|sharing| format!(" by {}", sharing.name())).unwrap_or_default();
+        let way = self
+            .sharing
+            .map(|sharing| format!(" by {}", sharing.name()))
+            .unwrap_or_default();
         let clients = (self.clients > 1).then(|| format!("{} clients{way}", self.clients));
-        let rate = self.requests_per_ks.map(|rate| format!("{} requests/s", f64::from(rate) / 1000.0));
-        let items = self.request_batch_size.map(|size| format!("{size} in each request"));
-        f.write_str(&batch.into_iter().chain(clients).chain(rate).chain(items).collect::<Vec<_>>().join(", "))
+        let rate = self
+            .requests_per_ks
+            .map(|rate| format!("{} requests/s", f64::from(rate) / 1000.0));
+        let items = self
+            .request_batch_size
+            .map(|size| format!("{size} in each request"));
+        f.write_str(
+            &batch
+                .into_iter()
+                .chain(clients)
+                .chain(rate)
+                .chain(items)
+                .collect::<Vec<_>>()
+                .join(", "),
+        )
     }
 }
 
@@ -185,7 +239,9 @@ impl ColumnKind {
     pub fn value_type(self) -> ValueType {
         match self {
             Self::Text | Self::Outcome | Self::Kind | Self::Sharing => ValueType::Text,
-            Self::Seconds | Self::Milliseconds | Self::Mebibytes | Self::Ratio | Self::Amount => ValueType::Number,
+            Self::Seconds | Self::Milliseconds | Self::Mebibytes | Self::Ratio | Self::Amount => {
+                ValueType::Number
+            }
             Self::Count | Self::Flag | Self::Time => ValueType::Integer,
         }
     }
@@ -232,21 +288,48 @@ macro_rules! field {
                 write(self).map_or(Value::Empty, Value::$variant)
             }
             fn read(value: Value) -> Option<Self> {
-                if let Value::$variant(inner) = value { Some(inner).and_then($read) } else { None }
+                if let Value::$variant(inner) = value {
+                    Some(inner).and_then($read)
+                } else {
+                    None
+                }
             }
         }
     };
 }
 
 field!(ArcStr, Text, |text| Some(text.as_str()), Some);
-field!(Option<ArcStr>, Text, Option::as_deref, |text| Some(Some(text)));
-field!(Reading, Number, |reading| reading.get(), |number| Some(Reading(number)));
-field!(Option<u32>, Integer, |count| count.map(i64::from), |count| Some(count.try_into().ok()));
+field!(Option<ArcStr>, Text, Option::as_deref, |text| Some(Some(
+    text
+)));
+field!(Reading, Number, |reading| reading.get(), |number| Some(
+    Reading(number)
+));
+field!(
+    Option<u32>,
+    Integer,
+    |count| count.map(i64::from),
+    |count| Some(count.try_into().ok())
+);
 field!(Option<i64>, Integer, |time| *time, |time| Some(Some(time)));
-field!(Option<bool>, Integer, |flag| flag.map(i64::from), |flag| Some(Some(flag != 0)));
-field!(Outcome, Text, |o| Some(o.name()), |name| Outcome::ALL.into_iter().find(|o| o.name() == name));
-field!(Option<Kind>, Text, |kind| kind.map(|kind| kind.name()), |name| Some(Kind::named(&name).ok()));
-field!(Option<Sharing>, Text, |sharing| sharing.map(Sharing::name), |name| Some(Sharing::named(&name)));
+field!(Option<bool>, Integer, |flag| flag.map(i64::from), |flag| {
+    Some(Some(flag != 0))
+});
+field!(Outcome, Text, |o| Some(o.name()), |name| Outcome::ALL
+    .into_iter()
+    .find(|o| o.name() == name));
+field!(
+    Option<Kind>,
+    Text,
+    |kind| kind.map(|kind| kind.name()),
+    |name| Some(Kind::named(&name).ok())
+);
+field!(
+    Option<Sharing>,
+    Text,
+    |sharing| sharing.map(Sharing::name),
+    |name| Some(Sharing::named(&name))
+);
 
 macro_rules! run {
     ($($name:ident: $type:ty = $kind:ident,)*) => {
@@ -346,7 +429,10 @@ impl Run {
             batch_size: self.batch_size,
             sharing: if clients > 1 { self.sharing } else { None },
             clients,
-            requests_per_ks: self.request_rate.get().map(|rate| (rate * 1000.0).round() as u32),
+            requests_per_ks: self
+                .request_rate
+                .get()
+                .map(|rate| (rate * 1000.0).round() as u32),
             request_batch_size: self.request_batch_size,
         }
     }
@@ -366,7 +452,9 @@ impl Run {
 
     /// The part of its devices' time that was its own. Jobs that share a device divide it.
     pub fn own_part(&self) -> f64 {
-        self.held_part.get().unwrap_or(1.0 / f64::from(self.clients.unwrap_or(1)))
+        self.held_part
+            .get()
+            .unwrap_or(1.0 / f64::from(self.clients.unwrap_or(1)))
     }
 
     /// Whether other jobs were on its device, and not just on other instances of its GPU.
@@ -374,7 +462,8 @@ impl Run {
         /// A job that moves between devices loses a moment.
         const NEARLY_ALL: f64 = 0.95;
         let others_on_gpu = self.co_running.unwrap_or(0) >= self.clients.unwrap_or(1);
-        let has_a_part = self.devices() == 1 && self.held_part.get().is_some_and(|part| part < NEARLY_ALL);
+        let has_a_part =
+            self.devices() == 1 && self.held_part.get().is_some_and(|part| part < NEARLY_ALL);
         has_a_part || (self.profile == FULL && others_on_gpu)
     }
 
@@ -385,9 +474,10 @@ impl Run {
 
     /// Whether it had no memory and no work on its GPU. The readers have already dropped the zeros that may be false.
     pub fn left_gpu_unused(&self) -> bool {
-        let (Some(mib), Some(busy)) =
-            (self.memory_used_mib.get(), self.gr_engine_active.get().or(self.sm_active.get()))
-        else {
+        let (Some(mib), Some(busy)) = (
+            self.memory_used_mib.get(),
+            self.gr_engine_active.get().or(self.sm_active.get()),
+        ) else {
             return false;
         };
         self.counters_doubtful != Some(true) && busy < IDLE && mib <= idle_memory_mib(&self.profile)
@@ -398,11 +488,21 @@ impl Run {
         if self.left_gpu_unused() {
             return Some(1.0);
         }
-        let watched = self.observed_s.get().or(self.duration_s.get()).filter(|seconds| *seconds > 0.0)?;
+        let watched = self
+            .observed_s
+            .get()
+            .or(self.duration_s.get())
+            .filter(|seconds| *seconds > 0.0)?;
         // Telemetry can go on naming a job that its scheduler has ended, and then sees an idle device.
-        let after_end =
-            self.duration_s.get().filter(|length| *length > 0.0).map_or(0.0, |length| (watched - length).max(0.0));
-        let idle = self.idle_s.get().filter(|idle| fits_within(*idle, watched))?;
+        let after_end = self
+            .duration_s
+            .get()
+            .filter(|length| *length > 0.0)
+            .map_or(0.0, |length| (watched - length).max(0.0));
+        let idle = self
+            .idle_s
+            .get()
+            .filter(|idle| fits_within(*idle, watched))?;
         Some(((idle - after_end) / (watched - after_end)).clamp(0.0, 1.0))
     }
 
@@ -410,10 +510,17 @@ impl Run {
     pub fn gap_part(&self) -> f64 {
         /// In three labs, runs this idle hold 96% of the idle hours.
         const MOSTLY_IDLE: f64 = 0.8;
-        let (Some(idle), Some(watched)) = (self.idle_part(), self.observed_s.get().or(self.duration_s.get())) else {
+        let (Some(idle), Some(watched)) = (
+            self.idle_part(),
+            self.observed_s.get().or(self.duration_s.get()),
+        ) else {
             return 0.0;
         };
-        match self.gap_s.get().filter(|seconds| fits_within(*seconds, watched)) {
+        match self
+            .gap_s
+            .get()
+            .filter(|seconds| fits_within(*seconds, watched))
+        {
             Some(seconds) if watched > 0.0 => (seconds / watched).min(idle),
             None if idle >= MOSTLY_IDLE && idle * watched >= GAP_S => idle,
             _ => 0.0,
@@ -422,9 +529,15 @@ impl Run {
 
     /// How busy it kept its device over all its time. One that is still going has the readings of its busy periods.
     pub fn mean_activity(&self) -> Option<f64> {
-        let reading =
-            self.sm_active.get().or(self.gr_engine_active.get()).filter(|_| self.counters_doubtful != Some(true))?;
-        let working_part = self.idle_part().filter(|_| self.outcome == Outcome::Running).map_or(1.0, |idle| 1.0 - idle);
+        let reading = self
+            .sm_active
+            .get()
+            .or(self.gr_engine_active.get())
+            .filter(|_| self.counters_doubtful != Some(true))?;
+        let working_part = self
+            .idle_part()
+            .filter(|_| self.outcome == Outcome::Running)
+            .map_or(1.0, |idle| 1.0 - idle);
         Some(reading * working_part)
     }
 
@@ -451,7 +564,10 @@ impl Run {
     /// Whether it says nothing of what the workload usually runs on.
     pub fn is_trial(&self) -> bool {
         self.scheduler.as_deref() == Some(TRIAL)
-            || matches!(self.policy.as_deref(), Some(policy::TRIED | policy::NEVER_STARTED))
+            || matches!(
+                self.policy.as_deref(),
+                Some(policy::TRIED | policy::NEVER_STARTED)
+            )
     }
 
     /// When it ended or was last seen, in epoch milliseconds. None if its length would put that centuries away.

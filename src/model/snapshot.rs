@@ -106,7 +106,8 @@ pub(crate) struct Instance {
 
 impl Instance {
     pub fn holds_memory(&self) -> bool {
-        self.memory_used.is_some_and(|bytes| bytes > idle_memory_mib(&self.profile) * MIB)
+        self.memory_used
+            .is_some_and(|bytes| bytes > idle_memory_mib(&self.profile) * MIB)
     }
 }
 
@@ -129,7 +130,12 @@ pub(crate) struct DeviceId {
 }
 
 pub(crate) fn instances(boards: &[Board]) -> impl Iterator<Item = (&Board, &Instance)> {
-    boards.iter().flat_map(|board| board.instances.iter().map(move |instance| (board, instance)))
+    boards.iter().flat_map(|board| {
+        board
+            .instances
+            .iter()
+            .map(move |instance| (board, instance))
+    })
 }
 
 impl Board {
@@ -177,8 +183,20 @@ mod tests {
     #[test]
     fn an_idle_instance_holds_more_the_larger_it_is() {
         let holds = |profile: &str, mib: f64| {
-            Instance { profile: profile.into(), memory_used: Some(mib * MIB), ..Instance::default() }.holds_memory()
+            Instance {
+                profile: profile.into(),
+                memory_used: Some(mib * MIB),
+                ..Instance::default()
+            }
+            .holds_memory()
         };
-        assert_eq!([holds("3g.40gb", 107.0), holds("3g.40gb", 500.0), holds("1g.10gb", 107.0)], [false, true, true]);
+        assert_eq!(
+            [
+                holds("3g.40gb", 107.0),
+                holds("3g.40gb", 500.0),
+                holds("1g.10gb", 107.0)
+            ],
+            [false, true, true]
+        );
     }
 }

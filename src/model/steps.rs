@@ -26,7 +26,13 @@ impl Steps {
     }
 
     fn join_shortest_pair(&mut self) {
-        let Some(at) = self.0.windows(3).position_min_by_key(|three| three[2].0 - three[0].0) else { return };
+        let Some(at) = self
+            .0
+            .windows(3)
+            .position_min_by_key(|three| three[2].0 - three[0].0)
+        else {
+            return;
+        };
         let mean = self.mean(self.0[at].0 * 1000, self.0[at + 2].0 * 1000);
         self.0[at].1 = (mean * 1e4).round() / 1e4;
         self.0.remove(at + 1);
@@ -42,7 +48,10 @@ impl Steps {
 
     /// With no steps, the device is all its own.
     pub fn at(&self, time_ms: i64) -> f64 {
-        let place = self.0.partition_point(|step| step.0 * 1000 <= time_ms).saturating_sub(1);
+        let place = self
+            .0
+            .partition_point(|step| step.0 * 1000 <= time_ms)
+            .saturating_sub(1);
         self.0.get(place).map_or(1.0, |step| step.1)
     }
 
@@ -50,15 +59,31 @@ impl Steps {
         if to_ms <= from_ms {
             return self.at(from_ms);
         }
-        let changes = self.times_ms().filter(|time| from_ms < *time && *time < to_ms);
-        let spans = [from_ms].into_iter().chain(changes).chain([to_ms]).tuple_windows();
-        spans.map(|(start, end)| self.at(start) * (end - start) as f64).sum::<f64>() / (to_ms - from_ms) as f64
+        let changes = self
+            .times_ms()
+            .filter(|time| from_ms < *time && *time < to_ms);
+        let spans = [from_ms]
+            .into_iter()
+            .chain(changes)
+            .chain([to_ms])
+            .tuple_windows();
+        spans
+            .map(|(start, end)| self.at(start) * (end - start) as f64)
+            .sum::<f64>()
+            / (to_ms - from_ms) as f64
     }
 }
 
 impl fmt::Display for Steps {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.0.iter().map(|(time, part)| format!("{time}={part}")).format(" "))
+        write!(
+            f,
+            "{}",
+            self.0
+                .iter()
+                .map(|(time, part)| format!("{time}={part}"))
+                .format(" ")
+        )
     }
 }
 
@@ -68,7 +93,12 @@ impl FromStr for Steps {
     fn from_str(text: &str) -> Result<Self, String> {
         let step = |text: &str| {
             let (time, part) = text.split_once('=')?;
-            Some((i64::from(time.parse::<u32>().ok()?), part.parse().ok().filter(|part| (0.0..=1.0).contains(part))?))
+            Some((
+                i64::from(time.parse::<u32>().ok()?),
+                part.parse()
+                    .ok()
+                    .filter(|part| (0.0..=1.0).contains(part))?,
+            ))
         };
         let steps: Option<Vec<_>> = text.split_whitespace().map(step).collect();
         steps.filter(|steps| steps.is_sorted_by_key(|step| step.0)).map(Self).ok_or_else(|| {

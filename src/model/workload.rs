@@ -6,7 +6,9 @@ use super::Outcome;
 use crate::{model::Kind, text::bounded};
 
 /// Where a workload's name came from. A later one outranks an earlier one.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub(crate) enum NamedBy {
     #[default]
     Id,
@@ -23,8 +25,16 @@ pub(crate) enum NamedBy {
 }
 
 impl NamedBy {
-    const ALL: [Self; 8] =
-        [Self::Id, Self::Job, Self::Controller, Self::TopController, Self::Tool, Self::Site, Self::Label, Self::User];
+    const ALL: [Self; 8] = [
+        Self::Id,
+        Self::Job,
+        Self::Controller,
+        Self::TopController,
+        Self::Tool,
+        Self::Site,
+        Self::Label,
+        Self::User,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -40,7 +50,10 @@ impl NamedBy {
     }
 
     pub fn named(name: &str) -> Self {
-        Self::ALL.into_iter().find(|by| by.name() == name).unwrap_or(Self::Job)
+        Self::ALL
+            .into_iter()
+            .find(|by| by.name() == name)
+            .unwrap_or(Self::Job)
     }
 }
 
@@ -114,7 +127,10 @@ pub(crate) struct JobFacts {
 impl JobName {
     /// A job with no name yet.
     pub fn new(scheduler: &str, id: &str, owner: &str) -> Self {
-        let (id, owner) = (id[..id.floor_char_boundary(320)].replace(char::is_control, "_"), bounded(owner));
+        let (id, owner) = (
+            id[..id.floor_char_boundary(320)].replace(char::is_control, "_"),
+            bounded(owner),
+        );
         Self {
             scheduler: scheduler.into(),
             workload: format!("{owner}/{}", placeholder(&id)),
@@ -130,7 +146,12 @@ impl JobName {
     /// With what a convention says, where nothing of higher rank has said otherwise.
     pub fn with(self, naming: Naming, by: NamedBy) -> Self {
         let parent = naming.parent.as_deref().map(bounded);
-        self.named(naming.name.as_deref().unwrap_or(""), by).in_role(Role { kind: naming.kind, parent, known_by: by })
+        self.named(naming.name.as_deref().unwrap_or(""), by)
+            .in_role(Role {
+                kind: naming.kind,
+                parent,
+                known_by: by,
+            })
     }
 
     /// A scheduler's own pod stays one, whatever owns it.
@@ -144,12 +165,17 @@ impl JobName {
     }
 
     pub fn in_team(self, team: Option<&str>) -> Self {
-        Self { team: team.map(bounded).or(self.team), ..self }
+        Self {
+            team: team.map(bounded).or(self.team),
+            ..self
+        }
     }
 
     /// For a run's `name_from`. None where a person or a tool's label chose the name, which then has no generated part.
     pub fn name_from(&self) -> Option<&'static str> {
-        (NamedBy::Job..=NamedBy::TopController).contains(&self.named_by).then_some("name")
+        (NamedBy::Job..=NamedBy::TopController)
+            .contains(&self.named_by)
+            .then_some("name")
     }
 
     /// Takes from another sighting of the same job what that knows better.
@@ -158,7 +184,8 @@ impl JobName {
             self.team.clone_from(&other.team);
         }
         if other.named_by > self.named_by {
-            (self.owner, self.workload, self.named_by) = (other.owner.clone(), other.workload.clone(), other.named_by);
+            (self.owner, self.workload, self.named_by) =
+                (other.owner.clone(), other.workload.clone(), other.named_by);
         }
         if other.role.known_by > self.role.known_by {
             self.role = other.role.clone();
@@ -181,8 +208,12 @@ mod tests {
 
     #[test]
     fn a_job_cannot_choose_its_prefix_or_an_unbounded_name() {
-        let name = JobName::new("lsf", "7", "ann").named(&format!("bob/x\n{}", "é".repeat(999)), NamedBy::User);
-        assert!(name.workload.starts_with("ann/bob/x_é") && name.workload.len() <= 4 + crate::text::MAX_NAME);
+        let name = JobName::new("lsf", "7", "ann")
+            .named(&format!("bob/x\n{}", "é".repeat(999)), NamedBy::User);
+        assert!(
+            name.workload.starts_with("ann/bob/x_é")
+                && name.workload.len() <= 4 + crate::text::MAX_NAME
+        );
         assert_eq!(name.clone().named("other", NamedBy::Job), name);
     }
 }

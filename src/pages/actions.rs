@@ -35,7 +35,11 @@ pub(super) fn list(all: &[Account], link: impl Fn(&Account) -> Option<String>) -
     }
 }
 
-pub(super) fn jobs(jobs: &[Job], all: &[Account], link: impl Fn(&Account) -> Option<String>) -> Markup {
+pub(super) fn jobs(
+    jobs: &[Job],
+    all: &[Account],
+    link: impl Fn(&Account) -> Option<String>,
+) -> Markup {
     html! {
         @for job in jobs {
             section.card.job {

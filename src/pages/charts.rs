@@ -8,7 +8,10 @@ use crate::{model::display::show_number, usage::Group};
 const MOST_COLUMNS: usize = 45;
 
 fn extent(side: &str, value: f64, top: f64) -> String {
-    format!("{side}: {:.1}%", (100.0 * value / top.max(f64::MIN_POSITIVE)).clamp(0.0, 100.0))
+    format!(
+        "{side}: {:.1}%",
+        (100.0 * value / top.max(f64::MIN_POSITIVE)).clamp(0.0, 100.0)
+    )
 }
 
 pub(super) fn legend(keys: &[(&str, &str)]) -> Markup {
@@ -17,8 +20,13 @@ pub(super) fn legend(keys: &[(&str, &str)]) -> Markup {
 
 /// Held, idle and savable hours for each day, or for several days where there are many.
 pub(super) fn over_time(days: &[Group]) -> Markup {
-    let dated = days.iter().filter_map(|day| Some((day.name.parse::<chrono::NaiveDate>().ok()?, day))).collect_vec();
-    let (Some((first, _)), Some((last, _))) = (dated.first(), dated.last()) else { return html! {} };
+    let dated = days
+        .iter()
+        .filter_map(|day| Some((day.name.parse::<chrono::NaiveDate>().ok()?, day)))
+        .collect_vec();
+    let (Some((first, _)), Some((last, _))) = (dated.first(), dated.last()) else {
+        return html! {};
+    };
     let length = (*last - *first).num_days() as usize + 1;
     let per_column = length.div_ceil(MOST_COLUMNS);
     let mut columns = vec![[0.0; 3]; length.div_ceil(per_column)];
@@ -29,7 +37,11 @@ pub(super) fn over_time(days: &[Group]) -> Markup {
         *savable += figures.savable_gpu_hours;
     }
     let top = columns.iter().map(|[held, ..]| *held).fold(0.0, f64::max);
-    let unit = if per_column == 1 { "day".into() } else { format!("{per_column} days") };
+    let unit = if per_column == 1 {
+        "day".into()
+    } else {
+        format!("{per_column} days")
+    };
     html! {
         figure {
             (legend(&[("held", "Held"), ("idle", "Idle"), ("savable", "Savable")]))
@@ -58,7 +70,10 @@ pub(super) struct Bar {
 }
 
 pub(super) fn bars(bars: &[Bar]) -> Markup {
-    let top = bars.iter().map(|bar| bar.whole.max(bar.part)).fold(0.0, f64::max);
+    let top = bars
+        .iter()
+        .map(|bar| bar.whole.max(bar.part))
+        .fold(0.0, f64::max);
     html! {
         div.bars {
             @for bar in bars {

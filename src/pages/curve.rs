@@ -16,7 +16,13 @@ const BOTTOM: f64 = HEIGHT - 30.0;
 
 /// Where a limit lies on the curve's axis, if it can be put there.
 fn level(advice: &Advice, limit: &Limit) -> Option<f64> {
-    let reference = || Some(advice.candidate(advice.reference_profile.as_deref()?)?.estimate);
+    let reference = || {
+        Some(
+            advice
+                .candidate(advice.reference_profile.as_deref()?)?
+                .estimate,
+        )
+    };
     match (limit.metric, advice.metric) {
         (limited, shown) if limited == shown => Some(limit.limit),
         (Metric::Slowdown, Metric::Throughput) => Some(reference()? / limit.limit),
@@ -28,30 +34,53 @@ fn level(advice: &Advice, limit: &Limit) -> Option<f64> {
 /// A round step that divides the axis into at most five.
 fn step(top: f64, metric: Metric) -> f64 {
     let unit = if metric == Metric::DurationS {
-        [3600.0, 60.0].into_iter().find(|unit| top >= 3.0 * unit).unwrap_or(1.0)
+        [3600.0, 60.0]
+            .into_iter()
+            .find(|unit| top >= 3.0 * unit)
+            .unwrap_or(1.0)
     } else {
         1.0
     };
     let decade = unit * 10f64.powf((top / unit / 5.0).log10().floor());
-    [1.0, 2.0, 5.0].map(|times| times * decade).into_iter().find(|step| top / step <= 5.0).unwrap_or(10.0 * decade)
+    [1.0, 2.0, 5.0]
+        .map(|times| times * decade)
+        .into_iter()
+        .find(|step| top / step <= 5.0)
+        .unwrap_or(10.0 * decade)
 }
 
 pub(super) fn figure(advice: &Advice, chosen: Option<&Candidate>) -> Markup {
     let (candidates, metric) = (&advice.candidates, advice.metric);
-    let target = advice.deciding_target(chosen).and_then(|limit| level(advice, limit));
-    let highest =
-        candidates.iter().flat_map(|slice| [slice.estimate, slice.bound_for_target]).fold(f64::MIN_POSITIVE, f64::max);
+    let target = advice
+        .deciding_target(chosen)
+        .and_then(|limit| level(advice, limit));
+    let highest = candidates
+        .iter()
+        .flat_map(|slice| [slice.estimate, slice.bound_for_target])
+        .fold(f64::MIN_POSITIVE, f64::max);
     // A target far above the curve would flatten it, so it is drawn at the edge.
     let top = 1.08 * highest.max(target.unwrap_or(0.0).min(3.0 * highest));
     let column = (WIDTH - LEFT) / candidates.len() as f64;
     let x = |at: usize| (LEFT + column * (at as f64 + 0.5)).round();
     let y = |value: f64| (BOTTOM - (BOTTOM - TOP) * (value / top).min(1.0)).round();
     let line = |figure: fn(&Candidate) -> f64| {
-        candidates.iter().enumerate().map(|(at, slice)| format!("{},{}", x(at), y(figure(slice)))).collect_vec()
+        candidates
+            .iter()
+            .enumerate()
+            .map(|(at, slice)| format!("{},{}", x(at), y(figure(slice))))
+            .collect_vec()
     };
-    let (trend, edge) = (line(|slice| slice.estimate), line(|slice| slice.bound_for_target));
-    let (step, ruled_out) =
-        (step(top, metric), candidates.iter().take_while(|slice| slice.memory == Memory::TooSmall).count());
+    let (trend, edge) = (
+        line(|slice| slice.estimate),
+        line(|slice| slice.bound_for_target),
+    );
+    let (step, ruled_out) = (
+        step(top, metric),
+        candidates
+            .iter()
+            .take_while(|slice| slice.memory == Memory::TooSmall)
+            .count(),
+    );
     html! { figure style="margin: 0" {
         svg.curve viewBox={ "0 0 " (WIDTH) " " (HEIGHT) } role="img" aria-label={ "Expected " (metric.name()) " of " (advice.workload) " on each profile" } {
             @if ruled_out > 0 {

@@ -12,7 +12,13 @@ use crate::{
 
 const MOST_NODES: usize = 8;
 
-fn bar(gpu: &Gpu, mig_enabled: bool, instances: &[PlannedInstance], used: bool, when: &str) -> Markup {
+fn bar(
+    gpu: &Gpu,
+    mig_enabled: bool,
+    instances: &[PlannedInstance],
+    used: bool,
+    when: &str,
+) -> Markup {
     html! { div.gpu role="group" aria-label=(when) {
         @for Segment { width, instance } in segments(gpu, instances) {
             @let (class, text) = match instance {

@@ -44,7 +44,14 @@ pub(crate) struct Frame<'a> {
 
 impl<'a> Frame<'a> {
     fn alone(title: &'a str, site: SiteAge) -> Self {
-        Self { title, root: None, tab: Tab::None, is_simulated: false, site, back: None }
+        Self {
+            title,
+            root: None,
+            tab: Tab::None,
+            is_simulated: false,
+            site,
+            back: None,
+        }
     }
 
     pub fn around(&self, body: &Markup) -> Markup {
@@ -93,17 +100,25 @@ pub(crate) fn problem(cause: &str) -> Markup {
 
 /// For an empty history. `recording` says whether anything is being recorded. `history` is the server's, for a shell.
 pub(crate) fn start(recording: &str, history: &str) -> Markup {
-    let (from_slurm, from_file) =
-        (format!("{} > jobs.txt", sacct::COMMAND), format!("migtune import jobs.txt --history {history}"));
+    let (from_slurm, from_file) = (
+        format!("{} > jobs.txt", sacct::COMMAND),
+        format!("migtune import jobs.txt --history {history}"),
+    );
     let ways = [
         (
             "From a Prometheus that scrapes dcgm-exporter, restart this server with:",
             "migtune serve --prometheus http://prometheus:9090 --since 14d",
         ),
         ("From Slurm, first write its jobs to a file:", &from_slurm),
-        ("Then, on this server's machine, import that file, condor_history's JSON or a table of runs:", &from_file),
+        (
+            "Then, on this server's machine, import that file, condor_history's JSON or a table of runs:",
+            &from_file,
+        ),
         ("To find out what this node's GPUs offer:", "migtune doctor"),
-        ("To look around with simulated data:", "migtune serve --demo"),
+        (
+            "To look around with simulated data:",
+            "migtune serve --demo",
+        ),
     ];
     html! {
         h1 { "No runs yet" }

@@ -35,14 +35,22 @@ const KINDS: [(&str, &str); 6] = [
     ("distributed", "distributed"),
     ("system", "system"),
 ];
-const SORT: [(&str, &str); 5] =
-    [("", "at risk first"), ("savable", "savable"), ("held", "held"), ("busy", "least busy"), ("name", "name")];
+const SORT: [(&str, &str); 5] = [
+    ("", "at risk first"),
+    ("savable", "savable"),
+    ("held", "held"),
+    ("busy", "least busy"),
+    ("name", "name"),
+];
 
 fn is_shown(account: &Account, show: Option<&str>) -> bool {
     let (advice, kind) = (account.advice(), account.action.kind);
     match show {
         Some("risk") => advice.is_at_risk(),
-        Some("idle") => matches!(kind, ActionKind::Release | ActionKind::DropGpu | ActionKind::FewerGpus),
+        Some("idle") => matches!(
+            kind,
+            ActionKind::Release | ActionKind::DropGpu | ActionKind::FewerGpus
+        ),
         Some("shrink") => matches!(kind, ActionKind::Move | ActionKind::MoveAfterRecut),
         Some("try") => kind == ActionKind::Measure,
         Some("keep") => kind == ActionKind::Keep,
@@ -53,8 +61,11 @@ fn is_shown(account: &Account, show: Option<&str>) -> bool {
 }
 
 fn order(a: &Account, b: &Account, sort: Option<&str>) -> Ordering {
-    let largest =
-        |read: fn(&Account) -> Option<f64>| read(b).unwrap_or(f64::MIN).total_cmp(&read(a).unwrap_or(f64::MIN));
+    let largest = |read: fn(&Account) -> Option<f64>| {
+        read(b)
+            .unwrap_or(f64::MIN)
+            .total_cmp(&read(a).unwrap_or(f64::MIN))
+    };
     match sort {
         Some("savable") => largest(|account| account.action.gpu_hours),
         Some("held") => largest(|account| account.advice().hours.all),
@@ -89,7 +100,12 @@ fn list(shown: &[&Account], link: impl Fn(usize, &Account) -> Option<String>) ->
         ];
         (cells, false)
     });
-    table(&["Workload", "Now", "Action", "Held#", "Busy#", "Savable#", "Why"], rows)
+    table(
+        &[
+            "Workload", "Now", "Action", "Held#", "Busy#", "Savable#", "Why",
+        ],
+        rows,
+    )
 }
 
 /// `jobs` are those whose id was searched for.
@@ -97,13 +113,21 @@ pub(crate) fn body(all: &[Account], totals: &Usage, jobs: &[Job], given: &Given)
     let needle = given.get("search").unwrap_or("").trim().to_lowercase();
     let found = all.iter().filter(|account| {
         (account.advice().workload.to_lowercase().contains(&needle)
-            || jobs.iter().any(|job| account.is_of(&job.workload, &job.gpu)))
+            || jobs
+                .iter()
+                .any(|job| account.is_of(&job.workload, &job.gpu)))
             && is_shown(account, given.get("show"))
-            && given.get("kind").is_none_or(|kind| kind == account.advice().kind.name())
+            && given
+                .get("kind")
+                .is_none_or(|kind| kind == account.advice().kind.name())
     });
-    let found = found.sorted_by(|a, b| order(a, b, given.get("sort"))).collect_vec();
+    let found = found
+        .sorted_by(|a, b| order(a, b, given.get("sort")))
+        .collect_vec();
     let (shown, pages) = given.page(&found);
-    let link = |account: &Account| Some(given.to_workload("./", &account.advice().workload, &account.advice().gpu));
+    let link = |account: &Account| {
+        Some(given.to_workload("./", &account.advice().workload, &account.advice().gpu))
+    };
     html! {
         h1 { "Workloads" }
         (actions::jobs(jobs, all, link))
@@ -137,5 +161,11 @@ pub(crate) fn standalone(all: &[Account], jobs: &[Job]) -> Markup {
             section id={ "w" (at) } { (workload::section(account, &period, None)) }
         }
     };
-    Frame::alone("GPU right-sizing", all.first().map(|account| account.site.age()).unwrap_or_default()).around(&body)
+    Frame::alone(
+        "GPU right-sizing",
+        all.first()
+            .map(|account| account.site.age())
+            .unwrap_or_default(),
+    )
+    .around(&body)
 }

@@ -16,8 +16,16 @@ pub(super) const COPY: &str = "getSelection().selectAllChildren(this.previousEle
 pub(crate) struct Given(pub Vec<(String, String)>);
 
 /// Relative, so that it holds behind a proxy's path prefix.
-pub(super) fn address<'a>(path: &str, parameters: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
-    format!("{path}?{}", url::form_urlencoded::Serializer::new(String::new()).extend_pairs(parameters).finish())
+pub(super) fn address<'a>(
+    path: &str,
+    parameters: impl IntoIterator<Item = (&'a str, &'a str)>,
+) -> String {
+    format!(
+        "{path}?{}",
+        url::form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(parameters)
+            .finish()
+    )
 }
 
 impl Given {
@@ -31,35 +39,63 @@ impl Given {
     }
 
     pub fn only(&self, names: &[&str]) -> Vec<(String, String)> {
-        self.pairs(names).map(|(name, value)| (name.into(), value.into())).collect()
+        self.pairs(names)
+            .map(|(name, value)| (name.into(), value.into()))
+            .collect()
     }
 
-    pub(super) fn pairs<'a>(&'a self, names: &'a [&str]) -> impl Iterator<Item = (&'a str, &'a str)> {
-        names.iter().filter_map(|name| Some((*name, self.get(name)?)))
+    pub(super) fn pairs<'a>(
+        &'a self,
+        names: &'a [&str],
+    ) -> impl Iterator<Item = (&'a str, &'a str)> {
+        names
+            .iter()
+            .filter_map(|name| Some((*name, self.get(name)?)))
     }
 
     /// The same page with one parameter changed, from the start of its list.
     pub(super) fn with(&self, name: &str, value: &str) -> String {
-        let others = self.0.iter().filter(|(key, text)| key != name && key != "page" && !text.is_empty());
-        address("", others.map(|(key, text)| (key.as_str(), text.as_str())).chain([(name, value)]))
+        let others = self
+            .0
+            .iter()
+            .filter(|(key, text)| key != name && key != "page" && !text.is_empty());
+        address(
+            "",
+            others
+                .map(|(key, text)| (key.as_str(), text.as_str()))
+                .chain([(name, value)]),
+        )
     }
 
     /// The address of this `page` as it is now filtered, for the way back to it.
     pub(super) fn here(&self, page: &str) -> String {
         address(
             page,
-            self.0.iter().map(|(key, text)| (key.as_str(), text.as_str())).filter(|(_, text)| !text.is_empty()),
+            self.0
+                .iter()
+                .map(|(key, text)| (key.as_str(), text.as_str()))
+                .filter(|(_, text)| !text.is_empty()),
         )
     }
 
     pub(super) fn to_workload(&self, from_page: &str, workload: &str, gpu: &str) -> String {
         let (back, named) = (self.here(from_page), [("workload", workload), ("gpu", gpu)]);
-        address("workload", named.into_iter().filter(|(_, text)| !text.is_empty()).chain([("back", back.as_str())]))
+        address(
+            "workload",
+            named
+                .into_iter()
+                .filter(|(_, text)| !text.is_empty())
+                .chain([("back", back.as_str())]),
+        )
     }
 
     /// The list that the reader came from. Only one of these pages will do, so that no link can lead elsewhere.
     pub fn back(&self) -> Option<&str> {
-        self.get("back").filter(|back| ["./?", "usage.html?", "plan.html?"].iter().any(|page| back.starts_with(page)))
+        self.get("back").filter(|back| {
+            ["./?", "usage.html?", "plan.html?"]
+                .iter()
+                .any(|page| back.starts_with(page))
+        })
     }
 
     pub fn way_back(&self, otherwise: &str) -> Markup {
@@ -69,7 +105,11 @@ impl Given {
     /// The page of `all` that is asked for, and the links to the others.
     pub(super) fn page<'a, T>(&self, all: &'a [T]) -> (&'a [T], Markup) {
         let pages = all.len().div_ceil(PER_PAGE).max(1);
-        let page = self.get("page").and_then(|text| text.parse().ok()).unwrap_or(1).clamp(1, pages);
+        let page = self
+            .get("page")
+            .and_then(|text| text.parse().ok())
+            .unwrap_or(1)
+            .clamp(1, pages);
         let links = html! {
             @if pages > 1 {
                 nav.pages aria-label="Pages" {
@@ -79,7 +119,10 @@ impl Given {
                 }
             }
         };
-        (all.chunks(PER_PAGE).nth(page - 1).unwrap_or_default(), links)
+        (
+            all.chunks(PER_PAGE).nth(page - 1).unwrap_or_default(),
+            links,
+        )
     }
 
     /// A list to choose from, of values and their labels.
@@ -95,7 +138,10 @@ impl Given {
 /// A table whose rows become cards on a phone. Each row has its cells, and whether it is the chosen one. A heading that
 /// ends in `#` is of numbers.
 pub(super) fn table(headings: &[&str], rows: impl Iterator<Item = (Vec<Markup>, bool)>) -> Markup {
-    let (is_number, text) = (|at: usize| headings[at].ends_with('#'), |at: usize| headings[at].trim_end_matches('#'));
+    let (is_number, text) = (
+        |at: usize| headings[at].ends_with('#'),
+        |at: usize| headings[at].trim_end_matches('#'),
+    );
     html! {
         table {
             thead { tr { @for at in 0..headings.len() { th.number[is_number(at)] scope="col" { (text(at)) } } } }

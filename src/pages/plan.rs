@@ -35,7 +35,8 @@ fn replay(replay: &Comparison, plan: &Plan, currency: Option<&str>) -> Markup {
     };
     let rows = all.iter().map(|(name, result)| {
         let [gpus, on_target, stranded] =
-            [result.gpus, result.jobs_on_target, result.jobs_stranded].map(|count| count.to_string());
+            [result.gpus, result.jobs_on_target, result.jobs_stranded]
+                .map(|count| count.to_string());
         (
             cells([
                 name.to_string(),
@@ -43,12 +44,22 @@ fn replay(replay: &Comparison, plan: &Plan, currency: Option<&str>) -> Markup {
                 show_hours(result.gpu_hours),
                 on_target,
                 stranded,
-                result.cost.map(|cost| show_money(cost, currency)).unwrap_or_default(),
+                result
+                    .cost
+                    .map(|cost| show_money(cost, currency))
+                    .unwrap_or_default(),
             ]),
             false,
         )
     });
-    let headings = ["Layout", "GPUs#", "GPU-hours#", "Targets met#", "Never start#", "Cost#"];
+    let headings = [
+        "Layout",
+        "GPUs#",
+        "GPU-hours#",
+        "Targets met#",
+        "Never start#",
+        "Cost#",
+    ];
     html! {
         div.pair {
             section.card {
@@ -110,7 +121,13 @@ fn configuration(plan: &Plan, format: LayoutFormat) -> Markup {
 }
 
 /// `made_at` is in epoch milliseconds.
-pub(crate) fn body(plan: &Plan, made_at: i64, is_fresh: bool, advisor: &Advisor, given: &Given) -> Markup {
+pub(crate) fn body(
+    plan: &Plan,
+    made_at: i64,
+    is_fresh: bool,
+    advisor: &Advisor,
+    given: &Given,
+) -> Markup {
     html! {
         h1 { "Plan" }
         @if let Some(verdict) = plan.verdict() { p.lead.verdict { strong { (verdict) } } }

@@ -13,7 +13,10 @@ const MOST_WORKLOADS: usize = 100;
 
 pub(super) fn workloads(usage: &Usage) -> Markup {
     let rows = usage.policy.iter().take(MOST_WORKLOADS).map(|row| {
-        let withdrawn = row.withdrawn.as_ref().map(|run| format!("{} on {}, at {}", run.cause, run.profile, run.at));
+        let withdrawn = row
+            .withdrawn
+            .as_ref()
+            .map(|run| format!("{} on {}, at {}", run.cause, run.profile, run.at));
         (
             cells([
                 row.workload.clone(),
@@ -34,7 +37,10 @@ pub(super) fn workloads(usage: &Usage) -> Markup {
 fn queues(status: &Status) -> Markup {
     let wait = |stretch: Stretch| stretch.mean_wait_s().map_or("-".into(), show_wait);
     let rows = status.queues.iter().map(|queue| {
-        let (name, instances) = (format!("{} {}", queue.gpu, queue.profile), queue.instances.to_string());
+        let (name, instances) = (
+            format!("{} {}", queue.gpu, queue.profile),
+            queue.instances.to_string(),
+        );
         (
             cells([
                 name,
@@ -47,7 +53,14 @@ fn queues(status: &Status) -> Markup {
             false,
         )
     });
-    let headings = ["Offer", "Instances today#", "Mean wait before#", "Since#", "Held on average before#", "Since#"];
+    let headings = [
+        "Offer",
+        "Instances today#",
+        "Mean wait before#",
+        "Since#",
+        "Held on average before#",
+        "Since#",
+    ];
     html! {
         section.card {
             h2 { "The real queues" }
@@ -63,9 +76,16 @@ fn queues(status: &Status) -> Markup {
 
 pub(crate) fn body(status: &Status, usage: &Usage) -> Markup {
     let (state, detail) = match &status.renewal {
-        None => ("Not known", "This server has given out no policy since it started".into()),
+        None => (
+            "Not known",
+            "This server has given out no policy since it started".into(),
+        ),
         Some(last) => (
-            if status.is_in_force { "In force" } else { "Not in force" },
+            if status.is_in_force {
+                "In force"
+            } else {
+                "Not in force"
+            },
             format!(
                 "Renewed at {} in mode {}, to move {}",
                 show_time(last.at),

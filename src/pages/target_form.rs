@@ -78,14 +78,27 @@ impl<'a> TargetForm<'a> {
     /// The question that the page is asked. It has what was typed only if all of that is right.
     pub fn read(given: &'a Given, rules: &'a TargetRules) -> Result<(Self, Query)> {
         let mut asked = given.only(&["workload", "gpu", "work", "profiles", "allow_sharing"]);
-        let typed = FIELDS.iter().filter_map(|field| Some((field.name, given.get(field.name)?.trim())));
+        let typed = FIELDS
+            .iter()
+            .filter_map(|field| Some((field.name, given.get(field.name)?.trim())));
         let checked = typed.map(|(name, typed)| {
             let pair = as_parameter(name, typed).map(|text| (name.to_string(), text));
-            pair.filter(|pair| parameters::parse::<Query>(std::slice::from_ref(pair)).is_ok()).ok_or(name)
+            pair.filter(|pair| parameters::parse::<Query>(std::slice::from_ref(pair)).is_ok())
+                .ok_or(name)
         });
         let (right, wrong): (Vec<_>, Vec<_>) = checked.partition_result();
         asked.extend(right.into_iter().filter(|_| wrong.is_empty()));
-        Ok((Self { given, rules, wrong }, Query { is_a_try: true, ..parameters::parse(&asked)? }))
+        Ok((
+            Self {
+                given,
+                rules,
+                wrong,
+            },
+            Query {
+                is_a_try: true,
+                ..parameters::parse(&asked)?
+            },
+        ))
     }
 
     pub fn is_wrong(&self) -> bool {
@@ -93,7 +106,10 @@ impl<'a> TargetForm<'a> {
     }
 
     pub fn is_tried(&self) -> bool {
-        !self.is_wrong() && FIELDS.iter().any(|field| self.given.get(field.name).is_some())
+        !self.is_wrong()
+            && FIELDS
+                .iter()
+                .any(|field| self.given.get(field.name).is_some())
     }
 
     fn field(&self, field: &Field) -> Markup {
@@ -110,7 +126,9 @@ impl<'a> TargetForm<'a> {
 
     /// What a tried target means, and how to keep it.
     pub(super) fn notice(&self, advice: &Advice) -> Markup {
-        let typed = FIELDS.iter().filter_map(|field| Some((field.key?, self.given.get(field.name)?.trim())));
+        let typed = FIELDS
+            .iter()
+            .filter_map(|field| Some((field.key?, self.given.get(field.name)?.trim())));
         let limits = typed.collect_vec();
         html! {
             @if self.is_tried() {
@@ -140,7 +158,10 @@ impl<'a> TargetForm<'a> {
         };
         let kept = [("workload", advice.workload.as_str()), ("gpu", &advice.gpu)]
             .into_iter()
-            .chain(self.given.pairs(&["back", "work", "profiles", "allow_sharing"]));
+            .chain(
+                self.given
+                    .pairs(&["back", "work", "profiles", "allow_sharing"]),
+            );
         html! {
             form action="workload" {
                 @for (name, value) in kept { input type="hidden" name=(name) value=(value); }

@@ -18,9 +18,19 @@ const MOST_MOVES: usize = 100;
 
 pub(super) fn tiles(usage: &Usage) -> Markup {
     let detail = |gpus: Option<f64>, cost: Option<f64>| {
-        let on_average = |gpus: String| format!("{gpus} {} on average", if gpus == "1" { "GPU" } else { "GPUs" });
-        let (gpus, cost) = (gpus.map(show_number).map(on_average), cost.map(|cost| usage.money(cost)));
-        gpus.into_iter().chain(cost.map(|cost| format!("worth {cost}"))).join(", ")
+        let on_average = |gpus: String| {
+            format!(
+                "{gpus} {} on average",
+                if gpus == "1" { "GPU" } else { "GPUs" }
+            )
+        };
+        let (gpus, cost) = (
+            gpus.map(show_number).map(on_average),
+            cost.map(|cost| usage.money(cost)),
+        );
+        gpus.into_iter()
+            .chain(cost.map(|cost| format!("worth {cost}")))
+            .join(", ")
     };
     let total = &usage.total;
     html! {
@@ -67,12 +77,16 @@ fn groups(usage: &Usage, shown: &[&Group], name: impl Fn(&str) -> Markup) -> Mar
         "Cost#",
         "Savable cost#",
     ];
-    let has_costs = usage.groups.iter().any(|group| group.figures.held_cost.is_some());
+    let has_costs = usage
+        .groups
+        .iter()
+        .any(|group| group.figures.held_cost.is_some());
     let money = |cost: Option<f64>| cost.map_or("–".into(), |cost| usage.money(cost));
     let row = |group: &&Group| {
         let sums = &group.figures;
         let figures = cells([
-            sums.held_gpus.map_or("–".into(), |gpus| format!("{gpus:.2}")),
+            sums.held_gpus
+                .map_or("–".into(), |gpus| format!("{gpus:.2}")),
             show_hours(sums.held_gpu_hours),
             percent(sums.activity),
             hours(sums.idle_gpu_hours),
@@ -91,8 +105,10 @@ fn groups(usage: &Usage, shown: &[&Group], name: impl Fn(&str) -> Markup) -> Mar
 
 fn moves(usage: &Usage) -> Markup {
     let rows = usage.moves.iter().take(MOST_MOVES).map(|moved| {
-        let (change, failed) =
-            (format!("{} to {}", moved.from, moved.to), format!("{} of {}", moved.failures, moved.runs));
+        let (change, failed) = (
+            format!("{} to {}", moved.from, moved.to),
+            format!("{} of {}", moved.failures, moved.runs),
+        );
         (
             cells([
                 moved.workload.clone(),
@@ -123,7 +139,16 @@ fn moves(usage: &Usage) -> Markup {
 }
 
 fn form(given: &Given, mistake: Option<&str>) -> Markup {
-    let by = By::ALL.map(|by| (by.name(), if by == By::Gpu { "GPU model" } else { by.name() }));
+    let by = By::ALL.map(|by| {
+        (
+            by.name(),
+            if by == By::Gpu {
+                "GPU model"
+            } else {
+                by.name()
+            },
+        )
+    });
     html! {
         form action="usage.html" {
             (given.choice("by", "Group by", &by))
@@ -146,14 +171,30 @@ fn listed<'a>(usage: &'a Usage, given: &Given) -> Vec<&'a Group> {
         Some("name") => 0.0,
         _ => group.figures.held_gpu_hours,
     };
-    let found = usage.groups.iter().filter(|group| group.name.to_lowercase().contains(&needle));
-    found.sorted_by(|a, b| size(b).total_cmp(&size(a)).then(a.name.cmp(&b.name))).collect()
+    let found = usage
+        .groups
+        .iter()
+        .filter(|group| group.name.to_lowercase().contains(&needle));
+    found
+        .sorted_by(|a, b| size(b).total_cmp(&size(a)).then(a.name.cmp(&b.name)))
+        .collect()
 }
 
 /// `asked` are the parameters of `/usage` that give the same figures.
-pub(crate) fn body(usage: &Usage, all: &[Account], given: &Given, asked: &Given, mistake: Option<&str>) -> Markup {
+pub(crate) fn body(
+    usage: &Usage,
+    all: &[Account],
+    given: &Given,
+    asked: &Given,
+    mistake: Option<&str>,
+) -> Markup {
     let back = given.here("usage.html");
-    let csv = address("usage", asked.pairs(&["by", "since", "until"]).chain([("output", "csv")]));
+    let csv = address(
+        "usage",
+        asked
+            .pairs(&["by", "since", "until"])
+            .chain([("output", "csv")]),
+    );
     let listed = listed(usage, given);
     let (shown, pages) = given.page(&listed);
     let name = |name: &str| {

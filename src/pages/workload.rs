@@ -51,8 +51,15 @@ fn will_do(candidate: &Candidate) -> &'static str {
 
 fn sizes(advice: &Advice, chosen: Option<&Candidate>) -> Markup {
     let rows = advice.candidates.iter().map(|slice| {
-        let now = if slice.profile == advice.current_profile { " (now)" } else { "" };
-        let (expected, bound) = (advice.metric.show(slice.estimate), advice.metric.show(slice.bound_for_target));
+        let now = if slice.profile == advice.current_profile {
+            " (now)"
+        } else {
+            ""
+        };
+        let (expected, bound) = (
+            advice.metric.show(slice.estimate),
+            advice.metric.show(slice.bound_for_target),
+        );
         let row = cells([
             format!("{}{now}", slice.profile),
             expected,
@@ -60,7 +67,10 @@ fn sizes(advice: &Advice, chosen: Option<&Candidate>) -> Markup {
             slice.basis.name().into(),
             will_do(slice).into(),
         ]);
-        (row, chosen.is_some_and(|chosen| chosen.profile == slice.profile))
+        (
+            row,
+            chosen.is_some_and(|chosen| chosen.profile == slice.profile),
+        )
     });
     html! {
         (table(&["Profile", "Expected#", "Bound#", "Basis", "Will do"], rows))
@@ -77,7 +87,9 @@ fn splits(service: &Service) -> Markup {
         let row = cells([
             format!("{} x {}", option.instances_per_gpu, option.profile),
             Metric::Throughput.show(option.throughput_per_gpu),
-            option.latency_ms.map_or("–".into(), |latency| Metric::LatencyMs.show(latency)),
+            option
+                .latency_ms
+                .map_or("–".into(), |latency| Metric::LatencyMs.show(latency)),
             or_dash(option.replicas.map(|replicas| replicas as f64)),
             option.setting.to_string(),
         ]);
@@ -101,7 +113,12 @@ fn llm_server(advice: &Advice, chosen: Option<&Candidate>) -> Markup {
         } else {
             "no room beside its model".into()
         };
-        Some(Bar { name: candidate.profile.clone(), whole, part, text })
+        Some(Bar {
+            name: candidate.profile.clone(),
+            whole,
+            part,
+            text,
+        })
     });
     let rows = all.iter().map(|(candidate, on)| {
         let [.., first, between] = on.shown();
@@ -158,7 +175,10 @@ fn what_to_do(account: &Account) -> Markup {
 /// A file that stands alone has no `form`.
 pub(super) fn section(account: &Account, period: &str, form: Option<&TargetForm>) -> Markup {
     let (advice, chosen) = (account.advice(), account.candidate());
-    let setting = advice.setting.map(|setting| setting.to_string()).filter(|text| !text.is_empty());
+    let setting = advice
+        .setting
+        .map(|setting| setting.to_string())
+        .filter(|text| !text.is_empty());
     html! {
         h2.title { (advice.workload) ": " span class=(advice.verdict.name()) { (account.phrase()) } }
         p.soft {

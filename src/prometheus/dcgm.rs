@@ -42,16 +42,44 @@ const UTILIZATION_RATIO: &str = "DCGM_FI_DEV_GPU_UTIL_RATIO";
 pub(crate) const FIELDS: &[(&str, Meaning, f64)] = &[
     ("DCGM_FI_PROF_SM_ACTIVE", Activity(Counter::Sm), 1.0),
     ("DCGM_FI_PROF_SM_UTIL_RATIO", Activity(Counter::Sm), 1.0),
-    ("DCGM_FI_PROF_GR_ENGINE_ACTIVE", Activity(Counter::Engine), 1.0),
-    ("DCGM_FI_PROF_GR_ENGINE_UTIL_RATIO", Activity(Counter::Engine), 1.0),
+    (
+        "DCGM_FI_PROF_GR_ENGINE_ACTIVE",
+        Activity(Counter::Engine),
+        1.0,
+    ),
+    (
+        "DCGM_FI_PROF_GR_ENGINE_UTIL_RATIO",
+        Activity(Counter::Engine),
+        1.0,
+    ),
     ("DCGM_FI_PROF_DRAM_ACTIVE", Activity(Counter::Dram), 1.0),
     ("DCGM_FI_PROF_DRAM_UTIL_RATIO", Activity(Counter::Dram), 1.0),
-    ("DCGM_FI_PROF_SM_OCCUPANCY", Activity(Counter::Occupancy), 1.0),
-    ("DCGM_FI_PROF_SM_OCCUPANCY_RATIO", Activity(Counter::Occupancy), 1.0),
-    ("DCGM_FI_PROF_PIPE_TENSOR_ACTIVE", Activity(Counter::Tensor), 1.0),
-    ("DCGM_FI_PROF_TENSOR_UTIL_RATIO", Activity(Counter::Tensor), 1.0),
+    (
+        "DCGM_FI_PROF_SM_OCCUPANCY",
+        Activity(Counter::Occupancy),
+        1.0,
+    ),
+    (
+        "DCGM_FI_PROF_SM_OCCUPANCY_RATIO",
+        Activity(Counter::Occupancy),
+        1.0,
+    ),
+    (
+        "DCGM_FI_PROF_PIPE_TENSOR_ACTIVE",
+        Activity(Counter::Tensor),
+        1.0,
+    ),
+    (
+        "DCGM_FI_PROF_TENSOR_UTIL_RATIO",
+        Activity(Counter::Tensor),
+        1.0,
+    ),
     ("DCGM_FI_DEV_DEC_UTIL", Activity(Counter::Decoder), 0.01),
-    ("DCGM_FI_DEV_DEC_UTIL_RATIO", Activity(Counter::Decoder), 1.0),
+    (
+        "DCGM_FI_DEV_DEC_UTIL_RATIO",
+        Activity(Counter::Decoder),
+        1.0,
+    ),
     ("DCGM_FI_DEV_GPU_UTIL", Utilization, 0.01),
     (UTILIZATION_RATIO, Utilization, 1.0),
     ("DCGM_FI_DEV_FB_USED", MemoryUsed, MIB),
@@ -63,24 +91,80 @@ pub(crate) const FIELDS: &[(&str, Meaning, f64)] = &[
     ("DCGM_FI_DEV_FB_TOTAL", MemoryTotal, MIB),
     ("DCGM_FI_DEV_FB_CAPACITY_BYTES", MemoryTotal, 1.0),
     ("DCGM_FI_DEV_POWER_USAGE", Board(BoardReading::Power), 1.0),
-    ("DCGM_FI_DEV_BOARD_POWER_WATTS", Board(BoardReading::Power), 1.0),
-    ("DCGM_FI_DEV_ENFORCED_POWER_LIMIT", Board(BoardReading::PowerLimit), 1.0),
-    ("DCGM_FI_DEV_BOARD_POWER_LIMIT_ENFORCED_WATTS", Board(BoardReading::PowerLimit), 1.0),
+    (
+        "DCGM_FI_DEV_BOARD_POWER_WATTS",
+        Board(BoardReading::Power),
+        1.0,
+    ),
+    (
+        "DCGM_FI_DEV_ENFORCED_POWER_LIMIT",
+        Board(BoardReading::PowerLimit),
+        1.0,
+    ),
+    (
+        "DCGM_FI_DEV_BOARD_POWER_LIMIT_ENFORCED_WATTS",
+        Board(BoardReading::PowerLimit),
+        1.0,
+    ),
     ("DCGM_FI_DEV_POWER_MGMT_LIMIT", RequestedPowerLimit, 1.0),
-    ("DCGM_FI_DEV_BOARD_POWER_LIMIT_REQUESTED_WATTS", RequestedPowerLimit, 1.0),
-    ("DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION", Board(BoardReading::Energy), 1e-3),
-    ("DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL", Board(BoardReading::Energy), 1.0),
-    ("DCGM_FI_DEV_GPU_TEMP", Board(BoardReading::Temperature), 1.0),
-    ("DCGM_FI_DEV_GPU_TEMP_CELSIUS", Board(BoardReading::Temperature), 1.0),
+    (
+        "DCGM_FI_DEV_BOARD_POWER_LIMIT_REQUESTED_WATTS",
+        RequestedPowerLimit,
+        1.0,
+    ),
+    (
+        "DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION",
+        Board(BoardReading::Energy),
+        1e-3,
+    ),
+    (
+        "DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL",
+        Board(BoardReading::Energy),
+        1.0,
+    ),
+    (
+        "DCGM_FI_DEV_GPU_TEMP",
+        Board(BoardReading::Temperature),
+        1.0,
+    ),
+    (
+        "DCGM_FI_DEV_GPU_TEMP_CELSIUS",
+        Board(BoardReading::Temperature),
+        1.0,
+    ),
     ("DCGM_FI_DEV_SM_CLOCK", Board(BoardReading::SmClock), 1e6),
-    ("DCGM_FI_DEV_SM_CLOCK_HERTZ", Board(BoardReading::SmClock), 1.0),
-    ("DCGM_FI_DEV_MEM_CLOCK", Board(BoardReading::MemoryClock), 1e6),
-    ("DCGM_FI_DEV_MEMORY_CLOCK_HERTZ", Board(BoardReading::MemoryClock), 1.0),
-    ("DCGM_FI_PROF_PCIE_TX_BYTES", Board(BoardReading::PcieTransmit), 1.0),
-    ("DCGM_FI_PROF_PCIE_RX_BYTES", Board(BoardReading::PcieReceive), 1.0),
+    (
+        "DCGM_FI_DEV_SM_CLOCK_HERTZ",
+        Board(BoardReading::SmClock),
+        1.0,
+    ),
+    (
+        "DCGM_FI_DEV_MEM_CLOCK",
+        Board(BoardReading::MemoryClock),
+        1e6,
+    ),
+    (
+        "DCGM_FI_DEV_MEMORY_CLOCK_HERTZ",
+        Board(BoardReading::MemoryClock),
+        1.0,
+    ),
+    (
+        "DCGM_FI_PROF_PCIE_TX_BYTES",
+        Board(BoardReading::PcieTransmit),
+        1.0,
+    ),
+    (
+        "DCGM_FI_PROF_PCIE_RX_BYTES",
+        Board(BoardReading::PcieReceive),
+        1.0,
+    ),
     ("nvidia_gpu_duty_cycle", Utilization, 0.01),
     // From 0 to 1, despite its name.
-    ("nvidia_gpu_graphics_util_percent", Activity(Counter::Engine), 1.0),
+    (
+        "nvidia_gpu_graphics_util_percent",
+        Activity(Counter::Engine),
+        1.0,
+    ),
     ("nvidia_gpu_memory_used_bytes", MemoryUsed, 1.0),
     ("nvidia_gpu_memory_total_bytes", MemoryTotal, 1.0),
     ("nvidia_gpu_jobId", JobId, 1.0),
@@ -102,18 +186,28 @@ pub(crate) fn is_blank(value: f64) -> bool {
 
 /// NVML's percentage is a whole number. Samples that are mostly 0 and 1 may be either, and as a ratio they err towards busy.
 fn are_percentages(samples: impl Iterator<Item = f64> + Clone) -> bool {
-    let count = |values: RangeInclusive<f64>| samples.clone().filter(|value| values.contains(value)).count();
+    let count = |values: RangeInclusive<f64>| {
+        samples
+            .clone()
+            .filter(|value| values.contains(value))
+            .count()
+    };
     samples.clone().all(|value| value.fract() == 0.0) && count(2.0..=100.0) > count(1.0..=1.0)
 }
 
 /// A series' meaning, and its samples in base units without the blanks.
 pub(crate) fn decode(series: &Series) -> Option<(Meaning, impl Iterator<Item = (i64, f64)>)> {
-    let &(name, meaning, mut factor) = FIELDS.iter().find(|(name, ..)| name.eq_ignore_ascii_case(series.name()))?;
+    let &(name, meaning, mut factor) = FIELDS
+        .iter()
+        .find(|(name, ..)| name.eq_ignore_ascii_case(series.name()))?;
     let known = || series.samples.iter().filter(|(_, value)| !is_blank(*value));
     if name == UTILIZATION_RATIO && are_percentages(known().map(|(_, value)| *value)) {
         factor = 0.01;
     }
-    Some((meaning, known().map(move |(at, value)| (*at, value * factor))))
+    Some((
+        meaning,
+        known().map(move |(at, value)| (*at, value * factor)),
+    ))
 }
 
 /// What a series' labels say of its device.
@@ -129,31 +223,59 @@ pub(crate) struct DeviceLabels<'a> {
 /// Whether a name is that of an exporter, or of its pod.
 pub(crate) fn is_exporters_name(name: &str) -> bool {
     let has = |word| name.contains(word);
-    has("exporter") && ["dcgm", "gpu", "nvidia", "metrics", "migtune"].into_iter().any(has)
+    has("exporter")
+        && ["dcgm", "gpu", "nvidia", "metrics", "migtune"]
+            .into_iter()
+            .any(has)
 }
 
 /// Whether `pod` is the one that was scraped. Relabelling often puts it where a job's would be.
 pub(crate) fn is_exporters_pod(series: &Series, pod: &str) -> bool {
-    let is_named_for = |label| series.label(&[label]).and_then(|stem| pod.strip_prefix(stem)?.strip_prefix('-'));
+    let is_named_for = |label| {
+        series
+            .label(&[label])
+            .and_then(|stem| pod.strip_prefix(stem)?.strip_prefix('-'))
+    };
     // A pod's host name is its own name. A DaemonSet's pod adds five characters to the name of its Service.
     is_exporters_name(pod)
         || pod.starts_with("nvidia-dcgm")
         || series.label(&["Hostname", "hostname"]) == Some(pod)
         || series.label(&["kubernetes_pod_name"]) == Some(pod)
-        || ["service", "job"].into_iter().filter_map(is_named_for).any(|suffix| suffix.len() == 5)
+        || ["service", "job"]
+            .into_iter()
+            .filter_map(is_named_for)
+            .any(|suffix| suffix.len() == 5)
 }
 
 /// `Hostname` is the exporter's own pod, unless that was told its node.
 fn node(series: &Series) -> Option<&str> {
     let is_node = |name: &&str| !is_exporters_name(name) && !name.starts_with("<<<");
-    let labels =
-        ["exported_node", "node", "kubernetes_node", "node_name", "nodename", "k8s_node_name", "Hostname", "hostname"];
-    let named = labels.into_iter().filter_map(|label| series.label(&[label])).filter(is_node);
-    named.into_iter().find(|name| series.label(&["pod"]) != Some(name)).or(series.label(&["instance"]))
+    let labels = [
+        "exported_node",
+        "node",
+        "kubernetes_node",
+        "node_name",
+        "nodename",
+        "k8s_node_name",
+        "Hostname",
+        "hostname",
+    ];
+    let named = labels
+        .into_iter()
+        .filter_map(|label| series.label(&[label]))
+        .filter(is_node);
+    named
+        .into_iter()
+        .find(|name| series.label(&["pod"]) != Some(name))
+        .or(series.label(&["instance"]))
 }
 
 pub(crate) fn device(series: &Series) -> Option<DeviceLabels<'_>> {
-    let known = |names| series.label(names).filter(|value| !value.starts_with("<<<"));
+    let known = |names| {
+        series
+            .label(names)
+            .filter(|value| !value.starts_with("<<<"))
+    };
     Some(DeviceLabels {
         uuid: known(&["UUID", "uuid"])?,
         instance: series.label(&["GPU_I_ID"]).and_then(|id| id.parse().ok()),
@@ -175,19 +297,33 @@ impl DeviceState {
     pub fn new(is_instance: bool, value: impl Fn(Meaning) -> Option<f64>) -> Self {
         let mut activity = PerCounter::new(|counter| value(Activity(counter)));
         // Under MIG, utilisation is a copy of the parent's, or a blank.
-        let utilization = if is_instance { None } else { value(Utilization) };
+        let utilization = if is_instance {
+            None
+        } else {
+            value(Utilization)
+        };
         let profiler_is_dead = doubt::profiler_is_dead(activity[Counter::Engine], utilization);
         activity[Counter::Engine] = activity[Counter::Engine].or(utilization);
         let memory_used = value(MemoryUsed);
-        let by_parts = || Some(memory_used? + value(MemoryFree)? + value(MemoryReserved).unwrap_or(0.0));
+        let by_parts =
+            || Some(memory_used? + value(MemoryFree)? + value(MemoryReserved).unwrap_or(0.0));
         let memory_total = value(MemoryTotal).or_else(by_parts);
-        let state = Self { activity, memory_used: None, memory_total, profiler_is_dead };
-        Self { memory_used: memory_used.filter(|bytes| state.could_hold(*bytes)), ..state }
+        let state = Self {
+            activity,
+            memory_used: None,
+            memory_total,
+            profiler_is_dead,
+        };
+        Self {
+            memory_used: memory_used.filter(|bytes| state.could_hold(*bytes)),
+            ..state
+        }
     }
 
     /// Some exporters give a total of 0 where they do not know it.
     pub fn could_hold(&self, bytes: f64) -> bool {
-        self.memory_total.is_none_or(|total| total == 0.0 || bytes <= total)
+        self.memory_total
+            .is_none_or(|total| total == 0.0 || bytes <= total)
     }
 }
 
@@ -197,19 +333,43 @@ mod tests {
 
     #[test]
     fn one_wild_sample_does_not_turn_a_ratio_into_a_percentage() {
-        for samples in [&[0.4, 7.0][..], &[0.0, 1.0], &[1.0, 5000.0], &[1.0, 1.0, 7.0]] {
+        for samples in [
+            &[0.4, 7.0][..],
+            &[0.0, 1.0],
+            &[1.0, 5000.0],
+            &[1.0, 1.0, 7.0],
+        ] {
             assert!(!are_percentages(samples.iter().copied()), "{samples:?}");
         }
     }
 
     #[test]
     fn both_generations_give_base_units_and_blanks_give_nothing() {
-        let value = |line: &str| decode(&parse(line, 0).unwrap()[0]).unwrap().1.next().map(|sample| sample.1);
-        assert_eq!(value("DCGM_FI_DEV_FB_USED 2"), value("DCGM_FI_DEV_FB_USED_BYTES 2097152"));
-        for line in ["dcgm_fi_dev_gpu_util 50", "DCGM_FI_DEV_GPU_UTIL_RATIO 50", "DCGM_FI_DEV_GPU_UTIL_RATIO 0.5"] {
+        let value = |line: &str| {
+            decode(&parse(line, 0).unwrap()[0])
+                .unwrap()
+                .1
+                .next()
+                .map(|sample| sample.1)
+        };
+        assert_eq!(
+            value("DCGM_FI_DEV_FB_USED 2"),
+            value("DCGM_FI_DEV_FB_USED_BYTES 2097152")
+        );
+        for line in [
+            "dcgm_fi_dev_gpu_util 50",
+            "DCGM_FI_DEV_GPU_UTIL_RATIO 50",
+            "DCGM_FI_DEV_GPU_UTIL_RATIO 0.5",
+        ] {
             assert_eq!(value(line), Some(0.5));
         }
-        for blank in ["9223372036854775794", "2147483634", "140737488355330", "NaN", "-1"] {
+        for blank in [
+            "9223372036854775794",
+            "2147483634",
+            "140737488355330",
+            "NaN",
+            "-1",
+        ] {
             assert_eq!(value(&format!("DCGM_FI_DEV_GPU_TEMP {blank}")), None);
         }
     }

@@ -6,19 +6,33 @@ use crate::error::{Error, Result, causes};
 
 /// A URL fit for a log: without its user, password or query.
 pub(crate) fn redacted(url: &Url) -> String {
-    format!("{}{}", url.origin().ascii_serialization(), url.path().trim_end_matches('/'))
+    format!(
+        "{}{}",
+        url.origin().ascii_serialization(),
+        url.path().trim_end_matches('/')
+    )
 }
 
 /// An HTTP URL. The message does not repeat the text, which may hold a password.
 pub(crate) fn http_url(flag: &str, text: &str) -> Result<Url> {
-    let url = Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
-    url.ok_or_else(|| Error::Usage(format!("{flag} must be a URL that begins with http:// or https://")))
+    let url = Url::parse(text)
+        .ok()
+        .filter(|url| ["http", "https"].contains(&url.scheme()));
+    url.ok_or_else(|| {
+        Error::Usage(format!(
+            "{flag} must be a URL that begins with http:// or https://"
+        ))
+    })
 }
 
 /// Without TLS it loads no certificate authorities, which a small image may lack.
 pub(crate) fn client_for(url: &Url) -> reqwest::ClientBuilder {
     let client = reqwest::Client::builder();
-    if url.scheme() == "http" { client.tls_certs_only([]) } else { client }
+    if url.scheme() == "http" {
+        client.tls_certs_only([])
+    } else {
+        client
+    }
 }
 
 pub(crate) enum Failure {
@@ -32,12 +46,18 @@ pub(crate) enum Failure {
 }
 
 /// Reads a body of at most `limit` bytes.
-pub(crate) async fn bounded_body(mut reply: reqwest::Response, limit: usize) -> Result<Vec<u8>, Failure> {
+pub(crate) async fn bounded_body(
+    mut reply: reqwest::Response,
+    limit: usize,
+) -> Result<Vec<u8>, Failure> {
     let mut body = Vec::new();
     while let Some(chunk) = reply.chunk().await.map_err(Failure::from)? {
         body.extend_from_slice(&chunk);
         if body.len() > limit {
-            return Err(Failure::TooLarge(format!("the reply is over {} MiB", limit >> 20)));
+            return Err(Failure::TooLarge(format!(
+                "the reply is over {} MiB",
+                limit >> 20
+            )));
         }
     }
     Ok(body)
@@ -51,7 +71,10 @@ impl From<reqwest::Error> for Failure {
 
 impl std::fmt::Display for Failure {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let (Self::TooLarge(cause) | Self::TimedOut(cause) | Self::Passing(cause) | Self::Lasting(cause)) = self;
+        let (Self::TooLarge(cause)
+        | Self::TimedOut(cause)
+        | Self::Passing(cause)
+        | Self::Lasting(cause)) = self;
         f.write_str(cause)
     }
 }

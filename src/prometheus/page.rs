@@ -25,12 +25,20 @@ pub(crate) struct Family {
 
 impl Family {
     pub const fn gauge(name: &'static str, help: &'static str) -> Self {
-        Self { name, help, is_counter: false }
+        Self {
+            name,
+            help,
+            is_counter: false,
+        }
     }
 
     /// `name` ends in `_total`.
     pub const fn counter(name: &'static str, help: &'static str) -> Self {
-        Self { name, help, is_counter: true }
+        Self {
+            name,
+            help,
+            is_counter: true,
+        }
     }
 }
 
@@ -39,7 +47,10 @@ pub(crate) type Labels = Arc<Vec<(&'static str, String)>>;
 
 /// `base` and `more`, less those with no value.
 pub(crate) fn labels(base: &[(&'static str, String)], more: &[(&'static str, &str)]) -> Labels {
-    let more = more.iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| (*name, value.to_string()));
+    let more = more
+        .iter()
+        .filter(|(_, value)| !value.is_empty())
+        .map(|(name, value)| (*name, value.to_string()));
     Arc::new(base.iter().cloned().chain(more).collect())
 }
 
@@ -49,8 +60,14 @@ pub(crate) struct Metrics(Vec<(Family, Vec<(Labels, f64)>)>);
 impl Metrics {
     /// Adds a sample, if its value is known.
     pub fn add(&mut self, family: Family, labels: &Labels, value: impl Into<Option<f64>>) {
-        let Some(value) = value.into().filter(|value| value.is_finite()) else { return };
-        match self.0.iter_mut().find(|(known, _)| known.name == family.name) {
+        let Some(value) = value.into().filter(|value| value.is_finite()) else {
+            return;
+        };
+        match self
+            .0
+            .iter_mut()
+            .find(|(known, _)| known.name == family.name)
+        {
             Some((_, rows)) => rows.push((labels.clone(), value)),
             None => self.0.push((family, vec![(labels.clone(), value)])),
         }
@@ -59,13 +76,20 @@ impl Metrics {
     /// What Prometheus would store from a scrape at `at`.
     pub fn series(&self, at: i64) -> Vec<Series> {
         let one = |family: &Family, (labels, value): &(Labels, f64)| {
-            let labels = labels.iter().map(|(name, value)| (name.to_string(), value.clone()));
+            let labels = labels
+                .iter()
+                .map(|(name, value)| (name.to_string(), value.clone()));
             Series {
-                labels: labels.chain([("__name__".into(), family.name.into())]).collect(),
+                labels: labels
+                    .chain([("__name__".into(), family.name.into())])
+                    .collect(),
                 samples: vec![(at, *value)],
             }
         };
-        self.0.iter().flat_map(|(family, rows)| rows.iter().map(move |row| one(family, row))).collect()
+        self.0
+            .iter()
+            .flat_map(|(family, rows)| rows.iter().map(move |row| one(family, row)))
+            .collect()
     }
 }
 
@@ -104,13 +128,20 @@ impl Page {
     pub fn new(parts: Vec<Arc<Metrics>>) -> Self {
         let mut registry = Registry::default();
         registry.register_collector(Box::new(AllMetrics(parts)));
-        Self { registry, encoded: Default::default() }
+        Self {
+            registry,
+            encoded: Default::default(),
+        }
     }
 
     pub fn body(&self, open_metrics: bool, gzip: bool) -> Bytes {
         let encode = || {
             let mut text = String::new();
-            let encode = if open_metrics { encoding::text::encode } else { encoding::prometheus_text::encode };
+            let encode = if open_metrics {
+                encoding::text::encode
+            } else {
+                encoding::prometheus_text::encode
+            };
             encode(&mut text, &self.registry).expect("writing to memory cannot fail");
             if !gzip {
                 return text.into();
@@ -122,6 +153,8 @@ impl Page {
                 .expect("writing to memory cannot fail")
                 .into()
         };
-        self.encoded[usize::from(open_metrics)][usize::from(gzip)].get_or_init(encode).clone()
+        self.encoded[usize::from(open_metrics)][usize::from(gzip)]
+            .get_or_init(encode)
+            .clone()
     }
 }

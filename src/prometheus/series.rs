@@ -11,7 +11,9 @@ pub(crate) struct Series {
 }
 
 fn letters(name: &str) -> impl Iterator<Item = char> + Clone {
-    name.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase())
+    name.chars()
+        .filter(char::is_ascii_alphanumeric)
+        .map(|c| c.to_ascii_lowercase())
 }
 
 impl Series {
@@ -23,23 +25,39 @@ impl Series {
     /// and dcgm-exporter as `app_io_jobName`.
     pub fn pod_label(&self, name: &str) -> Option<&str> {
         let wanted = letters(name.strip_prefix("label_").unwrap_or(name));
-        ["label_", "pod_label_", "exported_", ""].into_iter().find_map(|prefix| {
-            let is_it = |label: &str| {
-                let name = label.strip_prefix(prefix).and_then(|rest| rest.split("_conflict").next());
-                name.is_some_and(|name| letters(name).eq(wanted.clone()))
-            };
-            self.labels.iter().find(|(label, value)| !value.is_empty() && is_it(label)).map(|(_, value)| value.as_str())
-        })
+        ["label_", "pod_label_", "exported_", ""]
+            .into_iter()
+            .find_map(|prefix| {
+                let is_it = |label: &str| {
+                    let name = label
+                        .strip_prefix(prefix)
+                        .and_then(|rest| rest.split("_conflict").next());
+                    name.is_some_and(|name| letters(name).eq(wanted.clone()))
+                };
+                self.labels
+                    .iter()
+                    .find(|(label, value)| !value.is_empty() && is_it(label))
+                    .map(|(_, value)| value.as_str())
+            })
     }
 
     /// The host that was scraped.
     pub fn host(&self) -> Option<&str> {
         let target = self.label(&["instance"])?;
-        Some(target.rsplit_once(':').map_or(target, |(host, _)| host).trim_matches(['[', ']']))
+        Some(
+            target
+                .rsplit_once(':')
+                .map_or(target, |(host, _)| host)
+                .trim_matches(['[', ']']),
+        )
     }
 
     /// The first of these labels that has a value.
     pub fn label(&self, names: &[&str]) -> Option<&str> {
-        names.iter().filter_map(|name| self.labels.get(*name)).map(String::as_str).find(|value| !value.is_empty())
+        names
+            .iter()
+            .filter_map(|name| self.labels.get(*name))
+            .map(String::as_str)
+            .find(|value| !value.is_empty())
     }
 }

@@ -8,7 +8,10 @@ use super::{Recorder, window};
 use crate::{
     error::{Error, Result},
     formats::Context,
-    model::{Run, Site, counter::Counter, display, period::DAY_MS, site::Listing, snapshot::SIMULATED_UUID},
+    model::{
+        Run, Site, counter::Counter, display, period::DAY_MS, site::Listing,
+        snapshot::SIMULATED_UUID,
+    },
     prometheus::{
         Series,
         client::{Client, MAX_REPLY, Metrics, literal},
@@ -72,16 +75,26 @@ impl<'a> Backfill<'a> {
 
     /// A query that is not asked again in smaller pieces.
     async fn query(&self, query: &str, at: i64) -> Result<Vec<Series>> {
-        self.client.query(query, at, MAX_REPLY).await.map_err(|failure| self.failed(failure))
+        self.client
+            .query(query, at, MAX_REPLY)
+            .await
+            .map_err(|failure| self.failed(failure))
     }
 
     /// The same, for several metrics.
     async fn read(&self, wanted: &Metrics<'_>, at: i64) -> Result<Vec<Series>> {
-        self.client.read(wanted, at, MAX_REPLY).await.map_err(|failure| self.failed(failure))
+        self.client
+            .read(wanted, at, MAX_REPLY)
+            .await
+            .map_err(|failure| self.failed(failure))
     }
 
     fn gpu_metrics(&self, seconds: Option<u64>) -> Metrics<'_> {
-        Metrics { names: &self.names, matchers: self.client.selector(), seconds }
+        Metrics {
+            names: &self.names,
+            matchers: self.client.selector(),
+            seconds,
+        }
     }
 
     /// Reads the next piece after `from`. Returns where it ends, and the runs to store. After an error the recorder
@@ -98,8 +111,16 @@ impl<'a> Backfill<'a> {
         let (to, mut series) = loop {
             let to = until.min(from + self.piece_ms);
             // On a large fleet the labels alone are oversized, and a shorter piece would not help.
-            let limit = if to - from > FIRST_MS { OVERSIZED_REPLY } else { MAX_REPLY };
-            match self.client.read(&self.gpu_metrics(Some(whole_seconds(to - from))), to, limit).await {
+            let limit = if to - from > FIRST_MS {
+                OVERSIZED_REPLY
+            } else {
+                MAX_REPLY
+            };
+            match self
+                .client
+                .read(&self.gpu_metrics(Some(whole_seconds(to - from))), to, limit)
+                .await
+            {
                 Ok(series) => break (to, others::respelt(real(series))),
                 Err(Failure::TooLarge(_) | Failure::TimedOut(_)) if to - from > SHORTEST_MS => {
                     self.ceiling_ms = ((to - from) / 2).max(SHORTEST_MS);
@@ -112,8 +133,13 @@ impl<'a> Backfill<'a> {
         let samples: usize = series.iter().map(|series| series.samples.len()).sum();
         // What was too large may have been a passing load, so the ceiling doubles again over about seven pieces.
         self.ceiling_ms = (self.ceiling_ms + self.ceiling_ms / 10).min(LONGEST_MS);
-        self.piece_ms = next_piece_ms(to - from, series.len(), samples).clamp(SHORTEST_MS, self.ceiling_ms);
-        if let Some(first) = series.iter().filter_map(|series| Some(series.samples.first()?.0)).min() {
+        self.piece_ms =
+            next_piece_ms(to - from, series.len(), samples).clamp(SHORTEST_MS, self.ceiling_ms);
+        if let Some(first) = series
+            .iter()
+            .filter_map(|series| Some(series.samples.first()?.0))
+            .min()
+        {
             if recorder.has_seen_nothing() && self.storage_begins_at(first).await? {
                 recorder.begins_at(first);
             }
@@ -124,7 +150,9 @@ impl<'a> Backfill<'a> {
         drop(series);
         for scheduler in Scheduler::ALL {
             for lookup in scheduler.adapter().lookups() {
-                let found = self.look_up(lookup, &recorder.subjects(scheduler, lookup), from, to).await?;
+                let found = self
+                    .look_up(lookup, &recorder.subjects(scheduler, lookup), from, to)
+                    .await?;
                 recorder.learn(scheduler, lookup, &found, self.context);
             }
         }
@@ -132,10 +160,23 @@ impl<'a> Backfill<'a> {
             self.read_llm_servers(recorder, from, to).await?;
         }
         self.found_label |= recorder.has_labelled_job();
-        let mut runs = recorder.harvest(to, to == until, Context { site, ..self.context });
-        for (query, read) in Scheduler::adapters().filter_map(|adapter| adapter.never_started(whole_seconds(to - from)))
+        let mut runs = recorder.harvest(
+            to,
+            to == until,
+            Context {
+                site,
+                ..self.context
+            },
+        );
+        for (query, read) in Scheduler::adapters()
+            .filter_map(|adapter| adapter.never_started(whole_seconds(to - from)))
         {
-            runs.extend(self.query(&query, to).await?.iter().filter_map(|series| read(series, self.context)));
+            runs.extend(
+                self.query(&query, to)
+                    .await?
+                    .iter()
+                    .filter_map(|series| read(series, self.context)),
+            );
         }
         Ok((to, runs))
     }
@@ -143,13 +184,27 @@ impl<'a> Backfill<'a> {
     /// From a little before `from`, since a counter's growth needs the sample before. The user's selector is about GPUs.
     async fn read_llm_servers(&self, recorder: &mut Recorder, from: i64, to: i64) -> Result<()> {
         let seconds = whole_seconds(to - from + LOOKBACK_MS);
-        let series =
-            self.read(&Metrics { names: &llm::series_names(), matchers: None, seconds: Some(seconds) }, to).await?;
+        let series = self
+            .read(
+                &Metrics {
+                    names: &llm::series_names(),
+                    matchers: None,
+                    seconds: Some(seconds),
+                },
+                to,
+            )
+            .await?;
         let mut pods = Vec::new();
         for hosts in in_parts(&super::llm::bare_hosts(&series)) {
             pods.extend(
-                self.query(&format!("max_over_time(kube_pod_info{{pod_ip=~{}}}[{seconds}s])", any_of(hosts)), to)
-                    .await?,
+                self.query(
+                    &format!(
+                        "max_over_time(kube_pod_info{{pod_ip=~{}}}[{seconds}s])",
+                        any_of(hosts)
+                    ),
+                    to,
+                )
+                .await?,
             );
         }
         recorder.learn_of_llm_servers(&series, &pods);
@@ -171,7 +226,11 @@ impl<'a> Backfill<'a> {
 
     /// Whether the server has scraped targets from this moment on, and none before, as where its retention ends.
     async fn storage_begins_at(&self, first: i64) -> Result<bool> {
-        let scraped = async |at| self.query("count(up)", at).await.map(|found| !found.is_empty());
+        let scraped = async |at| {
+            self.query("count(up)", at)
+                .await
+                .map(|found| !found.is_empty())
+        };
         Ok(!scraped(first - SCRAPE_MS).await? && scraped(first + SCRAPE_MS).await?)
     }
 
@@ -181,36 +240,70 @@ impl<'a> Backfill<'a> {
         if !self.client.selects_within_gpus() {
             return Ok(Vec::new());
         }
-        let cut = series.iter().filter_map(dcgm::device).filter(|device| device.instance.is_some());
-        let engine =
-            dcgm::FIELDS.iter().filter(|field| field.1 == Meaning::Activity(Counter::Engine)).map(|field| field.0);
+        let cut = series
+            .iter()
+            .filter_map(dcgm::device)
+            .filter(|device| device.instance.is_some());
+        let engine = dcgm::FIELDS
+            .iter()
+            .filter(|field| field.1 == Meaning::Activity(Counter::Engine))
+            .map(|field| field.0);
         let names = engine.flat_map(dcgm::spellings).collect_vec();
         let (seconds, mut found) = (Some(whole_seconds(to - from)), Vec::new());
         for uuids in in_parts(&cut.map(|device| device.uuid).unique().collect_vec()) {
             let of_these = format!("UUID=~{}", any_of(uuids));
-            found.extend(self.read(&Metrics { names: &names, matchers: Some(&of_these), seconds }, to).await?);
+            found.extend(
+                self.read(
+                    &Metrics {
+                        names: &names,
+                        matchers: Some(&of_these),
+                        seconds,
+                    },
+                    to,
+                )
+                .await?,
+            );
         }
         for series in &mut found {
-            series
-                .labels
-                .retain(|label, _| ["__name__", "UUID", "GPU_I_ID", "GPU_I_PROFILE"].contains(&label.as_str()));
+            series.labels.retain(|label, _| {
+                ["__name__", "UUID", "GPU_I_ID", "GPU_I_PROFILE"].contains(&label.as_str())
+            });
         }
         Ok(found)
     }
 
-    async fn look_up(&self, lookup: &Lookup, subjects: &[&str], from: i64, to: i64) -> Result<Vec<Series>> {
+    async fn look_up(
+        &self,
+        lookup: &Lookup,
+        subjects: &[&str],
+        from: i64,
+        to: i64,
+    ) -> Result<Vec<Series>> {
         // Back far enough to find the metric's last scrape, however short the piece.
-        let (metric, seconds, mut found) = (lookup.metric, whole_seconds(to - from + LOOKBACK_MS), Vec::new());
+        let (metric, seconds, mut found) = (
+            lookup.metric,
+            whole_seconds(to - from + LOOKBACK_MS),
+            Vec::new(),
+        );
         for subjects in in_parts(subjects) {
             let names = any_of(subjects);
-            let by_label = |label| format!("max_over_time({metric}{{{label}=~{names}}}[{seconds}s]) > 0");
-            found.extend(self.query(&lookup.labels.iter().map(by_label).join(" or "), to).await?);
+            let by_label =
+                |label| format!("max_over_time({metric}{{{label}=~{names}}}[{seconds}s]) > 0");
+            found.extend(
+                self.query(&lookup.labels.iter().map(by_label).join(" or "), to)
+                    .await?,
+            );
         }
         Ok(found)
     }
 
     /// The GPUs as they were last seen from `since` to `until`. It looks at `last_run_at`, and ever further back.
-    pub async fn last_fleet(&self, since: i64, until: i64, last_run_at: Option<i64>) -> Result<Option<Listing>> {
+    pub async fn last_fleet(
+        &self,
+        since: i64,
+        until: i64,
+        last_run_at: Option<i64>,
+    ) -> Result<Option<Listing>> {
         let ages = std::iter::successors(Some(LOOKBACK_MS), |age| age.checked_mul(2));
         let earlier = ages.map(|age| until - age).take_while(|at| *at > since);
         let last_run_at = last_run_at.filter(|at| (since..until).contains(at));
@@ -219,7 +312,13 @@ impl<'a> Backfill<'a> {
             let seen = super::fleet::listing(&real(series), at, self.context);
             if !seen.nodes.is_empty() {
                 let described = self
-                    .read(&Metrics { names: &node_metrics::METRICS.map(String::from), ..self.gpu_metrics(None) }, at)
+                    .read(
+                        &Metrics {
+                            names: &node_metrics::METRICS.map(String::from),
+                            ..self.gpu_metrics(None)
+                        },
+                        at,
+                    )
                     .await?;
                 return Ok(Some(node_metrics::over(seen, &described, self.context)));
             }
@@ -229,7 +328,10 @@ impl<'a> Backfill<'a> {
 
     /// Says what was looked for, when no run came of it.
     pub fn nothing_found(&self, since: i64, until: i64) -> Error {
-        let (name, span) = (&self.client.name, [since, until].map(display::show_time).join(" to "));
+        let (name, span) = (
+            &self.client.name,
+            [since, until].map(display::show_time).join(" to "),
+        );
         Error::NotFound(if self.found_series {
             format!(
                 "{name} has GPU series from {span}, but none names a job. migtune looked for migtune_job_info, \
@@ -237,7 +339,11 @@ impl<'a> Backfill<'a> {
                  dcgm-exporter's --kubernetes or --hpc-job-mapping-dir, or run `migtune exporter`"
             )
         } else {
-            let selected = self.client.selector().map(|matchers| format!(" with {matchers}")).unwrap_or_default();
+            let selected = self
+                .client
+                .selector()
+                .map(|matchers| format!(" with {matchers}"))
+                .unwrap_or_default();
             format!(
                 "{name} has no GPU series from {span}. migtune looked for activity, memory and jobs among \
                  migtune_*, DCGM_FI_*, nvidia_gpu_*, slurm_job_*_gpu and HAMi's series{selected}. Check --since and --selector"
@@ -248,7 +354,9 @@ impl<'a> Backfill<'a> {
 
 /// The length of the piece that follows one which held so many series and samples.
 fn next_piece_ms(last_ms: i64, series: usize, samples: usize) -> i64 {
-    let to_fit = |load: usize| (last_ms as f64 * (SAMPLES_PER_QUERY / load.max(1) as f64).clamp(0.25, 2.0)) as i64;
+    let to_fit = |load: usize| {
+        (last_ms as f64 * (SAMPLES_PER_QUERY / load.max(1) as f64).clamp(0.25, 2.0)) as i64
+    };
     // A short piece has nearly as many series as a long one, so they alone never make it very short.
     to_fit(samples + SAMPLES_PER_SERIES * series).max(to_fit(samples).min(FIRST_MS))
 }
@@ -264,7 +372,11 @@ fn whole_seconds(millis: i64) -> u64 {
 
 /// Prometheus may have scraped a demo, which must stay out of a real history.
 fn real(mut series: Vec<Series>) -> Vec<Series> {
-    series.retain(|series| !series.label(&["gpu_uuid", "UUID"]).is_some_and(|uuid| uuid.starts_with(SIMULATED_UUID)));
+    series.retain(|series| {
+        !series
+            .label(&["gpu_uuid", "UUID"])
+            .is_some_and(|uuid| uuid.starts_with(SIMULATED_UUID))
+    });
     series
 }
 
@@ -275,9 +387,13 @@ mod tests {
     #[test]
     fn pieces_settle_at_a_length_that_suits_the_fleet() {
         let settled_minutes = |series: usize| {
-            let next = |millis: i64, _| next_piece_ms(millis, series, series * millis as usize / 60_000);
+            let next =
+                |millis: i64, _| next_piece_ms(millis, series, series * millis as usize / 60_000);
             ((0..200).fold(FIRST_MS, next) as f64 / 60_000.0).round()
         };
-        assert_eq!([300, 3_000, 20_000, 150_000].map(settled_minutes), [1460.0, 110.0, 10.0, 3.0]);
+        assert_eq!(
+            [300, 3_000, 20_000, 150_000].map(settled_minutes),
+            [1460.0, 110.0, 10.0, 3.0]
+        );
     }
 }

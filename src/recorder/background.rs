@@ -41,7 +41,11 @@ pub(super) struct IdleReading {
 
 impl IdleReading {
     fn lowest(self, later: Self) -> Self {
-        Self { at: later.at, memory: self.memory.min(later.memory), activity: self.activity.min(later.activity) }
+        Self {
+            at: later.at,
+            memory: self.memory.min(later.memory),
+            activity: self.activity.min(later.activity),
+        }
     }
 }
 
@@ -69,7 +73,11 @@ impl BetweenJobs {
     /// Returns the readings that count, in order, from the latest that it already had.
     fn read(&mut self, device: DeviceInWindow) -> Vec<IdleReading> {
         let mut counting = Vec::from_iter(self.latest);
-        let of_jobs = device.series.jobs.values().map(|job| job.present.0.iter().map(|(at, _)| *at));
+        let of_jobs = device
+            .series
+            .jobs
+            .values()
+            .map(|job| job.present.0.iter().map(|(at, _)| *at));
         let mut held_times = of_jobs.kmerge().peekable();
         for &(at, _) in &device.series.present.0 {
             while let Some(held_at) = held_times.next_if(|held_at| *held_at <= at) {
@@ -84,8 +92,14 @@ impl BetweenJobs {
                 self.held(at);
                 continue;
             };
-            let activity = state.activity[Counter::Engine].or(state.activity[Counter::Sm]).unwrap_or(0.0);
-            let now = IdleReading { at, memory, activity };
+            let activity = state.activity[Counter::Engine]
+                .or(state.activity[Counter::Sm])
+                .unwrap_or(0.0);
+            let now = IdleReading {
+                at,
+                memory,
+                activity,
+            };
             let lowest = self.lowest.map_or(now, |before| before.lowest(now));
             self.lowest = Some(lowest);
             if at - self.held_at > VACATED_MS {
@@ -93,7 +107,13 @@ impl BetweenJobs {
             }
         }
         held_times.for_each(|held_at| self.held(held_at));
-        self.read_until = device.series.present.0.last().map_or(0, |(at, _)| *at).max(self.read_until);
+        self.read_until = device
+            .series
+            .present
+            .0
+            .last()
+            .map_or(0, |(at, _)| *at)
+            .max(self.read_until);
         self.latest = counting.last().copied();
         counting
     }
@@ -112,13 +132,26 @@ impl IdleReadings {
     pub fn read(&mut self, window: &Window) -> BTreeMap<String, Vec<IdleReading>> {
         let mut readings = BTreeMap::<String, Vec<IdleReading>>::new();
         for device in window.devices() {
-            let Some(&(first, _)) = device.series.present.0.first() else { continue };
+            let Some(&(first, _)) = device.series.present.0.first() else {
+                continue;
+            };
             let key = device.slot.key(device.uuid);
-            let new = BetweenJobs { read_until: 0, held_at: first - 1, lowest: None, latest: None };
+            let new = BetweenJobs {
+                read_until: 0,
+                held_at: first - 1,
+                lowest: None,
+                latest: None,
+            };
             readings.insert(key.clone(), self.0.entry(key).or_insert(new).read(device));
         }
-        let newest = self.0.values().map(|device| device.read_until).max().unwrap_or(0);
-        self.0.retain(|_, device| newest - device.read_until <= REMEMBERED_MS);
+        let newest = self
+            .0
+            .values()
+            .map(|device| device.read_until)
+            .max()
+            .unwrap_or(0);
+        self.0
+            .retain(|_, device| newest - device.read_until <= REMEMBERED_MS);
         readings
     }
 }
@@ -137,10 +170,14 @@ impl Background {
     pub fn learn(&mut self, readings: &[IdleReading], job: &Totals) -> bool {
         let earlier = readings.partition_point(|reading| reading.at < job.first_at);
         // A leftover process may have ended while other jobs hid it. The driver's reserve stays.
-        let still_holds =
-            |reading: &IdleReading| job.first_at - reading.at <= STILL_RUNNING_MS || reading.memory <= MOST_RESERVED;
-        self.before = self.before.or(readings[..earlier].last().copied().filter(still_holds));
-        let is_just_after = |reading: &IdleReading| (1..=STILL_RUNNING_MS).contains(&(reading.at - job.last_at));
+        let still_holds = |reading: &IdleReading| {
+            job.first_at - reading.at <= STILL_RUNNING_MS || reading.memory <= MOST_RESERVED
+        };
+        self.before = self
+            .before
+            .or(readings[..earlier].last().copied().filter(still_holds));
+        let is_just_after =
+            |reading: &IdleReading| (1..=STILL_RUNNING_MS).contains(&(reading.at - job.last_at));
         if self.after.as_ref().is_some_and(is_just_after) {
             return false;
         }
@@ -151,11 +188,14 @@ impl Background {
 
     /// The bytes of a job's peak that were not its own.
     pub fn memory(&self, job: &Totals, profile: &str) -> f64 {
-        let Some(before) = self.before else { return 0.0 };
+        let Some(before) = self.before else {
+            return 0.0;
+        };
         let idle_device = idle_memory_mib(profile) * MIB;
         // A job that added nothing to a GPU's reserve needs no reading after it.
-        let is_reserve_alone =
-            profile == FULL && before.memory <= MOST_RESERVED && job.peak_memory - before.memory <= idle_device;
+        let is_reserve_alone = profile == FULL
+            && before.memory <= MOST_RESERVED
+            && job.peak_memory - before.memory <= idle_device;
         let around = match self.after {
             Some(after) => before.memory.min(after.memory),
             None if is_reserve_alone => before.memory,
@@ -168,6 +208,8 @@ impl Background {
 
     /// Whether something else kept the device at work, so that its counters are not the job's.
     pub fn has_other_work(&self) -> bool {
-        self.before.zip(self.after).is_some_and(|(before, after)| before.lowest(after).activity >= AT_WORK)
+        self.before
+            .zip(self.after)
+            .is_some_and(|(before, after)| before.lowest(after).activity >= AT_WORK)
     }
 }

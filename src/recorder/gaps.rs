@@ -26,7 +26,12 @@ impl Gaps {
     }
 
     fn seconds(&self) -> f64 {
-        self.ended_s + if self.idle_s >= GAP_S { self.idle_s } else { 0.0 }
+        self.ended_s
+            + if self.idle_s >= GAP_S {
+                self.idle_s
+            } else {
+                0.0
+            }
     }
 
     /// A job that was open when an older release stopped has gaps that nobody counted.
@@ -49,12 +54,19 @@ mod tests {
             (0..*hours).for_each(|_| gaps.add(at % 2 == 0, 3600.0));
         }
         gaps.fill(&mut run, observed_h * 3600.0);
-        (run.gaps, run.wakes, run.gap_s.get().map(|seconds| seconds / 3600.0))
+        (
+            run.gaps,
+            run.wakes,
+            run.gap_s.get().map(|seconds| seconds / 3600.0),
+        )
     }
 
     #[test]
     fn only_long_stretches_are_gaps_and_the_last_has_no_wake() {
-        assert_eq!(counted(&[5, 1, 3, 1, 8], 18.0), (Some(2), Some(1), Some(13.0)));
+        assert_eq!(
+            counted(&[5, 1, 3, 1, 8], 18.0),
+            (Some(2), Some(1), Some(13.0))
+        );
         assert_eq!(counted(&[3, 1, 3, 1], 8.0), (Some(0), Some(0), Some(0.0)));
     }
 

@@ -11,24 +11,53 @@ use crate::{
 
 /// The owner and the subject that a series is about.
 fn topic<'a>(lookup: &Lookup, series: &'a Series) -> Option<(&'a str, &'a str)> {
-    let owner = if lookup.owner_labels.is_empty() { "" } else { series.label(lookup.owner_labels)? };
+    let owner = if lookup.owner_labels.is_empty() {
+        ""
+    } else {
+        series.label(lookup.owner_labels)?
+    };
     Some((owner, series.label(lookup.labels)?))
 }
 
 impl Recorder {
     /// What to ask `lookup` about, for the open jobs of `scheduler`.
     pub fn subjects(&self, scheduler: Scheduler, lookup: &Lookup) -> Vec<&str> {
-        let jobs = self.open.values().filter(|job| job.facts.name.scheduler == scheduler.name());
-        jobs.filter_map(|job| (lookup.subject)(&job.facts)).sorted().dedup().collect()
+        let jobs = self
+            .open
+            .values()
+            .filter(|job| job.facts.name.scheduler == scheduler.name());
+        jobs.filter_map(|job| (lookup.subject)(&job.facts))
+            .sorted()
+            .dedup()
+            .collect()
     }
 
     /// Takes in the series that `lookup` found.
-    pub fn learn(&mut self, scheduler: Scheduler, lookup: &Lookup, found: &[Series], context: Context) {
-        let by_topic = found.iter().filter_map(|series| Some((topic(lookup, series)?, series))).into_group_map();
-        for job in self.open.values_mut().filter(|job| job.facts.name.scheduler == scheduler.name()) {
+    pub fn learn(
+        &mut self,
+        scheduler: Scheduler,
+        lookup: &Lookup,
+        found: &[Series],
+        context: Context,
+    ) {
+        let by_topic = found
+            .iter()
+            .filter_map(|series| Some((topic(lookup, series)?, series)))
+            .into_group_map();
+        for job in self
+            .open
+            .values_mut()
+            .filter(|job| job.facts.name.scheduler == scheduler.name())
+        {
             let before = job.facts.clone();
-            let Some(subject) = (lookup.subject)(&before) else { continue };
-            let owner = if lookup.owner_labels.is_empty() { "" } else { &before.name.owner };
+            let Some(subject) = (lookup.subject)(&before) else {
+                continue;
+            };
+            let owner = if lookup.owner_labels.is_empty() {
+                ""
+            } else {
+                &before.name.owner
+            };
             for series in by_topic.get(&(owner, subject)).into_iter().flatten() {
                 if job.cluster.is_none() || job.cluster.as_deref() == series.label(&["cluster"]) {
                     (lookup.learn)(&mut job.facts, series, context);

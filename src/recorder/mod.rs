@@ -59,7 +59,10 @@ fn job_key(cluster: Option<&str>, scheduler: &str, id: &str) -> String {
 
 impl Recorder {
     pub fn new(since: i64) -> Self {
-        Self { since, ..Self::default() }
+        Self {
+            since,
+            ..Self::default()
+        }
     }
 
     pub fn has_seen_nothing(&self) -> bool {
@@ -78,9 +81,16 @@ impl Recorder {
         self.open.retain(|_, job| !self.hosts.has(&job.facts.name));
         let mut samples_by_job: BTreeMap<String, Vec<_>> = BTreeMap::new();
 
-        for (track, samples) in window.tracks().filter(|(track, _)| track.name.scheduler != TRIAL) {
+        for (track, samples) in window
+            .tracks()
+            .filter(|(track, _)| track.name.scheduler != TRIAL)
+        {
             samples_by_job
-                .entry(job_key(track.cluster.as_deref(), &track.name.scheduler, &track.name.id))
+                .entry(job_key(
+                    track.cluster.as_deref(),
+                    &track.name.scheduler,
+                    &track.name.id,
+                ))
                 .or_default()
                 .push((track, samples));
         }
@@ -103,12 +113,18 @@ impl Recorder {
                 job.add(track, &sample);
             }
             // Each keeps a key of its own until the next harvest, so that the lookups still reach it.
-            self.open.extend(ended.into_iter().map(|job| (format!("{key}\n{:?}", job.last_at()), job.replaced())));
+            self.open.extend(
+                ended
+                    .into_iter()
+                    .map(|job| (format!("{key}\n{:?}", job.last_at()), job.replaced())),
+            );
         }
         let last_scrapes = window.last_scrapes();
         for job in self.open.values_mut() {
             for (device, held) in job.devices.iter_mut().filter(|(_, held)| !held.left) {
-                held.left = last_scrapes.get(device).is_some_and(|scraped| scraped - held.totals.last_at > VACATED_MS);
+                held.left = last_scrapes
+                    .get(device)
+                    .is_some_and(|scraped| scraped - held.totals.last_at > VACATED_MS);
                 job.changed |= held.left;
             }
         }
@@ -120,7 +136,9 @@ impl Recorder {
         let by_device = self.devices.read(window);
         for job in self.open.values_mut() {
             for (device, held) in &mut job.devices {
-                let Some(readings) = by_device.get(device) else { continue };
+                let Some(readings) = by_device.get(device) else {
+                    continue;
+                };
                 job.changed |= held.background.learn(readings, &held.totals);
             }
         }
@@ -132,24 +150,35 @@ impl Recorder {
 
     /// Whether `--group-by` has named any of the open jobs.
     pub fn has_labelled_job(&self) -> bool {
-        self.open.values().any(|job| job.facts.name.named_by == NamedBy::Label)
+        self.open
+            .values()
+            .any(|job| job.facts.name.named_by == NamedBy::Label)
     }
 
     /// Gives `web-1` the workload and the kind of `web-0`, where nothing but their names is known.
     fn name_replicas(&mut self) {
         let first_of = |job: &OpenJob| {
             let name = &job.facts.name;
-            let id = Scheduler::named(&name.scheduler)?.adapter().first_replica(name)?;
-            let first = &self.open.get(&job_key(job.cluster.as_deref(), &name.scheduler, &id))?.facts.name;
+            let id = Scheduler::named(&name.scheduler)?
+                .adapter()
+                .first_replica(name)?;
+            let first = &self
+                .open
+                .get(&job_key(job.cluster.as_deref(), &name.scheduler, &id))?
+                .facts
+                .name;
             (first.named_by == NamedBy::Job).then(|| first.clone())
         };
-        let unknown = self
-            .open
-            .iter()
-            .filter(|(_, job)| job.facts.name.named_by == NamedBy::Job && job.facts.name.role == Role::default());
-        for (key, first) in unknown.filter_map(|(key, job)| Some((key.clone(), first_of(job)?))).collect_vec() {
+        let unknown = self.open.iter().filter(|(_, job)| {
+            job.facts.name.named_by == NamedBy::Job && job.facts.name.role == Role::default()
+        });
+        for (key, first) in unknown
+            .filter_map(|(key, job)| Some((key.clone(), first_of(job)?)))
+            .collect_vec()
+        {
             self.open.entry(key).and_modify(|job| {
-                (job.facts.name.workload, job.facts.name.role, job.changed) = (first.workload, first.role, true);
+                (job.facts.name.workload, job.facts.name.role, job.changed) =
+                    (first.workload, first.role, true);
             });
         }
     }

@@ -38,21 +38,53 @@ prop_compose! {
 fn series_of(number: usize, pod: &Pod) -> Vec<Series> {
     let name = format!(r#"namespace="ml",pod="job{number}""#);
     let while_held = |value: f64| move |minute| pod.minutes.contains(&minute).then_some(value);
-    let on_gpu =
-        |gpu| engine(&format!(r#"UUID="GPU-{gpu}",modelName="NVIDIA A100-SXM4-40GB",{name}"#), while_held(0.1));
-    let started_s = if pod.is_old { -180.0 * 86_400.0 } else { 60.0 * pod.minutes.start as f64 };
-    pod.gpus.iter().map(on_gpu).chain([series("kube_pod_start_time", &name, while_held(started_s))]).collect()
+    let on_gpu = |gpu| {
+        engine(
+            &format!(r#"UUID="GPU-{gpu}",modelName="NVIDIA A100-SXM4-40GB",{name}"#),
+            while_held(0.1),
+        )
+    };
+    let started_s = if pod.is_old {
+        -180.0 * 86_400.0
+    } else {
+        60.0 * pod.minutes.start as f64
+    };
+    pod.gpus
+        .iter()
+        .map(on_gpu)
+        .chain([series("kube_pod_start_time", &name, while_held(started_s))])
+        .collect()
 }
 
 fn runs_of(pods: &[Pod]) -> Vec<Run> {
-    record(&pods.iter().enumerate().flat_map(|(number, pod)| series_of(number, pod)).collect_vec(), 500)
+    record(
+        &pods
+            .iter()
+            .enumerate()
+            .flat_map(|(number, pod)| series_of(number, pod))
+            .collect_vec(),
+        500,
+    )
 }
 
 fn hours_held(runs: &[Run], from_minute: i64, to_minute: i64) -> f64 {
-    let period = Period { since: Some(from_minute * MINUTE), until: Some(to_minute * MINUTE) };
-    let report =
-        Advisor::default().advise(&runs.iter().cloned().collect(), &Query { period, ..Query::default() }).unwrap();
-    report.iter().filter_map(|account| account.advice().hours.all).sum()
+    let period = Period {
+        since: Some(from_minute * MINUTE),
+        until: Some(to_minute * MINUTE),
+    };
+    let report = Advisor::default()
+        .advise(
+            &runs.iter().cloned().collect(),
+            &Query {
+                period,
+                ..Query::default()
+            },
+        )
+        .unwrap();
+    report
+        .iter()
+        .filter_map(|account| account.advice().hours.all)
+        .sum()
 }
 
 proptest! {

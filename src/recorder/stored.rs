@@ -21,7 +21,10 @@ struct Versioned<'a> {
 
 impl Recorder {
     pub fn to_stored(&self) -> serde_json::Result<String> {
-        serde_json::to_string(&Versioned { version: VERSION, recorder: self })
+        serde_json::to_string(&Versioned {
+            version: VERSION,
+            recorder: self,
+        })
     }
 
     pub fn from_stored(text: &str) -> Result<Self, String> {
@@ -29,24 +32,41 @@ impl Recorder {
         // The first version did not name itself.
         let version = state["version"].as_u64().unwrap_or(1).max(1) as usize;
         if version > VERSION {
-            return Err(format!("it has version {version}, from a newer migtune; this one reads up to {VERSION}"));
+            return Err(format!(
+                "it has version {version}, from a newer migtune; this one reads up to {VERSION}"
+            ));
         }
-        UPGRADES[version - 1..].iter().for_each(|upgrade| upgrade(&mut state));
+        UPGRADES[version - 1..]
+            .iter()
+            .for_each(|upgrade| upgrade(&mut state));
         serde_json::from_value(state).map_err(|e| e.to_string())
     }
 }
 
 fn members<'a>(parent: &'a mut Value, name: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {
-    parent.get_mut(name).and_then(Value::as_object_mut).into_iter().flat_map(Map::values_mut)
+    parent
+        .get_mut(name)
+        .and_then(Value::as_object_mut)
+        .into_iter()
+        .flat_map(Map::values_mut)
 }
 
 /// Version 1 kept each device's counters in lists of six.
 fn name_the_counters(state: &mut Value) {
     const NAMES: [&str; 6] = ["sm", "engine", "dram", "occupancy", "tensor", "decoder"];
     for device in members(state, "open").flat_map(|job| members(job, "devices")) {
-        for path in ["/usage/whole", "/usage/period", "/usage/busy_periods", "/usage/totals/1"] {
+        for path in [
+            "/usage/whole",
+            "/usage/period",
+            "/usage/busy_periods",
+            "/usage/totals/1",
+        ] {
             if let Some(list) = device.pointer_mut(path) {
-                *list = NAMES.into_iter().enumerate().map(|(at, name)| (name, json!(list[at]))).collect();
+                *list = NAMES
+                    .into_iter()
+                    .enumerate()
+                    .map(|(at, name)| (name, json!(list[at])))
+                    .collect();
             }
         }
     }
@@ -67,27 +87,41 @@ mod tests {
 
     #[test]
     fn the_exporters_totals_survive_the_upgrade() {
-        let first = FIRST.replace(r#""totals":null"#, r#""totals":[60.0,[6.0,12.0,null,null,null,null]]"#);
+        let first = FIRST.replace(
+            r#""totals":null"#,
+            r#""totals":[60.0,[6.0,12.0,null,null,null,null]]"#,
+        );
         let stored = Recorder::from_stored(&first).unwrap().to_stored().unwrap();
-        assert!(stored.contains(r#""totals":[60.0,{"sm":6.0,"engine":12.0,"dram":null,"#), "{stored}");
+        assert!(
+            stored.contains(r#""totals":[60.0,{"sm":6.0,"engine":12.0,"dram":null,"#),
+            "{stored}"
+        );
     }
 
     #[test]
     fn a_counter_that_the_state_lacks_starts_out_empty() {
         let stored = Recorder::from_stored(FIRST).unwrap().to_stored().unwrap();
         let fewer = stored.replace(r#","decoder":{"sum":0.0,"seconds":0.0}"#, "");
-        assert!(fewer != stored && Recorder::from_stored(&fewer).unwrap().to_stored().unwrap() == stored);
+        assert!(
+            fewer != stored
+                && Recorder::from_stored(&fewer).unwrap().to_stored().unwrap() == stored
+        );
     }
 
     #[test]
     fn a_service_stays_one() {
-        let stored =
-            Recorder::from_stored(&FIRST.replace(r#""serves":false"#, r#""serves":true"#)).unwrap().to_stored();
+        let stored = Recorder::from_stored(&FIRST.replace(r#""serves":false"#, r#""serves":true"#))
+            .unwrap()
+            .to_stored();
         assert!(stored.unwrap().contains(r#""kind":"service""#));
     }
 
     #[test]
     fn a_newer_state_is_refused() {
-        assert!(Recorder::from_stored(r#"{"version": 99}"#).unwrap_err().contains("from a newer migtune"));
+        assert!(
+            Recorder::from_stored(r#"{"version": 99}"#)
+                .unwrap_err()
+                .contains("from a newer migtune")
+        );
     }
 }

@@ -135,22 +135,38 @@ impl Totals {
         } else if sample.at <= self.read_until {
             return false;
         }
-        let elapsed =
-            if is_outage(sample.at - self.last_at) { 0.0 } else { (sample.at - self.last_at).max(0) as f64 / 1000.0 };
+        let elapsed = if is_outage(sample.at - self.last_at) {
+            0.0
+        } else {
+            (sample.at - self.last_at).max(0) as f64 / 1000.0
+        };
         if sample.ended_at.is_none() {
-            self.own_part.push(self.last_at, 1.0 / f64::from(1 + sample.sharers));
+            self.own_part
+                .push(self.last_at, 1.0 / f64::from(1 + sample.sharers));
         }
         // What the device shows after a job's end belongs to the next job.
-        let held = if sample.ended_at.is_some() { 0.0 } else { elapsed.max(1e-3) };
-        (self.read_until, self.last_at, self.samples) =
-            (sample.at, sample.ended_at.unwrap_or(sample.at), self.samples + 1);
+        let held = if sample.ended_at.is_some() {
+            0.0
+        } else {
+            elapsed.max(1e-3)
+        };
+        (self.read_until, self.last_at, self.samples) = (
+            sample.at,
+            sample.ended_at.unwrap_or(sample.at),
+            self.samples + 1,
+        );
 
         // Totals that went down were reset by a restart of the exporter.
-        let before =
-            self.totals.filter(|before| sample.totals.is_some_and(|now| now.0 >= before.0)).unwrap_or_default();
+        let before = self
+            .totals
+            .filter(|before| sample.totals.is_some_and(|now| now.0 >= before.0))
+            .unwrap_or_default();
         let reading = |counter: Counter| {
             let summed = sample.totals.and_then(|(seconds, sums)| {
-                Some((sums[counter]? - before.1[counter].unwrap_or(0.0), seconds - before.0))
+                Some((
+                    sums[counter]? - before.1[counter].unwrap_or(0.0),
+                    seconds - before.0,
+                ))
             });
             match summed {
                 Some((_, seconds)) if seconds <= 0.0 => None,
@@ -161,7 +177,9 @@ impl Totals {
         let is_mixed = sample.sharers > 0 && !sample.is_own;
         let was_alone = !std::mem::replace(&mut self.had_sharers, is_mixed) && !is_mixed;
         for counter in Counter::ALL {
-            let Some((value, seconds)) = reading(counter) else { continue };
+            let Some((value, seconds)) = reading(counter) else {
+                continue;
+            };
             self.whole[counter].add(value, seconds);
             self.alone[counter].add(was_alone.then_some(value), seconds);
             // A long stretch from before recording began would hide its busy periods.
@@ -185,27 +203,39 @@ impl Totals {
 
         self.power.add(sample.power, held);
         self.power_limit.add(sample.power_limit, held);
-        self.least_device_memory = self.least_device_memory.min(sample.device_memory.unwrap_or(0.0));
+        self.least_device_memory = self
+            .least_device_memory
+            .min(sample.device_memory.unwrap_or(0.0));
         self.memory_was_read |= sample.memory_used.is_some();
         self.peak_memory = self.peak_memory.max(sample.memory_used.unwrap_or(0.0));
-        self.memory_total = sample.memory_total.filter(|bytes| *bytes > 0.0).or(self.memory_total);
+        self.memory_total = sample
+            .memory_total
+            .filter(|bytes| *bytes > 0.0)
+            .or(self.memory_total);
         true
     }
 
     fn end_period(&mut self) {
         let period = std::mem::take(&mut self.period);
         if busy_part(|counter| period[counter].get()) >= Some(IDLE) {
-            for (counter, mean) in
-                Counter::ALL.into_iter().filter_map(|counter| Some((counter, period[counter].get()?)))
+            for (counter, mean) in Counter::ALL
+                .into_iter()
+                .filter_map(|counter| Some((counter, period[counter].get()?)))
             {
-                *self.busy_periods[counter].entry((mean * 1000.0 - 1e-6).ceil() as u16).or_default() += 1;
+                *self.busy_periods[counter]
+                    .entry((mean * 1000.0 - 1e-6).ceil() as u16)
+                    .or_default() += 1;
             }
         }
     }
 
     /// The time for which it was watched, without the outages of monitoring.
     pub fn observed_s(&self) -> f64 {
-        if self.idle.seconds > 0.0 { self.idle.seconds } else { self.doubtful.seconds }
+        if self.idle.seconds > 0.0 {
+            self.idle.seconds
+        } else {
+            self.doubtful.seconds
+        }
     }
 
     /// For how long it has done no work.
@@ -223,14 +253,20 @@ impl Totals {
 
     /// The seconds in which it was alone, if they can speak for the rest. Not if it only sat idle in them.
     fn telling_time_alone(&self) -> Option<f64> {
-        let seconds = self.alone.values().map(|mean| mean.seconds).fold(0.0, f64::max);
+        let seconds = self
+            .alone
+            .values()
+            .map(|mean| mean.seconds)
+            .fold(0.0, f64::max);
         let worked = busy_part(|counter| self.alone[counter].get()) >= Some(IDLE);
         (worked && seconds >= ENOUGH_ALONE * self.observed_s()).then_some(seconds.ceil())
     }
 
     pub fn mean_load(&self) -> f64 {
         let activity = self.mean_activity();
-        activity[Counter::Sm].or(activity[Counter::Engine]).unwrap_or(0.0)
+        activity[Counter::Sm]
+            .or(activity[Counter::Engine])
+            .unwrap_or(0.0)
     }
 
     /// The 95th percentile of its busy five-minute periods or, if it had none, the mean.
@@ -242,7 +278,10 @@ impl Totals {
 
     /// The peak in MiB, less the `background` bytes. A job that did any work cannot have had none, so that is unknown.
     pub fn peak_mib(&self, background: f64) -> Option<f64> {
-        if self.memory_total.is_some_and(|total| self.peak_memory > total) {
+        if self
+            .memory_total
+            .is_some_and(|total| self.peak_memory > total)
+        {
             return None;
         }
         let own = self.peak_memory - background;
@@ -252,7 +291,9 @@ impl Totals {
 
     pub fn fill_memory(&self, run: &mut Run, background: f64) {
         run.memory_used_mib = self.peak_mib(background).into();
-        run.background_memory_mib = (background > 0.0).then(|| (background / MIB).round()).into();
+        run.background_memory_mib = (background > 0.0)
+            .then(|| (background / MIB).round())
+            .into();
         run.memory_total_mib = self.memory_total.map(|bytes| (bytes / MIB).round()).into();
     }
 
@@ -260,7 +301,11 @@ impl Totals {
     fn activity_of(&self, run: &mut Run) -> Activity {
         let is_running = run.outcome == Outcome::Running;
         if self.sharers.get() > Some(0.0) {
-            run.alone_s = self.telling_time_alone().filter(|_| !is_running).unwrap_or(0.0).into();
+            run.alone_s = self
+                .telling_time_alone()
+                .filter(|_| !is_running)
+                .unwrap_or(0.0)
+                .into();
         }
         if is_running {
             self.high_activity()
@@ -282,13 +327,19 @@ impl Totals {
             mixed_sizes_part: self.mixed_sizes.get().unwrap_or(0.0),
             mean: Activity::new(|counter| self.whole[counter].get()),
         };
-        run.counters_doubtful = activity.is_known().then(|| doubt::of_recorded_run(&signs, may_read_low));
+        run.counters_doubtful = activity
+            .is_known()
+            .then(|| doubt::of_recorded_run(&signs, may_read_low));
         run.idle_s = self.idle.get().map(|_| self.idle.sum.round()).into();
         self.gaps.fill(run, self.idle.seconds);
         self.fill_memory(run, 0.0);
         run.power_w = self.power.get().map(f64::round).into();
         run.power_limit_w = self.power_limit.get().map(f64::round).into();
         run.co_running = self.neighbours.get().map(|mean| mean.round() as u32);
-        run.clients = self.sharers.get().map(|mean| 1 + mean.round() as u32).filter(|clients| *clients > 1);
+        run.clients = self
+            .sharers
+            .get()
+            .map(|mean| 1 + mean.round() as u32)
+            .filter(|clients| *clients > 1);
     }
 }

@@ -45,11 +45,16 @@ impl Window {
     /// Each track with its samples, which are made as they are read.
     pub fn tracks(&self) -> impl Iterator<Item = (Track, impl Iterator<Item = Sample>)> {
         // Under MIG, jobstats repeats a job's id on the parent GPU, which has no readings of its own.
-        let real =
-            self.devices().filter(|device| device.slot.instance.is_some() || !device.series.present.0.is_empty());
+        let real = self
+            .devices()
+            .filter(|device| device.slot.instance.is_some() || !device.series.present.0.is_empty());
         let reads_memory = self.reads_memory();
         real.flat_map(move |device| {
-            let jobs = device.series.jobs.values().filter(|job| !job.present.0.is_empty());
+            let jobs = device
+                .series
+                .jobs
+                .values()
+                .filter(|job| !job.present.0.is_empty());
             jobs.map(move |job| (Track::new(device, job), samples(device, job, reads_memory)))
         })
     }
@@ -72,7 +77,11 @@ impl Track {
             started_at: job.start.0.first().map(|(_, seconds)| millis(*seconds)),
             start_unseen: job.own && job.start.0.is_empty(),
             target_s: job.target.last(),
-            sharing: if job.by_mps { Sharing::Mps } else { Sharing::TimeSlicing },
+            sharing: if job.by_mps {
+                Sharing::Mps
+            } else {
+                Sharing::TimeSlicing
+            },
         }
     }
 }
@@ -91,13 +100,19 @@ struct Company<'a> {
 impl<'a> Company<'a> {
     fn new(device: DeviceInWindow<'a>, job: &JobSeries) -> Self {
         let slices = |slot: &Slot| ProfileName::parse(&slot.profile).map(|name| name.slices);
-        let mut company = Self { other_sizes: Vec::new(), on_same_device: Vec::new(), on_other_devices: Vec::new() };
+        let mut company = Self {
+            other_sizes: Vec::new(),
+            on_same_device: Vec::new(),
+            on_other_devices: Vec::new(),
+        };
         for (slot, series) in &device.gpu.devices {
             if slot.instance.is_some() && slices(slot) != slices(device.slot) {
                 company.other_sizes.push(series);
             }
             let others = series.jobs.values().map(Box::as_ref);
-            let others = others.filter(|other| other.name.id != job.name.id && other.present.overlaps(&job.present));
+            let others = others.filter(|other| {
+                other.name.id != job.name.id && other.present.overlaps(&job.present)
+            });
             if slot == device.slot {
                 company.on_same_device.extend(others)
             } else {
@@ -109,27 +124,52 @@ impl<'a> Company<'a> {
 }
 
 fn count_present(jobs: &[&JobSeries], at: i64) -> u32 {
-    jobs.iter().filter(|job| job.present.covers(at) && job.end.exactly_at(at).is_none()).count() as u32
+    jobs.iter()
+        .filter(|job| job.present.covers(at) && job.end.exactly_at(at).is_none())
+        .count() as u32
 }
 
 /// Some exporters read 0 for all memory, above all under MIG. A real 0 has a total beside it, or others that are not 0.
 fn without_false_zero(mut sample: Sample, others_read_memory: bool) -> Sample {
-    if sample.memory_used == Some(0.0) && !sample.memory_total.map_or(others_read_memory, |bytes| bytes > 0.0) {
+    if sample.memory_used == Some(0.0)
+        && !sample
+            .memory_total
+            .map_or(others_read_memory, |bytes| bytes > 0.0)
+    {
         sample.memory_used = None;
     }
     sample
 }
 
-fn samples<'a>(device: DeviceInWindow<'a>, job: &'a JobSeries, reads_memory: bool) -> impl Iterator<Item = Sample> {
-    let (company, vouched) = (Company::new(device, job), reads_memory && device.slot.instance.is_none());
-    job.present.0.iter().map(move |(at, _)| without_false_zero(sample(device, job, &company, *at), vouched))
+fn samples<'a>(
+    device: DeviceInWindow<'a>,
+    job: &'a JobSeries,
+    reads_memory: bool,
+) -> impl Iterator<Item = Sample> {
+    let (company, vouched) = (
+        Company::new(device, job),
+        reads_memory && device.slot.instance.is_none(),
+    );
+    job.present
+        .0
+        .iter()
+        .map(move |(at, _)| without_false_zero(sample(device, job, &company, *at), vouched))
 }
 
 /// Its own share of the engine's time. Where every tenant reads 0, the device's reading says whether that is true.
-fn own_activity(job: &JobSeries, company: &Company, of_device: &Activity, at: i64) -> Option<Activity> {
+fn own_activity(
+    job: &JobSeries,
+    company: &Company,
+    of_device: &Activity,
+    at: i64,
+) -> Option<Activity> {
     let own = job.utilization.at(at)?;
-    let others = company.on_same_device.iter().filter_map(|other| other.utilization.at(at));
-    let is_told_apart = count_present(&company.on_same_device, at) > 0 && others.sum::<f64>() + own > 0.0;
+    let others = company
+        .on_same_device
+        .iter()
+        .filter_map(|other| other.utilization.at(at));
+    let is_told_apart =
+        count_present(&company.on_same_device, at) > 0 && others.sum::<f64>() + own > 0.0;
     (is_told_apart || !of_device.is_known())
         .then(|| Activity::new(|counter| (counter == Counter::Engine).then_some(own)))
 }
@@ -139,14 +179,24 @@ fn board_power(device: DeviceInWindow, at: i64) -> (Option<f64>, Option<f64>) {
     if device.slot.instance.is_some() {
         return (None, None);
     }
-    let limit = device.gpu.power_limit.at(at).or(device.series.value(Meaning::RequestedPowerLimit, at));
-    (device.gpu.power.at(at).and_then(possible_watts), limit.and_then(possible_watts))
+    let limit = device
+        .gpu
+        .power_limit
+        .at(at)
+        .or(device.series.value(Meaning::RequestedPowerLimit, at));
+    (
+        device.gpu.power.at(at).and_then(possible_watts),
+        limit.and_then(possible_watts),
+    )
 }
 
 fn sample(device: DeviceInWindow, job: &JobSeries, company: &Company, at: i64) -> Sample {
     let state = device.state_at(at);
     let (power, power_limit) = board_power(device, at);
-    let own_memory = [job.peak.at(at), job.memory.at(at)].into_iter().flatten().find(|bytes| state.could_hold(*bytes));
+    let own_memory = [job.peak.at(at), job.memory.at(at)]
+        .into_iter()
+        .flatten()
+        .find(|bytes| state.could_hold(*bytes));
     let memory_used = own_memory.or(state.memory_used);
     // migtune's own exporter has judged its readings already, with the whole GPU in view.
     let judged = device.series.doubtful.at(at).map(|flag| flag > 0.0);
@@ -158,14 +208,24 @@ fn sample(device: DeviceInWindow, job: &JobSeries, company: &Company, at: i64) -
         scraped_before: device.series.present.time_before(at),
         activity: own.unwrap_or(state.activity),
         is_own: own.is_some(),
-        totals: job.observed.at(at).map(|seconds| (seconds, Activity::new(|counter| job.busy[counter].at(at)))),
+        totals: job
+            .observed
+            .at(at)
+            .map(|seconds| (seconds, Activity::new(|counter| job.busy[counter].at(at)))),
         memory_used,
-        device_memory: state.memory_used.filter(|bytes| memory_used.is_some_and(|own| own >= *bytes)),
+        device_memory: state
+            .memory_used
+            .filter(|bytes| memory_used.is_some_and(|own| own >= *bytes)),
         memory_total: state.memory_total,
         power,
         power_limit,
-        doubtful: judged.unwrap_or_else(|| state.profiler_is_dead || doubt::of_sample(&state.activity, power)),
-        mixed_sizes: judged.is_none() && company.other_sizes.iter().any(|other| other.present.covers(at)),
+        doubtful: judged
+            .unwrap_or_else(|| state.profiler_is_dead || doubt::of_sample(&state.activity, power)),
+        mixed_sizes: judged.is_none()
+            && company
+                .other_sizes
+                .iter()
+                .any(|other| other.present.covers(at)),
         neighbours: sharers + count_present(&company.on_other_devices, at),
         sharers,
     }

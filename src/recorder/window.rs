@@ -27,11 +27,15 @@ use crate::{
 /// The names of all series that the recorder reads.
 pub(super) fn series_names() -> Vec<String> {
     let of_use = |meaning| match meaning {
-        Meaning::Board(reading) => matches!(reading, BoardReading::Power | BoardReading::PowerLimit),
+        Meaning::Board(reading) => {
+            matches!(reading, BoardReading::Power | BoardReading::PowerLimit)
+        }
         Meaning::OwnMemory | Meaning::OwnUtilization => false,
         _ => true,
     };
-    let theirs = dcgm::FIELDS.iter().filter(|(_, meaning, _)| of_use(*meaning));
+    let theirs = dcgm::FIELDS
+        .iter()
+        .filter(|(_, meaning, _)| of_use(*meaning));
     let theirs = theirs.flat_map(|(name, ..)| dcgm::spellings(name));
     let of_device = [
         names::GPU_INFO,
@@ -42,9 +46,18 @@ pub(super) fn series_names() -> Vec<String> {
         names::MEMORY_TOTAL,
         names::DOUBTFUL,
     ];
-    let of_job =
-        [names::JOB_INFO, names::JOB_START, names::JOB_END, names::JOB_PEAK, names::JOB_TARGET, names::JOB_OBSERVED];
-    let counters = Counter::ALL.map(names::activity).into_iter().chain(names::JOB_BUSY.map(|(_, family)| family));
+    let of_job = [
+        names::JOB_INFO,
+        names::JOB_START,
+        names::JOB_END,
+        names::JOB_PEAK,
+        names::JOB_TARGET,
+        names::JOB_OBSERVED,
+    ];
+    let counters = Counter::ALL
+        .map(names::activity)
+        .into_iter()
+        .chain(names::JOB_BUSY.map(|(_, family)| family));
     let own = of_device.into_iter().chain(of_job).chain(counters);
     own.map(|family| family.name.to_string())
         .chain(theirs)
@@ -120,7 +133,11 @@ impl Slot {
 
     /// A name for the device, without the gigabytes, which exporters round differently.
     pub fn key(&self, uuid: &str) -> String {
-        format!("{uuid}/{}/{}", self.instance.map_or(-1, i64::from), self.profile.split('.').next().unwrap_or(""))
+        format!(
+            "{uuid}/{}/{}",
+            self.instance.map_or(-1, i64::from),
+            self.profile.split('.').next().unwrap_or("")
+        )
     }
 }
 
@@ -136,22 +153,38 @@ fn keep_first(slot: &mut Option<String>, value: Option<&str>) {
 
 /// The job that `migtune_job_info` describes.
 fn job_in_info(id: &str, series: &Series) -> Option<JobName> {
-    let (scheduler, owner) = (bounded(series.label(&["scheduler"])?), bounded(series.label(&["owner"])?));
-    let name = series.label(&["workload"])?.strip_prefix(&owner)?.strip_prefix('/')?;
+    let (scheduler, owner) = (
+        bounded(series.label(&["scheduler"])?),
+        bounded(series.label(&["owner"])?),
+    );
+    let name = series
+        .label(&["workload"])?
+        .strip_prefix(&owner)?
+        .strip_prefix('/')?;
     let named_by = NamedBy::named(series.label(&["named_by"]).unwrap_or(""));
-    let mut job = JobName { given: name.into(), ..JobName::new(&scheduler, id, &owner) }.named(name, named_by);
+    let mut job = JobName {
+        given: name.into(),
+        ..JobName::new(&scheduler, id, &owner)
+    }
+    .named(name, named_by);
     if let Some(known) = Scheduler::named(&scheduler).filter(|_| named_by != NamedBy::Id) {
         let by_conventions = known.adapter().job_named(id, &owner, name);
         (job.given, job.role) = (by_conventions.given, by_conventions.role);
     }
-    job.role.kind = series.label(&["kind"]).and_then(|kind| Kind::named(kind).ok()).or(job.role.kind);
+    job.role.kind = series
+        .label(&["kind"])
+        .and_then(|kind| Kind::named(kind).ok())
+        .or(job.role.kind);
     Some(job)
 }
 
 impl JobSeries {
     /// Where one of migtune's own metrics goes.
     fn timeline(&mut self, metric: &str) -> Option<&mut Timeline> {
-        if let Some((counter, _)) = names::JOB_BUSY.iter().find(|(_, family)| family.name == metric) {
+        if let Some((counter, _)) = names::JOB_BUSY
+            .iter()
+            .find(|(_, family)| family.name == metric)
+        {
             return Some(&mut self.busy[*counter]);
         }
         let each = [
@@ -161,13 +194,18 @@ impl JobSeries {
             (names::JOB_TARGET, &mut self.target),
             (names::JOB_OBSERVED, &mut self.observed),
         ];
-        each.into_iter().find(|(family, _)| family.name == metric).map(|(_, timeline)| timeline)
+        each.into_iter()
+            .find(|(family, _)| family.name == metric)
+            .map(|(_, timeline)| timeline)
     }
 }
 
 impl DeviceSeries {
     pub fn value(&self, meaning: Meaning, at: i64) -> Option<f64> {
-        let own = self.fields.get(&meaning).and_then(|timeline| timeline.at(at));
+        let own = self
+            .fields
+            .get(&meaning)
+            .and_then(|timeline| timeline.at(at));
         match meaning {
             Meaning::Activity(counter) => own.or_else(|| self.lent[counter].at(at)),
             _ => own,
@@ -185,7 +223,9 @@ impl DeviceSeries {
         } else if metric == names::MEMORY_TOTAL.name {
             Some(self.fields.entry(Meaning::MemoryTotal).or_default())
         } else {
-            let counter = Counter::ALL.into_iter().find(|counter| names::activity(*counter).name == metric)?;
+            let counter = Counter::ALL
+                .into_iter()
+                .find(|counter| names::activity(*counter).name == metric)?;
             Some(self.fields.entry(Meaning::Activity(counter)).or_default())
         }
     }
@@ -194,7 +234,10 @@ impl DeviceSeries {
         let label = context.group_by.and_then(|label| series.pod_label(label));
         // A scrape's own labels, such as `app`, describe the exporter.
         let label = label.filter(|value| !dcgm::is_exporters_name(value));
-        let name = context.names.apply(name).named(label.unwrap_or(""), NamedBy::Label);
+        let name = context
+            .names
+            .apply(name)
+            .named(label.unwrap_or(""), NamedBy::Label);
         let name = name.in_team(context.team_label.and_then(|label| series.pod_label(label)));
         let job = self.jobs.entry(name.id.clone()).or_default();
         if name.named_by >= job.name.named_by {
@@ -212,9 +255,20 @@ impl DeviceSeries {
     }
 
     /// jobstats gives the id of the job that holds a device as a value.
-    fn add_job_ids(&mut self, ids: impl Iterator<Item = (i64, f64)>, series: &Series, context: Context) {
-        for (id, held) in &ids.filter(|(_, id)| *id > 0.0).chunk_by(|(_, id)| (*id as u64).to_string()) {
-            let name = self.jobs.get(&id).map_or_else(|| slurm::job_by_id(&id), |job| job.name.clone());
+    fn add_job_ids(
+        &mut self,
+        ids: impl Iterator<Item = (i64, f64)>,
+        series: &Series,
+        context: Context,
+    ) {
+        for (id, held) in &ids
+            .filter(|(_, id)| *id > 0.0)
+            .chunk_by(|(_, id)| (*id as u64).to_string())
+        {
+            let name = self
+                .jobs
+                .get(&id)
+                .map_or_else(|| slurm::job_by_id(&id), |job| job.name.clone());
             self.job(name, series, context).present.add(held);
         }
     }
@@ -224,9 +278,11 @@ impl DeviceSeries {
 fn spans<'a>(own: &[&'a Series]) -> HashMap<&'a str, (i64, i64)> {
     let mut spans = HashMap::default();
     for series in own {
-        if let (Some(uuid), Some(first), Some(last)) =
-            (series.label(&["gpu_uuid"]), series.samples.first(), series.samples.last())
-        {
+        if let (Some(uuid), Some(first), Some(last)) = (
+            series.label(&["gpu_uuid"]),
+            series.samples.first(),
+            series.samples.last(),
+        ) {
             let span: &mut (i64, i64) = spans.entry(uuid).or_insert((first.0, last.0));
             *span = (span.0.min(first.0), span.1.max(last.0));
         }
@@ -237,34 +293,59 @@ fn spans<'a>(own: &[&'a Series]) -> HashMap<&'a str, (i64, i64)> {
 impl Window {
     /// While a GPU has migtune's own series, dcgm-exporter's only add the counters that those lack.
     pub fn new(series: &[Series], context: Context) -> Self {
-        let (own, theirs): (Vec<_>, Vec<_>) = series.iter().partition(|series| series.name().starts_with("migtune_"));
+        let (own, theirs): (Vec<_>, Vec<_>) = series
+            .iter()
+            .partition(|series| series.name().starts_with("migtune_"));
         let (mut window, covered) = (Self::default(), spans(&own));
         for series in own {
             window.add_own(series, context);
         }
         for series in theirs {
-            let Some(&(first, last)) = dcgm::device(series).and_then(|device| covered.get(device.uuid)) else {
+            let Some(&(first, last)) =
+                dcgm::device(series).and_then(|device| covered.get(device.uuid))
+            else {
                 window.add_dcgm(series, context);
                 continue;
             };
-            let is_covered = |(at, _): &(i64, f64)| (first - FRESH_MS..last + FRESH_MS).contains(at);
+            let is_covered =
+                |(at, _): &(i64, f64)| (first - FRESH_MS..last + FRESH_MS).contains(at);
             if series.samples.iter().all(is_covered) {
                 window.lend_activity(series);
             } else {
                 let (within, outside) = series.samples.iter().copied().partition(is_covered);
-                window.lend_activity(&Series { labels: series.labels.clone(), samples: within });
-                window.add_dcgm(&Series { labels: series.labels.clone(), samples: outside }, context);
+                window.lend_activity(&Series {
+                    labels: series.labels.clone(),
+                    samples: within,
+                });
+                window.add_dcgm(
+                    &Series {
+                        labels: series.labels.clone(),
+                        samples: outside,
+                    },
+                    context,
+                );
             }
         }
         window
     }
 
     fn lend_activity(&mut self, series: &Series) -> Option<()> {
-        let (labels, (Meaning::Activity(counter), samples)) = (dcgm::device(series)?, dcgm::decode(series)?) else {
+        let (labels, (Meaning::Activity(counter), samples)) =
+            (dcgm::device(series)?, dcgm::decode(series)?)
+        else {
             return None;
         };
-        let wanted = Slot { instance: labels.instance, profile: labels.profile.unwrap_or(FULL).into() }.key("");
-        let (_, device) = self.0.get_mut(labels.uuid)?.devices.iter_mut().find(|(slot, _)| slot.key("") == wanted)?;
+        let wanted = Slot {
+            instance: labels.instance,
+            profile: labels.profile.unwrap_or(FULL).into(),
+        }
+        .key("");
+        let (_, device) = self
+            .0
+            .get_mut(labels.uuid)?
+            .devices
+            .iter_mut()
+            .find(|(slot, _)| slot.key("") == wanted)?;
         device.lent[counter].add(samples);
         keep_first(&mut device.source, Some(CounterSource::DcgmExporter.name()));
         Some(())
@@ -293,8 +374,15 @@ impl Window {
         };
         let device = gpu.devices.entry(slot).or_default();
         match series.label(&["job_id"]) {
-            Some(id) if metric == names::JOB_INFO.name => device.add_job_info(id, series, context)?,
-            Some(id) => device.jobs.entry(id.into()).or_default().timeline(metric)?.add(samples),
+            Some(id) if metric == names::JOB_INFO.name => {
+                device.add_job_info(id, series, context)?
+            }
+            Some(id) => device
+                .jobs
+                .entry(id.into())
+                .or_default()
+                .timeline(metric)?
+                .add(samples),
             None => {
                 keep_first(&mut device.source, series.label(&["activity_source"]));
                 device.timeline(metric)?.add(samples);
@@ -311,7 +399,9 @@ impl Window {
         let device = gpu.devices.entry(Slot::of(&labels)).or_default();
         keep_first(
             &mut device.source,
-            series.label(&[others::SOURCE_LABEL]).or(Some(CounterSource::DcgmExporter.name())),
+            series
+                .label(&[others::SOURCE_LABEL])
+                .or(Some(CounterSource::DcgmExporter.name())),
         );
         for name in Scheduler::adapters().filter_map(|adapter| adapter.job_in_labels(series)) {
             let job = device.job(name, series, context);
@@ -337,21 +427,36 @@ impl Window {
 
     pub fn devices(&self) -> impl Iterator<Item = DeviceInWindow<'_>> {
         self.0.iter().flat_map(|(uuid, gpu)| {
-            gpu.devices.iter().map(move |(slot, series)| DeviceInWindow { uuid, gpu, slot, series })
+            gpu.devices
+                .iter()
+                .map(move |(slot, series)| DeviceInWindow {
+                    uuid,
+                    gpu,
+                    slot,
+                    series,
+                })
         })
     }
 
     /// Whether any whole GPU shows memory in use, so that a 0 on another is no missing reading.
     pub fn reads_memory(&self) -> bool {
-        let whole = self.devices().filter(|device| device.slot.instance.is_none());
+        let whole = self
+            .devices()
+            .filter(|device| device.slot.instance.is_none());
         let used = whole.filter_map(|device| device.series.fields.get(&Meaning::MemoryUsed));
-        used.flat_map(|timeline| &timeline.0).any(|(_, bytes)| *bytes > 0.0)
+        used.flat_map(|timeline| &timeline.0)
+            .any(|(_, bytes)| *bytes > 0.0)
     }
 
     /// When each device was last scraped.
     pub fn last_scrapes(&self) -> BTreeMap<String, i64> {
         self.devices()
-            .filter_map(|device| Some((device.slot.key(device.uuid), device.series.present.0.last()?.0)))
+            .filter_map(|device| {
+                Some((
+                    device.slot.key(device.uuid),
+                    device.series.present.0.last()?.0,
+                ))
+            })
             .collect()
     }
 }
@@ -367,6 +472,8 @@ pub(super) struct DeviceInWindow<'a> {
 
 impl DeviceInWindow<'_> {
     pub fn state_at(&self, at: i64) -> DeviceState {
-        DeviceState::new(self.slot.instance.is_some(), |meaning| self.series.value(meaning, at))
+        DeviceState::new(self.slot.instance.is_some(), |meaning| {
+            self.series.value(meaning, at)
+        })
     }
 }

@@ -21,8 +21,11 @@ use crate::{
 const MOST_OF_JAX: f64 = 0.85;
 
 fn way_to_release(advice: &Advice) -> String {
-    let limit =
-        advice.asking.scheduler.map(Scheduler::adapter).map(|adapter| format!(" ({})", adapter.time_limit_setting()));
+    let limit = advice
+        .asking
+        .scheduler
+        .map(Scheduler::adapter)
+        .map(|adapter| format!(" ({})", adapter.time_limit_setting()));
     let limit = limit.unwrap_or_default();
     match advice.kind {
         _ if advice.may_be_vllm() => {
@@ -45,11 +48,19 @@ fn way_to_release(advice: &Advice) -> String {
 }
 
 fn wakes(idleness: Idleness) -> String {
-    let Idleness { runs, runs_that_worked, gaps, wakes, .. } = idleness;
+    let Idleness {
+        runs,
+        runs_that_worked,
+        gaps,
+        wakes,
+        ..
+    } = idleness;
     let counted = match (gaps, wakes) {
         (1, 0) => "It sat idle for four hours or more once, and never woke again.".into(),
         (1, _) => "It sat idle for four hours or more once, and then woke again.".into(),
-        _ => format!("It sat idle for four hours or more {gaps} times, and woke again after {wakes} of them."),
+        _ => format!(
+            "It sat idle for four hours or more {gaps} times, and woke again after {wakes} of them."
+        ),
     };
     let others = show_count(runs, if gaps > 0 { "other run" } else { "run" });
     let uncounted = match runs_that_worked {
@@ -58,29 +69,45 @@ fn wakes(idleness: Idleness) -> String {
             "{others} sat idle for four hours or more. Over half of such jobs are used again later, so check before you stop one."
         ),
     };
-    [(gaps > 0).then_some(counted), (runs > 0).then_some(uncounted)].into_iter().flatten().join(" ")
+    [
+        (gaps > 0).then_some(counted),
+        (runs > 0).then_some(uncounted),
+    ]
+    .into_iter()
+    .flatten()
+    .join(" ")
 }
 
 impl Account {
     /// The Action's [`Doubt`], if that is what it is about.
     pub fn doubt(&self) -> Option<Doubt> {
-        self.advice().facts.doubt.filter(|_| self.action.kind == ActionKind::Measure && self.action.ask.is_none())
+        self.advice()
+            .facts
+            .doubt
+            .filter(|_| self.action.kind == ActionKind::Measure && self.action.ask.is_none())
     }
 
     fn settling(&self, doubt: Doubt) -> String {
         let profile = &self.case.gpu[doubt.profile].name;
-        let filled =
-            format!("It may fit on {profile}, but it fills its GPU's memory, perhaps only because that is there.");
+        let filled = format!(
+            "It may fit on {profile}, but it fills its GPU's memory, perhaps only because that is there."
+        );
         let or_declare = "If it does need that much, give its `memory` in the targets file.";
         match doubt.missing {
             Missing::MemoryInUse(..=MOST_OF_JAX) => {
-                format!("{filled} If it uses JAX, run it once with XLA_PYTHON_CLIENT_PREALLOCATE=false. {or_declare}")
+                format!(
+                    "{filled} If it uses JAX, run it once with XLA_PYTHON_CLIENT_PREALLOCATE=false. {or_declare}"
+                )
             }
             Missing::MemoryInUse(_) => {
-                format!("{filled} If it uses TensorFlow, run it once with TF_FORCE_GPU_ALLOW_GROWTH=true. {or_declare}")
+                format!(
+                    "{filled} If it uses TensorFlow, run it once with TF_FORCE_GPU_ALLOW_GROWTH=true. {or_declare}"
+                )
             }
             Missing::ServerMetrics => {
-                format!("{filled} If it is vLLM or SGLang, have Prometheus scrape its /metrics. {or_declare}")
+                format!(
+                    "{filled} If it is vLLM or SGLang, have Prometheus scrape its /metrics. {or_declare}"
+                )
             }
             Missing::ServerModel => {
                 format!(
@@ -100,12 +127,23 @@ impl Account {
     }
 
     fn bursts(&self) -> Option<String> {
-        let (after, before) = (self.candidate()?.burst_slowdown?, self.advice().current()?.burst_slowdown?);
-        (after > before).then(|| format!("Its bursts of work may take {:.1} times as long.", after / before))
+        let (after, before) = (
+            self.candidate()?.burst_slowdown?,
+            self.advice().current()?.burst_slowdown?,
+        );
+        (after > before).then(|| {
+            format!(
+                "Its bursts of work may take {:.1} times as long.",
+                after / before
+            )
+        })
     }
 
     fn resizing(&self) -> String {
-        let (advice, profile) = (self.advice(), self.candidate().map_or("", |slice| &slice.profile));
+        let (advice, profile) = (
+            self.advice(),
+            self.candidate().map_or("", |slice| &slice.profile),
+        );
         let cause = self.site_reason().map(|reason| sentence(&reason.message));
         let ask = format!("Ask for {profile} in place of {}.", advice.current_profile);
         let parts = match self.action.kind {
@@ -114,11 +152,16 @@ impl Account {
                 cause,
                 Some("The plan says whether a recut would pay.".into()),
             ],
-            ActionKind::Measure if self.action.why == Some(Why::FailedOnSlice) => {
-                [cause, Some("One run on a whole GPU will show whether the slice was the cause.".into()), None]
-            }
+            ActionKind::Measure if self.action.why == Some(Why::FailedOnSlice) => [
+                cause,
+                Some("One run on a whole GPU will show whether the slice was the cause.".into()),
+                None,
+            ],
             ActionKind::Measure => {
-                let doubt = advice.reasons.iter().find(|reason| reason.code == Code::NotFirm.name());
+                let doubt = advice
+                    .reasons
+                    .iter()
+                    .find(|reason| reason.code == Code::NotFirm.name());
                 [
                     Some(format!("Try one run on {profile}.")),
                     doubt.map(|reason| sentence(&reason.message)),
@@ -126,7 +169,10 @@ impl Account {
                 ]
             }
             ActionKind::Grow => {
-                let need = advice.main_reason().filter(|_| advice.is_at_risk()).map(|reason| sentence(&reason.message));
+                let need = advice
+                    .main_reason()
+                    .filter(|_| advice.is_at_risk())
+                    .map(|reason| sentence(&reason.message));
                 [need, cause.or(Some(ask)), self.who().map(String::from)]
             }
             _ => [Some(ask), self.bursts(), self.who().map(String::from)],
@@ -136,9 +182,17 @@ impl Account {
 
     /// For a workload that is to give up its GPU, and has a line for a slice all the same.
     fn otherwise(&self) -> String {
-        let Some(ask) = self.action.ask else { return String::new() };
-        let bursts = self.bursts().map(|bursts| format!(" {bursts}")).unwrap_or_default();
-        format!(" If it must keep a GPU, ask for {}.{bursts}", self.case.gpu[ask].name)
+        let Some(ask) = self.action.ask else {
+            return String::new();
+        };
+        let bursts = self
+            .bursts()
+            .map(|bursts| format!(" {bursts}"))
+            .unwrap_or_default();
+        format!(
+            " If it must keep a GPU, ask for {}.{bursts}",
+            self.case.gpu[ask].name
+        )
     }
 
     /// What to do, in a few sentences. Empty for `keep`.
@@ -153,7 +207,12 @@ impl Account {
                 )
             }
             (ActionKind::Release, Some(idleness), _) => {
-                format!("{} {}{}", wakes(idleness), way_to_release(advice), self.otherwise())
+                format!(
+                    "{} {}{}",
+                    wakes(idleness),
+                    way_to_release(advice),
+                    self.otherwise()
+                )
             }
             (ActionKind::FewerGpus, ..) => format!(
                 "It takes several GPUs, and keeps them {}% busy. Try one run on half as many, if its model fits in their memory.",

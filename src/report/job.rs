@@ -31,14 +31,18 @@ pub(crate) struct Job {
 
 /// A pod is found with or without its namespace.
 pub(crate) fn has_id(run: &Run, id: &str) -> bool {
-    run.job_id.as_deref().is_some_and(|own| own == id || own.split_once('/').is_some_and(|(_, pod)| pod == id))
+    run.job_id
+        .as_deref()
+        .is_some_and(|own| own == id || own.split_once('/').is_some_and(|(_, pod)| pod == id))
 }
 
 impl Job {
     /// Oldest first. A run of a workload that is not among `all` is left out.
     pub fn all_of(runs: &[Run], all: &[Account]) -> Vec<Self> {
         let of = |run: &Run| {
-            let account = all.iter().find(|account| account.is_of(&run.workload, &run.gpu))?;
+            let account = all
+                .iter()
+                .find(|account| account.is_of(&run.workload, &run.gpu))?;
             Some(Self {
                 job_id: run.job_id.as_deref()?.into(),
                 cluster: run.cluster.as_deref().map(String::from),
@@ -55,26 +59,47 @@ impl Job {
                 peak_memory_mib: run.memory_used_mib.get(),
             })
         };
-        runs.iter().sorted_by_key(|run| (run.started_at, &run.cluster)).filter_map(of).collect()
+        runs.iter()
+            .sorted_by_key(|run| (run.started_at, &run.cluster))
+            .filter_map(of)
+            .collect()
     }
 
     fn held(&self) -> String {
-        let Self { job_id, workload, devices, profile, gpu, outcome, .. } = self;
+        let Self {
+            job_id,
+            workload,
+            devices,
+            profile,
+            gpu,
+            outcome,
+            ..
+        } = self;
         let parts = [
-            self.cluster.as_ref().map(|cluster| format!(" on {cluster}")),
+            self.cluster
+                .as_ref()
+                .map(|cluster| format!(" on {cluster}")),
             Some(format!(" ({workload}) held {devices} x {profile} {gpu}")),
-            self.duration_s.map(|seconds| format!(" for {}", show_duration(seconds))),
+            self.duration_s
+                .map(|seconds| format!(" for {}", show_duration(seconds))),
             self.started_at.as_ref().map(|time| format!(" from {time}")),
-            self.gpu_hours.map(|hours| format!(", which is {}", show_gpu_time(hours))),
+            self.gpu_hours
+                .map(|hours| format!(", which is {}", show_gpu_time(hours))),
         ];
-        format!("Job {job_id}{}. Its outcome: {outcome}.", parts.into_iter().flatten().join(""))
+        format!(
+            "Job {job_id}{}. Its outcome: {outcome}.",
+            parts.into_iter().flatten().join("")
+        )
     }
 
     fn used(&self) -> String {
         let parts = [
-            self.activity.map(|part| format!("{} busy", show_percent(part))),
-            self.idle_part.map(|part| format!("idle for {} of its time", show_percent(part))),
-            self.peak_memory_mib.map(|mib| format!("a peak of {}", show_memory(mib))),
+            self.activity
+                .map(|part| format!("{} busy", show_percent(part))),
+            self.idle_part
+                .map(|part| format!("idle for {} of its time", show_percent(part))),
+            self.peak_memory_mib
+                .map(|mib| format!("a peak of {}", show_memory(mib))),
         ];
         match parts.into_iter().flatten().join(", ") {
             used if used.is_empty() => "Nothing was recorded of what it used.".into(),

@@ -26,8 +26,12 @@ pub(crate) struct Lead<'a> {
 impl Account {
     /// Some of its GPU-hours, with their money.
     pub fn worth(&self, hours: f64) -> String {
-        let money =
-            self.price().map(|price| format!(" ({})", show_money(hours * price, self.prices.currency.as_deref())));
+        let money = self.price().map(|price| {
+            format!(
+                " ({})",
+                show_money(hours * price, self.prices.currency.as_deref())
+            )
+        });
         show_gpu_time(hours) + &money.unwrap_or_default()
     }
 
@@ -43,46 +47,100 @@ impl Account {
     }
 
     pub fn worded_action(&self) -> ShownAction {
-        ShownAction { how: Some(self.how()).filter(|how| !how.is_empty()), ..self.shown_action() }
+        ShownAction {
+            how: Some(self.how()).filter(|how| !how.is_empty()),
+            ..self.shown_action()
+        }
     }
 }
 
 /// With money, if each has a price.
 fn savable(accounts: &[&Account]) -> String {
     let hours = show_gpu_time(accounts.iter().map(|account| account.savable()).sum());
-    let cost: Option<f64> = accounts.iter().map(|account| Some(account.savable() * account.price()?)).sum();
-    let money = cost.zip(accounts.first()).map(|(cost, any)| show_money(cost, any.prices.currency.as_deref()));
+    let cost: Option<f64> = accounts
+        .iter()
+        .map(|account| Some(account.savable() * account.price()?))
+        .sum();
+    let money = cost
+        .zip(accounts.first())
+        .map(|(cost, any)| show_money(cost, any.prices.currency.as_deref()));
     money.map_or_else(|| hours.clone(), |money| format!("{hours} ({money})"))
 }
 
 fn headline(all: &[Account], to_do: &[&Account]) -> String {
-    let held: f64 = all.iter().filter_map(|account| account.advice().hours.all).sum();
-    let idle: f64 = all.iter().filter_map(|account| account.advice().hours.idle).sum();
-    let gains = to_do.iter().copied().filter(|account| account.savable() > 0.0).collect_vec();
-    let unsure = gains.iter().copied().filter(|account| account.action.kind == ActionKind::Measure).collect_vec();
+    let held: f64 = all
+        .iter()
+        .filter_map(|account| account.advice().hours.all)
+        .sum();
+    let idle: f64 = all
+        .iter()
+        .filter_map(|account| account.advice().hours.idle)
+        .sum();
+    let gains = to_do
+        .iter()
+        .copied()
+        .filter(|account| account.savable() > 0.0)
+        .collect_vec();
+    let unsure = gains
+        .iter()
+        .copied()
+        .filter(|account| account.action.kind == ActionKind::Measure)
+        .collect_vec();
     let growth: f64 = to_do.iter().map(|account| account.savable().min(0.0)).sum();
     let period = usage::period_of(all).named().phrase();
-    let idle =
-        if idle > 0.0 { format!(", and were idle for {} of that", show_percent(idle / held)) } else { String::new() };
+    let idle = if idle > 0.0 {
+        format!(", and were idle for {} of that", show_percent(idle / held))
+    } else {
+        String::new()
+    };
     let sentences = [
         (held > 0.0).then(|| format!("Jobs held {}{period}{idle}.", show_gpu_time(held))),
-        to_do.is_empty().then(|| "There is no change to suggest.".into()),
-        (!gains.is_empty()).then(|| format!("{} would free {}.", show_count(gains.len(), "action"), savable(&gains))),
+        to_do
+            .is_empty()
+            .then(|| "There is no change to suggest.".into()),
+        (!gains.is_empty()).then(|| {
+            format!(
+                "{} would free {}.",
+                show_count(gains.len(), "action"),
+                savable(&gains)
+            )
+        }),
         (growth < 0.0)
-            .then(|| format!("Giving other jobs more takes {} of that.", show_gpu_time(-growth)))
+            .then(|| {
+                format!(
+                    "Giving other jobs more takes {} of that.",
+                    show_gpu_time(-growth)
+                )
+            })
             .filter(|_| !gains.is_empty()),
-        (!unsure.is_empty()).then(|| format!("A measurement must first confirm {}.", savable(&unsure))),
+        (!unsure.is_empty())
+            .then(|| format!("A measurement must first confirm {}.", savable(&unsure))),
     ];
     sentences.into_iter().flatten().join(" ")
 }
 
 fn remarks(all: &[Account]) -> Vec<String> {
-    let at_risk = all.iter().filter(|account| account.advice().is_at_risk() && !account.books.is_outside);
-    let at_risk = at_risk.map(|account| &account.advice().workload).dedup().collect_vec();
-    let others = (at_risk.len() > 1).then(|| format!(" and {}", show_count(at_risk.len() - 1, "other workload")));
-    let is_unread = |account: &&Account| account.action.kind == ActionKind::Keep && account.advice().activity.is_none();
-    let unread: f64 = all.iter().filter(is_unread).filter_map(|account| account.advice().hours.all).sum();
-    let unplaced = all.iter().filter(|account| account.advice().current_profile == UNKNOWN).count();
+    let at_risk = all
+        .iter()
+        .filter(|account| account.advice().is_at_risk() && !account.books.is_outside);
+    let at_risk = at_risk
+        .map(|account| &account.advice().workload)
+        .dedup()
+        .collect_vec();
+    let others = (at_risk.len() > 1)
+        .then(|| format!(" and {}", show_count(at_risk.len() - 1, "other workload")));
+    let is_unread = |account: &&Account| {
+        account.action.kind == ActionKind::Keep && account.advice().activity.is_none()
+    };
+    let unread: f64 = all
+        .iter()
+        .filter(is_unread)
+        .filter_map(|account| account.advice().hours.all)
+        .sum();
+    let unplaced = all
+        .iter()
+        .filter(|account| account.advice().current_profile == UNKNOWN)
+        .count();
     let remarks = [
         at_risk.first().map(|first| format!("{first}{} may miss a target.", others.unwrap_or_default())),
         (unread >= 1.0)
@@ -100,25 +158,49 @@ fn remarks(all: &[Account]) -> Vec<String> {
 
 /// A report on a period's hours leaves out the workloads that did not run in that period.
 fn to_do_in_period(all: &[Account]) -> Vec<&Account> {
-    usage::to_do(all).into_iter().filter(|account| !account.books.is_outside).collect()
+    usage::to_do(all)
+        .into_iter()
+        .filter(|account| !account.books.is_outside)
+        .collect()
 }
 
 impl<'a> Lead<'a> {
     pub fn of(all: &'a [Account], most: usize) -> Self {
         let mut top = to_do_in_period(all);
         let (headline, rest) = (headline(all, &top), top.split_off(most.min(top.len())));
-        let gains = rest.iter().copied().filter(|account| account.savable() > 0.0).collect_vec();
-        let worth = if gains.is_empty() { String::new() } else { format!(", for {}", savable(&gains)) };
-        let rest = (!rest.is_empty()).then(|| format!("And {}{worth}.", show_count(rest.len(), "more action")));
-        Self { headline, top, rest, remarks: remarks(all) }
+        let gains = rest
+            .iter()
+            .copied()
+            .filter(|account| account.savable() > 0.0)
+            .collect_vec();
+        let worth = if gains.is_empty() {
+            String::new()
+        } else {
+            format!(", for {}", savable(&gains))
+        };
+        let rest = (!rest.is_empty())
+            .then(|| format!("And {}{worth}.", show_count(rest.len(), "more action")));
+        Self {
+            headline,
+            top,
+            rest,
+            remarks: remarks(all),
+        }
     }
 }
 
 impl Usage {
     /// As JSON gives it.
     pub fn with_actions(all: &[Account], by: By, site: &Site) -> Self {
-        let row = |account: &Account| ListedAction { action: account.worded_action(), ..account.listed() };
+        let row = |account: &Account| ListedAction {
+            action: account.worded_action(),
+            ..account.listed()
+        };
         let to_do = to_do_in_period(all).into_iter();
-        Self { actions: to_do.map(row).collect(), site: site.age(), ..Self::of(all, by) }
+        Self {
+            actions: to_do.map(row).collect(),
+            site: site.age(),
+            ..Self::of(all, by)
+        }
     }
 }

@@ -13,7 +13,10 @@ mod wording;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    model::{Kind, Setting, Site, action::ShownAction, period::NamedPeriod, request::Request, site::SiteAge},
+    model::{
+        Kind, Setting, Site, action::ShownAction, period::NamedPeriod, request::Request,
+        site::SiteAge,
+    },
     schedulers::requests,
     tuning::{
         advice::{Candidate, FollowUp, Limit, Reason, Service, SharingAdvice},
@@ -124,9 +127,13 @@ pub struct Savings {
 impl Account {
     /// The profile that its jobs are to ask for today, whether or not that is a change. None if nothing is advised.
     pub fn to_ask_for(&self) -> Option<&Candidate> {
-        let stays =
-            self.advice().current().filter(|_| !matches!(self.advice().verdict, Verdict::NoFit | Verdict::Grow));
-        self.action.ask.map_or(stays, |ask| self.case.candidate(ask))
+        let stays = self
+            .advice()
+            .current()
+            .filter(|_| !matches!(self.advice().verdict, Verdict::NoFit | Verdict::Grow));
+        self.action
+            .ask
+            .map_or(stays, |ask| self.case.candidate(ask))
     }
 
     /// The profile that its Action's figures are about.
@@ -137,14 +144,24 @@ impl Account {
     /// `with_other_tools` adds the DRA claim, the Docker flag and the vGPU type.
     pub fn requests(&self, with_other_tools: bool) -> Vec<Request> {
         let gpu = &self.case.gpu;
-        let Some(profile) = self.to_ask_for().and_then(|slice| gpu.id(&slice.profile)) else { return Vec::new() };
-        let others = with_other_tools.then(|| requests::for_other_tools(&self.case.ask(&self.site, profile)));
-        self.case.requests(&self.site, profile).into_iter().chain(others.into_iter().flatten()).collect()
+        let Some(profile) = self.to_ask_for().and_then(|slice| gpu.id(&slice.profile)) else {
+            return Vec::new();
+        };
+        let others = with_other_tools
+            .then(|| requests::for_other_tools(&self.case.ask(&self.site, profile)));
+        self.case
+            .requests(&self.site, profile)
+            .into_iter()
+            .chain(others.into_iter().flatten())
+            .collect()
     }
 
     pub fn savings(&self) -> Savings {
         let (hours, action) = (self.advice().hours, &self.action);
-        let stays = action.ask.is_none() && self.to_ask_for().is_some_and(|slice| slice.part_savable.is_some());
+        let stays = action.ask.is_none()
+            && self
+                .to_ask_for()
+                .is_some_and(|slice| slice.part_savable.is_some());
         let nothing = stays.then_some(0.0);
         Savings {
             gpu_hours_held: hours.all,
@@ -160,9 +177,14 @@ impl Account {
 impl Recommendation {
     fn of(account: &Account, with_other_tools: bool) -> Self {
         let (advice, site) = (account.advice().clone(), &account.site);
-        let on_site = advice.profile.as_ref().filter(|_| site.has_model(&advice.gpu));
+        let on_site = advice
+            .profile
+            .as_ref()
+            .filter(|_| site.has_model(&advice.gpu));
         let available = on_site.map(|profile| site.count(&advice.gpu, profile) > 0);
-        let meanwhile = account.to_ask_for().filter(|slice| available == Some(false) && slice.qualifies);
+        let meanwhile = account
+            .to_ask_for()
+            .filter(|slice| available == Some(false) && slice.qualifies);
         Self {
             workload: advice.workload,
             gpu: advice.gpu,
@@ -197,8 +219,19 @@ impl Recommendation {
 
 impl Report {
     pub(crate) fn of(all: &[Account], site: &Site, with_other_tools: bool) -> Self {
-        let recommendations = all.iter().map(|account| Recommendation::of(account, with_other_tools)).collect();
-        let currency = all.first().and_then(|account| account.prices.currency.clone());
-        Self { recommendations, period: usage::period_of(all).named(), site: site.age(), currency, jobs: Vec::new() }
+        let recommendations = all
+            .iter()
+            .map(|account| Recommendation::of(account, with_other_tools))
+            .collect();
+        let currency = all
+            .first()
+            .and_then(|account| account.prices.currency.clone());
+        Self {
+            recommendations,
+            period: usage::period_of(all).named(),
+            site: site.age(),
+            currency,
+            jobs: Vec::new(),
+        }
     }
 }

@@ -31,23 +31,37 @@ pub(crate) enum Part {
 }
 
 fn summary(sum: Hours, period: Period) -> String {
-    let mut text = format!("Your jobs held {}{}.", show_gpu_time(sum.held), period.named().phrase());
+    let mut text = format!(
+        "Your jobs held {}{}.",
+        show_gpu_time(sum.held),
+        period.named().phrase()
+    );
     if sum.read > 0.0 {
-        text +=
-            &format!(" Where we have readings, they kept the GPUs about {} busy.", show_percent(sum.busy / sum.read));
+        text += &format!(
+            " Where we have readings, they kept the GPUs about {} busy.",
+            show_percent(sum.busy / sum.read)
+        );
     }
     if let Some(idle) = sum.idle.filter(|idle| *idle >= 1.0) {
-        text += &format!(" For {} of that time, nothing ran at all.", show_percent(idle / sum.held));
+        text += &format!(
+            " For {} of that time, nothing ran at all.",
+            show_percent(idle / sum.held)
+        );
     }
     if sum.saved >= 1.0 {
-        text += &format!(" Your earlier changes have freed {} for others. Thank you.", show_gpu_time(sum.saved));
+        text += &format!(
+            " Your earlier changes have freed {} for others. Thank you.",
+            show_gpu_time(sum.saved)
+        );
     }
     text
 }
 
 fn size(candidate: &Candidate) -> String {
-    let memory =
-        candidate.usable_memory_mib.map(|mib| format!(" with {:.1} GB of memory", mib / 1024.0)).unwrap_or_default();
+    let memory = candidate
+        .usable_memory_mib
+        .map(|mib| format!(" with {:.1} GB of memory", mib / 1024.0))
+        .unwrap_or_default();
     if candidate.share >= 1.0 {
         "a whole GPU".into()
     } else {
@@ -65,7 +79,10 @@ fn what_slows(advice: &Advice, now: &Candidate, new: &Candidate) -> String {
             show_duration(new.bound_for_target)
         ),
         _ if longer(new.slowdown) == 0.0 => {
-            format!("Over all, its work should take no longer, and rarely over {}% longer.", longer(new.slowdown_bound))
+            format!(
+                "Over all, its work should take no longer, and rarely over {}% longer.",
+                longer(new.slowdown_bound)
+            )
         }
         _ => format!(
             "Over all, its work should take about {}% longer, and rarely more than {}%.",
@@ -73,16 +90,28 @@ fn what_slows(advice: &Advice, now: &Candidate, new: &Candidate) -> String {
             longer(new.slowdown_bound)
         ),
     };
-    let (Some(after), Some(before)) = (new.burst_slowdown, now.burst_slowdown) else { return text };
-    let what = if advice.kind == Kind::Session { "A cell or a command" } else { "A request" };
-    format!("{text} {what} that works the GPU hard may take up to {:.1} times as long.", (after / before).max(1.0))
+    let (Some(after), Some(before)) = (new.burst_slowdown, now.burst_slowdown) else {
+        return text;
+    };
+    let what = if advice.kind == Kind::Session {
+        "A cell or a command"
+    } else {
+        "A request"
+    };
+    format!(
+        "{text} {what} that works the GPU hard may take up to {:.1} times as long.",
+        (after / before).max(1.0)
+    )
 }
 
 fn lines(account: &Account, profile: ProfileId) -> Vec<Part> {
     let requests = account.case.requests(&account.site, profile);
     let is_only = requests.len() == 1;
     let parts = |request: Request| {
-        (!is_only).then(|| Part::Text(format!("For {}:", request.tool))).into_iter().chain([Part::Line(request.text)])
+        (!is_only)
+            .then(|| Part::Text(format!("For {}:", request.tool)))
+            .into_iter()
+            .chain([Part::Line(request.text)])
     };
     requests.into_iter().flat_map(parts).collect()
 }
@@ -95,7 +124,9 @@ fn opening(account: &Account, new: &Candidate) -> String {
             format!("One of its jobs failed on a part of a GPU. To give it {size}, {instead}")
         }
         (ActionKind::Measure, _) => {
-            format!("It may fit on {size}, but we have seen only a little of it. Please try this on one run:")
+            format!(
+                "It may fit on {size}, but we have seen only a little of it. Please try this on one run:"
+            )
         }
         (_, Some(Why::NoRoom(_))) if !account.advice().is_at_risk() => {
             format!("It would start sooner on {size}. To ask for that, {instead}")
@@ -106,21 +137,36 @@ fn opening(account: &Account, new: &Candidate) -> String {
         (_, Some(Why::Barred(..))) if !account.advice().is_at_risk() => {
             format!("It can no longer be sent to a part of a GPU. To ask for {size}, {instead}")
         }
-        (_, Some(Why::CurrentIsGone)) => format!("The size that it asks for is gone. To ask for {size}, {instead}"),
+        (_, Some(Why::CurrentIsGone)) => {
+            format!("The size that it asks for is gone. To ask for {size}, {instead}")
+        }
         _ => format!("It is short of time or memory, and needs {size}. Please {instead}"),
     }
 }
 
 /// What its figures assume besides the GPU: a batch size, a number of replicas, or Triton's instances.
 fn settings(advice: &Advice) -> Vec<Part> {
-    let Some(service) = &advice.service else { return Vec::new() };
-    let setting = advice.setting.map(|setting| setting.to_string()).filter(|text| !text.is_empty());
-    let replicas =
-        service.cheapest().and_then(|option| option.replicas).map(|count| show_count(count as usize, "replica"));
+    let Some(service) = &advice.service else {
+        return Vec::new();
+    };
+    let setting = advice
+        .setting
+        .map(|setting| setting.to_string())
+        .filter(|text| !text.is_empty());
+    let replicas = service
+        .cheapest()
+        .and_then(|option| option.replicas)
+        .map(|count| show_count(count as usize, "replica"));
     let needs = replicas.into_iter().chain(setting).join(", ");
-    let triton =
-        service.triton_config.iter().flat_map(|text| [Part::Text("For Triton:".into()), Part::Line(text.clone())]);
-    (!needs.is_empty()).then(|| Part::Text(format!("Run it with: {needs}."))).into_iter().chain(triton).collect()
+    let triton = service
+        .triton_config
+        .iter()
+        .flat_map(|text| [Part::Text("For Triton:".into()), Part::Line(text.clone())]);
+    (!needs.is_empty())
+        .then(|| Part::Text(format!("Run it with: {needs}.")))
+        .into_iter()
+        .chain(triton)
+        .collect()
 }
 
 /// None where there is nothing to ask for today.
@@ -144,9 +190,17 @@ fn resize(account: &Account) -> Option<Vec<Part>> {
     let mut parts = vec![Part::Text(opening(account, new))];
     parts.extend(lines(account, ask));
     parts.extend(settings(advice));
-    parts.extend(remarks.into_iter().filter(|(applies, _)| *applies).map(|(_, text)| Part::Text(text.into())));
+    parts.extend(
+        remarks
+            .into_iter()
+            .filter(|(applies, _)| *applies)
+            .map(|(_, text)| Part::Text(text.into())),
+    );
     if new.share < now.share {
-        parts.push(Part::Text(format!("{} To go back, use:", what_slows(advice, now, new))));
+        parts.push(Part::Text(format!(
+            "{} To go back, use:",
+            what_slows(advice, now, new)
+        )));
         parts.extend(lines(account, case.current()?));
     }
     Some(parts)
@@ -175,13 +229,18 @@ fn item(account: &Account) -> Option<Vec<Part>> {
 
 fn hours_of(owner: &str, account: &Account) -> Hours {
     let mut sum = Hours::default();
-    account.hours(By::Owner).filter(|(name, _)| *name == owner).for_each(|(_, hours)| sum.add(hours));
+    account
+        .hours(By::Owner)
+        .filter(|(name, _)| *name == owner)
+        .for_each(|(_, hours)| sum.add(hours));
     sum
 }
 
 /// `bob/fit: release, which frees 95 GPU-hours ($190)`
 fn title(account: &Account, name: &str, hours: Hours) -> String {
-    let gain = account.gain(hours.savable).map(|gain| format!(", which {gain}"));
+    let gain = account
+        .gain(hours.savable)
+        .map(|gain| format!(", which {gain}"));
     format!("{name}: {}{}", account.phrase(), gain.unwrap_or_default())
 }
 
@@ -197,54 +256,95 @@ fn nothing_to_suggest(sum: Hours) -> &'static str {
 /// The GPU model tells apart the entries of one workload.
 fn name_among(account: &Account, accounts: &[&Account]) -> String {
     let Advice { workload, gpu, .. } = account.advice();
-    let has_namesake = accounts.iter().any(|other| other.advice().workload == *workload && other.advice().gpu != *gpu);
-    if has_namesake { format!("{workload} on {gpu}") } else { workload.clone() }
+    let has_namesake = accounts
+        .iter()
+        .any(|other| other.advice().workload == *workload && other.advice().gpu != *gpu);
+    if has_namesake {
+        format!("{workload} on {gpu}")
+    } else {
+        workload.clone()
+    }
 }
 
 /// `accounts` are those in which the owner has hours.
 fn write(owner: &str, accounts: &[&Account], period: Period) -> Vec<Part> {
     let mut sum = Hours::default();
-    accounts.iter().for_each(|account| sum.add(hours_of(owner, account)));
-    let is_urgent =
-        |account: &Account| account.action.kind == ActionKind::Grow || account.case.standing.watched.is_some();
-    let is_trifle = |hours: Hours| hours.savable > 0.0 && hours.savable < (TRIFLE * sum.held).min(1.0);
-    let is_of_others =
-        |account: &Account, hours: Hours| account.action.kind == ActionKind::Release && hours.savable == 0.0;
+    accounts
+        .iter()
+        .for_each(|account| sum.add(hours_of(owner, account)));
+    let is_urgent = |account: &Account| {
+        account.action.kind == ActionKind::Grow || account.case.standing.watched.is_some()
+    };
+    let is_trifle =
+        |hours: Hours| hours.savable > 0.0 && hours.savable < (TRIFLE * sum.held).min(1.0);
+    let is_of_others = |account: &Account, hours: Hours| {
+        account.action.kind == ActionKind::Release && hours.savable == 0.0
+    };
     let all = accounts
         .iter()
         .map(|account| (*account, hours_of(owner, account)))
         .filter(|(account, hours)| !is_of_others(account, *hours));
     let worthwhile = all.filter(|(account, hours)| is_urgent(account) || !is_trifle(*hours));
     let largest_first = worthwhile.sorted_by(|(_, a), (_, b)| b.savable.total_cmp(&a.savable));
-    let items = largest_first.filter_map(|(account, hours)| Some((account, hours, item(account)?))).collect_vec();
+    let items = largest_first
+        .filter_map(|(account, hours)| Some((account, hours, item(account)?)))
+        .collect_vec();
     let count = items.len();
-    let shown = items.into_iter().enumerate().filter(|(at, (account, ..))| *at < MOST_ITEMS || is_urgent(account));
+    let shown = items
+        .into_iter()
+        .enumerate()
+        .filter(|(at, (account, ..))| *at < MOST_ITEMS || is_urgent(account));
     let (mut list, mut details) = (Vec::new(), Vec::new());
     for (number, (_, (account, hours, item))) in (1..).zip(shown) {
         let name = name_among(account, accounts);
         list.push(format!("{number}. {}", title(account, &name, hours)));
-        details.push(Part::Heading(format!("{number}. {name} held {}", account.worth(hours.held))));
+        details.push(Part::Heading(format!(
+            "{number}. {name} held {}",
+            account.worth(hours.held)
+        )));
         details.extend(item);
     }
-    let left_out =
-        (count > list.len()).then(|| Part::Text(format!("These are the largest {} of {count}.", list.len())));
-    let list = if list.is_empty() { Part::Text(nothing_to_suggest(sum).into()) } else { Part::List(list) };
-    [Part::Text(format!("Hello {owner},")), Part::Text(summary(sum, period)), list]
-        .into_iter()
-        .chain(left_out)
-        .chain(details)
-        .collect()
+    let left_out = (count > list.len())
+        .then(|| Part::Text(format!("These are the largest {} of {count}.", list.len())));
+    let list = if list.is_empty() {
+        Part::Text(nothing_to_suggest(sum).into())
+    } else {
+        Part::List(list)
+    };
+    [
+        Part::Text(format!("Hello {owner},")),
+        Part::Text(summary(sum, period)),
+        list,
+    ]
+    .into_iter()
+    .chain(left_out)
+    .chain(details)
+    .collect()
 }
 
 /// A note for each owner for whom `is_wanted` holds.
-pub(crate) fn to_owners(all: &[Account], is_wanted: impl Fn(&str) -> bool) -> Vec<(&str, Vec<Part>)> {
-    let (mut by_owner, period) = (BTreeMap::<&str, Vec<&Account>>::new(), usage::period_of(all));
+pub(crate) fn to_owners(
+    all: &[Account],
+    is_wanted: impl Fn(&str) -> bool,
+) -> Vec<(&str, Vec<Part>)> {
+    let (mut by_owner, period) = (
+        BTreeMap::<&str, Vec<&Account>>::new(),
+        usage::period_of(all),
+    );
     for account in all {
-        for owner in account.hours(By::Owner).map(|(owner, _)| owner).unique().filter(|owner| is_wanted(owner)) {
+        for owner in account
+            .hours(By::Owner)
+            .map(|(owner, _)| owner)
+            .unique()
+            .filter(|owner| is_wanted(owner))
+        {
             by_owner.entry(owner).or_default().push(account);
         }
     }
-    by_owner.into_iter().map(|(owner, accounts)| (owner, write(owner, &accounts, period))).collect()
+    by_owner
+        .into_iter()
+        .map(|(owner, accounts)| (owner, write(owner, &accounts, period)))
+        .collect()
 }
 
 pub(crate) fn as_text(parts: &[Part]) -> String {

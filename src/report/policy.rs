@@ -22,9 +22,16 @@ const STALE_SITE_HOURS: i64 = 24;
 
 /// Says so if no run was recorded in the two days before `as_of`.
 pub(crate) fn stale_history(all: &[Account], as_of: i64) -> Option<String> {
-    let last = all.iter().filter_map(|account| account.advice().last_run_at).max()?;
-    (as_of - last > STALE_HISTORY_MS)
-        .then(|| format!("the history ends at {}, so no later failure can withdraw a workload", show_time(last)))
+    let last = all
+        .iter()
+        .filter_map(|account| account.advice().last_run_at)
+        .max()?;
+    (as_of - last > STALE_HISTORY_MS).then(|| {
+        format!(
+            "the history ends at {}, so no later failure can withdraw a workload",
+            show_time(last)
+        )
+    })
 }
 
 pub(crate) struct Writer<'a> {
@@ -42,8 +49,10 @@ pub(crate) struct Writer<'a> {
 
 fn message(advice: &Advice, slice: &Candidate) -> String {
     let savable = 100.0 * (1.0 - advice.cost_against_whole(slice));
-    let bursts =
-        slice.burst_slowdown.map(|factor| format!(", and bursts of work up to {factor:.1}x")).unwrap_or_default();
+    let bursts = slice
+        .burst_slowdown
+        .map(|factor| format!(", and bursts of work up to {factor:.1}x"))
+        .unwrap_or_default();
     let verb = if advice.firm { "fits" } else { "may fit" };
     format!(
         "this job {verb} on a {} slice, which saves {savable:.0}% of its GPU time. It should take {:.2}x as long{bursts}",
@@ -55,7 +64,11 @@ fn message(advice: &Advice, slice: &Candidate) -> String {
 /// A policy holds only so many entries. Those that it applies come first, and among them those that gain most.
 fn in_order_of_need(a: &Account, b: &Account) -> std::cmp::Ordering {
     let gain = |account: &Account| account.savable() + account.advice().hours.saved.unwrap_or(0.0);
-    b.action.reach.mode.cmp(&a.action.reach.mode).then(gain(b).total_cmp(&gain(a)))
+    b.action
+        .reach
+        .mode
+        .cmp(&a.action.reach.mode)
+        .then(gain(b).total_cmp(&gain(a)))
 }
 
 impl Writer<'_> {
@@ -63,18 +76,34 @@ impl Writer<'_> {
     pub fn policy(&self, all: &[Account], is_shown: impl Fn(&Account) -> bool) -> Policy {
         let is_ours = |account: &&Account| {
             account.action.reach.is_main_model
-                && account.advice().asking.scheduler.is_none_or(|its| its == self.scheduler)
+                && account
+                    .advice()
+                    .asking
+                    .scheduler
+                    .is_none_or(|its| its == self.scheduler)
         };
         let (mut entries, mut left_out, mut space_used) = (Vec::new(), Vec::new(), 0);
-        for account in all.iter().filter(is_ours).sorted_by(|a, b| in_order_of_need(a, b)) {
-            let (workload, gpu) = (account.advice().workload.clone(), account.advice().gpu.clone());
+        for account in all
+            .iter()
+            .filter(is_ours)
+            .sorted_by(|a, b| in_order_of_need(a, b))
+        {
+            let (workload, gpu) = (
+                account.advice().workload.clone(),
+                account.advice().gpu.clone(),
+            );
             match self.entry(account, &mut space_used) {
                 _ if !is_shown(account) => {}
                 Ok(entry) => entries.extend(entry),
                 Err(why) => left_out.push(LeftOut { workload, gpu, why }),
             }
         }
-        let actions = usage::listed(&all.iter().filter(|account| is_shown(account)).cloned().collect_vec());
+        let actions = usage::listed(
+            &all.iter()
+                .filter(|account| is_shown(account))
+                .cloned()
+                .collect_vec(),
+        );
         let expires_at = (self.now / 1000).saturating_add(self.valid_s as i64);
         Policy {
             mode: self.mode,
@@ -88,21 +117,37 @@ impl Writer<'_> {
     }
 
     fn warnings(&self, all: &[Account]) -> Vec<String> {
-        let no_fleet = "the fleet is not known, so nothing is applied; give --nodes or --prometheus";
-        let blind = self.blind.as_ref().map(|why| format!("{why}. Nothing is applied"));
+        let no_fleet =
+            "the fleet is not known, so nothing is applied; give --nodes or --prometheus";
+        let blind = self
+            .blind
+            .as_ref()
+            .map(|why| format!("{why}. Nothing is applied"));
         let age = self.site.age();
         let warnings = [
             (!self.site.is_known()).then(|| no_fleet.into()),
             blind.or_else(|| stale_history(all, self.now)),
-            (age.age_hours >= Some(STALE_SITE_HOURS)).then(|| format!("{age}, so its slices may be gone")),
+            (age.age_hours >= Some(STALE_SITE_HOURS))
+                .then(|| format!("{age}, so its slices may be gone")),
         ];
-        warnings.into_iter().flatten().filter(|_| self.mode == Mode::Apply).collect()
+        warnings
+            .into_iter()
+            .flatten()
+            .filter(|_| self.mode == Mode::Apply)
+            .collect()
     }
 
     fn slice(&self, account: &Account, candidate: &Candidate) -> Option<Slice> {
         let profile = &candidate.profile;
-        let route = account.case.route(&account.site, account.case.gpu.id(profile)?);
-        let models = self.site.offers.iter().filter(|offer| offer.has(profile)).map(|offer| &offer.gpu);
+        let route = account
+            .case
+            .route(&account.site, account.case.gpu.id(profile)?);
+        let models = self
+            .site
+            .offers
+            .iter()
+            .filter(|offer| offer.has(profile))
+            .map(|offer| &offer.gpu);
         Some(Slice {
             profile: profile.clone(),
             bound_s: candidate.seconds_needed.map_or(0.0, f64::ceil),
@@ -116,8 +161,11 @@ impl Writer<'_> {
     /// How far it goes with a workload whose jobs are to have `slice`, and why no further.
     fn mode(&self, account: &Account, slice: Option<&Slice>) -> (Mode, Option<String>) {
         let reach = account.action.reach;
-        let doubt =
-            self.blind.as_deref().or(slice.and_then(|slice| slice.route.doubt)).filter(|_| reach.mode > Mode::Advise);
+        let doubt = self
+            .blind
+            .as_deref()
+            .or(slice.and_then(|slice| slice.route.doubt))
+            .filter(|_| reach.mode > Mode::Advise);
         let (mode, why) = doubt.map_or((reach.mode, reach.why), |why| (Mode::Advise, why));
         (mode.min(self.mode), (mode < self.mode).then(|| why.into()))
     }
@@ -128,25 +176,36 @@ impl Writer<'_> {
         let site_reason = account.site_reason().map(|reason| reason.message);
         if account.action.reach.mode == Mode::Off {
             let failure = site_reason.filter(|_| case.standing.watched.is_some());
-            return Err([account.action.reach.why.into()].into_iter().chain(failure).join(": "));
+            return Err([account.action.reach.why.into()]
+                .into_iter()
+                .chain(failure)
+                .join(": "));
         }
-        let left = case
-            .standing
-            .left
-            .as_ref()
-            .map(|(_, failure)| format!("it is withdrawn: it keeps failing on {}", failure.profile));
-        if !adapter.is_named_at_submission(&advice.workload, case.demand.latest_job_id.as_deref(), self.names) {
+        let left = case.standing.left.as_ref().map(|(_, failure)| {
+            format!("it is withdrawn: it keeps failing on {}", failure.profile)
+        });
+        if !adapter.is_named_at_submission(
+            &advice.workload,
+            case.demand.latest_job_id.as_deref(),
+            self.names,
+        ) {
             return Err("its name cannot be told at submission".into());
         }
-        let is_offered = |slice: &Candidate| !self.site.is_known() || self.site.count(&advice.gpu, &slice.profile) > 0;
-        let advised =
-            account.to_ask_for().filter(|slice| slice.qualifies && is_a_gain(advice, slice) && is_offered(slice));
+        let is_offered = |slice: &Candidate| {
+            !self.site.is_known() || self.site.count(&advice.gpu, &slice.profile) > 0
+        };
+        let advised = account
+            .to_ask_for()
+            .filter(|slice| slice.qualifies && is_a_gain(advice, slice) && is_offered(slice));
         let slice = advised.and_then(|slice| self.slice(account, slice));
         if let Some(why) = slice.as_ref().and_then(|slice| slice.route.barred) {
             return Err(why.into());
         }
         let (mode, why) = self.mode(account, slice.as_ref());
-        let trial = account.action.trial.filter(|_| self.has_trials && mode == Mode::Apply);
+        let trial = account
+            .action
+            .trial
+            .filter(|_| self.has_trials && mode == Mode::Apply);
         if slice.is_none() && trial.is_none() {
             return left.or(site_reason).map_or(Ok(None), Err);
         }
@@ -157,7 +216,9 @@ impl Writer<'_> {
             why,
             slice,
             trial: trial.and_then(|trial| self.slice(account, case.candidate(trial)?)),
-            message: advised.map(|slice| message(advice, slice)).unwrap_or_default(),
+            message: advised
+                .map(|slice| message(advice, slice))
+                .unwrap_or_default(),
             kind: advice.kind,
             job_id: case.demand.latest_job_id.as_deref().map(String::from),
         };

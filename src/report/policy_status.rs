@@ -30,8 +30,13 @@ impl Renewal {
         Self {
             mode: policy.mode,
             at: chrono::Utc::now().timestamp_millis(),
-            expires_at: (scheduler == Scheduler::Slurm).then_some(policy.expires_at.saturating_mul(1000)),
-            applying: policy.entries.iter().filter(|entry| entry.mode >= Mode::OptIn).count(),
+            expires_at: (scheduler == Scheduler::Slurm)
+                .then_some(policy.expires_at.saturating_mul(1000)),
+            applying: policy
+                .entries
+                .iter()
+                .filter(|entry| entry.mode >= Mode::OptIn)
+                .count(),
             warnings: policy.warnings.clone(),
         }
     }
@@ -83,13 +88,21 @@ pub(crate) struct Status {
 
 fn queues(all: &[Account], first_job_at: Option<i64>) -> Vec<Queue> {
     let period = usage::period_of(all);
-    let Some((start, end)) = period.since.zip(period.until) else { return Vec::new() };
+    let Some((start, end)) = period.since.zip(period.until) else {
+        return Vec::new();
+    };
     let start = start.max(end - RECENT_MS);
     let change = first_job_at.unwrap_or(end).clamp(start, end);
     let mut queues = BTreeMap::new();
     for account in all {
         let gpu = &account.case.gpu;
-        for (held, job) in account.case.demand.jobs.iter().filter_map(|job| Some((job.held?, job))) {
+        for (held, job) in account
+            .case
+            .demand
+            .jobs
+            .iter()
+            .filter_map(|job| Some((job.held?, job)))
+        {
             let queue = queues.entry((&gpu.name, held)).or_insert_with(|| Queue {
                 gpu: gpu.name.to_string(),
                 profile: gpu[held].name.to_string(),
@@ -107,15 +120,24 @@ fn queues(all: &[Account], first_job_at: Option<i64>) -> Vec<Queue> {
 impl Status {
     pub fn of(all: &[Account], renewal: Option<Renewal>, now: i64) -> Self {
         let standings = all.iter().map(|account| &account.case.standing);
-        let first_job_at = standings.clone().filter_map(|standing| standing.first_marked_at).min();
+        let first_job_at = standings
+            .clone()
+            .filter_map(|standing| standing.first_marked_at)
+            .min();
         Self {
-            is_in_force: renewal
-                .as_ref()
-                .is_some_and(|last| last.applying > 0 && last.expires_at.is_none_or(|end| now < end)),
+            is_in_force: renewal.as_ref().is_some_and(|last| {
+                last.applying > 0 && last.expires_at.is_none_or(|end| now < end)
+            }),
             renewal,
             first_job_at,
-            jobs_moved: standings.clone().map(|standing| standing.runs_applied + standing.runs_tried).sum(),
-            jobs_stuck: standings.flat_map(|standing| &standing.stuck_at).filter(|at| now - **at < DAY_MS).count(),
+            jobs_moved: standings
+                .clone()
+                .map(|standing| standing.runs_applied + standing.runs_tried)
+                .sum(),
+            jobs_stuck: standings
+                .flat_map(|standing| &standing.stuck_at)
+                .filter(|at| now - **at < DAY_MS)
+                .count(),
             queues: queues(all, first_job_at),
         }
     }

@@ -55,35 +55,71 @@ fn shown(offer: &Offer) -> ShownOffer {
         taints: offer.taints.clone(),
         cpus: offer.cpus,
         host_memory_mib: offer.host_memory_mib,
-        note: offer.note.iter().cloned().chain(kept).reduce(|a, b| format!("{a}; {b}")),
+        note: offer
+            .note
+            .iter()
+            .cloned()
+            .chain(kept)
+            .reduce(|a, b| format!("{a}; {b}")),
     }
 }
 
 /// The types that the operator names and Slurm's listing lacks. Sites rename theirs, so this is no error.
 pub(crate) fn unlisted_types<'a>(site: &'a Site, declared: &'a [(String, String)]) -> Vec<String> {
-    let listed =
-        site.offers.iter().filter(|offer| offer.way == Way::Gres).map(|offer| offer.ask.to_lowercase()).collect_vec();
-    let of_gres = site.spelling.gres.values().filter(|kind| !listed.contains(&kind.to_lowercase()));
-    let is_in_none = |kind: &&String| !listed.iter().any(|known| known.contains(&kind.to_lowercase()));
-    let lacking = of_gres.chain(declared.iter().map(|(kind, _)| kind).filter(is_in_none)).unique();
-    lacking.filter(|_| !listed.is_empty()).map(|kind| format!("the listing has no GRES type {kind:?}")).collect()
+    let listed = site
+        .offers
+        .iter()
+        .filter(|offer| offer.way == Way::Gres)
+        .map(|offer| offer.ask.to_lowercase())
+        .collect_vec();
+    let of_gres = site
+        .spelling
+        .gres
+        .values()
+        .filter(|kind| !listed.contains(&kind.to_lowercase()));
+    let is_in_none = |kind: &&String| {
+        !listed
+            .iter()
+            .any(|known| known.contains(&kind.to_lowercase()))
+    };
+    let lacking = of_gres
+        .chain(declared.iter().map(|(kind, _)| kind).filter(is_in_none))
+        .unique();
+    lacking
+        .filter(|_| !listed.is_empty())
+        .map(|kind| format!("the listing has no GRES type {kind:?}"))
+        .collect()
 }
 
 fn warnings(site: &Site) -> Vec<String> {
-    let lacks_limits = site.offers.iter().any(|offer| offer.way == Way::Gres) && site.listing.partitions.is_empty();
+    let lacks_limits = site.offers.iter().any(|offer| offer.way == Way::Gres)
+        && site.listing.partitions.is_empty();
     let limits = "the partitions' limits are not known, so the policy moves no job to another partition; \
                   add what `scontrol -a show partitions` prints";
-    site.open_questions().into_iter().chain(lacks_limits.then(|| limits.into())).collect()
+    site.open_questions()
+        .into_iter()
+        .chain(lacks_limits.then(|| limits.into()))
+        .collect()
 }
 
 impl SiteReport {
     pub fn of(site: &Site) -> Self {
-        let has_gpus = |name: &String| site.offers.iter().any(|offer| offer.partitions.contains(name));
-        let partitions = site.listing.partitions.iter().filter(|(name, _)| has_gpus(name));
+        let has_gpus = |name: &String| {
+            site.offers
+                .iter()
+                .any(|offer| offer.partitions.contains(name))
+        };
+        let partitions = site
+            .listing
+            .partitions
+            .iter()
+            .filter(|(name, _)| has_gpus(name));
         Self {
             site: site.age(),
             offers: site.offers.iter().map(shown).collect(),
-            partitions: partitions.map(|(name, limits)| (name.clone(), limits.clone())).collect(),
+            partitions: partitions
+                .map(|(name, limits)| (name.clone(), limits.clone()))
+                .collect(),
             warnings: warnings(site),
         }
     }

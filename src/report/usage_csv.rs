@@ -15,7 +15,8 @@ impl Usage {
 
     pub fn uncounted(&self) -> Option<String> {
         let runs = show_count(self.runs_uncounted, "run");
-        (self.runs_uncounted > 0).then(|| format!("Not counted, for want of a length, a profile or a date: {runs}."))
+        (self.runs_uncounted > 0)
+            .then(|| format!("Not counted, for want of a length, a profile or a date: {runs}."))
     }
 
     pub fn write_csv(&self, out: &mut dyn Write) -> Result<()> {
@@ -27,8 +28,11 @@ impl Usage {
         }
         let mut out = csv::Writer::from_writer(out);
         for group in &self.groups {
-            let named =
-                Named { name: &spreadsheet_text(&group.name), since: &self.period.since, until: &self.period.until };
+            let named = Named {
+                name: &spreadsheet_text(&group.name),
+                since: &self.period.since,
+                until: &self.period.until,
+            };
             out.serialize((named, group.figures))?;
         }
         out.flush()

@@ -20,12 +20,20 @@ use crate::{
 };
 
 /// What the owner of a workload that shrinks must not miss.
-const VITAL: [Code; 4] = [Code::Bursts, Code::NotFirm, Code::PrefixHits, Code::TargetUnmeasurable];
+const VITAL: [Code; 4] = [
+    Code::Bursts,
+    Code::NotFirm,
+    Code::PrefixHits,
+    Code::TargetUnmeasurable,
+];
 
 impl Advice {
     /// The place of the reason that sets it apart. That a profile meets the target is true of all advice.
     fn main_place(&self) -> usize {
-        self.reasons.iter().position(|reason| reason.code != Code::MeetsTarget.name()).unwrap_or(0)
+        self.reasons
+            .iter()
+            .position(|reason| reason.code != Code::MeetsTarget.name())
+            .unwrap_or(0)
     }
 
     pub(crate) fn main_reason(&self) -> Option<&Reason> {
@@ -38,7 +46,11 @@ impl Advice {
             (self.verdict == Verdict::Shrink && VITAL.map(Code::name).contains(&reason.code))
                 || reason.code == Code::OthersActivity.name()
         };
-        let shown = self.reasons.iter().enumerate().filter(|(at, reason)| *at <= self.main_place() || is_vital(reason));
+        let shown = self
+            .reasons
+            .iter()
+            .enumerate()
+            .filter(|(at, reason)| *at <= self.main_place() || is_vital(reason));
         shown.map(|(_, reason)| &reason.message).join("; ")
     }
 }
@@ -46,12 +58,21 @@ impl Advice {
 impl Account {
     /// The Action in a few words, such as `move to 1g.10gb`.
     pub fn phrase(&self) -> String {
-        let (name, profile) = (self.action.kind.name(), self.candidate().map(|slice| &slice.profile));
+        let (name, profile) = (
+            self.action.kind.name(),
+            self.candidate().map(|slice| &slice.profile),
+        );
         match (self.action.kind, profile, self.advice().verdict) {
-            (ActionKind::Move | ActionKind::MoveAfterRecut | ActionKind::Grow, Some(profile), _) => {
+            (
+                ActionKind::Move | ActionKind::MoveAfterRecut | ActionKind::Grow,
+                Some(profile),
+                _,
+            ) => {
                 format!("{name} to {profile}")
             }
-            (ActionKind::Measure, Some(profile), _) if self.doubt().is_none() => format!("{name} on {profile}"),
+            (ActionKind::Measure, Some(profile), _) if self.doubt().is_none() => {
+                format!("{name} on {profile}")
+            }
             (ActionKind::Keep, _, Verdict::NoFit) => format!("{name} (no fit)"),
             (ActionKind::Keep, _, Verdict::Unsizable) => format!("{name} (unsizable)"),
             _ => name.into(),
@@ -68,36 +89,83 @@ impl Account {
 
     /// What the site or the workload's standing adds to the advice.
     pub fn site_reason(&self) -> Option<Reason> {
-        let (advice, name) = (self.advice(), |profile: ProfileId| &self.case.gpu[profile].name);
+        let (advice, name) = (self.advice(), |profile: ProfileId| {
+            &self.case.gpu[profile].name
+        });
         let today = self
             .action
             .ask
-            .map_or(format!("stay on {}", advice.current_profile), |ask| format!("ask for {}", name(ask)));
+            .map_or(format!("stay on {}", advice.current_profile), |ask| {
+                format!("ask for {}", name(ask))
+            });
         let (code, message) = match self.action.why? {
             Why::FailedOnSlice => {
                 let failure = self.case.standing.watched.as_ref()?;
                 let (profile, cause) = (&failure.profile, &failure.cause);
-                let at = if failure.at.is_empty() { String::new() } else { format!(" at {}", failure.at) };
-                (Code::FailedOnSlice, format!("a run on {profile} ended as {cause}{at}, so {today}"))
-            }
-            Why::ModelNotOnSite => (Code::NotOnSite, format!("the site has no {}", advice.gpu)),
-            Why::CurrentIsGone => (Code::NotOnSite, format!("the site has no {}, so {today}", advice.current_profile)),
-            Why::Unsettled(best) => {
-                let question = self.site.unsettled_offer(&self.case.gpu, name(best))?.open_question()?;
+                let at = if failure.at.is_empty() {
+                    String::new()
+                } else {
+                    format!(" at {}", failure.at)
+                };
                 (
-                    Code::SiteUnsettled,
-                    format!("a {} would do, and the site may have one, so settle {question}", name(best)),
+                    Code::FailedOnSlice,
+                    format!("a run on {profile} ended as {cause}{at}, so {today}"),
                 )
             }
-            Why::NotCut(best) if self.site.offers_of(&advice.gpu).any(|offer| offer.has(name(best))) => {
-                (Code::NotCutYet, format!("every {} is down, drained or cordoned, so {today}", name(best)))
+            Why::ModelNotOnSite => (Code::NotOnSite, format!("the site has no {}", advice.gpu)),
+            Why::CurrentIsGone => (
+                Code::NotOnSite,
+                format!("the site has no {}, so {today}", advice.current_profile),
+            ),
+            Why::Unsettled(best) => {
+                let question = self
+                    .site
+                    .unsettled_offer(&self.case.gpu, name(best))?
+                    .open_question()?;
+                (
+                    Code::SiteUnsettled,
+                    format!(
+                        "a {} would do, and the site may have one, so settle {question}",
+                        name(best)
+                    ),
+                )
             }
-            Why::NotCut(best) => (Code::NotCutYet, format!("no GPU has a {} today, so {today}", name(best))),
-            Why::NoRoom(best) => (Code::NoRoom, format!("jobs would wait longer for a {}, so {today}", name(best))),
-            Why::Barred(best, why) => (Code::NotOpen, format!("a {} would do, but {why}; so {today}", name(best))),
+            Why::NotCut(best)
+                if self
+                    .site
+                    .offers_of(&advice.gpu)
+                    .any(|offer| offer.has(name(best))) =>
+            {
+                (
+                    Code::NotCutYet,
+                    format!(
+                        "every {} is down, drained or cordoned, so {today}",
+                        name(best)
+                    ),
+                )
+            }
+            Why::NotCut(best) => (
+                Code::NotCutYet,
+                format!("no GPU has a {} today, so {today}", name(best)),
+            ),
+            Why::NoRoom(best) => (
+                Code::NoRoom,
+                format!("jobs would wait longer for a {}, so {today}", name(best)),
+            ),
+            Why::Barred(best, why) => (
+                Code::NotOpen,
+                format!("a {} would do, but {why}; so {today}", name(best)),
+            ),
             Why::NotCountedOn => {
-                let cause = if advice.facts.shares_device { "it shares its device" } else { "it has not run lately" };
-                (Code::NotCountedOn, format!("{cause}, so no room is kept for this move, and no plan counts on it"))
+                let cause = if advice.facts.shares_device {
+                    "it shares its device"
+                } else {
+                    "it has not run lately"
+                };
+                (
+                    Code::NotCountedOn,
+                    format!("{cause}, so no room is kept for this move, and no plan counts on it"),
+                )
             }
         };
         Some(Reason::new(code, message))
@@ -107,16 +175,26 @@ impl Account {
     pub fn action_reason(&self) -> Option<Reason> {
         let advice = self.advice();
         let (code, message) = match (self.action.kind, self.doubt().map(|doubt| doubt.missing)) {
-            (ActionKind::Release, _) => {
-                (Code::Release, format!("it left {} idle for hours on end", show_gpu_time(self.savable())))
-            }
+            (ActionKind::Release, _) => (
+                Code::Release,
+                format!(
+                    "it left {} idle for hours on end",
+                    show_gpu_time(self.savable())
+                ),
+            ),
             (ActionKind::FewerGpus, _) => (
                 Code::BarelyBusy,
-                format!("it takes several GPUs and keeps them {} busy", show_percent(advice.activity?)),
+                format!(
+                    "it takes several GPUs and keeps them {} busy",
+                    show_percent(advice.activity?)
+                ),
             ),
             (_, Some(Missing::OwnName(part))) => (
                 Code::UnlikeJobs,
-                format!("{} of its hours are of smaller jobs under the same name", show_percent(part)),
+                format!(
+                    "{} of its hours are of smaller jobs under the same name",
+                    show_percent(part)
+                ),
             ),
             _ => return None,
         };
@@ -134,15 +212,26 @@ impl Account {
     /// The reasons for a summary, in one line.
     pub fn why(&self) -> String {
         let first = self.action_reason().into_iter().chain(self.site_reason());
-        let is_about_size =
-            self.action.ask.is_some() || !matches!(self.action.kind, ActionKind::Release | ActionKind::FewerGpus);
-        first.map(|reason| reason.message).chain(is_about_size.then(|| self.advice().why())).join("; ")
+        let is_about_size = self.action.ask.is_some()
+            || !matches!(
+                self.action.kind,
+                ActionKind::Release | ActionKind::FewerGpus
+            );
+        first
+            .map(|reason| reason.message)
+            .chain(is_about_size.then(|| self.advice().why()))
+            .join("; ")
     }
 
     /// Those at risk first, then the largest gains, then those that hold most.
     pub fn by_importance(&self, other: &Self) -> Ordering {
         let held = |account: &Self| account.advice().hours.all.unwrap_or(0.0);
-        let rank = |account: &Self| (!account.advice().is_at_risk(), account.action.kind == ActionKind::Keep);
+        let rank = |account: &Self| {
+            (
+                !account.advice().is_at_risk(),
+                account.action.kind == ActionKind::Keep,
+            )
+        };
         rank(self)
             .cmp(&rank(other))
             .then(other.savable().total_cmp(&self.savable()))

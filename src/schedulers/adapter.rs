@@ -45,7 +45,12 @@ pub(crate) trait Adapter {
     fn name(&self) -> &'static str;
 
     /// The job that a process belongs to, if this scheduler started it.
-    fn job_of_process(&self, process: &ProcessInfo, cgroups: &Cgroups, node: &str) -> Option<JobName>;
+    fn job_of_process(
+        &self,
+        process: &ProcessInfo,
+        cgroups: &Cgroups,
+        node: &str,
+    ) -> Option<JobName>;
 
     /// The line with which a job asks for a profile.
     fn request(&self, ask: &Ask) -> Request;
@@ -63,7 +68,8 @@ pub(crate) trait Adapter {
 
     /// What a job's id and its name say of it. The name may have lost its generated parts already.
     fn job_named(&self, id: &str, owner: &str, name: &str) -> JobName {
-        self.conventions().name(JobName::new(self.name(), id, owner), name)
+        self.conventions()
+            .name(JobName::new(self.name(), id, owner), name)
     }
 
     /// The id of a job whose presence would show that this one is a further replica of it.
@@ -112,7 +118,12 @@ pub(crate) trait Adapter {
     }
 
     /// Whether a policy would find a job of this workload under its name. `job_id` is that of its latest run.
-    fn is_named_at_submission(&self, _workload: &str, _job_id: Option<&str>, _names: &SiteNames) -> bool {
+    fn is_named_at_submission(
+        &self,
+        _workload: &str,
+        _job_id: Option<&str>,
+        _names: &SiteNames,
+    ) -> bool {
         false
     }
 
@@ -142,7 +153,12 @@ pub(crate) trait Adapter {
     }
 
     /// What it evaluates at each submission.
-    fn policy(&self, _policy: &Policy, _site: &Site, _installation: &Installation) -> Option<String> {
+    fn policy(
+        &self,
+        _policy: &Policy,
+        _site: &Site,
+        _installation: &Installation,
+    ) -> Option<String> {
         None
     }
 

@@ -59,7 +59,12 @@ pub(crate) struct Attributed {
 
 impl Attributor {
     pub fn new(proc_root: PathBuf, node: String, mapping_dirs: Vec<PathBuf>) -> Self {
-        Self { procfs: Procfs::new(proc_root), node, mapping_dirs, members: HashMap::new() }
+        Self {
+            procfs: Procfs::new(proc_root),
+            node,
+            mapping_dirs,
+            members: HashMap::new(),
+        }
     }
 
     /// Also returns what went wrong with a mapping folder.
@@ -79,7 +84,10 @@ impl Attributor {
         for Allocation { device, job } in allocations {
             match find_device(&mut boards, &device) {
                 Some(instance) if instance.jobs.iter().any(|known| known.name.id == job.id) => {}
-                Some(instance) => instance.jobs.push(Job { name: job, ..Job::default() }),
+                Some(instance) => instance.jobs.push(Job {
+                    name: job,
+                    ..Job::default()
+                }),
                 None => unmatched.push(device),
             }
         }
@@ -88,20 +96,29 @@ impl Attributor {
             let allocated = instance.jobs.len();
             for process in &instance.processes {
                 // A process that has just ended, or that belongs to another PID namespace, is passed over.
-                let Some(info) = self.procfs.process(process.pid) else { continue };
+                let Some(info) = self.procfs.process(process.pid) else {
+                    continue;
+                };
                 let key = (process.pid, info.start_ticks);
-                let member = self
-                    .members
-                    .entry(key)
-                    .or_insert_with(|| earlier.remove(&key).unwrap_or_else(|| identify(&info, &self.node)));
+                let member = self.members.entry(key).or_insert_with(|| {
+                    earlier
+                        .remove(&key)
+                        .unwrap_or_else(|| identify(&info, &self.node))
+                });
                 if let Some(member) = member {
                     enrol(&mut instance.jobs, allocated, member, process);
                 }
             }
             let by_mps = instance.processes.iter().any(|process| process.mps_client);
-            let sharing =
-                if by_mps { Some(Sharing::Mps) } else { (instance.jobs.len() > 1).then_some(Sharing::TimeSlicing) };
-            instance.jobs.iter_mut().for_each(|job| job.sharing = sharing);
+            let sharing = if by_mps {
+                Some(Sharing::Mps)
+            } else {
+                (instance.jobs.len() > 1).then_some(Sharing::TimeSlicing)
+            };
+            instance
+                .jobs
+                .iter_mut()
+                .for_each(|job| job.sharing = sharing);
         }
         (Attributed { boards, unmatched }, fault)
     }
@@ -109,15 +126,19 @@ impl Attributor {
 
 /// A trial comes first, then a scheduler's job, then a container, and last the program that started the process.
 fn job_of(process: &ProcessInfo, node: &str) -> JobName {
-    let local = |starter: &str, id: &str| JobName::new(starter, &format!("{node}/{id}"), &process.owner());
+    let local =
+        |starter: &str, id: &str| JobName::new(starter, &format!("{node}/{id}"), &process.owner());
     if process.variable(TRIAL_VARIABLE).is_some() {
         return local(TRIAL, &process.launcher());
     }
     let text = process.read("cgroup");
     let cgroups = Cgroups::new(&text);
-    let scheduled = Scheduler::adapters().find_map(|adapter| adapter.job_of_process(process, &cgroups, node));
+    let scheduled =
+        Scheduler::adapters().find_map(|adapter| adapter.job_of_process(process, &cgroups, node));
     let contained = || Some(local("docker", &cgroups.find(container_id)?));
-    scheduled.or_else(contained).unwrap_or_else(|| local("process", &process.launcher()))
+    scheduled
+        .or_else(contained)
+        .unwrap_or_else(|| local("process", &process.launcher()))
 }
 
 fn identify(process: &ProcessInfo, node: &str) -> Option<Member> {
@@ -126,21 +147,33 @@ fn identify(process: &ProcessInfo, node: &str) -> Option<Member> {
     }
     let job = job_of(process, node);
     let wished_name = process.variable("MIGTUNE_WORKLOAD");
-    let job = if job.named_by == NamedBy::Id { job.named(&process.program(), NamedBy::Job) } else { job };
+    let job = if job.named_by == NamedBy::Id {
+        job.named(&process.program(), NamedBy::Job)
+    } else {
+        job
+    };
     Some(Member {
         job: job.named(wished_name.as_deref().unwrap_or(""), NamedBy::User),
         wished_name,
         hostname: process.variable("HOSTNAME"),
-        target_s: process.variable("MIGTUNE_TARGET").and_then(|text| units::time_span(&text).ok()),
+        target_s: process
+            .variable("MIGTUNE_TARGET")
+            .and_then(|text| units::time_span(&text).ok()),
         started_at: process.started_at,
     })
 }
 
 /// The job with this id, under the better of its names.
 fn find_or_add<'a>(jobs: &'a mut Vec<Job>, name: &JobName) -> &'a mut Job {
-    let position = jobs.iter().position(|job| job.name.id == name.id).unwrap_or(jobs.len());
+    let position = jobs
+        .iter()
+        .position(|job| job.name.id == name.id)
+        .unwrap_or(jobs.len());
     if position == jobs.len() {
-        jobs.push(Job { name: name.clone(), ..Job::default() });
+        jobs.push(Job {
+            name: name.clone(),
+            ..Job::default()
+        });
     } else {
         jobs[position].name.learn_from(name);
     }
@@ -152,7 +185,10 @@ fn enrol(jobs: &mut Vec<Job>, allocated: usize, member: &Member, process: &Proce
     let job = match find_pod(&jobs[..allocated], &member.job, member.hostname.as_deref()) {
         PodMatch::Found(at) => {
             let pod = &mut jobs[at];
-            pod.name = pod.name.clone().named(member.wished_name.as_deref().unwrap_or(""), NamedBy::User);
+            pod.name = pod
+                .name
+                .clone()
+                .named(member.wished_name.as_deref().unwrap_or(""), NamedBy::User);
             pod
         }
         PodMatch::Unclear => return,
@@ -160,7 +196,9 @@ fn enrol(jobs: &mut Vec<Job>, allocated: usize, member: &Member, process: &Proce
     };
     job.target_s = job.target_s.or(member.target_s);
     job.started_at = job.started_at.into_iter().chain(member.started_at).min();
-    let sum = |so_far: Option<f64>, more: Option<f64>| so_far.into_iter().chain(more).reduce(|a, b| a + b);
+    let sum = |so_far: Option<f64>, more: Option<f64>| {
+        so_far.into_iter().chain(more).reduce(|a, b| a + b)
+    };
     job.memory = sum(job.memory, process.memory);
     job.peak_memory = sum(job.peak_memory, process.peak_memory.or(process.memory));
 }

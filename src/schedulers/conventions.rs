@@ -64,14 +64,28 @@ struct Convention {
 
 impl Convention {
     fn new(entry: Entry) -> Self {
-        let pattern = entry.pattern.replace("<5>", "<g>{5}").replace("<g>", GENERATED);
-        let rule = Rule::new(&pattern, entry.name.as_deref(), entry.kind, entry.parent.as_deref());
-        Self { entry, rule: rule.expect("a valid convention") }
+        let pattern = entry
+            .pattern
+            .replace("<5>", "<g>{5}")
+            .replace("<g>", GENERATED);
+        let rule = Rule::new(
+            &pattern,
+            entry.name.as_deref(),
+            entry.kind,
+            entry.parent.as_deref(),
+        );
+        Self {
+            entry,
+            rule: rule.expect("a valid convention"),
+        }
     }
 
     fn apply(&self, text: &str) -> Option<Naming> {
         let naming = self.rule.apply(text)?;
-        Some(Naming { name: naming.name.as_deref().map(|name| stable(name).into()), ..naming })
+        Some(Naming {
+            name: naming.name.as_deref().map(|name| stable(name).into()),
+            ..naming
+        })
     }
 }
 
@@ -85,15 +99,27 @@ impl Conventions {
     }
 
     pub fn find(&self, subject: Subject, text: &str) -> Option<Naming> {
-        let tried = self.0.iter().filter(|each| each.entry.on == subject && each.entry.labels.is_empty());
+        let tried = self
+            .0
+            .iter()
+            .filter(|each| each.entry.on == subject && each.entry.labels.is_empty());
         tried.into_iter().find_map(|each| each.apply(text))
     }
 
     /// Each Lua pattern, with the field of a job that it is held against.
     pub fn in_lua(&self) -> impl Iterator<Item = (&str, &str)> {
-        let each = self.0.iter().map(|each| &each.entry).sorted_by_key(|entry| entry.labels.is_empty());
+        let each = self
+            .0
+            .iter()
+            .map(|each| &each.entry)
+            .sorted_by_key(|entry| entry.labels.is_empty());
         each.flat_map(|entry| {
-            entry.lua.iter().map(|pattern| (entry.labels.first().map_or("name", String::as_str), pattern.as_str()))
+            entry.lua.iter().map(|pattern| {
+                (
+                    entry.labels.first().map_or("name", String::as_str),
+                    pattern.as_str(),
+                )
+            })
         })
     }
 
@@ -101,16 +127,25 @@ impl Conventions {
     pub fn name(&self, job: JobName, given: &str) -> JobName {
         let by_name = self.find(Subject::Name, given).unwrap_or_default();
         let by_id = self.find(Subject::Id, &job.id).unwrap_or_default();
-        let job = JobName { given: bounded(given), ..job }.named(given, NamedBy::Job);
+        let job = JobName {
+            given: bounded(given),
+            ..job
+        }
+        .named(given, NamedBy::Job);
         job.with(by_name, NamedBy::Job).with(by_id, NamedBy::Job)
     }
 
     /// `job`, with what its labels or attributes say.
     pub fn label(&self, job: JobName, value: impl Fn(&str) -> Option<String>) -> JobName {
-        let found = self.0.iter().filter(|each| !each.entry.labels.is_empty()).find_map(|each| {
-            let values: Option<Vec<_>> = each.entry.labels.iter().map(|label| value(label)).collect();
-            each.apply(&values?.join(":"))
-        });
+        let found = self
+            .0
+            .iter()
+            .filter(|each| !each.entry.labels.is_empty())
+            .find_map(|each| {
+                let values: Option<Vec<_>> =
+                    each.entry.labels.iter().map(|label| value(label)).collect();
+                each.apply(&values?.join(":"))
+            });
         job.with(found.unwrap_or_default(), NamedBy::Tool)
     }
 }
@@ -127,13 +162,21 @@ mod tests {
         for conventions in Scheduler::adapters().map(|adapter| adapter.conventions()) {
             for Convention { entry, .. } in &conventions.0 {
                 assert!(!entry.examples.is_empty(), "{}", entry.pattern);
-                let alike =
-                    conventions.0.iter().filter(|each| each.entry.on == entry.on && each.entry.labels == entry.labels);
+                let alike = conventions
+                    .0
+                    .iter()
+                    .filter(|each| each.entry.on == entry.on && each.entry.labels == entry.labels);
                 for (text, expected) in &entry.examples {
-                    let Naming { name, kind, parent } =
-                        alike.clone().find_map(|each| each.apply(text)).unwrap_or_default();
+                    let Naming { name, kind, parent } = alike
+                        .clone()
+                        .find_map(|each| each.apply(text))
+                        .unwrap_or_default();
                     let shown = [name.as_deref(), kind.map(Kind::name), parent.as_deref()];
-                    assert_eq!(&shown.iter().map(|part| part.unwrap_or("-")).join(" "), expected, "{text}");
+                    assert_eq!(
+                        &shown.iter().map(|part| part.unwrap_or("-")).join(" "),
+                        expected,
+                        "{text}"
+                    );
                 }
             }
         }

@@ -54,7 +54,9 @@ impl Scheduler {
     }
 
     pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|scheduler| scheduler.name().eq_ignore_ascii_case(name))
+        Self::ALL
+            .into_iter()
+            .find(|scheduler| scheduler.name().eq_ignore_ascii_case(name))
     }
 
     pub fn of(run: &Run) -> Option<Self> {
@@ -74,22 +76,43 @@ impl Scheduler {
 
 /// What the name of a run says of its kind, for one that was stored without any.
 pub(crate) fn role_by_name(run: &Run) -> Option<Role> {
-    let name = run.workload.split_once('/').map_or(run.workload.as_str(), |(_, name)| name);
-    Some(Scheduler::of(run)?.adapter().job_named(run.job_id.as_deref().unwrap_or(""), "", name).role)
+    let name = run
+        .workload
+        .split_once('/')
+        .map_or(run.workload.as_str(), |(_, name)| name);
+    Some(
+        Scheduler::of(run)?
+            .adapter()
+            .job_named(run.job_id.as_deref().unwrap_or(""), "", name)
+            .role,
+    )
 }
 
 /// Every way to print a layout: those that cut the GPUs on any cluster, and each scheduler's own.
 pub(crate) fn layout_formats() -> impl Iterator<Item = LayoutFormat> {
     let on_any = [
-        LayoutFormat { name: "mig-parted", write: |plan| Ok(mig_parted::write(plan)) },
-        LayoutFormat { name: "nvidia-smi", write: |plan| Ok(nvidia_smi::write(plan)) },
+        LayoutFormat {
+            name: "mig-parted",
+            write: |plan| Ok(mig_parted::write(plan)),
+        },
+        LayoutFormat {
+            name: "nvidia-smi",
+            write: |plan| Ok(nvidia_smi::write(plan)),
+        },
     ];
-    on_any.into_iter().chain(Scheduler::adapters().flat_map(|adapter| adapter.layout_formats()).copied())
+    on_any.into_iter().chain(
+        Scheduler::adapters()
+            .flat_map(|adapter| adapter.layout_formats())
+            .copied(),
+    )
 }
 
 /// Those that can be of use on a plan's cluster.
 pub(crate) fn formats_for(plan: &crate::model::plan::Plan) -> impl Iterator<Item = LayoutFormat> {
     let others = Scheduler::adapters().filter(|adapter| !plan.may_be_for(adapter.name()));
-    let of_others: Vec<_> = others.flat_map(|adapter| adapter.layout_formats()).map(|format| format.name).collect();
+    let of_others: Vec<_> = others
+        .flat_map(|adapter| adapter.layout_formats())
+        .map(|format| format.name)
+        .collect();
     layout_formats().filter(move |format| !of_others.contains(&format.name))
 }

@@ -9,15 +9,27 @@ use crate::text::{bounded, decoded};
 
 const MAX_ENTRY: u64 = 256 << 10;
 /// Programs that start one process for each GPU of a job.
-const LAUNCHERS: [&str; 9] =
-    ["python", "torchrun", "pt_", "accelerate", "deepspeed", "mpirun", "mpiexec", "orted", "prte"];
+const LAUNCHERS: [&str; 9] = [
+    "python",
+    "torchrun",
+    "pt_",
+    "accelerate",
+    "deepspeed",
+    "mpirun",
+    "mpiexec",
+    "orted",
+    "prte",
+];
 
 pub(crate) fn read_bounded(file: File) -> std::io::Result<String> {
     decoded(file.take(MAX_ENTRY))
 }
 
 pub(crate) fn user_name(uid: u32) -> String {
-    uzers::get_user_by_uid(uid).map_or_else(|| uid.to_string(), |user| user.name().to_string_lossy().into())
+    uzers::get_user_by_uid(uid).map_or_else(
+        || uid.to_string(),
+        |user| user.name().to_string_lossy().into(),
+    )
 }
 
 pub(crate) struct Procfs {
@@ -40,7 +52,12 @@ pub(crate) struct ProcessInfo<'a> {
 impl Procfs {
     pub fn new(root: PathBuf) -> Self {
         let stat = std::fs::read_to_string(root.join("stat")).unwrap_or_default();
-        Self { booted_at: stat.lines().find_map(|line| line.strip_prefix("btime ")?.parse().ok()), root }
+        Self {
+            booted_at: stat
+                .lines()
+                .find_map(|line| line.strip_prefix("btime ")?.parse().ok()),
+            root,
+        }
     }
 
     pub fn process(&self, pid: u32) -> Option<ProcessInfo<'_>> {
@@ -63,12 +80,16 @@ impl Procfs {
 impl ProcessInfo<'_> {
     /// Empty if it cannot be read.
     pub fn read(&self, entry: &str) -> String {
-        File::open(self.folder.join(entry)).and_then(read_bounded).unwrap_or_default()
+        File::open(self.folder.join(entry))
+            .and_then(read_bounded)
+            .unwrap_or_default()
     }
 
     pub fn raw_variable(&self, name: &str) -> Option<&str> {
         let environment = self.environment.get_or_init(|| self.read("environ"));
-        environment.split('\0').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
+        environment
+            .split('\0')
+            .find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
     }
 
     pub fn variable(&self, name: &str) -> Option<String> {
@@ -81,7 +102,13 @@ impl ProcessInfo<'_> {
 
     /// From `status`, because a process can make its folder appear to belong to root.
     pub fn uid(&self) -> Option<u32> {
-        self.read("status").lines().find_map(|line| line.strip_prefix("Uid:")?.split_whitespace().next()?.parse().ok())
+        self.read("status").lines().find_map(|line| {
+            line.strip_prefix("Uid:")?
+                .split_whitespace()
+                .next()?
+                .parse()
+                .ok()
+        })
     }
 
     pub fn owner(&self) -> String {
@@ -92,13 +119,21 @@ impl ProcessInfo<'_> {
     pub fn program(&self) -> String {
         // PyTorch renames Python's main thread.
         let may_be_python = self.command.starts_with("python") || self.command.starts_with("pt_");
-        let line = if may_be_python { self.read("cmdline") } else { String::new() };
+        let line = if may_be_python {
+            self.read("cmdline")
+        } else {
+            String::new()
+        };
         stable(python::program(line.split('\0')).unwrap_or(&self.command)).into()
     }
 
     /// An id that the processes of one distributed job share, and that a reused PID does not repeat.
     pub fn launcher(&self) -> String {
-        let parent = self.parent().filter(|parent| LAUNCHERS.iter().any(|name| parent.command.starts_with(name)));
+        let parent = self.parent().filter(|parent| {
+            LAUNCHERS
+                .iter()
+                .any(|name| parent.command.starts_with(name))
+        });
         let leader = parent.as_ref().unwrap_or(self);
         format!("{}-{}", leader.pid, leader.start_ticks)
     }

@@ -8,7 +8,8 @@ use regex::Regex;
 
 use super::names::pattern;
 
-static INTERPRETER: LazyLock<Regex> = LazyLock::new(|| pattern(r"^([^ ]*/)?python([0-9]+(\.[0-9]+)?[dmt]?)?$"));
+static INTERPRETER: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^([^ ]*/)?python([0-9]+(\.[0-9]+)?[dmt]?)?$"));
 /// The options that take no value. Several may share one dash, as in `-uB`.
 const SWITCHES: &str = "bBdEiIOPqRsSuvx";
 
@@ -30,7 +31,11 @@ pub(super) fn program<'a>(mut words: impl Iterator<Item = &'a str>) -> Option<&'
             }
             return None;
         };
-        let value = if attached.is_empty() { words.next()? } else { attached };
+        let value = if attached.is_empty() {
+            words.next()?
+        } else {
+            attached
+        };
         match option {
             "m" => return Some(value),
             "W" | "X" => {}
@@ -75,6 +80,9 @@ mod tests {
         ] {
             assert_eq!(program(line.split(' ')), None, "{line}");
         }
-        assert_eq!(program(["worker --key /x/python", "SECRET"].into_iter()), None);
+        assert_eq!(
+            program(["worker --key /x/python", "SECRET"].into_iter()),
+            None
+        );
     }
 }

@@ -24,9 +24,16 @@ pub(crate) struct Asking {
 impl Asking {
     /// The request under its scheduler or the site's, or under each of them if neither is known.
     pub fn requests(self, ask: &Ask) -> Vec<Request> {
-        let known = self.scheduler.or(ask.offer.and_then(|offer| offer.way.scheduler()));
-        let asked = Scheduler::ALL.into_iter().filter(|each| known.is_none_or(|known| known == *each));
-        asked.sorted().map(|scheduler| scheduler.adapter().request(ask)).collect()
+        let known = self
+            .scheduler
+            .or(ask.offer.and_then(|offer| offer.way.scheduler()));
+        let asked = Scheduler::ALL
+            .into_iter()
+            .filter(|each| known.is_none_or(|known| known == *each));
+        asked
+            .sorted()
+            .map(|scheduler| scheduler.adapter().request(ask))
+            .collect()
     }
 }
 
@@ -34,7 +41,11 @@ impl Asking {
 pub(crate) fn for_other_tools(ask: &Ask) -> Vec<Request> {
     let is_claimed = ask.offer.is_some_and(|offer| offer.way == Way::Claim);
     let claim = (!is_claimed).then(|| kubernetes::requests::claim(ask, None));
-    claim.into_iter().chain([docker(ask.profile)]).chain(vgpu(ask.gpu, ask.profile)).collect()
+    claim
+        .into_iter()
+        .chain([docker(ask.profile)])
+        .chain(vgpu(ask.gpu, ask.profile))
+        .collect()
 }
 
 fn docker(profile: &Profile) -> Request {
@@ -51,16 +62,31 @@ fn vgpu(gpu: &Gpu, profile: &Profile) -> Option<Request> {
         return None;
     }
     let name = ProfileName::parse(&profile.name)?;
-    let suffix = name.suffix.replace("-me", "nome").replace(['+', '.'], "").to_uppercase();
-    let mut types = gpu.vgpu_boards.iter().map(|board| format!("{board}-{}-{}C{suffix}", name.slices, name.gigabytes));
-    Some(Request::new("vgpu", types.join(" or "), "MIG-backed; the board decides the prefix"))
+    let suffix = name
+        .suffix
+        .replace("-me", "nome")
+        .replace(['+', '.'], "")
+        .to_uppercase();
+    let mut types = gpu
+        .vgpu_boards
+        .iter()
+        .map(|board| format!("{board}-{}-{}C{suffix}", name.slices, name.gigabytes));
+    Some(Request::new(
+        "vgpu",
+        types.join(" or "),
+        "MIG-backed; the board decides the prefix",
+    ))
 }
 
 /// Without the limit, one client that overallocates can kill the rest.
 fn mps_limit(memory_limit_mib: Option<f64>) -> Request {
     let limit = memory_limit_mib.map_or_else(|| "<size>".into(), |mib| format!("{mib}M"));
     let text = format!("export CUDA_MPS_PINNED_DEVICE_MEM_LIMIT=0={limit}");
-    Request::new("mps", text, "for each client, once `nvidia-cuda-mps-control -d` runs")
+    Request::new(
+        "mps",
+        text,
+        "for each client, once `nvidia-cuda-mps-control -d` runs",
+    )
 }
 
 /// What lets `copies` processes share one instance. `may_have_mig` is about any GPU of the fleet.
@@ -72,5 +98,13 @@ pub(crate) fn for_sharing(
     may_have_mig: bool,
 ) -> Vec<Request> {
     let limit = (sharing == Sharing::Mps).then(|| mps_limit(memory_limit_mib));
-    limit.into_iter().chain(kubernetes::requests::device_plugin(profile, sharing, copies, may_have_mig)).collect()
+    limit
+        .into_iter()
+        .chain(kubernetes::requests::device_plugin(
+            profile,
+            sharing,
+            copies,
+            may_have_mig,
+        ))
+        .collect()
 }

@@ -32,12 +32,21 @@ pub(super) type Reply<T> = Result<Json<T>, Refusal>;
 
 /// One that is given twice is refused, since only one could count.
 pub(super) fn parameters(RawQuery(text): RawQuery) -> Result<Vec<(String, String)>> {
-    let pairs = url::form_urlencoded::parse(text.unwrap_or_default().as_bytes()).into_owned().collect_vec();
+    let pairs = url::form_urlencoded::parse(text.unwrap_or_default().as_bytes())
+        .into_owned()
+        .collect_vec();
     if let Some(name) = pairs.iter().map(|(name, _)| name).duplicates().next() {
-        return Err(Error::Usage(format!("the parameter {name:?} is given twice")));
+        return Err(Error::Usage(format!(
+            "the parameter {name:?} is given twice"
+        )));
     }
-    if let Some((name, _)) = pairs.iter().find(|(_, value)| value.contains(char::is_control)) {
-        return Err(Error::Usage(format!("the parameter {name:?} holds a control character")));
+    if let Some((name, _)) = pairs
+        .iter()
+        .find(|(_, value)| value.contains(char::is_control))
+    {
+        return Err(Error::Usage(format!(
+            "the parameter {name:?} holds a control character"
+        )));
     }
     Ok(pairs)
 }
@@ -51,9 +60,19 @@ pub(super) fn question<T: clap::Args>(raw: RawQuery) -> Result<T> {
 pub(super) async fn recommend(State(service): Shared, raw: RawQuery) -> Reply<Report> {
     let query: Query = question(raw)?;
     let is_large = Selector::new(query.workload.as_deref()).literal().is_none();
-    let turn = service.turn(is_large || service.is_heavy(&query, By::Owner)).await?;
-    let Decided { all, site, .. } = service.decided(&query, service.site().await?, By::Owner).await?;
-    let report = move |service: &Server| Ok(Report::of(&service.advisor.shown(&all, &query)?, &site, false));
+    let turn = service
+        .turn(is_large || service.is_heavy(&query, By::Owner))
+        .await?;
+    let Decided { all, site, .. } = service
+        .decided(&query, service.site().await?, By::Owner)
+        .await?;
+    let report = move |service: &Server| {
+        Ok(Report::of(
+            &service.advisor.shown(&all, &query)?,
+            &site,
+            false,
+        ))
+    };
     service.compute(turn, report).await.map(Json)
 }
 
@@ -62,11 +81,21 @@ pub(super) async fn recommend(State(service): Shared, raw: RawQuery) -> Reply<Re
     params(("gpu" = Option<String>, Query, description = "The model of rows that name none, or an ambiguous one")),
     request_body(description = "Runs as JSON, JSON Lines or CSV", content(("application/json"), (String = "text/csv"))),
     responses((status = 200, description = "They are stored", body = Added)))]
-pub(super) async fn add_runs(State(service): Shared, raw: RawQuery, headers: HeaderMap, body: Bytes) -> Reply<Added> {
+pub(super) async fn add_runs(
+    State(service): Shared,
+    raw: RawQuery,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Reply<Added> {
     // Otherwise the content decides, since curl calls every body a form.
-    let says_csv = headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/csv"));
+    let says_csv = headers
+        .get(CONTENT_TYPE)
+        .is_some_and(|kind| kind.as_bytes().starts_with(b"text/csv"));
     if says_csv && matches!(body.trim_ascii_start().first(), Some(b'[' | b'{')) {
-        return Err(Refusal(StatusCode::UNSUPPORTED_MEDIA_TYPE, "the body is JSON, but is sent as text/csv".into()));
+        return Err(Refusal(
+            StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            "the body is JSON, but is sent as text/csv".into(),
+        ));
     }
     let gpu = match &parameters(raw)?[..] {
         [] => None,
@@ -76,7 +105,14 @@ pub(super) async fn add_runs(State(service): Shared, raw: RawQuery, headers: Hea
     let _turn = service.turn(body.len() > HEAVY_BODY).await?;
     let site = service.site().await?;
     let read = move |service: &Server| {
-        input::read("the body", &body[..], Context { site: Some(&site), ..service.advisor.context(gpu.as_deref()) })
+        input::read(
+            "the body",
+            &body[..],
+            Context {
+                site: Some(&site),
+                ..service.advisor.context(gpu.as_deref())
+            },
+        )
     };
     let runs = service.compute(None, read).await?;
     if runs.count() > MAX_RUNS {
@@ -95,13 +131,19 @@ pub(super) struct Workloads {
 #[utoipa::path(get, path = "/workloads", responses((status = 200, description = "Each workload on each GPU model", body = Workloads)))]
 pub(super) async fn workloads(State(service): Shared) -> Reply<Workloads> {
     let _turn = service.turn(true).await?;
-    Ok(Json(Workloads { workloads: service.latest_summaries().await? }))
+    Ok(Json(Workloads {
+        workloads: service.latest_summaries().await?,
+    }))
 }
 
 /// Whether the history answers
 #[utoipa::path(get, path = "/readyz", responses((status = 200, description = "It does", body = Alive)))]
 pub(super) async fn ready(State(service): Shared) -> Reply<Alive> {
     // The cause names the database, and this route needs no token.
-    service.store.revision().await.map_err(|_| Error::Unavailable("the history does not answer".into()))?;
+    service
+        .store
+        .revision()
+        .await
+        .map_err(|_| Error::Unavailable("the history does not answer".into()))?;
     Ok(healthy().await)
 }

@@ -45,25 +45,39 @@ fn llm_server(workload: &str) -> Option<LlmServer> {
 
 /// What the node's readings cannot show: LLM servers' own, teams, and that one workload had a whole GPU until five days ago.
 fn add_past(run: &mut Run, now: i64) {
-    run.team = Some(if run.scheduler.as_deref() == Some("slurm") { "research" } else { "product" }.into());
+    run.team = Some(
+        if run.scheduler.as_deref() == Some("slurm") {
+            "research"
+        } else {
+            "product"
+        }
+        .into(),
+    );
     run.llm = llm_server(&run.workload).map(|server| server.to_string().into());
     if run.workload.ends_with("risk-report") && run.started_at < Some(now - WEEK_MS * 5 / 7) {
-        (run.profile, run.memory_total_mib, run.observed_s) = (FULL.into(), None.into(), None.into());
-        (run.duration_s, run.sm_active, run.gr_engine_active) = (2700.0.into(), 0.39.into(), 0.9.into());
+        (run.profile, run.memory_total_mib, run.observed_s) =
+            (FULL.into(), None.into(), None.into());
+        (run.duration_s, run.sm_active, run.gr_engine_active) =
+            (2700.0.into(), 0.39.into(), 0.9.into());
         (run.dram_active, run.idle_s) = (None.into(), None.into());
     }
 }
 
 pub(crate) async fn simulate_week(service: &Server) -> Result<DemoNode> {
-    let (mut node, now, context) =
-        (DemoNode::new(), chrono::Utc::now().timestamp_millis(), service.advisor.context(None));
+    let (mut node, now, context) = (
+        DemoNode::new(),
+        chrono::Utc::now().timestamp_millis(),
+        service.advisor.context(None),
+    );
     let (mut recorder, mut runs) = (Recorder::new(0), Vec::new());
     for at in (now - WEEK_MS..=now).step_by(STEP_MS) {
         let series = exporter::node_metrics(&node.snapshot(at), context.catalog).series(at);
         recorder.observe(&series, context);
         runs.extend(recorder.harvest(at, at == now, context));
         if at == now {
-            service.site.observe(crate::recorder::fleet::listing(&series, at, context));
+            service
+                .site
+                .observe(crate::recorder::fleet::listing(&series, at, context));
         }
     }
     runs.iter_mut().for_each(|run| add_past(run, now));
@@ -74,7 +88,10 @@ pub(crate) async fn simulate_week(service: &Server) -> Result<DemoNode> {
         .record(
             &super::recording::node_source(exporter::demo::NODE),
             None,
-            &Cursor { read_until: now, recorder },
+            &Cursor {
+                read_until: now,
+                recorder,
+            },
             &runs,
         )
         .await?;

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use super::{Recording, recording::now};
 use crate::{
-    daemon::ticks, error::Result, exporter::health::Health, history::Cursor, prometheus::client::Client,
-    recorder::backfill::Backfill,
+    daemon::ticks, error::Result, exporter::health::Health, history::Cursor,
+    prometheus::client::Client, recorder::backfill::Backfill,
 };
 
 /// Remote write keeps about two hours of samples for a receiver that is down, and Thanos uploads a block every two hours.
@@ -36,9 +36,21 @@ pub(crate) struct Follower<'a> {
 }
 
 impl<'a> Follower<'a> {
-    pub fn new(recording: &'a Recording<'a>, client: &'a Client, since: i64, lag: Duration) -> Self {
+    pub fn new(
+        recording: &'a Recording<'a>,
+        client: &'a Client,
+        since: i64,
+        lag: Duration,
+    ) -> Self {
         let backfill = Backfill::new(client, recording.context);
-        Self { recording, backfill, source: client.source(), since, lag, ahead: None }
+        Self {
+            recording,
+            backfill,
+            source: client.source(),
+            since,
+            lag,
+            ahead: None,
+        }
     }
 
     /// Never returns. The cursor is in the store, so it catches up after any outage, and replicas take turns.
@@ -56,7 +68,8 @@ impl<'a> Follower<'a> {
                 }
                 self.backfill.check_label();
             }
-            self.recording.report(&mut health, "prometheus", started, outcome);
+            self.recording
+                .report(&mut health, "prometheus", started, outcome);
         }
     }
 
@@ -73,11 +86,17 @@ impl<'a> Follower<'a> {
 
     /// None while another replica is moving the stored cursor.
     async fn read_again(&mut self, until: i64) -> Result<Option<Ahead>> {
-        let Some(mut cursor) = self.move_stored_cursor(until - LATEST_ARRIVAL_MS).await? else { return Ok(None) };
+        let Some(mut cursor) = self.move_stored_cursor(until - LATEST_ARRIVAL_MS).await? else {
+            return Ok(None);
+        };
         let started = Instant::now();
         self.read_on(&mut cursor, until).await?;
-        let rest = (self.recording.period * ROUNDS_BETWEEN_READINGS).max(started.elapsed() * REST_FOR_EACH_READING);
-        Ok(Some(Ahead { cursor, read_again_at: Instant::now() + rest }))
+        let rest = (self.recording.period * ROUNDS_BETWEEN_READINGS)
+            .max(started.elapsed() * REST_FOR_EACH_READING);
+        Ok(Some(Ahead {
+            cursor,
+            read_again_at: Instant::now() + rest,
+        }))
     }
 
     /// A cursor that is already past `until` is stored as it is, so that a restart keeps a new source's first moment.
@@ -88,10 +107,17 @@ impl<'a> Follower<'a> {
             let mut runs = Vec::new();
             if from < until {
                 let site = self.recording.site.last();
-                (cursor.read_until, runs) =
-                    self.backfill.advance(&mut cursor.recorder, from, until, Some(&site)).await?;
+                (cursor.read_until, runs) = self
+                    .backfill
+                    .advance(&mut cursor.recorder, from, until, Some(&site))
+                    .await?;
             }
-            if !self.recording.store.record(&self.source, Some(from), &cursor, &runs).await? {
+            if !self
+                .recording
+                .store
+                .record(&self.source, Some(from), &cursor, &runs)
+                .await?
+            {
                 return Ok(None);
             }
             if cursor.read_until >= until {
@@ -104,8 +130,10 @@ impl<'a> Follower<'a> {
     async fn read_on(&mut self, cursor: &mut Cursor, until: i64) -> Result<()> {
         let site = self.recording.site.last();
         while cursor.read_until < until {
-            let (read_until, runs) =
-                self.backfill.advance(&mut cursor.recorder, cursor.read_until, until, Some(&site)).await?;
+            let (read_until, runs) = self
+                .backfill
+                .advance(&mut cursor.recorder, cursor.read_until, until, Some(&site))
+                .await?;
             cursor.read_until = read_until;
             if !runs.is_empty() {
                 self.recording.store.add([Ok(runs)]).await?;
@@ -116,9 +144,18 @@ impl<'a> Follower<'a> {
 
     async fn look_at_fleet(&self, until: i64) -> Result<()> {
         let site = self.recording.site;
-        let since = if site.last().is_known() { until } else { self.since };
+        let since = if site.last().is_known() {
+            until
+        } else {
+            self.since
+        };
         let last_run_at = self.recording.store.extent().await?.last_seen_at;
-        site.observe(self.backfill.last_fleet(since, until, last_run_at).await?.unwrap_or_default());
+        site.observe(
+            self.backfill
+                .last_fleet(since, until, last_run_at)
+                .await?
+                .unwrap_or_default(),
+        );
         Ok(())
     }
 }

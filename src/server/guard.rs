@@ -29,8 +29,15 @@ pub(crate) struct Guard {
 }
 
 fn bearer_token(request: &Request) -> Option<&str> {
-    let (scheme, token) = request.headers().get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-    scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())
+    let (scheme, token) = request
+        .headers()
+        .get(header::AUTHORIZATION)?
+        .to_str()
+        .ok()?
+        .split_once(' ')?;
+    scheme
+        .eq_ignore_ascii_case("bearer")
+        .then_some(token.trim())
 }
 
 impl Guard {
@@ -46,11 +53,18 @@ impl Guard {
         if token.is_none() {
             tracing::info!("{WRITES_ARE_OFF}");
         }
-        Ok(Self { token, private, hosts, limits: Limits::new() })
+        Ok(Self {
+            token,
+            private,
+            hosts,
+            limits: Limits::new(),
+        })
     }
 
     fn check_token(&self, request: &Request) -> Result<(), Refusal> {
-        let Some(token) = &self.token else { return Err(Refusal(StatusCode::FORBIDDEN, WRITES_ARE_OFF.into())) };
+        let Some(token) = &self.token else {
+            return Err(Refusal(StatusCode::FORBIDDEN, WRITES_ARE_OFF.into()));
+        };
         let offered = bearer_token(request).unwrap_or("");
         if !bool::from(token.as_bytes().ct_eq(offered.as_bytes())) {
             let cause = "this needs the header `Authorization: Bearer TOKEN`";
@@ -66,7 +80,10 @@ impl Guard {
         let posts = !request.method().is_safe();
         // Browsers put an Origin on every POST, and no page of migtune's posts.
         if posts && request.headers().contains_key(header::ORIGIN) {
-            return Err(Refusal(StatusCode::FORBIDDEN, "a web page may not post here".into()));
+            return Err(Refusal(
+                StatusCode::FORBIDDEN,
+                "a web page may not post here".into(),
+            ));
         }
         let writes = posts && request.uri().path() != "/plan";
         if writes || self.private {
@@ -82,13 +99,29 @@ impl Guard {
     }
 }
 
-pub(super) async fn guard(State(service): State<Arc<Server>>, request: Request, next: Next) -> Response {
-    let (started, route) = (Instant::now(), request.extensions().get::<MatchedPath>().cloned());
+pub(super) async fn guard(
+    State(service): State<Arc<Server>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let (started, route) = (
+        Instant::now(),
+        request.extensions().get::<MatchedPath>().cloned(),
+    );
     let mut response = service.guard.pass(request, next).await.into_response();
-    service.requests.count(route.as_ref().map_or("other", MatchedPath::as_str), response.status(), started.elapsed());
-    response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    service.requests.count(
+        route.as_ref().map_or("other", MatchedPath::as_str),
+        response.status(),
+        started.elapsed(),
+    );
+    response.headers_mut().insert(
+        header::X_CONTENT_TYPE_OPTIONS,
+        HeaderValue::from_static("nosniff"),
+    );
     if service.is_simulated() {
-        response.headers_mut().insert("x-migtune-simulated", HeaderValue::from_static("true"));
+        response
+            .headers_mut()
+            .insert("x-migtune-simulated", HeaderValue::from_static("true"));
     }
     response
 }

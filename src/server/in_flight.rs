@@ -27,7 +27,10 @@ pub(super) struct InFlight(Mutex<HashMap<(Uri, i64), WeakShared<Replying>>>);
 async fn whole_reply(request: Request, next: Next) -> Result<http::Response<Bytes>, Refusal> {
     let (parts, body) = next.run(request).await.into_parts();
     let body = axum::body::to_bytes(body, usize::MAX).await;
-    Ok(http::Response::from_parts(parts, body.map_err(|e| Refusal(StatusCode::INTERNAL_SERVER_ERROR, e.to_string()))?))
+    Ok(http::Response::from_parts(
+        parts,
+        body.map_err(|e| Refusal(StatusCode::INTERNAL_SERVER_ERROR, e.to_string()))?,
+    ))
 }
 
 impl InFlight {
@@ -51,13 +54,23 @@ pub(super) async fn share(
 ) -> Result<Response, Refusal> {
     let revision = match service.store.revision().await {
         Ok(revision) => revision,
-        Err(cause) => return Ok(report::refused(&service, request.uri(), request.headers(), cause.into())),
+        Err(cause) => {
+            return Ok(report::refused(
+                &service,
+                request.uri(),
+                request.headers(),
+                cause.into(),
+            ));
+        }
     };
     if request.method() != Method::GET {
         return Ok(next.run(request).await);
     }
     let key = (request.uri().clone(), revision);
-    let reply = service.in_flight.join_or_start(key, whole_reply(request, next).boxed()).await;
+    let reply = service
+        .in_flight
+        .join_or_start(key, whole_reply(request, next).boxed())
+        .await;
     Ok(reply.await?.map(Body::from))
 }
 
@@ -73,8 +86,15 @@ mod tests {
             in_flight.join_or_start((Uri::from_static("/plan"), revision), reply.boxed())
         };
         let text = async |reply: Shared<Replying>| reply.await.ok().unwrap().into_body();
-        let (first, equal, after_a_write) = (ask(1, "first").await, ask(1, "equal").await, ask(2, "new").await);
-        assert_eq!([text(equal).await, text(after_a_write).await], ["first", "new"]);
+        let (first, equal, after_a_write) = (
+            ask(1, "first").await,
+            ask(1, "equal").await,
+            ask(2, "new").await,
+        );
+        assert_eq!(
+            [text(equal).await, text(after_a_write).await],
+            ["first", "new"]
+        );
         assert_eq!(text(ask(1, "later").await).await, "later");
         assert_eq!(text(first).await, "first");
     }

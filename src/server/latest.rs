@@ -53,15 +53,29 @@ impl Cache {
     fn bearing_on(&self, period: Period) -> Vec<String> {
         let lies_outside = |Fitted { case, books }: &Fitted| {
             let span = books.span.unwrap_or_default();
-            let is_before = span.until.zip(period.since).is_some_and(|(last, since)| last < since);
-            let is_after = span.since.zip(period.until).is_some_and(|(first, until)| first > until);
-            let may_take_a_quota = case.current().is_some_and(|profile| profile != case.gpu.whole());
+            let is_before = span
+                .until
+                .zip(period.since)
+                .is_some_and(|(last, since)| last < since);
+            let is_after = span
+                .since
+                .zip(period.until)
+                .is_some_and(|(first, until)| first > until);
+            let may_take_a_quota = case
+                .current()
+                .is_some_and(|profile| profile != case.gpu.whole());
             (is_before || is_after) && !may_take_a_quota && case.standing.withdrawn().is_none()
         };
         let all = self.by_workload.values().flatten();
         let one_of_each_model = all.clone().unique_by(|fitted| &fitted.case.advice.gpu);
-        let bearing = all.filter(|fitted| !lies_outside(fitted)).chain(one_of_each_model);
-        bearing.map(|fitted| fitted.case.advice.workload.clone()).sorted().dedup().collect()
+        let bearing = all
+            .filter(|fitted| !lies_outside(fitted))
+            .chain(one_of_each_model);
+        bearing
+            .map(|fitted| fitted.case.advice.workload.clone())
+            .sorted()
+            .dedup()
+            .collect()
     }
 
     /// The workloads whose advice depends on the rest of the history, where that has changed.
@@ -71,7 +85,10 @@ impl Cache {
             || extent.highest_draws != self.extent.highest_draws;
         let later = extent.last_seen_at != self.extent.last_seen_at;
         let was_live = |all: &[Fitted]| all.iter().any(|fitted| fitted.case.demand.is_live);
-        let outdated = self.by_workload.iter().filter(move |(_, all)| other_models || (later && was_live(all)));
+        let outdated = self
+            .by_workload
+            .iter()
+            .filter(move |(_, all)| other_models || (later && was_live(all)));
         outdated.map(|(name, _)| name.clone())
     }
 }
@@ -87,7 +104,11 @@ pub(crate) struct Latest {
 
 impl Latest {
     /// The page adds up and sorts every workload, so it is made once for each decision.
-    pub(super) async fn first_page(&self, all: &Arc<Vec<Account>>, make: impl FnOnce() -> Markup) -> Markup {
+    pub(super) async fn first_page(
+        &self,
+        all: &Arc<Vec<Account>>,
+        make: impl FnOnce() -> Markup,
+    ) -> Markup {
         let (mut kept, shown) = (self.first_page.lock().await, Arc::downgrade(all));
         if !kept.0.ptr_eq(&shown) {
             *kept = (shown, make());
@@ -123,22 +144,49 @@ impl Server {
         extent: &Extent,
         by: By,
     ) -> Result<Vec<Fitted>, Refusal> {
-        let (mut all, keeping) = (Vec::new(), Keeping { jobs: true, hours_by: Some(by) });
+        let (mut all, keeping) = (
+            Vec::new(),
+            Keeping {
+                jobs: true,
+                hours_by: Some(by),
+            },
+        );
         for names in names.chunks(PER_BATCH) {
-            let (runs, query, extent) = (self.store.runs_of(names).await?, query.clone(), extent.clone());
+            let (runs, query, extent) = (
+                self.store.runs_of(names).await?,
+                query.clone(),
+                extent.clone(),
+            );
             all.extend(
-                self.compute(None, move |service| service.advisor.fit(&runs.by_name(), &query, &extent, keeping))
-                    .await?,
+                self.compute(None, move |service| {
+                    service
+                        .advisor
+                        .fit(&runs.by_name(), &query, &extent, keeping)
+                })
+                .await?,
             );
         }
         Ok(all)
     }
 
-    async fn refit(self: &Arc<Self>, cache: &mut Cache, names: &[String], extent: &Extent) -> Result<(), Refusal> {
-        let refitted = self.fit(names, &Query::default(), extent, By::Owner).await?;
-        names.iter().for_each(|name| drop(cache.by_workload.remove(name)));
+    async fn refit(
+        self: &Arc<Self>,
+        cache: &mut Cache,
+        names: &[String],
+        extent: &Extent,
+    ) -> Result<(), Refusal> {
+        let refitted = self
+            .fit(names, &Query::default(), extent, By::Owner)
+            .await?;
+        names
+            .iter()
+            .for_each(|name| drop(cache.by_workload.remove(name)));
         for fitted in refitted {
-            cache.by_workload.entry(fitted.case.advice.workload.clone()).or_default().push(fitted);
+            cache
+                .by_workload
+                .entry(fitted.case.advice.workload.clone())
+                .or_default()
+                .push(fitted);
         }
         Ok(())
     }
@@ -160,18 +208,36 @@ impl Server {
         Ok(cache)
     }
 
-    async fn catch_up(self: &Arc<Self>, cache: &mut Cache, site: &Site, stamp: i64) -> Result<(), Refusal> {
-        let (revisions, stored) = (self.store.revisions().await?, self.store.extent().await?.on(site));
-        let mut extent = Extent { widening: cache.extent.widening.clone(), ..stored };
-        let changed = revisions.symmetric_difference(&cache.revisions).map(|(name, _)| name.clone());
-        let changed = changed.chain(cache.outdated_by(&extent)).sorted().dedup().collect_vec();
+    async fn catch_up(
+        self: &Arc<Self>,
+        cache: &mut Cache,
+        site: &Site,
+        stamp: i64,
+    ) -> Result<(), Refusal> {
+        let (revisions, stored) = (
+            self.store.revisions().await?,
+            self.store.extent().await?.on(site),
+        );
+        let mut extent = Extent {
+            widening: cache.extent.widening.clone(),
+            ..stored
+        };
+        let changed = revisions
+            .symmetric_difference(&cache.revisions)
+            .map(|(name, _)| name.clone());
+        let changed = changed
+            .chain(cache.outdated_by(&extent))
+            .sorted()
+            .dedup()
+            .collect_vec();
         self.refit(cache, &changed, &extent).await?;
         extent.widening = advisor::widening(cache.by_workload.values().flatten());
         if extent.widening != cache.extent.widening {
             let all = cache.by_workload.keys().cloned().collect_vec();
             self.refit(cache, &all, &extent).await?;
         }
-        (cache.stamp, cache.revisions, cache.extent, cache.decisions) = (stamp, revisions, extent, Vec::new());
+        (cache.stamp, cache.revisions, cache.extent, cache.decisions) =
+            (stamp, revisions, extent, Vec::new());
         cache.of_period = None;
         Ok(())
     }
@@ -185,7 +251,11 @@ impl Server {
     ) -> Result<Decided, Refusal> {
         let query = query.clone();
         let decide = move |service: &Self| {
-            Ok(Decided { all: Arc::new(service.advisor.decide(&fitted, &query, &site, &extent)), site, extent })
+            Ok(Decided {
+                all: Arc::new(service.advisor.decide(&fitted, &query, &site, &extent)),
+                site,
+                extent,
+            })
         };
         self.compute(None, decide).await
     }
@@ -206,29 +276,57 @@ impl Server {
     /// The whole history's, with no options.
     pub(super) async fn latest(self: &Arc<Self>, site: Arc<Site>) -> Result<Decided, Refusal> {
         let mut cache = self.fresh_cache(&site).await?;
-        if let Some(known) = cache.decisions.iter().find(|known| known.site.offers_the_same(&site)) {
-            return Ok(Decided { site, ..known.clone() });
+        if let Some(known) = cache
+            .decisions
+            .iter()
+            .find(|known| known.site.offers_the_same(&site))
+        {
+            return Ok(Decided {
+                site,
+                ..known.clone()
+            });
         }
         let fitted = cache.by_workload.values().flatten().cloned().collect();
-        let decided = self.decide(fitted, &Query::default(), site, cache.extent.clone()).await?;
+        let decided = self
+            .decide(fitted, &Query::default(), site, cache.extent.clone())
+            .await?;
         cache.decisions.insert(0, decided.clone());
         cache.decisions.truncate(MOST_DECISIONS);
         Ok(decided)
     }
 
     /// It reads only the workloads that ran within the period. Their advice rests on all their runs.
-    async fn of_period(self: &Arc<Self>, query: &Query, site: Arc<Site>, by: By) -> Result<Decided, Refusal> {
+    async fn of_period(
+        self: &Arc<Self>,
+        query: &Query,
+        site: Arc<Site>,
+        by: By,
+    ) -> Result<Decided, Refusal> {
         let cache = self.fresh_cache(&site).await?;
         if let Some((asked, grouped, known)) = &cache.of_period
             && (asked, *grouped) == (query, by)
             && known.site.offers_the_same(&site)
         {
-            return Ok(Decided { site, ..known.clone() });
+            return Ok(Decided {
+                site,
+                ..known.clone()
+            });
         }
-        let (names, extent, stamp) = (cache.bearing_on(query.period), cache.extent.clone(), cache.stamp);
+        let (names, extent, stamp) = (
+            cache.bearing_on(query.period),
+            cache.extent.clone(),
+            cache.stamp,
+        );
         drop(cache);
         self.advisor.options(query, &extent)?;
-        let decided = self.decide(self.fit(&names, query, &extent, by).await?, query, site, extent).await?;
+        let decided = self
+            .decide(
+                self.fit(&names, query, &extent, by).await?,
+                query,
+                site,
+                extent,
+            )
+            .await?;
         let mut cache = self.latest.cache.lock().await;
         cache.of_period = (cache.stamp == stamp).then(|| (query.clone(), by, decided.clone()));
         Ok(decided)
@@ -242,7 +340,12 @@ impl Server {
     }
 
     /// No filter has been applied yet. On a site that is not known, no workload takes another's room.
-    pub(super) async fn decided(self: &Arc<Self>, query: &Query, site: Arc<Site>, by: By) -> Result<Decided, Refusal> {
+    pub(super) async fn decided(
+        self: &Arc<Self>,
+        query: &Query,
+        site: Arc<Site>,
+        by: By,
+    ) -> Result<Decided, Refusal> {
         let is_alone = query.workload.is_some() && !site.is_known();
         if query.is_only_a_filter() && by != By::Node && !is_alone {
             return self.latest(site).await;
@@ -253,11 +356,15 @@ impl Server {
         let (extent, pattern) = (self.extent(&site).await?, query.workload.as_deref());
         self.advisor.options(query, &extent)?;
         let has_others = pattern.is_some() && !is_alone && others_are_cached(query, by);
-        let names = advisor::matching(&self.store, pattern.filter(|_| is_alone || has_others)).await?;
+        let names =
+            advisor::matching(&self.store, pattern.filter(|_| is_alone || has_others)).await?;
         let mut fitted = self.fit(&names, query, &extent, by).await?;
         if has_others {
             let cache = self.latest.cache.lock().await;
-            let others = cache.by_workload.iter().filter(|(name, _)| names.binary_search(name).is_err());
+            let others = cache
+                .by_workload
+                .iter()
+                .filter(|(name, _)| names.binary_search(name).is_err());
             fitted.extend(others.flat_map(|(_, all)| all).cloned());
             fitted.sort_by(|a, b| a.case.advice.workload.cmp(&b.case.advice.workload));
         }

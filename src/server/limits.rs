@@ -44,18 +44,26 @@ impl AsRef<[u8]> for Counted {
 }
 
 fn too_large(most: usize) -> Refusal {
-    let cause = format!("the body is over {} MiB, or was cut short; send it in parts", most >> 20);
+    let cause = format!(
+        "the body is over {} MiB, or was cut short; send it in parts",
+        most >> 20
+    );
     Refusal(StatusCode::PAYLOAD_TOO_LARGE, cause)
 }
 
 /// A body that does not say its length counts as the `most`.
 fn length_kib(body: &Body, most: usize) -> Result<u32, Refusal> {
     let length = body.size_hint().upper().unwrap_or(most as u64);
-    if length > most as u64 { Err(too_large(most)) } else { Ok(length.div_ceil(1024) as u32) }
+    if length > most as u64 {
+        Err(too_large(most))
+    } else {
+        Ok(length.div_ceil(1024) as u32)
+    }
 }
 
 async fn read(body: Body, most: usize) -> Result<Bytes, Refusal> {
-    let Ok(read) = tokio::time::timeout(BODY_TIMEOUT, axum::body::to_bytes(body, most)).await else {
+    let Ok(read) = tokio::time::timeout(BODY_TIMEOUT, axum::body::to_bytes(body, most)).await
+    else {
         let cause = format!("the body took over {}s to arrive", BODY_TIMEOUT.as_secs());
         return Err(Refusal(StatusCode::REQUEST_TIMEOUT, cause));
     };
@@ -73,10 +81,17 @@ impl Limits {
 
     pub async fn answer(&self, request: Request, next: Next) -> Result<Response, Refusal> {
         let (parts, body) = request.into_parts();
-        let most = if ["/runs", "/site"].contains(&parts.uri.path()) { MAX_BODY } else { MAX_OTHER_BODY };
+        let most = if ["/runs", "/site"].contains(&parts.uri.path()) {
+            MAX_BODY
+        } else {
+            MAX_OTHER_BODY
+        };
         let kib = length_kib(&body, most)?;
         let _turn = self.requests.try_acquire().map_err(|_| Refusal::busy())?;
-        let _room = self.bodies_kib.try_acquire_many(kib).map_err(|_| Refusal::busy())?;
+        let _room = self
+            .bodies_kib
+            .try_acquire_many(kib)
+            .map_err(|_| Refusal::busy())?;
         let body = Body::from(read(body, most).await?);
         self.within_room(next.run(Request::from_parts(parts, body)).await)
     }
@@ -94,8 +109,12 @@ impl Limits {
             .try_acquire_many_owned(mib.min(MAX_REPLIES_MIB as u64) as u32)
             .map_err(|_| Refusal::busy())?;
         let room = Arc::new(room);
-        let chunks =
-            body.into_data_stream().map_ok(move |chunk| Bytes::from_owner(Counted { chunk, _room: room.clone() }));
+        let chunks = body.into_data_stream().map_ok(move |chunk| {
+            Bytes::from_owner(Counted {
+                chunk,
+                _room: room.clone(),
+            })
+        });
         Ok(Response::from_parts(parts, Body::from_stream(chunks)))
     }
 }

@@ -33,8 +33,7 @@ use crate::{
 struct Routes;
 
 fn parameters<T: clap::Args>() -> Value {
-    let parameter =
-        |(name, help)| json!({"name": name, "in": "query", "description": help, "schema": {"type": "string"}});
+    let parameter = |(name, help)| json!({"name": name, "in": "query", "description": help, "schema": {"type": "string"}});
     describe::<T>().into_iter().map(parameter).collect()
 }
 
@@ -47,10 +46,11 @@ fn runs() -> Value {
         ColumnKind::Flag => json!(["boolean", "integer", "string", "null"]),
         _ => json!(["number", "string", "null"]),
     };
-    let properties: Map<_, _> =
-        COLUMNS.iter().map(|column| (column.name.into(), json!({"type": types(column.kind)}))).collect();
-    let example =
-        json!({"workload": "train", "gpu": "A100-40GB", "profile": "full", "duration_s": 3600, "sm_active": 0.1});
+    let properties: Map<_, _> = COLUMNS
+        .iter()
+        .map(|column| (column.name.into(), json!({"type": types(column.kind)})))
+        .collect();
+    let example = json!({"workload": "train", "gpu": "A100-40GB", "profile": "full", "duration_s": 3600, "sm_active": 0.1});
     let run = json!({"type": "object", "properties": properties, "required": ["workload"], "examples": [example]});
     let list = json!({"type": "array", "items": run});
     json!({"anyOf": [list, run, {"type": "object", "properties": {"runs": list}, "required": ["runs"]}]})
@@ -64,12 +64,21 @@ pub(super) async fn description() -> Json<Value> {
     api["paths"]["/usage"]["get"]["parameters"] = parameters::<usage::Parameters>();
     api["paths"]["/plan"]["get"]["parameters"] = parameters::<planning::Parameters>();
     api["paths"]["/plan"]["post"]["parameters"] = parameters::<planning::Parameters>();
-    api["paths"]["/runs"]["post"]["requestBody"]["content"]["application/json"] = json!({"schema": runs()});
+    api["paths"]["/runs"]["post"]["requestBody"]["content"]["application/json"] =
+        json!({"schema": runs()});
     api["components"]["securitySchemes"] = json!({"token": {"type": "http", "scheme": "bearer"}});
     let problem = json!({"description": "A refusal or a failure", "content": {"application/json": {"schema": {"$ref": "#/components/schemas/Problem"}}}});
-    let paths = api["paths"].as_object_mut().into_iter().flat_map(Map::values_mut);
-    for operation in paths.filter_map(Value::as_object_mut).flat_map(Map::values_mut) {
-        ["4XX", "5XX"].into_iter().for_each(|status| operation["responses"][status] = problem.clone());
+    let paths = api["paths"]
+        .as_object_mut()
+        .into_iter()
+        .flat_map(Map::values_mut);
+    for operation in paths
+        .filter_map(Value::as_object_mut)
+        .flat_map(Map::values_mut)
+    {
+        ["4XX", "5XX"]
+            .into_iter()
+            .for_each(|status| operation["responses"][status] = problem.clone());
     }
     Json(api)
 }

@@ -79,12 +79,17 @@ pub(super) struct Parameters {
 fn read(raw: RawQuery) -> Result<(PlanQuery, Option<LayoutFormat>)> {
     let Parameters { how, output } = question(raw)?;
     if how.time_limit > Some(MAX_SOLVER_TIME) {
-        return Err(Error::Usage(format!("time_limit may be at most {}s here", MAX_SOLVER_TIME.as_secs())));
+        return Err(Error::Usage(format!(
+            "time_limit may be at most {}s here",
+            MAX_SOLVER_TIME.as_secs()
+        )));
     }
     let format = layout_formats().find(|format| format.name == output);
     if format.is_none() && output != "json" {
         let names = layout_formats().map(|format| format.name).join(", ");
-        return Err(Error::Usage(format!("output {output:?} must be json, {names}")));
+        return Err(Error::Usage(format!(
+            "output {output:?} must be json, {names}"
+        )));
     }
     Ok((how, format))
 }
@@ -98,8 +103,14 @@ fn reply(plan: &Plan, format: Option<LayoutFormat>) -> Result<Response, Refusal>
 
 /// Layouts for the history's jobs, on the GPUs that telemetry shows
 #[utoipa::path(get, path = "/plan", responses((status = 200, description = "The plan", content((Plan = "application/json"), (String = "text/plain")))))]
-pub(super) async fn from_history(State(service): Shared, raw: RawQuery) -> Result<Response, Refusal> {
-    let is_plain = raw.0.as_deref().is_none_or(|text| text.split('&').all(|pair| pair.starts_with("output=")));
+pub(super) async fn from_history(
+    State(service): Shared,
+    raw: RawQuery,
+) -> Result<Response, Refusal> {
+    let is_plain = raw
+        .0
+        .as_deref()
+        .is_none_or(|text| text.split('&').all(|pair| pair.starts_with("output=")));
     let (how, format) = read(raw)?;
     if let (true, Some((made, true))) = (is_plain, service.last_plan().await?)
         && let Ok(plan) = &made.plan
@@ -108,40 +119,74 @@ pub(super) async fn from_history(State(service): Shared, raw: RawQuery) -> Resul
     }
     let (turn, _waiting) = (service.turn(true).await?, Waiting(how.cancelled.clone()));
     let listed = service.site().await?;
-    let site = if how.gpus.is_none() { listed } else { Arc::new(listed.with_nodes(Vec::new())) };
+    let site = if how.gpus.is_none() {
+        listed
+    } else {
+        Arc::new(listed.with_nodes(Vec::new()))
+    };
     let decided = service.decided(&how.query, site, By::Owner).await?;
     let plan = move |service: &Server| {
-        service.advisor.plan(Wanted::History(&decided.all, &decided.extent), &decided.site, &how)
+        service.advisor.plan(
+            Wanted::History(&decided.all, &decided.extent),
+            &decided.site,
+            &how,
+        )
     };
     reply(&service.compute_aside(turn, plan).await?, format)
 }
 
 /// Layouts for a demand or a queue
 #[utoipa::path(post, path = "/plan", request_body = PlanRequest, responses((status = 200, description = "The plan", content((Plan = "application/json"), (String = "text/plain")))))]
-pub(super) async fn from_demand(State(service): Shared, raw: RawQuery, body: Bytes) -> Result<Response, Refusal> {
+pub(super) async fn from_demand(
+    State(service): Shared,
+    raw: RawQuery,
+    body: Bytes,
+) -> Result<Response, Refusal> {
     let (mut how, format) = read(raw)?;
     let (turn, _waiting) = (service.turn(true).await?, Waiting(how.cancelled.clone()));
     let request: PlanRequest = serde_json::from_slice(&body)
         .map_err(|e| Error::Input(format!("the body: {}", in_plain_words(&e.to_string()))))?;
     how.query.gpu = request.gpu.or(how.query.gpu);
     if let Some(gpus) = request.gpus {
-        how.gpus = Some(count(&gpus.to_string()).map_err(|cause| Error::Usage(format!("gpus {cause}")))?);
+        how.gpus =
+            Some(count(&gpus.to_string()).map_err(|cause| Error::Usage(format!("gpus {cause}")))?);
     }
-    let counts = |map: BTreeMap<String, u32>| map.into_iter().map(|(name, count)| (name, count as usize)).collect();
-    let names =
-        request.queue.iter().flat_map(BTreeMap::keys).filter(|name| !name.contains('\0')).cloned().collect_vec();
+    let counts = |map: BTreeMap<String, u32>| {
+        map.into_iter()
+            .map(|(name, count)| (name, count as usize))
+            .collect()
+    };
+    let names = request
+        .queue
+        .iter()
+        .flat_map(BTreeMap::keys)
+        .filter(|name| !name.contains('\0'))
+        .cloned()
+        .collect_vec();
     let site = service.site().await?;
     let extent = service.extent(&site).await?;
     let fitted = service.fit(&names, &how.query, &extent, By::Owner).await?;
     let plan = move |service: &Server| {
         let advisor = &service.advisor;
-        let nodes = nodes::read(request.nodes.unwrap_or_default(), &advisor.catalog, how.query.gpu.as_deref());
-        let site = site.relisted(Listing::of(nodes.map_err(Error::Input)?, Source::File, None));
+        let nodes = nodes::read(
+            request.nodes.unwrap_or_default(),
+            &advisor.catalog,
+            how.query.gpu.as_deref(),
+        );
+        let site = site.relisted(Listing::of(
+            nodes.map_err(Error::Input)?,
+            Source::File,
+            None,
+        ));
         let all = advisor.decide(&fitted, &how.query, &site, &extent);
         let wanted = match (request.demand, request.queue) {
             (Some(demand), None) => Wanted::Counts(counts(demand)),
             (None, Some(queue)) => Wanted::Queue(counts(queue), &all, &extent),
-            _ => return Err(Error::Input("the body needs either `demand` or `queue`".into())),
+            _ => {
+                return Err(Error::Input(
+                    "the body needs either `demand` or `queue`".into(),
+                ));
+            }
         };
         advisor.plan(wanted, &site, &how)
     };

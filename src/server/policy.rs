@@ -40,33 +40,60 @@ pub(super) struct Parameters {
     responses((status = 200, description = "The policy", content((String = "text/plain"), (Policy = "application/json")))))]
 pub(super) async fn policy(State(service): Shared, raw: RawQuery) -> Result<Response, Refusal> {
     let Parameters { asked, overrides } = question(raw)?;
-    let kind = if asked.output == PolicyFormat::Json { "application/json" } else { "text/plain; charset=utf-8" };
-    let mut site = overrides.over(Site::clone(&*service.site().await?), &service.advisor.catalog)?;
+    let kind = if asked.output == PolicyFormat::Json {
+        "application/json"
+    } else {
+        "text/plain; charset=utf-8"
+    };
+    let mut site = overrides.over(
+        Site::clone(&*service.site().await?),
+        &service.advisor.catalog,
+    )?;
     site.scheduler = site.scheduler.or(Some(asked.scheduler().name()));
     let turn = service.turn_for_policy().await?;
-    let decided = service.decided(&asked.query, Arc::new(site), By::Owner).await?;
+    let decided = service
+        .decided(&asked.query, Arc::new(site), By::Owner)
+        .await?;
     let write = move |service: &Server| {
-        let (policy, text) =
-            service.advisor.policy(&decided.all, &decided.site, &asked, service.why_blind(&decided.all))?;
+        let (policy, text) = service.advisor.policy(
+            &decided.all,
+            &decided.site,
+            &asked,
+            service.why_blind(&decided.all),
+        )?;
         if asked.output != PolicyFormat::Json {
-            service.renewal.send_replace(Some(Renewal::of(&policy, asked.scheduler())));
+            service
+                .renewal
+                .send_replace(Some(Renewal::of(&policy, asked.scheduler())));
         }
         Ok(text)
     };
-    Ok(([(CONTENT_TYPE, kind)], service.compute(Some(turn), write).await?).into_response())
+    Ok((
+        [(CONTENT_TYPE, kind)],
+        service.compute(Some(turn), write).await?,
+    )
+        .into_response())
 }
 
 impl Server {
     /// Why a failure would not reach the history, if it would not.
     fn why_blind(&self, all: &[Account]) -> Option<String> {
-        let is_down =
-            self.published.sources().iter().any(|source| source.name == "prometheus" && source.fault.is_some());
-        let unread = is_down.then(|| "Prometheus cannot be read, so no failure can withdraw a workload".into());
+        let is_down = self
+            .published
+            .sources()
+            .iter()
+            .any(|source| source.name == "prometheus" && source.fault.is_some());
+        let unread = is_down
+            .then(|| "Prometheus cannot be read, so no failure can withdraw a workload".into());
         unread.or_else(|| stale_history(all, chrono::Utc::now().timestamp_millis()))
     }
 
     pub(super) fn policy_status(&self, all: &[Account]) -> Status {
-        Status::of(all, self.renewal.borrow().clone(), chrono::Utc::now().timestamp_millis())
+        Status::of(
+            all,
+            self.renewal.borrow().clone(),
+            chrono::Utc::now().timestamp_millis(),
+        )
     }
 }
 
@@ -87,5 +114,7 @@ pub(super) struct Cleared {
     responses((status = 200, description = "Their failures no longer count", body = Cleared)))]
 pub(super) async fn clear_failures(State(service): Shared, raw: RawQuery) -> Reply<Cleared> {
     let Clearing { workload } = question(raw)?;
-    Ok(Json(Cleared { workloads: advisor::clear_failures(&service.store, &workload).await? }))
+    Ok(Json(Cleared {
+        workloads: advisor::clear_failures(&service.store, &workload).await?,
+    }))
 }

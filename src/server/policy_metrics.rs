@@ -5,34 +5,63 @@ use crate::{
     report::policy_status::Status,
 };
 
-const IN_FORCE: Family =
-    Family::gauge("migtune_policy_in_force", "1 if the last policy given out rewrites requests, and has not expired");
-const RENEWED: Family =
-    Family::gauge("migtune_policy_renewed_timestamp_seconds", "When this server last gave out a policy");
+const IN_FORCE: Family = Family::gauge(
+    "migtune_policy_in_force",
+    "1 if the last policy given out rewrites requests, and has not expired",
+);
+const RENEWED: Family = Family::gauge(
+    "migtune_policy_renewed_timestamp_seconds",
+    "When this server last gave out a policy",
+);
 const WARNINGS: Family = Family::gauge("migtune_policy_warnings", "The warnings of that policy");
-const JOBS: Family =
-    Family::gauge("migtune_policy_jobs", "Jobs that the policy moved, and those of the last day that are stuck");
-const WAIT: Family =
-    Family::gauge("migtune_offer_mean_wait_seconds", "The real mean wait, before the policy's first job and since");
+const JOBS: Family = Family::gauge(
+    "migtune_policy_jobs",
+    "Jobs that the policy moved, and those of the last day that are stuck",
+);
+const WAIT: Family = Family::gauge(
+    "migtune_offer_mean_wait_seconds",
+    "The real mean wait, before the policy's first job and since",
+);
 const HELD: Family = Family::gauge(
     "migtune_offer_held_instances",
     "The instances held on average, before the policy's first job and since",
 );
-const INSTANCES: Family = Family::gauge("migtune_offer_instances", "The healthy instances that the site has");
+const INSTANCES: Family = Family::gauge(
+    "migtune_offer_instances",
+    "The healthy instances that the site has",
+);
 
 pub(super) fn status(status: &Status) -> Metrics {
     let (mut page, none) = (Metrics::default(), labels(&[], &[]));
     page.add(IN_FORCE, &none, f64::from(status.is_in_force));
-    page.add(RENEWED, &none, status.renewal.as_ref().map(|last| last.at as f64 / 1000.0));
-    page.add(WARNINGS, &none, status.renewal.as_ref().map(|last| last.warnings.len() as f64));
+    page.add(
+        RENEWED,
+        &none,
+        status.renewal.as_ref().map(|last| last.at as f64 / 1000.0),
+    );
+    page.add(
+        WARNINGS,
+        &none,
+        status
+            .renewal
+            .as_ref()
+            .map(|last| last.warnings.len() as f64),
+    );
     for (state, count) in [("moved", status.jobs_moved), ("stuck", status.jobs_stuck)] {
         page.add(JOBS, &labels(&[], &[("state", state)]), count as f64);
     }
     for queue in &status.queues {
-        let named = labels(&[], &[("gpu_model", &queue.gpu), ("profile", &queue.profile)]);
+        let named = labels(
+            &[],
+            &[("gpu_model", &queue.gpu), ("profile", &queue.profile)],
+        );
         page.add(INSTANCES, &named, queue.instances as f64);
         for (period, stretch) in [("before", queue.before), ("since", queue.since)] {
-            page.add(WAIT, &labels(&named, &[("period", period)]), stretch.mean_wait_s());
+            page.add(
+                WAIT,
+                &labels(&named, &[("period", period)]),
+                stretch.mean_wait_s(),
+            );
             page.add(HELD, &labels(&named, &[("period", period)]), stretch.held);
         }
     }

@@ -36,15 +36,28 @@ pub(crate) struct Recording<'a> {
 }
 
 impl Recording<'_> {
-    pub(super) fn report(&self, health: &mut Health, source: &'static str, started: Instant, outcome: Result<()>) {
-        health.note(source, started, outcome.err().map(|error| error.to_string()));
+    pub(super) fn report(
+        &self,
+        health: &mut Health,
+        source: &'static str,
+        started: Instant,
+        outcome: Result<()>,
+    ) {
+        health.note(
+            source,
+            started,
+            outcome.err().map(|error| error.to_string()),
+        );
         self.published.set_sources(source, health.sources.clone());
     }
 
     /// Where the recording of a source left off. A new source begins at `since`.
     pub(super) async fn cursor(&self, source: &str, since: i64) -> Result<Cursor> {
         let stored = self.store.cursor(source).await?;
-        Ok(stored.unwrap_or_else(|| Cursor { read_until: since, recorder: Recorder::new(since) }))
+        Ok(stored.unwrap_or_else(|| Cursor {
+            read_until: since,
+            recorder: Recorder::new(since),
+        }))
     }
 
     /// Where a node's recorder left off.
@@ -60,8 +73,12 @@ impl Recording<'_> {
         mut cycles: mpsc::Receiver<Vec<Series>>,
     ) -> Result<()> {
         let source = node_source(node);
-        let (mut health, mut ticks, mut unwritten, mut stopped) =
-            (Health::default(), ticks(self.period), Vec::<Run>::new(), false);
+        let (mut health, mut ticks, mut unwritten, mut stopped) = (
+            Health::default(),
+            ticks(self.period),
+            Vec::<Run>::new(),
+            false,
+        );
         while !stopped {
             tokio::select! {
                 cycle = cycles.recv() => match cycle {
@@ -75,13 +92,22 @@ impl Recording<'_> {
                 _ = ticks.tick() => {}
             }
             cursor.read_until = now();
-            unwritten.extend(cursor.recorder.harvest(cursor.read_until, true, self.context));
+            unwritten.extend(
+                cursor
+                    .recorder
+                    .harvest(cursor.read_until, true, self.context),
+            );
             if !unwritten.is_empty() {
                 // Merged, so that a long outage of the store keeps one row for each job.
                 unwritten = crate::history::merged(unwritten);
                 let started = Instant::now();
                 let written = self.store.record(&source, None, &cursor, &unwritten).await;
-                self.report(&mut health, "history", started, written.map(|_| unwritten.clear()));
+                self.report(
+                    &mut health,
+                    "history",
+                    started,
+                    written.map(|_| unwritten.clear()),
+                );
             }
         }
         Ok(())

@@ -21,7 +21,10 @@ pub(super) struct Problem {
 
 impl Refusal {
     pub fn busy() -> Self {
-        Self(StatusCode::TOO_MANY_REQUESTS, "too much work is in progress; try again shortly".into())
+        Self(
+            StatusCode::TOO_MANY_REQUESTS,
+            "too much work is in progress; try again shortly".into(),
+        )
     }
 }
 
@@ -40,8 +43,12 @@ impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         let mut response = (self.0, Json(Problem { error: self.1 })).into_response();
         response.headers_mut().extend(match self.0 {
-            StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
-            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => Some((header::RETRY_AFTER, 1.into())),
+            StatusCode::UNAUTHORIZED => {
+                Some((header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")))
+            }
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
+                Some((header::RETRY_AFTER, 1.into()))
+            }
             _ => None,
         });
         response

@@ -11,7 +11,10 @@ use axum::http::StatusCode;
 use crate::prometheus::page::{Family, Metrics, labels};
 
 const REQUESTS: Family = Family::counter("migtune_http_requests_total", "Requests answered");
-const SECONDS: Family = Family::counter("migtune_http_request_seconds_total", "Time spent answering them");
+const SECONDS: Family = Family::counter(
+    "migtune_http_request_seconds_total",
+    "Time spent answering them",
+);
 
 #[derive(Default)]
 pub(super) struct Requests(Mutex<BTreeMap<(String, u16), (f64, f64)>>);
@@ -25,7 +28,9 @@ impl Requests {
 
     pub fn metrics(&self) -> Metrics {
         let mut page = Metrics::default();
-        for ((route, status), (requests, seconds)) in self.0.lock().unwrap_or_else(PoisonError::into_inner).iter() {
+        for ((route, status), (requests, seconds)) in
+            self.0.lock().unwrap_or_else(PoisonError::into_inner).iter()
+        {
             let named = labels(&[], &[("route", route), ("status", &status.to_string())]);
             page.add(REQUESTS, &named, *requests);
             page.add(SECONDS, &named, *seconds);

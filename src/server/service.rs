@@ -67,7 +67,13 @@ pub(crate) struct Server {
 }
 
 impl Server {
-    pub fn new(advisor: Advisor, store: Store, site: LiveSite, guard: Guard, records_from: RecordsFrom) -> Arc<Self> {
+    pub fn new(
+        advisor: Advisor,
+        store: Store,
+        site: LiveSite,
+        guard: Guard,
+        records_from: RecordsFrom,
+    ) -> Arc<Self> {
         let (latest, in_flight, requests, published, standing_plan) = Default::default();
         Arc::new(Self {
             advisor,
@@ -96,11 +102,18 @@ impl Server {
             return Ok(None);
         }
         let turn = tokio::time::timeout(HEAVY_WAIT, self.heavy.clone().acquire_owned()).await;
-        turn.ok().and_then(Result::ok).map(Some).ok_or_else(Refusal::busy)
+        turn.ok()
+            .and_then(Result::ok)
+            .map(Some)
+            .ok_or_else(Refusal::busy)
     }
 
     pub(super) async fn turn_for_policy(&self) -> Result<OwnedSemaphorePermit, Refusal> {
-        self.policies.clone().acquire_owned().await.map_err(|_| Refusal::busy())
+        self.policies
+            .clone()
+            .acquire_owned()
+            .await
+            .map_err(|_| Refusal::busy())
     }
 
     /// Runs work off the threads that serve connections. The turn lasts until it ends, even if the client has left.
@@ -126,7 +139,12 @@ impl Server {
                 let _ = rustix::process::nice(NICENESS);
                 work(service)
             };
-            std::thread::scope(|scope| scope.spawn(nicely).join().unwrap_or_else(|e| std::panic::resume_unwind(e)))
+            std::thread::scope(|scope| {
+                scope
+                    .spawn(nicely)
+                    .join()
+                    .unwrap_or_else(|e| std::panic::resume_unwind(e))
+            })
         };
         self.compute(turn, aside).await
     }
@@ -143,17 +161,26 @@ impl Server {
             .route("/policy.html", get(report::policy))
             .route("/clear-failures", post(super::policy::clear_failures))
             .route("/recommend", get(api::recommend))
-            .route("/plan", get(planning::from_history).post(planning::from_demand))
+            .route(
+                "/plan",
+                get(planning::from_history).post(planning::from_demand),
+            )
             .route("/runs", post(api::add_runs))
             .route("/site", get(site::show).put(site::put).delete(site::forget))
             .route("/workloads", get(api::workloads))
-            .route_layer(middleware::from_fn_with_state(self.clone(), in_flight::share))
+            .route_layer(middleware::from_fn_with_state(
+                self.clone(),
+                in_flight::share,
+            ))
             .route("/openapi.json", get(openapi::description))
             .layer(CompressionLayer::new())
             .merge(self.published.routes())
             .fallback(report::not_found)
             .method_not_allowed_fallback(async || {
-                Refusal(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method".into())
+                Refusal(
+                    StatusCode::METHOD_NOT_ALLOWED,
+                    "this route takes another method".into(),
+                )
             })
             .layer(DefaultBodyLimit::disable())
             .layer(middleware::from_fn_with_state(self.clone(), guard))

@@ -34,13 +34,21 @@ pub(crate) struct LiveSite {
 }
 
 fn written_at(files: &[PathBuf]) -> Vec<Option<i64>> {
-    files.iter().map(|file| read::written_at(file).ok()).collect()
+    files
+        .iter()
+        .map(|file| read::written_at(file).ok())
+        .collect()
 }
 
 impl LiveSite {
     /// `site` is that of the `files`.
     pub fn new(site: Site, files: Vec<PathBuf>, gpu: Option<String>) -> Self {
-        Self { read: Mutex::new((written_at(&files), None)), files, gpu, now: watch::Sender::new(Arc::new(site)) }
+        Self {
+            read: Mutex::new((written_at(&files), None)),
+            files,
+            gpu,
+            now: watch::Sender::new(Arc::new(site)),
+        }
     }
 
     /// Without a look at whether it has changed.
@@ -49,14 +57,18 @@ impl LiveSite {
     }
 
     fn relist(&self, listing: Listing) {
-        self.now.send_replace(Arc::new(self.last().relisted(listing)));
+        self.now
+            .send_replace(Arc::new(self.last().relisted(listing)));
     }
 
     /// A gap in telemetry leaves the last nodes in place, with their date. A listing outranks telemetry.
     pub fn observe(&self, seen: Listing) {
         let site = self.last();
-        let is_listed =
-            site.is_known() && !matches!(site.listing.source, Some(Source::Telemetry | Source::KubeStateMetrics));
+        let is_listed = site.is_known()
+            && !matches!(
+                site.listing.source,
+                Some(Source::Telemetry | Source::KubeStateMetrics)
+            );
         if !seen.nodes.is_empty() && !is_listed {
             self.relist(seen);
         }
@@ -65,7 +77,10 @@ impl LiveSite {
 
 impl Server {
     fn read_site(&self, stored: Option<(String, i64)>) -> Result<Listing> {
-        let (files, context) = (&self.site.files, self.advisor.context(self.site.gpu.as_deref()));
+        let (files, context) = (
+            &self.site.files,
+            self.advisor.context(self.site.gpu.as_deref()),
+        );
         let stored_at = stored.as_ref().map(|(_, at)| *at);
         if !files.is_empty() && written_at(files).into_iter().max().flatten() >= stored_at {
             return read::files(files, context);
@@ -80,7 +95,11 @@ impl Server {
         let mut read = self.site.read.lock().await;
         if *read != versions {
             let stored = self.store.listing().await?;
-            let relist = move |service: &Self| service.read_site(stored).map(|listing| service.site.relist(listing));
+            let relist = move |service: &Self| {
+                service
+                    .read_site(stored)
+                    .map(|listing| service.site.relist(listing))
+            };
             if let Err(Refusal(_, cause)) = self.compute(None, relist).await {
                 tracing::warn!("the site stays as it was: {cause}");
             }
@@ -103,9 +122,16 @@ pub(super) async fn show(State(service): Shared) -> Reply<SiteReport> {
 pub(super) async fn put(State(service): Shared, body: Bytes) -> Reply<SiteReport> {
     let now = chrono::Utc::now().timestamp_millis();
     let checked = move |service: &Server| {
-        let listing = text::decoded(&body[..]).map_err(|e| Error::Input(format!("the body: {e}")))?.replace('\0', "");
-        let read = read::text(&listing, now, service.advisor.context(service.site.gpu.as_deref()));
-        read.map(|_| listing).map_err(|cause| Error::Input(format!("the body: {cause}")))
+        let listing = text::decoded(&body[..])
+            .map_err(|e| Error::Input(format!("the body: {e}")))?
+            .replace('\0', "");
+        let read = read::text(
+            &listing,
+            now,
+            service.advisor.context(service.site.gpu.as_deref()),
+        );
+        read.map(|_| listing)
+            .map_err(|cause| Error::Input(format!("the body: {cause}")))
     };
     let listing = service.compute(service.turn(true).await?, checked).await?;
     service.store.set_listing(Some((&listing, now))).await?;

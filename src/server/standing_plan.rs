@@ -33,8 +33,11 @@ pub(super) struct StandingPlan {
 impl Server {
     /// The last plan that was made, and whether the history and the fleet are still as they were then.
     pub(super) async fn last_plan(self: &Arc<Self>) -> Result<Option<(Arc<Made>, bool)>, Refusal> {
-        let Some(made) = self.standing_plan.last.borrow().clone() else { return Ok(None) };
-        let is_fresh = self.store.stamp().await? == made.from.0 && self.site().await?.offers_the_same(&made.from.1);
+        let Some(made) = self.standing_plan.last.borrow().clone() else {
+            return Ok(None);
+        };
+        let is_fresh = self.store.stamp().await? == made.from.0
+            && self.site().await?.offers_the_same(&made.from.1);
         Ok(Some((made, is_fresh)))
     }
 
@@ -55,7 +58,12 @@ impl Server {
             Err(Error::Unavailable(cause)) => Err(Error::Unavailable(cause)),
             outcome => Ok(outcome.map_err(|cause| cause.to_string())),
         };
-        let made = Arc::new(Made { plan: self.compute_aside(None, plan).await?, at, took: started.elapsed(), from });
+        let made = Arc::new(Made {
+            plan: self.compute_aside(None, plan).await?,
+            at,
+            took: started.elapsed(),
+            from,
+        });
         self.standing_plan.last.send_replace(Some(made.clone()));
         Ok(made)
     }

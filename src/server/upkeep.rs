@@ -22,7 +22,13 @@ impl Upkeep {
     /// Never returns.
     pub async fn run(&self, service: &Arc<Server>) {
         let (mut health, mut ticks) = (Health::default(), ticks(self.period));
-        let (mut replan, mut prune_at) = (Replan { at: Instant::now(), had_fleet: false }, Instant::now());
+        let (mut replan, mut prune_at) = (
+            Replan {
+                at: Instant::now(),
+                had_fleet: false,
+            },
+            Instant::now(),
+        );
         loop {
             ticks.tick().await;
             let started = Instant::now();
@@ -33,45 +39,82 @@ impl Upkeep {
                 }
                 self.publish(service, &mut replan).await
             };
-            health.note("advice", started, round.await.err().map(|Refusal(_, cause)| cause));
-            service.published.set_sources("advice", health.sources.clone());
-            service.published.set("requests", service.requests.metrics());
+            health.note(
+                "advice",
+                started,
+                round.await.err().map(|Refusal(_, cause)| cause),
+            );
+            service
+                .published
+                .set_sources("advice", health.sources.clone());
+            service
+                .published
+                .set("requests", service.requests.metrics());
         }
     }
 
     async fn prune(&self, service: &Server) -> Result<(), Refusal> {
-        let Some(seconds) = self.retention_s else { return Ok(()) };
+        let Some(seconds) = self.retention_s else {
+            return Ok(());
+        };
         let cutoff = chrono::Utc::now().timestamp_millis() - (seconds * 1000.0) as i64;
         service
             .advisor
-            .prune(&service.store, None, |run| run.ended_at().is_some_and(|end| end < cutoff), false)
+            .prune(
+                &service.store,
+                None,
+                |run| run.ended_at().is_some_and(|end| end < cutoff),
+                false,
+            )
             .await?;
         Ok(())
     }
 
     async fn publish(&self, service: &Arc<Server>, replan: &mut Replan) -> Result<(), Refusal> {
-        let (started, all, published) =
-            (Instant::now(), service.latest(service.site().await?).await?.all, &service.published);
+        let (started, all, published) = (
+            Instant::now(),
+            service.latest(service.site().await?).await?.all,
+            &service.published,
+        );
         let (shown, max_workloads) = (all.clone(), self.max_workloads);
         // On another thread, so that a panic over a stored run fails this round and not the server.
         let publish = move |service: &Server| {
             let published = &service.published;
-            published.set("advice", advice_metrics::workloads(&shown, max_workloads, service.is_simulated()));
+            published.set(
+                "advice",
+                advice_metrics::workloads(&shown, max_workloads, service.is_simulated()),
+            );
             published.set("site", advice_metrics::site(&service.site.last()));
-            published.set("policy", policy_metrics::status(&service.policy_status(&shown)));
-            published.set("usage", usage_metrics::usage(&shown, &service.advisor.prices));
+            published.set(
+                "policy",
+                policy_metrics::status(&service.policy_status(&shown)),
+            );
+            published.set(
+                "usage",
+                usage_metrics::usage(&shown, &service.advisor.prices),
+            );
             Ok(())
         };
         service.compute(None, publish).await?;
         let has_fleet = service.site().await?.is_known();
         if !all.is_empty() && (started >= replan.at || (has_fleet && !replan.had_fleet)) {
             service.fresh_plan().await?;
-            *replan =
-                Replan { at: started + REPLAN_AFTER.max(started.elapsed() * REST_FOR_EACH_PLAN), had_fleet: has_fleet };
+            *replan = Replan {
+                at: started + REPLAN_AFTER.max(started.elapsed() * REST_FOR_EACH_PLAN),
+                had_fleet: has_fleet,
+            };
         }
-        let made = service.last_plan().await?.map(|(made, _)| made).filter(|_| !all.is_empty());
+        let made = service
+            .last_plan()
+            .await?
+            .map(|(made, _)| made)
+            .filter(|_| !all.is_empty());
         let plan = made.as_ref().and_then(|made| made.plan.as_ref().ok());
-        published.set("plan", plan.map(|plan| advice_metrics::plan(plan, self.max_workloads)).unwrap_or_default());
+        published.set(
+            "plan",
+            plan.map(|plan| advice_metrics::plan(plan, self.max_workloads))
+                .unwrap_or_default(),
+        );
         Ok(())
     }
 }

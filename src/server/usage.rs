@@ -27,7 +27,10 @@ use crate::{
 
 /// An age counts from the start of this minute, so that asking again names the same period, whose answer is kept.
 fn start(text: &str) -> Result<i64, String> {
-    units::moment(text, chrono::Utc::now().timestamp_millis() / MINUTE_MS * MINUTE_MS)
+    units::moment(
+        text,
+        chrono::Utc::now().timestamp_millis() / MINUTE_MS * MINUTE_MS,
+    )
 }
 
 #[derive(Default, clap::Args)]
@@ -59,8 +62,12 @@ impl Parameters {
 
     pub async fn accounts(&self, service: &Arc<Server>) -> Result<Vec<Account>, Refusal> {
         let _turn = service.turn(service.is_heavy(&self.query, self.by)).await?;
-        let (decided, filter) =
-            (service.decided(&self.query, service.site().await?, self.by).await?, service.advisor.filter(&self.query)?);
+        let (decided, filter) = (
+            service
+                .decided(&self.query, service.site().await?, self.by)
+                .await?,
+            service.advisor.filter(&self.query)?,
+        );
         Ok(filter.apply(&decided.all))
     }
 }
@@ -69,11 +76,17 @@ impl Parameters {
 #[utoipa::path(get, path = "/usage", responses((status = 200, description = "The hours", content((Usage = "application/json"), (String = "text/csv")))))]
 pub(super) async fn usage(State(service): Shared, raw: RawQuery) -> Result<Response, Refusal> {
     let question = Parameters::new(parameters(raw)?)?;
-    let usage = Usage::with_actions(&question.accounts(&service).await?, question.by, &service.site.last());
+    let usage = Usage::with_actions(
+        &question.accounts(&service).await?,
+        question.by,
+        &service.site.last(),
+    );
     if question.output != "csv" {
         return Ok(Json(usage).into_response());
     }
     let mut table = Vec::new();
-    usage.write_csv(&mut table).map_err(|e| Error::io("the table", e))?;
+    usage
+        .write_csv(&mut table)
+        .map_err(|e| Error::io("the table", e))?;
     Ok(([(CONTENT_TYPE, "text/csv; charset=utf-8")], table).into_response())
 }

@@ -41,7 +41,8 @@ pub(crate) struct DcgmSettings {
 pub(crate) fn serve(settings: &DcgmSettings, requests: &Questions<ByModel, DcgmReadings>) {
     let load = || match &settings.library {
         Some(path) => dcgm_ffi::load(path),
-        None => dcgm_ffi::load("libdcgm.so.4".as_ref()).or_else(|_| dcgm_ffi::load("libdcgm.so.3".as_ref())),
+        None => dcgm_ffi::load("libdcgm.so.4".as_ref())
+            .or_else(|_| dcgm_ffi::load("libdcgm.so.3".as_ref())),
     };
     while let Ok(first) = requests.recv() {
         match load() {
@@ -51,7 +52,9 @@ pub(crate) fn serve(settings: &DcgmSettings, requests: &Questions<ByModel, DcgmR
                     request.answer(|wanted| read_all(&library, settings, &mut watches, wanted));
                 }
             }
-            Err(_) if settings.library.is_none() && settings.address.is_none() => first.answer(|_| Partial::default()),
+            Err(_) if settings.library.is_none() && settings.address.is_none() => {
+                first.answer(|_| Partial::default())
+            }
             Err(fault) => first.answer(|_| Err(fault).into()),
         }
     }
@@ -68,12 +71,20 @@ fn read_all<'a>(
     watches.retain(|product, _| wanted.contains_key(product));
     let (mut readings, mut fault) = (Vec::new(), None);
     for (product, devices) in wanted {
-        let of_model = read(library, settings, watches.entry(product).or_default(), &devices)
-            .unwrap_or_else(|fault| Err(fault).into());
+        let of_model = read(
+            library,
+            settings,
+            watches.entry(product).or_default(),
+            &devices,
+        )
+        .unwrap_or_else(|fault| Err(fault).into());
         readings.extend(of_model.value.into_iter().flatten());
         fault = fault.or(of_model.fault);
     }
-    Partial { value: Some(readings), fault }
+    Partial {
+        value: Some(readings),
+        fault,
+    }
 }
 
 /// After an error, or when the GPUs are cut anew, it connects again.
@@ -84,11 +95,19 @@ fn read<'a>(
     wanted: &[WatchedDevice],
 ) -> Result<Partial<DcgmReadings>, String> {
     let open = || Connection::open(library, settings.address.as_deref().unwrap_or("127.0.0.1"));
-    let (mut connection, watched) =
-        watch.take().map_or_else(|| open().map(|connection| (connection, Vec::new())), Ok)?;
-    let known = connection.entities()?.into_iter().map(|(entity, uuid, id)| (entity, (uuid, id)));
-    let (entities, devices): (Vec<_>, Vec<_>) = known.filter(|(_, device)| wanted.contains(device)).unzip();
-    let (fields, interval) = (FIELDS.map(|(id, _)| id), settings.interval.max(Duration::from_secs(1)));
+    let (mut connection, watched) = watch
+        .take()
+        .map_or_else(|| open().map(|connection| (connection, Vec::new())), Ok)?;
+    let known = connection
+        .entities()?
+        .into_iter()
+        .map(|(entity, uuid, id)| (entity, (uuid, id)));
+    let (entities, devices): (Vec<_>, Vec<_>) =
+        known.filter(|(_, device)| wanted.contains(device)).unzip();
+    let (fields, interval) = (
+        FIELDS.map(|(id, _)| id),
+        settings.interval.max(Duration::from_secs(1)),
+    );
     if entities != watched && !entities.is_empty() {
         if !watched.is_empty() {
             drop(connection);
@@ -96,15 +115,18 @@ fn read<'a>(
         }
         connection.watch(&entities, &fields, interval)?;
     }
-    let oldest = chrono::Utc::now().timestamp_micros() - (interval * STALE_AFTER_UPDATES).as_micros() as i64;
+    let oldest =
+        chrono::Utc::now().timestamp_micros() - (interval * STALE_AFTER_UPDATES).as_micros() as i64;
     let values = connection.latest(&entities, &fields)?;
     let activity = |entity: &Entity| {
         let mut activity = Activity::default();
         for (field, counter) in FIELDS {
-            let value = values
-                .iter()
-                .find(|value| value.entity == *entity && value.field == field && value.timestamp >= oldest);
-            activity[counter] = value.and_then(|value| value.double()).filter(|value| !is_blank(*value));
+            let value = values.iter().find(|value| {
+                value.entity == *entity && value.field == field && value.timestamp >= oldest
+            });
+            activity[counter] = value
+                .and_then(|value| value.double())
+                .filter(|value| !is_blank(*value));
         }
         activity
     };
@@ -121,5 +143,8 @@ fn read<'a>(
         None
     };
     *watch = Some((connection, entities));
-    Ok(Partial { value: Some(readings), fault: fault.map(String::from) })
+    Ok(Partial {
+        value: Some(readings),
+        fault: fault.map(String::from),
+    })
 }

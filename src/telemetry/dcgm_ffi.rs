@@ -69,7 +69,9 @@ const _: () = assert!(
 );
 
 fn text(bytes: &[u8]) -> String {
-    CStr::from_bytes_until_nul(bytes).map(|text| text.to_string_lossy().into()).unwrap_or_default()
+    CStr::from_bytes_until_nul(bytes)
+        .map(|text| text.to_string_lossy().into())
+        .unwrap_or_default()
 }
 
 impl FieldValue {
@@ -107,8 +109,8 @@ macro_rules! call {
 
 pub(super) fn load(path: &OsStr) -> Result<Library, String> {
     // SAFETY: loading runs the library's initialisers, which the operator trusts by naming or installing it.
-    let library =
-        unsafe { Library::new(path) }.map_err(|e| format!("cannot load libdcgm: {}", crate::error::causes(&e)))?;
+    let library = unsafe { Library::new(path) }
+        .map_err(|e| format!("cannot load libdcgm: {}", crate::error::causes(&e)))?;
     call!(library, "dcgmInit").map(|()| library)
 }
 
@@ -121,9 +123,14 @@ pub(super) struct Connection<'a> {
 impl<'a> Connection<'a> {
     /// `address` is a host, a host and port, or the path of a Unix socket.
     pub fn open(library: &'a Library, address: &str) -> Result<Self, String> {
-        let (version, address_is_unix_socket) = (version::<ConnectParams>(2), address.starts_with('/').into());
-        let mut params =
-            ConnectParams { version, persist_after_disconnect: 0, timeout_ms: 2000, address_is_unix_socket };
+        let (version, address_is_unix_socket) =
+            (version::<ConnectParams>(2), address.starts_with('/').into());
+        let mut params = ConnectParams {
+            version,
+            persist_after_disconnect: 0,
+            timeout_ms: 2000,
+            address_is_unix_socket,
+        };
         let (address, mut handle) = (CString::new(address).map_err(|e| e.to_string())?, 0);
         call!(library, "dcgmConnect_v2", address.as_ptr() => *const c_char, &mut params => *mut ConnectParams, &mut handle => *mut usize)?;
         Ok(Self { library, handle })
@@ -133,18 +140,43 @@ impl<'a> Connection<'a> {
     pub fn entities(&self) -> Result<Vec<(Entity, String, Option<u32>)>, String> {
         let (mut ids, mut count) = ([0_u32; 128], 0);
         call!(self.library, "dcgmGetAllSupportedDevices", self.handle => usize, ids.as_mut_ptr() => *mut u32, &mut count => *mut c_int)?;
-        let gpus: Vec<_> = ids.iter().take(count.max(0) as usize).map(|&id| Entity { kind: GPU, id }).collect();
+        let gpus: Vec<_> = ids
+            .iter()
+            .take(count.max(0) as usize)
+            .map(|&id| Entity { kind: GPU, id })
+            .collect();
         let uuids = self.values(&gpus, &[UUID_FIELD], LIVE_DATA)?;
         // SAFETY: the hierarchy is plain integers, valid when zeroed.
-        let mut hierarchy = Box::new(Hierarchy { version: version::<Hierarchy>(2), ..unsafe { std::mem::zeroed() } });
+        let mut hierarchy = Box::new(Hierarchy {
+            version: version::<Hierarchy>(2),
+            ..unsafe { std::mem::zeroed() }
+        });
         call!(self.library, "dcgmGetGpuInstanceHierarchy", self.handle => usize, &mut *hierarchy => *mut Hierarchy)?;
-        let instances =
-            hierarchy.entries.iter().take(hierarchy.count as usize).filter(|entry| entry.entity.kind == GPU_INSTANCE);
-        let instances = instances.map(|entry| (entry.entity, text(&entry.gpu_uuid), Some(entry.nvml_instance_id)));
-        Ok(uuids.iter().map(|uuid| (uuid.entity, text(&uuid.value), None)).chain(instances).collect())
+        let instances = hierarchy
+            .entries
+            .iter()
+            .take(hierarchy.count as usize)
+            .filter(|entry| entry.entity.kind == GPU_INSTANCE);
+        let instances = instances.map(|entry| {
+            (
+                entry.entity,
+                text(&entry.gpu_uuid),
+                Some(entry.nvml_instance_id),
+            )
+        });
+        Ok(uuids
+            .iter()
+            .map(|uuid| (uuid.entity, text(&uuid.value), None))
+            .chain(instances)
+            .collect())
     }
 
-    pub fn watch(&self, entities: &[Entity], fields: &[u16], interval: std::time::Duration) -> Result<(), String> {
+    pub fn watch(
+        &self,
+        entities: &[Entity],
+        fields: &[u16],
+        interval: std::time::Duration,
+    ) -> Result<(), String> {
         const EMPTY_GROUP: c_int = 1;
         // A field group's name must be unique in the host engine. Each GPU model has a group, and in containers several
         // processes can have one PID.
@@ -166,9 +198,17 @@ impl<'a> Connection<'a> {
         self.values(entities, fields, 0)
     }
 
-    fn values(&self, entities: &[Entity], fields: &[u16], flags: u32) -> Result<Vec<FieldValue>, String> {
+    fn values(
+        &self,
+        entities: &[Entity],
+        fields: &[u16],
+        flags: u32,
+    ) -> Result<Vec<FieldValue>, String> {
         // SAFETY: a value is plain integers, valid when zeroed.
-        let blank = FieldValue { version: version::<FieldValue>(2), ..unsafe { std::mem::zeroed() } };
+        let blank = FieldValue {
+            version: version::<FieldValue>(2),
+            ..unsafe { std::mem::zeroed() }
+        };
         let mut values = vec![blank; entities.len() * fields.len()];
         if !values.is_empty() {
             call!(self.library, "dcgmEntitiesGetLatestValues", self.handle => usize, entities.as_ptr() => *const Entity, entities.len() as u32 => u32,

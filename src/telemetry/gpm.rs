@@ -36,25 +36,45 @@ pub(super) struct Gpm<'nvml> {
 }
 
 /// Through the parent's handle: one report has memory reads failing after GPM calls on an instance's own.
-fn sample<'nvml>(parent: &Device<'nvml>, instance: &Instance) -> Result<(Instant, GpmSample<'nvml>), NvmlError> {
-    let sample = instance.id.map_or_else(|| parent.gpm_sample(), |id| parent.gpm_mig_sample(id))?;
+fn sample<'nvml>(
+    parent: &Device<'nvml>,
+    instance: &Instance,
+) -> Result<(Instant, GpmSample<'nvml>), NvmlError> {
+    let sample = instance
+        .id
+        .map_or_else(|| parent.gpm_sample(), |id| parent.gpm_mig_sample(id))?;
     Ok((Instant::now(), sample))
 }
 
 impl<'nvml> Gpm<'nvml> {
     /// Takes a first sample where none was kept. Doing so for all instances before any `read` makes one wait do.
-    pub fn prepare(&mut self, parent: &Device<'nvml>, instance: &Instance) -> Result<(), NvmlError> {
+    pub fn prepare(
+        &mut self,
+        parent: &Device<'nvml>,
+        instance: &Instance,
+    ) -> Result<(), NvmlError> {
         if !self.kept.contains_key(&instance.uuids) {
-            self.kept.insert(instance.uuids.clone(), sample(parent, instance)?);
+            self.kept
+                .insert(instance.uuids.clone(), sample(parent, instance)?);
         }
         Ok(())
     }
 
-    pub fn read(&mut self, parent: &Device<'nvml>, instance: &Instance) -> Result<Option<Activity>, NvmlError> {
-        let Some((since, first)) = self.kept.remove(&instance.uuids) else { return Ok(None) };
+    pub fn read(
+        &mut self,
+        parent: &Device<'nvml>,
+        instance: &Instance,
+    ) -> Result<Option<Activity>, NvmlError> {
+        let Some((since, first)) = self.kept.remove(&instance.uuids) else {
+            return Ok(None);
+        };
         std::thread::sleep(LEAST_GAP.saturating_sub(since.elapsed()));
         let second = sample(parent, instance)?;
-        let percentages = nvml_raw::gpm_metrics(parent.nvml(), [&first, &second.1], Counter::ALL.map(metric_id))?;
+        let percentages = nvml_raw::gpm_metrics(
+            parent.nvml(),
+            [&first, &second.1],
+            Counter::ALL.map(metric_id),
+        )?;
         self.taken.insert(instance.uuids.clone(), second);
         let mut activity = Activity::default();
         for (counter, percent) in Counter::ALL.into_iter().zip(percentages) {

@@ -22,7 +22,10 @@ impl<T: Default> From<Result<T, String>> for Partial<T> {
     fn from(result: Result<T, String>) -> Self {
         match result {
             Ok(value) => Self { value, fault: None },
-            Err(fault) => Self { value: T::default(), fault: Some(fault) },
+            Err(fault) => Self {
+                value: T::default(),
+                fault: Some(fault),
+            },
         }
     }
 }

@@ -29,8 +29,10 @@ pub(super) fn gpu_instance_id(device: &Device) -> Result<u32, NvmlError> {
 /// Needs privileges.
 pub(super) fn placement_start(parent: &Device, id: u32) -> Result<u32, NvmlError> {
     let lib = parent.nvml().lib();
-    let (by_id, get_info) =
-        (nvml_sym(lib.nvmlDeviceGetGpuInstanceById.as_ref())?, nvml_sym(lib.nvmlGpuInstanceGetInfo.as_ref())?);
+    let (by_id, get_info) = (
+        nvml_sym(lib.nvmlDeviceGetGpuInstanceById.as_ref())?,
+        nvml_sym(lib.nvmlGpuInstanceGetInfo.as_ref())?,
+    );
     // SAFETY: both outputs are plain C data, valid when zeroed, and the second call gets the handle of the first.
     unsafe {
         let (mut instance, mut info): (_, nvmlGpuInstanceInfo_t) = (zeroed(), zeroed());
@@ -43,12 +45,23 @@ pub(super) fn placement_start(parent: &Device, id: u32) -> Result<u32, NvmlError
 pub(super) fn nvlink_bytes(device: &Device) -> Result<[Option<f64>; 2], NvmlError> {
     const ALL_LINKS: u32 = u32::MAX;
     let get = nvml_sym(device.nvml().lib().nvmlDeviceGetFieldValues.as_ref())?;
-    let ids = [field_id::NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX, field_id::NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX];
+    let ids = [
+        field_id::NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX,
+        field_id::NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX,
+    ];
     // SAFETY: the values are plain C data, the count is that of the array, and these fields are 64-bit counts of KiB.
     unsafe {
-        let mut values = ids.map(|id| nvmlFieldValue_t { fieldId: id, scopeId: ALL_LINKS, ..zeroed() });
+        let mut values = ids.map(|id| nvmlFieldValue_t {
+            fieldId: id,
+            scopeId: ALL_LINKS,
+            ..zeroed()
+        });
         nvml_try(get(device.handle(), 2, values.as_mut_ptr()))?;
-        Ok(values.map(|value| nvml_try(value.nvmlReturn).ok().map(|()| value.value.ullVal as f64 * 1024.0)))
+        Ok(values.map(|value| {
+            nvml_try(value.nvmlReturn)
+                .ok()
+                .map(|()| value.value.ullVal as f64 * 1024.0)
+        }))
     }
 }
 
@@ -57,7 +70,10 @@ pub(super) fn memory_temperature(device: &Device) -> Result<u32, NvmlError> {
     let get = nvml_sym(device.nvml().lib().nvmlDeviceGetFieldValues.as_ref())?;
     // SAFETY: the value is plain C data, one is asked for, and this field is an unsigned int.
     unsafe {
-        let mut value = nvmlFieldValue_t { fieldId: field_id::NVML_FI_DEV_MEMORY_TEMP, ..zeroed() };
+        let mut value = nvmlFieldValue_t {
+            fieldId: field_id::NVML_FI_DEV_MEMORY_TEMP,
+            ..zeroed()
+        };
         nvml_try(get(device.handle(), 1, &mut value))?;
         nvml_try(value.nvmlReturn).map(|()| value.value.uiVal)
     }
@@ -74,9 +90,15 @@ pub(super) struct RemappedRows {
 pub(super) fn remapped_rows(device: &Device) -> Result<RemappedRows, NvmlError> {
     let get = nvml_sym(device.nvml().lib().nvmlDeviceGetRemappedRows.as_ref())?;
     let mut rows = RemappedRows::default();
-    let RemappedRows { correctable, uncorrectable, pending, failed } = &mut rows;
+    let RemappedRows {
+        correctable,
+        uncorrectable,
+        pending,
+        failed,
+    } = &mut rows;
     // SAFETY: the handle lives as long as `device`, and the call fills four unsigned ints.
-    nvml_try(unsafe { get(device.handle(), correctable, uncorrectable, pending, failed) }).map(|()| rows)
+    nvml_try(unsafe { get(device.handle(), correctable, uncorrectable, pending, failed) })
+        .map(|()| rows)
 }
 
 /// Newer drivers declare a longer array of metrics under the same struct version, so theirs must fit too.
@@ -96,13 +118,24 @@ pub(super) fn gpm_metrics<const N: usize>(
     // SAFETY: the request is plain C data, valid when zeroed, and the samples outlive the call.
     unsafe {
         let mut roomy: RoomyRequest = zeroed();
-        (roomy.request.version, roomy.request.numMetrics) = (NVML_GPM_METRICS_GET_VERSION, N as u32);
+        (roomy.request.version, roomy.request.numMetrics) =
+            (NVML_GPM_METRICS_GET_VERSION, N as u32);
         [roomy.request.sample1, roomy.request.sample2] = samples.map(|sample| sample.handle());
-        roomy.request.metrics.iter_mut().zip(ids).for_each(|(metric, id)| metric.metricId = id);
+        roomy
+            .request
+            .metrics
+            .iter_mut()
+            .zip(ids)
+            .for_each(|(metric, id)| metric.metricId = id);
         nvml_try(get((&raw mut roomy).cast()))?;
         let known = |metric: &nvmlGpmMetric_t| {
-            nvml_try(metric.nvmlReturn).ok().map(|()| metric.value).filter(|v| v.is_finite() && *v >= 0.0)
+            nvml_try(metric.nvmlReturn)
+                .ok()
+                .map(|()| metric.value)
+                .filter(|v| v.is_finite() && *v >= 0.0)
         };
-        Ok(std::array::from_fn(|index| known(&roomy.request.metrics[index])))
+        Ok(std::array::from_fn(|index| {
+            known(&roomy.request.metrics[index])
+        }))
     }
 }

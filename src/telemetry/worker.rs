@@ -34,12 +34,21 @@ impl<Q: Send + 'static, A: Default + Send + 'static> Worker<Q, A> {
     pub fn spawn(serve: impl FnOnce(Questions<Q, A>) + Send + 'static) -> Self {
         let (requests, received) = mpsc::channel();
         std::thread::spawn(move || serve(received));
-        Self { requests, pending: None }
+        Self {
+            requests,
+            pending: None,
+        }
     }
 
     /// While an earlier question is overdue, this fails at once rather than queue another.
     pub async fn ask(&mut self, question: Q, patience: Duration) -> Partial<A> {
-        let stuck = || Err(format!("a call has not returned in {}", humantime::format_duration(patience))).into();
+        let stuck = || {
+            Err(format!(
+                "a call has not returned in {}",
+                humantime::format_duration(patience)
+            ))
+            .into()
+        };
         if let Some((deadline, answered)) = &mut self.pending
             && timeout_at(*deadline, answered).await.is_err()
         {
@@ -48,7 +57,9 @@ impl<Q: Send + 'static, A: Default + Send + 'static> Worker<Q, A> {
         let (answer, answered) = oneshot::channel();
         drop(self.requests.send(Question { question, answer }));
         let (deadline, answered) = self.pending.insert((Instant::now() + patience, answered));
-        let Ok(answer) = timeout_at(*deadline, answered).await else { return stuck() };
+        let Ok(answer) = timeout_at(*deadline, answered).await else {
+            return stuck();
+        };
         self.pending = None;
         answer.unwrap_or_else(|_| Err("its thread has died; restart migtune".to_string()).into())
     }

@@ -174,10 +174,15 @@ pub(crate) struct LlmOnProfile {
 impl LlmOnProfile {
     /// Its cache, what it needs, and the two times with their bounds.
     pub(crate) fn shown(&self) -> [String; 4] {
-        let tokens = |tokens: Option<f64>| tokens.map_or("-".into(), |tokens| format!("{tokens:.0}"));
+        let tokens =
+            |tokens: Option<f64>| tokens.map_or("-".into(), |tokens| format!("{tokens:.0}"));
         let time = |ms: Option<f64>, bound: Option<f64>| {
             ms.zip(bound).map_or("-".into(), |(ms, bound)| {
-                format!("{} (≤ {})", Metric::LatencyMs.show(ms), Metric::LatencyMs.show(bound))
+                format!(
+                    "{} (≤ {})",
+                    Metric::LatencyMs.show(ms),
+                    Metric::LatencyMs.show(bound)
+                )
             })
         };
         [
@@ -189,7 +194,10 @@ impl LlmOnProfile {
     }
 
     pub(crate) fn needed_tokens(&self) -> Option<f64> {
-        self.load_tokens.into_iter().chain(self.longest_tokens).reduce(f64::max)
+        self.load_tokens
+            .into_iter()
+            .chain(self.longest_tokens)
+            .reduce(f64::max)
     }
 }
 
@@ -212,14 +220,23 @@ impl<'de> Deserialize<'de> for Reason {
             message: String,
         }
         let Written { code, message } = Written::deserialize(deserializer)?;
-        let known = Code::ALL.iter().map(|known| known.name()).find(|name| *name == code);
-        Ok(Self { code: known.unwrap_or("unknown"), message })
+        let known = Code::ALL
+            .iter()
+            .map(|known| known.name())
+            .find(|name| *name == code);
+        Ok(Self {
+            code: known.unwrap_or("unknown"),
+            message,
+        })
     }
 }
 
 impl Reason {
     pub(crate) fn new(code: Code, message: impl Into<String>) -> Self {
-        Self { code: code.name(), message: message.into() }
+        Self {
+            code: code.name(),
+            message: message.into(),
+        }
     }
 }
 
@@ -291,7 +308,9 @@ pub(crate) struct SharingAdvice {
 
 impl Advice {
     pub(crate) fn candidate(&self, profile: &str) -> Option<&Candidate> {
-        self.candidates.iter().find(|candidate| candidate.profile == profile)
+        self.candidates
+            .iter()
+            .find(|candidate| candidate.profile == profile)
     }
 
     pub(crate) fn advised(&self) -> Option<&Candidate> {
@@ -304,7 +323,10 @@ impl Advice {
 
     /// Each profile with what an LLM server would have there. Empty for any other workload.
     pub(crate) fn as_llm_server(&self) -> Vec<(&Candidate, &LlmOnProfile)> {
-        self.candidates.iter().filter_map(|slice| Some((slice, slice.llm.as_deref()?))).collect()
+        self.candidates
+            .iter()
+            .filter_map(|slice| Some((slice, slice.llm.as_deref()?)))
+            .collect()
     }
 
     pub(crate) fn may_be_vllm(&self) -> bool {
@@ -327,18 +349,27 @@ impl Advice {
 
     /// A job's GPU time on a slice, as a part of that on a whole GPU.
     pub(crate) fn cost_against_whole(&self, slice: &Candidate) -> f64 {
-        if self.kind.is_open_ended() { slice.share } else { slice.share * self.slowdown_against_whole(slice) }
+        if self.kind.is_open_ended() {
+            slice.share
+        } else {
+            slice.share * self.slowdown_against_whole(slice)
+        }
     }
 
     /// The target that a profile comes closest to missing.
     pub(crate) fn deciding_target(&self, on: Option<&Candidate>) -> Option<&Limit> {
         let excess = |limit: &Limit| match on {
             Some(on) if limit.metric == Metric::Slowdown => limit.excess(on.slowdown_bound),
-            Some(on) if limit.metric == Metric::BurstSlowdown => limit.excess(on.burst_slowdown.unwrap_or(0.0)),
+            Some(on) if limit.metric == Metric::BurstSlowdown => {
+                limit.excess(on.burst_slowdown.unwrap_or(0.0))
+            }
             Some(on) if limit.metric == self.metric => limit.excess(on.bound_for_target),
             _ => 0.0,
         };
-        self.targets.iter().rev().max_by(|a, b| excess(a).total_cmp(&excess(b)))
+        self.targets
+            .iter()
+            .rev()
+            .max_by(|a, b| excess(a).total_cmp(&excess(b)))
     }
 }
 
@@ -359,12 +390,21 @@ impl Metric {
 
     /// The sign that stands before a bound.
     pub(crate) fn side(self) -> char {
-        if self == Self::Throughput { '≥' } else { '≤' }
+        if self == Self::Throughput {
+            '≥'
+        } else {
+            '≤'
+        }
     }
 }
 
 impl fmt::Display for Limit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ({})", self.metric.show(self.limit), self.origin.name().replace('_', " "))
+        write!(
+            f,
+            "{} ({})",
+            self.metric.show(self.limit),
+            self.origin.name().replace('_', " ")
+        )
     }
 }

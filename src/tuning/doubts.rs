@@ -27,11 +27,22 @@ impl Assessment<'_> {
         if !self.meets_target(profile) || self.memory.verdicts[profile] != Memory::Unknown {
             return None;
         }
-        let filled =
-            self.memory.peak_mib.zip(self.memory.usable_mib[self.evidence.current]).filter(|_| self.memory.filled);
-        match (self.obstacle(profile)?, self.llm.as_ref().and_then(|server| server.hindrance), filled) {
-            (Obstacle::Llm, Some(Hindrance::BytesUnknown | Hindrance::LengthUnknown), _) => Some(Missing::ServerModel),
-            (Obstacle::Memory, _, Some(_)) if advice.kind == Kind::Service || advice.may_be_vllm() => {
+        let filled = self
+            .memory
+            .peak_mib
+            .zip(self.memory.usable_mib[self.evidence.current])
+            .filter(|_| self.memory.filled);
+        match (
+            self.obstacle(profile)?,
+            self.llm.as_ref().and_then(|server| server.hindrance),
+            filled,
+        ) {
+            (Obstacle::Llm, Some(Hindrance::BytesUnknown | Hindrance::LengthUnknown), _) => {
+                Some(Missing::ServerModel)
+            }
+            (Obstacle::Memory, _, Some(_))
+                if advice.kind == Kind::Service || advice.may_be_vllm() =>
+            {
                 Some(Missing::ServerMetrics)
             }
             (Obstacle::Memory, _, Some((peak, given))) => Some(Missing::MemoryInUse(peak / given)),
@@ -42,17 +53,32 @@ impl Assessment<'_> {
 
     /// About the nearest smaller profile, since nothing says how little memory would do.
     fn missing_reading(&self, advice: &Advice) -> Option<Doubt> {
-        let mut smaller = self.profiles().rev().filter(|profile| self.verdict(*profile) == Verdict::Shrink);
+        let mut smaller = self
+            .profiles()
+            .rev()
+            .filter(|profile| self.verdict(*profile) == Verdict::Shrink);
         smaller.find_map(|profile| {
-            let (missing, part_savable) = (self.missing_for(profile, advice)?, self.part_savable(profile));
-            (part_savable > 0.0).then_some(Doubt { missing, profile, part_savable })
+            let (missing, part_savable) = (
+                self.missing_for(profile, advice)?,
+                self.part_savable(profile),
+            );
+            (part_savable > 0.0).then_some(Doubt {
+                missing,
+                profile,
+                part_savable,
+            })
         })
     }
 
     /// Whether a run, by its own readings, took no more than half of what it had.
     fn is_small(&self, run: &Run) -> bool {
-        let half = self.memory.usable_mib[self.evidence.current].map(|mib| mib / 2.0 / (1.0 + self.options.headroom));
-        let fits = run.memory_used_mib.get().zip(half).is_some_and(|(peak, half)| peak <= half);
+        let half = self.memory.usable_mib[self.evidence.current]
+            .map(|mib| mib / 2.0 / (1.0 + self.options.headroom));
+        let fits = run
+            .memory_used_mib
+            .get()
+            .zip(half)
+            .is_some_and(|(peak, half)| peak <= half);
         fits && run.mean_activity().is_some_and(|busy| busy <= 0.5)
     }
 }
@@ -67,9 +93,16 @@ impl Tuner {
         from_file: Option<&Target>,
     ) -> Option<Doubt> {
         let (evidence, options) = (assessed.evidence, assessed.options);
-        let runs = advised_runs(&self.gpu, evidence.current_size(), evidence.setting, recorded);
-        let (small, large): (Vec<&Run>, Vec<&Run>) = runs.into_iter().partition(|run| assessed.is_small(run));
-        let has_readings = |run: &&Run| run.memory_used_mib.get().and(run.mean_activity()).is_some();
+        let runs = advised_runs(
+            &self.gpu,
+            evidence.current_size(),
+            evidence.setting,
+            recorded,
+        );
+        let (small, large): (Vec<&Run>, Vec<&Run>) =
+            runs.into_iter().partition(|run| assessed.is_small(run));
+        let has_readings =
+            |run: &&Run| run.memory_used_mib.get().and(run.mean_activity()).is_some();
         let hours = small
             .iter()
             .filter_map(|run| options.period.gpu_hours(&self.gpu, run))
@@ -80,7 +113,9 @@ impl Tuner {
             return None;
         }
         let apart = self.recommend(&small, from_file, options);
-        let slice = apart.advised().filter(|_| apart.verdict == Verdict::Shrink)?;
+        let slice = apart
+            .advised()
+            .filter(|_| apart.verdict == Verdict::Shrink)?;
         let part_savable = tidy(part * slice.part_savable.filter(|part| *part > 0.0)?);
         Some(Doubt {
             missing: Missing::OwnName(hours / advice.hours.all?),
@@ -103,6 +138,7 @@ impl Tuner {
         {
             return None;
         }
-        self.small_part(assessed, advice, recorded, from_file).or_else(|| assessed.missing_reading(advice))
+        self.small_part(assessed, advice, recorded, from_file)
+            .or_else(|| assessed.missing_reading(advice))
     }
 }

@@ -9,10 +9,18 @@ use crate::{
 };
 
 /// Of the `recorded` runs, those that advice is about: on one device of the current size, at the current setting.
-pub(super) fn advised_runs<'r>(gpu: &Gpu, size: Size, setting: Setting, recorded: &[&'r Run]) -> Vec<&'r Run> {
-    let is_alike = |run: &&Run| !run.spans_gpus() && (run.setting() == setting || has_other_tenants(run));
+pub(super) fn advised_runs<'r>(
+    gpu: &Gpu,
+    size: Size,
+    setting: Setting,
+    recorded: &[&'r Run],
+) -> Vec<&'r Run> {
+    let is_alike =
+        |run: &&Run| !run.spans_gpus() && (run.setting() == setting || has_other_tenants(run));
     let by_profile = recorded.chunk_by(|a, b| a.profile == b.profile);
-    let on_size = by_profile.filter(|runs| gpu.size_named(&runs[0].profile) == Some(size)).flatten();
+    let on_size = by_profile
+        .filter(|runs| gpu.size_named(&runs[0].profile) == Some(size))
+        .flatten();
     deployed(&on_size.copied().filter(is_alike).collect_vec())
 }
 
@@ -34,20 +42,31 @@ impl<'a> Ledger<'a> {
         let current = gpu.size_named(&advice.current_profile).zip(advice.setting);
         let advised = current.map(|(size, setting)| advised_runs(gpu, size, setting, recorded));
         let advised = advised.map(|runs| runs.into_iter().map(std::ptr::from_ref).collect());
-        Self { advised, past: PastMoves::new(advice, recorded) }
+        Self {
+            advised,
+            past: PastMoves::new(advice, recorded),
+        }
     }
 
     pub fn is_advised(&self, run: &Run) -> bool {
-        self.advised.as_ref().is_none_or(|advised| advised.contains(&std::ptr::from_ref(run)))
+        self.advised
+            .as_ref()
+            .is_none_or(|advised| advised.contains(&std::ptr::from_ref(run)))
     }
 }
 
 impl<'a> PastMoves<'a> {
     pub fn new(advice: &'a Advice, recorded: &[&Run]) -> Self {
-        let is_on_reference = |run: &Run| Some(run.profile.as_str()) == advice.reference_profile.as_deref();
-        let starts =
-            recorded.iter().filter_map(|run| run.started_at.filter(|_| is_on_reference(run) && !run.is_trial()));
-        Self { advice, first_on_reference: starts.min() }
+        let is_on_reference =
+            |run: &Run| Some(run.profile.as_str()) == advice.reference_profile.as_deref();
+        let starts = recorded.iter().filter_map(|run| {
+            run.started_at
+                .filter(|_| is_on_reference(run) && !run.is_trial())
+        });
+        Self {
+            advice,
+            first_on_reference: starts.min(),
+        }
     }
 
     /// For a run on less than the workload once had: the hours that this freed, as a multiple of those that it held.
@@ -55,8 +74,11 @@ impl<'a> PastMoves<'a> {
         if run.is_trial() || run.started_at? <= self.first_on_reference? {
             return None;
         }
-        let (before, now) =
-            (self.advice.candidate(self.advice.reference_profile.as_deref()?)?, self.advice.candidate(&run.profile)?);
+        let (before, now) = (
+            self.advice
+                .candidate(self.advice.reference_profile.as_deref()?)?,
+            self.advice.candidate(&run.profile)?,
+        );
         if now.share >= before.share {
             return None;
         }

@@ -39,7 +39,10 @@ impl Sorted {
 
     /// The median of their logarithms.
     pub fn log_median(&self) -> f64 {
-        f64::midpoint(self.0[(self.0.len() - 1) / 2].ln(), self.0[self.0.len() / 2].ln())
+        f64::midpoint(
+            self.0[(self.0.len() - 1) / 2].ln(),
+            self.0[self.0.len() / 2].ln(),
+        )
     }
 
     /// The value that a further one stays below with chance `p`, or the largest if there are too few to tell.
@@ -68,7 +71,13 @@ mod tests {
     #[test]
     fn few_values_give_their_extremes() {
         let few = Sorted::new([3.0, 1.0, 2.0, 10.0]).unwrap();
-        assert_eq!((few.below(0.9), few.median(), few.above(0.9)), (1.0, 2.5, 10.0));
-        assert_eq!(Sorted::new((1..=100).map(f64::from)).unwrap().above(0.9), 91.0);
+        assert_eq!(
+            (few.below(0.9), few.median(), few.above(0.9)),
+            (1.0, 2.5, 10.0)
+        );
+        assert_eq!(
+            Sorted::new((1..=100).map(f64::from)).unwrap().above(0.9),
+            91.0
+        );
     }
 }

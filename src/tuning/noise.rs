@@ -39,6 +39,8 @@ mod tests {
     fn deviates_match_the_tables_and_invert_the_distribution() {
         assert_eq!(deviate(0.5), 0.0);
         assert!((deviate(0.9) - 1.533).abs() < 1e-3 && (deviate(0.99) - 3.747).abs() < 1e-3);
-        assert!((distribution(f32x4::splat(deviate(0.8) as f32)).0.to_array()[0] - 0.8).abs() < 1e-6);
+        assert!(
+            (distribution(f32x4::splat(deviate(0.8) as f32)).0.to_array()[0] - 0.8).abs() < 1e-6
+        );
     }
 }

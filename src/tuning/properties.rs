@@ -44,7 +44,10 @@ prop_compose! {
 }
 
 fn history() -> impl Strategy<Value = Vec<Run>> {
-    prop_oneof![prop::collection::vec(run(), 1..5), prop::collection::vec(run(), 1..25)]
+    prop_oneof![
+        prop::collection::vec(run(), 1..5),
+        prop::collection::vec(run(), 1..25)
+    ]
 }
 
 /// `looseness` runs from 1 to 8, for each kind of target.
@@ -55,7 +58,15 @@ fn advise(runs: &[Run], kind: u8, looseness: f64, confidence: f64) -> Advice {
         min_throughput: (kind == 2).then_some(8.0 / looseness),
         ..Target::default()
     };
-    A100.recommend(&runs.iter().collect_vec(), None, &Options { target, confidence, ..Options::default() })
+    A100.recommend(
+        &runs.iter().collect_vec(),
+        None,
+        &Options {
+            target,
+            confidence,
+            ..Options::default()
+        },
+    )
 }
 
 /// `no_fit` counts as largest.

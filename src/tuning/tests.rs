@@ -12,26 +12,47 @@ use super::{
 use crate::{formats::Context, hardware::Catalog, history::input};
 
 pub(super) static CATALOG: LazyLock<Catalog> = LazyLock::new(Catalog::embedded);
-pub(super) static A100: LazyLock<Tuner> =
-    LazyLock::new(|| Tuner::new(CATALOG.get("A100-40GB").unwrap().clone(), &Prior::embedded()));
+pub(super) static A100: LazyLock<Tuner> = LazyLock::new(|| {
+    Tuner::new(
+        CATALOG.get("A100-40GB").unwrap().clone(),
+        &Prior::embedded(),
+    )
+});
 
 /// `table` is CSV without the workload and GPU, with `;` for its line ends.
 pub(super) fn runs(table: &str) -> Vec<Run> {
-    let lines = table
-        .split(';')
-        .enumerate()
-        .map(|(n, line)| format!("{},{}\n", if n == 0 { "workload" } else { "w" }, line.trim()));
-    input::read("test", lines.collect::<String>().as_bytes(), Context::new(&CATALOG, Some("A100-40GB")))
-        .unwrap()
-        .into_vec()
+    let lines = table.split(';').enumerate().map(|(n, line)| {
+        format!(
+            "{},{}\n",
+            if n == 0 { "workload" } else { "w" },
+            line.trim()
+        )
+    });
+    input::read(
+        "test",
+        lines.collect::<String>().as_bytes(),
+        Context::new(&CATALOG, Some("A100-40GB")),
+    )
+    .unwrap()
+    .into_vec()
 }
 
 pub(super) fn advise_with(table: &str, from_file: Option<Target>, options: Options) -> Advice {
-    A100.recommend(&runs(table).iter().collect_vec(), from_file.as_ref(), &options)
+    A100.recommend(
+        &runs(table).iter().collect_vec(),
+        from_file.as_ref(),
+        &options,
+    )
 }
 
 fn within(seconds: f64) -> Options {
-    Options { target: Target { max_duration_s: Some(seconds), ..Target::default() }, ..Options::default() }
+    Options {
+        target: Target {
+            max_duration_s: Some(seconds),
+            ..Target::default()
+        },
+        ..Options::default()
+    }
 }
 
 pub(super) fn advise(table: &str) -> Advice {
@@ -39,12 +60,18 @@ pub(super) fn advise(table: &str) -> Advice {
 }
 
 pub(super) fn gist(advice: &Advice) -> String {
-    let (profile, reason) = (advice.profile.as_deref().unwrap_or("-"), advice.main_reason().unwrap());
+    let (profile, reason) = (
+        advice.profile.as_deref().unwrap_or("-"),
+        advice.main_reason().unwrap(),
+    );
     format!("{} {profile} {}", advice.verdict.name(), reason.code)
 }
 
 pub(super) fn has(advice: &Advice, code: Code) -> bool {
-    advice.reasons.iter().any(|reason| reason.code == code.name())
+    advice
+        .reasons
+        .iter()
+        .any(|reason| reason.code == code.name())
 }
 
 #[test]
@@ -52,7 +79,10 @@ fn two_of_red_hats_speeds_give_the_other_three_within_15_percent() {
     let advice = advise("profile,throughput; 1g.5gb,1; 7g.40gb,4.41");
     for (profile, published) in [("2g.10gb", 1.96), ("3g.20gb", 2.88), ("4g.20gb", 3.60)] {
         let candidate = advice.candidate(profile).unwrap();
-        assert!((candidate.estimate / published - 1.0).abs() < 0.15, "{candidate:?}");
+        assert!(
+            (candidate.estimate / published - 1.0).abs() < 0.15,
+            "{candidate:?}"
+        );
         assert!(candidate.bound < candidate.estimate);
     }
 }
@@ -66,17 +96,31 @@ fn a_light_job_shrinks_and_a_saturated_one_stays() {
 
 #[test]
 fn a_measured_size_keeps_its_measurement_and_at_even_odds_it_is_the_bound() {
-    let options = Options { confidence: 0.5, ..within(110.0) };
-    let advice = advise_with("profile,duration_s; 1g.5gb,100; 1g.5gb,120; full,90; full,91; full,92", None, options);
+    let options = Options {
+        confidence: 0.5,
+        ..within(110.0)
+    };
+    let advice = advise_with(
+        "profile,duration_s; 1g.5gb,100; 1g.5gb,120; full,90; full,91; full,92",
+        None,
+        options,
+    );
     let smallest = &advice.candidates[0];
-    assert_eq!((smallest.estimate, smallest.bound, smallest.meets_target), (110.0, 110.0, true));
+    assert_eq!(
+        (smallest.estimate, smallest.bound, smallest.meets_target),
+        (110.0, 110.0, true)
+    );
 }
 
 #[test]
 fn memory_is_compared_with_usable_size_after_headroom() {
-    let table = |peak| format!("profile,duration_s,sm_active,memory_used_mib; full,3600,0.01,{peak}");
+    let table =
+        |peak| format!("profile,duration_s,sm_active,memory_used_mib; full,3600,0.01,{peak}");
     assert_eq!(gist(&advise(&table(4400))), "shrink 1g.5gb smallest");
-    assert_eq!(gist(&advise(&table(4500))), "shrink 1g.10gb memory-too-small");
+    assert_eq!(
+        gist(&advise(&table(4500))),
+        "shrink 1g.10gb memory-too-small"
+    );
 }
 
 #[test]
@@ -84,55 +128,98 @@ fn an_unknown_or_preallocated_peak_asks_for_a_trial_unless_memory_is_declared() 
     for (peak, code) in [("", "memory-unknown"), ("37000", "memory-filled")] {
         let table = format!("profile,duration_s,sm_active,memory_used_mib; full,3600,0.01,{peak}");
         let advice = advise(&table);
-        assert_eq!((gist(&advice), advice.next_trial.as_deref()), (format!("keep full {code}"), Some("4g.20gb")));
-        let declared = Target { memory_mib: Some(18.0 * 1024.0), ..Target::default() };
-        assert_eq!(gist(&advise_with(&table, Some(declared), Options::default())), "shrink 3g.20gb memory-too-small");
+        assert_eq!(
+            (gist(&advice), advice.next_trial.as_deref()),
+            (format!("keep full {code}"), Some("4g.20gb"))
+        );
+        let declared = Target {
+            memory_mib: Some(18.0 * 1024.0),
+            ..Target::default()
+        };
+        assert_eq!(
+            gist(&advise_with(&table, Some(declared), Options::default())),
+            "shrink 3g.20gb memory-too-small"
+        );
     }
 }
 
 #[test]
 fn a_completed_run_proves_its_size_until_the_job_outgrows_it() {
-    let table = "profile,duration_s,memory_used_mib,started_at; 1g.5gb,100,4700,2026-01-02; full,100,9900,";
-    assert_eq!(advise(&format!("{table}2026-01-01")).candidates[0].memory, Memory::Fits);
-    assert_eq!(advise(&format!("{table}2026-01-03")).candidates[0].memory, Memory::TooSmall);
+    let table =
+        "profile,duration_s,memory_used_mib,started_at; 1g.5gb,100,4700,2026-01-02; full,100,9900,";
+    assert_eq!(
+        advise(&format!("{table}2026-01-01")).candidates[0].memory,
+        Memory::Fits
+    );
+    assert_eq!(
+        advise(&format!("{table}2026-01-03")).candidates[0].memory,
+        Memory::TooSmall
+    );
 }
 
 #[test]
 fn running_out_of_memory_rules_a_size_out_until_a_later_success() {
-    let table =
-        "profile,duration_s,outcome,started_at; full,100,ok,2026-01-01; 2g.10gb,5,oom,2026-01-03; 2g.10gb,100,ok,";
-    assert_eq!(gist(&advise(&format!("{table}2026-01-02"))), "grow full out-of-memory");
-    assert_eq!(advise(&format!("{table}2026-01-04")).candidate("2g.10gb").unwrap().memory, Memory::Fits);
+    let table = "profile,duration_s,outcome,started_at; full,100,ok,2026-01-01; 2g.10gb,5,oom,2026-01-03; 2g.10gb,100,ok,";
+    assert_eq!(
+        gist(&advise(&format!("{table}2026-01-02"))),
+        "grow full out-of-memory"
+    );
+    assert_eq!(
+        advise(&format!("{table}2026-01-04"))
+            .candidate("2g.10gb")
+            .unwrap()
+            .memory,
+        Memory::Fits
+    );
     let beside = advise("profile,duration_s,outcome; 3g.20gb,,oom; 4g.20gb,100,ok");
     assert_eq!(
         ["3g.20gb", "4g.20gb"].map(|profile| beside.candidate(profile).unwrap().memory),
         [Memory::TooSmall, Memory::Fits]
     );
     let only = advise("profile,outcome; 1g.5gb,oom");
-    assert_eq!((gist(&only).as_str(), only.next_trial.as_deref()), ("no_fit - out-of-memory", Some("full")));
+    assert_eq!(
+        (gist(&only).as_str(), only.next_trial.as_deref()),
+        ("no_fit - out-of-memory", Some("full"))
+    );
 }
 
 #[test]
 fn a_shortened_trial_teaches_speed_but_proves_no_memory() {
-    let advice = advise("profile,duration_s,work,scheduler; full,3600,,; full,60,5,trial; 1g.5gb,66,5,trial");
+    let advice = advise(
+        "profile,duration_s,work,scheduler; full,3600,,; full,60,5,trial; 1g.5gb,66,5,trial",
+    );
     assert_eq!(gist(&advice), "keep full memory-unknown");
-    assert_eq!((advice.candidates[0].estimate, advice.candidates[0].memory), (3960.0, Memory::Unknown));
+    assert_eq!(
+        (advice.candidates[0].estimate, advice.candidates[0].memory),
+        (3960.0, Memory::Unknown)
+    );
 }
 
 #[test]
 fn a_crash_is_not_a_fast_run() {
     for outcome in ["failed", "unknown"] {
-        let advice =
-            advise(&format!("profile,duration_s,memory_used_mib,outcome; full,3600,900,ok; 1g.5gb,3500,900,{outcome}"));
+        let advice = advise(&format!(
+            "profile,duration_s,memory_used_mib,outcome; full,3600,900,ok; 1g.5gb,3500,900,{outcome}"
+        ));
         assert_eq!(advice.profile.as_deref(), Some("full"), "{outcome}");
     }
-    assert_eq!(gist(&advise("profile,duration_s,outcome; full,5,failed")), "unsizable - no-usable-run");
+    assert_eq!(
+        gist(&advise("profile,duration_s,outcome; full,5,failed")),
+        "unsizable - no-usable-run"
+    );
 }
 
 #[test]
 fn a_timeout_is_a_lower_limit() {
     let table = "profile,duration_s,sm_active,memory_used_mib,outcome; full,100,0.01,900,ok; 2g.10gb,500,,,timeout";
-    let advice = advise_with(table, None, Options { confidence: 0.5, ..within(500.0) });
+    let advice = advise_with(
+        table,
+        None,
+        Options {
+            confidence: 0.5,
+            ..within(500.0)
+        },
+    );
     assert_eq!(advice.profile.as_deref(), Some("3g.20gb"));
     let never = advise("profile,duration_s,time_limit_s,outcome; 2g.10gb,500,500,timeout");
     assert_eq!(gist(&never), "no_fit full timed-out");
@@ -142,8 +229,9 @@ fn a_timeout_is_a_lower_limit() {
 fn a_timeout_counts_without_its_work_or_its_duration() {
     let head = "profile,duration_s,work,outcome,started_at,time_limit_s,sm_active,memory_used_mib";
     for (done, killed) in [("100", "3600,"), ("", ","), ("", "3600,40")] {
-        let table =
-            format!("{head}; full,1000,{done},ok,2026-01-01,3600,0.02,900; 1g.5gb,{killed},timeout,2026-02-01,3600,,");
+        let table = format!(
+            "{head}; full,1000,{done},ok,2026-01-01,3600,0.02,900; 1g.5gb,{killed},timeout,2026-02-01,3600,,"
+        );
         let advice = advise(&table);
         assert_eq!(gist(&advice), "grow full not-proven-fast-enough", "{table}");
         assert!(advice.candidate("1g.10gb").unwrap().estimate > 3600.0);
@@ -152,10 +240,20 @@ fn a_timeout_counts_without_its_work_or_its_duration() {
 
 #[test]
 fn a_job_that_just_timed_out_is_not_shrunk() {
-    let days = (10..=29).map(|day| format!("full,1000,ok,2026-01-{day},0.02,900")).join(";");
-    let table = format!("profile,duration_s,outcome,started_at,sm_active,memory_used_mib; {days}; full,3600,timeout,");
-    assert_eq!(gist(&advise(&format!("{table}2026-02-01,,"))), "keep full timed-out");
-    assert_eq!(advise(&format!("{table}2026-01-01,,")).verdict, Verdict::Shrink);
+    let days = (10..=29)
+        .map(|day| format!("full,1000,ok,2026-01-{day},0.02,900"))
+        .join(";");
+    let table = format!(
+        "profile,duration_s,outcome,started_at,sm_active,memory_used_mib; {days}; full,3600,timeout,"
+    );
+    assert_eq!(
+        gist(&advise(&format!("{table}2026-02-01,,"))),
+        "keep full timed-out"
+    );
+    assert_eq!(
+        advise(&format!("{table}2026-01-01,,")).verdict,
+        Verdict::Shrink
+    );
 }
 
 #[test]
@@ -173,11 +271,20 @@ fn a_crash_or_a_smoke_test_does_not_set_the_size_of_the_job() {
 #[test]
 fn a_crash_or_smoke_tests_do_not_set_the_need_for_memory() {
     let head = "profile,duration_s,memory_used_mib,outcome,started_at,sm_active";
-    let crash = advise(&format!("{head}; full,1000,,ok,2026-01-01,0.02; full,5,400,unknown,2026-01-02,"));
+    let crash = advise(&format!(
+        "{head}; full,1000,,ok,2026-01-01,0.02; full,5,400,unknown,2026-01-02,"
+    ));
     assert_eq!(gist(&crash), "keep full memory-unknown");
-    let days =
-        (1..=6).map(|day| format!("full,{},ok,2026-01-0{day},0.02", if day > 3 { "20,1000" } else { "1000,17000" }));
-    assert_eq!(gist(&advise(&format!("{head}; {}", days.format(";")))), "shrink 3g.20gb memory-unknown");
+    let days = (1..=6).map(|day| {
+        format!(
+            "full,{},ok,2026-01-0{day},0.02",
+            if day > 3 { "20,1000" } else { "1000,17000" }
+        )
+    });
+    assert_eq!(
+        gist(&advise(&format!("{head}; {}", days.format(";")))),
+        "shrink 3g.20gb memory-unknown"
+    );
 }
 
 #[test]
@@ -194,26 +301,54 @@ fn a_later_peak_is_taken_for_preallocation_only_if_it_is_the_same_part() {
 
 #[test]
 fn pruning_spares_timeouts_and_the_highest_peak() {
-    let days = (2..=8).map(|day| format!("full,100,900,ok,2026-01-0{day}")).join(";");
+    let days = (2..=8)
+        .map(|day| format!("full,100,900,ok,2026-01-0{day}"))
+        .join(";");
     let all = runs(&format!(
         "profile,duration_s,memory_used_mib,outcome,started_at; 1g.5gb,900,,timeout,2025-01-01; full,100,18000,ok,2026-01-01; {days}"
     ));
     let spared = anchors(&A100.gpu, &all.iter().collect_vec());
-    assert_eq!(spared, [true, true, false, false, true, true, true, true, true]);
+    assert_eq!(
+        spared,
+        [true, true, false, false, true, true, true, true, true]
+    );
 }
 
 #[test]
 fn targets_rank_as_documented_and_the_time_limit_holds_too() {
     let origins = |table: &str, file: bool, options| {
-        let from_file = file.then_some(Target { max_slowdown: Some(2.0), ..Target::default() });
-        advise_with(table, from_file, options).targets.iter().map(|limit| limit.origin.name()).join(" ")
+        let from_file = file.then_some(Target {
+            max_slowdown: Some(2.0),
+            ..Target::default()
+        });
+        advise_with(table, from_file, options)
+            .targets
+            .iter()
+            .map(|limit| limit.origin.name())
+            .join(" ")
     };
-    let (plain, own) = ("profile,duration_s; full,100", "profile,duration_s,target_s,time_limit_s; full,100,300,400");
-    assert_eq!(origins(own, true, Options { target_is_specific: true, ..within(9.0) }), "request time_limit");
+    let (plain, own) = (
+        "profile,duration_s; full,100",
+        "profile,duration_s,target_s,time_limit_s; full,100,300,400",
+    );
+    assert_eq!(
+        origins(
+            own,
+            true,
+            Options {
+                target_is_specific: true,
+                ..within(9.0)
+            }
+        ),
+        "request time_limit"
+    );
     assert_eq!(origins(own, true, within(9.0)), "job time_limit");
     assert_eq!(origins(plain, true, within(9.0)), "targets_file");
     assert_eq!(origins(plain, false, within(9.0)), "flags");
-    assert_eq!(origins("profile,throughput; full,100", false, within(9.0)), "default");
+    assert_eq!(
+        origins("profile,throughput; full,100", false, within(9.0)),
+        "default"
+    );
 }
 
 #[test]
@@ -221,15 +356,31 @@ fn slowdown_does_not_ratchet_down() {
     let advice = advise(
         "profile,duration_s,memory_used_mib,started_at; full,100,900,2026-01-01; 3g.20gb,118,900,2026-01-02; 2g.10gb,140,900,2026-01-03",
     );
-    assert_eq!((gist(&advice).as_str(), advice.reference_profile.as_deref()), ("grow 3g.20gb too-slow", Some("full")));
+    assert_eq!(
+        (gist(&advice).as_str(), advice.reference_profile.as_deref()),
+        ("grow 3g.20gb too-slow", Some("full"))
+    );
 }
 
 #[test]
 fn work_scales_a_short_run_to_the_real_job() {
-    let options = Options { work: Some(100.0), ..within(7700.0) };
-    let advice = advise_with("profile,duration_s,work; full,60,2; 1g.5gb,65,1", None, options.clone());
-    assert_eq!((advice.candidates[0].estimate, gist(&advice).as_str()), (6500.0, "shrink 1g.5gb smallest"));
-    assert_eq!(gist(&advise_with("profile,duration_s; full,60", None, options)), "unsizable - work-unknown");
+    let options = Options {
+        work: Some(100.0),
+        ..within(7700.0)
+    };
+    let advice = advise_with(
+        "profile,duration_s,work; full,60,2; 1g.5gb,65,1",
+        None,
+        options.clone(),
+    );
+    assert_eq!(
+        (advice.candidates[0].estimate, gist(&advice).as_str()),
+        (6500.0, "shrink 1g.5gb smallest")
+    );
+    assert_eq!(
+        gist(&advise_with("profile,duration_s; full,60", None, options)),
+        "unsizable - work-unknown"
+    );
 }
 
 #[test]
@@ -238,15 +389,30 @@ fn one_name_for_different_jobs_is_never_faster_on_less() {
         "profile,duration_s,gr_engine_active,memory_used_mib; full,4800,0.98,900; full,4700,0.98,900; 2g.10gb,2000,0.9,900",
     );
     assert!(has(&advice, Code::RunsDisagree) && advice.verdict == Verdict::Keep);
-    assert!(advice.candidates.is_sorted_by(|smaller, larger| smaller.estimate >= larger.estimate));
+    assert!(
+        advice
+            .candidates
+            .is_sorted_by(|smaller, larger| smaller.estimate >= larger.estimate)
+    );
 }
 
 #[test]
 fn doubtful_counters_never_shrink_a_job() {
     let table = "profile,duration_s,memory_used_mib,gr_engine_active,dram_active,counters_doubtful; 7g.40gb,99,900,";
-    assert_eq!(advise(&format!("{table}0.08,0.01,")).verdict, Verdict::Shrink);
-    for lie in ["0.08,0.45,", "0.08,0.01,true", "0.08,0.01,; 7g.40gb,99,900,0.98,0.4,"] {
-        assert_eq!(advise(&format!("{table}{lie}")).verdict, Verdict::Keep, "{lie}");
+    assert_eq!(
+        advise(&format!("{table}0.08,0.01,")).verdict,
+        Verdict::Shrink
+    );
+    for lie in [
+        "0.08,0.45,",
+        "0.08,0.01,true",
+        "0.08,0.01,; 7g.40gb,99,900,0.98,0.4,",
+    ] {
+        assert_eq!(
+            advise(&format!("{table}{lie}")).verdict,
+            Verdict::Keep,
+            "{lie}"
+        );
     }
 }
 
@@ -256,15 +422,21 @@ fn a_zero_is_believed_unless_a_profiler_read_it() {
         advise(&format!("profile,duration_s,memory_used_mib,gr_engine_active,counter_source; full,99,900,0,{source}"))
             .verdict
     };
-    assert_eq!(["", "nvml", "dcgm"].map(from), [Verdict::Shrink, Verdict::Shrink, Verdict::Keep]);
+    assert_eq!(
+        ["", "nvml", "dcgm"].map(from),
+        [Verdict::Shrink, Verdict::Shrink, Verdict::Keep]
+    );
 }
 
 /// Light jobs on a whole GPU, one on each day, from their minutes and their time limits in minutes.
 fn within_limits(jobs: &[(u32, u32)]) -> Advice {
-    let row =
-        |(day, (minutes, limit)): (u32, &(u32, u32))| format!("; full,{minutes}m,{limit}m,2026-01-{day:02},900,0.01");
+    let row = |(day, (minutes, limit)): (u32, &(u32, u32))| {
+        format!("; full,{minutes}m,{limit}m,2026-01-{day:02},900,0.01")
+    };
     let rows: String = (1..).zip(jobs).map(row).collect();
-    advise(&format!("profile,duration_s,time_limit_s,started_at,memory_used_mib,sm_active{rows}"))
+    advise(&format!(
+        "profile,duration_s,time_limit_s,started_at,memory_used_mib,sm_active{rows}"
+    ))
 }
 
 #[test]
@@ -279,21 +451,36 @@ fn each_run_is_held_against_its_own_time_limit() {
 fn one_long_run_among_many_must_still_end_within_the_limit() {
     let usual = [(60, 480); 20];
     assert_eq!(within_limits(&usual).verdict, Verdict::Shrink);
-    assert_eq!(within_limits(&[&[(470, 480)], &usual[..]].concat()).verdict, Verdict::Keep);
+    assert_eq!(
+        within_limits(&[&[(470, 480)], &usual[..]].concat()).verdict,
+        Verdict::Keep
+    );
 }
 
 #[test]
 fn a_limit_that_was_raised_for_good_holds_for_the_earlier_runs_too() {
-    assert_eq!(within_limits(&[(60, 64), (60, 120), (60, 120), (60, 120)]).verdict, Verdict::Shrink);
+    assert_eq!(
+        within_limits(&[(60, 64), (60, 120), (60, 120), (60, 120)]).verdict,
+        Verdict::Shrink
+    );
 }
 
 #[test]
 fn runs_that_hit_their_own_limit_count_against_a_shrink() {
     let verdict = |outcome: &str| {
-        let row =
-            |day, minutes, limit, outcome| format!("; full,{minutes}m,{limit}m,2026-01-0{day},900,0.01,{outcome}");
-        let rows = [row(1, 400, 400, outcome), row(2, 40, 120, "ok"), row(3, 50, 200, "ok")].concat();
-        advise(&format!("profile,duration_s,time_limit_s,started_at,memory_used_mib,sm_active,outcome{rows}")).verdict
+        let row = |day, minutes, limit, outcome| {
+            format!("; full,{minutes}m,{limit}m,2026-01-0{day},900,0.01,{outcome}")
+        };
+        let rows = [
+            row(1, 400, 400, outcome),
+            row(2, 40, 120, "ok"),
+            row(3, 50, 200, "ok"),
+        ]
+        .concat();
+        advise(&format!(
+            "profile,duration_s,time_limit_s,started_at,memory_used_mib,sm_active,outcome{rows}"
+        ))
+        .verdict
     };
     assert_eq!(verdict("failed"), Verdict::Shrink);
     assert_ne!(verdict("timeout"), Verdict::Shrink);
@@ -302,8 +489,9 @@ fn runs_that_hit_their_own_limit_count_against_a_shrink() {
 #[test]
 fn a_job_that_was_pre_empted_must_fit_its_limit_in_one_go() {
     let verdict = |minutes_before: u32| {
-        let attempts =
-            format!("full,{minutes_before}m,4h,2026-01-01,900,0.01,failed,7; full,40m,4h,2026-01-02,900,0.01,ok,7");
+        let attempts = format!(
+            "full,{minutes_before}m,4h,2026-01-01,900,0.01,failed,7; full,40m,4h,2026-01-02,900,0.01,ok,7"
+        );
         advise(&format!(
             "profile,duration_s,time_limit_s,started_at,memory_used_mib,sm_active,outcome,job_id; {attempts}"
         ))
@@ -315,7 +503,10 @@ fn a_job_that_was_pre_empted_must_fit_its_limit_in_one_go() {
 #[test]
 fn neighbours_on_one_size_say_nothing_of_another() {
     let table = "profile,duration_s,memory_used_mib,co_running; 1g.5gb,150,900,0; 2g.10gb,100,900,1; 2g.10gb,100,900,1";
-    assert_eq!(advise_with(table, None, within(160.0)).profile.as_deref(), Some("2g.10gb"));
+    assert_eq!(
+        advise_with(table, None, within(160.0)).profile.as_deref(),
+        Some("2g.10gb")
+    );
 }
 
 #[test]
@@ -323,15 +514,25 @@ fn a_time_limit_allows_for_busy_neighbours() {
     let roomy = within_limits(&[(100, 1000)]);
     let on_largest_slice = roomy.candidate("4g.20gb").unwrap();
     assert!(on_largest_slice.bound_for_target > 1.13 * on_largest_slice.estimate);
-    assert_eq!([112, 125].map(|limit| within_limits(&[(100, limit)]).verdict), [Verdict::Keep, Verdict::Shrink]);
+    assert_eq!(
+        [112, 125].map(|limit| within_limits(&[(100, limit)]).verdict),
+        [Verdict::Keep, Verdict::Shrink]
+    );
 }
 
 #[test]
 fn recent_runs_win_when_they_stop_matching() {
-    let days = (1..=9).map(|day| format!("full,{},2026-01-0{day}", if day > 6 { 300 } else { 100 })).join(";");
-    let advice = advise(&format!("profile,duration_s,started_at; 3g.20gb,110,2025-12-31; {days}"));
+    let days = (1..=9)
+        .map(|day| format!("full,{},2026-01-0{day}", if day > 6 { 300 } else { 100 }))
+        .join(";");
+    let advice = advise(&format!(
+        "profile,duration_s,started_at; 3g.20gb,110,2025-12-31; {days}"
+    ));
     assert!(has(&advice, Code::RunsChanged));
-    assert_eq!(["full", "3g.20gb"].map(|profile| advice.candidate(profile).unwrap().estimate), [300.0, 330.0]);
+    assert_eq!(
+        ["full", "3g.20gb"].map(|profile| advice.candidate(profile).unwrap().estimate),
+        [300.0, 330.0]
+    );
 }
 
 #[test]
@@ -341,54 +542,92 @@ fn a_move_shows_predicted_against_actual() {
     );
     let moved = advice.follow_up.unwrap();
     assert_eq!(
-        (moved.predicted.round(), moved.actual, moved.was_advised, moved.within_bound),
+        (
+            moved.predicted.round(),
+            moved.actual,
+            moved.was_advised,
+            moved.within_bound
+        ),
         (1012.0, 1050.0, true, true)
     );
 }
 
 #[test]
 fn a_decoding_job_needs_a_decoder_and_variants_need_a_run() {
-    let table = "profile,duration_s,sm_active,memory_used_mib,decoder_active; full,100,0.01,900,0.3";
+    let table =
+        "profile,duration_s,sm_active,memory_used_mib,decoder_active; full,100,0.01,900,0.3";
     assert_eq!(gist(&advise(table)), "shrink 1g.10gb needs-decoder");
-    assert_eq!(advise(&format!("{table}; 1g.5gb+me,101,0.08,900,0.9")).profile.as_deref(), Some("1g.5gb+me"));
+    assert_eq!(
+        advise(&format!("{table}; 1g.5gb+me,101,0.08,900,0.9"))
+            .profile
+            .as_deref(),
+        Some("1g.5gb+me")
+    );
 }
 
 #[test]
 fn savings_count_the_slowdown_and_may_be_negative() {
-    let advice = advise_with("profile,duration_s; full,3600; 1g.5gb,28800; 3g.20gb,6000", None, within(36_000.0));
+    let advice = advise_with(
+        "profile,duration_s; full,3600; 1g.5gb,28800; 3g.20gb,6000",
+        None,
+        within(36_000.0),
+    );
     assert!((advice.advised().unwrap().part_savable.unwrap() - (1.0 - 8.0 / 7.0)).abs() < 1e-6);
     assert!(has(&advice, Code::CostsMore) && advice.cheapest_profile.is_some());
 }
 
 #[test]
 fn an_abandoned_notebook_should_be_released() {
-    let advice =
-        advise("profile,duration_s,idle_s,sm_active,memory_used_mib,outcome; full,36000,35900,0.001,900,running");
-    assert_eq!((gist(&advice).as_str(), advice.metric), ("shrink 1g.5gb smallest", Metric::Slowdown));
+    let advice = advise(
+        "profile,duration_s,idle_s,sm_active,memory_used_mib,outcome; full,36000,35900,0.001,900,running",
+    );
+    assert_eq!(
+        (gist(&advice).as_str(), advice.metric),
+        ("shrink 1g.5gb smallest", Metric::Slowdown)
+    );
     assert_eq!(advice.facts.idleness.unwrap().gpu_hours.round(), 10.0);
 }
 
 #[test]
 fn several_whole_gpus_or_mixed_profiles_cannot_be_sized() {
-    assert_eq!(gist(&advise("profile,duration_s,gpu_count; full,100,4")), "unsizable - several-gpus");
-    assert_eq!(gist(&advise("profile,duration_s,gpu_count; mixed,100,2")), "unsizable - mixed-profiles");
-    assert_eq!(advise("profile,duration_s,gpu_count; 2g.10gb,100,4").asking.count, 4);
+    assert_eq!(
+        gist(&advise("profile,duration_s,gpu_count; full,100,4")),
+        "unsizable - several-gpus"
+    );
+    assert_eq!(
+        gist(&advise("profile,duration_s,gpu_count; mixed,100,2")),
+        "unsizable - mixed-profiles"
+    );
+    assert_eq!(
+        advise("profile,duration_s,gpu_count; 2g.10gb,100,4")
+            .asking
+            .count,
+        4
+    );
 }
 
 #[test]
 fn every_reason_is_documented() {
     let docs = include_str!("../../docs/reasons.md");
-    let missing = Code::ALL.iter().filter(|code| !docs.contains(&format!("### {}\n", code.name()))).collect_vec();
+    let missing = Code::ALL
+        .iter()
+        .filter(|code| !docs.contains(&format!("### {}\n", code.name())))
+        .collect_vec();
     assert!(missing.is_empty(), "{missing:?}");
 }
 
 #[test]
 fn telemetry_of_a_small_part_of_a_run_shrinks_nothing() {
     let seen = |row: &str| {
-        advise(&format!("profile,sm_active,memory_used_mib,duration_s,observed_s,outcome; full,0.01,900,{row}"))
+        advise(&format!(
+            "profile,sm_active,memory_used_mib,duration_s,observed_s,outcome; full,0.01,900,{row}"
+        ))
     };
     for row in ["36000,570,ok", "3420,14370,ok", "300,300,running"] {
-        assert!(seen(row).verdict == Verdict::Keep && has(&seen(row), Code::PartlyObserved), "{row}");
+        assert!(
+            seen(row).verdict == Verdict::Keep && has(&seen(row), Code::PartlyObserved),
+            "{row}"
+        );
     }
     for row in ["36000,35000,ok", "200,60,ok", "900000,3600,running"] {
         assert_eq!(seen(row).verdict, Verdict::Shrink, "{row}");
@@ -403,25 +642,42 @@ fn pods_of_one_distributed_job_are_not_sized_one_by_one() {
          ml/w-master-0,2026-01-01 10:00,kubernetes,full,600,0.01,900; {second},kubernetes,full,600,0.01,900"
         )))
     };
-    assert_eq!(with("ml/w-worker-0,2026-01-01 10:01"), "unsizable - several-gpus");
-    assert_eq!(with("ml/w-master-0,2026-01-02 10:00"), "shrink 1g.5gb smallest");
+    assert_eq!(
+        with("ml/w-worker-0,2026-01-01 10:01"),
+        "unsizable - several-gpus"
+    );
+    assert_eq!(
+        with("ml/w-master-0,2026-01-02 10:00"),
+        "shrink 1g.5gb smallest"
+    );
 }
 
 #[test]
 fn a_short_run_with_work_does_not_hide_longer_ones_without() {
     let table = "profile,duration_s,work,sm_active,memory_used_mib; full,1000,10,0.5,900; full,6000,,0.5,900";
-    assert_eq!(advise_with(table, None, within(6500.0)).verdict, Verdict::Keep);
+    assert_eq!(
+        advise_with(table, None, within(6500.0)).verdict,
+        Verdict::Keep
+    );
 }
 
 #[test]
 fn running_out_of_memory_counts_for_batches_that_are_not_known_to_be_smaller() {
     let smallest = |rows: &str| {
-        advise(&format!("profile,outcome,batch_size,duration_s,memory_used_mib; full,ok,32,900,900; {rows}")).candidates
-            [0]
-        .memory
+        advise(&format!(
+            "profile,outcome,batch_size,duration_s,memory_used_mib; full,ok,32,900,900; {rows}"
+        ))
+        .candidates[0]
+            .memory
     };
-    assert_eq!(["1g.5gb,oom,,5,", "1g.5gb,oom,16,5,"].map(smallest), [Memory::TooSmall; 2]);
-    assert_eq!(["1g.5gb,oom,64,5,", "1g.5gb,oom,,5,; 1g.5gb,ok,32,900,"].map(smallest), [Memory::Fits; 2]);
+    assert_eq!(
+        ["1g.5gb,oom,,5,", "1g.5gb,oom,16,5,"].map(smallest),
+        [Memory::TooSmall; 2]
+    );
+    assert_eq!(
+        ["1g.5gb,oom,64,5,", "1g.5gb,oom,,5,; 1g.5gb,ok,32,900,"].map(smallest),
+        [Memory::Fits; 2]
+    );
 }
 
 #[test]
@@ -432,7 +688,10 @@ fn a_run_that_outlasts_the_finished_ones_blocks_a_shrink() {
         );
         gist(&advise_with(&table, None, within(8200.0)))
     };
-    assert_eq!([300, 6500].map(after), ["shrink 1g.5gb smallest", "keep full running-long"]);
+    assert_eq!(
+        [300, 6500].map(after),
+        ["shrink 1g.5gb smallest", "keep full running-long"]
+    );
 }
 
 #[test]
@@ -443,7 +702,10 @@ fn failing_since_a_move_is_said_first() {
 
 #[test]
 fn an_assumed_gain_is_never_called_cheaper() {
-    assert_eq!(advise("profile,duration_s,memory_used_mib; 3g.20gb,1000,3000").cheapest_profile, None);
+    assert_eq!(
+        advise("profile,duration_s,memory_used_mib; 3g.20gb,1000,3000").cheapest_profile,
+        None
+    );
 }
 
 #[test]
@@ -451,7 +713,10 @@ fn pruning_spares_a_crashs_peak_and_the_latest_use() {
     let all = runs(
         "profile,duration_s,memory_used_mib,outcome,started_at,gpu_count; full,9,15000,failed,2026-01-01,; full,9,,failed,2026-01-02,; full,100,900,ok,2026-01-03,; full,100,900,ok,2026-01-04,4",
     );
-    assert_eq!(anchors(&A100.gpu, &all.iter().collect_vec()), [true, false, true, true]);
+    assert_eq!(
+        anchors(&A100.gpu, &all.iter().collect_vec()),
+        [true, false, true, true]
+    );
 }
 
 #[test]
@@ -466,8 +731,15 @@ fn sharing_that_was_measured_on_a_variant_counts() {
 #[test]
 fn repeats_agree_up_to_one_and_a_half_times_whatever_their_length() {
     for fast in [100, 600, 1000, 3600] {
-        let disagree =
-            |slow| has(&advise(&format!("profile,duration_s; full,{fast}; full,{slow}")), Code::RunsDisagree);
-        assert!(!disagree(fast * 3 / 2) && disagree(fast * 3 / 2 + 1), "{fast}");
+        let disagree = |slow| {
+            has(
+                &advise(&format!("profile,duration_s; full,{fast}; full,{slow}")),
+                Code::RunsDisagree,
+            )
+        };
+        assert!(
+            !disagree(fast * 3 / 2) && disagree(fast * 3 / 2 + 1),
+            "{fast}"
+        );
     }
 }

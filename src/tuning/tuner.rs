@@ -37,39 +37,74 @@ pub(crate) struct Tuner {
 
 impl Tuner {
     pub fn new(gpu: Gpu, prior: &Prior) -> Self {
-        Self { curves: Curves::new(prior, &gpu), gpu: Arc::new(gpu) }
+        Self {
+            curves: Curves::new(prior, &gpu),
+            gpu: Arc::new(gpu),
+        }
     }
 
     /// `recorded` are one workload's runs on this GPU model. `from_file` is its entry in the targets file.
-    pub fn recommend(&self, recorded: &[&Run], from_file: Option<&Target>, options: &Options) -> Advice {
+    pub fn recommend(
+        &self,
+        recorded: &[&Run],
+        from_file: Option<&Target>,
+        options: &Options,
+    ) -> Advice {
         let workload = Workload::new(&self.gpu, recorded, from_file, options);
         let (runs, traits) = (&workload.runs(), workload.traits);
         let held = current_use(&self.gpu, runs);
-        let blank = self.without_advice(recorded, runs, held.map_or(FULL, |held| held.profile), traits, options);
+        let blank = self.without_advice(
+            recorded,
+            runs,
+            held.map_or(FULL, |held| held.profile),
+            traits,
+            options,
+        );
         let unsizable = |reason: Reason, blank: Advice| {
-            let reasons = cost::waste(&blank.facts).into_iter().chain([reason]).chain(cost::held_idle(&blank.hours));
+            let reasons = cost::waste(&blank.facts)
+                .into_iter()
+                .chain([reason])
+                .chain(cost::held_idle(&blank.hours));
             let reasons = reasons.collect();
             Advice { reasons, ..blank }
         };
-        let (setting, current) =
-            match current_setting(&self.gpu, runs, held).and_then(|current| sizable(traits.kind).map(|()| current)) {
-                Ok(current) => current,
-                Err(reason) => return unsizable(reason, blank),
-            };
+        let (setting, current) = match current_setting(&self.gpu, runs, held)
+            .and_then(|current| sizable(traits.kind).map(|()| current))
+        {
+            Ok(current) => current,
+            Err(reason) => return unsizable(reason, blank),
+        };
         let evidence = self.evidence_by_setting(runs, current, traits);
-        let all =
-            evidence.iter().map(|evidence| Assessment::new(evidence, &self.curves, from_file, options)).collect_vec();
+        let all = evidence
+            .iter()
+            .map(|evidence| Assessment::new(evidence, &self.curves, from_file, options))
+            .collect_vec();
 
         let rate = from_file.and_then(|target| target.rate);
-        let service = (rate.is_some() || all.iter().any(is_benchmarked)).then(|| serving::service(&all, rate));
+        let service = (rate.is_some() || all.iter().any(is_benchmarked))
+            .then(|| serving::service(&all, rate));
         let replicas = service.as_ref().and_then(Service::cheapest);
         let setting = replicas.map_or(setting, |option| option.setting);
-        let Some(assessed) = all.iter().find(|assessment| assessment.evidence.setting == setting) else { return blank };
+        let Some(assessed) = all
+            .iter()
+            .find(|assessment| assessment.evidence.setting == setting)
+        else {
+            return blank;
+        };
 
-        let choice = match (replicas.and_then(|option| self.gpu.id(&option.profile)), self.cannot_size(assessed)) {
-            (Some(profile), _) => Ok(Choice { verdict: assessed.verdict(profile), profile: Some(profile) }),
+        let choice = match (
+            replicas.and_then(|option| self.gpu.id(&option.profile)),
+            self.cannot_size(assessed),
+        ) {
+            (Some(profile), _) => Ok(Choice {
+                verdict: assessed.verdict(profile),
+                profile: Some(profile),
+            }),
             (None, Some(reason)) => Err(reason),
-            (None, None) if rate.is_some() => Ok(Choice { verdict: Verdict::NoFit, profile: None }),
+            (None, None) if rate.is_some() => Ok(Choice {
+                verdict: Verdict::NoFit,
+                profile: None,
+            }),
             (None, None) => Ok(assessed.choose()),
         };
         let mut advice = match choice {
@@ -81,7 +116,10 @@ impl Tuner {
             advice.sharing = self.ways_to_share(&all, assessed, &advice);
         }
         advice.service = service.map(|service| Service {
-            triton_config: advice.setting.filter(|_| !is_llm_server).and_then(serving::triton_config),
+            triton_config: advice
+                .setting
+                .filter(|_| !is_llm_server)
+                .and_then(serving::triton_config),
             ..service
         });
         advice.facts.doubt = self.doubt(assessed, &advice, recorded, from_file);
@@ -105,21 +143,31 @@ impl Tuner {
             .copied()
             .filter(|run| run.profile == current_profile && run.outcome != Outcome::Oom)
             .collect_vec();
-        let real = recorded.iter().filter(|run| options.now.is_none_or(|now| !run.is_dated_ahead(now)));
+        let real = recorded
+            .iter()
+            .filter(|run| options.now.is_none_or(|now| !run.is_dated_ahead(now)));
         let may_be_waste = traits.kind != Kind::System;
         Advice {
             kind: traits.kind,
             facts: Facts {
                 leaves_gpu_unused: traits.leaves_gpu_unused && may_be_waste,
-                idleness: idleness::of(&self.gpu, recorded, options.period).filter(|_| may_be_waste),
+                idleness: idleness::of(&self.gpu, recorded, options.period)
+                    .filter(|_| may_be_waste),
                 shares_device: traits.shared_part.is_some() || current_profile == SHARD,
                 takes_several_attempts: traits.takes_several_attempts,
                 has_own_deadline: recorded.iter().any(|run| run.target_s.get().is_some()),
                 ..Facts::default()
             },
             firm: false,
-            activity: savings::activity(&self.gpu, &preferring_own_activity(&on_current), options.period),
-            workload: runs.first().map(|run| run.workload.to_string()).unwrap_or_default(),
+            activity: savings::activity(
+                &self.gpu,
+                &preferring_own_activity(&on_current),
+                options.period,
+            ),
+            workload: runs
+                .first()
+                .map(|run| run.workload.to_string())
+                .unwrap_or_default(),
             gpu: self.gpu.name.to_string(),
             current_profile: current_profile.into(),
             verdict: Verdict::Unsizable,
@@ -134,7 +182,10 @@ impl Tuner {
             cheapest_profile: None,
             setting: None,
             runs: recorded.len(),
-            peak_memory_mib: on_current.iter().filter_map(|run| run.memory_used_mib.get()).reduce(f64::max),
+            peak_memory_mib: on_current
+                .iter()
+                .filter_map(|run| run.memory_used_mib.get())
+                .reduce(f64::max),
             hours: savings::held(&self.gpu, recorded, options.period),
             follow_up: None,
             service: None,
@@ -144,22 +195,46 @@ impl Tuner {
         }
     }
 
-    fn evidence_by_setting<'a>(&'a self, runs: &[&'a Run], current: ProfileId, traits: Traits) -> Vec<Evidence<'a>> {
-        let ooms = runs.iter().copied().filter(|run| run.outcome == Outcome::Oom).collect_vec();
+    fn evidence_by_setting<'a>(
+        &'a self,
+        runs: &[&'a Run],
+        current: ProfileId,
+        traits: Traits,
+    ) -> Vec<Evidence<'a>> {
+        let ooms = runs
+            .iter()
+            .copied()
+            .filter(|run| run.outcome == Outcome::Oom)
+            .collect_vec();
         let of = |(setting, runs): (Setting, Vec<&'a Run>)| {
-            Evidence::of_setting(&self.gpu, &runs, setting, current).with_related_ooms(&ooms).with_traits(traits)
+            Evidence::of_setting(&self.gpu, &runs, setting, current)
+                .with_related_ooms(&ooms)
+                .with_traits(traits)
         };
         by_setting(runs).into_iter().map(of).collect()
     }
 
     fn cannot_size(&self, assessment: &Assessment) -> Option<Reason> {
         if !self.gpu.has_mig() {
-            let message = format!("{} has no MIG, or is not in the catalog (see --catalog)", self.gpu.name);
+            let message = format!(
+                "{} has no MIG, or is not in the catalog (see --catalog)",
+                self.gpu.name
+            );
             Some(Reason::new(Code::NoMig, message))
-        } else if assessment.evidence.all().all(|run| run.outcome == Outcome::Failed) {
-            Some(Reason::new(Code::NoUsableRun, "every run failed, and a crash says nothing of speed"))
+        } else if assessment
+            .evidence
+            .all()
+            .all(|run| run.outcome == Outcome::Failed)
+        {
+            Some(Reason::new(
+                Code::NoUsableRun,
+                "every run failed, and a crash says nothing of speed",
+            ))
         } else if assessment.options.work.is_some() && !assessment.speed.per_work {
-            Some(Reason::new(Code::WorkUnknown, "--work needs runs that have `work` and a duration, or a throughput"))
+            Some(Reason::new(
+                Code::WorkUnknown,
+                "--work needs runs that have `work` and a duration, or a throughput",
+            ))
         } else {
             None
         }
@@ -180,10 +255,15 @@ impl Tuner {
             profile: choice.profile.map(name),
             next_trial: assessment.next_trial(choice).map(name),
             metric: assessment.metric(),
-            candidates: assessment.profiles().map(|profile| assessment.candidate(profile)).collect(),
+            candidates: assessment
+                .profiles()
+                .map(|profile| assessment.candidate(profile))
+                .collect(),
             targets: assessment.targets.limits.clone(),
             reference_profile: Some(self.gpu[evidence.reference].name.to_string()),
-            cheapest_profile: advised.and_then(|advised| assessment.cheaper_than(advised)).map(name),
+            cheapest_profile: advised
+                .and_then(|advised| assessment.cheaper_than(advised))
+                .map(name),
             setting: Some(evidence.setting),
             peak_memory_mib: assessment.memory.peak_mib,
             hours: assessment.hours(recorded, blank.hours),
@@ -202,30 +282,58 @@ impl Tuner {
     }
 
     /// On the advised profile or, where there is no MIG, on the whole GPU.
-    fn ways_to_share(&self, all: &[Assessment], assessed: &Assessment, advice: &Advice) -> Vec<SharingAdvice> {
+    fn ways_to_share(
+        &self,
+        all: &[Assessment],
+        assessed: &Assessment,
+        advice: &Advice,
+    ) -> Vec<SharingAdvice> {
         let profile = match &advice.profile {
             _ if !self.gpu.has_mig() => Some(assessed.evidence.current),
             Some(advised) if advice.verdict != Verdict::NoFit => self.gpu.id(advised),
             _ => None,
         };
-        let Some(profile) = profile else { return Vec::new() };
-        let sharer = Sharer { all, current: assessed, profile };
-        [Sharing::Mps, Sharing::TimeSlicing].into_iter().filter_map(|sharing| sharer.advice(sharing)).collect()
+        let Some(profile) = profile else {
+            return Vec::new();
+        };
+        let sharer = Sharer {
+            all,
+            current: assessed,
+            profile,
+        };
+        [Sharing::Mps, Sharing::TimeSlicing]
+            .into_iter()
+            .filter_map(|sharing| sharer.advice(sharing))
+            .collect()
     }
 
     /// Replays the advice from the runs before the workload came to its current size.
     fn follow_up(&self, now: &Assessment, from_file: Option<&Target>) -> Option<FollowUp> {
         let (evidence, current) = (now.evidence, now.evidence.current);
-        let here = evidence.runs[evidence.current_size()].iter().filter(|run| !run.is_trial());
+        let here = evidence.runs[evidence.current_size()]
+            .iter()
+            .filter(|run| !run.is_trial());
         let arrived = here.map(|run| run.started_at).min()??;
-        let (before, since): (Vec<_>, Vec<_>) = evidence.all().partition(|run| run.started_at < Some(arrived));
-        let stayed = since.iter().all(|run| run.is_trial() || run.profile == self.gpu[current].name);
-        let past = Evidence::gather(&self.gpu, &before).ok()?.with_traits(evidence.traits);
+        let (before, since): (Vec<_>, Vec<_>) = evidence
+            .all()
+            .partition(|run| run.started_at < Some(arrived));
+        let stayed = since
+            .iter()
+            .all(|run| run.is_trial() || run.profile == self.gpu[current].name);
+        let past = Evidence::gather(&self.gpu, &before)
+            .ok()?
+            .with_traits(evidence.traits);
         if !stayed || past.current == current {
             return None;
         }
-        let (then, metric) = (Assessment::new(&past, &self.curves, from_file, now.options), now.metric());
-        let (predicted, actual) = (then.estimate(metric, current)?, now.measured(metric, current)?);
+        let (then, metric) = (
+            Assessment::new(&past, &self.curves, from_file, now.options),
+            now.metric(),
+        );
+        let (predicted, actual) = (
+            then.estimate(metric, current)?,
+            now.measured(metric, current)?,
+        );
         Some(FollowUp {
             moved_from: self.gpu[past.current].name.to_string(),
             was_advised: then.choose().profile == Some(current),
@@ -240,22 +348,33 @@ impl Tuner {
 
 fn asking(runs: &[&Run], options: &Options) -> Asking {
     let mut in_use = deployed(runs);
-    let scheduler = prevailing(&in_use, |run| run.scheduler.as_deref()).flatten().and_then(Scheduler::named);
+    let scheduler = prevailing(&in_use, |run| run.scheduler.as_deref())
+        .flatten()
+        .and_then(Scheduler::named);
     in_use.retain(|run| !run.spans_gpus());
-    Asking { scheduler, count: prevailing(&in_use, Run::devices).unwrap_or(1), names_model: options.is_mixed_fleet }
+    Asking {
+        scheduler,
+        count: prevailing(&in_use, Run::devices).unwrap_or(1),
+        names_model: options.is_mixed_fleet,
+    }
 }
 
 fn sizable(kind: Kind) -> Result<(), Reason> {
     match kind {
-        Kind::Distributed => Err(Reason::new(Code::SeveralGpus, "its pods work together, and MIG instances cannot")),
-        Kind::System => {
-            Err(Reason::new(Code::SystemPod, "it is a scheduler's or a driver's own pod, and holds the GPU for others"))
-        }
+        Kind::Distributed => Err(Reason::new(
+            Code::SeveralGpus,
+            "its pods work together, and MIG instances cannot",
+        )),
+        Kind::System => Err(Reason::new(
+            Code::SystemPod,
+            "it is a scheduler's or a driver's own pod, and holds the GPU for others",
+        )),
         _ => Ok(()),
     }
 }
 
 /// Whether it has both a throughput and a latency, as a service's benchmark does.
 fn is_benchmarked(assessment: &Assessment) -> bool {
-    assessment.speed.of(Metric::Throughput).is_some() && assessment.speed.of(Metric::LatencyMs).is_some()
+    assessment.speed.of(Metric::Throughput).is_some()
+        && assessment.speed.of(Metric::LatencyMs).is_some()
 }

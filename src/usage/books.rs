@@ -57,16 +57,21 @@ fn days_of(run: &Run, period: Period) -> impl Iterator<Item = (i64, Period)> {
     let (start, end) = period.span_of(run).unwrap_or((0, 0));
     let last = (end - 1).div_euclid(DAY_MS);
     let days = (start < end).then(|| start.div_euclid(DAY_MS).max(last - MOST_DAYS)..=last);
-    let within =
-        move |day: i64| Period { since: Some(start.max(day * DAY_MS)), until: Some(end.min((day + 1) * DAY_MS)) };
-    days.into_iter().flatten().map(move |day| (day, within(day)))
+    let within = move |day: i64| Period {
+        since: Some(start.max(day * DAY_MS)),
+        until: Some(end.min((day + 1) * DAY_MS)),
+    };
+    days.into_iter()
+        .flatten()
+        .map(move |day| (day, within(day)))
 }
 
 impl Books {
     /// There can be as many nodes as runs, so they are kept apart only to group `by` them.
     pub fn new(gpu: &Gpu, advice: &Advice, runs: &[&Run], period: Period, by: By) -> Self {
         let (ledger, by_node) = (Ledger::new(gpu, advice, runs), by == By::Node);
-        let (mut rows, mut days, mut uncounted) = (BTreeMap::<_, Hours>::new(), BTreeMap::<_, Hours>::new(), 0);
+        let (mut rows, mut days, mut uncounted) =
+            (BTreeMap::<_, Hours>::new(), BTreeMap::<_, Hours>::new(), 0);
         for run in runs {
             let has_a_place = run.started_at.is_some() || period == Period::default();
             let Some(held) = period.gpu_hours(gpu, run).filter(|_| has_a_place) else {
@@ -74,17 +79,26 @@ impl Books {
                 continue;
             };
             let each = per_hour(run, &ledger);
-            let holder =
-                Holder { owner: run.owner.clone(), team: run.team.clone(), node: run.node.clone().filter(|_| by_node) };
+            let holder = Holder {
+                owner: run.owner.clone(),
+                team: run.team.clone(),
+                node: run.node.clone().filter(|_| by_node),
+            };
             if held > 0.0 {
                 rows.entry(holder).or_default().add(each.times(held));
             }
             for (day, within) in days_of(run, period) {
-                days.entry(day).or_default().add(each.times(within.gpu_hours(gpu, run).unwrap_or(0.0)));
+                days.entry(day)
+                    .or_default()
+                    .add(each.times(within.gpu_hours(gpu, run).unwrap_or(0.0)));
             }
         }
         let within = || runs.iter().filter(|run| period.includes(run));
-        let marked = |mark| within().filter(|run| run.policy.as_deref() == Some(mark)).count();
+        let marked = |mark| {
+            within()
+                .filter(|run| run.policy.as_deref() == Some(mark))
+                .count()
+        };
         let is_all_dated = uncounted == 0 && runs.iter().all(|run| run.started_at.is_some());
         Self {
             runs_applied: marked(policy::APPLIED),
@@ -107,7 +121,10 @@ impl Account {
     fn name_of<'a>(&'a self, holder: &'a Holder, by: By) -> &'a str {
         let advice = self.advice();
         let name = match by {
-            By::Owner => holder.owner.as_deref().or(advice.workload.split_once('/').map(|(prefix, _)| prefix)),
+            By::Owner => holder
+                .owner
+                .as_deref()
+                .or(advice.workload.split_once('/').map(|(prefix, _)| prefix)),
             By::Team => holder.team.as_deref(),
             By::Workload => Some(advice.workload.as_str()),
             By::Kind => Some(advice.kind.name()),
@@ -129,12 +146,18 @@ impl Account {
 
     /// Its hours under each name.
     pub fn hours(&self, by: By) -> impl Iterator<Item = (&str, Hours)> {
-        self.books.rows.iter().map(move |(holder, hours)| (self.name_of(holder, by), self.under_action(*hours)))
+        self.books
+            .rows
+            .iter()
+            .map(move |(holder, hours)| (self.name_of(holder, by), self.under_action(*hours)))
     }
 
     /// Its hours on each UTC day, counted from 1970.
     pub(super) fn days(&self) -> impl Iterator<Item = (i64, Hours)> {
-        self.books.days.iter().map(|(day, hours)| (*day, self.under_action(*hours)))
+        self.books
+            .days
+            .iter()
+            .map(|(day, hours)| (*day, self.under_action(*hours)))
     }
 }
 
@@ -145,16 +168,36 @@ mod tests {
 
     #[test]
     fn a_run_over_midnight_is_split_between_its_days() {
-        let account = &accounts(&[Job { hours: 30.0, ..LIGHT }.on([1])], "")[0];
-        assert_eq!(account.days().map(|(_, hours)| hours.held).collect::<Vec<_>>(), [24.0, 6.0]);
+        let account = &accounts(
+            &[Job {
+                hours: 30.0,
+                ..LIGHT
+            }
+            .on([1])],
+            "",
+        )[0];
+        assert_eq!(
+            account
+                .days()
+                .map(|(_, hours)| hours.held)
+                .collect::<Vec<_>>(),
+            [24.0, 6.0]
+        );
     }
 
     #[test]
     fn only_the_runs_that_the_action_is_about_are_savable() {
-        let on_3g = Job { profile: "3g.20gb", busy: 0.01, ..LIGHT };
+        let on_3g = Job {
+            profile: "3g.20gb",
+            busy: 0.01,
+            ..LIGHT
+        };
         let account = &accounts(&[LIGHT.on(1..=3), on_3g.on(4..=5)], "")[0];
         let (name, hours) = account.hours(By::Owner).next().unwrap();
         assert_eq!((name, hours.held), ("u", 4.0));
-        assert!((hours.savable - account.savable()).abs() < 1e-6 && hours.savable < 1.0, "{hours:?}");
+        assert!(
+            (hours.savable - account.savable()).abs() < 1e-6 && hours.savable < 1.0,
+            "{hours:?}"
+        );
     }
 }

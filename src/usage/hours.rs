@@ -61,8 +61,13 @@ impl Priced {
 
     /// `length_h` is that of the period.
     pub fn figures(self, length_h: Option<f64>) -> Figures {
-        let (hours, cost) = (self.hours, Some(self.cost).filter(|_| !self.lacks_price && self.hours.held > 0.0));
-        let gpus = length_h.filter(|length| *length > 0.0).map(|length| hours.times(1.0 / length));
+        let (hours, cost) = (
+            self.hours,
+            Some(self.cost).filter(|_| !self.lacks_price && self.hours.held > 0.0),
+        );
+        let gpus = length_h
+            .filter(|length| *length > 0.0)
+            .map(|length| hours.times(1.0 / length));
         Figures {
             held_gpu_hours: rounded(hours.held),
             idle_gpu_hours: hours.idle.map(rounded),

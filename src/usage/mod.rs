@@ -43,7 +43,14 @@ pub(crate) enum By {
 }
 
 impl By {
-    pub const ALL: [Self; 6] = [Self::Owner, Self::Team, Self::Workload, Self::Kind, Self::Gpu, Self::Node];
+    pub const ALL: [Self; 6] = [
+        Self::Owner,
+        Self::Team,
+        Self::Workload,
+        Self::Kind,
+        Self::Gpu,
+        Self::Node,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -57,7 +64,9 @@ impl By {
     }
 
     pub fn named(name: &str) -> Result<Self, String> {
-        let found = Self::ALL.into_iter().find(|by| by.name().eq_ignore_ascii_case(name));
+        let found = Self::ALL
+            .into_iter()
+            .find(|by| by.name().eq_ignore_ascii_case(name));
         found.ok_or_else(|| "must be owner, team, workload, kind, gpu or node".into())
     }
 }

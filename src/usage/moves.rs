@@ -32,12 +32,27 @@ pub(crate) struct Moved {
 }
 
 impl Moved {
-    pub(super) fn of(advice: &Advice, runs: &[&Run], ledger: &Ledger, period: Period) -> Option<Self> {
-        let ever_on_less = runs.iter().filter(|run| ledger.past.saved_part(run).is_some());
+    pub(super) fn of(
+        advice: &Advice,
+        runs: &[&Run],
+        ledger: &Ledger,
+        period: Period,
+    ) -> Option<Self> {
+        let ever_on_less = runs
+            .iter()
+            .filter(|run| ledger.past.saved_part(run).is_some());
         let on_less = ever_on_less.clone().filter(|run| period.includes(run));
-        let to = &on_less.clone().max_by_key(|run| (run.started_at, &run.profile))?.profile;
-        let checked = advice.follow_up.as_ref().filter(|_| *to == advice.current_profile);
-        let by_counters = advice.candidate(to).filter(|_| advice.metric == Metric::Slowdown);
+        let to = &on_less
+            .clone()
+            .max_by_key(|run| (run.started_at, &run.profile))?
+            .profile;
+        let checked = advice
+            .follow_up
+            .as_ref()
+            .filter(|_| *to == advice.current_profile);
+        let by_counters = advice
+            .candidate(to)
+            .filter(|_| advice.metric == Metric::Slowdown);
         Some(Self {
             workload: advice.workload.clone(),
             gpu: advice.gpu.clone(),
@@ -49,8 +64,12 @@ impl Moved {
             runs: on_less.clone().count(),
             failures: on_less.filter(|run| has_failed(run, advice.kind)).count(),
             metric: checked.map_or(advice.metric, |check| check.metric),
-            predicted: checked.map(|check| check.predicted).or(by_counters.map(|slice| slice.estimate)),
-            bound: checked.map(|check| check.bound).or(by_counters.map(|slice| slice.bound)),
+            predicted: checked
+                .map(|check| check.predicted)
+                .or(by_counters.map(|slice| slice.estimate)),
+            bound: checked
+                .map(|check| check.bound)
+                .or(by_counters.map(|slice| slice.bound)),
             actual: checked.map(|check| check.actual),
             within_bound: checked.map(|check| check.within_bound),
         })
@@ -61,12 +80,20 @@ impl Moved {
         let (show, side) = (|value| self.metric.show(value), self.metric.side());
         self.predicted
             .zip(self.bound)
-            .map_or("-".into(), |(predicted, bound)| format!("{} ({side} {})", show(predicted), show(bound)))
+            .map_or("-".into(), |(predicted, bound)| {
+                format!("{} ({side} {})", show(predicted), show(bound))
+            })
     }
 
     pub fn outcome(&self) -> String {
-        let beyond = if self.within_bound == Some(false) { ", beyond the bound" } else { "" };
-        self.actual.map_or("not measured".into(), |actual| format!("{}{beyond}", self.metric.show(actual)))
+        let beyond = if self.within_bound == Some(false) {
+            ", beyond the bound"
+        } else {
+            ""
+        };
+        self.actual.map_or("not measured".into(), |actual| {
+            format!("{}{beyond}", self.metric.show(actual))
+        })
     }
 }
 
@@ -78,7 +105,15 @@ mod tests {
     fn a_move_counts_its_runs_and_failures_on_less() {
         let account = &accounts(&[LIGHT.on(1..=3), CRASH.on([4]), SENT.on(5..=6)], "")[0];
         let moved = account.books.moved.as_ref().unwrap();
-        assert_eq!((moved.to.as_str(), moved.runs, moved.failures, moved.within_bound), ("1g.5gb", 3, 1, Some(true)));
+        assert_eq!(
+            (
+                moved.to.as_str(),
+                moved.runs,
+                moved.failures,
+                moved.within_bound
+            ),
+            ("1g.5gb", 3, 1, Some(true))
+        );
         assert!(accounts(&[LIGHT.on(1..=3)], "")[0].books.moved.is_none());
     }
 }

@@ -15,13 +15,19 @@ use crate::tuning::tidy;
 
 /// The shortest period that holds each one's.
 pub(crate) fn period_of(all: &[Account]) -> Period {
-    all.iter().map(|account| account.case.period).fold(Period::default(), Period::joined)
+    all.iter()
+        .map(|account| account.case.period)
+        .fold(Period::default(), Period::joined)
 }
 
 /// Every Action but `keep`, with the largest gain first.
 pub(crate) fn to_do(all: &[Account]) -> Vec<&Account> {
-    let to_do = all.iter().filter(|account| account.action.kind != ActionKind::Keep);
-    to_do.sorted_by(|a, b| b.savable().total_cmp(&a.savable())).collect()
+    let to_do = all
+        .iter()
+        .filter(|account| account.action.kind != ActionKind::Keep);
+    to_do
+        .sorted_by(|a, b| b.savable().total_cmp(&a.savable()))
+        .collect()
 }
 
 pub(crate) fn listed(all: &[Account]) -> Vec<ListedAction> {
@@ -29,8 +35,15 @@ pub(crate) fn listed(all: &[Account]) -> Vec<ListedAction> {
 }
 
 pub(crate) fn price_mismatches(all: &[Account]) -> Vec<String> {
-    let models = all.iter().map(|account| account.advice().gpu.as_str()).unique().sorted().collect_vec();
-    all.first().map(|account| account.prices.mismatches(&models)).unwrap_or_default()
+    let models = all
+        .iter()
+        .map(|account| account.advice().gpu.as_str())
+        .unique()
+        .sorted()
+        .collect_vec();
+    all.first()
+        .map(|account| account.prices.mismatches(&models))
+        .unwrap_or_default()
 }
 
 impl Account {
@@ -49,7 +62,10 @@ impl Account {
         ShownAction {
             action: action.kind,
             gpu_hours: action.gpu_hours,
-            cost: action.gpu_hours.zip(self.price()).map(|(hours, price)| tidy(hours * price)),
+            cost: action
+                .gpu_hours
+                .zip(self.price())
+                .map(|(hours, price)| tidy(hours * price)),
             ask_for: action.ask.map(|ask| self.case.gpu[ask].name.to_string()),
             moved_by: action.mover,
             how: None,
@@ -67,7 +83,9 @@ impl Account {
     fn under_policy(&self) -> Option<UnderPolicy> {
         let (advice, standing) = (self.advice(), &self.case.standing);
         (self.books.runs_applied + self.books.runs_tried > 0
-            || standing.withdrawn().is_some_and(|failure| failure.is_marked))
+            || standing
+                .withdrawn()
+                .is_some_and(|failure| failure.is_marked))
         .then(|| UnderPolicy {
             workload: advice.workload.clone(),
             gpu: advice.gpu.clone(),
@@ -82,7 +100,9 @@ fn by_day(all: &[Account]) -> Vec<Group> {
     let mut days = BTreeMap::<i64, Priced>::new();
     for account in all {
         let price = account.price();
-        account.days().for_each(|(day, hours)| days.entry(day).or_default().add(hours, price));
+        account
+            .days()
+            .for_each(|(day, hours)| days.entry(day).or_default().add(hours, price));
     }
     let group = |(day, sum): (i64, Priced)| Group {
         name: show_time(day * DAY_MS).split('T').take(1).collect(),
@@ -95,7 +115,10 @@ impl Usage {
     /// Without its `actions`, which `report` words.
     pub fn of(all: &[Account], by: By) -> Self {
         let period = period_of(all);
-        let length_h = period.since.zip(period.until).map(|(since, until)| (until - since) as f64 / 1000.0 / HOUR);
+        let length_h = period
+            .since
+            .zip(period.until)
+            .map(|(since, until)| (until - since) as f64 / 1000.0 / HOUR);
         let (mut total, mut groups) = (Priced::default(), BTreeMap::<&str, Priced>::new());
         for account in all {
             let price = account.price();
@@ -104,23 +127,48 @@ impl Usage {
                 groups.entry(name).or_default().add(hours, price);
             }
         }
-        let groups = groups.into_iter().map(|(name, sum)| Group { name: name.into(), figures: sum.figures(length_h) });
-        let moves = all.iter().filter_map(|account| account.books.moved.as_deref().cloned());
-        let moves = moves.sorted_by(|a, b| b.saved_gpu_hours.total_cmp(&a.saved_gpu_hours)).collect_vec();
+        let groups = groups.into_iter().map(|(name, sum)| Group {
+            name: name.into(),
+            figures: sum.figures(length_h),
+        });
+        let moves = all
+            .iter()
+            .filter_map(|account| account.books.moved.as_deref().cloned());
+        let moves = moves
+            .sorted_by(|a, b| b.saved_gpu_hours.total_cmp(&a.saved_gpu_hours))
+            .collect_vec();
         Self {
             period: period.named(),
             site: Default::default(),
             by,
             total: total.figures(length_h),
-            currency: all.first().and_then(|account| account.prices.currency.clone()),
+            currency: all
+                .first()
+                .and_then(|account| account.prices.currency.clone()),
             warnings: price_mismatches(all),
             actions: Vec::new(),
-            groups: groups.sorted_by(|a, b| b.figures.held_gpu_hours.total_cmp(&a.figures.held_gpu_hours)).collect(),
+            groups: groups
+                .sorted_by(|a, b| {
+                    b.figures
+                        .held_gpu_hours
+                        .total_cmp(&a.figures.held_gpu_hours)
+                })
+                .collect(),
             days: by_day(all),
-            bounds_checked: moves.iter().filter(|moved| moved.within_bound.is_some()).count(),
-            bounds_held: moves.iter().filter(|moved| moved.within_bound == Some(true)).count(),
+            bounds_checked: moves
+                .iter()
+                .filter(|moved| moved.within_bound.is_some())
+                .count(),
+            bounds_held: moves
+                .iter()
+                .filter(|moved| moved.within_bound == Some(true))
+                .count(),
             moves,
-            policy: all.iter().filter_map(Account::under_policy).sorted_by_key(|row| row.withdrawn.is_none()).collect(),
+            policy: all
+                .iter()
+                .filter_map(Account::under_policy)
+                .sorted_by_key(|row| row.withdrawn.is_none())
+                .collect(),
             runs_uncounted: all.iter().map(|account| account.books.uncounted).sum(),
         }
     }
@@ -132,24 +180,53 @@ mod tests {
     use crate::{decision::testing::*, model::prices::Prices};
 
     fn mixed() -> Vec<Account> {
-        let (long, busy) =
-            (Job { workload: "v/long", hours: 5.0, ..LIGHT }, Job { workload: "v/busy", busy: 0.95, ..LIGHT });
+        let (long, busy) = (
+            Job {
+                workload: "v/long",
+                hours: 5.0,
+                ..LIGHT
+            },
+            Job {
+                workload: "v/busy",
+                busy: 0.95,
+                ..LIGHT
+            },
+        );
         accounts(&[LIGHT.on(1..=2), long.on(1..=2), busy.on(1..=2)], "")
     }
 
     #[test]
     fn the_actions_come_largest_first_and_add_up_to_what_is_savable() {
-        let usage = Usage { actions: listed(&mixed()), ..Usage::of(&mixed(), By::Owner) };
-        assert_eq!(usage.actions.iter().map(|row| &row.workload).collect_vec(), ["v/long", "u/fit"]);
-        let sum: f64 = usage.actions.iter().filter_map(|row| row.action.gpu_hours).sum();
+        let usage = Usage {
+            actions: listed(&mixed()),
+            ..Usage::of(&mixed(), By::Owner)
+        };
+        assert_eq!(
+            usage.actions.iter().map(|row| &row.workload).collect_vec(),
+            ["v/long", "u/fit"]
+        );
+        let sum: f64 = usage
+            .actions
+            .iter()
+            .filter_map(|row| row.action.gpu_hours)
+            .sum();
         assert!((sum - usage.total.savable_gpu_hours).abs() < 1e-5);
     }
 
     #[test]
     fn a_cost_is_known_only_where_every_model_has_a_price() {
         let cost = |of_others| {
-            let prices = std::sync::Arc::new(Prices { of_others, ..Prices::default() });
-            let all = mixed().into_iter().map(|account| Account { prices: prices.clone(), ..account }).collect_vec();
+            let prices = std::sync::Arc::new(Prices {
+                of_others,
+                ..Prices::default()
+            });
+            let all = mixed()
+                .into_iter()
+                .map(|account| Account {
+                    prices: prices.clone(),
+                    ..account
+                })
+                .collect_vec();
             Usage::of(&all, By::Owner).total.held_cost
         };
         assert_eq!([cost(Some(2.0)), cost(None)], [Some(28.0), None]);

@@ -4,7 +4,9 @@ use serde_json::{Value, json};
 
 use crate::{
     report::{HOSTILE, hostile_server},
-    support::{Desk, Server, client, eventually, free_port, prometheus::start, repository, rows as rows_of},
+    support::{
+        Desk, Server, client, eventually, free_port, prometheus::start, repository, rows as rows_of,
+    },
 };
 
 const ENTER: &str = "\u{e007}";
@@ -23,24 +25,51 @@ impl Browser {
 
     fn of_width(desk: &Desk, width: u32) -> Self {
         let port = free_port();
-        let driver = start(desk, &format!("chromedriver --port={port}"), port, "/status");
+        let driver = start(
+            desk,
+            &format!("chromedriver --port={port}"),
+            port,
+            "/status",
+        );
         let flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync";
-        let flags: Vec<_> =
-            flags.split(' ').chain(rustix::process::geteuid().is_root().then_some("--no-sandbox")).collect();
+        let flags: Vec<_> = flags
+            .split(' ')
+            .chain(
+                rustix::process::geteuid()
+                    .is_root()
+                    .then_some("--no-sandbox"),
+            )
+            .collect();
         let options = json!({"args": flags, "mobileEmulation": {"deviceMetrics": {"width": width, "height": 800}}});
-        let mut browser = Self { url: format!("{}/session", driver.url), width, _driver: driver };
-        let session = browser.send("", json!({"capabilities": {"alwaysMatch": {"goog:chromeOptions": options}}}));
+        let mut browser = Self {
+            url: format!("{}/session", driver.url),
+            width,
+            _driver: driver,
+        };
+        let session = browser.send(
+            "",
+            json!({"capabilities": {"alwaysMatch": {"goog:chromeOptions": options}}}),
+        );
         browser.url += &format!("/{}", session["sessionId"].as_str().unwrap());
         browser
     }
 
     fn send(&self, path: &str, body: Value) -> Value {
-        client().post(format!("{}{path}", self.url)).json(&body).send().unwrap().json::<Value>().unwrap()["value"]
+        client()
+            .post(format!("{}{path}", self.url))
+            .json(&body)
+            .send()
+            .unwrap()
+            .json::<Value>()
+            .unwrap()["value"]
             .take()
     }
 
     fn script(&self, expression: &str) -> Value {
-        self.send("/execute/sync", json!({"script": format!("return {expression}"), "args": []}))
+        self.send(
+            "/execute/sync",
+            json!({"script": format!("return {expression}"), "args": []}),
+        )
     }
 
     fn open(&self, server: &Server, path: &str) {
@@ -50,26 +79,51 @@ impl Browser {
 
     fn fits(&self, what: &str) {
         assert_eq!(
-            self.script(&format!("document.documentElement.scrollWidth <= {}", self.width)),
+            self.script(&format!(
+                "document.documentElement.scrollWidth <= {}",
+                self.width
+            )),
             true,
             "{what} is too wide"
         );
     }
 
     fn text(&self, selector: &str) -> String {
-        self.script(&format!("document.querySelector({}).textContent", json!(selector))).as_str().unwrap().into()
+        self.script(&format!(
+            "document.querySelector({}).textContent",
+            json!(selector)
+        ))
+        .as_str()
+        .unwrap()
+        .into()
     }
 
     fn press(&self, selector: &str, keys: &str) {
-        let found = self.send("/element", json!({"using": "css selector", "value": selector}));
-        let id = found.as_object().unwrap().values().next().unwrap().as_str().unwrap();
-        assert_eq!(self.send(&format!("/element/{id}/value"), json!({"text": keys})), Value::Null, "{selector}");
+        let found = self.send(
+            "/element",
+            json!({"using": "css selector", "value": selector}),
+        );
+        let id = found
+            .as_object()
+            .unwrap()
+            .values()
+            .next()
+            .unwrap()
+            .as_str()
+            .unwrap();
+        assert_eq!(
+            self.send(&format!("/element/{id}/value"), json!({"text": keys})),
+            Value::Null,
+            "{selector}"
+        );
     }
 
     /// Waits until the first element that matches has the text.
     fn shows(&self, selector: &str, text: &str) {
         let read = format!("document.querySelector({})?.textContent", json!(selector));
-        eventually(&format!("{text} in {selector}"), || self.script(&read).as_str()?.contains(text).then_some(()));
+        eventually(&format!("{text} in {selector}"), || {
+            self.script(&read).as_str()?.contains(text).then_some(())
+        });
     }
 }
 
@@ -80,7 +134,10 @@ impl Drop for Browser {
 }
 
 fn example_server(desk: &Desk) -> Server {
-    desk.ok(&format!("import {} --history migtune.db", repository("examples/synthetic-cluster.csv")));
+    desk.ok(&format!(
+        "import {} --history migtune.db",
+        repository("examples/synthetic-cluster.csv")
+    ));
     desk.serve("serve --no-sampling --record-interval 50ms")
 }
 
@@ -96,7 +153,10 @@ fn a_link_and_the_form_work_under_any_name() {
         browser.press("input[name=target]", &format!("5h{ENTER}"));
         browser.shows("h2", &format!("{name}: move to 1g.6gb"));
         browser.shows("svg .target-text", "target 5h");
-        assert_eq!(browser.script("document.title"), format!("{name} · migtune"));
+        assert_eq!(
+            browser.script("document.title"),
+            format!("{name} · migtune")
+        );
     }
 }
 
@@ -112,10 +172,18 @@ fn a_mistyped_target_keeps_the_form_and_a_tried_one_says_what_it_means() {
         assert_eq!(browser.script("document.activeElement.value"), typed);
     }
     for typed in ["95", "95%25", "0.95"] {
-        browser.open(&server, &format!("/workload?workload=bob/protein-fold&target=12h&confidence={typed}"));
+        browser.open(
+            &server,
+            &format!("/workload?workload=bob/protein-fold&target=12h&confidence={typed}"),
+        );
         browser.shows("main", "what 95% of runs should stay within");
     }
-    for text in ["is not saved", "own deadline aside", "This target cannot be kept", "confidence cannot be kept"] {
+    for text in [
+        "is not saved",
+        "own deadline aside",
+        "This target cannot be kept",
+        "confidence cannot be kept",
+    ] {
         browser.shows("[role=status]", text);
     }
 }
@@ -135,8 +203,16 @@ fn the_list_puts_risks_first_and_the_way_back_keeps_its_search() {
     browser.shows("h3", "The line to paste");
     browser.press(".copy", ENTER);
     browser.shows(".copy", "Copied");
-    eventually("the button to reset", || (browser.text(".copy") == "Copy").then_some(()));
-    assert!(browser.script("String(getSelection())").as_str().unwrap().starts_with("#SBATCH --gres=gpu:"));
+    eventually("the button to reset", || {
+        (browser.text(".copy") == "Copy").then_some(())
+    });
+    assert!(
+        browser
+            .script("String(getSelection())")
+            .as_str()
+            .unwrap()
+            .starts_with("#SBATCH --gres=gpu:")
+    );
     browser.shows("tbody tr", "no: too little memory");
     assert_eq!(
         browser
@@ -158,14 +234,29 @@ fn the_plan_has_its_requests_its_configuration_and_its_labels() {
     let (server, browser) = (desk.serve("serve --demo"), Browser::new(&desk));
     browser.open(&server, "/usage.html");
     browser.open(&server, "/plan.html");
-    for text in ["Made at", "Requests to change", "Rollout", "The site is from"] {
+    for text in [
+        "Made at",
+        "Requests to change",
+        "Rollout",
+        "The site is from",
+    ] {
         browser.shows("main", text);
     }
     let labels = "[...document.querySelectorAll('.layouts > div')].slice(0, 2).map(e => getComputedStyle(e, '::before').content)";
-    assert_eq!(browser.script(labels), json!(["\"Now: \"", "\"Proposed: \""]));
+    assert_eq!(
+        browser.script(labels),
+        json!(["\"Now: \"", "\"Proposed: \""])
+    );
     browser.press("summary", ENTER);
-    let download = browser.script("decodeURIComponent(document.querySelector('details[open] a[download]').href)");
-    assert_eq!(download, format!("data:text/plain;charset=utf-8,{}", browser.text("details[open] pre")));
+    let download = browser
+        .script("decodeURIComponent(document.querySelector('details[open] a[download]').href)");
+    assert_eq!(
+        download,
+        format!(
+            "data:text/plain;charset=utf-8,{}",
+            browser.text("details[open] pre")
+        )
+    );
     browser.shows(".verdict", "Apply this plan");
 }
 
@@ -176,11 +267,17 @@ fn an_emptied_history_and_a_wrong_address_say_what_to_do() {
     let (server, browser) = (example_server(&desk), Browser::new(&desk));
     browser.open(&server, "/plan.html");
     browser.shows(".layouts", "Proposed");
-    assert_eq!(browser.script("document.querySelectorAll('[data-label=Now]').length"), 0);
+    assert_eq!(
+        browser.script("document.querySelectorAll('[data-label=Now]').length"),
+        0
+    );
     desk.ok("history prune --history migtune.db --before 1d --forget");
     for path in ["/", "/plan.html", "/usage.html"] {
         browser.open(&server, path);
-        browser.shows("[role=status]", "Nothing is being recorded: this server has --no-sampling");
+        browser.shows(
+            "[role=status]",
+            "Nothing is being recorded: this server has --no-sampling",
+        );
         browser.shows("main", "migtune import");
     }
     browser.open(&server, "/no/such/page");
@@ -193,7 +290,10 @@ fn an_emptied_history_and_a_wrong_address_say_what_to_do() {
 fn a_service_shows_its_setting_its_splits_and_a_latency_field() {
     let desk = Desk::new();
     let rows = "w,A30,full,400,10,8,900\nw,A30,1g.6gb,350,12,8,900\n";
-    desk.write("runs.csv", format!("workload,gpu,profile,throughput,latency_ms,batch_size,memory_used_mib\n{rows}"));
+    desk.write(
+        "runs.csv",
+        format!("workload,gpu,profile,throughput,latency_ms,batch_size,memory_used_mib\n{rows}"),
+    );
     desk.ok("import runs.csv --history migtune.db");
     let (server, browser) = (desk.serve("serve --no-sampling"), Browser::new(&desk));
     browser.open(&server, "/workload?workload=w");
@@ -207,12 +307,20 @@ fn a_service_shows_its_setting_its_splits_and_a_latency_field() {
 #[ignore = "needs Chromium"]
 fn the_empty_pages_command_fills_this_servers_history() {
     let (desk, elsewhere) = (Desk::new(), Desk::new());
-    let (server, browser) = (desk.serve("serve --no-sampling --history 'our runs.db'"), Browser::new(&desk));
+    let (server, browser) = (
+        desk.serve("serve --no-sampling --history 'our runs.db'"),
+        Browser::new(&desk),
+    );
     browser.open(&server, "/");
     browser.shows("main", "sacct --allusers");
     let command =
         browser.script("[...document.querySelectorAll('pre')].find(e => e.textContent.includes('import')).textContent");
-    elsewhere.write("jobs.txt", "workload,gpu,profile,duration_s\nw,A30,full,60\n").run(command.as_str().unwrap());
+    elsewhere
+        .write(
+            "jobs.txt",
+            "workload,gpu,profile,duration_s\nw,A30,full,60\n",
+        )
+        .run(command.as_str().unwrap());
     browser.open(&server, "/");
     browser.shows("tbody", "w");
 }
@@ -220,39 +328,73 @@ fn the_empty_pages_command_fills_this_servers_history() {
 #[test]
 #[ignore = "needs Chromium"]
 fn a_kept_target_gives_what_was_tried() {
-    let (desk, old) = (Desk::new(), "- {workload: 'a/*', max_slowdown: 1.01, memory: 10GiB}");
-    desk.write("runs.csv", "workload,gpu,profile,duration_s\na/w,A30,full,3600\n")
-        .ok("import runs.csv --history migtune.db");
+    let (desk, old) = (
+        Desk::new(),
+        "- {workload: 'a/*', max_slowdown: 1.01, memory: 10GiB}",
+    );
+    desk.write(
+        "runs.csv",
+        "workload,gpu,profile,duration_s\na/w,A30,full,3600\n",
+    )
+    .ok("import runs.csv --history migtune.db");
     desk.write("targets.yaml", format!("targets:\n{old}\n"));
-    let (server, browser) = (desk.serve("serve --no-sampling --targets targets.yaml"), Browser::new(&desk));
+    let (server, browser) = (
+        desk.serve("serve --no-sampling --targets targets.yaml"),
+        Browser::new(&desk),
+    );
     browser.open(&server, "/workload?workload=a/w&target=9h&confidence=99.9");
     browser.shows("h2", "move to 2g.12gb");
     browser.shows("[role=status]", "above entry 1 (a/*)");
-    desk.write("targets.yaml", format!("targets:\n{}\n{old}\n", browser.text("[role=status] pre")));
-    assert_eq!(desk.json("recommend runs.csv --targets targets.yaml")["recommendations"][0]["profile"], "2g.12gb");
+    desk.write(
+        "targets.yaml",
+        format!("targets:\n{}\n{old}\n", browser.text("[role=status] pre")),
+    );
+    assert_eq!(
+        desk.json("recommend runs.csv --targets targets.yaml")["recommendations"][0]["profile"],
+        "2g.12gb"
+    );
 }
 
 #[test]
 #[ignore = "needs Chromium"]
 fn usage_includes_its_last_day_and_downloads_what_it_shows() {
     let desk = Desk::new();
-    let moved = (0..101).map(|n| format!("b/w{n},A30,full,60,2026-02-01\nb/w{n},A30,1g.6gb,60,2026-03-01\n"));
-    let rows =
-        moved.collect::<String>() + "a/w,A30,full,36000,2026-03-02\na/w,A30,full,36000,2026-03-03\nc/w,A30,full,60,\n";
-    desk.write("runs.csv", format!("workload,gpu,profile,duration_s,started_at\n{rows}"))
-        .ok("import runs.csv --history migtune.db");
+    let moved = (0..101)
+        .map(|n| format!("b/w{n},A30,full,60,2026-02-01\nb/w{n},A30,1g.6gb,60,2026-03-01\n"));
+    let rows = moved.collect::<String>()
+        + "a/w,A30,full,36000,2026-03-02\na/w,A30,full,36000,2026-03-03\nc/w,A30,full,60,\n";
+    desk.write(
+        "runs.csv",
+        format!("workload,gpu,profile,duration_s,started_at\n{rows}"),
+    )
+    .ok("import runs.csv --history migtune.db");
     let (server, browser) = (desk.serve("serve --no-sampling"), Browser::new(&desk));
     browser.open(&server, "/usage.html?since=2026-03-01&until=2026-03-02");
-    for text in ["from 2026-03-01 to 2026-03-02", "the first 100 of 101", "Not counted"] {
+    for text in [
+        "from 2026-03-01 to 2026-03-02",
+        "the first 100 of 101",
+        "Not counted",
+    ] {
         browser.shows("main", text);
     }
-    let download = client().get(browser.script("document.querySelector('a[download]').href").as_str().unwrap());
-    assert_eq!(rows_of(&download.send().unwrap().text().unwrap())[0]["held_gpu_hours"], "10.0");
+    let download = client().get(
+        browser
+            .script("document.querySelector('a[download]').href")
+            .as_str()
+            .unwrap(),
+    );
+    assert_eq!(
+        rows_of(&download.send().unwrap().text().unwrap())[0]["held_gpu_hours"],
+        "10.0"
+    );
     browser.press("tbody a", ENTER);
     browser.shows("main", "held 10 GPU-hours");
     browser.press(".back a", ENTER);
     browser.shows("h1", "Usage");
-    assert_eq!(browser.script("document.forms[0].until.value"), "2026-03-02");
+    assert_eq!(
+        browser.script("document.forms[0].until.value"),
+        "2026-03-02"
+    );
 }
 
 #[test]
@@ -263,14 +405,20 @@ fn the_list_is_readable_on_a_tablet_and_the_tabs_with_large_text() {
     for width in [740, 768, 1030] {
         let browser = Browser::of_width(&desk, width);
         browser.open(&server, "/");
-        assert_eq!(browser.script("document.querySelector('td[data-label=Why]').offsetWidth > 200"), true, "{width}");
+        assert_eq!(
+            browser.script("document.querySelector('td[data-label=Why]').offsetWidth > 200"),
+            true,
+            "{width}"
+        );
     }
     let browser = Browser::new(&desk);
     browser.open(&server, "/");
     browser.shows(".actions li", "release");
     browser.script("document.body.style.fontSize = '30px'");
     assert_eq!(
-        browser.script("document.querySelector('header a:last-child').getBoundingClientRect().right <= 390"),
+        browser.script(
+            "document.querySelector('header a:last-child').getBoundingClientRect().right <= 390"
+        ),
         true
     );
 }
@@ -284,7 +432,8 @@ fn a_slice_too_small_for_a_model_and_a_job_that_never_finished_read_plainly() {
         {"workload": "chat", "gpu": "A100-80GB", "profile": "full", "duration_s": 90_000, "outcome": "running", "llm": llm.to_string()},
         {"workload": "late", "gpu": "A100-80GB", "profile": "1g.10gb", "duration_s": 600, "outcome": "timeout"},
     ]);
-    desk.write("runs.json", runs.to_string()).ok("import runs.json --history migtune.db");
+    desk.write("runs.json", runs.to_string())
+        .ok("import runs.json --history migtune.db");
     let (server, browser) = (desk.serve("serve --no-sampling"), Browser::new(&desk));
     browser.open(&server, "/workload?workload=chat");
     browser.shows(".bars", "no room beside its model");

@@ -14,7 +14,9 @@ fn moments(count: u64, longest: u64) -> impl Iterator<Item = Duration> {
 }
 
 fn batch(name: &str, runs: usize) -> String {
-    (1..=runs).fold(HEADER.to_string(), |text, seconds| text + &format!("{name},A30,full,{seconds}\n"))
+    (1..=runs).fold(HEADER.to_string(), |text, seconds| {
+        text + &format!("{name},A30,full,{seconds}\n")
+    })
 }
 
 fn counts(desk: &Desk, db: &str) -> Vec<u64> {
@@ -28,17 +30,31 @@ fn counts(desk: &Desk, db: &str) -> Vec<u64> {
 
 /// Whether some process holds SQLite's lock for writing, which is byte 120 of the `-shm` file.
 fn is_writing(desk: &Desk) -> bool {
-    let Ok(shared) = desk.path("h.db-shm").metadata() else { return false };
+    let Ok(shared) = desk.path("h.db-shm").metadata() else {
+        return false;
+    };
     let lock = format!(":{} 120 ", std::os::unix::fs::MetadataExt::ino(&shared));
-    std::fs::read_to_string("/proc/locks").unwrap().lines().any(|line| line.contains("WRITE") && line.contains(&lock))
+    std::fs::read_to_string("/proc/locks")
+        .unwrap()
+        .lines()
+        .any(|line| line.contains("WRITE") && line.contains(&lock))
 }
 
 /// Kills an import once its log holds `bytes`. It is frozen first, so that what is seen of it still holds at the kill.
 /// Returns whether it was writing then.
 fn kill_import_at(desk: &Desk, bytes: u64) -> bool {
-    let mut import = Server::spawn(desk.program("migtune import big.csv --history h.db"), String::new());
-    let has_written = || desk.path("h.db-wal").metadata().is_ok_and(|log| log.len() >= bytes);
-    eventually("the import to write", || (has_written() || import.has_ended()).then_some(()));
+    let mut import = Server::spawn(
+        desk.program("migtune import big.csv --history h.db"),
+        String::new(),
+    );
+    let has_written = || {
+        desk.path("h.db-wal")
+            .metadata()
+            .is_ok_and(|log| log.len() >= bytes)
+    };
+    eventually("the import to write", || {
+        (has_written() || import.has_ended()).then_some(())
+    });
     import.signal(Signal::STOP);
     let was_writing = has_written() && is_writing(desk);
     import.stop(Signal::KILL);
@@ -49,10 +65,14 @@ fn kill_import_at(desk: &Desk, bytes: u64) -> bool {
 fn killing_an_import_in_mid_write_leaves_none_of_it() {
     let desk = Desk::new();
     // Long names make the write outgrow SQLite's cache, so that uncommitted pages reach the disk.
-    desk.write("small.csv", batch("a", 10)).write("big.csv", batch(&"b".repeat(500), 30_000));
+    desk.write("small.csv", batch("a", 10))
+        .write("big.csv", batch(&"b".repeat(500), 30_000));
     desk.ok("import small.csv --history h.db");
     for mebibytes in [1, 4, 8] {
-        assert!(kill_import_at(&desk, mebibytes << 20), "the kill did not land in mid-write");
+        assert!(
+            kill_import_at(&desk, mebibytes << 20),
+            "the kill did not land in mid-write"
+        );
         assert_eq!(counts(&desk, "h.db"), [10]);
     }
     desk.ok("import big.csv --history h.db");
@@ -76,7 +96,10 @@ fn killing_a_recording_server_loses_no_acknowledged_run() {
                     .send()
                     .is_ok_and(|reply| reply.status() == 200)
             };
-            (0..2000).map(|n| format!("w{round}-{n}")).take_while(post).collect::<Vec<_>>()
+            (0..2000)
+                .map(|n| format!("w{round}-{n}"))
+                .take_while(post)
+                .collect::<Vec<_>>()
         });
         std::thread::sleep(pause);
         server.stop(Signal::KILL);
@@ -84,20 +107,29 @@ fn killing_a_recording_server_loses_no_acknowledged_run() {
     }
     let runs = node.runs("migtune.db");
     let stored: BTreeSet<_> = runs.iter().map(|run| run["workload"].clone()).collect();
-    assert!(!acknowledged.is_empty() && stored.is_superset(&acknowledged) && stored.len() == runs.len());
+    assert!(
+        !acknowledged.is_empty() && stored.is_superset(&acknowledged) && stored.len() == runs.len()
+    );
 }
 
 #[test]
 #[ignore = "needs root, to mount a small disk"]
 fn a_full_disk_refuses_the_import_and_keeps_what_was_there() {
     let desk = Desk::new();
-    desk.write("small.csv", batch("a", 10)).write("big.csv", batch("b", 30_000)).write("disk/.keep", "");
+    desk.write("small.csv", batch("a", 10))
+        .write("big.csv", batch("b", 30_000))
+        .write("disk/.keep", "");
     let import = format!("{BINARY} import --history disk/h.db");
     let script = format!(
         "mount -t tmpfs -o size=600k none disk && {import} small.csv && ! {import} big.csv 2>&1 && cp disk/h.db* . && {import} small.csv"
     );
-    let printed = desk.write("fill.sh", script).run("unshare --mount sh fill.sh");
-    assert!(printed.contains("disk is full") && printed.ends_with("10 already there.\n"), "{printed}");
+    let printed = desk
+        .write("fill.sh", script)
+        .run("unshare --mount sh fill.sh");
+    assert!(
+        printed.contains("disk is full") && printed.ends_with("10 already there.\n"),
+        "{printed}"
+    );
     assert_eq!(counts(&desk, "h.db"), [10]);
 }
 
@@ -105,11 +137,17 @@ fn a_full_disk_refuses_the_import_and_keeps_what_was_there() {
 #[ignore = "needs root, to mount a small disk"]
 fn a_history_that_cannot_be_opened_on_a_full_disk_says_so() {
     let desk = Desk::new();
-    desk.write("small.csv", batch("a", 10)).write("disk/.keep", "");
+    desk.write("small.csv", batch("a", 10))
+        .write("disk/.keep", "");
     let script = format!(
         "mount -t tmpfs -o size=600k none disk && {BINARY} import small.csv --history disk/h.db && \
          ! cat /dev/zero > disk/filler && ! {BINARY} recommend --history disk/h.db 2>&1"
     );
-    let printed = desk.write("fill.sh", script).run("unshare --mount sh fill.sh");
-    assert!(printed.contains("disk is full") && !printed.contains("must be a SQLite file"), "{printed}");
+    let printed = desk
+        .write("fill.sh", script)
+        .run("unshare --mount sh fill.sh");
+    assert!(
+        printed.contains("disk is full") && !printed.contains("must be a SQLite file"),
+        "{printed}"
+    );
 }

@@ -11,7 +11,8 @@ pub const KUBECTL: &str = "kubectl --kubeconfig kc --cache-dir cache";
 pub fn kubernetes(desk: &Desk) -> [Server; 2] {
     let [api, store, peer] = [(); 3].map(|()| free_port());
     let spawn = |line: String| Server::spawn(desk.program(&line), String::new());
-    desk.write("tokens.csv", "test-token,admin,1,system:masters").run("openssl genrsa -out sa.key 2048");
+    desk.write("tokens.csv", "test-token,admin,1,system:masters")
+        .run("openssl genrsa -out sa.key 2048");
     let store = format!("http://127.0.0.1:{store}");
     let etcd = spawn(format!(
         "etcd --data-dir etcd --listen-client-urls {store} --advertise-client-urls {store} --listen-peer-urls http://127.0.0.1:{peer}"
@@ -56,12 +57,21 @@ fn kubernetes_accepts_the_chart_the_config_map_and_the_claim() {
     let (desk, chart) = (Desk::new(), repository("deploy/helm/migtune"));
     let _servers = kubernetes(&desk);
     let kubectl = KUBECTL;
-    desk.write("kinds.yaml", ["ServiceMonitor", "PrometheusRule"].map(definition).concat())
-        .run(&format!("{kubectl} apply -f kinds.yaml"));
-    desk.run(&format!("{kubectl} wait --for condition=established -f kinds.yaml"));
+    desk.write(
+        "kinds.yaml",
+        ["ServiceMonitor", "PrometheusRule"]
+            .map(definition)
+            .concat(),
+    )
+    .run(&format!("{kubectl} apply -f kinds.yaml"));
+    desk.run(&format!(
+        "{kubectl} wait --for condition=established -f kinds.yaml"
+    ));
     let accepted = |manifest: &str| {
         desk.write("m.yaml", manifest)
-            .run(&format!("{kubectl} apply --dry-run=server --validate=strict -f m.yaml"))
+            .run(&format!(
+                "{kubectl} apply --dry-run=server --validate=strict -f m.yaml"
+            ))
             .lines()
             .count()
     };
@@ -74,17 +84,38 @@ fn kubernetes_accepts_the_chart_the_config_map_and_the_claim() {
             && rendered.contains("migtune-right-sizing")
     );
     let fleet = "server.replicas=2,server.postgresSecret=pg,server.tokenSecret=t,server.targets[0].workload=*,exporter.migMonitor=false,exporter.hostProcesses=false,exporter.dcgmExporter=http://x";
-    assert_eq!(accepted(&desk.run(&format!("helm template b {chart} --set {fleet}"))), 9);
+    assert_eq!(
+        accepted(&desk.run(&format!("helm template b {chart} --set {fleet}"))),
+        9
+    );
 
     assert_eq!(
-        accepted(&desk.run(&format!("helm template c {chart} --set policy.enabled=true,exporter.nri=true"))),
+        accepted(&desk.run(&format!(
+            "helm template c {chart} --set policy.enabled=true,exporter.nri=true"
+        ))),
         18
     );
-    assert_eq!(accepted(&desk.ok(&format!("{} --output gpu-operator", example_plan()))), 1);
-    let advice = desk.json(&format!("recommend {} --all-requests", repository("examples/kit-trainings.csv")));
+    assert_eq!(
+        accepted(&desk.ok(&format!("{} --output gpu-operator", example_plan()))),
+        1
+    );
+    let advice = desk.json(&format!(
+        "recommend {} --all-requests",
+        repository("examples/kit-trainings.csv")
+    ));
     let requests = advice["recommendations"][0]["requests"].as_array().unwrap();
-    let text = |tool: &str| requests.iter().find(|request| request["tool"] == tool).unwrap()["text"].as_str().unwrap();
-    assert_eq!((accepted(text("dra")), text("vgpu")), (1, "A100-1-5C or A100X-1-5C"));
+    let text = |tool: &str| {
+        requests
+            .iter()
+            .find(|request| request["tool"] == tool)
+            .unwrap()["text"]
+            .as_str()
+            .unwrap()
+    };
+    assert_eq!(
+        (accepted(text("dra")), text("vgpu")),
+        (1, "A100-1-5C or A100X-1-5C")
+    );
 }
 
 /// `helm upgrade --reuse-values` renders the new templates with the old release's values, and none of the new defaults.
@@ -92,11 +123,23 @@ fn kubernetes_accepts_the_chart_the_config_map_and_the_claim() {
 #[ignore = "needs helm"]
 fn the_chart_renders_with_the_released_values() {
     let desk = Desk::new();
-    desk.run(&format!("cp -rL {} chart", repository("deploy/helm/migtune")));
+    desk.run(&format!(
+        "cp -rL {} chart",
+        repository("deploy/helm/migtune")
+    ));
     let rendered = desk
-        .write("chart/values.yaml", include_str!("../golden/release-77f8586/values.yaml"))
+        .write(
+            "chart/values.yaml",
+            include_str!("../golden/release-77f8586/values.yaml"),
+        )
         .run("helm template a chart");
-    assert_eq!(rendered.lines().filter(|line| line.starts_with("kind: ")).count(), 10);
+    assert_eq!(
+        rendered
+            .lines()
+            .filter(|line| line.starts_with("kind: "))
+            .count(),
+        10
+    );
     for value in [
         "http://prometheus-operated.monitoring:9090",
         "180d",
@@ -111,22 +154,40 @@ fn the_chart_renders_with_the_released_values() {
 #[test]
 #[ignore = "needs docker-compose"]
 fn compose_accepts_its_file_and_finds_what_it_mounts() {
-    let config = Desk::new().run(&format!("docker-compose -f {} config", repository("deploy/compose/compose.yaml")));
-    let mounted: Vec<_> = config.lines().filter_map(|line| line.trim().strip_prefix("source: ")).collect();
-    assert!(mounted.len() == 4 && mounted.iter().all(|path| std::fs::exists(path).unwrap()), "{config}");
+    let config = Desk::new().run(&format!(
+        "docker-compose -f {} config",
+        repository("deploy/compose/compose.yaml")
+    ));
+    let mounted: Vec<_> = config
+        .lines()
+        .filter_map(|line| line.trim().strip_prefix("source: "))
+        .collect();
+    assert!(
+        mounted.len() == 4 && mounted.iter().all(|path| std::fs::exists(path).unwrap()),
+        "{config}"
+    );
 }
 
 #[test]
 #[ignore = "needs systemd-analyze"]
 fn systemd_accepts_the_units() {
     let desk = Desk::new();
-    for unit in ["migtune.service", "migtune-exporter.service", "migtune-policy.service", "migtune-policy.timer"] {
+    for unit in [
+        "migtune.service",
+        "migtune-exporter.service",
+        "migtune-policy.service",
+        "migtune-policy.timer",
+    ] {
         let text = std::fs::read_to_string(repository(&format!("deploy/systemd/{unit}"))).unwrap();
         desk.write(
             unit,
-            text.replace("/usr/local/bin/migtune", BINARY).replace("/usr/local/bin/", &repository("deploy/slurm/")),
+            text.replace("/usr/local/bin/migtune", BINARY)
+                .replace("/usr/local/bin/", &repository("deploy/slurm/")),
         );
-        assert_eq!(desk.run(&format!("sh -c 'systemd-analyze verify ./{unit} 2>&1'")), "");
+        assert_eq!(
+            desk.run(&format!("sh -c 'systemd-analyze verify ./{unit} 2>&1'")),
+            ""
+        );
     }
 }
 
@@ -134,7 +195,10 @@ fn systemd_accepts_the_units() {
 #[ignore = "needs schemathesis"]
 fn schemathesis_finds_no_fault() {
     let desk = Desk::new();
-    desk.ok(&format!("import {} --history migtune.db", repository("examples/synthetic-cluster.csv")));
+    desk.ok(&format!(
+        "import {} --history migtune.db",
+        repository("examples/synthetic-cluster.csv")
+    ));
     let server = desk.serve("serve --no-sampling");
     // Durations and GPU names are strings to the schema, so it cannot tell which of them must be accepted.
     let checks = "--checks all --exclude-checks positive_data_acceptance";
@@ -146,7 +210,8 @@ fn schemathesis_finds_no_fault() {
 #[test]
 fn completions_and_man_pages_cover_the_subcommands() {
     let desk = Desk::new();
-    desk.write("complete.sh", desk.ok("completions bash")).run("bash -n complete.sh");
+    desk.write("complete.sh", desk.ok("completions bash"))
+        .run("bash -n complete.sh");
     desk.ok("man pages");
     assert!(
         desk.read("complete.sh").contains("--allow-sharing")
@@ -158,23 +223,41 @@ fn completions_and_man_pages_cover_the_subcommands() {
 #[ignore = "needs helm"]
 fn nri_mode_swaps_the_runtime_class_for_an_annotation() {
     for nri in [false, true] {
-        let pods =
-            Desk::new().run(&format!("helm template m {} --set exporter.nri={nri}", repository("deploy/helm/migtune")));
+        let pods = Desk::new().run(&format!(
+            "helm template m {} --set exporter.nri={nri}",
+            repository("deploy/helm/migtune")
+        ));
         let grant = r#""nvidia.cdi.k8s.io/container.exporter":"management.nvidia.com/gpu=all""#;
-        assert_eq!((pods.contains(grant), pods.contains("runtimeClassName: \"nvidia\"")), (nri, !nri));
+        assert_eq!(
+            (
+                pods.contains(grant),
+                pods.contains("runtimeClassName: \"nvidia\"")
+            ),
+            (nri, !nri)
+        );
     }
 }
 
 #[test]
 #[ignore = "needs helm"]
 fn by_default_the_chart_keeps_all_runs_makes_a_token_and_sees_new_slices() {
-    let render =
-        |flags: &str| Desk::new().run(&format!("helm template m {} {flags}", repository("deploy/helm/migtune")));
+    let render = |flags: &str| {
+        Desk::new().run(&format!(
+            "helm template m {} {flags}",
+            repository("deploy/helm/migtune")
+        ))
+    };
     let plain = render("");
-    assert!(!plain.contains("MIGTUNE_RETENTION") && render("--set server.retention=90d").contains("MIGTUNE_RETENTION"));
+    assert!(
+        !plain.contains("MIGTUNE_RETENTION")
+            && render("--set server.retention=90d").contains("MIGTUNE_RETENTION")
+    );
     assert!(plain.contains("kind: Secret") && plain.contains("secretName: \"m-migtune-token\""));
     assert!(!render("--set server.tokenSecret=own").contains("kind: Secret"));
     for sign in ["privileged: true", "path: /dev/nvidia-caps"] {
-        assert!(plain.contains(sign) && !render("--set exporter.migMonitor=false").contains(sign), "{sign}");
+        assert!(
+            plain.contains(sign) && !render("--set exporter.migMonitor=false").contains(sign),
+            "{sign}"
+        );
     }
 }

@@ -18,9 +18,13 @@ const MOST_REQUESTS_EACH: usize = 5000;
 #[ignore = "needs PostgreSQL"]
 fn under_load_a_database_crash_and_a_killed_replica_lose_and_double_nothing() {
     let (desk, mut postgres) = (Desk::new(), Postgres::new());
-    let mut replicas = [(); 2].map(|()| desk.serve(&format!("serve --no-sampling --history {}", postgres.url)));
-    let (urls, stop, written) =
-        (replicas.each_ref().map(|replica| replica.url.clone()), AtomicBool::new(false), AtomicUsize::new(0));
+    let mut replicas =
+        [(); 2].map(|()| desk.serve(&format!("serve --no-sampling --history {}", postgres.url)));
+    let (urls, stop, written) = (
+        replicas.each_ref().map(|replica| replica.url.clone()),
+        AtomicBool::new(false),
+        AtomicUsize::new(0),
+    );
     // Each writes a run until it is acknowledged, on either replica, and then reads its own advice from the other.
     let one_client = |me: usize| {
         let (mut acknowledged, mut answers) = (0, Vec::new());
@@ -30,10 +34,15 @@ fn under_load_a_database_crash_and_a_killed_replica_lose_and_double_nothing() {
                 0 => client()
                     .post(format!("{url}/runs"))
                     .bearer_auth(crate::support::TOKEN)
-                    .body(format!("workload,gpu,profile,duration_s\nw{me},A30,full,{}", acknowledged + 1)),
+                    .body(format!(
+                        "workload,gpu,profile,duration_s\nw{me},A30,full,{}",
+                        acknowledged + 1
+                    )),
                 _ => client().get(format!("{url}/recommend?workload=w{me}")),
             };
-            let Ok(reply) = request.send().and_then(|reply| reply.error_for_status()?.json::<serde_json::Value>())
+            let Ok(reply) = request
+                .send()
+                .and_then(|reply| reply.error_for_status()?.json::<serde_json::Value>())
             else {
                 std::thread::sleep(Duration::from_millis(20));
                 continue;
@@ -50,11 +59,15 @@ fn under_load_a_database_crash_and_a_killed_replica_lose_and_double_nothing() {
     };
     let progress = |more| {
         let goal = written.load(Relaxed) + more;
-        eventually("writes to be acknowledged", || (written.load(Relaxed) >= goal).then(Instant::now))
+        eventually("writes to be acknowledged", || {
+            (written.load(Relaxed) >= goal).then(Instant::now)
+        })
     };
     let started = Instant::now();
     let (calm_until, outcomes) = std::thread::scope(|scope| {
-        let clients: Vec<_> = (0..CLIENTS).map(|me| scope.spawn(move || one_client(me))).collect();
+        let clients: Vec<_> = (0..CLIENTS)
+            .map(|me| scope.spawn(move || one_client(me)))
+            .collect();
         let calm_until = progress(1200);
         postgres.crash();
         postgres.start();
@@ -62,9 +75,18 @@ fn under_load_a_database_crash_and_a_killed_replica_lose_and_double_nothing() {
         replicas[0].stop(Signal::KILL);
         progress(200);
         stop.store(true, Relaxed);
-        (calm_until, clients.into_iter().map(|client| client.join().unwrap()).collect::<Vec<_>>())
+        (
+            calm_until,
+            clients
+                .into_iter()
+                .map(|client| client.join().unwrap())
+                .collect::<Vec<_>>(),
+        )
     });
-    for (phase, until) in [("before the faults", calm_until), ("with the faults", Instant::now())] {
+    for (phase, until) in [
+        ("before the faults", calm_until),
+        ("with the faults", Instant::now()),
+    ] {
         let mut times: Vec<_> = outcomes
             .iter()
             .flat_map(|(_, answers)| answers)
@@ -79,9 +101,14 @@ fn under_load_a_database_crash_and_a_killed_replica_lose_and_double_nothing() {
         );
     }
     let runs = desk.runs(&postgres.url);
-    let stored: BTreeSet<_> = runs.iter().map(|run| format!("{} {}", run["workload"], run["duration_s"])).collect();
-    let mut acknowledged =
-        outcomes.iter().enumerate().flat_map(|(me, (count, _))| (1..=*count).map(move |n| format!("w{me} {n}")));
+    let stored: BTreeSet<_> = runs
+        .iter()
+        .map(|run| format!("{} {}", run["workload"], run["duration_s"]))
+        .collect();
+    let mut acknowledged = outcomes
+        .iter()
+        .enumerate()
+        .flat_map(|(me, (count, _))| (1..=*count).map(move |n| format!("w{me} {n}")));
     assert!(
         acknowledged.all(|run| stored.contains(&run))
             && stored.len() == runs.len()
@@ -92,7 +119,11 @@ fn under_load_a_database_crash_and_a_killed_replica_lose_and_double_nothing() {
 #[test]
 #[ignore = "needs PostgreSQL and Prometheus"]
 fn replicas_follow_one_prometheus_without_duplicates() {
-    let (desk, postgres, start) = (Desk::new(), Postgres::new(), chrono::Utc::now().timestamp() - 30 * 3600);
+    let (desk, postgres, start) = (
+        Desk::new(),
+        Postgres::new(),
+        chrono::Utc::now().timestamp() - 30 * 3600,
+    );
     let sample = |minute: i64| {
         format!(
             "DCGM_FI_DEV_GPU_UTIL{{UUID=\"a\",modelName=\"NVIDIA A30\",hpc_job=\"{}\"}} 9 {}\n",
@@ -100,11 +131,19 @@ fn replicas_follow_one_prometheus_without_duplicates() {
             start + 60 * minute
         )
     };
-    let prometheus = backfilled(&desk, &[(0..24 * 60).map(sample).collect::<String>() + "# EOF\n"], "");
-    let follow =
-        format!("serve --history {} --prometheus {} --since 2d --record-interval 200ms", postgres.url, prometheus.url);
+    let prometheus = backfilled(
+        &desk,
+        &[(0..24 * 60).map(sample).collect::<String>() + "# EOF\n"],
+        "",
+    );
+    let follow = format!(
+        "serve --history {} --prometheus {} --since 2d --record-interval 200ms",
+        postgres.url, prometheus.url
+    );
     let replicas = std::thread::scope(|scope| {
-        [(); 3].map(|()| scope.spawn(|| desk.serve(&follow))).map(|thread| thread.join().unwrap())
+        [(); 3]
+            .map(|()| scope.spawn(|| desk.serve(&follow)))
+            .map(|thread| thread.join().unwrap())
     });
     for replica in &replicas {
         replica.scrape_until("all the advice", |s| {
@@ -112,7 +151,10 @@ fn replicas_follow_one_prometheus_without_duplicates() {
         });
     }
     let runs = desk.runs(&postgres.url);
-    assert!(runs.len() == 24 && runs.iter().all(|run| run["duration_s"] == "3540"), "{runs:?}");
+    assert!(
+        runs.len() == 24 && runs.iter().all(|run| run["duration_s"] == "3540"),
+        "{runs:?}"
+    );
 }
 
 #[test]
@@ -120,10 +162,17 @@ fn retention_deletes_old_runs_but_not_undated_ones_or_the_reference() {
     let desk = Desk::new();
     desk.write("runs.csv", "workload,gpu,profile,duration_s,started_at\nw,A30,full,9,2020-01-01\nw,A30,1g.6gb,9,2020-01-02\nw,A30,1g.6gb,9,2020-01-03\nw,A30,2g.12gb,9,");
     desk.ok("import runs.csv --history migtune.db");
-    assert!(desk.fails(2, "serve --retention 3m").contains("at least a day"));
-    desk.serve("serve --no-sampling --retention 90d").scrape_until("a round", |s| s.is_up("advice"));
+    assert!(
+        desk.fails(2, "serve --retention 3m")
+            .contains("at least a day")
+    );
+    desk.serve("serve --no-sampling --retention 90d")
+        .scrape_until("a round", |s| s.is_up("advice"));
     assert_eq!(
-        desk.runs("migtune.db").iter().map(|run| run["profile"].as_str()).collect::<Vec<_>>(),
+        desk.runs("migtune.db")
+            .iter()
+            .map(|run| run["profile"].as_str())
+            .collect::<Vec<_>>(),
         ["2g.12gb", "full", "1g.6gb"]
     );
 }

@@ -16,7 +16,11 @@ use crate::{
 /// The variables that support/guide.sh needs. With HOST_MOUNTS, it refuses to run outside a namespace.
 fn variables() -> String {
     let mounts = std::fs::read_link("/proc/self/ns/mnt").unwrap();
-    format!("REPOSITORY='{}' BINARY='{BINARY}' HOST_MOUNTS='{}'", env!("CARGO_MANIFEST_DIR"), mounts.display())
+    format!(
+        "REPOSITORY='{}' BINARY='{BINARY}' HOST_MOUNTS='{}'",
+        env!("CARGO_MANIFEST_DIR"),
+        mounts.display()
+    )
 }
 
 fn script(name: &str) -> String {
@@ -25,7 +29,10 @@ fn script(name: &str) -> String {
 
 #[track_caller]
 fn assert_followed(printed: &str, expected: &[&str]) {
-    assert_eq!(printed.lines().collect::<Vec<_>>(), [expected, &["every step was followed"]].concat());
+    assert_eq!(
+        printed.lines().collect::<Vec<_>>(),
+        [expected, &["every step was followed"]].concat()
+    );
 }
 
 #[test]
@@ -33,10 +40,17 @@ fn assert_followed(printed: &str, expected: &[&str]) {
 fn the_slurm_guide_advises_applies_and_turns_off() {
     let desk = Desk::new();
     let devices = desk.path("gpu").display().to_string();
-    desk.write("gres.conf", format!("Name=gpu Type=a100 File={devices}0\nName=gpu Type=1g.10gb File={devices}[1-7]\n"));
+    desk.write(
+        "gres.conf",
+        format!("Name=gpu Type=a100 File={devices}0\nName=gpu Type=1g.10gb File={devices}[1-7]\n"),
+    );
     let nodes = "GresTypes=gpu\nAccountingStorageTRES=gres/gpu,gres/gpu:1g.10gb,gres/gpu:a100\n\
                  NodeName=n1 CPUs=8 Features=a100-80gb Gres=gpu:a100:1,gpu:1g.10gb:7\n";
-    let printed = in_cluster(&desk, nodes, &format!("{} bash {}", variables(), script("guide_slurm")));
+    let printed = in_cluster(
+        &desk,
+        nodes,
+        &format!("{} bash {}", variables(), script("guide_slurm")),
+    );
     assert_followed(
         &printed,
         &[
@@ -53,9 +67,18 @@ fn the_slurm_guide_advises_applies_and_turns_off() {
 #[ignore = "needs root, cgroup v1, containerd, runc, the CNI plugins, busybox, a whole Kubernetes, helm and Prometheus"]
 fn the_kubernetes_guide_advises_applies_and_turns_off() {
     let desk = Desk::new();
-    desk.write("kinds.yaml", ["ServiceMonitor", "PrometheusRule"].map(definition).concat());
-    let printed =
-        desk.run(&format!("env {} bash {} {BINARY} {}", variables(), script("kubelet"), script("guide_kubernetes")));
+    desk.write(
+        "kinds.yaml",
+        ["ServiceMonitor", "PrometheusRule"]
+            .map(definition)
+            .concat(),
+    );
+    let printed = desk.run(&format!(
+        "env {} bash {} {BINARY} {}",
+        variables(),
+        script("kubelet"),
+        script("guide_kubernetes")
+    ));
     assert_followed(
         &printed,
         &[
@@ -71,12 +94,20 @@ fn the_kubernetes_guide_advises_applies_and_turns_off() {
 #[ignore = "needs root and curl"]
 fn the_guide_for_one_node_records_cuts_tries_and_goes_back() {
     let node = Node::new("");
-    let [library, scenario] = ["nvml.so", "scenario"].map(|name| node.path(name).display().to_string());
+    let [library, scenario] =
+        ["nvml.so", "scenario"].map(|name| node.path(name).display().to_string());
     let printed = node.run(&format!(
         "env -u CUDA_VISIBLE_DEVICES {} MIGTUNE_NVML_LIBRARY={library} STUB_SCENARIO={scenario} MIGTUNE_INTERVAL=200ms \
          timeout 600 unshare --net --uts --pid --fork --mount-proc --kill-child bash {}",
         variables(),
         script("guide_node")
     ));
-    assert_followed(&printed, &["after the script: 1 slice", "tried: 1g.10gb", "after going back: 0 slices"]);
+    assert_followed(
+        &printed,
+        &[
+            "after the script: 1 slice",
+            "tried: 1g.10gb",
+            "after going back: 0 slices",
+        ],
+    );
 }

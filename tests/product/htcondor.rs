@@ -8,18 +8,40 @@ fn the_advised_lines_are_accepted_and_the_jobs_ad_reads_back() {
     let desk = Desk::new();
     let run = "workload,gpu,profile,duration_s,scheduler\nw,A100-40GB,4g.20gb,60,htcondor";
     let advice = desk.write("run.csv", run).json("recommend run.csv");
-    let request = advice["recommendations"][0]["requests"][0]["text"].as_str().unwrap();
-    let job = format!("executable = /bin/true\nbatch_name = fit\nallowed_execute_duration = 3600\n{request}\nqueue\n");
-    desk.write("job", job).run("env CONDOR_CONFIG=ONLY_ENV condor_submit -dry-run ad job");
+    let request = advice["recommendations"][0]["requests"][0]["text"]
+        .as_str()
+        .unwrap();
+    let job = format!(
+        "executable = /bin/true\nbatch_name = fit\nallowed_execute_duration = 3600\n{request}\nqueue\n"
+    );
+    desk.write("job", job)
+        .run("env CONDOR_CONFIG=ONLY_ENV condor_submit -dry-run ad job");
     let ad = desk.read("ad");
-    assert!(ad.contains("RequireGPUs=GlobalMemoryMb >= 17971") && ad.contains("countMatches(MY.RequireGPUs"), "{ad}");
+    assert!(
+        ad.contains("RequireGPUs=GlobalMemoryMb >= 17971")
+            && ad.contains("countMatches(MY.RequireGPUs"),
+        "{ad}"
+    );
 
     let ending = "Owner=\"ann\"\nJobStatus=4\nExitCode=0\nJobCurrentStartDate=1772373600\nCompletionDate=1772374300\n";
-    desk.write("history", format!("{}\n{ending}*** Offset = 0\n", ad.trim_end()));
+    desk.write(
+        "history",
+        format!("{}\n{ending}*** Offset = 0\n", ad.trim_end()),
+    );
     let json = "env CONDOR_CONFIG=ONLY_ENV condor_history -file history -forwards -json -constraint 'RequestGPUs > 0'";
-    desk.write("jobs.json", desk.run(json)).ok("import jobs.json --gpu A100-40GB --history h.db");
-    let columns = ["workload", "job_id", "outcome", "duration_s", "time_limit_s"];
-    assert_eq!(columns.map(|column| desk.runs("h.db")[0][column].clone()), ["ann/fit", "1.0", "ok", "700", "3600"]);
+    desk.write("jobs.json", desk.run(json))
+        .ok("import jobs.json --gpu A100-40GB --history h.db");
+    let columns = [
+        "workload",
+        "job_id",
+        "outcome",
+        "duration_s",
+        "time_limit_s",
+    ];
+    assert_eq!(
+        columns.map(|column| desk.runs("h.db")[0][column].clone()),
+        ["ann/fit", "1.0", "ok", "700", "3600"]
+    );
 }
 
 #[test]
@@ -28,9 +50,12 @@ fn a_running_job_lasts_until_the_queue_was_asked_with_its_numbers_quoted_or_not(
         "GPUs_DeviceName": "NVIDIA A30", "JobCurrentStartDate": 1772000000, "EnteredCurrentStatus": 1772000001,
         "ServerTime": 1772200000}]"#;
     let desk = Desk::new();
-    let quoted = regex::Regex::new(r": (\d+)").unwrap().replace_all(ad, r#": "$1""#);
+    let quoted = regex::Regex::new(r": (\d+)")
+        .unwrap()
+        .replace_all(ad, r#": "$1""#);
     for (ad, db) in [(ad, "plain.db"), (&quoted, "quoted.db")] {
-        desk.write("queue.json", ad).ok(&format!("import queue.json --history {db}"));
+        desk.write("queue.json", ad)
+            .ok(&format!("import queue.json --history {db}"));
         let run = &desk.runs(db)[0];
         assert_eq!([&run["outcome"], &run["duration_s"]], ["running", "200000"]);
     }

@@ -8,16 +8,27 @@ use crate::support::{Desk, repository};
 fn typed_runs_give_savings_targets_and_requests() {
     let mut run = RunRecord::new("ann/embed", "NVIDIA A100-SXM4-80GB", "full");
     (run.duration_s, run.sm_active, run.memory_used_mib) = (Some(3600.0), Some(0.01), Some(3000.0));
-    (run.target_s, run.scheduler, run.started_at_ms) = (Some(7200.0), Some("slurm".into()), Some(1_772_409_600_000));
+    (run.target_s, run.scheduler, run.started_at_ms) =
+        (Some(7200.0), Some("slurm".into()), Some(1_772_409_600_000));
     let mut crash = RunRecord::new("ann/embed", "A100-80GB", "1g.10gb");
     crash.outcome = Outcome::Failed;
 
-    let advice = migtune::recommend_runs(&[run, crash], &Query::default()).unwrap().recommendations.remove(0);
+    let advice = migtune::recommend_runs(&[run, crash], &Query::default())
+        .unwrap()
+        .recommendations
+        .remove(0);
     let target = advice.targets[0];
-    assert_eq!((advice.verdict, advice.requests[0].text.as_str()), (Verdict::Shrink, "#SBATCH --gres=gpu:1g.10gb:1"));
-    assert_eq!((target.metric, target.limit, target.origin), (Metric::DurationS, 7200.0, Origin::Job));
+    assert_eq!(
+        (advice.verdict, advice.requests[0].text.as_str()),
+        (Verdict::Shrink, "#SBATCH --gres=gpu:1g.10gb:1")
+    );
+    assert_eq!(
+        (target.metric, target.limit, target.origin),
+        (Metric::DurationS, 7200.0, Origin::Job)
+    );
     assert!(
-        advice.savings.gpu_hours_now == Some(1.0) && (0.85..0.86).contains(&advice.savings.gpu_hours_saved.unwrap())
+        advice.savings.gpu_hours_now == Some(1.0)
+            && (0.85..0.86).contains(&advice.savings.gpu_hours_saved.unwrap())
     );
 }
 
@@ -25,14 +36,24 @@ fn typed_runs_give_savings_targets_and_requests() {
 fn a_wrong_typed_run_is_named() {
     let mut run = RunRecord::new("w", "A30", "full");
     run.sm_active = Some(45.0);
-    let error = migtune::recommend_runs(&[RunRecord::new("v", "A30", "full"), run], &Query::default()).unwrap_err();
-    assert!(error.to_string().contains("record 2, column sm_active"), "{error}");
+    let error = migtune::recommend_runs(
+        &[RunRecord::new("v", "A30", "full"), run],
+        &Query::default(),
+    )
+    .unwrap_err();
+    assert!(
+        error.to_string().contains("record 2, column sm_active"),
+        "{error}"
+    );
 }
 
 #[test]
 fn the_commands_report_reads_back_whole() {
     for example in ["synthetic-cluster.csv", "nvidia-jpeg.csv"] {
-        let printed = Desk::new().json(&format!("recommend {}", repository(&format!("examples/{example}"))));
+        let printed = Desk::new().json(&format!(
+            "recommend {}",
+            repository(&format!("examples/{example}"))
+        ));
         let report: Report = serde_json::from_value(printed.clone()).unwrap();
         assert_eq!(serde_json::to_value(&report).unwrap(), printed);
     }
@@ -41,7 +62,20 @@ fn the_commands_report_reads_back_whole() {
 #[test]
 fn a_demand_gets_its_instances() {
     let plan = migtune::plan("A30", &[("1g.6gb", 5), ("2g.12gb", 1)]).unwrap();
-    let instances = plan.nodes.iter().flat_map(|node| &node.gpus).flat_map(|gpu| &gpu.instances);
-    assert_eq!((plan.gpus_used, instances.filter(|instance| !instance.spare).count()), (2, 6));
-    assert!(migtune::plan("A30", &[("1g.6gb", usize::MAX)]).is_err() && migtune::plan("A30", &[("9g", 1)]).is_err());
+    let instances = plan
+        .nodes
+        .iter()
+        .flat_map(|node| &node.gpus)
+        .flat_map(|gpu| &gpu.instances);
+    assert_eq!(
+        (
+            plan.gpus_used,
+            instances.filter(|instance| !instance.spare).count()
+        ),
+        (2, 6)
+    );
+    assert!(
+        migtune::plan("A30", &[("1g.6gb", usize::MAX)]).is_err()
+            && migtune::plan("A30", &[("9g", 1)]).is_err()
+    );
 }

@@ -29,15 +29,25 @@ fn list(value: &Value) -> &[Value] {
 
 #[test]
 fn every_alert_has_its_runbook_section_and_both_tests() {
-    let (rules, tests, runbook) = (text("rules/migtune.rules.yaml"), text("rules/tests.yaml"), text("docs/runbook.md"));
-    for alert in rules.lines().filter_map(|line| line.split_once("- alert: ")).map(|(_, name)| name) {
+    let (rules, tests, runbook) = (
+        text("rules/migtune.rules.yaml"),
+        text("rules/tests.yaml"),
+        text("docs/runbook.md"),
+    );
+    for alert in rules
+        .lines()
+        .filter_map(|line| line.split_once("- alert: "))
+        .map(|(_, name)| name)
+    {
         assert!(
             runbook.contains(&format!("## {alert}\n"))
                 && rules.contains(&format!("runbook.md#{}\n", alert.to_lowercase())),
             "{alert}"
         );
         let case = |expected: &str| {
-            tests.contains(&format!("alertname: {alert}\n        eval_time: 125m\n        exp_alerts:{expected}"))
+            tests.contains(&format!(
+                "alertname: {alert}\n        eval_time: 125m\n        exp_alerts:{expected}"
+            ))
         };
         assert!(case("\n") && case(" []"), "{alert}");
     }
@@ -45,8 +55,13 @@ fn every_alert_has_its_runbook_section_and_both_tests() {
 
 #[test]
 fn panels_are_core_described_and_on_the_chosen_data_source() {
-    for panel in dashboards().iter().flat_map(|dashboard| list(&dashboard["panels"])) {
-        assert!(["stat", "table", "timeseries", "bargauge"].contains(&panel["type"].as_str().unwrap()));
+    for panel in dashboards()
+        .iter()
+        .flat_map(|dashboard| list(&dashboard["panels"]))
+    {
+        assert!(
+            ["stat", "table", "timeseries", "bargauge"].contains(&panel["type"].as_str().unwrap())
+        );
         assert!(
             panel["description"].is_string()
                 && panel["fieldConfig"]["defaults"]["unit"].is_string()
@@ -58,14 +73,22 @@ fn panels_are_core_described_and_on_the_chosen_data_source() {
 #[test]
 #[ignore = "needs promtool"]
 fn rules_pass_their_tests() {
-    assert!(Desk::new().run(&format!("promtool test rules {}", repository("rules/tests.yaml"))).contains("SUCCESS"));
+    assert!(
+        Desk::new()
+            .run(&format!(
+                "promtool test rules {}",
+                repository("rules/tests.yaml")
+            ))
+            .contains("SUCCESS")
+    );
 }
 
 #[test]
 #[ignore = "needs npm"]
 fn dashboards_match_grafanas_schema() {
     let desk = Desk::new();
-    desk.write("package.json", "{}").run("npm install --silent @grafana/schema@13.2.3 typescript@5");
+    desk.write("package.json", "{}")
+        .run("npm install --silent @grafana/schema@13.2.3 typescript@5");
     let check = |dashboards: String| {
         // JSON has no enums, so each is widened to its values.
         let plain = "type Plain<T> = T extends string ? `${T}` : T extends number ? number : T extends object ? {[K in keyof T]: Plain<T[K]>} : T;";
@@ -87,7 +110,10 @@ fn dashboards_match_grafanas_schema() {
 fn the_demo_fills_every_panel_and_its_alerts_reach_a_webhook() {
     let (desk, received) = (Desk::new(), Arc::new(Mutex::new(String::new())));
     let inbox = received.clone();
-    let webhook = Mock::http(Router::new().route("/", post(async move |body: String| *inbox.lock().unwrap() += &body)));
+    let webhook = Mock::http(Router::new().route(
+        "/",
+        post(async move |body: String| *inbox.lock().unwrap() += &body),
+    ));
     desk.write("am.yml", format!("{{route: {{receiver: h, group_by: [alertname], group_wait: 1s, group_interval: 1s}}, receivers: [{{name: h, webhook_configs: [{{url: '{}'}}]}}]}}", webhook.url));
     let manager = start(
         &desk,
@@ -96,18 +122,28 @@ fn the_demo_fills_every_panel_and_its_alerts_reach_a_webhook() {
         "/-/ready",
     );
     let demo = desk.serve("serve --demo --record-interval 200ms");
-    let hasty =
-        regex::Regex::new(r"for: \w+").unwrap().replace_all(&text("rules/migtune.rules.yaml"), "for: 1s").into_owned();
+    let hasty = regex::Regex::new(r"for: \w+")
+        .unwrap()
+        .replace_all(&text("rules/migtune.rules.yaml"), "for: 1s")
+        .into_owned();
     let alerting = format!(
         "alerting: {{alertmanagers: [{{static_configs: [{{targets: ['{}']}}]}}]}}",
         manager.url.trim_start_matches("http://")
     );
-    desk.write("rules.yml", hasty)
-        .write("p.yml", format!("{}rule_files: [rules.yml]\n{alerting}", scrape_config(&demo)));
+    desk.write("rules.yml", hasty).write(
+        "p.yml",
+        format!(
+            "{}rule_files: [rules.yml]\n{alerting}",
+            scrape_config(&demo)
+        ),
+    );
     let server = prometheus(&desk, free_port(), "--rules.alert.resend-delay=1s");
 
     let answers = |query: &str| {
-        let query = query.replace("$node", "simulated-node").replace("$gpu_model", ".*").replace("$workload", ".*");
+        let query = query
+            .replace("$node", "simulated-node")
+            .replace("$gpu_model", ".*")
+            .replace("$workload", ".*");
         let reply: Value = client()
             .post(format!("{}/api/v1/query", server.url))
             .form(&[("query", &query)])
@@ -119,8 +155,13 @@ fn the_demo_fills_every_panel_and_its_alerts_reach_a_webhook() {
         reply["data"]["result"].get(0).map(drop)
     };
     for dashboard in dashboards() {
-        for target in list(&dashboard["panels"]).iter().flat_map(|panel| list(&panel["targets"])) {
-            eventually(&target.to_string(), || answers(target["expr"].as_str().unwrap()));
+        for target in list(&dashboard["panels"])
+            .iter()
+            .flat_map(|panel| list(&panel["targets"]))
+        {
+            eventually(&target.to_string(), || {
+                answers(target["expr"].as_str().unwrap())
+            });
         }
         for query in list(&dashboard["templating"]["list"])
             .iter()
@@ -138,11 +179,27 @@ fn the_demo_fills_every_panel_and_its_alerts_reach_a_webhook() {
         "NearlyFull",
         "GPU 7 of",
     ];
-    expected.iter().for_each(|part| eventually(part, || received.lock().unwrap().contains(part).then_some(())));
-    assert!(!received.lock().unwrap().contains("GPU 3 of simulated-node uses"));
+    expected.iter().for_each(|part| {
+        eventually(part, || {
+            received.lock().unwrap().contains(part).then_some(())
+        })
+    });
     assert!(
-        desk.fails(1, &format!("import --prometheus {} --since 10m --history real.db", server.url))
-            .contains("no GPU series")
+        !received
+            .lock()
+            .unwrap()
+            .contains("GPU 3 of simulated-node uses")
     );
-    desk.write("page.prom", demo.scrape().0).run("sh -c 'promtool check metrics < page.prom'");
+    assert!(
+        desk.fails(
+            1,
+            &format!(
+                "import --prometheus {} --since 10m --history real.db",
+                server.url
+            )
+        )
+        .contains("no GPU series")
+    );
+    desk.write("page.prom", demo.scrape().0)
+        .run("sh -c 'promtool check metrics < page.prom'");
 }

@@ -10,13 +10,24 @@ use crate::{
     support::{Desk, seeded},
 };
 
-const HEADER: &str =
-    "workload,gpu,profile,outcome,policy,kind,duration_s,idle_s,sm_active,memory_used_mib,scheduler,started_at";
-const LAYOUTS: [&[&str]; 5] =
-    [&[], &[], &["1g.5gb"; 7], &["3g.20gb", "2g.10gb", "1g.5gb", "1g.5gb"], &["3g.20gb", "3g.20gb"]];
+const HEADER: &str = "workload,gpu,profile,outcome,policy,kind,duration_s,idle_s,sm_active,memory_used_mib,scheduler,started_at";
+const LAYOUTS: [&[&str]; 5] = [
+    &[],
+    &[],
+    &["1g.5gb"; 7],
+    &["3g.20gb", "2g.10gb", "1g.5gb", "1g.5gb"],
+    &["3g.20gb", "3g.20gb"],
+];
 /// The profile, the outcome and the mark of a workload's last run.
-const ENDINGS: [&str; 7] =
-    ["full,ok,", "full,ok,", "full,ok,", "1g.5gb,ok,apply", "1g.5gb,failed,apply", "3g.20gb,ok,", "full,running,"];
+const ENDINGS: [&str; 7] = [
+    "full,ok,",
+    "full,ok,",
+    "full,ok,",
+    "1g.5gb,ok,apply",
+    "1g.5gb,failed,apply",
+    "3g.20gb,ok,",
+    "full,running,",
+];
 const ON_SITE: &str = "runs.csv --nodes nodes.json --gpu A100-40GB";
 
 #[derive(Debug, Clone)]
@@ -30,39 +41,79 @@ struct Workload {
 }
 
 fn workload() -> impl Strategy<Value = Workload> {
-    let (kinds, hours) = (select(&["batch", "batch", "session"][..]), select(&[0.1, 2.0, 9.0, 20.0][..]));
-    let (activities, memories) = (select(&[0.0, 0.01, 0.08, 0.9][..]), select(&[4, 900, 8000, 17_000][..]));
-    (kinds, hours, activities, memories, prop::collection::vec(0..6_u32, 1..9), select(&ENDINGS[..])).prop_map(
-        |(kind, hours, activity, memory_mib, days, ending)| Workload {
-            kind,
-            hours,
-            activity,
-            memory_mib,
-            days,
-            ending,
-        },
+    let (kinds, hours) = (
+        select(&["batch", "batch", "session"][..]),
+        select(&[0.1, 2.0, 9.0, 20.0][..]),
+    );
+    let (activities, memories) = (
+        select(&[0.0, 0.01, 0.08, 0.9][..]),
+        select(&[4, 900, 8000, 17_000][..]),
+    );
+    (
+        kinds,
+        hours,
+        activities,
+        memories,
+        prop::collection::vec(0..6_u32, 1..9),
+        select(&ENDINGS[..]),
     )
+        .prop_map(
+            |(kind, hours, activity, memory_mib, days, ending)| Workload {
+                kind,
+                hours,
+                activity,
+                memory_mib,
+                days,
+                ending,
+            },
+        )
 }
 
 /// Each workload has an owner of its own, and so a note of its own.
 fn rows(workloads: &[Workload]) -> Vec<String> {
     let of = |(number, job): (usize, &Workload)| {
         let row = |(day, ending): (u32, &str)| {
-            let (seconds, start) = (job.hours * 3600.0, 1_772_409_600 + day * 86_400 + number as u32 * 600);
-            let idle = if ending.contains("running") { seconds.to_string() } else { String::new() };
-            let Workload { kind, activity, memory_mib, .. } = job;
-            format!("u{number}/fit,A100-40GB,{ending},{kind},{seconds},{idle},{activity},{memory_mib},slurm,{start}")
+            let (seconds, start) = (
+                job.hours * 3600.0,
+                1_772_409_600 + day * 86_400 + number as u32 * 600,
+            );
+            let idle = if ending.contains("running") {
+                seconds.to_string()
+            } else {
+                String::new()
+            };
+            let Workload {
+                kind,
+                activity,
+                memory_mib,
+                ..
+            } = job;
+            format!(
+                "u{number}/fit,A100-40GB,{ending},{kind},{seconds},{idle},{activity},{memory_mib},slurm,{start}"
+            )
         };
-        job.days.iter().map(|day| (*day, "full,ok,")).chain([(6, job.ending)]).map(row).collect::<Vec<_>>()
+        job.days
+            .iter()
+            .map(|day| (*day, "full,ok,"))
+            .chain([(6, job.ending)])
+            .map(row)
+            .collect::<Vec<_>>()
     };
     workloads.iter().enumerate().flat_map(of).collect()
 }
 
 fn desk(rows: &[String], layouts: &[&[&str]]) -> Desk {
-    let gpus: Vec<_> = [&[][..]].iter().chain(layouts).map(|layout| json!({"instances": layout})).collect();
+    let gpus: Vec<_> = [&[][..]]
+        .iter()
+        .chain(layouts)
+        .map(|layout| json!({"instances": layout}))
+        .collect();
     let desk = Desk::new();
     desk.write("runs.csv", format!("{HEADER}\n{}\n", rows.join("\n")));
-    desk.write("nodes.json", json!({"nodes": [{"name": "n", "gpu": "A100-40GB", "gpus": gpus}]}).to_string());
+    desk.write(
+        "nodes.json",
+        json!({"nodes": [{"name": "n", "gpu": "A100-40GB", "gpus": gpus}]}).to_string(),
+    );
     desk
 }
 
@@ -76,8 +127,18 @@ fn text<'a>(row: &'a Value, field: &str) -> &'a str {
 
 /// By workload: every Action but `keep`, with its hours, its profile and its mover.
 fn actions(rows: &Value) -> BTreeMap<String, Value> {
-    let gist = |row: &Value| json!([row["action"], row["gpu_hours"], row["ask_for"], row["moved_by"]]);
-    list(rows).filter(|row| row["action"] != "keep").map(|row| (text(row, "workload").into(), gist(row))).collect()
+    let gist = |row: &Value| {
+        json!([
+            row["action"],
+            row["gpu_hours"],
+            row["ask_for"],
+            row["moved_by"]
+        ])
+    };
+    list(rows)
+        .filter(|row| row["action"] != "keep")
+        .map(|row| (text(row, "workload").into(), gist(row)))
+        .collect()
 }
 
 fn recommended(desk: &Desk, flags: &str) -> BTreeMap<String, Value> {
@@ -87,8 +148,9 @@ fn recommended(desk: &Desk, flags: &str) -> BTreeMap<String, Value> {
 /// Whether `shown` has a number that rounds to these hours, or to their minutes.
 fn has_hours(shown: &str, hours: f64) -> bool {
     let (shown, hours) = (shown.replace(',', ""), hours.abs());
-    let mut numbers =
-        shown.split(|c: char| !c.is_ascii_digit() && c != '.').filter_map(|word| word.parse::<f64>().ok());
+    let mut numbers = shown
+        .split(|c: char| !c.is_ascii_digit() && c != '.')
+        .filter_map(|word| word.parse::<f64>().ok());
     match 60.0 * hours {
         0.0 => true,
         ..1.0 => shown.contains("<1 min") || shown.contains("under a GPU-minute"),
@@ -98,10 +160,22 @@ fn has_hours(shown: &str, hours: f64) -> bool {
 }
 
 fn check_text(shown: &str, row: &Value, has_lines: bool) {
-    assert!(row["gpu_hours"].as_f64().is_none_or(|hours| has_hours(shown, hours)), "{row}\n{shown}");
-    let first_line = shown.split("--gres=gpu:").nth(1).and_then(|rest| rest.split(':').next());
+    assert!(
+        row["gpu_hours"]
+            .as_f64()
+            .is_none_or(|hours| has_hours(shown, hours)),
+        "{row}\n{shown}"
+    );
+    let first_line = shown
+        .split("--gres=gpu:")
+        .nth(1)
+        .and_then(|rest| rest.split(':').next());
     if let Some(asked) = row["ask_for"].as_str().filter(|_| has_lines) {
-        assert_eq!(first_line, Some(if asked == "full" { "a100" } else { asked }), "{row}\n{shown}");
+        assert_eq!(
+            first_line,
+            Some(if asked == "full" { "a100" } else { asked }),
+            "{row}\n{shown}"
+        );
     }
 }
 
@@ -110,8 +184,15 @@ fn check_command_line(desk: &Desk, report: &Value) {
     desk.ok(&format!("usage {ON_SITE} --notes notes"));
     for row in list(report) {
         let (workload, action) = (text(row, "workload"), text(row, "action"));
-        let line = table.lines().find(|line| line.starts_with(&format!("{workload}  "))).unwrap();
-        assert!(line.split("  ").any(|cell| cell.trim().split(' ').next() == Some(action)), "{action}: {line}");
+        let line = table
+            .lines()
+            .find(|line| line.starts_with(&format!("{workload}  ")))
+            .unwrap();
+        assert!(
+            line.split("  ")
+                .any(|cell| cell.trim().split(' ').next() == Some(action)),
+            "{action}: {line}"
+        );
         check_text(line, row, false);
         // A note leaves out a trifle.
         if row["gpu_hours"].as_f64() >= Some(1.0) {
@@ -126,15 +207,32 @@ fn check_server(desk: &Desk, report: &Value) {
     let server = desk.serve("serve --no-sampling --nodes nodes.json --record-interval 50ms");
     assert_eq!(server.get("/recommend").1["recommendations"], *report);
     assert_eq!(actions(&server.get("/usage").1["actions"]), actions(report));
-    let scrape = server.scrape_until("the advice", |scrape| scrape.has("migtune_workload_info", &[]));
+    let scrape = server.scrape_until("the advice", |scrape| {
+        scrape.has("migtune_workload_info", &[])
+    });
     for row in list(report) {
         let (workload, action) = (text(row, "workload"), text(row, "action"));
-        assert!(scrape.has("migtune_workload_info", &[workload, &format!("action=\"{action}\"")]));
-        let published: f64 = scrape.values("migtune_workload_saving_gpu_seconds", &[workload]).iter().sum();
-        assert!((published / 3600.0 - row["gpu_hours"].as_f64().unwrap_or(0.0)).abs() < 1e-6, "{row}");
+        assert!(scrape.has(
+            "migtune_workload_info",
+            &[workload, &format!("action=\"{action}\"")]
+        ));
+        let published: f64 = scrape
+            .values("migtune_workload_saving_gpu_seconds", &[workload])
+            .iter()
+            .sum();
+        assert!(
+            (published / 3600.0 - row["gpu_hours"].as_f64().unwrap_or(0.0)).abs() < 1e-6,
+            "{row}"
+        );
         let shown = page(&server, &format!("/workload?workload={workload}")).1;
         let (_, body) = shown.split_once("<h2 class=\"title\">").unwrap();
-        assert!(body.split("</h2>").next().unwrap().contains(&format!(">{action}")), "{action}: {body}");
+        assert!(
+            body.split("</h2>")
+                .next()
+                .unwrap()
+                .contains(&format!(">{action}")),
+            "{action}: {body}"
+        );
         check_text(body, row, true);
     }
 }
@@ -144,39 +242,76 @@ fn check_policy(policy: &Value, report: &Value) {
     assert_eq!(actions(&policy["actions"]), actions(report));
     for row in list(report) {
         let entry = list(&policy["entries"]).find(|entry| entry["workload"] == row["workload"]);
-        let asked = row["ask_for"].as_str().unwrap_or(text(row, "current_profile"));
-        assert!(entry.is_none_or(|entry| entry["slice"]["profile"] == asked), "{row}\n{entry:?}");
+        let asked = row["ask_for"]
+            .as_str()
+            .unwrap_or(text(row, "current_profile"));
+        assert!(
+            entry.is_none_or(|entry| entry["slice"]["profile"] == asked),
+            "{row}\n{entry:?}"
+        );
         if row["moved_by"] == "policy" {
-            assert_eq!(entry.is_some_and(|entry| entry["mode"] == "apply"), asked != "full", "{row}");
+            assert_eq!(
+                entry.is_some_and(|entry| entry["mode"] == "apply"),
+                asked != "full",
+                "{row}"
+            );
         }
     }
 }
 
 /// The moves that a plan counts on are the Actions on the site that it proposes.
 fn check_plan(desk: &Desk, report: &Value, moves: &str) {
-    let plan = desk.json(&format!("plan {ON_SITE} --moves {moves} --time-limit 10min"));
+    let plan = desk.json(&format!(
+        "plan {ON_SITE} --moves {moves} --time-limit 10min"
+    ));
     assert_eq!(actions(&plan["actions"]), actions(report));
-    let after = desk.write("plan.json", plan.to_string()).json("recommend runs.csv --nodes plan.json");
+    let after = desk
+        .write("plan.json", plan.to_string())
+        .json("recommend runs.csv --nodes plan.json");
     let is_counted_on = |row: &&Value| moves == "all" || row["moved_by"] == "policy";
     let changes = list(&plan["request_changes"]).filter(is_counted_on);
-    let changes: BTreeMap<_, _> = changes.map(|change| (text(change, "workload"), change)).collect();
+    let changes: BTreeMap<_, _> = changes
+        .map(|change| (text(change, "workload"), change))
+        .collect();
     for row in list(&after["recommendations"]).filter(is_counted_on) {
         match changes.get(text(row, "workload")) {
             Some(_) if row["action"] == "measure" && row["moved_by"] == "owner" => {}
             Some(change) => {
-                assert_eq!([&change["to"][0], &change["moved_by"]], [&row["ask_for"], &row["moved_by"]], "{row}");
-                assert!(row["action"] != "move" || change["savable_gpu_hours"] == row["gpu_hours"], "{row}");
+                assert_eq!(
+                    [&change["to"][0], &change["moved_by"]],
+                    [&row["ask_for"], &row["moved_by"]],
+                    "{row}"
+                );
+                assert!(
+                    row["action"] != "move" || change["savable_gpu_hours"] == row["gpu_hours"],
+                    "{row}"
+                );
             }
             None => {
-                let is_uncounted = row["firm"] == false || row["reasons"].to_string().contains("not-counted-on");
-                assert!(row["ask_for"].is_null() || row["action"] == "measure" || is_uncounted, "{row}");
+                let is_uncounted =
+                    row["firm"] == false || row["reasons"].to_string().contains("not-counted-on");
+                assert!(
+                    row["ask_for"].is_null() || row["action"] == "measure" || is_uncounted,
+                    "{row}"
+                );
             }
         }
     }
-    let is_gone = |change: &Value| !desk.read("nodes.json").contains(text(change, "from")) && change["from"] != "full";
+    let is_gone = |change: &Value| {
+        !desk.read("nodes.json").contains(text(change, "from")) && change["from"] != "full"
+    };
     let needs_no_owner = |change: &Value| change["moved_by"] == "policy" || is_gone(change);
-    assert!(moves == "all" || list(&plan["request_changes"]).all(needs_no_owner), "{plan}");
-    assert!(moves == "all" || changes.len() == list(&after["recommendations"]).filter(is_counted_on).count());
+    assert!(
+        moves == "all" || list(&plan["request_changes"]).all(needs_no_owner),
+        "{plan}"
+    );
+    assert!(
+        moves == "all"
+            || changes.len()
+                == list(&after["recommendations"])
+                    .filter(is_counted_on)
+                    .count()
+    );
 }
 
 proptest! {

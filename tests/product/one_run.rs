@@ -8,21 +8,43 @@ use crate::{
 };
 
 fn of<'a>(report: &'a Value, workload: &str) -> &'a Value {
-    report["recommendations"].as_array().unwrap().iter().find(|advice| advice["workload"] == workload).unwrap()
+    report["recommendations"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|advice| advice["workload"] == workload)
+        .unwrap()
 }
 
 fn bounds(advice: &Value) -> Vec<f64> {
-    advice["candidates"].as_array().unwrap().iter().map(|size| size["slowdown_bound"].as_f64().unwrap()).collect()
+    advice["candidates"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|size| size["slowdown_bound"].as_f64().unwrap())
+        .collect()
 }
 
 fn advice(table: &str) -> Value {
-    of(&Desk::new().write("runs.csv", table).json("recommend runs.csv"), "w").clone()
+    of(
+        &Desk::new()
+            .write("runs.csv", table)
+            .json("recommend runs.csv"),
+        "w",
+    )
+    .clone()
 }
 
 #[test]
 fn the_built_in_rules_are_what_the_table_gives() {
-    let fitted = Desk::new().ok(&format!("fit-prior --one-run {}", repository("data/h200/workloads.csv")));
-    assert_eq!(fitted, std::fs::read_to_string(repository("src/tuning/evidence/need.toml")).unwrap());
+    let fitted = Desk::new().ok(&format!(
+        "fit-prior --one-run {}",
+        repository("data/h200/workloads.csv")
+    ));
+    assert_eq!(
+        fitted,
+        std::fs::read_to_string(repository("src/tuning/evidence/need.toml")).unwrap()
+    );
 }
 
 #[test]
@@ -32,8 +54,19 @@ fn low_power_lets_a_job_shrink_and_the_reason_names_the_readings() {
             "workload,gpu,profile,duration_s,memory_used_mib,gr_engine_active,power_limit_w,power_w\nw,H200,full,7200,900,0.4,700,{watts}"
         ))
     };
-    assert_eq!([&with("130")["profile"], &with("650")["profile"], &with("")["profile"]], ["3g.71gb", "full", "full"]);
-    assert!(with("130")["reasons"].to_string().contains("engine activity and power, by a rule fitted to an H200"));
+    assert_eq!(
+        [
+            &with("130")["profile"],
+            &with("650")["profile"],
+            &with("")["profile"]
+        ],
+        ["3g.71gb", "full", "full"]
+    );
+    assert!(
+        with("130")["reasons"]
+            .to_string()
+            .contains("engine activity and power, by a rule fitted to an H200")
+    );
 }
 
 #[test]
@@ -44,11 +77,22 @@ fn runs_of_unlike_lengths_give_no_bound_far_above_the_loss_and_no_bold_advice() 
         "3g.40gb,143559,,\nfull,277,,",
         "1g.10gb,143559,,0.01\nfull,277,,0.01",
     ] {
-        let rows: String = runs.lines().map(|run| format!("w,H100-PCIe-80GB,900,{run}\n")).collect();
-        let advice =
-            advice(&format!("workload,gpu,memory_used_mib,profile,duration_s,co_running,gr_engine_active\n{rows}"));
-        assert!(bounds(&advice).iter().all(|bound| *bound <= 20.0), "{runs}: {:?}", bounds(&advice));
-        assert!(advice["verdict"] != "shrink" && advice["profile"] != "1g.10gb", "{runs}");
+        let rows: String = runs
+            .lines()
+            .map(|run| format!("w,H100-PCIe-80GB,900,{run}\n"))
+            .collect();
+        let advice = advice(&format!(
+            "workload,gpu,memory_used_mib,profile,duration_s,co_running,gr_engine_active\n{rows}"
+        ));
+        assert!(
+            bounds(&advice).iter().all(|bound| *bound <= 20.0),
+            "{runs}: {:?}",
+            bounds(&advice)
+        );
+        assert!(
+            advice["verdict"] != "shrink" && advice["profile"] != "1g.10gb",
+            "{runs}"
+        );
     }
 }
 
@@ -57,9 +101,17 @@ fn activity_on_a_shared_gpu_is_not_taken_for_the_jobs_own() {
     let header = "workload,gpu,profile,duration_s,memory_used_mib,sm_active,held_part,co_running\n";
     for company in ["0.5,", ",1"] {
         let shared = format!("{header}w,H200,full,3600,900,0.56,{company}\n");
-        assert!(advice(&shared)["reasons"].to_string().contains("not its own"), "{company}");
+        assert!(
+            advice(&shared)["reasons"]
+                .to_string()
+                .contains("not its own"),
+            "{company}"
+        );
         let also_alone = advice(&format!("{shared}w,H200,full,3600,900,0.015,,0"));
-        assert_eq!((&also_alone["activity"], &also_alone["profile"]), (&0.015.into(), &"1g.18gb".into()));
+        assert_eq!(
+            (&also_alone["activity"], &also_alone["profile"]),
+            (&0.015.into(), &"1g.18gb".into())
+        );
         assert_eq!(also_alone["firm"], false);
     }
 }
@@ -68,15 +120,22 @@ fn activity_on_a_shared_gpu_is_not_taken_for_the_jobs_own() {
 fn a_light_run_with_sm_activity_does_not_hide_heavy_ones_without() {
     let beside = |engine: f64| {
         let header = "workload,gpu,profile,duration_s,memory_used_mib,sm_active,gr_engine_active";
-        advice(&format!("{header}\nw,H200,full,7200,900,0.01,0.4\nw,H200,full,7200,900,,{engine}"))["profile"].clone()
+        advice(&format!(
+            "{header}\nw,H200,full,7200,900,0.01,0.4\nw,H200,full,7200,900,,{engine}"
+        ))["profile"]
+            .clone()
     };
     assert_eq!([beside(0.42), beside(0.99)], ["1g.18gb", "full"]);
 }
 
 #[test]
 fn timeouts_and_wildly_slow_runs_on_slices_count_against_the_bounds() {
-    let with_outcomes = site(4).replace(",sm_active\n", ",sm_active,outcome\n").replace("0.02\n", "0.02,\n");
-    let timed_out = with_outcomes.replace("7200,900,\n", "7200,900,,timeout\n").replace("3700,900,\n", "3700,900,,\n");
+    let with_outcomes = site(4)
+        .replace(",sm_active\n", ",sm_active,outcome\n")
+        .replace("0.02\n", "0.02,\n");
+    let timed_out = with_outcomes
+        .replace("7200,900,\n", "7200,900,,timeout\n")
+        .replace("3700,900,\n", "3700,900,,\n");
     for runs in [timed_out, site(4).replace("7200", "80000")] {
         assert!(bounds(&advice(&runs))[0] >= 2.0, "{runs}");
     }
@@ -89,7 +148,10 @@ fn site(slow: usize) -> String {
         format!("m{at},A100-40GB,full,3600,900,0.02\nm{at},A100-40GB,1g.5gb,{on_slice},900,\n")
     });
     let new = "w,A100-40GB,full,3600,900,0.02\nother,H200,full,3600,900,0.02\n";
-    format!("workload,gpu,profile,duration_s,memory_used_mib,sm_active\n{new}{}", moved.collect::<String>())
+    format!(
+        "workload,gpu,profile,duration_s,memory_used_mib,sm_active\n{new}{}",
+        moved.collect::<String>()
+    )
 }
 
 #[test]
@@ -98,18 +160,28 @@ fn bounds_that_held_too_seldom_are_widened_for_that_model_in_every_output() {
     assert_eq!(trusted["profile"], "1g.5gb");
     let all = desk.write("runs.csv", site(4)).json("recommend runs.csv");
     let widened = bounds(of(&all, "w"));
-    assert!((2.0..2.2).contains(&widened[0]) && widened.is_sorted_by(|a, b| a >= b), "{widened:?}");
+    assert!(
+        (2.0..2.2).contains(&widened[0]) && widened.is_sorted_by(|a, b| a >= b),
+        "{widened:?}"
+    );
     assert_eq!(of(&all, "other")["profile"], "1g.18gb");
 
-    let sentence = "held for 6 of 10 workloads that also ran on a slice, so such bounds are widened";
+    let sentence =
+        "held for 6 of 10 workloads that also ran on a slice, so such bounds are widened";
     assert!(desk.ok("backtest runs.csv").contains(sentence));
     let server = desk.serve("serve --no-sampling");
     assert_eq!(server.post("/runs", site(1)).0, 200);
-    assert_eq!(bounds(of(&server.get("/recommend?workload=w").1, "w")), bounds(&trusted));
+    assert_eq!(
+        bounds(of(&server.get("/recommend?workload=w").1, "w")),
+        bounds(&trusted)
+    );
     assert_eq!(server.post("/runs", site(4).replace("\nm", "\nn")).0, 200);
     let stored = desk.json("recommend --history migtune.db --workload w");
     assert!(bounds(of(&stored, "w"))[0] >= 2.0);
-    assert_eq!(bounds(of(&server.get("/recommend?workload=w").1, "w")), bounds(of(&stored, "w")));
+    assert_eq!(
+        bounds(of(&server.get("/recommend?workload=w").1, "w")),
+        bounds(of(&stored, "w"))
+    );
     assert!(page(&server, "/").1.contains("so such bounds are widened"));
 }
 
@@ -117,22 +189,43 @@ fn bounds_that_held_too_seldom_are_widened_for_that_model_in_every_output() {
 #[test]
 #[ignore = "needs ../shared"]
 fn shared_a100_slices_stay_within_the_bounds_from_engine_activity_and_power() {
-    let read = |file: &str| rows(&std::fs::read_to_string(shared(&format!("data/curves/{file}"))).unwrap());
+    let read = |file: &str| {
+        rows(&std::fs::read_to_string(shared(&format!("data/curves/{file}"))).unwrap())
+    };
     let (whole, curves) = (read("extras/miso_nvml_whole_gpu.csv"), read("miso.csv"));
     let run = |row: &crate::support::Row| {
-        format!("{},full,3600,{},{}\n", row["workload"], row["utilization_gpu"], row["power_w"])
+        format!(
+            "{},full,3600,{},{}\n",
+            row["workload"], row["utilization_gpu"], row["power_w"]
+        )
     };
-    let table =
-        format!("workload,profile,duration_s,gr_engine_active,power_w\n{}", whole.iter().map(run).collect::<String>());
-    let report = Desk::new().write("runs.csv", table).json("recommend runs.csv --gpu A100-40GB");
+    let table = format!(
+        "workload,profile,duration_s,gr_engine_active,power_w\n{}",
+        whole.iter().map(run).collect::<String>()
+    );
+    let report = Desk::new()
+        .write("runs.csv", table)
+        .json("recommend runs.csv --gpu A100-40GB");
     let (mut errors, mut held) = (Vec::new(), 0);
     for advice in report["recommendations"].as_array().unwrap() {
         let time = |profile: &Value| {
-            let found = curves.iter().find(|row| advice["workload"] == row["workload"] && *profile == row["profile"]);
-            found.filter(|row| row["outcome"] == "ok").map(|row| number(row, "latency_ms"))
+            let found = curves
+                .iter()
+                .find(|row| advice["workload"] == row["workload"] && *profile == row["profile"]);
+            found
+                .filter(|row| row["outcome"] == "ok")
+                .map(|row| number(row, "latency_ms"))
         };
-        for size in advice["candidates"].as_array().unwrap().iter().filter(|size| size["share"].as_f64() < Some(1.0)) {
-            let Some((on_slice, on_whole)) = time(&size["profile"]).zip(time(&"7g.40gb".into())) else { continue };
+        for size in advice["candidates"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|size| size["share"].as_f64() < Some(1.0))
+        {
+            let Some((on_slice, on_whole)) = time(&size["profile"]).zip(time(&"7g.40gb".into()))
+            else {
+                continue;
+            };
             errors.push((size["slowdown"].as_f64().unwrap() * on_whole / on_slice - 1.0).abs());
             held += usize::from(on_slice / on_whole <= size["slowdown_bound"].as_f64().unwrap());
         }

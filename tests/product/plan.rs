@@ -8,7 +8,12 @@ use crate::{
 };
 
 fn gpus(plan: &Value) -> Vec<&Value> {
-    plan["nodes"].as_array().unwrap().iter().flat_map(|node| node["gpus"].as_array().unwrap()).collect()
+    plan["nodes"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .flat_map(|node| node["gpus"].as_array().unwrap())
+        .collect()
 }
 
 /// Each GPU as its instances' compute slices in order, or `off`.
@@ -21,30 +26,63 @@ pub fn cuts(plan: &Value) -> Vec<String> {
             .map(|instance| &instance["profile"].as_str().unwrap()[..1])
             .collect()
     };
-    gpus(plan).into_iter().map(|gpu| if gpu["mig_enabled"] == true { cut(gpu) } else { "off".into() }).collect()
+    gpus(plan)
+        .into_iter()
+        .map(|gpu| {
+            if gpu["mig_enabled"] == true {
+                cut(gpu)
+            } else {
+                "off".into()
+            }
+        })
+        .collect()
 }
 
 pub fn example_plan() -> String {
-    format!("plan {} --nodes {}", repository("examples/synthetic-cluster.csv"), repository("examples/nodes.yaml"))
+    format!(
+        "plan {} --nodes {}",
+        repository("examples/synthetic-cluster.csv"),
+        repository("examples/nodes.yaml")
+    )
 }
 
 #[test]
 fn kits_batch_ends_as_published() {
-    let [runs, queue] = ["trainings", "queue"].map(|name| repository(&format!("examples/kit-{name}.csv")));
+    let [runs, queue] =
+        ["trainings", "queue"].map(|name| repository(&format!("examples/kit-{name}.csv")));
     let plan = Desk::new().json(&format!("plan {runs} --queue {queue} --gpus 8"));
-    assert_eq!((cuts(&plan), &plan["optimal"]), (vec!["1111111".to_string(); 8], &json!(true)));
-    for (field, published) in [("finish_s", 77.0 * 60.0), ("finish_on_whole_gpus_s", 594.0 * 60.0)] {
-        assert!((plan["queue"][field].as_f64().unwrap() / published - 1.0).abs() < 0.01, "{plan}");
+    assert_eq!(
+        (cuts(&plan), &plan["optimal"]),
+        (vec!["1111111".to_string(); 8], &json!(true))
+    );
+    for (field, published) in [
+        ("finish_s", 77.0 * 60.0),
+        ("finish_on_whole_gpus_s", 594.0 * 60.0),
+    ] {
+        assert!(
+            (plan["queue"][field].as_f64().unwrap() / published - 1.0).abs() < 0.01,
+            "{plan}"
+        );
     }
 }
 
 #[test]
 fn a_queue_names_jobs_that_fit_nowhere_and_refuses_those_on_several_instances() {
     let desk = Desk::new();
-    desk.write("runs.csv", "workload,gpu,profile,duration_s,gpu_count\nslow,A30,full,1000,1\nwide,A30,1g.6gb,100,4\n");
-    desk.write("slow.csv", "workload,count\nslow,1\n").write("wide.csv", "workload,count\nwide,4\n");
-    assert!(desk.ok("plan runs.csv --queue slow.csv --gpus 1 --target 10m").contains("none qualifies"));
-    assert!(desk.fails(1, "plan runs.csv --queue wide.csv --gpus 1").contains("on one device"));
+    desk.write(
+        "runs.csv",
+        "workload,gpu,profile,duration_s,gpu_count\nslow,A30,full,1000,1\nwide,A30,1g.6gb,100,4\n",
+    );
+    desk.write("slow.csv", "workload,count\nslow,1\n")
+        .write("wide.csv", "workload,count\nwide,4\n");
+    assert!(
+        desk.ok("plan runs.csv --queue slow.csv --gpus 1 --target 10m")
+            .contains("none qualifies")
+    );
+    assert!(
+        desk.fails(1, "plan runs.csv --queue wide.csv --gpus 1")
+            .contains("on one device")
+    );
 }
 
 #[test]
@@ -53,11 +91,20 @@ fn it_changes_few_and_idle_gpus_and_its_result_needs_no_change() {
     desk.write("nodes.yaml", "nodes:\n- {name: a, gpu: A100-40GB, gpus: [{busy: true}, {instances: [3g.20gb, 3g.20gb], busy: true}]}\n- {name: b, gpu: A100-40GB, count: 2}");
     let plan = desk.json("plan --nodes nodes.yaml --demand 3g.20gb=2,1g.5gb=3");
     assert_eq!(
-        (cuts(&plan).join(" ").as_str(), &plan["drain"], &plan["mig_strategy"]),
+        (
+            cuts(&plan).join(" ").as_str(),
+            &plan["drain"],
+            &plan["mig_strategy"]
+        ),
         ("off 33 1111111 off", &json!(["b"]), &json!("mixed"))
     );
-    let again = desk.write("plan.json", plan.to_string()).json("plan --nodes plan.json --demand 3g.20gb=2,1g.5gb=3");
-    assert_eq!((&again["gpus_changed"], cuts(&again)), (&json!(0), cuts(&plan)));
+    let again = desk
+        .write("plan.json", plan.to_string())
+        .json("plan --nodes plan.json --demand 3g.20gb=2,1g.5gb=3");
+    assert_eq!(
+        (&again["gpus_changed"], cuts(&again)),
+        (&json!(0), cuts(&plan))
+    );
 }
 
 #[test]
@@ -69,16 +116,32 @@ fn strategy_reserve_profiles_and_cpus_shape_the_plan() {
         (cuts(&single).join(" ").as_str(), &single["mig_strategy"]),
         ("1111111 1111111 33 33", &json!("single"))
     );
-    assert_eq!(cuts(&plan("--demand 4g.20gb=1 --profiles 4g.20gb,1g.5gb")), ["4111"]);
+    assert_eq!(
+        cuts(&plan("--demand 4g.20gb=1 --profiles 4g.20gb,1g.5gb")),
+        ["4111"]
+    );
     let short = plan("--demand 4g.20gb=3 --gpus 2 --reserve 1");
     assert_eq!(
-        (&short["unplaced"][0]["count"], &short["more_gpus_needed"], &short["gpus_reserved"]),
+        (
+            &short["unplaced"][0]["count"],
+            &short["more_gpus_needed"],
+            &short["gpus_reserved"]
+        ),
         (&json!(2), &json!(2), &json!(1))
     );
-    assert_eq!(cuts(&plan("--demand 1g.5gb=14 --gpus 2 --reserve 1")), ["1111111", "off"]);
-    desk.write("nodes.yaml", "nodes: [{name: a, count: 2, cpus: 64, memory: 64GiB}]");
+    assert_eq!(
+        cuts(&plan("--demand 1g.5gb=14 --gpus 2 --reserve 1")),
+        ["1111111", "off"]
+    );
+    desk.write(
+        "nodes.yaml",
+        "nodes: [{name: a, count: 2, cpus: 64, memory: 64GiB}]",
+    );
     let fed = plan("--demand 1g.5gb=7 --nodes nodes.yaml --memory-per-slice 16GiB");
-    assert_eq!((cuts(&fed).concat().len(), &fed["unplaced"][0]["count"]), (4, &json!(3)));
+    assert_eq!(
+        (cuts(&fed).concat().len(), &fed["unplaced"][0]["count"]),
+        (4, &json!(3))
+    );
 }
 
 #[test]
@@ -88,21 +151,35 @@ fn every_job_that_still_runs_gets_a_slice() {
         let runs = format!(
             "workload,gpu,profile,outcome,started_at,duration_s\nnb,A30,1g.6gb,running,2025-12-02,31536000\n{young}"
         );
-        assert_eq!(Desk::new().write("runs.csv", runs).json("plan runs.csv")["gpus_used"], 3, "{duration}");
+        assert_eq!(
+            Desk::new().write("runs.csv", runs).json("plan runs.csv")["gpus_used"],
+            3,
+            "{duration}"
+        );
     }
 }
 
 #[test]
 fn a_queue_says_what_each_job_must_ask_for() {
     let desk = Desk::new();
-    desk.write("runs.csv", "workload,gpu,profile,duration_s\na,A30,full,100\na,A30,2g.12gb,100\nb,A30,full,100\n");
-    let plan = desk.write("queue.csv", "workload,count\na,7\nb,2\n").json("plan runs.csv --queue queue.csv --gpus 2");
+    desk.write(
+        "runs.csv",
+        "workload,gpu,profile,duration_s\na,A30,full,100\na,A30,2g.12gb,100\nb,A30,full,100\n",
+    );
+    let plan = desk
+        .write("queue.csv", "workload,count\na,7\nb,2\n")
+        .json("plan runs.csv --queue queue.csv --gpus 2");
     let parts = plan["queue"]["split"].as_array().unwrap().iter();
     let parts: Vec<_> = parts
-        .map(|part| format!("{} {} {}", part["workload"], part["profile"], part["jobs"]).replace('"', ""))
+        .map(|part| {
+            format!("{} {} {}", part["workload"], part["profile"], part["jobs"]).replace('"', "")
+        })
         .collect();
     assert_eq!(
-        (plan["queue"]["finish_s"].as_f64(), parts.join(", ").as_str()),
+        (
+            plan["queue"]["finish_s"].as_f64(),
+            parts.join(", ").as_str()
+        ),
         (Some(300.0), "a 2g.12gb 6, a full 1, b full 2")
     );
 }
@@ -110,11 +187,22 @@ fn a_queue_says_what_each_job_must_ask_for() {
 #[test]
 fn a_mixed_fleet_takes_each_models_own_demand() {
     let (desk, nodes) = (Desk::new(), repository("examples/nodes.yaml"));
-    assert!(desk.fails(2, &format!("plan --nodes {nodes} --demand 1g.10gb=2")).contains("A100-80GB:1g.10gb"));
-    let plan = desk.json(&format!("plan --nodes {nodes} --demand A100-80GB:1g.10gb=2,H100-SXM-80GB:3g.40gb=3"));
-    assert_eq!((&plan["gpus_used"], &plan["drain"]), (&json!(3), &json!(["h100-1"])));
+    assert!(
+        desk.fails(2, &format!("plan --nodes {nodes} --demand 1g.10gb=2"))
+            .contains("A100-80GB:1g.10gb")
+    );
+    let plan = desk.json(&format!(
+        "plan --nodes {nodes} --demand A100-80GB:1g.10gb=2,H100-SXM-80GB:3g.40gb=3"
+    ));
+    assert_eq!(
+        (&plan["gpus_used"], &plan["drain"]),
+        (&json!(3), &json!(["h100-1"]))
+    );
     for (nodes, cause) in [
-        ("[{name: a, gpu: A100-40GB, gpus: [{instances: [4g.20gb, 4g.20gb]}]}]", "cannot hold"),
+        (
+            "[{name: a, gpu: A100-40GB, gpus: [{instances: [4g.20gb, 4g.20gb]}]}]",
+            "cannot hold",
+        ),
         ("[{name: a, gpu: A30, count: 1, cpu: 4}]", "cpu"),
     ] {
         assert!(
@@ -123,28 +211,50 @@ fn a_mixed_fleet_takes_each_models_own_demand() {
                 .contains(cause)
         );
     }
-    assert!(desk.fails(1, "plan --gpu GB300 --demand 1g.35gb=1").contains("placements"));
+    assert!(
+        desk.fails(1, "plan --gpu GB300 --demand 1g.35gb=1")
+            .contains("placements")
+    );
 }
 
 #[test]
 fn the_replay_shows_a_gain_or_says_to_keep_what_is_there() {
     let desk = Desk::new();
     let history = |sm: f64| {
-        let runs: String =
-            (0..14).map(|n| format!("w,A100-40GB,full,3600,{sm},900,2026-03-01T0{}:00:00Z\n", n / 7 * 4)).collect();
+        let runs: String = (0..14)
+            .map(|n| {
+                format!(
+                    "w,A100-40GB,full,3600,{sm},900,2026-03-01T0{}:00:00Z\n",
+                    n / 7 * 4
+                )
+            })
+            .collect();
         format!("workload,gpu,profile,duration_s,sm_active,memory_used_mib,started_at\n{runs}")
     };
-    let plan = desk.write("light.csv", history(0.005)).json("plan light.csv --gpus 2 --gpu-hour-price 2");
+    let plan = desk
+        .write("light.csv", history(0.005))
+        .json("plan light.csv --gpus 2 --gpu-hour-price 2");
     let replay = &plan["replay"];
     assert_eq!(
-        (cuts(&plan).join(" ").as_str(), &replay["advice"], &replay["today"]["cost"]),
+        (
+            cuts(&plan).join(" ").as_str(),
+            &replay["advice"],
+            &replay["today"]["cost"]
+        ),
         ("1111111 off", &json!("apply"), &json!(28.0))
     );
-    let waits =
-        ["proposal", "today", "proposal_with_old_requests"].map(|case| replay[case]["mean_wait_s"].as_f64().unwrap());
-    assert!(waits[0] == 0.0 && waits[1] == 3600.0 * 9.0 / 7.0 && waits[2] > waits[1], "{waits:?}");
+    let waits = ["proposal", "today", "proposal_with_old_requests"]
+        .map(|case| replay[case]["mean_wait_s"].as_f64().unwrap());
+    assert!(
+        waits[0] == 0.0 && waits[1] == 3600.0 * 9.0 / 7.0 && waits[2] > waits[1],
+        "{waits:?}"
+    );
     assert_eq!(plan["request_changes"][0]["to"], json!(["1g.5gb"]));
-    assert!(desk.write("heavy.csv", history(0.9)).ok("plan heavy.csv --gpus 7").contains("Keep what is there"));
+    assert!(
+        desk.write("heavy.csv", history(0.9))
+            .ok("plan heavy.csv --gpus 7")
+            .contains("Keep what is there")
+    );
 }
 
 #[test]
@@ -154,7 +264,10 @@ fn each_format_matches_its_golden_file() {
     desk.write("nodes.yaml", std::fs::read(&nodes).unwrap());
     let plan = example_plan().replace(&nodes, "nodes.yaml");
     for format in ["table", "mig-parted", "gpu-operator", "nvidia-smi", "slurm"] {
-        assert_golden(&format!("plan.{format}.txt"), &desk.ok(&format!("{plan} --output {format}")));
+        assert_golden(
+            &format!("plan.{format}.txt"),
+            &desk.ok(&format!("{plan} --output {format}")),
+        );
     }
 }
 
@@ -163,20 +276,42 @@ fn mig_parted_lists_every_gpu_once_with_no_zero_count() {
     let text =
         Desk::new().ok("plan --gpu A100-40GB --gpus 8 --demand 1g.5gb+me=1,2g.10gb=4,3g.20gb=3 --output mig-parted");
     let file: Value = serde_saphyr::from_str(&text).unwrap();
-    let (name, entries) =
-        file["mig-configs"].as_object().unwrap().iter().find(|(name, _)| *name != "all-disabled").unwrap();
+    let (name, entries) = file["mig-configs"]
+        .as_object()
+        .unwrap()
+        .iter()
+        .find(|(name, _)| *name != "all-disabled")
+        .unwrap();
     assert!(
-        name.len() <= 63 && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-') && file["version"] == "v1"
+        name.len() <= 63
+            && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-')
+            && file["version"] == "v1"
     );
     let mut devices = Vec::new();
     for entry in entries.as_array().unwrap() {
-        let counts = entry.get("mig-devices").map(|counts| counts.as_object().unwrap());
+        let counts = entry
+            .get("mig-devices")
+            .map(|counts| counts.as_object().unwrap());
         assert_eq!(
             (counts.is_some(), entry.as_object().unwrap().len()),
-            (entry["mig-enabled"] == true, 2 + usize::from(counts.is_some()))
+            (
+                entry["mig-enabled"] == true,
+                2 + usize::from(counts.is_some())
+            )
         );
-        assert!(counts.into_iter().flat_map(|counts| counts.values()).all(|count| count.as_u64() > Some(0)));
-        devices.extend(entry["devices"].as_array().unwrap().iter().map(|index| index.as_u64().unwrap()));
+        assert!(
+            counts
+                .into_iter()
+                .flat_map(|counts| counts.values())
+                .all(|count| count.as_u64() > Some(0))
+        );
+        devices.extend(
+            entry["devices"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|index| index.as_u64().unwrap()),
+        );
     }
     devices.sort();
     assert_eq!(devices, (0..8).collect::<Vec<_>>());
@@ -189,43 +324,78 @@ const ECHOING_NVIDIA_SMI: &str = "#!/bin/sh\ncase $3 in --query*) [ ! -e pids.$2
 fn the_script_stops_migtunes_units_and_refuses_a_gpu_that_is_held() {
     let desk = Desk::new();
     let systemctl = "#!/bin/sh\nif [ $1 = is-active ]; then [ $3 = migtune-exporter.service ]; else echo \"$@\"; fi";
-    desk.write("bin/nvidia-smi", ECHOING_NVIDIA_SMI).write("bin/systemctl", systemctl).run("chmod -R +x bin");
+    desk.write("bin/nvidia-smi", ECHOING_NVIDIA_SMI)
+        .write("bin/systemctl", systemctl)
+        .run("chmod -R +x bin");
     desk.write("nodes.yaml", "nodes: [{name: n, gpu: A30, count: 2}]");
-    desk.write("cut.sh", desk.ok("plan --nodes nodes.yaml --demand 2g.12gb=2 --output nvidia-smi"));
+    desk.write(
+        "cut.sh",
+        desk.ok("plan --nodes nodes.yaml --demand 2g.12gb=2 --output nvidia-smi"),
+    );
     let run = || desk.run("env PATH=bin:/usr/bin:/bin sh -c 'sh cut.sh n 2>&1; echo $?'");
-    let (stop, start) = ("stop migtune-exporter.service\n", "start migtune-exporter.service\n");
+    let (stop, start) = (
+        "stop migtune-exporter.service\n",
+        "start migtune-exporter.service\n",
+    );
 
     desk.write("pids.1", "99999999\n");
-    assert_eq!(run(), format!("{stop}-i 0 -mig 1\nmig -i 0 -cgi 2g.12gb:0,2g.12gb:2 -C\n{start}0\n"));
+    assert_eq!(
+        run(),
+        format!("{stop}-i 0 -mig 1\nmig -i 0 -cgi 2g.12gb:0,2g.12gb:2 -C\n{start}0\n")
+    );
     desk.write("pids.0", "99999999\n");
     let refusal = "nothing was changed, because these processes hold GPU 0:\n  99999999 \n";
     assert_eq!(run(), format!("{stop}{refusal}{start}1\n"));
-    desk.write("bin/nvidia-smi", "#!/bin/sh\necho \"$@\"; exit 9").run("chmod +x bin/nvidia-smi");
+    desk.write("bin/nvidia-smi", "#!/bin/sh\necho \"$@\"; exit 9")
+        .run("chmod +x bin/nvidia-smi");
     assert_eq!(run(), format!("{stop}{start}9\n"));
 }
 
 #[test]
 fn a_nodes_name_stays_text() {
     let (desk, name) = (Desk::new(), "a'; touch owned; echo \"$(id)\" #*)");
-    desk.write("nodes.json", json!({"nodes": [{"name": name, "gpu": "A30", "count": 1}]}).to_string());
-    let plan = |format: &str| format!("plan --nodes nodes.json --demand 2g.12gb=2 --output {format}");
+    desk.write(
+        "nodes.json",
+        json!({"nodes": [{"name": name, "gpu": "A30", "count": 1}]}).to_string(),
+    );
+    let plan =
+        |format: &str| format!("plan --nodes nodes.json --demand 2g.12gb=2 --output {format}");
     desk.write("bin/nvidia-smi", ECHOING_NVIDIA_SMI)
         .write("cut.sh", desk.ok(&plan("nvidia-smi")))
         .run("chmod +x bin/nvidia-smi");
-    let ran = desk.run(&format!("env PATH=bin:/usr/bin:/bin sh cut.sh {}", shlex::try_quote(name).unwrap()));
-    assert!(ran == "-i 0 -mig 1\nmig -i 0 -cgi 2g.12gb:0,2g.12gb:2 -C\n" && !desk.path("owned").exists(), "{ran}");
+    let ran = desk.run(&format!(
+        "env PATH=bin:/usr/bin:/bin sh cut.sh {}",
+        shlex::try_quote(name).unwrap()
+    ));
+    assert!(
+        ran == "-i 0 -mig 1\nmig -i 0 -cgi 2g.12gb:0,2g.12gb:2 -C\n"
+            && !desk.path("owned").exists(),
+        "{ran}"
+    );
     let config_map = desk.ok(&plan("gpu-operator"));
-    let label = config_map.lines().find(|line| line.contains("kubectl label")).unwrap();
+    let label = config_map
+        .lines()
+        .find(|line| line.contains("kubectl label"))
+        .unwrap();
     assert_eq!(shlex::split(&label[1..]).unwrap()[4], name);
-    assert_eq!(serde_saphyr::from_str::<Value>(&config_map).unwrap()["kind"], "ConfigMap");
-    assert!(desk.fails(1, &plan("slurm")).contains("cannot be a Slurm node's name"));
+    assert_eq!(
+        serde_saphyr::from_str::<Value>(&config_map).unwrap()["kind"],
+        "ConfigMap"
+    );
+    assert!(
+        desk.fails(1, &plan("slurm"))
+            .contains("cannot be a Slurm node's name")
+    );
 }
 
 #[test]
 fn the_script_leaves_an_unchanged_node_alone_either_way() {
     let desk = Desk::new();
     desk.write("nodes.yaml", "nodes: [{name: n, gpu: A30, count: 1}]");
-    desk.write("cut.sh", desk.ok("plan --nodes nodes.yaml --demand full=1 --output nvidia-smi"));
+    desk.write(
+        "cut.sh",
+        desk.ok("plan --nodes nodes.yaml --demand full=1 --output nvidia-smi"),
+    );
     for command in ["sh cut.sh n", "sh cut.sh n back"] {
         assert_eq!(desk.run(command), "the plan leaves this node as it is\n");
     }
@@ -235,32 +405,53 @@ fn the_script_leaves_an_unchanged_node_alone_either_way() {
 fn the_server_plans_a_demand_or_its_history_on_the_node_that_it_sees() {
     let node = Node::new(&crate::recording::scenario(&[]));
     let server = crate::support::Server::migtune_with_token(node.migtune("serve"));
-    let posted = server.post("/plan", json!({"gpu": "A30", "demand": {"1g.6gb": 5}}).to_string());
+    let posted = server.post(
+        "/plan",
+        json!({"gpu": "A30", "demand": {"1g.6gb": 5}}).to_string(),
+    );
     assert_eq!(posted, (200, node.json("plan --gpu A30 --demand 1g.6gb=5")));
-    assert_eq!([server.post("/plan", "{}").0, server.get("/plan?nodes=x").0, server.get("/plan").0], [400, 400, 404]);
-    server.post("/runs", "workload,gpu,profile,duration_s\nw,H100-SXM-80GB,1g.10gb,60");
-    let plan =
-        crate::support::eventually("the fleet", || Some(server.get("/plan").1).filter(|plan| gpus(plan).len() == 4));
-    assert_eq!((cuts(&plan).join(" ").as_str(), &plan["gpus_changed"]), ("off off off 1", &json!(0)));
+    assert_eq!(
+        [
+            server.post("/plan", "{}").0,
+            server.get("/plan?nodes=x").0,
+            server.get("/plan").0
+        ],
+        [400, 400, 404]
+    );
+    server.post(
+        "/runs",
+        "workload,gpu,profile,duration_s\nw,H100-SXM-80GB,1g.10gb,60",
+    );
+    let plan = crate::support::eventually("the fleet", || {
+        Some(server.get("/plan").1).filter(|plan| gpus(plan).len() == 4)
+    });
+    assert_eq!(
+        (cuts(&plan).join(" ").as_str(), &plan["gpus_changed"]),
+        ("off off off 1", &json!(0))
+    );
 }
 
 /// The trace has no measurements, so a pod's requested part of a GPU stands in for its activity and memory.
 #[test]
 #[ignore = "needs ../shared"]
 fn shared_trace_replays_with_every_job_started() {
-    let pods = rows(&std::fs::read_to_string(shared("data/traces/alibaba_2023_gpu_pods.csv")).unwrap());
-    let runs = pods.iter().filter(|pod| !pod["scheduled_time"].is_empty()).map(|pod| {
-        let [start, end, milli] =
-            ["scheduled_time", "deletion_time", "gpu_milli"].map(|column| crate::support::number(pod, column));
-        format!(
-            "m{milli}x{0},A100-80GB,full,{0},{1},{2},{3},{4},running\n",
-            pod["num_gpu"],
-            1.7e9 + start,
-            (end - start).max(1.0),
-            milli / 4000.0,
-            milli * 40.0
-        )
-    });
+    let pods =
+        rows(&std::fs::read_to_string(shared("data/traces/alibaba_2023_gpu_pods.csv")).unwrap());
+    let runs = pods
+        .iter()
+        .filter(|pod| !pod["scheduled_time"].is_empty())
+        .map(|pod| {
+            let [start, end, milli] = ["scheduled_time", "deletion_time", "gpu_milli"]
+                .map(|column| crate::support::number(pod, column));
+            format!(
+                "m{milli}x{0},A100-80GB,full,{0},{1},{2},{3},{4},running\n",
+                pod["num_gpu"],
+                1.7e9 + start,
+                (end - start).max(1.0),
+                milli / 4000.0,
+                milli * 40.0
+            )
+        });
     let desk = Desk::new();
     desk.write(
         "runs.csv",
@@ -271,7 +462,10 @@ fn shared_trace_replays_with_every_job_started() {
     );
     let plan = desk.json("plan runs.csv --since 2023-01-01 --max-slowdown 2 --percentile 100");
     let [today, proposal] = ["today", "proposal"].map(|case| &plan["replay"][case]);
-    assert_eq!((&proposal["jobs"], &proposal["jobs_stranded"]), (&json!(6203), &json!(0)));
+    assert_eq!(
+        (&proposal["jobs"], &proposal["jobs_stranded"]),
+        (&json!(6203), &json!(0))
+    );
     assert!(
         proposal["gpus"].as_u64() < today["gpus"].as_u64()
             && proposal["gpu_hours"].as_f64() < today["gpu_hours"].as_f64(),

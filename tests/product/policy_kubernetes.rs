@@ -22,15 +22,17 @@ fn job(name: &str, template: Value) -> Value {
 
 /// Returns what the submitter is told.
 fn create(desk: &Desk, namespace: &str, object: &Value) -> String {
-    desk.write("object.json", object.to_string())
-        .run(&format!("sh -c '{KUBECTL} -n {namespace} create -f object.json 2>&1'"))
+    desk.write("object.json", object.to_string()).run(&format!(
+        "sh -c '{KUBECTL} -n {namespace} create -f object.json 2>&1'"
+    ))
 }
 
 /// The pod that a controller makes. Its requests must match its limits.
 fn pod_of(desk: &Desk, namespace: &str, owner: &str) -> (String, Value) {
     let pod = eventually(owner, || {
         let pods: Value =
-            serde_json::from_str(&desk.run(&format!("{KUBECTL} -n {namespace} get pods -o json"))).unwrap();
+            serde_json::from_str(&desk.run(&format!("{KUBECTL} -n {namespace} get pods -o json")))
+                .unwrap();
         pods["items"]
             .as_array()?
             .iter()
@@ -39,15 +41,36 @@ fn pod_of(desk: &Desk, namespace: &str, owner: &str) -> (String, Value) {
     });
     let resources = &pod["spec"]["containers"][1]["resources"];
     assert_eq!(resources["limits"], resources["requests"]);
-    (resources["limits"].as_object().unwrap().keys().cloned().collect(), pod)
+    (
+        resources["limits"]
+            .as_object()
+            .unwrap()
+            .keys()
+            .cloned()
+            .collect(),
+        pod,
+    )
 }
 
 fn cluster() -> (Desk, Vec<Server>) {
-    let runs =
-        [light("ml/etl", "batch"), light("ml/fit", "batch"), light("ml/web", "service"), light("other/fit", "batch")];
+    let runs = [
+        light("ml/etl", "batch"),
+        light("ml/fit", "batch"),
+        light("ml/web", "service"),
+        light("other/fit", "batch"),
+    ];
     let desk = desk(&runs.concat().replace("A100-40GB", "A100-80GB"));
-    let node = |name, gpu| format!("{{name: {name}, gpu: {gpu}, gpus: [{{instances: [1g.10gb, 1g.10gb, 1g.10gb]}}]}}");
-    desk.write("nodes.yaml", format!("nodes: [{}, {}]", node("a", "A100-80GB"), node("h", "H100-SXM-80GB")));
+    let node = |name, gpu| {
+        format!("{{name: {name}, gpu: {gpu}, gpus: [{{instances: [1g.10gb, 1g.10gb, 1g.10gb]}}]}}")
+    };
+    desk.write(
+        "nodes.yaml",
+        format!(
+            "nodes: [{}, {}]",
+            node("a", "A100-80GB"),
+            node("h", "H100-SXM-80GB")
+        ),
+    );
     let mut servers = Vec::from(kubernetes(&desk));
     let controllers = "kube-controller-manager --kubeconfig kc --leader-elect=false --secure-port=0 \
         --controllers=deployment,replicaset,job,serviceaccount";
@@ -55,7 +78,9 @@ fn cluster() -> (Desk, Vec<Server>) {
     for namespace in ["migtune", "ml", "other"] {
         desk.run(&format!("{KUBECTL} create namespace {namespace}"));
     }
-    desk.run(&format!("{KUBECTL} label namespace ml migtune/policy=enabled"));
+    desk.run(&format!(
+        "{KUBECTL} label namespace ml migtune/policy=enabled"
+    ));
     (desk, servers)
 }
 
@@ -63,13 +88,22 @@ fn cluster() -> (Desk, Vec<Server>) {
 fn await_policy(desk: &Desk, is_in_force: bool) {
     let mut pod = template("Never");
     let owner = json!({"apiVersion": "batch/v1", "kind": "Job", "name": "fit", "uid": "f", "controller": true});
-    (pod["apiVersion"], pod["kind"], pod["metadata"]) =
-        (json!("v1"), json!("Pod"), json!({"name": "p", "ownerReferences": [owner]}));
+    (pod["apiVersion"], pod["kind"], pod["metadata"]) = (
+        json!("v1"),
+        json!("Pod"),
+        json!({"name": "p", "ownerReferences": [owner]}),
+    );
     desk.write("probe.json", pod.to_string());
     eventually("the policy", || {
-        let made =
-            desk.program(&format!("{KUBECTL} -n ml create --dry-run=server -o json -f probe.json")).output().unwrap();
-        (made.status.success() && String::from_utf8_lossy(&made.stdout).contains(SLICE) == is_in_force).then_some(())
+        let made = desk
+            .program(&format!(
+                "{KUBECTL} -n ml create --dry-run=server -o json -f probe.json"
+            ))
+            .output()
+            .unwrap();
+        (made.status.success()
+            && String::from_utf8_lossy(&made.stdout).contains(SLICE) == is_in_force)
+            .then_some(())
     });
 }
 
@@ -77,18 +111,32 @@ fn await_policy(desk: &Desk, is_in_force: bool) {
 #[ignore = "needs kube-apiserver, kube-controller-manager, etcd and kubectl"]
 fn pods_are_rewritten_only_where_that_is_wanted_and_safe_and_none_is_refused() {
     let (desk, _servers) = cluster();
-    desk.write("policy.yaml", desk.ok("policy runs.csv --for kubernetes --mode apply --nodes nodes.yaml"));
+    desk.write(
+        "policy.yaml",
+        desk.ok("policy runs.csv --for kubernetes --mode apply --nodes nodes.yaml"),
+    );
     desk.run(&format!("{KUBECTL} apply --server-side -f policy.yaml"));
     await_policy(&desk, true);
 
     let said = create(&desk, "ml", &job("fit", template("Never")));
-    assert!(said.contains("Warning") && said.contains(&format!("Its pods will ask for {SLICE}")), "{said}");
+    assert!(
+        said.contains("Warning") && said.contains(&format!("Its pods will ask for {SLICE}")),
+        "{said}"
+    );
     let (asked, pod) = pod_of(&desk, "ml", "fit-");
     assert_eq!(
-        (asked.as_str(), &pod["metadata"]["labels"]["migtune/applied"]),
+        (
+            asked.as_str(),
+            &pod["metadata"]["labels"]["migtune/applied"]
+        ),
         (SLICE, &json!("apply_A100-80GB_1g.10gb"))
     );
-    assert!(pod["spec"]["affinity"].to_string().contains("NVIDIA-A100-SXM4-80GB"), "{pod}");
+    assert!(
+        pod["spec"]["affinity"]
+            .to_string()
+            .contains("NVIDIA-A100-SXM4-80GB"),
+        "{pod}"
+    );
 
     let mut opted_in = template("Always");
     opted_in["metadata"]["labels"]["migtune/policy"] = json!("apply");
@@ -100,14 +148,20 @@ fn pods_are_rewritten_only_where_that_is_wanted_and_safe_and_none_is_refused() {
         "ml",
         &json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": spec}),
     );
-    let spec = json!({"schedule": "0 0 1 1 *", "jobTemplate": {"spec": {"template": template("Never")}}});
+    let spec =
+        json!({"schedule": "0 0 1 1 *", "jobTemplate": {"spec": {"template": template("Never")}}});
     create(
         &desk,
         "ml",
         &json!({"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": "etl"}, "spec": spec}),
     );
-    desk.run(&format!("{KUBECTL} -n ml create job etl-29456789 --from=cronjob/etl"));
-    assert_eq!(["web-", "etl-"].map(|owner| pod_of(&desk, "ml", owner).0), [SLICE; 2]);
+    desk.run(&format!(
+        "{KUBECTL} -n ml create job etl-29456789 --from=cronjob/etl"
+    ));
+    assert_eq!(
+        ["web-", "etl-"].map(|owner| pod_of(&desk, "ml", owner).0),
+        [SLICE; 2]
+    );
 
     let left_alone = [
         ("/metadata/labels", json!({"migtune/policy": "off"})),
@@ -118,8 +172,14 @@ fn pods_are_rewritten_only_where_that_is_wanted_and_safe_and_none_is_refused() {
         ),
         ("/metadata/labels", json!({"kueue.x-k8s.io/podset": "main"})),
         ("/spec/containers/1/image", json!("vllm/vllm-openai")),
-        ("/spec/containers/1/resources/limits/nvidia.com~1gpu", json!(2)),
-        ("/spec/containers/0", json!({"name": "side", "image": "x", "resources": {"limits": {WHOLE: 1}}})),
+        (
+            "/spec/containers/1/resources/limits/nvidia.com~1gpu",
+            json!(2),
+        ),
+        (
+            "/spec/containers/0",
+            json!({"name": "side", "image": "x", "resources": {"limits": {WHOLE: 1}}}),
+        ),
         (
             "/spec",
             json!({"restartPolicy": "Never", "activeDeadlineSeconds": 60, "containers": template("")["spec"]["containers"]}),
@@ -138,9 +198,17 @@ fn pods_are_rewritten_only_where_that_is_wanted_and_safe_and_none_is_refused() {
     // A parameter is no generated suffix, a Job is not the Deployment of its name, and a queue has charged the Job as it is.
     let mut queued = job("fit-300000", template("Never"));
     queued["metadata"]["labels"] = json!({"kueue.x-k8s.io/queue-name": "q"});
-    for unlike in [job("fit-bs256", template("Never")), job("web-400000", opted_in_job), queued] {
+    for unlike in [
+        job("fit-bs256", template("Never")),
+        job("web-400000", opted_in_job),
+        queued,
+    ] {
         create(&desk, "ml", &unlike);
-        assert_eq!(pod_of(&desk, "ml", unlike["metadata"]["name"].as_str().unwrap()).0, WHOLE, "{unlike}");
+        assert_eq!(
+            pod_of(&desk, "ml", unlike["metadata"]["name"].as_str().unwrap()).0,
+            WHOLE,
+            "{unlike}"
+        );
     }
     let mut on_linux = template("Never");
     on_linux["spec"]["nodeSelector"] = json!({"kubernetes.io/os": "linux"});
@@ -150,11 +218,17 @@ fn pods_are_rewritten_only_where_that_is_wanted_and_safe_and_none_is_refused() {
     create(&desk, "other", &job("fit", template("Never")));
     assert_eq!(pod_of(&desk, "other", "fit").0, WHOLE);
 
-    desk.run(&format!("{KUBECTL} -n migtune delete configmap migtune-policy"));
+    desk.run(&format!(
+        "{KUBECTL} -n migtune delete configmap migtune-policy"
+    ));
     await_policy(&desk, false);
     create(&desk, "ml", &job("fit-200000", template("Never")));
     assert_eq!(pod_of(&desk, "ml", "fit-200000").0, WHOLE);
-    assert!(!desk.run(&format!("{KUBECTL} get events -A")).contains("forbidden: policy"));
+    assert!(
+        !desk
+            .run(&format!("{KUBECTL} get events -A"))
+            .contains("forbidden: policy")
+    );
 }
 
 #[test]
@@ -163,12 +237,21 @@ fn a_config_map_renews_the_advice_and_the_whole_policy_can_be_applied_over_it() 
     let (desk, _servers) = cluster();
     let policy = "policy runs.csv --for kubernetes --mode apply --nodes nodes.yaml";
     let whole = desk.ok(&format!("{policy} --workload ml/etl"));
-    let apply = whole.lines().next().unwrap().replace("# kubectl", KUBECTL).replace("THIS_FILE", "policy.yaml");
+    let apply = whole
+        .lines()
+        .next()
+        .unwrap()
+        .replace("# kubectl", KUBECTL)
+        .replace("THIS_FILE", "policy.yaml");
     desk.write("policy.yaml", &whole).run(&apply);
-    desk.write("renewed.json", desk.ok(&format!("{policy} --output configmap")))
-        .run(&format!("{KUBECTL} replace -f renewed.json"));
+    desk.write(
+        "renewed.json",
+        desk.ok(&format!("{policy} --output configmap")),
+    )
+    .run(&format!("{KUBECTL} replace -f renewed.json"));
     await_policy(&desk, true);
-    desk.write("policy.yaml", desk.ok(&policy.replace("apply", "advise"))).run(&apply);
+    desk.write("policy.yaml", desk.ok(&policy.replace("apply", "advise")))
+        .run(&apply);
     await_policy(&desk, false);
 }
 
@@ -184,25 +267,45 @@ fn withdraws(stuck: &str) {
     let series = [
         (format!("kube_pod_created{{{pod}}}"), start),
         (format!("{stuck}{pod}}}"), 1),
-        (format!(r#"kube_pod_labels{{{pod},label_migtune_applied="apply_A100-40GB_1g.5gb"}}"#), 1),
+        (
+            format!(r#"kube_pod_labels{{{pod},label_migtune_applied="apply_A100-40GB_1g.5gb"}}"#),
+            1,
+        ),
     ];
-    let lines = series
-        .iter()
-        .flat_map(|(name, value)| (0..30).map(move |minute| format!("{name} {value} {}\n", start + 60 * minute)));
+    let lines = series.iter().flat_map(|(name, value)| {
+        (0..30).map(move |minute| format!("{name} {value} {}\n", start + 60 * minute))
+    });
     let desk = desk(&light("ml/fit", "batch"));
     let prometheus = backfilled(&desk, &[lines.collect::<String>() + "# EOF\n"], "");
-    let source = format!("runs.csv --prometheus {} --since 2026-03-01 --until 2026-03-06", prometheus.url);
-    let policy = desk.json(&format!("policy {source} --for kubernetes --mode apply --nodes nodes.yaml"));
-    assert!(policy["left_out"][0]["why"].as_str().unwrap().contains("ended as never-started"), "{policy}");
+    let source = format!(
+        "runs.csv --prometheus {} --since 2026-03-01 --until 2026-03-06",
+        prometheus.url
+    );
+    let policy = desk.json(&format!(
+        "policy {source} --for kubernetes --mode apply --nodes nodes.yaml"
+    ));
+    assert!(
+        policy["left_out"][0]["why"]
+            .as_str()
+            .unwrap()
+            .contains("ended as never-started"),
+        "{policy}"
+    );
 }
 
 #[test]
 #[ignore = "needs root, cgroup v1, containerd, runc, the CNI plugins, busybox, a whole Kubernetes and helm"]
 fn on_a_real_kubelet_the_chart_applies_backs_off_is_turned_off_and_is_removed() {
-    let [cluster, steps] =
-        ["kubelet", "chart_policy"].map(|name| repository(&format!("tests/product/support/{name}.sh")));
-    let (chart, path) = (repository("deploy/helm/migtune"), std::env::var("PATH").unwrap());
-    let settings = format!("CHART={chart} 'PATH={}:{path}'", BINARY.trim_end_matches("migtune"));
+    let [cluster, steps] = ["kubelet", "chart_policy"]
+        .map(|name| repository(&format!("tests/product/support/{name}.sh")));
+    let (chart, path) = (
+        repository("deploy/helm/migtune"),
+        std::env::var("PATH").unwrap(),
+    );
+    let settings = format!(
+        "CHART={chart} 'PATH={}:{path}'",
+        BINARY.trim_end_matches("migtune")
+    );
     let expected = [
         "Succeeded on apply_A100-80GB_1g.10gb",
         "turned off",

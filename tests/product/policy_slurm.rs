@@ -15,9 +15,15 @@ fn with_policy(desk: &Desk, script: &str) -> String {
     let devices = desk.path("gpu").display().to_string();
     desk.write(
         "job_submit.lua",
-        calling.replace("/etc/slurm/migtune.lua", &desk.path("migtune.lua").display().to_string()),
+        calling.replace(
+            "/etc/slurm/migtune.lua",
+            &desk.path("migtune.lua").display().to_string(),
+        ),
     )
-    .write("gres.conf", format!("Name=gpu Type=1g.5gb File={devices}0\nName=gpu Type=a100 File={devices}[1-2]\n"));
+    .write(
+        "gres.conf",
+        format!("Name=gpu Type=1g.5gb File={devices}0\nName=gpu Type=a100 File={devices}[1-2]\n"),
+    );
     let nodes = "JobSubmitPlugins=lua\nGresTypes=gpu\nAccountingStorageTRES=gres/gpu,gres/gpu:1g.5gb,gres/gpu:a100\n\
         NodeName=n[1-2] CPUs=8 Gres=gpu:1g.5gb:1,gpu:a100:2\n";
     // Slurm tells a changed script by the second of its change.
@@ -34,7 +40,14 @@ fn with_policy(desk: &Desk, script: &str) -> String {
 #[ignore = "needs root, Slurm, munge, MariaDB and Lua"]
 fn every_way_to_ask_for_one_gpu_is_advised_or_rewritten_and_no_other() {
     let odd = format!("\"root/{}\"", ODD_NAME.replace('"', "\"\""));
-    let desk = desk(&[light("root/fit", "batch"), light("root/wrap", "batch"), light(&odd, "batch")].concat());
+    let desk = desk(
+        &[
+            light("root/fit", "batch"),
+            light("root/wrap", "batch"),
+            light(&odd, "batch"),
+        ]
+        .concat(),
+    );
     let (slice, advised) = ("gres:gpu:1g.5gb:1 1", "gres:gpu:1 1");
     let cases = [
         ("-J fit --gres=gpu", slice),
@@ -54,7 +67,10 @@ fn every_way_to_ask_for_one_gpu_is_advised_or_rewritten_and_no_other() {
         ("-J fit --gres=gpu:1 -x n1", advised),
         ("-J fit --gres=gpu:1 --exclusive", advised),
         ("-J fit --gres=gpu:1 --comment=migtune=off", "gres:gpu:1 0"),
-        ("-J fit --gres=gpu:1 --export=ALL,MIGTUNE_WORKLOAD=x", "gres:gpu:1 0"),
+        (
+            "-J fit --gres=gpu:1 --export=ALL,MIGTUNE_WORKLOAD=x",
+            "gres:gpu:1 0",
+        ),
         ("-J other --gres=gpu:1", "gres:gpu:1 0"),
         ("-J fit --gres=gpu:2", "gres:gpu:2 0"),
         ("-J fit --gres=gpu:1 -N2", "gres:gpu:1 0"),
@@ -66,16 +82,29 @@ fn every_way_to_ask_for_one_gpu_is_advised_or_rewritten_and_no_other() {
     let steps = [
         (plain.to_string(), "gres:gpu:1 0"),
         (format!("renew {POLICY}; {plain}"), advised),
-        (format!("renew {POLICY} --mode apply --valid-for 1s; sleep 2.1; {plain}"), "gres:gpu:1 0"),
-        (format!("sleep 1.1; echo 'return {{' >migtune.lua; touch job_submit.lua; {plain}"), "gres:gpu:1 0"),
-        (format!("renew {POLICY} --mode apply; ! renew --version; {plain}"), slice),
+        (
+            format!("renew {POLICY} --mode apply --valid-for 1s; sleep 2.1; {plain}"),
+            "gres:gpu:1 0",
+        ),
+        (
+            format!("sleep 1.1; echo 'return {{' >migtune.lua; touch job_submit.lua; {plain}"),
+            "gres:gpu:1 0",
+        ),
+        (
+            format!("renew {POLICY} --mode apply; ! renew --version; {plain}"),
+            slice,
+        ),
     ];
     let all = steps
         .into_iter()
         .chain(cases.map(|(flags, expected)| (format!("asks {flags}\n"), expected)))
         .collect::<Vec<_>>();
-    let printed =
-        with_policy(desk.write("odd", ODD_NAME), &all.iter().map(|(line, _)| line.as_str()).collect::<String>());
+    let printed = with_policy(
+        desk.write("odd", ODD_NAME),
+        &all.iter()
+            .map(|(line, _)| line.as_str())
+            .collect::<String>(),
+    );
     assert_eq!(printed.lines().count(), all.len(), "{printed}");
     for ((line, expected), got) in all.iter().zip(printed.lines()) {
         assert_eq!(got, *expected, "{line}");
@@ -88,7 +117,10 @@ fn a_job_goes_to_its_slice_fails_there_and_is_back_on_a_whole_gpu() {
     let desk = desk("");
     let sacct = documented_sacct();
     // Fake GPUs give no readings, so the script makes some up. These jobs take seconds, so their memory is declared.
-    desk.write("t.yaml", "targets: [{workload: '*', memory: 1GiB, max_duration: 10m}]");
+    desk.write(
+        "t.yaml",
+        "targets: [{workload: '*', memory: 1GiB, max_duration: 10m}]",
+    );
     let script = format!(
         r#"
         for n in 0 1 2; do mknod gpu$n c 1 3; done
@@ -116,20 +148,39 @@ fn a_job_goes_to_its_slice_fails_there_and_is_back_on_a_whole_gpu() {
     let facts: Vec<_> = desk
         .runs("h.db")
         .iter()
-        .map(|run| ["workload", "profile", "outcome", "policy"].map(|c| run[c].as_str()).join(" "))
+        .map(|run| {
+            ["workload", "profile", "outcome", "policy"]
+                .map(|c| run[c].as_str())
+                .join(" ")
+        })
         .collect();
     assert_eq!(
         facts[..4],
-        ["full ok ", "1g.5gb ok apply", "1g.5gb failed apply", "full ok "].map(|run| format!("root/fit {run}"))
+        [
+            "full ok ",
+            "1g.5gb ok apply",
+            "1g.5gb failed apply",
+            "full ok "
+        ]
+        .map(|run| format!("root/fit {run}"))
     );
-    assert_eq!(facts[5..], ["root/waits full ok ", "root/waits 1g.5gb failed never-started"]);
+    assert_eq!(
+        facts[5..],
+        [
+            "root/waits full ok ",
+            "root/waits 1g.5gb failed never-started"
+        ]
+    );
 }
 
 #[test]
 #[ignore = "needs Lua"]
 fn the_key_at_submission_is_the_name_that_the_recorder_gives() {
     let conventions: toml::Table =
-        std::fs::read_to_string(repository("src/schedulers/slurm/conventions.toml")).unwrap().parse().unwrap();
+        std::fs::read_to_string(repository("src/schedulers/slurm/conventions.toml"))
+            .unwrap()
+            .parse()
+            .unwrap();
     let batch = conventions["convention"]
         .as_array()
         .unwrap()
@@ -137,20 +188,47 @@ fn the_key_at_submission_is_the_name_that_the_recorder_gives() {
         .filter(|convention| convention["kind"].as_str() == Some("batch"));
     let mut jobs = Vec::new();
     for convention in batch {
-        let texts = convention["examples"].as_array().unwrap().iter().map(|example| example[0].as_str().unwrap());
-        jobs.extend(texts.map(|text| if convention.get("labels").is_some() { ("x", text) } else { (text, "") }));
+        let texts = convention["examples"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|example| example[0].as_str().unwrap());
+        jobs.extend(texts.map(|text| {
+            if convention.get("labels").is_some() {
+                ("x", text)
+            } else {
+                (text, "")
+            }
+        }));
     }
-    let stamped =
-        ["a_2026-03-01_1200", "a-20260301t120000", "a.123456.7654321", "a-0123456789ab", "a-50", "123456", "-123456"];
-    jobs.extend(stamped.into_iter().chain(["a-0f3c1a52-7b1e-4c0a-9d55-1c2e3f4a5b6c"]).map(|name| (name, "")));
+    let stamped = [
+        "a_2026-03-01_1200",
+        "a-20260301t120000",
+        "a.123456.7654321",
+        "a-0123456789ab",
+        "a-50",
+        "123456",
+        "-123456",
+    ];
+    jobs.extend(
+        stamped
+            .into_iter()
+            .chain(["a-0f3c1a52-7b1e-4c0a-9d55-1c2e3f4a5b6c"])
+            .map(|name| (name, "")),
+    );
     let rows: String = jobs
         .iter()
         .zip(10..)
-        .map(|((name, comment), id)| format!("{id}|u|COMPLETED|17960000{id}|60|gres/gpu=1|{comment}|{name}\n"))
+        .map(|((name, comment), id)| {
+            format!("{id}|u|COMPLETED|17960000{id}|60|gres/gpu=1|{comment}|{name}\n")
+        })
         .collect();
     let desk = desk(&light("u/fit", "batch"));
-    desk.write("jobs.txt", format!("JobIDRaw|User|State|Start|ElapsedRaw|AllocTRES|Comment|JobName\n{rows}"))
-        .ok("import jobs.txt --gpu A30 --history h.db");
+    desk.write(
+        "jobs.txt",
+        format!("JobIDRaw|User|State|Start|ElapsedRaw|AllocTRES|Comment|JobName\n{rows}"),
+    )
+    .ok("import jobs.txt --gpu A30 --history h.db");
     let mut recorded = desk.runs("h.db");
     recorded.sort_by_key(|run| run["job_id"].clone());
     let calls: String = jobs
@@ -165,7 +243,10 @@ fn the_key_at_submission_is_the_name_that_the_recorder_gives() {
         .run("lua5.1 t.lua");
     assert_eq!(
         keys.lines().collect::<Vec<_>>(),
-        recorded.iter().map(|run| run["workload"].as_str()).collect::<Vec<_>>()
+        recorded
+            .iter()
+            .map(|run| run["workload"].as_str())
+            .collect::<Vec<_>>()
     );
 }
 
@@ -179,7 +260,8 @@ fn a_job_whose_step_asks_for_a_gpu_again_keeps_its_request() {
           dofile('migtune.lua').submit(job)
           io.write(job.admin_comment and 'moved ' or 'kept ')
         end";
-    desk.write("migtune.lua", desk.ok(&format!("{POLICY} --mode apply"))).write("t.lua", script);
+    desk.write("migtune.lua", desk.ok(&format!("{POLICY} --mode apply")))
+        .write("t.lua", script);
     assert_eq!(desk.run("lua5.1 t.lua"), "moved kept kept kept kept ");
 }
 
@@ -187,7 +269,9 @@ fn a_job_whose_step_asks_for_a_gpu_again_keeps_its_request() {
 #[ignore = "needs Lua"]
 fn one_job_in_eight_is_a_trial_in_the_sites_own_spelling() {
     let desk = desk(&light("u/fit", "batch").replace("0.005", ""));
-    let module = desk.ok(&format!("{POLICY} --mode apply --trials --gres 3g.20gb=small --partition 3g.20gb=mig"));
+    let module = desk.ok(&format!(
+        "{POLICY} --mode apply --trials --gres 3g.20gb=small --partition 3g.20gb=mig"
+    ));
     let script = "slurm = {log_user = function() end}
         local m, tried = dofile('migtune.lua'), 0
         for _ = 1, 8000 do
@@ -196,7 +280,10 @@ fn one_job_in_eight_is_a_trial_in_the_sites_own_spelling() {
           if job.partition then tried, last = tried + 1, job end
         end
         print(math.abs(tried - 1000) < 200, last.tres_per_job, last.partition, last.admin_comment)";
-    let printed = desk.write("migtune.lua", module).write("t.lua", script).run("lua5.1 t.lua");
+    let printed = desk
+        .write("migtune.lua", module)
+        .write("t.lua", script)
+        .run("lua5.1 t.lua");
     assert_eq!(
         printed,
         "true\tgres/gpu:small:1\tmig\tmigtune=trial_A100-40GB_3g.20gb migtune-was=TresPerjob=gres/gpu=1\n"

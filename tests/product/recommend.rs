@@ -6,11 +6,18 @@ use crate::support::{Desk, repository};
 
 pub fn find<'a>(report: &'a Value, workload: &str) -> &'a Value {
     let all = report["recommendations"].as_array().unwrap();
-    all.iter().find(|advice| advice["workload"] == workload).unwrap_or_else(|| panic!("no {workload} in {report}"))
+    all.iter()
+        .find(|advice| advice["workload"] == workload)
+        .unwrap_or_else(|| panic!("no {workload} in {report}"))
 }
 
 pub fn candidate<'a>(advice: &'a Value, profile: &str) -> &'a Value {
-    advice["candidates"].as_array().unwrap().iter().find(|candidate| candidate["profile"] == profile).unwrap()
+    advice["candidates"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|candidate| candidate["profile"] == profile)
+        .unwrap()
 }
 
 /// Compares with tests/golden/NAME, or writes that file when UPDATE_GOLDEN is set.
@@ -26,19 +33,33 @@ pub fn assert_golden(name: &str, actual: &str) {
 fn the_example_shows_every_verdict() {
     let (desk, example) = (Desk::new(), repository("examples/synthetic-cluster.csv"));
     let table = desk.ok(&format!("recommend {example}"));
-    for verdict in ["move to", "release", "keep", "grow to", "no fit", "unsizable"] {
+    for verdict in [
+        "move to",
+        "release",
+        "keep",
+        "grow to",
+        "no fit",
+        "unsizable",
+    ] {
         assert!(table.contains(verdict), "{table}");
     }
     assert_golden("cluster.txt", &table);
-    assert_golden("workload.txt", &desk.ok(&format!("recommend {example} --workload 'bob/*'")));
+    assert_golden(
+        "workload.txt",
+        &desk.ok(&format!("recommend {example} --workload 'bob/*'")),
+    );
 }
 
 #[test]
 fn a_targets_file_sets_targets_and_memory() {
-    let [runs, targets] = ["synthetic-cluster.csv", "targets.yaml"].map(|name| repository(&format!("examples/{name}")));
+    let [runs, targets] = ["synthetic-cluster.csv", "targets.yaml"]
+        .map(|name| repository(&format!("examples/{name}")));
     let report = Desk::new().json(&format!("recommend {runs} --targets {targets}"));
     let advice = find(&report, "chat/vllm");
-    assert_eq!((&advice["profile"], &advice["targets"][0]["origin"]), (&"1g.20gb".into(), &"targets_file".into()));
+    assert_eq!(
+        (&advice["profile"], &advice["targets"][0]["origin"]),
+        (&"1g.20gb".into(), &"targets_file".into())
+    );
 }
 
 #[test]
@@ -49,20 +70,44 @@ fn a_catalog_file_adds_a_gpu() {
         "workload,gpu,profile,duration_s,sm_active,memory_used_mib\nw,NVIDIA Z1,full,60,0.05,900\nv,A30,full,60,,\n",
     );
     let report = desk.json("recommend runs.csv");
-    assert_eq!([&find(&report, "w")["verdict"], &find(&report, "v")["verdict"]], ["unsizable", "keep"]);
+    assert_eq!(
+        [
+            &find(&report, "w")["verdict"],
+            &find(&report, "v")["verdict"]
+        ],
+        ["unsizable", "keep"]
+    );
     desk.write("z.toml", "[[gpu]]\nname='Z1'\ncompute_slices=2\nmemory_slices=2\nprofiles=[{name='1g.8gb',memory_slices=1,memory_mib=8000,max=2}]");
-    assert_eq!(find(&desk.json("recommend runs.csv --catalog z.toml"), "w")["profile"], "1g.8gb");
+    assert_eq!(
+        find(&desk.json("recommend runs.csv --catalog z.toml"), "w")["profile"],
+        "1g.8gb"
+    );
 }
 
 #[test]
 fn wrong_usage_exits_with_2_and_a_failure_with_1() {
     let (desk, example) = (Desk::new(), repository("examples/redhat-ssd.csv"));
-    for flags in ["--target soon", "--confidence 2", "--max-slowdown 0.5", "--profiles 9g.9gb", "--gpu A100"] {
-        assert!(desk.fails(2, &format!("recommend {example} {flags}")).starts_with("error"));
+    for flags in [
+        "--target soon",
+        "--confidence 2",
+        "--max-slowdown 0.5",
+        "--profiles 9g.9gb",
+        "--gpu A100",
+    ] {
+        assert!(
+            desk.fails(2, &format!("recommend {example} {flags}"))
+                .starts_with("error")
+        );
     }
     assert!(desk.fails(2, "recommend").contains("--history"));
-    assert!(desk.fails(1, &format!("recommend {example} --workload x")).contains("no workload matches"));
-    assert!(desk.fails(1, "recommend --history none.db").contains("no history at none.db"));
+    assert!(
+        desk.fails(1, &format!("recommend {example} --workload x"))
+            .contains("no workload matches")
+    );
+    assert!(
+        desk.fails(1, "recommend --history none.db")
+            .contains("no history at none.db")
+    );
     assert!(!desk.path("none.db").exists());
 }
 
@@ -70,31 +115,60 @@ fn wrong_usage_exits_with_2_and_a_failure_with_1() {
 fn a_name_stays_text_in_a_spreadsheet() {
     let desk = Desk::new();
     let csv = desk
-        .write("runs.csv", "workload,gpu,profile\n=cmd|' /C calc'!A0,A30,full")
+        .write(
+            "runs.csv",
+            "workload,gpu,profile\n=cmd|' /C calc'!A0,A30,full",
+        )
         .ok("recommend runs.csv --output csv");
     assert!(csv.lines().nth(1).unwrap().starts_with("'=cmd|"), "{csv}");
 }
 
 #[test]
 fn backtest_finds_amdahls_law_exact_on_its_own_curve() {
-    let runs: String = [("1g.5gb", 1.0), ("2g.10gb", 2.0), ("4g.20gb", 4.0), ("7g.40gb", 7.0)]
-        .map(|(profile, slices)| format!("w,A100-40GB,{profile},{}\n", 10.0 + 70.0 / slices))
-        .concat();
-    let report =
-        Desk::new().write("runs.csv", format!("workload,gpu,profile,duration_s\n{runs}")).json("backtest runs.csv");
+    let runs: String = [
+        ("1g.5gb", 1.0),
+        ("2g.10gb", 2.0),
+        ("4g.20gb", 4.0),
+        ("7g.40gb", 7.0),
+    ]
+    .map(|(profile, slices)| format!("w,A100-40GB,{profile},{}\n", 10.0 + 70.0 / slices))
+    .concat();
+    let report = Desk::new()
+        .write(
+            "runs.csv",
+            format!("workload,gpu,profile,duration_s\n{runs}"),
+        )
+        .json("backtest runs.csv");
     let error = |method: &str| {
         let scores = report["scores"].as_array().unwrap();
-        scores.iter().find(|s| s["scenario"] == "all but one" && s["method"] == method).unwrap()["p90_error"]
+        scores
+            .iter()
+            .find(|s| s["scenario"] == "all but one" && s["method"] == method)
+            .unwrap()["p90_error"]
             .as_f64()
             .unwrap()
     };
-    assert!(error("Amdahl") < 1e-9 && error("migtune") > 1e-9 && error("migtune") < 0.2, "{report}");
+    assert!(
+        error("Amdahl") < 1e-9 && error("migtune") > 1e-9 && error("migtune") < 0.2,
+        "{report}"
+    );
 }
 
 #[test]
 fn a_slice_that_is_not_cut_yet_gets_no_line_and_the_one_that_exists_does() {
-    let (runs, nodes) = (repository("examples/synthetic-cluster.csv"), repository("examples/nodes.yaml"));
-    let text = Desk::new().ok(&format!("recommend {runs} --nodes {nodes} --workload bob/protein-fold"));
-    assert!(text.contains("): move to 3g.40gb\n") && text.contains("no GPU has a 2g.20gb today"), "{text}");
-    assert!(text.contains("gpu:3g.40gb:1") && !text.contains("gpu:2g.20gb"), "{text}");
+    let (runs, nodes) = (
+        repository("examples/synthetic-cluster.csv"),
+        repository("examples/nodes.yaml"),
+    );
+    let text = Desk::new().ok(&format!(
+        "recommend {runs} --nodes {nodes} --workload bob/protein-fold"
+    ));
+    assert!(
+        text.contains("): move to 3g.40gb\n") && text.contains("no GPU has a 2g.20gb today"),
+        "{text}"
+    );
+    assert!(
+        text.contains("gpu:3g.40gb:1") && !text.contains("gpu:2g.20gb"),
+        "{text}"
+    );
 }

@@ -29,15 +29,22 @@ fn node() -> Node {
     let node = Node::new(&scenario(&[]));
     node.write("proc/stat", "");
     for (pid, name) in [(1, "light"), (2, "heavy"), (3, "flaky"), (4, "flaky")] {
-        node.process(pid, 0, "sim", &format!("/slurm/uid_4242/job_{pid}/step_0"), &[&format!("SLURM_JOB_NAME={name}")]);
+        node.process(
+            pid,
+            0,
+            "sim",
+            &format!("/slurm/uid_4242/job_{pid}/step_0"),
+            &[&format!("SLURM_JOB_NAME={name}")],
+        );
     }
     node
 }
 
 fn finished(node: &Node, history: &str, count: usize) -> Vec<Row> {
     eventually("the runs", || {
-        Some(node.runs(history))
-            .filter(|runs| runs.len() == count && runs.iter().all(|run| run["outcome"] == "unknown"))
+        Some(node.runs(history)).filter(|runs| {
+            runs.len() == count && runs.iter().all(|run| run["outcome"] == "unknown")
+        })
     })
 }
 
@@ -45,7 +52,12 @@ fn assert_advice(server: &Server) {
     let report = server.get("/recommend").1;
     assert_eq!(find(&report, "4242/light")["profile"], "1g.10gb");
     assert_eq!(find(&report, "4242/heavy")["verdict"], "keep");
-    assert_eq!(find(&report, "4242/flaky")["profile"], "full", "{}", find(&report, "4242/flaky"));
+    assert_eq!(
+        find(&report, "4242/flaky")["profile"],
+        "full",
+        "{}",
+        find(&report, "4242/flaky")
+    );
 }
 
 /// The job on the slice dies early. The pauses are the jobs' lengths, not waits for migtune.
@@ -53,8 +65,14 @@ fn run_jobs(node: &Node, sampler: &Server) {
     sampler.scrape_until("the idle node", |s| s.is_up("nvml"));
     for jobs in [&[1, 2, 3][..], &[1, 2, 3, 4], &[1, 2, 3], &[]] {
         node.set(&scenario(jobs));
-        sampler.scrape_until("the jobs", |s| s.values("migtune_job_info", &["running"]).len() == jobs.len());
-        std::thread::sleep(Duration::from_millis(if jobs.len() == 3 { 2000 } else { 700 }));
+        sampler.scrape_until("the jobs", |s| {
+            s.values("migtune_job_info", &["running"]).len() == jobs.len()
+        });
+        std::thread::sleep(Duration::from_millis(if jobs.len() == 3 {
+            2000
+        } else {
+            700
+        }));
     }
 }
 
@@ -74,11 +92,19 @@ fn a_restart_splits_no_job() {
     server.scrape_until("the idle node", |s| s.is_up("nvml"));
     node.set(&scenario(&[2]));
     let first = eventually("the running job", || node.runs("migtune.db").pop());
-    assert_eq!((first["outcome"].as_str(), server.stop(Signal::TERM)), ("running", Some(0)));
+    assert_eq!(
+        (first["outcome"].as_str(), server.stop(Signal::TERM)),
+        ("running", Some(0))
+    );
     let server = Server::migtune(node.migtune("serve --record-interval 100ms"));
-    server.scrape_until("the job", |s| s.has("migtune_job_sm_busy_seconds_total", &[]));
+    server.scrape_until("the job", |s| {
+        s.has("migtune_job_sm_busy_seconds_total", &[])
+    });
     node.set(&scenario(&[]));
-    assert_eq!(finished(&node, "migtune.db", 1)[0]["started_at"], first["started_at"]);
+    assert_eq!(
+        finished(&node, "migtune.db", 1)[0]["started_at"],
+        first["started_at"]
+    );
 }
 
 #[test]
@@ -90,14 +116,21 @@ fn through_prometheus_gives_the_runs_of_local_recording() {
     let (port, config) = (free_port(), scrape_config(&exporter));
     let mut prometheus_server = prometheus(node.write("p.yml", config), port, "");
     eventually("a scrape", || {
-        prometheus_server.get("/api/v1/query?query=migtune_gpu_info").1["data"]["result"].get(0).cloned()
+        prometheus_server
+            .get("/api/v1/query?query=migtune_gpu_info")
+            .1["data"]["result"]
+            .get(0)
+            .cloned()
     });
     let follower = node.serve(&format!(
         "serve --history fleet.db --prometheus {} --since 1m --record-interval 1s",
         prometheus_server.url
     ));
     run_jobs(&node, &exporter);
-    let (here, there) = (finished(&node, "local.db", 4), finished(&node, "fleet.db", 4));
+    let (here, there) = (
+        finished(&node, "local.db", 4),
+        finished(&node, "fleet.db", 4),
+    );
     assert_advice(&local);
     assert_advice(&follower);
     for (here, there) in here.iter().zip(&there) {
@@ -118,8 +151,15 @@ fn through_prometheus_gives_the_runs_of_local_recording() {
             assert_eq!(here[column], there[column], "{column}");
         }
         // Two samplers, each with its own clock.
-        for (column, within) in [("duration_s", 1.0), ("sm_active", 0.05), ("dram_active", 0.005)] {
-            assert!((number(here, column) - number(there, column)).abs() < within, "{here:?}\n{there:?}");
+        for (column, within) in [
+            ("duration_s", 1.0),
+            ("sm_active", 0.05),
+            ("dram_active", 0.005),
+        ] {
+            assert!(
+                (number(here, column) - number(there, column)).abs() < within,
+                "{here:?}\n{there:?}"
+            );
         }
     }
 
@@ -129,7 +169,9 @@ fn through_prometheus_gives_the_runs_of_local_recording() {
     node.process(5, 0, "sim", "/slurm/uid_4242/job_5/step_0", &[])
         .set(&scenario(&[1]).replace("process 1", "process 5"));
     exporter.scrape_until("its totals", |s| {
-        s.values("migtune_job_observed_seconds_total", &["\"5\""]).iter().any(|seconds| *seconds > 0.5)
+        s.values("migtune_job_observed_seconds_total", &["\"5\""])
+            .iter()
+            .any(|seconds| *seconds > 0.5)
     });
     node.set(&scenario(&[]));
     let _back = prometheus(&node, port, "");

@@ -4,16 +4,26 @@ use serde_json::json;
 
 use crate::support::{Desk, Server, client, repository};
 
-pub const HOSTILE: [&str; 3] = ["<script>document.title='owned'</script>", "=cmd|' /C calc'!A0", "a\"b\\c&x=#"];
+pub const HOSTILE: [&str; 3] = [
+    "<script>document.title='owned'</script>",
+    "=cmd|' /C calc'!A0",
+    "a\"b\\c&x=#",
+];
 
 pub fn hostile_server(desk: &Desk, flags: &str) -> Server {
     let runs = HOSTILE.map(|name| json!({"workload": name, "gpu": "A30", "profile": "full", "duration_s": 3600, "sm_active": 0.4, "memory_used_mib": 900}));
-    desk.write("runs.json", json!(runs).to_string()).ok("import runs.json --history migtune.db");
-    desk.serve(&format!("serve --no-sampling --record-interval 50ms {flags}"))
+    desk.write("runs.json", json!(runs).to_string())
+        .ok("import runs.json --history migtune.db");
+    desk.serve(&format!(
+        "serve --no-sampling --record-interval 50ms {flags}"
+    ))
 }
 
 pub fn page(server: &Server, path: &str) -> (u16, String) {
-    let reply = client().get(format!("{}{path}", server.url)).send().unwrap();
+    let reply = client()
+        .get(format!("{}{path}", server.url))
+        .send()
+        .unwrap();
     (reply.status().as_u16(), reply.text().unwrap())
 }
 
@@ -22,7 +32,10 @@ fn names_stay_text_in_pages_and_metrics() {
     let desk = Desk::new();
     let server = hostile_server(&desk, "");
     let scrape = server.scrape_until("the advice", |s| s.has("migtune_workload_info", &[]));
-    assert!(scrape.has("migtune_workload_bound_seconds", &[r#"workload="a\"b\\c&x=#""#]));
+    assert!(scrape.has(
+        "migtune_workload_bound_seconds",
+        &[r#"workload="a\"b\\c&x=#""#]
+    ));
     let script = "/workload?workload=%3Cscript%3Edocument.title%3D%27owned%27%3C%2Fscript%3E";
     for html in [
         page(&server, "/").1,
@@ -32,7 +45,10 @@ fn names_stay_text_in_pages_and_metrics() {
         page(&server, "/workload?workload=<script>").1,
         desk.ok("recommend runs.json --output html"),
     ] {
-        assert!(html.contains("&lt;script&gt;") && !html.contains("<script") && !html.contains("src="), "{html}");
+        assert!(
+            html.contains("&lt;script&gt;") && !html.contains("<script") && !html.contains("src="),
+            "{html}"
+        );
     }
     assert_eq!(page(&server, &format!("{script}&target=soon")).0, 400);
 }
@@ -43,12 +59,19 @@ fn the_advice_follows_new_runs_within_its_cap() {
     let server = hostile_server(&desk, "--max-workloads 2");
     let scrape = server.scrape_until("the plan", |s| s.has("migtune_plan_layout_info", &[]));
     assert_eq!(
-        (scrape.values("migtune_workload_info", &[]).len(), scrape.values("migtune_workloads_omitted", &[])),
+        (
+            scrape.values("migtune_workload_info", &[]).len(),
+            scrape.values("migtune_workloads_omitted", &[])
+        ),
         (2, vec![1.0])
     );
-    server.post("/runs", "workload,gpu,profile,duration_s,target_s\nlate,A30,full,100,50");
+    server.post(
+        "/runs",
+        "workload,gpu,profile,duration_s,target_s\nlate,A30,full,100,50",
+    );
     server.scrape_until("the new advice", |s| {
-        s.has("migtune_workload_info", &["late", "no_fit"]) && s.has("migtune_http_requests_total", &["/runs", "200"])
+        s.has("migtune_workload_info", &["late", "no_fit"])
+            && s.has("migtune_http_requests_total", &["/runs", "200"])
     });
 }
 
@@ -56,9 +79,13 @@ fn the_advice_follows_new_runs_within_its_cap() {
 fn ten_thousand_workloads_make_a_small_page_that_can_be_searched() {
     let desk = Desk::new();
     let runs: String = (0..10_000).map(|n| format!("w{n},A30,full\n")).collect();
-    desk.write("runs.csv", format!("workload,gpu,profile\n{runs}")).ok("import runs.csv --history migtune.db");
+    desk.write("runs.csv", format!("workload,gpu,profile\n{runs}"))
+        .ok("import runs.csv --history migtune.db");
     let server = desk.serve("serve --no-sampling");
-    let (last, found) = (page(&server, "/?page=100").1, page(&server, "/?search=W999").1);
+    let (last, found) = (
+        page(&server, "/?page=100").1,
+        page(&server, "/?search=W999").1,
+    );
     assert!(last.len() < 200_000 && last.contains("Page 100 of 100"));
     assert_eq!(found.matches("href=\"workload?").count(), 11);
 }
@@ -66,20 +93,37 @@ fn ten_thousand_workloads_make_a_small_page_that_can_be_searched() {
 #[test]
 fn the_demo_says_that_it_is_simulated_and_keeps_out_of_real_histories() {
     let desk = Desk::new();
-    assert!(desk.fails(2, "serve --demo --history real.db").contains("cannot be used with"));
+    assert!(
+        desk.fails(2, "serve --demo --history real.db")
+            .contains("cannot be used with")
+    );
     let server = desk.serve("serve --demo");
     let report = server.get("/recommend").1;
     let advice = report["recommendations"].as_array().unwrap();
     assert!(
         advice.len() == 10
-            && advice.iter().all(|advice| advice["workload"].as_str().unwrap().starts_with("simulated/"))
+            && advice.iter().all(|advice| advice["workload"]
+                .as_str()
+                .unwrap()
+                .starts_with("simulated/"))
     );
-    assert_eq!(crate::recommend::find(&report, "simulated/embed-docs")["profile"], "1g.10gb");
-    let verdicts = ["chat-llm", "busy-llm"]
-        .map(|name| crate::recommend::find(&report, &format!("simulated/{name}"))["verdict"].clone());
+    assert_eq!(
+        crate::recommend::find(&report, "simulated/embed-docs")["profile"],
+        "1g.10gb"
+    );
+    let verdicts = ["chat-llm", "busy-llm"].map(|name| {
+        crate::recommend::find(&report, &format!("simulated/{name}"))["verdict"].clone()
+    });
     assert_eq!(verdicts, ["shrink", "grow"]);
-    assert!(page(&server, "/workload?workload=simulated/chat-llm").1.contains("Tokens that its cache would hold"));
-    assert!(page(&server, "/").1.contains("Simulated data.") && desk.path("").read_dir().unwrap().next().is_none());
+    assert!(
+        page(&server, "/workload?workload=simulated/chat-llm")
+            .1
+            .contains("Tokens that its cache would hold")
+    );
+    assert!(
+        page(&server, "/").1.contains("Simulated data.")
+            && desk.path("").read_dir().unwrap().next().is_none()
+    );
     server.scrape_until("the mark", |s| s.values("migtune_simulated", &[]) == [1.0]);
 }
 
@@ -106,7 +150,9 @@ fn the_api_describes_its_routes_and_parameters() {
     assert_eq!(api["components"]["schemas"]["Verdict"]["enum"][3], "no_fit");
     for path in ["/recommend", "/plan", "/usage"] {
         for parameter in api["paths"][path]["get"]["parameters"].as_array().unwrap() {
-            let reply = server.get(&format!("{path}?{}=x", parameter["name"].as_str().unwrap())).1;
+            let reply = server
+                .get(&format!("{path}?{}=x", parameter["name"].as_str().unwrap()))
+                .1;
             assert!(!reply.to_string().contains("unknown parameter"), "{reply}");
         }
     }
@@ -116,8 +162,17 @@ fn the_api_describes_its_routes_and_parameters() {
 fn every_metric_is_documented() {
     let desk = Desk::new();
     let docs = std::fs::read_to_string(repository("docs/metrics.md")).unwrap();
-    let served = hostile_server(&desk, "").scrape_until("a round", |s| s.has("migtune_http_requests_total", &[])).0;
+    let served = hostile_server(&desk, "")
+        .scrape_until("a round", |s| s.has("migtune_http_requests_total", &[]))
+        .0;
     let pages = served + &std::fs::read_to_string(repository("tests/golden/ampere.prom")).unwrap();
-    let names = pages.lines().filter_map(|line| line.strip_prefix("# TYPE migtune_")?.split(' ').next());
-    assert_eq!(names.filter(|name| !docs.contains(&format!("`{name}`"))).collect::<Vec<_>>(), [""; 0]);
+    let names = pages
+        .lines()
+        .filter_map(|line| line.strip_prefix("# TYPE migtune_")?.split(' ').next());
+    assert_eq!(
+        names
+            .filter(|name| !docs.contains(&format!("`{name}`")))
+            .collect::<Vec<_>>(),
+        [""; 0]
+    );
 }

@@ -17,7 +17,11 @@ fn status(request: reqwest::blocking::RequestBuilder) -> u16 {
 #[test]
 fn a_token_guards_writes_and_with_private_reads_too() {
     let desk = Desk::new();
-    assert!(desk.write("token", "short").fails(1, "serve --token-file token").contains("at least 16"));
+    assert!(
+        desk.write("token", "short")
+            .fails(1, "serve --token-file token")
+            .contains("at least 16")
+    );
     desk.write("token", format!("{TOKEN}\n"));
     for (flags, read) in [("", 200), ("--private", 401)] {
         let server = desk.serve(&format!("serve --no-sampling --token-file token {flags}"));
@@ -26,11 +30,20 @@ fn a_token_guards_writes_and_with_private_reads_too() {
             |path| client().get(format!("{}{path}", server.url)),
         );
         assert_eq!(
-            [status(post()), status(post().bearer_auth("a-token-for-this-tesT")), status(post().bearer_auth(TOKEN))],
+            [
+                status(post()),
+                status(post().bearer_auth("a-token-for-this-tesT")),
+                status(post().bearer_auth(TOKEN))
+            ],
             [401, 401, 200]
         );
-        assert_eq!(["/recommend", "/", "/metrics", "/readyz"].map(|path| status(get(path))), [read, read, read, 200]);
-        assert!(status(get("/recommend").bearer_auth(TOKEN)) == 200 && !server.log().contains(TOKEN));
+        assert_eq!(
+            ["/recommend", "/", "/metrics", "/readyz"].map(|path| status(get(path))),
+            [read, read, read, 200]
+        );
+        assert!(
+            status(get("/recommend").bearer_auth(TOKEN)) == 200 && !server.log().contains(TOKEN)
+        );
     }
 }
 
@@ -68,7 +81,12 @@ fn without_a_token_nothing_is_written_even_on_loopback() {
     ] {
         assert_eq!(status(write), 403);
     }
-    assert_eq!(server.post("/plan", r#"{"gpu": "A30", "demand": {"1g.6gb": 1}}"#).0, 200);
+    assert_eq!(
+        server
+            .post("/plan", r#"{"gpu": "A30", "demand": {"1g.6gb": 1}}"#)
+            .0,
+        200
+    );
     assert!(desk.runs("migtune.db").is_empty());
 }
 
@@ -78,10 +96,23 @@ fn on_loopback_only_its_own_names_are_answered_but_for_probes() {
     for command in ["serve --no-sampling", "exporter"] {
         for (flags, of_listed_name) in [("", 403), ("--allowed-host a.example", 200)] {
             let server = desk.serve(&format!("{command} {flags}"));
-            let ask =
-                |path: &str, host: &str| status(client().get(format!("{}{path}", server.url)).header("host", host));
-            assert_eq!([ask("/", "localhost:9480"), ask("/", "A.example:9480")], [200, of_listed_name], "{command}");
-            assert_eq!([ask("/metrics", "b.example"), ask("/healthz", "b.example")], [403, 200], "{command}");
+            let ask = |path: &str, host: &str| {
+                status(
+                    client()
+                        .get(format!("{}{path}", server.url))
+                        .header("host", host),
+                )
+            };
+            assert_eq!(
+                [ask("/", "localhost:9480"), ask("/", "A.example:9480")],
+                [200, of_listed_name],
+                "{command}"
+            );
+            assert_eq!(
+                [ask("/metrics", "b.example"), ask("/healthz", "b.example")],
+                [403, 200],
+                "{command}"
+            );
         }
     }
 }
@@ -92,13 +123,19 @@ fn a_new_history_and_its_journal_are_their_owners_alone() {
     let server = desk.serve("serve --no-sampling");
     assert_eq!(server.post("/runs", RUN).0, 200);
     for file in ["migtune.db", "migtune.db-wal", "migtune.db-shm"] {
-        assert_eq!(desk.path(file).metadata().unwrap().permissions().mode() & 0o777, 0o600, "{file}");
+        assert_eq!(
+            desk.path(file).metadata().unwrap().permissions().mode() & 0o777,
+            0o600,
+            "{file}"
+        );
     }
 }
 
 fn raw(server: &Server, request: &str) -> String {
     let mut stream = TcpStream::connect(server.url.trim_start_matches("http://")).unwrap();
-    stream.set_read_timeout(Some(std::time::Duration::from_secs(90))).unwrap();
+    stream
+        .set_read_timeout(Some(std::time::Duration::from_secs(90)))
+        .unwrap();
     let request = request.replacen("\r\n", &format!("\r\nauthorization: Bearer {TOKEN}\r\n"), 1);
     stream.write_all(request.as_bytes()).unwrap();
     let mut reply = String::new();
@@ -114,17 +151,43 @@ fn input_past_a_limit_is_refused_with_the_limit() {
         &server,
         "POST /runs HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\ncontent-length: 9999999999\r\n\r\n",
     );
-    assert!(unsent.starts_with("HTTP/1.1 413") && unsent.contains("32 MiB"), "{unsent}");
-    let unsent =
-        raw(&server, "POST /plan HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\ncontent-length: 5000000\r\n\r\n");
-    assert!(unsent.starts_with("HTTP/1.1 413") && unsent.contains("4 MiB"), "{unsent}");
+    assert!(
+        unsent.starts_with("HTTP/1.1 413") && unsent.contains("32 MiB"),
+        "{unsent}"
+    );
+    let unsent = raw(
+        &server,
+        "POST /plan HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\ncontent-length: 5000000\r\n\r\n",
+    );
+    assert!(
+        unsent.starts_with("HTTP/1.1 413") && unsent.contains("4 MiB"),
+        "{unsent}"
+    );
     for ((status, body), expected, limit) in [
-        (server.post("/runs", format!("{RUN}{}", "\nw,A30,full".repeat(200_000))), 413, "200000 runs"),
-        (server.post("/runs", RUN.replace("w,", &format!("{},", "w".repeat(513)))), 400, "512 bytes"),
-        (server.post("/plan", r#"{"gpu": "A30", "demand": {"1g.6gb": 4000000000}}"#), 400, "limit is 200000"),
+        (
+            server.post("/runs", format!("{RUN}{}", "\nw,A30,full".repeat(200_000))),
+            413,
+            "200000 runs",
+        ),
+        (
+            server.post("/runs", RUN.replace("w,", &format!("{},", "w".repeat(513)))),
+            400,
+            "512 bytes",
+        ),
+        (
+            server.post(
+                "/plan",
+                r#"{"gpu": "A30", "demand": {"1g.6gb": 4000000000}}"#,
+            ),
+            400,
+            "limit is 200000",
+        ),
         (server.get("/plan?time_limit=1h"), 400, "at most 30s"),
     ] {
-        assert!(status == expected && body["error"].as_str().unwrap().contains(limit), "{status} {body}");
+        assert!(
+            status == expected && body["error"].as_str().unwrap().contains(limit),
+            "{status} {body}"
+        );
     }
 }
 
@@ -135,13 +198,23 @@ fn slow_clients_are_cut_off_and_cannot_fill_memory() {
     let server = desk.serve("serve --no-sampling");
     let stalled = "POST /runs HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\ncontent-length: 33554432\r\n\r\nw";
     let replies = std::thread::scope(|scope| {
-        let clients: Vec<_> =
-            [stalled; 9].into_iter().chain(["GET / HT"]).map(|request| scope.spawn(|| raw(&server, request))).collect();
+        let clients: Vec<_> = [stalled; 9]
+            .into_iter()
+            .chain(["GET / HT"])
+            .map(|request| scope.spawn(|| raw(&server, request)))
+            .collect();
         assert_eq!(server.get("/recommend").0, 200);
-        clients.into_iter().map(|client| client.join().unwrap()).collect::<Vec<_>>()
+        clients
+            .into_iter()
+            .map(|client| client.join().unwrap())
+            .collect::<Vec<_>>()
     });
-    let count =
-        |status: &str| replies[..9].iter().filter(|reply| reply.starts_with(&format!("HTTP/1.1 {status}"))).count();
+    let count = |status: &str| {
+        replies[..9]
+            .iter()
+            .filter(|reply| reply.starts_with(&format!("HTTP/1.1 {status}")))
+            .count()
+    };
     assert_eq!((count("408"), count("429")), (8, 1));
 }
 
@@ -152,6 +225,9 @@ fn tls_works_as_a_server_and_with_a_ca_file_as_a_client() {
     desk.run("openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=test -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:false");
     let server = desk.serve("serve --no-sampling --tls-cert cert.pem --tls-key key.pem");
     let ask = format!("recommend --prometheus {} --since 1m", server.url);
-    assert!(desk.fails(1, &format!("{ask} --prometheus-ca-file cert.pem")).contains("401 Unauthorized"));
+    assert!(
+        desk.fails(1, &format!("{ask} --prometheus-ca-file cert.pem"))
+            .contains("401 Unauthorized")
+    );
     assert!(desk.fails(1, &ask).contains("certificate"));
 }

@@ -12,17 +12,33 @@ fn copies(advice: &Value) -> Vec<String> {
         .as_array()
         .unwrap()
         .iter()
-        .map(|way| format!("{} {} {}", way["sharing"].as_str().unwrap(), way["copies"], way["measured"]))
+        .map(|way| {
+            format!(
+                "{} {} {}",
+                way["sharing"].as_str().unwrap(),
+                way["copies"],
+                way["measured"]
+            )
+        })
         .collect()
 }
 
 #[test]
 fn nvidias_jpeg_totals_give_ten_mps_clients() {
-    let ask = format!("recommend {} --min-throughput 300 --confidence 0.5", repository("examples/nvidia-jpeg.csv"));
+    let ask = format!(
+        "recommend {} --min-throughput 300 --confidence 0.5",
+        repository("examples/nvidia-jpeg.csv")
+    );
     let desk = Desk::new();
-    assert_eq!(copies(find(&desk.json(&ask), "jpeg-resize")), ["mps 10 true", "time-slicing 2 true"]);
+    assert_eq!(
+        copies(find(&desk.json(&ask), "jpeg-resize")),
+        ["mps 10 true", "time-slicing 2 true"]
+    );
     assert!(
-        !desk.ok(&ask).contains("CUDA_MPS") && desk.ok(&format!("{ask} --allow-sharing mps")).contains("replicas: 10")
+        !desk.ok(&ask).contains("CUDA_MPS")
+            && desk
+                .ok(&format!("{ask} --allow-sharing mps"))
+                .contains("replicas: 10")
     );
 }
 
@@ -33,9 +49,18 @@ fn an_idle_job_gets_a_cautious_estimate_that_memory_limits() {
         let run = format!(
             "workload,gpu,profile,duration_s,sm_active,gr_engine_active,memory_used_mib\nw,A100-40GB,1g.5gb,100,{sm},0.9,{peak}"
         );
-        find(&desk.write("runs.csv", run).json("recommend runs.csv --target 300 --allow-sharing mps"), "w").clone()
+        find(
+            &desk
+                .write("runs.csv", run)
+                .json("recommend runs.csv --target 300 --allow-sharing mps"),
+            "w",
+        )
+        .clone()
     };
-    assert_eq!(copies(&advise(0.1, 500)), ["mps 6 false", "time-slicing 2 false"]);
+    assert_eq!(
+        copies(&advise(0.1, 500)),
+        ["mps 6 false", "time-slicing 2 false"]
+    );
     assert_eq!(
         advise(0.1, 1400)["sharing"][0]["requests"][0]["text"],
         "export CUDA_MPS_PINNED_DEVICE_MEM_LIMIT=0=1621M"
@@ -49,10 +74,18 @@ const SERVICE: &str = "workload,gpu,profile,batch_size,sharing,clients,throughpu
 #[test]
 fn a_service_gets_its_profile_setting_and_replicas_together() {
     let desk = Desk::new();
-    desk.write("runs.csv", SERVICE).write("t.yaml", "targets: [{workload: s, max_latency: 35ms, rate: 1000}]");
+    desk.write("runs.csv", SERVICE).write(
+        "t.yaml",
+        "targets: [{workload: s, max_latency: 35ms, rate: 1000}]",
+    );
     let ask = "runs.csv --targets t.yaml --confidence 0.5";
-    let why = |flags: &str| find(&desk.json(&format!("recommend {ask} {flags}")), "s")["reasons"][0]["message"].clone();
-    assert_eq!(why(""), "1000/s takes 3 replicas of 2g.12gb (batch 8), at 380/s each at worst");
+    let why = |flags: &str| {
+        find(&desk.json(&format!("recommend {ask} {flags}")), "s")["reasons"][0]["message"].clone()
+    };
+    assert_eq!(
+        why(""),
+        "1000/s takes 3 replicas of 2g.12gb (batch 8), at 380/s each at worst"
+    );
     assert_eq!(
         why("--allow-sharing mps"),
         "1000/s takes 2 replicas of 2g.12gb (batch 8, 2 clients by mps), at 500/s each at worst"
@@ -62,15 +95,31 @@ fn a_service_gets_its_profile_setting_and_replicas_together() {
             .contains("max_batch_size: 8\n  dynamic_batching { }\n  instance_group [ { count: 2,")
     );
     assert_eq!(
-        ["", "--allow-sharing mps"].map(|flags| desk.json(&format!("plan {ask} {flags}"))["gpus_used"].clone()),
+        ["", "--allow-sharing mps"]
+            .map(|flags| desk.json(&format!("plan {ask} {flags}"))["gpus_used"].clone()),
         [2, 1]
     );
     let short = desk.json(&format!("plan {ask} --gpus 0"));
-    assert_eq!((&short["unplaced"][0]["count"], &short["unplaced"][0]["profile"]), (&json!(3), &json!("2g.12gb")));
-    desk.write("t.yaml", "targets: [{workload: s, max_latency: 5ms, rate: 1000}]");
     assert_eq!(
-        (why(""), &desk.json(&format!("plan {ask}"))["unplaced"][0]["workload"]),
-        (json!("no measured profile and setting meets the target"), &json!("s"))
+        (
+            &short["unplaced"][0]["count"],
+            &short["unplaced"][0]["profile"]
+        ),
+        (&json!(3), &json!("2g.12gb"))
+    );
+    desk.write(
+        "t.yaml",
+        "targets: [{workload: s, max_latency: 5ms, rate: 1000}]",
+    );
+    assert_eq!(
+        (
+            why(""),
+            &desk.json(&format!("plan {ask}"))["unplaced"][0]["workload"]
+        ),
+        (
+            json!("no measured profile and setting meets the target"),
+            &json!("s")
+        )
     );
 }
 
@@ -79,7 +128,10 @@ fn benchmark_files_become_runs_given_their_profile() {
     let desk = Desk::new();
     desk.write("resnet.csv", "Concurrency,Inferences/Second,Client Send,p50 latency,p90 latency,p95 latency,p99 latency\n4,208.4,71,19168,19218,19500,21000\n");
     desk.write("v.json", r#"{"model_id": "org/llm", "max_concurrency": 16, "request_throughput": 2.5, "p99_ttft_ms": 310.5, "mean_ttft_ms": 90}"#);
-    assert!(desk.fails(1, "import resnet.csv --history h.db").contains("give --profile"));
+    assert!(
+        desk.fails(1, "import resnet.csv --history h.db")
+            .contains("give --profile")
+    );
     let import = "import --history h.db --gpu A30 --profile 2g.12gb";
     assert!(
         desk.fails(1, &format!("{import} v.json"))
@@ -90,7 +142,11 @@ fn benchmark_files_become_runs_given_their_profile() {
     let facts: Vec<_> = desk
         .runs("h.db")
         .iter()
-        .map(|run| ["workload", "batch_size", "throughput", "latency_ms"].map(|c| run[c].as_str()).join(" "))
+        .map(|run| {
+            ["workload", "batch_size", "throughput", "latency_ms"]
+                .map(|c| run[c].as_str())
+                .join(" ")
+        })
         .collect();
     assert_eq!(facts, ["org/llm 16 2.5 310.5", "resnet 8 208.4 19.5"]);
 }
@@ -98,24 +154,39 @@ fn benchmark_files_become_runs_given_their_profile() {
 #[test]
 fn neighbours_are_learned_or_else_allowed_for() {
     let desk = Desk::new();
-    let header =
-        "workload,gpu,profile,duration_s,co_running\nw,A30,full,100,0\nw,A30,1g.6gb,150,0\nw,A30,2g.12gb,110,0\n";
-    let planned =
-        |flags: &str| desk.json(&format!("plan runs.csv --target 160 {flags}"))["request_changes"][0]["to"][0].clone();
+    let header = "workload,gpu,profile,duration_s,co_running\nw,A30,full,100,0\nw,A30,1g.6gb,150,0\nw,A30,2g.12gb,110,0\n";
+    let planned = |flags: &str| {
+        desk.json(&format!("plan runs.csv --target 160 {flags}"))["request_changes"][0]["to"][0]
+            .clone()
+    };
     desk.write("runs.csv", header);
-    assert_eq!([planned(""), planned("--confidence 0.5")], ["2g.12gb", "1g.6gb"]);
-    assert_eq!(find(&desk.json("recommend runs.csv --target 160"), "w")["profile"], "2g.12gb");
+    assert_eq!(
+        [planned(""), planned("--confidence 0.5")],
+        ["2g.12gb", "1g.6gb"]
+    );
+    assert_eq!(
+        find(&desk.json("recommend runs.csv --target 160"), "w")["profile"],
+        "2g.12gb"
+    );
     let report = desk
-        .write("runs.csv", format!("{header}w,A30,2g.12gb,132,1\nw,A30,full,100,0\nw,A30,full,100,0"))
+        .write(
+            "runs.csv",
+            format!("{header}w,A30,2g.12gb,132,1\nw,A30,full,100,0\nw,A30,full,100,0"),
+        )
         .json("recommend runs.csv --target 160");
-    let bound = candidate(find(&report, "w"), "1g.6gb")["bound"].as_f64().unwrap();
+    let bound = candidate(find(&report, "w"), "1g.6gb")["bound"]
+        .as_f64()
+        .unwrap();
     assert!((bound / (150.0 * 1.2 * 1.04) - 1.0).abs() < 0.01, "{bound}");
 }
 
 #[test]
 #[ignore = "needs ../shared"]
 fn shared_mps_estimate_is_cautious_and_close() {
-    let score = &Desk::new().json(&format!("backtest {}", shared("data/services/runs.csv").display()))["mps"];
+    let score = &Desk::new().json(&format!(
+        "backtest {}",
+        shared("data/services/runs.csv").display()
+    ))["mps"];
     assert!(
         score["cases"].as_u64() > Some(1000)
             && score["too_high"].as_f64().unwrap() <= 0.10
@@ -126,10 +197,21 @@ fn shared_mps_estimate_is_cautious_and_close() {
 
 #[test]
 fn running_out_of_memory_at_a_larger_batch_does_not_count_against_a_slice() {
-    let sweep = [16, 32, 64].map(|batch| format!("w,A30,1g.6gb,{batch},,,oom\n")).concat();
+    let sweep = [16, 32, 64]
+        .map(|batch| format!("w,A30,1g.6gb,{batch},,,oom\n"))
+        .concat();
     let header = "workload,gpu,profile,batch_size,throughput,latency_ms,outcome";
     let desk = Desk::new();
-    desk.write("runs.csv", format!("{header}\nw,A30,full,8,400,10,ok\nw,A30,1g.6gb,8,350,12,ok\n{sweep}"));
-    desk.write("t.yaml", "targets: [{workload: w, max_latency: 20ms, rate: 300}]");
-    assert!(desk.ok("recommend runs.csv --targets t.yaml").contains("move to 1g.6gb"));
+    desk.write(
+        "runs.csv",
+        format!("{header}\nw,A30,full,8,400,10,ok\nw,A30,1g.6gb,8,350,12,ok\n{sweep}"),
+    );
+    desk.write(
+        "t.yaml",
+        "targets: [{workload: w, max_latency: 20ms, rate: 300}]",
+    );
+    assert!(
+        desk.ok("recommend runs.csv --targets t.yaml")
+            .contains("move to 1g.6gb")
+    );
 }

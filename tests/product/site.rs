@@ -4,18 +4,27 @@ use serde_json::{Value, json};
 
 use crate::support::{Desk, client, eventually, prometheus::backfilled, repository};
 
-const HEADER: &str =
-    "workload,gpu,profile,duration_s,sm_active,memory_used_mib,team,partition,time_limit_s,cpus,started_at\n";
+const HEADER: &str = "workload,gpu,profile,duration_s,sm_active,memory_used_mib,team,partition,time_limit_s,cpus,started_at\n";
 
 /// A light job of an hour on each of three days, with the last five columns but its start.
 pub fn job(workload: &str, gpu: &str, memory_mib: u32, habits: &str) -> String {
-    (1..=3).map(|day| format!("{workload},{gpu},full,3600,0.005,{memory_mib},{habits},2026-03-0{day}\n")).collect()
+    (1..=3)
+        .map(|day| {
+            format!("{workload},{gpu},full,3600,0.005,{memory_mib},{habits},2026-03-0{day}\n")
+        })
+        .collect()
 }
 
 pub fn desk(runs: &[String]) -> Desk {
     let desk = Desk::new();
-    for (name, example) in [("slurm.txt", "synthetic-scontrol.txt"), ("kubectl.yaml", "synthetic-kubectl.yaml")] {
-        desk.write(name, std::fs::read(repository(&format!("examples/{example}"))).unwrap());
+    for (name, example) in [
+        ("slurm.txt", "synthetic-scontrol.txt"),
+        ("kubectl.yaml", "synthetic-kubectl.yaml"),
+    ] {
+        desk.write(
+            name,
+            std::fs::read(repository(&format!("examples/{example}"))).unwrap(),
+        );
     }
     desk.write("runs.csv", format!("{HEADER}{}", runs.concat()));
     desk
@@ -24,19 +33,42 @@ pub fn desk(runs: &[String]) -> Desk {
 /// Each workload's name, and the lines that it is to use.
 pub fn lines(desk: &Desk, flags: &str) -> Vec<(String, String)> {
     let advice = desk.json(&format!("recommend runs.csv {flags}"));
-    let line =
-        |row: &Value| [&row["workload"], &row["requests"][0]["text"]].map(|text| text.as_str().unwrap().into()).into();
-    advice["recommendations"].as_array().unwrap().iter().map(line).collect()
+    let line = |row: &Value| {
+        [&row["workload"], &row["requests"][0]["text"]]
+            .map(|text| text.as_str().unwrap().into())
+            .into()
+    };
+    advice["recommendations"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(line)
+        .collect()
 }
 
 fn flags_of(desk: &Desk, flags: &str) -> Vec<String> {
-    lines(desk, flags).into_iter().map(|(_, text)| text.replace("#SBATCH ", "").replace('\n', " ")).collect()
+    lines(desk, flags)
+        .into_iter()
+        .map(|(_, text)| text.replace("#SBATCH ", "").replace('\n', " "))
+        .collect()
 }
 
 fn offers(report: &Value) -> Vec<Value> {
-    let gist =
-        |offer: &Value| json!([offer["ask"], offer["profile"], offer["count"], offer["healthy"], offer["partitions"]]);
-    report["offers"].as_array().unwrap().iter().map(gist).collect()
+    let gist = |offer: &Value| {
+        json!([
+            offer["ask"],
+            offer["profile"],
+            offer["count"],
+            offer["healthy"],
+            offer["partitions"]
+        ])
+    };
+    report["offers"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(gist)
+        .collect()
 }
 
 fn a100(workload: &str, memory_mib: u32, habits: &str) -> String {
@@ -56,14 +88,31 @@ fn scontrols_listing_gives_each_offer_in_any_of_its_forms() {
     let (nodes, partitions) = text.split_at(text.find("PartitionName").unwrap());
     desk.write("nodes.txt", nodes)
         .write("partitions.txt", partitions)
-        .write("one.txt", text.replace("\n   ", " ").replace("\n\n", "\r\n"));
+        .write(
+            "one.txt",
+            text.replace("\n   ", " ").replace("\n\n", "\r\n"),
+        );
     for files in ["slurm.txt", "one.txt", "partitions.txt --nodes nodes.txt"] {
-        assert_eq!(offers(&desk.json(&format!("site --nodes {files}"))), expected, "{files}");
+        assert_eq!(
+            offers(&desk.json(&format!("site --nodes {files}"))),
+            expected,
+            "{files}"
+        );
     }
-    desk.write("sinfo.txt", "PARTITION AVAIL TIMELIMIT NODES STATE NODELIST\ngpu* up 3-00:00:00 2 idle gpu[01-02]\n");
-    desk.write("slurm.conf", "NodeName=gpu[01-02] Gres=gpu:a100:4 CPUs=64\nPartitionName=gpu Nodes=ALL\n");
+    desk.write(
+        "sinfo.txt",
+        "PARTITION AVAIL TIMELIMIT NODES STATE NODELIST\ngpu* up 3-00:00:00 2 idle gpu[01-02]\n",
+    );
+    desk.write(
+        "slurm.conf",
+        "NodeName=gpu[01-02] Gres=gpu:a100:4 CPUs=64\nPartitionName=gpu Nodes=ALL\n",
+    );
     for file in ["partitions.txt", "sinfo.txt", "slurm.conf"] {
-        assert!(desk.fails(1, &format!("site --nodes {file}")).contains("scontrol -a show nodes"), "{file}");
+        assert!(
+            desk.fails(1, &format!("site --nodes {file}"))
+                .contains("scontrol -a show nodes"),
+            "{file}"
+        );
     }
 }
 
@@ -88,8 +137,12 @@ fn a_job_is_sent_only_where_its_account_time_limit_and_cpus_are_allowed() {
             .contains("time limit is shorter than this job's")
     );
     let policy = desk.json("policy runs.csv --nodes slurm.txt --for slurm --mode apply");
-    let places: Vec<_> =
-        policy["entries"].as_array().unwrap().iter().map(|entry| &entry["slice"]["partition"]).collect();
+    let places: Vec<_> = policy["entries"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|entry| &entry["slice"]["partition"])
+        .collect();
     assert_eq!(places, ["short", "lab"]);
 }
 
@@ -98,59 +151,108 @@ fn a_partition_that_pre_empts_or_bills_more_is_used_only_if_the_operator_names_i
     let desk = desk(&[a100("a/brief", 900, "cs,gpu,7200,4")]);
     let listing = desk.read("slurm.txt");
     let (head, tail) = listing.split_at(listing.find("PartitionName=short").unwrap());
-    for setting in ["PreemptMode=REQUEUE", "PreemptMode=OFF TRESBillingWeights=CPU=1.0,GRES/gpu=20"] {
-        desk.write("changed.txt", format!("{head}{}", tail.replacen("PreemptMode=OFF", setting, 1)));
-        assert!(flags_of(&desk, "--nodes changed.txt")[0].ends_with("=gpu"), "{setting}");
-        assert!(flags_of(&desk, "--nodes changed.txt --partition 1g.10gb=short")[0].ends_with("=short"), "{setting}");
+    for setting in [
+        "PreemptMode=REQUEUE",
+        "PreemptMode=OFF TRESBillingWeights=CPU=1.0,GRES/gpu=20",
+    ] {
+        desk.write(
+            "changed.txt",
+            format!("{head}{}", tail.replacen("PreemptMode=OFF", setting, 1)),
+        );
+        assert!(
+            flags_of(&desk, "--nodes changed.txt")[0].ends_with("=gpu"),
+            "{setting}"
+        );
+        assert!(
+            flags_of(&desk, "--nodes changed.txt --partition 1g.10gb=short")[0].ends_with("=short"),
+            "{setting}"
+        );
     }
 }
 
 #[test]
 fn a_partition_that_gives_no_job_a_part_of_one_node_is_not_used() {
     let desk = desk(&[a100("a/brief", 900, "cs,gpu,7200,4")]);
-    for limits in
-        ["MaxNodes=0 MaxTime=12:00:00", "MaxTime=12:00:00 MinNodes=2", "MaxTime=12:00:00 OverSubscribe=EXCLUSIVE"]
-    {
+    for limits in [
+        "MaxNodes=0 MaxTime=12:00:00",
+        "MaxTime=12:00:00 MinNodes=2",
+        "MaxTime=12:00:00 OverSubscribe=EXCLUSIVE",
+    ] {
         desk.write(
             "changed.txt",
-            desk.read("slurm.txt").replace("MaxNodes=UNLIMITED MaxTime=12:00:00 MinNodes=0", limits),
+            desk.read("slurm.txt")
+                .replace("MaxNodes=UNLIMITED MaxTime=12:00:00 MinNodes=0", limits),
         );
-        assert!(flags_of(&desk, "--nodes changed.txt")[0].ends_with("=gpu"), "{limits}");
+        assert!(
+            flags_of(&desk, "--nodes changed.txt")[0].ends_with("=gpu"),
+            "{limits}"
+        );
     }
 }
 
 #[test]
 fn a_plan_for_the_policy_keeps_a_whole_gpu_for_a_workload_that_comes_back() {
-    let plan = desk(&[a100("a/brief", 900, "cs,gpu,7200,4")]).json("plan runs.csv --nodes slurm.txt --moves policy");
+    let plan = desk(&[a100("a/brief", 900, "cs,gpu,7200,4")])
+        .json("plan runs.csv --nodes slurm.txt --moves policy");
     assert_eq!(plan["request_changes"][0]["to"][0], "1g.10gb");
-    assert_eq!(plan["replay"]["proposal_with_old_requests"]["jobs_stranded"], 0);
+    assert_eq!(
+        plan["replay"]["proposal_with_old_requests"]["jobs_stranded"],
+        0
+    );
 }
 
 #[test]
 fn an_override_that_names_nothing_known_is_refused_and_an_unlisted_type_is_a_warning() {
     let desk = desk(&[]);
-    for flag in ["--gres 1g.11gb=x", "--gres A30:1g.10gb=x", "--partition 1g.10gb=nowhere", "--gpu-type a100=A1000000"]
-    {
+    for flag in [
+        "--gres 1g.11gb=x",
+        "--gres A30:1g.10gb=x",
+        "--partition 1g.10gb=nowhere",
+        "--gpu-type a100=A1000000",
+    ] {
         desk.fails(2, &format!("site --nodes slurm.txt {flag}"));
     }
-    let warned = desk.program("migtune site --nodes slurm.txt --gres 1g.10gb=renamed").output().unwrap();
+    let warned = desk
+        .program("migtune site --nodes slurm.txt --gres 1g.10gb=renamed")
+        .output()
+        .unwrap();
     assert!(warned.status.success() && String::from_utf8_lossy(&warned.stderr).contains("renamed"));
 }
 
 #[test]
 fn a_jobs_node_tells_its_model_and_the_history_spells_its_type_without_a_listing() {
     let desk = desk(&[]);
-    desk.write("slurm.txt", desk.read("slurm.txt").replacen("a100-80gb", "a100-40gb", 2));
-    let row =
-        |id, node, kind| format!("{id}|u|COMPLETED|177240000{id}|3600|{node}|gres/gpu=1,gres/gpu:{kind}=1|job{id}\n");
-    let rows = [row(1, "gpu01", "a100"), row(2, "gpu02", "a100"), row(3, "mig01", "nvidia_a100_3g.40gb")].concat();
-    desk.write("jobs.txt", format!("JobIDRaw|User|State|Start|ElapsedRaw|NodeList|AllocTRES|JobName\n{rows}"));
+    desk.write(
+        "slurm.txt",
+        desk.read("slurm.txt").replacen("a100-80gb", "a100-40gb", 2),
+    );
+    let row = |id, node, kind| {
+        format!("{id}|u|COMPLETED|177240000{id}|3600|{node}|gres/gpu=1,gres/gpu:{kind}=1|job{id}\n")
+    };
+    let rows = [
+        row(1, "gpu01", "a100"),
+        row(2, "gpu02", "a100"),
+        row(3, "mig01", "nvidia_a100_3g.40gb"),
+    ]
+    .concat();
+    desk.write(
+        "jobs.txt",
+        format!("JobIDRaw|User|State|Start|ElapsedRaw|NodeList|AllocTRES|JobName\n{rows}"),
+    );
     desk.ok("import jobs.txt --nodes slurm.txt --history h.db");
-    let models: Vec<_> = desk.runs("h.db").iter().map(|run| run["gpu"].clone()).collect();
+    let models: Vec<_> = desk
+        .runs("h.db")
+        .iter()
+        .map(|run| run["gpu"].clone())
+        .collect();
     assert_eq!(models, ["A100-40GB", "A100-80GB", "A100-80GB"]);
     desk.write("runs.csv", format!("{HEADER}{}", a100("v/fit", 900, ",,,")));
     let advised = desk.ok("recommend runs.csv --history h.db --workload v/fit");
-    assert!(advised.contains("gpu:nvidia_a100_1g.10gb:1") && advised.contains("spelt as in the history"), "{advised}");
+    assert!(
+        advised.contains("gpu:nvidia_a100_1g.10gb:1")
+            && advised.contains("spelt as in the history"),
+        "{advised}"
+    );
 }
 
 #[test]
@@ -158,39 +260,77 @@ fn a_plan_cuts_only_open_nodes_spells_their_types_and_says_what_it_cannot_know()
     let busy = |n: u32| a100(&format!("u{n}/fit"), 15_000, "cs,gpu,86400,4");
     let desk = desk(&(0..9).map(busy).collect::<Vec<_>>());
     let plan = desk.json("plan runs.csv --nodes slurm.txt");
-    let names: Vec<_> = plan["nodes"].as_array().unwrap().iter().map(|node| &node["name"]).collect();
+    let names: Vec<_> = plan["nodes"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|node| &node["name"])
+        .collect();
     assert_eq!(
         (names, &plan["drain"], &plan["unplaced"]),
-        (vec![&json!("gpu01"), &json!("mig01")], &json!(["gpu01"]), &json!([]))
+        (
+            vec![&json!("gpu01"), &json!("mig01")],
+            &json!(["gpu01"]),
+            &json!([])
+        )
     );
     let table = desk.ok("plan runs.csv --nodes slurm.txt");
-    for said in ["untyped `gpu:1`", "the waits are unknown", "leaves alone 1 node kept for", "leaves alone 1 node down"]
-    {
+    for said in [
+        "untyped `gpu:1`",
+        "the waits are unknown",
+        "leaves alone 1 node kept for",
+        "leaves alone 1 node down",
+    ] {
         assert!(table.contains(said), "{said}\n{table}");
     }
-    let line = plan["request_changes"][0]["requests"][0]["text"].as_str().unwrap();
+    let line = plan["request_changes"][0]["requests"][0]["text"]
+        .as_str()
+        .unwrap();
     let kind = line.split(':').nth(1).unwrap();
-    assert!(kind.starts_with("nvidia_a100_") && line.ends_with("--partition=gpu"), "{line}");
-    assert!(desk.ok("plan runs.csv --nodes slurm.txt --output slurm").contains(&format!("gpu:{kind}:")));
-    assert!(desk.ok("plan runs.csv --nodes slurm.txt --output nvidia-smi").contains("nvidia-smi mig -dgi || true"));
+    assert!(
+        kind.starts_with("nvidia_a100_") && line.ends_with("--partition=gpu"),
+        "{line}"
+    );
+    assert!(
+        desk.ok("plan runs.csv --nodes slurm.txt --output slurm")
+            .contains(&format!("gpu:{kind}:"))
+    );
+    assert!(
+        desk.ok("plan runs.csv --nodes slurm.txt --output nvidia-smi")
+            .contains("nvidia-smi mig -dgi || true")
+    );
 }
 
 #[test]
 fn a_pool_that_the_cloud_cuts_keeps_one_profile() {
     let desk = desk(&[]);
     let listing = desk.read("kubectl.yaml");
-    let (head, gke) =
-        (listing.split_inclusive("items:\n").next().unwrap(), listing.rsplit("  - apiVersion").next().unwrap());
+    let (head, gke) = (
+        listing.split_inclusive("items:\n").next().unwrap(),
+        listing.rsplit("  - apiVersion").next().unwrap(),
+    );
     desk.write(
         "pool.yaml",
-        format!("{head}  - apiVersion{gke}  - apiVersion{}", gke.replace("name: gke", "name: gke2")),
+        format!(
+            "{head}  - apiVersion{gke}  - apiVersion{}",
+            gke.replace("name: gke", "name: gke2")
+        ),
     );
     let plan = desk.json("plan --demand 1g.10gb=1,3g.40gb=1 --nodes pool.yaml");
-    let gpus = plan["nodes"].as_array().unwrap().iter().flat_map(|node| node["gpus"].as_array().unwrap());
-    let mut profiles: Vec<_> =
-        gpus.flat_map(|gpu| gpu["instances"].as_array().unwrap()).map(|slice| &slice["profile"]).collect();
+    let gpus = plan["nodes"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .flat_map(|node| node["gpus"].as_array().unwrap());
+    let mut profiles: Vec<_> = gpus
+        .flat_map(|gpu| gpu["instances"].as_array().unwrap())
+        .map(|slice| &slice["profile"])
+        .collect();
     profiles.dedup();
-    assert_eq!((profiles.len(), plan["unplaced"].as_array().unwrap().len()), (1, 1));
+    assert_eq!(
+        (profiles.len(), plan["unplaced"].as_array().unwrap().len()),
+        (1, 1)
+    );
 }
 
 #[test]
@@ -201,7 +341,10 @@ fn a_slices_memory_that_the_catalog_lacks_is_the_sites_or_else_a_cautious_figure
         "{{kind: Node, metadata: {{name: n, labels: {{{labels}}}}}, status: {{allocatable: {{nvidia.com/mig-1g.10gb: '7'}}}}}}"
     );
     desk.write("node.yaml", node);
-    assert!(desk.ok("recommend runs.csv").contains("8704 MiB, a cautious figure from its name"));
+    assert!(
+        desk.ok("recommend runs.csv")
+            .contains("8704 MiB, a cautious figure from its name")
+    );
     assert!(
         desk.ok("recommend runs.csv --nodes node.yaml --gpu H800-SXM-80GB")
             .contains("9984 MiB, as the site's listing reports")
@@ -212,19 +355,36 @@ fn a_slices_memory_that_the_catalog_lacks_is_the_sites_or_else_a_cautious_figure
 fn replicas_share_a_listing_that_is_put_and_a_changed_file_is_noticed() {
     let desk = desk(&[]);
     desk.write("token", "0123456789abcdef");
-    let (first, second) = (desk.serve("serve --no-sampling --token-file token"), desk.serve("serve --no-sampling"));
+    let (first, second) = (
+        desk.serve("serve --no-sampling --token-file token"),
+        desk.serve("serve --no-sampling"),
+    );
     let put = |token: &str, body: String| {
-        client().put(format!("{}/site", first.url)).bearer_auth(token).body(body).send().unwrap().status()
+        client()
+            .put(format!("{}/site", first.url))
+            .bearer_auth(token)
+            .body(body)
+            .send()
+            .unwrap()
+            .status()
     };
     assert_eq!(put("wrong", desk.read("slurm.txt")), 401);
     assert_eq!(put("0123456789abcdef", desk.read("slurm.txt")), 200);
     assert!(put("0123456789abcdef", "no listing".into()).is_client_error());
-    assert_eq!(offers(&second.get("/site").1), offers(&desk.json("site --history migtune.db")));
-    assert_eq!(second.get("/recommend").1["site"], json!({"source": "slurm", "age_hours": 0, "unsettled": []}));
+    assert_eq!(
+        offers(&second.get("/site").1),
+        offers(&desk.json("site --history migtune.db"))
+    );
+    assert_eq!(
+        second.get("/recommend").1["site"],
+        json!({"source": "slurm", "age_hours": 0, "unsettled": []})
+    );
 
     let third = desk.serve("serve --no-sampling --history other.db --nodes slurm.txt");
     desk.write("slurm.txt", desk.read("kubectl.yaml"));
-    eventually("the new file", || (third.get("/site").1["site"]["source"] == "kubectl").then_some(()));
+    eventually("the new file", || {
+        (third.get("/site").1["site"]["source"] == "kubectl").then_some(())
+    });
     desk.write("slurm.txt", "");
     assert_eq!(offers(&third.get("/site").1).len(), 4);
 }
@@ -232,8 +392,7 @@ fn replicas_share_a_listing_that_is_put_and_a_changed_file_is_noticed() {
 #[test]
 #[ignore = "needs Prometheus"]
 fn kube_state_metrics_gives_the_offers_their_labels_and_taints() {
-    let gpu =
-        r#"gpu="0",UUID="GPU-1",modelName="NVIDIA A100-SXM4-80GB",Hostname="n",GPU_I_ID="1",GPU_I_PROFILE="3g.40gb""#;
+    let gpu = r#"gpu="0",UUID="GPU-1",modelName="NVIDIA A100-SXM4-80GB",Hostname="n",GPU_I_ID="1",GPU_I_PROFILE="3g.40gb""#;
     let series = [
         (format!("DCGM_FI_DEV_FB_USED{{{gpu}}}"), 10),
         (r#"kube_node_status_allocatable{node="n",resource="nvidia_com_gpu"}"#.into(), 2),
@@ -245,11 +404,19 @@ fn kube_state_metrics_gives_the_offers_their_labels_and_taints() {
     });
     let desk = desk(&[]);
     let prometheus = backfilled(&desk, &[samples.collect::<String>() + "# EOF\n"], "");
-    let report =
-        desk.json(&format!("site --prometheus {} --since 2026-03-01 --until 2026-03-04T04:58:00Z", prometheus.url));
-    assert_eq!(offers(&report), [json!(["nvidia.com/gpu", "3g.40gb", 2, 2, []])]);
+    let report = desk.json(&format!(
+        "site --prometheus {} --since 2026-03-01 --until 2026-03-04T04:58:00Z",
+        prometheus.url
+    ));
     assert_eq!(
-        (&report["site"]["source"], &report["offers"][0]["taints"][0]["key"]),
+        offers(&report),
+        [json!(["nvidia.com/gpu", "3g.40gb", 2, 2, []])]
+    );
+    assert_eq!(
+        (
+            &report["site"]["source"],
+            &report["offers"][0]["taints"][0]["key"]
+        ),
         (&json!("kube-state-metrics"), &json!("gpu"))
     );
 }

@@ -31,18 +31,26 @@ const JOBS: [(&str, &str, &str, u32, &str); 5] = [
 /// What `script` prints once site.txt has scontrol's listing, with the policy applying.
 fn on_slurm(release: Release, script: &str) -> (Desk, String) {
     let desk = desk(&JOBS.map(|(name, gpu, account, minutes, _)| {
-        job(&format!("root/{name}"), gpu, 900, &format!("{account},gpu,{},1", 60 * minutes))
+        job(
+            &format!("root/{name}"),
+            gpu,
+            900,
+            &format!("{account},gpu,{},1", 60 * minutes),
+        )
     }));
     let devices = desk.path("gpu").display().to_string();
-    let gres =
-        NODES.map(|(node, kind, count, _)| format!("NodeName={node} Name=gpu Type={kind} File={devices}[1-{count}]\n"));
+    let gres = NODES.map(|(node, kind, count, _)| {
+        format!("NodeName={node} Name=gpu Type={kind} File={devices}[1-{count}]\n")
+    });
     let line = |((node, kind, count, feature), port): ((&str, &str, u32, &str), u32)| {
         format!("NodeName={node} Port={port} CPUs=8 Features={feature} Gres=gpu:{kind}:{count}\n")
     };
     let nodes: String = NODES.into_iter().zip(7001..).map(line).collect();
     let calling = std::fs::read_to_string(repository("deploy/slurm/job_submit.lua")).unwrap();
-    desk.write("gres.conf", gres.concat())
-        .write("job_submit.lua", calling.replace("/etc/slurm", &desk.path("").display().to_string()));
+    desk.write("gres.conf", gres.concat()).write(
+        "job_submit.lua",
+        calling.replace("/etc/slurm", &desk.path("").display().to_string()),
+    );
     let start = format!(
         r#"
         for n in 1 2 3; do mknod gpu$n c 1 3; done
@@ -58,8 +66,9 @@ fn on_slurm(release: Release, script: &str) -> (Desk, String) {
         BINARY.trim_end_matches("migtune"),
         repository("deploy/slurm"),
     );
-    let settings =
-        format!("JobSubmitPlugins=lua\nGresTypes=gpu\nAccountingStorageEnforce=associations\n{nodes}{PARTITIONS}");
+    let settings = format!(
+        "JobSubmitPlugins=lua\nGresTypes=gpu\nAccountingStorageEnforce=associations\n{nodes}{PARTITIONS}"
+    );
     let printed = in_cluster_of(
         release,
         &desk,
@@ -72,9 +81,18 @@ fn on_slurm(release: Release, script: &str) -> (Desk, String) {
 #[test]
 #[ignore = "needs root, Slurm, munge, MariaDB and Lua"]
 fn every_printed_line_and_every_rewritten_job_starts_on_its_own_offer() {
-    let submit = |(at, (name, gpu, account, minutes, _)): (usize, (&str, &str, &str, u32, &str))| {
-        let (lines, whole) =
-            (format!("python3 lines.py {at} >job.sh"), if gpu == "A100-80GB" { NODES[0].1 } else { NODES[1].1 });
+    let submit = |(at, (name, gpu, account, minutes, _)): (
+        usize,
+        (&str, &str, &str, u32, &str),
+    )| {
+        let (lines, whole) = (
+            format!("python3 lines.py {at} >job.sh"),
+            if gpu == "A100-80GB" {
+                NODES[0].1
+            } else {
+                NODES[1].1
+            },
+        );
         let sbatch = format!("sbatch --parsable -A {account} -t {minutes}");
         format!(
             "{lines}; ran_on $({sbatch} job.sh)\nran_on $({sbatch} -J {name} --gres=gpu:{whole}:1 --wrap true 2>said)\n"
@@ -84,7 +102,10 @@ fn every_printed_line_and_every_rewritten_job_starts_on_its_own_offer() {
     let jobs: String = JOBS.into_iter().enumerate().map(submit).collect();
     for release in [Release::Installed, Release::Newer] {
         let (_desk, printed) = on_slurm(release, &format!("echo '{lines}' >lines.py\n{jobs}"));
-        assert_eq!(printed, JOBS.map(|(.., node)| format!("{node}\n{node}\n")).concat());
+        assert_eq!(
+            printed,
+            JOBS.map(|(.., node)| format!("{node}\n{node}\n")).concat()
+        );
     }
 }
 
@@ -97,7 +118,10 @@ fn a_slurm_that_cannot_change_a_jobs_type_is_not_asked_to() {
         give-back 0 2>&1 | cut -d: -f1
         scontrol update NodeName=am State=RESUME; ran_on $id
     "#;
-    assert_eq!(on_slurm(Release::Installed, script).1, "give-back needs Slurm 23.02 or later\nam\n");
+    assert_eq!(
+        on_slurm(Release::Installed, script).1,
+        "give-back needs Slurm 23.02 or later\nam\n"
+    );
 }
 
 #[test]
@@ -127,16 +151,31 @@ fn a_stuck_job_withdraws_its_workload_and_is_given_its_first_request_back() {
     let facts: Vec<_> = desk
         .runs("migtune.db")
         .iter()
-        .map(|run| ["profile", "outcome", "policy"].map(|c| run[c].as_str()).join(" "))
+        .map(|run| {
+            ["profile", "outcome", "policy"]
+                .map(|c| run[c].as_str())
+                .join(" ")
+        })
         .collect();
-    assert_eq!(facts, ["1g.10gb failed never-started", "full ok ", "full ok "]);
+    assert_eq!(
+        facts,
+        ["1g.10gb failed never-started", "full ok ", "full ok "]
+    );
 }
 
 #[test]
 #[ignore = "needs kube-apiserver, kube-scheduler, etcd and kubectl"]
 fn every_printed_request_and_every_rewritten_pod_is_scheduled_onto_its_own_offer() {
-    let needs = [("gke", 15_000), ("mixed", 900), ("single", 30_000), ("whole", 50_000)];
-    let desk = desk(&needs.map(|(node, memory_mib)| job(&format!("ml/on-{node}"), "A100-80GB", memory_mib, ",,,")));
+    let needs = [
+        ("gke", 15_000),
+        ("mixed", 900),
+        ("single", 30_000),
+        ("whole", 50_000),
+    ];
+    let desk =
+        desk(&needs.map(|(node, memory_mib)| {
+            job(&format!("ml/on-{node}"), "A100-80GB", memory_mib, ",,,")
+        }));
     let _servers = kubernetes(&desk);
     let _scheduler = Server::spawn(
         desk.program("kube-scheduler --kubeconfig kc --leader-elect=false --secure-port=0"),
@@ -155,22 +194,37 @@ fn every_printed_request_and_every_rewritten_pod_is_scheduled_onto_its_own_offer
     }
     desk.write("listed.json", kubectl("get nodes -o json"));
     let node_of = |pod: &str| {
-        let name = desk.write("pod.yaml", pod).run(&format!("{KUBECTL} -n ml create -f pod.yaml -o name"));
+        let name = desk
+            .write("pod.yaml", pod)
+            .run(&format!("{KUBECTL} -n ml create -f pod.yaml -o name"));
         eventually("a node", || {
-            Some(kubectl(&format!("-n ml get {} -o jsonpath={{.spec.nodeName}}", name.trim())))
-                .filter(|node| !node.is_empty())
+            Some(kubectl(&format!(
+                "-n ml get {} -o jsonpath={{.spec.nodeName}}",
+                name.trim()
+            )))
+            .filter(|node| !node.is_empty())
         })
     };
     let pod = |metadata: &str, request: &str| {
         let (limits, rest) = request.split_once('\n').unwrap_or((request, ""));
-        let spec = format!("containers: [{{name: c, image: x, {limits}}}]\n{rest}").replace('\n', "\n  ");
-        format!("apiVersion: v1\nkind: Pod\nmetadata: {{generateName: p-, {metadata}}}\nspec:\n  {spec}\n")
+        let spec =
+            format!("containers: [{{name: c, image: x, {limits}}}]\n{rest}").replace('\n', "\n  ");
+        format!(
+            "apiVersion: v1\nkind: Pod\nmetadata: {{generateName: p-, {metadata}}}\nspec:\n  {spec}\n"
+        )
     };
     for (workload, request) in lines(&desk, "--nodes listed.json") {
-        assert_eq!(format!("ml/on-{}", node_of(&pod("", &request))), workload, "{request}");
+        assert_eq!(
+            format!("ml/on-{}", node_of(&pod("", &request))),
+            workload,
+            "{request}"
+        );
     }
 
-    desk.write("policy.yaml", desk.ok("policy runs.csv --nodes listed.json --for kubernetes --mode apply"));
+    desk.write(
+        "policy.yaml",
+        desk.ok("policy runs.csv --nodes listed.json --for kubernetes --mode apply"),
+    );
     kubectl("apply --server-side -f policy.yaml");
     for (node, _) in &needs[..3] {
         let owner = format!(
@@ -178,10 +232,12 @@ fn every_printed_request_and_every_rewritten_pod_is_scheduled_onto_its_own_offer
         );
         let asking = pod(&owner, "resources: {limits: {nvidia.com/gpu: 1}}");
         eventually("the policy", || {
-            let made = desk
-                .write("pod.yaml", &asking)
-                .run(&format!("{KUBECTL} -n ml create --dry-run=server -o json -f pod.yaml"));
-            serde_json::from_str::<Value>(&made).unwrap()["metadata"]["labels"].get("migtune/applied").map(drop)
+            let made = desk.write("pod.yaml", &asking).run(&format!(
+                "{KUBECTL} -n ml create --dry-run=server -o json -f pod.yaml"
+            ));
+            serde_json::from_str::<Value>(&made).unwrap()["metadata"]["labels"]
+                .get("migtune/applied")
+                .map(drop)
         });
         assert_eq!(node_of(&asking), *node);
     }

@@ -8,7 +8,8 @@ use crate::{
     support::{Desk, client},
 };
 
-const SACCT: &str = "JobIDRaw|User|State|Start|ElapsedRaw|NodeList|AllocTRES|TRESUsageInMax|JobName\n";
+const SACCT: &str =
+    "JobIDRaw|User|State|Start|ElapsedRaw|NodeList|AllocTRES|TRESUsageInMax|JobName\n";
 const START: i64 = 1_772_409_600;
 
 /// A job of an hour, and its step.
@@ -21,7 +22,10 @@ fn accounted(id: i64, node: &str, tres: &str, usage: &str, name: &str) -> String
 }
 
 fn warnings(desk: &Desk, arguments: &str) -> String {
-    let output = desk.program(&format!("migtune {arguments}")).output().unwrap();
+    let output = desk
+        .program(&format!("migtune {arguments}"))
+        .output()
+        .unwrap();
     assert!(output.status.success(), "{output:?}");
     String::from_utf8(output.stderr).unwrap()
 }
@@ -29,27 +33,56 @@ fn warnings(desk: &Desk, arguments: &str) -> String {
 #[test]
 fn an_impossible_reading_is_left_out_with_a_warning() {
     let jobs = [
-        accounted(1, "n", "gres/gpu:a30=1", "gres/gpumem=900M,gres/gpuutil=4294967294", "a"),
-        accounted(2, "n", "gres/gpu:a30=1", "gres/gpumem=16777215T,gres/gpuutil=7", "b"),
+        accounted(
+            1,
+            "n",
+            "gres/gpu:a30=1",
+            "gres/gpumem=900M,gres/gpuutil=4294967294",
+            "a",
+        ),
+        accounted(
+            2,
+            "n",
+            "gres/gpu:a30=1",
+            "gres/gpumem=16777215T,gres/gpuutil=7",
+            "b",
+        ),
         accounted(3, "n", "gres/gpu:a30=4000000000", "", "c"),
     ];
     let desk = Desk::new();
     assert!(
-        warnings(desk.write("s", SACCT.to_string() + &jobs.concat()), "import s --history h.db").contains("3 jobs")
+        warnings(
+            desk.write("s", SACCT.to_string() + &jobs.concat()),
+            "import s --history h.db"
+        )
+        .contains("3 jobs")
     );
-    let columns = ["profile", "gpu_count", "memory_used_mib", "gr_engine_active"];
-    let read: Vec<_> = desk.runs("h.db").iter().map(|run| columns.map(|name| run[name].as_str()).join(",")).collect();
+    let columns = [
+        "profile",
+        "gpu_count",
+        "memory_used_mib",
+        "gr_engine_active",
+    ];
+    let read: Vec<_> = desk
+        .runs("h.db")
+        .iter()
+        .map(|run| columns.map(|name| run[name].as_str()).join(","))
+        .collect();
     assert_eq!(read, ["full,,900,", "full,,,0.07", "unknown,,,"]);
 }
 
 #[test]
 fn an_untyped_job_had_a_whole_gpu_only_if_its_node_has_no_slices() {
     let profile_on = |node| {
-        let sacct = SACCT.to_string() + &accounted(1, node, "gres/gpu=1", "gres/gpumem=0,gres/gpuutil=0", "fit");
+        let sacct = SACCT.to_string()
+            + &accounted(1, node, "gres/gpu=1", "gres/gpumem=0,gres/gpuutil=0", "fit");
         imported(&desk(&[]), &sacct, "--nodes slurm.txt")[0]["profile"].clone()
     };
     assert_eq!(["gpu01", "gpu[01-02]"].map(profile_on), ["full"; 2]);
-    assert_eq!(["lab01", "mig01", "gpu[01,02],mig01", "gone"].map(profile_on), ["unknown"; 4]);
+    assert_eq!(
+        ["lab01", "mig01", "gpu[01,02],mig01", "gone"].map(profile_on),
+        ["unknown"; 4]
+    );
 }
 
 #[test]
@@ -57,35 +90,81 @@ fn without_a_listing_other_jobs_show_that_a_node_has_slices_and_utilisation_show
     let jobs = [
         accounted(1, "n", "gres/gpu=1,gres/gpu:1g.6gb=1", "", "a"),
         accounted(2, "n", "gres/gpu=1", "gres/gpumem=0,gres/gpuutil=0", "b"),
-        accounted(3, "n", "gres/gpu=1", "gres/gpumem=900M,gres/gpuutil=40", "c"),
+        accounted(
+            3,
+            "n",
+            "gres/gpu=1",
+            "gres/gpumem=900M,gres/gpuutil=40",
+            "c",
+        ),
     ];
-    let rows = imported(&Desk::new(), &(SACCT.to_string() + &jobs.concat()), "--gpu A30");
-    assert_eq!([&rows[0]["profile"], &rows[1]["profile"], &rows[2]["profile"]], ["1g.6gb", "unknown", "full"]);
+    let rows = imported(
+        &Desk::new(),
+        &(SACCT.to_string() + &jobs.concat()),
+        "--gpu A30",
+    );
+    assert_eq!(
+        [
+            &rows[0]["profile"],
+            &rows[1]["profile"],
+            &rows[2]["profile"]
+        ],
+        ["1g.6gb", "unknown", "full"]
+    );
 }
 
 #[test]
 fn a_recut_changes_no_stored_job() {
     let desk = desk(&[]);
-    let sacct =
-        SACCT.to_string() + &(1..=10).map(|id| accounted(id, "gpu01", "gres/gpu=1", "", "fit")).collect::<String>();
+    let sacct = SACCT.to_string()
+        + &(1..=10)
+            .map(|id| accounted(id, "gpu01", "gres/gpu=1", "", "fit"))
+            .collect::<String>();
     let before = imported(&desk, &sacct, "--nodes slurm.txt");
-    desk.write("slurm.txt", desk.read("slurm.txt").replace("gpu:a100:4(S:0-1)", "gpu:a100:3,gpu:1g.10gb:7"));
+    desk.write(
+        "slurm.txt",
+        desk.read("slurm.txt")
+            .replace("gpu:a100:4(S:0-1)", "gpu:a100:3,gpu:1g.10gb:7"),
+    );
     assert_eq!(imported(&desk, &sacct, "--nodes slurm.txt"), before);
 }
 
 #[test]
 fn runs_that_cannot_be_read_do_not_leave_the_light_ones_to_decide() {
     let advice_beside = |usage: &str| {
-        let light = (1..=8).map(|id| accounted(id, "n", "gres/gpu:a30=1", "gres/gpumem=900M,gres/gpuutil=3", "fit"));
+        let light = (1..=8).map(|id| {
+            accounted(
+                id,
+                "n",
+                "gres/gpu:a30=1",
+                "gres/gpumem=900M,gres/gpuutil=3",
+                "fit",
+            )
+        });
         let others = (9..=10).map(|id| accounted(id, "n", "gres/gpu:a30=1", usage, "fit"));
         let desk = Desk::new();
-        desk.write("s", SACCT.to_string() + &light.chain(others).collect::<String>());
+        desk.write(
+            "s",
+            SACCT.to_string() + &light.chain(others).collect::<String>(),
+        );
         let advice = desk.json("recommend s")["recommendations"][0].clone();
-        (advice["verdict"].as_str().unwrap().to_string(), advice["reasons"].to_string().contains("unread-runs"))
+        (
+            advice["verdict"].as_str().unwrap().to_string(),
+            advice["reasons"].to_string().contains("unread-runs"),
+        )
     };
-    assert_eq!(advice_beside("gres/gpumem=900M,gres/gpuutil=3"), ("shrink".into(), false));
-    assert_eq!(advice_beside("gres/gpumem=900M,gres/gpuutil=130"), ("keep".into(), true));
-    assert_eq!(advice_beside("gres/gpumem=60G,gres/gpuutil=3"), ("keep".into(), true));
+    assert_eq!(
+        advice_beside("gres/gpumem=900M,gres/gpuutil=3"),
+        ("shrink".into(), false)
+    );
+    assert_eq!(
+        advice_beside("gres/gpumem=900M,gres/gpuutil=130"),
+        ("keep".into(), true)
+    );
+    assert_eq!(
+        advice_beside("gres/gpumem=60G,gres/gpuutil=3"),
+        ("keep".into(), true)
+    );
 }
 
 #[test]
@@ -94,16 +173,28 @@ fn a_type_is_no_whole_gpu_if_its_name_or_its_count_says_otherwise() {
         let node = format!(
             "NodeName=n CPUTot=64 AvailableFeatures=a100-80gb ActiveFeatures=a100-80gb Gres=gpu:{gres} State=IDLE\n"
         );
-        Desk::new().write("n.txt", node).json(&format!("site --nodes n.txt {flags}"))["offers"][0].clone()
+        Desk::new()
+            .write("n.txt", node)
+            .json(&format!("site --nodes n.txt {flags}"))["offers"][0]
+            .clone()
     };
     for gres in ["a100_10gb:7", "a100_1g:7", "a100mig:7", "a100_small:28"] {
         let unsettled = offer(gres, "");
-        assert!(unsettled["profile"].is_null() && unsettled.to_string().contains("--gpu-type"), "{unsettled}");
+        assert!(
+            unsettled["profile"].is_null() && unsettled.to_string().contains("--gpu-type"),
+            "{unsettled}"
+        );
     }
     assert_eq!(offer("a100_80gb:16", "")["profile"], "full");
-    assert_eq!(offer("a100_small:28", "--gpu-type a100_small=A100-80GB:1g.10gb")["profile"], "1g.10gb");
+    assert_eq!(
+        offer("a100_small:28", "--gpu-type a100_small=A100-80GB:1g.10gb")["profile"],
+        "1g.10gb"
+    );
     let sacct = SACCT.to_string() + &accounted(1, "n", "gres/gpu:a100_1g=1", "", "fit");
-    assert_eq!(imported(&Desk::new(), &sacct, "--gpu A100-80GB")[0]["profile"], "unknown");
+    assert_eq!(
+        imported(&Desk::new(), &sacct, "--gpu A100-80GB")[0]["profile"],
+        "unknown"
+    );
 }
 
 #[test]
@@ -113,30 +204,58 @@ fn two_users_jobs_with_one_id_stay_two() {
     for sacct in [&of_ann, &of_ann.replace("|ann|", "|bob|"), &of_ann] {
         imported(&desk, sacct, "");
     }
-    assert_eq!(column(&desk.runs("h.db"), "workload"), ["ann/fit", "bob/fit"]);
+    assert_eq!(
+        column(&desk.runs("h.db"), "workload"),
+        ["ann/fit", "bob/fit"]
+    );
 }
 
 #[test]
 fn every_output_names_the_flag_that_settles_a_type() {
     let desk = desk(&[job("ann/fit", "A100-80GB", 900, ",,,")]);
-    let node = |name, gres| format!("NodeName={name} CPUTot=64 Gres={gres} State=IDLE Partitions=gpu\n");
-    let nodes = node("whole", "gpu:a100_80gb:4") + &node("cut", "gpu:small:7") + &node("other", "gpu:h200:4");
-    desk.write("slurm.txt", nodes + "PartitionName=gpu Default=YES State=UP Nodes=ALL TotalNodes=3\n");
+    let node =
+        |name, gres| format!("NodeName={name} CPUTot=64 Gres={gres} State=IDLE Partitions=gpu\n");
+    let nodes = node("whole", "gpu:a100_80gb:4")
+        + &node("cut", "gpu:small:7")
+        + &node("other", "gpu:h200:4");
+    desk.write(
+        "slurm.txt",
+        nodes + "PartitionName=gpu Default=YES State=UP Nodes=ALL TotalNodes=3\n",
+    );
     for command in ["recommend", "usage", "plan", "policy --for slurm"] {
         for output in ["", "--output json"] {
             let arguments = format!("{command} runs.csv --nodes slurm.txt {output}");
             let said = desk.ok(&arguments) + &warnings(&desk, &arguments);
-            assert!(said.contains("--gpu-type small=") && !said.contains("No GPU has"), "{command}: {said}");
+            assert!(
+                said.contains("--gpu-type small=") && !said.contains("No GPU has"),
+                "{command}: {said}"
+            );
         }
     }
     desk.ok("import runs.csv --history migtune.db");
     let server = desk.serve("serve --no-sampling --nodes slurm.txt");
-    for page in ["/", "/workload?workload=ann/fit", "/usage.html", "/plan.html", "/policy.html", "/policy?for=slurm"] {
-        let html = client().get(format!("{}{page}", server.url)).send().unwrap().text().unwrap();
+    for page in [
+        "/",
+        "/workload?workload=ann/fit",
+        "/usage.html",
+        "/plan.html",
+        "/policy.html",
+        "/policy?for=slurm",
+    ] {
+        let html = client()
+            .get(format!("{}{page}", server.url))
+            .send()
+            .unwrap()
+            .text()
+            .unwrap();
         assert!(html.contains("--gpu-type small="), "{page}");
     }
-    let settled = desk.ok("recommend runs.csv --nodes slurm.txt --gpu-type small=A100-80GB:1g.10gb");
-    assert!(settled.contains("--gres=gpu:small:1") && !settled.contains("--gpu-type"), "{settled}");
+    let settled =
+        desk.ok("recommend runs.csv --nodes slurm.txt --gpu-type small=A100-80GB:1g.10gb");
+    assert!(
+        settled.contains("--gres=gpu:small:1") && !settled.contains("--gpu-type"),
+        "{settled}"
+    );
 }
 
 #[test]
@@ -145,11 +264,17 @@ fn hamis_replicas_are_not_gpus() {
         let node = json!({"kind": "Node", "metadata": {"name": "n", "labels": labels, "annotations": annotations},
             "status": {"allocatable": {"nvidia.com/gpu": "20"}}});
         let desk = Desk::new();
-        desk.write("node.json", node.to_string()).json("site --nodes node.json --gpu A30")["offers"][0]["count"].clone()
+        desk.write("node.json", node.to_string())
+            .json("site --nodes node.json --gpu A30")["offers"][0]["count"]
+            .clone()
     };
-    let register = "GPU-a,10,24576,100,NVIDIA-NVIDIA A30,0,true:GPU-b,10,24576,100,NVIDIA-NVIDIA A30,0,true:";
+    let register =
+        "GPU-a,10,24576,100,NVIDIA-NVIDIA A30,0,true:GPU-b,10,24576,100,NVIDIA-NVIDIA A30,0,true:";
     assert_eq!(count(json!({"nvidia.com/gpu.count": "2"}), json!({})), 2);
-    assert_eq!(count(json!({}), json!({"hami.io/node-nvidia-register": register})), 2);
+    assert_eq!(
+        count(json!({}), json!({"hami.io/node-nvidia-register": register})),
+        2
+    );
 }
 
 #[test]
@@ -157,13 +282,21 @@ fn a_cap_does_not_make_a_job_look_lighter_from_a_file_or_a_history() {
     let header = "workload,gpu,profile,duration_s,memory_used_mib,gr_engine_active,power_w\n";
     let profile_beside = |other_job: &str| {
         let desk = Desk::new();
-        desk.write("runs.csv", format!("{header}w,H200,full,7200,900,0.4,130\n{other_job}"));
+        desk.write(
+            "runs.csv",
+            format!("{header}w,H200,full,7200,900,0.4,130\n{other_job}"),
+        );
         desk.ok("import runs.csv --history h.db");
-        let advised = |source| desk.json(&format!("recommend {source} --workload w"))["recommendations"][0].clone();
+        let advised = |source| {
+            desk.json(&format!("recommend {source} --workload w"))["recommendations"][0].clone()
+        };
         assert_eq!(advised("runs.csv"), advised("--history h.db"));
         advised("runs.csv")["profile"].clone()
     };
-    assert_eq!(profile_beside("busy,H200,full,7200,900,0.99,690"), "3g.71gb");
+    assert_eq!(
+        profile_beside("busy,H200,full,7200,900,0.99,690"),
+        "3g.71gb"
+    );
     assert_eq!(profile_beside("capped,H200,full,7200,900,0.99,150"), "full");
     assert_eq!(profile_beside(""), "full");
 }
@@ -171,7 +304,9 @@ fn a_cap_does_not_make_a_job_look_lighter_from_a_file_or_a_history() {
 fn class_ad(id: i64, own: Value) -> String {
     let mut ad = json!({"ClusterId": id, "ProcId": 0, "Owner": "ann", "Cmd": "fit", "RequestGPUs": 1,
         "GPUs_DeviceName": "NVIDIA A30", "JobCurrentStartDate": START + 100_000 * id});
-    ad.as_object_mut().unwrap().extend(own.as_object().unwrap().clone());
+    ad.as_object_mut()
+        .unwrap()
+        .extend(own.as_object().unwrap().clone());
     format!("{ad}\n")
 }
 
@@ -189,7 +324,10 @@ fn time_on_hold_is_no_part_of_a_job() {
         removed_after_a_day(3, json!({})),
         removed_after_a_day(4, json!({"RemoteWallClockTime": 800, "NumJobStarts": 2})),
     ];
-    assert_eq!(column(&imported(&Desk::new(), &ads.concat(), ""), "duration_s"), ["", "600", "700", "800"]);
+    assert_eq!(
+        column(&imported(&Desk::new(), &ads.concat(), ""), "duration_s"),
+        ["", "600", "700", "800"]
+    );
 }
 
 #[test]
@@ -204,43 +342,85 @@ fn work_that_was_thrown_away_is_held_but_does_not_lengthen_the_job() {
         let desk = Desk::new();
         desk.write("ads.json", (1..=2).map(evicted_once).collect::<String>());
         let advice = desk.json("recommend ads.json --target 1d")["recommendations"][0].clone();
-        let length = crate::recommend::candidate(&advice, "full")["estimate"].as_f64().unwrap().round();
-        (desk.json("usage ads.json")["total"]["held_gpu_hours"].as_f64().unwrap(), length)
+        let length = crate::recommend::candidate(&advice, "full")["estimate"]
+            .as_f64()
+            .unwrap()
+            .round();
+        (
+            desk.json("usage ads.json")["total"]["held_gpu_hours"]
+                .as_f64()
+                .unwrap(),
+            length,
+        )
     };
-    assert_eq!([7200, 10_800].map(hours_and_length), [(6.0, 7200.0), (6.0, 10_800.0)]);
+    assert_eq!(
+        [7200, 10_800].map(hours_and_length),
+        [(6.0, 7200.0), (6.0, 10_800.0)]
+    );
 }
 
 #[test]
 fn a_requeued_attempt_in_saccts_json_is_a_disruption() {
     let job = json!({"job_id": 1, "user": "ann", "name": "fit", "cluster": "east", "state": {"current": ["PENDING", "REQUEUED"]},
         "time": {"start": START, "elapsed": 600}, "tres": {"allocated": [{"type": "gres", "name": "gpu", "count": 1}]}});
-    let rows = imported(&Desk::new(), &json!({"meta": {}, "jobs": [job]}).to_string(), "--gpu A30");
-    assert_eq!([&rows[0]["disrupted"], &rows[0]["cluster"]], ["true", "east"]);
+    let rows = imported(
+        &Desk::new(),
+        &json!({"meta": {}, "jobs": [job]}).to_string(),
+        "--gpu A30",
+    );
+    assert_eq!(
+        [&rows[0]["disrupted"], &rows[0]["cluster"]],
+        ["true", "east"]
+    );
 }
 
 #[test]
 fn a_format_is_told_from_its_header_and_never_from_its_data() {
-    for name in ["workload", "utilization.gpu [%]", "Inferences/Second", "x,workload,gpu"] {
+    for name in [
+        "workload",
+        "utilization.gpu [%]",
+        "Inferences/Second",
+        "x,workload,gpu",
+    ] {
         let sacct = SACCT.to_string() + &accounted(1, "n", "gres/gpu:a30=1", "", name);
-        assert_eq!(imported(&Desk::new(), &sacct, "")[0]["scheduler"], "slurm", "{name}");
+        assert_eq!(
+            imported(&Desk::new(), &sacct, "")[0]["scheduler"],
+            "slurm",
+            "{name}"
+        );
     }
     let desk = Desk::new();
-    desk.write("nodes.yaml", "# from: NodeName=n Gres=gpu:a30:1\nnodes: [{name: n, gpu: A30, count: 1}]");
-    assert_eq!(desk.json("site --nodes nodes.yaml")["offers"][0]["count"], 1);
+    desk.write(
+        "nodes.yaml",
+        "# from: NodeName=n Gres=gpu:a30:1\nnodes: [{name: n, gpu: A30, count: 1}]",
+    );
+    assert_eq!(
+        desk.json("site --nodes nodes.yaml")["offers"][0]["count"],
+        1
+    );
 }
 
 #[test]
 fn a_stray_byte_refuses_nothing_and_gzip_is_named() {
     let desk = desk(&[]);
     let clean = desk.ok("site --nodes slurm.txt");
-    desk.write("stray.txt", [desk.read("slurm.txt").as_bytes(), b"   Comment=caf\xe9\n"].concat());
+    desk.write(
+        "stray.txt",
+        [desk.read("slurm.txt").as_bytes(), b"   Comment=caf\xe9\n"].concat(),
+    );
     assert_eq!(desk.ok("site --nodes stray.txt"), clean);
     desk.write("runs.csv", b"workload,gpu,profile\ncaf\xe9,A30,full\n");
     assert!(warnings(&desk, "recommend runs.csv").contains("not UTF-8"));
 
-    let packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast()).finish().unwrap();
+    let packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast())
+        .finish()
+        .unwrap();
     desk.write("packed", packed);
-    for command in ["recommend packed", "site --nodes packed", "recommend runs.csv --targets packed"] {
+    for command in [
+        "recommend packed",
+        "site --nodes packed",
+        "recommend runs.csv --targets packed",
+    ] {
         assert!(desk.fails(1, command).contains("gzip"), "{command}");
     }
 }
@@ -249,5 +429,11 @@ fn a_stray_byte_refuses_nothing_and_gzip_is_named() {
 fn indented_json_is_not_refused_for_its_number_of_lines() {
     let run = r#"{"workload": "w", "gpu": "A30", "profile": "full"}"#;
     let body = format!("[{run},{}{run}]", "\n".repeat(300_000));
-    assert_eq!(Desk::new().serve("serve --no-sampling").post("/runs", body).1["added"], 2);
+    assert_eq!(
+        Desk::new()
+            .serve("serve --no-sampling")
+            .post("/runs", body)
+            .1["added"],
+        2
+    );
 }

@@ -37,30 +37,77 @@ fn of(usage: &Value, field: &str) -> Value {
 fn every_job_counts_under_every_grouping() {
     let desk = desk();
     let usage = desk.json("usage runs.csv");
-    assert_eq!(of(&usage, "held_gpu_hours"), json!({"ann": 40.0, "bob": 10.0, "cat": 4.0, "dan": 1.5, "eve": 4.0}));
-    assert_eq!(of(&usage, "idle_gpu_hours"), json!({"ann": null, "bob": 5.0, "cat": 2.0, "dan": null, "eve": 0.0}));
-    assert_eq!((&of(&usage, "activity")["ann"], &of(&usage, "savable_gpu_hours")["cat"]), (&json!(0.03), &json!(3.0)));
-    assert_eq!((&usage["until"], &usage["total"]["held_gpus"]), (&json!("2026-03-02T10:00:00Z"), &json!(1.75)));
-    let by = |what| of(&desk.json(&format!("usage runs.csv --by {what}")), "held_gpu_hours");
-    assert_eq!(by("team"), json!({"vision": 44.0, "speech": 10.0, "(unknown)": 5.5}));
-    assert_eq!(by("node"), json!({"n1": 40.0, "n2": 10.0, "n3": 7.0, "n4": 2.5}));
-    assert_eq!(by("kind"), json!({"distributed": 40.0, "batch": 11.5, "session": 4.0, "service": 4.0}));
+    assert_eq!(
+        of(&usage, "held_gpu_hours"),
+        json!({"ann": 40.0, "bob": 10.0, "cat": 4.0, "dan": 1.5, "eve": 4.0})
+    );
+    assert_eq!(
+        of(&usage, "idle_gpu_hours"),
+        json!({"ann": null, "bob": 5.0, "cat": 2.0, "dan": null, "eve": 0.0})
+    );
+    assert_eq!(
+        (
+            &of(&usage, "activity")["ann"],
+            &of(&usage, "savable_gpu_hours")["cat"]
+        ),
+        (&json!(0.03), &json!(3.0))
+    );
+    assert_eq!(
+        (&usage["until"], &usage["total"]["held_gpus"]),
+        (&json!("2026-03-02T10:00:00Z"), &json!(1.75))
+    );
+    let by = |what| {
+        of(
+            &desk.json(&format!("usage runs.csv --by {what}")),
+            "held_gpu_hours",
+        )
+    };
+    assert_eq!(
+        by("team"),
+        json!({"vision": 44.0, "speech": 10.0, "(unknown)": 5.5})
+    );
+    assert_eq!(
+        by("node"),
+        json!({"n1": 40.0, "n2": 10.0, "n3": 7.0, "n4": 2.5})
+    );
+    assert_eq!(
+        by("kind"),
+        json!({"distributed": 40.0, "batch": 11.5, "session": 4.0, "service": 4.0})
+    );
     let second_day = desk.json("usage runs.csv --since 2026-03-02");
-    assert_eq!([&second_day["total"]["held_gpu_hours"], &usage["days"][1]["held_gpu_hours"]], [8.5; 2]);
+    assert_eq!(
+        [
+            &second_day["total"]["held_gpu_hours"],
+            &usage["days"][1]["held_gpu_hours"]
+        ],
+        [8.5; 2]
+    );
 }
 
 #[test]
 fn a_cost_needs_a_price_for_each_model_in_it() {
     let desk = desk();
-    let usage =
-        desk.write("prices.yaml", "NVIDIA A100-SXM4-40GB: 2\nA30: 0.5").json("usage runs.csv --prices prices.yaml");
-    assert_eq!(of(&usage, "held_cost"), json!({"ann": 80.0, "bob": null, "cat": 2.0, "dan": 0.75, "eve": 2.0}));
+    let usage = desk
+        .write("prices.yaml", "NVIDIA A100-SXM4-40GB: 2\nA30: 0.5")
+        .json("usage runs.csv --prices prices.yaml");
+    assert_eq!(
+        of(&usage, "held_cost"),
+        json!({"ann": 80.0, "bob": null, "cat": 2.0, "dan": 0.75, "eve": 2.0})
+    );
     assert_eq!(usage["total"]["held_cost"], Value::Null);
     desk.write("prices.yaml", "prices: {A30: 0.5, default: 1}");
-    assert_eq!(desk.json("usage runs.csv --prices prices.yaml")["total"]["held_cost"], 54.75);
-    assert_eq!(desk.json("plan runs.csv --workload cat/book --prices prices.yaml")["replay"]["today"]["cost"], 2.0);
+    assert_eq!(
+        desk.json("usage runs.csv --prices prices.yaml")["total"]["held_cost"],
+        54.75
+    );
+    assert_eq!(
+        desk.json("plan runs.csv --workload cat/book --prices prices.yaml")["replay"]["today"]["cost"],
+        2.0
+    );
     assert!(
-        desk.write("prices.yaml", "A30: $2").fails(1, "usage runs.csv --prices prices.yaml").contains("plain number")
+        desk.write("prices.yaml", "A30: $2")
+            .fails(1, "usage runs.csv --prices prices.yaml")
+            .contains("plain number")
     );
 }
 
@@ -68,12 +115,32 @@ fn a_cost_needs_a_price_for_each_model_in_it() {
 fn a_move_keeps_its_saving_and_is_held_against_its_prediction() {
     let desk = desk();
     let usage = desk.json("usage runs.csv");
-    let gist =
-        |moved: &Value| json!([moved["workload"], moved["saved_gpu_hours"], moved["failures"], moved["within_bound"]]);
-    let moves: Vec<_> = usage["moves"].as_array().unwrap().iter().map(gist).collect();
-    assert_eq!(moves, [json!(["eve/api", 6.0, 0, null]), json!(["dan/fit", 0.75, 1, true])]);
+    let gist = |moved: &Value| {
+        json!([
+            moved["workload"],
+            moved["saved_gpu_hours"],
+            moved["failures"],
+            moved["within_bound"]
+        ])
+    };
+    let moves: Vec<_> = usage["moves"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(gist)
+        .collect();
+    assert_eq!(
+        moves,
+        [
+            json!(["eve/api", 6.0, 0, null]),
+            json!(["dan/fit", 0.75, 1, true])
+        ]
+    );
     assert_eq!([&usage["bounds_checked"], &usage["bounds_held"]], [1, 1]);
-    assert!(desk.ok("recommend runs.csv").contains("Earlier moves have saved 6.75 GPU-hours."));
+    assert!(
+        desk.ok("recommend runs.csv")
+            .contains("Earlier moves have saved 6.75 GPU-hours.")
+    );
 }
 
 #[test]
@@ -89,70 +156,139 @@ fn a_note_has_the_line_the_price_and_the_way_back_in_plain_words() {
     ] {
         assert!(note.contains(text), "{text}: {note}");
     }
-    assert!(["MIG", "profile", "slice", "bound", "SM "].iter().all(|word| !note.contains(word)), "{note}");
-    desk.write("odd.csv", "workload,gpu,profile,duration_s,owner\n<b>,A30,full,3600,../x\n")
-        .ok("usage odd.csv --notes out --output html");
+    assert!(
+        ["MIG", "profile", "slice", "bound", "SM "]
+            .iter()
+            .all(|word| !note.contains(word)),
+        "{note}"
+    );
+    desk.write(
+        "odd.csv",
+        "workload,gpu,profile,duration_s,owner\n<b>,A30,full,3600,../x\n",
+    )
+    .ok("usage odd.csv --notes out --output html");
     assert!(desk.read("out/..%2Fx.html").contains("Hello ../x"));
 }
 
 #[test]
 fn usage_recommend_the_pages_and_the_metrics_give_the_same_totals() {
     let desk = Desk::new();
-    desk.write("runs.csv", RUNS)
-        .ok(&format!("import runs.csv {} --history migtune.db", repository("examples/synthetic-cluster.csv")));
+    desk.write("runs.csv", RUNS).ok(&format!(
+        "import runs.csv {} --history migtune.db",
+        repository("examples/synthetic-cluster.csv")
+    ));
     let server = desk.serve("serve --no-sampling --record-interval 50ms");
-    let (usage, report) = (desk.json("usage --history migtune.db"), desk.json("recommend --history migtune.db"));
+    let (usage, report) = (
+        desk.json("usage --history migtune.db"),
+        desk.json("recommend --history migtune.db"),
+    );
     assert_eq!(server.get("/usage"), (200, usage.clone()));
     assert_eq!(
         server.get("/usage?by=node&since=2026-03-03").1,
         desk.json("usage --history migtune.db --by node --since 2026-03-03")
     );
-    let scrape = server.scrape_until("the hours", |scrape| scrape.has("migtune_usage_gpu_seconds", &[]));
-    for (state, field) in
-        [("held", "gpu_hours_held"), ("savable", "gpu_hours_saved"), ("saved", "gpu_hours_already_saved")]
-    {
-        let total = usage["total"][format!("{state}_gpu_hours")].as_f64().unwrap();
+    let scrape = server.scrape_until("the hours", |scrape| {
+        scrape.has("migtune_usage_gpu_seconds", &[])
+    });
+    for (state, field) in [
+        ("held", "gpu_hours_held"),
+        ("savable", "gpu_hours_saved"),
+        ("saved", "gpu_hours_already_saved"),
+    ] {
+        let total = usage["total"][format!("{state}_gpu_hours")]
+            .as_f64()
+            .unwrap();
         let advised: f64 = report["recommendations"]
             .as_array()
             .unwrap()
             .iter()
             .filter_map(|advice| advice["savings"][field].as_f64())
             .sum();
-        let published = |metric| scrape.values(metric, &[&format!("state=\"{state}\"")]).iter().sum::<f64>() / 3600.0;
-        for sum in [advised, published("migtune_usage_gpu_seconds"), published("migtune_owner_gpu_seconds")] {
+        let published = |metric| {
+            scrape
+                .values(metric, &[&format!("state=\"{state}\"")])
+                .iter()
+                .sum::<f64>()
+                / 3600.0
+        };
+        for sum in [
+            advised,
+            published("migtune_usage_gpu_seconds"),
+            published("migtune_owner_gpu_seconds"),
+        ] {
             assert!((sum - total).abs() < 1e-3, "{state}: {sum} and {total}");
         }
-        let shown =
-            format!("<strong>{}</strong>", if total > 100.0 { format!("{total:.0}") } else { format!("{total:.2}") });
-        assert!(["/", "/usage.html"].iter().all(|path| page(&server, path).1.contains(&shown)), "{shown}");
+        let shown = format!(
+            "<strong>{}</strong>",
+            if total > 100.0 {
+                format!("{total:.0}")
+            } else {
+                format!("{total:.2}")
+            }
+        );
+        assert!(
+            ["/", "/usage.html"]
+                .iter()
+                .all(|path| page(&server, path).1.contains(&shown)),
+            "{shown}"
+        );
     }
 }
 
 #[test]
 fn every_line_to_paste_names_a_profile_of_its_pages_site() {
     let (desk, nodes) = (Desk::new(), repository("examples/nodes.yaml"));
-    desk.ok(&format!("import {} --history migtune.db", repository("examples/synthetic-cluster.csv")));
+    desk.ok(&format!(
+        "import {} --history migtune.db",
+        repository("examples/synthetic-cluster.csv")
+    ));
     let server = desk.serve(&format!("serve --no-sampling --nodes {nodes}"));
-    let workloads = server.get("/workloads").1["workloads"].as_array().unwrap().clone();
-    let of_workload =
-        |row: &Value| page(&server, &format!("/workload?workload={}", row["workload"].as_str().unwrap())).1;
+    let workloads = server.get("/workloads").1["workloads"]
+        .as_array()
+        .unwrap()
+        .clone();
+    let of_workload = |row: &Value| {
+        page(
+            &server,
+            &format!("/workload?workload={}", row["workload"].as_str().unwrap()),
+        )
+        .1
+    };
     let line = regex::Regex::new(r"(?:--gres=gpu:|nvidia.com/mig-)(\dg\.\d+gb)").unwrap();
     for (pages, site) in [
-        (workloads.iter().map(of_workload).collect::<String>(), std::fs::read_to_string(nodes).unwrap()),
-        (page(&server, "/plan.html").1, server.get("/plan").1["nodes"].to_string()),
+        (
+            workloads.iter().map(of_workload).collect::<String>(),
+            std::fs::read_to_string(nodes).unwrap(),
+        ),
+        (
+            page(&server, "/plan.html").1,
+            server.get("/plan").1["nodes"].to_string(),
+        ),
     ] {
-        let named: Vec<_> = line.captures_iter(&pages).map(|found| found[1].to_string()).collect();
-        assert!(named.len() > 2 && named.iter().all(|profile| site.contains(profile)), "{named:?}");
+        let named: Vec<_> = line
+            .captures_iter(&pages)
+            .map(|found| found[1].to_string())
+            .collect();
+        assert!(
+            named.len() > 2 && named.iter().all(|profile| site.contains(profile)),
+            "{named:?}"
+        );
     }
 }
 
 #[test]
 fn a_period_that_holds_no_run_does_not_run_backwards() {
     let desk = Desk::new();
-    desk.write("runs.csv", "workload,gpu,profile,duration_s,started_at\na,A30,full,3600,2026-03-01\n");
+    desk.write(
+        "runs.csv",
+        "workload,gpu,profile,duration_s,started_at\na,A30,full,3600,2026-03-01\n",
+    );
     for (flag, day) in [("--since", "2026-03-09"), ("--until", "2026-02-01")] {
         let usage = desk.json(&format!("usage runs.csv {flag} {day}"));
-        assert!(usage["since"] == usage["until"] && usage["since"].as_str().unwrap().starts_with(day), "{usage}");
+        assert!(
+            usage["since"] == usage["until"] && usage["since"].as_str().unwrap().starts_with(day),
+            "{usage}"
+        );
     }
 }
 
@@ -169,7 +305,9 @@ fn an_age_names_the_same_period_for_a_minute() {
 fn the_server_and_the_command_agree_on_a_period_that_leaves_workloads_out() {
     let desk = Desk::new();
     let daily = |name: &str, month: &str| {
-        [1, 2, 3, 4, 5].map(|day| format!("{name},A30,full,3600,0.02,900,ok,{month}-0{day}\n")).concat()
+        [1, 2, 3, 4, 5]
+            .map(|day| format!("{name},A30,full,3600,0.02,900,ok,{month}-0{day}\n"))
+            .concat()
     };
     let runs = [
         daily("a/old", "2026-02"),
@@ -179,12 +317,23 @@ fn the_server_and_the_command_agree_on_a_period_that_leaves_workloads_out() {
     ];
     desk.write(
         "runs.csv",
-        "workload,gpu,profile,duration_s,sm_active,memory_used_mib,outcome,started_at\n".to_string() + &runs.concat(),
+        "workload,gpu,profile,duration_s,sm_active,memory_used_mib,outcome,started_at\n"
+            .to_string()
+            + &runs.concat(),
     );
     desk.ok("import runs.csv --history migtune.db");
-    let (server, command) = (desk.serve("serve --no-sampling"), "usage --history migtune.db --since 2026-02-06");
+    let (server, command) = (
+        desk.serve("serve --no-sampling"),
+        "usage --history migtune.db --since 2026-02-06",
+    );
     assert_eq!(server.get("/usage?since=2026-02-06").1, desk.json(command));
-    for report in [page(&server, "/usage.html?since=2026-02-06").1, desk.ok(command)] {
-        assert!(report.contains("b/new") && !report.contains("a/old"), "{report}");
+    for report in [
+        page(&server, "/usage.html?since=2026-02-06").1,
+        desk.ok(command),
+    ] {
+        assert!(
+            report.contains("b/new") && !report.contains("a/old"),
+            "{report}"
+        );
     }
 }

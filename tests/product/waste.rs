@@ -4,10 +4,10 @@ use serde_json::{Value, json};
 
 use crate::support::{Desk, client, repository};
 
-const HEADER: &str =
-    "workload,gpu,profile,gpu_count,duration_s,idle_s,sm_active,memory_used_mib,started_at,job_id,gaps,gap_s,wakes\n";
+const HEADER: &str = "workload,gpu,profile,gpu_count,duration_s,idle_s,sm_active,memory_used_mib,started_at,job_id,gaps,gap_s,wakes\n";
 /// A server that nobody calls, a light job, and a job of two minutes on two GPUs.
-const RUNS: &str = "ann/vllm,A100-80GB,full,4,1800000,1790000,0.001,75000,2026-03-01,ann/vllm-0,5,1782000,4
+const RUNS: &str =
+    "ann/vllm,A100-80GB,full,4,1800000,1790000,0.001,75000,2026-03-01,ann/vllm-0,5,1782000,4
 ann/fit,A100-80GB,full,1,36000,,0.01,2000,2026-03-02,17,,,
 ann/fit,A100-80GB,full,1,36000,,0.01,2100,2026-03-03,18,,,
 ann/blip,A100-80GB,full,2,120,,0.01,2000,2026-03-03,19,,,
@@ -15,52 +15,100 @@ ann/blip,A100-80GB,full,2,120,,0.01,2000,2026-03-03,19,,,
 
 fn desk() -> Desk {
     let desk = Desk::new();
-    desk.write("runs.csv", format!("{HEADER}{RUNS}")).write("prices.yaml", "currency: $\na100-80gb: 2\n");
+    desk.write("runs.csv", format!("{HEADER}{RUNS}"))
+        .write("prices.yaml", "currency: $\na100-80gb: 2\n");
     desk
 }
 
 #[test]
 fn every_report_leads_with_the_largest_waste_and_its_money() {
     let desk = desk();
-    for command in ["recommend", "usage", "usage --note ann", "recommend -o html", "usage -o html"] {
+    for command in [
+        "recommend",
+        "usage",
+        "usage --note ann",
+        "recommend -o html",
+        "usage -o html",
+    ] {
         let text = desk.ok(&format!("{command} runs.csv --prices prices.yaml"));
         assert!(text.find("ann/vllm") < text.find("ann/fit"), "{text}");
-        for part in ["frees 1,980 GPU-hours ($3,960)", "woke again after 4", "Scale it to zero"] {
+        for part in [
+            "frees 1,980 GPU-hours ($3,960)",
+            "woke again after 4",
+            "Scale it to zero",
+        ] {
             assert!(text.contains(part), "{part} in {text}");
         }
     }
     assert!(!desk.ok("usage runs.csv --note ann").contains("ann/blip"));
     let usage = desk.json("usage runs.csv --prices prices.yaml");
-    let sum: f64 = usage["actions"].as_array().unwrap().iter().map(|row| row["cost"].as_f64().unwrap()).sum();
-    assert!((sum - usage["total"]["savable_cost"].as_f64().unwrap()).abs() < 1e-3, "{usage}");
+    let sum: f64 = usage["actions"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|row| row["cost"].as_f64().unwrap())
+        .sum();
+    assert!(
+        (sum - usage["total"]["savable_cost"].as_f64().unwrap()).abs() < 1e-3,
+        "{usage}"
+    );
 }
 
 #[test]
 fn idle_advice_goes_to_the_owner_who_idled_and_never_sets_a_limit_on_a_job_that_pauses() {
     let desk = Desk::new();
     let rows = "t/fit,A30,full,360000,18000,0.9,ann,1,18000,1\nt/fit,A30,full,360000,350000,0.01,ann,,,\nt/fit,A30,full,360000,0,0.9,bob,0,0,0\n";
-    desk.write("runs.csv", format!("workload,gpu,profile,duration_s,idle_s,sm_active,owner,gaps,gap_s,wakes\n{rows}"));
+    desk.write(
+        "runs.csv",
+        format!("workload,gpu,profile,duration_s,idle_s,sm_active,owner,gaps,gap_s,wakes\n{rows}"),
+    );
     let note = desk.ok("usage runs.csv --note ann");
     assert!(
-        ["and then woke again", "1 other run sat idle", "would kill it"].iter().all(|part| note.contains(part)),
+        [
+            "and then woke again",
+            "1 other run sat idle",
+            "would kill it"
+        ]
+        .iter()
+        .all(|part| note.contains(part)),
         "{note}"
     );
-    assert!(desk.ok("usage runs.csv --note bob").contains("no change to suggest"));
+    assert!(
+        desk.ok("usage runs.csv --note bob")
+            .contains("no change to suggest")
+    );
 }
 
 #[test]
 fn a_job_is_found_by_its_id_and_a_pod_by_its_name() {
     let desk = desk();
     let text = desk.ok("recommend runs.csv --job 18");
-    for part in ["Job 18 (ann/fit) held 1 x full A100-80GB for 10h", "1% busy, a peak of 2.1 GiB", "1g.10gb"] {
+    for part in [
+        "Job 18 (ann/fit) held 1 x full A100-80GB for 10h",
+        "1% busy, a peak of 2.1 GiB",
+        "1g.10gb",
+    ] {
         assert!(text.contains(part), "{part} in {text}");
     }
     let found = desk.json("recommend runs.csv --job vllm-0");
-    assert_eq!((&found["jobs"][0]["gpu_hours"], &found["recommendations"][1]), (&json!(2000.0), &Value::Null));
-    assert!(desk.fails(1, "recommend runs.csv --job 1").contains("no GPU job has the id"));
+    assert_eq!(
+        (&found["jobs"][0]["gpu_hours"], &found["recommendations"][1]),
+        (&json!(2000.0), &Value::Null)
+    );
+    assert!(
+        desk.fails(1, "recommend runs.csv --job 1")
+            .contains("no GPU job has the id")
+    );
     desk.ok("import runs.csv --history migtune.db");
     let server = desk.serve("serve --no-sampling");
-    let page = |search| client().get(format!("{}/?search={search}", server.url)).send().unwrap().text().unwrap();
+    let page = |search| {
+        client()
+            .get(format!("{}/?search={search}", server.url))
+            .send()
+            .unwrap()
+            .text()
+            .unwrap()
+    };
     assert!(page("18").contains("Job 18 (ann/fit)") && page("vllm-0").contains("Job ann/vllm-0"));
     assert!(!page("%25").contains("Job ") && !page("vllm_0").contains("Job "));
 }
@@ -68,33 +116,60 @@ fn a_job_is_found_by_its_id_and_a_pod_by_its_name() {
 #[test]
 fn tables_fit_the_terminal_and_show_the_top_rows() {
     let (desk, examples) = (Desk::new(), repository("examples"));
-    let rows =
-        (0..40).map(|n| format!("owner{n}/a-name-of-some-length,A100-80GB,full,1,13,,0.01,2000,2026-03-02,{n},,,\n"));
+    let rows = (0..40).map(|n| {
+        format!("owner{n}/a-name-of-some-length,A100-80GB,full,1,13,,0.01,2000,2026-03-02,{n},,,\n")
+    });
     desk.write("runs.csv", HEADER.to_string() + &rows.collect::<String>());
     let cluster = format!("{examples}/synthetic-cluster.csv --prices {examples}/prices.yaml");
     let one = format!("recommend {cluster} --workload bob/protein-fold");
-    for command in
-        ["recommend runs.csv", "usage runs.csv", &format!("recommend {cluster}"), &format!("usage {cluster}"), &one]
-    {
-        let output = desk.program(&format!("migtune {command}")).env("COLUMNS", "80").output().unwrap();
+    for command in [
+        "recommend runs.csv",
+        "usage runs.csv",
+        &format!("recommend {cluster}"),
+        &format!("usage {cluster}"),
+        &one,
+    ] {
+        let output = desk
+            .program(&format!("migtune {command}"))
+            .env("COLUMNS", "80")
+            .output()
+            .unwrap();
         let text = String::from_utf8(output.stdout).unwrap();
-        assert!(text.len() > 500 && text.lines().all(|line| line.chars().count() <= 80), "{text}");
+        assert!(
+            text.len() > 500 && text.lines().all(|line| line.chars().count() <= 80),
+            "{text}"
+        );
     }
     for command in ["recommend", "usage"] {
-        let (top, all) = (desk.ok(&format!("{command} runs.csv")), desk.ok(&format!("{command} runs.csv --all")));
-        assert!(top.contains("And 25 more; --all") && top.contains("<1 min") && !top.contains("0.0036"), "{top}");
-        assert!((0..40).all(|n| all.contains(&format!("\nowner{n}"))) && !all.contains("--all"), "{all}");
+        let (top, all) = (
+            desk.ok(&format!("{command} runs.csv")),
+            desk.ok(&format!("{command} runs.csv --all")),
+        );
+        assert!(
+            top.contains("And 25 more; --all") && top.contains("<1 min") && !top.contains("0.0036"),
+            "{top}"
+        );
+        assert!(
+            (0..40).all(|n| all.contains(&format!("\nowner{n}"))) && !all.contains("--all"),
+            "{all}"
+        );
     }
 }
 
 #[test]
 fn a_price_matches_in_any_letter_case_and_one_that_matches_nothing_is_named() {
     let desk = Desk::new();
-    desk.write("runs.csv", "workload,gpu,profile,duration_s\nw,Tensor Thing,full,3600\n");
+    desk.write(
+        "runs.csv",
+        "workload,gpu,profile,duration_s\nw,Tensor Thing,full,3600\n",
+    );
     desk.write("prices.yaml", "tensor thing: 3\nTensor Thong: 4\n");
     let usage = desk.json("usage runs.csv --prices prices.yaml");
     assert_eq!(usage["total"]["held_cost"], 3.0);
-    assert_eq!(usage["warnings"], json!(["no run is on Tensor Thong, so that price is not used"]));
+    assert_eq!(
+        usage["warnings"],
+        json!(["no run is on Tensor Thong, so that price is not used"])
+    );
 }
 
 #[test]
@@ -112,11 +187,21 @@ fn long_owners_in_any_script_each_get_their_note() {
 fn moves_and_the_policys_runs_count_only_within_the_period() {
     let desk = Desk::new();
     let rows = "w,A30,full,3600,2026-03-01,\nw,A30,1g.6gb,3600,2026-03-02,apply\nw,A30,1g.6gb,3600,2026-03-09,apply\nv,A30,full,60,,\n";
-    desk.write("runs.csv", format!("workload,gpu,profile,duration_s,started_at,policy\n{rows}"));
+    desk.write(
+        "runs.csv",
+        format!("workload,gpu,profile,duration_s,started_at,policy\n{rows}"),
+    );
     let counts = |period: &str| {
         let usage = desk.json(&format!("usage runs.csv {period}"));
-        json!([usage["moves"][0]["runs"], usage["policy"][0]["runs_applied"], usage["runs_uncounted"]])
+        json!([
+            usage["moves"][0]["runs"],
+            usage["policy"][0]["runs_applied"],
+            usage["runs_uncounted"]
+        ])
     };
     let periods = ["", "--since 2026-03-05", "--until 2026-03-01T12:00:00Z"];
-    assert_eq!(periods.map(counts), [json!([2, 2, 0]), json!([1, 1, 1]), json!([null, null, 1])]);
+    assert_eq!(
+        periods.map(counts),
+        [json!([2, 2, 0]), json!([1, 1, 1]), json!([null, null, 1])]
+    );
 }

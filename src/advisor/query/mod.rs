@@ -58,7 +58,10 @@ pub struct Query {
 }
 
 fn confidence(text: &str) -> Result<f64, String> {
-    units::part(text).ok().filter(|p| (0.5..=0.999).contains(p)).ok_or_else(|| "must be from 0.5 to 0.999".into())
+    units::part(text)
+        .ok()
+        .filter(|p| (0.5..=0.999).contains(p))
+        .ok_or_else(|| "must be from 0.5 to 0.999".into())
 }
 
 /// Epoch milliseconds, from an age or a time.
@@ -67,7 +70,10 @@ pub(crate) fn moment(text: &str) -> Result<i64, String> {
 }
 
 pub(crate) fn period(since: Option<i64>, until: Option<i64>) -> Result<Period> {
-    if since.zip(until).is_some_and(|(since, until)| since >= until) {
+    if since
+        .zip(until)
+        .is_some_and(|(since, until)| since >= until)
+    {
         return Err(Error::Usage("since must be before until".into()));
     }
     Ok(Period { since, until })
@@ -76,31 +82,69 @@ pub(crate) fn period(since: Option<i64>, until: Option<i64>) -> Result<Period> {
 impl Query {
     /// What holds for the workloads that it does not show. A time, a rate or a size suits only the one that it names.
     pub(crate) fn for_others(&self) -> Self {
-        let Self { max_slowdown, confidence, period, .. } = *self;
+        let Self {
+            max_slowdown,
+            confidence,
+            period,
+            ..
+        } = *self;
         let (profiles, allow_sharing) = (self.profiles.clone(), self.allow_sharing.clone());
         match self.workload {
             _ if self.is_a_try => Self::default(),
-            Some(_) => Self { max_slowdown, confidence, profiles, allow_sharing, period, ..Self::default() },
-            None => Self { gpu: None, ..self.clone() },
+            Some(_) => Self {
+                max_slowdown,
+                confidence,
+                profiles,
+                allow_sharing,
+                period,
+                ..Self::default()
+            },
+            None => Self {
+                gpu: None,
+                ..self.clone()
+            },
         }
     }
 
     /// Whether it only chooses what is shown.
     pub(crate) fn is_only_a_filter(&self) -> bool {
-        Self { workload: None, gpu: None, is_a_try: false, ..self.clone() } == Self::default()
+        Self {
+            workload: None,
+            gpu: None,
+            is_a_try: false,
+            ..self.clone()
+        } == Self::default()
     }
 
     pub(super) fn options(&self, headroom: f64) -> Result<Options> {
         // A library user's numbers have not been through the parsers.
-        let numbers = [self.max_duration_s, self.max_slowdown, self.min_throughput, self.max_latency_ms, self.work];
-        if numbers.iter().flatten().any(|number| !(number.is_finite() && *number > 0.0)) {
-            return Err(Error::Usage("targets and work must be numbers above 0".into()));
+        let numbers = [
+            self.max_duration_s,
+            self.max_slowdown,
+            self.min_throughput,
+            self.max_latency_ms,
+            self.work,
+        ];
+        if numbers
+            .iter()
+            .flatten()
+            .any(|number| !(number.is_finite() && *number > 0.0))
+        {
+            return Err(Error::Usage(
+                "targets and work must be numbers above 0".into(),
+            ));
         }
         let way = |name: &String| {
-            Sharing::named(name)
-                .ok_or_else(|| Error::Usage(format!("allow_sharing {name:?} must be mps or time-slicing")))
+            Sharing::named(name).ok_or_else(|| {
+                Error::Usage(format!(
+                    "allow_sharing {name:?} must be mps or time-slicing"
+                ))
+            })
         };
-        let given = self.confidence.map(|p| confidence(&p.to_string())).transpose();
+        let given = self
+            .confidence
+            .map(|p| confidence(&p.to_string()))
+            .transpose();
         Ok(Options {
             target: Target {
                 max_duration_s: self.max_duration_s,

@@ -30,11 +30,19 @@ fn spelt(text: &str) -> Result<(String, String), String> {
 /// `PROFILE` or `MODEL:PROFILE`, as the catalog spells them.
 fn key(text: &str, catalog: &Catalog) -> Result<String, String> {
     let Some((name, profile)) = text.split_once(':') else {
-        let is_known = text == FULL || catalog.with_profile(text).iter().any(|gpu| gpu.profile(text).is_some());
-        return is_known.then(|| text.into()).ok_or_else(|| format!("no GPU in the catalog has a profile {text:?}"));
+        let is_known = text == FULL
+            || catalog
+                .with_profile(text)
+                .iter()
+                .any(|gpu| gpu.profile(text).is_some());
+        return is_known
+            .then(|| text.into())
+            .ok_or_else(|| format!("no GPU in the catalog has a profile {text:?}"));
     };
     let model = catalog.model(name, Clues::default())?;
-    let gpu = catalog.get(&model).ok_or_else(|| format!("the catalog has no {name:?}"))?;
+    let gpu = catalog
+        .get(&model)
+        .ok_or_else(|| format!("the catalog has no {name:?}"))?;
     Ok(format!("{model}:{}", gpu.resolve_profile(profile)?.name))
 }
 
@@ -44,12 +52,17 @@ impl Overrides {
             return Ok(site);
         }
         let keyed = |flag: &str, pairs: &[(String, String)]| -> Result<Vec<_>> {
-            let each = pairs.iter().map(|(text, name)| Ok((key(text, catalog)?, name.clone())));
-            each.collect::<Result<_, String>>().map_err(|cause| Error::Usage(format!("--{flag}: {cause}")))
+            let each = pairs
+                .iter()
+                .map(|(text, name)| Ok((key(text, catalog)?, name.clone())));
+            each.collect::<Result<_, String>>()
+                .map_err(|cause| Error::Usage(format!("--{flag}: {cause}")))
         };
         let mut spelling = site.spelling.clone();
         spelling.gres.extend(keyed("gres", &self.gres)?);
-        spelling.partitions.extend(keyed("partition", &self.partition)?);
+        spelling
+            .partitions
+            .extend(keyed("partition", &self.partition)?);
         let site = Site { spelling, ..site };
         check_partitions(&site)?;
         Ok(site.relisted(Listing::clone(&site.listing)))
@@ -59,13 +72,21 @@ impl Overrides {
 /// Refuses a partition that Slurm's listing lacks.
 fn check_partitions(site: &Site) -> Result<()> {
     let offers = site.offers.iter().filter(|offer| offer.way == Way::Gres);
-    let mut known: Vec<_> = offers.flat_map(|offer| offer.partitions.iter().map(String::as_str)).collect();
+    let mut known: Vec<_> = offers
+        .flat_map(|offer| offer.partitions.iter().map(String::as_str))
+        .collect();
     known.sort_unstable();
     known.dedup();
-    match site.spelling.partitions.values().find(|name| !known.is_empty() && !known.contains(&name.as_str())) {
-        Some(name) => {
-            Err(Error::Usage(format!("--partition: no GPU is in {name:?}; the listing has {}", known.join(", "))))
-        }
+    match site
+        .spelling
+        .partitions
+        .values()
+        .find(|name| !known.is_empty() && !known.contains(&name.as_str()))
+    {
+        Some(name) => Err(Error::Usage(format!(
+            "--partition: no GPU is in {name:?}; the listing has {}",
+            known.join(", ")
+        ))),
         None => Ok(()),
     }
 }

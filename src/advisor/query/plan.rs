@@ -64,7 +64,11 @@ pub(crate) struct PlanQuery {
 
 fn either<T>(text: &str, choices: [(&str, T); 2]) -> Result<T, String> {
     let wrong = format!("must be {} or {}", choices[0].0, choices[1].0);
-    choices.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(text)).map(|(_, choice)| choice).ok_or(wrong)
+    choices
+        .into_iter()
+        .find(|(name, _)| name.eq_ignore_ascii_case(text))
+        .map(|(_, choice)| choice)
+        .ok_or(wrong)
 }
 
 fn moves(text: &str) -> Result<Moves, String> {
@@ -76,7 +80,13 @@ fn goal(text: &str) -> Result<Goal, String> {
 }
 
 fn strategy(text: &str) -> Result<MigStrategy, String> {
-    either(text, [("mixed", MigStrategy::Mixed), ("single", MigStrategy::Single)])
+    either(
+        text,
+        [
+            ("mixed", MigStrategy::Mixed),
+            ("single", MigStrategy::Single),
+        ],
+    )
 }
 
 pub(crate) fn count(text: &str) -> Result<usize, String> {
@@ -85,10 +95,15 @@ pub(crate) fn count(text: &str) -> Result<usize, String> {
 }
 
 fn per_node(text: &str) -> Result<usize, String> {
-    count(text).ok().filter(|count| (1..=72).contains(count)).ok_or_else(|| "must be from 1 to 72".into())
+    count(text)
+        .ok()
+        .filter(|count| (1..=72).contains(count))
+        .ok_or_else(|| "must be from 1 to 72".into())
 }
 
 fn percentile(text: &str) -> Result<f64, String> {
     let percent = units::positive(text.trim_end_matches('%')).ok();
-    percent.filter(|percent| (50.0..=100.0).contains(percent)).ok_or_else(|| "must be from 50 to 100".into())
+    percent
+        .filter(|percent| (50.0..=100.0).contains(percent))
+        .ok_or_else(|| "must be from 50 to 100".into())
 }

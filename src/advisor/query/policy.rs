@@ -56,8 +56,13 @@ pub(crate) struct PolicyQuery {
 }
 
 pub(super) fn plain(text: &str) -> Result<String, String> {
-    let is_plain = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-+".contains(&byte));
-    is_plain.then(|| text.into()).ok_or_else(|| "must be letters, digits, `.`, `_`, `-` or `+`".into())
+    let is_plain = !text.is_empty()
+        && text
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"._-+".contains(&byte));
+    is_plain
+        .then(|| text.into())
+        .ok_or_else(|| "must be letters, digits, `.`, `_`, `-` or `+`".into())
 }
 
 impl PolicyQuery {
@@ -76,7 +81,9 @@ impl Advisor {
         blind: Option<String>,
     ) -> Result<(Policy, String)> {
         if asked.mode == Mode::Off || (asked.trials && asked.mode != Mode::Apply) {
-            return Err(Error::Usage("the mode is advise or apply, and trials need apply".into()));
+            return Err(Error::Usage(
+                "the mode is advise or apply, and trials need apply".into(),
+            ));
         }
         let writer = Writer {
             scheduler: asked.scheduler(),
@@ -90,7 +97,9 @@ impl Advisor {
         };
         let filter = self.filter(&asked.query)?;
         filter.check(all.iter().map(Account::advice))?;
-        let policy = writer.policy(all, |account| filter.shows(&account.advice().workload, &account.advice().gpu));
+        let policy = writer.policy(all, |account| {
+            filter.shows(&account.advice().workload, &account.advice().gpu)
+        });
         let installation = Installation {
             namespace: &asked.namespace,
             admission_api: &asked.admission_api,
@@ -101,8 +110,14 @@ impl Advisor {
             },
         };
         let text = match asked.output {
-            PolicyFormat::Json => serde_json::to_string(&policy).map_err(|e| Error::io("JSON", e))? + "\n",
-            _ => writer.scheduler.adapter().policy(&policy, site, &installation).unwrap_or_default(),
+            PolicyFormat::Json => {
+                serde_json::to_string(&policy).map_err(|e| Error::io("JSON", e))? + "\n"
+            }
+            _ => writer
+                .scheduler
+                .adapter()
+                .policy(&policy, site, &installation)
+                .unwrap_or_default(),
         };
         Ok((policy, text))
     }

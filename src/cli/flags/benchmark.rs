@@ -26,7 +26,19 @@ pub(crate) struct BenchmarkFlags {
 
 impl BenchmarkFlags {
     pub fn setup(&self) -> BenchmarkSetup {
-        let Self { profile, name, latency, first_token, request_batch_size } = self.clone();
-        BenchmarkSetup { profile, name, latency, first_token, request_batch_size }
+        let Self {
+            profile,
+            name,
+            latency,
+            first_token,
+            request_batch_size,
+        } = self.clone();
+        BenchmarkSetup {
+            profile,
+            name,
+            latency,
+            first_token,
+            request_batch_size,
+        }
     }
 }

@@ -43,7 +43,12 @@ impl DialectFlags {
             cluster: self.cluster.clone(),
             group_by: self.group_by.clone(),
             team_label: self.team_label.clone(),
-            names: self.names.as_deref().map(SiteNames::load).transpose()?.unwrap_or_default(),
+            names: self
+                .names
+                .as_deref()
+                .map(SiteNames::load)
+                .transpose()?
+                .unwrap_or_default(),
         })
     }
 }

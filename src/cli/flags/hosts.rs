@@ -9,7 +9,12 @@ use crate::daemon::hosts::AllowedHosts;
 #[derive(Args)]
 pub(crate) struct HostsFlag {
     /// A name that clients may call this server by, such as migtune.example.org. The probes answer to any [default: on loopback, only localhost and its addresses; elsewhere, any]
-    #[arg(long, value_name = "HOST", env = "MIGTUNE_ALLOWED_HOST", value_delimiter = ',')]
+    #[arg(
+        long,
+        value_name = "HOST",
+        env = "MIGTUNE_ALLOWED_HOST",
+        value_delimiter = ','
+    )]
     allowed_host: Vec<String>,
 }
 

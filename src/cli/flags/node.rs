@@ -34,22 +34,47 @@ pub(crate) struct NodeFlags {
     #[arg(long, env = "MIGTUNE_NO_DCGM", conflicts_with_all = ["dcgm_host", "dcgm_library"])]
     no_dcgm: bool,
     /// Read activity from this dcgm-exporter. It also works with no NVML at all
-    #[arg(long, value_name = "URL", env = "MIGTUNE_DCGM_EXPORTER", hide_env_values = true)]
+    #[arg(
+        long,
+        value_name = "URL",
+        env = "MIGTUNE_DCGM_EXPORTER",
+        hide_env_values = true
+    )]
     pub dcgm_exporter: Option<String>,
     /// nv-hostengine's host, host:port or socket [default: this host, if libdcgm is installed]
-    #[arg(long, value_name = "ADDR", env = "MIGTUNE_DCGM_HOST", conflicts_with = "dcgm_exporter")]
+    #[arg(
+        long,
+        value_name = "ADDR",
+        env = "MIGTUNE_DCGM_HOST",
+        conflicts_with = "dcgm_exporter"
+    )]
     dcgm_host: Option<String>,
     /// The DCGM library [default: libdcgm.so.4 or .3]
-    #[arg(long, value_name = "PATH", env = "MIGTUNE_DCGM_LIBRARY", conflicts_with = "dcgm_exporter")]
+    #[arg(
+        long,
+        value_name = "PATH",
+        env = "MIGTUNE_DCGM_LIBRARY",
+        conflicts_with = "dcgm_exporter"
+    )]
     dcgm_library: Option<OsString>,
     /// The kubelet's pod-resources socket [default: the usual one, if it exists]
     #[arg(long, value_name = "PATH", env = "MIGTUNE_KUBELET_SOCKET")]
     kubelet_socket: Option<PathBuf>,
     /// A folder in which a Slurm prolog notes each device's job, in dcgm-exporter's or jobstats' format
-    #[arg(long, value_name = "DIR", env = "MIGTUNE_JOB_MAPPING_DIR", value_delimiter = ',')]
+    #[arg(
+        long,
+        value_name = "DIR",
+        env = "MIGTUNE_JOB_MAPPING_DIR",
+        value_delimiter = ','
+    )]
     job_mapping_dir: Vec<PathBuf>,
     /// Where the host's processes are listed
-    #[arg(long, value_name = "DIR", env = "MIGTUNE_PROC_ROOT", default_value = "/proc")]
+    #[arg(
+        long,
+        value_name = "DIR",
+        env = "MIGTUNE_PROC_ROOT",
+        default_value = "/proc"
+    )]
     pub proc_root: PathBuf,
     /// This node's name [default: its host name]
     #[arg(long, value_name = "NAME", env = "MIGTUNE_NODE_NAME")]
@@ -62,8 +87,16 @@ impl NodeFlags {
         let settings = NodeSettings {
             name: flags.node_name,
             source_timeout: flags.source_timeout,
-            nvml: NvmlSettings { library: flags.nvml_library, gpm: !flags.no_gpm, keep_open: flags.keep_nvml_open },
-            dcgm: DcgmSettings { library: flags.dcgm_library, address: flags.dcgm_host, interval: flags.interval },
+            nvml: NvmlSettings {
+                library: flags.nvml_library,
+                gpm: !flags.no_gpm,
+                keep_open: flags.keep_nvml_open,
+            },
+            dcgm: DcgmSettings {
+                library: flags.dcgm_library,
+                address: flags.dcgm_host,
+                interval: flags.interval,
+            },
             dcgm_exporter: flags.dcgm_exporter,
             uses_dcgm: !flags.no_dcgm,
             kubelet_socket: flags.kubelet_socket,
@@ -86,6 +119,9 @@ pub(crate) struct SamplingFlags {
 
 impl SamplingFlags {
     pub fn sampling(&self) -> Sampling {
-        Sampling { interval: self.node.interval, dcgm_names: self.dcgm_names }
+        Sampling {
+            interval: self.node.interval,
+            dcgm_names: self.dcgm_names,
+        }
     }
 }

@@ -18,7 +18,12 @@ use crate::{
 #[command(next_help_heading = "Prometheus")]
 pub(crate) struct PrometheusFlags {
     /// Read runs from this Prometheus, Thanos, Mimir or VictoriaMetrics. It may have a path prefix
-    #[arg(long, value_name = "URL", env = "MIGTUNE_PROMETHEUS", hide_env_values = true)]
+    #[arg(
+        long,
+        value_name = "URL",
+        env = "MIGTUNE_PROMETHEUS",
+        hide_env_values = true
+    )]
     prometheus: Option<String>,
     /// Read only the series that match, such as 'cluster="east",node=~"gpu-.*"'
     #[arg(long, value_name = "MATCHERS", env = "MIGTUNE_SELECTOR", value_parser = matchers)]
@@ -38,7 +43,12 @@ pub(crate) struct PrometheusFlags {
     #[arg(long, value_name = "FILE", env = "MIGTUNE_PROMETHEUS_CA_FILE")]
     prometheus_ca_file: Option<PathBuf>,
     /// An extra header, such as 'X-Scope-OrgID: gpu'. May be repeated
-    #[arg(long, value_name = "HEADER", env = "MIGTUNE_PROMETHEUS_HEADER", hide_env_values = true)]
+    #[arg(
+        long,
+        value_name = "HEADER",
+        env = "MIGTUNE_PROMETHEUS_HEADER",
+        hide_env_values = true
+    )]
     prometheus_header: Vec<String>,
     /// It is Google's managed service, which takes only one metric's name in a query
     #[arg(long, env = "MIGTUNE_PROMETHEUS_GOOGLE")]
@@ -57,7 +67,9 @@ impl PrometheusFlags {
         until: Option<i64>,
         last_run_at: Option<i64>,
     ) -> Result<Site> {
-        let Some(client) = self.client()?.filter(|_| !listed.is_known()) else { return Ok(listed) };
+        let Some(client) = self.client()?.filter(|_| !listed.is_known()) else {
+            return Ok(listed);
+        };
         let now = chrono::Utc::now().timestamp_millis();
         let seen = Backfill::new(&client, context)
             .last_fleet(self.start(), until.unwrap_or(now).min(now), last_run_at)
@@ -68,7 +80,8 @@ impl PrometheusFlags {
     /// The first moment to read.
     pub fn start(&self) -> i64 {
         const TWO_WEEKS_MS: i64 = 14 * DAY_MS;
-        self.since.unwrap_or_else(|| chrono::Utc::now().timestamp_millis() - TWO_WEEKS_MS)
+        self.since
+            .unwrap_or_else(|| chrono::Utc::now().timestamp_millis() - TWO_WEEKS_MS)
     }
 
     pub fn is_given(&self) -> bool {
@@ -77,7 +90,9 @@ impl PrometheusFlags {
 
     /// None if no Prometheus was asked for.
     pub fn client(&self) -> Result<Option<Client>> {
-        let Some(url) = self.prometheus.clone() else { return Ok(None) };
+        let Some(url) = self.prometheus.clone() else {
+            return Ok(None);
+        };
         let access = Access {
             url,
             selector: self.selector.clone(),

@@ -27,13 +27,20 @@ pub(crate) struct NodesFlag {
 impl NodesFlag {
     /// The files' site, or else the one that is kept in the history. With neither, it has no nodes.
     pub async fn site(&self, store: Option<&Store>, context: Context<'_>) -> Result<Site> {
-        let whole_types = models::whole_types(context).map_err(|cause| Error::Usage(format!("--gpu-type {cause}")))?;
+        let whole_types = models::whole_types(context)
+            .map_err(|cause| Error::Usage(format!("--gpu-type {cause}")))?;
         let listing = match store {
             _ if !self.nodes.is_empty() => read::files(&self.nodes, context)?,
             Some(store) => read::stored(store.listing().await?, context)?.unwrap_or_default(),
             None => Listing::default(),
         };
-        Ok(Site::new(listing, Spelling { whole_types, ..Spelling::default() }))
+        Ok(Site::new(
+            listing,
+            Spelling {
+                whole_types,
+                ..Spelling::default()
+            },
+        ))
     }
 }
 
@@ -47,8 +54,12 @@ pub(crate) struct SiteFlags {
 
 impl SiteFlags {
     pub async fn site(&self, store: Option<&Store>, context: Context<'_>) -> Result<Site> {
-        let site = self.overrides.over(self.listed.site(store, context).await?, context.catalog)?;
-        unlisted_types(&site, context.gpu_types).iter().for_each(|warning| tracing::warn!("{warning}"));
+        let site = self
+            .overrides
+            .over(self.listed.site(store, context).await?, context.catalog)?;
+        unlisted_types(&site, context.gpu_types)
+            .iter()
+            .for_each(|warning| tracing::warn!("{warning}"));
         Ok(site)
     }
 }

@@ -36,9 +36,15 @@ static OUT_OF_MEMORY: LazyLock<Regex> = LazyLock::new(|| {
 
 /// Completes at Ctrl-C, at SIGTERM or, unless `nohup` has it ignored, when the terminal goes away.
 pub(super) fn interruption() -> Result<impl Future<Output = ()>> {
-    let ignored = Process::myself().and_then(|process| process.status()).map_or(0, |status| status.sigign);
-    let hangup = (ignored & 1 << (Signal::HUP.as_raw() - 1) == 0).then(|| signal(SignalKind::hangup()));
-    let (mut hangup, stop) = (hangup.transpose().map_err(|e| Error::io("signals", e))?, stop_signal()?);
+    let ignored = Process::myself()
+        .and_then(|process| process.status())
+        .map_or(0, |status| status.sigign);
+    let hangup =
+        (ignored & 1 << (Signal::HUP.as_raw() - 1) == 0).then(|| signal(SignalKind::hangup()));
+    let (mut hangup, stop) = (
+        hangup.transpose().map_err(|e| Error::io("signals", e))?,
+        stop_signal()?,
+    );
     Ok(async move {
         tokio::select! {
             () = stop => {}
@@ -51,7 +57,9 @@ pub(super) fn interruption() -> Result<impl Future<Output = ()>> {
 async fn relay(output: Option<impl AsyncRead + Unpin>, seen: &std::cell::Cell<bool>) {
     /// A message can straddle two reads.
     const OVERLAP: usize = 128;
-    let (Some(mut output), mut recent, mut chunk) = (output, Vec::new(), vec![0; 1 << 16]) else { return };
+    let (Some(mut output), mut recent, mut chunk) = (output, Vec::new(), vec![0; 1 << 16]) else {
+        return;
+    };
     let mut log = tokio::io::stderr();
     while let Ok(count @ 1..) = output.read(&mut chunk).await {
         drop((log.write_all(&chunk[..count]).await, log.flush().await));
@@ -71,15 +79,27 @@ pub(super) async fn run(
 ) -> Result<Option<(Outcome, f64)>> {
     let failed = |e| Error::io(format_args!("cannot run {}", command[0].display()), e);
     let mut builder = Command::new(&command[0]);
-    builder.args(&command[1..]).env(TRIAL_VARIABLE, "1").envs(device.map(|device| ("CUDA_VISIBLE_DEVICES", device)));
-    builder.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
+    builder
+        .args(&command[1..])
+        .env(TRIAL_VARIABLE, "1")
+        .envs(device.map(|device| ("CUDA_VISIBLE_DEVICES", device)));
+    builder
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .process_group(0);
     let (started, mut child) = (Instant::now(), builder.spawn().map_err(failed)?);
     let group = child.id().and_then(|pid| Pid::from_raw(pid as i32));
     let signal = |signal| group.map(|group| kill_process_group(group, signal));
 
     let ran_out = std::cell::Cell::new(false);
-    let (out, error) = (relay(child.stdout.take(), &ran_out), relay(child.stderr.take(), &ran_out));
-    let mut relays = std::pin::pin!(futures_util::future::maybe_done(futures_util::future::join(out, error)));
+    let (out, error) = (
+        relay(child.stdout.take(), &ran_out),
+        relay(child.stderr.take(), &ran_out),
+    );
+    let mut relays = std::pin::pin!(futures_util::future::maybe_done(
+        futures_util::future::join(out, error)
+    ));
     let supervise = async {
         let ending = tokio::select! {
             biased;
@@ -100,5 +120,6 @@ pub(super) async fn run(
     // A daemon that left the group could hold the pipes open for ever.
     drop(tokio::time::timeout(Duration::from_secs(1), relays).await);
     // Whatever its exit status, since a pipe such as `| tee log` hides that.
-    Ok(ending.map(|(outcome, seconds)| (if ran_out.get() { Outcome::Oom } else { outcome }, seconds)))
+    Ok(ending
+        .map(|(outcome, seconds)| (if ran_out.get() { Outcome::Oom } else { outcome }, seconds)))
 }

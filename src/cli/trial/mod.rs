@@ -48,7 +48,13 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "DURATION", value_parser = units::interval)]
     stop_after: Option<Duration>,
     /// A SQLite file, or a postgres:// URL
-    #[arg(long, value_name = "DB", env = "MIGTUNE_HISTORY", hide_env_values = true, default_value = "migtune.db")]
+    #[arg(
+        long,
+        value_name = "DB",
+        env = "MIGTUNE_HISTORY",
+        hide_env_values = true,
+        default_value = "migtune.db"
+    )]
     history: String,
     #[command(flatten)]
     advisor: AdvisorFlags,
@@ -70,21 +76,41 @@ struct Trials<'a> {
 
 /// Engine activity does not lag, and SMs cannot be active for longer than the engine is.
 fn make_up_for_lag(run: &mut Run, seconds: f64) {
-    let (factor, most) = (1.0 + GPM_LAG_S / seconds, run.gr_engine_active.get().unwrap_or(1.0));
-    for reading in [&mut run.sm_active, &mut run.sm_occupancy, &mut run.tensor_active, &mut run.dram_active] {
-        *reading = reading.get().map(|low| (low * factor).min(most).max(low)).into();
+    let (factor, most) = (
+        1.0 + GPM_LAG_S / seconds,
+        run.gr_engine_active.get().unwrap_or(1.0),
+    );
+    for reading in [
+        &mut run.sm_active,
+        &mut run.sm_occupancy,
+        &mut run.tensor_active,
+        &mut run.dram_active,
+    ] {
+        *reading = reading
+            .get()
+            .map(|low| (low * factor).min(most).max(low))
+            .into();
     }
 }
 
 pub(super) async fn run(arguments: Arguments) -> Result<()> {
     let workload = arguments.query.workload.as_deref().unwrap_or("").trim();
     if workload.is_empty() || workload.len() > MAX_TEXT || workload.contains(char::is_control) {
-        return Err(Error::Usage(format!("--workload must be a name of 1 to {MAX_TEXT} bytes, on one line")));
+        return Err(Error::Usage(format!(
+            "--workload must be a name of 1 to {MAX_TEXT} bytes, on one line"
+        )));
     }
     let advisor = arguments.advisor.advisor()?;
     let sampler = arguments.node.sampler(&advisor.catalog)?;
     let store = Store::open(&arguments.history, true).await?;
-    let mut trials = Trials { arguments: &arguments, workload, advisor, store, sampler, done: Vec::new() };
+    let mut trials = Trials {
+        arguments: &arguments,
+        workload,
+        advisor,
+        store,
+        sampler,
+        done: Vec::new(),
+    };
     let outcome = trials.run_all().await;
     trials.store.close().await;
     outcome
@@ -105,17 +131,32 @@ impl Trials<'_> {
                 Some(name) => vec![devices::given(&snapshot, name)?],
                 None => devices::idle(&snapshot)?,
             };
-            let model = self.done.first().map(|run| run.gpu.to_string()).or(self.model()?);
+            let model = self
+                .done
+                .first()
+                .map(|run| run.gpu.to_string())
+                .or(self.model()?);
             free.retain(|device| model.as_ref().is_none_or(|model| device.model == *model));
             // Locked while choosing, so that no other trial takes the same one.
-            let free = free.into_iter().filter_map(|device| Some((device.lock()?, device))).collect_vec();
-            let Some(position) = self.choose(&free.iter().map(|(_, device)| device).collect_vec()).await? else {
+            let free = free
+                .into_iter()
+                .filter_map(|device| Some((device.lock()?, device)))
+                .collect_vec();
+            let Some(position) = self
+                .choose(&free.iter().map(|(_, device)| device).collect_vec())
+                .await?
+            else {
                 break;
             };
-            let Some((_lock, device)) = free.into_iter().nth(position) else { break };
+            let Some((_lock, device)) = free.into_iter().nth(position) else {
+                break;
+            };
 
             tracing::info!("running on {} ({})", device.id.profile, device.uuid);
-            let Some(run) = self.run_on(&device, given.is_none(), interrupted.as_mut()).await? else {
+            let Some(run) = self
+                .run_on(&device, given.is_none(), interrupted.as_mut())
+                .await?
+            else {
                 return Err(Error::Unavailable(format!(
                     "interrupted; the run on {} was not recorded",
                     device.id.profile
@@ -141,9 +182,16 @@ impl Trials<'_> {
     }
 
     fn model(&self) -> Result<Option<String>> {
-        let named =
-            self.arguments.query.gpu.as_deref().map(|name| self.advisor.catalog.model(name, Default::default()));
-        Ok(named.transpose().map_err(Error::Usage)?.map(|model| model.to_string()))
+        let named = self
+            .arguments
+            .query
+            .gpu
+            .as_deref()
+            .map(|name| self.advisor.catalog.model(name, Default::default()));
+        Ok(named
+            .transpose()
+            .map_err(Error::Usage)?
+            .map(|model| model.to_string()))
     }
 
     async fn report(&self, model: &str) -> Result<Vec<Account>> {
@@ -162,31 +210,52 @@ impl Trials<'_> {
     /// The device to run on next, or None when the trials are done.
     async fn choose(&self, free: &[&TrialDevice]) -> Result<Option<usize>> {
         let none_free = |wanted: &str| {
-            let profiles = free.iter().map(|device| &device.id.profile).unique().join(", ");
+            let profiles = free
+                .iter()
+                .map(|device| &device.id.profile)
+                .unique()
+                .join(", ");
             Error::Unavailable(format!(
                 "no idle {wanted} on this node (idle: {})",
                 if free.is_empty() { "none" } else { &profiles }
             ))
         };
         let is = |device: &TrialDevice, name: &str| {
-            self.advisor.gpu(&device.model).resolve_profile(name).is_ok_and(|p| p.name == device.id.profile)
+            self.advisor
+                .gpu(&device.model)
+                .resolve_profile(name)
+                .is_ok_and(|p| p.name == device.id.profile)
         };
         let asked = &self.arguments.query.profiles;
         if !asked.is_empty() {
             // All are checked before the first run, which may take hours.
-            let positions = asked[self.done.len()..]
-                .iter()
-                .map(|name| free.iter().position(|device| is(device, name)).ok_or_else(|| none_free(name)));
+            let positions = asked[self.done.len()..].iter().map(|name| {
+                free.iter()
+                    .position(|device| is(device, name))
+                    .ok_or_else(|| none_free(name))
+            });
             return Ok(positions.collect::<Result<Vec<_>>>()?.first().copied());
         }
-        let untried = (0..free.len()).filter(|at| self.done.iter().all(|run| run.profile != free[*at].id.profile));
-        let by_size =
-            untried.sorted_by_key(|at| self.advisor.gpu(&free[*at].model).id(&free[*at].id.profile)).collect_vec();
+        let untried = (0..free.len()).filter(|at| {
+            self.done
+                .iter()
+                .all(|run| run.profile != free[*at].id.profile)
+        });
+        let by_size = untried
+            .sorted_by_key(|at| self.advisor.gpu(&free[*at].model).id(&free[*at].id.profile))
+            .collect_vec();
         let Some(&largest) = by_size.last() else {
-            return if self.done.is_empty() { Err(none_free("instance")) } else { Ok(None) };
+            return if self.done.is_empty() {
+                Err(none_free("instance"))
+            } else {
+                Ok(None)
+            };
         };
         let account = self.report(&free[largest].model).await?.pop();
-        let advice = account.as_ref().map(Account::advice).filter(|advice| !advice.candidates.is_empty());
+        let advice = account
+            .as_ref()
+            .map(Account::advice)
+            .filter(|advice| !advice.candidates.is_empty());
         // A shortened run means something only beside another of its kind.
         let needs_reference = self.done.is_empty() && self.arguments.query.work.is_some();
         let (Some(advice), false) = (advice, needs_reference) else {
@@ -194,17 +263,31 @@ impl Trials<'_> {
         };
         let share = |name: &str| advice.candidate(name).map(|candidate| candidate.share);
         let may_fit = |at: &usize| {
-            advice.candidate(&free[*at].id.profile).is_some_and(|c| c.memory != Memory::TooSmall)
+            advice
+                .candidate(&free[*at].id.profile)
+                .is_some_and(|c| c.memory != Memory::TooSmall)
                 && free[*at].model == advice.gpu
         };
         let possible = by_size.into_iter().filter(may_fit).collect_vec();
-        let gap = |at: &usize| Some((share(&free[*at].id.profile)? / share(advice.next_trial.as_deref()?)?).ln().abs());
-        let nearest =
-            possible.iter().filter_map(|at| Some((*at, gap(at)?))).min_by(|a, b| a.1.total_cmp(&b.1)).map(|(at, _)| at);
+        let gap = |at: &usize| {
+            Some(
+                (share(&free[*at].id.profile)? / share(advice.next_trial.as_deref()?)?)
+                    .ln()
+                    .abs(),
+            )
+        };
+        let nearest = possible
+            .iter()
+            .filter_map(|at| Some((*at, gap(at)?)))
+            .min_by(|a, b| a.1.total_cmp(&b.1))
+            .map(|(at, _)| at);
         if nearest.is_some() || !self.done.is_empty() {
             return Ok(nearest);
         }
-        possible.first().map(|at| Some(*at)).ok_or_else(|| none_free("instance with enough memory"))
+        possible
+            .first()
+            .map(|at| Some(*at))
+            .ok_or_else(|| none_free("instance with enough memory"))
     }
 
     async fn run_on(
@@ -222,12 +305,13 @@ impl Trials<'_> {
             loop {
                 ticks.tick().await;
                 let snapshot = self.sampler.sample().await;
-                let Some((board, instance)) = device.find(&snapshot) else { continue };
+                let Some((board, instance)) = device.find(&snapshot) else {
+                    continue;
+                };
                 source = instance.activity_source.or(source);
-                let others = board
-                    .instances
-                    .iter()
-                    .filter(|other| other.id != instance.id && (other.holds_memory() || !other.jobs.is_empty()));
+                let others = board.instances.iter().filter(|other| {
+                    other.id != instance.id && (other.holds_memory() || !other.jobs.is_empty())
+                });
                 let lag_ms = match instance.activity_source {
                     Some(CounterSource::DcgmExporter) => DCGM_EXPORTER_LAG_MS,
                     Some(CounterSource::Dcgm) => arguments.node.interval.as_millis() as i64,
@@ -236,7 +320,11 @@ impl Trials<'_> {
                 totals.add(&Sample {
                     at: snapshot.at,
                     // Until then, the reading is still partly of the time before the command.
-                    activity: if snapshot.at - started_at < lag_ms { Activity::default() } else { instance.activity },
+                    activity: if snapshot.at - started_at < lag_ms {
+                        Activity::default()
+                    } else {
+                        instance.activity
+                    },
                     // Until the command has made its CUDA context, the reading is the idle instance's.
                     memory_used: instance
                         .memory_used
@@ -255,7 +343,9 @@ impl Trials<'_> {
             ending = child::run(&arguments.command, select.then_some(&device.uuid), arguments.stop_after, interrupted) => ending?,
             never = watch => never,
         };
-        let Some((outcome, seconds)) = ending else { return Ok(None) };
+        let Some((outcome, seconds)) = ending else {
+            return Ok(None);
+        };
         let mut run = Run {
             workload: self.workload.into(),
             gpu: device.model.as_str().into(),
@@ -275,7 +365,10 @@ impl Trials<'_> {
             make_up_for_lag(&mut run, seconds);
         }
         if run.memory_used_mib.get().is_none() && outcome.did_work() {
-            let unseen = format!("the command was never seen to hold memory on {}", device.uuid);
+            let unseen = format!(
+                "the command was never seen to hold memory on {}",
+                device.uuid
+            );
             if seconds >= SURELY_SEEN_S {
                 return Err(Error::Unavailable(format!(
                     "{unseen}, so the run was not recorded; check that it follows CUDA_VISIBLE_DEVICES"

@@ -17,7 +17,10 @@ const LEAST_LOAD: f64 = 1e-6;
 
 impl JobNeeds {
     pub(super) fn offered<'a>(&'a self, pools: &'a Pools) -> impl Iterator<Item = ProfileId> + 'a {
-        self.acceptable.iter().copied().filter(|profile| pools.offers(self, *profile))
+        self.acceptable
+            .iter()
+            .copied()
+            .filter(|profile| pools.offers(self, *profile))
     }
 }
 
@@ -30,12 +33,16 @@ struct Load {
 
 impl Load {
     fn plus(self, other: Self) -> Self {
-        Self { steady: self.steady + other.steady, varying: self.varying + other.varying }
+        Self {
+            steady: self.steady + other.steady,
+            varying: self.varying + other.varying,
+        }
     }
 
     /// What is to spare, in standard deviations of the load.
     fn slack(self, instances: usize) -> f64 {
-        (instances as f64 - self.steady - self.varying + EXACT_FIT) / self.varying.max(LEAST_LOAD).sqrt()
+        (instances as f64 - self.steady - self.varying + EXACT_FIT)
+            / self.varying.max(LEAST_LOAD).sqrt()
     }
 }
 
@@ -56,34 +63,73 @@ impl<'a> Asks<'a> {
         let mut loads = vec![PerProfile::new(gpu, |_| Load::default()); count];
         let mut of_wide_jobs = vec![Load::default(); count];
         for job in jobs {
-            let (at, needs, devices) = (job.workload, &history.workloads[job.workload], job.devices as f64);
+            let (at, needs, devices) = (
+                job.workload,
+                &history.workloads[job.workload],
+                job.devices as f64,
+            );
             let load = |profile| match job.state {
-                State::Serving => Load { steady: devices, varying: 0.0 },
-                _ => Load { steady: 0.0, varying: devices * history.millis_on(job, profile) as f64 / span_ms as f64 },
+                State::Serving => Load {
+                    steady: devices,
+                    varying: 0.0,
+                },
+                _ => Load {
+                    steady: 0.0,
+                    varying: devices * history.millis_on(job, profile) as f64 / span_ms as f64,
+                },
             };
             if job.is_wide {
                 of_wide_jobs[at] = of_wide_jobs[at].plus(load(gpu.whole()));
                 continue;
             }
-            for profile in gpu.ids().filter(|id| needs.acceptable.contains(id) || needs.fallbacks.contains(id)) {
+            for profile in gpu
+                .ids()
+                .filter(|id| needs.acceptable.contains(id) || needs.fallbacks.contains(id))
+            {
                 loads[at][profile] = loads[at][profile].plus(load(profile));
             }
         }
-        let weight = |at: &usize| loads[*at].values().map(|load| load.steady + load.varying).fold(0.0, f64::max);
-        let by_load = (0..loads.len()).sorted_by(|a, b| weight(b).total_cmp(&weight(a))).collect();
-        Self { workloads: &history.workloads, loads, of_wide_jobs, whole: gpu.whole(), by_load }
+        let weight = |at: &usize| {
+            loads[*at]
+                .values()
+                .map(|load| load.steady + load.varying)
+                .fold(0.0, f64::max)
+        };
+        let by_load = (0..loads.len())
+            .sorted_by(|a, b| weight(b).total_cmp(&weight(a)))
+            .collect();
+        Self {
+            workloads: &history.workloads,
+            loads,
+            of_wide_jobs,
+            whole: gpu.whole(),
+            by_load,
+        }
     }
 
     /// The workloads that one of `movers` may move, heaviest first.
     pub fn of(&self, movers: &[Mover]) -> Vec<usize> {
-        let is_theirs = |at: &usize| self.workloads[*at].mover.is_some_and(|mover| movers.contains(&mover));
+        let is_theirs = |at: &usize| {
+            self.workloads[*at]
+                .mover
+                .is_some_and(|mover| movers.contains(&mover))
+        };
         self.by_load.iter().copied().filter(is_theirs).collect()
     }
 
     /// If nobody moves. A job whose profile is not offered must be running on a larger one.
     pub fn staying(&self, pools: &Pools) -> Vec<ProfileId> {
-        let stay = |needs: &JobNeeds| needs.fallbacks.iter().copied().find(|profile| pools.offers(needs, *profile));
-        self.workloads.iter().map(|needs| stay(needs).unwrap_or(needs.current)).collect()
+        let stay = |needs: &JobNeeds| {
+            needs
+                .fallbacks
+                .iter()
+                .copied()
+                .find(|profile| pools.offers(needs, *profile))
+        };
+        self.workloads
+            .iter()
+            .map(|needs| stay(needs).unwrap_or(needs.current))
+            .collect()
     }
 
     /// `from`, in which each of the `movable` takes what `choose` picks for it, if anything.
@@ -94,7 +140,9 @@ impl<'a> Asks<'a> {
         mut choose: impl FnMut(usize, &JobNeeds) -> Option<ProfileId>,
     ) -> Vec<ProfileId> {
         let mut asks = from.to_vec();
-        movable.iter().for_each(|&at| asks[at] = choose(at, &self.workloads[at]).unwrap_or(from[at]));
+        movable
+            .iter()
+            .for_each(|&at| asks[at] = choose(at, &self.workloads[at]).unwrap_or(from[at]));
         asks
     }
 
@@ -104,11 +152,20 @@ impl<'a> Asks<'a> {
 
     /// `from`, as far as its profiles are acceptable and offered.
     pub fn kept(&self, from: &[ProfileId], movable: &[usize], pools: &Pools) -> Vec<ProfileId> {
-        self.changed(from, movable, |at, needs| needs.offered(pools).find_or_first(|profile| *profile == from[at]))
+        self.changed(from, movable, |at, needs| {
+            needs
+                .offered(pools)
+                .find_or_first(|profile| *profile == from[at])
+        })
     }
 
     /// The load on each queue, of the wide jobs and of the workloads that are `counted`.
-    fn taken(&self, asks: &[ProfileId], pools: &Pools, counted: impl Fn(usize) -> bool) -> HashMap<QueueId, Load> {
+    fn taken(
+        &self,
+        asks: &[ProfileId],
+        pools: &Pools,
+        counted: impl Fn(usize) -> bool,
+    ) -> HashMap<QueueId, Load> {
         let mut taken = HashMap::<QueueId, Load>::default();
         for (at, needs) in self.workloads.iter().enumerate() {
             let own = counted(at).then(|| (asks[at], self.loads[at][asks[at]]));
@@ -122,9 +179,14 @@ impl<'a> Asks<'a> {
 
     /// The queues whose instances are all held, all of the time.
     pub fn never_free(&self, asks: &[ProfileId], pools: &Pools) -> Vec<QueueId> {
-        let is_full =
-            |(queue, load): &(QueueId, Load)| load.steady + load.varying + EXACT_FIT >= pools.get(*queue).size() as f64;
-        self.taken(asks, pools, |_| true).into_iter().filter(is_full).map(|(queue, _)| queue).collect()
+        let is_full = |(queue, load): &(QueueId, Load)| {
+            load.steady + load.varying + EXACT_FIT >= pools.get(*queue).size() as f64
+        };
+        self.taken(asks, pools, |_| true)
+            .into_iter()
+            .filter(is_full)
+            .map(|(queue, _)| queue)
+            .collect()
     }
 
     /// Each takes its smallest profile that has ample room, or else the one with most. Those with least choice go first.
@@ -136,9 +198,18 @@ impl<'a> Asks<'a> {
         in_order.iter().for_each(|at| stays[*at] = false);
         let mut taken = self.taken(from, pools, |at| stays[at]);
         self.changed(from, &in_order, |at, needs| {
-            let load = |queue: QueueId| taken.get(&queue).copied().unwrap_or_default().plus(self.loads[at][queue.0]);
-            let slack = |queue: QueueId| load(queue).slack(pools.get(queue).size()).min(AMPLE_SLACK);
-            let queues = needs.offered(pools).map(|profile| pools.queue(needs, profile));
+            let load = |queue: QueueId| {
+                taken
+                    .get(&queue)
+                    .copied()
+                    .unwrap_or_default()
+                    .plus(self.loads[at][queue.0])
+            };
+            let slack =
+                |queue: QueueId| load(queue).slack(pools.get(queue).size()).min(AMPLE_SLACK);
+            let queues = needs
+                .offered(pools)
+                .map(|profile| pools.queue(needs, profile));
             let queue @ (ask, _) = queues.min_by(|a, b| slack(*b).total_cmp(&slack(*a)))?;
             taken.insert(queue, load(queue));
             Some(ask)

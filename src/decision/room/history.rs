@@ -77,7 +77,12 @@ impl Arrival {
             return Some(self.clone());
         }
         let seconds = self.seconds - (since - self.started_at) as f64 / 1000.0;
-        (seconds >= 0.0).then(|| Self { started_at: since, submitted_at: since, seconds, ..self.clone() })
+        (seconds >= 0.0).then(|| Self {
+            started_at: since,
+            submitted_at: since,
+            seconds,
+            ..self.clone()
+        })
     }
 }
 
@@ -92,7 +97,16 @@ impl JobNeeds {
 fn as_whole_devices(mut jobs: Vec<Arrival>) -> Vec<Arrival> {
     jobs.sort_by_key(|job| {
         let (seconds, own_part) = (job.seconds.to_bits(), job.own_part.to_bits());
-        (job.submitted_at, job.started_at, job.workload, seconds, job.devices, job.ran_on, own_part, job.state)
+        (
+            job.submitted_at,
+            job.started_at,
+            job.workload,
+            seconds,
+            job.devices,
+            job.ran_on,
+            own_part,
+            job.state,
+        )
     });
     let mut paid_for = 0.0;
     jobs.retain(|job| {
@@ -108,7 +122,12 @@ impl History {
     pub fn of(claims: &[&Claim], replayed: Period) -> Self {
         let since = replayed.since.unwrap_or(i64::MIN);
         let jobs = claims.iter().enumerate().flat_map(|(workload, claim)| {
-            claim.case.demand.jobs.iter().filter_map(move |job| Some(Arrival { workload, ..job.from(since)? }))
+            claim.case.demand.jobs.iter().filter_map(move |job| {
+                Some(Arrival {
+                    workload,
+                    ..job.from(since)?
+                })
+            })
         });
         Self::of_jobs(claims, jobs.collect())
     }
@@ -116,25 +135,49 @@ impl History {
     /// The jobs from `since` on. Every workload must still be able to run, so an earlier job stays if it is its widest.
     pub fn of_latest(claims: &[&Claim], replayed: Period, since: i64) -> Self {
         let jobs = claims.iter().enumerate().flat_map(|(workload, claim)| {
-            let came = claim.case.demand.jobs.iter().filter_map(|job| job.from(replayed.since.unwrap_or(i64::MIN)));
+            let came = claim
+                .case
+                .demand
+                .jobs
+                .iter()
+                .filter_map(|job| job.from(replayed.since.unwrap_or(i64::MIN)));
             let widest = came.clone().max_by_key(|job| (job.devices, job.ended_at()));
-            let jobs = came.filter_map(move |job| job.from(since)).chain(widest.filter(|job| job.ended_at() < since));
+            let jobs = came
+                .filter_map(move |job| job.from(since))
+                .chain(widest.filter(|job| job.ended_at() < since));
             jobs.map(move |job| Arrival { workload, ..job })
         });
-        Self { complete_since: since, ..Self::of_jobs(claims, jobs.collect()) }
+        Self {
+            complete_since: since,
+            ..Self::of_jobs(claims, jobs.collect())
+        }
     }
 
     fn of_jobs(claims: &[&Claim], jobs: Vec<Arrival>) -> Self {
-        let workloads = claims.iter().filter_map(|claim| claim.needs.clone()).collect();
+        let workloads = claims
+            .iter()
+            .filter_map(|claim| claim.needs.clone())
+            .collect();
         let has_submissions = claims.iter().any(|claim| claim.case.demand.has_submissions);
-        Self { workloads, has_submissions, jobs: as_whole_devices(jobs), complete_since: i64::MIN }
+        Self {
+            workloads,
+            has_submissions,
+            jobs: as_whole_devices(jobs),
+            complete_since: i64::MIN,
+        }
     }
 
     /// The jobs that show how heavy the load is, and the milliseconds over which they came.
     pub(super) fn load(&self) -> (impl Iterator<Item = &Arrival>, i64) {
         let (first, length) = self.span();
-        let jobs = self.jobs.iter().filter(|job| job.started_at >= self.complete_since);
-        (jobs, (first + length - first.max(self.complete_since)).max(1))
+        let jobs = self
+            .jobs
+            .iter()
+            .filter(|job| job.started_at >= self.complete_since);
+        (
+            jobs,
+            (first + length - first.max(self.complete_since)).max(1),
+        )
     }
 
     /// With every workload on its one of `asks`, for good.
@@ -153,18 +196,30 @@ impl History {
 
     /// Returns how many jobs took more GPUs than these.
     pub fn leave_out_wider_than(&mut self, gpus: usize) -> usize {
-        self.jobs.extract_if(.., |job| job.is_wide && job.devices > gpus).count()
+        self.jobs
+            .extract_if(.., |job| job.is_wide && job.devices > gpus)
+            .count()
     }
 
     pub fn millis_on(&self, job: &Arrival, profile: ProfileId) -> i64 {
         let pace = &self.workloads[job.workload].pace;
-        let stretch = job.ran_on.map_or(1.0, |ran_on| pace[profile] / pace[ran_on]);
+        let stretch = job
+            .ran_on
+            .map_or(1.0, |ran_on| pace[profile] / pace[ran_on]);
         (job.seconds * stretch * 1000.0).clamp(1.0, 1e15) as i64
     }
 
     /// Its first submission, and the milliseconds from then to its last end.
     pub(super) fn span(&self) -> (i64, i64) {
         let first = self.jobs.first().map_or(0, |job| job.submitted_at);
-        (first, self.jobs.iter().map(|job| job.ended_at() - first).max().unwrap_or(0).max(1))
+        (
+            first,
+            self.jobs
+                .iter()
+                .map(|job| job.ended_at() - first)
+                .max()
+                .unwrap_or(0)
+                .max(1),
+        )
     }
 }

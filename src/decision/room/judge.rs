@@ -48,23 +48,46 @@ pub(crate) struct Judge<'a> {
 
 fn varied(history: &History, number: usize, lengthening: f64) -> Vec<Arrival> {
     let first = history.span().0;
-    let days = history.jobs.last().map_or(0, |last| (last.submitted_at - first) / DAY_MS) + 1;
+    let days = history
+        .jobs
+        .last()
+        .map_or(0, |last| (last.submitted_at - first) / DAY_MS)
+        + 1;
     let moved = |job: &Arrival| {
         if job.state == State::Serving {
             return job.clone();
         }
         let name = &history.workloads[job.workload].name;
-        let shift = (xxhash_rust::xxh3::xxh3_64_with_seed(name.as_bytes(), number as u64) % days as u64) as i64;
+        let shift = (xxhash_rust::xxh3::xxh3_64_with_seed(name.as_bytes(), number as u64)
+            % days as u64) as i64;
         let submitted_at = first + (job.submitted_at - first + shift * DAY_MS) % (days * DAY_MS);
-        Arrival { submitted_at, seconds: job.seconds * lengthening, state: State::Ended, ..job.clone() }
+        Arrival {
+            submitted_at,
+            seconds: job.seconds * lengthening,
+            state: State::Ended,
+            ..job.clone()
+        }
     };
-    history.jobs.iter().map(moved).sorted_by_key(|job| job.submitted_at).collect()
+    history
+        .jobs
+        .iter()
+        .map(moved)
+        .sorted_by_key(|job| job.submitted_at)
+        .collect()
 }
 
 impl<'a> Judge<'a> {
     pub fn new(history: &'a History, gpu: &'a Gpu, todays_p95_ms: i64, varies: bool) -> Self {
-        let count = if varies { ENOUGH_JOBS / history.jobs.len().max(1) } else { 0 };
-        let variations = VARIATIONS.iter().take(count).enumerate().map(|(at, factor)| varied(history, at, *factor));
+        let count = if varies {
+            ENOUGH_JOBS / history.jobs.len().max(1)
+        } else {
+            0
+        };
+        let variations = VARIATIONS
+            .iter()
+            .take(count)
+            .enumerate()
+            .map(|(at, factor)| varied(history, at, *factor));
         let (span_ms, known) = (history.span().1, HashMap::default());
         Self {
             history,
@@ -79,13 +102,23 @@ impl<'a> Judge<'a> {
     }
 
     pub fn waits(&mut self, pools: &Pools, asks: &[ProfileId]) -> Waits {
-        let (mut all, queued) =
-            (Waits::default(), Queued::new(self.history, self.gpu, pools, asks, self.has_wide_jobs));
+        let (mut all, queued) = (
+            Waits::default(),
+            Queued::new(self.history, self.gpu, pools, asks, self.has_wide_jobs),
+        );
         for queue in queued.all() {
-            let askers =
-                queued.by_workload.iter().chain(&queued.of_wide_jobs).positions(|its| *its == queue).collect_vec();
+            let askers = queued
+                .by_workload
+                .iter()
+                .chain(&queued.of_wide_jobs)
+                .positions(|its| *its == queue)
+                .collect_vec();
             let key = FixedState::default().hash_one((queue.0, pools.get(queue), askers));
-            let waits = self.known.get(&key).copied().unwrap_or_else(|| self.replay(queue, pools.get(queue), &queued));
+            let waits = self
+                .known
+                .get(&key)
+                .copied()
+                .unwrap_or_else(|| self.replay(queue, pools.get(queue), &queued));
             self.known.insert(key, waits);
             all.stranded += waits.stranded;
             all.late += waits.late;
@@ -100,20 +133,31 @@ impl<'a> Judge<'a> {
     fn replay(&mut self, queue @ (profile, _): QueueId, pool: &Pool, queued: &Queued) -> Waits {
         let (history, gpu, mut waits) = (self.history, self.gpu, Waits::default());
         let asks_for_it = |job: &&Arrival| queued.of(job) == queue;
-        history.run_pool(history.jobs.iter().filter(asks_for_it), profile, pool, |job, waited| {
-            let replays = 1 + self.variations.len();
-            self.work += replays;
-            waits.held_ms += (replays * job.devices) as f64 * gpu[profile].share * job.seconds * 1000.0;
-            waits.stranded += usize::from(waited.is_none());
-            waits.late += usize::from(waited > Some(self.todays_p95_ms));
-            waits.ms += waited.unwrap_or(0) as f64;
-        });
+        history.run_pool(
+            history.jobs.iter().filter(asks_for_it),
+            profile,
+            pool,
+            |job, waited| {
+                let replays = 1 + self.variations.len();
+                self.work += replays;
+                waits.held_ms +=
+                    (replays * job.devices) as f64 * gpu[profile].share * job.seconds * 1000.0;
+                waits.stranded += usize::from(waited.is_none());
+                waits.late += usize::from(waited > Some(self.todays_p95_ms));
+                waits.ms += waited.unwrap_or(0) as f64;
+            },
+        );
         self.work += history.jobs.len() / PASSED_OVER_PER_JOB;
         waits.varied_ms = waits.ms;
         for jobs in &self.variations {
-            history.run_pool(jobs.iter().filter(asks_for_it), profile, pool, |_, waited| {
-                waits.varied_ms += waited.unwrap_or(self.span_ms) as f64;
-            });
+            history.run_pool(
+                jobs.iter().filter(asks_for_it),
+                profile,
+                pool,
+                |_, waited| {
+                    waits.varied_ms += waited.unwrap_or(self.span_ms) as f64;
+                },
+            );
         }
         waits
     }

@@ -46,7 +46,10 @@ pub(crate) struct Room<'a> {
 /// The site's instances of one GPU model, less those of services that cannot be replayed for want of dates.
 pub(super) fn pools_of(site: &Site, gpu: &Gpu, history: &History, claims: &[&Claim]) -> Pools {
     let mut free = Counts::of(gpu, site.offers_of(&gpu.name));
-    let undated = claims.iter().map(|claim| claim.case).filter(|case| !case.demand.is_dated);
+    let undated = claims
+        .iter()
+        .map(|claim| claim.case)
+        .filter(|case| !case.demand.is_dated);
     for case in undated.filter(|case| case.advice.kind == Kind::Service) {
         if let Some(held) = case.current() {
             free.take(held, case.demand.most_devices);
@@ -54,10 +57,23 @@ pub(super) fn pools_of(site: &Site, gpu: &Gpu, history: &History, claims: &[&Cla
     }
     let mut pools = Pools::of(&free);
     if history.has_wide_jobs() {
-        let whole =
-            |node: &Node| Some((site.place_of(&node.name, &gpu.name)?.queue(true), node.count(&gpu.name, FULL)));
-        let by_node = site.nodes().iter().filter(|node| !node.is_out).filter_map(whole).collect_vec();
-        pools.spread_over_nodes(gpu.whole(), &by_node, gpus_by_node(site, gpu).max().unwrap_or(1));
+        let whole = |node: &Node| {
+            Some((
+                site.place_of(&node.name, &gpu.name)?.queue(true),
+                node.count(&gpu.name, FULL),
+            ))
+        };
+        let by_node = site
+            .nodes()
+            .iter()
+            .filter(|node| !node.is_out)
+            .filter_map(whole)
+            .collect_vec();
+        pools.spread_over_nodes(
+            gpu.whole(),
+            &by_node,
+            gpus_by_node(site, gpu).max().unwrap_or(1),
+        );
     }
     pools
 }
@@ -65,9 +81,17 @@ pub(super) fn pools_of(site: &Site, gpu: &Gpu, history: &History, claims: &[&Cla
 /// How many GPUs of a model each node has. Where a listing only counts slices, that is the fewest that could hold them.
 pub(super) fn gpus_by_node(site: &Site, gpu: &Gpu) -> impl Iterator<Item = usize> {
     site.nodes().iter().map(|node| {
-        let shares: f64 =
-            gpu.profiles.iter().map(|profile| profile.share * node.count(&gpu.name, &profile.name) as f64).sum();
-        match node.gpus.iter().filter(|card| card.model == gpu.name).count() {
+        let shares: f64 = gpu
+            .profiles
+            .iter()
+            .map(|profile| profile.share * node.count(&gpu.name, &profile.name) as f64)
+            .sum();
+        match node
+            .gpus
+            .iter()
+            .filter(|card| card.model == gpu.name)
+            .count()
+        {
             0 => (shares - 1e-6).ceil() as usize,
             listed => listed,
         }
@@ -76,12 +100,19 @@ pub(super) fn gpus_by_node(site: &Site, gpu: &Gpu) -> impl Iterator<Item = usize
 
 /// Lower is better: the jobs that never start, and then the waiting and the GPU time.
 fn cost(waits: Waits) -> (usize, f64) {
-    (waits.stranded, waits.varied_ms + WAIT_PER_GPU_TIME * waits.held_ms)
+    (
+        waits.stranded,
+        waits.varied_ms + WAIT_PER_GPU_TIME * waits.held_ms,
+    )
 }
 
 impl<'a> Room<'a> {
     pub fn new(history: &'a History, gpu: &'a Gpu) -> Self {
-        Self { history, gpu, asks: Asks::new(history, gpu) }
+        Self {
+            history,
+            gpu,
+            asks: Asks::new(history, gpu),
+        }
     }
 
     /// The policy's moves must pay even if no owner follows, so they come first, and the owners get the room that is left.
@@ -92,9 +123,19 @@ impl<'a> Room<'a> {
     /// Once `is_late`, the requests stay as they have been found so far.
     pub fn settle_in_time(&self, pools: &Pools, is_late: &dyn Fn() -> bool) -> Settled {
         let mut judge = Judge::new(self.history, self.gpu, i64::MAX, true);
-        let by_policy = self.moved_by(Mover::Policy, self.asks.staying(pools), pools, &mut judge, is_late);
+        let by_policy = self.moved_by(
+            Mover::Policy,
+            self.asks.staying(pools),
+            pools,
+            &mut judge,
+            is_late,
+        );
         let by_all = self.moved_by(Mover::Owner, by_policy.clone(), pools, &mut judge, is_late);
-        Settled { by_policy, by_all, work: judge.work }
+        Settled {
+            by_policy,
+            by_all,
+            work: judge.work,
+        }
     }
 
     fn moved_by(
@@ -116,16 +157,27 @@ impl<'a> Room<'a> {
             self.asks.balanced(&from, &movable, pools),
         ];
         let judged = starts.map(|asks| (cost(judge.waits(pools, &asks)), asks));
-        let best = judged.into_iter().reduce(|best, other| if other.0 < best.0 { other } else { best });
-        let Some((mut least, mut asks)) = best else { return from };
+        let best = judged
+            .into_iter()
+            .reduce(|best, other| if other.0 < best.0 { other } else { best });
+        let Some((mut least, mut asks)) = best else {
+            return from;
+        };
         for &workload in movable.iter().take(MOST_REFINED) {
-            for profile in self.history.workloads[workload].offered(pools).collect_vec() {
+            for profile in self.history.workloads[workload]
+                .offered(pools)
+                .collect_vec()
+            {
                 if judge.work >= stop_at || is_late() {
                     return asks;
                 }
                 let had = std::mem::replace(&mut asks[workload], profile);
                 let tried = cost(judge.waits(pools, &asks));
-                if tried < least || (tried == least && profile < had) { least = tried } else { asks[workload] = had }
+                if tried < least || (tried == least && profile < had) {
+                    least = tried
+                } else {
+                    asks[workload] = had
+                }
             }
         }
         asks
@@ -137,13 +189,22 @@ mod tests {
     use crate::decision::testing::*;
 
     fn all_day(workload: &'static str, kind: &'static str) -> String {
-        Job { workload, kind, hours: 16.0, ..LIGHT }.on(1..=5)
+        Job {
+            workload,
+            kind,
+            hours: 16.0,
+            ..LIGHT
+        }
+        .on(1..=5)
     }
 
     #[test]
     fn a_slice_gets_no_job_that_would_wait_longer_for_it() {
         let runs = [all_day("u/a", "batch"), all_day("u/b", "batch")];
-        assert_eq!(actions(&runs, "full, full, 1g.5gb"), ["move to 1g.5gb by Policy", "move-after-recut to 1g.5gb"]);
+        assert_eq!(
+            actions(&runs, "full, full, 1g.5gb"),
+            ["move to 1g.5gb by Policy", "move-after-recut to 1g.5gb"]
+        );
         assert_eq!(
             actions(&runs, "full, full, 1g.5gb 3g.20gb"),
             ["move to 1g.5gb by Policy", "move to 3g.20gb by Policy"]
@@ -153,12 +214,25 @@ mod tests {
     #[test]
     fn the_policy_gets_its_room_before_the_owners() {
         let runs = [all_day("u/a", "session"), all_day("u/b", "batch")];
-        assert_eq!(actions(&runs, "full, full, 1g.5gb"), ["move-after-recut to 1g.5gb", "move to 1g.5gb by Policy"]);
+        assert_eq!(
+            actions(&runs, "full, full, 1g.5gb"),
+            ["move-after-recut to 1g.5gb", "move to 1g.5gb by Policy"]
+        );
     }
 
     #[test]
     fn workloads_that_have_ended_hold_no_slices() {
-        let crowd = Job { workload: "u/old", policy: "", hours: 20.0, ..SENT }.on(1..=5).repeat(50);
-        assert_eq!(actions(&[LIGHT.on(50..=53), crowd], "full, 1g.5gb")[0], "move to 1g.5gb by Policy");
+        let crowd = Job {
+            workload: "u/old",
+            policy: "",
+            hours: 20.0,
+            ..SENT
+        }
+        .on(1..=5)
+        .repeat(50);
+        assert_eq!(
+            actions(&[LIGHT.on(50..=53), crowd], "full, 1g.5gb")[0],
+            "move to 1g.5gb by Policy"
+        );
     }
 }

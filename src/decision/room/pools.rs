@@ -19,7 +19,9 @@ impl Counts {
     /// The healthy instances of one model's offers.
     pub fn of<'a>(gpu: &Gpu, offers: impl Iterator<Item = &'a Offer>) -> Self {
         let mut counts = Self(PerProfile::new(gpu, |_| Vec::new()));
-        for (profile, offer) in offers.filter_map(|offer| Some((gpu.id(offer.profile.as_deref()?)?, offer))) {
+        for (profile, offer) in
+            offers.filter_map(|offer| Some((gpu.id(offer.profile.as_deref()?)?, offer)))
+        {
             counts.add(profile, offer.queue(), offer.healthy);
         }
         counts
@@ -34,7 +36,10 @@ impl Counts {
     /// Takes instances out of use, from the first queues. Returns how many there were not.
     pub fn take(&mut self, profile: ProfileId, mut instances: usize) -> usize {
         for count in &mut self.0[profile] {
-            (*count, instances) = (count.saturating_sub(instances), instances.saturating_sub(*count));
+            (*count, instances) = (
+                count.saturating_sub(instances),
+                instances.saturating_sub(*count),
+            );
         }
         instances
     }
@@ -44,27 +49,51 @@ pub(crate) struct Pools(PerProfile<Vec<Pool>>);
 
 impl Pools {
     pub fn of(counts: &Counts) -> Self {
-        Self(counts.0.map(|_, queues| queues.iter().map(|count| Pool::of(*count)).collect()))
+        Self(
+            counts
+                .0
+                .map(|_, queues| queues.iter().map(|count| Pool::of(*count)).collect()),
+        )
     }
 
     /// For jobs that take several whole GPUs. `by_node` has each node's queue, and its whole GPUs.
-    pub fn spread_over_nodes(&mut self, whole: ProfileId, by_node: &[(usize, usize)], largest_node: usize) {
+    pub fn spread_over_nodes(
+        &mut self,
+        whole: ProfileId,
+        by_node: &[(usize, usize)],
+        largest_node: usize,
+    ) {
         for (queue, pool) in self.0[whole].iter_mut().enumerate() {
-            let counts = by_node.iter().filter(|(its, _)| *its == queue).map(|(_, count)| *count);
+            let counts = by_node
+                .iter()
+                .filter(|(its, _)| *its == queue)
+                .map(|(_, count)| *count);
             let on_nodes: usize = counts.clone().sum();
             let elsewhere = pool.size().saturating_sub(on_nodes);
-            *pool = Pool::on_nodes(counts.chain([elsewhere]), on_nodes.saturating_sub(pool.size()), largest_node);
+            *pool = Pool::on_nodes(
+                counts.chain([elsewhere]),
+                on_nodes.saturating_sub(pool.size()),
+                largest_node,
+            );
         }
     }
 
     pub fn get(&self, (profile, queue): QueueId) -> &Pool {
         static EMPTY: Pool = Pool::EMPTY;
-        queue.and_then(|queue| self.0[profile].get(queue)).unwrap_or(&EMPTY)
+        queue
+            .and_then(|queue| self.0[profile].get(queue))
+            .unwrap_or(&EMPTY)
     }
 
     /// The first of a workload's queues for a profile that has any instance.
     pub fn queue(&self, needs: &JobNeeds, profile: ProfileId) -> QueueId {
-        (profile, needs.queues[profile].iter().copied().find(|queue| self.get((profile, Some(*queue))).size() > 0))
+        (
+            profile,
+            needs.queues[profile]
+                .iter()
+                .copied()
+                .find(|queue| self.get((profile, Some(*queue))).size() > 0),
+        )
     }
 
     pub fn offers(&self, needs: &JobNeeds, profile: ProfileId) -> bool {
@@ -80,16 +109,33 @@ pub(super) struct Queued {
 }
 
 impl Queued {
-    pub fn new(history: &History, gpu: &Gpu, pools: &Pools, asks: &[ProfileId], has_wide_jobs: bool) -> Self {
+    pub fn new(
+        history: &History,
+        gpu: &Gpu,
+        pools: &Pools,
+        asks: &[ProfileId],
+        has_wide_jobs: bool,
+    ) -> Self {
         let each = history.workloads.iter();
         Self {
-            by_workload: each.clone().zip(asks).map(|(needs, ask)| pools.queue(needs, *ask)).collect(),
-            of_wide_jobs: each.filter(|_| has_wide_jobs).map(|needs| pools.queue(needs, gpu.whole())).collect(),
+            by_workload: each
+                .clone()
+                .zip(asks)
+                .map(|(needs, ask)| pools.queue(needs, *ask))
+                .collect(),
+            of_wide_jobs: each
+                .filter(|_| has_wide_jobs)
+                .map(|needs| pools.queue(needs, gpu.whole()))
+                .collect(),
         }
     }
 
     pub fn of(&self, job: &Arrival) -> QueueId {
-        if job.is_wide { self.of_wide_jobs[job.workload] } else { self.by_workload[job.workload] }
+        if job.is_wide {
+            self.of_wide_jobs[job.workload]
+        } else {
+            self.by_workload[job.workload]
+        }
     }
 
     /// Each queue in use, once.

@@ -20,19 +20,32 @@ pub(crate) struct Pool {
 }
 
 impl Pool {
-    pub const EMPTY: Self = Self { on_nodes: Vec::new(), largest_node: usize::MAX };
+    pub const EMPTY: Self = Self {
+        on_nodes: Vec::new(),
+        largest_node: usize::MAX,
+    };
 
     pub fn of(instances: usize) -> Self {
-        Self { on_nodes: vec![instances], largest_node: usize::MAX }
+        Self {
+            on_nodes: vec![instances],
+            largest_node: usize::MAX,
+        }
     }
 
     /// Whole GPUs, by node. Those that are `taken` come from the nodes that have fewest.
-    pub fn on_nodes(counts: impl Iterator<Item = usize>, mut taken: usize, largest_node: usize) -> Self {
+    pub fn on_nodes(
+        counts: impl Iterator<Item = usize>,
+        mut taken: usize,
+        largest_node: usize,
+    ) -> Self {
         let mut on_nodes = counts.filter(|count| *count > 0).sorted().collect_vec();
         for count in &mut on_nodes {
             (*count, taken) = (count.saturating_sub(taken), taken.saturating_sub(*count));
         }
-        Self { on_nodes, largest_node }
+        Self {
+            on_nodes,
+            largest_node,
+        }
     }
 
     pub fn size(&self) -> usize {
@@ -53,12 +66,22 @@ struct Free {
 impl Free {
     fn new(pool: &Pool) -> Self {
         let (mut by_count, mut places) = (Vec::new(), Vec::new());
-        for (node, count) in pool.on_nodes.iter().enumerate().filter(|_| pool.on_nodes.len() > 1) {
+        for (node, count) in pool
+            .on_nodes
+            .iter()
+            .enumerate()
+            .filter(|_| pool.on_nodes.len() > 1)
+        {
             by_count.resize(by_count.len().max(count + 1), Vec::new());
             places.push(by_count[*count].len());
             by_count[*count].push(node);
         }
-        Self { on_nodes: pool.on_nodes.clone(), by_count, places, largest_node: pool.largest_node }
+        Self {
+            on_nodes: pool.on_nodes.clone(),
+            by_count,
+            places,
+            largest_node: pool.largest_node,
+        }
     }
 
     /// Fills `places` with each node and what a job would take there: the tightest one node, or the emptiest few.
@@ -69,11 +92,22 @@ impl Free {
             return self.on_nodes.first().is_some_and(|free| *free >= devices);
         }
         if devices <= self.largest_node {
-            places.extend(self.by_count.iter().skip(devices).find_map(|nodes| Some((*nodes.last()?, devices))));
+            places.extend(
+                self.by_count
+                    .iter()
+                    .skip(devices)
+                    .find_map(|nodes| Some((*nodes.last()?, devices))),
+            );
             return !places.is_empty();
         }
         let mut missing = devices;
-        for &node in self.by_count.iter().rev().flatten().take(devices.div_ceil(self.largest_node)) {
+        for &node in self
+            .by_count
+            .iter()
+            .rev()
+            .flatten()
+            .take(devices.div_ceil(self.largest_node))
+        {
             places.push((node, self.on_nodes[node].min(missing)));
             missing -= self.on_nodes[node].min(missing);
         }
@@ -83,7 +117,9 @@ impl Free {
     fn add(&mut self, node: usize, devices: isize) {
         let had = self.on_nodes[node];
         self.on_nodes[node] = had.saturating_add_signed(devices);
-        let Some(old_list) = self.by_count.get_mut(had) else { return };
+        let Some(old_list) = self.by_count.get_mut(had) else {
+            return;
+        };
         old_list.swap_remove(self.places[node]);
         if let Some(moved) = old_list.get(self.places[node]) {
             self.places[*moved] = self.places[node];
@@ -109,12 +145,21 @@ struct Queue {
 impl Queue {
     fn new(pool: &Pool) -> Self {
         let (free, running, places) = (Free::new(pool), BinaryHeap::new(), Vec::new());
-        Self { ever_free: free.clone(), free, running, places, now: i64::MIN, held: 0 }
+        Self {
+            ever_free: free.clone(),
+            free,
+            running,
+            places,
+            now: i64::MIN,
+            held: 0,
+        }
     }
 
     fn advance_to(&mut self, time: i64) {
         self.now = self.now.max(time);
-        while let Some(&Reverse((_, node, devices))) = self.running.peek().filter(|Reverse(job)| job.0 <= self.now) {
+        while let Some(&Reverse((_, node, devices))) =
+            self.running.peek().filter(|Reverse(job)| job.0 <= self.now)
+        {
             self.running.pop();
             self.free.add(node, devices as isize);
             self.held -= devices;
@@ -134,7 +179,9 @@ impl Queue {
             self.free.add(node, -(devices as isize));
             match job.state {
                 State::Serving => self.ever_free.add(node, -(devices as isize)),
-                _ => self.running.push(Reverse((self.now.saturating_add(millis), node, devices))),
+                _ => self
+                    .running
+                    .push(Reverse((self.now.saturating_add(millis), node, devices))),
             }
         }
         self.held += job.devices;
@@ -145,7 +192,11 @@ impl Queue {
 impl History {
     /// The profile that a job asks for, where `asks` has each workload's.
     pub fn ask_of(job: &Arrival, gpu: &Gpu, asks: &[ProfileId]) -> ProfileId {
-        if job.is_wide { gpu.whole() } else { asks[job.workload] }
+        if job.is_wide {
+            gpu.whole()
+        } else {
+            asks[job.workload]
+        }
     }
 
     /// Runs the jobs that ask for one profile, and tells `waited` each one's milliseconds, or None if it is stranded.
@@ -159,7 +210,11 @@ impl History {
     ) -> usize {
         let (mut queue, mut room_today, mut peak) = (Queue::new(pool), pool.size(), 0);
         for job in jobs {
-            let needed_today = if job.state == State::Ended { 0 } else { job.devices };
+            let needed_today = if job.state == State::Ended {
+                0
+            } else {
+                job.devices
+            };
             let Some(room) = room_today.checked_sub(needed_today) else {
                 waited(job, None);
                 continue;
@@ -192,13 +247,20 @@ pub(crate) fn beyond_p95(jobs: usize) -> usize {
 
 impl Replay {
     /// Also returns the most instances of each profile that were held at once.
-    pub fn of(history: &History, gpu: &Gpu, pools: &Pools, asks: &[ProfileId]) -> (Self, PerProfile<usize>) {
+    pub fn of(
+        history: &History,
+        gpu: &Gpu,
+        pools: &Pools,
+        asks: &[ProfileId],
+    ) -> (Self, PerProfile<usize>) {
         let (mut replay, mut peaks) = (Self::default(), PerProfile::new(gpu, |_| 0));
         let queued = Queued::new(history, gpu, pools, asks, history.has_wide_jobs());
         for queue @ (profile, _) in queued.all() {
             let jobs = history.jobs.iter().filter(|job| queued.of(job) == queue);
             peaks[profile] += history.run_pool(jobs, profile, pools.get(queue), |job, waited| {
-                let Some(waited) = waited else { return replay.stranded.push((profile, job.devices)) };
+                let Some(waited) = waited else {
+                    return replay.stranded.push((profile, job.devices));
+                };
                 let hours = history.millis_on(job, profile) as f64 / 3.6e6;
                 replay.gpu_hours += gpu[profile].share * job.devices as f64 * hours;
                 replay.on_target += usize::from(history.workloads[job.workload].on_target[profile]);
@@ -220,11 +282,18 @@ impl Replay {
     }
 
     pub fn waited_ms(&self) -> f64 {
-        self.waits_ms.iter().fold(0.0, |sum, waited| sum + *waited as f64)
+        self.waits_ms
+            .iter()
+            .fold(0.0, |sum, waited| sum + *waited as f64)
     }
 
     pub fn p95_ms(&self) -> i64 {
-        self.waits_ms.iter().copied().sorted_unstable().nth_back(beyond_p95(self.waits_ms.len())).unwrap_or(0)
+        self.waits_ms
+            .iter()
+            .copied()
+            .sorted_unstable()
+            .nth_back(beyond_p95(self.waits_ms.len()))
+            .unwrap_or(0)
     }
 
     pub fn result(&self) -> ReplayResult {

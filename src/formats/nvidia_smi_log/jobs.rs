@@ -32,15 +32,22 @@ fn with_loops_joined(sections: Vec<Section>) -> Vec<Section> {
 /// The median time from one query to the next.
 fn usual_step_ms(section: &Section) -> i64 {
     let pairs = section.values().flat_map(|samples| samples.windows(2));
-    let steps = pairs.map(|pair| (pair[1].at - pair[0].at).abs()).sorted_unstable().collect_vec();
+    let steps = pairs
+        .map(|pair| (pair[1].at - pair[0].at).abs())
+        .sorted_unstable()
+        .collect_vec();
     steps.get(steps.len() / 2).copied().unwrap_or(0)
 }
 
 /// Clocks go forward in the small hours of a Sunday in spring, in the north or the south.
 fn may_go_forward_at(at: i64) -> bool {
-    let Some(time) = DateTime::from_timestamp_millis(at) else { return false };
+    let Some(time) = DateTime::from_timestamp_millis(at) else {
+        return false;
+    };
     let as_written = time.with_timezone(&Local);
-    [3, 4, 9, 10].contains(&as_written.month()) && as_written.weekday() == Weekday::Sun && as_written.hour() < 5
+    [3, 4, 9, 10].contains(&as_written.month())
+        && as_written.weekday() == Weekday::Sun
+        && as_written.hour() < 5
 }
 
 /// By how much the clocks were changed between two samples in a row: an hour either way, or not at all.
@@ -73,8 +80,16 @@ fn undo_clock_changes(samples: &mut [Sample], usual_ms: i64) {
 /// A job that logs without a header shows only by the pause before it.
 fn split_at_pauses(section: Section, usual_ms: i64) -> Vec<Section> {
     let longest_step = STILL_RUNNING_MS.max(3 * usual_ms);
-    let times = section.values().flatten().map(|sample| sample.at).sorted_unstable().collect_vec();
-    let starts = times.chunk_by(|a, b| b - a <= longest_step).map(|times| times[0]).collect_vec();
+    let times = section
+        .values()
+        .flatten()
+        .map(|sample| sample.at)
+        .sorted_unstable()
+        .collect_vec();
+    let starts = times
+        .chunk_by(|a, b| b - a <= longest_step)
+        .map(|times| times[0])
+        .collect_vec();
     let mut jobs = vec![Section::new(); starts.len()];
     for (gpu, mut samples) in section {
         samples.sort_by_key(|sample| sample.at);

@@ -66,16 +66,31 @@ struct Columns {
 
 impl Columns {
     fn of(table: &Table) -> Self {
-        let letters = table.columns.iter().map(|column| column.replace('_', "")).collect_vec();
+        let letters = table
+            .columns
+            .iter()
+            .map(|column| column.replace('_', ""))
+            .collect_vec();
         // A heading may lack its unit, or its separators.
         let find = |names: &[&str], unit: &str| {
-            names.iter().find_map(|name| letters.iter().position(|it| it == name || *it == format!("{name}{unit}")))
+            names.iter().find_map(|name| {
+                letters
+                    .iter()
+                    .position(|it| it == name || *it == format!("{name}{unit}"))
+            })
         };
         Self {
-            width: table.columns.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1),
+            width: table
+                .columns
+                .iter()
+                .rposition(|name| !name.is_empty())
+                .map_or(0, |last| last + 1),
             timestamp: find(&["timestamp"], ""),
             host: find(&["hostname", "host", "node"], ""),
-            id: find(&["uuid", "gpuuuid", "pcibusid", "gpubusid", "index", "serial"], ""),
+            id: find(
+                &["uuid", "gpuuuid", "pcibusid", "gpubusid", "index", "serial"],
+                "",
+            ),
             product: find(&["name", "gpuname"], ""),
             mig_mode: find(&["migmodecurrent"], ""),
             utilization: find(&["utilizationgpu"], ""),
@@ -91,7 +106,9 @@ impl Columns {
 
 /// What cannot be read is in brackets, as in `[Not Supported]`, or is `ERR!`.
 fn cell(row: &StringRecord, place: Option<usize>) -> Option<&str> {
-    row.get(place?).map(str::trim).filter(|text| !is_blank(text) && !text.starts_with('[') && *text != "ERR!")
+    row.get(place?)
+        .map(str::trim)
+        .filter(|text| !is_blank(text) && !text.starts_with('[') && *text != "ERR!")
 }
 
 /// nvidia-smi prints the local time, and no zone.
@@ -110,20 +127,28 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn number(&self, row: &StringRecord, place: Option<usize>, unit: &str) -> Result<Option<f64>> {
-        let Some((text, place)) = cell(row, place).zip(place) else { return Ok(None) };
+        let Some((text, place)) = cell(row, place).zip(place) else {
+            return Ok(None);
+        };
         let digits = text.trim_end_matches(unit).trim();
         let number = DecimalMark::infer(self.table.delimiter, [digits].into_iter()).parse(digits);
         match number.and_then(|number| number.ok_or("is not a number".into())) {
             Ok(number) => Ok(units::in_range(number).ok()),
-            Err(cause) => Err(self.table.error(&self.table.columns[place], format!("{text:?} {cause}"))),
+            Err(cause) => Err(self
+                .table
+                .error(&self.table.columns[place], format!("{text:?} {cause}"))),
         }
     }
 
     /// The total is the sum of what is used, free and reserved by the driver.
     fn used_mib(&self, row: &StringRecord, total_mib: Option<f64>) -> Result<Option<f64>> {
         let mut used = self.number(row, self.columns.used, "MiB")?;
-        if let (None, Some(total), Some(free)) = (used, total_mib, self.number(row, self.columns.free, "MiB")?) {
-            let reserved = self.number(row, self.columns.reserved, "MiB")?.unwrap_or(0.0);
+        if let (None, Some(total), Some(free)) =
+            (used, total_mib, self.number(row, self.columns.free, "MiB")?)
+        {
+            let reserved = self
+                .number(row, self.columns.reserved, "MiB")?
+                .unwrap_or(0.0);
             // Each figure is rounded, so an idle GPU's may come to just under 0.
             used = (free <= total).then_some((total - free - reserved).max(0.0));
         }
@@ -132,23 +157,36 @@ impl Reader<'_> {
 
     fn sample(&self, row: &StringRecord) -> Result<Sample> {
         let Some(at) = cell(row, self.columns.timestamp) else {
-            return Err(self.table.error("timestamp", format!("is missing; log with: {COMMAND}")));
+            return Err(self
+                .table
+                .error("timestamp", format!("is missing; log with: {COMMAND}")));
         };
         let total_mib = self.number(row, self.columns.total, "MiB")?;
         Ok(Sample {
-            at: time(at).map_err(|cause| self.table.error("timestamp", format!("{at:?} {cause}")))?,
+            at: time(at)
+                .map_err(|cause| self.table.error("timestamp", format!("{at:?} {cause}")))?,
             line: xxh3_64(row.as_slice().trim().as_bytes()),
-            busy: self.number(row, self.columns.utilization, "%")?.and_then(|percent| possible_ratio(percent / 100.0)),
+            busy: self
+                .number(row, self.columns.utilization, "%")?
+                .and_then(|percent| possible_ratio(percent / 100.0)),
             used_mib: self.used_mib(row, total_mib)?,
             total_mib,
-            watts: self.number(row, self.columns.power, "W")?.and_then(possible_watts),
-            limit_w: self.number(row, self.columns.power_limit, "W")?.and_then(possible_watts),
+            watts: self
+                .number(row, self.columns.power, "W")?
+                .and_then(possible_watts),
+            limit_w: self
+                .number(row, self.columns.power_limit, "W")?
+                .and_then(possible_watts),
         })
     }
 
     fn gpu_name(&self, row: &StringRecord) -> GpuName {
         let text = |place| cell(row, place).map(|text| bounded(&text.split_whitespace().join(" ")));
-        GpuName { host: text(self.columns.host), id: text(self.columns.id), product: text(self.columns.product) }
+        GpuName {
+            host: text(self.columns.host),
+            id: text(self.columns.id),
+            product: text(self.columns.product),
+        }
     }
 
     fn add_whole_line(&mut self, row: &StringRecord, sample: Sample) -> Result<()> {
@@ -158,12 +196,18 @@ impl Reader<'_> {
         let name = self.gpu_name(row);
         let has_id = name.id.is_some();
         let samples = self.section.entry(name).or_default();
-        if !has_id && samples.last().is_some_and(|last| (sample.at - last.at).abs() < SAME_QUERY_MS) {
+        if !has_id
+            && samples
+                .last()
+                .is_some_and(|last| (sample.at - last.at).abs() < SAME_QUERY_MS)
+        {
             let cause = format!("is missing, and the log has several GPUs; log with: {COMMAND}");
             return Err(self.table.error("index", cause));
         }
         samples.push(sample);
-        self.last_cell_length = row.get(self.columns.width - 1).map_or(0, |last| last.trim().len());
+        self.last_cell_length = row
+            .get(self.columns.width - 1)
+            .map_or(0, |last| last.trim().len());
         Ok(())
     }
 
@@ -180,13 +224,23 @@ impl Reader<'_> {
         if !self.last_cell_is_whole(&row) {
             row.truncate(row.len().saturating_sub(1));
         }
-        let Ok(sample) = self.sample(&row) else { return };
-        let cut = self.gpu_name(&row);
-        let agrees = |ours: &Option<String>, known: &Option<String>| ours.is_none() || ours == known;
-        let may_be_it = |known: &GpuName| {
-            agrees(&cut.host, &known.host) && agrees(&cut.id, &known.id) && agrees(&cut.product, &known.product)
+        let Ok(sample) = self.sample(&row) else {
+            return;
         };
-        if let Ok((_, samples)) = self.section.iter_mut().filter(|(known, _)| may_be_it(known)).exactly_one() {
+        let cut = self.gpu_name(&row);
+        let agrees =
+            |ours: &Option<String>, known: &Option<String>| ours.is_none() || ours == known;
+        let may_be_it = |known: &GpuName| {
+            agrees(&cut.host, &known.host)
+                && agrees(&cut.id, &known.id)
+                && agrees(&cut.product, &known.product)
+        };
+        if let Ok((_, samples)) = self
+            .section
+            .iter_mut()
+            .filter(|(known, _)| may_be_it(known))
+            .exactly_one()
+        {
             samples.push(sample);
         } else if row.len() >= self.columns.width {
             self.section.entry(cut).or_default().push(sample);
@@ -198,7 +252,11 @@ impl Reader<'_> {
         let (first, others) = self.table.columns.split_first()?;
         let shared = row.len().checked_sub(self.table.columns.len())?;
         let own_text = row[shared].strip_suffix(first.as_str())?;
-        let ends_in_header = row.iter().skip(shared + 1).map(column_name).eq(others.iter().map(String::as_str));
+        let ends_in_header = row
+            .iter()
+            .skip(shared + 1)
+            .map(column_name)
+            .eq(others.iter().map(String::as_str));
         ends_in_header.then(|| row.iter().take(shared).chain([own_text]).collect())
     }
 
@@ -212,7 +270,13 @@ impl Reader<'_> {
 /// A job's end can cut its last line short, but no other.
 pub(super) fn sections(table: Table) -> Result<Vec<Section>> {
     let columns = Columns::of(&table);
-    let mut reader = Reader { table, columns, sections: Vec::new(), section: Section::new(), last_cell_length: 0 };
+    let mut reader = Reader {
+        table,
+        columns,
+        sections: Vec::new(),
+        section: Section::new(),
+        last_cell_length: 0,
+    };
     let mut row = StringRecord::new();
     let mut fault_of_last_line = None;
     while reader.table.next_line(&mut row)? {
@@ -233,7 +297,8 @@ pub(super) fn sections(table: Table) -> Result<Vec<Section>> {
             continue;
         }
         if row.iter().any(|cell| cell.trim() == "timestamp") {
-            let cause = "this header differs from the first; put each part of the log in a file of its own";
+            let cause =
+                "this header differs from the first; put each part of the log in a file of its own";
             return Err(reader.table.error("timestamp", cause));
         }
         reader.table.fit_to_header(&mut row)?;

@@ -19,7 +19,8 @@ use crate::{
 
 const COMMAND: &str = "nvidia-smi --query-gpu=timestamp,index,name,utilization.gpu,memory.used,memory.total,power.draw,\
     enforced.power.limit --format=csv -l 30";
-const UNDER_MIG: &str = "under MIG, nvidia-smi has no readings of one slice; use `migtune trial` there";
+const UNDER_MIG: &str =
+    "under MIG, nvidia-smi has no readings of one slice; use `migtune trial` there";
 const UTILIZATION: &str = "utilization_gpu";
 /// A GPU that nobody uses has a few MiB taken, and up to this much where the driver's reserve is counted.
 const UNUSED_MIB: f64 = 1000.0;
@@ -29,7 +30,9 @@ pub(crate) fn key_column(columns: &[String]) -> Option<&'static str> {
     if has_column(columns, UTILIZATION) {
         return Some(UTILIZATION);
     }
-    let of_memory = ["memory_used_mib", "memory_used"].into_iter().find(|name| has_column(columns, name))?;
+    let of_memory = ["memory_used_mib", "memory_used"]
+        .into_iter()
+        .find(|name| has_column(columns, name))?;
     has_column(columns, "timestamp").then_some(of_memory)
 }
 
@@ -56,13 +59,23 @@ fn readings(product: Option<&str>, samples: &[Sample], seconds: f64) -> Run {
 
 /// The busiest GPU, with the highest peak and the number of those that were used. A log also has the node's free GPUs.
 fn joined(each: Vec<Run>) -> Option<Run> {
-    let is_used = |run: &&Run| run.gr_engine_active.get() >= Some(IDLE) || run.memory_used_mib.get() > Some(UNUSED_MIB);
+    let is_used = |run: &&Run| {
+        run.gr_engine_active.get() >= Some(IDLE) || run.memory_used_mib.get() > Some(UNUSED_MIB)
+    };
     let used = each.iter().filter(is_used).count();
-    let peak = each.iter().filter_map(|run| run.memory_used_mib.get()).reduce(f64::max);
-    let load = |run: &Run| [run.gr_engine_active, run.memory_used_mib].map(|reading| reading.get().map(f64::to_bits));
+    let peak = each
+        .iter()
+        .filter_map(|run| run.memory_used_mib.get())
+        .reduce(f64::max);
+    let load = |run: &Run| {
+        [run.gr_engine_active, run.memory_used_mib].map(|reading| reading.get().map(f64::to_bits))
+    };
     let busiest = each.into_iter().max_by_key(load)?;
     // A node may have two models, and the busiest GPU may then be the smaller.
-    let total = busiest.memory_total_mib.get().filter(|total| peak.is_none_or(|peak| peak <= *total));
+    let total = busiest
+        .memory_total_mib
+        .get()
+        .filter(|total| peak.is_none_or(|peak| peak <= *total));
     Some(Run {
         memory_used_mib: peak.into(),
         memory_total_mib: total.into(),
@@ -77,10 +90,18 @@ fn run(job: &Section, workload: &str) -> Option<Run> {
     let end = job.values().flatten().map(|sample| sample.at).max()?;
     let seconds = (end - first.at) as f64 / 1000.0;
     let length = (seconds > 0.0).then_some(seconds);
-    let each = job.iter().map(|(gpu, samples)| readings(gpu.product.as_deref(), samples, seconds));
+    let each = job
+        .iter()
+        .map(|(gpu, samples)| readings(gpu.product.as_deref(), samples, seconds));
     Some(Run {
         workload: workload.into(),
-        job_id: Some(format!("log-{:016x}", xxh3_64_with_seed(workload.as_bytes(), first.line)).into()),
+        job_id: Some(
+            format!(
+                "log-{:016x}",
+                xxh3_64_with_seed(workload.as_bytes(), first.line)
+            )
+            .into(),
+        ),
         started_at: Some(first.at),
         duration_s: length.into(),
         observed_s: length.into(),
@@ -95,22 +116,38 @@ pub(crate) fn read(source: Source, context: Context) -> Result<Vec<Run>> {
     let flags = context.benchmark;
     let wrong = |cause: &str| Error::Input(format!("{name}: {cause}"));
     let key = source.by_header(key_column).unwrap_or(UTILIZATION);
-    let file = std::path::Path::new(name).file_stem().unwrap_or_default().to_string_lossy();
+    let file = std::path::Path::new(name)
+        .file_stem()
+        .unwrap_or_default()
+        .to_string_lossy();
     let workload = bounded(flags.name.as_deref().unwrap_or(&file));
-    let is_said_to_be_cut = flags.profile.as_deref().is_some_and(|profile| !profile.eq_ignore_ascii_case(FULL));
+    let is_said_to_be_cut = flags
+        .profile
+        .as_deref()
+        .is_some_and(|profile| !profile.eq_ignore_ascii_case(FULL));
 
     let mut runs = Vec::new();
     for job in jobs::of(lines::sections(source.table(key)?)?) {
-        let Some(mut run) = run(&job, &workload) else { continue };
+        let Some(mut run) = run(&job, &workload) else {
+            continue;
+        };
         if is_said_to_be_cut {
             return Err(wrong(UNDER_MIG));
         }
         if key == UTILIZATION && run.gr_engine_active.get().is_none() {
-            return Err(wrong(&format!("a job has no utilisation from 0 to 100%; {UNDER_MIG}")));
+            return Err(wrong(&format!(
+                "a job has no utilisation from 0 to 100%; {UNDER_MIG}"
+            )));
         }
-        let clues = Clues { model: context.gpu, memory_mib: run.memory_total_mib.get(), pci_id: None };
-        (run.gpu, run.profile) =
-            context.catalog.resolve(&run.gpu, FULL, clues).map_err(|cause| wrong(&cause.to_string()))?;
+        let clues = Clues {
+            model: context.gpu,
+            memory_mib: run.memory_total_mib.get(),
+            pci_id: None,
+        };
+        (run.gpu, run.profile) = context
+            .catalog
+            .resolve(&run.gpu, FULL, clues)
+            .map_err(|cause| wrong(&cause.to_string()))?;
         runs.push(run);
     }
     Ok(runs)

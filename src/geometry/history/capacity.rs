@@ -22,7 +22,9 @@ impl Capacity<'_> {
     pub fn pools(&self, cuts: &Cuts) -> (Pools, usize) {
         let (whole, mut counts) = (self.space.supply.gpu.whole(), self.beside.clone());
         self.space.add_instances(cuts, &mut counts);
-        let lacking = self.fixed.map(|profile, fixed| counts.take(profile, *fixed));
+        let lacking = self
+            .fixed
+            .map(|profile, fixed| counts.take(profile, *fixed));
         let missing: usize = lacking.values().sum();
         counts.take(whole, missing - lacking[whole]);
         let mut pools = Pools::of(&counts);
@@ -36,7 +38,9 @@ impl Capacity<'_> {
     fn whole_by_node(&self, cuts: &Cuts) -> Vec<(usize, usize)> {
         let (supply, mut by_node) = (self.space.supply, Vec::new());
         let each = supply.units.iter().zip(self.space.by_unit(cuts));
-        for (unit, _) in each.filter(|(_, layout)| layout.is_some_and(|layout| layout.is_whole(supply.gpu))) {
+        for (unit, _) in
+            each.filter(|(_, layout)| layout.is_some_and(|layout| layout.is_whole(supply.gpu)))
+        {
             for &(node, _) in &unit.gpus {
                 by_node.resize(by_node.len().max(node + 1), (0, 0));
                 by_node[node] = (unit.place.queue(true), by_node[node].1 + 1);

@@ -37,7 +37,11 @@ struct Cost {
 }
 
 impl Cost {
-    const NONE: Self = Self { cannot_run: 0, harm_to_waits: 0.0, aim: 0.0 };
+    const NONE: Self = Self {
+        cannot_run: 0,
+        harm_to_waits: 0.0,
+        aim: 0.0,
+    };
 
     fn is_harmless(self) -> bool {
         self.cannot_run == 0 && self.harm_to_waits == 0.0
@@ -94,26 +98,45 @@ impl<'a> Search<'a> {
     pub fn new(past: &'a Past, space: &'a Space, fixed: &'a Fixed, deadline: Deadline<'a>) -> Self {
         let (gpu, history) = (space.supply.gpu, &past.history);
         let largest_node = history.has_wide_jobs().then(|| space.supply.largest_node());
-        let (fleet, room) =
-            (Capacity { space, fixed: &fixed.all, beside: &fixed.beside, largest_node }, Room::new(history, gpu));
+        let (fleet, room) = (
+            Capacity {
+                space,
+                fixed: &fixed.all,
+                beside: &fixed.beside,
+                largest_node,
+            },
+            Room::new(history, gpu),
+        );
         let (pools, _) = fleet.pools(&space.today());
         let asks = room.asks.staying(&pools);
         let (mut replay, peaks) = Replay::of(history, gpu, &pools, &asks);
         replay.gpus = space.supply.gpus();
         let is_short = replay.waited_ms() > 0.0 || !replay.stranded.is_empty();
-        let goal = past.goal.unwrap_or(if is_short { Goal::Waits } else { Goal::Gpus });
+        let goal = past
+            .goal
+            .unwrap_or(if is_short { Goal::Waits } else { Goal::Gpus });
         let mut judge = Judge::new(history, gpu, replay.p95_ms(), goal == Goal::Waits);
-        let unmoved = history.workloads.iter().zip(&asks).filter(|(needs, _)| needs.mover.is_none());
+        let unmoved = history
+            .workloads
+            .iter()
+            .zip(&asks)
+            .filter(|(needs, _)| needs.mover.is_none());
         let unmoved = unmoved.map(|(needs, ask)| pools.queue(needs, *ask));
         // A workload that fails on its slice comes back to a whole GPU.
-        let by_policy = history.workloads.iter().filter(|needs| needs.mover == Some(Mover::Policy));
+        let by_policy = history
+            .workloads
+            .iter()
+            .filter(|needs| needs.mover == Some(Mover::Policy));
         let unmoved = unmoved.chain(by_policy.map(|needs| pools.queue(needs, gpu.whole())));
         let unmoved = unmoved.filter(|(_, queue)| past.moves == Moves::Policy && queue.is_some());
         Self {
             history,
             gpu,
             fleet,
-            fleet_as_listed: Capacity { fixed: &fixed.in_use, ..fleet },
+            fleet_as_listed: Capacity {
+                fixed: &fixed.in_use,
+                ..fleet
+            },
             movable: room.asks.of(&[Mover::Policy, Mover::Owner]),
             room,
             still_asked_for: unmoved.sorted().dedup().collect(),
@@ -121,12 +144,19 @@ impl<'a> Search<'a> {
             judge,
             deadline,
             goal,
-            today: Proposal { cuts: space.today(), asks_by_policy: asks.clone(), asks, replay, peaks },
+            today: Proposal {
+                cuts: space.today(),
+                asks_by_policy: asks.clone(),
+                asks,
+                replay,
+                peaks,
+            },
         }
     }
 
     pub fn replayed(&self, cuts: &Cuts, asks: &[ProfileId]) -> (Replay, PerProfile<usize>) {
-        let (mut replay, peaks) = Replay::of(self.history, self.gpu, &self.fleet.pools(cuts).0, asks);
+        let (mut replay, peaks) =
+            Replay::of(self.history, self.gpu, &self.fleet.pools(cuts).0, asks);
         replay.gpus = self.fleet.space.gpus_used(cuts);
         (replay, peaks)
     }
@@ -134,18 +164,42 @@ impl<'a> Search<'a> {
     /// With the requests that the decision will give once these layouts are cut. It also sees the GPUs that are not needed.
     pub fn decided(&self, cuts: Cuts) -> Proposal {
         let space = self.fleet.space;
-        let as_listed = if space.supply.is_real { space.with_more_in_use(&cuts, usize::MAX) } else { cuts.clone() };
-        let settled =
-            self.room.settle_in_time(&self.fleet_as_listed.pools(&as_listed).0, &|| self.deadline.is_out_of_time());
+        let as_listed = if space.supply.is_real {
+            space.with_more_in_use(&cuts, usize::MAX)
+        } else {
+            cuts.clone()
+        };
+        let settled = self
+            .room
+            .settle_in_time(&self.fleet_as_listed.pools(&as_listed).0, &|| {
+                self.deadline.is_out_of_time()
+            });
         self.deadline.spend(settled.work);
         let (replay, peaks) = self.replayed(&cuts, &settled.by_all);
-        Proposal { cuts, asks: settled.by_all, asks_by_policy: settled.by_policy, replay, peaks }
+        Proposal {
+            cuts,
+            asks: settled.by_all,
+            asks_by_policy: settled.by_policy,
+            replay,
+            peaks,
+        }
     }
 
     /// What a proposal's jobs ask for if no owner edits a script.
     pub fn without_owners(&self, proposal: &Proposal) -> Vec<ProfileId> {
-        let each = self.history.workloads.iter().zip(proposal.asks_by_policy.iter().zip(&self.today.asks));
-        each.map(|(needs, (moved, today))| if needs.mover == Some(Mover::Policy) { *moved } else { *today }).collect()
+        let each = self
+            .history
+            .workloads
+            .iter()
+            .zip(proposal.asks_by_policy.iter().zip(&self.today.asks));
+        each.map(|(needs, (moved, today))| {
+            if needs.mover == Some(Mover::Policy) {
+                *moved
+            } else {
+                *today
+            }
+        })
+        .collect()
     }
 
     fn is_spent(&self) -> bool {
@@ -155,20 +209,33 @@ impl<'a> Search<'a> {
     /// The fixed instances, and the profiles still asked for, that a layout lacks.
     fn pools(&self, cuts: &Cuts) -> (Pools, usize) {
         let (pools, missing) = self.fleet.pools(cuts);
-        let gone = self.still_asked_for.iter().filter(|queue| pools.get(**queue).size() == 0).count();
+        let gone = self
+            .still_asked_for
+            .iter()
+            .filter(|queue| pools.get(**queue).size() == 0)
+            .count();
         (pools, missing + gone)
     }
 
     fn cost(&self, cuts: &Cuts, waits: Waits, missing: usize) -> Cost {
         let (space, today) = (self.fleet.space, self.todays_waits);
         let changed = space.gpus_changed(cuts) as f64 / space.supply.gpus() as f64;
-        let too_late = waits.late.saturating_sub(beyond_p95(self.history.jobs.len())) as f64;
+        let too_late = waits
+            .late
+            .saturating_sub(beyond_p95(self.history.jobs.len())) as f64;
         let (harm, aim) = match self.goal {
-            Goal::Waits => (too_late, waits.varied_ms + COST_OF_CHANGE * changed * today.varied_ms),
+            Goal::Waits => (
+                too_late,
+                waits.varied_ms + COST_OF_CHANGE * changed * today.varied_ms,
+            ),
             Goal::Gpus => (too_late + (waits.ms - today.ms).max(0.0), changed),
         };
         // Today's waits are no standard if they leave jobs out.
-        Cost { cannot_run: waits.stranded + missing, harm_to_waits: if today.stranded == 0 { harm } else { 0.0 }, aim }
+        Cost {
+            cannot_run: waits.stranded + missing,
+            harm_to_waits: if today.stranded == 0 { harm } else { 0.0 },
+            aim,
+        }
     }
 
     fn judged(&mut self, cuts: &Cuts, asking: Asking) -> Cost {
@@ -177,18 +244,32 @@ impl<'a> Search<'a> {
         let mut staying = asks.staying(&pools);
         let guesses = match asking {
             Asking::Keeping(earlier) => {
-                self.movable.iter().for_each(|at| staying[*at] = earlier[*at]);
+                self.movable
+                    .iter()
+                    .for_each(|at| staying[*at] = earlier[*at]);
                 vec![asks.kept(&staying, &self.movable, &pools)]
             }
             Asking::Exactly(these) => vec![these.to_vec()],
             Asking::Anew => {
-                vec![asks.smallest(&staying, &self.movable, &pools), asks.balanced(&staying, &self.movable, &pools)]
+                vec![
+                    asks.smallest(&staying, &self.movable, &pools),
+                    asks.balanced(&staying, &self.movable, &pools),
+                ]
             }
         };
-        let waits = guesses.iter().map(|guess| self.judge.waits(&pools, guess)).collect_vec();
-        self.deadline.spend(self.judge.work - work_before + self.fleet.space.supply.units.len() / UNITS_PER_JOB);
-        let costs = waits.into_iter().map(|waits| self.cost(cuts, waits, missing));
-        costs.reduce(|least, cost| if cost < least { cost } else { least }).unwrap_or(Cost::NONE)
+        let waits = guesses
+            .iter()
+            .map(|guess| self.judge.waits(&pools, guess))
+            .collect_vec();
+        self.deadline.spend(
+            self.judge.work - work_before + self.fleet.space.supply.units.len() / UNITS_PER_JOB,
+        );
+        let costs = waits
+            .into_iter()
+            .map(|waits| self.cost(cuts, waits, missing));
+        costs
+            .reduce(|least, cost| if cost < least { cost } else { least })
+            .unwrap_or(Cost::NONE)
     }
 
     fn cost_of(&mut self, proposal: &Proposal) -> Cost {
@@ -197,7 +278,9 @@ impl<'a> Search<'a> {
 
     fn climb(&mut self, start: Cuts, asking: Asking) -> Cuts {
         let space = self.fleet.space;
-        space.climb(start, |cuts| (!self.is_spent()).then(|| self.judged(cuts, asking)))
+        space.climb(start, |cuts| {
+            (!self.is_spent()).then(|| self.judged(cuts, asking))
+        })
     }
 
     /// Climbs with guesses, and then in turn decides the requests and climbs with those, for as long as that helps.
@@ -220,13 +303,21 @@ impl<'a> Search<'a> {
 
     fn least_waiting(&mut self, seeds: Vec<Cuts>) -> Proposal {
         let space = self.fleet.space;
-        let starts = seeds.iter().map(|seed| space.with_more_in_use(seed, usize::MAX)).chain([space.today()]);
-        let mut starts = starts.map(|cuts| (self.judged(&cuts, Asking::Anew), cuts)).collect_vec();
+        let starts = seeds
+            .iter()
+            .map(|seed| space.with_more_in_use(seed, usize::MAX))
+            .chain([space.today()]);
+        let mut starts = starts
+            .map(|cuts| (self.judged(&cuts, Asking::Anew), cuts))
+            .collect_vec();
         starts.sort_by(|a, b| a.0.partial_cmp(&b.0).unwrap_or(std::cmp::Ordering::Equal));
         let mut best: Option<(Cost, Proposal)> = None;
         for (_, start) in starts {
             if best.is_none() || !self.is_spent() {
-                best = best.into_iter().chain([self.improved(start)]).reduce(|a, b| if b.0 < a.0 { b } else { a });
+                best = best
+                    .into_iter()
+                    .chain([self.improved(start)])
+                    .reduce(|a, b| if b.0 < a.0 { b } else { a });
             }
         }
         best.map_or_else(|| self.today.clone(), |(_, proposal)| proposal)
@@ -248,11 +339,17 @@ impl<'a> Search<'a> {
     fn with_ever_more(&self, cuts: &Cuts) -> Vec<Cuts> {
         let (space, units) = (self.fleet.space, self.fleet.space.supply.units.len());
         let more = std::iter::successors(Some(1), |more| (*more < units).then_some(2 * more));
-        [cuts.clone()].into_iter().chain(more.map(|more| space.with_more_in_use(cuts, more))).dedup().collect()
+        [cuts.clone()]
+            .into_iter()
+            .chain(more.map(|more| space.with_more_in_use(cuts, more)))
+            .dedup()
+            .collect()
     }
 
     fn grown(&mut self, seed: &Cuts) -> Option<Cuts> {
-        self.with_ever_more(seed).into_iter().find_map(|start| self.made_harmless(start, Asking::Anew))
+        self.with_ever_more(seed)
+            .into_iter()
+            .find_map(|start| self.made_harmless(start, Asking::Anew))
     }
 
     /// The same requests, on as few of the GPUs as keep today's waits.
@@ -262,10 +359,17 @@ impl<'a> Search<'a> {
             .with_ever_more(&proposal.cuts)
             .into_iter()
             .find_or_last(|cuts| self.judged(cuts, asking).is_harmless());
-        let Some(enough) = enough.filter(|_| self.goal == Goal::Gpus) else { return proposal };
+        let Some(enough) = enough.filter(|_| self.goal == Goal::Gpus) else {
+            return proposal;
+        };
         let cuts = self.shrunk(enough, asking);
         let (replay, peaks) = self.replayed(&cuts, &proposal.asks);
-        Proposal { cuts, replay, peaks, ..proposal }
+        Proposal {
+            cuts,
+            replay,
+            peaks,
+            ..proposal
+        }
     }
 
     /// Takes GPUs out of use for as long as the rest keep today's waits.
@@ -282,16 +386,25 @@ impl<'a> Search<'a> {
         if self.is_spent() {
             return None;
         }
-        let in_use = cuts.groups().into_iter().filter(|group| group.layout != UNUSED);
-        let tried =
-            in_use.filter_map(|group| cuts.recut(group, UNUSED, units)).map(|cuts| (self.judged(&cuts, asking), cuts));
-        let (_, least_missed) = tried.reduce(|best, other| if other.0 < best.0 { other } else { best })?;
+        let in_use = cuts
+            .groups()
+            .into_iter()
+            .filter(|group| group.layout != UNUSED);
+        let tried = in_use
+            .filter_map(|group| cuts.recut(group, UNUSED, units))
+            .map(|cuts| (self.judged(&cuts, asking), cuts));
+        let (_, least_missed) =
+            tried.reduce(|best, other| if other.0 < best.0 { other } else { best })?;
         self.made_harmless(least_missed, asking)
     }
 
     fn fewest_gpus(&mut self, seeds: Vec<Cuts>) -> Proposal {
         let space = self.fleet.space;
-        let starts = seeds.iter().chain([&space.today()]).filter_map(|seed| self.grown(seed)).collect_vec();
+        let starts = seeds
+            .iter()
+            .chain([&space.today()])
+            .filter_map(|seed| self.grown(seed))
+            .collect_vec();
         let Some(start) = starts.into_iter().min_by_key(|cuts| space.gpus_used(cuts)) else {
             return self.least_waiting(seeds);
         };
@@ -317,16 +430,21 @@ impl<'a> Search<'a> {
     fn does_no_harm(&self, proposal: &Proposal) -> bool {
         let (today, new) = (&self.today.replay, &proposal.replay);
         let places_all = new.stranded.is_empty() && self.pools(&proposal.cuts).1 == 0;
-        places_all && new.on_target >= today.on_target && (new.p95_ms() <= today.p95_ms() || !today.stranded.is_empty())
+        places_all
+            && new.on_target >= today.on_target
+            && (new.p95_ms() <= today.p95_ms() || !today.stranded.is_empty())
     }
 
     /// Whether draining nodes gains anything over `uncut`, in which only requests change.
     pub fn is_worth_draining(&self, proposal: &Proposal, uncut: &Proposal) -> bool {
         let (old, new) = (&uncut.replay, &proposal.replay);
-        let repairs = !old.stranded.is_empty() || self.pools(&uncut.cuts).1 > 0 || new.on_target > old.on_target;
+        let repairs = !old.stranded.is_empty()
+            || self.pools(&uncut.cuts).1 > 0
+            || new.on_target > old.on_target;
         let gains = match self.goal {
             Goal::Waits => {
-                let per_job_ms = (old.waited_ms() - new.waited_ms()) / self.history.jobs.len() as f64;
+                let per_job_ms =
+                    (old.waited_ms() - new.waited_ms()) / self.history.jobs.len() as f64;
                 new.waited_ms() < WORTHWHILE * old.waited_ms() && per_job_ms >= LEAST_GAIN_MS
             }
             Goal::Gpus => new.gpus < old.gpus,

@@ -52,17 +52,26 @@ fn near(a: Option<f64>, b: Option<f64>, little: f64, factor: f64) -> Option<bool
 impl Behaviour {
     fn of(runs: &[Run]) -> Option<Self> {
         let tells = |run: &&Run| {
-            run.outcome.did_work() && (run.outcome != Outcome::Running || run.duration_s.get() >= Some(WARM_UP_S))
+            run.outcome.did_work()
+                && (run.outcome != Outcome::Running || run.duration_s.get() >= Some(WARM_UP_S))
         };
-        let latest = runs.iter().filter(tells).max_by_key(|run| (run.started_at, &run.job_id))?;
-        let alike = runs.iter().filter(tells).filter(|run| run.profile == latest.profile);
+        let latest = runs
+            .iter()
+            .filter(tells)
+            .max_by_key(|run| (run.started_at, &run.job_id))?;
+        let alike = runs
+            .iter()
+            .filter(tells)
+            .filter(|run| run.profile == latest.profile);
         Some(Self {
             devices: latest.devices(),
             profile: latest.profile.clone(),
             memory_mib: median(alike.clone().filter_map(|run| run.memory_used_mib.get())),
             activity: median(alike.clone().filter_map(Run::mean_activity)),
             length_s: median(
-                alike.filter(|run| run.outcome != Outcome::Running).filter_map(|run| run.duration_s.get()),
+                alike
+                    .filter(|run| run.outcome != Outcome::Running)
+                    .filter_map(|run| run.duration_s.get()),
             ),
         })
     }
@@ -70,26 +79,52 @@ impl Behaviour {
     fn is_like(&self, other: &Self) -> bool {
         let on_one_size = self.profile == other.profile;
         let memory = near(self.memory_mib, other.memory_mib, LITTLE_MIB, MEMORY_FACTOR);
-        let activity = near(self.activity, other.activity, LITTLE_ACTIVITY, ACTIVITY_FACTOR).filter(|_| on_one_size);
+        let activity = near(
+            self.activity,
+            other.activity,
+            LITTLE_ACTIVITY,
+            ACTIVITY_FACTOR,
+        )
+        .filter(|_| on_one_size);
         let by_length = || near(self.length_s, other.length_s, LITTLE_S, LENGTH_FACTOR);
-        self.devices == other.devices && memory.into_iter().chain(activity).min().or_else(by_length) == Some(true)
+        self.devices == other.devices
+            && memory.into_iter().chain(activity).min().or_else(by_length) == Some(true)
     }
 }
 
 impl Member {
     /// `runs` have one name. None if there are none.
     pub fn of(runs: &[Run]) -> Option<Self> {
-        let name_from = runs.iter().map(|run| run.name_from.as_deref()?.split(BY_EVIDENCE).next());
+        let name_from = runs
+            .iter()
+            .map(|run| run.name_from.as_deref()?.split(BY_EVIDENCE).next());
         let kind = runs.iter().map(|run| run.kind).max()?;
         // A session is one person's, whatever its name.
         let may_be_renamed = !matches!(kind, Some(Kind::Session | Kind::System));
         Some(Self {
             name: runs[0].workload.clone(),
-            name_from: name_from.min()?.filter(|_| may_be_renamed).map(String::from),
-            former_names: runs.iter().filter_map(Run::former_name).unique().map(String::from).collect(),
+            name_from: name_from
+                .min()?
+                .filter(|_| may_be_renamed)
+                .map(String::from),
+            former_names: runs
+                .iter()
+                .filter_map(Run::former_name)
+                .unique()
+                .map(String::from)
+                .collect(),
             kind,
-            starts: runs.iter().filter_map(|run| run.started_at).minmax().into_option().unwrap_or_default(),
-            jobs: runs.iter().map(|run| run.parent_id.as_ref().or(run.job_id.as_ref())).unique().count(),
+            starts: runs
+                .iter()
+                .filter_map(|run| run.started_at)
+                .minmax()
+                .into_option()
+                .unwrap_or_default(),
+            jobs: runs
+                .iter()
+                .map(|run| run.parent_id.as_ref().or(run.job_id.as_ref()))
+                .unique()
+                .count(),
             behaviour: Behaviour::of(runs),
         })
     }
@@ -109,6 +144,9 @@ impl Member {
     }
 
     pub(super) fn is_like(&self, other: &Self) -> bool {
-        self.behaviour.as_ref().zip(other.behaviour.as_ref()).is_some_and(|(ours, theirs)| ours.is_like(theirs))
+        self.behaviour
+            .as_ref()
+            .zip(other.behaviour.as_ref())
+            .is_some_and(|(ours, theirs)| ours.is_like(theirs))
     }
 }

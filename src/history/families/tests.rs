@@ -21,14 +21,21 @@ fn runs(names: &str) -> Vec<Run> {
 }
 
 fn names_of(runs: Vec<Run>) -> String {
-    joined(Runs::from_iter(runs)).by_name().iter().map(|group| &group.workload[3..]).join(" ")
+    joined(Runs::from_iter(runs))
+        .by_name()
+        .iter()
+        .map(|group| &group.workload[3..])
+        .join(" ")
 }
 
 #[test]
 fn generated_tokens_and_counters_go() {
     for (names, family) in [
         ("tune-b7x9k2mq tune-w4r7qz5d", "tune"),
-        ("etl-x7k2p-embed etl-bq4zt-embed etl-w4r7q-embed etl-bq425-embed", "etl-embed"),
+        (
+            "etl-x7k2p-embed etl-bq4zt-embed etl-w4r7q-embed etl-bq425-embed",
+            "etl-embed",
+        ),
         ("fit-mnist-k3xa9w1e fit-mnist-p0o2i8u7", "fit-mnist"),
         ("exp_1 exp_2 exp_3 exp_5", "exp"),
         ("run7.sh run8.sh run9.sh", "run.sh"),
@@ -60,16 +67,28 @@ fn parameters_words_and_unlike_jobs_stay_apart() {
         "tune-b7x9k2mq:2000 tune-w4r7qz5d:40000",
         "tune:60000 tune-b7x9k2mq tune-w4r7qz5d",
     ] {
-        assert_eq!(names_of(runs(names)), names.split(' ').map(|name| name.split(':').next().unwrap()).join(" "));
+        assert_eq!(
+            names_of(runs(names)),
+            names
+                .split(' ')
+                .map(|name| name.split(':').next().unwrap())
+                .join(" ")
+        );
     }
-    assert_eq!(names_of(runs("fit-x7k2p fit-bq4zt fit-w4r7q fit-bs256")), "fit fit-bs256");
+    assert_eq!(
+        names_of(runs("fit-x7k2p fit-bq4zt fit-w4r7q fit-bs256")),
+        "fit fit-bs256"
+    );
     assert_eq!(names_of(runs("m-1 m-2 m-3 m-1 m-2 m-3")), "m-1 m-2 m-3");
 }
 
 #[test]
 fn sessions_chosen_names_and_other_owners_stay_apart() {
-    let changes: [fn(&mut Run); 3] =
-        [|run| run.kind = Some(Kind::Session), |run| run.name_from = None, |run| run.name_from = run.job_id.clone()];
+    let changes: [fn(&mut Run); 3] = [
+        |run| run.kind = Some(Kind::Session),
+        |run| run.name_from = None,
+        |run| run.name_from = run.job_id.clone(),
+    ];
     for change in changes {
         let mut all = runs("nb-b7x9k2mq nb-w4r7qz5d");
         all.iter_mut().for_each(change);

@@ -22,7 +22,10 @@ pub(super) fn split(workload: &str) -> (&str, Vec<Token<'_>>) {
     let (owner, name) = workload.split_at(workload.find('/').map_or(0, |at| at + 1));
     let tokens = TOKEN.find_iter(name).map(|found| {
         let text = found.as_str().trim_start_matches(['-', '_', '.']);
-        Token { before: &found.as_str()[..found.len() - text.len()], text }
+        Token {
+            before: &found.as_str()[..found.len() - text.len()],
+            text,
+        }
     });
     (owner, tokens.collect())
 }
@@ -36,7 +39,9 @@ pub(super) fn rewritten(workload: &str, keep: impl Fn(usize, &str) -> &str) -> O
         .map(|(at, token)| (token.before, keep(at, token.text)))
         .filter(|(_, text)| !text.is_empty());
     let name: String = kept.flat_map(|(before, text)| [before, text]).collect();
-    Some(name.trim_start_matches(['-', '_', '.'])).filter(|name| !name.is_empty()).map(|name| format!("{owner}{name}"))
+    Some(name.trim_start_matches(['-', '_', '.']))
+        .filter(|name| !name.is_empty())
+        .map(|name| format!("{owner}{name}"))
 }
 
 /// Whether its siblings could show it to be random.
@@ -59,7 +64,10 @@ pub(super) fn looks_random(token: &str) -> bool {
     });
     // One digit among consonants, as in `bq4zt`, is how Kubernetes spells.
     static CONSONANTS: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("^{GENERATED}+$")));
-    let has_number = token.as_bytes().windows(2).any(|pair| pair.iter().all(u8::is_ascii_digit));
+    let has_number = token
+        .as_bytes()
+        .windows(2)
+        .any(|pair| pair.iter().all(u8::is_ascii_digit));
     let is_parameter = PARAMETER.is_match(token) && (has_number || !CONSONANTS.is_match(token));
     may_be_random(token) && !is_parameter && !joins_parameters(token)
 }
@@ -67,22 +75,30 @@ pub(super) fn looks_random(token: &str) -> bool {
 /// As `h256l4` and `seq512bs8` do, which have a size among their numbers.
 fn joins_parameters(token: &str) -> bool {
     static PAIRS: LazyLock<Regex> = LazyLock::new(|| pattern("^([a-zA-Z]+[0-9]+){2,}$"));
-    let numbers = token.split(char::is_alphabetic).filter(|digits| !digits.starts_with('0'));
-    PAIRS.is_match(token) && numbers.filter_map(|digits| digits.parse::<u32>().ok()).any(|number| number % 16 == 0)
+    let numbers = token
+        .split(char::is_alphabetic)
+        .filter(|digits| !digits.starts_with('0'));
+    PAIRS.is_match(token)
+        && numbers
+            .filter_map(|digits| digits.parse::<u32>().ok())
+            .any(|number| number % 16 == 0)
 }
 
 /// The letters and the number of a token such as `17` or `run17`.
 pub(super) fn numbered(token: &str) -> Option<(&str, u32)> {
     let letters = token.trim_end_matches(|letter: char| letter.is_ascii_digit());
     let number = token[letters.len()..].parse().ok()?;
-    letters.bytes().all(|letter| letter.is_ascii_alphabetic()).then_some((letters, number))
+    letters
+        .bytes()
+        .all(|letter| letter.is_ascii_alphabetic())
+        .then_some((letters, number))
 }
 
 /// Whether a word says that the number after it is a setting.
 pub(super) fn names_a_parameter(word: &str) -> bool {
     const WORDS: [&str; 18] = [
-        "bs", "b", "batch", "lr", "seq", "len", "ctx", "layers", "depth", "gpu", "gpus", "tp", "pp", "dp", "epochs",
-        "size", "dim", "rank",
+        "bs", "b", "batch", "lr", "seq", "len", "ctx", "layers", "depth", "gpu", "gpus", "tp",
+        "pp", "dp", "epochs", "size", "dim", "rank",
     ];
     // As in `yolov8` and `mobilenetv3`.
     let is_version = word.len() > 4 && word.ends_with(['v', 'V']);
@@ -92,7 +108,11 @@ pub(super) fn names_a_parameter(word: &str) -> bool {
 /// What names that may be of one family have in common with each other, and with the family's own name.
 pub(crate) fn skeleton(workload: &str) -> String {
     let constant = rewritten(workload, |_, token| {
-        if may_be_random(token) { "" } else { numbered(token).map_or(token, |(letters, _)| letters) }
+        if may_be_random(token) {
+            ""
+        } else {
+            numbered(token).map_or(token, |(letters, _)| letters)
+        }
     });
     constant.unwrap_or_else(|| workload.into())
 }

@@ -17,7 +17,9 @@ impl Change<'_> {
             "SELECT {} FROM runs WHERE workload = $1 ORDER BY started_at DESC LIMIT {MOST_READ}",
             rows::column_list()
         );
-        let query = sqlx::query(AssertSqlSafe(select)).bind(workload).try_map(|row| rows::run(&row));
+        let query = sqlx::query(AssertSqlSafe(select))
+            .bind(workload)
+            .try_map(|row| rows::run(&row));
         Ok(Member::of(&query.fetch_all(&mut *self.transaction).await?))
     }
 
@@ -26,18 +28,21 @@ impl Change<'_> {
         if loose.iter().all(|name| families::skeleton(name) == *name) {
             return Ok(());
         }
-        let in_use =
-            "SELECT workload FROM workloads WHERE EXISTS (SELECT 1 FROM runs WHERE runs.workload = workloads.workload)";
-        let mut all: Vec<String> = sqlx::query_scalar(in_use).fetch_all(&mut *self.transaction).await?;
+        let in_use = "SELECT workload FROM workloads WHERE EXISTS (SELECT 1 FROM runs WHERE runs.workload = workloads.workload)";
+        let mut all: Vec<String> = sqlx::query_scalar(in_use)
+            .fetch_all(&mut *self.transaction)
+            .await?;
         all.extend(self.touched.iter().map(ToString::to_string));
-        for names in families::sibling_groups(loose.iter().map(|name| name.as_str()), all.iter().map(String::as_str)) {
+        for names in families::sibling_groups(
+            loose.iter().map(|name| name.as_str()),
+            all.iter().map(String::as_str),
+        ) {
             let mut members = Vec::new();
             for name in names {
                 members.extend(self.member(name).await?);
             }
             for (old, family) in families::renamings(&members) {
-                let rename =
-                    "UPDATE runs SET workload = $1, name_from = name_from || $2 || workload WHERE workload = $3";
+                let rename = "UPDATE runs SET workload = $1, name_from = name_from || $2 || workload WHERE workload = $3";
                 sqlx::query(rename)
                     .bind(family.as_str())
                     .bind(BY_EVIDENCE)

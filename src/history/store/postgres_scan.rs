@@ -24,8 +24,17 @@ fn run(row: &PgRow) -> sqlx::Result<Run> {
 }
 
 /// Adds to `runs`. `select` must give the columns of a run, in order.
-pub(super) async fn add_to(mut runs: Runs, pool: &PgPool, select: String, keys: &[String]) -> sqlx::Result<Runs> {
-    let query = keys.iter().fold(sqlx::query(AssertSqlSafe(select)), |query, key| query.bind(key));
+pub(super) async fn add_to(
+    mut runs: Runs,
+    pool: &PgPool,
+    select: String,
+    keys: &[String],
+) -> sqlx::Result<Runs> {
+    let query = keys
+        .iter()
+        .fold(sqlx::query(AssertSqlSafe(select)), |query, key| {
+            query.bind(key)
+        });
     let mut rows = query.fetch(pool);
     while let Some(row) = rows.try_next().await? {
         runs.push(&run(&row)?);

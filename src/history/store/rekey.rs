@@ -14,7 +14,9 @@ impl Store {
         }
         let mut change = self.begin().await?;
         // Another process may have done it while this one waited for its turn.
-        let workloads: Vec<String> = sqlx::query_scalar(WAITING).fetch_all(&mut *change.transaction).await?;
+        let workloads: Vec<String> = sqlx::query_scalar(WAITING)
+            .fetch_all(&mut *change.transaction)
+            .await?;
         let take_out = format!(
             "DELETE FROM runs WHERE workload = $1 AND cluster IS NOT NULL AND job_id IS NOT NULL \
              AND started_at IS NOT NULL RETURNING {}",
@@ -23,11 +25,16 @@ impl Store {
         let mut added = Added::default();
         for workload in workloads {
             let query = sqlx::query(AssertSqlSafe(take_out.as_str())).bind(&workload);
-            let runs = query.try_map(|row| rows::run(&row)).fetch_all(&mut *change.transaction).await?;
+            let runs = query
+                .try_map(|row| rows::run(&row))
+                .fetch_all(&mut *change.transaction)
+                .await?;
             change.add(&runs, &mut added).await?;
             change.touched.insert(workload.into());
         }
-        sqlx::query("DELETE FROM workloads_to_rekey").execute(&mut *change.transaction).await?;
+        sqlx::query("DELETE FROM workloads_to_rekey")
+            .execute(&mut *change.transaction)
+            .await?;
         change.commit().await
     }
 }

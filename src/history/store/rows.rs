@@ -17,7 +17,9 @@ pub(super) fn column_list() -> String {
 }
 
 /// Makes a run from a row that begins with [`column_list`]. `cell` reads the value at a place, or None for NULL.
-pub(super) fn run_from<E>(cell: impl Fn(usize, ValueType) -> Result<Option<Value>, E>) -> Result<Run, E> {
+pub(super) fn run_from<E>(
+    cell: impl Fn(usize, ValueType) -> Result<Option<Value>, E>,
+) -> Result<Run, E> {
     let mut run = Run::default();
     for (index, column) in COLUMNS.iter().enumerate() {
         if let Some(value) = cell(index, column.kind.value_type())? {
@@ -30,7 +32,9 @@ pub(super) fn run_from<E>(cell: impl Fn(usize, ValueType) -> Result<Option<Value
 pub(super) fn run(row: &AnyRow) -> sqlx::Result<Run> {
     run_from(|index, of_type| {
         Ok(match of_type {
-            ValueType::Text => row.try_get::<Option<&str>, _>(index)?.map(|text| Value::Text(text.into())),
+            ValueType::Text => row
+                .try_get::<Option<&str>, _>(index)?
+                .map(|text| Value::Text(text.into())),
             ValueType::Number => row.try_get::<Option<f64>, _>(index)?.map(Value::Number),
             ValueType::Integer => row.try_get::<Option<i64>, _>(index)?.map(Value::Integer),
         })

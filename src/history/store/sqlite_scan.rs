@@ -23,9 +23,16 @@ fn run(row: &Row) -> rusqlite::Result<Run> {
 }
 
 /// Adds to `runs`. `select` must give the columns of a run, in order. It blocks.
-pub(super) fn add_to(mut runs: Runs, file: &Path, select: &str, keys: &[String]) -> rusqlite::Result<Runs> {
-    let connection =
-        Connection::open_with_flags(file, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+pub(super) fn add_to(
+    mut runs: Runs,
+    file: &Path,
+    select: &str,
+    keys: &[String],
+) -> rusqlite::Result<Runs> {
+    let connection = Connection::open_with_flags(
+        file,
+        OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX,
+    )?;
     connection.busy_timeout(Duration::from_secs(60))?;
     let mut statement = connection.prepare(select)?;
     let mut rows = statement.query(params_from_iter(keys))?;

@@ -60,8 +60,11 @@ pub(crate) type TypesSeen = BTreeMap<(String, String), (i64, String)>;
 
 pub(crate) fn note_type(seen: &mut TypesSeen, run: &super::Run) {
     let Some(kind) = &run.gres_type else { return };
-    let (latest, started_at) =
-        (seen.entry((run.gpu.to_string(), run.profile.to_string())).or_default(), run.started_at.unwrap_or(0));
+    let (latest, started_at) = (
+        seen.entry((run.gpu.to_string(), run.profile.to_string()))
+            .or_default(),
+        run.started_at.unwrap_or(0),
+    );
     if (started_at, kind.as_str()) > (latest.0, &latest.1) {
         *latest = (started_at, kind.to_string());
     }
@@ -94,7 +97,12 @@ pub(crate) struct SiteAge {
 
 impl Listing {
     pub fn of(nodes: Vec<Node>, source: Source, seen_at: Option<i64>) -> Self {
-        Self { nodes, source: Some(source), seen_at, ..Self::default() }
+        Self {
+            nodes,
+            source: Some(source),
+            seen_at,
+            ..Self::default()
+        }
     }
 
     /// A node that both have is `other`'s, unless `other` shows no device on it.
@@ -117,7 +125,9 @@ impl Site {
     }
 
     pub fn offers_of<'a>(&'a self, model: &'a str) -> impl Iterator<Item = &'a Offer> + Clone {
-        self.offers.iter().filter(move |offer| offer.gpu.as_deref() == Some(model))
+        self.offers
+            .iter()
+            .filter(move |offer| offer.gpu.as_deref() == Some(model))
     }
 
     pub fn has_model(&self, model: &str) -> bool {
@@ -126,23 +136,33 @@ impl Site {
 
     /// The instances that can take a job today.
     pub fn count(&self, model: &str, profile: &str) -> usize {
-        self.offers_of(model).filter(|offer| offer.has(profile)).map(|offer| offer.healthy).sum()
+        self.offers_of(model)
+            .filter(|offer| offer.has(profile))
+            .map(|offer| offer.healthy)
+            .sum()
     }
 
     pub fn open_questions(&self) -> Vec<String> {
-        self.offers.iter().filter_map(Offer::open_question).unique().collect()
+        self.offers
+            .iter()
+            .filter_map(Offer::open_question)
+            .unique()
+            .collect()
     }
 
     /// An offer that could be this profile of this model, for all that the listing says.
     pub fn unsettled_offer(&self, gpu: &Gpu, profile: &str) -> Option<&Offer> {
         let could_be_it = |offer: &&Offer| match (&offer.gpu, &offer.profile) {
             (Some(model), _) => *model == *gpu.name,
-            (None, Some(listed)) if !offer.names_no_model => {
-                gpu.resolve_profile(listed).is_ok_and(|meant| meant.name == profile)
-            }
+            (None, Some(listed)) if !offer.names_no_model => gpu
+                .resolve_profile(listed)
+                .is_ok_and(|meant| meant.name == profile),
             (None, _) => true,
         };
-        self.offers.iter().filter(|offer| offer.is_unsettled).find(could_be_it)
+        self.offers
+            .iter()
+            .filter(|offer| offer.is_unsettled)
+            .find(could_be_it)
     }
 
     pub fn node(&self, name: &str) -> Option<&Node> {
@@ -150,26 +170,44 @@ impl Site {
     }
 
     pub fn offers_on<'a>(&'a self, node: &str) -> impl Iterator<Item = &'a Offer> + use<'a> {
-        self.by_node.get(node).into_iter().flat_map(|(_, offers)| offers).map(|at| &self.offers[*at])
+        self.by_node
+            .get(node)
+            .into_iter()
+            .flat_map(|(_, offers)| offers)
+            .map(|at| &self.offers[*at])
     }
 
     pub fn place_of(&self, node: &str, model: &str) -> Option<Place> {
-        self.offers_on(node).find(|offer| offer.gpu.as_deref() == Some(model)).map(|offer| offer.place)
+        self.offers_on(node)
+            .find(|offer| offer.gpu.as_deref() == Some(model))
+            .map(|offer| offer.place)
     }
 
     /// The usable MiB that the listing reports, by GPU model and profile.
     pub fn memory_figures(&self) -> BTreeMap<(String, String), u32> {
-        let figure = |offer: &Offer| Some(((offer.gpu.clone()?, offer.profile.clone()?), offer.memory_mib?));
+        let figure = |offer: &Offer| {
+            Some((
+                (offer.gpu.clone()?, offer.profile.clone()?),
+                offer.memory_mib?,
+            ))
+        };
         self.offers.iter().filter_map(figure).collect()
     }
 
     pub fn with_types(&self, in_history: &TypesSeen) -> Self {
-        Self { spelling: Spelling { in_history: in_history.clone(), ..self.spelling.clone() }, ..self.clone() }
+        Self {
+            spelling: Spelling {
+                in_history: in_history.clone(),
+                ..self.spelling.clone()
+            },
+            ..self.clone()
+        }
     }
 
     /// Whether every workload gets the same Action on both.
     pub fn offers_the_same(&self, other: &Self) -> bool {
-        (self.fingerprint, self.scheduler, &self.spelling) == (other.fingerprint, other.scheduler, &other.spelling)
+        (self.fingerprint, self.scheduler, &self.spelling)
+            == (other.fingerprint, other.scheduler, &other.spelling)
     }
 
     pub fn age(&self) -> SiteAge {
@@ -178,7 +216,11 @@ impl Site {
         if !self.is_known() {
             return SiteAge::default();
         }
-        SiteAge { source: self.listing.source, age_hours, unsettled: self.open_questions() }
+        SiteAge {
+            source: self.listing.source,
+            age_hours,
+            unsettled: self.open_questions(),
+        }
     }
 }
 
@@ -196,7 +238,10 @@ impl SiteAge {
         let age = match self.age_hours {
             None => String::new(),
             Some(0) => ", under an hour old".into(),
-            Some(hours @ ..48) => format!(", {} old", super::display::show_count(hours as usize, "hour")),
+            Some(hours @ ..48) => format!(
+                ", {} old",
+                super::display::show_count(hours as usize, "hour")
+            ),
             Some(hours) => format!(", {} days old", hours / 24),
         };
         format!("The site is from {source}{age}")
@@ -204,7 +249,9 @@ impl SiteAge {
 
     /// A sentence for each offer that is not settled, without its full stop.
     pub fn omissions(&self) -> impl Iterator<Item = String> {
-        self.unsettled.iter().map(|question| format!("This answer leaves out {question}"))
+        self.unsettled
+            .iter()
+            .map(|question| format!("This answer leaves out {question}"))
     }
 }
 
@@ -212,6 +259,7 @@ impl std::fmt::Display for SiteAge {
     /// The origin and the omissions, without the last full stop.
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&self.origin())?;
-        self.omissions().try_for_each(|omission| write!(f, ". {omission}"))
+        self.omissions()
+            .try_for_each(|omission| write!(f, ". {omission}"))
     }
 }

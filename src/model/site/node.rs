@@ -82,7 +82,9 @@ impl Devices {
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, utoipa::ToSchema)]
+#[derive(
+    Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, utoipa::ToSchema,
+)]
 pub(crate) struct Taint {
     pub key: String,
     pub value: String,
@@ -91,20 +93,35 @@ pub(crate) struct Taint {
 
 impl NodeGpu {
     pub fn holding(model: &str, profiles: &[&str]) -> Self {
-        let instances = profiles.iter().filter(|name| **name != FULL).map(|name| (name.to_string(), None)).collect();
-        Self { model: model.into(), mig_enabled: !profiles.contains(&FULL), instances, ..Self::default() }
+        let instances = profiles
+            .iter()
+            .filter(|name| **name != FULL)
+            .map(|name| (name.to_string(), None))
+            .collect();
+        Self {
+            model: model.into(),
+            mig_enabled: !profiles.contains(&FULL),
+            instances,
+            ..Self::default()
+        }
     }
 
     /// With MIG off, that is `full`.
     pub fn profiles(&self) -> impl Iterator<Item = &str> {
-        self.instances.iter().map(|(profile, _)| profile.as_str()).chain((!self.mig_enabled).then_some(FULL))
+        self.instances
+            .iter()
+            .map(|(profile, _)| profile.as_str())
+            .chain((!self.mig_enabled).then_some(FULL))
     }
 }
 
 impl Node {
     /// The devices of its `gpus`, with no word on how to ask for them.
     pub fn counted_devices(&self) -> Vec<Devices> {
-        let each = self.gpus.iter().flat_map(|gpu| gpu.profiles().map(|profile| (gpu.model.as_str(), profile)));
+        let each = self
+            .gpus
+            .iter()
+            .flat_map(|gpu| gpu.profiles().map(|profile| (gpu.model.as_str(), profile)));
         let devices = |(count, (model, profile)): (usize, (&str, &str))| Devices {
             gpu: Some(model.into()),
             profile: Some(profile.into()),
@@ -117,21 +134,39 @@ impl Node {
     }
 
     pub fn count(&self, model: &str, profile: &str) -> usize {
-        let is_it =
-            |devices: &&Devices| devices.gpu.as_deref() == Some(model) && devices.profile.as_deref() == Some(profile);
-        self.devices.iter().filter(is_it).map(|devices| devices.count).sum()
+        let is_it = |devices: &&Devices| {
+            devices.gpu.as_deref() == Some(model) && devices.profile.as_deref() == Some(profile)
+        };
+        self.devices
+            .iter()
+            .filter(is_it)
+            .map(|devices| devices.count)
+            .sum()
     }
 
     /// Why no plan may cut it, if none may.
     pub fn why_left_alone(&self) -> Option<&'static str> {
-        let is_unsettled = self.devices.iter().any(|devices| devices.gpu.is_none() || devices.profile.is_none());
-        let has_two_models = self.way != Way::Unlisted && !self.devices.iter().map(|devices| &devices.gpu).all_equal();
+        let is_unsettled = self
+            .devices
+            .iter()
+            .any(|devices| devices.gpu.is_none() || devices.profile.is_none());
+        let has_two_models = self.way != Way::Unlisted
+            && !self.devices.iter().map(|devices| &devices.gpu).all_equal();
         let rules = [
             (self.is_out, "down, drained or cordoned"),
-            (is_unsettled, "with devices that are not settled or not sized"),
-            (has_two_models, "with two GPU models, whose places the listing does not give"),
+            (
+                is_unsettled,
+                "with devices that are not settled or not sized",
+            ),
+            (
+                has_two_models,
+                "with two GPU models, whose places the listing does not give",
+            ),
         ];
-        self.kept_for.or(rules.into_iter().find(|(holds, _)| *holds).map(|(_, why)| why))
+        self.kept_for.or(rules
+            .into_iter()
+            .find(|(holds, _)| *holds)
+            .map(|(_, why)| why))
     }
 }
 
@@ -139,8 +174,18 @@ impl Node {
 pub(crate) fn uniform(model: &str, count: usize, per_node: usize) -> Vec<Node> {
     let node = |number: usize| {
         let gpus = 0..per_node.min(count - number * per_node) as u32;
-        let gpus = gpus.map(|index| NodeGpu { index, model: model.into(), ..NodeGpu::default() }).collect();
-        Node { name: format!("node-{}", number + 1), gpus, ..Node::default() }
+        let gpus = gpus
+            .map(|index| NodeGpu {
+                index,
+                model: model.into(),
+                ..NodeGpu::default()
+            })
+            .collect();
+        Node {
+            name: format!("node-{}", number + 1),
+            gpus,
+            ..Node::default()
+        }
     };
     (0..count.div_ceil(per_node)).map(node).collect()
 }

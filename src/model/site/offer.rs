@@ -46,7 +46,11 @@ pub(crate) struct Place {
 impl Place {
     /// Which of a profile's queues it serves.
     pub fn queue(self, is_whole: bool) -> usize {
-        if is_whole { self.first_shared } else { self.number }
+        if is_whole {
+            self.first_shared
+        } else {
+            self.number
+        }
     }
 }
 
@@ -101,7 +105,11 @@ impl Offer {
         if !self.is_unsettled {
             return None;
         }
-        let name = if self.ask.is_empty() { "untyped GPUs" } else { &self.ask };
+        let name = if self.ask.is_empty() {
+            "untyped GPUs"
+        } else {
+            &self.ask
+        };
         Some(format!("{name}: {}", self.note.as_ref()?))
     }
 

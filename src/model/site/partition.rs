@@ -37,8 +37,14 @@ pub(crate) struct Names {
 impl Names {
     /// A name that is not known passes only where all are allowed.
     pub fn admits(&self, name: Option<&str>) -> bool {
-        let is_in = |list: &[String]| name.is_some_and(|name| list.iter().any(|each| each.eq_ignore_ascii_case(name)));
-        if self.allowed.is_empty() { !is_in(&self.denied) } else { is_in(&self.allowed) }
+        let is_in = |list: &[String]| {
+            name.is_some_and(|name| list.iter().any(|each| each.eq_ignore_ascii_case(name)))
+        };
+        if self.allowed.is_empty() {
+            !is_in(&self.denied)
+        } else {
+            is_in(&self.allowed)
+        }
     }
 }
 

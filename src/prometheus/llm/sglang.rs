@@ -21,9 +21,15 @@ pub(super) const DIALECT: Dialect = Dialect {
         ("num_retracted_requests_total", Meaning::Preemptions),
         ("num_requests_total", Meaning::Requests),
         ("generation_tokens_total", Meaning::Tokens),
-        ("time_to_first_token_seconds_sum", Meaning::FirstTokenSeconds),
+        (
+            "time_to_first_token_seconds_sum",
+            Meaning::FirstTokenSeconds,
+        ),
         ("time_to_first_token_seconds_count", Meaning::FirstTokens),
-        ("inter_token_latency_seconds_sum", Meaning::BetweenTokensSeconds),
+        (
+            "inter_token_latency_seconds_sum",
+            Meaning::BetweenTokensSeconds,
+        ),
         ("inter_token_latency_seconds_count", Meaning::BetweenTokens),
     ],
     configure,
@@ -32,7 +38,12 @@ pub(super) const DIALECT: Dialect = Dialect {
 const GIB: f64 = (1 << 30) as f64;
 
 fn configure(server: &mut LlmServer, scraped: &Scraped) {
-    let was_used = |name| scraped.named(name).flat_map(|series| &series.samples).any(|(_, value)| *value > 0.0);
+    let was_used = |name| {
+        scraped
+            .named(name)
+            .flat_map(|series| &series.samples)
+            .any(|(_, value)| *value > 0.0)
+    };
     server.engine = Engine::Sglang;
     server.cache_tokens = scraped.last("max_total_num_tokens").or(server.cache_tokens);
     server.max_len = scraped.last("context_len").or(server.max_len);
@@ -40,7 +51,9 @@ fn configure(server: &mut LlmServer, scraped: &Scraped) {
         .last("kv_cache_memory_usage_gb")
         .zip(server.cache_tokens)
         .map(|(gib, tokens)| (gib * GIB / tokens).round());
-    server.bytes_per_token = bytes.filter(|bytes| *bytes >= 1.0).or(server.bytes_per_token);
+    server.bytes_per_token = bytes
+        .filter(|bytes| *bytes >= 1.0)
+        .or(server.bytes_per_token);
     // No series names its cache's type.
     server.has_unknown_cache = server.bytes_per_token.is_none();
     server.prefix_hits = scraped

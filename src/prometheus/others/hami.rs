@@ -14,8 +14,11 @@ use crate::{
     },
 };
 
-pub(super) const EXPORTER: Exporter =
-    Exporter { source: CounterSource::Hami, names: || FIELDS.iter().flat_map(|field| field.1).collect(), respell };
+pub(super) const EXPORTER: Exporter = Exporter {
+    source: CounterSource::Hami,
+    names: || FIELDS.iter().flat_map(|field| field.1).collect(),
+    respell,
+};
 
 const ON_MIG: &str = "on_mig";
 
@@ -23,7 +26,11 @@ const ON_MIG: &str = "on_mig";
 const FIELDS: [(&str, [&str; 3]); 5] = [
     (
         OWN_MEMORY,
-        ["vGPU_device_memory_usage_in_bytes", "vgpu_device_memory_usage_bytes", "hami_vgpu_memory_used_bytes"],
+        [
+            "vGPU_device_memory_usage_in_bytes",
+            "vgpu_device_memory_usage_bytes",
+            "hami_vgpu_memory_used_bytes",
+        ],
     ),
     (
         OWN_UTILIZATION,
@@ -35,14 +42,31 @@ const FIELDS: [(&str, [&str; 3]); 5] = [
     ),
     (
         "DCGM_FI_DEV_FB_USED_BYTES",
-        ["HostGPUMemoryUsage", "host_gpu_memory_usage_bytes", "hami_host_gpu_memory_used_bytes"],
+        [
+            "HostGPUMemoryUsage",
+            "host_gpu_memory_usage_bytes",
+            "hami_host_gpu_memory_used_bytes",
+        ],
     ),
-    ("DCGM_FI_DEV_GPU_UTIL", ["HostCoreUtilization", "host_gpu_core_utilization", "hami_host_gpu_utilization_ratio"]),
-    (ON_MIG, ["MigInfo", "mig_device_info", "hami_mig_device_info"]),
+    (
+        "DCGM_FI_DEV_GPU_UTIL",
+        [
+            "HostCoreUtilization",
+            "host_gpu_core_utilization",
+            "hami_host_gpu_utilization_ratio",
+        ],
+    ),
+    (
+        ON_MIG,
+        ["MigInfo", "mig_device_info", "hami_mig_device_info"],
+    ),
 ];
 
 fn meaning(series: &Series) -> &'static str {
-    FIELDS.iter().find(|(_, names)| names.contains(&series.name())).map_or("", |(meaning, _)| meaning)
+    FIELDS
+        .iter()
+        .find(|(_, names)| names.contains(&series.name()))
+        .map_or("", |(meaning, _)| meaning)
 }
 
 fn uuid(series: &Series) -> Option<&str> {
@@ -61,25 +85,45 @@ fn by_pod(containers: impl Iterator<Item = (Series, String)>) -> Vec<Series> {
     }
     let summed = |readings: BTreeMap<(i64, String), f64>| {
         let mut sums = BTreeMap::new();
-        readings.into_iter().for_each(|((at, _), value)| *sums.entry(at).or_default() += value);
+        readings
+            .into_iter()
+            .for_each(|((at, _), value)| *sums.entry(at).or_default() += value);
         sums.into_iter().collect()
     };
-    pods.into_iter().map(|(labels, readings)| Series { labels, samples: summed(readings) }).collect()
+    pods.into_iter()
+        .map(|(labels, readings)| Series {
+            labels,
+            samples: summed(readings),
+        })
+        .collect()
 }
 
 fn respell(own: &[Series], others: &[Series]) -> Vec<Series> {
     let read_elsewhere: HashSet<_> = others.iter().filter_map(uuid).collect();
-    let instances = others.iter().filter(|series| series.label(&["GPU_I_ID"]).is_some());
-    let cut: HashSet<_> =
-        instances.chain(own.iter().filter(|series| meaning(series) == ON_MIG)).filter_map(uuid).collect();
+    let instances = others
+        .iter()
+        .filter(|series| series.label(&["GPU_I_ID"]).is_some());
+    let cut: HashSet<_> = instances
+        .chain(own.iter().filter(|series| meaning(series) == ON_MIG))
+        .filter_map(uuid)
+        .collect();
     let respell = |series: &Series| {
         let (name, uuid) = (meaning(series), uuid(series)?);
         // It names the GPU, and not which of its instances a pod has.
-        let device = [("UUID", Some(uuid)), ("GPU_I_PROFILE", cut.contains(uuid).then_some(UNKNOWN))];
+        let device = [
+            ("UUID", Some(uuid)),
+            ("GPU_I_PROFILE", cut.contains(uuid).then_some(UNKNOWN)),
+        ];
         let more = if [OWN_MEMORY, OWN_UTILIZATION].contains(&name) {
             [
-                ("exported_namespace", series.label(&["podnamespace", "exported_namespace", "namespace"])),
-                ("exported_pod", series.label(&["podname", "exported_pod", "pod"])),
+                (
+                    "exported_namespace",
+                    series.label(&["podnamespace", "exported_namespace", "namespace"]),
+                ),
+                (
+                    "exported_pod",
+                    series.label(&["podname", "exported_pod", "pod"]),
+                ),
             ]
         } else if name == ON_MIG || read_elsewhere.contains(uuid) {
             return None;
@@ -87,13 +131,25 @@ fn respell(own: &[Series], others: &[Series]) -> Vec<Series> {
             [
                 (
                     "modelName",
-                    series.label(&["devicetype", "device_type"]).map(|kind| kind.trim_start_matches("NVIDIA-")),
+                    series
+                        .label(&["devicetype", "device_type"])
+                        .map(|kind| kind.trim_start_matches("NVIDIA-")),
                 ),
-                ("node", series.label(&["nodeid", "exported_node", "node"]).or(series.host())),
+                (
+                    "node",
+                    series
+                        .label(&["nodeid", "exported_node", "node"])
+                        .or(series.host()),
+                ),
             ]
         };
-        let container = series.label(&["ctrname", "exported_container", "container"]).unwrap_or("");
-        Some((series.renamed(name, 1.0, &[device, more].concat()), container.to_string()))
+        let container = series
+            .label(&["ctrname", "exported_container", "container"])
+            .unwrap_or("");
+        Some((
+            series.renamed(name, 1.0, &[device, more].concat()),
+            container.to_string(),
+        ))
     };
     by_pod(own.iter().filter_map(respell))
 }

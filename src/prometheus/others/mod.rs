@@ -25,14 +25,27 @@ pub(crate) fn series_names() -> impl Iterator<Item = &'static str> {
 
 /// With each of these exporters' series respelt, and the rest as they are.
 pub(crate) fn respelt(mut all: Vec<Series>) -> Vec<Series> {
-    for Exporter { source, names, respell } in EXPORTERS {
+    for Exporter {
+        source,
+        names,
+        respell,
+    } in EXPORTERS
+    {
         let names = names();
-        let own: Vec<_> = all.extract_if(.., |series| names.contains(&series.name())).collect();
+        let own: Vec<_> = all
+            .extract_if(.., |series| names.contains(&series.name()))
+            .collect();
         if own.is_empty() {
             continue;
         }
         let mut new = respell(&own, &all);
-        new.iter_mut().for_each(|series| drop(series.labels.insert(SOURCE_LABEL.into(), source.name().into())));
+        new.iter_mut().for_each(|series| {
+            drop(
+                series
+                    .labels
+                    .insert(SOURCE_LABEL.into(), source.name().into()),
+            )
+        });
         all.append(&mut new);
     }
     all
@@ -41,12 +54,21 @@ pub(crate) fn respelt(mut all: Vec<Series>) -> Vec<Series> {
 impl Series {
     /// The same samples times `factor`, under another name and other labels. Its cluster stays.
     fn renamed(&self, name: &str, factor: f64, labels: &[(&str, Option<&str>)]) -> Self {
-        let kept = [("__name__", Some(name)), ("cluster", self.label(&["cluster"]))];
-        let labels =
-            kept.iter().chain(labels).filter_map(|(label, value)| Some((label.to_string(), (*value)?.to_string())));
+        let kept = [
+            ("__name__", Some(name)),
+            ("cluster", self.label(&["cluster"])),
+        ];
+        let labels = kept
+            .iter()
+            .chain(labels)
+            .filter_map(|(label, value)| Some((label.to_string(), (*value)?.to_string())));
         Self {
             labels: labels.collect(),
-            samples: self.samples.iter().map(|(at, value)| (*at, value * factor)).collect(),
+            samples: self
+                .samples
+                .iter()
+                .map(|(at, value)| (*at, value * factor))
+                .collect(),
         }
     }
 }

@@ -19,7 +19,8 @@ use crate::{
 
 const HTCONDOR: &str = "htcondor";
 
-static CONVENTIONS: LazyLock<Conventions> = LazyLock::new(|| Conventions::parse(include_str!("conventions.toml")));
+static CONVENTIONS: LazyLock<Conventions> =
+    LazyLock::new(|| Conventions::parse(include_str!("conventions.toml")));
 
 pub(super) struct Htcondor;
 
@@ -28,7 +29,13 @@ fn job_in_ad(attribute: impl Fn(&str) -> Option<String>, owner: &str) -> Option<
     let number = |name| attribute(name)?.parse::<u64>().ok();
     let id = format!("{}.{}", number("ClusterId")?, number("ProcId")?);
     let program = || attribute("Cmd")?.rsplit('/').next().map(String::from);
-    let job = Htcondor.job_named(&id, owner, &attribute("JobBatchName").or_else(program).unwrap_or_default());
+    let job = Htcondor.job_named(
+        &id,
+        owner,
+        &attribute("JobBatchName")
+            .or_else(program)
+            .unwrap_or_default(),
+    );
     Some(CONVENTIONS.label(job, attribute))
 }
 
@@ -41,13 +48,25 @@ impl Adapter for Htcondor {
         HTCONDOR
     }
 
-    fn job_of_process(&self, process: &ProcessInfo, cgroups: &Cgroups, node: &str) -> Option<JobName> {
+    fn job_of_process(
+        &self,
+        process: &ProcessInfo,
+        cgroups: &Cgroups,
+        node: &str,
+    ) -> Option<JobName> {
         let (slot, owner) = (cgroups.find(process::slot)?, process.owner());
-        Some(process::job(process, &owner).unwrap_or_else(|| JobName::new(HTCONDOR, &format!("{node}/{slot}"), &owner)))
+        Some(
+            process::job(process, &owner)
+                .unwrap_or_else(|| JobName::new(HTCONDOR, &format!("{node}/{slot}"), &owner)),
+        )
     }
 
     fn request(&self, ask: &Ask) -> Request {
-        Request::new(HTCONDOR, submit::lines(ask), "`condor_gpu_discovery -extra` shows what your slices advertise")
+        Request::new(
+            HTCONDOR,
+            submit::lines(ask),
+            "`condor_gpu_discovery -extra` shows what your slices advertise",
+        )
     }
 
     fn conventions(&self) -> &'static Conventions {

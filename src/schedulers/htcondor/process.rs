@@ -11,20 +11,30 @@ use crate::{
 };
 
 pub(crate) fn slot(cgroup: &[&str]) -> Option<String> {
-    let slot =
-        cgroup.iter().filter(|part| part.contains("condor")).find_map(|part| Some(&part[part.rfind("slot")?..]))?;
+    let slot = cgroup
+        .iter()
+        .filter(|part| part.contains("condor"))
+        .find_map(|part| Some(&part[part.rfind("slot")?..]))?;
     Some(slot.split('@').next()?.into())
 }
 
 /// The job chooses the path, and the exporter may be root. So only a plain `.job.ad` that the job could read itself
 /// is opened, and without waiting, in case it is a pipe.
 fn job_ad(process: &ProcessInfo) -> Option<String> {
-    let path =
-        process.raw_variable("_CONDOR_JOB_AD").filter(|path| path.ends_with("/.job.ad") && !path.contains(".."))?;
-    let path = process.folder.join("root").join(path.trim_start_matches('/'));
+    let path = process
+        .raw_variable("_CONDOR_JOB_AD")
+        .filter(|path| path.ends_with("/.job.ad") && !path.contains(".."))?;
+    let path = process
+        .folder
+        .join("root")
+        .join(path.trim_start_matches('/'));
     let file = File::from(
-        rustix::fs::open(path, OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())
-            .ok()?,
+        rustix::fs::open(
+            path,
+            OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC,
+            Mode::empty(),
+        )
+        .ok()?,
     );
     let facts = file.metadata().ok()?;
     let readable = Some(facts.uid()) == process.uid() || facts.mode() & 0o004 != 0;

@@ -12,10 +12,13 @@ const ADVERTISED_MEMORY_SLACK: f64 = 0.1;
 
 fn on_profile(gpu: &Gpu, profile: &Profile) -> Option<String> {
     let mib = f64::from(profile.memory_mib?);
-    let [least, most] = [-1.0, 1.0].map(|side| (mib * (1.0 + side * ADVERTISED_MEMORY_SLACK)).round());
+    let [least, most] =
+        [-1.0, 1.0].map(|side| (mib * (1.0 + side * ADVERTISED_MEMORY_SLACK)).round());
     let mut text = format!("GlobalMemoryMb >= {least} && GlobalMemoryMb <= {most}");
-    let has_smaller_twin =
-        gpu.profiles.iter().any(|other| other.memory_slices == profile.memory_slices && other.share < profile.share);
+    let has_smaller_twin = gpu
+        .profiles
+        .iter()
+        .any(|other| other.memory_slices == profile.memory_slices && other.share < profile.share);
     if has_smaller_twin && let Some(sms) = profile.sm_count {
         text += &format!(" && ComputeUnits >= {sms}");
     }
@@ -28,9 +31,20 @@ fn on_model(gpu: &Gpu) -> Option<String> {
     (!products.is_empty()).then(|| format!("regexp(\"^({products})( MIG|$)\", DeviceName)"))
 }
 
-pub(super) fn lines(Ask { gpu, profile, count, names_model, .. }: &Ask) -> String {
+pub(super) fn lines(
+    Ask {
+        gpu,
+        profile,
+        count,
+        names_model,
+        ..
+    }: &Ask,
+) -> String {
     let model = if *names_model { on_model(gpu) } else { None };
-    let required = on_profile(gpu, profile).into_iter().chain(model).join(" && ");
+    let required = on_profile(gpu, profile)
+        .into_iter()
+        .chain(model)
+        .join(" && ");
     if required.is_empty() {
         return format!("request_GPUs = {count}");
     }
@@ -47,7 +61,16 @@ mod tests {
         let catalog = Catalog::embedded();
         let gpu = catalog.get("A100-40GB").unwrap();
         let (job, site) = &Default::default();
-        let ask = |profile| Ask { gpu, profile, count: 1, names_model: false, namespace: "", job, site, offer: None };
+        let ask = |profile| Ask {
+            gpu,
+            profile,
+            count: 1,
+            names_model: false,
+            namespace: "",
+            job,
+            site,
+            offer: None,
+        };
         let text = |name| lines(&ask(gpu.profile(name).unwrap()));
         assert!(text("4g.20gb").ends_with("ComputeUnits >= 56"));
         assert!(text("3g.20gb").ends_with("GlobalMemoryMb >= 17971 && GlobalMemoryMb <= 21965"));

@@ -16,12 +16,18 @@ const NAME: &str = "migtune-mig-config";
 
 fn patch(spec: Value) -> String {
     let patch = json!({"spec": spec}).to_string();
-    format!("  kubectl patch clusterpolicies.nvidia.com/cluster-policy --type=merge -p {}", shell_word(&patch))
+    format!(
+        "  kubectl patch clusterpolicies.nvidia.com/cluster-policy --type=merge -p {}",
+        shell_word(&patch)
+    )
 }
 
 fn label(plan: &Plan, node: &PlannedNode) -> String {
     let name = shell_word(&plan.name_in_commands(node));
-    format!("kubectl label nodes --overwrite {name} nvidia.com/mig.config={}", mig_parted::config_name(node))
+    format!(
+        "kubectl label nodes --overwrite {name} nvidia.com/mig.config={}",
+        mig_parted::config_name(node)
+    )
 }
 
 /// The MIG manager fails on a label that its ConfigMap lacks, and does nothing for one that names what is there.
@@ -31,9 +37,14 @@ fn preparation(plan: &Plan) -> Vec<String> {
         "  kubectl apply -n gpu-operator -f THIS_FILE".into(),
         patch(json!({"migManager": {"config": {"name": NAME}}})),
     ];
-    let with_mig =
-        plan.nodes.iter().map(PlannedNode::reversed).filter(|node| node.gpus.iter().any(|gpu| gpu.mig_enabled));
-    let labels = with_mig.map(|node| format!("  {}", label(plan, &node))).collect_vec();
+    let with_mig = plan
+        .nodes
+        .iter()
+        .map(PlannedNode::reversed)
+        .filter(|node| node.gpus.iter().any(|gpu| gpu.mig_enabled));
+    let labels = with_mig
+        .map(|node| format!("  {}", label(plan, &node)))
+        .collect_vec();
     if plan.mig_strategy == MigStrategy::Mixed {
         if !labels.is_empty() {
             lines.push(
@@ -55,20 +66,37 @@ fn recut(plan: &Plan, node: &PlannedNode) -> Vec<String> {
     vec![
         format!("kubectl drain --ignore-daemonsets --delete-emptydir-data {name}"),
         label(plan, node),
-        format!("kubectl uncordon {name}    # once its label nvidia.com/mig.config.state is success"),
+        format!(
+            "kubectl uncordon {name}    # once its label nvidia.com/mig.config.state is success"
+        ),
     ]
 }
 
 pub(crate) fn write(plan: &Plan) -> String {
-    let mut steps = rollout::steps(plan, |node| recut(plan, node), "`kubectl describe node` offers");
+    let mut steps = rollout::steps(
+        plan,
+        |node| recut(plan, node),
+        "`kubectl describe node` offers",
+    );
     if plan.mig_strategy == MigStrategy::Single {
-        let end = steps.iter().position(|line| line.starts_with("To undo")).unwrap_or(steps.len());
+        let end = steps
+            .iter()
+            .position(|line| line.starts_with("To undo"))
+            .unwrap_or(steps.len());
         steps.splice(
             end..end,
-            ["Only now does every node suit the strategy:".into(), patch(json!({"mig": {"strategy": "single"}}))],
+            [
+                "Only now does every node suit the strategy:".into(),
+                patch(json!({"mig": {"strategy": "single"}})),
+            ],
         );
     }
-    let config: String = mig_parted::config(plan).lines().map(|line| format!("    {line}\n")).collect();
+    let config: String = mig_parted::config(plan)
+        .lines()
+        .map(|line| format!("    {line}\n"))
+        .collect();
     let head = comments(&[preparation(plan), steps].concat());
-    format!("{head}apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {NAME}\ndata:\n  config.yaml: |\n{config}")
+    format!(
+        "{head}apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {NAME}\ndata:\n  config.yaml: |\n{config}"
+    )
 }

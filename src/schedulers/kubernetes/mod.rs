@@ -49,7 +49,11 @@ impl Adapter for Kubernetes {
     }
 
     fn job_of_process(&self, _: &ProcessInfo, cgroups: &Cgroups, _: &str) -> Option<JobName> {
-        Some(JobName::new(KUBERNETES, &cgroups.find(process::pod_uid)?, KUBERNETES))
+        Some(JobName::new(
+            KUBERNETES,
+            &cgroups.find(process::pod_uid)?,
+            KUBERNETES,
+        ))
     }
 
     fn request(&self, ask: &Ask) -> Request {
@@ -81,7 +85,10 @@ impl Adapter for Kubernetes {
     }
 
     fn job_named(&self, id: &str, owner: &str, name: &str) -> JobName {
-        self.conventions().name(JobName::new(KUBERNETES, id, owner), pod_names::pod_name(id).unwrap_or(name))
+        self.conventions().name(
+            JobName::new(KUBERNETES, id, owner),
+            pod_names::pod_name(id).unwrap_or(name),
+        )
     }
 
     fn first_replica(&self, job: &JobName) -> Option<String> {
@@ -102,13 +109,27 @@ impl Adapter for Kubernetes {
 
     fn layout_formats(&self) -> &'static [LayoutFormat] {
         &[
-            LayoutFormat { name: "gpu-operator", write: |plan| Ok(gpu_operator::write(plan)) },
-            LayoutFormat { name: "kueue", write: |plan| Ok(queues::kueue(plan)) },
-            LayoutFormat { name: "jupyterhub", write: |plan| Ok(queues::jupyterhub(plan)) },
+            LayoutFormat {
+                name: "gpu-operator",
+                write: |plan| Ok(gpu_operator::write(plan)),
+            },
+            LayoutFormat {
+                name: "kueue",
+                write: |plan| Ok(queues::kueue(plan)),
+            },
+            LayoutFormat {
+                name: "jupyterhub",
+                write: |plan| Ok(queues::jupyterhub(plan)),
+            },
         ]
     }
 
-    fn is_named_at_submission(&self, workload: &str, job_id: Option<&str>, names: &SiteNames) -> bool {
+    fn is_named_at_submission(
+        &self,
+        workload: &str,
+        job_id: Option<&str>,
+        names: &SiteNames,
+    ) -> bool {
         policy::is_named_at_submission(workload, job_id, names)
     }
 

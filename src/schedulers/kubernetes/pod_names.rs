@@ -12,7 +12,10 @@ pub(super) static CONVENTIONS: LazyLock<Conventions> =
     LazyLock::new(|| Conventions::parse(include_str!("conventions.toml")));
 
 pub(crate) fn pod_job(namespace: &str, pod: &str) -> JobName {
-    CONVENTIONS.name(JobName::new(KUBERNETES, &format!("{namespace}/{pod}"), namespace), pod)
+    CONVENTIONS.name(
+        JobName::new(KUBERNETES, &format!("{namespace}/{pod}"), namespace),
+        pod,
+    )
 }
 
 /// A pod's job id is `namespace/name`.
@@ -22,7 +25,9 @@ pub(super) fn pod_name(job_id: &str) -> Option<&str> {
 
 /// `pod`, with what one of its owners says of it.
 pub(super) fn owned_by(pod: JobName, kind: &str, owner: &str, by: NamedBy) -> JobName {
-    let rest = pod_name(&pod.id).and_then(|name| name.strip_prefix(owner)).unwrap_or("");
+    let rest = pod_name(&pod.id)
+        .and_then(|name| name.strip_prefix(owner))
+        .unwrap_or("");
     let naming = CONVENTIONS.find(Subject::Owner, &format!("{kind}/{owner}:{rest}"));
     pod.with(naming.unwrap_or_default(), by)
 }
@@ -30,7 +35,10 @@ pub(super) fn owned_by(pod: JobName, kind: &str, owner: &str, by: NamedBy) -> Jo
 /// `ml/web-0` for `ml/web-3`. Without it, the number may be part of the name, as in `resnet-50`.
 pub(super) fn first_replica(job_id: &str) -> Option<String> {
     let (stem, number) = job_id.rsplit_once('-')?;
-    number.parse::<u8>().is_ok_and(|number| number > 0).then(|| format!("{stem}-0"))
+    number
+        .parse::<u8>()
+        .is_ok_and(|number| number > 0)
+        .then(|| format!("{stem}-0"))
 }
 
 #[cfg(test)]
@@ -41,30 +49,61 @@ mod tests {
     #[test]
     fn a_pod_has_the_same_workload_with_and_without_its_owners() {
         for (pod, owners) in [
-            ("nightly-29456789-bq4zt", "Job/nightly-29456789 CronJob/nightly"),
-            ("web-f7cb5d77-95xcf", "ReplicaSet/web-f7cb5d77 Deployment/web"),
+            (
+                "nightly-29456789-bq4zt",
+                "Job/nightly-29456789 CronJob/nightly",
+            ),
+            (
+                "web-f7cb5d77-95xcf",
+                "ReplicaSet/web-f7cb5d77 Deployment/web",
+            ),
             ("ddp-node-0-1-x7k2p", "Job/ddp-node-0 JobSet/ddp"),
             ("etl-x7k2p-embed-2308801111", "Workflow/etl-x7k2p"),
             ("build-run-x7k2p-train-pod", "TaskRun/build-run-x7k2p-train"),
-            ("tune-raycluster-bq4zt-gpu-worker-w4r7q", "RayCluster/tune-raycluster-bq4zt"),
+            (
+                "tune-raycluster-bq4zt-gpu-worker-w4r7q",
+                "RayCluster/tune-raycluster-bq4zt",
+            ),
             ("bert-worker-1", "PyTorchJob/bert"),
-            ("ann-vscode-7d9f8b6c5-x7k2p", "ReplicaSet/ann-vscode-7d9f8b6c5 Deployment/ann-vscode"),
+            (
+                "ann-vscode-7d9f8b6c5-x7k2p",
+                "ReplicaSet/ann-vscode-7d9f8b6c5 Deployment/ann-vscode",
+            ),
         ] {
             let alone = pod_job("ml", pod);
             let chain = owners.split(' ').filter_map(|owner| owner.split_once('/'));
             let owned = chain
                 .zip([NamedBy::Controller, NamedBy::TopController])
-                .fold(alone.clone(), |pod, ((kind, owner), by)| owned_by(pod, kind, owner, by));
-            assert_eq!((owned.workload, owned.role.kind), (alone.workload, alone.role.kind), "{pod}");
+                .fold(alone.clone(), |pod, ((kind, owner), by)| {
+                    owned_by(pod, kind, owner, by)
+                });
+            assert_eq!(
+                (owned.workload, owned.role.kind),
+                (alone.workload, alone.role.kind),
+                "{pod}"
+            );
         }
     }
 
     #[test]
     fn an_owner_outranks_a_name_but_a_reservation_stays_one() {
         let kind = |namespace, pod, owner| {
-            owned_by(pod_job(namespace, pod), "StatefulSet", owner, NamedBy::Controller).role.kind
+            owned_by(
+                pod_job(namespace, pod),
+                "StatefulSet",
+                owner,
+                NamedBy::Controller,
+            )
+            .role
+            .kind
         };
-        assert_eq!(kind("ml", "celery-worker-0", "celery-worker"), Some(Kind::Service));
-        assert_eq!(kind("runai-reservation", "hold-0", "hold"), Some(Kind::System));
+        assert_eq!(
+            kind("ml", "celery-worker-0", "celery-worker"),
+            Some(Kind::Service)
+        );
+        assert_eq!(
+            kind("runai-reservation", "hold-0", "hold"),
+            Some(Kind::System)
+        );
     }
 }

@@ -14,7 +14,9 @@ use crate::{
     formats::{Context, conventions::SiteNames},
     model::{
         Kind, Run,
-        policy::{APPLIED, Entry, Installation, Mark, Mode, Part, Policy, Slice, TRIAL_ONE_IN, TRIED},
+        policy::{
+            APPLIED, Entry, Installation, Mark, Mode, Part, Policy, Slice, TRIAL_ONE_IN, TRIED,
+        },
         site::Route,
     },
     prometheus::Series,
@@ -44,12 +46,23 @@ static KEY: LazyLock<Regex> = LazyLock::new(|| pattern("^[-a-z0-9]+/[-.a-z0-9]+$
 
 /// Its latest pod's owner must give its name by the steps that the admission policy takes.
 pub(super) fn is_named_at_submission(workload: &str, job_id: Option<&str>, _: &SiteNames) -> bool {
-    let Some((_, name)) = workload.split_once('/').filter(|_| KEY.is_match(workload) && workload.len() <= 250) else {
+    let Some((_, name)) = workload
+        .split_once('/')
+        .filter(|_| KEY.is_match(workload) && workload.len() <= 250)
+    else {
         return false;
     };
-    let Some(pod) = job_id.and_then(pod_name) else { return true };
-    let Some(owner) = without(pod, &POD_SUFFIX) else { return false };
-    OWNER_SUFFIXES.iter().filter_map(|suffix| without(owner, suffix)).chain([owner]).any(|stem| stable(stem) == name)
+    let Some(pod) = job_id.and_then(pod_name) else {
+        return true;
+    };
+    let Some(owner) = without(pod, &POD_SUFFIX) else {
+        return false;
+    };
+    OWNER_SUFFIXES
+        .iter()
+        .filter_map(|suffix| without(owner, suffix))
+        .chain([owner])
+        .any(|stem| stable(stem) == name)
 }
 
 fn slices(entry: &Entry) -> impl Iterator<Item = &Slice> {
@@ -58,7 +71,11 @@ fn slices(entry: &Entry) -> impl Iterator<Item = &Slice> {
 
 /// The products that keep a pod on its model. None if its slices need more than that.
 fn products(entry: &Entry) -> Option<String> {
-    match slices(entry).map(|slice| &slice.route.selector[..]).all_equal_value().ok()? {
+    match slices(entry)
+        .map(|slice| &slice.route.selector[..])
+        .all_equal_value()
+        .ok()?
+    {
         [] => Some(String::new()),
         [(key, products)] if key == PRODUCT => Some(products.join(",")),
         _ => None,
@@ -68,12 +85,30 @@ fn products(entry: &Entry) -> Option<String> {
 /// The admission policies of migtune 0.2 read only this, and pass over an entry that has a tenth field.
 fn value(entry: &Entry) -> String {
     let fields = |slice: &Option<Slice>, how| match slice {
-        Some(slice) => format!("{}|{}|{}", slice.ask, slice.bound_s, Mark::text(how, &entry.gpu, &slice.profile)),
+        Some(slice) => format!(
+            "{}|{}|{}",
+            slice.ask,
+            slice.bound_s,
+            Mark::text(how, &entry.gpu, &slice.profile)
+        ),
         None => "|0|".into(),
     };
-    let (slice, trial, products) = (fields(&entry.slice, APPLIED), fields(&entry.trial, TRIED), products(entry));
-    let tenth = if products.is_none() || slices(entry).any(|slice| slice.ask == WHOLE) { "|" } else { "" };
-    format!("{}|{}|{}|{slice}|{trial}{tenth}", entry.mode.name(), entry.message, products.unwrap_or_default())
+    let (slice, trial, products) = (
+        fields(&entry.slice, APPLIED),
+        fields(&entry.trial, TRIED),
+        products(entry),
+    );
+    let tenth = if products.is_none() || slices(entry).any(|slice| slice.ask == WHOLE) {
+        "|"
+    } else {
+        ""
+    };
+    format!(
+        "{}|{}|{}|{slice}|{trial}{tenth}",
+        entry.mode.name(),
+        entry.message,
+        products.unwrap_or_default()
+    )
 }
 
 /// An offer's key in the advice, and its selector, tolerations, labels, millicores and MiB.
@@ -84,20 +119,43 @@ fn offer(route: &Route) -> (String, String) {
         .iter()
         .filter(|(_, values)| values.len() == 1)
         .map(|(key, values)| format!("{key}={}", values[0]));
-    let taints = route.tolerations.iter().map(|taint| format!("{}={}={}", taint.key, taint.value, taint.effect));
-    let labels =
-        route.labels.iter().map(|(key, value)| format!("{key}={value}")).chain(["kubernetes.io/os=linux".into()]);
-    let lists = [selector.collect_vec(), taints.collect(), labels.unique().collect()];
+    let taints = route
+        .tolerations
+        .iter()
+        .map(|taint| format!("{}={}={}", taint.key, taint.value, taint.effect));
+    let labels = route
+        .labels
+        .iter()
+        .map(|(key, value)| format!("{key}={value}"))
+        .chain(["kubernetes.io/os=linux".into()]);
+    let lists = [
+        selector.collect_vec(),
+        taints.collect(),
+        labels.unique().collect(),
+    ];
     let [selector, taints, labels] = lists.map(|list| list.into_iter().filter(is_plain).join(","));
-    let [millicores, mib] = [route.limits.max_cpus.map(|cpus| cpus * 1000.0), route.limits.max_memory_mib]
-        .map(|most| most.unwrap_or(0.0) as u64);
+    let [millicores, mib] = [
+        route.limits.max_cpus.map(|cpus| cpus * 1000.0),
+        route.limits.max_memory_mib,
+    ]
+    .map(|most| most.unwrap_or(0.0) as u64);
     let text = format!("{selector}|{taints}|{labels}|{millicores}|{mib}");
-    (format!("offer.{:012x}", xxhash_rust::xxh3::xxh3_64(text.as_bytes()) >> 16), text)
+    (
+        format!(
+            "offer.{:012x}",
+            xxhash_rust::xxh3::xxh3_64(text.as_bytes()) >> 16
+        ),
+        text,
+    )
 }
 
 /// Which owners of pods are this workload's: `service`, `job`, or `generated` for Jobs whose names have a random end.
 fn owners(entry: &Entry) -> &'static str {
-    let owner = entry.job_id.as_deref().and_then(pod_name).and_then(|pod| without(pod, &POD_SUFFIX));
+    let owner = entry
+        .job_id
+        .as_deref()
+        .and_then(pod_name)
+        .and_then(|pod| without(pod, &POD_SUFFIX));
     let name = entry.workload.split_once('/').map(|(_, name)| name);
     match entry.kind {
         Kind::Batch if owner.is_some_and(|owner| Some(stable(owner)) == name) => "job",
@@ -112,8 +170,15 @@ fn records(entry: &Entry) -> Vec<(String, String)> {
         entry.workload.replacen('/', "_", 1),
         [&entry.slice, &entry.trial].map(|slice| slice.as_ref().map(|slice| offer(&slice.route))),
     );
-    let places = offers.iter().map(|offer| offer.as_ref().map_or("", |(key, _)| key)).chain([owners(entry)]).join("|");
-    [(format!("at.{key}"), places), (key, value(entry))].into_iter().chain(offers.into_iter().flatten()).collect()
+    let places = offers
+        .iter()
+        .map(|offer| offer.as_ref().map_or("", |(key, _)| key))
+        .chain([owners(entry)])
+        .join("|");
+    [(format!("at.{key}"), places), (key, value(entry))]
+        .into_iter()
+        .chain(offers.into_iter().flatten())
+        .collect()
 }
 
 /// A mark that is no valid label would have the pod refused.
@@ -126,25 +191,50 @@ pub(super) fn make_space(entry: &Entry, bytes: &mut usize) -> Result<(), &'stati
     if !can_be_marked(entry) {
         return Err("the name of its GPU model or its slice cannot stand in a label");
     }
-    *bytes += records(entry).iter().take(2).map(|(key, value)| key.len() + value.len()).sum::<usize>();
-    if *bytes > MOST_BYTES { Err("the ConfigMap is full of workloads that save more") } else { Ok(()) }
+    *bytes += records(entry)
+        .iter()
+        .take(2)
+        .map(|(key, value)| key.len() + value.len())
+        .sum::<usize>();
+    if *bytes > MOST_BYTES {
+        Err("the ConfigMap is full of workloads that save more")
+    } else {
+        Ok(())
+    }
 }
 
 /// The API version and the kind of the object that holds the advice.
 fn holder(part: Part) -> (&'static str, &'static str) {
-    if part == Part::CustomResource { ("migtune.x-k8s.io/v1", "Advice") } else { ("v1", "ConfigMap") }
+    if part == Part::CustomResource {
+        ("migtune.x-k8s.io/v1", "Advice")
+    } else {
+        ("v1", "ConfigMap")
+    }
 }
 
 fn advice(policy: &Policy, namespace: &str, part: Part) -> String {
     let data: BTreeMap<_, _> = policy.entries.iter().flat_map(records).collect();
-    let ((api, kind), mut metadata) = (holder(part), json!({"name": "migtune-policy", "namespace": namespace}));
+    let ((api, kind), mut metadata) = (
+        holder(part),
+        json!({"name": "migtune-policy", "namespace": namespace}),
+    );
     if !policy.warnings.is_empty() {
         metadata["annotations"] = json!({"migtune/warnings": policy.warnings.join("\n")});
     }
-    format!("{:#}\n", json!({"apiVersion": api, "kind": kind, "metadata": metadata, "data": data}))
+    format!(
+        "{:#}\n",
+        json!({"apiVersion": api, "kind": kind, "metadata": metadata, "data": data})
+    )
 }
 
-fn admission_policies(template: &str, &Installation { namespace, admission_api, part }: &Installation) -> String {
+fn admission_policies(
+    template: &str,
+    &Installation {
+        namespace,
+        admission_api,
+        part,
+    }: &Installation,
+) -> String {
     let (api, kind) = holder(part);
     template
         .replace("@VARIABLES@\n", include_str!("policy_variables.yaml"))
@@ -165,7 +255,11 @@ pub(super) fn write(policy: &Policy, installation: &Installation) -> String {
     if installation.part != Part::Whole {
         return advice;
     }
-    let templates = if policy.mode == Mode::Apply { &[ADVISE, APPLY][..] } else { &[ADVISE] };
+    let templates = if policy.mode == Mode::Apply {
+        &[ADVISE, APPLY][..]
+    } else {
+        &[ADVISE]
+    };
     let policies = admission_policies(&templates.join("---\n"), installation);
     format!(
         "# kubectl apply --server-side --force-conflicts -f THIS_FILE\n# kubectl label namespace NAME migtune/policy=enabled\n\
@@ -186,10 +280,20 @@ pub(super) fn never_started_query(seconds: u64) -> String {
 }
 
 pub(super) fn never_started(series: &Series, context: Context) -> Option<Run> {
-    let job = context.names.apply(pod_job(series.label(&["namespace"])?, series.label(&["pod"])?));
+    let job = context.names.apply(pod_job(
+        series.label(&["namespace"])?,
+        series.label(&["pod"])?,
+    ));
     let created_at = (series.samples.last()?.1 * 1000.0) as i64;
-    let run = Mark::parse(series.pod_label(MARK_LABEL)?)?.never_started(job, created_at, context.catalog);
-    Some(Run { cluster: context.cluster.or(series.label(&["cluster"])).map(Into::into), ..run })
+    let run =
+        Mark::parse(series.pod_label(MARK_LABEL)?)?.never_started(job, created_at, context.catalog);
+    Some(Run {
+        cluster: context
+            .cluster
+            .or(series.label(&["cluster"]))
+            .map(Into::into),
+        ..run
+    })
 }
 
 #[cfg(test)]
@@ -199,11 +303,18 @@ mod tests {
     /// `UPDATE_GOLDEN=1` writes them anew.
     #[test]
     fn the_chart_has_the_same_admission_policies() {
-        let installation =
-            Installation { namespace: "@NAMESPACE@", admission_api: "@API@", part: Part::CustomResource };
+        let installation = Installation {
+            namespace: "@NAMESPACE@",
+            admission_api: "@API@",
+            part: Part::CustomResource,
+        };
         for (name, template) in [("advise", ADVISE), ("apply", APPLY)] {
-            let path = format!("{}/deploy/helm/migtune/files/policy-{name}.yaml", env!("CARGO_MANIFEST_DIR"));
-            let heading = "# Generated from src/schedulers/kubernetes by `UPDATE_GOLDEN=1 cargo test`.";
+            let path = format!(
+                "{}/deploy/helm/migtune/files/policy-{name}.yaml",
+                env!("CARGO_MANIFEST_DIR")
+            );
+            let heading =
+                "# Generated from src/schedulers/kubernetes by `UPDATE_GOLDEN=1 cargo test`.";
             let wanted = format!("{heading}\n{}", admission_policies(template, &installation));
             if std::env::var_os("UPDATE_GOLDEN").is_some() {
                 std::fs::write(&path, &wanted).unwrap();

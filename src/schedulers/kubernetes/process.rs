@@ -6,9 +6,17 @@ use super::{KUBERNETES, pod_names::pod_name};
 use crate::model::{snapshot::Job, workload::JobName};
 
 pub(crate) fn pod_uid(cgroup: &[&str]) -> Option<String> {
-    let mut uids =
-        cgroup.iter().filter_map(|part| Some(part.trim_end_matches(".slice").rsplit_once("pod")?.1.replace('_', "-")));
-    uids.find(|uid| (32..=36).contains(&uid.len()) && uid.bytes().all(|b| b.is_ascii_hexdigit() || b == b'-'))
+    let mut uids = cgroup.iter().filter_map(|part| {
+        Some(
+            part.trim_end_matches(".slice")
+                .rsplit_once("pod")?
+                .1
+                .replace('_', "-"),
+        )
+    });
+    uids.find(|uid| {
+        (32..=36).contains(&uid.len()) && uid.bytes().all(|b| b.is_ascii_hexdigit() || b == b'-')
+    })
 }
 
 /// Whether it is a pod that only its cgroup has named.
@@ -27,10 +35,15 @@ pub(crate) enum PodMatch {
 
 /// Which of the jobs that hold an instance is the pod of a process. A pod's host name is its own name.
 pub(crate) fn find_pod(holders: &[Job], process: &JobName, hostname: Option<&str>) -> PodMatch {
-    let pods = holders.iter().positions(|job| job.name.scheduler == KUBERNETES).collect_vec();
+    let pods = holders
+        .iter()
+        .positions(|job| job.name.scheduler == KUBERNETES)
+        .collect_vec();
     if process.scheduler != KUBERNETES || pods.is_empty() {
         return PodMatch::NoPod;
     }
-    let found = pods.iter().find(|at| pods.len() == 1 || pod_name(&holders[**at].name.id) == hostname);
+    let found = pods
+        .iter()
+        .find(|at| pods.len() == 1 || pod_name(&holders[**at].name.id) == hostname);
     found.map_or(PodMatch::Unclear, |at| PodMatch::Found(*at))
 }

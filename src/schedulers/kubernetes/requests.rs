@@ -21,13 +21,23 @@ use crate::{
 /// Text as YAML, in quotes unless it can only be read as text.
 fn word(text: &str) -> String {
     let is_plain = text.starts_with(char::is_alphabetic) && text.contains(['-', '/', '.']);
-    let is_plain = is_plain && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-/._".contains(&byte));
-    if is_plain { text.into() } else { json!(text).to_string() }
+    let is_plain = is_plain
+        && text
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"-/._".contains(&byte));
+    if is_plain {
+        text.into()
+    } else {
+        json!(text).to_string()
+    }
 }
 
 fn on_nodes(selector: &[(String, Vec<String>)]) -> Option<String> {
     if selector.iter().all(|(_, values)| values.len() == 1) {
-        let labels = selector.iter().map(|(key, values)| format!("{}: {}", word(key), word(&values[0]))).join(", ");
+        let labels = selector
+            .iter()
+            .map(|(key, values)| format!("{}: {}", word(key), word(&values[0])))
+            .join(", ");
         return (!labels.is_empty()).then(|| format!("nodeSelector: {{{labels}}}"));
     }
     let test = |(key, values): &(String, Vec<String>)| {
@@ -46,7 +56,12 @@ fn on_nodes(selector: &[(String, Vec<String>)]) -> Option<String> {
 
 fn tolerating(taints: &[Taint]) -> Option<String> {
     let each = |Taint { key, value, effect }: &Taint| {
-        format!("{{key: {}, value: {}, effect: {}}}", word(key), word(value), word(effect))
+        format!(
+            "{{key: {}, value: {}, effect: {}}}",
+            word(key),
+            word(value),
+            word(effect)
+        )
     };
     (!taints.is_empty()).then(|| format!("tolerations: [{}]", taints.iter().map(each).join(", ")))
 }
@@ -54,45 +69,107 @@ fn tolerating(taints: &[Taint]) -> Option<String> {
 pub(super) fn request(ask: &Ask) -> Request {
     let route = route(ask);
     if route.way == Way::Claim {
-        let mut request = claim(ask, route.selector.first().map(|(_, product)| product[0].as_str()));
-        request.text.extend(tolerating(&route.tolerations).map(|line| format!("\n# In the pod's spec: {line}")));
+        let mut request = claim(
+            ask,
+            route
+                .selector
+                .first()
+                .map(|(_, product)| product[0].as_str()),
+        );
+        request.text.extend(
+            tolerating(&route.tolerations).map(|line| format!("\n# In the pod's spec: {line}")),
+        );
         return request;
     }
-    let in_spec = on_nodes(&route.selector).into_iter().chain(tolerating(&route.tolerations)).collect_vec();
+    let in_spec = on_nodes(&route.selector)
+        .into_iter()
+        .chain(tolerating(&route.tolerations))
+        .collect_vec();
     let source = match route.way {
-        Way::Unlisted if route.ask == WHOLE && !ask.profile.is_full() => "with the single MIG strategy",
+        Way::Unlisted if route.ask == WHOLE && !ask.profile.is_full() => {
+            "with the single MIG strategy"
+        }
         Way::Unlisted => "with the mixed MIG strategy; --nodes reads your cluster's",
         _ => "from the site's listing",
     };
-    let place = (!in_spec.is_empty()).then_some("the first line goes in the container, and the rest in the pod's spec");
-    let limits = format!("resources: {{limits: {{{}: {}}}}}", word(&route.ask), ask.count);
-    let note = [Some(source), place, route.barred, route.doubt].into_iter().flatten().join("; ");
-    Request::new(KUBERNETES, [limits].into_iter().chain(in_spec).join("\n"), &note)
+    let place = (!in_spec.is_empty())
+        .then_some("the first line goes in the container, and the rest in the pod's spec");
+    let limits = format!(
+        "resources: {{limits: {{{}: {}}}}}",
+        word(&route.ask),
+        ask.count
+    );
+    let note = [Some(source), place, route.barred, route.doubt]
+        .into_iter()
+        .flatten()
+        .join("; ");
+    Request::new(
+        KUBERNETES,
+        [limits].into_iter().chain(in_spec).join("\n"),
+        &note,
+    )
 }
 
 /// The lines of a claim's request for one kind of device.
 fn devices(profile: &Profile, product: Option<&str>, count: u32) -> String {
-    let tests = [("profile", (!profile.is_full()).then_some(profile.name.as_str())), ("productName", product)];
+    let tests = [
+        (
+            "profile",
+            (!profile.is_full()).then_some(profile.name.as_str()),
+        ),
+        ("productName", product),
+    ];
     let tests = tests.into_iter().filter_map(|(name, value)| {
-        Some(format!("device.attributes['gpu.nvidia.com'].{name} == '{}'", value?.replace(['\\', '\''], "_")))
+        Some(format!(
+            "device.attributes['gpu.nvidia.com'].{name} == '{}'",
+            value?.replace(['\\', '\''], "_")
+        ))
     });
     let expression = Some(tests.collect_vec().join(" && ")).filter(|text| !text.is_empty());
     let lines = [
-        Some(format!("deviceClassName: {}", if profile.is_full() { WHOLE_CLASS } else { SLICE_CLASS })),
+        Some(format!(
+            "deviceClassName: {}",
+            if profile.is_full() {
+                WHOLE_CLASS
+            } else {
+                SLICE_CLASS
+            }
+        )),
         (count > 1).then(|| format!("count: {count}")),
-        expression.map(|text| format!("selectors:\n          - cel: {{expression: {}}}", json!(text))),
+        expression.map(|text| {
+            format!(
+                "selectors:\n          - cel: {{expression: {}}}",
+                json!(text)
+            )
+        }),
     ];
-    lines.into_iter().flatten().map(|line| format!("\n          {line}")).collect()
+    lines
+        .into_iter()
+        .flatten()
+        .map(|line| format!("\n          {line}"))
+        .collect()
 }
 
 /// For dynamic resource allocation. A pod for which no slice is free gets a whole GPU, and does not wait.
 pub(crate) fn claim(ask: &Ask, listed_product: Option<&str>) -> Request {
-    let only_product = ask.gpu.product_names.iter().exactly_one().ok().filter(|_| ask.names_model);
-    let (product, whole) = (listed_product.or(only_product.map(String::as_str)), &ask.gpu[ask.gpu.whole()]);
-    let [wanted, fallback] = [ask.profile, whole].map(|profile| devices(profile, product, ask.count));
+    let only_product = ask
+        .gpu
+        .product_names
+        .iter()
+        .exactly_one()
+        .ok()
+        .filter(|_| ask.names_model);
+    let (product, whole) = (
+        listed_product.or(only_product.map(String::as_str)),
+        &ask.gpu[ask.gpu.whole()],
+    );
+    let [wanted, fallback] =
+        [ask.profile, whole].map(|profile| devices(profile, product, ask.count));
     let choice = match ask.profile.is_full() {
         true => format!("exactly:{wanted}"),
-        false => format!("firstAvailable:\n        - name: slice{wanted}\n        - name: whole{fallback}"),
+        false => format!(
+            "firstAvailable:\n        - name: slice{wanted}\n        - name: whole{fallback}"
+        ),
     };
     let text = format!(
         "apiVersion: resource.k8s.io/v1\nkind: ResourceClaimTemplate\nmetadata: {{name: gpu-{}}}\nspec:\n  spec:\n    \
@@ -103,10 +180,18 @@ pub(crate) fn claim(ask: &Ask, listed_product: Option<&str>) -> Request {
 }
 
 /// The device plugin does not start with MPS under the `mixed` strategy, which the lines for slices need.
-pub(crate) fn device_plugin(profile: &Profile, sharing: Sharing, copies: u32, may_have_mig: bool) -> Option<Request> {
+pub(crate) fn device_plugin(
+    profile: &Profile,
+    sharing: Sharing,
+    copies: u32,
+    may_have_mig: bool,
+) -> Option<Request> {
     let (way, note) = match sharing {
         Sharing::Mps if may_have_mig => return None,
-        Sharing::Mps => ("mps", "it applies to the whole node, and needs the MIG strategy none or single"),
+        Sharing::Mps => (
+            "mps",
+            "it applies to the whole node, and needs the MIG strategy none or single",
+        ),
         Sharing::TimeSlicing => ("timeSlicing", "it applies to the whole node"),
     };
     let text = format!(

@@ -23,7 +23,8 @@ pub(super) const SLICE_CLASS: &str = "mig.nvidia.com";
 /// Stands among a node's labels for its devices' attribute of this name.
 pub(super) const PRODUCT_NAME: &str = "productName";
 
-static VGPU: LazyLock<Regex> = LazyLock::new(|| pattern("^(?:GRID|NVIDIA) [A-Z0-9]+(?:-[0-9])?-[0-9]+[ABCQ][A-Z]*$"));
+static VGPU: LazyLock<Regex> =
+    LazyLock::new(|| pattern("^(?:GRID|NVIDIA) [A-Z0-9]+(?:-[0-9])?-[0-9]+[ABCQ][A-Z]*$"));
 
 pub(super) fn is_vgpu(product: &str) -> bool {
     VGPU.is_match(product)
@@ -34,29 +35,59 @@ fn device(entry: &Value) -> Option<(&'static str, String, String, Option<u32>)> 
     let facts = entry.get("basic").unwrap_or(entry);
     let attribute = |name: &str| text(&facts["attributes"][name]["string"]);
     let memory = &facts["capacity"]["memory"];
-    let mib = quantity(&text(memory.get("value").unwrap_or(memory))).map(|bytes| (bytes / MIB) as u32);
+    let mib =
+        quantity(&text(memory.get("value").unwrap_or(memory))).map(|bytes| (bytes / MIB) as u32);
     match attribute("type").as_str() {
         "gpu" => Some((WHOLE_CLASS, attribute(PRODUCT_NAME), String::new(), mib)),
         // With DynamicMIG these are only the slices that could be made, and they overlap.
-        "mig" if facts.get("consumesCounters").is_none() => {
-            Some((SLICE_CLASS, attribute(PRODUCT_NAME), attribute("profile"), mib))
-        }
+        "mig" if facts.get("consumesCounters").is_none() => Some((
+            SLICE_CLASS,
+            attribute(PRODUCT_NAME),
+            attribute("profile"),
+            mib,
+        )),
         _ => None,
     }
 }
 
 /// None for another driver's.
 pub(super) fn node(spec: &Value, namer: &mut Namer) -> Option<Node> {
-    let entries = spec["devices"].as_array().filter(|_| spec["driver"] == WHOLE_CLASS)?;
-    let name = spec["nodeName"].as_str().or(spec["pool"]["name"].as_str())?;
-    let mut node = Node { name: name.into(), way: Way::Claim, ..Node::default() };
-    for (count, (ask, product, profile, memory_mib)) in entries.iter().filter_map(device).sorted().dedup_with_count() {
+    let entries = spec["devices"]
+        .as_array()
+        .filter(|_| spec["driver"] == WHOLE_CLASS)?;
+    let name = spec["nodeName"]
+        .as_str()
+        .or(spec["pool"]["name"].as_str())?;
+    let mut node = Node {
+        name: name.into(),
+        way: Way::Claim,
+        ..Node::default()
+    };
+    for (count, (ask, product, profile, memory_mib)) in entries
+        .iter()
+        .filter_map(device)
+        .sorted()
+        .dedup_with_count()
+    {
         let devices = match is_vgpu(&product) {
             true => vec![namer.vgpus(ask, &product, count)],
-            false => namer.devices(&[Listed { ask, name: format!("{product} {profile}").trim(), count }], &[]),
+            false => namer.devices(
+                &[Listed {
+                    ask,
+                    name: format!("{product} {profile}").trim(),
+                    count,
+                }],
+                &[],
+            ),
         };
-        node.kept_for = node.kept_for.or(is_vgpu(&product).then_some(super::nodes::WITH_VGPUS));
-        node.devices.extend(devices.into_iter().map(|devices| Devices { memory_mib, ..devices }));
+        node.kept_for = node
+            .kept_for
+            .or(is_vgpu(&product).then_some(super::nodes::WITH_VGPUS));
+        node.devices
+            .extend(devices.into_iter().map(|devices| Devices {
+                memory_mib,
+                ..devices
+            }));
         node.labels.insert(PRODUCT_NAME.into(), product);
     }
     Some(node)

@@ -27,7 +27,12 @@ const fn of_pod(metric: &'static str, learn: fn(&mut JobFacts, &Series, Context)
 }
 
 pub(super) const LOOKUPS: &[Lookup] = &[
-    Lookup { owner_labels: &[], labels: &["uid"], subject: uid_of, ..of_pod("kube_pod_info", learn_name) },
+    Lookup {
+        owner_labels: &[],
+        labels: &["uid"],
+        subject: uid_of,
+        ..of_pod("kube_pod_info", learn_name)
+    },
     of_pod("kube_pod_owner", learn_owner),
     Lookup {
         labels: &["job_name"],
@@ -73,8 +78,9 @@ fn uid_of(job: &JobFacts) -> Option<&str> {
 }
 
 fn learn_name(job: &mut JobFacts, series: &Series, _: Context) {
-    if let Some((namespace, pod)) =
-        series.label(&["exported_namespace", "namespace"]).zip(series.label(&["exported_pod", "pod"]))
+    if let Some((namespace, pod)) = series
+        .label(&["exported_namespace", "namespace"])
+        .zip(series.label(&["exported_pod", "pod"]))
     {
         job.name = pod_job(namespace, pod);
     }
@@ -82,7 +88,10 @@ fn learn_name(job: &mut JobFacts, series: &Series, _: Context) {
 
 /// The name of the pod's controller, if that is of this kind.
 fn controller<'a>(job: &'a JobFacts, wanted: &str) -> Option<&'a str> {
-    job.controller.as_ref().filter(|(kind, _)| kind == wanted).map(|(_, name)| name.as_str())
+    job.controller
+        .as_ref()
+        .filter(|(kind, _)| kind == wanted)
+        .map(|(_, name)| name.as_str())
 }
 
 /// An object may have further owners that do not control it.
@@ -90,30 +99,47 @@ fn owner(series: &Series) -> Option<(&str, &str)> {
     if series.label(&["owner_is_controller"]) == Some("false") {
         return None;
     }
-    series.label(&["owner_kind"]).zip(series.label(&["owner_name"]))
+    series
+        .label(&["owner_kind"])
+        .zip(series.label(&["owner_name"]))
 }
 
 fn learn_owner(job: &mut JobFacts, series: &Series, _: Context) {
-    let Some((kind, name)) = owner(series) else { return };
+    let Some((kind, name)) = owner(series) else {
+        return;
+    };
     job.name = owned_by(job.name.clone(), kind, name, NamedBy::Controller);
     job.controller = Some((bounded(kind), bounded(name)));
 }
 
 fn learn_top_owner(job: &mut JobFacts, series: &Series, _: Context) {
-    let Some((kind, name)) = owner(series) else { return };
+    let Some((kind, name)) = owner(series) else {
+        return;
+    };
     job.name = owned_by(job.name.clone(), kind, name, NamedBy::TopController);
 }
 
 fn learn_creation(job: &mut JobFacts, series: &Series, _: Context) {
-    job.submitted_at = series.samples.last().map(|(_, seconds)| (seconds * 1000.0) as i64);
+    job.submitted_at = series
+        .samples
+        .last()
+        .map(|(_, seconds)| (seconds * 1000.0) as i64);
 }
 
 fn learn_start(job: &mut JobFacts, series: &Series, _: Context) {
-    job.placed_at = series.samples.last().map(|(_, seconds)| (seconds * 1000.0) as i64);
+    job.placed_at = series
+        .samples
+        .last()
+        .map(|(_, seconds)| (seconds * 1000.0) as i64);
 }
 
 fn learn_end(job: &mut JobFacts, series: &Series, _: Context) {
-    job.ended_at = job.ended_at.max(series.samples.last().map(|(_, seconds)| (seconds * 1000.0) as i64));
+    job.ended_at = job.ended_at.max(
+        series
+            .samples
+            .last()
+            .map(|(_, seconds)| (seconds * 1000.0) as i64),
+    );
 }
 
 fn limit_to(job: &mut JobFacts, seconds: Option<f64>) {
@@ -161,7 +187,9 @@ fn learn_reason(job: &mut JobFacts, series: &Series, _: Context) {
 
 /// A drain shows only in this metric. It can also reach a pod that has completed. `Other` may be a drain called off.
 fn learn_disruption(job: &mut JobFacts, series: &Series, context: Context) {
-    let is_known = series.label(&["reason"]).is_some_and(|reason| DISRUPTIONS.contains(&reason));
+    let is_known = series
+        .label(&["reason"])
+        .is_some_and(|reason| DISRUPTIONS.contains(&reason));
     if is_known && job.outcome != Some(Outcome::Ok) {
         learn_reason(job, series, context);
     }
@@ -170,24 +198,48 @@ fn learn_disruption(job: &mut JobFacts, series: &Series, context: Context) {
 /// At its deadline a Job deletes its pods, which then seem to have crashed, or to have ended in no known way.
 fn learn_deadline(job: &mut JobFacts, series: &Series, _: Context) {
     // Some releases of kube-state-metrics spell it DeadLineExceeded.
-    if series.label(&["reason"]).is_some_and(|reason| reason.eq_ignore_ascii_case("DeadlineExceeded")) {
+    if series
+        .label(&["reason"])
+        .is_some_and(|reason| reason.eq_ignore_ascii_case("DeadlineExceeded"))
+    {
         job.outcome = job.outcome.max(Some(Outcome::Timeout));
     }
 }
 
 /// A pod's own label outranks its namespace's.
 fn learn_team(job: &mut JobFacts, series: &Series, context: Context) {
-    let of_namespace = || context.team_label.and_then(|label| series.pod_label(label)).map(bounded);
+    let of_namespace = || {
+        context
+            .team_label
+            .and_then(|label| series.pod_label(label))
+            .map(bounded)
+    };
     job.name.team = job.name.team.take().or_else(of_namespace);
 }
 
 fn learn_labels(job: &mut JobFacts, series: &Series, context: Context) {
-    job.policy = series.pod_label(super::policy::MARK_LABEL).and_then(Mark::parse).map(|mark| mark.how.into());
-    limit_to(job, series.pod_label("kueue.x-k8s.io/max-exec-time-seconds").and_then(|text| text.parse().ok()));
-    let by_tools = CONVENTIONS.label(job.name.clone(), |label| series.pod_label(label).map(String::from));
+    job.policy = series
+        .pod_label(super::policy::MARK_LABEL)
+        .and_then(Mark::parse)
+        .map(|mark| mark.how.into());
+    limit_to(
+        job,
+        series
+            .pod_label("kueue.x-k8s.io/max-exec-time-seconds")
+            .and_then(|text| text.parse().ok()),
+    );
+    let by_tools = CONVENTIONS.label(job.name.clone(), |label| {
+        series.pod_label(label).map(String::from)
+    });
     job.name = by_tools
         .in_team(context.team_label.and_then(|label| series.pod_label(label)))
-        .named(context.group_by.and_then(|label| series.pod_label(label)).unwrap_or(""), NamedBy::Label);
+        .named(
+            context
+                .group_by
+                .and_then(|label| series.pod_label(label))
+                .unwrap_or(""),
+            NamedBy::Label,
+        );
 }
 
 #[cfg(test)]
@@ -200,11 +252,21 @@ mod tests {
         let learnt = |reason: &str| {
             let mut job = JobFacts::default();
             let series = parse(&format!("m{{reason=\"{reason}\"}} 1"), 0).unwrap();
-            learn_reason(&mut job, &series[0], Context::new(&Catalog::embedded(), None));
+            learn_reason(
+                &mut job,
+                &series[0],
+                Context::new(&Catalog::embedded(), None),
+            );
             (job.outcome, job.is_disrupted)
         };
-        assert_eq!(["Evicted", "Shutdown"].map(learnt), [(Some(Outcome::Failed), true); 2]);
-        assert_eq!(["Other", "EvictedSomehow"].map(learnt), [(Some(Outcome::Failed), false); 2]);
+        assert_eq!(
+            ["Evicted", "Shutdown"].map(learnt),
+            [(Some(Outcome::Failed), true); 2]
+        );
+        assert_eq!(
+            ["Other", "EvictedSomehow"].map(learnt),
+            [(Some(Outcome::Failed), false); 2]
+        );
         assert_eq!(learnt("SchedulingGated"), (None, false));
     }
 }

@@ -56,15 +56,29 @@ impl Access {
 
     /// Whether one request for a whole GPU can land on the nodes of both. A pod need not name a node pool.
     fn overlaps(&self, other: &Self) -> bool {
-        let shares_partition = self.reached_by.iter().any(|name| other.reached_by.contains(name));
-        (self.is_kept, self.way) == (other.is_kept, other.way) && (shares_partition || self.way != Way::Gres)
+        let shares_partition = self
+            .reached_by
+            .iter()
+            .any(|name| other.reached_by.contains(name));
+        (self.is_kept, self.way) == (other.is_kept, other.way)
+            && (shares_partition || self.way != Way::Gres)
     }
 }
 
 fn numbered<T>(places: BTreeMap<Access, T>) -> Vec<(Place, T)> {
-    let first_shared = places.keys().map(|access| places.keys().position(|other| other.overlaps(access))).collect_vec();
-    let place = |number: usize| Place { number, first_shared: first_shared[number].unwrap_or(number) };
-    places.into_values().enumerate().map(|(number, members)| (place(number), members)).collect()
+    let first_shared = places
+        .keys()
+        .map(|access| places.keys().position(|other| other.overlaps(access)))
+        .collect_vec();
+    let place = |number: usize| Place {
+        number,
+        first_shared: first_shared[number].unwrap_or(number),
+    };
+    places
+        .into_values()
+        .enumerate()
+        .map(|(number, members)| (place(number), members))
+        .collect()
 }
 
 fn larger(a: Option<f64>, b: Option<f64>) -> Option<f64> {
@@ -91,8 +105,10 @@ impl Offer {
     fn add(&mut self, node: &Node, devices: &Devices) {
         (self.nodes, self.count) = (self.nodes + 1, self.count + devices.count);
         self.partitions.extend(node.partitions.iter().cloned());
-        self.partitions_of_all.retain(|name| node.partitions.contains(name));
-        self.labels.retain(|key, value| node.labels.get(key) == Some(value));
+        self.partitions_of_all
+            .retain(|name| node.partitions.contains(name));
+        self.labels
+            .retain(|key, value| node.labels.get(key) == Some(value));
         self.labels_of_any.extend(node.labels.clone());
         self.memory_mib = self.memory_mib.into_iter().chain(devices.memory_mib).min();
         self.is_unsettled |= devices.is_unsettled;
@@ -122,7 +138,8 @@ fn offers(listing: &Listing, spelling: &Spelling) -> (Vec<Offer>, Vec<Vec<usize>
     let (mut offers, mut of_nodes) = (Vec::new(), vec![Vec::new(); listing.nodes.len()]);
     for (place, mut members) in by_model.into_values().flat_map(numbered) {
         members.sort_by_key(|(_, devices)| (&devices.profile, &devices.ask));
-        for alike in members.chunk_by(|(_, a), (_, b)| (&a.profile, &a.ask) == (&b.profile, &b.ask)) {
+        for alike in members.chunk_by(|(_, a), (_, b)| (&a.profile, &a.ask) == (&b.profile, &b.ask))
+        {
             let mut offer = Offer::first_on(&listing.nodes[alike[0].0], alike[0].1, place);
             for (at, devices) in alike {
                 offer.add(&listing.nodes[*at], devices);
@@ -136,8 +153,16 @@ fn offers(listing: &Listing, spelling: &Spelling) -> (Vec<Offer>, Vec<Vec<usize>
 
 /// Whether a GPU is busy, and when it was seen, change no decision.
 fn fingerprint(listing: &Listing, offers: &[Offer]) -> u64 {
-    let nodes = listing.nodes.iter().map(|node| (&node.name, &node.devices, node.is_out)).collect_vec();
-    FixedState::default().hash_one((nodes, &listing.quotas, format!("{offers:?}{:?}", listing.partitions)))
+    let nodes = listing
+        .nodes
+        .iter()
+        .map(|node| (&node.name, &node.devices, node.is_out))
+        .collect_vec();
+    FixedState::default().hash_one((
+        nodes,
+        &listing.quotas,
+        format!("{offers:?}{:?}", listing.partitions),
+    ))
 }
 
 impl Site {
@@ -151,8 +176,12 @@ impl Site {
         }
         listing.nodes = nodes;
         let (offers, of_nodes) = offers(&listing, &spelling);
-        let named =
-            listing.nodes.iter().zip(of_nodes).enumerate().map(|(at, (node, its))| (node.name.clone(), (at, its)));
+        let named = listing
+            .nodes
+            .iter()
+            .zip(of_nodes)
+            .enumerate()
+            .map(|(at, (node, its))| (node.name.clone(), (at, its)));
         Self {
             scheduler: offers
                 .iter()
@@ -171,11 +200,20 @@ impl Site {
     /// With another listing, and the same word from the operator.
     pub fn relisted(&self, listing: Listing) -> Self {
         let site = Self::new(listing, self.spelling.clone());
-        Self { scheduler: site.scheduler.or(self.scheduler), ..site }
+        Self {
+            scheduler: site.scheduler.or(self.scheduler),
+            ..site
+        }
     }
 
     pub fn with_nodes(&self, nodes: Vec<Node>) -> Self {
-        let Listing { partitions, quotas, source, seen_at, .. } = &*self.listing;
+        let Listing {
+            partitions,
+            quotas,
+            source,
+            seen_at,
+            ..
+        } = &*self.listing;
         self.relisted(Listing {
             nodes,
             partitions: partitions.clone(),
@@ -187,12 +225,17 @@ impl Site {
 
     /// Whether a node's scheduler can offer a profile on it.
     pub fn can_offer(node: &Node, profile: &crate::hardware::Profile) -> bool {
-        node.way.adapter().is_none_or(|adapter| adapter.can_offer(node, profile))
+        node.way
+            .adapter()
+            .is_none_or(|adapter| adapter.can_offer(node, profile))
     }
 
     /// A node as its scheduler would list it with these GPUs.
     pub fn recut(&self, node: &Node, gpus: Vec<NodeGpu>) -> Node {
-        let mut cut = Node { gpus, ..node.clone() };
+        let mut cut = Node {
+            gpus,
+            ..node.clone()
+        };
         cut.devices = cut.counted_devices();
         if let Some(adapter) = node.way.adapter() {
             adapter.spell_devices(&mut cut, node, self);

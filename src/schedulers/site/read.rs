@@ -35,23 +35,32 @@ struct Document {
 
 impl Document {
     fn is_slurms(&self) -> bool {
-        let has_gres = self.nodes.iter().flatten().any(|node| node.get("gres").is_some());
+        let has_gres = self
+            .nodes
+            .iter()
+            .flatten()
+            .any(|node| node.get("gres").is_some());
         has_gres || self.partitions.is_some() || self.sinfo.is_some()
     }
 }
 
 fn of_documents(text: &str, context: Context) -> Result<Listing, String> {
-    let documents: Vec<Document> =
-        document::parse_all(text).map_err(|cause| match text.contains("nodes:") || text.contains("kind") {
+    let documents: Vec<Document> = document::parse_all(text).map_err(|cause| {
+        match text.contains("nodes:") || text.contains("kind") {
             true => format!("{cause}\n{COMMANDS}"),
             false => format!("it is no listing that migtune reads. {COMMANDS}"),
-        })?;
+        }
+    })?;
     if documents.iter().any(|document| document.kind.is_some()) {
         return kubectl::read(document::parse_all::<Object>(text)?, context);
     }
     if documents.iter().any(Document::is_slurms) {
         let all = |part: fn(&Document) -> &Option<Vec<Value>>| {
-            documents.iter().filter_map(move |each| part(each).as_ref()).flatten().collect_vec()
+            documents
+                .iter()
+                .filter_map(move |each| part(each).as_ref())
+                .flatten()
+                .collect_vec()
         };
         return listing_json::read(
             &all(|each| &each.nodes),
@@ -64,7 +73,11 @@ fn of_documents(text: &str, context: Context) -> Result<Listing, String> {
         return Err(format!("it is no listing that migtune reads. {COMMANDS}"));
     }
     let listed: nodes::NodesFile = document::parse(text)?;
-    Ok(Listing::of(nodes::read(listed.nodes, context.catalog, context.gpu)?, Source::File, None))
+    Ok(Listing::of(
+        nodes::read(listed.nodes, context.catalog, context.gpu)?,
+        Source::File,
+        None,
+    ))
 }
 
 /// The beginning decides, since a YAML document's annotation may quote Slurm's lines.
@@ -85,14 +98,23 @@ fn part(text: &str, context: Context) -> Result<Listing, String> {
     if !is_from_scontrol(text) {
         return of_documents(text, context);
     }
-    scontrol::read(&scontrol::records(text), context).map_err(|cause| format!("{cause}. {COMMANDS}"))
+    scontrol::read(&scontrol::records(text), context)
+        .map_err(|cause| format!("{cause}. {COMMANDS}"))
 }
 
 fn check(node: &Node) -> Result<(), String> {
     let name: String = node.name.chars().take(60).collect();
     nodes::check_name(&node.name).map_err(|cause| format!("node {name:?}: {cause}"))?;
-    if node.devices.iter().map(|devices| devices.count).fold(0, usize::saturating_add) > MOST_DEVICES_PER_NODE {
-        return Err(format!("node {name:?} has over {MOST_DEVICES_PER_NODE} devices"));
+    if node
+        .devices
+        .iter()
+        .map(|devices| devices.count)
+        .fold(0, usize::saturating_add)
+        > MOST_DEVICES_PER_NODE
+    {
+        return Err(format!(
+            "node {name:?} has over {MOST_DEVICES_PER_NODE} devices"
+        ));
     }
     Ok(())
 }
@@ -103,10 +125,20 @@ fn finished(mut listing: Listing) -> Result<Listing, String> {
         return Err(format!("it lists no node. {COMMANDS}"));
     }
     listing.nodes = kubectl::joined(listing.nodes);
-    listing.nodes.retain(|node| !(node.devices.is_empty() && node.gpus.is_empty()));
+    listing
+        .nodes
+        .retain(|node| !(node.devices.is_empty() && node.gpus.is_empty()));
     listing.nodes.iter().try_for_each(check)?;
-    match listing.nodes.iter().flat_map(|node| &node.devices).map(|devices| devices.count).sum::<usize>() {
-        0 if listing.source != Some(Source::File) => Err(format!("none of its nodes offers a GPU. {COMMANDS}")),
+    match listing
+        .nodes
+        .iter()
+        .flat_map(|node| &node.devices)
+        .map(|devices| devices.count)
+        .sum::<usize>()
+    {
+        0 if listing.source != Some(Source::File) => {
+            Err(format!("none of its nodes offers a GPU. {COMMANDS}"))
+        }
         ..=MOST_DEVICES => Ok(listing),
         _ => Err(format!("it has over {MOST_DEVICES} devices")),
     }
@@ -114,13 +146,17 @@ fn finished(mut listing: Listing) -> Result<Listing, String> {
 
 /// `seen_at` is in epoch milliseconds.
 pub(crate) fn text(text: &str, seen_at: i64, context: Context) -> Result<Listing, String> {
-    finished(Listing { seen_at: Some(seen_at), ..part(text, context)? })
+    finished(Listing {
+        seen_at: Some(seen_at),
+        ..part(text, context)?
+    })
 }
 
 /// When a file was last written, in epoch milliseconds.
 pub(crate) fn written_at(file: &Path) -> Result<i64> {
-    let written =
-        std::fs::metadata(file).and_then(|facts| facts.modified()).map_err(|e| Error::io(file.display(), e))?;
+    let written = std::fs::metadata(file)
+        .and_then(|facts| facts.modified())
+        .map_err(|e| Error::io(file.display(), e))?;
     Ok(chrono::DateTime::<chrono::Utc>::from(written).timestamp_millis())
 }
 
@@ -128,9 +164,12 @@ pub(crate) fn written_at(file: &Path) -> Result<i64> {
 pub(crate) fn files(files: &[PathBuf], context: Context) -> Result<Listing> {
     let mut listing = Listing::default();
     for file in files {
-        let read =
-            part(&text::read(file)?, context).map_err(|cause| Error::Input(format!("{}: {cause}", file.display())))?;
-        listing.add(Listing { seen_at: Some(written_at(file)?), ..read });
+        let read = part(&text::read(file)?, context)
+            .map_err(|cause| Error::Input(format!("{}: {cause}", file.display())))?;
+        listing.add(Listing {
+            seen_at: Some(written_at(file)?),
+            ..read
+        });
     }
     let names = files.iter().map(|file| file.display()).join(" and ");
     finished(listing).map_err(|cause| Error::Input(format!("{names}: {cause}")))
@@ -138,6 +177,8 @@ pub(crate) fn files(files: &[PathBuf], context: Context) -> Result<Listing> {
 
 /// The listing that a history holds, with when it was stored.
 pub(crate) fn stored(listing: Option<(String, i64)>, context: Context) -> Result<Option<Listing>> {
-    let read = listing.map(|(listing, stored_at)| text(&listing, stored_at, context)).transpose();
+    let read = listing
+        .map(|(listing, stored_at)| text(&listing, stored_at, context))
+        .transpose();
     read.map_err(|cause| Error::Input(format!("the history's listing: {cause}")))
 }

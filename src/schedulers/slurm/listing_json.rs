@@ -52,35 +52,69 @@ fn text(value: &Value) -> String {
         Value::String(text) => text.clone(),
         Value::Number(number) => number.to_string(),
         Value::Array(items) => items.iter().map(text).join(","),
-        Value::Object(_) if value["set"] != false && value["infinite"] != true => text(&value["number"]),
+        Value::Object(_) if value["set"] != false && value["infinite"] != true => {
+            text(&value["number"])
+        }
         _ => String::new(),
     }
 }
 
 fn record(entry: &Value, keys: Keys) -> Record {
-    let value = |pointers: &[&str]| pointers.iter().filter_map(|pointer| entry.pointer(pointer)).map(text).join(",");
-    Record(keys.iter().map(|(key, pointers)| (key.to_string(), value(pointers))).collect())
+    let value = |pointers: &[&str]| {
+        pointers
+            .iter()
+            .filter_map(|pointer| entry.pointer(pointer))
+            .map(text)
+            .join(",")
+    };
+    Record(
+        keys.iter()
+            .map(|(key, pointers)| (key.to_string(), value(pointers)))
+            .collect(),
+    )
 }
 
 fn partition(entry: &Value) -> Record {
     let mut record = record(entry, OF_PARTITION);
-    let minutes = entry.pointer("/maximums/time").map(text).filter(|minutes| !minutes.is_empty());
-    record.0.extend(minutes.map(|minutes| ("MaxTime".into(), format!("{minutes}m"))));
+    let minutes = entry
+        .pointer("/maximums/time")
+        .map(text)
+        .filter(|minutes| !minutes.is_empty());
+    record
+        .0
+        .extend(minutes.map(|minutes| ("MaxTime".into(), format!("{minutes}m"))));
     record
 }
 
 fn nodes_of_groups<'a>(groups: &[&'a Value]) -> Vec<Record> {
     let members = |group: &&'a Value| {
         let group: &'a Value = group;
-        group["nodes"]["nodes"].as_array().into_iter().flatten().map(move |name| (text(name), group))
+        group["nodes"]["nodes"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(move |name| (text(name), group))
     };
     let node = |(name, groups): (String, Vec<&Value>)| {
         let mut record = record(groups[0], OF_GROUP);
-        let partitions = groups.iter().map(|group| text(&group["partition"]["name"])).unique().join(",");
-        record.0.extend([("NodeName".into(), name), ("Partitions".into(), partitions)]);
+        let partitions = groups
+            .iter()
+            .map(|group| text(&group["partition"]["name"]))
+            .unique()
+            .join(",");
+        record
+            .0
+            .extend([("NodeName".into(), name), ("Partitions".into(), partitions)]);
         record
     };
-    groups.iter().flat_map(members).into_group_map().into_iter().sorted_by(|a, b| a.0.cmp(&b.0)).map(node).collect()
+    groups
+        .iter()
+        .flat_map(members)
+        .into_group_map()
+        .into_iter()
+        .sorted_by(|a, b| a.0.cmp(&b.0))
+        .map(node)
+        .collect()
 }
 
 pub(crate) fn read(
@@ -89,7 +123,14 @@ pub(crate) fn read(
     groups: &[&Value],
     context: Context,
 ) -> Result<Listing, String> {
-    let partitions = partitions.iter().copied().chain(groups.iter().map(|group| &group["partition"])).map(partition);
-    let nodes = nodes.iter().map(|node| record(node, OF_NODE)).chain(nodes_of_groups(groups));
+    let partitions = partitions
+        .iter()
+        .copied()
+        .chain(groups.iter().map(|group| &group["partition"]))
+        .map(partition);
+    let nodes = nodes
+        .iter()
+        .map(|node| record(node, OF_NODE))
+        .chain(nodes_of_groups(groups));
     listing::read(&nodes.chain(partitions).collect_vec(), context)
 }

@@ -38,7 +38,8 @@ use crate::{
 
 const SLURM: &str = "slurm";
 
-static CONVENTIONS: LazyLock<Conventions> = LazyLock::new(|| Conventions::parse(include_str!("conventions.toml")));
+static CONVENTIONS: LazyLock<Conventions> =
+    LazyLock::new(|| Conventions::parse(include_str!("conventions.toml")));
 
 pub(super) struct Slurm;
 
@@ -57,7 +58,11 @@ impl Adapter for Slurm {
     }
 
     fn job_of_process(&self, process: &ProcessInfo, cgroups: &Cgroups, _: &str) -> Option<JobName> {
-        Some(process::job(process, &cgroups.find(process::job_id)?, &process.owner()))
+        Some(process::job(
+            process,
+            &cgroups.find(process::job_id)?,
+            &process.owner(),
+        ))
     }
 
     fn request(&self, ask: &Ask) -> Request {
@@ -85,8 +90,13 @@ impl Adapter for Slurm {
     }
 
     fn job_in_labels(&self, series: &Series) -> Option<JobName> {
-        let id = series.label(&["hpc_job", "jobid"]).filter(|id| *id != "0")?;
-        Some(JobName::new(SLURM, id, series.label(&["userid"]).unwrap_or(SLURM)).in_team(series.label(&["account"])))
+        let id = series
+            .label(&["hpc_job", "jobid"])
+            .filter(|id| *id != "0")?;
+        Some(
+            JobName::new(SLURM, id, series.label(&["userid"]).unwrap_or(SLURM))
+                .in_team(series.label(&["account"])),
+        )
     }
 
     fn accounting_sources(&self) -> &'static [&'static str] {
@@ -112,16 +122,28 @@ impl Adapter for Slurm {
     }
 
     fn layout_formats(&self) -> &'static [LayoutFormat] {
-        &[LayoutFormat { name: SLURM, write: gres::write }]
+        &[LayoutFormat {
+            name: SLURM,
+            write: gres::write,
+        }]
     }
 
-    fn is_named_at_submission(&self, workload: &str, job_id: Option<&str>, names: &SiteNames) -> bool {
+    fn is_named_at_submission(
+        &self,
+        workload: &str,
+        job_id: Option<&str>,
+        names: &SiteNames,
+    ) -> bool {
         policy::is_named_at_submission(workload, job_id, names)
     }
 
     fn make_space_in_policy(&self, _: &Entry, entries: &mut usize) -> Result<(), &'static str> {
         *entries += 1;
-        if *entries > policy::MOST_ENTRIES { Err("the module is full of workloads that save more") } else { Ok(()) }
+        if *entries > policy::MOST_ENTRIES {
+            Err("the module is full of workloads that save more")
+        } else {
+            Ok(())
+        }
     }
 
     fn policy(&self, policy: &Policy, site: &Site, _: &Installation) -> Option<String> {

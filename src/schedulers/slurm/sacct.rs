@@ -36,20 +36,34 @@ pub(super) struct Row<'a>(pub &'a [String], pub &'a StringRecord);
 
 impl Row<'_> {
     pub fn get(&self, name: &str) -> Option<&str> {
-        let text = self.1.get(self.0.iter().position(|column| column == name)?)?.trim();
+        let text = self
+            .1
+            .get(self.0.iter().position(|column| column == name)?)?
+            .trim();
         Some(text).filter(|text| !["", "None", "Unknown", "None assigned"].contains(text))
     }
 
-    fn parsed<T>(&self, name: &'static str, parse: fn(&str) -> Result<T, String>) -> Result<Option<T>, Fault> {
-        self.get(name).map(|text| parse(text).map_err(|cause| (name, format!("{text:?} {cause}")))).transpose()
+    fn parsed<T>(
+        &self,
+        name: &'static str,
+        parse: fn(&str) -> Result<T, String>,
+    ) -> Result<Option<T>, Fault> {
+        self.get(name)
+            .map(|text| parse(text).map_err(|cause| (name, format!("{text:?} {cause}"))))
+            .transpose()
     }
 
     fn tres(&self, column: &str) -> impl Iterator<Item = (&str, &str)> {
-        self.get(column).unwrap_or("").split(',').filter_map(|pair| pair.split_once('='))
+        self.get(column)
+            .unwrap_or("")
+            .split(',')
+            .filter_map(|pair| pair.split_once('='))
     }
 
     fn tres_value(&self, column: &str, name: &str) -> Option<&str> {
-        self.tres(column).find(|(key, _)| *key == name).map(|(_, value)| value)
+        self.tres(column)
+            .find(|(key, _)| *key == name)
+            .map(|(_, value)| value)
     }
 }
 
@@ -70,14 +84,21 @@ pub(super) fn seconds(text: &str) -> Result<f64, String> {
 /// Without a unit, as under --noconvert, it is bytes.
 fn mebibytes(text: &str) -> Option<f64> {
     text.parse()
-        .map_or_else(|_| units::mebibytes(text).ok(), |bytes: f64| units::in_range(bytes / MIB).ok())
+        .map_or_else(
+            |_| units::mebibytes(text).ok(),
+            |bytes: f64| units::in_range(bytes / MIB).ok(),
+        )
         .filter(|mib| *mib > 0.0)
 }
 
 /// A reading that is 0, with or without a unit, or else what `parse` makes of it.
 fn reading(text: &str, parse: impl Fn(&str) -> Option<f64>) -> Option<f64> {
     let number = text.trim_end_matches(char::is_alphabetic);
-    if number.parse() == Ok(0.0) { Some(0.0) } else { parse(text) }
+    if number.parse() == Ok(0.0) {
+        Some(0.0)
+    } else {
+        parse(text)
+    }
 }
 
 /// A step's usage of one GPU, by its largest task and by all its tasks together.
@@ -95,7 +116,10 @@ impl UsagePerGpu {
         let tasks = match (total, largest_task) {
             (Some(total), Some(task)) if task > 0.0 => (total / task).round().max(1.0),
             // With one task for each GPU nothing is divided, which errs on the high side.
-            _ => row.get("ntasks").and_then(|count| units::positive(count).ok()).unwrap_or(gpus),
+            _ => row
+                .get("ntasks")
+                .and_then(|count| units::positive(count).ok())
+                .unwrap_or(gpus),
         };
         Self {
             largest_task: largest_task.map(|task| task / (gpus / tasks).max(1.0)),
@@ -104,7 +128,10 @@ impl UsagePerGpu {
     }
 
     fn highest(&self) -> Option<f64> {
-        self.largest_task.into_iter().chain(self.all_tasks).reduce(f64::max)
+        self.largest_task
+            .into_iter()
+            .chain(self.all_tasks)
+            .reduce(f64::max)
     }
 }
 
@@ -126,19 +153,30 @@ struct Granted<'a> {
 impl<'a> Granted<'a> {
     /// `gres/gpu=1` and `gres/gpu:TYPE=1` are the same device.
     fn of(row: &'a Row, gres: &str) -> Self {
-        let typed = row
-            .tres("alloctres")
-            .filter_map(|(key, count)| Some((key.strip_prefix(gres)?.strip_prefix(':')?, count.parse::<u32>().ok()?)));
+        let typed = row.tres("alloctres").filter_map(|(key, count)| {
+            Some((
+                key.strip_prefix(gres)?.strip_prefix(':')?,
+                count.parse::<u32>().ok()?,
+            ))
+        });
         let (types, counts): (Vec<_>, Vec<_>) = typed.unzip();
-        let untyped = row.tres_value("alloctres", gres).and_then(|count| count.parse().ok());
-        Self { count: untyped.unwrap_or_else(|| counts.into_iter().fold(0, u32::saturating_add)), types }
+        let untyped = row
+            .tres_value("alloctres", gres)
+            .and_then(|count| count.parse().ok());
+        Self {
+            count: untyped.unwrap_or_else(|| counts.into_iter().fold(0, u32::saturating_add)),
+            types,
+        }
     }
 }
 
 /// The GPUs of a job, or else its part of one, with the profile that stands for such a part.
 fn granted<'a>(row: &'a Row) -> (Granted<'a>, Option<&'static str>) {
     let gpus = Granted::of(row, "gres/gpu");
-    let parts = ["gres/shard", "gres/mps"].into_iter().map(|gres| Granted::of(row, gres)).find(|part| part.count > 0);
+    let parts = ["gres/shard", "gres/mps"]
+        .into_iter()
+        .map(|gres| Granted::of(row, gres))
+        .find(|part| part.count > 0);
     match parts {
         Some(part) if gpus.count == 0 => (Granted { count: 1, ..part }, Some(SHARD)),
         _ => (gpus, None),
@@ -146,33 +184,54 @@ fn granted<'a>(row: &'a Row) -> (Granted<'a>, Option<&'static str>) {
 }
 
 fn name(row: &Row, id: &str, context: Context) -> JobName {
-    let job = Slurm.job_named(id, row.get("user").unwrap_or(SLURM), row.get("jobname").unwrap_or(""));
-    context.names.apply(CONVENTIONS.label(job, |column| row.get(column).map(String::from)))
+    let job = Slurm.job_named(
+        id,
+        row.get("user").unwrap_or(SLURM),
+        row.get("jobname").unwrap_or(""),
+    );
+    context
+        .names
+        .apply(CONVENTIONS.label(job, |column| row.get(column).map(String::from)))
 }
 
 /// What a policy wrote into AdminComment, which a job's owner cannot set.
 fn mark<'a>(row: &'a Row) -> Option<Mark<'a>> {
-    row.get("admincomment")?.split([' ', ';', ',']).find_map(|word| Mark::parse(word.strip_prefix("migtune=")?))
+    row.get("admincomment")?
+        .split([' ', ';', ','])
+        .find_map(|word| Mark::parse(word.strip_prefix("migtune=")?))
 }
 
 /// A job that a policy sent to a slice, and that was cancelled while it waited or has waited too long.
 pub(super) fn never_started(row: &Row, id: &str, context: Context) -> Option<Run> {
     const LONGEST_WAIT_MS: i64 = 6 * 3_600_000;
     let (mark, submitted_at) = (mark(row)?, time(row.get("submit")?).ok()?);
-    let waits_since = row.get("eligible").and_then(|text| time(text).ok()).unwrap_or(submitted_at);
-    let may_yet_start =
-        row.get("state") == Some("PENDING") && chrono::Utc::now().timestamp_millis() - waits_since < LONGEST_WAIT_MS;
-    let cluster = context.cluster.or(row.get("cluster")).map(|name| bounded(name).into());
-    (!may_yet_start)
-        .then(|| Run { cluster, ..mark.never_started(name(row, id, context), submitted_at, context.catalog) })
+    let waits_since = row
+        .get("eligible")
+        .and_then(|text| time(text).ok())
+        .unwrap_or(submitted_at);
+    let may_yet_start = row.get("state") == Some("PENDING")
+        && chrono::Utc::now().timestamp_millis() - waits_since < LONGEST_WAIT_MS;
+    let cluster = context
+        .cluster
+        .or(row.get("cluster"))
+        .map(|name| bounded(name).into());
+    (!may_yet_start).then(|| Run {
+        cluster,
+        ..mark.never_started(name(row, id, context), submitted_at, context.catalog)
+    })
 }
 
 /// Elapsed leaves out the time in which a job was suspended, and End less Start does not.
 fn seconds_at_work(row: &Row, started_at: Option<i64>) -> Result<Option<f64>, Fault> {
-    if let Some(elapsed) = row.parsed("elapsedraw", seconds)?.or(row.parsed("elapsed", seconds)?) {
+    if let Some(elapsed) = row
+        .parsed("elapsedraw", seconds)?
+        .or(row.parsed("elapsed", seconds)?)
+    {
         return Ok(Some(elapsed));
     }
-    let Some((start, end)) = started_at.zip(row.parsed("end", time)?) else { return Ok(None) };
+    let Some((start, end)) = started_at.zip(row.parsed("end", time)?) else {
+        return Ok(None);
+    };
     let suspended = row.parsed("suspended", seconds)?.unwrap_or(0.0);
     Ok(Some((end - start) as f64 / 1000.0 - suspended))
 }
@@ -198,7 +257,9 @@ fn job(
         mark,
         total_mib: summary.and_then(Summary::total_mib),
     };
-    let (gpu, profile) = devices.device(&clues, context).map_err(|cause| ("alloctres", cause))?;
+    let (gpu, profile) = devices
+        .device(&clues, context)
+        .map_err(|cause| ("alloctres", cause))?;
     let text = |column| row.get(column).map(|text| bounded(text).into());
     let duration_s = seconds_at_work(row, started_at)?;
     let limit = row.get("timelimit").and_then(|text| seconds(text).ok());
@@ -208,18 +269,28 @@ fn job(
         name_from: name.name_from().map(Into::into),
         workload: name.workload.into(),
         gpu,
-        profile: if types.len() > 1 { MIXED.into() } else { part.map_or(profile, Into::into) },
+        profile: if types.len() > 1 {
+            MIXED.into()
+        } else {
+            part.map_or(profile, Into::into)
+        },
         kind: name.role.kind,
         policy: mark.map(|mark| mark.how.into()),
         team: text("account"),
         partition: text("partition"),
         qos: text("qos"),
         gres_type: (types.len() == 1 && part.is_none()).then(|| bounded(kind).into()),
-        disrupted: row.get("state").is_some_and(states::is_disruption).then_some(true),
+        disrupted: row
+            .get("state")
+            .is_some_and(states::is_disruption)
+            .then_some(true),
         duration_s: duration_s.filter(|seconds| *seconds > 0.0).into(),
         outcome: row.get("state").map_or(Outcome::Unknown, states::outcome),
         time_limit_s: limit.filter(|seconds| *seconds > 0.0).into(),
-        cluster: context.cluster.or(row.get("cluster")).map(|name| bounded(name).into()),
+        cluster: context
+            .cluster
+            .or(row.get("cluster"))
+            .map(|name| bounded(name).into()),
         scheduler: Some(SLURM.into()),
         job_id: Some(name.id.into()),
         owner: row.get("user").map(|_| name.owner.into()),
@@ -227,15 +298,25 @@ fn job(
         started_at,
         node: text("nodelist"),
         gpu_count: Some(count).filter(|count| *count > 1),
-        cpus: row.tres_value("alloctres", "cpu").and_then(|cpus| units::positive(cpus).ok()).into(),
-        host_memory_mib: row.tres_value("alloctres", "mem").and_then(mebibytes).into(),
+        cpus: row
+            .tres_value("alloctres", "cpu")
+            .and_then(|cpus| units::positive(cpus).ok())
+            .into(),
+        host_memory_mib: row
+            .tres_value("alloctres", "mem")
+            .and_then(mebibytes)
+            .into(),
         ..Run::default()
     }))
 }
 
 /// Keeps the highest readings of any step. Slurm has none for MIG devices, whatever it prints.
 fn add_step(run: &mut Run, row: &Row) {
-    if row.get("jobidraw").or(row.get("jobid")).is_some_and(|id| id.ends_with(".interactive")) {
+    if row
+        .get("jobidraw")
+        .or(row.get("jobid"))
+        .is_some_and(|id| id.ends_with(".interactive"))
+    {
         run.kind = Some(Kind::Session);
     }
     if ![FULL, SHARD, UNKNOWN].contains(&run.profile.as_str()) {
@@ -243,16 +324,26 @@ fn add_step(run: &mut Run, row: &Row) {
     }
     let of_step = Granted::of(row, "gres/gpu").count;
     let gpus = f64::from(if of_step > 0 { of_step } else { run.devices() });
-    let memory = UsagePerGpu::of(row, "gres/gpumem", gpus, mebibytes).highest().map(f64::round);
+    let memory = UsagePerGpu::of(row, "gres/gpumem", gpus, mebibytes)
+        .highest()
+        .map(f64::round);
     let busy = utilization(row, gpus);
-    if run.profile == UNKNOWN && busy > Some(0.0) && run.counter_source.as_deref() != Some(jobstats::SOURCE) {
+    if run.profile == UNKNOWN
+        && busy > Some(0.0)
+        && run.counter_source.as_deref() != Some(jobstats::SOURCE)
+    {
         // Only a whole GPU reports any.
         run.profile = FULL.into();
     }
     // Slurm's utilisation is that of one moment or of one step, and jobstats' is the mean of the whole job.
-    let busy = busy
-        .filter(|_| run.gr_engine_active.get().is_none() || run.counter_source.as_deref() != Some(jobstats::SOURCE));
-    for (field, value) in [(&mut run.memory_used_mib, memory), (&mut run.gr_engine_active, busy)] {
+    let busy = busy.filter(|_| {
+        run.gr_engine_active.get().is_none()
+            || run.counter_source.as_deref() != Some(jobstats::SOURCE)
+    });
+    for (field, value) in [
+        (&mut run.memory_used_mib, memory),
+        (&mut run.gr_engine_active, busy),
+    ] {
         if value > field.get() {
             *field = value.into();
             run.counter_source.get_or_insert_with(|| SOURCE.into());
@@ -271,27 +362,41 @@ fn lacks_header() -> String {
 }
 
 pub(super) fn explain_headless_table(text: &str) -> Option<String> {
-    ["gres/gpu", "JobID"].iter().any(|sign| text.contains(sign)).then(lacks_header)
+    ["gres/gpu", "JobID"]
+        .iter()
+        .any(|sign| text.contains(sign))
+        .then(lacks_header)
 }
 
 pub(super) fn read(source: Source, context: Context) -> Result<Vec<Run>> {
-    if source.by_header(|columns| is_header(columns).then(|| has_column(columns, "alloctres"))) != Some(true) {
+    if source.by_header(|columns| is_header(columns).then(|| has_column(columns, "alloctres")))
+        != Some(true)
+    {
         return Err(Error::Input(format!("{} {}", source.name, lacks_header())));
     }
     let mut table = source.table("alloctres")?;
-    let Some(id_column) = ["jobidraw", "jobid"].into_iter().find(|name| has_column(&table.columns, name)) else {
+    let Some(id_column) = ["jobidraw", "jobid"]
+        .into_iter()
+        .find(|name| has_column(&table.columns, name))
+    else {
         return Err(table.error("jobidraw", format!("is missing; run: {COMMAND}")));
     };
     table.allow_delimiter_in("jobname", "comment")?;
     let mut contradicted = 0;
     let (columns, mut record, mut damaged) = (table.columns.clone(), StringRecord::new(), 0);
-    let (mut runs, mut latest, mut devices) = (Vec::new(), HashMap::default(), KnownTypes::default());
+    let (mut runs, mut latest, mut devices) =
+        (Vec::new(), HashMap::default(), KnownTypes::default());
     while table.next(&mut record)? {
         let row = Row(&columns, &record);
-        let id = row.get(id_column).ok_or_else(|| table.error(id_column, "is empty"))?;
+        let id = row
+            .get(id_column)
+            .ok_or_else(|| table.error(id_column, "is empty"))?;
         let job_id = id.split('.').next().unwrap_or(id);
         if job_id == id {
-            let summary = row.get("admincomment").filter(|_| granted(&row).0.count > 0).and_then(Summary::within);
+            let summary = row
+                .get("admincomment")
+                .filter(|_| granted(&row).0.count > 0)
+                .and_then(Summary::within);
             damaged += usize::from(matches!(summary, Some(Err(()))));
             let summary = summary.and_then(Result::ok);
             let mut found = job(&row, id, summary.as_ref(), &mut devices, context)
@@ -306,9 +411,10 @@ pub(super) fn read(source: Source, context: Context) -> Result<Vec<Run>> {
             runs.extend(found);
         }
         if runs.len() > MOST_GPU_JOBS {
-            return Err(
-                table.error(id_column, format!("there are over {MOST_GPU_JOBS} GPU jobs; import them in parts"))
-            );
+            return Err(table.error(
+                id_column,
+                format!("there are over {MOST_GPU_JOBS} GPU jobs; import them in parts"),
+            ));
         }
         if let Some(&Some(position)) = latest.get(job_id) {
             add_step(&mut runs[position], &row);

@@ -33,8 +33,16 @@ const TAKES_JOBS: [&str; 21] = [
 const HARMLESS_MARKS: [char; 6] = ['~', '#', '%', '!', '@', '-'];
 
 /// The endings that are the cluster's doing.
-const DISRUPTIONS: [&str; 8] =
-    ["NODE_FAIL", "BOOT_FAIL", "PREEMPTED", "REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD", "RESIZING", "REVOKED"];
+const DISRUPTIONS: [&str; 8] = [
+    "NODE_FAIL",
+    "BOOT_FAIL",
+    "PREEMPTED",
+    "REQUEUED",
+    "REQUEUE_FED",
+    "REQUEUE_HOLD",
+    "RESIZING",
+    "REVOKED",
+];
 
 /// A job that is pending for one of these reasons would not start on a whole GPU either. deploy/slurm/give-back has
 /// the same list.
@@ -58,12 +66,22 @@ const NOT_ABOUT_ITS_GPU: [&str; 15] = [
 
 /// `state` is a base state and its flags, such as `IDLE+CLOUD+POWERED_DOWN`.
 pub(super) fn node_takes_jobs(state: &str) -> bool {
-    let mut words: Vec<_> = state.split(['+', ',']).filter(|word| !word.is_empty()).collect();
+    let mut words: Vec<_> = state
+        .split(['+', ','])
+        .filter(|word| !word.is_empty())
+        .collect();
     if words.contains(&"POWERING_UP") {
         // Slurm says so of every node until it has booted.
         words.retain(|word| *word != "NOT_RESPONDING");
     }
-    let takes_jobs = |word: &&str| TAKES_JOBS.contains(&word.trim_end_matches(HARMLESS_MARKS).to_uppercase().as_str());
+    let takes_jobs = |word: &&str| {
+        TAKES_JOBS.contains(
+            &word
+                .trim_end_matches(HARMLESS_MARKS)
+                .to_uppercase()
+                .as_str(),
+        )
+    };
     !words.is_empty() && words.iter().all(takes_jobs)
 }
 
@@ -78,7 +96,9 @@ pub(super) fn outcome(state: &str) -> Outcome {
 }
 
 pub(super) fn is_disruption(state: &str) -> bool {
-    DISRUPTIONS.iter().any(|known| known.eq_ignore_ascii_case(state))
+    DISRUPTIONS
+        .iter()
+        .any(|known| known.eq_ignore_ascii_case(state))
 }
 
 pub(super) fn may_wait_for_its_gpu(reason: &str) -> bool {
@@ -118,16 +138,26 @@ mod tests {
     #[test]
     fn an_ending_that_is_not_listed_is_the_jobs_own_failure() {
         assert!(is_disruption("REQUEUED") && !is_disruption("REQUEUED_BY_ITSELF"));
-        assert_eq!(["COMPLETED_BADLY", "CANCELLED by 1001"].map(outcome), [Outcome::Failed; 2]);
+        assert_eq!(
+            ["COMPLETED_BADLY", "CANCELLED by 1001"].map(outcome),
+            [Outcome::Failed; 2]
+        );
         assert_eq!(outcome("Completed"), Outcome::Ok);
     }
 
     #[test]
     fn give_back_passes_over_the_same_reasons() {
-        let script = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/slurm/give-back")).unwrap();
+        let script = std::fs::read_to_string(concat!(
+            env!("CARGO_MANIFEST_DIR"),
+            "/deploy/slurm/give-back"
+        ))
+        .unwrap();
         let (_, cases) = script.split_once("case $reason in").unwrap();
         let listed: Vec<_> = cases.split_once(')').unwrap().0.split('|').collect();
-        let listed: Vec<_> = listed.iter().map(|reason| reason.trim_matches([' ', '\n', '\\', '"'])).collect();
+        let listed: Vec<_> = listed
+            .iter()
+            .map(|reason| reason.trim_matches([' ', '\n', '\\', '"']))
+            .collect();
         assert_eq!(listed, NOT_ABOUT_ITS_GPU);
     }
 }

@@ -22,7 +22,11 @@ pub(crate) struct Choice {
 impl Choice {
     /// The profile, if it qualifies.
     pub fn advised(self) -> Option<ProfileId> {
-        if self.verdict == Verdict::NoFit { None } else { self.profile }
+        if self.verdict == Verdict::NoFit {
+            None
+        } else {
+            self.profile
+        }
     }
 }
 
@@ -41,8 +45,9 @@ impl Assessment<'_> {
     /// Of the qualifying profiles with the share of `first`, the one that most is known of.
     fn best_known_like(&self, first: ProfileId) -> Option<ProfileId> {
         let reference = self.evidence.gpu.first_of(self.evidence.reference);
-        let as_small =
-            self.profiles().filter(|other| self.share(*other) == self.share(first) && self.qualifies(*other));
+        let as_small = self
+            .profiles()
+            .filter(|other| self.share(*other) == self.share(first) && self.qualifies(*other));
         as_small.min_by_key(|profile| (self.shown(*profile).basis, *profile != reference))
     }
 
@@ -50,8 +55,15 @@ impl Assessment<'_> {
     fn closest(&self) -> Option<ProfileId> {
         let miss = |profile| self.excess_of_bound(profile);
         let time = |profile| self.shown(profile).median;
-        let possible = self.profiles().rev().filter(|profile| self.obstacle(*profile).is_none());
-        possible.min_by(|a, b| miss(*a).total_cmp(&miss(*b)).then(time(*a).total_cmp(&time(*b))))
+        let possible = self
+            .profiles()
+            .rev()
+            .filter(|profile| self.obstacle(*profile).is_none());
+        possible.min_by(|a, b| {
+            miss(*a)
+                .total_cmp(&miss(*b))
+                .then(time(*a).total_cmp(&time(*b)))
+        })
     }
 
     /// Whether a run there is possible, and would measure something new.
@@ -76,10 +88,14 @@ impl Assessment<'_> {
     /// The profile on which a run may change the advice. Trials step down from the nearest size, so that none is very late.
     pub fn next_trial(&self, choice: Choice) -> Option<ProfileId> {
         let Some(advised) = choice.advised() else {
-            let largest = self.profiles().rfind(|profile| self.is_worth_a_trial(*profile));
+            let largest = self
+                .profiles()
+                .rfind(|profile| self.is_worth_a_trial(*profile));
             return largest.filter(|largest| *largest > self.evidence.current);
         };
-        let mut smaller = self.profiles().filter(|profile| self.share(*profile) < self.share(advised));
+        let mut smaller = self
+            .profiles()
+            .filter(|profile| self.share(*profile) < self.share(advised));
         let hopeful = smaller.rfind(|profile| self.is_a_hopeful_trial(*profile));
         hopeful.or(self.is_worth_a_trial(advised).then_some(advised))
     }
@@ -94,8 +110,12 @@ impl Assessment<'_> {
         if self.evidence.traits.has_fixed_length() {
             return None;
         }
-        let larger = self.profiles().filter(|profile| self.share(*profile) > self.share(advised));
-        let known = larger.filter(|profile| self.qualifies(*profile) && self.shown(*profile).basis != Basis::Assumed);
+        let larger = self
+            .profiles()
+            .filter(|profile| self.share(*profile) > self.share(advised));
+        let known = larger.filter(|profile| {
+            self.qualifies(*profile) && self.shown(*profile).basis != Basis::Assumed
+        });
         let cheapest = known.min_by(|a, b| self.cost(*a).total_cmp(&self.cost(*b)))?;
         (self.cost(cheapest) < CLEARLY_CHEAPER * self.cost(advised)).then_some(cheapest)
     }

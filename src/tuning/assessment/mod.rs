@@ -72,15 +72,25 @@ pub(crate) struct Assessment<'a> {
 
 /// The seconds of a run that has outlasted the usual one, where the job has a time to keep.
 fn running_long(evidence: &Evidence, speed: &Speed, targets: &Targets) -> Option<f64> {
-    let is_about_time = |limit: &Limit| limit.metric == Metric::DurationS || limit.origin == Origin::TimeLimit;
+    let is_about_time =
+        |limit: &Limit| limit.metric == Metric::DurationS || limit.origin == Origin::TimeLimit;
     if !targets.limits.iter().any(is_about_time) {
         return None;
     }
-    let usual = speed.of(Metric::DurationS)?.estimates[evidence.current_size()].median.exp();
-    evidence.still_going_for().filter(|seconds| *seconds > MATCHING * usual)
+    let usual = speed.of(Metric::DurationS)?.estimates[evidence.current_size()]
+        .median
+        .exp();
+    evidence
+        .still_going_for()
+        .filter(|seconds| *seconds > MATCHING * usual)
 }
 
-fn against_shrinking(evidence: &Evidence, speed: &Speed, targets: &Targets, options: &Options) -> Option<Obstacle> {
+fn against_shrinking(
+    evidence: &Evidence,
+    speed: &Speed,
+    targets: &Targets,
+    options: &Options,
+) -> Option<Obstacle> {
     if evidence.traits.runs_together && !evidence.traits.leaves_gpu_unused {
         return Some(Obstacle::RunsTogether);
     }
@@ -97,15 +107,29 @@ fn against_shrinking(evidence: &Evidence, speed: &Speed, targets: &Targets, opti
 }
 
 impl<'a> Assessment<'a> {
-    pub fn new(evidence: &'a Evidence<'a>, curves: &Curves, from_file: Option<&Target>, options: &'a Options) -> Self {
+    pub fn new(
+        evidence: &'a Evidence<'a>,
+        curves: &Curves,
+        from_file: Option<&Target>,
+        options: &'a Options,
+    ) -> Self {
         let (gpu, confidence) = (evidence.gpu, options.confidence);
         let neighbours = NeighbourCost::new(evidence, confidence, options.among_neighbours);
-        let forecaster =
-            Forecaster { evidence, curves, confidence, neighbours: &neighbours, widening: options.widening };
+        let forecaster = Forecaster {
+            evidence,
+            curves,
+            confidence,
+            neighbours: &neighbours,
+            widening: options.widening,
+        };
         let speed = Speed::new(&forecaster, options.work);
         let targets = Targets::new(evidence, &speed, from_file, options);
         let declared_mib = from_file.and_then(|target| target.memory_mib);
-        let ran_on = |id: ProfileId| evidence.runs[gpu.size_of(id)].iter().any(|run| run.profile == gpu[id].name);
+        let ran_on = |id: ProfileId| {
+            evidence.runs[gpu.size_of(id)]
+                .iter()
+                .any(|run| run.profile == gpu[id].name)
+        };
         let needed_mib = declared_mib.or(evidence.traits.leaves_gpu_unused.then_some(0.0));
         let mut memory = MemoryGate::new(evidence, needed_mib, options.headroom);
         let llm = LlmGate::new(
@@ -114,17 +138,29 @@ impl<'a> Assessment<'a> {
             &memory.usable_mib,
             options.headroom,
         );
-        llm.iter().for_each(|server| memory.defer_to(server, evidence));
-        let hindered = llm.as_ref().and_then(|server| server.hindrance).map(|_| Obstacle::Llm);
+        llm.iter()
+            .for_each(|server| memory.defer_to(server, evidence));
+        let hindered = llm
+            .as_ref()
+            .and_then(|server| server.hindrance)
+            .map(|_| Obstacle::Llm);
         Self {
             memory,
             llm,
             declares_memory: declared_mib.is_some(),
             against_shrinking: hindered.or(against_shrinking(evidence, &speed, &targets, options)),
             targets,
-            listed: gpu.ids().filter(|id| gpu[*id].is_plain() || ran_on(*id)).collect(),
-            benchmarked_server: evidence.all().filter(|run| run.throughput.get().is_some()).find_map(Run::llm_server),
-            decodes: evidence.all().any(|run| run.decoder_active.get() >= Some(DECODING)),
+            listed: gpu
+                .ids()
+                .filter(|id| gpu[*id].is_plain() || ran_on(*id))
+                .collect(),
+            benchmarked_server: evidence
+                .all()
+                .filter(|run| run.throughput.get().is_some())
+                .find_map(Run::llm_server),
+            decodes: evidence
+                .all()
+                .any(|run| run.decoder_active.get() >= Some(DECODING)),
             evidence,
             options,
             speed,
@@ -152,12 +188,15 @@ impl<'a> Assessment<'a> {
     }
 
     pub fn estimate(&self, metric: Metric, profile: ProfileId) -> Option<&Estimate> {
-        self.speed.of(metric).map(|forecast| &forecast.estimates[self.evidence.gpu.size_of(profile)])
+        self.speed
+            .of(metric)
+            .map(|forecast| &forecast.estimates[self.evidence.gpu.size_of(profile)])
     }
 
     /// The estimate, if it is a measurement.
     pub fn measured(&self, metric: Metric, profile: ProfileId) -> Option<&Estimate> {
-        self.estimate(metric, profile).filter(|estimate| estimate.basis == Basis::Measured)
+        self.estimate(metric, profile)
+            .filter(|estimate| estimate.basis == Basis::Measured)
     }
 
     pub fn slowdown(&self, profile: ProfileId) -> &Estimate {
@@ -170,12 +209,17 @@ impl<'a> Assessment<'a> {
 
     /// The estimate in the metric that the advice is shown in.
     pub fn shown(&self, profile: ProfileId) -> &Estimate {
-        self.estimate(self.metric(), profile).unwrap_or(self.slowdown(profile))
+        self.estimate(self.metric(), profile)
+            .unwrap_or(self.slowdown(profile))
     }
 
     /// What busy neighbours may add to a bound of log time, unless the bound already allows for them.
     pub fn cost_of_neighbours(&self, profile: ProfileId) -> f64 {
-        if self.share(profile) >= 1.0 || self.neighbours.is_known_on(self.evidence.gpu.size_of(profile)) {
+        if self.share(profile) >= 1.0
+            || self
+                .neighbours
+                .is_known_on(self.evidence.gpu.size_of(profile))
+        {
             return 0.0;
         }
         published_cost(self.options.confidence)
@@ -183,13 +227,21 @@ impl<'a> Assessment<'a> {
 
     /// The same for a move to a profile. A job that stays where it is takes no new risk.
     pub fn cost_of_new_neighbours(&self, profile: ProfileId) -> f64 {
-        if profile == self.evidence.current { 0.0 } else { self.cost_of_neighbours(profile) }
+        if profile == self.evidence.current {
+            0.0
+        } else {
+            self.cost_of_neighbours(profile)
+        }
     }
 
     /// The bound that is held against a limit, in log time.
     pub fn bound_against(&self, limit: &Limit, profile: ProfileId) -> Option<f64> {
         let bound = self.estimate(limit.metric, profile)?.bound;
-        Some(if limit.is_hard() { bound + self.cost_of_new_neighbours(profile) } else { bound })
+        Some(if limit.is_hard() {
+            bound + self.cost_of_new_neighbours(profile)
+        } else {
+            bound
+        })
     }
 
     /// The limit that a figure is furthest over, or nearest to, and by what factor. A missing figure meets no limit.
@@ -198,7 +250,11 @@ impl<'a> Assessment<'a> {
             Some(log_time) => limit.excess(limit.metric.of_log(log_time)),
             None => f64::INFINITY,
         };
-        self.targets.limits.iter().map(|limit| (limit, excess(limit))).max_by(|a, b| a.1.total_cmp(&b.1))
+        self.targets
+            .limits
+            .iter()
+            .map(|limit| (limit, excess(limit)))
+            .max_by(|a, b| a.1.total_cmp(&b.1))
     }
 
     pub fn tightest_for_bound(&self, profile: ProfileId) -> Option<(&Limit, f64)> {
@@ -206,7 +262,8 @@ impl<'a> Assessment<'a> {
     }
 
     fn excess_of_bound(&self, profile: ProfileId) -> f64 {
-        self.tightest_for_bound(profile).map_or(0.0, |(_, excess)| excess)
+        self.tightest_for_bound(profile)
+            .map_or(0.0, |(_, excess)| excess)
     }
 
     fn excess_of_median(&self, profile: ProfileId) -> f64 {
@@ -217,7 +274,11 @@ impl<'a> Assessment<'a> {
     /// True for a workload that is no LLM server.
     pub fn meets_token_limits(&self, profile: ProfileId) -> bool {
         self.llm.as_ref().is_none_or(|server| {
-            server.meets_target(self.evidence, profile, self.cost_of_new_neighbours(profile).exp())
+            server.meets_target(
+                self.evidence,
+                profile,
+                self.cost_of_new_neighbours(profile).exp(),
+            )
         })
     }
 
@@ -242,7 +303,8 @@ impl<'a> Assessment<'a> {
         } else if profile != self.evidence.current && !self.is_offered(profile) {
             Some(Obstacle::NotOffered)
         } else if self.verdict(profile) == Verdict::Shrink {
-            self.against_shrinking.or((self.share(profile) >= self.held_share()).then_some(Obstacle::SharesLess))
+            self.against_shrinking
+                .or((self.share(profile) >= self.held_share()).then_some(Obstacle::SharesLess))
         } else {
             None
         }
@@ -268,7 +330,11 @@ impl<'a> Assessment<'a> {
             Memory::TooSmall => false,
             Memory::Unknown => self.has_todays_memory(profile),
         };
-        self.unsuitable(profile).or(if memory_passes { None } else { Some(Obstacle::Memory) })
+        self.unsuitable(profile).or(if memory_passes {
+            None
+        } else {
+            Some(Obstacle::Memory)
+        })
     }
 
     pub fn qualifies(&self, profile: ProfileId) -> bool {
@@ -277,7 +343,10 @@ impl<'a> Assessment<'a> {
 
     /// What moving to `chosen` would be.
     pub fn verdict(&self, chosen: ProfileId) -> Verdict {
-        match self.share(chosen).total_cmp(&self.share(self.evidence.current)) {
+        match self
+            .share(chosen)
+            .total_cmp(&self.share(self.evidence.current))
+        {
             Ordering::Less => Verdict::Shrink,
             Ordering::Equal => Verdict::Keep,
             Ordering::Greater => Verdict::Grow,
@@ -285,9 +354,16 @@ impl<'a> Assessment<'a> {
     }
 
     pub fn candidate(&self, profile: ProfileId) -> Candidate {
-        let (metric, shown, slowdown) = (self.metric(), self.shown(profile), self.slowdown(profile));
-        let limit = self.targets.limits.iter().find(|limit| limit.metric == metric);
-        let for_target = limit.and_then(|limit| self.bound_against(limit, profile)).unwrap_or(shown.bound);
+        let (metric, shown, slowdown) =
+            (self.metric(), self.shown(profile), self.slowdown(profile));
+        let limit = self
+            .targets
+            .limits
+            .iter()
+            .find(|limit| limit.metric == metric);
+        let for_target = limit
+            .and_then(|limit| self.bound_against(limit, profile))
+            .unwrap_or(shown.bound);
         Candidate {
             profile: self.profile(profile).name.to_string(),
             estimate: metric.of_log(shown.median),

@@ -16,18 +16,32 @@ use crate::{
 pub(crate) fn service(assessments: &[Assessment], rate: Option<f64>) -> Service {
     let allowed = assessments.iter().filter(|assessment| {
         assessment.evidence.setting.clients == 1
-            || assessment.evidence.setting.sharing.is_some_and(|way| assessment.options.allow_sharing.contains(&way))
+            || assessment
+                .evidence
+                .setting
+                .sharing
+                .is_some_and(|way| assessment.options.allow_sharing.contains(&way))
     });
     let options = allowed.flat_map(|assessment| {
-        assessment.listed.iter().filter_map(move |profile| Some((*profile, option(assessment, *profile, rate)?)))
+        assessment
+            .listed
+            .iter()
+            .filter_map(move |profile| Some((*profile, option(assessment, *profile, rate)?)))
     });
-    let lighter = |option: &ServiceOption| std::cmp::Reverse((option.setting.clients, option.setting));
-    let best = options
-        .into_grouping_map()
-        .max_by(|_, a, b| a.throughput_bound.total_cmp(&b.throughput_bound).then(lighter(a).cmp(&lighter(b))));
+    let lighter =
+        |option: &ServiceOption| std::cmp::Reverse((option.setting.clients, option.setting));
+    let best = options.into_grouping_map().max_by(|_, a, b| {
+        a.throughput_bound
+            .total_cmp(&b.throughput_bound)
+            .then(lighter(a).cmp(&lighter(b)))
+    });
     Service {
         rate,
-        options: best.into_iter().sorted_by_key(|(profile, _)| *profile).map(|(_, option)| option).collect(),
+        options: best
+            .into_iter()
+            .sorted_by_key(|(profile, _)| *profile)
+            .map(|(_, option)| option)
+            .collect(),
         triton_config: None,
     }
 }
@@ -36,7 +50,11 @@ fn option(assessment: &Assessment, profile: ProfileId, rate: Option<f64>) -> Opt
     let (setting, slice) = (assessment.evidence.setting, assessment.profile(profile));
     let measured = |metric| assessment.measured(metric, profile);
     let throughput = measured(Metric::Throughput)?;
-    let limits_measured = assessment.targets.limits.iter().all(|limit| measured(limit.metric).is_some())
+    let limits_measured = assessment
+        .targets
+        .limits
+        .iter()
+        .all(|limit| measured(limit.metric).is_some())
         && assessment.targets.unmeasurable.is_empty();
     if !(limits_measured
         && assessment.qualifies(profile)
@@ -46,14 +64,19 @@ fn option(assessment: &Assessment, profile: ProfileId, rate: Option<f64>) -> Opt
         return None;
     }
     let of_all_clients = |log| Metric::Throughput.of_log(log) * f64::from(setting.clients);
-    let cost_of_neighbours = if rate.is_some() { assessment.cost_of_neighbours(profile) } else { 0.0 };
+    let cost_of_neighbours = if rate.is_some() {
+        assessment.cost_of_neighbours(profile)
+    } else {
+        0.0
+    };
     let throughput_bound = of_all_clients(throughput.bound + cost_of_neighbours);
     Some(ServiceOption {
         profile: slice.name.to_string(),
         setting,
         throughput: of_all_clients(throughput.median),
         throughput_bound,
-        latency_ms: measured(Metric::LatencyMs).map(|latency| Metric::LatencyMs.of_log(latency.median)),
+        latency_ms: measured(Metric::LatencyMs)
+            .map(|latency| Metric::LatencyMs.of_log(latency.median)),
         instances_per_gpu: slice.max,
         throughput_per_gpu: of_all_clients(throughput.median) * f64::from(slice.max),
         replicas: rate.map(|rate| (rate / throughput_bound).ceil() as u64),

@@ -42,7 +42,11 @@ fn time_sliced_slowdown(clients: u32, engine: f64) -> f64 {
 }
 
 /// One client's throughput as a part of the best at any batch size: how busy it keeps the instance, without counters.
-pub(crate) fn busy_by_throughput(all: &[Assessment], current: &Assessment, profile: ProfileId) -> Option<f64> {
+pub(crate) fn busy_by_throughput(
+    all: &[Assessment],
+    current: &Assessment,
+    profile: ProfileId,
+) -> Option<f64> {
     let throughput = |assessment: &Assessment| {
         if assessment.evidence.setting.clients > 1 {
             return None;
@@ -62,15 +66,25 @@ pub(crate) struct Sharer<'a> {
 impl<'a> Sharer<'a> {
     /// The settings at the job's batch size.
     fn same_batch(&self) -> impl Iterator<Item = &'a Assessment<'a>> {
-        self.all.iter().filter(|other| other.evidence.setting.batch_size == self.current.evidence.setting.batch_size)
+        self.all.iter().filter(|other| {
+            other.evidence.setting.batch_size == self.current.evidence.setting.batch_size
+        })
     }
 
     /// The bound of `shared` on a limit's metric. Slowdown is against one client on the reference size.
     fn figure(&self, shared: &Assessment, limit: &Limit) -> Option<f64> {
         if limit.metric != Metric::Slowdown {
-            return Some(limit.metric.of_log(shared.measured(limit.metric, self.profile)?.bound));
+            return Some(
+                limit
+                    .metric
+                    .of_log(shared.measured(limit.metric, self.profile)?.bound),
+            );
         }
-        let (metric, alone) = (shared.speed.best, self.same_batch().find(|other| other.evidence.setting.clients == 1)?);
+        let (metric, alone) = (
+            shared.speed.best,
+            self.same_batch()
+                .find(|other| other.evidence.setting.clients == 1)?,
+        );
         let base = alone.speed.of(metric)?.estimates[alone.evidence.reference].median;
         Some(Metric::Slowdown.of_log(shared.measured(metric, self.profile)?.median_bound - base))
     }
@@ -78,17 +92,28 @@ impl<'a> Sharer<'a> {
     /// The settings that were run with this way of sharing, on this profile's size.
     fn tried(&self, sharing: Sharing) -> Vec<&Assessment<'_>> {
         let size = self.current.evidence.gpu.size_of(self.profile);
-        let is_tried = |other: &Evidence| other.setting.sharing == Some(sharing) && !other.runs[size].is_empty();
-        self.same_batch().filter(|other| is_tried(other.evidence)).collect()
+        let is_tried = |other: &Evidence| {
+            other.setting.sharing == Some(sharing) && !other.runs[size].is_empty()
+        };
+        self.same_batch()
+            .filter(|other| is_tried(other.evidence))
+            .collect()
     }
 
     fn is_within_target(&self, figure: impl Fn(&Limit) -> Option<f64>) -> bool {
-        self.current.targets.limits.iter().all(|limit| figure(limit).is_some_and(|figure| limit.excess(figure) <= 1.0))
+        self.current
+            .targets
+            .limits
+            .iter()
+            .all(|limit| figure(limit).is_some_and(|figure| limit.excess(figure) <= 1.0))
     }
 
     fn most_measured(&self, tried: &[&Assessment]) -> Option<u32> {
-        let fitting = tried.iter().filter(|shared| shared.memory.verdicts[self.profile] == Memory::Fits);
-        let passing = fitting.filter(|shared| self.is_within_target(|limit| self.figure(shared, limit)));
+        let fitting = tried
+            .iter()
+            .filter(|shared| shared.memory.verdicts[self.profile] == Memory::Fits);
+        let passing =
+            fitting.filter(|shared| self.is_within_target(|limit| self.figure(shared, limit)));
         passing.map(|shared| shared.evidence.setting.clients).max()
     }
 
@@ -99,37 +124,54 @@ impl<'a> Sharer<'a> {
         if !evidence.has_worked_on(from) {
             from = evidence.reference.min(evidence.current_size());
         }
-        evidence.load(from).high.moved(evidence.gpu[from].resources, evidence.gpu[self.profile].resources)
+        evidence.load(from).high.moved(
+            evidence.gpu[from].resources,
+            evidence.gpu[self.profile].resources,
+        )
     }
 
     fn most_estimated(&self, sharing: Sharing) -> Option<u32> {
         let (current, profile, load) = (self.current, self.profile, self.load());
         let by_counters = load.busy().map(|busy| busy.max(load.bus().unwrap_or(0.0)));
         let busy = by_counters.or_else(|| busy_by_throughput(self.all, current, profile))?;
-        if current.evidence.setting.clients > 1 || (busy > MOSTLY_IDLE && current.evidence.gpu.has_mig()) {
+        if current.evidence.setting.clients > 1
+            || (busy > MOSTLY_IDLE && current.evidence.gpu.has_mig())
+        {
             return None;
         }
-        let by_memory =
-            current.memory.usable_mib[profile]? / (current.memory.need_mib? * (1.0 + current.memory.headroom));
+        let by_memory = current.memory.usable_mib[profile]?
+            / (current.memory.need_mib? * (1.0 + current.memory.headroom));
         let is_fast_enough = |clients: &u32| {
             let slowdown = match sharing {
-                Sharing::Mps => mps_slowdown(*clients, by_counters.unwrap_or(with_contention(busy))),
+                Sharing::Mps => {
+                    mps_slowdown(*clients, by_counters.unwrap_or(with_contention(busy)))
+                }
                 Sharing::TimeSlicing => time_sliced_slowdown(*clients, load.engine.unwrap_or(1.0)),
             };
             self.is_within_target(|limit| {
-                Some(limit.metric.of_log(current.estimate(limit.metric, profile)?.bound + slowdown.ln()))
+                Some(
+                    limit
+                        .metric
+                        .of_log(current.estimate(limit.metric, profile)?.bound + slowdown.ln()),
+                )
             })
         };
-        (2..=by_memory.min(MAX_CLIENTS * current.share(profile)) as u32).take_while(is_fast_enough).last()
+        (2..=by_memory.min(MAX_CLIENTS * current.share(profile)) as u32)
+            .take_while(is_fast_enough)
+            .last()
     }
 
     /// Measurements count where there are any. Only otherwise is it estimated.
     pub fn advice(&self, sharing: Sharing) -> Option<SharingAdvice> {
         let tried = self.tried(sharing);
-        let copies = if tried.is_empty() { self.most_estimated(sharing)? } else { self.most_measured(&tried)? };
+        let copies = if tried.is_empty() {
+            self.most_estimated(sharing)?
+        } else {
+            self.most_measured(&tried)?
+        };
         let profile = self.current.profile(self.profile);
-        let memory_limit_mib =
-            self.current.memory.usable_mib[self.profile].map(|usable| (usable / f64::from(copies)).floor());
+        let memory_limit_mib = self.current.memory.usable_mib[self.profile]
+            .map(|usable| (usable / f64::from(copies)).floor());
         let gives_up = match sharing {
             Sharing::Mps => {
                 "one copy's fatal fault stops them all, they compete for bandwidth, and all must be one user's"
@@ -165,25 +207,53 @@ mod tests {
 
     /// The number of cases, the median error and how often the estimate is too fast, in percent.
     fn score(column: &str, estimate: impl Fn(u32, &dyn Fn(&str) -> f64) -> f64) -> [usize; 3] {
-        let table = std::fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/data/h200/workloads.csv")).unwrap();
+        let table = std::fs::read(concat!(
+            env!("CARGO_MANIFEST_DIR"),
+            "/data/h200/workloads.csv"
+        ))
+        .unwrap();
         let mut errors = Vec::new();
-        for row in csv::Reader::from_reader(&table[..]).deserialize::<Row>().map(Result::unwrap) {
+        for row in csv::Reader::from_reader(&table[..])
+            .deserialize::<Row>()
+            .map(Result::unwrap)
+        {
             for copies in [2, 4] {
-                let Ok(measured) = row[&format!("{column}_{copies}_copies")].parse::<f64>() else { continue };
-                errors.push(estimate(copies, &|counter| row[counter].parse().unwrap()) / measured - 1.0);
+                let Ok(measured) = row[&format!("{column}_{copies}_copies")].parse::<f64>() else {
+                    continue;
+                };
+                errors.push(
+                    estimate(copies, &|counter| row[counter].parse().unwrap()) / measured - 1.0,
+                );
             }
         }
-        let median = Sorted::new(errors.iter().map(|error| error.abs())).unwrap().median();
-        let too_fast = errors.iter().filter(|error| **error < 0.0).count() as f64 / errors.len() as f64;
-        [errors.len(), (100.0 * median).round() as usize, (100.0 * too_fast).round() as usize]
+        let median = Sorted::new(errors.iter().map(|error| error.abs()))
+            .unwrap()
+            .median();
+        let too_fast =
+            errors.iter().filter(|error| **error < 0.0).count() as f64 / errors.len() as f64;
+        [
+            errors.len(),
+            (100.0 * median).round() as usize,
+            (100.0 * too_fast).round() as usize,
+        ]
     }
 
     #[test]
     fn the_published_figures_hold_on_the_h200s_copies() {
-        let busy = |read: &dyn Fn(&str) -> f64| read("sm_active").max(read("dram_active") / DRAM_CEILING).min(1.0);
-        assert_eq!(score("mps", |copies, read| mps_slowdown(copies, busy(read))), [56, 26, 9]);
+        let busy = |read: &dyn Fn(&str) -> f64| {
+            read("sm_active")
+                .max(read("dram_active") / DRAM_CEILING)
+                .min(1.0)
+        };
         assert_eq!(
-            score("time_sliced", |copies, read| time_sliced_slowdown(copies, read("gr_engine_active"))),
+            score("mps", |copies, read| mps_slowdown(copies, busy(read))),
+            [56, 26, 9]
+        );
+        assert_eq!(
+            score("time_sliced", |copies, read| time_sliced_slowdown(
+                copies,
+                read("gr_engine_active")
+            )),
             [68, 18, 9]
         );
     }

@@ -14,8 +14,13 @@ pub(crate) const MATCHING: f64 = 1.3;
 
 /// The time per unit of work of a run that ended by itself, in whichever metric it has.
 pub(crate) fn pace(run: &Run) -> Option<f64> {
-    let per_work = run.duration_s.get().map(|seconds| seconds / run.work.get().unwrap_or(1.0));
-    let pace = per_work.or(run.throughput.get().map(f64::recip)).or(run.latency_ms.get());
+    let per_work = run
+        .duration_s
+        .get()
+        .map(|seconds| seconds / run.work.get().unwrap_or(1.0));
+    let pace = per_work
+        .or(run.throughput.get().map(f64::recip))
+        .or(run.latency_ms.get());
     pace.filter(|pace| pace.is_normal() && matches!(run.outcome, Outcome::Ok | Outcome::Unknown))
 }
 
@@ -27,10 +32,19 @@ struct Paced {
 
 fn newest_first(runs: &[&Run]) -> Vec<Paced> {
     let paced = |run: &&Run| {
-        Some(Paced { started_at: run.started_at, pace: pace(run)?, completed: run.outcome == Outcome::Ok })
+        Some(Paced {
+            started_at: run.started_at,
+            pace: pace(run)?,
+            completed: run.outcome == Outcome::Ok,
+        })
     };
     let real = runs.iter().filter(|run| !run.is_trial()).filter_map(paced);
-    real.sorted_by(|a, b| b.started_at.cmp(&a.started_at).then(a.pace.total_cmp(&b.pace))).collect()
+    real.sorted_by(|a, b| {
+        b.started_at
+            .cmp(&a.started_at)
+            .then(a.pace.total_cmp(&b.pace))
+    })
+    .collect()
 }
 
 /// How many of the first runs are dated, and match each other.
@@ -63,5 +77,9 @@ pub(crate) fn changed_at(runs: &[&Run]) -> Option<i64> {
     let is_slower = now > MATCHING * slowest;
     // A string of short runs of unknown outcome may be a crash loop.
     let is_faster = now * MATCHING < fastest && recent.iter().all(|run| run.completed);
-    if was_steady && (is_slower || is_faster) { since } else { None }
+    if was_steady && (is_slower || is_faster) {
+        since
+    } else {
+        None
+    }
 }

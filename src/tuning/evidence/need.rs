@@ -15,8 +15,9 @@ use crate::{
 /// slices, on which a rule fitted to the H200 missed 7% of targets.
 const ENGINE_BOUND: [f64; 2] = [0.75, 0.4];
 
-static FITTED: LazyLock<Rules> =
-    LazyLock::new(|| toml::from_str(include_str!("need.toml")).expect("the embedded rules are valid"));
+static FITTED: LazyLock<Rules> = LazyLock::new(|| {
+    toml::from_str(include_str!("need.toml")).expect("the embedded rules are valid")
+});
 
 /// The part of its SMs without which a job would be slower, from 0 to 1.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -57,30 +58,40 @@ fn power_limit_w(gpu: &Gpu, run: &Run) -> Option<f64> {
         return Some(reported);
     }
     let range = gpu.power_w?;
-    let highest = gpu.highest_draw_w.filter(|watts| range.is_possible(*watts))?;
+    let highest = gpu
+        .highest_draw_w
+        .filter(|watts| range.is_possible(*watts))?;
     // Where a model's boards differ, the job may have had the one with the lowest limit.
     Some(highest.min(range.limit_w()))
 }
 
 /// Power is the whole board's, and its mean. A running job's counters are those of its busiest minutes.
 fn own_power(gpu: &Gpu, run: &Run) -> Option<f64> {
-    let has_the_board = run.profile == FULL && run.devices() == 1 && run.clients <= Some(1) && !run.shares_device();
+    let has_the_board =
+        run.profile == FULL && run.devices() == 1 && run.clients <= Some(1) && !run.shares_device();
     if !has_the_board || run.outcome == Outcome::Running {
         return None;
     }
-    gpu.power_w?.part(run.power_w.get()?, power_limit_w(gpu, run)?)
+    gpu.power_w?
+        .part(run.power_w.get()?, power_limit_w(gpu, run)?)
 }
 
 impl Readings {
     /// The best that a run has.
     pub fn of(gpu: &Gpu, run: &Run) -> Option<Self> {
-        Some(match (run.sm_active.get(), run.gr_engine_active.get(), own_power(gpu, run)) {
-            (Some(sm), _, Some(power)) => Self::SmAndPower { sm, power },
-            (Some(sm), _, None) => Self::Sm(sm),
-            (None, Some(engine), Some(power)) => Self::EngineAndPower { engine, power },
-            (None, Some(engine), None) => Self::Engine(engine),
-            (None, None, _) => return None,
-        })
+        Some(
+            match (
+                run.sm_active.get(),
+                run.gr_engine_active.get(),
+                own_power(gpu, run),
+            ) {
+                (Some(sm), _, Some(power)) => Self::SmAndPower { sm, power },
+                (Some(sm), _, None) => Self::Sm(sm),
+                (None, Some(engine), Some(power)) => Self::EngineAndPower { engine, power },
+                (None, Some(engine), None) => Self::Engine(engine),
+                (None, None, _) => return None,
+            },
+        )
     }
 
     pub fn need(self) -> Need {
@@ -101,22 +112,33 @@ impl Rule {
     /// A job cannot need SMs for longer than it keeps them active.
     pub fn need(&self, activity: f64, power: f64) -> Need {
         let likely = self.activity * activity + self.power * power;
-        Need { likely: likely.min(activity), at_most: (self.margin * likely).min(activity) }
+        Need {
+            likely: likely.min(activity),
+            at_most: (self.margin * likely).min(activity),
+        }
     }
 }
 
 impl Need {
     pub fn exactly(part: f64) -> Self {
-        Self { likely: part, at_most: part }
+        Self {
+            likely: part,
+            at_most: part,
+        }
     }
 
     pub fn at_least(self, other: Self) -> Self {
-        Self { likely: self.likely.max(other.likely), at_most: self.at_most.max(other.at_most) }
+        Self {
+            likely: self.likely.max(other.likely),
+            at_most: self.at_most.max(other.at_most),
+        }
     }
 
     /// Tensor cores that are at work, and warps that are resident, take SMs whatever else was read.
     pub fn with_floor(self, run: &Run) -> Self {
-        let floors = [run.tensor_active, run.sm_occupancy].into_iter().filter_map(|reading| reading.get());
+        let floors = [run.tensor_active, run.sm_occupancy]
+            .into_iter()
+            .filter_map(|reading| reading.get());
         floors.map(Self::exactly).fold(self, Self::at_least)
     }
 }
@@ -133,7 +155,13 @@ mod tests {
 
     #[test]
     fn power_counts_only_where_it_is_the_jobs_own() {
-        assert_eq!(readings("profile", "250,full"), Readings::EngineAndPower { engine: 0.5, power: 1.0 });
+        assert_eq!(
+            readings("profile", "250,full"),
+            Readings::EngineAndPower {
+                engine: 0.5,
+                power: 1.0
+            }
+        );
         for (columns, cells) in [
             ("profile", "250,3g.20gb"),
             ("profile", "20,full"),
@@ -151,17 +179,37 @@ mod tests {
         let power = |limit: &str, highest_draw_w: Option<f64>| {
             let mut gpu = Gpu::clone(&A100.gpu);
             gpu.highest_draw_w = highest_draw_w;
-            own_power(&gpu, &runs(&format!("profile,power_w,power_limit_w; full,83,{limit}"))[0])
+            own_power(
+                &gpu,
+                &runs(&format!("profile,power_w,power_limit_w; full,83,{limit}"))[0],
+            )
         };
         // This model idles at 33 W.
-        assert_eq!([power("133", None), power("133", Some(233.0)), power("", Some(133.0))], [Some(0.5); 3]);
-        assert_eq!([power("", None), power("", Some(9999.0)), power("0", Some(133.0))], [None; 3]);
+        assert_eq!(
+            [
+                power("133", None),
+                power("133", Some(233.0)),
+                power("", Some(133.0))
+            ],
+            [Some(0.5); 3]
+        );
+        assert_eq!(
+            [
+                power("", None),
+                power("", Some(9999.0)),
+                power("0", Some(133.0))
+            ],
+            [None; 3]
+        );
     }
 
     #[test]
     fn low_power_lowers_the_need_but_not_below_the_tensor_cores_use() {
         let need = |power| Readings::SmAndPower { sm: 0.6, power }.need();
         assert!(need(0.1).at_most < 0.35 && need(1.0) == Need::exactly(0.6));
-        assert_eq!(need(0.1).with_floor(&runs("profile,tensor_active; full,0.5")[0]), Need::exactly(0.5));
+        assert_eq!(
+            need(0.1).with_floor(&runs("profile,tensor_active; full,0.5")[0]),
+            Need::exactly(0.5)
+        );
     }
 }

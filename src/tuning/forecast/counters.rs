@@ -39,12 +39,17 @@ fn at_worst(used: f64, k: f64) -> f64 {
 
 /// The need at which `k` times fewer SMs are expected to give this slowdown.
 pub(crate) fn need_behind(slowdown: f64, k: f64) -> f64 {
-    ((slowdown * slowdown - 1.0) / (k * k - 1.0)).clamp(0.0, 1.0).sqrt()
+    ((slowdown * slowdown - 1.0) / (k * k - 1.0))
+        .clamp(0.0, 1.0)
+        .sqrt()
 }
 
 /// How many times as much of each resource `from` has as `to`.
 fn loss(from: Resources, to: Resources) -> Resources {
-    Resources { sms: from.sms / to.sms, bandwidth: from.bandwidth / to.bandwidth }
+    Resources {
+        sms: from.sms / to.sms,
+        bandwidth: from.bandwidth / to.bandwidth,
+    }
 }
 
 fn is_gain(loss: Resources) -> bool {
@@ -61,7 +66,10 @@ impl Load {
             sm: self.sm.map(by_sms),
             engine: self.engine.map(by_sms),
             dram: self.dram.map(|used| scale(used, loss.bandwidth)),
-            need: self.need.map(|need| Need { likely: by_sms(need.likely), at_most: by_sms(need.at_most) }),
+            need: self.need.map(|need| Need {
+                likely: by_sms(need.likely),
+                at_most: by_sms(need.at_most),
+            }),
         }
     }
 
@@ -80,7 +88,9 @@ impl Load {
     fn cautious_factor(&self, loss: Resources) -> f64 {
         if is_gain(loss) {
             let need = self.need.filter(|_| self.sm.is_some());
-            let by_sms = need.map_or(1.0, |need| expected(UPWARD_ACTIVITY * need.likely, loss.sms));
+            let by_sms = need.map_or(1.0, |need| {
+                expected(UPWARD_ACTIVITY * need.likely, loss.sms)
+            });
             return by_sms.max(self.bus().unwrap_or(0.0) * loss.bandwidth);
         }
         let busy = self.need.map_or(1.0, |need| need.at_most);
@@ -93,20 +103,39 @@ impl Load {
 }
 
 /// The change in log time that the typical load predicts, and its bound by the high one.
-pub(crate) fn time_change(load: LoadRange, from: Resources, to: Resources, confidence: f64) -> TimeChange {
+pub(crate) fn time_change(
+    load: LoadRange,
+    from: Resources,
+    to: Resources,
+    confidence: f64,
+) -> TimeChange {
     let loss = loss(from, to);
     let expected = load.typical.expected_factor(loss).ln();
-    let cautious = if to.sms >= from.sms { load.typical } else { load.high };
-    let margin = (cautious.cautious_factor(loss).ln() - expected).max(0.0) * deviate(confidence) / deviate(CHECKED_AT);
-    TimeChange { expected, bound: (expected + margin).min(from.log_loss(to)).max(expected) }
+    let cautious = if to.sms >= from.sms {
+        load.typical
+    } else {
+        load.high
+    };
+    let margin = (cautious.cautious_factor(loss).ln() - expected).max(0.0) * deviate(confidence)
+        / deviate(CHECKED_AT);
+    TimeChange {
+        expected,
+        bound: (expected + margin).min(from.log_loss(to)).max(expected),
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    const WHOLE: Resources = Resources { sms: 1.0, bandwidth: 1.0 };
-    const QUARTER: Resources = Resources { sms: 0.25, bandwidth: 0.25 };
+    const WHOLE: Resources = Resources {
+        sms: 1.0,
+        bandwidth: 1.0,
+    };
+    const QUARTER: Resources = Resources {
+        sms: 0.25,
+        bandwidth: 0.25,
+    };
 
     fn factors(load: Load, from: Resources, to: Resources) -> [f64; 2] {
         let found = time_change(LoadRange::exactly(load), from, to, 0.9);
@@ -115,9 +144,24 @@ mod tests {
 
     #[test]
     fn the_scarcer_resource_decides() {
-        let light = Load { sm: Some(0.1), dram: Some(0.04), engine: None, need: Some(Need::exactly(0.1)) };
+        let light = Load {
+            sm: Some(0.1),
+            dram: Some(0.04),
+            engine: None,
+            need: Some(Need::exactly(0.1)),
+        };
         assert_eq!(factors(light, WHOLE, QUARTER), [1.07, 1.3]);
-        assert_eq!(factors(Load { dram: Some(0.8), ..light }, WHOLE, QUARTER), [4.0, 4.0]);
+        assert_eq!(
+            factors(
+                Load {
+                    dram: Some(0.8),
+                    ..light
+                },
+                WHOLE,
+                QUARTER
+            ),
+            [4.0, 4.0]
+        );
     }
 
     #[test]

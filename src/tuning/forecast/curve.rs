@@ -64,7 +64,12 @@ impl Curves {
         for pair in points.windows(2) {
             let ((a, at_a), (b, at_b)) = (pair[0], pair[1]);
             let precisions = precisions(self.distance(a, b));
-            for (shape, weights) in self.shapes.iter().map(|shape| &shape.log_times).zip(&mut weights) {
+            for (shape, weights) in self
+                .shapes
+                .iter()
+                .map(|shape| &shape.log_times)
+                .zip(&mut weights)
+            {
                 let unexplained = (at_b - at_a) - (shape[b] - shape[a]);
                 let densities = distribution(unexplained as f32 * precisions).1 * precisions;
                 weights
@@ -73,9 +78,16 @@ impl Curves {
                     .for_each(|(weight, density)| *weight *= f64::from(density));
             }
             let total: f64 = weights.as_flattened().iter().sum();
-            weights.as_flattened_mut().iter_mut().for_each(|weight| *weight /= total);
+            weights
+                .as_flattened_mut()
+                .iter_mut()
+                .for_each(|weight| *weight /= total);
         }
-        Posterior { curves: self, points, weights }
+        Posterior {
+            curves: self,
+            points,
+            weights,
+        }
     }
 }
 
@@ -89,21 +101,37 @@ impl Posterior<'_> {
     /// The median log time on an unmeasured size, and its quantile at `confidence`.
     pub fn at(&self, size: Size, confidence: f64) -> (f64, f64) {
         let above = self.points.partition_point(|point| point.0 < size);
-        let (low, high) = (self.points[above.saturating_sub(1)], self.points[above.min(self.points.len() - 1)]);
-        let (to_low, to_high) = (self.curves.distance(low.0, size), self.curves.distance(size, high.0));
+        let (low, high) = (
+            self.points[above.saturating_sub(1)],
+            self.points[above.min(self.points.len() - 1)],
+        );
+        let (to_low, to_high) = (
+            self.curves.distance(low.0, size),
+            self.curves.distance(size, high.0),
+        );
         let (lean, variance) = match to_low + to_high {
             span if low.0 != high.0 && span > 0.0 => (to_low / span, to_low * to_high / span),
             _ => (0.0, to_low),
         };
-        let shapes = self.curves.shapes.iter().map(|shape| &shape.log_times).zip(&self.weights);
-        let likely = shapes.filter(|(_, weights)| weights.iter().any(|weight| *weight > NEGLIGIBLE));
+        let shapes = self
+            .curves
+            .shapes
+            .iter()
+            .map(|shape| &shape.log_times)
+            .zip(&self.weights);
+        let likely =
+            shapes.filter(|(_, weights)| weights.iter().any(|weight| *weight > NEGLIGIBLE));
         let component = |(shape, weights): (&PerSize<f64>, &[f64; NOISE.len()])| Component {
             centre: (shape[size] - (1.0 - lean) * shape[low.0] - lean * shape[high.0]) as f32,
             weights: lanes(weights.map(|weight| if weight > NEGLIGIBLE { weight } else { 0.0 })),
         };
         let mixture = Mixture::new(gathered(likely.map(component)), precisions(variance));
         let median = mixture.quantile(0.5, mixture.mean());
-        let bound = if confidence > 0.5 { mixture.quantile(confidence, median).max(median) } else { median };
+        let bound = if confidence > 0.5 {
+            mixture.quantile(confidence, median).max(median)
+        } else {
+            median
+        };
         let measured = (1.0 - lean) * low.1 + lean * high.1;
         (measured + median, measured + bound)
     }

@@ -17,7 +17,11 @@ struct Slowest {
 }
 
 impl Slowest {
-    const NONE: Self = Self { median: f64::MIN, median_bound: f64::MIN, bound: f64::MIN };
+    const NONE: Self = Self {
+        median: f64::MIN,
+        median_bound: f64::MIN,
+        bound: f64::MIN,
+    };
 
     fn include(&mut self, estimate: &Estimate) {
         self.median = self.median.max(estimate.median);
@@ -62,9 +66,13 @@ impl Forecaster<'_> {
     /// for, unless this size was measured.
     fn floor(&self, floors: &PerSize<Option<f64>>, size: Size, basis: Basis) -> Option<f64> {
         let applies = |from: Size| from == size || (from < size && basis != Basis::Measured);
-        let carried = |from: Size, floor: f64| floor - (self.resources(size).sms / self.resources(from).sms).ln();
+        let carried = |from: Size, floor: f64| {
+            floor - (self.resources(size).sms / self.resources(from).sms).ln()
+        };
         let known = floors.iter().filter(|(from, _)| applies(*from));
-        known.filter_map(|(from, floor)| Some(carried(from, (*floor)?))).reduce(f64::max)
+        known
+            .filter_map(|(from, floor)| Some(carried(from, (*floor)?)))
+            .reduce(f64::max)
     }
 
     /// Applies the rules above, from the largest size down. `floors` are log times that the job is known to exceed.

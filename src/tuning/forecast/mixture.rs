@@ -24,16 +24,27 @@ pub(super) struct Mixture {
 }
 
 fn total(values: impl Iterator<Item = f32x4>) -> f64 {
-    values.fold(f32x4::ZERO, |sum, value| sum + value).reduce_add().into()
+    values
+        .fold(f32x4::ZERO, |sum, value| sum + value)
+        .reduce_add()
+        .into()
 }
 
 impl Mixture {
     pub fn new(components: Vec<Component>, precisions: f32x4) -> Self {
-        Self { total_weight: total(components.iter().map(|component| component.weights)), components, precisions }
+        Self {
+            total_weight: total(components.iter().map(|component| component.weights)),
+            components,
+            precisions,
+        }
     }
 
     pub fn mean(&self) -> f64 {
-        total(self.components.iter().map(|component| component.weights * component.centre)) / self.total_weight
+        total(
+            self.components
+                .iter()
+                .map(|component| component.weights * component.centre),
+        ) / self.total_weight
     }
 
     /// The weight below `x`, and the density there.
@@ -44,7 +55,10 @@ impl Mixture {
             below += *weights * part.0;
             density += *weights * part.1;
         }
-        (below.reduce_add().into(), (density * self.precisions).reduce_add().into())
+        (
+            below.reduce_add().into(),
+            (density * self.precisions).reduce_add().into(),
+        )
     }
 
     /// Newton's method, which falls back to halving whenever a step leaves what is known to hold the answer.
@@ -62,7 +76,11 @@ impl Mixture {
             if step.abs() < PRECISION {
                 return x + step;
             }
-            x = if (low..high).contains(&(x + step)) { x + step } else { f64::midpoint(low, high) };
+            x = if (low..high).contains(&(x + step)) {
+                x + step
+            } else {
+                f64::midpoint(low, high)
+            };
         }
         x
     }

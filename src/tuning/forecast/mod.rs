@@ -57,7 +57,11 @@ impl Estimate {
             return self;
         }
         let least = measured + PROMISED_GAIN * (self.median - measured).min(0.0);
-        Self { median_bound: self.median_bound.max(least), bound: self.bound.max(least), ..self }
+        Self {
+            median_bound: self.median_bound.max(least),
+            bound: self.bound.max(least),
+            ..self
+        }
     }
 }
 
@@ -78,7 +82,11 @@ pub(crate) struct Forecaster<'a> {
 }
 
 fn basis_of(load: Load) -> Basis {
-    if load.busy().is_some() { Basis::Counters } else { Basis::Assumed }
+    if load.busy().is_some() {
+        Basis::Counters
+    } else {
+        Basis::Assumed
+    }
 }
 
 impl Forecaster<'_> {
@@ -87,11 +95,20 @@ impl Forecaster<'_> {
     }
 
     fn change(&self, load: LoadRange, from: Size, to: Size) -> TimeChange {
-        let mut change = time_change(load, self.resources(from), self.resources(to), self.confidence);
-        let (gpu, caution) = (self.evidence.gpu, deviate(self.confidence) / deviate(CHECKED_AT));
+        let mut change = time_change(
+            load,
+            self.resources(from),
+            self.resources(to),
+            self.confidence,
+        );
+        let (gpu, caution) = (
+            self.evidence.gpu,
+            deviate(self.confidence) / deviate(CHECKED_AT),
+        );
         if load.typical.busy().is_some() {
             let linear = self.resources(from).log_loss(self.resources(to));
-            change.bound = (change.bound + self.widening * linear * caution).min(linear + BEYOND_LINEAR.ln());
+            change.bound =
+                (change.bound + self.widening * linear * caution).min(linear + BEYOND_LINEAR.ln());
         } else if gpu[to].compute_slices == 1 && gpu[from].compute_slices > 1 {
             change.bound += BEYOND_LINEAR.ln() * caution;
         }
@@ -104,25 +121,40 @@ impl Forecaster<'_> {
 
     /// However low the counters read, a job uses its smallest size at least as hard as the slope to the next says.
     fn load_by_slope(&self, points: &[Point]) -> Load {
-        let [(smallest, slow), (next, fast), ..] = *points else { return Load::default() };
+        let [(smallest, slow), (next, fast), ..] = *points else {
+            return Load::default();
+        };
         if self.are_close(smallest, next) {
             return Load::default();
         }
         let slope = (slow - fast) / (self.resources(next).sms / self.resources(smallest).sms).ln();
         let used = Some(slope.clamp(0.0, 1.0));
-        Load { sm: used, engine: used, dram: None, need: used.map(Need::exactly) }
+        Load {
+            sm: used,
+            engine: used,
+            dram: None,
+            need: used.map(Need::exactly),
+        }
     }
 
     /// The load on the smallest measured size. A run on a still smaller one that took longer than the counters allow
     /// shows that they do not describe this job.
     fn believable_load(&self, timings: &Timings, smallest: Size, anchor: &Measured) -> LoadRange {
-        let load = self.evidence.load(smallest).at_least(self.load_by_slope(&timings.points()));
+        let load = self
+            .evidence
+            .load(smallest)
+            .at_least(self.load_by_slope(&timings.points()));
         let refutes = |size: Size, floor: f64| {
-            let allowed =
-                anchor.median + self.change(load, smallest, size).bound + deviate(self.confidence) * anchor.scale;
+            let allowed = anchor.median
+                + self.change(load, smallest, size).bound
+                + deviate(self.confidence) * anchor.scale;
             size < smallest && floor > anchor.median && floor > allowed
         };
-        if timings.floors.iter().any(|(size, floor)| floor.is_some_and(|floor| refutes(size, floor))) {
+        if timings
+            .floors
+            .iter()
+            .any(|(size, floor)| floor.is_some_and(|floor| refutes(size, floor)))
+        {
             return LoadRange::default();
         }
         load
@@ -135,11 +167,21 @@ impl Forecaster<'_> {
             median: measured.median,
             median_bound: measured.median + z * scale_of_median.max(REPEAT_SCALE),
             bound: measured.median + z * measured.scale,
-            basis: if measured.direct { Basis::Measured } else { Basis::Curve },
+            basis: if measured.direct {
+                Basis::Measured
+            } else {
+                Basis::Curve
+            },
         }
     }
 
-    fn carried_by_load(&self, anchor: &Measured, load: LoadRange, from: Size, to: Size) -> Estimate {
+    fn carried_by_load(
+        &self,
+        anchor: &Measured,
+        load: LoadRange,
+        from: Size,
+        to: Size,
+    ) -> Estimate {
         let (change, z) = (self.change(load, from, to), deviate(self.confidence));
         Estimate {
             median: anchor.median + change.expected,
@@ -151,17 +193,26 @@ impl Forecaster<'_> {
 
     /// A job whose repeats vary more than usual varies as much on an unmeasured size.
     fn read_off_curve(&self, posterior: &Posterior, timings: &Timings, size: Size) -> Estimate {
-        let extra_variance =
-            timings.measured().map(|(_, m)| m.scale.powi(2) - REPEAT_SCALE.powi(2)).fold(0.0, f64::max);
+        let extra_variance = timings
+            .measured()
+            .map(|(_, m)| m.scale.powi(2) - REPEAT_SCALE.powi(2))
+            .fold(0.0, f64::max);
         let (median, median_bound) = posterior.at(size, self.confidence);
-        let bound = median + (median_bound - median).hypot(deviate(self.confidence) * extra_variance.sqrt());
-        Estimate { median, median_bound, bound, basis: Basis::Curve }
+        let bound = median
+            + (median_bound - median).hypot(deviate(self.confidence) * extra_variance.sqrt());
+        Estimate {
+            median,
+            median_bound,
+            bound,
+            basis: Basis::Curve,
+        }
     }
 
     /// From runs that agree.
     pub fn along_curve(&self, timings: &Timings) -> Option<Forecast> {
         let points = timings.points();
-        let ((smallest, anchor), (largest, largest_time)) = (timings.measured().next()?, *points.last()?);
+        let ((smallest, anchor), (largest, largest_time)) =
+            (timings.measured().next()?, *points.last()?);
         let load = self.believable_load(timings, smallest, anchor);
         let load_says_more = self.are_close(smallest, largest) || load.typical.sm.is_some();
         let posterior = LazyCell::new(|| self.curves.fit(&points));
@@ -170,9 +221,9 @@ impl Forecaster<'_> {
             None if points.len() == 1 || (size < smallest && load_says_more) => {
                 self.carried_by_load(anchor, load, smallest, size)
             }
-            None if size > largest => {
-                self.read_off_curve(&posterior, timings, size).promising_little_over(largest_time)
-            }
+            None if size > largest => self
+                .read_off_curve(&posterior, timings, size)
+                .promising_little_over(largest_time),
             None => self.read_off_curve(&posterior, timings, size),
         });
         Some(self.finish(timings.metric, estimates, &timings.floors))
@@ -184,7 +235,9 @@ impl Forecaster<'_> {
         let mut runs = Vec::new();
         for (size, measured) in timings.measured() {
             runs.extend(
-                measured.runs.iter().map(|(run, figure)| (size, Load::of(gpu, run), timings.metric.to_log(*figure))),
+                measured.runs.iter().map(|(run, figure)| {
+                    (size, Load::of(gpu, run), timings.metric.to_log(*figure))
+                }),
             );
         }
         let basis = runs.iter().map(|(_, load, _)| basis_of(*load)).min()?;
@@ -200,7 +253,12 @@ impl Forecaster<'_> {
                 _ => median,
             };
             let bound = slow + z * REPEAT_SCALE;
-            Estimate { median, median_bound: bound, bound, basis }
+            Estimate {
+                median,
+                median_bound: bound,
+                bound,
+                basis,
+            }
         });
         Some(self.finish(timings.metric, estimates, &timings.floors))
     }
@@ -212,8 +270,16 @@ impl Forecaster<'_> {
         if current >= reference {
             return then;
         }
-        let now = self.evidence.load(current).typical.moved(self.resources(current), self.resources(reference));
-        if then.typical.busy().is_some() { then.at_least(now) } else { LoadRange::exactly(now) }
+        let now = self
+            .evidence
+            .load(current)
+            .typical
+            .moved(self.resources(current), self.resources(reference));
+        if then.typical.busy().is_some() {
+            then.at_least(now)
+        } else {
+            LoadRange::exactly(now)
+        }
     }
 
     /// Slowdowns against the reference, from a load on it alone.
@@ -222,7 +288,12 @@ impl Forecaster<'_> {
         let estimates = PerSize::new(gpu, |size| {
             let change = self.change(load, reference, size);
             let bound = change.bound + deviate(self.confidence) * REPEAT_SCALE;
-            Estimate { median: change.expected, median_bound: bound, bound, basis: basis_of(load.typical) }
+            Estimate {
+                median: change.expected,
+                median_bound: bound,
+                bound,
+                basis: basis_of(load.typical),
+            }
         });
         self.slowdowns(&self.finish(Metric::Slowdown, estimates, &PerSize::new(gpu, |_| None)))
     }

@@ -33,7 +33,12 @@ pub(crate) struct NeighbourCost {
 fn paces(evidence: &Evidence, keep: fn(Option<u32>) -> bool) -> PerSize<Option<f64>> {
     let own_clients = evidence.setting.clients - 1;
     evidence.runs.map(|_, runs| {
-        let kept = runs.iter().filter(|run| keep(run.co_running.map(|others| others.saturating_sub(own_clients))));
+        let kept = runs.iter().filter(|run| {
+            keep(
+                run.co_running
+                    .map(|others| others.saturating_sub(own_clients)),
+            )
+        });
         Sorted::new(kept.filter_map(|run| pace(run))).map(|paces| paces.median().ln())
     })
 }
@@ -52,7 +57,10 @@ impl NeighbourCost {
         let slices = gpu.sizes().filter(|size| gpu[*size].share < 1.0);
         let costs = Sorted::new(slices.filter_map(|size| Some(crowded[size]? - alone[size]?)));
         let learned = costs.map(|costs| costs.median().max(0.0));
-        let is_published = among_neighbours && weight > 0.0 && gpu.has_mig() && crowded.values().all(Option::is_none);
+        let is_published = among_neighbours
+            && weight > 0.0
+            && gpu.has_mig()
+            && crowded.values().all(Option::is_none);
         let cost = |size: Size| match crowded[size] {
             _ if gpu[size].share >= 1.0 => Some(0.0),
             Some(crowded) => Some((crowded - overall[size].unwrap_or(crowded)).max(0.0)),
@@ -60,15 +68,24 @@ impl NeighbourCost {
             None => learned,
         };
         // Runs that are further apart are different jobs.
-        Self { by_size: Some(PerSize::new(gpu, |size| Some(weight * cost(size)?.min(REPEATS_AGREE.ln())))) }
+        Self {
+            by_size: Some(PerSize::new(gpu, |size| {
+                Some(weight * cost(size)?.min(REPEATS_AGREE.ln()))
+            })),
+        }
     }
 
     pub fn on(&self, size: Size) -> f64 {
-        self.by_size.as_ref().and_then(|by_size| by_size[size]).unwrap_or(0.0)
+        self.by_size
+            .as_ref()
+            .and_then(|by_size| by_size[size])
+            .unwrap_or(0.0)
     }
 
     /// Whether the bounds on a size already allow for busy neighbours.
     pub fn is_known_on(&self, size: Size) -> bool {
-        self.by_size.as_ref().is_some_and(|by_size| by_size[size].is_some())
+        self.by_size
+            .as_ref()
+            .is_some_and(|by_size| by_size[size].is_some())
     }
 }

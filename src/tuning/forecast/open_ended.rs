@@ -21,14 +21,29 @@ impl Forecaster<'_> {
     /// How much longer its kernels take. SM activity over engine activity is the part of the SMs that they fill.
     pub fn bursts(&self) -> Forecast {
         let (reference, load) = (self.evidence.reference, self.load_on_reference().typical);
-        let filled =
-            load.sm.zip(load.engine).filter(|(_, engine)| *engine > 0.0).map(|(sm, engine)| (sm / engine).min(1.0));
-        let basis = if filled.is_some() { Basis::Counters } else { Basis::Assumed };
+        let filled = load
+            .sm
+            .zip(load.engine)
+            .filter(|(_, engine)| *engine > 0.0)
+            .map(|(sm, engine)| (sm / engine).min(1.0));
+        let basis = if filled.is_some() {
+            Basis::Counters
+        } else {
+            Basis::Assumed
+        };
         let estimates = PerSize::new(self.evidence.gpu, |size| {
             let lost = (self.resources(reference).sms / self.resources(size).sms).max(1.0);
             let slowdown = (1.0 + filled.unwrap_or(1.0) * (lost - 1.0)).ln();
-            Estimate { median: slowdown, median_bound: slowdown, bound: slowdown, basis }
+            Estimate {
+                median: slowdown,
+                median_bound: slowdown,
+                bound: slowdown,
+                basis,
+            }
         });
-        Forecast { metric: Metric::BurstSlowdown, estimates }
+        Forecast {
+            metric: Metric::BurstSlowdown,
+            estimates,
+        }
     }
 }

@@ -29,7 +29,10 @@ pub(crate) struct Shape {
 impl Shape {
     pub fn log_time(&self, on: Resources) -> f64 {
         let x = (1.0 - self.bandwidth) * on.sms + self.bandwidth * on.bandwidth;
-        (self.knee / x.powf(self.exponent)).powf(self.sharpness).ln_1p() / self.sharpness
+        (self.knee / x.powf(self.exponent))
+            .powf(self.sharpness)
+            .ln_1p()
+            / self.sharpness
     }
 }
 
@@ -46,7 +49,9 @@ impl Prior {
     }
 
     pub fn load(file: Option<&Path>) -> Result<Self> {
-        let Some(file) = file else { return Ok(Self::embedded()) };
+        let Some(file) = file else {
+            return Ok(Self::embedded());
+        };
         let text = text::read(file)?;
         Self::parse(&text).map_err(|e| Error::Input(format!("{}: {e}", file.display())))
     }
@@ -54,8 +59,11 @@ impl Prior {
     fn parse(text: &str) -> Result<Self, String> {
         let prior: Self = toml::from_str(text).map_err(|e| e.to_string())?;
         let sound = |shape: &Shape| {
-            let positive = [shape.knee, shape.sharpness, shape.exponent].into_iter().chain(shape.weights);
-            positive.into_iter().all(|x| x > 0.0 && x <= 10.0) && (0.0..=1.0).contains(&shape.bandwidth)
+            let positive = [shape.knee, shape.sharpness, shape.exponent]
+                .into_iter()
+                .chain(shape.weights);
+            positive.into_iter().all(|x| x > 0.0 && x <= 10.0)
+                && (0.0..=1.0).contains(&shape.bandwidth)
         };
         if prior.shapes.is_empty() || !prior.shapes.iter().all(sound) {
             return Err("not a prior; make one with `migtune fit-prior`".into());
@@ -71,6 +79,9 @@ impl Prior {
                 s.knee, s.sharpness, s.bandwidth, s.exponent
             )
         };
-        format!("shapes = [\n{}]\n", self.shapes.iter().map(row).collect::<String>())
+        format!(
+            "shapes = [\n{}]\n",
+            self.shapes.iter().map(row).collect::<String>()
+        )
     }
 }

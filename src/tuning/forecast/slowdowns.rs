@@ -12,7 +12,9 @@ use crate::{
 impl Forecaster<'_> {
     /// The most log slowdown that the loss of SMs and bandwidth can explain.
     fn explicable(&self, size: Size) -> f64 {
-        self.resources(self.evidence.reference).log_loss(self.resources(size)) + SLOWER_THAN_ITS_LOSS.ln()
+        self.resources(self.evidence.reference)
+            .log_loss(self.resources(size))
+            + SLOWER_THAN_ITS_LOSS.ln()
     }
 
     /// They compare typical runs, so run-to-run noise, which the reference has too, is left out.
@@ -20,15 +22,35 @@ impl Forecaster<'_> {
     pub fn slowdowns(&self, forecast: &Forecast) -> Forecast {
         let reference = self.evidence.reference;
         let base = forecast.estimates[reference].median;
-        let measured = forecast.estimates.iter().filter(|(_, estimate)| estimate.basis == Basis::Measured);
-        let measured: Vec<_> = measured.map(|(size, estimate)| (size, estimate.median - base)).collect();
+        let measured = forecast
+            .estimates
+            .iter()
+            .filter(|(_, estimate)| estimate.basis == Basis::Measured);
+        let measured: Vec<_> = measured
+            .map(|(size, estimate)| (size, estimate.median - base))
+            .collect();
         let estimates = forecast.estimates.map(|size, estimate| {
-            let seen = measured.iter().filter(|(on, _)| *on >= size).map(|(_, slowdown)| slowdown + REPEATS_AGREE.ln());
+            let seen = measured
+                .iter()
+                .filter(|(on, _)| *on >= size)
+                .map(|(_, slowdown)| slowdown + REPEATS_AGREE.ln());
             let most = seen.fold(self.explicable(size), f64::max);
             let median = (estimate.median - base).min(most);
-            let bound = (estimate.median_bound - base).min(if size >= reference { median.max(0.0) } else { most });
-            Estimate { median, median_bound: bound, bound, basis: estimate.basis }
+            let bound = (estimate.median_bound - base).min(if size >= reference {
+                median.max(0.0)
+            } else {
+                most
+            });
+            Estimate {
+                median,
+                median_bound: bound,
+                bound,
+                basis: estimate.basis,
+            }
         });
-        Forecast { metric: Metric::Slowdown, estimates }
+        Forecast {
+            metric: Metric::Slowdown,
+            estimates,
+        }
     }
 }

@@ -22,14 +22,22 @@ const STEP: f64 = 0.02;
 /// The unit is that of [`TrackRecord::widening`].
 pub(crate) fn overshoot(evidence: &Evidence, all: &[Timings]) -> Option<f64> {
     let (gpu, whole) = (evidence.gpu, evidence.reference);
-    let slices = gpu.sizes().filter(|size| gpu[*size].share < 1.0 && !evidence.runs[*size].is_empty());
+    let slices = gpu
+        .sizes()
+        .filter(|size| gpu[*size].share < 1.0 && !evidence.runs[*size].is_empty());
     let overshoots = slices.cartesian_product(all).filter_map(|(size, timings)| {
-        let on_whole = timings.steady_median(whole).filter(|_| gpu[whole].share >= 1.0)?;
+        let on_whole = timings
+            .steady_median(whole)
+            .filter(|_| gpu[whole].share >= 1.0)?;
         let load = Some(evidence.load(whole)).filter(|load| load.typical.busy().is_some())?;
         let (from, to) = (gpu[whole].resources, gpu[size].resources);
-        let bound = on_whole + time_change(load, from, to, CHECKED_AT).bound + deviate(CHECKED_AT) * REPEAT_SCALE;
+        let bound = on_whole
+            + time_change(load, from, to, CHECKED_AT).bound
+            + deviate(CHECKED_AT) * REPEAT_SCALE;
         // A run that timed out can only show that the bound failed.
-        let on_slice = timings.steady_median(size).or(timings.floors[size].filter(|floor| *floor > bound))?;
+        let on_slice = timings
+            .steady_median(size)
+            .or(timings.floors[size].filter(|floor| *floor > bound))?;
         Some((on_slice - bound) / from.log_loss(to))
     });
     overshoots.reduce(f64::max)
@@ -47,16 +55,31 @@ pub(crate) struct TrackRecord {
 
 impl TrackRecord {
     pub fn by_model<'a>(advice: impl Iterator<Item = &'a Advice>) -> BTreeMap<String, Self> {
-        let overshoots = advice.filter_map(|advice| Some((&advice.gpu, advice.facts.overshoot?))).into_group_map();
-        overshoots.into_iter().map(|(model, overshoots)| (model.clone(), Self::of(overshoots))).collect()
+        let overshoots = advice
+            .filter_map(|advice| Some((&advice.gpu, advice.facts.overshoot?)))
+            .into_group_map();
+        overshoots
+            .into_iter()
+            .map(|(model, overshoots)| (model.clone(), Self::of(overshoots)))
+            .collect()
     }
 
     /// Widens until the bounds would have held as often as promised. One odd workload alone widens nothing.
     fn of(overshoots: Vec<f64>) -> Self {
-        let (workloads, bounds_held) = (overshoots.len(), overshoots.iter().filter(|over| **over <= 0.0).count());
+        let (workloads, bounds_held) = (
+            overshoots.len(),
+            overshoots.iter().filter(|over| **over <= 0.0).count(),
+        );
         let may_miss = ((workloads as f64 * (1.0 - CHECKED_AT) + 1e-9) as usize).max(1);
-        let worst_to_hold = overshoots.into_iter().sorted_by(f64::total_cmp).nth_back(may_miss);
-        Self { workloads, bounds_held, widening: (worst_to_hold.unwrap_or(0.0).max(0.0) / STEP).ceil() * STEP }
+        let worst_to_hold = overshoots
+            .into_iter()
+            .sorted_by(f64::total_cmp)
+            .nth_back(may_miss);
+        Self {
+            workloads,
+            bounds_held,
+            widening: (worst_to_hold.unwrap_or(0.0).max(0.0) / STEP).ceil() * STEP,
+        }
     }
 
     /// The factor on a bound for a slice with an eighth of the GPU.
@@ -66,8 +89,9 @@ impl TrackRecord {
 
     pub fn sentence(&self, model: &str) -> String {
         let (held, all) = (self.bounds_held, show_count(self.workloads, "workload"));
-        let found =
-            format!("On {model}, the bounds from a whole-GPU run held for {held} of {all} that also ran on a slice");
+        let found = format!(
+            "On {model}, the bounds from a whole-GPU run held for {held} of {all} that also ran on a slice"
+        );
         match Self::factor_on_an_eighth(self.widening) {
             1.0 => format!("{found}."),
             factor => format!("{found}, so such bounds are widened, by up to {factor:.2}x."),
@@ -91,6 +115,13 @@ mod tests {
 
     #[test]
     fn one_odd_workload_widens_nothing() {
-        assert_eq!([widening(0, &[0.9]), widening(2, &[0.9]), widening(2, &[0.9, 0.09])], [0.0, 0.0, 0.1]);
+        assert_eq!(
+            [
+                widening(0, &[0.9]),
+                widening(2, &[0.9]),
+                widening(2, &[0.9, 0.09])
+            ],
+            [0.0, 0.0, 0.1]
+        );
     }
 }

@@ -53,21 +53,43 @@ pub(crate) struct LlmGate {
 
 /// The part of a device's memory that vLLM may take there.
 pub(crate) fn memory_part(server: &LlmServer, mib: f64) -> f64 {
-    server.memory_part.map_or(1.0, |part| part.min((100.0 * (1.0 - OUTSIDE_BUDGET_MIB / mib)).floor() / 100.0))
+    server.memory_part.map_or(1.0, |part| {
+        part.min((100.0 * (1.0 - OUTSIDE_BUDGET_MIB / mib)).floor() / 100.0)
+    })
 }
 
 /// The weights and the activations stay, so all of a change in its budget is the cache's.
-pub(crate) fn tokens_within(tokens_now: f64, budget_now_mib: f64, budget_mib: f64, bytes_per_token: f64) -> f64 {
-    (tokens_now - (budget_now_mib - budget_mib) * MIB / bytes_per_token).floor().max(0.0)
+pub(crate) fn tokens_within(
+    tokens_now: f64,
+    budget_now_mib: f64,
+    budget_mib: f64,
+    bytes_per_token: f64,
+) -> f64 {
+    (tokens_now - (budget_now_mib - budget_mib) * MIB / bytes_per_token)
+        .floor()
+        .max(0.0)
 }
 
 fn recent(evidence: &Evidence) -> Option<LlmServer> {
-    let here = evidence.runs[evidence.current_size()].iter().filter(|run| run.throughput.get().is_none());
-    let here: Vec<(&Run, LlmServer)> = here.filter_map(|run| Some((*run, run.llm_server()?))).collect();
-    let (last, latest) = *here.iter().max_by_key(|(run, _)| (run.ended_at(), &run.llm))?;
-    let is_recent = |run: &Run| run.ended_at().zip(last.ended_at()).is_none_or(|(end, last)| last - end <= RECENT_MS);
+    let here = evidence.runs[evidence.current_size()]
+        .iter()
+        .filter(|run| run.throughput.get().is_none());
+    let here: Vec<(&Run, LlmServer)> = here
+        .filter_map(|run| Some((*run, run.llm_server()?)))
+        .collect();
+    let (last, latest) = *here
+        .iter()
+        .max_by_key(|(run, _)| (run.ended_at(), &run.llm))?;
+    let is_recent = |run: &Run| {
+        run.ended_at()
+            .zip(last.ended_at())
+            .is_none_or(|(end, last)| last - end <= RECENT_MS)
+    };
     let most = |read: fn(&LlmServer) -> Option<f64>| {
-        here.iter().filter(|reading| is_recent(reading.0)).filter_map(|reading| read(&reading.1)).reduce(f64::max)
+        here.iter()
+            .filter(|reading| is_recent(reading.0))
+            .filter_map(|reading| read(&reading.1))
+            .reduce(f64::max)
     };
     Some(LlmServer {
         peak_use: most(|server| server.peak_use),
@@ -100,14 +122,24 @@ fn bytes_per_token(server: &LlmServer, target: &LlmTarget, budget_mib: Option<f6
         .shape
         .filter(|_| !server.has_unknown_cache)
         .map(|shape| shape.values_per_token * bytes_per_value(server, shape, budget_mib));
-    server.bytes_per_token.or(target.bytes_per_token).or(by_shape)
+    server
+        .bytes_per_token
+        .or(target.bytes_per_token)
+        .or(by_shape)
 }
 
 /// A prompt's work follows the SMs, and a token's the bandwidth. In a large batch both follow whichever is scarcer.
 fn latencies(gpu: &Gpu, server: &LlmServer, from: ProfileId, to: ProfileId) -> (LlmOnProfile, f64) {
-    let (was, is) = (gpu[gpu.size_of(from)].resources, gpu[gpu.size_of(to)].resources);
+    let (was, is) = (
+        gpu[gpu.size_of(from)].resources,
+        gpu[gpu.size_of(to)].resources,
+    );
     let (by_sms, by_bandwidth) = (was.sms / is.sms, was.bandwidth / is.bandwidth);
-    let worst = if by_sms.max(by_bandwidth) > 1.0 { BEYOND_ROOFLINE * by_sms.max(by_bandwidth) } else { 1.0 };
+    let worst = if by_sms.max(by_bandwidth) > 1.0 {
+        BEYOND_ROOFLINE * by_sms.max(by_bandwidth)
+    } else {
+        1.0
+    };
     let times = |ms: Option<f64>, factor: f64| ms.map(|ms| (ms * factor * 10.0).round() / 10.0);
     let on = LlmOnProfile {
         first_token_ms: times(server.first_token_ms, by_sms),
@@ -120,7 +152,10 @@ fn latencies(gpu: &Gpu, server: &LlmServer, from: ProfileId, to: ProfileId) -> (
 }
 
 fn first_that_holds<const N: usize>(rules: [(bool, Hindrance); N]) -> Option<Hindrance> {
-    rules.into_iter().find(|(holds, _)| *holds).map(|(_, hindrance)| hindrance)
+    rules
+        .into_iter()
+        .find(|(holds, _)| *holds)
+        .map(|(_, hindrance)| hindrance)
 }
 
 /// How the server shows that it needs all it has.
@@ -142,18 +177,33 @@ impl LlmGate {
     ) -> Option<Self> {
         let (server, gpu, current) = (recent(evidence)?, evidence.gpu, evidence.current);
 
-        let peak_tokens = server.peak_use.zip(server.cache_tokens).map(|(part, tokens)| (part * tokens).ceil());
-        let max_len = target.max_len.or(server.max_len).or(target.shape.and_then(|shape| shape.context));
+        let peak_tokens = server
+            .peak_use
+            .zip(server.cache_tokens)
+            .map(|(part, tokens)| (part * tokens).ceil());
+        let max_len = target
+            .max_len
+            .or(server.max_len)
+            .or(target.shape.and_then(|shape| shape.context));
         let budget_mib = usable_mib[current].map(|mib| mib * server.memory_part.unwrap_or(1.0));
         let bytes = bytes_per_token(&server, &target, budget_mib);
-        let cache_mib = server.cache_tokens.zip(bytes).map(|(tokens, bytes)| tokens * bytes / MIB);
+        let cache_mib = server
+            .cache_tokens
+            .zip(bytes)
+            .map(|(tokens, bytes)| tokens * bytes / MIB);
         let is_hybrid = server.is_hybrid || target.shape.is_some_and(|shape| shape.is_hybrid);
         let against_resizing = first_that_holds([
             (server.servers.is_some(), Hindrance::SeveralServers),
             (server.is_fixed, Hindrance::FixedCache),
             (is_hybrid, Hindrance::Hybrid),
-            (peak_tokens.is_none() || budget_mib.is_none(), Hindrance::CacheUnknown),
-            (bytes.is_none() && server.has_unknown_cache, Hindrance::CacheTypeUnknown),
+            (
+                peak_tokens.is_none() || budget_mib.is_none(),
+                Hindrance::CacheUnknown,
+            ),
+            (
+                bytes.is_none() && server.has_unknown_cache,
+                Hindrance::CacheTypeUnknown,
+            ),
             (bytes.is_none(), Hindrance::BytesUnknown),
             (cache_mib > budget_mib, Hindrance::Implausible),
         ]);
@@ -161,33 +211,72 @@ impl LlmGate {
         let on = PerProfile::new(gpu, |profile| {
             let (on, slowdown) = latencies(gpu, &server, current, profile);
             let moved = || {
-                let budget = usable_mib[profile].map(|mib| mib * memory_part(&server, mib)).filter(|_| can_subtract)?;
-                Some(tokens_within(server.cache_tokens?, budget_mib?, budget, bytes?))
+                let budget = usable_mib[profile]
+                    .map(|mib| mib * memory_part(&server, mib))
+                    .filter(|_| can_subtract)?;
+                Some(tokens_within(
+                    server.cache_tokens?,
+                    budget_mib?,
+                    budget,
+                    bytes?,
+                ))
             };
             let grown = peak_tokens.map(|tokens| (tokens * slowdown * (1.0 + headroom)).ceil());
-            let cache_tokens = if profile == current { server.cache_tokens } else { moved() };
-            LlmOnProfile { cache_tokens, load_tokens: grown, longest_tokens: max_len, ..on }
+            let cache_tokens = if profile == current {
+                server.cache_tokens
+            } else {
+                moved()
+            };
+            LlmOnProfile {
+                cache_tokens,
+                load_tokens: grown,
+                longest_tokens: max_len,
+                ..on
+            }
         });
-        let hindrance =
-            overload(&server).or(against_resizing).or(max_len.is_none().then_some(Hindrance::LengthUnknown));
-        Some(Self { server, target, peak_tokens, max_len, hindrance, on })
+        let hindrance = overload(&server)
+            .or(against_resizing)
+            .or(max_len.is_none().then_some(Hindrance::LengthUnknown));
+        Some(Self {
+            server,
+            target,
+            peak_tokens,
+            max_len,
+            hindrance,
+            on,
+        })
     }
 
     /// Whether more memory would relieve it, and there is more to be had.
     pub fn is_cramped(&self, evidence: &Evidence) -> bool {
         let has_most = evidence.gpu[evidence.current].memory_slices == evidence.gpu.memory_slices;
-        matches!(self.hindrance, Some(Hindrance::Preempts | Hindrance::Full)) && !self.server.is_fixed && !has_most
+        matches!(self.hindrance, Some(Hindrance::Preempts | Hindrance::Full))
+            && !self.server.is_fixed
+            && !has_most
     }
 
     /// In place of the verdict by its memory peak, which is only what it was given.
     pub fn verdict(&self, evidence: &Evidence, profile: ProfileId) -> Memory {
         let (gpu, on) = (evidence.gpu, &self.on[profile]);
-        let fits = |holds: bool| if holds { Memory::Fits } else { Memory::TooSmall };
-        let more_memory = gpu[profile].memory_slices.cmp(&gpu[evidence.current].memory_slices);
+        let fits = |holds: bool| {
+            if holds {
+                Memory::Fits
+            } else {
+                Memory::TooSmall
+            }
+        };
+        let more_memory = gpu[profile]
+            .memory_slices
+            .cmp(&gpu[evidence.current].memory_slices);
         if self.is_cramped(evidence) {
-            let is_enough =
-                on.cache_tokens.zip(self.server.cache_tokens).is_none_or(|(new, now)| new >= WHEN_FULL * now);
-            return fits(more_memory.is_gt() && (is_enough || gpu[profile].memory_slices == gpu.memory_slices));
+            let is_enough = on
+                .cache_tokens
+                .zip(self.server.cache_tokens)
+                .is_none_or(|(new, now)| new >= WHEN_FULL * now);
+            return fits(
+                more_memory.is_gt()
+                    && (is_enough || gpu[profile].memory_slices == gpu.memory_slices),
+            );
         }
         match (on.cache_tokens, on.load_tokens, on.longest_tokens) {
             _ if profile >= evidence.current && more_memory.is_ge() => Memory::Fits,
@@ -197,7 +286,12 @@ impl LlmGate {
     }
 
     /// A limit on a time that was not measured is met only where the server gets no less than it has.
-    pub fn meets_target(&self, evidence: &Evidence, profile: ProfileId, beside_neighbours: f64) -> bool {
+    pub fn meets_target(
+        &self,
+        evidence: &Evidence,
+        profile: ProfileId,
+        beside_neighbours: f64,
+    ) -> bool {
         let within = |bound: Option<f64>, limit: Option<f64>| match (bound, limit) {
             (Some(bound), Some(limit)) => bound * beside_neighbours <= limit,
             (_, limit) => limit.is_none() || profile >= evidence.current,
@@ -208,6 +302,7 @@ impl LlmGate {
             true => (on.first_token_ms, on.between_tokens_ms),
             false => (on.first_token_bound_ms, on.between_tokens_bound_ms),
         };
-        within(first, self.target.max_first_token_ms) && within(between, self.target.max_between_tokens_ms)
+        within(first, self.target.max_first_token_ms)
+            && within(between, self.target.max_between_tokens_ms)
     }
 }

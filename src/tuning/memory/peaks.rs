@@ -18,17 +18,30 @@ impl Peaks {
 
     /// In whole percent. It grows with the spread, and shrinks as runs are added.
     pub fn headroom(&self) -> f64 {
-        let Some(peaks) = self.0.as_ref().map(Sorted::values).filter(|peaks| peaks.len() > 1) else { return 0.0 };
+        let Some(peaks) = self
+            .0
+            .as_ref()
+            .map(Sorted::values)
+            .filter(|peaks| peaks.len() > 1)
+        else {
+            return 0.0;
+        };
         let count = peaks.len() as f64;
         let mean = peaks.iter().map(|peak| peak.ln()).sum::<f64>() / count;
-        let variance = peaks.iter().map(|peak| (peak.ln() - mean).powi(2)).sum::<f64>() / (count - 1.0);
+        let variance = peaks
+            .iter()
+            .map(|peak| (peak.ln() - mean).powi(2))
+            .sum::<f64>()
+            / (count - 1.0);
         let headroom = (STANDARD_ERRORS * (variance / count).sqrt()).exp_m1();
         (headroom.min(MOST_HEADROOM) * 100.0).round() / 100.0
     }
 
     pub fn are_unsettled(&self) -> bool {
         match self.0.as_ref().map(Sorted::values) {
-            Some(peaks @ [lowest, .., highest]) => peaks.len() < ENOUGH_PEAKS && *highest > WIDE_RATIO * lowest,
+            Some(peaks @ [lowest, .., highest]) => {
+                peaks.len() < ENOUGH_PEAKS && *highest > WIDE_RATIO * lowest
+            }
             _ => false,
         }
     }
@@ -45,7 +58,10 @@ mod tests {
 
     #[test]
     fn few_peaks_that_vary_ask_for_headroom_and_more_of_them_ask_for_less() {
-        assert_eq!([judged(&[]), judged(&[3000.0]), judged(&[3000.0; 3])], [(0.0, false); 3]);
+        assert_eq!(
+            [judged(&[]), judged(&[3000.0]), judged(&[3000.0; 3])],
+            [(0.0, false); 3]
+        );
         assert_eq!(judged(&[2000.0, 8000.0]), (0.25, true));
         assert_eq!(judged(&[2000.0, 8000.0].repeat(5)), (0.12, false));
     }

@@ -17,12 +17,19 @@ const NOTABLE_HITS: f64 = 0.1;
 const SHORTEST_LENGTH: f64 = 1024.0;
 
 fn length_flag(engine: Engine) -> &'static str {
-    if engine == Engine::Sglang { "--context-length" } else { "--max-model-len" }
+    if engine == Engine::Sglang {
+        "--context-length"
+    } else {
+        "--max-model-len"
+    }
 }
 
 fn peak(server: &LlmGate) -> String {
     match (server.server.peak_use, server.peak_tokens) {
-        (Some(part), Some(tokens)) => format!("its cache peaked at {:.0}% ({tokens:.0} tokens)", 100.0 * part),
+        (Some(part), Some(tokens)) => format!(
+            "its cache peaked at {:.0}% ({tokens:.0} tokens)",
+            100.0 * part
+        ),
         (Some(part), None) => format!("its cache peaked at {:.0}%", 100.0 * part),
         _ => "its use of its cache is not known".into(),
     }
@@ -32,13 +39,22 @@ impl Assessment<'_> {
     pub(super) fn llm_hindrance(&self) -> Option<Reason> {
         let server = self.llm.as_ref()?;
         let workload = serde_json::json!(globset::escape(&self.evidence.all().next()?.workload));
-        let line = |keys: &str| format!("to size it, add to the targets file: {{workload: {workload}, {keys}}}");
+        let line = |keys: &str| {
+            format!("to size it, add to the targets file: {{workload: {workload}, {keys}}}")
+        };
         let (code, cause) = match server.hindrance? {
-            Hindrance::Preempts => (Code::LlmBusy, format!("it preempted {:.0} requests", server.server.preemptions?)),
+            Hindrance::Preempts => (
+                Code::LlmBusy,
+                format!("it preempted {:.0} requests", server.server.preemptions?),
+            ),
             Hindrance::Full => (Code::LlmBusy, "that leaves it no room".into()),
-            Hindrance::Queues => {
-                (Code::LlmBusy, format!("requests waited for {:.0}% of the time", 100.0 * server.server.queued_part?))
-            }
+            Hindrance::Queues => (
+                Code::LlmBusy,
+                format!(
+                    "requests waited for {:.0}% of the time",
+                    100.0 * server.server.queued_part?
+                ),
+            ),
             Hindrance::SeveralServers => (
                 Code::LlmUnknown,
                 format!(
@@ -48,25 +64,35 @@ impl Assessment<'_> {
             ),
             Hindrance::CacheTypeUnknown => (
                 Code::LlmUnknown,
-                format!("its cache's type is not known; {}", line("kv_bytes_per_token: N, max_model_len: N")),
+                format!(
+                    "its cache's type is not known; {}",
+                    line("kv_bytes_per_token: N, max_model_len: N")
+                ),
             ),
-            Hindrance::FixedCache => {
-                (Code::LlmUnknown, "its size is fixed, so it would not follow a smaller device".into())
-            }
-            Hindrance::Hybrid => {
-                (Code::LlmUnknown, "with sliding-window or Mamba layers, what a slice would hold is not known".into())
-            }
-            Hindrance::CacheUnknown => {
-                (Code::LlmUnknown, "its metrics do not give both the cache's size and its use".into())
-            }
+            Hindrance::FixedCache => (
+                Code::LlmUnknown,
+                "its size is fixed, so it would not follow a smaller device".into(),
+            ),
+            Hindrance::Hybrid => (
+                Code::LlmUnknown,
+                "with sliding-window or Mamba layers, what a slice would hold is not known".into(),
+            ),
+            Hindrance::CacheUnknown => (
+                Code::LlmUnknown,
+                "its metrics do not give both the cache's size and its use".into(),
+            ),
             Hindrance::Implausible => (
                 Code::LlmUnknown,
-                "at the bytes per token given, it would be larger than its device; check them".into(),
+                "at the bytes per token given, it would be larger than its device; check them"
+                    .into(),
             ),
             Hindrance::BytesUnknown if server.max_len.is_some() => {
                 (Code::LlmUnknown, line("model_config: PATH/config.json"))
             }
-            Hindrance::BytesUnknown => (Code::LlmUnknown, line("model_config: PATH/config.json, max_model_len: N")),
+            Hindrance::BytesUnknown => (
+                Code::LlmUnknown,
+                line("model_config: PATH/config.json, max_model_len: N"),
+            ),
             Hindrance::LengthUnknown => (Code::LlmUnknown, line("max_model_len: N")),
         };
         Some(Reason::new(code, format!("{}; {cause}", peak(server))))
@@ -97,11 +123,21 @@ impl Assessment<'_> {
     }
 
     pub(super) fn token_speed_reason(&self, profile: ProfileId) -> Option<Reason> {
-        let server = self.llm.as_ref().filter(|_| !self.meets_token_limits(profile))?;
+        let server = self
+            .llm
+            .as_ref()
+            .filter(|_| !self.meets_token_limits(profile))?;
         let has_allowance = self.cost_of_new_neighbours(profile) > 0.0;
-        let allowance = if has_allowance { ", before the cost of busy neighbours" } else { "" };
+        let allowance = if has_allowance {
+            ", before the cost of busy neighbours"
+        } else {
+            ""
+        };
         let [.., first, between] = server.on[profile].shown();
-        let limits = [server.target.max_first_token_ms, server.target.max_between_tokens_ms];
+        let limits = [
+            server.target.max_first_token_ms,
+            server.target.max_between_tokens_ms,
+        ];
         let [first_limit, between_limit] =
             limits.map(|limit| limit.map_or("no limit".into(), |ms| Metric::LatencyMs.show(ms)));
         let message = format!(
@@ -112,14 +148,25 @@ impl Assessment<'_> {
     }
 
     pub(super) fn cache_fits(&self, profile: ProfileId) -> Option<String> {
-        let on = self.llm.as_ref().filter(|_| self.memory.verdicts[profile] == Memory::Fits)?.on[profile];
-        Some(format!(", and would cache {:.0} tokens where it needs {:.0}", on.cache_tokens?, on.needed_tokens()?))
+        let on = self
+            .llm
+            .as_ref()
+            .filter(|_| self.memory.verdicts[profile] == Memory::Fits)?
+            .on[profile];
+        Some(format!(
+            ", and would cache {:.0} tokens where it needs {:.0}",
+            on.cache_tokens?,
+            on.needed_tokens()?
+        ))
     }
 
     /// The cache's use leaves out the prefixes that it keeps for later requests.
     pub(super) fn lost_hits(&self, advised: ProfileId) -> Option<Reason> {
         let server = self.llm.as_ref()?;
-        let (hits, kept) = (server.server.prefix_hits?, server.on[advised].cache_tokens? / server.server.cache_tokens?);
+        let (hits, kept) = (
+            server.server.prefix_hits?,
+            server.on[advised].cache_tokens? / server.server.cache_tokens?,
+        );
         let message = format!(
             "{:.0}% of its prompts' tokens come from its cache, and with {:.0}% of that cache it would lose some of those hits",
             100.0 * hits,
@@ -130,11 +177,15 @@ impl Assessment<'_> {
 
     /// What to start the server with on a profile.
     pub fn engine_flags(&self, profile: ProfileId) -> Option<Request> {
-        let gate = self.llm.as_ref().filter(|_| profile != self.evidence.current);
+        let gate = self
+            .llm
+            .as_ref()
+            .filter(|_| profile != self.evidence.current);
         let server = gate.map(|gate| gate.server).or(self.benchmarked_server)?;
         let batch = self.evidence.setting.batch_size;
-        let length =
-            gate.and_then(|gate| gate.max_len).map(|tokens| format!("{} {tokens:.0}", length_flag(server.engine)));
+        let length = gate
+            .and_then(|gate| gate.max_len)
+            .map(|tokens| format!("{} {tokens:.0}", length_flag(server.engine)));
         let (tool, note, memory, batch) = match server.engine {
             Engine::Vllm => (
                 "vllm",

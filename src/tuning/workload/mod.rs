@@ -63,7 +63,12 @@ pub(crate) struct Workload<'a> {
 }
 
 impl<'a> Workload<'a> {
-    pub fn new(gpu: &Gpu, recorded: &[&'a Run], from_file: Option<&Target>, options: &Options) -> Self {
+    pub fn new(
+        gpu: &Gpu,
+        recorded: &[&'a Run],
+        from_file: Option<&Target>,
+        options: &Options,
+    ) -> Self {
         let given_kind = from_file.and_then(|target| target.kind);
         let mut runs = recorded.iter().copied().map(Cow::Borrowed).collect_vec();
         odd_runs::undate_runs_ahead(&mut runs, options.now);
@@ -82,7 +87,8 @@ impl<'a> Workload<'a> {
             .for_each(|run| as_if_alone(run.to_mut()));
         if traits.has_fixed_length() {
             traits.working_part = open_ended::working_part(recorded, &traits);
-            runs.iter_mut().for_each(|run| open_ended::forget_length(run, &traits));
+            runs.iter_mut()
+                .for_each(|run| open_ended::forget_length(run, &traits));
         } else {
             traits.tightest_limit = time_limits::tightest(gpu, attempts::stretches(&runs));
             attempts::leave_out_lost_time(&mut runs);
@@ -103,11 +109,19 @@ fn borrowed<'a>(runs: &'a [Cow<Run>]) -> Vec<&'a Run> {
 
 fn leaves_gpu_unused(runs: &[&Run]) -> bool {
     let shows_use = |run: &Run| {
-        let readings = [run.memory_used_mib, run.gr_engine_active, run.sm_active, run.throughput];
+        let readings = [
+            run.memory_used_mib,
+            run.gr_engine_active,
+            run.sm_active,
+            run.throughput,
+        ];
         run.outcome == Outcome::Oom || readings.iter().any(|reading| reading.get() > Some(0.0))
     };
-    runs.iter().all(|run| run.left_gpu_unused() || !shows_use(run))
-        && runs.iter().any(|run| run.left_gpu_unused() && !is_partly_observed(run))
+    runs.iter()
+        .all(|run| run.left_gpu_unused() || !shows_use(run))
+        && runs
+            .iter()
+            .any(|run| run.left_gpu_unused() && !is_partly_observed(run))
 }
 
 /// In a benchmark, `clients` are copies of the job. In a recorded run they are whoever else was on the device.
@@ -115,7 +129,12 @@ pub(crate) fn has_other_tenants(run: &Run) -> bool {
     if run.clients <= Some(1) {
         return run.shares_device();
     }
-    run.job_id.is_some() && run.counter_source.as_deref().and_then(CounterSource::named).is_some()
+    run.job_id.is_some()
+        && run
+            .counter_source
+            .as_deref()
+            .and_then(CounterSource::named)
+            .is_some()
 }
 
 /// The other tenants are no part of its setting.

@@ -21,11 +21,19 @@ pub(super) fn prevails(runs: &[&Run], test: impl Fn(&Run) -> bool) -> bool {
     if let Ok(of_all) = runs.iter().map(|run| test(run)).all_equal_value() {
         return of_all;
     }
-    let each = runs.iter().map(|run| (run.started_at, test(run), seconds(run).round() as u64));
+    let each = runs
+        .iter()
+        .map(|run| (run.started_at, test(run), seconds(run).round() as u64));
     let newest_first = each.sorted().rev().collect_vec();
-    let time = |runs: &mut dyn Iterator<Item = &(Option<i64>, bool, u64)>| runs.map(|run| run.2 as f64).sum::<f64>();
-    let Some(&(_, of_latest, _)) = newest_first.first() else { return false };
-    let streak = newest_first.iter().take_while(|run| run.0.is_some() && run.1 == of_latest);
+    let time = |runs: &mut dyn Iterator<Item = &(Option<i64>, bool, u64)>| {
+        runs.map(|run| run.2 as f64).sum::<f64>()
+    };
+    let Some(&(_, of_latest, _)) = newest_first.first() else {
+        return false;
+    };
+    let streak = newest_first
+        .iter()
+        .take_while(|run| run.0.is_some() && run.1 == of_latest);
     if streak.clone().count() >= STREAK && time(&mut streak.clone()) >= HOUR {
         return of_latest;
     }
@@ -38,7 +46,10 @@ pub(super) fn undate_runs_ahead(runs: &mut [Cow<Run>], now: Option<i64>) {
     if 2 * runs.iter().filter(|run| run.is_dated_ahead(now)).count() > runs.len() {
         return;
     }
-    for run in runs.iter_mut().filter(|run| run.is_dated_ahead(now) && run.outcome != Outcome::Oom) {
+    for run in runs
+        .iter_mut()
+        .filter(|run| run.is_dated_ahead(now) && run.outcome != Outcome::Oom)
+    {
         run.to_mut().started_at = None;
     }
 }
@@ -62,9 +73,15 @@ pub(super) fn set_aside_odd_widths(runs: &mut [Cow<Run>]) -> usize {
     if !runs.iter().any(|run| has_odd_width(run)) {
         return 0;
     }
-    let real = borrowed(runs).into_iter().filter(|run| !run.is_trial()).collect_vec();
+    let real = borrowed(runs)
+        .into_iter()
+        .filter(|run| !run.is_trial())
+        .collect_vec();
     let is_wide = prevails(&real, has_odd_width);
-    let odd = runs.iter_mut().filter(|run| !run.is_trial() && has_odd_width(run) != is_wide).collect_vec();
+    let odd = runs
+        .iter_mut()
+        .filter(|run| !run.is_trial() && has_odd_width(run) != is_wide)
+        .collect_vec();
     let count = odd.len();
     for run in odd.into_iter().map(Cow::to_mut) {
         set_aside(run);
@@ -77,18 +94,33 @@ pub(super) fn set_aside_odd_widths(runs: &mut [Cow<Run>]) -> usize {
 
 /// Sets aside a profile's only one or two runs, if they are far shorter than the workload's others. Returns how many.
 pub(super) fn set_aside_short_tries(runs: &mut [Cow<Run>]) -> usize {
-    if runs.iter().map(|run| &run.profile).all_equal() || runs.iter().all(|run| run.started_at.is_none()) {
+    if runs.iter().map(|run| &run.profile).all_equal()
+        || runs.iter().all(|run| run.started_at.is_none())
+    {
         return 0;
     }
     let length = |run: &Run| {
         let is_whole = matches!(run.outcome, Outcome::Ok | Outcome::Unknown) && !run.is_trial();
-        if is_whole && run.work.get().is_none() && run.started_at.is_some() { run.duration_s.get() } else { None }
+        if is_whole && run.work.get().is_none() && run.started_at.is_some() {
+            run.duration_s.get()
+        } else {
+            None
+        }
     };
     let on_profile = runs.iter().counts_by(|run| run.profile.clone());
-    let usual = runs.iter().filter(|run| on_profile[&run.profile] >= STREAK).filter_map(|run| length(run));
-    let Some(usual) = Sorted::new(usual) else { return 0 };
-    let is_try = |run: &Run| {
-        on_profile[&run.profile] < STREAK && length(run).is_some_and(|seconds| seconds < SHORT_TRY * usual.median())
+    let usual = runs
+        .iter()
+        .filter(|run| on_profile[&run.profile] >= STREAK)
+        .filter_map(|run| length(run));
+    let Some(usual) = Sorted::new(usual) else {
+        return 0;
     };
-    runs.iter_mut().filter(|run| is_try(run)).map(|run| set_aside(run.to_mut())).count()
+    let is_try = |run: &Run| {
+        on_profile[&run.profile] < STREAK
+            && length(run).is_some_and(|seconds| seconds < SHORT_TRY * usual.median())
+    };
+    runs.iter_mut()
+        .filter(|run| is_try(run))
+        .map(|run| set_aside(run.to_mut()))
+        .count()
 }

@@ -25,7 +25,8 @@ pub(super) fn working_part(runs: &[&Run], traits: &Traits) -> Option<f64> {
 
 /// Makes it a run that is still going. Running out of memory stays what it is, and so does a benchmark's speed.
 pub(super) fn forget_length(run: &mut Cow<Run>, traits: &Traits) {
-    if run.outcome == Outcome::Oom || (run.outcome == Outcome::Running && !traits.leaves_gpu_unused) {
+    if run.outcome == Outcome::Oom || (run.outcome == Outcome::Running && !traits.leaves_gpu_unused)
+    {
         return;
     }
     let run = run.to_mut();
@@ -33,7 +34,8 @@ pub(super) fn forget_length(run: &mut Cow<Run>, traits: &Traits) {
         run.duration_s = None.into();
         return;
     }
-    let is_crash = run.outcome == Outcome::Failed && (traits.kind == Kind::Service || run.is_trial());
+    let is_crash =
+        run.outcome == Outcome::Failed && (traits.kind == Kind::Service || run.is_trial());
     if is_crash {
         return;
     }
@@ -46,7 +48,13 @@ pub(super) fn forget_length(run: &mut Cow<Run>, traits: &Traits) {
 
 /// An ended run has the means of its whole time, where a running one has those of its busy periods.
 fn scale_to_working_time(run: &mut Run) {
-    let Some(working) = run.idle_part().map(|idle| 1.0 - idle).filter(|working| *working > 0.0) else { return };
+    let Some(working) = run
+        .idle_part()
+        .map(|idle| 1.0 - idle)
+        .filter(|working| *working > 0.0)
+    else {
+        return;
+    };
     for counter in Counter::ALL {
         let reading = counter.column(run);
         *reading = reading.get().map(|mean| (mean / working).min(1.0)).into();

@@ -10,7 +10,11 @@ use crate::{
 };
 
 fn ms(time: &str) -> Option<i64> {
-    Some(time.parse::<chrono::DateTime<chrono::Utc>>().unwrap().timestamp_millis())
+    Some(
+        time.parse::<chrono::DateTime<chrono::Utc>>()
+            .unwrap()
+            .timestamp_millis(),
+    )
 }
 
 #[test]
@@ -21,23 +25,44 @@ fn a_session_that_ends_by_its_time_limit_shrinks_and_a_batch_job_does_not_fit() 
         )
     };
     let session = advise(&table("session"));
-    assert_eq!((gist(&session).as_str(), session.targets[0].limit), ("shrink 1g.5gb smallest", 2.0));
-    assert_eq!(session.advised().unwrap().part_savable.map(|part| (part * 7.0).round()), Some(6.0));
+    assert_eq!(
+        (gist(&session).as_str(), session.targets[0].limit),
+        ("shrink 1g.5gb smallest", 2.0)
+    );
+    assert_eq!(
+        session
+            .advised()
+            .unwrap()
+            .part_savable
+            .map(|part| (part * 7.0).round()),
+        Some(6.0)
+    );
     assert_eq!(advise(&table("batch")).verdict, Verdict::NoFit);
 }
 
 #[test]
 fn the_targets_file_overrides_the_kind() {
     let table = "kind,profile,duration_s,sm_active,memory_used_mib; batch,full,7200,0.03,2000";
-    let from_file = Target { kind: Some(Kind::Session), ..Target::default() };
-    assert_eq!(advise_with(table, Some(from_file), Options::default()).kind, Kind::Session);
+    let from_file = Target {
+        kind: Some(Kind::Session),
+        ..Target::default()
+    };
+    assert_eq!(
+        advise_with(table, Some(from_file), Options::default()).kind,
+        Kind::Session
+    );
 }
 
 #[test]
 fn distributed_and_system_pods_get_no_profile_but_their_hours_count() {
     for (kind, code) in [("distributed", "several-gpus"), ("system", "system-pod")] {
-        let advice = advise(&format!("kind,profile,duration_s,sm_active,memory_used_mib; {kind},full,7200,0.03,2000"));
-        assert_eq!((gist(&advice), advice.hours.all), (format!("unsizable - {code}"), Some(2.0)));
+        let advice = advise(&format!(
+            "kind,profile,duration_s,sm_active,memory_used_mib; {kind},full,7200,0.03,2000"
+        ));
+        assert_eq!(
+            (gist(&advice), advice.hours.all),
+            (format!("unsizable - {code}"), Some(2.0))
+        );
     }
 }
 
@@ -52,8 +77,14 @@ fn siblings_that_start_and_end_together_stay_unless_they_are_said_to_be_independ
     };
     assert_eq!(gist(&advise(&table("00:01"))), "keep full runs-together");
     assert_eq!(advise(&table("01:00")).verdict, Verdict::Shrink);
-    let independent = Target { kind: Some(Kind::Batch), ..Target::default() };
-    assert_eq!(advise_with(&table("00:01"), Some(independent), Options::default()).verdict, Verdict::Shrink);
+    let independent = Target {
+        kind: Some(Kind::Batch),
+        ..Target::default()
+    };
+    assert_eq!(
+        advise_with(&table("00:01"), Some(independent), Options::default()).verdict,
+        Verdict::Shrink
+    );
 }
 
 #[test]
@@ -72,21 +103,43 @@ fn the_attempts_of_one_job_add_up() {
     ];
     for table in requeued {
         let advice = advise(&table);
-        assert_eq!(advice.candidate("full").unwrap().estimate.round(), 32_400.0, "{table}");
-        assert_eq!((advice.peak_memory_mib, advice.hours.all), (Some(6000.0), Some(9.0)));
+        assert_eq!(
+            advice.candidate("full").unwrap().estimate.round(),
+            32_400.0,
+            "{table}"
+        );
+        assert_eq!(
+            (advice.peak_memory_mib, advice.hours.all),
+            (Some(6000.0), Some(9.0))
+        );
     }
-    assert_eq!(advise(&table("slurm", "7", "8", "")).candidate("full").unwrap().estimate.round(), 1200.0);
+    assert_eq!(
+        advise(&table("slurm", "7", "8", ""))
+            .candidate("full")
+            .unwrap()
+            .estimate
+            .round(),
+        1200.0
+    );
 }
 
-const SINGLE_RUNS: &str = "profile,gpu_count,duration_s,outcome,sm_active,memory_used_mib,started_at;
+const SINGLE_RUNS: &str =
+    "profile,gpu_count,duration_s,outcome,sm_active,memory_used_mib,started_at;
     full,1,360000,ok,0.02,2000,2026-01-01; full,1,360000,ok,0.02,2000,2026-01-07";
 
 #[test]
 fn a_short_try_on_two_gpus_does_not_decide_but_its_peak_does() {
-    let with_try = |peak| advise(&format!("{SINGLE_RUNS}; full,2,600,ok,0.02,{peak},2026-01-20"));
+    let with_try = |peak| {
+        advise(&format!(
+            "{SINGLE_RUNS}; full,2,600,ok,0.02,{peak},2026-01-20"
+        ))
+    };
     let advice = with_try(2000);
     assert_eq!(
-        (gist(&advice).as_str(), crate::tuning::tests::has(&advice, Code::OddRuns)),
+        (
+            gist(&advice).as_str(),
+            crate::tuning::tests::has(&advice, Code::OddRuns)
+        ),
         ("shrink 1g.5gb smallest", true)
     );
     assert_eq!(with_try(15_000).profile.as_deref(), Some("3g.20gb"));
@@ -94,14 +147,26 @@ fn a_short_try_on_two_gpus_does_not_decide_but_its_peak_does() {
 
 #[test]
 fn a_workload_that_has_moved_to_several_gpus_for_good_is_distributed() {
-    let wide = ["20", "21", "22"].map(|day| format!("full,2,3600,ok,0.02,2000,2026-01-{day}")).join(";");
-    assert_eq!(advise(&format!("{SINGLE_RUNS}; {wide}")).kind, Kind::Distributed);
+    let wide = ["20", "21", "22"]
+        .map(|day| format!("full,2,3600,ok,0.02,2000,2026-01-{day}"))
+        .join(";");
+    assert_eq!(
+        advise(&format!("{SINGLE_RUNS}; {wide}")).kind,
+        Kind::Distributed
+    );
 }
 
 #[test]
 fn a_run_dated_ahead_does_not_set_the_current_profile() {
-    let options = Options { now: ms("2026-02-01T00:00:00Z"), ..Options::default() };
-    let advice = advise_with(&format!("{SINGLE_RUNS}; 3g.20gb,1,360000,ok,0.04,2000,2062-01-01"), None, options);
+    let options = Options {
+        now: ms("2026-02-01T00:00:00Z"),
+        ..Options::default()
+    };
+    let advice = advise_with(
+        &format!("{SINGLE_RUNS}; 3g.20gb,1,360000,ok,0.04,2000,2062-01-01"),
+        None,
+        options,
+    );
     assert_eq!(advice.current_profile, "full");
 }
 
@@ -111,28 +176,43 @@ fn counted_gaps_outrank_the_guess_from_idle_time() {
         let table = format!(
             "kind,profile,duration_s,idle_s,sm_active,gaps,gap_s,wakes; session,full,360000,324000,0.01,{gaps}"
         );
-        advise(&table).facts.idleness.map(|idle| (idle.gpu_hours, idle.gaps, idle.wakes))
+        advise(&table)
+            .facts
+            .idleness
+            .map(|idle| (idle.gpu_hours, idle.gaps, idle.wakes))
     };
-    assert_eq!([",,", "3,72000,2", "0,0,0"].map(idleness), [Some((90.0, 0, 0)), Some((20.0, 3, 2)), None]);
+    assert_eq!(
+        [",,", "3,72000,2", "0,0,0"].map(idleness),
+        [Some((90.0, 0, 0)), Some((20.0, 3, 2)), None]
+    );
 }
 
 #[test]
 fn a_zero_means_an_unused_gpu_only_where_it_is_trusted() {
     let table = |doubtful| {
-        format!("profile,duration_s,gr_engine_active,memory_used_mib,counters_doubtful; full,7200,0,0,{doubtful}")
+        format!(
+            "profile,duration_s,gr_engine_active,memory_used_mib,counters_doubtful; full,7200,0,0,{doubtful}"
+        )
     };
     let unused = advise(&table("false"));
-    assert_eq!((gist(&unused).as_str(), unused.facts.leaves_gpu_unused), ("shrink 1g.5gb gpu-unused", true));
+    assert_eq!(
+        (gist(&unused).as_str(), unused.facts.leaves_gpu_unused),
+        ("shrink 1g.5gb gpu-unused", true)
+    );
     assert_eq!(unused.hours.idle, Some(2.0));
     assert_eq!(advise(&table("true")).verdict, Verdict::Keep);
 }
 
 #[test]
 fn advice_is_firm_after_an_hour_or_with_declared_memory() {
-    let table = |seconds| format!("profile,duration_s,sm_active,memory_used_mib; full,{seconds},0.02,2000");
+    let table =
+        |seconds| format!("profile,duration_s,sm_active,memory_used_mib; full,{seconds},0.02,2000");
     assert!(advise(&table(3600)).firm);
     assert!(!advise(&table(3599)).firm);
-    let declared = Target { memory_mib: Some(3000.0), ..Target::default() };
+    let declared = Target {
+        memory_mib: Some(3000.0),
+        ..Target::default()
+    };
     assert!(advise_with(&table(60), Some(declared), Options::default()).firm);
 }
 
@@ -143,18 +223,38 @@ fn a_light_service_is_told_of_its_bursts_and_can_limit_them() {
     let advice = advise(table);
     let smallest = advice.advised().unwrap();
     // Its kernels fill 0.3 of 108 SMs, and a 1g has 14.
-    assert_eq!(smallest.burst_slowdown.map(|factor| (factor * 100.0).round()), Some(301.0));
-    assert!(smallest.slowdown < 1.1 && advice.why().contains("each burst of work may take 3.1x"), "{}", advice.why());
-    let limited = Target { max_burst_slowdown: Some(1.5), ..Target::default() };
-    assert_eq!(advise_with(table, Some(limited), Options::default()).profile.as_deref(), Some("3g.20gb"));
+    assert_eq!(
+        smallest
+            .burst_slowdown
+            .map(|factor| (factor * 100.0).round()),
+        Some(301.0)
+    );
+    assert!(
+        smallest.slowdown < 1.1 && advice.why().contains("each burst of work may take 3.1x"),
+        "{}",
+        advice.why()
+    );
+    let limited = Target {
+        max_burst_slowdown: Some(1.5),
+        ..Target::default()
+    };
+    assert_eq!(
+        advise_with(table, Some(limited), Options::default())
+            .profile
+            .as_deref(),
+        Some("3g.20gb")
+    );
 }
 
 #[test]
 fn time_sliced_pods_divide_the_hours_and_keep_the_devices_peak() {
-    let pod = |name| format!("ml/{name},full,36000,ok,0.02,4000,time-slicing,2,dcgm-exporter,2026-01-01");
-    let header =
-        "job_id,profile,duration_s,outcome,sm_active,memory_used_mib,sharing,clients,counter_source,started_at";
+    let pod =
+        |name| format!("ml/{name},full,36000,ok,0.02,4000,time-slicing,2,dcgm-exporter,2026-01-01");
+    let header = "job_id,profile,duration_s,outcome,sm_active,memory_used_mib,sharing,clients,counter_source,started_at";
     let advice = advise(&format!("{header}; {}; {}", pod("a"), pod("b")));
-    assert_eq!((advice.hours.all, advice.peak_memory_mib), (Some(10.0), Some(4000.0)));
+    assert_eq!(
+        (advice.hours.all, advice.peak_memory_mib),
+        (Some(10.0), Some(4000.0))
+    );
     assert_eq!(advice.profile.as_deref(), Some("1g.5gb"));
 }

@@ -31,7 +31,12 @@ struct Ended {
 }
 
 fn ended(gpu: &Gpu, run: &Run, seconds: f64) -> Option<Ended> {
-    if !matches!(run.outcome, Outcome::Ok | Outcome::Unknown | Outcome::Timeout) || run.is_trial() || seconds == 0.0 {
+    if !matches!(
+        run.outcome,
+        Outcome::Ok | Outcome::Unknown | Outcome::Timeout
+    ) || run.is_trial()
+        || seconds == 0.0
+    {
         return None;
     }
     Some(Ended {
@@ -46,14 +51,23 @@ fn ended(gpu: &Gpu, run: &Run, seconds: f64) -> Option<Ended> {
 /// The limit of the latest few runs, if they share one and no earlier run had more. Its owner has then raised it for good.
 fn raised_limit(oldest_first: &[Ended]) -> Option<f64> {
     let latest = oldest_first.last_chunk::<STREAK>()?;
-    let limit_s = latest.iter().map(|ended| ended.limit_s).all_equal_value().ok()?;
+    let limit_s = latest
+        .iter()
+        .map(|ended| ended.limit_s)
+        .all_equal_value()
+        .ok()?;
     let is_dated = latest.iter().all(|ended| ended.started_at.is_some());
     (is_dated && oldest_first.iter().all(|ended| ended.limit_s <= limit_s)).then_some(limit_s)
 }
 
 /// `jobs` come with the seconds that their limits had to cover. None if no job ended within a limit.
-pub(super) fn tightest<'a>(gpu: &Gpu, jobs: impl Iterator<Item = (&'a Run, f64)>) -> Option<TightestLimit> {
-    let mut all = jobs.filter_map(|(run, seconds)| ended(gpu, run, seconds)).collect_vec();
+pub(super) fn tightest<'a>(
+    gpu: &Gpu,
+    jobs: impl Iterator<Item = (&'a Run, f64)>,
+) -> Option<TightestLimit> {
+    let mut all = jobs
+        .filter_map(|(run, seconds)| ended(gpu, run, seconds))
+        .collect_vec();
     all.sort_by_key(|ended| (ended.started_at, ended.size, ended.limit_s.to_bits()));
     let size = all.iter().rfind(|ended| !ended.timed_out)?.size;
     all.retain(|ended| ended.size == size);
@@ -66,7 +80,10 @@ pub(super) fn tightest<'a>(gpu: &Gpu, jobs: impl Iterator<Item = (&'a Run, f64)>
     }
     Some(TightestLimit {
         size,
-        margin: all.iter().map(|ended| ended.limit_s / ended.seconds).reduce(f64::min)?,
+        margin: all
+            .iter()
+            .map(|ended| ended.limit_s / ended.seconds)
+            .reduce(f64::min)?,
         is_one_limit: all.iter().map(|ended| ended.limit_s).all_equal(),
     })
 }

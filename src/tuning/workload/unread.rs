@@ -19,11 +19,13 @@ pub(crate) enum Unread {
 }
 
 fn highest_peak<'a>(runs: impl Iterator<Item = &'a &'a Run>) -> Option<f64> {
-    runs.filter_map(|run| run.memory_used_mib.get()).reduce(f64::max)
+    runs.filter_map(|run| run.memory_used_mib.get())
+        .reduce(f64::max)
 }
 
 fn has_lost_its_activity(run: &Run) -> bool {
-    run.counters_doubtful == Some(true) && run.gr_engine_active.get().or(run.sm_active.get()).is_none()
+    run.counters_doubtful == Some(true)
+        && run.gr_engine_active.get().or(run.sm_active.get()).is_none()
 }
 
 impl Unread {
@@ -43,7 +45,10 @@ impl std::fmt::Display for Unread {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::HigherPeak(mib) => {
-                write!(f, "a run of unknown size took {mib:.0} MiB (check --gpu-type and --nodes)")
+                write!(
+                    f,
+                    "a run of unknown size took {mib:.0} MiB (check --gpu-type and --nodes)"
+                )
             }
             Self::Activity(count) => write!(f, "{} read over 100% busy", show_count(*count, "run")),
         }

@@ -34,7 +34,10 @@ pub fn shared(path: &str) -> PathBuf {
 }
 
 pub fn files_in(folder: &Path, ending: &str) -> Vec<String> {
-    let names = folder.read_dir().unwrap().map(|entry| entry.unwrap().path().display().to_string());
+    let names = folder
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path().display().to_string());
     let mut found: Vec<_> = names.filter(|name| name.ends_with(ending)).collect();
     found.sort();
     assert!(!found.is_empty());
@@ -68,15 +71,26 @@ impl Desk {
     /// `line` is split as a shell would split it. `migtune` stands for the binary under test.
     pub fn program(&self, line: &str) -> Command {
         let words = shlex::split(line).unwrap();
-        let mut command = Command::new(if words[0] == "migtune" { BINARY } else { &words[0] });
-        command.args(&words[1..]).current_dir(self.0.path()).stdin(Stdio::null());
+        let mut command = Command::new(if words[0] == "migtune" {
+            BINARY
+        } else {
+            &words[0]
+        });
+        command
+            .args(&words[1..])
+            .current_dir(self.0.path())
+            .stdin(Stdio::null());
         command
     }
 
     /// The standard output of any program, which must succeed.
     pub fn run(&self, line: &str) -> String {
-        let output = self.program(line).output().unwrap_or_else(|e| panic!("{line}: {e}"));
-        let [out, error] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        let output = self
+            .program(line)
+            .output()
+            .unwrap_or_else(|e| panic!("{line}: {e}"));
+        let [out, error] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         assert!(output.status.success(), "{line}\n{out}\n{error}");
         out
     }
@@ -91,9 +105,16 @@ impl Desk {
 
     /// The standard error of a command that must exit with `code` and print no result.
     pub fn fails(&self, code: i32, arguments: &str) -> String {
-        let output = self.program(&format!("migtune {arguments}")).output().unwrap();
+        let output = self
+            .program(&format!("migtune {arguments}"))
+            .output()
+            .unwrap();
         let error = String::from_utf8(output.stderr).unwrap();
-        assert_eq!((output.status.code(), output.stdout.len()), (Some(code), 0), "{arguments}\n{error}");
+        assert_eq!(
+            (output.status.code(), output.stdout.len()),
+            (Some(code), 0),
+            "{arguments}\n{error}"
+        );
         error
     }
 
@@ -115,7 +136,11 @@ pub fn seeded(seed: u64, cases: u32) -> Config {
 }
 
 pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
+        .port()
 }
 
 /// Polls until `probe` has an answer. The limit only keeps a broken test from hanging.
@@ -126,14 +151,22 @@ pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
         if let Some(answer) = probe() {
             return answer;
         }
-        assert!(started.elapsed() < Duration::from_secs(90), "gave up waiting for {what}");
+        assert!(
+            started.elapsed() < Duration::from_secs(90),
+            "gave up waiting for {what}"
+        );
         std::thread::sleep(Duration::from_millis(50));
     }
 }
 
 pub fn client() -> &'static reqwest::blocking::Client {
     static CLIENT: std::sync::OnceLock<reqwest::blocking::Client> = std::sync::OnceLock::new();
-    CLIENT.get_or_init(|| reqwest::blocking::Client::builder().no_proxy().build().unwrap())
+    CLIENT.get_or_init(|| {
+        reqwest::blocking::Client::builder()
+            .no_proxy()
+            .build()
+            .unwrap()
+    })
 }
 
 /// A process that is killed when this is dropped.
@@ -147,7 +180,11 @@ impl Server {
     pub fn spawn(mut command: Command, url: String) -> Self {
         let log = tempfile::NamedTempFile::new().unwrap();
         let sink = || File::options().append(true).open(log.path()).unwrap();
-        let child = command.stdout(sink()).stderr(sink()).spawn().unwrap_or_else(|e| panic!("{command:?}: {e}"));
+        let child = command
+            .stdout(sink())
+            .stderr(sink())
+            .spawn()
+            .unwrap_or_else(|e| panic!("{command:?}: {e}"));
         Self { child, log, url }
     }
 
@@ -155,8 +192,20 @@ impl Server {
         command.env("MIGTUNE_LISTEN", "127.0.0.1:0");
         let mut server = Self::spawn(command, String::new());
         server.url = eventually("migtune to listen", || {
-            assert!(server.child.try_wait().unwrap().is_none(), "{}", server.log());
-            Some(server.log().split_once("listening on ")?.1.split_once('\n')?.0.to_string())
+            assert!(
+                server.child.try_wait().unwrap().is_none(),
+                "{}",
+                server.log()
+            );
+            Some(
+                server
+                    .log()
+                    .split_once("listening on ")?
+                    .1
+                    .split_once('\n')?
+                    .0
+                    .to_string(),
+            )
         });
         server
     }
@@ -179,7 +228,12 @@ impl Server {
     }
 
     pub fn post(&self, path: &str, body: impl Into<reqwest::blocking::Body>) -> (u16, Value) {
-        let reply = client().post(format!("{}{path}", self.url)).bearer_auth(TOKEN).body(body).send().unwrap();
+        let reply = client()
+            .post(format!("{}{path}", self.url))
+            .bearer_auth(TOKEN)
+            .body(body)
+            .send()
+            .unwrap();
         (reply.status().as_u16(), reply.json().unwrap())
     }
 
@@ -213,11 +267,16 @@ impl Drop for Server {
 pub type Row = std::collections::BTreeMap<String, String>;
 
 pub fn rows(text: &str) -> Vec<Row> {
-    csv::Reader::from_reader(text.as_bytes()).deserialize().map(Result::unwrap).collect()
+    csv::Reader::from_reader(text.as_bytes())
+        .deserialize()
+        .map(Result::unwrap)
+        .collect()
 }
 
 pub fn number(row: &Row, column: &str) -> f64 {
-    row[column].parse().unwrap_or_else(|_| panic!("{column} in {row:?}"))
+    row[column]
+        .parse()
+        .unwrap_or_else(|_| panic!("{column} in {row:?}"))
 }
 
 impl Desk {

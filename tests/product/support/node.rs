@@ -10,8 +10,9 @@ pub const H100: &str = "233010DE";
 /// NVML_INCLUDE names a folder with NVIDIA's own nvml.h, to build against.
 fn build(name: &str) -> Vec<u8> {
     let desk = Desk::new();
-    let header =
-        std::env::var("NVML_INCLUDE").map(|folder| format!("-DREAL_HEADER -isystem {folder}")).unwrap_or_default();
+    let header = std::env::var("NVML_INCLUDE")
+        .map(|folder| format!("-DREAL_HEADER -isystem {folder}"))
+        .unwrap_or_default();
     desk.run(&format!(
         "cc -shared -fPIC -Wall -Werror {header} -o stub.so {}",
         repository(&format!("tests/stubs/{name}.c"))
@@ -34,7 +35,9 @@ impl Node {
     /// tests/stubs/scenario.h describes `scenario`.
     pub fn new(scenario: &str) -> Self {
         let desk = Desk::new();
-        desk.write("nvml.so", &LIBRARIES[0]).write("dcgm.so", &LIBRARIES[1]).write("scenario", scenario);
+        desk.write("nvml.so", &LIBRARIES[0])
+            .write("dcgm.so", &LIBRARIES[1])
+            .write("scenario", scenario);
         desk.write("proc/stat", "btime 1700000000\n");
         Self(desk)
     }
@@ -44,17 +47,37 @@ impl Node {
     }
 
     /// A process of user 4242 that started five seconds after boot.
-    pub fn process(&self, pid: u32, parent: u32, command: &str, cgroup: &str, environment: &[&str]) -> &Self {
+    pub fn process(
+        &self,
+        pid: u32,
+        parent: u32,
+        command: &str,
+        cgroup: &str,
+        environment: &[&str],
+    ) -> &Self {
         let name = command.split(' ').next().unwrap();
-        let stat = format!("{pid} ({name}) S {parent} {} 500{}\n", "0 ".repeat(17).trim(), " 0".repeat(30));
+        let stat = format!(
+            "{pid} ({name}) S {parent} {} 500{}\n",
+            "0 ".repeat(17).trim(),
+            " 0".repeat(30)
+        );
         let entries = [
             ("stat", stat),
             ("status", "Name:\tx\nUid:\t4242\t4242\t4242\t4242\n".into()),
-            ("cmdline", if name.ends_with(':') { command.into() } else { command.replace(' ', "\0") }),
+            (
+                "cmdline",
+                if name.ends_with(':') {
+                    command.into()
+                } else {
+                    command.replace(' ', "\0")
+                },
+            ),
             ("cgroup", format!("0::{cgroup}\n")),
             ("environ", environment.join("\0")),
         ];
-        entries.iter().for_each(|(entry, text)| _ = self.write(&format!("proc/{pid}/{entry}"), text));
+        entries
+            .iter()
+            .for_each(|(entry, text)| _ = self.write(&format!("proc/{pid}/{entry}"), text));
         self
     }
 
@@ -65,8 +88,12 @@ impl Node {
             .env_remove("CUDA_VISIBLE_DEVICES")
             .env("STUB_SCENARIO", self.path("scenario"))
             .env("TMPDIR", self.path(""));
-        command.env("MIGTUNE_NVML_LIBRARY", self.path("nvml.so")).env("MIGTUNE_PROC_ROOT", self.path("proc"));
-        command.env("MIGTUNE_NODE_NAME", "node-1").env("MIGTUNE_INTERVAL", "50ms");
+        command
+            .env("MIGTUNE_NVML_LIBRARY", self.path("nvml.so"))
+            .env("MIGTUNE_PROC_ROOT", self.path("proc"));
+        command
+            .env("MIGTUNE_NODE_NAME", "node-1")
+            .env("MIGTUNE_INTERVAL", "50ms");
         command
     }
 
@@ -81,8 +108,10 @@ pub struct Scrape(pub String);
 impl Scrape {
     /// The values of the series of `name` whose labels contain every one of `parts`.
     pub fn values(&self, name: &str, parts: &[&str]) -> Vec<f64> {
-        let named =
-            self.0.lines().filter(|line| line.strip_prefix(name).is_some_and(|rest| rest.starts_with(['{', ' '])));
+        let named = self.0.lines().filter(|line| {
+            line.strip_prefix(name)
+                .is_some_and(|rest| rest.starts_with(['{', ' ']))
+        });
         named
             .filter(|line| parts.iter().all(|part| line.contains(part)))
             .map(|line| line.rsplit(' ').next().unwrap().parse().unwrap())
@@ -106,7 +135,15 @@ impl Server {
     #[track_caller]
     pub fn scrape_until(&self, what: &str, ready: impl Fn(&Scrape) -> bool) -> Scrape {
         eventually(what, || {
-            Some(Scrape(client().get(format!("{}/metrics", self.url)).send().unwrap().text().unwrap())).filter(&ready)
+            Some(Scrape(
+                client()
+                    .get(format!("{}/metrics", self.url))
+                    .send()
+                    .unwrap()
+                    .text()
+                    .unwrap(),
+            ))
+            .filter(&ready)
         })
     }
 

@@ -5,8 +5,18 @@ use super::{Desk, Server, client, eventually, free_port};
 /// Starts a server whose command has `{}` for its address, and waits until `ready` answers.
 pub fn start(desk: &Desk, command: &str, port: u16, ready: &str) -> Server {
     let address = format!("127.0.0.1:{port}");
-    let server = Server::spawn(desk.program(&command.replace("{}", &address)), format!("http://{address}"));
-    eventually(command, || client().get(format!("{}{ready}", server.url)).send().ok()?.error_for_status().ok());
+    let server = Server::spawn(
+        desk.program(&command.replace("{}", &address)),
+        format!("http://{address}"),
+    );
+    eventually(command, || {
+        client()
+            .get(format!("{}{ready}", server.url))
+            .send()
+            .ok()?
+            .error_for_status()
+            .ok()
+    });
     server
 }
 
@@ -26,7 +36,8 @@ pub fn scrape_config(target: &Server) -> String {
 /// A Prometheus that holds these OpenMetrics texts.
 pub fn backfilled(desk: &Desk, texts: &[String], flags: &str) -> Server {
     for text in texts {
-        desk.write("block.om", text).run("promtool tsdb create-blocks-from openmetrics -q block.om data");
+        desk.write("block.om", text)
+            .run("promtool tsdb create-blocks-from openmetrics -q block.om data");
     }
     prometheus(desk.write("p.yml", "{}"), free_port(), flags)
 }
