@@ -11,8 +11,7 @@
 //! # Ok::<(), migtune::Error>(())
 //! ```
 //!
-//! [`recommend_runs`] takes typed runs instead, and [`plan`] cuts GPUs for a demand. A [`Report`] also deserializes
-//! from the JSON of `migtune recommend` and of `GET /recommend`.
+//! [`recommend_runs`] takes typed runs instead, and [`plan`] cuts GPUs for a demand.
 
 #![deny(unsafe_code)]
 #![warn(missing_docs)]

@@ -78,14 +78,9 @@ fn rules<'a>(
         single: how.strategy == Some(MigStrategy::Single),
         profiles: how.query.profiles.clone(),
         reserve: how.reserve.unwrap_or(0),
-        cpus_each: how
-            .cpus_per_slice
-            .or(positive_mean(all, |case| case.demand.cpus))
-            .or(Some(1.0)),
-        memory_mib_each: how
-            .memory_per_slice
-            .or(positive_mean(all, |case| case.demand.host_memory_mib)),
-        gpus_per_node: how.gpus_per_node.unwrap_or(8),
+        cpus_each: positive_mean(all, |case| case.demand.cpus).or(Some(1.0)),
+        memory_mib_each: positive_mean(all, |case| case.demand.host_memory_mib),
+
         has_wide_jobs: all
             .iter()
             .flat_map(|account| &account.case.demand.jobs)
@@ -137,13 +132,12 @@ impl AtHand<'_> {
 fn at_hand<'a>(
     listed: Option<Nodes<'a>>,
     how: &PlanQuery,
-    rules: &Rules,
     models: &[&Gpu],
 ) -> Result<Option<Nodes<'a>>> {
     match (how.gpus, models) {
         (None, _) => Ok(listed),
         (Some(count), [gpu]) => Ok(Some(
-            site::uniform(&gpu.name, count, rules.gpus_per_node).into(),
+            site::uniform(&gpu.name, count, geometry::GPUS_PER_NODE).into(),
         )),
         _ => Err(Error::Usage(format!(
             "the demand is for {}; choose one with --gpu, or list the fleet with --nodes",
@@ -154,14 +148,7 @@ fn at_hand<'a>(
 
 /// Says what is known of the fleet, and what of it the plan leaves alone.
 fn describe_fleet(plan: &mut Plan, site: &Site, notes: &[String]) {
-    let is_seen = matches!(
-        site.listing.source,
-        Some(Source::Telemetry | Source::KubeStateMetrics)
-    );
-    (plan.today_known, plan.fleet_seen_at) = (
-        site.is_known(),
-        site.listing.seen_at.filter(|_| is_seen).map(show_time),
-    );
+    plan.today_known = site.is_known();
     plan.site = site.age();
     plan.notes.extend(
         site.is_known()
@@ -288,10 +275,6 @@ impl Advisor {
             Instant::now() + how.time_limit().mul_f64(SEARCHING),
             &how.cancelled,
         );
-        let prices = Prices {
-            of_others: how.gpu_hour_price.or(self.prices.of_others),
-            ..self.prices.clone()
-        };
         let (all, site) = match wanted {
             Wanted::Queue(_, all, extent) | Wanted::History(all, extent) => {
                 (all, site.with_types(&extent.types))
@@ -301,7 +284,7 @@ impl Advisor {
         let site = as_asked(&site, how);
         let listed = Fleet::of(&site, &self.catalog);
         let (rules, fleet) = (
-            rules(how, all, &listed, &prices, &effort),
+            rules(how, all, &listed, &self.prices, &effort),
             self.checked(&site, &listed, how)?,
         );
         let mut plan = match &wanted {
@@ -352,7 +335,6 @@ impl Advisor {
         let nodes = at_hand(
             fleet.nodes,
             how,
-            rules,
             &demands.iter().map(|(gpu, _)| gpu).collect_vec(),
         )?;
         let mut plan = geometry::plan(&self.catalog, demands, nodes.as_deref(), rules)?;
@@ -407,7 +389,7 @@ impl Advisor {
             most_jobs: demands::most_jobs_of_each(&by_model, replayed, how.most_jobs()),
             goal: how.goal,
             moves: how.moves.unwrap_or_default(),
-            part: how.percentile.unwrap_or(95.0) / 100.0,
+
             replayed,
         };
         let demands = match queue {

@@ -44,11 +44,7 @@ pub(super) struct AdvisorFlags {
     #[arg(long, value_name = "PART", env = "MIGTUNE_HEADROOM", default_value = "10%", value_parser = units::part)]
     headroom: f64,
     /// Allow 13% for busy neighbours in slowdown targets too. Every other limit on a slice allows for them anyway
-    #[arg(
-        long,
-        env = "MIGTUNE_NEIGHBOUR_ALLOWANCE",
-        alias = "neighbor-allowance"
-    )]
+    #[arg(long, env = "MIGTUNE_NEIGHBOUR_ALLOWANCE")]
     neighbour_allowance: bool,
     /// Curve shapes from `migtune fit-prior`, in place of the built-in ones
     #[arg(long, value_name = "FILE", env = "MIGTUNE_PRIOR")]

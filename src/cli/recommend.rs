@@ -167,9 +167,7 @@ fn write_csv(out: &mut dyn Write, all: &[Account]) -> std::io::Result<()> {
         ("targets", |row| row.advice().targets.iter().join("; ")),
         ("runs", |row| row.advice().runs.to_string()),
         ("gpu_hours_now", |row| number(row.advice().hours.now)),
-        ("gpu_hours_saved", |row| {
-            number(row.savings().gpu_hours_saved)
-        }),
+        ("savable_gpu_hours", |row| number(row.action.gpu_hours)),
         ("next_trial", |row| {
             row.advice().next_trial.clone().unwrap_or_default()
         }),
@@ -188,7 +186,7 @@ fn write_csv(out: &mut dyn Write, all: &[Account]) -> std::io::Result<()> {
         ("ask_for", |row| {
             row.shown_action().ask_for.unwrap_or_default()
         }),
-        ("cost_saved", |row| number(row.shown_action().cost)),
+        ("savable_cost", |row| number(row.shown_action().cost)),
         ("how", |row| spreadsheet_text(&row.how()).into()),
     ];
     let mut out = csv::Writer::from_writer(out);

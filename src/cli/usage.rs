@@ -41,7 +41,6 @@ pub(super) struct Arguments {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Format {
-    #[value(alias = "text")]
     Table,
     Json,
     Csv,

@@ -30,11 +30,13 @@ use crate::{
     },
 };
 
+/// A source that takes longer than this counts as down.
+const SOURCE_TIMEOUT: Duration = Duration::from_secs(10);
+
 /// Where a node's sources are.
 pub(crate) struct NodeSettings {
     /// None for the host name.
     pub name: Option<String>,
-    pub source_timeout: Duration,
     pub nvml: NvmlSettings,
     pub dcgm: DcgmSettings,
     pub uses_dcgm: bool,
@@ -47,7 +49,6 @@ pub(crate) struct NodeSettings {
 pub(crate) struct Sampler {
     catalog: Catalog,
     pub node: String,
-    patience: Duration,
     nvml: Worker<(), nvml::Found>,
     lost_gpus: Vec<u32>,
     /// Watching DCGM's profiling fields keeps users' profilers from starting.
@@ -131,7 +132,7 @@ impl Sampler {
         Ok(Self {
             catalog,
             node,
-            patience: settings.source_timeout,
+
             nvml: Worker::spawn(move |requests| nvml::serve(&settings.nvml, &requests)),
             lost_gpus: Vec::new(),
             uses_dcgm: settings.uses_dcgm,
@@ -139,7 +140,7 @@ impl Sampler {
             dcgm: Worker::spawn(move |requests| dcgm::serve(&settings.dcgm, &requests)),
             dcgm_exporter: settings
                 .dcgm_exporter
-                .map(|url| DcgmExporter::new(&url, settings.source_timeout))
+                .map(|url| DcgmExporter::new(&url, SOURCE_TIMEOUT))
                 .transpose()?,
             kubelet_socket: settings.kubelet_socket,
             jobs: Worker::spawn(move |requests| {
@@ -161,7 +162,7 @@ impl Sampler {
         let Partial {
             value: nvml::Found { mut boards, lost },
             fault,
-        } = self.nvml.ask((), self.patience).await;
+        } = self.nvml.ask((), SOURCE_TIMEOUT).await;
         self.lost_gpus = lost;
         self.expects_nvml |= !boards.is_empty();
         if self.expects_nvml {
@@ -191,7 +192,7 @@ impl Sampler {
         let read = if wanted.is_empty() {
             Partial::default()
         } else {
-            self.dcgm.ask(wanted, self.patience).await
+            self.dcgm.ask(wanted, SOURCE_TIMEOUT).await
         };
         match read {
             Partial {
@@ -252,7 +253,7 @@ impl Sampler {
             self.kubelet_socket = Some(usual.into());
         }
         let started = Instant::now();
-        let found = kubelet::allocations(self.kubelet_socket.as_ref()?, self.patience).await;
+        let found = kubelet::allocations(self.kubelet_socket.as_ref()?, SOURCE_TIMEOUT).await;
         self.health
             .note("kubelet", started, found.as_ref().err().cloned());
         found.ok()
@@ -281,7 +282,7 @@ impl Sampler {
         let Partial {
             value: mut attributed,
             fault,
-        } = self.jobs.ask((boards.clone(), pods), self.patience).await;
+        } = self.jobs.ask((boards.clone(), pods), SOURCE_TIMEOUT).await;
         self.health.note("jobs", started, fault);
         if pods_hidden {
             // Otherwise a pod would come back under its UID, as a second job, whenever the kubelet restarts.

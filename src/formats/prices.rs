@@ -16,17 +16,8 @@ use crate::{
 };
 
 #[derive(Deserialize)]
-#[serde(
-    untagged,
-    expecting = "write one line for each model, with a plain number, such as `A100-80GB: 2.50`"
-)]
-enum File {
-    Headed {
-        prices: BTreeMap<String, Scalar>,
-        currency: Option<String>,
-    },
-    Bare(BTreeMap<String, Scalar>),
-}
+#[serde(expecting = "one line for each model, with a plain number, such as `A100-80GB: 2.50`")]
+struct File(BTreeMap<String, Scalar>);
 
 fn price(name: &str, text: &str) -> Result<f64, String> {
     let number = text.trim().parse().map_err(|_| {
@@ -35,15 +26,8 @@ fn price(name: &str, text: &str) -> Result<f64, String> {
     units::in_range(number).map_err(|cause| format!("the price of {name:?} {cause}"))
 }
 
-fn read(file: File, catalog: &Catalog) -> Result<Prices, String> {
-    let (listed, currency) = match file {
-        File::Headed { prices, currency } => (prices, currency),
-        File::Bare(listed) => (listed, None),
-    };
-    let mut prices = Prices {
-        currency: currency.as_deref().map(bounded),
-        ..Prices::default()
-    };
+fn read(File(listed): File, catalog: &Catalog) -> Result<Prices, String> {
+    let mut prices = Prices::default();
     for (name, Scalar(text)) in listed {
         match name.to_lowercase().as_str() {
             "currency" => prices.currency = Some(bounded(&text)),

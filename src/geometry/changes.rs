@@ -202,11 +202,4 @@ pub(crate) fn add_changes(plan: &mut Plan, by_model: &ByModel) {
     if !plan.says_keep() {
         plan.rollout = rollout::waves(&plan.nodes, &askers);
     }
-    if plan.today_known {
-        plan.drain = plan
-            .rollout
-            .iter()
-            .flat_map(|wave| wave.nodes.clone())
-            .collect();
-    }
 }

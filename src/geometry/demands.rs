@@ -26,7 +26,6 @@ pub(crate) type ByModel<'a> = Vec<Vec<Claim<'a>>>;
 pub(crate) struct Aim {
     pub goal: Option<Goal>,
     pub moves: Moves,
-    pub part: f64,
     pub replayed: Period,
     /// The jobs of one GPU model that there is time to replay.
     pub most_jobs: usize,
@@ -224,7 +223,6 @@ fn of_model(claims: &[Claim], aim: Aim) -> Option<(Gpu, Demand)> {
             fixed,
             goal: aim.goal,
             moves: aim.moves,
-            part: aim.part,
         }),
     ))
 }

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{
-    MAX_COUNT, Need, Purpose, Rules,
+    GPUS_PER_NODE, MAX_COUNT, Need, Purpose, Rules,
     cuts::{Cuts, Space},
     history::{
         Past,
@@ -27,6 +27,8 @@ use crate::{
     },
 };
 
+/// The first guess at a layout, and a fleet that is made up, have room for this part of the busy time.
+const PART_OF_BUSY_TIME: f64 = 0.95;
 /// Each seed may take this part of the work that is left.
 const SEEDING: usize = 8;
 /// A seed is only a start, so its solver stops after so many relaxations.
@@ -131,7 +133,7 @@ fn seeds(space: &mut Space, past: &Past, fixed: &PerProfile<usize>, budget: Budg
         );
         space.cuts_of(&packing.layouts)
     };
-    [past.part, 1.0]
+    [PART_OF_BUSY_TIME, 1.0]
         .into_iter()
         .dedup()
         .map(seed)
@@ -255,14 +257,15 @@ impl Planner<'_> {
             self.search(supply, 0, &past, budget);
             return Ok(());
         }
-        let per_node = self.rules.gpus_per_node;
-        let count = past.history.whole_gpus_at_once(gpu, past.part) + least_instances(&past.fixed);
+
+        let count =
+            past.history.whole_gpus_at_once(gpu, PART_OF_BUSY_TIME) + least_instances(&past.fixed);
         let count = if self.rules.single {
-            count.next_multiple_of(per_node)
+            count.next_multiple_of(GPUS_PER_NODE)
         } else {
             count
         };
-        let assumed = site::uniform(&gpu.name, count, per_node);
+        let assumed = site::uniform(&gpu.name, count, GPUS_PER_NODE);
         let (first, units) = (
             self.add_nodes(&assumed),
             units::units(gpu, &assumed, self.rules),
@@ -367,7 +370,7 @@ impl Planner<'_> {
         if self.note_stranded(gpu, &choice.proposal.replay, &left) {
             self.note_missing_gpus(
                 supply,
-                &needs_at(gpu, history, &fixed.all, past.part),
+                &needs_at(gpu, history, &fixed.all, PART_OF_BUSY_TIME),
                 usize::MAX,
                 budget,
             );

@@ -39,6 +39,9 @@ use crate::model::{
 /// The most instances, jobs in a queue, or GPUs in one plan.
 pub(crate) const MAX_COUNT: usize = 200_000;
 
+/// The size of a node that is made up, which is that of NVIDIA's HGX boards.
+pub(crate) const GPUS_PER_NODE: usize = 8;
+
 /// What is asked of one GPU model.
 pub(crate) enum Demand {
     Needs(Vec<Need>),
@@ -57,8 +60,6 @@ pub(crate) struct Rules<'a> {
     /// What one instance's job takes of its node.
     pub cpus_each: Option<f64>,
     pub memory_mib_each: Option<f64>,
-    /// For nodes that do not exist yet.
-    pub gpus_per_node: usize,
     pub deadline: Deadline<'a>,
     /// The operator's own layouts, to be replayed in place of a search.
     pub proposal: Option<&'a [Node]>,

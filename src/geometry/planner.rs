@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{
-    Batch, Demand, MAX_COUNT, Need, Purpose, Rules,
+    Batch, Demand, GPUS_PER_NODE, MAX_COUNT, Need, Purpose, Rules,
     from_history::Replays,
     layouts::Layout,
     nodes,
@@ -166,7 +166,7 @@ impl Planner<'_> {
 
     fn place(&mut self, supply: Supply, needs: &[Need], budget: Budget) {
         let (gpu, rules, instances) = (supply.gpu, self.rules, least_instances(needs));
-        let new_units = || units::unlimited(instances, rules.gpus_per_node, rules.single);
+        let new_units = || units::unlimited(instances, GPUS_PER_NODE, rules.single);
         let units = if self.fleet.is_some() {
             supply.units.to_vec()
         } else {
@@ -340,11 +340,7 @@ impl Planner<'_> {
             .max()
             .unwrap_or(usize::MAX)
             .max(1);
-        let units = units::unlimited(
-            least_instances(needs),
-            self.rules.gpus_per_node,
-            self.rules.single,
-        );
+        let units = units::unlimited(least_instances(needs), GPUS_PER_NODE, self.rules.single);
         let units = units
             .into_iter()
             .map(|unit| Unit {
@@ -389,7 +385,7 @@ impl Planner<'_> {
     ) {
         let (gpu, units, mut first) = (supply.gpu, supply.units, 0);
         if self.fleet.is_none() {
-            first = self.add_nodes(&site::uniform(&gpu.name, gpus, self.rules.gpus_per_node));
+            first = self.add_nodes(&site::uniform(&gpu.name, gpus, GPUS_PER_NODE));
         } else {
             let unsuited = units
                 .iter()

@@ -32,7 +32,7 @@ fn solve(gpu: &Gpu, demand: Demand, fleet: Option<&[Node]>) -> Plan {
         reserve: 0,
         cpus_each,
         memory_mib_each,
-        gpus_per_node: 8,
+
         has_wide_jobs: false,
         deadline: effort.deadline(),
         proposal: None,

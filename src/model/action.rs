@@ -1,21 +1,9 @@
 //! The words for what is to be done about a workload. `decision` chooses among them.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 /// docs/actions.md says when each applies.
-#[derive(
-    Debug,
-    Clone,
-    Copy,
-    Default,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    utoipa::ToSchema,
-)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum ActionKind {
     Release,
@@ -25,9 +13,7 @@ pub(crate) enum ActionKind {
     MoveAfterRecut,
     Measure,
     Grow,
-    /// An Action that a newer version names is read as this one.
-    #[default]
-    #[serde(other)]
+
     Keep,
 }
 
@@ -47,19 +33,7 @@ impl ActionKind {
 }
 
 /// Who changes a workload's request. The policy's moves are decided first, since owners may never make theirs.
-#[derive(
-    Debug,
-    Clone,
-    Copy,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Serialize,
-    Deserialize,
-    utoipa::ToSchema,
-)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Mover {
     Policy,
@@ -67,8 +41,7 @@ pub(crate) enum Mover {
 }
 
 /// An Action, as every JSON reply gives it.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
-#[serde(default)]
+#[derive(Debug, Clone, PartialEq, Serialize, utoipa::ToSchema)]
 pub(crate) struct ShownAction {
     pub action: ActionKind,
     /// What it would have freed within the period. Negative where it costs more.

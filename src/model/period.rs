@@ -1,7 +1,7 @@
 //! The time over which hours are counted, and how much of a run falls within it.
 
 use chrono::DateTime;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::{Outcome, Run, display::show_time};
 use crate::{
@@ -25,7 +25,7 @@ pub(crate) struct Period {
 }
 
 /// A period as a report names it, in RFC 3339. An end is null if no run has a date.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, utoipa::ToSchema)]
 pub(crate) struct NamedPeriod {
     pub since: Option<String>,
     pub until: Option<String>,

@@ -32,16 +32,12 @@ pub struct Plan {
     /// The further GPUs that would place it all.
     pub(crate) more_gpus_needed: usize,
     pub(crate) mig_strategy: MigStrategy,
-    /// The nodes that must be drained.
-    pub(crate) drain: Vec<String>,
     /// The requests that must change, largest first. The rollout says when.
     pub(crate) request_changes: Vec<RequestChange>,
     /// The changes in an order in which every request names a profile that exists. Undo them in reverse to go back.
     pub(crate) rollout: Vec<Wave>,
     /// False if the nodes are made up, and today's layout is only assumed.
     pub today_known: bool,
-    /// When telemetry showed the fleet, in RFC 3339.
-    pub(crate) fleet_seen_at: Option<String>,
     pub(crate) site: SiteAge,
     #[serde(skip)]
     pub(crate) site_before: Site,

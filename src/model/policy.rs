@@ -114,8 +114,7 @@ pub(crate) struct Installation<'a> {
 pub(crate) enum Part {
     /// The admission policies, and the advice as a ConfigMap.
     Whole,
-    /// Only the advice, for a renewal.
-    ConfigMap,
+    /// Only the advice, for the chart's renewal.
     CustomResource,
 }
 

@@ -1,6 +1,6 @@
 //! What a job asks its scheduler for.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::site::{Habits, Offer, Site};
 use crate::hardware::{Gpu, Profile};
@@ -21,7 +21,7 @@ pub(crate) struct Ask<'a> {
 }
 
 /// What to paste, for one tool.
-#[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 #[non_exhaustive]
 pub struct Request {
     /// What reads it, such as `slurm` or `kubernetes`.

@@ -157,28 +157,16 @@ impl Sharing {
 }
 
 /// How a workload was configured. Each setting has its own curve.
-#[derive(
-    Debug,
-    Clone,
-    Copy,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Serialize,
-    Deserialize,
-    utoipa::ToSchema,
-)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, utoipa::ToSchema)]
 pub(crate) struct Setting {
     pub batch_size: Option<u32>,
     pub sharing: Option<Sharing>,
     pub clients: u32,
     /// The load that a benchmark offered, in requests per 1,000 seconds.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub requests_per_ks: Option<u32>,
     /// The items in each of a benchmark's requests.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub request_batch_size: Option<u32>,
 }
 

@@ -1,7 +1,7 @@
 //! What one job held and used.
 
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::{
     model::{
@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// One attempt of a job that was asked about.
-#[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct Job {
     pub job_id: String,
     pub cluster: Option<String>,

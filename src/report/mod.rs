@@ -10,7 +10,7 @@ pub(crate) mod site;
 mod usage_csv;
 mod wording;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::{
     model::{
@@ -26,26 +26,23 @@ use crate::{
 };
 
 /// The answer to a [`Query`](crate::Query).
-#[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 #[non_exhaustive]
 pub struct Report {
     /// One for each workload and GPU model, ordered by name.
     pub recommendations: Vec<Recommendation>,
     /// The time over which their hours are counted.
-    #[serde(default)]
     pub(crate) period: NamedPeriod,
-    #[serde(default)]
     pub(crate) site: SiteAge,
     /// That of the costs.
-    #[serde(default)]
     pub(crate) currency: Option<String>,
     /// Those of `--job`.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) jobs: Vec<job::Job>,
 }
 
 /// The advice for one workload on one GPU model.
-#[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 #[non_exhaustive]
 pub struct Recommendation {
     /// The workload's name.
@@ -55,7 +52,6 @@ pub struct Recommendation {
     /// The profile that it uses now. `full` is MIG off.
     pub current_profile: String,
     /// What sort of job it is.
-    #[serde(default)]
     pub kind: Kind,
     /// What to do on the site as it is.
     #[serde(flatten)]
@@ -63,16 +59,9 @@ pub struct Recommendation {
     /// How the size that it needs compares with the size that it has.
     pub verdict: Verdict,
     /// False for advice that rests on so little that it is only something to try.
-    #[serde(default)]
     pub firm: bool,
     /// The smallest profile that will do or, for [`Verdict::NoFit`], the closest.
     pub profile: Option<String>,
-    /// Whether the fleet has that profile today. None if the fleet is not known.
-    #[serde(default)]
-    pub available: Option<bool>,
-    /// If it has not: the profile to ask for until it has.
-    #[serde(default)]
-    pub meanwhile: Option<String>,
     /// The profile on which one more run would teach the most.
     pub next_trial: Option<String>,
     /// The unit of the candidates' estimates.
@@ -93,9 +82,8 @@ pub struct Recommendation {
     /// The highest memory peak of its runs.
     pub peak_memory_mib: Option<f64>,
     /// How busy it keeps its current profile over all its hours: SM activity, else engine activity.
-    #[serde(default)]
     activity: Option<f64>,
-    /// The GPU time that it holds, and what its Action would free.
+    /// The GPU time that it holds.
     pub savings: Savings,
     follow_up: Option<FollowUp>,
     /// The lines with which its jobs are to ask for their GPU today.
@@ -105,22 +93,16 @@ pub struct Recommendation {
 }
 
 /// GPU time within the report's period.
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(Debug, Clone, Copy, Default, Serialize, utoipa::ToSchema)]
 #[non_exhaustive]
 pub struct Savings {
     /// Share of a GPU times hours, of all its runs.
-    #[serde(default)]
     pub gpu_hours_held: Option<f64>,
-    /// The same, of the runs on its current profile. The other figures are about these.
+    /// The same, of the runs on its current profile.
     pub gpu_hours_now: Option<f64>,
-    /// What is savable, after the slowdown. Negative where the Action costs more.
-    pub gpu_hours_saved: Option<f64>,
-    /// What is savable, as a part of what is held.
-    pub part_saved: Option<f64>,
     /// The part of what is held in which it did no work.
     pub gpu_hours_idle: Option<f64>,
     /// What its runs on less than it once had have freed.
-    #[serde(default)]
     pub gpu_hours_already_saved: Option<f64>,
 }
 
@@ -157,17 +139,10 @@ impl Account {
     }
 
     pub fn savings(&self) -> Savings {
-        let (hours, action) = (self.advice().hours, &self.action);
-        let stays = action.ask.is_none()
-            && self
-                .to_ask_for()
-                .is_some_and(|slice| slice.part_savable.is_some());
-        let nothing = stays.then_some(0.0);
+        let hours = self.advice().hours;
         Savings {
             gpu_hours_held: hours.all,
             gpu_hours_now: hours.now,
-            gpu_hours_saved: action.gpu_hours.or(hours.now.and(nothing)),
-            part_saved: action.part_savable.or(nothing),
             gpu_hours_idle: hours.idle,
             gpu_hours_already_saved: hours.saved,
         }
@@ -175,16 +150,13 @@ impl Account {
 }
 
 impl Recommendation {
+    /// The GPU-hours that its Action would have freed, after the slowdown. Negative where the Action costs more.
+    pub fn savable_gpu_hours(&self) -> Option<f64> {
+        self.action.gpu_hours
+    }
+
     fn of(account: &Account, with_other_tools: bool) -> Self {
-        let (advice, site) = (account.advice().clone(), &account.site);
-        let on_site = advice
-            .profile
-            .as_ref()
-            .filter(|_| site.has_model(&advice.gpu));
-        let available = on_site.map(|profile| site.count(&advice.gpu, profile) > 0);
-        let meanwhile = account
-            .to_ask_for()
-            .filter(|slice| available == Some(false) && slice.qualifies);
+        let advice = account.advice().clone();
         Self {
             workload: advice.workload,
             gpu: advice.gpu,
@@ -194,8 +166,7 @@ impl Recommendation {
             verdict: advice.verdict,
             firm: advice.firm,
             profile: advice.profile,
-            available,
-            meanwhile: meanwhile.map(|slice| slice.profile.clone()),
+
             next_trial: advice.next_trial,
             metric: advice.metric,
             candidates: advice.candidates,

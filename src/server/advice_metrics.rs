@@ -123,7 +123,7 @@ fn add_workload(page: &mut Metrics, account: &Account) {
         (TARGET, limit(Metric::DurationS)),
         (SLOWDOWN, advised.map(|slice| slice.slowdown)),
         (SLOWDOWN_TARGET, limit(Metric::Slowdown)),
-        (SAVING, seconds(account.savings().gpu_hours_saved)),
+        (SAVING, seconds(advice.hours.now.map(|_| account.savable()))),
         (SAVING_COST, account.shown_action().cost),
         (HELD, seconds(advice.hours.all)),
         (IDLE, seconds(advice.hours.idle)),

@@ -6,7 +6,7 @@ use utoipa::OpenApi;
 
 use super::{api, planning, policy, refusal::Problem, site, usage};
 use crate::{
-    advisor::{Query, query::parameters::describe},
+    advisor::{PolicyQuery, Query, query::parameters::describe},
     daemon,
     model::run::{COLUMNS, ColumnKind},
 };
@@ -59,7 +59,7 @@ fn runs() -> Value {
 pub(super) async fn description() -> Json<Value> {
     let mut api = json!(Routes::openapi());
     api["paths"]["/recommend"]["get"]["parameters"] = parameters::<Query>();
-    api["paths"]["/policy"]["get"]["parameters"] = parameters::<policy::Parameters>();
+    api["paths"]["/policy"]["get"]["parameters"] = parameters::<PolicyQuery>();
     api["paths"]["/clear-failures"]["post"]["parameters"] = parameters::<policy::Clearing>();
     api["paths"]["/usage"]["get"]["parameters"] = parameters::<usage::Parameters>();
     api["paths"]["/plan"]["get"]["parameters"] = parameters::<planning::Parameters>();

@@ -15,10 +15,7 @@ use super::{
     refusal::Refusal,
 };
 use crate::{
-    advisor::{
-        self, PolicyQuery,
-        query::{overrides::Overrides, policy::PolicyFormat},
-    },
+    advisor::{self, PolicyQuery, query::policy::PolicyFormat},
     model::{Site, policy::Policy},
     report::{
         policy::stale_history,
@@ -27,28 +24,17 @@ use crate::{
     usage::{Account, By},
 };
 
-#[derive(clap::Args)]
-pub(super) struct Parameters {
-    #[command(flatten)]
-    asked: PolicyQuery,
-    #[command(flatten)]
-    overrides: Overrides,
-}
-
 /// What has Slurm or Kubernetes pass the advice on, or apply it
 #[utoipa::path(get, path = "/policy",
     responses((status = 200, description = "The policy", content((String = "text/plain"), (Policy = "application/json")))))]
 pub(super) async fn policy(State(service): Shared, raw: RawQuery) -> Result<Response, Refusal> {
-    let Parameters { asked, overrides } = question(raw)?;
+    let asked: PolicyQuery = question(raw)?;
     let kind = if asked.output == PolicyFormat::Json {
         "application/json"
     } else {
         "text/plain; charset=utf-8"
     };
-    let mut site = overrides.over(
-        Site::clone(&*service.site().await?),
-        &service.advisor.catalog,
-    )?;
+    let mut site = Site::clone(&*service.site().await?);
     site.scheduler = site.scheduler.or(Some(asked.scheduler().name()));
     let turn = service.turn_for_policy().await?;
     let decided = service

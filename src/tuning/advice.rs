@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::Serialize;
 
 use super::codes::{Basis, Code, Memory, Metric, Origin, Verdict};
 use crate::{
@@ -114,7 +114,7 @@ pub(crate) struct HoursHeld {
 }
 
 /// One profile, as it would serve a workload.
-#[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 #[non_exhaustive]
 pub struct Candidate {
     /// The profile's name.
@@ -140,9 +140,9 @@ pub struct Candidate {
     pub(crate) slowdown: f64,
     pub(crate) slowdown_bound: f64,
     /// How much longer a session's or a service's bursts of work may take.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) burst_slowdown: Option<f64>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) llm: Option<Box<LlmOnProfile>>,
     /// The part of the workload's GPU time that moving here would free. Negative where it costs more.
     #[serde(skip)]
@@ -158,7 +158,7 @@ pub struct Candidate {
 }
 
 /// An LLM server on one profile. All but those of its current profile are estimates.
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(Debug, Clone, Copy, Default, Serialize, utoipa::ToSchema)]
 pub(crate) struct LlmOnProfile {
     pub cache_tokens: Option<f64>,
     /// Its peak use, grown by the slowdown and the headroom.
@@ -211,26 +211,6 @@ pub struct Reason {
     pub message: String,
 }
 
-/// A code that this version does not know, from a newer one's report, is read as `unknown`.
-impl<'de> Deserialize<'de> for Reason {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        #[derive(Deserialize)]
-        struct Written {
-            code: String,
-            message: String,
-        }
-        let Written { code, message } = Written::deserialize(deserializer)?;
-        let known = Code::ALL
-            .iter()
-            .map(|known| known.name())
-            .find(|name| *name == code);
-        Ok(Self {
-            code: known.unwrap_or("unknown"),
-            message,
-        })
-    }
-}
-
 impl Reason {
     pub(crate) fn new(code: Code, message: impl Into<String>) -> Self {
         Self {
@@ -241,7 +221,7 @@ impl Reason {
 }
 
 /// One limit that the advice must meet. A throughput's is a lower limit.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(Debug, Clone, Copy, Serialize, utoipa::ToSchema)]
 #[non_exhaustive]
 pub struct Limit {
     /// What is limited.
@@ -253,7 +233,7 @@ pub struct Limit {
 }
 
 /// What was predicted for the current profile before the workload moved to it, and what happened.
-#[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct FollowUp {
     pub moved_from: String,
     pub was_advised: bool,
@@ -265,7 +245,7 @@ pub(crate) struct FollowUp {
 }
 
 /// The ways to serve a workload that has a throughput and a latency.
-#[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct Service {
     /// Requests per second that its target asks of all replicas.
     pub rate: Option<f64>,
@@ -275,7 +255,7 @@ pub(crate) struct Service {
     pub triton_config: Option<String>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct ServiceOption {
     pub profile: String,
     #[serde(flatten)]
@@ -292,7 +272,7 @@ pub(crate) struct ServiceOption {
 }
 
 /// How many copies could share one instance within the target and the memory.
-#[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct SharingAdvice {
     pub sharing: Sharing,
     pub profile: String,

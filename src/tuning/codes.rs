@@ -1,12 +1,12 @@
 //! The fixed words that advice is made of, each with its name in JSON.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use utoipa::openapi::{ObjectBuilder, RefOr, Schema, Type};
 
 macro_rules! names {
     ($(#[$doc:meta])* $visible:vis enum $type:ident { $($(#[$each:meta])* $variant:ident = $name:literal,)* }) => {
         $(#[$doc])*
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
         #[non_exhaustive]
         $visible enum $type {
             $($(#[$each])* #[serde(rename = $name)] $variant,)*

@@ -118,39 +118,6 @@ fn kubernetes_accepts_the_chart_the_config_map_and_the_claim() {
     );
 }
 
-/// `helm upgrade --reuse-values` renders the new templates with the old release's values, and none of the new defaults.
-#[test]
-#[ignore = "needs helm"]
-fn the_chart_renders_with_the_released_values() {
-    let desk = Desk::new();
-    desk.run(&format!(
-        "cp -rL {} chart",
-        repository("deploy/helm/migtune")
-    ));
-    let rendered = desk
-        .write(
-            "chart/values.yaml",
-            include_str!("../golden/release-77f8586/values.yaml"),
-        )
-        .run("helm template a chart");
-    assert_eq!(
-        rendered
-            .lines()
-            .filter(|line| line.starts_with("kind: "))
-            .count(),
-        10
-    );
-    for value in [
-        "http://prometheus-operated.monitoring:9090",
-        "180d",
-        "5Gi",
-        "nvidia.com/gpu.deploy.client",
-        "privileged: true",
-    ] {
-        assert!(rendered.contains(value), "{value}");
-    }
-}
-
 #[test]
 #[ignore = "needs docker-compose"]
 fn compose_accepts_its_file_and_finds_what_it_mounts() {

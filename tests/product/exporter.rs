@@ -157,7 +157,7 @@ fn repartitioning_needs_no_restart() {
 #[test]
 fn a_fault_drops_its_values_is_logged_once_and_passes() {
     let node = Node::new(&ampere());
-    let exporter = node.exporter("--dcgm-library ./dcgm.so --source-timeout 2s");
+    let exporter = node.exporter("--dcgm-library ./dcgm.so");
     let (memory, activity) = (
         "migtune_instance_memory_used_bytes",
         "migtune_instance_sm_active_ratio",
@@ -281,7 +281,7 @@ fn it_serves_with_no_driver_and_stops_while_a_call_hangs() {
             .is_down("nvml")
     );
     node.set(&format!("{}fail nvmlDeviceGetName 1000", ampere()));
-    let mut exporter = node.exporter("--source-timeout 1h");
+    let mut exporter = node.exporter("");
     eventually("the call", || {
         node.path("scenario.open").exists().then_some(())
     });

@@ -1,8 +1,6 @@
 //! The library, as a scheduler's author would use it.
 
-use migtune::{Metric, Origin, Outcome, Query, Report, RunRecord, Verdict};
-
-use crate::support::{Desk, repository};
+use migtune::{Metric, Origin, Outcome, Query, RunRecord, Verdict};
 
 #[test]
 fn typed_runs_give_savings_targets_and_requests() {
@@ -28,7 +26,7 @@ fn typed_runs_give_savings_targets_and_requests() {
     );
     assert!(
         advice.savings.gpu_hours_now == Some(1.0)
-            && (0.85..0.86).contains(&advice.savings.gpu_hours_saved.unwrap())
+            && (0.85..0.86).contains(&advice.savable_gpu_hours().unwrap())
     );
 }
 
@@ -45,18 +43,6 @@ fn a_wrong_typed_run_is_named() {
         error.to_string().contains("record 2, column sm_active"),
         "{error}"
     );
-}
-
-#[test]
-fn the_commands_report_reads_back_whole() {
-    for example in ["synthetic-cluster.csv", "nvidia-jpeg.csv"] {
-        let printed = Desk::new().json(&format!(
-            "recommend {}",
-            repository(&format!("examples/{example}"))
-        ));
-        let report: Report = serde_json::from_value(printed.clone()).unwrap();
-        assert_eq!(serde_json::to_value(&report).unwrap(), printed);
-    }
 }
 
 #[test]

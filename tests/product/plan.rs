@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     recommend::assert_golden,
-    support::{Desk, node::Node, repository, rows, shared},
+    support::{Desk, drained, node::Node, repository, rows, shared},
 };
 
 fn gpus(plan: &Value) -> Vec<&Value> {
@@ -93,7 +93,7 @@ fn it_changes_few_and_idle_gpus_and_its_result_needs_no_change() {
     assert_eq!(
         (
             cuts(&plan).join(" ").as_str(),
-            &plan["drain"],
+            &drained(&plan),
             &plan["mig_strategy"]
         ),
         ("off 33 1111111 off", &json!(["b"]), &json!("mixed"))
@@ -111,7 +111,11 @@ fn it_changes_few_and_idle_gpus_and_its_result_needs_no_change() {
 fn strategy_reserve_profiles_and_cpus_shape_the_plan() {
     let desk = Desk::new();
     let plan = |flags: &str| desk.json(&format!("plan --gpu A100-40GB {flags}"));
-    let single = plan("--demand 3g.20gb=1,1g.5gb=1 --strategy single --gpus 4 --gpus-per-node 2");
+    desk.write(
+        "two.yaml",
+        "nodes: [{name: a, count: 2}, {name: b, count: 2}]",
+    );
+    let single = plan("--demand 3g.20gb=1,1g.5gb=1 --strategy single --nodes two.yaml");
     assert_eq!(
         (cuts(&single).join(" ").as_str(), &single["mig_strategy"]),
         ("1111111 1111111 33 33", &json!("single"))
@@ -135,9 +139,9 @@ fn strategy_reserve_profiles_and_cpus_shape_the_plan() {
     );
     desk.write(
         "nodes.yaml",
-        "nodes: [{name: a, count: 2, cpus: 64, memory: 64GiB}]",
+        "nodes: [{name: a, count: 2, cpus: 4, memory: 64GiB}]",
     );
-    let fed = plan("--demand 1g.5gb=7 --nodes nodes.yaml --memory-per-slice 16GiB");
+    let fed = plan("--demand 1g.5gb=7 --nodes nodes.yaml");
     assert_eq!(
         (cuts(&fed).concat().len(), &fed["unplaced"][0]["count"]),
         (4, &json!(3))
@@ -195,7 +199,7 @@ fn a_mixed_fleet_takes_each_models_own_demand() {
         "plan --nodes {nodes} --demand A100-80GB:1g.10gb=2,H100-SXM-80GB:3g.40gb=3"
     ));
     assert_eq!(
-        (&plan["gpus_used"], &plan["drain"]),
+        (&plan["gpus_used"], &drained(&plan)),
         (&json!(3), &json!(["h100-1"]))
     );
     for (nodes, cause) in [
@@ -233,7 +237,8 @@ fn the_replay_shows_a_gain_or_says_to_keep_what_is_there() {
     };
     let plan = desk
         .write("light.csv", history(0.005))
-        .json("plan light.csv --gpus 2 --gpu-hour-price 2");
+        .write("prices.yaml", "default: 2")
+        .json("plan light.csv --gpus 2 --prices prices.yaml");
     let replay = &plan["replay"];
     assert_eq!(
         (
@@ -460,7 +465,7 @@ fn shared_trace_replays_with_every_job_started() {
             runs.collect::<String>()
         ),
     );
-    let plan = desk.json("plan runs.csv --since 2023-01-01 --max-slowdown 2 --percentile 100");
+    let plan = desk.json("plan runs.csv --since 2023-01-01 --max-slowdown 2");
     let [today, proposal] = ["today", "proposal"].map(|case| &plan["replay"][case]);
     assert_eq!(
         (&proposal["jobs"], &proposal["jobs_stranded"]),

@@ -116,12 +116,8 @@ fn a_job_of_several_gpus_keeps_a_node_whole() {
         (&json!("keep"), &json!(0))
     );
     assert_eq!(
-        [
-            &alone["request_changes"],
-            &alone["rollout"],
-            &alone["drain"]
-        ],
-        [&json!([]); 3]
+        [&alone["request_changes"], &alone["rollout"]],
+        [&json!([]); 2]
     );
 }
 
@@ -198,8 +194,8 @@ fn made_up_nodes_are_in_no_command_that_could_run() {
     let desk = desk(&[daily("light", 0.005, 1, 7)], "");
     let plan = desk.json("plan runs.csv");
     assert_eq!(
-        (&plan["today_known"], &plan["drain"], &plan["gpus_used"]),
-        (&json!(false), &json!([]), &json!(1))
+        (&plan["today_known"], &plan["gpus_used"]),
+        (&json!(false), &json!(1))
     );
     for format in ["gpu-operator", "mig-parted", "nvidia-smi", "slurm"] {
         let text = desk.ok(&format!("plan runs.csv --output {format}"));
@@ -251,12 +247,8 @@ fn advice_says_what_to_ask_for_until_its_profile_exists() {
     let advice =
         &desk.json("recommend runs.csv --gpu A100-40GB --nodes nodes.yaml")["recommendations"][0];
     assert_eq!(
-        [
-            &advice["profile"],
-            &advice["available"],
-            &advice["meanwhile"]
-        ],
-        [&json!("1g.5gb"), &json!(false), &json!("3g.20gb")]
+        [&advice["profile"], &advice["ask_for"]],
+        [&json!("1g.5gb"), &json!("3g.20gb")]
     );
 }
 

@@ -171,7 +171,7 @@ fn what_the_config_map_cannot_hold_is_listed_as_left_out() {
     );
     let policy = desk.json("policy runs.csv --for kubernetes");
     let held: Value =
-        serde_json::from_str(&desk.ok("policy runs.csv --for kubernetes --output configmap"))
+        serde_json::from_str(&desk.ok("policy runs.csv --for kubernetes --output resource"))
             .unwrap();
     let count = |list: &str| policy[list].as_array().unwrap().len();
     assert_eq!(

@@ -233,7 +233,7 @@ fn pods_are_rewritten_only_where_that_is_wanted_and_safe_and_none_is_refused() {
 
 #[test]
 #[ignore = "needs kube-apiserver, kube-controller-manager, etcd and kubectl"]
-fn a_config_map_renews_the_advice_and_the_whole_policy_can_be_applied_over_it() {
+fn applying_the_policy_again_renews_the_advice() {
     let (desk, _servers) = cluster();
     let policy = "policy runs.csv --for kubernetes --mode apply --nodes nodes.yaml";
     let whole = desk.ok(&format!("{policy} --workload ml/etl"));
@@ -244,11 +244,7 @@ fn a_config_map_renews_the_advice_and_the_whole_policy_can_be_applied_over_it() 
         .replace("# kubectl", KUBECTL)
         .replace("THIS_FILE", "policy.yaml");
     desk.write("policy.yaml", &whole).run(&apply);
-    desk.write(
-        "renewed.json",
-        desk.ok(&format!("{policy} --output configmap")),
-    )
-    .run(&format!("{KUBECTL} replace -f renewed.json"));
+    desk.write("policy.yaml", desk.ok(policy)).run(&apply);
     await_policy(&desk, true);
     desk.write("policy.yaml", desk.ok(&policy.replace("apply", "advise")))
         .run(&apply);

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Desk, client, eventually, prometheus::backfilled, repository};
+use crate::support::{Desk, client, drained, eventually, prometheus::backfilled, repository};
 
 const HEADER: &str = "workload,gpu,profile,duration_s,sm_active,memory_used_mib,team,partition,time_limit_s,cpus,started_at\n";
 
@@ -267,7 +267,7 @@ fn a_plan_cuts_only_open_nodes_spells_their_types_and_says_what_it_cannot_know()
         .map(|node| &node["name"])
         .collect();
     assert_eq!(
-        (names, &plan["drain"], &plan["unplaced"]),
+        (names, &drained(&plan), &plan["unplaced"]),
         (
             vec![&json!("gpu01"), &json!("mig01")],
             &json!(["gpu01"]),

@@ -95,7 +95,7 @@ fn a_cost_needs_a_price_for_each_model_in_it() {
         json!({"ann": 80.0, "bob": null, "cat": 2.0, "dan": 0.75, "eve": 2.0})
     );
     assert_eq!(usage["total"]["held_cost"], Value::Null);
-    desk.write("prices.yaml", "prices: {A30: 0.5, default: 1}");
+    desk.write("prices.yaml", "{A30: 0.5, default: 1}");
     assert_eq!(
         desk.json("usage runs.csv --prices prices.yaml")["total"]["held_cost"],
         54.75
@@ -191,9 +191,9 @@ fn usage_recommend_the_pages_and_the_metrics_give_the_same_totals() {
         scrape.has("migtune_usage_gpu_seconds", &[])
     });
     for (state, field) in [
-        ("held", "gpu_hours_held"),
-        ("savable", "gpu_hours_saved"),
-        ("saved", "gpu_hours_already_saved"),
+        ("held", "/savings/gpu_hours_held"),
+        ("savable", "/gpu_hours"),
+        ("saved", "/savings/gpu_hours_already_saved"),
     ] {
         let total = usage["total"][format!("{state}_gpu_hours")]
             .as_f64()
@@ -202,7 +202,7 @@ fn usage_recommend_the_pages_and_the_metrics_give_the_same_totals() {
             .as_array()
             .unwrap()
             .iter()
-            .filter_map(|advice| advice["savings"][field].as_f64())
+            .filter_map(|advice| advice.pointer(field)?.as_f64())
             .sum();
         let published = |metric| {
             scrape

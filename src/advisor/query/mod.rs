@@ -1,7 +1,6 @@
 //! The questions that can be asked. Flags, HTTP parameters and the pages' forms are all parsed into these types, by
 //! their flags' definitions.
 
-pub(crate) mod overrides;
 pub(crate) mod parameters;
 pub(crate) mod plan;
 pub(crate) mod policy;

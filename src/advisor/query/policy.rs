@@ -20,8 +20,6 @@ use crate::{
 pub(crate) enum PolicyFormat {
     /// All that the scheduler needs
     Whole,
-    /// Only Kubernetes' ConfigMap, for a renewal
-    Configmap,
     /// Only Kubernetes' custom resource, for the chart's renewal
     Resource,
     /// What was decided for each workload, and why
@@ -55,7 +53,7 @@ pub(crate) struct PolicyQuery {
     pub query: Query,
 }
 
-pub(super) fn plain(text: &str) -> Result<String, String> {
+pub(crate) fn plain(text: &str) -> Result<String, String> {
     let is_plain = !text.is_empty()
         && text
             .bytes()
@@ -104,7 +102,6 @@ impl Advisor {
             namespace: &asked.namespace,
             admission_api: &asked.admission_api,
             part: match asked.output {
-                PolicyFormat::Configmap => Part::ConfigMap,
                 PolicyFormat::Resource => Part::CustomResource,
                 _ => Part::Whole,
             },

@@ -4,6 +4,7 @@ pub(crate) mod benchmark;
 pub(crate) mod dialect;
 pub(crate) mod hosts;
 pub(crate) mod node;
+mod overrides;
 pub(crate) mod prometheus;
 pub(crate) mod site;
 pub(crate) mod tls;

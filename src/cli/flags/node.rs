@@ -18,9 +18,6 @@ pub(crate) struct NodeFlags {
     /// How often to read the GPUs
     #[arg(long, value_name = "DURATION", env = "MIGTUNE_INTERVAL", default_value = "5s", value_parser = units::interval)]
     pub interval: Duration,
-    /// How long a source may take before it counts as down
-    #[arg(long, value_name = "DURATION", env = "MIGTUNE_SOURCE_TIMEOUT", default_value = "10s", value_parser = units::interval)]
-    source_timeout: Duration,
     /// The NVML library [default: libnvidia-ml.so.1]
     #[arg(long, value_name = "PATH", env = "MIGTUNE_NVML_LIBRARY")]
     pub nvml_library: Option<OsString>,
@@ -86,7 +83,7 @@ impl NodeFlags {
         let flags = self.clone();
         let settings = NodeSettings {
             name: flags.node_name,
-            source_timeout: flags.source_timeout,
+
             nvml: NvmlSettings {
                 library: flags.nvml_library,
                 gpm: !flags.no_gpm,

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use clap::Args;
 
+use super::overrides::Overrides;
 use crate::{
-    advisor::query::overrides::Overrides,
     error::{Error, Result},
     formats::Context,
     history::Store,

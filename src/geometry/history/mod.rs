@@ -18,6 +18,4 @@ pub(crate) struct Past {
     /// None leaves it to whether any job waits today.
     pub goal: Option<Goal>,
     pub moves: Moves,
-    /// The part of the busy time for which the first guess, and an assumed fleet, have enough.
-    pub part: f64,
 }

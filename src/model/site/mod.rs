@@ -10,7 +10,7 @@ use itertools::Itertools;
 pub(crate) use node::{Devices, Node, NodeGpu, Taint, Way, uniform};
 pub(crate) use offer::{Habits, Offer, Place, Route};
 pub(crate) use partition::{Names, Partition};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::hardware::Gpu;
 
@@ -32,15 +32,14 @@ pub(crate) struct Quota {
     pub used: usize,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Source {
     Slurm,
     Kubectl,
     KubeStateMetrics,
     Telemetry,
-    /// migtune's own list of nodes. A source that a newer version names is read as this one.
-    #[serde(other)]
+    /// migtune's own list of nodes.
     File,
 }
 
@@ -85,13 +84,12 @@ pub(crate) struct Site {
 }
 
 /// Where an answer's Site is from, and how old it is. Both are null if the site is not known.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, utoipa::ToSchema)]
 pub(crate) struct SiteAge {
     pub source: Option<Source>,
     /// In whole hours.
     pub age_hours: Option<i64>,
     /// The offers that the answer leaves out because the listing does not settle them, each with the flag that does.
-    #[serde(default)]
     pub unsettled: Vec<String>,
 }
 

@@ -7,7 +7,7 @@ use regex::Regex;
 use serde_json::json;
 
 use super::{
-    nodes::{PRODUCT, WHOLE},
+    nodes::PRODUCT,
     pod_names::{pod_job, pod_name},
 };
 use crate::{
@@ -82,7 +82,7 @@ fn products(entry: &Entry) -> Option<String> {
     }
 }
 
-/// The admission policies of migtune 0.2 read only this, and pass over an entry that has a tenth field.
+/// The nine fields that `entry` in policy_variables.yaml reads.
 fn value(entry: &Entry) -> String {
     let fields = |slice: &Option<Slice>, how| match slice {
         Some(slice) => format!(
@@ -98,13 +98,8 @@ fn value(entry: &Entry) -> String {
         fields(&entry.trial, TRIED),
         products(entry),
     );
-    let tenth = if products.is_none() || slices(entry).any(|slice| slice.ask == WHOLE) {
-        "|"
-    } else {
-        ""
-    };
     format!(
-        "{}|{}|{}|{slice}|{trial}{tenth}",
+        "{}|{}|{}|{slice}|{trial}",
         entry.mode.name(),
         entry.message,
         products.unwrap_or_default()

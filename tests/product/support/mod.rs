@@ -284,3 +284,12 @@ impl Desk {
         rows(&self.ok(&format!("history export --history {history}")))
     }
 }
+
+/// The nodes that a plan's rollout drains, in order.
+pub fn drained(plan: &Value) -> Value {
+    let waves = plan["rollout"].as_array().unwrap();
+    waves
+        .iter()
+        .flat_map(|wave| wave["nodes"].as_array().unwrap().clone())
+        .collect()
+}

@@ -41,7 +41,7 @@ spec:
       expression: "('at.' + variables.key) in variables.data ? variables.data['at.' + variables.key].split('|') : ['', '', '']"
     - name: isItsOwner
       expression: >-
-        variables.kind in ['ReplicaSet', 'StatefulSet', 'Deployment'] ? variables.at[2] in ['service', '']
+        variables.kind in ['ReplicaSet', 'StatefulSet', 'Deployment'] ? variables.at[2] == 'service'
         : variables.kind in ['Job', 'CronJob'] && variables.at[2] != 'service' && !(variables.isGeneratedJob && variables.at[2] == 'job')
     # Mode, message, products, and for the slice and then the trial: resource, seconds needed, mark.
     - name: entry
@@ -61,7 +61,7 @@ spec:
         c.?resources.?limits.orValue({}).exists(name, name.startsWith('nvidia.com/')))
     - name: isAdvised
       expression: >-
-        size(variables.entry) >= 9 && size(variables.askers) == 1
+        size(variables.entry) == 9 && size(variables.askers) == 1
         && variables.askers[0].resources.limits.all(name, name == 'nvidia.com/gpu' || !name.startsWith('nvidia.com/'))
         && string(variables.askers[0].resources.limits['nvidia.com/gpu']) == '1'
         && !variables.askers[0].?env.orValue([]).exists(e, e.name == 'MIGTUNE_WORKLOAD')

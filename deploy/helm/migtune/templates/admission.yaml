@@ -1,6 +1,6 @@
-{{- $own := .Values.policy | default dict }}
+{{- $own := .Values.policy }}
 {{- if $own.enabled }}
-{{- $mode := $own.mode | default "advise" }}
+{{- $mode := $own.mode }}
 {{- if not (has $mode (list "advise" "apply")) }}
 {{- fail "policy.mode must be advise or apply. To turn the policy off, set policy.enabled=false" }}
 {{- end }}

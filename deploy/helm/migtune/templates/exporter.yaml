@@ -15,8 +15,8 @@ spec:
       labels:
         {{- include "migtune.labels" . | nindent 8 }}
         app.kubernetes.io/component: exporter
-      {{- $grant := ternary (dict "nvidia.cdi.k8s.io/container.exporter" "management.nvidia.com/gpu=all") (dict) (default false $own.nri) }}
-      annotations: {{ merge $grant (default (dict) $own.podAnnotations) | toJson }}
+      {{- $grant := ternary (dict "nvidia.cdi.k8s.io/container.exporter" "management.nvidia.com/gpu=all") (dict) $own.nri }}
+      annotations: {{ merge $grant $own.podAnnotations | toJson }}
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false

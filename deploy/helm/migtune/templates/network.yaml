@@ -1,4 +1,4 @@
-{{- $own := .Values.networkPolicy | default dict }}
+{{- $own := .Values.networkPolicy }}
 {{- if $own.enabled }}
 # The server and the exporters name every tenant's workloads, so only these namespaces may reach them.
 apiVersion: networking.k8s.io/v1
@@ -14,5 +14,5 @@ spec:
     - from:
         - namespaceSelector:
             matchExpressions:
-              - {key: kubernetes.io/metadata.name, operator: In, values: {{ append ($own.namespaces | default list) .Release.Namespace | toJson }}}
+              - {key: kubernetes.io/metadata.name, operator: In, values: {{ append $own.namespaces .Release.Namespace | toJson }}}
 {{- end }}

@@ -1,4 +1,4 @@
-{{- $own := .Values.policy | default dict }}
+{{- $own := .Values.policy }}
 {{- if $own.enabled }}
 {{- $name := printf "%s-policy" (include "migtune.name" . | trunc 45 | trimSuffix "-") }}
 apiVersion: v1
@@ -39,7 +39,7 @@ metadata:
   name: {{ $name }}
   labels: {{- include "migtune.labels" . | nindent 4 }}
 spec:
-  schedule: {{ $own.schedule | default "*/10 * * * *" | quote }}
+  schedule: {{ $own.schedule | quote }}
   concurrencyPolicy: Forbid
   jobTemplate:
     spec:
@@ -57,11 +57,11 @@ spec:
               command: [sh, -c, {{ .Files.Get "files/renew-policy.sh" | quote }}]
               env:
                 - name: POLICY_URL
-                  value: "http://{{ include "migtune.name" . }}:9480/policy?for=kubernetes&output=resource&namespace={{ .Release.Namespace }}&mode={{ $own.mode | default "advise" }}&trials={{ $own.trials | default false }}"
+                  value: "http://{{ include "migtune.name" . }}:9480/policy?for=kubernetes&output=resource&namespace={{ .Release.Namespace }}&mode={{ $own.mode }}&trials={{ $own.trials }}"
                 - {name: API, value: "https://kubernetes.default.svc"}
                 - {name: NAMESPACE, value: {{ quote .Release.Namespace }}}
-                - {name: DELETE_STUCK_PODS, value: {{ $own.deleteStuckPods | default false | quote }}}
+                - {name: DELETE_STUCK_PODS, value: {{ $own.deleteStuckPods | quote }}}
                 - {name: ACCOUNT, value: /var/run/secrets/kubernetes.io/serviceaccount}
-              resources: {requests: {cpu: 10m, memory: 16Mi}, limits: {memory: {{ $own.deleteStuckPods | default false | ternary "512Mi" "64Mi" }}}}
+              resources: {requests: {cpu: 10m, memory: 16Mi}, limits: {memory: {{ $own.deleteStuckPods | ternary "512Mi" "64Mi" }}}}
               securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
 {{- end }}

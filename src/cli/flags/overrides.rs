@@ -2,8 +2,8 @@
 
 use clap::Args;
 
-use super::policy::plain;
 use crate::{
+    advisor::query::policy::plain,
     error::{Error, Result},
     hardware::{Catalog, Clues, FULL},
     model::{
