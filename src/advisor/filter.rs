@@ -9,7 +9,7 @@ use crate::{
     error::{Error, Result},
     formats::targets,
     hardware::Clues,
-    model::run::MAX_TEXT,
+    model::{Period, run::MAX_TEXT},
     tuning::Advice,
     usage::Account,
 };
@@ -62,6 +62,7 @@ pub(crate) fn no_match(pattern: &str) -> Error {
 pub(crate) struct Filter<'a> {
     pub workloads: Selector<'a>,
     pub model: Option<ArcStr>,
+    pub period: Period,
 }
 
 impl Filter<'_> {
@@ -72,7 +73,7 @@ impl Filter<'_> {
     pub fn apply(&self, all: &[Account]) -> Vec<Account> {
         all.iter()
             .filter(|account| self.shows(&account.advice().workload, &account.advice().gpu))
-            .cloned()
+            .map(|account| account.within(self.period))
             .collect()
     }
 
@@ -107,6 +108,7 @@ impl Advisor {
         Ok(Filter {
             workloads: Selector::new(query.workload.as_deref()),
             model: model.map_err(Error::Usage)?,
+            period: query.period,
         })
     }
 

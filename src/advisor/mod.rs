@@ -20,9 +20,9 @@ use crate::{
     formats::{Context, Dialect, targets::TargetRules},
     hardware::{Catalog, Gpu, UNKNOWN},
     history::{Extent, Group, Runs, Store},
-    model::{Period, Run, Site, prices::Prices},
+    model::{Outcome, Period, Run, Site, prices::Prices},
     tuning::{self, Options, Prior, TrackRecord, Tuner, backtest::Backtest},
-    usage::{Account, Books, By},
+    usage::{Account, Spans},
 };
 
 /// What stays the same from one question to the next.
@@ -87,7 +87,7 @@ pub(crate) async fn stored_runs(store: &Store, pattern: Option<&str>) -> Result<
 #[derive(Clone)]
 pub(crate) struct Fitted {
     pub case: Arc<Case>,
-    pub books: Arc<Books>,
+    pub spans: Arc<Spans>,
 }
 
 /// For [`Extent::widening`].
@@ -100,20 +100,25 @@ pub(crate) fn widening<'a>(all: impl IntoIterator<Item = &'a Fitted>) -> BTreeMa
         .collect()
 }
 
-/// What to keep of the runs besides the advice. Each costs time and memory.
-#[derive(Clone, Copy)]
-pub(crate) struct Keeping {
-    /// For the replay.
-    pub jobs: bool,
-    pub hours_by: Option<By>,
+/// The time whose jobs are replayed to decide the Actions. It ends at `as_of`, or where the history does.
+fn replayed(as_of: Option<i64>, extent: &Extent) -> Period {
+    let until = as_of.into_iter().chain(extent.last_seen_at).min();
+    Period {
+        since: until.map(|end| end - RECENT_MS),
+        until,
+    }
 }
 
-/// The history's end, and the stretch before it whose jobs are replayed.
-fn replayed(query: &Query, extent: &Extent) -> Period {
-    let until = query.period.until.or(extent.last_seen_at);
-    Period {
-        since: query.period.since.or(until.map(|end| end - RECENT_MS)),
-        until,
+/// A few runs that start in the future have wrong dates, and count as undated. If most do, the clock may be wrong.
+fn undate_runs_ahead(runs: &mut [Run], now: i64) {
+    if 2 * runs.iter().filter(|run| run.is_dated_ahead(now)).count() > runs.len() {
+        return;
+    }
+    for run in runs {
+        // Without its date, any success would count as later, and so would cancel the lack of memory.
+        if run.is_dated_ahead(now) && run.outcome != Outcome::Oom {
+            run.started_at = None;
+        }
     }
 }
 
@@ -144,9 +149,8 @@ impl Advisor {
                 .map_err(Error::Usage)?;
         }
         Ok(Options {
-            now: Some(chrono::Utc::now().timestamp_millis()),
             among_neighbours: self.neighbour_allowance,
-            ends_at: replayed(query, extent).until,
+
             is_mixed_fleet: extent
                 .models
                 .iter()
@@ -178,7 +182,7 @@ impl Advisor {
             .collect()
     }
 
-    fn fit_one(&self, tuner: &Tuner, runs: &[&Run], options: &Options, keeping: Keeping) -> Fitted {
+    fn fit_one(&self, tuner: &Tuner, runs: &[&Run], options: &Options, now: i64) -> Fitted {
         // A target that was written for a name follows its runs into their family.
         let names = [runs[0].workload.as_str()]
             .into_iter()
@@ -197,39 +201,24 @@ impl Advisor {
                 },
             );
         }
-        let books = keeping
-            .hours_by
-            .map(|by| Books::new(gpu, &advice, runs, options.period, by));
+        let spans = Spans::of(gpu, &advice, runs, now);
         let case = Case {
             gpu: gpu.clone(),
-            demand: if keeping.jobs {
-                Demand::of(gpu, &advice, &standing, runs, options)
-            } else {
-                Demand::default()
-            },
+            demand: Demand::of(gpu, &advice, &standing, runs, now),
             standing,
             listed_as: listed_as.map(String::from),
             wish: target.and_then(|target| target.policy),
-            period: options.period.closed_by(Period::around(
-                runs.iter().copied(),
-                options.now.unwrap_or(i64::MAX),
-            )),
+            held: spans.total(Period::default()),
             advice,
         };
         Fitted {
             case: Arc::new(case),
-            books: Arc::new(books.unwrap_or_default()),
+            spans: Arc::new(spans),
         }
     }
 
     /// Ordered by workload. Only the workloads that are being worked on are unpacked.
-    pub fn fit(
-        &self,
-        groups: &[Group],
-        query: &Query,
-        extent: &Extent,
-        keeping: Keeping,
-    ) -> Result<Vec<Fitted>> {
+    pub fn fit(&self, groups: &[Group], query: &Query, extent: &Extent) -> Result<Vec<Fitted>> {
         let (of_shown, of_others) = (
             self.options(query, extent)?,
             self.options(&query.for_others(), extent)?,
@@ -238,8 +227,9 @@ impl Advisor {
             Selector::new(query.workload.as_deref()),
             self.tuners(groups, extent),
         );
+        let now = chrono::Utc::now().timestamp_millis();
         let fit = |group: &Group| {
-            let (runs, options) = (
+            let (mut runs, options) = (
                 group.unpacked(),
                 if selector.matches(group.workload) {
                     &of_shown
@@ -247,6 +237,7 @@ impl Advisor {
                     &of_others
                 },
             );
+            undate_runs_ahead(&mut runs, now);
             // No result depends on the order, and every pass is faster with runs of as many slices side by side.
             let runs = runs
                 .iter()
@@ -264,7 +255,7 @@ impl Advisor {
                     widening,
                     ..options.clone()
                 },
-                keeping,
+                now,
             )
         };
         Ok(groups.par_iter().with_min_len(8).map(fit).collect())
@@ -276,9 +267,8 @@ impl Advisor {
         groups: &[Group],
         query: &Query,
         extent: &Extent,
-        keeping: Keeping,
     ) -> Result<Vec<Fitted>> {
-        let fitted = self.fit(groups, query, extent, keeping)?;
+        let fitted = self.fit(groups, query, extent)?;
         let widening = widening(&fitted);
         if widening.is_empty() {
             return Ok(fitted);
@@ -291,7 +281,6 @@ impl Advisor {
                 widening,
                 ..extent.clone()
             },
-            keeping,
         )
     }
 
@@ -302,16 +291,9 @@ impl Advisor {
         query: &Query,
         site: &Site,
         extent: &Extent,
-        keeping: Keeping,
     ) -> Result<Vec<Fitted>> {
-        let (keeping, selector) = (
-            Keeping {
-                jobs: keeping.jobs || site.is_known(),
-                ..keeping
-            },
-            Selector::new(query.workload.as_deref()),
-        );
-        let mut fitted = self.fit_corrected(&runs.by_name(), query, extent, keeping)?;
+        let selector = Selector::new(query.workload.as_deref());
+        let mut fitted = self.fit_corrected(&runs.by_name(), query, extent)?;
         fitted.retain(|fitted| site.is_known() || selector.matches(&fitted.case.advice.workload));
         Ok(fitted)
     }
@@ -328,17 +310,19 @@ impl Advisor {
         let scene = Scene {
             site: &site,
             names: &self.dialect.names,
-            replayed: replayed(query, extent),
+            replayed: replayed(query.as_of, extent),
         };
         let actions = decision::decide(
             &fitted.iter().map(|fitted| &*fitted.case).collect_vec(),
             scene,
         );
         let prices = Arc::new(self.prices.clone());
-        let account = |(Fitted { case, books }, action)| Account {
+        let account = |(Fitted { case, spans }, action): (Fitted, _)| Account {
+            period: Period::default(),
+            hours: case.held,
             case,
             action,
-            books,
+            spans,
             site: site.clone(),
             prices: prices.clone(),
         };
@@ -348,16 +332,7 @@ impl Advisor {
     /// What is shown of runs on a site that is not known.
     pub fn advise(&self, runs: &Runs, query: &Query) -> Result<Vec<Account>> {
         let (site, extent) = (Site::default(), Extent::default().with(runs));
-        let fitted = self.fit_runs(
-            runs,
-            query,
-            &site,
-            &extent,
-            Keeping {
-                jobs: false,
-                hours_by: None,
-            },
-        )?;
+        let fitted = self.fit_runs(runs, query, &site, &extent)?;
         self.shown(&self.decide(&fitted, query, &site, &extent), query)
     }
 
@@ -367,15 +342,7 @@ impl Advisor {
         let extent = Extent::default().with(runs);
         let (tuners, options) = (self.tuners(&groups, &extent), self.options(query, &extent)?);
         let mut backtest = Backtest::default();
-        let fitted = self.fit(
-            &groups,
-            query,
-            &extent,
-            Keeping {
-                jobs: false,
-                hours_by: None,
-            },
-        )?;
+        let fitted = self.fit(&groups, query, &extent)?;
         backtest.track_records =
             TrackRecord::by_model(fitted.iter().map(|fitted| &fitted.case.advice));
         for group in groups {

@@ -83,7 +83,7 @@ fn rules<'a>(
 
         has_wide_jobs: all
             .iter()
-            .flat_map(|account| &account.case.demand.jobs)
+            .flat_map(|account| account.case.demand.jobs_in(how.query.period))
             .any(|job| job.is_wide),
         deadline: effort.deadline(),
         proposal: how.proposal.as_deref(),
@@ -364,10 +364,13 @@ impl Advisor {
         rules: &Rules,
     ) -> Result<Plan> {
         let (filter, shown) = (self.filter(&how.query)?, self.shown(all, &how.query)?);
-        let (recut, replayed) = (
-            self.with_every_profile(&fleet, all),
-            replayed(&how.query, extent),
-        );
+        let (recut, replayed) = (self.with_every_profile(&fleet, all), {
+            let decided = replayed(how.query.as_of, extent);
+            Period {
+                since: how.query.period.since.or(decided.since),
+                ..decided
+            }
+        });
         let cases = all.iter().map(|account| &*account.case).collect_vec();
         let mut claims = decision::claims(
             &cases,
@@ -429,7 +432,11 @@ impl Advisor {
             .filter_map(|claims| aim.only_since(claims))
             .max()
             .filter(|_| queue.is_none());
-        let period = usage::period_of(all);
+        let period = usage::period_of(
+            &all.iter()
+                .map(|account| account.within(how.query.period))
+                .collect_vec(),
+        );
         let period = Period {
             since: period
                 .since

@@ -86,7 +86,7 @@ fn rows(out: &mut dyn Write, all: &[Account], length: Length) -> Result<()> {
             } else {
                 format!("{} {}", advice.gpu, advice.current_profile)
             },
-            cell(advice.hours.all, show_hours),
+            cell(account.hours.all, show_hours),
             cell(advice.activity, show_percent),
             cell(advice.peak_memory_mib, show_memory),
             account.phrase(),
@@ -94,7 +94,7 @@ fn rows(out: &mut dyn Write, all: &[Account], length: Length) -> Result<()> {
                 format!("{mark}{}", expected(advice.metric, slice))
             }),
             cell(advice.deciding_target(slice), ToString::to_string),
-            cell(account.action.gpu_hours, show_hours),
+            cell(account.freed(), show_hours),
         ]
     });
     let now = if one_model {
@@ -144,7 +144,7 @@ fn overview(out: &mut dyn Write, all: &[Account], length: Length) -> Result<()> 
         .join(", ");
     let saved = all
         .iter()
-        .filter_map(|account| account.advice().hours.saved)
+        .filter_map(|account| account.hours.saved)
         .reduce(|a, b| a + b);
     let saved = saved
         .map(|hours| format!(" Earlier moves have {}.", saved_or_cost(hours)))
@@ -180,7 +180,7 @@ fn heading(out: &mut dyn Write, account: &Account, period: &str) -> Result<()> {
         account.phrase()
     )?;
     let seen = [
-        advice
+        account
             .hours
             .all
             .map(|hours| format!("{}{period}", account.worth(hours))),
@@ -291,7 +291,7 @@ fn detail(
     account.reasons().iter().try_for_each(|reason| {
         paragraph(out, "  ", &format!("{} [{}]", reason.message, reason.code))
     })?;
-    if let Some(hours) = advice.hours.saved {
+    if let Some(hours) = account.hours.saved {
         writeln!(
             out,
             "Its runs on less than it once had have {}.",

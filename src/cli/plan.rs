@@ -6,7 +6,7 @@ use clap::Args;
 
 use super::{output, plan_table, sources::Sources};
 use crate::{
-    advisor::{Keeping, PlanQuery, Wanted, query::plan::count},
+    advisor::{PlanQuery, Wanted, query::plan::count},
     error::{Error, Result},
     formats::{nodes, queue},
     model::Site,
@@ -92,17 +92,7 @@ pub(super) async fn run(
                 site.clone()
             }
         };
-        let decided = sources
-            .decide(
-                &advisor,
-                &mut how.query,
-                Keeping {
-                    jobs: true,
-                    hours_by: None,
-                },
-                forget,
-            )
-            .await?;
+        let decided = sources.decide(&advisor, &mut how.query, forget).await?;
         let (all, extent) = (&decided.all, &decided.extent);
         let wanted = queue.map_or(Wanted::History(all, extent), |queue| {
             Wanted::Queue(queue, all, extent)

@@ -3,12 +3,7 @@
 use clap::Args;
 
 use super::{output, sources::Sources};
-use crate::{
-    advisor::{Keeping, PolicyQuery},
-    error::Result,
-    model::Site,
-    report::policy::stale_history,
-};
+use crate::{advisor::PolicyQuery, error::Result, model::Site, report::policy::stale_history};
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -21,12 +16,9 @@ pub(super) struct Arguments {
 pub(super) async fn run(Arguments { mut asked, sources }: Arguments) -> Result<()> {
     let (advisor, scheduler) = (sources.advisor()?, asked.scheduler().name());
     let under_scheduler = |site: &mut Site| site.scheduler = site.scheduler.or(Some(scheduler));
-    let keeping = Keeping {
-        jobs: true,
-        hours_by: None,
-    };
+
     let decided = sources
-        .decide(&advisor, &mut asked.query, keeping, under_scheduler)
+        .decide(&advisor, &mut asked.query, under_scheduler)
         .await?;
     let blind = sources
         .as_of()

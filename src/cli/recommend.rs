@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::{advice_table, output, sources::Sources};
 use crate::{
-    advisor::{Keeping, Query},
+    advisor::Query,
     error::{Error, Result},
     formats::spreadsheet_text,
     history::Runs,
@@ -74,18 +74,7 @@ pub(super) async fn run(
     let advisor = sources.advisor()?;
     let read = sources.runs(&advisor, &mut query).await?;
     let asked = job.map(|id| find(&id, &read.0)).transpose()?;
-    let decided = sources
-        .decide_on(
-            read,
-            &advisor,
-            &query,
-            Keeping {
-                jobs: false,
-                hours_by: None,
-            },
-            |_| (),
-        )
-        .await?;
+    let decided = sources.decide_on(read, &advisor, &query, |_| ()).await?;
     let mut shown = advisor.shown(&decided.all, &query)?;
     shown.retain(|account| {
         asked.as_ref().is_none_or(|runs| {
@@ -166,8 +155,8 @@ fn write_csv(out: &mut dyn Write, all: &[Account]) -> std::io::Result<()> {
         }),
         ("targets", |row| row.advice().targets.iter().join("; ")),
         ("runs", |row| row.advice().runs.to_string()),
-        ("gpu_hours_now", |row| number(row.advice().hours.now)),
-        ("savable_gpu_hours", |row| number(row.action.gpu_hours)),
+        ("gpu_hours_now", |row| number(row.hours.now)),
+        ("savable_gpu_hours", |row| number(row.freed())),
         ("next_trial", |row| {
             row.advice().next_trial.clone().unwrap_or_default()
         }),
@@ -177,7 +166,7 @@ fn write_csv(out: &mut dyn Write, all: &[Account]) -> std::io::Result<()> {
         ("why", |row| spreadsheet_text(&row.why()).into()),
         ("kind", |row| row.advice().kind.name().into()),
         ("firm", |row| row.advice().firm.to_string()),
-        ("gpu_hours_held", |row| number(row.advice().hours.all)),
+        ("gpu_hours_held", |row| number(row.hours.all)),
         ("activity", |row| number(row.advice().activity)),
         ("peak_memory_mib", |row| {
             number(row.advice().peak_memory_mib)

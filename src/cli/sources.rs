@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     advisor::{
-        Advisor, Keeping, Query,
+        Advisor, Query,
         query::{self, moment},
     },
     error::{Error, Result},
@@ -203,6 +203,7 @@ impl Sources {
     /// With the site that is listed. Also tells `query` the period.
     pub async fn runs(&self, advisor: &Advisor, query: &mut Query) -> Result<(Runs, Extent, Site)> {
         query.period = query::period(self.outside.prometheus.since, self.outside.until)?;
+        query.as_of = query.period.until;
         if self.is_empty() {
             return Err(Error::Usage(
                 "there are no runs to judge; give a file, --history or --prometheus".into(),
@@ -240,11 +241,10 @@ impl Sources {
         &self,
         advisor: &Advisor,
         query: &mut Query,
-        keeping: Keeping,
         adjust: impl FnOnce(&mut Site),
     ) -> Result<Decided> {
         let read = self.runs(advisor, query).await?;
-        self.decide_on(read, advisor, query, keeping, adjust).await
+        self.decide_on(read, advisor, query, adjust).await
     }
 
     /// The same, from what [`Self::runs`] has read.
@@ -253,7 +253,6 @@ impl Sources {
         (runs, extent, listed): (Runs, Extent, Site),
         advisor: &Advisor,
         query: &Query,
-        keeping: Keeping,
         adjust: impl FnOnce(&mut Site),
     ) -> Result<Decided> {
         let context = advisor.context(query.gpu.as_deref());
@@ -264,7 +263,7 @@ impl Sources {
             .await?;
         adjust(&mut site);
         let extent = extent.on(&site);
-        let fitted = advisor.fit_runs(&runs, query, &site, &extent, keeping)?;
+        let fitted = advisor.fit_runs(&runs, query, &site, &extent)?;
         Ok(Decided {
             all: advisor.decide(&fitted, query, &site, &extent),
             site,

@@ -9,7 +9,7 @@ use clap::{Args, ValueEnum};
 
 use super::{action_list, output, sources::Sources, usage_table};
 use crate::{
-    advisor::{Keeping, Query},
+    advisor::Query,
     error::{Error, Result},
     model::display::show_count,
     pages,
@@ -114,17 +114,7 @@ pub(super) async fn run(
     let advisor = sources.advisor()?;
     // The hours are those that were held, whatever size the next job has.
     query.work = None;
-    let decided = sources
-        .decide(
-            &advisor,
-            &mut query,
-            Keeping {
-                jobs: false,
-                hours_by: Some(by),
-            },
-            |_| (),
-        )
-        .await?;
+    let decided = sources.decide(&advisor, &mut query, |_| ()).await?;
     let shown = advisor.shown(&decided.all, &query)?;
     if note.is_some() || notes.is_some() {
         output::warn_of_omissions(&decided.site.age());

@@ -6,11 +6,11 @@ use crate::{
     model::{
         Kind, Site,
         action::{ActionKind, Mover},
+        hours::Frees,
     },
     tuning::{
-        advice::Candidate,
+        advice::{Candidate, Doubt},
         codes::{Basis, Verdict},
-        tidy,
     },
 };
 
@@ -18,6 +18,8 @@ use crate::{
 const BARELY_BUSY: f64 = 0.1;
 /// Less than this, in GPU-hours, does not show that.
 const ENOUGH_SEEN: f64 = 1.0;
+/// Nobody is asked to measure for less, in GPU-hours. It is a judgement.
+const WORTH_MEASURING: f64 = 1.0;
 /// What a measurement may free counts this much against hours that were surely idle. It is a judgement.
 const CHANCE_OF_A_MEASUREMENT: f64 = 0.5;
 
@@ -30,9 +32,8 @@ pub(crate) struct Action {
     pub mover: Option<Mover>,
     /// The profile that its figures are about: `ask`, the one that awaits a recut, or else the current one.
     pub profile: Option<ProfileId>,
-    /// What it would have freed, and that as a part of the hours that it is about.
-    pub gpu_hours: Option<f64>,
-    pub part_savable: Option<f64>,
+    /// None where the Action is not for saving.
+    pub frees: Option<Frees>,
     pub why: Option<Why>,
     pub reach: Reach,
     /// Where the policy may send a few of its jobs.
@@ -77,32 +78,49 @@ impl Case {
             .filter(|part| !(is_a_guess && *part > 0.0))
     }
 
-    /// What to do about GPUs that it should not hold at all, with the GPU-hours that this frees.
-    pub fn waste(&self, freed_by_resizing: f64) -> Option<(ActionKind, Option<f64>)> {
-        let advice = &self.advice;
-        if advice.facts.leaves_gpu_unused {
-            return Some((ActionKind::DropGpu, advice.hours.all));
+    /// The GPU-hours that would have been freed in the whole history, or 0 if they are not known.
+    pub fn hours_freed(&self, frees: Option<Frees>) -> f64 {
+        frees.and_then(|frees| frees.of(self.held)).unwrap_or(0.0)
+    }
+
+    /// Whether it keeps several GPUs barely busy, and has done so for long enough to tell.
+    fn has_too_many_gpus(&self) -> bool {
+        self.advice.kind == Kind::Distributed
+            && self.advice.activity.is_some_and(|busy| busy < BARELY_BUSY)
+            && self.held.now.is_some_and(|hours| hours >= ENOUGH_SEEN)
+    }
+
+    /// What to do about GPUs that it should not hold at all, if that frees more than a change of size.
+    pub fn waste(&self, freed_by_resizing: f64) -> Option<(ActionKind, Frees)> {
+        if self.advice.facts.leaves_gpu_unused {
+            return Some((ActionKind::DropGpu, Frees::All));
         }
-        let idle = advice.facts.idleness.map(|idleness| idleness.gpu_hours);
         // A job that is late or killed matters more than any saving, unless it only idled into its time limit.
-        if (advice.is_at_risk() || self.is_watched())
-            && idle <= advice.hours.all.map(|hours| hours / 2.0)
-        {
+        let is_mostly_idle = self
+            .held
+            .all
+            .is_some_and(|all| self.held.in_gaps > all / 2.0);
+        if (self.advice.is_at_risk() || self.is_watched()) && !is_mostly_idle {
             return None;
         }
-        let is_barely_busy = advice.kind == Kind::Distributed
-            && advice.activity.is_some_and(|busy| busy < BARELY_BUSY);
-        let on_half = advice
-            .hours
-            .now
-            .filter(|hours| is_barely_busy && *hours >= ENOUGH_SEEN)
-            .map(|hours| hours / 2.0);
-        let (kind, hours) = if idle >= on_half {
-            (ActionKind::Release, idle?)
-        } else {
-            (ActionKind::FewerGpus, on_half?)
-        };
-        (hours > freed_by_resizing).then_some((kind, Some(hours)))
+        let half = Frees::Part(0.5);
+        let (kind, frees) =
+            if self.has_too_many_gpus() && self.hours_freed(Some(half)) > self.held.in_gaps {
+                (ActionKind::FewerGpus, half)
+            } else if self.advice.facts.idleness.is_some() {
+                (ActionKind::Release, Frees::Gaps)
+            } else {
+                return None;
+            };
+        (self.hours_freed(Some(frees)) > freed_by_resizing).then_some((kind, frees))
+    }
+
+    /// What is missing for a workload that is kept only for want of a reading, if it holds enough to be worth that.
+    fn doubt_worth_settling(&self) -> Option<Doubt> {
+        if self.held.now? < WORTH_MEASURING {
+            return None;
+        }
+        self.advice.facts.doubt
     }
 }
 
@@ -235,8 +253,7 @@ impl Action {
             ask: None,
             mover: None,
             profile: None,
-            gpu_hours: None,
-            part_savable: None,
+            frees: None,
             why: None,
             reach: claim.reach,
             trial: claim.trial,
@@ -244,30 +261,22 @@ impl Action {
         if let Some(needs) = &claim.needs {
             action.resize(claim, needs.current, site);
         }
-        let advice = &claim.case.advice;
-        let hours_of = |part: Option<f64>| {
-            advice
-                .hours
-                .now
-                .zip(part)
-                .map(|(now, part)| tidy(now * part))
-        };
-        if let (ActionKind::Keep, None, Some(doubt)) = (action.kind, action.why, advice.facts.doubt)
+        let case = claim.case;
+        if action.kind == ActionKind::Keep
+            && action.why.is_none()
+            && let Some(doubt) = case.doubt_worth_settling()
         {
-            (action.kind, action.part_savable) = (ActionKind::Measure, Some(doubt.part_savable));
+            action.kind = ActionKind::Measure;
+            action.frees = Some(Frees::Part(doubt.part_savable));
         }
-        action.gpu_hours = hours_of(action.part_savable);
         let chance = if action.kind == ActionKind::Measure {
             CHANCE_OF_A_MEASUREMENT
         } else {
             1.0
         };
-        if let Some((kind, hours)) = claim.case.waste(chance * action.gpu_hours.unwrap_or(0.0)) {
-            let part = hours
-                .zip(advice.hours.all)
-                .map(|(hours, all)| tidy(hours / all))
-                .filter(|part| part.is_finite());
-            (action.kind, action.gpu_hours, action.part_savable) = (kind, hours, part);
+        if let Some((kind, frees)) = case.waste(chance * case.hours_freed(action.frees)) {
+            action.kind = kind;
+            action.frees = Some(frees);
         }
         action
     }
@@ -279,7 +288,7 @@ impl Action {
         (self.kind, self.profile) = (kind, Some(profile));
         self.ask = (ask != current).then_some(ask);
         self.mover = self.ask.map(|_| claim.mover().unwrap_or(Mover::Owner));
-        self.part_savable = case.part_savable_on(profile);
+        self.frees = case.part_savable_on(profile).map(Frees::Part);
     }
 }
 
@@ -307,8 +316,7 @@ mod tests {
     fn its_hours_are_those_of_the_slice_that_it_gets() {
         let hours = |layouts| {
             accounts(&[LIGHT.on(1..=7)], layouts)[0]
-                .action
-                .gpu_hours
+                .freed()
                 .unwrap()
                 .round()
         };
@@ -346,7 +354,7 @@ mod tests {
         assert_eq!(
             (
                 account.phrase().as_str(),
-                account.action.gpu_hours,
+                account.freed(),
                 account.action.ask
             ),
             ("keep", None, None)
@@ -399,7 +407,7 @@ mod tests {
         let all = accounts(&[unused.on([1]), left_open.on([1]), wide.on([1])], "");
         let gists: Vec<_> = all
             .iter()
-            .map(|account| (account.phrase(), account.action.gpu_hours))
+            .map(|account| (account.phrase(), account.freed()))
             .collect();
         assert_eq!(
             gists,

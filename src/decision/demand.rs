@@ -11,21 +11,21 @@ use crate::{
     hardware::{FULL, Gpu},
     model::{Kind, Outcome, Period, Run, period::DAY_MS, site::Habits},
     schedulers::Scheduler,
-    tuning::{Advice, Options, Sorted},
+    tuning::{Advice, Sorted},
 };
 
-/// Older jobs say little of today's queues. They are not replayed unless the period names them.
+/// Older jobs say little of today's queues. Only a plan can be asked to replay them.
 pub(crate) const RECENT_MS: i64 = 30 * DAY_MS;
 
-/// The default is that of a workload whose jobs were not asked for.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub(crate) struct Demand {
-    pub jobs: Vec<Arrival>,
+    /// Every job that can be replayed, with its whole length.
+    jobs: Vec<Arrival>,
+    /// The last moment of any run, in epoch milliseconds.
+    pub last_run_at: Option<i64>,
     /// Whether any run has a start and a length, so that it could be replayed.
     pub is_dated: bool,
     pub has_submissions: bool,
-    /// Whether a run was still going at the history's end. A later end can change its advice.
-    pub is_live: bool,
     /// The most devices that one job took on its current profile.
     pub most_devices: usize,
     /// The sum and the number of its runs' CPUs for each device, and the same for their RAM in MiB.
@@ -42,24 +42,21 @@ pub(crate) struct Demand {
 }
 
 /// A workload may pause for a week, or for twice its longest gap. A lone batch run is given a day to repeat.
-fn patience_ms(advice: &Advice, runs: &[&Run]) -> Option<i64> {
-    let last = advice.last_run_at?;
+fn patience_ms(advice: &Advice, runs: &[&Run], last: i64) -> i64 {
     let starts = runs
         .iter()
         .filter(|run| !run.is_trial())
         .filter_map(|run| run.started_at);
     let starts = starts.filter(|start| *start <= last).sorted_unstable();
-    Some(
-        match starts
-            .tuple_windows()
-            .map(|(earlier, later)| later - earlier)
-            .max()
-        {
-            Some(longest_gap) => (2 * longest_gap).max(7 * DAY_MS),
-            None if advice.kind.is_open_ended() => 7 * DAY_MS,
-            None => DAY_MS,
-        },
-    )
+    match starts
+        .tuple_windows()
+        .map(|(earlier, later)| later - earlier)
+        .max()
+    {
+        Some(longest_gap) => (2 * longest_gap).max(7 * DAY_MS),
+        None if advice.kind.is_open_ended() => 7 * DAY_MS,
+        None => DAY_MS,
+    }
 }
 
 fn can_be_replayed(run: &Run) -> bool {
@@ -67,21 +64,21 @@ fn can_be_replayed(run: &Run) -> bool {
     has_length && run.started_at.is_some() && !run.is_trial()
 }
 
-fn state(run: &Run, kind: Kind, ends_at: Option<i64>) -> State {
-    let is_going = run.is_live_at(ends_at)
-        || (run.outcome == Outcome::Running && run.duration_s.get().is_none());
-    match (is_going, kind) {
-        (true, Kind::Service) => State::Serving,
-        (true, _) => State::Running,
-        (false, _) => State::Ended,
+fn state(run: &Run, kind: Kind) -> State {
+    match (run.outcome, kind) {
+        (Outcome::Running, Kind::Service) => State::Serving,
+        (Outcome::Running, _) => State::Running,
+        _ => State::Ended,
     }
 }
 
 /// A job with no submission time arrives when it started.
-fn arrival(gpu: &Gpu, run: &Run, kind: Kind, options: &Options) -> Option<Arrival> {
+fn arrival(gpu: &Gpu, run: &Run, kind: Kind) -> Option<Arrival> {
     let started_at = run.counted_from()?;
-    let until_the_end =
-        || (options.ends_at.unwrap_or(started_at) - started_at) as f64 / 1000.0 + 1.0;
+    let seconds = match run.duration_s.get() {
+        Some(_) => (run.ended_at()? - started_at) as f64 / 1000.0,
+        None => 0.0,
+    };
     let has_fixed_length =
         kind.is_open_ended() || run.outcome == Outcome::Running || run.left_gpu_unused();
     Some(Arrival {
@@ -91,19 +88,15 @@ fn arrival(gpu: &Gpu, run: &Run, kind: Kind, options: &Options) -> Option<Arriva
             .submitted_at
             .filter(|_| run.started_at == Some(started_at))
             .unwrap_or(started_at),
-        seconds: Period {
-            since: None,
-            ..options.period
-        }
-        .seconds_of(run)
-        .unwrap_or_else(until_the_end),
-        state: state(run, kind, options.ends_at),
+        seconds,
+        has_length: run.duration_s.get().is_some(),
+        state: state(run, kind),
         ran_on: gpu.id(&run.profile).filter(|_| !has_fixed_length),
         held: gpu.id(&run.profile),
         waited_ms: run
             .started_at
             .zip(run.submitted_at)
-            .map(|(start, submit)| (start - submit).max(0)),
+            .map(|(start, submit)| u32::try_from((start - submit).max(0)).unwrap_or(u32::MAX)),
         devices: run.devices() as usize,
         is_wide: run.spans_gpus(),
         own_part: if run.devices() == 1 {
@@ -139,7 +132,7 @@ fn habits(runs: &[&Run], is_placed_by_policy: bool, recent: Period) -> Habits {
     };
     let lately = runs
         .iter()
-        .filter(|run| run.started_at.is_none() || recent.overlaps(run));
+        .filter(|run| run.started_at.is_none() || recent.includes(Period::lasted_by(run)));
     let most =
         |read: fn(&Run) -> Option<f64>| lately.clone().filter_map(|run| read(run)).reduce(f64::max);
     Habits {
@@ -162,38 +155,28 @@ fn is_started_otherwise(runs: &[&Run]) -> bool {
 }
 
 impl Demand {
-    pub fn of(
-        gpu: &Gpu,
-        advice: &Advice,
-        standing: &Standing,
-        runs: &[&Run],
-        options: &Options,
-    ) -> Self {
-        let since = options
-            .period
-            .since
-            .or(advice.last_run_at.map(|last| last - RECENT_MS));
+    /// `now` tells which runs have a wrong date.
+    pub fn of(gpu: &Gpu, advice: &Advice, standing: &Standing, runs: &[&Run], now: i64) -> Self {
+        let real = runs.iter().filter(|run| !run.is_dated_ahead(now));
+        let last_run_at = real.clone().filter_map(|run| run.ended_at()).max();
         let recent = Period {
-            since,
-            ..options.period
+            since: last_run_at.map(|last| last - RECENT_MS),
+            until: None,
         };
-        let is_ahead = |run: &Run| options.now.is_some_and(|now| run.is_dated_ahead(now));
-        let came = runs
-            .iter()
-            .filter(|run| can_be_replayed(run) && recent.overlaps(run) && !is_ahead(run));
+        let mut jobs = Vec::with_capacity(runs.len());
+        jobs.extend(
+            real.filter(|run| can_be_replayed(run))
+                .filter_map(|run| arrival(gpu, run, advice.kind)),
+        );
         let on_current = runs
             .iter()
             .filter(|run| run.profile == advice.current_profile);
         let latest = runs.iter().max_by_key(|run| (run.started_at, &run.job_id));
         Self {
-            jobs: came
-                .filter_map(|run| arrival(gpu, run, advice.kind, options))
-                .collect(),
+            jobs,
+            last_run_at,
             is_dated: runs.iter().any(|run| can_be_replayed(run)),
             has_submissions: runs.iter().any(|run| run.submitted_at.is_some()),
-            is_live: runs
-                .iter()
-                .any(|run| state(run, advice.kind, options.ends_at) != State::Ended),
             most_devices: on_current
                 .map(|run| run.devices() as usize)
                 .max()
@@ -203,11 +186,20 @@ impl Demand {
             habits: habits(runs, standing.is_placed_by_policy, recent),
             is_named_by_evidence: runs
                 .iter()
-                .any(|run| run.is_named_by_evidence() && recent.overlaps(run)),
+                .any(|run| run.is_named_by_evidence() && recent.includes(Period::lasted_by(run))),
             is_started_otherwise: is_started_otherwise(runs),
             latest_job_id: latest.and_then(|run| run.job_id.clone()),
-            patience_ms: patience_ms(advice, runs),
+            patience_ms: last_run_at.map(|last| patience_ms(advice, runs, last)),
         }
+    }
+
+    /// The jobs that ran within a period, as they stood at its end.
+    pub fn jobs_in(&self, period: Period) -> impl Iterator<Item = Arrival> + Clone {
+        let jobs = self
+            .jobs
+            .iter()
+            .filter_map(move |job| job.as_of(period.until));
+        jobs.filter(move |job| period.since.is_none_or(|since| job.ended_at() >= since))
     }
 }
 
@@ -215,7 +207,7 @@ impl super::Case {
     /// Whether changing its request is worth anybody's time.
     pub(super) fn is_likely_to_run_again(&self, ends_at: Option<i64>) -> bool {
         let pause_ms = ends_at
-            .zip(self.advice.last_run_at)
+            .zip(self.demand.last_run_at)
             .map(|(end, last)| end - last);
         pause_ms
             .zip(self.demand.patience_ms)
@@ -229,8 +221,19 @@ mod tests {
 
     #[test]
     fn a_job_with_no_submission_time_arrives_when_it_started() {
-        let job = &accounts(&[LIGHT.on([1])], "")[0].case.demand.jobs[0].clone();
+        let job = accounts(&[LIGHT.on([1])], "")[0].case.demand.jobs[0].clone();
         assert_eq!((job.submitted_at, job.seconds), (job.started_at, 3600.0));
+    }
+
+    #[test]
+    fn a_run_dated_ahead_does_not_set_the_current_profile() {
+        let ahead = Job {
+            profile: "3g.20gb",
+            hours: 100.0,
+            ..LIGHT
+        };
+        let account = &accounts(&[LIGHT.on(1..=3), ahead.on([20_000])], "")[0];
+        assert_eq!(account.advice().current_profile, "full");
     }
 
     #[test]
@@ -243,7 +246,12 @@ mod tests {
             }
             .on([52]),
         ];
-        assert_eq!(accounts(&runs, "")[0].case.demand.jobs.len(), 2);
+        let demand = &accounts(&runs, "")[0].case.demand.clone();
+        let recent = super::Period {
+            since: demand.last_run_at.map(|last| last - super::RECENT_MS),
+            until: None,
+        };
+        assert_eq!(demand.jobs_in(recent).count(), 2);
     }
 
     #[test]
@@ -253,7 +261,7 @@ mod tests {
                 .case
                 .clone();
             case.is_likely_to_run_again(
-                case.advice
+                case.demand
                     .last_run_at
                     .map(|last| last + pause_days * super::DAY_MS),
             )

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::{Claim, Scene, room::Arrival};
 use crate::{
     hardware::ProfileId,
-    model::{action::Mover, period::DAY_MS},
+    model::{Period, action::Mover, period::DAY_MS},
 };
 
 /// Jobs that started longer ago than this say nothing of today's queue.
@@ -34,7 +34,7 @@ impl Waited {
     /// A job of several devices waits for all of them, which says little of one.
     pub fn add(&mut self, job: &Arrival) {
         if let Some(waited) = job.waited_ms.filter(|_| job.devices == 1) {
-            (self.jobs, self.ms) = (self.jobs + 1, self.ms + waited as f64);
+            (self.jobs, self.ms) = (self.jobs + 1, self.ms + f64::from(waited));
         }
     }
 
@@ -46,11 +46,18 @@ impl Waited {
 /// How much longer each profile's jobs have lately waited than those for a whole GPU.
 fn excess_waits(claims: &[&mut Claim], until: Option<i64>) -> Vec<(ProfileId, f64)> {
     let mut waited = BTreeMap::<ProfileId, Waited>::new();
-    let jobs = claims.iter().flat_map(|claim| &claim.case.demand.jobs);
-    let lately = jobs
-        .filter(|job| until.is_some_and(|end| (0..=LATELY_MS).contains(&(end - job.started_at))));
-    for (profile, job) in lately.filter_map(|job| Some((job.held?, job))) {
-        waited.entry(profile).or_default().add(job);
+    let lately = Period {
+        since: until.map(|end| end - LATELY_MS),
+        until,
+    };
+    for job in claims
+        .iter()
+        .flat_map(|claim| claim.case.demand.jobs_in(lately))
+    {
+        let has_started_lately = lately.since.is_some_and(|since| job.started_at >= since);
+        if has_started_lately && let Some(profile) = job.held {
+            waited.entry(profile).or_default().add(&job);
+        }
     }
     let for_whole = waited
         .get(&claims[0].case.gpu.whole())
@@ -65,9 +72,8 @@ fn excess_waits(claims: &[&mut Claim], until: Option<i64>) -> Vec<(ProfileId, f6
 }
 
 /// The most jobs that were submitted and had not ended.
-fn most_at_once(jobs: &[Arrival]) -> usize {
+fn most_at_once(jobs: impl Iterator<Item = Arrival>) -> usize {
     let changes = jobs
-        .iter()
         .flat_map(|job| [(job.submitted_at, 1), (job.ended_at(), -1)])
         .sorted_unstable();
     let open = changes.scan(0_i64, |open, (_, change)| {
@@ -93,7 +99,7 @@ fn close_slow_queues(claims: &mut [&mut Claim], until: Option<i64>) {
 }
 
 /// Kubernetes refuses a pod that is over its quota. Workloads that are on a slice already have the first right to it.
-fn close_full_quotas(claims: &mut [&mut Claim]) {
+fn close_full_quotas(claims: &mut [&mut Claim], replayed: Period) {
     for profile in claims[0].case.gpu.ids().rev().skip(1) {
         let mut promised = BTreeMap::<&str, usize>::new();
         for claim in claims
@@ -107,7 +113,7 @@ fn close_full_quotas(claims: &mut [&mut Claim]) {
             };
             let (taken, more) = (
                 promised.entry(case.namespace()).or_default(),
-                most_at_once(&case.demand.jobs),
+                most_at_once(case.demand.jobs_in(replayed)),
             );
             let in_use = if is_there {
                 *taken
@@ -126,7 +132,7 @@ fn close_full_quotas(claims: &mut [&mut Claim]) {
 /// `claims` are those on one GPU model.
 pub(super) fn apply(claims: &mut [&mut Claim], scene: Scene) {
     close_slow_queues(claims, scene.replayed.until);
-    close_full_quotas(claims);
+    close_full_quotas(claims, scene.replayed);
     for claim in claims
         .iter_mut()
         .filter(|claim| claim.mover() == Some(Mover::Policy))

@@ -28,7 +28,7 @@ use standing::Standing;
 use crate::{
     formats::conventions::SiteNames,
     hardware::Gpu,
-    model::{Period, Site, policy::Mode},
+    model::{Period, Site, hours::HoursHeld, policy::Mode},
     tuning::Advice,
 };
 
@@ -42,8 +42,8 @@ pub(crate) struct Case {
     pub listed_as: Option<String>,
     /// How far the targets file lets the policy go with it.
     pub wish: Option<Mode>,
-    /// The time that its hours are counted over.
-    pub period: Period,
+    /// Over the whole history, so that no period changes an Action.
+    pub held: HoursHeld,
 }
 
 /// What all cases are decided against.

@@ -59,7 +59,7 @@ fn reason_to_leave_out(case: &Case, on_each_model: &[&Case], scene: Scene) -> Ru
     let pause_ms = scene
         .replayed
         .until
-        .zip(advice.last_run_at)
+        .zip(case.demand.last_run_at)
         .map(|(end, last)| end - last);
     first_that_holds([
         (
@@ -130,7 +130,7 @@ fn reason_only_to_advise(case: &Case, access: &Access, scene: Scene) -> Rule {
             advice.facts.has_unchecked_target,
             "one of its targets cannot be checked",
         ),
-        (advice.last_run_at.is_none(), "its runs have no dates"),
+        (case.demand.last_run_at.is_none(), "its runs have no dates"),
         (advice.facts.shares_device, "it shares its device"),
         (
             lacks_length && !advice.facts.leaves_gpu_unused,
@@ -163,7 +163,7 @@ fn reason_to_ask_first(case: &Case) -> Rule {
 }
 
 fn is_main_model(case: &Case, on_each_model: &[&Case]) -> bool {
-    let held = |case: &Case| case.advice.hours.all.unwrap_or(0.0);
+    let held = |case: &Case| case.held.all.unwrap_or(0.0);
     let main = on_each_model
         .iter()
         .min_by(|a, b| held(b).total_cmp(&held(a)));

@@ -1,13 +1,13 @@
 //! Made-up runs and sites for the tests of the decision, on the A100-40GB.
 
 use crate::{
-    advisor::{Advisor, Keeping, Query},
+    advisor::{Advisor, Query},
     history::{Extent, combined, input},
     model::{
         Site,
         site::{Node, NodeGpu},
     },
-    usage::{Account, By},
+    usage::Account,
 };
 
 const HEADER: &str = "workload,profile,outcome,policy,started_at,duration_s,sm_active,memory_used_mib,idle_s,kind,gpu_count,cleared\n";
@@ -126,17 +126,9 @@ pub(crate) fn accounts_on(runs: &[String], site: &Site) -> Vec<Account> {
     let runs = combined(vec![
         input::read("test", text.as_bytes(), advisor.context(Some("A100-40GB"))).unwrap(),
     ]);
-    let (extent, keeping) = (
-        Extent::default().with(&runs),
-        Keeping {
-            jobs: true,
-            hours_by: Some(By::Owner),
-        },
-    );
+    let extent = Extent::default().with(&runs);
     advisor.decide(
-        &advisor
-            .fit_runs(&runs, &query, site, &extent, keeping)
-            .unwrap(),
+        &advisor.fit_runs(&runs, &query, site, &extent).unwrap(),
         &query,
         site,
         &extent,

@@ -79,8 +79,9 @@ impl<'a> OnModel<'a> {
 
     fn why_not_as_advised(&self, claim: &Claim, ask: ProfileId) -> Option<String> {
         let advice = &claim.case.advice;
-        let freed = advice
-            .hours
+        let freed = claim
+            .case
+            .held
             .now
             .zip(claim.case.part_savable_on(ask))
             .map_or(0.0, |(hours, part)| hours * part);
@@ -130,9 +131,10 @@ impl<'a> OnModel<'a> {
                 .mover()
                 .filter(|_| !self.assigned.contains_key(&advice.workload))
                 .unwrap_or(Mover::Owner),
-            gpu_hours: advice.hours.all.unwrap_or(0.0),
-            savable_gpu_hours: advice
-                .hours
+            gpu_hours: claim.case.held.all.unwrap_or(0.0),
+            savable_gpu_hours: claim
+                .case
+                .held
                 .now
                 .zip(part_savable)
                 .map(|(now, part)| tidy(now * part)),
@@ -153,7 +155,7 @@ impl<'a> OnModel<'a> {
             fallbacks: acceptable(claim)
                 .map(|profile| self.gpu[profile].name.to_string())
                 .collect(),
-            gpu_hours: advice.hours.all.unwrap_or(0.0),
+            gpu_hours: claim.case.held.all.unwrap_or(0.0),
         }
     }
 }

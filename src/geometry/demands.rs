@@ -44,7 +44,9 @@ impl Aim {
 }
 
 fn starts<'a>(claims: &'a [Claim], replayed: Period) -> impl Iterator<Item = i64> + 'a {
-    let jobs = claims.iter().flat_map(|claim| &claim.case.demand.jobs);
+    let jobs = claims
+        .iter()
+        .flat_map(move |claim| claim.case.demand.jobs_in(replayed));
     jobs.map(|job| job.started_at)
         .filter(move |start| Some(*start) >= replayed.since)
 }

@@ -4,28 +4,25 @@ use std::ops::{Index, IndexMut};
 
 use super::{Gpu, Profile};
 
-/// One of a GPU model's profiles. They are ordered by share, and the whole GPU is last.
+/// One of a GPU model's profiles. They are ordered by share, and the whole GPU is last. A model has at most 32.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct ProfileId(usize);
+pub(crate) struct ProfileId(u8);
 
 /// The profiles that have the same slices, and so run equally fast: `1g.5gb` and `1g.5gb+me` are one size.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Size(usize);
+pub(crate) struct Size(u8);
 
 impl Gpu {
     /// Smallest first.
     pub fn ids(&self) -> impl DoubleEndedIterator<Item = ProfileId> + Clone + use<> {
-        (0..self.profiles.len()).map(ProfileId)
+        (0..self.profiles.len() as u8).map(ProfileId)
     }
 
     /// A profile, by its exact name.
     pub fn id(&self, profile: &str) -> Option<ProfileId> {
         // Most names are equally long, and the first letter spares a call to compare them.
         let is_it = |name: &str| name.bytes().next() == profile.bytes().next() && name == profile;
-        self.profiles
-            .iter()
-            .position(|known| is_it(&known.name))
-            .map(ProfileId)
+        self.ids().find(|id| is_it(&self[*id].name))
     }
 
     pub fn smallest(&self) -> ProfileId {
@@ -39,7 +36,7 @@ impl Gpu {
 
     /// Smallest first.
     pub fn sizes(&self) -> impl DoubleEndedIterator<Item = Size> + Clone + use<> {
-        (0..self.first_of_size.len()).map(Size)
+        (0..self.first_of_size.len() as u8).map(Size)
     }
 
     pub fn size_of(&self, profile: ProfileId) -> Size {
@@ -52,7 +49,7 @@ impl Gpu {
 
     /// The profile that stands for a size: the plain one, if it has one.
     pub fn first_of(&self, size: Size) -> ProfileId {
-        self.first_of_size[size.0]
+        self.first_of_size[usize::from(size.0)]
     }
 
     /// The profiles must be in order already, which puts those of one size side by side.
@@ -72,7 +69,7 @@ impl Gpu {
             {
                 firsts.push(id);
             }
-            self.profiles[id.0].size = Size(firsts.len() - 1);
+            self.profiles[usize::from(id.0)].size = Size(firsts.len() as u8 - 1);
         }
         self.first_of_size = firsts;
     }
@@ -82,7 +79,7 @@ impl Index<ProfileId> for Gpu {
     type Output = Profile;
 
     fn index(&self, profile: ProfileId) -> &Profile {
-        &self.profiles[profile.0]
+        &self.profiles[usize::from(profile.0)]
     }
 }
 
@@ -107,7 +104,7 @@ macro_rules! table {
 
             /// Smallest first.
             pub fn iter(&self) -> impl DoubleEndedIterator<Item = ($key, &T)> + Clone {
-                self.0.iter().enumerate().map(|(at, value)| ($key(at), value))
+                self.0.iter().enumerate().map(|(at, value)| ($key(at as u8), value))
             }
 
             pub fn values(&self) -> impl Iterator<Item = &T> + Clone {
@@ -123,13 +120,13 @@ macro_rules! table {
             type Output = T;
 
             fn index(&self, key: $key) -> &T {
-                &self.0[key.0]
+                &self.0[usize::from(key.0)]
             }
         }
 
         impl<T> IndexMut<$key> for $table<T> {
             fn index_mut(&mut self, key: $key) -> &mut T {
-                &mut self.0[key.0]
+                &mut self.0[usize::from(key.0)]
             }
         }
     };

@@ -4,6 +4,7 @@ pub(crate) mod action;
 pub(crate) mod counter;
 pub(crate) mod display;
 pub(crate) mod doubt;
+pub(crate) mod hours;
 pub(crate) mod kind;
 pub(crate) mod llm;
 pub(crate) mod period;

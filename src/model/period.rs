@@ -4,10 +4,7 @@ use chrono::DateTime;
 use serde::Serialize;
 
 use super::{Outcome, Run, display::show_time};
-use crate::{
-    hardware::Gpu,
-    model::{run::STILL_RUNNING_MS, steps::Steps},
-};
+use crate::{hardware::Gpu, model::steps::Steps};
 
 /// In seconds.
 pub(crate) const HOUR: f64 = 3600.0;
@@ -32,56 +29,29 @@ pub(crate) struct NamedPeriod {
 }
 
 impl Period {
-    /// The start and the end of the part of a dated run that falls within it. They are equal if none does.
-    pub fn span_of(&self, run: &Run) -> Option<(i64, i64)> {
-        let start = run.counted_from()?.max(self.since.unwrap_or(i64::MIN));
-        Some((
-            start,
-            run.ended_at()?
-                .min(self.until.unwrap_or(i64::MAX))
-                .max(start),
-        ))
+    pub fn has_limits(self) -> bool {
+        self != Self::default()
     }
 
-    /// The seconds of a run that fall within it. A run with no date falls only within a period that has no limits.
-    pub fn seconds_of(&self, run: &Run) -> Option<f64> {
-        let whole = run.duration_s.get()?;
-        Some(match self.span_of(run) {
-            Some((start, end)) => end.saturating_sub(start) as f64 / 1000.0,
-            None if *self == Self::default() => whole,
-            None => 0.0,
-        })
+    /// From a run's start to its end. Both are open for a run with no date, and the end for one with no length.
+    pub fn lasted_by(run: &Run) -> Self {
+        Self {
+            since: run.started_at,
+            until: run.duration_s.get().and(run.ended_at()),
+        }
     }
 
-    /// False for a run with no date.
-    pub fn overlaps(&self, run: &Run) -> bool {
-        let is_before_its_end = |start: i64| self.until.is_none_or(|until| start < until);
-        let is_open = run.duration_s.get().is_none();
-        run.started_at.is_some_and(is_before_its_end) && (is_open || run.ended_at() >= self.since)
-    }
-
-    /// A run with no date is included only by a period that has no limits.
-    pub fn includes(&self, run: &Run) -> bool {
-        *self == Self::default() || self.overlaps(run)
-    }
-
-    /// The part of its devices that was a run's own within it.
-    fn own_part(&self, run: &Run) -> f64 {
-        let steps = run
-            .held_steps
-            .as_deref()
-            .and_then(|text| text.parse::<Steps>().ok());
-        steps.zip(self.span_of(run)).map_or_else(
-            || run.own_part(),
-            |(steps, (start, end))| steps.mean(start, end),
-        )
-    }
-
-    /// The GPU-hours that a run held within it. None if its length, or its share of a GPU, is not known.
-    pub fn gpu_hours(&self, gpu: &Gpu, run: &Run) -> Option<f64> {
-        let share =
-            gpu.profile(&run.profile)?.share * f64::from(run.devices()) * self.own_part(run);
-        Some(self.seconds_of(run)? * share / HOUR)
+    /// Whether a run that `lasted` so falls within this period. A run with no date needs a period without limits.
+    pub fn includes(self, lasted: Self) -> bool {
+        let Some(start) = lasted.since else {
+            return !self.has_limits();
+        };
+        let starts_too_late = self.until.is_some_and(|until| start >= until);
+        let ends_too_soon = lasted
+            .until
+            .zip(self.since)
+            .is_some_and(|(end, since)| end < since);
+        !starts_too_late && !ends_too_soon
     }
 
     /// From when a run's hours begin to count, to its end.
@@ -172,10 +142,27 @@ impl Run {
         Some(seen_from.max(start))
     }
 
-    /// Whether it was still running at the `end` of what is known. An undated one is taken to be.
-    pub(crate) fn is_live_at(&self, end: Option<i64>) -> bool {
-        let reaches = |(last_seen, end): (i64, i64)| last_seen + STILL_RUNNING_MS >= end;
-        self.outcome == Outcome::Running && self.ended_at().zip(end).is_none_or(reaches)
+    /// The GPUs that the run's devices come to. None if its profile is not known.
+    pub(crate) fn gpus(&self, gpu: &Gpu) -> Option<f64> {
+        Some(gpu.profile(&self.profile)?.share * f64::from(self.devices()))
+    }
+
+    /// How the run's part of a shared device changed over time.
+    pub(crate) fn steps(&self) -> Option<Steps> {
+        self.held_steps.as_deref()?.parse().ok()
+    }
+
+    /// The GPU-seconds that the whole run held. None if its length, or its share of a GPU, is not known.
+    pub(crate) fn gpu_seconds(&self, gpu: &Gpu) -> Option<f64> {
+        let length_s = self.duration_s.get()?;
+        let gpus = self.gpus(gpu)?;
+        let Some((start, end)) = self.counted_from().zip(self.ended_at()) else {
+            return Some(gpus * self.own_part() * length_s);
+        };
+        let own_part = self
+            .steps()
+            .map_or(self.own_part(), |steps| steps.mean(start, end));
+        Some(gpus * own_part * (end - start) as f64 / 1000.0)
     }
 
     pub(crate) fn is_dated_ahead(&self, now: i64) -> bool {

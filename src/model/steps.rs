@@ -59,18 +59,22 @@ impl Steps {
         if to_ms <= from_ms {
             return self.at(from_ms);
         }
-        let changes = self
-            .times_ms()
-            .filter(|time| from_ms < *time && *time < to_ms);
-        let spans = [from_ms]
-            .into_iter()
-            .chain(changes)
-            .chain([to_ms])
-            .tuple_windows();
-        spans
-            .map(|(start, end)| self.at(start) * (end - start) as f64)
+        let pieces = self.pieces(from_ms, to_ms);
+        pieces
+            .map(|(start, end, part)| part * (end - start) as f64)
             .sum::<f64>()
             / (to_ms - from_ms) as f64
+    }
+
+    /// The start, the end and the part of each step between two times, in epoch milliseconds.
+    pub fn pieces(&self, from_ms: i64, to_ms: i64) -> impl Iterator<Item = (i64, i64, f64)> {
+        let changes = self
+            .times_ms()
+            .filter(move |time| from_ms < *time && *time < to_ms);
+        let times = [from_ms].into_iter().chain(changes).chain([to_ms]);
+        times
+            .tuple_windows()
+            .map(|(start, end)| (start, end, self.at(start)))
     }
 }
 

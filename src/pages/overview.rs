@@ -54,7 +54,7 @@ fn is_shown(account: &Account, show: Option<&str>) -> bool {
         Some("shrink") => matches!(kind, ActionKind::Move | ActionKind::MoveAfterRecut),
         Some("try") => kind == ActionKind::Measure,
         Some("keep") => kind == ActionKind::Keep,
-        Some("moved") => advice.hours.saved.is_some(),
+        Some("moved") => account.hours.saved.is_some(),
         Some("unsizable") => advice.verdict == Verdict::Unsizable,
         _ => true,
     }
@@ -67,8 +67,8 @@ fn order(a: &Account, b: &Account, sort: Option<&str>) -> Ordering {
             .total_cmp(&read(a).unwrap_or(f64::MIN))
     };
     match sort {
-        Some("savable") => largest(|account| account.action.gpu_hours),
-        Some("held") => largest(|account| account.advice().hours.all),
+        Some("savable") => largest(|account| account.freed()),
+        Some("held") => largest(|account| account.hours.all),
         Some("busy") => largest(|account| Some(-account.advice().activity?)),
         Some("name") => a.advice().workload.cmp(&b.advice().workload),
         _ => a.by_importance(b),
@@ -93,9 +93,9 @@ fn list(shown: &[&Account], link: impl Fn(usize, &Account) -> Option<String>) ->
             },
             html! { (advice.current_profile) },
             html! { span.verdict.(advice.verdict.name()) { (account.phrase()) } },
-            html! { (hours(advice.hours.all)) },
+            html! { (hours(account.hours.all)) },
             html! { (percent(advice.activity)) },
-            html! { (hours(account.action.gpu_hours)) },
+            html! { (hours(account.freed())) },
             html! { small { (account.why()) } },
         ];
         (cells, false)

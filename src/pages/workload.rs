@@ -27,10 +27,10 @@ fn facts(account: &Account, period: &str) -> Markup {
     let peak = advice.peak_memory_mib.map(show_memory);
     html! {
         div.tiles {
-            (tile("GPU-hours held", &hours(advice.hours.all), period.trim()))
+            (tile("GPU-hours held", &hours(account.hours.all), period.trim()))
             (tile("Busy", &percent(advice.activity), &format!("on {}", advice.current_profile)))
             (tile("Memory peak", peak.as_deref().unwrap_or("–"), &show_count(advice.runs, "run")))
-            @match (account.action.gpu_hours, advice.hours.saved) {
+            @match (account.freed(), account.hours.saved) {
                 (None, Some(saved)) => (tile("GPU-hours saved", &show_hours(saved), "since it moved")),
                 (savable, _) => (tile("GPU-hours savable", &hours(savable), if account.savable() < 0.0 { "the change costs more" } else { "by this change" })),
             }

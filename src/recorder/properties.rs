@@ -81,10 +81,7 @@ fn hours_held(runs: &[Run], from_minute: i64, to_minute: i64) -> f64 {
             },
         )
         .unwrap();
-    report
-        .iter()
-        .filter_map(|account| account.advice().hours.all)
-        .sum()
+    report.iter().filter_map(|account| account.hours.all).sum()
 }
 
 proptest! {

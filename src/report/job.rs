@@ -5,8 +5,9 @@ use serde::Serialize;
 
 use crate::{
     model::{
-        Period, Run,
+        Run,
         display::{show_duration, show_gpu_time, show_memory, show_percent, show_time},
+        period::HOUR,
     },
     usage::Account,
 };
@@ -53,7 +54,9 @@ impl Job {
                 outcome: run.outcome.name().into(),
                 started_at: run.started_at.map(show_time),
                 duration_s: run.duration_s.get(),
-                gpu_hours: Period::default().gpu_hours(&account.case.gpu, run),
+                gpu_hours: run
+                    .gpu_seconds(&account.case.gpu)
+                    .map(|seconds| seconds / HOUR),
                 activity: run.mean_activity(),
                 idle_part: run.idle_part(),
                 peak_memory_mib: run.memory_used_mib.get(),

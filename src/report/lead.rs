@@ -68,14 +68,8 @@ fn savable(accounts: &[&Account]) -> String {
 }
 
 fn headline(all: &[Account], to_do: &[&Account]) -> String {
-    let held: f64 = all
-        .iter()
-        .filter_map(|account| account.advice().hours.all)
-        .sum();
-    let idle: f64 = all
-        .iter()
-        .filter_map(|account| account.advice().hours.idle)
-        .sum();
+    let held: f64 = all.iter().filter_map(|account| account.hours.all).sum();
+    let idle: f64 = all.iter().filter_map(|account| account.hours.idle).sum();
     let gains = to_do
         .iter()
         .copied()
@@ -122,7 +116,7 @@ fn headline(all: &[Account], to_do: &[&Account]) -> String {
 fn remarks(all: &[Account]) -> Vec<String> {
     let at_risk = all
         .iter()
-        .filter(|account| account.advice().is_at_risk() && !account.books.is_outside);
+        .filter(|account| account.advice().is_at_risk() && !account.is_outside());
     let at_risk = at_risk
         .map(|account| &account.advice().workload)
         .dedup()
@@ -135,7 +129,7 @@ fn remarks(all: &[Account]) -> Vec<String> {
     let unread: f64 = all
         .iter()
         .filter(is_unread)
-        .filter_map(|account| account.advice().hours.all)
+        .filter_map(|account| account.hours.all)
         .sum();
     let unplaced = all
         .iter()
@@ -160,7 +154,7 @@ fn remarks(all: &[Account]) -> Vec<String> {
 fn to_do_in_period(all: &[Account]) -> Vec<&Account> {
     usage::to_do(all)
         .into_iter()
-        .filter(|account| !account.books.is_outside)
+        .filter(|account| !account.is_outside())
         .collect()
 }
 

@@ -139,7 +139,7 @@ impl Account {
     }
 
     pub fn savings(&self) -> Savings {
-        let hours = self.advice().hours;
+        let hours = self.hours;
         Savings {
             gpu_hours_held: hours.all,
             gpu_hours_now: hours.now,

@@ -230,7 +230,7 @@ fn item(account: &Account) -> Option<Vec<Part>> {
 fn hours_of(owner: &str, account: &Account) -> Hours {
     let mut sum = Hours::default();
     account
-        .hours(By::Owner)
+        .hours_by(By::Owner)
         .filter(|(name, _)| *name == owner)
         .for_each(|(_, hours)| sum.add(hours));
     sum
@@ -333,7 +333,7 @@ pub(crate) fn to_owners(
     );
     for account in all {
         for owner in account
-            .hours(By::Owner)
+            .hours_by(By::Owner)
             .map(|(owner, _)| owner)
             .unique()
             .filter(|owner| is_wanted(owner))

@@ -24,7 +24,7 @@ const STALE_SITE_HOURS: i64 = 24;
 pub(crate) fn stale_history(all: &[Account], as_of: i64) -> Option<String> {
     let last = all
         .iter()
-        .filter_map(|account| account.advice().last_run_at)
+        .filter_map(|account| account.case.demand.last_run_at)
         .max()?;
     (as_of - last > STALE_HISTORY_MS).then(|| {
         format!(
@@ -63,7 +63,9 @@ fn message(advice: &Advice, slice: &Candidate) -> String {
 
 /// A policy holds only so many entries. Those that it applies come first, and among them those that gain most.
 fn in_order_of_need(a: &Account, b: &Account) -> std::cmp::Ordering {
-    let gain = |account: &Account| account.savable() + account.advice().hours.saved.unwrap_or(0.0);
+    let gain = |account: &Account| {
+        account.case.hours_freed(account.action.frees) + account.case.held.saved.unwrap_or(0.0)
+    };
     b.action
         .reach
         .mode

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use crate::{
     decision::{RECENT_MS, limits::Waited, room::Arrival},
     model::{
+        Period,
         period::DAY_MS,
         policy::{Mode, Policy},
     },
@@ -92,6 +93,10 @@ fn queues(all: &[Account], first_job_at: Option<i64>) -> Vec<Queue> {
         return Vec::new();
     };
     let start = start.max(end - RECENT_MS);
+    let recent = Period {
+        since: Some(start),
+        until: Some(end),
+    };
     let change = first_job_at.unwrap_or(end).clamp(start, end);
     let mut queues = BTreeMap::new();
     for account in all {
@@ -99,8 +104,7 @@ fn queues(all: &[Account], first_job_at: Option<i64>) -> Vec<Queue> {
         for (held, job) in account
             .case
             .demand
-            .jobs
-            .iter()
+            .jobs_in(recent)
             .filter_map(|job| Some((job.held?, job)))
         {
             let queue = queues.entry((&gpu.name, held)).or_insert_with(|| Queue {
@@ -110,8 +114,8 @@ fn queues(all: &[Account], first_job_at: Option<i64>) -> Vec<Queue> {
                 before: Stretch::default(),
                 since: Stretch::default(),
             });
-            queue.before.add(job, (start, change));
-            queue.since.add(job, (change, end));
+            queue.before.add(&job, (start, change));
+            queue.since.add(&job, (change, end));
         }
     }
     queues.into_values().collect()

@@ -19,6 +19,9 @@ use crate::{
     usage::Account,
 };
 
+/// Idle time is worth a mention from this part of the time held.
+const NOTABLE_IDLE_PART: f64 = 0.25;
+
 /// What the owner of a workload that shrinks must not miss.
 const VITAL: [Code; 4] = [
     Code::Bursts,
@@ -201,10 +204,26 @@ impl Account {
         Some(Reason::new(code, message))
     }
 
+    /// For a workload that uses its GPU, and was idle for a notable part of the period.
+    fn held_idle(&self) -> Option<Reason> {
+        let idle = self.hours.idle?;
+        let all = self.hours.all?;
+        if self.advice().facts.leaves_gpu_unused || idle <= 0.0 || idle < NOTABLE_IDLE_PART * all {
+            return None;
+        }
+        let message = format!(
+            "it was idle for {} of its {}",
+            show_percent(idle / all),
+            show_gpu_time(all)
+        );
+        Some(Reason::new(Code::HeldIdle, message))
+    }
+
     pub fn reasons(&self) -> Vec<Reason> {
         self.action_reason()
             .into_iter()
             .chain(self.advice().reasons.iter().cloned())
+            .chain(self.held_idle())
             .chain(self.site_reason())
             .collect()
     }
@@ -225,7 +244,7 @@ impl Account {
 
     /// Those at risk first, then the largest gains, then those that hold most.
     pub fn by_importance(&self, other: &Self) -> Ordering {
-        let held = |account: &Self| account.advice().hours.all.unwrap_or(0.0);
+        let held = |account: &Self| account.hours.all.unwrap_or(0.0);
         let rank = |account: &Self| {
             (
                 !account.advice().is_at_risk(),

@@ -123,13 +123,20 @@ fn add_workload(page: &mut Metrics, account: &Account) {
         (TARGET, limit(Metric::DurationS)),
         (SLOWDOWN, advised.map(|slice| slice.slowdown)),
         (SLOWDOWN_TARGET, limit(Metric::Slowdown)),
-        (SAVING, seconds(advice.hours.now.map(|_| account.savable()))),
+        (
+            SAVING,
+            seconds(account.hours.now.map(|_| account.savable())),
+        ),
         (SAVING_COST, account.shown_action().cost),
-        (HELD, seconds(advice.hours.all)),
-        (IDLE, seconds(advice.hours.idle)),
+        (HELD, seconds(account.hours.all)),
+        (IDLE, seconds(account.hours.idle)),
         (
             LAST_RUN,
-            advice.last_run_at.map(|millis| millis as f64 / 1000.0),
+            account
+                .case
+                .demand
+                .last_run_at
+                .map(|millis| millis as f64 / 1000.0),
         ),
     ] {
         page.add(family, &named, value);

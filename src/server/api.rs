@@ -20,7 +20,6 @@ use crate::{
     formats::Context,
     history::{Added, WorkloadSummary, input},
     report::Report,
-    usage::By,
 };
 
 /// In one body.
@@ -60,12 +59,8 @@ pub(super) fn question<T: clap::Args>(raw: RawQuery) -> Result<T> {
 pub(super) async fn recommend(State(service): Shared, raw: RawQuery) -> Reply<Report> {
     let query: Query = question(raw)?;
     let is_large = Selector::new(query.workload.as_deref()).literal().is_none();
-    let turn = service
-        .turn(is_large || service.is_heavy(&query, By::Owner))
-        .await?;
-    let Decided { all, site, .. } = service
-        .decided(&query, service.site().await?, By::Owner)
-        .await?;
+    let turn = service.turn(is_large || service.is_heavy(&query)).await?;
+    let Decided { all, site, .. } = service.decided(&query, service.site().await?).await?;
     let report = move |service: &Server| {
         Ok(Report::of(
             &service.advisor.shown(&all, &query)?,

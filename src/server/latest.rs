@@ -12,10 +12,10 @@ use tokio::sync::{Mutex, MutexGuard};
 
 use super::{Server, refusal::Refusal};
 use crate::{
-    advisor::{self, Fitted, Keeping, Query, Selector},
+    advisor::{self, Fitted, Query, Selector},
     history::{Extent, WorkloadSummary},
-    model::{Period, Site},
-    usage::{Account, By},
+    model::Site,
+    usage::Account,
 };
 
 /// Workloads whose runs are held in memory at once.
@@ -43,52 +43,15 @@ struct Cache {
     extent: Extent,
     by_workload: BTreeMap<String, Vec<Fitted>>,
     decisions: Vec<Decided>,
-    /// The last period that was asked for, since a page of hours and each owner's note ask for the same.
-    of_period: Option<(Query, By, Decided)>,
 }
 
 impl Cache {
-    /// The workloads that a report on a period must read: those that ran in it, are on a slice or are withdrawn, and
-    /// one for each GPU model.
-    fn bearing_on(&self, period: Period) -> Vec<String> {
-        let lies_outside = |Fitted { case, books }: &Fitted| {
-            let span = books.span.unwrap_or_default();
-            let is_before = span
-                .until
-                .zip(period.since)
-                .is_some_and(|(last, since)| last < since);
-            let is_after = span
-                .since
-                .zip(period.until)
-                .is_some_and(|(first, until)| first > until);
-            let may_take_a_quota = case
-                .current()
-                .is_some_and(|profile| profile != case.gpu.whole());
-            (is_before || is_after) && !may_take_a_quota && case.standing.withdrawn().is_none()
-        };
-        let all = self.by_workload.values().flatten();
-        let one_of_each_model = all.clone().unique_by(|fitted| &fitted.case.advice.gpu);
-        let bearing = all
-            .filter(|fitted| !lies_outside(fitted))
-            .chain(one_of_each_model);
-        bearing
-            .map(|fitted| fitted.case.advice.workload.clone())
-            .sorted()
-            .dedup()
-            .collect()
-    }
-
     /// The workloads whose advice depends on the rest of the history, where that has changed.
     fn outdated_by(&self, extent: &Extent) -> impl Iterator<Item = String> {
         let other_models = extent.models != self.extent.models
             || extent.memory_mib != self.extent.memory_mib
             || extent.highest_draws != self.extent.highest_draws;
-        let later = extent.last_seen_at != self.extent.last_seen_at;
-        let was_live = |all: &[Fitted]| all.iter().any(|fitted| fitted.case.demand.is_live);
-        let outdated = self
-            .by_workload
-            .iter()
-            .filter(move |(_, all)| other_models || (later && was_live(all)));
+        let outdated = self.by_workload.iter().filter(move |_| other_models);
         outdated.map(|(name, _)| name.clone())
     }
 }
@@ -118,8 +81,8 @@ impl Latest {
 }
 
 /// Whether the cache has the workloads that a question does not name.
-fn others_are_cached(query: &Query, by: By) -> bool {
-    query.for_others() == Query::default() && by != By::Node
+fn others_are_cached(query: &Query) -> bool {
+    query.for_others() == Query::default()
 }
 
 fn names_one_workload(query: &Query) -> bool {
@@ -142,15 +105,8 @@ impl Server {
         names: &[String],
         query: &Query,
         extent: &Extent,
-        by: By,
     ) -> Result<Vec<Fitted>, Refusal> {
-        let (mut all, keeping) = (
-            Vec::new(),
-            Keeping {
-                jobs: true,
-                hours_by: Some(by),
-            },
-        );
+        let mut all = Vec::new();
         for names in names.chunks(PER_BATCH) {
             let (runs, query, extent) = (
                 self.store.runs_of(names).await?,
@@ -159,9 +115,7 @@ impl Server {
             );
             all.extend(
                 self.compute(None, move |service| {
-                    service
-                        .advisor
-                        .fit(&runs.by_name(), &query, &extent, keeping)
+                    service.advisor.fit(&runs.by_name(), &query, &extent)
                 })
                 .await?,
             );
@@ -175,9 +129,7 @@ impl Server {
         names: &[String],
         extent: &Extent,
     ) -> Result<(), Refusal> {
-        let refitted = self
-            .fit(names, &Query::default(), extent, By::Owner)
-            .await?;
+        let refitted = self.fit(names, &Query::default(), extent).await?;
         names
             .iter()
             .for_each(|name| drop(cache.by_workload.remove(name)));
@@ -238,7 +190,7 @@ impl Server {
         }
         (cache.stamp, cache.revisions, cache.extent, cache.decisions) =
             (stamp, revisions, extent, Vec::new());
-        cache.of_period = None;
+
         Ok(())
     }
 
@@ -295,47 +247,10 @@ impl Server {
         Ok(decided)
     }
 
-    /// It reads only the workloads that ran within the period. Their advice rests on all their runs.
-    async fn of_period(
-        self: &Arc<Self>,
-        query: &Query,
-        site: Arc<Site>,
-        by: By,
-    ) -> Result<Decided, Refusal> {
-        let cache = self.fresh_cache(&site).await?;
-        if let Some((asked, grouped, known)) = &cache.of_period
-            && (asked, *grouped) == (query, by)
-            && known.site.offers_the_same(&site)
-        {
-            return Ok(Decided {
-                site,
-                ..known.clone()
-            });
-        }
-        let (names, extent, stamp) = (
-            cache.bearing_on(query.period),
-            cache.extent.clone(),
-            cache.stamp,
-        );
-        drop(cache);
-        self.advisor.options(query, &extent)?;
-        let decided = self
-            .decide(
-                self.fit(&names, query, &extent, by).await?,
-                query,
-                site,
-                extent,
-            )
-            .await?;
-        let mut cache = self.latest.cache.lock().await;
-        cache.of_period = (cache.stamp == stamp).then(|| (query.clone(), by, decided.clone()));
-        Ok(decided)
-    }
-
     /// Whether answering a question reads many workloads' runs, so that it must wait for a turn.
-    pub(super) fn is_heavy(&self, query: &Query, by: By) -> bool {
-        let reads_others = self.site.last().is_known() && !others_are_cached(query, by);
-        let is_cached = query.is_only_a_filter() && by != By::Node;
+    pub(super) fn is_heavy(&self, query: &Query) -> bool {
+        let reads_others = self.site.last().is_known() && !others_are_cached(query);
+        let is_cached = query.is_only_a_filter();
         reads_others || !(names_one_workload(query) || is_cached)
     }
 
@@ -344,21 +259,17 @@ impl Server {
         self: &Arc<Self>,
         query: &Query,
         site: Arc<Site>,
-        by: By,
     ) -> Result<Decided, Refusal> {
         let is_alone = query.workload.is_some() && !site.is_known();
-        if query.is_only_a_filter() && by != By::Node && !is_alone {
+        if query.is_only_a_filter() && !is_alone {
             return self.latest(site).await;
-        }
-        if query.period != Period::default() && query.workload.is_none() {
-            return self.of_period(query, site, by).await;
         }
         let (extent, pattern) = (self.extent(&site).await?, query.workload.as_deref());
         self.advisor.options(query, &extent)?;
-        let has_others = pattern.is_some() && !is_alone && others_are_cached(query, by);
+        let has_others = pattern.is_some() && !is_alone && others_are_cached(query);
         let names =
             advisor::matching(&self.store, pattern.filter(|_| is_alone || has_others)).await?;
-        let mut fitted = self.fit(&names, query, &extent, by).await?;
+        let mut fitted = self.fit(&names, query, &extent).await?;
         if has_others {
             let cache = self.latest.cache.lock().await;
             let others = cache

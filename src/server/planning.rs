@@ -35,7 +35,6 @@ use crate::{
         site::{Listing, Source},
     },
     schedulers::{adapter::LayoutFormat, layout_formats},
-    usage::By,
 };
 
 const MAX_SOLVER_TIME: Duration = Duration::from_secs(30);
@@ -124,7 +123,7 @@ pub(super) async fn from_history(
     } else {
         Arc::new(listed.with_nodes(Vec::new()))
     };
-    let decided = service.decided(&how.query, site, By::Owner).await?;
+    let decided = service.decided(&how.query, site).await?;
     let plan = move |service: &Server| {
         service.advisor.plan(
             Wanted::History(&decided.all, &decided.extent),
@@ -165,7 +164,7 @@ pub(super) async fn from_demand(
         .collect_vec();
     let site = service.site().await?;
     let extent = service.extent(&site).await?;
-    let fitted = service.fit(&names, &how.query, &extent, By::Owner).await?;
+    let fitted = service.fit(&names, &how.query, &extent).await?;
     let plan = move |service: &Server| {
         let advisor = &service.advisor;
         let nodes = nodes::read(

@@ -21,7 +21,7 @@ use crate::{
         policy::stale_history,
         policy_status::{Renewal, Status},
     },
-    usage::{Account, By},
+    usage::Account,
 };
 
 /// What has Slurm or Kubernetes pass the advice on, or apply it
@@ -37,9 +37,7 @@ pub(super) async fn policy(State(service): Shared, raw: RawQuery) -> Result<Resp
     let mut site = Site::clone(&*service.site().await?);
     site.scheduler = site.scheduler.or(Some(asked.scheduler().name()));
     let turn = service.turn_for_policy().await?;
-    let decided = service
-        .decided(&asked.query, Arc::new(site), By::Owner)
-        .await?;
+    let decided = service.decided(&asked.query, Arc::new(site)).await?;
     let write = move |service: &Server| {
         let (policy, text) = service.advisor.policy(
             &decided.all,

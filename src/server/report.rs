@@ -179,9 +179,7 @@ pub(super) async fn one(State(service): Shared, raw: RawQuery) -> Page {
             .ok_or_else(|| Error::Usage("name a workload".into()))?
             .into();
         let (form, query) = TargetForm::read(&given, &service.advisor.rules)?;
-        let decided = service
-            .decided(&query, service.site().await?, By::Owner)
-            .await?;
+        let decided = service.decided(&query, service.site().await?).await?;
         let mut shown = service.advisor.shown(&decided.all, &query)?;
         shown.retain(|account| account.advice().workload == title);
         if shown.is_empty() {

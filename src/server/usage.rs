@@ -61,11 +61,9 @@ impl Parameters {
     }
 
     pub async fn accounts(&self, service: &Arc<Server>) -> Result<Vec<Account>, Refusal> {
-        let _turn = service.turn(service.is_heavy(&self.query, self.by)).await?;
+        let _turn = service.turn(service.is_heavy(&self.query)).await?;
         let (decided, filter) = (
-            service
-                .decided(&self.query, service.site().await?, self.by)
-                .await?,
+            service.decided(&self.query, service.site().await?).await?,
             service.advisor.filter(&self.query)?,
         );
         Ok(filter.apply(&decided.all))

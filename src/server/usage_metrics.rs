@@ -66,7 +66,7 @@ fn add(page: &mut Metrics, family: Family, of: &[(&'static str, &str)], hours: H
 fn add_largest(page: &mut Metrics, family: Family, all: &[Account], by: By) {
     let mut sums = BTreeMap::<&str, Hours>::new();
     all.iter()
-        .flat_map(|account| account.hours(by))
+        .flat_map(|account| account.hours_by(by))
         .for_each(|(name, hours)| sums.entry(name).or_default().add(hours));
     let mut named = BTreeMap::<&str, Hours>::new();
     for (rank, (name, hours)) in sums
@@ -117,7 +117,7 @@ fn add_policy(page: &mut Metrics, all: &[UnderPolicy]) {
 pub(super) fn usage(all: &[Account], prices: &Prices) -> Metrics {
     let (mut page, mut sums) = (Metrics::default(), BTreeMap::<_, Hours>::new());
     for account in all {
-        account.hours(By::Kind).for_each(|(kind, hours)| {
+        account.hours_by(By::Kind).for_each(|(kind, hours)| {
             sums.entry((account.advice().gpu.as_str(), kind))
                 .or_default()
                 .add(hours)

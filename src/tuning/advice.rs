@@ -43,13 +43,10 @@ pub(crate) struct Advice {
     pub peak_memory_mib: Option<f64>,
     /// How busy it keeps its current profile over all its hours: SM activity, else engine activity.
     pub activity: Option<f64>,
-    pub hours: HoursHeld,
     pub follow_up: Option<FollowUp>,
     pub service: Option<Service>,
     pub sharing: Vec<SharingAdvice>,
     pub asking: Asking,
-    /// Epoch milliseconds.
-    pub last_run_at: Option<i64>,
 }
 
 /// What a decision must know of a workload, besides the profiles that will do.
@@ -67,12 +64,13 @@ pub(crate) struct Facts {
     pub is_llm_server: bool,
     /// For the site's track record, if it has run on both a whole GPU and a slice.
     pub overshoot: Option<f64>,
+    /// With `--work`: how long one run of that size takes on the current profile.
+    pub seconds_of_work: Option<f64>,
 }
 
 /// The runs that had gaps, in which they held their GPUs idle for hours.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Idleness {
-    pub gpu_hours: f64,
     /// Those whose gaps were not counted.
     pub runs: usize,
     pub runs_that_worked: usize,
@@ -99,18 +97,6 @@ pub(crate) enum Missing {
     ServerModel,
     /// This part of its hours is of smaller jobs, which need a name of their own.
     OwnName(f64),
-}
-
-/// GPU-hours within the period.
-#[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct HoursHeld {
-    pub all: Option<f64>,
-    /// Those of the runs that the advice is about.
-    pub now: Option<f64>,
-    /// The part of `all` in which it did no work.
-    pub idle: Option<f64>,
-    /// What its runs on less than it once had have freed.
-    pub saved: Option<f64>,
 }
 
 /// One profile, as it would serve a workload.

@@ -1,9 +1,7 @@
 //! Finds the workloads that are kept only for want of a reading, or of a name.
 
-use itertools::Itertools;
-
 use super::{
-    Advice, Tuner,
+    Advice, Sorted, Tuner,
     advice::{Doubt, Missing},
     assessment::{Assessment, Obstacle},
     codes::{Memory, Verdict},
@@ -16,8 +14,6 @@ use crate::{
     model::{Kind, Run, Target},
 };
 
-/// Nobody is asked to measure for less, in GPU-hours. It is a judgement.
-const WORTH_MEASURING: f64 = 1.0;
 /// Small jobs are worth a name of their own from this part of a workload's hours. It is a judgement.
 const WORTH_A_NAME: f64 = 0.2;
 
@@ -84,11 +80,16 @@ impl Assessment<'_> {
 }
 
 impl Tuner {
+    /// None if the runs are not known to have held any.
+    fn gpu_seconds(&self, runs: &[&Run]) -> Option<f64> {
+        let each = runs.iter().filter_map(|run| run.gpu_seconds(&self.gpu));
+        Some(Sorted::new(each)?.sum()).filter(|seconds| *seconds > 0.0)
+    }
+
     /// Sizes a workload's small runs as if they had a name of their own.
     fn small_part(
         &self,
         assessed: &Assessment,
-        advice: &Advice,
         recorded: &[&Run],
         from_file: Option<&Target>,
     ) -> Option<Doubt> {
@@ -100,16 +101,15 @@ impl Tuner {
             recorded,
         );
         let (small, large): (Vec<&Run>, Vec<&Run>) =
-            runs.into_iter().partition(|run| assessed.is_small(run));
+            runs.iter().partition(|run| assessed.is_small(run));
         let has_readings =
             |run: &&Run| run.memory_used_mib.get().and(run.mean_activity()).is_some();
-        let hours = small
-            .iter()
-            .filter_map(|run| options.period.gpu_hours(&self.gpu, run))
-            .sorted_by(f64::total_cmp)
-            .sum::<f64>();
-        let part = hours / advice.hours.now?;
-        if part < WORTH_A_NAME || !large.iter().any(has_readings) {
+        if !large.iter().any(has_readings) {
+            return None;
+        }
+        let small_s = self.gpu_seconds(&small)?;
+        let part = small_s / self.gpu_seconds(&runs)?;
+        if part < WORTH_A_NAME {
             return None;
         }
         let apart = self.recommend(&small, from_file, options);
@@ -118,7 +118,7 @@ impl Tuner {
             .filter(|_| apart.verdict == Verdict::Shrink)?;
         let part_savable = tidy(part * slice.part_savable.filter(|part| *part > 0.0)?);
         Some(Doubt {
-            missing: Missing::OwnName(hours / advice.hours.all?),
+            missing: Missing::OwnName(small_s / self.gpu_seconds(recorded)?),
             profile: self.gpu.id(&slice.profile)?,
             part_savable,
         })
@@ -132,13 +132,12 @@ impl Tuner {
         from_file: Option<&Target>,
     ) -> Option<Doubt> {
         if advice.verdict != Verdict::Keep
-            || advice.hours.now < Some(WORTH_MEASURING)
             || advice.service.is_some()
             || assessed.options.work.is_some()
         {
             return None;
         }
-        self.small_part(assessed, advice, recorded, from_file)
+        self.small_part(assessed, recorded, from_file)
             .or_else(|| assessed.missing_reading(advice))
     }
 }

@@ -1,4 +1,4 @@
-//! Which runs the advice is about, and what an earlier move has freed. Every total comes from here.
+//! Which runs the advice is about, and what an earlier move has freed. `usage` counts the hours.
 
 use itertools::Itertools;
 

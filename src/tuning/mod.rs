@@ -1,4 +1,4 @@
-//! Turns a workload's runs and target into advice. No I/O and no clock.
+//! Turns a workload's runs and target into advice. It knows nothing of the site, a period or the clock. No I/O.
 //!
 //! The folders are the steps, in the order `workload`, `evidence`, `forecast`, `memory`, `assessment`, `reasons`.
 
@@ -36,7 +36,7 @@ pub(crate) use lists::Sorted;
 pub(crate) use noise::tidy;
 pub(crate) use tuner::Tuner;
 
-use crate::model::{Run, Setting, Sharing, Target, period::Period};
+use crate::model::{Run, Setting, Sharing, Target};
 
 /// How the question was asked.
 #[derive(Debug, Clone, PartialEq)]
@@ -55,12 +55,6 @@ pub(crate) struct Options {
     pub allow_sharing: Vec<Sharing>,
     /// Whether to allow for the published cost of busy neighbours.
     pub among_neighbours: bool,
-    /// The time within which hours count.
-    pub period: Period,
-    /// The last moment that is known of the cluster. A run that reaches it is live.
-    pub ends_at: Option<i64>,
-    /// The clock, by which a run can be dated ahead.
-    pub now: Option<i64>,
     /// The largest size that the workload must leave, because it keeps failing there.
     pub fails_up_to: Option<crate::hardware::Size>,
     /// Whether the fleet has several GPU models.
@@ -81,9 +75,7 @@ impl Default for Options {
             profiles,
             allow_sharing,
             among_neighbours: false,
-            period: Period::default(),
-            ends_at: None,
-            now: None,
+
             fails_up_to: None,
             is_mixed_fleet: false,
             widening: 0.0,

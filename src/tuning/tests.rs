@@ -45,6 +45,16 @@ pub(super) fn advise_with(table: &str, from_file: Option<Target>, options: Optio
     )
 }
 
+pub(super) fn hours(table: &str) -> crate::model::hours::HoursHeld {
+    let spans = crate::usage::Spans::of(
+        &A100.gpu,
+        &advise(table),
+        &runs(table).iter().collect_vec(),
+        i64::MAX,
+    );
+    spans.total(Default::default())
+}
+
 fn within(seconds: f64) -> Options {
     Options {
         target: Target {
@@ -585,7 +595,7 @@ fn an_abandoned_notebook_should_be_released() {
         (gist(&advice).as_str(), advice.metric),
         ("shrink 1g.5gb smallest", Metric::Slowdown)
     );
-    assert_eq!(advice.facts.idleness.unwrap().gpu_hours.round(), 10.0);
+    assert_eq!(advice.facts.idleness.unwrap().runs, 1);
 }
 
 #[test]

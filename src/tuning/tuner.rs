@@ -50,7 +50,7 @@ impl Tuner {
         from_file: Option<&Target>,
         options: &Options,
     ) -> Advice {
-        let workload = Workload::new(&self.gpu, recorded, from_file, options);
+        let workload = Workload::new(&self.gpu, recorded, from_file);
         let (runs, traits) = (&workload.runs(), workload.traits);
         let held = current_use(&self.gpu, runs);
         let blank = self.without_advice(
@@ -64,8 +64,7 @@ impl Tuner {
             let reasons = cost::waste(&blank.facts)
                 .into_iter()
                 .chain([reason])
-                .chain(cost::held_idle(&blank.hours));
-            let reasons = reasons.collect();
+                .collect();
             Advice { reasons, ..blank }
         };
         let (setting, current) = match current_setting(&self.gpu, runs, held)
@@ -79,6 +78,12 @@ impl Tuner {
             .iter()
             .map(|evidence| Assessment::new(evidence, &self.curves, from_file, options))
             .collect_vec();
+
+        // The site's track record must not depend on the bounds that it widens, so the setting in use stands for all.
+        let in_use = all
+            .iter()
+            .find(|assessment| assessment.evidence.setting == setting);
+        let overshoot = in_use.and_then(|assessment| assessment.speed.overshoot);
 
         let rate = from_file.and_then(|target| target.rate);
         let service = (rate.is_some() || all.iter().any(is_benchmarked))
@@ -108,7 +113,7 @@ impl Tuner {
             (None, None) => Ok(assessed.choose()),
         };
         let mut advice = match choice {
-            Ok(choice) => self.advise(assessed, choice, recorded, from_file, blank),
+            Ok(choice) => self.advise(assessed, choice, from_file, blank),
             Err(reason) => unsizable(reason, blank),
         };
         let is_llm_server = recorded.iter().any(|run| run.llm.is_some());
@@ -122,10 +127,11 @@ impl Tuner {
                 .and_then(serving::triton_config),
             ..service
         });
+        advice.facts.overshoot = overshoot;
         advice.facts.doubt = self.doubt(assessed, &advice, recorded, from_file);
         settings::add_replicas(&mut advice);
         settings::add_sharing(&mut advice);
-        advice.hours.saved = savings::already_saved(&self.gpu, &advice, recorded, options.period);
+
         advice
     }
 
@@ -143,27 +149,19 @@ impl Tuner {
             .copied()
             .filter(|run| run.profile == current_profile && run.outcome != Outcome::Oom)
             .collect_vec();
-        let real = recorded
-            .iter()
-            .filter(|run| options.now.is_none_or(|now| !run.is_dated_ahead(now)));
         let may_be_waste = traits.kind != Kind::System;
         Advice {
             kind: traits.kind,
             facts: Facts {
                 leaves_gpu_unused: traits.leaves_gpu_unused && may_be_waste,
-                idleness: idleness::of(&self.gpu, recorded, options.period)
-                    .filter(|_| may_be_waste),
+                idleness: idleness::of(&self.gpu, recorded).filter(|_| may_be_waste),
                 shares_device: traits.shared_part.is_some() || current_profile == SHARD,
                 takes_several_attempts: traits.takes_several_attempts,
                 has_own_deadline: recorded.iter().any(|run| run.target_s.get().is_some()),
                 ..Facts::default()
             },
             firm: false,
-            activity: savings::activity(
-                &self.gpu,
-                &preferring_own_activity(&on_current),
-                options.period,
-            ),
+            activity: savings::activity(&self.gpu, &preferring_own_activity(&on_current)),
             workload: runs
                 .first()
                 .map(|run| run.workload.to_string())
@@ -186,12 +184,11 @@ impl Tuner {
                 .iter()
                 .filter_map(|run| run.memory_used_mib.get())
                 .reduce(f64::max),
-            hours: savings::held(&self.gpu, recorded, options.period),
+
             follow_up: None,
             service: None,
             sharing: Vec::new(),
             asking: asking(runs, options),
-            last_run_at: real.filter_map(|run| run.ended_at()).max(),
         }
     }
 
@@ -244,7 +241,6 @@ impl Tuner {
         &self,
         assessment: &Assessment,
         choice: Choice,
-        recorded: &[&Run],
         from_file: Option<&Target>,
         blank: Advice,
     ) -> Advice {
@@ -266,13 +262,13 @@ impl Tuner {
                 .map(name),
             setting: Some(evidence.setting),
             peak_memory_mib: assessment.memory.peak_mib,
-            hours: assessment.hours(recorded, blank.hours),
+
             firm: assessment.is_firm(choice),
             follow_up: self.follow_up(assessment, from_file),
             facts: Facts {
                 has_unchecked_target: !assessment.targets.unmeasurable.is_empty(),
                 is_llm_server: assessment.llm.is_some(),
-                overshoot: assessment.speed.overshoot,
+                seconds_of_work: assessment.seconds_of_work(),
                 ..blank.facts
             },
             ..blank

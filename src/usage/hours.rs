@@ -1,10 +1,13 @@
 //! GPU-hours of each sort, and their sums.
 
 use super::Figures;
+use crate::model::hours::{Frees, HoursHeld};
 
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Hours {
     pub held: f64,
+    /// Those of `held` that the advice is about.
+    pub advised: f64,
     pub idle: Option<f64>,
     /// Those of `idle` that were in gaps of hours.
     pub in_gaps: f64,
@@ -16,9 +19,22 @@ pub(crate) struct Hours {
 }
 
 impl Hours {
+    /// With the hours that an Action frees as `savable`.
+    pub(super) fn under(self, frees: Option<Frees>) -> Self {
+        let held = HoursHeld {
+            all: Some(self.held),
+            now: Some(self.advised),
+            in_gaps: self.in_gaps,
+            ..HoursHeld::default()
+        };
+        let savable = frees.and_then(|frees| frees.of(held)).unwrap_or(0.0);
+        Self { savable, ..self }
+    }
+
     pub fn times(self, factor: f64) -> Self {
         Self {
             held: self.held * factor,
+            advised: self.advised * factor,
             idle: self.idle.map(|idle| idle * factor),
             in_gaps: self.in_gaps * factor,
             savable: self.savable * factor,
@@ -30,6 +46,7 @@ impl Hours {
 
     pub fn add(&mut self, other: Self) {
         self.held += other.held;
+        self.advised += other.advised;
         self.idle = self.idle.into_iter().chain(other.idle).reduce(|a, b| a + b);
         self.in_gaps += other.in_gaps;
         self.savable += other.savable;

@@ -1,33 +1,22 @@
-//! Who held, wasted and saved what. No I/O.
+//! Who held, wasted and saved what. It owns all hours, and no period of theirs changes an Action. No I/O.
 
-mod books;
+mod account;
 mod hours;
 mod moves;
+mod spans;
 mod totals;
 
-use std::sync::Arc;
-
-pub(crate) use books::Books;
+pub(crate) use account::Account;
 pub(crate) use hours::Hours;
 pub(crate) use moves::Moved;
 use serde::Serialize;
+pub(crate) use spans::Spans;
 pub(crate) use totals::{listed, period_of, price_mismatches, to_do};
 
 use crate::{
-    decision::{Action, Case, standing::Withdrawal},
-    model::{Site, action::ListedAction, period::NamedPeriod, prices::Prices, site::SiteAge},
+    decision::standing::Withdrawal,
+    model::{action::ListedAction, period::NamedPeriod, site::SiteAge},
 };
-
-/// One workload on one GPU model: what is known of it, what to do about it, and its hours. Every output shows these.
-#[derive(Clone)]
-pub(crate) struct Account {
-    pub case: Arc<Case>,
-    pub action: Action,
-    pub books: Arc<Books>,
-    /// What the Action was decided against.
-    pub site: Arc<Site>,
-    pub prices: Arc<Prices>,
-}
 
 /// What hours are grouped by.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, utoipa::ToSchema)]

@@ -1,7 +1,9 @@
 //! How a move to a smaller profile turned out.
 
+use arcstr::ArcStr;
 use serde::Serialize;
 
+use super::Account;
 use crate::{
     decision::standing::has_failed,
     model::{Kind, Period, Run, display::show_time},
@@ -31,20 +33,35 @@ pub(crate) struct Moved {
     pub within_bound: Option<bool>,
 }
 
+/// A run on less than its workload once had.
+pub(super) struct RunOnLess {
+    lasted: Period,
+    profile: ArcStr,
+    has_failed: bool,
+}
+
+impl RunOnLess {
+    pub fn of(run: &Run, advice: &Advice, ledger: &Ledger) -> Option<Self> {
+        ledger.past.saved_part(run)?;
+        Some(Self {
+            lasted: Period::lasted_by(run),
+            profile: run.profile.clone(),
+            has_failed: has_failed(run, advice.kind),
+        })
+    }
+}
+
 impl Moved {
-    pub(super) fn of(
-        advice: &Advice,
-        runs: &[&Run],
-        ledger: &Ledger,
-        period: Period,
-    ) -> Option<Self> {
-        let ever_on_less = runs
-            .iter()
-            .filter(|run| ledger.past.saved_part(run).is_some());
-        let on_less = ever_on_less.clone().filter(|run| period.includes(run));
+    /// None if the workload had no run on less within the account's period.
+    pub(super) fn of(account: &Account) -> Option<Self> {
+        let advice = account.advice();
+        let ever_on_less = account.spans.on_less.iter();
+        let on_less = ever_on_less
+            .clone()
+            .filter(|run| account.period.includes(run.lasted));
         let to = &on_less
             .clone()
-            .max_by_key(|run| (run.started_at, &run.profile))?
+            .max_by_key(|run| (run.lasted.since, &run.profile))?
             .profile;
         let checked = advice
             .follow_up
@@ -59,10 +76,10 @@ impl Moved {
             kind: advice.kind,
             from: advice.reference_profile.clone()?,
             to: to.to_string(),
-            since: show_time(ever_on_less.filter_map(|run| run.started_at).min()?),
-            saved_gpu_hours: advice.hours.saved.unwrap_or(0.0),
+            since: show_time(ever_on_less.filter_map(|run| run.lasted.since).min()?),
+            saved_gpu_hours: account.hours.saved.unwrap_or(0.0),
             runs: on_less.clone().count(),
-            failures: on_less.filter(|run| has_failed(run, advice.kind)).count(),
+            failures: on_less.filter(|run| run.has_failed).count(),
             metric: checked.map_or(advice.metric, |check| check.metric),
             predicted: checked
                 .map(|check| check.predicted)
@@ -104,7 +121,7 @@ mod tests {
     #[test]
     fn a_move_counts_its_runs_and_failures_on_less() {
         let account = &accounts(&[LIGHT.on(1..=3), CRASH.on([4]), SENT.on(5..=6)], "")[0];
-        let moved = account.books.moved.as_ref().unwrap();
+        let moved = super::Moved::of(account).unwrap();
         assert_eq!(
             (
                 moved.to.as_str(),
@@ -114,6 +131,6 @@ mod tests {
             ),
             ("1g.5gb", 3, 1, Some(true))
         );
-        assert!(accounts(&[LIGHT.on(1..=3)], "")[0].books.moved.is_none());
+        assert!(super::Moved::of(&accounts(&[LIGHT.on(1..=3)], "")[0]).is_none());
     }
 }

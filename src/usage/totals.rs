@@ -4,19 +4,18 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::{Account, By, Group, UnderPolicy, Usage, hours::Priced};
+use super::{Account, By, Group, Moved, Usage, hours::Priced};
 use crate::model::{
     Period,
-    action::{ActionKind, ListedAction, ShownAction},
+    action::{ActionKind, ListedAction},
     display::show_time,
     period::{DAY_MS, HOUR},
 };
-use crate::tuning::tidy;
 
 /// The shortest period that holds each one's.
 pub(crate) fn period_of(all: &[Account]) -> Period {
     all.iter()
-        .map(|account| account.case.period)
+        .map(|account| account.period.closed_by(account.spans.extent))
         .fold(Period::default(), Period::joined)
 }
 
@@ -46,63 +45,15 @@ pub(crate) fn price_mismatches(all: &[Account]) -> Vec<String> {
         .unwrap_or_default()
 }
 
-impl Account {
-    /// The GPU-hours that its Action would have freed.
-    pub fn savable(&self) -> f64 {
-        self.action.gpu_hours.unwrap_or(0.0)
-    }
-
-    /// Of one of its GPU-hours.
-    pub fn price(&self) -> Option<f64> {
-        self.prices.of(&self.advice().gpu)
-    }
-
-    pub fn shown_action(&self) -> ShownAction {
-        let action = &self.action;
-        ShownAction {
-            action: action.kind,
-            gpu_hours: action.gpu_hours,
-            cost: action
-                .gpu_hours
-                .zip(self.price())
-                .map(|(hours, price)| tidy(hours * price)),
-            ask_for: action.ask.map(|ask| self.case.gpu[ask].name.to_string()),
-            moved_by: action.mover,
-            how: None,
-        }
-    }
-
-    pub fn listed(&self) -> ListedAction {
-        ListedAction {
-            workload: self.advice().workload.clone(),
-            gpu: self.advice().gpu.clone(),
-            action: self.shown_action(),
-        }
-    }
-
-    fn under_policy(&self) -> Option<UnderPolicy> {
-        let (advice, standing) = (self.advice(), &self.case.standing);
-        (self.books.runs_applied + self.books.runs_tried > 0
-            || standing
-                .withdrawn()
-                .is_some_and(|failure| failure.is_marked))
-        .then(|| UnderPolicy {
-            workload: advice.workload.clone(),
-            gpu: advice.gpu.clone(),
-            runs_applied: self.books.runs_applied,
-            runs_tried: self.books.runs_tried,
-            withdrawn: standing.withdrawn().cloned(),
-        })
-    }
-}
-
 fn by_day(all: &[Account]) -> Vec<Group> {
     let mut days = BTreeMap::<i64, Priced>::new();
     for account in all {
         let price = account.price();
-        account
-            .days()
-            .for_each(|(day, hours)| days.entry(day).or_default().add(hours, price));
+        account.spans.by_day(account.period, |day, hours| {
+            days.entry(day)
+                .or_default()
+                .add(hours.under(account.action.frees), price);
+        });
     }
     let group = |(day, sum): (i64, Priced)| Group {
         name: show_time(day * DAY_MS).split('T').take(1).collect(),
@@ -122,7 +73,7 @@ impl Usage {
         let (mut total, mut groups) = (Priced::default(), BTreeMap::<&str, Priced>::new());
         for account in all {
             let price = account.price();
-            for (name, hours) in account.hours(by) {
+            for (name, hours) in account.hours_by(by) {
                 total.add(hours, price);
                 groups.entry(name).or_default().add(hours, price);
             }
@@ -131,9 +82,7 @@ impl Usage {
             name: name.into(),
             figures: sum.figures(length_h),
         });
-        let moves = all
-            .iter()
-            .filter_map(|account| account.books.moved.as_deref().cloned());
+        let moves = all.iter().filter_map(Moved::of);
         let moves = moves
             .sorted_by(|a, b| b.saved_gpu_hours.total_cmp(&a.saved_gpu_hours))
             .collect_vec();
@@ -169,7 +118,10 @@ impl Usage {
                 .filter_map(Account::under_policy)
                 .sorted_by_key(|row| row.withdrawn.is_none())
                 .collect(),
-            runs_uncounted: all.iter().map(|account| account.books.uncounted).sum(),
+            runs_uncounted: all
+                .iter()
+                .map(|account| account.spans.uncounted(account.period))
+                .sum(),
         }
     }
 }

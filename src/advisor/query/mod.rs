@@ -51,6 +51,9 @@ pub struct Query {
     /// The time within which hours count.
     #[arg(skip)]
     pub(crate) period: Period,
+    /// The moment as of which to decide, if that is before the history ends.
+    #[arg(skip)]
+    pub(crate) as_of: Option<i64>,
     /// Whether all of it is about `workload` alone, as a try on its page is.
     #[arg(skip)]
     pub(crate) is_a_try: bool,
@@ -84,7 +87,7 @@ impl Query {
         let Self {
             max_slowdown,
             confidence,
-            period,
+            as_of,
             ..
         } = *self;
         let (profiles, allow_sharing) = (self.profiles.clone(), self.allow_sharing.clone());
@@ -95,7 +98,7 @@ impl Query {
                 confidence,
                 profiles,
                 allow_sharing,
-                period,
+                as_of,
                 ..Self::default()
             },
             None => Self {
@@ -111,6 +114,7 @@ impl Query {
             workload: None,
             gpu: None,
             is_a_try: false,
+            period: Period::default(),
             ..self.clone()
         } == Self::default()
     }
@@ -160,7 +164,7 @@ impl Query {
             headroom,
             profiles: self.profiles.clone(),
             allow_sharing: self.allow_sharing.iter().map(way).collect::<Result<_>>()?,
-            period: self.period,
+
             ..Options::default()
         })
     }

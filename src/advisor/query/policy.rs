@@ -95,6 +95,10 @@ impl Advisor {
         };
         let filter = self.filter(&asked.query)?;
         filter.check(all.iter().map(Account::advice))?;
+        let all = &all
+            .iter()
+            .map(|account| account.within(asked.query.period))
+            .collect::<Vec<_>>();
         let policy = writer.policy(all, |account| {
             filter.shows(&account.advice().workload, &account.advice().gpu)
         });

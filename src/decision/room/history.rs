@@ -3,7 +3,7 @@
 use crate::{
     decision::Claim,
     hardware::{PerProfile, ProfileId},
-    model::{Period, action::Mover},
+    model::{Period, action::Mover, run::STILL_RUNNING_MS},
 };
 
 #[derive(Clone)]
@@ -44,12 +44,14 @@ pub(crate) struct Arrival {
     pub submitted_at: i64,
     pub started_at: i64,
     pub seconds: f64,
+    /// False for a job that is still running, and of which only the start is known.
+    pub has_length: bool,
     pub state: State,
     /// The profile that `seconds` was measured on. None for a job that is no longer for being slower.
     pub ran_on: Option<ProfileId>,
     /// The profile that it had, and its milliseconds in the real queue if they are known.
     pub held: Option<ProfileId>,
-    pub waited_ms: Option<i64>,
+    pub waited_ms: Option<u32>,
     pub devices: usize,
     /// Whether it takes several whole GPUs, whatever its workload asks for.
     pub is_wide: bool,
@@ -69,6 +71,24 @@ pub(crate) enum State {
 impl Arrival {
     pub fn ended_at(&self) -> i64 {
         self.started_at + (self.seconds * 1000.0) as i64
+    }
+
+    /// The job as it stood at a moment. None if it had not started. A job that was last seen running long before has ended.
+    pub(in crate::decision) fn as_of(&self, moment: Option<i64>) -> Option<Self> {
+        let mut job = self.clone();
+        let moment = moment.unwrap_or(self.ended_at());
+        if moment < self.started_at {
+            return None;
+        }
+        let seconds_so_far = (moment - self.started_at) as f64 / 1000.0;
+        if !self.has_length {
+            job.seconds = seconds_so_far + 1.0;
+        } else if self.ended_at() > moment {
+            job.seconds = seconds_so_far;
+        } else if self.ended_at() + STILL_RUNNING_MS < moment {
+            job.state = State::Ended;
+        }
+        Some(job)
     }
 
     /// What is left of it from `since` on.
@@ -122,7 +142,7 @@ impl History {
     pub fn of(claims: &[&Claim], replayed: Period) -> Self {
         let since = replayed.since.unwrap_or(i64::MIN);
         let jobs = claims.iter().enumerate().flat_map(|(workload, claim)| {
-            claim.case.demand.jobs.iter().filter_map(move |job| {
+            claim.case.demand.jobs_in(replayed).filter_map(move |job| {
                 Some(Arrival {
                     workload,
                     ..job.from(since)?
@@ -138,8 +158,7 @@ impl History {
             let came = claim
                 .case
                 .demand
-                .jobs
-                .iter()
+                .jobs_in(replayed)
                 .filter_map(|job| job.from(replayed.since.unwrap_or(i64::MIN)));
             let widest = came.clone().max_by_key(|job| (job.devices, job.ended_at()));
             let jobs = came

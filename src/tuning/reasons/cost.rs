@@ -1,15 +1,9 @@
 //! What the advice means for GPU time: idleness, cheaper profiles, and how a move turned out.
 
-use crate::{
-    model::display::{show_gpu_time, show_percent},
-    tuning::{
-        advice::{Advice, Facts, HoursHeld, Reason},
-        codes::{Code, Verdict},
-    },
+use crate::tuning::{
+    advice::{Advice, Facts, Reason},
+    codes::{Code, Verdict},
 };
-
-/// Idle time is worth a mention from this part of the time held.
-const NOTABLE_IDLE_PART: f64 = 0.25;
 
 /// For a workload that should not hold its GPU at all.
 pub(crate) fn waste(facts: &Facts) -> Option<Reason> {
@@ -17,16 +11,6 @@ pub(crate) fn waste(facts: &Facts) -> Option<Reason> {
     facts
         .leaves_gpu_unused
         .then(|| Reason::new(Code::GpuUnused, message))
-}
-
-pub(crate) fn held_idle(hours: &HoursHeld) -> Option<Reason> {
-    let (idle, all) = (hours.idle?, hours.all?);
-    let message = format!(
-        "it was idle for {} of its {}",
-        show_percent(idle / all),
-        show_gpu_time(all)
-    );
-    (idle > 0.0 && idle >= NOTABLE_IDLE_PART * all).then(|| Reason::new(Code::HeldIdle, message))
 }
 
 pub(super) fn costs_more(advice: &Advice) -> Option<Reason> {

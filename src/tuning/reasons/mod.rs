@@ -154,11 +154,6 @@ impl Assessment<'_> {
     /// `advice` is complete but for its reasons. A code is given once, where it first applies.
     pub fn reasons(&self, advice: &Advice, choice: Choice) -> Vec<Reason> {
         let release = cost::waste(&advice.facts);
-        let idle = if release.is_none() {
-            cost::held_idle(&advice.hours)
-        } else {
-            None
-        };
         let preallocation = choice.profile.and_then(|chosen| self.preallocation(chosen));
 
         let mut reasons = vec![release, self.fails_here()];
@@ -174,7 +169,6 @@ impl Assessment<'_> {
         ]);
         reasons.extend([
             preallocation,
-            idle,
             cost::costs_more(advice),
             cost::cheaper(advice),
             cost::moved(advice),

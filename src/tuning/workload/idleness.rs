@@ -2,24 +2,16 @@
 
 use itertools::Itertools;
 
-use crate::{
-    hardware::Gpu,
-    model::{Period, Run},
-    tuning::{Sorted, advice::Idleness, tidy},
-};
+use crate::{hardware::Gpu, model::Run, tuning::advice::Idleness};
 
-/// None if no run had a gap within the period.
-pub(crate) fn of(gpu: &Gpu, recorded: &[&Run], period: Period) -> Option<Idleness> {
-    let hours = |run: &Run| {
-        Some(run.gap_part())
-            .filter(|part| *part > 0.0)
-            .and_then(|part| Some(part * period.gpu_hours(gpu, run)?))
-    };
-    let runs = recorded
-        .iter()
-        .copied()
-        .filter(|run| hours(run) > Some(0.0))
-        .collect_vec();
+/// None if no run had a gap.
+pub(crate) fn of(gpu: &Gpu, recorded: &[&Run]) -> Option<Idleness> {
+    let had_gap =
+        |run: &&Run| run.gap_part() > 0.0 && run.gpu_seconds(gpu).is_some_and(|held| held > 0.0);
+    let runs = recorded.iter().copied().filter(had_gap).collect_vec();
+    if runs.is_empty() {
+        return None;
+    }
     let total = |read: fn(&Run) -> Option<u32>| {
         runs.iter()
             .filter_map(|run| read(run))
@@ -27,7 +19,6 @@ pub(crate) fn of(gpu: &Gpu, recorded: &[&Run], period: Period) -> Option<Idlenes
     };
     let uncounted = runs.iter().filter(|run| run.gaps.is_none());
     Some(Idleness {
-        gpu_hours: tidy(Sorted::new(runs.iter().filter_map(|run| hours(run)))?.sum()),
         runs: uncounted.clone().count(),
         runs_that_worked: uncounted.filter(|run| run.idle_part() < Some(1.0)).count(),
         gaps: total(|run| run.gaps),

@@ -19,10 +19,7 @@ use itertools::Itertools;
 pub(super) use time_limits::TightestLimit;
 pub(super) use unread::Unread;
 
-use super::{
-    Options,
-    evidence::{load::is_partly_observed, seconds},
-};
+use super::evidence::{load::is_partly_observed, seconds};
 use crate::{
     hardware::Gpu,
     model::{Kind, Outcome, Run, Target, counter::CounterSource},
@@ -63,15 +60,10 @@ pub(crate) struct Workload<'a> {
 }
 
 impl<'a> Workload<'a> {
-    pub fn new(
-        gpu: &Gpu,
-        recorded: &[&'a Run],
-        from_file: Option<&Target>,
-        options: &Options,
-    ) -> Self {
+    pub fn new(gpu: &Gpu, recorded: &[&'a Run], from_file: Option<&Target>) -> Self {
         let given_kind = from_file.and_then(|target| target.kind);
         let mut runs = recorded.iter().copied().map(Cow::Borrowed).collect_vec();
-        odd_runs::undate_runs_ahead(&mut runs, options.now);
+
         let odd_widths = odd_runs::set_aside_odd_widths(&mut runs);
         let mut traits = Traits {
             kind: given_kind.unwrap_or_else(|| kind::of(&borrowed(&runs))),

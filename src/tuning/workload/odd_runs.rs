@@ -40,20 +40,6 @@ pub(super) fn prevails(runs: &[&Run], test: impl Fn(&Run) -> bool) -> bool {
     2.0 * time(&mut newest_first.iter().filter(|run| run.1)) >= time(&mut newest_first.iter())
 }
 
-/// A run dated ahead would be the latest for ever. One that ran out of memory may stay so.
-pub(super) fn undate_runs_ahead(runs: &mut [Cow<Run>], now: Option<i64>) {
-    let Some(now) = now else { return };
-    if 2 * runs.iter().filter(|run| run.is_dated_ahead(now)).count() > runs.len() {
-        return;
-    }
-    for run in runs
-        .iter_mut()
-        .filter(|run| run.is_dated_ahead(now) && run.outcome != Outcome::Oom)
-    {
-        run.to_mut().started_at = None;
-    }
-}
-
 /// As a trial that failed, it says nothing of speed or of what the workload asks for.
 fn set_aside(run: &mut Run) {
     run.scheduler = Some(TRIAL.into());

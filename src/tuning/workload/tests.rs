@@ -5,17 +5,9 @@ use crate::{
     tuning::{
         Options,
         codes::{Code, Verdict},
-        tests::{advise, advise_with, gist},
+        tests::{advise, advise_with, gist, hours},
     },
 };
-
-fn ms(time: &str) -> Option<i64> {
-    Some(
-        time.parse::<chrono::DateTime<chrono::Utc>>()
-            .unwrap()
-            .timestamp_millis(),
-    )
-}
 
 #[test]
 fn a_session_that_ends_by_its_time_limit_shrinks_and_a_batch_job_does_not_fit() {
@@ -56,11 +48,12 @@ fn the_targets_file_overrides_the_kind() {
 #[test]
 fn distributed_and_system_pods_get_no_profile_but_their_hours_count() {
     for (kind, code) in [("distributed", "several-gpus"), ("system", "system-pod")] {
-        let advice = advise(&format!(
+        let table = format!(
             "kind,profile,duration_s,sm_active,memory_used_mib; {kind},full,7200,0.03,2000"
-        ));
+        );
+        let advice = advise(&table);
         assert_eq!(
-            (gist(&advice), advice.hours.all),
+            (gist(&advice), hours(&table).all),
             (format!("unsizable - {code}"), Some(2.0))
         );
     }
@@ -109,7 +102,7 @@ fn the_attempts_of_one_job_add_up() {
             "{table}"
         );
         assert_eq!(
-            (advice.peak_memory_mib, advice.hours.all),
+            (advice.peak_memory_mib, hours(&table).all),
             (Some(6000.0), Some(9.0))
         );
     }
@@ -157,20 +150,6 @@ fn a_workload_that_has_moved_to_several_gpus_for_good_is_distributed() {
 }
 
 #[test]
-fn a_run_dated_ahead_does_not_set_the_current_profile() {
-    let options = Options {
-        now: ms("2026-02-01T00:00:00Z"),
-        ..Options::default()
-    };
-    let advice = advise_with(
-        &format!("{SINGLE_RUNS}; 3g.20gb,1,360000,ok,0.04,2000,2062-01-01"),
-        None,
-        options,
-    );
-    assert_eq!(advice.current_profile, "full");
-}
-
-#[test]
 fn counted_gaps_outrank_the_guess_from_idle_time() {
     let idleness = |gaps: &str| {
         let table = format!(
@@ -179,7 +158,7 @@ fn counted_gaps_outrank_the_guess_from_idle_time() {
         advise(&table)
             .facts
             .idleness
-            .map(|idle| (idle.gpu_hours, idle.gaps, idle.wakes))
+            .map(|idle| (hours(&table).in_gaps, idle.gaps, idle.wakes))
     };
     assert_eq!(
         [",,", "3,72000,2", "0,0,0"].map(idleness),
@@ -199,7 +178,7 @@ fn a_zero_means_an_unused_gpu_only_where_it_is_trusted() {
         (gist(&unused).as_str(), unused.facts.leaves_gpu_unused),
         ("shrink 1g.5gb gpu-unused", true)
     );
-    assert_eq!(unused.hours.idle, Some(2.0));
+    assert_eq!(hours(&table("false")).idle, Some(2.0));
     assert_eq!(advise(&table("true")).verdict, Verdict::Keep);
 }
 
@@ -251,9 +230,10 @@ fn time_sliced_pods_divide_the_hours_and_keep_the_devices_peak() {
     let pod =
         |name| format!("ml/{name},full,36000,ok,0.02,4000,time-slicing,2,dcgm-exporter,2026-01-01");
     let header = "job_id,profile,duration_s,outcome,sm_active,memory_used_mib,sharing,clients,counter_source,started_at";
-    let advice = advise(&format!("{header}; {}; {}", pod("a"), pod("b")));
+    let table = format!("{header}; {}; {}", pod("a"), pod("b"));
+    let advice = advise(&table);
     assert_eq!(
-        (advice.hours.all, advice.peak_memory_mib),
+        (hours(&table).all, advice.peak_memory_mib),
         (Some(10.0), Some(4000.0))
     );
     assert_eq!(advice.profile.as_deref(), Some("1g.5gb"));

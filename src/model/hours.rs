@@ -1,0 +1,34 @@
+//! A workload's GPU-hours, and which of them an Action frees. `usage` counts them.
+
+/// None means that no run has a known figure.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct HoursHeld {
+    pub all: Option<f64>,
+    /// The hours of the runs that the advice is about.
+    pub now: Option<f64>,
+    /// The part of `all` in which the workload did no work.
+    pub idle: Option<f64>,
+    /// The part of `idle` that was in gaps of four hours or more.
+    pub in_gaps: f64,
+    /// What the workload's runs on less than it once had have freed.
+    pub saved: Option<f64>,
+}
+
+/// Which hours an Action frees, in any period.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Frees {
+    All,
+    Gaps,
+    /// This part of the hours that the advice is about. It is negative where the Action costs more.
+    Part(f64),
+}
+
+impl Frees {
+    pub fn of(self, hours: HoursHeld) -> Option<f64> {
+        match self {
+            Self::All => hours.all,
+            Self::Gaps => Some(hours.in_gaps),
+            Self::Part(part) => Some(hours.now? * part),
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! One workload's Action, with its hours in one period.
+
+use std::sync::Arc;
+
+use super::{By, Hours, Spans, UnderPolicy, spans::Holder};
+use crate::{
+    decision::{Action, Case},
+    model::{
+        Period, Site,
+        action::{ListedAction, ShownAction},
+        hours::HoursHeld,
+        prices::Prices,
+    },
+    tuning::{Advice, tidy},
+};
+
+const UNKNOWN: &str = "(unknown)";
+
+/// One workload on one GPU model: what is known of it, what to do about it, and its hours. Every output shows these.
+#[derive(Clone)]
+pub(crate) struct Account {
+    pub case: Arc<Case>,
+    pub action: Action,
+    pub spans: Arc<Spans>,
+    /// What the Action was decided against.
+    pub site: Arc<Site>,
+    pub prices: Arc<Prices>,
+    /// The time within which hours count. Nothing above depends on it.
+    pub period: Period,
+    pub hours: HoursHeld,
+}
+
+impl Account {
+    /// The same Action, with the hours of another period.
+    pub fn within(&self, period: Period) -> Self {
+        let hours = if period == self.period {
+            self.hours
+        } else {
+            self.spans.total(period)
+        };
+        Self {
+            period,
+            hours,
+            ..self.clone()
+        }
+    }
+
+    pub fn advice(&self) -> &Advice {
+        &self.case.advice
+    }
+
+    /// The GPU-hours that the Action would have freed. None if they are not known, or the Action is not for saving.
+    pub fn freed(&self) -> Option<f64> {
+        self.action.frees?.of(self.hours).map(tidy)
+    }
+
+    /// The same, with 0 for None.
+    pub fn savable(&self) -> f64 {
+        self.freed().unwrap_or(0.0)
+    }
+
+    /// The price of one of the workload's GPU-hours.
+    pub fn price(&self) -> Option<f64> {
+        self.prices.of(&self.advice().gpu)
+    }
+
+    /// Whether a period was asked for, and nothing of the workload is in that period.
+    pub fn is_outside(&self) -> bool {
+        let has_hours = self.hours.all.is_some_and(|hours| hours > 0.0);
+        self.period.has_limits() && !has_hours && self.spans.uncounted(self.period) == 0
+    }
+
+    fn name_of<'a>(&'a self, holder: &'a Holder, by: By) -> &'a str {
+        let advice = self.advice();
+        let name = match by {
+            By::Owner => holder
+                .owner
+                .as_deref()
+                .or_else(|| Some(advice.workload.split_once('/')?.0)),
+            By::Team => holder.team.as_deref(),
+            By::Workload => Some(advice.workload.as_str()),
+            By::Kind => Some(advice.kind.name()),
+            By::Gpu => Some(advice.gpu.as_str()),
+            By::Node => holder.node.as_deref(),
+        };
+        name.unwrap_or(UNKNOWN)
+    }
+
+    /// The workload's hours under each name. A name may come several times.
+    pub fn hours_by(&self, by: By) -> impl Iterator<Item = (&str, Hours)> {
+        let each = self.spans.by_holder(self.period);
+        each.map(move |(holder, hours)| (self.name_of(holder, by), hours.under(self.action.frees)))
+    }
+
+    pub fn shown_action(&self) -> ShownAction {
+        let gpu_hours = self.freed();
+        ShownAction {
+            action: self.action.kind,
+            gpu_hours,
+            cost: gpu_hours
+                .zip(self.price())
+                .map(|(hours, price)| tidy(hours * price)),
+            ask_for: self
+                .action
+                .ask
+                .map(|ask| self.case.gpu[ask].name.to_string()),
+            moved_by: self.action.mover,
+            how: None,
+        }
+    }
+
+    pub fn listed(&self) -> ListedAction {
+        ListedAction {
+            workload: self.advice().workload.clone(),
+            gpu: self.advice().gpu.clone(),
+            action: self.shown_action(),
+        }
+    }
+
+    /// None if no policy has touched the workload.
+    pub(super) fn under_policy(&self) -> Option<UnderPolicy> {
+        let runs_applied = self.spans.runs_applied(self.period);
+        let runs_tried = self.spans.runs_tried(self.period);
+        let withdrawn = self.case.standing.withdrawn();
+        if runs_applied + runs_tried == 0 && !withdrawn.is_some_and(|failure| failure.is_marked) {
+            return None;
+        }
+        Some(UnderPolicy {
+            workload: self.advice().workload.clone(),
+            gpu: self.advice().gpu.clone(),
+            runs_applied,
+            runs_tried,
+            withdrawn: withdrawn.cloned(),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{decision::testing::*, model::period::DAY_MS, usage::Usage};
+
+    #[test]
+    fn a_run_over_midnight_is_split_between_its_days() {
+        let usage = Usage::of(
+            &accounts(
+                &[Job {
+                    hours: 30.0,
+                    ..LIGHT
+                }
+                .on([1])],
+                "",
+            ),
+            By::Owner,
+        );
+        let held = usage.days.iter().map(|day| day.figures.held_gpu_hours);
+        assert_eq!(held.collect::<Vec<_>>(), [24.0, 6.0]);
+    }
+
+    #[test]
+    fn only_the_runs_that_the_action_is_about_are_savable() {
+        let on_3g = Job {
+            profile: "3g.20gb",
+            busy: 0.01,
+            ..LIGHT
+        };
+        let account = &accounts(&[LIGHT.on(1..=3), on_3g.on(4..=5)], "")[0];
+        let (name, hours) = account.hours_by(By::Owner).next().unwrap();
+        assert_eq!((name, hours.held), ("u", 4.0));
+        assert!(
+            (hours.savable - account.savable()).abs() < 1e-6 && hours.savable < 1.0,
+            "{hours:?}"
+        );
+    }
+
+    #[test]
+    fn a_period_counts_only_its_own_part_of_a_gap() {
+        let left_open = Job {
+            kind: "session",
+            hours: 48.0,
+            idle_hours: Some(48.0),
+            ..LIGHT
+        };
+        let account = &accounts(&[left_open.on([1])], "")[0];
+        let since = account.spans.extent.since.map(|start| start + DAY_MS);
+        let last_day = account.within(Period { since, until: None });
+        assert_eq!(
+            [account.freed(), last_day.freed()],
+            [Some(48.0), Some(24.0)]
+        );
+    }
+}
