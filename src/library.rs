@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::{
     advisor::{Advisor, PlanQuery, Query, Wanted},
     error::Error,
-    history::{combined, input},
+    history::input,
     model::{Outcome, Site, plan::Plan},
     report::Report,
 };
@@ -17,11 +17,7 @@ use crate::{
 pub fn recommend(runs: impl std::io::Read, query: &Query) -> Result<Report, Error> {
     let advisor = Advisor::default();
     let runs = input::read("runs", runs, advisor.context(query.gpu.as_deref()))?;
-    Ok(Report::of(
-        &advisor.advise(&combined(vec![runs]), query)?,
-        &Site::default(),
-        false,
-    ))
+    Ok(Report::of(&advisor.advise(runs, query)?))
 }
 
 /// One execution of a workload. The fields are the columns of docs/runs.md, and `None` means unknown.

@@ -4,11 +4,12 @@ use arcstr::ArcStr;
 use globset::GlobMatcher;
 use itertools::Itertools;
 
-use super::{Advisor, Query};
+use super::{Advisor, Analysis, Query};
 use crate::{
     error::{Error, Result},
     formats::targets,
     hardware::Clues,
+    history::Workload,
     model::{Period, run::MAX_TEXT},
     tuning::Advice,
     usage::Account,
@@ -32,13 +33,9 @@ impl<'a> Selector<'a> {
         }
     }
 
-    /// The one name that can match, if there is only one.
-    pub fn literal(&self) -> Option<&str> {
-        if self.glob.is_none() {
-            self.pattern
-        } else {
-            None
-        }
+    /// Whether at most one name can match.
+    pub fn is_one_name(&self) -> bool {
+        self.pattern.is_some() && self.glob.is_none()
     }
 
     pub fn matches(&self, workload: &str) -> bool {
@@ -50,13 +47,27 @@ impl<'a> Selector<'a> {
     }
 }
 
-pub(crate) fn no_match(pattern: &str) -> Error {
+fn no_match(pattern: &str) -> Error {
     let hint = if pattern.contains('/') {
         ""
     } else {
         "; most names begin with a user or a namespace, as in ann/sweep"
     };
     Error::NotFound(format!("no workload matches {pattern:?}{hint}"))
+}
+
+/// The workloads that match `pattern`. It is an error if there is a pattern, and none does.
+pub(crate) fn matching(workloads: &[Workload], pattern: Option<&str>) -> Result<Vec<Workload>> {
+    let selector = Selector::new(pattern);
+    let found = workloads
+        .iter()
+        .filter(|workload| selector.matches(&workload.name))
+        .cloned()
+        .collect_vec();
+    match pattern {
+        Some(pattern) if found.is_empty() => Err(no_match(pattern)),
+        _ => Ok(found),
+    }
 }
 
 pub(crate) struct Filter<'a> {
@@ -112,7 +123,9 @@ impl Advisor {
         })
     }
 
-    pub fn shown(&self, all: &[Account], query: &Query) -> Result<Vec<Account>> {
+    /// The accounts that a question is about, with the hours of its period.
+    pub fn shown(&self, analysis: &Analysis, query: &Query) -> Result<Vec<Account>> {
+        let all = &analysis.accounts;
         let filter = self.filter(query)?;
         filter.check(all.iter().map(Account::advice))?;
         Ok(filter.apply(all))

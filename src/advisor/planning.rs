@@ -8,7 +8,7 @@ use std::{
 
 use itertools::Itertools;
 
-use super::{Advisor, PlanQuery, Query, replayed};
+use super::{Advisor, Analysis, PlanQuery, Query, Selector};
 use crate::{
     decision::{self, Case, Claim, Scene},
     error::{Error, Result},
@@ -18,7 +18,6 @@ use crate::{
         fleet::{self, Fleet},
     },
     hardware::{Clues, Gpu},
-    history::Extent,
     model::{
         Kind, Period, Site,
         display::{show_count, show_time},
@@ -54,9 +53,9 @@ pub(crate) enum Wanted<'a> {
     /// So many instances of each profile.
     Counts(Vec<(String, usize)>),
     /// So many jobs of each workload in the runs.
-    Queue(Vec<(String, usize)>, &'a [Account], &'a Extent),
+    Queue(Vec<(String, usize)>, &'a Analysis),
     /// The jobs in the runs, as they came.
-    History(&'a [Account], &'a Extent),
+    History(&'a Analysis),
 }
 
 fn positive_mean(all: &[Account], read: fn(&Case) -> (f64, usize)) -> Option<f64> {
@@ -90,12 +89,6 @@ fn rules<'a>(
         left_alone: &fleet.left_alone,
         prices,
     }
-}
-
-/// Every workload, and what its Action was decided against.
-struct Runs<'a> {
-    all: &'a [Account],
-    extent: &'a Extent,
 }
 
 type Nodes<'a> = Cow<'a, [Node]>;
@@ -275,29 +268,36 @@ impl Advisor {
             Instant::now() + how.time_limit().mul_f64(SEARCHING),
             &how.cancelled,
         );
-        let (all, site) = match wanted {
-            Wanted::Queue(_, all, extent) | Wanted::History(all, extent) => {
-                (all, site.with_types(&extent.types))
+        let before = match wanted {
+            Wanted::Queue(_, analysis) | Wanted::History(analysis) => {
+                self.decided_on(analysis, &as_asked(site, how))
             }
-            Wanted::Counts(_) => (&[][..], site.clone()),
+            Wanted::Counts(_) => self.analyse(
+                Default::default(),
+                &as_asked(site, how),
+                &Query::default(),
+                None,
+            )?,
         };
-        let site = as_asked(&site, how);
-        let listed = Fleet::of(&site, &self.catalog);
+        // With no site, `--workload` chooses whose GPUs to plan. On a site, the others' jobs take room too.
+        let before = if before.site.is_known() {
+            before
+        } else {
+            before.only(&Selector::new(how.query.workload.as_deref()))
+        };
+        let (site, all) = (&*before.site, &before.accounts);
+        let listed = Fleet::of(site, &self.catalog);
         let (rules, fleet) = (
             rules(how, all, &listed, &self.prices, &effort),
-            self.checked(&site, &listed, how)?,
+            self.checked(site, &listed, how)?,
         );
         let mut plan = match &wanted {
             Wanted::Counts(counts) => {
                 let demands = self.counted(counts, &fleet.models(), &how.query)?;
                 self.solve(demands, &Vec::new(), fleet, how, &rules)?
             }
-            Wanted::Queue(queue, _, extent) => {
-                self.plan_runs(Runs { all, extent }, Some(queue), fleet, how, &rules)?
-            }
-            Wanted::History(_, extent) => {
-                self.plan_runs(Runs { all, extent }, None, fleet, how, &rules)?
-            }
+            Wanted::Queue(queue, _) => self.plan_runs(&before, Some(queue), fleet, how, &rules)?,
+            Wanted::History(_) => self.plan_runs(&before, None, fleet, how, &rules)?,
         };
         (plan.hit_time_limit, plan.moves) = (effort.was_cut_short(), how.moves.unwrap_or_default());
         Ok(plan)
@@ -357,15 +357,16 @@ impl Advisor {
 
     fn plan_runs(
         &self,
-        Runs { all, extent }: Runs,
+        before: &Analysis,
         queue: Option<&[(String, usize)]>,
         fleet: AtHand,
         how: &PlanQuery,
         rules: &Rules,
     ) -> Result<Plan> {
-        let (filter, shown) = (self.filter(&how.query)?, self.shown(all, &how.query)?);
+        let all = &before.accounts;
+        let (filter, shown) = (self.filter(&how.query)?, self.shown(before, &how.query)?);
         let (recut, replayed) = (self.with_every_profile(&fleet, all), {
-            let decided = replayed(how.query.as_of, extent);
+            let decided = before.replayed;
             Period {
                 since: how.query.period.since.or(decided.since),
                 ..decided

@@ -1,68 +1,95 @@
 //! Deletes old runs, but for those that later advice depends on.
 
+use std::sync::Arc;
+
 use itertools::Itertools;
 
-use super::{Advisor, matching};
+use super::Advisor;
 use crate::{
     decision::standing::{Standing, has_failed},
     error::Result,
     hardware::{FULL, Gpu},
-    history::Store,
-    model::{Kind, Run},
+    history::{Store, Workload},
+    model::{Kind, Run, Target},
     tuning::{self, Options, Tuner},
 };
 
+/// So many workloads are pruned in one transaction, so that other writers get their turns.
 const PRUNED_AT_ONCE: usize = 100;
 
+/// Which runs are old.
+#[derive(Clone, Copy)]
+pub(crate) struct Cutoff {
+    /// Those that ended before this, in epoch milliseconds.
+    pub before: i64,
+    pub takes_undated: bool,
+    /// Whether to delete even the old runs that later advice depends on.
+    pub forget: bool,
+}
+
+impl Cutoff {
+    fn is_old(self, run: &Run) -> bool {
+        match run.ended_at() {
+            Some(end) => end < self.before,
+            None => self.takes_undated,
+        }
+    }
+
+    /// It tells this without a look at the runs.
+    fn may_take_from(self, workload: &Workload) -> bool {
+        workload.members.iter().any(|runs| {
+            runs.lasted.since.is_some_and(|first| first < self.before)
+                || (self.takes_undated && runs.has_undated)
+        })
+    }
+}
+
 impl Advisor {
-    /// Deletes the old runs. Unless `forget` is set, it spares those that
-    /// later advice depends on. Returns how many it deleted.
+    /// The workloads from which pruning would delete any run, each with how many.
+    pub fn to_prune(&self, workloads: &[Workload], cutoff: Cutoff) -> Vec<(Workload, usize)> {
+        let mut found = Vec::new();
+        for workload in workloads
+            .iter()
+            .filter(|workload| cutoff.may_take_from(workload))
+        {
+            let doomed = self.doomed(workload, &workload.runs(), cutoff);
+            let count = doomed.into_iter().filter(|is_doomed| *is_doomed).count();
+            if count > 0 {
+                found.push((workload.clone(), count));
+            }
+        }
+        found
+    }
+
+    /// Deletes the old runs of the workloads that [`Self::to_prune`] found. Returns how many it deleted.
     pub async fn prune(
-        &self,
+        self: &Arc<Self>,
         store: &Store,
-        pattern: Option<&str>,
-        is_old: impl Fn(&Run) -> bool,
-        forget: bool,
+        found: &[(Workload, usize)],
+        cutoff: Cutoff,
     ) -> Result<usize> {
-        // In parts, so that other writers get their turns.
         let mut deleted = 0;
-        for workloads in matching(store, pattern).await?.chunks(PRUNED_AT_ONCE) {
+        for part in found.chunks(PRUNED_AT_ONCE) {
+            let workloads = part.iter().map(|(workload, _)| workload.clone()).collect();
+            let advisor = self.clone();
             deleted += store
-                .prune(workloads, &|runs: &[Run]| {
-                    self.doomed(runs, &is_old, forget)
+                .prune(workloads, move |workload, runs| {
+                    advisor.doomed(workload, runs, cutoff)
                 })
                 .await?;
         }
         Ok(deleted)
     }
 
-    /// How many runs [`Self::prune`] would delete.
-    pub async fn would_prune(
-        &self,
-        store: &Store,
-        pattern: Option<&str>,
-        is_old: impl Fn(&Run) -> bool,
-        forget: bool,
-    ) -> Result<usize> {
-        let mut count = 0;
-        for workloads in matching(store, pattern).await?.chunks(PRUNED_AT_ONCE) {
-            for group in store.runs_of(workloads).await?.groups() {
-                count += self
-                    .doomed(&group.unpacked(), &is_old, forget)
-                    .into_iter()
-                    .filter(|doomed| *doomed)
-                    .count();
-            }
-        }
-        Ok(count)
-    }
-
     /// For each of one workload's runs, whether pruning deletes it.
-    fn doomed(&self, runs: &[Run], is_old: impl Fn(&Run) -> bool, forget: bool) -> Vec<bool> {
-        let mut doomed = runs.iter().map(is_old).collect_vec();
-        if forget {
+    fn doomed(&self, workload: &Workload, runs: &[Run], cutoff: Cutoff) -> Vec<bool> {
+        let mut doomed = runs.iter().map(|run| cutoff.is_old(run)).collect_vec();
+        if cutoff.forget {
             return doomed;
         }
+        let target = self
+            .listed_as(workload)
+            .and_then(|name| self.rules.find(name));
         for (model, rows) in (0..runs.len()).into_group_map_by(|row| &runs[*row].gpu) {
             let (gpu, of_model) = (
                 self.gpu(model),
@@ -75,22 +102,25 @@ impl Advisor {
                 .map(|(row, is_anchor)| is_anchor || !doomed[*row])
                 .collect();
             rows.into_iter()
-                .zip(self.with_standing(gpu, &of_model, kept))
+                .zip(self.with_standing(gpu, target, &of_model, kept))
                 .for_each(|(row, kept)| doomed[row] = !kept);
         }
         doomed
     }
 
     /// `kept`, and as many more runs as it takes to leave the workload's standing as it is.
-    fn with_standing(&self, gpu: Gpu, runs: &[&Run], kept: Vec<bool>) -> Vec<bool> {
+    fn with_standing(
+        &self,
+        gpu: Gpu,
+        target: Option<&Target>,
+        runs: &[&Run],
+        kept: Vec<bool>,
+    ) -> Vec<bool> {
         let is_failure_on_slice = |run: &Run| run.profile != FULL && has_failed(run, Kind::Batch);
         if kept.iter().all(|kept| *kept) || !runs.iter().any(|run| is_failure_on_slice(run)) {
             return kept;
         }
-        let (tuner, target) = (
-            Tuner::new(gpu, &self.prior),
-            self.rules.find(&runs[0].workload),
-        );
+        let tuner = Tuner::new(gpu, &self.prior);
         let standing = |kept: &[bool]| {
             let runs = runs
                 .iter()

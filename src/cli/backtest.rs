@@ -3,12 +3,14 @@
 use clap::Args;
 
 use super::{
+    flags::benchmark::BenchmarkFlags,
     output::{self, TableOrJson, cell, percent},
     sources::Sources,
 };
 use crate::{
     advisor::Query,
     error::{Error, Result},
+    formats::Context,
 };
 
 #[derive(Args)]
@@ -27,6 +29,8 @@ pub(super) struct Arguments {
     output: TableOrJson,
     #[command(flatten)]
     sources: Sources,
+    #[command(flatten)]
+    benchmark: BenchmarkFlags,
 }
 
 const LEGEND: &str = "\
@@ -38,22 +42,26 @@ The peers' rules take no target, and are scored only on workloads that have the 
 pub(super) async fn run(
     Arguments {
         sources,
+        benchmark,
         workload,
         gpu,
         confidence,
         output,
     }: Arguments,
 ) -> Result<()> {
-    let (advisor, mut query) = (
-        sources.advisor()?,
-        Query {
-            workload,
-            gpu,
-            confidence,
-            ..Query::default()
-        },
-    );
-    let backtest = advisor.backtest(&sources.runs(&advisor, &mut query).await?.0, &query)?;
+    let advisor = sources.advisor()?;
+    let query = sources.dated(Query {
+        workload,
+        gpu,
+        confidence,
+        ..Query::default()
+    })?;
+    let context = Context {
+        benchmark: &benchmark.setup(),
+        ..advisor.context(query.gpu.as_deref())
+    };
+    let (workloads, _) = sources.workloads(context).await?;
+    let backtest = advisor.backtest(workloads, &query)?;
     let (scores, gate) = (backtest.scores(), &backtest.gate);
     if scores.is_empty() && backtest.track_records.is_empty() {
         return Err(Error::NotFound(

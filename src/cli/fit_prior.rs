@@ -9,7 +9,7 @@ use super::{inputs::CatalogFlag, output};
 use crate::{
     advisor::Advisor,
     error::{Error, Result},
-    history::{Group, input},
+    history::{Runs, input},
     text,
     tuning::{MeasuredCurve, by_setting, refit, refit_need},
 };
@@ -40,6 +40,26 @@ fn fit_one_run(table: &Path, advisor: &Advisor) -> Result<()> {
     output::print(|out| write!(out, "{rules}"))
 }
 
+/// One for each name, GPU model and setting that was measured on enough sizes.
+fn curves_of(runs: Runs, advisor: &Advisor) -> Vec<MeasuredCurve<'_>> {
+    let mut curves = Vec::new();
+    for named in runs.by_name() {
+        let runs = named.runs().collect_vec();
+        for model in runs.iter().map(|run| &run.gpu).sorted().dedup() {
+            let Some(gpu) = advisor.catalog.get(model) else {
+                continue;
+            };
+            let settings = by_setting(&runs.iter().filter(|run| run.gpu == *model).collect_vec());
+            curves.extend(
+                settings
+                    .values()
+                    .filter_map(|runs| MeasuredCurve::new(gpu, runs)),
+            );
+        }
+    }
+    curves
+}
+
 pub(super) fn run(arguments: &Arguments) -> Result<()> {
     let advisor = arguments.catalog.advisor()?;
     if let Some(table) = &arguments.one_run {
@@ -50,16 +70,9 @@ pub(super) fn run(arguments: &Arguments) -> Result<()> {
         .iter()
         .map(|file| input::read_file(file, advisor.context(None)))
         .collect::<Result<Vec<_>>>()?;
-    let curves_of = |group: Group| {
-        let (gpu, runs) = (advisor.catalog.get(group.gpu), group.unpacked());
-        let settings = by_setting(&runs.iter().collect_vec()).into_values();
-        settings
-            .filter_map(|runs| MeasuredCurve::new(gpu?, &runs))
-            .collect_vec()
-    };
     let labs = files
-        .iter()
-        .map(|runs| runs.by_name().into_iter().flat_map(curves_of).collect_vec())
+        .into_iter()
+        .map(|runs| curves_of(runs, &advisor))
         .collect_vec();
     let prior = refit::fit(&labs).map_err(Error::Input)?;
     let named = arguments

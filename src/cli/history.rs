@@ -1,17 +1,20 @@
 //! `migtune history`
 
+use std::sync::Arc;
+
 use clap::{Args, Subcommand};
+use itertools::Itertools;
 
 use super::{
     inputs::{CatalogFlag, HistoryFlag},
     output::{self, TableOrJson},
 };
 use crate::{
-    advisor::{self, Selector},
+    advisor::{self, Cutoff, Selector, matching},
     error::Result,
     formats,
-    history::Store,
-    model::{Run, display},
+    history::{self, Store, Workload},
+    model::display,
 };
 
 #[derive(Args)]
@@ -92,61 +95,52 @@ fn cutoff(text: &str) -> Result<i64, String> {
     Ok(moment)
 }
 
-async fn clear_failures(store: &Store, pattern: Option<&str>) -> Result<()> {
-    let workloads = advisor::clear_failures(store, pattern.unwrap_or("")).await?;
-    output::print(|out| {
-        writeln!(
-            out,
-            "Cleared {}.",
-            display::show_count(workloads.len(), "workload")
-        )
-    })
+fn list(all: &[Workload], pattern: Option<&str>, format: TableOrJson) -> Result<()> {
+    let selector = Selector::new(pattern);
+    let shown = all
+        .iter()
+        .filter(|workload| selector.matches(&workload.name));
+    let summaries = shown.flat_map(Workload::summaries).collect_vec();
+    if let TableOrJson::Json = format {
+        return output::print_json(&serde_json::json!({ "workloads": summaries }));
+    }
+    let rows = summaries.into_iter().map(|summary| {
+        [
+            summary.workload,
+            summary.gpu,
+            summary.runs.to_string(),
+            output::cell(summary.last_started_at, String::from),
+            summary.profiles.join(", "),
+        ]
+    });
+    let table = output::table(
+        ["WORKLOAD", "GPU", "RUNS", "LAST STARTED", "PROFILES"],
+        rows,
+    );
+    output::print(|out| writeln!(out, "{table}"))
+}
+
+fn export(workloads: &[Workload]) -> Result<()> {
+    let in_order = |workload: &Workload| {
+        let runs = workload.runs().into_iter();
+        runs.sorted_by_cached_key(|run| {
+            (run.started_at, run.profile.clone(), history::identity(run))
+        })
+    };
+    output::print(|out| formats::write_csv(out, workloads.iter().flat_map(in_order)))
 }
 
 async fn act(action: &Action, store: &Store, pattern: Option<&str>) -> Result<()> {
+    let all = history::group(&store.all_runs().await?.by_name());
     match action {
-        Action::List { output, .. } => {
-            let (mut workloads, selector) = (store.summaries().await?, Selector::new(pattern));
-            workloads.retain(|summary| selector.matches(&summary.workload));
-            if let TableOrJson::Json = output {
-                return output::print_json(&serde_json::json!({ "workloads": workloads }));
-            }
-            let rows = workloads.into_iter().map(|w| {
-                [
-                    w.workload,
-                    w.gpu,
-                    w.runs.to_string(),
-                    output::cell(w.last_started_at, String::from),
-                    w.profiles.join(", "),
-                ]
-            });
-            output::print(|out| {
-                writeln!(
-                    out,
-                    "{}",
-                    output::table(
-                        ["WORKLOAD", "GPU", "RUNS", "LAST STARTED", "PROFILES"],
-                        rows
-                    )
-                )
-            })
+        Action::List { output, .. } => list(&all, pattern, *output),
+        Action::Export { .. } => export(&matching(&all, pattern)?),
+        Action::ClearFailures { .. } => {
+            let workloads = matching(&all, pattern)?;
+            let count = display::show_count(workloads.len(), "workload");
+            store.clear_failures(workloads).await?;
+            output::print(|out| writeln!(out, "Cleared {count}."))
         }
-        Action::Export { .. } => {
-            let mut runs = advisor::stored_runs(store, pattern).await?.into_vec();
-            if let (Some(pattern), []) = (pattern, &runs[..]) {
-                return Err(advisor::no_match(pattern));
-            }
-            runs.sort_by_cached_key(|run| {
-                (
-                    run.workload.clone(),
-                    run.started_at,
-                    run.profile.clone(),
-                    crate::history::identity(run),
-                )
-            });
-            output::print(|out| formats::write_csv(out, &runs))
-        }
-        Action::ClearFailures { .. } => clear_failures(store, pattern).await,
         Action::Prune {
             before,
             forget,
@@ -154,18 +148,17 @@ async fn act(action: &Action, store: &Store, pattern: Option<&str>) -> Result<()
             catalog,
             ..
         } => {
-            let (advisor, is_old) = (catalog.advisor()?, |run: &Run| {
-                run.ended_at() < Some(*before)
-            });
-            let (verb, count) = match dry_run {
-                true => (
-                    "Would delete",
-                    advisor.would_prune(store, pattern, is_old, *forget).await?,
-                ),
-                false => (
-                    "Deleted",
-                    advisor.prune(store, pattern, is_old, *forget).await?,
-                ),
+            let advisor = Arc::new(catalog.advisor()?);
+            let cutoff = Cutoff {
+                before: *before,
+                takes_undated: true,
+                forget: *forget,
+            };
+            let found = advisor.to_prune(&matching(&all, pattern).unwrap_or_default(), cutoff);
+            let (verb, count) = if *dry_run {
+                ("Would delete", found.iter().map(|(_, runs)| runs).sum())
+            } else {
+                ("Deleted", advisor.prune(store, &found, cutoff).await?)
             };
             output::print(|out| writeln!(out, "{verb} {}.", display::show_count(count, "run")))
         }

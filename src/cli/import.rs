@@ -3,7 +3,7 @@
 use clap::Args;
 
 use super::{
-    flags::site::NodesFlag,
+    flags::{benchmark::BenchmarkFlags, site::NodesFlag},
     inputs::{CatalogFlag, HistoryFlag},
     output,
     sources::{Outside, close},
@@ -28,6 +28,8 @@ pub(super) struct Arguments {
     listed: NodesFlag,
     #[command(flatten)]
     outside: Outside,
+    #[command(flatten)]
+    benchmark: BenchmarkFlags,
 }
 
 pub(super) async fn run(
@@ -37,6 +39,7 @@ pub(super) async fn run(
         catalog,
         listed,
         outside,
+        benchmark,
     }: Arguments,
 ) -> Result<()> {
     if outside.is_empty() {
@@ -60,6 +63,7 @@ pub(super) async fn run(
     close(existing).await;
     let context = Context {
         site: Some(&site?),
+        benchmark: &benchmark.setup(),
         ..context
     };
     let (files, mut spool) = (outside.files(context)?, Spool::new());

@@ -4,12 +4,11 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::{output, plan_table, sources::Sources};
+use super::{flags::benchmark::BenchmarkFlags, output, plan_table, sources::Sources};
 use crate::{
     advisor::{PlanQuery, Wanted, query::plan::count},
     error::{Error, Result},
-    formats::{nodes, queue},
-    model::Site,
+    formats::{Context, nodes, queue},
     schedulers::{adapter::LayoutFormat, layout_formats},
 };
 
@@ -32,6 +31,8 @@ pub(super) struct Arguments {
     how: PlanQuery,
     #[command(flatten)]
     sources: Sources,
+    #[command(flatten)]
+    benchmark: BenchmarkFlags,
 }
 
 #[derive(Clone, Copy)]
@@ -67,6 +68,7 @@ pub(super) async fn run(
         proposal,
         output,
         sources,
+        benchmark,
         mut how,
     }: Arguments,
 ) -> Result<()> {
@@ -83,21 +85,18 @@ pub(super) async fn run(
     let queue = queue
         .map(|file| queue::read(&file.display().to_string(), open(&file)?))
         .transpose()?;
-    let is_made_up = how.gpus.is_some();
     let plan = if demand.is_empty() {
-        let forget = |site: &mut Site| {
-            *site = if is_made_up {
-                site.with_nodes(Vec::new())
-            } else {
-                site.clone()
-            }
+        how.query = sources.dated(how.query)?;
+        let context = Context {
+            benchmark: &benchmark.setup(),
+            ..advisor.context(how.query.gpu.as_deref())
         };
-        let decided = sources.decide(&advisor, &mut how.query, forget).await?;
-        let (all, extent) = (&decided.all, &decided.extent);
-        let wanted = queue.map_or(Wanted::History(all, extent), |queue| {
-            Wanted::Queue(queue, all, extent)
-        });
-        advisor.plan(wanted, &decided.site, &how)?
+        let analysis = sources.analyse(&advisor, &how.query, context).await?;
+        let wanted = match queue {
+            Some(queue) => Wanted::Queue(queue, &analysis),
+            None => Wanted::History(&analysis),
+        };
+        advisor.plan(wanted, &analysis.site, &how)?
     } else {
         let site = sources.site(&advisor, &how.query).await?;
         advisor.plan(Wanted::Counts(demand), &site, &how)?

@@ -3,7 +3,7 @@
 use clap::Args;
 
 use super::{output, sources::Sources};
-use crate::{advisor::PolicyQuery, error::Result, model::Site, report::policy::stale_history};
+use crate::{advisor::PolicyQuery, error::Result, report::policy::stale_history};
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -14,16 +14,19 @@ pub(super) struct Arguments {
 }
 
 pub(super) async fn run(Arguments { mut asked, sources }: Arguments) -> Result<()> {
-    let (advisor, scheduler) = (sources.advisor()?, asked.scheduler().name());
-    let under_scheduler = |site: &mut Site| site.scheduler = site.scheduler.or(Some(scheduler));
-
-    let decided = sources
-        .decide(&advisor, &mut asked.query, under_scheduler)
+    let advisor = sources.advisor()?;
+    asked.query = sources.dated(asked.query)?;
+    let analysis = sources
+        .analyse(
+            &advisor,
+            &asked.query,
+            advisor.context(asked.query.gpu.as_deref()),
+        )
         .await?;
     let blind = sources
         .as_of()
-        .and_then(|as_of| stale_history(&decided.all, as_of));
-    let (policy, text) = advisor.policy(&decided.all, &decided.site, &asked, blind)?;
+        .and_then(|as_of| stale_history(&analysis.accounts, as_of));
+    let (policy, text) = advisor.policy(&analysis, &asked, blind)?;
     policy
         .warnings
         .iter()

@@ -5,17 +5,14 @@ use std::io::Write;
 use clap::{Args, ValueEnum};
 use itertools::Itertools;
 
-use super::{advice_table, output, sources::Sources};
+use super::{advice_table, flags::benchmark::BenchmarkFlags, output, sources::Sources};
 use crate::{
     advisor::Query,
     error::{Error, Result},
-    formats::spreadsheet_text,
-    history::Runs,
+    formats::{Context, spreadsheet_text},
+    history::Workload,
     model::Run,
-    report::{
-        Report,
-        job::{self, Job},
-    },
+    report::{Report, job::Job},
     usage::{self, Account},
 };
 
@@ -36,6 +33,8 @@ pub(super) struct Arguments {
     output: Format,
     #[command(flatten)]
     sources: Sources,
+    #[command(flatten)]
+    benchmark: BenchmarkFlags,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -47,10 +46,10 @@ enum Format {
 }
 
 /// The runs of one job.
-fn find(id: &str, runs: &Runs) -> Result<Vec<Run>> {
-    let found = runs
+fn find(id: &str, workloads: &[Workload]) -> Result<Vec<Run>> {
+    let found = workloads
         .iter()
-        .filter(|run| job::has_id(run, id.trim()))
+        .flat_map(|workload| workload.runs_of_job(id.trim()))
         .collect_vec();
     if found.is_empty() {
         let hint = "For a task of a Slurm array, give the JobIDRaw that sacct prints";
@@ -63,19 +62,24 @@ fn find(id: &str, runs: &Runs) -> Result<Vec<Run>> {
 
 pub(super) async fn run(
     Arguments {
-        mut query,
+        query,
         job,
         length,
         all_requests,
         output,
         sources,
+        benchmark,
     }: Arguments,
 ) -> Result<()> {
     let advisor = sources.advisor()?;
-    let read = sources.runs(&advisor, &mut query).await?;
-    let asked = job.map(|id| find(&id, &read.0)).transpose()?;
-    let decided = sources.decide_on(read, &advisor, &query, |_| ()).await?;
-    let mut shown = advisor.shown(&decided.all, &query)?;
+    let query = sources.dated(query)?;
+    let context = Context {
+        benchmark: &benchmark.setup(),
+        ..advisor.context(query.gpu.as_deref())
+    };
+    let analysis = sources.analyse(&advisor, &query, context).await?;
+    let asked = job.map(|id| find(&id, &analysis.workloads)).transpose()?;
+    let mut shown = advisor.shown(&analysis, &query)?;
     shown.retain(|account| {
         asked.as_ref().is_none_or(|runs| {
             runs.iter()
@@ -103,12 +107,11 @@ pub(super) async fn run(
                 output::paragraph(out, "", &format!("{}\n", job.sentences()))
             })?;
             advice_table::write(out, shown, length, all_requests)?;
-            output::site_age(out, decided.site.age())
+            output::site_age(out, analysis.site.age())
         }),
-        Format::Json => output::print_json(Box::leak(Box::new(Report {
-            jobs,
-            ..Report::of(shown, &decided.site, all_requests)
-        }))),
+        Format::Json => {
+            output::print_json(&Report::streamed(shown, &analysis.site, all_requests, jobs))
+        }
         Format::Html => output::print(|out| {
             out.write_all(
                 crate::pages::overview::standalone(shown, &jobs)
@@ -117,7 +120,7 @@ pub(super) async fn run(
             )
         }),
         Format::Csv => {
-            output::warn_of_omissions(&decided.site.age());
+            output::warn_of_omissions(&analysis.site.age());
             output::print(|out| write_csv(out, shown))
         }
     }

@@ -159,9 +159,7 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
 
     let period = arguments.record_interval;
     let recording = Recording {
-        store: &service.store,
-        site: &service.site,
-        published: &published,
+        server: &service,
         context: service.advisor.context(arguments.gpu.as_deref()),
         period,
     };
@@ -207,6 +205,7 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
         tokio::select! {
             outcome = listen(arguments.listen, arguments.tls.tls(), service.routes()) => outcome,
             () = feed => Ok(()),
+            () = service.keep_analysing() => Ok(()),
             () = upkeep.run(&service) => Ok(()),
         }
     };

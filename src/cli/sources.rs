@@ -1,28 +1,24 @@
 //! The flags that say where runs come from.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 use clap::Args;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::{
-    flags::{
-        benchmark::BenchmarkFlags, dialect::DialectFlags, prometheus::PrometheusFlags,
-        site::SiteFlags,
-    },
+    flags::{dialect::DialectFlags, prometheus::PrometheusFlags, site::SiteFlags},
     inputs::AdvisorFlags,
 };
 use crate::{
     advisor::{
-        Advisor, Query,
+        Advisor, Analysis, Query, last_seen_at,
         query::{self, moment},
     },
     error::{Error, Result},
     formats::Context,
-    history::{self, Extent, Runs, Store, input},
-    model::{Run, Site},
+    history::{self, Runs, Store, Workload, input},
+    model::{Period, Run, Site},
     recorder::{Recorder, backfill::Backfill},
-    usage::Account,
 };
 
 /// Files and Prometheus.
@@ -35,11 +31,9 @@ pub(super) struct Outside {
     pub dialect: DialectFlags,
     #[command(flatten)]
     prometheus: PrometheusFlags,
-    /// Where to stop [default: now]
+    /// Where to stop reading Prometheus and counting hours. All but `usage` also decide as of then [default: now]
     #[arg(long, value_name = "T", value_parser = moment)]
     until: Option<i64>,
-    #[command(flatten)]
-    benchmark: BenchmarkFlags,
 }
 
 impl Outside {
@@ -53,18 +47,9 @@ impl Outside {
     }
 
     pub fn files(&self, context: Context) -> Result<Vec<Runs>> {
-        let benchmark = &self.benchmark.setup();
         self.files
             .iter()
-            .map(|file| {
-                input::read_file(
-                    file,
-                    Context {
-                        benchmark,
-                        ..context
-                    },
-                )
-            })
+            .map(|file| input::read_file(file, context))
             .collect()
     }
 
@@ -134,13 +119,6 @@ pub(super) struct Sources {
     outside: Outside,
 }
 
-/// Every workload that bears on a question, and what its Action was decided against.
-pub(super) struct Decided {
-    pub all: Vec<Account>,
-    pub site: Site,
-    pub extent: Extent,
-}
-
 pub(super) async fn close(store: Option<Store>) {
     if let Some(store) = store {
         store.close().await;
@@ -188,86 +166,71 @@ impl Sources {
             .await
     }
 
+    /// The time within which hours count.
+    pub fn period(&self) -> Result<Period> {
+        query::period(self.outside.prometheus.since, self.outside.until)
+    }
+
+    /// `query`, with the hours of `--since` and `--until`, and decided as of `--until`.
+    pub fn dated(&self, query: Query) -> Result<Query> {
+        Ok(Query {
+            period: self.period()?,
+            as_of: self.outside.until,
+            ..query
+        })
+    }
+
     async fn stored(
         &self,
         store: Option<&Store>,
         context: Context<'_>,
-    ) -> Result<(Runs, Extent, Site)> {
+    ) -> Result<(Option<Runs>, Site)> {
         let site = self.site.site(store, context).await?;
-        let Some(store) = store else {
-            return Ok((Runs::default(), Extent::default(), site));
-        };
-        Ok((store.all_runs().await?, store.extent().await?, site))
+        match store {
+            Some(store) => Ok((Some(store.all_runs().await?), site)),
+            None => Ok((None, site)),
+        }
     }
 
-    /// With the site that is listed. Also tells `query` the period.
-    pub async fn runs(&self, advisor: &Advisor, query: &mut Query) -> Result<(Runs, Extent, Site)> {
-        query.period = query::period(self.outside.prometheus.since, self.outside.until)?;
-        query.as_of = query.period.until;
+    /// With the site that is listed.
+    pub async fn workloads(&self, context: Context<'_>) -> Result<(Arc<[Workload]>, Site)> {
         if self.is_empty() {
             return Err(Error::Usage(
                 "there are no runs to judge; give a file, --history or --prometheus".into(),
             ));
         }
-        let (context, store) = (advisor.context(query.gpu.as_deref()), self.store().await?);
+        let store = self.store().await?;
         let stored = self.stored(store.as_ref(), context).await;
         close(store).await;
-        let (stored, extent, site) = stored?;
-        let mut sources = self.outside.files(Context {
+        let (stored, site) = stored?;
+        let context = Context {
             site: Some(&site),
             ..context
-        })?;
-        sources.extend(self.history.is_some().then_some(stored));
+        };
+        let mut sources = self.outside.files(context)?;
+        sources.extend(stored);
         let keep = |runs| {
             sources.push(Runs::from_iter(runs));
             Ok(())
         };
-        self.outside
-            .record(
-                Context {
-                    site: Some(&site),
-                    ..context
-                },
-                keep,
-            )
-            .await?;
-        let runs = history::combined(sources);
-        let extent = extent.with(&runs);
-        Ok((runs, extent, site))
+        self.outside.record(context, keep).await?;
+        Ok((history::group(&history::combined(sources)), site))
     }
 
-    /// `adjust` has the last word on the site.
-    pub async fn decide(
+    /// `context` is the advisor's, with whatever the command's own flags say of its files.
+    pub async fn analyse(
         &self,
-        advisor: &Advisor,
-        query: &mut Query,
-        adjust: impl FnOnce(&mut Site),
-    ) -> Result<Decided> {
-        let read = self.runs(advisor, query).await?;
-        self.decide_on(read, advisor, query, adjust).await
-    }
-
-    /// The same, from what [`Self::runs`] has read.
-    pub async fn decide_on(
-        &self,
-        (runs, extent, listed): (Runs, Extent, Site),
         advisor: &Advisor,
         query: &Query,
-        adjust: impl FnOnce(&mut Site),
-    ) -> Result<Decided> {
-        let context = advisor.context(query.gpu.as_deref());
-        let mut site = self
+        context: Context<'_>,
+    ) -> Result<Analysis> {
+        let (workloads, listed) = self.workloads(context).await?;
+        let last_run_at = last_seen_at(&workloads, chrono::Utc::now().timestamp_millis());
+        let site = self
             .outside
             .prometheus
-            .site(listed, context, self.outside.until, extent.last_seen_at)
+            .site(listed, context, self.outside.until, last_run_at)
             .await?;
-        adjust(&mut site);
-        let extent = extent.on(&site);
-        let fitted = advisor.fit_runs(&runs, query, &site, &extent)?;
-        Ok(Decided {
-            all: advisor.decide(&fitted, query, &site, &extent),
-            site,
-            extent,
-        })
+        advisor.analyse(workloads, &site, query, None)
     }
 }

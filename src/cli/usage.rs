@@ -104,7 +104,7 @@ pub(super) async fn run(
         notes,
         length,
         output,
-        mut query,
+        query,
         sources,
     }: Arguments,
 ) -> Result<()> {
@@ -112,12 +112,18 @@ pub(super) async fn run(
         return Err(Error::Usage("a note is text or html".into()));
     }
     let advisor = sources.advisor()?;
-    // The hours are those that were held, whatever size the next job has.
-    query.work = None;
-    let decided = sources.decide(&advisor, &mut query, |_| ()).await?;
-    let shown = advisor.shown(&decided.all, &query)?;
+    // The hours are those that were held, whatever size the next job has. The Actions are today's in any period.
+    let query = Query {
+        work: None,
+        period: sources.period()?,
+        ..query
+    };
+    let analysis = sources
+        .analyse(&advisor, &query, advisor.context(query.gpu.as_deref()))
+        .await?;
+    let shown = advisor.shown(&analysis, &query)?;
     if note.is_some() || notes.is_some() {
-        output::warn_of_omissions(&decided.site.age());
+        output::warn_of_omissions(&analysis.site.age());
     }
     if let Some(folder) = notes {
         return write_notes(&folder, output, &note::to_owners(&shown, |_| true));
@@ -128,7 +134,7 @@ pub(super) async fn run(
             found.ok_or_else(|| Error::NotFound(format!("{owner:?} held no GPU in the period")))?;
         return output::print(|out| out.write_all(note_in(output, &parts).as_bytes()));
     }
-    let usage = Usage::with_actions(&shown, by, &decided.site);
+    let usage = Usage::with_actions(&shown, by, &analysis.site);
     if query.workload.is_none() && query.gpu.is_none() {
         usage
             .warnings

@@ -26,7 +26,7 @@ pub(super) struct Access(PerProfile<Vec<Opening>>);
 
 impl Case {
     /// Runs that name no scheduler are taken for the site's, or else for Slurm's.
-    pub(super) fn scheduler(&self, site: &Site) -> Scheduler {
+    pub fn scheduler(&self, site: &Site) -> Scheduler {
         self.advice
             .asking
             .scheduler

@@ -33,8 +33,6 @@ pub(crate) struct Demand {
     pub host_memory_mib: (f64, usize),
     pub habits: Habits,
     pub latest_job_id: Option<ArcStr>,
-    /// Whether any recent job got its name only from its siblings, which a policy cannot see.
-    pub is_named_by_evidence: bool,
     /// Whether its latest job came from a shell, Docker or a scheduler that migtune does not know.
     pub is_started_otherwise: bool,
     /// For how long it may pause and still be expected back. None if it is not known.
@@ -184,9 +182,6 @@ impl Demand {
             cpus: per_device(runs, |run| run.cpus.get()),
             host_memory_mib: per_device(runs, |run| run.host_memory_mib.get()),
             habits: habits(runs, standing.is_placed_by_policy, recent),
-            is_named_by_evidence: runs
-                .iter()
-                .any(|run| run.is_named_by_evidence() && recent.includes(Period::lasted_by(run))),
             is_started_otherwise: is_started_otherwise(runs),
             latest_job_id: latest.and_then(|run| run.job_id.clone()),
             patience_ms: last_run_at.map(|last| patience_ms(advice, runs, last)),

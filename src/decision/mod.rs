@@ -38,6 +38,8 @@ pub(crate) struct Case {
     pub advice: Advice,
     pub standing: Standing,
     pub demand: Demand,
+    /// Whether any recent job got its name only from its siblings, which a policy cannot see.
+    pub is_named_by_evidence: bool,
     /// The name by which the targets file knows it.
     pub listed_as: Option<String>,
     /// How far the targets file lets the policy go with it.

@@ -108,7 +108,7 @@ fn reason_only_to_advise(case: &Case, access: &Access, scene: Scene) -> Rule {
     let lacks_length = advice.kind == Kind::Batch && advice.metric != Metric::DurationS;
     let job_id = case.demand.latest_job_id.as_deref();
     let has_no_name = || {
-        case.demand.is_named_by_evidence
+        case.is_named_by_evidence
             || !case.scheduler(site).adapter().is_named_at_submission(
                 &advice.workload,
                 job_id,

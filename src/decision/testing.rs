@@ -2,7 +2,7 @@
 
 use crate::{
     advisor::{Advisor, Query},
-    history::{Extent, combined, input},
+    history::{combined, group, input},
     model::{
         Site,
         site::{Node, NodeGpu},
@@ -126,13 +126,11 @@ pub(crate) fn accounts_on(runs: &[String], site: &Site) -> Vec<Account> {
     let runs = combined(vec![
         input::read("test", text.as_bytes(), advisor.context(Some("A100-40GB"))).unwrap(),
     ]);
-    let extent = Extent::default().with(&runs);
-    advisor.decide(
-        &advisor.fit_runs(&runs, &query, site, &extent).unwrap(),
-        &query,
-        site,
-        &extent,
-    )
+    advisor
+        .analyse(group(&runs), site, &query, None)
+        .unwrap()
+        .accounts
+        .to_vec()
 }
 
 pub(crate) fn accounts(runs: &[String], layouts: &str) -> Vec<Account> {

@@ -46,7 +46,7 @@ impl BenchmarkSetup {
             .map(|(_, text)| *text);
         let profile = own_profile.or(self.profile.as_deref()).ok_or((
             "profile",
-            "a benchmark does not say what it ran on; give --profile and --gpu".into(),
+            "a benchmark does not say what it ran on; give --profile and --gpu to `recommend` or `import`".into(),
         ))?;
         let items = level
             .items

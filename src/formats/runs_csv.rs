@@ -104,14 +104,14 @@ pub(crate) fn read(source: Source, context: Context, mut keep: impl FnMut(&Run))
 }
 
 /// Writes every column of `runs`, so that reading them back loses nothing.
-pub(crate) fn write(out: impl Write, runs: &[Run]) -> std::io::Result<()> {
+pub(crate) fn write(out: impl Write, runs: impl Iterator<Item = Run>) -> std::io::Result<()> {
     let mut out = csv::Writer::from_writer(out);
     out.write_record(COLUMNS.iter().map(|column| column.name))?;
     for run in runs {
         out.write_record(
             COLUMNS
                 .iter()
-                .map(|column| match ((column.get)(run), column.kind) {
+                .map(|column| match ((column.get)(&run), column.kind) {
                     (Value::Empty, _) => String::new(),
                     (Value::Text(text), _) => spreadsheet_text(text).into_owned(),
                     (Value::Number(number), _) => number.to_string(),

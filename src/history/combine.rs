@@ -1,46 +1,47 @@
 //! Puts several sources of runs together, just as importing them one after another would.
 
+use std::sync::Arc;
+
+use arcstr::ArcStr;
 use foldhash::HashSet;
 use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::{
-    Group, Runs, families,
+    NamedRuns, Runs,
     merge::{identity, job_identity, merged},
     repeats::with_new_rows,
 };
 use crate::model::Run;
 
-/// A row that two sources share counts once. Equal rows within one source are repeats.
-///
-/// Only the workloads that are in several sources, or that have a job with several rows, are unpacked all at once.
-pub(crate) fn combined(mut sources: Vec<Runs>) -> Runs {
-    let groups = || sources.iter().flat_map(Runs::groups);
-    let shared_names = repeated(groups().map(|group| (group.workload.clone(), group.gpu.clone())));
-    let shared_jobs = repeated(groups().flat_map(|group| group.jobs().iter().copied()));
-    let may_overlap = |group: Group| {
-        shared_names.contains(&(group.workload.clone(), group.gpu.clone()))
-            || group.jobs().iter().any(|job| shared_jobs.contains(job))
-    };
-
+/// A row that two sources share counts once. Equal rows within one source are repeats. The result is ordered by name.
+pub(crate) fn combined(mut sources: Vec<Runs>) -> Vec<Arc<NamedRuns>> {
+    let to_merge = names_to_merge(&sources);
     let overlapping = sources
         .iter_mut()
-        .map(|source| source.take_out(may_overlap))
+        .map(|source| source.take_out(|name| to_merge.contains(name)))
         .collect();
     let mut sources = sources.into_iter();
     let mut all = sources.next().unwrap_or_default();
     sources.for_each(|source| all.extend(source.iter()));
     all.extend(merged(without_copies(overlapping)));
-    families::joined(all)
+    all.by_name()
 }
 
-fn repeated<T: Ord + std::hash::Hash>(values: impl Iterator<Item = T>) -> HashSet<T> {
-    values
-        .sorted_unstable()
-        .dedup_with_count()
-        .filter(|(count, _)| *count > 1)
-        .map(|(_, value)| value)
-        .collect()
+/// The names that are in several sources, or that may have a job with several rows. Only these are unpacked all at once.
+fn names_to_merge(sources: &[Runs]) -> HashSet<ArcStr> {
+    let jobs = || sources.iter().flat_map(Runs::jobs);
+    let in_order = jobs().map(|(job, _)| job).sorted_unstable();
+    let repeated: HashSet<u64> = in_order
+        .tuple_windows()
+        .filter(|(a, b)| a == b)
+        .map(|(job, _)| job)
+        .collect();
+    let of_repeated_jobs = jobs()
+        .filter(|(job, _)| repeated.contains(job))
+        .map(|(_, name)| name);
+    let in_several = sources.iter().flat_map(Runs::names).duplicates();
+    in_several.chain(of_repeated_jobs).cloned().collect()
 }
 
 /// Of equal rows without a job id, keeps as many as the source that has most of them.

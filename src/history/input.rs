@@ -2,7 +2,7 @@
 
 use std::{io::Read, path::Path};
 
-use super::{impossible, zeros};
+use super::{grouping, impossible, zeros};
 use crate::{
     error::{Error, Result},
     formats::{
@@ -12,6 +12,7 @@ use crate::{
         table::{Source, has_column},
     },
     history::Runs,
+    model::Run,
     schedulers::{Scheduler, adapter::TableReader},
 };
 
@@ -58,6 +59,17 @@ impl TableFormat {
     }
 }
 
+/// An export has a run under its workload's name, and migtune keeps the run under its own.
+fn keep(runs: &mut Runs, run: &Run) {
+    if grouping::is_renamed(run) {
+        let mut own = run.clone();
+        grouping::restore_own_name(&mut own);
+        runs.push(&own);
+    } else {
+        runs.push(run);
+    }
+}
+
 /// Reads all of `input` or nothing. `name` stands for it in messages.
 ///
 /// A user's own table is taken at its word. A scheduler's records may hold false zeros and impossible readings.
@@ -74,7 +86,7 @@ pub(crate) fn read(name: &str, input: impl Read, context: Context) -> Result<Run
         })?;
     } else {
         match TableFormat::of(&source)? {
-            TableFormat::Runs => runs_csv::read(source, context, |run| runs.push(run))?,
+            TableFormat::Runs => runs_csv::read(source, context, |run| keep(&mut runs, run))?,
             TableFormat::PerfAnalyzer => runs.extend(perf_analyzer::read(name, source, context)?),
             TableFormat::NvidiaSmiLog => runs.extend(nvidia_smi_log::read(source, context)?),
             TableFormat::Accounting(read) => accounted = read(source, context)?,

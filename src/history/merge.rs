@@ -25,7 +25,7 @@ const DETAILS: [&str; 5] = [
     "disrupted",
     "power_limit_w",
 ];
-/// migtune changes these after it has stored a run.
+/// A stored run may differ in these from the row that it came from.
 const AMENDED_LATER: [&str; 2] = ["name_from", "cleared"];
 
 pub(super) fn detail_columns() -> impl Iterator<Item = &'static Column> {
@@ -291,12 +291,7 @@ fn join(a: Run, b: Run) -> Run {
 
     let mut run = seen.clone();
     fill_in_empty(&mut run, &other, COLUMNS.iter());
-    let named =
-        if !has_real_name(&seen) || (other.is_named_by_evidence() && seen.name_from.is_some()) {
-            &other
-        } else {
-            &seen
-        };
+    let named = if has_real_name(&seen) { &seen } else { &other };
     (run.workload, run.name_from) = (named.workload.clone(), named.name_from.clone());
     // Telemetry that saw a slice outranks a scheduler that names a whole GPU. A later listing that raises a doubt does not.
     if seen.profile == UNKNOWN && (other.profile != FULL || !from_telemetry(&seen)) {

@@ -1,19 +1,24 @@
 //! Where runs come from and where they are kept.
 
 mod combine;
-mod families;
+mod grouping;
 mod impossible;
 pub(crate) mod input;
 mod merge;
+mod named;
 mod packed;
 mod repeats;
 mod runs;
 mod spool;
 mod store;
+mod workload;
 mod zeros;
 
 pub(crate) use combine::combined;
+pub(crate) use grouping::group;
 pub(crate) use merge::{identity, merged};
-pub(crate) use runs::{Group, Runs};
+pub(crate) use named::NamedRuns;
+pub(crate) use runs::Runs;
 pub(crate) use spool::Spool;
-pub(crate) use store::{Added, Cursor, Extent, Store, WorkloadSummary};
+pub(crate) use store::{Added, Contents, Cursor, Store};
+pub(crate) use workload::{Workload, WorkloadSummary};

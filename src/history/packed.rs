@@ -1,10 +1,7 @@
-//! Runs as bytes, one after another. Most of a run's columns are empty, and take no room here.
+//! The runs of one name as bytes. Most of a run's columns are empty or are the first run's, and take no room here.
 //!
-//! A run is eight bytes with a bit for each column that it fills, and then those columns' values. A number takes eight
-//! bytes, and a text four for its length and then its own.
-
-use arcstr::ArcStr;
-use foldhash::HashMap;
+//! A run begins with two sets of eight bytes, each with a bit for each column: those that the run fills, and those of
+//! them whose values follow. A number takes eight bytes, and a text four for its length and then its own.
 
 use crate::model::{
     Run,
@@ -12,102 +9,170 @@ use crate::model::{
 };
 
 const _: () = assert!(COLUMNS.len() <= u64::BITS as usize);
-
-/// The first columns, `workload` and `gpu`, are left to whoever keeps the runs' places.
-const NAME_COLUMNS: usize = 2;
+const SET_BYTES: usize = size_of::<u64>();
 
 #[derive(Default)]
-pub(super) struct Packed(Vec<u8>);
-
-impl Packed {
-    /// Returns the run's place.
-    pub fn push(&mut self, run: &Run) -> usize {
-        let (place, mut filled) = (self.0.len(), 0_u64);
-        self.0.extend_from_slice(&filled.to_le_bytes());
-        run.for_each_filled(NAME_COLUMNS, |column, value| {
-            filled |= 1 << column;
-            self.write(value);
-        });
-        self.0[place..][..size_of::<u64>()].copy_from_slice(&filled.to_le_bytes());
-        place
-    }
-
-    #[inline]
-    fn write(&mut self, value: Value<&str>) {
-        match value {
-            Value::Empty => {}
-            Value::Number(number) => self.0.extend_from_slice(&number.to_le_bytes()),
-            Value::Integer(integer) => self.0.extend_from_slice(&integer.to_le_bytes()),
-            Value::Text(text) => {
-                self.0.extend_from_slice(&(text.len() as u32).to_le_bytes());
-                self.0.extend_from_slice(text.as_bytes());
-            }
-        }
-    }
-
-    /// Gives each of `runs` the columns of the one at its place.
-    pub fn fill(&self, runs: &mut [Run], places: &[usize]) {
-        // The places are far apart. A short loop lets the processor fetch them all at once.
-        let readers: Vec<_> = places
-            .iter()
-            .map(|place| Reader::new(&self.0[*place..]))
-            .collect();
-        let mut texts = Texts::default();
-        readers
-            .into_iter()
-            .zip(runs)
-            .for_each(|(reader, run)| reader.fill(run, &mut texts));
-    }
+pub(super) struct Packed {
+    /// The first run, which is kept apart because the others are compared with it.
+    first: Vec<u8>,
+    rest: Vec<u8>,
 }
 
-/// Most of a run's texts are those of other runs too, so each is held once.
-type Texts<'a> = HashMap<&'a [u8], ArcStr>;
+/// Appends a run, less the values that it shares with `like`.
+fn write(bytes: &mut Vec<u8>, run: &Run, like: &[u8]) {
+    let start = bytes.len();
+    bytes.extend_from_slice(&[0; 2 * SET_BYTES]);
+    let mut shared = Values::of(like).peekable();
+    let mut filled = 0_u64;
+    let mut own = 0_u64;
+    run.for_each_filled(|column, value| {
+        filled |= 1 << column;
+        let number;
+        let value_bytes = match value {
+            Value::Empty => return,
+            Value::Text(text) => text.as_bytes(),
+            Value::Number(value) => {
+                number = value.to_le_bytes();
+                &number
+            }
+            Value::Integer(value) => {
+                number = value.to_le_bytes();
+                &number
+            }
+        };
+        while shared.next_if(|(earlier, _)| *earlier < column).is_some() {}
+        if shared.peek() == Some(&(column, value_bytes)) {
+            return;
+        }
+        own |= 1 << column;
+        if matches!(value, Value::Text(_)) {
+            bytes.extend_from_slice(&(value_bytes.len() as u32).to_le_bytes());
+        }
+        bytes.extend_from_slice(value_bytes);
+    });
+    bytes[start..][..SET_BYTES].copy_from_slice(&filled.to_le_bytes());
+    bytes[start + SET_BYTES..][..SET_BYTES].copy_from_slice(&own.to_le_bytes());
+}
 
-/// Reads one run that [`Packed::push`] wrote.
-struct Reader<'a> {
+/// Gives each column that one packed run has a value of its own for, with the bytes of that value.
+#[derive(Default)]
+struct Values<'a> {
     filled: u64,
+    /// The columns that have not been read yet.
+    own: u64,
     rest: &'a [u8],
 }
 
-impl<'a> Reader<'a> {
-    fn new(bytes: &'a [u8]) -> Self {
-        let mut reader = Self {
-            filled: 0,
+impl<'a> Values<'a> {
+    fn of(bytes: &'a [u8]) -> Self {
+        let mut values = Self {
             rest: bytes,
+            ..Self::default()
         };
-        reader.filled = u64::from_le_bytes(reader.take());
-        reader
+        if !bytes.is_empty() {
+            values.filled = u64::from_le_bytes(array(values.next_bytes(SET_BYTES)));
+            values.own = u64::from_le_bytes(array(values.next_bytes(SET_BYTES)));
+        }
+        values
     }
 
-    fn fill(mut self, run: &mut Run, texts: &mut Texts<'a>) {
-        while self.filled != 0 {
-            let next = self.filled.trailing_zeros() as usize;
-            self.filled &= !(1 << next);
-            let value = match COLUMNS[next].kind.value_type() {
-                ValueType::Number => Value::Number(f64::from_le_bytes(self.take())),
-                ValueType::Integer => Value::Integer(i64::from_le_bytes(self.take())),
-                ValueType::Text => Value::Text(self.text(texts)),
+    #[inline]
+    fn next_bytes(&mut self, count: usize) -> &'a [u8] {
+        let (taken, rest) = self.rest.split_at(count);
+        self.rest = rest;
+        taken
+    }
+
+    /// Makes the run from `like`, which fills the columns `filled_in_like`. Afterwards `rest` is at the next run.
+    fn run(&mut self, like: &Run, filled_in_like: u64) -> Run {
+        let mut run = like.clone();
+        let mut to_empty = filled_in_like & !self.filled;
+        while let Some(column) = take_lowest(&mut to_empty) {
+            (COLUMNS[column].set)(&mut run, Value::Empty);
+        }
+        for (column, bytes) in self {
+            let value = match COLUMNS[column].kind.value_type() {
+                ValueType::Number => Value::Number(f64::from_le_bytes(array(bytes))),
+                ValueType::Integer => Value::Integer(i64::from_le_bytes(array(bytes))),
+                ValueType::Text => Value::Text(String::from_utf8_lossy(bytes).as_ref().into()),
             };
-            (COLUMNS[next].set)(run, value);
+            (COLUMNS[column].set)(&mut run, value);
+        }
+        run
+    }
+}
+
+impl<'a> Iterator for Values<'a> {
+    type Item = (usize, &'a [u8]);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        let column = take_lowest(&mut self.own)?;
+        let length = match COLUMNS[column].kind.value_type() {
+            ValueType::Text => {
+                u32::from_le_bytes(array(self.next_bytes(size_of::<u32>()))) as usize
+            }
+            ValueType::Number | ValueType::Integer => size_of::<u64>(),
+        };
+        Some((column, self.next_bytes(length)))
+    }
+}
+
+/// Takes the first column out of a set.
+#[inline]
+fn take_lowest(columns: &mut u64) -> Option<usize> {
+    if *columns == 0 {
+        return None;
+    }
+    let column = columns.trailing_zeros() as usize;
+    *columns &= !(1 << column);
+    Some(column)
+}
+
+#[inline]
+fn array<const N: usize>(bytes: &[u8]) -> [u8; N] {
+    bytes
+        .try_into()
+        .expect("every value was written with its length")
+}
+
+impl Packed {
+    pub fn push(&mut self, run: &Run) {
+        if self.first.is_empty() {
+            write(&mut self.first, run, &[]);
+            self.first.shrink_to_fit();
+        } else {
+            write(&mut self.rest, run, &self.first);
         }
     }
 
-    fn text(&mut self, texts: &mut Texts<'a>) -> ArcStr {
-        let length = u32::from_le_bytes(self.take());
-        let text;
-        (text, self.rest) = self.rest.split_at(length as usize);
-        texts
-            .entry(text)
-            .or_insert_with(|| String::from_utf8_lossy(text).as_ref().into())
-            .clone()
+    pub fn shrink_to_fit(&mut self) {
+        self.rest.shrink_to_fit();
     }
 
-    fn take<const N: usize>(&mut self) -> [u8; N] {
-        let taken;
-        (taken, self.rest) = self
-            .rest
-            .split_first_chunk()
-            .expect("every filled column has its bytes");
-        *taken
+    /// False only if no column of any run holds this text. It unpacks nothing.
+    pub fn may_hold(&self, text: &str) -> bool {
+        [&self.first, &self.rest]
+            .iter()
+            .any(|bytes| memchr::memmem::find(bytes, text.as_bytes()).is_some())
+    }
+
+    /// In the order in which they came.
+    pub fn runs(&self) -> impl Iterator<Item = Run> {
+        let mut values = Values::of(&self.first);
+        let filled_in_first = values.filled;
+        let first = values.run(&Run::default(), 0);
+        let only_first = (!self.first.is_empty()).then(|| first.clone());
+        let mut rest = &self.rest[..];
+        let others = std::iter::from_fn(move || {
+            if rest.is_empty() {
+                return None;
+            }
+            let mut values = Values::of(rest);
+            let run = values.run(&first, filled_in_first);
+            rest = values.rest;
+            Some(run)
+        });
+        only_first.into_iter().chain(others)
     }
 }

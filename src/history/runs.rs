@@ -1,221 +1,103 @@
-//! Many runs, by workload and GPU model. They stay packed, and are unpacked one workload at a time.
+//! Collects many runs by name. They stay packed, and are unpacked one name at a time.
 
-use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 
 use arcstr::ArcStr;
 use foldhash::fast::RandomState;
-use indexmap::{Equivalent, IndexMap};
+use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::{
+    NamedRuns,
     merge::{identity, job_identity},
     packed::Packed,
 };
-use crate::model::{
-    Period, Run,
-    period::is_ahead,
-    power::HighestDraws,
-    site::{TypesSeen, note_type},
-};
+use crate::model::Run;
 
 /// Unpacked, these take a few MiB.
 const PER_BATCH: usize = 10_000;
 
 #[derive(Default)]
 pub(crate) struct Runs {
-    packed: Packed,
-    groups: IndexMap<(ArcStr, ArcStr), Members, RandomState>,
-    pub types: TypesSeen,
-    pub highest_draws: HighestDraws,
-}
-
-/// What is known of a group's runs without unpacking them.
-#[derive(Default)]
-struct Members {
-    places: Vec<usize>,
-    /// The identities of those that have a job id.
-    jobs: Vec<u128>,
-    /// From their first moment to their last.
-    span: Period,
-    last_started_at: Option<i64>,
-    may_be_renamed: bool,
-}
-
-/// One workload's runs on one GPU model.
-#[derive(Clone, Copy)]
-pub(crate) struct Group<'a> {
-    pub workload: &'a ArcStr,
-    pub gpu: &'a ArcStr,
-    members: &'a Members,
-    packed: &'a Packed,
+    by_name: IndexMap<ArcStr, NamedRuns, RandomState>,
+    /// For each run with a job id: a part of its identity, and the place of its name.
+    jobs: Vec<(u64, usize)>,
 }
 
 impl Runs {
     pub fn push(&mut self, run: &Run) {
-        let members = match self.groups.get_index_of(&NamesOf(run)) {
-            Some(known) => &mut self.groups[known],
-            None => self
-                .groups
-                .entry((run.workload.clone(), run.gpu.clone()))
-                .or_default(),
-        };
-        note_type(&mut self.types, run);
-        self.highest_draws.note(run);
-        members.may_be_renamed |= run.may_be_renamed();
-        members.places.push(self.packed.push(run));
-        if run.started_at.is_some() {
-            members.jobs.extend(job_identity(run));
-            members.span = members.span.joined(Period::of(run));
-            members.last_started_at = members.last_started_at.max(run.started_at);
+        let place = self.by_name.get_index_of(&run.workload).unwrap_or_else(|| {
+            self.by_name
+                .insert_full(run.workload.clone(), NamedRuns::new(run.workload.clone()))
+                .0
+        });
+        self.by_name[place].push(run);
+        if let Some(identity) = job_identity(run) {
+            self.jobs.push((identity as u64, place));
         }
     }
 
     pub fn count(&self) -> usize {
-        self.groups
-            .values()
-            .map(|members| members.places.len())
-            .sum()
-    }
-
-    /// In the order of their first runs.
-    pub fn groups(&self) -> impl Iterator<Item = Group<'_>> {
-        self.groups.iter().map(|((workload, gpu), members)| Group {
-            workload,
-            gpu,
-            members,
-            packed: &self.packed,
-        })
-    }
-
-    /// Ordered by workload, and then by GPU model.
-    pub fn by_name(&self) -> Vec<Group<'_>> {
-        self.groups()
-            .sorted_unstable_by_key(|group| (group.workload, group.gpu))
-            .collect()
+        self.by_name.values().map(NamedRuns::count).sum()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Run> {
-        self.groups().flat_map(Group::unpacked)
+        self.by_name.values().flat_map(NamedRuns::runs)
     }
 
+    #[cfg(test)]
     pub fn into_vec(self) -> Vec<Run> {
         self.iter().collect()
     }
 
+    /// Ordered by name. From here on the runs never change.
+    pub fn by_name(self) -> Vec<Arc<NamedRuns>> {
+        let mut all = Vec::with_capacity(self.by_name.len());
+        for mut runs in self.by_name.into_values() {
+            runs.shrink_to_fit();
+            all.push(Arc::new(runs));
+        }
+        all.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        all
+    }
+
     /// A few thousand at a time, in the order of their identities. Those of one identity stay together.
     pub fn into_batches(self) -> impl Iterator<Item = Vec<Run>> {
-        let mut rest = Vec::new();
-        for (number, group) in self.groups().enumerate() {
-            for places in group.members.places.chunks(PER_BATCH) {
-                let keys = group
-                    .unpacked_from(places)
-                    .into_iter()
-                    .map(|run| (identity(&run) >> 96) as u32);
-                rest.extend(
-                    keys.zip(places)
-                        .map(|(key, place)| (key, number as u32, *place)),
-                );
+        let count = self.count().div_ceil(PER_BATCH);
+        let mut batches = (0..count).map(|_| Packed::default()).collect_vec();
+        for runs in self.by_name.into_values() {
+            for run in runs.runs() {
+                // Identities are hashes, so their top bits spread the runs evenly.
+                let place = ((identity(&run) >> 64) * count as u128) >> 64;
+                batches[place as usize].push(&run);
             }
         }
-        rest.sort_unstable_by(|a, b| b.cmp(a));
-        let names = self.groups.into_keys().collect_vec();
-        std::iter::from_fn(move || {
-            let last_key = rest.get(rest.len().saturating_sub(PER_BATCH))?.0;
-            let batch = rest.split_off(rest.partition_point(|(key, ..)| *key > last_key));
-            let named = batch
-                .iter()
-                .map(|(_, group, _)| names[*group as usize].clone());
-            let mut runs = named
-                .map(|(workload, gpu)| Run {
-                    workload,
-                    gpu,
-                    ..Run::default()
-                })
-                .collect_vec();
-            self.packed.fill(
-                &mut runs,
-                &batch.iter().map(|(.., place)| *place).collect_vec(),
-            );
-            Some(runs)
-        })
+        batches.into_iter().map(|batch| batch.runs().collect())
     }
 
-    /// From the first to the last moment of the runs that are not dated ahead.
-    pub fn span(&self, now: i64) -> Period {
-        self.groups()
-            .map(|group| group.span(now))
-            .fold(Period::default(), Period::joined)
+    pub(super) fn names(&self) -> impl Iterator<Item = &ArcStr> {
+        self.by_name.keys()
     }
 
-    /// Removes the groups of which `test` holds, and returns their runs.
-    pub(super) fn take_out(&mut self, test: impl Fn(Group) -> bool) -> Vec<Run> {
+    /// A part of each job's identity, with its run's name. Two jobs may have the same part.
+    pub(super) fn jobs(&self) -> impl Iterator<Item = (u64, &ArcStr)> {
+        self.jobs
+            .iter()
+            .map(|(job, place)| (*job, &self.by_name[*place].name))
+    }
+
+    /// Removes the runs of the names of which `test` holds, and returns them. It forgets the [`Self::jobs`].
+    pub(super) fn take_out(&mut self, test: impl Fn(&ArcStr) -> bool) -> Vec<Run> {
+        self.jobs = Vec::new();
         let mut taken = Vec::new();
-        self.groups.retain(|(workload, gpu), members| {
-            let group = Group {
-                workload,
-                gpu,
-                members,
-                packed: &self.packed,
-            };
-            let is_taken = test(group);
+        self.by_name.retain(|name, runs| {
+            let is_taken = test(name);
             if is_taken {
-                taken.append(&mut group.unpacked());
+                taken.extend(runs.runs());
             }
             !is_taken
         });
         taken
-    }
-}
-
-impl<'a> Group<'a> {
-    /// In the order in which they came.
-    pub fn unpacked(self) -> Vec<Run> {
-        self.unpacked_from(&self.members.places)
-    }
-
-    fn unpacked_from(self, places: &[usize]) -> Vec<Run> {
-        // A copy of its own, or every thread would write to the one count of its references.
-        let gpu = ArcStr::from(self.gpu.as_str());
-        let named = |_| Run {
-            workload: self.workload.clone(),
-            gpu: gpu.clone(),
-            ..Run::default()
-        };
-        let mut runs = places.iter().map(named).collect_vec();
-        self.packed.fill(&mut runs, places);
-        runs
-    }
-
-    /// From the first to the last moment of the runs that are not dated ahead.
-    pub fn span(self, now: i64) -> Period {
-        if is_ahead(self.members.last_started_at, now) {
-            Period::around(&self.unpacked(), now)
-        } else {
-            self.members.span
-        }
-    }
-
-    pub(super) fn may_be_renamed(self) -> bool {
-        self.members.may_be_renamed
-    }
-
-    pub(super) fn jobs(self) -> &'a [u128] {
-        &self.members.jobs
-    }
-}
-
-/// Finds a run's group without a copy of its names.
-struct NamesOf<'a>(&'a Run);
-
-impl Hash for NamesOf<'_> {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        (&self.0.workload, &self.0.gpu).hash(state);
-    }
-}
-
-impl Equivalent<(ArcStr, ArcStr)> for NamesOf<'_> {
-    fn equivalent(&self, (workload, gpu): &(ArcStr, ArcStr)) -> bool {
-        self.0.workload == *workload && self.0.gpu == *gpu
     }
 }
 
@@ -304,21 +186,21 @@ mod tests {
     }
 
     #[test]
-    fn a_run_dated_ahead_does_not_stretch_the_span() {
-        let runs = Runs::from_iter([dated("a", 5_000), dated("b", 1_000), dated("b", 9_000_000)]);
-        assert_eq!(
-            runs.span(100_000),
-            Period {
-                since: Some(1_000),
-                until: Some(65_000)
-            }
-        );
-        assert_eq!(
-            runs.span(9_000_000),
-            Period {
-                since: Some(1_000),
-                until: Some(9_060_000)
-            }
-        );
+    fn a_run_keeps_what_it_does_not_share_with_the_first() {
+        let first = Run {
+            owner: Some("ann".into()),
+            outcome: crate::Outcome::Oom,
+            ..dated("a", 1)
+        };
+        let runs = vec![
+            first.clone(),
+            dated("a", 2),
+            Run {
+                owner: Some("bob".into()),
+                gpu_count: Some(2),
+                ..first
+            },
+        ];
+        assert_eq!(Runs::from_iter(runs.clone()).into_vec(), runs);
     }
 }

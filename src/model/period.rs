@@ -120,9 +120,9 @@ impl NamedPeriod {
     }
 }
 
-/// Whether a start is so far after `now` that its date is wrong.
-pub(crate) fn is_ahead(started_at: Option<i64>, now: i64) -> bool {
-    started_at > Some(now.saturating_add(CLOCK_SKEW_MS))
+/// Whether a moment is so far after `now` that its date is wrong.
+pub(crate) fn is_ahead(moment: i64, now: i64) -> bool {
+    moment > now.saturating_add(CLOCK_SKEW_MS)
 }
 
 impl Run {
@@ -166,6 +166,6 @@ impl Run {
     }
 
     pub(crate) fn is_dated_ahead(&self, now: i64) -> bool {
-        is_ahead(self.started_at, now)
+        self.started_at.is_some_and(|start| is_ahead(start, now))
     }
 }

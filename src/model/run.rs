@@ -8,8 +8,6 @@ use crate::{hardware::FULL, model::Kind};
 
 /// The `scheduler` of a run that `migtune trial` started.
 pub(crate) const TRIAL: &str = "trial";
-/// In the `name_from` of a run that was named by evidence, this stands before the name that the run had.
-pub(crate) const BY_EVIDENCE: &str = "+evidence:";
 /// The longest text that a column holds, in bytes. A Kubernetes namespace and pod name take at most 317.
 pub(crate) const MAX_TEXT: usize = 512;
 
@@ -335,10 +333,10 @@ macro_rules! run {
             set: |run, value| run.$name = Field::read(value).unwrap_or_default()},)*];
 
         impl Run {
-            /// Gives `visit` each field that is not at its default, with its place in [`COLUMNS`], from `first` on.
-            pub fn for_each_filled(&self, first: usize, mut visit: impl FnMut(usize, Value<&str>)) {
+            /// Gives `visit` each field that is not at its default, with its place in [`COLUMNS`].
+            pub fn for_each_filled(&self, mut visit: impl FnMut(usize, Value<&str>)) {
                 let mut places = 0..;
-                $(if let Some(place) = places.next().filter(|place| *place >= first && self.$name != <$type>::default()) {
+                $(if let Some(place) = places.next() && self.$name != <$type>::default() {
                     visit(place, self.$name.value());
                 })*
             }
@@ -527,20 +525,6 @@ impl Run {
             .filter(|_| self.outcome == Outcome::Running)
             .map_or(1.0, |idle| 1.0 - idle);
         Some(reading * working_part)
-    }
-
-    pub fn may_be_renamed(&self) -> bool {
-        self.name_from.is_some() && !self.is_named_by_evidence()
-    }
-
-    /// Whether its name lost a part that its siblings showed to be generated.
-    pub fn is_named_by_evidence(&self) -> bool {
-        self.former_name().is_some()
-    }
-
-    /// Its workload before it lost that part.
-    pub fn former_name(&self) -> Option<&str> {
-        Some(self.name_from.as_deref()?.split_once(BY_EVIDENCE)?.1)
     }
 
     /// Its length without the time that did no lasting work. None if either is unknown, or they contradict each other.

@@ -74,7 +74,7 @@ fn hours_held(runs: &[Run], from_minute: i64, to_minute: i64) -> f64 {
     };
     let report = Advisor::default()
         .advise(
-            &runs.iter().cloned().collect(),
+            runs.iter().cloned().collect(),
             &Query {
                 period,
                 ..Query::default()

@@ -30,13 +30,6 @@ pub(crate) struct Job {
     pub peak_memory_mib: Option<f64>,
 }
 
-/// A pod is found with or without its namespace.
-pub(crate) fn has_id(run: &Run, id: &str) -> bool {
-    run.job_id
-        .as_deref()
-        .is_some_and(|own| own == id || own.split_once('/').is_some_and(|(_, pod)| pod == id))
-}
-
 impl Job {
     /// Oldest first. A run of a workload that is not among `all` is left out.
     pub fn all_of(runs: &[Run], all: &[Account]) -> Vec<Self> {

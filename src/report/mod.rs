@@ -31,14 +31,21 @@ use crate::{
 pub struct Report {
     /// One for each workload and GPU model, ordered by name.
     pub recommendations: Vec<Recommendation>,
-    /// The time over which their hours are counted.
-    pub(crate) period: NamedPeriod,
-    pub(crate) site: SiteAge,
+    #[serde(flatten)]
+    scope: Scope,
+}
+
+/// What all of a report's recommendations have in common.
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
+struct Scope {
+    /// The time over which the hours are counted.
+    period: NamedPeriod,
+    site: SiteAge,
     /// That of the costs.
-    pub(crate) currency: Option<String>,
+    currency: Option<String>,
     /// Those of `--job`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(crate) jobs: Vec<job::Job>,
+    jobs: Vec<job::Job>,
 }
 
 /// The advice for one workload on one GPU model.
@@ -188,21 +195,65 @@ impl Recommendation {
     }
 }
 
-impl Report {
-    pub(crate) fn of(all: &[Account], site: &Site, with_other_tools: bool) -> Self {
-        let recommendations = all
-            .iter()
-            .map(|account| Recommendation::of(account, with_other_tools))
-            .collect();
-        let currency = all
-            .first()
-            .and_then(|account| account.prices.currency.clone());
+impl Scope {
+    fn of(all: &[Account], site: &Site, jobs: Vec<job::Job>) -> Self {
         Self {
-            recommendations,
             period: usage::period_of(all).named(),
             site: site.age(),
-            currency,
-            jobs: Vec::new(),
+            currency: all
+                .first()
+                .and_then(|account| account.prices.currency.clone()),
+            jobs,
+        }
+    }
+}
+
+/// Makes each recommendation only when it is written. Those of a large site would take hundreds of MiB.
+struct OneByOne<'a> {
+    all: &'a [Account],
+    with_other_tools: bool,
+}
+
+impl Serialize for OneByOne<'_> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(
+            self.all
+                .iter()
+                .map(|account| Recommendation::of(account, self.with_other_tools)),
+        )
+    }
+}
+
+impl Report {
+    pub(crate) fn of(all: &[Account]) -> Self {
+        Self {
+            recommendations: all
+                .iter()
+                .map(|account| Recommendation::of(account, false))
+                .collect(),
+            scope: Scope::of(all, &Site::default(), Vec::new()),
+        }
+    }
+
+    /// What writes the JSON of a report, without ever holding all of it.
+    pub(crate) fn streamed<'a>(
+        all: &'a [Account],
+        site: &Site,
+        with_other_tools: bool,
+        jobs: Vec<job::Job>,
+    ) -> impl Serialize + use<'a> {
+        #[derive(Serialize)]
+        struct Streamed<'a> {
+            recommendations: OneByOne<'a>,
+            #[serde(flatten)]
+            scope: Scope,
+        }
+        Streamed {
+            recommendations: OneByOne {
+                all,
+                with_other_tools,
+            },
+            scope: Scope::of(all, site, jobs),
         }
     }
 }

@@ -7,18 +7,19 @@ use axum::{
     body::Bytes,
     extract::{RawQuery, State},
     http::{HeaderMap, StatusCode, header::CONTENT_TYPE},
+    response::{IntoResponse, Response},
 };
 use itertools::Itertools;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{Server, latest::Decided, refusal::Refusal};
+use super::{Server, refusal::Refusal};
 use crate::{
-    advisor::{Query, Selector, query},
+    advisor::{Analysis, Query, Selector, query},
     daemon::{Alive, healthy},
     error::{Error, Result},
     formats::Context,
-    history::{Added, WorkloadSummary, input},
+    history::{Added, Runs, Workload, WorkloadSummary, input},
     report::Report,
 };
 
@@ -56,19 +57,22 @@ pub(super) fn question<T: clap::Args>(raw: RawQuery) -> Result<T> {
 
 /// The smallest profile that meets each workload's target
 #[utoipa::path(get, path = "/recommend", responses((status = 200, description = "The advice", body = Report)))]
-pub(super) async fn recommend(State(service): Shared, raw: RawQuery) -> Reply<Report> {
+pub(super) async fn recommend(State(service): Shared, raw: RawQuery) -> Result<Response, Refusal> {
     let query: Query = question(raw)?;
-    let is_large = Selector::new(query.workload.as_deref()).literal().is_none();
-    let turn = service.turn(is_large || service.is_heavy(&query)).await?;
-    let Decided { all, site, .. } = service.decided(&query, service.site().await?).await?;
-    let report = move |service: &Server| {
-        Ok(Report::of(
-            &service.advisor.shown(&all, &query)?,
-            &site,
-            false,
-        ))
-    };
-    service.compute(turn, report).await.map(Json)
+    let is_large = !Selector::new(query.workload.as_deref()).is_one_name();
+    let is_heavy = is_large || service.is_heavy(&query);
+    let json = service.answer(is_heavy, move |server, latest| {
+        let analysis = server.asked(latest, &query)?;
+        let shown = server.advisor.shown(&analysis, &query)?;
+        to_json(&Report::streamed(&shown, &analysis.site, false, Vec::new()))
+    });
+    json.await
+}
+
+/// A large reply is written where its work is done, and not on a thread that serves connections.
+pub(super) fn to_json(value: &impl Serialize) -> Result<Response> {
+    let json = serde_json::to_vec(value).map_err(|e| Error::io("JSON", e))?;
+    Ok(([(CONTENT_TYPE, "application/json")], json).into_response())
 }
 
 /// Add runs, all or nothing
@@ -97,8 +101,9 @@ pub(super) async fn add_runs(
         [(name, model)] if name == "gpu" => Some(model.clone()),
         _ => return Err(Error::Usage("the only parameter here is gpu".into()).into()),
     };
-    let _turn = service.turn(body.len() > HEAVY_BODY).await?;
-    let site = service.site().await?;
+    let is_heavy = body.len() > HEAVY_BODY;
+    let turn = service.turn(is_heavy).await?;
+    let site = service.current_site().await?;
     let read = move |service: &Server| {
         input::read(
             "the body",
@@ -110,11 +115,20 @@ pub(super) async fn add_runs(
         )
     };
     let runs = service.compute(None, read).await?;
+    // A large body keeps its turn while it is stored. A small one must not keep a read waiting.
+    let _turn = is_heavy.then_some(turn);
     if runs.count() > MAX_RUNS {
         let cause = format!("the body has over {MAX_RUNS} runs; send it in parts");
         return Err(Refusal(StatusCode::PAYLOAD_TOO_LARGE, cause));
     }
-    Ok(Json(service.store.add(runs.into_batches().map(Ok)).await?))
+    // The batches are made when the store takes them, on its own thread.
+    let added = service
+        .store
+        .add([runs].into_iter().flat_map(Runs::into_batches).map(Ok))
+        .await?;
+    // The runs are stored, whether or not the history can be read again now.
+    let _ = service.analysis_with_write().await;
+    Ok(Json(added))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -124,20 +138,25 @@ pub(super) struct Workloads {
 
 /// What the history holds
 #[utoipa::path(get, path = "/workloads", responses((status = 200, description = "Each workload on each GPU model", body = Workloads)))]
-pub(super) async fn workloads(State(service): Shared) -> Reply<Workloads> {
-    let _turn = service.turn(true).await?;
-    Ok(Json(Workloads {
-        workloads: service.latest_summaries().await?,
-    }))
+pub(super) async fn workloads(State(service): Shared) -> Result<Response, Refusal> {
+    let list = |_: &Server, latest: &Analysis| {
+        to_json(&Workloads {
+            workloads: latest
+                .workloads
+                .iter()
+                .flat_map(Workload::summaries)
+                .collect(),
+        })
+    };
+    service.answer(false, list).await
 }
 
-/// Whether the history answers
+/// Whether the history has been read, and still answers
 #[utoipa::path(get, path = "/readyz", responses((status = 200, description = "It does", body = Alive)))]
 pub(super) async fn ready(State(service): Shared) -> Reply<Alive> {
     // The cause names the database, and this route needs no token.
     service
-        .store
-        .revision()
+        .analysis()
         .await
         .map_err(|_| Error::Unavailable("the history does not answer".into()))?;
     Ok(healthy().await)

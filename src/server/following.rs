@@ -55,6 +55,8 @@ impl<'a> Follower<'a> {
 
     /// Never returns. The cursor is in the store, so it catches up after any outage, and replicas take turns.
     pub async fn run(mut self) {
+        // The first Analysis loads the stored listing, by which the runs are read.
+        let _ = self.recording.server.analysis().await;
         let mut health = Health::default();
         let mut ticks = ticks(self.recording.period);
         loop {
@@ -106,7 +108,7 @@ impl<'a> Follower<'a> {
             let from = cursor.read_until;
             let mut runs = Vec::new();
             if from < until {
-                let site = self.recording.site.last();
+                let site = self.recording.server.site.last();
                 (cursor.read_until, runs) = self
                     .backfill
                     .advance(&mut cursor.recorder, from, until, Some(&site))
@@ -114,6 +116,7 @@ impl<'a> Follower<'a> {
             }
             if !self
                 .recording
+                .server
                 .store
                 .record(&self.source, Some(from), &cursor, &runs)
                 .await?
@@ -128,7 +131,7 @@ impl<'a> Follower<'a> {
 
     /// Stores the runs, and not the cursor.
     async fn read_on(&mut self, cursor: &mut Cursor, until: i64) -> Result<()> {
-        let site = self.recording.site.last();
+        let site = self.recording.server.site.last();
         while cursor.read_until < until {
             let (read_until, runs) = self
                 .backfill
@@ -136,20 +139,30 @@ impl<'a> Follower<'a> {
                 .await?;
             cursor.read_until = read_until;
             if !runs.is_empty() {
-                self.recording.store.add([Ok(runs)]).await?;
+                self.recording.server.store.add([Ok(runs)]).await?;
             }
         }
         Ok(())
     }
 
     async fn look_at_fleet(&self, until: i64) -> Result<()> {
-        let site = self.recording.site;
+        let site = &self.recording.server.site;
         let since = if site.last().is_known() {
             until
         } else {
             self.since
         };
-        let last_run_at = self.recording.store.extent().await?.last_seen_at;
+        // Where the GPUs are gone from Prometheus by now, they were there when the last run was.
+        let last_run_at = if site.last().is_known() {
+            None
+        } else {
+            self.recording
+                .server
+                .analysis_with_write()
+                .await
+                .ok()
+                .and_then(|latest| latest.last_seen_at)
+        };
         site.observe(
             self.backfill
                 .last_fleet(since, until, last_run_at)

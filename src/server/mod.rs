@@ -1,12 +1,12 @@
 //! The HTTP routes, and the work that goes on behind them.
 
 mod advice_metrics;
+mod analyst;
 mod api;
 mod demo;
 mod following;
 mod guard;
-mod in_flight;
-mod latest;
+
 mod limits;
 mod openapi;
 mod planning;

@@ -31,6 +31,7 @@ use crate::{
         nodes::{self, NodeEntry},
     },
     model::{
+        Site,
         plan::Plan,
         site::{Listing, Source},
     },
@@ -52,7 +53,7 @@ pub(super) struct PlanRequest {
     demand: Option<BTreeMap<String, u32>>,
     /// Jobs by workload.
     queue: Option<BTreeMap<String, u32>>,
-    /// The fleet, as in a nodes file.
+    /// The fleet, as in a nodes file. Without it, or `gpus`, the plan is for the server's site.
     nodes: Option<Vec<NodeEntry>>,
 }
 
@@ -100,7 +101,7 @@ fn reply(plan: &Plan, format: Option<LayoutFormat>) -> Result<Response, Refusal>
     })
 }
 
-/// Layouts for the history's jobs, on the GPUs that telemetry shows
+/// Layouts for the history's jobs, on the server's site
 #[utoipa::path(get, path = "/plan", responses((status = 200, description = "The plan", content((Plan = "application/json"), (String = "text/plain")))))]
 pub(super) async fn from_history(
     State(service): Shared,
@@ -116,22 +117,16 @@ pub(super) async fn from_history(
     {
         return reply(plan, format);
     }
-    let (turn, _waiting) = (service.turn(true).await?, Waiting(how.cancelled.clone()));
-    let listed = service.site().await?;
-    let site = if how.gpus.is_none() {
-        listed
-    } else {
-        Arc::new(listed.with_nodes(Vec::new()))
-    };
-    let decided = service.decided(&how.query, site).await?;
+    let _waiting = Waiting(how.cancelled.clone());
+    let latest = service.analysis().await?;
+    let turn = service.turn(true).await?;
     let plan = move |service: &Server| {
-        service.advisor.plan(
-            Wanted::History(&decided.all, &decided.extent),
-            &decided.site,
-            &how,
-        )
+        let analysis = service.asked(&latest, &how.query)?;
+        service
+            .advisor
+            .plan(Wanted::History(&analysis), &analysis.site, &how)
     };
-    reply(&service.compute_aside(turn, plan).await?, format)
+    reply(&service.compute_aside(Some(turn), plan).await?, format)
 }
 
 /// Layouts for a demand or a queue
@@ -142,6 +137,7 @@ pub(super) async fn from_demand(
     body: Bytes,
 ) -> Result<Response, Refusal> {
     let (mut how, format) = read(raw)?;
+    let latest = service.analysis().await?;
     let (turn, _waiting) = (service.turn(true).await?, Waiting(how.cancelled.clone()));
     let request: PlanRequest = serde_json::from_slice(&body)
         .map_err(|e| Error::Input(format!("the body: {}", in_plain_words(&e.to_string()))))?;
@@ -155,39 +151,26 @@ pub(super) async fn from_demand(
             .map(|(name, count)| (name, count as usize))
             .collect()
     };
-    let names = request
-        .queue
-        .iter()
-        .flat_map(BTreeMap::keys)
-        .filter(|name| !name.contains('\0'))
-        .cloned()
-        .collect_vec();
-    let site = service.site().await?;
-    let extent = service.extent(&site).await?;
-    let fitted = service.fit(&names, &how.query, &extent).await?;
     let plan = move |service: &Server| {
         let advisor = &service.advisor;
-        let nodes = nodes::read(
-            request.nodes.unwrap_or_default(),
-            &advisor.catalog,
-            how.query.gpu.as_deref(),
-        );
-        let site = site.relisted(Listing::of(
-            nodes.map_err(Error::Input)?,
-            Source::File,
-            None,
-        ));
-        let all = advisor.decide(&fitted, &how.query, &site, &extent);
-        let wanted = match (request.demand, request.queue) {
-            (Some(demand), None) => Wanted::Counts(counts(demand)),
-            (None, Some(queue)) => Wanted::Queue(counts(queue), &all, &extent),
-            _ => {
-                return Err(Error::Input(
-                    "the body needs either `demand` or `queue`".into(),
-                ));
+        let site = match request.nodes {
+            Some(listed) => {
+                let nodes = nodes::read(listed, &advisor.catalog, how.query.gpu.as_deref())
+                    .map_err(Error::Input)?;
+                latest.site.relisted(Listing::of(nodes, Source::File, None))
             }
+            None => Site::clone(&latest.site),
         };
-        advisor.plan(wanted, &site, &how)
+        match (request.demand, request.queue) {
+            (Some(demand), None) => advisor.plan(Wanted::Counts(counts(demand)), &site, &how),
+            (None, Some(queue)) => {
+                let analysis = service.asked(&latest, &how.query)?;
+                advisor.plan(Wanted::Queue(counts(queue), &analysis), &site, &how)
+            }
+            _ => Err(Error::Input(
+                "the body needs either `demand` or `queue`".into(),
+            )),
+        }
     };
-    reply(&service.compute_aside(turn, plan).await?, format)
+    reply(&service.compute_aside(Some(turn), plan).await?, format)
 }

@@ -1,7 +1,5 @@
 //! `/policy`.
 
-use std::sync::Arc;
-
 use axum::{
     Json,
     extract::{RawQuery, State},
@@ -16,7 +14,7 @@ use super::{
 };
 use crate::{
     advisor::{self, PolicyQuery, query::policy::PolicyFormat},
-    model::{Site, policy::Policy},
+    model::policy::Policy,
     report::{
         policy::stale_history,
         policy_status::{Renewal, Status},
@@ -34,17 +32,14 @@ pub(super) async fn policy(State(service): Shared, raw: RawQuery) -> Result<Resp
     } else {
         "text/plain; charset=utf-8"
     };
-    let mut site = Site::clone(&*service.site().await?);
-    site.scheduler = site.scheduler.or(Some(asked.scheduler().name()));
     let turn = service.turn_for_policy().await?;
-    let decided = service.decided(&asked.query, Arc::new(site)).await?;
+    let latest = service.analysis().await?;
     let write = move |service: &Server| {
-        let (policy, text) = service.advisor.policy(
-            &decided.all,
-            &decided.site,
-            &asked,
-            service.why_blind(&decided.all),
-        )?;
+        let analysis = service.asked(&latest, &asked.query)?;
+        let (policy, text) =
+            service
+                .advisor
+                .policy(&analysis, &asked, service.why_blind(&analysis.accounts))?;
         if asked.output != PolicyFormat::Json {
             service
                 .renewal
@@ -98,7 +93,14 @@ pub(super) struct Cleared {
     responses((status = 200, description = "Their failures no longer count", body = Cleared)))]
 pub(super) async fn clear_failures(State(service): Shared, raw: RawQuery) -> Reply<Cleared> {
     let Clearing { workload } = question(raw)?;
-    Ok(Json(Cleared {
-        workloads: advisor::clear_failures(&service.store, &workload).await?,
-    }))
+    // Another process may just have written the failure that is to be cleared.
+    let latest = service.analysis_with_write().await?;
+    let found = advisor::matching(&latest.workloads, Some(&workload))?;
+    let workloads = found
+        .iter()
+        .map(|workload| workload.name.to_string())
+        .collect();
+    service.store.clear_failures(found).await?;
+    let _ = service.analysis_with_write().await;
+    Ok(Json(Cleared { workloads }))
 }

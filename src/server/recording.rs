@@ -4,17 +4,11 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc;
 
-use super::LiveSite;
+use super::Server;
 
 use crate::{
-    daemon::ticks,
-    error::Result,
-    exporter::{health::Health, scrape::Published},
-    formats::Context,
-    history::{Cursor, Store},
-    model::Run,
-    prometheus::Series,
-    recorder::Recorder,
+    daemon::ticks, error::Result, exporter::health::Health, formats::Context, history::Cursor,
+    model::Run, prometheus::Series, recorder::Recorder,
 };
 
 pub(super) fn now() -> i64 {
@@ -27,9 +21,7 @@ pub(super) fn node_source(node: &str) -> String {
 }
 
 pub(crate) struct Recording<'a> {
-    pub store: &'a Store,
-    pub site: &'a LiveSite,
-    pub published: &'a Published,
+    pub server: &'a Server,
     pub context: Context<'a>,
     /// How often runs are written.
     pub period: Duration,
@@ -48,12 +40,14 @@ impl Recording<'_> {
             started,
             outcome.err().map(|error| error.to_string()),
         );
-        self.published.set_sources(source, health.sources.clone());
+        self.server
+            .published
+            .set_sources(source, health.sources.clone());
     }
 
     /// Where the recording of a source left off. A new source begins at `since`.
     pub(super) async fn cursor(&self, source: &str, since: i64) -> Result<Cursor> {
-        let stored = self.store.cursor(source).await?;
+        let stored = self.server.store.cursor(source).await?;
         Ok(stored.unwrap_or_else(|| Cursor {
             read_until: since,
             recorder: Recorder::new(since),
@@ -83,7 +77,7 @@ impl Recording<'_> {
             tokio::select! {
                 cycle = cycles.recv() => match cycle {
                     Some(series) => {
-                        self.site.observe(crate::recorder::fleet::listing(&series, now(), self.context));
+                        self.server.site.observe(crate::recorder::fleet::listing(&series, now(), self.context));
                         cursor.recorder.observe(&series, self.context);
                         continue;
                     }
@@ -101,7 +95,11 @@ impl Recording<'_> {
                 // Merged, so that a long outage of the store keeps one row for each job.
                 unwritten = crate::history::merged(unwritten);
                 let started = Instant::now();
-                let written = self.store.record(&source, None, &cursor, &unwritten).await;
+                let written = self
+                    .server
+                    .store
+                    .record(&source, None, &cursor, &unwritten)
+                    .await;
                 self.report(
                     &mut health,
                     "history",

@@ -1,7 +1,5 @@
 //! The routes of the report's pages.
 
-use std::sync::Arc;
-
 use axum::{
     extract::{RawQuery, State},
     http::{HeaderMap, StatusCode, Uri, header},
@@ -17,14 +15,11 @@ use super::{
     usage::Parameters,
 };
 use crate::{
-    error::Error,
-    model::Run,
+    advisor::Analysis,
+    error::{Error, Result},
     pages::{self, Frame, Given, Tab, overview, target_form::TargetForm},
-    report::{
-        job::{self, Job},
-        note,
-    },
-    usage::{Account, By, Usage},
+    report::{job::Job, note},
+    usage::{By, Usage},
 };
 
 type Page = (StatusCode, Markup);
@@ -79,43 +74,24 @@ fn recording(service: &Server) -> String {
     }
 }
 
-/// The page with which to start, if the history is empty.
-async fn start(service: &Arc<Server>) -> Result<Option<Page>, Refusal> {
-    Ok(service
-        .latest(service.site().await?)
-        .await?
-        .all
-        .is_empty()
-        .then(|| {
-            (
-                StatusCode::OK,
-                pages::start(&recording(service), &service.store.for_a_shell()),
-            )
-        }))
+/// The page with which to start, for a history that is empty.
+fn start(server: &Server) -> Page {
+    (
+        StatusCode::OK,
+        pages::start(&recording(server), &server.store.for_a_shell()),
+    )
 }
 
-/// Finding a job reads every run, so a part of a workload's name is taken for an id only if it has a digit.
-async fn jobs_named(
-    service: &Arc<Server>,
-    search: Option<&str>,
-    all: &[Account],
-) -> Result<Vec<Run>, Refusal> {
-    let is_in_a_name = |text: &str| {
-        all.iter()
-            .any(|account| account.advice().workload.contains(text))
+/// The attempts of the job whose id was searched for.
+fn jobs_named(search: Option<&str>, analysis: &Analysis) -> Vec<Job> {
+    let Some(id) = search.map(str::trim).filter(|id| !id.is_empty()) else {
+        return Vec::new();
     };
-    let id = search
-        .map(str::trim)
-        .filter(|text| text.contains(char::is_numeric) || !is_in_a_name(text));
-    let Some(id) = id else { return Ok(Vec::new()) };
-    let _turn = service.turn(true).await?;
-    Ok(service
-        .store
-        .runs_of_job(id)
-        .await?
+    let runs = analysis
+        .workloads
         .iter()
-        .filter(|run| job::has_id(run, id))
-        .collect())
+        .flat_map(|workload| workload.runs_of_job(id));
+    Job::all_of(&runs.collect::<Vec<_>>(), &analysis.accounts)
 }
 
 /// The page's last day is a day of the period.
@@ -142,156 +118,166 @@ fn period_asked(given: &Given, others: &[&str]) -> Given {
 }
 
 pub(super) async fn all(State(service): Shared, raw: RawQuery) -> Page {
-    let body = async {
-        let (given, all) = (
-            Given(parameters(raw)?),
-            service.latest(service.site().await?).await?.all,
-        );
+    let body = service.answer(false, |server, latest| {
+        let given = Given(parameters(raw)?);
+        let all = &latest.accounts;
         if all.is_empty() {
-            return Ok((
-                StatusCode::OK,
-                pages::start(&recording(&service), &service.store.for_a_shell()),
-            ));
+            return Ok(start(server));
         }
-        let jobs = Job::all_of(
-            &jobs_named(&service, given.get("search"), &all).await?,
-            &all,
-        );
-        let make = || overview::body(&all, &Usage::of(&all, By::Kind), &jobs, &given);
+        let jobs = jobs_named(given.get("search"), latest);
         Ok((
             StatusCode::OK,
-            if given.0.is_empty() {
-                service.latest.first_page(&all, make).await
-            } else {
-                make()
-            },
+            overview::body(all, &Usage::of(all, By::Kind), &jobs, &given),
         ))
-    };
+    });
     framed(&service, Tab::Workloads, "Workloads", None, body.await)
 }
 
-pub(super) async fn one(State(service): Shared, raw: RawQuery) -> Page {
-    let (mut title, mut given) = (String::from("Workload"), Given(Vec::new()));
-    let body = async {
-        given = Given(parameters(raw)?);
-        title = given
-            .get("workload")
-            .ok_or_else(|| Error::Usage("name a workload".into()))?
-            .into();
-        let (form, query) = TargetForm::read(&given, &service.advisor.rules)?;
-        let decided = service.decided(&query, service.site().await?).await?;
-        let mut shown = service.advisor.shown(&decided.all, &query)?;
-        shown.retain(|account| account.advice().workload == title);
-        if shown.is_empty() {
-            return Err(Error::NotFound(format!("no workload is named {title:?}")).into());
-        }
-        let status = if form.is_wrong() {
-            StatusCode::BAD_REQUEST
-        } else {
-            StatusCode::OK
-        };
-        Ok((status, pages::workload::body(&shown, &form, &given)))
+fn workload_page(server: &Server, latest: &Analysis, given: &Given) -> Result<Page> {
+    let name = given
+        .get("workload")
+        .ok_or_else(|| Error::Usage("name a workload".into()))?;
+    let (form, query) = TargetForm::read(given, &server.advisor.rules)?;
+    let mut shown = server
+        .advisor
+        .shown(&server.asked(latest, &query)?, &query)?;
+    shown.retain(|account| account.advice().workload == name);
+    if shown.is_empty() {
+        return Err(Error::NotFound(format!("no workload is named {name:?}")));
+    }
+    let status = if form.is_wrong() {
+        StatusCode::BAD_REQUEST
+    } else {
+        StatusCode::OK
     };
-    let body = body.await;
-    framed(&service, Tab::Workloads, &title, given.back(), body)
+    Ok((status, pages::workload::body(&shown, &form, given)))
+}
+
+pub(super) async fn one(State(service): Shared, raw: RawQuery) -> Page {
+    let given = match parameters(raw) {
+        Ok(given) => Given(given),
+        Err(mistake) => {
+            return framed(
+                &service,
+                Tab::Workloads,
+                "Workload",
+                None,
+                Err(mistake.into()),
+            );
+        }
+    };
+    let is_heavy = TargetForm::read(&given, &service.advisor.rules)
+        .is_ok_and(|(_, query)| service.is_heavy(&query));
+    let asked = Given(given.0.clone());
+    let body = service
+        .answer(is_heavy, move |server, latest| {
+            workload_page(server, latest, &asked)
+        })
+        .await;
+    framed(
+        &service,
+        Tab::Workloads,
+        given.get("workload").unwrap_or("Workload"),
+        given.back(),
+        body,
+    )
+}
+
+fn usage_page(server: &Server, latest: &Analysis, given: &Given) -> Result<Page> {
+    if latest.accounts.is_empty() {
+        return Ok(start(server));
+    }
+    let asked = period_asked(given, &["by"]);
+    let (status, question, asked, mistake) = match Parameters::new(asked.0.clone()) {
+        Ok(question) => (StatusCode::OK, question, asked, None),
+        Err(cause) => (
+            StatusCode::BAD_REQUEST,
+            Parameters::default(),
+            Given(Vec::new()),
+            Some(cause.to_string()),
+        ),
+    };
+    let all = question.accounts(server, latest)?;
+    Ok((
+        status,
+        pages::usage::body(
+            &Usage::of(&all, question.by),
+            &all,
+            given,
+            &asked,
+            mistake.as_deref(),
+        ),
+    ))
 }
 
 pub(super) async fn usage(State(service): Shared, raw: RawQuery) -> Page {
-    let body = async {
-        if let Some(page) = start(&service).await? {
-            return Ok(page);
-        }
-        let given = Given(parameters(raw)?);
-        let asked = period_asked(&given, &["by"]);
-        let (status, question, asked, mistake) = match Parameters::new(asked.0.clone()) {
-            Ok(question) => (StatusCode::OK, question, asked, None),
-            Err(cause) => (
-                StatusCode::BAD_REQUEST,
-                Parameters::default(),
-                Given(Vec::new()),
-                Some(cause.to_string()),
-            ),
-        };
-        let all = question.accounts(&service).await?;
-        Ok((
-            status,
-            pages::usage::body(
-                &Usage::of(&all, question.by),
-                &all,
-                &given,
-                &asked,
-                mistake.as_deref(),
-            ),
-        ))
-    };
+    let body = service.answer(false, |server, latest| {
+        usage_page(server, latest, &Given(parameters(raw)?))
+    });
     framed(&service, Tab::Usage, "Usage", None, body.await)
 }
 
-pub(super) async fn note(State(service): Shared, raw: RawQuery) -> Page {
-    let mut given = Given(Vec::new());
-    let body = async {
-        given = Given(parameters(raw)?);
-        let accounts = Parameters::new(period_asked(&given, &[]).0)?
-            .accounts(&service)
-            .await?;
-        let found = note::to_owners(&accounts, |owner| Some(owner) == given.get("owner")).pop();
-        let (owner, parts) =
-            found.ok_or_else(|| Error::NotFound("that owner held no GPU in the period".into()))?;
-        Ok((
-            StatusCode::OK,
-            html! { (given.way_back("usage.html")) h1 { "The note for " (owner) } section.card { (pages::note::body(&parts)) } },
-        ))
+fn note_page(server: &Server, latest: &Analysis, given: &Given) -> Result<Page> {
+    let accounts = Parameters::new(period_asked(given, &[]).0)?.accounts(server, latest)?;
+    let found = note::to_owners(&accounts, |owner| Some(owner) == given.get("owner")).pop();
+    let (owner, parts) =
+        found.ok_or_else(|| Error::NotFound("that owner held no GPU in the period".into()))?;
+    let body = html! {
+        (given.way_back("usage.html"))
+        h1 { "The note for " (owner) }
+        section.card { (pages::note::body(&parts)) }
     };
-    let body = body.await;
+    Ok((StatusCode::OK, body))
+}
+
+pub(super) async fn note(State(service): Shared, raw: RawQuery) -> Page {
+    let given = match parameters(raw) {
+        Ok(given) => Given(given),
+        Err(mistake) => return framed(&service, Tab::Usage, "Note", None, Err(mistake.into())),
+    };
+    let asked = Given(given.0.clone());
+    let body = service
+        .answer(false, move |server, latest| {
+            note_page(server, latest, &asked)
+        })
+        .await;
     framed(&service, Tab::Usage, "Note", given.back(), body)
 }
 
 pub(super) async fn plan(State(service): Shared, raw: RawQuery) -> Page {
     let body = async {
-        if let Some(page) = start(&service).await? {
-            return Ok(page);
+        if service.analysis().await?.accounts.is_empty() {
+            return Ok(start(&service));
         }
         let given = Given(parameters(raw)?);
         let (made, is_fresh) = match service.quick_plan().await? {
             Some(last) if given.get("fresh").is_none() => last,
             _ => (service.fresh_plan().await?, true),
         };
-        let plan = made
-            .plan
-            .as_ref()
-            .map_err(|cause| Error::NotFound(cause.clone()))?;
-        Ok((
-            StatusCode::OK,
-            pages::plan::body(plan, made.at, is_fresh, &service.advisor, &given),
-        ))
+        let page = service.answer(false, move |server, _| {
+            let plan = made
+                .plan
+                .as_ref()
+                .map_err(|cause| Error::NotFound(cause.clone()))?;
+            Ok((
+                StatusCode::OK,
+                pages::plan::body(plan, made.at, is_fresh, &server.advisor, &given),
+            ))
+        });
+        page.await
     };
     framed(&service, Tab::Plan, "Plan", None, body.await)
 }
 
 pub(super) async fn policy(State(service): Shared) -> Page {
-    let body = async {
-        let all = service.latest(service.site().await?).await?.all;
-        let usage = Usage::of(&all, By::Kind);
+    let body = service.answer(false, |server, latest| {
+        let all = &latest.accounts;
         Ok((
             StatusCode::OK,
-            pages::policy::body(&service.policy_status(&all), &usage),
+            pages::policy::body(&server.policy_status(all), &Usage::of(all, By::Kind)),
         ))
-    };
+    });
     framed(&service, Tab::Policy, "Policy", None, body.await)
-}
-
-pub(super) async fn not_found(State(service): Shared, uri: Uri, headers: HeaderMap) -> Response {
-    let cause = if wants_a_page(&headers) {
-        "there is no page at this address"
-    } else {
-        "no such route"
-    };
-    refused(
-        &service,
-        &uri,
-        &headers,
-        Refusal(StatusCode::NOT_FOUND, cause.into()),
-    )
 }
 
 fn wants_a_page(headers: &HeaderMap) -> bool {
@@ -302,28 +288,22 @@ fn wants_a_page(headers: &HeaderMap) -> bool {
 }
 
 /// A browser gets a page, and a program JSON.
-pub(super) fn refused(
-    service: &Server,
-    uri: &Uri,
-    headers: &HeaderMap,
-    refusal: Refusal,
-) -> Response {
-    if !wants_a_page(headers) {
-        return refusal.into_response();
+pub(super) async fn not_found(State(service): Shared, uri: Uri, headers: HeaderMap) -> Response {
+    if !wants_a_page(&headers) {
+        return Refusal(StatusCode::NOT_FOUND, "no such route".into()).into_response();
     }
-    let Refusal(status, cause) = refusal;
     let root = "../".repeat(uri.path().matches('/').count().saturating_sub(1));
     let frame = Frame {
-        title: if status == StatusCode::NOT_FOUND {
-            "Not found"
-        } else {
-            "Problem"
-        },
+        title: "Not found",
         root: Some(&root),
         tab: Tab::None,
         is_simulated: service.is_simulated(),
         site: service.site.last().age(),
         back: None,
     };
-    (status, frame.around(&pages::problem(&cause))).into_response()
+    (
+        StatusCode::NOT_FOUND,
+        frame.around(&pages::problem("there is no page at this address")),
+    )
+        .into_response()
 }

@@ -13,24 +13,22 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tower_http::compression::CompressionLayer;
 
 use super::{
-    Guard, LiveSite, api,
-    guard::guard,
-    in_flight::{self, InFlight},
-    latest::Latest,
-    openapi, planning,
-    refusal::Refusal,
-    report,
-    requests::Requests,
-    site,
-    standing_plan::StandingPlan,
-    usage,
+    Guard, LiveSite, analyst::Analyst, api, guard::guard, openapi, planning, refusal::Refusal,
+    report, requests::Requests, site, standing_plan::StandingPlan, usage,
 };
 use crate::{
-    advisor::Advisor, daemon::healthy, error::Result, exporter::scrape::Published, history::Store,
+    advisor::{Advisor, Analysis, Query, Selector},
+    daemon::healthy,
+    error::Result,
+    exporter::scrape::Published,
+    history::Store,
     report::policy_status::Renewal,
 };
 
-/// Requests that read many workloads, solve a plan or parse a large body. Others wait this long for a turn.
+/// Pages and totals that are worked out at once. Each takes memory for a moment, and more would be no faster.
+const MAX_READS: usize = 8;
+
+/// Requests that size or list many workloads, solve a plan or parse a large body. Others wait this long for a turn.
 const MAX_HEAVY: usize = 4;
 const HEAVY_WAIT: Duration = Duration::from_secs(5);
 
@@ -50,18 +48,18 @@ pub(crate) enum RecordsFrom {
 }
 
 pub(crate) struct Server {
-    pub advisor: Advisor,
+    pub advisor: Arc<Advisor>,
     pub store: Store,
     pub site: LiveSite,
     pub published: Published,
     pub(super) records_from: RecordsFrom,
     pub(super) standing_plan: StandingPlan,
     pub(super) guard: Guard,
-    pub(super) latest: Latest,
-    pub(super) in_flight: InFlight,
+    pub(super) analyst: Analyst,
     pub(super) requests: Requests,
     /// The last policy that was fetched for a scheduler.
     pub(super) renewal: watch::Sender<Option<Renewal>>,
+    reads: Arc<Semaphore>,
     heavy: Arc<Semaphore>,
     policies: Arc<Semaphore>,
 }
@@ -74,19 +72,18 @@ impl Server {
         guard: Guard,
         records_from: RecordsFrom,
     ) -> Arc<Self> {
-        let (latest, in_flight, requests, published, standing_plan) = Default::default();
         Arc::new(Self {
-            advisor,
+            advisor: Arc::new(advisor),
             store,
             site,
-            published,
+            published: Published::default(),
             records_from,
-            standing_plan,
+            standing_plan: StandingPlan::default(),
             guard,
-            latest,
-            in_flight,
-            requests,
+            analyst: Analyst::default(),
+            requests: Requests::default(),
             renewal: watch::Sender::new(None),
+            reads: Arc::new(Semaphore::new(MAX_READS)),
             heavy: Arc::new(Semaphore::new(MAX_HEAVY)),
             policies: Arc::new(Semaphore::new(MAX_POLICIES)),
         })
@@ -96,16 +93,48 @@ impl Server {
         self.records_from == RecordsFrom::Simulation
     }
 
-    /// Waits for a turn at heavy work, if this is any.
-    pub(super) async fn turn(&self, heavy: bool) -> Result<Option<OwnedSemaphorePermit>, Refusal> {
-        if !heavy {
-            return Ok(None);
+    /// Waits for a turn at heavy work or, if this is none, for one among the reads.
+    pub(super) async fn turn(&self, is_heavy: bool) -> Result<OwnedSemaphorePermit, Refusal> {
+        if !is_heavy {
+            return self
+                .reads
+                .clone()
+                .acquire_owned()
+                .await
+                .map_err(|_| Refusal::busy());
         }
         let turn = tokio::time::timeout(HEAVY_WAIT, self.heavy.clone().acquire_owned()).await;
-        turn.ok()
-            .and_then(Result::ok)
-            .map(Some)
-            .ok_or_else(Refusal::busy)
+        turn.ok().and_then(Result::ok).ok_or_else(Refusal::busy)
+    }
+
+    /// Whether a question has many workloads sized again, or a site's queues replayed.
+    pub(super) fn is_heavy(&self, query: &Query) -> bool {
+        let is_about_one = Selector::new(query.workload.as_deref()).is_one_name()
+            && query.for_others() == Query::default();
+        !query.is_only_a_filter() && (!is_about_one || self.site.last().is_known())
+    }
+
+    /// The Analysis that answers a question. One with a target of its own has its workloads sized again.
+    pub(super) fn asked(&self, latest: &Analysis, query: &Query) -> Result<Analysis> {
+        if query.is_only_a_filter() {
+            return Ok(latest.clone());
+        }
+        self.advisor
+            .analyse(latest.workloads.clone(), &latest.site, query, Some(latest))
+    }
+
+    /// Answers from the latest Analysis, once it is the request's turn.
+    pub(super) async fn answer<T: Send + 'static>(
+        self: &Arc<Self>,
+        is_heavy: bool,
+        work: impl FnOnce(&Self, &Analysis) -> Result<T> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        // A server that is starting keeps its requests waiting here, where no time limit turns them away.
+        self.analysis().await?;
+        let turn = self.turn(is_heavy).await?;
+        let latest = self.analysis().await?;
+        self.compute(Some(turn), move |server| work(server, &latest))
+            .await
     }
 
     pub(super) async fn turn_for_policy(&self) -> Result<OwnedSemaphorePermit, Refusal> {
@@ -168,10 +197,6 @@ impl Server {
             .route("/runs", post(api::add_runs))
             .route("/site", get(site::show).put(site::put).delete(site::forget))
             .route("/workloads", get(api::workloads))
-            .route_layer(middleware::from_fn_with_state(
-                self.clone(),
-                in_flight::share,
-            ))
             .route("/openapi.json", get(openapi::description))
             .layer(CompressionLayer::new())
             .merge(self.published.routes())

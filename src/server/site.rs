@@ -90,7 +90,7 @@ impl Server {
 
     /// It looks at the files and the history, so it sees what another replica was given. A listing that cannot be read,
     /// such as a file that is half written, leaves the last one in place.
-    pub(super) async fn site(self: &Arc<Self>) -> Result<Arc<Site>, Refusal> {
+    pub(super) async fn current_site(self: &Arc<Self>) -> Result<Arc<Site>, Refusal> {
         let versions = (written_at(&self.site.files), self.store.listed_at().await?);
         let mut read = self.site.read.lock().await;
         if *read != versions {
@@ -112,7 +112,7 @@ impl Server {
 /// What the scheduler offers, as migtune understands it
 #[utoipa::path(get, path = "/site", responses((status = 200, description = "The offers", body = SiteReport)))]
 pub(super) async fn show(State(service): Shared) -> Reply<SiteReport> {
-    Ok(Json(SiteReport::of(&*service.site().await?)))
+    Ok(Json(SiteReport::of(&service.analysis().await?.site)))
 }
 
 /// Keep a listing in the history, in place of the last
@@ -133,9 +133,13 @@ pub(super) async fn put(State(service): Shared, body: Bytes) -> Reply<SiteReport
         read.map(|_| listing)
             .map_err(|cause| Error::Input(format!("the body: {cause}")))
     };
-    let listing = service.compute(service.turn(true).await?, checked).await?;
-    service.store.set_listing(Some((&listing, now))).await?;
-    show(State(service)).await
+    let listing = service
+        .compute(Some(service.turn(true).await?), checked)
+        .await?;
+    service.store.set_listing(Some((listing, now))).await?;
+    Ok(Json(SiteReport::of(
+        &service.analysis_with_write().await?.site,
+    )))
 }
 
 /// Forget the listing that the history holds
@@ -143,5 +147,7 @@ pub(super) async fn put(State(service): Shared, body: Bytes) -> Reply<SiteReport
     responses((status = 200, description = "The offers that are left", body = SiteReport)))]
 pub(super) async fn forget(State(service): Shared) -> Reply<SiteReport> {
     service.store.set_listing(None).await?;
-    show(State(service)).await
+    Ok(Json(SiteReport::of(
+        &service.analysis_with_write().await?.site,
+    )))
 }

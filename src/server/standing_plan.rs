@@ -1,17 +1,18 @@
 //! The plan for the whole history with no options, which the pages and the metrics share.
 
 use std::{
-    sync::Arc,
+    sync::{Arc, Weak},
     time::{Duration, Instant},
 };
 
 use tokio::sync::{Mutex, watch};
 
-use super::{Server, latest::Decided, refusal::Refusal};
+use super::{Server, refusal::Refusal};
 use crate::{
     advisor::{PlanQuery, Wanted},
     error::Error,
-    model::{Site, plan::Plan},
+    model::plan::Plan,
+    usage::Account,
 };
 
 pub(super) struct Made {
@@ -20,8 +21,8 @@ pub(super) struct Made {
     /// Epoch milliseconds.
     pub at: i64,
     pub took: Duration,
-    /// The store's stamp and the site.
-    pub from: (i64, Arc<Site>),
+    /// The Actions of the Analysis that it was made from.
+    from: Weak<Vec<Account>>,
 }
 
 #[derive(Default)]
@@ -36,8 +37,9 @@ impl Server {
         let Some(made) = self.standing_plan.last.borrow().clone() else {
             return Ok(None);
         };
-        let is_fresh = self.store.stamp().await? == made.from.0
-            && self.site().await?.offers_the_same(&made.from.1);
+        let is_fresh = made
+            .from
+            .ptr_eq(&Arc::downgrade(&self.analysis().await?.accounts));
         Ok(Some((made, is_fresh)))
     }
 
@@ -48,11 +50,11 @@ impl Server {
             return Ok(made);
         }
         let (started, at) = (Instant::now(), chrono::Utc::now().timestamp_millis());
-        let from = (self.store.stamp().await?, self.site().await?);
-        let Decided { all, site, extent } = self.latest(self.site().await?).await?;
+        let analysis = self.analysis().await?;
+        let from = Arc::downgrade(&analysis.accounts);
         let plan = move |service: &Self| match service.advisor.plan(
-            Wanted::History(&all, &extent),
-            &site,
+            Wanted::History(&analysis),
+            &analysis.site,
             &PlanQuery::default(),
         ) {
             Err(Error::Unavailable(cause)) => Err(Error::Unavailable(cause)),

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{Server, advice_metrics, policy_metrics, refusal::Refusal, usage_metrics};
-use crate::{daemon::ticks, exporter::health::Health};
+use crate::{advisor::Cutoff, daemon::ticks, exporter::health::Health};
 
 /// A plan reads the whole history, so a new one is made at most this often, and takes at most 2% of the time.
 const REPLAN_AFTER: Duration = Duration::from_secs(600);
@@ -53,29 +53,38 @@ impl Upkeep {
         }
     }
 
-    async fn prune(&self, service: &Server) -> Result<(), Refusal> {
+    async fn prune(&self, service: &Arc<Server>) -> Result<(), Refusal> {
         let Some(seconds) = self.retention_s else {
             return Ok(());
         };
-        let cutoff = chrono::Utc::now().timestamp_millis() - (seconds * 1000.0) as i64;
-        service
-            .advisor
-            .prune(
-                &service.store,
-                None,
-                |run| run.ended_at().is_some_and(|end| end < cutoff),
-                false,
-            )
+        let before = chrono::Utc::now().timestamp_millis() - (seconds * 1000.0) as i64;
+        let cutoff = Cutoff {
+            before,
+            takes_undated: false,
+            forget: false,
+        };
+        let latest = service.analysis().await?;
+        let found = service
+            .compute(None, move |service| {
+                Ok(service.advisor.to_prune(&latest.workloads, cutoff))
+            })
             .await?;
+        if service
+            .advisor
+            .prune(&service.store, &found, cutoff)
+            .await?
+            > 0
+        {
+            service.analysis_with_write().await?;
+        }
         Ok(())
     }
 
     async fn publish(&self, service: &Arc<Server>, replan: &mut Replan) -> Result<(), Refusal> {
-        let (started, all, published) = (
-            Instant::now(),
-            service.latest(service.site().await?).await?.all,
-            &service.published,
-        );
+        let started = Instant::now();
+        let latest = service.analysis().await?;
+        let all = &latest.accounts;
+        let published = &service.published;
         let (shown, max_workloads) = (all.clone(), self.max_workloads);
         // On another thread, so that a panic over a stored run fails this round and not the server.
         let publish = move |service: &Server| {
@@ -96,7 +105,7 @@ impl Upkeep {
             Ok(())
         };
         service.compute(None, publish).await?;
-        let has_fleet = service.site().await?.is_known();
+        let has_fleet = latest.site.is_known();
         if !all.is_empty() && (started >= replan.at || (has_fleet && !replan.had_fleet)) {
             service.fresh_plan().await?;
             *replan = Replan {

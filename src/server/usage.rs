@@ -1,9 +1,6 @@
 //! `/usage`.
 
-use std::sync::Arc;
-
 use axum::{
-    Json,
     extract::{RawQuery, State},
     http::header::CONTENT_TYPE,
     response::{IntoResponse, Response},
@@ -11,27 +8,17 @@ use axum::{
 
 use super::{
     Server,
-    api::{Shared, parameters},
+    api::{Shared, parameters, to_json},
     refusal::Refusal,
 };
 use crate::{
     advisor::{
-        Query,
+        Analysis, Query,
         query::{self, moment},
     },
     error::{Error, Result},
-    formats::units,
-    model::period::MINUTE_MS,
     usage::{Account, By, Usage},
 };
-
-/// An age counts from the start of this minute, so that asking again names the same period, whose answer is kept.
-fn start(text: &str) -> Result<i64, String> {
-    units::moment(
-        text,
-        chrono::Utc::now().timestamp_millis() / MINUTE_MS * MINUTE_MS,
-    )
-}
 
 #[derive(Default, clap::Args)]
 pub(super) struct Parameters {
@@ -39,7 +26,7 @@ pub(super) struct Parameters {
     #[arg(long, default_value = "owner", value_parser = By::named)]
     pub by: By,
     /// The start of the period, as an age such as 30d or a time [default: the history's]
-    #[arg(long, value_parser = start)]
+    #[arg(long, value_parser = moment)]
     since: Option<i64>,
     /// Its end
     #[arg(long, value_parser = moment)]
@@ -60,13 +47,12 @@ impl Parameters {
         Ok(asked)
     }
 
-    pub async fn accounts(&self, service: &Arc<Server>) -> Result<Vec<Account>, Refusal> {
-        let _turn = service.turn(service.is_heavy(&self.query)).await?;
-        let (decided, filter) = (
-            service.decided(&self.query, service.site().await?).await?,
-            service.advisor.filter(&self.query)?,
-        );
-        Ok(filter.apply(&decided.all))
+    pub fn accounts(&self, server: &Server, latest: &Analysis) -> Result<Vec<Account>> {
+        let analysis = server.asked(latest, &self.query)?;
+        Ok(server
+            .advisor
+            .filter(&self.query)?
+            .apply(&analysis.accounts))
     }
 }
 
@@ -74,17 +60,21 @@ impl Parameters {
 #[utoipa::path(get, path = "/usage", responses((status = 200, description = "The hours", content((Usage = "application/json"), (String = "text/csv")))))]
 pub(super) async fn usage(State(service): Shared, raw: RawQuery) -> Result<Response, Refusal> {
     let question = Parameters::new(parameters(raw)?)?;
-    let usage = Usage::with_actions(
-        &question.accounts(&service).await?,
-        question.by,
-        &service.site.last(),
-    );
-    if question.output != "csv" {
-        return Ok(Json(usage).into_response());
-    }
-    let mut table = Vec::new();
-    usage
-        .write_csv(&mut table)
-        .map_err(|e| Error::io("the table", e))?;
-    Ok(([(CONTENT_TYPE, "text/csv; charset=utf-8")], table).into_response())
+    let is_heavy = service.is_heavy(&question.query);
+    let reply = service.answer(is_heavy, move |server, latest| {
+        let usage = Usage::with_actions(
+            &question.accounts(server, latest)?,
+            question.by,
+            &latest.site,
+        );
+        if question.output != "csv" {
+            return to_json(&usage);
+        }
+        let mut table = Vec::new();
+        usage
+            .write_csv(&mut table)
+            .map_err(|e| Error::io("the table", e))?;
+        Ok(([(CONTENT_TYPE, "text/csv; charset=utf-8")], table).into_response())
+    });
+    reply.await
 }

@@ -32,6 +32,8 @@ on_both!(
     rows_that_differ_in_any_column_are_all_kept,
     a_job_is_one_run_with_or_without_its_cluster,
     a_job_that_the_fourth_format_doubled_becomes_one,
+    runs_that_the_fourth_format_renamed_get_their_own_names_back,
+    a_family_is_listed_cleared_and_pruned_as_one_workload,
     pruning_keeps_the_reference,
     a_newer_history_is_refused,
     the_first_format_opens_whole,
@@ -301,6 +303,69 @@ fn a_job_that_the_fourth_format_doubled_becomes_one(desk: &Desk, db: &str) {
         );
     }
     assert_eq!(stored(desk, db).len(), 3);
+}
+
+/// That release put a nightly `stage-1` under `stage` for good, if the first night was imported alone.
+fn runs_that_the_fourth_format_renamed_get_their_own_names_back(desk: &Desk, db: &str) {
+    create_in_format(4, desk, db);
+    let insert = "DELETE FROM runs; INSERT INTO runs (identity, ordinal, workload, gpu, profile, outcome, job_id, \
+        started_at, duration_s, name_from) VALUES \
+        ('a', 0, 'u/stage', 'A30', 'full', 'ok', '1', 1767225600000, 600, 'name+evidence:u/stage-1'), \
+        ('b', 0, 'u/stage', 'A30', 'full', 'ok', '2', 1767312000000, 600, 'name+evidence:u/stage-1'), \
+        ('c', 0, 'u/stage', 'A30', 'full', 'ok', NULL, 1767226600000, 600, 'name+evidence:u/stage-2'), \
+        ('c', 1, 'u/stage', 'A30', 'full', 'ok', NULL, 1767226600000, 600, 'name+evidence:u/stage-2')";
+    execute(desk, db, insert);
+    let runs = desk.runs(&format!("'{db}'"));
+    assert_eq!(
+        crate::sources::column(&runs, "workload"),
+        ["u/stage-1", "u/stage-1", "u/stage-2", "u/stage-2"]
+    );
+    assert_eq!(crate::sources::column(&runs, "name_from"), ["name"; 4]);
+    desk.write(
+        "again.csv",
+        desk.ok(&format!("history export --history '{db}'")),
+    );
+    assert_eq!(
+        desk.ok(&format!("import again.csv --history '{db}'")),
+        "Added 0 runs; 0 merged into known runs, 4 already there.\n"
+    );
+}
+
+fn a_family_is_listed_cleared_and_pruned_as_one_workload(desk: &Desk, db: &str) {
+    let rows: String = (1..=20)
+        .map(|n| {
+            format!(
+                "u/exp-{n},A30,full,600,900,{},{n},2026-01-{n:02},name\n",
+                if n == 20 { "failed" } else { "ok" }
+            )
+        })
+        .collect();
+    desk.write("runs.csv", format!("workload,gpu,profile,duration_s,memory_used_mib,outcome,job_id,started_at,name_from\n{rows}"));
+    let on_history = |command: &str| desk.ok(&format!("{command} --history '{db}'"));
+    on_history("import runs.csv");
+    let listed = desk.json(&format!("history list --history '{db}'"));
+    assert_eq!(
+        (
+            &listed["workloads"][0]["workload"],
+            &listed["workloads"][0]["runs"]
+        ),
+        (&"u/exp".into(), &20.into())
+    );
+
+    desk.write("again.csv", on_history("history export"));
+    assert_eq!(
+        on_history("import again.csv"),
+        "Added 0 runs; 0 merged into known runs, 20 already there.\n"
+    );
+    assert_eq!(
+        on_history("history clear-failures --workload u/exp"),
+        "Cleared 1 workload.\n"
+    );
+    assert_eq!(desk.runs(&format!("'{db}'"))[19]["cleared"], "true");
+    assert_eq!(
+        on_history("history prune --before 2026-01-11 --workload u/exp"),
+        "Deleted 10 runs.\n"
+    );
 }
 
 fn a_clearing_in_the_third_format_is_kept(desk: &Desk, db: &str) {

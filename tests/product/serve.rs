@@ -2,7 +2,7 @@
 
 use rustix::process::Signal;
 
-use crate::support::{Desk, Server, postgres::Postgres, repository};
+use crate::support::{Desk, Server, eventually, postgres::Postgres, repository};
 
 #[test]
 fn posted_runs_give_the_advice_of_the_command_line() {
@@ -143,10 +143,13 @@ fn usage_for_a_period_leaves_out_only_what_has_nothing_in_it() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
-fn with_postgresql_down_every_route_fails_at_the_first_question() {
+fn with_postgresql_down_no_route_serves_an_old_answer() {
     let (desk, mut postgres) = (Desk::new(), Postgres::new());
     let server = desk.serve(&format!("serve --no-sampling --history {}", postgres.url));
     postgres.crash();
+    eventually("the server to notice", || {
+        (server.get("/readyz").0 == 503).then_some(())
+    });
     let said = [
         "/recommend",
         "/workloads",
@@ -159,9 +162,12 @@ fn with_postgresql_down_every_route_fails_at_the_first_question() {
             .map(|asked| asked.join())
     });
     for (status, problem) in said.map(Result::unwrap) {
-        // A wait behind a lock would end with the pool's own message.
         assert!(
-            status == 503 && !problem["error"].as_str().unwrap().contains("pool"),
+            status == 503
+                && problem["error"]
+                    .as_str()
+                    .unwrap()
+                    .starts_with("history postgres://"),
             "{problem}"
         );
     }
@@ -174,7 +180,9 @@ fn with_postgresql_down_every_route_fails_at_the_first_question() {
         "{shown}"
     );
     postgres.start();
-    assert_eq!(server.get("/workloads").0, 200);
+    eventually("the history to answer", || {
+        (server.get("/workloads").0 == 200).then_some(())
+    });
 }
 
 #[test]
@@ -205,5 +213,5 @@ fn a_restored_backup_is_seen_although_the_revision_has_caught_up() {
     assert_eq!(count(), 2);
     desk.run("sqlite3 -cmd '.timeout 5000' migtune.db '.restore backup.db'");
     import(&["b", "c"]);
-    assert_eq!(count(), 3);
+    eventually("the restored history", || (count() == 3).then_some(()));
 }

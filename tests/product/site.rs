@@ -371,10 +371,11 @@ fn replicas_share_a_listing_that_is_put_and_a_changed_file_is_noticed() {
     assert_eq!(put("wrong", desk.read("slurm.txt")), 401);
     assert_eq!(put("0123456789abcdef", desk.read("slurm.txt")), 200);
     assert!(put("0123456789abcdef", "no listing".into()).is_client_error());
-    assert_eq!(
-        offers(&second.get("/site").1),
-        offers(&desk.json("site --history migtune.db"))
-    );
+    let listed = offers(&desk.json("site --history migtune.db"));
+    assert_eq!(offers(&first.get("/site").1), listed);
+    eventually("the other replica", || {
+        (offers(&second.get("/site").1) == listed).then_some(())
+    });
     assert_eq!(
         second.get("/recommend").1["site"],
         json!({"source": "slurm", "age_hours": 0, "unsettled": []})

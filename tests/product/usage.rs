@@ -293,15 +293,6 @@ fn a_period_that_holds_no_run_does_not_run_backwards() {
 }
 
 #[test]
-fn an_age_names_the_same_period_for_a_minute() {
-    let desk = desk();
-    desk.ok("import runs.csv --history migtune.db");
-    let usage = desk.serve("serve --no-sampling").get("/usage?since=30d").1;
-    let since = chrono::DateTime::parse_from_rfc3339(usage["since"].as_str().unwrap()).unwrap();
-    assert_eq!(since.timestamp_millis() % 60_000, 0);
-}
-
-#[test]
 fn the_server_and_the_command_agree_on_a_period_that_leaves_workloads_out() {
     let desk = Desk::new();
     let daily = |name: &str, month: &str| {

@@ -148,15 +148,16 @@ impl Query {
             .confidence
             .map(|p| confidence(&p.to_string()))
             .transpose();
+        let target = Target {
+            max_duration_s: self.max_duration_s,
+            max_slowdown: self.max_slowdown,
+            min_throughput: self.min_throughput,
+            max_latency_ms: self.max_latency_ms,
+            ..Target::default()
+        };
         Ok(Options {
-            target: Target {
-                max_duration_s: self.max_duration_s,
-                max_slowdown: self.max_slowdown,
-                min_throughput: self.min_throughput,
-                max_latency_ms: self.max_latency_ms,
-                ..Target::default()
-            },
-            target_is_specific: self.workload.is_some(),
+            target,
+            target_is_specific: self.workload.is_some() && target != Target::default(),
             work: self.work,
             confidence: given
                 .map_err(|e| Error::Usage(format!("confidence {e}")))?

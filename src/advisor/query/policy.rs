@@ -4,7 +4,7 @@ use clap::{Args, ValueEnum};
 
 use super::Query;
 use crate::{
-    advisor::Advisor,
+    advisor::{Advisor, Analysis},
     error::{Error, Result},
     formats::units,
     model::{
@@ -70,11 +70,29 @@ impl PolicyQuery {
 }
 
 impl Advisor {
-    /// The policy, and its text. `all` are the whole site's accounts. `blind` says why failures would not be seen.
+    /// Where neither the runs nor the site name a scheduler, a policy is decided for the one that it is written for.
+    fn under_scheduler(&self, analysis: &Analysis, scheduler: Scheduler) -> Analysis {
+        let site = &*analysis.site;
+        let assumed = Site {
+            scheduler: site.scheduler.or(Some(scheduler.name())),
+            ..site.clone()
+        };
+        let differs =
+            |account: &Account| account.case.scheduler(site) != account.case.scheduler(&assumed);
+        self.decided_on(
+            analysis,
+            if analysis.accounts.iter().any(differs) {
+                &assumed
+            } else {
+                site
+            },
+        )
+    }
+
+    /// The policy, and its text. `blind` says why failures would not be seen.
     pub fn policy(
         &self,
-        all: &[Account],
-        site: &Site,
+        analysis: &Analysis,
         asked: &PolicyQuery,
         blind: Option<String>,
     ) -> Result<(Policy, String)> {
@@ -83,6 +101,9 @@ impl Advisor {
                 "the mode is advise or apply, and trials need apply".into(),
             ));
         }
+        let analysis = self.under_scheduler(analysis, asked.scheduler());
+        let site = &*analysis.site;
+        let all = &analysis.accounts;
         let writer = Writer {
             scheduler: asked.scheduler(),
             mode: asked.mode,

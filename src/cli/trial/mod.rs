@@ -195,16 +195,16 @@ impl Trials<'_> {
     }
 
     async fn report(&self, model: &str) -> Result<Vec<Account>> {
-        let stored = self.store.runs_of(&[self.workload.into()]).await?;
+        let stored = self.store.runs_named(self.workload).await?;
         let runs: Runs = stored.iter().filter(|run| run.gpu == model).collect();
         let query = Query {
-            workload: runs.groups().next().map(|group| group.workload.to_string()),
+            workload: (runs.count() > 0).then(|| self.workload.into()),
             gpu: None,
             work: None,
             profiles: Vec::new(),
             ..self.arguments.query.clone()
         };
-        self.advisor.advise(&runs, &query)
+        self.advisor.advise(runs, &query)
     }
 
     /// The device to run on next, or None when the trials are done.

@@ -1,8 +1,9 @@
 //! How far each recorder has read.
 
-use sqlx::Row;
-
-use super::{Added, Store};
+use super::{
+    Added, Store,
+    sql::{Connection, Row, SqlResult},
+};
 use crate::{
     error::{Error, Result},
     model::Run,
@@ -14,27 +15,31 @@ pub(crate) struct Cursor {
     pub recorder: Recorder,
 }
 
+/// How far a source has been read, and the state of its recorder.
+fn stored(sql: &mut Connection, source: &str) -> SqlResult<Option<(i64, String)>> {
+    let read = |row: Row| Ok((row.integer(0)?, row.text(1)?.to_string()));
+    Ok(sql
+        .all(
+            "SELECT read_until, state FROM cursors WHERE source = ?",
+            &[source.into()],
+            read,
+        )?
+        .pop())
+}
+
 impl Store {
     pub async fn cursor(&self, source: &str) -> Result<Option<Cursor>> {
-        let query =
-            sqlx::query("SELECT read_until, state FROM cursors WHERE source = $1").bind(source);
-        let found = query
-            .try_map(|row: sqlx::any::AnyRow| Ok((row.try_get(0)?, row.try_get::<String, _>(1)?)))
-            .fetch_optional(&self.pool)
-            .await;
-        let read = |(read_until, state): (i64, String)| {
-            let recorder = Recorder::from_stored(&state).map_err(|e| {
-                Error::io(
-                    format_args!("history {}: the cursor of {source}", self.name),
-                    e,
-                )
-            })?;
-            Ok(Cursor {
-                read_until,
-                recorder,
-            })
+        let key = source.to_string();
+        let Some((read_until, state)) = self.with_connection(move |sql| stored(sql, &key)).await?
+        else {
+            return Ok(None);
         };
-        found.map_err(|e| self.failed(e))?.map(read).transpose()
+        let recorder = Recorder::from_stored(&state)
+            .map_err(|e| self.failed(format_args!("the cursor of {source}: {e}")))?;
+        Ok(Some(Cursor {
+            read_until,
+            recorder,
+        }))
     }
 
     /// Stores runs together with the cursor that they lead up to. If the stored cursor has moved from `expected`,
@@ -50,28 +55,18 @@ impl Store {
             .recorder
             .to_stored()
             .map_err(|e| Error::io("the recorder", e))?;
-        let write = async {
-            let mut change = self.begin().await?;
-            let stored =
-                sqlx::query_scalar("SELECT read_until FROM cursors WHERE source = $1").bind(source);
-            let stored: Option<i64> = stored.fetch_optional(&mut *change.transaction).await?;
-            if expected
-                .zip(stored)
-                .is_some_and(|(expected, stored)| expected != stored)
-            {
-                return Ok(false);
-            }
-            let upsert = "INSERT INTO cursors (source, read_until, state) VALUES ($1, $2, $3) \
-                          ON CONFLICT (source) DO UPDATE SET read_until = excluded.read_until, state = excluded.state";
-            sqlx::query(upsert)
-                .bind(source)
-                .bind(cursor.read_until)
-                .bind(state)
-                .execute(&mut *change.transaction)
-                .await?;
-            change.add(runs, &mut Added::default()).await?;
-            change.commit().await.map(|()| true)
-        };
-        write.await.map_err(|e| self.failed(e))
+        let source = source.to_string();
+        let read_until = cursor.read_until;
+        let runs = runs.to_vec();
+        self.write(move |change| {
+    if let Some(expected) = expected && stored(change.sql(), &source)?.is_some_and(|(until, _)| until != expected) {
+        return Ok(false);
+    }
+    let upsert = "INSERT INTO cursors (source, read_until, state) VALUES (?, ?, ?) \
+                  ON CONFLICT (source) DO UPDATE SET read_until = excluded.read_until, state = excluded.state";
+    change.sql().execute(upsert, &[source.as_str().into(), read_until.into(), state.as_str().into()])?;
+    change.add(&runs, &mut Added::default())?;
+    Ok(true)
+}).await
     }
 }

@@ -1,43 +1,42 @@
 //! The site's listing, which replicas and commands share through the history.
 
-use super::Store;
+use super::{Store, sql::Row};
 use crate::error::Result;
 
 impl Store {
     /// When the listing was stored, in epoch milliseconds.
     pub async fn listed_at(&self) -> Result<Option<i64>> {
-        sqlx::query_scalar("SELECT stored_at FROM site")
-            .fetch_optional(&self.pool)
-            .await
-            .map_err(|e| self.failed(e))
+        self.with_connection(|sql| {
+            Ok(sql
+                .all("SELECT stored_at FROM site", &[], |row| row.integer(0))?
+                .pop())
+        })
+        .await
     }
 
     /// Its text, and when it was stored.
     pub async fn listing(&self) -> Result<Option<(String, i64)>> {
-        let query = sqlx::query_as("SELECT listing, stored_at FROM site");
-        query
-            .fetch_optional(&self.pool)
-            .await
-            .map_err(|e| self.failed(e))
+        let read = |row: Row| Ok((row.text(0)?.to_string(), row.integer(1)?));
+        self.with_connection(move |sql| {
+            Ok(sql
+                .all("SELECT listing, stored_at FROM site", &[], read)?
+                .pop())
+        })
+        .await
     }
 
     /// None forgets the listing.
-    pub async fn set_listing(&self, listing: Option<(&str, i64)>) -> Result<()> {
-        let write = async {
-            let mut change = self.begin().await?;
-            sqlx::query("DELETE FROM site")
-                .execute(&mut *change.transaction)
-                .await?;
+    pub async fn set_listing(&self, listing: Option<(String, i64)>) -> Result<()> {
+        self.write(move |change| {
+            change.sql().execute("DELETE FROM site", &[])?;
             if let Some((text, at)) = listing {
-                let insert = sqlx::query("INSERT INTO site (listing, stored_at) VALUES ($1, $2)");
-                insert
-                    .bind(text)
-                    .bind(at)
-                    .execute(&mut *change.transaction)
-                    .await?;
+                let insert = "INSERT INTO site (listing, stored_at) VALUES (?, ?)";
+                change
+                    .sql()
+                    .execute(insert, &[text.as_str().into(), at.into()])?;
             }
-            change.commit().await
-        };
-        write.await.map_err(|e| self.failed(e))
+            Ok(())
+        })
+        .await
     }
 }

@@ -1,26 +1,26 @@
 //! Changes the history. Each change is one transaction.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use arcstr::ArcStr;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use serde::Serialize;
-use sqlx::{Any, AssertSqlSafe, Row, Transaction};
-use tokio::sync::SemaphorePermit;
 
-use super::{KEYS_PER_QUERY, Store, rows};
+use super::{
+    KEYS_PER_QUERY, Store,
+    read::Version,
+    rows,
+    sql::{Connection, Parameter, Row, SqlError, SqlResult, Transaction, marks},
+};
 use crate::{
     error::Result,
     history::{
+        Workload,
         merge::{identity, job_identity, merge_job},
         repeats::with_new_rows,
     },
     model::{
         Run,
-        power::HighestDraws,
-        run::{COLUMNS, STILL_RUNNING_MS, Value},
-        site::{TypesSeen, note_type},
+        run::{COLUMNS, Value},
     },
 };
 
@@ -48,211 +48,180 @@ pub(crate) struct Added {
 
 /// A write in progress. Dropping it undoes it.
 pub(super) struct Change<'a> {
-    store: &'a Store,
-    pub transaction: Transaction<'static, Any>,
-    /// Writers wait for this, and not with a connection in hand, which readers would lack.
-    _turn: SemaphorePermit<'a>,
-    revision: i64,
-    pub touched: BTreeSet<ArcStr>,
-    /// The workloads that were written under a name that may hold a generated part.
-    pub loose: BTreeSet<ArcStr>,
-    /// The last moment of the new runs on each GPU model.
-    last_seen_at: BTreeMap<ArcStr, i64>,
-    types: TypesSeen,
-    highest_draws: HighestDraws,
+    transaction: Transaction<'a>,
+    version: Version,
+    /// The names whose runs have changed.
+    touched: HashSet<ArcStr>,
 }
 
-/// A moment after this comes from a wrong date.
-pub(super) fn latest_possible() -> i64 {
-    chrono::Utc::now().timestamp_millis() + STILL_RUNNING_MS
-}
+/// A run, with its identity's key and its place among the runs of that identity.
+type KeyedRun<'a> = (&'a str, i64, &'a Run);
 
 fn key(identity: u128) -> String {
     format!("{identity:032x}")
 }
 
 impl Store {
-    pub(super) async fn begin(&self) -> sqlx::Result<Change<'_>> {
-        let _turn = self
+    /// Does `work` as one transaction.
+    pub(super) async fn write<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Change) -> SqlResult<T> + Send + 'static,
+    ) -> Result<T> {
+        let turn = self
             .writing
-            .acquire()
+            .clone()
+            .acquire_owned()
             .await
-            .map_err(|_| sqlx::Error::PoolClosed)?;
-        let mut transaction = self.pool.begin().await?;
-        let raise =
-            sqlx::query_scalar("UPDATE history SET revision = revision + 1 RETURNING revision");
-        let revision = raise
-            .fetch_all(&mut *transaction)
-            .await?
-            .pop()
-            .ok_or(sqlx::Error::RowNotFound)?;
-        if self.is_postgres() {
-            sqlx::query(USE_INDEXES).execute(&mut *transaction).await?;
-        }
-        Ok(Change {
-            store: self,
-            transaction,
-            _turn,
-            revision,
-            touched: BTreeSet::new(),
-            loose: BTreeSet::new(),
-            last_seen_at: BTreeMap::new(),
-            types: TypesSeen::new(),
-            highest_draws: HighestDraws::default(),
+            .map_err(|e| self.failed(e))?;
+        self.with_connection(move |sql| {
+            let _turn = turn;
+            let mut change = Change::within(sql.begin_writing()?)?;
+            let outcome = work(&mut change)?;
+            change.commit()?;
+            Ok(outcome)
         })
+        .await
     }
 
     /// Adds several batches of runs, all or nothing. Equal rows within one batch are repeats, and all count.
-    pub async fn add(&self, batches: impl IntoIterator<Item = Result<Vec<Run>>>) -> Result<Added> {
-        let (mut change, mut added) = (
-            self.begin().await.map_err(|e| self.failed(e))?,
-            Added::default(),
-        );
-        for runs in batches {
-            change
-                .add(&runs?, &mut added)
-                .await
-                .map_err(|e| self.failed(e))?;
-        }
-        change
-            .commit()
-            .await
-            .map(|()| added)
-            .map_err(|e| self.failed(e))
+    pub async fn add(
+        &self,
+        batches: impl IntoIterator<Item = Result<Vec<Run>>> + Send + 'static,
+    ) -> Result<Added> {
+        self.write(|change| {
+            let mut added = Added::default();
+            for batch in batches {
+                let runs = batch.map_err(|e| SqlError::Other(e.to_string()))?;
+                change.add(&runs, &mut added)?;
+            }
+            Ok(added)
+        })
+        .await
     }
 
     /// Marks every failure of `workloads` as cleared, so that none counts against a slice any more.
-    pub async fn clear_failures(&self, workloads: &[String]) -> Result<()> {
-        let write = async {
-            let mut change = self.begin().await?;
-            let update = "UPDATE runs SET cleared = 1 WHERE workload = $1 AND outcome IN ('failed', 'oom', 'timeout')";
-            for workload in workloads {
-                sqlx::query(update)
-                    .bind(workload)
-                    .execute(&mut *change.transaction)
-                    .await?;
-                change.touched.insert(workload.into());
+    pub async fn clear_failures(&self, workloads: Vec<Workload>) -> Result<()> {
+        let update = "UPDATE runs SET cleared = 1 WHERE workload = ? AND outcome IN ('failed', 'oom', 'timeout')";
+        self.write(move |change| {
+            for name in workloads.iter().flat_map(Workload::names) {
+                change.sql().execute(update, &[name.as_str().into()])?;
+                change.touch(name);
             }
-            change.commit().await
-        };
-        write.await.map_err(|e| self.failed(e))
+            Ok(())
+        })
+        .await
     }
 
-    /// Deletes, of each of `workloads`, the runs that `doomed` marks. Returns how many.
+    /// Reads each workload's runs anew, and deletes those that `doomed` marks. Returns how many it deleted.
     pub async fn prune(
         &self,
-        workloads: &[String],
-        doomed: impl Fn(&[Run]) -> Vec<bool>,
+        workloads: Vec<Workload>,
+        doomed: impl Fn(&Workload, &[Run]) -> Vec<bool> + Send + 'static,
     ) -> Result<usize> {
-        let write = async {
-            let (mut change, mut deleted) = (self.begin().await?, 0);
-            let select = format!(
-                "SELECT {}, identity, ordinal FROM runs WHERE workload = $1",
-                rows::column_list()
-            );
-            for workload in workloads {
-                let read = |row: sqlx::any::AnyRow| {
-                    let key: (String, i64) =
-                        (row.try_get(COLUMNS.len())?, row.try_get(COLUMNS.len() + 1)?);
-                    Ok((key, rows::run(&row)?))
-                };
-                let found = sqlx::query(AssertSqlSafe(select.as_str()))
-                    .bind(workload)
-                    .try_map(read);
-                let (keys, runs): (Vec<_>, Vec<_>) = found
-                    .fetch_all(&mut *change.transaction)
-                    .await?
-                    .into_iter()
-                    .unzip();
-                for ((identity, ordinal), _) in keys
-                    .into_iter()
-                    .zip(doomed(&runs))
-                    .filter(|(_, doomed)| *doomed)
-                {
-                    let delete =
-                        sqlx::query("DELETE FROM runs WHERE identity = $1 AND ordinal = $2");
-                    delete
-                        .bind(identity)
-                        .bind(ordinal)
-                        .execute(&mut *change.transaction)
-                        .await?;
-                    change.touched.insert(workload.into());
-                    deleted += 1;
-                }
+        self.write(move |change| {
+            let mut deleted = 0;
+            for workload in &workloads {
+                deleted += change.prune(workload, |runs| doomed(workload, runs))?;
             }
-            change.commit().await.map(|()| deleted)
-        };
-        write.await.map_err(|e| self.failed(e))
+            Ok(deleted)
+        })
+        .await
     }
 }
 
-impl Change<'_> {
-    pub(super) async fn add(&mut self, runs: &[Run], added: &mut Added) -> sqlx::Result<()> {
-        if !self.store.is_postgres() && added.added + runs.len() > LARGE_IMPORT {
-            sqlx::query("PRAGMA cache_size = -65536")
-                .execute(&mut *self.transaction)
-                .await?;
+impl<'a> Change<'a> {
+    /// Raising the revision comes first, because that makes writers take turns.
+    pub fn within(transaction: Transaction<'a>) -> SqlResult<Self> {
+        let token = getrandom::u64()
+            .map_err(|e| SqlError::Other(e.to_string()))?
+            .cast_signed();
+        let raise = "UPDATE history SET revision = revision + 1, token = ? RETURNING revision";
+        let revision = transaction
+            .sql
+            .all(raise, &[token.into()], |row| row.integer(0))?
+            .pop();
+        let revision =
+            revision.ok_or_else(|| SqlError::Other("its table `history` is empty".into()))?;
+        if transaction.sql.is_postgres() {
+            transaction.sql.script(USE_INDEXES)?;
         }
-        let possible = latest_possible();
-        for run in runs {
-            note_type(&mut self.types, run);
-            self.highest_draws.note(run);
-            let last = self.last_seen_at.entry(run.gpu.clone()).or_default();
-            *last = run
-                .ended_at()
-                .filter(|end| *end <= possible)
-                .unwrap_or(0)
-                .max(*last);
+        Ok(Self {
+            transaction,
+            version: Version { revision, token },
+            touched: HashSet::default(),
+        })
+    }
+
+    pub fn sql(&mut self) -> &mut Connection {
+        self.transaction.sql
+    }
+
+    pub fn touch(&mut self, name: &ArcStr) {
+        if !self.touched.contains(name) {
+            self.touched.insert(name.clone());
+        }
+    }
+
+    pub fn add(&mut self, runs: &[Run], added: &mut Added) -> SqlResult<()> {
+        if !self.sql().is_postgres() && added.added + runs.len() > LARGE_IMPORT {
+            self.sql().script("PRAGMA cache_size = -65536")?;
         }
         // In the order of the primary key, which makes a large import several times as fast.
-        let mut keyed = runs.iter().map(|run| (identity(run), run)).collect_vec();
-        keyed.sort_unstable_by_key(|(identity, _)| *identity);
-        let groups = keyed.chunk_by(|a, b| a.0 == b.0).collect_vec();
-        for groups in groups.chunks(KEYS_PER_QUERY) {
-            let mut stored = self
-                .stored(groups.iter().map(|rows| rows[0].0).collect())
-                .await?;
-            let mut fresh = Vec::new();
-            let mut rewritten = Vec::new();
-            for rows in groups {
-                let (identity, first) = rows[0];
-                let old = stored.remove(&key(identity)).unwrap_or_default();
-                let rows = rows.iter().map(|(_, run)| *run);
-                if old.is_empty() && (job_identity(first).is_none() || rows.len() == 1) {
-                    added.added += rows.len();
-                    fresh.extend(
-                        (0..)
-                            .zip(rows)
-                            .map(|(ordinal, run)| (identity, ordinal, run)),
-                    );
-                } else {
-                    let new = self.merge_into(old, &rows.collect_vec(), added).await?;
-                    rewritten.extend(
-                        (0..)
-                            .zip(new)
-                            .map(|(ordinal, run)| (identity, ordinal, run)),
-                    );
-                }
-            }
-            fresh.extend(
-                rewritten
-                    .iter()
-                    .map(|(identity, ordinal, run)| (*identity, *ordinal, run)),
-            );
-            for rows in fresh.chunks(ROWS_PER_INSERT) {
-                self.insert(rows).await?;
-            }
+        let keyed = runs
+            .iter()
+            .map(|run| (identity(run), run))
+            .sorted_by_key(|(identity, _)| *identity);
+        let by_identity = keyed.chunk_by(|(identity, _)| *identity);
+        let groups = by_identity
+            .into_iter()
+            .map(|(identity, rows)| (key(identity), rows.map(|(_, run)| run).collect()));
+        for groups in groups.collect_vec().chunks(KEYS_PER_QUERY) {
+            self.add_groups(groups, added)?;
         }
         Ok(())
     }
 
+    /// Each group is an identity's key, and the rows that have that identity.
+    fn add_groups(&mut self, groups: &[(String, Vec<&Run>)], added: &mut Added) -> SqlResult<()> {
+        let mut stored =
+            self.stored(groups.iter().map(|(key, _)| key.as_str().into()).collect())?;
+        let mut to_insert: Vec<KeyedRun> = Vec::new();
+        let mut rewritten = Vec::new();
+        for (key, rows) in groups {
+            let old = stored.remove(key).unwrap_or_default();
+            if old.iter().eq(rows.iter().copied()) {
+                added.unchanged += rows.len();
+            } else if old.is_empty() && (rows.len() == 1 || job_identity(rows[0]).is_none()) {
+                added.added += rows.len();
+                to_insert.extend(
+                    (0..)
+                        .zip(rows)
+                        .map(|(ordinal, run)| (key.as_str(), ordinal, *run)),
+                );
+            } else {
+                rewritten.push((key, self.merge_into(key, old, rows, added)?));
+            }
+        }
+        for (key, runs) in &rewritten {
+            to_insert.extend(
+                (0..)
+                    .zip(runs)
+                    .map(|(ordinal, run)| (key.as_str(), ordinal, run)),
+            );
+        }
+        to_insert
+            .chunks(ROWS_PER_INSERT)
+            .try_for_each(|rows| self.insert(rows))
+    }
+
     /// If `rows` tell anything new, deletes the `old` runs and returns those that are to take their place.
-    async fn merge_into(
+    fn merge_into(
         &mut self,
+        key: &str,
         old: Vec<Run>,
         rows: &[&Run],
         added: &mut Added,
-    ) -> sqlx::Result<Vec<Run>> {
+    ) -> SqlResult<Vec<Run>> {
         let is_job = job_identity(rows[0]).is_some();
         let new = if is_job {
             merge_job(old.iter().chain(rows.iter().copied()).cloned().collect())
@@ -276,107 +245,112 @@ impl Change<'_> {
         added.added += more;
         added.merged += merged;
         added.unchanged += matched - merged;
-        let delete =
-            sqlx::query("DELETE FROM runs WHERE identity = $1").bind(key(identity(rows[0])));
-        delete.execute(&mut *self.transaction).await?;
-        self.touched.extend(old.into_iter().map(|run| run.workload));
+        self.sql()
+            .execute("DELETE FROM runs WHERE identity = ?", &[key.into()])?;
+        old.iter().for_each(|run| self.touch(&run.workload));
         Ok(new)
     }
 
-    /// The runs that are stored under each identity's key, in the order in which they were written.
-    async fn stored(&mut self, identities: Vec<u128>) -> sqlx::Result<HashMap<String, Vec<Run>>> {
+    /// The runs that are stored under each of these keys, in the order in which they were written.
+    fn stored(&mut self, keys: Vec<Parameter>) -> SqlResult<HashMap<String, Vec<Run>>> {
         let select = format!(
             "SELECT {}, identity FROM runs WHERE identity IN ({}) ORDER BY identity, ordinal",
             rows::column_list(),
-            self.store.placeholders(1, identities.len())
+            marks(keys.len())
         );
-        let query = identities
-            .into_iter()
-            .fold(sqlx::query(AssertSqlSafe(select)), |query, it| {
-                query.bind(key(it))
-            });
         let mut stored: HashMap<String, Vec<Run>> = HashMap::default();
-        for row in query.fetch_all(&mut *self.transaction).await? {
-            stored
-                .entry(row.try_get(COLUMNS.len())?)
-                .or_default()
-                .push(rows::run(&row)?);
-        }
+        let mut run = Run::default();
+        self.sql().for_each(&select, &keys, |row| {
+            rows::fill(&mut run, row)?;
+            let runs = stored
+                .entry(row.text(COLUMNS.len())?.into())
+                .or_insert_with(|| Vec::with_capacity(1));
+            runs.push(run.clone());
+            Ok(())
+        })?;
         Ok(stored)
     }
 
-    async fn insert(&mut self, rows: &[(u128, i64, &Run)]) -> sqlx::Result<()> {
+    fn insert(&mut self, rows: &[KeyedRun]) -> SqlResult<()> {
         let used = COLUMNS
             .iter()
-            .filter(|column| rows.iter().any(|row| (column.get)(row.2) != Value::Empty))
+            .filter(|column| {
+                rows.iter()
+                    .any(|(.., run)| (column.get)(run) != Value::Empty)
+            })
             .collect_vec();
-        let width = used.len() + 2;
-        let values = (0..rows.len())
-            .map(|row| self.store.placeholders(1 + row * width, width))
-            .join("),(");
-        let names = used.iter().map(|column| column.name).join(",");
-        let mut query = sqlx::query(AssertSqlSafe(format!(
-            "INSERT INTO runs (identity,ordinal,{names}) VALUES ({values})"
-        )));
-        for (identity, ordinal, run) in rows {
-            query = used.iter().fold(
-                query.bind(key(*identity)).bind(*ordinal),
-                |query, column| rows::bind(query, column, run),
-            );
-            if !self.touched.contains(&run.workload) {
-                self.touched.insert(run.workload.clone());
-            }
-            if run.may_be_renamed() && !self.loose.contains(&run.workload) {
-                self.loose.insert(run.workload.clone());
-            }
+        let mut parameters: Vec<Parameter> = Vec::new();
+        for &(key, ordinal, run) in rows {
+            parameters.extend([Parameter::from(key), ordinal.into()]);
+            parameters.extend(used.iter().map(|column| rows::parameter(column, run)));
+            self.touch(&run.workload);
         }
-        query.execute(&mut *self.transaction).await.map(drop)
+        let names = used.iter().map(|column| column.name).join(",");
+        let values = vec![marks(used.len() + 2); rows.len()].join("),(");
+        self.sql().execute(
+            &format!("INSERT INTO runs (identity,ordinal,{names}) VALUES ({values})"),
+            &parameters,
+        )
     }
 
-    pub(super) async fn commit(mut self) -> sqlx::Result<()> {
-        self.join_families().await?;
-        for names in self.touched.iter().collect_vec().chunks(KEYS_PER_QUERY) {
-            let values = (1..=names.len())
-                .map(|n| format!("({},{})", self.store.placeholders(n, 1), self.revision))
-                .join(",");
-            let query = sqlx::query(AssertSqlSafe(format!(
-                "INSERT INTO workloads (workload, revision) VALUES {values} \
-                 ON CONFLICT (workload) DO UPDATE SET revision = excluded.revision"
-            )));
-            let query = names.iter().fold(query.persistent(false), |query, name| {
-                query.bind(name.to_string())
-            });
-            query.execute(&mut *self.transaction).await?;
+    /// Returns how many runs it deleted.
+    fn prune(
+        &mut self,
+        workload: &Workload,
+        doomed: impl Fn(&[Run]) -> Vec<bool>,
+    ) -> SqlResult<usize> {
+        let select = format!(
+            "SELECT {}, identity, ordinal FROM runs WHERE workload = ?",
+            rows::column_list()
+        );
+        let mut runs = Vec::new();
+        let mut keys = Vec::new();
+        for name in workload.names() {
+            self.sql()
+                .for_each(&select, &[name.as_str().into()], |row: Row| {
+                    runs.push(rows::run(row)?);
+                    keys.push((
+                        row.text(COLUMNS.len())?.to_string(),
+                        row.integer(COLUMNS.len() + 1)?,
+                    ));
+                    Ok(())
+                })?;
         }
-        for (model, at) in &self.last_seen_at {
-            let upsert = "INSERT INTO models (gpu, last_seen_at) VALUES ($1, $2) ON CONFLICT (gpu) DO UPDATE \
-                          SET last_seen_at = excluded.last_seen_at \
-                          WHERE models.last_seen_at < excluded.last_seen_at OR models.last_seen_at > $3";
-            let query = sqlx::query(upsert)
-                .bind(model.to_string())
-                .bind(*at)
-                .bind(latest_possible());
-            query.execute(&mut *self.transaction).await?;
+        let places = doomed(&runs)
+            .into_iter()
+            .positions(|is_doomed| is_doomed)
+            .collect_vec();
+        for &place in &places {
+            let (key, ordinal) = &keys[place];
+            let delete = "DELETE FROM runs WHERE identity = ? AND ordinal = ?";
+            self.sql()
+                .execute(delete, &[key.as_str().into(), (*ordinal).into()])?;
+            self.touch(&runs[place].workload);
         }
-        for (model, watts) in self.highest_draws.each() {
-            let raise = "UPDATE models SET highest_draw_w = $2 WHERE gpu = $1 AND COALESCE(highest_draw_w, 0) < $2";
-            sqlx::query(raise)
-                .bind(model)
-                .bind(watts)
-                .execute(&mut *self.transaction)
-                .await?;
+        Ok(places.len())
+    }
+
+    pub fn commit(self) -> SqlResult<()> {
+        let Version { revision, token } = self.version;
+        for names in self
+            .touched
+            .iter()
+            .sorted()
+            .collect_vec()
+            .chunks(KEYS_PER_QUERY)
+        {
+            let upsert = format!(
+                "INSERT INTO workloads (workload, revision, token) VALUES {} \
+                 ON CONFLICT (workload) DO UPDATE SET revision = excluded.revision, token = excluded.token",
+                vec!["(?,?,?)"; names.len()].join(",")
+            );
+            let parameters = names
+                .iter()
+                .flat_map(|name| [name.as_str().into(), revision.into(), token.into()]);
+            self.transaction
+                .sql
+                .execute(&upsert, &parameters.collect_vec())?;
         }
-        for ((gpu, profile), (started_at, kind)) in &self.types {
-            let upsert = "INSERT INTO types (gpu, profile, started_at, gres_type) VALUES ($1, $2, $3, $4) \
-                          ON CONFLICT (gpu, profile) DO UPDATE SET started_at = excluded.started_at, \
-                          gres_type = excluded.gres_type WHERE types.started_at <= excluded.started_at";
-            let query = sqlx::query(upsert)
-                .bind(gpu)
-                .bind(profile)
-                .bind(*started_at)
-                .bind(kind);
-            query.execute(&mut *self.transaction).await?;
-        }
-        self.transaction.commit().await
+        self.transaction.commit()
     }
 }

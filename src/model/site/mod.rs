@@ -57,18 +57,6 @@ pub(crate) struct Spelling {
 /// The latest start of a job on each GPU model and profile, and the GRES type that it had.
 pub(crate) type TypesSeen = BTreeMap<(String, String), (i64, String)>;
 
-pub(crate) fn note_type(seen: &mut TypesSeen, run: &super::Run) {
-    let Some(kind) = &run.gres_type else { return };
-    let (latest, started_at) = (
-        seen.entry((run.gpu.to_string(), run.profile.to_string()))
-            .or_default(),
-        run.started_at.unwrap_or(0),
-    );
-    if (started_at, kind.as_str()) > (latest.0, &latest.1) {
-        *latest = (started_at, kind.to_string());
-    }
-}
-
 /// The default is a site of which nothing is known.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Site {

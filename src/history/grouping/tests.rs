@@ -1,7 +1,7 @@
 //! All runs here are made up.
 
 use super::*;
-use crate::model::Kind;
+use crate::{history::Runs, model::Kind};
 
 /// One run of each name, an hour after the last. `name:MiB` gives it another memory peak.
 fn runs(names: &str) -> Vec<Run> {
@@ -21,10 +21,9 @@ fn runs(names: &str) -> Vec<Run> {
 }
 
 fn names_of(runs: Vec<Run>) -> String {
-    joined(Runs::from_iter(runs))
-        .by_name()
+    group(&Runs::from_iter(runs).by_name())
         .iter()
-        .map(|group| &group.workload[3..])
+        .map(|workload| &workload.name[3..])
         .join(" ")
 }
 
@@ -104,7 +103,41 @@ fn numbered_stages_of_unlike_lengths_stay_apart() {
 }
 
 #[test]
-fn a_name_that_comes_again_rejoins_its_family_and_its_old_peak() {
-    let family = joined(Runs::from_iter(runs("s1:70000 s2:70000 s3:70000"))).into_vec();
-    assert_eq!(names_of([family, runs("s2 s2 s2")].concat()), "s");
+fn a_name_that_recurs_is_its_own_workload_and_keeps_its_old_peak() {
+    for sweep in ["s1 s2 s3 s4", "s-b7x9k2mq s-w4r7qz5d s-n6v8c2hj"] {
+        let mut all = runs(&sweep.replace(' ', ":70000 "));
+        all.last_mut().unwrap().memory_used_mib = 70_000.0.into();
+        let again = Run {
+            job_id: Some("again".into()),
+            started_at: Some(90_000_000),
+            memory_used_mib: 900.0.into(),
+            ..all[0].clone()
+        };
+        all.push(again.clone());
+        let workloads = group(&Runs::from_iter(all).by_name());
+        assert_eq!(
+            [workloads[0].name.as_str(), workloads[1].name.as_str()],
+            ["ml/s", &again.workload]
+        );
+        let peaks = workloads[1]
+            .runs()
+            .iter()
+            .filter_map(|run| run.memory_used_mib.get())
+            .collect_vec();
+        assert_eq!(peaks, [70_000.0, 900.0]);
+    }
+}
+
+#[test]
+fn an_exported_run_gets_its_own_name_back_unless_its_workload_was_edited() {
+    let own = runs("exp-1 exp-2 exp-3");
+    let mut exported = group(&Runs::from_iter(own.clone()).by_name())[0].runs();
+    assert!(exported.iter().all(|run| run.workload == "ml/exp"));
+    exported[2].workload = "ml/edited".into();
+    exported.iter_mut().for_each(restore_own_name);
+    assert_eq!(exported[..2], own[..2]);
+    assert_eq!(
+        (exported[2].workload.as_str(), &exported[2].name_from),
+        ("ml/edited", &None)
+    );
 }

@@ -106,7 +106,7 @@ pub(super) fn names_a_parameter(word: &str) -> bool {
 }
 
 /// What names that may be of one family have in common with each other, and with the family's own name.
-pub(crate) fn skeleton(workload: &str) -> String {
+pub(in crate::history) fn skeleton(workload: &str) -> String {
     let constant = rewritten(workload, |_, token| {
         if may_be_random(token) {
             ""

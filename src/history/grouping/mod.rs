@@ -1,0 +1,95 @@
+//! Turns names into workloads. The result depends only on the runs that are present, and not on when each came.
+//!
+//! `fit-x7k2pq9z` and `fit-b4n8wz2m` are a family, and so are `exp-1`, `exp-2` and `exp-3`. A family is one workload,
+//! whose name is what its members have in common. docs/workloads.md has an outline.
+
+mod families;
+mod member;
+#[cfg(test)]
+mod tests;
+mod tokens;
+
+use std::sync::Arc;
+
+use arcstr::ArcStr;
+use foldhash::HashMap;
+use itertools::Itertools;
+pub(super) use member::Member;
+pub(super) use tokens::skeleton;
+
+use super::{NamedRuns, Workload};
+use crate::model::Run;
+
+/// In the `name_from` of a run that bears its family's name, this stands before the run's own name.
+pub(super) const BY_EVIDENCE: &str = "+evidence:";
+
+/// The sets of names that have one skeleton, of which at least one could lose a part.
+fn sibling_sets(names: &[Arc<NamedRuns>]) -> impl Iterator<Item = Vec<&NamedRuns>> {
+    let mut by_skeleton = HashMap::<&ArcStr, Vec<&NamedRuns>>::default();
+    for runs in names {
+        if runs.may_be_generated && *runs.skeleton() != runs.name {
+            by_skeleton.entry(runs.skeleton()).or_default();
+        }
+    }
+    if !by_skeleton.is_empty() {
+        for runs in names {
+            if let Some(siblings) = by_skeleton.get_mut(runs.skeleton()) {
+                siblings.push(runs);
+            }
+        }
+    }
+    by_skeleton
+        .into_values()
+        .filter(|siblings| siblings.len() > 1)
+}
+
+/// `names` are ordered, and so is the result.
+pub(crate) fn group(names: &[Arc<NamedRuns>]) -> Arc<[Workload]> {
+    let mut family_of = HashMap::default();
+    for siblings in sibling_sets(names) {
+        family_of.extend(families::find(siblings.into_iter().map(NamedRuns::member)));
+    }
+    let workload_of = |runs: &NamedRuns| {
+        family_of
+            .get(runs.name.as_str())
+            .unwrap_or(&runs.name)
+            .clone()
+    };
+    let in_order = names
+        .iter()
+        .map(|runs| (workload_of(runs), runs))
+        .sorted_by(|(a, _), (b, _)| a.cmp(b));
+    let by_workload = in_order.chunk_by(|(name, _)| name.clone());
+    let workloads = by_workload.into_iter().map(|(name, members)| Workload {
+        name,
+        members: members.map(|(_, runs)| runs.clone()).collect(),
+    });
+    workloads.collect()
+}
+
+/// Gives a run its family's name, as advice and an export show it.
+pub(super) fn rename(run: &mut Run, family: &ArcStr) {
+    let name_from = run.name_from.as_deref().unwrap_or_default();
+    run.name_from = Some(format!("{name_from}{BY_EVIDENCE}{}", run.workload).into());
+    run.workload = family.clone();
+}
+
+pub(super) fn is_renamed(run: &Run) -> bool {
+    run.name_from
+        .as_deref()
+        .is_some_and(|name_from| name_from.contains(BY_EVIDENCE))
+}
+
+/// Undoes [`rename`]. Where somebody has edited the workload's name since, that name stays.
+pub(super) fn restore_own_name(run: &mut Run) {
+    let marked = run.name_from.clone().unwrap_or_default();
+    let Some((name_from, own_name)) = marked.split_once(BY_EVIDENCE) else {
+        return;
+    };
+    if skeleton(own_name) == skeleton(&run.workload) {
+        run.workload = own_name.into();
+        run.name_from = Some(name_from.into());
+    } else {
+        run.name_from = None;
+    }
+}
