@@ -13,7 +13,8 @@ use crate::{
     decision::{self, Case, Claim, Scene},
     error::{Error, Result},
     geometry::{
-        self, Demand, Effort, Need, Purpose, Rules, changes,
+        self, Decisions, Demand, Effort, Need, Purpose, Rules,
+        changes::{self, Planned},
         demands::{self, Aim, ByModel},
         fleet::{self, Fleet},
     },
@@ -72,6 +73,7 @@ fn rules<'a>(
     fleet: &'a Fleet,
     prices: &'a Prices,
     effort: &'a Effort,
+    decisions: &'a Decisions<'a>,
 ) -> Rules<'a> {
     Rules {
         single: how.strategy == Some(MigStrategy::Single),
@@ -87,6 +89,7 @@ fn rules<'a>(
         deadline: effort.deadline(),
         proposal: how.proposal.as_deref(),
         left_alone: &fleet.left_alone,
+        decisions,
         prices,
     }
 }
@@ -150,7 +153,7 @@ fn describe_fleet(plan: &mut Plan, site: &Site, notes: &[String]) {
             .chain(notes.iter().cloned()),
     );
     plan.schedulers.extend(site.scheduler.map(String::from));
-    fleet::add_site(plan, site);
+    fleet::mark_inferred(plan, site);
     plan.cautions
         .extend(crate::schedulers::slurm::gres::untyped_caution(plan));
     let unplannable = plan.gpus().filter(|gpu| gpu.is_unplannable).count();
@@ -194,29 +197,29 @@ fn fleet_of_proposal<'a>(proposal: &[Node], listed: Option<Nodes<'a>>) -> Result
 
 /// The site to plan on. `--gpus` makes up its own nodes, and `--strategy` overrules the nodes' labels.
 fn as_asked(site: &Site, how: &PlanQuery) -> Site {
-    let Some(strategy) = how.strategy.filter(|_| how.gpus.is_none()) else {
-        return if how.gpus.is_some() {
-            site.with_nodes(Vec::new())
+    if how.gpus.is_some() {
+        return site.with_nodes(Vec::new());
+    }
+    let Some(strategy) = how.strategy else {
+        return site.clone();
+    };
+    let under_strategy = |node: &Node| {
+        let has_one_profile = node.is_cut_by_cloud || strategy == MigStrategy::Single;
+        if matches!(node.way, Way::Resource | Way::Unlisted)
+            && has_one_profile != node.has_one_profile
+        {
+            site.respelt(
+                Node {
+                    has_one_profile,
+                    ..node.clone()
+                },
+                node,
+            )
         } else {
-            site.clone()
-        };
+            node.clone()
+        }
     };
-    let under = |node: &Node| Node {
-        has_one_profile: node.is_cut_by_cloud || strategy == MigStrategy::Single,
-        ..node.clone()
-    };
-    site.with_nodes(
-        site.nodes()
-            .iter()
-            .map(|node| {
-                if node.way == Way::Resource {
-                    under(node)
-                } else {
-                    node.clone()
-                }
-            })
-            .collect(),
-    )
+    site.with_nodes(site.nodes().iter().map(under_strategy).collect())
 }
 
 /// What the history is too thin to show.
@@ -286,20 +289,30 @@ impl Advisor {
             before.only(&Selector::new(how.query.workload.as_deref()))
         };
         let (site, all) = (&*before.site, &before.accounts);
+        let scene = Scene {
+            site,
+            names: &self.dialect.names,
+            replayed: before.replayed,
+        };
+        let decisions = Decisions::new(
+            all.iter()
+                .map(|account| (&*account.case, account.action.clone())),
+            scene,
+        );
         let listed = Fleet::of(site, &self.catalog);
         let (rules, fleet) = (
-            rules(how, all, &listed, &self.prices, &effort),
+            rules(how, all, &listed, &self.prices, &effort, &decisions),
             self.checked(site, &listed, how)?,
         );
         let mut plan = match &wanted {
             Wanted::Counts(counts) => {
                 let demands = self.counted(counts, &fleet.models(), &how.query)?;
-                self.solve(demands, &Vec::new(), fleet, how, &rules)?
+                self.solve(demands, all, fleet, how, &rules)?
             }
             Wanted::Queue(queue, _) => self.plan_runs(&before, Some(queue), fleet, how, &rules)?,
             Wanted::History(_) => self.plan_runs(&before, None, fleet, how, &rules)?,
         };
-        (plan.hit_time_limit, plan.moves) = (effort.was_cut_short(), how.moves.unwrap_or_default());
+        plan.hit_time_limit = effort.was_cut_short();
         Ok(plan)
     }
 
@@ -327,7 +340,7 @@ impl Advisor {
     fn solve(
         &self,
         demands: Vec<(Gpu, Demand)>,
-        by_model: &ByModel,
+        all: &[Account],
         fleet: AtHand,
         how: &PlanQuery,
         rules: &Rules,
@@ -339,7 +352,17 @@ impl Advisor {
         )?;
         let mut plan = geometry::plan(&self.catalog, demands, nodes.as_deref(), rules)?;
         describe_fleet(&mut plan, fleet.site, fleet.notes);
-        changes::add_changes(&mut plan, by_model);
+        plan.moves = how.moves.unwrap_or_default();
+        let after = rules.decisions.on(&plan.site_after);
+        let planned = all
+            .iter()
+            .zip(after.iter())
+            .map(|(account, action)| Planned {
+                case: &account.case,
+                action,
+                hours: account.hours,
+            });
+        changes::add_changes(&mut plan, &planned.collect_vec());
         Ok(plan)
     }
 
@@ -363,7 +386,11 @@ impl Advisor {
         how: &PlanQuery,
         rules: &Rules,
     ) -> Result<Plan> {
-        let all = &before.accounts;
+        let all = &before
+            .accounts
+            .iter()
+            .map(|account| account.within(how.query.period))
+            .collect_vec();
         let (filter, shown) = (self.filter(&how.query)?, self.shown(before, &how.query)?);
         let (recut, replayed) = (self.with_every_profile(&fleet, all), {
             let decided = before.replayed;
@@ -372,13 +399,12 @@ impl Advisor {
                 ..decided
             }
         });
-        let cases = all.iter().map(|account| &*account.case).collect_vec();
+        // The search guesses with what each workload could ask for if every profile existed.
         let mut claims = decision::claims(
-            &cases,
+            &rules.decisions.cases,
             Scene {
                 site: &recut,
-                names: &self.dialect.names,
-                replayed,
+                ..rules.decisions.scene
             },
         );
         claims.retain(|claim| {
@@ -423,7 +449,7 @@ impl Advisor {
                 "--proposal is replayed, so it needs runs with a start and a duration".into(),
             ));
         }
-        let mut plan = self.solve(demands, &by_model, fleet, how, rules)?;
+        let mut plan = self.solve(demands, all, fleet, how, rules)?;
         if has_fleet && how.goal.is_none() && plan.goal == Some(Goal::Gpus) {
             notes.push("No job waits today, so the plan looks for the fewest GPUs; `--goal waits` does not".into());
         }
@@ -433,11 +459,7 @@ impl Advisor {
             .filter_map(|claims| aim.only_since(claims))
             .max()
             .filter(|_| queue.is_none());
-        let period = usage::period_of(
-            &all.iter()
-                .map(|account| account.within(how.query.period))
-                .collect_vec(),
-        );
+        let period = usage::period_of(all);
         let period = Period {
             since: period
                 .since

@@ -9,7 +9,7 @@ use crate::{
     advisor::{PlanQuery, Wanted, query::plan::count},
     error::{Error, Result},
     formats::{Context, nodes, queue},
-    schedulers::{adapter::LayoutFormat, layout_formats},
+    schedulers::{layout_formats, traits::LayoutFormat},
 };
 
 #[derive(Args)]

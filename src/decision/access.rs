@@ -70,7 +70,7 @@ impl Case {
     fn route_to(&self, site: &Site, profile: ProfileId, offer: Option<&Offer>) -> Route {
         let route = self
             .scheduler(site)
-            .adapter()
+            .requesting()
             .route(&self.ask_on(site, profile, offer));
         let seconds_needed = self
             .candidate(profile)

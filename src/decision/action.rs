@@ -1,12 +1,16 @@
 //! Names the one thing to do about a workload. docs/actions.md says when each applies.
 
-use super::{Case, Claim, reach::Reach};
+use super::{
+    Case, Claim,
+    reach::{Reach, is_a_gain},
+};
 use crate::{
     hardware::ProfileId,
     model::{
         Kind, Site,
         action::{ActionKind, Mover},
         hours::Frees,
+        policy::Mode,
     },
     tuning::{
         advice::{Candidate, Doubt},
@@ -35,7 +39,15 @@ pub(crate) struct Action {
     /// None where the Action is not for saving.
     pub frees: Option<Frees>,
     pub why: Option<Why>,
+    /// Whose choice of profile the replay has kept room for. None where nobody is expected to change the request.
+    pub counted_on: Option<Mover>,
+    /// The profiles among which that choice was made, smallest first.
+    pub choices: Vec<ProfileId>,
+    /// Whether more of its jobs are expected.
+    pub is_recurring: bool,
     pub reach: Reach,
+    /// The slice that the policy names for its requests of one whole GPU.
+    pub policy_slice: Option<ProfileId>,
     /// Where the policy may send a few of its jobs.
     pub trial: Option<ProfileId>,
 }
@@ -91,7 +103,7 @@ impl Case {
     }
 
     /// What to do about GPUs that it should not hold at all, if that frees more than a change of size.
-    pub fn waste(&self, freed_by_resizing: f64) -> Option<(ActionKind, Frees)> {
+    fn waste(&self, freed_by_resizing: f64) -> Option<(ActionKind, Frees)> {
         if self.advice.facts.leaves_gpu_unused {
             return Some((ActionKind::DropGpu, Frees::All));
         }
@@ -255,13 +267,22 @@ impl Action {
             profile: None,
             frees: None,
             why: None,
+            counted_on: claim.settled.and(claim.mover()),
+            choices: claim
+                .needs
+                .as_ref()
+                .map(|needs| needs.acceptable.clone())
+                .unwrap_or_default(),
+            is_recurring: claim.is_recurring,
             reach: claim.reach,
+            policy_slice: None,
             trial: claim.trial,
         };
         if let Some(needs) = &claim.needs {
             action.resize(claim, needs.current, site);
         }
         let case = claim.case;
+        action.choose_policy_slice(case, site);
         if action.kind == ActionKind::Keep
             && action.why.is_none()
             && let Some(doubt) = case.doubt_worth_settling()
@@ -279,6 +300,42 @@ impl Action {
             action.frees = Some(frees);
         }
         action
+    }
+
+    /// The profile that its jobs are to ask for today, whether or not that is a change. None if nothing is advised.
+    pub fn to_ask_for(&self, case: &Case) -> Option<ProfileId> {
+        if self.ask.is_some() || case.advice.is_at_risk() {
+            self.ask
+        } else {
+            case.current()
+        }
+    }
+
+    /// The policy names the Action's own slice, if that gains on a whole GPU and the site has one that is open to the job.
+    fn choose_policy_slice(&mut self, case: &Case, site: &Site) {
+        let Some(profile) = self.to_ask_for(case) else {
+            return;
+        };
+        let Some(slice) = case.candidate(profile) else {
+            return;
+        };
+        let is_offered = !site.is_known() || site.count(&case.gpu.name, &slice.profile) > 0;
+        if self.reach.mode == Mode::Off
+            || !slice.qualifies
+            || !is_a_gain(&case.advice, slice)
+            || !is_offered
+        {
+            return;
+        }
+        let route = case.route(site, profile);
+        if let Some(why) = route.barred {
+            self.reach.lower_to(Mode::Off, why);
+            return;
+        }
+        if let Some(why) = route.doubt {
+            self.reach.lower_to(Mode::Advise, why);
+        }
+        self.policy_slice = Some(profile);
     }
 
     fn resize(&mut self, claim: &Claim, current: ProfileId, site: &Site) {

@@ -5,8 +5,8 @@ use itertools::Itertools;
 use super::{
     Case, Scene,
     access::Access,
-    is_a_gain,
-    reach::{self, Reach},
+    limits,
+    reach::{self, Reach, is_a_gain},
     room::JobNeeds,
 };
 use crate::{
@@ -21,7 +21,7 @@ pub(crate) struct Claim<'a> {
     pub is_recurring: bool,
     /// The profiles that will do, smallest first.
     pub will_do: Vec<ProfileId>,
-    /// None if it takes no part in the replay: it is a scheduler's own pod, or has no one known profile.
+    /// None if it takes no part in the replay.
     pub needs: Option<JobNeeds>,
     pub(super) access: Access,
     /// The profiles that other workloads hold all of the time.
@@ -33,21 +33,54 @@ pub(crate) struct Claim<'a> {
     pub(super) trial: Option<ProfileId>,
 }
 
-/// One for each case. `cases` are ordered by workload.
+/// One for each case, with all that keeps the policy off a slice. `cases` are ordered by workload.
 pub(crate) fn claims<'a>(cases: &[&'a Case], scene: Scene) -> Vec<Claim<'a>> {
-    let by_workload = cases.chunk_by(|a, b| a.advice.workload == b.advice.workload);
-    by_workload
-        .flat_map(|on_each_model| {
+    let mut claims = Vec::with_capacity(cases.len());
+    for on_each_model in cases.chunk_by(|a, b| a.advice.workload == b.advice.workload) {
+        claims.extend(
             on_each_model
                 .iter()
-                .map(move |case| Claim::new(case, on_each_model, scene))
-        })
-        .collect()
+                .map(|case| Claim::new(case, on_each_model, scene)),
+        );
+    }
+    limits::share_out_policy(&mut claims, scene.site);
+    for claim in &mut claims {
+        claim.needs = claim
+            .case
+            .replayed_profile()
+            .map(|current| claim.job_needs(current, scene));
+    }
+    for mut claims in by_model(&mut claims, scene.site) {
+        limits::apply(&mut claims, scene);
+    }
+    claims
+}
+
+/// The claims that take part in the replay, for each GPU model that the site has.
+pub(super) fn by_model<'c, 'a>(
+    claims: &'c mut [Claim<'a>],
+    site: &Site,
+) -> impl Iterator<Item = Vec<&'c mut Claim<'a>>> + use<'c, 'a> {
+    let on_site = claims
+        .iter_mut()
+        .filter(|claim| claim.needs.is_some() && site.has_model(&claim.case.gpu.name));
+    on_site
+        .into_group_map_by(|claim| claim.case.gpu.name.clone())
+        .into_values()
 }
 
 impl Case {
     pub fn current(&self) -> Option<ProfileId> {
         self.gpu.id(&self.advice.current_profile)
+    }
+
+    /// None if it takes no part in the replay: it is a scheduler's own pod, or has no one known profile.
+    pub fn replayed_profile(&self) -> Option<ProfileId> {
+        if self.advice.kind == Kind::System {
+            None
+        } else {
+            self.current()
+        }
     }
 
     /// A service with a rate is sized by the sum of its replicas, and not job by job.
@@ -121,9 +154,9 @@ impl Case {
 
 impl<'a> Claim<'a> {
     fn new(case: &'a Case, on_each_model: &[&Case], scene: Scene) -> Self {
-        let current = case.current().filter(|_| case.advice.kind != Kind::System);
+        let current = case.replayed_profile();
         let access = Access::of(case, scene.site);
-        let mut claim = Self {
+        Self {
             case,
             reach: reach::of(case, on_each_model, &access, scene),
             access,
@@ -136,9 +169,7 @@ impl<'a> Claim<'a> {
             needs: None,
             settled: None,
             trial: None,
-        };
-        claim.needs = current.map(|current| claim.job_needs(current, scene));
-        claim
+        }
     }
 
     pub(super) fn why_closed(&self, profile: ProfileId) -> Option<&'static str> {
@@ -157,7 +188,7 @@ impl<'a> Claim<'a> {
     }
 
     /// The slices to which the policy may send it.
-    fn slices_for_policy(&self) -> Vec<ProfileId> {
+    pub(super) fn slices_for_policy(&self) -> Vec<ProfileId> {
         let (gpu, advice) = (&self.case.gpu, &self.case.advice);
         let is_fit = |profile: &ProfileId| {
             let name = &gpu[*profile].name;

@@ -1,4 +1,5 @@
-//! What keeps the policy off a slice although the replay has room there: the real queues, and namespaces' quotas.
+//! What keeps the policy off a slice although the replay has room there: the real queues, namespaces' quotas,
+//! and the size of a policy.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +8,7 @@ use itertools::Itertools;
 use super::{Claim, Scene, room::Arrival};
 use crate::{
     hardware::ProfileId,
-    model::{Period, action::Mover, period::DAY_MS},
+    model::{Period, Site, action::Mover, period::DAY_MS, policy::Mode},
 };
 
 /// Jobs that started longer ago than this say nothing of today's queue.
@@ -22,6 +23,7 @@ const JAMMED_MS: f64 = 4.0 * 3_600_000.0;
 const WAITS_LONGER: &str = "its jobs have lately waited longer than those for a whole GPU";
 const OVER_QUOTA: &str =
     "the namespace's quota for it would not hold all the pods that are sent there";
+const POLICY_IS_FULL: &str = "the policy is full of workloads that hold more";
 
 /// The real waits of some jobs.
 #[derive(Clone, Copy, Default)]
@@ -125,6 +127,26 @@ fn close_full_quotas(claims: &mut [&mut Claim], replayed: Period) {
             } else {
                 claim.closed.push((profile, OVER_QUOTA))
             }
+        }
+    }
+}
+
+/// A policy has room for only so many workloads. Those that hold most get it, and the others are left to their owners.
+pub(super) fn share_out_policy(claims: &mut [Claim], site: &Site) {
+    let held = |claim: &Claim| claim.case.held.all.unwrap_or(0.0);
+    let wanting = claims
+        .iter_mut()
+        .filter(|claim| claim.reach.mode >= Mode::OptIn && !claim.slices_for_policy().is_empty());
+    let mut taken = BTreeMap::new();
+    for claim in wanting.sorted_by(|a, b| held(b).total_cmp(&held(a))) {
+        let scheduler = claim.case.scheduler(site);
+        let Some(policy) = scheduler.policy() else {
+            continue;
+        };
+        let taken = taken.entry(scheduler).or_insert(0);
+        *taken += policy.expected_space(&claim.case.advice.workload);
+        if *taken > policy.most_space() {
+            claim.reach.lower_to(Mode::Advise, POLICY_IS_FULL);
         }
     }
 }

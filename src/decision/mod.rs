@@ -21,7 +21,7 @@ pub(crate) use action::{Action, Why};
 pub(crate) use claim::{Claim, claims};
 pub(crate) use demand::{Demand, RECENT_MS};
 use itertools::Itertools;
-pub(crate) use reach::is_a_gain;
+
 use room::{History, Room};
 use standing::Standing;
 
@@ -60,24 +60,17 @@ pub(crate) struct Scene<'a> {
 /// One Action for each case. `cases` are ordered by workload.
 pub(crate) fn decide(cases: &[&Case], scene: Scene) -> Vec<Action> {
     let mut claims = claims(cases, scene);
-    let on_site = claims
-        .iter_mut()
-        .filter(|claim| claim.needs.is_some() && scene.site.has_model(&claim.case.gpu.name));
-    for claims in on_site
-        .into_group_map_by(|claim| claim.case.gpu.name.clone())
-        .into_values()
-    {
+    for claims in claim::by_model(&mut claims, scene.site) {
         settle(claims, scene);
     }
     claims
-        .iter()
-        .map(|claim| Action::of(claim, scene.site))
+        .into_iter()
+        .map(|claim| Action::of(&claim, scene.site))
         .collect()
 }
 
 /// Gives each claim on one GPU model the profile that has room for it.
 fn settle(mut claims: Vec<&mut Claim>, scene: Scene) {
-    limits::apply(&mut claims, scene);
     let (gpu, read) = (
         claims[0].case.gpu.clone(),
         claims.iter().map(|claim| &**claim).collect_vec(),
@@ -88,12 +81,20 @@ fn settle(mut claims: Vec<&mut Claim>, scene: Scene) {
     let room = Room::new(&history, &gpu);
     let settled = room.settle(&pools);
     let never_free = room.asks.never_free(&settled.by_all, &pools);
-    let trials = trials::with_room(&read, &history, &pools, &settled.by_policy);
-    for (at, (claim, needs)) in claims.iter_mut().zip(&history.workloads).enumerate() {
-        (claim.settled, claim.trial) = (Some(settled.by_all[at]), trials[at]);
-        claim.never_free = gpu
-            .ids()
-            .filter(|profile| never_free.contains(&pools.queue(needs, *profile)))
-            .collect();
+    drop(room);
+    let full: Vec<Vec<_>> = history
+        .workloads
+        .iter()
+        .map(|needs| {
+            gpu.ids()
+                .filter(|profile| never_free.contains(&pools.queue(needs, *profile)))
+                .collect()
+        })
+        .collect();
+    let trials = trials::with_room(&read, history, &pools, &settled.by_policy);
+    for (at, (claim, never_free)) in claims.iter_mut().zip(full).enumerate() {
+        claim.settled = Some(settled.by_all[at]);
+        claim.trial = trials[at];
+        claim.never_free = never_free;
     }
 }

@@ -35,6 +35,18 @@ pub(crate) struct Reach {
     pub is_main_model: bool,
 }
 
+impl Reach {
+    /// A reach that goes no further than `mode` already keeps its own reason.
+    pub(super) fn lower_to(&mut self, mode: Mode, why: &'static str) {
+        if mode < self.mode {
+            self.mode = mode;
+            self.why = why;
+        }
+    }
+}
+
+const HAS_NO_NAME: &str = "its name cannot be told at submission";
+
 type Rule = Option<&'static str>;
 
 fn first_that_holds<const N: usize>(rules: [(bool, &'static str); N]) -> Rule {
@@ -45,8 +57,17 @@ fn first_that_holds<const N: usize>(rules: [(bool, &'static str); N]) -> Rule {
 }
 
 /// Whether a job takes less GPU time on a slice than on a whole GPU, which is what a policy's jobs ask for.
-pub(crate) fn is_a_gain(advice: &Advice, slice: &Candidate) -> bool {
+pub(super) fn is_a_gain(advice: &Advice, slice: &Candidate) -> bool {
     slice.share < 1.0 && advice.cost_against_whole(slice) < 1.0
+}
+
+/// Whether a policy would find the workload's jobs under the workload's name. False where there can be no policy.
+fn is_named_at_submission(case: &Case, scene: Scene) -> bool {
+    let job_id = case.demand.latest_job_id.as_deref();
+    let policy = case.scheduler(scene.site).policy();
+    policy.is_some_and(|policy| {
+        policy.is_named_at_submission(&case.advice.workload, job_id, scene.names)
+    })
 }
 
 fn reason_to_leave_out(case: &Case, on_each_model: &[&Case], scene: Scene) -> Rule {
@@ -88,6 +109,7 @@ fn reason_to_leave_out(case: &Case, on_each_model: &[&Case], scene: Scene) -> Ru
         ),
         (pause_ms > Some(RECENT_MS), "it has not run for 30 days"),
     ])
+    .or_else(|| (!is_named_at_submission(case, scene)).then_some(HAS_NO_NAME))
 }
 
 /// Where slices that would do are open to it, and the policy may take none of them.
@@ -106,15 +128,6 @@ fn doubt_of_every_slice(case: &Case, access: &Access) -> Rule {
 fn reason_only_to_advise(case: &Case, access: &Access, scene: Scene) -> Rule {
     let (advice, site) = (&case.advice, scene.site);
     let lacks_length = advice.kind == Kind::Batch && advice.metric != Metric::DurationS;
-    let job_id = case.demand.latest_job_id.as_deref();
-    let has_no_name = || {
-        case.is_named_by_evidence
-            || !case.scheduler(site).adapter().is_named_at_submission(
-                &advice.workload,
-                job_id,
-                scene.names,
-            )
-    };
     first_that_holds([
         (!site.is_known(), "the fleet is not known"),
         (
@@ -142,7 +155,7 @@ fn reason_only_to_advise(case: &Case, access: &Access, scene: Scene) -> Rule {
         ),
     ])
     .or_else(|| doubt_of_every_slice(case, access))
-    .or_else(|| has_no_name().then_some("its name cannot be told at submission"))
+    .or(case.is_named_by_evidence.then_some(HAS_NO_NAME))
 }
 
 fn reason_to_ask_first(case: &Case) -> Rule {
@@ -230,7 +243,7 @@ mod tests {
                     workload: "nameless",
                     ..LIGHT
                 },
-                Mode::Advise,
+                Mode::Off,
                 "cannot be told",
             ),
             (Job { gpus: 4, ..LIGHT }, Mode::Off, "no profile"),

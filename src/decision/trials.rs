@@ -85,7 +85,7 @@ fn split_off(history: &mut History, jobs: &[usize], workload: usize, trial: Prof
 /// By claim. `asks` are what the workloads ask for once the policy has made its moves.
 pub(super) fn with_room(
     claims: &[&Claim],
-    history: &History,
+    mut history: History,
     pools: &Pools,
     asks: &[ProfileId],
 ) -> Vec<Option<ProfileId>> {
@@ -98,8 +98,10 @@ pub(super) fn with_room(
     if wanted.iter().all(Option::is_none) {
         return wanted;
     }
-    let mut history = history.fixed_at(asks);
-    let jobs = (0..history.jobs.len()).into_group_map_by(|job| history.jobs[*job].workload);
+    history.fix_at(asks);
+    let jobs = (0..history.jobs.len())
+        .filter(|job| wanted[history.jobs[*job].workload].is_some())
+        .into_group_map_by(|job| history.jobs[*job].workload);
     let mut split = |at: usize| Some(split_off(&mut history, jobs.get(&at)?, at, wanted[at]?));
     let places = (0..wanted.len()).map(&mut split).collect_vec();
     let settled = Room::new(&history, gpu).settle(pools).by_policy;

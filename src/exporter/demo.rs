@@ -116,7 +116,7 @@ impl DemoNode {
             routine.sm * (1.0 + 0.04 * (at as f64 / 7e5 + f64::from(routine.gpu)).sin())
         });
         let name = |round| match routine.period {
-            Some(_) => Scheduler::Slurm.adapter().job_named(
+            Some(_) => Scheduler::Slurm.naming().job_named(
                 &format!("{round}{}", routine.gpu),
                 "simulated",
                 routine.name,

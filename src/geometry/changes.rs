@@ -1,23 +1,30 @@
 //! What a plan means for the workloads: whose requests must change, and in what order.
 
-use std::{cell::LazyCell, collections::HashMap};
+use std::collections::HashMap;
 
 use itertools::Itertools;
 
-use super::{
-    demands::ByModel,
-    rollout::{self, Asker},
-};
+use super::rollout::{self, Asker};
 use crate::{
-    decision::Claim,
+    decision::{Action, Case, Why},
     hardware::{Gpu, PerProfile, ProfileId},
     model::{
         Site,
-        action::Mover,
+        action::{ActionKind, Mover},
+        hours::HoursHeld,
         plan::{Plan, PlannedGpu, RequestChange},
     },
-    tuning::{Advice, tidy},
+    tuning::tidy,
 };
+
+/// A workload once the plan has been applied.
+pub(crate) struct Planned<'a> {
+    pub case: &'a Case,
+    /// On the site after the plan.
+    pub action: &'a Action,
+    /// Within the plan's period.
+    pub hours: HoursHeld,
+}
 
 /// What a plan has for one GPU model.
 struct OnModel<'a> {
@@ -59,36 +66,58 @@ impl<'a> OnModel<'a> {
         }
     }
 
-    /// The profile that a workload is to ask for, and then the others that would do. Empty if it is not planned.
-    fn profiles_of(&self, claim: &Claim) -> Vec<ProfileId> {
-        let name = &claim.case.advice.workload;
-        if let Some(assigned) = self.assigned.get(name) {
-            return assigned.iter().copied().sorted().dedup().collect();
-        }
-        let Some(&ask) = self
-            .plan
-            .asks
-            .get(&(self.gpu.name.to_string(), name.clone()))
-        else {
-            return Vec::new();
-        };
-        let others =
-            acceptable(claim).filter(|profile| *profile != ask && self.offered[*profile] > 0);
-        [ask].into_iter().chain(others).collect()
+    fn is_assigned(&self, case: &Case) -> bool {
+        self.assigned.contains_key(&case.advice.workload)
     }
 
-    fn why_not_as_advised(&self, claim: &Claim, ask: ProfileId) -> Option<String> {
-        let advice = &claim.case.advice;
-        let freed = claim
-            .case
-            .held
-            .now
-            .zip(claim.case.part_savable_on(ask))
-            .map_or(0.0, |(hours, part)| hours * part);
-        if let Some((action, _)) = claim.case.waste(freed) {
+    fn has_current_profile(site: &Site, case: &Case) -> bool {
+        site.count(&case.advice.gpu, &case.advice.current_profile) > 0
+    }
+
+    /// Whether the plan bears on a workload: more of its jobs are expected, or the plan takes its profile away.
+    fn bears_on(&self, workload: &Planned) -> bool {
+        let Planned { case, action, .. } = workload;
+        let loses_its_profile = self.plan.today_known
+            && Self::has_current_profile(&self.plan.site_before, case)
+            && !Self::has_current_profile(&self.plan.site_after, case);
+        self.is_assigned(case)
+            || loses_its_profile
+            || (action.is_recurring && case.demand.is_dated && self.plan.queue.is_none())
+    }
+
+    /// The profile that a workload is to ask for, and then the others that would do. Empty if it goes on as it does.
+    fn profiles_of(&self, workload: &Planned) -> Vec<ProfileId> {
+        let Planned { case, action, .. } = workload;
+        if let Some(assigned) = self.assigned.get(&case.advice.workload) {
+            return assigned.iter().copied().sorted().dedup().collect();
+        }
+        let is_counted_on = action
+            .counted_on
+            .is_some_and(|mover| self.plan.moves.count_on(mover));
+        let must_move = !Self::has_current_profile(&self.plan.site_after, case);
+        match action.ask {
+            Some(ask) if is_counted_on || must_move => {
+                let others = action
+                    .choices
+                    .iter()
+                    .copied()
+                    .filter(|profile| *profile != ask && self.offered[*profile] > 0);
+                [ask].into_iter().chain(others).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    fn why_not_as_advised(&self, workload: &Planned, ask: ProfileId) -> Option<String> {
+        let Planned { case, action, .. } = workload;
+        let advice = &case.advice;
+        if matches!(
+            action.kind,
+            ActionKind::Release | ActionKind::DropGpu | ActionKind::FewerGpus
+        ) {
             return Some(format!(
                 "its Action is {}, which frees more; this is for as long as it runs as it does",
-                action.name()
+                action.kind.name()
             ));
         }
         let advised = advice
@@ -97,14 +126,15 @@ impl<'a> OnModel<'a> {
             .filter(|advised| *advised != self.gpu[ask].name)?;
         Some(
             match self.gpu.id(advised).map(|advised| self.offered[advised]) {
-                _ if self.assigned.contains_key(&advice.workload) => {
-                    format!("this fits the GPUs better than {advised}")
-                }
-                _ if claim.mover().is_none() => {
+                _ if self.is_assigned(case) => format!("this fits the GPUs better than {advised}"),
+                _ if action.counted_on.is_none() => {
                     format!("the plan has no {}", advice.current_profile)
                 }
-                _ if claim.case.standing.watched.is_some() => "a job has failed on a slice".into(),
-                Some(1..) => format!("{advised} would do, but its queue would be longer"),
+                _ if case.standing.watched.is_some() => "a job has failed on a slice".into(),
+                Some(1..) => match action.why {
+                    Some(Why::Barred(_, why)) => format!("{advised} would do, but {why}"),
+                    _ => format!("{advised} would do, but its queue would be longer"),
+                },
                 _ => format!(
                     "{advised} would do, but the plan has none: a few sizes share the GPUs better than many"
                 ),
@@ -112,39 +142,42 @@ impl<'a> OnModel<'a> {
         )
     }
 
-    fn change(&self, claim: &Claim, site_after: &Site) -> Option<RequestChange> {
-        let (profiles, advice) = (self.profiles_of(claim), &claim.case.advice);
+    fn change(&self, workload: &Planned) -> Option<RequestChange> {
+        let Planned {
+            case,
+            action,
+            hours,
+        } = workload;
+        let profiles = self.profiles_of(workload);
         let ask = profiles
             .first()
             .copied()
-            .filter(|ask| Some(*ask) != claim.case.current())?;
-        let part_savable = claim.case.part_savable_on(ask);
+            .filter(|ask| Some(*ask) != case.current())?;
         Some(RequestChange {
-            workload: advice.workload.clone(),
-            gpu: advice.gpu.clone(),
-            from: advice.current_profile.clone(),
+            workload: case.advice.workload.clone(),
+            gpu: case.advice.gpu.clone(),
+            from: case.advice.current_profile.clone(),
             to: profiles
                 .iter()
                 .map(|profile| self.gpu[*profile].name.to_string())
                 .collect(),
-            moved_by: claim
-                .mover()
-                .filter(|_| !self.assigned.contains_key(&advice.workload))
-                .unwrap_or(Mover::Owner),
-            gpu_hours: claim.case.held.all.unwrap_or(0.0),
-            savable_gpu_hours: claim
-                .case
-                .held
+            moved_by: if action.ask == Some(ask) {
+                action.mover.unwrap_or(Mover::Owner)
+            } else {
+                Mover::Owner
+            },
+            gpu_hours: hours.all.unwrap_or(0.0),
+            savable_gpu_hours: hours
                 .now
-                .zip(part_savable)
+                .zip(case.part_savable_on(ask))
                 .map(|(now, part)| tidy(now * part)),
-            why: self.why_not_as_advised(claim, ask),
-            requests: claim.case.requests(site_after, ask),
+            why: self.why_not_as_advised(workload, ask),
+            requests: case.requests(&self.plan.site_after, ask),
         })
     }
 
-    fn asker(&self, claim: &Claim, change: Option<&RequestChange>) -> Asker {
-        let advice = &claim.case.advice;
+    fn asker(&self, workload: &Planned, change: Option<&RequestChange>) -> Asker {
+        let advice = &workload.case.advice;
         Asker {
             workload: advice.workload.clone(),
             gpu: advice.gpu.clone(),
@@ -152,44 +185,39 @@ impl<'a> OnModel<'a> {
             to: change
                 .map_or(&advice.current_profile, |change| &change.to[0])
                 .clone(),
-            fallbacks: acceptable(claim)
-                .map(|profile| self.gpu[profile].name.to_string())
+            fallbacks: workload
+                .action
+                .choices
+                .iter()
+                .map(|profile| self.gpu[*profile].name.to_string())
                 .collect(),
-            gpu_hours: claim.case.held.all.unwrap_or(0.0),
+            gpu_hours: workload.hours.all.unwrap_or(0.0),
         }
     }
 }
 
-fn acceptable<'a>(claim: &'a Claim) -> impl Iterator<Item = ProfileId> + 'a {
-    claim
-        .needs
-        .iter()
-        .flat_map(|needs| &needs.acceptable)
-        .copied()
-}
-
-/// Lists the requests that must change, the rollout and the nodes to drain.
-pub(crate) fn add_changes(plan: &mut Plan, by_model: &ByModel) {
+/// Lists the requests that must change, and the rollout.
+pub(crate) fn add_changes(plan: &mut Plan, workloads: &[Planned]) {
     let mut changes = Vec::new();
     let mut askers = Vec::new();
-    let site_after = LazyCell::new(|| plan.site_after());
-    for claims in by_model.iter().filter(|claims| !claims.is_empty()) {
-        let on_model = OnModel::new(plan, &claims[0].case.gpu);
-        let loses_its_profile = |advice: &Advice| {
-            let count = |site: &Site| site.count(&advice.gpu, &advice.current_profile);
-            plan.today_known && count(&plan.site_before) > 0 && count(&site_after) == 0
-        };
-        let is_planned = |claim: &&Claim| {
-            let advice = &claim.case.advice;
-            claim.is_recurring
-                || on_model.assigned.contains_key(&advice.workload)
-                || loses_its_profile(advice)
-        };
-        for claim in claims.iter().filter(is_planned) {
-            let change = on_model
-                .change(claim, &site_after)
-                .filter(|_| plan.today_known || plan.gpus_changed > 0);
-            askers.push(on_model.asker(claim, change.as_ref()));
+    let mut models = HashMap::new();
+    // Made-up nodes that stay whole are no ground for changing a request.
+    let may_change_requests = plan.today_known || plan.gpus_changed > 0;
+    for workload in workloads
+        .iter()
+        .filter(|workload| workload.case.replayed_profile().is_some())
+    {
+        let gpu = &workload.case.gpu;
+        let on_model = models
+            .entry(&gpu.name)
+            .or_insert_with(|| OnModel::new(plan, gpu));
+        if on_model.bears_on(workload) {
+            let change = if may_change_requests {
+                on_model.change(workload)
+            } else {
+                None
+            };
+            askers.push(on_model.asker(workload, change.as_ref()));
             changes.extend(change);
         }
     }

@@ -11,7 +11,6 @@ use crate::{
     hardware::{Gpu, ProfileId},
     model::{
         Period,
-        action::Mover,
         display::show_count,
         plan::{Goal, Moves},
     },
@@ -259,7 +258,7 @@ pub(crate) fn as_they_came(
         claims.retain(|claim| !(has_services && is_undated(claim)));
         let needs = claims.iter_mut().filter_map(|claim| claim.needs.as_mut());
         needs
-            .filter(|needs| aim.moves == Moves::Policy && needs.mover == Some(Mover::Owner))
+            .filter(|needs| needs.mover.is_some_and(|mover| !aim.moves.count_on(mover)))
             .for_each(|needs| needs.fix());
     }
     if undated > 0 {

@@ -185,9 +185,8 @@ pub(crate) fn with_every_profile(
     site.with_nodes(all)
 }
 
-/// Gives a plan the site before it, and marks the nodes of which only the counts are known.
-pub(crate) fn add_site(plan: &mut Plan, site: &Site) {
-    plan.site_before = site.before(plan);
+/// Marks the nodes of which only the counts are known.
+pub(crate) fn mark_inferred(plan: &mut Plan, site: &Site) {
     for node in &mut plan.nodes {
         node.is_inferred = site
             .node(&node.name)

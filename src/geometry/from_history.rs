@@ -4,6 +4,7 @@ use itertools::Itertools;
 
 use super::{
     GPUS_PER_NODE, MAX_COUNT, Need, Purpose, Rules,
+    choice::{Choice, Chooser},
     cuts::{Cuts, Space},
     history::{
         Past,
@@ -13,7 +14,7 @@ use super::{
     nodes, packing,
     planner::{Planner, least_instances},
     solver::Budget,
-    supply::{Supply, Unit},
+    supply::Supply,
     units,
 };
 use crate::{
@@ -161,53 +162,6 @@ fn proposed(supply: Supply, fleet: &[Node], proposal: &[Node]) -> Vec<Option<Lay
         .collect()
 }
 
-/// What the plan will show for one GPU model.
-struct Choice {
-    proposal: Proposal,
-    is_worthwhile: bool,
-    /// Whether the layouts stay as they are.
-    is_kept: bool,
-}
-
-/// `given` are the operator's own layouts, which are shown however they do.
-fn choose(search: &mut Search, supply: Supply, given: Option<Cuts>, seeds: Vec<Cuts>) -> Choice {
-    let (uncut, is_given) = (search.uncut(), given.is_some());
-    let found = match given {
-        Some(cuts) => search.decided(cuts),
-        None => search.best(seeds),
-    };
-    let is_worthwhile = search.is_worth_draining(&found, &uncut);
-    if is_worthwhile || is_given {
-        return Choice {
-            proposal: found,
-            is_worthwhile,
-            is_kept: false,
-        };
-    }
-    let is_kept = !supply.units.iter().any(|unit| supply.must_change(unit));
-    Choice {
-        is_worthwhile: uncut.asks != search.today.asks,
-        proposal: uncut,
-        is_kept,
-    }
-}
-
-/// By unit, with None for one that is not needed.
-fn layouts(space: &Space, choice: &Choice) -> Vec<Option<Layout>> {
-    let supply = space.supply;
-    let layout = |(chosen, unit): (Option<&Layout>, &Unit)| match chosen {
-        Some(_) if choice.is_kept => unit.today.clone(),
-        None if supply.must_change(unit) => Some(Layout::whole(supply.gpu)),
-        chosen => chosen.cloned(),
-    };
-    space
-        .by_unit(&choice.proposal.cuts)
-        .into_iter()
-        .zip(supply.units)
-        .map(layout)
-        .collect()
-}
-
 /// The `fixed` instances, and as many more as the replay held at once.
 fn purposes(
     space: &Space,
@@ -346,7 +300,14 @@ impl Planner<'_> {
         };
 
         let mut search = Search::new(past, &space, &fixed, budget.deadline);
-        let choice = choose(&mut search, supply, given, seeds);
+        let chooser = Chooser {
+            space: &space,
+            past,
+            rules: self.rules,
+            nodes: &self.plan.nodes,
+            first,
+        };
+        let choice = chooser.choose(&mut search, given, seeds);
         let today = self.without_new_rules(supply, past, &fixed, budget);
         self.note_replays(
             gpu,
@@ -354,17 +315,12 @@ impl Planner<'_> {
             &search,
             &choice,
         );
-        let asks = history.workloads.iter().zip(&choice.proposal.asks);
-        self.plan
-            .asks
-            .extend(asks.map(|(needs, ask)| ((gpu.name.to_string(), needs.name.clone()), *ask)));
-
         let purposes = purposes(&space, &choice.proposal, search.goal, packed.purposes);
         let left = nodes::apply(
             &mut self.plan.nodes[first..],
             gpu,
             supply.units,
-            &layouts(&space, &choice),
+            &choice.layouts,
             purposes,
         );
         if self.note_stranded(gpu, &choice.proposal.replay, &left) {
@@ -388,9 +344,13 @@ impl Planner<'_> {
         let fleet = self
             .fleet
             .filter(|_| self.rules.single || self.rules.reserve > 0)?;
+        let as_they_are = fleet.iter().map(|node| Node {
+            has_one_profile: false,
+            ..node.clone()
+        });
         let units = units::units(
             supply.gpu,
-            fleet,
+            &as_they_are.collect_vec(),
             &Rules {
                 single: false,
                 ..self.rules.clone()
@@ -420,9 +380,7 @@ impl Planner<'_> {
         self.replays.today.add(today, price);
         self.replays.proposal.add(&chosen.replay, price);
         self.replays.with_policy_only.add(
-            &search
-                .replayed(&chosen.cuts, &search.without_owners(chosen))
-                .0,
+            &search.replayed(&chosen.cuts, &choice.asks_without_owners).0,
             price,
         );
         self.replays

@@ -1,8 +1,10 @@
 //! Turns demand into layouts. No I/O.
 
 pub(crate) mod changes;
+mod choice;
 mod cuts;
 mod deadline;
+mod decisions;
 pub(crate) mod demands;
 pub(crate) mod fleet;
 mod from_history;
@@ -25,6 +27,7 @@ mod tests;
 mod units;
 
 pub(crate) use deadline::{Deadline, Effort};
+pub(crate) use decisions::Decisions;
 pub(crate) use nodes::check;
 pub(crate) use packing::{Need, Purpose};
 pub(crate) use planner::plan;
@@ -69,4 +72,5 @@ pub(crate) struct Rules<'a> {
     pub prices: &'a Prices,
     /// Whether some job takes several whole GPUs, which large nodes should then be left to offer.
     pub has_wide_jobs: bool,
+    pub decisions: &'a Decisions<'a>,
 }

@@ -26,6 +26,11 @@ fn solve(gpu: &Gpu, demand: Demand, fleet: Option<&[Node]>) -> Plan {
         std::time::Instant::now() + Duration::from_secs(600),
         &cancelled,
     );
+    let scene = crate::decision::Scene {
+        site: &Default::default(),
+        names: &Default::default(),
+        replayed: Default::default(),
+    };
     let rules = Rules {
         single: false,
         profiles: Vec::new(),
@@ -37,6 +42,7 @@ fn solve(gpu: &Gpu, demand: Demand, fleet: Option<&[Node]>) -> Plan {
         deadline: effort.deadline(),
         proposal: None,
         left_alone: &[],
+        decisions: &Decisions::new([].into_iter(), scene),
         prices: &Default::default(),
     };
     plan(&CATALOG, vec![(gpu.clone(), demand)], fleet, &rules).unwrap()

@@ -13,7 +13,7 @@ use crate::{
     },
     history::Runs,
     model::Run,
-    schedulers::{Scheduler, adapter::TableReader},
+    schedulers::{ACCOUNTING, traits::TableReader},
 };
 
 /// Reads a file, or standard input for `-`.
@@ -41,7 +41,8 @@ impl TableFormat {
         } else if nvidia_smi_log::key_column(columns).is_some() {
             Some(Self::NvidiaSmiLog)
         } else {
-            Scheduler::adapters()
+            ACCOUNTING
+                .iter()
                 .find_map(|each| each.table_reader(columns))
                 .map(Self::Accounting)
         }
@@ -52,7 +53,10 @@ impl TableFormat {
         if let Some(format) = source.by_header(Self::with_header) {
             return Ok(format);
         }
-        match Scheduler::adapters().find_map(|each| each.explain_headless_table(source.head())) {
+        match ACCOUNTING
+            .iter()
+            .find_map(|each| each.explain_headless_table(source.head()))
+        {
             Some(cause) => Err(Error::Input(format!("{} {cause}", source.name))),
             None => Ok(Self::Runs),
         }
@@ -79,7 +83,9 @@ pub(crate) fn read(name: &str, input: impl Read, context: Context) -> Result<Run
     let mut accounted = Vec::new();
     if source.head().trim_start().starts_with(['[', '{']) {
         let by_scheduler = |record: &Record| {
-            Scheduler::adapters().find_map(|each| each.runs_in_json(record, context))
+            ACCOUNTING
+                .iter()
+                .find_map(|each| each.runs_in_json(record, context))
         };
         accounted = json::read(name, &source.text()?, context, by_scheduler, |run| {
             runs.push(run)

@@ -12,11 +12,11 @@ use super::{
     site::SiteAge,
 };
 use crate::{
-    hardware::{FULL, ProfileId},
+    hardware::FULL,
     model::{period::NamedPeriod, request::Request},
 };
 
-/// How to cut the GPUs.
+/// How to cut the GPUs: a site before and a site after. Its JSON shows how they differ.
 #[derive(Debug, Clone, Default, Serialize, utoipa::ToSchema)]
 #[non_exhaustive]
 pub struct Plan {
@@ -41,6 +41,8 @@ pub struct Plan {
     pub(crate) site: SiteAge,
     #[serde(skip)]
     pub(crate) site_before: Site,
+    #[serde(skip)]
+    pub(crate) site_after: Site,
     /// How many workloads the policy and the owners must move, whichever of them are shown.
     #[serde(skip)]
     pub(crate) movers: BTreeMap<Mover, usize>,
@@ -54,9 +56,6 @@ pub struct Plan {
     pub(crate) hit_time_limit: bool,
     /// The time that the replay covers.
     pub(crate) period: NamedPeriod,
-    /// The profile that the replay had each workload ask for, by GPU model and workload.
-    #[serde(skip)]
-    pub(crate) asks: BTreeMap<(String, String), ProfileId>,
     /// Those that the runs name.
     #[serde(skip)]
     pub(crate) schedulers: BTreeSet<String>,
@@ -77,6 +76,12 @@ pub(crate) enum Moves {
     #[default]
     All,
     Policy,
+}
+
+impl Moves {
+    pub(crate) fn count_on(self, mover: Mover) -> bool {
+        mover == Mover::Policy || self == Self::All
+    }
 }
 
 /// What a plan from a history makes as small as it can.

@@ -16,7 +16,7 @@ use crate::{
         plan::{Comparison, Plan, ReplayResult, RequestChange},
         prices::show_money,
     },
-    schedulers::{adapter::LayoutFormat, formats_for},
+    schedulers::{formats_for, traits::LayoutFormat},
 };
 
 /// A longer configuration is only offered as a download.

@@ -19,7 +19,10 @@ use crate::{
         http::Failure,
         llm, others,
     },
-    schedulers::{Scheduler, adapter::Lookup, kubernetes::node_metrics},
+    schedulers::{
+        kubernetes::{node_metrics, policy, state_metrics},
+        traits::Lookup,
+    },
 };
 
 /// Pieces are sized to hold about this many samples: a reply of 10 MiB, and under 1% of Prometheus's default limit.
@@ -148,13 +151,10 @@ impl<'a> Backfill<'a> {
 
         recorder.observe(&series, self.context);
         drop(series);
-        for scheduler in Scheduler::ALL {
-            for lookup in scheduler.adapter().lookups() {
-                let found = self
-                    .look_up(lookup, &recorder.subjects(scheduler, lookup), from, to)
-                    .await?;
-                recorder.learn(scheduler, lookup, &found, self.context);
-            }
+        for lookup in state_metrics::LOOKUPS {
+            let subjects = recorder.subjects(lookup);
+            let found = self.look_up(lookup, &subjects, from, to).await?;
+            recorder.learn(lookup, &found, self.context);
         }
         if recorder.has_open_job() {
             self.read_llm_servers(recorder, from, to).await?;
@@ -168,16 +168,14 @@ impl<'a> Backfill<'a> {
                 ..self.context
             },
         );
-        for (query, read) in Scheduler::adapters()
-            .filter_map(|adapter| adapter.never_started(whole_seconds(to - from)))
-        {
-            runs.extend(
-                self.query(&query, to)
-                    .await?
-                    .iter()
-                    .filter_map(|series| read(series, self.context)),
-            );
-        }
+        let stuck = self
+            .query(&policy::never_started_query(whole_seconds(to - from)), to)
+            .await?;
+        runs.extend(
+            stuck
+                .iter()
+                .filter_map(|series| policy::never_started(series, self.context)),
+        );
         Ok((to, runs))
     }
 

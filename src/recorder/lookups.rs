@@ -1,4 +1,4 @@
-//! Adds to the open jobs what their schedulers' own metrics say of them.
+//! Adds to the open pods what kube-state-metrics says of them.
 
 use itertools::Itertools;
 
@@ -6,7 +6,7 @@ use super::Recorder;
 use crate::{
     formats::Context,
     prometheus::Series,
-    schedulers::{Scheduler, adapter::Lookup},
+    schedulers::{kubernetes::KUBERNETES, traits::Lookup},
 };
 
 /// The owner and the subject that a series is about.
@@ -20,12 +20,12 @@ fn topic<'a>(lookup: &Lookup, series: &'a Series) -> Option<(&'a str, &'a str)> 
 }
 
 impl Recorder {
-    /// What to ask `lookup` about, for the open jobs of `scheduler`.
-    pub fn subjects(&self, scheduler: Scheduler, lookup: &Lookup) -> Vec<&str> {
+    /// What to ask `lookup` about, for the open pods.
+    pub fn subjects(&self, lookup: &Lookup) -> Vec<&str> {
         let jobs = self
             .open
             .values()
-            .filter(|job| job.facts.name.scheduler == scheduler.name());
+            .filter(|job| job.facts.name.scheduler == KUBERNETES);
         jobs.filter_map(|job| (lookup.subject)(&job.facts))
             .sorted()
             .dedup()
@@ -33,13 +33,7 @@ impl Recorder {
     }
 
     /// Takes in the series that `lookup` found.
-    pub fn learn(
-        &mut self,
-        scheduler: Scheduler,
-        lookup: &Lookup,
-        found: &[Series],
-        context: Context,
-    ) {
+    pub fn learn(&mut self, lookup: &Lookup, found: &[Series], context: Context) {
         let by_topic = found
             .iter()
             .filter_map(|series| Some((topic(lookup, series)?, series)))
@@ -47,7 +41,7 @@ impl Recorder {
         for job in self
             .open
             .values_mut()
-            .filter(|job| job.facts.name.scheduler == scheduler.name())
+            .filter(|job| job.facts.name.scheduler == KUBERNETES)
         {
             let before = job.facts.clone();
             let Some(subject) = (lookup.subject)(&before) else {

@@ -38,7 +38,7 @@ use crate::{
         workload::{NamedBy, Role},
     },
     prometheus::Series,
-    schedulers::Scheduler,
+    schedulers::kubernetes::{KUBERNETES, pod_names},
 };
 
 /// The jobs seen lately. It is stored with the cursor, so that a restart splits none of them.
@@ -159,9 +159,10 @@ impl Recorder {
     fn name_replicas(&mut self) {
         let first_of = |job: &OpenJob| {
             let name = &job.facts.name;
-            let id = Scheduler::named(&name.scheduler)?
-                .adapter()
-                .first_replica(name)?;
+            if name.scheduler != KUBERNETES {
+                return None;
+            }
+            let id = pod_names::first_replica(&name.id)?;
             let first = &self
                 .open
                 .get(&job_key(job.cluster.as_deref(), &name.scheduler, &id))?

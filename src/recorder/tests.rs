@@ -588,7 +588,7 @@ fn completed_pod(busy_afterwards: f64) -> Run {
         })],
         context,
     );
-    for lookup in Scheduler::Kubernetes.adapter().lookups() {
+    for lookup in crate::schedulers::kubernetes::state_metrics::LOOKUPS {
         let (labels, value) = match lookup.metric {
             "kube_pod_owner" => (r#"owner_kind="Job",owner_name="train""#, 1.0),
             "kube_pod_container_status_terminated_reason" => (r#"reason="Completed""#, 1.0),
@@ -601,7 +601,7 @@ fn completed_pod(busy_afterwards: f64) -> Run {
             &format!(r#"namespace="ml",pod="train-x7k2p",{labels}"#),
             |_| Some(value),
         );
-        recorder.learn(Scheduler::Kubernetes, lookup, &[found], context);
+        recorder.learn(lookup, &[found], context);
     }
     recorder.harvest(200 * MINUTE, true, context).remove(0)
 }

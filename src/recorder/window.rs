@@ -168,7 +168,7 @@ fn job_in_info(id: &str, series: &Series) -> Option<JobName> {
     }
     .named(name, named_by);
     if let Some(known) = Scheduler::named(&scheduler).filter(|_| named_by != NamedBy::Id) {
-        let by_conventions = known.adapter().job_named(id, &owner, name);
+        let by_conventions = known.naming().job_named(id, &owner, name);
         (job.given, job.role) = (by_conventions.given, by_conventions.role);
     }
     job.role.kind = series
@@ -403,7 +403,10 @@ impl Window {
                 .label(&[others::SOURCE_LABEL])
                 .or(Some(CounterSource::DcgmExporter.name())),
         );
-        for name in Scheduler::adapters().filter_map(|adapter| adapter.job_in_labels(series)) {
+        for name in Scheduler::ALL
+            .iter()
+            .filter_map(|scheduler| scheduler.naming().job_in_labels(series))
+        {
             let job = device.job(name, series, context);
             job.present.add(times(series));
             match meaning {

@@ -9,7 +9,6 @@ use crate::{
         action::ActionKind,
         display::{sentence, show_count, show_number, show_percent},
     },
-    schedulers::Scheduler,
     tuning::{
         advice::{Advice, Doubt, Idleness, Missing},
         codes::Code,
@@ -24,8 +23,7 @@ fn way_to_release(advice: &Advice) -> String {
     let limit = advice
         .asking
         .scheduler
-        .map(Scheduler::adapter)
-        .map(|adapter| format!(" ({})", adapter.time_limit_setting()));
+        .map(|scheduler| format!(" ({})", scheduler.requesting().time_limit_setting()));
     let limit = limit.unwrap_or_default();
     match advice.kind {
         _ if advice.may_be_vllm() => {

@@ -116,13 +116,7 @@ pub struct Savings {
 impl Account {
     /// The profile that its jobs are to ask for today, whether or not that is a change. None if nothing is advised.
     pub fn to_ask_for(&self) -> Option<&Candidate> {
-        let stays = self
-            .advice()
-            .current()
-            .filter(|_| !matches!(self.advice().verdict, Verdict::NoFit | Verdict::Grow));
-        self.action
-            .ask
-            .map_or(stays, |ask| self.case.candidate(ask))
+        self.case.candidate(self.action.to_ask_for(&self.case)?)
     }
 
     /// The profile that its Action's figures are about.

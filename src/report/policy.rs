@@ -1,17 +1,16 @@
-//! The Actions as a scheduler is to pass them on or apply them.
+//! The Actions as a scheduler is to pass them on or apply them. It prints what was decided, and decides nothing.
 
 use itertools::Itertools;
 
 use crate::{
-    decision::is_a_gain,
-    formats::conventions::SiteNames,
+    hardware::ProfileId,
     model::{
         Site,
         display::show_time,
         period::DAY_MS,
         policy::{Entry, LeftOut, Mode, Policy, Slice},
     },
-    schedulers::Scheduler,
+    schedulers::{Scheduler, traits::PolicyLanguage},
     tuning::{Advice, advice::Candidate},
     usage::{self, Account},
 };
@@ -36,11 +35,12 @@ pub(crate) fn stale_history(all: &[Account], as_of: i64) -> Option<String> {
 
 pub(crate) struct Writer<'a> {
     pub scheduler: Scheduler,
+    pub language: &'a dyn PolicyLanguage,
     pub mode: Mode,
     pub has_trials: bool,
     pub valid_s: f64,
     pub site: &'a Site,
-    pub names: &'a SiteNames,
+
     /// Epoch milliseconds.
     pub now: i64,
     /// Why failures would not be seen, so that nothing may be applied.
@@ -78,11 +78,7 @@ impl Writer<'_> {
     pub fn policy(&self, all: &[Account], is_shown: impl Fn(&Account) -> bool) -> Policy {
         let is_ours = |account: &&Account| {
             account.action.reach.is_main_model
-                && account
-                    .advice()
-                    .asking
-                    .scheduler
-                    .is_none_or(|its| its == self.scheduler)
+                && account.case.scheduler(self.site) == self.scheduler
         };
         let (mut entries, mut left_out, mut space_used) = (Vec::new(), Vec::new(), 0);
         for account in all
@@ -139,11 +135,10 @@ impl Writer<'_> {
             .collect()
     }
 
-    fn slice(&self, account: &Account, candidate: &Candidate) -> Option<Slice> {
+    fn slice(&self, account: &Account, id: ProfileId) -> Option<Slice> {
+        let candidate = account.case.candidate(id)?;
         let profile = &candidate.profile;
-        let route = account
-            .case
-            .route(&account.site, account.case.gpu.id(profile)?);
+        let route = account.case.route(&account.site, id);
         let models = self
             .site
             .offers
@@ -160,71 +155,64 @@ impl Writer<'_> {
         })
     }
 
-    /// How far it goes with a workload whose jobs are to have `slice`, and why no further.
-    fn mode(&self, account: &Account, slice: Option<&Slice>) -> (Mode, Option<String>) {
+    /// How far it goes with a workload, and why no further.
+    fn mode(&self, account: &Account) -> (Mode, Option<String>) {
         let reach = account.action.reach;
-        let doubt = self
-            .blind
-            .as_deref()
-            .or(slice.and_then(|slice| slice.route.doubt))
-            .filter(|_| reach.mode > Mode::Advise);
-        let (mode, why) = doubt.map_or((reach.mode, reach.why), |why| (Mode::Advise, why));
+        let (mode, why) = match &self.blind {
+            Some(why) if reach.mode > Mode::Advise => (Mode::Advise, why.as_str()),
+            _ => (reach.mode, reach.why),
+        };
         (mode.min(self.mode), (mode < self.mode).then(|| why.into()))
     }
 
-    /// None where the workload needs its whole GPU, and there is nothing to try.
+    /// None where the workload needs its whole GPU, and there is nothing to try. An error says why it is left out.
     fn entry(&self, account: &Account, space_used: &mut usize) -> Result<Option<Entry>, String> {
-        let (case, advice, adapter) = (&account.case, account.advice(), self.scheduler.adapter());
-        let site_reason = account.site_reason().map(|reason| reason.message);
-        if account.action.reach.mode == Mode::Off {
-            let failure = site_reason.filter(|_| case.standing.watched.is_some());
-            return Err([account.action.reach.why.into()]
-                .into_iter()
-                .chain(failure)
-                .join(": "));
+        let Account { case, action, .. } = account;
+        let advice = account.advice();
+        let site_reason = || account.site_reason().map(|reason| reason.message);
+        if action.reach.mode == Mode::Off {
+            return Err(match site_reason() {
+                Some(failure) if case.standing.watched.is_some() => {
+                    format!("{}: {failure}", action.reach.why)
+                }
+                _ => action.reach.why.into(),
+            });
         }
-        let left = case.standing.left.as_ref().map(|(_, failure)| {
-            format!("it is withdrawn: it keeps failing on {}", failure.profile)
-        });
-        if !adapter.is_named_at_submission(
-            &advice.workload,
-            case.demand.latest_job_id.as_deref(),
-            self.names,
-        ) {
-            return Err("its name cannot be told at submission".into());
-        }
-        let is_offered = |slice: &Candidate| {
-            !self.site.is_known() || self.site.count(&advice.gpu, &slice.profile) > 0
+        let (mode, why) = self.mode(account);
+        let trial = if self.has_trials && mode == Mode::Apply {
+            action.trial
+        } else {
+            None
         };
-        let advised = account
-            .to_ask_for()
-            .filter(|slice| slice.qualifies && is_a_gain(advice, slice) && is_offered(slice));
-        let slice = advised.and_then(|slice| self.slice(account, slice));
-        if let Some(why) = slice.as_ref().and_then(|slice| slice.route.barred) {
-            return Err(why.into());
+        if action.policy_slice.is_none() && trial.is_none() {
+            if let Some((_, failure)) = &case.standing.left {
+                return Err(format!(
+                    "it is withdrawn: it keeps failing on {}",
+                    failure.profile
+                ));
+            }
+            return site_reason().map_or(Ok(None), Err);
         }
-        let (mode, why) = self.mode(account, slice.as_ref());
-        let trial = account
-            .action
-            .trial
-            .filter(|_| self.has_trials && mode == Mode::Apply);
-        if slice.is_none() && trial.is_none() {
-            return left.or(site_reason).map_or(Ok(None), Err);
-        }
+        let advised = action.policy_slice.and_then(|slice| case.candidate(slice));
         let entry = Entry {
             workload: advice.workload.clone(),
             gpu: advice.gpu.clone(),
             mode,
             why,
-            slice,
-            trial: trial.and_then(|trial| self.slice(account, case.candidate(trial)?)),
+            slice: action
+                .policy_slice
+                .and_then(|slice| self.slice(account, slice)),
+            trial: trial.and_then(|trial| self.slice(account, trial)),
             message: advised
                 .map(|slice| message(advice, slice))
                 .unwrap_or_default(),
             kind: advice.kind,
             job_id: case.demand.latest_job_id.as_deref().map(String::from),
         };
-        adapter.make_space_in_policy(&entry, space_used)?;
+        *space_used += self.language.space_of(&entry)?;
+        if *space_used > self.language.most_space() {
+            return Err("the policy is full of workloads that save more".into());
+        }
         Ok(Some(entry))
     }
 }

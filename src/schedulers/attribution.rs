@@ -133,8 +133,9 @@ fn job_of(process: &ProcessInfo, node: &str) -> JobName {
     }
     let text = process.read("cgroup");
     let cgroups = Cgroups::new(&text);
-    let scheduled =
-        Scheduler::adapters().find_map(|adapter| adapter.job_of_process(process, &cgroups, node));
+    let scheduled = Scheduler::ALL
+        .iter()
+        .find_map(|scheduler| scheduler.naming().job_of_process(process, &cgroups, node));
     let contained = || Some(local("docker", &cgroups.find(container_id)?));
     scheduled
         .or_else(contained)

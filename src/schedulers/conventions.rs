@@ -159,7 +159,7 @@ mod tests {
 
     #[test]
     fn every_example_gives_what_it_says_and_no_earlier_convention_takes_it() {
-        for conventions in Scheduler::adapters().map(|adapter| adapter.conventions()) {
+        for conventions in Scheduler::ALL.map(|scheduler| scheduler.naming().conventions()) {
             for Convention { entry, .. } in &conventions.0 {
                 assert!(!entry.examples.is_empty(), "{}", entry.pattern);
                 let alike = conventions

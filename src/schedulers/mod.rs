@@ -1,6 +1,5 @@
 //! All that is particular to a scheduler, one to a folder.
 
-pub(crate) mod adapter;
 pub(crate) mod attribution;
 pub(crate) mod cgroup;
 pub(crate) mod conventions;
@@ -13,8 +12,12 @@ mod python;
 pub(crate) mod requests;
 pub(crate) mod site;
 pub(crate) mod slurm;
+pub(crate) mod traits;
 
-use adapter::{Adapter, LayoutFormat};
+use htcondor::Htcondor;
+use kubernetes::Kubernetes;
+use slurm::Slurm;
+use traits::{Accounting, JobNaming, LayoutFormat, PolicyLanguage, Requesting};
 
 use crate::{
     formats::{mig_parted, nvidia_smi},
@@ -33,24 +36,54 @@ pub(crate) enum Scheduler {
     Htcondor,
 }
 
+/// The schedulers that keep records of their jobs.
+pub(crate) const ACCOUNTING: [&dyn Accounting; 2] = [&Slurm, &Htcondor];
+
 impl Scheduler {
     /// In the order in which they are asked whose a job is: a batch job that runs in a pod is still a batch job.
     pub const ALL: [Self; 3] = [Self::Slurm, Self::Htcondor, Self::Kubernetes];
 
-    pub fn adapter(self) -> &'static dyn Adapter {
+    /// As the `scheduler` column has it.
+    pub fn name(self) -> &'static str {
         match self {
-            Self::Kubernetes => &kubernetes::Kubernetes,
-            Self::Slurm => &slurm::Slurm,
-            Self::Htcondor => &htcondor::Htcondor,
+            Self::Kubernetes => kubernetes::KUBERNETES,
+            Self::Slurm => slurm::SLURM,
+            Self::Htcondor => htcondor::HTCONDOR,
         }
     }
 
-    pub fn adapters() -> impl Iterator<Item = &'static dyn Adapter> {
-        Self::ALL.into_iter().map(Self::adapter)
+    pub fn naming(self) -> &'static dyn JobNaming {
+        match self {
+            Self::Kubernetes => &Kubernetes,
+            Self::Slurm => &Slurm,
+            Self::Htcondor => &Htcondor,
+        }
     }
 
-    pub fn name(self) -> &'static str {
-        self.adapter().name()
+    pub fn requesting(self) -> &'static dyn Requesting {
+        match self {
+            Self::Kubernetes => &Kubernetes,
+            Self::Slurm => &Slurm,
+            Self::Htcondor => &Htcondor,
+        }
+    }
+
+    /// None for a scheduler that has no policy.
+    pub fn policy(self) -> Option<&'static dyn PolicyLanguage> {
+        match self {
+            Self::Kubernetes => Some(&Kubernetes),
+            Self::Slurm => Some(&Slurm),
+            Self::Htcondor => None,
+        }
+    }
+
+    /// What tells it, and the tools around it, of a new layout.
+    fn layout_formats(self) -> &'static [LayoutFormat] {
+        match self {
+            Self::Kubernetes => kubernetes::LAYOUT_FORMATS,
+            Self::Slurm => slurm::LAYOUT_FORMATS,
+            Self::Htcondor => &[],
+        }
     }
 
     pub fn named(name: &str) -> Option<Self> {
@@ -65,12 +98,16 @@ impl Scheduler {
 
     /// Whether a `counter_source` is that of a scheduler's accounting records.
     pub fn accounts_with(source: &str) -> bool {
-        Self::adapters().any(|adapter| adapter.accounting_sources().contains(&source))
+        ACCOUNTING
+            .iter()
+            .any(|records| records.sources().contains(&source))
     }
 
     /// The job that the labels of another exporter's series name.
     pub fn job_in_labels(series: &Series) -> Option<JobName> {
-        Self::adapters().find_map(|adapter| adapter.job_in_labels(series))
+        Self::ALL
+            .iter()
+            .find_map(|scheduler| scheduler.naming().job_in_labels(series))
     }
 }
 
@@ -82,7 +119,7 @@ pub(crate) fn role_by_name(run: &Run) -> Option<Role> {
         .map_or(run.workload.as_str(), |(_, name)| name);
     Some(
         Scheduler::of(run)?
-            .adapter()
+            .naming()
             .job_named(run.job_id.as_deref().unwrap_or(""), "", name)
             .role,
     )
@@ -101,17 +138,20 @@ pub(crate) fn layout_formats() -> impl Iterator<Item = LayoutFormat> {
         },
     ];
     on_any.into_iter().chain(
-        Scheduler::adapters()
-            .flat_map(|adapter| adapter.layout_formats())
+        Scheduler::ALL
+            .into_iter()
+            .flat_map(|scheduler| scheduler.layout_formats())
             .copied(),
     )
 }
 
 /// Those that can be of use on a plan's cluster.
 pub(crate) fn formats_for(plan: &crate::model::plan::Plan) -> impl Iterator<Item = LayoutFormat> {
-    let others = Scheduler::adapters().filter(|adapter| !plan.may_be_for(adapter.name()));
+    let others = Scheduler::ALL
+        .into_iter()
+        .filter(|scheduler| !plan.may_be_for(scheduler.name()));
     let of_others: Vec<_> = others
-        .flat_map(|adapter| adapter.layout_formats())
+        .flat_map(|scheduler| scheduler.layout_formats())
         .map(|format| format.name)
         .collect();
     layout_formats().filter(move |format| !of_others.contains(&format.name))

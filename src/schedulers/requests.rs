@@ -32,7 +32,7 @@ impl Asking {
             .filter(|each| known.is_none_or(|known| known == *each));
         asked
             .sorted()
-            .map(|scheduler| scheduler.adapter().request(ask))
+            .map(|scheduler| scheduler.requesting().request(ask))
             .collect()
     }
 }

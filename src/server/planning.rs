@@ -35,7 +35,7 @@ use crate::{
         plan::Plan,
         site::{Listing, Source},
     },
-    schedulers::{adapter::LayoutFormat, layout_formats},
+    schedulers::{layout_formats, traits::LayoutFormat},
 };
 
 const MAX_SOLVER_TIME: Duration = Duration::from_secs(30);

@@ -17,6 +17,7 @@ mod llm;
 mod manual;
 mod monitoring;
 mod nvidia_smi_log;
+mod one_analysis;
 mod one_decision;
 mod one_run;
 mod plan;

@@ -190,7 +190,7 @@ fn what_the_config_map_cannot_hold_is_listed_as_left_out() {
         policy["left_out"][0]["why"]
             .as_str()
             .unwrap()
-            .contains("ConfigMap is full")
+            .contains("policy is full")
     );
 }
 

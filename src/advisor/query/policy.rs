@@ -104,13 +104,18 @@ impl Advisor {
         let analysis = self.under_scheduler(analysis, asked.scheduler());
         let site = &*analysis.site;
         let all = &analysis.accounts;
+        let language = asked
+            .scheduler()
+            .policy()
+            .ok_or_else(|| Error::Usage("that scheduler has no policy".into()))?;
         let writer = Writer {
             scheduler: asked.scheduler(),
+            language,
             mode: asked.mode,
             has_trials: asked.trials,
             valid_s: asked.valid_for,
             site,
-            names: &self.dialect.names,
+
             now: chrono::Utc::now().timestamp_millis(),
             blind,
         };
@@ -135,11 +140,7 @@ impl Advisor {
             PolicyFormat::Json => {
                 serde_json::to_string(&policy).map_err(|e| Error::io("JSON", e))? + "\n"
             }
-            _ => writer
-                .scheduler
-                .adapter()
-                .policy(&policy, site, &installation)
-                .unwrap_or_default(),
+            _ => language.write(&policy, site, &installation),
         };
         Ok((policy, text))
     }

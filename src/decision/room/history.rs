@@ -199,14 +199,13 @@ impl History {
         )
     }
 
-    /// With every workload on its one of `asks`, for good.
-    pub(in crate::decision) fn fixed_at(&self, asks: &[ProfileId]) -> Self {
-        let mut history = self.clone();
-        for (needs, ask) in history.workloads.iter_mut().zip(asks) {
-            (needs.current, needs.fallbacks) = (*ask, vec![*ask]);
+    /// Puts every workload on its one of `asks`, for good.
+    pub(in crate::decision) fn fix_at(&mut self, asks: &[ProfileId]) {
+        for (needs, ask) in self.workloads.iter_mut().zip(asks) {
+            needs.current = *ask;
+            needs.fallbacks = vec![*ask];
             needs.fix();
         }
-        history
     }
 
     pub fn has_wide_jobs(&self) -> bool {

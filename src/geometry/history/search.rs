@@ -1,6 +1,6 @@
 //! Searches for the layouts that serve a history best, and judges them against today's.
 //!
-//! A layout that is only tried gets a quick guess at the requests. One that may be proposed gets the decision's own.
+//! The search only guesses at the requests. A layout is proposed with those that `decide` gives on it.
 
 use itertools::Itertools;
 
@@ -53,8 +53,6 @@ impl Cost {
 pub(in crate::geometry) struct Proposal {
     pub cuts: Cuts,
     pub asks: Vec<ProfileId>,
-    /// The same if no owner changes anything.
-    pub asks_by_policy: Vec<ProfileId>,
     pub replay: Replay,
     /// The most instances that were held at once.
     pub peaks: PerProfile<usize>,
@@ -146,7 +144,7 @@ impl<'a> Search<'a> {
             goal,
             today: Proposal {
                 cuts: space.today(),
-                asks_by_policy: asks.clone(),
+
                 asks,
                 replay,
                 peaks,
@@ -161,8 +159,23 @@ impl<'a> Search<'a> {
         (replay, peaks)
     }
 
-    /// With the requests that the decision will give once these layouts are cut. It also sees the GPUs that are not needed.
-    pub fn decided(&self, cuts: Cuts) -> Proposal {
+    /// What each workload asks for on these layouts if nobody moves it.
+    pub fn staying(&self, cuts: &Cuts) -> Vec<ProfileId> {
+        self.room.asks.staying(&self.fleet.pools(cuts).0)
+    }
+
+    pub fn proposal(&self, cuts: Cuts, asks: Vec<ProfileId>) -> Proposal {
+        let (replay, peaks) = self.replayed(&cuts, &asks);
+        Proposal {
+            cuts,
+            asks,
+            replay,
+            peaks,
+        }
+    }
+
+    /// With the best guess at the requests. Like the decision, it also sees the GPUs that are not needed.
+    fn guessed(&self, cuts: Cuts) -> Proposal {
         let space = self.fleet.space;
         let as_listed = if space.supply.is_real {
             space.with_more_in_use(&cuts, usize::MAX)
@@ -175,31 +188,7 @@ impl<'a> Search<'a> {
                 self.deadline.is_out_of_time()
             });
         self.deadline.spend(settled.work);
-        let (replay, peaks) = self.replayed(&cuts, &settled.by_all);
-        Proposal {
-            cuts,
-            asks: settled.by_all,
-            asks_by_policy: settled.by_policy,
-            replay,
-            peaks,
-        }
-    }
-
-    /// What a proposal's jobs ask for if no owner edits a script.
-    pub fn without_owners(&self, proposal: &Proposal) -> Vec<ProfileId> {
-        let each = self
-            .history
-            .workloads
-            .iter()
-            .zip(proposal.asks_by_policy.iter().zip(&self.today.asks));
-        each.map(|(needs, (moved, today))| {
-            if needs.mover == Some(Mover::Policy) {
-                *moved
-            } else {
-                *today
-            }
-        })
-        .collect()
+        self.proposal(cuts, settled.by_all)
     }
 
     fn is_spent(&self) -> bool {
@@ -283,17 +272,17 @@ impl<'a> Search<'a> {
         })
     }
 
-    /// Climbs with guesses, and then in turn decides the requests and climbs with those, for as long as that helps.
+    /// Climbs with guesses, and then in turn settles the requests and climbs with those, for as long as that helps.
     fn improved(&mut self, start: Cuts) -> (Cost, Proposal) {
         let cuts = self.climb(start, Asking::Anew);
-        let mut best = self.decided(cuts);
+        let mut best = self.guessed(cuts);
         let mut least = self.cost_of(&best);
         loop {
             let cuts = self.climb(best.cuts.clone(), Asking::Keeping(&best.asks));
             if cuts == best.cuts {
                 return (least, best);
             }
-            let tried = self.decided(cuts);
+            let tried = self.guessed(cuts);
             match self.cost_of(&tried) {
                 cost if cost < least => (least, best) = (cost, tried),
                 _ => return (least, best),
@@ -353,7 +342,7 @@ impl<'a> Search<'a> {
     }
 
     /// The same requests, on as few of the GPUs as keep today's waits.
-    fn on_fewest(&mut self, proposal: Proposal) -> Proposal {
+    pub fn on_fewest(&mut self, proposal: Proposal) -> Proposal {
         let asking = Asking::Exactly(&proposal.asks);
         let enough = self
             .with_ever_more(&proposal.cuts)
@@ -363,13 +352,7 @@ impl<'a> Search<'a> {
             return proposal;
         };
         let cuts = self.shrunk(enough, asking);
-        let (replay, peaks) = self.replayed(&cuts, &proposal.asks);
-        Proposal {
-            cuts,
-            replay,
-            peaks,
-            ..proposal
-        }
+        self.proposal(cuts, proposal.asks)
     }
 
     /// Takes GPUs out of use for as long as the rest keep today's waits.
@@ -410,12 +393,7 @@ impl<'a> Search<'a> {
         };
         let fewest = self.shrunk(start, Asking::Anew);
         let least_changed = self.climb(fewest, Asking::Anew);
-        self.on_fewest(self.decided(least_changed))
-    }
-
-    /// Today's layouts with today's decision, on as few of the GPUs as the goal asks for.
-    pub fn uncut(&mut self) -> Proposal {
-        self.on_fewest(self.decided(self.fleet.space.today()))
+        self.on_fewest(self.guessed(least_changed))
     }
 
     /// `seeds` are the exact solver's layouts for the jobs that ran at once.

@@ -6,18 +6,24 @@ pub(crate) mod submit;
 
 use std::sync::LazyLock;
 
-use super::{adapter::Adapter, cgroup::Cgroups, process::ProcessInfo};
+use super::{
+    cgroup::Cgroups,
+    process::ProcessInfo,
+    traits::{Accounting, JobNaming, Requesting, TableReader},
+};
 use crate::{
     formats::{Context, cells::Fault, json::Record},
     model::{
         Run,
         request::{Ask, Request},
+        site::Route,
         workload::JobName,
     },
+    prometheus::Series,
     schedulers::conventions::Conventions,
 };
 
-const HTCONDOR: &str = "htcondor";
+pub(super) const HTCONDOR: &str = "htcondor";
 
 static CONVENTIONS: LazyLock<Conventions> =
     LazyLock::new(|| Conventions::parse(include_str!("conventions.toml")));
@@ -39,15 +45,7 @@ fn job_in_ad(attribute: impl Fn(&str) -> Option<String>, owner: &str) -> Option<
     Some(CONVENTIONS.label(job, attribute))
 }
 
-impl Adapter for Htcondor {
-    fn time_limit_setting(&self) -> &'static str {
-        "allowed_execute_duration"
-    }
-
-    fn name(&self) -> &'static str {
-        HTCONDOR
-    }
-
+impl JobNaming for Htcondor {
     fn job_of_process(
         &self,
         process: &ProcessInfo,
@@ -61,6 +59,38 @@ impl Adapter for Htcondor {
         )
     }
 
+    fn job_in_labels(&self, _: &Series) -> Option<JobName> {
+        None
+    }
+
+    fn job_named(&self, id: &str, owner: &str, name: &str) -> JobName {
+        CONVENTIONS.name(JobName::new(HTCONDOR, id, owner), name)
+    }
+
+    fn conventions(&self) -> &'static Conventions {
+        &CONVENTIONS
+    }
+}
+
+impl Accounting for Htcondor {
+    fn sources(&self) -> &'static [&'static str] {
+        &[HTCONDOR]
+    }
+
+    fn table_reader(&self, _: &[String]) -> Option<TableReader> {
+        None
+    }
+
+    fn explain_headless_table(&self, _: &str) -> Option<String> {
+        None
+    }
+
+    fn runs_in_json(&self, record: &Record, context: Context) -> Option<Result<Vec<Run>, Fault>> {
+        history::is_ad(record).then(|| history::attempts(record, context))
+    }
+}
+
+impl Requesting for Htcondor {
     fn request(&self, ask: &Ask) -> Request {
         Request::new(
             HTCONDOR,
@@ -69,15 +99,11 @@ impl Adapter for Htcondor {
         )
     }
 
-    fn conventions(&self) -> &'static Conventions {
-        &CONVENTIONS
+    fn route(&self, _: &Ask) -> Route {
+        Route::default()
     }
 
-    fn accounting_sources(&self) -> &'static [&'static str] {
-        &[HTCONDOR]
-    }
-
-    fn runs_in_json(&self, record: &Record, context: Context) -> Option<Result<Vec<Run>, Fault>> {
-        history::is_ad(record).then(|| history::attempts(record, context))
+    fn time_limit_setting(&self) -> &'static str {
+        "allowed_execute_duration"
     }
 }

@@ -7,7 +7,7 @@ pub(crate) mod listing;
 pub(crate) mod node_metrics;
 mod nodes;
 pub(crate) mod pod_names;
-mod policy;
+pub(crate) mod policy;
 pub(crate) mod process;
 mod queues;
 pub(crate) mod requests;
@@ -17,9 +17,9 @@ pub(crate) mod state_metrics;
 pub(crate) mod stuck;
 
 use super::{
-    adapter::{Adapter, LayoutFormat, Lookup, NeverStartedReader},
     cgroup::Cgroups,
     process::ProcessInfo,
+    traits::{JobNaming, LayoutFormat, ListedNodes, PolicyLanguage, Requesting},
 };
 use crate::{
     formats::conventions::SiteNames,
@@ -37,17 +37,24 @@ use crate::{
 
 pub(crate) const KUBERNETES: &str = "kubernetes";
 
+pub(super) const LAYOUT_FORMATS: &[LayoutFormat] = &[
+    LayoutFormat {
+        name: "gpu-operator",
+        write: |plan| Ok(gpu_operator::write(plan)),
+    },
+    LayoutFormat {
+        name: "kueue",
+        write: |plan| Ok(queues::kueue(plan)),
+    },
+    LayoutFormat {
+        name: "jupyterhub",
+        write: |plan| Ok(queues::jupyterhub(plan)),
+    },
+];
+
 pub(super) struct Kubernetes;
 
-impl Adapter for Kubernetes {
-    fn time_limit_setting(&self) -> &'static str {
-        "activeDeadlineSeconds"
-    }
-
-    fn name(&self) -> &'static str {
-        KUBERNETES
-    }
-
+impl JobNaming for Kubernetes {
     fn job_of_process(&self, _: &ProcessInfo, cgroups: &Cgroups, _: &str) -> Option<JobName> {
         Some(JobName::new(
             KUBERNETES,
@@ -56,6 +63,23 @@ impl Adapter for Kubernetes {
         ))
     }
 
+    fn job_in_labels(&self, series: &Series) -> Option<JobName> {
+        labels::job(series)
+    }
+
+    fn job_named(&self, id: &str, owner: &str, name: &str) -> JobName {
+        self.conventions().name(
+            JobName::new(KUBERNETES, id, owner),
+            pod_names::pod_name(id).unwrap_or(name),
+        )
+    }
+
+    fn conventions(&self) -> &'static Conventions {
+        &pod_names::CONVENTIONS
+    }
+}
+
+impl Requesting for Kubernetes {
     fn request(&self, ask: &Ask) -> Request {
         requests::request(ask)
     }
@@ -63,6 +87,15 @@ impl Adapter for Kubernetes {
     fn route(&self, ask: &Ask) -> Route {
         route::route(ask)
     }
+
+    fn time_limit_setting(&self) -> &'static str {
+        "activeDeadlineSeconds"
+    }
+}
+
+impl ListedNodes for Kubernetes {
+    /// A node is judged when it is read, since nothing else in the listing bears on it.
+    fn judge_node(&self, _: &mut Node, _: &Listing, _: &Spelling) {}
 
     fn reached_by(&self, node: &Node, _: &Listing, _: &Spelling) -> Vec<String> {
         nodes::reached_by(node)
@@ -75,55 +108,9 @@ impl Adapter for Kubernetes {
     fn can_offer(&self, node: &Node, profile: &Profile) -> bool {
         nodes::can_offer(node, profile)
     }
+}
 
-    fn job_in_labels(&self, series: &Series) -> Option<JobName> {
-        labels::job(series)
-    }
-
-    fn conventions(&self) -> &'static Conventions {
-        &pod_names::CONVENTIONS
-    }
-
-    fn job_named(&self, id: &str, owner: &str, name: &str) -> JobName {
-        self.conventions().name(
-            JobName::new(KUBERNETES, id, owner),
-            pod_names::pod_name(id).unwrap_or(name),
-        )
-    }
-
-    fn first_replica(&self, job: &JobName) -> Option<String> {
-        pod_names::first_replica(&job.id)
-    }
-
-    fn has_unique_ids(&self) -> bool {
-        false
-    }
-
-    fn retries(&self, parent_id: &str) -> bool {
-        parent_id.starts_with("Job/")
-    }
-
-    fn lookups(&self) -> &'static [Lookup] {
-        state_metrics::LOOKUPS
-    }
-
-    fn layout_formats(&self) -> &'static [LayoutFormat] {
-        &[
-            LayoutFormat {
-                name: "gpu-operator",
-                write: |plan| Ok(gpu_operator::write(plan)),
-            },
-            LayoutFormat {
-                name: "kueue",
-                write: |plan| Ok(queues::kueue(plan)),
-            },
-            LayoutFormat {
-                name: "jupyterhub",
-                write: |plan| Ok(queues::jupyterhub(plan)),
-            },
-        ]
-    }
-
+impl PolicyLanguage for Kubernetes {
     fn is_named_at_submission(
         &self,
         workload: &str,
@@ -133,15 +120,19 @@ impl Adapter for Kubernetes {
         policy::is_named_at_submission(workload, job_id, names)
     }
 
-    fn make_space_in_policy(&self, entry: &Entry, bytes: &mut usize) -> Result<(), &'static str> {
-        policy::make_space(entry, bytes)
+    fn most_space(&self) -> usize {
+        policy::MOST_BYTES
     }
 
-    fn policy(&self, policy: &Policy, _: &Site, installation: &Installation) -> Option<String> {
-        Some(policy::write(policy, installation))
+    fn expected_space(&self, workload: &str) -> usize {
+        policy::expected_bytes(workload)
     }
 
-    fn never_started(&self, seconds: u64) -> Option<(String, NeverStartedReader)> {
-        Some((policy::never_started_query(seconds), policy::never_started))
+    fn space_of(&self, entry: &Entry) -> Result<usize, &'static str> {
+        policy::bytes_of(entry)
+    }
+
+    fn write(&self, policy: &Policy, _: &Site, installation: &Installation) -> String {
+        policy::write(policy, installation)
     }
 }

@@ -33,7 +33,7 @@ pub(super) fn owned_by(pod: JobName, kind: &str, owner: &str, by: NamedBy) -> Jo
 }
 
 /// `ml/web-0` for `ml/web-3`. Without it, the number may be part of the name, as in `resnet-50`.
-pub(super) fn first_replica(job_id: &str) -> Option<String> {
+pub(crate) fn first_replica(job_id: &str) -> Option<String> {
     let (stem, number) = job_id.rsplit_once('-')?;
     number
         .parse::<u8>()

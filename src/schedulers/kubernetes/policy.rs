@@ -28,7 +28,9 @@ use crate::{
 
 pub(super) const MARK_LABEL: &str = "migtune/applied";
 /// A ConfigMap holds 1 MiB, and the rest is for the offers.
-const MOST_BYTES: usize = 800_000;
+pub(super) const MOST_BYTES: usize = 800_000;
+/// What an entry with a slice and a trial takes besides its name, where its site is listed.
+const BYTES_BESIDE_NAME: usize = 330;
 
 fn of_replica_set() -> String {
     format!("-{GENERATED}{{6,10}}$")
@@ -182,20 +184,20 @@ fn can_be_marked(entry: &Entry) -> bool {
     slices(entry).all(|slice| LABEL.is_match(&Mark::text(APPLIED, &entry.gpu, &slice.profile)))
 }
 
-pub(super) fn make_space(entry: &Entry, bytes: &mut usize) -> Result<(), &'static str> {
+/// The name is the key of two records.
+pub(super) fn expected_bytes(workload: &str) -> usize {
+    2 * workload.len() + BYTES_BESIDE_NAME
+}
+
+pub(super) fn bytes_of(entry: &Entry) -> Result<usize, &'static str> {
     if !can_be_marked(entry) {
         return Err("the name of its GPU model or its slice cannot stand in a label");
     }
-    *bytes += records(entry)
+    Ok(records(entry)
         .iter()
         .take(2)
         .map(|(key, value)| key.len() + value.len())
-        .sum::<usize>();
-    if *bytes > MOST_BYTES {
-        Err("the ConfigMap is full of workloads that save more")
-    } else {
-        Ok(())
-    }
+        .sum())
 }
 
 /// The API version and the kind of the object that holds the advice.
@@ -263,7 +265,7 @@ pub(super) fn write(policy: &Policy, installation: &Installation) -> String {
 }
 
 /// The creation time of each marked pod that was unschedulable for a quarter of an hour, or was in a crash loop.
-pub(super) fn never_started_query(seconds: u64) -> String {
+pub(crate) fn never_started_query(seconds: u64) -> String {
     let stuck = "((kube_pod_status_unschedulable == 1 and kube_pod_status_unschedulable offset 15m == 1) or \
                  max_over_time(kube_pod_container_status_waiting_reason{reason=\"CrashLoopBackOff\"}[5m]) == 1)";
     let marked = "max by (namespace, pod, label_migtune_applied) (kube_pod_labels{label_migtune_applied!=\"\"})";
@@ -274,7 +276,7 @@ pub(super) fn never_started_query(seconds: u64) -> String {
     )
 }
 
-pub(super) fn never_started(series: &Series, context: Context) -> Option<Run> {
+pub(crate) fn never_started(series: &Series, context: Context) -> Option<Run> {
     let job = context.names.apply(pod_job(
         series.label(&["namespace"])?,
         series.label(&["pod"])?,

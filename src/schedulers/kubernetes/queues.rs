@@ -1,85 +1,116 @@
-//! Kueue's flavours and quotas, and JupyterHub's profile list, for the instances in a plan.
+//! Kueue's flavours and quotas, and JupyterHub's profile list. They print what the site offers after a plan.
 
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use serde_json::json;
 
-use super::nodes::resource;
-use crate::{hardware::FULL, model::plan::Plan};
+use super::nodes::{WHOLE, resource};
+use crate::{
+    formats::shell::shell_word,
+    hardware::FULL,
+    model::plan::{Plan, PlannedGpu, PlannedNode},
+};
 
-/// Instances by GPU model and profile, without the reserve.
-fn instances(plan: &Plan) -> BTreeMap<&str, BTreeMap<&str, usize>> {
-    let mut counts = BTreeMap::<_, BTreeMap<_, _>>::new();
-    for gpu in plan.gpus().filter(|gpu| !gpu.reserved) {
-        gpu.profiles().into_iter().for_each(|profile| {
-            *counts
-                .entry(gpu.model.as_str())
-                .or_default()
-                .entry(profile)
-                .or_default() += 1
-        });
-    }
-    counts
+/// Devices that a pod gets with one resource and one label.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Choice<'a> {
+    /// The value of the label `migtune/gpu`.
+    flavour: String,
+    model: &'a str,
+    profile: &'a str,
+    resource: String,
 }
 
-fn flavour(model: &str) -> String {
-    model
-        .to_ascii_lowercase()
+/// Whether a node offers its slices under the name of a whole GPU, as the `single` strategy has it.
+fn has_plain_slices(plan: &Plan, node: &PlannedNode) -> bool {
+    let has_one_profile = plan
+        .site_after
+        .node(&node.name)
+        .is_some_and(|after| after.has_one_profile);
+    has_one_profile && node.gpus.iter().any(|gpu| gpu.mig_enabled)
+}
+
+/// A model can be sold under several names, so the commands set a label of their own. Where the resource does not name
+/// the slice, that label does.
+fn flavour(plan: &Plan, node: &PlannedNode, gpu: &PlannedGpu) -> String {
+    let name = match gpu.profiles().first() {
+        Some(profile) if has_plain_slices(plan, node) => format!("{}-{profile}", gpu.model),
+        _ => gpu.model.clone(),
+    };
+    name.to_ascii_lowercase()
         .replace(|c: char| !c.is_ascii_alphanumeric(), "-")
         .trim_matches('-')
         .into()
 }
 
-/// The label of a model's nodes. A model can be sold under several names, so the plan's commands set one of their own.
+/// Each with its number of devices, without the reserve.
+fn choices(plan: &Plan) -> BTreeMap<Choice<'_>, usize> {
+    let mut counts = BTreeMap::new();
+    for node in &plan.nodes {
+        let is_plain = has_plain_slices(plan, node);
+        for gpu in node.gpus.iter().filter(|gpu| !gpu.reserved) {
+            for profile in gpu.profiles() {
+                let choice = Choice {
+                    flavour: flavour(plan, node, gpu),
+                    model: &gpu.model,
+                    profile,
+                    resource: if is_plain {
+                        WHOLE.into()
+                    } else {
+                        resource(profile)
+                    },
+                };
+                *counts.entry(choice).or_default() += 1;
+            }
+        }
+    }
+    counts
+}
+
 fn labelling(plan: &Plan) -> String {
-    let label = |node: &crate::model::plan::PlannedNode| {
-        let (name, model) = (
-            crate::formats::shell::shell_word(&plan.name_in_commands(node)),
-            &node.gpus.first()?.model,
-        );
+    let label = |node: &PlannedNode| {
+        let name = shell_word(&plan.name_in_commands(node));
         Some(format!(
             "#   kubectl label nodes --overwrite {name} migtune/gpu={}\n",
-            flavour(model)
+            flavour(plan, node, node.gpus.first()?)
         ))
     };
     format!(
-        "# Label the nodes with their model first:\n{}",
+        "# Label the nodes first:\n{}",
         plan.nodes.iter().filter_map(label).join("")
     )
 }
 
 /// Every flavour of a group must list every resource of it.
 pub(super) fn kueue(plan: &Plan) -> String {
-    let counts = instances(plan);
-    let profiles = counts
-        .values()
-        .flat_map(BTreeMap::keys)
-        .sorted()
-        .dedup()
+    let choices = choices(plan);
+    let resources = choices
+        .keys()
+        .sorted_by_key(|choice| choice.profile)
+        .map(|choice| &choice.resource)
+        .unique()
         .collect_vec();
     let mut text = labelling(plan);
     let mut quotas = String::new();
-    for (model, of_model) in &counts {
-        let name = json!(flavour(model));
+    for flavour in choices.keys().map(|choice| &choice.flavour).dedup() {
+        let name = json!(flavour);
         text += &format!(
             "apiVersion: kueue.x-k8s.io/v1beta2\nkind: ResourceFlavor\nmetadata: {{name: {name}}}\nspec: {{nodeLabels: {{migtune/gpu: {name}}}}}\n---\n"
         );
         quotas += &format!("        - name: {name}\n          resources:\n");
-        for profile in &profiles {
+        for resource in &resources {
+            let offered = choices
+                .iter()
+                .filter(|(choice, _)| choice.flavour == *flavour && choice.resource == **resource);
+            let quota: usize = offered.map(|(_, count)| count).sum();
             quotas += &format!(
-                "            - {{name: {}, nominalQuota: {}}}\n",
-                json!(resource(profile)),
-                of_model.get(*profile).unwrap_or(&0)
+                "            - {{name: {}, nominalQuota: {quota}}}\n",
+                json!(resource)
             );
         }
     }
-    let covered = json!(
-        profiles
-            .iter()
-            .map(|profile| resource(profile))
-            .collect_vec()
-    );
+    let covered = json!(resources);
     format!(
         "{text}# Add your own group for cpu and memory: Kueue admits no job that asks for a resource which no group covers.\n\
          apiVersion: kueue.x-k8s.io/v1beta2\nkind: ClusterQueue\nmetadata: {{name: gpus}}\nspec:\n  namespaceSelector: {{}}\n  \
@@ -89,24 +120,32 @@ pub(super) fn kueue(plan: &Plan) -> String {
 
 /// For the values of the Zero to JupyterHub chart. Smaller slices come first.
 pub(super) fn jupyterhub(plan: &Plan) -> String {
-    let counts = instances(plan);
-    let mut text = if counts.len() > 1 {
+    let choices = choices(plan)
+        .into_keys()
+        .sorted_by_key(|choice| (choice.model, choice.profile))
+        .collect_vec();
+    let needs_labels = !choices.iter().map(|choice| &choice.flavour).all_equal();
+    let mut text = if needs_labels {
         labelling(plan)
     } else {
         String::new()
-    } + "singleuser:\n  profileList:\n";
-    for (model, profile) in counts
-        .iter()
-        .flat_map(|(model, of_model)| of_model.keys().map(move |profile| (model, *profile)))
+    };
+    text += "singleuser:\n  profileList:\n";
+    for Choice {
+        flavour,
+        model,
+        profile,
+        resource,
+    } in choices
     {
         let name = if profile == FULL {
             format!("A whole {model}")
         } else {
             format!("A part of an {model} ({profile})")
         };
-        let mut settings = json!({"extra_resource_limits": {resource(profile): "1"}});
-        if counts.len() > 1 {
-            settings["node_selector"] = json!({"migtune/gpu": flavour(model)});
+        let mut settings = json!({"extra_resource_limits": {resource: "1"}});
+        if needs_labels {
+            settings["node_selector"] = json!({"migtune/gpu": flavour});
         }
         text += &format!(
             "    - display_name: {}\n      kubespawner_override: {settings}\n",

@@ -10,8 +10,8 @@ use crate::{
     },
     prometheus::Series,
     schedulers::{
-        adapter::Lookup,
         kubernetes::pod_names::{CONVENTIONS, owned_by, pod_job},
+        traits::Lookup,
     },
     text::bounded,
 };
@@ -26,7 +26,7 @@ const fn of_pod(metric: &'static str, learn: fn(&mut JobFacts, &Series, Context)
     }
 }
 
-pub(super) const LOOKUPS: &[Lookup] = &[
+pub(crate) const LOOKUPS: &[Lookup] = &[
     Lookup {
         owner_labels: &[],
         labels: &["uid"],

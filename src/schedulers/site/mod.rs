@@ -9,7 +9,7 @@ use std::{collections::BTreeMap, hash::BuildHasher, sync::Arc};
 use foldhash::quality::FixedState;
 use itertools::Itertools;
 
-use super::{Scheduler, adapter::Adapter};
+use super::{Scheduler, kubernetes::Kubernetes, slurm::Slurm, traits::ListedNodes};
 use crate::model::{
     Site,
     site::{Devices, Listing, Node, NodeGpu, Offer, Place, Spelling, Taint, Way},
@@ -24,8 +24,13 @@ impl Way {
         }
     }
 
-    fn adapter(self) -> Option<&'static dyn Adapter> {
-        self.scheduler().map(Scheduler::adapter)
+    /// None for nodes that no scheduler has listed.
+    fn listed_by(self) -> Option<&'static dyn ListedNodes> {
+        match self {
+            Self::Unlisted => None,
+            Self::Gres => Some(&Slurm),
+            Self::Resource | Self::Claim => Some(&Kubernetes),
+        }
     }
 }
 
@@ -46,8 +51,8 @@ impl Access {
             way: node.way,
             reached_by: node
                 .way
-                .adapter()
-                .map(|adapter| adapter.reached_by(node, listing, spelling))
+                .listed_by()
+                .map(|scheduler| scheduler.reached_by(node, listing, spelling))
                 .unwrap_or_default(),
             taints: node.taints.clone(),
             has_one_profile: node.has_one_profile,
@@ -169,8 +174,8 @@ impl Site {
     pub fn new(mut listing: Listing, spelling: Spelling) -> Self {
         let mut nodes = std::mem::take(&mut listing.nodes);
         for node in &mut nodes {
-            match node.way.adapter() {
-                Some(adapter) => adapter.judge_node(node, &listing, &spelling),
+            match node.way.listed_by() {
+                Some(scheduler) => scheduler.judge_node(node, &listing, &spelling),
                 None => node.devices = node.counted_devices(),
             }
         }
@@ -226,8 +231,8 @@ impl Site {
     /// Whether a node's scheduler can offer a profile on it.
     pub fn can_offer(node: &Node, profile: &crate::hardware::Profile) -> bool {
         node.way
-            .adapter()
-            .is_none_or(|adapter| adapter.can_offer(node, profile))
+            .listed_by()
+            .is_none_or(|scheduler| scheduler.can_offer(node, profile))
     }
 
     /// A node as its scheduler would list it with these GPUs.
@@ -237,9 +242,14 @@ impl Site {
             ..node.clone()
         };
         cut.devices = cut.counted_devices();
-        if let Some(adapter) = node.way.adapter() {
-            adapter.spell_devices(&mut cut, node, self);
+        self.respelt(cut, node)
+    }
+
+    /// `changed`, with each of its devices asked for as its scheduler would now have it.
+    pub fn respelt(&self, mut changed: Node, today: &Node) -> Node {
+        if let Some(scheduler) = today.way.listed_by() {
+            scheduler.spell_devices(&mut changed, today, self);
         }
-        cut
+        changed
     }
 }

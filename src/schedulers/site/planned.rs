@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::model::{
     Site,
-    plan::{Plan, PlannedGpu, PlannedNode},
+    plan::{PlannedGpu, PlannedNode},
     site::{Node, NodeGpu},
 };
 
@@ -14,6 +14,7 @@ impl Site {
         &self,
         planned: Vec<&PlannedNode>,
         profiles: fn(&PlannedGpu) -> Vec<&str>,
+        is_single: bool,
     ) -> Self {
         if planned.is_empty() {
             return self.clone();
@@ -26,6 +27,7 @@ impl Site {
         for planned in planned {
             let made_up = Node {
                 name: planned.name.clone(),
+                has_one_profile: is_single,
                 ..Node::default()
             };
             let gpus = planned
@@ -41,20 +43,19 @@ impl Site {
         self.with_nodes(nodes.into_values().collect())
     }
 
-    /// With the nodes that a plan has made up, as they are taken to be today.
-    pub fn before(&self, plan: &Plan) -> Self {
-        let made_up = plan
-            .nodes
+    /// With the nodes that a plan has made up, as they are taken to be today. `is_single` is their MIG strategy.
+    pub fn before(&self, planned: &[PlannedNode], is_single: bool) -> Self {
+        let made_up = planned
             .iter()
             .filter(|node| self.node(&node.name).is_none());
-        self.with_layouts(made_up.collect(), PlannedGpu::todays_profiles)
+        self.with_layouts(made_up.collect(), PlannedGpu::todays_profiles, is_single)
     }
-}
 
-impl Plan {
-    pub(crate) fn site_after(&self) -> Site {
-        let changed = self.nodes.iter().filter(|node| node.is_changed());
-        self.site_before
-            .with_layouts(changed.collect(), PlannedGpu::profiles)
+    /// The same, once the plan has been applied.
+    pub fn after(&self, planned: &[PlannedNode], is_single: bool) -> Self {
+        let changed = planned
+            .iter()
+            .filter(|node| node.is_changed() || self.node(&node.name).is_none());
+        self.with_layouts(changed.collect(), PlannedGpu::profiles, is_single)
     }
 }

@@ -69,7 +69,7 @@ pub(crate) fn write(plan: &Plan) -> Result<String> {
             node.name
         )));
     }
-    let (before, after) = (&plan.site_before, &plan.site_after());
+    let (before, after) = (&plan.site_before, &plan.site_after);
     let all_types = plan
         .nodes
         .iter()

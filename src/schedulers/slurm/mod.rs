@@ -19,12 +19,15 @@ mod types;
 use std::sync::LazyLock;
 
 use super::{
-    adapter::{Adapter, LayoutFormat, TableReader},
     cgroup::Cgroups,
     process::ProcessInfo,
+    traits::{
+        Accounting, JobNaming, LayoutFormat, ListedNodes, PolicyLanguage, Requesting, TableReader,
+    },
 };
 use crate::{
     formats::{Context, cells::Fault, conventions::SiteNames, json::Record},
+    hardware::Profile,
     model::{
         Run, Site,
         policy::{Entry, Installation, Policy},
@@ -36,7 +39,12 @@ use crate::{
     schedulers::conventions::Conventions,
 };
 
-const SLURM: &str = "slurm";
+pub(super) const SLURM: &str = "slurm";
+
+pub(super) const LAYOUT_FORMATS: &[LayoutFormat] = &[LayoutFormat {
+    name: SLURM,
+    write: gres::write,
+}];
 
 static CONVENTIONS: LazyLock<Conventions> =
     LazyLock::new(|| Conventions::parse(include_str!("conventions.toml")));
@@ -48,45 +56,13 @@ pub(crate) fn job_by_id(id: &str) -> JobName {
     JobName::new(SLURM, id, SLURM)
 }
 
-impl Adapter for Slurm {
-    fn time_limit_setting(&self) -> &'static str {
-        "--time"
-    }
-
-    fn name(&self) -> &'static str {
-        SLURM
-    }
-
+impl JobNaming for Slurm {
     fn job_of_process(&self, process: &ProcessInfo, cgroups: &Cgroups, _: &str) -> Option<JobName> {
         Some(process::job(
             process,
             &cgroups.find(process::job_id)?,
             &process.owner(),
         ))
-    }
-
-    fn request(&self, ask: &Ask) -> Request {
-        route::request(ask)
-    }
-
-    fn route(&self, ask: &Ask) -> Route {
-        route::route(ask)
-    }
-
-    fn judge_node(&self, node: &mut Node, listing: &Listing, spelling: &Spelling) {
-        partitions::judge_node(node, listing, spelling);
-    }
-
-    fn reached_by(&self, node: &Node, listing: &Listing, spelling: &Spelling) -> Vec<String> {
-        partitions::reached_by(node, listing, spelling)
-    }
-
-    fn spell_devices(&self, cut: &mut Node, today: &Node, site: &Site) {
-        types::spell_devices(cut, today, site);
-    }
-
-    fn conventions(&self) -> &'static Conventions {
-        &CONVENTIONS
     }
 
     fn job_in_labels(&self, series: &Series) -> Option<JobName> {
@@ -99,7 +75,17 @@ impl Adapter for Slurm {
         )
     }
 
-    fn accounting_sources(&self) -> &'static [&'static str] {
+    fn job_named(&self, id: &str, owner: &str, name: &str) -> JobName {
+        CONVENTIONS.name(JobName::new(SLURM, id, owner), name)
+    }
+
+    fn conventions(&self) -> &'static Conventions {
+        &CONVENTIONS
+    }
+}
+
+impl Accounting for Slurm {
+    fn sources(&self) -> &'static [&'static str] {
         &[sacct::SOURCE, jobstats::SOURCE]
     }
 
@@ -120,14 +106,41 @@ impl Adapter for Slurm {
     fn runs_in_json(&self, record: &Record, context: Context) -> Option<Result<Vec<Run>, Fault>> {
         sacct_json::read(record, context)
     }
+}
 
-    fn layout_formats(&self) -> &'static [LayoutFormat] {
-        &[LayoutFormat {
-            name: SLURM,
-            write: gres::write,
-        }]
+impl Requesting for Slurm {
+    fn request(&self, ask: &Ask) -> Request {
+        route::request(ask)
     }
 
+    fn route(&self, ask: &Ask) -> Route {
+        route::route(ask)
+    }
+
+    fn time_limit_setting(&self) -> &'static str {
+        "--time"
+    }
+}
+
+impl ListedNodes for Slurm {
+    fn judge_node(&self, node: &mut Node, listing: &Listing, spelling: &Spelling) {
+        partitions::judge_node(node, listing, spelling);
+    }
+
+    fn reached_by(&self, node: &Node, listing: &Listing, spelling: &Spelling) -> Vec<String> {
+        partitions::reached_by(node, listing, spelling)
+    }
+
+    fn spell_devices(&self, cut: &mut Node, today: &Node, site: &Site) {
+        types::spell_devices(cut, today, site);
+    }
+
+    fn can_offer(&self, _: &Node, _: &Profile) -> bool {
+        true
+    }
+}
+
+impl PolicyLanguage for Slurm {
     fn is_named_at_submission(
         &self,
         workload: &str,
@@ -137,16 +150,19 @@ impl Adapter for Slurm {
         policy::is_named_at_submission(workload, job_id, names)
     }
 
-    fn make_space_in_policy(&self, _: &Entry, entries: &mut usize) -> Result<(), &'static str> {
-        *entries += 1;
-        if *entries > policy::MOST_ENTRIES {
-            Err("the module is full of workloads that save more")
-        } else {
-            Ok(())
-        }
+    fn most_space(&self) -> usize {
+        policy::MOST_ENTRIES
     }
 
-    fn policy(&self, policy: &Policy, site: &Site, _: &Installation) -> Option<String> {
-        Some(policy::write(policy, site))
+    fn expected_space(&self, _: &str) -> usize {
+        1
+    }
+
+    fn space_of(&self, _: &Entry) -> Result<usize, &'static str> {
+        Ok(1)
+    }
+
+    fn write(&self, policy: &Policy, site: &Site, _: &Installation) -> String {
+        policy::write(policy, site)
     }
 }

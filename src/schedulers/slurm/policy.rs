@@ -12,7 +12,7 @@ use crate::{
         policy::{APPLIED, Entry, Mark, Policy, Slice, TRIAL_ONE_IN, TRIED},
         site::{Names, Route, Way},
     },
-    schedulers::{adapter::Adapter, names::stamps_in_lua},
+    schedulers::{names::stamps_in_lua, traits::JobNaming},
 };
 
 /// Lua 5.1 allows a function 262,143 constants, and an entry has up to four of its own.

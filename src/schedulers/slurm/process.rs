@@ -3,7 +3,7 @@
 use super::CONVENTIONS;
 use crate::{
     model::workload::JobName,
-    schedulers::{adapter::Adapter, process::ProcessInfo, slurm::Slurm},
+    schedulers::{process::ProcessInfo, slurm::Slurm, traits::JobNaming},
 };
 
 const MAX_ANCESTORS: usize = 32;

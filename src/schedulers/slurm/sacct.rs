@@ -19,7 +19,7 @@ use crate::{
     },
     hardware::{FULL, MIXED, SHARD, UNKNOWN},
     model::{Kind, Outcome, Run, display, policy::Mark, snapshot::MIB, workload::JobName},
-    schedulers::{adapter::Adapter, slurm::Slurm},
+    schedulers::{slurm::Slurm, traits::JobNaming},
     text::bounded,
 };
 

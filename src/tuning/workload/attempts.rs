@@ -28,18 +28,18 @@ enum Link<'a> {
 }
 
 fn links(run: &Run) -> impl Iterator<Item = Link<'_>> {
-    let (adapter, cluster) = (
-        Scheduler::of(run).map(Scheduler::adapter),
-        run.cluster.as_deref(),
-    );
-    let id = run
-        .job_id
-        .as_deref()
-        .filter(|_| adapter.is_none_or(|adapter| adapter.has_unique_ids()));
-    let parent = run
-        .parent_id
-        .as_deref()
-        .filter(|parent| adapter.is_some_and(|adapter| adapter.retries(parent)));
+    let cluster = run.cluster.as_deref();
+    // A pod can get the name of an earlier one, and a Job's retries each have a name of their own.
+    let (id, parent) = if Scheduler::of(run) == Some(Scheduler::Kubernetes) {
+        (
+            None,
+            run.parent_id
+                .as_deref()
+                .filter(|parent| parent.starts_with("Job/")),
+        )
+    } else {
+        (run.job_id.as_deref(), None)
+    };
     let limit = run
         .time_limit_s
         .get()

@@ -1,0 +1,384 @@
+//! There is one way to an answer, whoever asks and however the runs came. All sites and jobs are made up.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use proptest::{prelude::*, test_runner::TestRunner};
+use rusqlite::backup::Progress;
+use serde_json::{Value, json};
+
+use crate::support::{
+    Desk, Server, TOKEN, client, eventually, seeded,
+    untidy::{self, DAYS, FIRST_DAY, HEADER, Site},
+};
+
+const HISTORY: &str = "--history migtune.db";
+
+/// Each question as a route, and as a command.
+fn questions(site: &Site) -> Vec<(String, String)> {
+    let scheduler = site.scheduler();
+    let fixed = [
+        ("/workloads", "history list"),
+        ("/recommend", "recommend"),
+        (
+            "/recommend?workload=ann/*&max_slowdown=2",
+            "recommend --workload 'ann/*' --max-slowdown 2",
+        ),
+        (
+            "/usage?by=workload&since=2026-03-03&until=2026-03-06",
+            "usage --by workload --since 2026-03-03 --until 2026-03-06",
+        ),
+    ];
+    let policy = (
+        format!("/policy?for={scheduler}&output=json"),
+        format!("policy --for {scheduler}"),
+    );
+    fixed
+        .into_iter()
+        .map(|(route, command)| (route.into(), command.into()))
+        .chain([policy])
+        .collect()
+}
+
+/// Without what depends on the moment of asking.
+fn timeless(mut answer: Value) -> Value {
+    answer.as_object_mut().unwrap().remove("expires_at");
+    answer
+}
+
+/// Null for a question that is refused.
+fn served(server: &Server, site: &Site) -> Vec<Value> {
+    let ask = |(route, _): (String, String)| match server.get(&route) {
+        (200, answer) => timeless(answer),
+        _ => Value::Null,
+    };
+    questions(site).into_iter().map(ask).collect()
+}
+
+fn printed(desk: &Desk, site: &Site, source: &str) -> Vec<Value> {
+    let ask = |(_, command): (String, String)| {
+        let output = desk
+            .program(&format!("migtune {command} {source} --output json"))
+            .output()
+            .unwrap();
+        serde_json::from_slice(&output.stdout).map_or(Value::Null, timeless)
+    };
+    questions(site).into_iter().map(ask).collect()
+}
+
+#[derive(Debug, Clone)]
+enum Step {
+    /// So many tenths of the rows, from this tenth on.
+    Post(usize, usize),
+    Import(usize, usize),
+    PutSite,
+    ClearFailures,
+    /// The runs of so many days.
+    Prune(i64),
+    BackUp,
+    /// Restores the backup, and imports rows at once, so that the revisions come again.
+    RestoreAndImport(usize),
+}
+
+fn steps() -> impl Strategy<Value = Vec<Step>> {
+    let step = prop_oneof![
+        (1..6_usize, 0..10_usize).prop_map(|(count, first)| Step::Post(count, first)),
+        (1..6_usize, 0..10_usize).prop_map(|(count, first)| Step::Import(count, first)),
+        Just(Step::PutSite),
+        Just(Step::ClearFailures),
+        (1..DAYS).prop_map(Step::Prune),
+        Just(Step::BackUp),
+        (0..10_usize).prop_map(Step::RestoreAndImport),
+    ];
+    let first = [Step::Post(3, 0), Step::BackUp, Step::Post(7, 3)];
+    prop::collection::vec(step, 7).prop_map(move |steps| [&first[..], &steps].concat())
+}
+
+fn tenths(rows: &[String], count: usize, first: usize) -> String {
+    let part = rows
+        .iter()
+        .skip(rows.len() * first / 10)
+        .take(rows.len() * count / 10);
+    format!("{HEADER}{}", part.format(""))
+}
+
+fn history(desk: &Desk) -> rusqlite::Connection {
+    rusqlite::Connection::open(desk.path("migtune.db")).unwrap()
+}
+
+/// Returns true for a write through the server, whose answers must then hold that write at once.
+fn take(step: &Step, desk: &Desk, server: &Server, site: &Site, rows: &[String]) -> bool {
+    let import = |count, first| {
+        desk.write("part.csv", tenths(rows, count, first))
+            .ok(&format!("import part.csv {HISTORY}"))
+    };
+    match *step {
+        Step::Post(count, first) => {
+            assert_eq!(server.post("/runs", tenths(rows, count, first)).0, 200)
+        }
+        Step::ClearFailures => assert_eq!(server.post("/clear-failures?workload=*", "").0, 200),
+        Step::PutSite => {
+            let put = client()
+                .put(format!("{}/site", server.url))
+                .bearer_auth(TOKEN)
+                .body(site.listing());
+            assert_eq!(put.send().unwrap().status(), 200);
+        }
+        Step::Import(count, first) => drop(import(count, first)),
+        Step::Prune(days) => drop(desk.ok(&format!(
+            "history prune --before {} {HISTORY}",
+            FIRST_DAY + days * 86_400
+        ))),
+        Step::BackUp => history(desk)
+            .backup(
+                rusqlite::MAIN_DB,
+                desk.path("backup.db"),
+                None::<fn(Progress)>,
+            )
+            .unwrap(),
+        Step::RestoreAndImport(first) => {
+            history(desk)
+                .restore(
+                    rusqlite::MAIN_DB,
+                    desk.path("backup.db"),
+                    None::<fn(Progress)>,
+                )
+                .unwrap();
+            import(1, first);
+        }
+    }
+    matches!(step, Step::Post(..) | Step::ClearFailures | Step::PutSite)
+}
+
+#[test]
+fn a_running_server_answers_as_a_fresh_one_and_as_the_command_line() {
+    let cases = (untidy::site(), untidy::workloads(), steps());
+    let check = |(site, workloads, steps): (Site, Vec<_>, Vec<Step>)| {
+        let desk = Desk::new();
+        let rows = untidy::rows(&workloads, &site);
+        let server = desk.serve("serve --no-sampling");
+        for step in &steps {
+            let is_through_server = take(step, &desk, &server, &site, &rows);
+            let at_once = served(&server, &site);
+            let expected = printed(&desk, &site, HISTORY);
+            assert!(expected[1]["recommendations"][0].is_object());
+            if is_through_server {
+                assert_eq!(at_once, expected, "after {step:?}");
+            }
+            eventually("the server to catch up", || {
+                (served(&server, &site) == expected).then_some(())
+            });
+        }
+        let fresh = desk.serve("serve --no-sampling");
+        assert_eq!(served(&server, &site), served(&fresh, &site));
+        let plan = desk.json(&format!("plan --moves policy --time-limit 30s {HISTORY}"));
+        assert_eq!(server.get("/plan?moves=policy&time_limit=30s"), (200, plan));
+        Ok(())
+    };
+    TestRunner::new(seeded(1, 5)).run(&cases, check).unwrap();
+}
+
+#[test]
+fn the_order_and_the_batching_of_imports_change_no_answer() {
+    let shuffled = (untidy::site(), untidy::workloads()).prop_flat_map(|(site, workloads)| {
+        let rows = untidy::rows(&workloads, &site);
+        (
+            Just(site),
+            Just(rows.clone()),
+            Just(rows).prop_shuffle(),
+            2..9_usize,
+        )
+    });
+    let check = |(site, in_order, shuffled, batches): (Site, Vec<String>, Vec<String>, usize)| {
+        let desk = Desk::new();
+        desk.write("site.txt", site.listing())
+            .write("all.csv", format!("{HEADER}{}", in_order.concat()));
+        // `history list` takes neither a file nor a site.
+        let answers = |source: &str| {
+            printed(&desk, &site, &format!("{source} --nodes site.txt")).split_off(1)
+        };
+        let of_one_file = answers("all.csv");
+        assert!(of_one_file.iter().all(Value::is_object));
+        for (history, rows) in [("nightly.db", in_order), ("shuffled.db", shuffled)] {
+            for batch in rows.chunks(rows.len().div_ceil(batches)) {
+                desk.write("batch.csv", format!("{HEADER}{}", batch.concat()));
+                desk.ok(&format!("import batch.csv --history {history}"));
+            }
+            assert_eq!(
+                answers(&format!("--history {history}")),
+                of_one_file,
+                "{history}"
+            );
+        }
+        Ok(())
+    };
+    TestRunner::new(seeded(2, 8)).run(&shuffled, check).unwrap();
+}
+
+/// Each of a list's workloads of which `test` holds, with the text at `pointer`.
+fn by_workload(
+    list: &Value,
+    test: impl Fn(&Value) -> bool,
+    pointer: &str,
+) -> BTreeMap<String, String> {
+    let text = |row: &Value, pointer| row.pointer(pointer).unwrap().as_str().unwrap().to_string();
+    let rows = list.as_array().unwrap().iter().filter(|row| test(row));
+    rows.map(|row| (text(row, "/workload"), text(row, pointer)))
+        .collect()
+}
+
+#[test]
+fn on_the_planned_site_the_policy_makes_exactly_the_moves_that_the_plan_counted_on() {
+    let moves_after_a_recut = std::cell::Cell::new(0);
+    let cases = (
+        untidy::site(),
+        untidy::workloads(),
+        prop::sample::select(vec!["policy", "all"]),
+    );
+    let check = |(site, workloads, moves): (Site, Vec<_>, &str)| {
+        let desk = Desk::new();
+        desk.write(
+            "runs.csv",
+            format!("{HEADER}{}", untidy::rows(&workloads, &site).concat()),
+        );
+        let plan = desk
+            .write("before.txt", site.listing())
+            .json(&format!("plan runs.csv --nodes before.txt --moves {moves}"));
+        let counted_on = by_workload(
+            &plan["request_changes"],
+            |change| change["moved_by"] == "policy",
+            "/to/0",
+        );
+
+        let scheduler = site.scheduler();
+        desk.write("after.txt", site.recut(&plan).listing());
+        let policy = desk.json(&format!(
+            "policy runs.csv --nodes after.txt --for {scheduler} --mode apply"
+        ));
+        let given = by_workload(
+            &policy["entries"],
+            |entry| entry["mode"] == "apply",
+            "/slice/profile",
+        );
+        // Every job here asks for a whole GPU, which it gets unless the policy has an entry for it.
+        let today = by_workload(
+            &desk.json("recommend runs.csv")["recommendations"],
+            |_| true,
+            "/current_profile",
+        );
+        let then = today.keys().map(|name| {
+            (
+                name.clone(),
+                given.get(name).map_or("full", String::as_str).to_string(),
+            )
+        });
+        let made: BTreeMap<_, _> = then
+            .filter(|(name, profile)| today[name] != *profile)
+            .collect();
+
+        assert_eq!(counted_on, made);
+        if plan["gpus_changed"] != 0 {
+            moves_after_a_recut.set(moves_after_a_recut.get() + made.len());
+        }
+        Ok(())
+    };
+    TestRunner::new(seeded(3, 24)).run(&cases, check).unwrap();
+    assert!(moves_after_a_recut.get() > 20, "{moves_after_a_recut:?}");
+}
+
+#[test]
+fn no_period_changes_an_action() {
+    let check = |(site, workloads): (Site, Vec<_>)| {
+        let desk = Desk::new();
+        desk.write(
+            "runs.csv",
+            format!("{HEADER}{}", untidy::rows(&workloads, &site).concat()),
+        );
+        desk.write("site.txt", site.listing());
+        let actions = |command: &str, list: &str| {
+            let rows = desk.json(&format!("{command} runs.csv --nodes site.txt"))[list].take();
+            let gist = |row: &Value| {
+                json!([
+                    row["workload"],
+                    row["action"],
+                    row["ask_for"],
+                    row["moved_by"],
+                    row["how"]
+                ])
+            };
+            rows.as_array().unwrap().iter().map(gist).collect_vec()
+        };
+        let today = actions("recommend", "recommendations");
+        assert_eq!(
+            actions("recommend --since 2026-03-07", "recommendations"),
+            today
+        );
+        let in_period = actions("usage --since 2026-03-02 --until 2026-03-04", "actions");
+        assert!(
+            !in_period.is_empty() && in_period.iter().all(|action| today.contains(action)),
+            "{in_period:?}"
+        );
+        Ok(())
+    };
+    TestRunner::new(seeded(4, 6))
+        .run(&(untidy::site(), untidy::workloads()), check)
+        .unwrap();
+}
+
+const TWO_NODES: &str =
+    "nodes: [{name: a, gpu: A100-40GB, count: 2}, {name: b, gpu: A100-40GB, count: 2}]";
+
+#[test]
+fn a_posted_demand_is_planned_on_the_servers_site() {
+    let desk = Desk::new();
+    let server = desk
+        .write("nodes.yaml", TWO_NODES)
+        .serve("serve --no-sampling --nodes nodes.yaml");
+    let printed = desk.json("plan --demand 1g.5gb=3 --nodes nodes.yaml");
+    assert_eq!(printed["nodes"][0]["name"], "a");
+    assert_eq!(
+        server.post("/plan", r#"{"demand": {"1g.5gb": 3}}"#),
+        (200, printed)
+    );
+}
+
+#[test]
+fn under_single_kueue_and_jupyterhub_ask_for_the_resource_that_will_exist() {
+    let desk = Desk::new();
+    desk.write("nodes.yaml", TWO_NODES);
+    for fleet in ["--nodes nodes.yaml", "--gpu A100-40GB"] {
+        let plan = format!("plan --demand 1g.5gb=3,full=1 --strategy single {fleet} --output");
+        for format in ["kueue", "jupyterhub"] {
+            let text = desk.ok(&format!("{plan} {format}"));
+            assert!(
+                !text.contains("nvidia.com/mig-") && text.contains("nvidia.com/gpu"),
+                "{text}"
+            );
+            assert!(
+                text.contains("migtune/gpu=a100-40gb-1g-5gb\n")
+                    && text.contains("migtune/gpu=a100-40gb\n"),
+                "{text}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_server_takes_in_a_run_once_the_clock_reaches_it() {
+    let desk = Desk::new();
+    let server = desk.serve("serve --no-sampling");
+    // Five minutes ahead count as a clock's error, so this run is ahead for only a few seconds more.
+    let soon = chrono::Utc::now().timestamp() + 5 * 60 + 4;
+    let rows = format!(
+        "w,A30,full,1,{FIRST_DAY}\nw,A30,full,1,{}\nw,A30,2g.12gb,1,{soon}\n",
+        FIRST_DAY + 9
+    );
+    server.post(
+        "/runs",
+        format!("workload,gpu,profile,duration_s,started_at\n{rows}"),
+    );
+    let current = || server.get("/recommend").1["recommendations"][0]["current_profile"].clone();
+    eventually("the run to count as the latest", || {
+        (current() == "2g.12gb").then_some(())
+    });
+}
