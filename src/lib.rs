@@ -49,8 +49,8 @@ pub use model::{
     request::Request,
     run::Outcome,
 };
-pub use report::{Recommendation, Report, Savings};
+pub use report::{Candidate, Recommendation, Report, Savings};
 pub use tuning::{
-    advice::{Candidate, Limit, Reason},
+    advice::{Limit, Reason},
     codes::{Basis, Memory, Metric, Origin, Verdict},
 };

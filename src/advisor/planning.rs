@@ -295,8 +295,7 @@ impl Advisor {
             replayed: before.replayed,
         };
         let decisions = Decisions::new(
-            all.iter()
-                .map(|account| (&*account.case, account.action.clone())),
+            all.iter().map(|account| (&*account.case, account.action)),
             scene,
         );
         let listed = Fleet::of(site, &self.catalog);

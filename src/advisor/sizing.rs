@@ -266,6 +266,7 @@ impl<'a> Sizer<'a> {
         let demand = Demand::of(gpu, &advice, &standing, &runs, self.now);
         let case = Case {
             gpu: gpu.clone(),
+            current: gpu.id(&advice.current_profile),
             is_named_by_evidence: is_named_by_evidence(workload, demand.last_run_at),
             demand,
             standing,

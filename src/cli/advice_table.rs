@@ -8,6 +8,8 @@ use super::{
     action_list,
     output::{Length, cell, lines, paragraph, table},
 };
+use arcstr::ArcStr;
+
 use crate::{
     model::{
         action::ActionKind,
@@ -79,10 +81,10 @@ fn rows(out: &mut dyn Write, all: &[Account], length: Length) -> Result<()> {
             ""
         };
         [
-            advice.workload.clone(),
+            advice.workload.to_string(),
             advice.kind.name().into(),
             if one_model {
-                advice.current_profile.clone()
+                advice.current_profile.to_string()
             } else {
                 format!("{} {}", advice.gpu, advice.current_profile)
             },
@@ -221,7 +223,7 @@ fn sizes(out: &mut dyn Write, account: &Account) -> Result<()> {
         ),
     )?;
     let rows = advice.candidates.iter().map(|slice| {
-        let is = |profile: Option<&String>| profile == Some(&slice.profile);
+        let is = |profile: Option<&ArcStr>| profile == Some(&slice.profile);
         let marks = [
             (
                 is(account.candidate().map(|chosen| &chosen.profile)),
@@ -235,7 +237,7 @@ fn sizes(out: &mut dyn Write, account: &Account) -> Result<()> {
             (is(advice.cheapest_profile.as_ref()), "cheapest"),
         ];
         [
-            slice.profile.clone(),
+            slice.profile.to_string(),
             format!("{:.0}%", 100.0 * slice.share),
             expected(advice.metric, slice),
             format!(
@@ -330,11 +332,9 @@ fn detail(
 
 fn sharing(out: &mut dyn Write, way: &SharingAdvice) -> Result<()> {
     let SharingAdvice {
-        copies,
-        profile,
-        gives_up,
-        ..
+        copies, profile, ..
     } = way;
+    let gives_up = way.gives_up();
     let name = way.sharing.name();
     let opt_in = if way.allowed {
         String::new()
@@ -345,16 +345,18 @@ fn sharing(out: &mut dyn Write, way: &SharingAdvice) -> Result<()> {
         out,
         "\nBy {name}, {copies} copies can share {profile}, but {gives_up}.{opt_in}"
     )?;
-    way.requests
-        .iter()
-        .filter(|_| way.allowed)
-        .try_for_each(|request| paste(out, request))
+    if way.allowed {
+        for request in way.requests() {
+            paste(out, &request)?;
+        }
+    }
+    Ok(())
 }
 
 fn llm_server(out: &mut dyn Write, advice: &Advice) -> Result<()> {
     let rows = advice.as_llm_server().into_iter().map(|(candidate, on)| {
         let [cache, needed, first, between] = on.shown();
-        [candidate.profile.clone(), cache, needed, first, between]
+        [candidate.profile.to_string(), cache, needed, first, between]
     });
     if rows.len() == 0 {
         return Ok(());

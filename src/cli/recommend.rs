@@ -137,11 +137,15 @@ fn write_csv(out: &mut dyn Write, all: &[Account]) -> std::io::Result<()> {
         }),
         ("gpu", |row| spreadsheet_text(&row.advice().gpu).into()),
         ("current_profile", |row| {
-            row.advice().current_profile.clone()
+            row.advice().current_profile.to_string()
         }),
         ("verdict", |row| row.advice().verdict.name().into()),
         ("profile", |row| {
-            row.advice().profile.clone().unwrap_or_default()
+            row.advice()
+                .profile
+                .as_deref()
+                .unwrap_or_default()
+                .to_owned()
         }),
         ("metric", |row| row.advice().metric.name().into()),
         ("estimate", |row| {
@@ -161,7 +165,11 @@ fn write_csv(out: &mut dyn Write, all: &[Account]) -> std::io::Result<()> {
         ("gpu_hours_now", |row| number(row.hours.now)),
         ("savable_gpu_hours", |row| number(row.freed())),
         ("next_trial", |row| {
-            row.advice().next_trial.clone().unwrap_or_default()
+            row.advice()
+                .next_trial
+                .as_deref()
+                .unwrap_or_default()
+                .to_owned()
         }),
         ("reason_codes", |row| {
             row.reasons().iter().map(|reason| reason.code).join(" ")

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::Case;
 use crate::{
-    hardware::{PerProfile, ProfileId},
+    hardware::ProfileId,
     model::{
         Site,
         request::{Ask, Request},
@@ -13,16 +13,51 @@ use crate::{
     schedulers::Scheduler,
 };
 
+/// Besides where its jobs run today, a workload is offered at most so many places for one profile, nearest first.
+/// On a site of hundreds of partitions, asking about each would take longer than all the rest of an answer.
+const MOST_PLACES: usize = 8;
+
 /// One way to an offer.
-pub(super) struct Opening {
-    pub queue: usize,
-    pub barred: Option<&'static str>,
-    pub doubt: Option<&'static str>,
-    pub quota: Option<Quota>,
+struct Opening {
+    profile: ProfileId,
+    queue: u32,
+    barred: Option<&'static str>,
+    doubt: Option<&'static str>,
+    quota: Option<Box<Quota>>,
 }
 
 /// Each profile's healthy offers, best first.
-pub(super) struct Access(PerProfile<Vec<Opening>>);
+pub(super) struct Access(Box<[Opening]>);
+
+/// The route to one offer.
+struct Approach<'a> {
+    offer: &'a Offer,
+    route: Route,
+    /// Whether the workload's jobs have run in the offer's place, or are submitted to the offer's partition.
+    is_home: bool,
+    /// Whether the owner's request leads there today.
+    is_own: bool,
+}
+
+impl Approach<'_> {
+    fn is_sure(&self) -> bool {
+        self.route.barred.is_none() && self.route.doubt.is_none()
+    }
+
+    /// Lower is better.
+    fn rank(&self) -> impl Ord + use<> {
+        let route = &self.route;
+        let changes_partition = route.partition != route.from_partition;
+        (
+            !self.is_own,
+            route.barred.is_some(),
+            route.doubt.is_some(),
+            !self.is_home,
+            changes_partition,
+            self.offer.kept_for.is_some(),
+        )
+    }
+}
 
 impl Case {
     /// Runs that name no scheduler are taken for the site's, or else for Slurm's.
@@ -43,7 +78,7 @@ impl Case {
         if self.standing.is_placed_by_policy {
             Some(self.gpu.whole())
         } else {
-            self.current()
+            self.current
         }
     }
 
@@ -74,11 +109,11 @@ impl Case {
             .route(&self.ask_on(site, profile, offer));
         let seconds_needed = self
             .candidate(profile)
-            .and_then(|slice| slice.seconds_needed);
+            .and_then(|slice| slice.seconds_needed.get());
         let is_over_limit = seconds_needed
             .zip(route.limits.max_time_s)
             .is_some_and(|(needed, limit)| needed > limit);
-        let is_cut_off = is_over_limit && Some(profile) != self.current();
+        let is_cut_off = is_over_limit && Some(profile) != self.current;
         Route {
             barred: route
                 .barred
@@ -87,53 +122,78 @@ impl Case {
         }
     }
 
-    /// Whether its jobs have run in an offer's place, or are submitted to the offer's partition.
-    fn is_at_home(&self, site: &Site, offer: &Offer) -> bool {
+    /// A profile's healthy offers, each with whether it is at home. Those at home come first, and those kept for others last.
+    fn nearest_first<'a>(&self, site: &'a Site, profile: ProfileId) -> Vec<(&'a Offer, bool)> {
         let habits = &self.demand.habits;
         let ran_at = habits
             .node
             .as_deref()
             .and_then(|node| site.place_of(node, &self.gpu.name));
-        let mut submitted_to = habits.partition.iter().flat_map(|names| names.split(','));
-        ran_at == Some(offer.place) || submitted_to.any(|name| offer.partitions.contains(name))
+        let submitted_to = habits.partition.iter().flat_map(|names| names.split(','));
+        let places_submitted_to = submitted_to
+            .flat_map(|name| site.offers_in(name))
+            .filter(|offer| offer.gpu.as_deref() == Some(&self.gpu.name));
+        let in_own_partitions = places_submitted_to
+            .filter(|offer| offer.has(&self.gpu[profile].name))
+            .map(|offer| offer.place)
+            .collect_vec();
+        let is_home =
+            |offer: &Offer| ran_at == Some(offer.place) || in_own_partitions.contains(&offer.place);
+
+        let healthy = site
+            .offers_with(&self.gpu.name, &self.gpu[profile].name)
+            .filter(|offer| offer.healthy > 0);
+        let mut offers = healthy.map(|offer| (offer, is_home(offer))).collect_vec();
+        offers.sort_by_key(|(offer, is_home)| (!is_home, offer.kept_for.is_some()));
+        offers
     }
 
-    /// Every healthy offer of a profile, best first, with whether its owner's request leads there today.
-    fn routes<'a>(&'a self, site: &'a Site, profile: ProfileId) -> Vec<(&'a Offer, Route, bool)> {
-        let offers = site
-            .offers_of(&self.gpu.name)
-            .filter(|offer| offer.has(&self.gpu[profile].name) && offer.healthy > 0);
+    /// The ways to a profile's healthy offers, best first. Once `enough` are sure, it passes over those that cannot be better.
+    fn approaches<'a>(
+        &'a self,
+        site: &'a Site,
+        profile: ProfileId,
+        enough: usize,
+    ) -> Vec<Approach<'a>> {
         let is_requested = self.requested() == Some(profile);
-        let each = offers.map(|offer| {
-            (
+        let mut found: Vec<Approach> = Vec::new();
+        let mut sure = 0;
+        for (offer, is_home) in self.nearest_first(site, profile) {
+            if sure >= enough && !is_home {
+                // Jobs that name no partition are in the default one, which only a route tells.
+                let is_in_default = self.demand.habits.partition.is_none()
+                    && found[0]
+                        .route
+                        .from_partition
+                        .as_ref()
+                        .is_some_and(|name| offer.partitions.contains(name));
+                if !is_in_default {
+                    continue;
+                }
+            }
+            let route = self.route_to(site, profile, Some(offer));
+            let approach = Approach {
                 offer,
-                self.route_to(site, profile, Some(offer)),
-                self.is_at_home(site, offer),
-            )
-        });
-        let rank = |(offer, route, is_home): &(&Offer, Route, bool)| {
-            let stays = route.partition == route.from_partition;
-            let is_first = is_requested && *is_home;
-            (
-                !is_first,
-                route.barred.is_some(),
-                route.doubt.is_some(),
-                !is_home,
-                !stays,
-                offer.kept_for.is_some(),
-            )
-        };
-        each.sorted_by_cached_key(rank)
-            .map(|(offer, route, is_home)| (offer, route, is_home && is_requested))
-            .collect()
+                route,
+                is_home,
+                is_own: is_home && is_requested,
+            };
+            sure += usize::from(approach.is_sure());
+            found.push(approach);
+        }
+        found.sort_by_key(Approach::rank);
+        found
     }
 
     /// A request for a profile's best offer. One whose devices are all out of service is better than a guess.
     pub fn ask<'a>(&'a self, site: &'a Site, profile: ProfileId) -> Ask<'a> {
-        let best = self.routes(site, profile).first().map(|(offer, ..)| *offer);
+        let best = self
+            .approaches(site, profile, 1)
+            .first()
+            .map(|approach| approach.offer);
         let any = || {
-            site.offers_of(&self.gpu.name)
-                .find(|offer| offer.has(&self.gpu[profile].name))
+            site.offers_with(&self.gpu.name, &self.gpu[profile].name)
+                .next()
         };
         self.ask_on(site, profile, best.or_else(any))
     }
@@ -156,31 +216,40 @@ impl Case {
 
 impl Access {
     pub fn of(case: &Case, site: &Site) -> Self {
-        let openings = |profile| {
-            let mut routes = case.routes(site, profile);
+        let mut openings = Vec::new();
+        for profile in case.gpu.ids() {
+            let mut approaches = case.approaches(site, profile, MOST_PLACES);
             // Slurm never starts a job outside the partition that its script names.
-            if routes
+            if approaches
                 .iter()
-                .any(|(offer, _, is_own)| *is_own && offer.way == Way::Gres)
+                .any(|approach| approach.is_own && approach.offer.way == Way::Gres)
             {
-                routes.retain(|(.., is_own)| *is_own);
+                approaches.retain(|approach| approach.is_own);
             }
             let has_run = case.requested() == Some(profile);
-            let opening = |(offer, route, _): (&Offer, Route, bool)| Opening {
-                queue: offer.queue(),
-                barred: route.barred.filter(|_| !has_run),
-                doubt: route.doubt,
-                quota: route.quota,
-            };
-            routes.into_iter().map(opening).collect()
-        };
-        Self(PerProfile::new(&case.gpu, openings))
+            openings.extend(
+                approaches
+                    .into_iter()
+                    .map(|Approach { offer, route, .. }| Opening {
+                        profile,
+                        queue: offer.queue() as u32,
+                        barred: if has_run { None } else { route.barred },
+                        doubt: route.doubt,
+                        quota: route.quota.map(Box::new),
+                    }),
+            );
+        }
+        Self(openings.into())
+    }
+
+    fn all(&self, profile: ProfileId) -> impl Iterator<Item = &Opening> {
+        self.0
+            .iter()
+            .filter(move |opening| opening.profile == profile)
     }
 
     fn open(&self, profile: ProfileId) -> impl Iterator<Item = &Opening> {
-        self.0[profile]
-            .iter()
-            .filter(|opening| opening.barred.is_none())
+        self.all(profile).filter(|opening| opening.barred.is_none())
     }
 
     pub fn is_open(&self, profile: ProfileId) -> bool {
@@ -193,7 +262,7 @@ impl Access {
 
     /// Why a profile that the site has is not open to it.
     pub fn barred(&self, profile: ProfileId) -> Option<&'static str> {
-        self.0[profile].first()?.barred
+        self.all(profile).next()?.barred
     }
 
     /// Why the policy may not send it to a profile that is open to it.
@@ -202,13 +271,19 @@ impl Access {
     }
 
     pub fn quota(&self, profile: ProfileId) -> Option<Quota> {
-        self.open(profile).next()?.quota
+        self.open(profile).next()?.quota.as_deref().copied()
     }
 
-    pub fn queues(&self, profile: ProfileId, must_be_sure: bool) -> Vec<usize> {
-        let usable = self
-            .open(profile)
-            .filter(|opening| !must_be_sure || opening.doubt.is_none());
-        usable.map(|opening| opening.queue).dedup().collect()
+    /// The open queues of every profile. Where a profile `must_be_sure`, those in doubt are left out.
+    pub fn queues(&self, must_be_sure: impl Fn(ProfileId) -> bool) -> Box<[(ProfileId, u32)]> {
+        let is_usable = |opening: &&Opening| {
+            opening.barred.is_none() && (opening.doubt.is_none() || !must_be_sure(opening.profile))
+        };
+        self.0
+            .iter()
+            .filter(is_usable)
+            .map(|opening| (opening.profile, opening.queue))
+            .dedup()
+            .collect()
     }
 }

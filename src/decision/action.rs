@@ -5,7 +5,7 @@ use super::{
     reach::{Reach, is_a_gain},
 };
 use crate::{
-    hardware::ProfileId,
+    hardware::{ProfileId, ProfileSet},
     model::{
         Kind, Site,
         action::{ActionKind, Mover},
@@ -27,7 +27,7 @@ const WORTH_MEASURING: f64 = 1.0;
 /// What a measurement may free counts this much against hours that were surely idle. It is a judgement.
 const CHANCE_OF_A_MEASUREMENT: f64 = 0.5;
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Action {
     pub kind: ActionKind,
     /// What its jobs are to ask for today. None if they are to go on as they do.
@@ -41,8 +41,8 @@ pub(crate) struct Action {
     pub why: Option<Why>,
     /// Whose choice of profile the replay has kept room for. None where nobody is expected to change the request.
     pub counted_on: Option<Mover>,
-    /// The profiles among which that choice was made, smallest first.
-    pub choices: Vec<ProfileId>,
+    /// The profiles among which that choice was made.
+    pub choices: ProfileSet,
     /// Whether more of its jobs are expected.
     pub is_recurring: bool,
     pub reach: Reach,
@@ -82,11 +82,12 @@ impl Case {
         let is_forced = self.advice.verdict == Verdict::NoFit || self.standing.watched.is_some();
         let slice = self
             .candidate(profile)
-            .filter(|_| Some(profile) != self.current() && !is_forced)?;
+            .filter(|_| Some(profile) != self.current && !is_forced)?;
         // A larger size saves only by a speed-up, and an assumed one is no ground for that.
-        let is_a_guess = Some(profile) > self.current() && slice.basis == Basis::Assumed;
+        let is_a_guess = Some(profile) > self.current && slice.basis == Basis::Assumed;
         slice
             .part_savable
+            .get()
             .filter(|part| !(is_a_guess && *part > 0.0))
     }
 
@@ -144,10 +145,10 @@ impl Claim<'_> {
     /// The profile that it would ask for on a site that had everything.
     fn best(&self, current: ProfileId) -> ProfileId {
         let case = self.case;
-        match (case.advice.verdict, self.will_do.first()) {
+        match (case.advice.verdict, self.will_do.smallest()) {
             _ if case.is_watched() => case.gpu.whole(),
             (Verdict::Keep | Verdict::Unsizable, _) | (_, None) => current,
-            (_, Some(smallest)) => *smallest,
+            (_, Some(smallest)) => smallest,
         }
     }
 
@@ -168,14 +169,14 @@ impl Claim<'_> {
         }
         let settled = self.settled.filter(|_| self.mover().is_some());
         let has_room =
-            |profile: &ProfileId| *profile >= current || !self.never_free.contains(profile);
+            |profile: &ProfileId| *profile >= current || !self.never_free.contains(*profile);
         let moves = self
             .will_do
             .iter()
-            .filter(|profile| best != current && **profile >= best && has_room(profile));
-        let fallbacks = self.needs.iter().flat_map(|needs| &needs.fallbacks);
+            .filter(|profile| best != current && *profile >= best && has_room(profile));
+        let fallbacks = self.needs.iter().flat_map(|needs| needs.fallbacks.iter());
         settled
-            .or(moves.chain(fallbacks).copied().find(is_offered))
+            .or(moves.chain(fallbacks).find(is_offered))
             .unwrap_or(current)
     }
 
@@ -271,7 +272,7 @@ impl Action {
             choices: claim
                 .needs
                 .as_ref()
-                .map(|needs| needs.acceptable.clone())
+                .map(|needs| needs.acceptable)
                 .unwrap_or_default(),
             is_recurring: claim.is_recurring,
             reach: claim.reach,
@@ -307,7 +308,7 @@ impl Action {
         if self.ask.is_some() || case.advice.is_at_risk() {
             self.ask
         } else {
-            case.current()
+            case.current
         }
     }
 

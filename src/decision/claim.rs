@@ -10,22 +10,25 @@ use super::{
     room::JobNeeds,
 };
 use crate::{
-    hardware::{PerProfile, ProfileId},
+    hardware::{PerProfile, ProfileId, ProfileSet},
     model::{Kind, Site, action::Mover, policy::Mode},
-    tuning::codes::{Memory, Verdict},
+    tuning::{
+        advice::Candidate,
+        codes::{Memory, Verdict},
+    },
 };
 
 pub(crate) struct Claim<'a> {
     pub case: &'a Case,
     pub reach: Reach,
     pub is_recurring: bool,
-    /// The profiles that will do, smallest first.
-    pub will_do: Vec<ProfileId>,
+    /// The profiles that will do.
+    pub will_do: ProfileSet,
     /// None if it takes no part in the replay.
     pub needs: Option<JobNeeds>,
     pub(super) access: Access,
     /// The profiles that other workloads hold all of the time.
-    pub(super) never_free: Vec<ProfileId>,
+    pub(super) never_free: ProfileSet,
     /// The slices to which the policy may not send it today, and why.
     pub(super) closed: Vec<(ProfileId, &'static str)>,
     /// What the replay found room for.
@@ -70,16 +73,12 @@ pub(super) fn by_model<'c, 'a>(
 }
 
 impl Case {
-    pub fn current(&self) -> Option<ProfileId> {
-        self.gpu.id(&self.advice.current_profile)
-    }
-
     /// None if it takes no part in the replay: it is a scheduler's own pod, or has no one known profile.
     pub fn replayed_profile(&self) -> Option<ProfileId> {
         if self.advice.kind == Kind::System {
             None
         } else {
-            self.current()
+            self.current
         }
     }
 
@@ -116,7 +115,7 @@ impl Case {
 
     /// After a failure, nothing as small as that slice, nor smaller than it has now.
     /// One instance that fills a GPU is no gain on that GPU.
-    fn will_do(&self, current: ProfileId) -> Vec<ProfileId> {
+    fn will_do(&self, current: ProfileId) -> ProfileSet {
         let gpu = &self.gpu;
         let failed_on = self
             .standing
@@ -139,8 +138,6 @@ impl Case {
         self.qualifying(current)
             .into_iter()
             .map(|profile| or_whole(profile).max(least))
-            .sorted()
-            .dedup()
             .collect()
     }
 
@@ -160,7 +157,7 @@ impl<'a> Claim<'a> {
             case,
             reach: reach::of(case, on_each_model, &access, scene),
             access,
-            never_free: Vec::new(),
+            never_free: ProfileSet::default(),
             closed: Vec::new(),
             is_recurring: case.is_likely_to_run_again(scene.replayed.until),
             will_do: current
@@ -188,7 +185,7 @@ impl<'a> Claim<'a> {
     }
 
     /// The slices to which the policy may send it.
-    pub(super) fn slices_for_policy(&self) -> Vec<ProfileId> {
+    pub(super) fn slices_for_policy(&self) -> ProfileSet {
         let (gpu, advice) = (&self.case.gpu, &self.case.advice);
         let is_fit = |profile: &ProfileId| {
             let name = &gpu[*profile].name;
@@ -197,7 +194,7 @@ impl<'a> Claim<'a> {
                 .is_some_and(|slice| is_a_gain(advice, slice))
                 && self.access.is_open_to_policy(*profile)
         };
-        self.will_do.iter().copied().filter(is_fit).collect()
+        self.will_do.iter().filter(is_fit).collect()
     }
 
     /// Whether the policy gave it its slice, and will not again.
@@ -208,13 +205,13 @@ impl<'a> Claim<'a> {
     }
 
     /// Who chooses its profile, and among which. A policy that lets go of a workload gives it back its whole GPU.
-    fn choice(&self, current: ProfileId, scene: Scene) -> Option<(Mover, Vec<ProfileId>)> {
+    fn choice(&self, current: ProfileId, scene: Scene) -> Option<(Mover, ProfileSet)> {
         let (case, whole) = (self.case, self.case.gpu.whole());
         if self.is_let_go(scene.site) {
-            return Some((Mover::Policy, vec![whole]));
+            return Some((Mover::Policy, whole.into()));
         }
         if case.is_watched() && self.is_recurring {
-            return Some((Mover::Owner, vec![whole]));
+            return Some((Mover::Owner, whole.into()));
         }
         if !self.can_be_counted_on() {
             return None;
@@ -222,57 +219,43 @@ impl<'a> Claim<'a> {
         let slices = if self.reach.mode == Mode::Apply {
             self.slices_for_policy()
         } else {
-            Vec::new()
+            ProfileSet::default()
         };
         if case.standing.is_placed_by_policy && self.reach.mode == Mode::Apply
             || current == whole && !slices.is_empty()
         {
-            return Some((Mover::Policy, [slices, vec![whole]].concat()));
+            return Some((Mover::Policy, slices.with(whole)));
         }
         let may_stay = (!case.advice.is_at_risk()).then_some(current);
-        Some((
-            Mover::Owner,
-            self.will_do
-                .iter()
-                .copied()
-                .chain(may_stay)
-                .sorted()
-                .dedup()
-                .collect(),
-        ))
+        Some((Mover::Owner, self.will_do.iter().chain(may_stay).collect()))
     }
 
     fn job_needs(&self, current: ProfileId, scene: Scene) -> JobNeeds {
         let (gpu, advice) = (&self.case.gpu, &self.case.advice);
         let candidates = PerProfile::new(gpu, |profile| advice.candidate(&gpu[profile].name));
-        let is_on_target = |slice: &crate::Candidate| {
-            slice.likely_meets_target && slice.memory != Memory::TooSmall
-        };
-        let larger = self
-            .will_do
-            .iter()
-            .copied()
-            .filter(|profile| *profile > current);
-        let fallbacks = [current]
-            .into_iter()
-            .chain(larger)
-            .chain([gpu.whole()])
-            .dedup()
-            .collect_vec();
+        let is_on_target =
+            |slice: &Candidate| slice.likely_meets_target && slice.memory != Memory::TooSmall;
+        let larger = self.will_do.iter().filter(|profile| *profile > current);
+        let fallbacks = larger
+            .collect::<ProfileSet>()
+            .with(current)
+            .with(gpu.whole());
         let (mover, acceptable) = self.choice(current, scene).unzip();
         JobNeeds {
             name: advice.workload.clone(),
             current,
-            acceptable: acceptable.unwrap_or_else(|| fallbacks.clone()),
+            acceptable: acceptable.unwrap_or(fallbacks),
             fallbacks,
             mover,
-            queues: PerProfile::new(gpu, |id| {
-                self.access
-                    .queues(id, mover == Some(Mover::Policy) && id != gpu.whole())
-            }),
+            queues: self
+                .access
+                .queues(|id| mover == Some(Mover::Policy) && id != gpu.whole()),
             pace: candidates
                 .map(|_, candidate| candidate.map_or(1.0, |candidate| candidate.slowdown)),
-            on_target: candidates.map(|_, candidate| candidate.is_none_or(is_on_target)),
+            on_target: gpu
+                .ids()
+                .filter(|id| candidates[*id].is_none_or(is_on_target))
+                .collect(),
         }
     }
 }

@@ -88,7 +88,7 @@ fn most_at_once(jobs: impl Iterator<Item = Arrival>) -> usize {
 fn close_slow_queues(claims: &mut [&mut Claim], until: Option<i64>) {
     for (profile, excess) in excess_waits(claims, until) {
         for claim in claims.iter_mut() {
-            let most = if claim.case.current() == Some(profile) {
+            let most = if claim.case.current == Some(profile) {
                 JAMMED_MS
             } else {
                 SLOW_MS
@@ -106,10 +106,10 @@ fn close_full_quotas(claims: &mut [&mut Claim], replayed: Period) {
         let mut promised = BTreeMap::<&str, usize>::new();
         for claim in claims
             .iter_mut()
-            .sorted_by_key(|claim| claim.case.current() != Some(profile))
+            .sorted_by_key(|claim| claim.case.current != Some(profile))
         {
-            let (case, is_there) = (claim.case, claim.case.current() == Some(profile));
-            let may_come = claim.mover() == Some(Mover::Policy) && claim.will_do.contains(&profile);
+            let (case, is_there) = (claim.case, claim.case.current == Some(profile));
+            let may_come = claim.mover() == Some(Mover::Policy) && claim.will_do.contains(profile);
             let Some(quota) = claim.access.quota(profile).filter(|_| is_there || may_come) else {
                 continue;
             };
@@ -154,19 +154,17 @@ pub(super) fn share_out_policy(claims: &mut [Claim], site: &Site) {
 /// `claims` are those on one GPU model.
 pub(super) fn apply(claims: &mut [&mut Claim], scene: Scene) {
     close_slow_queues(claims, scene.replayed.until);
-    close_full_quotas(claims, scene.replayed);
+    if !scene.site.listing.quotas.is_empty() {
+        close_full_quotas(claims, scene.replayed);
+    }
     for claim in claims
         .iter_mut()
         .filter(|claim| claim.mover() == Some(Mover::Policy))
     {
-        let closed = claim
-            .closed
-            .iter()
-            .map(|(profile, _)| *profile)
-            .collect_vec();
-        claim
-            .needs
-            .iter_mut()
-            .for_each(|needs| needs.acceptable.retain(|profile| !closed.contains(profile)));
+        if let Some(needs) = &mut claim.needs {
+            for (profile, _) in &claim.closed {
+                needs.acceptable = needs.acceptable.without(*profile);
+            }
+        }
     }
 }

@@ -27,7 +27,7 @@ use standing::Standing;
 
 use crate::{
     formats::conventions::SiteNames,
-    hardware::Gpu,
+    hardware::{Gpu, ProfileId, ProfileSet},
     model::{Period, Site, hours::HoursHeld, policy::Mode},
     tuning::Advice,
 };
@@ -36,6 +36,8 @@ use crate::{
 pub(crate) struct Case {
     pub gpu: Arc<Gpu>,
     pub advice: Advice,
+    /// The advice's current profile. None if the catalog lacks it.
+    pub current: Option<ProfileId>,
     pub standing: Standing,
     pub demand: Demand,
     /// Whether any recent job got its name only from its siblings, which a policy cannot see.
@@ -82,7 +84,7 @@ fn settle(mut claims: Vec<&mut Claim>, scene: Scene) {
     let settled = room.settle(&pools);
     let never_free = room.asks.never_free(&settled.by_all, &pools);
     drop(room);
-    let full: Vec<Vec<_>> = history
+    let full: Vec<ProfileSet> = history
         .workloads
         .iter()
         .map(|needs| {

@@ -2,12 +2,11 @@
 //!
 //! A failure on a slice puts a workload under watch, until a later run completes. A size on which it keeps failing is left.
 
-use arcstr::ArcStr;
 use itertools::Itertools;
 use serde::Serialize;
 
 use crate::{
-    hardware::{FULL, Gpu, Size},
+    hardware::{FULL, Gpu, ProfileSet, Size},
     model::{
         Kind, Outcome, Run,
         display::show_time,
@@ -35,16 +34,16 @@ pub(crate) struct Standing {
     /// Whether its jobs ask for a whole GPU, and have their slice only by the policy.
     pub is_placed_by_policy: bool,
     /// A failure that no run has followed yet. Meanwhile its jobs get what they ask for.
-    pub watched: Option<Withdrawal>,
+    pub watched: Option<Box<Withdrawal>>,
     /// The largest size that it must leave, and its latest failure there.
-    pub left: Option<(Size, Withdrawal)>,
+    pub left: Option<(Size, Box<Withdrawal>)>,
     /// Whether nothing says how its last few runs ended, so that a crash would not be seen.
     pub has_unseen_endings: bool,
     /// When a policy first changed one of its requests, and when it sent each job that never started.
     pub first_marked_at: Option<i64>,
     pub stuck_at: Vec<i64>,
     /// The profiles on which a run has ended.
-    pub ended_on: Vec<ArcStr>,
+    pub ended_on: ProfileSet,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, utoipa::ToSchema)]
@@ -63,8 +62,8 @@ fn never_started(run: &Run) -> bool {
 }
 
 impl Withdrawal {
-    fn after(run: &Run) -> Self {
-        Self {
+    fn after(run: &Run) -> Box<Self> {
+        Box::new(Self {
             profile: run.profile.to_string(),
             cause: if never_started(run) {
                 NEVER_STARTED
@@ -74,7 +73,7 @@ impl Withdrawal {
             .into(),
             at: run.ended_at().map(show_time).unwrap_or_default(),
             is_marked: run.policy.is_some(),
-        }
+        })
     }
 }
 
@@ -234,7 +233,7 @@ impl<'a> Record<'a> {
             .unique_by(|(size, _)| *size)
     }
 
-    fn watched(&self) -> Option<Withdrawal> {
+    fn watched(&self) -> Option<Box<Withdrawal>> {
         let unanswered = self
             .latest_on_each_size()
             .find(|(size, failure)| !self.is_answered(*size, failure));
@@ -268,7 +267,7 @@ impl<'a> Record<'a> {
     }
 
     /// Crashes with no cause may be MIG's own, as a renderer's are. Then no slice will do.
-    fn left(&self) -> Option<(Size, Withdrawal)> {
+    fn left(&self) -> Option<(Size, Box<Withdrawal>)> {
         let failing = self
             .latest_on_each_size()
             .filter(|(size, _)| self.keeps_failing_on(*size));
@@ -325,20 +324,15 @@ impl Standing {
                 .filter(|run| never_started(run))
                 .filter_map(|run| run.started_at)
                 .collect(),
-            ended_on: ended
-                .map(|run| &run.profile)
-                .dedup()
-                .unique()
-                .cloned()
-                .collect(),
+            ended_on: ended.filter_map(|run| gpu.id(&run.profile)).collect(),
         }
     }
 
     /// The failure for which the policy leaves it alone, or keeps it off a size.
     pub fn withdrawn(&self) -> Option<&Withdrawal> {
         self.watched
-            .as_ref()
-            .or(self.left.as_ref().map(|(_, failure)| failure))
+            .as_deref()
+            .or(self.left.as_ref().map(|(_, failure)| &**failure))
     }
 }
 

@@ -7,7 +7,7 @@ use super::{
     room::{History, JobNeeds, Pools, Room},
 };
 use crate::{
-    hardware::ProfileId,
+    hardware::{ProfileId, ProfileSet},
     model::{
         Kind,
         action::Mover,
@@ -34,11 +34,7 @@ fn is_safe(claim: &Claim, trial: ProfileId) -> bool {
     let Some(slice) = case.candidate(trial) else {
         return false;
     };
-    let is_untried = !case
-        .standing
-        .ended_on
-        .iter()
-        .any(|profile| *profile == slice.profile);
+    let is_untried = !case.standing.ended_on.contains(trial);
     slice.is_a_hopeful_trial
         && is_untried
         && slice.memory == Memory::Fits
@@ -75,7 +71,7 @@ fn split_off(history: &mut History, jobs: &[usize], workload: usize, trial: Prof
         .step_by(TRIAL_ONE_IN as usize)
         .for_each(|job| history.jobs[*job].workload = place);
     history.workloads.push(JobNeeds {
-        acceptable: vec![trial, needs.current],
+        acceptable: ProfileSet::from(trial).with(needs.current),
         mover: Some(Mover::Policy),
         ..needs
     });
@@ -138,7 +134,7 @@ mod tests {
             .clone()
             .unwrap();
         let site = format!("full, {wanted}");
-        assert_eq!(trial(&[UNSURE.on(1..=3)], &site), Some(wanted.clone()));
+        assert_eq!(trial(&[UNSURE.on(1..=3)], &site), Some(wanted.to_string()));
         assert_eq!(trial(&[UNSURE.on(1..=3)], "full"), None);
         let holder = Job {
             workload: "u/web",

@@ -186,24 +186,18 @@ pub(crate) fn timestamp(text: &str) -> Result<i64, String> {
             .round() as i64,
         )
     };
-    let zoned = DateTime::parse_from_rfc3339(text)
-        .or_else(|_| {
-            DateTime::parse_from_str(
-                &text.to_uppercase().replacen('T', " ", 1),
-                "%Y-%m-%d %H:%M:%S%.f%#z",
-            )
-        })
-        .or_else(|_| {
-            DateTime::parse_from_str(
-                &text.to_uppercase().replacen('T', " ", 1),
-                "%Y-%m-%d %H:%M%#z",
-            )
-        });
-    let millis = zoned
-        .ok()
-        .map(|time| time.timestamp_millis())
-        .or_else(unix)
-        .or_else(|| Some(naive()?.timestamp_millis()));
+    let zoned = || {
+        let text = text.to_uppercase().replacen('T', " ", 1);
+        let formats = ["%Y-%m-%d %H:%M:%S%.f%#z", "%Y-%m-%d %H:%M%#z"];
+        formats
+            .iter()
+            .find_map(|format| DateTime::parse_from_str(&text, format).ok())
+    };
+    // No text has two of these forms, so the quickest are tried first.
+    let millis = unix()
+        .or_else(|| Some(DateTime::parse_from_rfc3339(text).ok()?.timestamp_millis()))
+        .or_else(|| Some(naive()?.timestamp_millis()))
+        .or_else(|| Some(zoned()?.timestamp_millis()));
     possible_time(millis)
 }
 

@@ -32,7 +32,7 @@ struct OnModel<'a> {
     gpu: &'a Gpu,
     offered: PerProfile<usize>,
     /// The profiles of the instances, and of the queue's jobs, that name a workload.
-    assigned: HashMap<&'a String, Vec<ProfileId>>,
+    assigned: HashMap<&'a str, Vec<ProfileId>>,
 }
 
 impl<'a> OnModel<'a> {
@@ -52,8 +52,8 @@ impl<'a> OnModel<'a> {
             .flat_map(|queue| &queue.split)
             .filter(|part| part.gpu == gpu.name);
         let assigned = named
-            .filter_map(|(assignment, profile)| assignment.workload.as_ref().zip(profile))
-            .chain(queued.filter_map(|part| Some((&part.workload, gpu.id(&part.profile)?))))
+            .filter_map(|(assignment, profile)| assignment.workload.as_deref().zip(profile))
+            .chain(queued.filter_map(|part| Some((part.workload.as_str(), gpu.id(&part.profile)?))))
             .into_group_map();
         let offered = PerProfile::new(gpu, |profile| {
             counts.get(gpu[profile].name.as_str()).copied().unwrap_or(0)
@@ -67,7 +67,7 @@ impl<'a> OnModel<'a> {
     }
 
     fn is_assigned(&self, case: &Case) -> bool {
-        self.assigned.contains_key(&case.advice.workload)
+        self.assigned.contains_key(case.advice.workload.as_str())
     }
 
     fn has_current_profile(site: &Site, case: &Case) -> bool {
@@ -88,7 +88,7 @@ impl<'a> OnModel<'a> {
     /// The profile that a workload is to ask for, and then the others that would do. Empty if it goes on as it does.
     fn profiles_of(&self, workload: &Planned) -> Vec<ProfileId> {
         let Planned { case, action, .. } = workload;
-        if let Some(assigned) = self.assigned.get(&case.advice.workload) {
+        if let Some(assigned) = self.assigned.get(case.advice.workload.as_str()) {
             return assigned.iter().copied().sorted().dedup().collect();
         }
         let is_counted_on = action
@@ -100,7 +100,6 @@ impl<'a> OnModel<'a> {
                 let others = action
                     .choices
                     .iter()
-                    .copied()
                     .filter(|profile| *profile != ask && self.offered[*profile] > 0);
                 [ask].into_iter().chain(others).collect()
             }
@@ -152,11 +151,11 @@ impl<'a> OnModel<'a> {
         let ask = profiles
             .first()
             .copied()
-            .filter(|ask| Some(*ask) != case.current())?;
+            .filter(|ask| Some(*ask) != case.current)?;
         Some(RequestChange {
-            workload: case.advice.workload.clone(),
-            gpu: case.advice.gpu.clone(),
-            from: case.advice.current_profile.clone(),
+            workload: case.advice.workload.to_string(),
+            gpu: case.advice.gpu.to_string(),
+            from: case.advice.current_profile.to_string(),
             to: profiles
                 .iter()
                 .map(|profile| self.gpu[*profile].name.to_string())
@@ -179,17 +178,17 @@ impl<'a> OnModel<'a> {
     fn asker(&self, workload: &Planned, change: Option<&RequestChange>) -> Asker {
         let advice = &workload.case.advice;
         Asker {
-            workload: advice.workload.clone(),
-            gpu: advice.gpu.clone(),
-            from: advice.current_profile.clone(),
+            workload: advice.workload.to_string(),
+            gpu: advice.gpu.to_string(),
+            from: advice.current_profile.to_string(),
             to: change
-                .map_or(&advice.current_profile, |change| &change.to[0])
-                .clone(),
+                .map_or(advice.current_profile.as_str(), |change| &change.to[0])
+                .to_string(),
             fallbacks: workload
                 .action
                 .choices
                 .iter()
-                .map(|profile| self.gpu[*profile].name.to_string())
+                .map(|profile| self.gpu[profile].name.to_string())
                 .collect(),
             gpu_hours: workload.hours.all.unwrap_or(0.0),
         }

@@ -73,9 +73,9 @@ impl Claim<'_> {
     /// The profiles that will do, with the whole GPU for those that no plan can cut.
     fn placeable(&self) -> Vec<ProfileId> {
         let gpu = &self.case.gpu;
-        let or_whole = |profile: &ProfileId| {
-            if gpu[*profile].can_be_placed() {
-                *profile
+        let or_whole = |profile: ProfileId| {
+            if gpu[profile].can_be_placed() {
+                profile
             } else {
                 gpu.whole()
             }
@@ -88,10 +88,10 @@ impl Claim<'_> {
         let profiles = if moves == Moves::All {
             self.placeable()
         } else {
-            self.case.current().into_iter().collect()
+            self.case.current.into_iter().collect()
         };
         let purpose = Purpose {
-            workload: Some(self.case.advice.workload.clone()),
+            workload: Some(self.case.advice.workload.to_string()),
             ..Purpose::default()
         };
         Need::Instances {
@@ -114,7 +114,7 @@ impl Claim<'_> {
             })
         });
         Some(Need::Service {
-            workload: advice.workload.clone(),
+            workload: advice.workload.to_string(),
             rate: service.rate?,
             replicas: replicas.collect(),
         })
@@ -128,7 +128,7 @@ impl Claim<'_> {
         }
         let seconds = |profile: ProfileId| Some(case.candidate(profile)?.estimate);
         Some(Batch {
-            workload: case.advice.workload.clone(),
+            workload: case.advice.workload.to_string(),
             count,
             seconds: self
                 .placeable()
@@ -241,7 +241,7 @@ pub(crate) fn as_they_came(
         let is_stuck = |claim: &mut Claim| {
             claim
                 .case
-                .current()
+                .current
                 .is_some_and(|id| !claim.case.gpu[id].can_be_placed())
         };
         if let Some(model) = claims

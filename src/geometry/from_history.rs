@@ -79,8 +79,7 @@ fn wanted(gpu: &Gpu, history: &History, fixed: &PerProfile<usize>) -> Vec<Profil
     let asked = history
         .workloads
         .iter()
-        .flat_map(|needs| &needs.acceptable)
-        .copied();
+        .flat_map(|needs| needs.acceptable.iter());
     let slices = asked.filter(|profile| is_worth_cutting(&gpu[*profile]));
     slices
         .chain(gpu.ids().filter(|profile| fixed[*profile] > 0))

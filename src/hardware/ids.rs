@@ -8,6 +8,53 @@ use super::{Gpu, Profile};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct ProfileId(u8);
 
+/// Some of one GPU model's profiles.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(crate) struct ProfileSet(u32);
+
+impl ProfileSet {
+    pub fn contains(self, profile: ProfileId) -> bool {
+        self.0 & (1 << profile.0) != 0
+    }
+
+    pub fn with(self, profile: ProfileId) -> Self {
+        Self(self.0 | (1 << profile.0))
+    }
+
+    pub fn without(self, profile: ProfileId) -> Self {
+        Self(self.0 & !(1 << profile.0))
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    pub fn smallest(self) -> Option<ProfileId> {
+        (!self.is_empty()).then(|| ProfileId(self.0.trailing_zeros() as u8))
+    }
+
+    /// Smallest first.
+    pub fn iter(mut self) -> impl Iterator<Item = ProfileId> + Clone {
+        std::iter::from_fn(move || {
+            let smallest = self.smallest()?;
+            self = self.without(smallest);
+            Some(smallest)
+        })
+    }
+}
+
+impl From<ProfileId> for ProfileSet {
+    fn from(only: ProfileId) -> Self {
+        Self::default().with(only)
+    }
+}
+
+impl FromIterator<ProfileId> for ProfileSet {
+    fn from_iter<I: IntoIterator<Item = ProfileId>>(profiles: I) -> Self {
+        profiles.into_iter().fold(Self::default(), Self::with)
+    }
+}
+
 /// The profiles that have the same slices, and so run equally fast: `1g.5gb` and `1g.5gb+me` are one size.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Size(u8);

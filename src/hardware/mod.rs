@@ -6,7 +6,7 @@ mod names;
 use std::path::Path;
 
 use arcstr::ArcStr;
-pub(crate) use ids::{PerProfile, PerSize, ProfileId, Size};
+pub(crate) use ids::{PerProfile, PerSize, ProfileId, ProfileSet, Size};
 pub(crate) use names::{Clues, ProfileName, Unresolved};
 use serde::Deserialize;
 

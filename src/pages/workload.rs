@@ -114,7 +114,7 @@ fn llm_server(advice: &Advice, chosen: Option<&Candidate>) -> Markup {
             "no room beside its model".into()
         };
         Some(Bar {
-            name: candidate.profile.clone(),
+            name: candidate.profile.to_string(),
             whole,
             part,
             text,
@@ -123,7 +123,7 @@ fn llm_server(advice: &Advice, chosen: Option<&Candidate>) -> Markup {
     let rows = all.iter().map(|(candidate, on)| {
         let [.., first, between] = on.shown();
         (
-            cells([candidate.profile.clone(), first, between]),
+            cells([candidate.profile.to_string(), first, between]),
             chosen.is_some_and(|chosen| chosen.profile == candidate.profile),
         )
     });
@@ -151,8 +151,8 @@ fn why(account: &Account) -> Markup {
                 @if let Some(profile) = &advice.next_trial { li { "a run on " (profile) " would teach the most" } }
             }
             @for way in &advice.sharing {
-                p { "By " (way.sharing.name()) ", " (way.copies) " copies can share " (way.profile) ", but " (way.gives_up) "." }
-                @if way.allowed { @for request in &way.requests { (to_paste(request)) } }
+                p { "By " (way.sharing.name()) ", " (way.copies) " copies can share " (way.profile) ", but " (way.gives_up()) "." }
+                @if way.allowed { @for request in &way.requests() { (to_paste(request)) } }
             }
         }
     }

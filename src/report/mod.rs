@@ -7,10 +7,13 @@ pub(crate) mod note;
 pub(crate) mod policy;
 pub(crate) mod policy_status;
 pub(crate) mod site;
+mod sizes;
 mod usage_csv;
 mod wording;
 
 use serde::Serialize;
+pub use sizes::Candidate;
+use sizes::SharingAdvice;
 
 use crate::{
     model::{
@@ -19,7 +22,7 @@ use crate::{
     },
     schedulers::requests,
     tuning::{
-        advice::{Candidate, FollowUp, Limit, Reason, Service, SharingAdvice},
+        advice::{self, FollowUp, Limit, Reason, Service},
         codes::{Metric, Verdict},
     },
     usage::{self, Account},
@@ -115,12 +118,12 @@ pub struct Savings {
 
 impl Account {
     /// The profile that its jobs are to ask for today, whether or not that is a change. None if nothing is advised.
-    pub fn to_ask_for(&self) -> Option<&Candidate> {
+    pub fn to_ask_for(&self) -> Option<&advice::Candidate> {
         self.case.candidate(self.action.to_ask_for(&self.case)?)
     }
 
     /// The profile that its Action's figures are about.
-    pub fn candidate(&self) -> Option<&Candidate> {
+    pub fn candidate(&self) -> Option<&advice::Candidate> {
         self.case.candidate(self.action.profile?)
     }
 
@@ -157,34 +160,34 @@ impl Recommendation {
     }
 
     fn of(account: &Account, with_other_tools: bool) -> Self {
-        let advice = account.advice().clone();
+        let advice = account.advice();
         Self {
-            workload: advice.workload,
-            gpu: advice.gpu,
-            current_profile: advice.current_profile,
+            workload: advice.workload.to_string(),
+            gpu: advice.gpu.to_string(),
+            current_profile: advice.current_profile.to_string(),
             kind: advice.kind,
             action: account.worded_action(),
             verdict: advice.verdict,
             firm: advice.firm,
-            profile: advice.profile,
+            profile: advice.profile.as_deref().map(String::from),
 
-            next_trial: advice.next_trial,
+            next_trial: advice.next_trial.as_deref().map(String::from),
             metric: advice.metric,
-            candidates: advice.candidates,
+            candidates: advice.candidates.iter().map(Candidate::of).collect(),
             reasons: account.reasons(),
-            targets: advice.targets,
+            targets: advice.targets.clone(),
             confidence: advice.confidence,
-            reference_profile: advice.reference_profile,
-            cheapest_profile: advice.cheapest_profile,
+            reference_profile: advice.reference_profile.as_deref().map(String::from),
+            cheapest_profile: advice.cheapest_profile.as_deref().map(String::from),
             setting: advice.setting,
             runs: advice.runs,
             peak_memory_mib: advice.peak_memory_mib,
             activity: advice.activity,
             savings: account.savings(),
-            follow_up: advice.follow_up,
+            follow_up: advice.follow_up.as_deref().cloned(),
             requests: account.requests(with_other_tools),
-            service: advice.service,
-            sharing: advice.sharing,
+            service: advice.service.as_deref().cloned(),
+            sharing: advice.sharing.iter().map(SharingAdvice::of).collect(),
         }
     }
 }

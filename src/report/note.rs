@@ -60,6 +60,7 @@ fn summary(sum: Hours, period: Period) -> String {
 fn size(candidate: &Candidate) -> String {
     let memory = candidate
         .usable_memory_mib
+        .get()
         .map(|mib| format!(" with {:.1} GB of memory", mib / 1024.0))
         .unwrap_or_default();
     if candidate.share >= 1.0 {
@@ -90,7 +91,7 @@ fn what_slows(advice: &Advice, now: &Candidate, new: &Candidate) -> String {
             longer(new.slowdown_bound)
         ),
     };
-    let (Some(after), Some(before)) = (new.burst_slowdown, now.burst_slowdown) else {
+    let (Some(after), Some(before)) = (new.burst_slowdown.get(), now.burst_slowdown.get()) else {
         return text;
     };
     let what = if advice.kind == Kind::Session {
@@ -201,7 +202,7 @@ fn resize(account: &Account) -> Option<Vec<Part>> {
             "{} To go back, use:",
             what_slows(advice, now, new)
         )));
-        parts.extend(lines(account, case.current()?));
+        parts.extend(lines(account, case.current?));
     }
     Some(parts)
 }
@@ -262,7 +263,7 @@ fn name_among(account: &Account, accounts: &[&Account]) -> String {
     if has_namesake {
         format!("{workload} on {gpu}")
     } else {
-        workload.clone()
+        workload.to_string()
     }
 }
 

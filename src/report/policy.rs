@@ -51,6 +51,7 @@ fn message(advice: &Advice, slice: &Candidate) -> String {
     let savable = 100.0 * (1.0 - advice.cost_against_whole(slice));
     let bursts = slice
         .burst_slowdown
+        .get()
         .map(|factor| format!(", and bursts of work up to {factor:.1}x"))
         .unwrap_or_default();
     let verb = if advice.firm { "fits" } else { "may fit" };
@@ -86,10 +87,8 @@ impl Writer<'_> {
             .filter(is_ours)
             .sorted_by(|a, b| in_order_of_need(a, b))
         {
-            let (workload, gpu) = (
-                account.advice().workload.clone(),
-                account.advice().gpu.clone(),
-            );
+            let workload = account.advice().workload.to_string();
+            let gpu = account.advice().gpu.to_string();
             match self.entry(account, &mut space_used) {
                 _ if !is_shown(account) => {}
                 Ok(entry) => entries.extend(entry),
@@ -146,8 +145,8 @@ impl Writer<'_> {
             .filter(|offer| offer.has(profile))
             .map(|offer| &offer.gpu);
         Some(Slice {
-            profile: profile.clone(),
-            bound_s: candidate.seconds_needed.map_or(0.0, f64::ceil),
+            profile: profile.to_string(),
+            bound_s: candidate.seconds_needed.get().map_or(0.0, f64::ceil),
             is_ambiguous: !models.into_iter().all_equal(),
             ask: route.ask.clone(),
             partition: route.partition.clone(),
@@ -195,8 +194,8 @@ impl Writer<'_> {
         }
         let advised = action.policy_slice.and_then(|slice| case.candidate(slice));
         let entry = Entry {
-            workload: advice.workload.clone(),
-            gpu: advice.gpu.clone(),
+            workload: advice.workload.to_string(),
+            gpu: advice.gpu.to_string(),
             mode,
             why,
             slice: action

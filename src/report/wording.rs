@@ -136,8 +136,9 @@ impl Account {
             Why::NotCut(best)
                 if self
                     .site
-                    .offers_of(&advice.gpu)
-                    .any(|offer| offer.has(name(best))) =>
+                    .offers_with(&advice.gpu, name(best))
+                    .next()
+                    .is_some() =>
             {
                 (
                     Code::NotCutYet,

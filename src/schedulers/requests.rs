@@ -91,7 +91,7 @@ fn mps_limit(memory_limit_mib: Option<f64>) -> Request {
 
 /// What lets `copies` processes share one instance. `may_have_mig` is about any GPU of the fleet.
 pub(crate) fn for_sharing(
-    profile: &Profile,
+    profile: &str,
     sharing: Sharing,
     copies: u32,
     memory_limit_mib: Option<f64>,

@@ -2,29 +2,30 @@
 
 use std::fmt;
 
+use arcstr::ArcStr;
 use serde::Serialize;
 
 use super::codes::{Basis, Code, Memory, Metric, Origin, Verdict};
 use crate::{
     hardware::ProfileId,
-    model::{Kind, Setting, Sharing, display, request::Request},
-    schedulers::requests::Asking,
+    model::{Kind, Setting, Sharing, display, request::Request, run::Reading},
+    schedulers::requests::{self, Asking},
 };
 
 /// The advice for one workload on one GPU model.
 #[derive(Debug, Clone)]
 pub(crate) struct Advice {
-    pub workload: String,
-    pub gpu: String,
-    pub current_profile: String,
+    pub workload: ArcStr,
+    pub gpu: ArcStr,
+    pub current_profile: ArcStr,
     pub kind: Kind,
     pub verdict: Verdict,
     /// False for advice that rests on so little that it is only something to try.
     pub firm: bool,
     /// The smallest profile that will do or, for [`Verdict::NoFit`], the closest.
-    pub profile: Option<String>,
+    pub profile: Option<ArcStr>,
     /// The profile on which one more run would teach the most.
-    pub next_trial: Option<String>,
+    pub next_trial: Option<ArcStr>,
     /// The unit of the candidates' estimates.
     pub metric: Metric,
     /// Smallest first.
@@ -35,16 +36,16 @@ pub(crate) struct Advice {
     pub targets: Vec<Limit>,
     pub confidence: f64,
     /// The profile that slowdown is measured against.
-    pub reference_profile: Option<String>,
+    pub reference_profile: Option<ArcStr>,
     /// The qualifying profile that costs least GPU time, where that is not `profile`.
-    pub cheapest_profile: Option<String>,
+    pub cheapest_profile: Option<ArcStr>,
     pub setting: Option<Setting>,
     pub runs: usize,
     pub peak_memory_mib: Option<f64>,
     /// How busy it keeps its current profile over all its hours: SM activity, else engine activity.
     pub activity: Option<f64>,
-    pub follow_up: Option<FollowUp>,
-    pub service: Option<Service>,
+    pub follow_up: Option<Box<FollowUp>>,
+    pub service: Option<Box<Service>>,
     pub sharing: Vec<SharingAdvice>,
     pub asking: Asking,
 }
@@ -99,48 +100,33 @@ pub(crate) enum Missing {
     OwnName(f64),
 }
 
-/// One profile, as it would serve a workload.
-#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
-#[non_exhaustive]
-pub struct Candidate {
-    /// The profile's name.
-    pub profile: String,
-    /// The expected figure.
+/// One profile, as it would serve a workload. [`crate::Candidate`] says what its figures mean.
+///
+/// A large site has a million of these, so an unknown figure is a [`Reading`], and what few have is boxed.
+#[derive(Debug, Clone)]
+pub(crate) struct Candidate {
+    pub profile: ArcStr,
     pub estimate: f64,
-    /// The pessimistic figure at the confidence asked for. For a throughput it is a lower limit.
     pub bound: f64,
-    /// The bound that must meet the target, and that reports show. Against a hard limit, it allows for busy neighbours.
-    pub(crate) bound_for_target: f64,
-    /// What the estimate rests on.
+    pub bound_for_target: f64,
     pub basis: Basis,
-    /// Whether the workload's memory fits.
     pub memory: Memory,
-    /// Whether its bounds meet every target. Memory is judged apart.
     pub meets_target: bool,
-    /// Whether it may be advised: it meets the target and passes every gate.
-    pub(crate) qualifies: bool,
-    /// Whether its estimates, rather than its bounds, meet every target.
-    pub(crate) likely_meets_target: bool,
-    pub(crate) share: f64,
-    pub(crate) usable_memory_mib: Option<f64>,
-    pub(crate) slowdown: f64,
-    pub(crate) slowdown_bound: f64,
-    /// How much longer a session's or a service's bursts of work may take.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) burst_slowdown: Option<f64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) llm: Option<Box<LlmOnProfile>>,
+    pub qualifies: bool,
+    pub likely_meets_target: bool,
+    pub share: f64,
+    pub usable_memory_mib: Reading,
+    pub slowdown: f64,
+    pub slowdown_bound: f64,
+    pub burst_slowdown: Reading,
+    pub llm: Option<Box<LlmOnProfile>>,
     /// The part of the workload's GPU time that moving here would free. Negative where it costs more.
-    #[serde(skip)]
-    pub(crate) part_savable: Option<f64>,
-    #[serde(skip)]
-    pub(crate) is_a_hopeful_trial: bool,
+    pub part_savable: Reading,
+    pub is_a_hopeful_trial: bool,
     /// The least time limit under which a job may be sent there. It allows for busy neighbours.
-    #[serde(skip)]
-    pub(crate) seconds_needed: Option<f64>,
+    pub seconds_needed: Reading,
     /// What to start an LLM server with here.
-    #[serde(skip)]
-    pub(crate) engine_flags: Option<Box<Request>>,
+    pub engine_flags: Option<Box<Request>>,
 }
 
 /// An LLM server on one profile. All but those of its current profile are estimates.
@@ -199,9 +185,11 @@ pub struct Reason {
 
 impl Reason {
     pub(crate) fn new(code: Code, message: impl Into<String>) -> Self {
+        let mut message = message.into();
+        message.shrink_to_fit();
         Self {
             code: code.name(),
-            message: message.into(),
+            message,
         }
     }
 }
@@ -258,18 +246,41 @@ pub(crate) struct ServiceOption {
 }
 
 /// How many copies could share one instance within the target and the memory.
-#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
+#[derive(Debug, Clone)]
 pub(crate) struct SharingAdvice {
     pub sharing: Sharing,
-    pub profile: String,
+    pub profile: ArcStr,
     pub copies: u32,
     /// False for a cautious estimate.
     pub measured: bool,
     /// Whether `allow_sharing` opted in to it.
     pub allowed: bool,
+    /// Each copy's part of the instance's memory.
+    pub memory_limit_mib: Reading,
+    /// Whether any GPU of the fleet may have MIG.
+    pub may_have_mig: bool,
+}
+
+impl SharingAdvice {
     /// The isolation that is lost.
-    pub gives_up: String,
-    pub requests: Vec<Request>,
+    pub fn gives_up(&self) -> &'static str {
+        match self.sharing {
+            Sharing::Mps => {
+                "one copy's fatal fault stops them all, they compete for bandwidth, and all must be one user's"
+            }
+            Sharing::TimeSlicing => "nothing limits a copy's memory or its share of the time",
+        }
+    }
+
+    pub fn requests(&self) -> Vec<Request> {
+        requests::for_sharing(
+            &self.profile,
+            self.sharing,
+            self.copies,
+            self.memory_limit_mib.get(),
+            self.may_have_mig,
+        )
+    }
 }
 
 impl Advice {
@@ -327,7 +338,7 @@ impl Advice {
         let excess = |limit: &Limit| match on {
             Some(on) if limit.metric == Metric::Slowdown => limit.excess(on.slowdown_bound),
             Some(on) if limit.metric == Metric::BurstSlowdown => {
-                limit.excess(on.burst_slowdown.unwrap_or(0.0))
+                limit.excess(on.burst_slowdown.get().unwrap_or(0.0))
             }
             Some(on) if limit.metric == self.metric => limit.excess(on.bound_for_target),
             _ => 0.0,

@@ -116,7 +116,7 @@ impl Tuner {
         let slice = apart
             .advised()
             .filter(|_| apart.verdict == Verdict::Shrink)?;
-        let part_savable = tidy(part * slice.part_savable.filter(|part| *part > 0.0)?);
+        let part_savable = tidy(part * slice.part_savable.get().filter(|part| *part > 0.0)?);
         Some(Doubt {
             missing: Missing::OwnName(small_s / self.gpu_seconds(recorded)?),
             profile: self.gpu.id(&slice.profile)?,

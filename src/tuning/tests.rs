@@ -582,7 +582,9 @@ fn savings_count_the_slowdown_and_may_be_negative() {
         None,
         within(36_000.0),
     );
-    assert!((advice.advised().unwrap().part_savable.unwrap() - (1.0 - 8.0 / 7.0)).abs() < 1e-6);
+    assert!(
+        (advice.advised().unwrap().part_savable.get().unwrap() - (1.0 - 8.0 / 7.0)).abs() < 1e-6
+    );
     assert!(has(&advice, Code::CostsMore) && advice.cheapest_profile.is_some());
 }
 

@@ -120,17 +120,21 @@ impl Tuner {
         if rate.is_none() && !traits.leaves_gpu_unused && !is_llm_server {
             advice.sharing = self.ways_to_share(&all, assessed, &advice);
         }
-        advice.service = service.map(|service| Service {
-            triton_config: advice
-                .setting
-                .filter(|_| !is_llm_server)
-                .and_then(serving::triton_config),
-            ..service
+        advice.service = service.map(|service| {
+            Box::new(Service {
+                triton_config: advice
+                    .setting
+                    .filter(|_| !is_llm_server)
+                    .and_then(serving::triton_config),
+                ..service
+            })
         });
         advice.facts.overshoot = overshoot;
         advice.facts.doubt = self.doubt(assessed, &advice, recorded, from_file);
         settings::add_replicas(&mut advice);
         settings::add_sharing(&mut advice);
+        advice.reasons.shrink_to_fit();
+        advice.sharing.shrink_to_fit();
 
         advice
     }
@@ -164,10 +168,13 @@ impl Tuner {
             activity: savings::activity(&self.gpu, &preferring_own_activity(&on_current)),
             workload: runs
                 .first()
-                .map(|run| run.workload.to_string())
+                .map(|run| run.workload.clone())
                 .unwrap_or_default(),
-            gpu: self.gpu.name.to_string(),
-            current_profile: current_profile.into(),
+            gpu: self.gpu.name.clone(),
+            current_profile: self
+                .gpu
+                .profile(current_profile)
+                .map_or_else(|| current_profile.into(), |known| known.name.clone()),
             verdict: Verdict::Unsizable,
             profile: None,
             next_trial: None,
@@ -245,7 +252,7 @@ impl Tuner {
         blank: Advice,
     ) -> Advice {
         let (evidence, advised) = (assessment.evidence, choice.advised());
-        let name = |profile: ProfileId| self.gpu[profile].name.to_string();
+        let name = |profile: ProfileId| self.gpu[profile].name.clone();
         let mut advice = Advice {
             verdict: choice.verdict,
             profile: choice.profile.map(name),
@@ -256,7 +263,7 @@ impl Tuner {
                 .map(|profile| assessment.candidate(profile))
                 .collect(),
             targets: assessment.targets.limits.clone(),
-            reference_profile: Some(self.gpu[evidence.reference].name.to_string()),
+            reference_profile: Some(self.gpu[evidence.reference].name.clone()),
             cheapest_profile: advised
                 .and_then(|advised| assessment.cheaper_than(advised))
                 .map(name),
@@ -264,7 +271,7 @@ impl Tuner {
             peak_memory_mib: assessment.memory.peak_mib,
 
             firm: assessment.is_firm(choice),
-            follow_up: self.follow_up(assessment, from_file),
+            follow_up: self.follow_up(assessment, from_file).map(Box::new),
             facts: Facts {
                 has_unchecked_target: !assessment.targets.unmeasurable.is_empty(),
                 is_llm_server: assessment.llm.is_some(),

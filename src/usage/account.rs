@@ -111,8 +111,8 @@ impl Account {
 
     pub fn listed(&self) -> ListedAction {
         ListedAction {
-            workload: self.advice().workload.clone(),
-            gpu: self.advice().gpu.clone(),
+            workload: self.advice().workload.to_string(),
+            gpu: self.advice().gpu.to_string(),
             action: self.shown_action(),
         }
     }
@@ -126,8 +126,8 @@ impl Account {
             return None;
         }
         Some(UnderPolicy {
-            workload: self.advice().workload.clone(),
-            gpu: self.advice().gpu.clone(),
+            workload: self.advice().workload.to_string(),
+            gpu: self.advice().gpu.to_string(),
             runs_applied,
             runs_tried,
             withdrawn: withdrawn.cloned(),

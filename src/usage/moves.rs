@@ -71,10 +71,10 @@ impl Moved {
             .candidate(to)
             .filter(|_| advice.metric == Metric::Slowdown);
         Some(Self {
-            workload: advice.workload.clone(),
-            gpu: advice.gpu.clone(),
+            workload: advice.workload.to_string(),
+            gpu: advice.gpu.to_string(),
             kind: advice.kind,
-            from: advice.reference_profile.clone()?,
+            from: advice.reference_profile.as_ref()?.to_string(),
             to: to.to_string(),
             since: show_time(ever_on_less.filter_map(|run| run.lasted.since).min()?),
             saved_gpu_hours: account.hours.saved.unwrap_or(0.0),

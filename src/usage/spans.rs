@@ -90,14 +90,14 @@ impl Span {
 /// All that is needed to count one workload's hours on one GPU model.
 pub(crate) struct Spans {
     /// In the order of their starts, so that the order of the runs changes no sum.
-    rows: Vec<Span>,
+    rows: Box<[Span]>,
     holders: Box<[Holder]>,
     /// How many runs have no row, because their length or their share of a GPU is not known.
     runs_without_row: usize,
     /// When each run lasted that a policy moved, and each that it sent to a trial.
-    applied: Vec<Period>,
-    tried: Vec<Period>,
-    pub(super) on_less: Vec<RunOnLess>,
+    applied: Box<[Period]>,
+    tried: Box<[Period]>,
+    pub(super) on_less: Box<[RunOnLess]>,
     /// From the first to the last moment of the runs.
     pub(super) extent: Period,
     /// With `--work`: the GPU-hours of one run of that size, which stand in for those of the recorded runs.
@@ -165,7 +165,7 @@ impl Spans {
             runs.map(|run| Period::lasted_by(run)).collect()
         };
         Self {
-            rows,
+            rows: rows.into(),
             holders: holders.into_iter().collect(),
             runs_without_row,
             applied: marked(policy::APPLIED),

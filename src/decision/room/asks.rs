@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use itertools::Itertools;
 
-use super::{History, JobNeeds, Pools, QueueId, State};
+use super::{Arrival, History, JobNeeds, Pools, QueueId, State};
 use crate::{
     hardware::{Gpu, PerProfile, ProfileId},
     model::action::Mover,
@@ -19,7 +19,6 @@ impl JobNeeds {
     pub(super) fn offered<'a>(&'a self, pools: &'a Pools) -> impl Iterator<Item = ProfileId> + 'a {
         self.acceptable
             .iter()
-            .copied()
             .filter(|profile| pools.offers(self, *profile))
     }
 }
@@ -46,6 +45,35 @@ impl Load {
     }
 }
 
+/// What some of a workload's jobs come to, on whichever profile.
+#[derive(Clone, Copy, Default)]
+struct Total {
+    /// The devices of services, which never give them back.
+    serving: f64,
+    /// Device-seconds of the jobs that are no longer for being slower.
+    fixed_s: f64,
+    /// Device-seconds of the other jobs, at a pace of 1.
+    paced_s: f64,
+}
+
+impl Total {
+    fn add(&mut self, job: &Arrival, needs: &JobNeeds) {
+        let devices = job.devices as f64;
+        match (job.state, job.ran_on) {
+            (State::Serving, _) => self.serving += devices,
+            (_, None) => self.fixed_s += devices * job.seconds,
+            (_, Some(ran_on)) => self.paced_s += devices * job.seconds / needs.pace[ran_on],
+        }
+    }
+
+    fn load(self, pace: f64, span_ms: i64) -> Load {
+        Load {
+            steady: self.serving,
+            varying: (self.fixed_s + self.paced_s * pace) * 1000.0 / span_ms as f64,
+        }
+    }
+}
+
 pub(crate) struct Asks<'a> {
     workloads: &'a [JobNeeds],
     /// By workload, on each profile.
@@ -59,35 +87,25 @@ pub(crate) struct Asks<'a> {
 
 impl<'a> Asks<'a> {
     pub fn new(history: &'a History, gpu: &Gpu) -> Self {
-        let (count, (jobs, span_ms)) = (history.workloads.len(), history.load());
-        let mut loads = vec![PerProfile::new(gpu, |_| Load::default()); count];
-        let mut of_wide_jobs = vec![Load::default(); count];
+        let (jobs, span_ms) = history.load();
+        let mut totals = vec![[Total::default(); 2]; history.workloads.len()];
         for job in jobs {
-            let (at, needs, devices) = (
-                job.workload,
-                &history.workloads[job.workload],
-                job.devices as f64,
-            );
-            let load = |profile| match job.state {
-                State::Serving => Load {
-                    steady: devices,
-                    varying: 0.0,
-                },
-                _ => Load {
-                    steady: 0.0,
-                    varying: devices * history.millis_on(job, profile) as f64 / span_ms as f64,
-                },
-            };
-            if job.is_wide {
-                of_wide_jobs[at] = of_wide_jobs[at].plus(load(gpu.whole()));
-                continue;
-            }
-            for profile in gpu
-                .ids()
-                .filter(|id| needs.acceptable.contains(id) || needs.fallbacks.contains(id))
-            {
-                loads[at][profile] = loads[at][profile].plus(load(profile));
-            }
+            totals[job.workload][usize::from(job.is_wide)]
+                .add(job, &history.workloads[job.workload]);
+        }
+        let mut loads = Vec::with_capacity(totals.len());
+        let mut of_wide_jobs = Vec::with_capacity(totals.len());
+        for ([narrow, wide], needs) in totals.into_iter().zip(&history.workloads) {
+            loads.push(PerProfile::new(gpu, |profile| {
+                let may_be_asked =
+                    needs.acceptable.contains(profile) || needs.fallbacks.contains(profile);
+                if may_be_asked {
+                    narrow.load(needs.pace[profile], span_ms)
+                } else {
+                    Load::default()
+                }
+            }));
+            of_wide_jobs.push(wide.load(needs.pace[gpu.whole()], span_ms));
         }
         let weight = |at: &usize| {
             loads[*at]
@@ -123,7 +141,6 @@ impl<'a> Asks<'a> {
             needs
                 .fallbacks
                 .iter()
-                .copied()
                 .find(|profile| pools.offers(needs, *profile))
         };
         self.workloads

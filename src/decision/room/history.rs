@@ -1,8 +1,10 @@
 //! One GPU model's workloads and jobs, as the replay takes them.
 
+use arcstr::ArcStr;
+
 use crate::{
     decision::Claim,
-    hardware::{PerProfile, ProfileId},
+    hardware::{PerProfile, ProfileId, ProfileSet},
     model::{Period, action::Mover, run::STILL_RUNNING_MS},
 };
 
@@ -13,6 +15,8 @@ pub(crate) struct History {
     pub jobs: Vec<Arrival>,
     /// Whether any job is known to have been submitted when it was.
     pub has_submissions: bool,
+    /// The last moment of any job.
+    ended_at: Option<i64>,
     /// Jobs that ended earlier may have been left out.
     complete_since: i64,
 }
@@ -20,20 +24,20 @@ pub(crate) struct History {
 /// What a workload's jobs can ask for.
 #[derive(Debug, Clone)]
 pub(crate) struct JobNeeds {
-    pub name: String,
+    pub name: ArcStr,
     /// What it asks for today.
     pub current: ProfileId,
-    /// Those that its mover may choose, smallest first.
-    pub acceptable: Vec<ProfileId>,
-    /// If nobody moves it, it asks for the first of these that exists, however busy that is.
-    pub fallbacks: Vec<ProfileId>,
+    /// Those that its mover may choose.
+    pub acceptable: ProfileSet,
+    /// If nobody moves it, it asks for the smallest of these that exists, however busy that is.
+    pub fallbacks: ProfileSet,
     pub mover: Option<Mover>,
-    /// The queues that are open to it, best first.
-    pub queues: PerProfile<Vec<usize>>,
+    /// The queues that are open to it, each with its profile. A profile's best queue comes first.
+    pub queues: Box<[(ProfileId, u32)]>,
     /// Its time, as a multiple of any one base.
     pub pace: PerProfile<f64>,
-    /// Whether it is expected to fit in memory and meet its target.
-    pub on_target: PerProfile<bool>,
+    /// Where it is expected to fit in memory and meet its target.
+    pub on_target: ProfileSet,
 }
 
 /// One recorded run. Times are epoch milliseconds.
@@ -109,24 +113,27 @@ impl Arrival {
 impl JobNeeds {
     /// It is left where it is.
     pub fn fix(&mut self) {
-        (self.mover, self.acceptable) = (None, self.fallbacks.clone());
+        (self.mover, self.acceptable) = (None, self.fallbacks);
     }
 }
 
 /// Jobs that share a device stand for one job for each device's worth of them.
 fn as_whole_devices(mut jobs: Vec<Arrival>) -> Vec<Arrival> {
-    jobs.sort_by_key(|job| {
-        let (seconds, own_part) = (job.seconds.to_bits(), job.own_part.to_bits());
+    let tie_break = |job: &Arrival| {
         (
-            job.submitted_at,
             job.started_at,
             job.workload,
-            seconds,
+            job.seconds.to_bits(),
             job.devices,
             job.ran_on,
-            own_part,
+            job.own_part.to_bits(),
             job.state,
         )
+    };
+    jobs.sort_unstable_by(|a, b| {
+        a.submitted_at
+            .cmp(&b.submitted_at)
+            .then_with(|| tie_break(a).cmp(&tie_break(b)))
     });
     let mut paid_for = 0.0;
     jobs.retain(|job| {
@@ -135,6 +142,10 @@ fn as_whole_devices(mut jobs: Vec<Arrival>) -> Vec<Arrival> {
         !is_covered
     });
     jobs
+}
+
+fn last_end(jobs: &[Arrival]) -> Option<i64> {
+    jobs.iter().map(Arrival::ended_at).max()
 }
 
 impl History {
@@ -178,10 +189,12 @@ impl History {
             .filter_map(|claim| claim.needs.clone())
             .collect();
         let has_submissions = claims.iter().any(|claim| claim.case.demand.has_submissions);
+        let jobs = as_whole_devices(jobs);
         Self {
             workloads,
             has_submissions,
-            jobs: as_whole_devices(jobs),
+            ended_at: last_end(&jobs),
+            jobs,
             complete_since: i64::MIN,
         }
     }
@@ -203,7 +216,7 @@ impl History {
     pub(in crate::decision) fn fix_at(&mut self, asks: &[ProfileId]) {
         for (needs, ask) in self.workloads.iter_mut().zip(asks) {
             needs.current = *ask;
-            needs.fallbacks = vec![*ask];
+            needs.fallbacks = ProfileSet::from(*ask);
             needs.fix();
         }
     }
@@ -214,30 +227,30 @@ impl History {
 
     /// Returns how many jobs took more GPUs than these.
     pub fn leave_out_wider_than(&mut self, gpus: usize) -> usize {
-        self.jobs
+        let left_out = self
+            .jobs
             .extract_if(.., |job| job.is_wide && job.devices > gpus)
-            .count()
+            .count();
+        if left_out > 0 {
+            self.ended_at = last_end(&self.jobs);
+        }
+        left_out
     }
 
     pub fn millis_on(&self, job: &Arrival, profile: ProfileId) -> i64 {
-        let pace = &self.workloads[job.workload].pace;
-        let stretch = job
-            .ran_on
-            .map_or(1.0, |ran_on| pace[profile] / pace[ran_on]);
+        let stretch = match job.ran_on {
+            Some(ran_on) if ran_on != profile => {
+                let pace = &self.workloads[job.workload].pace;
+                pace[profile] / pace[ran_on]
+            }
+            _ => 1.0,
+        };
         (job.seconds * stretch * 1000.0).clamp(1.0, 1e15) as i64
     }
 
     /// Its first submission, and the milliseconds from then to its last end.
     pub(super) fn span(&self) -> (i64, i64) {
         let first = self.jobs.first().map_or(0, |job| job.submitted_at);
-        (
-            first,
-            self.jobs
-                .iter()
-                .map(|job| job.ended_at() - first)
-                .max()
-                .unwrap_or(0)
-                .max(1),
-        )
+        (first, self.ended_at.map_or(0, |end| end - first).max(1))
     }
 }

@@ -1,11 +1,11 @@
 //! Adds up the waits under a layout and its requests, remembering each pool that it has replayed.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hash, Hasher};
 
 use foldhash::{HashMap, quality::FixedState};
 use itertools::Itertools;
 
-use super::{Arrival, History, Pool, Pools, QueueId, State, pools::Queued};
+use super::{Arrival, History, Pools, QueueId, State, pools::Queued};
 use crate::{
     hardware::{Gpu, ProfileId},
     model::period::DAY_MS,
@@ -19,8 +19,8 @@ const ENOUGH_JOBS: usize = 20_000;
 
 /// Choosing a workload's request takes as long as replaying so many jobs.
 const WORK_PER_WORKLOAD: usize = 2;
-/// Passing over so many jobs of other pools takes as long as replaying one.
-const PASSED_OVER_PER_JOB: usize = 8;
+/// Besides its own jobs, each queue that is replayed counts for one in so many of all jobs.
+const WORK_OF_A_QUEUE_ONE_IN: usize = 8;
 
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Waits {
@@ -102,63 +102,89 @@ impl<'a> Judge<'a> {
     }
 
     pub fn waits(&mut self, pools: &Pools, asks: &[ProfileId]) -> Waits {
-        let (mut all, queued) = (
-            Waits::default(),
-            Queued::new(self.history, self.gpu, pools, asks, self.has_wide_jobs),
-        );
-        for queue in queued.all() {
-            let askers = queued
-                .by_workload
-                .iter()
-                .chain(&queued.of_wide_jobs)
-                .positions(|its| *its == queue)
-                .collect_vec();
-            let key = FixedState::default().hash_one((queue.0, pools.get(queue), askers));
-            let waits = self
-                .known
-                .get(&key)
-                .copied()
-                .unwrap_or_else(|| self.replay(queue, pools.get(queue), &queued));
-            self.known.insert(key, waits);
+        let queued = Queued::new(self.history, self.gpu, pools, asks, self.has_wide_jobs);
+        let keys = keys(&queued, pools);
+        let is_new = keys
+            .iter()
+            .map(|key| !self.known.contains_key(key))
+            .collect_vec();
+        if is_new.contains(&true) {
+            let replayed = self.replay(&queued, pools, &is_new);
+            for (key, waits) in keys.iter().zip(replayed) {
+                self.known.entry(*key).or_insert(waits);
+            }
+        }
+        self.work += WORK_PER_WORKLOAD * asks.len();
+
+        let mut all = Waits::default();
+        for waits in keys.iter().filter_map(|key| self.known.get(key)) {
             all.stranded += waits.stranded;
             all.late += waits.late;
             all.ms += waits.ms;
             all.varied_ms += waits.varied_ms;
             all.held_ms += waits.held_ms;
         }
-        self.work += WORK_PER_WORKLOAD * asks.len();
         all
     }
 
-    fn replay(&mut self, queue @ (profile, _): QueueId, pool: &Pool, queued: &Queued) -> Waits {
-        let (history, gpu, mut waits) = (self.history, self.gpu, Waits::default());
-        let asks_for_it = |job: &&Arrival| queued.of(job) == queue;
-        history.run_pool(
-            history.jobs.iter().filter(asks_for_it),
-            profile,
-            pool,
-            |job, waited| {
-                let replays = 1 + self.variations.len();
+    /// The waits in each queue that `is_new`.
+    fn replay(&mut self, queued: &Queued, pools: &Pools, is_new: &[bool]) -> Vec<Waits> {
+        let history = self.history;
+        let replays = 1 + self.variations.len();
+        let mut all = vec![Waits::default(); is_new.len()];
+        history.run_queues(
+            &history.jobs,
+            queued,
+            pools,
+            |place| is_new[place],
+            |place, job, waited| {
+                let (profile, _) = queued.queues[place];
+                let waits = &mut all[place];
                 self.work += replays;
                 waits.held_ms +=
-                    (replays * job.devices) as f64 * gpu[profile].share * job.seconds * 1000.0;
-                waits.stranded += usize::from(waited.is_none());
-                waits.late += usize::from(waited > Some(self.todays_p95_ms));
-                waits.ms += waited.unwrap_or(0) as f64;
+                    (replays * job.devices) as f64 * self.gpu[profile].share * job.seconds * 1000.0;
+                match waited {
+                    Some(ms) => {
+                        waits.late += usize::from(ms > self.todays_p95_ms);
+                        waits.ms += ms as f64;
+                        waits.varied_ms += ms as f64;
+                    }
+                    None => waits.stranded += 1,
+                }
             },
         );
-        self.work += history.jobs.len() / PASSED_OVER_PER_JOB;
-        waits.varied_ms = waits.ms;
+        let new_queues = is_new.iter().filter(|is_new| **is_new).count();
+        self.work += new_queues * (history.jobs.len() / WORK_OF_A_QUEUE_ONE_IN);
         for jobs in &self.variations {
-            history.run_pool(
-                jobs.iter().filter(asks_for_it),
-                profile,
-                pool,
-                |_, waited| {
-                    waits.varied_ms += waited.unwrap_or(self.span_ms) as f64;
+            history.run_queues(
+                jobs,
+                queued,
+                pools,
+                |place| is_new[place],
+                |place, _, waited| {
+                    all[place].varied_ms += waited.unwrap_or(self.span_ms) as f64;
                 },
             );
         }
-        waits
+        all
     }
+}
+
+/// For each queue, a hash of all that its waits depend on: its profile, its instances and who joins it.
+fn keys(queued: &Queued, pools: &Pools) -> Vec<u64> {
+    let start = |queue: &QueueId| {
+        let mut hasher = FixedState::default().build_hasher();
+        (queue.0, pools.get(*queue)).hash(&mut hasher);
+        hasher
+    };
+    let mut hashers = queued.queues.iter().map(start).collect_vec();
+    for (asker, place) in queued
+        .by_workload
+        .iter()
+        .chain(&queued.of_wide_jobs)
+        .enumerate()
+    {
+        hashers[*place].write_usize(asker);
+    }
+    hashers.iter().map(Hasher::finish).collect()
 }

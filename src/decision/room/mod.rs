@@ -51,7 +51,7 @@ pub(super) fn pools_of(site: &Site, gpu: &Gpu, history: &History, claims: &[&Cla
         .map(|claim| claim.case)
         .filter(|case| !case.demand.is_dated);
     for case in undated.filter(|case| case.advice.kind == Kind::Service) {
-        if let Some(held) = case.current() {
+        if let Some(held) = case.current {
             free.take(held, case.demand.most_devices);
         }
     }

@@ -87,13 +87,13 @@ impl Pools {
 
     /// The first of a workload's queues for a profile that has any instance.
     pub fn queue(&self, needs: &JobNeeds, profile: ProfileId) -> QueueId {
-        (
-            profile,
-            needs.queues[profile]
-                .iter()
-                .copied()
-                .find(|queue| self.get((profile, Some(*queue))).size() > 0),
-        )
+        let mut open = needs
+            .queues
+            .iter()
+            .filter(|(its, _)| *its == profile)
+            .map(|(_, queue)| (profile, Some(*queue as usize)));
+        open.find(|queue| self.get(*queue).size() > 0)
+            .unwrap_or((profile, None))
     }
 
     pub fn offers(&self, needs: &JobNeeds, profile: ProfileId) -> bool {
@@ -103,9 +103,12 @@ impl Pools {
 
 /// Where each workload's jobs wait.
 pub(super) struct Queued {
-    pub by_workload: Vec<QueueId>,
-    /// For its jobs that take several whole GPUs. Empty if there are none.
-    pub of_wide_jobs: Vec<QueueId>,
+    /// Each queue in use, once and in order.
+    pub queues: Vec<QueueId>,
+    /// For each workload, a place in `queues`.
+    pub by_workload: Vec<usize>,
+    /// The same for its jobs that take several whole GPUs. Empty if there are none.
+    pub of_wide_jobs: Vec<usize>,
 }
 
 impl Queued {
@@ -116,34 +119,44 @@ impl Queued {
         asks: &[ProfileId],
         has_wide_jobs: bool,
     ) -> Self {
-        let each = history.workloads.iter();
+        let mut wanted = history
+            .workloads
+            .iter()
+            .zip(asks)
+            .map(|(needs, ask)| pools.queue(needs, *ask))
+            .collect_vec();
+        if has_wide_jobs {
+            wanted.extend(
+                history
+                    .workloads
+                    .iter()
+                    .map(|needs| pools.queue(needs, gpu.whole())),
+            );
+        }
+        let mut queues = Vec::new();
+        for queue in &wanted {
+            if let Err(place) = queues.binary_search(queue) {
+                queues.insert(place, *queue);
+            }
+        }
+        let mut by_workload = wanted
+            .iter()
+            .map(|queue| queues.partition_point(|other| other < queue))
+            .collect_vec();
+        let of_wide_jobs = by_workload.split_off(history.workloads.len());
         Self {
-            by_workload: each
-                .clone()
-                .zip(asks)
-                .map(|(needs, ask)| pools.queue(needs, *ask))
-                .collect(),
-            of_wide_jobs: each
-                .filter(|_| has_wide_jobs)
-                .map(|needs| pools.queue(needs, gpu.whole()))
-                .collect(),
+            queues,
+            by_workload,
+            of_wide_jobs,
         }
     }
 
-    pub fn of(&self, job: &Arrival) -> QueueId {
+    /// The place of a job's queue.
+    pub fn of(&self, job: &Arrival) -> usize {
         if job.is_wide {
             self.of_wide_jobs[job.workload]
         } else {
             self.by_workload[job.workload]
         }
-    }
-
-    /// Each queue in use, once.
-    pub fn all(&self) -> Vec<QueueId> {
-        let mut all = Vec::new();
-        for queue in self.by_workload.iter().chain(&self.of_wide_jobs) {
-            all.extend(Some(*queue).filter(|queue| !all.contains(queue)));
-        }
-        all.into_iter().sorted().collect()
     }
 }

@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::BinaryHeap};
 
 use itertools::Itertools;
 
-use super::{Arrival, History, Pools, State, pools::Queued};
+use super::{Arrival, History, Pools, QueueId, State, pools::Queued};
 use crate::{
     hardware::{Gpu, PerProfile, ProfileId},
     model::plan::ReplayResult,
@@ -136,10 +136,13 @@ struct Queue {
     /// What would be free if every job had ended that ever will.
     ever_free: Free,
     /// Each end, with its node and devices.
-    running: BinaryHeap<Reverse<(i64, usize, usize)>>,
+    running: BinaryHeap<Reverse<(i64, u32, u32)>>,
     places: Vec<(usize, usize)>,
     now: i64,
     held: usize,
+    most_held: usize,
+    /// The instances that no job has taken which still runs today.
+    room_today: usize,
 }
 
 impl Queue {
@@ -152,6 +155,8 @@ impl Queue {
             places,
             now: i64::MIN,
             held: 0,
+            most_held: 0,
+            room_today: pool.size(),
         }
     }
 
@@ -161,13 +166,18 @@ impl Queue {
             self.running.peek().filter(|Reverse(job)| job.0 <= self.now)
         {
             self.running.pop();
-            self.free.add(node, devices as isize);
-            self.held -= devices;
+            self.free.add(node as usize, devices as isize);
+            self.held -= devices as usize;
         }
     }
 
-    /// Returns the milliseconds that the job waits, or None if it can never start.
+    /// Returns the milliseconds that the job waits, or None if it can never start. The jobs that run today
+    /// need room for all of them at once.
     fn start(&mut self, job: &Arrival, millis: i64) -> Option<i64> {
+        if job.state != State::Ended {
+            self.room_today = self.room_today.checked_sub(job.devices)?;
+        }
+
         if !self.ever_free.find(job.devices, &mut self.places) {
             return None;
         }
@@ -179,12 +189,15 @@ impl Queue {
             self.free.add(node, -(devices as isize));
             match job.state {
                 State::Serving => self.ever_free.add(node, -(devices as isize)),
-                _ => self
-                    .running
-                    .push(Reverse((self.now.saturating_add(millis), node, devices))),
+                _ => self.running.push(Reverse((
+                    self.now.saturating_add(millis),
+                    node as u32,
+                    devices as u32,
+                ))),
             }
         }
         self.held += job.devices;
+        self.most_held = self.most_held.max(self.held);
         Some(self.now - job.submitted_at)
     }
 }
@@ -199,30 +212,31 @@ impl History {
         }
     }
 
-    /// Runs the jobs that ask for one profile, and tells `waited` each one's milliseconds, or None if it is stranded.
-    /// Those that run today are stranded unless there is room for all of them at once. Returns the most ever held.
-    pub(super) fn run_pool<'a>(
+    /// Runs `jobs` in the queues that `is_wanted` picks by their places. `waited` is told each job's queue and its
+    /// milliseconds there, or None if it never starts. Returns the most that each of those queues ever held.
+    pub(super) fn run_queues(
         &self,
-        jobs: impl Iterator<Item = &'a Arrival>,
-        profile: ProfileId,
-        pool: &Pool,
-        mut waited: impl FnMut(&Arrival, Option<i64>),
-    ) -> usize {
-        let (mut queue, mut room_today, mut peak) = (Queue::new(pool), pool.size(), 0);
+        jobs: &[Arrival],
+        queued: &Queued,
+        pools: &Pools,
+        is_wanted: impl Fn(usize) -> bool,
+        mut waited: impl FnMut(usize, &Arrival, Option<i64>),
+    ) -> Vec<usize> {
+        let new = |(place, queue): (usize, &QueueId)| {
+            is_wanted(place).then(|| Queue::new(pools.get(*queue)))
+        };
+        let mut queues = queued.queues.iter().enumerate().map(new).collect_vec();
         for job in jobs {
-            let needed_today = if job.state == State::Ended {
-                0
-            } else {
-                job.devices
-            };
-            let Some(room) = room_today.checked_sub(needed_today) else {
-                waited(job, None);
-                continue;
-            };
-            waited(job, queue.start(job, self.millis_on(job, profile)));
-            (room_today, peak) = (room, peak.max(queue.held));
+            let place = queued.of(job);
+            if let Some(queue) = &mut queues[place] {
+                let (profile, _) = queued.queues[place];
+                waited(place, job, queue.start(job, self.millis_on(job, profile)));
+            }
         }
-        peak
+        queues
+            .iter()
+            .map(|queue| queue.as_ref().map_or(0, |queue| queue.most_held))
+            .collect()
     }
 }
 
@@ -255,17 +269,20 @@ impl Replay {
     ) -> (Self, PerProfile<usize>) {
         let (mut replay, mut peaks) = (Self::default(), PerProfile::new(gpu, |_| 0));
         let queued = Queued::new(history, gpu, pools, asks, history.has_wide_jobs());
-        for queue @ (profile, _) in queued.all() {
-            let jobs = history.jobs.iter().filter(|job| queued.of(job) == queue);
-            peaks[profile] += history.run_pool(jobs, profile, pools.get(queue), |job, waited| {
-                let Some(waited) = waited else {
-                    return replay.stranded.push((profile, job.devices));
-                };
-                let hours = history.millis_on(job, profile) as f64 / 3.6e6;
-                replay.gpu_hours += gpu[profile].share * job.devices as f64 * hours;
-                replay.on_target += usize::from(history.workloads[job.workload].on_target[profile]);
-                replay.waits_ms.push(waited);
-            });
+        let note = |place: usize, job: &Arrival, waited: Option<i64>| {
+            let (profile, _) = queued.queues[place];
+            let Some(waited) = waited else {
+                return replay.stranded.push((profile, job.devices));
+            };
+            let hours = history.millis_on(job, profile) as f64 / 3.6e6;
+            replay.gpu_hours += gpu[profile].share * job.devices as f64 * hours;
+            replay.on_target +=
+                usize::from(history.workloads[job.workload].on_target.contains(profile));
+            replay.waits_ms.push(waited);
+        };
+        let most_held = history.run_queues(&history.jobs, &queued, pools, |_| true, note);
+        for ((profile, _), held) in queued.queues.iter().zip(most_held) {
+            peaks[*profile] += held;
         }
         (replay, peaks)
     }

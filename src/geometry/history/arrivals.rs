@@ -63,7 +63,7 @@ impl History {
         let smallest = self
             .workloads
             .iter()
-            .map(|needs| needs.acceptable[0])
+            .map(|needs| needs.acceptable.smallest().unwrap_or(needs.current))
             .collect_vec();
         let ask = |job: &Arrival| Self::ask_of(job, gpu, &smallest);
         let classes = self

@@ -6,6 +6,7 @@ mod partition;
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use foldhash::HashMap;
 use itertools::Itertools;
 pub(crate) use node::{Devices, Node, NodeGpu, Taint, Way, uniform};
 pub(crate) use offer::{Habits, Offer, Place, Route};
@@ -65,10 +66,44 @@ pub(crate) struct Site {
     /// The scheduler of workloads whose runs name none.
     pub scheduler: Option<&'static str>,
     pub spelling: Spelling,
-    /// Each node's position in the listing, and its offers' in `offers`.
-    pub by_node: Arc<BTreeMap<String, (usize, Vec<usize>)>>,
+    pub index: Arc<Index>,
     /// It changes with anything in the listing that a decision reads.
     pub fingerprint: u64,
+}
+
+/// Places in [`Site::offers`], so that a large site need not be searched.
+#[derive(Debug, Default)]
+pub(crate) struct Index {
+    /// With each node's place in the listing.
+    by_node: HashMap<String, (usize, Vec<usize>)>,
+    by_partition: HashMap<String, Vec<usize>>,
+    by_model_and_profile: HashMap<String, HashMap<String, Vec<usize>>>,
+}
+
+impl Index {
+    /// `of_nodes` has the places of each node's offers.
+    pub fn new(nodes: &[Node], of_nodes: Vec<Vec<usize>>, offers: &[Offer]) -> Self {
+        let mut index = Self::default();
+        for (place, (node, its)) in nodes.iter().zip(of_nodes).enumerate() {
+            index.by_node.insert(node.name.clone(), (place, its));
+        }
+        for (place, offer) in offers.iter().enumerate() {
+            for partition in &offer.partitions {
+                index
+                    .by_partition
+                    .entry(partition.clone())
+                    .or_default()
+                    .push(place);
+            }
+            if let Some(model) = &offer.gpu {
+                let by_profile = index.by_model_and_profile.entry(model.clone()).or_default();
+                if let Some(profile) = &offer.profile {
+                    by_profile.entry(profile.clone()).or_default().push(place);
+                }
+            }
+        }
+        index
+    }
 }
 
 /// Where an answer's Site is from, and how old it is. Both are null if the site is not known.
@@ -117,13 +152,39 @@ impl Site {
     }
 
     pub fn has_model(&self, model: &str) -> bool {
-        self.offers_of(model).next().is_some()
+        self.index.by_model_and_profile.contains_key(model)
+    }
+
+    fn offers_at<'a>(
+        &'a self,
+        places: Option<&'a Vec<usize>>,
+    ) -> impl Iterator<Item = &'a Offer> + use<'a> {
+        places
+            .into_iter()
+            .flatten()
+            .map(|place| &self.offers[*place])
+    }
+
+    pub fn offers_with<'a>(
+        &'a self,
+        model: &str,
+        profile: &str,
+    ) -> impl Iterator<Item = &'a Offer> + use<'a> {
+        self.offers_at(
+            self.index
+                .by_model_and_profile
+                .get(model)
+                .and_then(|by_profile| by_profile.get(profile)),
+        )
+    }
+
+    pub fn offers_in<'a>(&'a self, partition: &str) -> impl Iterator<Item = &'a Offer> + use<'a> {
+        self.offers_at(self.index.by_partition.get(partition))
     }
 
     /// The instances that can take a job today.
     pub fn count(&self, model: &str, profile: &str) -> usize {
-        self.offers_of(model)
-            .filter(|offer| offer.has(profile))
+        self.offers_with(model, profile)
             .map(|offer| offer.healthy)
             .sum()
     }
@@ -152,15 +213,11 @@ impl Site {
     }
 
     pub fn node(&self, name: &str) -> Option<&Node> {
-        self.nodes().get(self.by_node.get(name)?.0)
+        self.nodes().get(self.index.by_node.get(name)?.0)
     }
 
     pub fn offers_on<'a>(&'a self, node: &str) -> impl Iterator<Item = &'a Offer> + use<'a> {
-        self.by_node
-            .get(node)
-            .into_iter()
-            .flat_map(|(_, offers)| offers)
-            .map(|at| &self.offers[*at])
+        self.offers_at(self.index.by_node.get(node).map(|(_, offers)| offers))
     }
 
     pub fn place_of(&self, node: &str, model: &str) -> Option<Place> {

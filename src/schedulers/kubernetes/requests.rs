@@ -181,7 +181,7 @@ pub(crate) fn claim(ask: &Ask, listed_product: Option<&str>) -> Request {
 
 /// The device plugin does not start with MPS under the `mixed` strategy, which the lines for slices need.
 pub(crate) fn device_plugin(
-    profile: &Profile,
+    profile: &str,
     sharing: Sharing,
     copies: u32,
     may_have_mig: bool,
@@ -196,7 +196,7 @@ pub(crate) fn device_plugin(
     };
     let text = format!(
         "version: v1\nsharing:\n  {way}:\n    resources: [{{name: {}, replicas: {copies}}}]",
-        resource(&profile.name)
+        resource(profile)
     );
     Some(Request::new("device-plugin", text, note))
 }

@@ -12,7 +12,7 @@ use itertools::Itertools;
 use super::{Scheduler, kubernetes::Kubernetes, slurm::Slurm, traits::ListedNodes};
 use crate::model::{
     Site,
-    site::{Devices, Listing, Node, NodeGpu, Offer, Place, Spelling, Taint, Way},
+    site::{Devices, Index, Listing, Node, NodeGpu, Offer, Place, Spelling, Taint, Way},
 };
 
 impl Way {
@@ -181,12 +181,6 @@ impl Site {
         }
         listing.nodes = nodes;
         let (offers, of_nodes) = offers(&listing, &spelling);
-        let named = listing
-            .nodes
-            .iter()
-            .zip(of_nodes)
-            .enumerate()
-            .map(|(at, (node, its))| (node.name.clone(), (at, its)));
         Self {
             scheduler: offers
                 .iter()
@@ -194,7 +188,7 @@ impl Site {
                 .all_equal_value()
                 .ok()
                 .map(Scheduler::name),
-            by_node: Arc::new(named.collect()),
+            index: Arc::new(Index::new(&listing.nodes, of_nodes, &offers)),
             fingerprint: fingerprint(&listing, &offers),
             offers: Arc::new(offers),
             listing: Arc::new(listing),

@@ -74,11 +74,7 @@ fn features(
     partition: &str,
     kind: &str,
 ) -> (Vec<(String, Vec<String>)>, bool) {
-    let is_rival = |other: &&Offer| {
-        (kind.is_empty() || other.ask == kind)
-            && !other.is_like(offer)
-            && other.partitions.contains(partition)
-    };
+    let is_rival = |other: &&Offer| (kind.is_empty() || other.ask == kind) && !other.is_like(offer);
     let is_plain = |name: &&str| {
         name.bytes()
             .all(|byte| byte.is_ascii_alphanumeric() || b"._-=".contains(&byte))
@@ -87,7 +83,7 @@ fn features(
     let names = offer.labels.keys().map(String::as_str).filter(is_plain);
     let model_first = names.sorted_by_key(|name| !name.to_lowercase().contains(&family));
     let (chosen, is_enough) = offer.labels_against(
-        ask.site.offers.iter().filter(is_rival).collect(),
+        ask.site.offers_in(partition).filter(is_rival).collect(),
         model_first,
     );
     (

@@ -365,7 +365,7 @@ impl<'a> Assessment<'a> {
             .and_then(|limit| self.bound_against(limit, profile))
             .unwrap_or(shown.bound);
         Candidate {
-            profile: self.profile(profile).name.to_string(),
+            profile: self.profile(profile).name.clone(),
             estimate: metric.of_log(shown.median),
             bound: metric.of_log(shown.bound),
             bound_for_target: metric.of_log(for_target),
@@ -376,14 +376,15 @@ impl<'a> Assessment<'a> {
             likely_meets_target: self.likely_meets_target(profile),
             is_a_hopeful_trial: self.is_a_hopeful_trial(profile),
             share: self.share(profile),
-            usable_memory_mib: self.memory.usable_mib[profile],
+            usable_memory_mib: self.memory.usable_mib[profile].into(),
             slowdown: Metric::Slowdown.of_log(slowdown.median),
             slowdown_bound: Metric::Slowdown.of_log(slowdown.bound),
-            burst_slowdown: self.burst_slowdown(profile),
+            burst_slowdown: self.burst_slowdown(profile).into(),
             llm: self.llm.as_ref().map(|server| Box::new(server.on[profile])),
-            part_savable: Some(self.part_savable(profile)),
+            part_savable: self.part_savable(profile).into(),
             seconds_needed: (metric == Metric::DurationS)
-                .then(|| metric.of_log(shown.bound + self.cost_of_new_neighbours(profile))),
+                .then(|| metric.of_log(shown.bound + self.cost_of_new_neighbours(profile)))
+                .into(),
             engine_flags: self.engine_flags(profile).map(Box::new),
         }
     }

@@ -4,7 +4,6 @@ use super::Assessment;
 use crate::{
     hardware::ProfileId,
     model::Sharing,
-    schedulers::requests,
     tuning::{
         advice::{Limit, SharingAdvice},
         codes::{Memory, Metric},
@@ -172,26 +171,15 @@ impl<'a> Sharer<'a> {
         let profile = self.current.profile(self.profile);
         let memory_limit_mib = self.current.memory.usable_mib[self.profile]
             .map(|usable| (usable / f64::from(copies)).floor());
-        let gives_up = match sharing {
-            Sharing::Mps => {
-                "one copy's fatal fault stops them all, they compete for bandwidth, and all must be one user's"
-            }
-            Sharing::TimeSlicing => "nothing limits a copy's memory or its share of the time",
-        };
         Some(SharingAdvice {
             sharing,
-            profile: profile.name.to_string(),
+            profile: profile.name.clone(),
             copies,
             measured: !tried.is_empty(),
             allowed: self.current.options.allow_sharing.contains(&sharing),
-            gives_up: gives_up.into(),
-            requests: requests::for_sharing(
-                profile,
-                sharing,
-                copies,
-                memory_limit_mib,
-                self.current.evidence.gpu.has_mig() || self.current.options.is_mixed_fleet,
-            ),
+            memory_limit_mib: memory_limit_mib.into(),
+            may_have_mig: self.current.evidence.gpu.has_mig()
+                || self.current.options.is_mixed_fleet,
         })
     }
 }

@@ -60,7 +60,7 @@ impl TrackRecord {
             .into_group_map();
         overshoots
             .into_iter()
-            .map(|(model, overshoots)| (model.clone(), Self::of(overshoots)))
+            .map(|(model, overshoots)| (model.to_string(), Self::of(overshoots)))
             .collect()
     }
 

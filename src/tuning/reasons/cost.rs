@@ -14,7 +14,7 @@ pub(crate) fn waste(facts: &Facts) -> Option<Reason> {
 }
 
 pub(super) fn costs_more(advice: &Advice) -> Option<Reason> {
-    let percent = -100.0 * advice.advised()?.part_savable?;
+    let percent = -100.0 * advice.advised()?.part_savable.get()?;
     let message = format!("it would run so much longer that it uses {percent:.0}% more GPU time");
     (percent > 0.0 && advice.verdict == Verdict::Shrink)
         .then(|| Reason::new(Code::CostsMore, message))

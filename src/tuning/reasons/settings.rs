@@ -38,7 +38,7 @@ pub(crate) fn add_replicas(advice: &mut Advice) {
         service @ Service {
             rate: Some(rate), ..
         },
-    ) = &advice.service
+    ) = advice.service.as_deref()
     else {
         return;
     };
@@ -51,7 +51,7 @@ pub(crate) fn add_replicas(advice: &mut Advice) {
     advice
         .candidates
         .iter_mut()
-        .for_each(|candidate| candidate.part_savable = None);
+        .for_each(|candidate| candidate.part_savable = None.into());
 }
 
 /// Sharing leads where it was asked for, unless the job should not hold a GPU at all.

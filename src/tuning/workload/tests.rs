@@ -26,6 +26,7 @@ fn a_session_that_ends_by_its_time_limit_shrinks_and_a_batch_job_does_not_fit() 
             .advised()
             .unwrap()
             .part_savable
+            .get()
             .map(|part| (part * 7.0).round()),
         Some(6.0)
     );
@@ -205,6 +206,7 @@ fn a_light_service_is_told_of_its_bursts_and_can_limit_them() {
     assert_eq!(
         smallest
             .burst_slowdown
+            .get()
             .map(|factor| (factor * 100.0).round()),
         Some(301.0)
     );
