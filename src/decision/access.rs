@@ -21,9 +21,34 @@ const MOST_PLACES: usize = 8;
 struct Opening {
     profile: ProfileId,
     queue: u32,
+    /// None for most, which keeps the openings of a large site small.
+    conditions: Option<Box<Conditions>>,
+}
+
+#[derive(Default, PartialEq)]
+struct Conditions {
     barred: Option<&'static str>,
     doubt: Option<&'static str>,
-    quota: Option<Box<Quota>>,
+    quota: Option<Quota>,
+}
+
+impl Opening {
+    fn new(profile: ProfileId, offer: &Offer, conditions: Conditions) -> Self {
+        let has_conditions = conditions != Conditions::default();
+        Self {
+            profile,
+            queue: offer.queue() as u32,
+            conditions: has_conditions.then(|| Box::new(conditions)),
+        }
+    }
+
+    fn barred(&self) -> Option<&'static str> {
+        self.conditions.as_ref()?.barred
+    }
+
+    fn doubt(&self) -> Option<&'static str> {
+        self.conditions.as_ref()?.doubt
+    }
 }
 
 /// Each profile's healthy offers, best first.
@@ -227,17 +252,14 @@ impl Access {
                 approaches.retain(|approach| approach.is_own);
             }
             let has_run = case.requested() == Some(profile);
-            openings.extend(
-                approaches
-                    .into_iter()
-                    .map(|Approach { offer, route, .. }| Opening {
-                        profile,
-                        queue: offer.queue() as u32,
-                        barred: if has_run { None } else { route.barred },
-                        doubt: route.doubt,
-                        quota: route.quota.map(Box::new),
-                    }),
-            );
+            for Approach { offer, route, .. } in approaches {
+                let conditions = Conditions {
+                    barred: if has_run { None } else { route.barred },
+                    doubt: route.doubt,
+                    quota: route.quota,
+                };
+                openings.push(Opening::new(profile, offer, conditions));
+            }
         }
         Self(openings.into())
     }
@@ -249,7 +271,8 @@ impl Access {
     }
 
     fn open(&self, profile: ProfileId) -> impl Iterator<Item = &Opening> {
-        self.all(profile).filter(|opening| opening.barred.is_none())
+        self.all(profile)
+            .filter(|opening| opening.barred().is_none())
     }
 
     pub fn is_open(&self, profile: ProfileId) -> bool {
@@ -257,27 +280,28 @@ impl Access {
     }
 
     pub fn is_open_to_policy(&self, profile: ProfileId) -> bool {
-        self.open(profile).any(|opening| opening.doubt.is_none())
+        self.open(profile).any(|opening| opening.doubt().is_none())
     }
 
     /// Why a profile that the site has is not open to it.
     pub fn barred(&self, profile: ProfileId) -> Option<&'static str> {
-        self.all(profile).next()?.barred
+        self.all(profile).next()?.barred()
     }
 
     /// Why the policy may not send it to a profile that is open to it.
     pub fn doubt(&self, profile: ProfileId) -> Option<&'static str> {
-        self.open(profile).next()?.doubt
+        self.open(profile).next()?.doubt()
     }
 
     pub fn quota(&self, profile: ProfileId) -> Option<Quota> {
-        self.open(profile).next()?.quota.as_deref().copied()
+        self.open(profile).next()?.conditions.as_ref()?.quota
     }
 
     /// The open queues of every profile. Where a profile `must_be_sure`, those in doubt are left out.
     pub fn queues(&self, must_be_sure: impl Fn(ProfileId) -> bool) -> Box<[(ProfileId, u32)]> {
         let is_usable = |opening: &&Opening| {
-            opening.barred.is_none() && (opening.doubt.is_none() || !must_be_sure(opening.profile))
+            opening.barred().is_none()
+                && (opening.doubt().is_none() || !must_be_sure(opening.profile))
         };
         self.0
             .iter()

@@ -1,5 +1,7 @@
 //! What a workload may ask of a site, and who would change its request.
 
+use std::sync::Arc;
+
 use itertools::Itertools;
 
 use super::{
@@ -25,7 +27,7 @@ pub(crate) struct Claim<'a> {
     /// The profiles that will do.
     pub will_do: ProfileSet,
     /// None if it takes no part in the replay.
-    pub needs: Option<JobNeeds>,
+    pub needs: Option<Arc<JobNeeds>>,
     pub(super) access: Access,
     /// The profiles that other workloads hold all of the time.
     pub(super) never_free: ProfileSet,
@@ -51,7 +53,7 @@ pub(crate) fn claims<'a>(cases: &[&'a Case], scene: Scene) -> Vec<Claim<'a>> {
         claim.needs = claim
             .case
             .replayed_profile()
-            .map(|current| claim.job_needs(current, scene));
+            .map(|current| Arc::new(claim.job_needs(current, scene)));
     }
     for mut claims in by_model(&mut claims, scene.site) {
         limits::apply(&mut claims, scene);

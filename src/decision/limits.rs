@@ -1,7 +1,7 @@
 //! What keeps the policy off a slice although the replay has room there: the real queues, namespaces' quotas,
 //! and the size of a policy.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use itertools::Itertools;
 
@@ -162,6 +162,7 @@ pub(super) fn apply(claims: &mut [&mut Claim], scene: Scene) {
         .filter(|claim| claim.mover() == Some(Mover::Policy))
     {
         if let Some(needs) = &mut claim.needs {
+            let needs = Arc::make_mut(needs);
             for (profile, _) in &claim.closed {
                 needs.acceptable = needs.acceptable.without(*profile);
             }

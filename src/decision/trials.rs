@@ -1,5 +1,7 @@
 //! The smaller slice to which the policy may send a part of a recurring batch workload's jobs.
 
+use std::sync::Arc;
+
 use itertools::Itertools;
 
 use super::{
@@ -66,15 +68,16 @@ fn nearest_trial(claim: &Claim, ask: ProfileId) -> Option<ProfileId> {
 
 /// Makes one in eight of a workload's jobs a workload of their own, which may take `trial`. Returns its place.
 fn split_off(history: &mut History, jobs: &[usize], workload: usize, trial: ProfileId) -> usize {
-    let (needs, place) = (history.workloads[workload].clone(), history.workloads.len());
+    let needs = JobNeeds::clone(&history.workloads[workload]);
+    let place = history.workloads.len();
     jobs.iter()
         .step_by(TRIAL_ONE_IN as usize)
         .for_each(|job| history.jobs[*job].workload = place);
-    history.workloads.push(JobNeeds {
+    history.workloads.push(Arc::new(JobNeeds {
         acceptable: ProfileSet::from(trial).with(needs.current),
         mover: Some(Mover::Policy),
         ..needs
-    });
+    }));
     place
 }
 

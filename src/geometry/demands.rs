@@ -1,6 +1,6 @@
 //! Turns workloads into what is asked of each GPU model.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use itertools::Itertools;
 
@@ -259,7 +259,7 @@ pub(crate) fn as_they_came(
         let needs = claims.iter_mut().filter_map(|claim| claim.needs.as_mut());
         needs
             .filter(|needs| needs.mover.is_some_and(|mover| !aim.moves.count_on(mover)))
-            .for_each(|needs| needs.fix());
+            .for_each(|needs| Arc::make_mut(needs).fix());
     }
     if undated > 0 {
         let fate = if has_services {

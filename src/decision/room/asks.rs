@@ -1,11 +1,13 @@
 //! Quick guesses at the one profile that each workload should ask for.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 use itertools::Itertools;
 
 use super::{Arrival, History, JobNeeds, Pools, QueueId, State};
 use crate::{
-    hardware::{Gpu, PerProfile, ProfileId},
+    hardware::{Gpu, ProfileId},
     model::action::Mover,
 };
 
@@ -75,9 +77,10 @@ impl Total {
 }
 
 pub(crate) struct Asks<'a> {
-    workloads: &'a [JobNeeds],
-    /// By workload, on each profile.
-    loads: Vec<PerProfile<Load>>,
+    workloads: &'a [Arc<JobNeeds>],
+    /// By workload, without its wide jobs.
+    totals: Vec<Total>,
+    span_ms: i64,
     /// By workload, on whole GPUs.
     of_wide_jobs: Vec<Load>,
     whole: ProfileId,
@@ -88,40 +91,51 @@ pub(crate) struct Asks<'a> {
 impl<'a> Asks<'a> {
     pub fn new(history: &'a History, gpu: &Gpu) -> Self {
         let (jobs, span_ms) = history.load();
-        let mut totals = vec![[Total::default(); 2]; history.workloads.len()];
+        let workloads = &history.workloads;
+        let mut totals = vec![Total::default(); workloads.len()];
+        let mut wide_totals = totals.clone();
         for job in jobs {
-            totals[job.workload][usize::from(job.is_wide)]
-                .add(job, &history.workloads[job.workload]);
+            let totals = if job.is_wide {
+                &mut wide_totals
+            } else {
+                &mut totals
+            };
+            totals[job.workload].add(job, &workloads[job.workload]);
         }
-        let mut loads = Vec::with_capacity(totals.len());
-        let mut of_wide_jobs = Vec::with_capacity(totals.len());
-        for ([narrow, wide], needs) in totals.into_iter().zip(&history.workloads) {
-            loads.push(PerProfile::new(gpu, |profile| {
-                let may_be_asked =
-                    needs.acceptable.contains(profile) || needs.fallbacks.contains(profile);
-                if may_be_asked {
-                    narrow.load(needs.pace[profile], span_ms)
-                } else {
-                    Load::default()
-                }
-            }));
-            of_wide_jobs.push(wide.load(needs.pace[gpu.whole()], span_ms));
-        }
-        let weight = |at: &usize| {
-            loads[*at]
-                .values()
+        let on_whole_gpus =
+            |(total, needs): (&Total, &Arc<JobNeeds>)| total.load(needs.pace[gpu.whole()], span_ms);
+        let mut asks = Self {
+            workloads,
+            totals,
+            span_ms,
+            of_wide_jobs: wide_totals
+                .iter()
+                .zip(workloads)
+                .map(on_whole_gpus)
+                .collect(),
+            whole: gpu.whole(),
+            by_load: Vec::new(),
+        };
+        let heaviest = |at: usize| {
+            let loads = gpu.ids().map(|profile| asks.load(at, profile));
+            loads
                 .map(|load| load.steady + load.varying)
                 .fold(0.0, f64::max)
         };
-        let by_load = (0..loads.len())
-            .sorted_by(|a, b| weight(b).total_cmp(&weight(a)))
+        let weights = (0..workloads.len()).map(heaviest).collect_vec();
+        asks.by_load = (0..workloads.len())
+            .sorted_by(|a, b| weights[*b].total_cmp(&weights[*a]))
             .collect();
-        Self {
-            workloads: &history.workloads,
-            loads,
-            of_wide_jobs,
-            whole: gpu.whole(),
-            by_load,
+        asks
+    }
+
+    /// What a workload's jobs would hold of a profile, without its wide jobs. Nothing, if it may not ask for that profile.
+    fn load(&self, workload: usize, profile: ProfileId) -> Load {
+        let needs = &self.workloads[workload];
+        if needs.acceptable.contains(profile) || needs.fallbacks.contains(profile) {
+            self.totals[workload].load(needs.pace[profile], self.span_ms)
+        } else {
+            Load::default()
         }
     }
 
@@ -185,7 +199,7 @@ impl<'a> Asks<'a> {
     ) -> HashMap<QueueId, Load> {
         let mut taken = HashMap::<QueueId, Load>::default();
         for (at, needs) in self.workloads.iter().enumerate() {
-            let own = counted(at).then(|| (asks[at], self.loads[at][asks[at]]));
+            let own = counted(at).then(|| (asks[at], self.load(at, asks[at])));
             for (profile, load) in own.into_iter().chain([(self.whole, self.of_wide_jobs[at])]) {
                 let sum = taken.entry(pools.queue(needs, profile)).or_default();
                 *sum = sum.plus(load);
@@ -220,7 +234,7 @@ impl<'a> Asks<'a> {
                     .get(&queue)
                     .copied()
                     .unwrap_or_default()
-                    .plus(self.loads[at][queue.0])
+                    .plus(self.load(at, queue.0))
             };
             let slack =
                 |queue: QueueId| load(queue).slack(pools.get(queue).size()).min(AMPLE_SLACK);

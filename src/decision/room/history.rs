@@ -1,5 +1,7 @@
 //! One GPU model's workloads and jobs, as the replay takes them.
 
+use std::sync::Arc;
+
 use arcstr::ArcStr;
 
 use crate::{
@@ -10,7 +12,7 @@ use crate::{
 
 #[derive(Clone)]
 pub(crate) struct History {
-    pub workloads: Vec<JobNeeds>,
+    pub workloads: Vec<Arc<JobNeeds>>,
     /// In the order of their submission.
     pub jobs: Vec<Arrival>,
     /// Whether any job is known to have been submitted when it was.
@@ -215,6 +217,7 @@ impl History {
     /// Puts every workload on its one of `asks`, for good.
     pub(in crate::decision) fn fix_at(&mut self, asks: &[ProfileId]) {
         for (needs, ask) in self.workloads.iter_mut().zip(asks) {
+            let needs = Arc::make_mut(needs);
             needs.current = *ask;
             needs.fallbacks = ProfileSet::from(*ask);
             needs.fix();

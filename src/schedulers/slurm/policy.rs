@@ -43,9 +43,10 @@ pub(super) fn is_named_at_submission(
     };
     let recorded = |given: &str| names.apply(Slurm.job_named("0", user, given));
     let is_placeholder = job_id.is_some_and(|id| name == crate::model::workload::placeholder(id));
-    let is_fixed = recorded(name).role.kind == Some(Kind::Session);
+    let as_it_is = recorded(name);
+    let is_fixed = as_it_is.role.kind == Some(Kind::Session);
     !is_placeholder
-        && recorded(name).workload == workload
+        && as_it_is.workload == workload
         && (is_fixed || recorded(&format!("{name}-20260301")).workload == workload)
 }
 
