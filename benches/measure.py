@@ -4,6 +4,7 @@ import contextlib
 import os
 import socket
 import subprocess
+import tempfile
 import time
 import urllib.error
 import urllib.request
@@ -13,6 +14,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 MIGTUNE = str(ROOT / "target/release/migtune")
+REPEATS = 3
+TOKEN = "the-token-of-a-benchmark"
 
 
 @dataclass(frozen=True, order=True)
@@ -20,6 +23,19 @@ class Cost:
     wall_s: float
     cpu_s: float
     peak_mib: float
+
+    def __str__(self) -> str:
+        return f"{self.wall_s:.2f} s, {self.cpu_s:.2f} s of CPU, {self.peak_mib:.0f} MiB"
+
+
+@dataclass(frozen=True)
+class Server:
+    address: str
+    pid: int
+
+    @property
+    def url(self) -> str:
+        return f"http://{self.address}"
 
 
 def cost(command: Sequence[object], stdin: str = "") -> Cost:
@@ -34,14 +50,23 @@ def cost(command: Sequence[object], stdin: str = "") -> Cost:
     return Cost(wall, user + system, peak / 1024)
 
 
+def least_cost(command: Sequence[object]) -> Cost:
+    return min(cost(command) for _ in range(REPEATS))
+
+
 def free_address() -> str:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return f"127.0.0.1:{probe.getsockname()[1]}"
 
 
-def fetch(url: str) -> bytes:
+def fetch(url: str | urllib.request.Request) -> bytes:
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=120) as reply:
         return bytes(reply.read())
+
+
+def post_runs(url: str, table: str) -> None:
+    headers = {"authorization": f"Bearer {TOKEN}", "content-type": "text/csv"}
+    fetch(urllib.request.Request(f"{url}/runs", table.encode(), headers))
 
 
 @contextlib.contextmanager
@@ -58,6 +83,20 @@ def server(command: Sequence[object], ready_url: str, env: Mapping[str, str] | N
             yield process.pid
         finally:
             process.terminate()
+
+
+@contextlib.contextmanager
+def serving(history: Path | str, nodes: Path | None = None) -> Iterator[Server]:
+    """Yield `migtune serve` once it shows its first page."""
+    address = free_address()
+    with tempfile.NamedTemporaryFile("w") as token:
+        token.write(TOKEN)
+        token.flush()
+        command = [MIGTUNE, "serve", "--listen", address, "--history", history, "--token-file", token.name]
+        if nodes:
+            command += ["--nodes", nodes]
+        with server(command, f"http://{address}/") as pid:
+            yield Server(address, pid)
 
 
 def resident_mib(pid: int) -> float:

@@ -1,4 +1,4 @@
-"""`recommend` and `serve`'s warm-up on a million synthetic runs in PostgreSQL, beside the same runs in a file.
+"""`recommend` on the large synthetic site's runs in PostgreSQL, beside the same runs in a file.
 
 PostgreSQL's `initdb`, `postgres` and `pg_isready` must be on PATH.
 """
@@ -11,9 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from time import sleep
 
-from measure import MIGTUNE, cost, free_address
-
-from history import REPEATS, warm_up_cpu_s, write_runs
+from large_site import write_site
+from measure import MIGTUNE, cost, free_address, least_cost
 
 
 @contextlib.contextmanager
@@ -36,16 +35,14 @@ def postgres(folder: Path) -> Iterator[str]:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch, postgres(Path(scratch)) as url:
-        runs = Path(scratch) / "runs.csv"
-        write_runs(runs, 10_000)
-        cost([MIGTUNE, "import", runs, "--history", url])
-        from_file = min(cost([MIGTUNE, "recommend", runs, "--output=json"]) for _ in range(REPEATS))
-        stored = min(cost([MIGTUNE, "recommend", "--history", url, "--output=json"]) for _ in range(REPEATS))
+        site = write_site(Path(scratch))
+        cost([MIGTUNE, "import", site.runs, "--history", url])
+        recommend = [MIGTUNE, "recommend", "--nodes", site.nodes, "--output=json"]
+        from_file = least_cost([*recommend, site.runs])
+        stored = least_cost([*recommend, "--history", url])
         print(
-            f"recommend --history: {stored}; the file: {from_file}; {stored.cpu_s / from_file.cpu_s:.2f}x its CPU time"
+            f"recommend --history: {stored}. From the file: {from_file}. {stored.cpu_s / from_file.cpu_s:.2f}x the CPU"
         )
-        warm_up = warm_up_cpu_s(url)
-        print(f"serve's warm-up: {warm_up:.1f} s of CPU; {warm_up / stored.cpu_s:.2f}x that")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The most memory that `serve` holds under three heavy loads on loopback, beside what it held before each."""
+"""The most memory that `serve` holds on the large synthetic site, under heavy loads on loopback, beside what it held before each."""
 
 import contextlib
 import json
@@ -12,9 +12,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from measure import MIGTUNE, cost, fetch, free_address, server
-
-from history import write_runs
+from large_site import DAY_S, Site, write_site
+from measure import MIGTUNE, cost, fetch, serving
 
 LIMIT_MIB = 1024
 
@@ -55,22 +54,31 @@ def four_reports(address: str) -> None:
         list(callers.map(ask, [""] * 4))
 
 
-def holds(load: Callable[[str], None], history: Path) -> bool:
-    address = free_address()
-    with server([MIGTUNE, "serve", "--listen", address, "--history", history], f"http://{address}/") as pid:
-        before = peak_mib(pid)
-        load(address)
-        after = peak_mib(pid)
+def four_periods(address: str) -> None:
+    def read(days: int) -> None:
+        since = int(time.time()) - days * DAY_S
+        for route in ("/usage", "/usage.html", "/note.html"):
+            fetch(f"http://{address}{route}?since={since}" + ("&owner=u7" if route == "/note.html" else ""))
+
+    with ThreadPoolExecutor(4) as callers:
+        list(callers.map(read, [3, 7, 14, 28] * 3))
+
+
+def holds(load: Callable[[str], None], history: Path, site: Site) -> bool:
+    with serving(history, site.nodes) as server:
+        before = peak_mib(server.pid)
+        load(server.address)
+        after = peak_mib(server.pid)
     print(f"{load.__name__}: {after:.0f} MiB, from {before:.0f}: {after / before:.1f}x")
     return after < LIMIT_MIB
 
 
 def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
-        runs, history = Path(scratch, "runs.csv"), Path(scratch, "h.db")
-        write_runs(runs, 10_000)
-        cost([MIGTUNE, "import", runs, "--history", history])
-        held = [holds(load, history) for load in (unread_plans, largest_plan_body, four_reports)]
+        site = write_site(Path(scratch))
+        history = Path(scratch, "history.db")
+        cost([MIGTUNE, "import", site.runs, "--history", history])
+        held = [holds(load, history, site) for load in (four_periods, unread_plans, largest_plan_body, four_reports)]
     return 0 if all(held) else 1
 
 

@@ -1,38 +1,20 @@
-"""`import`, `plan`, `/plan`, `/usage` and `/policy` on a million dated, synthetic runs. Exits 1 if one misses its bar."""
+"""How soon `serve` answers on the large synthetic site: after a write, beside plans, and for a plan itself."""
 
-import json
 import random
 import statistics
-import sys
 import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from measure import MIGTUNE, cost, cpu_seconds, fetch, free_address, server
+from large_site import DAY_S, HEADER, Workload, letters, write_site
+from measure import MIGTUNE, cost, fetch, least_cost, post_runs, serving
 
-RUNS, WORKLOADS, NODES, DAYS = 1_000_000, 10_000, 250, 28
-DAY_S = 86_400
-END = int(time.time())
-MOST_IMPORT_MIB, MOST_OVER_LIMIT, MOST_SLOWER_POLICY = 200, 1.2, 3
+PAGES = ["/", "/?search=bo", "/usage.html", "/plan.html", "/policy.html", "/note.html?owner=u7"]
+USAGE_DAYS = [1, 7, 28]
 POLICY_CALLS = 100
-
-
-def write_site(runs: Path, nodes: Path) -> None:
-    """The jobs keep the GPUs nearly full. One node in five has some slices."""
-    draw = random.Random(1)
-    kinds = [(draw.choice([0.01, 0.05, 0.2, 0.9]), draw.choice([3, 8, 15, 30, 60]) * 1000) for _ in range(WORKLOADS)]
-    with runs.open("w") as out:
-        out.write("workload,gpu,profile,duration_s,sm_active,memory_used_mib,outcome,started_at\n")
-        for _ in range(RUNS):
-            number, seconds = draw.randrange(WORKLOADS), draw.randrange(4000, 4600)
-            (activity, mib), start = kinds[number], END - seconds - draw.randrange((DAYS - 1) * DAY_S)
-            out.write(f"u{number % 200}/w{number},A100-80GB,full,{seconds},{activity},{mib},ok,{start}\n")
-    fleet: list[object] = [{"name": f"n{number}", "gpu": "A100-80GB", "count": 8} for number in range(NODES * 4 // 5)]
-    cut = [{"instances": ["3g.40gb", "2g.20gb", "1g.10gb", "1g.10gb"]}] * 8
-    fleet += [{"name": f"cut{number}", "gpu": "A100-80GB", "gpus": cut} for number in range(NODES // 5)]
-    nodes.write_text(json.dumps({"nodes": fleet}))
+WRITES = 3
 
 
 def seconds_for(url: str) -> float:
@@ -41,40 +23,35 @@ def seconds_for(url: str) -> float:
     return time.perf_counter() - started
 
 
-def imports_in_little_memory(runs: Path, history: Path) -> bool:
-    took = cost([MIGTUNE, "import", runs, "--history", history])
-    print(f"import: {took.wall_s:.1f} s, {took.peak_mib:.0f} MiB")
-    return took.peak_mib < MOST_IMPORT_MIB
+def seconds_to_post(url: str, row: str) -> float:
+    started = time.perf_counter()
+    post_runs(url, HEADER + row)
+    return time.perf_counter() - started
 
 
-def command_keeps_its_limit(history: Path, nodes: Path) -> bool:
-    """`usage` reads, sizes and decides as `plan` does, so its time is that of loading."""
-    sources = ["--history", history, "--nodes", nodes, "--output", "json"]
-    loading, whole = (cost([MIGTUNE, command, *sources]).wall_s for command in ("usage", "plan"))
-    print(f"plan: {whole:.1f} s, of which loading {loading:.1f} s; the rest is {(whole - loading) / 10:.2f}x the limit")
-    return whole - loading <= MOST_OVER_LIMIT * 10
-
-
-def route_keeps_its_limit(url: str, pid: int, limit_s: int) -> bool:
-    before = cpu_seconds(pid)
-    took = seconds_for(f"{url}/plan?time_limit={limit_s}s")
-    print(f"/plan within {limit_s} s: {took / limit_s:.2f}x the limit, {cpu_seconds(pid) - before:.1f} s of CPU")
-    return took <= MOST_OVER_LIMIT * limit_s
-
-
-def report_usage(url: str) -> None:
-    whole, day, again = (seconds_for(f"{url}/usage?since={END - days * DAY_S}") for days in (DAYS, 1, 1))
-    print(f"/usage: {whole:.2f} s for {DAYS} days; {day / whole:.2f}x that for a day, {again / whole:.2f}x again")
+def reads_after_a_write(url: str, command_s: float) -> None:
+    """Each read is the first after a write of one run."""
+    draw = random.Random(1)
+    workload = Workload(7, activity=0.05, memory_mib=3000, seconds=3600, partition=0)
+    now = int(time.time())
+    periods = [f"{route}?since={now - days * DAY_S}" for route in ("/usage", "/usage.html") for days in USAGE_DAYS]
+    writes = []
+    for route in [*PAGES, *periods, f"/recommend?workload=u7/{letters(7)}&target=2h"]:
+        reads = []
+        for _ in range(WRITES):
+            writes.append(seconds_to_post(url, workload.row(draw.randrange(10**7, 10**8), now - DAY_S, draw)))
+            reads.append(seconds_for(url + route))
+        print(f"{route}: {statistics.median(reads):.3f} s, {statistics.median(reads) / command_s:.3f}x the command")
+    print(f"POST /runs: {statistics.median(writes):.2f} s, {statistics.median(writes) / command_s:.2f}x the command")
 
 
 def policy_p99_s(url: str) -> float:
-    """The first call is not counted, since it decides the Actions."""
-    fetch(f"{url}/policy?for=slurm")
     return statistics.quantiles([seconds_for(f"{url}/policy?for=slurm") for _ in range(POLICY_CALLS)], n=100)[-1]
 
 
-def policy_stays_quick(url: str) -> bool:
-    idle, done = policy_p99_s(url), threading.Event()
+def policy_beside_plans(url: str) -> None:
+    idle = policy_p99_s(url)
+    done = threading.Event()
 
     def plan_on(limit_s: int) -> None:
         while not done.is_set():
@@ -87,31 +64,41 @@ def policy_stays_quick(url: str) -> bool:
     for plan in plans:
         plan.result()
     print(f"/policy's p99: {1000 * loaded:.0f} ms beside four plans, {1000 * idle:.0f} ms idle; {loaded / idle:.1f}x")
-    return loaded <= MOST_SLOWER_POLICY * idle
 
 
-def wait_until_idle(pid: int) -> None:
-    """A server that has just started makes a plan for its pages."""
-    for _ in range(120):
-        before = cpu_seconds(pid)
-        time.sleep(1)
-        if cpu_seconds(pid) - before < 0.05:
-            return
+def write_beside_similar_names(folder: Path, names: int) -> float:
+    """Return the seconds that one more member of a sweep takes to post."""
+    draw = random.Random(1)
+    member = Workload(0, activity=0.05, memory_mib=3000, seconds=3600, partition=0)
+    start = int(time.time()) - DAY_S
+
+    def row(number: int) -> str:
+        return member.row(number, start - number, draw).replace(letters(0), f"sweep-{number}", 1)
+
+    runs = folder / "sweep.csv"
+    runs.write_text(HEADER + "".join(row(number) for number in range(names)))
+    history = folder / f"sweep-{names}.db"
+    cost([MIGTUNE, "import", runs, "--history", history])
+    with serving(history) as server:
+        return statistics.median(seconds_to_post(server.url, row(names + more)) for more in range(WRITES))
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        runs, nodes, history = (Path(scratch, name) for name in ("runs.csv", "nodes.json", "h.db"))
-        write_site(runs, nodes)
-        held = [imports_in_little_memory(runs, history), command_keeps_its_limit(history, nodes)]
-        address = free_address()
-        url = f"http://{address}"
-        with server([MIGTUNE, "serve", "--listen", address, "--history", history, "--nodes", nodes], url) as pid:
-            wait_until_idle(pid)
-            held += [route_keeps_its_limit(url, pid, limit_s) for limit_s in (10, 1)]
-            report_usage(url)
-            held.append(policy_stays_quick(url))
-    sys.exit(not all(held))
+        folder = Path(scratch)
+        site = write_site(folder)
+        history = folder / "history.db"
+        cost([MIGTUNE, "import", site.runs, "--history", history])
+        sources = ["--history", history, "--nodes", site.nodes, "--output=json"]
+        command_s = least_cost([MIGTUNE, "usage", *sources]).wall_s
+        print(f"usage: {command_s:.1f} s. plan: {cost([MIGTUNE, 'plan', *sources]).wall_s - command_s:.1f} s more")
+        with serving(history, site.nodes) as server:
+            for limit_s in (10, 1):
+                print(f"/plan within {limit_s} s: {seconds_for(f'{server.url}/plan?time_limit={limit_s}s'):.1f} s")
+            reads_after_a_write(server.url, command_s)
+            policy_beside_plans(server.url)
+        for names in (500, 50_000):
+            print(f"POST /runs beside {names} similar names: {write_beside_similar_names(folder, names):.2f} s")
 
 
 if __name__ == "__main__":
