@@ -9,7 +9,7 @@ use crate::{
     decision::standing::{Standing, has_failed},
     error::Result,
     hardware::{FULL, Gpu},
-    history::{Store, Workload},
+    history::{Store, Workload, stay_together},
     model::{Kind, Run, Target},
     tuning::{self, Options, Tuner},
 };
@@ -41,6 +41,35 @@ impl Cutoff {
             runs.lasted.since.is_some_and(|first| first < self.before)
                 || (self.takes_undated && runs.has_undated)
         })
+    }
+}
+
+/// Keeps more of a family's latest runs, until those that are kept still show that they are one workload. Otherwise
+/// the run with the highest peak would be spared, but would no longer count for its siblings.
+fn keep_family_together(workload: &Workload, runs: &[Run], kept: &mut [bool]) {
+    if workload.members.len() == 1 {
+        return;
+    }
+    let is_together = |kept: &[bool]| {
+        let rows = (0..runs.len()).filter(|row| kept[*row]);
+        stay_together(workload, rows.map(|row| &runs[row]))
+    };
+    let mut latest_last = (0..runs.len())
+        .filter(|row| !kept[*row])
+        .sorted_by_key(|row| {
+            (
+                runs[*row].started_at,
+                &runs[*row].name_from,
+                &runs[*row].job_id,
+            )
+        })
+        .collect_vec();
+    let mut step = 1;
+    while !latest_last.is_empty() && !is_together(kept) {
+        for row in latest_last.split_off(latest_last.len().saturating_sub(step)) {
+            kept[row] = true;
+        }
+        step *= 2;
     }
 }
 
@@ -83,29 +112,31 @@ impl Advisor {
 
     /// For each of one workload's runs, whether pruning deletes it.
     fn doomed(&self, workload: &Workload, runs: &[Run], cutoff: Cutoff) -> Vec<bool> {
-        let mut doomed = runs.iter().map(|run| cutoff.is_old(run)).collect_vec();
+        let is_old = runs.iter().map(|run| cutoff.is_old(run));
         if cutoff.forget {
-            return doomed;
+            return is_old.collect();
         }
+        let mut kept = is_old.map(|is_old| !is_old).collect_vec();
+        let by_model = (0..runs.len()).into_group_map_by(|row| &runs[*row].gpu);
+        let runs_at = |rows: &[usize]| rows.iter().map(|row| &runs[*row]).collect_vec();
+        for (model, rows) in &by_model {
+            let anchors = tuning::anchors(&self.gpu(model), &runs_at(rows));
+            for (row, is_anchor) in rows.iter().zip(anchors) {
+                kept[*row] |= is_anchor;
+            }
+        }
+        keep_family_together(workload, runs, &mut kept);
         let target = self
             .listed_as(workload)
             .and_then(|name| self.rules.find(name));
-        for (model, rows) in (0..runs.len()).into_group_map_by(|row| &runs[*row].gpu) {
-            let (gpu, of_model) = (
-                self.gpu(model),
-                rows.iter().map(|row| &runs[*row]).collect_vec(),
-            );
-            let anchors = tuning::anchors(&gpu, &of_model);
-            let kept = rows
-                .iter()
-                .zip(anchors)
-                .map(|(row, is_anchor)| is_anchor || !doomed[*row])
-                .collect();
-            rows.into_iter()
-                .zip(self.with_standing(gpu, target, &of_model, kept))
-                .for_each(|(row, kept)| doomed[row] = !kept);
+        for (model, rows) in &by_model {
+            let so_far = rows.iter().map(|row| kept[*row]).collect();
+            let with_standing = self.with_standing(self.gpu(model), target, &runs_at(rows), so_far);
+            for (row, is_kept) in rows.iter().zip(with_standing) {
+                kept[*row] = is_kept;
+            }
         }
-        doomed
+        kept.into_iter().map(|is_kept| !is_kept).collect()
     }
 
     /// `kept`, and as many more runs as it takes to leave the workload's standing as it is.

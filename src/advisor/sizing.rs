@@ -242,6 +242,7 @@ impl<'a> Sizer<'a> {
         runs.retain(|run| run.gpu == model);
         undate_runs_ahead(&mut runs, self.now);
         // No result depends on the order, and every pass is faster with the runs of one profile side by side.
+        // A profile's first byte is its count of slices, which sorts them well enough.
         let runs = runs
             .iter()
             .sorted_by_key(|run| run.profile.bytes().next())
@@ -262,6 +263,8 @@ impl<'a> Sizer<'a> {
                 },
             );
         }
+        // Each unpacked run has a copy of the name, which need not outlive it.
+        advice.workload = workload.name.clone();
         let spans = Spans::of(gpu, &advice, &runs, self.now);
         let demand = Demand::of(gpu, &advice, &standing, &runs, self.now);
         let case = Case {
@@ -270,7 +273,7 @@ impl<'a> Sizer<'a> {
             is_named_by_evidence: is_named_by_evidence(workload, demand.last_run_at),
             demand,
             standing,
-            listed_as: listed_as.map(String::from),
+            listed_as: listed_as.map(ArcStr::from),
             wish: target.and_then(|target| target.policy),
             held: spans.total(Period::default()),
             advice,

@@ -232,7 +232,7 @@ impl Case {
         let mut requests = self.advice.asking.requests(&self.ask(site, profile));
         requests.extend(
             self.candidate(profile)
-                .and_then(|slice| slice.engine_flags.as_deref())
+                .and_then(|slice| slice.engine_flags())
                 .cloned(),
         );
         requests

@@ -304,7 +304,7 @@ impl Action {
     }
 
     /// The profile that its jobs are to ask for today, whether or not that is a change. None if nothing is advised.
-    pub fn to_ask_for(&self, case: &Case) -> Option<ProfileId> {
+    pub fn to_ask_for(self, case: &Case) -> Option<ProfileId> {
         if self.ask.is_some() || case.advice.is_at_risk() {
             self.ask
         } else {

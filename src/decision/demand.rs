@@ -20,7 +20,7 @@ pub(crate) const RECENT_MS: i64 = 30 * DAY_MS;
 #[derive(Debug, Clone)]
 pub(crate) struct Demand {
     /// Every job that can be replayed, with its whole length.
-    jobs: Vec<Arrival>,
+    jobs: Box<[Arrival]>,
     /// The last moment of any run, in epoch milliseconds.
     pub last_run_at: Option<i64>,
     /// Whether any run has a start and a length, so that it could be replayed.
@@ -171,7 +171,7 @@ impl Demand {
             .filter(|run| run.profile == advice.current_profile);
         let latest = runs.iter().max_by_key(|run| (run.started_at, &run.job_id));
         Self {
-            jobs,
+            jobs: jobs.into(),
             last_run_at,
             is_dated: runs.iter().any(|run| can_be_replayed(run)),
             has_submissions: runs.iter().any(|run| run.submitted_at.is_some()),

@@ -18,6 +18,7 @@ mod trials;
 use std::sync::Arc;
 
 pub(crate) use action::{Action, Why};
+use arcstr::ArcStr;
 pub(crate) use claim::{Claim, claims};
 pub(crate) use demand::{Demand, RECENT_MS};
 use itertools::Itertools;
@@ -43,7 +44,7 @@ pub(crate) struct Case {
     /// Whether any recent job got its name only from its siblings, which a policy cannot see.
     pub is_named_by_evidence: bool,
     /// The name by which the targets file knows it.
-    pub listed_as: Option<String>,
+    pub listed_as: Option<ArcStr>,
     /// How far the targets file lets the policy go with it.
     pub wish: Option<Mode>,
     /// Over the whole history, so that no period changes an Action.

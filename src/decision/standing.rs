@@ -41,7 +41,7 @@ pub(crate) struct Standing {
     pub has_unseen_endings: bool,
     /// When a policy first changed one of its requests, and when it sent each job that never started.
     pub first_marked_at: Option<i64>,
-    pub stuck_at: Vec<i64>,
+    pub stuck_at: Box<[i64]>,
     /// The profiles on which a run has ended.
     pub ended_on: ProfileSet,
 }

@@ -11,7 +11,7 @@ use crate::{
     model::{
         Kind, Outcome, Run,
         llm::LlmServer,
-        run::{Column, ColumnKind, MAX_TEXT, Value, ValueType},
+        run::{BY_EVIDENCE, Column, ColumnKind, MAX_TEXT, Value, ValueType},
         steps::Steps,
     },
 };
@@ -54,11 +54,21 @@ fn outcome(text: &str) -> Result<Outcome, String> {
         })
 }
 
+/// In an export, `name_from` may hold two texts, and each has the usual limit.
+fn is_too_long(column: &Column, text: &str) -> bool {
+    if column.name == "name_from" {
+        return text
+            .splitn(2, BY_EVIDENCE)
+            .any(|part| part.len() > MAX_TEXT);
+    }
+    text.len() > MAX_TEXT
+}
+
 fn checked_text(column: &Column, text: &str) -> Result<ArcStr, String> {
     let is_plain = text
         .bytes()
         .fold(true, |all, byte| all & byte.is_ascii_graphic());
-    if text.len() > MAX_TEXT {
+    if is_too_long(column, text) {
         return Err(format!("is longer than {MAX_TEXT} bytes"));
     }
     if !is_plain && text.contains(char::is_control) {

@@ -88,7 +88,7 @@ pub(crate) fn read(name: &str, input: impl Read, context: Context) -> Result<Run
                 .find_map(|each| each.runs_in_json(record, context))
         };
         accounted = json::read(name, &source.text()?, context, by_scheduler, |run| {
-            runs.push(run)
+            keep(&mut runs, run)
         })?;
     } else {
         match TableFormat::of(&source)? {

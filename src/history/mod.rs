@@ -15,7 +15,7 @@ mod workload;
 mod zeros;
 
 pub(crate) use combine::combined;
-pub(crate) use grouping::group;
+pub(crate) use grouping::{group, stay_together};
 pub(crate) use merge::{identity, merged};
 pub(crate) use named::NamedRuns;
 pub(crate) use runs::Runs;

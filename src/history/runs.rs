@@ -6,7 +6,6 @@ use arcstr::ArcStr;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use itertools::Itertools;
-use xxhash_rust::xxh3::xxh3_128;
 
 use super::{
     NamedRuns,
@@ -20,19 +19,19 @@ const PER_BATCH: usize = 10_000;
 
 #[derive(Default)]
 pub(crate) struct Runs {
-    /// By a hash of the name, so that a lookup need not fetch the name's text from memory.
-    by_name: IndexMap<u128, NamedRuns, RandomState>,
+    by_name: IndexMap<ArcStr, NamedRuns, RandomState>,
     /// For each run with a job id: a part of its identity, and the place of its name.
     jobs: Vec<(u64, usize)>,
 }
 
 impl Runs {
     pub fn push(&mut self, run: &Run) {
-        let entry = self.by_name.entry(xxh3_128(run.workload.as_bytes()));
-        let place = entry.index();
-        entry
-            .or_insert_with(|| NamedRuns::new(run.workload.clone()))
-            .push(run);
+        let place = self.by_name.get_index_of(&run.workload).unwrap_or_else(|| {
+            self.by_name
+                .insert_full(run.workload.clone(), NamedRuns::new(run.workload.clone()))
+                .0
+        });
+        self.by_name[place].push(run);
         if let Some(identity) = job_identity(run) {
             self.jobs.push((identity as u64, place));
         }
@@ -77,7 +76,7 @@ impl Runs {
     }
 
     pub(super) fn names(&self) -> impl Iterator<Item = &ArcStr> {
-        self.by_name.values().map(|runs| &runs.name)
+        self.by_name.keys()
     }
 
     /// A part of each job's identity, with its run's name. Two jobs may have the same part.
@@ -91,8 +90,8 @@ impl Runs {
     pub(super) fn take_out(&mut self, test: impl Fn(&ArcStr) -> bool) -> Vec<Run> {
         self.jobs = Vec::new();
         let mut taken = Vec::new();
-        self.by_name.retain(|_, runs| {
-            let is_taken = test(&runs.name);
+        self.by_name.retain(|name, runs| {
+            let is_taken = test(name);
             if is_taken {
                 taken.extend(runs.runs());
             }

@@ -10,6 +10,8 @@ use crate::{hardware::FULL, model::Kind};
 pub(crate) const TRIAL: &str = "trial";
 /// The longest text that a column holds, in bytes. A Kubernetes namespace and pod name take at most 317.
 pub(crate) const MAX_TEXT: usize = 512;
+/// In the `name_from` of a run that bears its family's name, this stands before the run's own name.
+pub(crate) const BY_EVIDENCE: &str = "+evidence:";
 
 /// A job is taken to go on this long after it was last seen, which bridges missed scrapes and restarts.
 pub(crate) const STILL_RUNNING_MS: i64 = 15 * 60 * 1000;

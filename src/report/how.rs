@@ -126,8 +126,8 @@ impl Account {
 
     fn bursts(&self) -> Option<String> {
         let (after, before) = (
-            self.candidate()?.burst_slowdown.get()?,
-            self.advice().current()?.burst_slowdown.get()?,
+            self.candidate()?.burst_slowdown()?,
+            self.advice().current()?.burst_slowdown()?,
         );
         (after > before).then(|| {
             format!(

@@ -91,7 +91,7 @@ fn what_slows(advice: &Advice, now: &Candidate, new: &Candidate) -> String {
             longer(new.slowdown_bound)
         ),
     };
-    let (Some(after), Some(before)) = (new.burst_slowdown.get(), now.burst_slowdown.get()) else {
+    let (Some(after), Some(before)) = (new.burst_slowdown(), now.burst_slowdown()) else {
         return text;
     };
     let what = if advice.kind == Kind::Session {

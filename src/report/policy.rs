@@ -50,8 +50,7 @@ pub(crate) struct Writer<'a> {
 fn message(advice: &Advice, slice: &Candidate) -> String {
     let savable = 100.0 * (1.0 - advice.cost_against_whole(slice));
     let bursts = slice
-        .burst_slowdown
-        .get()
+        .burst_slowdown()
         .map(|factor| format!(", and bursts of work up to {factor:.1}x"))
         .unwrap_or_default();
     let verb = if advice.firm { "fits" } else { "may fit" };

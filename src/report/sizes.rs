@@ -40,7 +40,7 @@ pub struct Candidate {
     #[serde(skip_serializing_if = "Option::is_none")]
     burst_slowdown: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    llm: Option<Box<LlmOnProfile>>,
+    llm: Option<LlmOnProfile>,
 }
 
 impl Candidate {
@@ -59,8 +59,8 @@ impl Candidate {
             usable_memory_mib: size.usable_memory_mib.get(),
             slowdown: size.slowdown,
             slowdown_bound: size.slowdown_bound,
-            burst_slowdown: size.burst_slowdown.get(),
-            llm: size.llm.clone(),
+            burst_slowdown: size.burst_slowdown(),
+            llm: size.llm().copied(),
         }
     }
 }

@@ -57,8 +57,9 @@ impl LiveSite {
     }
 
     fn relist(&self, listing: Listing) {
+        let spelling = self.last().spelling.clone();
         self.now
-            .send_replace(Arc::new(self.last().relisted(listing)));
+            .send_replace(Arc::new(Site::new(listing, spelling)));
     }
 
     /// A gap in telemetry leaves the last nodes in place, with their date. A listing outranks telemetry.

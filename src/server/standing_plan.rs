@@ -11,7 +11,7 @@ use super::{Server, refusal::Refusal};
 use crate::{
     advisor::{PlanQuery, Wanted},
     error::Error,
-    model::plan::Plan,
+    model::{Site, plan::Plan},
     usage::Account,
 };
 
@@ -23,6 +23,8 @@ pub(super) struct Made {
     pub took: Duration,
     /// The Actions of the Analysis that it was made from.
     from: Weak<Vec<Account>>,
+    /// The same offers can lie on other GPUs, which changes the plan and no Action.
+    site: Arc<Site>,
 }
 
 #[derive(Default)]
@@ -37,9 +39,9 @@ impl Server {
         let Some(made) = self.standing_plan.last.borrow().clone() else {
             return Ok(None);
         };
-        let is_fresh = made
-            .from
-            .ptr_eq(&Arc::downgrade(&self.analysis().await?.accounts));
+        let latest = self.analysis().await?;
+        let is_fresh = made.from.ptr_eq(&Arc::downgrade(&latest.accounts))
+            && made.site.has_same_nodes(&latest.site);
         Ok(Some((made, is_fresh)))
     }
 
@@ -52,6 +54,7 @@ impl Server {
         let (started, at) = (Instant::now(), chrono::Utc::now().timestamp_millis());
         let analysis = self.analysis().await?;
         let from = Arc::downgrade(&analysis.accounts);
+        let site = analysis.site.clone();
         let plan = move |service: &Self| match service.advisor.plan(
             Wanted::History(&analysis),
             &analysis.site,
@@ -65,6 +68,7 @@ impl Server {
             at,
             took: started.elapsed(),
             from,
+            site,
         });
         self.standing_plan.last.send_replace(Some(made.clone()));
         Ok(made)

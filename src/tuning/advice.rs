@@ -118,15 +118,36 @@ pub(crate) struct Candidate {
     pub usable_memory_mib: Reading,
     pub slowdown: f64,
     pub slowdown_bound: f64,
-    pub burst_slowdown: Reading,
-    pub llm: Option<Box<LlmOnProfile>>,
+
     /// The part of the workload's GPU time that moving here would free. Negative where it costs more.
     pub part_savable: Reading,
     pub is_a_hopeful_trial: bool,
     /// The least time limit under which a job may be sent there. It allows for busy neighbours.
     pub seconds_needed: Reading,
-    /// What to start an LLM server with here.
-    pub engine_flags: Option<Box<Request>>,
+    pub open_ended: Option<Box<OpenEnded>>,
+}
+
+/// What only a session or a service has on a profile.
+#[derive(Debug, Clone)]
+pub(crate) struct OpenEnded {
+    pub burst_slowdown: Option<f64>,
+    pub llm: Option<LlmOnProfile>,
+    /// What to start an LLM server with.
+    pub engine_flags: Option<Request>,
+}
+
+impl Candidate {
+    pub fn burst_slowdown(&self) -> Option<f64> {
+        self.open_ended.as_ref()?.burst_slowdown
+    }
+
+    pub fn llm(&self) -> Option<&LlmOnProfile> {
+        self.open_ended.as_ref()?.llm.as_ref()
+    }
+
+    pub fn engine_flags(&self) -> Option<&Request> {
+        self.open_ended.as_ref()?.engine_flags.as_ref()
+    }
 }
 
 /// An LLM server on one profile. All but those of its current profile are estimates.
@@ -302,7 +323,7 @@ impl Advice {
     pub(crate) fn as_llm_server(&self) -> Vec<(&Candidate, &LlmOnProfile)> {
         self.candidates
             .iter()
-            .filter_map(|slice| Some((slice, slice.llm.as_deref()?)))
+            .filter_map(|slice| Some((slice, slice.llm()?)))
             .collect()
     }
 
@@ -338,7 +359,7 @@ impl Advice {
         let excess = |limit: &Limit| match on {
             Some(on) if limit.metric == Metric::Slowdown => limit.excess(on.slowdown_bound),
             Some(on) if limit.metric == Metric::BurstSlowdown => {
-                limit.excess(on.burst_slowdown.get().unwrap_or(0.0))
+                limit.excess(on.burst_slowdown().unwrap_or(0.0))
             }
             Some(on) if limit.metric == self.metric => limit.excess(on.bound_for_target),
             _ => 0.0,

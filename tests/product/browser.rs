@@ -272,6 +272,7 @@ fn an_emptied_history_and_a_wrong_address_say_what_to_do() {
         0
     );
     desk.ok("history prune --history migtune.db --before 1d --forget");
+    server.wait_for_workloads(0);
     for path in ["/", "/plan.html", "/usage.html"] {
         browser.open(&server, path);
         browser.shows(
@@ -321,6 +322,7 @@ fn the_empty_pages_command_fills_this_servers_history() {
             "workload,gpu,profile,duration_s\nw,A30,full,60\n",
         )
         .run(command.as_str().unwrap());
+    server.wait_for_workloads(1);
     browser.open(&server, "/");
     browser.shows("tbody", "w");
 }

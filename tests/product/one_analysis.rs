@@ -72,6 +72,7 @@ enum Step {
     Post(usize, usize),
     Import(usize, usize),
     PutSite,
+    DeleteSite,
     ClearFailures,
     /// The runs of so many days.
     Prune(i64),
@@ -85,6 +86,7 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
         (1..6_usize, 0..10_usize).prop_map(|(count, first)| Step::Post(count, first)),
         (1..6_usize, 0..10_usize).prop_map(|(count, first)| Step::Import(count, first)),
         Just(Step::PutSite),
+        Just(Step::DeleteSite),
         Just(Step::ClearFailures),
         (1..DAYS).prop_map(Step::Prune),
         Just(Step::BackUp),
@@ -106,6 +108,21 @@ fn history(desk: &Desk) -> rusqlite::Connection {
     rusqlite::Connection::open(desk.path("migtune.db")).unwrap()
 }
 
+fn put_site(server: &Server, listing: impl Into<String>) -> u16 {
+    let put = client()
+        .put(format!("{}/site", server.url))
+        .bearer_auth(TOKEN)
+        .body(listing.into());
+    put.send().unwrap().status().as_u16()
+}
+
+fn delete_site(server: &Server) -> u16 {
+    let delete = client()
+        .delete(format!("{}/site", server.url))
+        .bearer_auth(TOKEN);
+    delete.send().unwrap().status().as_u16()
+}
+
 /// Returns true for a write through the server, whose answers must then hold that write at once.
 fn take(step: &Step, desk: &Desk, server: &Server, site: &Site, rows: &[String]) -> bool {
     let import = |count, first| {
@@ -117,13 +134,8 @@ fn take(step: &Step, desk: &Desk, server: &Server, site: &Site, rows: &[String])
             assert_eq!(server.post("/runs", tenths(rows, count, first)).0, 200)
         }
         Step::ClearFailures => assert_eq!(server.post("/clear-failures?workload=*", "").0, 200),
-        Step::PutSite => {
-            let put = client()
-                .put(format!("{}/site", server.url))
-                .bearer_auth(TOKEN)
-                .body(site.listing());
-            assert_eq!(put.send().unwrap().status(), 200);
-        }
+        Step::PutSite => assert_eq!(put_site(server, site.listing()), 200),
+        Step::DeleteSite => assert_eq!(delete_site(server), 200),
         Step::Import(count, first) => drop(import(count, first)),
         Step::Prune(days) => drop(desk.ok(&format!(
             "history prune --before {} {HISTORY}",
@@ -147,7 +159,10 @@ fn take(step: &Step, desk: &Desk, server: &Server, site: &Site, rows: &[String])
             import(1, first);
         }
     }
-    matches!(step, Step::Post(..) | Step::ClearFailures | Step::PutSite)
+    matches!(
+        step,
+        Step::Post(..) | Step::ClearFailures | Step::PutSite | Step::DeleteSite
+    )
 }
 
 #[test]
@@ -381,4 +396,136 @@ fn a_server_takes_in_a_run_once_the_clock_reaches_it() {
     eventually("the run to count as the latest", || {
         (current() == "2g.12gb").then_some(())
     });
+}
+
+const LIGHT_RUNS: &str = "workload,gpu,profile,duration_s,memory_used_mib,sm_active,started_at\n\
+    u/a,A100-40GB,full,4000,900,0.01,2026-03-01\nu/a,A100-40GB,full,4000,900,0.01,2026-03-02\n";
+
+#[test]
+fn the_servers_plan_follows_two_gpus_that_swap_their_layouts() {
+    let desk = Desk::new();
+    desk.write("runs.csv", LIGHT_RUNS)
+        .ok(&format!("import runs.csv {HISTORY}"));
+    let server = desk.serve("serve --no-sampling");
+    let (whole, cut) = ("{}", "{instances: [3g.20gb, 3g.20gb]}");
+    for gpus in [[whole, cut], [cut, whole]] {
+        assert_eq!(
+            put_site(
+                &server,
+                format!(
+                    "nodes: [{{name: a, gpu: A100-40GB, gpus: [{}]}}]",
+                    gpus.join(", ")
+                )
+            ),
+            200
+        );
+        assert_eq!(
+            server.get("/plan").1["nodes"],
+            desk.json(&format!("plan {HISTORY}"))["nodes"]
+        );
+    }
+}
+
+#[test]
+fn a_deleted_listing_leaves_no_scheduler_behind() {
+    let desk = Desk::new();
+    desk.write("runs.csv", LIGHT_RUNS)
+        .ok(&format!("import runs.csv {HISTORY}"));
+    let server = desk.serve("serve --no-sampling");
+    let entries = || server.get("/policy?for=slurm&output=json").1["entries"].take();
+    let before = entries();
+    assert_eq!(before[0]["workload"], "u/a");
+    assert_eq!(
+        put_site(
+            &server,
+            include_str!("../../examples/synthetic-kubectl.yaml")
+        ),
+        200
+    );
+    assert_eq!(delete_site(&server), 200);
+    assert_eq!(entries(), before);
+}
+
+#[test]
+fn a_server_whose_history_goes_back_a_format_says_to_restart_it() {
+    let desk = Desk::new();
+    let server = desk.serve("serve --no-sampling");
+    history(&desk)
+        .execute_batch(
+            "ALTER TABLE history DROP COLUMN token; DELETE FROM _sqlx_migrations WHERE version > 4",
+        )
+        .unwrap();
+    let refusal = eventually("the server to notice", || {
+        let (status, answer) = server.get("/workloads");
+        (status == 503 && answer.to_string().contains("format 4")).then_some(answer)
+    });
+    assert!(refusal.to_string().contains("restart migtune"), "{refusal}");
+}
+
+#[test]
+fn pruning_leaves_a_family_whole_so_that_its_peak_still_counts() {
+    let row = |day: usize| {
+        let token: String = [day / 5, day % 5, day % 3, day % 4]
+            .iter()
+            .map(|at| ["b7", "k2", "x9", "q4", "w8", "z3"][*at])
+            .collect();
+        let memory_mib = if day % 9 == 3 { 26_000 - day } else { 3000 };
+        format!("u/fit-{token},A100-40GB,full,4000,{memory_mib},0.05,{day},2026-01-{day:02},name\n")
+    };
+    let header =
+        "workload,gpu,profile,duration_s,memory_used_mib,sm_active,job_id,started_at,name_from\n";
+    let gist = |desk: &Desk| {
+        let all = desk.json(&format!("recommend {HISTORY}"))["recommendations"].take();
+        let rows = all.as_array().unwrap().iter();
+        rows.map(|row| json!([row["workload"], row["profile"]]))
+            .collect_vec()
+    };
+    let desk = Desk::new();
+    desk.write(
+        "runs.csv",
+        format!("{header}{}", (1..=28).map(row).format("")),
+    )
+    .ok(&format!("import runs.csv {HISTORY}"));
+    assert_eq!(gist(&desk), [json!(["u/fit", "full"])]);
+    for day in 20..=31 {
+        desk.ok(&format!("history prune --before 2026-01-{day} {HISTORY}"));
+        assert_eq!(gist(&desk), [json!(["u/fit", "full"])], "day {day}");
+    }
+    assert!(desk.runs("migtune.db").len() < 14);
+}
+
+#[test]
+fn a_grouped_run_gets_its_own_name_back_from_json_and_however_long_that_is() {
+    let family = format!("u/{}", "a".repeat(505));
+    let run = json!([{"workload": family, "name_from": format!("name+evidence:{family}-1"), "gpu": "A30", "profile": "full", "duration_s": 60}]);
+    let desk = Desk::new();
+    desk.write("run.json", run.to_string())
+        .ok(&format!("import run.json {HISTORY}"));
+    assert_eq!(
+        desk.runs("migtune.db")[0]["workload"],
+        format!("{family}-1")
+    );
+}
+
+#[test]
+fn kueue_flavours_of_one_resource_have_the_label_that_the_request_lines_select() {
+    let node = |name: &str| {
+        json!({"kind": "Node", "metadata": {"name": name, "labels": {
+"nvidia.com/gpu.product": "NVIDIA-A100-SXM4-40GB", "nvidia.com/gpu.count": "1", "nvidia.com/mig.strategy": "single"}},
+"status": {"capacity": {"nvidia.com/gpu": "1"}, "allocatable": {"nvidia.com/gpu": "1"}}})
+    };
+    let desk = Desk::new();
+    desk.write(
+        "nodes.json",
+        json!({"kind": "List", "items": [node("a"), node("b")]}).to_string(),
+    );
+    let text = desk
+        .ok("plan --demand 1g.5gb=3,full=1 --strategy single --nodes nodes.json --output kueue");
+    for wanted in [
+        r#"{migtune/gpu: "a100-40gb", nvidia.com/gpu.product: "NVIDIA-A100-SXM4-40GB"}"#,
+        r#"{migtune/gpu: "a100-40gb-1g-5gb", nvidia.com/gpu.product: "NVIDIA-A100-SXM4-40GB-MIG-1g.5gb"}"#,
+        "needs a nodeSelector",
+    ] {
+        assert!(text.contains(wanted), "{text}");
+    }
 }

@@ -49,8 +49,14 @@ fn finished(node: &Node, history: &str, count: usize) -> Vec<Row> {
 }
 
 fn assert_advice(server: &Server) {
-    let report = server.get("/recommend").1;
-    assert_eq!(find(&report, "4242/light")["profile"], "1g.10gb");
+    let report = eventually("the advice to hold the finished runs", || {
+        let report = server.get("/recommend").1;
+        let all = report["recommendations"].as_array()?;
+        let is_sized = |row: &serde_json::Value| {
+            row["workload"] == "4242/light" && row["profile"] == "1g.10gb"
+        };
+        all.iter().any(is_sized).then_some(report)
+    });
     assert_eq!(find(&report, "4242/heavy")["verdict"], "keep");
     assert_eq!(
         find(&report, "4242/flaky")["profile"],

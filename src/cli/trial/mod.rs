@@ -16,7 +16,7 @@ use crate::{
     error::{Error, Result},
     exporter::Sampler,
     formats::units,
-    history::{Runs, Store},
+    history::{self, Runs, Store, Workload},
     model::{
         Outcome, Run,
         counter::{Activity, CounterSource},
@@ -195,8 +195,14 @@ impl Trials<'_> {
     }
 
     async fn report(&self, model: &str) -> Result<Vec<Account>> {
-        let stored = self.store.runs_named(self.workload).await?;
-        let runs: Runs = stored.iter().filter(|run| run.gpu == model).collect();
+        let workloads = history::group(&self.store.all_runs().await?.by_name());
+        let its_own = workloads
+            .iter()
+            .filter(|workload| workload.name == self.workload);
+        let runs: Runs = its_own
+            .flat_map(Workload::runs)
+            .filter(|run| run.gpu == model)
+            .collect();
         let query = Query {
             workload: (runs.count() > 0).then(|| self.workload.into()),
             gpu: None,

@@ -1,6 +1,6 @@
 //! Runs jobs on a set of instances as a scheduler would: each asks for one profile, and waits its turn for that.
 
-use std::{cmp::Ordering, collections::BinaryHeap};
+use std::{cmp::Reverse, collections::BinaryHeap};
 
 use itertools::Itertools;
 
@@ -130,41 +130,13 @@ impl Free {
     }
 }
 
-/// The devices that a running job holds on one node.
-#[derive(Clone, Copy)]
-struct Running {
-    ends_at: i64,
-    node: u32,
-    devices: u32,
-}
-
-/// The job that ends first is the greatest, so that it is at the top of a heap.
-impl Ord for Running {
-    fn cmp(&self, other: &Self) -> Ordering {
-        other.ends_at.cmp(&self.ends_at)
-    }
-}
-
-impl PartialOrd for Running {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl PartialEq for Running {
-    fn eq(&self, other: &Self) -> bool {
-        self.ends_at == other.ends_at
-    }
-}
-
-impl Eq for Running {}
-
 /// One pool's queue, first come first served.
 struct Queue {
     free: Free,
     /// What would be free if every job had ended that ever will.
     ever_free: Free,
-    running: BinaryHeap<Running>,
+    /// Each end, with its node and devices.
+    running: BinaryHeap<Reverse<(i64, u32, u32)>>,
     places: Vec<(usize, usize)>,
     now: i64,
     held: usize,
@@ -190,12 +162,8 @@ impl Queue {
 
     fn advance_to(&mut self, time: i64) {
         self.now = self.now.max(time);
-        while let Some(&Running {
-            ends_at,
-            node,
-            devices,
-        }) = self.running.peek()
-            && ends_at <= self.now
+        while let Some(&Reverse((_, node, devices))) =
+            self.running.peek().filter(|Reverse(job)| job.0 <= self.now)
         {
             self.running.pop();
             self.free.add(node as usize, devices as isize);
@@ -215,17 +183,17 @@ impl Queue {
         }
         self.advance_to(job.submitted_at);
         while !self.free.find(job.devices, &mut self.places) {
-            self.advance_to(self.running.peek()?.ends_at);
+            self.advance_to(self.running.peek()?.0.0);
         }
         for &(node, devices) in &self.places {
             self.free.add(node, -(devices as isize));
             match job.state {
                 State::Serving => self.ever_free.add(node, -(devices as isize)),
-                _ => self.running.push(Running {
-                    ends_at: self.now.saturating_add(millis),
-                    node: node as u32,
-                    devices: devices as u32,
-                }),
+                _ => self.running.push(Reverse((
+                    self.now.saturating_add(millis),
+                    node as u32,
+                    devices as u32,
+                ))),
             }
         }
         self.held += job.devices;

@@ -218,8 +218,21 @@ pub(super) fn find<'a>(members: impl Iterator<Item = &'a Member>) -> Families<'a
         by_name,
         families: Families::new(),
     };
-    siblings.join_namesakes();
+    // Random siblings come first. A namesake would take only those that are like it, and so hide a large one's peak.
     siblings.find_random_tokens();
+    siblings.join_namesakes();
     siblings.find_counters();
-    siblings.families
+    outermost(&siblings.families)
+}
+
+/// Where `exp-1-2` has joined `exp-1`, and `exp-1` has joined `exp`, all are `exp`.
+fn outermost<'a>(families: &Families<'a>) -> Families<'a> {
+    let mut outermost = families.clone();
+    for family in outermost.values_mut() {
+        // A family's name is shorter than its members' names, so this ends.
+        while let Some(outer) = families.get(family.as_str()) {
+            *family = outer.clone();
+        }
+    }
+    outermost
 }

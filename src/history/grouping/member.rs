@@ -29,8 +29,8 @@ pub(in crate::history) struct Member {
     pub(super) kind: Option<Kind>,
     /// Its first and its last start.
     pub(super) starts: (i64, i64),
-    /// Whether all its runs are attempts, or pods, of one job.
-    is_one_job: bool,
+    /// The attempts and the pods of one job count once.
+    jobs: usize,
     pub(super) random_tokens: Vec<RandomToken>,
     /// The name without any of those tokens. None if nothing is left.
     pub(super) bare_name: Option<String>,
@@ -158,6 +158,14 @@ impl Behaviour {
     }
 }
 
+/// A run with no id is a job of its own.
+fn count_jobs(runs: &[Run]) -> usize {
+    let ids = runs
+        .iter()
+        .map(|run| run.parent_id.as_ref().or(run.job_id.as_ref()));
+    ids.clone().flatten().unique().count() + ids.filter(Option::is_none).count()
+}
+
 impl Member {
     pub fn of(name: ArcStr, runs: &[Run]) -> Self {
         let kind = runs.iter().filter_map(|run| run.kind).max();
@@ -168,10 +176,7 @@ impl Member {
         } else {
             runs.iter().filter_map(|run| run.name_from.as_deref()).min()
         };
-        let is_one_job = runs
-            .iter()
-            .map(|run| run.parent_id.as_ref().or(run.job_id.as_ref()))
-            .all_equal();
+        let jobs = count_jobs(runs);
         let random_tokens = random_tokens(&name);
         Self {
             name_from: name_from.map(String::from),
@@ -182,13 +187,13 @@ impl Member {
                 .minmax()
                 .into_option()
                 .unwrap_or_default(),
-            is_one_job,
+            jobs,
             bare_name: without(
                 &name,
                 &random_tokens.iter().map(|token| token.place).collect_vec(),
             ),
             random_tokens,
-            counter: if is_one_job { counter(&name) } else { None },
+            counter: if jobs == 1 { counter(&name) } else { None },
             behaviour: Behaviour::of(runs),
             name,
         }
@@ -197,7 +202,10 @@ impl Member {
     /// A name that recurs by itself, as a nightly `stage-1` does, is its own workload.
     pub(super) fn may_join_family(&self) -> bool {
         let (first, last) = self.starts;
-        let recurs = !self.is_one_job && last - first >= REUSED_AFTER_MS;
+        // A job with a random name that is run once more is a retry, and its family must not lose its peak.
+        let looks_random = self.random_tokens.iter().any(|token| token.looks_random);
+        let least_jobs = if looks_random { 3 } else { 2 };
+        let recurs = self.jobs >= least_jobs && last - first >= REUSED_AFTER_MS;
         self.name_from.is_some() && !recurs
     }
 

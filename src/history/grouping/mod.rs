@@ -17,11 +17,8 @@ use itertools::Itertools;
 pub(super) use member::Member;
 pub(super) use tokens::skeleton;
 
-use super::{NamedRuns, Workload};
-use crate::model::Run;
-
-/// In the `name_from` of a run that bears its family's name, this stands before the run's own name.
-pub(super) const BY_EVIDENCE: &str = "+evidence:";
+use super::{NamedRuns, Runs, Workload};
+use crate::model::{Run, run::BY_EVIDENCE};
 
 /// The sets of names that have one skeleton, of which at least one could lose a part.
 fn sibling_sets(names: &[Arc<NamedRuns>]) -> impl Iterator<Item = Vec<&NamedRuns>> {
@@ -80,13 +77,32 @@ pub(super) fn is_renamed(run: &Run) -> bool {
         .is_some_and(|name_from| name_from.contains(BY_EVIDENCE))
 }
 
+/// A family's name is a member's name with some generated parts left out.
+fn could_be_family_of(family: &str, own_name: &str) -> bool {
+    let mut rest = own_name.chars();
+    skeleton(family) == skeleton(own_name) && family.chars().all(|wanted| rest.contains(&wanted))
+}
+
+/// Whether these runs of a workload would, by themselves, still be that one workload.
+pub(crate) fn stay_together<'a>(workload: &Workload, runs: impl Iterator<Item = &'a Run>) -> bool {
+    let mut as_stored = Runs::default();
+    for run in runs {
+        let mut run = run.clone();
+        restore_own_name(&mut run);
+        as_stored.push(&run);
+    }
+    group(&as_stored.by_name())
+        .iter()
+        .all(|found| found.name == workload.name)
+}
+
 /// Undoes [`rename`]. Where somebody has edited the workload's name since, that name stays.
 pub(super) fn restore_own_name(run: &mut Run) {
     let marked = run.name_from.clone().unwrap_or_default();
     let Some((name_from, own_name)) = marked.split_once(BY_EVIDENCE) else {
         return;
     };
-    if skeleton(own_name) == skeleton(&run.workload) {
+    if could_be_family_of(&run.workload, own_name) {
         run.workload = own_name.into();
         run.name_from = Some(name_from.into());
     } else {

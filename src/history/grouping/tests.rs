@@ -41,6 +41,11 @@ fn generated_tokens_and_counters_go() {
         ("ci-1041 ci-1057 ci-1090 ci-1102", "ci"),
         ("tune-b7x9k2mq tune-w4r7qz5d tune-n6v8c2hj:60000", "tune"),
         ("score score-k3xa9w1e", "score"),
+        (
+            "tune-b7x9k2mq tune-w4r7qz5d tune-n6v8c2hj:26000 tune",
+            "tune",
+        ),
+        ("exp-1 exp-2 exp-3 exp-1-1 exp-1-2 exp-1-3", "exp"),
     ] {
         assert_eq!(names_of(runs(names)), family, "{names}");
     }
@@ -114,6 +119,10 @@ fn a_name_that_recurs_is_its_own_workload_and_keeps_its_old_peak() {
             ..all[0].clone()
         };
         all.push(again.clone());
+        all.push(Run {
+            job_id: Some("once more".into()),
+            ..again.clone()
+        });
         let workloads = group(&Runs::from_iter(all).by_name());
         assert_eq!(
             [workloads[0].name.as_str(), workloads[1].name.as_str()],
@@ -124,7 +133,7 @@ fn a_name_that_recurs_is_its_own_workload_and_keeps_its_old_peak() {
             .iter()
             .filter_map(|run| run.memory_used_mib.get())
             .collect_vec();
-        assert_eq!(peaks, [70_000.0, 900.0]);
+        assert_eq!(peaks, [70_000.0, 900.0, 900.0]);
     }
 }
 
@@ -140,4 +149,31 @@ fn an_exported_run_gets_its_own_name_back_unless_its_workload_was_edited() {
         (exported[2].workload.as_str(), &exported[2].name_from),
         ("ml/edited", &None)
     );
+}
+
+#[test]
+fn a_name_recurs_even_where_its_runs_have_no_job_id() {
+    let mut all = runs("stage-1 stage-2 stage-3 stage-1 stage-2 stage-3");
+    for (night, run) in [0, 0, 0, 1, 1, 1].into_iter().zip(&mut all) {
+        run.job_id = None;
+        run.started_at = Some(night * crate::model::period::DAY_MS);
+    }
+    assert_eq!(names_of(all), "stage-1 stage-2 stage-3");
+}
+
+#[test]
+fn a_family_that_was_given_another_number_keeps_that_name() {
+    let mut run = runs("exp-1").remove(0);
+    rename(&mut run, &"ml/exp".into());
+    run.workload = "ml/exp-2026".into();
+    restore_own_name(&mut run);
+    assert_eq!(run.workload, "ml/exp-2026");
+}
+
+#[test]
+fn a_large_job_with_a_random_name_stays_in_its_family_when_it_is_run_again() {
+    let mut all =
+        runs("fit-b7x9k2mq fit-w4r7qz5d fit-n6v8c2hj fit-p0o2i8u7:37000 fit-p0o2i8u7:37000");
+    all[4].started_at = Some(3 * crate::model::period::DAY_MS);
+    assert_eq!(names_of(all), "fit");
 }

@@ -10,6 +10,9 @@ use crate::{
     recorder::Recorder,
 };
 
+const UPSERT: &str = "INSERT INTO cursors (source, read_until, state) VALUES (?, ?, ?) \
+    ON CONFLICT (source) DO UPDATE SET read_until = excluded.read_until, state = excluded.state";
+
 pub(crate) struct Cursor {
     pub read_until: i64,
     pub recorder: Recorder,
@@ -59,14 +62,22 @@ impl Store {
         let read_until = cursor.read_until;
         let runs = runs.to_vec();
         self.write(move |change| {
-    if let Some(expected) = expected && stored(change.sql(), &source)?.is_some_and(|(until, _)| until != expected) {
-        return Ok(false);
-    }
-    let upsert = "INSERT INTO cursors (source, read_until, state) VALUES (?, ?, ?) \
-                  ON CONFLICT (source) DO UPDATE SET read_until = excluded.read_until, state = excluded.state";
-    change.sql().execute(upsert, &[source.as_str().into(), read_until.into(), state.as_str().into()])?;
-    change.add(&runs, &mut Added::default())?;
-    Ok(true)
-}).await
+            if let Some(expected) = expected
+                && stored(change.sql(), &source)?.is_some_and(|(until, _)| until != expected)
+            {
+                return Ok(false);
+            }
+            change.sql().execute(
+                UPSERT,
+                &[
+                    source.as_str().into(),
+                    read_until.into(),
+                    state.as_str().into(),
+                ],
+            )?;
+            change.add(&runs, &mut Added::default())?;
+            Ok(true)
+        })
+        .await
     }
 }

@@ -1,12 +1,12 @@
 //! The site's listing, which replicas and commands share through the history.
 
-use super::{Store, sql::Row};
+use super::{Store, read::FIRST_ANSWER, sql::Row};
 use crate::error::Result;
 
 impl Store {
     /// When the listing was stored, in epoch milliseconds.
     pub async fn listed_at(&self) -> Result<Option<i64>> {
-        self.with_connection(|sql| {
+        self.read_within(FIRST_ANSWER, |sql| {
             Ok(sql
                 .all("SELECT stored_at FROM site", &[], |row| row.integer(0))?
                 .pop())

@@ -9,7 +9,7 @@ use super::{
     sql::{Connection, SqlError, SqlResult, Transaction},
     write::Change,
 };
-use crate::history::grouping::{BY_EVIDENCE, restore_own_name};
+use crate::{history::grouping::restore_own_name, model::run::BY_EVIDENCE};
 
 const MIGRATIONS: [&str; 6] = [
     include_str!("../../../migrations/0001_runs.sql"),
@@ -66,6 +66,10 @@ fn store_anew(change: &mut Change, condition: &str) -> SqlResult<()> {
 fn rewrite_runs(transaction: Transaction, from: i64) -> SqlResult<()> {
     let mut change = Change::within(transaction)?;
     if from < 6 {
+        // Two histories from before the tokens could otherwise be taken for one another.
+        change
+            .sql()
+            .script("UPDATE workloads SET token = (SELECT token FROM history)")?;
         store_anew(&mut change, &format!("name_from LIKE '%{BY_EVIDENCE}%'"))?;
     }
     if from < 5 {
@@ -97,6 +101,17 @@ fn upgrade(sql: &mut Connection) -> SqlResult<()> {
         transaction.sql.execute(NOTE_FORMAT, &[format.into()])?;
     }
     rewrite_runs(transaction, from)
+}
+
+/// Tells if a history's format has changed since it was opened. It is not upgraded then, since a restore may be under way.
+pub(super) fn other_format(sql: &mut Connection) -> Option<SqlError> {
+    let format = stored_format(sql).ok()?;
+    if format == FORMAT {
+        return None;
+    }
+    Some(SqlError::Other(format!(
+        "it now has format {format}, as after restoring an older backup; restart migtune to upgrade it"
+    )))
 }
 
 pub(super) fn migrate(sql: &mut Connection) -> SqlResult<()> {

@@ -6,7 +6,7 @@ use arcstr::ArcStr;
 use itertools::Itertools;
 
 use super::{
-    KEYS_PER_QUERY, Store, rows,
+    KEYS_PER_QUERY, Store, migrate, rows,
     sql::{Connection, Parameter, Row, SqlError, SqlResult, marks},
 };
 use crate::{
@@ -16,7 +16,9 @@ use crate::{
 };
 
 /// How long the database may take to show that it is up.
-const FIRST_ANSWER: Duration = Duration::from_secs(3);
+pub(super) const FIRST_ANSWER: Duration = Duration::from_secs(3);
+/// A million runs are read in a few seconds, so a reading that takes this long has hung.
+const WHOLE_READING: Duration = Duration::from_secs(300);
 
 /// Names one write. The revision alone would come again after a backup is restored.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -134,23 +136,31 @@ impl Store {
         self.with_connection(all_runs).await
     }
 
-    /// The runs that are stored under this very name.
-    pub async fn runs_named(&self, name: &str) -> Result<Runs> {
-        let name = name.to_string();
-        self.with_connection(move |sql| runs_named(sql, &[&name]))
-            .await
+    /// For a reading without which the server would go on with old advice.
+    pub(super) async fn read_within<T: Send + 'static>(
+        &self,
+        limit: Duration,
+        read: impl FnOnce(&mut Connection) -> SqlResult<T> + Send + 'static,
+    ) -> Result<T> {
+        match tokio::time::timeout(limit, self.with_connection(read)).await {
+            Ok(outcome) => outcome,
+            Err(_) => Err(self.failed("the server does not answer")),
+        }
     }
 
     /// `known`, brought up to date. Without a write since, that takes one short query.
     pub async fn catch_up(&self, known: Arc<Contents>) -> Result<Arc<Contents>> {
-        let latest =
-            tokio::time::timeout(FIRST_ANSWER, self.with_connection(Version::latest)).await;
-        let latest = latest.map_err(|_| self.failed("the server does not answer"))??;
+        let latest = |sql: &mut Connection| {
+            Version::latest(sql).map_err(|cause| migrate::other_format(sql).unwrap_or(cause))
+        };
+        let latest = self.read_within(FIRST_ANSWER, latest).await?;
         if known.version == Some(latest) {
             return Ok(known);
         }
-        self.with_connection(move |sql| known.read_again(sql.begin_reading()?.sql))
-            .await
-            .map(Arc::new)
+        self.read_within(WHOLE_READING, move |sql| {
+            known.read_again(sql.begin_reading()?.sql)
+        })
+        .await
+        .map(Arc::new)
     }
 }

@@ -247,6 +247,16 @@ impl Site {
         }
     }
 
+    /// Whether both have the same nodes, cut in the same way. Which GPUs are busy does not count.
+    pub fn has_same_nodes(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.listing, &other.listing)
+            || self
+                .nodes()
+                .iter()
+                .map(Node::without_jobs)
+                .eq(other.nodes().iter().map(Node::without_jobs))
+    }
+
     /// Whether every workload gets the same Action on both.
     pub fn offers_the_same(&self, other: &Self) -> bool {
         (self.fingerprint, self.scheduler, &self.spelling)

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::hardware::FULL;
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Node {
     pub name: String,
     pub cpus: Option<f64>,
@@ -44,7 +44,7 @@ pub(crate) enum Way {
     Claim,
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct NodeGpu {
     pub index: u32,
     /// The catalog's name.
@@ -116,6 +116,14 @@ impl NodeGpu {
 }
 
 impl Node {
+    pub(super) fn without_jobs(&self) -> Self {
+        let mut node = self.clone();
+        for gpu in &mut node.gpus {
+            gpu.busy = false;
+        }
+        node
+    }
+
     /// The devices of its `gpus`, with no word on how to ask for them.
     pub fn counted_devices(&self) -> Vec<Devices> {
         let each = self

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use serde_json::json;
 
-use super::nodes::{WHOLE, resource};
+use super::nodes::{PRODUCT, WHOLE, resource};
 use crate::{
     formats::shell::shell_word,
     hardware::FULL,
@@ -82,6 +82,22 @@ fn labelling(plan: &Plan) -> String {
     )
 }
 
+/// The product label that all nodes of a flavour will have, if the site's listing tells it.
+fn product<'a>(plan: &'a Plan, name: &str) -> Option<&'a String> {
+    let has_flavour =
+        |node: &&PlannedNode| node.gpus.iter().any(|gpu| flavour(plan, node, gpu) == name);
+    let mut products = plan
+        .nodes
+        .iter()
+        .filter(has_flavour)
+        .map(|node| plan.site_after.node(&node.name)?.labels.get(PRODUCT));
+    products.all_equal_value().ok().flatten()
+}
+
+/// Kueue ignores each key of a job's selector that its flavours lack, and takes the first flavour with room.
+const SELECT_A_FLAVOUR: &str = "# Several flavours offer one resource, and Kueue gives a job the first that has room. So every job, even one\n\
+     # for a whole GPU, needs a nodeSelector with one of its flavour's nodeLabels.\n";
+
 /// Every flavour of a group must list every resource of it.
 pub(super) fn kueue(plan: &Plan) -> String {
     let choices = choices(plan);
@@ -92,11 +108,20 @@ pub(super) fn kueue(plan: &Plan) -> String {
         .unique()
         .collect_vec();
     let mut text = labelling(plan);
+    let is_shared = !choices.keys().map(|choice| &choice.resource).all_unique();
+    if is_shared {
+        text += SELECT_A_FLAVOUR;
+    }
     let mut quotas = String::new();
     for flavour in choices.keys().map(|choice| &choice.flavour).dedup() {
         let name = json!(flavour);
+        // The request lines select by the product.
+        let by_product = match product(plan, flavour) {
+            Some(product) if is_shared => format!(", {PRODUCT}: {}", json!(product)),
+            _ => String::new(),
+        };
         text += &format!(
-            "apiVersion: kueue.x-k8s.io/v1beta2\nkind: ResourceFlavor\nmetadata: {{name: {name}}}\nspec: {{nodeLabels: {{migtune/gpu: {name}}}}}\n---\n"
+            "apiVersion: kueue.x-k8s.io/v1beta2\nkind: ResourceFlavor\nmetadata: {{name: {name}}}\nspec: {{nodeLabels: {{migtune/gpu: {name}{by_product}}}}}\n---\n"
         );
         quotas += &format!("        - name: {name}\n          resources:\n");
         for resource in &resources {
@@ -124,7 +149,12 @@ pub(super) fn jupyterhub(plan: &Plan) -> String {
         .into_keys()
         .sorted_by_key(|choice| (choice.model, choice.profile))
         .collect_vec();
-    let needs_labels = !choices.iter().map(|choice| &choice.flavour).all_equal();
+    // A node that is kept in reserve has no choice of its own, but its resource may have the same name as one.
+    let needs_labels = !plan
+        .nodes
+        .iter()
+        .flat_map(|node| node.gpus.iter().map(move |gpu| flavour(plan, node, gpu)))
+        .all_equal();
     let mut text = if needs_labels {
         labelling(plan)
     } else {

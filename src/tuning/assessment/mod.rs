@@ -13,7 +13,7 @@ use targets::Targets;
 
 use super::{
     Options,
-    advice::{Candidate, Limit},
+    advice::{Candidate, Limit, OpenEnded},
     codes::{Basis, Memory, Metric, Origin, Verdict},
     evidence::{Evidence, change::MATCHING},
     forecast::{
@@ -379,13 +379,25 @@ impl<'a> Assessment<'a> {
             usable_memory_mib: self.memory.usable_mib[profile].into(),
             slowdown: Metric::Slowdown.of_log(slowdown.median),
             slowdown_bound: Metric::Slowdown.of_log(slowdown.bound),
-            burst_slowdown: self.burst_slowdown(profile).into(),
-            llm: self.llm.as_ref().map(|server| Box::new(server.on[profile])),
+
             part_savable: self.part_savable(profile).into(),
             seconds_needed: (metric == Metric::DurationS)
                 .then(|| metric.of_log(shown.bound + self.cost_of_new_neighbours(profile)))
                 .into(),
-            engine_flags: self.engine_flags(profile).map(Box::new),
+            open_ended: self.open_ended(profile).map(Box::new),
         }
+    }
+
+    fn open_ended(&self, profile: ProfileId) -> Option<OpenEnded> {
+        let burst_slowdown = self.burst_slowdown(profile);
+        let engine_flags = self.engine_flags(profile);
+        if burst_slowdown.is_none() && self.llm.is_none() && engine_flags.is_none() {
+            return None;
+        }
+        Some(OpenEnded {
+            burst_slowdown,
+            llm: self.llm.as_ref().map(|server| server.on[profile]),
+            engine_flags,
+        })
     }
 }

@@ -205,8 +205,7 @@ fn a_light_service_is_told_of_its_bursts_and_can_limit_them() {
     // Its kernels fill 0.3 of 108 SMs, and a 1g has 14.
     assert_eq!(
         smallest
-            .burst_slowdown
-            .get()
+            .burst_slowdown()
             .map(|factor| (factor * 100.0).round()),
         Some(301.0)
     );

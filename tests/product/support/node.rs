@@ -132,6 +132,14 @@ impl Scrape {
 }
 
 impl Server {
+    /// What another process writes shows a moment later.
+    pub fn wait_for_workloads(&self, count: usize) {
+        eventually("the server to see the write", || {
+            let listed = self.get("/workloads").1["workloads"].as_array()?.len();
+            (listed == count).then_some(())
+        });
+    }
+
     #[track_caller]
     pub fn scrape_until(&self, what: &str, ready: impl Fn(&Scrape) -> bool) -> Scrape {
         eventually(what, || {
