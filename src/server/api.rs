@@ -13,7 +13,7 @@ use itertools::Itertools;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{Server, refusal::Refusal};
+use super::{Server, refusal::Refusal, service::Work};
 use crate::{
     advisor::{Analysis, Query, Selector, query},
     daemon::{Alive, healthy},
@@ -59,9 +59,11 @@ pub(super) fn question<T: clap::Args>(raw: RawQuery) -> Result<T> {
 #[utoipa::path(get, path = "/recommend", responses((status = 200, description = "The advice", body = Report)))]
 pub(super) async fn recommend(State(service): Shared, raw: RawQuery) -> Result<Response, Refusal> {
     let query: Query = question(raw)?;
-    let is_large = !Selector::new(query.workload.as_deref()).is_one_name();
-    let is_heavy = is_large || service.is_heavy(&query);
-    let json = service.answer(is_heavy, move |server, latest| {
+    let mut work = service.work_of(&query);
+    if !Selector::new(query.workload.as_deref()).is_one_name() {
+        work = work.max(Work::Heavy);
+    }
+    let json = service.answer(work, move |server, latest| {
         let analysis = server.asked(latest, &query)?;
         let shown = server.advisor.shown(&analysis, &query)?;
         to_json(&Report::streamed(&shown, &analysis.site, false, Vec::new()))
@@ -102,7 +104,9 @@ pub(super) async fn add_runs(
         _ => return Err(Error::Usage("the only parameter here is gpu".into()).into()),
     };
     let is_heavy = body.len() > HEAVY_BODY;
-    let turn = service.turn(is_heavy).await?;
+    let turn = service
+        .turn(if is_heavy { Work::Heavy } else { Work::Read })
+        .await?;
     let site = service.current_site().await?;
     let read = move |service: &Server| {
         input::read(
@@ -148,7 +152,7 @@ pub(super) async fn workloads(State(service): Shared) -> Result<Response, Refusa
                 .collect(),
         })
     };
-    service.answer(false, list).await
+    service.answer(Work::Read, list).await
 }
 
 /// Whether the history has been read, and still answers

@@ -22,6 +22,7 @@ use super::{
     Server,
     api::{Shared, question},
     refusal::Refusal,
+    service::Work,
 };
 use crate::{
     advisor::{PlanQuery, Wanted, query::plan::count},
@@ -119,7 +120,9 @@ pub(super) async fn from_history(
     }
     let _waiting = Waiting(how.cancelled.clone());
     let latest = service.analysis().await?;
-    let turn = service.turn(true).await?;
+    let turn = service
+        .turn(service.work_of(&how.query).max(Work::Heavy))
+        .await?;
     let plan = move |service: &Server| {
         let analysis = service.asked(&latest, &how.query)?;
         service
@@ -138,7 +141,12 @@ pub(super) async fn from_demand(
 ) -> Result<Response, Refusal> {
     let (mut how, format) = read(raw)?;
     let latest = service.analysis().await?;
-    let (turn, _waiting) = (service.turn(true).await?, Waiting(how.cancelled.clone()));
+    let (turn, _waiting) = (
+        service
+            .turn(service.work_of(&how.query).max(Work::Heavy))
+            .await?,
+        Waiting(how.cancelled.clone()),
+    );
     let request: PlanRequest = serde_json::from_slice(&body)
         .map_err(|e| Error::Input(format!("the body: {}", in_plain_words(&e.to_string()))))?;
     how.query.gpu = request.gpu.or(how.query.gpu);

@@ -12,6 +12,7 @@ use super::{
     RecordsFrom, Server,
     api::{Shared, parameters},
     refusal::Refusal,
+    service::Work,
     usage::Parameters,
 };
 use crate::{
@@ -118,7 +119,7 @@ fn period_asked(given: &Given, others: &[&str]) -> Given {
 }
 
 pub(super) async fn all(State(service): Shared, raw: RawQuery) -> Page {
-    let body = service.answer(false, |server, latest| {
+    let body = service.answer(Work::Read, |server, latest| {
         let given = Given(parameters(raw)?);
         let all = &latest.accounts;
         if all.is_empty() {
@@ -166,11 +167,11 @@ pub(super) async fn one(State(service): Shared, raw: RawQuery) -> Page {
             );
         }
     };
-    let is_heavy = TargetForm::read(&given, &service.advisor.rules)
-        .is_ok_and(|(_, query)| service.is_heavy(&query));
+    let work = TargetForm::read(&given, &service.advisor.rules)
+        .map_or(Work::Read, |(_, query)| service.work_of(&query));
     let asked = Given(given.0.clone());
     let body = service
-        .answer(is_heavy, move |server, latest| {
+        .answer(work, move |server, latest| {
             workload_page(server, latest, &asked)
         })
         .await;
@@ -211,7 +212,7 @@ fn usage_page(server: &Server, latest: &Analysis, given: &Given) -> Result<Page>
 }
 
 pub(super) async fn usage(State(service): Shared, raw: RawQuery) -> Page {
-    let body = service.answer(false, |server, latest| {
+    let body = service.answer(Work::Read, |server, latest| {
         usage_page(server, latest, &Given(parameters(raw)?))
     });
     framed(&service, Tab::Usage, "Usage", None, body.await)
@@ -237,7 +238,7 @@ pub(super) async fn note(State(service): Shared, raw: RawQuery) -> Page {
     };
     let asked = Given(given.0.clone());
     let body = service
-        .answer(false, move |server, latest| {
+        .answer(Work::Read, move |server, latest| {
             note_page(server, latest, &asked)
         })
         .await;
@@ -254,7 +255,7 @@ pub(super) async fn plan(State(service): Shared, raw: RawQuery) -> Page {
             Some(last) if given.get("fresh").is_none() => last,
             _ => (service.fresh_plan().await?, true),
         };
-        let page = service.answer(false, move |server, _| {
+        let page = service.answer(Work::Read, move |server, _| {
             let plan = made
                 .plan
                 .as_ref()
@@ -270,7 +271,7 @@ pub(super) async fn plan(State(service): Shared, raw: RawQuery) -> Page {
 }
 
 pub(super) async fn policy(State(service): Shared) -> Page {
-    let body = service.answer(false, |server, latest| {
+    let body = service.answer(Work::Read, |server, latest| {
         let all = &latest.accounts;
         Ok((
             StatusCode::OK,

@@ -32,6 +32,17 @@ const MAX_READS: usize = 8;
 const MAX_HEAVY: usize = 4;
 const HEAVY_WAIT: Duration = Duration::from_secs(5);
 
+/// Sizing every workload again takes nearly as much memory as the server holds, so two such requests never run at once.
+const TURNS_TO_SIZE_ALL: u32 = MAX_HEAVY as u32 / 2 + 1;
+
+/// How much a request takes, from the least to the most.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Work {
+    Read,
+    Heavy,
+    SizingAll,
+}
+
 /// Policies take turns only with each other, so that no other request can hold up a renewal.
 const MAX_POLICIES: usize = 2;
 
@@ -93,25 +104,39 @@ impl Server {
         self.records_from == RecordsFrom::Simulation
     }
 
-    /// Waits for a turn at heavy work or, if this is none, for one among the reads.
-    pub(super) async fn turn(&self, is_heavy: bool) -> Result<OwnedSemaphorePermit, Refusal> {
-        if !is_heavy {
-            return self
-                .reads
-                .clone()
-                .acquire_owned()
-                .await
-                .map_err(|_| Refusal::busy());
-        }
-        let turn = tokio::time::timeout(HEAVY_WAIT, self.heavy.clone().acquire_owned()).await;
+    /// Reads wait only for each other. Heavier work is turned away if its turn does not come soon.
+    pub(super) async fn turn(&self, work: Work) -> Result<OwnedSemaphorePermit, Refusal> {
+        let turns = match work {
+            Work::Read => {
+                return self
+                    .reads
+                    .clone()
+                    .acquire_owned()
+                    .await
+                    .map_err(|_| Refusal::busy());
+            }
+            Work::Heavy => 1,
+            Work::SizingAll => TURNS_TO_SIZE_ALL,
+        };
+        let turn =
+            tokio::time::timeout(HEAVY_WAIT, self.heavy.clone().acquire_many_owned(turns)).await;
         turn.ok().and_then(Result::ok).ok_or_else(Refusal::busy)
     }
 
-    /// Whether a question has many workloads sized again, or a site's queues replayed.
-    pub(super) fn is_heavy(&self, query: &Query) -> bool {
+    /// What it takes to get the Analysis that answers a question.
+    pub(super) fn work_of(&self, query: &Query) -> Work {
         let is_about_one = Selector::new(query.workload.as_deref()).is_one_name()
             && query.for_others() == Query::default();
-        !query.is_only_a_filter() && (!is_about_one || self.site.last().is_known())
+        if query.is_only_a_filter() {
+            Work::Read
+        } else if !is_about_one {
+            Work::SizingAll
+        } else if self.site.last().is_known() {
+            // The site's queues are replayed.
+            Work::Heavy
+        } else {
+            Work::Read
+        }
     }
 
     /// The Analysis that answers a question. One with a target of its own has its workloads sized again.
@@ -126,14 +151,14 @@ impl Server {
     /// Answers from the latest Analysis, once it is the request's turn.
     pub(super) async fn answer<T: Send + 'static>(
         self: &Arc<Self>,
-        is_heavy: bool,
-        work: impl FnOnce(&Self, &Analysis) -> Result<T> + Send + 'static,
+        work: Work,
+        answer: impl FnOnce(&Self, &Analysis) -> Result<T> + Send + 'static,
     ) -> Result<T, Refusal> {
         // A server that is starting keeps its requests waiting here, where no time limit turns them away.
         self.analysis().await?;
-        let turn = self.turn(is_heavy).await?;
+        let turn = self.turn(work).await?;
         let latest = self.analysis().await?;
-        self.compute(Some(turn), move |server| work(server, &latest))
+        self.compute(Some(turn), move |server| answer(server, &latest))
             .await
     }
 

@@ -9,6 +9,7 @@ use super::{
     Server,
     api::{Reply, Shared},
     refusal::Refusal,
+    service::Work,
 };
 use crate::{
     error::{Error, Result},
@@ -135,7 +136,7 @@ pub(super) async fn put(State(service): Shared, body: Bytes) -> Reply<SiteReport
             .map_err(|cause| Error::Input(format!("the body: {cause}")))
     };
     let listing = service
-        .compute(Some(service.turn(true).await?), checked)
+        .compute(Some(service.turn(Work::Heavy).await?), checked)
         .await?;
     service.store.set_listing(Some((listing, now))).await?;
     Ok(Json(SiteReport::of(

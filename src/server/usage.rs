@@ -60,8 +60,8 @@ impl Parameters {
 #[utoipa::path(get, path = "/usage", responses((status = 200, description = "The hours", content((Usage = "application/json"), (String = "text/csv")))))]
 pub(super) async fn usage(State(service): Shared, raw: RawQuery) -> Result<Response, Refusal> {
     let question = Parameters::new(parameters(raw)?)?;
-    let is_heavy = service.is_heavy(&question.query);
-    let reply = service.answer(is_heavy, move |server, latest| {
+    let work = service.work_of(&question.query);
+    let reply = service.answer(work, move |server, latest| {
         let usage = Usage::with_actions(
             &question.accounts(server, latest)?,
             question.by,
