@@ -13,7 +13,7 @@ use crate::support::{Desk, client, eventually, postgres::Postgres, prometheus::b
 const CLIENTS: usize = 64;
 const MOST_REQUESTS_EACH: usize = 5000;
 
-/// With `--release --nocapture` this is also the load benchmark.
+/// With `--release --nocapture` this also prints the rate and the p99 of the requests.
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn under_load_a_database_crash_and_a_killed_replica_lose_and_double_nothing() {
