@@ -14,14 +14,19 @@ mod hardware;
 /// Without the store.
 #[path = "../../src/history"]
 mod history {
+    mod grouping;
     mod impossible;
     pub mod input;
     mod merge;
+    mod named;
     mod packed;
     mod runs;
+    mod workload;
     mod zeros;
 
+    pub(crate) use named::NamedRuns;
     pub(crate) use runs::Runs;
+    pub(crate) use workload::Workload;
 }
 #[path = "../../src/model/mod.rs"]
 mod model;
@@ -46,14 +51,10 @@ fn runs(input: &[u8]) {
     let Ok(runs) = input::read("input", input, context) else {
         return;
     };
-    let (runs, mut exported) = (runs.into_vec(), Vec::new());
-    formats::write_csv(&mut exported, &runs).unwrap();
-    assert_eq!(
-        input::read("export", &exported[..], context)
-            .unwrap()
-            .into_vec(),
-        runs
-    );
+    let mut exported = Vec::new();
+    formats::write_csv(&mut exported, runs.iter()).unwrap();
+    let again = input::read("export", &exported[..], context).unwrap();
+    assert_eq!(Vec::from_iter(again.iter()), Vec::from_iter(runs.iter()));
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
