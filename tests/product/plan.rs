@@ -471,8 +471,10 @@ fn shared_trace_replays_with_every_job_started() {
         (&proposal["jobs"], &proposal["jobs_stranded"]),
         (&json!(6203), &json!(0))
     );
+    // The assumed fleet covers 95% of the time, which is too small for some jobs until its GPUs are cut.
+    assert!(today["jobs_stranded"].as_u64() > Some(0));
     assert!(
-        proposal["gpus"].as_u64() < today["gpus"].as_u64()
+        proposal["gpus"].as_u64() <= today["gpus"].as_u64()
             && proposal["gpu_hours"].as_f64() < today["gpu_hours"].as_f64(),
         "{}",
         plan["replay"]
