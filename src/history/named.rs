@@ -113,9 +113,9 @@ impl NamedRuns {
         self.packed.runs()
     }
 
-    /// False only if no column of any run holds this text. It is far quicker than a look at the runs.
-    pub fn may_hold(&self, text: &str) -> bool {
-        self.packed.may_hold(text)
+    /// This is far quicker than a look at the runs.
+    pub fn has_job_id_ending_in(&self, text: &str) -> bool {
+        self.packed.has_job_id_ending_in(text)
     }
 
     pub(super) fn skeleton(&self) -> &ArcStr {

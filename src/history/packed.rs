@@ -150,11 +150,21 @@ impl Packed {
         self.rest.shrink_to_fit();
     }
 
-    /// False only if no column of any run holds this text. It unpacks nothing.
-    pub fn may_hold(&self, text: &str) -> bool {
-        [&self.first, &self.rest]
-            .iter()
-            .any(|bytes| memchr::memmem::find(bytes, text.as_bytes()).is_some())
+    /// Whether any run's job id ends in this text. No run is unpacked to find out.
+    pub fn has_job_id_ending_in(&self, text: &str) -> bool {
+        let job_id = COLUMNS.iter().position(|column| column.name == "job_id");
+        for mut unread in [&self.first[..], &self.rest[..]] {
+            while !unread.is_empty() {
+                let mut values = Values::of(unread);
+                for (column, bytes) in &mut values {
+                    if Some(column) == job_id && bytes.ends_with(text.as_bytes()) {
+                        return true;
+                    }
+                }
+                unread = values.rest;
+            }
+        }
+        false
     }
 
     /// In the order in which they came.

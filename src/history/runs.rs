@@ -186,6 +186,19 @@ mod tests {
     }
 
     #[test]
+    fn a_job_id_is_found_in_any_run_and_in_no_other_column() {
+        let job = |id: &str| Run {
+            job_id: Some(id.into()),
+            owner: Some("ann".into()),
+            ..dated("lab/fit", 1)
+        };
+        let runs = [job("17"), job("17"), dated("lab/fit", 2), job("lab/pod-x")];
+        let named = &Runs::from_iter(runs).by_name()[0];
+        let found = ["17", "pod-x", "ann", "fit", "18"].map(|id| named.has_job_id_ending_in(id));
+        assert_eq!(found, [true, true, false, false, false]);
+    }
+
+    #[test]
     fn a_run_keeps_what_it_does_not_share_with_the_first() {
         let first = Run {
             owner: Some("ann".into()),

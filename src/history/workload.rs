@@ -70,7 +70,10 @@ impl Workload {
     pub fn runs_of_job(&self, id: &str) -> impl Iterator<Item = Run> {
         let is_its_id =
             move |own: &str| own == id || own.split_once('/').is_some_and(|(_, pod)| pod == id);
-        let members = self.members.iter().filter(|member| member.may_hold(id));
+        let members = self
+            .members
+            .iter()
+            .filter(|member| member.has_job_id_ending_in(id));
         let runs = members.flat_map(|member| self.runs_of(member));
         runs.filter(move |run| run.job_id.as_deref().is_some_and(is_its_id))
     }

@@ -14,7 +14,7 @@ use crate::{
     model::action::ActionKind,
     report::job::Job,
     tuning::{TrackRecord, codes::Verdict},
-    usage::{Account, Usage, period_of},
+    usage::{Account, By, Usage, period_of},
 };
 
 const SHOW: [(&str, &str); 8] = [
@@ -109,7 +109,7 @@ fn list(shown: &[&Account], link: impl Fn(usize, &Account) -> Option<String>) ->
 }
 
 /// `jobs` are those whose id was searched for.
-pub(crate) fn body(all: &[Account], totals: &Usage, jobs: &[Job], given: &Given) -> Markup {
+pub(crate) fn body(all: &[Account], jobs: &[Job], given: &Given) -> Markup {
     let needle = given.get("search").unwrap_or("").trim().to_lowercase();
     let found = all.iter().filter(|account| {
         (account.advice().workload.to_lowercase().contains(&needle)
@@ -131,7 +131,7 @@ pub(crate) fn body(all: &[Account], totals: &Usage, jobs: &[Job], given: &Given)
     html! {
         h1 { "Workloads" }
         (actions::jobs(jobs, all, link))
-        @if needle.is_empty() { (actions::list(all, link)) (usage::tiles(totals)) (track_records(all)) }
+        @if needle.is_empty() { (actions::list(all, link)) (usage::tiles(&Usage::of(all, By::Kind))) (track_records(all)) }
         section.card {
             form #list role="search" action="./#list" {
                 label { "Name, or a job's id" input type="search" name="search" value=[given.get("search")]; }

@@ -126,10 +126,7 @@ pub(super) async fn all(State(service): Shared, raw: RawQuery) -> Page {
             return Ok(start(server));
         }
         let jobs = jobs_named(given.get("search"), latest);
-        Ok((
-            StatusCode::OK,
-            overview::body(all, &Usage::of(all, By::Kind), &jobs, &given),
-        ))
+        Ok((StatusCode::OK, overview::body(all, &jobs, &given)))
     });
     framed(&service, Tab::Workloads, "Workloads", None, body.await)
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::HashMap;
 use itertools::Itertools;
 
 use super::{Account, By, Group, Moved, Usage, hours::Priced};
@@ -46,7 +47,7 @@ pub(crate) fn price_mismatches(all: &[Account]) -> Vec<String> {
 }
 
 fn by_day(all: &[Account]) -> Vec<Group> {
-    let mut days = BTreeMap::<i64, Priced>::new();
+    let mut days = HashMap::<i64, Priced>::default();
     for account in all {
         let price = account.price();
         account.spans.by_day(account.period, |day, hours| {
@@ -59,7 +60,10 @@ fn by_day(all: &[Account]) -> Vec<Group> {
         name: show_time(day * DAY_MS).split('T').take(1).collect(),
         figures: sum.figures(Some(24.0)),
     };
-    days.into_iter().map(group).collect()
+    days.into_iter()
+        .sorted_by_key(|(day, _)| *day)
+        .map(group)
+        .collect()
 }
 
 impl Usage {
