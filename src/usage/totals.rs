@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
 use itertools::Itertools;
 
 use super::{Account, By, Group, Moved, Usage, hours::Priced};
@@ -47,7 +46,7 @@ pub(crate) fn price_mismatches(all: &[Account]) -> Vec<String> {
 }
 
 fn by_day(all: &[Account]) -> Vec<Group> {
-    let mut days = HashMap::<i64, Priced>::default();
+    let mut days = BTreeMap::<i64, Priced>::new();
     for account in all {
         let price = account.price();
         account.spans.by_day(account.period, |day, hours| {
@@ -60,10 +59,7 @@ fn by_day(all: &[Account]) -> Vec<Group> {
         name: show_time(day * DAY_MS).split('T').take(1).collect(),
         figures: sum.figures(Some(24.0)),
     };
-    days.into_iter()
-        .sorted_by_key(|(day, _)| *day)
-        .map(group)
-        .collect()
+    days.into_iter().map(group).collect()
 }
 
 impl Usage {
