@@ -47,7 +47,7 @@ static PARSER: LazyLock<String> =
 
 /// Whatever is accepted must survive an export and an import.
 fn runs(input: &[u8]) {
-    let context = formats::Context::new(&CATALOG, Some("A100-80GB"));
+    let context = formats::SourceContext::new(&CATALOG, Some("A100-80GB"));
     let Ok(runs) = input::read("input", input, context) else {
         return;
     };
@@ -92,7 +92,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         }
         "listing" => {
             let listing =
-                schedulers::site::read::text(text, 0, formats::Context::new(&CATALOG, None));
+                schedulers::site::read::text(text, 0, formats::SourceContext::new(&CATALOG, None));
             drop(listing.map(|listing| model::Site::default().relisted(listing)));
         }
         "sacct" | "runs" => runs(input),

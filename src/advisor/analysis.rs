@@ -10,11 +10,11 @@ use super::{
     sizing::{Sizer, Sizing},
 };
 use crate::{
-    decision::{self, Case, RECENT_MS, Scene},
+    decision::{self, DecisionContext, RECENT_MS, SizedWorkload},
     error::Result,
     history::Workload,
     model::{Period, Site},
-    usage::Account,
+    usage::DecidedWorkload,
 };
 
 /// It never changes. A clone shares all that is large.
@@ -24,7 +24,7 @@ pub(crate) struct Analysis {
     pub workloads: Arc<[Workload]>,
     pub site: Arc<Site>,
     /// One for each workload and GPU model, in that order, with the hours of the whole history.
-    pub accounts: Arc<Vec<Account>>,
+    pub decided_workloads: Arc<Vec<DecidedWorkload>>,
     /// Where the history ends, in epoch milliseconds.
     pub last_seen_at: Option<i64>,
     /// The time whose jobs were replayed to decide the Actions.
@@ -35,19 +35,19 @@ pub(crate) struct Analysis {
 impl Analysis {
     /// With only the workloads that match. Their Actions stay right only on a site that is not known.
     pub(super) fn only(&self, workloads: &Selector) -> Self {
-        let matches = |case: &Case| workloads.matches(&case.advice.workload);
+        let matches = |sized: &SizedWorkload| workloads.matches(&sized.advice.workload);
         Self {
-            accounts: Arc::new(
-                self.accounts
+            decided_workloads: Arc::new(
+                self.decided_workloads
                     .iter()
-                    .filter(|account| matches(&account.case))
+                    .filter(|decided| matches(&decided.sized))
                     .cloned()
                     .collect(),
             ),
             sizings: Arc::new(
                 self.sizings
                     .iter()
-                    .filter(|sizing| matches(&sizing.case))
+                    .filter(|sizing| matches(&sizing.sized))
                     .cloned()
                     .collect(),
             ),
@@ -84,11 +84,11 @@ impl Advisor {
             until: as_of,
         };
         let site = Arc::new(site.with_types(&extent.types));
-        let accounts = Arc::new(self.accounts(&sizings, &site, replayed));
+        let decided_workloads = Arc::new(self.decided_workloads(&sizings, &site, replayed));
         Ok(Analysis {
             workloads,
             site,
-            accounts,
+            decided_workloads,
             last_seen_at,
             replayed,
             sizings: Arc::new(sizings),
@@ -98,38 +98,43 @@ impl Advisor {
     /// The same advice, decided on another site.
     pub fn decided_on(&self, analysis: &Analysis, site: &Site) -> Analysis {
         let site = Arc::new(site.with_types(&analysis.site.spelling.in_history));
-        let accounts = if site.offers_the_same(&analysis.site) {
-            analysis.accounts.clone()
+        let decided_workloads = if site.offers_the_same(&analysis.site) {
+            analysis.decided_workloads.clone()
         } else {
-            Arc::new(self.accounts(&analysis.sizings, &site, analysis.replayed))
+            Arc::new(self.decided_workloads(&analysis.sizings, &site, analysis.replayed))
         };
         Analysis {
             site,
-            accounts,
+            decided_workloads,
             ..analysis.clone()
         }
     }
 
-    fn accounts(&self, sizings: &[Sizing], site: &Arc<Site>, replayed: Period) -> Vec<Account> {
-        let cases = sizings.iter().map(|sizing| &*sizing.case).collect_vec();
+    fn decided_workloads(
+        &self,
+        sizings: &[Sizing],
+        site: &Arc<Site>,
+        replayed: Period,
+    ) -> Vec<DecidedWorkload> {
+        let sized_workloads = sizings.iter().map(|sizing| &*sizing.sized).collect_vec();
         let actions = decision::decide(
-            &cases,
-            Scene {
+            &sized_workloads,
+            DecisionContext {
                 site,
                 names: &self.dialect.names,
                 replayed,
             },
         );
         let prices = Arc::new(self.prices.clone());
-        let account = |(sizing, action): (&Sizing, _)| Account {
-            case: sizing.case.clone(),
+        let decided = |(sizing, action): (&Sizing, _)| DecidedWorkload {
+            sized: sizing.sized.clone(),
             action,
             spans: sizing.spans.clone(),
             site: site.clone(),
             prices: prices.clone(),
             period: Period::default(),
-            hours: sizing.case.held,
+            hours: sizing.sized.held,
         };
-        sizings.iter().zip(actions).map(account).collect()
+        sizings.iter().zip(actions).map(decided).collect()
     }
 }

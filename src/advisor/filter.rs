@@ -12,7 +12,7 @@ use crate::{
     history::Workload,
     model::{Period, run::MAX_TEXT},
     tuning::Advice,
-    usage::Account,
+    usage::DecidedWorkload,
 };
 
 /// Picks workloads by name or by glob. A name that looks like a glob still finds itself.
@@ -81,10 +81,10 @@ impl Filter<'_> {
         self.workloads.matches(workload) && self.model.as_ref().is_none_or(|model| model == gpu)
     }
 
-    pub fn apply(&self, all: &[Account]) -> Vec<Account> {
+    pub fn apply(&self, all: &[DecidedWorkload]) -> Vec<DecidedWorkload> {
         all.iter()
-            .filter(|account| self.shows(&account.advice().workload, &account.advice().gpu))
-            .map(|account| account.within(self.period))
+            .filter(|decided| self.shows(&decided.advice().workload, &decided.advice().gpu))
+            .map(|decided| decided.within(self.period))
             .collect()
     }
 
@@ -124,10 +124,10 @@ impl Advisor {
     }
 
     /// The accounts that a question is about, with the hours of its period.
-    pub fn shown(&self, analysis: &Analysis, query: &Query) -> Result<Vec<Account>> {
-        let all = &analysis.accounts;
+    pub fn shown(&self, analysis: &Analysis, query: &Query) -> Result<Vec<DecidedWorkload>> {
+        let all = &analysis.decided_workloads;
         let filter = self.filter(query)?;
-        filter.check(all.iter().map(Account::advice))?;
+        filter.check(all.iter().map(DecidedWorkload::advice))?;
         Ok(filter.apply(all))
     }
 }

@@ -22,12 +22,12 @@ pub(crate) use query::{plan::PlanQuery, policy::PolicyQuery};
 
 use crate::{
     error::Result,
-    formats::{Context, Dialect, targets::TargetRules},
+    formats::{Dialect, SourceContext, targets::TargetRules},
     hardware::{Catalog, Gpu},
     history::{self, Runs, Workload},
     model::{Site, prices::Prices},
-    tuning::{self, Options, Prior, TrackRecord, Tuner, backtest::Backtest},
-    usage::Account,
+    tuning::{self, Prior, SizingOptions, TrackRecord, Tuner, backtest::Backtest},
+    usage::DecidedWorkload,
 };
 
 /// What stays the same from one question to the next.
@@ -49,7 +49,7 @@ impl Default for Advisor {
             prior: Prior::embedded(),
             rules: TargetRules::default(),
             dialect: Dialect::default(),
-            headroom: Options::default().headroom,
+            headroom: SizingOptions::default().headroom,
             neighbour_allowance: false,
             prices: Prices::default(),
         }
@@ -57,7 +57,7 @@ impl Default for Advisor {
 }
 
 impl Advisor {
-    pub fn context<'a>(&'a self, gpu: Option<&'a str>) -> Context<'a> {
+    pub fn context<'a>(&'a self, gpu: Option<&'a str>) -> SourceContext<'a> {
         self.dialect.context(&self.catalog, gpu)
     }
 
@@ -76,7 +76,7 @@ impl Advisor {
     }
 
     /// What is shown of one source's runs, on a site that is not known.
-    pub fn advise(&self, runs: Runs, query: &Query) -> Result<Vec<Account>> {
+    pub fn advise(&self, runs: Runs, query: &Query) -> Result<Vec<DecidedWorkload>> {
         let workloads = history::group(&history::combined(vec![runs]));
         self.shown(
             &self.analyse(workloads, &Site::default(), query, None)?,
@@ -90,8 +90,12 @@ impl Advisor {
         let filter = self.filter(query)?;
         let analysis = self.analyse(workloads, &Site::default(), query, None)?;
         let mut backtest = Backtest::default();
-        backtest.track_records =
-            TrackRecord::by_model(filter.apply(&analysis.accounts).iter().map(Account::advice));
+        backtest.track_records = TrackRecord::by_model(
+            filter
+                .apply(&analysis.decided_workloads)
+                .iter()
+                .map(DecidedWorkload::advice),
+        );
         for model in extent.models() {
             let tuner = Tuner::new(self.gpu_on(&analysis.site, &extent, model), &self.prior);
             let on_model = analysis

@@ -10,7 +10,7 @@ use itertools::Itertools;
 
 use super::{Advisor, Analysis, PlanQuery, Query, Selector};
 use crate::{
-    decision::{self, Case, Claim, Scene},
+    decision::{self, DecisionContext, SizedWorkload, WorkloadOnSite},
     error::{Error, Result},
     geometry::{
         self, Decisions, Demand, Effort, Need, Purpose, Rules,
@@ -25,9 +25,9 @@ use crate::{
         period::DAY_MS,
         plan::{Goal, MigStrategy, Plan},
         prices::Prices,
-        site::{self, Node, NodeGpu, Source, Way},
+        site::{self, Node, NodeGpu, ResourceKind, SiteSource},
     },
-    usage::{self, Account},
+    usage::{self, DecidedWorkload},
 };
 
 /// The part of the time limit that goes to searching. The rest is for the last replays, and for writing the plan.
@@ -59,8 +59,8 @@ pub(crate) enum Wanted<'a> {
     History(&'a Analysis),
 }
 
-fn positive_mean(all: &[Account], read: fn(&Case) -> (f64, usize)) -> Option<f64> {
-    let each = all.iter().map(|account| read(&account.case));
+fn positive_mean(all: &[DecidedWorkload], read: fn(&SizedWorkload) -> (f64, usize)) -> Option<f64> {
+    let each = all.iter().map(|decided| read(&decided.sized));
     let (sum, count) = each.fold((0.0, 0), |(sum, count), (more, runs)| {
         (sum + more, count + runs)
     });
@@ -69,7 +69,7 @@ fn positive_mean(all: &[Account], read: fn(&Case) -> (f64, usize)) -> Option<f64
 
 fn rules<'a>(
     how: &'a PlanQuery,
-    all: &[Account],
+    all: &[DecidedWorkload],
     fleet: &'a Fleet,
     prices: &'a Prices,
     effort: &'a Effort,
@@ -79,12 +79,12 @@ fn rules<'a>(
         single: how.strategy == Some(MigStrategy::Single),
         profiles: how.query.profiles.clone(),
         reserve: how.reserve.unwrap_or(0),
-        cpus_each: positive_mean(all, |case| case.demand.cpus).or(Some(1.0)),
-        memory_mib_each: positive_mean(all, |case| case.demand.host_memory_mib),
+        cpus_each: positive_mean(all, |sized| sized.demand.cpus).or(Some(1.0)),
+        memory_mib_each: positive_mean(all, |sized| sized.demand.host_memory_mib),
 
         has_wide_jobs: all
             .iter()
-            .flat_map(|account| account.case.demand.jobs_in(how.query.period))
+            .flat_map(|decided| decided.sized.demand.jobs_in(how.query.period))
             .any(|job| job.is_wide),
         deadline: effort.deadline(),
         proposal: how.proposal.as_deref(),
@@ -205,8 +205,10 @@ fn as_asked(site: &Site, how: &PlanQuery) -> Site {
     };
     let under_strategy = |node: &Node| {
         let has_one_profile = node.is_cut_by_cloud || strategy == MigStrategy::Single;
-        if matches!(node.way, Way::Resource | Way::Unlisted)
-            && has_one_profile != node.has_one_profile
+        if matches!(
+            node.resource_kind,
+            ResourceKind::Resource | ResourceKind::Unlisted
+        ) && has_one_profile != node.has_one_profile
         {
             site.respelt(
                 Node {
@@ -250,10 +252,10 @@ fn cautions(plan: &Plan, period: Period) -> Vec<String> {
 }
 
 /// For a plan that was asked about one `model` only.
-fn other_models_caution(plan: &Plan, all: &[Account], model: &str) -> Option<String> {
+fn other_models_caution(plan: &Plan, all: &[DecidedWorkload], model: &str) -> Option<String> {
     let with_runs: BTreeSet<_> = all
         .iter()
-        .map(|account| account.advice().gpu.as_str())
+        .map(|decided| decided.advice().gpu.as_str())
         .collect();
     let others = plan
         .gpus()
@@ -288,15 +290,15 @@ impl Advisor {
         } else {
             before.only(&Selector::new(how.query.workload.as_deref()))
         };
-        let (site, all) = (&*before.site, &before.accounts);
-        let scene = Scene {
+        let (site, all) = (&*before.site, &before.decided_workloads);
+        let context = DecisionContext {
             site,
             names: &self.dialect.names,
             replayed: before.replayed,
         };
         let decisions = Decisions::new(
-            all.iter().map(|account| (&*account.case, account.action)),
-            scene,
+            all.iter().map(|decided| (&*decided.sized, decided.action)),
+            context,
         );
         let listed = Fleet::of(site, &self.catalog);
         let (rules, fleet) = (
@@ -322,7 +324,7 @@ impl Advisor {
         how: &PlanQuery,
     ) -> Result<AtHand<'a>> {
         let mut nodes = site.is_known().then(|| Nodes::from(&listed.nodes));
-        if site.listing.source == Some(Source::File) {
+        if site.listing.source == Some(SiteSource::File) {
             geometry::check(&self.catalog, &listed.nodes)?;
         }
         if let Some(proposal) = &how.proposal {
@@ -339,7 +341,7 @@ impl Advisor {
     fn solve(
         &self,
         demands: Vec<(Gpu, Demand)>,
-        all: &[Account],
+        all: &[DecidedWorkload],
         fleet: AtHand,
         how: &PlanQuery,
         rules: &Rules,
@@ -356,18 +358,18 @@ impl Advisor {
         let planned = all
             .iter()
             .zip(after.iter())
-            .map(|(account, action)| Planned {
-                case: &account.case,
+            .map(|(decided, action)| Planned {
+                sized: &decided.sized,
                 action,
-                hours: account.hours,
+                hours: decided.hours,
             });
         changes::add_changes(&mut plan, &planned.collect_vec());
         Ok(plan)
     }
 
     /// A site that is not known is taken to have the models of the runs.
-    fn with_every_profile(&self, fleet: &AtHand, all: &[Account]) -> Site {
-        let models = all.iter().map(|account| &account.advice().gpu).unique();
+    fn with_every_profile(&self, fleet: &AtHand, all: &[DecidedWorkload]) -> Site {
+        let models = all.iter().map(|decided| &decided.advice().gpu).unique();
         let nodes = match &fleet.nodes {
             Some(nodes) => nodes,
             None => &models
@@ -386,9 +388,9 @@ impl Advisor {
         rules: &Rules,
     ) -> Result<Plan> {
         let all = &before
-            .accounts
+            .decided_workloads
             .iter()
-            .map(|account| account.within(how.query.period))
+            .map(|decided| decided.within(how.query.period))
             .collect_vec();
         let (filter, shown) = (self.filter(&how.query)?, self.shown(before, &how.query)?);
         let (recut, replayed) = (self.with_every_profile(&fleet, all), {
@@ -399,21 +401,21 @@ impl Advisor {
             }
         });
         // The search guesses with what each workload could ask for if every profile existed.
-        let mut claims = decision::claims(
-            &rules.decisions.cases,
-            Scene {
+        let mut workloads_on_site = decision::workloads_on_site(
+            &rules.decisions.sized_workloads,
+            DecisionContext {
                 site: &recut,
-                ..rules.decisions.scene
+                ..rules.decisions.context
             },
         );
-        claims.retain(|claim| {
+        workloads_on_site.retain(|on_site| {
             filter
                 .model
                 .as_ref()
-                .is_none_or(|model| *model == claim.case.gpu.name)
+                .is_none_or(|model| *model == on_site.sized.gpu.name)
         });
         let (has_fleet, mut notes) = (fleet.nodes.is_some() || how.gpus.is_some(), Vec::new());
-        let mut by_model = by_model(claims, fleet.nodes.as_deref(), &mut notes);
+        let mut by_model = by_model(workloads_on_site, fleet.nodes.as_deref(), &mut notes);
         let aim = Aim {
             most_jobs: demands::most_jobs_of_each(&by_model, replayed, how.most_jobs()),
             goal: how.goal,
@@ -455,7 +457,7 @@ impl Advisor {
         plan.notes.extend(notes);
         let only_since = by_model
             .iter()
-            .filter_map(|claims| aim.only_since(claims))
+            .filter_map(|workloads_on_site| aim.only_since(workloads_on_site))
             .max()
             .filter(|_| queue.is_none());
         let period = usage::period_of(all);
@@ -479,7 +481,7 @@ impl Advisor {
         );
         let schedulers = all
             .iter()
-            .filter_map(|account| account.advice().asking.scheduler);
+            .filter_map(|decided| decided.advice().request_style.scheduler);
         plan.schedulers
             .extend(schedulers.map(|scheduler| scheduler.name().into()));
         plan.request_changes
@@ -545,26 +547,30 @@ impl Advisor {
 
 /// The claims that can be planned for. `notes` are told of the others.
 fn by_model<'a>(
-    claims: Vec<Claim<'a>>,
+    workloads_on_site: Vec<WorkloadOnSite<'a>>,
     fleet: Option<&[Node]>,
     notes: &mut Vec<String>,
 ) -> ByModel<'a> {
-    let claims = claims
+    let workloads_on_site = workloads_on_site
         .into_iter()
-        .filter(|claim| claim.case.advice.kind != Kind::System);
-    let (known, unknown): (Vec<_>, Vec<_>) = claims.partition(|claim| claim.needs.is_some());
-    if let Some(first) = unknown.first().map(|claim| &claim.case.advice.workload) {
+        .filter(|on_site| on_site.sized.advice.kind != Kind::System);
+    let (known, unknown): (Vec<_>, Vec<_>) =
+        workloads_on_site.partition(|on_site| on_site.needs.is_some());
+    if let Some(first) = unknown
+        .first()
+        .map(|on_site| &on_site.sized.advice.workload)
+    {
         let workloads = show_count(unknown.len(), "workload");
         notes.push(format!(
             "The plan leaves out {workloads} with no one known profile, such as {first:?}"
         ));
     }
-    let mut by_model = BTreeMap::<&str, Vec<Claim>>::new();
-    known.into_iter().for_each(|claim| {
+    let mut by_model = BTreeMap::<&str, Vec<WorkloadOnSite>>::new();
+    known.into_iter().for_each(|on_site| {
         by_model
-            .entry(&claim.case.advice.gpu)
+            .entry(&on_site.sized.advice.gpu)
             .or_default()
-            .push(claim)
+            .push(on_site)
     });
     let lacks = |model: &str| {
         fleet.is_some_and(|nodes| {
@@ -574,10 +580,10 @@ fn by_model<'a>(
                 .all(|card| card.model != model)
         })
     };
-    for (model, claims) in by_model.extract_if(.., |model, _| lacks(model)) {
+    for (model, workloads_on_site) in by_model.extract_if(.., |model, _| lacks(model)) {
         notes.push(format!(
             "The fleet has no {model} that may be cut, so its {} are left out",
-            show_count(claims.len(), "workload")
+            show_count(workloads_on_site.len(), "workload")
         ));
     }
     by_model.into_values().collect()

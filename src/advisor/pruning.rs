@@ -11,7 +11,7 @@ use crate::{
     hardware::{FULL, Gpu},
     history::{Store, Workload, stay_together},
     model::{Kind, Run, Target},
-    tuning::{self, Options, Tuner},
+    tuning::{self, SizingOptions, Tuner},
 };
 
 /// So many workloads are pruned in one transaction, so that other writers get their turns.
@@ -159,8 +159,8 @@ impl Advisor {
                 .filter(|(_, kept)| **kept)
                 .map(|(run, _)| *run)
                 .collect_vec();
-            let advice =
-                (!runs.is_empty()).then(|| tuner.recommend(&runs, target, &Options::default()))?;
+            let advice = (!runs.is_empty())
+                .then(|| tuner.recommend(&runs, target, &SizingOptions::default()))?;
             let Standing { watched, left, .. } = Standing::of(&tuner.gpu, &advice, &runs);
             Some((watched, left)).filter(|standing| *standing != (None, None))
         };

@@ -11,23 +11,23 @@ use super::{
     extent::{Extent, first_ahead},
 };
 use crate::{
-    decision::{Case, Demand, RECENT_MS, standing::Standing},
+    decision::{RECENT_MS, SizedWorkload, WorkloadJobs, standing::Standing},
     error::{Error, Result},
     hardware::{Gpu, UNKNOWN},
     history::Workload,
     model::{Outcome, Period, Run, Site, period::is_ahead},
-    tuning::{Options, TrackRecord, Tuner},
+    tuning::{SizingOptions, TrackRecord, Tuner},
     usage::Spans,
 };
 
 /// One workload on one GPU model, before the site is looked at.
 #[derive(Clone)]
 pub(super) struct Sizing {
-    pub case: Arc<Case>,
+    pub sized: Arc<SizedWorkload>,
     pub spans: Arc<Spans>,
-    /// With the GPU in `case`, these three are all that the sizing rests on.
+    /// With the GPU in `sized`, these three are all that the sizing rests on.
     workload: Workload,
-    options: Arc<Options>,
+    options: Arc<SizingOptions>,
     first_ahead: Option<i64>,
 }
 
@@ -39,7 +39,7 @@ impl Sizing {
     }
 
     fn names(&self) -> (&str, &str) {
-        (&self.workload.name, &self.case.advice.gpu)
+        (&self.workload.name, &self.sized.advice.gpu)
     }
 }
 
@@ -47,8 +47,8 @@ impl Sizing {
 struct OnModel {
     tuner: Tuner,
     /// For the workloads that the question names, and for the others.
-    of_shown: Arc<Options>,
-    of_others: Arc<Options>,
+    of_shown: Arc<SizingOptions>,
+    of_others: Arc<SizingOptions>,
 }
 
 pub(super) struct Sizer<'a> {
@@ -95,11 +95,11 @@ fn added_facts(gpu: &Gpu) -> (Option<f64>, Vec<Option<u32>>) {
 }
 
 fn track_records(sizings: &[Sizing]) -> BTreeMap<String, TrackRecord> {
-    TrackRecord::by_model(sizings.iter().map(|sizing| &sizing.case.advice))
+    TrackRecord::by_model(sizings.iter().map(|sizing| &sizing.sized.advice))
 }
 
 impl Advisor {
-    pub(super) fn options(&self, query: &Query, extent: &Extent) -> Result<Options> {
+    pub(super) fn options(&self, query: &Query, extent: &Extent) -> Result<SizingOptions> {
         for name in &query.profiles {
             let with_mig = extent
                 .models()
@@ -111,7 +111,7 @@ impl Advisor {
                 .transpose()
                 .map_err(Error::Usage)?;
         }
-        Ok(Options {
+        Ok(SizingOptions {
             among_neighbours: self.neighbour_allowance,
             is_mixed_fleet: extent.models().filter(|model| **model != UNKNOWN).count() > 1,
             ..query.options(self.headroom)?
@@ -169,7 +169,7 @@ impl<'a> Sizer<'a> {
         sizings.retain(|sizing| {
             !changed_models
                 .iter()
-                .any(|model| *model == sizing.case.advice.gpu)
+                .any(|model| *model == sizing.sized.advice.gpu)
         });
         self.size_or_keep(workloads, &sizings)
     }
@@ -223,11 +223,11 @@ impl<'a> Sizer<'a> {
         sizing: &Sizing,
         workload: &Workload,
         gpu: &Gpu,
-        options: &Options,
+        options: &SizingOptions,
     ) -> bool {
         sizing.workload.shares_runs_with(workload)
             && *sizing.options == *options
-            && added_facts(&sizing.case.gpu) == added_facts(gpu)
+            && added_facts(&sizing.sized.gpu) == added_facts(gpu)
             && !sizing.has_expired(self.now)
     }
 
@@ -236,7 +236,7 @@ impl<'a> Sizer<'a> {
         workload: &Workload,
         tuner: &Tuner,
         model: &str,
-        options: &Arc<Options>,
+        options: &Arc<SizingOptions>,
     ) -> Sizing {
         let mut runs = workload.runs();
         runs.retain(|run| run.gpu == model);
@@ -257,17 +257,17 @@ impl<'a> Sizer<'a> {
             advice = tuner.recommend(
                 &runs,
                 target,
-                &Options {
+                &SizingOptions {
                     fails_up_to: Some(size),
-                    ..Options::clone(options)
+                    ..SizingOptions::clone(options)
                 },
             );
         }
         // Each unpacked run has a copy of the name, which need not outlive it.
         advice.workload = workload.name.clone();
         let spans = Spans::of(gpu, &advice, &runs, self.now);
-        let demand = Demand::of(gpu, &advice, &standing, &runs, self.now);
-        let case = Case {
+        let demand = WorkloadJobs::of(gpu, &advice, &standing, &runs, self.now);
+        let sized = SizedWorkload {
             gpu: gpu.clone(),
             current: gpu.id(&advice.current_profile),
             is_named_by_evidence: is_named_by_evidence(workload, demand.last_run_at),
@@ -279,7 +279,7 @@ impl<'a> Sizer<'a> {
             advice,
         };
         Sizing {
-            case: Arc::new(case),
+            sized: Arc::new(sized),
             spans: Arc::new(spans),
             workload: workload.clone(),
             options: options.clone(),

@@ -3,13 +3,13 @@
 use std::io::{Result, Write};
 
 use super::output::{Length, paragraph};
-use crate::{report::lead::Lead, usage::Account};
+use crate::{report::lead::Lead, usage::DecidedWorkload};
 
-pub(super) fn write(out: &mut dyn Write, all: &[Account], length: Length) -> Result<()> {
+pub(super) fn write(out: &mut dyn Write, all: &[DecidedWorkload], length: Length) -> Result<()> {
     let lead = Lead::of(all, length.actions());
     paragraph(out, "", &lead.headline)?;
-    for (number, account) in (1..).zip(&lead.top) {
-        let (advice, gain) = (account.advice(), account.gain(account.savable()));
+    for (number, decided) in (1..).zip(&lead.top) {
+        let (advice, gain) = (decided.advice(), decided.gain(decided.savable()));
         let gain = gain
             .map(|gain| format!(", which {gain}"))
             .unwrap_or_default();
@@ -21,10 +21,10 @@ pub(super) fn write(out: &mut dyn Write, all: &[Account], length: Length) -> Res
                 "{number}. {} on {}: {}{gain}",
                 advice.workload,
                 advice.gpu,
-                account.phrase()
+                decided.phrase()
             ),
         )?;
-        paragraph(out, "   ", &account.how())?;
+        paragraph(out, "   ", &decided.how())?;
     }
     let rest = lead.rest.map(|rest| format!("{rest} --all shows them."));
     let remarks: Vec<_> = rest.into_iter().chain(lead.remarks).collect();

@@ -20,7 +20,7 @@ use crate::{
         advice::{Advice, Candidate, Service, SharingAdvice},
         codes::{Basis, Metric, Verdict},
     },
-    usage::{self, Account},
+    usage::{self, DecidedWorkload},
 };
 
 fn saved_or_cost(hours: f64) -> String {
@@ -34,7 +34,7 @@ fn saved_or_cost(hours: f64) -> String {
 /// Every candidate where there is one workload, else a line each.
 pub(super) fn write(
     out: &mut dyn Write,
-    all: &[Account],
+    all: &[DecidedWorkload],
     length: Length,
     with_other_tools: bool,
 ) -> Result<()> {
@@ -44,14 +44,14 @@ pub(super) fn write(
     }
     if !all
         .iter()
-        .map(|account| &account.advice().workload)
+        .map(|decided| &decided.advice().workload)
         .all_equal()
     {
         return overview(out, all, length);
     }
-    for (index, account) in all.iter().enumerate() {
+    for (index, decided) in all.iter().enumerate() {
         write!(out, "{}", if index > 0 { "\n" } else { "" })?;
-        detail(out, account, period, with_other_tools)?;
+        detail(out, decided, period, with_other_tools)?;
     }
     Ok(())
 }
@@ -66,15 +66,15 @@ fn expected(metric: Metric, candidate: &Candidate) -> String {
 }
 
 /// A row for each workload, and under it why.
-fn rows(out: &mut dyn Write, all: &[Account], length: Length) -> Result<()> {
+fn rows(out: &mut dyn Write, all: &[DecidedWorkload], length: Length) -> Result<()> {
     let in_order = all
         .iter()
         .sorted_by(|a, b| a.by_importance(b))
         .take(length.rows())
         .collect_vec();
-    let one_model = all.iter().map(|account| &account.advice().gpu).all_equal();
-    let rows = in_order.iter().map(|account| {
-        let (advice, slice) = (account.advice(), account.candidate());
+    let one_model = all.iter().map(|decided| &decided.advice().gpu).all_equal();
+    let rows = in_order.iter().map(|decided| {
+        let (advice, slice) = (decided.advice(), decided.candidate());
         let mark = if slice.is_some_and(|slice| slice.basis != Basis::Measured) {
             "~"
         } else {
@@ -88,15 +88,15 @@ fn rows(out: &mut dyn Write, all: &[Account], length: Length) -> Result<()> {
             } else {
                 format!("{} {}", advice.gpu, advice.current_profile)
             },
-            cell(account.hours.all, show_hours),
+            cell(decided.hours.all, show_hours),
             cell(advice.activity, show_percent),
             cell(advice.peak_memory_mib, show_memory),
-            account.phrase(),
+            decided.phrase(),
             cell(slice, |slice| {
                 format!("{mark}{}", expected(advice.metric, slice))
             }),
             cell(advice.deciding_target(slice), ToString::to_string),
-            cell(account.freed(), show_hours),
+            cell(decided.freed(), show_hours),
         ]
     });
     let now = if one_model {
@@ -123,7 +123,7 @@ fn rows(out: &mut dyn Write, all: &[Account], length: Length) -> Result<()> {
     );
     let whys = [None]
         .into_iter()
-        .chain(in_order.iter().map(|account| Some(account.why())));
+        .chain(in_order.iter().map(|decided| Some(decided.why())));
     for (line, why) in text.lines().zip(whys) {
         writeln!(out, "{line}")?;
         why.iter()
@@ -133,12 +133,12 @@ fn rows(out: &mut dyn Write, all: &[Account], length: Length) -> Result<()> {
     writeln!(out)
 }
 
-fn overview(out: &mut dyn Write, all: &[Account], length: Length) -> Result<()> {
+fn overview(out: &mut dyn Write, all: &[DecidedWorkload], length: Length) -> Result<()> {
     action_list::write(out, all, length)?;
     rows(out, all, length)?;
     let actions = all
         .iter()
-        .map(|account| account.action.kind)
+        .map(|decided| decided.action.kind)
         .sorted()
         .dedup_with_count();
     let actions = actions
@@ -146,7 +146,7 @@ fn overview(out: &mut dyn Write, all: &[Account], length: Length) -> Result<()> 
         .join(", ");
     let saved = all
         .iter()
-        .filter_map(|account| account.hours.saved)
+        .filter_map(|decided| decided.hours.saved)
         .reduce(|a, b| a + b);
     let saved = saved
         .map(|hours| format!(" Earlier moves have {}.", saved_or_cost(hours)))
@@ -167,25 +167,25 @@ fn overview(out: &mut dyn Write, all: &[Account], length: Length) -> Result<()> 
 }
 
 /// What it is, and what was seen of it.
-fn heading(out: &mut dyn Write, account: &Account, period: &str) -> Result<()> {
+fn heading(out: &mut dyn Write, decided: &DecidedWorkload, period: &str) -> Result<()> {
     let Advice {
         workload,
         gpu,
         current_profile,
         ..
-    } = account.advice();
-    let advice = account.advice();
+    } = decided.advice();
+    let advice = decided.advice();
     let (kind, runs) = (advice.kind.name(), show_count(advice.runs, "run"));
     writeln!(
         out,
         "{workload} on {gpu}, now {current_profile} ({kind}, {runs}): {}",
-        account.phrase()
+        decided.phrase()
     )?;
     let seen = [
-        account
+        decided
             .hours
             .all
-            .map(|hours| format!("{}{period}", account.worth(hours))),
+            .map(|hours| format!("{}{period}", decided.worth(hours))),
         advice
             .activity
             .map(|part| format!("{:.0}% busy", 100.0 * part)),
@@ -196,18 +196,18 @@ fn heading(out: &mut dyn Write, account: &Account, period: &str) -> Result<()> {
     let seen = Some(seen.into_iter().flatten().join(", ")).filter(|seen| !seen.is_empty());
     seen.iter()
         .try_for_each(|seen| paragraph(out, "", &format!("Seen: {seen}.")))?;
-    if account.action.kind == ActionKind::Keep {
+    if decided.action.kind == ActionKind::Keep {
         return Ok(());
     }
-    let gain = account
-        .gain(account.savable())
+    let gain = decided
+        .gain(decided.savable())
         .map(|gain| format!(" This {gain}."))
         .unwrap_or_default();
-    paragraph(out, "", &format!("To do: {}{gain}", account.how()))
+    paragraph(out, "", &format!("To do: {}{gain}", decided.how()))
 }
 
-fn sizes(out: &mut dyn Write, account: &Account) -> Result<()> {
-    let advice = account.advice();
+fn sizes(out: &mut dyn Write, decided: &DecidedWorkload) -> Result<()> {
+    let advice = decided.advice();
     let Some(reference) = &advice.reference_profile else {
         return Ok(());
     };
@@ -226,7 +226,7 @@ fn sizes(out: &mut dyn Write, account: &Account) -> Result<()> {
         let is = |profile: Option<&ArcStr>| profile == Some(&slice.profile);
         let marks = [
             (
-                is(account.candidate().map(|chosen| &chosen.profile)),
+                is(decided.candidate().map(|chosen| &chosen.profile)),
                 if advice.verdict == Verdict::NoFit {
                     "closest"
                 } else {
@@ -274,12 +274,12 @@ fn sizes(out: &mut dyn Write, account: &Account) -> Result<()> {
 
 fn detail(
     out: &mut dyn Write,
-    account: &Account,
+    decided: &DecidedWorkload,
     period: &str,
     with_other_tools: bool,
 ) -> Result<()> {
-    let advice = account.advice();
-    heading(out, account, period)?;
+    let advice = decided.advice();
+    heading(out, decided, period)?;
     if let Some(setting) = advice
         .setting
         .map(|setting| setting.to_string())
@@ -287,13 +287,13 @@ fn detail(
     {
         writeln!(out, "Setting: {setting}")?;
     }
-    sizes(out, account)?;
+    sizes(out, decided)?;
     llm_server(out, advice)?;
     writeln!(out, "\nWhy:")?;
-    account.reasons().iter().try_for_each(|reason| {
+    decided.reasons().iter().try_for_each(|reason| {
         paragraph(out, "  ", &format!("{} [{}]", reason.message, reason.code))
     })?;
-    if let Some(hours) = account.hours.saved {
+    if let Some(hours) = decided.hours.saved {
         writeln!(
             out,
             "Its runs on less than it once had have {}.",
@@ -311,9 +311,9 @@ fn detail(
         splits(out, service)?;
     }
     if matches!(
-        account.action.kind,
+        decided.action.kind,
         ActionKind::Release | ActionKind::DropGpu
-    ) && account.to_ask_for().is_some()
+    ) && decided.to_ask_for().is_some()
     {
         writeln!(out, "\nOnly for as long as it must keep a GPU:")?;
     }
@@ -322,7 +322,7 @@ fn detail(
         .iter()
         .filter_map(|service| service.triton_config.clone());
     let triton = triton.map(|text| Request::new("triton", text, "config.pbtxt"));
-    account
+    decided
         .requests(with_other_tools)
         .into_iter()
         .chain(triton)

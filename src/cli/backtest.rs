@@ -10,7 +10,7 @@ use super::{
 use crate::{
     advisor::Query,
     error::{Error, Result},
-    formats::Context,
+    formats::SourceContext,
 };
 
 #[derive(Args)]
@@ -56,7 +56,7 @@ pub(super) async fn run(
         confidence,
         ..Query::default()
     })?;
-    let context = Context {
+    let context = SourceContext {
         benchmark: &benchmark.setup(),
         ..advisor.context(query.gpu.as_deref())
     };

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    formats::Context,
+    formats::SourceContext,
     history::{Added, Runs, Spool, Store},
     model::display::show_count,
 };
@@ -61,7 +61,7 @@ pub(super) async fn run(
     };
     let site = listed.site(existing.as_ref(), context).await;
     close(existing).await;
-    let context = Context {
+    let context = SourceContext {
         site: Some(&site?),
         benchmark: &benchmark.setup(),
         ..context

@@ -8,7 +8,7 @@ use super::{flags::benchmark::BenchmarkFlags, output, plan_table, sources::Sourc
 use crate::{
     advisor::{PlanQuery, Wanted, query::plan::count},
     error::{Error, Result},
-    formats::{Context, nodes, queue},
+    formats::{SourceContext, nodes, queue},
     schedulers::{layout_formats, traits::LayoutFormat},
 };
 
@@ -87,7 +87,7 @@ pub(super) async fn run(
         .transpose()?;
     let plan = if demand.is_empty() {
         how.query = sources.dated(how.query)?;
-        let context = Context {
+        let context = SourceContext {
             benchmark: &benchmark.setup(),
             ..advisor.context(how.query.gpu.as_deref())
         };

@@ -25,7 +25,7 @@ pub(super) async fn run(Arguments { mut asked, sources }: Arguments) -> Result<(
         .await?;
     let blind = sources
         .as_of()
-        .and_then(|as_of| stale_history(&analysis.accounts, as_of));
+        .and_then(|as_of| stale_history(&analysis.decided_workloads, as_of));
     let (policy, text) = advisor.policy(&analysis, &asked, blind)?;
     policy
         .warnings

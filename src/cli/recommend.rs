@@ -9,11 +9,11 @@ use super::{advice_table, flags::benchmark::BenchmarkFlags, output, sources::Sou
 use crate::{
     advisor::Query,
     error::{Error, Result},
-    formats::{Context, spreadsheet_text},
+    formats::{SourceContext, spreadsheet_text},
     history::Workload,
     model::Run,
     report::{Report, job::Job},
-    usage::{self, Account},
+    usage::{self, DecidedWorkload},
 };
 
 #[derive(Args)]
@@ -73,21 +73,21 @@ pub(super) async fn run(
 ) -> Result<()> {
     let advisor = sources.advisor()?;
     let query = sources.dated(query)?;
-    let context = Context {
+    let context = SourceContext {
         benchmark: &benchmark.setup(),
         ..advisor.context(query.gpu.as_deref())
     };
     let analysis = sources.analyse(&advisor, &query, context).await?;
     let asked = job.map(|id| find(&id, &analysis.workloads)).transpose()?;
     let mut shown = advisor.shown(&analysis, &query)?;
-    shown.retain(|account| {
+    shown.retain(|decided| {
         asked.as_ref().is_none_or(|runs| {
             runs.iter()
-                .any(|run| account.is_of(&run.workload, &run.gpu))
+                .any(|run| decided.is_of(&run.workload, &run.gpu))
         })
     });
     // The process ends after this, so the accounts need not be freed piece by piece.
-    let shown: &[Account] = shown.leak();
+    let shown: &[DecidedWorkload] = shown.leak();
     let jobs = Job::all_of(asked.as_deref().unwrap_or_default(), shown);
     if query.workload.is_none() && query.gpu.is_none() && asked.is_none() {
         usage::price_mismatches(shown)
@@ -96,7 +96,7 @@ pub(super) async fn run(
         for pattern in advisor.rules.unused(
             shown
                 .iter()
-                .filter_map(|account| account.case.listed_as.as_deref()),
+                .filter_map(|decided| decided.sized.listed_as.as_deref()),
         ) {
             tracing::warn!("the target for {pattern:?} matches no workload");
         }
@@ -126,8 +126,8 @@ pub(super) async fn run(
     }
 }
 
-fn write_csv(out: &mut dyn Write, all: &[Account]) -> std::io::Result<()> {
-    type Column = (&'static str, fn(&Account) -> String);
+fn write_csv(out: &mut dyn Write, all: &[DecidedWorkload]) -> std::io::Result<()> {
+    type Column = (&'static str, fn(&DecidedWorkload) -> String);
     fn number(value: Option<f64>) -> String {
         value.map(|value| value.to_string()).unwrap_or_default()
     }
@@ -192,6 +192,6 @@ fn write_csv(out: &mut dyn Write, all: &[Account]) -> std::io::Result<()> {
     let mut out = csv::Writer::from_writer(out);
     out.write_record(columns.map(|(name, _)| name))?;
     all.iter()
-        .try_for_each(|account| out.write_record(columns.map(|(_, read)| read(account))))?;
+        .try_for_each(|decided| out.write_record(columns.map(|(_, read)| read(decided))))?;
     out.flush()
 }

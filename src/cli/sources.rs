@@ -15,7 +15,7 @@ use crate::{
         query::{self, moment},
     },
     error::{Error, Result},
-    formats::Context,
+    formats::SourceContext,
     history::{self, Runs, Store, Workload, input},
     model::{Period, Run, Site},
     recorder::{Recorder, backfill::Backfill},
@@ -46,7 +46,7 @@ impl Outside {
         self.until.is_some() && !self.prometheus.is_given()
     }
 
-    pub fn files(&self, context: Context) -> Result<Vec<Runs>> {
+    pub fn files(&self, context: SourceContext) -> Result<Vec<Runs>> {
         self.files
             .iter()
             .map(|file| input::read_file(file, context))
@@ -56,7 +56,7 @@ impl Outside {
     /// Gives `keep` the runs in Prometheus, batch by batch.
     pub async fn record(
         &self,
-        context: Context<'_>,
+        context: SourceContext<'_>,
         mut keep: impl FnMut(Vec<Run>) -> Result<()>,
     ) -> Result<()> {
         let Some(client) = self.prometheus.client()? else {
@@ -183,7 +183,7 @@ impl Sources {
     async fn stored(
         &self,
         store: Option<&Store>,
-        context: Context<'_>,
+        context: SourceContext<'_>,
     ) -> Result<(Option<Runs>, Site)> {
         let site = self.site.site(store, context).await?;
         match store {
@@ -193,7 +193,7 @@ impl Sources {
     }
 
     /// With the site that is listed.
-    pub async fn workloads(&self, context: Context<'_>) -> Result<(Arc<[Workload]>, Site)> {
+    pub async fn workloads(&self, context: SourceContext<'_>) -> Result<(Arc<[Workload]>, Site)> {
         if self.is_empty() {
             return Err(Error::Usage(
                 "there are no runs to judge; give a file, --history or --prometheus".into(),
@@ -203,7 +203,7 @@ impl Sources {
         let stored = self.stored(store.as_ref(), context).await;
         close(store).await;
         let (stored, site) = stored?;
-        let context = Context {
+        let context = SourceContext {
             site: Some(&site),
             ..context
         };
@@ -222,7 +222,7 @@ impl Sources {
         &self,
         advisor: &Advisor,
         query: &Query,
-        context: Context<'_>,
+        context: SourceContext<'_>,
     ) -> Result<Analysis> {
         let (workloads, listed) = self.workloads(context).await?;
         let last_run_at = last_seen_at(&workloads, chrono::Utc::now().timestamp_millis());

@@ -2,13 +2,13 @@
 
 use itertools::Itertools;
 
-use super::Case;
+use super::SizedWorkload;
 use crate::{
     hardware::ProfileId,
     model::{
         Site,
         request::{Ask, Request},
-        site::{Offer, Quota, Route, Way},
+        site::{Offer, Quota, ResourceKind, Route},
     },
     schedulers::Scheduler,
 };
@@ -84,11 +84,11 @@ impl Approach<'_> {
     }
 }
 
-impl Case {
+impl SizedWorkload {
     /// Runs that name no scheduler are taken for the site's, or else for Slurm's.
     pub fn scheduler(&self, site: &Site) -> Scheduler {
         self.advice
-            .asking
+            .request_style
             .scheduler
             .or(site.scheduler.and_then(Scheduler::named))
             .unwrap_or(Scheduler::Slurm)
@@ -113,13 +113,13 @@ impl Case {
         profile: ProfileId,
         offer: Option<&'a Offer>,
     ) -> Ask<'a> {
-        let (asking, namespace) = (self.advice.asking, self.namespace());
-        let (gpu, job) = (&*self.gpu, &self.demand.habits);
+        let (request_style, namespace) = (self.advice.request_style, self.namespace());
+        let (gpu, job) = (&*self.gpu, &self.demand.usual_request);
         Ask {
             gpu,
             profile: &gpu[profile],
-            count: asking.count,
-            names_model: asking.names_model,
+            count: request_style.count,
+            names_model: request_style.names_model,
             namespace,
             job,
             site,
@@ -149,12 +149,15 @@ impl Case {
 
     /// A profile's healthy offers, each with whether it is at home. Those at home come first, and those kept for others last.
     fn nearest_first<'a>(&self, site: &'a Site, profile: ProfileId) -> Vec<(&'a Offer, bool)> {
-        let habits = &self.demand.habits;
-        let ran_at = habits
+        let usual_request = &self.demand.usual_request;
+        let ran_at = usual_request
             .node
             .as_deref()
             .and_then(|node| site.place_of(node, &self.gpu.name));
-        let submitted_to = habits.partition.iter().flat_map(|names| names.split(','));
+        let submitted_to = usual_request
+            .partition
+            .iter()
+            .flat_map(|names| names.split(','));
         let places_submitted_to = submitted_to
             .flat_map(|name| site.offers_in(name))
             .filter(|offer| offer.gpu.as_deref() == Some(&self.gpu.name));
@@ -186,7 +189,7 @@ impl Case {
         for (offer, is_home) in self.nearest_first(site, profile) {
             if sure >= enough && !is_home {
                 // Jobs that name no partition are in the default one, which only a route tells.
-                let is_in_default = self.demand.habits.partition.is_none()
+                let is_in_default = self.demand.usual_request.partition.is_none()
                     && found[0]
                         .route
                         .from_partition
@@ -229,7 +232,7 @@ impl Case {
 
     /// All that its owner must write to run on a profile: the scheduler's line, and an LLM server's flags.
     pub fn requests(&self, site: &Site, profile: ProfileId) -> Vec<Request> {
-        let mut requests = self.advice.asking.requests(&self.ask(site, profile));
+        let mut requests = self.advice.request_style.requests(&self.ask(site, profile));
         requests.extend(
             self.candidate(profile)
                 .and_then(|slice| slice.engine_flags())
@@ -240,18 +243,17 @@ impl Case {
 }
 
 impl Access {
-    pub fn of(case: &Case, site: &Site) -> Self {
+    pub fn of(sized: &SizedWorkload, site: &Site) -> Self {
         let mut openings = Vec::new();
-        for profile in case.gpu.ids() {
-            let mut approaches = case.approaches(site, profile, MOST_PLACES);
+        for profile in sized.gpu.ids() {
+            let mut approaches = sized.approaches(site, profile, MOST_PLACES);
             // Slurm never starts a job outside the partition that its script names.
-            if approaches
-                .iter()
-                .any(|approach| approach.is_own && approach.offer.way == Way::Gres)
-            {
+            if approaches.iter().any(|approach| {
+                approach.is_own && approach.offer.resource_kind == ResourceKind::Gres
+            }) {
                 approaches.retain(|approach| approach.is_own);
             }
-            let has_run = case.requested() == Some(profile);
+            let has_run = sized.requested() == Some(profile);
             for Approach { offer, route, .. } in approaches {
                 let conditions = Conditions {
                     barred: if has_run { None } else { route.barred },

@@ -1,8 +1,8 @@
 //! Names the one thing to do about a workload. docs/actions.md says when each applies.
 
 use super::{
-    Case, Claim,
-    reach::{Reach, is_a_gain},
+    SizedWorkload, WorkloadOnSite,
+    policy_limit::{PolicyLimit, is_a_gain},
 };
 use crate::{
     hardware::{ProfileId, ProfileSet},
@@ -45,7 +45,7 @@ pub(crate) struct Action {
     pub choices: ProfileSet,
     /// Whether more of its jobs are expected.
     pub is_recurring: bool,
-    pub reach: Reach,
+    pub policy_limit: PolicyLimit,
     /// The slice that the policy names for its requests of one whole GPU.
     pub policy_slice: Option<ProfileId>,
     /// Where the policy may send a few of its jobs.
@@ -72,7 +72,7 @@ pub(crate) enum Why {
     NotCountedOn,
 }
 
-impl Case {
+impl SizedWorkload {
     pub fn candidate(&self, profile: ProfileId) -> Option<&Candidate> {
         self.advice.candidate(&self.gpu[profile].name)
     }
@@ -137,16 +137,16 @@ impl Case {
     }
 }
 
-impl Claim<'_> {
+impl WorkloadOnSite<'_> {
     pub fn mover(&self) -> Option<Mover> {
         self.needs.as_ref()?.mover
     }
 
     /// The profile that it would ask for on a site that had everything.
     fn best(&self, current: ProfileId) -> ProfileId {
-        let case = self.case;
-        match (case.advice.verdict, self.will_do.smallest()) {
-            _ if case.is_watched() => case.gpu.whole(),
+        let sized = self.sized;
+        match (sized.advice.verdict, self.will_do.smallest()) {
+            _ if sized.is_watched() => sized.gpu.whole(),
             (Verdict::Keep | Verdict::Unsizable, _) | (_, None) => current,
             (_, Some(smallest)) => smallest,
         }
@@ -154,7 +154,7 @@ impl Claim<'_> {
 
     /// Whether the site has no such device that is settled, but has some that could be it.
     fn may_be_unsettled(&self, profile: ProfileId, site: &Site) -> bool {
-        let (gpu, name) = (&self.case.gpu, &self.case.gpu[profile].name);
+        let (gpu, name) = (&self.sized.gpu, &self.sized.gpu[profile].name);
         site.count(&gpu.name, name) == 0 && site.unsettled_offer(gpu, name).is_some()
     }
 
@@ -181,23 +181,24 @@ impl Claim<'_> {
     }
 
     fn why(&self, current: ProfileId, ask: ProfileId, site: &Site) -> Option<Why> {
-        let (case, best) = (self.case, self.best(current));
-        let lacks = |profile: ProfileId| site.count(&case.gpu.name, &case.gpu[profile].name) == 0;
-        if case.standing.watched.is_some() {
+        let (sized, best) = (self.sized, self.best(current));
+        let lacks = |profile: ProfileId| site.count(&sized.gpu.name, &sized.gpu[profile].name) == 0;
+        if sized.standing.watched.is_some() {
             Some(Why::FailedOnSlice)
         } else if ask != best && self.may_be_unsettled(best, site) {
             Some(Why::Unsettled(best))
-        } else if site.has_model(&case.gpu.name)
+        } else if site.has_model(&sized.gpu.name)
             && ask > current
             && lacks(current)
-            && !case.advice.is_at_risk()
+            && !sized.advice.is_at_risk()
         {
             Some(Why::CurrentIsGone)
         } else if ask == best {
             let is_uncounted =
-                site.is_known() && ask < current && case.advice.firm && self.mover().is_none();
-            (is_uncounted && case.demand.is_dated && !case.has_rate()).then_some(Why::NotCountedOn)
-        } else if !site.has_model(&case.gpu.name) {
+                site.is_known() && ask < current && sized.advice.firm && self.mover().is_none();
+            (is_uncounted && sized.demand.is_dated && !sized.has_rate())
+                .then_some(Why::NotCountedOn)
+        } else if !site.has_model(&sized.gpu.name) {
             Some(Why::ModelNotOnSite)
         } else if lacks(best) {
             Some(if best == current {
@@ -222,7 +223,7 @@ impl Claim<'_> {
             .filter(|_| self.mover() == Some(Mover::Policy));
         self.access
             .barred(profile)
-            .or(self.is_let_go(site).then_some(self.reach.why))
+            .or(self.is_let_go(site).then_some(self.policy_limit.why))
             .or(doubt)
     }
 
@@ -233,9 +234,9 @@ impl Claim<'_> {
         ask: ProfileId,
         why: Option<Why>,
     ) -> (ActionKind, ProfileId) {
-        let (case, best) = (self.case, self.best(current));
-        let is_unsure = !case.advice.firm || why == Some(Why::Unsettled(best));
-        if case.is_watched() || (ask < current && !case.advice.firm) {
+        let (sized, best) = (self.sized, self.best(current));
+        let is_unsure = !sized.advice.firm || why == Some(Why::Unsettled(best));
+        if sized.is_watched() || (ask < current && !sized.advice.firm) {
             (ActionKind::Measure, ask)
         } else if ask < current {
             (ActionKind::Move, ask)
@@ -260,7 +261,7 @@ impl Claim<'_> {
 }
 
 impl Action {
-    pub(super) fn of(claim: &Claim, site: &Site) -> Self {
+    pub(super) fn of(on_site: &WorkloadOnSite, site: &Site) -> Self {
         let mut action = Self {
             kind: ActionKind::Keep,
             ask: None,
@@ -268,25 +269,25 @@ impl Action {
             profile: None,
             frees: None,
             why: None,
-            counted_on: claim.settled.and(claim.mover()),
-            choices: claim
+            counted_on: on_site.settled.and(on_site.mover()),
+            choices: on_site
                 .needs
                 .as_ref()
                 .map(|needs| needs.acceptable)
                 .unwrap_or_default(),
-            is_recurring: claim.is_recurring,
-            reach: claim.reach,
+            is_recurring: on_site.is_recurring,
+            policy_limit: on_site.policy_limit,
             policy_slice: None,
-            trial: claim.trial,
+            trial: on_site.trial,
         };
-        if let Some(needs) = &claim.needs {
-            action.resize(claim, needs.current, site);
+        if let Some(needs) = &on_site.needs {
+            action.resize(on_site, needs.current, site);
         }
-        let case = claim.case;
-        action.choose_policy_slice(case, site);
+        let sized = on_site.sized;
+        action.choose_policy_slice(sized, site);
         if action.kind == ActionKind::Keep
             && action.why.is_none()
-            && let Some(doubt) = case.doubt_worth_settling()
+            && let Some(doubt) = sized.doubt_worth_settling()
         {
             action.kind = ActionKind::Measure;
             action.frees = Some(Frees::Part(doubt.part_savable));
@@ -296,7 +297,7 @@ impl Action {
         } else {
             1.0
         };
-        if let Some((kind, frees)) = case.waste(chance * case.hours_freed(action.frees)) {
+        if let Some((kind, frees)) = sized.waste(chance * sized.hours_freed(action.frees)) {
             action.kind = kind;
             action.frees = Some(frees);
         }
@@ -304,49 +305,49 @@ impl Action {
     }
 
     /// The profile that its jobs are to ask for today, whether or not that is a change. None if nothing is advised.
-    pub fn to_ask_for(self, case: &Case) -> Option<ProfileId> {
-        if self.ask.is_some() || case.advice.is_at_risk() {
+    pub fn to_ask_for(self, sized: &SizedWorkload) -> Option<ProfileId> {
+        if self.ask.is_some() || sized.advice.is_at_risk() {
             self.ask
         } else {
-            case.current
+            sized.current
         }
     }
 
     /// The policy names the Action's own slice, if that gains on a whole GPU and the site has one that is open to the job.
-    fn choose_policy_slice(&mut self, case: &Case, site: &Site) {
-        let Some(profile) = self.to_ask_for(case) else {
+    fn choose_policy_slice(&mut self, sized: &SizedWorkload, site: &Site) {
+        let Some(profile) = self.to_ask_for(sized) else {
             return;
         };
-        let Some(slice) = case.candidate(profile) else {
+        let Some(slice) = sized.candidate(profile) else {
             return;
         };
-        let is_offered = !site.is_known() || site.count(&case.gpu.name, &slice.profile) > 0;
-        if self.reach.mode == Mode::Off
+        let is_offered = !site.is_known() || site.count(&sized.gpu.name, &slice.profile) > 0;
+        if self.policy_limit.mode == Mode::Off
             || !slice.qualifies
-            || !is_a_gain(&case.advice, slice)
+            || !is_a_gain(&sized.advice, slice)
             || !is_offered
         {
             return;
         }
-        let route = case.route(site, profile);
+        let route = sized.route(site, profile);
         if let Some(why) = route.barred {
-            self.reach.lower_to(Mode::Off, why);
+            self.policy_limit.lower_to(Mode::Off, why);
             return;
         }
         if let Some(why) = route.doubt {
-            self.reach.lower_to(Mode::Advise, why);
+            self.policy_limit.lower_to(Mode::Advise, why);
         }
         self.policy_slice = Some(profile);
     }
 
-    fn resize(&mut self, claim: &Claim, current: ProfileId, site: &Site) {
-        let (case, ask) = (claim.case, claim.ask(current, site));
-        self.why = claim.why(current, ask, site);
-        let (kind, profile) = claim.resizing(current, ask, self.why);
+    fn resize(&mut self, on_site: &WorkloadOnSite, current: ProfileId, site: &Site) {
+        let (sized, ask) = (on_site.sized, on_site.ask(current, site));
+        self.why = on_site.why(current, ask, site);
+        let (kind, profile) = on_site.resizing(current, ask, self.why);
         (self.kind, self.profile) = (kind, Some(profile));
         self.ask = (ask != current).then_some(ask);
-        self.mover = self.ask.map(|_| claim.mover().unwrap_or(Mover::Owner));
-        self.frees = case.part_savable_on(profile).map(Frees::Part);
+        self.mover = self.ask.map(|_| on_site.mover().unwrap_or(Mover::Owner));
+        self.frees = sized.part_savable_on(profile).map(Frees::Part);
     }
 }
 
@@ -373,7 +374,7 @@ mod tests {
     #[test]
     fn its_hours_are_those_of_the_slice_that_it_gets() {
         let hours = |layouts| {
-            accounts(&[LIGHT.on(1..=7)], layouts)[0]
+            decided_workloads(&[LIGHT.on(1..=7)], layouts)[0]
                 .freed()
                 .unwrap()
                 .round()
@@ -401,7 +402,7 @@ mod tests {
 
     #[test]
     fn a_busy_workload_is_kept_and_has_no_hours() {
-        let account = &accounts(
+        let decided = &decided_workloads(
             &[Job {
                 busy: 0.95,
                 ..LIGHT
@@ -411,9 +412,9 @@ mod tests {
         )[0];
         assert_eq!(
             (
-                account.phrase().as_str(),
-                account.freed(),
-                account.action.ask
+                decided.phrase().as_str(),
+                decided.freed(),
+                decided.action.ask
             ),
             ("keep", None, None)
         );
@@ -462,10 +463,10 @@ mod tests {
             gpus: 4,
             ..LIGHT
         };
-        let all = accounts(&[unused.on([1]), left_open.on([1]), wide.on([1])], "");
+        let all = decided_workloads(&[unused.on([1]), left_open.on([1]), wide.on([1])], "");
         let gists: Vec<_> = all
             .iter()
-            .map(|account| (account.phrase(), account.freed()))
+            .map(|decided| (decided.phrase(), decided.freed()))
             .collect();
         assert_eq!(
             gists,
@@ -478,8 +479,8 @@ mod tests {
     }
 
     fn gist(runs: &[String]) -> (String, f64) {
-        let account = &accounts(runs, "")[0];
-        (account.phrase(), account.savable().round())
+        let decided = &decided_workloads(runs, "")[0];
+        (decided.phrase(), decided.savable().round())
     }
 
     #[test]
@@ -575,7 +576,7 @@ mod tests {
 
     #[test]
     fn a_light_job_that_fills_its_memory_is_to_be_measured() {
-        let how = |job: Job| accounts(&[job.on(1..=3)], "")[0].how();
+        let how = |job: Job| decided_workloads(&[job.on(1..=3)], "")[0].how();
         let filled = Job {
             memory_mib: Some(30_700),
             ..LIGHT
@@ -613,25 +614,26 @@ mod tests {
             memory_mib: Some(25_000),
             ..LIGHT
         };
-        let account = &accounts(&[LIGHT.on([1, 3, 5]), large.on([2, 4, 6, 7, 8, 9, 10])], "")[0];
+        let decided =
+            &decided_workloads(&[LIGHT.on([1, 3, 5]), large.on([2, 4, 6, 7, 8, 9, 10])], "")[0];
         assert_eq!(
             (
-                account.phrase().as_str(),
-                account.savable().round(),
-                account.action.ask
+                decided.phrase().as_str(),
+                decided.savable().round(),
+                decided.action.ask
             ),
             ("measure", 3.0, None)
         );
         assert!(
-            account.how().contains("30% of its hours") && account.how().contains("1g.5gb"),
+            decided.how().contains("30% of its hours") && decided.how().contains("1g.5gb"),
             "{}",
-            account.how()
+            decided.how()
         );
     }
 
     #[test]
     fn many_short_light_runs_do_not_outvote_one_long_busy_one() {
-        let account = &accounts(
+        let decided = &decided_workloads(
             &[
                 Job {
                     hours: 0.02,
@@ -647,8 +649,8 @@ mod tests {
             ],
             "",
         )[0];
-        assert!(account.advice().activity > Some(0.9));
-        assert_eq!(account.action.ask, None);
+        assert!(decided.advice().activity > Some(0.9));
+        assert_eq!(decided.action.ask, None);
     }
 
     #[test]
@@ -670,9 +672,10 @@ mod tests {
 
     #[test]
     fn a_workload_whose_slice_is_gone_is_told_what_exists() {
-        let account = &accounts(&[Job { policy: "", ..SENT }.on(1..=3)], "full, 3g.20gb")[0];
+        let decided =
+            &decided_workloads(&[Job { policy: "", ..SENT }.on(1..=3)], "full, 3g.20gb")[0];
         assert_eq!(
-            (account.phrase().as_str(), account.action.why),
+            (decided.phrase().as_str(), decided.action.why),
             ("grow to 3g.20gb", Some(Why::CurrentIsGone))
         );
     }
@@ -681,12 +684,12 @@ mod tests {
     fn nothing_moves_on_a_model_that_the_site_lacks() {
         let mut nodes = site("full").nodes().to_vec();
         nodes[0].gpus[0].model = "A30".into();
-        let account = &accounts_on(
+        let decided = &decided_workloads_on(
             &[LIGHT.on(1..=3)],
             &crate::model::Site::default().with_nodes(nodes),
         )[0];
         assert_eq!(
-            (account.phrase().as_str(), account.action.why),
+            (decided.phrase().as_str(), decided.action.why),
             ("keep", Some(Why::ModelNotOnSite))
         );
     }

@@ -4,12 +4,12 @@ use arcstr::ArcStr;
 use itertools::Itertools;
 
 use super::{
-    room::{Arrival, State},
+    room::{Arrival, JobState},
     standing::Standing,
 };
 use crate::{
     hardware::{FULL, Gpu},
-    model::{Kind, Outcome, Period, Run, period::DAY_MS, site::Habits},
+    model::{Kind, Outcome, Period, Run, period::DAY_MS, site::UsualRequest},
     schedulers::Scheduler,
     tuning::{Advice, Sorted},
 };
@@ -18,7 +18,7 @@ use crate::{
 pub(crate) const RECENT_MS: i64 = 30 * DAY_MS;
 
 #[derive(Debug, Clone)]
-pub(crate) struct Demand {
+pub(crate) struct WorkloadJobs {
     /// Every job that can be replayed, with its whole length.
     jobs: Box<[Arrival]>,
     /// The last moment of any run, in epoch milliseconds.
@@ -31,7 +31,7 @@ pub(crate) struct Demand {
     /// The sum and the number of its runs' CPUs for each device, and the same for their RAM in MiB.
     pub cpus: (f64, usize),
     pub host_memory_mib: (f64, usize),
-    pub habits: Habits,
+    pub usual_request: UsualRequest,
     pub latest_job_id: Option<ArcStr>,
     /// Whether its latest job came from a shell, Docker or a scheduler that migtune does not know.
     pub is_started_otherwise: bool,
@@ -62,11 +62,11 @@ fn can_be_replayed(run: &Run) -> bool {
     has_length && run.started_at.is_some() && !run.is_trial()
 }
 
-fn state(run: &Run, kind: Kind) -> State {
+fn state(run: &Run, kind: Kind) -> JobState {
     match (run.outcome, kind) {
-        (Outcome::Running, Kind::Service) => State::Serving,
-        (Outcome::Running, _) => State::Running,
-        _ => State::Ended,
+        (Outcome::Running, Kind::Service) => JobState::Serving,
+        (Outcome::Running, _) => JobState::Running,
+        _ => JobState::Ended,
     }
 }
 
@@ -116,7 +116,7 @@ fn per_device(runs: &[&Run], read: fn(&Run) -> Option<f64>) -> (f64, usize) {
 }
 
 /// What a policy changed is not its owner's choice. Limits from long ago say nothing of the next job.
-fn habits(runs: &[&Run], is_placed_by_policy: bool, recent: Period) -> Habits {
+fn usual_request(runs: &[&Run], is_placed_by_policy: bool, recent: Period) -> UsualRequest {
     let is_owners = |run: &&Run| {
         run.policy.is_none() && !run.is_trial() && (!is_placed_by_policy || run.profile == FULL)
     };
@@ -133,7 +133,7 @@ fn habits(runs: &[&Run], is_placed_by_policy: bool, recent: Period) -> Habits {
         .filter(|run| run.started_at.is_none() || recent.includes(Period::lasted_by(run)));
     let most =
         |read: fn(&Run) -> Option<f64>| lately.clone().filter_map(|run| read(run)).reduce(f64::max);
-    Habits {
+    UsualRequest {
         account: latest(|run| &run.team),
         partition: latest(|run| &run.partition),
         qos: latest(|run| &run.qos),
@@ -152,7 +152,7 @@ fn is_started_otherwise(runs: &[&Run]) -> bool {
     latest.is_some_and(|run| run.scheduler.is_some() && Scheduler::of(run).is_none())
 }
 
-impl Demand {
+impl WorkloadJobs {
     /// `now` tells which runs have a wrong date.
     pub fn of(gpu: &Gpu, advice: &Advice, standing: &Standing, runs: &[&Run], now: i64) -> Self {
         let real = runs.iter().filter(|run| !run.is_dated_ahead(now));
@@ -181,7 +181,7 @@ impl Demand {
                 .unwrap_or(1),
             cpus: per_device(runs, |run| run.cpus.get()),
             host_memory_mib: per_device(runs, |run| run.host_memory_mib.get()),
-            habits: habits(runs, standing.is_placed_by_policy, recent),
+            usual_request: usual_request(runs, standing.is_placed_by_policy, recent),
             is_started_otherwise: is_started_otherwise(runs),
             latest_job_id: latest.and_then(|run| run.job_id.clone()),
             patience_ms: last_run_at.map(|last| patience_ms(advice, runs, last)),
@@ -198,7 +198,7 @@ impl Demand {
     }
 }
 
-impl super::Case {
+impl super::SizedWorkload {
     /// Whether changing its request is worth anybody's time.
     pub(super) fn is_likely_to_run_again(&self, ends_at: Option<i64>) -> bool {
         let pause_ms = ends_at
@@ -216,7 +216,7 @@ mod tests {
 
     #[test]
     fn a_job_with_no_submission_time_arrives_when_it_started() {
-        let job = accounts(&[LIGHT.on([1])], "")[0].case.demand.jobs[0].clone();
+        let job = decided_workloads(&[LIGHT.on([1])], "")[0].sized.demand.jobs[0].clone();
         assert_eq!((job.submitted_at, job.seconds), (job.started_at, 3600.0));
     }
 
@@ -227,7 +227,7 @@ mod tests {
             hours: 100.0,
             ..LIGHT
         };
-        let account = &accounts(&[LIGHT.on(1..=3), ahead.on([20_000])], "")[0];
+        let account = &decided_workloads(&[LIGHT.on(1..=3), ahead.on([20_000])], "")[0];
         assert_eq!(account.advice().current_profile, "full");
     }
 
@@ -241,7 +241,7 @@ mod tests {
             }
             .on([52]),
         ];
-        let demand = &accounts(&runs, "")[0].case.demand.clone();
+        let demand = &decided_workloads(&runs, "")[0].sized.demand.clone();
         let recent = super::Period {
             since: demand.last_run_at.map(|last| last - super::RECENT_MS),
             until: None,
@@ -252,11 +252,12 @@ mod tests {
     #[test]
     fn a_workload_may_pause_for_a_week_or_twice_its_longest_gap() {
         let is_expected = |days: &[i64], pause_days: i64| {
-            let case = accounts(&[LIGHT.on(days.iter().copied())], "")[0]
-                .case
+            let sized = decided_workloads(&[LIGHT.on(days.iter().copied())], "")[0]
+                .sized
                 .clone();
-            case.is_likely_to_run_again(
-                case.demand
+            sized.is_likely_to_run_again(
+                sized
+                    .demand
                     .last_run_at
                     .map(|last| last + pause_days * super::DAY_MS),
             )

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use itertools::Itertools;
 
-use super::{Claim, Scene, room::Arrival};
+use super::{DecisionContext, WorkloadOnSite, room::Arrival};
 use crate::{
     hardware::ProfileId,
     model::{Period, Site, action::Mover, period::DAY_MS, policy::Mode},
@@ -46,15 +46,18 @@ impl Waited {
 }
 
 /// How much longer each profile's jobs have lately waited than those for a whole GPU.
-fn excess_waits(claims: &[&mut Claim], until: Option<i64>) -> Vec<(ProfileId, f64)> {
+fn excess_waits(
+    workloads_on_site: &[&mut WorkloadOnSite],
+    until: Option<i64>,
+) -> Vec<(ProfileId, f64)> {
     let mut waited = BTreeMap::<ProfileId, Waited>::new();
     let lately = Period {
         since: until.map(|end| end - LATELY_MS),
         until,
     };
-    for job in claims
+    for job in workloads_on_site
         .iter()
-        .flat_map(|claim| claim.case.demand.jobs_in(lately))
+        .flat_map(|on_site| on_site.sized.demand.jobs_in(lately))
     {
         let has_started_lately = lately.since.is_some_and(|since| job.started_at >= since);
         if has_started_lately && let Some(profile) = job.held {
@@ -62,7 +65,7 @@ fn excess_waits(claims: &[&mut Claim], until: Option<i64>) -> Vec<(ProfileId, f6
         }
     }
     let for_whole = waited
-        .get(&claims[0].case.gpu.whole())
+        .get(&workloads_on_site[0].sized.gpu.whole())
         .and_then(|whole| whole.mean_ms())
         .unwrap_or(0.0);
     let telling = waited
@@ -85,15 +88,15 @@ fn most_at_once(jobs: impl Iterator<Item = Arrival>) -> usize {
     open.max().unwrap_or(0).max(1) as usize
 }
 
-fn close_slow_queues(claims: &mut [&mut Claim], until: Option<i64>) {
-    for (profile, excess) in excess_waits(claims, until) {
-        for claim in claims.iter_mut() {
-            let most = if claim.case.current == Some(profile) {
+fn close_slow_queues(workloads_on_site: &mut [&mut WorkloadOnSite], until: Option<i64>) {
+    for (profile, excess) in excess_waits(workloads_on_site, until) {
+        for on_site in workloads_on_site.iter_mut() {
+            let most = if on_site.sized.current == Some(profile) {
                 JAMMED_MS
             } else {
                 SLOW_MS
             };
-            claim
+            on_site
                 .closed
                 .extend((excess > most).then_some((profile, WAITS_LONGER)));
         }
@@ -101,21 +104,26 @@ fn close_slow_queues(claims: &mut [&mut Claim], until: Option<i64>) {
 }
 
 /// Kubernetes refuses a pod that is over its quota. Workloads that are on a slice already have the first right to it.
-fn close_full_quotas(claims: &mut [&mut Claim], replayed: Period) {
-    for profile in claims[0].case.gpu.ids().rev().skip(1) {
+fn close_full_quotas(workloads_on_site: &mut [&mut WorkloadOnSite], replayed: Period) {
+    for profile in workloads_on_site[0].sized.gpu.ids().rev().skip(1) {
         let mut promised = BTreeMap::<&str, usize>::new();
-        for claim in claims
+        for on_site in workloads_on_site
             .iter_mut()
-            .sorted_by_key(|claim| claim.case.current != Some(profile))
+            .sorted_by_key(|on_site| on_site.sized.current != Some(profile))
         {
-            let (case, is_there) = (claim.case, claim.case.current == Some(profile));
-            let may_come = claim.mover() == Some(Mover::Policy) && claim.will_do.contains(profile);
-            let Some(quota) = claim.access.quota(profile).filter(|_| is_there || may_come) else {
+            let (sized, is_there) = (on_site.sized, on_site.sized.current == Some(profile));
+            let may_come =
+                on_site.mover() == Some(Mover::Policy) && on_site.will_do.contains(profile);
+            let Some(quota) = on_site
+                .access
+                .quota(profile)
+                .filter(|_| is_there || may_come)
+            else {
                 continue;
             };
             let (taken, more) = (
-                promised.entry(case.namespace()).or_default(),
-                most_at_once(case.demand.jobs_in(replayed)),
+                promised.entry(sized.namespace()).or_default(),
+                most_at_once(sized.demand.jobs_in(replayed)),
             );
             let in_use = if is_there {
                 *taken
@@ -125,45 +133,45 @@ fn close_full_quotas(claims: &mut [&mut Claim], replayed: Period) {
             if in_use + more <= quota.hard {
                 *taken = in_use + more
             } else {
-                claim.closed.push((profile, OVER_QUOTA))
+                on_site.closed.push((profile, OVER_QUOTA))
             }
         }
     }
 }
 
 /// A policy has room for only so many workloads. Those that hold most get it, and the others are left to their owners.
-pub(super) fn share_out_policy(claims: &mut [Claim], site: &Site) {
-    let held = |claim: &Claim| claim.case.held.all.unwrap_or(0.0);
-    let wanting = claims
-        .iter_mut()
-        .filter(|claim| claim.reach.mode >= Mode::OptIn && !claim.slices_for_policy().is_empty());
+pub(super) fn share_out_policy(workloads_on_site: &mut [WorkloadOnSite], site: &Site) {
+    let held = |on_site: &WorkloadOnSite| on_site.sized.held.all.unwrap_or(0.0);
+    let wanting = workloads_on_site.iter_mut().filter(|on_site| {
+        on_site.policy_limit.mode >= Mode::OptIn && !on_site.slices_for_policy().is_empty()
+    });
     let mut taken = BTreeMap::new();
-    for claim in wanting.sorted_by(|a, b| held(b).total_cmp(&held(a))) {
-        let scheduler = claim.case.scheduler(site);
+    for on_site in wanting.sorted_by(|a, b| held(b).total_cmp(&held(a))) {
+        let scheduler = on_site.sized.scheduler(site);
         let Some(policy) = scheduler.policy() else {
             continue;
         };
         let taken = taken.entry(scheduler).or_insert(0);
-        *taken += policy.expected_space(&claim.case.advice.workload);
+        *taken += policy.expected_space(&on_site.sized.advice.workload);
         if *taken > policy.most_space() {
-            claim.reach.lower_to(Mode::Advise, POLICY_IS_FULL);
+            on_site.policy_limit.lower_to(Mode::Advise, POLICY_IS_FULL);
         }
     }
 }
 
-/// `claims` are those on one GPU model.
-pub(super) fn apply(claims: &mut [&mut Claim], scene: Scene) {
-    close_slow_queues(claims, scene.replayed.until);
-    if !scene.site.listing.quotas.is_empty() {
-        close_full_quotas(claims, scene.replayed);
+/// `workloads_on_site` are those on one GPU model.
+pub(super) fn apply(workloads_on_site: &mut [&mut WorkloadOnSite], context: DecisionContext) {
+    close_slow_queues(workloads_on_site, context.replayed.until);
+    if !context.site.listing.quotas.is_empty() {
+        close_full_quotas(workloads_on_site, context.replayed);
     }
-    for claim in claims
+    for on_site in workloads_on_site
         .iter_mut()
-        .filter(|claim| claim.mover() == Some(Mover::Policy))
+        .filter(|on_site| on_site.mover() == Some(Mover::Policy))
     {
-        if let Some(needs) = &mut claim.needs {
+        if let Some(needs) = &mut on_site.needs {
             let needs = Arc::make_mut(needs);
-            for (profile, _) in &claim.closed {
+            for (profile, _) in &on_site.closed {
                 needs.acceptable = needs.acceptable.without(*profile);
             }
         }

@@ -343,8 +343,12 @@ mod tests {
 
     /// After three good runs on a whole GPU.
     fn standing(later: &[String]) -> &'static str {
-        let account = &accounts(&[LIGHT.on(1..=3), later.concat()], "full, 1g.5gb 3g.20gb")[0];
-        match (&account.case.standing.watched, &account.case.standing.left) {
+        let decided =
+            &decided_workloads(&[LIGHT.on(1..=3), later.concat()], "full, 1g.5gb 3g.20gb")[0];
+        match (
+            &decided.sized.standing.watched,
+            &decided.sized.standing.left,
+        ) {
             (Some(_), _) => "watched",
             (_, Some(_)) => "left",
             _ => "good",

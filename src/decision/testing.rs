@@ -7,7 +7,7 @@ use crate::{
         Site,
         site::{Node, NodeGpu},
     },
-    usage::Account,
+    usage::DecidedWorkload,
 };
 
 const HEADER: &str = "workload,profile,outcome,policy,started_at,duration_s,sm_active,memory_used_mib,idle_s,kind,gpu_count,cleared\n";
@@ -117,7 +117,7 @@ pub(crate) fn site(layouts: &str) -> Site {
     })
 }
 
-pub(crate) fn accounts_on(runs: &[String], site: &Site) -> Vec<Account> {
+pub(crate) fn decided_workloads_on(runs: &[String], site: &Site) -> Vec<DecidedWorkload> {
     let (advisor, query, text) = (
         Advisor::default(),
         Query::default(),
@@ -129,19 +129,22 @@ pub(crate) fn accounts_on(runs: &[String], site: &Site) -> Vec<Account> {
     advisor
         .analyse(group(&runs), site, &query, None)
         .unwrap()
-        .accounts
+        .decided_workloads
         .to_vec()
 }
 
-pub(crate) fn accounts(runs: &[String], layouts: &str) -> Vec<Account> {
-    accounts_on(runs, &site(layouts))
+pub(crate) fn decided_workloads(runs: &[String], layouts: &str) -> Vec<DecidedWorkload> {
+    decided_workloads_on(runs, &site(layouts))
 }
 
 /// Each workload's Action and its mover, in the order of their names.
 pub(crate) fn actions(runs: &[String], layouts: &str) -> Vec<String> {
-    let gist = |account: Account| match account.action.mover {
-        Some(mover) => format!("{} by {mover:?}", account.phrase()),
-        None => account.phrase(),
+    let gist = |decided: DecidedWorkload| match decided.action.mover {
+        Some(mover) => format!("{} by {mover:?}", decided.phrase()),
+        None => decided.phrase(),
     };
-    accounts(runs, layouts).into_iter().map(gist).collect()
+    decided_workloads(runs, layouts)
+        .into_iter()
+        .map(gist)
+        .collect()
 }

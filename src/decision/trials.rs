@@ -5,8 +5,8 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::{
-    Claim,
-    room::{History, JobNeeds, Pools, Room},
+    WorkloadOnSite,
+    room::{JobNeeds, Pools, ReplayedJobs, Room},
 };
 use crate::{
     hardware::{ProfileId, ProfileSet},
@@ -31,12 +31,12 @@ fn is_within_deadlines(advice: &Advice, slice: &Candidate) -> bool {
         .all(|limit| limit.metric == Metric::DurationS && slice.bound_for_target <= limit.limit)
 }
 
-fn is_safe(claim: &Claim, trial: ProfileId) -> bool {
-    let (case, advice) = (claim.case, &claim.case.advice);
-    let Some(slice) = case.candidate(trial) else {
+fn is_safe(on_site: &WorkloadOnSite, trial: ProfileId) -> bool {
+    let (sized, advice) = (on_site.sized, &on_site.sized.advice);
+    let Some(slice) = sized.candidate(trial) else {
         return false;
     };
-    let is_untried = !case.standing.ended_on.contains(trial);
+    let is_untried = !sized.standing.ended_on.contains(trial);
     slice.is_a_hopeful_trial
         && is_untried
         && slice.memory == Memory::Fits
@@ -44,16 +44,18 @@ fn is_safe(claim: &Claim, trial: ProfileId) -> bool {
 }
 
 /// The nearest size below `ask` that is safe to try and that the site has, whether or not there is room on it.
-fn nearest_trial(claim: &Claim, ask: ProfileId) -> Option<ProfileId> {
-    let (gpu, advice) = (&claim.case.gpu, &claim.case.advice);
+fn nearest_trial(on_site: &WorkloadOnSite, ask: ProfileId) -> Option<ProfileId> {
+    let (gpu, advice) = (&on_site.sized.gpu, &on_site.sized.advice);
     let is_recurring_batch =
         advice.kind == Kind::Batch && advice.runs > 1 && advice.metric == Metric::DurationS;
-    if claim.reach.mode != Mode::Apply || !is_recurring_batch || advice.facts.takes_several_attempts
+    if on_site.policy_limit.mode != Mode::Apply
+        || !is_recurring_batch
+        || advice.facts.takes_several_attempts
     {
         return None;
     }
     let can_be_sent = |trial: ProfileId| {
-        claim.access.is_open_to_policy(trial) && claim.why_closed(trial).is_none()
+        on_site.access.is_open_to_policy(trial) && on_site.why_closed(trial).is_none()
     };
     let advised = advice
         .profile
@@ -63,11 +65,16 @@ fn nearest_trial(claim: &Claim, ask: ProfileId) -> Option<ProfileId> {
     let mut smaller = gpu
         .ids()
         .filter(|trial| gpu[*trial].share < gpu[ask.min(advised)].share);
-    smaller.rfind(|trial| can_be_sent(*trial) && is_safe(claim, *trial))
+    smaller.rfind(|trial| can_be_sent(*trial) && is_safe(on_site, *trial))
 }
 
 /// Makes one in eight of a workload's jobs a workload of their own, which may take `trial`. Returns its place.
-fn split_off(history: &mut History, jobs: &[usize], workload: usize, trial: ProfileId) -> usize {
+fn split_off(
+    history: &mut ReplayedJobs,
+    jobs: &[usize],
+    workload: usize,
+    trial: ProfileId,
+) -> usize {
     let needs = JobNeeds::clone(&history.workloads[workload]);
     let place = history.workloads.len();
     jobs.iter()
@@ -83,16 +90,16 @@ fn split_off(history: &mut History, jobs: &[usize], workload: usize, trial: Prof
 
 /// By claim. `asks` are what the workloads ask for once the policy has made its moves.
 pub(super) fn with_room(
-    claims: &[&Claim],
-    mut history: History,
+    workloads_on_site: &[&WorkloadOnSite],
+    mut history: ReplayedJobs,
     pools: &Pools,
     asks: &[ProfileId],
 ) -> Vec<Option<ProfileId>> {
-    let gpu = &claims[0].case.gpu;
-    let wanted = claims
+    let gpu = &workloads_on_site[0].sized.gpu;
+    let wanted = workloads_on_site
         .iter()
         .zip(asks)
-        .map(|(claim, ask)| nearest_trial(claim, *ask))
+        .map(|(on_site, ask)| nearest_trial(on_site, *ask))
         .collect_vec();
     if wanted.iter().all(Option::is_none) {
         return wanted;
@@ -122,16 +129,16 @@ mod tests {
     };
 
     fn trial(runs: &[String], layouts: &str) -> Option<String> {
-        let account = &accounts(runs, layouts)[0];
-        account
+        let decided = &decided_workloads(runs, layouts)[0];
+        decided
             .action
             .trial
-            .map(|profile| account.case.gpu[profile].name.to_string())
+            .map(|profile| decided.sized.gpu[profile].name.to_string())
     }
 
     #[test]
     fn a_trial_needs_its_slice_and_room_on_it() {
-        let wanted = accounts(&[UNSURE.on(1..=3)], "")[0]
+        let wanted = decided_workloads(&[UNSURE.on(1..=3)], "")[0]
             .advice()
             .next_trial
             .clone()

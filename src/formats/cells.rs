@@ -5,7 +5,7 @@ use std::cell::Cell;
 use arcstr::ArcStr;
 use foldhash::HashMap;
 
-use super::{Context, numbers::DecimalMark, units};
+use super::{SourceContext, numbers::DecimalMark, units};
 use crate::{
     hardware::{Clues, Unresolved},
     model::{
@@ -24,7 +24,7 @@ pub(crate) type Fault = (&'static str, String);
 
 /// Builds the runs of one input, and remembers the names of devices that its rows repeat.
 pub(crate) struct RunBuilder<'a> {
-    context: Context<'a>,
+    context: SourceContext<'a>,
     mark: DecimalMark,
     devices: HashMap<(ArcStr, ArcStr, Option<u64>), (ArcStr, ArcStr)>,
     has_warned_of_stray_byte: Cell<bool>,
@@ -83,7 +83,7 @@ fn checked_text(column: &Column, text: &str) -> Result<ArcStr, String> {
 }
 
 impl<'a> RunBuilder<'a> {
-    pub fn new(context: Context<'a>, mark: DecimalMark) -> Self {
+    pub fn new(context: SourceContext<'a>, mark: DecimalMark) -> Self {
         Self {
             context,
             mark,

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, value::RawValue};
 
 use super::{
-    Context,
+    SourceContext,
     cells::{Fault, RunBuilder, near_miss},
     llm_benchmarks,
     numbers::DecimalMark,
@@ -28,7 +28,7 @@ pub(crate) type Record = Map<String, Value>;
 pub(crate) fn read(
     name: &str,
     text: &str,
-    context: Context,
+    context: SourceContext,
     by_scheduler: impl Fn(&Record) -> Option<Result<Vec<Run>, Fault>>,
     mut keep: impl FnMut(&Run),
 ) -> Result<Vec<Run>> {

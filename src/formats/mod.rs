@@ -31,7 +31,7 @@ use crate::{formats::conventions::SiteNames, hardware::Catalog, model::Site};
 
 /// What a file may leave unsaid.
 #[derive(Clone, Copy)]
-pub(crate) struct Context<'a> {
+pub(crate) struct SourceContext<'a> {
     pub catalog: &'a Catalog,
     /// The model of rows that name none, or an ambiguous one.
     pub gpu: Option<&'a str>,
@@ -49,7 +49,7 @@ pub(crate) struct Context<'a> {
     pub site: Option<&'a Site>,
 }
 
-impl<'a> Context<'a> {
+impl<'a> SourceContext<'a> {
     pub fn new(catalog: &'a Catalog, gpu: Option<&'a str>) -> Self {
         static UNSAID: LazyLock<BenchmarkSetup> = LazyLock::new(BenchmarkSetup::default);
         Self {
@@ -77,15 +77,15 @@ pub(crate) struct Dialect {
 }
 
 impl Dialect {
-    pub fn context<'a>(&'a self, catalog: &'a Catalog, gpu: Option<&'a str>) -> Context<'a> {
+    pub fn context<'a>(&'a self, catalog: &'a Catalog, gpu: Option<&'a str>) -> SourceContext<'a> {
         let (cluster, group_by) = (self.cluster.as_deref(), self.group_by.as_deref());
-        Context {
+        SourceContext {
             gpu_types: &self.gpu_types,
             cluster,
             group_by,
             team_label: self.team_label.as_deref(),
             names: &self.names,
-            ..Context::new(catalog, gpu)
+            ..SourceContext::new(catalog, gpu)
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The CSV of Triton's perf_analyzer.
 
 use super::{
-    Context,
+    SourceContext,
     benchmarks::Level,
     cells::RunBuilder,
     numbers::DecimalMark,
@@ -69,7 +69,7 @@ fn added_columns(table: &Table) -> Vec<(usize, &'static str)> {
     added
 }
 
-pub(crate) fn read(name: &str, source: Source, context: Context) -> Result<Vec<Run>> {
+pub(crate) fn read(name: &str, source: Source, context: SourceContext) -> Result<Vec<Run>> {
     let (mut table, flags) = (source.table(KEY_COLUMN)?, context.benchmark);
     let latency = format!("{}_latency", flags.statistic().replace("mean", "avg"));
     let is_by_rate = table.position("request_rate")?.is_some();

@@ -5,7 +5,7 @@ use std::{borrow::Cow, io::Write};
 use itertools::Itertools;
 
 use super::{
-    Context,
+    SourceContext,
     cells::{FILLED_IN, Fault, RunBuilder, is_blank, near_miss},
     numbers::DecimalMark,
     table::{Source, Table},
@@ -70,7 +70,11 @@ fn fill(
 }
 
 /// Gives `keep` each run in turn.
-pub(crate) fn read(source: Source, context: Context, mut keep: impl FnMut(&Run)) -> Result<()> {
+pub(crate) fn read(
+    source: Source,
+    context: SourceContext,
+    mut keep: impl FnMut(&Run),
+) -> Result<()> {
     let mut table = source.table("workload")?;
     let columns = columns_to_read(&table)?;
     if let Some((heading, meant)) = near_miss(&table.columns) {

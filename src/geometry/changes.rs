@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::rollout::{self, Asker};
 use crate::{
-    decision::{Action, Case, Why},
+    decision::{Action, SizedWorkload, Why},
     hardware::{Gpu, PerProfile, ProfileId},
     model::{
         Site,
@@ -19,7 +19,7 @@ use crate::{
 
 /// A workload once the plan has been applied.
 pub(crate) struct Planned<'a> {
-    pub case: &'a Case,
+    pub sized: &'a SizedWorkload,
     /// On the site after the plan.
     pub action: &'a Action,
     /// Within the plan's period.
@@ -66,35 +66,35 @@ impl<'a> OnModel<'a> {
         }
     }
 
-    fn is_assigned(&self, case: &Case) -> bool {
-        self.assigned.contains_key(case.advice.workload.as_str())
+    fn is_assigned(&self, sized: &SizedWorkload) -> bool {
+        self.assigned.contains_key(sized.advice.workload.as_str())
     }
 
-    fn has_current_profile(site: &Site, case: &Case) -> bool {
-        site.count(&case.advice.gpu, &case.advice.current_profile) > 0
+    fn has_current_profile(site: &Site, sized: &SizedWorkload) -> bool {
+        site.count(&sized.advice.gpu, &sized.advice.current_profile) > 0
     }
 
     /// Whether the plan bears on a workload: more of its jobs are expected, or the plan takes its profile away.
     fn bears_on(&self, workload: &Planned) -> bool {
-        let Planned { case, action, .. } = workload;
+        let Planned { sized, action, .. } = workload;
         let loses_its_profile = self.plan.today_known
-            && Self::has_current_profile(&self.plan.site_before, case)
-            && !Self::has_current_profile(&self.plan.site_after, case);
-        self.is_assigned(case)
+            && Self::has_current_profile(&self.plan.site_before, sized)
+            && !Self::has_current_profile(&self.plan.site_after, sized);
+        self.is_assigned(sized)
             || loses_its_profile
-            || (action.is_recurring && case.demand.is_dated && self.plan.queue.is_none())
+            || (action.is_recurring && sized.demand.is_dated && self.plan.queue.is_none())
     }
 
     /// The profile that a workload is to ask for, and then the others that would do. Empty if it goes on as it does.
     fn profiles_of(&self, workload: &Planned) -> Vec<ProfileId> {
-        let Planned { case, action, .. } = workload;
-        if let Some(assigned) = self.assigned.get(case.advice.workload.as_str()) {
+        let Planned { sized, action, .. } = workload;
+        if let Some(assigned) = self.assigned.get(sized.advice.workload.as_str()) {
             return assigned.iter().copied().sorted().dedup().collect();
         }
         let is_counted_on = action
             .counted_on
             .is_some_and(|mover| self.plan.moves.count_on(mover));
-        let must_move = !Self::has_current_profile(&self.plan.site_after, case);
+        let must_move = !Self::has_current_profile(&self.plan.site_after, sized);
         match action.ask {
             Some(ask) if is_counted_on || must_move => {
                 let others = action
@@ -108,8 +108,8 @@ impl<'a> OnModel<'a> {
     }
 
     fn why_not_as_advised(&self, workload: &Planned, ask: ProfileId) -> Option<String> {
-        let Planned { case, action, .. } = workload;
-        let advice = &case.advice;
+        let Planned { sized, action, .. } = workload;
+        let advice = &sized.advice;
         if matches!(
             action.kind,
             ActionKind::Release | ActionKind::DropGpu | ActionKind::FewerGpus
@@ -125,11 +125,11 @@ impl<'a> OnModel<'a> {
             .filter(|advised| *advised != self.gpu[ask].name)?;
         Some(
             match self.gpu.id(advised).map(|advised| self.offered[advised]) {
-                _ if self.is_assigned(case) => format!("this fits the GPUs better than {advised}"),
+                _ if self.is_assigned(sized) => format!("this fits the GPUs better than {advised}"),
                 _ if action.counted_on.is_none() => {
                     format!("the plan has no {}", advice.current_profile)
                 }
-                _ if case.standing.watched.is_some() => "a job has failed on a slice".into(),
+                _ if sized.standing.watched.is_some() => "a job has failed on a slice".into(),
                 Some(1..) => match action.why {
                     Some(Why::Barred(_, why)) => format!("{advised} would do, but {why}"),
                     _ => format!("{advised} would do, but its queue would be longer"),
@@ -143,7 +143,7 @@ impl<'a> OnModel<'a> {
 
     fn change(&self, workload: &Planned) -> Option<RequestChange> {
         let Planned {
-            case,
+            sized,
             action,
             hours,
         } = workload;
@@ -151,11 +151,11 @@ impl<'a> OnModel<'a> {
         let ask = profiles
             .first()
             .copied()
-            .filter(|ask| Some(*ask) != case.current)?;
+            .filter(|ask| Some(*ask) != sized.current)?;
         Some(RequestChange {
-            workload: case.advice.workload.to_string(),
-            gpu: case.advice.gpu.to_string(),
-            from: case.advice.current_profile.to_string(),
+            workload: sized.advice.workload.to_string(),
+            gpu: sized.advice.gpu.to_string(),
+            from: sized.advice.current_profile.to_string(),
             to: profiles
                 .iter()
                 .map(|profile| self.gpu[*profile].name.to_string())
@@ -168,15 +168,15 @@ impl<'a> OnModel<'a> {
             gpu_hours: hours.all.unwrap_or(0.0),
             savable_gpu_hours: hours
                 .now
-                .zip(case.part_savable_on(ask))
+                .zip(sized.part_savable_on(ask))
                 .map(|(now, part)| tidy(now * part)),
             why: self.why_not_as_advised(workload, ask),
-            requests: case.requests(&self.plan.site_after, ask),
+            requests: sized.requests(&self.plan.site_after, ask),
         })
     }
 
     fn asker(&self, workload: &Planned, change: Option<&RequestChange>) -> Asker {
-        let advice = &workload.case.advice;
+        let advice = &workload.sized.advice;
         Asker {
             workload: advice.workload.to_string(),
             gpu: advice.gpu.to_string(),
@@ -204,9 +204,9 @@ pub(crate) fn add_changes(plan: &mut Plan, workloads: &[Planned]) {
     let may_change_requests = plan.today_known || plan.gpus_changed > 0;
     for workload in workloads
         .iter()
-        .filter(|workload| workload.case.replayed_profile().is_some())
+        .filter(|workload| workload.sized.replayed_profile().is_some())
     {
-        let gpu = &workload.case.gpu;
+        let gpu = &workload.sized.gpu;
         let on_model = models
             .entry(&gpu.name)
             .or_insert_with(|| OnModel::new(plan, gpu));

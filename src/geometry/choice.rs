@@ -134,7 +134,7 @@ impl Chooser<'_> {
             remove_unneeded(of_model, supply.units, layouts);
         }
         let decisions = self.rules.decisions;
-        decisions.on(&decisions.scene.site.after(&planned, self.rules.single))
+        decisions.on(&decisions.context.site.after(&planned, self.rules.single))
     }
 
     /// `unmoved`, with each move that the plan counts on.

@@ -3,27 +3,30 @@
 use std::{cell::RefCell, rc::Rc};
 
 use crate::{
-    decision::{self, Action, Case, Scene},
+    decision::{self, Action, DecisionContext, SizedWorkload},
     model::Site,
 };
 
 pub(crate) struct Decisions<'a> {
     /// Ordered by workload and GPU model. Each list of Actions has the same order.
-    pub cases: Vec<&'a Case>,
+    pub sized_workloads: Vec<&'a SizedWorkload>,
     /// It has the site before the plan.
-    pub scene: Scene<'a>,
+    pub context: DecisionContext<'a>,
     /// A plan asks about most sites more than once.
     known: RefCell<Vec<(Site, Rc<[Action]>)>>,
 }
 
 impl<'a> Decisions<'a> {
     /// `today` has each case with its Action on the scene's site.
-    pub fn new(today: impl Iterator<Item = (&'a Case, Action)>, scene: Scene<'a>) -> Self {
-        let (cases, actions): (Vec<_>, Vec<_>) = today.unzip();
+    pub fn new(
+        today: impl Iterator<Item = (&'a SizedWorkload, Action)>,
+        context: DecisionContext<'a>,
+    ) -> Self {
+        let (sized_workloads, actions): (Vec<_>, Vec<_>) = today.unzip();
         Self {
-            cases,
-            scene,
-            known: RefCell::new(vec![(scene.site.clone(), actions.into())]),
+            sized_workloads,
+            context,
+            known: RefCell::new(vec![(context.site.clone(), actions.into())]),
         }
     }
 
@@ -32,17 +35,23 @@ impl<'a> Decisions<'a> {
         if let Some((_, actions)) = known.iter().find(|(other, _)| other.offers_the_same(site)) {
             return actions.clone();
         }
-        let actions: Rc<[Action]> =
-            decision::decide(&self.cases, Scene { site, ..self.scene }).into();
+        let actions: Rc<[Action]> = decision::decide(
+            &self.sized_workloads,
+            DecisionContext {
+                site,
+                ..self.context
+            },
+        )
+        .into();
         known.push((site.clone(), actions.clone()));
         actions
     }
 
     /// Where a workload on a GPU model is among the cases.
     pub fn place_of(&self, workload: &str, gpu: &str) -> Option<usize> {
-        self.cases
-            .binary_search_by_key(&(workload, gpu), |case| {
-                (&case.advice.workload, &case.advice.gpu)
+        self.sized_workloads
+            .binary_search_by_key(&(workload, gpu), |sized| {
+                (&sized.advice.workload, &sized.advice.gpu)
             })
             .ok()
     }

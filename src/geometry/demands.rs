@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::{Batch, Demand, MAX_COUNT, Need, Purpose, Replica, history::Past};
 use crate::{
-    decision::{Claim, room::History},
+    decision::{WorkloadOnSite, room::ReplayedJobs},
     error::{Error, Result},
     hardware::{Gpu, ProfileId},
     model::{
@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// The claims on each GPU model. Every one has needs.
-pub(crate) type ByModel<'a> = Vec<Vec<Claim<'a>>>;
+pub(crate) type ByModel<'a> = Vec<Vec<WorkloadOnSite<'a>>>;
 
 /// How a history is to be planned for.
 #[derive(Clone, Copy)]
@@ -31,9 +31,9 @@ pub(crate) struct Aim {
 }
 
 impl Aim {
-    /// Where the replay of one model's `claims` begins, if there is no time for all their jobs.
-    pub fn only_since(self, claims: &[Claim]) -> Option<i64> {
-        let mut starts = starts(claims, self.replayed).collect_vec();
+    /// Where the replay of one model's `workloads_on_site` begins, if there is no time for all their jobs.
+    pub fn only_since(self, workloads_on_site: &[WorkloadOnSite]) -> Option<i64> {
+        let mut starts = starts(workloads_on_site, self.replayed).collect_vec();
         let left_out = starts
             .len()
             .checked_sub(self.most_jobs)
@@ -42,10 +42,13 @@ impl Aim {
     }
 }
 
-fn starts<'a>(claims: &'a [Claim], replayed: Period) -> impl Iterator<Item = i64> + 'a {
-    let jobs = claims
+fn starts<'a>(
+    workloads_on_site: &'a [WorkloadOnSite],
+    replayed: Period,
+) -> impl Iterator<Item = i64> + 'a {
+    let jobs = workloads_on_site
         .iter()
-        .flat_map(move |claim| claim.case.demand.jobs_in(replayed));
+        .flat_map(move |on_site| on_site.sized.demand.jobs_in(replayed));
     jobs.map(|job| job.started_at)
         .filter(move |start| Some(*start) >= replayed.since)
 }
@@ -54,7 +57,7 @@ fn starts<'a>(claims: &'a [Claim], replayed: Period) -> impl Iterator<Item = i64
 pub(crate) fn most_jobs_of_each(by_model: &ByModel, replayed: Period, mut in_all: usize) -> usize {
     let counts = by_model
         .iter()
-        .map(|claims| starts(claims, replayed).count())
+        .map(|workloads_on_site| starts(workloads_on_site, replayed).count())
         .sorted();
     for (count, models_left) in counts.zip((1..=by_model.len()).rev()) {
         if count * models_left > in_all {
@@ -65,14 +68,14 @@ pub(crate) fn most_jobs_of_each(by_model: &ByModel, replayed: Period, mut in_all
     usize::MAX
 }
 
-impl Claim<'_> {
+impl WorkloadOnSite<'_> {
     fn model(&self) -> Gpu {
-        Gpu::clone(&self.case.gpu)
+        Gpu::clone(&self.sized.gpu)
     }
 
     /// The profiles that will do, with the whole GPU for those that no plan can cut.
     fn placeable(&self) -> Vec<ProfileId> {
-        let gpu = &self.case.gpu;
+        let gpu = &self.sized.gpu;
         let or_whole = |profile: ProfileId| {
             if gpu[profile].can_be_placed() {
                 profile
@@ -88,14 +91,14 @@ impl Claim<'_> {
         let profiles = if moves == Moves::All {
             self.placeable()
         } else {
-            self.case.current.into_iter().collect()
+            self.sized.current.into_iter().collect()
         };
         let purpose = Purpose {
-            workload: Some(self.case.advice.workload.to_string()),
+            workload: Some(self.sized.advice.workload.to_string()),
             ..Purpose::default()
         };
         Need::Instances {
-            count: self.case.demand.most_devices,
+            count: self.sized.demand.most_devices,
             profiles,
             purpose,
         }
@@ -103,10 +106,10 @@ impl Claim<'_> {
 
     /// For a workload whose target has a rate. Only its owner can change its replicas.
     fn replicas(&self, moves: Moves) -> Option<Need> {
-        let advice = &self.case.advice;
+        let advice = &self.sized.advice;
         let service = advice.service.as_ref().filter(|_| moves == Moves::All)?;
         let replicas = service.options.iter().filter_map(|option| {
-            let profile = self.case.gpu.id(&option.profile)?;
+            let profile = self.sized.gpu.id(&option.profile)?;
             Some(Replica {
                 profile,
                 setting: option.setting,
@@ -122,20 +125,20 @@ impl Claim<'_> {
 
     /// None if its durations are not known, or if it takes several devices at once.
     fn batch(&self, count: usize) -> Option<Batch> {
-        let case = self.case;
-        if case.advice.asking.count > 1 || case.advice.metric != Metric::DurationS {
+        let sized = self.sized;
+        if sized.advice.request_style.count > 1 || sized.advice.metric != Metric::DurationS {
             return None;
         }
-        let seconds = |profile: ProfileId| Some(case.candidate(profile)?.estimate);
+        let seconds = |profile: ProfileId| Some(sized.candidate(profile)?.estimate);
         Some(Batch {
-            workload: case.advice.workload.to_string(),
+            workload: sized.advice.workload.to_string(),
             count,
             seconds: self
                 .placeable()
                 .into_iter()
                 .map(|id| Some((id, seconds(id)?)))
                 .collect::<Option<_>>()?,
-            whole_gpu_seconds: seconds(case.gpu.whole())?,
+            whole_gpu_seconds: seconds(sized.gpu.whole())?,
         })
     }
 }
@@ -161,12 +164,15 @@ pub(crate) fn queued(
         .into_grouping_map()
         .sum();
     for (name, count) in counts.into_iter().filter(|(_, count)| *count > 0).sorted() {
-        let known = by_model.iter().enumerate().filter_map(|(at, claims)| {
-            let claim = claims
-                .iter()
-                .find(|claim| claim.case.advice.workload == *name)?;
-            Some((claim.case.advice.runs, at, claim.batch(count)?))
-        });
+        let known = by_model
+            .iter()
+            .enumerate()
+            .filter_map(|(at, workloads_on_site)| {
+                let on_site = workloads_on_site
+                    .iter()
+                    .find(|on_site| on_site.sized.advice.workload == *name)?;
+                Some((on_site.sized.advice.runs, at, on_site.batch(count)?))
+            });
         let (_, at, batch) = known.max_by_key(|found| found.0).ok_or_else(|| {
             Error::Input(format!(
                 "the queue's {name:?} has no runs with a duration on one device of the GPUs at hand"
@@ -174,16 +180,16 @@ pub(crate) fn queued(
         })?;
         batches.entry(at).or_default().push(batch);
     }
-    for (at, claims) in by_model.iter_mut().enumerate() {
+    for (at, workloads_on_site) in by_model.iter_mut().enumerate() {
         let queued = batches.get(&at).map_or(&[][..], Vec::as_slice);
-        claims.retain(|claim| {
+        workloads_on_site.retain(|on_site| {
             queued
                 .iter()
-                .any(|batch| batch.workload == claim.case.advice.workload)
+                .any(|batch| batch.workload == on_site.sized.advice.workload)
         });
-        for advice in claims
+        for advice in workloads_on_site
             .iter()
-            .map(|claim| &claim.case.advice)
+            .map(|on_site| &on_site.sized.advice)
             .filter(|advice| advice.verdict == Verdict::NoFit)
         {
             let why = advice.reasons.first().map_or("", |reason| &reason.message);
@@ -199,21 +205,21 @@ pub(crate) fn queued(
         .collect())
 }
 
-fn of_model(claims: &[Claim], aim: Aim) -> Option<(Gpu, Demand)> {
-    let own_instances = |claim: &Claim| {
-        claim
+fn of_model(workloads_on_site: &[WorkloadOnSite], aim: Aim) -> Option<(Gpu, Demand)> {
+    let own_instances = |on_site: &WorkloadOnSite| {
+        on_site
             .replicas(aim.moves)
-            .or((!claim.case.demand.is_dated).then(|| claim.one_copy(aim.moves)))
+            .or((!on_site.sized.demand.is_dated).then(|| on_site.one_copy(aim.moves)))
     };
-    let (fixed, replayed): (Vec<_>, Vec<_>) = claims
+    let (fixed, replayed): (Vec<_>, Vec<_>) = workloads_on_site
         .iter()
-        .map(|claim| own_instances(claim).ok_or(claim))
+        .map(|on_site| own_instances(on_site).ok_or(on_site))
         .partition_result();
-    let history = match aim.only_since(claims) {
-        Some(since) => History::of_latest(&replayed, aim.replayed, since),
-        None => History::of(&replayed, aim.replayed),
+    let history = match aim.only_since(workloads_on_site) {
+        Some(since) => ReplayedJobs::of_latest(&replayed, aim.replayed, since),
+        None => ReplayedJobs::of(&replayed, aim.replayed),
     };
-    let gpu = claims.first()?.model();
+    let gpu = workloads_on_site.first()?.model();
     if history.jobs.is_empty() {
         return (!fixed.is_empty()).then_some((gpu, Demand::Needs(fixed)));
     }
@@ -234,29 +240,38 @@ pub(crate) fn as_they_came(
     aim: Aim,
     notes: &mut Vec<String>,
 ) -> Vec<(Gpu, Demand)> {
-    let has_services = by_model.iter().flatten().any(|claim| claim.case.has_rate());
-    let is_undated = |claim: &Claim| !claim.case.has_rate() && !claim.case.demand.is_dated;
+    let has_services = by_model
+        .iter()
+        .flatten()
+        .any(|on_site| on_site.sized.has_rate());
+    let is_undated =
+        |on_site: &WorkloadOnSite| !on_site.sized.has_rate() && !on_site.sized.demand.is_dated;
     let mut undated = 0;
-    for claims in by_model.iter_mut() {
-        let is_stuck = |claim: &mut Claim| {
-            claim
-                .case
+    for workloads_on_site in by_model.iter_mut() {
+        let is_stuck = |on_site: &mut WorkloadOnSite| {
+            on_site
+                .sized
                 .current
-                .is_some_and(|id| !claim.case.gpu[id].can_be_placed())
+                .is_some_and(|id| !on_site.sized.gpu[id].can_be_placed())
         };
-        if let Some(model) = claims
+        if let Some(model) = workloads_on_site
             .extract_if(.., is_stuck)
             .last()
-            .map(|claim| &claim.case.gpu.name)
+            .map(|on_site| &on_site.sized.gpu.name)
         {
             notes.push(format!(
                 "The placements on {model} are not known, so its slices are left as they are"
             ));
         }
-        undated += claims.iter().filter(|claim| is_undated(claim)).count();
+        undated += workloads_on_site
+            .iter()
+            .filter(|on_site| is_undated(on_site))
+            .count();
         // Beside services, undated runs are benchmarks of something that nobody asked to serve.
-        claims.retain(|claim| !(has_services && is_undated(claim)));
-        let needs = claims.iter_mut().filter_map(|claim| claim.needs.as_mut());
+        workloads_on_site.retain(|on_site| !(has_services && is_undated(on_site)));
+        let needs = workloads_on_site
+            .iter_mut()
+            .filter_map(|on_site| on_site.needs.as_mut());
         needs
             .filter(|needs| needs.mover.is_some_and(|mover| !aim.moves.count_on(mover)))
             .for_each(|needs| Arc::make_mut(needs).fix());
@@ -274,6 +289,6 @@ pub(crate) fn as_they_came(
     }
     by_model
         .iter()
-        .filter_map(|claims| of_model(claims, aim))
+        .filter_map(|workloads_on_site| of_model(workloads_on_site, aim))
         .collect()
 }

@@ -18,7 +18,7 @@ use super::{
     units,
 };
 use crate::{
-    decision::room::{Counts, History, Replay},
+    decision::room::{Counts, Replay, ReplayedJobs},
     error::{Error, Result},
     hardware::{Gpu, PerProfile, Profile, ProfileId},
     model::{
@@ -75,7 +75,7 @@ fn is_worth_cutting(profile: &Profile) -> bool {
 }
 
 /// The profiles that a layout may have.
-fn wanted(gpu: &Gpu, history: &History, fixed: &PerProfile<usize>) -> Vec<ProfileId> {
+fn wanted(gpu: &Gpu, history: &ReplayedJobs, fixed: &PerProfile<usize>) -> Vec<ProfileId> {
     let asked = history
         .workloads
         .iter()
@@ -89,7 +89,7 @@ fn wanted(gpu: &Gpu, history: &History, fixed: &PerProfile<usize>) -> Vec<Profil
 }
 
 /// What the exact solver is asked for: the fixed instances, and enough for the jobs that ran at once.
-fn needs_at(gpu: &Gpu, history: &History, fixed: &PerProfile<usize>, part: f64) -> Vec<Need> {
+fn needs_at(gpu: &Gpu, history: &ReplayedJobs, fixed: &PerProfile<usize>, part: f64) -> Vec<Need> {
     let of = |(profile, count): (ProfileId, &usize)| Need::Instances {
         count: *count,
         profiles: vec![profile],
@@ -108,7 +108,7 @@ fn needs_at(gpu: &Gpu, history: &History, fixed: &PerProfile<usize>, part: f64) 
     fixed.chain(coming).collect()
 }
 
-fn refuse_too_many(gpu: &Gpu, history: &History) -> Result<()> {
+fn refuse_too_many(gpu: &Gpu, history: &ReplayedJobs) -> Result<()> {
     let at_once = least_instances(&history.concurrent_needs(gpu, 1.0));
     if at_once > MAX_COUNT {
         let model = &gpu.name;
@@ -237,7 +237,7 @@ impl Planner<'_> {
         Ok(())
     }
 
-    fn leave_out_too_wide(&mut self, supply: Supply, history: &mut History) {
+    fn leave_out_too_wide(&mut self, supply: Supply, history: &mut ReplayedJobs) {
         if let too_wide @ 1.. = history.leave_out_wider_than(supply.gpus()) {
             let (jobs, model) = (show_count(too_wide, "job"), &supply.gpu.name);
             let caution = format!(

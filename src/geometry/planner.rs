@@ -65,7 +65,7 @@ pub(crate) fn plan(
         count(|gpu| gpu.reserved),
         count(|gpu| gpu.changed),
     );
-    let site = rules.decisions.scene.site;
+    let site = rules.decisions.context.site;
     plan.site_before = site.before(&plan.nodes, rules.single);
     plan.site_after = site.after(&plan.nodes, rules.single);
     plan.optimal = plan.gap == Some(0.0);

@@ -26,7 +26,7 @@ fn solve(gpu: &Gpu, demand: Demand, fleet: Option<&[Node]>) -> Plan {
         std::time::Instant::now() + Duration::from_secs(600),
         &cancelled,
     );
-    let scene = crate::decision::Scene {
+    let context = crate::decision::DecisionContext {
         site: &Default::default(),
         names: &Default::default(),
         replayed: Default::default(),
@@ -42,7 +42,7 @@ fn solve(gpu: &Gpu, demand: Demand, fleet: Option<&[Node]>) -> Plan {
         deadline: effort.deadline(),
         proposal: None,
         left_alone: &[],
-        decisions: &Decisions::new([].into_iter(), scene),
+        decisions: &Decisions::new([].into_iter(), context),
         prices: &Default::default(),
     };
     plan(&CATALOG, vec![(gpu.clone(), demand)], fleet, &rules).unwrap()

@@ -6,7 +6,7 @@ use super::{grouping, impossible, zeros};
 use crate::{
     error::{Error, Result},
     formats::{
-        Context,
+        SourceContext,
         json::{self, Record},
         nvidia_smi_log, perf_analyzer, runs_csv,
         table::{Source, has_column},
@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// Reads a file, or standard input for `-`.
-pub(crate) fn read_file(path: &Path, context: Context) -> Result<Runs> {
+pub(crate) fn read_file(path: &Path, context: SourceContext) -> Result<Runs> {
     if path == Path::new("-") {
         return read("standard input", std::io::stdin(), context);
     }
@@ -77,7 +77,7 @@ fn keep(runs: &mut Runs, run: &Run) {
 /// Reads all of `input` or nothing. `name` stands for it in messages.
 ///
 /// A user's own table is taken at its word. A scheduler's records may hold false zeros and impossible readings.
-pub(crate) fn read(name: &str, input: impl Read, context: Context) -> Result<Runs> {
+pub(crate) fn read(name: &str, input: impl Read, context: SourceContext) -> Result<Runs> {
     let source = Source::new(name, input)?;
     let mut runs = Runs::default();
     let mut accounted = Vec::new();

@@ -54,7 +54,7 @@ pub(crate) struct Policy {
     /// When it stops applying, where the scheduler can tell the time. Epoch seconds.
     pub expires_at: i64,
     /// Those that save most come first.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<PolicyEntry>,
     pub left_out: Vec<LeftOut>,
     pub warnings: Vec<String>,
     pub site: SiteAge,
@@ -63,7 +63,7 @@ pub(crate) struct Policy {
 
 /// For a workload's requests of one whole GPU.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
-pub(crate) struct Entry {
+pub(crate) struct PolicyEntry {
     pub workload: String,
     pub gpu: String,
     pub mode: Mode,
@@ -107,11 +107,11 @@ pub(crate) struct Installation<'a> {
     pub namespace: &'a str,
     /// The API version of MutatingAdmissionPolicy.
     pub admission_api: &'a str,
-    pub part: Part,
+    pub part: PolicyPart,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Part {
+pub(crate) enum PolicyPart {
     /// The admission policies, and the advice as a ConfigMap.
     Whole,
     /// Only the advice, for the chart's renewal.

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::site::{Habits, Offer, Site};
+use super::site::{Offer, Site, UsualRequest};
 use crate::hardware::{Gpu, Profile};
 
 /// So many instances of one profile, for one workload's jobs.
@@ -14,7 +14,7 @@ pub(crate) struct Ask<'a> {
     /// Whether it must name its GPU model too, because the fleet has others.
     pub names_model: bool,
     pub namespace: &'a str,
-    pub job: &'a Habits,
+    pub job: &'a UsualRequest,
     pub site: &'a Site,
     /// None where the site has no such offer, or is not known.
     pub offer: Option<&'a Offer>,

@@ -5,27 +5,30 @@ use maud::{Markup, html};
 use super::parts::to_paste;
 use crate::{
     report::{job::Job, lead::Lead},
-    usage::Account,
+    usage::DecidedWorkload,
 };
 
 const MOST: usize = 5;
 
-fn name(account: &Account, href: Option<String>) -> Markup {
-    html! { @if let Some(href) = href { a href=(href) { (account.advice().workload) } } @else { (account.advice().workload) } }
+fn name(decided: &DecidedWorkload, href: Option<String>) -> Markup {
+    html! { @if let Some(href) = href { a href=(href) { (decided.advice().workload) } } @else { (decided.advice().workload) } }
 }
 
-pub(super) fn list(all: &[Account], link: impl Fn(&Account) -> Option<String>) -> Markup {
+pub(super) fn list(
+    all: &[DecidedWorkload],
+    link: impl Fn(&DecidedWorkload) -> Option<String>,
+) -> Markup {
     let lead = Lead::of(all, MOST);
     html! {
         section.card.actions {
             h2 { "What to do first" }
             p.lead { (lead.headline) }
             ol {
-                @for account in &lead.top {
+                @for decided in &lead.top {
                     li {
-                        strong { (name(account, link(account))) ": " (account.phrase()) }
-                        @if let Some(gain) = account.gain(account.savable()) { ", which " span.shrink { (gain) } }
-                        small { " on " (account.advice().gpu) } br; (account.how())
+                        strong { (name(decided, link(decided))) ": " (decided.phrase()) }
+                        @if let Some(gain) = decided.gain(decided.savable()) { ", which " span.shrink { (gain) } }
+                        small { " on " (decided.advice().gpu) } br; (decided.how())
                     }
                 }
             }
@@ -37,16 +40,16 @@ pub(super) fn list(all: &[Account], link: impl Fn(&Account) -> Option<String>) -
 
 pub(super) fn jobs(
     jobs: &[Job],
-    all: &[Account],
-    link: impl Fn(&Account) -> Option<String>,
+    all: &[DecidedWorkload],
+    link: impl Fn(&DecidedWorkload) -> Option<String>,
 ) -> Markup {
     html! {
         @for job in jobs {
             section.card.job {
                 p { (job.sentences()) }
-                @for account in all.iter().filter(|account| account.is_of(&job.workload, &job.gpu)) {
-                    p { "Next time, for " strong { (name(account, link(account))) ": " (account.phrase()) ". " } (account.how()) }
-                    @for request in account.requests(false) { (to_paste(&request)) }
+                @for decided in all.iter().filter(|decided| decided.is_of(&job.workload, &job.gpu)) {
+                    p { "Next time, for " strong { (name(decided, link(decided))) ": " (decided.phrase()) ". " } (decided.how()) }
+                    @for request in decided.requests(false) { (to_paste(&request)) }
                 }
             }
         }

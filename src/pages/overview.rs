@@ -14,7 +14,7 @@ use crate::{
     model::action::ActionKind,
     report::job::Job,
     tuning::{TrackRecord, codes::Verdict},
-    usage::{Account, By, Usage, period_of},
+    usage::{By, DecidedWorkload, Usage, period_of},
 };
 
 const SHOW: [(&str, &str); 8] = [
@@ -43,8 +43,8 @@ const SORT: [(&str, &str); 5] = [
     ("name", "name"),
 ];
 
-fn is_shown(account: &Account, show: Option<&str>) -> bool {
-    let (advice, kind) = (account.advice(), account.action.kind);
+fn is_shown(decided: &DecidedWorkload, show: Option<&str>) -> bool {
+    let (advice, kind) = (decided.advice(), decided.action.kind);
     match show {
         Some("risk") => advice.is_at_risk(),
         Some("idle") => matches!(
@@ -54,49 +54,52 @@ fn is_shown(account: &Account, show: Option<&str>) -> bool {
         Some("shrink") => matches!(kind, ActionKind::Move | ActionKind::MoveAfterRecut),
         Some("try") => kind == ActionKind::Measure,
         Some("keep") => kind == ActionKind::Keep,
-        Some("moved") => account.hours.saved.is_some(),
+        Some("moved") => decided.hours.saved.is_some(),
         Some("unsizable") => advice.verdict == Verdict::Unsizable,
         _ => true,
     }
 }
 
-fn order(a: &Account, b: &Account, sort: Option<&str>) -> Ordering {
-    let largest = |read: fn(&Account) -> Option<f64>| {
+fn order(a: &DecidedWorkload, b: &DecidedWorkload, sort: Option<&str>) -> Ordering {
+    let largest = |read: fn(&DecidedWorkload) -> Option<f64>| {
         read(b)
             .unwrap_or(f64::MIN)
             .total_cmp(&read(a).unwrap_or(f64::MIN))
     };
     match sort {
-        Some("savable") => largest(|account| account.freed()),
-        Some("held") => largest(|account| account.hours.all),
-        Some("busy") => largest(|account| Some(-account.advice().activity?)),
+        Some("savable") => largest(|decided| decided.freed()),
+        Some("held") => largest(|decided| decided.hours.all),
+        Some("busy") => largest(|decided| Some(-decided.advice().activity?)),
         Some("name") => a.advice().workload.cmp(&b.advice().workload),
         _ => a.by_importance(b),
     }
 }
 
-fn track_records(all: &[Account]) -> Markup {
+fn track_records(all: &[DecidedWorkload]) -> Markup {
     html! {
-        @for (model, record) in TrackRecord::by_model(all.iter().map(Account::advice)) {
+        @for (model, record) in TrackRecord::by_model(all.iter().map(DecidedWorkload::advice)) {
             p { small { (record.sentence(&model)) } }
         }
     }
 }
 
-fn list(shown: &[&Account], link: impl Fn(usize, &Account) -> Option<String>) -> Markup {
-    let rows = shown.iter().enumerate().map(|(at, account)| {
-        let advice = account.advice();
+fn list(
+    shown: &[&DecidedWorkload],
+    link: impl Fn(usize, &DecidedWorkload) -> Option<String>,
+) -> Markup {
+    let rows = shown.iter().enumerate().map(|(at, decided)| {
+        let advice = decided.advice();
         let cells = vec![
             html! {
-                @if let Some(href) = link(at, account) { a href=(href) { (advice.workload) } } @else { (advice.workload) }
+                @if let Some(href) = link(at, decided) { a href=(href) { (advice.workload) } } @else { (advice.workload) }
                 br; small { (advice.kind.name()) " on " (advice.gpu) }
             },
             html! { (advice.current_profile) },
-            html! { span.verdict.(advice.verdict.name()) { (account.phrase()) } },
-            html! { (hours(account.hours.all)) },
+            html! { span.verdict.(advice.verdict.name()) { (decided.phrase()) } },
+            html! { (hours(decided.hours.all)) },
             html! { (percent(advice.activity)) },
-            html! { (hours(account.freed())) },
-            html! { small { (account.why()) } },
+            html! { (hours(decided.freed())) },
+            html! { small { (decided.why()) } },
         ];
         (cells, false)
     });
@@ -109,24 +112,24 @@ fn list(shown: &[&Account], link: impl Fn(usize, &Account) -> Option<String>) ->
 }
 
 /// `jobs` are those whose id was searched for.
-pub(crate) fn body(all: &[Account], jobs: &[Job], given: &Given) -> Markup {
+pub(crate) fn body(all: &[DecidedWorkload], jobs: &[Job], given: &Given) -> Markup {
     let needle = given.get("search").unwrap_or("").trim().to_lowercase();
-    let found = all.iter().filter(|account| {
-        (account.advice().workload.to_lowercase().contains(&needle)
+    let found = all.iter().filter(|decided| {
+        (decided.advice().workload.to_lowercase().contains(&needle)
             || jobs
                 .iter()
-                .any(|job| account.is_of(&job.workload, &job.gpu)))
-            && is_shown(account, given.get("show"))
+                .any(|job| decided.is_of(&job.workload, &job.gpu)))
+            && is_shown(decided, given.get("show"))
             && given
                 .get("kind")
-                .is_none_or(|kind| kind == account.advice().kind.name())
+                .is_none_or(|kind| kind == decided.advice().kind.name())
     });
     let found = found
         .sorted_by(|a, b| order(a, b, given.get("sort")))
         .collect_vec();
     let (shown, pages) = given.page(&found);
-    let link = |account: &Account| {
-        Some(given.to_workload("./", &account.advice().workload, &account.advice().gpu))
+    let link = |decided: &DecidedWorkload| {
+        Some(given.to_workload("./", &decided.advice().workload, &decided.advice().gpu))
     };
     html! {
         h1 { "Workloads" }
@@ -138,14 +141,14 @@ pub(crate) fn body(all: &[Account], jobs: &[Job], given: &Given) -> Markup {
                 (given.choice("show", "Action", &SHOW)) (given.choice("kind", "Kind", &KINDS)) (given.choice("sort", "Sort by", &SORT))
                 button { "Show" }
             }
-            @if shown.is_empty() { p { "No workload or job matches. " a href="./" { "Show all" } } } @else { (list(shown, |_, account| link(account))) }
+            @if shown.is_empty() { p { "No workload or job matches. " a href="./" { "Show all" } } } @else { (list(shown, |_, decided| link(decided))) }
             (pages)
         }
     }
 }
 
 /// One file that needs no server.
-pub(crate) fn standalone(all: &[Account], jobs: &[Job]) -> Markup {
+pub(crate) fn standalone(all: &[DecidedWorkload], jobs: &[Job]) -> Markup {
     /// More curves than this would make a file too large to send.
     const MOST_DETAILED: usize = 200;
     let ordered = all.iter().sorted_by(|a, b| order(a, b, None)).collect_vec();
@@ -157,14 +160,14 @@ pub(crate) fn standalone(all: &[Account], jobs: &[Job]) -> Markup {
             (actions::list(all, |_| None)) (track_records(all))
             section.card { (list(&ordered, |at, _| (at < MOST_DETAILED).then(|| format!("#w{at}")))) }
         }
-        @for (at, account) in ordered.iter().take(MOST_DETAILED).enumerate() {
-            section id={ "w" (at) } { (workload::section(account, &period, None)) }
+        @for (at, decided) in ordered.iter().take(MOST_DETAILED).enumerate() {
+            section id={ "w" (at) } { (workload::section(decided, &period, None)) }
         }
     };
     Frame::alone(
         "GPU right-sizing",
         all.first()
-            .map(|account| account.site.age())
+            .map(|decided| decided.site.age())
             .unwrap_or_default(),
     )
     .around(&body)

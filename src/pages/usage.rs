@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     model::display::{show_count, show_hours, show_number},
-    usage::{Account, By, Group, Usage},
+    usage::{By, DecidedWorkload, Group, Usage},
 };
 
 const TOP: usize = 8;
@@ -183,7 +183,7 @@ fn listed<'a>(usage: &'a Usage, given: &Given) -> Vec<&'a Group> {
 /// `asked` are the parameters of `/usage` that give the same figures.
 pub(crate) fn body(
     usage: &Usage,
-    all: &[Account],
+    all: &[DecidedWorkload],
     given: &Given,
     asked: &Given,
     mistake: Option<&str>,
@@ -209,7 +209,7 @@ pub(crate) fn body(
     html! {
         h1 { "Usage" }
         (form(given, mistake))
-        (actions::list(all, |account| Some(given.to_workload("usage.html", &account.advice().workload, &account.advice().gpu))))
+        (actions::list(all, |decided| Some(given.to_workload("usage.html", &decided.advice().workload, &decided.advice().gpu))))
         (tiles(usage)) (pictures(usage))
         section.card { (groups(usage, shown, name)) (pages) p { a href=(csv) download="migtune-usage.csv" { "Download as CSV" } } }
         (moves(usage)) (super::policy::workloads(usage))
@@ -217,10 +217,10 @@ pub(crate) fn body(
 }
 
 /// One file that needs no server.
-pub(crate) fn standalone(usage: &Usage, accounts: &[Account]) -> Markup {
+pub(crate) fn standalone(usage: &Usage, decided_workloads: &[DecidedWorkload]) -> Markup {
     let all = usage.groups.iter().collect_vec();
     let body = html! {
-        h1 { "Usage" } (actions::list(accounts, |_| None)) (tiles(usage)) (pictures(usage)) section.card { (groups(usage, &all, |name| html! { (name) })) } (moves(usage)) (super::policy::workloads(usage))
+        h1 { "Usage" } (actions::list(decided_workloads, |_| None)) (tiles(usage)) (pictures(usage)) section.card { (groups(usage, &all, |name| html! { (name) })) } (moves(usage)) (super::policy::workloads(usage))
     };
     Frame::alone("Usage", usage.site.clone()).around(&body)
 }

@@ -19,20 +19,20 @@ use crate::{
         advice::{Advice, Candidate, Service},
         codes::{Memory, Metric},
     },
-    usage::{self, Account},
+    usage::{self, DecidedWorkload},
 };
 
-fn facts(account: &Account, period: &str) -> Markup {
-    let advice = account.advice();
+fn facts(decided: &DecidedWorkload, period: &str) -> Markup {
+    let advice = decided.advice();
     let peak = advice.peak_memory_mib.map(show_memory);
     html! {
         div.tiles {
-            (tile("GPU-hours held", &hours(account.hours.all), period.trim()))
+            (tile("GPU-hours held", &hours(decided.hours.all), period.trim()))
             (tile("Busy", &percent(advice.activity), &format!("on {}", advice.current_profile)))
             (tile("Memory peak", peak.as_deref().unwrap_or("–"), &show_count(advice.runs, "run")))
-            @match (account.freed(), account.hours.saved) {
+            @match (decided.freed(), decided.hours.saved) {
                 (None, Some(saved)) => (tile("GPU-hours saved", &show_hours(saved), "since it moved")),
-                (savable, _) => (tile("GPU-hours savable", &hours(savable), if account.savable() < 0.0 { "the change costs more" } else { "by this change" })),
+                (savable, _) => (tile("GPU-hours savable", &hours(savable), if decided.savable() < 0.0 { "the change costs more" } else { "by this change" })),
             }
         }
     }
@@ -141,13 +141,13 @@ fn llm_server(advice: &Advice, chosen: Option<&Candidate>) -> Markup {
     }
 }
 
-fn why(account: &Account) -> Markup {
-    let advice = account.advice();
+fn why(decided: &DecidedWorkload) -> Markup {
+    let advice = decided.advice();
     html! {
         section.card {
             h3 { "Why" }
             ul {
-                @for reason in account.reasons() { li { (reason.message) } }
+                @for reason in decided.reasons() { li { (reason.message) } }
                 @if let Some(profile) = &advice.next_trial { li { "a run on " (profile) " would teach the most" } }
             }
             @for way in &advice.sharing {
@@ -158,36 +158,40 @@ fn why(account: &Account) -> Markup {
     }
 }
 
-fn what_to_do(account: &Account) -> Markup {
+fn what_to_do(decided: &DecidedWorkload) -> Markup {
     html! {
-        @if account.action.kind != ActionKind::Keep {
-            p.lead.how { (account.how()) @if let Some(gain) = account.gain(account.savable()) { " This " (gain) "." } }
+        @if decided.action.kind != ActionKind::Keep {
+            p.lead.how { (decided.how()) @if let Some(gain) = decided.gain(decided.savable()) { " This " (gain) "." } }
         }
-        @if account.action.ask.is_some() {
+        @if decided.action.ask.is_some() {
             section.card {
                 h3 { "The line to paste" }
-                @for request in account.requests(false) { (to_paste(&request)) }
+                @for request in decided.requests(false) { (to_paste(&request)) }
             }
         }
     }
 }
 
 /// A file that stands alone has no `form`.
-pub(super) fn section(account: &Account, period: &str, form: Option<&TargetForm>) -> Markup {
-    let (advice, chosen) = (account.advice(), account.candidate());
+pub(super) fn section(
+    decided: &DecidedWorkload,
+    period: &str,
+    form: Option<&TargetForm>,
+) -> Markup {
+    let (advice, chosen) = (decided.advice(), decided.candidate());
     let setting = advice
         .setting
         .map(|setting| setting.to_string())
         .filter(|text| !text.is_empty());
     html! {
-        h2.title { (advice.workload) ": " span class=(advice.verdict.name()) { (account.phrase()) } }
+        h2.title { (advice.workload) ": " span class=(advice.verdict.name()) { (decided.phrase()) } }
         p.soft {
             "A " (advice.kind.name()) " workload, now " (advice.current_profile) " on " (advice.gpu) ". "
             @if let Some(setting) = setting { "The advice is for " strong { (setting) } ". " }
             @if !advice.targets.is_empty() { "Target: " (advice.targets.iter().join(" and ")) "." }
         }
         @if let Some(form) = form { (form.notice(advice)) }
-        (what_to_do(account)) (facts(account, period)) (why(account)) (llm_server(advice, chosen))
+        (what_to_do(decided)) (facts(decided, period)) (why(decided)) (llm_server(advice, chosen))
         @if !advice.candidates.is_empty() {
             section.card {
                 h3 { "Every size" }
@@ -199,10 +203,10 @@ pub(super) fn section(account: &Account, period: &str, form: Option<&TargetForm>
     }
 }
 
-pub(crate) fn body(on_each_model: &[Account], form: &TargetForm, given: &Given) -> Markup {
+pub(crate) fn body(on_each_model: &[DecidedWorkload], form: &TargetForm, given: &Given) -> Markup {
     let period = usage::period_of(on_each_model).named().phrase();
     html! {
         (given.way_back("./"))
-        @for account in on_each_model { (section(account, &period, Some(form))) }
+        @for decided in on_each_model { (section(decided, &period, Some(form))) }
     }
 }

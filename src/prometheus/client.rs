@@ -27,7 +27,7 @@ pub(crate) const MAX_REPLY: usize = 128 << 20;
 const TIMEOUT: Duration = Duration::from_secs(150);
 
 /// Where Prometheus is, and how to get in.
-pub(crate) struct Access {
+pub(crate) struct PrometheusAccess {
     pub url: String,
     /// Checked by [`matchers`].
     pub selector: Option<String>,
@@ -66,14 +66,14 @@ pub(crate) fn literal(text: &str) -> String {
 }
 
 /// Series to ask for.
-pub(crate) struct Metrics<'a> {
+pub(crate) struct SeriesSelector<'a> {
     pub names: &'a [String],
     pub matchers: Option<&'a str>,
     /// How far back to give every sample. Without it, only the latest.
     pub seconds: Option<u64>,
 }
 
-impl Metrics<'_> {
+impl SeriesSelector<'_> {
     fn query(&self, name_test: &str) -> String {
         let more = self
             .matchers
@@ -90,7 +90,7 @@ impl Metrics<'_> {
 pub(crate) struct Client {
     http: reqwest::Client,
     endpoint: Url,
-    access: Access,
+    access: PrometheusAccess,
     /// The URL, fit for a log.
     pub name: String,
 }
@@ -103,7 +103,7 @@ fn read_secret(file: &Path) -> Result<String, Failure> {
 }
 
 impl Client {
-    pub fn new(access: Access) -> Result<Self> {
+    pub fn new(access: PrometheusAccess) -> Result<Self> {
         let mut endpoint = http_url("--prometheus", &access.url)?;
         let name = redacted(&endpoint);
         endpoint.set_path(&format!(
@@ -182,7 +182,7 @@ impl Client {
     /// The series of several metrics, in as few queries as the server allows.
     pub async fn read(
         &self,
-        wanted: &Metrics<'_>,
+        wanted: &SeriesSelector<'_>,
         at: i64,
         limit: usize,
     ) -> Result<Vec<Series>, Failure> {

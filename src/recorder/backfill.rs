@@ -7,14 +7,14 @@ use itertools::Itertools;
 use super::{Recorder, window};
 use crate::{
     error::{Error, Result},
-    formats::Context,
+    formats::SourceContext,
     model::{
         Run, Site, counter::Counter, display, period::DAY_MS, site::Listing,
         snapshot::SIMULATED_UUID,
     },
     prometheus::{
         Series,
-        client::{Client, MAX_REPLY, Metrics, literal},
+        client::{Client, MAX_REPLY, SeriesSelector, literal},
         dcgm::{self, Meaning},
         http::Failure,
         llm, others,
@@ -43,7 +43,7 @@ const LOOKBACK_MS: i64 = 300_000;
 
 pub(crate) struct Backfill<'a> {
     client: &'a Client,
-    context: Context<'a>,
+    context: SourceContext<'a>,
     /// Of the metrics of GPUs and their jobs.
     names: Vec<String>,
     piece_ms: i64,
@@ -60,7 +60,7 @@ fn in_parts<'a, 'b>(names: &'a [&'b str]) -> std::slice::Chunks<'a, &'b str> {
 }
 
 impl<'a> Backfill<'a> {
-    pub fn new(client: &'a Client, context: Context<'a>) -> Self {
+    pub fn new(client: &'a Client, context: SourceContext<'a>) -> Self {
         Self {
             client,
             context,
@@ -85,15 +85,15 @@ impl<'a> Backfill<'a> {
     }
 
     /// The same, for several metrics.
-    async fn read(&self, wanted: &Metrics<'_>, at: i64) -> Result<Vec<Series>> {
+    async fn read(&self, wanted: &SeriesSelector<'_>, at: i64) -> Result<Vec<Series>> {
         self.client
             .read(wanted, at, MAX_REPLY)
             .await
             .map_err(|failure| self.failed(failure))
     }
 
-    fn gpu_metrics(&self, seconds: Option<u64>) -> Metrics<'_> {
-        Metrics {
+    fn gpu_metrics(&self, seconds: Option<u64>) -> SeriesSelector<'_> {
+        SeriesSelector {
             names: &self.names,
             matchers: self.client.selector(),
             seconds,
@@ -163,7 +163,7 @@ impl<'a> Backfill<'a> {
         let mut runs = recorder.harvest(
             to,
             to == until,
-            Context {
+            SourceContext {
                 site,
                 ..self.context
             },
@@ -184,7 +184,7 @@ impl<'a> Backfill<'a> {
         let seconds = whole_seconds(to - from + LOOKBACK_MS);
         let series = self
             .read(
-                &Metrics {
+                &SeriesSelector {
                     names: &llm::series_names(),
                     matchers: None,
                     seconds: Some(seconds),
@@ -252,7 +252,7 @@ impl<'a> Backfill<'a> {
             let of_these = format!("UUID=~{}", any_of(uuids));
             found.extend(
                 self.read(
-                    &Metrics {
+                    &SeriesSelector {
                         names: &names,
                         matchers: Some(&of_these),
                         seconds,
@@ -311,7 +311,7 @@ impl<'a> Backfill<'a> {
             if !seen.nodes.is_empty() {
                 let described = self
                     .read(
-                        &Metrics {
+                        &SeriesSelector {
                             names: &node_metrics::METRICS.map(String::from),
                             ..self.gpu_metrics(None)
                         },

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use crate::{
-    formats::Context,
+    formats::SourceContext,
     hardware::{Clues, FULL},
-    model::site::{Listing, Node, NodeGpu, Source},
+    model::site::{Listing, Node, NodeGpu, SiteSource},
     prometheus::{Series, dcgm, names, page::Family},
     telemetry::dcgm_exporter,
     text::bounded,
@@ -44,7 +44,7 @@ fn own_gpu(series: &[&Series]) -> Option<(String, NodeGpu)> {
     Some((info.label(&["exported_node", "node"])?.into(), gpu))
 }
 
-fn dcgm_gpu(uuid: &str, series: &[&Series], context: Context) -> Option<(String, NodeGpu)> {
+fn dcgm_gpu(uuid: &str, series: &[&Series], context: SourceContext) -> Option<(String, NodeGpu)> {
     let board = dcgm_exporter::board(uuid, series);
     let clues = Clues {
         model: context.gpu,
@@ -92,12 +92,12 @@ fn dcgm_gpu(uuid: &str, series: &[&Series], context: Context) -> Option<(String,
 }
 
 /// `at` is when the series were read.
-pub(crate) fn listing(series: &[Series], at: i64, context: Context) -> Listing {
-    Listing::of(fleet(series, context), Source::Telemetry, Some(at))
+pub(crate) fn listing(series: &[Series], at: i64, context: SourceContext) -> Listing {
+    Listing::of(fleet(series, context), SiteSource::Telemetry, Some(at))
 }
 
 /// A GPU whose series do not say what or where it is, is left out.
-fn fleet(series: &[Series], context: Context) -> Vec<Node> {
+fn fleet(series: &[Series], context: SourceContext) -> Vec<Node> {
     let by_gpu = series
         .iter()
         .filter_map(|series| Some((series.label(&["gpu_uuid", "UUID", "uuid"])?, series)))

@@ -11,7 +11,7 @@ use super::{
     tracks::{Place, Track},
 };
 use crate::{
-    formats::Context,
+    formats::SourceContext,
     hardware::{Clues, MIXED, UNKNOWN},
     model::{
         Kind, Outcome, Run, Sharing,
@@ -216,7 +216,7 @@ impl OpenJob {
     }
 
     /// None for a job seen only once: exporters leave such a sample behind when a device changes hands.
-    pub fn run(&self, over: bool, since: i64, context: Context) -> Option<Run> {
+    pub fn run(&self, over: bool, since: i64, context: SourceContext) -> Option<Run> {
         let seen = Holds::of(self)?;
         let (busiest, together, name) = (seen.busiest, seen.with_busiest(), &self.facts.name);
         let started_at = self.started_at.unwrap_or(seen.first_at).min(seen.last_at);
@@ -406,7 +406,7 @@ impl<'a> Holds<'a> {
 }
 
 /// The one GPU model that the site's listing gives a node. Telemetry may name the node with its domain, or with a port.
-fn model_of_node<'a>(name: &str, context: Context<'a>) -> Option<&'a str> {
+fn model_of_node<'a>(name: &str, context: SourceContext<'a>) -> Option<&'a str> {
     let site = context.site?;
     let node = site
         .node(name)
@@ -420,7 +420,7 @@ fn model_of_node<'a>(name: &str, context: Context<'a>) -> Option<&'a str> {
 }
 
 /// A name that does not resolve is recorded as unknown, so that the run is not lost.
-fn resolve(held: &Hold, context: Context) -> (arcstr::ArcStr, arcstr::ArcStr) {
+fn resolve(held: &Hold, context: SourceContext) -> (arcstr::ArcStr, arcstr::ArcStr) {
     let Place {
         product,
         profile,

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::Recorder;
 use crate::{
-    formats::Context,
+    formats::SourceContext,
     prometheus::Series,
     schedulers::{kubernetes::KUBERNETES, traits::Lookup},
 };
@@ -33,7 +33,7 @@ impl Recorder {
     }
 
     /// Takes in the series that `lookup` found.
-    pub fn learn(&mut self, lookup: &Lookup, found: &[Series], context: Context) {
+    pub fn learn(&mut self, lookup: &Lookup, found: &[Series], context: SourceContext) {
         let by_topic = found
             .iter()
             .filter_map(|series| Some((topic(lookup, series)?, series)))

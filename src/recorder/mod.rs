@@ -31,7 +31,7 @@ pub(crate) use totals::{Sample, Totals};
 use window::Window;
 
 use crate::{
-    formats::Context,
+    formats::SourceContext,
     model::{
         Run,
         run::{STILL_RUNNING_MS, TRIAL},
@@ -75,7 +75,7 @@ impl Recorder {
     }
 
     /// Takes in the next stretch of time. Samples that it has had before are passed over.
-    pub fn observe(&mut self, series: &[Series], context: Context) {
+    pub fn observe(&mut self, series: &[Series], context: SourceContext) {
         let mut window = Window::new(series, context);
         self.hosts.take_out(&mut window);
         self.open.retain(|_, job| !self.hosts.has(&job.facts.name));
@@ -185,7 +185,7 @@ impl Recorder {
     }
 
     /// The runs of jobs that are over by `now` and, `with_open`, of the others that changed.
-    pub fn harvest(&mut self, now: i64, with_open: bool, context: Context) -> Vec<Run> {
+    pub fn harvest(&mut self, now: i64, with_open: bool, context: SourceContext) -> Vec<Run> {
         let mut runs = Vec::new();
         self.open.retain(|_, job| {
             let unseen_ms = job.last_at().map_or(i64::MAX, |last| now - last);

@@ -32,8 +32,11 @@ pub(super) fn engine(labels: &str, value: impl Fn(i64) -> Option<f64>) -> Series
 
 /// Reads in windows that share their ends, with a restart after each, and stores every interim run.
 pub(super) fn record(all: &[Series], window_minutes: usize) -> Vec<Run> {
-    let (mut recorder, mut runs, context) =
-        (Recorder::new(0), Vec::new(), Context::new(&CATALOG, None));
+    let (mut recorder, mut runs, context) = (
+        Recorder::new(0),
+        Vec::new(),
+        SourceContext::new(&CATALOG, None),
+    );
     for from in (0..2100)
         .step_by(window_minutes)
         .map(|minute| minute * MINUTE)
@@ -171,10 +174,10 @@ fn a_notebook_is_sized_on_its_busy_periods_and_shows_its_idle_time() {
         })
     };
     let mut recorder = Recorder::new(0);
-    recorder.observe(&[notebook(1010)], Context::new(&CATALOG, None));
+    recorder.observe(&[notebook(1010)], SourceContext::new(&CATALOG, None));
     let mut at = |minute| {
         recorder
-            .harvest(minute * MINUTE, true, Context::new(&CATALOG, None))
+            .harvest(minute * MINUTE, true, SourceContext::new(&CATALOG, None))
             .remove(0)
     };
     let facts = |run: Run| {
@@ -317,7 +320,7 @@ fn the_exporters_totals_keep_a_burst_that_no_scrape_saw_and_survive_its_restart(
 fn a_recorder_stored_in_the_first_format_goes_on_with_its_job() {
     let (all, context) = (
         [engine(POD, |minute| (minute <= 110).then_some(0.25))],
-        Context::new(&CATALOG, None),
+        SourceContext::new(&CATALOG, None),
     );
     let mut recorder =
         Recorder::from_stored(include_str!("../../tests/golden/format-1/recorder.json")).unwrap();
@@ -581,7 +584,7 @@ fn a_pod_that_hosts_jobs_is_no_workload_and_nor_are_its_siblings() {
 
 /// It was seen until minute 130, and one of its containers was completed at minute 70.
 fn completed_pod(busy_afterwards: f64) -> Run {
-    let (mut recorder, context) = (Recorder::new(0), Context::new(&CATALOG, None));
+    let (mut recorder, context) = (Recorder::new(0), SourceContext::new(&CATALOG, None));
     recorder.observe(
         &[engine(POD, |minute| {
             (minute <= 130).then_some(if minute <= 70 { 0.8 } else { busy_afterwards })
@@ -622,7 +625,7 @@ fn a_pod_ends_when_its_scheduler_says_so_and_has_its_jobs_deadline() {
 #[test]
 fn several_servers_in_a_pod_and_an_unknown_cache_are_recorded() {
     let server = |ports: &[u32], dtype: &str| {
-        let (mut recorder, context) = (Recorder::new(0), Context::new(&CATALOG, None));
+        let (mut recorder, context) = (Recorder::new(0), SourceContext::new(&CATALOG, None));
         recorder.observe(&[engine(POD, during(10..=90, 0.1))], context);
         let labels = |port| {
             format!(

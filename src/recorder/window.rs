@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::timeline::{FRESH_MS, Timeline};
 use crate::{
-    formats::Context,
+    formats::SourceContext,
     hardware::{FULL, ProfileName, UNKNOWN},
     model::{
         Kind, Sharing,
@@ -230,7 +230,7 @@ impl DeviceSeries {
         }
     }
 
-    fn job(&mut self, name: JobName, series: &Series, context: Context) -> &mut JobSeries {
+    fn job(&mut self, name: JobName, series: &Series, context: SourceContext) -> &mut JobSeries {
         let label = context.group_by.and_then(|label| series.pod_label(label));
         // A scrape's own labels, such as `app`, describe the exporter.
         let label = label.filter(|value| !dcgm::is_exporters_name(value));
@@ -246,7 +246,7 @@ impl DeviceSeries {
         job
     }
 
-    fn add_job_info(&mut self, id: &str, series: &Series, context: Context) -> Option<()> {
+    fn add_job_info(&mut self, id: &str, series: &Series, context: SourceContext) -> Option<()> {
         let job = self.job(job_in_info(id, series)?, series, context);
         job.own = true;
         job.by_mps |= series.label(&["sharing"]) == Some(Sharing::Mps.name());
@@ -259,7 +259,7 @@ impl DeviceSeries {
         &mut self,
         ids: impl Iterator<Item = (i64, f64)>,
         series: &Series,
-        context: Context,
+        context: SourceContext,
     ) {
         for (id, held) in &ids
             .filter(|(_, id)| *id > 0.0)
@@ -292,7 +292,7 @@ fn spans<'a>(own: &[&'a Series]) -> HashMap<&'a str, (i64, i64)> {
 
 impl Window {
     /// While a GPU has migtune's own series, dcgm-exporter's only add the counters that those lack.
-    pub fn new(series: &[Series], context: Context) -> Self {
+    pub fn new(series: &[Series], context: SourceContext) -> Self {
         let (own, theirs): (Vec<_>, Vec<_>) = series
             .iter()
             .partition(|series| series.name().starts_with("migtune_"));
@@ -357,7 +357,7 @@ impl Window {
         gpu
     }
 
-    fn add_own(&mut self, series: &Series, context: Context) -> Option<()> {
+    fn add_own(&mut self, series: &Series, context: SourceContext) -> Option<()> {
         let (metric, samples) = (series.name(), series.samples.iter().copied());
         let gpu = self.gpu(series.label(&["gpu_uuid"])?, series);
         if metric == names::GPU_INFO.name {
@@ -391,7 +391,7 @@ impl Window {
         Some(())
     }
 
-    fn add_dcgm(&mut self, series: &Series, context: Context) -> Option<()> {
+    fn add_dcgm(&mut self, series: &Series, context: SourceContext) -> Option<()> {
         let (labels, (meaning, samples)) = (dcgm::device(series)?, dcgm::decode(series)?);
         let gpu = self.gpu(labels.uuid, series);
         keep_first(&mut gpu.product, labels.product);

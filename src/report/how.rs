@@ -13,7 +13,7 @@ use crate::{
         advice::{Advice, Doubt, Idleness, Missing},
         codes::Code,
     },
-    usage::Account,
+    usage::DecidedWorkload,
 };
 
 /// JAX takes 75% of a device, and TensorFlow nearly all.
@@ -21,7 +21,7 @@ const MOST_OF_JAX: f64 = 0.85;
 
 fn way_to_release(advice: &Advice) -> String {
     let limit = advice
-        .asking
+        .request_style
         .scheduler
         .map(|scheduler| format!(" ({})", scheduler.requesting().time_limit_setting()));
     let limit = limit.unwrap_or_default();
@@ -76,7 +76,7 @@ fn wakes(idleness: Idleness) -> String {
     .join(" ")
 }
 
-impl Account {
+impl DecidedWorkload {
     /// The Action's [`Doubt`], if that is what it is about.
     pub fn doubt(&self) -> Option<Doubt> {
         self.advice()
@@ -86,7 +86,7 @@ impl Account {
     }
 
     fn settling(&self, doubt: Doubt) -> String {
-        let profile = &self.case.gpu[doubt.profile].name;
+        let profile = &self.sized.gpu[doubt.profile].name;
         let filled = format!(
             "It may fit on {profile}, but it fills its GPU's memory, perhaps only because that is there."
         );
@@ -189,7 +189,7 @@ impl Account {
             .unwrap_or_default();
         format!(
             " If it must keep a GPU, ask for {}.{bursts}",
-            self.case.gpu[ask].name
+            self.sized.gpu[ask].name
         )
     }
 

@@ -9,7 +9,7 @@ use crate::{
         display::{show_duration, show_gpu_time, show_memory, show_percent, show_time},
         period::HOUR,
     },
-    usage::Account,
+    usage::DecidedWorkload,
 };
 
 /// One attempt of a job that was asked about.
@@ -32,11 +32,11 @@ pub(crate) struct Job {
 
 impl Job {
     /// Oldest first. A run of a workload that is not among `all` is left out.
-    pub fn all_of(runs: &[Run], all: &[Account]) -> Vec<Self> {
+    pub fn all_of(runs: &[Run], all: &[DecidedWorkload]) -> Vec<Self> {
         let of = |run: &Run| {
-            let account = all
+            let decided = all
                 .iter()
-                .find(|account| account.is_of(&run.workload, &run.gpu))?;
+                .find(|decided| decided.is_of(&run.workload, &run.gpu))?;
             Some(Self {
                 job_id: run.job_id.as_deref()?.into(),
                 cluster: run.cluster.as_deref().map(String::from),
@@ -48,7 +48,7 @@ impl Job {
                 started_at: run.started_at.map(show_time),
                 duration_s: run.duration_s.get(),
                 gpu_hours: run
-                    .gpu_seconds(&account.case.gpu)
+                    .gpu_seconds(&decided.sized.gpu)
                     .map(|seconds| seconds / HOUR),
                 activity: run.mean_activity(),
                 idle_part: run.idle_part(),
@@ -108,7 +108,7 @@ impl Job {
     }
 }
 
-impl Account {
+impl DecidedWorkload {
     pub fn is_of(&self, workload: &str, gpu: &str) -> bool {
         self.advice().workload == workload && self.advice().gpu == gpu
     }

@@ -10,20 +10,20 @@ use crate::{
         display::{show_count, show_gpu_time, show_percent},
         prices::show_money,
     },
-    usage::{self, Account, By, Usage},
+    usage::{self, By, DecidedWorkload, Usage},
 };
 
 pub(crate) struct Lead<'a> {
     pub headline: String,
     /// The largest first.
-    pub top: Vec<&'a Account>,
+    pub top: Vec<&'a DecidedWorkload>,
     /// What the Actions that are not in `top` come to.
     pub rest: Option<String>,
     /// Who may miss a target, and what nothing is known of.
     pub remarks: Vec<String>,
 }
 
-impl Account {
+impl DecidedWorkload {
     /// Some of its GPU-hours, with their money.
     pub fn worth(&self, hours: f64) -> String {
         let money = self.price().map(|price| {
@@ -55,32 +55,37 @@ impl Account {
 }
 
 /// With money, if each has a price.
-fn savable(accounts: &[&Account]) -> String {
-    let hours = show_gpu_time(accounts.iter().map(|account| account.savable()).sum());
-    let cost: Option<f64> = accounts
+fn savable(decided_workloads: &[&DecidedWorkload]) -> String {
+    let hours = show_gpu_time(
+        decided_workloads
+            .iter()
+            .map(|decided| decided.savable())
+            .sum(),
+    );
+    let cost: Option<f64> = decided_workloads
         .iter()
-        .map(|account| Some(account.savable() * account.price()?))
+        .map(|decided| Some(decided.savable() * decided.price()?))
         .sum();
     let money = cost
-        .zip(accounts.first())
+        .zip(decided_workloads.first())
         .map(|(cost, any)| show_money(cost, any.prices.currency.as_deref()));
     money.map_or_else(|| hours.clone(), |money| format!("{hours} ({money})"))
 }
 
-fn headline(all: &[Account], to_do: &[&Account]) -> String {
-    let held: f64 = all.iter().filter_map(|account| account.hours.all).sum();
-    let idle: f64 = all.iter().filter_map(|account| account.hours.idle).sum();
+fn headline(all: &[DecidedWorkload], to_do: &[&DecidedWorkload]) -> String {
+    let held: f64 = all.iter().filter_map(|decided| decided.hours.all).sum();
+    let idle: f64 = all.iter().filter_map(|decided| decided.hours.idle).sum();
     let gains = to_do
         .iter()
         .copied()
-        .filter(|account| account.savable() > 0.0)
+        .filter(|decided| decided.savable() > 0.0)
         .collect_vec();
     let unsure = gains
         .iter()
         .copied()
-        .filter(|account| account.action.kind == ActionKind::Measure)
+        .filter(|decided| decided.action.kind == ActionKind::Measure)
         .collect_vec();
-    let growth: f64 = to_do.iter().map(|account| account.savable().min(0.0)).sum();
+    let growth: f64 = to_do.iter().map(|decided| decided.savable().min(0.0)).sum();
     let period = usage::period_of(all).named().phrase();
     let idle = if idle > 0.0 {
         format!(", and were idle for {} of that", show_percent(idle / held))
@@ -113,27 +118,27 @@ fn headline(all: &[Account], to_do: &[&Account]) -> String {
     sentences.into_iter().flatten().join(" ")
 }
 
-fn remarks(all: &[Account]) -> Vec<String> {
+fn remarks(all: &[DecidedWorkload]) -> Vec<String> {
     let at_risk = all
         .iter()
-        .filter(|account| account.advice().is_at_risk() && !account.is_outside());
+        .filter(|decided| decided.advice().is_at_risk() && !decided.is_outside());
     let at_risk = at_risk
-        .map(|account| &account.advice().workload)
+        .map(|decided| &decided.advice().workload)
         .dedup()
         .collect_vec();
     let others = (at_risk.len() > 1)
         .then(|| format!(" and {}", show_count(at_risk.len() - 1, "other workload")));
-    let is_unread = |account: &&Account| {
-        account.action.kind == ActionKind::Keep && account.advice().activity.is_none()
+    let is_unread = |decided: &&DecidedWorkload| {
+        decided.action.kind == ActionKind::Keep && decided.advice().activity.is_none()
     };
     let unread: f64 = all
         .iter()
         .filter(is_unread)
-        .filter_map(|account| account.hours.all)
+        .filter_map(|decided| decided.hours.all)
         .sum();
     let unplaced = all
         .iter()
-        .filter(|account| account.advice().current_profile == UNKNOWN)
+        .filter(|decided| decided.advice().current_profile == UNKNOWN)
         .count();
     let remarks = [
         at_risk.first().map(|first| format!("{first}{} may miss a target.", others.unwrap_or_default())),
@@ -151,21 +156,21 @@ fn remarks(all: &[Account]) -> Vec<String> {
 }
 
 /// A report on a period's hours leaves out the workloads that did not run in that period.
-fn to_do_in_period(all: &[Account]) -> Vec<&Account> {
+fn to_do_in_period(all: &[DecidedWorkload]) -> Vec<&DecidedWorkload> {
     usage::to_do(all)
         .into_iter()
-        .filter(|account| !account.is_outside())
+        .filter(|decided| !decided.is_outside())
         .collect()
 }
 
 impl<'a> Lead<'a> {
-    pub fn of(all: &'a [Account], most: usize) -> Self {
+    pub fn of(all: &'a [DecidedWorkload], most: usize) -> Self {
         let mut top = to_do_in_period(all);
         let (headline, rest) = (headline(all, &top), top.split_off(most.min(top.len())));
         let gains = rest
             .iter()
             .copied()
-            .filter(|account| account.savable() > 0.0)
+            .filter(|decided| decided.savable() > 0.0)
             .collect_vec();
         let worth = if gains.is_empty() {
             String::new()
@@ -185,10 +190,10 @@ impl<'a> Lead<'a> {
 
 impl Usage {
     /// As JSON gives it.
-    pub fn with_actions(all: &[Account], by: By, site: &Site) -> Self {
-        let row = |account: &Account| ListedAction {
-            action: account.worded_action(),
-            ..account.listed()
+    pub fn with_actions(all: &[DecidedWorkload], by: By, site: &Site) -> Self {
+        let row = |decided: &DecidedWorkload| ListedAction {
+            action: decided.worded_action(),
+            ..decided.listed()
         };
         let to_do = to_do_in_period(all).into_iter();
         Self {

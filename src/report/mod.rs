@@ -25,7 +25,7 @@ use crate::{
         advice::{self, FollowUp, Limit, Reason, Service},
         codes::{Metric, Verdict},
     },
-    usage::{self, Account},
+    usage::{self, DecidedWorkload},
 };
 
 /// The answer to a [`Query`](crate::Query).
@@ -116,26 +116,26 @@ pub struct Savings {
     pub gpu_hours_already_saved: Option<f64>,
 }
 
-impl Account {
+impl DecidedWorkload {
     /// The profile that its jobs are to ask for today, whether or not that is a change. None if nothing is advised.
     pub fn to_ask_for(&self) -> Option<&advice::Candidate> {
-        self.case.candidate(self.action.to_ask_for(&self.case)?)
+        self.sized.candidate(self.action.to_ask_for(&self.sized)?)
     }
 
     /// The profile that its Action's figures are about.
     pub fn candidate(&self) -> Option<&advice::Candidate> {
-        self.case.candidate(self.action.profile?)
+        self.sized.candidate(self.action.profile?)
     }
 
     /// `with_other_tools` adds the DRA claim, the Docker flag and the vGPU type.
     pub fn requests(&self, with_other_tools: bool) -> Vec<Request> {
-        let gpu = &self.case.gpu;
+        let gpu = &self.sized.gpu;
         let Some(profile) = self.to_ask_for().and_then(|slice| gpu.id(&slice.profile)) else {
             return Vec::new();
         };
         let others = with_other_tools
-            .then(|| requests::for_other_tools(&self.case.ask(&self.site, profile)));
-        self.case
+            .then(|| requests::for_other_tools(&self.sized.ask(&self.site, profile)));
+        self.sized
             .requests(&self.site, profile)
             .into_iter()
             .chain(others.into_iter().flatten())
@@ -159,14 +159,14 @@ impl Recommendation {
         self.action.gpu_hours
     }
 
-    fn of(account: &Account, with_other_tools: bool) -> Self {
-        let advice = account.advice();
+    fn of(decided: &DecidedWorkload, with_other_tools: bool) -> Self {
+        let advice = decided.advice();
         Self {
             workload: advice.workload.to_string(),
             gpu: advice.gpu.to_string(),
             current_profile: advice.current_profile.to_string(),
             kind: advice.kind,
-            action: account.worded_action(),
+            action: decided.worded_action(),
             verdict: advice.verdict,
             firm: advice.firm,
             profile: advice.profile.as_deref().map(String::from),
@@ -174,7 +174,7 @@ impl Recommendation {
             next_trial: advice.next_trial.as_deref().map(String::from),
             metric: advice.metric,
             candidates: advice.candidates.iter().map(Candidate::of).collect(),
-            reasons: account.reasons(),
+            reasons: decided.reasons(),
             targets: advice.targets.clone(),
             confidence: advice.confidence,
             reference_profile: advice.reference_profile.as_deref().map(String::from),
@@ -183,9 +183,9 @@ impl Recommendation {
             runs: advice.runs,
             peak_memory_mib: advice.peak_memory_mib,
             activity: advice.activity,
-            savings: account.savings(),
+            savings: decided.savings(),
             follow_up: advice.follow_up.as_deref().cloned(),
-            requests: account.requests(with_other_tools),
+            requests: decided.requests(with_other_tools),
             service: advice.service.as_deref().cloned(),
             sharing: advice.sharing.iter().map(SharingAdvice::of).collect(),
         }
@@ -193,13 +193,13 @@ impl Recommendation {
 }
 
 impl Scope {
-    fn of(all: &[Account], site: &Site, jobs: Vec<job::Job>) -> Self {
+    fn of(all: &[DecidedWorkload], site: &Site, jobs: Vec<job::Job>) -> Self {
         Self {
             period: usage::period_of(all).named(),
             site: site.age(),
             currency: all
                 .first()
-                .and_then(|account| account.prices.currency.clone()),
+                .and_then(|decided| decided.prices.currency.clone()),
             jobs,
         }
     }
@@ -207,7 +207,7 @@ impl Scope {
 
 /// Makes each recommendation only when it is written. Those of a large site would take hundreds of MiB.
 struct OneByOne<'a> {
-    all: &'a [Account],
+    all: &'a [DecidedWorkload],
     with_other_tools: bool,
 }
 
@@ -216,17 +216,17 @@ impl Serialize for OneByOne<'_> {
         serializer.collect_seq(
             self.all
                 .iter()
-                .map(|account| Recommendation::of(account, self.with_other_tools)),
+                .map(|decided| Recommendation::of(decided, self.with_other_tools)),
         )
     }
 }
 
 impl Report {
-    pub(crate) fn of(all: &[Account]) -> Self {
+    pub(crate) fn of(all: &[DecidedWorkload]) -> Self {
         Self {
             recommendations: all
                 .iter()
-                .map(|account| Recommendation::of(account, false))
+                .map(|decided| Recommendation::of(decided, false))
                 .collect(),
             scope: Scope::of(all, &Site::default(), Vec::new()),
         }
@@ -234,7 +234,7 @@ impl Report {
 
     /// What writes the JSON of a report, without ever holding all of it.
     pub(crate) fn streamed<'a>(
-        all: &'a [Account],
+        all: &'a [DecidedWorkload],
         site: &Site,
         with_other_tools: bool,
         jobs: Vec<job::Job>,

@@ -14,7 +14,7 @@ use crate::{
         request::Request,
     },
     tuning::{Advice, advice::Candidate, codes::Metric},
-    usage::{self, Account, By, Hours},
+    usage::{self, By, DecidedWorkload, Hours},
 };
 
 /// A longer note would not be read.
@@ -105,8 +105,8 @@ fn what_slows(advice: &Advice, now: &Candidate, new: &Candidate) -> String {
     )
 }
 
-fn lines(account: &Account, profile: ProfileId) -> Vec<Part> {
-    let requests = account.case.requests(&account.site, profile);
+fn lines(decided: &DecidedWorkload, profile: ProfileId) -> Vec<Part> {
+    let requests = decided.sized.requests(&decided.site, profile);
     let is_only = requests.len() == 1;
     let parts = |request: Request| {
         (!is_only)
@@ -117,9 +117,9 @@ fn lines(account: &Account, profile: ProfileId) -> Vec<Part> {
     requests.into_iter().flat_map(parts).collect()
 }
 
-fn opening(account: &Account, new: &Candidate) -> String {
+fn opening(decided: &DecidedWorkload, new: &Candidate) -> String {
     let (size, instead) = (size(new), "use this in place of its GPU line:");
-    match (account.action.kind, account.action.why) {
+    match (decided.action.kind, decided.action.why) {
         (ActionKind::Move, _) => format!("It would fit on {size}. To ask for that, {instead}"),
         (_, Some(Why::FailedOnSlice)) => {
             format!("One of its jobs failed on a part of a GPU. To give it {size}, {instead}")
@@ -129,13 +129,13 @@ fn opening(account: &Account, new: &Candidate) -> String {
                 "It may fit on {size}, but we have seen only a little of it. Please try this on one run:"
             )
         }
-        (_, Some(Why::NoRoom(_))) if !account.advice().is_at_risk() => {
+        (_, Some(Why::NoRoom(_))) if !decided.advice().is_at_risk() => {
             format!("It would start sooner on {size}. To ask for that, {instead}")
         }
-        _ if account.case.standing.left.is_some() => {
+        _ if decided.sized.standing.left.is_some() => {
             format!("Its jobs keep failing on a part of a GPU. To give it {size}, {instead}")
         }
-        (_, Some(Why::Barred(..))) if !account.advice().is_at_risk() => {
+        (_, Some(Why::Barred(..))) if !decided.advice().is_at_risk() => {
             format!("It can no longer be sent to a part of a GPU. To ask for {size}, {instead}")
         }
         (_, Some(Why::CurrentIsGone)) => {
@@ -171,12 +171,12 @@ fn settings(advice: &Advice) -> Vec<Part> {
 }
 
 /// None where there is nothing to ask for today.
-fn resize(account: &Account) -> Option<Vec<Part>> {
-    let (case, advice, ask) = (&account.case, account.advice(), account.action.ask?);
-    let (now, new) = (advice.current()?, case.candidate(ask)?);
+fn resize(decided: &DecidedWorkload) -> Option<Vec<Part>> {
+    let (sized, advice, ask) = (&decided.sized, decided.advice(), decided.action.ask?);
+    let (now, new) = (advice.current()?, sized.candidate(ask)?);
     let remarks = [
         (
-            !account.site.is_known() && new.share < 1.0,
+            !decided.site.is_known() && new.share < 1.0,
             "We do not know which sizes your cluster offers. Please check that it has this one.",
         ),
         (
@@ -184,12 +184,12 @@ fn resize(account: &Account) -> Option<Vec<Part>> {
             "We could not check one of its targets, so please see that it still meets them.",
         ),
         (
-            account.action.mover == Some(Mover::Policy),
+            decided.action.mover == Some(Mover::Policy),
             "If your cluster applies our advice by itself, you need do nothing.",
         ),
     ];
-    let mut parts = vec![Part::Text(opening(account, new))];
-    parts.extend(lines(account, ask));
+    let mut parts = vec![Part::Text(opening(decided, new))];
+    parts.extend(lines(decided, ask));
     parts.extend(settings(advice));
     parts.extend(
         remarks
@@ -202,35 +202,35 @@ fn resize(account: &Account) -> Option<Vec<Part>> {
             "{} To go back, use:",
             what_slows(advice, now, new)
         )));
-        parts.extend(lines(account, case.current?));
+        parts.extend(lines(decided, sized.current?));
     }
     Some(parts)
 }
 
-fn item(account: &Account) -> Option<Vec<Part>> {
-    let text = match account.action.kind {
+fn item(decided: &DecidedWorkload) -> Option<Vec<Part>> {
+    let text = match decided.action.kind {
         ActionKind::DropGpu | ActionKind::Release => {
-            let lines = account.action.ask.into_iter().flat_map(|ask| lines(account, ask));
-            return Some([Part::Text(account.how())].into_iter().chain(lines).collect());
+            let lines = decided.action.ask.into_iter().flat_map(|ask| lines(decided, ask));
+            return Some([Part::Text(decided.how())].into_iter().chain(lines).collect());
         }
-        ActionKind::FewerGpus => account.how(),
-        ActionKind::Measure if account.doubt().is_some() => account.how(),
+        ActionKind::FewerGpus => decided.how(),
+        ActionKind::Measure if decided.doubt().is_some() => decided.how(),
         ActionKind::MoveAfterRecut => {
             "It would fit on a part of a GPU, but the cluster has none that is free and open to it yet. Please leave it as it is."
                 .into()
         }
-        ActionKind::Grow if account.action.ask.is_none() => {
+        ActionKind::Grow if decided.action.ask.is_none() => {
             "It is short of time or memory, and the cluster has no larger size that it can ask for. Please ask its operators.".into()
         }
-        ActionKind::Move | ActionKind::Measure | ActionKind::Grow => return resize(account),
+        ActionKind::Move | ActionKind::Measure | ActionKind::Grow => return resize(decided),
         ActionKind::Keep => return None,
     };
     Some(vec![Part::Text(text)])
 }
 
-fn hours_of(owner: &str, account: &Account) -> Hours {
+fn hours_of(owner: &str, decided: &DecidedWorkload) -> Hours {
     let mut sum = Hours::default();
-    account
+    decided
         .hours_by(By::Owner)
         .filter(|(name, _)| *name == owner)
         .for_each(|(_, hours)| sum.add(hours));
@@ -238,11 +238,11 @@ fn hours_of(owner: &str, account: &Account) -> Hours {
 }
 
 /// `bob/fit: release, which frees 95 GPU-hours ($190)`
-fn title(account: &Account, name: &str, hours: Hours) -> String {
-    let gain = account
+fn title(decided: &DecidedWorkload, name: &str, hours: Hours) -> String {
+    let gain = decided
         .gain(hours.savable)
         .map(|gain| format!(", which {gain}"));
-    format!("{name}: {}{}", account.phrase(), gain.unwrap_or_default())
+    format!("{name}: {}{}", decided.phrase(), gain.unwrap_or_default())
 }
 
 fn nothing_to_suggest(sum: Hours) -> &'static str {
@@ -255,9 +255,9 @@ fn nothing_to_suggest(sum: Hours) -> &'static str {
 }
 
 /// The GPU model tells apart the entries of one workload.
-fn name_among(account: &Account, accounts: &[&Account]) -> String {
-    let Advice { workload, gpu, .. } = account.advice();
-    let has_namesake = accounts
+fn name_among(decided: &DecidedWorkload, decided_workloads: &[&DecidedWorkload]) -> String {
+    let Advice { workload, gpu, .. } = decided.advice();
+    let has_namesake = decided_workloads
         .iter()
         .any(|other| other.advice().workload == *workload && other.advice().gpu != *gpu);
     if has_namesake {
@@ -267,41 +267,41 @@ fn name_among(account: &Account, accounts: &[&Account]) -> String {
     }
 }
 
-/// `accounts` are those in which the owner has hours.
-fn write(owner: &str, accounts: &[&Account], period: Period) -> Vec<Part> {
+/// `decided_workloads` are those in which the owner has hours.
+fn write(owner: &str, decided_workloads: &[&DecidedWorkload], period: Period) -> Vec<Part> {
     let mut sum = Hours::default();
-    accounts
+    decided_workloads
         .iter()
-        .for_each(|account| sum.add(hours_of(owner, account)));
-    let is_urgent = |account: &Account| {
-        account.action.kind == ActionKind::Grow || account.case.standing.watched.is_some()
+        .for_each(|decided| sum.add(hours_of(owner, decided)));
+    let is_urgent = |decided: &DecidedWorkload| {
+        decided.action.kind == ActionKind::Grow || decided.sized.standing.watched.is_some()
     };
     let is_trifle =
         |hours: Hours| hours.savable > 0.0 && hours.savable < (TRIFLE * sum.held).min(1.0);
-    let is_of_others = |account: &Account, hours: Hours| {
-        account.action.kind == ActionKind::Release && hours.savable == 0.0
+    let is_of_others = |decided: &DecidedWorkload, hours: Hours| {
+        decided.action.kind == ActionKind::Release && hours.savable == 0.0
     };
-    let all = accounts
+    let all = decided_workloads
         .iter()
-        .map(|account| (*account, hours_of(owner, account)))
-        .filter(|(account, hours)| !is_of_others(account, *hours));
-    let worthwhile = all.filter(|(account, hours)| is_urgent(account) || !is_trifle(*hours));
+        .map(|decided| (*decided, hours_of(owner, decided)))
+        .filter(|(decided, hours)| !is_of_others(decided, *hours));
+    let worthwhile = all.filter(|(decided, hours)| is_urgent(decided) || !is_trifle(*hours));
     let largest_first = worthwhile.sorted_by(|(_, a), (_, b)| b.savable.total_cmp(&a.savable));
     let items = largest_first
-        .filter_map(|(account, hours)| Some((account, hours, item(account)?)))
+        .filter_map(|(decided, hours)| Some((decided, hours, item(decided)?)))
         .collect_vec();
     let count = items.len();
     let shown = items
         .into_iter()
         .enumerate()
-        .filter(|(at, (account, ..))| *at < MOST_ITEMS || is_urgent(account));
+        .filter(|(at, (decided, ..))| *at < MOST_ITEMS || is_urgent(decided));
     let (mut list, mut details) = (Vec::new(), Vec::new());
-    for (number, (_, (account, hours, item))) in (1..).zip(shown) {
-        let name = name_among(account, accounts);
-        list.push(format!("{number}. {}", title(account, &name, hours)));
+    for (number, (_, (decided, hours, item))) in (1..).zip(shown) {
+        let name = name_among(decided, decided_workloads);
+        list.push(format!("{number}. {}", title(decided, &name, hours)));
         details.push(Part::Heading(format!(
             "{number}. {name} held {}",
-            account.worth(hours.held)
+            decided.worth(hours.held)
         )));
         details.extend(item);
     }
@@ -325,26 +325,26 @@ fn write(owner: &str, accounts: &[&Account], period: Period) -> Vec<Part> {
 
 /// A note for each owner for whom `is_wanted` holds.
 pub(crate) fn to_owners(
-    all: &[Account],
+    all: &[DecidedWorkload],
     is_wanted: impl Fn(&str) -> bool,
 ) -> Vec<(&str, Vec<Part>)> {
     let (mut by_owner, period) = (
-        BTreeMap::<&str, Vec<&Account>>::new(),
+        BTreeMap::<&str, Vec<&DecidedWorkload>>::new(),
         usage::period_of(all),
     );
-    for account in all {
-        for owner in account
+    for decided in all {
+        for owner in decided
             .hours_by(By::Owner)
             .map(|(owner, _)| owner)
             .unique()
             .filter(|owner| is_wanted(owner))
         {
-            by_owner.entry(owner).or_default().push(account);
+            by_owner.entry(owner).or_default().push(decided);
         }
     }
     by_owner
         .into_iter()
-        .map(|(owner, accounts)| (owner, write(owner, &accounts, period)))
+        .map(|(owner, decided_workloads)| (owner, write(owner, &decided_workloads, period)))
         .collect()
 }
 

@@ -8,11 +8,11 @@ use crate::{
         Site,
         display::show_time,
         period::DAY_MS,
-        policy::{Entry, LeftOut, Mode, Policy, Slice},
+        policy::{LeftOut, Mode, Policy, PolicyEntry, Slice},
     },
     schedulers::{Scheduler, traits::PolicyLanguage},
     tuning::{Advice, advice::Candidate},
-    usage::{self, Account},
+    usage::{self, DecidedWorkload},
 };
 
 /// A failure can withdraw a workload only once it is recorded.
@@ -20,10 +20,10 @@ const STALE_HISTORY_MS: i64 = 2 * DAY_MS;
 const STALE_SITE_HOURS: i64 = 24;
 
 /// Says so if no run was recorded in the two days before `as_of`.
-pub(crate) fn stale_history(all: &[Account], as_of: i64) -> Option<String> {
+pub(crate) fn stale_history(all: &[DecidedWorkload], as_of: i64) -> Option<String> {
     let last = all
         .iter()
-        .filter_map(|account| account.case.demand.last_run_at)
+        .filter_map(|decided| decided.sized.demand.last_run_at)
         .max()?;
     (as_of - last > STALE_HISTORY_MS).then(|| {
         format!(
@@ -62,41 +62,45 @@ fn message(advice: &Advice, slice: &Candidate) -> String {
 }
 
 /// A policy holds only so many entries. Those that it applies come first, and among them those that gain most.
-fn in_order_of_need(a: &Account, b: &Account) -> std::cmp::Ordering {
-    let gain = |account: &Account| {
-        account.case.hours_freed(account.action.frees) + account.case.held.saved.unwrap_or(0.0)
+fn in_order_of_need(a: &DecidedWorkload, b: &DecidedWorkload) -> std::cmp::Ordering {
+    let gain = |decided: &DecidedWorkload| {
+        decided.sized.hours_freed(decided.action.frees) + decided.sized.held.saved.unwrap_or(0.0)
     };
     b.action
-        .reach
+        .policy_limit
         .mode
-        .cmp(&a.action.reach.mode)
+        .cmp(&a.action.policy_limit.mode)
         .then(gain(b).total_cmp(&gain(a)))
 }
 
 impl Writer<'_> {
     /// `all` are the whole site's. Of them it shows those that are `shown`.
-    pub fn policy(&self, all: &[Account], is_shown: impl Fn(&Account) -> bool) -> Policy {
-        let is_ours = |account: &&Account| {
-            account.action.reach.is_main_model
-                && account.case.scheduler(self.site) == self.scheduler
+    pub fn policy(
+        &self,
+        all: &[DecidedWorkload],
+        is_shown: impl Fn(&DecidedWorkload) -> bool,
+    ) -> Policy {
+        let is_ours = |decided: &&DecidedWorkload| {
+            decided.action.policy_limit.is_main_model
+                && decided.sized.scheduler(self.site) == self.scheduler
         };
         let (mut entries, mut left_out, mut space_used) = (Vec::new(), Vec::new(), 0);
-        for account in all
+        for decided in all
             .iter()
             .filter(is_ours)
             .sorted_by(|a, b| in_order_of_need(a, b))
         {
-            let workload = account.advice().workload.to_string();
-            let gpu = account.advice().gpu.to_string();
-            match self.entry(account, &mut space_used) {
-                _ if !is_shown(account) => {}
+            let workload = decided.advice().workload.to_string();
+            let gpu = decided.advice().gpu.to_string();
+            match self.entry(decided, &mut space_used) {
+                _ if !is_shown(decided) => {}
                 Ok(entry) => entries.extend(entry),
                 Err(why) => left_out.push(LeftOut { workload, gpu, why }),
             }
         }
         let actions = usage::listed(
             &all.iter()
-                .filter(|account| is_shown(account))
+                .filter(|decided| is_shown(decided))
                 .cloned()
                 .collect_vec(),
         );
@@ -112,7 +116,7 @@ impl Writer<'_> {
         }
     }
 
-    fn warnings(&self, all: &[Account]) -> Vec<String> {
+    fn warnings(&self, all: &[DecidedWorkload]) -> Vec<String> {
         let no_fleet =
             "the fleet is not known, so nothing is applied; give --nodes or --prometheus";
         let blind = self
@@ -133,10 +137,10 @@ impl Writer<'_> {
             .collect()
     }
 
-    fn slice(&self, account: &Account, id: ProfileId) -> Option<Slice> {
-        let candidate = account.case.candidate(id)?;
+    fn slice(&self, decided: &DecidedWorkload, id: ProfileId) -> Option<Slice> {
+        let candidate = decided.sized.candidate(id)?;
         let profile = &candidate.profile;
-        let route = account.case.route(&account.site, id);
+        let route = decided.sized.route(&decided.site, id);
         let models = self
             .site
             .offers
@@ -154,36 +158,40 @@ impl Writer<'_> {
     }
 
     /// How far it goes with a workload, and why no further.
-    fn mode(&self, account: &Account) -> (Mode, Option<String>) {
-        let reach = account.action.reach;
+    fn mode(&self, decided: &DecidedWorkload) -> (Mode, Option<String>) {
+        let policy_limit = decided.action.policy_limit;
         let (mode, why) = match &self.blind {
-            Some(why) if reach.mode > Mode::Advise => (Mode::Advise, why.as_str()),
-            _ => (reach.mode, reach.why),
+            Some(why) if policy_limit.mode > Mode::Advise => (Mode::Advise, why.as_str()),
+            _ => (policy_limit.mode, policy_limit.why),
         };
         (mode.min(self.mode), (mode < self.mode).then(|| why.into()))
     }
 
     /// None where the workload needs its whole GPU, and there is nothing to try. An error says why it is left out.
-    fn entry(&self, account: &Account, space_used: &mut usize) -> Result<Option<Entry>, String> {
-        let Account { case, action, .. } = account;
-        let advice = account.advice();
-        let site_reason = || account.site_reason().map(|reason| reason.message);
-        if action.reach.mode == Mode::Off {
+    fn entry(
+        &self,
+        decided: &DecidedWorkload,
+        space_used: &mut usize,
+    ) -> Result<Option<PolicyEntry>, String> {
+        let DecidedWorkload { sized, action, .. } = decided;
+        let advice = decided.advice();
+        let site_reason = || decided.site_reason().map(|reason| reason.message);
+        if action.policy_limit.mode == Mode::Off {
             return Err(match site_reason() {
-                Some(failure) if case.standing.watched.is_some() => {
-                    format!("{}: {failure}", action.reach.why)
+                Some(failure) if sized.standing.watched.is_some() => {
+                    format!("{}: {failure}", action.policy_limit.why)
                 }
-                _ => action.reach.why.into(),
+                _ => action.policy_limit.why.into(),
             });
         }
-        let (mode, why) = self.mode(account);
+        let (mode, why) = self.mode(decided);
         let trial = if self.has_trials && mode == Mode::Apply {
             action.trial
         } else {
             None
         };
         if action.policy_slice.is_none() && trial.is_none() {
-            if let Some((_, failure)) = &case.standing.left {
+            if let Some((_, failure)) = &sized.standing.left {
                 return Err(format!(
                     "it is withdrawn: it keeps failing on {}",
                     failure.profile
@@ -191,21 +199,21 @@ impl Writer<'_> {
             }
             return site_reason().map_or(Ok(None), Err);
         }
-        let advised = action.policy_slice.and_then(|slice| case.candidate(slice));
-        let entry = Entry {
+        let advised = action.policy_slice.and_then(|slice| sized.candidate(slice));
+        let entry = PolicyEntry {
             workload: advice.workload.to_string(),
             gpu: advice.gpu.to_string(),
             mode,
             why,
             slice: action
                 .policy_slice
-                .and_then(|slice| self.slice(account, slice)),
-            trial: trial.and_then(|trial| self.slice(account, trial)),
+                .and_then(|slice| self.slice(decided, slice)),
+            trial: trial.and_then(|trial| self.slice(decided, trial)),
             message: advised
                 .map(|slice| message(advice, slice))
                 .unwrap_or_default(),
             kind: advice.kind,
-            job_id: case.demand.latest_job_id.as_deref().map(String::from),
+            job_id: sized.demand.latest_job_id.as_deref().map(String::from),
         };
         *space_used += self.language.space_of(&entry)?;
         if *space_used > self.language.most_space() {

@@ -10,7 +10,7 @@ use crate::{
         policy::{Mode, Policy},
     },
     schedulers::Scheduler,
-    usage::{self, Account},
+    usage::{self, DecidedWorkload},
 };
 
 /// A policy that a scheduler was given.
@@ -87,7 +87,7 @@ pub(crate) struct Status {
     pub queues: Vec<Queue>,
 }
 
-fn queues(all: &[Account], first_job_at: Option<i64>) -> Vec<Queue> {
+fn queues(all: &[DecidedWorkload], first_job_at: Option<i64>) -> Vec<Queue> {
     let period = usage::period_of(all);
     let Some((start, end)) = period.since.zip(period.until) else {
         return Vec::new();
@@ -99,10 +99,10 @@ fn queues(all: &[Account], first_job_at: Option<i64>) -> Vec<Queue> {
     };
     let change = first_job_at.unwrap_or(end).clamp(start, end);
     let mut queues = BTreeMap::new();
-    for account in all {
-        let gpu = &account.case.gpu;
-        for (held, job) in account
-            .case
+    for decided in all {
+        let gpu = &decided.sized.gpu;
+        for (held, job) in decided
+            .sized
             .demand
             .jobs_in(recent)
             .filter_map(|job| Some((job.held?, job)))
@@ -110,7 +110,7 @@ fn queues(all: &[Account], first_job_at: Option<i64>) -> Vec<Queue> {
             let queue = queues.entry((&gpu.name, held)).or_insert_with(|| Queue {
                 gpu: gpu.name.to_string(),
                 profile: gpu[held].name.to_string(),
-                instances: account.site.count(&gpu.name, &gpu[held].name),
+                instances: decided.site.count(&gpu.name, &gpu[held].name),
                 before: Stretch::default(),
                 since: Stretch::default(),
             });
@@ -122,8 +122,8 @@ fn queues(all: &[Account], first_job_at: Option<i64>) -> Vec<Queue> {
 }
 
 impl Status {
-    pub fn of(all: &[Account], renewal: Option<Renewal>, now: i64) -> Self {
-        let standings = all.iter().map(|account| &account.case.standing);
+    pub fn of(all: &[DecidedWorkload], renewal: Option<Renewal>, now: i64) -> Self {
+        let standings = all.iter().map(|decided| &decided.sized.standing);
         let first_job_at = standings
             .clone()
             .filter_map(|standing| standing.first_marked_at)

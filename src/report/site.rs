@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::model::{
     Site,
-    site::{Offer, Partition, SiteAge, Taint, Way},
+    site::{Offer, Partition, ResourceKind, SiteAge, Taint},
 };
 
 #[derive(Serialize, utoipa::ToSchema)]
@@ -69,7 +69,7 @@ pub(crate) fn unlisted_types<'a>(site: &'a Site, declared: &'a [(String, String)
     let listed = site
         .offers
         .iter()
-        .filter(|offer| offer.way == Way::Gres)
+        .filter(|offer| offer.resource_kind == ResourceKind::Gres)
         .map(|offer| offer.ask.to_lowercase())
         .collect_vec();
     let of_gres = site
@@ -92,7 +92,10 @@ pub(crate) fn unlisted_types<'a>(site: &'a Site, declared: &'a [(String, String)
 }
 
 fn warnings(site: &Site) -> Vec<String> {
-    let lacks_limits = site.offers.iter().any(|offer| offer.way == Way::Gres)
+    let lacks_limits = site
+        .offers
+        .iter()
+        .any(|offer| offer.resource_kind == ResourceKind::Gres)
         && site.listing.partitions.is_empty();
     let limits = "the partitions' limits are not known, so the policy moves no job to another partition; \
                   add what `scontrol -a show partitions` prints";

@@ -16,7 +16,7 @@ use crate::{
         advice::{Missing, Reason},
         codes::{Code, Verdict},
     },
-    usage::Account,
+    usage::DecidedWorkload,
 };
 
 /// Idle time is worth a mention from this part of the time held.
@@ -58,7 +58,7 @@ impl Advice {
     }
 }
 
-impl Account {
+impl DecidedWorkload {
     /// The Action in a few words, such as `move to 1g.10gb`.
     pub fn phrase(&self) -> String {
         let (name, profile) = (
@@ -93,7 +93,7 @@ impl Account {
     /// What the site or the workload's standing adds to the advice.
     pub fn site_reason(&self) -> Option<Reason> {
         let (advice, name) = (self.advice(), |profile: ProfileId| {
-            &self.case.gpu[profile].name
+            &self.sized.gpu[profile].name
         });
         let today = self
             .action
@@ -103,7 +103,7 @@ impl Account {
             });
         let (code, message) = match self.action.why? {
             Why::FailedOnSlice => {
-                let failure = self.case.standing.watched.as_ref()?;
+                let failure = self.sized.standing.watched.as_ref()?;
                 let (profile, cause) = (&failure.profile, &failure.cause);
                 let at = if failure.at.is_empty() {
                     String::new()
@@ -123,7 +123,7 @@ impl Account {
             Why::Unsettled(best) => {
                 let question = self
                     .site
-                    .unsettled_offer(&self.case.gpu, name(best))?
+                    .unsettled_offer(&self.sized.gpu, name(best))?
                     .open_question()?;
                 (
                     Code::SiteUnsettled,
@@ -245,11 +245,11 @@ impl Account {
 
     /// Those at risk first, then the largest gains, then those that hold most.
     pub fn by_importance(&self, other: &Self) -> Ordering {
-        let held = |account: &Self| account.hours.all.unwrap_or(0.0);
-        let rank = |account: &Self| {
+        let held = |decided: &Self| decided.hours.all.unwrap_or(0.0);
+        let rank = |decided: &Self| {
             (
-                !account.advice().is_at_risk(),
-                account.action.kind == ActionKind::Keep,
+                !decided.advice().is_at_risk(),
+                decided.action.kind == ActionKind::Keep,
             )
         };
         rank(self)

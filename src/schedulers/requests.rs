@@ -8,25 +8,25 @@ use crate::{
     model::{
         Sharing,
         request::{Ask, Request},
-        site::Way,
+        site::ResourceKind,
     },
 };
 
 /// How a workload's jobs ask for their devices.
 #[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Asking {
+pub(crate) struct RequestStyle {
     pub scheduler: Option<Scheduler>,
     pub count: u32,
     /// Whether they must name their GPU model too, because the fleet has others.
     pub names_model: bool,
 }
 
-impl Asking {
+impl RequestStyle {
     /// The request under its scheduler or the site's, or under each of them if neither is known.
     pub fn requests(self, ask: &Ask) -> Vec<Request> {
         let known = self
             .scheduler
-            .or(ask.offer.and_then(|offer| offer.way.scheduler()));
+            .or(ask.offer.and_then(|offer| offer.resource_kind.scheduler()));
         let asked = Scheduler::ALL
             .into_iter()
             .filter(|each| known.is_none_or(|known| known == *each));
@@ -39,7 +39,9 @@ impl Asking {
 
 /// Other ways to ask for one instance.
 pub(crate) fn for_other_tools(ask: &Ask) -> Vec<Request> {
-    let is_claimed = ask.offer.is_some_and(|offer| offer.way == Way::Claim);
+    let is_claimed = ask
+        .offer
+        .is_some_and(|offer| offer.resource_kind == ResourceKind::Claim);
     let claim = (!is_claimed).then(|| kubernetes::requests::claim(ask, None));
     claim
         .into_iter()

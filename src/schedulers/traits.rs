@@ -3,12 +3,12 @@
 use super::{cgroup::Cgroups, process::ProcessInfo};
 use crate::{
     error::Result,
-    formats::{Context, cells::Fault, conventions::SiteNames, json::Record, table::Source},
+    formats::{SourceContext, cells::Fault, conventions::SiteNames, json::Record, table::Source},
     hardware::Profile,
     model::{
         Run, Site,
         plan::Plan,
-        policy::{Entry, Installation, Policy},
+        policy::{Installation, Policy, PolicyEntry},
         request::{Ask, Request},
         site::{Listing, Node, Route, Spelling},
         workload::{JobFacts, JobName},
@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// Reads a table of accounting records.
-pub(crate) type TableReader = fn(Source, Context) -> Result<Vec<Run>>;
+pub(crate) type TableReader = fn(Source, SourceContext) -> Result<Vec<Run>>;
 
 /// One of `plan`'s outputs.
 #[derive(Clone, Copy)]
@@ -34,7 +34,7 @@ pub(crate) struct Lookup {
     pub owner_labels: &'static [&'static str],
     pub labels: &'static [&'static str],
     pub subject: fn(&JobFacts) -> Option<&str>,
-    pub learn: fn(&mut JobFacts, &Series, Context),
+    pub learn: fn(&mut JobFacts, &Series, SourceContext),
 }
 
 /// Tells which job holds a device, and what that job is called. The exporter and the recorder ask.
@@ -69,7 +69,11 @@ pub(crate) trait Accounting {
     fn explain_headless_table(&self, text: &str) -> Option<String>;
 
     /// The runs in a JSON record, if that is one of its records.
-    fn runs_in_json(&self, record: &Record, context: Context) -> Option<Result<Vec<Run>, Fault>>;
+    fn runs_in_json(
+        &self,
+        record: &Record,
+        context: SourceContext,
+    ) -> Option<Result<Vec<Run>, Fault>>;
 }
 
 /// Says how a job asks for a profile.
@@ -115,7 +119,7 @@ pub(crate) trait PolicyLanguage {
     fn expected_space(&self, workload: &str) -> usize;
 
     /// The space that an entry takes, or why no policy can hold it.
-    fn space_of(&self, entry: &Entry) -> Result<usize, &'static str>;
+    fn space_of(&self, entry: &PolicyEntry) -> Result<usize, &'static str>;
 
     fn write(&self, policy: &Policy, site: &Site, installation: &Installation) -> String;
 }

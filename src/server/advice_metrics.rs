@@ -6,7 +6,7 @@ use crate::{
     model::{Site, plan::Plan},
     prometheus::page::{Family, Metrics, labels},
     tuning::codes::Metric,
-    usage::Account,
+    usage::DecidedWorkload,
 };
 
 const INFO: Family = Family::gauge("migtune_workload_info", "The advice for a workload");
@@ -80,14 +80,14 @@ const PLAN_LAYOUT: Family = Family::gauge(
     "A GPU's layout today and in the proposal",
 );
 
-fn add_workload(page: &mut Metrics, account: &Account) {
-    let (advice, advised) = (account.advice(), account.candidate());
+fn add_workload(page: &mut Metrics, decided: &DecidedWorkload) {
+    let (advice, advised) = (decided.advice(), decided.candidate());
     let named = labels(
         &[],
         &[("workload", &advice.workload), ("gpu_model", &advice.gpu)],
     );
     let facts = [
-        ("action", account.action.kind.name()),
+        ("action", decided.action.kind.name()),
         ("current_profile", &advice.current_profile),
         (
             "advised_profile",
@@ -97,7 +97,7 @@ fn add_workload(page: &mut Metrics, account: &Account) {
         ("basis", advised.map_or("", |slice| slice.basis.name())),
         (
             "reason",
-            account
+            decided
                 .action_reason()
                 .as_ref()
                 .or(advice.main_reason())
@@ -125,15 +125,15 @@ fn add_workload(page: &mut Metrics, account: &Account) {
         (SLOWDOWN_TARGET, limit(Metric::Slowdown)),
         (
             SAVING,
-            seconds(account.hours.now.map(|_| account.savable())),
+            seconds(decided.hours.now.map(|_| decided.savable())),
         ),
-        (SAVING_COST, account.shown_action().cost),
-        (HELD, seconds(account.hours.all)),
-        (IDLE, seconds(account.hours.idle)),
+        (SAVING_COST, decided.shown_action().cost),
+        (HELD, seconds(decided.hours.all)),
+        (IDLE, seconds(decided.hours.idle)),
         (
             LAST_RUN,
-            account
-                .case
+            decided
+                .sized
                 .demand
                 .last_run_at
                 .map(|millis| millis as f64 / 1000.0),
@@ -144,12 +144,12 @@ fn add_workload(page: &mut Metrics, account: &Account) {
 }
 
 /// Under the cap, targets at risk come first, and then the largest savings.
-pub(super) fn workloads(all: &[Account], cap: usize, simulated: bool) -> Metrics {
+pub(super) fn workloads(all: &[DecidedWorkload], cap: usize, simulated: bool) -> Metrics {
     let (mut page, none) = (Metrics::default(), labels(&[], &[]));
     let in_order = all.iter().sorted_by(|a, b| a.by_importance(b));
     in_order
         .take(cap)
-        .for_each(|account| add_workload(&mut page, account));
+        .for_each(|decided| add_workload(&mut page, decided));
     page.add(OMITTED, &none, all.len().saturating_sub(cap) as f64);
     page.add(CAP, &none, cap as f64);
     page.add(SIMULATED, &none, f64::from(simulated));

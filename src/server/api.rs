@@ -18,7 +18,7 @@ use crate::{
     advisor::{Analysis, Query, Selector, query},
     daemon::{Alive, healthy},
     error::{Error, Result},
-    formats::Context,
+    formats::SourceContext,
     history::{Added, Runs, Workload, WorkloadSummary, input},
     report::Report,
 };
@@ -112,7 +112,7 @@ pub(super) async fn add_runs(
         input::read(
             "the body",
             &body[..],
-            Context {
+            SourceContext {
                 site: Some(&site),
                 ..service.advisor.context(gpu.as_deref())
             },

@@ -34,7 +34,7 @@ use crate::{
     model::{
         Site,
         plan::Plan,
-        site::{Listing, Source},
+        site::{Listing, SiteSource},
     },
     schedulers::{layout_formats, traits::LayoutFormat},
 };
@@ -165,7 +165,9 @@ pub(super) async fn from_demand(
             Some(listed) => {
                 let nodes = nodes::read(listed, &advisor.catalog, how.query.gpu.as_deref())
                     .map_err(Error::Input)?;
-                latest.site.relisted(Listing::of(nodes, Source::File, None))
+                latest
+                    .site
+                    .relisted(Listing::of(nodes, SiteSource::File, None))
             }
             None => Site::clone(&latest.site),
         };

@@ -19,7 +19,7 @@ use crate::{
         policy::stale_history,
         policy_status::{Renewal, Status},
     },
-    usage::Account,
+    usage::DecidedWorkload,
 };
 
 /// What has Slurm or Kubernetes pass the advice on, or apply it
@@ -36,10 +36,11 @@ pub(super) async fn policy(State(service): Shared, raw: RawQuery) -> Result<Resp
     let latest = service.analysis().await?;
     let write = move |service: &Server| {
         let analysis = service.asked(&latest, &asked.query)?;
-        let (policy, text) =
-            service
-                .advisor
-                .policy(&analysis, &asked, service.why_blind(&analysis.accounts))?;
+        let (policy, text) = service.advisor.policy(
+            &analysis,
+            &asked,
+            service.why_blind(&analysis.decided_workloads),
+        )?;
         if asked.output != PolicyFormat::Json {
             service
                 .renewal
@@ -56,7 +57,7 @@ pub(super) async fn policy(State(service): Shared, raw: RawQuery) -> Result<Resp
 
 impl Server {
     /// Why a failure would not reach the history, if it would not.
-    fn why_blind(&self, all: &[Account]) -> Option<String> {
+    fn why_blind(&self, all: &[DecidedWorkload]) -> Option<String> {
         let is_down = self
             .published
             .sources()
@@ -67,7 +68,7 @@ impl Server {
         unread.or_else(|| stale_history(all, chrono::Utc::now().timestamp_millis()))
     }
 
-    pub(super) fn policy_status(&self, all: &[Account]) -> Status {
+    pub(super) fn policy_status(&self, all: &[DecidedWorkload]) -> Status {
         Status::of(
             all,
             self.renewal.borrow().clone(),

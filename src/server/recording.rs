@@ -7,8 +7,8 @@ use tokio::sync::mpsc;
 use super::Server;
 
 use crate::{
-    daemon::ticks, error::Result, exporter::health::Health, formats::Context, history::Cursor,
-    model::Run, prometheus::Series, recorder::Recorder,
+    daemon::ticks, error::Result, exporter::health::Health, formats::SourceContext,
+    history::Cursor, model::Run, prometheus::Series, recorder::Recorder,
 };
 
 pub(super) fn now() -> i64 {
@@ -22,7 +22,7 @@ pub(super) fn node_source(node: &str) -> String {
 
 pub(crate) struct Recording<'a> {
     pub server: &'a Server,
-    pub context: Context<'a>,
+    pub context: SourceContext<'a>,
     /// How often runs are written.
     pub period: Duration,
 }

@@ -92,7 +92,7 @@ fn jobs_named(search: Option<&str>, analysis: &Analysis) -> Vec<Job> {
         .workloads
         .iter()
         .flat_map(|workload| workload.runs_of_job(id));
-    Job::all_of(&runs.collect::<Vec<_>>(), &analysis.accounts)
+    Job::all_of(&runs.collect::<Vec<_>>(), &analysis.decided_workloads)
 }
 
 /// The page's last day is a day of the period.
@@ -121,7 +121,7 @@ fn period_asked(given: &Given, others: &[&str]) -> Given {
 pub(super) async fn all(State(service): Shared, raw: RawQuery) -> Page {
     let body = service.answer(Work::Read, |server, latest| {
         let given = Given(parameters(raw)?);
-        let all = &latest.accounts;
+        let all = &latest.decided_workloads;
         if all.is_empty() {
             return Ok(start(server));
         }
@@ -139,7 +139,7 @@ fn workload_page(server: &Server, latest: &Analysis, given: &Given) -> Result<Pa
     let mut shown = server
         .advisor
         .shown(&server.asked(latest, &query)?, &query)?;
-    shown.retain(|account| account.advice().workload == name);
+    shown.retain(|decided| decided.advice().workload == name);
     if shown.is_empty() {
         return Err(Error::NotFound(format!("no workload is named {name:?}")));
     }
@@ -182,7 +182,7 @@ pub(super) async fn one(State(service): Shared, raw: RawQuery) -> Page {
 }
 
 fn usage_page(server: &Server, latest: &Analysis, given: &Given) -> Result<Page> {
-    if latest.accounts.is_empty() {
+    if latest.decided_workloads.is_empty() {
         return Ok(start(server));
     }
     let asked = period_asked(given, &["by"]);
@@ -195,7 +195,7 @@ fn usage_page(server: &Server, latest: &Analysis, given: &Given) -> Result<Page>
             Some(cause.to_string()),
         ),
     };
-    let all = question.accounts(server, latest)?;
+    let all = question.decided_workloads(server, latest)?;
     Ok((
         status,
         pages::usage::body(
@@ -216,8 +216,12 @@ pub(super) async fn usage(State(service): Shared, raw: RawQuery) -> Page {
 }
 
 fn note_page(server: &Server, latest: &Analysis, given: &Given) -> Result<Page> {
-    let accounts = Parameters::new(period_asked(given, &[]).0)?.accounts(server, latest)?;
-    let found = note::to_owners(&accounts, |owner| Some(owner) == given.get("owner")).pop();
+    let decided_workloads =
+        Parameters::new(period_asked(given, &[]).0)?.decided_workloads(server, latest)?;
+    let found = note::to_owners(&decided_workloads, |owner| {
+        Some(owner) == given.get("owner")
+    })
+    .pop();
     let (owner, parts) =
         found.ok_or_else(|| Error::NotFound("that owner held no GPU in the period".into()))?;
     let body = html! {
@@ -244,7 +248,7 @@ pub(super) async fn note(State(service): Shared, raw: RawQuery) -> Page {
 
 pub(super) async fn plan(State(service): Shared, raw: RawQuery) -> Page {
     let body = async {
-        if service.analysis().await?.accounts.is_empty() {
+        if service.analysis().await?.decided_workloads.is_empty() {
             return Ok(start(&service));
         }
         let given = Given(parameters(raw)?);
@@ -269,7 +273,7 @@ pub(super) async fn plan(State(service): Shared, raw: RawQuery) -> Page {
 
 pub(super) async fn policy(State(service): Shared) -> Page {
     let body = service.answer(Work::Read, |server, latest| {
-        let all = &latest.accounts;
+        let all = &latest.decided_workloads;
         Ok((
             StatusCode::OK,
             pages::policy::body(&server.policy_status(all), &Usage::of(all, By::Kind)),

@@ -15,7 +15,7 @@ use crate::{
     error::{Error, Result},
     model::{
         Site,
-        site::{Listing, Source},
+        site::{Listing, SiteSource},
     },
     report::site::SiteReport,
     schedulers::site::read,
@@ -69,7 +69,7 @@ impl LiveSite {
         let is_listed = site.is_known()
             && !matches!(
                 site.listing.source,
-                Some(Source::Telemetry | Source::KubeStateMetrics)
+                Some(SiteSource::Telemetry | SiteSource::KubeStateMetrics)
             );
         if !seen.nodes.is_empty() && !is_listed {
             self.relist(seen);

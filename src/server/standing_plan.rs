@@ -12,7 +12,7 @@ use crate::{
     advisor::{PlanQuery, Wanted},
     error::Error,
     model::{Site, plan::Plan},
-    usage::Account,
+    usage::DecidedWorkload,
 };
 
 pub(super) struct Made {
@@ -22,7 +22,7 @@ pub(super) struct Made {
     pub at: i64,
     pub took: Duration,
     /// The Actions of the Analysis that it was made from.
-    from: Weak<Vec<Account>>,
+    from: Weak<Vec<DecidedWorkload>>,
     /// The same offers can lie on other GPUs, which changes the plan and no Action.
     site: Arc<Site>,
 }
@@ -40,7 +40,7 @@ impl Server {
             return Ok(None);
         };
         let latest = self.analysis().await?;
-        let is_fresh = made.from.ptr_eq(&Arc::downgrade(&latest.accounts))
+        let is_fresh = made.from.ptr_eq(&Arc::downgrade(&latest.decided_workloads))
             && made.site.has_same_nodes(&latest.site);
         Ok(Some((made, is_fresh)))
     }
@@ -53,7 +53,7 @@ impl Server {
         }
         let (started, at) = (Instant::now(), chrono::Utc::now().timestamp_millis());
         let analysis = self.analysis().await?;
-        let from = Arc::downgrade(&analysis.accounts);
+        let from = Arc::downgrade(&analysis.decided_workloads);
         let site = analysis.site.clone();
         let plan = move |service: &Self| match service.advisor.plan(
             Wanted::History(&analysis),

@@ -83,7 +83,7 @@ impl Upkeep {
     async fn publish(&self, service: &Arc<Server>, replan: &mut Replan) -> Result<(), Refusal> {
         let started = Instant::now();
         let latest = service.analysis().await?;
-        let all = &latest.accounts;
+        let all = &latest.decided_workloads;
         let published = &service.published;
         let (shown, max_workloads) = (all.clone(), self.max_workloads);
         // On another thread, so that a panic over a stored run fails this round and not the server.

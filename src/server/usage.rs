@@ -17,7 +17,7 @@ use crate::{
         query::{self, moment},
     },
     error::{Error, Result},
-    usage::{Account, By, Usage},
+    usage::{By, DecidedWorkload, Usage},
 };
 
 #[derive(Default, clap::Args)]
@@ -47,12 +47,16 @@ impl Parameters {
         Ok(asked)
     }
 
-    pub fn accounts(&self, server: &Server, latest: &Analysis) -> Result<Vec<Account>> {
+    pub fn decided_workloads(
+        &self,
+        server: &Server,
+        latest: &Analysis,
+    ) -> Result<Vec<DecidedWorkload>> {
         let analysis = server.asked(latest, &self.query)?;
         Ok(server
             .advisor
             .filter(&self.query)?
-            .apply(&analysis.accounts))
+            .apply(&analysis.decided_workloads))
     }
 }
 
@@ -63,7 +67,7 @@ pub(super) async fn usage(State(service): Shared, raw: RawQuery) -> Result<Respo
     let work = service.work_of(&question.query);
     let reply = service.answer(work, move |server, latest| {
         let usage = Usage::with_actions(
-            &question.accounts(server, latest)?,
+            &question.decided_workloads(server, latest)?,
             question.by,
             &latest.site,
         );

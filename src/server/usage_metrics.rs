@@ -7,7 +7,7 @@ use itertools::Itertools;
 use crate::{
     model::{period::HOUR, prices::Prices},
     prometheus::page::{Family, Metrics, labels},
-    usage::{self, Account, By, Hours, UnderPolicy, Usage},
+    usage::{self, By, DecidedWorkload, Hours, UnderPolicy, Usage},
 };
 
 const HOURS: Family = Family::gauge(
@@ -63,10 +63,10 @@ fn add(page: &mut Metrics, family: Family, of: &[(&'static str, &str)], hours: H
         .for_each(|(state, value)| page.add(family, &labels(&named, &[("state", state)]), value));
 }
 
-fn add_largest(page: &mut Metrics, family: Family, all: &[Account], by: By) {
+fn add_largest(page: &mut Metrics, family: Family, all: &[DecidedWorkload], by: By) {
     let mut sums = BTreeMap::<&str, Hours>::new();
     all.iter()
-        .flat_map(|account| account.hours_by(by))
+        .flat_map(|decided| decided.hours_by(by))
         .for_each(|(name, hours)| sums.entry(name).or_default().add(hours));
     let mut named = BTreeMap::<&str, Hours>::new();
     for (rank, (name, hours)) in sums
@@ -114,11 +114,11 @@ fn add_policy(page: &mut Metrics, all: &[UnderPolicy]) {
     }
 }
 
-pub(super) fn usage(all: &[Account], prices: &Prices) -> Metrics {
+pub(super) fn usage(all: &[DecidedWorkload], prices: &Prices) -> Metrics {
     let (mut page, mut sums) = (Metrics::default(), BTreeMap::<_, Hours>::new());
-    for account in all {
-        account.hours_by(By::Kind).for_each(|(kind, hours)| {
-            sums.entry((account.advice().gpu.as_str(), kind))
+    for decided in all {
+        decided.hours_by(By::Kind).for_each(|(kind, hours)| {
+            sums.entry((decided.advice().gpu.as_str(), kind))
                 .or_default()
                 .add(hours)
         });

@@ -9,7 +9,7 @@ use super::codes::{Basis, Code, Memory, Metric, Origin, Verdict};
 use crate::{
     hardware::ProfileId,
     model::{Kind, Setting, Sharing, display, request::Request, run::Reading},
-    schedulers::requests::{self, Asking},
+    schedulers::requests::{self, RequestStyle},
 };
 
 /// The advice for one workload on one GPU model.
@@ -30,7 +30,7 @@ pub(crate) struct Advice {
     pub metric: Metric,
     /// Smallest first.
     pub candidates: Vec<Candidate>,
-    pub facts: Facts,
+    pub facts: WorkloadFacts,
     /// Words for people, the most important first.
     pub reasons: Vec<Reason>,
     pub targets: Vec<Limit>,
@@ -47,12 +47,12 @@ pub(crate) struct Advice {
     pub follow_up: Option<Box<FollowUp>>,
     pub service: Option<Box<Service>>,
     pub sharing: Vec<SharingAdvice>,
-    pub asking: Asking,
+    pub request_style: RequestStyle,
 }
 
 /// What a decision must know of a workload, besides the profiles that will do.
 #[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Facts {
+pub(crate) struct WorkloadFacts {
     pub leaves_gpu_unused: bool,
     pub idleness: Option<Idleness>,
     /// For one that is kept only because something is not known.

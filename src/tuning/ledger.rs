@@ -24,7 +24,7 @@ pub(super) fn advised_runs<'r>(
     deployed(&on_size.copied().filter(is_alike).collect_vec())
 }
 
-pub(crate) struct Ledger<'a> {
+pub(crate) struct AdvisedRuns<'a> {
     /// None for a workload that cannot be sized, of which all runs count.
     advised: Option<foldhash::HashSet<*const Run>>,
     pub past: PastMoves<'a>,
@@ -37,7 +37,7 @@ pub(crate) struct PastMoves<'a> {
     first_on_reference: Option<i64>,
 }
 
-impl<'a> Ledger<'a> {
+impl<'a> AdvisedRuns<'a> {
     pub fn new(gpu: &Gpu, advice: &'a Advice, recorded: &[&Run]) -> Self {
         let current = gpu.size_named(&advice.current_profile).zip(advice.setting);
         let advised = current.map(|(size, setting)| advised_runs(gpu, size, setting, recorded));

@@ -31,7 +31,7 @@ pub(crate) use forecast::{
     refit_need,
     track_record::TrackRecord,
 };
-pub(crate) use ledger::Ledger;
+pub(crate) use ledger::AdvisedRuns;
 pub(crate) use lists::Sorted;
 pub(crate) use noise::tidy;
 pub(crate) use tuner::Tuner;
@@ -40,7 +40,7 @@ use crate::model::{Run, Setting, Sharing, Target};
 
 /// How the question was asked.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Options {
+pub(crate) struct SizingOptions {
     pub target: Target,
     /// Whether `target` was given together with a workload, and so outranks all others.
     pub target_is_specific: bool,
@@ -63,7 +63,7 @@ pub(crate) struct Options {
     pub widening: f64,
 }
 
-impl Default for Options {
+impl Default for SizingOptions {
     fn default() -> Self {
         let (target, profiles, allow_sharing) = Default::default();
         Self {

@@ -61,10 +61,10 @@ fn advise(runs: &[Run], kind: u8, looseness: f64, confidence: f64) -> Advice {
     A100.recommend(
         &runs.iter().collect_vec(),
         None,
-        &Options {
+        &SizingOptions {
             target,
             confidence,
-            ..Options::default()
+            ..SizingOptions::default()
         },
     )
 }

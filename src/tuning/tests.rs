@@ -9,7 +9,7 @@ use super::{
     codes::{Code, Memory, Metric, Verdict},
     *,
 };
-use crate::{formats::Context, hardware::Catalog, history::input};
+use crate::{formats::SourceContext, hardware::Catalog, history::input};
 
 pub(super) static CATALOG: LazyLock<Catalog> = LazyLock::new(Catalog::embedded);
 pub(super) static A100: LazyLock<Tuner> = LazyLock::new(|| {
@@ -31,13 +31,17 @@ pub(super) fn runs(table: &str) -> Vec<Run> {
     input::read(
         "test",
         lines.collect::<String>().as_bytes(),
-        Context::new(&CATALOG, Some("A100-40GB")),
+        SourceContext::new(&CATALOG, Some("A100-40GB")),
     )
     .unwrap()
     .into_vec()
 }
 
-pub(super) fn advise_with(table: &str, from_file: Option<Target>, options: Options) -> Advice {
+pub(super) fn advise_with(
+    table: &str,
+    from_file: Option<Target>,
+    options: SizingOptions,
+) -> Advice {
     A100.recommend(
         &runs(table).iter().collect_vec(),
         from_file.as_ref(),
@@ -55,18 +59,18 @@ pub(super) fn hours(table: &str) -> crate::model::hours::HoursHeld {
     spans.total(Default::default())
 }
 
-fn within(seconds: f64) -> Options {
-    Options {
+fn within(seconds: f64) -> SizingOptions {
+    SizingOptions {
         target: Target {
             max_duration_s: Some(seconds),
             ..Target::default()
         },
-        ..Options::default()
+        ..SizingOptions::default()
     }
 }
 
 pub(super) fn advise(table: &str) -> Advice {
-    advise_with(table, None, Options::default())
+    advise_with(table, None, SizingOptions::default())
 }
 
 pub(super) fn gist(advice: &Advice) -> String {
@@ -106,7 +110,7 @@ fn a_light_job_shrinks_and_a_saturated_one_stays() {
 
 #[test]
 fn a_measured_size_keeps_its_measurement_and_at_even_odds_it_is_the_bound() {
-    let options = Options {
+    let options = SizingOptions {
         confidence: 0.5,
         ..within(110.0)
     };
@@ -147,7 +151,11 @@ fn an_unknown_or_preallocated_peak_asks_for_a_trial_unless_memory_is_declared() 
             ..Target::default()
         };
         assert_eq!(
-            gist(&advise_with(&table, Some(declared), Options::default())),
+            gist(&advise_with(
+                &table,
+                Some(declared),
+                SizingOptions::default()
+            )),
             "shrink 3g.20gb memory-too-small"
         );
     }
@@ -225,7 +233,7 @@ fn a_timeout_is_a_lower_limit() {
     let advice = advise_with(
         table,
         None,
-        Options {
+        SizingOptions {
             confidence: 0.5,
             ..within(500.0)
         },
@@ -345,7 +353,7 @@ fn targets_rank_as_documented_and_the_time_limit_holds_too() {
         origins(
             own,
             true,
-            Options {
+            SizingOptions {
                 target_is_specific: true,
                 ..within(9.0)
             }
@@ -374,7 +382,7 @@ fn slowdown_does_not_ratchet_down() {
 
 #[test]
 fn work_scales_a_short_run_to_the_real_job() {
-    let options = Options {
+    let options = SizingOptions {
         work: Some(100.0),
         ..within(7700.0)
     };
@@ -612,7 +620,7 @@ fn several_whole_gpus_or_mixed_profiles_cannot_be_sized() {
     );
     assert_eq!(
         advise("profile,duration_s,gpu_count; 2g.10gb,100,4")
-            .asking
+            .request_style
             .count,
         4
     );

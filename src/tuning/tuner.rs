@@ -5,8 +5,8 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::{
-    Options, Prior,
-    advice::{Advice, Facts, FollowUp, Reason, Service, SharingAdvice},
+    Prior, SizingOptions,
+    advice::{Advice, FollowUp, Reason, Service, SharingAdvice, WorkloadFacts},
     assessment::{Assessment, choice::Choice, serving, sharing::Sharer},
     by_setting,
     codes::{Code, Metric, Verdict},
@@ -20,7 +20,7 @@ use super::{
 use crate::{
     hardware::{FULL, Gpu, ProfileId, SHARD},
     model::{Kind, Outcome, Run, Setting, Sharing, Target},
-    schedulers::{Scheduler, requests::Asking},
+    schedulers::{Scheduler, requests::RequestStyle},
     tuning::{
         assessment::savings,
         evidence::load::preferring_own_activity,
@@ -48,7 +48,7 @@ impl Tuner {
         &self,
         recorded: &[&Run],
         from_file: Option<&Target>,
-        options: &Options,
+        options: &SizingOptions,
     ) -> Advice {
         let workload = Workload::new(&self.gpu, recorded, from_file);
         let (runs, traits) = (&workload.runs(), workload.traits);
@@ -146,7 +146,7 @@ impl Tuner {
         runs: &[&Run],
         current_profile: &str,
         traits: Traits,
-        options: &Options,
+        options: &SizingOptions,
     ) -> Advice {
         let on_current = recorded
             .iter()
@@ -156,13 +156,13 @@ impl Tuner {
         let may_be_waste = traits.kind != Kind::System;
         Advice {
             kind: traits.kind,
-            facts: Facts {
+            facts: WorkloadFacts {
                 leaves_gpu_unused: traits.leaves_gpu_unused && may_be_waste,
                 idleness: idleness::of(&self.gpu, recorded).filter(|_| may_be_waste),
                 shares_device: traits.shared_part.is_some() || current_profile == SHARD,
                 takes_several_attempts: traits.takes_several_attempts,
                 has_own_deadline: recorded.iter().any(|run| run.target_s.get().is_some()),
-                ..Facts::default()
+                ..WorkloadFacts::default()
             },
             firm: false,
             activity: savings::activity(&self.gpu, &preferring_own_activity(&on_current)),
@@ -195,7 +195,7 @@ impl Tuner {
             follow_up: None,
             service: None,
             sharing: Vec::new(),
-            asking: asking(runs, options),
+            request_style: request_style(runs, options),
         }
     }
 
@@ -272,7 +272,7 @@ impl Tuner {
 
             firm: assessment.is_firm(choice),
             follow_up: self.follow_up(assessment, from_file).map(Box::new),
-            facts: Facts {
+            facts: WorkloadFacts {
                 has_unchecked_target: !assessment.targets.unmeasurable.is_empty(),
                 is_llm_server: assessment.llm.is_some(),
                 seconds_of_work: assessment.seconds_of_work(),
@@ -349,13 +349,13 @@ impl Tuner {
     }
 }
 
-fn asking(runs: &[&Run], options: &Options) -> Asking {
+fn request_style(runs: &[&Run], options: &SizingOptions) -> RequestStyle {
     let mut in_use = deployed(runs);
     let scheduler = prevailing(&in_use, |run| run.scheduler.as_deref())
         .flatten()
         .and_then(Scheduler::named);
     in_use.retain(|run| !run.spans_gpus());
-    Asking {
+    RequestStyle {
         scheduler,
         count: prevailing(&in_use, Run::devices).unwrap_or(1),
         names_model: options.is_mixed_fleet,

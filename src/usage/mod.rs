@@ -1,12 +1,12 @@
 //! Who held, wasted and saved what. It owns all hours, and no period of theirs changes an Action. No I/O.
 
-mod account;
+mod decided;
 mod hours;
 mod moves;
 mod spans;
 mod totals;
 
-pub(crate) use account::Account;
+pub(crate) use decided::DecidedWorkload;
 pub(crate) use hours::Hours;
 pub(crate) use moves::Moved;
 use serde::Serialize;

@@ -3,11 +3,11 @@
 use arcstr::ArcStr;
 use serde::Serialize;
 
-use super::Account;
+use super::DecidedWorkload;
 use crate::{
     decision::standing::has_failed,
     model::{Kind, Period, Run, display::show_time},
-    tuning::{Ledger, advice::Advice, codes::Metric},
+    tuning::{AdvisedRuns, advice::Advice, codes::Metric},
 };
 
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
@@ -41,7 +41,7 @@ pub(super) struct RunOnLess {
 }
 
 impl RunOnLess {
-    pub fn of(run: &Run, advice: &Advice, ledger: &Ledger) -> Option<Self> {
+    pub fn of(run: &Run, advice: &Advice, ledger: &AdvisedRuns) -> Option<Self> {
         ledger.past.saved_part(run)?;
         Some(Self {
             lasted: Period::lasted_by(run),
@@ -53,12 +53,12 @@ impl RunOnLess {
 
 impl Moved {
     /// None if the workload had no run on less within the account's period.
-    pub(super) fn of(account: &Account) -> Option<Self> {
-        let advice = account.advice();
-        let ever_on_less = account.spans.on_less.iter();
+    pub(super) fn of(decided: &DecidedWorkload) -> Option<Self> {
+        let advice = decided.advice();
+        let ever_on_less = decided.spans.on_less.iter();
         let on_less = ever_on_less
             .clone()
-            .filter(|run| account.period.includes(run.lasted));
+            .filter(|run| decided.period.includes(run.lasted));
         let to = &on_less
             .clone()
             .max_by_key(|run| (run.lasted.since, &run.profile))?
@@ -77,7 +77,7 @@ impl Moved {
             from: advice.reference_profile.as_ref()?.to_string(),
             to: to.to_string(),
             since: show_time(ever_on_less.filter_map(|run| run.lasted.since).min()?),
-            saved_gpu_hours: account.hours.saved.unwrap_or(0.0),
+            saved_gpu_hours: decided.hours.saved.unwrap_or(0.0),
             runs: on_less.clone().count(),
             failures: on_less.filter(|run| run.has_failed).count(),
             metric: checked.map_or(advice.metric, |check| check.metric),
@@ -120,8 +120,8 @@ mod tests {
 
     #[test]
     fn a_move_counts_its_runs_and_failures_on_less() {
-        let account = &accounts(&[LIGHT.on(1..=3), CRASH.on([4]), SENT.on(5..=6)], "")[0];
-        let moved = super::Moved::of(account).unwrap();
+        let decided = &decided_workloads(&[LIGHT.on(1..=3), CRASH.on([4]), SENT.on(5..=6)], "")[0];
+        let moved = super::Moved::of(decided).unwrap();
         assert_eq!(
             (
                 moved.to.as_str(),
@@ -131,6 +131,6 @@ mod tests {
             ),
             ("1g.5gb", 3, 1, Some(true))
         );
-        assert!(super::Moved::of(&accounts(&[LIGHT.on(1..=3)], "")[0]).is_none());
+        assert!(super::Moved::of(&decided_workloads(&[LIGHT.on(1..=3)], "")[0]).is_none());
     }
 }

@@ -14,7 +14,7 @@ use crate::{
         policy,
         run::Reading,
     },
-    tuning::{Advice, Ledger, tidy},
+    tuning::{Advice, AdvisedRuns, tidy},
 };
 
 /// The days of a longer run are counted back from its end.
@@ -105,7 +105,7 @@ pub(crate) struct Spans {
 }
 
 /// Adds the rows of one run. Returns false if the run's hours are not known.
-fn add_rows(rows: &mut Vec<Span>, run: &Run, gpu: &Gpu, holder: u32, ledger: &Ledger) -> bool {
+fn add_rows(rows: &mut Vec<Span>, run: &Run, gpu: &Gpu, holder: u32, ledger: &AdvisedRuns) -> bool {
     let Some((gpus, seconds)) = run.gpus(gpu).zip(run.duration_s.get()) else {
         return false;
     };
@@ -143,7 +143,7 @@ fn hours_of_work(gpu: &Gpu, advice: &Advice) -> Option<f64> {
 impl Spans {
     /// `now` tells which runs have a wrong date.
     pub fn of(gpu: &Gpu, advice: &Advice, runs: &[&Run], now: i64) -> Self {
-        let ledger = Ledger::new(gpu, advice, runs);
+        let ledger = AdvisedRuns::new(gpu, advice, runs);
         let mut rows = Vec::with_capacity(runs.len());
         let mut holders = IndexSet::<Holder, RandomState>::default();
         let mut runs_without_row = 0;

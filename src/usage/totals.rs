@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::{Account, By, Group, Moved, Usage, hours::Priced};
+use super::{By, DecidedWorkload, Group, Moved, Usage, hours::Priced};
 use crate::model::{
     Period,
     action::{ActionKind, ListedAction},
@@ -13,46 +13,49 @@ use crate::model::{
 };
 
 /// The shortest period that holds each one's.
-pub(crate) fn period_of(all: &[Account]) -> Period {
+pub(crate) fn period_of(all: &[DecidedWorkload]) -> Period {
     all.iter()
-        .map(|account| account.period.closed_by(account.spans.extent))
+        .map(|decided| decided.period.closed_by(decided.spans.extent))
         .fold(Period::default(), Period::joined)
 }
 
 /// Every Action but `keep`, with the largest gain first.
-pub(crate) fn to_do(all: &[Account]) -> Vec<&Account> {
+pub(crate) fn to_do(all: &[DecidedWorkload]) -> Vec<&DecidedWorkload> {
     let to_do = all
         .iter()
-        .filter(|account| account.action.kind != ActionKind::Keep);
+        .filter(|decided| decided.action.kind != ActionKind::Keep);
     to_do
         .sorted_by(|a, b| b.savable().total_cmp(&a.savable()))
         .collect()
 }
 
-pub(crate) fn listed(all: &[Account]) -> Vec<ListedAction> {
-    to_do(all).into_iter().map(Account::listed).collect()
+pub(crate) fn listed(all: &[DecidedWorkload]) -> Vec<ListedAction> {
+    to_do(all)
+        .into_iter()
+        .map(DecidedWorkload::listed)
+        .collect()
 }
 
-pub(crate) fn price_mismatches(all: &[Account]) -> Vec<String> {
+pub(crate) fn price_mismatches(all: &[DecidedWorkload]) -> Vec<String> {
     let models = all
         .iter()
-        .map(|account| account.advice().gpu.as_str())
+        .map(|decided| decided.advice().gpu.as_str())
         .unique()
         .sorted()
         .collect_vec();
     all.first()
-        .map(|account| account.prices.mismatches(&models))
+        .map(|decided| decided.prices.mismatches(&models))
         .unwrap_or_default()
 }
 
-fn by_day(all: &[Account]) -> Vec<Group> {
+fn by_day(all: &[DecidedWorkload]) -> Vec<Group> {
     let mut days = BTreeMap::<i64, Priced>::new();
-    for account in all {
-        let price = account.price();
-        account.spans.by_day(account.period, |day, hours| {
+    for decided in all {
+        let price = decided.price();
+        decided.spans.by_day(decided.period, |day, hours| {
             days.entry(day)
                 .or_default()
-                .add(hours.under(account.action.frees), price);
+                .add(hours.under(decided.action.frees), price);
         });
     }
     let group = |(day, sum): (i64, Priced)| Group {
@@ -64,16 +67,16 @@ fn by_day(all: &[Account]) -> Vec<Group> {
 
 impl Usage {
     /// Without its `actions`, which `report` words.
-    pub fn of(all: &[Account], by: By) -> Self {
+    pub fn of(all: &[DecidedWorkload], by: By) -> Self {
         let period = period_of(all);
         let length_h = period
             .since
             .zip(period.until)
             .map(|(since, until)| (until - since) as f64 / 1000.0 / HOUR);
         let (mut total, mut groups) = (Priced::default(), BTreeMap::<&str, Priced>::new());
-        for account in all {
-            let price = account.price();
-            for (name, hours) in account.hours_by(by) {
+        for decided in all {
+            let price = decided.price();
+            for (name, hours) in decided.hours_by(by) {
                 total.add(hours, price);
                 groups.entry(name).or_default().add(hours, price);
             }
@@ -93,7 +96,7 @@ impl Usage {
             total: total.figures(length_h),
             currency: all
                 .first()
-                .and_then(|account| account.prices.currency.clone()),
+                .and_then(|decided| decided.prices.currency.clone()),
             warnings: price_mismatches(all),
             actions: Vec::new(),
             groups: groups
@@ -115,12 +118,12 @@ impl Usage {
             moves,
             policy: all
                 .iter()
-                .filter_map(Account::under_policy)
+                .filter_map(DecidedWorkload::under_policy)
                 .sorted_by_key(|row| row.withdrawn.is_none())
                 .collect(),
             runs_uncounted: all
                 .iter()
-                .map(|account| account.spans.uncounted(account.period))
+                .map(|decided| decided.spans.uncounted(decided.period))
                 .sum(),
         }
     }
@@ -131,7 +134,7 @@ mod tests {
     use super::*;
     use crate::{decision::testing::*, model::prices::Prices};
 
-    fn mixed() -> Vec<Account> {
+    fn mixed() -> Vec<DecidedWorkload> {
         let (long, busy) = (
             Job {
                 workload: "v/long",
@@ -144,7 +147,7 @@ mod tests {
                 ..LIGHT
             },
         );
-        accounts(&[LIGHT.on(1..=2), long.on(1..=2), busy.on(1..=2)], "")
+        decided_workloads(&[LIGHT.on(1..=2), long.on(1..=2), busy.on(1..=2)], "")
     }
 
     #[test]
@@ -174,9 +177,9 @@ mod tests {
             });
             let all = mixed()
                 .into_iter()
-                .map(|account| Account {
+                .map(|decided| DecidedWorkload {
                     prices: prices.clone(),
-                    ..account
+                    ..decided
                 })
                 .collect_vec();
             Usage::of(&all, By::Owner).total.held_cost

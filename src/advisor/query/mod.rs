@@ -11,7 +11,7 @@ use crate::{
     error::{Error, Result},
     formats::units,
     model::{Sharing, Target, period::Period},
-    tuning::Options,
+    tuning::SizingOptions,
 };
 
 /// What to ask. The default asks about every workload, with a target of 1.25x slowdown.
@@ -119,7 +119,7 @@ impl Query {
         } == Self::default()
     }
 
-    pub(super) fn options(&self, headroom: f64) -> Result<Options> {
+    pub(super) fn options(&self, headroom: f64) -> Result<SizingOptions> {
         // A library user's numbers have not been through the parsers.
         let numbers = [
             self.max_duration_s,
@@ -155,18 +155,18 @@ impl Query {
             max_latency_ms: self.max_latency_ms,
             ..Target::default()
         };
-        Ok(Options {
+        Ok(SizingOptions {
             target,
             target_is_specific: self.workload.is_some() && target != Target::default(),
             work: self.work,
             confidence: given
                 .map_err(|e| Error::Usage(format!("confidence {e}")))?
-                .unwrap_or(Options::default().confidence),
+                .unwrap_or(SizingOptions::default().confidence),
             headroom,
             profiles: self.profiles.clone(),
             allow_sharing: self.allow_sharing.iter().map(way).collect::<Result<_>>()?,
 
-            ..Options::default()
+            ..SizingOptions::default()
         })
     }
 }

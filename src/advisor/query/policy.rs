@@ -9,11 +9,11 @@ use crate::{
     formats::units,
     model::{
         Site,
-        policy::{Installation, Mode, Part, Policy},
+        policy::{Installation, Mode, Policy, PolicyPart},
     },
     report::policy::Writer,
     schedulers::Scheduler,
-    usage::Account,
+    usage::DecidedWorkload,
 };
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -77,11 +77,12 @@ impl Advisor {
             scheduler: site.scheduler.or(Some(scheduler.name())),
             ..site.clone()
         };
-        let differs =
-            |account: &Account| account.case.scheduler(site) != account.case.scheduler(&assumed);
+        let differs = |decided: &DecidedWorkload| {
+            decided.sized.scheduler(site) != decided.sized.scheduler(&assumed)
+        };
         self.decided_on(
             analysis,
-            if analysis.accounts.iter().any(differs) {
+            if analysis.decided_workloads.iter().any(differs) {
                 &assumed
             } else {
                 site
@@ -103,7 +104,7 @@ impl Advisor {
         }
         let analysis = self.under_scheduler(analysis, asked.scheduler());
         let site = &*analysis.site;
-        let all = &analysis.accounts;
+        let all = &analysis.decided_workloads;
         let language = asked
             .scheduler()
             .policy()
@@ -120,20 +121,20 @@ impl Advisor {
             blind,
         };
         let filter = self.filter(&asked.query)?;
-        filter.check(all.iter().map(Account::advice))?;
+        filter.check(all.iter().map(DecidedWorkload::advice))?;
         let all = &all
             .iter()
-            .map(|account| account.within(asked.query.period))
+            .map(|decided| decided.within(asked.query.period))
             .collect::<Vec<_>>();
-        let policy = writer.policy(all, |account| {
-            filter.shows(&account.advice().workload, &account.advice().gpu)
+        let policy = writer.policy(all, |decided| {
+            filter.shows(&decided.advice().workload, &decided.advice().gpu)
         });
         let installation = Installation {
             namespace: &asked.namespace,
             admission_api: &asked.admission_api,
             part: match asked.output {
-                PolicyFormat::Resource => Part::CustomResource,
-                _ => Part::Whole,
+                PolicyFormat::Resource => PolicyPart::CustomResource,
+                _ => PolicyPart::Whole,
             },
         };
         let text = match asked.output {

@@ -8,7 +8,7 @@ use crate::{
     hardware::{Catalog, Clues, FULL},
     model::{
         Site,
-        site::{Listing, Way},
+        site::{Listing, ResourceKind},
     },
 };
 
@@ -71,7 +71,10 @@ impl Overrides {
 
 /// Refuses a partition that Slurm's listing lacks.
 fn check_partitions(site: &Site) -> Result<()> {
-    let offers = site.offers.iter().filter(|offer| offer.way == Way::Gres);
+    let offers = site
+        .offers
+        .iter()
+        .filter(|offer| offer.resource_kind == ResourceKind::Gres);
     let mut known: Vec<_> = offers
         .flat_map(|offer| offer.partitions.iter().map(String::as_str))
         .collect();

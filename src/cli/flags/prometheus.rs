@@ -7,10 +7,10 @@ use clap::Args;
 use crate::{
     advisor::query::moment,
     error::Result,
-    formats::Context,
+    formats::SourceContext,
     model::Site,
     model::period::DAY_MS,
-    prometheus::client::{Access, Client, matchers},
+    prometheus::client::{Client, PrometheusAccess, matchers},
     recorder::backfill::Backfill,
 };
 
@@ -63,7 +63,7 @@ impl PrometheusFlags {
     pub async fn site(
         &self,
         listed: Site,
-        context: Context<'_>,
+        context: SourceContext<'_>,
         until: Option<i64>,
         last_run_at: Option<i64>,
     ) -> Result<Site> {
@@ -93,7 +93,7 @@ impl PrometheusFlags {
         let Some(url) = self.prometheus.clone() else {
             return Ok(None);
         };
-        let access = Access {
+        let access = PrometheusAccess {
             url,
             selector: self.selector.clone(),
             token_file: self.prometheus_token_file.clone(),

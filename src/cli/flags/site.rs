@@ -7,7 +7,7 @@ use clap::Args;
 use super::overrides::Overrides;
 use crate::{
     error::{Error, Result},
-    formats::Context,
+    formats::SourceContext,
     history::Store,
     model::{
         Site,
@@ -26,7 +26,7 @@ pub(crate) struct NodesFlag {
 
 impl NodesFlag {
     /// The files' site, or else the one that is kept in the history. With neither, it has no nodes.
-    pub async fn site(&self, store: Option<&Store>, context: Context<'_>) -> Result<Site> {
+    pub async fn site(&self, store: Option<&Store>, context: SourceContext<'_>) -> Result<Site> {
         let whole_types = models::whole_types(context)
             .map_err(|cause| Error::Usage(format!("--gpu-type {cause}")))?;
         let listing = match store {
@@ -53,7 +53,7 @@ pub(crate) struct SiteFlags {
 }
 
 impl SiteFlags {
-    pub async fn site(&self, store: Option<&Store>, context: Context<'_>) -> Result<Site> {
+    pub async fn site(&self, store: Option<&Store>, context: SourceContext<'_>) -> Result<Site> {
         let site = self
             .overrides
             .over(self.listed.site(store, context).await?, context.catalog)?;

@@ -25,7 +25,7 @@ use crate::{
     },
     recorder::{Sample, Totals},
     tuning::codes::Memory,
-    usage::Account,
+    usage::DecidedWorkload,
 };
 
 /// Without --profiles: one run to measure against, one on a small slice, and one to confirm.
@@ -194,7 +194,7 @@ impl Trials<'_> {
             .map(|model| model.to_string()))
     }
 
-    async fn report(&self, model: &str) -> Result<Vec<Account>> {
+    async fn report(&self, model: &str) -> Result<Vec<DecidedWorkload>> {
         let workloads = history::group(&self.store.all_runs().await?.by_name());
         let its_own = workloads
             .iter()
@@ -257,10 +257,10 @@ impl Trials<'_> {
                 Ok(None)
             };
         };
-        let account = self.report(&free[largest].model).await?.pop();
-        let advice = account
+        let decided = self.report(&free[largest].model).await?.pop();
+        let advice = decided
             .as_ref()
-            .map(Account::advice)
+            .map(DecidedWorkload::advice)
             .filter(|advice| !advice.candidates.is_empty());
         // A shortened run means something only beside another of its kind.
         let needs_reference = self.done.is_empty() && self.arguments.query.work.is_some();

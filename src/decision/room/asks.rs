@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use itertools::Itertools;
 
-use super::{Arrival, History, JobNeeds, Pools, QueueId, State};
+use super::{Arrival, JobNeeds, JobState, Pools, QueueId, ReplayedJobs};
 use crate::{
     hardware::{Gpu, ProfileId},
     model::action::Mover,
@@ -62,7 +62,7 @@ impl Total {
     fn add(&mut self, job: &Arrival, needs: &JobNeeds) {
         let devices = job.devices as f64;
         match (job.state, job.ran_on) {
-            (State::Serving, _) => self.serving += devices,
+            (JobState::Serving, _) => self.serving += devices,
             (_, None) => self.fixed_s += devices * job.seconds,
             (_, Some(ran_on)) => self.paced_s += devices * job.seconds / needs.pace[ran_on],
         }
@@ -89,7 +89,7 @@ pub(crate) struct Asks<'a> {
 }
 
 impl<'a> Asks<'a> {
-    pub fn new(history: &'a History, gpu: &Gpu) -> Self {
+    pub fn new(history: &'a ReplayedJobs, gpu: &Gpu) -> Self {
         let (jobs, span_ms) = history.load();
         let workloads = &history.workloads;
         let mut totals = vec![Total::default(); workloads.len()];

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use arcstr::ArcStr;
 
 use crate::{
-    decision::Claim,
+    decision::WorkloadOnSite,
     hardware::{PerProfile, ProfileId, ProfileSet},
     model::{Period, action::Mover, run::STILL_RUNNING_MS},
 };
 
 #[derive(Clone)]
-pub(crate) struct History {
+pub(crate) struct ReplayedJobs {
     pub workloads: Vec<Arc<JobNeeds>>,
     /// In the order of their submission.
     pub jobs: Vec<Arrival>,
@@ -45,14 +45,14 @@ pub(crate) struct JobNeeds {
 /// One recorded run. Times are epoch milliseconds.
 #[derive(Debug, Clone)]
 pub(crate) struct Arrival {
-    /// Its place in [`History::workloads`].
+    /// Its place in [`ReplayedJobs::workloads`].
     pub workload: usize,
     pub submitted_at: i64,
     pub started_at: i64,
     pub seconds: f64,
     /// False for a job that is still running, and of which only the start is known.
     pub has_length: bool,
-    pub state: State,
+    pub state: JobState,
     /// The profile that `seconds` was measured on. None for a job that is no longer for being slower.
     pub ran_on: Option<ProfileId>,
     /// The profile that it had, and its milliseconds in the real queue if they are known.
@@ -67,7 +67,7 @@ pub(crate) struct Arrival {
 
 /// Where the history ends.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum State {
+pub(crate) enum JobState {
     Ended,
     Running,
     /// A service, which never gives its device back.
@@ -92,7 +92,7 @@ impl Arrival {
         } else if self.ended_at() > moment {
             job.seconds = seconds_so_far;
         } else if self.ended_at() + STILL_RUNNING_MS < moment {
-            job.state = State::Ended;
+            job.state = JobState::Ended;
         }
         Some(job)
     }
@@ -150,47 +150,59 @@ fn last_end(jobs: &[Arrival]) -> Option<i64> {
     jobs.iter().map(Arrival::ended_at).max()
 }
 
-impl History {
-    /// `claims` all have needs, and are on one GPU model.
-    pub fn of(claims: &[&Claim], replayed: Period) -> Self {
+impl ReplayedJobs {
+    /// `workloads_on_site` all have needs, and are on one GPU model.
+    pub fn of(workloads_on_site: &[&WorkloadOnSite], replayed: Period) -> Self {
         let since = replayed.since.unwrap_or(i64::MIN);
-        let jobs = claims.iter().enumerate().flat_map(|(workload, claim)| {
-            claim.case.demand.jobs_in(replayed).filter_map(move |job| {
-                Some(Arrival {
-                    workload,
-                    ..job.from(since)?
-                })
-            })
-        });
-        Self::of_jobs(claims, jobs.collect())
+        let jobs = workloads_on_site
+            .iter()
+            .enumerate()
+            .flat_map(|(workload, on_site)| {
+                on_site
+                    .sized
+                    .demand
+                    .jobs_in(replayed)
+                    .filter_map(move |job| {
+                        Some(Arrival {
+                            workload,
+                            ..job.from(since)?
+                        })
+                    })
+            });
+        Self::of_jobs(workloads_on_site, jobs.collect())
     }
 
     /// The jobs from `since` on. Every workload must still be able to run, so an earlier job stays if it is its widest.
-    pub fn of_latest(claims: &[&Claim], replayed: Period, since: i64) -> Self {
-        let jobs = claims.iter().enumerate().flat_map(|(workload, claim)| {
-            let came = claim
-                .case
-                .demand
-                .jobs_in(replayed)
-                .filter_map(|job| job.from(replayed.since.unwrap_or(i64::MIN)));
-            let widest = came.clone().max_by_key(|job| (job.devices, job.ended_at()));
-            let jobs = came
-                .filter_map(move |job| job.from(since))
-                .chain(widest.filter(|job| job.ended_at() < since));
-            jobs.map(move |job| Arrival { workload, ..job })
-        });
+    pub fn of_latest(workloads_on_site: &[&WorkloadOnSite], replayed: Period, since: i64) -> Self {
+        let jobs = workloads_on_site
+            .iter()
+            .enumerate()
+            .flat_map(|(workload, on_site)| {
+                let came = on_site
+                    .sized
+                    .demand
+                    .jobs_in(replayed)
+                    .filter_map(|job| job.from(replayed.since.unwrap_or(i64::MIN)));
+                let widest = came.clone().max_by_key(|job| (job.devices, job.ended_at()));
+                let jobs = came
+                    .filter_map(move |job| job.from(since))
+                    .chain(widest.filter(|job| job.ended_at() < since));
+                jobs.map(move |job| Arrival { workload, ..job })
+            });
         Self {
             complete_since: since,
-            ..Self::of_jobs(claims, jobs.collect())
+            ..Self::of_jobs(workloads_on_site, jobs.collect())
         }
     }
 
-    fn of_jobs(claims: &[&Claim], jobs: Vec<Arrival>) -> Self {
-        let workloads = claims
+    fn of_jobs(workloads_on_site: &[&WorkloadOnSite], jobs: Vec<Arrival>) -> Self {
+        let workloads = workloads_on_site
             .iter()
-            .filter_map(|claim| claim.needs.clone())
+            .filter_map(|on_site| on_site.needs.clone())
             .collect();
-        let has_submissions = claims.iter().any(|claim| claim.case.demand.has_submissions);
+        let has_submissions = workloads_on_site
+            .iter()
+            .any(|on_site| on_site.sized.demand.has_submissions);
         let jobs = as_whole_devices(jobs);
         Self {
             workloads,

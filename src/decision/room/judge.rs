@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, Hash, Hasher};
 use foldhash::{HashMap, quality::FixedState};
 use itertools::Itertools;
 
-use super::{Arrival, History, Pools, QueueId, State, pools::Queued};
+use super::{Arrival, JobState, Pools, QueueId, ReplayedJobs, pools::Queued};
 use crate::{
     hardware::{Gpu, ProfileId},
     model::period::DAY_MS,
@@ -35,7 +35,7 @@ pub(crate) struct Waits {
 }
 
 pub(crate) struct Judge<'a> {
-    history: &'a History,
+    history: &'a ReplayedJobs,
     gpu: &'a Gpu,
     variations: Vec<Vec<Arrival>>,
     span_ms: i64,
@@ -46,7 +46,7 @@ pub(crate) struct Judge<'a> {
     pub work: usize,
 }
 
-fn varied(history: &History, number: usize, lengthening: f64) -> Vec<Arrival> {
+fn varied(history: &ReplayedJobs, number: usize, lengthening: f64) -> Vec<Arrival> {
     let first = history.span().0;
     let days = history
         .jobs
@@ -54,7 +54,7 @@ fn varied(history: &History, number: usize, lengthening: f64) -> Vec<Arrival> {
         .map_or(0, |last| (last.submitted_at - first) / DAY_MS)
         + 1;
     let moved = |job: &Arrival| {
-        if job.state == State::Serving {
+        if job.state == JobState::Serving {
             return job.clone();
         }
         let name = &history.workloads[job.workload].name;
@@ -64,7 +64,7 @@ fn varied(history: &History, number: usize, lengthening: f64) -> Vec<Arrival> {
         Arrival {
             submitted_at,
             seconds: job.seconds * lengthening,
-            state: State::Ended,
+            state: JobState::Ended,
             ..job.clone()
         }
     };
@@ -77,7 +77,7 @@ fn varied(history: &History, number: usize, lengthening: f64) -> Vec<Arrival> {
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(history: &'a History, gpu: &'a Gpu, todays_p95_ms: i64, varies: bool) -> Self {
+    pub fn new(history: &'a ReplayedJobs, gpu: &'a Gpu, todays_p95_ms: i64, varies: bool) -> Self {
         let count = if varies {
             ENOUGH_JOBS / history.jobs.len().max(1)
         } else {

@@ -7,14 +7,14 @@ mod pools;
 mod replay;
 
 pub(crate) use asks::Asks;
-pub(crate) use history::{Arrival, History, JobNeeds, State};
+pub(crate) use history::{Arrival, JobNeeds, JobState, ReplayedJobs};
 use itertools::Itertools;
 pub(crate) use judge::{Judge, Waits};
 pub(crate) use pools::{Counts, Pools, QueueId};
 use replay::Pool;
 pub(crate) use replay::{Replay, beyond_p95};
 
-use super::Claim;
+use super::WorkloadOnSite;
 use crate::{
     hardware::{FULL, Gpu, ProfileId},
     model::{Kind, Site, action::Mover, site::Node},
@@ -38,21 +38,26 @@ pub(crate) struct Settled {
 }
 
 pub(crate) struct Room<'a> {
-    history: &'a History,
+    history: &'a ReplayedJobs,
     gpu: &'a Gpu,
     pub asks: Asks<'a>,
 }
 
 /// The site's instances of one GPU model, less those of services that cannot be replayed for want of dates.
-pub(super) fn pools_of(site: &Site, gpu: &Gpu, history: &History, claims: &[&Claim]) -> Pools {
+pub(super) fn pools_of(
+    site: &Site,
+    gpu: &Gpu,
+    history: &ReplayedJobs,
+    workloads_on_site: &[&WorkloadOnSite],
+) -> Pools {
     let mut free = Counts::of(gpu, site.offers_of(&gpu.name));
-    let undated = claims
+    let undated = workloads_on_site
         .iter()
-        .map(|claim| claim.case)
-        .filter(|case| !case.demand.is_dated);
-    for case in undated.filter(|case| case.advice.kind == Kind::Service) {
-        if let Some(held) = case.current {
-            free.take(held, case.demand.most_devices);
+        .map(|on_site| on_site.sized)
+        .filter(|sized| !sized.demand.is_dated);
+    for sized in undated.filter(|sized| sized.advice.kind == Kind::Service) {
+        if let Some(held) = sized.current {
+            free.take(held, sized.demand.most_devices);
         }
     }
     let mut pools = Pools::of(&free);
@@ -107,7 +112,7 @@ fn cost(waits: Waits) -> (usize, f64) {
 }
 
 impl<'a> Room<'a> {
-    pub fn new(history: &'a History, gpu: &'a Gpu) -> Self {
+    pub fn new(history: &'a ReplayedJobs, gpu: &'a Gpu) -> Self {
         Self {
             history,
             gpu,

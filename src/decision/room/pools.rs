@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Arrival, History, JobNeeds, Pool};
+use super::{Arrival, JobNeeds, Pool, ReplayedJobs};
 use crate::{
     hardware::{Gpu, PerProfile, ProfileId},
     model::site::Offer,
@@ -113,7 +113,7 @@ pub(super) struct Queued {
 
 impl Queued {
     pub fn new(
-        history: &History,
+        history: &ReplayedJobs,
         gpu: &Gpu,
         pools: &Pools,
         asks: &[ProfileId],

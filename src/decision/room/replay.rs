@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::BinaryHeap};
 
 use itertools::Itertools;
 
-use super::{Arrival, History, Pools, QueueId, State, pools::Queued};
+use super::{Arrival, JobState, Pools, QueueId, ReplayedJobs, pools::Queued};
 use crate::{
     hardware::{Gpu, PerProfile, ProfileId},
     model::plan::ReplayResult,
@@ -174,7 +174,7 @@ impl Queue {
     /// Returns the milliseconds that the job waits, or None if it can never start. The jobs that run today
     /// need room for all of them at once.
     fn start(&mut self, job: &Arrival, millis: i64) -> Option<i64> {
-        if job.state != State::Ended {
+        if job.state != JobState::Ended {
             self.room_today = self.room_today.checked_sub(job.devices)?;
         }
 
@@ -188,7 +188,7 @@ impl Queue {
         for &(node, devices) in &self.places {
             self.free.add(node, -(devices as isize));
             match job.state {
-                State::Serving => self.ever_free.add(node, -(devices as isize)),
+                JobState::Serving => self.ever_free.add(node, -(devices as isize)),
                 _ => self.running.push(Reverse((
                     self.now.saturating_add(millis),
                     node as u32,
@@ -202,7 +202,7 @@ impl Queue {
     }
 }
 
-impl History {
+impl ReplayedJobs {
     /// The profile that a job asks for, where `asks` has each workload's.
     pub fn ask_of(job: &Arrival, gpu: &Gpu, asks: &[ProfileId]) -> ProfileId {
         if job.is_wide {
@@ -262,7 +262,7 @@ pub(crate) fn beyond_p95(jobs: usize) -> usize {
 impl Replay {
     /// Also returns the most instances of each profile that were held at once.
     pub fn of(
-        history: &History,
+        history: &ReplayedJobs,
         gpu: &Gpu,
         pools: &Pools,
         asks: &[ProfileId],

@@ -7,7 +7,7 @@ use lines::{Sample, Section};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{
-    Context,
+    SourceContext,
     table::{Source, has_column},
 };
 use crate::{
@@ -111,7 +111,7 @@ fn run(job: &Section, workload: &str) -> Option<Run> {
     })
 }
 
-pub(crate) fn read(source: Source, context: Context) -> Result<Vec<Run>> {
+pub(crate) fn read(source: Source, context: SourceContext) -> Result<Vec<Run>> {
     let name = source.name;
     let flags = context.benchmark;
     let wrong = |cause: &str| Error::Input(format!("{name}: {cause}"));

@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use itertools::Itertools;
 
 use crate::{
-    decision::room::{Arrival, History, State},
+    decision::room::{Arrival, JobState, ReplayedJobs},
     geometry::{Need, Purpose},
     hardware::{Gpu, ProfileId},
 };
@@ -30,7 +30,7 @@ fn at_once(changes: &[(i64, i64, usize)], last: usize, part: f64) -> usize {
     reached.map_or(0, |(count, _)| count as usize)
 }
 
-impl History {
+impl ReplayedJobs {
     /// Each job's start and end, as a change in the number of devices held by its class, in order of time.
     fn changes(&self, place: impl Fn(&Arrival) -> (ProfileId, usize)) -> Vec<(i64, i64, usize)> {
         let ends = |job: &Arrival| {
@@ -51,7 +51,7 @@ impl History {
     fn held_today(&self, test: impl Fn(&Arrival) -> bool) -> usize {
         self.jobs
             .iter()
-            .filter(|job| job.state != State::Ended && test(job))
+            .filter(|job| job.state != JobState::Ended && test(job))
             .map(|job| job.devices)
             .sum()
     }
@@ -102,7 +102,7 @@ impl History {
         let (mut serving, mut least) = (0, self.held_today(|_| true));
         for job in &self.jobs {
             least = least.max(serving + job.devices);
-            serving += if job.state == State::Serving {
+            serving += if job.state == JobState::Serving {
                 job.devices
             } else {
                 0

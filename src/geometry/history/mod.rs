@@ -6,13 +6,13 @@ pub(super) mod search;
 
 use super::Need;
 use crate::{
-    decision::room::History,
+    decision::room::ReplayedJobs,
     model::plan::{Goal, Moves},
 };
 
 /// One GPU model's past, and what is wanted of its future.
 pub(crate) struct Past {
-    pub history: History,
+    pub history: ReplayedJobs,
     /// What has instances of its own, and takes no part in the replay.
     pub fixed: Vec<Need>,
     /// None leaves it to whether any job waits today.

@@ -6,7 +6,9 @@ use itertools::Itertools;
 
 use super::{Past, capacity::Capacity};
 use crate::{
-    decision::room::{Counts, History, Judge, Pools, QueueId, Replay, Room, Waits, beyond_p95},
+    decision::room::{
+        Counts, Judge, Pools, QueueId, Replay, ReplayedJobs, Room, Waits, beyond_p95,
+    },
     geometry::{
         Deadline,
         cuts::{Cuts, Space, UNUSED},
@@ -68,7 +70,7 @@ enum Asking<'a> {
 }
 
 pub(in crate::geometry) struct Search<'a> {
-    history: &'a History,
+    history: &'a ReplayedJobs,
     gpu: &'a Gpu,
     fleet: Capacity<'a>,
     /// The fleet as the decision will see it, which knows of no reserve.

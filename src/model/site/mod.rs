@@ -8,8 +8,8 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use foldhash::HashMap;
 use itertools::Itertools;
-pub(crate) use node::{Devices, Node, NodeGpu, Taint, Way, uniform};
-pub(crate) use offer::{Habits, Offer, Place, Route};
+pub(crate) use node::{Devices, Node, NodeGpu, ResourceKind, Taint, uniform};
+pub(crate) use offer::{Offer, Place, Route, UsualRequest};
 pub(crate) use partition::{Names, Partition};
 use serde::Serialize;
 
@@ -22,7 +22,7 @@ pub(crate) struct Listing {
     pub partitions: BTreeMap<String, Partition>,
     /// By namespace and resource.
     pub quotas: BTreeMap<(String, String), Quota>,
-    pub source: Option<Source>,
+    pub source: Option<SiteSource>,
     /// Epoch milliseconds.
     pub seen_at: Option<i64>,
 }
@@ -35,7 +35,7 @@ pub(crate) struct Quota {
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Source {
+pub(crate) enum SiteSource {
     Slurm,
     Kubectl,
     KubeStateMetrics,
@@ -109,7 +109,7 @@ impl Index {
 /// Where an answer's Site is from, and how old it is. Both are null if the site is not known.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, utoipa::ToSchema)]
 pub(crate) struct SiteAge {
-    pub source: Option<Source>,
+    pub source: Option<SiteSource>,
     /// In whole hours.
     pub age_hours: Option<i64>,
     /// The offers that the answer leaves out because the listing does not settle them, each with the flag that does.
@@ -117,7 +117,7 @@ pub(crate) struct SiteAge {
 }
 
 impl Listing {
-    pub fn of(nodes: Vec<Node>, source: Source, seen_at: Option<i64>) -> Self {
+    pub fn of(nodes: Vec<Node>, source: SiteSource, seen_at: Option<i64>) -> Self {
         Self {
             nodes,
             source: Some(source),
@@ -282,11 +282,11 @@ impl SiteAge {
     pub fn origin(&self) -> String {
         let source = match self.source {
             None => return "The site is not known".into(),
-            Some(Source::Slurm) => "Slurm's listing",
-            Some(Source::Kubectl) => "kubectl's listing",
-            Some(Source::KubeStateMetrics) => "kube-state-metrics",
-            Some(Source::Telemetry) => "telemetry",
-            Some(Source::File) => "a list of nodes",
+            Some(SiteSource::Slurm) => "Slurm's listing",
+            Some(SiteSource::Kubectl) => "kubectl's listing",
+            Some(SiteSource::KubeStateMetrics) => "kube-state-metrics",
+            Some(SiteSource::Telemetry) => "telemetry",
+            Some(SiteSource::File) => "a list of nodes",
         };
         let age = match self.age_hours {
             None => String::new(),

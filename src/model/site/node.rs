@@ -15,7 +15,7 @@ pub(crate) struct Node {
     /// Each GPU and its layout. A scheduler's listing has none: it only counts the `devices`.
     pub gpus: Vec<NodeGpu>,
     pub devices: Vec<Devices>,
-    pub way: Way,
+    pub resource_kind: ResourceKind,
     /// Slurm's partitions, or its one node pool.
     pub partitions: Vec<String>,
     /// Its labels. Slurm's features are labels with no value.
@@ -35,7 +35,7 @@ pub(crate) struct Node {
 
 /// How a job asks for a node's devices.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Way {
+pub(crate) enum ResourceKind {
     /// No scheduler has listed it.
     #[default]
     Unlisted,
@@ -158,7 +158,7 @@ impl Node {
             .devices
             .iter()
             .any(|devices| devices.gpu.is_none() || devices.profile.is_none());
-        let has_two_models = self.way != Way::Unlisted
+        let has_two_models = self.resource_kind != ResourceKind::Unlisted
             && !self.devices.iter().map(|devices| &devices.gpu).all_equal();
         let rules = [
             (self.is_out, "down, drained or cordoned"),

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use arcstr::ArcStr;
 
-use super::{Partition, Taint, Way};
+use super::{Partition, ResourceKind, Taint};
 
 /// Devices of one GPU model and profile that a job asks for in one way.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Offer {
-    pub way: Way,
+    pub resource_kind: ResourceKind,
     pub ask: String,
     pub gpu: Option<String>,
     pub profile: Option<String>,
@@ -56,7 +56,7 @@ impl Place {
 
 /// How a workload's jobs have lately been submitted. Each amount is the most that one job asked for.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Habits {
+pub(crate) struct UsualRequest {
     pub account: Option<ArcStr>,
     /// The partition and the QOS that its owner chose, and the node that this gave it.
     pub partition: Option<ArcStr>,
@@ -70,7 +70,7 @@ pub(crate) struct Habits {
 /// All that one workload's jobs must say to get one offer.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Route {
-    pub way: Way,
+    pub resource_kind: ResourceKind,
     pub ask: String,
     pub partition: Option<String>,
     /// The partition that its jobs are submitted to today.
@@ -133,7 +133,7 @@ impl Offer {
     }
 }
 
-impl Habits {
+impl UsualRequest {
     pub fn fit_on(&self, offer: &Offer) -> bool {
         let is_within = |asked: Option<f64>, has: Option<f64>| has.is_none() || asked <= has;
         is_within(self.cpus, offer.cpus) && is_within(self.host_memory_mib, offer.host_memory_mib)

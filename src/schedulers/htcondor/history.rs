@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 use super::{HTCONDOR, job_in_ad};
 use crate::{
-    formats::{Context, cells::Fault, json::Record, units},
+    formats::{SourceContext, cells::Fault, json::Record, units},
     hardware::{Clues, FULL, ProfileName, UNKNOWN},
     model::{Outcome, Run},
     text::bounded,
@@ -119,7 +119,7 @@ impl<'a> Ad<'a> {
     }
 
     /// The GPU's model and the profile.
-    fn device(&self, context: Context) -> Result<(ArcStr, ArcStr), Fault> {
+    fn device(&self, context: SourceContext) -> Result<(ArcStr, ArcStr), Fault> {
         let product = MODEL_ATTRIBUTES
             .into_iter()
             .find_map(|name| self.text(name))
@@ -237,7 +237,7 @@ impl<'a> Ad<'a> {
 }
 
 /// An ad has the times of the job's last attempt. Those before it become one run, of their summed length.
-pub(super) fn attempts(record: &Record, context: Context) -> Result<Vec<Run>, Fault> {
+pub(super) fn attempts(record: &Record, context: SourceContext) -> Result<Vec<Run>, Fault> {
     let Some(last) = last_attempt(record, context)? else {
         return Ok(Vec::new());
     };
@@ -288,7 +288,7 @@ fn lost_in_earlier_attempts(ad: &Ad, last: &Run, earlier_s: f64) -> Option<f64> 
 }
 
 /// None for a job that had no GPU, or never started.
-fn last_attempt(record: &Record, context: Context) -> Result<Option<Run>, Fault> {
+fn last_attempt(record: &Record, context: SourceContext) -> Result<Option<Run>, Fault> {
     let ad = Ad(record);
     let (Some(started_at), count @ 1..) = (ad.last_start(), ad.gpu_count()) else {
         return Ok(None);

@@ -12,7 +12,7 @@ use super::{
     traits::{Accounting, JobNaming, Requesting, TableReader},
 };
 use crate::{
-    formats::{Context, cells::Fault, json::Record},
+    formats::{SourceContext, cells::Fault, json::Record},
     model::{
         Run,
         request::{Ask, Request},
@@ -85,7 +85,11 @@ impl Accounting for Htcondor {
         None
     }
 
-    fn runs_in_json(&self, record: &Record, context: Context) -> Option<Result<Vec<Run>, Fault>> {
+    fn runs_in_json(
+        &self,
+        record: &Record,
+        context: SourceContext,
+    ) -> Option<Result<Vec<Run>, Fault>> {
         history::is_ad(record).then(|| history::attempts(record, context))
     }
 }

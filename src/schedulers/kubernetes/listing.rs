@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use super::{nodes::Described, resource_slices};
 use crate::{
-    formats::Context,
-    model::site::{Listing, Node, Quota, Source, Taint, Way},
+    formats::SourceContext,
+    model::site::{Listing, Node, Quota, ResourceKind, SiteSource, Taint},
     schedulers::site::models::Namer,
     text::bounded,
 };
@@ -183,9 +183,9 @@ fn add(listing: &mut Listing, object: Object, kind_of_list: &str, namer: &mut Na
     }
 }
 
-pub(crate) fn read(objects: Vec<Object>, context: Context) -> Result<Listing, String> {
+pub(crate) fn read(objects: Vec<Object>, context: SourceContext) -> Result<Listing, String> {
     let (mut listing, mut namer) = (
-        Listing::of(Vec::new(), Source::Kubectl, None),
+        Listing::of(Vec::new(), SiteSource::Kubectl, None),
         Namer::new(context),
     );
     objects
@@ -196,9 +196,12 @@ pub(crate) fn read(objects: Vec<Object>, context: Context) -> Result<Listing, St
 
 /// A node's devices are those of its ResourceSlices, unless the device plugin offers some.
 fn with_slices(mut node: Node, slices: Node) -> Node {
-    if node.devices.is_empty() || node.way == Way::Claim {
-        (node.way, node.has_one_profile, node.kept_for) =
-            (Way::Claim, false, node.kept_for.or(slices.kept_for));
+    if node.devices.is_empty() || node.resource_kind == ResourceKind::Claim {
+        (node.resource_kind, node.has_one_profile, node.kept_for) = (
+            ResourceKind::Claim,
+            false,
+            node.kept_for.or(slices.kept_for),
+        );
         node.devices.extend(slices.devices);
         node.labels.extend(slices.labels);
     }
@@ -207,8 +210,9 @@ fn with_slices(mut node: Node, slices: Node) -> Node {
 
 /// One record for each node. Of two that say the same kind of thing, the later counts.
 pub(crate) fn joined(nodes: Vec<Node>) -> Vec<Node> {
-    let (slices, others): (Vec<_>, Vec<_>) =
-        nodes.into_iter().partition(|node| node.way == Way::Claim);
+    let (slices, others): (Vec<_>, Vec<_>) = nodes
+        .into_iter()
+        .partition(|node| node.resource_kind == ResourceKind::Claim);
     let mut by_name: IndexMap<_, _> = others
         .into_iter()
         .map(|node| (node.name.clone(), node))

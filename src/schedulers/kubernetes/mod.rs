@@ -26,7 +26,7 @@ use crate::{
     hardware::Profile,
     model::{
         Site,
-        policy::{Entry, Installation, Policy},
+        policy::{Installation, Policy, PolicyEntry},
         request::{Ask, Request},
         site::{Listing, Node, Route, Spelling},
         workload::JobName,
@@ -128,7 +128,7 @@ impl PolicyLanguage for Kubernetes {
         policy::expected_bytes(workload)
     }
 
-    fn space_of(&self, entry: &Entry) -> Result<usize, &'static str> {
+    fn space_of(&self, entry: &PolicyEntry) -> Result<usize, &'static str> {
         policy::bytes_of(entry)
     }
 

@@ -12,9 +12,9 @@ use super::{
     },
 };
 use crate::{
-    formats::Context,
+    formats::SourceContext,
     hardware::ProfileName,
-    model::site::{Listing, Quota, Source, Taint},
+    model::site::{Listing, Quota, SiteSource, Taint},
     prometheus::Series,
     schedulers::site::models::Namer,
     text::bounded,
@@ -124,7 +124,7 @@ fn add_quotas(listing: &mut Listing, series: &[(&Series, f64)]) {
 }
 
 /// `seen` is telemetry's, which has each GPU's layout. Its nodes stay as they are where Kubernetes offers no GPU on them.
-pub(crate) fn over(mut seen: Listing, series: &[Series], context: Context) -> Listing {
+pub(crate) fn over(mut seen: Listing, series: &[Series], context: SourceContext) -> Listing {
     let latest = series
         .iter()
         .filter_map(|series| Some((series, series.samples.last()?.1)));
@@ -170,7 +170,7 @@ pub(crate) fn over(mut seen: Listing, series: &[Series], context: Context) -> Li
             .filter(|its| counts(&its.counted_devices()) == counts(&node.devices))
             .map(|its| its.gpus)
             .unwrap_or_default();
-        seen.source = Some(Source::KubeStateMetrics);
+        seen.source = Some(SiteSource::KubeStateMetrics);
         seen.nodes
             .extend((!node.devices.is_empty()).then_some(node));
     }

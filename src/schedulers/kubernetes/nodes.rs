@@ -8,7 +8,7 @@ use super::resource_slices::{SLICE_CLASS, WHOLE_CLASS, is_vgpu};
 use crate::{
     hardware::{FULL, ProfileName},
     model::{
-        site::{Devices, Node, Taint, Way},
+        site::{Devices, Node, ResourceKind, Taint},
         snapshot::MIB,
     },
     schedulers::site::models::{Listed, MOST_GPUS_OF_A_NODE, Namer},
@@ -313,7 +313,7 @@ impl Described {
                 .allocatable
                 .get("memory")
                 .map(|bytes| (bytes / MIB).floor()),
-            way: Way::Resource,
+            resource_kind: ResourceKind::Resource,
             partitions: POOLS
                 .iter()
                 .find_map(|key| self.label(key))
@@ -381,8 +381,8 @@ pub(super) fn spell_devices(cut: &mut Node) {
         .and_modify(|product| *product = base_product(product).into());
     for devices in &mut cut.devices {
         let profile = devices.profile.as_deref().unwrap_or(FULL);
-        devices.ask = match cut.way {
-            Way::Claim => if profile == FULL {
+        devices.ask = match cut.resource_kind {
+            ResourceKind::Claim => if profile == FULL {
                 WHOLE_CLASS
             } else {
                 SLICE_CLASS

@@ -11,11 +11,12 @@ use super::{
     pod_names::{pod_job, pod_name},
 };
 use crate::{
-    formats::{Context, conventions::SiteNames},
+    formats::{SourceContext, conventions::SiteNames},
     model::{
         Kind, Run,
         policy::{
-            APPLIED, Entry, Installation, Mark, Mode, Part, Policy, Slice, TRIAL_ONE_IN, TRIED,
+            APPLIED, Installation, Mark, Mode, Policy, PolicyEntry, PolicyPart, Slice,
+            TRIAL_ONE_IN, TRIED,
         },
         site::Route,
     },
@@ -67,12 +68,12 @@ pub(super) fn is_named_at_submission(workload: &str, job_id: Option<&str>, _: &S
         .any(|stem| stable(stem) == name)
 }
 
-fn slices(entry: &Entry) -> impl Iterator<Item = &Slice> {
+fn slices(entry: &PolicyEntry) -> impl Iterator<Item = &Slice> {
     entry.slice.iter().chain(&entry.trial)
 }
 
 /// The products that keep a pod on its model. None if its slices need more than that.
-fn products(entry: &Entry) -> Option<String> {
+fn products(entry: &PolicyEntry) -> Option<String> {
     match slices(entry)
         .map(|slice| &slice.route.selector[..])
         .all_equal_value()
@@ -85,7 +86,7 @@ fn products(entry: &Entry) -> Option<String> {
 }
 
 /// The nine fields that `entry` in policy_variables.yaml reads.
-fn value(entry: &Entry) -> String {
+fn value(entry: &PolicyEntry) -> String {
     let fields = |slice: &Option<Slice>, how| match slice {
         Some(slice) => format!(
             "{}|{}|{}",
@@ -147,7 +148,7 @@ fn offer(route: &Route) -> (String, String) {
 }
 
 /// Which owners of pods are this workload's: `service`, `job`, or `generated` for Jobs whose names have a random end.
-fn owners(entry: &Entry) -> &'static str {
+fn owners(entry: &PolicyEntry) -> &'static str {
     let owner = entry
         .job_id
         .as_deref()
@@ -162,7 +163,7 @@ fn owners(entry: &Entry) -> &'static str {
 }
 
 /// An entry, the record of where its slice and its trial are, and those offers.
-fn records(entry: &Entry) -> Vec<(String, String)> {
+fn records(entry: &PolicyEntry) -> Vec<(String, String)> {
     let (key, offers) = (
         entry.workload.replacen('/', "_", 1),
         [&entry.slice, &entry.trial].map(|slice| slice.as_ref().map(|slice| offer(&slice.route))),
@@ -179,7 +180,7 @@ fn records(entry: &Entry) -> Vec<(String, String)> {
 }
 
 /// A mark that is no valid label would have the pod refused.
-fn can_be_marked(entry: &Entry) -> bool {
+fn can_be_marked(entry: &PolicyEntry) -> bool {
     static LABEL: LazyLock<Regex> = LazyLock::new(|| pattern("^[-_.A-Za-z0-9]{1,62}[a-z]$"));
     slices(entry).all(|slice| LABEL.is_match(&Mark::text(APPLIED, &entry.gpu, &slice.profile)))
 }
@@ -189,7 +190,7 @@ pub(super) fn expected_bytes(workload: &str) -> usize {
     2 * workload.len() + BYTES_BESIDE_NAME
 }
 
-pub(super) fn bytes_of(entry: &Entry) -> Result<usize, &'static str> {
+pub(super) fn bytes_of(entry: &PolicyEntry) -> Result<usize, &'static str> {
     if !can_be_marked(entry) {
         return Err("the name of its GPU model or its slice cannot stand in a label");
     }
@@ -201,15 +202,15 @@ pub(super) fn bytes_of(entry: &Entry) -> Result<usize, &'static str> {
 }
 
 /// The API version and the kind of the object that holds the advice.
-fn holder(part: Part) -> (&'static str, &'static str) {
-    if part == Part::CustomResource {
+fn holder(part: PolicyPart) -> (&'static str, &'static str) {
+    if part == PolicyPart::CustomResource {
         ("migtune.x-k8s.io/v1", "Advice")
     } else {
         ("v1", "ConfigMap")
     }
 }
 
-fn advice(policy: &Policy, namespace: &str, part: Part) -> String {
+fn advice(policy: &Policy, namespace: &str, part: PolicyPart) -> String {
     let data: BTreeMap<_, _> = policy.entries.iter().flat_map(records).collect();
     let ((api, kind), mut metadata) = (
         holder(part),
@@ -249,7 +250,7 @@ const APPLY: &str = include_str!("policy_apply.yaml");
 
 pub(super) fn write(policy: &Policy, installation: &Installation) -> String {
     let advice = advice(policy, installation.namespace, installation.part);
-    if installation.part != Part::Whole {
+    if installation.part != PolicyPart::Whole {
         return advice;
     }
     let templates = if policy.mode == Mode::Apply {
@@ -276,7 +277,7 @@ pub(crate) fn never_started_query(seconds: u64) -> String {
     )
 }
 
-pub(crate) fn never_started(series: &Series, context: Context) -> Option<Run> {
+pub(crate) fn never_started(series: &Series, context: SourceContext) -> Option<Run> {
     let job = context.names.apply(pod_job(
         series.label(&["namespace"])?,
         series.label(&["pod"])?,
@@ -303,7 +304,7 @@ mod tests {
         let installation = Installation {
             namespace: "@NAMESPACE@",
             admission_api: "@API@",
-            part: Part::CustomResource,
+            part: PolicyPart::CustomResource,
         };
         for (name, template) in [("advise", ADVISE), ("apply", APPLY)] {
             let path = format!(

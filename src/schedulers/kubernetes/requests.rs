@@ -14,7 +14,7 @@ use crate::{
     model::{
         Sharing,
         request::{Ask, Request},
-        site::{Taint, Way},
+        site::{ResourceKind, Taint},
     },
 };
 
@@ -68,7 +68,7 @@ fn tolerating(taints: &[Taint]) -> Option<String> {
 
 pub(super) fn request(ask: &Ask) -> Request {
     let route = route(ask);
-    if route.way == Way::Claim {
+    if route.resource_kind == ResourceKind::Claim {
         let mut request = claim(
             ask,
             route
@@ -85,11 +85,11 @@ pub(super) fn request(ask: &Ask) -> Request {
         .into_iter()
         .chain(tolerating(&route.tolerations))
         .collect_vec();
-    let source = match route.way {
-        Way::Unlisted if route.ask == WHOLE && !ask.profile.is_full() => {
+    let source = match route.resource_kind {
+        ResourceKind::Unlisted if route.ask == WHOLE && !ask.profile.is_full() => {
             "with the single MIG strategy"
         }
-        Way::Unlisted => "with the mixed MIG strategy; --nodes reads your cluster's",
+        ResourceKind::Unlisted => "with the mixed MIG strategy; --nodes reads your cluster's",
         _ => "from the site's listing",
     };
     let place = (!in_spec.is_empty())
@@ -186,7 +186,7 @@ pub(crate) fn device_plugin(
     copies: u32,
     may_have_mig: bool,
 ) -> Option<Request> {
-    let (way, note) = match sharing {
+    let (resource_kind, note) = match sharing {
         Sharing::Mps if may_have_mig => return None,
         Sharing::Mps => (
             "mps",
@@ -195,7 +195,7 @@ pub(crate) fn device_plugin(
         Sharing::TimeSlicing => ("timeSlicing", "it applies to the whole node"),
     };
     let text = format!(
-        "version: v1\nsharing:\n  {way}:\n    resources: [{{name: {}, replicas: {copies}}}]",
+        "version: v1\nsharing:\n  {resource_kind}:\n    resources: [{{name: {}, replicas: {copies}}}]",
         resource(profile)
     );
     Some(Request::new("device-plugin", text, note))

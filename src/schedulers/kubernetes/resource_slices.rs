@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::listing::{quantity, text};
 use crate::{
     model::{
-        site::{Devices, Node, Way},
+        site::{Devices, Node, ResourceKind},
         snapshot::MIB,
     },
     schedulers::{
@@ -60,7 +60,7 @@ pub(super) fn node(spec: &Value, namer: &mut Namer) -> Option<Node> {
         .or(spec["pool"]["name"].as_str())?;
     let mut node = Node {
         name: name.into(),
-        way: Way::Claim,
+        resource_kind: ResourceKind::Claim,
         ..Node::default()
     };
     for (count, (ask, product, profile, memory_mib)) in entries

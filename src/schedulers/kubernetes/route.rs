@@ -10,7 +10,7 @@ use crate::{
     hardware::Gpu,
     model::{
         request::Ask,
-        site::{Offer, Partition, Route, Way},
+        site::{Offer, Partition, ResourceKind, Route},
     },
 };
 
@@ -72,8 +72,8 @@ fn always_needed(offer: &Offer, is_whole: bool) -> Vec<&'static str> {
         .labels
         .get(PRODUCT)
         .is_some_and(|product| product.contains("-MIG-"));
-    match offer.way {
-        Way::Claim => vec![PRODUCT_NAME],
+    match offer.resource_kind {
+        ResourceKind::Claim => vec![PRODUCT_NAME],
         _ if !offer.has_one_profile || is_whole => Vec::new(),
         _ if has(GKE_PROFILE) => vec![GKE_MODEL, GKE_PROFILE],
         _ if names_slice => vec![PRODUCT],
@@ -99,7 +99,7 @@ fn selector(ask: &Ask, offer: &Offer) -> (Vec<(String, String)>, bool) {
             .all(|taint| offer.taints.contains(taint));
         let is_other =
             !other.is_like(offer) || (other.kept_for.is_some() && offer.kept_for.is_none());
-        other.way == Way::Resource
+        other.resource_kind == ResourceKind::Resource
             && other.ask == offer.ask
             && is_other
             && is_reached
@@ -146,7 +146,7 @@ fn listed(ask: &Ask, offer: &Offer) -> Route {
         ),
     ];
     Route {
-        way: offer.way,
+        resource_kind: offer.resource_kind,
         ask: offer.ask.clone(),
         selector: labels
             .into_iter()
@@ -164,7 +164,7 @@ fn listed(ask: &Ask, offer: &Offer) -> Route {
             .into_iter()
             .find(|(holds, _)| *holds)
             .map(|(_, why)| why),
-        doubt: if offer.way == Way::Claim {
+        doubt: if offer.resource_kind == ResourceKind::Claim {
             Some(IS_A_CLAIM)
         } else {
             (!stays).then_some(MAY_STRAY)
@@ -174,8 +174,11 @@ fn listed(ask: &Ask, offer: &Offer) -> Route {
 }
 
 pub(super) fn route(ask: &Ask) -> Route {
-    let offer = ask
-        .offer
-        .filter(|offer| matches!(offer.way, Way::Resource | Way::Claim));
+    let offer = ask.offer.filter(|offer| {
+        matches!(
+            offer.resource_kind,
+            ResourceKind::Resource | ResourceKind::Claim
+        )
+    });
     offer.map_or_else(|| unlisted(ask), |offer| listed(ask, offer))
 }

@@ -2,7 +2,7 @@
 
 use super::pod_names::pod_name;
 use crate::{
-    formats::Context,
+    formats::SourceContext,
     model::{
         Outcome,
         policy::Mark,
@@ -16,7 +16,7 @@ use crate::{
     text::bounded,
 };
 
-const fn of_pod(metric: &'static str, learn: fn(&mut JobFacts, &Series, Context)) -> Lookup {
+const fn of_pod(metric: &'static str, learn: fn(&mut JobFacts, &Series, SourceContext)) -> Lookup {
     Lookup {
         metric,
         owner_labels: &["exported_namespace", "namespace"],
@@ -77,7 +77,7 @@ fn uid_of(job: &JobFacts) -> Option<&str> {
     pod_of(job).is_none().then_some(&job.name.id)
 }
 
-fn learn_name(job: &mut JobFacts, series: &Series, _: Context) {
+fn learn_name(job: &mut JobFacts, series: &Series, _: SourceContext) {
     if let Some((namespace, pod)) = series
         .label(&["exported_namespace", "namespace"])
         .zip(series.label(&["exported_pod", "pod"]))
@@ -104,7 +104,7 @@ fn owner(series: &Series) -> Option<(&str, &str)> {
         .zip(series.label(&["owner_name"]))
 }
 
-fn learn_owner(job: &mut JobFacts, series: &Series, _: Context) {
+fn learn_owner(job: &mut JobFacts, series: &Series, _: SourceContext) {
     let Some((kind, name)) = owner(series) else {
         return;
     };
@@ -112,28 +112,28 @@ fn learn_owner(job: &mut JobFacts, series: &Series, _: Context) {
     job.controller = Some((bounded(kind), bounded(name)));
 }
 
-fn learn_top_owner(job: &mut JobFacts, series: &Series, _: Context) {
+fn learn_top_owner(job: &mut JobFacts, series: &Series, _: SourceContext) {
     let Some((kind, name)) = owner(series) else {
         return;
     };
     job.name = owned_by(job.name.clone(), kind, name, NamedBy::TopController);
 }
 
-fn learn_creation(job: &mut JobFacts, series: &Series, _: Context) {
+fn learn_creation(job: &mut JobFacts, series: &Series, _: SourceContext) {
     job.submitted_at = series
         .samples
         .last()
         .map(|(_, seconds)| (seconds * 1000.0) as i64);
 }
 
-fn learn_start(job: &mut JobFacts, series: &Series, _: Context) {
+fn learn_start(job: &mut JobFacts, series: &Series, _: SourceContext) {
     job.placed_at = series
         .samples
         .last()
         .map(|(_, seconds)| (seconds * 1000.0) as i64);
 }
 
-fn learn_end(job: &mut JobFacts, series: &Series, _: Context) {
+fn learn_end(job: &mut JobFacts, series: &Series, _: SourceContext) {
     job.ended_at = job.ended_at.max(
         series
             .samples
@@ -147,12 +147,12 @@ fn limit_to(job: &mut JobFacts, seconds: Option<f64>) {
     job.time_limit_s = job.time_limit_s.into_iter().chain(seconds).reduce(f64::min);
 }
 
-fn learn_limit(job: &mut JobFacts, series: &Series, _: Context) {
+fn learn_limit(job: &mut JobFacts, series: &Series, _: SourceContext) {
     limit_to(job, series.samples.last().map(|(_, seconds)| *seconds));
 }
 
 /// OOMKilled is about the host's memory, and says nothing of the GPU's.
-fn learn_outcome(job: &mut JobFacts, series: &Series, _: Context) {
+fn learn_outcome(job: &mut JobFacts, series: &Series, _: SourceContext) {
     let outcome = series.label(&["reason"]).map(|reason| match reason {
         "Completed" => Outcome::Ok,
         "DeadlineExceeded" => Outcome::Timeout,
@@ -176,7 +176,7 @@ const DISRUPTIONS: [&str; 10] = [
 ];
 
 /// A reason that is not known is the pod's own failure.
-fn learn_reason(job: &mut JobFacts, series: &Series, _: Context) {
+fn learn_reason(job: &mut JobFacts, series: &Series, _: SourceContext) {
     let reason = series.label(&["reason"]).unwrap_or("");
     if reason == "SchedulingGated" {
         return;
@@ -186,7 +186,7 @@ fn learn_reason(job: &mut JobFacts, series: &Series, _: Context) {
 }
 
 /// A drain shows only in this metric. It can also reach a pod that has completed. `Other` may be a drain called off.
-fn learn_disruption(job: &mut JobFacts, series: &Series, context: Context) {
+fn learn_disruption(job: &mut JobFacts, series: &Series, context: SourceContext) {
     let is_known = series
         .label(&["reason"])
         .is_some_and(|reason| DISRUPTIONS.contains(&reason));
@@ -196,7 +196,7 @@ fn learn_disruption(job: &mut JobFacts, series: &Series, context: Context) {
 }
 
 /// At its deadline a Job deletes its pods, which then seem to have crashed, or to have ended in no known way.
-fn learn_deadline(job: &mut JobFacts, series: &Series, _: Context) {
+fn learn_deadline(job: &mut JobFacts, series: &Series, _: SourceContext) {
     // Some releases of kube-state-metrics spell it DeadLineExceeded.
     if series
         .label(&["reason"])
@@ -207,7 +207,7 @@ fn learn_deadline(job: &mut JobFacts, series: &Series, _: Context) {
 }
 
 /// A pod's own label outranks its namespace's.
-fn learn_team(job: &mut JobFacts, series: &Series, context: Context) {
+fn learn_team(job: &mut JobFacts, series: &Series, context: SourceContext) {
     let of_namespace = || {
         context
             .team_label
@@ -217,7 +217,7 @@ fn learn_team(job: &mut JobFacts, series: &Series, context: Context) {
     job.name.team = job.name.team.take().or_else(of_namespace);
 }
 
-fn learn_labels(job: &mut JobFacts, series: &Series, context: Context) {
+fn learn_labels(job: &mut JobFacts, series: &Series, context: SourceContext) {
     job.policy = series
         .pod_label(super::policy::MARK_LABEL)
         .and_then(Mark::parse)
@@ -255,7 +255,7 @@ mod tests {
             learn_reason(
                 &mut job,
                 &series[0],
-                Context::new(&Catalog::embedded(), None),
+                SourceContext::new(&Catalog::embedded(), None),
             );
             (job.outcome, job.is_disrupted)
         };

@@ -12,10 +12,10 @@ use itertools::Itertools;
 use super::{Scheduler, kubernetes::Kubernetes, slurm::Slurm, traits::ListedNodes};
 use crate::model::{
     Site,
-    site::{Devices, Index, Listing, Node, NodeGpu, Offer, Place, Spelling, Taint, Way},
+    site::{Devices, Index, Listing, Node, NodeGpu, Offer, Place, ResourceKind, Spelling, Taint},
 };
 
-impl Way {
+impl ResourceKind {
     pub fn scheduler(self) -> Option<Scheduler> {
         match self {
             Self::Unlisted => None,
@@ -38,7 +38,7 @@ impl Way {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Access {
     is_kept: bool,
-    way: Way,
+    resource_kind: ResourceKind,
     reached_by: Vec<String>,
     taints: Vec<Taint>,
     has_one_profile: bool,
@@ -48,9 +48,9 @@ impl Access {
     fn to(node: &Node, listing: &Listing, spelling: &Spelling) -> Self {
         Self {
             is_kept: node.kept_for.is_some(),
-            way: node.way,
+            resource_kind: node.resource_kind,
             reached_by: node
-                .way
+                .resource_kind
                 .listed_by()
                 .map(|scheduler| scheduler.reached_by(node, listing, spelling))
                 .unwrap_or_default(),
@@ -65,8 +65,8 @@ impl Access {
             .reached_by
             .iter()
             .any(|name| other.reached_by.contains(name));
-        (self.is_kept, self.way) == (other.is_kept, other.way)
-            && (shares_partition || self.way != Way::Gres)
+        (self.is_kept, self.resource_kind) == (other.is_kept, other.resource_kind)
+            && (shares_partition || self.resource_kind != ResourceKind::Gres)
     }
 }
 
@@ -93,7 +93,7 @@ fn larger(a: Option<f64>, b: Option<f64>) -> Option<f64> {
 impl Offer {
     fn first_on(node: &Node, devices: &Devices, place: Place) -> Self {
         Self {
-            way: node.way,
+            resource_kind: node.resource_kind,
             ask: devices.ask.clone(),
             gpu: devices.gpu.clone(),
             profile: devices.profile.clone(),
@@ -174,7 +174,7 @@ impl Site {
     pub fn new(mut listing: Listing, spelling: Spelling) -> Self {
         let mut nodes = std::mem::take(&mut listing.nodes);
         for node in &mut nodes {
-            match node.way.listed_by() {
+            match node.resource_kind.listed_by() {
                 Some(scheduler) => scheduler.judge_node(node, &listing, &spelling),
                 None => node.devices = node.counted_devices(),
             }
@@ -184,7 +184,7 @@ impl Site {
         Self {
             scheduler: offers
                 .iter()
-                .filter_map(|offer| offer.way.scheduler())
+                .filter_map(|offer| offer.resource_kind.scheduler())
                 .all_equal_value()
                 .ok()
                 .map(Scheduler::name),
@@ -224,7 +224,7 @@ impl Site {
 
     /// Whether a node's scheduler can offer a profile on it.
     pub fn can_offer(node: &Node, profile: &crate::hardware::Profile) -> bool {
-        node.way
+        node.resource_kind
             .listed_by()
             .is_none_or(|scheduler| scheduler.can_offer(node, profile))
     }
@@ -241,7 +241,7 @@ impl Site {
 
     /// `changed`, with each of its devices asked for as its scheduler would now have it.
     pub fn respelt(&self, mut changed: Node, today: &Node) -> Node {
-        if let Some(scheduler) = today.way.listed_by() {
+        if let Some(scheduler) = today.resource_kind.listed_by() {
             scheduler.spell_devices(&mut changed, today, self);
         }
         changed

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use itertools::Itertools;
 
 use crate::{
-    formats::Context,
+    formats::SourceContext,
     hardware::{Clues, FULL, Gpu, ProfileName},
     model::site::Devices,
 };
@@ -41,7 +41,7 @@ fn narrow_by_profile(choices: &mut Models, profile: &str) {
 }
 
 /// What the operator's `--gpu-type` makes of a name.
-fn meant<'a>(name: &'a str, context: Context<'a>) -> &'a str {
+fn meant<'a>(name: &'a str, context: SourceContext<'a>) -> &'a str {
     context
         .gpu_types
         .iter()
@@ -50,7 +50,7 @@ fn meant<'a>(name: &'a str, context: Context<'a>) -> &'a str {
 }
 
 /// What a type says of the model, and its profile if it is a slice's.
-pub(crate) fn meaning<'a>(kind: &'a str, context: Context<'a>) -> (&'a str, Option<String>) {
+pub(crate) fn meaning<'a>(kind: &'a str, context: SourceContext<'a>) -> (&'a str, Option<String>) {
     let text = meant(kind, context);
     match ProfileName::split(text) {
         Some((stem, profile)) => (meant(stem, context), Some(profile.to_string())),
@@ -79,7 +79,7 @@ pub(crate) fn names_a_part(kind: &str, gpu: &Gpu) -> bool {
 }
 
 /// Why devices that seem to be whole GPUs may not be. The operator's own word for their type settles it.
-fn doubt_of_whole(device: &Listed, gpu: &Gpu, context: Context) -> Option<String> {
+fn doubt_of_whole(device: &Listed, gpu: &Gpu, context: SourceContext) -> Option<String> {
     if meant(device.name, context) != device.name || ProfileName::parse(device.name).is_some() {
         return None;
     }
@@ -111,12 +111,12 @@ pub(crate) struct Listed<'a> {
 
 /// Remembers what each name could mean, since nodes repeat them.
 pub(crate) struct Namer<'a> {
-    context: Context<'a>,
+    context: SourceContext<'a>,
     could_mean: HashMap<String, Models<'a>>,
 }
 
 impl<'a> Namer<'a> {
-    pub fn new(context: Context<'a>) -> Self {
+    pub fn new(context: SourceContext<'a>) -> Self {
         Self {
             context,
             could_mean: HashMap::default(),
@@ -272,7 +272,7 @@ impl<'a> Namer<'a> {
 }
 
 /// Where the operator's word for a type is not what the node's own features say.
-fn clash(gpu: &Gpu, stem: &str, features: &[&str], context: Context) -> Option<String> {
+fn clash(gpu: &Gpu, stem: &str, features: &[&str], context: SourceContext) -> Option<String> {
     context.gpu_types.iter().find(|(_, meant)| meant == stem)?;
     let named = features.iter().filter_map(|feature| {
         context
@@ -308,7 +308,7 @@ fn unsettled(name: &str, choices: &[&Gpu]) -> String {
 }
 
 /// The types that `--gpu-type` gives to whole GPUs, with their models. It refuses a model or a profile that is not known.
-pub(crate) fn whole_types(context: Context) -> Result<Vec<(String, String)>, String> {
+pub(crate) fn whole_types(context: SourceContext) -> Result<Vec<(String, String)>, String> {
     let mut whole = Vec::new();
     for (kind, text) in context.gpu_types {
         let (name, profile) = ProfileName::split(text)

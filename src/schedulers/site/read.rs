@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use crate::{
     error::{Error, Result},
-    formats::{Context, document, nodes},
-    model::site::{Listing, Node, Source},
+    formats::{SourceContext, document, nodes},
+    model::site::{Listing, Node, SiteSource},
     schedulers::{
         kubernetes::listing::{self as kubectl, Object},
         slurm::{listing as scontrol, listing_json},
@@ -44,7 +44,7 @@ impl Document {
     }
 }
 
-fn of_documents(text: &str, context: Context) -> Result<Listing, String> {
+fn of_documents(text: &str, context: SourceContext) -> Result<Listing, String> {
     let documents: Vec<Document> = document::parse_all(text).map_err(|cause| {
         match text.contains("nodes:") || text.contains("kind") {
             true => format!("{cause}\n{COMMANDS}"),
@@ -75,7 +75,7 @@ fn of_documents(text: &str, context: Context) -> Result<Listing, String> {
     let listed: nodes::NodesFile = document::parse(text)?;
     Ok(Listing::of(
         nodes::read(listed.nodes, context.catalog, context.gpu)?,
-        Source::File,
+        SiteSource::File,
         None,
     ))
 }
@@ -94,7 +94,7 @@ fn is_from_scontrol(text: &str) -> bool {
     false
 }
 
-fn part(text: &str, context: Context) -> Result<Listing, String> {
+fn part(text: &str, context: SourceContext) -> Result<Listing, String> {
     if !is_from_scontrol(text) {
         return of_documents(text, context);
     }
@@ -121,7 +121,7 @@ fn check(node: &Node) -> Result<(), String> {
 
 /// Keeps one record of each node that has GPUs, and refuses a listing without any.
 fn finished(mut listing: Listing) -> Result<Listing, String> {
-    if listing.nodes.is_empty() && listing.source != Some(Source::File) {
+    if listing.nodes.is_empty() && listing.source != Some(SiteSource::File) {
         return Err(format!("it lists no node. {COMMANDS}"));
     }
     listing.nodes = kubectl::joined(listing.nodes);
@@ -136,7 +136,7 @@ fn finished(mut listing: Listing) -> Result<Listing, String> {
         .map(|devices| devices.count)
         .sum::<usize>()
     {
-        0 if listing.source != Some(Source::File) => {
+        0 if listing.source != Some(SiteSource::File) => {
             Err(format!("none of its nodes offers a GPU. {COMMANDS}"))
         }
         ..=MOST_DEVICES => Ok(listing),
@@ -145,7 +145,7 @@ fn finished(mut listing: Listing) -> Result<Listing, String> {
 }
 
 /// `seen_at` is in epoch milliseconds.
-pub(crate) fn text(text: &str, seen_at: i64, context: Context) -> Result<Listing, String> {
+pub(crate) fn text(text: &str, seen_at: i64, context: SourceContext) -> Result<Listing, String> {
     finished(Listing {
         seen_at: Some(seen_at),
         ..part(text, context)?
@@ -161,7 +161,7 @@ pub(crate) fn written_at(file: &Path) -> Result<i64> {
 }
 
 /// Several files make one listing, which is as old as the oldest.
-pub(crate) fn files(files: &[PathBuf], context: Context) -> Result<Listing> {
+pub(crate) fn files(files: &[PathBuf], context: SourceContext) -> Result<Listing> {
     let mut listing = Listing::default();
     for file in files {
         let read = part(&text::read(file)?, context)
@@ -176,7 +176,10 @@ pub(crate) fn files(files: &[PathBuf], context: Context) -> Result<Listing> {
 }
 
 /// The listing that a history holds, with when it was stored.
-pub(crate) fn stored(listing: Option<(String, i64)>, context: Context) -> Result<Option<Listing>> {
+pub(crate) fn stored(
+    listing: Option<(String, i64)>,
+    context: SourceContext,
+) -> Result<Option<Listing>> {
     let read = listing
         .map(|(listing, stored_at)| text(&listing, stored_at, context))
         .transpose();

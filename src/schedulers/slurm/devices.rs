@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 
 use crate::{
-    formats::Context,
+    formats::SourceContext,
     hardware::{Clues, FULL, ProfileName, UNKNOWN},
     model::{
         Run,
@@ -21,7 +21,7 @@ use crate::{
 type Device = (ArcStr, ArcStr);
 
 /// The model and profile of a GRES type, which a site may name as it likes.
-fn device(kind: &str, context: Context) -> Result<Device, String> {
+fn device(kind: &str, context: SourceContext) -> Result<Device, String> {
     let (model, profile) = meaning(kind, context);
     let only_model = || {
         let has_it = |name: &&str| {
@@ -76,7 +76,7 @@ fn device(kind: &str, context: Context) -> Result<Device, String> {
 }
 
 /// The one model that a name such as `a100` can mean, if the listing settles every offer's model.
-fn only_listed<'a>(name: &str, context: Context<'a>) -> Option<&'a str> {
+fn only_listed<'a>(name: &str, context: SourceContext<'a>) -> Option<&'a str> {
     let listed: Vec<_> = context
         .site?
         .offers
@@ -121,7 +121,7 @@ fn first_hosts(list: &str) -> impl Iterator<Item = String> {
 
 /// Where no listing has a node, its other jobs show whether it has slices. An untyped job there that did no work on a
 /// whole GPU has an unknown size.
-pub(super) fn doubt_untyped_beside_slices(runs: &mut [Run], context: Context) {
+pub(super) fn doubt_untyped_beside_slices(runs: &mut [Run], context: SourceContext) {
     let on_slices = runs
         .iter()
         .filter(|run| ProfileName::parse(&run.profile).is_some());
@@ -154,7 +154,7 @@ pub(super) struct DeviceClues<'a> {
 
 impl DeviceClues<'_> {
     /// Empty for a node that is not in the listing.
-    fn on_its_node<'a>(&self, context: Context<'a>) -> &'a [Devices] {
+    fn on_its_node<'a>(&self, context: SourceContext<'a>) -> &'a [Devices] {
         let node = context
             .site
             .zip(self.node_list)
@@ -168,14 +168,14 @@ impl DeviceClues<'_> {
     }
 
     /// None unless the listing has them all.
-    fn nodes<'a>(&self, context: Context<'a>) -> Option<Vec<&'a Node>> {
+    fn nodes<'a>(&self, context: SourceContext<'a>) -> Option<Vec<&'a Node>> {
         first_hosts(self.node_list?)
             .map(|host| context.site?.node(&host))
             .collect()
     }
 
     /// Whether the listing leaves open that its type is a slice's.
-    fn has_unsettled_type(&self, context: Context) -> bool {
+    fn has_unsettled_type(&self, context: SourceContext) -> bool {
         let is_it = |devices: &&Devices| devices.ask.eq_ignore_ascii_case(self.kind);
         let is_left_open = |devices: &Devices| devices.is_unsettled && devices.may_be_slices();
         self.on_its_node(context)
@@ -186,7 +186,7 @@ impl DeviceClues<'_> {
 }
 
 /// Whether any node of a partition may have slices. With no partition, whether any of the site's may.
-fn partition_may_have_slices(partition: Option<&str>, context: Context) -> bool {
+fn partition_may_have_slices(partition: Option<&str>, context: SourceContext) -> bool {
     let nodes = context.site.iter().flat_map(|site| site.nodes());
     let mut of_partition = nodes
         .filter(|node| partition.is_none_or(|name| node.partitions.iter().any(|own| own == name)));
@@ -207,7 +207,11 @@ pub(super) struct KnownTypes {
 }
 
 impl KnownTypes {
-    pub fn device(&mut self, clues: &DeviceClues, context: Context) -> Result<Device, String> {
+    pub fn device(
+        &mut self,
+        clues: &DeviceClues,
+        context: SourceContext,
+    ) -> Result<Device, String> {
         let (model, profile) = self.meaning_of_type(clues, context)?;
         if clues.kind.is_empty() {
             let profile = self.untyped_profile(clues, &model, context);
@@ -220,7 +224,7 @@ impl KnownTypes {
     }
 
     /// Whether one of a job's nodes may have slices or, where its nodes are not known, its partition.
-    fn could_have_had_a_slice(&mut self, clues: &DeviceClues, context: Context) -> bool {
+    fn could_have_had_a_slice(&mut self, clues: &DeviceClues, context: SourceContext) -> bool {
         if let Some(nodes) = clues.nodes(context) {
             return nodes.into_iter().any(may_have_slices);
         }
@@ -229,7 +233,12 @@ impl KnownTypes {
     }
 
     /// The profile of a job whose record has no type.
-    fn untyped_profile(&mut self, clues: &DeviceClues, model: &str, context: Context) -> ArcStr {
+    fn untyped_profile(
+        &mut self,
+        clues: &DeviceClues,
+        model: &str,
+        context: SourceContext,
+    ) -> ArcStr {
         let gpu = context.catalog.get(model);
         if let Some(marked) = gpu
             .zip(clues.mark)
@@ -249,7 +258,11 @@ impl KnownTypes {
 
     /// A job's node says what its type is there. A node that has since been cut anew still tells the model.
     /// For a node that is gone, the type means what it does on the others.
-    fn meaning_of_type(&mut self, clues: &DeviceClues, context: Context) -> Result<Device, String> {
+    fn meaning_of_type(
+        &mut self,
+        clues: &DeviceClues,
+        context: SourceContext,
+    ) -> Result<Device, String> {
         let kind = clues.kind;
         let devices = clues.on_its_node(context);
         let is_it = |devices: &&Devices| kind.is_empty() || devices.ask.eq_ignore_ascii_case(kind);
@@ -295,7 +308,7 @@ impl KnownTypes {
         match self.meanings.entry((kind.into(), gpu.map(String::from))) {
             Entry::Occupied(known) => Ok(known.get().clone()),
             Entry::Vacant(new) => Ok(new
-                .insert(device(kind, Context { gpu, ..context })?)
+                .insert(device(kind, SourceContext { gpu, ..context })?)
                 .clone()),
         }
     }

@@ -12,7 +12,7 @@ use crate::{
     model::{
         Site,
         plan::{Plan, PlannedNode},
-        site::{Devices, Way},
+        site::{Devices, ResourceKind},
     },
 };
 
@@ -21,8 +21,8 @@ fn types(site: &Site, node: &PlannedNode) -> Vec<(String, usize)> {
     let Some(listed) = site.node(&node.name) else {
         return Vec::new();
     };
-    let kind = |devices: &Devices| match (listed.way, &devices.gpu, &devices.profile) {
-        (Way::Gres, ..) | (_, None, _) | (.., None) => devices.ask.clone(),
+    let kind = |devices: &Devices| match (listed.resource_kind, &devices.gpu, &devices.profile) {
+        (ResourceKind::Gres, ..) | (_, None, _) | (.., None) => devices.ask.clone(),
         (_, Some(model), Some(profile)) => spelt(site, model, profile).0,
     };
     let each = listed.devices.iter().map(|devices| {
@@ -117,7 +117,7 @@ pub(crate) fn untyped_caution(plan: &Plan) -> Option<String> {
         .site_before
         .offers
         .iter()
-        .filter(|offer| offer.way == Way::Gres && offer.has(FULL));
+        .filter(|offer| offer.resource_kind == ResourceKind::Gres && offer.has(FULL));
     let had_whole: BTreeSet<_> = whole.flat_map(|offer| &offer.partitions).collect();
     let cut = plan
         .nodes

@@ -7,8 +7,8 @@ use itertools::Itertools;
 
 use super::{sacct::seconds, states};
 use crate::{
-    formats::Context,
-    model::site::{Listing, Names, Node, Partition, Source, Way},
+    formats::SourceContext,
+    model::site::{Listing, Names, Node, Partition, ResourceKind, SiteSource},
     schedulers::site::models::{Listed, Namer},
     text::bounded,
 };
@@ -157,7 +157,7 @@ fn node(record: &Record, name: &str, namer: &mut Namer) -> Result<Node, String> 
         } else {
             namer.devices(&listed.collect_vec(), &features)
         },
-        way: Way::Gres,
+        resource_kind: ResourceKind::Gres,
         partitions: record.list("Partitions").into_iter().map(bounded).collect(),
         labels: features
             .iter()
@@ -222,9 +222,9 @@ fn partition(record: &Record) -> Result<Partition, String> {
     })
 }
 
-pub(crate) fn read(records: &[Record], context: Context) -> Result<Listing, String> {
+pub(crate) fn read(records: &[Record], context: SourceContext) -> Result<Listing, String> {
     let (mut listing, mut namer) = (
-        Listing::of(Vec::new(), Source::Slurm, None),
+        Listing::of(Vec::new(), SiteSource::Slurm, None),
         Namer::new(context),
     );
     for record in records {

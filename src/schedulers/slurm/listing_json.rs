@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use super::listing::{self, Record};
-use crate::{formats::Context, model::site::Listing};
+use crate::{formats::SourceContext, model::site::Listing};
 
 /// Each of scontrol's keys, and where the JSON of one release or another has it.
 type Keys = &'static [(&'static str, &'static [&'static str])];
@@ -121,7 +121,7 @@ pub(crate) fn read(
     nodes: &[&Value],
     partitions: &[&Value],
     groups: &[&Value],
-    context: Context,
+    context: SourceContext,
 ) -> Result<Listing, String> {
     let partitions = partitions
         .iter()

@@ -26,11 +26,11 @@ use super::{
     },
 };
 use crate::{
-    formats::{Context, cells::Fault, conventions::SiteNames, json::Record},
+    formats::{SourceContext, cells::Fault, conventions::SiteNames, json::Record},
     hardware::Profile,
     model::{
         Run, Site,
-        policy::{Entry, Installation, Policy},
+        policy::{Installation, Policy, PolicyEntry},
         request::{Ask, Request},
         site::{Listing, Node, Route, Spelling},
         workload::JobName,
@@ -103,7 +103,11 @@ impl Accounting for Slurm {
         sacct::explain_headless_table(text)
     }
 
-    fn runs_in_json(&self, record: &Record, context: Context) -> Option<Result<Vec<Run>, Fault>> {
+    fn runs_in_json(
+        &self,
+        record: &Record,
+        context: SourceContext,
+    ) -> Option<Result<Vec<Run>, Fault>> {
         sacct_json::read(record, context)
     }
 }
@@ -158,7 +162,7 @@ impl PolicyLanguage for Slurm {
         1
     }
 
-    fn space_of(&self, _: &Entry) -> Result<usize, &'static str> {
+    fn space_of(&self, _: &PolicyEntry) -> Result<usize, &'static str> {
         Ok(1)
     }
 

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::{
-    model::site::{Habits, Listing, Node, Offer, Partition, Spelling},
+    model::site::{Listing, Node, Offer, Partition, Spelling, UsualRequest},
     schedulers::names::pattern,
 };
 
@@ -75,7 +75,7 @@ pub(super) fn changes_preemption(new: &Partition, own: &Partition) -> bool {
 }
 
 /// What a job with one GPU of this type is billed. Without weights, Slurm bills its CPUs.
-pub(super) fn bill(partition: &Partition, job: &Habits, kind: &str) -> f64 {
+pub(super) fn bill(partition: &Partition, job: &UsualRequest, kind: &str) -> f64 {
     let (weight, cpus) = (
         |tres: &str| partition.billing.get(tres).copied().unwrap_or(0.0),
         job.cpus.unwrap_or(1.0),
@@ -99,7 +99,11 @@ pub(super) fn within(partition: &Partition, offer: &Offer) -> Partition {
 }
 
 /// The limit that would keep a job from starting. One that has run in a partition has shown that it may.
-pub(super) fn refusal(limits: &Partition, job: &Habits, is_own: bool) -> Option<&'static str> {
+pub(super) fn refusal(
+    limits: &Partition,
+    job: &UsualRequest,
+    is_own: bool,
+) -> Option<&'static str> {
     let exceeds = |asked: Option<f64>, limit: Option<f64>| limit.is_some() && asked > limit;
     let cpus_for_memory = job
         .host_memory_mib

@@ -9,8 +9,8 @@ use crate::{
     hardware::FULL,
     model::{
         Kind, Site,
-        policy::{APPLIED, Entry, Mark, Policy, Slice, TRIAL_ONE_IN, TRIED},
-        site::{Names, Route, Way},
+        policy::{APPLIED, Mark, Policy, PolicyEntry, Slice, TRIAL_ONE_IN, TRIED},
+        site::{Names, ResourceKind, Route},
     },
     schedulers::{names::stamps_in_lua, traits::JobNaming},
 };
@@ -118,7 +118,7 @@ fn slice(key: &str, slice: &Slice, mark: &str, routes: &mut IndexSet<String>) ->
 fn whole_types<'a>(site: &'a Site, model: &'a str) -> Vec<&'a String> {
     let listed = site
         .offers_of(model)
-        .filter(|offer| offer.way == Way::Gres && offer.has(FULL))
+        .filter(|offer| offer.resource_kind == ResourceKind::Gres && offer.has(FULL))
         .map(|offer| &offer.ask);
     let declared = site
         .spelling
@@ -129,7 +129,7 @@ fn whole_types<'a>(site: &'a Site, model: &'a str) -> Vec<&'a String> {
     listed.chain(declared).unique().collect()
 }
 
-fn entry(entry: &Entry, site: &Site, routes: &mut IndexSet<String>) -> String {
+fn entry(entry: &PolicyEntry, site: &Site, routes: &mut IndexSet<String>) -> String {
     let kinds = whole_types(site, &entry.gpu);
     // A site that has said what its types mean needs no guess from a word of the model's name.
     let word = if kinds.is_empty() {

@@ -11,7 +11,7 @@ use crate::{
     hardware::FULL,
     model::{
         request::{Ask, Request},
-        site::{Offer, Partition, Route, Way},
+        site::{Offer, Partition, ResourceKind, Route},
     },
 };
 
@@ -128,7 +128,7 @@ fn through(ask: &Ask, offer: &Offer, name: &str, kind: &str, is_named: bool) -> 
         (matches!(qos, Ok(Some(_))) && !is_named, OTHER_QOS),
     ];
     Route {
-        way: Way::Gres,
+        resource_kind: ResourceKind::Gres,
         ask: kind.into(),
         partition: Some(name.into()),
         from_partition: own.map(String::from),
@@ -202,7 +202,7 @@ fn unlisted(ask: &Ask) -> Route {
 
 pub(super) fn route(ask: &Ask) -> Route {
     ask.offer
-        .filter(|offer| offer.way == Way::Gres)
+        .filter(|offer| offer.resource_kind == ResourceKind::Gres)
         .map_or_else(|| unlisted(ask), |offer| listed(ask, offer))
 }
 
@@ -239,7 +239,7 @@ pub(super) fn flags(route: &Route, count: u32) -> Vec<String> {
 pub(super) fn request(ask: &Ask) -> Request {
     let route = route(ask);
     let source = match spelt(ask.site, &ask.gpu.name, &ask.profile.name).1 {
-        _ if route.way == Way::Gres => "from the site's listing",
+        _ if route.resource_kind == ResourceKind::Gres => "from the site's listing",
         Basis::Site => "spelt as the site's other types are",
         Basis::History => {
             "spelt as in the history; with --nodes it is checked, and gets its partition"

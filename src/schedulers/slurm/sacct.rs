@@ -12,7 +12,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     formats::{
-        Context,
+        SourceContext,
         cells::Fault,
         table::{Source, has_column},
         units,
@@ -183,7 +183,7 @@ fn granted<'a>(row: &'a Row) -> (Granted<'a>, Option<&'static str>) {
     }
 }
 
-fn name(row: &Row, id: &str, context: Context) -> JobName {
+fn name(row: &Row, id: &str, context: SourceContext) -> JobName {
     let job = Slurm.job_named(
         id,
         row.get("user").unwrap_or(SLURM),
@@ -202,7 +202,7 @@ fn mark<'a>(row: &'a Row) -> Option<Mark<'a>> {
 }
 
 /// A job that a policy sent to a slice, and that was cancelled while it waited or has waited too long.
-pub(super) fn never_started(row: &Row, id: &str, context: Context) -> Option<Run> {
+pub(super) fn never_started(row: &Row, id: &str, context: SourceContext) -> Option<Run> {
     const LONGEST_WAIT_MS: i64 = 6 * 3_600_000;
     let (mark, submitted_at) = (mark(row)?, time(row.get("submit")?).ok()?);
     let waits_since = row
@@ -242,7 +242,7 @@ fn job(
     id: &str,
     summary: Option<&Summary>,
     devices: &mut KnownTypes,
-    context: Context,
+    context: SourceContext,
 ) -> Result<Option<Run>, Fault> {
     let (Granted { count, types }, part) = granted(row);
     let started_at = row.parsed("start", time)?;
@@ -368,7 +368,7 @@ pub(super) fn explain_headless_table(text: &str) -> Option<String> {
         .then(lacks_header)
 }
 
-pub(super) fn read(source: Source, context: Context) -> Result<Vec<Run>> {
+pub(super) fn read(source: Source, context: SourceContext) -> Result<Vec<Run>> {
     if source.by_header(|columns| is_header(columns).then(|| has_column(columns, "alloctres")))
         != Some(true)
     {

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{sacct, states};
 use crate::{
-    formats::{Context, cells::Fault, json::Record, table::Source},
+    formats::{SourceContext, cells::Fault, json::Record, table::Source},
     model::Run,
 };
 
@@ -103,7 +103,7 @@ fn rows(job: &Value) -> String {
 }
 
 /// None unless `record` is the whole of sacct's reply.
-pub(super) fn read(record: &Record, context: Context) -> Option<Result<Vec<Run>, Fault>> {
+pub(super) fn read(record: &Record, context: SourceContext) -> Option<Result<Vec<Run>, Fault>> {
     let jobs = record
         .get("jobs")?
         .as_array()

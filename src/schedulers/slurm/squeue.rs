@@ -9,7 +9,7 @@ use super::{
 use crate::{
     error::Result,
     formats::{
-        Context,
+        SourceContext,
         table::{Source, has_column},
     },
     model::Run,
@@ -33,7 +33,7 @@ pub(super) fn is_header(columns: &[String]) -> bool {
     has_column(columns, MARK_COLUMN)
 }
 
-pub(super) fn read(source: Source, context: Context) -> Result<Vec<Run>> {
+pub(super) fn read(source: Source, context: SourceContext) -> Result<Vec<Run>> {
     let mut table = source.table(MARK_COLUMN)?;
     if let Some(column) = ["jobid", "user", "state", "submit_time", "name"]
         .into_iter()

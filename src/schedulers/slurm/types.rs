@@ -6,7 +6,7 @@ use crate::{
     hardware::{FULL, ProfileName},
     model::{
         Site,
-        site::{Node, Way},
+        site::{Node, ResourceKind},
     },
 };
 
@@ -70,7 +70,9 @@ fn like<'a>(
 /// The type of a profile that may not exist yet.
 pub(super) fn spelt(site: &Site, model: &str, profile: &str) -> (String, Basis) {
     let spelling = &site.spelling;
-    let offered = site.offers_of(model).filter(|offer| offer.way == Way::Gres);
+    let offered = site
+        .offers_of(model)
+        .filter(|offer| offer.resource_kind == ResourceKind::Gres);
     let listed = offered.filter_map(|offer| Some((offer.profile.as_deref()?, offer.ask.as_str())));
     let seen = spelling
         .in_history

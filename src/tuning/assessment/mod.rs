@@ -12,7 +12,7 @@ use std::cmp::Ordering;
 use targets::Targets;
 
 use super::{
-    Options,
+    SizingOptions,
     advice::{Candidate, Limit, OpenEnded},
     codes::{Basis, Memory, Metric, Origin, Verdict},
     evidence::{Evidence, change::MATCHING},
@@ -54,7 +54,7 @@ pub(crate) enum Obstacle {
 /// All that is known of one workload at one setting.
 pub(crate) struct Assessment<'a> {
     pub evidence: &'a Evidence<'a>,
-    pub options: &'a Options,
+    pub options: &'a SizingOptions,
     pub speed: Speed,
     pub memory: MemoryGate,
     pub targets: Targets,
@@ -89,7 +89,7 @@ fn against_shrinking(
     evidence: &Evidence,
     speed: &Speed,
     targets: &Targets,
-    options: &Options,
+    options: &SizingOptions,
 ) -> Option<Obstacle> {
     if evidence.traits.runs_together && !evidence.traits.leaves_gpu_unused {
         return Some(Obstacle::RunsTogether);
@@ -111,7 +111,7 @@ impl<'a> Assessment<'a> {
         evidence: &'a Evidence<'a>,
         curves: &Curves,
         from_file: Option<&Target>,
-        options: &'a Options,
+        options: &'a SizingOptions,
     ) -> Self {
         let (gpu, confidence) = (evidence.gpu, options.confidence);
         let neighbours = NeighbourCost::new(evidence, confidence, options.among_neighbours);

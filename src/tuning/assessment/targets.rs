@@ -3,7 +3,7 @@
 use crate::{
     model::{Kind, Outcome, Target},
     tuning::{
-        Options,
+        SizingOptions,
         advice::Limit,
         codes::{Metric, Origin},
         evidence::Evidence,
@@ -46,7 +46,7 @@ fn limits(target: &Target, origin: Origin) -> Vec<Limit> {
 fn highest_ranked(
     evidence: &Evidence,
     from_file: Option<&Target>,
-    options: &Options,
+    options: &SizingOptions,
 ) -> Vec<Limit> {
     let of_job = Target {
         max_duration_s: evidence.latest(|run| run.target_s.get()),
@@ -99,7 +99,7 @@ fn tightest_time_limit(tightest: TightestLimit, speed: &Speed) -> Limit {
 }
 
 /// One length can be held against one limit. Jobs with limits of their own, or with several attempts, need a slowdown.
-fn time_limits(evidence: &Evidence, speed: &Speed, options: &Options) -> Vec<Limit> {
+fn time_limits(evidence: &Evidence, speed: &Speed, options: &SizingOptions) -> Vec<Limit> {
     let of_length = latest_time_limit(evidence, speed);
     // With --work, the runs were shorter than the real job.
     let Some(tightest) = evidence
@@ -142,7 +142,7 @@ impl Targets {
         evidence: &Evidence,
         speed: &Speed,
         from_file: Option<&Target>,
-        options: &Options,
+        options: &SizingOptions,
     ) -> Self {
         let checkable = |limit: &Limit| {
             speed.of(limit.metric).is_some()

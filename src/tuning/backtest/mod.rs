@@ -8,7 +8,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::{
-    Options, Sorted, TrackRecord, Tuner,
+    SizingOptions, Sorted, TrackRecord, Tuner,
     assessment::{Assessment, sharing},
     by_setting,
     codes::{Memory, Metric},
@@ -186,7 +186,7 @@ fn forecast_from(
     evidence: &Evidence,
     shown: &[Point],
     metric: Metric,
-    options: &Options,
+    options: &SizingOptions,
 ) -> Option<Forecast> {
     let runs = shown
         .iter()
@@ -232,7 +232,7 @@ fn mps_error(all: &[Assessment], shared: &Assessment, profile: ProfileId) -> Opt
 
 impl Backtest {
     /// Scores one workload, if it was measured on two sizes or more.
-    pub fn add(&mut self, tuner: &Tuner, runs: &[&Run], options: &Options) {
+    pub fn add(&mut self, tuner: &Tuner, runs: &[&Run], options: &SizingOptions) {
         let Ok(evidence) = Evidence::gather(&tuner.gpu, runs) else {
             return;
         };
@@ -291,7 +291,7 @@ impl Backtest {
     }
 
     /// Shows the gate only the largest size that worked, and asks about each size that ran out of memory.
-    fn test_gate(&mut self, evidence: &Evidence, options: &Options) {
+    fn test_gate(&mut self, evidence: &Evidence, options: &SizingOptions) {
         let (gpu, working) = (evidence.gpu, evidence.working(evidence.reference));
         let partial = Evidence::of_setting(
             gpu,
@@ -317,7 +317,7 @@ impl Backtest {
 
     /// Estimates each of one workload's MPS runs from its one-client runs alone.
     pub fn add_sharing(&mut self, tuner: &Tuner, runs: &[&Run]) {
-        let (gpu, options, settings) = (&tuner.gpu, Options::default(), by_setting(runs));
+        let (gpu, options, settings) = (&tuner.gpu, SizingOptions::default(), by_setting(runs));
         let evidence = settings
             .iter()
             .map(|(setting, runs)| Evidence::of_setting(gpu, runs, *setting, gpu.smallest()))

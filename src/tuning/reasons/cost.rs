@@ -1,12 +1,12 @@
 //! What the advice means for GPU time: idleness, cheaper profiles, and how a move turned out.
 
 use crate::tuning::{
-    advice::{Advice, Facts, Reason},
+    advice::{Advice, Reason, WorkloadFacts},
     codes::{Code, Verdict},
 };
 
 /// For a workload that should not hold its GPU at all.
-pub(crate) fn waste(facts: &Facts) -> Option<Reason> {
+pub(crate) fn waste(facts: &WorkloadFacts) -> Option<Reason> {
     let message = "it never touched its GPU; drop the GPU from its request or, if it may need one, ask for the least";
     facts
         .leaves_gpu_unused

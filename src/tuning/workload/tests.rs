@@ -3,7 +3,7 @@
 use crate::{
     model::{Kind, Target},
     tuning::{
-        Options,
+        SizingOptions,
         codes::{Code, Verdict},
         tests::{advise, advise_with, gist, hours},
     },
@@ -41,7 +41,7 @@ fn the_targets_file_overrides_the_kind() {
         ..Target::default()
     };
     assert_eq!(
-        advise_with(table, Some(from_file), Options::default()).kind,
+        advise_with(table, Some(from_file), SizingOptions::default()).kind,
         Kind::Session
     );
 }
@@ -76,7 +76,7 @@ fn siblings_that_start_and_end_together_stay_unless_they_are_said_to_be_independ
         ..Target::default()
     };
     assert_eq!(
-        advise_with(&table("00:01"), Some(independent), Options::default()).verdict,
+        advise_with(&table("00:01"), Some(independent), SizingOptions::default()).verdict,
         Verdict::Shrink
     );
 }
@@ -193,7 +193,7 @@ fn advice_is_firm_after_an_hour_or_with_declared_memory() {
         memory_mib: Some(3000.0),
         ..Target::default()
     };
-    assert!(advise_with(&table(60), Some(declared), Options::default()).firm);
+    assert!(advise_with(&table(60), Some(declared), SizingOptions::default()).firm);
 }
 
 #[test]
@@ -219,7 +219,7 @@ fn a_light_service_is_told_of_its_bursts_and_can_limit_them() {
         ..Target::default()
     };
     assert_eq!(
-        advise_with(table, Some(limited), Options::default())
+        advise_with(table, Some(limited), SizingOptions::default())
             .profile
             .as_deref(),
         Some("3g.20gb")

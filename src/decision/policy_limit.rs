@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Case, RECENT_MS, Scene, access::Access};
+use super::{DecisionContext, RECENT_MS, SizedWorkload, access::Access};
 use crate::{
     hardware::ProfileId,
     model::{Kind, policy::Mode},
@@ -27,7 +27,7 @@ const UNSEEN_ENDINGS: &str = "nothing says how its runs end, so a crash would no
                               kube-state-metrics and a ttlSecondsAfterFinished longer than a scrape";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) struct Reach {
+pub(crate) struct PolicyLimit {
     pub mode: Mode,
     /// Why it goes no further. Empty if it may apply.
     pub why: &'static str,
@@ -35,7 +35,7 @@ pub(crate) struct Reach {
     pub is_main_model: bool,
 }
 
-impl Reach {
+impl PolicyLimit {
     /// A reach that goes no further than `mode` already keeps its own reason.
     pub(super) fn lower_to(&mut self, mode: Mode, why: &'static str) {
         if mode < self.mode {
@@ -62,34 +62,41 @@ pub(super) fn is_a_gain(advice: &Advice, slice: &Candidate) -> bool {
 }
 
 /// Whether a policy would find the workload's jobs under the workload's name. False where there can be no policy.
-fn is_named_at_submission(case: &Case, scene: Scene) -> bool {
-    let job_id = case.demand.latest_job_id.as_deref();
-    let policy = case.scheduler(scene.site).policy();
+fn is_named_at_submission(sized: &SizedWorkload, context: DecisionContext) -> bool {
+    let job_id = sized.demand.latest_job_id.as_deref();
+    let policy = sized.scheduler(context.site).policy();
     policy.is_some_and(|policy| {
-        policy.is_named_at_submission(&case.advice.workload, job_id, scene.names)
+        policy.is_named_at_submission(&sized.advice.workload, job_id, context.names)
     })
 }
 
-fn reason_to_leave_out(case: &Case, on_each_model: &[&Case], scene: Scene) -> Rule {
-    let advice = &case.advice;
+fn reason_to_leave_out(
+    sized: &SizedWorkload,
+    on_each_model: &[&SizedWorkload],
+    context: DecisionContext,
+) -> Rule {
+    let advice = &sized.advice;
     let reference = advice
         .reference_profile
         .as_deref()
-        .and_then(|profile| case.gpu.profile(profile));
+        .and_then(|profile| sized.gpu.profile(profile));
     let has_had_whole_gpu = reference.is_some_and(|profile| profile.share >= 1.0);
-    let pause_ms = scene
+    let pause_ms = context
         .replayed
         .until
-        .zip(case.demand.last_run_at)
+        .zip(sized.demand.last_run_at)
         .map(|(end, last)| end - last);
     first_that_holds([
         (
             on_each_model
                 .iter()
-                .any(|case| case.standing.watched.is_some()),
+                .any(|sized| sized.standing.watched.is_some()),
             "it is withdrawn",
         ),
-        (case.wish == Some(Mode::Off), "the targets file opts it out"),
+        (
+            sized.wish == Some(Mode::Off),
+            "the targets file opts it out",
+        ),
         (
             matches!(advice.verdict, Verdict::Unsizable | Verdict::NoFit),
             "no profile can be advised for it",
@@ -98,7 +105,7 @@ fn reason_to_leave_out(case: &Case, on_each_model: &[&Case], scene: Scene) -> Ru
             advice.facts.is_llm_server,
             "it is an LLM server, whose flags must change with its slice",
         ),
-        (advice.asking.count > 1, "it takes several instances"),
+        (advice.request_style.count > 1, "it takes several instances"),
         (
             advice.service.is_some(),
             "it is sized together with its batch size or its replicas",
@@ -109,33 +116,34 @@ fn reason_to_leave_out(case: &Case, on_each_model: &[&Case], scene: Scene) -> Ru
         ),
         (pause_ms > Some(RECENT_MS), "it has not run for 30 days"),
     ])
-    .or_else(|| (!is_named_at_submission(case, scene)).then_some(HAS_NO_NAME))
+    .or_else(|| (!is_named_at_submission(sized, context)).then_some(HAS_NO_NAME))
 }
 
 /// Where slices that would do are open to it, and the policy may take none of them.
-fn doubt_of_every_slice(case: &Case, access: &Access) -> Rule {
+fn doubt_of_every_slice(sized: &SizedWorkload, access: &Access) -> Rule {
     let will_do = |id: &ProfileId| {
-        case.candidate(*id)
+        sized
+            .candidate(*id)
             .is_some_and(|slice| slice.qualifies && slice.share < 1.0)
     };
-    let open = case
+    let open = sized
         .gpu
         .ids()
         .filter(|id| will_do(id) && access.is_open(*id));
     open.map(|id| access.doubt(id)).min()?
 }
 
-fn reason_only_to_advise(case: &Case, access: &Access, scene: Scene) -> Rule {
-    let (advice, site) = (&case.advice, scene.site);
+fn reason_only_to_advise(sized: &SizedWorkload, access: &Access, context: DecisionContext) -> Rule {
+    let (advice, site) = (&sized.advice, context.site);
     let lacks_length = advice.kind == Kind::Batch && advice.metric != Metric::DurationS;
     first_that_holds([
         (!site.is_known(), "the fleet is not known"),
         (
-            case.demand.is_started_otherwise,
+            sized.demand.is_started_otherwise,
             "neither Slurm nor Kubernetes starts it",
         ),
         (
-            case.wish == Some(Mode::Advise),
+            sized.wish == Some(Mode::Advise),
             "the targets file says only to advise it",
         ),
         (!advice.firm, "its advice is not firm"),
@@ -143,57 +151,62 @@ fn reason_only_to_advise(case: &Case, access: &Access, scene: Scene) -> Rule {
             advice.facts.has_unchecked_target,
             "one of its targets cannot be checked",
         ),
-        (case.demand.last_run_at.is_none(), "its runs have no dates"),
+        (sized.demand.last_run_at.is_none(), "its runs have no dates"),
         (advice.facts.shares_device, "it shares its device"),
         (
             lacks_length && !advice.facts.leaves_gpu_unused,
             "its length is not known",
         ),
         (
-            !case.is_likely_to_run_again(scene.replayed.until),
+            !sized.is_likely_to_run_again(context.replayed.until),
             "it has not run lately, so no room is kept for it",
         ),
     ])
-    .or_else(|| doubt_of_every_slice(case, access))
-    .or(case.is_named_by_evidence.then_some(HAS_NO_NAME))
+    .or_else(|| doubt_of_every_slice(sized, access))
+    .or(sized.is_named_by_evidence.then_some(HAS_NO_NAME))
 }
 
-fn reason_to_ask_first(case: &Case) -> Rule {
-    let name = case
+fn reason_to_ask_first(sized: &SizedWorkload) -> Rule {
+    let name = sized
         .advice
         .workload
         .split_once('/')
         .map_or("", |(_, name)| name);
     first_that_holds([
         (
-            case.advice.kind.is_open_ended(),
+            sized.advice.kind.is_open_ended(),
             "a session's or a service's failure may never show",
         ),
-        (case.standing.has_unseen_endings, UNSEEN_ENDINGS),
+        (sized.standing.has_unseen_endings, UNSEEN_ENDINGS),
         (GENERIC.is_match(name), "unrelated jobs may share its name"),
     ])
-    .filter(|_| case.wish != Some(Mode::Apply))
+    .filter(|_| sized.wish != Some(Mode::Apply))
 }
 
-fn is_main_model(case: &Case, on_each_model: &[&Case]) -> bool {
-    let held = |case: &Case| case.held.all.unwrap_or(0.0);
+fn is_main_model(sized: &SizedWorkload, on_each_model: &[&SizedWorkload]) -> bool {
+    let held = |sized: &SizedWorkload| sized.held.all.unwrap_or(0.0);
     let main = on_each_model
         .iter()
         .min_by(|a, b| held(b).total_cmp(&held(a)));
-    main.is_some_and(|main| main.advice.gpu == case.advice.gpu)
+    main.is_some_and(|main| main.advice.gpu == sized.advice.gpu)
 }
 
-/// `on_each_model` are the workload's cases, `case` among them.
-pub(super) fn of(case: &Case, on_each_model: &[&Case], access: &Access, scene: Scene) -> Reach {
-    let is_main_model = is_main_model(case, on_each_model);
+/// `on_each_model` are the workload's cases, `sized` among them.
+pub(super) fn of(
+    sized: &SizedWorkload,
+    on_each_model: &[&SizedWorkload],
+    access: &Access,
+    context: DecisionContext,
+) -> PolicyLimit {
+    let is_main_model = is_main_model(sized, on_each_model);
     let elsewhere = (!is_main_model).then_some("it held more on another GPU model");
     let (mode, why) = (elsewhere
-        .or(reason_to_leave_out(case, on_each_model, scene))
+        .or(reason_to_leave_out(sized, on_each_model, context))
         .map(|why| (Mode::Off, why)))
-    .or_else(|| Some((Mode::Advise, reason_only_to_advise(case, access, scene)?)))
-    .or_else(|| Some((Mode::OptIn, reason_to_ask_first(case)?)))
+    .or_else(|| Some((Mode::Advise, reason_only_to_advise(sized, access, context)?)))
+    .or_else(|| Some((Mode::OptIn, reason_to_ask_first(sized)?)))
     .unwrap_or((Mode::Apply, ""));
-    Reach {
+    PolicyLimit {
         mode,
         why,
         is_main_model,
@@ -205,9 +218,11 @@ mod tests {
     use super::*;
     use crate::decision::testing::*;
 
-    fn reach(job: Job, layouts: &str) -> (Mode, &'static str) {
-        let reach = accounts(&[job.on(1..=3)], layouts)[0].action.reach;
-        (reach.mode, reach.why)
+    fn policy_limit(job: Job, layouts: &str) -> (Mode, &'static str) {
+        let policy_limit = decided_workloads(&[job.on(1..=3)], layouts)[0]
+            .action
+            .policy_limit;
+        (policy_limit.mode, policy_limit.why)
     }
 
     #[test]
@@ -250,15 +265,18 @@ mod tests {
             (Job { gpus: 2, ..SENT }, Mode::Off, "several instances"),
             (SENT, Mode::Off, "only run on slices"),
         ] {
-            let found = reach(job, "full, 1g.5gb");
+            let found = policy_limit(job, "full, 1g.5gb");
             assert!(found.0 == mode && found.1.contains(why), "{why}: {found:?}");
         }
-        assert_eq!(reach(LIGHT, ""), (Mode::Advise, "the fleet is not known"));
+        assert_eq!(
+            policy_limit(LIGHT, ""),
+            (Mode::Advise, "the fleet is not known")
+        );
     }
 
     #[test]
     fn a_workload_that_ended_a_month_before_the_others_is_left_out() {
-        let all = accounts(
+        let all = decided_workloads(
             &[
                 LIGHT.on(1..=3),
                 Job {
@@ -270,7 +288,10 @@ mod tests {
             "full, 1g.5gb",
         );
         assert_eq!(
-            (all[0].action.reach.mode, all[1].action.reach.mode),
+            (
+                all[0].action.policy_limit.mode,
+                all[1].action.policy_limit.mode
+            ),
             (Mode::Off, Mode::Apply)
         );
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{By, Hours, Spans, UnderPolicy, spans::Holder};
 use crate::{
-    decision::{Action, Case},
+    decision::{Action, SizedWorkload},
     model::{
         Period, Site,
         action::{ListedAction, ShownAction},
@@ -18,8 +18,8 @@ const UNKNOWN: &str = "(unknown)";
 
 /// One workload on one GPU model: what is known of it, what to do about it, and its hours. Every output shows these.
 #[derive(Clone)]
-pub(crate) struct Account {
-    pub case: Arc<Case>,
+pub(crate) struct DecidedWorkload {
+    pub sized: Arc<SizedWorkload>,
     pub action: Action,
     pub spans: Arc<Spans>,
     /// What the Action was decided against.
@@ -30,7 +30,7 @@ pub(crate) struct Account {
     pub hours: HoursHeld,
 }
 
-impl Account {
+impl DecidedWorkload {
     /// The same Action, with the hours of another period.
     pub fn within(&self, period: Period) -> Self {
         let hours = if period == self.period {
@@ -46,7 +46,7 @@ impl Account {
     }
 
     pub fn advice(&self) -> &Advice {
-        &self.case.advice
+        &self.sized.advice
     }
 
     /// The GPU-hours that the Action would have freed. None if they are not known, or the Action is not for saving.
@@ -103,7 +103,7 @@ impl Account {
             ask_for: self
                 .action
                 .ask
-                .map(|ask| self.case.gpu[ask].name.to_string()),
+                .map(|ask| self.sized.gpu[ask].name.to_string()),
             moved_by: self.action.mover,
             how: None,
         }
@@ -121,7 +121,7 @@ impl Account {
     pub(super) fn under_policy(&self) -> Option<UnderPolicy> {
         let runs_applied = self.spans.runs_applied(self.period);
         let runs_tried = self.spans.runs_tried(self.period);
-        let withdrawn = self.case.standing.withdrawn();
+        let withdrawn = self.sized.standing.withdrawn();
         if runs_applied + runs_tried == 0 && !withdrawn.is_some_and(|failure| failure.is_marked) {
             return None;
         }
@@ -143,7 +143,7 @@ mod tests {
     #[test]
     fn a_run_over_midnight_is_split_between_its_days() {
         let usage = Usage::of(
-            &accounts(
+            &decided_workloads(
                 &[Job {
                     hours: 30.0,
                     ..LIGHT
@@ -164,11 +164,11 @@ mod tests {
             busy: 0.01,
             ..LIGHT
         };
-        let account = &accounts(&[LIGHT.on(1..=3), on_3g.on(4..=5)], "")[0];
-        let (name, hours) = account.hours_by(By::Owner).next().unwrap();
+        let decided = &decided_workloads(&[LIGHT.on(1..=3), on_3g.on(4..=5)], "")[0];
+        let (name, hours) = decided.hours_by(By::Owner).next().unwrap();
         assert_eq!((name, hours.held), ("u", 4.0));
         assert!(
-            (hours.savable - account.savable()).abs() < 1e-6 && hours.savable < 1.0,
+            (hours.savable - decided.savable()).abs() < 1e-6 && hours.savable < 1.0,
             "{hours:?}"
         );
     }
@@ -181,11 +181,11 @@ mod tests {
             idle_hours: Some(48.0),
             ..LIGHT
         };
-        let account = &accounts(&[left_open.on([1])], "")[0];
-        let since = account.spans.extent.since.map(|start| start + DAY_MS);
-        let last_day = account.within(Period { since, until: None });
+        let decided = &decided_workloads(&[left_open.on([1])], "")[0];
+        let since = decided.spans.extent.since.map(|start| start + DAY_MS);
+        let last_day = decided.within(Period { since, until: None });
         assert_eq!(
-            [account.freed(), last_day.freed()],
+            [decided.freed(), last_day.freed()],
             [Some(48.0), Some(24.0)]
         );
     }

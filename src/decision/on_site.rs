@@ -5,10 +5,10 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::{
-    Case, Scene,
+    DecisionContext, SizedWorkload,
     access::Access,
     limits,
-    reach::{self, Reach, is_a_gain},
+    policy_limit::{self, PolicyLimit, is_a_gain},
     room::JobNeeds,
 };
 use crate::{
@@ -20,9 +20,9 @@ use crate::{
     },
 };
 
-pub(crate) struct Claim<'a> {
-    pub case: &'a Case,
-    pub reach: Reach,
+pub(crate) struct WorkloadOnSite<'a> {
+    pub sized: &'a SizedWorkload,
+    pub policy_limit: PolicyLimit,
     pub is_recurring: bool,
     /// The profiles that will do.
     pub will_do: ProfileSet,
@@ -38,43 +38,46 @@ pub(crate) struct Claim<'a> {
     pub(super) trial: Option<ProfileId>,
 }
 
-/// One for each case, with all that keeps the policy off a slice. `cases` are ordered by workload.
-pub(crate) fn claims<'a>(cases: &[&'a Case], scene: Scene) -> Vec<Claim<'a>> {
-    let mut claims = Vec::with_capacity(cases.len());
-    for on_each_model in cases.chunk_by(|a, b| a.advice.workload == b.advice.workload) {
-        claims.extend(
+/// One for each case, with all that keeps the policy off a slice. `sized_workloads` are ordered by workload.
+pub(crate) fn workloads_on_site<'a>(
+    sized_workloads: &[&'a SizedWorkload],
+    context: DecisionContext,
+) -> Vec<WorkloadOnSite<'a>> {
+    let mut workloads_on_site = Vec::with_capacity(sized_workloads.len());
+    for on_each_model in sized_workloads.chunk_by(|a, b| a.advice.workload == b.advice.workload) {
+        workloads_on_site.extend(
             on_each_model
                 .iter()
-                .map(|case| Claim::new(case, on_each_model, scene)),
+                .map(|sized| WorkloadOnSite::new(sized, on_each_model, context)),
         );
     }
-    limits::share_out_policy(&mut claims, scene.site);
-    for claim in &mut claims {
-        claim.needs = claim
-            .case
+    limits::share_out_policy(&mut workloads_on_site, context.site);
+    for on_site in &mut workloads_on_site {
+        on_site.needs = on_site
+            .sized
             .replayed_profile()
-            .map(|current| Arc::new(claim.job_needs(current, scene)));
+            .map(|current| Arc::new(on_site.job_needs(current, context)));
     }
-    for mut claims in by_model(&mut claims, scene.site) {
-        limits::apply(&mut claims, scene);
+    for mut workloads_on_site in by_model(&mut workloads_on_site, context.site) {
+        limits::apply(&mut workloads_on_site, context);
     }
-    claims
+    workloads_on_site
 }
 
 /// The claims that take part in the replay, for each GPU model that the site has.
 pub(super) fn by_model<'c, 'a>(
-    claims: &'c mut [Claim<'a>],
+    workloads_on_site: &'c mut [WorkloadOnSite<'a>],
     site: &Site,
-) -> impl Iterator<Item = Vec<&'c mut Claim<'a>>> + use<'c, 'a> {
-    let on_site = claims
+) -> impl Iterator<Item = Vec<&'c mut WorkloadOnSite<'a>>> + use<'c, 'a> {
+    let on_site = workloads_on_site
         .iter_mut()
-        .filter(|claim| claim.needs.is_some() && site.has_model(&claim.case.gpu.name));
+        .filter(|on_site| on_site.needs.is_some() && site.has_model(&on_site.sized.gpu.name));
     on_site
-        .into_group_map_by(|claim| claim.case.gpu.name.clone())
+        .into_group_map_by(|on_site| on_site.sized.gpu.name.clone())
         .into_values()
 }
 
-impl Case {
+impl SizedWorkload {
     /// None if it takes no part in the replay: it is a scheduler's own pod, or has no one known profile.
     pub fn replayed_profile(&self) -> Option<ProfileId> {
         if self.advice.kind == Kind::System {
@@ -151,19 +154,23 @@ impl Case {
     }
 }
 
-impl<'a> Claim<'a> {
-    fn new(case: &'a Case, on_each_model: &[&Case], scene: Scene) -> Self {
-        let current = case.replayed_profile();
-        let access = Access::of(case, scene.site);
+impl<'a> WorkloadOnSite<'a> {
+    fn new(
+        sized: &'a SizedWorkload,
+        on_each_model: &[&SizedWorkload],
+        context: DecisionContext,
+    ) -> Self {
+        let current = sized.replayed_profile();
+        let access = Access::of(sized, context.site);
         Self {
-            case,
-            reach: reach::of(case, on_each_model, &access, scene),
+            sized,
+            policy_limit: policy_limit::of(sized, on_each_model, &access, context),
             access,
             never_free: ProfileSet::default(),
             closed: Vec::new(),
-            is_recurring: case.is_likely_to_run_again(scene.replayed.until),
+            is_recurring: sized.is_likely_to_run_again(context.replayed.until),
             will_do: current
-                .map(|current| case.will_do(current))
+                .map(|current| sized.will_do(current))
                 .unwrap_or_default(),
             needs: None,
             settled: None,
@@ -180,15 +187,15 @@ impl<'a> Claim<'a> {
 
     /// Nobody changes the request of a one-off job, and no room is set aside for advice that is only something to try.
     fn can_be_counted_on(&self) -> bool {
-        let (case, advice) = (self.case, &self.case.advice);
-        let is_sure = (advice.firm || advice.verdict != Verdict::Shrink) && !case.is_watched();
-        let is_replayed = case.demand.is_dated && !advice.facts.shares_device && !case.has_rate();
+        let (sized, advice) = (self.sized, &self.sized.advice);
+        let is_sure = (advice.firm || advice.verdict != Verdict::Shrink) && !sized.is_watched();
+        let is_replayed = sized.demand.is_dated && !advice.facts.shares_device && !sized.has_rate();
         self.is_recurring && is_sure && is_replayed
     }
 
     /// The slices to which the policy may send it.
     pub(super) fn slices_for_policy(&self) -> ProfileSet {
-        let (gpu, advice) = (&self.case.gpu, &self.case.advice);
+        let (gpu, advice) = (&self.sized.gpu, &self.sized.advice);
         let is_fit = |profile: &ProfileId| {
             let name = &gpu[*profile].name;
             advice
@@ -201,39 +208,40 @@ impl<'a> Claim<'a> {
 
     /// Whether the policy gave it its slice, and will not again.
     pub(super) fn is_let_go(&self, site: &Site) -> bool {
-        let is_beyond_reach = site.is_known() && self.is_recurring && self.reach.mode < Mode::OptIn;
-        self.case.standing.is_placed_by_policy
-            && (self.case.standing.watched.is_some() || is_beyond_reach)
+        let is_beyond_reach =
+            site.is_known() && self.is_recurring && self.policy_limit.mode < Mode::OptIn;
+        self.sized.standing.is_placed_by_policy
+            && (self.sized.standing.watched.is_some() || is_beyond_reach)
     }
 
     /// Who chooses its profile, and among which. A policy that lets go of a workload gives it back its whole GPU.
-    fn choice(&self, current: ProfileId, scene: Scene) -> Option<(Mover, ProfileSet)> {
-        let (case, whole) = (self.case, self.case.gpu.whole());
-        if self.is_let_go(scene.site) {
+    fn choice(&self, current: ProfileId, context: DecisionContext) -> Option<(Mover, ProfileSet)> {
+        let (sized, whole) = (self.sized, self.sized.gpu.whole());
+        if self.is_let_go(context.site) {
             return Some((Mover::Policy, whole.into()));
         }
-        if case.is_watched() && self.is_recurring {
+        if sized.is_watched() && self.is_recurring {
             return Some((Mover::Owner, whole.into()));
         }
         if !self.can_be_counted_on() {
             return None;
         }
-        let slices = if self.reach.mode == Mode::Apply {
+        let slices = if self.policy_limit.mode == Mode::Apply {
             self.slices_for_policy()
         } else {
             ProfileSet::default()
         };
-        if case.standing.is_placed_by_policy && self.reach.mode == Mode::Apply
+        if sized.standing.is_placed_by_policy && self.policy_limit.mode == Mode::Apply
             || current == whole && !slices.is_empty()
         {
             return Some((Mover::Policy, slices.with(whole)));
         }
-        let may_stay = (!case.advice.is_at_risk()).then_some(current);
+        let may_stay = (!sized.advice.is_at_risk()).then_some(current);
         Some((Mover::Owner, self.will_do.iter().chain(may_stay).collect()))
     }
 
-    fn job_needs(&self, current: ProfileId, scene: Scene) -> JobNeeds {
-        let (gpu, advice) = (&self.case.gpu, &self.case.advice);
+    fn job_needs(&self, current: ProfileId, context: DecisionContext) -> JobNeeds {
+        let (gpu, advice) = (&self.sized.gpu, &self.sized.advice);
         let candidates = PerProfile::new(gpu, |profile| advice.candidate(&gpu[profile].name));
         let is_on_target =
             |slice: &Candidate| slice.likely_meets_target && slice.memory != Memory::TooSmall;
@@ -242,7 +250,7 @@ impl<'a> Claim<'a> {
             .collect::<ProfileSet>()
             .with(current)
             .with(gpu.whole());
-        let (mover, acceptable) = self.choice(current, scene).unzip();
+        let (mover, acceptable) = self.choice(current, context).unzip();
         JobNeeds {
             name: advice.workload.clone(),
             current,
@@ -288,7 +296,7 @@ mod tests {
 
     #[test]
     fn no_room_is_kept_for_a_workload_that_is_not_expected_back() {
-        let all = accounts(
+        let all = decided_workloads(
             &[
                 Job {
                     workload: "u/once",
