@@ -1,4 +1,6 @@
-//! The one error type. Its kind decides the exit code and the HTTP status.
+//! The one error type. Its kind decides the exit code and the HTTP status, which this module does not know.
+
+use itertools::Itertools;
 
 /// Why migtune could not answer. The message names the cause and, where there is one, the fix.
 #[derive(Debug, thiserror::Error)]
@@ -21,13 +23,16 @@ pub enum Error {
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
+    /// The error for a file or a server, named by `what`, that could not be used.
     pub(crate) fn io(what: impl std::fmt::Display, cause: impl std::fmt::Display) -> Self {
         Self::Unavailable(format!("{what}: {cause}"))
     }
 }
 
-/// An error with all its sources. Network libraries keep the useful part at the bottom.
+/// An error's message, followed by those of all its sources. Network libraries keep the useful part at the bottom.
 pub(crate) fn causes(error: &dyn std::error::Error) -> String {
-    let chain = std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string);
-    itertools::Itertools::join(&mut itertools::Itertools::dedup(chain), ": ")
+    std::iter::successors(Some(error), |error| error.source())
+        .map(ToString::to_string)
+        .dedup()
+        .join(": ")
 }

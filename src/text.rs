@@ -1,4 +1,4 @@
-//! Text that users give: a file of it, or a name.
+//! Makes text that users give safe to use: decodes and bounds a file of it, and cleans a name. This module knows no format.
 
 use std::{
     borrow::Cow,
@@ -12,7 +12,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use crate::error::{Error, Result};
 
-/// Of a file of settings. A plan's JSON for 50,000 cut GPUs is less.
+/// The largest file of settings. A plan's JSON for 50,000 cut GPUs is less.
 const MAX_FILE_MIB: u64 = 64;
 /// The longest name that a job can choose, in bytes.
 pub(crate) const MAX_NAME: usize = 128;
@@ -25,7 +25,7 @@ pub(crate) fn bounded(text: &str) -> String {
         .replace(char::is_control, "_")
 }
 
-/// `str::trim`, which is slow to find that there is nothing to do.
+/// The same as `str::trim`, but quicker for the usual text, which has nothing to trim.
 #[inline]
 pub(crate) fn trimmed(text: &str) -> &str {
     let ends = [text.as_bytes().first(), text.as_bytes().last()];
@@ -36,7 +36,7 @@ pub(crate) fn trimmed(text: &str) -> &str {
     }
 }
 
-/// `é` can be one character or two, and must be one name either way.
+/// The text in Unicode's composed form. `é` can be one character or two, and must be one name either way.
 pub(crate) fn composed(text: &str) -> Cow<'_, str> {
     if text.is_ascii() {
         text.into()
@@ -50,13 +50,13 @@ pub(crate) fn printable(text: &str) -> String {
     text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}")
 }
 
-/// Fails once more than `mib` has been read, where `Read::take` would end quietly.
-pub(crate) struct Limited<R> {
+/// A reader that fails once more than `mib` has been read, where `Read::take` would end quietly.
+pub(crate) struct LimitedReader<R> {
     input: std::io::Take<R>,
     mib: u64,
 }
 
-impl<R: Read> Limited<R> {
+impl<R: Read> LimitedReader<R> {
     pub fn new(input: R, mib: u64) -> Self {
         Self {
             input: input.take((mib << 20) + 1),
@@ -65,7 +65,7 @@ impl<R: Read> Limited<R> {
     }
 }
 
-impl<R: Read> Read for Limited<R> {
+impl<R: Read> Read for LimitedReader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
         let count = self.input.read(buffer)?;
         if self.input.limit() == 0 {
@@ -78,7 +78,7 @@ impl<R: Read> Read for Limited<R> {
     }
 }
 
-/// The one place where users' bytes become UTF-8. It heeds a byte order mark, and gives U+FFFD for a stray byte.
+/// The one place where users' bytes become UTF-8. The reader heeds a byte order mark, and gives U+FFFD for a stray byte.
 pub(crate) fn decoder(input: impl Read) -> impl Read {
     DecodeReaderBytesBuilder::new()
         .encoding(Some(encoding_rs::UTF_8))
@@ -87,7 +87,7 @@ pub(crate) fn decoder(input: impl Read) -> impl Read {
         .build(input)
 }
 
-/// `text` has been through [`decoder`], which has replaced the second of gzip's two first bytes.
+/// Fails if an input is gzip. `text` has been through [`decoder`], which has replaced the second of gzip's two first bytes.
 pub(crate) fn refuse_gzip(text: &[u8]) -> io::Result<()> {
     if text.starts_with("\u{1f}\u{fffd}".as_bytes()) {
         return Err(io::Error::other(
@@ -97,14 +97,14 @@ pub(crate) fn refuse_gzip(text: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
-/// All of a small input.
+/// Reads and decodes all of a small input.
 pub(crate) fn decoded(input: impl Read) -> io::Result<String> {
-    let text = io::read_to_string(decoder(Limited::new(input, MAX_FILE_MIB)))?;
+    let text = io::read_to_string(decoder(LimitedReader::new(input, MAX_FILE_MIB)))?;
     refuse_gzip(text.as_bytes())?;
     Ok(text)
 }
 
-/// A small file, without its byte order mark.
+/// Reads a small file, without its byte order mark.
 pub(crate) fn read(path: &Path) -> Result<String> {
     let text = File::open(path).and_then(decoded);
     text.map_err(|e| Error::io(path.display(), e))

@@ -1,16 +1,17 @@
-//! What the results of serving benchmarks share. None says which GPU it ran on.
+//! Turns one load level of a serving benchmark into a run. No benchmark says which GPU it ran on, so flags supply that.
+//! This module knows no benchmark's file format.
 
-use super::cells::{Fault, RunBuilder};
-use crate::{
-    error::Result,
-    model::{Run, run::COLUMNS},
+use super::{
+    cells::{Fault, RunBuilder},
+    columns,
 };
+use crate::model::Run;
 
-/// What a benchmark's file does not say.
+/// What the user's flags say of a benchmark, because its file does not.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct BenchmarkSetup {
     pub profile: Option<String>,
-    /// The workload that it measured.
+    /// The workload that was measured.
     pub name: Option<String>,
     /// Which statistic of latency to use, such as `p95`.
     pub latency: Option<String>,
@@ -19,9 +20,10 @@ pub(crate) struct BenchmarkSetup {
     pub request_batch_size: Option<u16>,
 }
 
-/// One load level. Requests in flight are what a server batches, so they stand for the batch size.
-pub(crate) struct Level<'a> {
+/// What a benchmark measured at one load.
+pub(crate) struct LoadLevel<'a> {
     pub(crate) workload: &'a str,
+    /// Requests in flight are what a server batches, so they stand for the batch size.
     pub(crate) in_flight: Option<f64>,
     /// Requests offered per second.
     pub(crate) rate: Option<f64>,
@@ -33,49 +35,55 @@ pub(crate) struct Level<'a> {
     pub(crate) cells: Vec<(&'a str, &'a str)>,
 }
 
+/// An unknown number is an empty cell.
+fn cell_text(number: Option<f64>) -> String {
+    match number {
+        Some(number) => number.to_string(),
+        None => String::new(),
+    }
+}
+
 impl BenchmarkSetup {
+    /// The statistic of latency to use.
     pub(crate) fn statistic(&self) -> &str {
         self.latency.as_deref().unwrap_or("p95")
     }
 
-    pub(crate) fn run(&self, level: &Level, builder: &mut RunBuilder) -> Result<Run, Fault> {
-        let own_profile = level
-            .cells
-            .iter()
-            .find(|(name, _)| *name == "profile")
-            .map(|(_, text)| *text);
-        let profile = own_profile.or(self.profile.as_deref()).ok_or((
-            "profile",
-            "a benchmark does not say what it ran on; give --profile and --gpu to `recommend` or `import`".into(),
-        ))?;
-        let items = level
-            .items
-            .or(self.request_batch_size.map(f64::from))
-            .filter(|size| *size > 1.0);
-        let [in_flight, rate, items] = [level.in_flight, level.rate, items]
-            .map(|number| number.map(|number| number.to_string()).unwrap_or_default());
-        let [throughput, latency] =
-            [level.throughput, level.latency_ms].map(|number| number.to_string());
-        let workload = self.name.as_deref().unwrap_or(level.workload);
+    /// The items in each request: the file's own figure, or else the flag's. None if neither gives one.
+    pub(crate) fn items_per_request(&self, in_file: Option<f64>) -> Option<f64> {
+        in_file.or(self.request_batch_size.map(f64::from))
+    }
+
+    /// The profile that the level names, or else the flag's.
+    fn profile_of<'a>(&'a self, level: &'a LoadLevel) -> Result<&'a str, Fault> {
+        if let Some((_, profile)) = level.cells.iter().find(|(name, _)| *name == "profile") {
+            return Ok(profile);
+        }
+        let cause = "a benchmark does not say what it ran on; give --profile and --gpu to `recommend` or `import`";
+        self.profile.as_deref().ok_or(("profile", cause.into()))
+    }
+
+    /// The level goes through `builder` as text, so that it gets the same checks as a row of a table.
+    pub(crate) fn run(&self, level: &LoadLevel, builder: &mut RunBuilder) -> Result<Run, Fault> {
+        let several_items = self
+            .items_per_request(level.items)
+            .filter(|items| *items > 1.0);
         let cells = [
-            ("workload", workload),
-            ("profile", profile),
-            ("batch_size", &in_flight),
-            ("request_rate", &rate),
-            ("request_batch_size", &items),
-            ("throughput", &throughput),
-            ("latency_ms", &latency),
+            ("workload", self.name.as_deref().unwrap_or(level.workload)),
+            ("profile", self.profile_of(level)?),
+            ("batch_size", &cell_text(level.in_flight)),
+            ("request_rate", &cell_text(level.rate)),
+            ("request_batch_size", &cell_text(several_items)),
+            ("throughput", &level.throughput.to_string()),
+            ("latency_ms", &level.latency_ms.to_string()),
         ];
         let mut run = Run::default();
-        for (column, text) in cells
-            .into_iter()
-            .chain(level.cells.iter().copied())
-            .filter_map(|(name, text)| {
-                Some((COLUMNS.iter().find(|column| column.name == name)?, text))
-            })
-        {
-            builder.set(&mut run, column, text)?;
+        for (name, text) in cells.iter().chain(&level.cells) {
+            if let Some(column) = columns::named(name) {
+                builder.set(&mut run, column, text)?;
+            }
         }
-        builder.finish(&mut run).map(|()| run)
+        builder.finish(&mut run)?;
+        Ok(run)
     }
 }

@@ -1,18 +1,17 @@
-//! Turns the text of a row's cells into a checked run.
+//! Turns the text of a row's cells into a checked run. This module does not know which format the row came from.
 
 use std::cell::Cell;
 
 use arcstr::ArcStr;
 use foldhash::HashMap;
+use ordered_float::OrderedFloat;
 
-use super::{SourceContext, numbers::DecimalMark, units};
+use super::{SourceContext, cell_values, numbers::DecimalMark, table::has_column};
 use crate::{
     hardware::{Clues, Unresolved},
     model::{
-        Kind, Outcome, Run,
-        llm::LlmServer,
-        run::{BY_EVIDENCE, Column, ColumnKind, MAX_TEXT, Value, ValueType},
-        steps::Steps,
+        Outcome, Run,
+        run::{Column, ColumnKind, Value, ValueType},
     },
 };
 
@@ -26,60 +25,33 @@ pub(crate) type Fault = (&'static str, String);
 pub(crate) struct RunBuilder<'a> {
     context: SourceContext<'a>,
     mark: DecimalMark,
-    devices: HashMap<(ArcStr, ArcStr, Option<u64>), (ArcStr, ArcStr)>,
+    devices: HashMap<WrittenDevice, ResolvedDevice>,
     has_warned_of_stray_byte: Cell<bool>,
 }
 
+/// What a row says of its device.
+#[derive(PartialEq, Eq, Hash)]
+struct WrittenDevice {
+    gpu: ArcStr,
+    profile: ArcStr,
+    memory_mib: Option<OrderedFloat<f64>>,
+}
+
+/// The catalog's names for a [`WrittenDevice`].
+struct ResolvedDevice {
+    gpu: ArcStr,
+    profile: ArcStr,
+}
+
+/// Whether a cell is empty, or is one of the ways in which spreadsheets and databases write that.
 #[inline]
 pub(super) fn is_blank(text: &str) -> bool {
     const BLANKS: [&str; 11] = [
         "", "-", "–", "—", "n/a", "na", "#n/a", "[n/a]", "null", "none", "\\n",
     ];
-    let may_be = text.len() <= "[n/a]".len() && !text.starts_with(|c: char| c.is_ascii_digit());
-    may_be && BLANKS.iter().any(|blank| text.eq_ignore_ascii_case(blank))
-}
-
-fn outcome(text: &str) -> Result<Outcome, String> {
-    let as_named = Outcome::ALL
-        .into_iter()
-        .find(|outcome| text.eq_ignore_ascii_case(outcome.name()));
-    as_named
-        .map(Ok)
-        .unwrap_or_else(|| match text.to_ascii_lowercase().as_str() {
-            "completed" | "succeeded" | "success" => Ok(Outcome::Ok),
-            "error" | "cancelled" => Ok(Outcome::Failed),
-            _ => {
-                Err("is not an outcome; write ok, oom, timeout, failed, running or unknown".into())
-            }
-        })
-}
-
-/// In an export, `name_from` may hold two texts, and each has the usual limit.
-fn is_too_long(column: &Column, text: &str) -> bool {
-    if column.name == "name_from" {
-        return text
-            .splitn(2, BY_EVIDENCE)
-            .any(|part| part.len() > MAX_TEXT);
-    }
-    text.len() > MAX_TEXT
-}
-
-fn checked_text(column: &Column, text: &str) -> Result<ArcStr, String> {
-    let is_plain = text
-        .bytes()
-        .fold(true, |all, byte| all & byte.is_ascii_graphic());
-    if is_too_long(column, text) {
-        return Err(format!("is longer than {MAX_TEXT} bytes"));
-    }
-    if !is_plain && text.contains(char::is_control) {
-        return Err("holds a line break or another control character; check the quotes".into());
-    }
-    Ok(match column.name {
-        "llm" => text.parse::<LlmServer>()?.to_string().into(),
-        "held_steps" => text.parse::<Steps>()?.to_string().into(),
-        name if is_plain || name == "job_id" => text.into(),
-        _ => crate::text::composed(text).as_ref().into(),
-    })
+    let could_be_blank =
+        text.len() <= "[n/a]".len() && !text.starts_with(|c: char| c.is_ascii_digit());
+    could_be_blank && BLANKS.iter().any(|blank| text.eq_ignore_ascii_case(blank))
 }
 
 impl<'a> RunBuilder<'a> {
@@ -92,7 +64,7 @@ impl<'a> RunBuilder<'a> {
         }
     }
 
-    /// Two names that differ only in such a byte become one.
+    /// Warns once of a byte that was not UTF-8, because two names that differ only in such a byte become one.
     fn warn_of_stray_byte(&self, column: &Column, text: &str) {
         if !text.is_ascii()
             && text.contains(char::REPLACEMENT_CHARACTER)
@@ -105,7 +77,7 @@ impl<'a> RunBuilder<'a> {
         }
     }
 
-    /// `run` may still have the values of the row before.
+    /// Sets one column from a cell. A blank cell empties the column, since `run` may still have the row before's value.
     #[inline]
     pub fn set(&self, run: &mut Run, column: &Column, text: &str) -> Result<(), Fault> {
         let text = crate::text::trimmed(text);
@@ -117,100 +89,21 @@ impl<'a> RunBuilder<'a> {
         self.set_as_written(run, column, text)
     }
 
-    /// Even if it looks like a blank.
+    /// Sets one column from a text, even if the text looks like a blank.
     pub fn set_as_written(&self, run: &mut Run, column: &Column, text: &str) -> Result<(), Fault> {
+        // A text that the row before had too has been checked already.
         if column.kind.value_type() == ValueType::Text && (column.get)(run) == Value::Text(text) {
             return Ok(());
         }
-        let value = self.value(column, text).map_err(|cause| {
+        let value = cell_values::read(column, text, self.mark).map_err(|cause| {
             let shown: String = text.chars().take(60).collect();
             (column.name, format!("{shown:?} {cause}"))
         })?;
+        if column.kind == ColumnKind::Text {
+            self.warn_of_stray_byte(column, text);
+        }
         (column.set)(run, value);
         Ok(())
-    }
-
-    #[inline]
-    fn number(
-        &self,
-        text: &str,
-        with_unit: impl Fn(&str) -> Result<f64, String>,
-    ) -> Result<f64, String> {
-        match self.mark.parse(text)? {
-            Some(number) => units::in_range(number),
-            None if self.mark == DecimalMark::Seen(',') => with_unit(&text.replace(',', ".")),
-            None => with_unit(text),
-        }
-    }
-
-    #[inline]
-    fn value(&self, column: &Column, text: &str) -> Result<Value, String> {
-        let no_unit = |_: &str| Err("is not a number".to_string());
-        Ok(match column.kind {
-            ColumnKind::Text => {
-                let checked = checked_text(column, text)?;
-                self.warn_of_stray_byte(column, text);
-                Value::Text(checked)
-            }
-            ColumnKind::Outcome => Value::Text(outcome(text)?.name().into()),
-            ColumnKind::Kind => Value::Text(Kind::named(text)?.name().into()),
-            ColumnKind::Sharing => match text
-                .to_ascii_lowercase()
-                .replace(['-', '_', ' '], "")
-                .as_str()
-            {
-                "mps" => Value::Text("mps".into()),
-                "timeslicing" => Value::Text("time-slicing".into()),
-                _ => {
-                    return Err(
-                        "is not a way of sharing; write mps or time-slicing, or leave it empty"
-                            .into(),
-                    );
-                }
-            },
-            ColumnKind::Seconds
-                if column.name == "time_limit_s" && text.eq_ignore_ascii_case("unlimited") =>
-            {
-                Value::Empty
-            }
-            ColumnKind::Seconds => Value::Number(self.number(text, units::seconds)?),
-            ColumnKind::Milliseconds => Value::Number(self.number(text, units::latency)?),
-            ColumnKind::Mebibytes => Value::Number(self.number(text, units::mebibytes)?),
-            ColumnKind::Amount => Value::Number(self.number(text, no_unit)?),
-            ColumnKind::Ratio => {
-                let ratio = match text.strip_suffix('%') {
-                    // Rounded, so that 45.1% is the same number as 0.451.
-                    Some(percent) => {
-                        (self.number(percent.trim_end(), no_unit)? * 1e12).round() / 1e14
-                    }
-                    None => self.number(text, no_unit)?,
-                };
-                if ratio > 1.0 {
-                    return Err("is above 1; write an activity as 0.45 or 45%".into());
-                }
-                Value::Number(ratio)
-            }
-            ColumnKind::Count => {
-                let (count, least) = (
-                    self.number(text, no_unit)?,
-                    if ["co_running", "gaps", "wakes"].contains(&column.name) {
-                        0.0
-                    } else {
-                        1.0
-                    },
-                );
-                if count.fract() != 0.0 || !(least..=1e9).contains(&count) {
-                    return Err(format!("is not a whole number from {least} to 1e9"));
-                }
-                Value::Integer(count as i64)
-            }
-            ColumnKind::Flag => match text.to_ascii_lowercase().as_str() {
-                "true" | "yes" | "1" => Value::Integer(1),
-                "false" | "no" | "0" => Value::Integer(0),
-                _ => return Err("is neither true nor false".into()),
-            },
-            ColumnKind::Time => Value::Integer(units::timestamp(text)?),
-        })
     }
 
     /// Checks what spans several cells, and puts the catalog's names in place of the row's.
@@ -218,85 +111,101 @@ impl<'a> RunBuilder<'a> {
         if run.workload.is_empty() {
             return Err(("workload", "is empty; name the workload".into()));
         }
-        let speeds = [
-            ("duration_s", run.duration_s),
-            ("throughput", run.throughput),
-            ("latency_ms", run.latency_ms),
-        ];
-        let limits = [
-            ("work", run.work),
-            ("target_s", run.target_s),
-            ("time_limit_s", run.time_limit_s),
-        ];
-        let completed = if run.outcome == Outcome::Ok {
-            &speeds[..]
-        } else {
-            &[]
-        };
-        if let Some((column, _)) = completed
-            .iter()
-            .chain(&limits)
-            .find(|(_, value)| value.get() == Some(0.0))
-        {
-            return Err((
-                column,
-                "is 0; leave it empty if it is unknown, or set the outcome of a run that failed"
-                    .into(),
-            ));
+        if let Some(column) = column_with_impossible_zero(run) {
+            let cause =
+                "is 0; leave it empty if it is unknown, or set the outcome of a run that failed";
+            return Err((column, cause.into()));
         }
-        if let Some((used, total)) = run.memory_used_mib.get().zip(run.memory_total_mib.get())
+        if let (Some(used), Some(total)) = (run.memory_used_mib.get(), run.memory_total_mib.get())
             && total > 0.0
             && used > total
         {
-            return Err((
-                "memory_used_mib",
-                format!("{used} is above memory_total_mib, {total}; check the units"),
-            ));
+            let cause = format!("{used} is above memory_total_mib, {total}; check the units");
+            return Err(("memory_used_mib", cause));
         }
         self.name_device(run)
     }
 
+    /// Gives the run the catalog's names for its GPU model and profile.
     fn name_device(&mut self, run: &mut Run) -> Result<(), Fault> {
-        let memory_mib = run.memory_total_mib.get();
-        let key = (
-            std::mem::take(&mut run.gpu),
-            std::mem::take(&mut run.profile),
-            memory_mib.map(f64::to_bits),
-        );
-        if let Some((gpu, profile)) = self.devices.get(&key) {
-            // Most rows have the catalog's names already, and a comparison costs less than a shared copy.
-            let known = |written: ArcStr, known: &ArcStr| {
-                if written == *known {
-                    written
-                } else {
-                    known.clone()
-                }
-            };
-            (run.gpu, run.profile) = (known(key.0, gpu), known(key.1, profile));
+        let written = WrittenDevice {
+            gpu: std::mem::take(&mut run.gpu),
+            profile: std::mem::take(&mut run.profile),
+            memory_mib: run.memory_total_mib.get().map(OrderedFloat),
+        };
+        if let Some(resolved) = self.devices.get(&written) {
+            run.gpu = resolved_name(written.gpu, &resolved.gpu);
+            run.profile = resolved_name(written.profile, &resolved.profile);
             return Ok(());
         }
+        let resolved = self.resolve(&written)?;
+        run.gpu = resolved.gpu.clone();
+        run.profile = resolved.profile.clone();
+        self.devices.insert(written, resolved);
+        Ok(())
+    }
+
+    fn resolve(&self, written: &WrittenDevice) -> Result<ResolvedDevice, Fault> {
         let clues = Clues {
             model: self.context.gpu,
-            memory_mib,
+            memory_mib: written.memory_mib.map(OrderedFloat::into_inner),
             ..Clues::default()
         };
-        (run.gpu, run.profile) = self
+        match self
             .context
             .catalog
-            .resolve(&key.0, &key.1, clues)
-            .map_err(|fault| match fault {
-                Unresolved::Gpu(cause) => ("gpu", cause),
-                Unresolved::Profile(cause) => ("profile", cause),
-            })?;
-
-        self.devices
-            .insert(key, (run.gpu.clone(), run.profile.clone()));
-        Ok(())
+            .resolve(&written.gpu, &written.profile, clues)
+        {
+            Ok((gpu, profile)) => Ok(ResolvedDevice { gpu, profile }),
+            Err(Unresolved::Gpu(cause)) => Err(("gpu", cause)),
+            Err(Unresolved::Profile(cause)) => Err(("profile", cause)),
+        }
     }
 }
 
-/// Names a heading that is not a column but plainly means one. Ignoring it would lose a peak or an outcome silently.
-pub(crate) fn near_miss(headings: &[String]) -> Option<(&str, &'static str)> {
+/// Always equal to `resolved`. Most rows have that name already, and a comparison costs less than a shared copy.
+fn resolved_name(written: ArcStr, resolved: &ArcStr) -> ArcStr {
+    if written == *resolved {
+        written
+    } else {
+        resolved.clone()
+    }
+}
+
+/// The first column that holds a 0 which cannot be true: a limit, or the speed of a run that completed.
+fn column_with_impossible_zero(run: &Run) -> Option<&'static str> {
+    let speeds = [
+        ("duration_s", run.duration_s),
+        ("throughput", run.throughput),
+        ("latency_ms", run.latency_ms),
+    ];
+    let limits = [
+        ("work", run.work),
+        ("target_s", run.target_s),
+        ("time_limit_s", run.time_limit_s),
+    ];
+    let speeds_if_completed = if run.outcome == Outcome::Ok {
+        &speeds[..]
+    } else {
+        &[]
+    };
+    for (column, reading) in speeds_if_completed.iter().chain(&limits) {
+        if reading.get() == Some(0.0) {
+            return Some(column);
+        }
+    }
+    None
+}
+
+/// A heading that is not a column, but plainly means one.
+pub(crate) struct MisnamedColumn<'a> {
+    pub heading: &'a str,
+    pub meant: &'static str,
+}
+
+/// Finds a heading to warn of, since ignoring it in silence would lose a peak or an outcome. A column that the table
+/// also has under its right name is not missed.
+pub(crate) fn near_miss(headings: &[String]) -> Option<MisnamedColumn<'_>> {
     const MEANT: [(&str, &[&str]); 11] = [
         ("batch_size", &["batch", "batchsize", "bs"]),
         ("gpu_count", &["gpus", "num_gpus", "ngpus", "n_gpus"]),
@@ -329,13 +238,16 @@ pub(crate) fn near_miss(headings: &[String]) -> Option<(&str, &'static str)> {
         ("sm_active", &["sm_activity"]),
         ("started_at", &["start_time", "started"]),
     ];
-    let missing = MEANT
-        .iter()
-        .filter(|(column, _)| !headings.iter().any(|heading| heading == column));
-    missing.into_iter().find_map(|(column, others)| {
-        headings
+    for (meant, misnomers) in MEANT {
+        if has_column(headings, meant) {
+            continue;
+        }
+        if let Some(heading) = headings
             .iter()
-            .find(|heading| others.contains(&heading.as_str()))
-            .map(|heading| (heading.as_str(), *column))
-    })
+            .find(|heading| misnomers.contains(&heading.as_str()))
+        {
+            return Some(MisnamedColumn { heading, meant });
+        }
+    }
+    None
 }

@@ -1,4 +1,5 @@
-//! Rules that turn the name which a tool gave a job into a workload's name and kind.
+//! Rules that turn the name which a tool gave a job into a workload's name and kind, and the file of a site's own rules.
+//! This module knows no tool's names: the built-in rules are in `schedulers`.
 
 use std::path::Path;
 
@@ -27,7 +28,7 @@ pub(crate) struct Rule {
 }
 
 impl Rule {
-    /// Without a template, the groups `name` and `parent` stand for themselves.
+    /// `name` and `parent` are templates. Without one, the pattern's group of that name is used.
     pub fn new(
         pattern: &str,
         name: Option<&str>,
@@ -35,7 +36,9 @@ impl Rule {
         parent: Option<&str>,
     ) -> Result<Self, String> {
         let pattern = Regex::new(&format!("^(?:{pattern})$")).map_err(|e| e.to_string())?;
-        if let Some(group) = name.and_then(|template| unknown_group(&pattern, template)) {
+        if let Some(template) = name
+            && let Some(group) = unknown_group(&pattern, template)
+        {
             return Err(format!(
                 "its name uses ${group}, and the pattern has no such group; write ${{1}}_x, not $1_x"
             ));
@@ -48,6 +51,7 @@ impl Rule {
         })
     }
 
+    /// What the rule says of a job's name. None if the pattern does not match.
     pub fn apply(&self, text: &str) -> Option<Naming> {
         // Most rules do not match, and that is found faster without the groups.
         if !self.pattern.is_match(text) {
@@ -62,82 +66,91 @@ impl Rule {
     }
 }
 
+/// The template with the groups' texts in place of their names. None if that leaves nothing.
 fn expand(groups: &Captures, template: &str) -> Option<String> {
     let mut text = String::new();
     groups.expand(template, &mut text);
-    Some(text).filter(|text| !text.is_empty())
+    if text.is_empty() { None } else { Some(text) }
 }
 
-/// A group that does not exist would expand to nothing, and so give unlike jobs one name.
+/// The first group that `template` uses and `pattern` lacks. Such a group would expand to nothing, and so give unlike
+/// jobs one name.
 fn unknown_group<'a>(pattern: &Regex, template: &'a str) -> Option<&'a str> {
-    let is_part = |c: char| c.is_ascii_alphanumeric() || c == '_';
-    let used = template
-        .split('$')
-        .skip(1)
-        .filter_map(|rest| rest.trim_start_matches('{').split(|c| !is_part(c)).next());
-    let exists = |group: &str| match group.parse::<usize>() {
+    let mut used = template.split('$').skip(1).map(leading_group);
+    used.find(|group| !group.is_empty() && !has_group(pattern, group))
+}
+
+/// The group that the text after a `$` begins with: `1` for `{1}_x`, but `1_x` for `1_x`.
+fn leading_group(after_dollar: &str) -> &str {
+    let text = after_dollar.trim_start_matches('{');
+    let end = text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    &text[..end.unwrap_or(text.len())]
+}
+
+/// `group` is a group's number or name.
+fn has_group(pattern: &Regex, group: &str) -> bool {
+    match group.parse::<usize>() {
         Ok(number) => number < pattern.captures_len(),
         Err(_) => pattern.capture_names().any(|name| name == Some(group)),
-    };
-    used.filter(|group| !group.is_empty())
-        .find(|group| !exists(group))
+    }
 }
 
 /// A site's own rules, from `--names`. The first that matches a job's name applies.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct SiteNames(Vec<Rule>);
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct File {
-    names: Vec<Entry>,
+pub(crate) struct SiteNames {
+    rules: Vec<Rule>,
 }
 
+/// The file of `--names`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Entry {
+struct NamesFile {
+    names: Vec<NameRuleEntry>,
+}
+
+/// One rule of the file, as it is written.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct NameRuleEntry {
     pattern: String,
     name: Option<String>,
     kind: Option<String>,
 }
 
-impl Entry {
+impl NameRuleEntry {
     fn rule(&self) -> Result<Rule, String> {
         if self.name.is_none() && self.kind.is_none() && !self.pattern.contains("<name>") {
             return Err("says nothing; add a name or a kind".into());
         }
-        let kind = self
-            .kind
-            .as_ref()
-            .map(|text| Kind::named(text).map_err(|e| format!("{text:?} {e}")))
-            .transpose()?;
+        let kind = match &self.kind {
+            Some(text) => Some(Kind::named(text).map_err(|e| format!("{text:?} {e}"))?),
+            None => None,
+        };
         Rule::new(&self.pattern, self.name.as_deref(), kind, None)
     }
 }
 
 impl SiteNames {
-    pub const NONE: &Self = &Self(Vec::new());
+    pub const NONE: &Self = &Self { rules: Vec::new() };
 
     pub fn load(path: &Path) -> Result<Self> {
         document::load(path, Self::new)
     }
 
-    fn new(file: File) -> Result<Self, String> {
+    fn new(file: NamesFile) -> Result<Self, String> {
         if file.names.len() > MAX_SITE_RULES {
             return Err(format!("it has over {MAX_SITE_RULES} entries"));
         }
-        let rule = |(number, entry): (usize, &Entry)| {
-            entry.rule().map_err(|e| format!("entry {number}: {e}"))
-        };
-        (1..)
-            .zip(&file.names)
-            .map(rule)
-            .collect::<Result<_, _>>()
-            .map(Self)
+        let mut rules = Vec::new();
+        for (number, entry) in (1..).zip(&file.names) {
+            rules.push(entry.rule().map_err(|e| format!("entry {number}: {e}"))?);
+        }
+        Ok(Self { rules })
     }
 
+    /// The job as the first matching rule names it, or as it is if no rule matches.
     pub fn apply(&self, job: JobName) -> JobName {
-        match self.0.iter().find_map(|rule| rule.apply(&job.given)) {
+        match self.rules.iter().find_map(|rule| rule.apply(&job.given)) {
             Some(naming) => job.with(naming, NamedBy::Site),
             None => job,
         }
@@ -161,10 +174,9 @@ mod tests {
                 ..JobName::new("slurm", "7", "ann")
             })
         };
-        assert_eq!(
-            (job("lab_fold_r12").workload, job("lab_fold_r12").role.kind),
-            ("ann/fold_x".into(), Some(Kind::Session))
-        );
+        let matched = job("lab_fold_r12");
+        assert_eq!(matched.workload, "ann/fold_x");
+        assert_eq!(matched.role.kind, Some(Kind::Session));
         assert_eq!(job("my-lab_fold_r12").workload, "ann/job-7");
     }
 

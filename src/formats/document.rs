@@ -1,4 +1,4 @@
-//! Files of settings, in YAML or JSON.
+//! Parses files of settings, in YAML or JSON, and words the parsers' errors for users. This module knows no file's keys.
 
 use std::{path::Path, sync::LazyLock};
 
@@ -16,7 +16,7 @@ use crate::{
 const MOST_NODES: usize = 4_000_000;
 const MOST_ALIASES: usize = 200_000;
 
-/// The defaults refuse a fleet of 5,000 nodes, or of 101 that share an anchor.
+/// The YAML parser's limits. Its defaults refuse a fleet of 5,000 nodes, or of 101 that share an anchor.
 fn options() -> serde_saphyr::Options {
     serde_saphyr::options! {
         budget: serde_saphyr::budget! {
@@ -51,36 +51,35 @@ pub(crate) fn in_plain_words(message: &str) -> String {
         ];
         plain.map(|(pattern, words)| (Regex::new(pattern).expect("valid pattern"), words))
     });
-    TYPES
-        .iter()
-        .fold(message.into(), |message, (pattern, words)| {
-            pattern.replace_all(&message, *words).into()
-        })
+    let mut message = message.to_string();
+    for (pattern, words) in TYPES.iter() {
+        message = pattern.replace_all(&message, *words).into();
+    }
+    message
 }
 
-fn mistake(error: serde_saphyr::Error) -> String {
-    in_plain_words(
-        error
-            .render_with_formatter(&serde_saphyr::UserMessageFormatter)
-            .trim_start_matches("error: "),
-    )
+fn yaml_error_message(error: serde_saphyr::Error) -> String {
+    let rendered = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+    in_plain_words(rendered.trim_start_matches("error: "))
 }
 
-/// JSON is YAML too, but its own parser takes a fleet of any size.
+/// Parses one document. JSON is YAML too, but JSON's own parser comes first, because it takes a fleet of any size.
 pub(crate) fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {
-    serde_json::from_str(text)
-        .or_else(|_| serde_saphyr::from_str_with_options(text, options()))
-        .map_err(mistake)
+    if let Ok(document) = serde_json::from_str(text) {
+        return Ok(document);
+    }
+    serde_saphyr::from_str_with_options(text, options()).map_err(yaml_error_message)
 }
 
-/// Several documents, one after another.
+/// Parses several documents that stand one after another.
 pub(crate) fn parse_all<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, String> {
-    let as_json: Result<_, _> = serde_json::Deserializer::from_str(text)
+    if let Ok(documents) = serde_json::Deserializer::from_str(text)
         .into_iter()
-        .collect();
-    as_json
-        .or_else(|_| serde_saphyr::from_multiple_with_options(text, options()))
-        .map_err(mistake)
+        .collect()
+    {
+        return Ok(documents);
+    }
+    serde_saphyr::from_multiple_with_options(text, options()).map_err(yaml_error_message)
 }
 
 /// Reads a file and passes it through `check`. Any error names the file.

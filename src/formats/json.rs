@@ -1,30 +1,73 @@
-//! Runs as a JSON array, as `{"runs": [...]}`, or as JSON Lines. A record may also be a scheduler's, or
-//! the result of an LLM server's benchmark.
+//! Runs as a JSON array, as `{"runs": [...]}`, or as JSON Lines. A record may also be the result of an LLM server's
+//! benchmark, or a scheduler's own. This module knows no scheduler's fields: the caller reads those records.
 
 use serde::Deserialize;
 use serde_json::{Map, Value, value::RawValue};
 
 use super::{
     SourceContext,
-    cells::{Fault, RunBuilder, near_miss},
-    llm_benchmarks,
+    cells::{Fault, MisnamedColumn, RunBuilder, near_miss},
+    columns, llm_benchmarks,
     numbers::DecimalMark,
     table::column_name,
 };
 use crate::{
     error::{Error, Result},
-    model::{Run, run::COLUMNS},
+    model::Run,
 };
 
+/// One JSON object of an input.
+pub(crate) type Record = Map<String, Value>;
+
+/// A document of the form `{"runs": [...]}`.
 #[derive(Deserialize)]
-struct Wrapped<'a> {
+struct RunsDocument<'a> {
     #[serde(borrow)]
     runs: Vec<&'a RawValue>,
 }
 
-pub(crate) type Record = Map<String, Value>;
+/// The items of a list, the `runs` of an object, or else the document itself.
+fn records_in(document: &RawValue) -> Vec<&RawValue> {
+    if let Ok(list) = serde_json::from_str(document.get()) {
+        return list;
+    }
+    match serde_json::from_str(document.get()) {
+        Ok(RunsDocument { runs }) => runs,
+        Err(_) => vec![document],
+    }
+}
 
-/// Gives `keep` each run in turn, except those in a scheduler's own records, which `by_scheduler` reads and this returns.
+/// Where a record stands, for a message. Its line is counted only when it is shown.
+struct RecordLocation<'a> {
+    input_name: &'a str,
+    text_before: &'a str,
+    /// From 1.
+    number: usize,
+}
+
+impl std::fmt::Display for RecordLocation<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let line = 1 + self.text_before.matches('\n').count();
+        write!(
+            f,
+            "{}, line {line}, record {}",
+            self.input_name, self.number
+        )
+    }
+}
+
+/// Returns true if a key of the record plainly means a column that it does not name, and was warned of.
+fn warn_of_near_miss(fields: &Record, location: &RecordLocation) -> bool {
+    let keys: Vec<_> = fields.keys().map(|key| column_name(key)).collect();
+    let Some(MisnamedColumn { heading, meant }) = near_miss(&keys) else {
+        return false;
+    };
+    tracing::warn!("{location}, column {heading}: is ignored; did you mean {meant}?");
+    true
+}
+
+/// Gives `keep` each run in turn. The runs of a scheduler's own records are returned instead: `by_scheduler` reads such
+/// a record, and gives None for any other.
 pub(crate) fn read(
     name: &str,
     text: &str,
@@ -32,65 +75,51 @@ pub(crate) fn read(
     by_scheduler: impl Fn(&Record) -> Option<Result<Vec<Run>, Fault>>,
     mut keep: impl FnMut(&Run),
 ) -> Result<Vec<Run>> {
-    let mut of_schedulers = Vec::new();
     let text = &*llm_benchmarks::as_json(text);
     let mut builder = RunBuilder::new(context, DecimalMark::Usual('.'));
-    let (mut count, mut has_warned) = (0, false);
+    let mut of_schedulers = Vec::new();
+    let mut count = 0;
+    let mut has_warned = false;
     for document in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
         let document =
             document.map_err(|e| Error::Input(format!("{name}: not valid JSON: {e}")))?;
-        let records = serde_json::from_str(document.get())
-            .or_else(|_| serde_json::from_str(document.get()).map(|Wrapped { runs }| runs))
-            .unwrap_or_else(|_| vec![document]);
-        for record in records {
+        for record in records_in(document) {
             count += 1;
-            let place = || {
-                let offset = record.get().as_ptr().addr() - text.as_ptr().addr();
-                format!(
-                    "{name}, line {}, record {}",
-                    1 + text[..offset].matches('\n').count(),
-                    count
-                )
+            // A raw value is a slice of `text`.
+            let offset = record.get().as_ptr().addr() - text.as_ptr().addr();
+            let location = RecordLocation {
+                input_name: name,
+                text_before: &text[..offset],
+                number: count,
             };
-            let fields: Map<String, Value> = serde_json::from_str(record.get()).map_err(|e| {
-                Error::Input(format!("{}: a run must be a JSON object ({e})", place()))
+            let fields: Record = serde_json::from_str(record.get()).map_err(|e| {
+                Error::Input(format!("{location}: a run must be a JSON object ({e})"))
             })?;
-
             let wrong = |(column, cause): Fault| {
-                Error::Input(format!("{}, column {column}: {cause}", place()))
+                Error::Input(format!("{location}, column {column}: {cause}"))
             };
+
             if let Some(runs) = by_scheduler(&fields) {
                 of_schedulers.extend(runs.map_err(wrong)?);
-                continue;
-            }
-            if llm_benchmarks::is_result(&fields) {
-                keep(
-                    &llm_benchmarks::run(&fields, &mut builder, context.benchmark)
-                        .map_err(wrong)?,
-                );
-                continue;
-            }
-            if !has_warned {
-                let keys: Vec<_> = fields.keys().map(|key| column_name(key)).collect();
-                if let Some((key, meant)) = near_miss(&keys) {
-                    tracing::warn!(
-                        "{}, column {key}: is ignored; did you mean {meant}?",
-                        place()
-                    );
-                    has_warned = true;
+            } else if llm_benchmarks::is_result(&fields) {
+                let measured = llm_benchmarks::run(&fields, &mut builder, context.benchmark);
+                keep(&measured.map_err(wrong)?);
+            } else {
+                if !has_warned {
+                    has_warned = warn_of_near_miss(&fields, &location);
                 }
+                keep(&run(&fields, &mut builder).map_err(wrong)?);
             }
-            keep(&run(&fields, &mut builder).map_err(wrong)?);
         }
     }
     Ok(of_schedulers)
 }
 
+/// The run whose columns are a record's keys. Any other key is ignored.
 pub(crate) fn run(fields: &Record, builder: &mut RunBuilder) -> Result<Run, Fault> {
     let mut run = Run::default();
     for (key, value) in fields {
-        let key = column_name(key);
-        let Some(column) = COLUMNS.iter().find(|column| column.name == key) else {
+        let Some(column) = columns::named(&column_name(key)) else {
             continue;
         };
         match value {
@@ -99,7 +128,7 @@ pub(crate) fn run(fields: &Record, builder: &mut RunBuilder) -> Result<Run, Faul
             Value::Number(_) | Value::Bool(_) => {
                 builder.set(&mut run, column, &value.to_string())?
             }
-            _ => {
+            Value::Array(_) | Value::Object(_) => {
                 return Err((
                     column.name,
                     "must be one value, not a list or an object".into(),

@@ -1,4 +1,5 @@
-//! The JSON of the serving benchmarks of vLLM and SGLang, of genai-perf and of AIPerf.
+//! Reads the JSON results of the serving benchmarks of vLLM and SGLang, of genai-perf and of AIPerf. This module does not
+//! know which GPU a benchmark ran on.
 
 use std::{borrow::Cow, sync::LazyLock};
 
@@ -7,7 +8,7 @@ use regex::{Captures, Regex};
 use serde_json::Value;
 
 use super::{
-    benchmarks::{BenchmarkSetup, Level},
+    benchmarks::{BenchmarkSetup, LoadLevel},
     cells::{Fault, RunBuilder},
     json::Record,
 };
@@ -16,7 +17,7 @@ use crate::model::{
     llm::{Engine, LlmServer},
 };
 
-/// Where each of them keeps a fact, as JSON pointers.
+// Each list has the JSON pointers at which the benchmarks keep one fact. The first that has a value counts.
 const MODEL: [&str; 7] = [
     "/input_config/models/items/0/name",
     "/input_config/models/0",
@@ -40,17 +41,20 @@ const RATE: [&str; 4] = [
     "/input_config/loadgen/request_rate",
 ];
 
+/// Whether a record is the result of one of these benchmarks.
 pub(crate) fn is_result(fields: &Record) -> bool {
     fields.contains_key("request_throughput")
 }
 
+/// The number at the first of `places` that has one.
 fn number(result: &Value, places: &[&str]) -> Option<f64> {
     places
         .iter()
         .find_map(|place| result.pointer(place)?.as_f64())
 }
 
-/// Python writes numbers that JSON lacks, and SGLang's request rate is `Infinity` unless one is set.
+/// A benchmark's text with `null` for each `Infinity` and `NaN`, which Python writes and JSON lacks. SGLang's request
+/// rate is `Infinity` unless one is set. Any other text is left as it is.
 pub(crate) fn as_json(text: &str) -> Cow<'_, str> {
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#"("(?:[^"\\]|\\.)*")|-?Infinity|NaN"#).expect("valid pattern")
@@ -58,60 +62,101 @@ pub(crate) fn as_json(text: &str) -> Cow<'_, str> {
     if !text.contains("\"request_throughput\"") {
         return text.into();
     }
-    TOKEN.replace_all(text, |found: &Captures| {
-        found
-            .get(1)
-            .map_or("null", |quoted| quoted.as_str())
-            .to_string()
+    // Strings are matched too, so that these words stay as they are within one.
+    TOKEN.replace_all(text, |found: &Captures| match found.get(1) {
+        Some(quoted) => quoted.as_str().to_string(),
+        None => "null".to_string(),
     })
 }
 
-/// The requests in flight and the rate. From 0.13, AIPerf has them for each phase, and a warm-up's are not measured.
-fn load(result: &Value) -> Result<(Option<f64>, Option<f64>), Fault> {
-    let Some(phases) = result
-        .pointer("/input_config/phases")
-        .and_then(Value::as_array)
-    else {
-        return Ok((number(result, &IN_FLIGHT), number(result, &RATE)));
-    };
-    let is_warm_up = |phase: &Value| {
-        phase["exclude_from_results"] == true
-            || phase["kind"] == "warmup"
-            || phase["name"] == "warmup"
-    };
-    let loads = phases
-        .iter()
-        .filter(|phase| !is_warm_up(phase))
-        .map(|phase| (phase["concurrency"].as_f64(), phase["rate"].as_f64()));
-    loads.dedup().exactly_one().map_err(|_| {
-        (
-            "phases",
-            "its figures are not of one load; run one profiling phase at a time".into(),
-        )
-    })
+/// The load that a benchmark put on its server.
+#[derive(PartialEq)]
+struct OfferedLoad {
+    in_flight: Option<f64>,
+    /// Requests per second.
+    rate: Option<f64>,
 }
 
-fn latency_ms(result: &Value, statistic: &str, first_token: bool) -> Option<f64> {
-    let (spans, nested) = if first_token {
-        (&["ttft"][..], "time_to_first_token")
+fn is_warm_up(phase: &Value) -> bool {
+    phase["exclude_from_results"] == true || phase["kind"] == "warmup" || phase["name"] == "warmup"
+}
+
+/// From 0.13, AIPerf has a load for each phase. All but the warm-ups are measured together, so they must have one load.
+fn offered_load(result: &Value) -> Result<OfferedLoad, Fault> {
+    let Some(Value::Array(phases)) = result.pointer("/input_config/phases") else {
+        return Ok(OfferedLoad {
+            in_flight: number(result, &IN_FLIGHT),
+            rate: number(result, &RATE),
+        });
+    };
+    let measured = phases.iter().filter(|phase| !is_warm_up(phase));
+    let loads = measured.map(|phase| OfferedLoad {
+        in_flight: phase["concurrency"].as_f64(),
+        rate: phase["rate"].as_f64(),
+    });
+    let cause = "its figures are not of one load; run one profiling phase at a time";
+    loads
+        .dedup()
+        .exactly_one()
+        .map_err(|_| ("phases", cause.into()))
+}
+
+/// vLLM and SGLang have keys such as `p95_e2el_ms`.
+fn flat_latency_ms(result: &Value, statistic: &str, first_token: bool) -> Option<f64> {
+    let spans: &[&str] = if first_token {
+        &["ttft"]
     } else {
-        (&["e2el", "e2e_latency"][..], "request_latency")
+        &["e2el", "e2e_latency"]
     };
-    let names = [statistic.to_string(), statistic.replace("p50", "median")];
-    let flat = spans
-        .iter()
-        .flat_map(|span| names.iter().map(move |name| format!("{name}_{span}_ms")));
-    let in_ms = result[nested]["unit"] == "ms";
-    let of_nested = || {
-        result[nested][statistic.replace("mean", "avg").replace("median", "p50")]
-            .as_f64()
-            .filter(|_| in_ms)
-    };
-    flat.into_iter()
-        .find_map(|key| result[key].as_f64())
-        .or_else(of_nested)
+    let other_spelling = statistic.replace("p50", "median");
+    for span in spans {
+        for name in [statistic, &other_spelling] {
+            if let Some(ms) = result[format!("{name}_{span}_ms")].as_f64() {
+                return Some(ms);
+            }
+        }
+    }
+    None
 }
 
+/// genai-perf and AIPerf have an object of statistics, with its unit. None for any unit but milliseconds.
+fn nested_latency_ms(result: &Value, statistic: &str, first_token: bool) -> Option<f64> {
+    let span = if first_token {
+        "time_to_first_token"
+    } else {
+        "request_latency"
+    };
+    let statistics = &result[span];
+    if statistics["unit"] != "ms" {
+        return None;
+    }
+    statistics[statistic.replace("mean", "avg").replace("median", "p50")].as_f64()
+}
+
+/// A benchmark's latency, and which statistic it is.
+struct LatencyStatistic<'a> {
+    name: &'a str,
+    ms: f64,
+}
+
+/// None if the result lacks the statistic that the flags ask for.
+fn latency<'a>(result: &Value, flags: &'a BenchmarkSetup) -> Option<LatencyStatistic<'a>> {
+    let mut names = vec![flags.statistic()];
+    if flags.latency.is_none() && engine(result) == Engine::Sglang {
+        // SGLang's benchmark has no 95th percentile of its own accord, and the 99th errs on the safe side.
+        names.push("p99");
+    }
+    for name in names {
+        for read in [flat_latency_ms, nested_latency_ms] {
+            if let Some(ms) = read(result, name, flags.first_token) {
+                return Some(LatencyStatistic { name, ms });
+            }
+        }
+    }
+    None
+}
+
+/// The fault of a result that lacks `statistic`, with the latencies that the result does have.
 fn no_latency(fields: &Record, statistic: &str) -> Fault {
     let is_latency = |key: &&String| {
         ["_ttft_ms", "_e2el_ms", "_e2e_latency_ms"]
@@ -136,35 +181,33 @@ fn no_latency(fields: &Record, statistic: &str) -> Fault {
 }
 
 fn engine(result: &Value) -> Engine {
-    match result["backend"].as_str() {
-        Some(backend) if backend.starts_with("sglang") => Engine::Sglang,
-        _ if result.get("model_id").is_some() || result["backend"] == "vllm" => Engine::Vllm,
-        _ => Engine::Unknown,
+    let backend = result["backend"].as_str().unwrap_or("");
+    if backend.starts_with("sglang") {
+        Engine::Sglang
+    } else if backend == "vllm" || result.get("model_id").is_some() {
+        Engine::Vllm
+    } else {
+        Engine::Unknown
     }
 }
 
-pub(crate) fn run(
-    fields: &Record,
-    builder: &mut RunBuilder,
-    flags: &BenchmarkSetup,
-) -> Result<Run, Fault> {
-    let result = &Value::Object(fields.clone());
-    // SGLang's has no 95th percentile of its own accord, and the 99th errs on the safe side.
-    let statistics = [flags.statistic()]
-        .into_iter()
-        .chain((flags.latency.is_none() && engine(result) == Engine::Sglang).then_some("p99"));
-    let found = statistics
-        .into_iter()
-        .find_map(|name| Some((name, latency_ms(result, name, flags.first_token)?)));
-    let (statistic, latency_ms) = found.ok_or_else(|| no_latency(fields, flags.statistic()))?;
-    let is_short = number(result, &["/completed"])
-        .zip(number(result, &["/num_prompts"]))
-        .is_some_and(|(done, sent)| done < sent);
-    if is_short || number(result, &["/error_request_count/avg"]) > Some(0.0) {
-        return Err((
-            "completed",
-            "some requests failed, so its figures flatter it; run it again at a lower load".into(),
-        ));
+/// False if the result does not say.
+fn has_failed_requests(result: &Value) -> bool {
+    let completed = number(result, &["/completed"]);
+    let sent = number(result, &["/num_prompts"]);
+    if let (Some(completed), Some(sent)) = (completed, sent)
+        && completed < sent
+    {
+        return true;
+    }
+    number(result, &["/error_request_count/avg"]).is_some_and(|errors| errors > 0.0)
+}
+
+/// Refuses a benchmark that did not serve all its requests.
+fn check_complete(result: &Value) -> Result<(), Fault> {
+    if has_failed_requests(result) {
+        let cause = "some requests failed, so its figures flatter it; run it again at a lower load";
+        return Err(("completed", cause.into()));
     }
     if result["was_cancelled"] == true {
         return Err((
@@ -172,40 +215,55 @@ pub(crate) fn run(
             "it was stopped before its end; run it again".into(),
         ));
     }
-    let workload = MODEL
+    Ok(())
+}
+
+/// The run that a result stands for. Its workload is the model that was served, unless a flag names another.
+pub(crate) fn run(
+    fields: &Record,
+    builder: &mut RunBuilder,
+    flags: &BenchmarkSetup,
+) -> Result<Run, Fault> {
+    let result = &Value::Object(fields.clone());
+    let Some(latency) = latency(result, flags) else {
+        return Err(no_latency(fields, flags.statistic()));
+    };
+    check_complete(result)?;
+    let load = offered_load(result)?;
+    let model = MODEL
         .iter()
-        .find_map(|place| result.pointer(place)?.as_str())
-        .or(flags.name.as_deref());
-    let (in_flight, rate) = load(result)?;
-    let level = Level {
-        workload: workload.ok_or(("workload", "it does not name its model; give --name".into()))?,
-        in_flight,
-        rate,
+        .find_map(|place| result.pointer(place)?.as_str());
+    let Some(workload) = model.or(flags.name.as_deref()) else {
+        return Err(("workload", "it does not name its model; give --name".into()));
+    };
+    let Some(throughput) = number(result, &THROUGHPUT) else {
+        return Err(("throughput", "request_throughput is not a number".into()));
+    };
+    let level = LoadLevel {
+        workload,
+        in_flight: load.in_flight,
+        rate: load.rate,
+        throughput,
+        latency_ms: latency.ms,
         items: None,
         cells: Vec::new(),
-        throughput: number(result, &THROUGHPUT)
-            .ok_or(("throughput", "request_throughput is not a number".into()))?,
-        latency_ms,
     };
-    let llm = Some(
-        LlmServer {
-            engine: engine(result),
-            ..LlmServer::default()
-        }
-        .to_string()
-        .into(),
-    );
-    let (run, meaning) = (
-        flags.run(&level, builder)?,
-        if flags.first_token {
-            "the time to the first token"
-        } else {
-            "whole requests"
-        },
-    );
+    let mut run = flags.run(&level, builder)?;
+    let server = LlmServer {
+        engine: engine(result),
+        ..LlmServer::default()
+    };
+    run.llm = Some(server.to_string().into());
+
+    let span = if flags.first_token {
+        "the time to the first token"
+    } else {
+        "whole requests"
+    };
     tracing::info!(
-        "{}: throughput is in requests, and latency is the {statistic} of {meaning}",
-        run.workload
+        "{}: throughput is in requests, and latency is the {} of {span}",
+        run.workload,
+        latency.name
     );
-    Ok(Run { llm, ..run })
+    Ok(run)
 }

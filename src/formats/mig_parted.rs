@@ -1,4 +1,7 @@
-//! A configuration file for nvidia-mig-parted. It takes counts, and finds the placements itself.
+//! Writes a plan as a configuration file for nvidia-mig-parted. That tool takes counts and finds the placements itself,
+//! so this module knows nothing of placements.
+
+use std::collections::HashSet;
 
 use itertools::Itertools;
 
@@ -6,52 +9,54 @@ use super::{
     rollout::{self, comments},
     shell::shell_word,
 };
-use crate::model::plan::{Plan, PlannedNode};
+use crate::model::plan::{Plan, PlannedGpu, PlannedNode};
 
 const ALL_DISABLED: &str = "all-disabled";
 
-/// Every GPU is listed exactly once, and no count is zero: otherwise mig-parted fails, or cuts it anew each time.
-fn entries(node: &PlannedNode) -> String {
-    let by_layout = node.gpus.iter().into_group_map_by(|gpu| {
-        (
-            gpu.mig_enabled,
-            gpu.profiles().into_iter().sorted().collect_vec(),
-        )
-    });
-    let entries = by_layout
-        .into_iter()
-        .sorted_by_key(|(_, gpus)| gpus[0].index)
-        .map(|((mig_enabled, profiles), gpus)| {
-            let counts = profiles
-                .into_iter()
-                .dedup_with_count()
-                .map(|(count, profile)| format!("\"{profile}\": {count}"))
-                .join(", ");
-            let devices = if mig_enabled {
-                format!("      mig-devices: {{{counts}}}\n")
-            } else {
-                String::new()
-            };
-            format!(
-                "    - devices: [{}]\n      mig-enabled: {mig_enabled}\n{devices}",
-                gpus.iter().map(|gpu| gpu.index).join(", ")
-            )
-        });
-    entries.collect()
+/// The entry for one or more GPUs that are all cut alike.
+fn entry(gpus: &[&PlannedGpu]) -> String {
+    let indices = gpus.iter().map(|gpu| gpu.index).join(", ");
+    let mig_enabled = gpus[0].mig_enabled;
+    let mut entry = format!("    - devices: [{indices}]\n      mig-enabled: {mig_enabled}\n");
+    if mig_enabled {
+        let counts = gpus[0]
+            .profiles()
+            .into_iter()
+            .sorted()
+            .dedup_with_count()
+            .map(|(count, profile)| format!("\"{profile}\": {count}"))
+            .join(", ");
+        entry += &format!("      mig-devices: {{{counts}}}\n");
+    }
+    entry
 }
 
-/// Named for its content, because the GPU Operator acts only when a node's label changes.
+/// A node's entries, one for each layout. Every GPU is listed exactly once, and no count is zero: otherwise mig-parted
+/// fails, or cuts the GPU anew each time.
+fn entries(node: &PlannedNode) -> String {
+    let by_layout = node.gpus.iter().into_group_map_by(|gpu| {
+        let profiles = gpu.profiles().into_iter().sorted().collect_vec();
+        (gpu.mig_enabled, profiles)
+    });
+    by_layout
+        .into_values()
+        .sorted_by_key(|gpus| gpus[0].index)
+        .map(|gpus| entry(&gpus))
+        .collect()
+}
+
+/// The name of a node's configuration is a hash of its content, because the GPU Operator acts only when a node's label
+/// changes.
 pub(crate) fn config_name(node: &PlannedNode) -> String {
     if node.gpus.iter().all(|gpu| !gpu.mig_enabled) {
         return ALL_DISABLED.into();
     }
-    format!(
-        "migtune-{:010x}",
-        xxhash_rust::xxh3::xxh3_64(entries(node).as_bytes()) >> 24
-    )
+    let hash = xxhash_rust::xxh3::xxh3_64(entries(node).as_bytes());
+    format!("migtune-{:010x}", hash >> 24)
 }
 
-/// It has today's layouts too, so that no label is ever without its entry, and there is a way back.
+/// The file without its comments. Today's layouts are in it too, so that no label is ever without its entry, and there
+/// is a way back.
 pub(crate) fn config(plan: &Plan) -> String {
     let today = plan
         .nodes
@@ -59,32 +64,29 @@ pub(crate) fn config(plan: &Plan) -> String {
         .filter(|node| node.is_changed())
         .map(PlannedNode::reversed)
         .collect_vec();
-    let named = plan
-        .nodes
-        .iter()
-        .chain(&today)
-        .map(|node| (config_name(node), node))
-        .filter(|(name, _)| name != ALL_DISABLED);
-    let configs: String = named
-        .unique_by(|(name, _)| name.clone())
-        .map(|(name, node)| format!("  {name}:\n{}", entries(node)))
-        .collect();
-    format!(
-        "version: v1\nmig-configs:\n  {ALL_DISABLED}:\n    - devices: all\n      mig-enabled: false\n{configs}"
-    )
+    let mut config = format!(
+        "version: v1\nmig-configs:\n  {ALL_DISABLED}:\n    - devices: all\n      mig-enabled: false\n"
+    );
+    let mut written = HashSet::from([ALL_DISABLED.to_string()]);
+    for node in plan.nodes.iter().chain(&today) {
+        let name = config_name(node);
+        if !written.contains(&name) {
+            config += &format!("  {name}:\n{}", entries(node));
+            written.insert(name);
+        }
+    }
+    config
 }
 
+/// The file, with the steps of the rollout as comments at its head.
 pub(crate) fn write(plan: &Plan) -> String {
-    let apply = |node: &PlannedNode| {
+    let commands = |node: &PlannedNode| {
         let name = shell_word(&plan.name_in_commands(node));
-        format!(
+        vec![format!(
             "Drain {name}, and there run: nvidia-mig-parted apply -f THIS_FILE -c {}",
             config_name(node)
-        )
+        )]
     };
-    comments(&rollout::steps(
-        plan,
-        |node| vec![apply(node)],
-        "`nvidia-smi -L` lists",
-    )) + &config(plan)
+    let steps = rollout::steps(plan, commands, "`nvidia-smi -L` lists");
+    comments(&steps) + &config(plan)
 }

@@ -1,7 +1,10 @@
-//! Bytes to values and back, one format to a file. Schedulers' own formats are in `schedulers`.
+//! Bytes to values and back, one format to a file. Nothing here knows of the history or of advice, and schedulers' own
+//! formats are in `schedulers`.
 
 mod benchmarks;
+mod cell_values;
 pub(crate) mod cells;
+pub(crate) mod columns;
 pub(crate) mod conventions;
 pub(crate) mod document;
 pub(crate) mod json;
@@ -29,7 +32,7 @@ pub(crate) use runs_csv::{spreadsheet_text, write as write_csv};
 
 use crate::{formats::conventions::SiteNames, hardware::Catalog, model::Site};
 
-/// What a file may leave unsaid.
+/// What a reader needs to know that its file may leave unsaid.
 #[derive(Clone, Copy)]
 pub(crate) struct SourceContext<'a> {
     pub catalog: &'a Catalog,
@@ -43,9 +46,10 @@ pub(crate) struct SourceContext<'a> {
     pub group_by: Option<&'a str>,
     /// The label of a series, a pod or a namespace that says who pays.
     pub team_label: Option<&'a str>,
+    /// The site's own rules for the names of jobs.
     pub names: &'a SiteNames,
     pub benchmark: &'a BenchmarkSetup,
-    /// It tells a job's GPU model from its node.
+    /// The site's nodes, which tell a job's GPU model from the node that it ran on.
     pub site: Option<&'a Site>,
 }
 
@@ -66,7 +70,7 @@ impl<'a> SourceContext<'a> {
     }
 }
 
-/// How to read a site's records and series.
+/// How to read a site's records and series. Each field is an owned copy of the one in [`SourceContext`].
 #[derive(Clone, Default)]
 pub(crate) struct Dialect {
     pub gpu_types: Vec<(String, String)>,
@@ -78,11 +82,10 @@ pub(crate) struct Dialect {
 
 impl Dialect {
     pub fn context<'a>(&'a self, catalog: &'a Catalog, gpu: Option<&'a str>) -> SourceContext<'a> {
-        let (cluster, group_by) = (self.cluster.as_deref(), self.group_by.as_deref());
         SourceContext {
             gpu_types: &self.gpu_types,
-            cluster,
-            group_by,
+            cluster: self.cluster.as_deref(),
+            group_by: self.group_by.as_deref(),
             team_label: self.team_label.as_deref(),
             names: &self.names,
             ..SourceContext::new(catalog, gpu)

@@ -1,4 +1,5 @@
-//! A fleet, as YAML or JSON. A plan's own JSON is one too.
+//! Reads a fleet from YAML or JSON. A plan's own JSON is a fleet too. This module knows no scheduler, and does not check
+//! that a GPU's instances fit together.
 
 use itertools::Itertools;
 use serde::{Deserialize, de::IgnoredAny};
@@ -15,6 +16,7 @@ use crate::{
 const MAX_GPUS: u64 = 200_000;
 const MAX_GPUS_PER_NODE: u32 = 256;
 
+/// The file of `--nodes`.
 #[derive(Deserialize)]
 pub(crate) struct NodesFile {
     pub nodes: Vec<NodeEntry>,
@@ -35,7 +37,8 @@ pub(crate) struct NodeEntry {
     gpus: Vec<GpuEntry>,
 }
 
-#[derive(Deserialize, utoipa::ToSchema)]
+// One GPU of a node. The default has MIG off. A doc comment here would change the OpenAPI schema.
+#[derive(Default, Deserialize, utoipa::ToSchema)]
 struct GpuEntry {
     index: Option<u32>,
     model: Option<String>,
@@ -49,7 +52,7 @@ struct GpuEntry {
     others: std::collections::BTreeMap<String, IgnoredAny>,
 }
 
-/// What a plan says of a GPU beyond its layout.
+/// The keys that a plan has for a GPU beyond its layout. They are allowed, and ignored.
 const FROM_A_PLAN: [&str; 8] = [
     "used",
     "reserved",
@@ -61,6 +64,7 @@ const FROM_A_PLAN: [&str; 8] = [
     "sharing",
 ];
 
+// One MIG instance, with or without its placement.
 #[derive(Deserialize, utoipa::ToSchema)]
 #[serde(untagged, expecting = "a profile, or its `profile` and `start`")]
 enum InstanceEntry {
@@ -68,7 +72,7 @@ enum InstanceEntry {
     Placed { profile: String, start: Option<u32> },
 }
 
-/// A node's name goes into commands and comments.
+/// Refuses a node's name that would not be safe in the commands and comments of a plan.
 pub(crate) fn check_name(name: &str) -> Result<(), String> {
     let has_line_break = name.contains(|c: char| c.is_control() || "\u{2028}\u{2029}".contains(c));
     if name.is_empty() || name.len() > MAX_TEXT || name.starts_with('-') || has_line_break {
@@ -79,85 +83,120 @@ pub(crate) fn check_name(name: &str) -> Result<(), String> {
     Ok(())
 }
 
-impl NodeEntry {
-    fn read(self, catalog: &Catalog, clues: Clues) -> Result<Node, String> {
-        check_name(&self.name)?;
-        let whole = || GpuEntry {
-            index: None,
-            model: None,
-            mig_enabled: None,
-            busy: false,
-            instances: Vec::new(),
-            others: Default::default(),
+impl InstanceEntry {
+    /// The catalog's name for the instance's profile on `model`, and the instance's start if it is given.
+    fn read(self, catalog: &Catalog, model: &str) -> Result<(String, Option<u32>), String> {
+        let Some(gpu) = catalog.get(model) else {
+            return Err(format!("the catalog has no {model:?}; see --catalog"));
         };
+        let (profile, start) = match self {
+            Self::Named(profile) => (profile, None),
+            Self::Placed { profile, start } => (profile, start),
+        };
+        Ok((gpu.resolve_profile(&profile)?.name.to_string(), start))
+    }
+}
+
+impl GpuEntry {
+    /// `position` and `model_of_node` stand in for an index and a model that the entry leaves out.
+    fn read(
+        self,
+        position: u32,
+        model_of_node: Option<&str>,
+        catalog: &Catalog,
+        clues: Clues,
+    ) -> Result<NodeGpu, String> {
+        if let Some(key) = self
+            .others
+            .keys()
+            .find(|key| !FROM_A_PLAN.contains(&key.as_str()))
+        {
+            return Err(format!(
+                "unknown key {key:?}; a GPU has index, model, mig_enabled, busy and instances"
+            ));
+        }
+        let Some(name) = self.model.as_deref().or(model_of_node) else {
+            return Err("name its GPUs' model with `gpu`".into());
+        };
+        let model = catalog.exact_or_likely_model(name, clues)?;
+        let instances = self
+            .instances
+            .into_iter()
+            .map(|instance| instance.read(catalog, &model));
+        let instances: Vec<_> = instances.try_collect()?;
+        if self.mig_enabled == Some(false) && !instances.is_empty() {
+            return Err("a GPU with MIG off has no instances".into());
+        }
+        Ok(NodeGpu {
+            index: self.index.unwrap_or(position),
+            model: model.to_string(),
+            mig_enabled: self.mig_enabled.unwrap_or(!instances.is_empty()),
+            busy: self.busy,
+            instances,
+            ..NodeGpu::default()
+        })
+    }
+}
+
+impl NodeEntry {
+    /// The larger of `count` and the number of listed GPUs.
+    fn most_gpus(&self) -> u64 {
+        u64::from(self.count.unwrap_or(0)).max(self.gpus.len() as u64)
+    }
+
+    /// The listed GPUs, and then as many with MIG off as make up `count`.
+    fn take_gpus(&mut self, catalog: &Catalog, clues: Clues) -> Result<Vec<NodeGpu>, String> {
         let count = self.count.unwrap_or(self.gpus.len() as u32);
         if !(1..=MAX_GPUS_PER_NODE).contains(&count) || (count as usize) < self.gpus.len() {
             return Err(format!(
                 "give it 1 to {MAX_GPUS_PER_NODE} GPUs, with `count` or a list of `gpus`"
             ));
         }
-        let gpus =
-            (0..count).zip(self.gpus.into_iter().chain(std::iter::repeat_with(whole))).map(|(position, entry)| {
-                if let Some(key) = entry.others.keys().find(|key| !FROM_A_PLAN.contains(&key.as_str())) {
-                    return Err(format!(
-                        "unknown key {key:?}; a GPU has index, model, mig_enabled, busy and instances"
-                    ));
-                }
-                let name = entry
-                    .model
-                    .as_deref()
-                    .or(self.gpu.as_deref())
-                    .or(clues.model)
-                    .ok_or("name its GPUs' model with `gpu`")?;
-                let model = catalog.get(name).map_or_else(|| catalog.model(name, clues), |gpu| Ok(gpu.name.clone()))?;
-                let instances = entry.instances.into_iter().map(|instance| {
-                    let (profile, start) = match instance {
-                        InstanceEntry::Named(profile) => (profile, None),
-                        InstanceEntry::Placed { profile, start } => (profile, start),
-                    };
-                    let gpu =
-                        catalog.get(&model).ok_or_else(|| format!("the catalog has no {model:?}; see --catalog"))?;
-                    Ok((gpu.resolve_profile(&profile)?.name.to_string(), start))
-                });
-                let instances: Vec<_> = instances.collect::<Result<_, String>>()?;
-                if entry.mig_enabled == Some(false) && !instances.is_empty() {
-                    return Err("a GPU with MIG off has no instances".into());
-                }
-                let mig_enabled = entry.mig_enabled.unwrap_or(!instances.is_empty());
-                Ok(NodeGpu {
-                    index: entry.index.unwrap_or(position),
-                    model: model.to_string(),
-                    mig_enabled,
-                    busy: entry.busy,
-                    instances,
-                    ..NodeGpu::default()
-                })
-            });
-        let mut gpus: Vec<_> = gpus.collect::<Result<_, String>>()?;
-        gpus.shrink_to_fit();
+        let model_of_node = self.gpu.as_deref().or(clues.model);
+        let mut listed = self.gpus.drain(..);
+        let mut gpus = Vec::with_capacity(count as usize);
+        for position in 0..count {
+            let entry = listed.next().unwrap_or_default();
+            gpus.push(entry.read(position, model_of_node, catalog, clues)?);
+        }
         if let Some(index) = gpus.iter().map(|gpu| gpu.index).duplicates().next() {
             return Err(format!("two GPUs have the index {index}"));
         }
-        let memory = self
-            .memory
-            .map(|text| units::mebibytes(&text).map_err(|cause| format!("memory {text:?} {cause}")))
-            .transpose()?;
-        let [cpus, memory_mib] = [self.cpus, memory.or(self.memory_mib)].map(|amount| {
-            amount
-                .map(units::in_range)
-                .transpose()
-                .map_err(|cause| format!("its cpus or memory {cause}"))
-        });
+        Ok(gpus)
+    }
+
+    /// `memory` outranks `memory_mib`. None if the entry has neither.
+    fn host_memory_mib(&self) -> Result<Option<f64>, String> {
+        let Some(text) = &self.memory else {
+            return Ok(self.memory_mib);
+        };
+        let mib = units::mebibytes(text).map_err(|cause| format!("memory {text:?} {cause}"))?;
+        Ok(Some(mib))
+    }
+
+    fn read(mut self, catalog: &Catalog, clues: Clues) -> Result<Node, String> {
+        check_name(&self.name)?;
+        let gpus = self.take_gpus(catalog, clues)?;
+        let memory_mib = self.host_memory_mib()?;
         Ok(Node {
             name: self.name,
-            cpus: cpus?,
-            memory_mib: memory_mib?,
+            cpus: checked_amount(self.cpus)?,
+            memory_mib: checked_amount(memory_mib)?,
             gpus,
             ..Node::default()
         })
     }
 }
 
+/// Checks a node's CPUs or memory. An unknown amount stays unknown.
+fn checked_amount(amount: Option<f64>) -> Result<Option<f64>, String> {
+    amount
+        .map(units::in_range)
+        .transpose()
+        .map_err(|cause| format!("its cpus or memory {cause}"))
+}
+
+/// Reads the nodes of a file. `model` is that of GPUs that name none.
 pub(crate) fn load(
     file: &std::path::Path,
     catalog: &Catalog,
@@ -166,7 +205,7 @@ pub(crate) fn load(
     super::document::load(file, |listed: NodesFile| read(listed.nodes, catalog, model))
 }
 
-/// `model` is that of GPUs that name none.
+/// Checks the entries of a file or a request, and returns their nodes. `model` is that of GPUs that name none.
 pub(crate) fn read(
     entries: Vec<NodeEntry>,
     catalog: &Catalog,
@@ -175,27 +214,21 @@ pub(crate) fn read(
     if let Some(name) = entries.iter().map(|entry| &entry.name).duplicates().next() {
         return Err(format!("two nodes are named {name:?}"));
     }
-    if entries
-        .iter()
-        .map(|entry| u64::from(entry.count.unwrap_or(0)).max(entry.gpus.len() as u64))
-        .sum::<u64>()
-        > MAX_GPUS
-    {
+    let gpus: u64 = entries.iter().map(NodeEntry::most_gpus).sum();
+    if gpus > MAX_GPUS {
         return Err(format!(
             "the fleet has over {MAX_GPUS} GPUs; plan it in parts"
         ));
     }
-    let read = |entry: NodeEntry| {
-        let name: String = entry.name.chars().take(60).collect();
-        entry
-            .read(
-                catalog,
-                Clues {
-                    model,
-                    ..Clues::default()
-                },
-            )
-            .map_err(|cause| format!("node {name:?}: {cause}"))
+    let clues = Clues {
+        model,
+        ..Clues::default()
     };
-    entries.into_iter().map(read).collect()
+    let mut nodes = Vec::with_capacity(entries.len());
+    for entry in entries {
+        let shown_name: String = entry.name.chars().take(60).collect();
+        let node = entry.read(catalog, clues);
+        nodes.push(node.map_err(|cause| format!("node {shown_name:?}: {cause}"))?);
+    }
+    Ok(nodes)
 }

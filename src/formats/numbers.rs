@@ -1,95 +1,132 @@
-//! Numbers with either decimal mark and with grouped digits. A file's other numbers settle what `1,234` means.
+//! Numbers with either decimal mark and with grouped digits. A file's other numbers settle what `1,234` means. This module
+//! knows nothing of units, or of the range that a number may have.
 
 /// What is known of a file's decimal mark.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum DecimalMark {
-    /// Its numbers show this mark.
+    /// The file's numbers show this mark.
     Seen(char),
-    /// Nothing shows it; this one is usual for the file's delimiter.
+    /// No number shows a mark, and this one is usual for the file's delimiter.
     Usual(char),
-    /// Its numbers show both.
+    /// The file's numbers show both marks.
     Mixed,
 }
 
 const MARKS: [char; 2] = ['.', ','];
 
-/// Whether `text` could be an integer in groups of three.
-fn is_grouped(text: &str, separator: char) -> bool {
-    let mut groups = text.split(separator);
-    let digits = |group: &str| group.bytes().all(|b| b.is_ascii_digit());
-    let first = groups
-        .next()
-        .is_some_and(|g| (1..=3).contains(&g.len()) && digits(g) && !g.starts_with('0'));
-    first && text.contains(separator) && groups.all(|group| group.len() == 3 && digits(group))
+/// Spaces and apostrophes, which group digits and are never a decimal mark.
+const GROUPING_ONLY: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
+
+fn is_digits(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-/// The decimal mark that one number proves.
+/// Whether `text` could be an integer in groups of three.
+fn is_grouped(text: &str, separator: char) -> bool {
+    let Some((first, others)) = text.split_once(separator) else {
+        return false;
+    };
+    let first_fits = (1..=3).contains(&first.len()) && is_digits(first) && !first.starts_with('0');
+    first_fits
+        && others
+            .split(separator)
+            .all(|group| group.len() == 3 && is_digits(group))
+}
+
+fn last_mark(text: &str) -> Option<char> {
+    text.chars().rfind(|c| MARKS.contains(c))
+}
+
+/// The decimal mark that one number proves. None if the text is no number, or has no mark that must be a decimal one.
 fn proven_mark(text: &str) -> Option<char> {
     let text = text.trim().trim_end_matches(['%', ' ', '\u{a0}']);
-    let mark = text.chars().rfind(|c| MARKS.contains(c))?;
-    let numeric = text
+    let mark = last_mark(text)?;
+    let is_numeric = text
         .chars()
         .all(|c| c.is_ascii_digit() || MARKS.contains(&c));
-    (numeric && !is_grouped(text, mark) && text.matches(mark).count() == 1).then_some(mark)
+    if !is_numeric || is_grouped(text, mark) || text.matches(mark).count() > 1 {
+        return None;
+    }
+    Some(mark)
+}
+
+/// Reads a number such as `1 234,5`. None unless `separator` divides its whole part into groups of three.
+fn parse_grouped_by(separator: char, text: &str) -> Option<f64> {
+    let whole = text.split(MARKS).next().unwrap_or(text);
+    if !is_grouped(whole, separator) {
+        return None;
+    }
+    text.replace(separator, "").replace(',', ".").parse().ok()
+}
+
+/// Reads a number whose decimal mark is `mark`. The other mark may group the whole part, and do nothing else.
+fn parse_with_decimal(mark: char, text: &str) -> Option<f64> {
+    let grouping = if mark == '.' { ',' } else { '.' };
+    let (whole, fraction) = text.rsplit_once(mark).unwrap_or((text, ""));
+    if whole.contains(grouping) && !is_grouped(whole, grouping) {
+        return None;
+    }
+    format!("{}.{fraction}", whole.replace(grouping, ""))
+        .parse()
+        .ok()
 }
 
 impl DecimalMark {
+    /// What some of a file's numbers, and failing those its delimiter, say of its mark.
     pub fn infer<'a>(delimiter: u8, numbers: impl Iterator<Item = &'a str>) -> Self {
         let mut marks = numbers.filter_map(proven_mark);
-        match marks.next() {
-            Some(first) if marks.all(|mark| mark == first) => Self::Seen(first),
-            Some(_) => Self::Mixed,
-            None => Self::Usual(if delimiter == b';' { ',' } else { '.' }),
+        let Some(first) = marks.next() else {
+            return Self::Usual(if delimiter == b';' { ',' } else { '.' });
+        };
+        if marks.all(|mark| mark == first) {
+            Self::Seen(first)
+        } else {
+            Self::Mixed
         }
     }
 
-    /// `None` if `text` is no number at all, and an error if it could be two.
+    /// None if `text` is no number at all, and an error if it could be either of two numbers.
     #[inline]
     pub fn parse(self, text: &str) -> Result<Option<f64>, String> {
-        match (self, text.parse()) {
-            (Self::Seen('.') | Self::Usual('.'), Ok(number)) => Ok(Some(number)),
-            _ => self.parse_with_marks(text),
+        if matches!(self, Self::Seen('.') | Self::Usual('.'))
+            && let Ok(number) = text.parse()
+        {
+            return Ok(Some(number));
         }
+        self.parse_with_marks(text)
     }
 
     fn parse_with_marks(self, text: &str) -> Result<Option<f64>, String> {
-        if let Some(space) = [' ', '\u{a0}', '\u{202f}', '\'', '’']
-            .into_iter()
-            .find(|c| text.contains(*c))
-        {
-            let whole = text.split(MARKS).next().unwrap_or(text);
-            let plain = text.replace(space, "").replace(',', ".");
-            return Ok(is_grouped(whole, space)
-                .then(|| plain.parse().ok())
-                .flatten());
+        if let Some(separator) = GROUPING_ONLY.into_iter().find(|c| text.contains(*c)) {
+            return Ok(parse_grouped_by(separator, text));
         }
-        let Some(last) = text.chars().rfind(|c| MARKS.contains(c)) else {
+        let Some(mark) = last_mark(text) else {
             return Ok(text.parse().ok());
         };
-        let is_decimal = match self {
-            _ if !is_grouped(text, last) => true,
-            _ if text.matches(last).count() > 1 => false,
-            Self::Seen(mark) => mark == last,
-            Self::Usual(mark) if mark == last => true,
-            _ => {
-                return Err(format!(
-                    "could mean {} or {}; write it without grouping, or with another decimal",
-                    text.replace(last, ""),
-                    text.replace(last, ".")
-                ));
-            }
-        };
-        if !is_decimal {
-            return Ok(text.replace(last, "").parse().ok());
+        if self.is_decimal(mark, text)? {
+            Ok(parse_with_decimal(mark, text))
+        } else {
+            Ok(text.replace(mark, "").parse().ok())
         }
-        let other = if last == '.' { ',' } else { '.' };
-        let (whole, fraction) = text.rsplit_once(last).unwrap_or((text, ""));
-        if whole.contains(other) && !is_grouped(whole, other) {
-            return Ok(None);
+    }
+
+    /// Whether `mark`, the last mark in `text`, is a decimal mark and does not group digits. An error if it could be either.
+    fn is_decimal(self, mark: char, text: &str) -> Result<bool, String> {
+        if !is_grouped(text, mark) {
+            return Ok(true);
         }
-        Ok(format!("{}.{fraction}", whole.replace(other, ""))
-            .parse()
-            .ok())
+        if text.matches(mark).count() > 1 {
+            return Ok(false);
+        }
+        match self {
+            Self::Seen(seen) => Ok(seen == mark),
+            Self::Usual(usual) if usual == mark => Ok(true),
+            Self::Usual(_) | Self::Mixed => Err(format!(
+                "could mean {} or {}; write it without grouping, or with another decimal",
+                text.replace(mark, ""),
+                text.replace(mark, ".")
+            )),
+        }
     }
 }
 

@@ -1,4 +1,5 @@
-//! A script of nvidia-smi commands, the one format that fixes placements.
+//! Writes a plan as a script of nvidia-smi commands, the one format that fixes placements. The script knows no scheduler,
+//! and drains no node.
 
 use itertools::Itertools;
 
@@ -8,93 +9,96 @@ use crate::model::plan::{Plan, PlannedGpu, PlannedNode};
 /// The script's heading, and its function `make_way`.
 const START: &str = include_str!("nvidia_smi_start.sh");
 
+/// The call that readies these GPUs for being cut.
 fn make_way<'a>(gpus: impl Iterator<Item = &'a PlannedGpu>) -> String {
     format!("make_way {}", gpus.map(|gpu| gpu.index).join(" "))
 }
 
-fn create(gpu: &PlannedGpu) -> Option<String> {
+fn set_mig_mode(gpu: &PlannedGpu) -> String {
+    let mode = if gpu.mig_enabled { "1" } else { "0" };
+    format!("nvidia-smi -i {} -mig {mode}", gpu.index)
+}
+
+/// None for a GPU that is to have no instances.
+fn create_instances(gpu: &PlannedGpu) -> Option<String> {
+    if gpu.instances.is_empty() {
+        return None;
+    }
     let placed = gpu
         .instances
         .iter()
         .map(|instance| format!("{}:{}", instance.profile, instance.start))
         .join(",");
-    (!placed.is_empty()).then(|| format!("nvidia-smi mig -i {} -cgi {placed} -C", gpu.index))
+    Some(format!("nvidia-smi mig -i {} -cgi {placed} -C", gpu.index))
 }
 
-/// Where it is not known which GPU holds what, every GPU is cleared and cut. Clearing fails if there is no instance.
-fn whole_node(node: &PlannedNode) -> Vec<String> {
-    let count = node.gpus.len();
-    let check = format!(
-        "[ \"$(nvidia-smi -L | grep -c ^GPU)\" = {count} ] || {{ echo 'the plan is for {count} GPUs' >&2; exit 1; }}"
-    );
-    let clear = ["dci", "dgi"].map(|destroy| format!("nvidia-smi mig -{destroy} || true"));
-    let mode = |gpu: &PlannedGpu| {
-        format!(
-            "nvidia-smi -i {} -mig {}",
-            gpu.index,
-            u8::from(gpu.mig_enabled)
-        )
-    };
-    [check, make_way(node.gpus.iter())]
-        .into_iter()
-        .chain(clear)
-        .chain(node.gpus.iter().map(mode))
-        .chain(node.gpus.iter().filter_map(create))
-        .collect()
-}
-
-fn of_node(node: &PlannedNode) -> Vec<String> {
-    if !node.is_changed() {
-        return vec!["echo 'the plan leaves this node as it is'".into()];
-    }
-    if node.is_inferred {
-        return whole_node(node);
-    }
-    let changed = node.gpus.iter().filter(|gpu| !commands(gpu).is_empty());
-    [make_way(changed)]
-        .into_iter()
-        .chain(node.gpus.iter().flat_map(commands))
-        .collect()
-}
-
-fn commands(gpu: &PlannedGpu) -> Vec<String> {
-    let (Some(today), index) = (&gpu.today, gpu.index) else {
+/// The commands that take one GPU from today's layout to the plan's. There are none if the plan has no `today` for it.
+fn gpu_commands(gpu: &PlannedGpu) -> Vec<String> {
+    let Some(today) = &gpu.today else {
         return Vec::new();
     };
     let mut commands = Vec::new();
     if !today.instances.is_empty() {
-        commands
-            .extend(["dci", "dgi"].map(|destroy| format!("nvidia-smi mig -i {index} -{destroy}")));
+        commands.push(format!("nvidia-smi mig -i {} -dci", gpu.index));
+        commands.push(format!("nvidia-smi mig -i {} -dgi", gpu.index));
     }
     if today.mig_enabled != gpu.mig_enabled {
-        commands.push(format!(
-            "nvidia-smi -i {index} -mig {}",
-            u8::from(gpu.mig_enabled)
-        ));
+        commands.push(set_mig_mode(gpu));
     }
-    commands.extend(create(gpu));
+    commands.extend(create_instances(gpu));
     commands
 }
 
-/// It runs one node's commands only, so that it cannot cut a node to another's plan.
-pub(crate) fn write(plan: &Plan) -> String {
-    let case = |node: &PlannedNode, way: &str| {
-        let commands: String = of_node(node)
-            .iter()
-            .map(|command| format!("    {command}\n"))
-            .collect();
-        format!(
-            "  ({}:{way})\n{commands}    ;;\n",
-            shell_word(&plan.name_in_commands(node))
-        )
-    };
-    let back = plan.nodes.iter().map(|node| case(&node.reversed(), "back"));
-    let cases: String = plan
-        .nodes
+/// Clears and cuts every GPU, for a node of which it is not known which GPU holds what.
+fn whole_node_commands(node: &PlannedNode) -> Vec<String> {
+    let count = node.gpus.len();
+    let check_count = format!(
+        "[ \"$(nvidia-smi -L | grep -c ^GPU)\" = {count} ] || {{ echo 'the plan is for {count} GPUs' >&2; exit 1; }}"
+    );
+    let mut commands = vec![
+        check_count,
+        make_way(node.gpus.iter()),
+        // Clearing fails if there is no instance.
+        "nvidia-smi mig -dci || true".into(),
+        "nvidia-smi mig -dgi || true".into(),
+    ];
+    commands.extend(node.gpus.iter().map(set_mig_mode));
+    commands.extend(node.gpus.iter().filter_map(create_instances));
+    commands
+}
+
+fn node_commands(node: &PlannedNode) -> Vec<String> {
+    if !node.is_changed() {
+        return vec!["echo 'the plan leaves this node as it is'".into()];
+    }
+    if node.is_inferred {
+        return whole_node_commands(node);
+    }
+    let changed = node.gpus.iter().filter(|gpu| !gpu_commands(gpu).is_empty());
+    let mut commands = vec![make_way(changed)];
+    commands.extend(node.gpus.iter().flat_map(gpu_commands));
+    commands
+}
+
+/// One node's branch of the script's `case`. `direction` is the script's second argument: nothing, or `back`.
+fn case_branch(plan: &Plan, node: &PlannedNode, direction: &str) -> String {
+    let name = shell_word(&plan.name_in_commands(node));
+    let commands: String = node_commands(node)
         .iter()
-        .map(|node| case(node, ""))
-        .chain(back)
+        .map(|command| format!("    {command}\n"))
         .collect();
+    format!("  ({name}:{direction})\n{commands}    ;;\n")
+}
+
+/// The script runs only the commands of the node that it is on or is given, so it cannot cut a node to another's plan.
+pub(crate) fn write(plan: &Plan) -> String {
+    let mut cases = String::new();
+    for node in &plan.nodes {
+        cases += &case_branch(plan, node, "");
+    }
+    for node in &plan.nodes {
+        cases += &case_branch(plan, &node.reversed(), "back");
+    }
     format!(
         "{START}\ncase \"${{1:-$(hostname)}}:${{2:-}}\" in\n{cases}  (*)\n    echo 'give the name that this node has in the plan' >&2\n    exit 1\n    ;;\nesac\n"
     )

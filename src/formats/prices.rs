@@ -1,4 +1,5 @@
-//! The prices file: what a whole GPU of each model costs per hour.
+//! Reads the prices file: what a whole GPU of each model costs per hour. This module knows nothing of hours, or of what a
+//! slice costs.
 
 use std::{collections::BTreeMap, path::Path};
 
@@ -15,9 +16,10 @@ use crate::{
     text::bounded,
 };
 
+/// Each key is a GPU model, `default` or `currency`.
 #[derive(Deserialize)]
 #[serde(expecting = "one line for each model, with a plain number, such as `A100-80GB: 2.50`")]
-struct File(BTreeMap<String, Scalar>);
+struct PricesFile(BTreeMap<String, Scalar>);
 
 fn price(name: &str, text: &str) -> Result<f64, String> {
     let number = text.trim().parse().map_err(|_| {
@@ -26,28 +28,28 @@ fn price(name: &str, text: &str) -> Result<f64, String> {
     units::in_range(number).map_err(|cause| format!("the price of {name:?} {cause}"))
 }
 
-fn read(File(listed): File, catalog: &Catalog) -> Result<Prices, String> {
+fn add_model(prices: &mut Prices, name: &str, text: &str, catalog: &Catalog) -> Result<(), String> {
+    let model = catalog.exact_or_likely_model(name, Clues::default())?;
+    if prices
+        .by_model
+        .keys()
+        .any(|other| other.eq_ignore_ascii_case(&model))
+    {
+        return Err(format!("{model} has two prices"));
+    }
+    prices
+        .by_model
+        .insert(model.to_string(), price(name, text)?);
+    Ok(())
+}
+
+fn read(PricesFile(listed): PricesFile, catalog: &Catalog) -> Result<Prices, String> {
     let mut prices = Prices::default();
     for (name, Scalar(text)) in listed {
         match name.to_lowercase().as_str() {
             "currency" => prices.currency = Some(bounded(&text)),
             "default" => prices.of_others = Some(price(&name, &text)?),
-            _ => {
-                let model = catalog.get(&name).map_or_else(
-                    || catalog.model(&name, Clues::default()),
-                    |gpu| Ok(gpu.name.clone()),
-                )?;
-                if prices
-                    .by_model
-                    .keys()
-                    .any(|other| other.eq_ignore_ascii_case(&model))
-                {
-                    return Err(format!("{model} has two prices"));
-                }
-                prices
-                    .by_model
-                    .insert(model.to_string(), price(&name, &text)?);
-            }
+            _ => add_model(&mut prices, &name, &text, catalog)?,
         }
     }
     Ok(prices)

@@ -1,34 +1,35 @@
-//! A batch of jobs, as a table of `workload,count`.
+//! A batch of jobs, as a table of `workload,count`. This module does not know whether the workloads exist.
 
 use std::io::Read;
 
 use super::{numbers::DecimalMark, table::Source};
 use crate::error::Result;
 
+fn job_count(text: &str, mark: DecimalMark) -> Result<usize, String> {
+    match mark.parse(text)? {
+        Some(number) if number.fract() == 0.0 && number >= 0.0 => Ok(number as usize),
+        _ => Err("is not a whole number of jobs".into()),
+    }
+}
+
+/// Each row's workload, with its number of jobs.
 pub(crate) fn read(name: &str, input: impl Read) -> Result<Vec<(String, usize)>> {
     let mut table = Source::new(name, input)?.table("workload")?;
-    let (Some(workload), Some(count)) = (table.position("workload")?, table.position("count")?)
-    else {
+    let workload_column = table.position("workload")?;
+    let count_column = table.position("count")?;
+    let (Some(workload_column), Some(count_column)) = (workload_column, count_column) else {
         return Err(table.error("count", "is missing; the header must be workload,count"));
     };
-    let mark = DecimalMark::infer(
-        table.delimiter,
-        table.sample.iter().filter_map(|row| row.get(count)),
-    );
-    let (mut queue, mut row) = (Vec::new(), csv::StringRecord::new());
+    let counts = table.sample.iter().filter_map(|row| row.get(count_column));
+    let mark = DecimalMark::infer(table.delimiter, counts);
+    let mut queue = Vec::new();
+    let mut row = csv::StringRecord::new();
     while table.next(&mut row)? {
-        let text = row.get(count).unwrap_or("").trim();
-        let number = mark
-            .parse(text)
+        let workload = row.get(workload_column).unwrap_or("").trim();
+        let text = row.get(count_column).unwrap_or("").trim();
+        let count = job_count(text, mark)
             .map_err(|cause| table.error("count", format!("{text:?} {cause}")))?;
-        let number = number.filter(|number| number.fract() == 0.0 && *number >= 0.0);
-        let number = number.ok_or_else(|| {
-            table.error("count", format!("{text:?} is not a whole number of jobs"))
-        })?;
-        queue.push((
-            row.get(workload).unwrap_or("").trim().to_string(),
-            number as usize,
-        ));
+        queue.push((workload.to_string(), count));
     }
     Ok(queue)
 }

@@ -1,4 +1,5 @@
-//! Finds the header and the delimiter of a table as people save it, and reads its rows.
+//! Finds the header and the delimiter of a table as people save it, and reads its rows. This module does not know what
+//! any column means.
 
 use std::io::{BufReader, Chain, Cursor, Read};
 
@@ -6,11 +7,11 @@ use csv::{ReaderBuilder, StringRecord, Terminator};
 
 use crate::{
     error::{Error, Result},
-    text::{self, Limited},
+    text::{self, LimitedReader},
 };
 
 /// The header, and the numbers that show the decimal mark, are looked for in this many bytes.
-const HEAD: u64 = 64 * 1024;
+const HEAD_BYTES: u64 = 64 * 1024;
 /// Lines that may stand above the header.
 const MAX_TITLE_LINES: usize = 30;
 
@@ -18,18 +19,19 @@ const MAX_TITLE_LINES: usize = 30;
 const MAX_INPUT_MIB: u64 = 768;
 const MAX_ROWS: u64 = 5_000_000;
 
-type Rest<'a> = BufReader<Box<dyn Read + 'a>>;
+/// The part of an input that has not been looked at.
+type AfterHead<'a> = BufReader<Box<dyn Read + 'a>>;
 /// The head, the rest, and a last line end that the file may lack.
-type Whole<'a> = Chain<Chain<Cursor<Vec<u8>>, Rest<'a>>, &'static [u8]>;
+type TableInput<'a> = Chain<Chain<Cursor<Vec<u8>>, AfterHead<'a>>, &'static [u8]>;
 
 /// An input whose beginning can be looked at before it is read.
 pub(crate) struct Source<'a> {
     pub name: &'a str,
     head: Vec<u8>,
-    rest: Rest<'a>,
+    rest: AfterHead<'a>,
 }
 
-/// `Duration (s)` and ` duration_s ` are one name.
+/// A heading in lower case, with its words joined by `_`, so that `Duration (s)` and ` duration_s ` are one name.
 pub(crate) fn column_name(heading: &str) -> String {
     let heading = heading.to_lowercase();
     heading
@@ -43,9 +45,10 @@ pub(crate) fn has_column(columns: &[String], name: &str) -> bool {
     columns.iter().any(|column| column == name)
 }
 
-struct Header {
+/// The line that names a table's columns, and where it stands.
+struct TableHeader {
     lines_above: u64,
-    /// In bytes.
+    /// The bytes above the line.
     offset: usize,
     delimiter: u8,
     columns: Vec<String>,
@@ -63,18 +66,20 @@ fn reader<R: Read>(delimiter: u8, line_end: u8, input: R) -> csv::Reader<R> {
 
 impl<'a> Source<'a> {
     pub fn new(name: &'a str, input: impl Read + 'a) -> Result<Self> {
-        let mut rest: Rest =
-            BufReader::new(Box::new(text::decoder(Limited::new(input, MAX_INPUT_MIB))));
+        let mut rest: AfterHead = BufReader::new(Box::new(text::decoder(LimitedReader::new(
+            input,
+            MAX_INPUT_MIB,
+        ))));
         let mut head = Vec::new();
         rest.by_ref()
-            .take(HEAD)
+            .take(HEAD_BYTES)
             .read_to_end(&mut head)
             .map_err(|e| Error::io(name, e))?;
         text::refuse_gzip(&head).map_err(|e| Error::Input(format!("{name}: {e}")))?;
         Ok(Self { name, head, rest })
     }
 
-    /// The beginning, without a character that its end cuts in two.
+    /// The beginning of the input, without a last character that is cut in two.
     pub fn head(&self) -> &str {
         self.head
             .utf8_chunks()
@@ -82,11 +87,13 @@ impl<'a> Source<'a> {
             .map_or("", |chunk| chunk.valid())
     }
 
+    /// Reads the whole input.
     pub fn text(self) -> Result<String> {
         std::io::read_to_string(Cursor::new(self.head).chain(self.rest))
             .map_err(|e| Error::io(self.name, e))
     }
 
+    /// A carriage return for a file that has no line feed at all, and otherwise a line feed.
     fn line_end(&self) -> &'static [u8] {
         if self.head.contains(&b'\r') && !self.head.contains(&b'\n') {
             b"\r"
@@ -96,91 +103,96 @@ impl<'a> Source<'a> {
     }
 
     /// The first line whose names pass `is_header`. A line of one name may be a title, so it is the last resort.
-    fn find_header(&self, is_header: impl Fn(&[String]) -> bool) -> Option<Header> {
-        let (mut offset, mut single, line_end) = (0, None, self.line_end()[0]);
-        for (lines_above, line) in (0..)
-            .zip(self.head.split_inclusive(|b| *b == line_end))
-            .take(MAX_TITLE_LINES)
-        {
+    fn find_header(&self, is_header: impl Fn(&[String]) -> bool) -> Option<TableHeader> {
+        let line_end = self.line_end()[0];
+        let lines = self.head.split_inclusive(|byte| *byte == line_end);
+        let mut offset = 0;
+        let mut of_one_name = None;
+        for (lines_above, line) in (0..).zip(lines).take(MAX_TITLE_LINES) {
             for delimiter in *b",;\t|" {
                 let Some(Ok(record)) = reader(delimiter, line_end, line).into_records().next()
                 else {
                     continue;
                 };
                 let columns: Vec<_> = record.iter().map(column_name).collect();
-                if is_header(&columns) {
-                    let several = columns.iter().filter(|name| !name.is_empty()).count() > 1;
-                    let found = Some(Header {
-                        lines_above,
-                        offset,
-                        delimiter,
-                        columns,
-                    });
-                    if several {
-                        return found;
-                    }
-                    single = single.or(found);
+                if !is_header(&columns) {
+                    continue;
                 }
+                let names = columns.iter().filter(|name| !name.is_empty()).count();
+                let header = TableHeader {
+                    lines_above,
+                    offset,
+                    delimiter,
+                    columns,
+                };
+                if names > 1 {
+                    return Some(header);
+                }
+                of_one_name.get_or_insert(header);
             }
             offset += line.len();
         }
-        single
+        of_one_name
     }
 
     /// What `recognise` makes of the first line that it takes for a header. The rows below have no say.
     pub fn by_header<T>(&self, recognise: impl Fn(&[String]) -> Option<T>) -> Option<T> {
-        recognise(
-            &self
-                .find_header(|columns| recognise(columns).is_some())?
-                .columns,
-        )
+        let header = self.find_header(|columns| recognise(columns).is_some())?;
+        recognise(&header.columns)
+    }
+
+    /// The error for an input in which no header has the column `key`.
+    fn no_header(&self, key: &str) -> Error {
+        let name = self.name;
+        let head = self.head.trim_ascii();
+        let message = if head.is_empty() {
+            format!("{name} is empty")
+        } else if head.contains(&0) {
+            format!("{name} is not text; save it as CSV in UTF-8")
+        } else {
+            format!("{name}: no header with a `{key}` column in the first {MAX_TITLE_LINES} lines")
+        };
+        Error::Input(message)
+    }
+
+    /// The whole rows that the head has below `header`.
+    fn sample_below(&self, header: &TableHeader) -> Vec<StringRecord> {
+        let rows = reader(
+            header.delimiter,
+            self.line_end()[0],
+            &self.head[header.offset..],
+        );
+        let mut sample: Vec<_> = rows.into_records().skip(1).flatten().collect();
+        let may_end_within_row = self.head.len() as u64 == HEAD_BYTES;
+        if may_end_within_row {
+            sample.pop();
+        }
+        sample
     }
 
     /// The table whose header has the column `key`.
     pub fn table(self, key: &str) -> Result<Table<'a>> {
-        let name = self.name;
-        let header = self.find_header(|columns| has_column(columns, key));
-        let Some(Header {
-            lines_above,
-            offset,
-            delimiter,
-            columns,
-        }) = header
-        else {
-            return Err(Error::Input(match self.head.trim_ascii() {
-                [] => format!("{name} is empty"),
-                head if head.contains(&0) => format!("{name} is not text; save it as CSV in UTF-8"),
-                _ => format!(
-                    "{name}: no header with a `{key}` column in the first {MAX_TITLE_LINES} lines"
-                ),
-            }));
+        let Some(header) = self.find_header(|columns| has_column(columns, key)) else {
+            return Err(self.no_header(key));
         };
-        let (head, line_end) = (self.head[offset..].to_vec(), self.line_end());
-        let mut sample: Vec<_> = reader(delimiter, line_end[0], &head[..])
-            .into_records()
-            .skip(1)
-            .flatten()
-            .collect();
-        if self.head.len() as u64 == HEAD {
-            sample.pop();
-        }
-        let mut rows = reader(
-            delimiter,
-            line_end[0],
-            Cursor::new(head).chain(self.rest).chain(line_end),
-        );
-        let mut header = csv::ByteRecord::new();
-        rows.read_byte_record(&mut header)
-            .map_err(|e| Error::io(name, e))?;
+        let sample = self.sample_below(&header);
+        let line_end = self.line_end();
+        let from_header = Cursor::new(self.head[header.offset..].to_vec());
+        let input = from_header.chain(self.rest).chain(line_end);
+        let mut rows = reader(header.delimiter, line_end[0], input);
+        // Skips the header.
+        rows.read_byte_record(&mut csv::ByteRecord::new())
+            .map_err(|e| Error::io(self.name, e))?;
         Ok(Table {
-            name,
-            columns,
-            delimiter,
+            name: self.name,
+            columns: header.columns,
+            delimiter: header.delimiter,
             sample,
-            free_text: (None, None),
-            lines_above,
+            free_name: None,
+            free_comment: None,
+            lines_above: header.lines_above,
             rows,
-            line: lines_above + 1,
+            line: header.lines_above + 1,
         })
     }
 }
@@ -192,15 +204,17 @@ pub(crate) struct Table<'a> {
     pub delimiter: u8,
     /// The first rows, to be looked at ahead of reading.
     pub sample: Vec<StringRecord>,
-    /// The name and the comment, which may hold the delimiter without quotes.
-    free_text: (Option<usize>, Option<usize>),
+    /// The positions of a job's name and comment, if these may hold the delimiter without quotes.
+    free_name: Option<usize>,
+    free_comment: Option<usize>,
     lines_above: u64,
-    rows: csv::Reader<Whole<'a>>,
+    rows: csv::Reader<TableInput<'a>>,
+    /// The number of the line on which the row last read ends.
     line: u64,
 }
 
 impl Table<'_> {
-    /// The position of a column. Two columns of one name are refused.
+    /// The position of a column, or None if the table lacks it. Two columns of one name are refused.
     pub fn position(&self, column: &str) -> Result<Option<usize>> {
         let first = self.columns.iter().position(|name| name == column);
         if first != self.columns.iter().rposition(|name| name == column) {
@@ -209,25 +223,31 @@ impl Table<'_> {
         Ok(first)
     }
 
+    /// Lets the columns `name` and `comment` hold the delimiter without quotes, as they do in Slurm's output.
     pub fn allow_delimiter_in(&mut self, name: &str, comment: &str) -> Result<()> {
-        self.free_text = (self.position(name)?, self.position(comment)?);
+        self.free_name = self.position(name)?;
+        self.free_comment = self.position(comment)?;
         Ok(())
     }
 
-    /// For a row with too many cells: the comment if it has one, and else the name.
+    /// The column that holds the delimiter in a row with too many cells: the comment if the row has one, and otherwise
+    /// the name. None if no column may hold the delimiter.
     fn column_with_delimiter(&self, row: &StringRecord) -> Option<usize> {
-        let (name, comment) = self.free_text;
-        let extra = row.len() - self.columns.len();
-        let far_from_name = |at: usize| {
-            if Some(at) > name && name.is_some() {
-                at + extra
-            } else {
-                at
-            }
+        let (Some(name), Some(comment)) = (self.free_name, self.free_comment) else {
+            return self.free_name.or(self.free_comment);
         };
-        comment
-            .filter(|at| name.is_none() || !row[far_from_name(*at)].is_empty())
-            .or(name)
+        // Look for a comment where it would stand if all the extra cells were the name's.
+        let extra_cells = row.len() - self.columns.len();
+        let comment_cell = if comment > name {
+            comment + extra_cells
+        } else {
+            comment
+        };
+        if row[comment_cell].is_empty() {
+            Some(name)
+        } else {
+            Some(comment)
+        }
     }
 
     /// An error in the row last read.
@@ -240,6 +260,7 @@ impl Table<'_> {
 
     /// Whether the row last read ends the input, and has no line end of its own.
     pub fn row_lacks_line_end(&self) -> bool {
+        // The line end that was put after the input is used up only by a row that needs it.
         let (_, spare_line_end) = self.rows.get_ref().get_ref();
         spare_line_end.is_empty()
     }
@@ -280,7 +301,7 @@ impl Table<'_> {
         }
     }
 
-    /// Whether a row is the header again.
+    /// Whether a row is the header again. The test for digits comes first, because it quickly rules out nearly every row.
     pub fn is_header(&self, row: &StringRecord) -> bool {
         !row.as_slice().bytes().any(|byte| byte.is_ascii_digit())
             && row

@@ -1,9 +1,9 @@
-//! The targets file: what each of many workloads must achieve.
+//! The targets file: what each of many workloads must achieve. This module finds a workload's target, and does not know
+//! how a target is met.
 
 use std::path::{Path, PathBuf};
 
 use globset::{Glob, GlobBuilder, GlobSet, GlobSetBuilder};
-use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     error::Result,
-    model::{Kind, Target, policy::Mode, target::LlmTarget},
+    model::{Kind, Target, llm::ModelShape, policy::Mode, target::LlmTarget},
 };
 
 /// A pattern for workload names, in which `*` also matches `/`.
@@ -24,25 +24,35 @@ pub(crate) fn glob(pattern: &str) -> Result<Glob, globset::Error> {
 /// The entries of a targets file. The first that matches a workload applies.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct TargetRules {
+    /// One pattern for each rule, in the same order.
     patterns: GlobSet,
-    rules: Vec<(Entry, Target)>,
+    rules: Vec<TargetRule>,
+}
+
+/// One entry of the file, with the target that it sets.
+#[derive(Debug, Clone)]
+struct TargetRule {
+    entry: TargetEntry,
+    target: Target,
 }
 
 /// Text for the targets file, and where it goes.
-pub(crate) struct Amendment {
+pub(crate) struct TargetsAmendment {
     pub place: String,
     pub text: String,
 }
 
+/// The file of `--targets`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct File {
-    targets: Vec<Entry>,
+struct TargetsFile {
+    targets: Vec<TargetEntry>,
 }
 
+/// One entry of the file, as it is written.
 #[derive(Debug, Clone, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
-struct Entry {
+struct TargetEntry {
     workload: String,
     max_duration: Option<Scalar>,
     max_slowdown: Option<Scalar>,
@@ -60,56 +70,82 @@ struct Entry {
     max_between_tokens: Option<Scalar>,
 }
 
-impl Entry {
-    /// A relative path in it is taken from `folder`.
-    fn target(&self, folder: &Path) -> Result<Target, String> {
-        let shape = self
-            .model_config
-            .as_ref()
-            .map(|file| document::load(&folder.join(file), model_config::shape));
-        let read = |key: &str, value: &Option<Scalar>, parse: fn(&str) -> Result<f64, String>| {
-            value
-                .as_ref()
-                .map(|Scalar(text)| parse(text).map_err(|e| format!("{key} \"{text}\" {e}")))
-                .transpose()
+/// Reads the text under `key`, and names both in an error. None if the entry lacks the key.
+fn read_text<T, E: std::fmt::Display>(
+    key: &str,
+    text: Option<&str>,
+    parse: impl Fn(&str) -> Result<T, E>,
+) -> Result<Option<T>, String> {
+    let Some(text) = text else {
+        return Ok(None);
+    };
+    match parse(text) {
+        Ok(value) => Ok(Some(value)),
+        Err(cause) => Err(format!("{key} \"{text}\" {cause}")),
+    }
+}
+
+fn read_number(
+    key: &str,
+    value: &Option<Scalar>,
+    parse: fn(&str) -> Result<f64, String>,
+) -> Result<Option<f64>, String> {
+    read_text(key, value.as_ref().map(|Scalar(text)| text.as_str()), parse)
+}
+
+impl TargetEntry {
+    fn pattern(&self) -> &str {
+        self.workload.trim()
+    }
+
+    /// None if the entry has no `model_config`. A relative path is taken from `folder`.
+    fn model_shape(&self, folder: &Path) -> Result<Option<ModelShape>, String> {
+        let Some(file) = &self.model_config else {
+            return Ok(None);
         };
+        let shape = document::load(&folder.join(file), model_config::shape);
+        shape.map(Some).map_err(|e| e.to_string())
+    }
+
+    fn llm_target(&self, folder: &Path) -> Result<LlmTarget, String> {
+        Ok(LlmTarget {
+            bytes_per_token: read_number(
+                "kv_bytes_per_token",
+                &self.kv_bytes_per_token,
+                units::positive,
+            )?,
+            shape: self.model_shape(folder)?,
+            max_len: read_number("max_model_len", &self.max_model_len, units::positive)?,
+            max_first_token_ms: read_number(
+                "max_first_token",
+                &self.max_first_token,
+                units::latency,
+            )?,
+            max_between_tokens_ms: read_number(
+                "max_between_tokens",
+                &self.max_between_tokens,
+                units::latency,
+            )?,
+        })
+    }
+
+    /// `folder` is that of the targets file. An entry that sets nothing is refused.
+    fn target(&self, folder: &Path) -> Result<Target, String> {
         let target = Target {
-            max_duration_s: read("max_duration", &self.max_duration, units::time_span)?,
-            max_slowdown: read("max_slowdown", &self.max_slowdown, units::slowdown)?,
-            min_throughput: read("min_throughput", &self.min_throughput, units::positive)?,
-            max_latency_ms: read("max_latency", &self.max_latency, units::latency)?,
-            rate: read("rate", &self.rate, units::positive)?,
-            memory_mib: read("memory", &self.memory, units::mebibytes)?,
-            max_burst_slowdown: read(
+            max_duration_s: read_number("max_duration", &self.max_duration, units::time_span)?,
+            max_slowdown: read_number("max_slowdown", &self.max_slowdown, units::slowdown)?,
+            min_throughput: read_number("min_throughput", &self.min_throughput, units::positive)?,
+            max_latency_ms: read_number("max_latency", &self.max_latency, units::latency)?,
+            rate: read_number("rate", &self.rate, units::positive)?,
+            memory_mib: read_number("memory", &self.memory, units::mebibytes)?,
+            max_burst_slowdown: read_number(
                 "max_burst_slowdown",
                 &self.max_burst_slowdown,
                 units::slowdown,
             )?,
-            llm: LlmTarget {
-                bytes_per_token: read(
-                    "kv_bytes_per_token",
-                    &self.kv_bytes_per_token,
-                    units::positive,
-                )?,
-                shape: shape.transpose().map_err(|e| e.to_string())?,
-                max_len: read("max_model_len", &self.max_model_len, units::positive)?,
-                max_first_token_ms: read("max_first_token", &self.max_first_token, units::latency)?,
-                max_between_tokens_ms: read(
-                    "max_between_tokens",
-                    &self.max_between_tokens,
-                    units::latency,
-                )?,
-            },
-            policy: self
-                .policy
-                .as_ref()
-                .map(|text| Mode::named(text).map_err(|e| format!("policy \"{text}\" {e}")))
-                .transpose()?,
-            kind: self
-                .kind
-                .as_ref()
-                .map(|text| Kind::named(text).map_err(|e| format!("kind \"{text}\" {e}")))
-                .transpose()?,
+            llm: self.llm_target(folder)?,
+            policy: read_text("policy", self.policy.as_deref(), Mode::named)?,
+            kind: read_text("kind", self.kind.as_deref(), Kind::named)?,
         };
         if target == Target::default() {
             return Err(
@@ -119,43 +155,9 @@ impl Entry {
         }
         Ok(target)
     }
-}
 
-impl TargetRules {
-    pub fn load(path: &Path) -> Result<Self> {
-        document::load(path, |file| Self::new(file, path.parent().unwrap_or(path)))
-    }
-
-    fn new(file: File, folder: &Path) -> Result<Self, String> {
-        let (mut patterns, mut rules) = (GlobSetBuilder::new(), Vec::new());
-        for (number, entry) in (1..).zip(file.targets) {
-            let pattern = entry.workload.trim();
-            let at = |cause: String| format!("entry {number} ({pattern}): {cause}");
-            patterns.add(glob(pattern).map_err(|e| at(e.to_string()))?);
-            let target = entry.target(folder).map_err(at)?;
-            rules.push((entry, target));
-        }
-        Ok(Self {
-            patterns: patterns.build().map_err(|e| e.to_string())?,
-            rules,
-        })
-    }
-
-    pub fn find(&self, workload: &str) -> Option<&Target> {
-        self.patterns
-            .matches(workload)
-            .first()
-            .map(|&index| &self.rules[index].1)
-    }
-
-    /// The one of `names` whose entry comes first in the file.
-    pub fn first_listed<'a>(&self, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-        let listed = names.filter_map(|name| Some((*self.patterns.matches(name).first()?, name)));
-        listed.min_by_key(|(place, _)| *place).map(|(_, name)| name)
-    }
-
-    /// How to give one workload other `limits`, by their keys, and leave all else as it is.
-    pub fn amendment(&self, workload: &str, limits: &[(&str, &str)]) -> Amendment {
+    /// Each `key: value` that an amendment keeps, which is all but the workload and its limits.
+    fn pairs_besides_limits(&self) -> Vec<String> {
         const REPLACED: [&str; 5] = [
             "workload",
             "max_duration",
@@ -163,52 +165,107 @@ impl TargetRules {
             "min_throughput",
             "max_latency",
         ];
-        let (pattern, matched) = (
-            globset::escape(workload),
-            self.patterns.matches(workload).first().copied(),
-        );
-        let old = json!(matched.map(|index| &self.rules[index].0));
-        let kept = old.as_object().into_iter().flatten();
-        let kept =
-            kept.filter(|(key, value)| !value.is_null() && !REPLACED.contains(&key.as_str()));
-        let new = [("workload", pattern.as_str())]
-            .into_iter()
-            .chain(limits.iter().copied());
-        let mut pairs = new
-            .map(|(key, text)| format!("{key}: {}", json!(text)))
-            .chain(kept.map(|(key, value)| format!("{key}: {value}")));
-        let entry = format!("- {{{}}}", pairs.join(", "));
-        let place = match matched.map(|index| (index + 1, self.rules[index].0.workload.trim())) {
-            Some((number, theirs)) if theirs == pattern => {
-                format!("put this in place of entry {number} of the --targets file")
-            }
-            Some((number, theirs)) => {
-                format!(
-                    "put this above entry {number} ({theirs}) of the --targets file, indented like it"
-                )
-            }
-            None if self.rules.is_empty() => {
-                return Amendment {
-                    place: "make this the server's --targets file".into(),
-                    text: format!("targets:\n  {entry}"),
-                };
-            }
-            None => "add this below the last entry of the --targets file, indented like it".into(),
+        let serde_json::Value::Object(fields) = json!(self) else {
+            return Vec::new();
         };
-        Amendment { place, text: entry }
+        fields
+            .iter()
+            .filter(|(key, value)| !value.is_null() && !REPLACED.contains(&key.as_str()))
+            .map(|(key, value)| format!("{key}: {value}"))
+            .collect()
+    }
+}
+
+impl TargetRules {
+    pub fn load(path: &Path) -> Result<Self> {
+        document::load(path, |file| Self::new(file, path.parent().unwrap_or(path)))
     }
 
-    /// The patterns that match none of `workloads`: most likely misspelt.
+    fn new(file: TargetsFile, folder: &Path) -> Result<Self, String> {
+        let mut patterns = GlobSetBuilder::new();
+        let mut rules = Vec::new();
+        for (number, entry) in (1..).zip(file.targets) {
+            let pattern = entry.pattern();
+            let in_entry = |cause: String| format!("entry {number} ({pattern}): {cause}");
+            patterns.add(glob(pattern).map_err(|e| in_entry(e.to_string()))?);
+            let target = entry.target(folder).map_err(in_entry)?;
+            rules.push(TargetRule { entry, target });
+        }
+        Ok(Self {
+            patterns: patterns.build().map_err(|e| e.to_string())?,
+            rules,
+        })
+    }
+
+    /// The index of the first rule that matches a workload.
+    fn first_match(&self, workload: &str) -> Option<usize> {
+        self.patterns.matches(workload).first().copied()
+    }
+
+    /// A workload's target. None if no entry matches.
+    pub fn find(&self, workload: &str) -> Option<&Target> {
+        let index = self.first_match(workload)?;
+        Some(&self.rules[index].target)
+    }
+
+    /// The one of `names` whose entry comes first in the file. None if no entry matches any.
+    pub fn first_listed<'a>(&self, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+        let listed = names.filter_map(|name| Some((self.first_match(name)?, name)));
+        let (_, name) = listed.min_by_key(|(index, _)| *index)?;
+        Some(name)
+    }
+
+    /// How to give one workload other `limits`, each a key and its text, and leave all else as it is.
+    pub fn amendment(&self, workload: &str, limits: &[(&str, &str)]) -> TargetsAmendment {
+        let pattern = globset::escape(workload);
+        let matched = self.first_match(workload);
+        let mut pairs = vec![format!("workload: {}", json!(pattern))];
+        for (key, text) in limits {
+            pairs.push(format!("{key}: {}", json!(text)));
+        }
+        if let Some(index) = matched {
+            pairs.extend(self.rules[index].entry.pairs_besides_limits());
+        }
+        let entry = format!("- {{{}}}", pairs.join(", "));
+        if self.rules.is_empty() {
+            return TargetsAmendment {
+                place: "make this the server's --targets file".into(),
+                text: format!("targets:\n  {entry}"),
+            };
+        }
+        TargetsAmendment {
+            place: self.place_for(&pattern, matched),
+            text: entry,
+        }
+    }
+
+    /// Says where an entry for `pattern` must go to outrank the rule at `matched`, which applies today.
+    fn place_for(&self, pattern: &str, matched: Option<usize>) -> String {
+        let Some(index) = matched else {
+            return "add this below the last entry of the --targets file, indented like it".into();
+        };
+        let number = index + 1;
+        let old_pattern = self.rules[index].entry.pattern();
+        if old_pattern == pattern {
+            format!("put this in place of entry {number} of the --targets file")
+        } else {
+            format!(
+                "put this above entry {number} ({old_pattern}) of the --targets file, indented like it"
+            )
+        }
+    }
+
+    /// The patterns that match none of `workloads`, and so are most likely misspelt.
     pub fn unused<'a>(&self, workloads: impl Iterator<Item = &'a str>) -> Vec<&str> {
-        let mut used = vec![false; self.rules.len()];
-        workloads
-            .flat_map(|name| self.patterns.matches(name))
-            .for_each(|index| used[index] = true);
+        let mut is_used = vec![false; self.rules.len()];
+        for index in workloads.flat_map(|name| self.patterns.matches(name)) {
+            is_used[index] = true;
+        }
         self.rules
             .iter()
-            .zip(used)
-            .filter(|(_, used)| !used)
-            .map(|(rule, _)| rule.0.workload.trim())
+            .zip(is_used)
+            .filter(|(_, is_used)| !is_used)
+            .map(|(rule, _)| rule.entry.pattern())
             .collect()
     }
 }
@@ -237,7 +294,7 @@ mod tests {
     #[test]
     fn an_amendment_outranks_the_old_entry_and_keeps_all_but_its_limits() {
         let old = "- {workload: 'a/*', max_slowdown: 2, memory: 18GiB, kind: batch}";
-        let Amendment { place, text } = parse(&format!("targets:\n{old}"))
+        let TargetsAmendment { place, text } = parse(&format!("targets:\n{old}"))
             .unwrap()
             .amendment("a/b", &[("max_duration", "2h")]);
         assert!(place.contains("above entry 1 (a/*)"), "{place}");

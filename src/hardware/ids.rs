@@ -1,14 +1,26 @@
-//! Names for one GPU model's profiles and sizes, and tables that have a value for each.
+//! Small ids for one GPU model's profiles and sizes, and tables that have a value for each. An id does not know its
+//! model, and means nothing on another.
 
 use std::ops::{Index, IndexMut};
 
-use super::{Gpu, Profile};
+use super::Gpu;
 
 /// One of a GPU model's profiles. They are ordered by share, and the whole GPU is last. A model has at most 32.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct ProfileId(u8);
 
-/// Some of one GPU model's profiles.
+impl ProfileId {
+    pub(super) fn at(index: usize) -> Self {
+        Self(index as u8)
+    }
+
+    /// The index among the model's profiles.
+    pub(super) fn index(self) -> usize {
+        usize::from(self.0)
+    }
+}
+
+/// Some of one GPU model's profiles, with one bit for each.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct ProfileSet(u32);
 
@@ -30,7 +42,10 @@ impl ProfileSet {
     }
 
     pub fn smallest(self) -> Option<ProfileId> {
-        (!self.is_empty()).then(|| ProfileId(self.0.trailing_zeros() as u8))
+        if self.is_empty() {
+            return None;
+        }
+        Some(ProfileId(self.0.trailing_zeros() as u8))
     }
 
     /// Smallest first.
@@ -59,85 +74,18 @@ impl FromIterator<ProfileId> for ProfileSet {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Size(u8);
 
-impl Gpu {
-    /// Smallest first.
-    pub fn ids(&self) -> impl DoubleEndedIterator<Item = ProfileId> + Clone + use<> {
-        (0..self.profiles.len() as u8).map(ProfileId)
+impl Size {
+    pub(super) fn at(index: usize) -> Self {
+        Self(index as u8)
     }
 
-    /// A profile, by its exact name.
-    pub fn id(&self, profile: &str) -> Option<ProfileId> {
-        // Most names are equally long, and the first letter spares a call to compare them.
-        let is_it = |name: &str| name.bytes().next() == profile.bytes().next() && name == profile;
-        self.ids().find(|id| is_it(&self[*id].name))
-    }
-
-    pub fn smallest(&self) -> ProfileId {
-        ProfileId(0)
-    }
-
-    /// The GPU with MIG off.
-    pub fn whole(&self) -> ProfileId {
-        self.ids().next_back().unwrap_or(self.smallest())
-    }
-
-    /// Smallest first.
-    pub fn sizes(&self) -> impl DoubleEndedIterator<Item = Size> + Clone + use<> {
-        (0..self.first_of_size.len() as u8).map(Size)
-    }
-
-    pub fn size_of(&self, profile: ProfileId) -> Size {
-        self[profile].size
-    }
-
-    pub fn size_named(&self, profile: &str) -> Option<Size> {
-        self.profile(profile).map(|profile| profile.size)
-    }
-
-    /// The profile that stands for a size: the plain one, if it has one.
-    pub fn first_of(&self, size: Size) -> ProfileId {
-        self.first_of_size[usize::from(size.0)]
-    }
-
-    /// The profiles must be in order already, which puts those of one size side by side.
-    pub(super) fn number_sizes(&mut self) {
-        let slices = |profile: &Profile| {
-            (
-                profile.compute_slices,
-                profile.memory_slices,
-                profile.is_full(),
-            )
-        };
-        let mut firsts: Vec<ProfileId> = Vec::new();
-        for id in self.ids() {
-            if firsts
-                .last()
-                .is_none_or(|first| slices(&self[*first]) != slices(&self[id]))
-            {
-                firsts.push(id);
-            }
-            self.profiles[usize::from(id.0)].size = Size(firsts.len() as u8 - 1);
-        }
-        self.first_of_size = firsts;
+    /// The index among the model's sizes.
+    pub(super) fn index(self) -> usize {
+        usize::from(self.0)
     }
 }
 
-impl Index<ProfileId> for Gpu {
-    type Output = Profile;
-
-    fn index(&self, profile: ProfileId) -> &Profile {
-        &self.profiles[usize::from(profile.0)]
-    }
-}
-
-impl Index<Size> for Gpu {
-    type Output = Profile;
-
-    fn index(&self, size: Size) -> &Profile {
-        &self[self.first_of(size)]
-    }
-}
-
+/// Defines a table that is indexed by `$key`, and has a value for each key that the method `$keys` of a [`Gpu`] gives.
 macro_rules! table {
     ($(#[$doc:meta])* $table:ident, $key:ident, $keys:ident) => {
         $(#[$doc])*
@@ -151,7 +99,7 @@ macro_rules! table {
 
             /// Smallest first.
             pub fn iter(&self) -> impl DoubleEndedIterator<Item = ($key, &T)> + Clone {
-                self.0.iter().enumerate().map(|(at, value)| ($key(at as u8), value))
+                self.0.iter().enumerate().map(|(index, value)| ($key::at(index), value))
             }
 
             pub fn values(&self) -> impl Iterator<Item = &T> + Clone {
@@ -159,7 +107,7 @@ macro_rules! table {
             }
 
             pub fn map<U>(&self, mut value: impl FnMut($key, &T) -> U) -> $table<U> {
-                $table(self.iter().map(|(key, had)| value(key, had)).collect())
+                $table(self.iter().map(|(key, old)| value(key, old)).collect())
             }
         }
 
@@ -167,13 +115,13 @@ macro_rules! table {
             type Output = T;
 
             fn index(&self, key: $key) -> &T {
-                &self.0[usize::from(key.0)]
+                &self.0[key.index()]
             }
         }
 
         impl<T> IndexMut<$key> for $table<T> {
             fn index_mut(&mut self, key: $key) -> &mut T {
-                &mut self.0[usize::from(key.0)]
+                &mut self.0[key.index()]
             }
         }
     };

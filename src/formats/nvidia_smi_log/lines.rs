@@ -1,13 +1,14 @@
-//! Reads the lines of a log as samples. It knows nothing of jobs, except that each begins with a header.
+//! Reads the lines of a log as samples. This module knows nothing of jobs, except that each begins with a header and that
+//! its end may cut a line short.
 
 use csv::StringRecord;
 use indexmap::IndexMap;
 use itertools::Itertools;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{COMMAND, UNDER_MIG};
+use super::{COMMAND, UNDER_MIG, columns::LogColumns};
 use crate::{
-    error::Result,
+    error::{Error, Result},
     formats::{
         cells::is_blank,
         numbers::DecimalMark,
@@ -23,11 +24,12 @@ const SAME_QUERY_MS: i64 = 50;
 /// No GPU has a TiB.
 const MOST_MIB: f64 = 1024.0 * 1024.0;
 
+/// One line of a log: one GPU's readings at one moment. A reading that is missing or impossible is None.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Sample {
+pub(super) struct LogSample {
+    /// In epoch milliseconds.
     pub at: i64,
-    /// A hash of the line's text.
-    pub line: u64,
+    pub line_hash: u64,
     /// From 0 to 1.
     pub busy: Option<f64>,
     pub used_mib: Option<f64>,
@@ -38,77 +40,33 @@ pub(super) struct Sample {
 
 /// The cells that tell one GPU from another.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub(super) struct GpuName {
+pub(super) struct LoggedGpu {
     host: Option<String>,
     id: Option<String>,
     pub product: Option<String>,
 }
 
-/// The samples under one header, by GPU.
-pub(super) type Section = IndexMap<GpuName, Vec<Sample>>;
-
-/// The places of the columns that are read.
-struct Columns {
-    width: usize,
-    timestamp: Option<usize>,
-    host: Option<usize>,
-    id: Option<usize>,
-    product: Option<usize>,
-    mig_mode: Option<usize>,
-    utilization: Option<usize>,
-    used: Option<usize>,
-    free: Option<usize>,
-    reserved: Option<usize>,
-    total: Option<usize>,
-    power: Option<usize>,
-    power_limit: Option<usize>,
-}
-
-impl Columns {
-    fn of(table: &Table) -> Self {
-        let letters = table
-            .columns
-            .iter()
-            .map(|column| column.replace('_', ""))
-            .collect_vec();
-        // A heading may lack its unit, or its separators.
-        let find = |names: &[&str], unit: &str| {
-            names.iter().find_map(|name| {
-                letters
-                    .iter()
-                    .position(|it| it == name || *it == format!("{name}{unit}"))
-            })
-        };
-        Self {
-            width: table
-                .columns
-                .iter()
-                .rposition(|name| !name.is_empty())
-                .map_or(0, |last| last + 1),
-            timestamp: find(&["timestamp"], ""),
-            host: find(&["hostname", "host", "node"], ""),
-            id: find(
-                &["uuid", "gpuuuid", "pcibusid", "gpubusid", "index", "serial"],
-                "",
-            ),
-            product: find(&["name", "gpuname"], ""),
-            mig_mode: find(&["migmodecurrent"], ""),
-            utilization: find(&["utilizationgpu"], ""),
-            used: find(&["memoryused"], "mib"),
-            free: find(&["memoryfree"], "mib"),
-            reserved: find(&["memoryreserved"], "mib"),
-            total: find(&["memorytotal"], "mib"),
-            power: find(&["powerdraw", "powerdrawaverage", "powerdrawinstant"], "w"),
-            power_limit: find(&["enforcedpowerlimit", "powerlimit"], "w"),
-        }
+impl LoggedGpu {
+    /// Whether a line that was cut short may be about `known`: each cell that the line still has is the same.
+    fn may_be(&self, known: &Self) -> bool {
+        let agrees =
+            |ours: &Option<String>, theirs: &Option<String>| ours.is_none() || ours == theirs;
+        agrees(&self.host, &known.host)
+            && agrees(&self.id, &known.id)
+            && agrees(&self.product, &known.product)
     }
 }
 
-/// What cannot be read is in brackets, as in `[Not Supported]`, or is `ERR!`.
+/// The samples of one job, or of one section: the lines under one header.
+pub(super) type SamplesByGpu = IndexMap<LoggedGpu, Vec<LogSample>>;
+
+/// None for a missing or blank cell, and for one that nvidia-smi could not read, such as `[Not Supported]` or `ERR!`.
 fn cell(row: &StringRecord, place: Option<usize>) -> Option<&str> {
-    row.get(place?)
-        .map(str::trim)
-        .filter(|text| !is_blank(text) && !text.starts_with('[') && *text != "ERR!")
+    let text = row.get(place?)?.trim();
+    if is_blank(text) || text.starts_with('[') || text == "ERR!" {
+        return None;
+    }
+    Some(text)
 }
 
 /// nvidia-smi prints the local time, and no zone.
@@ -116,91 +74,105 @@ fn time(text: &str) -> Result<i64, String> {
     units::local_time(text, "%Y/%m/%d %H:%M:%S%.f")
 }
 
-struct Reader<'a> {
+/// A log that is being read.
+struct LogReader<'a> {
     table: Table<'a>,
-    columns: Columns,
-    sections: Vec<Section>,
-    section: Section,
+    columns: LogColumns,
+    ended_sections: Vec<SamplesByGpu>,
+    /// The samples since the last header.
+    section: SamplesByGpu,
     /// The length of the last cell of the last whole line.
     last_cell_length: usize,
+    /// What was wrong with the line last read. The next line shows whether that was a job's last.
+    fault_of_last_line: Option<Error>,
 }
 
-impl Reader<'_> {
+impl LogReader<'_> {
+    /// None for a cell with no reading, or with a number out of range. A text that is no number is an error.
     fn number(&self, row: &StringRecord, place: Option<usize>, unit: &str) -> Result<Option<f64>> {
-        let Some((text, place)) = cell(row, place).zip(place) else {
+        let (Some(text), Some(place)) = (cell(row, place), place) else {
             return Ok(None);
         };
         let digits = text.trim_end_matches(unit).trim();
-        let number = DecimalMark::infer(self.table.delimiter, [digits].into_iter()).parse(digits);
-        match number.and_then(|number| number.ok_or("is not a number".into())) {
-            Ok(number) => Ok(units::in_range(number).ok()),
-            Err(cause) => Err(self
-                .table
-                .error(&self.table.columns[place], format!("{text:?} {cause}"))),
-        }
+        let mark = DecimalMark::infer(self.table.delimiter, [digits].into_iter());
+        let cause = match mark.parse(digits) {
+            Ok(Some(number)) => return Ok(units::in_range(number).ok()),
+            Ok(None) => "is not a number".into(),
+            Err(cause) => cause,
+        };
+        Err(self
+            .table
+            .error(&self.table.columns[place], format!("{text:?} {cause}")))
     }
 
-    /// The total is the sum of what is used, free and reserved by the driver.
+    /// The memory in use, as the line gives it or else from what is free. None if that is more than the GPU has.
     fn used_mib(&self, row: &StringRecord, total_mib: Option<f64>) -> Result<Option<f64>> {
-        let mut used = self.number(row, self.columns.used, "MiB")?;
-        if let (None, Some(total), Some(free)) =
-            (used, total_mib, self.number(row, self.columns.free, "MiB")?)
-        {
-            let reserved = self
-                .number(row, self.columns.reserved, "MiB")?
-                .unwrap_or(0.0);
-            // Each figure is rounded, so an idle GPU's may come to just under 0.
-            used = (free <= total).then_some((total - free - reserved).max(0.0));
+        let used = self.number(row, self.columns.used, "MiB")?;
+        let free = self.number(row, self.columns.free, "MiB")?;
+        if let Some(used) = used {
+            let is_possible = used <= total_mib.unwrap_or(MOST_MIB);
+            return Ok(is_possible.then_some(used));
         }
-        Ok(used.filter(|used| *used <= total_mib.unwrap_or(MOST_MIB)))
+        let (Some(total), Some(free)) = (total_mib, free) else {
+            return Ok(None);
+        };
+        let reserved = self
+            .number(row, self.columns.reserved, "MiB")?
+            .unwrap_or(0.0);
+        if free > total {
+            return Ok(None);
+        }
+        // The total is the sum of what is used, free and reserved by the driver. Each figure is rounded, so an idle GPU's
+        // may come to just under 0.
+        Ok(Some((total - free - reserved).max(0.0)))
     }
 
-    fn sample(&self, row: &StringRecord) -> Result<Sample> {
-        let Some(at) = cell(row, self.columns.timestamp) else {
+    fn sample(&self, row: &StringRecord) -> Result<LogSample> {
+        let Some(timestamp) = cell(row, self.columns.timestamp) else {
             return Err(self
                 .table
                 .error("timestamp", format!("is missing; log with: {COMMAND}")));
         };
         let total_mib = self.number(row, self.columns.total, "MiB")?;
-        Ok(Sample {
-            at: time(at)
-                .map_err(|cause| self.table.error("timestamp", format!("{at:?} {cause}")))?,
-            line: xxh3_64(row.as_slice().trim().as_bytes()),
-            busy: self
-                .number(row, self.columns.utilization, "%")?
-                .and_then(|percent| possible_ratio(percent / 100.0)),
-            used_mib: self.used_mib(row, total_mib)?,
+        let at = time(timestamp).map_err(|cause| {
+            self.table
+                .error("timestamp", format!("{timestamp:?} {cause}"))
+        })?;
+        let percent = self.number(row, self.columns.utilization, "%")?;
+        let used_mib = self.used_mib(row, total_mib)?;
+        let watts = self.number(row, self.columns.power, "W")?;
+        let limit_w = self.number(row, self.columns.power_limit, "W")?;
+        Ok(LogSample {
+            at,
+            line_hash: xxh3_64(row.as_slice().trim().as_bytes()),
+            busy: percent.and_then(|percent| possible_ratio(percent / 100.0)),
+            used_mib,
             total_mib,
-            watts: self
-                .number(row, self.columns.power, "W")?
-                .and_then(possible_watts),
-            limit_w: self
-                .number(row, self.columns.power_limit, "W")?
-                .and_then(possible_watts),
+            watts: watts.and_then(possible_watts),
+            limit_w: limit_w.and_then(possible_watts),
         })
     }
 
-    fn gpu_name(&self, row: &StringRecord) -> GpuName {
+    fn gpu_of(&self, row: &StringRecord) -> LoggedGpu {
         let text = |place| cell(row, place).map(|text| bounded(&text.split_whitespace().join(" ")));
-        GpuName {
+        LoggedGpu {
             host: text(self.columns.host),
             id: text(self.columns.id),
             product: text(self.columns.product),
         }
     }
 
-    fn add_whole_line(&mut self, row: &StringRecord, sample: Sample) -> Result<()> {
+    fn add_whole_line(&mut self, row: &StringRecord, sample: LogSample) -> Result<()> {
         if cell(row, self.columns.mig_mode) == Some("Enabled") {
             return Err(self.table.error("mig.mode.current", UNDER_MIG));
         }
-        let name = self.gpu_name(row);
-        let has_id = name.id.is_some();
-        let samples = self.section.entry(name).or_default();
-        if !has_id
-            && samples
-                .last()
-                .is_some_and(|last| (sample.at - last.at).abs() < SAME_QUERY_MS)
-        {
+        let gpu = self.gpu_of(row);
+        let has_id = gpu.id.is_some();
+        let samples = self.section.entry(gpu).or_default();
+        let is_second_of_query = samples
+            .last()
+            .is_some_and(|last| (sample.at - last.at).abs() < SAME_QUERY_MS);
+        if is_second_of_query && !has_id {
             let cause = format!("is missing, and the log has several GPUs; log with: {COMMAND}");
             return Err(self.table.error("index", cause));
         }
@@ -227,100 +199,98 @@ impl Reader<'_> {
         let Ok(sample) = self.sample(&row) else {
             return;
         };
-        let cut = self.gpu_name(&row);
-        let agrees =
-            |ours: &Option<String>, known: &Option<String>| ours.is_none() || ours == known;
-        let may_be_it = |known: &GpuName| {
-            agrees(&cut.host, &known.host)
-                && agrees(&cut.id, &known.id)
-                && agrees(&cut.product, &known.product)
-        };
-        if let Ok((_, samples)) = self
+        let gpu = self.gpu_of(&row);
+        let candidates = self
             .section
             .iter_mut()
-            .filter(|(known, _)| may_be_it(known))
-            .exactly_one()
-        {
+            .filter(|(known, _)| gpu.may_be(known));
+        if let Ok((_, samples)) = candidates.exactly_one() {
             samples.push(sample);
         } else if row.len() >= self.columns.width {
-            self.section.entry(cut).or_default().push(sample);
+            self.section.entry(gpu).or_default().push(sample);
         }
     }
 
-    /// A killed job leaves no line end, so the next job's header can stand on its last line. Returns the job's part.
+    /// A killed job leaves no line end, so the next job's header can stand on its last line. Returns the killed job's part
+    /// of such a line, and None for any other line.
     fn before_header(&self, row: &StringRecord) -> Option<StringRecord> {
-        let (first, others) = self.table.columns.split_first()?;
-        let shared = row.len().checked_sub(self.table.columns.len())?;
-        let own_text = row[shared].strip_suffix(first.as_str())?;
-        let ends_in_header = row
-            .iter()
-            .skip(shared + 1)
-            .map(column_name)
-            .eq(others.iter().map(String::as_str));
-        ends_in_header.then(|| row.iter().take(shared).chain([own_text]).collect())
+        let (first_heading, other_headings) = self.table.columns.split_first()?;
+        // This cell has the end of the job's line, and then the first heading.
+        let shared_cell = row.len().checked_sub(self.table.columns.len())?;
+        let last_text = row[shared_cell].strip_suffix(first_heading.as_str())?;
+        let later_cells = row.iter().skip(shared_cell + 1).map(column_name);
+        if !later_cells.eq(other_headings.iter().map(String::as_str)) {
+            return None;
+        }
+        Some(row.iter().take(shared_cell).chain([last_text]).collect())
     }
 
     fn end_section(&mut self) {
         if !self.section.is_empty() {
-            self.sections.push(std::mem::take(&mut self.section));
+            self.ended_sections.push(std::mem::take(&mut self.section));
         }
+    }
+
+    /// Reads the next line, which is not the header.
+    fn add_line(&mut self, row: &mut StringRecord) -> Result<()> {
+        if row[0].starts_with("Unable to determine the device handle") {
+            return Ok(());
+        }
+        if let Some(cut_line) = self.before_header(row) {
+            self.add_cut_line(cut_line);
+            self.end_section();
+            return Ok(());
+        }
+        if row.iter().any(|cell| cell.trim() == "timestamp") {
+            let cause =
+                "this header differs from the first; put each part of the log in a file of its own";
+            return Err(self.table.error("timestamp", cause));
+        }
+        self.table.fit_to_header(row)?;
+        let read = if row.len() < self.columns.width {
+            Err(self.table.error("timestamp", "the line is cut short"))
+        } else {
+            self.sample(row)
+        };
+        match read {
+            Ok(sample) => {
+                if !self.table.row_lacks_line_end() || self.last_cell_is_whole(row) {
+                    return self.add_whole_line(row, sample);
+                }
+            }
+            Err(fault) => self.fault_of_last_line = Some(fault),
+        }
+        self.add_cut_line(row.clone());
+        Ok(())
     }
 }
 
-/// A job's end can cut its last line short, but no other.
-pub(super) fn sections(table: Table) -> Result<Vec<Section>> {
-    let columns = Columns::of(&table);
-    let mut reader = Reader {
+/// The samples under each header. A job's end can cut its last line short, so a fault there is forgiven, unless the log
+/// has nothing else. A fault in any other line is an error.
+pub(super) fn sections(table: Table) -> Result<Vec<SamplesByGpu>> {
+    let mut reader = LogReader {
+        columns: LogColumns::of(&table.columns),
         table,
-        columns,
-        sections: Vec::new(),
-        section: Section::new(),
+        ended_sections: Vec::new(),
+        section: SamplesByGpu::new(),
         last_cell_length: 0,
+        fault_of_last_line: None,
     };
     let mut row = StringRecord::new();
-    let mut fault_of_last_line = None;
     while reader.table.next_line(&mut row)? {
+        let fault_of_last_line = reader.fault_of_last_line.take();
         if reader.table.is_header(&row) {
-            fault_of_last_line = None;
             reader.end_section();
             continue;
         }
         if let Some(fault) = fault_of_last_line {
             return Err(fault);
         }
-        if row[0].starts_with("Unable to determine the device handle") {
-            continue;
-        }
-        if let Some(cut_line) = reader.before_header(&row) {
-            reader.add_cut_line(cut_line);
-            reader.end_section();
-            continue;
-        }
-        if row.iter().any(|cell| cell.trim() == "timestamp") {
-            let cause =
-                "this header differs from the first; put each part of the log in a file of its own";
-            return Err(reader.table.error("timestamp", cause));
-        }
-        reader.table.fit_to_header(&mut row)?;
-        let read = if row.len() < reader.columns.width {
-            Err(reader.table.error("timestamp", "the line is cut short"))
-        } else {
-            reader.sample(&row)
-        };
-        match read {
-            Ok(sample) if !reader.table.row_lacks_line_end() || reader.last_cell_is_whole(&row) => {
-                reader.add_whole_line(&row, sample)?;
-            }
-            Ok(_) => reader.add_cut_line(row.clone()),
-            Err(fault) => {
-                reader.add_cut_line(row.clone());
-                fault_of_last_line = Some(fault);
-            }
-        }
+        reader.add_line(&mut row)?;
     }
     reader.end_section();
-    match fault_of_last_line {
-        Some(fault) if reader.sections.is_empty() => Err(fault),
-        _ => Ok(reader.sections),
+    match reader.fault_of_last_line {
+        Some(fault) if reader.ended_sections.is_empty() => Err(fault),
+        _ => Ok(reader.ended_sections),
     }
 }

@@ -1,9 +1,13 @@
-//! The log that a job keeps with `nvidia-smi --query-gpu=... --format=csv -l`. Each job in it becomes one run.
+//! The log that a job keeps with `nvidia-smi --query-gpu=... --format=csv -l`. Each job in it becomes one run. The log
+//! says nothing of a scheduler, or of how a job ended.
 
+mod columns;
 mod jobs;
 mod lines;
 
-use lines::{Sample, Section};
+use std::cmp::Ordering;
+
+use lines::{LogSample, SamplesByGpu};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{
@@ -13,7 +17,11 @@ use super::{
 use crate::{
     error::{Error, Result},
     hardware::{Clues, FULL},
-    model::{Outcome, Run, counter::CounterSource, run::IDLE},
+    model::{
+        Outcome, Run,
+        counter::CounterSource,
+        run::{IDLE, Reading},
+    },
     text::bounded,
 };
 
@@ -36,15 +44,25 @@ pub(crate) fn key_column(columns: &[String]) -> Option<&'static str> {
     has_column(columns, "timestamp").then_some(of_memory)
 }
 
+/// The mean to six decimals. None if there are no values.
 fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
-    let (count, sum) = values.fold((0.0, 0.0), |(count, sum), value| (count + 1.0, sum + value));
-    (count > 0.0).then(|| (sum / count * 1e6).round() / 1e6)
+    let mut count = 0.0;
+    let mut sum = 0.0;
+    for value in values {
+        count += 1.0;
+        sum += value;
+    }
+    if count == 0.0 {
+        return None;
+    }
+    Some((sum / count * 1e6_f64).round() / 1e6)
 }
 
-/// One GPU's readings over a job of so many seconds.
-fn readings(product: Option<&str>, samples: &[Sample], seconds: f64) -> Run {
-    let known = |read: fn(&Sample) -> Option<f64>| samples.iter().filter_map(read);
-    let idle_part = mean(known(|sample| sample.busy).map(|busy| f64::from(busy < IDLE)));
+/// One GPU's readings over a job of so many seconds. A sample that lacks a reading is left out of that reading.
+fn gpu_readings(product: Option<&str>, samples: &[LogSample], seconds: f64) -> Run {
+    let known = |read: fn(&LogSample) -> Option<f64>| samples.iter().filter_map(read);
+    let idle_part =
+        mean(known(|sample| sample.busy).map(|busy| if busy < IDLE { 1.0 } else { 0.0 }));
     Run {
         gpu: product.unwrap_or("").into(),
         gr_engine_active: mean(known(|sample| sample.busy)).into(),
@@ -57,60 +75,70 @@ fn readings(product: Option<&str>, samples: &[Sample], seconds: f64) -> Run {
     }
 }
 
-/// The busiest GPU, with the highest peak and the number of those that were used. A log also has the node's free GPUs.
-fn joined(each: Vec<Run>) -> Option<Run> {
-    let is_used = |run: &&Run| {
-        run.gr_engine_active.get() >= Some(IDLE) || run.memory_used_mib.get() > Some(UNUSED_MIB)
-    };
-    let used = each.iter().filter(is_used).count();
-    let peak = each
-        .iter()
-        .filter_map(|run| run.memory_used_mib.get())
-        .reduce(f64::max);
-    let load = |run: &Run| {
-        [run.gr_engine_active, run.memory_used_mib].map(|reading| reading.get().map(f64::to_bits))
-    };
-    let busiest = each.into_iter().max_by_key(load)?;
-    // A node may have two models, and the busiest GPU may then be the smaller.
-    let total = busiest
-        .memory_total_mib
-        .get()
-        .filter(|total| peak.is_none_or(|peak| peak <= *total));
-    Some(Run {
-        memory_used_mib: peak.into(),
-        memory_total_mib: total.into(),
-        gpu_count: (used > 1).then_some(used as u32),
-        ..busiest
-    })
+/// Whether a GPU's readings show work or memory. An unknown reading shows neither.
+fn is_used(gpu: &Run) -> bool {
+    gpu.gr_engine_active.get().is_some_and(|busy| busy >= IDLE)
+        || gpu
+            .memory_used_mib
+            .get()
+            .is_some_and(|mib| mib > UNUSED_MIB)
 }
 
-/// A job's id comes from its first line, so that a later copy of a growing log merges with an earlier one.
-fn run(job: &Section, workload: &str) -> Option<Run> {
+/// Orders GPUs by activity, and then by memory. An unknown reading ranks below any known one.
+fn by_busyness(a: &Run, b: &Run) -> Ordering {
+    let rank = |reading: Reading| reading.get().unwrap_or(f64::NEG_INFINITY);
+    let by_activity = rank(a.gr_engine_active).total_cmp(&rank(b.gr_engine_active));
+    let by_memory = rank(a.memory_used_mib).total_cmp(&rank(b.memory_used_mib));
+    by_activity.then(by_memory)
+}
+
+/// The readings of the busiest GPU, with the highest peak of any. A log also has the node's free GPUs, so only those
+/// that were used are counted. None if there are no GPUs.
+fn job_readings(gpus: Vec<Run>) -> Option<Run> {
+    let used = gpus.iter().filter(|gpu| is_used(gpu)).count();
+    let peak = gpus
+        .iter()
+        .filter_map(|gpu| gpu.memory_used_mib.get())
+        .reduce(f64::max);
+    let mut run = gpus.into_iter().max_by(by_busyness)?;
+    run.memory_used_mib = peak.into();
+    // A node may have two models, and the busiest GPU may then be too small for the peak.
+    if let (Some(peak), Some(total)) = (peak, run.memory_total_mib.get())
+        && peak > total
+    {
+        run.memory_total_mib = None.into();
+    }
+    if used > 1 {
+        run.gpu_count = Some(used as u32);
+    }
+    Some(run)
+}
+
+/// None if the job has no samples.
+fn run_of(job: &SamplesByGpu, workload: &str) -> Option<Run> {
     let first = job.values().flatten().min_by_key(|sample| sample.at)?;
     let end = job.values().flatten().map(|sample| sample.at).max()?;
     let seconds = (end - first.at) as f64 / 1000.0;
-    let length = (seconds > 0.0).then_some(seconds);
-    let each = job
+    // A single query says nothing of the job's length.
+    let length = if seconds > 0.0 { Some(seconds) } else { None };
+    // The id comes from the job's first line, so that a later copy of a growing log merges with an earlier one.
+    let id = xxh3_64_with_seed(workload.as_bytes(), first.line_hash);
+    let gpus = job
         .iter()
-        .map(|(gpu, samples)| readings(gpu.product.as_deref(), samples, seconds));
+        .map(|(gpu, samples)| gpu_readings(gpu.product.as_deref(), samples, seconds));
     Some(Run {
         workload: workload.into(),
-        job_id: Some(
-            format!(
-                "log-{:016x}",
-                xxh3_64_with_seed(workload.as_bytes(), first.line)
-            )
-            .into(),
-        ),
+        job_id: Some(format!("log-{id:016x}").into()),
         started_at: Some(first.at),
         duration_s: length.into(),
         observed_s: length.into(),
         outcome: Outcome::Unknown,
         counter_source: Some(CounterSource::Nvml.name().into()),
-        ..joined(each.collect())?
+        ..job_readings(gpus.collect())?
     })
 }
 
+/// One run for each job in the log. The workload is named after the file, unless a flag names it.
 pub(crate) fn read(source: Source, context: SourceContext) -> Result<Vec<Run>> {
     let name = source.name;
     let flags = context.benchmark;
@@ -127,8 +155,9 @@ pub(crate) fn read(source: Source, context: SourceContext) -> Result<Vec<Run>> {
         .is_some_and(|profile| !profile.eq_ignore_ascii_case(FULL));
 
     let mut runs = Vec::new();
-    for job in jobs::of(lines::sections(source.table(key)?)?) {
-        let Some(mut run) = run(&job, &workload) else {
+    let sections = lines::sections(source.table(key)?)?;
+    for job in jobs::samples_by_job(sections) {
+        let Some(mut run) = run_of(&job, &workload) else {
             continue;
         };
         if is_said_to_be_cut {
