@@ -11,13 +11,13 @@ mod error;
 mod formats;
 #[path = "../../src/hardware/mod.rs"]
 mod hardware;
-/// Without the store.
+/// The modules that read an input, without the store and the merging of rows.
 #[path = "../../src/history"]
 mod history {
     mod grouping;
+    mod identity;
     mod impossible;
     pub mod input;
-    mod merge;
     mod named;
     mod packed;
     mod runs;

@@ -1,4 +1,4 @@
-//! Puts several sources of runs together, just as importing them one after another would.
+//! Puts several sources of runs together, just as importing them one after another would. This module uses no store.
 
 use std::sync::Arc;
 
@@ -9,7 +9,8 @@ use itertools::Itertools;
 
 use super::{
     NamedRuns, Runs,
-    merge::{identity, job_identity, merged},
+    identity::{job_identity, sorted_by_identity},
+    merge::merged,
     repeats::with_new_rows,
 };
 use crate::model::Run;
@@ -23,25 +24,35 @@ pub(crate) fn combined(mut sources: Vec<Runs>) -> Vec<Arc<NamedRuns>> {
         .collect();
     let mut sources = sources.into_iter();
     let mut all = sources.next().unwrap_or_default();
-    sources.for_each(|source| all.extend(source.iter()));
+    for source in sources {
+        all.extend(source.iter());
+    }
     all.extend(merged(without_copies(overlapping)));
     all.by_name()
 }
 
-/// The names that are in several sources, or that may have a job with several rows. Only these are unpacked all at once.
+/// The names that are in several sources, or that may have a job with several rows. Only their runs are unpacked all at
+/// once, which keeps a large history small in memory.
 fn names_to_merge(sources: &[Runs]) -> HashSet<ArcStr> {
-    let jobs = || sources.iter().flat_map(Runs::jobs);
-    let in_order = jobs().map(|(job, _)| job).sorted_unstable();
-    let repeated: HashSet<u64> = in_order
+    let repeated = repeated_job_hashes(sources);
+    let in_several_sources = sources.iter().flat_map(Runs::names).duplicates();
+    let of_repeated_jobs = sources
+        .iter()
+        .flat_map(|source| source.names_of_jobs(&repeated));
+    in_several_sources
+        .chain(of_repeated_jobs)
+        .cloned()
+        .collect()
+}
+
+/// The hashes of the jobs that have more than one row.
+fn repeated_job_hashes(sources: &[Runs]) -> HashSet<u64> {
+    let in_order = sources.iter().flat_map(Runs::job_hashes).sorted_unstable();
+    in_order
         .tuple_windows()
-        .filter(|(a, b)| a == b)
-        .map(|(job, _)| job)
-        .collect();
-    let of_repeated_jobs = jobs()
-        .filter(|(job, _)| repeated.contains(job))
-        .map(|(_, name)| name);
-    let in_several = sources.iter().flat_map(Runs::names).duplicates();
-    in_several.chain(of_repeated_jobs).cloned().collect()
+        .filter(|(hash, next)| hash == next)
+        .map(|(hash, _)| hash)
+        .collect()
 }
 
 /// Of equal rows without a job id, keeps as many as the source that has most of them.
@@ -49,22 +60,18 @@ fn without_copies(mut sources: Vec<Vec<Run>>) -> Vec<Run> {
     if sources.len() == 1 {
         return sources.swap_remove(0);
     }
-    let mut of_jobs = Vec::new();
-    let mut others = IndexMap::<u128, Vec<Run>>::new();
+    let mut kept = Vec::new();
+    let mut without_job_by_identity = IndexMap::<u128, Vec<Run>>::new();
     for source in sources {
         let (with_job, without_job): (Vec<_>, Vec<_>) = source
             .into_iter()
             .partition(|run| job_identity(run).is_some());
-        of_jobs.extend(with_job);
-        let keyed = without_job
-            .iter()
-            .map(|run| (identity(run), run))
-            .sorted_by_key(|(identity, _)| *identity);
-        for (identity, rows) in &keyed.chunk_by(|(identity, _)| *identity) {
-            let known = others.entry(identity).or_default();
-            *known = with_new_rows(std::mem::take(known), rows.map(|(_, run)| run));
+        kept.extend(with_job);
+        for rows in sorted_by_identity(&without_job).chunk_by(|a, b| a.identity == b.identity) {
+            let known = without_job_by_identity.entry(rows[0].identity).or_default();
+            *known = with_new_rows(std::mem::take(known), rows.iter().map(|row| row.run));
         }
     }
-    of_jobs.extend(others.into_values().flatten());
-    of_jobs
+    kept.extend(without_job_by_identity.into_values().flatten());
+    kept
 }

@@ -1,14 +1,15 @@
-//! Makes the readings in a scheduler's records unknown where no device could have given them.
+//! Makes the readings in a scheduler's records unknown where no device could have given them. This module does not know
+//! which scheduler wrote them.
 
 use crate::{
     hardware::{Catalog, UNKNOWN},
     model::{Run, counter::possible_ratio, display::show_count},
 };
 
-/// No cluster has more.
+/// No cluster has more GPUs than this.
 const MOST_GPUS: u32 = 1_000_000;
 
-/// Returns true if the run had an impossible reading.
+/// Makes one run's impossible readings unknown. Returns true if it had any.
 fn forget_in(run: &mut Run, catalog: &Catalog) -> bool {
     let mut had_one = false;
     if let Some(activity) = run.gr_engine_active.get() {
@@ -18,10 +19,8 @@ fn forget_in(run: &mut Run, catalog: &Catalog) -> bool {
             had_one = true;
         }
     }
-    if let Some(mib) = run
-        .memory_used_mib
-        .get()
-        .filter(|mib| !catalog.could_hold(&run.gpu, *mib))
+    if let Some(mib) = run.memory_used_mib.get()
+        && !catalog.could_hold(&run.gpu, mib)
     {
         if catalog.some_gpu_could_hold(mib) {
             // The peak may be right and the model wrong.
@@ -39,8 +38,8 @@ fn forget_in(run: &mut Run, catalog: &Catalog) -> bool {
     had_one
 }
 
-/// `name` is that of the input.
-pub(super) fn forget(name: &str, runs: &mut [Run], catalog: &Catalog) {
+/// Makes the impossible readings of one input unknown, and warns once if there were any.
+pub(super) fn forget_readings(input_name: &str, runs: &mut [Run], catalog: &Catalog) {
     let mut count = 0;
     for run in runs {
         if forget_in(run, catalog) {
@@ -49,7 +48,7 @@ pub(super) fn forget(name: &str, runs: &mut [Run], catalog: &Catalog) {
     }
     if count > 0 {
         tracing::warn!(
-            "{name}: for {}, an impossible reading is left out, such as a utilisation over 100% or more memory than \
+            "{input_name}: for {}, an impossible reading is left out, such as a utilisation over 100% or more memory than \
              the GPU has; if the GPU model is wrong, give it with --gpu-type or --gpu",
             show_count(count, "job")
         );

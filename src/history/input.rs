@@ -1,4 +1,5 @@
-//! Reads runs from a file or a request body, in whichever format it has.
+//! Reads runs from a file or a request body, in whichever format it has. This module chooses the reader, and knows
+//! neither the formats' details nor what the history already holds.
 
 use std::{io::Read, path::Path};
 
@@ -25,6 +26,7 @@ pub(crate) fn read_file(path: &Path, context: SourceContext) -> Result<Runs> {
     read(&path.display().to_string(), file, context)
 }
 
+/// The kinds of table that hold runs.
 enum TableFormat {
     Runs,
     PerfAnalyzer,
@@ -33,6 +35,7 @@ enum TableFormat {
 }
 
 impl TableFormat {
+    /// None if no format has a header of these columns.
     fn with_header(columns: &[String]) -> Option<Self> {
         if has_column(columns, perf_analyzer::KEY_COLUMN) {
             Some(Self::PerfAnalyzer)
@@ -43,7 +46,7 @@ impl TableFormat {
         } else {
             ACCOUNTING
                 .iter()
-                .find_map(|each| each.table_reader(columns))
+                .find_map(|scheduler| scheduler.table_reader(columns))
                 .map(Self::Accounting)
         }
     }
@@ -53,10 +56,10 @@ impl TableFormat {
         if let Some(format) = source.by_header(Self::with_header) {
             return Ok(format);
         }
-        match ACCOUNTING
+        let explanation = ACCOUNTING
             .iter()
-            .find_map(|each| each.explain_headless_table(source.head()))
-        {
+            .find_map(|scheduler| scheduler.explain_headless_table(source.head()));
+        match explanation {
             Some(cause) => Err(Error::Input(format!("{} {cause}", source.name))),
             None => Ok(Self::Runs),
         }
@@ -64,7 +67,7 @@ impl TableFormat {
 }
 
 /// An export has a run under its workload's name, and migtune keeps the run under its own.
-fn keep(runs: &mut Runs, run: &Run) {
+fn add_under_own_name(runs: &mut Runs, run: &Run) {
     if grouping::is_renamed(run) {
         let mut own = run.clone();
         grouping::restore_own_name(&mut own);
@@ -81,24 +84,27 @@ pub(crate) fn read(name: &str, input: impl Read, context: SourceContext) -> Resu
     let source = Source::new(name, input)?;
     let mut runs = Runs::default();
     let mut accounted = Vec::new();
-    if source.head().trim_start().starts_with(['[', '{']) {
+    let is_json = source.head().trim_start().starts_with(['[', '{']);
+    if is_json {
         let by_scheduler = |record: &Record| {
             ACCOUNTING
                 .iter()
-                .find_map(|each| each.runs_in_json(record, context))
+                .find_map(|scheduler| scheduler.runs_in_json(record, context))
         };
         accounted = json::read(name, &source.text()?, context, by_scheduler, |run| {
-            keep(&mut runs, run)
+            add_under_own_name(&mut runs, run)
         })?;
     } else {
         match TableFormat::of(&source)? {
-            TableFormat::Runs => runs_csv::read(source, context, |run| keep(&mut runs, run))?,
+            TableFormat::Runs => {
+                runs_csv::read(source, context, |run| add_under_own_name(&mut runs, run))?
+            }
             TableFormat::PerfAnalyzer => runs.extend(perf_analyzer::read(name, source, context)?),
             TableFormat::NvidiaSmiLog => runs.extend(nvidia_smi_log::read(source, context)?),
             TableFormat::Accounting(read) => accounted = read(source, context)?,
         }
     }
-    impossible::forget(name, &mut accounted, context.catalog);
+    impossible::forget_readings(name, &mut accounted, context.catalog);
     zeros::settle(&mut accounted);
     runs.extend(accounted);
     Ok(runs)

@@ -1,108 +1,51 @@
-//! Decides which rows are one run, and joins them. Rows that agree with each other give one result in any order.
-
-use std::cmp::Reverse;
+//! Decides which rows with a job id are one run. Rows that agree with each other give one result in any order.
+//!
+//! This module does not know which row's values win: `join` decides that.
 
 use itertools::Itertools;
-use xxhash_rust::xxh3::xxh3_128;
 
-use crate::{
-    formats::units::MAX_QUANTITY,
-    hardware::{FULL, UNKNOWN},
-    model::{
-        Kind, Outcome, Run,
-        run::{COLUMNS, Column, STILL_RUNNING_MS, Value},
-        workload::placeholder,
-    },
-    schedulers::Scheduler,
+use super::{
+    identity::{hash_of, job_identity},
+    join::{is_from_telemetry, join},
+};
+use crate::model::{
+    Outcome, Run,
+    run::{COLUMNS, STILL_RUNNING_MS},
 };
 
-/// Earlier formats of the history lacked these columns, so a row that was stored without them is still the same run.
-/// `repeats` tells apart the rows that differ in them.
-const DETAILS: [&str; 5] = [
-    "partition",
-    "qos",
-    "gres_type",
-    "disrupted",
-    "power_limit_w",
-];
-/// A stored run may differ in these from the row that it came from.
-const AMENDED_LATER: [&str; 2] = ["name_from", "cleared"];
-
-pub(super) fn detail_columns() -> impl Iterator<Item = &'static Column> {
-    COLUMNS
-        .iter()
-        .filter(|column| DETAILS.contains(&column.name))
+/// A row that belongs to a job, by its index among all rows.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct JobRowIndex {
+    job: u128,
+    index: usize,
 }
 
-/// A hash of a run's values. Empty columns take no part, so adding a column changes no stored identity.
-fn fingerprint(run: &Run) -> u128 {
-    hash_of(
-        run,
-        COLUMNS.iter().filter(|column| {
-            !DETAILS.contains(&column.name) && !AMENDED_LATER.contains(&column.name)
-        }),
-    )
-}
-
-pub(super) fn hash_of(run: &Run, columns: impl Iterator<Item = &'static Column>) -> u128 {
-    let mut bytes = Vec::with_capacity(512);
-    for column in columns {
-        match (column.get)(run) {
-            Value::Empty => continue,
-            Value::Text(text) => bytes.extend(text.as_bytes()),
-            Value::Number(number) => bytes.extend(number.to_le_bytes()),
-            Value::Integer(integer) => bytes.extend(integer.to_le_bytes()),
-        }
-        bytes.push(0xff);
-        bytes.extend(column.name.as_bytes());
-        bytes.push(0xff);
-    }
-    xxh3_128(&bytes)
-}
-
-/// What rows of one job have in common. Only some of them may name its cluster. An undated row has no span, so it
-/// joins nothing.
-pub(super) fn job_identity(run: &Run) -> Option<u128> {
-    run.started_at?;
-    let mut bytes = Vec::with_capacity(64);
-    // The empty part keeps the identities that are already stored.
-    for part in [
-        run.job_id.as_deref()?,
-        "",
-        run.scheduler.as_deref().unwrap_or(""),
-    ] {
-        bytes.extend(part.as_bytes());
-        bytes.push(0xfe);
-    }
-    Some(xxh3_128(&bytes))
-}
-
-pub(crate) fn identity(run: &Run) -> u128 {
-    job_identity(run).unwrap_or_else(|| fingerprint(run))
-}
-
-/// Joins the rows that describe one run.
+/// Joins the rows that describe one run. The runs of jobs with several rows come last, and other rows keep their order.
 pub(crate) fn merged(mut runs: Vec<Run>) -> Vec<Run> {
-    let mut jobs = runs
-        .iter()
-        .enumerate()
-        .filter_map(|(index, run)| Some((job_identity(run)?, index)))
-        .collect_vec();
-    jobs.sort_unstable();
-    let (mut joined, mut taken) = (Vec::new(), vec![false; runs.len()]);
-    for rows in jobs
-        .chunk_by(|a, b| a.0 == b.0)
-        .filter(|rows| rows.len() > 1)
-    {
-        rows.iter().for_each(|&(_, index)| taken[index] = true);
-        joined.extend(merge_job(
-            rows.iter()
-                .map(|&(_, index)| std::mem::take(&mut runs[index]))
-                .collect(),
-        ));
+    let mut job_rows = Vec::new();
+    for (index, run) in runs.iter().enumerate() {
+        if let Some(job) = job_identity(run) {
+            job_rows.push(JobRowIndex { job, index });
+        }
     }
-    let mut taken = taken.into_iter();
-    runs.retain(|_| taken.next() != Some(true));
+    job_rows.sort_unstable();
+
+    let mut joined = Vec::new();
+    let mut is_taken = vec![false; runs.len()];
+    for of_one_job in job_rows.chunk_by(|a, b| a.job == b.job) {
+        if of_one_job.len() == 1 {
+            continue;
+        }
+        let mut rows = Vec::with_capacity(of_one_job.len());
+        for row in of_one_job {
+            is_taken[row.index] = true;
+            rows.push(std::mem::take(&mut runs[row.index]));
+        }
+        joined.extend(merge_job(rows));
+    }
+    // `retain` visits the rows in order, and needs no second copy of them.
+    let mut is_taken = is_taken.into_iter();
+    runs.retain(|_| is_taken.next() == Some(false));
     runs.append(&mut joined);
     runs
 }
@@ -111,27 +54,7 @@ pub(crate) fn merged(mut runs: Vec<Run>) -> Vec<Run> {
 pub(super) fn merge_job(mut rows: Vec<Run>) -> Vec<Run> {
     fill_in_clusters(&mut rows);
     sort_by_cluster_and_start(&mut rows);
-    let mut groups: Vec<Vec<Run>> = Vec::new();
-    // The places of the groups that a later row could still join.
-    let mut open: Vec<usize> = Vec::new();
-    for row in rows {
-        open.retain(|place| {
-            groups[*place][0].cluster == row.cluster && reaches(&groups[*place], &row)
-        });
-        let is_its_job = |place: &&usize| {
-            !groups[**place]
-                .iter()
-                .any(|known| are_of_two_users(known, &row))
-        };
-        match open.iter().find(is_its_job) {
-            Some(place) => groups[*place].push(row),
-            None => {
-                open.push(groups.len());
-                groups.push(vec![row]);
-            }
-        }
-    }
-    let mut runs = groups
+    let mut runs = overlapping_groups(rows)
         .into_iter()
         .filter_map(|group| group.into_iter().reduce(join))
         .collect_vec();
@@ -139,24 +62,60 @@ pub(super) fn merge_job(mut rows: Vec<Run>) -> Vec<Run> {
     runs
 }
 
+/// Divides rows that are ordered by cluster and start into groups, each of which is one run.
+fn overlapping_groups(rows: Vec<Run>) -> Vec<Vec<Run>> {
+    let mut groups: Vec<Vec<Run>> = Vec::new();
+    // The indices of the groups that a later row could still join.
+    let mut open: Vec<usize> = Vec::new();
+    for row in rows {
+        open.retain(|&index| {
+            let group = &groups[index];
+            group[0].cluster == row.cluster && lasts_until_start_of(group, &row)
+        });
+        let of_same_user = open.iter().find(|&&index| {
+            !groups[index]
+                .iter()
+                .any(|known| are_of_two_users(known, &row))
+        });
+        match of_same_user {
+            Some(&index) => groups[index].push(row),
+            None => {
+                open.push(groups.len());
+                groups.push(vec![row]);
+            }
+        }
+    }
+    groups
+}
+
+/// A row's start in epoch milliseconds. Only dated rows have a job's identity, but an undated one would come first.
+fn start_ms(run: &Run) -> i64 {
+    run.started_at.unwrap_or(i64::MIN)
+}
+
+/// Rows that name no cluster come first. A hash settles ties, so that the order of arrival has no say.
 fn sort_by_cluster_and_start(runs: &mut [Run]) {
     runs.sort_by_cached_key(|run| {
         (
-            run.cluster.clone(),
-            run.started_at,
+            run.cluster.is_some(),
+            run.cluster.clone().unwrap_or_default(),
+            start_ms(run),
             hash_of(run, COLUMNS.iter()),
         )
     });
 }
 
-/// Two clusters can give one id to different users' jobs. Only a scheduler is sure of a job's owner.
+/// Whether two rows surely have different owners, as when two clusters give one id to different users' jobs.
 fn are_of_two_users(a: &Run, b: &Run) -> bool {
-    let is_accounted =
-        |run: &Run| run.owner.is_some() && run.observed_s.get().is_none() && !from_telemetry(run);
-    is_accounted(a) && is_accounted(b) && a.owner != b.owner
+    has_sure_owner(a) && has_sure_owner(b) && a.owner != b.owner
 }
 
-/// A row that names no cluster takes that of the rows which may be of the same job, if they all name one.
+/// Only a scheduler is sure of a job's owner.
+fn has_sure_owner(run: &Run) -> bool {
+    run.owner.is_some() && run.observed_s.get().is_none() && !is_from_telemetry(run)
+}
+
+/// A row that names no cluster takes the cluster of the rows that may be of the same job, if they all name the same.
 fn fill_in_clusters(rows: &mut [Run]) {
     if rows.iter().all(|row| row.cluster.is_some()) {
         return;
@@ -177,188 +136,50 @@ fn fill_in_clusters(rows: &mut [Run]) {
     }
 }
 
-/// For two rows with one job id. Some exporters give an owner's number where the scheduler gives the name.
+/// Whether two rows with one job id overlap in time, and agree on the device and the owner where both name them.
 fn may_be_one_job(a: &Run, b: &Run) -> bool {
-    fn owner_name(run: &Run) -> Option<&str> {
-        run.owner
-            .as_deref()
-            .filter(|owner| owner.parse::<u32>().is_err())
-    }
-    let differ = |a: Option<&str>, b: Option<&str>| a.zip(b).is_some_and(|(a, b)| a != b);
-    if differ(a.gpu_uuid.as_deref(), b.gpu_uuid.as_deref()) || differ(owner_name(a), owner_name(b))
+    if are_known_to_differ(a.gpu_uuid.as_deref(), b.gpu_uuid.as_deref())
+        || are_known_to_differ(owner_name(a), owner_name(b))
     {
         return false;
     }
-    let (first, second) = if a.started_at <= b.started_at {
-        (a, b)
+    if start_ms(a) <= start_ms(b) {
+        lasts_until_start_of(std::slice::from_ref(a), b)
     } else {
-        (b, a)
-    };
-    reaches(std::slice::from_ref(first), second)
+        lasts_until_start_of(std::slice::from_ref(b), a)
+    }
 }
 
-fn reaches(group: &[Run], next: &Run) -> bool {
-    let slack = if group.iter().all(|run| run.outcome == Outcome::Running) {
+fn are_known_to_differ(a: Option<&str>, b: Option<&str>) -> bool {
+    match (a, b) {
+        (Some(a), Some(b)) => a != b,
+        _ => false,
+    }
+}
+
+/// None if the owner is only a number, which some exporters give where the scheduler gives the name.
+fn owner_name(run: &Run) -> Option<&str> {
+    run.owner
+        .as_deref()
+        .filter(|owner| owner.parse::<u32>().is_err())
+}
+
+/// Whether some row of `group` starts together with `next`, or ends after `next` starts. A job that was still running
+/// is taken to go on for a while, and a row whose end is unknown overlaps nothing later.
+fn lasts_until_start_of(group: &[Run], next: &Run) -> bool {
+    let is_still_running = group.iter().all(|run| run.outcome == Outcome::Running);
+    let slack_ms = if is_still_running {
         STILL_RUNNING_MS
     } else {
         0
     };
+    let next_start = start_ms(next);
     group.iter().any(|run| {
-        run.started_at == next.started_at || run.ended_at().map(|end| end + slack) > next.started_at
+        start_ms(run) == next_start
+            || run
+                .ended_at()
+                .is_some_and(|end| end + slack_ms > next_start)
     })
-}
-
-fn from_telemetry(run: &Run) -> bool {
-    match run.counter_source.as_deref() {
-        Some(source) => !Scheduler::accounts_with(source),
-        None => run.sm_active.get().or(run.gr_engine_active.get()).is_some(),
-    }
-}
-
-fn has_real_name(run: &Run) -> bool {
-    !run.job_id
-        .as_deref()
-        .is_some_and(|id| run.workload.ends_with(&placeholder(id)))
-}
-
-/// The kind goes with the name. Where both have one, any other kind says more than `batch` does.
-fn joined_kind(a: &Run, b: &Run) -> Option<Kind> {
-    let rank = |run: &Run| Some((has_real_name(run), run.kind?));
-    rank(a).max(rank(b)).map(|(_, kind)| kind)
-}
-
-/// The higher peak that the device could hold. Where both rows read one device, `seen` says what was not the job's.
-fn joined_peak(seen: &Run, other: &Run, total_mib: Option<f64>) -> Option<f64> {
-    let mut others_peak = other.memory_used_mib.get();
-    if seen.gpu_uuid.is_some() && seen.gpu_uuid == other.gpu_uuid {
-        let background = |run: &Run| run.background_memory_mib.get().unwrap_or(0.0);
-        others_peak =
-            others_peak.map(|mib| (mib + (background(other) - background(seen))).max(0.0));
-    }
-    let most_mib = total_mib
-        .filter(|total| *total > 0.0)
-        .unwrap_or(MAX_QUANTITY);
-    seen.memory_used_mib
-        .get()
-        .into_iter()
-        .chain(others_peak)
-        .filter(|mib| *mib <= most_mib)
-        .reduce(f64::max)
-}
-
-/// Gives `run` the value of `from` in each of `columns` that it has left empty.
-pub(super) fn fill_in_empty(
-    run: &mut Run,
-    from: &Run,
-    columns: impl Iterator<Item = &'static Column>,
-) {
-    for column in columns {
-        if (column.get)(run) == Value::Empty {
-            (column.set)(run, (column.get)(from).into_owned());
-        }
-    }
-}
-
-/// The scheduler's outcome and times win, telemetry's counters win, and finished beats running.
-fn join(a: Run, b: Run) -> Run {
-    let seen_for = |run: &Run| {
-        run.observed_s
-            .get()
-            .or(run.duration_s.get())
-            .map(f64::to_bits)
-    };
-    // The recorder learns what else was on a device only after the job has left it.
-    let background = |run: &Run| {
-        (
-            run.background_memory_mib.get().map(f64::to_bits),
-            run.counters_doubtful,
-        )
-    };
-    let counter_rank = |run: &Run| {
-        (
-            from_telemetry(run),
-            seen_for(run),
-            run.outcome,
-            background(run),
-            hash_of(run, COLUMNS.iter()),
-        )
-    };
-    let (seen, other) = if counter_rank(&a) >= counter_rank(&b) {
-        (a, b)
-    } else {
-        (b, a)
-    };
-
-    let mut run = seen.clone();
-    fill_in_empty(&mut run, &other, COLUMNS.iter());
-    let named = if has_real_name(&seen) { &seen } else { &other };
-    (run.workload, run.name_from) = (named.workload.clone(), named.name_from.clone());
-    // Telemetry that saw a slice outranks a scheduler that names a whole GPU. A later listing that raises a doubt does not.
-    if seen.profile == UNKNOWN && (other.profile != FULL || !from_telemetry(&seen)) {
-        (run.gpu, run.profile) = (other.gpu.clone(), other.profile.clone());
-    }
-    if run.gpu == UNKNOWN {
-        run.gpu = other.gpu.clone();
-    }
-    run.kind = joined_kind(&seen, &other);
-    if seen.monitored_from != other.monitored_from {
-        run.monitored_from = seen.counted_from().min(other.counted_from());
-    }
-    run.background_memory_mib = seen.background_memory_mib;
-    run.memory_used_mib = joined_peak(&seen, &other, run.memory_total_mib.get()).into();
-    // A job's nodes are recorded one by one, while its scheduler knows them all.
-    run.gpu_count = seen.gpu_count.max(other.gpu_count);
-    if from_telemetry(&seen)
-        && seen.observed_s.get().is_none()
-        && seen.duration_s != other.duration_s
-    {
-        run.observed_s = seen.duration_s;
-    }
-
-    // A scheduler that says that a job has ended is right about when, even if it does not say how.
-    let settled = |run: &Run| {
-        run.outcome > Outcome::Unknown
-            || (run.outcome == Outcome::Unknown
-                && run
-                    .counter_source
-                    .as_deref()
-                    .is_some_and(Scheduler::accounts_with))
-    };
-    let time_rank = |run: &Run| {
-        (
-            settled(run),
-            run.ended_at(),
-            run.outcome,
-            Reverse(run.started_at),
-        )
-    };
-    let last = if time_rank(&seen) >= time_rank(&other) {
-        &seen
-    } else {
-        &other
-    };
-    (run.outcome, run.started_at) = (last.outcome, last.started_at);
-    run.time_limit_s = last.time_limit_s.get().or(run.time_limit_s.get()).into();
-    run.duration_s = last.duration_s.get().or(run.duration_s.get()).into();
-    let first_seen = seen.started_at.min(other.started_at);
-    // Telemetry that saw no gap can bridge two attempts of a requeued job, and the run then lasts for both.
-    let is_attempt = |run: &Run| settled(run) && run.ended_at() <= last.started_at;
-    let began_earlier = first_seen != last.started_at
-        && (!settled(last) || is_attempt(&seen) || is_attempt(&other));
-    if let (true, Some(start), Some(end)) = (began_earlier, first_seen, last.ended_at()) {
-        (run.started_at, run.duration_s) = (Some(start), ((end - start) as f64 / 1000.0).into());
-    }
-    if run.outcome == Outcome::Ok {
-        // A speed of 0 is from the row in which it had not yet completed.
-        for speed in [
-            &mut run.duration_s,
-            &mut run.throughput,
-            &mut run.latency_ms,
-        ] {
-            *speed = speed.get().filter(|speed| *speed > 0.0).into();
-        }
-    }
-    run
 }
 
 #[cfg(test)]
@@ -366,12 +187,17 @@ mod tests {
     use super::*;
 
     fn row(start_s: i64, duration: f64, outcome: Outcome, source: &str, activity: f64) -> Run {
+        let observed_s = if source == "sacct" {
+            None
+        } else {
+            Some(duration)
+        };
         Run {
             workload: format!("ann/{source}").into(),
             job_id: Some("7".into()),
             started_at: Some(start_s * 1000),
             duration_s: duration.into(),
-            observed_s: (source != "sacct").then_some(duration).into(),
+            observed_s: observed_s.into(),
             outcome,
             counter_source: Some(source.into()),
             gr_engine_active: activity.into(),
@@ -419,10 +245,9 @@ mod tests {
             row(0, 90.0, Outcome::Running, "gpm", 0.5),
             row(120, 60.0, Outcome::Unknown, "gpm", 0.4),
         ]);
-        assert_eq!(
-            (runs.len(), runs[0].duration_s.get(), runs[0].outcome),
-            (1, Some(180.0), Outcome::Unknown)
-        );
+        assert_eq!(runs.len(), 1);
+        assert_eq!(runs[0].duration_s.get(), Some(180.0));
+        assert_eq!(runs[0].outcome, Outcome::Unknown);
     }
 
     #[test]

@@ -1,41 +1,46 @@
-//! All the runs that have one name, and what is known of them without unpacking them.
+//! All the runs that have one name, and what is known of them without unpacking them. This module does not know which
+//! workload the name belongs to.
 
 use std::sync::OnceLock;
 
 use arcstr::ArcStr;
 
 use super::{
-    grouping::{Member, skeleton},
-    packed::Packed,
+    grouping::{SiblingName, skeleton},
+    packed::PackedRuns,
 };
 use crate::model::{Period, Run, power::busy_draw};
 
+/// The runs that are stored under one name, packed, with their totals.
 pub(crate) struct NamedRuns {
     pub name: ArcStr,
-    packed: Packed,
-    pub on_profiles: Vec<OnProfile>,
+    packed: PackedRuns,
+    pub on_profiles: Vec<ProfileSummary>,
     /// From the first start to the last end of the dated runs.
     pub lasted: Period,
+    /// Whether any run's end is unknown, as it is for a run with no start.
     pub has_undated: bool,
     /// Whether any run's name may hold a generated part.
     pub(super) may_be_generated: bool,
-    /// Grouping asks for these after every write, and they are slow to work out.
+    /// Grouping asks for these two after every write, and they are slow to work out.
     skeleton: OnceLock<ArcStr>,
-    member: OnceLock<Box<Member>>,
+    sibling: OnceLock<Box<SiblingName>>,
 }
 
-/// One name's runs on one profile of one GPU model.
-pub(crate) struct OnProfile {
+/// The totals of one name's runs on one profile of one GPU model.
+pub(crate) struct ProfileSummary {
     pub gpu: ArcStr,
     pub profile: ArcStr,
     pub runs: usize,
+    /// None if no run has a date.
     pub last_started_at: Option<i64>,
     /// The start of the latest run that names its GRES type, and that type. An undated run starts at 0.
     pub latest_type: Option<(i64, ArcStr)>,
+    /// The most power that a busy run drew. None if no run shows that.
     pub highest_draw_w: Option<f64>,
 }
 
-impl OnProfile {
+impl ProfileSummary {
     fn new(run: &Run) -> Self {
         Self {
             gpu: run.gpu.clone(),
@@ -49,19 +54,30 @@ impl OnProfile {
 
     fn add(&mut self, run: &Run) {
         self.runs += 1;
-        self.last_started_at = self.last_started_at.max(run.started_at);
-        self.highest_draw_w = self
-            .highest_draw_w
-            .into_iter()
-            .chain(busy_draw(run))
-            .reduce(f64::max);
+        if let Some(start) = run.started_at
+            && self.last_started_at.is_none_or(|last| start > last)
+        {
+            self.last_started_at = Some(start);
+        }
+        if let Some(draw) = busy_draw(run) {
+            self.highest_draw_w = Some(self.highest_draw_w.unwrap_or(draw).max(draw));
+        }
         if let Some(gres_type) = &run.gres_type {
-            let started_at = run.started_at.unwrap_or(0);
-            match &mut self.latest_type {
-                Some((latest, known)) if known == gres_type => *latest = started_at.max(*latest),
-                Some((latest, known)) if (*latest, &*known) > (started_at, gres_type) => {}
-                _ => self.latest_type = Some((started_at, gres_type.clone())),
-            }
+            self.note_gres_type(gres_type, run.started_at.unwrap_or(0));
+        }
+    }
+
+    /// Of two types that start together, the later in the alphabet wins, so that the order of the runs has no say.
+    fn note_gres_type(&mut self, gres_type: &ArcStr, started_at: i64) {
+        let Some((latest_start, latest_type)) = &mut self.latest_type else {
+            self.latest_type = Some((started_at, gres_type.clone()));
+            return;
+        };
+        if latest_type == gres_type {
+            *latest_start = started_at.max(*latest_start);
+        } else if (started_at, gres_type) > (*latest_start, &*latest_type) {
+            *latest_start = started_at;
+            *latest_type = gres_type.clone();
         }
     }
 }
@@ -70,28 +86,20 @@ impl NamedRuns {
     pub(super) fn new(name: ArcStr) -> Self {
         Self {
             name,
-            packed: Packed::default(),
+            packed: PackedRuns::default(),
             on_profiles: Vec::with_capacity(1),
             lasted: Period::default(),
             has_undated: false,
             may_be_generated: false,
             skeleton: OnceLock::new(),
-            member: OnceLock::new(),
+            sibling: OnceLock::new(),
         }
     }
 
     /// Only [`super::Runs`] adds runs, and only before it hands them out.
     pub(super) fn push(&mut self, run: &Run) {
         self.packed.push(run);
-        let known = self
-            .on_profiles
-            .iter()
-            .position(|on| on.gpu == run.gpu && on.profile == run.profile);
-        let place = known.unwrap_or_else(|| {
-            self.on_profiles.push(OnProfile::new(run));
-            self.on_profiles.len() - 1
-        });
-        self.on_profiles[place].add(run);
+        self.summary_for(run).add(run);
         self.lasted = self.lasted.joined(Period {
             since: run.started_at,
             until: run.ended_at().or(run.started_at),
@@ -100,37 +108,58 @@ impl NamedRuns {
         self.may_be_generated |= run.name_from.is_some();
     }
 
+    /// The summary of the run's GPU model and profile, which is added if this is the first such run.
+    fn summary_for(&mut self, run: &Run) -> &mut ProfileSummary {
+        let known = self
+            .on_profiles
+            .iter()
+            .position(|summary| summary.gpu == run.gpu && summary.profile == run.profile);
+        let index = match known {
+            Some(index) => index,
+            None => {
+                self.on_profiles.push(ProfileSummary::new(run));
+                self.on_profiles.len() - 1
+            }
+        };
+        &mut self.on_profiles[index]
+    }
+
     pub(super) fn shrink_to_fit(&mut self) {
         self.packed.shrink_to_fit();
     }
 
     pub fn count(&self) -> usize {
-        self.on_profiles.iter().map(|on| on.runs).sum()
+        self.on_profiles.iter().map(|summary| summary.runs).sum()
     }
 
-    /// In the order in which they came.
+    /// Unpacks the runs, in the order in which they came.
     pub fn runs(&self) -> impl Iterator<Item = Run> {
         self.packed.runs()
     }
 
-    /// This is far quicker than a look at the runs.
+    /// Whether any run's job id ends in `text`. Asking is far quicker than unpacking the runs.
     pub fn has_job_id_ending_in(&self, text: &str) -> bool {
         self.packed.has_job_id_ending_in(text)
     }
 
+    /// The name without any part that may have been generated.
     pub(super) fn skeleton(&self) -> &ArcStr {
-        self.skeleton.get_or_init(|| match skeleton(&self.name) {
-            same if same == self.name.as_str() => self.name.clone(),
-            shorter => shorter.into(),
+        self.skeleton.get_or_init(|| {
+            let skeleton = skeleton(&self.name);
+            if skeleton == self.name.as_str() {
+                // Most names are their own skeleton, and share its memory.
+                self.name.clone()
+            } else {
+                skeleton.into()
+            }
         })
     }
 
-    pub(super) fn member(&self) -> &Member {
-        self.member.get_or_init(|| {
-            Box::new(Member::of(
-                self.name.clone(),
-                &self.runs().collect::<Vec<_>>(),
-            ))
+    /// What grouping needs to compare this name with the others of its skeleton.
+    pub(super) fn as_sibling(&self) -> &SiblingName {
+        self.sibling.get_or_init(|| {
+            let runs: Vec<Run> = self.runs().collect();
+            Box::new(SiblingName::of(self.name.clone(), &runs))
         })
     }
 }

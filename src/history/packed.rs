@@ -1,28 +1,34 @@
 //! The runs of one name as bytes. Most of a run's columns are empty or are the first run's, and take no room here.
 //!
-//! A run begins with two sets of eight bytes, each with a bit for each column: those that the run fills, and those of
-//! them whose values follow. A number takes eight bytes, and a text four for its length and then its own.
+//! A run begins with two sets of eight bytes, each with a bit for each column: the columns that the run fills, and the
+//! columns whose values follow. A number takes eight bytes, and a text four for its length and then its own.
+//!
+//! These bytes live only in memory. This module knows a column's type, and not its meaning.
 
-use crate::model::{
-    Run,
-    run::{COLUMNS, Value, ValueType},
+use crate::{
+    formats::columns,
+    model::{
+        Run,
+        run::{COLUMNS, Value, ValueType},
+    },
 };
 
 const _: () = assert!(COLUMNS.len() <= u64::BITS as usize);
 const SET_BYTES: usize = size_of::<u64>();
 
+/// A list of runs that can only be added to, and read in order.
 #[derive(Default)]
-pub(super) struct Packed {
+pub(super) struct PackedRuns {
     /// The first run, which is kept apart because the others are compared with it.
     first: Vec<u8>,
-    rest: Vec<u8>,
+    others: Vec<u8>,
 }
 
-/// Appends a run, less the values that it shares with `like`.
-fn write(bytes: &mut Vec<u8>, run: &Run, like: &[u8]) {
+/// Appends a run, less the values that it shares with the packed run `first`.
+fn append(bytes: &mut Vec<u8>, run: &Run, first: &[u8]) {
     let start = bytes.len();
     bytes.extend_from_slice(&[0; 2 * SET_BYTES]);
-    let mut shared = Values::of(like).peekable();
+    let mut of_first = OwnValues::of(first).peekable();
     let mut filled = 0_u64;
     let mut own = 0_u64;
     run.for_each_filled(|column, value| {
@@ -40,8 +46,9 @@ fn write(bytes: &mut Vec<u8>, run: &Run, like: &[u8]) {
                 &number
             }
         };
-        while shared.next_if(|(earlier, _)| *earlier < column).is_some() {}
-        if shared.peek() == Some(&(column, value_bytes)) {
+        // Both runs give their columns in order, so this skips to the first run's value in this column, if it has one.
+        while of_first.next_if(|(earlier, _)| *earlier < column).is_some() {}
+        if of_first.peek() == Some(&(column, value_bytes)) {
             return;
         }
         own |= 1 << column;
@@ -54,19 +61,21 @@ fn write(bytes: &mut Vec<u8>, run: &Run, like: &[u8]) {
     bytes[start + SET_BYTES..][..SET_BYTES].copy_from_slice(&own.to_le_bytes());
 }
 
-/// Gives each column that one packed run has a value of its own for, with the bytes of that value.
+/// Reads one packed run. Each item is a column that the run has its own value for, with the bytes of that value.
 #[derive(Default)]
-struct Values<'a> {
+struct OwnValues<'a> {
+    /// The columns that the run fills, with its own values or with the first run's.
     filled: u64,
-    /// The columns that have not been read yet.
+    /// The columns whose values have not been read yet.
     own: u64,
-    rest: &'a [u8],
+    unread: &'a [u8],
 }
 
-impl<'a> Values<'a> {
+impl<'a> OwnValues<'a> {
+    /// Reads the run at the start of `bytes`. No bytes stand for a run that fills no column.
     fn of(bytes: &'a [u8]) -> Self {
         let mut values = Self {
-            rest: bytes,
+            unread: bytes,
             ..Self::default()
         };
         if !bytes.is_empty() {
@@ -78,15 +87,15 @@ impl<'a> Values<'a> {
 
     #[inline]
     fn next_bytes(&mut self, count: usize) -> &'a [u8] {
-        let (taken, rest) = self.rest.split_at(count);
-        self.rest = rest;
+        let (taken, unread) = self.unread.split_at(count);
+        self.unread = unread;
         taken
     }
 
-    /// Makes the run from `like`, which fills the columns `filled_in_like`. Afterwards `rest` is at the next run.
-    fn run(&mut self, like: &Run, filled_in_like: u64) -> Run {
-        let mut run = like.clone();
-        let mut to_empty = filled_in_like & !self.filled;
+    /// Makes the run from a copy of `first`, which fills the columns `filled_in_first`. Leaves `unread` at the next run.
+    fn unpack(&mut self, first: &Run, filled_in_first: u64) -> Run {
+        let mut run = first.clone();
+        let mut to_empty = filled_in_first & !self.filled;
         while let Some(column) = take_lowest(&mut to_empty) {
             (COLUMNS[column].set)(&mut run, Value::Empty);
         }
@@ -102,7 +111,7 @@ impl<'a> Values<'a> {
     }
 }
 
-impl<'a> Iterator for Values<'a> {
+impl<'a> Iterator for OwnValues<'a> {
     type Item = (usize, &'a [u8]);
 
     #[inline]
@@ -136,53 +145,57 @@ fn array<const N: usize>(bytes: &[u8]) -> [u8; N] {
         .expect("every value was written with its length")
 }
 
-impl Packed {
+impl PackedRuns {
     pub fn push(&mut self, run: &Run) {
         if self.first.is_empty() {
-            write(&mut self.first, run, &[]);
+            append(&mut self.first, run, &[]);
             self.first.shrink_to_fit();
         } else {
-            write(&mut self.rest, run, &self.first);
+            append(&mut self.others, run, &self.first);
         }
     }
 
     pub fn shrink_to_fit(&mut self) {
-        self.rest.shrink_to_fit();
+        self.others.shrink_to_fit();
     }
 
     /// Whether any run's job id ends in this text. No run is unpacked to find out.
     pub fn has_job_id_ending_in(&self, text: &str) -> bool {
-        let job_id = COLUMNS.iter().position(|column| column.name == "job_id");
-        for mut unread in [&self.first[..], &self.rest[..]] {
+        let job_id = columns::index_of("job_id");
+        for mut unread in [&self.first[..], &self.others[..]] {
             while !unread.is_empty() {
-                let mut values = Values::of(unread);
+                let mut values = OwnValues::of(unread);
                 for (column, bytes) in &mut values {
                     if Some(column) == job_id && bytes.ends_with(text.as_bytes()) {
                         return true;
                     }
                 }
-                unread = values.rest;
+                unread = values.unread;
             }
         }
         false
     }
 
-    /// In the order in which they came.
+    /// Unpacks the runs, in the order in which they came.
     pub fn runs(&self) -> impl Iterator<Item = Run> {
-        let mut values = Values::of(&self.first);
+        let mut values = OwnValues::of(&self.first);
         let filled_in_first = values.filled;
-        let first = values.run(&Run::default(), 0);
-        let only_first = (!self.first.is_empty()).then(|| first.clone());
-        let mut rest = &self.rest[..];
+        let first = values.unpack(&Run::default(), 0);
+        let first_if_any = if self.first.is_empty() {
+            None
+        } else {
+            Some(first.clone())
+        };
+        let mut unread = &self.others[..];
         let others = std::iter::from_fn(move || {
-            if rest.is_empty() {
+            if unread.is_empty() {
                 return None;
             }
-            let mut values = Values::of(rest);
-            let run = values.run(&first, filled_in_first);
-            rest = values.rest;
+            let mut values = OwnValues::of(unread);
+            let run = values.unpack(&first, filled_in_first);
+            unread = values.unread;
             Some(run)
         });
-        only_first.into_iter().chain(others)
+        first_if_any.into_iter().chain(others)
     }
 }

@@ -1,9 +1,14 @@
 //! Decides which rows without a job id are new. Equal rows within one source are repeats, and all count. A row that an
 //! earlier source had counts once.
+//!
+//! This module does not know whether the earlier rows are in the store or in another file.
 
 use foldhash::HashMap;
 
-use super::merge::{detail_columns, fill_in_empty, hash_of};
+use super::{
+    identity::{detail_columns, hash_of},
+    join::fill_in_empty,
+};
 use crate::model::{Run, run::Value};
 
 /// Whether each detail is the same in both rows, or is missing from one.
@@ -14,40 +19,38 @@ fn details_agree(a: &Run, b: &Run) -> bool {
     })
 }
 
-/// `known` and `rows` all have one identity. Each known run accounts for at most one of the rows, and the rest are added.
+/// Returns `known` with the new ones among `rows`, all of which have one identity. Each known run accounts for at most
+/// one row: a row with the same details if there is one, and otherwise a row whose details agree.
 pub(super) fn with_new_rows<'a>(
     mut known: Vec<Run>,
     rows: impl Iterator<Item = &'a Run>,
 ) -> Vec<Run> {
+    // The indices of the known runs that account for no row yet, by the hash of their details.
     let mut unmatched = HashMap::<u128, Vec<usize>>::default();
-    for (place, run) in known.iter().enumerate() {
-        unmatched
-            .entry(hash_of(run, detail_columns()))
-            .or_default()
-            .push(place);
+    for (index, run) in known.iter().enumerate() {
+        let details = hash_of(run, detail_columns());
+        unmatched.entry(details).or_default().push(index);
     }
     let mut without_equal = Vec::new();
     for row in rows {
-        if unmatched
-            .get_mut(&hash_of(row, detail_columns()))
-            .and_then(Vec::pop)
-            .is_none()
-        {
+        let details = hash_of(row, detail_columns());
+        let equal_run = unmatched.get_mut(&details).and_then(Vec::pop);
+        if equal_run.is_none() {
             without_equal.push(row);
         }
     }
+
     let mut unmatched: Vec<usize> = unmatched.into_values().flatten().collect();
     unmatched.sort_unstable();
     for row in without_equal {
-        match unmatched
+        let agreeing = unmatched
             .iter()
-            .position(|place| details_agree(&known[*place], row))
-        {
-            Some(found) => fill_in_empty(
-                &mut known[unmatched.swap_remove(found)],
-                row,
-                detail_columns(),
-            ),
+            .position(|&index| details_agree(&known[index], row));
+        match agreeing {
+            Some(position) => {
+                let index = unmatched.swap_remove(position);
+                fill_in_empty(&mut known[index], row, detail_columns());
+            }
             None => known.push(row.clone()),
         }
     }
@@ -88,12 +91,7 @@ mod tests {
 
     #[test]
     fn a_row_that_was_stored_without_a_detail_is_the_same_run() {
-        assert_eq!(
-            [
-                imported(&["- -", "short long"]),
-                imported(&["short long", "- -"])
-            ],
-            ["long short"; 2]
-        );
+        assert_eq!(imported(&["- -", "short long"]), "long short");
+        assert_eq!(imported(&["short long", "- -"]), "long short");
     }
 }

@@ -1,40 +1,59 @@
-//! Collects many runs by name. They stay packed, and are unpacked one name at a time.
+//! Collects many runs by name. They stay packed, and are unpacked one name at a time. This module merges no rows, and
+//! knows nothing of workloads.
 
 use std::sync::Arc;
 
 use arcstr::ArcStr;
-use foldhash::fast::RandomState;
+use foldhash::{HashSet, fast::RandomState};
 use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::{
     NamedRuns,
-    merge::{identity, job_identity},
-    packed::Packed,
+    identity::{identity, job_identity},
+    packed::PackedRuns,
 };
 use crate::model::Run;
 
-/// Unpacked, these take a few MiB.
+/// The runs in one batch of an import. Unpacked, so many take a few MiB.
 const PER_BATCH: usize = 10_000;
 
+/// The runs of one source, while they are being collected.
 #[derive(Default)]
 pub(crate) struct Runs {
     by_name: IndexMap<ArcStr, NamedRuns, RandomState>,
-    /// For each run with a job id: a part of its identity, and the place of its name.
-    jobs: Vec<(u64, usize)>,
+    /// One for each run that belongs to a job. These show which names have rows to merge, without unpacking any.
+    job_marks: Vec<JobMark>,
+}
+
+/// Notes that a job has a row under some name.
+struct JobMark {
+    /// Half of the job's identity, to save memory. Two jobs may have the same hash.
+    hash: u64,
+    /// An index into [`Runs::by_name`].
+    name_index: usize,
 }
 
 impl Runs {
     pub fn push(&mut self, run: &Run) {
-        let place = self.by_name.get_index_of(&run.workload).unwrap_or_else(|| {
-            self.by_name
-                .insert_full(run.workload.clone(), NamedRuns::new(run.workload.clone()))
-                .0
-        });
-        self.by_name[place].push(run);
+        let name_index = self.index_of_name(&run.workload);
+        self.by_name[name_index].push(run);
         if let Some(identity) = job_identity(run) {
-            self.jobs.push((identity as u64, place));
+            self.job_marks.push(JobMark {
+                hash: identity as u64,
+                name_index,
+            });
         }
+    }
+
+    /// Adds the name if it is new.
+    fn index_of_name(&mut self, name: &ArcStr) -> usize {
+        if let Some(index) = self.by_name.get_index_of(name) {
+            return index;
+        }
+        self.by_name
+            .insert(name.clone(), NamedRuns::new(name.clone()));
+        self.by_name.len() - 1
     }
 
     pub fn count(&self) -> usize {
@@ -50,7 +69,7 @@ impl Runs {
         self.iter().collect()
     }
 
-    /// Ordered by name. From here on the runs never change.
+    /// Each name's runs, ordered by name. From here on the runs never change.
     pub fn by_name(self) -> Vec<Arc<NamedRuns>> {
         let mut all = Vec::with_capacity(self.by_name.len());
         for mut runs in self.by_name.into_values() {
@@ -61,15 +80,15 @@ impl Runs {
         all
     }
 
-    /// A few thousand at a time, in the order of their identities. Those of one identity stay together.
+    /// The runs in batches of a few thousand. Each batch has a range of identities, so rows of one run stay together.
     pub fn into_batches(self) -> impl Iterator<Item = Vec<Run>> {
         let count = self.count().div_ceil(PER_BATCH);
-        let mut batches = (0..count).map(|_| Packed::default()).collect_vec();
+        let mut batches = (0..count).map(|_| PackedRuns::default()).collect_vec();
         for runs in self.by_name.into_values() {
             for run in runs.runs() {
                 // Identities are hashes, so their top bits spread the runs evenly.
-                let place = ((identity(&run) >> 64) * count as u128) >> 64;
-                batches[place as usize].push(&run);
+                let index = ((identity(&run) >> 64) * count as u128) >> 64;
+                batches[index as usize].push(&run);
             }
         }
         batches.into_iter().map(|batch| batch.runs().collect())
@@ -79,19 +98,25 @@ impl Runs {
         self.by_name.keys()
     }
 
-    /// A part of each job's identity, with its run's name. Two jobs may have the same part.
-    pub(super) fn jobs(&self) -> impl Iterator<Item = (u64, &ArcStr)> {
-        self.jobs
-            .iter()
-            .map(|(job, place)| (*job, &self.by_name[*place].name))
+    /// A hash of the job of each run that has one. Two jobs may have the same hash.
+    pub(super) fn job_hashes(&self) -> impl Iterator<Item = u64> {
+        self.job_marks.iter().map(|mark| mark.hash)
     }
 
-    /// Removes the runs of the names of which `test` holds, and returns them. It forgets the [`Self::jobs`].
-    pub(super) fn take_out(&mut self, test: impl Fn(&ArcStr) -> bool) -> Vec<Run> {
-        self.jobs = Vec::new();
+    /// The name of each run whose job has one of `hashes`.
+    pub(super) fn names_of_jobs(&self, hashes: &HashSet<u64>) -> impl Iterator<Item = &ArcStr> {
+        self.job_marks
+            .iter()
+            .filter(|mark| hashes.contains(&mark.hash))
+            .map(|mark| &self.by_name[mark.name_index].name)
+    }
+
+    /// Removes and returns the runs of the wanted names. The other names then move, so [`Self::job_hashes`] is emptied.
+    pub(super) fn take_out(&mut self, is_wanted: impl Fn(&ArcStr) -> bool) -> Vec<Run> {
+        self.job_marks = Vec::new();
         let mut taken = Vec::new();
         self.by_name.retain(|name, runs| {
-            let is_taken = test(name);
+            let is_taken = is_wanted(name);
             if is_taken {
                 taken.extend(runs.runs());
             }
@@ -103,7 +128,9 @@ impl Runs {
 
 impl Extend<Run> for Runs {
     fn extend<I: IntoIterator<Item = Run>>(&mut self, runs: I) {
-        runs.into_iter().for_each(|run| self.push(&run));
+        for run in runs {
+            self.push(&run);
+        }
     }
 }
 
@@ -166,14 +193,10 @@ mod tests {
             .into_batches()
             .collect_vec();
         assert_eq!(batches.len(), 3);
-        assert!(batches.iter().all(|batch| {
-            batch
-                .iter()
-                .map(identity)
-                .counts()
-                .values()
-                .all(|count| *count == 3)
-        }));
+        for batch in &batches {
+            let mut copies = batch.iter().map(identity).counts().into_values();
+            assert_eq!(copies.all_equal_value().ok(), Some(3));
+        }
         assert_eq!(
             batches
                 .concat()

@@ -1,4 +1,4 @@
-//! Keeps runs on disk until a long import can add them all at once.
+//! Keeps runs on disk until a long import can add them all at once. This module knows nothing of the store.
 
 use std::{
     fs::File,
@@ -16,61 +16,60 @@ use crate::{
 };
 
 /// A temporary file with one line of JSON for each batch. A run is the list of its columns' values.
-pub(crate) struct Spool(Option<BufWriter<File>>);
+pub(crate) struct Spool {
+    /// None until the first batch comes.
+    file: Option<BufWriter<File>>,
+}
 
 fn failed(cause: impl std::fmt::Display) -> Error {
     Error::io("temporary file", cause)
 }
 
-fn values(run: &Run) -> Vec<Value<&str>> {
+fn values_of(run: &Run) -> Vec<Value<&str>> {
     COLUMNS.iter().map(|column| (column.get)(run)).collect()
 }
 
-fn run(values: Vec<Value>) -> Run {
+fn run_from(values: Vec<Value>) -> Run {
     let mut run = Run::default();
-    COLUMNS
-        .iter()
-        .zip(values)
-        .for_each(|(column, value)| (column.set)(&mut run, value));
+    for (column, value) in COLUMNS.iter().zip(values) {
+        (column.set)(&mut run, value);
+    }
     run
 }
 
+fn read_batch(line: std::io::Result<String>) -> Result<Vec<Run>> {
+    let line = line.map_err(failed)?;
+    let rows: Vec<Vec<Value>> = serde_json::from_str(&line).map_err(failed)?;
+    Ok(rows.into_iter().map(run_from).collect())
+}
+
 impl Spool {
-    /// It makes its file when the first batch comes.
     pub fn new() -> Self {
-        Self(None)
+        Self { file: None }
     }
 
+    /// Adds one batch.
     pub fn push(&mut self, runs: &[Run]) -> Result<()> {
-        let file = match &mut self.0 {
+        let file = match &mut self.file {
             Some(file) => file,
-            None => self
-                .0
-                .insert(BufWriter::new(tempfile::tempfile().map_err(failed)?)),
+            None => {
+                let created = tempfile::tempfile().map_err(failed)?;
+                self.file.insert(BufWriter::new(created))
+            }
         };
-        serde_json::to_writer(&mut *file, &runs.iter().map(values).collect_vec())
-            .map_err(failed)?;
+        let rows = runs.iter().map(values_of).collect_vec();
+        serde_json::to_writer(&mut *file, &rows).map_err(failed)?;
         file.write_all(b"\n").map_err(failed)
     }
 
+    /// Reads the batches back one at a time, in the order in which they came.
     pub fn into_batches(self) -> Result<impl Iterator<Item = Result<Vec<Run>>>> {
-        let mut file = self
-            .0
-            .map(BufWriter::into_inner)
-            .transpose()
-            .map_err(failed)?;
-        file.as_mut()
-            .map(File::rewind)
-            .transpose()
-            .map_err(failed)?;
-        let batch = |line: std::io::Result<String>| {
-            let rows: Vec<Vec<Value>> =
-                serde_json::from_str(&line.map_err(failed)?).map_err(failed)?;
-            Ok(rows.into_iter().map(run).collect())
-        };
-        Ok(file
-            .into_iter()
-            .flat_map(|file| BufReader::new(file).lines())
-            .map(batch))
+        let mut lines = None;
+        if let Some(writer) = self.file {
+            let mut file = writer.into_inner().map_err(failed)?;
+            file.rewind().map_err(failed)?;
+            lines = Some(BufReader::new(file).lines());
+        }
+        Ok(lines.into_iter().flatten().map(read_batch))
     }
 }

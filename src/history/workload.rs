@@ -1,4 +1,5 @@
-//! A workload: the runs of one name, or of several names that are one family.
+//! A workload: the runs of one name, or of several names that are one family. This module does not know why the names
+//! belong together, or anything of advice.
 
 use std::sync::Arc;
 
@@ -6,14 +7,14 @@ use arcstr::ArcStr;
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::{NamedRuns, grouping::rename, named::OnProfile};
+use super::{NamedRuns, grouping::rename, named::ProfileSummary};
 use crate::model::{Run, display::show_time};
 
-/// A clone shares the runs.
+/// The runs that are sized together. A clone shares them, and copies none.
 #[derive(Clone)]
 pub(crate) struct Workload {
     pub name: ArcStr,
-    /// Ordered by name.
+    /// The runs of each of the workload's names, ordered by name.
     pub members: Arc<[Arc<NamedRuns>]>,
 }
 
@@ -28,18 +29,22 @@ pub(crate) struct WorkloadSummary {
 }
 
 impl Workload {
-    /// The names under which its runs are stored.
+    /// The names under which the workload's runs are stored.
     pub fn names(&self) -> impl Iterator<Item = &ArcStr> {
         self.members.iter().map(|member| &member.name)
     }
 
-    pub fn on_profiles(&self) -> impl Iterator<Item = &OnProfile> {
+    /// One summary for each name, GPU model and profile.
+    pub fn on_profiles(&self) -> impl Iterator<Item = &ProfileSummary> {
         self.members.iter().flat_map(|member| &member.on_profiles)
     }
 
-    /// The GPU models that it ran on, in order.
+    /// The GPU models that the workload ran on, in order.
     pub fn models(&self) -> impl Iterator<Item = &ArcStr> {
-        self.on_profiles().map(|on| &on.gpu).sorted().dedup()
+        self.on_profiles()
+            .map(|summary| &summary.gpu)
+            .sorted()
+            .dedup()
     }
 
     /// Whether both have the very same runs, and not just equal ones.
@@ -50,6 +55,7 @@ impl Workload {
             .eq(other.members.iter().map(Arc::as_ptr))
     }
 
+    /// One name's runs, under the workload's name.
     fn runs_of<'a>(&'a self, member: &'a NamedRuns) -> impl Iterator<Item = Run> {
         member.runs().map(|mut run| {
             if member.name != self.name {
@@ -59,43 +65,52 @@ impl Workload {
         })
     }
 
-    /// Each run has the workload's name, and keeps its own in `name_from`.
+    /// Unpacks every run. Each has the workload's name, and keeps its own in `name_from`.
     pub fn runs(&self) -> Vec<Run> {
-        let mut runs = Vec::with_capacity(self.on_profiles().map(|on| on.runs).sum());
+        let count = self.members.iter().map(|member| member.count()).sum();
+        let mut runs = Vec::with_capacity(count);
         runs.extend(self.members.iter().flat_map(|member| self.runs_of(member)));
         runs
     }
 
     /// The runs of the job with this id. A pod is found with or without its namespace.
     pub fn runs_of_job(&self, id: &str) -> impl Iterator<Item = Run> {
-        let is_its_id =
-            move |own: &str| own == id || own.split_once('/').is_some_and(|(_, pod)| pod == id);
         let members = self
             .members
             .iter()
             .filter(|member| member.has_job_id_ending_in(id));
         let runs = members.flat_map(|member| self.runs_of(member));
-        runs.filter(move |run| run.job_id.as_deref().is_some_and(is_its_id))
+        runs.filter(move |run| has_job_id(run, id))
     }
 
-    /// One for each GPU model.
+    /// One summary for each GPU model.
     pub fn summaries(&self) -> impl Iterator<Item = WorkloadSummary> {
-        self.models().map(|model| {
-            let on_model = || self.on_profiles().filter(|on| on.gpu == *model);
-            WorkloadSummary {
-                workload: self.name.to_string(),
-                gpu: model.to_string(),
-                runs: on_model().map(|on| on.runs).sum(),
-                profiles: on_model()
-                    .map(|on| on.profile.to_string())
-                    .sorted()
-                    .dedup()
-                    .collect(),
-                last_started_at: on_model()
-                    .filter_map(|on| on.last_started_at)
-                    .max()
-                    .map(show_time),
-            }
-        })
+        self.models().map(|model| self.summary_on(model))
     }
+
+    fn summary_on(&self, model: &ArcStr) -> WorkloadSummary {
+        let on_model = self
+            .on_profiles()
+            .filter(|summary| summary.gpu == *model)
+            .collect_vec();
+        let profiles = on_model.iter().map(|summary| summary.profile.to_string());
+        let last_starts = on_model
+            .iter()
+            .filter_map(|summary| summary.last_started_at);
+        WorkloadSummary {
+            workload: self.name.to_string(),
+            gpu: model.to_string(),
+            runs: on_model.iter().map(|summary| summary.runs).sum(),
+            profiles: profiles.sorted().dedup().collect(),
+            last_started_at: last_starts.max().map(show_time),
+        }
+    }
+}
+
+/// Whether `id` is the run's job id, or is the name of its pod without the namespace.
+fn has_job_id(run: &Run, id: &str) -> bool {
+    let Some(own_id) = run.job_id.as_deref() else {
+        return false;
+    };
+    own_id == id || own_id.split_once('/').is_some_and(|(_, pod)| pod == id)
 }

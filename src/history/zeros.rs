@@ -1,4 +1,6 @@
 //! Tells a reading of 0 from a missing one, which schedulers' records also give as 0.
+//!
+//! The only evidence is the other records of the same file. This module does not know which scheduler wrote them.
 
 use foldhash::{HashMap, HashSet};
 
@@ -7,53 +9,61 @@ use crate::{
     model::Run,
 };
 
-/// Slurm reads a job every 30 seconds, so a short one may have been missed.
+/// Slurm reads a job every 30 seconds, so a shorter job may have been missed.
 const SURELY_SAMPLED_S: f64 = 300.0;
 
+/// Whether a record shows work on a whole GPU.
 fn reads_work(run: &Run) -> bool {
-    run.profile == FULL && run.gr_engine_active.get() > Some(0.0)
+    run.profile == FULL && run.gr_engine_active.get().is_some_and(|busy| busy > 0.0)
 }
 
 fn reads_zero(run: &Run) -> bool {
     run.gr_engine_active.get() == Some(0.0) || run.memory_used_mib.get() == Some(0.0)
 }
 
-/// Where the other records show that usage is gathered.
-struct Gathered<'a> {
-    models: HashSet<&'a str>,
-    /// Those on which several workloads read 0, and none reads more.
-    mute_nodes: HashSet<&'a str>,
+/// Records that name no node count as being of one node.
+fn node_of(run: &Run) -> &str {
+    run.node.as_deref().unwrap_or("")
 }
 
-impl<'a> Gathered<'a> {
-    fn new(runs: &'a [Run]) -> Self {
-        let working = runs.iter().filter(|run| reads_work(run));
-        let mut zeros: HashMap<&str, HashSet<&str>> = HashMap::default();
+/// Where a file's records show that the scheduler really gathers GPU usage.
+struct UsageCoverage<'a> {
+    /// The GPU models on which some job shows work.
+    gathered_models: HashSet<&'a str>,
+    /// The nodes on which several workloads read 0, and none shows work.
+    silent_nodes: HashSet<&'a str>,
+}
+
+impl<'a> UsageCoverage<'a> {
+    fn of(runs: &'a [Run]) -> Self {
+        let mut zero_workloads_by_node: HashMap<&str, HashSet<&str>> = HashMap::default();
         for run in runs.iter().filter(|run| reads_zero(run)) {
-            zeros
-                .entry(run.node.as_deref().unwrap_or(""))
-                .or_default()
-                .insert(&run.workload);
+            let workloads = zero_workloads_by_node.entry(node_of(run)).or_default();
+            workloads.insert(&run.workload);
         }
-        working
-            .clone()
-            .for_each(|run| drop(zeros.remove(run.node.as_deref().unwrap_or(""))));
+        let mut gathered_models = HashSet::default();
+        for run in runs.iter().filter(|run| reads_work(run)) {
+            gathered_models.insert(run.gpu.as_str());
+            zero_workloads_by_node.remove(node_of(run));
+        }
+        zero_workloads_by_node.retain(|_, workloads| workloads.len() > 1);
         Self {
-            models: working.map(|run| run.gpu.as_str()).collect(),
-            mute_nodes: zeros
-                .into_iter()
-                .filter(|(_, workloads)| workloads.len() > 1)
-                .map(|(node, _)| node)
-                .collect(),
+            gathered_models,
+            silent_nodes: zero_workloads_by_node.into_keys().collect(),
         }
     }
 
-    fn vouches_for(&self, run: &Run) -> bool {
+    /// Whether a run's activity is a real 0. A run of unknown length may have been too short to be sampled.
+    fn vouches_for_zero(&self, run: &Run) -> bool {
+        let was_sampled = run
+            .duration_s
+            .get()
+            .is_some_and(|seconds| seconds >= SURELY_SAMPLED_S);
         run.gr_engine_active.get() == Some(0.0)
             && run.profile != UNKNOWN
-            && run.duration_s.get() >= Some(SURELY_SAMPLED_S)
-            && self.models.contains(run.gpu.as_str())
-            && !self.mute_nodes.contains(run.node.as_deref().unwrap_or(""))
+            && was_sampled
+            && self.gathered_models.contains(run.gpu.as_str())
+            && !self.silent_nodes.contains(node_of(run))
     }
 }
 
@@ -61,25 +71,23 @@ fn forget_zeros(run: &mut Run) {
     for reading in [&mut run.memory_used_mib, &mut run.gr_engine_active] {
         *reading = reading.get().filter(|value| *value > 0.0).into();
     }
-    if run
-        .memory_used_mib
-        .get()
-        .or(run.gr_engine_active.get())
-        .is_none()
-    {
+    if run.memory_used_mib.get().is_none() && run.gr_engine_active.get().is_none() {
         run.counter_source = None;
     }
 }
 
 /// Marks the zeros in one file of accounting records that are real, and makes the others unknown.
 pub(super) fn settle(runs: &mut [Run]) {
-    let gathered = Gathered::new(runs);
-    let real: Vec<_> = runs.iter().map(|run| gathered.vouches_for(run)).collect();
-    for (run, is_real) in runs.iter_mut().zip(real).filter(|(run, _)| reads_zero(run)) {
-        if is_real {
-            run.counters_doubtful = Some(false)
-        } else {
-            forget_zeros(run)
+    let coverage = UsageCoverage::of(runs);
+    let real_zeros: Vec<bool> = runs
+        .iter()
+        .map(|run| coverage.vouches_for_zero(run))
+        .collect();
+    for (run, is_real_zero) in runs.iter_mut().zip(real_zeros) {
+        if is_real_zero {
+            run.counters_doubtful = Some(false);
+        } else if reads_zero(run) {
+            forget_zeros(run);
         }
     }
 }

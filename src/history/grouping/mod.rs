@@ -2,9 +2,12 @@
 //!
 //! `fit-x7k2pq9z` and `fit-b4n8wz2m` are a family, and so are `exp-1`, `exp-2` and `exp-3`. A family is one workload,
 //! whose name is what its members have in common. docs/workloads.md has an outline.
+//!
+//! Grouping never writes to the store, which keeps each run under its own name.
 
 mod families;
-mod member;
+mod likeness;
+mod sibling;
 #[cfg(test)]
 mod tests;
 mod tokens;
@@ -14,13 +17,13 @@ use std::sync::Arc;
 use arcstr::ArcStr;
 use foldhash::HashMap;
 use itertools::Itertools;
-pub(super) use member::Member;
+pub(super) use sibling::SiblingName;
 pub(super) use tokens::skeleton;
 
 use super::{NamedRuns, Runs, Workload};
 use crate::model::{Run, run::BY_EVIDENCE};
 
-/// The sets of names that have one skeleton, of which at least one could lose a part.
+/// The sets of two or more names that have one skeleton, and of which at least one may hold a generated part.
 fn sibling_sets(names: &[Arc<NamedRuns>]) -> impl Iterator<Item = Vec<&NamedRuns>> {
     let mut by_skeleton = HashMap::<&ArcStr, Vec<&NamedRuns>>::default();
     for runs in names {
@@ -40,28 +43,30 @@ fn sibling_sets(names: &[Arc<NamedRuns>]) -> impl Iterator<Item = Vec<&NamedRuns
         .filter(|siblings| siblings.len() > 1)
 }
 
-/// `names` are ordered, and so is the result.
+/// Joins the names of each family into one workload. `names` must be ordered by name, and the workloads are too.
 pub(crate) fn group(names: &[Arc<NamedRuns>]) -> Arc<[Workload]> {
     let mut family_of = HashMap::default();
     for siblings in sibling_sets(names) {
-        family_of.extend(families::find(siblings.into_iter().map(NamedRuns::member)));
+        family_of.extend(families::find(
+            siblings.into_iter().map(NamedRuns::as_sibling),
+        ));
     }
-    let workload_of = |runs: &NamedRuns| {
-        family_of
-            .get(runs.name.as_str())
-            .unwrap_or(&runs.name)
-            .clone()
-    };
-    let in_order = names
-        .iter()
-        .map(|runs| (workload_of(runs), runs))
-        .sorted_by(|(a, _), (b, _)| a.cmp(b));
-    let by_workload = in_order.chunk_by(|(name, _)| name.clone());
-    let workloads = by_workload.into_iter().map(|(name, members)| Workload {
-        name,
-        members: members.map(|(_, runs)| runs.clone()).collect(),
-    });
-    workloads.collect()
+    let mut by_workload = Vec::with_capacity(names.len());
+    for runs in names {
+        let workload = family_of.get(runs.name.as_str()).unwrap_or(&runs.name);
+        by_workload.push((workload, runs));
+    }
+    by_workload.sort_by_key(|(workload, _)| *workload);
+    by_workload
+        .chunk_by(|(workload, _), (next, _)| workload == next)
+        .map(|members| {
+            let (name, _) = members[0];
+            Workload {
+                name: name.clone(),
+                members: members.iter().map(|(_, runs)| Arc::clone(runs)).collect(),
+            }
+        })
+        .collect()
 }
 
 /// Gives a run its family's name, as advice and an export show it.
@@ -71,6 +76,7 @@ pub(super) fn rename(run: &mut Run, family: &ArcStr) {
     run.workload = family.clone();
 }
 
+/// Whether a run bears its family's name, from [`rename`].
 pub(super) fn is_renamed(run: &Run) -> bool {
     run.name_from
         .as_deref()
@@ -79,8 +85,10 @@ pub(super) fn is_renamed(run: &Run) -> bool {
 
 /// A family's name is a member's name with some generated parts left out.
 fn could_be_family_of(family: &str, own_name: &str) -> bool {
-    let mut rest = own_name.chars();
-    skeleton(family) == skeleton(own_name) && family.chars().all(|wanted| rest.contains(&wanted))
+    // `contains` moves past each letter that it finds, so the letters must come in the same order.
+    let mut unread = own_name.chars();
+    let is_subsequence = family.chars().all(|letter| unread.contains(&letter));
+    is_subsequence && skeleton(family) == skeleton(own_name)
 }
 
 /// Whether these runs of a workload would, by themselves, still be that one workload.
@@ -93,7 +101,7 @@ pub(crate) fn stay_together<'a>(workload: &Workload, runs: impl Iterator<Item = 
     }
     group(&as_stored.by_name())
         .iter()
-        .all(|found| found.name == workload.name)
+        .all(|regrouped| regrouped.name == workload.name)
 }
 
 /// Undoes [`rename`]. Where somebody has edited the workload's name since, that name stays.

@@ -1,61 +1,82 @@
-//! What one name and its runs say, for comparing it with its siblings.
+//! What one name and its runs say, for comparing it with its siblings: the other names that have the same skeleton.
+//!
+//! This module does not know which names become a family.
 
 use arcstr::ArcStr;
 use itertools::Itertools;
 
-use super::tokens::{looks_random, may_be_random, names_a_parameter, numbered, rewritten, split};
-use crate::model::{Kind, Outcome, Run, period::DAY_MS};
+use super::{
+    likeness::TypicalReadings,
+    tokens::{looks_random, may_be_random, names_a_parameter, numbered, rewritten, tokens_of},
+};
+use crate::model::{Kind, Run, period::DAY_MS};
 
 /// A name or a token that is used again after this long was chosen, and not generated.
-pub(super) const REUSED_AFTER_MS: i64 = DAY_MS / 2;
+const REUSED_AFTER_MS: i64 = DAY_MS / 2;
+/// Every subset of a name's random tokens is tried, so their number is bounded.
 const MOST_RANDOM_TOKENS: usize = 4;
 
-/// Runs are alike if their memory, their activity and, failing both, their length are within these factors. They are
-/// judgements.
-const MEMORY_FACTOR: f64 = 1.5;
-const ACTIVITY_FACTOR: f64 = 2.0;
-const LENGTH_FACTOR: f64 = 3.0;
-/// Below these, all readings count as equal.
-const LITTLE_MIB: f64 = 1024.0;
-const LITTLE_ACTIVITY: f64 = 0.05;
-const LITTLE_S: f64 = 60.0;
-/// A job that is still running may spend this long on loading its data.
-const WARM_UP_S: f64 = 600.0;
-
-pub(in crate::history) struct Member {
+/// A name that may belong to a family, with the evidence from its runs.
+pub(in crate::history) struct SiblingName {
     pub(super) name: ArcStr,
-    /// What its name was taken from. None if it may not be renamed.
+    /// What the name was taken from. None if its runs may not be renamed.
     pub(super) name_from: Option<String>,
     pub(super) kind: Option<Kind>,
-    /// Its first and its last start.
-    pub(super) starts: (i64, i64),
+    pub(super) starts: StartRange,
     /// The attempts and the pods of one job count once.
     jobs: usize,
     pub(super) random_tokens: Vec<RandomToken>,
-    /// The name without any of those tokens. None if nothing is left.
+    /// The name without any of its random tokens. None if nothing is left.
     pub(super) bare_name: Option<String>,
-    /// For the name of a single job: its last number, and the name without that number.
-    pub(super) counter: Option<(u32, String)>,
-    /// Those of a typical run that worked.
-    behaviour: Option<Behaviour>,
+    /// None unless the name is that of a single job, and has a number that may be a counter.
+    pub(super) counter: Option<NameCounter>,
+    /// None if no run has worked.
+    readings: Option<TypicalReadings>,
 }
 
-/// A token that siblings could show to be random.
+/// The first and the last start of some runs, in epoch milliseconds. Both are 0 if no run has a date.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct StartRange {
+    first: i64,
+    last: i64,
+}
+
+impl StartRange {
+    fn of(runs: &[Run]) -> Self {
+        let starts = runs.iter().filter_map(|run| run.started_at);
+        let (first, last) = starts.minmax().into_option().unwrap_or_default();
+        Self { first, last }
+    }
+
+    pub fn joined(self, other: Self) -> Self {
+        Self {
+            first: self.first.min(other.first),
+            last: self.last.max(other.last),
+        }
+    }
+
+    /// Whether the starts lie so far apart that a person must have chosen what the runs have in common.
+    pub fn shows_reuse(self) -> bool {
+        self.last - self.first >= REUSED_AFTER_MS
+    }
+}
+
+/// A token that a comparison with sibling names could show to be random.
 #[derive(PartialEq, Eq, Hash)]
 pub(super) struct RandomToken {
-    /// Among the tokens of the name.
+    /// The token's index among all the tokens of the name.
     pub place: usize,
     pub text: String,
-    /// Whether it does not read as a parameter either.
+    /// False if the token also reads as a parameter.
     pub looks_random: bool,
 }
 
 fn random_tokens(name: &str) -> Vec<RandomToken> {
-    let tokens = split(name).1.into_iter().enumerate();
-    let random = tokens
+    tokens_of(name)
+        .into_iter()
+        .enumerate()
         .filter(|(_, token)| may_be_random(token.text))
-        .take(MOST_RANDOM_TOKENS);
-    random
+        .take(MOST_RANDOM_TOKENS)
         .map(|(place, token)| RandomToken {
             place,
             text: token.text.into(),
@@ -64,101 +85,51 @@ fn random_tokens(name: &str) -> Vec<RandomToken> {
         .collect()
 }
 
+/// The name without its tokens at `places`. None if nothing is left.
 fn without(name: &str, places: &[usize]) -> Option<String> {
     rewritten(
         name,
-        |at, token| if places.contains(&at) { "" } else { token },
+        |place, token| if places.contains(&place) { "" } else { token },
     )
 }
 
-/// A name's last number, and the name without it. None if the number is a parameter.
-fn counter(name: &str) -> Option<(u32, String)> {
-    let tokens = split(name).1;
-    let (place, (letters, number)) = tokens
-        .iter()
-        .enumerate()
-        .filter_map(|(at, token)| Some((at, numbered(token.text)?)))
-        .next_back()?;
-    let word = if letters.is_empty() {
-        tokens[..place].last()?.text
-    } else {
-        letters
-    };
-    if names_a_parameter(word) {
-        return None;
-    }
-    let stem = rewritten(name, |at, token| {
-        if at == place {
-            &token[..letters.len()]
+/// The last number in a name: `exp-3` has the number 3 and the stem `exp`.
+pub(super) struct NameCounter {
+    pub number: u32,
+    pub stem: String,
+}
+
+impl NameCounter {
+    /// None if the name has no number, begins with its only one, or has a parameter as its last.
+    fn of(name: &str) -> Option<Self> {
+        let tokens = tokens_of(name);
+        let counter_place = tokens
+            .iter()
+            .rposition(|token| numbered(token.text).is_some())?;
+        let counter = numbered(tokens[counter_place].text)?;
+        let word_before = if counter.letters.is_empty() {
+            tokens[..counter_place].last()?.text
         } else {
-            token
-        }
-    })?;
-    Some((number, stem))
-}
-
-struct Behaviour {
-    devices: u32,
-    profile: ArcStr,
-    memory_mib: Option<f64>,
-    activity: Option<f64>,
-    length_s: Option<f64>,
-}
-
-fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
-    let sorted = values.sorted_by(f64::total_cmp).collect_vec();
-    sorted.get(sorted.len() / 2).copied()
-}
-
-/// None if either is not known.
-fn near(a: Option<f64>, b: Option<f64>, little: f64, factor: f64) -> Option<bool> {
-    Some(a?.max(b?).max(little) <= factor * a?.min(b?).max(little))
-}
-
-impl Behaviour {
-    fn of(runs: &[Run]) -> Option<Self> {
-        let tells = |run: &&Run| {
-            run.outcome.did_work()
-                && (run.outcome != Outcome::Running || run.duration_s.get() >= Some(WARM_UP_S))
+            counter.letters
         };
-        let latest = runs
-            .iter()
-            .filter(tells)
-            .max_by_key(|run| (run.started_at, &run.job_id, &run.profile, run.devices()))?;
-        let alike = runs
-            .iter()
-            .filter(tells)
-            .filter(|run| run.profile == latest.profile);
+        if names_a_parameter(word_before) {
+            return None;
+        }
+        let stem = rewritten(name, |place, token| {
+            if place == counter_place {
+                &token[..counter.letters.len()]
+            } else {
+                token
+            }
+        })?;
         Some(Self {
-            devices: latest.devices(),
-            profile: latest.profile.clone(),
-            memory_mib: median(alike.clone().filter_map(|run| run.memory_used_mib.get())),
-            activity: median(alike.clone().filter_map(Run::mean_activity)),
-            length_s: median(
-                alike
-                    .filter(|run| run.outcome != Outcome::Running)
-                    .filter_map(|run| run.duration_s.get()),
-            ),
+            number: counter.number,
+            stem,
         })
     }
-
-    fn is_like(&self, other: &Self) -> bool {
-        let on_one_size = self.profile == other.profile;
-        let memory = near(self.memory_mib, other.memory_mib, LITTLE_MIB, MEMORY_FACTOR);
-        let activity = near(
-            self.activity,
-            other.activity,
-            LITTLE_ACTIVITY,
-            ACTIVITY_FACTOR,
-        )
-        .filter(|_| on_one_size);
-        let by_length = || near(self.length_s, other.length_s, LITTLE_S, LENGTH_FACTOR);
-        self.devices == other.devices
-            && memory.into_iter().chain(activity).min().or_else(by_length) == Some(true)
-    }
 }
 
-/// A run with no id is a job of its own.
+/// Runs with one parent, or with one job id, are one job. A run with neither is a job of its own.
 fn count_jobs(runs: &[Run]) -> usize {
     let ids = runs
         .iter()
@@ -166,46 +137,45 @@ fn count_jobs(runs: &[Run]) -> usize {
     ids.clone().flatten().unique().count() + ids.filter(Option::is_none).count()
 }
 
-impl Member {
+/// What the runs' name was taken from. None if the name must stay, because somebody chose it for any of the runs.
+fn name_source(runs: &[Run], kind: Option<Kind>) -> Option<&str> {
+    // A session is one person's, whatever its name.
+    let is_own_workload = matches!(kind, Some(Kind::Session | Kind::System));
+    if is_own_workload || runs.iter().any(|run| run.name_from.is_none()) {
+        return None;
+    }
+    runs.iter().filter_map(|run| run.name_from.as_deref()).min()
+}
+
+impl SiblingName {
     pub fn of(name: ArcStr, runs: &[Run]) -> Self {
         let kind = runs.iter().filter_map(|run| run.kind).max();
-        // A session is one person's, whatever its name.
-        let is_own_workload = matches!(kind, Some(Kind::Session | Kind::System));
-        let name_from = if is_own_workload || runs.iter().any(|run| run.name_from.is_none()) {
-            None
-        } else {
-            runs.iter().filter_map(|run| run.name_from.as_deref()).min()
-        };
         let jobs = count_jobs(runs);
         let random_tokens = random_tokens(&name);
+        let random_places = random_tokens.iter().map(|token| token.place).collect_vec();
         Self {
-            name_from: name_from.map(String::from),
+            name_from: name_source(runs, kind).map(String::from),
             kind,
-            starts: runs
-                .iter()
-                .filter_map(|run| run.started_at)
-                .minmax()
-                .into_option()
-                .unwrap_or_default(),
+            starts: StartRange::of(runs),
             jobs,
-            bare_name: without(
-                &name,
-                &random_tokens.iter().map(|token| token.place).collect_vec(),
-            ),
+            bare_name: without(&name, &random_places),
             random_tokens,
-            counter: if jobs == 1 { counter(&name) } else { None },
-            behaviour: Behaviour::of(runs),
+            counter: if jobs == 1 {
+                NameCounter::of(&name)
+            } else {
+                None
+            },
+            readings: TypicalReadings::of(runs),
             name,
         }
     }
 
     /// A name that recurs by itself, as a nightly `stage-1` does, is its own workload.
     pub(super) fn may_join_family(&self) -> bool {
-        let (first, last) = self.starts;
         // A job with a random name that is run once more is a retry, and its family must not lose its peak.
         let looks_random = self.random_tokens.iter().any(|token| token.looks_random);
         let least_jobs = if looks_random { 3 } else { 2 };
-        let recurs = self.jobs >= least_jobs && last - first >= REUSED_AFTER_MS;
+        let recurs = self.jobs >= least_jobs && self.starts.shows_reuse();
         self.name_from.is_some() && !recurs
     }
 
@@ -213,11 +183,17 @@ impl Member {
         self.random_tokens.iter().map(|token| token.place).collect()
     }
 
-    pub(super) fn token_at(&self, place: usize) -> Option<&RandomToken> {
+    /// None if the token at `place` cannot be random.
+    pub(super) fn random_token_at(&self, place: usize) -> Option<&RandomToken> {
         self.random_tokens.iter().find(|token| token.place == place)
     }
 
-    /// `places` are some of its [`Self::random_places`].
+    pub(super) fn looks_random_at(&self, place: usize) -> bool {
+        self.random_token_at(place)
+            .is_some_and(|token| token.looks_random)
+    }
+
+    /// The name without the tokens at `places`, which are some of [`Self::random_places`]. None if nothing is left.
     pub(super) fn name_without(&self, places: &[usize]) -> Option<String> {
         if places.len() == self.random_tokens.len() {
             self.bare_name.clone()
@@ -226,20 +202,23 @@ impl Member {
         }
     }
 
-    /// The stages of a pipeline are numbered too, and often differ in nothing but their length.
-    pub(super) fn is_as_long_as(&self, other: &Self) -> bool {
-        let length = |member: &Self| member.behaviour.as_ref()?.length_s;
-        near(length(self), length(other), LITTLE_S, LENGTH_FACTOR) != Some(false)
-    }
-
     pub(super) fn has_worked(&self) -> bool {
-        self.behaviour.is_some()
+        self.readings.is_some()
     }
 
+    /// Whether the runs of both names behave alike. A name that has never worked is like no other.
     pub(super) fn is_like(&self, other: &Self) -> bool {
-        self.behaviour
-            .as_ref()
-            .zip(other.behaviour.as_ref())
-            .is_some_and(|(ours, theirs)| ours.is_like(theirs))
+        match (&self.readings, &other.readings) {
+            (Some(ours), Some(theirs)) => ours.is_like(theirs),
+            _ => false,
+        }
+    }
+
+    /// False if either length is unknown.
+    pub(super) fn differs_in_length_from(&self, other: &Self) -> bool {
+        match (&self.readings, &other.readings) {
+            (Some(ours), Some(theirs)) => ours.is_as_long_as(theirs) == Some(false),
+            _ => false,
+        }
     }
 }

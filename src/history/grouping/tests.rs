@@ -1,17 +1,17 @@
-//! All runs here are made up.
+//! Which names become one workload, and which stay apart. All runs here are made up.
 
 use super::*;
 use crate::{history::Runs, model::Kind};
 
 /// One run of each name, an hour after the last. `name:MiB` gives it another memory peak.
 fn runs(names: &str) -> Vec<Run> {
-    let run = |(at, text): (i64, &str)| {
+    let run = |(hour, text): (i64, &str)| {
         let (name, mib) = text.split_once(':').unwrap_or((text, "3000"));
         Run {
             workload: format!("ml/{name}").into(),
             name_from: Some("name".into()),
-            job_id: Some(format!("{name}-{at}").into()),
-            started_at: Some(at * 3_600_000),
+            job_id: Some(format!("{name}-{hour}").into()),
+            started_at: Some(hour * 3_600_000),
             duration_s: 1800.0.into(),
             memory_used_mib: mib.parse::<f64>().unwrap().into(),
             ..Run::default()
@@ -20,6 +20,7 @@ fn runs(names: &str) -> Vec<Run> {
     (0..).zip(names.split(' ')).map(run).collect()
 }
 
+/// The names of the workloads that these runs make, without their owner.
 fn names_of(runs: Vec<Run>) -> String {
     group(&Runs::from_iter(runs).by_name())
         .iter()
@@ -141,14 +142,16 @@ fn a_name_that_recurs_is_its_own_workload_and_keeps_its_old_peak() {
 fn an_exported_run_gets_its_own_name_back_unless_its_workload_was_edited() {
     let own = runs("exp-1 exp-2 exp-3");
     let mut exported = group(&Runs::from_iter(own.clone()).by_name())[0].runs();
-    assert!(exported.iter().all(|run| run.workload == "ml/exp"));
+    let names = exported
+        .iter()
+        .map(|run| run.workload.as_str())
+        .collect_vec();
+    assert_eq!(names, ["ml/exp"; 3]);
     exported[2].workload = "ml/edited".into();
     exported.iter_mut().for_each(restore_own_name);
     assert_eq!(exported[..2], own[..2]);
-    assert_eq!(
-        (exported[2].workload.as_str(), &exported[2].name_from),
-        ("ml/edited", &None)
-    );
+    assert_eq!(exported[2].workload, "ml/edited");
+    assert_eq!(exported[2].name_from, None);
 }
 
 #[test]

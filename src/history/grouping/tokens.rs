@@ -1,4 +1,5 @@
-//! Splits a name into tokens, and tells which of them a tool may have generated.
+//! Splits a name into tokens, and tells which of them a tool may have generated. This module sees one name at a time, and
+//! knows nothing of runs.
 
 use std::sync::LazyLock;
 
@@ -9,53 +10,67 @@ use crate::schedulers::{
     names::{is_word, pattern},
 };
 
-/// A token, with the separators before it.
+const SEPARATORS: [char; 3] = ['-', '_', '.'];
+
+/// One word of a name.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Token<'a> {
-    before: &'a str,
+pub(super) struct NameToken<'a> {
+    /// The separators that stand before the word.
+    separators: &'a str,
     pub text: &'a str,
 }
 
-/// A workload's owner with its slash, and the tokens of its name.
-pub(super) fn split(workload: &str) -> (&str, Vec<Token<'_>>) {
+/// A workload's owner with its slash. Empty if the workload has no owner.
+fn owner_prefix(workload: &str) -> &str {
+    match workload.find('/') {
+        Some(slash) => &workload[..=slash],
+        None => "",
+    }
+}
+
+/// The tokens of a workload's name, without its owner.
+pub(super) fn tokens_of(workload: &str) -> Vec<NameToken<'_>> {
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| pattern("[-_.]*[^-_.]+"));
-    let (owner, name) = workload.split_at(workload.find('/').map_or(0, |at| at + 1));
+    let name = &workload[owner_prefix(workload).len()..];
     let tokens = TOKEN.find_iter(name).map(|found| {
-        let text = found.as_str().trim_start_matches(['-', '_', '.']);
-        Token {
-            before: &found.as_str()[..found.len() - text.len()],
+        let text = found.as_str().trim_start_matches(SEPARATORS);
+        NameToken {
+            separators: &found.as_str()[..found.len() - text.len()],
             text,
         }
     });
-    (owner, tokens.collect())
+    tokens.collect()
 }
 
-/// The name with each token replaced by what `keep` leaves of it. None if nothing is left.
+/// The name with each token replaced by what `keep` leaves of it, given its place and text. None if nothing is left.
 pub(super) fn rewritten(workload: &str, keep: impl Fn(usize, &str) -> &str) -> Option<String> {
-    let (owner, tokens) = split(workload);
-    let kept = tokens
-        .iter()
-        .enumerate()
-        .map(|(at, token)| (token.before, keep(at, token.text)))
-        .filter(|(_, text)| !text.is_empty());
-    let name: String = kept.flat_map(|(before, text)| [before, text]).collect();
-    Some(name.trim_start_matches(['-', '_', '.']))
-        .filter(|name| !name.is_empty())
-        .map(|name| format!("{owner}{name}"))
+    let mut name = String::new();
+    for (place, token) in tokens_of(workload).into_iter().enumerate() {
+        let kept = keep(place, token.text);
+        if !kept.is_empty() {
+            name.push_str(token.separators);
+            name.push_str(kept);
+        }
+    }
+    let name = name.trim_start_matches(SEPARATORS);
+    if name.is_empty() {
+        return None;
+    }
+    Some(format!("{}{name}", owner_prefix(workload)))
 }
 
-/// Whether its siblings could show it to be random.
+/// Whether a token has the shape of a generated one. Only a comparison with other names can show that it is.
 pub(super) fn may_be_random(token: &str) -> bool {
     static SHAPE: LazyLock<Regex> = LazyLock::new(|| {
         pattern(&format!(
             "^({GENERATED}{{5,10}}|[0-9]{{5,12}}|[0-9a-f]{{6,12}}|[a-zA-Z0-9]{{8,12}}|[a-z0-9]*[0-9][a-z][a-z0-9]*)$"
         ))
     });
-    let is_setting = numbered(token).is_some_and(|(letters, _)| names_a_parameter(letters));
+    let is_setting = numbered(token).is_some_and(|numbered| names_a_parameter(numbered.letters));
     (5..=12).contains(&token.len()) && SHAPE.is_match(token) && !is_word(token) && !is_setting
 }
 
-/// Whether it also does not read as a parameter, such as `bs256`, `lr3e4` or `seq2048x4`.
+/// Whether a token may be random, and does not read as a parameter such as `bs256`, `lr3e4` or `seq2048x4`.
 pub(super) fn looks_random(token: &str) -> bool {
     static PARAMETER: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
@@ -64,15 +79,16 @@ pub(super) fn looks_random(token: &str) -> bool {
     });
     // One digit among consonants, as in `bq4zt`, is how Kubernetes spells.
     static CONSONANTS: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("^{GENERATED}+$")));
-    let has_number = token
+    let has_two_digits_in_a_row = token
         .as_bytes()
         .windows(2)
         .any(|pair| pair.iter().all(u8::is_ascii_digit));
-    let is_parameter = PARAMETER.is_match(token) && (has_number || !CONSONANTS.is_match(token));
+    let is_parameter =
+        PARAMETER.is_match(token) && (has_two_digits_in_a_row || !CONSONANTS.is_match(token));
     may_be_random(token) && !is_parameter && !joins_parameters(token)
 }
 
-/// As `h256l4` and `seq512bs8` do, which have a size among their numbers.
+/// Whether a token is several parameters in a row, one of which is a size, as `h256l4` and `seq512bs8` are.
 fn joins_parameters(token: &str) -> bool {
     static PAIRS: LazyLock<Regex> = LazyLock::new(|| pattern("^([a-zA-Z]+[0-9]+){2,}$"));
     let numbers = token
@@ -84,14 +100,20 @@ fn joins_parameters(token: &str) -> bool {
             .any(|number| number % 16 == 0)
 }
 
-/// The letters and the number of a token such as `17` or `run17`.
-pub(super) fn numbered(token: &str) -> Option<(&str, u32)> {
+/// A token such as `17` or `run17`.
+pub(super) struct NumberedToken<'a> {
+    pub letters: &'a str,
+    pub number: u32,
+}
+
+/// None unless the token is a number, with nothing but letters before it.
+pub(super) fn numbered(token: &str) -> Option<NumberedToken<'_>> {
     let letters = token.trim_end_matches(|letter: char| letter.is_ascii_digit());
     let number = token[letters.len()..].parse().ok()?;
-    letters
-        .bytes()
-        .all(|letter| letter.is_ascii_alphabetic())
-        .then_some((letters, number))
+    if !letters.bytes().all(|letter| letter.is_ascii_alphabetic()) {
+        return None;
+    }
+    Some(NumberedToken { letters, number })
 }
 
 /// Whether a word says that the number after it is a setting.
@@ -105,14 +127,20 @@ pub(super) fn names_a_parameter(word: &str) -> bool {
     is_version || WORDS.iter().any(|known| word.eq_ignore_ascii_case(known))
 }
 
-/// What names that may be of one family have in common with each other, and with the family's own name.
+/// The name without its numbers and the tokens that may be random, or the whole name if nothing else is left. The names
+/// of one family have the same skeleton as each other, and as the family's own name.
 pub(in crate::history) fn skeleton(workload: &str) -> String {
-    let constant = rewritten(workload, |_, token| {
-        if may_be_random(token) {
-            ""
-        } else {
-            numbered(token).map_or(token, |(letters, _)| letters)
-        }
-    });
+    let constant = rewritten(workload, |_, token| constant_part(token));
     constant.unwrap_or_else(|| workload.into())
+}
+
+/// The part of a token that no tool can have generated.
+fn constant_part(token: &str) -> &str {
+    if may_be_random(token) {
+        return "";
+    }
+    match numbered(token) {
+        Some(numbered) => numbered.letters,
+        None => token,
+    }
 }

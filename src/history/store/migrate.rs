@@ -1,4 +1,5 @@
-//! Brings a history of any released format up to date, in one transaction.
+//! Brings a history of any released format up to date, in one transaction. No other module knows the earlier tables, and
+//! this one knows nothing of how a history is opened or read.
 
 use std::time::Duration;
 
@@ -6,8 +7,8 @@ use backon::{BlockingRetryable, ExponentialBuilder};
 
 use super::{
     Added, rows,
-    sql::{Connection, SqlError, SqlResult, Transaction},
-    write::Change,
+    sql::{SqlConnection, SqlError, SqlResult, SqlTransaction},
+    write::PendingWrite,
 };
 use crate::{history::grouping::restore_own_name, model::run::BY_EVIDENCE};
 
@@ -19,6 +20,7 @@ const MIGRATIONS: [&str; 6] = [
     include_str!("../../../migrations/0005_power_and_job_identity.sql"),
     include_str!("../../../migrations/0006_tokens.sql"),
 ];
+/// Today's format, which is the number of its last migration.
 const FORMAT: i64 = MIGRATIONS.len() as i64;
 
 /// Every release looks for a history's format in this table, and refuses a format that it does not know.
@@ -33,7 +35,8 @@ const POSTGRES_LOCK: &str = "SELECT pg_advisory_xact_lock(x'6d696774756e65'::BIG
 
 const FIRST_RETRY: Duration = Duration::from_millis(20);
 
-fn stored_format(sql: &mut Connection) -> SqlResult<i64> {
+/// The history's format, or 0 if no migration has been applied.
+fn stored_format(sql: &mut SqlConnection) -> SqlResult<i64> {
     let formats = sql.all("SELECT version FROM _sqlx_migrations", &[], |row| {
         row.integer(0)
     })?;
@@ -41,48 +44,48 @@ fn stored_format(sql: &mut Connection) -> SqlResult<i64> {
 }
 
 /// Takes out the runs of which `condition` holds, and adds them as today's format has them.
-fn store_anew(change: &mut Change, condition: &str) -> SqlResult<()> {
+fn store_anew(write: &mut PendingWrite, condition: &str) -> SqlResult<()> {
     let find = format!("SELECT DISTINCT workload FROM runs WHERE {condition}");
     let take_out = format!(
         "DELETE FROM runs WHERE workload = ? AND {condition} RETURNING {}",
         rows::column_list()
     );
     let mut added = Added::default();
-    for name in change
+    let names = write
         .sql()
-        .all(&find, &[], |row| Ok(row.text(0)?.to_string()))?
-    {
-        let mut runs = change
+        .all(&find, &[], |row| Ok(row.text(0)?.to_string()))?;
+    for name in names {
+        let mut runs = write
             .sql()
             .all(&take_out, &[name.as_str().into()], rows::run)?;
         runs.iter_mut().for_each(restore_own_name);
-        change.add(&runs, &mut added)?;
-        change.touch(&name.into());
+        write.add(&runs, &mut added)?;
+        write.mark_changed(&name.into());
     }
     Ok(())
 }
 
 /// Does what SQL alone cannot, for a history that had the format `from`.
-fn rewrite_runs(transaction: Transaction, from: i64) -> SqlResult<()> {
-    let mut change = Change::within(transaction)?;
+fn rewrite_runs(transaction: SqlTransaction, from: i64) -> SqlResult<()> {
+    let mut write = PendingWrite::within(transaction)?;
     if from < 6 {
         // Two histories from before the tokens could otherwise be taken for one another.
-        change
+        write
             .sql()
             .script("UPDATE workloads SET token = (SELECT token FROM history)")?;
-        store_anew(&mut change, &format!("name_from LIKE '%{BY_EVIDENCE}%'"))?;
+        store_anew(&mut write, &format!("name_from LIKE '%{BY_EVIDENCE}%'"))?;
     }
     if from < 5 {
         // A job that was stored both with and without its cluster becomes one run.
         store_anew(
-            &mut change,
+            &mut write,
             "cluster IS NOT NULL AND job_id IS NOT NULL AND started_at IS NOT NULL",
         )?;
     }
-    change.commit()
+    write.commit()
 }
 
-fn upgrade(sql: &mut Connection) -> SqlResult<()> {
+fn upgrade(sql: &mut SqlConnection) -> SqlResult<()> {
     let transaction = sql.begin_writing()?;
     if transaction.sql.is_postgres() {
         transaction.sql.script(POSTGRES_LOCK)?;
@@ -103,8 +106,10 @@ fn upgrade(sql: &mut Connection) -> SqlResult<()> {
     rewrite_runs(transaction, from)
 }
 
-/// Tells if a history's format has changed since it was opened. It is not upgraded then, since a restore may be under way.
-pub(super) fn other_format(sql: &mut Connection) -> Option<SqlError> {
+/// The error to show if a history's format has changed since it was opened. None if it has not, or cannot be read.
+///
+/// The history is not upgraded then, since a restore may be under way.
+pub(super) fn changed_format(sql: &mut SqlConnection) -> Option<SqlError> {
     let format = stored_format(sql).ok()?;
     if format == FORMAT {
         return None;
@@ -114,7 +119,8 @@ pub(super) fn other_format(sql: &mut Connection) -> Option<SqlError> {
     )))
 }
 
-pub(super) fn migrate(sql: &mut Connection) -> SqlResult<()> {
+/// Upgrades a history that has just been opened, if it needs that, and turns on SQLite's write-ahead log.
+pub(super) fn migrate(sql: &mut SqlConnection) -> SqlResult<()> {
     // A history that is up to date is opened without a wait for its writers.
     if !stored_format(sql).is_ok_and(|format| format == FORMAT) {
         upgrade(sql)?;
@@ -122,14 +128,11 @@ pub(super) fn migrate(sql: &mut Connection) -> SqlResult<()> {
     if sql.is_postgres() {
         return Ok(());
     }
-    // This writes to the file, so it comes after a newer format has been refused. SQLite does not wait for another
-    // process here, as it does elsewhere.
-    let use_log = || sql.script("PRAGMA journal_mode = WAL");
-    use_log
-        .retry(
-            ExponentialBuilder::new()
-                .with_min_delay(FIRST_RETRY)
-                .with_max_times(7),
-        )
-        .call()
+    // Turning the log on writes to the file, so it comes after a newer format has been refused. SQLite does not wait for
+    // another process in this statement, as it does in others.
+    let turn_on_log = || sql.script("PRAGMA journal_mode = WAL");
+    let retries = ExponentialBuilder::new()
+        .with_min_delay(FIRST_RETRY)
+        .with_max_times(7);
+    turn_on_log.retry(retries).call()
 }

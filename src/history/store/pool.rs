@@ -1,4 +1,4 @@
-//! The connections to one history.
+//! Opens the connections to one history, and keeps them for reuse. This module knows none of the history's tables.
 
 use std::{
     fs::OpenOptions,
@@ -12,7 +12,7 @@ use rusqlite::{ErrorCode, OpenFlags};
 use sqlx::{PgPool, postgres::PgPoolOptions};
 use url::Url;
 
-use super::sql::{Connection, SqlError, SqlResult};
+use super::sql::{SqlConnection, SqlError, SqlResult};
 use crate::error::{Error, Result};
 
 const MOST_CONNECTIONS: u32 = 8;
@@ -22,12 +22,19 @@ const POSTGRES_WAIT: Duration = Duration::from_secs(10);
 const SQLITE_SETTINGS: &str =
     "PRAGMA busy_timeout = 60000; PRAGMA synchronous = FULL; PRAGMA cache_size = -8192";
 
-pub(super) enum Pool {
+/// The connections to one history.
+pub(super) enum ConnectionPool {
     Sqlite {
+        /// The path as the user gave it.
+        name: String,
         file: PathBuf,
         idle: Mutex<Vec<rusqlite::Connection>>,
     },
-    Postgres(PgPool),
+    Postgres {
+        /// The URL without its user, password and options.
+        name: String,
+        pool: PgPool,
+    },
 }
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -51,6 +58,7 @@ fn connect_to_sqlite(file: &Path) -> rusqlite::Result<rusqlite::Connection> {
     Ok(connection)
 }
 
+/// What to tell a user whose SQLite file would not open.
 fn likely_cause(error: &rusqlite::Error) -> &'static str {
     match error.sqlite_error_code() {
         Some(ErrorCode::SystemIoFailure | ErrorCode::DiskFull) => "check whether its disk is full",
@@ -60,9 +68,9 @@ fn likely_cause(error: &rusqlite::Error) -> &'static str {
     }
 }
 
-impl Pool {
-    /// Also returns the history's name for messages: the path, or the URL without its password.
-    pub async fn open(location: &str, create: bool) -> Result<(Self, String)> {
+impl ConnectionPool {
+    /// `location` is a path or a `postgres://` URL. A missing file is an error unless `create` is set.
+    pub async fn open(location: &str, create: bool) -> Result<Self> {
         if location.starts_with("postgres://") || location.starts_with("postgresql://") {
             Self::of_postgres(location).await
         } else if location.contains("://") {
@@ -70,11 +78,18 @@ impl Pool {
                 "--history takes a path or a postgres:// URL".into(),
             ))
         } else {
-            Ok((Self::of_sqlite(location, create)?, location.into()))
+            Self::of_sqlite(location, create)
         }
     }
 
-    async fn of_postgres(location: &str) -> Result<(Self, String)> {
+    /// The history's name for messages, which holds no password.
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Sqlite { name, .. } | Self::Postgres { name, .. } => name,
+        }
+    }
+
+    async fn of_postgres(location: &str) -> Result<Self> {
         let url = Url::parse(location)
             .map_err(|e| Error::Usage(format!("--history is not a valid URL: {e}")))?;
         let port = url
@@ -90,7 +105,7 @@ impl Pool {
             .max_connections(MOST_CONNECTIONS)
             .acquire_timeout(POSTGRES_WAIT);
         match options.connect(location).await {
-            Ok(pool) => Ok((Self::Postgres(pool), name)),
+            Ok(pool) => Ok(Self::Postgres { name, pool }),
             Err(sqlx::Error::PoolTimedOut) => Err(Error::io(
                 format_args!("history {name}"),
                 "no server answers there",
@@ -100,7 +115,7 @@ impl Pool {
     }
 
     fn of_sqlite(location: &str, create: bool) -> Result<Self> {
-        // SQLite takes no absolute path for a URI or for `:memory:`.
+        // An absolute path keeps SQLite from reading the name as a URI, or as `:memory:`.
         let file = std::path::absolute(location).map_err(|e| Error::io("--history", e))?;
         if !file.exists() {
             if !create {
@@ -115,32 +130,34 @@ impl Pool {
             Error::Unavailable(format!("history {location}: {e}; {}", likely_cause(&e)))
         })?;
         Ok(Self::Sqlite {
+            name: location.into(),
             file,
             idle: Mutex::new(vec![first]),
         })
     }
 
-    pub async fn take(&self) -> SqlResult<Connection> {
+    pub async fn take(&self) -> SqlResult<SqlConnection> {
         match self {
-            Self::Sqlite { file, idle } => {
+            Self::Sqlite { file, idle, .. } => {
                 let reused = locked(idle).pop();
-                Ok(Connection::Sqlite(match reused {
+                let connection = match reused {
                     Some(connection) => connection,
                     None => connect_to_sqlite(file)?,
-                }))
+                };
+                Ok(SqlConnection::Sqlite(connection))
             }
-            Self::Postgres(pool) => match pool.acquire().await {
+            Self::Postgres { pool, .. } => match pool.acquire().await {
                 Err(sqlx::Error::PoolTimedOut) => {
                     Err(SqlError::Other("the server does not answer".into()))
                 }
-                taken => Ok(Connection::Postgres(taken?)),
+                taken => Ok(SqlConnection::Postgres(taken?)),
             },
         }
     }
 
     /// A connection to PostgreSQL goes back by being dropped.
-    pub fn give_back(&self, connection: Connection) {
-        if let (Self::Sqlite { idle, .. }, Connection::Sqlite(connection)) = (self, connection) {
+    pub fn give_back(&self, connection: SqlConnection) {
+        if let (Self::Sqlite { idle, .. }, SqlConnection::Sqlite(connection)) = (self, connection) {
             let mut idle = locked(idle);
             if idle.len() < MOST_CONNECTIONS as usize {
                 idle.push(connection);
@@ -152,7 +169,7 @@ impl Pool {
     pub async fn close(&self) {
         match self {
             Self::Sqlite { idle, .. } => locked(idle).clear(),
-            Self::Postgres(pool) => pool.close().await,
+            Self::Postgres { pool, .. } => pool.close().await,
         }
     }
 }

@@ -1,6 +1,6 @@
 //! One way to run SQL on either database: rusqlite for SQLite, and sqlx for PostgreSQL. Every call blocks.
 //!
-//! A statement marks each parameter with `?`.
+//! A statement marks each parameter with `?`. This module knows none of the history's tables.
 
 use futures_util::TryStreamExt;
 use itertools::Itertools;
@@ -12,6 +12,7 @@ use tokio::runtime::Handle;
 
 use crate::model::run::{Value, ValueType};
 
+/// Why a statement, or the work around it, failed.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum SqlError {
     #[error(transparent)]
@@ -24,27 +25,27 @@ pub(super) enum SqlError {
 
 pub(super) type SqlResult<T> = Result<T, SqlError>;
 
-/// PostgreSQL needs to know the type of a NULL too.
+/// The value for one `?`. None is NULL, of which PostgreSQL needs to know the type too.
 #[derive(Clone, Copy)]
-pub(super) enum Parameter<'a> {
+pub(super) enum SqlParameter<'a> {
     Text(Option<&'a str>),
     Number(Option<f64>),
     Integer(Option<i64>),
 }
 
-impl<'a> From<&'a str> for Parameter<'a> {
+impl<'a> From<&'a str> for SqlParameter<'a> {
     fn from(text: &'a str) -> Self {
         Self::Text(Some(text))
     }
 }
 
-impl From<i64> for Parameter<'_> {
+impl From<i64> for SqlParameter<'_> {
     fn from(integer: i64) -> Self {
         Self::Integer(Some(integer))
     }
 }
 
-impl rusqlite::ToSql for Parameter<'_> {
+impl rusqlite::ToSql for SqlParameter<'_> {
     fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
         match self {
             Self::Text(text) => text.to_sql(),
@@ -59,13 +60,15 @@ pub(super) fn marks(count: usize) -> String {
     vec!["?"; count].join(",")
 }
 
+/// One row of a result.
 #[derive(Clone, Copy)]
-pub(super) enum Row<'a> {
+pub(super) enum SqlRow<'a> {
     Sqlite(&'a rusqlite::Row<'a>),
     Postgres(&'a PgRow),
 }
 
-impl<'a> Row<'a> {
+impl<'a> SqlRow<'a> {
+    /// The value in one column. Only PostgreSQL needs `of_type`, since SQLite's values carry their own.
     #[inline]
     pub fn value(self, index: usize, of_type: ValueType) -> SqlResult<Value<&'a str>> {
         Ok(match self {
@@ -103,13 +106,14 @@ impl<'a> Row<'a> {
     }
 }
 
-pub(super) enum Connection {
+/// A connection to either database.
+pub(super) enum SqlConnection {
     Sqlite(rusqlite::Connection),
     Postgres(PoolConnection<Postgres>),
 }
 
-/// With `$1`, `$2` and so on in place of each `?`.
-fn numbered(sql: &str) -> String {
+/// The statement for PostgreSQL, with `$1`, `$2` and so on in place of each `?`.
+fn with_numbered_marks(sql: &str) -> String {
     let mut parts = sql.split('?');
     let first = parts.next().unwrap_or_default();
     let rest = (1..).zip(parts).format_with("", |(number, part), write| {
@@ -118,7 +122,7 @@ fn numbered(sql: &str) -> String {
     format!("{first}{rest}")
 }
 
-impl Connection {
+impl SqlConnection {
     pub fn is_postgres(&self) -> bool {
         matches!(self, Self::Postgres(_))
     }
@@ -139,37 +143,37 @@ impl Connection {
     pub fn for_each(
         &mut self,
         sql: &str,
-        parameters: &[Parameter],
-        mut visit: impl FnMut(Row) -> SqlResult<()>,
+        parameters: &[SqlParameter],
+        mut visit: impl FnMut(SqlRow) -> SqlResult<()>,
     ) -> SqlResult<()> {
         match self {
             Self::Sqlite(connection) => {
                 let mut statement = connection.prepare_cached(sql)?;
                 let mut rows = statement.query(rusqlite::params_from_iter(parameters))?;
                 while let Some(row) = rows.next()? {
-                    visit(Row::Sqlite(row))?;
+                    visit(SqlRow::Sqlite(row))?;
                 }
                 Ok(())
             }
             Self::Postgres(connection) => Handle::current().block_on(async {
-                let mut query = sqlx::query(AssertSqlSafe(numbered(sql)));
+                let mut query = sqlx::query(AssertSqlSafe(with_numbered_marks(sql)));
                 for parameter in parameters {
                     query = match *parameter {
-                        Parameter::Text(text) => query.bind(text),
-                        Parameter::Number(number) => query.bind(number),
-                        Parameter::Integer(integer) => query.bind(integer),
+                        SqlParameter::Text(text) => query.bind(text),
+                        SqlParameter::Number(number) => query.bind(number),
+                        SqlParameter::Integer(integer) => query.bind(integer),
                     };
                 }
                 let mut rows = query.fetch(&mut **connection);
                 while let Some(row) = rows.try_next().await? {
-                    visit(Row::Postgres(&row))?;
+                    visit(SqlRow::Postgres(&row))?;
                 }
                 Ok(())
             }),
         }
     }
 
-    pub fn execute(&mut self, sql: &str, parameters: &[Parameter]) -> SqlResult<()> {
+    pub fn execute(&mut self, sql: &str, parameters: &[SqlParameter]) -> SqlResult<()> {
         self.for_each(sql, parameters, |_| Ok(()))
     }
 
@@ -177,8 +181,8 @@ impl Connection {
     pub fn all<T>(
         &mut self,
         sql: &str,
-        parameters: &[Parameter],
-        read: impl Fn(Row) -> SqlResult<T>,
+        parameters: &[SqlParameter],
+        read: impl Fn(SqlRow) -> SqlResult<T>,
     ) -> SqlResult<Vec<T>> {
         let mut all = Vec::new();
         self.for_each(sql, parameters, |row| {
@@ -188,41 +192,48 @@ impl Connection {
         Ok(all)
     }
 
-    /// A transaction in which every statement sees the history at one moment.
-    pub fn begin_reading(&mut self) -> SqlResult<Transaction<'_>> {
-        let begin = if self.is_postgres() {
-            "BEGIN ISOLATION LEVEL REPEATABLE READ"
-        } else {
-            "BEGIN"
-        };
-        self.script(begin)?;
-        Ok(Transaction {
-            sql: self,
-            is_open: true,
-        })
+    /// What `read` makes of the last row, for a statement that gives at most one. None if it gives none.
+    pub fn last_row<T>(
+        &mut self,
+        sql: &str,
+        parameters: &[SqlParameter],
+        read: impl Fn(SqlRow) -> SqlResult<T>,
+    ) -> SqlResult<Option<T>> {
+        Ok(self.all(sql, parameters, read)?.pop())
     }
 
-    pub fn begin_writing(&mut self) -> SqlResult<Transaction<'_>> {
-        let begin = if self.is_postgres() {
-            "BEGIN"
-        } else {
-            "BEGIN IMMEDIATE"
-        };
-        self.script(begin)?;
-        Ok(Transaction {
+    /// A transaction in which every statement sees the history at one moment.
+    pub fn begin_reading(&mut self) -> SqlResult<SqlTransaction<'_>> {
+        match self {
+            Self::Sqlite(_) => self.begin("BEGIN"),
+            Self::Postgres(_) => self.begin("BEGIN ISOLATION LEVEL REPEATABLE READ"),
+        }
+    }
+
+    /// SQLite takes its write lock at once, because it would not wait for the lock after a read.
+    pub fn begin_writing(&mut self) -> SqlResult<SqlTransaction<'_>> {
+        match self {
+            Self::Sqlite(_) => self.begin("BEGIN IMMEDIATE"),
+            Self::Postgres(_) => self.begin("BEGIN"),
+        }
+    }
+
+    fn begin(&mut self, statement: &str) -> SqlResult<SqlTransaction<'_>> {
+        self.script(statement)?;
+        Ok(SqlTransaction {
             sql: self,
             is_open: true,
         })
     }
 }
 
-/// Dropping it undoes it.
-pub(super) struct Transaction<'a> {
-    pub sql: &'a mut Connection,
+/// A transaction, which is rolled back if it is dropped before [`Self::commit`].
+pub(super) struct SqlTransaction<'a> {
+    pub sql: &'a mut SqlConnection,
     is_open: bool,
 }
 
-impl Transaction<'_> {
+impl SqlTransaction<'_> {
     pub fn commit(mut self) -> SqlResult<()> {
         self.sql.script("COMMIT")?;
         self.is_open = false;
@@ -230,10 +241,10 @@ impl Transaction<'_> {
     }
 }
 
-impl Drop for Transaction<'_> {
+impl Drop for SqlTransaction<'_> {
     fn drop(&mut self) {
         if self.is_open {
-            // This fails only where the database has already undone the transaction, or the connection is gone.
+            // A rollback fails only where the database has already undone the transaction, or the connection is gone.
             let _ = self.sql.script("ROLLBACK");
         }
     }

@@ -1,4 +1,5 @@
-//! Changes the history. Each change is one transaction.
+//! Adds, amends and deletes stored runs within one transaction. This module does not know the rules by which rows are
+//! merged, or which runs deserve to be pruned.
 
 use arcstr::ArcStr;
 use foldhash::{HashMap, HashSet};
@@ -6,21 +7,20 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::{
-    KEYS_PER_QUERY, Store,
-    read::Version,
-    rows,
-    sql::{Connection, Parameter, Row, SqlError, SqlResult, Transaction, marks},
+    KEYS_PER_QUERY, rows,
+    sql::{SqlConnection, SqlParameter, SqlResult, SqlTransaction, marks},
+    version::WriteVersion,
 };
 use crate::{
-    error::Result,
     history::{
         Workload,
-        merge::{identity, job_identity, merge_job},
+        identity::{job_identity, sorted_by_identity},
+        merge::merge_job,
         repeats::with_new_rows,
     },
     model::{
         Run,
-        run::{COLUMNS, Value},
+        run::{COLUMNS, Column, Value},
     },
 };
 
@@ -30,7 +30,7 @@ const ROWS_PER_INSERT: usize = 250;
 /// From this many rows, SQLite gets 64 MiB to hold the index of workloads.
 const LARGE_IMPORT: usize = 50_000;
 
-/// PostgreSQL has no statistics of the rows that a change has added, and would scan them all for each lookup. It would
+/// PostgreSQL has no statistics of the rows that a write has added, and would scan them all for each lookup. It would
 /// also take the lookups for large enough to compile.
 const USE_INDEXES: &str =
     "SELECT set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true)";
@@ -46,213 +46,174 @@ pub(crate) struct Added {
     pub unchanged: usize,
 }
 
-/// A write in progress. Dropping it undoes it.
-pub(super) struct Change<'a> {
-    transaction: Transaction<'a>,
-    version: Version,
+/// The incoming rows that have one identity. There is at least one.
+struct RowsOfIdentity<'a> {
+    /// The identity, as the table holds it.
+    key: String,
+    rows: Vec<&'a Run>,
+}
+
+impl<'a> RowsOfIdentity<'a> {
+    /// The groups come in the order of the primary key, which makes a large import several times as fast.
+    fn group(runs: &'a [Run]) -> Vec<Self> {
+        sorted_by_identity(runs)
+            .chunk_by(|a, b| a.identity == b.identity)
+            .map(|rows| Self {
+                key: format!("{:032x}", rows[0].identity),
+                rows: rows.iter().map(|row| row.run).collect(),
+            })
+            .collect()
+    }
+
+    fn is_of_job(&self) -> bool {
+        job_identity(self.rows[0]).is_some()
+    }
+
+    /// Whether the rows may have to be joined with each other, and not just with stored runs.
+    fn may_overlap(&self) -> bool {
+        self.rows.len() > 1 && self.is_of_job()
+    }
+
+    /// The runs that this identity has once the rows are added to its `stored` runs.
+    fn merged_with(&self, stored: &[Run]) -> Vec<Run> {
+        let rows = self.rows.iter().copied();
+        if self.is_of_job() {
+            merge_job(stored.iter().chain(rows).cloned().collect())
+        } else {
+            with_new_rows(stored.to_vec(), rows)
+        }
+    }
+
+    /// Counts what became of the rows, where they changed the identity's runs from `before` to `after`.
+    fn count_changes(&self, before: &[Run], after: &[Run], counts: &mut Added) {
+        let new_runs = after.len().saturating_sub(before.len());
+        let matched_rows = self.rows.len().saturating_sub(new_runs);
+        let merged_rows = if self.is_of_job() {
+            matched_rows
+        } else {
+            before
+                .iter()
+                .zip(after)
+                .filter(|(old, new)| old != new)
+                .count()
+        };
+        counts.added += new_runs;
+        counts.merged += merged_rows;
+        counts.unchanged += matched_rows - merged_rows;
+    }
+}
+
+/// A run with its primary key.
+struct KeyedRun<'a> {
+    identity: &'a str,
+    /// The run's place among the runs of that identity.
+    ordinal: i64,
+    run: &'a Run,
+}
+
+/// Numbers the runs of one identity from 0.
+fn keyed<'a>(
+    identity: &'a str,
+    runs: impl Iterator<Item = &'a Run>,
+) -> impl Iterator<Item = KeyedRun<'a>> {
+    (0..).zip(runs).map(move |(ordinal, run)| KeyedRun {
+        identity,
+        ordinal,
+        run,
+    })
+}
+
+/// The primary key of a stored run.
+struct StoredRunKey {
+    identity: String,
+    ordinal: i64,
+}
+
+/// A write in progress, which is undone if it is dropped before [`Self::commit`].
+pub(super) struct PendingWrite<'a> {
+    transaction: SqlTransaction<'a>,
+    version: WriteVersion,
     /// The names whose runs have changed.
-    touched: HashSet<ArcStr>,
+    changed_names: HashSet<ArcStr>,
 }
 
-/// A run, with its identity's key and its place among the runs of that identity.
-type KeyedRun<'a> = (&'a str, i64, &'a Run);
-
-fn key(identity: u128) -> String {
-    format!("{identity:032x}")
-}
-
-impl Store {
-    /// Does `work` as one transaction.
-    pub(super) async fn write<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&mut Change) -> SqlResult<T> + Send + 'static,
-    ) -> Result<T> {
-        let turn = self
-            .writing
-            .clone()
-            .acquire_owned()
-            .await
-            .map_err(|e| self.failed(e))?;
-        self.with_connection(move |sql| {
-            let _turn = turn;
-            let mut change = Change::within(sql.begin_writing()?)?;
-            let outcome = work(&mut change)?;
-            change.commit()?;
-            Ok(outcome)
-        })
-        .await
-    }
-
-    /// Adds several batches of runs, all or nothing. Equal rows within one batch are repeats, and all count.
-    pub async fn add(
-        &self,
-        batches: impl IntoIterator<Item = Result<Vec<Run>>> + Send + 'static,
-    ) -> Result<Added> {
-        self.write(|change| {
-            let mut added = Added::default();
-            for batch in batches {
-                let runs = batch.map_err(|e| SqlError::Other(e.to_string()))?;
-                change.add(&runs, &mut added)?;
-            }
-            Ok(added)
-        })
-        .await
-    }
-
-    /// Marks every failure of `workloads` as cleared, so that none counts against a slice any more.
-    pub async fn clear_failures(&self, workloads: Vec<Workload>) -> Result<()> {
-        let update = "UPDATE runs SET cleared = 1 WHERE workload = ? AND outcome IN ('failed', 'oom', 'timeout')";
-        self.write(move |change| {
-            for name in workloads.iter().flat_map(Workload::names) {
-                change.sql().execute(update, &[name.as_str().into()])?;
-                change.touch(name);
-            }
-            Ok(())
-        })
-        .await
-    }
-
-    /// Reads each workload's runs anew, and deletes those that `doomed` marks. Returns how many it deleted.
-    pub async fn prune(
-        &self,
-        workloads: Vec<Workload>,
-        doomed: impl Fn(&Workload, &[Run]) -> Vec<bool> + Send + 'static,
-    ) -> Result<usize> {
-        self.write(move |change| {
-            let mut deleted = 0;
-            for workload in &workloads {
-                deleted += change.prune(workload, |runs| doomed(workload, runs))?;
-            }
-            Ok(deleted)
-        })
-        .await
-    }
-}
-
-impl<'a> Change<'a> {
-    /// Raising the revision comes first, because that makes writers take turns.
-    pub fn within(transaction: Transaction<'a>) -> SqlResult<Self> {
-        let token = getrandom::u64()
-            .map_err(|e| SqlError::Other(e.to_string()))?
-            .cast_signed();
-        let raise = "UPDATE history SET revision = revision + 1, token = ? RETURNING revision";
-        let revision = transaction
-            .sql
-            .all(raise, &[token.into()], |row| row.integer(0))?
-            .pop();
-        let revision =
-            revision.ok_or_else(|| SqlError::Other("its table `history` is empty".into()))?;
+impl<'a> PendingWrite<'a> {
+    /// Raising the version comes first, because that makes writers take turns.
+    pub fn within(transaction: SqlTransaction<'a>) -> SqlResult<Self> {
+        let version = WriteVersion::raise(transaction.sql)?;
         if transaction.sql.is_postgres() {
             transaction.sql.script(USE_INDEXES)?;
         }
         Ok(Self {
             transaction,
-            version: Version { revision, token },
-            touched: HashSet::default(),
+            version,
+            changed_names: HashSet::default(),
         })
     }
 
-    pub fn sql(&mut self) -> &mut Connection {
+    pub fn sql(&mut self) -> &mut SqlConnection {
         self.transaction.sql
     }
 
-    pub fn touch(&mut self, name: &ArcStr) {
-        if !self.touched.contains(name) {
-            self.touched.insert(name.clone());
+    /// Makes readers read this name's runs again.
+    pub fn mark_changed(&mut self, name: &ArcStr) {
+        if !self.changed_names.contains(name) {
+            self.changed_names.insert(name.clone());
         }
     }
 
-    pub fn add(&mut self, runs: &[Run], added: &mut Added) -> SqlResult<()> {
-        if !self.sql().is_postgres() && added.added + runs.len() > LARGE_IMPORT {
+    /// Merges one batch of rows into the history, and adds what became of them to `counts`.
+    pub fn add(&mut self, runs: &[Run], counts: &mut Added) -> SqlResult<()> {
+        if !self.sql().is_postgres() && counts.added + runs.len() > LARGE_IMPORT {
             self.sql().script("PRAGMA cache_size = -65536")?;
         }
-        // In the order of the primary key, which makes a large import several times as fast.
-        let keyed = runs
-            .iter()
-            .map(|run| (identity(run), run))
-            .sorted_by_key(|(identity, _)| *identity);
-        let by_identity = keyed.chunk_by(|(identity, _)| *identity);
-        let groups = by_identity
-            .into_iter()
-            .map(|(identity, rows)| (key(identity), rows.map(|(_, run)| run).collect()));
-        for groups in groups.collect_vec().chunks(KEYS_PER_QUERY) {
-            self.add_groups(groups, added)?;
+        for groups in RowsOfIdentity::group(runs).chunks(KEYS_PER_QUERY) {
+            self.add_groups(groups, counts)?;
         }
         Ok(())
     }
 
-    /// Each group is an identity's key, and the rows that have that identity.
-    fn add_groups(&mut self, groups: &[(String, Vec<&Run>)], added: &mut Added) -> SqlResult<()> {
-        let mut stored =
-            self.stored(groups.iter().map(|(key, _)| key.as_str().into()).collect())?;
-        let mut to_insert: Vec<KeyedRun> = Vec::new();
-        let mut rewritten = Vec::new();
-        for (key, rows) in groups {
-            let old = stored.remove(key).unwrap_or_default();
-            if old.iter().eq(rows.iter().copied()) {
-                added.unchanged += rows.len();
-            } else if old.is_empty() && (rows.len() == 1 || job_identity(rows[0]).is_none()) {
-                added.added += rows.len();
-                to_insert.extend(
-                    (0..)
-                        .zip(rows)
-                        .map(|(ordinal, run)| (key.as_str(), ordinal, *run)),
-                );
-            } else {
-                rewritten.push((key, self.merge_into(key, old, rows, added)?));
+    fn add_groups(&mut self, groups: &[RowsOfIdentity], counts: &mut Added) -> SqlResult<()> {
+        let mut stored_by_key = self.stored_runs(groups)?;
+        let mut to_insert = Vec::new();
+        let mut replacements = Vec::new();
+        for group in groups {
+            let stored = stored_by_key.remove(&group.key).unwrap_or_default();
+            let rows = group.rows.iter().copied();
+            // The first two cases are the usual ones, and need no copy of any run.
+            if stored.iter().eq(rows.clone()) {
+                counts.unchanged += rows.len();
+                continue;
             }
+            if stored.is_empty() && !group.may_overlap() {
+                counts.added += rows.len();
+                to_insert.extend(keyed(&group.key, rows));
+                continue;
+            }
+            let merged = group.merged_with(&stored);
+            if merged == stored {
+                counts.unchanged += rows.len();
+                continue;
+            }
+            group.count_changes(&stored, &merged, counts);
+            self.delete_identity(&group.key, &stored)?;
+            replacements.push((&group.key, merged));
         }
-        for (key, runs) in &rewritten {
-            to_insert.extend(
-                (0..)
-                    .zip(runs)
-                    .map(|(ordinal, run)| (key.as_str(), ordinal, run)),
-            );
+        for (key, runs) in &replacements {
+            to_insert.extend(keyed(key, runs.iter()));
         }
-        to_insert
-            .chunks(ROWS_PER_INSERT)
-            .try_for_each(|rows| self.insert(rows))
+        for rows in to_insert.chunks(ROWS_PER_INSERT) {
+            self.insert(rows)?;
+        }
+        Ok(())
     }
 
-    /// If `rows` tell anything new, deletes the `old` runs and returns those that are to take their place.
-    fn merge_into(
-        &mut self,
-        key: &str,
-        old: Vec<Run>,
-        rows: &[&Run],
-        added: &mut Added,
-    ) -> SqlResult<Vec<Run>> {
-        let is_job = job_identity(rows[0]).is_some();
-        let new = if is_job {
-            merge_job(old.iter().chain(rows.iter().copied()).cloned().collect())
-        } else {
-            with_new_rows(old.clone(), rows.iter().copied())
-        };
-        if new == old {
-            added.unchanged += rows.len();
-            return Ok(Vec::new());
-        }
-        let more = new.len().saturating_sub(old.len());
-        let matched = rows.len().saturating_sub(more);
-        let merged = if is_job {
-            matched
-        } else {
-            old.iter()
-                .zip(&new)
-                .filter(|(before, after)| before != after)
-                .count()
-        };
-        added.added += more;
-        added.merged += merged;
-        added.unchanged += matched - merged;
-        self.sql()
-            .execute("DELETE FROM runs WHERE identity = ?", &[key.into()])?;
-        old.iter().for_each(|run| self.touch(&run.workload));
-        Ok(new)
-    }
-
-    /// The runs that are stored under each of these keys, in the order in which they were written.
-    fn stored(&mut self, keys: Vec<Parameter>) -> SqlResult<HashMap<String, Vec<Run>>> {
+    /// The runs that are stored under each group's key, in the order in which they were written.
+    fn stored_runs(&mut self, groups: &[RowsOfIdentity]) -> SqlResult<HashMap<String, Vec<Run>>> {
+        let keys: Vec<SqlParameter> = groups
+            .iter()
+            .map(|group| group.key.as_str().into())
+            .collect();
         let select = format!(
             "SELECT {}, identity FROM runs WHERE identity IN ({}) ORDER BY identity, ordinal",
             rows::column_list(),
@@ -262,8 +223,9 @@ impl<'a> Change<'a> {
         let mut run = Run::default();
         self.sql().for_each(&select, &keys, |row| {
             rows::fill(&mut run, row)?;
+            let key = row.text(COLUMNS.len())?;
             let runs = stored
-                .entry(row.text(COLUMNS.len())?.into())
+                .entry(key.into())
                 .or_insert_with(|| Vec::with_capacity(1));
             runs.push(run.clone());
             Ok(())
@@ -271,30 +233,46 @@ impl<'a> Change<'a> {
         Ok(stored)
     }
 
-    fn insert(&mut self, rows: &[KeyedRun]) -> SqlResult<()> {
-        let used = COLUMNS
-            .iter()
-            .filter(|column| {
-                rows.iter()
-                    .any(|(.., run)| (column.get)(run) != Value::Empty)
-            })
-            .collect_vec();
-        let mut parameters: Vec<Parameter> = Vec::new();
-        for &(key, ordinal, run) in rows {
-            parameters.extend([Parameter::from(key), ordinal.into()]);
-            parameters.extend(used.iter().map(|column| rows::parameter(column, run)));
-            self.touch(&run.workload);
+    /// Deletes `stored`, which are all the runs under `key`.
+    fn delete_identity(&mut self, key: &str, stored: &[Run]) -> SqlResult<()> {
+        self.sql()
+            .execute("DELETE FROM runs WHERE identity = ?", &[key.into()])?;
+        for run in stored {
+            self.mark_changed(&run.workload);
         }
-        let names = used.iter().map(|column| column.name).join(",");
-        let values = vec![marks(used.len() + 2); rows.len()].join("),(");
-        self.sql().execute(
-            &format!("INSERT INTO runs (identity,ordinal,{names}) VALUES ({values})"),
-            &parameters,
-        )
+        Ok(())
     }
 
-    /// Returns how many runs it deleted.
-    fn prune(
+    /// The statement names only the columns that some row fills, since most are empty.
+    fn insert(&mut self, rows: &[KeyedRun]) -> SqlResult<()> {
+        let is_filled =
+            |column: &&Column| rows.iter().any(|row| (column.get)(row.run) != Value::Empty);
+        let filled = COLUMNS.iter().filter(is_filled).collect_vec();
+        let mut parameters: Vec<SqlParameter> = Vec::new();
+        for row in rows {
+            parameters.push(row.identity.into());
+            parameters.push(row.ordinal.into());
+            parameters.extend(filled.iter().map(|column| rows::parameter(column, row.run)));
+            self.mark_changed(&row.run.workload);
+        }
+        let names = filled.iter().map(|column| column.name).join(",");
+        let values = vec![marks(filled.len() + 2); rows.len()].join("),(");
+        let insert = format!("INSERT INTO runs (identity,ordinal,{names}) VALUES ({values})");
+        self.sql().execute(&insert, &parameters)
+    }
+
+    /// Marks every failure of a workload as cleared.
+    pub fn clear_failures(&mut self, workload: &Workload) -> SqlResult<()> {
+        let update = "UPDATE runs SET cleared = 1 WHERE workload = ? AND outcome IN ('failed', 'oom', 'timeout')";
+        for name in workload.names() {
+            self.sql().execute(update, &[name.as_str().into()])?;
+            self.mark_changed(name);
+        }
+        Ok(())
+    }
+
+    /// Reads a workload's runs, and deletes each one for which `doomed` gives true. Returns how many were deleted.
+    pub fn prune(
         &mut self,
         workload: &Workload,
         doomed: impl Fn(&[Run]) -> Vec<bool>,
@@ -307,50 +285,30 @@ impl<'a> Change<'a> {
         let mut keys = Vec::new();
         for name in workload.names() {
             self.sql()
-                .for_each(&select, &[name.as_str().into()], |row: Row| {
+                .for_each(&select, &[name.as_str().into()], |row| {
                     runs.push(rows::run(row)?);
-                    keys.push((
-                        row.text(COLUMNS.len())?.to_string(),
-                        row.integer(COLUMNS.len() + 1)?,
-                    ));
+                    keys.push(StoredRunKey {
+                        identity: row.text(COLUMNS.len())?.to_string(),
+                        ordinal: row.integer(COLUMNS.len() + 1)?,
+                    });
                     Ok(())
                 })?;
         }
-        let places = doomed(&runs)
-            .into_iter()
-            .positions(|is_doomed| is_doomed)
-            .collect_vec();
-        for &place in &places {
-            let (key, ordinal) = &keys[place];
-            let delete = "DELETE FROM runs WHERE identity = ? AND ordinal = ?";
+        let delete = "DELETE FROM runs WHERE identity = ? AND ordinal = ?";
+        let mut deleted = 0;
+        for index in doomed(&runs).into_iter().positions(|is_doomed| is_doomed) {
+            let key = &keys[index];
             self.sql()
-                .execute(delete, &[key.as_str().into(), (*ordinal).into()])?;
-            self.touch(&runs[place].workload);
+                .execute(delete, &[key.identity.as_str().into(), key.ordinal.into()])?;
+            self.mark_changed(&runs[index].workload);
+            deleted += 1;
         }
-        Ok(places.len())
+        Ok(deleted)
     }
 
     pub fn commit(self) -> SqlResult<()> {
-        let Version { revision, token } = self.version;
-        for names in self
-            .touched
-            .iter()
-            .sorted()
-            .collect_vec()
-            .chunks(KEYS_PER_QUERY)
-        {
-            let upsert = format!(
-                "INSERT INTO workloads (workload, revision, token) VALUES {} \
-                 ON CONFLICT (workload) DO UPDATE SET revision = excluded.revision, token = excluded.token",
-                vec!["(?,?,?)"; names.len()].join(",")
-            );
-            let parameters = names
-                .iter()
-                .flat_map(|name| [name.as_str().into(), revision.into(), token.into()]);
-            self.transaction
-                .sql
-                .execute(&upsert, &parameters.collect_vec())?;
-        }
+        let names = self.changed_names.iter().sorted().collect_vec();
+        self.version.stamp(self.transaction.sql, &names)?;
         self.transaction.commit()
     }
 }
