@@ -1,4 +1,5 @@
-//! Makes text that users give safe to use: decodes and bounds a file of it, and cleans a name. This module knows no format.
+//! Makes text that users give safe to use: decodes and bounds a file of it, and cleans a name. This module knows no
+//! format.
 
 use std::{
     borrow::Cow,
@@ -78,7 +79,8 @@ impl<R: Read> Read for LimitedReader<R> {
     }
 }
 
-/// The one place where users' bytes become UTF-8. The reader heeds a byte order mark, and gives U+FFFD for a stray byte.
+/// The one place where users' bytes become UTF-8. The reader heeds a byte order mark, and gives U+FFFD for a stray
+/// byte.
 pub(crate) fn decoder(input: impl Read) -> impl Read {
     DecodeReaderBytesBuilder::new()
         .encoding(Some(encoding_rs::UTF_8))
@@ -87,7 +89,8 @@ pub(crate) fn decoder(input: impl Read) -> impl Read {
         .build(input)
 }
 
-/// Fails if an input is gzip. `text` has been through [`decoder`], which has replaced the second of gzip's two first bytes.
+/// Fails if an input is gzip. `text` has been through [`decoder`], which has replaced the second of gzip's two first
+/// bytes.
 pub(crate) fn refuse_gzip(text: &[u8]) -> io::Result<()> {
     if text.starts_with("\u{1f}\u{fffd}".as_bytes()) {
         return Err(io::Error::other(

@@ -1,5 +1,5 @@
-//! Rules that turn the name which a tool gave a job into a workload's name and kind, and the file of a site's own rules.
-//! This module knows no tool's names: the built-in rules are in `schedulers`.
+//! Rules that turn the name which a tool gave a job into a workload's name and kind, and the file of a site's own
+//! rules. This module knows no tool's names: the built-in rules are in `schedulers`.
 
 use std::path::Path;
 

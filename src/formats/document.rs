@@ -1,4 +1,5 @@
-//! Parses files of settings, in YAML or JSON, and words the parsers' errors for users. This module knows no file's keys.
+//! Parses files of settings, in YAML or JSON, and words the parsers' errors for users. This module knows no file's
+//! keys.
 
 use std::{path::Path, sync::LazyLock};
 

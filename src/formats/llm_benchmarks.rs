@@ -1,5 +1,5 @@
-//! Reads the JSON results of the serving benchmarks of vLLM and SGLang, of genai-perf and of AIPerf. This module does not
-//! know which GPU a benchmark ran on.
+//! Reads the JSON results of the serving benchmarks of vLLM and SGLang, of genai-perf and of AIPerf. This module does
+//! not know which GPU a benchmark ran on.
 
 use std::{borrow::Cow, sync::LazyLock};
 

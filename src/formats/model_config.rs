@@ -1,5 +1,5 @@
-//! Reads the shape of an LLM from its config.json, as Hugging Face has it. This module does not know how a server stores
-//! the model, or on which GPU.
+//! Reads the shape of an LLM from its config.json, as Hugging Face has it. This module does not know how a server
+//! stores the model, or on which GPU.
 
 use serde_json::Value;
 

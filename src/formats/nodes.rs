@@ -1,5 +1,5 @@
-//! Reads a fleet from YAML or JSON. A plan's own JSON is a fleet too. This module knows no scheduler, and does not check
-//! that a GPU's instances fit together.
+//! Reads a fleet from YAML or JSON. A plan's own JSON is a fleet too. This module knows no scheduler, and does not
+//! check that a GPU's instances fit together.
 
 use itertools::Itertools;
 use serde::{Deserialize, de::IgnoredAny};
@@ -37,7 +37,7 @@ pub(crate) struct NodeEntry {
     gpus: Vec<GpuEntry>,
 }
 
-// One GPU of a node. The default has MIG off. A doc comment here would change the OpenAPI schema.
+// One GPU of a node. The default has MIG off.
 #[derive(Default, Deserialize, utoipa::ToSchema)]
 struct GpuEntry {
     index: Option<u32>,

@@ -1,5 +1,5 @@
-//! Numbers with either decimal mark and with grouped digits. A file's other numbers settle what `1,234` means. This module
-//! knows nothing of units, or of the range that a number may have.
+//! Numbers with either decimal mark and with grouped digits. A file's other numbers settle what `1,234` means. This
+//! module knows nothing of units, or of the range that a number may have.
 
 /// What is known of a file's decimal mark.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -110,7 +110,8 @@ impl DecimalMark {
         }
     }
 
-    /// Whether `mark`, the last mark in `text`, is a decimal mark and does not group digits. An error if it could be either.
+    /// Whether `mark`, the last mark in `text`, is a decimal mark and does not group digits. An error if it could be
+    /// either.
     fn is_decimal(self, mark: char, text: &str) -> Result<bool, String> {
         if !is_grouped(text, mark) {
             return Ok(true);

@@ -1,5 +1,5 @@
-//! Writes a plan as a script of nvidia-smi commands, the one format that fixes placements. The script knows no scheduler,
-//! and drains no node.
+//! Writes a plan as a script of nvidia-smi commands, the one format that fixes placements. The script knows no
+//! scheduler, and drains no node.
 
 use itertools::Itertools;
 

@@ -1,5 +1,5 @@
-//! Reads the CSV of Triton's perf_analyzer, each row of which is one load level. This module does not know which GPU the
-//! benchmark ran on.
+//! Reads the CSV of Triton's perf_analyzer, each row of which is one load level. This module does not know which GPU
+//! the benchmark ran on.
 
 use csv::StringRecord;
 

@@ -1,5 +1,5 @@
-//! Reads the prices file: what a whole GPU of each model costs per hour. This module knows nothing of hours, or of what a
-//! slice costs.
+//! Reads the prices file: what a whole GPU of each model costs per hour. This module knows nothing of hours, or of what
+//! a slice costs.
 
 use std::{collections::BTreeMap, path::Path};
 

@@ -301,7 +301,8 @@ impl Table<'_> {
         }
     }
 
-    /// Whether a row is the header again. The test for digits comes first, because it quickly rules out nearly every row.
+    /// Whether a row is the header again. The test for digits comes first, because it quickly rules out nearly every
+    /// row.
     pub fn is_header(&self, row: &StringRecord) -> bool {
         !row.as_slice().bytes().any(|byte| byte.is_ascii_digit())
             && row

@@ -103,8 +103,8 @@ impl Catalog {
             .collect()
     }
 
-    /// The name of a GPU that the catalog lacks, such as `v100`. None for a model that the catalog has, and for a site's
-    /// own word, such as `big` or `a100l`.
+    /// The name of a GPU that the catalog lacks, such as `v100`. None for a model that the catalog has, and for a
+    /// site's own word, such as `big` or `a100l`.
     pub fn other_model(&self, name: &str) -> Option<ArcStr> {
         if has_word_of_other_model(&self.gpus, name) && matching(&self.gpus, name).is_empty() {
             Some(uncatalogued(name))

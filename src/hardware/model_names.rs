@@ -1,5 +1,5 @@
-//! Finds the GPU model that a name means, as drivers, schedulers and people spell it. This module is given the models to
-//! choose from, and does not know where a name came from.
+//! Finds the GPU model that a name means, as drivers, schedulers and people spell it. This module is given the models
+//! to choose from, and does not know where a name came from.
 
 use std::sync::LazyLock;
 
@@ -57,7 +57,8 @@ fn has_exact_name(gpu: &Gpu, asked: &[String]) -> bool {
     words_of_names(gpu).any(|known| known == asked)
 }
 
-/// Whether a shortened name such as `a100` or `H100 SXM` could mean this model. The name must have a word such as `a100`.
+/// Whether a shortened name such as `a100` or `H100 SXM` could mean this model. The name must have a word such as
+/// `a100`.
 fn has_shortened_name(gpu: &Gpu, asked: &[String]) -> bool {
     let is_family =
         |word: &String| word.contains(|c: char| c.is_ascii_digit()) && !word.ends_with("gb");

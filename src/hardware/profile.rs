@@ -75,7 +75,8 @@ impl Profile {
         !self.name.contains(['+', '-'])
     }
 
-    /// A low estimate of the usable memory, from the profile's name alone. None for the whole GPU, whose name has no size.
+    /// A low estimate of the usable memory, from the profile's name alone. None for the whole GPU, whose name has no
+    /// size.
     pub fn cautious_memory_mib(&self) -> Option<f64> {
         /// The least in the catalog is 89%, of an H200's 1g.18gb.
         const LEAST_USABLE: f64 = 0.85;
@@ -87,7 +88,8 @@ impl Profile {
         self.decoder.unwrap_or(true)
     }
 
-    /// Checks a profile from a catalog's file, and works out its parts of `whole`, which is the same model with MIG off.
+    /// Checks a profile from a catalog's file, and works out its parts of `whole`, which is the same model with MIG
+    /// off.
     pub(super) fn derive_shares(&mut self, whole: &Self) -> Result<(), String> {
         self.compute_slices = match ProfileName::parse(&self.name) {
             Some(parsed) if parsed.to_string() == self.name => parsed.slices,

@@ -53,8 +53,8 @@ pub(super) fn fill_in_empty(
     }
 }
 
-/// Whether a row's counters were read from the device, and not from a scheduler's accounting. A row that names no source
-/// is telemetry if it has an activity.
+/// Whether a row's counters were read from the device, and not from a scheduler's accounting. A row that names no
+/// source is telemetry if it has an activity.
 pub(super) fn is_from_telemetry(run: &Run) -> bool {
     match run.counter_source.as_deref() {
         Some(source) => !Scheduler::accounts_with(source),
@@ -124,8 +124,8 @@ fn joined_kind(a: &Run, b: &Run) -> Option<Kind> {
 }
 
 fn join_devices(run: &mut Run, measured: &Run, other: &Run) {
-    // Telemetry that saw a slice of unknown profile outranks a scheduler that names a whole GPU. An unknown profile from
-    // any other source is only a doubt, and gives way.
+    // Telemetry that saw a slice of unknown profile outranks a scheduler that names a whole GPU. An unknown profile
+    // from any other source is only a doubt, and gives way.
     let saw_slice_of_whole_gpu = other.profile == FULL && is_from_telemetry(measured);
     if measured.profile == UNKNOWN && !saw_slice_of_whole_gpu {
         run.gpu = other.gpu.clone();

@@ -92,7 +92,8 @@ impl<'a> OwnValues<'a> {
         taken
     }
 
-    /// Makes the run from a copy of `first`, which fills the columns `filled_in_first`. Leaves `unread` at the next run.
+    /// Makes the run from a copy of `first`, which fills the columns `filled_in_first`. Leaves `unread` at the next
+    /// run.
     fn unpack(&mut self, first: &Run, filled_in_first: u64) -> Run {
         let mut run = first.clone();
         let mut to_empty = filled_in_first & !self.filled;

@@ -66,7 +66,7 @@ mod tests {
         let mut known = Vec::new();
         for file in files {
             let row = |name: &str| Run {
-                partition: (name != "-").then(|| name.into()),
+                partition: if name == "-" { None } else { Some(name.into()) },
                 ..Run::default()
             };
             let rows: Vec<_> = file.split(' ').map(row).collect();

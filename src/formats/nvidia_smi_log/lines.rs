@@ -1,5 +1,5 @@
-//! Reads the lines of a log as samples. This module knows nothing of jobs, except that each begins with a header and that
-//! its end may cut a line short.
+//! Reads the lines of a log as samples. This module knows nothing of jobs, except that each begins with a header and
+//! that its end may cut a line short.
 
 use csv::StringRecord;
 use indexmap::IndexMap;
@@ -122,8 +122,8 @@ impl LogReader<'_> {
         if free > total {
             return Ok(None);
         }
-        // The total is the sum of what is used, free and reserved by the driver. Each figure is rounded, so an idle GPU's
-        // may come to just under 0.
+        // The total is the sum of what is used, free and reserved by the driver. Each figure is rounded, so an idle
+        // GPU's may come to just under 0.
         Ok(Some((total - free - reserved).max(0.0)))
     }
 
@@ -211,8 +211,8 @@ impl LogReader<'_> {
         }
     }
 
-    /// A killed job leaves no line end, so the next job's header can stand on its last line. Returns the killed job's part
-    /// of such a line, and None for any other line.
+    /// A killed job leaves no line end, so the next job's header can stand on its last line. Returns the killed job's
+    /// part of such a line, and None for any other line.
     fn before_header(&self, row: &StringRecord) -> Option<StringRecord> {
         let (first_heading, other_headings) = self.table.columns.split_first()?;
         // This cell has the end of the job's line, and then the first heading.

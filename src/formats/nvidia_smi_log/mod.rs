@@ -38,10 +38,12 @@ pub(crate) fn key_column(columns: &[String]) -> Option<&'static str> {
     if has_column(columns, UTILIZATION) {
         return Some(UTILIZATION);
     }
-    let of_memory = ["memory_used_mib", "memory_used"]
+    if !has_column(columns, "timestamp") {
+        return None;
+    }
+    ["memory_used_mib", "memory_used"]
         .into_iter()
-        .find(|name| has_column(columns, name))?;
-    has_column(columns, "timestamp").then_some(of_memory)
+        .find(|name| has_column(columns, name))
 }
 
 /// The mean to six decimals. None if there are no values.

@@ -98,7 +98,8 @@ impl TypicalReadings {
         })
     }
 
-    /// Memory and activity must both be alike, as far as they can be compared. If neither can, the lengths must be alike.
+    /// Memory and activity must both be alike, as far as they can be compared. If neither can, the lengths must be
+    /// alike.
     pub fn is_like(&self, other: &Self) -> bool {
         if self.devices != other.devices {
             return false;

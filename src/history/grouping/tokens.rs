@@ -1,5 +1,5 @@
-//! Splits a name into tokens, and tells which of them a tool may have generated. This module sees one name at a time, and
-//! knows nothing of runs.
+//! Splits a name into tokens, and tells which of them a tool may have generated. This module sees one name at a time,
+//! and knows nothing of runs.
 
 use std::sync::LazyLock;
 

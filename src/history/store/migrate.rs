@@ -1,5 +1,5 @@
-//! Brings a history of any released format up to date, in one transaction. No other module knows the earlier tables, and
-//! this one knows nothing of how a history is opened or read.
+//! Brings a history of any released format up to date, in one transaction. No other module knows the earlier tables,
+//! and this one knows nothing of how a history is opened or read.
 
 use std::time::Duration;
 
@@ -128,8 +128,8 @@ pub(super) fn migrate(sql: &mut SqlConnection) -> SqlResult<()> {
     if sql.is_postgres() {
         return Ok(());
     }
-    // Turning the log on writes to the file, so it comes after a newer format has been refused. SQLite does not wait for
-    // another process in this statement, as it does in others.
+    // Turning the log on writes to the file, so it comes after a newer format has been refused. SQLite does not wait
+    // for another process in this statement, as it does in others.
     let turn_on_log = || sql.script("PRAGMA journal_mode = WAL");
     let retries = ExponentialBuilder::new()
         .with_min_delay(FIRST_RETRY)

@@ -73,8 +73,8 @@ impl Store {
         self.pool.close().await;
     }
 
-    /// The value of `--history` for this store, as a word for a shell. A database's URL may hold a password, so the word
-    /// then names a variable that the user must set.
+    /// The value of `--history` for this store, as a word for a shell. A database's URL may hold a password, so the
+    /// word then names a variable that the user must set.
     pub fn for_a_shell(&self) -> String {
         match &*self.pool {
             ConnectionPool::Sqlite { file, .. } => shell_word(&file.to_string_lossy()),
@@ -130,7 +130,8 @@ impl Store {
         .await
     }
 
-    /// Reads each workload's runs anew, and deletes each run for which `doomed` gives true. Returns how many were deleted.
+    /// Reads each workload's runs anew, and deletes each run for which `doomed` gives true. Returns how many were
+    /// deleted.
     pub async fn prune(
         &self,
         workloads: Vec<Workload>,
