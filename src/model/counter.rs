@@ -1,4 +1,6 @@
 //! The measures of how busy an instance is, and where they come from.
+//!
+//! This module knows no source's field ids or series names.
 
 use std::{
     collections::BTreeMap,
@@ -6,6 +8,7 @@ use std::{
 };
 
 use serde::{Deserialize, Deserializer, Serialize};
+use strum::{EnumString, IntoStaticStr};
 
 use super::{Run, run::Reading};
 
@@ -22,7 +25,7 @@ pub(crate) enum Counter {
 }
 
 impl Counter {
-    /// In the order of declaration.
+    /// In the order of declaration, which [`PerCounter`] relies on.
     pub const ALL: [Self; 6] = [
         Self::Sm,
         Self::Engine,
@@ -32,7 +35,7 @@ impl Counter {
         Self::Decoder,
     ];
 
-    /// Its column in a run.
+    /// The field of `run` that holds this counter.
     pub fn column(self, run: &mut Run) -> &mut Reading {
         match self {
             Self::Sm => &mut run.sm_active,
@@ -45,7 +48,8 @@ impl Counter {
     }
 }
 
-/// None unless `reading` is from 0 to 1. GPM counts cycles, and overshoots by a rounding error when it is saturated.
+/// Returns `reading` if it is from 0 to 1, and otherwise None. A saturated GPM counter overshoots by a rounding error,
+/// which is taken as 1.
 pub(crate) fn possible_ratio(reading: f64) -> Option<f64> {
     const HIGHEST_ROUNDING: f64 = 1.01;
     (0.0..=HIGHEST_ROUNDING)
@@ -53,7 +57,8 @@ pub(crate) fn possible_ratio(reading: f64) -> Option<f64> {
         .then_some(reading.min(1.0))
 }
 
-/// One value for each [`Counter`]. It is stored by name, so that a counter which is added later starts out empty.
+/// One value for each [`Counter`]. The values are stored by name, so that a counter which is added later starts out
+/// empty.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct PerCounter<T>([T; Counter::ALL.len()]);
 
@@ -96,17 +101,19 @@ impl<'de, T: Deserialize<'de> + Default> Deserialize<'de> for PerCounter<T> {
     }
 }
 
+/// An instance's reading of each counter. None is a counter that was not read.
 pub(crate) type Activity = PerCounter<Option<f64>>;
 
 impl Activity {
-    /// Whether it has a counter that a job can be sized by.
+    /// Whether either of the counters that a job can be sized by was read.
     pub fn is_known(&self) -> bool {
-        self[Counter::Sm].or(self[Counter::Engine]).is_some()
+        self[Counter::Sm].is_some() || self[Counter::Engine].is_some()
     }
 }
 
 /// What read an instance's activity.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case", const_into_str)]
 pub(crate) enum CounterSource {
     Nvml,
     Gpm,
@@ -118,29 +125,12 @@ pub(crate) enum CounterSource {
 }
 
 impl CounterSource {
-    const ALL: [Self; 7] = [
-        Self::Nvml,
-        Self::Gpm,
-        Self::Dcgm,
-        Self::DcgmExporter,
-        Self::SlurmJobExporter,
-        Self::Hami,
-        Self::Simulated,
-    ];
-
     pub const fn name(self) -> &'static str {
-        match self {
-            Self::Nvml => "nvml",
-            Self::Gpm => "gpm",
-            Self::Dcgm => "dcgm",
-            Self::DcgmExporter => "dcgm-exporter",
-            Self::SlurmJobExporter => "slurm-job-exporter",
-            Self::Hami => "hami",
-            Self::Simulated => "simulated",
-        }
+        self.into_str()
     }
 
+    /// None for any other name, such as that of a scheduler's accounting.
     pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|source| source.name() == name)
+        name.parse().ok()
     }
 }

@@ -1,8 +1,10 @@
-//! Times, durations and numbers as people read them.
+//! Times, durations and numbers as people read them. This module does not know what a figure is about, or where it is
+//! shown.
 
 use chrono::{DateTime, SecondsFormat};
 use thousands::Separable;
 
+/// Epoch milliseconds in RFC 3339, in UTC. A time that no calendar has is shown as the start of 1970.
 pub(crate) fn show_time(millis: i64) -> String {
     DateTime::from_timestamp_millis(millis)
         .unwrap_or_default()
@@ -11,26 +13,34 @@ pub(crate) fn show_time(millis: i64) -> String {
 
 /// A duration in its two largest units.
 pub(crate) fn show_duration(seconds: f64) -> String {
-    let two = |total: f64, per: u64, large: &str, small: &str| match total.round() as u64 {
-        total if total % per == 0 => format!("{}{large}", total / per),
-        total => format!("{}{large}{:02}{small}", total / per, total % per),
-    };
     match seconds {
         ..1.0 => format!("{}ms", show_number(seconds * 1000.0)),
         ..60.0 => format!("{}s", show_number(seconds)),
-        ..3599.5 => two(seconds, 60, "m", "s"),
-        ..172_800.0 => two(seconds / 60.0, 60, "h", "m"),
-        _ => two(seconds / 3600.0, 24, "d", "h"),
+        ..3599.5 => in_two_units(seconds, "s", 60, "m"),
+        ..172_800.0 => in_two_units(seconds / 60.0, "m", 60, "h"),
+        _ => in_two_units(seconds / 3600.0, "h", 24, "d"),
+    }
+}
+
+/// Writes an `amount` of the `small` unit as `11m24s`, or as `11m` if nothing is left over.
+fn in_two_units(amount: f64, small: &str, per_large: u64, large: &str) -> String {
+    let amount = amount.round() as u64;
+    let whole = amount / per_large;
+    match amount % per_large {
+        0 => format!("{whole}{large}"),
+        rest => format!("{whole}{large}{rest:02}{small}"),
     }
 }
 
 /// A number to three significant digits, or to the unit where it has more.
 pub(crate) fn show_number(number: f64) -> String {
-    let scale = 10f64.powf((2.0 - number.abs().log10().floor()).clamp(0.0, 9.0));
+    let decimals = (2.0 - number.abs().log10().floor()).clamp(0.0, 9.0);
+    let scale = 10f64.powf(decimals);
+    // Adding 0 turns -0 into 0.
     ((number * scale).round() / scale + 0.0).to_string()
 }
 
-/// The same, with separators.
+/// A number as [`show_number`] rounds it, with separators: `5,791`.
 pub(crate) fn show_amount(number: f64) -> String {
     show_number(number).separate_with_commas()
 }
@@ -46,8 +56,10 @@ pub(crate) fn show_hours(hours: f64) -> String {
 
 /// For a sentence: `5,791 GPU-hours`, or `13 GPU-minutes`.
 pub(crate) fn show_gpu_time(hours: f64) -> String {
+    if show_amount(hours) == "1" {
+        return "1 GPU-hour".into();
+    }
     match 60.0 * hours.abs() {
-        _ if show_amount(hours) == "1" => "1 GPU-hour".into(),
         0.0 | 59.5.. => format!("{} GPU-hours", show_amount(hours)),
         ..1.0 => "under a GPU-minute".into(),
         minutes => show_count(minutes.round() as usize, "GPU-minute"),
@@ -62,17 +74,16 @@ pub(crate) fn show_memory(mib: f64) -> String {
     format!("{:.1} GiB", mib / 1024.0)
 }
 
-/// With a capital and a full stop.
+/// Gives `text` a capital and a full stop.
 pub(crate) fn sentence(text: &str) -> String {
     let mut letters = text.chars();
-    let first: String = letters
-        .next()
-        .into_iter()
-        .flat_map(char::to_uppercase)
-        .collect();
-    format!("{first}{}.", letters.as_str())
+    let Some(first) = letters.next() else {
+        return ".".into();
+    };
+    format!("{}{}.", first.to_uppercase(), letters.as_str())
 }
 
+/// A wait as a duration, or `0` for none.
 pub(crate) fn show_wait(seconds: f64) -> String {
     if seconds > 0.0 {
         show_duration(seconds)
@@ -87,17 +98,15 @@ pub(crate) fn show_some<T: ToString>(
     separator: &str,
 ) -> String {
     const MOST_LISTED: usize = 20;
-    let more = items
-        .len()
-        .checked_sub(MOST_LISTED)
-        .filter(|more| *more > 0)
-        .map(|more| format!("and {more} more"));
-    items
+    let left_out = items.len().saturating_sub(MOST_LISTED);
+    let mut shown: Vec<String> = items
         .take(MOST_LISTED)
         .map(|item| item.to_string())
-        .chain(more)
-        .collect::<Vec<_>>()
-        .join(separator)
+        .collect();
+    if left_out > 0 {
+        shown.push(format!("and {left_out} more"));
+    }
+    shown.join(separator)
 }
 
 /// `1 run`, `2 runs`.

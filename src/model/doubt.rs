@@ -1,5 +1,8 @@
 //! Every test for activity readings that may be too low. Such readings are published as they are, and never shrink a
-//! job. The signs come first, and then which of them can be seen in a snapshot, in a sample and in a run.
+//! job.
+//!
+//! The signs come first, and then which of them can be seen in a snapshot, in a sample and in a run. This module only
+//! judges readings, and knows nothing of the advice that follows.
 
 use itertools::Itertools;
 
@@ -21,10 +24,11 @@ const WORKING_UTILIZATION: f64 = 0.1;
 const DRAM_NOISE: f64 = 0.01;
 /// Red Hat's falsely low instances read half of their peers, or less.
 const FAR_BELOW: f64 = 0.6;
-/// A run's counters are doubtful if they were for this part of it.
+/// A run's counters are doubtful if they were so for more than this part of its time.
 const DOUBTFUL_PART: f64 = 0.1;
 
-/// Only DCGM's readings of an Ampere's instances are known to read low. An unknown GPU may be an Ampere.
+/// Whether readings of this profile can be falsely low, as DCGM's are on an Ampere's instances. An unknown GPU may be
+/// an Ampere, and an unknown source may be DCGM.
 pub(crate) fn may_read_low(
     gpu: Option<&Gpu>,
     profile: &str,
@@ -33,100 +37,123 @@ pub(crate) fn may_read_low(
     gpu.is_none_or(|gpu| gpu.ampere) && profile != FULL && source != Some(CounterSource::Gpm)
 }
 
-/// The memory bus cannot be much busier than the engine that drives it.
+/// Whether the memory bus reads busier than the engine that drives it could make it. False if either reading is
+/// unknown.
 pub(crate) fn dram_outruns_engine(dram: Option<f64>, engine: Option<f64>) -> bool {
-    dram.zip(engine)
-        .is_some_and(|(dram, engine)| dram > DRAM_NOISE && dram > DRAM_CEILING * engine)
+    let (Some(dram), Some(engine)) = (dram, engine) else {
+        return false;
+    };
+    dram > DRAM_NOISE && dram > DRAM_CEILING * engine
 }
 
-/// Against the highest reading of the same workload on the same size.
+/// Whether a reading is suspiciously low beside the `highest` of the same workload on the same size.
 pub(crate) fn is_far_below(reading: f64, highest: f64) -> bool {
     reading < FAR_BELOW * highest
 }
 
-/// A profiler that has died reads exactly 0, while NVML's own utilisation goes on.
+/// Whether the profiler reads exactly 0 while NVML's own utilisation shows work. False if either reading is unknown.
 pub(crate) fn profiler_is_dead(engine: Option<f64>, utilization: Option<f64>) -> bool {
-    engine == Some(0.0) && utilization > Some(WORKING_UTILIZATION)
+    let (Some(engine), Some(utilization)) = (engine, utilization) else {
+        return false;
+    };
+    engine == 0.0 && utilization > WORKING_UTILIZATION
 }
 
+/// Whether a board draws more than an idle one would. False if the draw is unknown. A fixed figure stands in for an
+/// unknown limit.
 fn draws_working_power(watts: Option<f64>, limit: Option<f64>) -> bool {
-    watts > Some(limit.map_or(WORKING_WATTS, |limit| WORKING_POWER_PART * limit))
+    match (watts, limit) {
+        (Some(watts), Some(limit)) => watts > WORKING_POWER_PART * limit,
+        (Some(watts), None) => watts > WORKING_WATTS,
+        (None, _) => false,
+    }
 }
 
+/// Counts the readings that are known, and are not from 0 to 1.
 fn readings_over_range(activity: &Activity) -> usize {
-    activity
-        .values()
-        .flatten()
+    let known = activity.values().flatten();
+    known
         .filter(|value| possible_ratio(**value).is_none())
         .count()
 }
 
+/// Whether the board's instances differ in their compute slices. A profile whose name cannot be read differs from any
+/// that can.
+fn has_mixed_sizes(board: &Board) -> bool {
+    let mut slices = board
+        .instances
+        .iter()
+        .map(|instance| ProfileName::parse(&instance.profile).map(|name| name.slices));
+    !slices.all_equal()
+}
+
+/// Whether every counter that was read on the board is exactly 0. True if none was read.
+fn reads_all_zero(board: &Board) -> bool {
+    let readings = board
+        .instances
+        .iter()
+        .flat_map(|instance| instance.activity.values());
+    readings.flatten().all(|value| *value == 0.0)
+}
+
 /// Marks a board's doubtful instances, and makes their readings above 1 unknown. Returns how many were above 1.
 pub(crate) fn mark_instances(board: &mut Board, gpu: Option<&Gpu>) -> u64 {
-    let mixed_sizes = !board
-        .instances
-        .iter()
-        .map(|i| ProfileName::parse(&i.profile).map(|name| name.slices))
-        .all_equal();
-    let reading = |reading| board.readings.get(&reading).copied();
+    let mixed_sizes = has_mixed_sizes(board);
+    let all_zero = reads_all_zero(board);
     let at_work = draws_working_power(
-        reading(BoardReading::Power),
-        reading(BoardReading::PowerLimit),
+        board.readings.get(&BoardReading::Power).copied(),
+        board.readings.get(&BoardReading::PowerLimit).copied(),
     );
-    let all_zero = board
-        .instances
-        .iter()
-        .flat_map(|i| i.activity.values())
-        .flatten()
-        .all(|value| *value == 0.0);
 
-    let mut over_range = 0;
-    for instance in board
-        .instances
-        .iter_mut()
-        .filter(|instance| instance.activity_source.is_some())
-    {
-        let (activity, source) = (instance.activity, instance.activity_source);
-        let is_dead = all_zero && at_work && source != Some(CounterSource::Nvml);
+    let mut all_over_range = 0;
+    for instance in &mut board.instances {
+        let Some(source) = instance.activity_source else {
+            continue;
+        };
+        let activity = instance.activity;
+        let is_dead = all_zero && at_work && source != CounterSource::Nvml;
         // A profiler that reports some counters, all of them 0, but not the engine's cannot be checked at all.
         let is_mute = all_zero && !activity.is_known();
         let has_signs =
             mixed_sizes || dram_outruns_engine(activity[Counter::Dram], activity[Counter::Engine]);
-        let reads_low = has_signs && may_read_low(gpu, &instance.profile, source);
-        instance.doubtful |= is_dead || is_mute || reads_low || readings_over_range(&activity) > 0;
-        over_range += readings_over_range(&activity) as u64;
+        let reads_low = has_signs && may_read_low(gpu, &instance.profile, Some(source));
+        let over_range = readings_over_range(&activity);
+        instance.doubtful |= is_dead || is_mute || reads_low || over_range > 0;
         instance.activity = Activity::new(|counter| activity[counter].and_then(possible_ratio));
+        all_over_range += over_range as u64;
     }
-    over_range
+    all_over_range
 }
 
-/// For one of dcgm-exporter's samples, which nobody has judged yet. Only a whole GPU's power says that it is at work.
+/// Whether one of dcgm-exporter's samples, which nobody has judged yet, is doubtful. Only a whole GPU's power can show
+/// that a sample of 0 is false, so without `whole_gpu_watts` it is believed.
 pub(crate) fn of_sample(activity: &Activity, whole_gpu_watts: Option<f64>) -> bool {
     let is_dead =
         activity[Counter::Engine] == Some(0.0) && draws_working_power(whole_gpu_watts, None);
     is_dead || readings_over_range(activity) > 0
 }
 
-/// What was seen over one run.
+/// The signs of false readings that the recorder saw over one run.
 pub(crate) struct RunSigns {
-    /// The part of its time in which its samples were doubtful.
+    /// The part of the run's time in which its samples were doubtful.
     pub doubtful_part: f64,
-    /// The part of its time in which its GPU had instances of another size.
+    /// The part of the run's time in which its GPU had instances of another size.
     pub mixed_sizes_part: f64,
     pub mean: Activity,
 }
 
-/// What the recorder stores with a run.
+/// Whether a run's counters are doubtful, as the recorder stores it with the run.
 pub(crate) fn of_recorded_run(signs: &RunSigns, may_read_low: bool) -> bool {
     let has_signs = signs.mixed_sizes_part > DOUBTFUL_PART
         || dram_outruns_engine(signs.mean[Counter::Dram], signs.mean[Counter::Engine]);
     signs.doubtful_part > DOUBTFUL_PART || (may_read_low && has_signs)
 }
 
-/// A dead profiler reads exactly 0, and an idle instance a little more.
+/// Whether a run's activity of exactly 0 can be believed. A dead profiler reads exactly 0, and an idle instance a
+/// little more.
 fn zero_is_real(run: &Run) -> bool {
     let Some(source) = run.counter_source.as_deref() else {
-        // It is from a user's own table, where an empty cell is the way to say "unknown".
+        // The run is from a user's own table, where an empty cell is the way to say "unknown".
         return true;
     };
     match CounterSource::named(source) {
@@ -137,9 +164,10 @@ fn zero_is_real(run: &Run) -> bool {
     }
 }
 
-/// Whether a run has counters, and they should not be believed. It may come from a file that nobody has judged.
+/// Whether a run has counters, and they should not be believed. The run may come from a file that nobody has judged.
 pub(crate) fn of_stored_run(gpu: &Gpu, run: &Run) -> bool {
-    let (engine, dram) = (run.gr_engine_active.get(), run.dram_active.get());
+    let engine = run.gr_engine_active.get();
+    let dram = run.dram_active.get();
     let Some(busy) = run.sm_active.get().or(engine) else {
         return false;
     };

@@ -1,6 +1,7 @@
-//! A workload's GPU-hours, and which of them an Action frees. `usage` counts them.
+//! A workload's GPU-hours, and which of them an Action frees. `usage` counts them, so this module knows no runs or
+//! periods.
 
-/// None means that no run has a known figure.
+/// The GPU-hours that one workload held. None means that no run has a known figure.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct HoursHeld {
     pub all: Option<f64>,
@@ -10,20 +11,23 @@ pub(crate) struct HoursHeld {
     pub idle: Option<f64>,
     /// The part of `idle` that was in gaps of four hours or more.
     pub in_gaps: f64,
-    /// What the workload's runs on less than it once had have freed.
+    /// The hours that were freed by running on less than the workload once had.
     pub saved: Option<f64>,
 }
 
 /// Which hours an Action frees, in any period.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Frees {
+    /// Every hour that the workload held.
     All,
+    /// The hours in its long idle gaps.
     Gaps,
-    /// This part of the hours that the advice is about. It is negative where the Action costs more.
+    /// This part of the hours that the advice is about. The part is negative where the Action costs more.
     Part(f64),
 }
 
 impl Frees {
+    /// The GPU-hours that are freed. None if the hours that they are a part of are unknown.
     pub fn of(self, hours: HoursHeld) -> Option<f64> {
         match self {
             Self::All => hours.all,

@@ -1,6 +1,7 @@
-//! What sort of job a workload is.
+//! What sort of job a workload is. This module knows none of the names or labels by which a kind is recognised.
 
 use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
 
 /// What sort of job a workload is. It decides what a run's length means, and the default target.
 #[derive(
@@ -15,17 +16,19 @@ use serde::{Deserialize, Serialize};
     Hash,
     Serialize,
     Deserialize,
+    IntoStaticStr,
     utoipa::ToSchema,
 )]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 #[non_exhaustive]
 pub enum Kind {
-    /// It ends when its work is done, so its length is its speed.
+    /// A job that ends when its work is done, so its length is its speed.
     #[default]
     Batch,
-    /// A notebook or a shell. It ends when its owner, or its time limit, ends it.
+    /// A notebook or a shell, which ends when its owner, or its time limit, ends it.
     Session,
-    /// It runs until it is replaced.
+    /// A job that runs until it is replaced.
     Service,
     /// Several GPUs or pods that work together.
     Distributed,
@@ -42,17 +45,12 @@ impl Kind {
         Self::System,
     ];
 
-    /// The name that it has in JSON.
+    /// The name that the kind has in JSON.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Batch => "batch",
-            Self::Session => "session",
-            Self::Service => "service",
-            Self::Distributed => "distributed",
-            Self::System => "system",
-        }
+        self.into()
     }
 
+    /// Reads a kind's name in any letter case. The error is worded to follow the text that was given.
     pub(crate) fn named(name: &str) -> Result<Self, String> {
         let found = Self::ALL
             .into_iter()
@@ -62,7 +60,7 @@ impl Kind {
         })
     }
 
-    /// Whether it holds its device for as long as it is wanted, however fast that is.
+    /// Whether such a job holds its device for as long as it is wanted, however fast the device is.
     pub(crate) fn is_open_ended(self) -> bool {
         matches!(self, Self::Session | Self::Service)
     }

@@ -1,10 +1,14 @@
-//! What a scheduler is to do with each workload's request, and the mark that it leaves on a job.
+//! What a scheduler is to do with each workload's request, and the mark that the policy leaves on a job.
+//!
+//! This module does not choose the entries, and knows no scheduler's hooks.
 
 use serde::Serialize;
+use strum::IntoStaticStr;
 
 use super::{
     Kind, Outcome, Run,
     site::{Route, SiteAge},
+    workload::JobName,
 };
 use crate::hardware::{Catalog, Clues};
 
@@ -18,9 +22,20 @@ pub(crate) const NEVER_STARTED: &str = "never-started";
 
 /// How far the policy may go with a workload.
 #[derive(
-    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, utoipa::ToSchema,
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    IntoStaticStr,
+    utoipa::ToSchema,
 )]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub(crate) enum Mode {
     Off,
     #[default]
@@ -32,14 +47,10 @@ pub(crate) enum Mode {
 
 impl Mode {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Off => "off",
-            Self::Advise => "advise",
-            Self::OptIn => "opt-in",
-            Self::Apply => "apply",
-        }
+        self.into()
     }
 
+    /// Reads a mode that a user may ask for, which `opt-in` is not.
     pub fn named(name: &str) -> Result<Self, String> {
         let found = [Self::Off, Self::Advise, Self::Apply]
             .into_iter()
@@ -48,6 +59,7 @@ impl Mode {
     }
 }
 
+// The advice in the form in which a scheduler passes it on or applies it.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct Policy {
     pub mode: Mode,
@@ -76,11 +88,12 @@ pub(crate) struct PolicyEntry {
     pub message: String,
     #[serde(skip)]
     pub kind: Kind,
-    /// That of its latest run.
+    /// The id of the workload's latest run.
     #[serde(skip)]
     pub job_id: Option<String>,
 }
 
+// A profile to which the policy sends jobs, and how they ask for it.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct Slice {
     pub profile: String,
@@ -95,6 +108,7 @@ pub(crate) struct Slice {
     pub route: Route,
 }
 
+// A workload that has no entry in the policy, and why.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct LeftOut {
     pub workload: String,
@@ -110,6 +124,7 @@ pub(crate) struct Installation<'a> {
     pub part: PolicyPart,
 }
 
+/// Which of a Kubernetes policy's objects to print.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum PolicyPart {
     /// The admission policies, and the advice as a ConfigMap.
@@ -118,9 +133,10 @@ pub(crate) enum PolicyPart {
     CustomResource,
 }
 
-/// What a policy wrote on a job, as `apply_A100-80GB_1g.10gb`. It is valid as a Kubernetes label.
+/// What a policy wrote on a job, as `apply_A100-80GB_1g.10gb`. The text is valid as a Kubernetes label.
 #[derive(Clone, Copy)]
 pub(crate) struct Mark<'a> {
+    /// [`APPLIED`] or [`TRIED`].
     pub how: &'static str,
     gpu: &'a str,
     profile: &'a str,
@@ -132,6 +148,7 @@ impl<'a> Mark<'a> {
         format!("{how}_{}_{profile}", gpu.replace(' ', "-"))
     }
 
+    /// None for text that no policy would have written.
     pub fn parse(text: &'a str) -> Option<Self> {
         let (how, rest) = text.split_once('_')?;
         let (gpu, profile) = rest.rsplit_once('_')?;
@@ -151,13 +168,8 @@ impl<'a> Mark<'a> {
         self.profile
     }
 
-    /// A marked job that waited in vain, dated by its submission.
-    pub fn never_started(
-        &self,
-        job: super::workload::JobName,
-        submitted_at: i64,
-        catalog: &Catalog,
-    ) -> Run {
+    /// The failed run that stands for a marked job which never started. The run is dated by the submission.
+    pub fn never_started(&self, job: JobName, submitted_at: i64, catalog: &Catalog) -> Run {
         let gpu = crate::text::bounded(self.gpu);
         Run {
             workload: job.workload.into(),

@@ -1,4 +1,5 @@
-//! What GPU time costs.
+//! What GPU time costs, and how money is written. This module does not know how prices are given, or how hours are
+//! counted.
 
 use std::collections::BTreeMap;
 
@@ -10,12 +11,14 @@ use thousands::Separable;
 pub(crate) struct Prices {
     /// By the catalog's names, or as they were written for a model that it lacks.
     pub by_model: BTreeMap<String, f64>,
+    /// The price of any model that `by_model` lacks.
     pub of_others: Option<f64>,
     /// A code such as `EUR`, or a sign.
     pub currency: Option<String>,
 }
 
 impl Prices {
+    /// The price of a model, or None if it has none of its own and there is none for others.
     pub fn of(&self, model: &str) -> Option<f64> {
         let listed = self
             .by_model
@@ -24,9 +27,9 @@ impl Prices {
         listed.map(|(_, price)| *price).or(self.of_others)
     }
 
-    /// What to tell someone who expects each of `models` to have its price.
+    /// Warnings of prices that match none of the `models` with runs, and of models that a list of prices leaves out.
     pub fn mismatches(&self, models: &[&str]) -> Vec<String> {
-        let has_runs = |name: &&String| models.iter().any(|model| model.eq_ignore_ascii_case(name));
+        let has_runs = |name: &str| models.iter().any(|model| model.eq_ignore_ascii_case(name));
         let unused = self
             .by_model
             .keys()
@@ -34,39 +37,32 @@ impl Prices {
             .join(", ");
         let unpriced = models
             .iter()
-            .filter(|model| !self.by_model.is_empty() && self.of(model).is_none())
+            .filter(|model| self.of(model).is_none())
             .join(", ");
-        let texts = [
-            (!unused.is_empty())
-                .then(|| format!("no run is on {unused}, so that price is not used")),
-            (!unpriced.is_empty()).then(|| {
-                format!("there is no price for {unpriced}, so totals with it have no cost")
-            }),
-        ];
-        texts.into_iter().flatten().collect()
+
+        let mut warnings = Vec::new();
+        if !unused.is_empty() {
+            warnings.push(format!("no run is on {unused}, so that price is not used"));
+        }
+        if !unpriced.is_empty() && !self.by_model.is_empty() {
+            warnings.push(format!(
+                "there is no price for {unpriced}, so totals with it have no cost"
+            ));
+        }
+        warnings
     }
 }
 
 /// `$1,606`, or `12.50 EUR`.
 pub(crate) fn show_money(amount: f64, currency: Option<&str>) -> String {
-    let decimals = if amount == 0.0 || amount.abs() >= 100.0 {
-        0
-    } else {
-        2
-    };
-    let (sign, digits) = (
-        if amount < 0.0 { "-" } else { "" },
-        format!("{:.decimals$}", amount.abs()),
-    );
+    let has_cents = amount != 0.0 && amount.abs() < 100.0;
+    let decimals = if has_cents { 2 } else { 0 };
+    let digits = format!("{:.decimals$}", amount.abs()).separate_with_commas();
+    let minus = if amount < 0.0 { "-" } else { "" };
     match currency {
-        Some(code) if code.ends_with(char::is_alphabetic) => {
-            format!("{sign}{} {code}", digits.separate_with_commas())
-        }
-        mark => format!(
-            "{sign}{}{}",
-            mark.unwrap_or(""),
-            digits.separate_with_commas()
-        ),
+        Some(code) if code.ends_with(char::is_alphabetic) => format!("{minus}{digits} {code}"),
+        Some(symbol) => format!("{minus}{symbol}{digits}"),
+        None => format!("{minus}{digits}"),
     }
 }
 

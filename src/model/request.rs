@@ -1,4 +1,4 @@
-//! What a job asks its scheduler for.
+//! What a job asks its scheduler for. This module knows no scheduler's syntax: `schedulers` writes the lines.
 
 use serde::Serialize;
 
@@ -11,7 +11,7 @@ pub(crate) struct Ask<'a> {
     pub gpu: &'a Gpu,
     pub profile: &'a Profile,
     pub count: u32,
-    /// Whether it must name its GPU model too, because the fleet has others.
+    /// Whether the request must name its GPU model too, because the fleet has others.
     pub names_model: bool,
     pub namespace: &'a str,
     pub job: &'a UsualRequest,

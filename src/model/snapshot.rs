@@ -1,4 +1,6 @@
 //! A node's GPUs at one moment. A value that is not known is absent, never zero.
+//!
+//! This module does not know how a device is read, or how a snapshot becomes metrics.
 
 use std::collections::BTreeMap;
 
@@ -38,8 +40,10 @@ pub(crate) enum BoardReading {
 /// What the UUIDs of the demo's GPUs begin with.
 pub(crate) const SIMULATED_UUID: &str = "GPU-simulated-";
 
+/// The bytes in a MiB.
 pub(crate) const MIB: f64 = 1024.0 * 1024.0;
 
+/// All that one cycle of sampling read on one node.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Snapshot {
     /// Epoch milliseconds.
@@ -51,7 +55,7 @@ pub(crate) struct Snapshot {
     /// Jobs that ended a moment ago, kept so that a scrape still sees their totals.
     pub ended: Vec<(DeviceId, Job)>,
     pub sources: Vec<SourceStatus>,
-    /// Activity readings above 1 since the start.
+    /// How many activity readings have been above 1 since sampling began.
     pub over_range: u64,
     /// Devices that the kubelet or a mapping file names, and the node lacks.
     pub unmatched_devices: Vec<String>,
@@ -65,14 +69,14 @@ pub(crate) struct Board {
     /// The N of /dev/nvidiaN, which need not equal `index`.
     pub minor: Option<u32>,
     pub pci_id: Option<u32>,
-    /// Where it sits, as the kernel's log and nvidia-smi name it.
+    /// Where the board sits, as the kernel's log and nvidia-smi name it.
     pub pci_bus_id: String,
     pub product: String,
-    /// The catalog's name for it.
+    /// The catalog's name for the product.
     pub model: String,
     pub driver: String,
     pub mig_enabled: bool,
-    /// Whether NVML read all of it without a fault, whatever became of the other GPUs.
+    /// Whether NVML read the whole board without a fault, whatever became of the other GPUs.
     pub is_read_in_full: bool,
     pub readings: BTreeMap<BoardReading, f64>,
     /// Each reason for which clocks can be lowered, and whether they are.
@@ -87,30 +91,34 @@ pub(crate) struct Instance {
     /// NVML's id. None for a whole GPU.
     pub id: Option<u32>,
     pub profile: String,
-    /// The UUIDs of its compute instances, by which CUDA and schedulers know it.
+    /// The UUIDs of the compute instances, by which CUDA and schedulers know this instance.
     pub uuids: Vec<String>,
-    /// Where NVML lists the first of those.
+    /// Where NVML lists the first compute instance.
     pub slot: Option<u32>,
     pub sm_count: Option<u32>,
     pub placement_start: Option<u32>,
+    /// In bytes, as is all memory in a snapshot.
     pub memory_used: Option<f64>,
     /// The most that was in use between the last cycle and this one.
     pub memory_peak: Option<f64>,
     pub memory_total: Option<f64>,
     pub activity: Activity,
     pub activity_source: Option<CounterSource>,
+    /// Whether `activity` may read too low.
     pub doubtful: bool,
     pub processes: Vec<Process>,
     pub jobs: Vec<Job>,
 }
 
 impl Instance {
+    /// Whether more memory is in use than an idle instance holds. False if the memory is unknown.
     pub fn holds_memory(&self) -> bool {
         self.memory_used
             .is_some_and(|bytes| bytes > idle_memory_mib(&self.profile) * MIB)
     }
 }
 
+/// A process that NVML lists on an instance.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Process {
     pub pid: u32,
@@ -129,6 +137,7 @@ pub(crate) struct DeviceId {
     pub profile: String,
 }
 
+/// Every instance of these boards, each with its board.
 pub(crate) fn instances(boards: &[Board]) -> impl Iterator<Item = (&Board, &Instance)> {
     boards.iter().flat_map(|board| {
         board
@@ -139,6 +148,7 @@ pub(crate) fn instances(boards: &[Board]) -> impl Iterator<Item = (&Board, &Inst
 }
 
 impl Board {
+    /// The id of one of this board's instances.
     pub fn device(&self, instance: &Instance) -> DeviceId {
         DeviceId {
             gpu_uuid: self.uuid.clone(),
@@ -157,16 +167,17 @@ pub(crate) struct Job {
     pub started_at: Option<i64>,
     pub ended_at: Option<i64>,
     pub sharing: Option<Sharing>,
-    /// What its own processes hold now.
+    /// The bytes that the job's own processes hold now.
     pub memory: Option<f64>,
     pub peak_memory: Option<f64>,
-    /// What the rest of a shared device holds now.
+    /// The bytes that everything else on a shared device holds now.
     pub others_memory: f64,
     /// The seconds for which activity was read, and each counter summed over them.
     pub observed_s: f64,
     pub busy_s: Activity,
 }
 
+/// How the last reading of one source, such as NVML or the kubelet, went.
 #[derive(Debug, Clone)]
 pub(crate) struct SourceStatus {
     pub name: &'static str,
@@ -190,13 +201,8 @@ mod tests {
             }
             .holds_memory()
         };
-        assert_eq!(
-            [
-                holds("3g.40gb", 107.0),
-                holds("3g.40gb", 500.0),
-                holds("1g.10gb", 107.0)
-            ],
-            [false, true, true]
-        );
+        assert!(!holds("3g.40gb", 107.0));
+        assert!(holds("3g.40gb", 500.0));
+        assert!(holds("1g.10gb", 107.0));
     }
 }

@@ -1,69 +1,114 @@
-//! A job's part of its devices over time. It changes whenever another job joins or leaves a shared one.
+//! A job's part of its devices over time, which changes whenever another job joins or leaves a shared device.
+//!
+//! This module does not know which jobs those are, or how the parts are worked out.
 
 use std::{fmt, str::FromStr};
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-/// As many as fit in a column's text. Beyond that, the shortest neighbours are replaced by their mean.
+/// The most steps that fit in a column's text. Beyond that, the shortest neighbours are replaced by their mean.
 const MAX_STEPS: usize = 24;
 
-/// Each part holds from its time, in epoch seconds, until the next. The first also holds before its time.
+/// From this time on, the job has this part of its devices. The stored form is a pair.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(from = "(i64, f64)", into = "(i64, f64)")]
+struct HeldStep {
+    /// Epoch seconds.
+    from_s: i64,
+    part: f64,
+}
+
+impl HeldStep {
+    fn time_ms(self) -> i64 {
+        self.from_s * 1000
+    }
+
+    /// Reads `1772373600=0.5`. None for any other text, or a part outside 0 to 1.
+    fn parse(text: &str) -> Option<Self> {
+        let (time, part) = text.split_once('=')?;
+        let from_s = i64::from(time.parse::<u32>().ok()?);
+        let part = part.parse().ok()?;
+        (0.0..=1.0).contains(&part).then_some(Self { from_s, part })
+    }
+}
+
+impl From<(i64, f64)> for HeldStep {
+    fn from((from_s, part): (i64, f64)) -> Self {
+        Self { from_s, part }
+    }
+}
+
+impl From<HeldStep> for (i64, f64) {
+    fn from(step: HeldStep) -> Self {
+        (step.from_s, step.part)
+    }
+}
+
+/// A job's part of its devices, oldest first. Each step holds until the next, and the first also holds before its time.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Steps(Vec<(i64, f64)>);
+#[serde(transparent)]
+pub(crate) struct Steps {
+    steps: Vec<HeldStep>,
+}
 
 impl Steps {
-    /// `from_ms` must be no earlier than the last step.
+    /// Adds a step, which replaces one in the same second. `from_ms` must be no earlier than the last step.
     pub fn push(&mut self, from_ms: i64, part: f64) {
-        let (from, part) = (from_ms / 1000, (part * 1e4 + 1e-6).floor() / 1e4);
-        self.0.pop_if(|last| last.0 == from);
-        if self.0.last().is_none_or(|last| last.1 != part) {
-            self.0.push((from, part));
+        let from_s = from_ms / 1000;
+        // Rounded down to four decimals, so that the parts of one device never add up to more than 1.
+        let part = (part * 1e4 + 1e-6).floor() / 1e4;
+        self.steps.pop_if(|last| last.from_s == from_s);
+        if self.steps.last().is_none_or(|last| last.part != part) {
+            self.steps.push(HeldStep { from_s, part });
         }
-        if self.0.len() > MAX_STEPS {
+        if self.steps.len() > MAX_STEPS {
             self.join_shortest_pair();
         }
     }
 
+    /// Replaces the two neighbouring steps that together last least by one with their mean.
     fn join_shortest_pair(&mut self) {
-        let Some(at) = self
-            .0
-            .windows(3)
-            .position_min_by_key(|three| three[2].0 - three[0].0)
-        else {
+        let shortest = self
+            .steps
+            .iter()
+            .tuple_windows()
+            .position_min_by_key(|(first, _second, next)| next.from_s - first.from_s);
+        let Some(first) = shortest else {
             return;
         };
-        let mean = self.mean(self.0[at].0 * 1000, self.0[at + 2].0 * 1000);
-        self.0[at].1 = (mean * 1e4).round() / 1e4;
-        self.0.remove(at + 1);
+        let mean = self.mean(self.steps[first].time_ms(), self.steps[first + 2].time_ms());
+        self.steps[first].part = (mean * 1e4).round() / 1e4;
+        self.steps.remove(first + 1);
     }
 
+    /// Whether the part never changes.
     pub fn is_level(&self) -> bool {
-        self.0.len() < 2
+        self.steps.len() < 2
     }
 
+    /// When each step begins, in epoch milliseconds.
     pub fn times_ms(&self) -> impl Iterator<Item = i64> {
-        self.0.iter().map(|step| step.0 * 1000)
+        self.steps.iter().map(|step| step.time_ms())
     }
 
-    /// With no steps, the device is all its own.
+    /// The job's part at a moment. With no steps, the device is all its own.
     pub fn at(&self, time_ms: i64) -> f64 {
-        let place = self
-            .0
-            .partition_point(|step| step.0 * 1000 <= time_ms)
-            .saturating_sub(1);
-        self.0.get(place).map_or(1.0, |step| step.1)
+        let begun = self.steps.partition_point(|step| step.time_ms() <= time_ms);
+        let in_force = self.steps.get(begun.saturating_sub(1));
+        in_force.map_or(1.0, |step| step.part)
     }
 
+    /// The job's mean part between two moments. For a stretch of no length, that is its part at `from_ms`.
     pub fn mean(&self, from_ms: i64, to_ms: i64) -> f64 {
         if to_ms <= from_ms {
             return self.at(from_ms);
         }
-        let pieces = self.pieces(from_ms, to_ms);
-        pieces
+        let held_ms: f64 = self
+            .pieces(from_ms, to_ms)
             .map(|(start, end, part)| part * (end - start) as f64)
-            .sum::<f64>()
-            / (to_ms - from_ms) as f64
+            .sum();
+        held_ms / (to_ms - from_ms) as f64
     }
 
     /// The start, the end and the part of each step between two times, in epoch milliseconds.
@@ -80,14 +125,11 @@ impl Steps {
 
 impl fmt::Display for Steps {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{}",
-            self.0
-                .iter()
-                .map(|(time, part)| format!("{time}={part}"))
-                .format(" ")
-        )
+        let steps = self
+            .steps
+            .iter()
+            .map(|step| format!("{}={}", step.from_s, step.part));
+        write!(f, "{}", steps.format(" "))
     }
 }
 
@@ -95,19 +137,12 @@ impl FromStr for Steps {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let step = |text: &str| {
-            let (time, part) = text.split_once('=')?;
-            Some((
-                i64::from(time.parse::<u32>().ok()?),
-                part.parse()
-                    .ok()
-                    .filter(|part| (0.0..=1.0).contains(part))?,
-            ))
-        };
-        let steps: Option<Vec<_>> = text.split_whitespace().map(step).collect();
-        steps.filter(|steps| steps.is_sorted_by_key(|step| step.0)).map(Self).ok_or_else(|| {
-            "must be Unix times in order, each with a part from 0 to 1, such as 1772373600=1 1772377200=0.5".into()
-        })
+        const EXPECTED: &str = "must be Unix times in order, each with a part from 0 to 1, such as 1772373600=1 1772377200=0.5";
+        let steps: Option<Vec<_>> = text.split_whitespace().map(HeldStep::parse).collect();
+        match steps {
+            Some(steps) if steps.is_sorted_by_key(|step| step.from_s) => Ok(Self { steps }),
+            _ => Err(EXPECTED.into()),
+        }
     }
 }
 
@@ -119,9 +154,20 @@ mod tests {
     fn many_steps_fit_a_column_and_keep_their_sum() {
         let mut steps = Steps::default();
         let at = |hour: i64| 1_772_373_600_000 + hour * 3_600_000;
-        (0..200).for_each(|hour| steps.push(at(hour), if hour % 2 == 0 { 1.0 } else { 1.0 / 3.0 }));
+        for hour in 0..200 {
+            let part = if hour % 2 == 0 { 1.0 } else { 1.0 / 3.0 };
+            steps.push(at(hour), part);
+        }
         assert!((steps.mean(at(0), at(200)) - 2.0 / 3.0).abs() < 1e-3);
         assert!(steps.to_string().len() <= crate::model::run::MAX_TEXT);
         assert_eq!(steps.to_string().parse(), Ok(steps));
+    }
+
+    #[test]
+    fn steps_are_stored_as_a_list_of_pairs() {
+        let steps: Steps = "100=1 200=0.5".parse().unwrap();
+        let stored = serde_json::to_string(&steps).unwrap();
+        assert_eq!(stored, "[[100,1.0],[200,0.5]]");
+        assert_eq!(serde_json::from_str::<Steps>(&stored).unwrap(), steps);
     }
 }

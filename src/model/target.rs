@@ -1,10 +1,10 @@
-//! What a workload must achieve.
+//! What a workload must achieve. This module does not know where a target was given, or whether a profile meets it.
 
 use serde::Serialize;
 
 use crate::model::Kind;
 
-/// Limits that all hold at once.
+/// Limits that all hold at once. A limit that is None is not set.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
 pub(crate) struct Target {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -27,14 +27,15 @@ pub(crate) struct Target {
     /// For an LLM server.
     #[serde(skip)]
     pub llm: LlmTarget,
-    /// In place of the kind that its runs have.
+    /// Overrides the kind that the workload's runs have.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kind: Option<Kind>,
-    /// How far a policy may go with it. `apply` opts it in.
+    /// How far a policy may go with the workload. `apply` opts the workload in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub policy: Option<super::policy::Mode>,
 }
 
+/// What is said of an LLM server's model, and the latencies that the server must keep.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct LlmTarget {
     pub bytes_per_token: Option<f64>,

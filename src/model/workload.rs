@@ -1,20 +1,36 @@
 //! Who a job is, and what its scheduler says of it.
+//!
+//! This module ranks the sources of a name, and knows no scheduler's labels or naming patterns.
 
 use serde::{Deserialize, Serialize};
+use strum::{EnumString, IntoStaticStr};
 
 use super::Outcome;
 use crate::{model::Kind, text::bounded};
 
-/// Where a workload's name came from. A later one outranks an earlier one.
+/// Where a workload's name came from. A later variant outranks an earlier one.
 #[derive(
-    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    EnumString,
+    IntoStaticStr,
 )]
+#[strum(serialize_all = "kebab-case")]
 pub(crate) enum NamedBy {
     #[default]
     Id,
     Job,
     Controller,
-    /// The controller of its controller, such as a CronJob.
+    /// The controller of the job's controller, such as a CronJob.
     TopController,
     /// A label that a tool puts on its jobs.
     Tool,
@@ -25,35 +41,13 @@ pub(crate) enum NamedBy {
 }
 
 impl NamedBy {
-    const ALL: [Self; 8] = [
-        Self::Id,
-        Self::Job,
-        Self::Controller,
-        Self::TopController,
-        Self::Tool,
-        Self::Site,
-        Self::Label,
-        Self::User,
-    ];
-
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Id => "id",
-            Self::Job => "job",
-            Self::Controller => "controller",
-            Self::TopController => "top-controller",
-            Self::Tool => "tool",
-            Self::Site => "site",
-            Self::Label => "label",
-            Self::User => "user",
-        }
+        self.into()
     }
 
+    /// The source that has this name. An unknown one ranks as the job's own name does.
     pub fn named(name: &str) -> Self {
-        Self::ALL
-            .into_iter()
-            .find(|by| by.name() == name)
-            .unwrap_or(Self::Job)
+        name.parse().unwrap_or(Self::Job)
     }
 }
 
@@ -62,11 +56,11 @@ impl NamedBy {
 pub(crate) struct JobName {
     pub scheduler: String,
     pub id: String,
-    /// The namespace or user. It prefixes the workload, and the job cannot choose it.
+    /// The namespace or user. The workload's name begins with the owner, which a job cannot choose.
     pub owner: String,
     pub workload: String,
     pub named_by: NamedBy,
-    /// The name that it has in its scheduler.
+    /// The name that the job has in its scheduler.
     #[serde(default)]
     pub given: String,
     #[serde(default)]
@@ -76,12 +70,13 @@ pub(crate) struct JobName {
     pub team: Option<String>,
 }
 
-/// What sort of job it is.
+/// A job's kind, and the larger job that it may belong to.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Role {
     pub kind: Option<Kind>,
-    /// What it shares with the pods that may be parts, or attempts, of the same job.
+    /// The id that pods share if they may be parts, or attempts, of the same job.
     pub parent: Option<String>,
+    /// The source of `kind` and `parent`, which decides whether another source may overrule them.
     pub known_by: NamedBy,
 }
 
@@ -102,24 +97,24 @@ pub(crate) fn placeholder(job_id: &str) -> String {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct JobFacts {
     pub name: JobName,
-    /// The kind and the name of what its scheduler says owns it.
+    /// The kind and the name of the job's owning object, such as a Deployment.
     #[serde(default)]
     pub controller: Option<(String, String)>,
     pub outcome: Option<Outcome>,
-    /// When its scheduler says that it started, in epoch milliseconds.
+    /// When the scheduler says that the job started, in epoch milliseconds.
     #[serde(default)]
     pub placed_at: Option<i64>,
     #[serde(default)]
     pub submitted_at: Option<i64>,
-    /// When its scheduler says that it ended, and how long it may run.
+    /// When the scheduler says that the job ended, in epoch milliseconds.
     #[serde(default)]
     pub ended_at: Option<i64>,
     #[serde(default)]
     pub time_limit_s: Option<f64>,
-    /// How a policy chose its slice, if one did.
+    /// How a policy chose the job's slice, if one did.
     #[serde(default)]
     pub policy: Option<String>,
-    /// Whether the cluster ended it.
+    /// Whether the cluster ended the job, as by pre-emption.
     #[serde(default)]
     pub is_disrupted: bool,
 }
@@ -127,10 +122,10 @@ pub(crate) struct JobFacts {
 impl JobName {
     /// A job with no name yet.
     pub fn new(scheduler: &str, id: &str, owner: &str) -> Self {
-        let (id, owner) = (
-            id[..id.floor_char_boundary(320)].replace(char::is_control, "_"),
-            bounded(owner),
-        );
+        /// A Kubernetes namespace and pod name take at most 317 bytes.
+        const MAX_ID: usize = 320;
+        let id = id[..id.floor_char_boundary(MAX_ID)].replace(char::is_control, "_");
+        let owner = bounded(owner);
         Self {
             scheduler: scheduler.into(),
             workload: format!("{owner}/{}", placeholder(&id)),
@@ -143,18 +138,19 @@ impl JobName {
         }
     }
 
-    /// With what a convention says, where nothing of higher rank has said otherwise.
+    /// Takes the name and the role that a convention gives, unless a source of higher rank has given others.
     pub fn with(self, naming: Naming, by: NamedBy) -> Self {
-        let parent = naming.parent.as_deref().map(bounded);
+        let role = Role {
+            kind: naming.kind,
+            parent: naming.parent.as_deref().map(bounded),
+            known_by: by,
+        };
         self.named(naming.name.as_deref().unwrap_or(""), by)
-            .in_role(Role {
-                kind: naming.kind,
-                parent,
-                known_by: by,
-            })
+            .in_role(role)
     }
 
-    /// A scheduler's own pod stays one, whatever owns it.
+    /// Takes `role`, unless it says nothing or its source ranks lower. A system pod stays one whatever owns it: only
+    /// the site's patterns, a label or a user can say otherwise.
     pub fn in_role(mut self, role: Role) -> Self {
         let says_something = role.kind.is_some() || role.parent.is_some();
         let stays_system = self.role.kind == Some(Kind::System) && role.known_by < NamedBy::Site;
@@ -164,39 +160,44 @@ impl JobName {
         self
     }
 
-    pub fn in_team(self, team: Option<&str>) -> Self {
-        Self {
-            team: team.map(bounded).or(self.team),
-            ..self
+    /// Takes `team`. None leaves the team as it is.
+    pub fn in_team(mut self, team: Option<&str>) -> Self {
+        if let Some(team) = team {
+            self.team = Some(bounded(team));
+        }
+        self
+    }
+
+    /// The value for a run's `name_from`: `name` if the workload's name is that of a job or a controller, and so may
+    /// have a generated part. None if a person or a tool chose the name, or if only the id is known.
+    pub fn name_from(&self) -> Option<&'static str> {
+        match self.named_by {
+            NamedBy::Job | NamedBy::Controller | NamedBy::TopController => Some("name"),
+            NamedBy::Id | NamedBy::Tool | NamedBy::Site | NamedBy::Label | NamedBy::User => None,
         }
     }
 
-    /// For a run's `name_from`. None where a person or a tool's label chose the name, which then has no generated part.
-    pub fn name_from(&self) -> Option<&'static str> {
-        (NamedBy::Job..=NamedBy::TopController)
-            .contains(&self.named_by)
-            .then_some("name")
-    }
-
-    /// Takes from another sighting of the same job what that knows better.
+    /// Takes whatever `other`, another sighting of the same job, knows from a better source.
     pub fn learn_from(&mut self, other: &Self) {
         if self.team.is_none() {
             self.team.clone_from(&other.team);
         }
         if other.named_by > self.named_by {
-            (self.owner, self.workload, self.named_by) =
-                (other.owner.clone(), other.workload.clone(), other.named_by);
+            self.owner.clone_from(&other.owner);
+            self.workload.clone_from(&other.workload);
+            self.named_by = other.named_by;
         }
         if other.role.known_by > self.role.known_by {
             self.role = other.role.clone();
         }
     }
 
-    /// With `name`, unless that is empty or it has one of higher rank.
+    /// Takes `name` for the workload, unless it is empty or the present name has a source of higher rank.
     pub fn named(mut self, name: &str, by: NamedBy) -> Self {
         let name = bounded(name);
         if by >= self.named_by && !name.is_empty() {
-            (self.workload, self.named_by) = (format!("{}/{name}", self.owner), by);
+            self.workload = format!("{}/{name}", self.owner);
+            self.named_by = by;
         }
         self
     }
@@ -210,10 +211,8 @@ mod tests {
     fn a_job_cannot_choose_its_prefix_or_an_unbounded_name() {
         let name = JobName::new("lsf", "7", "ann")
             .named(&format!("bob/x\n{}", "é".repeat(999)), NamedBy::User);
-        assert!(
-            name.workload.starts_with("ann/bob/x_é")
-                && name.workload.len() <= 4 + crate::text::MAX_NAME
-        );
+        assert!(name.workload.starts_with("ann/bob/x_é"));
+        assert!(name.workload.len() <= "ann/".len() + crate::text::MAX_NAME);
         assert_eq!(name.clone().named("other", NamedBy::Job), name);
     }
 }

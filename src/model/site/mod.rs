@@ -1,48 +1,25 @@
-//! What the scheduler offers today. `schedulers::site` makes it from a listing.
+//! What the scheduler offers today.
+//!
+//! `schedulers::site` makes a [`Site`] from a listing, so this module knows no listing's format, and no workload.
 
+mod age;
+mod index;
+mod listing;
 mod node;
 mod offer;
 mod partition;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use foldhash::HashMap;
+pub(crate) use age::SiteAge;
+pub(crate) use index::Index;
 use itertools::Itertools;
+pub(crate) use listing::{Listing, Quota, SiteSource};
 pub(crate) use node::{Devices, Node, NodeGpu, ResourceKind, Taint, uniform};
 pub(crate) use offer::{Offer, Place, Route, UsualRequest};
 pub(crate) use partition::{Names, Partition};
-use serde::Serialize;
 
 use crate::hardware::Gpu;
-
-/// What a scheduler, telemetry or the operator says of the nodes.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Listing {
-    pub nodes: Vec<Node>,
-    pub partitions: BTreeMap<String, Partition>,
-    /// By namespace and resource.
-    pub quotas: BTreeMap<(String, String), Quota>,
-    pub source: Option<SiteSource>,
-    /// Epoch milliseconds.
-    pub seen_at: Option<i64>,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Hash)]
-pub(crate) struct Quota {
-    pub hard: usize,
-    pub used: usize,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, utoipa::ToSchema)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum SiteSource {
-    Slurm,
-    Kubectl,
-    KubeStateMetrics,
-    Telemetry,
-    /// migtune's own list of nodes.
-    File,
-}
 
 /// How a site spells Slurm's requests, where its listing does not say or is overruled.
 #[derive(Debug, Clone, Default, PartialEq, Hash)]
@@ -52,13 +29,14 @@ pub(crate) struct Spelling {
     pub partitions: BTreeMap<String, String>,
     /// The types of whole GPUs, and the catalog's names of their models.
     pub whole_types: Vec<(String, String)>,
+    /// The GRES types that recorded jobs asked for.
     pub in_history: TypesSeen,
 }
 
 /// The latest start of a job on each GPU model and profile, and the GRES type that it had.
 pub(crate) type TypesSeen = BTreeMap<(String, String), (i64, String)>;
 
-/// The default is a site of which nothing is known.
+/// A cluster's nodes, and what they offer to jobs. The default is a site of which nothing is known.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Site {
     pub listing: Arc<Listing>,
@@ -67,73 +45,8 @@ pub(crate) struct Site {
     pub scheduler: Option<&'static str>,
     pub spelling: Spelling,
     pub index: Arc<Index>,
-    /// It changes with anything in the listing that a decision reads.
+    /// A hash that changes with anything in the listing that a decision reads.
     pub fingerprint: u64,
-}
-
-/// Places in [`Site::offers`], so that a large site need not be searched.
-#[derive(Debug, Default)]
-pub(crate) struct Index {
-    /// With each node's place in the listing.
-    by_node: HashMap<String, (usize, Vec<usize>)>,
-    by_partition: HashMap<String, Vec<usize>>,
-    by_model_and_profile: HashMap<String, HashMap<String, Vec<usize>>>,
-}
-
-impl Index {
-    /// `of_nodes` has the places of each node's offers.
-    pub fn new(nodes: &[Node], of_nodes: Vec<Vec<usize>>, offers: &[Offer]) -> Self {
-        let mut index = Self::default();
-        for (place, (node, its)) in nodes.iter().zip(of_nodes).enumerate() {
-            index.by_node.insert(node.name.clone(), (place, its));
-        }
-        for (place, offer) in offers.iter().enumerate() {
-            for partition in &offer.partitions {
-                index
-                    .by_partition
-                    .entry(partition.clone())
-                    .or_default()
-                    .push(place);
-            }
-            if let Some(model) = &offer.gpu {
-                let by_profile = index.by_model_and_profile.entry(model.clone()).or_default();
-                if let Some(profile) = &offer.profile {
-                    by_profile.entry(profile.clone()).or_default().push(place);
-                }
-            }
-        }
-        index
-    }
-}
-
-/// Where an answer's Site is from, and how old it is. Both are null if the site is not known.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, utoipa::ToSchema)]
-pub(crate) struct SiteAge {
-    pub source: Option<SiteSource>,
-    /// In whole hours.
-    pub age_hours: Option<i64>,
-    /// The offers that the answer leaves out because the listing does not settle them, each with the flag that does.
-    pub unsettled: Vec<String>,
-}
-
-impl Listing {
-    pub fn of(nodes: Vec<Node>, source: SiteSource, seen_at: Option<i64>) -> Self {
-        Self {
-            nodes,
-            source: Some(source),
-            seen_at,
-            ..Self::default()
-        }
-    }
-
-    /// A node that both have is `other`'s, unless `other` shows no device on it.
-    pub fn add(&mut self, other: Self) {
-        self.nodes.extend(other.nodes);
-        self.partitions.extend(other.partitions);
-        self.quotas.extend(other.quotas);
-        self.source = self.source.or(other.source);
-        self.seen_at = self.seen_at.into_iter().chain(other.seen_at).min();
-    }
 }
 
 impl Site {
@@ -141,10 +54,12 @@ impl Site {
         &self.listing.nodes
     }
 
+    /// Whether the site has any node.
     pub fn is_known(&self) -> bool {
         !self.nodes().is_empty()
     }
 
+    /// The offers of one GPU model. An offer whose model is not settled is left out.
     pub fn offers_of<'a>(&'a self, model: &'a str) -> impl Iterator<Item = &'a Offer> + Clone {
         self.offers
             .iter()
@@ -152,34 +67,28 @@ impl Site {
     }
 
     pub fn has_model(&self, model: &str) -> bool {
-        self.index.by_model_and_profile.contains_key(model)
+        self.index.has_model(model)
     }
 
     fn offers_at<'a>(
         &'a self,
-        places: Option<&'a Vec<usize>>,
+        positions: &'a [usize],
     ) -> impl Iterator<Item = &'a Offer> + use<'a> {
-        places
-            .into_iter()
-            .flatten()
-            .map(|place| &self.offers[*place])
+        positions.iter().map(|position| &self.offers[*position])
     }
 
+    /// The offers that are known to be this profile of this model.
     pub fn offers_with<'a>(
         &'a self,
         model: &str,
         profile: &str,
     ) -> impl Iterator<Item = &'a Offer> + use<'a> {
-        self.offers_at(
-            self.index
-                .by_model_and_profile
-                .get(model)
-                .and_then(|by_profile| by_profile.get(profile)),
-        )
+        self.offers_at(self.index.offers_with(model, profile))
     }
 
+    /// The offers in a partition or node pool. An unknown one has none.
     pub fn offers_in<'a>(&'a self, partition: &str) -> impl Iterator<Item = &'a Offer> + use<'a> {
-        self.offers_at(self.index.by_partition.get(partition))
+        self.offers_at(self.index.offers_in(partition))
     }
 
     /// The instances that can take a job today.
@@ -189,6 +98,7 @@ impl Site {
             .sum()
     }
 
+    /// What the listing leaves open about the offers, each with the flag that settles it.
     pub fn open_questions(&self) -> Vec<String> {
         self.offers
             .iter()
@@ -197,29 +107,23 @@ impl Site {
             .collect()
     }
 
-    /// An offer that could be this profile of this model, for all that the listing says.
+    /// The first offer that is not settled, and could be this profile of this model for all that the listing says.
     pub fn unsettled_offer(&self, gpu: &Gpu, profile: &str) -> Option<&Offer> {
-        let could_be_it = |offer: &&Offer| match (&offer.gpu, &offer.profile) {
-            (Some(model), _) => *model == *gpu.name,
-            (None, Some(listed)) if !offer.names_no_model => gpu
-                .resolve_profile(listed)
-                .is_ok_and(|meant| meant.name == profile),
-            (None, _) => true,
-        };
         self.offers
             .iter()
-            .filter(|offer| offer.is_unsettled)
-            .find(could_be_it)
+            .find(|offer| offer.is_unsettled && could_be(offer, gpu, profile))
     }
 
     pub fn node(&self, name: &str) -> Option<&Node> {
-        self.nodes().get(self.index.by_node.get(name)?.0)
+        self.nodes().get(self.index.position_of_node(name)?)
     }
 
+    /// The offers that a node has a part in. An unknown node has none.
     pub fn offers_on<'a>(&'a self, node: &str) -> impl Iterator<Item = &'a Offer> + use<'a> {
-        self.offers_at(self.index.by_node.get(node).map(|(_, offers)| offers))
+        self.offers_at(self.index.offers_on(node))
     }
 
+    /// The place of a node's GPUs of one model. None if the node is unknown, or offers no such GPU.
     pub fn place_of(&self, node: &str, model: &str) -> Option<Place> {
         self.offers_on(node)
             .find(|offer| offer.gpu.as_deref() == Some(model))
@@ -228,91 +132,69 @@ impl Site {
 
     /// The usable MiB that the listing reports, by GPU model and profile.
     pub fn memory_figures(&self) -> BTreeMap<(String, String), u32> {
-        let figure = |offer: &Offer| {
-            Some((
-                (offer.gpu.clone()?, offer.profile.clone()?),
-                offer.memory_mib?,
-            ))
-        };
-        self.offers.iter().filter_map(figure).collect()
+        let mut figures = BTreeMap::new();
+        for offer in self.offers.iter() {
+            if let (Some(model), Some(profile), Some(mib)) =
+                (&offer.gpu, &offer.profile, offer.memory_mib)
+            {
+                figures.insert((model.clone(), profile.clone()), mib);
+            }
+        }
+        figures
     }
 
+    /// This site, knowing the GRES types that recorded jobs asked for.
     pub fn with_types(&self, in_history: &TypesSeen) -> Self {
-        Self {
-            spelling: Spelling {
-                in_history: in_history.clone(),
-                ..self.spelling.clone()
-            },
-            ..self.clone()
-        }
+        let mut site = self.clone();
+        site.spelling.in_history.clone_from(in_history);
+        site
     }
 
     /// Whether both have the same nodes, cut in the same way. Which GPUs are busy does not count.
     pub fn has_same_nodes(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.listing, &other.listing)
-            || self
-                .nodes()
-                .iter()
-                .map(Node::without_jobs)
-                .eq(other.nodes().iter().map(Node::without_jobs))
+        if Arc::ptr_eq(&self.listing, &other.listing) {
+            return true;
+        }
+        let own_nodes = self.nodes().iter().map(Node::without_jobs);
+        let others_nodes = other.nodes().iter().map(Node::without_jobs);
+        own_nodes.eq(others_nodes)
     }
 
-    /// Whether every workload gets the same Action on both.
+    /// Whether every workload gets the same Action on both sites.
     pub fn offers_the_same(&self, other: &Self) -> bool {
-        (self.fingerprint, self.scheduler, &self.spelling)
-            == (other.fingerprint, other.scheduler, &other.spelling)
+        self.fingerprint == other.fingerprint
+            && self.scheduler == other.scheduler
+            && self.spelling == other.spelling
     }
 
+    /// Where the site is from, and how old it is by the clock. A listing with no date has no age.
     pub fn age(&self) -> SiteAge {
-        let now = chrono::Utc::now().timestamp_millis();
-        let age_hours = self.listing.seen_at.map(|at| (now - at).max(0) / 3_600_000);
+        const HOUR_MS: i64 = 3_600_000;
         if !self.is_known() {
             return SiteAge::default();
         }
+        let now = chrono::Utc::now().timestamp_millis();
         SiteAge {
             source: self.listing.source,
-            age_hours,
+            age_hours: self
+                .listing
+                .seen_at
+                .map(|seen_at| (now - seen_at).max(0) / HOUR_MS),
             unsettled: self.open_questions(),
         }
     }
 }
 
-impl SiteAge {
-    /// Where the Site is from, as a sentence without its full stop.
-    pub fn origin(&self) -> String {
-        let source = match self.source {
-            None => return "The site is not known".into(),
-            Some(SiteSource::Slurm) => "Slurm's listing",
-            Some(SiteSource::Kubectl) => "kubectl's listing",
-            Some(SiteSource::KubeStateMetrics) => "kube-state-metrics",
-            Some(SiteSource::Telemetry) => "telemetry",
-            Some(SiteSource::File) => "a list of nodes",
-        };
-        let age = match self.age_hours {
-            None => String::new(),
-            Some(0) => ", under an hour old".into(),
-            Some(hours @ ..48) => format!(
-                ", {} old",
-                super::display::show_count(hours as usize, "hour")
-            ),
-            Some(hours) => format!(", {} days old", hours / 24),
-        };
-        format!("The site is from {source}{age}")
+/// Whether nothing in the listing rules out that an unsettled offer is this profile of this model.
+fn could_be(offer: &Offer, gpu: &Gpu, profile: &str) -> bool {
+    if let Some(model) = &offer.gpu {
+        // The model is settled, so the profile is what is open.
+        return *model == *gpu.name;
     }
-
-    /// A sentence for each offer that is not settled, without its full stop.
-    pub fn omissions(&self) -> impl Iterator<Item = String> {
-        self.unsettled
-            .iter()
-            .map(|question| format!("This answer leaves out {question}"))
-    }
-}
-
-impl std::fmt::Display for SiteAge {
-    /// The origin and the omissions, without the last full stop.
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.origin())?;
-        self.omissions()
-            .try_for_each(|omission| write!(f, ". {omission}"))
+    match &offer.profile {
+        Some(listed) if !offer.names_no_model => gpu
+            .resolve_profile(listed)
+            .is_ok_and(|meant| meant.name == profile),
+        _ => true,
     }
 }

@@ -1,4 +1,5 @@
-//! One node, as its scheduler or its telemetry shows it.
+//! One node, as its scheduler or its telemetry shows it. This module knows no listing's format, and nothing of other
+//! nodes.
 
 use std::collections::BTreeMap;
 
@@ -7,6 +8,7 @@ use serde::Serialize;
 
 use crate::hardware::FULL;
 
+/// A machine with GPUs.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Node {
     pub name: String,
@@ -18,43 +20,47 @@ pub(crate) struct Node {
     pub resource_kind: ResourceKind,
     /// Slurm's partitions, or its one node pool.
     pub partitions: Vec<String>,
-    /// Its labels. Slurm's features are labels with no value.
+    /// Kubernetes' labels. Slurm's features are labels with no value.
     pub labels: BTreeMap<String, String>,
     pub taints: Vec<Taint>,
-    /// Its GRES that are not GPUs, as slurm.conf has them.
+    /// The node's GRES that are not GPUs, as slurm.conf has them.
     pub other_gres: Vec<String>,
-    /// Whether it is down, drained or cordoned.
+    /// Whether the node is down, drained or cordoned.
     pub is_out: bool,
-    /// Why it is not for every job, if it is not.
+    /// Why the node is not for every job. None if it is.
     pub kept_for: Option<&'static str>,
-    /// Whether all its GPUs must have one profile, as under Kubernetes' `single` strategy.
+    /// Whether all the node's GPUs must have one profile, as under Kubernetes' `single` strategy.
     pub has_one_profile: bool,
-    /// Whether its whole pool must, because the cloud cuts the GPUs.
+    /// Whether the node's whole pool must have one profile, because the cloud cuts the GPUs.
     pub is_cut_by_cloud: bool,
 }
 
 /// How a job asks for a node's devices.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum ResourceKind {
-    /// No scheduler has listed it.
+    /// No scheduler has listed the node.
     #[default]
     Unlisted,
+    /// By Slurm's `--gres`.
     Gres,
+    /// By a Kubernetes extended resource, such as `nvidia.com/gpu`.
     Resource,
+    /// By a Kubernetes resource claim.
     Claim,
 }
 
+/// One of a node's GPUs, and how it is cut.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct NodeGpu {
     pub index: u32,
     /// The catalog's name.
     pub model: String,
     pub mig_enabled: bool,
-    /// Whether a job runs on it now.
+    /// Whether a job runs on the GPU now.
     pub busy: bool,
     /// Each instance's profile, and its start where that is known.
     pub instances: Vec<(String, Option<u32>)>,
-    /// Only a plan sets it.
+    /// Which jobs can reach the GPU. Only a plan sets this.
     pub place: super::Place,
 }
 
@@ -66,22 +72,25 @@ pub(crate) struct Devices {
     pub gpu: Option<String>,
     pub profile: Option<String>,
     pub count: usize,
-    /// What the listing says each has.
+    /// The memory of each device, where the listing says.
     pub memory_mib: Option<u32>,
-    /// What could not be settled and what settles it, or why they are not sized.
+    /// What could not be settled and what settles it, or why the devices are not sized.
     pub note: Option<String>,
     /// Whether the note names a flag that would settle the model or the profile.
     pub is_unsettled: bool,
-    /// Whether its type is a word of the site's own, such as `small`, which may as well be a slice.
+    /// Whether the type is a word of the site's own, such as `small`, which may as well be a slice.
     pub names_no_model: bool,
 }
 
 impl Devices {
+    /// False only for devices that are known to be whole GPUs. An unknown profile, or a type of the site's own, may be
+    /// a slice.
     pub fn may_be_slices(&self) -> bool {
         self.profile.as_deref() != Some(FULL) || (self.names_no_model && !self.ask.is_empty())
     }
 }
 
+// A Kubernetes taint, which keeps off every pod that does not tolerate it.
 #[derive(
     Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, utoipa::ToSchema,
 )]
@@ -92,6 +101,7 @@ pub(crate) struct Taint {
 }
 
 impl NodeGpu {
+    /// A GPU with these instances, whose starts are unknown. `full` turns MIG off.
     pub fn holding(model: &str, profiles: &[&str]) -> Self {
         let instances = profiles
             .iter()
@@ -106,16 +116,16 @@ impl NodeGpu {
         }
     }
 
-    /// With MIG off, that is `full`.
+    /// The profile of each instance. With MIG off, that is `full`.
     pub fn profiles(&self) -> impl Iterator<Item = &str> {
-        self.instances
-            .iter()
-            .map(|(profile, _)| profile.as_str())
-            .chain((!self.mig_enabled).then_some(FULL))
+        let slices = self.instances.iter().map(|(profile, _)| profile.as_str());
+        let whole = if self.mig_enabled { None } else { Some(FULL) };
+        slices.chain(whole)
     }
 }
 
 impl Node {
+    /// This node with no GPU marked as busy.
     pub(super) fn without_jobs(&self) -> Self {
         let mut node = self.clone();
         for gpu in &mut node.gpus {
@@ -124,74 +134,68 @@ impl Node {
         node
     }
 
-    /// The devices of its `gpus`, with no word on how to ask for them.
+    /// Counts the instances of `gpus` by model and profile. The result does not say how to ask for them.
     pub fn counted_devices(&self) -> Vec<Devices> {
-        let each = self
+        let instances = self
             .gpus
             .iter()
             .flat_map(|gpu| gpu.profiles().map(|profile| (gpu.model.as_str(), profile)));
-        let devices = |(count, (model, profile)): (usize, (&str, &str))| Devices {
-            gpu: Some(model.into()),
-            profile: Some(profile.into()),
-            count,
-            ..Devices::default()
-        };
-        // Listed first, so that each of a large fleet's nodes gets no more room than it needs.
-        let counts = each.sorted().dedup_with_count().collect_vec();
-        counts.iter().copied().map(devices).collect()
+        let counts = instances.sorted().dedup_with_count().collect_vec();
+        // A large fleet keeps one such list for each node, so it gets no spare capacity.
+        let mut devices = Vec::with_capacity(counts.len());
+        for (count, (model, profile)) in counts {
+            devices.push(Devices {
+                gpu: Some(model.into()),
+                profile: Some(profile.into()),
+                count,
+                ..Devices::default()
+            });
+        }
+        devices
     }
 
+    /// The devices that are known to be this profile of this model.
     pub fn count(&self, model: &str, profile: &str) -> usize {
-        let is_it = |devices: &&Devices| {
-            devices.gpu.as_deref() == Some(model) && devices.profile.as_deref() == Some(profile)
-        };
         self.devices
             .iter()
-            .filter(is_it)
+            .filter(|devices| devices.gpu.as_deref() == Some(model))
+            .filter(|devices| devices.profile.as_deref() == Some(profile))
             .map(|devices| devices.count)
             .sum()
     }
 
-    /// Why no plan may cut it, if none may.
+    /// Why no plan may cut the node. None if a plan may.
     pub fn why_left_alone(&self) -> Option<&'static str> {
-        let is_unsettled = self
-            .devices
-            .iter()
-            .any(|devices| devices.gpu.is_none() || devices.profile.is_none());
-        let has_two_models = self.resource_kind != ResourceKind::Unlisted
-            && !self.devices.iter().map(|devices| &devices.gpu).all_equal();
-        let rules = [
-            (self.is_out, "down, drained or cordoned"),
-            (
-                is_unsettled,
-                "with devices that are not settled or not sized",
-            ),
-            (
-                has_two_models,
-                "with two GPU models, whose places the listing does not give",
-            ),
-        ];
-        self.kept_for.or(rules
-            .into_iter()
-            .find(|(holds, _)| *holds)
-            .map(|(_, why)| why))
+        if self.kept_for.is_some() {
+            return self.kept_for;
+        }
+        if self.is_out {
+            return Some("down, drained or cordoned");
+        }
+        let is_unsettled = |devices: &Devices| devices.gpu.is_none() || devices.profile.is_none();
+        if self.devices.iter().any(is_unsettled) {
+            return Some("with devices that are not settled or not sized");
+        }
+        let has_one_model = self.devices.iter().map(|devices| &devices.gpu).all_equal();
+        if self.resource_kind != ResourceKind::Unlisted && !has_one_model {
+            return Some("with two GPU models, whose places the listing does not give");
+        }
+        None
     }
 }
 
-/// `count` GPUs with MIG off, on nodes of `per_node`.
+/// Makes up nodes for `count` GPUs with MIG off. Each has `per_node` GPUs, and the last has what is left.
 pub(crate) fn uniform(model: &str, count: usize, per_node: usize) -> Vec<Node> {
+    let whole_gpu = |index: u32| NodeGpu {
+        index,
+        model: model.into(),
+        ..NodeGpu::default()
+    };
     let node = |number: usize| {
-        let gpus = 0..per_node.min(count - number * per_node) as u32;
-        let gpus = gpus
-            .map(|index| NodeGpu {
-                index,
-                model: model.into(),
-                ..NodeGpu::default()
-            })
-            .collect();
+        let gpus_here = per_node.min(count - number * per_node) as u32;
         Node {
             name: format!("node-{}", number + 1),
-            gpus,
+            gpus: (0..gpus_here).map(whole_gpu).collect(),
             ..Node::default()
         }
     };

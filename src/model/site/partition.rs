@@ -1,4 +1,5 @@
-//! A partition's limits, and who may use it.
+//! A Slurm partition's limits, and who may use it. This module does not read Slurm's listing, or choose among
+//! partitions.
 
 use std::collections::BTreeMap;
 
@@ -35,10 +36,11 @@ pub(crate) struct Names {
 }
 
 impl Names {
-    /// A name that is not known passes only where all are allowed.
+    /// Whether the name may use the partition. An unknown name is on neither list, so it passes unless only some are
+    /// allowed.
     pub fn admits(&self, name: Option<&str>) -> bool {
         let is_in = |list: &[String]| {
-            name.is_some_and(|name| list.iter().any(|each| each.eq_ignore_ascii_case(name)))
+            name.is_some_and(|name| list.iter().any(|listed| listed.eq_ignore_ascii_case(name)))
         };
         if self.allowed.is_empty() {
             !is_in(&self.denied)
@@ -49,6 +51,7 @@ impl Names {
 }
 
 impl Partition {
+    /// Whether the partition is not kept for certain accounts or groups. It may still deny some.
     pub fn is_open_to_all(&self) -> bool {
         self.accounts.allowed.is_empty() && self.groups.allowed.is_empty()
     }

@@ -1,0 +1,135 @@
+//! A plan's nodes, GPUs and instances. This module does not know which layouts a GPU model allows.
+
+use itertools::Itertools;
+use serde::Serialize;
+
+use crate::{hardware::FULL, model::Sharing};
+
+/// One node of a plan.
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
+#[non_exhaustive]
+pub struct PlannedNode {
+    /// As the fleet has it, or `node-1` and so on.
+    pub name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) cpus: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) memory_mib: Option<f64>,
+    /// Whether only the counts of its instances are known, and not which GPU holds which.
+    #[serde(skip)]
+    pub(crate) is_inferred: bool,
+    /// In the order of their indexes.
+    pub gpus: Vec<PlannedGpu>,
+}
+
+/// One GPU of a plan.
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
+#[non_exhaustive]
+pub struct PlannedGpu {
+    /// Its number on its node.
+    pub index: u32,
+    /// As the catalog names it.
+    pub model: String,
+    /// False for a GPU that is used whole.
+    pub mig_enabled: bool,
+    /// Whether it holds something wanted. With MIG off it has no instances to say so.
+    pub(crate) used: bool,
+    pub(crate) reserved: bool,
+    pub(crate) changed: bool,
+    /// Whether the catalog cannot account for its instances, so that it is left as it is.
+    #[serde(skip)]
+    pub(crate) is_unplannable: bool,
+    /// What it is for, with MIG off.
+    #[serde(flatten)]
+    pub(crate) assignment: Assignment,
+    /// In the order of their starts.
+    pub instances: Vec<PlannedInstance>,
+    /// Today's layout, where it changes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) today: Option<Today>,
+}
+
+// The layout that a GPU has before the plan changes it.
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
+pub(crate) struct Today {
+    pub mig_enabled: bool,
+    pub instances: Vec<PlannedInstance>,
+}
+
+/// One MIG instance of a plan.
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
+#[non_exhaustive]
+pub struct PlannedInstance {
+    /// The profile's name.
+    pub profile: String,
+    /// Its placement on the GPU, as `nvidia-smi mig -cgi PROFILE:START` takes it.
+    pub start: u32,
+    #[serde(flatten)]
+    pub(crate) assignment: Assignment,
+    /// Whether it is there only to fill the GPU.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub spare: bool,
+}
+
+// The workload that an instance or a whole GPU is meant for, and its setting there.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, utoipa::ToSchema)]
+pub(crate) struct Assignment {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workload: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub batch_size: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clients: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sharing: Option<Sharing>,
+}
+
+impl PlannedNode {
+    pub(crate) fn is_changed(&self) -> bool {
+        self.gpus.iter().any(|gpu| gpu.changed)
+    }
+
+    /// Whether all the node's GPUs hold one and the same profile, as Kubernetes' `single` strategy needs.
+    pub(crate) fn has_one_profile(&self) -> bool {
+        self.gpus.iter().all(|gpu| !gpu.profiles().is_empty())
+            && self.gpus.iter().flat_map(PlannedGpu::profiles).all_equal()
+    }
+
+    /// This node with today's layouts and the proposed ones swapped, which undoes the plan.
+    pub(crate) fn reversed(&self) -> Self {
+        let mut node = self.clone();
+        for gpu in &mut node.gpus {
+            if let Some(today) = &mut gpu.today {
+                std::mem::swap(&mut today.mig_enabled, &mut gpu.mig_enabled);
+                std::mem::swap(&mut today.instances, &mut gpu.instances);
+            }
+        }
+        node
+    }
+}
+
+impl PlannedGpu {
+    /// The profiles before the plan. They are the proposed ones if the GPU does not change.
+    pub(crate) fn todays_profiles(&self) -> Vec<&str> {
+        match &self.today {
+            Some(today) => profiles(today.mig_enabled, &today.instances),
+            None => self.profiles(),
+        }
+    }
+
+    /// The proposed profiles, in the order of their starts. With MIG off, that is `full`.
+    pub(crate) fn profiles(&self) -> Vec<&str> {
+        profiles(self.mig_enabled, &self.instances)
+    }
+}
+
+fn profiles(mig_enabled: bool, instances: &[PlannedInstance]) -> Vec<&str> {
+    if mig_enabled {
+        instances
+            .iter()
+            .map(|instance| instance.profile.as_str())
+            .collect()
+    } else {
+        vec![FULL]
+    }
+}

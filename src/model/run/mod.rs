@@ -1,0 +1,347 @@
+//! One execution of a workload, and what follows from that run alone.
+//!
+//! A run knows nothing of other runs, of targets, or of the file or store that it came from.
+
+mod columns;
+mod outcome;
+mod reading;
+mod setting;
+
+use arcstr::ArcStr;
+use columns::ColumnField;
+pub(crate) use columns::{Column, ColumnKind, Value, ValueType};
+pub use outcome::Outcome;
+pub(crate) use reading::Reading;
+pub(crate) use setting::{Setting, Sharing};
+
+use super::{Kind, llm::LlmServer, period::is_ahead, policy, steps::Steps};
+use crate::hardware::{FULL, Gpu};
+
+/// The `scheduler` of a run that `migtune trial` started.
+pub(crate) const TRIAL: &str = "trial";
+/// The longest text that a column holds, in bytes. A Kubernetes namespace and pod name take at most 317.
+pub(crate) const MAX_TEXT: usize = 512;
+/// In the `name_from` of a run that bears its family's name, this stands before the run's own name.
+pub(crate) const BY_EVIDENCE: &str = "+evidence:";
+
+/// A job is taken to go on this long after it was last seen, which bridges missed scrapes and restarts.
+pub(crate) const STILL_RUNNING_MS: i64 = 15 * 60 * 1000;
+
+/// Below this activity a device is idle. Idle ones read up to 0.0001.
+pub(crate) const IDLE: f64 = 0.005;
+/// So long without work is a gap, for which a job could have given its GPU back.
+pub(crate) const GAP_S: f64 = 4.0 * 3600.0;
+/// The time in which a job was alone on its device speaks for the rest if it is this part of the whole.
+pub(crate) const ENOUGH_ALONE: f64 = 0.25;
+/// Idle instances hold 3 to 17 MiB, and the smallest CUDA context several times as much.
+const IDLE_MEMORY_MIB: f64 = 64.0;
+
+/// The most memory that an instance of this profile holds while nothing runs on it: 36 to 64 MiB for each of its
+/// compute slices. A name that gives no slices, such as `full`, counts as one.
+pub(crate) fn idle_memory_mib(profile: &str) -> f64 {
+    let slices = profile
+        .split_once("g.")
+        .and_then(|(slices, _)| slices.parse().ok());
+    IDLE_MEMORY_MIB * slices.unwrap_or(1.0)
+}
+
+/// Whether `part_s` seconds can be a part of `whole_s`, allowing for the rounding of both.
+fn fits_within(part_s: f64, whole_s: f64) -> bool {
+    part_s <= 1.01 * whole_s + 1.0
+}
+
+/// Declares [`Run`] and [`COLUMNS`] from one list, so that no field can lack its column.
+macro_rules! run {
+    ($($name:ident: $type:ty = $kind:ident,)*) => {
+        /// One execution of a workload. docs/runs.md describes each field.
+        #[derive(Debug, Clone, Default, PartialEq)]
+        pub(crate) struct Run {
+            $(pub $name: $type,)*
+        }
+
+        /// Every field of [`Run`], in the order of an export.
+        pub(crate) const COLUMNS: &[Column] = &[$(Column {
+            name: stringify!($name),
+            kind: ColumnKind::$kind,
+            get: |run| run.$name.value(),
+            set: |run, value| run.$name = ColumnField::read(value).unwrap_or_default()},)*];
+
+        impl Run {
+            /// Gives `visit` each field that is not at its default, with its place in [`COLUMNS`].
+            pub fn for_each_filled(&self, mut visit: impl FnMut(usize, Value<&str>)) {
+                let mut places = 0..;
+                $(if let Some(place) = places.next() && self.$name != <$type>::default() {
+                    visit(place, self.$name.value());
+                })*
+            }
+        }
+    };
+}
+
+run! {
+    workload: ArcStr = Text,
+    gpu: ArcStr = Text,
+    profile: ArcStr = Text,
+    duration_s: Reading = Seconds,
+    throughput: Reading = Amount,
+    latency_ms: Reading = Milliseconds,
+    work: Reading = Amount,
+    memory_used_mib: Reading = Mebibytes,
+    memory_total_mib: Reading = Mebibytes,
+    sm_active: Reading = Ratio,
+    gr_engine_active: Reading = Ratio,
+    dram_active: Reading = Ratio,
+    sm_occupancy: Reading = Ratio,
+    tensor_active: Reading = Ratio,
+    decoder_active: Reading = Ratio,
+    idle_s: Reading = Seconds,
+    observed_s: Reading = Seconds,
+    counter_source: Option<ArcStr> = Text,
+    counters_doubtful: Option<bool> = Flag,
+    outcome: Outcome = Outcome,
+    batch_size: Option<u32> = Count,
+    sharing: Option<Sharing> = Sharing,
+    clients: Option<u32> = Count,
+    target_s: Reading = Seconds,
+    time_limit_s: Reading = Seconds,
+    cluster: Option<ArcStr> = Text,
+    scheduler: Option<ArcStr> = Text,
+    job_id: Option<ArcStr> = Text,
+    owner: Option<ArcStr> = Text,
+    submitted_at: Option<i64> = Time,
+    started_at: Option<i64> = Time,
+    node: Option<ArcStr> = Text,
+    gpu_uuid: Option<ArcStr> = Text,
+    gpu_count: Option<u32> = Count,
+    co_running: Option<u32> = Count,
+    cpus: Reading = Amount,
+    host_memory_mib: Reading = Mebibytes,
+    power_w: Reading = Amount,
+    kind: Option<Kind> = Kind,
+    team: Option<ArcStr> = Text,
+    parent_id: Option<ArcStr> = Text,
+    monitored_from: Option<i64> = Time,
+    held_part: Reading = Ratio,
+    held_steps: Option<ArcStr> = Text,
+    policy: Option<ArcStr> = Text,
+    llm: Option<ArcStr> = Text,
+    request_rate: Reading = Amount,
+    request_batch_size: Option<u32> = Count,
+    cleared: Option<bool> = Flag,
+    partition: Option<ArcStr> = Text,
+    qos: Option<ArcStr> = Text,
+    gres_type: Option<ArcStr> = Text,
+    disrupted: Option<bool> = Flag,
+    alone_s: Reading = Seconds,
+    gaps: Option<u32> = Count,
+    gap_s: Reading = Seconds,
+    wakes: Option<u32> = Count,
+    name_from: Option<ArcStr> = Text,
+    power_limit_w: Reading = Amount,
+    lost_s: Reading = Seconds,
+    background_memory_mib: Reading = Mebibytes,
+}
+
+impl Run {
+    /// How the workload was configured for this run. An unknown number of clients is taken as one, who shares with
+    /// nobody.
+    pub fn setting(&self) -> Setting {
+        let clients = self.clients.unwrap_or(1);
+        let requests_per_s = self.request_rate.get();
+        Setting {
+            batch_size: self.batch_size,
+            sharing: if clients > 1 { self.sharing } else { None },
+            clients,
+            requests_per_ks: requests_per_s.map(|rate| (rate * 1000.0).round() as u32),
+            request_batch_size: self.request_batch_size,
+        }
+    }
+
+    /// What an LLM server's own metrics said of the run. None if the `llm` column is empty or cannot be read.
+    pub fn llm_server(&self) -> Option<LlmServer> {
+        self.llm.as_deref()?.parse().ok()
+    }
+
+    /// The GPUs or instances that the run held. One, if it does not say.
+    pub fn devices(&self) -> u32 {
+        self.gpu_count.unwrap_or(1)
+    }
+
+    /// Whether the run held several whole GPUs.
+    pub fn spans_gpus(&self) -> bool {
+        self.devices() > 1 && self.profile == FULL
+    }
+
+    /// The GPUs that the run's devices come to. None if the catalog lacks its profile.
+    pub fn gpus(&self, gpu: &Gpu) -> Option<f64> {
+        Some(gpu.profile(&self.profile)?.share * f64::from(self.devices()))
+    }
+
+    /// The part of its devices' time that was the run's own. Where that was not recorded, the clients have equal parts.
+    pub fn own_part(&self) -> f64 {
+        match self.held_part.get() {
+            Some(part) => part,
+            None => 1.0 / f64::from(self.clients.unwrap_or(1)),
+        }
+    }
+
+    /// How the run's part of a shared device changed over time. None if that was not recorded, or cannot be read.
+    pub fn steps(&self) -> Option<Steps> {
+        self.held_steps.as_deref()?.parse().ok()
+    }
+
+    /// The GPU-seconds that the whole run held. None if its length, or its share of a GPU, is not known.
+    pub fn gpu_seconds(&self, gpu: &Gpu) -> Option<f64> {
+        let length_s = self.duration_s.get()?;
+        let gpus = self.gpus(gpu)?;
+        let (Some(start), Some(end)) = (self.counted_from(), self.ended_at()) else {
+            return Some(gpus * self.own_part() * length_s);
+        };
+        let own_part = match self.steps() {
+            Some(steps) => steps.mean(start, end),
+            None => self.own_part(),
+        };
+        Some(gpus * own_part * (end - start) as f64 / 1000.0)
+    }
+
+    /// Whether other jobs were on the run's device, and not just on other instances of its GPU. False if nothing says
+    /// so.
+    pub fn shares_device(&self) -> bool {
+        /// A job that moves between devices loses a moment.
+        const NEARLY_ALL: f64 = 0.95;
+        let others_on_gpu = self.co_running.unwrap_or(0) >= self.clients.unwrap_or(1);
+        let has_a_part =
+            self.devices() == 1 && self.held_part.get().is_some_and(|part| part < NEARLY_ALL);
+        has_a_part || (self.profile == FULL && others_on_gpu)
+    }
+
+    /// Whether the counters show this run's work alone. On a shared device, the run must be known to have had some time
+    /// alone.
+    pub fn has_own_activity(&self) -> bool {
+        !self.shares_device() || self.alone_s.get().is_some_and(|seconds| seconds > 0.0)
+    }
+
+    /// Whether the run had no memory and no work on its GPU. False if either reading is unknown, or the counters are
+    /// doubtful. The readers have already dropped the zeros that may be false.
+    pub fn left_gpu_unused(&self) -> bool {
+        let Some(mib) = self.memory_used_mib.get() else {
+            return false;
+        };
+        let Some(busy) = self.gr_engine_active.get().or(self.sm_active.get()) else {
+            return false;
+        };
+        self.counters_doubtful != Some(true) && busy < IDLE && mib <= idle_memory_mib(&self.profile)
+    }
+
+    /// The seconds for which the run's activity was read, or else its length. None if both are unknown.
+    fn watched_s(&self) -> Option<f64> {
+        self.observed_s.get().or(self.duration_s.get())
+    }
+
+    /// The part of the run's time in which it did no work. None if the idle or the watched time is unknown, or if they
+    /// contradict each other.
+    pub fn idle_part(&self) -> Option<f64> {
+        if self.left_gpu_unused() {
+            return Some(1.0);
+        }
+        let watched = self.watched_s()?;
+        let idle = self.idle_s.get()?;
+        if watched <= 0.0 || !fits_within(idle, watched) {
+            return None;
+        }
+        // Telemetry can go on naming a job that its scheduler has ended, and then sees an idle device.
+        let after_end = match self.duration_s.get() {
+            Some(length) if length > 0.0 => (watched - length).max(0.0),
+            _ => 0.0,
+        };
+        Some(((idle - after_end) / (watched - after_end)).clamp(0.0, 1.0))
+    }
+
+    /// The part of the run's time that was in gaps of at least [`GAP_S`]. Where gaps were not counted, all the idle
+    /// time of a mostly idle run is taken for one. Where the idle time is unknown, no gap is claimed, and the part is
+    /// 0.
+    pub fn gap_part(&self) -> f64 {
+        /// In three labs, runs this idle hold 96% of the idle hours.
+        const MOSTLY_IDLE: f64 = 0.8;
+        let (Some(idle_part), Some(watched)) = (self.idle_part(), self.watched_s()) else {
+            return 0.0;
+        };
+        let counted_s = self
+            .gap_s
+            .get()
+            .filter(|seconds| fits_within(*seconds, watched));
+        match counted_s {
+            Some(seconds) if watched > 0.0 => (seconds / watched).min(idle_part),
+            None if idle_part >= MOSTLY_IDLE && idle_part * watched >= GAP_S => idle_part,
+            _ => 0.0,
+        }
+    }
+
+    /// How busy the run kept its device over all its time. None if its counters are unknown or doubtful.
+    pub fn mean_activity(&self) -> Option<f64> {
+        if self.counters_doubtful == Some(true) {
+            return None;
+        }
+        let reading = self.sm_active.get().or(self.gr_engine_active.get())?;
+        // A run that is still going has the readings of its busy periods only.
+        if self.outcome == Outcome::Running
+            && let Some(idle_part) = self.idle_part()
+        {
+            return Some(reading * (1.0 - idle_part));
+        }
+        Some(reading)
+    }
+
+    /// The run's length without the time that did no lasting work. None if either is unknown, or they contradict each
+    /// other.
+    pub fn lasting_work_s(&self) -> Option<f64> {
+        let held = self.duration_s.get()?;
+        let lost = self.lost_s.get()?;
+        (lost <= held).then_some(held - lost)
+    }
+
+    /// Whether the run was a trial, or a job that never started. Neither says what the workload usually runs on.
+    pub fn is_trial(&self) -> bool {
+        self.scheduler.as_deref() == Some(TRIAL)
+            || matches!(
+                self.policy.as_deref(),
+                Some(policy::TRIED | policy::NEVER_STARTED)
+            )
+    }
+
+    /// The run's start as a key for ordering runs, in which a run with no date is older than every dated one.
+    pub fn start_or_oldest(&self) -> i64 {
+        self.started_at.unwrap_or(i64::MIN)
+    }
+
+    /// When the run's hours begin to count: at its start, or when monitoring first saw it if that was later. None if it
+    /// has no date, or if the answer depends on an end that is impossible.
+    pub fn counted_from(&self) -> Option<i64> {
+        let start = self.started_at?;
+        let seen_from = match (self.monitored_from, self.observed_s.get()) {
+            (Some(first_seen), _) if first_seen <= self.ended_at()? => first_seen,
+            // Monitoring cannot have first seen a job after its end.
+            (Some(_), _) => start,
+            // The first format of the history has only the time for which a service was watched.
+            (None, Some(observed)) if self.outcome == Outcome::Running => {
+                self.ended_at()? - (observed * 1000.0) as i64
+            }
+            (None, _) => start,
+        };
+        Some(seen_from.max(start))
+    }
+
+    /// When the run ended or was last seen, in epoch milliseconds. That is its start if its length is unknown. None if
+    /// it has no date, or if its length would put the end centuries away.
+    pub fn ended_at(&self) -> Option<i64> {
+        const YEAR_2400_MS: i64 = 13_569_465_600_000;
+        let length_ms = (self.duration_s.get().unwrap_or(0.0) * 1000.0).round() as i64;
+        let end = self.started_at? + length_ms;
+        (end < YEAR_2400_MS).then_some(end)
+    }
+
+    /// Whether the run starts so long after `now` that its date is wrong. False if it has no date.
+    pub fn is_dated_ahead(&self, now: i64) -> bool {
+        self.started_at.is_some_and(|start| is_ahead(start, now))
+    }
+}
