@@ -1,4 +1,7 @@
-//! What a workload's runs ask of a site: its jobs as they came, and whether more will come.
+//! What one workload's runs ask of a site: its jobs as they arrived, how they are submitted, and whether more will
+//! come.
+//!
+//! This module knows nothing of what the site offers, or of other workloads.
 
 use arcstr::ArcStr;
 use itertools::Itertools;
@@ -14,55 +17,193 @@ use crate::{
     tuning::{Advice, Sorted},
 };
 
-/// Older jobs say little of today's queues. Only a plan can be asked to replay them.
+/// Jobs that are older than this say little of today's queues. Only a plan can be asked to replay them.
 pub(crate) const RECENT_MS: i64 = 30 * DAY_MS;
+const WEEK_MS: i64 = 7 * DAY_MS;
 
+/// One workload's jobs, as the replay of queues and the choice of a partition need them.
 #[derive(Debug, Clone)]
 pub(crate) struct WorkloadJobs {
     /// Every job that can be replayed, with its whole length.
     jobs: Box<[Arrival]>,
-    /// The last moment of any run, in epoch milliseconds.
+    /// The last moment of any run, in epoch milliseconds. None if no run has a date that can be believed.
     pub last_run_at: Option<i64>,
     /// Whether any run has a start and a length, so that it could be replayed.
     pub is_dated: bool,
+    /// Whether any run says when it was submitted, so that its real wait is known.
     pub has_submissions: bool,
-    /// The most devices that one job took on its current profile.
+    /// The most devices that one job took on the current profile, or 1 if no run is on that profile.
     pub most_devices: usize,
-    /// The sum and the number of its runs' CPUs for each device, and the same for their RAM in MiB.
+    /// The CPUs for each device, summed over the runs that report them, and the number of those runs.
     pub cpus: (f64, usize),
+    /// The MiB of RAM for each device, summed over the runs that report them, and the number of those runs.
     pub host_memory_mib: (f64, usize),
     pub usual_request: UsualRequest,
+    /// None if the latest run has no id.
     pub latest_job_id: Option<ArcStr>,
-    /// Whether its latest job came from a shell, Docker or a scheduler that migtune does not know.
+    /// Whether the latest job came from a shell, Docker or a scheduler that migtune does not know.
     pub is_started_otherwise: bool,
-    /// For how long it may pause and still be expected back. None if it is not known.
+    /// For how long the workload may pause and still be expected back. None if `last_run_at` is unknown.
     pub(super) patience_ms: Option<i64>,
 }
 
-/// A workload may pause for a week, or for twice its longest gap. A lone batch run is given a day to repeat.
-fn patience_ms(advice: &Advice, runs: &[&Run], last: i64) -> i64 {
+impl WorkloadJobs {
+    /// Sums up a workload's runs on one GPU model. A run that starts after `now` has a wrong date, so it is not
+    /// replayed, and does not count as the last run.
+    pub fn of(gpu: &Gpu, advice: &Advice, standing: &Standing, runs: &[&Run], now: i64) -> Self {
+        let last_run_at = last_run_at(runs, now);
+        let recent = Period {
+            since: last_run_at.map(|last| last - RECENT_MS),
+            until: None,
+        };
+        Self {
+            jobs: arrivals(gpu, advice.kind, runs, now),
+            last_run_at,
+            is_dated: runs.iter().any(|run| can_be_replayed(run)),
+            has_submissions: runs.iter().any(|run| run.submitted_at.is_some()),
+            most_devices: most_devices_on(&advice.current_profile, runs),
+            cpus: sum_and_count_per_device(runs, |run| run.cpus.get()),
+            host_memory_mib: sum_and_count_per_device(runs, |run| run.host_memory_mib.get()),
+            usual_request: usual_request(runs, standing.is_placed_by_policy, recent),
+            is_started_otherwise: is_started_otherwise(runs),
+            latest_job_id: latest_job_id(runs),
+            patience_ms: last_run_at.map(|last| patience_ms(advice.kind, runs, last)),
+        }
+    }
+
+    /// The jobs that ran within a period, as they stood at its end. An open end of the period leaves no job out.
+    pub fn jobs_in(&self, period: Period) -> impl Iterator<Item = Arrival> + Clone {
+        let started = self
+            .jobs
+            .iter()
+            .filter_map(move |job| job.as_of(period.until));
+        started.filter(move |job| period.since.is_none_or(|since| job.ended_at() >= since))
+    }
+
+    /// Whether, at `moment`, the workload has paused for no longer than it may. True if `moment` or the date of the
+    /// last run is unknown, since nothing then shows that the workload has stopped.
+    fn is_expected_back_at(&self, moment: Option<i64>) -> bool {
+        match (moment, self.last_run_at, self.patience_ms) {
+            (Some(moment), Some(last_run_at), Some(patience_ms)) => {
+                moment - last_run_at <= patience_ms
+            }
+            _ => true,
+        }
+    }
+}
+
+impl super::SizedWorkload {
+    /// Whether more jobs are expected after the history's end, so that changing the request is worth anybody's time.
+    /// True if that end, or the date of the last run, is unknown.
+    pub(super) fn is_likely_to_run_again(&self, history_ends_at: Option<i64>) -> bool {
+        self.demand.is_expected_back_at(history_ends_at)
+    }
+}
+
+/// The latest moment at which any run was seen. Runs with no date, or one after `now`, are passed over, and None means
+/// that no run is left.
+fn last_run_at(runs: &[&Run], now: i64) -> Option<i64> {
+    runs.iter()
+        .filter(|run| !run.is_dated_ahead(now))
+        .filter_map(|run| run.ended_at())
+        .max()
+}
+
+/// For how long a workload may pause and still be expected back: a week, or twice its longest gap between two starts if
+/// that is more. With fewer than two dated starts, a session or a service gets the week, and any other job a day.
+fn patience_ms(kind: Kind, runs: &[&Run], last_run_at: i64) -> i64 {
     let starts = runs
         .iter()
         .filter(|run| !run.is_trial())
-        .filter_map(|run| run.started_at);
-    let starts = starts.filter(|start| *start <= last).sorted_unstable();
-    match starts
+        .filter_map(|run| run.started_at)
+        // A start after the last run has a wrong date.
+        .filter(|start| *start <= last_run_at)
+        .sorted_unstable();
+    let gaps = starts
         .tuple_windows()
-        .map(|(earlier, later)| later - earlier)
-        .max()
-    {
-        Some(longest_gap) => (2 * longest_gap).max(7 * DAY_MS),
-        None if advice.kind.is_open_ended() => 7 * DAY_MS,
+        .map(|(earlier, later)| later - earlier);
+    match gaps.max() {
+        Some(longest_gap) => (2 * longest_gap).max(WEEK_MS),
+        None if kind.is_open_ended() => WEEK_MS,
         None => DAY_MS,
     }
 }
 
-fn can_be_replayed(run: &Run) -> bool {
-    let has_length = run.duration_s.get().is_some() || run.outcome == Outcome::Running;
-    has_length && run.started_at.is_some() && !run.is_trial()
+/// The jobs for the replay of queues: one for each run that can be replayed, and is not dated after `now`.
+fn arrivals(gpu: &Gpu, kind: Kind, runs: &[&Run], now: i64) -> Box<[Arrival]> {
+    let mut jobs = Vec::with_capacity(runs.len());
+    for run in runs {
+        if !run.is_dated_ahead(now) && can_be_replayed(run) {
+            jobs.extend(arrival(gpu, run, kind));
+        }
+    }
+    jobs.into()
 }
 
-fn state(run: &Run, kind: Kind) -> JobState {
+/// Whether the run is an ordinary job, and not a trial, with a known start. Its length must be known too, unless it is
+/// still running.
+fn can_be_replayed(run: &Run) -> bool {
+    let is_length_usable = run.duration_s.get().is_some() || run.outcome == Outcome::Running;
+    is_length_usable && run.started_at.is_some() && !run.is_trial()
+}
+
+/// Turns a run into a job for the replay. None if the run has no start, or an impossible length. A run whose length is
+/// unknown gets 0 seconds, and `has_length` says so.
+fn arrival(gpu: &Gpu, run: &Run, kind: Kind) -> Option<Arrival> {
+    let counted_from = run.counted_from()?;
+    let has_length = run.duration_s.get().is_some();
+    let seconds = if has_length {
+        (run.ended_at()? - counted_from) as f64 / 1000.0
+    } else {
+        0.0
+    };
+    let profile = gpu.id(&run.profile);
+    let ran_on = if length_depends_on_profile(run, kind) {
+        profile
+    } else {
+        None
+    };
+    // Only a job on one device can have shared it.
+    let own_part = if run.devices() == 1 {
+        run.own_part()
+    } else {
+        1.0
+    };
+    Some(Arrival {
+        // The replay numbers the workloads when it gathers their jobs.
+        workload: 0,
+        started_at: counted_from,
+        submitted_at: joins_queue_at(run, counted_from),
+        seconds,
+        has_length,
+        state: job_state(run, kind),
+        ran_on,
+        held: profile,
+        waited_ms: waited_ms(run),
+        devices: run.devices() as usize,
+        is_wide: run.spans_gpus(),
+        own_part,
+    })
+}
+
+/// Whether the run would have taken longer on a slower profile. A session or a service lasts as long as it is wanted, a
+/// running job's full length is unknown, and a job that never used its GPU does not depend on it.
+fn length_depends_on_profile(run: &Run, kind: Kind) -> bool {
+    !kind.is_open_ended() && run.outcome != Outcome::Running && !run.left_gpu_unused()
+}
+
+/// When the job joins the replayed queue: at its submission. If that is unknown, or the job was already running when
+/// monitoring began, it joins at `counted_from`, the moment from which its hours count.
+fn joins_queue_at(run: &Run, counted_from: i64) -> i64 {
+    let was_seen_from_its_start = run.started_at == Some(counted_from);
+    match run.submitted_at {
+        Some(submitted_at) if was_seen_from_its_start => submitted_at,
+        _ => counted_from,
+    }
+}
+
+/// Whether the job had ended where the history ends. A run whose outcome is unknown had.
+fn job_state(run: &Run, kind: Kind) -> JobState {
     match (run.outcome, kind) {
         (Outcome::Running, Kind::Service) => JobState::Serving,
         (Outcome::Running, _) => JobState::Running,
@@ -70,144 +211,121 @@ fn state(run: &Run, kind: Kind) -> JobState {
     }
 }
 
-/// A job with no submission time arrives when it started.
-fn arrival(gpu: &Gpu, run: &Run, kind: Kind) -> Option<Arrival> {
-    let started_at = run.counted_from()?;
-    let seconds = match run.duration_s.get() {
-        Some(_) => (run.ended_at()? - started_at) as f64 / 1000.0,
-        None => 0.0,
+/// How long the job waited in the real queue, kept between 0 and the 49 days that a `u32` holds. None if its submission
+/// or its start is unknown.
+fn waited_ms(run: &Run) -> Option<u32> {
+    let waited_ms = (run.started_at? - run.submitted_at?).max(0);
+    Some(u32::try_from(waited_ms).unwrap_or(u32::MAX))
+}
+
+/// The most devices that one run took on this profile, or 1 if no run was on it.
+fn most_devices_on(profile: &str, runs: &[&Run]) -> usize {
+    let on_profile = runs.iter().filter(|run| run.profile == profile);
+    on_profile
+        .map(|run| run.devices() as usize)
+        .max()
+        .unwrap_or(1)
+}
+
+/// Divides each run's `amount` by its devices, and returns the sum of the results and their number, from which a mean
+/// over several workloads can be made. A run whose amount is unknown is in neither.
+fn sum_and_count_per_device(runs: &[&Run], amount: fn(&Run) -> Option<f64>) -> (f64, usize) {
+    let per_device = runs
+        .iter()
+        .filter_map(|run| Some(amount(run)? / f64::from(run.devices())));
+    let count = per_device.clone().count();
+    // Summed in sorted order, so that the order of rows cannot change the last digit.
+    let sum = Sorted::new(per_device).map_or(0.0, |sorted| sorted.sum());
+    (sum, count)
+}
+
+/// How the workload's next job is likely to be submitted. The account, partition, QOS and node are the latest that its
+/// owner chose. The amounts are the largest among the `recent` runs, since old limits say nothing of the next job.
+/// Whatever no run reports is None.
+fn usual_request(runs: &[&Run], is_placed_by_policy: bool, recent: Period) -> UsualRequest {
+    let owners_runs = runs
+        .iter()
+        .copied()
+        .filter(|run| has_owners_request(run, is_placed_by_policy));
+    let recent_runs = runs
+        .iter()
+        .copied()
+        .filter(|run| may_be_within(recent, run));
+    let time_limit_s = match largest_known(recent_runs.clone(), |run| run.time_limit_s.get()) {
+        Some(limit) => Some(limit),
+        // The limit, whatever it is, was long enough for the longest run.
+        None => largest_known(recent_runs.clone(), |run| run.duration_s.get()),
     };
-    let has_fixed_length =
-        kind.is_open_ended() || run.outcome == Outcome::Running || run.left_gpu_unused();
-    Some(Arrival {
-        workload: 0,
-        started_at,
-        submitted_at: run
-            .submitted_at
-            .filter(|_| run.started_at == Some(started_at))
-            .unwrap_or(started_at),
-        seconds,
-        has_length: run.duration_s.get().is_some(),
-        state: state(run, kind),
-        ran_on: gpu.id(&run.profile).filter(|_| !has_fixed_length),
-        held: gpu.id(&run.profile),
-        waited_ms: run
-            .started_at
-            .zip(run.submitted_at)
-            .map(|(start, submit)| u32::try_from((start - submit).max(0)).unwrap_or(u32::MAX)),
-        devices: run.devices() as usize,
-        is_wide: run.spans_gpus(),
-        own_part: if run.devices() == 1 {
-            run.own_part()
-        } else {
-            1.0
-        },
+    UsualRequest {
+        account: latest_known(owners_runs.clone(), |run| run.team.as_ref()),
+        partition: latest_known(owners_runs.clone(), |run| run.partition.as_ref()),
+        qos: latest_known(owners_runs.clone(), |run| run.qos.as_ref()),
+        node: latest_known(owners_runs, |run| run.node.as_ref()),
+        time_limit_s,
+        cpus: largest_known(recent_runs.clone(), |run| run.cpus.get()),
+        host_memory_mib: largest_known(recent_runs, |run| run.host_memory_mib.get()),
+    }
+}
+
+/// Whether the run got what its owner asked for, and not what the policy or a trial chose. The policy's mark can go
+/// unrecorded, so for a workload that the policy places, only runs on a whole GPU count.
+fn has_owners_request(run: &Run, is_placed_by_policy: bool) -> bool {
+    if run.policy.is_some() || run.is_trial() {
+        return false;
+    }
+    !is_placed_by_policy || run.profile == FULL
+}
+
+/// Whether any of the run lies within the period. A run with no date may, so it counts.
+fn may_be_within(period: Period, run: &Run) -> bool {
+    run.started_at.is_none() || period.includes(Period::lasted_by(run))
+}
+
+/// The `text` of the latest run that has one, or None if no run has. A run with no date is the oldest, and a tie goes
+/// to the text that sorts last.
+fn latest_known<'a>(
+    runs: impl Iterator<Item = &'a Run>,
+    text: fn(&Run) -> Option<&ArcStr>,
+) -> Option<ArcStr> {
+    let dated_texts = runs.filter_map(|run| Some((run.start_or_oldest(), text(run)?)));
+    let (_, latest) = dated_texts.max()?;
+    Some(latest.clone())
+}
+
+/// The largest `amount` among the runs that report one, or None if no run does.
+fn largest_known<'a>(
+    runs: impl Iterator<Item = &'a Run>,
+    amount: fn(&Run) -> Option<f64>,
+) -> Option<f64> {
+    runs.filter_map(amount).reduce(f64::max)
+}
+
+/// The run that started last, or None if there are no runs. A run with no date is the oldest. Among runs that started
+/// together, one with a `tie_break` beats one without, and then the text that sorts last wins.
+fn latest_run<'a>(
+    runs: impl Iterator<Item = &'a Run>,
+    tie_break: fn(&Run) -> Option<&str>,
+) -> Option<&'a Run> {
+    runs.max_by_key(|run| {
+        let text = tie_break(run);
+        (run.start_or_oldest(), text.is_some(), text.unwrap_or(""))
     })
 }
 
-fn per_device(runs: &[&Run], read: fn(&Run) -> Option<f64>) -> (f64, usize) {
-    let each = runs
-        .iter()
-        .filter_map(|run| Some(read(run)? / f64::from(run.devices())));
-    (
-        Sorted::new(each.clone()).map_or(0.0, |sorted| sorted.sum()),
-        each.count(),
-    )
+/// The id of the run that started last. None if that run has no id, even if an earlier one has.
+fn latest_job_id(runs: &[&Run]) -> Option<ArcStr> {
+    let latest = latest_run(runs.iter().copied(), |run| run.job_id.as_deref())?;
+    latest.job_id.clone()
 }
 
-/// What a policy changed is not its owner's choice. Limits from long ago say nothing of the next job.
-fn usual_request(runs: &[&Run], is_placed_by_policy: bool, recent: Period) -> UsualRequest {
-    let is_owners = |run: &&Run| {
-        run.policy.is_none() && !run.is_trial() && (!is_placed_by_policy || run.profile == FULL)
-    };
-    let latest = |read: fn(&Run) -> &Option<ArcStr>| {
-        let told = runs
-            .iter()
-            .copied()
-            .filter(is_owners)
-            .filter_map(|run| Some((run.started_at, read(run).as_ref()?)));
-        told.max().map(|(_, text)| text.clone())
-    };
-    let lately = runs
-        .iter()
-        .filter(|run| run.started_at.is_none() || recent.includes(Period::lasted_by(run)));
-    let most =
-        |read: fn(&Run) -> Option<f64>| lately.clone().filter_map(|run| read(run)).reduce(f64::max);
-    UsualRequest {
-        account: latest(|run| &run.team),
-        partition: latest(|run| &run.partition),
-        qos: latest(|run| &run.qos),
-        node: latest(|run| &run.node),
-        time_limit_s: most(|run| run.time_limit_s.get()).or(most(|run| run.duration_s.get())),
-        cpus: most(|run| run.cpus.get()),
-        host_memory_mib: most(|run| run.host_memory_mib.get()),
-    }
-}
-
+/// Whether the latest job, trials apart, was started by something that migtune has no request line for, such as a shell
+/// or Docker. False if the run does not say what started it.
 fn is_started_otherwise(runs: &[&Run]) -> bool {
-    let latest = runs
-        .iter()
-        .filter(|run| !run.is_trial())
-        .max_by_key(|run| (run.started_at, &run.scheduler));
-    latest.is_some_and(|run| run.scheduler.is_some() && Scheduler::of(run).is_none())
-}
-
-impl WorkloadJobs {
-    /// `now` tells which runs have a wrong date.
-    pub fn of(gpu: &Gpu, advice: &Advice, standing: &Standing, runs: &[&Run], now: i64) -> Self {
-        let real = runs.iter().filter(|run| !run.is_dated_ahead(now));
-        let last_run_at = real.clone().filter_map(|run| run.ended_at()).max();
-        let recent = Period {
-            since: last_run_at.map(|last| last - RECENT_MS),
-            until: None,
-        };
-        let mut jobs = Vec::with_capacity(runs.len());
-        jobs.extend(
-            real.filter(|run| can_be_replayed(run))
-                .filter_map(|run| arrival(gpu, run, advice.kind)),
-        );
-        let on_current = runs
-            .iter()
-            .filter(|run| run.profile == advice.current_profile);
-        let latest = runs.iter().max_by_key(|run| (run.started_at, &run.job_id));
-        Self {
-            jobs: jobs.into(),
-            last_run_at,
-            is_dated: runs.iter().any(|run| can_be_replayed(run)),
-            has_submissions: runs.iter().any(|run| run.submitted_at.is_some()),
-            most_devices: on_current
-                .map(|run| run.devices() as usize)
-                .max()
-                .unwrap_or(1),
-            cpus: per_device(runs, |run| run.cpus.get()),
-            host_memory_mib: per_device(runs, |run| run.host_memory_mib.get()),
-            usual_request: usual_request(runs, standing.is_placed_by_policy, recent),
-            is_started_otherwise: is_started_otherwise(runs),
-            latest_job_id: latest.and_then(|run| run.job_id.clone()),
-            patience_ms: last_run_at.map(|last| patience_ms(advice, runs, last)),
-        }
-    }
-
-    /// The jobs that ran within a period, as they stood at its end.
-    pub fn jobs_in(&self, period: Period) -> impl Iterator<Item = Arrival> + Clone {
-        let jobs = self
-            .jobs
-            .iter()
-            .filter_map(move |job| job.as_of(period.until));
-        jobs.filter(move |job| period.since.is_none_or(|since| job.ended_at() >= since))
-    }
-}
-
-impl super::SizedWorkload {
-    /// Whether changing its request is worth anybody's time.
-    pub(super) fn is_likely_to_run_again(&self, ends_at: Option<i64>) -> bool {
-        let pause_ms = ends_at
-            .zip(self.demand.last_run_at)
-            .map(|(end, last)| end - last);
-        pause_ms
-            .zip(self.demand.patience_ms)
-            .is_none_or(|(pause, patience)| pause <= patience)
-    }
+    let ordinary_runs = runs.iter().copied().filter(|run| !run.is_trial());
+    let Some(latest) = latest_run(ordinary_runs, |run| run.scheduler.as_deref()) else {
+        return false;
+    };
+    latest.scheduler.is_some() && Scheduler::of(latest).is_none()
 }
 
 #[cfg(test)]
@@ -217,7 +335,8 @@ mod tests {
     #[test]
     fn a_job_with_no_submission_time_arrives_when_it_started() {
         let job = decided_workloads(&[LIGHT.on([1])], "")[0].sized.demand.jobs[0].clone();
-        assert_eq!((job.submitted_at, job.seconds), (job.started_at, 3600.0));
+        assert_eq!(job.submitted_at, job.started_at);
+        assert_eq!(job.seconds, 3600.0);
     }
 
     #[test]
@@ -227,20 +346,17 @@ mod tests {
             hours: 100.0,
             ..LIGHT
         };
-        let account = &decided_workloads(&[LIGHT.on(1..=3), ahead.on([20_000])], "")[0];
-        assert_eq!(account.advice().current_profile, "full");
+        let decided = &decided_workloads(&[LIGHT.on(1..=3), ahead.on([20_000])], "")[0];
+        assert_eq!(decided.advice().current_profile, "full");
     }
 
     #[test]
     fn trials_and_old_jobs_are_not_replayed() {
-        let runs = [
-            LIGHT.on([1, 50, 51]),
-            Job {
-                policy: "trial",
-                ..SENT
-            }
-            .on([52]),
-        ];
+        let trial = Job {
+            policy: "trial",
+            ..SENT
+        };
+        let runs = [LIGHT.on([1, 50, 51]), trial.on([52])];
         let demand = &decided_workloads(&runs, "")[0].sized.demand.clone();
         let recent = super::Period {
             since: demand.last_run_at.map(|last| last - super::RECENT_MS),
@@ -252,18 +368,16 @@ mod tests {
     #[test]
     fn a_workload_may_pause_for_a_week_or_twice_its_longest_gap() {
         let is_expected = |days: &[i64], pause_days: i64| {
-            let sized = decided_workloads(&[LIGHT.on(days.iter().copied())], "")[0]
-                .sized
-                .clone();
-            sized.is_likely_to_run_again(
-                sized
-                    .demand
-                    .last_run_at
-                    .map(|last| last + pause_days * super::DAY_MS),
-            )
+            let decided = decided_workloads(&[LIGHT.on(days.iter().copied())], "");
+            let sized = &decided[0].sized;
+            let history_ends_at = sized.demand.last_run_at.unwrap() + pause_days * super::DAY_MS;
+            sized.is_likely_to_run_again(Some(history_ends_at))
         };
-        assert!(is_expected(&[1], 1) && !is_expected(&[1], 2));
-        assert!(is_expected(&[1, 2], 7) && !is_expected(&[1, 2], 8));
-        assert!(is_expected(&[1, 11], 20) && !is_expected(&[1, 11], 21));
+        assert!(is_expected(&[1], 1));
+        assert!(!is_expected(&[1], 2));
+        assert!(is_expected(&[1, 2], 7));
+        assert!(!is_expected(&[1, 2], 8));
+        assert!(is_expected(&[1, 11], 20));
+        assert!(!is_expected(&[1, 11], 21));
     }
 }

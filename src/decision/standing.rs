@@ -1,12 +1,16 @@
-//! What has happened to a workload on slices. It follows from its runs alone, which carry the operator's clearings.
+//! What has happened to a workload on slices: what the policy did with it, and which failures still count against it.
 //!
-//! A failure on a slice puts a workload under watch, until a later run completes. A size on which it keeps failing is left.
+//! A failure on a slice puts the workload under watch, until a later run completes. A size on which the workload keeps
+//! failing is ruled out. This module reads only one workload's runs and advice, and knows nothing of the site or the
+//! clock.
+
+use std::cmp::Ordering;
 
 use itertools::Itertools;
 use serde::Serialize;
 
 use crate::{
-    hardware::{FULL, Gpu, ProfileSet, Size},
+    hardware::{FULL, Gpu, ProfileId, ProfileSet, Size},
     model::{
         Kind, Outcome, Run,
         display::show_time,
@@ -15,37 +19,46 @@ use crate::{
     tuning::{Advice, Sorted, codes::Memory},
 };
 
-/// A service shows that it works by running this long.
+/// A session or a service that is still running has shown that it works once it has run this long.
 const SERVED_S: f64 = 86_400.0;
-/// Until its own runs say otherwise, a workload crashes as if one in so many had. It is a judgement.
+/// Until its own runs say otherwise, a workload is taken to crash once in so many runs. The figure is a judgement.
 const RUNS_PER_CRASH: f64 = 20.0;
-/// Failures that are less likely than this to be its ordinary crashes are the slice's. Two out of two are.
+/// Failures are blamed on the slice if ordinary crashes are less likely than this to explain them, as for two out of
+/// two.
 const BEYOND_CHANCE: f64 = 0.005;
 
-/// A run under this part of the usual length does not show that nothing has changed. It is a judgement.
+/// A run that took less than this part of the usual time is a quick try. The figure is a judgement.
 const QUICK_TRY: f64 = 0.25;
-/// One ending may be missed between two scrapes. So many in a row are not.
+/// One run's outcome may be missed between two scrapes. So many unknown outcomes in a row mean that nothing reports
+/// them.
 const LATEST_ENDINGS: usize = 3;
 
+/// One workload's track record on slices, which limits what the policy may do with it.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Standing {
+    /// The runs that the policy moved to the advised slice.
     pub runs_applied: usize,
+    /// The runs that the policy sent to a smaller slice as a trial.
     pub runs_tried: usize,
-    /// Whether its jobs ask for a whole GPU, and have their slice only by the policy.
+    /// Whether the workload's jobs ask for a whole GPU, and get their slice only because the policy rewrites the
+    /// request.
     pub is_placed_by_policy: bool,
-    /// A failure that no run has followed yet. Meanwhile its jobs get what they ask for.
+    /// A failure on a slice that no successful run has followed yet. Meanwhile the workload's jobs get what they ask
+    /// for.
     pub watched: Option<Box<Withdrawal>>,
-    /// The largest size that it must leave, and its latest failure there.
+    /// The largest size that repeated failures rule out, and the latest of those failures.
     pub left: Option<(Size, Box<Withdrawal>)>,
-    /// Whether nothing says how its last few runs ended, so that a crash would not be seen.
+    /// Whether nothing says how the last few runs ended, so that a crash would not be seen.
     pub has_unseen_endings: bool,
-    /// When a policy first changed one of its requests, and when it sent each job that never started.
+    /// When the first job that the policy changed was submitted, in epoch milliseconds. None if no such job has a date.
     pub first_marked_at: Option<i64>,
+    /// When each job was submitted that the policy moved and that never started, in epoch milliseconds.
     pub stuck_at: Box<[i64]>,
-    /// The profiles on which a run has ended.
+    /// The profiles on which a run has ended, however it ended.
     pub ended_on: ProfileSet,
 }
 
+// A failure on a slice, for which the policy stops moving the workload there.
 #[derive(Debug, Clone, PartialEq, Serialize, utoipa::ToSchema)]
 pub(crate) struct Withdrawal {
     pub profile: String,
@@ -57,358 +70,513 @@ pub(crate) struct Withdrawal {
     pub is_marked: bool,
 }
 
-fn never_started(run: &Run) -> bool {
-    run.policy.as_deref() == Some(NEVER_STARTED)
-}
-
 impl Withdrawal {
-    fn after(run: &Run) -> Box<Self> {
+    /// Describes a failed run. `at` is empty if the run has no date.
+    fn after(failure: &Run) -> Box<Self> {
+        let cause = if never_started(failure) {
+            NEVER_STARTED
+        } else {
+            failure.outcome.name()
+        };
         Box::new(Self {
-            profile: run.profile.to_string(),
-            cause: if never_started(run) {
-                NEVER_STARTED
-            } else {
-                run.outcome.name()
-            }
-            .into(),
-            at: run.ended_at().map(show_time).unwrap_or_default(),
-            is_marked: run.policy.is_some(),
+            profile: failure.profile.to_string(),
+            cause: cause.into(),
+            at: failure.ended_at().map(show_time).unwrap_or_default(),
+            is_marked: is_marked(failure),
         })
     }
 }
 
-/// A session's other endings are its owner's choice, and so are a service's unless a policy placed it. A disruption is
-/// not the job's doing.
-pub(crate) fn has_failed(run: &Run, kind: Kind) -> bool {
-    let tells = !kind.is_open_ended() || (kind == Kind::Service && run.policy.is_some());
-    let ended_badly = tells && matches!(run.outcome, Outcome::Failed | Outcome::Timeout);
-    (ended_badly && run.disrupted != Some(true))
-        || run.outcome == Outcome::Oom
-        || never_started(run)
-}
-
-/// A sweep goes on until it runs out of memory. The advice has taken that in, and no user's job was lost.
-fn is_a_benchmarks_limit(run: &Run, advice: &Advice) -> bool {
-    let is_no_job = run.job_id.is_none() && run.policy.is_none();
-    let is_undated_oom = run.outcome == Outcome::Oom && run.started_at.is_none();
-    is_no_job
-        && (is_undated_oom
-            || advice
-                .setting
-                .is_some_and(|advised| advised != run.setting()))
-}
-
-fn has_succeeded(run: &Run, kind: Kind) -> bool {
-    let has_served = run.duration_s.get() >= Some(SERVED_S) || run.outcome != Outcome::Running;
-    run.outcome == Outcome::Ok || (kind.is_open_ended() && !has_failed(run, kind) && has_served)
-}
-
-/// The chance of at least `failures` among `runs`, if each fails with the chance `rate`.
-fn chance_of(failures: usize, runs: usize, rate: f64) -> f64 {
-    let (mut log_chance, mut of_fewer) = (runs as f64 * (1.0 - rate).ln(), 0.0);
-    for count in 0..failures {
-        of_fewer += log_chance.exp();
-        log_chance += ((runs - count) as f64 / (count + 1) as f64 * rate / (1.0 - rate)).ln();
-    }
-    1.0 - of_fewer
-}
-
-/// One workload's runs, and its failures on slices among them.
-struct Record<'a> {
-    gpu: &'a Gpu,
-    advice: &'a Advice,
-    runs: &'a [&'a Run],
-    /// Oldest first.
-    failures: Vec<(Size, &'a Run)>,
-}
-
-impl<'a> Record<'a> {
-    /// A mark may not have been recorded, so any run on less than the workload has had counts.
-    fn new(gpu: &'a Gpu, advice: &'a Advice, runs: &'a [&'a Run]) -> Self {
-        let share = |profile: &str| gpu.profile(profile).map(|profile| profile.share);
-        let most = advice.reference_profile.as_deref().and_then(share);
-        let may_be_chosen = |run: &Run| {
-            run.policy.is_some()
-                || share(&run.profile)
-                    .zip(most)
-                    .is_some_and(|(share, most)| share < most)
-        };
-        let failed = runs
-            .iter()
-            .filter(|run| has_failed(run, advice.kind) && run.cleared != Some(true));
-        let failures = failed
-            .filter(|run| may_be_chosen(run) && !is_a_benchmarks_limit(run, advice))
-            .filter_map(|run| Some((gpu.size_named(&run.profile)?, *run)));
-        let failures = failures.sorted_by_key(|(size, run)| {
-            (
-                run.started_at,
-                *size,
-                run.outcome,
-                run.ended_at(),
-                &run.policy,
-            )
-        });
+impl Standing {
+    /// Works out a workload's standing from all its runs on one GPU model.
+    pub fn of(gpu: &Gpu, advice: &Advice, runs: &[&Run]) -> Self {
+        let failures = SliceFailures::new(gpu, advice, runs);
+        let left = failures.size_to_leave();
+        let size_left = left.as_ref().map(|(size, _)| *size);
         Self {
-            gpu,
-            advice,
-            runs,
-            failures: failures.collect(),
+            runs_applied: count_marked_as(APPLIED, runs),
+            runs_tried: count_marked_as(TRIED, runs),
+            is_placed_by_policy: is_placed_by_policy(advice, runs),
+            watched: failures.failure_to_watch(size_left),
+            left,
+            has_unseen_endings: has_unseen_endings(runs),
+            first_marked_at: first_marked_at(runs),
+            stuck_at: stuck_at(runs),
+            ended_on: profiles_ended_on(gpu, runs),
         }
     }
 
-    fn on(&self, size: Size) -> impl Iterator<Item = &'a Run> + Clone {
+    /// Returns the failure that holds the policy back: the watched one, or else the one that rules out a size.
+    /// None if no failure counts against the workload.
+    pub fn withdrawn(&self) -> Option<&Withdrawal> {
+        match (&self.watched, &self.left) {
+            (Some(watched), _) => Some(watched),
+            (None, Some((_, failure))) => Some(failure),
+            (None, None) => None,
+        }
+    }
+}
+
+/// Whether the run bears the mark that the policy leaves on each job whose request it changes.
+fn is_marked(run: &Run) -> bool {
+    run.policy.is_some()
+}
+
+/// Whether the run stands for a job that the policy moved, and that then waited in vain.
+fn never_started(run: &Run) -> bool {
+    run.policy.as_deref() == Some(NEVER_STARTED)
+}
+
+/// Whether the run is over. One whose outcome is unknown is over too.
+fn has_ended(run: &Run) -> bool {
+    run.outcome != Outcome::Running
+}
+
+/// Counts the runs on which the policy left this mark.
+fn count_marked_as(mark: &str, runs: &[&Run]) -> usize {
+    runs.iter()
+        .filter(|run| run.policy.as_deref() == Some(mark))
+        .count()
+}
+
+/// When the job reached its scheduler: its submission, or its start if that is unknown. None if it has no date at all.
+fn arrived_at(run: &Run) -> Option<i64> {
+    run.submitted_at.or(run.started_at)
+}
+
+/// When the first job that the policy changed arrived. Runs with no date are passed over, and None means that none is
+/// left.
+fn first_marked_at(runs: &[&Run]) -> Option<i64> {
+    let marked = runs.iter().filter(|run| is_marked(run));
+    marked.filter_map(|run| arrived_at(run)).min()
+}
+
+/// When each job that never started was submitted, which its run keeps in `started_at`. One with no date is left out.
+fn stuck_at(runs: &[&Run]) -> Box<[i64]> {
+    let stuck = runs.iter().filter(|run| never_started(run));
+    stuck.filter_map(|run| run.started_at).collect()
+}
+
+/// The profiles on which any run has ended. A profile that the catalog lacks is left out.
+fn profiles_ended_on(gpu: &Gpu, runs: &[&Run]) -> ProfileSet {
+    let ended = runs.iter().filter(|run| has_ended(run));
+    ended.filter_map(|run| gpu.id(&run.profile)).collect()
+}
+
+/// Whether the last few runs that ended all have an unknown outcome. False if no run has ended.
+fn has_unseen_endings(runs: &[&Run]) -> bool {
+    let latest_ended = runs
+        .iter()
+        .filter(|run| has_ended(run))
+        .k_largest_by_key(LATEST_ENDINGS, |run| (run.start_or_oldest(), run.outcome))
+        .collect_vec();
+    !latest_ended.is_empty()
+        && latest_ended
+            .iter()
+            .all(|run| run.outcome == Outcome::Unknown)
+}
+
+/// Whether the workload is on a slice now because the policy put it there, and not because its owner asked for one.
+/// The latest run on a slice decides, trials apart. False if there is no such run.
+fn is_placed_by_policy(advice: &Advice, runs: &[&Run]) -> bool {
+    if advice.current_profile == FULL {
+        return false;
+    }
+    let latest_on_slice = runs
+        .iter()
+        .filter(|run| run.profile != FULL && !run.is_trial())
+        // sacct shows no mark until a job has ended, so a running job without one says nothing.
+        .filter(|run| is_marked(run) || has_ended(run))
+        .max_by_key(|run| (run.start_or_oldest(), is_marked(run)));
+    latest_on_slice.is_some_and(|run| is_marked(run))
+}
+
+/// Whether the run ended in a way for which its device may be to blame. An unknown outcome is no failure.
+pub(crate) fn has_failed(run: &Run, kind: Kind) -> bool {
+    if run.outcome == Outcome::Oom || never_started(run) {
+        return true;
+    }
+    // A crash is excused only if the cluster is known to have ended the job, as by pre-emption.
+    if run.disrupted == Some(true) {
+        return false;
+    }
+    let ended_badly = matches!(run.outcome, Outcome::Failed | Outcome::Timeout);
+    match kind {
+        Kind::Batch | Kind::Distributed | Kind::System => ended_badly,
+        // Being cancelled or timing out is how a session normally ends.
+        Kind::Session => false,
+        // The same holds for a service, but one that the policy moved is not given the benefit of the doubt.
+        Kind::Service => ended_badly && is_marked(run),
+    }
+}
+
+/// Whether the run shows that the workload works on its device. A job must be known to have completed. A session or a
+/// service never completes, so it need only have ended without a failure, or be known to have run for a day.
+fn has_succeeded(run: &Run, kind: Kind) -> bool {
+    if run.outcome == Outcome::Ok {
+        return true;
+    }
+    if !kind.is_open_ended() || has_failed(run, kind) {
+        return false;
+    }
+    let has_run_for_a_day = run
+        .duration_s
+        .get()
+        .is_some_and(|seconds| seconds >= SERVED_S);
+    has_ended(run) || has_run_for_a_day
+}
+
+/// Whether a failed run is only a benchmark finding its limit, as when a sweep of batch sizes runs out of memory.
+/// Such a failure does not count: the advice already allows for it, and no user's job was lost.
+fn is_a_benchmarks_limit(failure: &Run, advice: &Advice) -> bool {
+    let is_a_users_job = failure.job_id.is_some() || is_marked(failure);
+    if is_a_users_job {
+        return false;
+    }
+    let is_undated_oom = failure.outcome == Outcome::Oom && failure.started_at.is_none();
+    let has_another_setting = match advice.setting {
+        Some(advised) => failure.setting() != advised,
+        None => false,
+    };
+    is_undated_oom || has_another_setting
+}
+
+/// Whether the run's slice may have been chosen by the policy or on migtune's advice. A mark can go unrecorded, so any
+/// run on less than the workload's reference profile counts. If either profile is unknown, only a mark counts.
+fn may_have_been_moved(run: &Run, gpu: &Gpu, reference: Option<ProfileId>) -> bool {
+    if is_marked(run) {
+        return true;
+    }
+    match (gpu.profile(&run.profile), reference) {
+        (Some(ran_on), Some(reference)) => ran_on.share < gpu[reference].share,
+        _ => false,
+    }
+}
+
+/// Whether `run` started after `other`. A run with no date is older than every dated one, and after none.
+fn started_after(run: &Run, other: &Run) -> bool {
+    match (run.started_at, other.started_at) {
+        (Some(start), Some(others_start)) => start > others_start,
+        (Some(_), None) => true,
+        (None, _) => false,
+    }
+}
+
+/// Whether `run` started after `failure`, and was not submitted before it. A job that was in the queue first may
+/// have older code. A run with no date follows nothing, and every dated run follows a failure that has no date.
+fn follows(run: &Run, failure: &Run) -> bool {
+    let was_queued_first = match (arrived_at(run), arrived_at(failure)) {
+        (Some(arrival), Some(failures_arrival)) => arrival < failures_arrival,
+        _ => false,
+    };
+    started_after(run, failure) && !was_queued_first
+}
+
+/// Whether both runs have the same job id. False if either has none.
+fn is_same_job(run: &Run, other: &Run) -> bool {
+    match (&run.job_id, &other.job_id) {
+        (Some(id), Some(others_id)) => id == others_id,
+        _ => false,
+    }
+}
+
+/// The chance of at least `failures` among `runs`, if each run fails with the chance `rate`: the binomial tail.
+fn chance_of_at_least(failures: usize, runs: usize, rate: f64) -> f64 {
+    // The chance of exactly `count` failures, as a logarithm because the chance itself underflows for many runs.
+    let mut log_chance = runs as f64 * (1.0 - rate).ln();
+    let mut chance_of_fewer = 0.0;
+    for count in 0..failures {
+        chance_of_fewer += log_chance.exp();
+        log_chance += ((runs - count) as f64 / (count + 1) as f64 * rate / (1.0 - rate)).ln();
+    }
+    1.0 - chance_of_fewer
+}
+
+/// A run that failed, and the size that it ran on.
+#[derive(Clone, Copy)]
+struct FailedRun<'a> {
+    size: Size,
+    run: &'a Run,
+}
+
+impl<'a> FailedRun<'a> {
+    /// A key that sorts failures oldest first. One with no date is the oldest. The other parts only break ties, so that
+    /// the order of rows cannot matter: an unknown end comes first, and so does a run with no mark.
+    fn oldest_first(&self) -> impl Ord + use<'a> {
+        let run = self.run;
+        (
+            run.start_or_oldest(),
+            self.size,
+            run.outcome,
+            run.ended_at().unwrap_or(i64::MIN),
+            is_marked(run),
+            run.policy.as_deref().unwrap_or(""),
+        )
+    }
+}
+
+/// One workload's failures on slices, with all its runs to weigh them against.
+struct SliceFailures<'a> {
+    gpu: &'a Gpu,
+    advice: &'a Advice,
+    /// The profile that slowdown is measured against. None if the advice names none, or the catalog lacks it.
+    reference: Option<ProfileId>,
+    runs: &'a [&'a Run],
+    /// Oldest first.
+    failures: Vec<FailedRun<'a>>,
+}
+
+impl<'a> SliceFailures<'a> {
+    /// Picks out the failures that count: those that a move may have caused, and that the operator has not cleared.
+    /// A failure on a profile that the catalog lacks is left out, since it has no size to blame.
+    fn new(gpu: &'a Gpu, advice: &'a Advice, runs: &'a [&'a Run]) -> Self {
+        let reference = advice
+            .reference_profile
+            .as_deref()
+            .and_then(|name| gpu.id(name));
+        let mut failures = Vec::new();
+        for &run in runs {
+            let is_cleared = run.cleared == Some(true);
+            let counts = has_failed(run, advice.kind)
+                && !is_cleared
+                && may_have_been_moved(run, gpu, reference)
+                && !is_a_benchmarks_limit(run, advice);
+            if counts && let Some(size) = gpu.size_named(&run.profile) {
+                failures.push(FailedRun { size, run });
+            }
+        }
+        failures.sort_by_key(FailedRun::oldest_first);
+        Self {
+            gpu,
+            advice,
+            reference,
+            runs,
+            failures,
+        }
+    }
+
+    /// The runs on any profile of this size. A run on a profile that the catalog lacks is on no size.
+    fn runs_on(&self, size: Size) -> impl Iterator<Item = &'a Run> {
         self.runs
             .iter()
             .copied()
             .filter(move |run| self.gpu.size_named(&run.profile) == Some(size))
     }
 
+    /// Counts the runs on this size that show that the workload works there.
     fn successes_on(&self, size: Size) -> usize {
-        self.on(size)
+        self.runs_on(size)
             .filter(|run| has_succeeded(run, self.advice.kind))
             .count()
     }
 
-    /// How often it crashes on the largest size that it has had.
-    fn ordinary_rate(&self) -> f64 {
-        let reference = self
-            .advice
-            .reference_profile
-            .as_deref()
-            .and_then(|profile| self.gpu.size_named(profile));
-        let Some(reference) = reference else {
-            return 1.0 / RUNS_PER_CRASH;
-        };
-        let crashes = self
-            .on(reference)
-            .filter(|run| has_failed(run, self.advice.kind))
-            .count() as f64;
-        (crashes + 1.0) / (crashes + self.successes_on(reference) as f64 + RUNS_PER_CRASH)
+    /// The latest failure on each size that has any, the most recent first.
+    fn latest_on_each_size(&self) -> impl Iterator<Item = FailedRun<'a>> {
+        let newest_first = self.failures.iter().rev().copied();
+        newest_first.unique_by(|failure| failure.size)
     }
 
-    /// Whether it was far shorter than the successes before it, and so may have stopped short of what failed.
+    /// Returns the most recent failure that no later run has made good. None if there is none, or if its size is no
+    /// larger than `size_left`, which is ruled out anyway.
+    fn failure_to_watch(&self, size_left: Option<Size>) -> Option<Box<Withdrawal>> {
+        let failure = self
+            .latest_on_each_size()
+            .find(|failure| !self.is_made_good(*failure))?;
+        let is_ruled_out = size_left.is_some_and(|size_left| failure.size <= size_left);
+        if is_ruled_out {
+            return None;
+        }
+        Some(Withdrawal::after(failure.run))
+    }
+
+    /// Whether a later run has succeeded, in a way that shows the failure to have been an ordinary crash.
+    fn is_made_good(&self, failure: FailedRun) -> bool {
+        self.runs.iter().any(|run| {
+            follows(run, failure.run)
+                && has_succeeded(run, self.advice.kind)
+                && self.is_a_fair_retry(run, failure)
+        })
+    }
+
+    /// Whether `run` would have met, or revealed, whatever caused `failure`. A run on a smaller size would not, and nor
+    /// is one on a profile that the catalog lacks taken to.
+    fn is_a_fair_retry(&self, run: &Run, failure: FailedRun) -> bool {
+        let Some(size) = self.gpu.size_named(&run.profile) else {
+            return false;
+        };
+        match size.cmp(&failure.size) {
+            Ordering::Less => false,
+            Ordering::Equal => {
+                // A service that crashes and restarts over and over must not vouch for itself.
+                let is_restart = self.advice.kind.is_open_ended() && is_same_job(run, failure.run);
+                !is_restart
+            }
+            // A larger device would hide that the workload has grown, unless the run's memory was read.
+            Ordering::Greater => {
+                !self.lacks_usual_memory_reading(run) && !self.is_a_quick_try(run, size)
+            }
+        }
+    }
+
+    /// Whether the run has no memory reading, although the workload's peak is known from other runs.
+    fn lacks_usual_memory_reading(&self, run: &Run) -> bool {
+        run.memory_used_mib.get().is_none() && self.advice.peak_memory_mib.is_some()
+    }
+
+    /// Whether `run`, on `size`, was far shorter than the runs that completed there before it. Such a run may have
+    /// stopped short of the step that failed. False if its length or the usual one is unknown, and for a session or a
+    /// service.
     fn is_a_quick_try(&self, run: &Run, size: Size) -> bool {
         if self.advice.kind.is_open_ended() {
             return false;
         }
-        let earlier = self
-            .on(size)
-            .filter(|other| other.outcome == Outcome::Ok && other.started_at < run.started_at);
-        let usual =
-            Sorted::new(earlier.filter_map(|other| other.duration_s.get())).map(|all| all.median());
-        run.duration_s
-            .get()
-            .zip(usual)
-            .is_some_and(|(seconds, usual)| seconds < QUICK_TRY * usual)
-    }
-
-    /// A job that came after the failed one has since completed: on the same size, or on a larger one with its memory read.
-    /// A service that goes on crashing does not answer for itself.
-    fn is_answered(&self, size: Size, failure: &Run) -> bool {
-        let came_at = |run: &Run| run.submitted_at.or(run.started_at);
-        let is_later =
-            |run: &Run| run.started_at > failure.started_at && came_at(run) >= came_at(failure);
-        let shows_memory = |run: &Run| {
-            run.memory_used_mib.get().is_some() || self.advice.peak_memory_mib.is_none()
-        };
-        let answers = |run: &Run| match self.gpu.size_named(&run.profile) {
-            Some(ran_on) if ran_on == size => {
-                !(self.advice.kind.is_open_ended()
-                    && run.job_id.is_some()
-                    && run.job_id == failure.job_id)
-            }
-            Some(ran_on) => ran_on > size && shows_memory(run) && !self.is_a_quick_try(run, ran_on),
-            None => false,
-        };
-        self.runs
-            .iter()
-            .any(|run| is_later(run) && has_succeeded(run, self.advice.kind) && answers(run))
-    }
-
-    fn latest_on_each_size(&self) -> impl Iterator<Item = (Size, &'a Run)> {
-        self.failures
-            .iter()
-            .rev()
-            .copied()
-            .unique_by(|(size, _)| *size)
-    }
-
-    fn watched(&self) -> Option<Box<Withdrawal>> {
-        let unanswered = self
-            .latest_on_each_size()
-            .find(|(size, failure)| !self.is_answered(*size, failure));
-        unanswered.map(|(_, failure)| Withdrawal::after(failure))
-    }
-
-    /// Failures that its need for memory explains are not counted, since the advice already rules that size out.
-    fn is_unexplained(&self, size: Size) -> bool {
-        self.advice
-            .candidate(&self.gpu[size].name)
-            .is_some_and(|slice| slice.memory != Memory::TooSmall)
-    }
-
-    /// A size on which it has never succeeded also answers for its failures on smaller ones.
-    fn keeps_failing_on(&self, size: Size) -> bool {
-        let is_counted =
-            |other: Size| other == size || (other < size && self.successes_on(size) == 0);
-        let sizes = self
-            .gpu
-            .sizes()
-            .filter(|other| is_counted(*other) && self.is_unexplained(*other))
-            .collect_vec();
-        let failures = self
-            .failures
-            .iter()
-            .filter(|(failed_on, _)| sizes.contains(failed_on))
-            .count();
-        let successes: usize = sizes.iter().map(|size| self.successes_on(*size)).sum();
-        sizes.contains(&size)
-            && chance_of(failures, failures + successes, self.ordinary_rate()) < BEYOND_CHANCE
-    }
-
-    /// Crashes with no cause may be MIG's own, as a renderer's are. Then no slice will do.
-    fn left(&self) -> Option<(Size, Box<Withdrawal>)> {
-        let failing = self
-            .latest_on_each_size()
-            .filter(|(size, _)| self.keeps_failing_on(*size));
-        let (size, failure) = failing.max_by_key(|(size, _)| *size)?;
-        let is_crash = failure.outcome == Outcome::Failed && !never_started(failure);
-        let largest_slice = self.gpu.sizes().nth_back(1).filter(|_| is_crash);
-        Some((largest_slice.unwrap_or(size), Withdrawal::after(failure)))
-    }
-}
-
-/// sacct shows no mark until a job has ended, so the latest on a slice that has one, or has ended, decides.
-fn is_placed_by_policy(advice: &Advice, runs: &[&Run]) -> bool {
-    let told = runs
-        .iter()
-        .filter(|run| !run.is_trial() && (run.policy.is_some() || run.outcome != Outcome::Running));
-    let on_slices = told.filter(|run| run.profile != FULL);
-    let latest = on_slices.max_by_key(|run| (run.started_at, run.policy.is_some()));
-    advice.current_profile != FULL && latest.is_some_and(|run| run.policy.is_some())
-}
-
-impl Standing {
-    pub fn of(gpu: &Gpu, advice: &Advice, runs: &[&Run]) -> Self {
-        let count = |how: &str| {
-            runs.iter()
-                .filter(|run| run.policy.as_deref() == Some(how))
-                .count()
-        };
-        let (record, ended) = (
-            Record::new(gpu, advice, runs),
-            runs.iter().filter(|run| run.outcome != Outcome::Running),
-        );
-        let left = record.left();
-        let mut latest_endings = ended
-            .clone()
-            .k_largest_by_key(LATEST_ENDINGS, |run| (run.started_at, run.outcome))
-            .peekable();
-        Self {
-            runs_applied: count(APPLIED),
-            runs_tried: count(TRIED),
-            is_placed_by_policy: is_placed_by_policy(advice, runs),
-            watched: record.watched().filter(|failure| {
-                gpu.size_named(&failure.profile) > left.as_ref().map(|(size, _)| *size)
-            }),
-            left,
-            has_unseen_endings: latest_endings.peek().is_some()
-                && latest_endings.all(|run| run.outcome == Outcome::Unknown),
-            first_marked_at: runs
-                .iter()
-                .filter(|run| run.policy.is_some())
-                .filter_map(|run| run.submitted_at.or(run.started_at))
-                .min(),
-            stuck_at: runs
-                .iter()
-                .filter(|run| never_started(run))
-                .filter_map(|run| run.started_at)
-                .collect(),
-            ended_on: ended.filter_map(|run| gpu.id(&run.profile)).collect(),
+        let earlier_lengths = self
+            .runs_on(size)
+            .filter(|earlier| earlier.outcome == Outcome::Ok && started_after(run, earlier))
+            .filter_map(|earlier| earlier.duration_s.get());
+        match (run.duration_s.get(), Sorted::new(earlier_lengths)) {
+            (Some(seconds), Some(earlier)) => seconds < QUICK_TRY * earlier.median(),
+            _ => false,
         }
     }
 
-    /// The failure for which the policy leaves it alone, or keeps it off a size.
-    pub fn withdrawn(&self) -> Option<&Withdrawal> {
-        self.watched
-            .as_deref()
-            .or(self.left.as_ref().map(|(_, failure)| &**failure))
+    /// Returns the largest size that the workload must stay off, and the latest failure that shows it. None if the
+    /// workload keeps failing on no size.
+    fn size_to_leave(&self) -> Option<(Size, Box<Withdrawal>)> {
+        let failure = self
+            .latest_on_each_size()
+            .filter(|failure| self.keeps_failing_on(failure.size))
+            .max_by_key(|failure| failure.size)?;
+        // A crash with no known cause may be due to MIG itself, as a renderer's is. Then no slice will do.
+        let has_no_known_cause =
+            failure.run.outcome == Outcome::Failed && !never_started(failure.run);
+        let size = if has_no_known_cause {
+            largest_slice(self.gpu).unwrap_or(failure.size)
+        } else {
+            failure.size
+        };
+        Some((size, Withdrawal::after(failure.run)))
     }
+
+    /// Whether the workload fails on this size too often for its ordinary crashes to explain. False for a size that the
+    /// advice already rules out.
+    fn keeps_failing_on(&self, size: Size) -> bool {
+        if !self.may_be_advised(size) {
+            return false;
+        }
+        let sizes = self.sizes_that_speak_for(size);
+        let failures = self
+            .failures
+            .iter()
+            .filter(|failure| sizes.contains(&failure.size))
+            .count();
+        let successes: usize = sizes.iter().map(|size| self.successes_on(*size)).sum();
+        chance_of_at_least(failures, failures + successes, self.ordinary_crash_rate())
+            < BEYOND_CHANCE
+    }
+
+    /// The sizes whose runs count in judging `size`: itself and, until the workload has succeeded there, every smaller
+    /// one that may be advised. Otherwise a workload that fails on all slices would have to fail repeatedly on each in
+    /// turn.
+    fn sizes_that_speak_for(&self, size: Size) -> Vec<Size> {
+        if self.successes_on(size) > 0 {
+            return vec![size];
+        }
+        self.gpu
+            .sizes()
+            .filter(|other| *other <= size && self.may_be_advised(*other))
+            .collect()
+    }
+
+    /// Whether the size is among the advice's candidates, and is not known to have too little memory. Failures on any
+    /// other size teach nothing new.
+    fn may_be_advised(&self, size: Size) -> bool {
+        match self.advice.candidate(&self.gpu[size].name) {
+            Some(candidate) => candidate.memory != Memory::TooSmall,
+            None => false,
+        }
+    }
+
+    /// The chance that a run crashes for reasons of its own, judged by the runs on the reference profile's size. The
+    /// estimate starts at one in [`RUNS_PER_CRASH`], and stays there if the reference is unknown.
+    fn ordinary_crash_rate(&self) -> f64 {
+        let Some(reference) = self.reference else {
+            return 1.0 / RUNS_PER_CRASH;
+        };
+        let size = self.gpu.size_of(reference);
+        let crashes = self
+            .runs_on(size)
+            .filter(|run| has_failed(run, self.advice.kind))
+            .count() as f64;
+        let successes = self.successes_on(size) as f64;
+        (crashes + 1.0) / (crashes + successes + RUNS_PER_CRASH)
+    }
+}
+
+/// The size just below the whole GPU. None for a model without MIG.
+fn largest_slice(gpu: &Gpu) -> Option<Size> {
+    gpu.sizes().nth_back(1)
 }
 
 #[cfg(test)]
 mod tests {
-    use super::chance_of;
+    use super::chance_of_at_least;
     use crate::decision::testing::*;
 
-    /// After three good runs on a whole GPU.
-    fn standing(later: &[String]) -> &'static str {
-        let decided =
-            &decided_workloads(&[LIGHT.on(1..=3), later.concat()], "full, 1g.5gb 3g.20gb")[0];
-        match (
-            &decided.sized.standing.watched,
-            &decided.sized.standing.left,
-        ) {
-            (Some(_), _) => "watched",
-            (_, Some(_)) => "left",
-            _ => "good",
+    #[derive(Debug, PartialEq)]
+    enum StandingKind {
+        Good,
+        Watched,
+        LeftASize,
+    }
+    use StandingKind::*;
+
+    /// The standing after three good runs on a whole GPU, and then the `later` runs.
+    fn standing(later: &[String]) -> StandingKind {
+        let runs = [LIGHT.on(1..=3), later.concat()];
+        let decided = decided_workloads(&runs, "full, 1g.5gb 3g.20gb");
+        let standing = &decided[0].sized.standing;
+        match (&standing.watched, &standing.left) {
+            (Some(_), _) => Watched,
+            (None, Some(_)) => LeftASize,
+            (None, None) => Good,
         }
     }
 
     #[test]
     fn an_ordinary_crash_is_forgiven_once_a_later_run_shows_the_same() {
-        assert_eq!(standing(&[CRASH.on([4])]), "watched");
-        assert_eq!(standing(&[CRASH.on([4]), LIGHT.on([5])]), "good");
-        assert_eq!(
-            standing(&[
-                CRASH.on([4]),
-                Job {
-                    hours: 0.01,
-                    ..LIGHT
-                }
-                .on([5])
-            ]),
-            "watched"
-        );
-        assert_eq!(standing(&[CRASH.on([4]), SENT.on([5])]), "good");
-        assert_eq!(
-            standing(&[
-                CRASH.on([4]),
-                Job {
-                    memory_mib: None,
-                    ..LIGHT
-                }
-                .on([5])
-            ]),
-            "watched"
-        );
+        let quick_try = Job {
+            hours: 0.01,
+            ..LIGHT
+        };
+        let without_memory = Job {
+            memory_mib: None,
+            ..LIGHT
+        };
+        assert_eq!(standing(&[CRASH.on([4])]), Watched);
+        assert_eq!(standing(&[CRASH.on([4]), LIGHT.on([5])]), Good);
+        assert_eq!(standing(&[CRASH.on([4]), quick_try.on([5])]), Watched);
+        assert_eq!(standing(&[CRASH.on([4]), SENT.on([5])]), Good);
+        assert_eq!(standing(&[CRASH.on([4]), without_memory.on([5])]), Watched);
     }
 
     #[test]
     fn a_watched_workload_is_sent_to_no_other_slice() {
-        let runs = [
-            LIGHT.on(1..=3),
-            CRASH.on([4]),
-            Job {
-                outcome: "failed",
-                ..LIGHT
-            }
-            .on([5]),
-        ];
+        let crash_on_whole_gpu = Job {
+            outcome: "failed",
+            ..LIGHT
+        };
+        let runs = [LIGHT.on(1..=3), CRASH.on([4]), crash_on_whole_gpu.on([5])];
         assert_eq!(actions(&runs, "full, 1g.5gb 3g.20gb"), ["keep"]);
     }
 
     #[test]
     fn a_model_that_grew_is_sized_anew() {
-        let runs = [
-            LIGHT.on(1..=3),
-            CRASH.on([4, 4, 4]),
-            Job {
-                memory_mib: Some(15_000),
-                ..LIGHT
-            }
-            .on([5]),
-        ];
+        let grown = Job {
+            memory_mib: Some(15_000),
+            ..LIGHT
+        };
+        let runs = [LIGHT.on(1..=3), CRASH.on([4, 4, 4]), grown.on([5])];
         assert_eq!(
             actions(&runs, "full, 1g.5gb 3g.20gb"),
             ["move to 3g.20gb by Policy"]
@@ -417,11 +585,11 @@ mod tests {
 
     #[test]
     fn failures_are_weighed_against_successes() {
-        assert_eq!(standing(&[CRASH.on(4..=12), SENT.on([13])]), "left");
-        assert_eq!(standing(&[CRASH.on([4, 6]), LIGHT.on([5, 7])]), "left");
+        assert_eq!(standing(&[CRASH.on(4..=12), SENT.on([13])]), LeftASize);
+        assert_eq!(standing(&[CRASH.on([4, 6]), LIGHT.on([5, 7])]), LeftASize);
         assert_eq!(
             standing(&[CRASH.on([4, 14]), SENT.on(5..=13), SENT.on([15])]),
-            "good"
+            Good
         );
     }
 
@@ -433,18 +601,16 @@ mod tests {
 
     #[test]
     fn a_cleared_failure_does_not_count() {
-        assert_eq!(
-            standing(&[Job {
-                is_cleared: true,
-                ..CRASH
-            }
-            .on(4..=9)]),
-            "good"
-        );
+        let cleared = Job {
+            is_cleared: true,
+            ..CRASH
+        };
+        assert_eq!(standing(&[cleared.on(4..=9)]), Good);
     }
 
     #[test]
     fn the_chance_is_the_binomial_tail() {
-        assert!((chance_of(2, 3, 0.1) - 0.028).abs() < 1e-12 && chance_of(0, 5, 0.1) == 1.0);
+        assert!((chance_of_at_least(2, 3, 0.1) - 0.028).abs() < 1e-12);
+        assert_eq!(chance_of_at_least(0, 5, 0.1), 1.0);
     }
 }

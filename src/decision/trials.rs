@@ -1,4 +1,7 @@
-//! The smaller slice to which the policy may send a part of a recurring batch workload's jobs.
+//! Chooses trials. A trial is a smaller slice to which the policy sends a part of a recurring batch workload's jobs, to
+//! learn whether that slice would do.
+//!
+//! Trials take only the room that the policy's moves leave. This module never changes those moves, and words nothing.
 
 use std::sync::Arc;
 
@@ -22,76 +25,14 @@ use crate::{
     },
 };
 
-fn is_within_deadlines(advice: &Advice, slice: &Candidate) -> bool {
-    let mut deadlines = advice
-        .targets
-        .iter()
-        .filter(|limit| limit.metric != Metric::Slowdown);
-    deadlines
-        .all(|limit| limit.metric == Metric::DurationS && slice.bound_for_target <= limit.limit)
-}
-
-fn is_safe(on_site: &WorkloadOnSite, trial: ProfileId) -> bool {
-    let (sized, advice) = (on_site.sized, &on_site.sized.advice);
-    let Some(slice) = sized.candidate(trial) else {
-        return false;
-    };
-    let is_untried = !sized.standing.ended_on.contains(trial);
-    slice.is_a_hopeful_trial
-        && is_untried
-        && slice.memory == Memory::Fits
-        && is_within_deadlines(advice, slice)
-}
-
-/// The nearest size below `ask` that is safe to try and that the site has, whether or not there is room on it.
-fn nearest_trial(on_site: &WorkloadOnSite, ask: ProfileId) -> Option<ProfileId> {
-    let (gpu, advice) = (&on_site.sized.gpu, &on_site.sized.advice);
-    let is_recurring_batch =
-        advice.kind == Kind::Batch && advice.runs > 1 && advice.metric == Metric::DurationS;
-    if on_site.policy_limit.mode != Mode::Apply
-        || !is_recurring_batch
-        || advice.facts.takes_several_attempts
-    {
-        return None;
-    }
-    let can_be_sent = |trial: ProfileId| {
-        on_site.access.is_open_to_policy(trial) && on_site.why_closed(trial).is_none()
-    };
-    let advised = advice
-        .profile
-        .as_deref()
-        .and_then(|profile| gpu.id(profile))
-        .unwrap_or(ask);
-    let mut smaller = gpu
-        .ids()
-        .filter(|trial| gpu[*trial].share < gpu[ask.min(advised)].share);
-    smaller.rfind(|trial| can_be_sent(*trial) && is_safe(on_site, *trial))
-}
-
-/// Makes one in eight of a workload's jobs a workload of their own, which may take `trial`. Returns its place.
-fn split_off(
-    history: &mut ReplayedJobs,
-    jobs: &[usize],
-    workload: usize,
-    trial: ProfileId,
-) -> usize {
-    let needs = JobNeeds::clone(&history.workloads[workload]);
-    let place = history.workloads.len();
-    jobs.iter()
-        .step_by(TRIAL_ONE_IN as usize)
-        .for_each(|job| history.jobs[*job].workload = place);
-    history.workloads.push(Arc::new(JobNeeds {
-        acceptable: ProfileSet::from(trial).with(needs.current),
-        mover: Some(Mover::Policy),
-        ..needs
-    }));
-    place
-}
-
-/// By claim. `asks` are what the workloads ask for once the policy has made its moves.
+/// Returns the profile of each workload's trial, in the order of `workloads_on_site`. None means that no slice is safe
+/// to try, or that the replay finds no room for it, or has no job of the workload to judge by.
+///
+/// The workloads are all on one GPU model, and there is at least one. `asks` has the profile that each asks for once
+/// the policy has made its moves.
 pub(super) fn with_room(
     workloads_on_site: &[&WorkloadOnSite],
-    mut history: ReplayedJobs,
+    mut replayed: ReplayedJobs,
     pools: &Pools,
     asks: &[ProfileId],
 ) -> Vec<Option<ProfileId>> {
@@ -99,35 +40,161 @@ pub(super) fn with_room(
     let wanted = workloads_on_site
         .iter()
         .zip(asks)
-        .map(|(on_site, ask)| nearest_trial(on_site, *ask))
+        .map(|(on_site, ask)| nearest_safe_trial(on_site, *ask))
         .collect_vec();
     if wanted.iter().all(Option::is_none) {
         return wanted;
     }
-    history.fix_at(asks);
-    let jobs = (0..history.jobs.len())
-        .filter(|job| wanted[history.jobs[*job].workload].is_some())
-        .into_group_map_by(|job| history.jobs[*job].workload);
-    let mut split = |at: usize| Some(split_off(&mut history, jobs.get(&at)?, at, wanted[at]?));
-    let places = (0..wanted.len()).map(&mut split).collect_vec();
-    let settled = Room::new(&history, gpu).settle(pools).by_policy;
-    wanted
-        .into_iter()
-        .zip(places)
-        .map(|(trial, place)| trial.filter(|_| place.map(|at| settled[at]) == trial))
-        .collect()
+
+    // With every other job held to its request, only the trials' jobs are left to settle.
+    replayed.fix_at(asks);
+    let trials = split_off_trials(&mut replayed, &wanted);
+    let settled = Room::new(&replayed, gpu).settle(pools).by_policy;
+
+    let mut granted = vec![None; wanted.len()];
+    for trial in trials {
+        if settled[trial.stand_in] == trial.profile {
+            granted[trial.workload] = Some(trial.profile);
+        }
+    }
+    granted
+}
+
+/// Returns the largest profile that is safe to try, and is smaller than both `ask` and the advised profile. If no
+/// profile is advised, only `ask` limits it. Whether it has room is not checked. None if there is none, or the workload
+/// gets no trials.
+fn nearest_safe_trial(on_site: &WorkloadOnSite, ask: ProfileId) -> Option<ProfileId> {
+    if !may_have_trials(on_site) {
+        return None;
+    }
+    let gpu = &on_site.sized.gpu;
+    let advised = on_site
+        .sized
+        .advice
+        .profile
+        .as_deref()
+        .and_then(|name| gpu.id(name));
+    let smallest_so_far = match advised {
+        Some(advised) => ask.min(advised),
+        None => ask,
+    };
+    // Profiles come smallest first, so the search from the back finds the largest.
+    gpu.ids()
+        .filter(|profile| gpu[*profile].share < gpu[smallest_so_far].share)
+        .rfind(|profile| can_be_sent_to(on_site, *profile) && is_safe_to_try(on_site, *profile))
+}
+
+/// Whether the policy may rewrite this workload's requests, and one run's length would tell how fast a slice is. That
+/// takes a batch job that recurs, is sized by its duration, and finishes in one attempt.
+fn may_have_trials(on_site: &WorkloadOnSite) -> bool {
+    let advice = &on_site.sized.advice;
+    on_site.policy_limit.mode == Mode::Apply
+        && advice.kind == Kind::Batch
+        && advice.runs > 1
+        && advice.metric == Metric::DurationS
+        && !advice.facts.takes_several_attempts
+}
+
+/// Whether the site has the profile, the policy is sure that this workload's jobs can reach it, and nothing has closed
+/// it to them. A route with any doubt about it does not count.
+fn can_be_sent_to(on_site: &WorkloadOnSite, profile: ProfileId) -> bool {
+    on_site.access.is_open_to_policy(profile) && on_site.why_closed(profile).is_none()
+}
+
+/// Whether a trial on the profile would teach something, and cannot be expected to lose the job. The job's memory must
+/// be known to fit. False for a profile that the advice has no estimate for.
+fn is_safe_to_try(on_site: &WorkloadOnSite, profile: ProfileId) -> bool {
+    let sized = on_site.sized;
+    let Some(slice) = sized.candidate(profile) else {
+        return false;
+    };
+    let is_untried = !sized.standing.ended_on.contains(profile);
+    slice.is_a_hopeful_trial
+        && is_untried
+        && slice.memory == Memory::Fits
+        && is_within_deadlines(&sized.advice, slice)
+}
+
+/// Whether even the cautious estimate of a run's length on the slice meets every deadline. True if there is no
+/// deadline.
+fn is_within_deadlines(advice: &Advice, slice: &Candidate) -> bool {
+    advice.targets.iter().all(|target| match target.metric {
+        // Learning the slowdown is what a trial is for, so a trial may exceed it.
+        Metric::Slowdown => true,
+        Metric::DurationS => slice.bound_for_target <= target.limit,
+        // An estimate of a length cannot show that these are met.
+        Metric::Throughput | Metric::LatencyMs | Metric::BurstSlowdown => false,
+    })
+}
+
+/// One workload's trial, as it stands in the replay. The numbers are indexes into [`ReplayedJobs::workloads`].
+struct ReplayedTrial {
+    /// The workload whose jobs are tried.
+    workload: usize,
+    /// The made-up workload that has the tried jobs, so that they can ask for another profile than the rest.
+    stand_in: usize,
+    profile: ProfileId,
+}
+
+/// Splits off the jobs of each trial that is `wanted`, which has an entry for each workload. A workload with no job in
+/// the replay gets no trial, since nothing would show that there is room for it.
+fn split_off_trials(
+    replayed: &mut ReplayedJobs,
+    wanted: &[Option<ProfileId>],
+) -> Vec<ReplayedTrial> {
+    let mut jobs_by_workload = vec![Vec::new(); wanted.len()];
+    for (index, job) in replayed.jobs.iter().enumerate() {
+        if wanted[job.workload].is_some() {
+            jobs_by_workload[job.workload].push(index);
+        }
+    }
+    let mut trials = Vec::new();
+    for (workload, jobs) in jobs_by_workload.iter().enumerate() {
+        if let Some(profile) = wanted[workload]
+            && !jobs.is_empty()
+        {
+            trials.push(split_off_trial(replayed, workload, jobs, profile));
+        }
+    }
+    trials
+}
+
+/// Gives one in every [`TRIAL_ONE_IN`] of a workload's jobs to a new stand-in workload, which the policy may move to
+/// `profile` or leave where it is. `jobs` has the indexes of the workload's jobs in the replay.
+fn split_off_trial(
+    replayed: &mut ReplayedJobs,
+    workload: usize,
+    jobs: &[usize],
+    profile: ProfileId,
+) -> ReplayedTrial {
+    let needs = JobNeeds::clone(&replayed.workloads[workload]);
+    let stand_in = replayed.workloads.len();
+    replayed.workloads.push(Arc::new(JobNeeds {
+        acceptable: ProfileSet::from(profile).with(needs.current),
+        mover: Some(Mover::Policy),
+        ..needs
+    }));
+    for job in jobs.iter().step_by(TRIAL_ONE_IN as usize) {
+        replayed.jobs[*job].workload = stand_in;
+    }
+    ReplayedTrial {
+        workload,
+        stand_in,
+        profile,
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use crate::decision::testing::*;
 
-    /// Its counters leave open whether a smaller slice would do.
+    /// A job whose counters leave open whether a smaller slice would do.
     const UNSURE: Job = Job {
         busy: 0.16,
         ..LIGHT
     };
 
+    /// The name of the profile that the first workload is to try.
     fn trial(runs: &[String], layouts: &str) -> Option<String> {
         let decided = &decided_workloads(runs, layouts)[0];
         decided
@@ -138,23 +205,29 @@ mod tests {
 
     #[test]
     fn a_trial_needs_its_slice_and_room_on_it() {
-        let wanted = decided_workloads(&[UNSURE.on(1..=3)], "")[0]
-            .advice()
-            .next_trial
-            .clone()
-            .unwrap();
-        let site = format!("full, {wanted}");
-        assert_eq!(trial(&[UNSURE.on(1..=3)], &site), Some(wanted.to_string()));
+        const SLICE: &str = "3g.20gb";
+        let on_unknown_site = decided_workloads(&[UNSURE.on(1..=3)], "");
+        assert_eq!(
+            on_unknown_site[0].advice().next_trial.as_deref(),
+            Some(SLICE)
+        );
+
+        let site = format!("full, {SLICE}");
+        assert_eq!(trial(&[UNSURE.on(1..=3)], &site).as_deref(), Some(SLICE));
         assert_eq!(trial(&[UNSURE.on(1..=3)], "full"), None);
-        let holder = Job {
+
+        let holds_the_slice = Job {
             workload: "u/web",
-            profile: wanted.leak(),
+            profile: SLICE,
             outcome: "running",
             kind: "service",
             hours: 90.0,
             busy: 0.9,
             ..LIGHT
         };
-        assert_eq!(trial(&[UNSURE.on(1..=3), holder.on([0])], &site), None);
+        assert_eq!(
+            trial(&[UNSURE.on(1..=3), holds_the_slice.on([0])], &site),
+            None
+        );
     }
 }
