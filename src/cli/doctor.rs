@@ -1,4 +1,8 @@
-//! `migtune doctor`
+//! `migtune doctor`: what this node offers, what is missing, and how to fix it.
+//!
+//! The command judges one snapshot. It changes nothing on the node, and knows nothing of histories or advice.
+
+use std::{io::ErrorKind, path::Path};
 
 use clap::Args;
 use itertools::Itertools;
@@ -14,13 +18,13 @@ use crate::{
     model::{
         counter::Counter,
         display,
-        snapshot::{Board, Instance, MIB, Snapshot},
+        snapshot::{Board, Instance, MIB, Snapshot, instances},
     },
     telemetry::{dcgm_exporter, nvml::DENIED},
 };
 
 #[derive(Args)]
-pub(super) struct Arguments {
+pub(super) struct DoctorArguments {
     #[command(flatten)]
     catalog: CatalogFlag,
     #[command(flatten)]
@@ -30,6 +34,7 @@ pub(super) struct Arguments {
 const USE_DCGM: &str =
     "systemctl start nvidia-dcgm    # or add: --dcgm-exporter http://localhost:9400";
 
+/// What to do about a source's fault. Any source that is not named here maps devices to jobs.
 fn fix_for_source(source: &str, fault: &str) -> &'static str {
     match source {
         "nvml" if fault.contains(DENIED) => {
@@ -50,186 +55,224 @@ fn fix_for_source(source: &str, fault: &str) -> &'static str {
     }
 }
 
-/// What is missing, each with its fix.
-fn findings(snapshot: &Snapshot, catalog: &Catalog, flags: &NodeFlags) -> Vec<(String, String)> {
-    let mut found = Vec::new();
-    for source in &snapshot.sources {
-        found.extend(source.fault.as_ref().map(|fault| {
-            (
-                format!("{}: {fault}", source.name),
-                fix_for_source(source.name, fault).into(),
-            )
-        }));
-    }
-    let mut check = |applies: &dyn Fn(&Board) -> bool, problem: &str, fix: &str| {
-        let indexes = snapshot
-            .boards
-            .iter()
-            .filter(|board| applies(board))
-            .map(|board| board.index)
-            .join(",");
-        if !indexes.is_empty() {
-            found.push((
-                format!("GPU {indexes}: {problem}"),
-                fix.replace("{gpus}", &indexes),
-            ));
-        }
-    };
-    let any = |board: &Board, test: &dyn Fn(&Instance) -> bool| board.instances.iter().any(test);
-    let lacks_sm = |instance: &Instance| instance.activity[Counter::Sm].is_none();
-    check(
-        &|b| b.mig_enabled && b.instances.is_empty(),
-        "MIG is on with no instance, so nothing can run",
-        "nvidia-smi mig -i {gpus} -cgi 0 -C",
-    );
-    check(
-        &|b| b.mig_enabled && catalog.get(&b.model).is_none(),
-        "the catalog does not have this model",
-        "add --catalog FILE (docs/hardware.md)",
-    );
-    if flags.dcgm_exporter.is_some() {
-        let line = "add to dcgm-exporter's list of counters (-f FILE):  DCGM_FI_PROF_SM_ACTIVE, gauge, SM activity";
-        check(
-            &|b| any(b, &lacks_sm),
-            "dcgm-exporter does not publish SM activity, so advice will be more cautious",
-            line,
-        );
-    } else {
-        check(
-            &|b| any(b, &lacks_sm),
-            "no SM activity, which needs GPM (Hopper and later) or DCGM",
-            USE_DCGM,
-        );
-    }
-    check(
-        &|b| any(b, &|i| i.memory_used.is_none()),
-        "no memory reading, so no job there can be shrunk",
-        "give migtune NVML (--nvml-library PATH), and try --no-gpm",
-    );
-    check(
-        &|b| any(b, &|i| i.doubtful),
-        "activity may read too low (mixed sizes on an A100 or A30, or a dead profiler), and will not shrink a job",
-        "cut the GPU into instances of one size; if all read 0, restart DCGM",
-    );
-    check(
-        &|b| any(b, &|i| i.holds_memory() && i.jobs.is_empty()),
-        "memory is in use, but no job is visible",
-        "share the host's PIDs: `hostPID: true` in Kubernetes, `--pid=host` in Docker",
-    );
-    let unreadable = |pid: u32| {
-        std::fs::File::open(flags.proc_root.join(format!("{pid}/environ")))
-            .is_err_and(|e| e.kind() == std::io::ErrorKind::PermissionDenied)
-    };
-    check(
-        &|b| {
-            any(b, &|i| {
-                i.processes.iter().any(|process| unreadable(process.pid))
-            })
-        },
-        "jobs' names and targets cannot be read",
-        "AmbientCapabilities=CAP_SYS_PTRACE CAP_DAC_READ_SEARCH    # in the systemd unit, or run as root",
-    );
-    if !snapshot.unmatched_devices.is_empty() {
-        let problem = format!(
-            "a scheduler names devices that this node lacks: {}",
-            snapshot.unmatched_devices.iter().join(", ").escape_debug()
-        );
-        found.push((
-            problem,
-            "restart the device plugin, or remove stale mapping files".into(),
-        ));
-    }
-    found
+/// Something that is missing on this node, and what to do about it.
+struct NodeProblem {
+    problem: String,
+    fix: String,
 }
 
-pub(super) async fn run(arguments: Arguments) -> Result<()> {
+/// A problem that any GPU may have.
+struct GpuCheck<'a> {
+    applies_to: &'a dyn Fn(&Board) -> bool,
+    problem: &'static str,
+    /// `{gpus}` stands for the indexes of the GPUs that have the problem.
+    fix: &'static str,
+}
+
+impl GpuCheck<'_> {
+    /// One problem that names every GPU which has it. None if no GPU has.
+    fn run_on(&self, boards: &[Board]) -> Option<NodeProblem> {
+        let affected = boards.iter().filter(|board| (self.applies_to)(board));
+        let indexes = affected.map(|board| board.index).join(",");
+        if indexes.is_empty() {
+            return None;
+        }
+        Some(NodeProblem {
+            problem: format!("GPU {indexes}: {}", self.problem),
+            fix: self.fix.replace("{gpus}", &indexes),
+        })
+    }
+}
+
+fn lacks_sm_activity(board: &Board) -> bool {
+    board
+        .instances
+        .iter()
+        .any(|instance| instance.activity[Counter::Sm].is_none())
+}
+
+fn lacks_memory_reading(board: &Board) -> bool {
+    board
+        .instances
+        .iter()
+        .any(|instance| instance.memory_used.is_none())
+}
+
+fn has_doubtful_activity(board: &Board) -> bool {
+    board.instances.iter().any(|instance| instance.doubtful)
+}
+
+fn has_memory_without_a_job(board: &Board) -> bool {
+    board
+        .instances
+        .iter()
+        .any(|instance| instance.holds_memory() && instance.jobs.is_empty())
+}
+
+/// Whether permission is denied to read any process's environment. A process that has ended meanwhile does not count.
+fn has_unreadable_process(board: &Board, proc_root: &Path) -> bool {
+    let mut processes = board
+        .instances
+        .iter()
+        .flat_map(|instance| &instance.processes);
+    processes.any(|process| {
+        let environment = proc_root.join(format!("{}/environ", process.pid));
+        std::fs::File::open(environment).is_err_and(|e| e.kind() == ErrorKind::PermissionDenied)
+    })
+}
+
+fn gpu_problems(boards: &[Board], catalog: &Catalog, flags: &NodeFlags) -> Vec<NodeProblem> {
+    let sm_activity = if flags.dcgm_exporter.is_some() {
+        GpuCheck {
+            applies_to: &lacks_sm_activity,
+            problem: "dcgm-exporter does not publish SM activity, so advice will be more cautious",
+            fix: "add to dcgm-exporter's list of counters (-f FILE):  DCGM_FI_PROF_SM_ACTIVE, gauge, SM activity",
+        }
+    } else {
+        GpuCheck {
+            applies_to: &lacks_sm_activity,
+            problem: "no SM activity, which needs GPM (Hopper and later) or DCGM",
+            fix: USE_DCGM,
+        }
+    };
+    let checks = [
+        GpuCheck {
+            applies_to: &|board| board.mig_enabled && board.instances.is_empty(),
+            problem: "MIG is on with no instance, so nothing can run",
+            fix: "nvidia-smi mig -i {gpus} -cgi 0 -C",
+        },
+        GpuCheck {
+            applies_to: &|board| board.mig_enabled && catalog.get(&board.model).is_none(),
+            problem: "the catalog does not have this model",
+            fix: "add --catalog FILE (docs/hardware.md)",
+        },
+        sm_activity,
+        GpuCheck {
+            applies_to: &lacks_memory_reading,
+            problem: "no memory reading, so no job there can be shrunk",
+            fix: "give migtune NVML (--nvml-library PATH), and try --no-gpm",
+        },
+        GpuCheck {
+            applies_to: &has_doubtful_activity,
+            problem: "activity may read too low (mixed sizes on an A100 or A30, or a dead profiler), and will not shrink a job",
+            fix: "cut the GPU into instances of one size; if all read 0, restart DCGM",
+        },
+        GpuCheck {
+            applies_to: &has_memory_without_a_job,
+            problem: "memory is in use, but no job is visible",
+            fix: "share the host's PIDs: `hostPID: true` in Kubernetes, `--pid=host` in Docker",
+        },
+        GpuCheck {
+            applies_to: &|board| has_unreadable_process(board, &flags.proc_root),
+            problem: "jobs' names and targets cannot be read",
+            fix: "AmbientCapabilities=CAP_SYS_PTRACE CAP_DAC_READ_SEARCH    # in the systemd unit, or run as root",
+        },
+    ];
+    checks
+        .iter()
+        .filter_map(|check| check.run_on(boards))
+        .collect()
+}
+
+/// The problems of the sources, then of the GPUs, and then of the scheduler.
+fn problems(snapshot: &Snapshot, catalog: &Catalog, flags: &NodeFlags) -> Vec<NodeProblem> {
+    let mut problems = Vec::new();
+    for source in &snapshot.sources {
+        if let Some(fault) = &source.fault {
+            problems.push(NodeProblem {
+                problem: format!("{}: {fault}", source.name),
+                fix: fix_for_source(source.name, fault).into(),
+            });
+        }
+    }
+    problems.extend(gpu_problems(&snapshot.boards, catalog, flags));
+    if !snapshot.unmatched_devices.is_empty() {
+        let devices = snapshot.unmatched_devices.join(", ");
+        problems.push(NodeProblem {
+            problem: format!(
+                "a scheduler names devices that this node lacks: {}",
+                devices.escape_debug()
+            ),
+            fix: "restart the device plugin, or remove stale mapping files".into(),
+        });
+    }
+    problems
+}
+
+fn instance_row(board: &Board, instance: &Instance) -> [String; 8] {
+    let mebibytes = |bytes| cell(bytes, |bytes: f64| format!("{:.0}", bytes / MIB));
+    let names = instance.jobs.iter().map(|job| &job.name);
+    let jobs = names
+        .map(|name| format!("{} ({} {})", name.workload, name.scheduler, name.id))
+        .join(", ");
+    [
+        format!("{} {}", board.index, board.model),
+        cell(instance.id, |id| id.to_string()),
+        instance.profile.clone(),
+        format!(
+            "{} / {}",
+            mebibytes(instance.memory_used),
+            mebibytes(instance.memory_total)
+        ),
+        cell(instance.activity[Counter::Sm], output::percent),
+        cell(instance.activity[Counter::Engine], output::percent),
+        cell(instance.activity_source, |source| source.name().into()),
+        jobs,
+    ]
+}
+
+fn instance_table(boards: &[Board]) -> String {
+    let header = [
+        "GPU",
+        "INSTANCE",
+        "PROFILE",
+        "MEMORY (MiB)",
+        "SM",
+        "ENGINE",
+        "SOURCE",
+        "JOBS",
+    ];
+    let rows = instances(boards).map(|(board, instance)| instance_row(board, instance));
+    output::table(header, rows)
+}
+
+/// `nvml ok, dcgm FAILING`
+fn sources_in_words(snapshot: &Snapshot) -> String {
+    let mut sources = snapshot.sources.iter().map(|source| match source.fault {
+        None => format!("{} ok", source.name),
+        Some(_) => format!("{} FAILING", source.name),
+    });
+    sources.join(", ")
+}
+
+pub(super) async fn run(arguments: DoctorArguments) -> Result<()> {
     let catalog = arguments.catalog.load()?;
     let mut sampler = arguments.node.sampler(&catalog)?;
     sampler.health.quiet = true;
     let mut snapshot = sampler.sample().await;
-    if snapshot
+    let has_dcgm_failed = snapshot
         .sources
         .iter()
-        .any(|source| source.name == "dcgm" && source.fault.is_some())
-    {
+        .any(|source| source.name == "dcgm" && source.fault.is_some());
+    if has_dcgm_failed {
         // A new watch has no values until its first interval has passed.
         tokio::time::sleep(arguments.node.interval).await;
         snapshot = sampler.sample().await;
     }
-    let rows = snapshot
-        .boards
-        .iter()
-        .flat_map(|board| {
-            board
-                .instances
-                .iter()
-                .map(move |instance| (board, instance))
-        })
-        .map(|(board, i)| {
-            let mebibytes = |bytes| cell(bytes, |bytes: f64| format!("{:.0}", bytes / MIB));
-            [
-                format!("{} {}", board.index, board.model),
-                cell(i.id, |id| id.to_string()),
-                i.profile.clone(),
-                format!(
-                    "{} / {}",
-                    mebibytes(i.memory_used),
-                    mebibytes(i.memory_total)
-                ),
-                cell(i.activity[Counter::Sm], output::percent),
-                cell(i.activity[Counter::Engine], output::percent),
-                cell(i.activity_source, |source| source.name().into()),
-                i.jobs
-                    .iter()
-                    .map(|job| {
-                        format!(
-                            "{} ({} {})",
-                            job.name.workload, job.name.scheduler, job.name.id
-                        )
-                    })
-                    .join(", "),
-            ]
-        });
-    let table = output::table(
-        [
-            "GPU",
-            "INSTANCE",
-            "PROFILE",
-            "MEMORY (MiB)",
-            "SM",
-            "ENGINE",
-            "SOURCE",
-            "JOBS",
-        ],
-        rows,
-    );
-    let sources = snapshot
-        .sources
-        .iter()
-        .map(|s| {
-            format!(
-                "{} {}",
-                s.name,
-                if s.fault.is_none() { "ok" } else { "FAILING" }
-            )
-        })
-        .join(", ");
-    let findings = findings(&snapshot, &catalog, &arguments.node);
+    let problems = problems(&snapshot, &catalog, &arguments.node);
     output::print(|out| {
-        writeln!(
-            out,
-            "Node {}: {}. Sources: {sources}.\n",
-            snapshot.node,
-            display::show_count(snapshot.boards.len(), "GPU")
-        )?;
+        let gpus = display::show_count(snapshot.boards.len(), "GPU");
+        let sources = sources_in_words(&snapshot);
+        writeln!(out, "Node {}: {gpus}. Sources: {sources}.\n", snapshot.node)?;
         if !snapshot.boards.is_empty() {
-            writeln!(out, "{table}\n")?;
+            writeln!(out, "{}\n", instance_table(&snapshot.boards))?;
         }
-        if findings.is_empty() {
+        if problems.is_empty() {
             writeln!(out, "Nothing is missing.")?;
         }
-        findings
-            .iter()
-            .try_for_each(|(problem, fix)| writeln!(out, "Problem: {problem}\n    Fix: {fix}"))
+        for NodeProblem { problem, fix } in &problems {
+            writeln!(out, "Problem: {problem}\n    Fix: {fix}")?;
+        }
+        Ok(())
     })
 }

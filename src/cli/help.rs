@@ -1,14 +1,16 @@
 //! Orders each command's help: first the few flags that a newcomer needs, and then the rest in groups.
+//!
+//! This module knows flags only by their long names, and nothing of what they do.
 
 use clap::{Arg, Command, CommandFactory};
 
 use super::Cli;
 
-/// These come first in every command that has them.
+/// The flags that come first in every command that has them.
 const FIRST: &str =
     "history prometheus since nodes output gpu workload targets for mode by note listen demo";
 
-/// Any other flag keeps the heading that it was declared with.
+/// Each heading, with the flags under it. Any other flag keeps the heading that it was declared with.
 const GROUPS: [(&str, &str); 9] = [
     ("What to show", "job all all-requests notes prices"),
     (
@@ -44,6 +46,7 @@ fn under_its_heading(flag: Arg) -> Arg {
     }
 }
 
+/// The whole command line, with every flag under its heading.
 pub(super) fn command() -> Command {
     Cli::command().mut_subcommands(|command| command.mut_args(under_its_heading))
 }
@@ -54,7 +57,9 @@ mod tests {
 
     #[test]
     fn at_most_ten_flags_come_before_the_groups() {
-        for command in command().get_subcommands() {
+        let migtune = command();
+        assert!(migtune.has_subcommands());
+        for command in migtune.get_subcommands() {
             let first = command
                 .get_arguments()
                 .filter(|flag| flag.get_help_heading().is_none());

@@ -1,4 +1,4 @@
-//! `migtune completions` and `migtune man`
+//! `migtune completions` and `migtune man`. Both are made from clap's description, so this module knows no flag.
 
 use clap_complete::Shell;
 
@@ -11,7 +11,7 @@ pub(super) fn completions(shell: Shell) -> Result<()> {
     output::print(|out| out.write_all(&script))
 }
 
-/// Without a folder, only the main page, to standard output.
+/// Writes a page for each subcommand into `folder`. Without a folder, prints only the main page.
 pub(super) fn man(folder: Option<&std::path::Path>) -> Result<()> {
     match folder {
         Some(folder) => std::fs::create_dir_all(folder)
@@ -28,15 +28,18 @@ mod tests {
     #[test]
     fn every_deployment_flag_has_a_variable() {
         let command = help::command();
-        for flag in ["serve", "exporter"]
-            .into_iter()
-            .flat_map(|name| command.find_subcommand(name).unwrap().get_arguments())
-        {
-            let expected = format!(
-                "MIGTUNE_{}",
-                flag.get_long().unwrap().to_uppercase().replace('-', "_")
-            );
-            assert_eq!(flag.get_env(), Some(expected.as_ref()));
+        for name in ["serve", "exporter"] {
+            let flags: Vec<_> = command
+                .find_subcommand(name)
+                .unwrap()
+                .get_arguments()
+                .collect();
+            assert!(!flags.is_empty());
+            for flag in flags {
+                let long = flag.get_long().unwrap();
+                let expected = format!("MIGTUNE_{}", long.to_uppercase().replace('-', "_"));
+                assert_eq!(flag.get_env(), Some(expected.as_ref()));
+            }
         }
         command.debug_assert();
     }

@@ -1,4 +1,6 @@
 //! The command line, one subcommand to a file.
+//!
+//! This file only parses, starts the runtime and picks the exit status. It knows no subcommand's flags.
 
 mod action_list;
 mod advice_table;
@@ -43,7 +45,7 @@ struct Cli {
 #[allow(clippy::large_enum_variant, reason = "there is only ever one")]
 enum Command {
     /// Show what the scheduler offers, as migtune understands it
-    Site(site::Arguments),
+    Site(site::SiteArguments),
     /// Advise the smallest profile that meets each workload's target
     Recommend(recommend::Arguments),
     /// Propose how to cut the GPUs, and print what applies it
@@ -65,7 +67,7 @@ enum Command {
     /// Publish this node's GPUs, instances and jobs to Prometheus
     Exporter(exporter::Arguments),
     /// Show what this node offers, what is missing, and how to fix it
-    Doctor(doctor::Arguments),
+    Doctor(doctor::DoctorArguments),
     /// Learn curve shapes from measurements, for --prior
     FitPrior(fit_prior::Arguments),
     /// For the chart: read {"advice": …, "pods": …}, and print the stuck pods that may be deleted
@@ -98,36 +100,36 @@ async fn run(command: Command) -> Result<()> {
     }
 }
 
-/// Runs the `migtune` command with the arguments of this process.
-pub fn main() -> ExitCode {
-    let command = Cli::from_arg_matches(&help::command().get_matches())
-        .unwrap_or_else(|e| e.exit())
-        .command;
-    output::start_logging(matches!(command, Command::Serve(_) | Command::Exporter(_)));
-    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+/// Runs a command on a runtime of its own.
+fn run_to_its_end(command: Command) -> Result<()> {
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
     if let Command::Exporter(_) = command {
         // GPU nodes have hundreds of cores, and each thread costs memory.
-        runtime.worker_threads(2);
+        builder.worker_threads(2);
     }
-    let outcome = runtime
+    let runtime = builder
         .enable_all()
         .build()
-        .map_err(|e| Error::io("cannot start", e))
-        .and_then(|runtime| {
-            let outcome = runtime.block_on(run(command));
-            // Work that was abandoned, such as a call stuck in a driver, must not hold up the exit.
-            runtime.shutdown_background();
-            outcome
-        });
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {}", crate::text::printable(&error.to_string()));
-            ExitCode::from(if matches!(error, Error::Usage(_)) {
-                2
-            } else {
-                1
-            })
-        }
+        .map_err(|e| Error::io("cannot start", e))?;
+    let outcome = runtime.block_on(run(command));
+    // Work that was abandoned, such as a call stuck in a driver, must not hold up the exit.
+    runtime.shutdown_background();
+    outcome
+}
+
+/// Runs the `migtune` command with the arguments of this process.
+pub fn main() -> ExitCode {
+    let matches = help::command().get_matches();
+    let Cli { command } = Cli::from_arg_matches(&matches).unwrap_or_else(|e| e.exit());
+    let is_server = matches!(command, Command::Serve(_) | Command::Exporter(_));
+    output::start_logging(is_server);
+    let Err(error) = run_to_its_end(command) else {
+        return ExitCode::SUCCESS;
+    };
+    eprintln!("error: {}", crate::text::printable(&error.to_string()));
+    match error {
+        // clap exits with 2 for a wrong flag too.
+        Error::Usage(_) => ExitCode::from(2),
+        _ => ExitCode::from(1),
     }
 }

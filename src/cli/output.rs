@@ -1,4 +1,6 @@
-//! Results go to standard output, and all else to standard error.
+//! How commands print: results go to standard output, and all else to standard error.
+//!
+//! This module fits tables and text to the terminal, and does not know what is in them.
 
 use std::io::{self, BufWriter, ErrorKind, Write};
 
@@ -16,19 +18,22 @@ use crate::{
 
 /// The width of a table that is not on a terminal.
 const PIPED_WIDTH: u16 = 160;
+/// The spaces after each column.
+const COLUMN_GAP: u16 = 2;
 
+/// The `--output` of a command that has only these two forms.
 #[derive(Clone, Copy, ValueEnum)]
 pub(super) enum TableOrJson {
     Table,
     Json,
 }
 
-/// A server's log has times. A command's has not.
-pub(super) fn start_logging(server: bool) {
+/// Sends migtune's own log to standard error. Only a server's lines have times.
+pub(super) fn start_logging(is_server: bool) {
     let layer = tracing_subscriber::fmt::layer()
         .with_writer(io::stderr)
         .with_target(false);
-    let layer = if server {
+    let layer = if is_server {
         layer.boxed()
     } else {
         layer.without_time().boxed()
@@ -39,23 +44,27 @@ pub(super) fn start_logging(server: bool) {
         .try_init();
 }
 
-/// A reader that stops early, as `head` does, is no failure.
+/// Has `write` print to standard output. A reader that stops early, as `head` does, is no failure.
 pub(super) fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
     match write(&mut out).and_then(|()| out.flush()) {
-        Err(e) if e.kind() != ErrorKind::BrokenPipe && !is_closed_csv(&e) => {
-            Err(Error::io("standard output", e))
-        }
+        Err(e) if !is_broken_pipe(&e) => Err(Error::io("standard output", e)),
         _ => Ok(()),
     }
 }
 
-fn is_closed_csv(error: &io::Error) -> bool {
-    let inner = error
+/// Whether the reader has gone away. The csv crate wraps that error in one of its own.
+fn is_broken_pipe(error: &io::Error) -> bool {
+    if error.kind() == ErrorKind::BrokenPipe {
+        return true;
+    }
+    let Some(wrapped) = error
         .get_ref()
         .and_then(|inner| inner.downcast_ref::<csv::Error>())
-        .map(csv::Error::kind);
-    matches!(inner, Some(csv::ErrorKind::Io(e)) if e.kind() == ErrorKind::BrokenPipe)
+    else {
+        return false;
+    };
+    matches!(wrapped.kind(), csv::ErrorKind::Io(cause) if cause.kind() == ErrorKind::BrokenPipe)
 }
 
 pub(super) fn print_json(value: &impl Serialize) -> Result<()> {
@@ -63,26 +72,30 @@ pub(super) fn print_json(value: &impl Serialize) -> Result<()> {
         // serde writes a few bytes at a time, which is slow through `dyn Write`.
         let mut out = BufWriter::new(out);
         serde_json::to_writer(&mut out, value)?;
-        writeln!(out).and_then(|()| out.flush())
+        writeln!(out)?;
+        out.flush()
     })
 }
 
-/// That of the terminal, unless COLUMNS says otherwise. None for a pipe or a file.
+/// The width that COLUMNS gives, or else the terminal's. None for a pipe or a file.
 fn terminal_width() -> Option<u16> {
-    std::env::var("COLUMNS")
-        .ok()
-        .and_then(|text| text.parse().ok())
-        .filter(|width| *width > 0)
-        .or(Table::new().width())
+    let columns = std::env::var("COLUMNS").unwrap_or_default();
+    match columns.parse() {
+        Ok(width @ 1..) => Some(width),
+        _ => Table::new().width(),
+    }
 }
 
+fn table_width() -> u16 {
+    terminal_width().unwrap_or(PIPED_WIDTH)
+}
+
+/// Draws a table without borders, no wider than there is room for.
 fn fitted(mut table: Table) -> String {
-    table
-        .load_style(presets::NOTHING)
-        .set_width(terminal_width().unwrap_or(PIPED_WIDTH));
-    table
-        .column_iter_mut()
-        .for_each(|column| _ = column.set_padding((0, 2)));
+    table.load_style(presets::NOTHING).set_width(table_width());
+    for column in table.column_iter_mut() {
+        column.set_padding((0, COLUMN_GAP));
+    }
     table
         .set_content_arrangement(ContentArrangement::Dynamic)
         .trim_fmt()
@@ -106,42 +119,39 @@ pub(super) fn lines<const N: usize>(
 ) -> String {
     let mut table = Table::new();
     table.add_row(header).add_rows(rows);
-    table.row_iter_mut().for_each(|row| _ = row.max_height(1));
-    let widths = table
+    for row in table.row_iter_mut() {
+        row.max_height(1);
+    }
+    let column_widths = table
         .column_max_content_widths()
         .into_iter()
-        .map(|width| usize::from(width) + 2)
+        .map(|width| usize::from(width) + usize::from(COLUMN_GAP))
         .collect_vec();
-    let (mut width, room) = (
-        widths.iter().sum::<usize>(),
-        usize::from(terminal_width().unwrap_or(PIPED_WIDTH)),
-    );
-    for at in optional
-        .iter()
-        .filter_map(|name| header.iter().position(|heading| heading == name))
-    {
-        if let Some(column) = table.column_mut(at).filter(|_| width > room) {
+    let room = usize::from(table_width());
+    let mut width: usize = column_widths.iter().sum();
+    for name in optional {
+        if width <= room {
+            break;
+        }
+        if let Some(index) = header.iter().position(|heading| heading == name)
+            && let Some(column) = table.column_mut(index)
+        {
             column.set_constraint(ColumnConstraint::Hidden);
-            width -= widths[at];
+            width -= column_widths[index];
         }
     }
     fitted(table)
 }
 
-/// Text that wraps at the terminal's edge. In a pipe it stays one line.
+/// Writes text that wraps at the terminal's edge, between words only. In a pipe the text stays one line.
 pub(super) fn paragraph(out: &mut dyn Write, indent: &str, text: &str) -> io::Result<()> {
-    let options = textwrap::Options::new(terminal_width().map_or(usize::MAX, usize::from));
-    let whole_words = options
+    let width = terminal_width().map_or(usize::MAX, usize::from);
+    let options = textwrap::Options::new(width)
         .break_words(false)
-        .word_splitter(textwrap::WordSplitter::NoHyphenation);
-    writeln!(
-        out,
-        "{}",
-        textwrap::fill(
-            text,
-            whole_words.initial_indent(indent).subsequent_indent(indent)
-        )
-    )
+        .word_splitter(textwrap::WordSplitter::NoHyphenation)
+        .initial_indent(indent)
+        .subsequent_indent(indent);
+    writeln!(out, "{}", textwrap::fill(text, options))
 }
 
 /// How much of a long list is printed.
@@ -153,10 +163,12 @@ pub(super) struct Length {
 }
 
 impl Length {
+    /// The most actions to list.
     pub fn actions(self) -> usize {
         if self.all { usize::MAX } else { 5 }
     }
 
+    /// The most rows of a table to print.
     pub fn rows(self) -> usize {
         if self.all { usize::MAX } else { 15 }
     }
@@ -170,7 +182,7 @@ impl Length {
     }
 }
 
-/// A cell for a figure that may be unknown.
+/// A cell for a figure, or `-` if the figure is unknown.
 pub(super) fn cell<T>(value: Option<T>, show: impl FnOnce(T) -> String) -> String {
     value.map_or_else(|| "-".into(), show)
 }
@@ -179,7 +191,7 @@ pub(super) fn percent(part: f64) -> String {
     format!("{:.1}%", 100.0 * part)
 }
 
-/// The last line of an answer. It is left out where no site is known.
+/// Writes an answer's last line, which says where the site is from. Writes nothing if no site is known.
 pub(super) fn site_age(out: &mut dyn Write, age: SiteAge) -> io::Result<()> {
     if age.source.is_some() {
         writeln!(out, "{age}.")
@@ -188,8 +200,9 @@ pub(super) fn site_age(out: &mut dyn Write, age: SiteAge) -> io::Result<()> {
     }
 }
 
-/// For a result whose format has no place for the last line of an answer.
+/// Logs the offers that an answer leaves out, for a format that has no place to say so.
 pub(super) fn warn_of_omissions(age: &SiteAge) {
-    age.omissions()
-        .for_each(|omission| tracing::warn!("{omission}"));
+    for omission in age.omissions() {
+        tracing::warn!("{omission}");
+    }
 }

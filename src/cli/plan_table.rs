@@ -1,4 +1,4 @@
-//! A plan as a person reads it in a terminal.
+//! A plan as a person reads it in a terminal. This module decides nothing, and knows no scheduler's commands.
 
 use std::io::{Result, Write};
 
@@ -11,107 +11,130 @@ use crate::{
     model::{
         action::Mover,
         display::{show_count, show_duration, show_hours, show_some},
-        plan::{Assignment, Comparison, Plan, PlannedGpu, RequestChange},
+        plan::{
+            Assignment, Comparison, Plan, PlannedGpu, PlannedNode, QueueFinish, ReplayResult,
+            RequestChange,
+        },
         prices::show_money,
     },
     schedulers::{formats_for, kubernetes::KUBERNETES},
 };
 
-fn purpose(profile: &str, assignment: &Assignment) -> Option<String> {
-    let batch = assignment
-        .batch_size
-        .map(|size| format!(", batch {size}"))
-        .unwrap_or_default();
-    let clients = assignment
-        .clients
-        .filter(|clients| *clients > 1)
-        .map(|clients| format!(", {clients} clients"))
-        .unwrap_or_default();
-    Some(format!(
-        "{profile}: {}{batch}{clients}",
-        assignment.workload.as_ref()?
-    ))
+/// Writes the whole plan: the verdict, the layouts, the replay, the requests to change, and how to roll it out.
+pub(super) fn write(out: &mut dyn Write, plan: &Plan, advisor: &Advisor) -> Result<()> {
+    write_summary(out, plan)?;
+    writeln!(out)?;
+    write_layouts(out, plan, advisor)?;
+    if let Some(comparison) = &plan.replay {
+        write_replay(out, comparison, plan, advisor.prices.currency.as_deref())?;
+    }
+    match &plan.queue {
+        Some(queue) => write_queue_requests(out, queue)?,
+        None => write_request_changes(out, &plan.request_changes)?,
+    }
+    write_rollout(out, plan)?;
+    writeln!(out)?;
+    write_notes(out, plan)
 }
 
-/// The lines under a GPU's number.
-fn describe(advisor: &Advisor, gpu: &PlannedGpu) -> String {
-    let state = match (gpu.reserved, gpu.changed, gpu.used) {
-        (true, true, _) => "changed, reserve",
-        (true, ..) => "reserve",
-        (_, true, _) => "changed",
-        (.., true) => "as it is",
-        _ => "not needed",
-    };
-    let assigned = gpu
-        .instances
-        .iter()
-        .map(|instance| (instance.profile.as_str(), &instance.assignment))
-        .chain([("whole", &gpu.assignment)]);
-    let purposes = assigned
-        .filter_map(|(profile, assignment)| purpose(profile, assignment))
-        .sorted()
-        .dedup_with_count();
-    let purposes: String = purposes
-        .map(|(count, purpose)| format!("\n{:14}{count} x {purpose}", ""))
-        .collect();
-    format!(
-        "{}  {state}{purposes}",
-        draw(&advisor.gpu(&gpu.model), gpu.mig_enabled, &gpu.instances)
-    )
+/// Whether the plan changes any GPU, and the replay does not advise against it.
+fn is_to_be_cut(plan: &Plan) -> bool {
+    plan.gpus_changed > 0 && !plan.says_keep()
 }
 
-fn layouts(out: &mut dyn Write, plan: &Plan, advisor: &Advisor) -> Result<()> {
-    let drawn = plan.nodes.iter().map(|node| {
-        let runs = node.gpus.iter().chunk_by(|gpu| describe(advisor, gpu));
-        let lines = runs.into_iter().map(|(text, alike)| {
-            let indexes = alike.map(|gpu| gpu.index).collect_vec();
-            let last = indexes[1..]
-                .last()
-                .map(|last| format!("-{last}"))
-                .unwrap_or_default();
-            format!("  {:10}{text}\n", format!("GPU {}{last}", indexes[0]))
-        });
-        (
-            &node.name,
-            node.gpus.iter().map(|gpu| &gpu.model).unique().join(", "),
-            lines.collect::<String>(),
-        )
-    });
-    for ((models, lines), alike) in
-        &drawn.chunk_by(|(_, models, lines)| (models.clone(), lines.clone()))
-    {
-        write!(
+fn write_summary(out: &mut dyn Write, plan: &Plan) -> Result<()> {
+    if let Some(verdict) = plan.verdict() {
+        writeln!(out, "{verdict}")?;
+    }
+    writeln!(out, "{}", plan.headline())?;
+    if let Some(queue) = &plan.queue {
+        let jobs = show_count(queue.jobs, "job");
+        let planned = show_duration(queue.finish_s);
+        let whole = show_duration(queue.finish_on_whole_gpus_s);
+        writeln!(
             out,
-            "{} ({models})\n{lines}",
-            show_some(alike.map(|(name, ..)| name).collect_vec().into_iter(), ", ")
+            "It finishes {jobs} in about {planned}, against {whole} on whole GPUs."
         )?;
+    }
+    for warning in plan.warnings() {
+        writeln!(out, "{warning}.")?;
+    }
+    Ok(())
+}
+
+/// Draws the nodes. Neighbours that look the same are drawn once, under all their names.
+fn write_layouts(out: &mut dyn Write, plan: &Plan, advisor: &Advisor) -> Result<()> {
+    for (drawing, alike) in &plan.nodes.iter().chunk_by(|node| draw_node(node, advisor)) {
+        let names = alike.map(|node| &node.name).collect_vec();
+        write!(out, "{} {drawing}", show_some(names.into_iter(), ", "))?;
     }
     writeln!(out, "[wanted]  (spare)  ...unusable or free")
 }
 
-fn replay(
+/// What follows a node's name: its GPU models, and then its GPUs. Neighbours that look the same are drawn once.
+fn draw_node(node: &PlannedNode, advisor: &Advisor) -> String {
+    let models = node.gpus.iter().map(|gpu| &gpu.model).unique().join(", ");
+    let mut text = format!("({models})\n");
+    for (drawing, alike) in &node.gpus.iter().chunk_by(|gpu| draw_gpu(gpu, advisor)) {
+        let indexes = alike.map(|gpu| gpu.index).collect_vec();
+        let label = match indexes[..] {
+            [first, .., last] => format!("GPU {first}-{last}"),
+            _ => format!("GPU {}", indexes[0]),
+        };
+        text += &format!("  {label:10}{drawing}\n");
+    }
+    text
+}
+
+/// What follows a GPU's number: its layout and state, and then a line for each workload on it.
+fn draw_gpu(gpu: &PlannedGpu, advisor: &Advisor) -> String {
+    let layout = draw(&advisor.gpu(&gpu.model), gpu.mig_enabled, &gpu.instances);
+    let mut text = format!("{layout}  {}", state_in_words(gpu));
+
+    let of_instances = gpu
+        .instances
+        .iter()
+        .filter_map(|instance| purpose(&instance.profile, &instance.assignment));
+    let purposes = of_instances.chain(purpose("whole", &gpu.assignment));
+    for (count, purpose) in purposes.sorted().dedup_with_count() {
+        text += &format!("\n{:14}{count} x {purpose}", "");
+    }
+    text
+}
+
+fn state_in_words(gpu: &PlannedGpu) -> &'static str {
+    if gpu.reserved && gpu.changed {
+        "changed, reserve"
+    } else if gpu.reserved {
+        "reserve"
+    } else if gpu.changed {
+        "changed"
+    } else if gpu.used {
+        "as it is"
+    } else {
+        "not needed"
+    }
+}
+
+/// `1g.10gb: embed, batch 8, 2 clients`. None if no workload is assigned.
+fn purpose(profile: &str, assignment: &Assignment) -> Option<String> {
+    let workload = assignment.workload.as_ref()?;
+    let mut text = format!("{profile}: {workload}");
+    if let Some(size) = assignment.batch_size {
+        text += &format!(", batch {size}");
+    }
+    if let Some(clients @ 2..) = assignment.clients {
+        text += &format!(", {clients} clients");
+    }
+    Some(text)
+}
+
+fn write_replay(
     out: &mut dyn Write,
     replay: &Comparison,
     plan: &Plan,
     currency: Option<&str>,
 ) -> Result<()> {
-    let period = plan.period.phrase();
-    let rows = replay.rows(plan.moves).into_iter().map(|(name, result)| {
-        let [mean, p95] = replay.waits(result);
-        let [gpus, on_target, stranded] =
-            [result.gpus, result.jobs_on_target, result.jobs_stranded]
-                .map(|count| count.to_string());
-        [
-            name.into(),
-            gpus,
-            show_hours(result.gpu_hours),
-            cell(result.cost, |cost| show_money(cost, currency)),
-            mean,
-            p95,
-            on_target,
-            stranded,
-        ]
-    });
     let header = [
         "LAYOUT",
         "GPUS",
@@ -122,85 +145,98 @@ fn replay(
         "TARGETS MET",
         "NEVER START",
     ];
+    let row = |(name, result): (&str, &ReplayResult)| {
+        let [mean_wait, p95_wait] = replay.waits(result);
+        [
+            name.into(),
+            result.gpus.to_string(),
+            show_hours(result.gpu_hours),
+            cell(result.cost, |cost| show_money(cost, currency)),
+            mean_wait,
+            p95_wait,
+            result.jobs_on_target.to_string(),
+            result.jobs_stranded.to_string(),
+        ]
+    };
     let jobs = show_count(replay.today.jobs, "job");
+    let period = plan.period.phrase();
+    writeln!(out, "\nThe history's {jobs}{period}, replayed:")?;
     writeln!(
         out,
-        "\nThe history's {jobs}{period}, replayed:\n{}",
-        table(header, rows)
+        "{}",
+        table(header, replay.rows(plan.moves).into_iter().map(row))
     )?;
-    if plan
+
+    let has_unneeded_gpus = plan
         .gpus()
-        .any(|gpu| !(gpu.used || gpu.reserved || gpu.changed))
-    {
-        let meanwhile = if plan.movers.is_empty() {
-            ""
-        } else {
-            " Keep those until the requests have changed."
-        };
-        writeln!(
+        .any(|gpu| !gpu.used && !gpu.reserved && !gpu.changed);
+    if has_unneeded_gpus {
+        write!(
             out,
-            "The proposal's rows do without the GPUs that are not needed.{meanwhile}"
+            "The proposal's rows do without the GPUs that are not needed."
         )?;
+        if !plan.movers.is_empty() {
+            write!(out, " Keep those until the requests have changed.")?;
+        }
+        writeln!(out)?;
     }
     Ok(())
 }
 
-pub(super) fn write(out: &mut dyn Write, plan: &Plan, advisor: &Advisor) -> Result<()> {
-    plan.verdict()
-        .iter()
-        .try_for_each(|verdict| writeln!(out, "{verdict}"))?;
-    writeln!(out, "{}", plan.headline())?;
-    if let Some(queue) = &plan.queue {
-        let [planned, whole] = [queue.finish_s, queue.finish_on_whole_gpus_s].map(show_duration);
-        writeln!(
-            out,
-            "It finishes {} in about {planned}, against {whole} on whole GPUs.",
-            show_count(queue.jobs, "job")
-        )?;
+fn write_queue_requests(out: &mut dyn Write, queue: &QueueFinish) -> Result<()> {
+    let requests = queue.split.iter().map(|queued| {
+        let jobs = show_count(queued.jobs, "job");
+        format!("{}: {jobs} on {}", queued.workload, queued.profile)
+    });
+    writeln!(out, "\nTo finish then, its jobs must make these requests:")?;
+    writeln!(out, "  {}", show_some(requests, "\n  "))
+}
+
+fn write_request_changes(out: &mut dyn Write, changes: &[RequestChange]) -> Result<()> {
+    if changes.is_empty() {
+        return Ok(());
     }
-    plan.warnings()
-        .iter()
-        .try_for_each(|warning| writeln!(out, "{warning}."))?;
-    writeln!(out)?;
-    layouts(out, plan, advisor)?;
-    if let Some(comparison) = &plan.replay {
-        replay(out, comparison, plan, advisor.prices.currency.as_deref())?;
+    writeln!(out, "\nRequests to change, largest first:")?;
+    writeln!(
+        out,
+        "  {}",
+        show_some(changes.iter().map(change_in_words), "\n  ")
+    )
+}
+
+fn change_in_words(change: &RequestChange) -> String {
+    let mover = match change.moved_by {
+        Mover::Policy => "the policy",
+        Mover::Owner => "its owner",
+    };
+    let mut text = format!(
+        "{}: from {} to {}, by {mover}",
+        change.workload, change.from, change.to[0]
+    );
+    if let Some(why) = &change.why {
+        text += &format!(" ({why})");
     }
-    if let Some(queue) = &plan.queue {
-        let parts = queue.split.iter().map(|part| {
-            format!(
-                "{}: {} on {}",
-                part.workload,
-                show_count(part.jobs, "job"),
-                part.profile
-            )
-        });
-        writeln!(
-            out,
-            "\nTo finish then, its jobs must make these requests:\n  {}",
-            show_some(parts, "\n  ")
-        )?;
-    } else if !plan.request_changes.is_empty() {
-        writeln!(
-            out,
-            "\nRequests to change, largest first:\n  {}",
-            show_some(plan.request_changes.iter().map(change), "\n  ")
-        )?;
+    text
+}
+
+/// Writes the waves. On made-up nodes with no request to change they would say nothing, and are left out.
+fn write_rollout(out: &mut dyn Write, plan: &Plan) -> Result<()> {
+    let says_nothing = !plan.today_known && plan.request_changes.is_empty();
+    if plan.rollout.is_empty() || says_nothing {
+        return Ok(());
     }
-    let is_to_be_cut = plan.gpus_changed > 0 && !plan.says_keep();
-    if !plan.rollout.is_empty() && (plan.today_known || !plan.request_changes.is_empty()) {
-        writeln!(out, "\nRollout:")?;
-        (1..).zip(&plan.rollout).try_for_each(|(number, wave)| {
-            writeln!(out, "  {number}. {}", wave.steps().join("\n     "))
-        })?;
-        let commands = if is_to_be_cut {
-            " Each --output below has the commands."
-        } else {
-            ""
-        };
-        writeln!(out, "  To go back, undo these steps in reverse.{commands}")?;
+    writeln!(out, "\nRollout:")?;
+    for (number, wave) in (1..).zip(&plan.rollout) {
+        writeln!(out, "  {number}. {}", wave.steps().join("\n     "))?;
     }
-    writeln!(out)?;
+    write!(out, "  To go back, undo these steps in reverse.")?;
+    if is_to_be_cut(plan) {
+        write!(out, " Each --output below has the commands.")?;
+    }
+    writeln!(out)
+}
+
+fn write_notes(out: &mut dyn Write, plan: &Plan) -> Result<()> {
     if plan.may_be_for(KUBERNETES) {
         writeln!(
             out,
@@ -208,32 +244,12 @@ pub(super) fn write(out: &mut dyn Write, plan: &Plan, advisor: &Advisor) -> Resu
             plan.mig_strategy.name()
         )?;
     }
-    plan.notes
-        .iter()
-        .try_for_each(|note| writeln!(out, "{note}."))?;
-    if is_to_be_cut {
-        writeln!(
-            out,
-            "To apply it: --output {}.",
-            formats_for(plan).map(|format| format.name).join(" | ")
-        )?;
+    for note in &plan.notes {
+        writeln!(out, "{note}.")?;
+    }
+    if is_to_be_cut(plan) {
+        let formats = formats_for(plan).map(|format| format.name).join(" | ");
+        writeln!(out, "To apply it: --output {formats}.")?;
     }
     Ok(())
-}
-
-fn change(change: &RequestChange) -> String {
-    let why = change
-        .why
-        .as_ref()
-        .map(|why| format!(" ({why})"))
-        .unwrap_or_default();
-    let by = if change.moved_by == Mover::Policy {
-        "the policy"
-    } else {
-        "its owner"
-    };
-    format!(
-        "{}: from {} to {}, by {by}{why}",
-        change.workload, change.from, change.to[0]
-    )
 }

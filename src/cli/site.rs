@@ -1,9 +1,9 @@
-//! `migtune site`
+//! `migtune site`: what the scheduler offers, as migtune understands it. The command reads no runs, and knows no
+//! workload.
 
 use std::io::Write;
 
 use clap::Args;
-use itertools::Itertools;
 
 use super::{
     flags::{dialect::DialectFlags, prometheus::PrometheusFlags, site::SiteFlags},
@@ -24,7 +24,7 @@ use crate::{
 };
 
 #[derive(Args)]
-pub(super) struct Arguments {
+pub(super) struct SiteArguments {
     #[command(flatten)]
     site: SiteFlags,
     /// A history that holds a listing: a SQLite file, or a postgres:// URL
@@ -52,19 +52,19 @@ pub(super) struct Arguments {
     until: Option<i64>,
 }
 
-const HOW: &str = "no site is known. Give --prometheus, or --nodes with what one of these prints:\n  \
+const NO_SITE_GIVEN: &str = "no site is known. Give --prometheus, or --nodes with what one of these prints:\n  \
                    scontrol -a show nodes; scontrol -a show partitions\n  kubectl get nodes -o json";
 
-pub(super) async fn run(arguments: Arguments) -> Result<()> {
-    let (catalog, dialect) = (arguments.catalog.load()?, arguments.dialect.dialect()?);
+pub(super) async fn run(arguments: SiteArguments) -> Result<()> {
+    let catalog = arguments.catalog.load()?;
+    let dialect = arguments.dialect.dialect()?;
     let context = dialect.context(&catalog, arguments.gpu.as_deref());
-    let store = match arguments
-        .history
-        .as_deref()
-        .filter(|_| arguments.site.listed.nodes.is_empty())
-    {
-        Some(location) => Some(Store::open(location, false).await?),
-        None => None,
+    // --nodes outranks the history's listing, so the history is then not even opened.
+    let store = match &arguments.history {
+        Some(location) if arguments.site.listed.nodes.is_empty() => {
+            Some(Store::open(location, false).await?)
+        }
+        _ => None,
     };
     let listed = arguments.site.site(store.as_ref(), context).await;
     close(store).await;
@@ -76,7 +76,7 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
         return Err(if arguments.prometheus.is_given() {
             Error::NotFound("Prometheus shows no GPU node".into())
         } else {
-            Error::Usage(HOW.into())
+            Error::Usage(NO_SITE_GIVEN.into())
         });
     }
     let report = SiteReport::of(&site);
@@ -87,63 +87,81 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
 }
 
 fn offer_row(offer: &ShownOffer) -> [String; 7] {
-    let taints = offer
+    let mut notes: Vec<String> = offer
         .taints
         .iter()
-        .map(|taint| format!("taint {}", taint.key));
+        .map(|taint| format!("taint {}", taint.key))
+        .collect();
+    // An offer that is not settled has its note among the warnings below the table.
     let is_settled = offer.gpu.is_some() && offer.profile.is_some();
-    let notes = taints
-        .chain(offer.note.clone().filter(|_| is_settled))
-        .join("; ");
+    if is_settled {
+        notes.extend(offer.note.clone());
+    }
+    let ask = if offer.ask.is_empty() {
+        "-"
+    } else {
+        &offer.ask
+    };
+    let partitions = if offer.partitions.is_empty() {
+        "-".into()
+    } else {
+        offer.partitions.join(", ")
+    };
     let cells = [
         offer.gpu.clone().unwrap_or("?".into()),
         offer.profile.clone().unwrap_or("?".into()),
-        cell(
-            Some(offer.ask.clone()).filter(|ask| !ask.is_empty()),
-            |ask| ask,
-        ),
+        ask.into(),
         offer.count.to_string(),
         offer.healthy.to_string(),
-        cell(
-            offer
-                .partitions
-                .iter()
-                .cloned()
-                .reduce(|a, b| format!("{a}, {b}")),
-            |names| names,
-        ),
-        notes,
+        partitions,
+        notes.join("; "),
     ];
     cells.map(|text| printable(&text).to_string())
 }
 
-fn who(what: &str, Names { allowed, denied }: &Names) -> Option<String> {
-    match (allowed.is_empty(), denied.is_empty()) {
-        (false, _) => Some(format!("only {what} {}", allowed.join(", "))),
-        (_, false) => Some(format!("not {what} {}", denied.join(", "))),
-        _ => None,
+/// `only accounts a, b` or `not accounts c`. None if anyone may use the partition.
+fn restriction(what: &str, names: &Names) -> Option<String> {
+    if !names.allowed.is_empty() {
+        Some(format!("only {what} {}", names.allowed.join(", ")))
+    } else if !names.denied.is_empty() {
+        Some(format!("not {what} {}", names.denied.join(", ")))
+    } else {
+        None
     }
 }
 
-fn partition_row((name, limits): (&String, &Partition)) -> [String; 3] {
-    let facts = [
-        limits.is_default.then(|| "default".into()),
-        limits.is_out.then(|| "takes no jobs now".into()),
-        (limits.preempts == Some(true)).then(|| "jobs can be pre-empted".into()),
-        limits
-            .max_cpus
-            .map(|cpus| format!("at most {} CPUs on a node", show_number(cpus))),
-        limits
-            .max_memory_mib
-            .map(|mib| format!("at most {} GiB on a node", show_number(mib / 1024.0))),
-        who("accounts", &limits.accounts),
-        who("groups", &limits.groups),
-        who("QOS", &limits.qos),
-    ];
+/// A partition's limits other than time. One that is unknown or not set is left out.
+fn limits_in_words(partition: &Partition) -> String {
+    let mut facts = Vec::new();
+    if partition.is_default {
+        facts.push("default".into());
+    }
+    if partition.is_out {
+        facts.push("takes no jobs now".into());
+    }
+    if partition.preempts == Some(true) {
+        facts.push("jobs can be pre-empted".into());
+    }
+    if let Some(cpus) = partition.max_cpus {
+        facts.push(format!("at most {} CPUs on a node", show_number(cpus)));
+    }
+    if let Some(mib) = partition.max_memory_mib {
+        facts.push(format!(
+            "at most {} GiB on a node",
+            show_number(mib / 1024.0)
+        ));
+    }
+    facts.extend(restriction("accounts", &partition.accounts));
+    facts.extend(restriction("groups", &partition.groups));
+    facts.extend(restriction("QOS", &partition.qos));
+    facts.join("; ")
+}
+
+fn partition_row((name, partition): (&String, &Partition)) -> [String; 3] {
     let cells = [
         name.clone(),
-        cell(limits.max_time_s, show_duration),
-        facts.into_iter().flatten().join("; "),
+        cell(partition.max_time_s, show_duration),
+        limits_in_words(partition),
     ];
     cells.map(|text| printable(&text).to_string())
 }
@@ -152,25 +170,17 @@ fn write(out: &mut dyn Write, report: &SiteReport) -> std::io::Result<()> {
     let header = [
         "GPU", "PROFILE", "ASK FOR", "COUNT", "HEALTHY", "WHERE", "NOTES",
     ];
-    writeln!(
-        out,
-        "{}",
-        table(header, report.offers.iter().map(offer_row))
-    )?;
+    let offers = table(header, report.offers.iter().map(offer_row));
+    writeln!(out, "{offers}")?;
     if !report.partitions.is_empty() {
-        writeln!(
-            out,
-            "\n{}",
-            table(
-                ["PARTITION", "MAX TIME", "LIMITS"],
-                report.partitions.iter().map(partition_row)
-            )
-        )?;
+        let header = ["PARTITION", "MAX TIME", "LIMITS"];
+        let partitions = table(header, report.partitions.iter().map(partition_row));
+        writeln!(out, "\n{partitions}")?;
     }
-    // The warnings below name what is not settled.
+    // Only the origin, without the omissions: the warnings below name what is not settled.
     writeln!(out, "\n{}.", report.site.origin())?;
-    report
-        .warnings
-        .iter()
-        .try_for_each(|warning| writeln!(out, "Not settled: {}.", printable(warning)))
+    for warning in &report.warnings {
+        writeln!(out, "Not settled: {}.", printable(warning))?;
+    }
+    Ok(())
 }

@@ -1,4 +1,5 @@
-//! `migtune stuck-pods`, a step of the chart's renewal.
+//! `migtune stuck-pods`, a step of the chart's renewal. It prints the pods that may be deleted, and never talks to
+//! Kubernetes.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -9,6 +10,7 @@ use crate::{
     schedulers::kubernetes::stuck,
 };
 
+/// What the chart pipes in: the installed advice, and the pods as Kubernetes lists them.
 #[derive(Deserialize)]
 struct Input {
     advice: Value,

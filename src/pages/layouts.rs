@@ -1,4 +1,5 @@
-//! Today's layouts beside the proposed ones, slice by slice.
+//! Today's layouts beside the proposed ones, slice by slice. `geometry` works out the widths, so this module knows no
+//! placements.
 
 use itertools::Itertools;
 use maud::{Markup, html};
@@ -7,66 +8,115 @@ use crate::{
     advisor::Advisor,
     geometry::picture::{Segment, segments},
     hardware::Gpu,
-    model::plan::{Plan, PlannedInstance, PlannedNode},
+    model::plan::{Plan, PlannedGpu, PlannedInstance, PlannedNode},
 };
 
 const MOST_NODES: usize = 8;
 
-fn bar(
+/// The CSS class for a slice or a whole GPU: solid if it is needed, and dashed if not.
+fn class_for(is_needed: bool) -> &'static str {
+    if is_needed { "wanted" } else { "spare" }
+}
+
+/// One GPU's layout. `is_used` matters only with MIG off. `label` is for screen readers.
+fn layout_bar(
     gpu: &Gpu,
     mig_enabled: bool,
     instances: &[PlannedInstance],
-    used: bool,
-    when: &str,
+    is_used: bool,
+    label: &str,
 ) -> Markup {
-    html! { div.gpu role="group" aria-label=(when) {
-        @for Segment { width, instance } in segments(gpu, instances) {
-            @let (class, text) = match instance {
-                Some(instance) => (if instance.spare { "spare" } else { "wanted" }, instance.profile.as_str()),
-                None if mig_enabled => ("gap", if instances.is_empty() { "MIG on, no instance" } else { "" }),
-                None => (if used { "wanted" } else { "spare" }, "whole GPU"),
-            };
-            span class=(class) style={ "flex-grow: " (width) } { (text) }
-        }
-    } }
-}
-
-fn node(node: &PlannedNode, plan: &Plan, advisor: &Advisor) -> Markup {
+    let gap_text = if instances.is_empty() {
+        "MIG on, no instance"
+    } else {
+        ""
+    };
     html! {
-        h3 {
-            @if plan.today_known { (node.name) } @else { "A node like this" }
-            " " small { (node.gpus.iter().map(|gpu| &gpu.model).unique().join(", ")) }
-        }
-        div.layouts.assumed[!plan.today_known] {
-            span.heading {} @if plan.today_known { span.heading { "Now" } } span.heading { "Proposed" }
-            @for card in &node.gpus {
-                @let gpu = advisor.gpu(&card.model);
-                strong { "GPU " (card.index) }
-                @if plan.today_known {
-                    div data-label="Now" {
-                        @match &card.today {
-                            Some(today) => (bar(&gpu, today.mig_enabled, &today.instances, false, "now")),
-                            None => (bar(&gpu, card.mig_enabled, &card.instances, card.used, "now")),
-                        }
-                    }
-                }
-                div data-label="Proposed" {
-                    @if card.changed || !plan.today_known { (bar(&gpu, card.mig_enabled, &card.instances, card.used, "proposed")) }
-                    @else { span.soft { @if card.used { "no change" } @else { "no change, not needed" } } }
-                }
+        div.gpu role="group" aria-label=(label) {
+            @for Segment { width, instance } in segments(gpu, instances) {
+                @let (class, text) = match instance {
+                    Some(instance) => (class_for(!instance.spare), instance.profile.as_str()),
+                    None if mig_enabled => ("gap", gap_text),
+                    None => (class_for(is_used), "whole GPU"),
+                };
+                span class=(class) style={ "flex-grow: " (width) } { (text) }
             }
         }
     }
 }
 
+fn todays_layout(planned: &PlannedGpu, gpu: &Gpu) -> Markup {
+    match &planned.today {
+        Some(today) => layout_bar(gpu, today.mig_enabled, &today.instances, false, "now"),
+        None => layout_bar(
+            gpu,
+            planned.mig_enabled,
+            &planned.instances,
+            planned.used,
+            "now",
+        ),
+    }
+}
+
+/// The proposed layout, or a few words where today's is drawn beside it and stays.
+fn proposed_layout(planned: &PlannedGpu, gpu: &Gpu, today_known: bool) -> Markup {
+    if planned.changed || !today_known {
+        return layout_bar(
+            gpu,
+            planned.mig_enabled,
+            &planned.instances,
+            planned.used,
+            "proposed",
+        );
+    }
+    let text = if planned.used {
+        "no change"
+    } else {
+        "no change, not needed"
+    };
+    html! { span.soft { (text) } }
+}
+
+/// One node's GPUs. A made-up node has no name, and no column for today.
+fn node_layouts(node: &PlannedNode, today_known: bool, advisor: &Advisor) -> Markup {
+    let name = if today_known {
+        &node.name
+    } else {
+        "A node like this"
+    };
+    let models = node.gpus.iter().map(|gpu| &gpu.model).unique().join(", ");
+    html! {
+        h3 { (name) " " small { (models) } }
+        div.layouts.assumed[!today_known] {
+            span.heading {}
+            @if today_known { span.heading { "Now" } }
+            span.heading { "Proposed" }
+            @for planned in &node.gpus {
+                @let gpu = advisor.gpu(&planned.model);
+                strong { "GPU " (planned.index) }
+                @if today_known {
+                    div data-label="Now" { (todays_layout(planned, &gpu)) }
+                }
+                div data-label="Proposed" { (proposed_layout(planned, &gpu, today_known)) }
+            }
+        }
+    }
+}
+
+/// The first few nodes, starting with those that change.
 pub(super) fn section(plan: &Plan, advisor: &Advisor) -> Markup {
-    let changed_first = plan.nodes.iter().sorted_by_key(|node| !node.is_changed());
+    let changed = plan.nodes.iter().filter(|node| node.is_changed());
+    let unchanged = plan.nodes.iter().filter(|node| !node.is_changed());
     html! {
         section.card {
             h2 { "Layouts" }
             p.caption { "Solid slices are needed, and dashed ones are not." }
-            @for planned in changed_first.take(MOST_NODES) { (node(planned, plan, advisor)) }
-            @if plan.nodes.len() > MOST_NODES { p { a href="plan" { "All " (plan.nodes.len()) " nodes, as JSON" } } }
+            @for node in changed.chain(unchanged).take(MOST_NODES) {
+                (node_layouts(node, plan.today_known, advisor))
+            }
+            @if plan.nodes.len() > MOST_NODES {
+                p { a href="plan" { "All " (plan.nodes.len()) " nodes, as JSON" } }
+            }
         }
     }
 }

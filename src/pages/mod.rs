@@ -1,4 +1,7 @@
-//! The report as HTML. It loads nothing from elsewhere, and only its copy buttons need script. maud escapes every name.
+//! The report as HTML, and the frame around every page.
+//!
+//! A page loads nothing from elsewhere, and only its copy buttons need script. maud escapes every name. No page reads
+//! the store or knows of HTTP.
 
 mod actions;
 mod charts;
@@ -6,6 +9,7 @@ mod curve;
 mod layouts;
 pub(crate) mod note;
 pub(crate) mod overview;
+mod parameters;
 mod parts;
 pub(crate) mod plan;
 pub(crate) mod policy;
@@ -14,14 +18,15 @@ pub(crate) mod usage;
 pub(crate) mod workload;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-pub(crate) use parts::Given;
+pub(crate) use parameters::Given;
 
 use crate::{model::site::SiteAge, schedulers::slurm::sacct};
 
-/// The hash is that of [`parts::COPY`].
-const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; base-uri 'none'; \
+/// Allows one script, [`parts::COPY`], by its hash.
+const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; base-uri 'none'; \
     script-src 'unsafe-hashes' 'sha256-Oh0RKticBElNg7S9vnBJACfTVacxu5bHBSlVF92WO2Y='";
 
+/// The entry of the main navigation that a page belongs to.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Tab {
     Usage,
@@ -31,9 +36,10 @@ pub(crate) enum Tab {
     None,
 }
 
+/// What surrounds a page's body: its title, the navigation, and the line on where the site is from.
 pub(crate) struct Frame<'a> {
     pub title: &'a str,
-    /// The way from this page to the others. None for a file that stands alone.
+    /// The relative path from this page to the others. None for a file that stands alone.
     pub root: Option<&'a str>,
     pub tab: Tab,
     pub is_simulated: bool,
@@ -43,6 +49,7 @@ pub(crate) struct Frame<'a> {
 }
 
 impl<'a> Frame<'a> {
+    /// The frame of a file that stands alone, with no navigation.
     fn alone(title: &'a str, site: SiteAge) -> Self {
         Self {
             title,
@@ -54,7 +61,15 @@ impl<'a> Frame<'a> {
         }
     }
 
-    pub fn around(&self, body: &Markup) -> Markup {
+    /// Where a tab leads: to the filtered list that the reader came from, if that is the tab's page.
+    fn tab_address(&self, page: &'a str) -> &'a str {
+        match self.back {
+            Some(back) if back.starts_with(page) => back,
+            _ => page,
+        }
+    }
+
+    fn navigation(&self, root: &str) -> Markup {
         let tabs = [
             (Tab::Usage, "usage.html", "Usage"),
             (Tab::Workloads, "./", "Workloads"),
@@ -62,12 +77,24 @@ impl<'a> Frame<'a> {
             (Tab::Policy, "policy.html", "Policy"),
         ];
         html! {
+            nav aria-label="Main" {
+                @for (tab, page, name) in tabs {
+                    @let current = (tab == self.tab).then_some("page");
+                    a href={ (root) (self.tab_address(page)) } aria-current=[current] { (name) }
+                }
+            }
+        }
+    }
+
+    /// The whole document, with `body` as its content.
+    pub fn around(&self, body: &Markup) -> Markup {
+        html! {
             (DOCTYPE)
             html lang="en" {
                 head {
                     meta charset="utf-8";
                     meta name="viewport" content="width=device-width, initial-scale=1";
-                    meta http-equiv="Content-Security-Policy" content=(POLICY);
+                    meta http-equiv="Content-Security-Policy" content=(CONTENT_SECURITY_POLICY);
                     title { @if self.is_simulated { "Simulated: " } (self.title) " · migtune" }
                     style { (PreEscaped(include_str!("style.css"))) }
                     noscript { style { ".copy { display: none; }" } }
@@ -75,13 +102,7 @@ impl<'a> Frame<'a> {
                 body {
                     header { div {
                         span.brand { "migtune" }
-                        @if let Some(root) = self.root {
-                            nav aria-label="Main" {
-                                @for (tab, path, name) in tabs {
-                                    a href={ (root) (self.back.filter(|back| back.starts_with(path)).unwrap_or(path)) } aria-current=[(tab == self.tab).then_some("page")] { (name) }
-                                }
-                            }
-                        }
+                        @if let Some(root) = self.root { (self.navigation(root)) }
                     } }
                     main {
                         @if self.is_simulated { p.banner { strong { "Simulated data." } " This node and its jobs are made up." } }
@@ -94,16 +115,16 @@ impl<'a> Frame<'a> {
     }
 }
 
+/// The body of a page that cannot be shown.
 pub(crate) fn problem(cause: &str) -> Markup {
     html! { h1 { "Nothing to show" } p.banner role="alert" { (parts::sentence(cause)) } }
 }
 
-/// For an empty history. `recording` says whether anything is being recorded. `history` is the server's, for a shell.
+/// The body for an empty history. `recording` is a sentence on whether anything is being recorded. `history` is the
+/// server's `--history`, written for a shell.
 pub(crate) fn start(recording: &str, history: &str) -> Markup {
-    let (from_slurm, from_file) = (
-        format!("{} > jobs.txt", sacct::COMMAND),
-        format!("migtune import jobs.txt --history {history}"),
-    );
+    let from_slurm = format!("{} > jobs.txt", sacct::COMMAND);
+    let from_file = format!("migtune import jobs.txt --history {history}");
     let ways = [
         (
             "From a Prometheus that scrapes dcgm-exporter, restart this server with:",
@@ -123,6 +144,12 @@ pub(crate) fn start(recording: &str, history: &str) -> Markup {
     html! {
         h1 { "No runs yet" }
         p.banner role="status" { (recording) }
-        section.card { h2 { "Ways to start" } @for (when, command) in ways { p { (when) } (parts::to_copy(command)) } }
+        section.card {
+            h2 { "Ways to start" }
+            @for (when, command) in ways {
+                p { (when) }
+                (parts::to_copy(command))
+            }
+        }
     }
 }

@@ -1,4 +1,6 @@
-//! The plan: what it gains, what must change and in what order, and its configuration.
+//! The plan's page: what the plan gains, what must change and in what order, and its configuration.
+//!
+//! This module does not make plans, and knows no configuration's syntax.
 
 use maud::{Markup, html};
 
@@ -21,90 +23,121 @@ use crate::{
 
 /// A longer configuration is only offered as a download.
 const MOST_SHOWN_BYTES: usize = 20_000;
+/// No table on this page has a chosen row.
+const NOT_CHOSEN: bool = false;
 
-fn replay(replay: &Comparison, plan: &Plan, currency: Option<&str>) -> Markup {
-    let (today, period, all) = (&replay.today, plan.period.phrase(), replay.rows(plan.moves));
-    let bars = |read: fn(&ReplayResult) -> f64| {
-        let bar = |(name, result): &(&str, &ReplayResult)| Bar {
-            name: name.to_string(),
-            whole: read(result),
-            part: 0.0,
-            text: show_wait(read(result)),
-        };
-        charts::bars(&all.iter().map(bar).collect::<Vec<_>>())
+/// A bar for one `wait` of each named replay.
+fn wait_bars(results: &[(&str, &ReplayResult)], wait: fn(&ReplayResult) -> f64) -> Markup {
+    let bar = |(name, result): &(&str, &ReplayResult)| Bar {
+        name: name.to_string(),
+        whole: wait(result),
+        part: 0.0,
+        text: show_wait(wait(result)),
     };
-    let rows = all.iter().map(|(name, result)| {
-        let [gpus, on_target, stranded] =
-            [result.gpus, result.jobs_on_target, result.jobs_stranded]
-                .map(|count| count.to_string());
-        (
-            cells([
-                name.to_string(),
-                gpus,
-                show_hours(result.gpu_hours),
-                on_target,
-                stranded,
-                result
-                    .cost
-                    .map(|cost| show_money(cost, currency))
-                    .unwrap_or_default(),
-            ]),
-            false,
-        )
-    });
-    let headings = [
-        "Layout",
-        "GPUs#",
-        "GPU-hours#",
-        "Targets met#",
-        "Never start#",
-        "Cost#",
-    ];
+    charts::bars(&results.iter().map(bar).collect::<Vec<_>>())
+}
+
+fn waits(replay: &Comparison, plan: &Plan) -> Markup {
+    let results = replay.rows(plan.moves);
+    let does_any_job_wait = results.iter().any(|(_, result)| result.mean_wait_s > 0.0);
     html! {
-        div.pair {
-            section.card {
-                h2 { "Waits" }
-                @if !replay.waits_known {
-                    p { "Unknown: no run has a submission time." }
-                } @else if all.iter().any(|(_, result)| result.mean_wait_s > 0.0) {
-                    p.caption { "Mean" } (bars(|result| result.mean_wait_s))
-                    p.caption { "Slowest 5%" } (bars(|result| result.p95_wait_s))
-                } @else { p { "No job waits, today or in the proposal." } }
-            }
-            section.card {
-                h2 { "Replayed" }
-                p.caption { (show_count(today.jobs, "job")) (period) }
-                (table(&headings[..5 + usize::from(today.cost.is_some())], rows))
+        section.card {
+            h2 { "Waits" }
+            @if !replay.waits_known {
+                p { "Unknown: no run has a submission time." }
+            } @else if does_any_job_wait {
+                p.caption { "Mean" }
+                (wait_bars(&results, |result| result.mean_wait_s))
+                p.caption { "Slowest 5%" }
+                (wait_bars(&results, |result| result.p95_wait_s))
+            } @else {
+                p { "No job waits, today or in the proposal." }
             }
         }
     }
 }
 
-fn requests(changes: &[RequestChange], given: &Given) -> Markup {
-    let (shown, pages) = given.page(changes);
-    let rows = shown.iter().map(|change| {
-        let link = given.to_workload("plan.html", &change.workload, &change.gpu);
-        let row = vec![
-            html! { a href=(link) { (change.workload) } @if let Some(why) = &change.why { br; small { (why) } } },
-            html! { (change.from) " to " strong { (change.to[0]) } br; small { @if change.moved_by == Mover::Policy { "by the policy" } @else { "by its owner" } } },
-            html! { (show_hours(change.gpu_hours)) },
-            html! { @if let [only] = &change.requests[..] { (to_copy(&only.text)) } @else { a href=(link) { "For each scheduler" } } },
-        ];
-        (row, false)
+/// The table of the replays. The cost has a column only if today's is known.
+fn replay_results(replay: &Comparison, plan: &Plan, currency: Option<&str>) -> Markup {
+    let mut headings = vec![
+        "Layout",
+        "GPUs#",
+        "GPU-hours#",
+        "Targets met#",
+        "Never start#",
+    ];
+    if replay.today.cost.is_some() {
+        headings.push("Cost#");
+    }
+    let rows = replay.rows(plan.moves).into_iter().map(|(name, result)| {
+        let cost = result.cost.map(|cost| show_money(cost, currency));
+        let row = cells([
+            name.to_string(),
+            result.gpus.to_string(),
+            show_hours(result.gpu_hours),
+            result.jobs_on_target.to_string(),
+            result.jobs_stranded.to_string(),
+            cost.unwrap_or_default(),
+        ]);
+        (row, NOT_CHOSEN)
     });
-    html! { section.card { h2 { "Requests to change" } (table(&["Workload", "Change", "Held#", "Line"], rows)) (pages) } }
+    html! {
+        section.card {
+            h2 { "Replayed" }
+            p.caption { (show_count(replay.today.jobs, "job")) (plan.period.phrase()) }
+            (table(&headings, rows))
+        }
+    }
+}
+
+fn request_row(change: &RequestChange, given: &Given) -> Vec<Markup> {
+    let link = given.to_workload("plan.html", &change.workload, &change.gpu);
+    let by_whom = match change.moved_by {
+        Mover::Policy => "by the policy",
+        Mover::Owner => "by its owner",
+    };
+    let workload = html! {
+        a href=(link) { (change.workload) }
+        @if let Some(why) = &change.why { br; small { (why) } }
+    };
+    let profiles = html! { (change.from) " to " strong { (change.to[0]) } br; small { (by_whom) } };
+    let held = html! { (show_hours(change.gpu_hours)) };
+    let line = match &change.requests[..] {
+        [only] => to_copy(&only.text),
+        _ => html! { a href=(link) { "For each scheduler" } },
+    };
+    vec![workload, profiles, held, line]
+}
+
+fn requests(changes: &[RequestChange], given: &Given) -> Markup {
+    let (shown, page_links) = given.page(changes);
+    let rows = shown
+        .iter()
+        .map(|change| (request_row(change, given), NOT_CHOSEN));
+    html! {
+        section.card {
+            h2 { "Requests to change" }
+            (table(&["Workload", "Change", "Held#", "Line"], rows))
+            (page_links)
+        }
+    }
 }
 
 fn rollout(plan: &Plan) -> Markup {
     html! {
         section.card {
             h2 { "Rollout" }
-            ol { @for wave in &plan.rollout { li { @for step in wave.steps() { p { (step) } } } } }
+            ol {
+                @for wave in &plan.rollout {
+                    li { @for step in wave.steps() { p { (step) } } }
+                }
+            }
             p.caption { "To go back, undo these steps in reverse. Each configuration has the commands." }
         }
     }
 }
 
+/// The plan in one tool's format, or why that format cannot express it.
 fn configuration(plan: &Plan, format: LayoutFormat) -> Markup {
     html! {
         details {
@@ -120,7 +153,8 @@ fn configuration(plan: &Plan, format: LayoutFormat) -> Markup {
     }
 }
 
-/// `made_at` is in epoch milliseconds.
+/// The page's body. `made_at` is in epoch milliseconds. `is_fresh` is false if the history or the fleet has changed
+/// since.
 pub(crate) fn body(
     plan: &Plan,
     made_at: i64,
@@ -128,24 +162,43 @@ pub(crate) fn body(
     advisor: &Advisor,
     given: &Given,
 ) -> Markup {
+    let made_at_whole_second = made_at / 1000 * 1000;
+    let warnings = plan.warnings();
+    let currency = advisor.prices.currency.as_deref();
     html! {
         h1 { "Plan" }
         @if let Some(verdict) = plan.verdict() { p.lead.verdict { strong { (verdict) } } }
         p { (plan.headline()) }
         p.soft {
-            "Made at " (show_time(made_at / 1000 * 1000)) ". "
-            @if !is_fresh { strong.grow { "The history or the fleet has changed since. " } a href="plan.html?fresh=1" { "Make it anew" } }
+            "Made at " (show_time(made_at_whole_second)) ". "
+            @if !is_fresh {
+                strong.grow { "The history or the fleet has changed since. " }
+                a href="plan.html?fresh=1" { "Make it anew" }
+            }
         }
-        @if !plan.warnings().is_empty() { ul.banner { @for warning in plan.warnings() { li { (warning) "." } } } }
-        @if let Some(comparison) = &plan.replay { (replay(comparison, plan, advisor.prices.currency.as_deref())) }
+        @if !warnings.is_empty() {
+            ul.banner { @for warning in &warnings { li { (warning) "." } } }
+        }
+        @if let Some(replay) = &plan.replay {
+            div.pair {
+                (waits(replay, plan))
+                (replay_results(replay, plan, currency))
+            }
+        }
         (layouts::section(plan, advisor))
         @if !plan.request_changes.is_empty() { (requests(&plan.request_changes, given)) }
         @if !plan.rollout.is_empty() { (rollout(plan)) }
         @if plan.gpus_changed > 0 {
-            section.card { h2 { "Configuration" } @for format in formats_for(plan) { (configuration(plan, format)) } }
+            section.card {
+                h2 { "Configuration" }
+                @for format in formats_for(plan) { (configuration(plan, format)) }
+            }
         }
         @if !plan.notes.is_empty() {
-            section.card { h2 { "Notes" } ul { @for note in &plan.notes { li { (note.replace('`', "")) "." } } } }
+            section.card {
+                h2 { "Notes" }
+                ul { @for note in &plan.notes { li { (note.replace('`', "")) "." } } }
+            }
         }
     }
 }

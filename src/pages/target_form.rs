@@ -1,6 +1,5 @@
-//! The form in which another target is tried for one workload.
+//! The form in which another target is tried for one workload. This module saves nothing, and does no sizing.
 
-use itertools::Itertools;
 use maud::{Markup, html};
 
 use super::{Given, parts::to_copy};
@@ -11,46 +10,48 @@ use crate::{
     tuning::{advice::Advice, codes::Metric},
 };
 
-struct Field {
+/// One input of the form.
+struct TargetField {
+    /// The query parameter.
     name: &'static str,
     label: &'static str,
     example: &'static str,
     /// What to say of a value that cannot be read.
     hint: &'static str,
-    /// Its key in a targets file.
+    /// The field's key in a targets file. None if that file cannot hold the value.
     key: Option<&'static str>,
 }
 
-const FIELDS: [Field; 5] = [
-    Field {
+const FIELDS: [TargetField; 5] = [
+    TargetField {
         name: "target",
         label: "Finish within",
         example: "2h",
         hint: "Write a time with its unit, such as 2h or 90m.",
         key: Some("max_duration"),
     },
-    Field {
+    TargetField {
         name: "min_throughput",
         label: "Least throughput",
         example: "400",
         hint: "Write a number per second, such as 400.",
         key: Some("min_throughput"),
     },
-    Field {
+    TargetField {
         name: "max_latency",
         label: "Longest latency",
         example: "20ms",
         hint: "Write a time with its unit, such as 20ms.",
         key: Some("max_latency"),
     },
-    Field {
+    TargetField {
         name: "max_slowdown",
         label: "Slow down at most",
         example: "1.5x",
         hint: "Write a factor of 1 or more, such as 1.5x.",
         key: Some("max_slowdown"),
     },
-    Field {
+    TargetField {
         name: "confidence",
         label: "Confidence",
         example: "90%",
@@ -59,60 +60,96 @@ const FIELDS: [Field; 5] = [
     },
 ];
 
+/// The form, with what the reader typed into it.
 pub(crate) struct TargetForm<'a> {
     given: &'a Given,
     rules: &'a TargetRules,
+    /// The names of the fields whose values cannot be read.
     wrong: Vec<&'static str>,
 }
 
-/// As the query takes it. A bare number is no time here, where nothing says that it would be seconds.
-fn as_parameter(name: &str, typed: &str) -> Option<String> {
-    match (name, units::positive(typed)) {
-        ("target" | "max_latency", Ok(_)) => None,
-        ("confidence", Ok(percent @ 50.0..)) => Some(format!("{percent}%")),
-        _ => Some(typed.into()),
-    }
+/// Turns what was typed into a parameter that the query accepts. None if the value cannot be read.
+fn as_parameter(name: &str, typed: &str) -> Option<(String, String)> {
+    let value = match (name, units::positive(typed)) {
+        // A bare number is no time here, where nothing says that it would be seconds.
+        ("target" | "max_latency", Ok(_)) => return None,
+        ("confidence", Ok(percent @ 50.0..)) => format!("{percent}%"),
+        _ => typed.into(),
+    };
+    let parameter = (name.to_string(), value);
+    parameters::parse::<Query>(std::slice::from_ref(&parameter)).ok()?;
+    Some(parameter)
 }
 
 impl<'a> TargetForm<'a> {
-    /// The question that the page is asked. It has what was typed only if all of that is right.
+    /// Returns the form, and the query that the page is to answer. If any field is wrong, the query has none of the
+    /// fields.
     pub fn read(given: &'a Given, rules: &'a TargetRules) -> Result<(Self, Query)> {
+        let mut right = Vec::new();
+        let mut wrong = Vec::new();
+        for field in &FIELDS {
+            let Some(typed) = given.get(field.name) else {
+                continue;
+            };
+            match as_parameter(field.name, typed.trim()) {
+                Some(parameter) => right.push(parameter),
+                None => wrong.push(field.name),
+            }
+        }
         let mut asked = given.only(&["workload", "gpu", "work", "profiles", "allow_sharing"]);
-        let typed = FIELDS
-            .iter()
-            .filter_map(|field| Some((field.name, given.get(field.name)?.trim())));
-        let checked = typed.map(|(name, typed)| {
-            let pair = as_parameter(name, typed).map(|text| (name.to_string(), text));
-            pair.filter(|pair| parameters::parse::<Query>(std::slice::from_ref(pair)).is_ok())
-                .ok_or(name)
-        });
-        let (right, wrong): (Vec<_>, Vec<_>) = checked.partition_result();
-        asked.extend(right.into_iter().filter(|_| wrong.is_empty()));
+        if wrong.is_empty() {
+            asked.extend(right);
+        }
+        let query = Query {
+            is_a_try: true,
+            ..parameters::parse(&asked)?
+        };
         Ok((
             Self {
                 given,
                 rules,
                 wrong,
             },
-            Query {
-                is_a_try: true,
-                ..parameters::parse(&asked)?
-            },
+            query,
         ))
     }
 
+    /// Whether any field has a value that cannot be read.
     pub fn is_wrong(&self) -> bool {
         !self.wrong.is_empty()
     }
 
+    /// Whether the page shows a tried target: something was typed, and all of it can be read.
     pub fn is_tried(&self) -> bool {
-        !self.is_wrong()
-            && FIELDS
-                .iter()
-                .any(|field| self.given.get(field.name).is_some())
+        !self.is_wrong() && FIELDS.iter().any(|field| self.is_filled(field))
     }
 
-    fn field(&self, field: &Field) -> Markup {
+    fn is_filled(&self, field: &TargetField) -> bool {
+        self.given.get(field.name).is_some()
+    }
+
+    /// What was typed into the fields that a targets file can hold, each with its key there.
+    fn limits_to_keep(&self) -> Vec<(&'static str, &str)> {
+        FIELDS
+            .iter()
+            .filter_map(|field| Some((field.key?, self.given.get(field.name)?.trim())))
+            .collect()
+    }
+
+    /// Whether to show a field: if it is filled in, or if the workload has the metric that the field limits.
+    fn is_shown(&self, field: &TargetField, advice: &Advice) -> bool {
+        if self.is_filled(field) {
+            return true;
+        }
+        match field.name {
+            "target" => advice.metric == Metric::DurationS,
+            "min_throughput" => advice.metric == Metric::Throughput || advice.service.is_some(),
+            "max_latency" => advice.metric == Metric::LatencyMs || advice.service.is_some(),
+            _ => true,
+        }
+    }
+
+    fn field(&self, field: &TargetField) -> Markup {
         let is_wrong = self.wrong.contains(&field.name);
         html! {
             label {
@@ -126,10 +163,7 @@ impl<'a> TargetForm<'a> {
 
     /// What a tried target means, and how to keep it.
     pub(super) fn notice(&self, advice: &Advice) -> Markup {
-        let typed = FIELDS
-            .iter()
-            .filter_map(|field| Some((field.key?, self.given.get(field.name)?.trim())));
-        let limits = typed.collect_vec();
+        let limits = self.limits_to_keep();
         html! {
             @if self.is_tried() {
                 div.banner role="status" {
@@ -148,24 +182,18 @@ impl<'a> TargetForm<'a> {
         }
     }
 
+    /// The form itself. Hidden inputs carry the page's other parameters on to the next try.
     pub(super) fn show(&self, advice: &Advice) -> Markup {
-        let is_useful = |field: &&Field| match field.name {
-            _ if self.given.get(field.name).is_some() => true,
-            "target" => advice.metric == Metric::DurationS,
-            "min_throughput" => advice.metric == Metric::Throughput || advice.service.is_some(),
-            "max_latency" => advice.metric == Metric::LatencyMs || advice.service.is_some(),
-            _ => true,
-        };
-        let kept = [("workload", advice.workload.as_str()), ("gpu", &advice.gpu)]
-            .into_iter()
-            .chain(
-                self.given
-                    .pairs(&["back", "work", "profiles", "allow_sharing"]),
-            );
+        let mut kept = vec![("workload", advice.workload.as_str()), ("gpu", &advice.gpu)];
+        kept.extend(
+            self.given
+                .pairs(&["back", "work", "profiles", "allow_sharing"]),
+        );
+        let shown = FIELDS.iter().filter(|field| self.is_shown(field, advice));
         html! {
             form action="workload" {
                 @for (name, value) in kept { input type="hidden" name=(name) value=(value); }
-                @for field in FIELDS.iter().filter(is_useful) { (self.field(field)) }
+                @for field in shown { (self.field(field)) }
                 button { "Try this target" }
             }
         }

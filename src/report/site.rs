@@ -1,4 +1,5 @@
-//! What was understood of a site, for `migtune site` and `/site`.
+//! What was understood of a site, for `migtune site` and `/site`. This module knows no listing's format, and no
+//! workload.
 
 use std::collections::BTreeMap;
 
@@ -10,6 +11,7 @@ use crate::model::{
     site::{Offer, Partition, ResourceKind, SiteAge, Taint},
 };
 
+// A site's offers and partitions, and what its listing leaves open.
 #[derive(Serialize, utoipa::ToSchema)]
 pub(crate) struct SiteReport {
     pub site: SiteAge,
@@ -20,6 +22,7 @@ pub(crate) struct SiteReport {
     pub warnings: Vec<String>,
 }
 
+// One offer, as users see it.
 #[derive(Serialize, utoipa::ToSchema)]
 pub(crate) struct ShownOffer {
     /// The GRES type, the resource or the device class. Empty if it is untyped, or if no scheduler listed it.
@@ -42,8 +45,16 @@ pub(crate) struct ShownOffer {
     pub note: Option<String>,
 }
 
+/// The offer's own note, and why its nodes are not for every job. None if there is neither.
+fn note_on(offer: &Offer) -> Option<String> {
+    match (&offer.note, offer.kept_for) {
+        (Some(note), Some(why)) => Some(format!("{note}; on nodes {why}")),
+        (None, Some(why)) => Some(format!("on nodes {why}")),
+        (note, None) => note.clone(),
+    }
+}
+
 fn shown(offer: &Offer) -> ShownOffer {
-    let kept = offer.kept_for.map(|why| format!("on nodes {why}"));
     ShownOffer {
         ask: offer.ask.clone(),
         gpu: offer.gpu.clone(),
@@ -55,75 +66,129 @@ fn shown(offer: &Offer) -> ShownOffer {
         taints: offer.taints.clone(),
         cpus: offer.cpus,
         host_memory_mib: offer.host_memory_mib,
-        note: offer
-            .note
-            .iter()
-            .cloned()
-            .chain(kept)
-            .reduce(|a, b| format!("{a}; {b}")),
+        note: note_on(offer),
     }
 }
 
-/// The types that the operator names and Slurm's listing lacks. Sites rename theirs, so this is no error.
-pub(crate) fn unlisted_types<'a>(site: &'a Site, declared: &'a [(String, String)]) -> Vec<String> {
-    let listed = site
-        .offers
+/// The offers that Slurm listed.
+fn gres_offers(site: &Site) -> impl Iterator<Item = &Offer> {
+    site.offers
         .iter()
         .filter(|offer| offer.resource_kind == ResourceKind::Gres)
+}
+
+/// A warning for each GRES type that the operator names and Slurm's listing lacks. Sites rename their types, so this is
+/// no error. Without a listing from Slurm there is nothing to check against, and no warning.
+///
+/// `declared` has the types and models of `--gpu-type`.
+pub(crate) fn unlisted_types<'a>(site: &'a Site, declared: &'a [(String, String)]) -> Vec<String> {
+    let listed = gres_offers(site)
         .map(|offer| offer.ask.to_lowercase())
         .collect_vec();
-    let of_gres = site
-        .spelling
-        .gres
-        .values()
-        .filter(|kind| !listed.contains(&kind.to_lowercase()));
-    let is_in_none = |kind: &&String| {
-        !listed
+    if listed.is_empty() {
+        return Vec::new();
+    }
+    // --gres names a whole type. --gpu-type may name a part of one, as `a100` is of `a100_1g.5gb`.
+    let is_listed = |name: &str| listed.contains(&name.to_lowercase());
+    let is_part_of_listed = |name: &str| {
+        listed
             .iter()
-            .any(|known| known.contains(&kind.to_lowercase()))
+            .any(|known| known.contains(&name.to_lowercase()))
     };
-    let lacking = of_gres
-        .chain(declared.iter().map(|(kind, _)| kind).filter(is_in_none))
-        .unique();
-    lacking
-        .filter(|_| !listed.is_empty())
-        .map(|kind| format!("the listing has no GRES type {kind:?}"))
+
+    let from_gres = site.spelling.gres.values().filter(|name| !is_listed(name));
+    let from_gpu_type = declared
+        .iter()
+        .map(|(name, _model)| name)
+        .filter(|name| !is_part_of_listed(name));
+    from_gres
+        .chain(from_gpu_type)
+        .unique()
+        .map(|name| format!("the listing has no GRES type {name:?}"))
         .collect()
 }
 
+/// What the listing leaves open, each with what settles it.
 fn warnings(site: &Site) -> Vec<String> {
-    let lacks_limits = site
-        .offers
-        .iter()
-        .any(|offer| offer.resource_kind == ResourceKind::Gres)
-        && site.listing.partitions.is_empty();
-    let limits = "the partitions' limits are not known, so the policy moves no job to another partition; \
-                  add what `scontrol -a show partitions` prints";
-    site.open_questions()
-        .into_iter()
-        .chain(lacks_limits.then(|| limits.into()))
-        .collect()
+    const NO_LIMITS: &str = "the partitions' limits are not known, so the policy moves no job to another partition; \
+                             add what `scontrol -a show partitions` prints";
+    let mut warnings = site.open_questions();
+    let is_slurm = gres_offers(site).next().is_some();
+    if is_slurm && site.listing.partitions.is_empty() {
+        warnings.push(NO_LIMITS.into());
+    }
+    warnings
+}
+
+fn partitions_with_gpus(site: &Site) -> BTreeMap<String, Partition> {
+    let mut partitions = site.listing.partitions.clone();
+    partitions.retain(|name, _| {
+        site.offers
+            .iter()
+            .any(|offer| offer.partitions.contains(name))
+    });
+    partitions
 }
 
 impl SiteReport {
     pub fn of(site: &Site) -> Self {
-        let has_gpus = |name: &String| {
-            site.offers
-                .iter()
-                .any(|offer| offer.partitions.contains(name))
-        };
-        let partitions = site
-            .listing
-            .partitions
-            .iter()
-            .filter(|(name, _)| has_gpus(name));
         Self {
             site: site.age(),
             offers: site.offers.iter().map(shown).collect(),
-            partitions: partitions
-                .map(|(name, limits)| (name.clone(), limits.clone()))
-                .collect(),
+            partitions: partitions_with_gpus(site),
             warnings: warnings(site),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+
+    /// A Slurm site with one offer, in the partition `gpu`, and the limits of these partitions.
+    fn slurm_site(gres_type: &str, partitions: &[&str]) -> Site {
+        let offer = Offer {
+            resource_kind: ResourceKind::Gres,
+            ask: gres_type.into(),
+            partitions: ["gpu".to_string()].into(),
+            ..Offer::default()
+        };
+        let mut site = Site {
+            offers: Arc::new(vec![offer]),
+            ..Site::default()
+        };
+        for name in partitions {
+            Arc::make_mut(&mut site.listing)
+                .partitions
+                .insert(name.to_string(), Partition::default());
+        }
+        site
+    }
+
+    #[test]
+    fn only_partitions_with_gpus_are_shown() {
+        let report = SiteReport::of(&slurm_site("a100", &["cpu", "gpu"]));
+        assert_eq!(report.partitions.keys().collect_vec(), ["gpu"]);
+        assert_eq!(report.offers.len(), 1);
+        assert_eq!(report.warnings.len(), 0);
+    }
+
+    #[test]
+    fn a_slurm_site_without_partitions_gets_a_warning() {
+        assert_eq!(SiteReport::of(&slurm_site("a100", &[])).warnings.len(), 1);
+        assert_eq!(SiteReport::of(&Site::default()).warnings.len(), 0);
+    }
+
+    #[test]
+    fn a_declared_type_need_only_be_a_part_of_a_listed_one() {
+        let unlisted = |site: &Site, name: &str| {
+            unlisted_types(site, &[(name.into(), "A100-40GB".into())]).len()
+        };
+        let site = slurm_site("a100_1g.5gb", &[]);
+        assert_eq!(unlisted(&site, "A100"), 0);
+        assert_eq!(unlisted(&site, "h100"), 1);
+        assert_eq!(unlisted(&Site::default(), "h100"), 0);
     }
 }

@@ -1,4 +1,4 @@
-//! What a benchmark's file does not say.
+//! The flags that say what a benchmark's file does not. This module knows no benchmark's format.
 
 use clap::Args;
 

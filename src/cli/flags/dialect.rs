@@ -1,4 +1,4 @@
-//! The flags that name what schedulers' records and series do not.
+//! The flags that name what schedulers' records and series do not. This module does not know those records' formats.
 
 use std::path::PathBuf;
 
@@ -30,25 +30,24 @@ pub(crate) struct DialectFlags {
     names: Option<PathBuf>,
 }
 
+/// Reads `TYPE=MODEL`.
 fn gpu_type(text: &str) -> Result<(String, String), String> {
-    text.split_once('=')
-        .map(|(kind, model)| (kind.trim().into(), model.trim().into()))
-        .ok_or_else(|| "must be TYPE=MODEL".into())
+    let (gres_type, model) = text.split_once('=').ok_or("must be TYPE=MODEL")?;
+    Ok((gres_type.trim().into(), model.trim().into()))
 }
 
 impl DialectFlags {
     pub fn dialect(&self) -> Result<Dialect> {
+        let names = match &self.names {
+            Some(file) => SiteNames::load(file)?,
+            None => SiteNames::default(),
+        };
         Ok(Dialect {
             gpu_types: self.gpu_type.clone(),
             cluster: self.cluster.clone(),
             group_by: self.group_by.clone(),
             team_label: self.team_label.clone(),
-            names: self
-                .names
-                .as_deref()
-                .map(SiteNames::load)
-                .transpose()?
-                .unwrap_or_default(),
+            names,
         })
     }
 }

@@ -1,4 +1,4 @@
-//! The flag that says which names a server answers to.
+//! The flag that says which names a server answers to. `daemon` checks the requests, and this module sees none.
 
 use std::net::SocketAddr;
 

@@ -1,4 +1,6 @@
-//! Groups of flags that several subcommands share. Each turns into the plain settings of the module that it is for.
+//! Groups of flags that several subcommands share.
+//!
+//! Each group turns into the plain settings of the module that it is for, and does not know which subcommand has it.
 
 pub(crate) mod benchmark;
 pub(crate) mod dialect;

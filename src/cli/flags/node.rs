@@ -1,4 +1,4 @@
-//! The flags that say where this node's sources are.
+//! The flags that say where this node's sources are. This module does not know how a source is read.
 
 use std::{ffi::OsString, path::PathBuf, time::Duration};
 
@@ -83,7 +83,6 @@ impl NodeFlags {
         let flags = self.clone();
         let settings = NodeSettings {
             name: flags.node_name,
-
             nvml: NvmlSettings {
                 library: flags.nvml_library,
                 gpm: !flags.no_gpm,

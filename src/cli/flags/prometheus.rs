@@ -1,4 +1,4 @@
-//! The flags that say where Prometheus is, and how to get in.
+//! The flags that say where Prometheus is, and how to get in. This module knows no query and no series.
 
 use std::path::PathBuf;
 
@@ -8,8 +8,7 @@ use crate::{
     advisor::query::moment,
     error::Result,
     formats::SourceContext,
-    model::Site,
-    model::period::DAY_MS,
+    model::{Site, period::DAY_MS},
     prometheus::client::{Client, PrometheusAccess, matchers},
     recorder::backfill::Backfill,
 };
@@ -59,7 +58,8 @@ pub(crate) struct PrometheusFlags {
 }
 
 impl PrometheusFlags {
-    /// `listed` or, if that has no nodes, the last site that Prometheus shows before `until`.
+    /// Returns `listed` if it has nodes, or if no Prometheus is given. Otherwise returns the last site that Prometheus
+    /// shows before `until`, which has no nodes if it shows none.
     pub async fn site(
         &self,
         listed: Site,
@@ -67,9 +67,12 @@ impl PrometheusFlags {
         until: Option<i64>,
         last_run_at: Option<i64>,
     ) -> Result<Site> {
-        let Some(client) = self.client()?.filter(|_| !listed.is_known()) else {
+        let Some(client) = self.client()? else {
             return Ok(listed);
         };
+        if listed.is_known() {
+            return Ok(listed);
+        }
         let now = chrono::Utc::now().timestamp_millis();
         let seen = Backfill::new(&client, context)
             .last_fleet(self.start(), until.unwrap_or(now).min(now), last_run_at)
@@ -77,7 +80,7 @@ impl PrometheusFlags {
         Ok(listed.relisted(seen.unwrap_or_default()))
     }
 
-    /// The first moment to read.
+    /// The first moment to read, in epoch milliseconds: `--since`, or else two weeks ago.
     pub fn start(&self) -> i64 {
         const TWO_WEEKS_MS: i64 = 14 * DAY_MS;
         self.since

@@ -1,10 +1,10 @@
-//! The flags that say what the scheduler offers.
+//! The flags that say what the scheduler offers. This module picks the listing's source, and knows no listing's format.
 
 use std::path::PathBuf;
 
 use clap::Args;
 
-use super::overrides::Overrides;
+use super::overrides::SlurmOverrideFlags;
 use crate::{
     error::{Error, Result},
     formats::SourceContext,
@@ -25,22 +25,22 @@ pub(crate) struct NodesFlag {
 }
 
 impl NodesFlag {
-    /// The files' site, or else the one that is kept in the history. With neither, it has no nodes.
+    /// The files' site, or else the one that is kept in the history. With neither, the site has no nodes.
     pub async fn site(&self, store: Option<&Store>, context: SourceContext<'_>) -> Result<Site> {
         let whole_types = models::whole_types(context)
             .map_err(|cause| Error::Usage(format!("--gpu-type {cause}")))?;
-        let listing = match store {
-            _ if !self.nodes.is_empty() => read::files(&self.nodes, context)?,
-            Some(store) => read::stored(store.listing().await?, context)?.unwrap_or_default(),
-            None => Listing::default(),
+        let listing = if !self.nodes.is_empty() {
+            read::files(&self.nodes, context)?
+        } else if let Some(store) = store {
+            read::stored(store.listing().await?, context)?.unwrap_or_default()
+        } else {
+            Listing::default()
         };
-        Ok(Site::new(
-            listing,
-            Spelling {
-                whole_types,
-                ..Spelling::default()
-            },
-        ))
+        let spelling = Spelling {
+            whole_types,
+            ..Spelling::default()
+        };
+        Ok(Site::new(listing, spelling))
     }
 }
 
@@ -49,17 +49,17 @@ pub(crate) struct SiteFlags {
     #[command(flatten)]
     pub listed: NodesFlag,
     #[command(flatten)]
-    overrides: Overrides,
+    overrides: SlurmOverrideFlags,
 }
 
 impl SiteFlags {
+    /// The listed site, with `--gres` and `--partition` applied. Warns of GRES types that the listing lacks.
     pub async fn site(&self, store: Option<&Store>, context: SourceContext<'_>) -> Result<Site> {
-        let site = self
-            .overrides
-            .over(self.listed.site(store, context).await?, context.catalog)?;
-        unlisted_types(&site, context.gpu_types)
-            .iter()
-            .for_each(|warning| tracing::warn!("{warning}"));
+        let listed = self.listed.site(store, context).await?;
+        let site = self.overrides.apply_to(listed, context.catalog)?;
+        for warning in unlisted_types(&site, context.gpu_types) {
+            tracing::warn!("{warning}");
+        }
         Ok(site)
     }
 }
