@@ -75,6 +75,7 @@ pub(crate) struct Policy {
 
 /// For a workload's requests of one whole GPU.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
+#[schema(as = Entry)]
 pub(crate) struct PolicyEntry {
     pub workload: String,
     pub gpu: String,

@@ -29,6 +29,7 @@ pub(crate) struct Quota {
 // Where a listing came from.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "kebab-case")]
+#[schema(as = Source)]
 pub(crate) enum SiteSource {
     Slurm,
     Kubectl,
