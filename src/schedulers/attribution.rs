@@ -1,11 +1,14 @@
 //! Finds out who holds each instance, from what schedulers have given out and from the processes on it.
+//!
+//! The boards arrive already read: nothing here talks to a driver or to the kubelet.
 
-use std::{collections::HashMap, path::PathBuf};
+use std::{collections::HashMap, ops::Add, path::PathBuf};
 
 use super::{
     Scheduler,
     cgroup::{Cgroups, container_id},
     device_ids::find_device,
+    known::combine_known,
     kubernetes::process::{PodMatch, find_pod},
     process::{ProcessInfo, Procfs},
     slurm::mapping,
@@ -15,7 +18,7 @@ use crate::{
     model::{
         Sharing,
         run::TRIAL,
-        snapshot::{Board, Job, Process},
+        snapshot::{Board, Instance, Job, Process},
         workload::{JobName, NamedBy},
     },
 };
@@ -23,7 +26,7 @@ use crate::{
 /// Set by `migtune trial` for its child, whose run it records itself.
 pub(crate) const TRIAL_VARIABLE: &str = "MIGTUNE_TRIAL";
 
-/// A job, and a device that its scheduler gave it, whether or not it uses it.
+/// A job, and a device that its scheduler gave it, whether or not the job uses the device.
 #[derive(Debug, Clone)]
 pub(crate) struct Allocation {
     pub device: String,
@@ -32,25 +35,28 @@ pub(crate) struct Allocation {
 
 /// What one process says of its job.
 #[derive(Clone)]
-struct Member {
+struct ProcessJob {
     job: JobName,
-    /// What it asks to be called, which matters once its pod is known.
-    wished_name: Option<String>,
+    /// The value of `MIGTUNE_WORKLOAD`. It is kept apart because it also renames the pod, once that is known.
+    chosen_name: Option<String>,
     /// A pod's host name is its own name.
     hostname: Option<String>,
     target_s: Option<f64>,
     started_at: Option<i64>,
 }
 
+/// Puts jobs on the instances of one node, and remembers what each process said from one sample to the next.
 pub(crate) struct Attributor {
     procfs: Procfs,
     node: String,
     mapping_dirs: Vec<PathBuf>,
-    /// By PID and start time. None for a process that is no job, such as the MPS server.
-    members: HashMap<(u32, u64), Option<Member>>,
+    process_jobs: JobsByProcess,
 }
 
-/// The boards with their jobs, and the devices named by a scheduler that none of them has.
+/// Each process's job, by PID and start time. None for a process that is no job, such as the MPS server.
+type JobsByProcess = HashMap<(u32, u64), Option<ProcessJob>>;
+
+/// The boards with their jobs, and the devices that a scheduler named but no board has.
 #[derive(Default)]
 pub(crate) struct Attributed {
     pub boards: Vec<Board>,
@@ -63,11 +69,11 @@ impl Attributor {
             procfs: Procfs::new(proc_root),
             node,
             mapping_dirs,
-            members: HashMap::new(),
+            process_jobs: HashMap::new(),
         }
     }
 
-    /// Also returns what went wrong with a mapping folder.
+    /// Returns the boards with their jobs, and the error of the last mapping folder that could not be read.
     pub fn attribute(
         &mut self,
         mut boards: Vec<Board>,
@@ -76,86 +82,106 @@ impl Attributor {
         let mut fault = None;
         for dir in &self.mapping_dirs {
             match mapping::read(dir) {
-                Ok(found) => allocations.extend(found),
+                Ok(mapped) => allocations.extend(mapped),
                 Err(error) => fault = Some(format!("{}: {error}", dir.display())),
             }
         }
-        let mut unmatched = Vec::new();
-        for Allocation { device, job } in allocations {
-            match find_device(&mut boards, &device) {
-                Some(instance) if instance.jobs.iter().any(|known| known.name.id == job.id) => {}
-                Some(instance) => instance.jobs.push(Job {
-                    name: job,
-                    ..Job::default()
-                }),
-                None => unmatched.push(device),
-            }
-        }
-        let mut earlier = std::mem::take(&mut self.members);
+        let unmatched = add_allocated_jobs(&mut boards, allocations);
+        // Only processes that are seen again are carried over, so those that ended are forgotten.
+        let mut of_last_sample = std::mem::take(&mut self.process_jobs);
         for instance in boards.iter_mut().flat_map(|board| &mut board.instances) {
-            let allocated = instance.jobs.len();
-            for process in &instance.processes {
-                // A process that has just ended, or that belongs to another PID namespace, is passed over.
-                let Some(info) = self.procfs.process(process.pid) else {
-                    continue;
-                };
-                let key = (process.pid, info.start_ticks);
-                let member = self.members.entry(key).or_insert_with(|| {
-                    earlier
-                        .remove(&key)
-                        .unwrap_or_else(|| identify(&info, &self.node))
-                });
-                if let Some(member) = member {
-                    enrol(&mut instance.jobs, allocated, member, process);
-                }
+            self.add_processes(instance, &mut of_last_sample);
+            let sharing = sharing_of(instance);
+            for job in &mut instance.jobs {
+                job.sharing = sharing;
             }
-            let by_mps = instance.processes.iter().any(|process| process.mps_client);
-            let sharing = if by_mps {
-                Some(Sharing::Mps)
-            } else {
-                (instance.jobs.len() > 1).then_some(Sharing::TimeSlicing)
-            };
-            instance
-                .jobs
-                .iter_mut()
-                .for_each(|job| job.sharing = sharing);
         }
         (Attributed { boards, unmatched }, fault)
+    }
+
+    /// Adds each of an instance's processes to its job.
+    fn add_processes(&mut self, instance: &mut Instance, of_last_sample: &mut JobsByProcess) {
+        let allocated = instance.jobs.len();
+        for process in &instance.processes {
+            // A process that has just ended, or that belongs to another PID namespace, is passed over.
+            let Some(info) = self.procfs.process(process.pid) else {
+                continue;
+            };
+            let key = (process.pid, info.start_ticks);
+            let process_job = self.process_jobs.entry(key).or_insert_with(|| {
+                of_last_sample
+                    .remove(&key)
+                    .unwrap_or_else(|| identify(&info, &self.node))
+            });
+            if let Some(process_job) = process_job {
+                enrol(&mut instance.jobs, allocated, process_job, process);
+            }
+        }
+    }
+}
+
+/// Puts each job on the instance that it was given. Returns the devices that no board has.
+fn add_allocated_jobs(boards: &mut [Board], allocations: Vec<Allocation>) -> Vec<String> {
+    let mut unmatched = Vec::new();
+    for Allocation { device, job } in allocations {
+        let Some(instance) = find_device(boards, &device) else {
+            unmatched.push(device);
+            continue;
+        };
+        if !instance.jobs.iter().any(|known| known.name.id == job.id) {
+            instance.jobs.push(Job {
+                name: job,
+                ..Job::default()
+            });
+        }
+    }
+    unmatched
+}
+
+/// Returns how an instance's jobs share it. None if it has at most one job, and no MPS client.
+fn sharing_of(instance: &Instance) -> Option<Sharing> {
+    if instance.processes.iter().any(|process| process.mps_client) {
+        Some(Sharing::Mps)
+    } else if instance.jobs.len() > 1 {
+        Some(Sharing::TimeSlicing)
+    } else {
+        None
     }
 }
 
 /// A trial comes first, then a scheduler's job, then a container, and last the program that started the process.
 fn job_of(process: &ProcessInfo, node: &str) -> JobName {
-    let local =
+    let local_job =
         |starter: &str, id: &str| JobName::new(starter, &format!("{node}/{id}"), &process.owner());
     if process.variable(TRIAL_VARIABLE).is_some() {
-        return local(TRIAL, &process.launcher());
+        return local_job(TRIAL, &process.launcher_id());
     }
     let text = process.read("cgroup");
     let cgroups = Cgroups::new(&text);
-    let scheduled = Scheduler::ALL
-        .iter()
-        .find_map(|scheduler| scheduler.naming().job_of_process(process, &cgroups, node));
-    let contained = || Some(local("docker", &cgroups.find(container_id)?));
-    scheduled
-        .or_else(contained)
-        .unwrap_or_else(|| local("process", &process.launcher()))
+    for scheduler in Scheduler::ALL {
+        if let Some(job) = scheduler.naming().job_of_process(process, &cgroups, node) {
+            return job;
+        }
+    }
+    match cgroups.find(container_id) {
+        Some(container) => local_job("docker", &container),
+        None => local_job("process", &process.launcher_id()),
+    }
 }
 
-fn identify(process: &ProcessInfo, node: &str) -> Option<Member> {
+/// Reads what a process says of its job. None for the MPS server, which belongs to no job.
+fn identify(process: &ProcessInfo, node: &str) -> Option<ProcessJob> {
     if process.command.starts_with("nvidia-cuda-mps") {
         return None;
     }
-    let job = job_of(process, node);
-    let wished_name = process.variable("MIGTUNE_WORKLOAD");
-    let job = if job.named_by == NamedBy::Id {
-        job.named(&process.program(), NamedBy::Job)
-    } else {
-        job
-    };
-    Some(Member {
-        job: job.named(wished_name.as_deref().unwrap_or(""), NamedBy::User),
-        wished_name,
+    let mut job = job_of(process, node);
+    if job.named_by == NamedBy::Id {
+        job = job.named(&process.program(), NamedBy::Job);
+    }
+    let chosen_name = process.variable("MIGTUNE_WORKLOAD");
+    Some(ProcessJob {
+        job: job.named(chosen_name.as_deref().unwrap_or(""), NamedBy::User),
+        chosen_name,
         hostname: process.variable("HOSTNAME"),
         target_s: process
             .variable("MIGTUNE_TARGET")
@@ -164,42 +190,37 @@ fn identify(process: &ProcessInfo, node: &str) -> Option<Member> {
     })
 }
 
-/// The job with this id, under the better of its names.
+/// Returns the job with this id, adding it if it is new. A known job keeps the higher-ranking of its two names.
 fn find_or_add<'a>(jobs: &'a mut Vec<Job>, name: &JobName) -> &'a mut Job {
-    let position = jobs
-        .iter()
-        .position(|job| job.name.id == name.id)
-        .unwrap_or(jobs.len());
-    if position == jobs.len() {
-        jobs.push(Job {
-            name: name.clone(),
-            ..Job::default()
-        });
-    } else {
+    if let Some(position) = jobs.iter().position(|job| job.name.id == name.id) {
         jobs[position].name.learn_from(name);
+        return &mut jobs[position];
     }
+    let position = jobs.len();
+    jobs.push(Job {
+        name: name.clone(),
+        ..Job::default()
+    });
     &mut jobs[position]
 }
 
-/// Adds a process to its job. The first `allocated` jobs are those that a scheduler named.
-fn enrol(jobs: &mut Vec<Job>, allocated: usize, member: &Member, process: &Process) {
-    let job = match find_pod(&jobs[..allocated], &member.job, member.hostname.as_deref()) {
-        PodMatch::Found(at) => {
-            let pod = &mut jobs[at];
-            pod.name = pod
-                .name
-                .clone()
-                .named(member.wished_name.as_deref().unwrap_or(""), NamedBy::User);
+/// Adds a process to its job. The first `allocated` jobs are those that a scheduler named. A process that could be
+/// any of several pods' is left out.
+fn enrol(jobs: &mut Vec<Job>, allocated: usize, process_job: &ProcessJob, process: &Process) {
+    let hostname = process_job.hostname.as_deref();
+    let job = match find_pod(&jobs[..allocated], &process_job.job, hostname) {
+        PodMatch::Found(position) => {
+            let pod = &mut jobs[position];
+            let chosen_name = process_job.chosen_name.as_deref().unwrap_or("");
+            pod.name = pod.name.clone().named(chosen_name, NamedBy::User);
             pod
         }
         PodMatch::Unclear => return,
-        PodMatch::NoPod => find_or_add(jobs, &member.job),
+        PodMatch::NoPod => find_or_add(jobs, &process_job.job),
     };
-    job.target_s = job.target_s.or(member.target_s);
-    job.started_at = job.started_at.into_iter().chain(member.started_at).min();
-    let sum = |so_far: Option<f64>, more: Option<f64>| {
-        so_far.into_iter().chain(more).reduce(|a, b| a + b)
-    };
-    job.memory = sum(job.memory, process.memory);
-    job.peak_memory = sum(job.peak_memory, process.peak_memory.or(process.memory));
+    job.target_s = job.target_s.or(process_job.target_s);
+    job.started_at = combine_known(job.started_at, process_job.started_at, Ord::min);
+    job.memory = combine_known(job.memory, process.memory, f64::add);
+    let peak_memory = process.peak_memory.or(process.memory);
+    job.peak_memory = combine_known(job.peak_memory, peak_memory, f64::add);
 }

@@ -1,19 +1,17 @@
-//! Tells from a process's cgroups what started it.
+//! Splits a process's cgroup paths, and finds a container in them. Each scheduler's folder knows its own paths.
 
 /// A process's cgroup paths, each split into its parts.
 pub(crate) struct Cgroups<'a>(Vec<Vec<&'a str>>);
 
 impl<'a> Cgroups<'a> {
-    /// `text` is that of /proc/PID/cgroup, v1 or v2.
+    /// `text` is that of /proc/PID/cgroup, v1 or v2. Each line is `ID:CONTROLLERS:PATH`.
     pub fn new(text: &'a str) -> Self {
-        Self(
-            text.lines()
-                .filter_map(|line| Some(line.splitn(3, ':').nth(2)?.split('/').collect()))
-                .collect(),
-        )
+        let paths = text.lines().filter_map(|line| line.splitn(3, ':').nth(2));
+        Self(paths.map(|path| path.split('/').collect()).collect())
     }
 
-    /// The first id that `read` finds. Paths are matched by their parts, since a cgroup namespace cuts off their beginning.
+    /// Returns the first id that `read` finds. Paths are matched by their parts, since a cgroup namespace cuts off their
+    /// beginning.
     pub fn find(&self, read: fn(&[&str]) -> Option<String>) -> Option<String> {
         self.0.iter().find_map(|parts| read(parts))
     }
@@ -36,8 +34,9 @@ mod tests {
     };
 
     #[test]
-    fn each_systems_paths() {
-        let (uid, id) = ("0f3c1a52-7b1e-4c0a-9d55-1c2e3f4a5b6c", "ab".repeat(32));
+    fn each_systems_id_is_found_in_its_own_paths_only() {
+        let uid = "0f3c1a52-7b1e-4c0a-9d55-1c2e3f4a5b6c";
+        let id = "ab".repeat(32);
         let systemd_pod = format!(
             "/../../kubepods-burstable-pod{}.slice/cri-containerd-{id}.scope",
             uid.replace('-', "_")

@@ -1,4 +1,5 @@
-//! How the tools that submit jobs name them. Each scheduler's folder has its own, in `conventions.toml`.
+//! How the tools that submit jobs name them. This module knows no tool: each scheduler's folder lists its own, in
+//! `conventions.toml`.
 //!
 //! The first convention that matches applies. Each has:
 //!
@@ -11,7 +12,6 @@
 //! - `lua`: for Slurm's policy, Lua patterns whose capture is the name.
 //! - `examples`: pairs of a text, and the name, kind and parent that it gives.
 
-use itertools::Itertools;
 use serde::Deserialize;
 
 use super::names::stable;
@@ -27,24 +27,27 @@ use crate::{
 /// Kubernetes draws generated suffixes from these characters, which leave out vowels so as to spell no word.
 pub(crate) const GENERATED: &str = "[bcdfghjklmnpqrstvwxz2456789]";
 
+/// Which text of a job a convention's pattern is held against.
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Subject {
+pub(crate) enum MatchedText {
     #[default]
     Name,
     Id,
     Owner,
 }
 
+/// A scheduler's `conventions.toml`.
 #[derive(Deserialize)]
-struct File {
-    convention: Vec<Entry>,
+struct ConventionsFile {
+    convention: Vec<ConventionEntry>,
 }
 
+/// One convention as it is written in that file.
 #[derive(Deserialize)]
-struct Entry {
+struct ConventionEntry {
     #[serde(default)]
-    on: Subject,
+    on: MatchedText,
     #[serde(default)]
     labels: Vec<String>,
     pattern: String,
@@ -57,13 +60,14 @@ struct Entry {
     examples: Vec<(String, String)>,
 }
 
+/// One convention, with its pattern compiled.
 struct Convention {
-    entry: Entry,
+    entry: ConventionEntry,
     rule: Rule,
 }
 
 impl Convention {
-    fn new(entry: Entry) -> Self {
+    fn new(entry: ConventionEntry) -> Self {
         let pattern = entry
             .pattern
             .replace("<5>", "<g>{5}")
@@ -80,6 +84,7 @@ impl Convention {
         }
     }
 
+    /// Returns what the convention makes of a text. None if its pattern does not match.
     fn apply(&self, text: &str) -> Option<Naming> {
         let naming = self.rule.apply(text)?;
         Some(Naming {
@@ -87,66 +92,74 @@ impl Convention {
             ..naming
         })
     }
+
+    fn is_on_labels(&self) -> bool {
+        !self.entry.labels.is_empty()
+    }
+
+    /// None if the job lacks one of the convention's labels, or if their values do not match.
+    fn apply_to_labels(&self, value_of: impl Fn(&str) -> Option<String>) -> Option<Naming> {
+        let labels = self.entry.labels.iter();
+        let values: Vec<_> = labels.map(|label| value_of(label)).collect::<Option<_>>()?;
+        self.apply(&values.join(":"))
+    }
 }
 
 /// One scheduler's conventions.
-pub(crate) struct Conventions(Vec<Convention>);
+pub(crate) struct Conventions {
+    /// In the order in which they are tried.
+    all: Vec<Convention>,
+}
 
 impl Conventions {
     pub fn parse(text: &str) -> Self {
-        let file: File = toml::from_str(text).expect("valid conventions");
-        Self(file.convention.into_iter().map(Convention::new).collect())
-    }
-
-    pub fn find(&self, subject: Subject, text: &str) -> Option<Naming> {
-        let tried = self
-            .0
-            .iter()
-            .filter(|each| each.entry.on == subject && each.entry.labels.is_empty());
-        tried.into_iter().find_map(|each| each.apply(text))
-    }
-
-    /// Each Lua pattern, with the field of a job that it is held against.
-    pub fn in_lua(&self) -> impl Iterator<Item = (&str, &str)> {
-        let each = self
-            .0
-            .iter()
-            .map(|each| &each.entry)
-            .sorted_by_key(|entry| entry.labels.is_empty());
-        each.flat_map(|entry| {
-            entry.lua.iter().map(|pattern| {
-                (
-                    entry.labels.first().map_or("name", String::as_str),
-                    pattern.as_str(),
-                )
-            })
-        })
-    }
-
-    /// `job`, called `given` in its scheduler.
-    pub fn name(&self, job: JobName, given: &str) -> JobName {
-        let by_name = self.find(Subject::Name, given).unwrap_or_default();
-        let by_id = self.find(Subject::Id, &job.id).unwrap_or_default();
-        let job = JobName {
-            given: bounded(given),
-            ..job
+        let file: ConventionsFile = toml::from_str(text).expect("valid conventions");
+        Self {
+            all: file.convention.into_iter().map(Convention::new).collect(),
         }
-        .named(given, NamedBy::Job);
-        job.with(by_name, NamedBy::Job).with(by_id, NamedBy::Job)
     }
 
-    /// `job`, with what its labels or attributes say.
-    pub fn label(&self, job: JobName, value: impl Fn(&str) -> Option<String>) -> JobName {
-        let found = self
-            .0
+    /// Applies the first convention that matches a job's name, id or owner. Conventions on labels are not tried.
+    pub fn find(&self, on: MatchedText, text: &str) -> Option<Naming> {
+        self.all
             .iter()
-            .filter(|each| !each.entry.labels.is_empty())
-            .find_map(|each| {
-                let values: Option<Vec<_>> =
-                    each.entry.labels.iter().map(|label| value(label)).collect();
-                each.apply(&values?.join(":"))
-            });
-        job.with(found.unwrap_or_default(), NamedBy::Tool)
+            .filter(|convention| convention.entry.on == on && !convention.is_on_labels())
+            .find_map(|convention| convention.apply(text))
+    }
+
+    /// Returns pairs of a job's field and a Lua pattern for it. The patterns on labels come first, since
+    /// a label outranks a name.
+    pub fn in_lua(&self) -> Vec<(&str, &str)> {
+        let (on_labels, others): (Vec<_>, Vec<_>) = self
+            .all
+            .iter()
+            .partition(|convention| convention.is_on_labels());
+        let mut patterns = Vec::new();
+        for Convention { entry, .. } in on_labels.into_iter().chain(others) {
+            let field = entry.labels.first().map_or("name", String::as_str);
+            patterns.extend(entry.lua.iter().map(|pattern| (field, pattern.as_str())));
+        }
+        patterns
+    }
+
+    /// Names a job after `given`, its name in its scheduler, and then applies the conventions on names and on ids.
+    pub fn name(&self, mut job: JobName, given: &str) -> JobName {
+        let by_name = self.find(MatchedText::Name, given).unwrap_or_default();
+        let by_id = self.find(MatchedText::Id, &job.id).unwrap_or_default();
+        job.given = bounded(given);
+        job.named(given, NamedBy::Job)
+            .with(by_name, NamedBy::Job)
+            .with(by_id, NamedBy::Job)
+    }
+
+    /// Applies the first convention that matches a job's labels or attributes. `value_of` looks one up.
+    pub fn label(&self, job: JobName, value_of: impl Fn(&str) -> Option<String>) -> JobName {
+        let naming = self
+            .all
+            .iter()
+            .filter(|convention| convention.is_on_labels())
+            .find_map(|convention| convention.apply_to_labels(&value_of));
+        job.with(naming.unwrap_or_default(), NamedBy::Tool)
     }
 }
 
@@ -160,16 +173,16 @@ mod tests {
     #[test]
     fn every_example_gives_what_it_says_and_no_earlier_convention_takes_it() {
         for conventions in Scheduler::ALL.map(|scheduler| scheduler.naming().conventions()) {
-            for Convention { entry, .. } in &conventions.0 {
+            assert!(!conventions.all.is_empty());
+            for Convention { entry, .. } in &conventions.all {
                 assert!(!entry.examples.is_empty(), "{}", entry.pattern);
-                let alike = conventions
-                    .0
-                    .iter()
-                    .filter(|each| each.entry.on == entry.on && each.entry.labels == entry.labels);
+                let alike = conventions.all.iter().filter(|convention| {
+                    convention.entry.on == entry.on && convention.entry.labels == entry.labels
+                });
                 for (text, expected) in &entry.examples {
                     let Naming { name, kind, parent } = alike
                         .clone()
-                        .find_map(|each| each.apply(text))
+                        .find_map(|convention| convention.apply(text))
                         .unwrap_or_default();
                     let shown = [name.as_deref(), kind.map(Kind::name), parent.as_deref()];
                     assert_eq!(

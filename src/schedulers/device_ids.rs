@@ -1,8 +1,9 @@
-//! The ids by which schedulers and CUDA name an instance.
+//! The ids by which schedulers and CUDA name an instance. It matches text against a snapshot, and asks no driver.
 
 use crate::model::snapshot::{Board, Instance};
 
-/// NVIDIA's DRA driver ends a slice's name in `PROFILE-PROFILEID-START` or, from v25.3 to v25.8, `PROFILEID-START-SIZE`.
+/// Returns the start of a slice's placement from the end of its name. NVIDIA's DRA driver ends the name in
+/// `PROFILE-PROFILEID-START` or, from v25.3 to v25.8, in `PROFILEID-START-SIZE`.
 fn placement_start(slice: &str) -> Option<u32> {
     match slice.split('-').collect::<Vec<_>>()[..] {
         [profile_id, start, _] if profile_id.parse::<u32>().is_ok() => start.parse().ok(),
@@ -11,41 +12,51 @@ fn placement_start(slice: &str) -> Option<u32> {
     }
 }
 
+/// Matches GKE's `nvidia0/gi9` and the DRA driver's `gpu-0-mig-...`, which name a GPU by its device file's minor number.
 fn is_named_by_minor(device: &str, minor: u32, instance: &Instance) -> bool {
     let Some(id) = instance.id else {
         return device == format!("nvidia{minor}") || device == format!("gpu-{minor}");
     };
-    let start = device
+    if device == format!("nvidia{minor}/gi{id}") {
+        return true;
+    }
+    let named_start = device
         .strip_prefix(&format!("gpu-{minor}-mig-"))
         .and_then(placement_start);
-    device == format!("nvidia{minor}/gi{id}")
-        || (start.is_some() && start == instance.placement_start)
+    named_start.is_some_and(|start| instance.placement_start == Some(start))
+}
+
+/// Matches `0` for a whole GPU, and `0.9` or `0-9` for a slice.
+fn is_named_by_index(device: &str, index: u32, instance: &Instance) -> bool {
+    match instance.id {
+        None => device == index.to_string(),
+        Some(id) => device == format!("{index}.{id}") || device == format!("{index}-{id}"),
+    }
+}
+
+/// Matches an instance's own UUID, and the older form that has its GPU's: `MIG-GPU-.../9/0`.
+fn is_named_by_uuid(device: &str, board: &Board, instance: &Instance) -> bool {
+    let in_older_form = |id| device.starts_with(&format!("MIG-{}/{id}/", board.uuid));
+    instance.uuids.iter().any(|uuid| uuid == device) || instance.id.is_some_and(in_older_form)
+}
+
+fn is_named(device: &str, board: &Board, instance: &Instance) -> bool {
+    is_named_by_uuid(device, board, instance)
+        || is_named_by_index(device, board.index, instance)
+        || board
+            .minor
+            .is_some_and(|minor| is_named_by_minor(device, minor, instance))
 }
 
 /// The instance that a device id means, in any of the spellings of the kubelet, CUDA and the mapping files.
 pub(crate) fn find_device<'a>(boards: &'a mut [Board], device: &str) -> Option<&'a mut Instance> {
+    // A shared device's id ends in the number of its replica.
     let device = device.split("::").next()?.split("/vgpu").next()?;
-    let spellings = |board: &Board, instance: &Instance| {
-        let (uuid, index) = (&board.uuid, board.index);
-        let mut names = instance.uuids.clone();
-        match instance.id {
-            None => names.push(index.to_string()),
-            Some(id) => names.extend([format!("{index}.{id}"), format!("{index}-{id}")]),
-        }
-        let old_uuid = instance
-            .id
-            .is_some_and(|id| device.starts_with(&format!("MIG-{uuid}/{id}/")));
-        old_uuid
-            || names.iter().any(|name| name == device)
-            || board
-                .minor
-                .is_some_and(|minor| is_named_by_minor(device, minor, instance))
-    };
     boards.iter_mut().find_map(|board| {
         let position = board
             .instances
             .iter()
-            .position(|instance| spellings(board, instance))?;
+            .position(|instance| is_named(device, board, instance))?;
         board.instances.get_mut(position)
     })
 }

@@ -1,10 +1,14 @@
-//! All that is particular to a scheduler, one to a folder.
+//! All that is particular to a scheduler, one to a folder: who holds a device, what a job is called, its accounting
+//! records, its listing of nodes, and the requests, layouts and policies that are written for it.
+//!
+//! Nothing here sizes a workload or decides an action. Those arrive as plain types from `model`.
 
 pub(crate) mod attribution;
 pub(crate) mod cgroup;
 pub(crate) mod conventions;
 pub(crate) mod device_ids;
 pub(crate) mod htcondor;
+mod known;
 pub(crate) mod kubernetes;
 pub(crate) mod names;
 pub(crate) mod process;
@@ -23,6 +27,7 @@ use crate::{
     formats::{mig_parted, nvidia_smi},
     model::{
         Run,
+        plan::Plan,
         workload::{JobName, Role},
     },
     prometheus::Series,
@@ -40,10 +45,10 @@ pub(crate) enum Scheduler {
 pub(crate) const ACCOUNTING: [&dyn Accounting; 2] = [&Slurm, &Htcondor];
 
 impl Scheduler {
-    /// In the order in which they are asked whose a job is: a batch job that runs in a pod is still a batch job.
+    /// In the order in which they are asked whether a job is theirs: a batch job that runs in a pod is still a batch job.
     pub const ALL: [Self; 3] = [Self::Slurm, Self::Htcondor, Self::Kubernetes];
 
-    /// As the `scheduler` column has it.
+    /// The name in a run's `scheduler` column.
     pub fn name(self) -> &'static str {
         match self {
             Self::Kubernetes => kubernetes::KUBERNETES,
@@ -77,7 +82,7 @@ impl Scheduler {
         }
     }
 
-    /// What tells it, and the tools around it, of a new layout.
+    /// The outputs that tell this scheduler, and the tools around it, of a new layout.
     fn layout_formats(self) -> &'static [LayoutFormat] {
         match self {
             Self::Kubernetes => kubernetes::LAYOUT_FORMATS,
@@ -86,12 +91,14 @@ impl Scheduler {
         }
     }
 
+    /// Ignores case. None for a scheduler that migtune does not know.
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL
             .into_iter()
             .find(|scheduler| scheduler.name().eq_ignore_ascii_case(name))
     }
 
+    /// None for a run that names no scheduler, or one that migtune does not know.
     pub fn of(run: &Run) -> Option<Self> {
         Self::named(run.scheduler.as_deref()?)
     }
@@ -111,18 +118,15 @@ impl Scheduler {
     }
 }
 
-/// What the name of a run says of its kind, for one that was stored without any.
+/// Returns what a run's name says of its kind, for a run that was stored without one. None if its scheduler is unknown.
 pub(crate) fn role_by_name(run: &Run) -> Option<Role> {
-    let name = run
-        .workload
-        .split_once('/')
-        .map_or(run.workload.as_str(), |(_, name)| name);
-    Some(
-        Scheduler::of(run)?
-            .naming()
-            .job_named(run.job_id.as_deref().unwrap_or(""), "", name)
-            .role,
-    )
+    let scheduler = Scheduler::of(run)?;
+    let name = match run.workload.split_once('/') {
+        Some((_owner, name)) => name,
+        None => run.workload.as_str(),
+    };
+    let job_id = run.job_id.as_deref().unwrap_or("");
+    Some(scheduler.naming().job_named(job_id, "", name).role)
 }
 
 /// Every way to print a layout: those that cut the GPUs on any cluster, and each scheduler's own.
@@ -145,14 +149,13 @@ pub(crate) fn layout_formats() -> impl Iterator<Item = LayoutFormat> {
     )
 }
 
-/// Those that can be of use on a plan's cluster.
-pub(crate) fn formats_for(plan: &crate::model::plan::Plan) -> impl Iterator<Item = LayoutFormat> {
-    let others = Scheduler::ALL
+/// Every layout format but those of schedulers that the plan's cluster is known not to run.
+pub(crate) fn formats_for(plan: &Plan) -> impl Iterator<Item = LayoutFormat> {
+    let ruled_out: Vec<_> = Scheduler::ALL
         .into_iter()
-        .filter(|scheduler| !plan.may_be_for(scheduler.name()));
-    let of_others: Vec<_> = others
+        .filter(|scheduler| !plan.may_be_for(scheduler.name()))
         .flat_map(|scheduler| scheduler.layout_formats())
         .map(|format| format.name)
         .collect();
-    layout_formats().filter(move |format| !of_others.contains(&format.name))
+    layout_formats().filter(move |format| !ruled_out.contains(&format.name))
 }

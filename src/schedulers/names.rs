@@ -1,22 +1,51 @@
-//! Takes off a job's name what changes from run to run.
+//! Takes off a job's name what changes from run to run. It knows only the name, and no scheduler or tool.
 
 use std::sync::LazyLock;
 
 use itertools::Itertools;
 use regex::Regex;
 
+/// Compiles a regular expression that is written in this crate. It panics on an invalid one, so never pass it input.
 pub(crate) fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("valid pattern")
 }
 
-/// A date, a time, a long number, a UUID or a hash. A short number, as in `resnet-50` or `seq-2048`, is kept.
+/// A character class, and how often it repeats.
+#[derive(Clone, Copy)]
+struct RepeatedClass {
+    class: &'static str,
+    least: usize,
+    /// None for any number.
+    most: Option<usize>,
+}
+
+impl RepeatedClass {
+    /// Lua's patterns have no counted repeats, so the class is written out.
+    fn in_lua(&self) -> String {
+        let class = self.class;
+        let optional = match self.most {
+            Some(most) => format!("{class}?").repeat(most - self.least),
+            None => format!("{class}*"),
+        };
+        class.repeat(self.least) + &optional
+    }
+
+    fn in_regex(&self) -> String {
+        let Self { class, least, most } = self;
+        match most {
+            Some(most) => format!("{class}{{{least},{most}}}"),
+            None => format!("{class}{{{least},}}"),
+        }
+    }
+}
+
+/// A date, a time, a long number, a UUID or a hash. A short number, as in `resnet-50` or `seq-2048`, is no stamp.
 ///
-/// Each is a row of character classes, so that Lua's patterns can say it too. A class has its least and its most
-/// repeats, where None is any number.
-type Stamp = &'static [(&'static str, usize, Option<usize>)];
+/// A stamp is a row of character classes, so that Lua's patterns can say it too.
+type Stamp = &'static [RepeatedClass];
 const DIGIT: &str = "[0-9]";
 const HEX: &str = "[0-9a-f]";
-const DASH: (&str, usize, Option<usize>) = exactly("[-]", 1);
+const DASH: RepeatedClass = exactly("[-]", 1);
 const STAMPS: [Stamp; 6] = [
     &[
         exactly(DIGIT, 4),
@@ -32,10 +61,10 @@ const STAMPS: [Stamp; 6] = [
         DASH,
         exactly(DIGIT, 2),
         exactly("[-_Tt]", 1),
-        ("[-0-9:_]", 1, None),
+        at_least("[-0-9:_]", 1),
     ],
-    &[exactly(DIGIT, 8), exactly("[Tt]", 1), (DIGIT, 4, Some(6))],
-    &[(DIGIT, 5, None)],
+    &[exactly(DIGIT, 8), exactly("[Tt]", 1), between(DIGIT, 4, 6)],
+    &[at_least(DIGIT, 5)],
     &[
         exactly(HEX, 8),
         DASH,
@@ -47,46 +76,49 @@ const STAMPS: [Stamp; 6] = [
         DASH,
         exactly(HEX, 12),
     ],
-    &[(HEX, 10, None)],
+    &[at_least(HEX, 10)],
 ];
 
-const fn exactly(class: &'static str, count: usize) -> (&'static str, usize, Option<usize>) {
-    (class, count, Some(count))
+const fn exactly(class: &'static str, count: usize) -> RepeatedClass {
+    between(class, count, count)
+}
+
+const fn between(class: &'static str, least: usize, most: usize) -> RepeatedClass {
+    RepeatedClass {
+        class,
+        least,
+        most: Some(most),
+    }
+}
+
+const fn at_least(class: &'static str, least: usize) -> RepeatedClass {
+    RepeatedClass {
+        class,
+        least,
+        most: None,
+    }
 }
 
 /// The stamps as Lua's patterns.
 pub(crate) fn stamps_in_lua() -> impl Iterator<Item = String> {
-    let written = |&(class, least, most): &(&str, usize, Option<usize>)| {
-        class.repeat(least)
-            + &most.map_or(format!("{class}*"), |most| {
-                format!("{class}?").repeat(most - least)
-            })
-    };
-    STAMPS
-        .into_iter()
-        .map(move |stamp| format!("[-_.]+{}$", stamp.iter().map(written).join("")))
+    STAMPS.into_iter().map(|stamp| {
+        let classes = stamp.iter().map(RepeatedClass::in_lua).join("");
+        format!("[-_.]+{classes}$")
+    })
 }
 
 /// The stamps as one regular expression, which Kubernetes takes too.
 pub(crate) fn stamps_as_regex() -> String {
-    let written = |&(class, least, most): &(&str, usize, Option<usize>)| {
-        format!(
-            "{class}{{{least},{}}}",
-            most.map(|most| most.to_string()).unwrap_or_default()
-        )
-    };
-    format!(
-        "[-_.]+({})$",
-        STAMPS
-            .iter()
-            .map(|stamp| stamp.iter().map(written).join(""))
-            .join("|")
-    )
+    let alternatives = STAMPS
+        .iter()
+        .map(|stamp| stamp.iter().map(RepeatedClass::in_regex).join(""))
+        .join("|");
+    format!("[-_.]+({alternatives})$")
 }
 
 static STAMP: LazyLock<Regex> = LazyLock::new(|| pattern(&stamps_as_regex()));
 
-/// What stands before `suffix`, if it matches and something does.
+/// Returns a name without its `suffix`. None if the suffix does not match, or is the whole name.
 pub(crate) fn without<'a>(name: &'a str, suffix: &Regex) -> Option<&'a str> {
     suffix
         .find(name)
@@ -127,17 +159,16 @@ fn commonly_follows(first: u8, next: u8) -> bool {
 
 /// Tells `finetune` and `resnet50` from random letters and digits, such as `k3xa9w1e`.
 pub(crate) fn is_word(text: &str) -> bool {
-    let letters = WORD_AND_NUMBER
-        .captures(text)
-        .and_then(|groups| groups.get(1))
-        .map(|found| found.as_str());
-    FIELD_WORD.is_match(text)
-        || letters.is_some_and(|letters| {
-            letters
-                .as_bytes()
-                .windows(2)
-                .all(|pair| commonly_follows(pair[0], pair[1]))
-        })
+    if FIELD_WORD.is_match(text) {
+        return true;
+    }
+    let Some(groups) = WORD_AND_NUMBER.captures(text) else {
+        return false;
+    };
+    groups[1]
+        .bytes()
+        .tuple_windows()
+        .all(|(first, next)| commonly_follows(first, next))
 }
 
 #[cfg(test)]

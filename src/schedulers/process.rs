@@ -1,4 +1,4 @@
-//! Reads a process's entries under /proc. All of it is untrusted, so every read is bounded.
+//! Reads a process's entries under /proc, knowing no scheduler. All of it is untrusted, so every read is bounded.
 
 use std::{cell::OnceCell, fs::File, io::Read, path::PathBuf};
 
@@ -7,7 +7,7 @@ use procfs::{FromRead, process::Stat};
 use super::{names::stable, python};
 use crate::text::{bounded, decoded};
 
-const MAX_ENTRY: u64 = 256 << 10;
+const MAX_ENTRY_BYTES: u64 = 256 << 10;
 /// Programs that start one process for each GPU of a job.
 const LAUNCHERS: [&str; 9] = [
     "python",
@@ -22,22 +22,25 @@ const LAUNCHERS: [&str; 9] = [
 ];
 
 pub(crate) fn read_bounded(file: File) -> std::io::Result<String> {
-    decoded(file.take(MAX_ENTRY))
+    decoded(file.take(MAX_ENTRY_BYTES))
 }
 
+/// Falls back to the number, for a user that this host does not know.
 pub(crate) fn user_name(uid: u32) -> String {
-    uzers::get_user_by_uid(uid).map_or_else(
-        || uid.to_string(),
-        |user| user.name().to_string_lossy().into(),
-    )
+    match uzers::get_user_by_uid(uid) {
+        Some(user) => user.name().to_string_lossy().into(),
+        None => uid.to_string(),
+    }
 }
 
+/// A host's /proc, wherever it is mounted.
 pub(crate) struct Procfs {
     root: PathBuf,
     /// Epoch seconds.
     booted_at: Option<i64>,
 }
 
+/// One running process. Its environment is read only when it is first needed.
 pub(crate) struct ProcessInfo<'a> {
     procfs: &'a Procfs,
     pub folder: PathBuf,
@@ -60,6 +63,7 @@ impl Procfs {
         }
     }
 
+    /// None for a process that has ended, or that this /proc does not show.
     pub fn process(&self, pid: u32) -> Option<ProcessInfo<'_>> {
         let folder = self.root.join(pid.to_string());
         let stat = Stat::from_file(folder.join("stat")).ok()?;
@@ -78,13 +82,14 @@ impl Procfs {
 }
 
 impl ProcessInfo<'_> {
-    /// Empty if it cannot be read.
+    /// Returns the text of one of the process's entries, such as `cgroup`. It is empty if the entry cannot be read.
     pub fn read(&self, entry: &str) -> String {
         File::open(self.folder.join(entry))
             .and_then(read_bounded)
             .unwrap_or_default()
     }
 
+    /// Returns an environment variable at its full length. Use [`Self::variable`] for a value that is stored or shown.
     pub fn raw_variable(&self, name: &str) -> Option<&str> {
         let environment = self.environment.get_or_init(|| self.read("environ"));
         environment
@@ -100,7 +105,7 @@ impl ProcessInfo<'_> {
         self.procfs.process(self.parent)
     }
 
-    /// From `status`, because a process can make its folder appear to belong to root.
+    /// Reads the UID from `status`, because a process can make its folder appear to belong to root.
     pub fn uid(&self) -> Option<u32> {
         self.read("status").lines().find_map(|line| {
             line.strip_prefix("Uid:")?
@@ -115,7 +120,7 @@ impl ProcessInfo<'_> {
         self.uid().map_or_else(|| "unknown".into(), user_name)
     }
 
-    /// The program's name or, for Python, that of its script or module. An argument may be a secret, and is never given.
+    /// The program's name or, for Python, that of its script or module. No argument is returned, since it may be a secret.
     pub fn program(&self) -> String {
         // PyTorch renames Python's main thread.
         let may_be_python = self.command.starts_with("python") || self.command.starts_with("pt_");
@@ -128,13 +133,13 @@ impl ProcessInfo<'_> {
     }
 
     /// An id that the processes of one distributed job share, and that a reused PID does not repeat.
-    pub fn launcher(&self) -> String {
-        let parent = self.parent().filter(|parent| {
-            LAUNCHERS
-                .iter()
-                .any(|name| parent.command.starts_with(name))
-        });
-        let leader = parent.as_ref().unwrap_or(self);
+    pub fn launcher_id(&self) -> String {
+        let launcher = self.parent().filter(Self::is_launcher);
+        let leader = launcher.as_ref().unwrap_or(self);
         format!("{}-{}", leader.pid, leader.start_ticks)
+    }
+
+    fn is_launcher(&self) -> bool {
+        LAUNCHERS.iter().any(|name| self.command.starts_with(name))
     }
 }

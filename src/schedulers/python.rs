@@ -1,6 +1,7 @@
 //! Finds the script or module in a Python interpreter's command line, by the options in CPython's manual.
 //!
-//! The result is published as a workload's name, so any doubt gives no name at all.
+//! It reads only the words that it is given. The result is published as a workload's name, so any doubt gives no
+//! name at all.
 
 use std::{path::Path, sync::LazyLock};
 
@@ -13,7 +14,8 @@ static INTERPRETER: LazyLock<Regex> =
 /// The options that take no value. Several may share one dash, as in `-uB`.
 const SWITCHES: &str = "bBdEiIOPqRsSuvx";
 
-/// `words` is a whole command line. None for another program, and for code from `-c` or standard input.
+/// Returns the script's or the module's name in a whole command line. None for a program other than Python, and for
+/// code from `-c` or standard input.
 pub(super) fn program<'a>(mut words: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     if !INTERPRETER.is_match(words.next()?) {
         return None;
@@ -25,12 +27,11 @@ pub(super) fn program<'a>(mut words: impl Iterator<Item = &'a str>) -> Option<&'
             Some("") => return None,
             Some(options) => options.trim_start_matches(|letter| SWITCHES.contains(letter)),
         };
-        let Some((option, attached)) = options.split_at_checked(1) else {
-            if options.is_empty() {
-                continue;
-            }
-            return None;
-        };
+        if options.is_empty() {
+            continue;
+        }
+        // What is left is an option with a value, which is attached or is the next word.
+        let (option, attached) = options.split_at_checked(1)?;
         let value = if attached.is_empty() {
             words.next()?
         } else {

@@ -1,8 +1,8 @@
-//! The lines with which a job asks for a profile.
+//! The lines with which a job asks for a profile. The profile is already chosen: nothing here knows why.
 
 use itertools::Itertools;
 
-use super::{Scheduler, kubernetes};
+use super::{Scheduler, kubernetes, site::scheduler_of};
 use crate::{
     hardware::{Gpu, Profile, ProfileName},
     model::{
@@ -17,37 +17,37 @@ use crate::{
 pub(crate) struct RequestStyle {
     pub scheduler: Option<Scheduler>,
     pub count: u32,
-    /// Whether they must name their GPU model too, because the fleet has others.
+    /// Whether the jobs must name their GPU model too, because the fleet has others.
     pub names_model: bool,
 }
 
 impl RequestStyle {
-    /// The request under its scheduler or the site's, or under each of them if neither is known.
+    /// Returns the request for the workload's scheduler, or else for the offer's. If neither is known, there is one
+    /// request for each scheduler.
     pub fn requests(self, ask: &Ask) -> Vec<Request> {
-        let known = self
-            .scheduler
-            .or(ask.offer.and_then(|offer| offer.resource_kind.scheduler()));
-        let asked = Scheduler::ALL
-            .into_iter()
-            .filter(|each| known.is_none_or(|known| known == *each));
-        asked
-            .sorted()
-            .map(|scheduler| scheduler.requesting().request(ask))
-            .collect()
+        let of_offer = ask
+            .offer
+            .and_then(|offer| scheduler_of(offer.resource_kind));
+        let request = |scheduler: Scheduler| scheduler.requesting().request(ask);
+        match self.scheduler.or(of_offer) {
+            Some(scheduler) => vec![request(scheduler)],
+            None => Scheduler::ALL.into_iter().sorted().map(request).collect(),
+        }
     }
 }
 
-/// Other ways to ask for one instance.
+/// Other ways to ask for one instance: a DRA claim unless that is the main request, Docker, and a vGPU type.
 pub(crate) fn for_other_tools(ask: &Ask) -> Vec<Request> {
     let is_claimed = ask
         .offer
         .is_some_and(|offer| offer.resource_kind == ResourceKind::Claim);
-    let claim = (!is_claimed).then(|| kubernetes::requests::claim(ask, None));
-    claim
-        .into_iter()
-        .chain([docker(ask.profile)])
-        .chain(vgpu(ask.gpu, ask.profile))
-        .collect()
+    let mut requests = Vec::new();
+    if !is_claimed {
+        requests.push(kubernetes::requests::claim(ask, None));
+    }
+    requests.push(docker(ask.profile));
+    requests.extend(vgpu(ask.gpu, ask.profile));
+    requests
 }
 
 fn docker(profile: &Profile) -> Request {
@@ -59,6 +59,7 @@ fn docker(profile: &Profile) -> Request {
     )
 }
 
+/// Names the vGPU types that a slice backs. None for a whole GPU, and for a model that has no vGPU boards.
 fn vgpu(gpu: &Gpu, profile: &Profile) -> Option<Request> {
     if gpu.vgpu_boards.is_empty() {
         return None;
@@ -80,7 +81,7 @@ fn vgpu(gpu: &Gpu, profile: &Profile) -> Option<Request> {
     ))
 }
 
-/// Without the limit, one client that overallocates can kill the rest.
+/// Caps each MPS client's memory. Without the cap, one client that overallocates can kill the rest.
 fn mps_limit(memory_limit_mib: Option<f64>) -> Request {
     let limit = memory_limit_mib.map_or_else(|| "<size>".into(), |mib| format!("{mib}M"));
     let text = format!("export CUDA_MPS_PINNED_DEVICE_MEM_LIMIT=0={limit}");
@@ -91,7 +92,7 @@ fn mps_limit(memory_limit_mib: Option<f64>) -> Request {
     )
 }
 
-/// What lets `copies` processes share one instance. `may_have_mig` is about any GPU of the fleet.
+/// Returns the settings that let `copies` processes share one instance. `may_have_mig` is about any GPU of the fleet.
 pub(crate) fn for_sharing(
     profile: &str,
     sharing: Sharing,
@@ -99,14 +100,15 @@ pub(crate) fn for_sharing(
     memory_limit_mib: Option<f64>,
     may_have_mig: bool,
 ) -> Vec<Request> {
-    let limit = (sharing == Sharing::Mps).then(|| mps_limit(memory_limit_mib));
-    limit
-        .into_iter()
-        .chain(kubernetes::requests::device_plugin(
-            profile,
-            sharing,
-            copies,
-            may_have_mig,
-        ))
-        .collect()
+    let mut requests = Vec::new();
+    if sharing == Sharing::Mps {
+        requests.push(mps_limit(memory_limit_mib));
+    }
+    requests.extend(kubernetes::requests::device_plugin(
+        profile,
+        sharing,
+        copies,
+        may_have_mig,
+    ));
+    requests
 }

@@ -1,4 +1,6 @@
 //! What each part of migtune asks of a scheduler. A scheduler's folder implements the traits that apply to it.
+//!
+//! No signature here names a type of one scheduler, so a caller need not know which scheduler it has.
 
 use super::{cgroup::Cgroups, process::ProcessInfo};
 use crate::{
@@ -33,11 +35,13 @@ pub(crate) struct Lookup {
     pub metric: &'static str,
     pub owner_labels: &'static [&'static str],
     pub labels: &'static [&'static str],
+    /// Returns the label value to look for, or None if this metric can say nothing of the job.
     pub subject: fn(&JobFacts) -> Option<&str>,
+    /// Adds what a matching series says to the job's facts.
     pub learn: fn(&mut JobFacts, &Series, SourceContext),
 }
 
-/// Tells which job holds a device, and what that job is called. The exporter and the recorder ask.
+/// Tells the exporter and the recorder which job holds a device, and what that job is called.
 pub(crate) trait JobNaming {
     /// The job that a process belongs to, if this scheduler started it.
     fn job_of_process(
@@ -50,25 +54,25 @@ pub(crate) trait JobNaming {
     /// The job that the labels of another exporter's series name.
     fn job_in_labels(&self, series: &Series) -> Option<JobName>;
 
-    /// What a job's id and its name say of it. The name may have lost its generated parts already.
+    /// Returns the workload and the kind that a job's id and name imply. `name` may already lack its generated parts.
     fn job_named(&self, id: &str, owner: &str, name: &str) -> JobName;
 
-    /// How the tools that submit its jobs name them.
+    /// How the tools that submit this scheduler's jobs name them.
     fn conventions(&self) -> &'static Conventions;
 }
 
 /// Reads a scheduler's own records of its jobs.
 pub(crate) trait Accounting {
-    /// The `counter_source` of the readings in its records.
+    /// The values of `counter_source` that readings from this scheduler's records have.
     fn sources(&self) -> &'static [&'static str];
 
-    /// What reads a table with these columns, if that is a table of its records.
+    /// Returns the reader for a table with these columns. None if this scheduler prints no such table.
     fn table_reader(&self, columns: &[String]) -> Option<TableReader>;
 
-    /// What is wrong with a text that has no known header, if the text looks like its records.
+    /// Says what is wrong with a text that has no known header. None unless the text looks like this scheduler's records.
     fn explain_headless_table(&self, text: &str) -> Option<String>;
 
-    /// The runs in a JSON record, if that is one of its records.
+    /// Returns the runs in a JSON record. None if the record is not this scheduler's.
     fn runs_in_json(
         &self,
         record: &Record,
@@ -81,24 +85,25 @@ pub(crate) trait Requesting {
     /// The line to paste.
     fn request(&self, ask: &Ask) -> Request;
 
-    /// All that a job must say to get an offer, and whether it may.
+    /// Returns all that a job must say to get an offer, and whether the job is allowed there.
     fn route(&self, ask: &Ask) -> Route;
 
-    /// What limits how long a job may run.
+    /// The name of the option that limits how long a job may run.
     fn time_limit_setting(&self) -> &'static str;
 }
 
 /// Knows the nodes that a scheduler lists, as they are and as a plan would cut them.
 pub(crate) trait ListedNodes {
-    /// Sets what follows for a node from the rest of the listing.
+    /// Marks a node as reserved or out of service, where the rest of the listing implies that.
     fn judge_node(&self, node: &mut Node, listing: &Listing, spelling: &Spelling);
 
-    /// Nodes for which this is the same are reached by the same jobs.
+    /// Returns the partitions or labels that lead a job to a node. Nodes with equal lists are reached by the same jobs.
     fn reached_by(&self, node: &Node, listing: &Listing, spelling: &Spelling) -> Vec<String>;
 
-    /// Says how to ask for the devices that a node would have after a recut.
+    /// Sets how a job would ask for each device of `cut`, which is the node `today` after a recut.
     fn spell_devices(&self, cut: &mut Node, today: &Node, site: &Site);
 
+    /// Whether the node can be cut into instances of this profile.
     fn can_offer(&self, node: &Node, profile: &Profile) -> bool;
 }
 

@@ -1,6 +1,9 @@
-//! HTCondor.
+//! HTCondor: its jobs, their ads, and the lines of a submit file. It has no listing of nodes and no policy.
+//!
+//! Nothing in the folder knows another scheduler, or runs an HTCondor command.
 
 pub(crate) mod history;
+mod job_ad;
 pub(crate) mod process;
 pub(crate) mod submit;
 
@@ -28,20 +31,18 @@ pub(super) const HTCONDOR: &str = "htcondor";
 static CONVENTIONS: LazyLock<Conventions> =
     LazyLock::new(|| Conventions::parse(include_str!("conventions.toml")));
 
+/// HTCondor's implementation of the traits.
 pub(super) struct Htcondor;
 
-/// The job that an ad describes. `attribute` looks one up, whatever its case.
+/// Names the job that an ad describes. `attribute` looks one up, whatever its case. None if the ad has no job id.
 fn job_in_ad(attribute: impl Fn(&str) -> Option<String>, owner: &str) -> Option<JobName> {
     let number = |name| attribute(name)?.parse::<u64>().ok();
     let id = format!("{}.{}", number("ClusterId")?, number("ProcId")?);
     let program = || attribute("Cmd")?.rsplit('/').next().map(String::from);
-    let job = Htcondor.job_named(
-        &id,
-        owner,
-        &attribute("JobBatchName")
-            .or_else(program)
-            .unwrap_or_default(),
-    );
+    let name = attribute("JobBatchName")
+        .or_else(program)
+        .unwrap_or_default();
+    let job = Htcondor.job_named(&id, owner, &name);
     Some(CONVENTIONS.label(job, attribute))
 }
 
@@ -52,11 +53,10 @@ impl JobNaming for Htcondor {
         cgroups: &Cgroups,
         node: &str,
     ) -> Option<JobName> {
-        let (slot, owner) = (cgroups.find(process::slot)?, process.owner());
-        Some(
-            process::job(process, &owner)
-                .unwrap_or_else(|| JobName::new(HTCONDOR, &format!("{node}/{slot}"), &owner)),
-        )
+        let slot = cgroups.find(process::slot)?;
+        let owner = process.owner();
+        let named_by_slot = || JobName::new(HTCONDOR, &format!("{node}/{slot}"), &owner);
+        Some(process::job(process, &owner).unwrap_or_else(named_by_slot))
     }
 
     fn job_in_labels(&self, _: &Series) -> Option<JobName> {

@@ -1,6 +1,4 @@
-//! The lines of a submit file. A job asks for a GPU by its properties, not by its profile.
-
-use itertools::Itertools;
+//! Writes the lines of a submit file. A job asks for a GPU by its properties, so the site's listing is never consulted.
 
 use crate::{
     hardware::{Gpu, Profile},
@@ -10,10 +8,11 @@ use crate::{
 /// HTCondor's ads show a little less than an instance's usable memory, and sizes move between drivers.
 const ADVERTISED_MEMORY_SLACK: f64 = 0.1;
 
+/// Returns the condition that only this profile meets. None if the catalog does not know its memory.
 fn on_profile(gpu: &Gpu, profile: &Profile) -> Option<String> {
     let mib = f64::from(profile.memory_mib?);
-    let [least, most] =
-        [-1.0, 1.0].map(|side| (mib * (1.0 + side * ADVERTISED_MEMORY_SLACK)).round());
+    let least = (mib * (1.0 - ADVERTISED_MEMORY_SLACK)).round();
+    let most = (mib * (1.0 + ADVERTISED_MEMORY_SLACK)).round();
     let mut text = format!("GlobalMemoryMb >= {least} && GlobalMemoryMb <= {most}");
     let has_smaller_twin = gpu
         .profiles
@@ -25,30 +24,24 @@ fn on_profile(gpu: &Gpu, profile: &Profile) -> Option<String> {
     Some(text)
 }
 
-/// An instance's name is its GPU's, followed by ` MIG` and its profile.
+/// Returns the condition that only this model meets. An instance's name is its GPU's, followed by ` MIG` and its profile.
+/// None if the catalog has no product name.
 fn on_model(gpu: &Gpu) -> Option<String> {
     let products = gpu.product_names.join("|");
     (!products.is_empty()).then(|| format!("regexp(\"^({products})( MIG|$)\", DeviceName)"))
 }
 
-pub(super) fn lines(
-    Ask {
-        gpu,
-        profile,
-        count,
-        names_model,
-        ..
-    }: &Ask,
-) -> String {
-    let model = if *names_model { on_model(gpu) } else { None };
-    let required = on_profile(gpu, profile)
-        .into_iter()
-        .chain(model)
-        .join(" && ");
-    if required.is_empty() {
-        return format!("request_GPUs = {count}");
+pub(super) fn lines(ask: &Ask) -> String {
+    let mut conditions = Vec::new();
+    conditions.extend(on_profile(ask.gpu, ask.profile));
+    if ask.names_model {
+        conditions.extend(on_model(ask.gpu));
     }
-    format!("request_GPUs = {count}\nrequire_gpus = {required}")
+    let request = format!("request_GPUs = {}", ask.count);
+    if conditions.is_empty() {
+        return request;
+    }
+    format!("{request}\nrequire_gpus = {}", conditions.join(" && "))
 }
 
 #[cfg(test)]
@@ -60,7 +53,8 @@ mod tests {
     fn profiles_with_equal_memory_are_told_apart() {
         let catalog = Catalog::embedded();
         let gpu = catalog.get("A100-40GB").unwrap();
-        let (job, site) = &Default::default();
+        let job = &Default::default();
+        let site = &Default::default();
         let ask = |profile| Ask {
             gpu,
             profile,

@@ -1,4 +1,6 @@
 //! A ConfigMap for the GPU Operator's MIG manager, with the commands that put it to use as comments.
+//!
+//! It does not know how the plan was chosen, and runs none of the commands.
 
 use itertools::Itertools;
 use serde_json::{Value, json};
@@ -14,7 +16,7 @@ use crate::{
 
 const NAME: &str = "migtune-mig-config";
 
-fn patch(spec: Value) -> String {
+fn patch_command(spec: Value) -> String {
     let patch = json!({"spec": spec}).to_string();
     format!(
         "  kubectl patch clusterpolicies.nvidia.com/cluster-policy --type=merge -p {}",
@@ -22,7 +24,7 @@ fn patch(spec: Value) -> String {
     )
 }
 
-fn label(plan: &Plan, node: &PlannedNode) -> String {
+fn label_command(plan: &Plan, node: &PlannedNode) -> String {
     let name = shell_word(&plan.name_in_commands(node));
     format!(
         "kubectl label nodes --overwrite {name} nvidia.com/mig.config={}",
@@ -30,34 +32,35 @@ fn label(plan: &Plan, node: &PlannedNode) -> String {
     )
 }
 
-/// The MIG manager fails on a label that its ConfigMap lacks, and does nothing for one that names what is there.
+/// Returns the steps that put the ConfigMap in force without cutting a GPU. The MIG manager fails on a label that its
+/// ConfigMap lacks, so each node with slices gets a label for the layout that it has today.
 fn preparation(plan: &Plan) -> Vec<String> {
     let mut lines = vec![
         "To prepare, which cuts no GPU:".into(),
         "  kubectl apply -n gpu-operator -f THIS_FILE".into(),
-        patch(json!({"migManager": {"config": {"name": NAME}}})),
+        patch_command(json!({"migManager": {"config": {"name": NAME}}})),
     ];
-    let with_mig = plan
+    let with_slices_today = plan
         .nodes
         .iter()
         .map(PlannedNode::reversed)
-        .filter(|node| node.gpus.iter().any(|gpu| gpu.mig_enabled));
-    let labels = with_mig
-        .map(|node| format!("  {}", label(plan, &node)))
+        .filter(|node| node.gpus.iter().any(|gpu| gpu.mig_enabled))
         .collect_vec();
+    for node in &with_slices_today {
+        lines.push(format!("  {}", label_command(plan, node)));
+    }
     if plan.mig_strategy == MigStrategy::Mixed {
-        if !labels.is_empty() {
+        if !with_slices_today.is_empty() {
             lines.push(
                 "  If the strategy is `single` today, pods on slices must ask for nvidia.com/mig-* from here on."
                     .into(),
             );
         }
-        lines.push(patch(json!({"mig": {"strategy": "mixed"}})));
+        lines.push(patch_command(json!({"mig": {"strategy": "mixed"}})));
     }
     if plan.mig_strategy == MigStrategy::Single {
         lines.push("  Under `single` a slice is nvidia.com/gpu too, so give every GPU pod a selector on nvidia.com/gpu.product.".into());
     }
-    lines.splice(3..3, labels);
     lines
 }
 
@@ -65,7 +68,7 @@ fn recut(plan: &Plan, node: &PlannedNode) -> Vec<String> {
     let name = shell_word(&plan.name_in_commands(node));
     vec![
         format!("kubectl drain --ignore-daemonsets --delete-emptydir-data {name}"),
-        label(plan, node),
+        label_command(plan, node),
         format!(
             "kubectl uncordon {name}    # once its label nvidia.com/mig.config.state is success"
         ),
@@ -87,7 +90,7 @@ pub(crate) fn write(plan: &Plan) -> String {
             end..end,
             [
                 "Only now does every node suit the strategy:".into(),
-                patch(json!({"mig": {"strategy": "single"}})),
+                patch_command(json!({"mig": {"strategy": "single"}})),
             ],
         );
     }

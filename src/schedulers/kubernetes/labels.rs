@@ -1,4 +1,4 @@
-//! Which pod a series of dcgm-exporter is about.
+//! Tells from its labels which pod a series of dcgm-exporter is about. It never looks at the samples.
 
 use super::pod_names::pod_job;
 use crate::{
@@ -6,7 +6,8 @@ use crate::{
     prometheus::{Series, dcgm::is_exporters_pod},
 };
 
-/// The labels of a pod and of its namespace. Where Prometheus adds the exporter's own, it moves the job's to `exported_`.
+/// Each label that may name a pod, with those that may name its namespace, in the order in which they are tried. Where
+/// Prometheus adds the exporter's own pod, it moves the job's to `exported_`.
 const LABELS: [(&str, &[&str]); 5] = [
     (
         "exported_exported_pod",
@@ -36,6 +37,7 @@ const LABELS: [(&str, &[&str]); 5] = [
 /// Containers that hold GPUs only for Slurm's or HTCondor's jobs.
 const HOSTING: [&str; 4] = ["slurmd", "startd", "condor-execute", "htcondor-execute"];
 
+/// None for a series of no pod, of the exporter's own, or of a pod that only hosts another scheduler's jobs.
 pub(super) fn job(series: &Series) -> Option<JobName> {
     if series
         .label(&["exported_container", "container"])
@@ -43,12 +45,15 @@ pub(super) fn job(series: &Series) -> Option<JobName> {
     {
         return None;
     }
-    LABELS.into_iter().find_map(|(label, namespaces)| {
-        let pod = series
-            .label(&[label])
-            .filter(|pod| !is_exporters_pod(series, pod))?;
-        Some(pod_job(series.label(namespaces).unwrap_or("default"), pod))
-    })
+    for (pod_label, namespace_labels) in LABELS {
+        if let Some(pod) = series.label(&[pod_label])
+            && !is_exporters_pod(series, pod)
+        {
+            let namespace = series.label(namespace_labels).unwrap_or("default");
+            return Some(pod_job(namespace, pod));
+        }
+    }
+    None
 }
 
 #[cfg(test)]

@@ -1,5 +1,8 @@
-//! Kubernetes.
+//! Kubernetes: its pods, its listing of nodes and quotas, and what is written for it.
+//!
+//! This file only connects those to the traits. Nothing in the folder talks to the API server.
 
+mod described_node;
 pub(crate) mod gpu_operator;
 pub(crate) mod kubelet;
 pub(crate) mod labels;
@@ -52,15 +55,14 @@ pub(super) const LAYOUT_FORMATS: &[LayoutFormat] = &[
     },
 ];
 
+/// Kubernetes's implementation of the traits.
 pub(super) struct Kubernetes;
 
 impl JobNaming for Kubernetes {
     fn job_of_process(&self, _: &ProcessInfo, cgroups: &Cgroups, _: &str) -> Option<JobName> {
-        Some(JobName::new(
-            KUBERNETES,
-            &cgroups.find(process::pod_uid)?,
-            KUBERNETES,
-        ))
+        // A cgroup does not tell the pod's namespace, so the scheduler stands in as its owner.
+        let uid = cgroups.find(process::pod_uid)?;
+        Some(JobName::new(KUBERNETES, &uid, KUBERNETES))
     }
 
     fn job_in_labels(&self, series: &Series) -> Option<JobName> {

@@ -1,16 +1,17 @@
-//! Gives a pod a name that tomorrow's run of it shares.
+//! Gives a pod a name that tomorrow's run of it shares. It knows no tool: those are in `conventions.toml`.
 
 use std::sync::LazyLock;
 
 use super::KUBERNETES;
 use crate::{
     model::workload::{JobName, NamedBy},
-    schedulers::conventions::{Conventions, Subject},
+    schedulers::conventions::{Conventions, MatchedText},
 };
 
 pub(super) static CONVENTIONS: LazyLock<Conventions> =
     LazyLock::new(|| Conventions::parse(include_str!("conventions.toml")));
 
+/// Names a pod's job from the pod's name alone.
 pub(crate) fn pod_job(namespace: &str, pod: &str) -> JobName {
     CONVENTIONS.name(
         JobName::new(KUBERNETES, &format!("{namespace}/{pod}"), namespace),
@@ -18,27 +19,29 @@ pub(crate) fn pod_job(namespace: &str, pod: &str) -> JobName {
     )
 }
 
-/// A pod's job id is `namespace/name`.
+/// Returns the name in a pod's job id, which is `namespace/name`. None for a pod that is known only by its UID.
 pub(super) fn pod_name(job_id: &str) -> Option<&str> {
-    Some(job_id.split_once('/')?.1)
+    let (_namespace, name) = job_id.split_once('/')?;
+    Some(name)
 }
 
-/// `pod`, with what one of its owners says of it.
+/// Applies the conventions for one of a pod's owners, such as its Job. `by` is the rank of a name from that owner.
 pub(super) fn owned_by(pod: JobName, kind: &str, owner: &str, by: NamedBy) -> JobName {
     let rest = pod_name(&pod.id)
         .and_then(|name| name.strip_prefix(owner))
         .unwrap_or("");
-    let naming = CONVENTIONS.find(Subject::Owner, &format!("{kind}/{owner}:{rest}"));
+    let naming = CONVENTIONS.find(MatchedText::Owner, &format!("{kind}/{owner}:{rest}"));
     pod.with(naming.unwrap_or_default(), by)
 }
 
-/// `ml/web-0` for `ml/web-3`. Without it, the number may be part of the name, as in `resnet-50`.
+/// Returns `ml/web-0` for `ml/web-3`. Unless that first replica exists, the number may be part of the name, as in
+/// `resnet-50`. None for an id that does not end in a number from 1 to 255.
 pub(crate) fn first_replica(job_id: &str) -> Option<String> {
     let (stem, number) = job_id.rsplit_once('-')?;
-    number
-        .parse::<u8>()
-        .is_ok_and(|number| number > 0)
-        .then(|| format!("{stem}-0"))
+    match number.parse::<u8>() {
+        Ok(1..) => Some(format!("{stem}-0")),
+        _ => None,
+    }
 }
 
 #[cfg(test)]
@@ -72,16 +75,12 @@ mod tests {
         ] {
             let alone = pod_job("ml", pod);
             let chain = owners.split(' ').filter_map(|owner| owner.split_once('/'));
-            let owned = chain
-                .zip([NamedBy::Controller, NamedBy::TopController])
-                .fold(alone.clone(), |pod, ((kind, owner), by)| {
-                    owned_by(pod, kind, owner, by)
-                });
-            assert_eq!(
-                (owned.workload, owned.role.kind),
-                (alone.workload, alone.role.kind),
-                "{pod}"
-            );
+            let mut owned = alone.clone();
+            for ((kind, owner), by) in chain.zip([NamedBy::Controller, NamedBy::TopController]) {
+                owned = owned_by(owned, kind, owner, by);
+            }
+            assert_eq!(owned.workload, alone.workload, "{pod}");
+            assert_eq!(owned.role.kind, alone.role.kind, "{pod}");
         }
     }
 

@@ -1,4 +1,6 @@
-//! Admission policies that never change, and the ConfigMap of advice that they read.
+//! Writes the admission policies, which never change, and the ConfigMap of advice that they read.
+//!
+//! The entries arrive decided. Nothing here knows why a workload gets its slice.
 
 use std::{collections::BTreeMap, sync::LazyLock};
 
@@ -9,6 +11,7 @@ use serde_json::json;
 use super::{
     nodes::PRODUCT,
     pod_names::{pod_job, pod_name},
+    state_metrics::latest_time,
 };
 use crate::{
     formats::{SourceContext, conventions::SiteNames},
@@ -28,37 +31,46 @@ use crate::{
 };
 
 pub(super) const MARK_LABEL: &str = "migtune/applied";
-/// A ConfigMap holds 1 MiB, and the rest is for the offers.
+/// The space for entries. A ConfigMap holds 1 MiB, and the rest of that is for the offers.
 pub(super) const MOST_BYTES: usize = 800_000;
 /// What an entry with a slice and a trial takes besides its name, where its site is listed.
 const BYTES_BESIDE_NAME: usize = 330;
 
-fn of_replica_set() -> String {
+/// The pattern of what a Deployment adds to its own name for a ReplicaSet.
+fn replica_set_suffix() -> String {
     format!("-{GENERATED}{{6,10}}$")
 }
 
-fn of_job() -> String {
+/// The pattern of what `generateName` adds to a Job's name.
+fn generated_job_suffix() -> String {
     format!("-{GENERATED}{{5}}$")
 }
 
 static OWNER_SUFFIXES: LazyLock<[Regex; 2]> =
-    LazyLock::new(|| [of_replica_set(), of_job()].map(|suffix| pattern(&suffix)));
+    LazyLock::new(|| [replica_set_suffix(), generated_job_suffix()].map(|suffix| pattern(&suffix)));
 /// What a ReplicaSet, a Job or a StatefulSet adds to its own name for a pod.
 static POD_SUFFIX: LazyLock<Regex> = LazyLock::new(|| pattern("-([a-z0-9]{5}|[0-9]+)$"));
 static KEY: LazyLock<Regex> = LazyLock::new(|| pattern("^[-a-z0-9]+/[-.a-z0-9]+$"));
 
-/// Its latest pod's owner must give its name by the steps that the admission policy takes.
+/// Returns the name of the controller that a pod's own name implies. None if it has no controller's suffix.
+fn owner_of(pod: &str) -> Option<&str> {
+    without(pod, &POD_SUFFIX)
+}
+
+/// Whether the admission policy would get from the owner of the workload's latest pod to the workload's name. Where
+/// that pod's name is unknown, it is enough that the workload can be a ConfigMap's key.
 pub(super) fn is_named_at_submission(workload: &str, job_id: Option<&str>, _: &SiteNames) -> bool {
-    let Some((_, name)) = workload
-        .split_once('/')
-        .filter(|_| KEY.is_match(workload) && workload.len() <= 250)
-    else {
+    let can_be_key = KEY.is_match(workload) && workload.len() <= 250;
+    if !can_be_key {
+        return false;
+    }
+    let Some((_, name)) = workload.split_once('/') else {
         return false;
     };
     let Some(pod) = job_id.and_then(pod_name) else {
         return true;
     };
-    let Some(owner) = without(pod, &POD_SUFFIX) else {
+    let Some(owner) = owner_of(pod) else {
         return false;
     };
     OWNER_SUFFIXES
@@ -72,7 +84,8 @@ fn slices(entry: &PolicyEntry) -> impl Iterator<Item = &Slice> {
     entry.slice.iter().chain(&entry.trial)
 }
 
-/// The products that keep a pod on its model. None if its slices need more than that.
+/// Returns the product labels that keep a pod on its model, with commas. None if the entry has no slice, or if its slices
+/// need other labels or differ in them.
 fn products(entry: &PolicyEntry) -> Option<String> {
     match slices(entry)
         .map(|slice| &slice.route.selector[..])
@@ -85,33 +98,39 @@ fn products(entry: &PolicyEntry) -> Option<String> {
     }
 }
 
-/// The nine fields that `entry` in policy_variables.yaml reads.
-fn value(entry: &PolicyEntry) -> String {
-    let fields = |slice: &Option<Slice>, how| match slice {
-        Some(slice) => format!(
-            "{}|{}|{}",
-            slice.ask,
-            slice.bound_s,
-            Mark::text(how, &entry.gpu, &slice.profile)
-        ),
-        None => "|0|".into(),
+/// Writes three fields: a slice's resource, its bound in seconds, and its mark. `how` is the mark's first word.
+fn slice_fields(slice: Option<&Slice>, how: &str, gpu: &str) -> String {
+    let Some(slice) = slice else {
+        return "|0|".into();
     };
-    let (slice, trial, products) = (
-        fields(&entry.slice, APPLIED),
-        fields(&entry.trial, TRIED),
-        products(entry),
-    );
-    format!(
-        "{}|{}|{}|{slice}|{trial}",
-        entry.mode.name(),
-        entry.message,
-        products.unwrap_or_default()
-    )
+    let mark = Mark::text(how, gpu, &slice.profile);
+    format!("{}|{}|{mark}", slice.ask, slice.bound_s)
 }
 
-/// An offer's key in the advice, and its selector, tolerations, labels, millicores and MiB.
-fn offer(route: &Route) -> (String, String) {
-    let is_plain = |text: &String| !text.contains(['|', ',']);
+/// Writes the nine fields that `entry` in policy_variables.yaml reads.
+fn entry_fields(entry: &PolicyEntry) -> String {
+    let mode = entry.mode.name();
+    let message = &entry.message;
+    let products = products(entry).unwrap_or_default();
+    let slice = slice_fields(entry.slice.as_ref(), APPLIED, &entry.gpu);
+    let trial = slice_fields(entry.trial.as_ref(), TRIED, &entry.gpu);
+    format!("{mode}|{message}|{products}|{slice}|{trial}")
+}
+
+/// One key of the advice, and its value.
+struct AdviceRecord {
+    key: String,
+    value: String,
+}
+
+/// Joins items with commas. An item that has a separator in it could not be split off again, and is left out.
+fn comma_list(items: impl Iterator<Item = String>) -> String {
+    items.filter(|item| !item.contains(['|', ','])).join(",")
+}
+
+/// Returns an offer's record: its selector, tolerations, labels, millicores and MiB. An unknown limit is written as 0.
+/// The key is a hash of the value, so entries with the same offer share one record.
+fn offer_record(route: &Route) -> AdviceRecord {
     let selector = route
         .selector
         .iter()
@@ -125,58 +144,65 @@ fn offer(route: &Route) -> (String, String) {
         .labels
         .iter()
         .map(|(key, value)| format!("{key}={value}"))
-        .chain(["kubernetes.io/os=linux".into()]);
-    let lists = [
-        selector.collect_vec(),
-        taints.collect(),
-        labels.unique().collect(),
-    ];
-    let [selector, taints, labels] = lists.map(|list| list.into_iter().filter(is_plain).join(","));
-    let [millicores, mib] = [
-        route.limits.max_cpus.map(|cpus| cpus * 1000.0),
-        route.limits.max_memory_mib,
-    ]
-    .map(|most| most.unwrap_or(0.0) as u64);
-    let text = format!("{selector}|{taints}|{labels}|{millicores}|{mib}");
-    (
-        format!(
-            "offer.{:012x}",
-            xxhash_rust::xxh3::xxh3_64(text.as_bytes()) >> 16
-        ),
-        text,
-    )
-}
-
-/// Which owners of pods are this workload's: `service`, `job`, or `generated` for Jobs whose names have a random end.
-fn owners(entry: &PolicyEntry) -> &'static str {
-    let owner = entry
-        .job_id
-        .as_deref()
-        .and_then(pod_name)
-        .and_then(|pod| without(pod, &POD_SUFFIX));
-    let name = entry.workload.split_once('/').map(|(_, name)| name);
-    match entry.kind {
-        Kind::Batch if owner.is_some_and(|owner| Some(stable(owner)) == name) => "job",
-        Kind::Batch => "generated",
-        _ => "service",
+        .chain(["kubernetes.io/os=linux".into()])
+        .unique();
+    let millicores = (route.limits.max_cpus.unwrap_or(0.0) * 1000.0) as u64;
+    let mib = route.limits.max_memory_mib.unwrap_or(0.0) as u64;
+    let value = format!(
+        "{}|{}|{}|{millicores}|{mib}",
+        comma_list(selector),
+        comma_list(taints),
+        comma_list(labels)
+    );
+    let hash = xxhash_rust::xxh3::xxh3_64(value.as_bytes()) >> 16;
+    AdviceRecord {
+        key: format!("offer.{hash:012x}"),
+        value,
     }
 }
 
-/// An entry, the record of where its slice and its trial are, and those offers.
-fn records(entry: &PolicyEntry) -> Vec<(String, String)> {
-    let (key, offers) = (
-        entry.workload.replacen('/', "_", 1),
-        [&entry.slice, &entry.trial].map(|slice| slice.as_ref().map(|slice| offer(&slice.route))),
-    );
-    let places = offers
-        .iter()
-        .map(|offer| offer.as_ref().map_or("", |(key, _)| key))
-        .chain([owners(entry)])
-        .join("|");
-    [(format!("at.{key}"), places), (key, value(entry))]
-        .into_iter()
-        .chain(offers.into_iter().flatten())
-        .collect()
+/// Says which owners of pods are this workload's: `service`, `job`, or `generated` for Jobs whose names have a random
+/// end. A batch workload whose latest pod's owner is unknown counts as `generated`.
+fn kind_of_owners(entry: &PolicyEntry) -> &'static str {
+    if entry.kind != Kind::Batch {
+        return "service";
+    }
+    let pod = entry.job_id.as_deref().and_then(pod_name);
+    if let Some(owner) = pod.and_then(owner_of)
+        && let Some((_, name)) = entry.workload.split_once('/')
+        && stable(owner) == name
+    {
+        return "job";
+    }
+    "generated"
+}
+
+/// The records that one entry puts in the advice.
+struct EntryRecords {
+    /// The record that names the entry's offers, and the entry itself.
+    own: [AdviceRecord; 2],
+    /// The offers of its slice and of its trial, which other entries may share.
+    offers: Vec<AdviceRecord>,
+}
+
+fn records(entry: &PolicyEntry) -> EntryRecords {
+    let slice_offer = entry.slice.as_ref().map(|slice| offer_record(&slice.route));
+    let trial_offer = entry.trial.as_ref().map(|trial| offer_record(&trial.route));
+    let slice_key = slice_offer.as_ref().map_or("", |offer| &offer.key);
+    let trial_key = trial_offer.as_ref().map_or("", |offer| &offer.key);
+    let key = entry.workload.replacen('/', "_", 1);
+    let places = AdviceRecord {
+        key: format!("at.{key}"),
+        value: format!("{slice_key}|{trial_key}|{}", kind_of_owners(entry)),
+    };
+    let itself = AdviceRecord {
+        key,
+        value: entry_fields(entry),
+    };
+    EntryRecords {
+        own: [places, itself],
+        offers: slice_offer.into_iter().chain(trial_offer).collect(),
+    }
 }
 
 /// A mark that is no valid label would have the pod refused.
@@ -185,37 +211,54 @@ fn can_be_marked(entry: &PolicyEntry) -> bool {
     slices(entry).all(|slice| LABEL.is_match(&Mark::text(APPLIED, &entry.gpu, &slice.profile)))
 }
 
-/// The name is the key of two records.
+/// Estimates an entry's size before it is decided. The workload's name is in the keys of two records.
 pub(super) fn expected_bytes(workload: &str) -> usize {
     2 * workload.len() + BYTES_BESIDE_NAME
 }
 
+/// Returns an entry's size without its offers, or why no policy can hold it.
 pub(super) fn bytes_of(entry: &PolicyEntry) -> Result<usize, &'static str> {
     if !can_be_marked(entry) {
         return Err("the name of its GPU model or its slice cannot stand in a label");
     }
     Ok(records(entry)
+        .own
         .iter()
-        .take(2)
-        .map(|(key, value)| key.len() + value.len())
+        .map(|record| record.key.len() + record.value.len())
         .sum())
 }
 
-/// The API version and the kind of the object that holds the advice.
-fn holder(part: PolicyPart) -> (&'static str, &'static str) {
-    if part == PolicyPart::CustomResource {
-        ("migtune.x-k8s.io/v1", "Advice")
-    } else {
-        ("v1", "ConfigMap")
+/// The type of the Kubernetes object that holds the advice.
+struct AdviceObjectType {
+    api: &'static str,
+    kind: &'static str,
+}
+
+impl AdviceObjectType {
+    fn of(part: PolicyPart) -> Self {
+        if part == PolicyPart::CustomResource {
+            Self {
+                api: "migtune.x-k8s.io/v1",
+                kind: "Advice",
+            }
+        } else {
+            Self {
+                api: "v1",
+                kind: "ConfigMap",
+            }
+        }
     }
 }
 
 fn advice(policy: &Policy, namespace: &str, part: PolicyPart) -> String {
-    let data: BTreeMap<_, _> = policy.entries.iter().flat_map(records).collect();
-    let ((api, kind), mut metadata) = (
-        holder(part),
-        json!({"name": "migtune-policy", "namespace": namespace}),
-    );
+    let mut data = BTreeMap::new();
+    for EntryRecords { own, offers } in policy.entries.iter().map(records) {
+        for record in own.into_iter().chain(offers) {
+            data.insert(record.key, record.value);
+        }
+    }
+    let AdviceObjectType { api, kind } = AdviceObjectType::of(part);
+    let mut metadata = json!({"name": "migtune-policy", "namespace": namespace});
     if !policy.warnings.is_empty() {
         metadata["annotations"] = json!({"migtune/warnings": policy.warnings.join("\n")});
     }
@@ -233,12 +276,12 @@ fn admission_policies(
         part,
     }: &Installation,
 ) -> String {
-    let (api, kind) = holder(part);
+    let AdviceObjectType { api, kind } = AdviceObjectType::of(part);
     template
         .replace("@VARIABLES@\n", include_str!("policy_variables.yaml"))
         .replace("@HOLDER@", &format!("{{apiVersion: {api}, kind: {kind}}}"))
-        .replace("@REPLICA_SET@", &of_replica_set())
-        .replace("@JOB@", &of_job())
+        .replace("@REPLICA_SET@", &replica_set_suffix())
+        .replace("@JOB@", &generated_job_suffix())
         .replace("@STAMP@", &stamps_as_regex())
         .replace("@DRAWN@", &format!("[0-{}]$", 16 / TRIAL_ONE_IN - 1))
         .replace("@API@", admission_api)
@@ -265,7 +308,8 @@ pub(super) fn write(policy: &Policy, installation: &Installation) -> String {
     )
 }
 
-/// The creation time of each marked pod that was unschedulable for a quarter of an hour, or was in a crash loop.
+/// Returns the query for each marked pod that, in the last `seconds`, was unschedulable for a quarter of an hour or was
+/// in a crash loop. Its values are the pods' times of creation.
 pub(crate) fn never_started_query(seconds: u64) -> String {
     let stuck = "((kube_pod_status_unschedulable == 1 and kube_pod_status_unschedulable offset 15m == 1) or \
                  max_over_time(kube_pod_container_status_waiting_reason{reason=\"CrashLoopBackOff\"}[5m]) == 1)";
@@ -277,20 +321,19 @@ pub(crate) fn never_started_query(seconds: u64) -> String {
     )
 }
 
+/// Returns the run of a pod that [`never_started_query`] found. None if the series lacks the pod or a valid mark.
 pub(crate) fn never_started(series: &Series, context: SourceContext) -> Option<Run> {
-    let job = context.names.apply(pod_job(
-        series.label(&["namespace"])?,
-        series.label(&["pod"])?,
-    ));
-    let created_at = (series.samples.last()?.1 * 1000.0) as i64;
-    let run =
-        Mark::parse(series.pod_label(MARK_LABEL)?)?.never_started(job, created_at, context.catalog);
+    let namespace = series.label(&["namespace"])?;
+    let pod = series.label(&["pod"])?;
+    let job = context.names.apply(pod_job(namespace, pod));
+    let created_at = latest_time(series)?;
+    let mark = Mark::parse(series.pod_label(MARK_LABEL)?)?;
     Some(Run {
         cluster: context
             .cluster
             .or(series.label(&["cluster"]))
             .map(Into::into),
-        ..run
+        ..mark.never_started(job, created_at, context.catalog)
     })
 }
 
@@ -298,7 +341,7 @@ pub(crate) fn never_started(series: &Series, context: SourceContext) -> Option<R
 mod tests {
     use super::*;
 
-    /// `UPDATE_GOLDEN=1` writes them anew.
+    /// `UPDATE_GOLDEN=1` writes the chart's copies anew.
     #[test]
     fn the_chart_has_the_same_admission_policies() {
         let installation = Installation {

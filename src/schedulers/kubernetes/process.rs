@@ -1,31 +1,36 @@
 //! Finds the pod of a process. The kubelet names a pod but not its UID, and a cgroup holds only the UID.
+//!
+//! It reads neither /proc nor the kubelet, and is given what they said.
 
 use itertools::Itertools;
 
 use super::{KUBERNETES, pod_names::pod_name};
 use crate::model::{snapshot::Job, workload::JobName};
 
+/// Returns the pod's UID in a cgroup path. systemd's driver writes its dashes as underscores. None outside a pod.
 pub(crate) fn pod_uid(cgroup: &[&str]) -> Option<String> {
-    let mut uids = cgroup.iter().filter_map(|part| {
-        Some(
-            part.trim_end_matches(".slice")
-                .rsplit_once("pod")?
-                .1
-                .replace('_', "-"),
-        )
-    });
-    uids.find(|uid| {
-        (32..=36).contains(&uid.len()) && uid.bytes().all(|b| b.is_ascii_hexdigit() || b == b'-')
-    })
+    cgroup
+        .iter()
+        .filter_map(|part| part.trim_end_matches(".slice").rsplit_once("pod"))
+        .map(|(_, after_pod)| after_pod.replace('_', "-"))
+        .find(|text| is_uid(text))
 }
 
-/// Whether it is a pod that only its cgroup has named.
+fn is_uid(text: &str) -> bool {
+    (32..=36).contains(&text.len())
+        && text
+            .bytes()
+            .all(|byte| byte.is_ascii_hexdigit() || byte == b'-')
+}
+
+/// Whether a job is a pod that only its cgroup has named.
 pub(crate) fn is_known_by_uid(job: &JobName) -> bool {
     job.scheduler == KUBERNETES && pod_name(&job.id).is_none()
 }
 
+/// Which of the pods that hold an instance a process belongs to.
 pub(crate) enum PodMatch {
-    /// With its place among the jobs.
+    /// The pod's position among the jobs.
     Found(usize),
     /// The process is one of these pods', and nothing says which.
     Unclear,
@@ -42,8 +47,10 @@ pub(crate) fn find_pod(holders: &[Job], process: &JobName, hostname: Option<&str
     if process.scheduler != KUBERNETES || pods.is_empty() {
         return PodMatch::NoPod;
     }
-    let found = pods
-        .iter()
-        .find(|at| pods.len() == 1 || pod_name(&holders[**at].name.id) == hostname);
-    found.map_or(PodMatch::Unclear, |at| PodMatch::Found(*at))
+    if let [only] = pods[..] {
+        return PodMatch::Found(only);
+    }
+    pods.into_iter()
+        .find(|position| pod_name(&holders[*position].name.id) == hostname)
+        .map_or(PodMatch::Unclear, PodMatch::Found)
 }

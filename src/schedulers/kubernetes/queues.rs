@@ -1,4 +1,6 @@
-//! Kueue's flavours and quotas, and JupyterHub's profile list. They print what the site offers after a plan.
+//! Writes Kueue's flavours and quotas, and JupyterHub's profile list, for what the site offers after a plan.
+//!
+//! It knows no workload, and nothing of the queues or profiles that the site has today.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +16,7 @@ use crate::{
 
 /// Devices that a pod gets with one resource and one label.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Choice<'a> {
+struct FlavouredDevice<'a> {
     /// The value of the label `migtune/gpu`.
     flavour: String,
     model: &'a str,
@@ -31,8 +33,8 @@ fn has_plain_slices(plan: &Plan, node: &PlannedNode) -> bool {
     has_one_profile && node.gpus.iter().any(|gpu| gpu.mig_enabled)
 }
 
-/// A model can be sold under several names, so the commands set a label of their own. Where the resource does not name
-/// the slice, that label does.
+/// Returns a GPU's value for the label `migtune/gpu`. A model can be sold under several product names, so the commands
+/// set this label of their own. It also names the slice, where the resource does not.
 fn flavour(plan: &Plan, node: &PlannedNode, gpu: &PlannedGpu) -> String {
     let name = match gpu.profiles().first() {
         Some(profile) if has_plain_slices(plan, node) => format!("{}-{profile}", gpu.model),
@@ -44,14 +46,14 @@ fn flavour(plan: &Plan, node: &PlannedNode, gpu: &PlannedGpu) -> String {
         .into()
 }
 
-/// Each with its number of devices, without the reserve.
-fn choices(plan: &Plan) -> BTreeMap<Choice<'_>, usize> {
+/// Counts the devices of each kind. The GPUs in reserve are left out.
+fn device_counts(plan: &Plan) -> BTreeMap<FlavouredDevice<'_>, usize> {
     let mut counts = BTreeMap::new();
     for node in &plan.nodes {
         let is_plain = has_plain_slices(plan, node);
         for gpu in node.gpus.iter().filter(|gpu| !gpu.reserved) {
             for profile in gpu.profiles() {
-                let choice = Choice {
+                let device = FlavouredDevice {
                     flavour: flavour(plan, node, gpu),
                     model: &gpu.model,
                     profile,
@@ -61,25 +63,24 @@ fn choices(plan: &Plan) -> BTreeMap<Choice<'_>, usize> {
                         resource(profile)
                     },
                 };
-                *counts.entry(choice).or_default() += 1;
+                *counts.entry(device).or_default() += 1;
             }
         }
     }
     counts
 }
 
+/// Writes the commands that give each node its flavour, as comments.
 fn labelling(plan: &Plan) -> String {
-    let label = |node: &PlannedNode| {
-        let name = shell_word(&plan.name_in_commands(node));
-        Some(format!(
-            "#   kubectl label nodes --overwrite {name} migtune/gpu={}\n",
-            flavour(plan, node, node.gpus.first()?)
-        ))
-    };
-    format!(
-        "# Label the nodes first:\n{}",
-        plan.nodes.iter().filter_map(label).join("")
-    )
+    let mut text = String::from("# Label the nodes first:\n");
+    for node in &plan.nodes {
+        if let Some(gpu) = node.gpus.first() {
+            let name = shell_word(&plan.name_in_commands(node));
+            let flavour = flavour(plan, node, gpu);
+            text += &format!("#   kubectl label nodes --overwrite {name} migtune/gpu={flavour}\n");
+        }
+    }
+    text
 }
 
 /// The product label that all nodes of a flavour will have, if the site's listing tells it.
@@ -98,42 +99,62 @@ fn product<'a>(plan: &'a Plan, name: &str) -> Option<&'a String> {
 const SELECT_A_FLAVOUR: &str = "# Several flavours offer one resource, and Kueue gives a job the first that has room. So every job, even one\n\
      # for a whole GPU, needs a nodeSelector with one of its flavour's nodeLabels.\n";
 
-/// Every flavour of a group must list every resource of it.
+/// Writes a ResourceFlavor. With a `product`, it also matches the request lines, which select by the product.
+fn resource_flavor(flavour: &str, product: Option<&String>) -> String {
+    let name = json!(flavour);
+    let by_product = match product {
+        Some(product) => format!(", {PRODUCT}: {}", json!(product)),
+        None => String::new(),
+    };
+    format!(
+        "apiVersion: kueue.x-k8s.io/v1beta2\nkind: ResourceFlavor\nmetadata: {{name: {name}}}\nspec: {{nodeLabels: {{migtune/gpu: {name}{by_product}}}}}\n---\n"
+    )
+}
+
+/// Writes a flavour's quotas. Kueue needs every flavour of a group to list every resource, even with a quota of 0.
+fn flavour_quotas(
+    flavour: &str,
+    resources: &[&String],
+    counts: &BTreeMap<FlavouredDevice, usize>,
+) -> String {
+    let mut text = format!("        - name: {}\n          resources:\n", json!(flavour));
+    for resource in resources {
+        let quota: usize = counts
+            .iter()
+            .filter(|(device, _)| device.flavour == flavour && device.resource == **resource)
+            .map(|(_, count)| count)
+            .sum();
+        text += &format!(
+            "            - {{name: {}, nominalQuota: {quota}}}\n",
+            json!(resource)
+        );
+    }
+    text
+}
+
+/// Writes a ResourceFlavor for each flavour, and one ClusterQueue over them all.
 pub(super) fn kueue(plan: &Plan) -> String {
-    let choices = choices(plan);
-    let resources = choices
+    let counts = device_counts(plan);
+    let resources = counts
         .keys()
-        .sorted_by_key(|choice| choice.profile)
-        .map(|choice| &choice.resource)
+        .sorted_by_key(|device| device.profile)
+        .map(|device| &device.resource)
         .unique()
         .collect_vec();
     let mut text = labelling(plan);
-    let is_shared = !choices.keys().map(|choice| &choice.resource).all_unique();
-    if is_shared {
+    let is_resource_ambiguous = !counts.keys().map(|device| &device.resource).all_unique();
+    if is_resource_ambiguous {
         text += SELECT_A_FLAVOUR;
     }
     let mut quotas = String::new();
-    for flavour in choices.keys().map(|choice| &choice.flavour).dedup() {
-        let name = json!(flavour);
-        // The request lines select by the product.
-        let by_product = match product(plan, flavour) {
-            Some(product) if is_shared => format!(", {PRODUCT}: {}", json!(product)),
-            _ => String::new(),
+    for flavour in counts.keys().map(|device| &device.flavour).dedup() {
+        let product = if is_resource_ambiguous {
+            product(plan, flavour)
+        } else {
+            None
         };
-        text += &format!(
-            "apiVersion: kueue.x-k8s.io/v1beta2\nkind: ResourceFlavor\nmetadata: {{name: {name}}}\nspec: {{nodeLabels: {{migtune/gpu: {name}{by_product}}}}}\n---\n"
-        );
-        quotas += &format!("        - name: {name}\n          resources:\n");
-        for resource in &resources {
-            let offered = choices
-                .iter()
-                .filter(|(choice, _)| choice.flavour == *flavour && choice.resource == **resource);
-            let quota: usize = offered.map(|(_, count)| count).sum();
-            quotas += &format!(
-                "            - {{name: {}, nominalQuota: {quota}}}\n",
-                json!(resource)
-            );
-        }
+        text += &resource_flavor(flavour, product);
+        quotas += &flavour_quotas(flavour, &resources, &counts);
     }
     let covered = json!(resources);
     format!(
@@ -143,13 +164,13 @@ pub(super) fn kueue(plan: &Plan) -> String {
     )
 }
 
-/// For the values of the Zero to JupyterHub chart. Smaller slices come first.
+/// Writes the profile list for the values of the Zero to JupyterHub chart. Smaller slices come first.
 pub(super) fn jupyterhub(plan: &Plan) -> String {
-    let choices = choices(plan)
+    let devices = device_counts(plan)
         .into_keys()
-        .sorted_by_key(|choice| (choice.model, choice.profile))
+        .sorted_by_key(|device| (device.model, device.profile))
         .collect_vec();
-    // A node that is kept in reserve has no choice of its own, but its resource may have the same name as one.
+    // A node that is kept in reserve has no profile of its own, but its resource may have the same name as one.
     let needs_labels = !plan
         .nodes
         .iter()
@@ -161,12 +182,12 @@ pub(super) fn jupyterhub(plan: &Plan) -> String {
         String::new()
     };
     text += "singleuser:\n  profileList:\n";
-    for Choice {
+    for FlavouredDevice {
         flavour,
         model,
         profile,
         resource,
-    } in choices
+    } in devices
     {
         let name = if profile == FULL {
             format!("A whole {model}")

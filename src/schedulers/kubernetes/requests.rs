@@ -1,4 +1,4 @@
-//! How a pod asks for a profile.
+//! Writes the YAML with which a pod asks for a profile. It does not choose the resource or the labels: `route` does.
 
 use itertools::Itertools;
 use serde_json::json;
@@ -6,7 +6,7 @@ use serde_json::json;
 use super::{
     KUBERNETES,
     nodes::{WHOLE, resource},
-    resource_slices::{SLICE_CLASS, WHOLE_CLASS},
+    resource_slices::device_class,
     route::route,
 };
 use crate::{
@@ -14,12 +14,12 @@ use crate::{
     model::{
         Sharing,
         request::{Ask, Request},
-        site::{ResourceKind, Taint},
+        site::{ResourceKind, Route, Taint},
     },
 };
 
 /// Text as YAML, in quotes unless it can only be read as text.
-fn word(text: &str) -> String {
+fn yaml_text(text: &str) -> String {
     let is_plain = text.starts_with(char::is_alphabetic) && text.contains(['-', '/', '.']);
     let is_plain = is_plain
         && text
@@ -32,144 +32,153 @@ fn word(text: &str) -> String {
     }
 }
 
-fn on_nodes(selector: &[(String, Vec<String>)]) -> Option<String> {
+/// Writes a `nodeSelector`, or an affinity if a label may have several values. None for an empty selector.
+fn node_selection(selector: &[(String, Vec<String>)]) -> Option<String> {
+    if selector.is_empty() {
+        return None;
+    }
     if selector.iter().all(|(_, values)| values.len() == 1) {
         let labels = selector
             .iter()
-            .map(|(key, values)| format!("{}: {}", word(key), word(&values[0])))
+            .map(|(key, values)| format!("{}: {}", yaml_text(key), yaml_text(&values[0])))
             .join(", ");
-        return (!labels.is_empty()).then(|| format!("nodeSelector: {{{labels}}}"));
+        return Some(format!("nodeSelector: {{{labels}}}"));
     }
-    let test = |(key, values): &(String, Vec<String>)| {
-        format!(
-            "\n        - {{key: {}, operator: In, values: [{}]}}",
-            word(key),
-            values.iter().map(|value| word(value)).join(", ")
-        )
-    };
+    let mut expressions = String::new();
+    for (key, values) in selector {
+        let key = yaml_text(key);
+        let values = values.iter().map(|value| yaml_text(value)).join(", ");
+        expressions += &format!("\n        - {{key: {key}, operator: In, values: [{values}]}}");
+    }
     Some(format!(
         "affinity:\n  nodeAffinity:\n    requiredDuringSchedulingIgnoredDuringExecution:\n      nodeSelectorTerms:\n      \
-         - matchExpressions:{}",
-        selector.iter().map(test).join("")
+         - matchExpressions:{expressions}"
     ))
 }
 
-fn tolerating(taints: &[Taint]) -> Option<String> {
-    let each = |Taint { key, value, effect }: &Taint| {
+/// None if there is no taint to tolerate.
+fn tolerations(taints: &[Taint]) -> Option<String> {
+    if taints.is_empty() {
+        return None;
+    }
+    let toleration = |Taint { key, value, effect }: &Taint| {
         format!(
             "{{key: {}, value: {}, effect: {}}}",
-            word(key),
-            word(value),
-            word(effect)
+            yaml_text(key),
+            yaml_text(value),
+            yaml_text(effect)
         )
     };
-    (!taints.is_empty()).then(|| format!("tolerations: [{}]", taints.iter().map(each).join(", ")))
+    Some(format!(
+        "tolerations: [{}]",
+        taints.iter().map(toleration).join(", ")
+    ))
 }
 
 pub(super) fn request(ask: &Ask) -> Request {
     let route = route(ask);
     if route.resource_kind == ResourceKind::Claim {
-        let mut request = claim(
-            ask,
-            route
-                .selector
-                .first()
-                .map(|(_, product)| product[0].as_str()),
-        );
-        request.text.extend(
-            tolerating(&route.tolerations).map(|line| format!("\n# In the pod's spec: {line}")),
-        );
-        return request;
+        request_by_claim(ask, &route)
+    } else {
+        request_by_resource(ask, &route)
     }
-    let in_spec = on_nodes(&route.selector)
-        .into_iter()
-        .chain(tolerating(&route.tolerations))
-        .collect_vec();
-    let source = match route.resource_kind {
-        ResourceKind::Unlisted if route.ask == WHOLE && !ask.profile.is_full() => {
-            "with the single MIG strategy"
-        }
-        ResourceKind::Unlisted => "with the mixed MIG strategy; --nodes reads your cluster's",
-        _ => "from the site's listing",
-    };
-    let place = (!in_spec.is_empty())
-        .then_some("the first line goes in the container, and the rest in the pod's spec");
-    let limits = format!(
-        "resources: {{limits: {{{}: {}}}}}",
-        word(&route.ask),
-        ask.count
-    );
-    let note = [Some(source), place, route.barred, route.doubt]
-        .into_iter()
-        .flatten()
-        .join("; ");
-    Request::new(
-        KUBERNETES,
-        [limits].into_iter().chain(in_spec).join("\n"),
-        &note,
-    )
 }
 
-/// The lines of a claim's request for one kind of device.
-fn devices(profile: &Profile, product: Option<&str>, count: u32) -> String {
-    let tests = [
-        (
-            "profile",
-            (!profile.is_full()).then_some(profile.name.as_str()),
-        ),
-        ("productName", product),
-    ];
-    let tests = tests.into_iter().filter_map(|(name, value)| {
-        Some(format!(
-            "device.attributes['gpu.nvidia.com'].{name} == '{}'",
-            value?.replace(['\\', '\''], "_")
-        ))
-    });
-    let expression = Some(tests.collect_vec().join(" && ")).filter(|text| !text.is_empty());
-    let lines = [
-        Some(format!(
-            "deviceClassName: {}",
-            if profile.is_full() {
-                WHOLE_CLASS
-            } else {
-                SLICE_CLASS
-            }
-        )),
-        (count > 1).then(|| format!("count: {count}")),
-        expression.map(|text| {
-            format!(
-                "selectors:\n          - cel: {{expression: {}}}",
-                json!(text)
-            )
-        }),
-    ];
+fn request_by_claim(ask: &Ask, route: &Route) -> Request {
+    // The selector of a claim's route has only the product.
+    let product = route
+        .selector
+        .first()
+        .map(|(_, products)| products[0].as_str());
+    let mut request = claim(ask, product);
+    if let Some(line) = tolerations(&route.tolerations) {
+        request.text += &format!("\n# In the pod's spec: {line}");
+    }
+    request
+}
+
+/// Says what the name of the resource rests on.
+fn source_of_resource(ask: &Ask, route: &Route) -> &'static str {
+    if route.resource_kind != ResourceKind::Unlisted {
+        "from the site's listing"
+    } else if route.ask == WHOLE && !ask.profile.is_full() {
+        "with the single MIG strategy"
+    } else {
+        "with the mixed MIG strategy; --nodes reads your cluster's"
+    }
+}
+
+fn request_by_resource(ask: &Ask, route: &Route) -> Request {
+    let mut lines = vec![format!(
+        "resources: {{limits: {{{}: {}}}}}",
+        yaml_text(&route.ask),
+        ask.count
+    )];
+    lines.extend(node_selection(&route.selector));
+    lines.extend(tolerations(&route.tolerations));
+
+    let mut notes = vec![source_of_resource(ask, route)];
+    if lines.len() > 1 {
+        notes.push("the first line goes in the container, and the rest in the pod's spec");
+    }
+    notes.extend(route.barred);
+    notes.extend(route.doubt);
+    Request::new(KUBERNETES, lines.join("\n"), &notes.join("; "))
+}
+
+/// Writes a test in CEL. The value loses any character that could end its quotes.
+fn attribute_is(name: &str, value: &str) -> String {
+    let value = value.replace(['\\', '\''], "_");
+    format!("device.attributes['gpu.nvidia.com'].{name} == '{value}'")
+}
+
+/// Writes the lines of a claim's request for one kind of device. With no `product`, any GPU model will do.
+fn device_request(profile: &Profile, product: Option<&str>, count: u32) -> String {
+    let mut tests = Vec::new();
+    if !profile.is_full() {
+        tests.push(attribute_is("profile", &profile.name));
+    }
+    if let Some(product) = product {
+        tests.push(attribute_is("productName", product));
+    }
+
+    let mut lines = vec![format!(
+        "deviceClassName: {}",
+        device_class(profile.is_full())
+    )];
+    if count > 1 {
+        lines.push(format!("count: {count}"));
+    }
+    if !tests.is_empty() {
+        lines.push("selectors:".into());
+        lines.push(format!(
+            "- cel: {{expression: {}}}",
+            json!(tests.join(" && "))
+        ));
+    }
     lines
-        .into_iter()
-        .flatten()
+        .iter()
         .map(|line| format!("\n          {line}"))
         .collect()
 }
 
-/// For dynamic resource allocation. A pod for which no slice is free gets a whole GPU, and does not wait.
+/// Returns the catalog's product name for a pod that must name its model. None if the model has several.
+fn only_product<'a>(ask: &Ask<'a>) -> Option<&'a str> {
+    match &ask.gpu.product_names[..] {
+        [only] if ask.names_model => Some(only),
+        _ => None,
+    }
+}
+
+/// Writes a claim for dynamic resource allocation. A pod for which no slice is free gets a whole GPU, and does not wait.
 pub(crate) fn claim(ask: &Ask, listed_product: Option<&str>) -> Request {
-    let only_product = ask
-        .gpu
-        .product_names
-        .iter()
-        .exactly_one()
-        .ok()
-        .filter(|_| ask.names_model);
-    let (product, whole) = (
-        listed_product.or(only_product.map(String::as_str)),
-        &ask.gpu[ask.gpu.whole()],
-    );
-    let [wanted, fallback] =
-        [ask.profile, whole].map(|profile| devices(profile, product, ask.count));
-    let choice = match ask.profile.is_full() {
-        true => format!("exactly:{wanted}"),
-        false => format!(
-            "firstAvailable:\n        - name: slice{wanted}\n        - name: whole{fallback}"
-        ),
+    let product = listed_product.or(only_product(ask));
+    let wanted = device_request(ask.profile, product, ask.count);
+    let choice = if ask.profile.is_full() {
+        format!("exactly:{wanted}")
+    } else {
+        let fallback = device_request(&ask.gpu[ask.gpu.whole()], product, ask.count);
+        format!("firstAvailable:\n        - name: slice{wanted}\n        - name: whole{fallback}")
     };
     let text = format!(
         "apiVersion: resource.k8s.io/v1\nkind: ResourceClaimTemplate\nmetadata: {{name: gpu-{}}}\nspec:\n  spec:\n    \
@@ -179,14 +188,15 @@ pub(crate) fn claim(ask: &Ask, listed_product: Option<&str>) -> Request {
     Request::new("dra", text, "name it in the pod's resourceClaims")
 }
 
-/// The device plugin does not start with MPS under the `mixed` strategy, which the lines for slices need.
+/// Writes the device plugin's settings for sharing. None for MPS on a fleet that may have MIG: the plugin does not start
+/// with MPS under the `mixed` strategy, which the lines for slices need.
 pub(crate) fn device_plugin(
     profile: &str,
     sharing: Sharing,
     copies: u32,
     may_have_mig: bool,
 ) -> Option<Request> {
-    let (resource_kind, note) = match sharing {
+    let (method, note) = match sharing {
         Sharing::Mps if may_have_mig => return None,
         Sharing::Mps => (
             "mps",
@@ -195,7 +205,7 @@ pub(crate) fn device_plugin(
         Sharing::TimeSlicing => ("timeSlicing", "it applies to the whole node"),
     };
     let text = format!(
-        "version: v1\nsharing:\n  {resource_kind}:\n    resources: [{{name: {}, replicas: {copies}}}]",
+        "version: v1\nsharing:\n  {method}:\n    resources: [{{name: {}, replicas: {copies}}}]",
         resource(profile)
     );
     Some(Request::new("device-plugin", text, note))

@@ -1,4 +1,4 @@
-//! The devices of NVIDIA's DRA driver, from one ResourceSlice.
+//! Reads the devices of NVIDIA's DRA driver from one ResourceSlice. It knows nothing else of their node.
 
 use std::sync::LazyLock;
 
@@ -6,7 +6,10 @@ use itertools::Itertools;
 use regex::Regex;
 use serde_json::Value;
 
-use super::listing::{quantity, text};
+use super::{
+    listing::{quantity, text},
+    nodes::WITH_VGPUS,
+};
 use crate::{
     model::{
         site::{Devices, Node, ResourceKind},
@@ -14,12 +17,13 @@ use crate::{
     },
     schedulers::{
         names::pattern,
-        site::models::{Listed, Namer},
+        site::models::{DeviceResolver, ListedDevices},
     },
 };
 
-pub(super) const WHOLE_CLASS: &str = "gpu.nvidia.com";
-pub(super) const SLICE_CLASS: &str = "mig.nvidia.com";
+/// The device class of whole GPUs, which is also the driver's name.
+const WHOLE_CLASS: &str = "gpu.nvidia.com";
+const SLICE_CLASS: &str = "mig.nvidia.com";
 /// Stands among a node's labels for its devices' attribute of this name.
 pub(super) const PRODUCT_NAME: &str = "productName";
 
@@ -30,31 +34,49 @@ pub(super) fn is_vgpu(product: &str) -> bool {
     VGPU.is_match(product)
 }
 
-/// The class, the product, the profile, and the MiB. The oldest form has them under `basic`.
-fn device(entry: &Value) -> Option<(&'static str, String, String, Option<u32>)> {
-    let facts = entry.get("basic").unwrap_or(entry);
-    let attribute = |name: &str| text(&facts["attributes"][name]["string"]);
-    let memory = &facts["capacity"]["memory"];
-    let mib =
-        quantity(&text(memory.get("value").unwrap_or(memory))).map(|bytes| (bytes / MIB) as u32);
-    match attribute("type").as_str() {
-        "gpu" => Some((WHOLE_CLASS, attribute(PRODUCT_NAME), String::new(), mib)),
-        // With DynamicMIG these are only the slices that could be made, and they overlap.
-        "mig" if facts.get("consumesCounters").is_none() => Some((
-            SLICE_CLASS,
-            attribute(PRODUCT_NAME),
-            attribute("profile"),
-            mib,
-        )),
-        _ => None,
+pub(super) fn device_class(is_whole: bool) -> &'static str {
+    if is_whole { WHOLE_CLASS } else { SLICE_CLASS }
+}
+
+/// One device of a ResourceSlice. The order only brings equal devices together, and puts an unknown memory first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct DraDevice {
+    class: &'static str,
+    product: String,
+    /// Empty for a whole GPU.
+    profile: String,
+    memory_mib: Option<u32>,
+}
+
+impl DraDevice {
+    /// None for a device that is neither a GPU nor a slice that exists.
+    fn read(entry: &Value) -> Option<Self> {
+        // The oldest form has everything under `basic`.
+        let facts = entry.get("basic").unwrap_or(entry);
+        let attribute = |name: &str| text(&facts["attributes"][name]["string"]);
+        let (class, profile) = match attribute("type").as_str() {
+            "gpu" => (WHOLE_CLASS, String::new()),
+            // With DynamicMIG, slices that consume counters are only those that could be made, and they overlap.
+            "mig" if facts.get("consumesCounters").is_none() => (SLICE_CLASS, attribute("profile")),
+            _ => return None,
+        };
+        let memory = &facts["capacity"]["memory"];
+        let bytes = quantity(&text(memory.get("value").unwrap_or(memory)));
+        Some(Self {
+            class,
+            product: attribute(PRODUCT_NAME),
+            profile,
+            memory_mib: bytes.map(|bytes| (bytes / MIB) as u32),
+        })
     }
 }
 
-/// None for another driver's.
-pub(super) fn node(spec: &Value, namer: &mut Namer) -> Option<Node> {
-    let entries = spec["devices"]
-        .as_array()
-        .filter(|_| spec["driver"] == WHOLE_CLASS)?;
+/// Returns a node with the devices in a ResourceSlice's `spec`. None for another driver's ResourceSlice.
+pub(super) fn node(spec: &Value, resolver: &mut DeviceResolver) -> Option<Node> {
+    if spec["driver"] != WHOLE_CLASS {
+        return None;
+    }
+    let entries = spec["devices"].as_array()?;
     let name = spec["nodeName"]
         .as_str()
         .or(spec["pool"]["name"].as_str())?;
@@ -63,32 +85,28 @@ pub(super) fn node(spec: &Value, namer: &mut Namer) -> Option<Node> {
         resource_kind: ResourceKind::Claim,
         ..Node::default()
     };
-    for (count, (ask, product, profile, memory_mib)) in entries
+    let counted = entries
         .iter()
-        .filter_map(device)
+        .filter_map(DraDevice::read)
         .sorted()
-        .dedup_with_count()
-    {
-        let devices = match is_vgpu(&product) {
-            true => vec![namer.vgpus(ask, &product, count)],
-            false => namer.devices(
-                &[Listed {
-                    ask,
-                    name: format!("{product} {profile}").trim(),
-                    count,
-                }],
-                &[],
-            ),
+        .dedup_with_count();
+    for (count, device) in counted {
+        let devices = if is_vgpu(&device.product) {
+            node.kept_for = Some(WITH_VGPUS);
+            resolver.vgpus(device.class, &device.product, count)
+        } else {
+            let name = format!("{} {}", device.product, device.profile);
+            resolver.lone_devices(ListedDevices {
+                ask: device.class,
+                name: name.trim(),
+                count,
+            })
         };
-        node.kept_for = node
-            .kept_for
-            .or(is_vgpu(&product).then_some(super::nodes::WITH_VGPUS));
-        node.devices
-            .extend(devices.into_iter().map(|devices| Devices {
-                memory_mib,
-                ..devices
-            }));
-        node.labels.insert(PRODUCT_NAME.into(), product);
+        node.devices.push(Devices {
+            memory_mib: device.memory_mib,
+            ..devices
+        });
+        node.labels.insert(PRODUCT_NAME.into(), device.product);
     }
     Some(node)
 }

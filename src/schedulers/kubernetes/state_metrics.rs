@@ -1,4 +1,6 @@
 //! What kube-state-metrics adds to a pod: its controller, its labels, its start and how it ended.
+//!
+//! It only says which metrics to look up, and what each means. The recorder asks Prometheus.
 
 use super::pod_names::pod_name;
 use crate::{
@@ -10,12 +12,14 @@ use crate::{
     },
     prometheus::Series,
     schedulers::{
+        known::combine_known,
         kubernetes::pod_names::{CONVENTIONS, owned_by, pod_job},
         traits::Lookup,
     },
     text::bounded,
 };
 
+/// Returns the lookup of a metric whose series name a pod and its namespace.
 const fn of_pod(metric: &'static str, learn: fn(&mut JobFacts, &Series, SourceContext)) -> Lookup {
     Lookup {
         metric,
@@ -26,6 +30,7 @@ const fn of_pod(metric: &'static str, learn: fn(&mut JobFacts, &Series, SourceCo
     }
 }
 
+/// The order matters: a later lookup may need the name or the controller that an earlier one found.
 pub(crate) const LOOKUPS: &[Lookup] = &[
     Lookup {
         owner_labels: &[],
@@ -63,7 +68,7 @@ pub(crate) const LOOKUPS: &[Lookup] = &[
     of_pod("kube_pod_labels", learn_labels),
     Lookup {
         labels: &["exported_namespace", "namespace"],
-        subject: |job| pod_of(job).and(Some(&job.name.owner)),
+        subject: namespace_of,
         ..of_pod("kube_namespace_labels", learn_team)
     },
 ];
@@ -72,15 +77,39 @@ fn pod_of(job: &JobFacts) -> Option<&str> {
     pod_name(&job.name.id)
 }
 
-/// The kubelet does not list an init container's GPU, so the exporter knows only its pod's UID.
+/// None for a pod that is known only by its UID.
+fn namespace_of(job: &JobFacts) -> Option<&str> {
+    pod_of(job)?;
+    Some(&job.name.owner)
+}
+
+/// Returns the UID of a pod whose name is not known. That happens for an init container, whose GPU the kubelet does not
+/// list.
 fn uid_of(job: &JobFacts) -> Option<&str> {
-    pod_of(job).is_none().then_some(&job.name.id)
+    match pod_of(job) {
+        Some(_) => None,
+        None => Some(&job.name.id),
+    }
+}
+
+fn latest_value(series: &Series) -> Option<f64> {
+    let &(_, value) = series.samples.last()?;
+    Some(value)
+}
+
+/// Returns the latest value of a series of epoch seconds, in epoch milliseconds.
+pub(super) fn latest_time(series: &Series) -> Option<i64> {
+    Some((latest_value(series)? * 1000.0) as i64)
+}
+
+/// Records an outcome, unless the job already has one that says more.
+fn add_outcome(job: &mut JobFacts, outcome: Outcome) {
+    job.outcome = combine_known(job.outcome, Some(outcome), Ord::max);
 }
 
 fn learn_name(job: &mut JobFacts, series: &Series, _: SourceContext) {
-    if let Some((namespace, pod)) = series
-        .label(&["exported_namespace", "namespace"])
-        .zip(series.label(&["exported_pod", "pod"]))
+    if let Some(namespace) = series.label(&["exported_namespace", "namespace"])
+        && let Some(pod) = series.label(&["exported_pod", "pod"])
     {
         job.name = pod_job(namespace, pod);
     }
@@ -94,14 +123,14 @@ fn controller<'a>(job: &'a JobFacts, wanted: &str) -> Option<&'a str> {
         .map(|(_, name)| name.as_str())
 }
 
-/// An object may have further owners that do not control it.
+/// Returns the kind and the name of an object's controller. None for a further owner that does not control it.
 fn owner(series: &Series) -> Option<(&str, &str)> {
     if series.label(&["owner_is_controller"]) == Some("false") {
         return None;
     }
-    series
-        .label(&["owner_kind"])
-        .zip(series.label(&["owner_name"]))
+    let kind = series.label(&["owner_kind"])?;
+    let name = series.label(&["owner_name"])?;
+    Some((kind, name))
 }
 
 fn learn_owner(job: &mut JobFacts, series: &Series, _: SourceContext) {
@@ -120,45 +149,36 @@ fn learn_top_owner(job: &mut JobFacts, series: &Series, _: SourceContext) {
 }
 
 fn learn_creation(job: &mut JobFacts, series: &Series, _: SourceContext) {
-    job.submitted_at = series
-        .samples
-        .last()
-        .map(|(_, seconds)| (seconds * 1000.0) as i64);
+    job.submitted_at = latest_time(series);
 }
 
 fn learn_start(job: &mut JobFacts, series: &Series, _: SourceContext) {
-    job.placed_at = series
-        .samples
-        .last()
-        .map(|(_, seconds)| (seconds * 1000.0) as i64);
+    job.placed_at = latest_time(series);
 }
 
 fn learn_end(job: &mut JobFacts, series: &Series, _: SourceContext) {
-    job.ended_at = job.ended_at.max(
-        series
-            .samples
-            .last()
-            .map(|(_, seconds)| (seconds * 1000.0) as i64),
-    );
+    job.ended_at = combine_known(job.ended_at, latest_time(series), Ord::max);
 }
 
+/// Keeps the tighter of the job's time limit and this one. A limit that is unknown or impossible is left out.
 fn limit_to(job: &mut JobFacts, seconds: Option<f64>) {
     let seconds = seconds.filter(|seconds| (1.0..1e12).contains(seconds));
-    job.time_limit_s = job.time_limit_s.into_iter().chain(seconds).reduce(f64::min);
+    job.time_limit_s = combine_known(job.time_limit_s, seconds, f64::min);
 }
 
 fn learn_limit(job: &mut JobFacts, series: &Series, _: SourceContext) {
-    limit_to(job, series.samples.last().map(|(_, seconds)| *seconds));
+    limit_to(job, latest_value(series));
 }
 
-/// OOMKilled is about the host's memory, and says nothing of the GPU's.
+/// Any other reason is a failure. That includes OOMKilled, which is about the host's memory and not the GPU's.
 fn learn_outcome(job: &mut JobFacts, series: &Series, _: SourceContext) {
-    let outcome = series.label(&["reason"]).map(|reason| match reason {
-        "Completed" => Outcome::Ok,
-        "DeadlineExceeded" => Outcome::Timeout,
-        _ => Outcome::Failed,
-    });
-    job.outcome = job.outcome.max(outcome);
+    let outcome = match series.label(&["reason"]) {
+        None => return,
+        Some("Completed") => Outcome::Ok,
+        Some("DeadlineExceeded") => Outcome::Timeout,
+        Some(_) => Outcome::Failed,
+    };
+    add_outcome(job, outcome);
 }
 
 /// The reasons for a pod's end that are the cluster's doing. `Other` is not among them: it includes a pod's own deadline.
@@ -182,10 +202,11 @@ fn learn_reason(job: &mut JobFacts, series: &Series, _: SourceContext) {
         return;
     }
     job.is_disrupted |= DISRUPTIONS.contains(&reason);
-    job.outcome = job.outcome.max(Some(Outcome::Failed));
+    add_outcome(job, Outcome::Failed);
 }
 
-/// A drain shows only in this metric. It can also reach a pod that has completed. `Other` may be a drain called off.
+/// A drain shows only in this metric. A pod that had completed is not disrupted by one, and `Other` may be a drain that
+/// was called off.
 fn learn_disruption(job: &mut JobFacts, series: &Series, context: SourceContext) {
     let is_known = series
         .label(&["reason"])
@@ -202,19 +223,20 @@ fn learn_deadline(job: &mut JobFacts, series: &Series, _: SourceContext) {
         .label(&["reason"])
         .is_some_and(|reason| reason.eq_ignore_ascii_case("DeadlineExceeded"))
     {
-        job.outcome = job.outcome.max(Some(Outcome::Timeout));
+        add_outcome(job, Outcome::Timeout);
     }
 }
 
-/// A pod's own label outranks its namespace's.
+/// Returns the value of the label that the operator chose, if one was chosen and the series has it.
+fn chosen_label<'a>(series: &'a Series, label: Option<&str>) -> Option<&'a str> {
+    series.pod_label(label?)
+}
+
+/// Takes the team from the namespace's labels, unless the pod's own have named one.
 fn learn_team(job: &mut JobFacts, series: &Series, context: SourceContext) {
-    let of_namespace = || {
-        context
-            .team_label
-            .and_then(|label| series.pod_label(label))
-            .map(bounded)
-    };
-    job.name.team = job.name.team.take().or_else(of_namespace);
+    if job.name.team.is_none() {
+        job.name.team = chosen_label(series, context.team_label).map(bounded);
+    }
 }
 
 fn learn_labels(job: &mut JobFacts, series: &Series, context: SourceContext) {
@@ -222,24 +244,14 @@ fn learn_labels(job: &mut JobFacts, series: &Series, context: SourceContext) {
         .pod_label(super::policy::MARK_LABEL)
         .and_then(Mark::parse)
         .map(|mark| mark.how.into());
-    limit_to(
-        job,
-        series
-            .pod_label("kueue.x-k8s.io/max-exec-time-seconds")
-            .and_then(|text| text.parse().ok()),
-    );
+    let kueues_limit = series.pod_label("kueue.x-k8s.io/max-exec-time-seconds");
+    limit_to(job, kueues_limit.and_then(|text| text.parse().ok()));
     let by_tools = CONVENTIONS.label(job.name.clone(), |label| {
         series.pod_label(label).map(String::from)
     });
-    job.name = by_tools
-        .in_team(context.team_label.and_then(|label| series.pod_label(label)))
-        .named(
-            context
-                .group_by
-                .and_then(|label| series.pod_label(label))
-                .unwrap_or(""),
-            NamedBy::Label,
-        );
+    let team = chosen_label(series, context.team_label);
+    let workload = chosen_label(series, context.group_by).unwrap_or("");
+    job.name = by_tools.in_team(team).named(workload, NamedBy::Label);
 }
 
 #[cfg(test)]

@@ -1,4 +1,6 @@
 //! The pods that a policy sent to a slice and that are stuck there, where deleting them does no harm.
+//!
+//! It is given the pods and the advice as JSON, and deletes nothing itself.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +11,7 @@ use super::policy::MARK_LABEL;
 
 const LONGEST_WAIT: TimeDelta = TimeDelta::minutes(15);
 
-fn each<'a>(object: &'a Value, pointer: &str) -> impl Iterator<Item = &'a Value> {
+fn items_at<'a>(object: &'a Value, pointer: &str) -> impl Iterator<Item = &'a Value> {
     object
         .pointer(pointer)
         .and_then(Value::as_array)
@@ -17,56 +19,61 @@ fn each<'a>(object: &'a Value, pointer: &str) -> impl Iterator<Item = &'a Value>
         .flatten()
 }
 
-/// Nothing would make a bare pod again, and a Job would count the deletion as a failure.
+/// Whether a controller would replace a deleted pod. Nothing replaces a bare pod, and a Job would count a failure.
 fn is_made_again(pod: &Value) -> bool {
-    let mut owners = each(pod, "/metadata/ownerReferences");
+    let mut owners = items_at(pod, "/metadata/ownerReferences");
     owners.any(|owner| {
         owner["controller"] == true
             && (owner["kind"] == "ReplicaSet" || owner["kind"] == "StatefulSet")
     })
 }
 
-fn is_stuck(pod: &Value, now: DateTime<Utc>) -> bool {
-    let has_waited = |condition: &Value| {
-        let since = condition["lastTransitionTime"]
-            .as_str()
-            .and_then(|time| time.parse::<DateTime<Utc>>().ok());
-        condition["reason"] == "Unschedulable"
-            && since.is_some_and(|since| now - since >= LONGEST_WAIT)
-    };
-    let is_looping =
-        |container: &Value| container["state"]["waiting"]["reason"] == "CrashLoopBackOff";
-    each(pod, "/status/conditions").any(has_waited)
-        || each(pod, "/status/containerStatuses").any(is_looping)
+/// False for a condition whose time cannot be read.
+fn is_long_unschedulable(condition: &Value, now: DateTime<Utc>) -> bool {
+    let since = condition["lastTransitionTime"]
+        .as_str()
+        .and_then(|time| time.parse::<DateTime<Utc>>().ok());
+    condition["reason"] == "Unschedulable" && since.is_some_and(|since| now - since >= LONGEST_WAIT)
 }
 
-/// Whether the advice would no longer give the pod's successor the same slice.
+fn is_in_crash_loop(container: &Value) -> bool {
+    container["state"]["waiting"]["reason"] == "CrashLoopBackOff"
+}
+
+fn is_stuck(pod: &Value, now: DateTime<Utc>) -> bool {
+    items_at(pod, "/status/conditions").any(|condition| is_long_unschedulable(condition, now))
+        || items_at(pod, "/status/containerStatuses").any(is_in_crash_loop)
+}
+
+/// Whether the advice would no longer give the pod's successor the same slice. False for a pod that no policy marked.
 fn is_withdrawn(pod: &Value, advice: &BTreeMap<String, String>) -> bool {
-    let (key, mark) = (
-        &pod["metadata"]["annotations"]["migtune/entry"],
-        &pod["metadata"]["labels"][MARK_LABEL],
-    );
-    let Some((key, mark)) = key.as_str().zip(mark.as_str()) else {
+    let Some(key) = pod["metadata"]["annotations"]["migtune/entry"].as_str() else {
         return false;
     };
-    advice.get(key).is_none_or(|entry| {
-        entry.starts_with("advise|") || !entry.split('|').any(|field| field == mark)
-    })
+    let Some(mark) = pod["metadata"]["labels"][MARK_LABEL].as_str() else {
+        return false;
+    };
+    let Some(entry) = advice.get(key) else {
+        return true;
+    };
+    let only_advises = entry.starts_with("advise|");
+    let has_same_slice = entry.split('|').any(|field| field == mark);
+    only_advises || !has_same_slice
 }
 
-/// Each one's path in the API. `pods` is a list of them, and `advice` is the object that is in force.
+fn api_path(pod: &Value) -> Option<String> {
+    let namespace = pod["metadata"]["namespace"].as_str()?;
+    let name = pod["metadata"]["name"].as_str()?;
+    Some(format!("namespaces/{namespace}/pods/{name}"))
+}
+
+/// Returns the API path of each pod to delete. `pods` is a PodList, and `advice` is the object that is in force.
 pub(crate) fn to_delete(pods: &Value, advice: &Value, now: DateTime<Utc>) -> Vec<String> {
     let advice = serde_json::from_value(advice["data"].clone()).unwrap_or_default();
-    let stuck = each(pods, "/items")
-        .filter(|pod| is_made_again(pod) && is_stuck(pod, now) && is_withdrawn(pod, &advice));
-    let path = |pod: &Value| {
-        Some(format!(
-            "namespaces/{}/pods/{}",
-            pod["metadata"]["namespace"].as_str()?,
-            pod["metadata"]["name"].as_str()?
-        ))
-    };
-    stuck.filter_map(path).collect()
+    items_at(pods, "/items")
+        .filter(|pod| is_made_again(pod) && is_stuck(pod, now) && is_withdrawn(pod, &advice))
+        .filter_map(api_path)
+        .collect()
 }
 
 #[cfg(test)]
@@ -94,8 +101,11 @@ mod tests {
 
     #[test]
     fn a_stuck_pod_goes_only_once_it_is_withdrawn_and_if_its_controller_makes_another() {
-        assert!(deletes("ReplicaSet", 20, None) && deletes("StatefulSet", 20, Some("advise")));
-        assert!(!deletes("ReplicaSet", 20, Some("opt-in")) && !deletes("ReplicaSet", 5, None));
-        assert!(!deletes("Job", 20, None) && !deletes("", 20, None));
+        assert!(deletes("ReplicaSet", 20, None));
+        assert!(deletes("StatefulSet", 20, Some("advise")));
+        assert!(!deletes("ReplicaSet", 20, Some("opt-in")));
+        assert!(!deletes("ReplicaSet", 5, None));
+        assert!(!deletes("Job", 20, None));
+        assert!(!deletes("", 20, None));
     }
 }

@@ -1,4 +1,6 @@
 //! Settles which GPU model a listing's devices are, from the names that the site gave them and their node.
+//!
+//! It sees only those names, the catalog and the operator's flags, and not which scheduler listed them.
 
 use foldhash::HashMap;
 use itertools::Itertools;
@@ -13,74 +15,92 @@ const LACKS_MIG: &str = "it is not sized: the catalog has no such GPU with MIG";
 
 pub(crate) const MOST_GPUS_OF_A_NODE: usize = 16;
 
-type Models<'a> = Vec<&'a Gpu>;
+/// The GPU models that a name could mean.
+type PossibleModels<'a> = Vec<&'a Gpu>;
 
-fn shared<'a>(a: &[&'a Gpu], b: &[&Gpu]) -> Models<'a> {
-    a.iter()
-        .copied()
-        .filter(|gpu| b.iter().any(|other| other.name == gpu.name))
-        .collect()
+fn is_among(gpu: &Gpu, models: &[&Gpu]) -> bool {
+    models.iter().any(|other| other.name == gpu.name)
 }
 
-/// Keeps the choices that pass, unless none does.
-fn narrow(choices: &mut Models, passes: impl Fn(&Gpu) -> bool) {
+/// Keeps the choices that pass. If none passes, all stay: a clue that fits nothing is ignored.
+fn narrow(choices: &mut PossibleModels, passes: impl Fn(&Gpu) -> bool) {
     if choices.iter().any(|gpu| passes(gpu)) {
         choices.retain(|gpu| passes(gpu));
     }
 }
 
-fn narrow_to(choices: &mut Models, hint: &[&Gpu]) {
-    narrow(choices, |gpu| {
-        hint.iter().any(|other| other.name == gpu.name)
-    });
+fn narrow_to(choices: &mut PossibleModels, hint: &[&Gpu]) {
+    narrow(choices, |gpu| is_among(gpu, hint));
 }
 
-fn narrow_by_profile(choices: &mut Models, profile: &str) {
+/// Prefers the models that have a profile of exactly this name, and then those on which the name means any.
+fn narrow_by_profile(choices: &mut PossibleModels, profile: &str) {
     narrow(choices, |gpu| gpu.profile(profile).is_some());
     narrow(choices, |gpu| gpu.resolve_profile(profile).is_ok());
 }
 
-/// What the operator's `--gpu-type` makes of a name.
-fn meant<'a>(name: &'a str, context: SourceContext<'a>) -> &'a str {
+/// Returns what the operator's `--gpu-type` says a name means, or the name itself if no such flag has it.
+fn declared_as<'a>(name: &'a str, context: SourceContext<'a>) -> &'a str {
     context
         .gpu_types
         .iter()
-        .find(|(site, _)| site.eq_ignore_ascii_case(name))
+        .find(|(site_type, _)| site_type.eq_ignore_ascii_case(name))
         .map_or(name, |(_, meant)| meant)
 }
 
-/// What a type says of the model, and its profile if it is a slice's.
-pub(crate) fn meaning<'a>(kind: &'a str, context: SourceContext<'a>) -> (&'a str, Option<String>) {
-    let text = meant(kind, context);
-    match ProfileName::split(text) {
-        Some((stem, profile)) => (meant(stem, context), Some(profile.to_string())),
-        None => (
-            text,
-            ProfileName::parse(kind).map(|profile| profile.to_string()),
-        ),
+/// What a device's name, such as the GRES type `a100_1g.10gb`, says once `--gpu-type` is applied.
+pub(crate) struct DeviceName<'a> {
+    /// The part that stands for the GPU model. It may be empty, or a word of the site's own.
+    pub model: &'a str,
+    /// None if the name has no slice's profile in it.
+    pub profile: Option<String>,
+}
+
+impl<'a> DeviceName<'a> {
+    pub fn parse(name: &'a str, context: SourceContext<'a>) -> Self {
+        let declared = declared_as(name, context);
+        match ProfileName::split(declared) {
+            Some((stem, profile)) => Self {
+                model: declared_as(stem, context),
+                profile: Some(profile.to_string()),
+            },
+            // The operator may have declared only the model of a type whose own name has the profile.
+            None => Self {
+                model: declared,
+                profile: ProfileName::parse(name).map(|profile| profile.to_string()),
+            },
+        }
     }
 }
 
 /// Whether a type that names no profile still says that it is part of a GPU, as `a100_1g` and `a100_10gb` do.
-pub(crate) fn names_a_part(kind: &str, gpu: &Gpu) -> bool {
-    let whole_gib = gpu.memory_mib.map_or(0, |mib| mib / 1024);
-    let says_so = |word: &str| {
-        let size = word
-            .strip_suffix("gb")
-            .or(word.strip_suffix('g'))
-            .and_then(|number| number.parse::<u32>().ok());
-        word.ends_with("mig") || size.is_some_and(|size| 3 * size < 2 * whole_gib)
-    };
+pub(crate) fn names_a_part(name: &str, gpu: &Gpu) -> bool {
     gpu.has_mig()
-        && kind
+        && name
             .to_lowercase()
             .split(|c: char| !c.is_alphanumeric())
-            .any(says_so)
+            .any(|word| word.ends_with("mig") || is_size_of_a_part(word, gpu))
 }
 
-/// Why devices that seem to be whole GPUs may not be. The operator's own word for their type settles it.
-fn doubt_of_whole(device: &Listed, gpu: &Gpu, context: SourceContext) -> Option<String> {
-    if meant(device.name, context) != device.name || ProfileName::parse(device.name).is_some() {
+/// Whether a word such as `10gb` is under two thirds of the GPU's memory. False if that memory is unknown.
+fn is_size_of_a_part(word: &str, gpu: &Gpu) -> bool {
+    let Some(whole_mib) = gpu.memory_mib else {
+        return false;
+    };
+    let Some(number) = word.strip_suffix("gb").or(word.strip_suffix('g')) else {
+        return false;
+    };
+    let whole_gib = whole_mib / 1024;
+    number
+        .parse::<u32>()
+        .is_ok_and(|gib| 3 * gib < 2 * whole_gib)
+}
+
+/// Says why devices that seem to be whole GPUs may not be. None if nothing suggests that, if their name has a profile,
+/// or if the operator has declared their type.
+fn doubt_of_whole(device: &ListedDevices, gpu: &Gpu, context: SourceContext) -> Option<String> {
+    let is_declared = declared_as(device.name, context) != device.name;
+    if is_declared || ProfileName::parse(device.name).is_some() {
         return None;
     }
     let cause = if device.count > MOST_GPUS_OF_A_NODE {
@@ -101,21 +121,22 @@ fn doubt_of_whole(device: &Listed, gpu: &Gpu, context: SourceContext) -> Option<
     ))
 }
 
-/// One kind of device on a node.
-pub(crate) struct Listed<'a> {
+/// One kind of device on a node, as its scheduler lists it.
+pub(crate) struct ListedDevices<'a> {
+    /// The GRES type, the resource or the device class that a job asks for.
     pub ask: &'a str,
-    /// The name that says most of its model and profile.
+    /// The name that says most of the devices' model and profile.
     pub name: &'a str,
     pub count: usize,
 }
 
-/// Remembers what each name could mean, since nodes repeat them.
-pub(crate) struct Namer<'a> {
+/// Settles the model and the profile of listed devices. It remembers what each name could mean, since nodes repeat them.
+pub(crate) struct DeviceResolver<'a> {
     context: SourceContext<'a>,
-    could_mean: HashMap<String, Models<'a>>,
+    could_mean: HashMap<String, PossibleModels<'a>>,
 }
 
-impl<'a> Namer<'a> {
+impl<'a> DeviceResolver<'a> {
     pub fn new(context: SourceContext<'a>) -> Self {
         Self {
             context,
@@ -123,84 +144,26 @@ impl<'a> Namer<'a> {
         }
     }
 
-    fn models(&mut self, name: &str) -> Models<'a> {
-        let context = self.context;
-        self.could_mean
-            .entry(name.into())
-            .or_insert_with(|| context.catalog.could_mean(meaning(name, context).0))
-            .clone()
-    }
-
-    /// For a device whose own name has no model: what all of the node's other names allow, or else what any does.
-    fn by_hints(&mut self, hints: &[Models<'a>], profile: Option<&str>) -> Models<'a> {
-        let by_all = hints.iter().cloned().reduce(|a, b| shared(&a, &b));
-        match (by_all, profile) {
-            (Some(models), _) if !models.is_empty() => models,
-            (Some(_), _) => hints
-                .iter()
-                .flatten()
-                .copied()
-                .unique_by(|gpu| &gpu.name)
-                .collect(),
-            (None, Some(profile)) => {
-                let mut models = self.context.catalog.with_profile(profile);
-                let declared = self
-                    .context
-                    .gpu_types
-                    .iter()
-                    .flat_map(|(kind, _)| self.models(kind))
-                    .collect_vec();
-                narrow_to(&mut models, &declared);
-                models
-            }
-            (None, None) => Vec::new(),
-        }
-    }
-
-    fn choices(&mut self, device: &Listed, on_node: &[Listed], hints: &[Models<'a>]) -> Models<'a> {
-        let (context, (stem, profile)) = (self.context, meaning(device.name, self.context));
-        let mut choices = self.models(device.name);
-        if choices.is_empty() && context.catalog.other_model(stem).is_none() {
-            choices = self.by_hints(hints, profile.as_deref());
-        }
-        hints.iter().for_each(|hint| narrow_to(&mut choices, hint));
-        let slices = [device]
-            .into_iter()
-            .chain(on_node)
-            .filter_map(|other| meaning(other.name, context).1);
-        slices.for_each(|slice| narrow_by_profile(&mut choices, &slice));
-        narrow_to(
-            &mut choices,
-            &context
-                .gpu
-                .map(|name| self.models(name))
-                .unwrap_or_default(),
-        );
-        narrow(&mut choices, |gpu| gpu.name.eq_ignore_ascii_case(stem));
-        if choices.is_empty() && stem.is_empty() {
-            context
-                .gpu
-                .map(|name| self.models(name))
-                .unwrap_or_default()
-        } else {
-            choices
-        }
-    }
-
-    /// `features` are further names that may tell the node's model.
-    pub fn devices(&mut self, on_node: &[Listed], features: &[&str]) -> Vec<Devices> {
-        let names = features
-            .iter()
-            .copied()
-            .chain(on_node.iter().map(|device| device.name));
+    /// Settles each kind of device on one node. `features` are further names that may tell the node's model.
+    pub fn devices(&mut self, on_node: &[ListedDevices], features: &[&str]) -> Vec<Devices> {
+        let device_names = on_node.iter().map(|device| device.name);
+        let names = features.iter().copied().chain(device_names);
         let hints = names
-            .map(|name| self.models(name))
+            .map(|name| self.models_named(name))
             .filter(|models| !models.is_empty())
             .collect_vec();
         on_node
             .iter()
-            .map(|device| self.settled(device, on_node, features, &hints))
+            .map(|device| {
+                let choices = self.choices(device, on_node, &hints);
+                settle(device, &choices, features, self.context)
+            })
             .collect()
+    }
+
+    /// Settles one kind of device by its own name, with no hints from the rest of its node.
+    pub fn lone_devices(&mut self, listed: ListedDevices) -> Devices {
+        self.devices(&[listed], &[]).pop().unwrap_or_default()
     }
 
     /// A vGPU has a profile only if a slice backs it, or if it has all of its GPU's memory.
@@ -217,80 +180,174 @@ impl<'a> Namer<'a> {
         }
     }
 
-    fn settled(
+    fn models_named(&mut self, name: &str) -> PossibleModels<'a> {
+        let context = self.context;
+        self.could_mean
+            .entry(name.into())
+            .or_insert_with(|| {
+                context
+                    .catalog
+                    .could_mean(DeviceName::parse(name, context).model)
+            })
+            .clone()
+    }
+
+    /// Returns the models that have a profile, preferring those that the operator has declared a type for.
+    fn models_with_profile(&mut self, profile: &str) -> PossibleModels<'a> {
+        let context = self.context;
+        let declared = context
+            .gpu_types
+            .iter()
+            .flat_map(|(site_type, _)| self.models_named(site_type))
+            .collect_vec();
+        let mut models = context.catalog.with_profile(profile);
+        narrow_to(&mut models, &declared);
+        models
+    }
+
+    /// Returns the models that a device could be. Each of `hints` is what one name on its node could mean.
+    fn choices(
         &mut self,
-        device: &Listed,
-        on_node: &[Listed],
-        features: &[&str],
-        hints: &[Models<'a>],
-    ) -> Devices {
-        let (context, (stem, profile)) = (self.context, meaning(device.name, self.context));
-        let profile = profile.unwrap_or(FULL.into());
-        let blank = Devices {
-            ask: device.ask.into(),
-            count: device.count,
-            ..Devices::default()
-        };
-        let choices = self.choices(device, on_node, hints);
-        let (gpu, profile, note) = match &choices[..] {
-            [gpu] => match (
-                gpu.resolve_profile(&profile),
-                doubt_of_whole(device, gpu, context),
-            ) {
-                (_, Some(doubt)) => (Some(gpu.name.to_string()), None, Some(doubt)),
-                (Ok(known), None) => (
-                    Some(gpu.name.to_string()),
-                    Some(known.name.to_string()),
-                    clash(gpu, stem, features, context),
-                ),
-                (Err(cause), None) => (
-                    Some(gpu.name.to_string()),
-                    None,
-                    Some(format!("{cause}, or add it with --catalog")),
-                ),
-            },
-            choices => match context.catalog.other_model(stem) {
-                Some(name) => (
-                    Some(name.to_string()),
-                    Some(profile),
-                    Some(LACKS_MIG.into()),
-                ),
-                None => (None, Some(profile), Some(unsettled(device.name, choices))),
-            },
-        };
-        let is_unsettled = gpu.is_none() || profile.is_none();
-        let names_no_model = gpu.is_none() && choices.is_empty();
-        Devices {
-            gpu,
-            profile,
-            note,
-            is_unsettled,
-            names_no_model,
-            ..blank
+        device: &ListedDevices,
+        on_node: &[ListedDevices],
+        hints: &[PossibleModels<'a>],
+    ) -> PossibleModels<'a> {
+        let context = self.context;
+        let name = DeviceName::parse(device.name, context);
+        let mut choices = self.models_named(device.name);
+        let names_no_model =
+            choices.is_empty() && context.catalog.other_model(name.model).is_none();
+        if names_no_model {
+            if !hints.is_empty() {
+                choices = allowed_by_hints(hints);
+            } else if let Some(profile) = &name.profile {
+                choices = self.models_with_profile(profile);
+            }
         }
+
+        // The clues narrow the choices in turn, so an earlier one outranks a later one.
+        for hint in hints {
+            narrow_to(&mut choices, hint);
+        }
+        for listed in [device].into_iter().chain(on_node) {
+            if let Some(profile) = DeviceName::parse(listed.name, context).profile {
+                narrow_by_profile(&mut choices, &profile);
+            }
+        }
+        let by_gpu_flag = match context.gpu {
+            Some(model) => self.models_named(model),
+            None => Vec::new(),
+        };
+        narrow_to(&mut choices, &by_gpu_flag);
+        narrow(&mut choices, |gpu| {
+            gpu.name.eq_ignore_ascii_case(name.model)
+        });
+
+        if choices.is_empty() && name.model.is_empty() {
+            return by_gpu_flag;
+        }
+        choices
     }
 }
 
-/// Where the operator's word for a type is not what the node's own features say.
-fn clash(gpu: &Gpu, stem: &str, features: &[&str], context: SourceContext) -> Option<String> {
-    context.gpu_types.iter().find(|(_, meant)| meant == stem)?;
-    let named = features.iter().filter_map(|feature| {
-        context
-            .catalog
-            .get(&context.catalog.model(feature, Clues::default()).ok()?)
-    });
-    let other = named
+/// Returns the models that all hints allow. Where the hints disagree, it returns those that any hint allows.
+fn allowed_by_hints<'a>(hints: &[PossibleModels<'a>]) -> PossibleModels<'a> {
+    let by_any = hints.iter().flatten().copied().unique_by(|gpu| &gpu.name);
+    let by_all = by_any
+        .clone()
+        .filter(|gpu| hints.iter().all(|hint| is_among(gpu, hint)))
+        .collect_vec();
+    if by_all.is_empty() {
+        by_any.collect()
+    } else {
+        by_all
+    }
+}
+
+/// Gives devices their model and profile. What `choices` leaves open stays None, with a note that says what settles it.
+fn settle(
+    device: &ListedDevices,
+    choices: &[&Gpu],
+    features: &[&str],
+    context: SourceContext,
+) -> Devices {
+    let name = DeviceName::parse(device.name, context);
+    let profile = name.profile.unwrap_or(FULL.into());
+    let mut devices = Devices {
+        ask: device.ask.into(),
+        count: device.count,
+        ..Devices::default()
+    };
+    if let [gpu] = choices {
+        devices.gpu = Some(gpu.name.to_string());
+        match settled_profile(device, &profile, gpu, context) {
+            Ok(profile) => {
+                devices.profile = Some(profile);
+                devices.note = clash_with_features(gpu, name.model, features, context);
+            }
+            Err(note) => devices.note = Some(note),
+        }
+    } else if let Some(outside_catalog) = context.catalog.other_model(name.model) {
+        devices.gpu = Some(outside_catalog.to_string());
+        devices.profile = Some(profile);
+        devices.note = Some(LACKS_MIG.into());
+    } else {
+        devices.profile = Some(profile);
+        devices.note = Some(ask_for_model(device.name, choices));
+        devices.names_no_model = choices.is_empty();
+    }
+    devices.is_unsettled = devices.gpu.is_none() || devices.profile.is_none();
+    devices
+}
+
+/// Returns the catalog's name for the profile of devices whose model is known, or a note on why that is not settled.
+fn settled_profile(
+    device: &ListedDevices,
+    profile: &str,
+    gpu: &Gpu,
+    context: SourceContext,
+) -> Result<String, String> {
+    if let Some(doubt) = doubt_of_whole(device, gpu, context) {
+        return Err(doubt);
+    }
+    match gpu.resolve_profile(profile) {
+        Ok(known) => Ok(known.name.to_string()),
+        Err(cause) => Err(format!("{cause}, or add it with --catalog")),
+    }
+}
+
+/// Returns a note if `--gpu-type` gave the model, and the node's own features agree on another.
+fn clash_with_features(
+    gpu: &Gpu,
+    model_in_name: &str,
+    features: &[&str],
+    context: SourceContext,
+) -> Option<String> {
+    let is_declared = context
+        .gpu_types
+        .iter()
+        .any(|(_, meant)| meant == model_in_name);
+    if !is_declared {
+        return None;
+    }
+    let catalog = context.catalog;
+    let by_features = features
+        .iter()
+        .filter_map(|feature| catalog.get(&catalog.model(feature, Clues::default()).ok()?))
         .map(|model| &model.name)
         .all_equal_value()
-        .ok()
-        .filter(|model| **model != gpu.name)?;
+        .ok()?;
+    if *by_features == gpu.name {
+        return None;
+    }
     Some(format!(
-        "--gpu-type makes it {}, but some of its nodes' features say {other}",
+        "--gpu-type makes it {}, but some of its nodes' features say {by_features}",
         gpu.name
     ))
 }
 
-fn unsettled(name: &str, choices: &[&Gpu]) -> String {
+/// Returns the note for devices whose model is open: what it could be, and the flag that says which.
+fn ask_for_model(name: &str, choices: &[&Gpu]) -> String {
     const MOST_NAMED: usize = 6;
     let could_be = match choices.len() {
         1..=MOST_NAMED => format!(
@@ -307,43 +364,48 @@ fn unsettled(name: &str, choices: &[&Gpu]) -> String {
     format!("{could_be}; say which with {flag}")
 }
 
-/// The types that `--gpu-type` gives to whole GPUs, with their models. It refuses a model or a profile that is not known.
+/// Returns the types that `--gpu-type` gives to whole GPUs, with their models. An unknown model or profile is an error.
 pub(crate) fn whole_types(context: SourceContext) -> Result<Vec<(String, String)>, String> {
     let mut whole = Vec::new();
-    for (kind, text) in context.gpu_types {
-        let (name, profile) = ProfileName::split(text)
-            .map_or((text.as_str(), None), |(stem, profile)| {
-                (stem, Some(profile))
-            });
-        let profile = profile.map(|profile| profile.to_string());
-        let models = if name.is_empty() {
-            context.catalog.with_profile(text)
-        } else {
-            context.catalog.could_mean(name)
-        };
-        match (&models[..], profile) {
-            ([], _) if context.catalog.other_model(name).is_none() => {
-                return Err(format!(
-                    "{kind}={text}: no such GPU model is known; see --catalog"
-                ));
-            }
-            ([_, ..], Some(profile)) => {
-                let each = models
-                    .iter()
-                    .map(|gpu| gpu.resolve_profile(&profile).map(drop));
-                each.reduce(Result::or)
-                    .transpose()
-                    .map_err(|cause| format!("{kind}={text}: {cause}"))?;
-            }
-            _ => whole.push((
-                kind.clone(),
-                context
-                    .catalog
-                    .model(text, Clues::default())
-                    .map_err(|cause| format!("{kind}={text}: {cause}"))?
-                    .to_string(),
-            )),
+    for (site_type, meant) in context.gpu_types {
+        let model = whole_gpu_meant(meant, context)
+            .map_err(|cause| format!("{site_type}={meant}: {cause}"))?;
+        if let Some(model) = model {
+            whole.push((site_type.clone(), model));
         }
     }
     Ok(whole)
+}
+
+/// Checks the value of one `--gpu-type`. Returns its model if it means a whole GPU, and None if it means a slice.
+fn whole_gpu_meant(meant: &str, context: SourceContext) -> Result<Option<String>, String> {
+    let catalog = context.catalog;
+    let (name, profile) = match ProfileName::split(meant) {
+        Some((stem, profile)) => (stem, Some(profile.to_string())),
+        None => (meant, None),
+    };
+    let models = if name.is_empty() {
+        catalog.with_profile(meant)
+    } else {
+        catalog.could_mean(name)
+    };
+    if models.is_empty() && catalog.other_model(name).is_none() {
+        return Err("no such GPU model is known; see --catalog".into());
+    }
+    if let Some(profile) = profile
+        && let Some((last, others)) = models.split_last()
+    {
+        // One model with the profile is enough. If none has it, the last one says why.
+        if !others
+            .iter()
+            .any(|gpu| gpu.resolve_profile(&profile).is_ok())
+        {
+            last.resolve_profile(&profile)?;
+        }
+        return Ok(None);
+    }
+    let model = catalog
+        .model(meant, Clues::default())
+        .map_err(|cause| cause.to_string())?;
+    Ok(Some(model.to_string()))
 }

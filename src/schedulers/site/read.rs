@@ -1,4 +1,4 @@
-//! Reads a listing, in whichever form it has.
+//! Tells which form a listing has, hands it to that form's reader, and checks the result. It runs no scheduler's command.
 
 use std::path::{Path, PathBuf};
 
@@ -11,7 +11,7 @@ use crate::{
     formats::{SourceContext, document, nodes},
     model::site::{Listing, Node, SiteSource},
     schedulers::{
-        kubernetes::listing::{self as kubectl, Object},
+        kubernetes::listing::{self as kubectl, KubectlObject},
         slurm::{listing as scontrol, listing_json},
     },
     text,
@@ -20,20 +20,20 @@ use crate::{
 const COMMANDS: &str = "Give what one of these prints:\n  scontrol -a show nodes; scontrol -a show partitions\n  \
     kubectl get nodes -o json\n  kubectl get nodes,resourceslices -o json\n\
     For HTCondor, write migtune's own list of nodes, as docs/site.md shows";
-/// A node's Gres or allocatable may say anything.
+/// A node's Gres or allocatable may claim any number of devices, so the counts are bounded.
 const MOST_DEVICES_PER_NODE: usize = 4096;
 const MOST_DEVICES: usize = 1_400_000;
 
 /// The top of any of the forms in YAML or JSON.
 #[derive(Deserialize)]
-struct Document {
+struct ListingDocument {
     kind: Option<Value>,
     nodes: Option<Vec<Value>>,
     partitions: Option<Vec<Value>>,
     sinfo: Option<Vec<Value>>,
 }
 
-impl Document {
+impl ListingDocument {
     fn is_slurms(&self) -> bool {
         let has_gres = self
             .nodes
@@ -44,43 +44,55 @@ impl Document {
     }
 }
 
-fn of_documents(text: &str, context: SourceContext) -> Result<Listing, String> {
-    let documents: Vec<Document> = document::parse_all(text).map_err(|cause| {
-        match text.contains("nodes:") || text.contains("kind") {
-            true => format!("{cause}\n{COMMANDS}"),
-            false => format!("it is no listing that migtune reads. {COMMANDS}"),
+fn not_a_listing() -> String {
+    format!("it is no listing that migtune reads. {COMMANDS}")
+}
+
+/// Joins one list, such as `nodes`, over all the documents that have it.
+fn entries(
+    documents: &[ListingDocument],
+    list_of: fn(&ListingDocument) -> &Option<Vec<Value>>,
+) -> Vec<&Value> {
+    documents
+        .iter()
+        .filter_map(|document| list_of(document).as_ref())
+        .flatten()
+        .collect()
+}
+
+/// Reads YAML or JSON: kubectl's, Slurm's, or migtune's own list of nodes.
+fn parse_documents(text: &str, context: SourceContext) -> Result<Listing, String> {
+    let documents: Vec<ListingDocument> = document::parse_all(text).map_err(|cause| {
+        let looks_like_a_listing = text.contains("nodes:") || text.contains("kind");
+        if looks_like_a_listing {
+            format!("{cause}\n{COMMANDS}")
+        } else {
+            not_a_listing()
         }
     })?;
     if documents.iter().any(|document| document.kind.is_some()) {
-        return kubectl::read(document::parse_all::<Object>(text)?, context);
+        return Ok(kubectl::read(
+            document::parse_all::<KubectlObject>(text)?,
+            context,
+        ));
     }
-    if documents.iter().any(Document::is_slurms) {
-        let all = |part: fn(&Document) -> &Option<Vec<Value>>| {
-            documents
-                .iter()
-                .filter_map(move |each| part(each).as_ref())
-                .flatten()
-                .collect_vec()
-        };
+    if documents.iter().any(ListingDocument::is_slurms) {
         return listing_json::read(
-            &all(|each| &each.nodes),
-            &all(|each| &each.partitions),
-            &all(|each| &each.sinfo),
+            &entries(&documents, |document| &document.nodes),
+            &entries(&documents, |document| &document.partitions),
+            &entries(&documents, |document| &document.sinfo),
             context,
         );
     }
     if documents.iter().all(|document| document.nodes.is_none()) {
-        return Err(format!("it is no listing that migtune reads. {COMMANDS}"));
+        return Err(not_a_listing());
     }
     let listed: nodes::NodesFile = document::parse(text)?;
-    Ok(Listing::of(
-        nodes::read(listed.nodes, context.catalog, context.gpu)?,
-        SiteSource::File,
-        None,
-    ))
+    let nodes = nodes::read(listed.nodes, context.catalog, context.gpu)?;
+    Ok(Listing::of(nodes, SiteSource::File, None))
 }
 
-/// The beginning decides, since a YAML document's annotation may quote Slurm's lines.
+/// The first line that belongs to either form decides, since a YAML document's annotation may quote Slurm's lines.
 fn is_from_scontrol(text: &str) -> bool {
     const DOCUMENT_STARTS: [&str; 5] = ["{", "apiVersion:", "items:", "kind:", "nodes:"];
     for line in text.split(['\n', '\r']) {
@@ -94,24 +106,19 @@ fn is_from_scontrol(text: &str) -> bool {
     false
 }
 
-fn part(text: &str, context: SourceContext) -> Result<Listing, String> {
+/// Reads one text of any form. The result is not checked, since it may be only a part of the listing.
+fn parse(text: &str, context: SourceContext) -> Result<Listing, String> {
     if !is_from_scontrol(text) {
-        return of_documents(text, context);
+        return parse_documents(text, context);
     }
     scontrol::read(&scontrol::records(text), context)
         .map_err(|cause| format!("{cause}. {COMMANDS}"))
 }
 
-fn check(node: &Node) -> Result<(), String> {
+fn check_node(node: &Node) -> Result<(), String> {
     let name: String = node.name.chars().take(60).collect();
     nodes::check_name(&node.name).map_err(|cause| format!("node {name:?}: {cause}"))?;
-    if node
-        .devices
-        .iter()
-        .map(|devices| devices.count)
-        .fold(0, usize::saturating_add)
-        > MOST_DEVICES_PER_NODE
-    {
+    if device_count(node) > MOST_DEVICES_PER_NODE {
         return Err(format!(
             "node {name:?} has over {MOST_DEVICES_PER_NODE} devices"
         ));
@@ -119,36 +126,38 @@ fn check(node: &Node) -> Result<(), String> {
     Ok(())
 }
 
-/// Keeps one record of each node that has GPUs, and refuses a listing without any.
-fn finished(mut listing: Listing) -> Result<Listing, String> {
-    if listing.nodes.is_empty() && listing.source != Some(SiteSource::File) {
+fn device_count(node: &Node) -> usize {
+    let counts = node.devices.iter().map(|devices| devices.count);
+    counts.fold(0, usize::saturating_add)
+}
+
+/// Keeps one record of each node that has GPUs. A scheduler's listing without any is refused, while the operator's own
+/// list may be empty.
+fn checked(mut listing: Listing) -> Result<Listing, String> {
+    let may_be_empty = listing.source == Some(SiteSource::File);
+    if listing.nodes.is_empty() && !may_be_empty {
         return Err(format!("it lists no node. {COMMANDS}"));
     }
     listing.nodes = kubectl::joined(listing.nodes);
     listing
         .nodes
-        .retain(|node| !(node.devices.is_empty() && node.gpus.is_empty()));
-    listing.nodes.iter().try_for_each(check)?;
-    match listing
-        .nodes
-        .iter()
-        .flat_map(|node| &node.devices)
-        .map(|devices| devices.count)
-        .sum::<usize>()
-    {
-        0 if listing.source != Some(SiteSource::File) => {
-            Err(format!("none of its nodes offers a GPU. {COMMANDS}"))
-        }
-        ..=MOST_DEVICES => Ok(listing),
-        _ => Err(format!("it has over {MOST_DEVICES} devices")),
+        .retain(|node| !node.devices.is_empty() || !node.gpus.is_empty());
+    listing.nodes.iter().try_for_each(check_node)?;
+    let devices: usize = listing.nodes.iter().map(device_count).sum();
+    if devices == 0 && !may_be_empty {
+        return Err(format!("none of its nodes offers a GPU. {COMMANDS}"));
     }
+    if devices > MOST_DEVICES {
+        return Err(format!("it has over {MOST_DEVICES} devices"));
+    }
+    Ok(listing)
 }
 
-/// `seen_at` is in epoch milliseconds.
+/// Reads a whole listing from one text. `seen_at` is in epoch milliseconds.
 pub(crate) fn text(text: &str, seen_at: i64, context: SourceContext) -> Result<Listing, String> {
-    finished(Listing {
+    checked(Listing {
         seen_at: Some(seen_at),
-        ..part(text, context)?
+        ..parse(text, context)?
     })
 }
 
@@ -160,11 +169,11 @@ pub(crate) fn written_at(file: &Path) -> Result<i64> {
     Ok(chrono::DateTime::<chrono::Utc>::from(written).timestamp_millis())
 }
 
-/// Several files make one listing, which is as old as the oldest.
+/// Reads several files as one listing, which is as old as the oldest file.
 pub(crate) fn files(files: &[PathBuf], context: SourceContext) -> Result<Listing> {
     let mut listing = Listing::default();
     for file in files {
-        let read = part(&text::read(file)?, context)
+        let read = parse(&text::read(file)?, context)
             .map_err(|cause| Error::Input(format!("{}: {cause}", file.display())))?;
         listing.add(Listing {
             seen_at: Some(written_at(file)?),
@@ -172,16 +181,18 @@ pub(crate) fn files(files: &[PathBuf], context: SourceContext) -> Result<Listing
         });
     }
     let names = files.iter().map(|file| file.display()).join(" and ");
-    finished(listing).map_err(|cause| Error::Input(format!("{names}: {cause}")))
+    checked(listing).map_err(|cause| Error::Input(format!("{names}: {cause}")))
 }
 
-/// The listing that a history holds, with when it was stored.
+/// Reads the listing that a history holds, given its text and when it was stored. None if the history holds none.
 pub(crate) fn stored(
     listing: Option<(String, i64)>,
     context: SourceContext,
 ) -> Result<Option<Listing>> {
-    let read = listing
-        .map(|(listing, stored_at)| text(&listing, stored_at, context))
-        .transpose();
-    read.map_err(|cause| Error::Input(format!("the history's listing: {cause}")))
+    let Some((stored_text, stored_at)) = listing else {
+        return Ok(None);
+    };
+    let listing = text(&stored_text, stored_at, context)
+        .map_err(|cause| Error::Input(format!("the history's listing: {cause}")))?;
+    Ok(Some(listing))
 }

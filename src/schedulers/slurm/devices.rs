@@ -1,4 +1,6 @@
 //! Tells which GPU model and profile a job in sacct's records had. Its GRES type alone often does not say.
+//!
+//! It is given the clues, and knows nothing of sacct's columns.
 
 use std::collections::hash_map::Entry;
 
@@ -8,75 +10,98 @@ use itertools::Itertools;
 
 use crate::{
     formats::SourceContext,
-    hardware::{Clues, FULL, ProfileName, UNKNOWN},
+    hardware::{Clues, FULL, Gpu, ProfileName, UNKNOWN},
     model::{
         Run,
         policy::Mark,
         site::{Devices, Node},
     },
-    schedulers::site::models::{meaning, names_a_part},
+    schedulers::site::models::{DeviceName, names_a_part},
 };
 
-/// A GPU model and a profile.
-type Device = (ArcStr, ArcStr);
+/// A device is taken for a whole GPU if its memory is nearer to that GPU's than this share of it.
+const MEMORY_TOLERANCE: f64 = 0.05;
 
-/// The model and profile of a GRES type, which a site may name as it likes.
-fn device(kind: &str, context: SourceContext) -> Result<Device, String> {
-    let (model, profile) = meaning(kind, context);
-    let only_model = || {
-        let has_it = |name: &&str| {
-            context
-                .catalog
-                .get(name)
-                .zip(profile.as_ref())
-                .is_some_and(|(gpu, it)| gpu.resolve_profile(it).is_ok())
-        };
-        let declared = context
-            .gpu_types
-            .iter()
-            .flat_map(|(_, meant)| context.catalog.could_mean(meant))
-            .map(|gpu| gpu.name.as_str());
-        let listed = context
-            .site
-            .iter()
-            .flat_map(|site| site.offers.iter())
-            .filter_map(|offer| offer.gpu.as_deref());
-        declared
-            .chain(listed)
-            .filter(|name| profile.is_none() || has_it(name))
-            .all_equal_value()
-            .ok()
-    };
-    let of_site = || {
-        if model.is_empty() {
-            only_model()
-        } else {
-            only_listed(model, context)
-        }
-    };
-    let clues = Clues {
-        model: context.gpu.or_else(of_site),
-        ..Clues::default()
-    };
-    let first_word = model.split(['_', '-']).next().unwrap_or(model);
-    let meant = context.catalog.could_mean(first_word);
-    let is_a_part = !meant.is_empty() && meant.iter().all(|gpu| names_a_part(model, gpu));
-    let unnamed = if is_a_part { UNKNOWN } else { FULL };
-    context
-        .catalog
-        .resolve(model, profile.as_deref().unwrap_or(unnamed), clues)
-        .map_err(|cause| match model {
-            "" => format!(
-                "{cause} (the job's GRES names no model), or the site's listing with --nodes"
-            ),
-            _ => {
-                format!("{cause}, or say what this site's type means with --gpu-type {model}=MODEL")
-            }
-        })
+/// The GPU model and the profile that a job had.
+#[derive(Clone)]
+pub(super) struct JobDevice {
+    pub model: ArcStr,
+    pub profile: ArcStr,
 }
 
-/// The one model that a name such as `a100` can mean, if the listing settles every offer's model.
-fn only_listed<'a>(name: &str, context: SourceContext<'a>) -> Option<&'a str> {
+/// Returns the model and profile of a GRES type, which a site may name as it likes.
+fn resolve_type(gres_type: &str, context: SourceContext) -> Result<JobDevice, String> {
+    let name = DeviceName::parse(gres_type, context);
+    let clues = Clues {
+        model: context.gpu.or_else(|| sites_only_model(&name, context)),
+        ..Clues::default()
+    };
+    let profile = match &name.profile {
+        Some(profile) => profile,
+        None if may_name_a_slice(name.model, context) => UNKNOWN,
+        None => FULL,
+    };
+    match context.catalog.resolve(name.model, profile, clues) {
+        Ok((model, profile)) => Ok(JobDevice { model, profile }),
+        Err(cause) if name.model.is_empty() => Err(format!(
+            "{cause} (the job's GRES names no model), or the site's listing with --nodes"
+        )),
+        Err(cause) => Err(format!(
+            "{cause}, or say what this site's type means with --gpu-type {}=MODEL",
+            name.model
+        )),
+    }
+}
+
+/// Whether a type such as `a100_10gb` is a part of every model that its first word could mean. False if that is none.
+fn may_name_a_slice(name: &str, context: SourceContext) -> bool {
+    let first_word = name.split(['_', '-']).next().unwrap_or(name);
+    let models = context.catalog.could_mean(first_word);
+    !models.is_empty() && models.iter().all(|gpu| names_a_part(name, gpu))
+}
+
+/// Returns the one model of the site that a type can mean. None if there is none, or if there are several.
+fn sites_only_model<'a>(name: &DeviceName, context: SourceContext<'a>) -> Option<&'a str> {
+    if name.model.is_empty() {
+        only_model_with_profile(name.profile.as_deref(), context)
+    } else {
+        only_listed_model_named(name.model, context)
+    }
+}
+
+/// Looks among the models of `--gpu-type` and of the listing. With no profile, all of them count.
+fn only_model_with_profile<'a>(
+    profile: Option<&str>,
+    context: SourceContext<'a>,
+) -> Option<&'a str> {
+    let has_profile = |model: &&str| {
+        let Some(profile) = profile else {
+            return true;
+        };
+        context
+            .catalog
+            .get(model)
+            .is_some_and(|gpu| gpu.resolve_profile(profile).is_ok())
+    };
+    let declared = context
+        .gpu_types
+        .iter()
+        .flat_map(|(_, meant)| context.catalog.could_mean(meant))
+        .map(|gpu| gpu.name.as_str());
+    let listed = context
+        .site
+        .iter()
+        .flat_map(|site| site.offers.iter())
+        .filter_map(|offer| offer.gpu.as_deref());
+    declared
+        .chain(listed)
+        .filter(has_profile)
+        .all_equal_value()
+        .ok()
+}
+
+/// Looks for a name such as `a100` among the listing's models. None too if any offer's model is not settled.
+fn only_listed_model_named<'a>(name: &str, context: SourceContext<'a>) -> Option<&'a str> {
     let listed: Vec<_> = context
         .site?
         .offers
@@ -109,7 +134,7 @@ fn first_host(list: &str) -> String {
     )
 }
 
-/// The first host of each part of such a list. The hosts of one range are taken to be alike.
+/// The first host of each part of a list of hosts. The hosts of one range are taken to be alike.
 fn first_hosts(list: &str) -> impl Iterator<Item = String> {
     let mut is_in_range = false;
     let ends_a_part = move |c| {
@@ -119,23 +144,27 @@ fn first_hosts(list: &str) -> impl Iterator<Item = String> {
     list.split(ends_a_part).map(first_host)
 }
 
-/// Where no listing has a node, its other jobs show whether it has slices. An untyped job there that did no work on a
-/// whole GPU has an unknown size.
+/// Makes the size of an untyped job unknown if its node, which no listing has, gave slices to other jobs. A job that
+/// shows work stays on a whole GPU, since Slurm reads no utilisation from a slice.
 pub(super) fn doubt_untyped_beside_slices(runs: &mut [Run], context: SourceContext) {
-    let on_slices = runs
-        .iter()
-        .filter(|run| ProfileName::parse(&run.profile).is_some());
     let is_unlisted = |node: &ArcStr| context.site.is_none_or(|site| site.node(node).is_none());
-    let cut: HashSet<_> = on_slices
+    let nodes_with_slices: HashSet<_> = runs
+        .iter()
+        .filter(|run| ProfileName::parse(&run.profile).is_some())
         .filter_map(|run| run.node.clone())
         .filter(is_unlisted)
         .collect();
-    for run in runs
-        .iter_mut()
-        .filter(|run| run.profile == FULL && run.gres_type.is_none())
-    {
-        let shows_work = run.gr_engine_active.get() > Some(0.0);
-        if !shows_work && run.node.as_ref().is_some_and(|node| cut.contains(node)) {
+    for run in runs {
+        if run.profile != FULL || run.gres_type.is_some() {
+            continue;
+        }
+        let shows_work = run.gr_engine_active.get().is_some_and(|busy| busy > 0.0);
+        if !shows_work
+            && run
+                .node
+                .as_ref()
+                .is_some_and(|node| nodes_with_slices.contains(node))
+        {
             run.profile = UNKNOWN.into();
         }
     }
@@ -143,8 +172,8 @@ pub(super) fn doubt_untyped_beside_slices(runs: &mut [Run], context: SourceConte
 
 /// What a job's record says of its device.
 pub(super) struct DeviceClues<'a> {
-    /// The GRES type. It is empty if the job named none, or if accounting does not track that type.
-    pub kind: &'a str,
+    /// Empty if the job named no type, or if accounting does not track that type.
+    pub gres_type: &'a str,
     pub node_list: Option<&'a str>,
     pub partition: Option<&'a str>,
     pub mark: Option<Mark<'a>>,
@@ -153,35 +182,103 @@ pub(super) struct DeviceClues<'a> {
 }
 
 impl DeviceClues<'_> {
-    /// Empty for a node that is not in the listing.
-    fn on_its_node<'a>(&self, context: SourceContext<'a>) -> &'a [Devices] {
-        let node = context
-            .site
-            .zip(self.node_list)
-            .and_then(|(site, list)| site.node(&first_host(list)));
-        node.map_or(&[], |node| &node.devices)
+    /// Returns the devices of the job's first node. There are none for a node that is not in the listing.
+    fn devices_on_node<'a>(&self, context: SourceContext<'a>) -> &'a [Devices] {
+        let (Some(site), Some(node_list)) = (context.site, self.node_list) else {
+            return &[];
+        };
+        site.node(&first_host(node_list))
+            .map_or(&[], |node| &node.devices)
     }
 
-    fn had_memory(&self, mib: u32) -> bool {
-        self.total_mib
-            .is_some_and(|total| (total / f64::from(mib) - 1.0).abs() < 0.05)
+    /// Whether jobstats saw a device with all of this model's memory. False if either size is unknown.
+    fn had_memory_of(&self, gpu: &Gpu) -> bool {
+        let (Some(seen_mib), Some(whole_mib)) = (self.total_mib, gpu.memory_mib) else {
+            return false;
+        };
+        (seen_mib / f64::from(whole_mib) - 1.0).abs() < MEMORY_TOLERANCE
     }
 
-    /// None unless the listing has them all.
+    /// Returns the job's nodes. None unless the listing has them all.
     fn nodes<'a>(&self, context: SourceContext<'a>) -> Option<Vec<&'a Node>> {
         first_hosts(self.node_list?)
             .map(|host| context.site?.node(&host))
             .collect()
     }
 
-    /// Whether the listing leaves open that its type is a slice's.
+    fn has_type(&self, gres_type: &str) -> bool {
+        self.gres_type.eq_ignore_ascii_case(gres_type)
+    }
+
+    /// Whether the listing leaves open that the job's type is a slice's.
     fn has_unsettled_type(&self, context: SourceContext) -> bool {
-        let is_it = |devices: &&Devices| devices.ask.eq_ignore_ascii_case(self.kind);
-        let is_left_open = |devices: &Devices| devices.is_unsettled && devices.may_be_slices();
-        self.on_its_node(context)
+        self.devices_on_node(context)
             .iter()
-            .filter(is_it)
-            .any(is_left_open)
+            .filter(|devices| self.has_type(&devices.ask))
+            .any(|devices| devices.is_unsettled && devices.may_be_slices())
+    }
+
+    /// Returns the device on the job's node that has its type, or the node's only kind for an untyped job. None if
+    /// there are several or none, or if the listing does not settle it.
+    fn only_match(&self, on_node: &[Devices]) -> Option<JobDevice> {
+        let devices = on_node
+            .iter()
+            .filter(|devices| self.gres_type.is_empty() || self.has_type(&devices.ask))
+            .exactly_one()
+            .ok()?;
+        Some(JobDevice {
+            model: devices.gpu.as_ref()?.into(),
+            profile: devices.profile.as_ref()?.into(),
+        })
+    }
+
+    /// Returns the GPU model by the best clue that tells one. None if no clue does.
+    fn likely_model<'a>(
+        &'a self,
+        on_node: &'a [Devices],
+        context: SourceContext<'a>,
+    ) -> Option<&'a str> {
+        if let Some(mark) = self.mark {
+            return Some(mark.gpu());
+        }
+        // A node that has since been cut anew still tells the model.
+        let mut models_on_node = on_node.iter().filter_map(|devices| devices.gpu.as_deref());
+        if let Ok(model) = models_on_node.all_equal_value() {
+            return Some(model);
+        }
+        if let Some(by_gpu_flag) = context.gpu {
+            return Some(by_gpu_flag);
+        }
+        // For a node that is gone, the type means what it does on the others.
+        if let Some(model) = self.model_of_type_on_site(context) {
+            return Some(model);
+        }
+        self.model_by_memory(context)
+    }
+
+    /// None for an untyped job, and unless all offers of the job's type are settled on one model.
+    fn model_of_type_on_site<'a>(&self, context: SourceContext<'a>) -> Option<&'a str> {
+        if self.gres_type.is_empty() {
+            return None;
+        }
+        let offers = context.site?.offers.iter();
+        let mut models = offers
+            .filter(|offer| self.has_type(&offer.ask))
+            .map(|offer| offer.gpu.as_deref());
+        models.all_equal_value().ok().flatten()
+    }
+
+    /// None unless exactly one of the models that the type could mean has the memory that jobstats saw.
+    fn model_by_memory<'a>(&self, context: SourceContext<'a>) -> Option<&'a str> {
+        // Most jobs have no summary, and are spared the search of the catalog.
+        self.total_mib?;
+        let name = DeviceName::parse(self.gres_type, context);
+        let models = context.catalog.could_mean(name.model).into_iter();
+        let gpu = models
+            .filter(|gpu| self.had_memory_of(gpu))
+            .exactly_one()
+            .ok()?;
+        Some(&gpu.name)
     }
 }
 
@@ -197,30 +294,29 @@ fn may_have_slices(node: &Node) -> bool {
     node.devices.iter().any(Devices::may_be_slices)
 }
 
-/// Remembers the answers that many jobs share.
+/// Finds each job's device, and remembers the answers that many jobs share.
 #[derive(Default)]
-pub(super) struct KnownTypes {
-    /// What each type has meant, by the model that a job's mark or node gave.
-    meanings: HashMap<(String, Option<String>), Device>,
+pub(super) struct JobDeviceFinder {
+    /// What each GRES type means, by the type and the job's likely model.
+    devices_by_type: HashMap<(String, Option<String>), JobDevice>,
     /// Whether each partition may have slices.
     partitions: HashMap<Option<String>, bool>,
 }
 
-impl KnownTypes {
+impl JobDeviceFinder {
+    /// Returns a job's device. Its profile is unknown where the job may have had either a slice or a whole GPU.
     pub fn device(
         &mut self,
         clues: &DeviceClues,
         context: SourceContext,
-    ) -> Result<Device, String> {
-        let (model, profile) = self.meaning_of_type(clues, context)?;
-        if clues.kind.is_empty() {
-            let profile = self.untyped_profile(clues, &model, context);
-            return Ok((model, profile));
+    ) -> Result<JobDevice, String> {
+        let mut device = self.device_of_type(clues, context)?;
+        if clues.gres_type.is_empty() {
+            device.profile = self.untyped_profile(clues, &device.model, context);
+        } else if device.profile == FULL && clues.has_unsettled_type(context) {
+            device.profile = UNKNOWN.into();
         }
-        if profile == FULL && clues.has_unsettled_type(context) {
-            return Ok((model, UNKNOWN.into()));
-        }
-        Ok((model, profile))
+        Ok(device)
     }
 
     /// Whether one of a job's nodes may have slices or, where its nodes are not known, its partition.
@@ -240,15 +336,12 @@ impl KnownTypes {
         context: SourceContext,
     ) -> ArcStr {
         let gpu = context.catalog.get(model);
-        if let Some(marked) = gpu
-            .zip(clues.mark)
-            .and_then(|(gpu, mark)| gpu.profile(mark.profile()))
+        if let (Some(gpu), Some(mark)) = (gpu, clues.mark)
+            && let Some(marked) = gpu.profile(mark.profile())
         {
             return marked.name.clone();
         }
-        let had_whole_gpu = gpu
-            .and_then(|gpu| gpu.memory_mib)
-            .is_some_and(|mib| clues.had_memory(mib));
+        let had_whole_gpu = gpu.is_some_and(|gpu| clues.had_memory_of(gpu));
         if had_whole_gpu || !self.could_have_had_a_slice(clues, context) {
             FULL.into()
         } else {
@@ -256,60 +349,24 @@ impl KnownTypes {
         }
     }
 
-    /// A job's node says what its type is there. A node that has since been cut anew still tells the model.
-    /// For a node that is gone, the type means what it does on the others.
-    fn meaning_of_type(
+    /// Returns what the job's type is on its node or, if the listing does not say, what the type's name means.
+    fn device_of_type(
         &mut self,
         clues: &DeviceClues,
         context: SourceContext,
-    ) -> Result<Device, String> {
-        let kind = clues.kind;
-        let devices = clues.on_its_node(context);
-        let is_it = |devices: &&Devices| kind.is_empty() || devices.ask.eq_ignore_ascii_case(kind);
-        if let Ok(Devices {
-            gpu: Some(gpu),
-            profile: Some(profile),
-            ..
-        }) = devices.iter().filter(is_it).exactly_one()
-        {
-            return Ok((gpu.into(), profile.into()));
+    ) -> Result<JobDevice, String> {
+        let on_node = clues.devices_on_node(context);
+        if let Some(device) = clues.only_match(on_node) {
+            return Ok(device);
         }
-        let of_node = devices
-            .iter()
-            .filter_map(|devices| devices.gpu.as_deref())
-            .all_equal_value()
-            .ok();
-        let offers = context.site.iter().flat_map(|site| site.offers.iter());
-        let of_type = || {
-            let alike =
-                offers.filter(|offer| !kind.is_empty() && offer.ask.eq_ignore_ascii_case(kind));
-            alike
-                .map(|offer| offer.gpu.as_deref())
-                .all_equal_value()
-                .ok()
-                .flatten()
-        };
-        let by_memory = || {
-            clues.total_mib?;
-            let models = context
-                .catalog
-                .could_mean(meaning(kind, context).0)
-                .into_iter();
-            let alike =
-                models.filter(|gpu| gpu.memory_mib.is_some_and(|mib| clues.had_memory(mib)));
-            Some(alike.exactly_one().ok()?.name.as_str())
-        };
-        let of_mark = clues.mark.map(|mark| mark.gpu());
-        let gpu = of_mark
-            .or(of_node)
-            .or(context.gpu)
-            .or_else(of_type)
-            .or_else(by_memory);
-        match self.meanings.entry((kind.into(), gpu.map(String::from))) {
+        let gpu = clues.likely_model(on_node, context);
+        let key = (clues.gres_type.into(), gpu.map(String::from));
+        match self.devices_by_type.entry(key) {
             Entry::Occupied(known) => Ok(known.get().clone()),
-            Entry::Vacant(new) => Ok(new
-                .insert(device(kind, SourceContext { gpu, ..context })?)
-                .clone()),
+            Entry::Vacant(new) => {
+                let device = resolve_type(clues.gres_type, SourceContext { gpu, ..context })?;
+                Ok(new.insert(device).clone())
+            }
         }
     }
 }

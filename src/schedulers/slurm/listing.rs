@@ -1,15 +1,17 @@
-//! What `scontrol show nodes` and `scontrol show partitions` print, with or without `--oneliner`.
+//! Reads what `scontrol show nodes` and `scontrol show partitions` print, with or without `--oneliner`.
+//!
+//! It does not know which jobs may use a node: `partitions` judges that.
 
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use itertools::Itertools;
 
-use super::{sacct::seconds, states};
+use super::{sacct_row::seconds, states};
 use crate::{
     formats::SourceContext,
     model::site::{Listing, Names, Node, Partition, ResourceKind, SiteSource},
-    schedulers::site::models::{Listed, Namer},
+    schedulers::site::models::{DeviceResolver, ListedDevices},
     text::bounded,
 };
 
@@ -18,7 +20,9 @@ const PARTITION: &str = "PartitionName";
 
 /// One node's or partition's values, by scontrol's keys.
 #[derive(Default)]
-pub(crate) struct Record(pub HashMap<String, String>);
+pub(crate) struct ScontrolRecord {
+    values: HashMap<String, String>,
+}
 
 /// Whether a line is the first of a node's or a partition's record.
 pub(crate) fn starts_record(line: &str) -> bool {
@@ -27,12 +31,12 @@ pub(crate) fn starts_record(line: &str) -> bool {
         .is_some_and(|(key, _)| [NODE, PARTITION].contains(&key))
 }
 
-/// Free text, such as a reason, comes late in a record, so the first value of a key is the real one.
-pub(crate) fn records(text: &str) -> Vec<Record> {
-    let mut records = Vec::<Record>::new();
+/// Splits a text into records. A key's first value counts, since free text such as a reason comes late in a record.
+pub(crate) fn records(text: &str) -> Vec<ScontrolRecord> {
+    let mut records = Vec::<ScontrolRecord>::new();
     for line in text.split(['\n', '\r']) {
         if starts_record(line) {
-            records.push(Record::default());
+            records.push(ScontrolRecord::default());
         }
         let Some(record) = records.last_mut() else {
             continue;
@@ -41,20 +45,33 @@ pub(crate) fn records(text: &str) -> Vec<Record> {
             .split_whitespace()
             .filter_map(|word| word.split_once('='))
         {
-            record.0.entry(key.into()).or_insert_with(|| value.into());
+            record
+                .values
+                .entry(key.into())
+                .or_insert_with(|| value.into());
         }
     }
     records
 }
 
-impl Record {
+impl ScontrolRecord {
+    pub fn set(&mut self, key: &str, value: String) {
+        self.values.insert(key.into(), value);
+    }
+
+    /// Whether the record has a key, even one that is unset.
+    fn has(&self, key: &str) -> bool {
+        self.values.contains_key(key)
+    }
+
+    /// None if the key is missing, unset or without a limit.
     fn get(&self, key: &str) -> Option<&str> {
-        let is_unset =
-            |value: &&str| ["", "(null)", "N/A", "ALL", "UNLIMITED", "NONE"].contains(value);
-        self.0
-            .get(key)
-            .map(String::as_str)
-            .filter(|value| !is_unset(value))
+        const UNSET: [&str; 6] = ["", "(null)", "N/A", "ALL", "UNLIMITED", "NONE"];
+        let value = self.values.get(key)?.as_str();
+        if UNSET.contains(&value) {
+            return None;
+        }
+        Some(value)
     }
 
     fn list(&self, key: &str) -> Vec<&str> {
@@ -65,6 +82,7 @@ impl Record {
             .collect()
     }
 
+    /// None unless the value is a number above 0.
     fn number(&self, key: &str) -> Option<f64> {
         self.get(key)?
             .parse()
@@ -72,6 +90,7 @@ impl Record {
             .filter(|number: &f64| number.is_finite() && *number > 0.0)
     }
 
+    /// Reads a pair of keys such as `AllowQos` and `DenyQos`. `what` is their ending.
     fn names(&self, what: &str) -> Names {
         let list = |side: &str| {
             self.list(&format!("{side}{what}"))
@@ -87,7 +106,7 @@ impl Record {
     }
 }
 
-/// Each GRES without its sockets, as in `gpu:a100:4(S:0,1)`.
+/// Splits a node's Gres into items, and drops their sockets: `gpu:a100:4(S:0,1)` gives `gpu:a100:4`.
 fn gres_items(text: &str) -> Vec<String> {
     let outside = text
         .split('(')
@@ -120,43 +139,51 @@ fn gpus(item: &str) -> Result<Option<(&str, usize)>, String> {
     Ok(Some((kind, count as usize)))
 }
 
-fn node(record: &Record, name: &str, namer: &mut Namer) -> Result<Node, String> {
-    if !record.0.contains_key("CPUTot") || !record.0.contains_key("State") {
+/// Returns the memory that a node's jobs can have. None if Slurm does not count it, in which case RealMemory is 1.
+fn usable_memory_mib(record: &ScontrolRecord) -> Option<f64> {
+    let real_mib = record.number("RealMemory").filter(|mib| *mib > 1.0)?;
+    Some(real_mib - record.number("MemSpecLimit").unwrap_or(0.0))
+}
+
+fn node(
+    record: &ScontrolRecord,
+    name: &str,
+    resolver: &mut DeviceResolver,
+) -> Result<Node, String> {
+    if !record.has("CPUTot") || !record.has("State") {
         return Err("it lacks CPUTot or State, so this is slurm.conf, or it is cut short".into());
     }
-    let (items, mut counts, mut other_gres) = (
-        gres_items(record.get("Gres").unwrap_or("")),
-        BTreeMap::new(),
-        Vec::new(),
-    );
-    for item in &items {
-        match gpus(item)? {
-            Some((kind, count)) => *counts.entry(bounded(kind)).or_default() += count,
-            None => other_gres.push(bounded(item)),
+    let mut gpus_by_type = BTreeMap::new();
+    let mut other_gres = Vec::new();
+    for item in gres_items(record.get("Gres").unwrap_or("")) {
+        match gpus(&item)? {
+            Some((gres_type, count)) => {
+                *gpus_by_type.entry(bounded(gres_type)).or_default() += count
+            }
+            None => other_gres.push(bounded(&item)),
         }
     }
-    let listed = counts
+    let listed = gpus_by_type
         .iter()
         .filter(|(_, count)| **count > 0)
-        .map(|(kind, count)| Listed {
-            ask: kind,
-            name: kind,
+        .map(|(gres_type, count)| ListedDevices {
+            ask: gres_type,
+            name: gres_type,
             count: *count,
-        });
+        })
+        .collect_vec();
     let features = record.list("ActiveFeatures");
+    // The features of a node without GPUs are not looked up in the catalog.
+    let devices = if listed.is_empty() {
+        Vec::new()
+    } else {
+        resolver.devices(&listed, &features)
+    };
     Ok(Node {
         name: name.into(),
         cpus: record.number("CPUEfctv").or(record.number("CPUTot")),
-        // A node whose memory Slurm does not count has 1.
-        memory_mib: record
-            .number("RealMemory")
-            .filter(|mib| *mib > 1.0)
-            .map(|mib| mib - record.number("MemSpecLimit").unwrap_or(0.0)),
-        devices: if counts.is_empty() {
-            Vec::new()
-        } else {
-            namer.devices(&listed.collect_vec(), &features)
-        },
+        memory_mib: usable_memory_mib(record),
+        devices,
         resource_kind: ResourceKind::Gres,
         partitions: record.list("Partitions").into_iter().map(bounded).collect(),
         labels: features
@@ -169,38 +196,52 @@ fn node(record: &Record, name: &str, namer: &mut Namer) -> Result<Node, String> 
     })
 }
 
-/// Memory's weight may be for each KiB, MiB, GiB or TiB.
+/// Reads `TRES=WEIGHT`. Memory's weight may be for each KiB, GiB or TiB, and is returned for each MiB. None for a
+/// weight that is no number.
 fn billing_weight(pair: &str) -> Option<(String, f64)> {
     let (tres, weight) = pair.split_once('=')?;
-    let units = [('K', 1.0 / 1024.0), ('G', 1024.0), ('T', 1024.0 * 1024.0)];
-    let mib = units
-        .into_iter()
-        .find(|(unit, _)| weight.to_uppercase().ends_with(*unit))
-        .map_or(1.0, |(_, mib)| mib);
+    let unit_in_mib = match weight.to_uppercase().chars().last() {
+        Some('K') => 1.0 / 1024.0,
+        Some('G') => 1024.0,
+        Some('T') => 1024.0 * 1024.0,
+        _ => 1.0,
+    };
     let number: f64 = weight.trim_end_matches(char::is_alphabetic).parse().ok()?;
-    number
-        .is_finite()
-        .then(|| (bounded(tres).to_lowercase(), number / mib))
+    if !number.is_finite() {
+        return None;
+    }
+    Some((bounded(tres).to_lowercase(), number / unit_in_mib))
 }
 
-fn partition(record: &Record) -> Result<Partition, String> {
-    if !record.0.contains_key("TotalNodes") {
+/// Whether a partition starts no ordinary job. One whose state is not given is taken to be up.
+fn takes_no_jobs(partition: &ScontrolRecord) -> bool {
+    partition.get("State").is_some_and(|state| state != "UP")
+        || partition.get("RootOnly") == Some("YES")
+        || partition.get("ReqResv") == Some("YES")
+        || partition.get("MaxNodes") == Some("0")
+}
+
+/// Whether a job in a partition takes a whole node, or must take several. False where no key says so.
+fn gives_whole_nodes(partition: &ScontrolRecord) -> bool {
+    partition
+        .number("MinNodes")
+        .is_some_and(|nodes| nodes > 1.0)
+        || partition.get("OverSubscribe") == Some("EXCLUSIVE")
+        || matches!(partition.get("Exclusive"), Some("NODE" | "TOPO"))
+}
+
+fn partition(record: &ScontrolRecord) -> Result<Partition, String> {
+    if !record.has("TotalNodes") {
         return Err("it lacks TotalNodes, so this is slurm.conf, or it is cut short".into());
     }
-    let is_set = |key| record.get(key) == Some("YES");
     let max_time = record
         .get("MaxTime")
         .map(|text| seconds(text).map_err(|cause| format!("MaxTime {cause}")));
     let defaults = record.list("JobDefaults");
     Ok(Partition {
-        is_default: is_set("Default"),
-        is_out: record.get("State").is_some_and(|state| state != "UP")
-            || is_set("RootOnly")
-            || is_set("ReqResv")
-            || record.get("MaxNodes") == Some("0"),
-        gives_whole_nodes: record.number("MinNodes") > Some(1.0)
-            || record.get("OverSubscribe") == Some("EXCLUSIVE")
-            || matches!(record.get("Exclusive"), Some("NODE" | "TOPO")),
+        is_default: record.get("Default") == Some("YES"),
+        is_out: takes_no_jobs(record),
+        gives_whole_nodes: gives_whole_nodes(record),
         max_time_s: max_time.transpose()?,
         max_cpus: record.number("MaxCPUsPerNode"),
         max_memory_mib: record.number("MaxMemPerNode"),
@@ -222,23 +263,18 @@ fn partition(record: &Record) -> Result<Partition, String> {
     })
 }
 
-pub(crate) fn read(records: &[Record], context: SourceContext) -> Result<Listing, String> {
-    let (mut listing, mut namer) = (
-        Listing::of(Vec::new(), SiteSource::Slurm, None),
-        Namer::new(context),
-    );
+pub(crate) fn read(records: &[ScontrolRecord], context: SourceContext) -> Result<Listing, String> {
+    let mut listing = Listing::of(Vec::new(), SiteSource::Slurm, None);
+    let mut resolver = DeviceResolver::new(context);
     for record in records {
-        let about =
-            |what: &str, name: &str, cause: String| format!("{what} {:?}: {cause}", bounded(name));
-        if let Some(name) = record.0.get(PARTITION) {
-            listing.partitions.insert(
-                bounded(name),
-                partition(record).map_err(|cause| about("partition", name, cause))?,
-            );
-        } else if let Some(name) = record.0.get(NODE) {
-            listing
-                .nodes
-                .push(node(record, name, &mut namer).map_err(|cause| about("node", name, cause))?);
+        if let Some(name) = record.values.get(PARTITION) {
+            let partition = partition(record)
+                .map_err(|cause| format!("partition {:?}: {cause}", bounded(name)))?;
+            listing.partitions.insert(bounded(name), partition);
+        } else if let Some(name) = record.values.get(NODE) {
+            let node = node(record, name, &mut resolver)
+                .map_err(|cause| format!("node {:?}: {cause}", bounded(name)))?;
+            listing.nodes.push(node);
         }
     }
     Ok(listing)
@@ -266,6 +302,7 @@ mod tests {
         let all = records(
             "$ scontrol show nodes\nNodeName=a\n  Gres=gpu:1\n \n  Reason=set Gres=gpu:9 [root]\nNodeName=b",
         );
-        assert_eq!((all.len(), all[0].get("Gres")), (2, Some("gpu:1")));
+        assert_eq!(all.len(), 2);
+        assert_eq!(all[0].get("Gres"), Some("gpu:1"));
     }
 }

@@ -1,15 +1,19 @@
 //! Slurm's JSON for nodes and partitions, and `sinfo --json`, turned into the records that scontrol would print.
+//!
+//! It does not know what the values mean: `listing` reads the records, so that both forms follow the same rules.
+
+use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::listing::{self, Record};
+use super::listing::{self, ScontrolRecord};
 use crate::{formats::SourceContext, model::site::Listing};
 
 /// Each of scontrol's keys, and where the JSON of one release or another has it.
-type Keys = &'static [(&'static str, &'static [&'static str])];
+type PointersByKey = &'static [(&'static str, &'static [&'static str])];
 
-const OF_NODE: Keys = &[
+const OF_NODE: PointersByKey = &[
     ("NodeName", &["/name"]),
     ("CPUTot", &["/cpus"]),
     ("CPUEfctv", &["/effective_cpus"]),
@@ -21,14 +25,14 @@ const OF_NODE: Keys = &[
     ("Partitions", &["/partitions"]),
 ];
 /// sinfo's entry is a group of nodes in one partition.
-const OF_GROUP: Keys = &[
+const OF_GROUP: PointersByKey = &[
     ("CPUTot", &["/cpus/minimum"]),
     ("RealMemory", &["/memory/minimum"]),
     ("Gres", &["/gres/total"]),
     ("ActiveFeatures", &["/features/active"]),
     ("State", &["/node/state"]),
 ];
-const OF_PARTITION: Keys = &[
+const OF_PARTITION: PointersByKey = &[
     ("PartitionName", &["/name"]),
     ("TotalNodes", &["/nodes/total"]),
     ("State", &["/partition/state"]),
@@ -46,7 +50,7 @@ const OF_PARTITION: Keys = &[
     ("TRESBillingWeights", &["/tres/billing_weights"]),
 ];
 
-/// From Slurm 23.02, a number may be `{"set": true, "number": 5}`.
+/// Returns a value as scontrol would print it. From Slurm 23.02, a number may be `{"set": true, "number": 5}`.
 fn text(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),
@@ -59,64 +63,49 @@ fn text(value: &Value) -> String {
     }
 }
 
-fn record(entry: &Value, keys: Keys) -> Record {
-    let value = |pointers: &[&str]| {
-        pointers
-            .iter()
-            .filter_map(|pointer| entry.pointer(pointer))
-            .map(text)
-            .join(",")
-    };
-    Record(
-        keys.iter()
-            .map(|(key, pointers)| (key.to_string(), value(pointers)))
-            .collect(),
-    )
+fn record(entry: &Value, keys: PointersByKey) -> ScontrolRecord {
+    let mut record = ScontrolRecord::default();
+    for (key, pointers) in keys {
+        let values = pointers.iter().filter_map(|pointer| entry.pointer(pointer));
+        record.set(key, values.map(text).join(","));
+    }
+    record
 }
 
-fn partition(entry: &Value) -> Record {
+fn partition(entry: &Value) -> ScontrolRecord {
     let mut record = record(entry, OF_PARTITION);
-    let minutes = entry
-        .pointer("/maximums/time")
-        .map(text)
-        .filter(|minutes| !minutes.is_empty());
-    record
-        .0
-        .extend(minutes.map(|minutes| ("MaxTime".into(), format!("{minutes}m"))));
+    let minutes = text(&entry["maximums"]["time"]);
+    if !minutes.is_empty() {
+        record.set("MaxTime", format!("{minutes}m"));
+    }
     record
 }
 
-fn nodes_of_groups<'a>(groups: &[&'a Value]) -> Vec<Record> {
-    let members = |group: &&'a Value| {
-        let group: &'a Value = group;
-        group["nodes"]["nodes"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .map(move |name| (text(name), group))
-    };
-    let node = |(name, groups): (String, Vec<&Value>)| {
-        let mut record = record(groups[0], OF_GROUP);
+/// Makes one record for each node of sinfo's groups, in the order of their names. A node is in one group for each of
+/// its partitions.
+fn nodes_of_groups(groups: &[&Value]) -> Vec<ScontrolRecord> {
+    let mut groups_by_node = BTreeMap::<String, Vec<&Value>>::new();
+    for group in groups {
+        for name in group["nodes"]["nodes"].as_array().into_iter().flatten() {
+            groups_by_node.entry(text(name)).or_default().push(group);
+        }
+    }
+    let mut records = Vec::new();
+    for (name, groups) in groups_by_node {
         let partitions = groups
             .iter()
             .map(|group| text(&group["partition"]["name"]))
             .unique()
             .join(",");
-        record
-            .0
-            .extend([("NodeName".into(), name), ("Partitions".into(), partitions)]);
-        record
-    };
-    groups
-        .iter()
-        .flat_map(members)
-        .into_group_map()
-        .into_iter()
-        .sorted_by(|a, b| a.0.cmp(&b.0))
-        .map(node)
-        .collect()
+        let mut node = record(groups[0], OF_GROUP);
+        node.set("NodeName", name);
+        node.set("Partitions", partitions);
+        records.push(node);
+    }
+    records
 }
 
+/// `nodes` and `partitions` are the entries of scontrol's JSON, and `groups` are those of sinfo's.
 pub(crate) fn read(
     nodes: &[&Value],
     partitions: &[&Value],

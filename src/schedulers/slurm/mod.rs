@@ -1,4 +1,6 @@
-//! Slurm.
+//! Slurm: its jobs, its accounting records, its listing of nodes and partitions, and what is written for it.
+//!
+//! This file only connects those to the traits. Nothing in the folder knows another scheduler, or runs a Slurm command.
 
 mod devices;
 pub(crate) mod gres;
@@ -12,6 +14,8 @@ pub(crate) mod process;
 mod route;
 pub(crate) mod sacct;
 mod sacct_json;
+mod sacct_row;
+mod sacct_steps;
 mod squeue;
 mod states;
 mod types;
@@ -49,6 +53,7 @@ pub(super) const LAYOUT_FORMATS: &[LayoutFormat] = &[LayoutFormat {
 static CONVENTIONS: LazyLock<Conventions> =
     LazyLock::new(|| Conventions::parse(include_str!("conventions.toml")));
 
+/// Slurm's implementation of the traits.
 pub(super) struct Slurm;
 
 /// A job of which only the id is known, as jobstats gives it.
@@ -58,21 +63,16 @@ pub(crate) fn job_by_id(id: &str) -> JobName {
 
 impl JobNaming for Slurm {
     fn job_of_process(&self, process: &ProcessInfo, cgroups: &Cgroups, _: &str) -> Option<JobName> {
-        Some(process::job(
-            process,
-            &cgroups.find(process::job_id)?,
-            &process.owner(),
-        ))
+        let id = cgroups.find(process::job_id)?;
+        Some(process::job(process, &id, &process.owner()))
     }
 
     fn job_in_labels(&self, series: &Series) -> Option<JobName> {
         let id = series
             .label(&["hpc_job", "jobid"])
             .filter(|id| *id != "0")?;
-        Some(
-            JobName::new(SLURM, id, series.label(&["userid"]).unwrap_or(SLURM))
-                .in_team(series.label(&["account"])),
-        )
+        let owner = series.label(&["userid"]).unwrap_or(SLURM);
+        Some(JobName::new(SLURM, id, owner).in_team(series.label(&["account"])))
     }
 
     fn job_named(&self, id: &str, owner: &str, name: &str) -> JobName {

@@ -1,4 +1,6 @@
-//! The Lua module that a site's job_submit.lua calls: a table of advice before the code of `policy.lua`.
+//! Writes the Lua module that a site's job_submit.lua calls: a table of advice, before the code of `policy.lua`.
+//!
+//! The entries arrive decided. Nothing here knows why a workload gets its slice.
 
 use indexmap::IndexSet;
 use itertools::Itertools;
@@ -11,6 +13,7 @@ use crate::{
         Kind, Site,
         policy::{APPLIED, Mark, Policy, PolicyEntry, Slice, TRIAL_ONE_IN, TRIED},
         site::{Names, ResourceKind, Route},
+        workload::placeholder,
     },
     schedulers::{names::stamps_in_lua, traits::JobNaming},
 };
@@ -18,7 +21,7 @@ use crate::{
 /// Lua 5.1 allows a function 262,143 constants, and an entry has up to four of its own.
 pub(super) const MOST_ENTRIES: usize = 50_000;
 
-/// A string in which every byte that could mean something to Lua is a number.
+/// Writes a Lua string in which every byte that could mean something to Lua is a number.
 fn quoted(text: &str) -> String {
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b" %$()*+,-./:=?^_".contains(&byte);
     let bytes = text.bytes().map(|byte| {
@@ -31,8 +34,7 @@ fn quoted(text: &str) -> String {
     format!("\"{}\"", bytes.format(""))
 }
 
-/// Its name must be one that the conventions and the site's patterns leave as it is. The module takes a stamp off any
-/// name, so the recorder must too, unless the name is one that a portal gives all its sessions.
+/// Whether the Lua module would give a new job of this workload the name that the recorder gave it.
 pub(super) fn is_named_at_submission(
     workload: &str,
     job_id: Option<&str>,
@@ -41,44 +43,51 @@ pub(super) fn is_named_at_submission(
     let Some((user, name)) = workload.split_once('/') else {
         return false;
     };
-    let recorded = |given: &str| names.apply(Slurm.job_named("0", user, given));
-    let is_placeholder = job_id.is_some_and(|id| name == crate::model::workload::placeholder(id));
-    let as_it_is = recorded(name);
-    let is_fixed = as_it_is.role.kind == Some(Kind::Session);
-    !is_placeholder
-        && as_it_is.workload == workload
-        && (is_fixed || recorded(&format!("{name}-20260301")).workload == workload)
+    if job_id.is_some_and(|id| name == placeholder(id)) {
+        return false;
+    }
+    // The conventions and the site's patterns must leave the name as it is.
+    let recorded_as = |given: &str| names.apply(Slurm.job_named("0", user, given));
+    let job = recorded_as(name);
+    if job.workload != workload {
+        return false;
+    }
+    // A portal gives all its sessions one name, which never has a stamp.
+    if job.role.kind == Some(Kind::Session) {
+        return true;
+    }
+    // The module takes a stamp off any name, so the recorder must too.
+    recorded_as(&format!("{name}-20260301")).workload == workload
 }
 
-fn set<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
+/// Writes a Lua table in which each name, in lower case, is true.
+fn lua_set<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
+    let items = names
+        .into_iter()
+        .map(|name| format!("[{}] = true", quoted(&name.to_lowercase())))
+        .join(", ");
+    format!("{{{items}}}")
+}
+
+fn lua_names(Names { allowed, denied }: &Names) -> String {
     format!(
-        "{{{}}}",
-        names
-            .into_iter()
-            .map(|name| format!("[{}] = true", quoted(&name.to_lowercase())))
-            .join(", ")
+        "{{allowed = {}, denied = {}}}",
+        lua_set(allowed),
+        lua_set(denied)
     )
 }
 
-fn names(Names { allowed, denied }: &Names) -> String {
-    format!("{{allowed = {}, denied = {}}}", set(allowed), set(denied))
-}
-
-fn route(route: &Route) -> String {
-    let (limits, features) = (
-        &route.limits,
-        route.selector.iter().map(|(feature, _)| feature).join("&"),
-    );
+/// Writes a route as a Lua table. What is unknown or not needed is left out, and so is nil.
+fn lua_route(route: &Route) -> String {
+    let limits = &route.limits;
+    let features = route.selector.iter().map(|(feature, _)| feature).join("&");
     let texts = [
         ("gres", Some(route.ask.clone())),
         ("flags", Some(flags(route, 1).join(" "))),
         ("partition", route.partition.clone()),
         ("from", route.from_partition.clone()),
         ("qos", route.qos.clone()),
-        (
-            "features",
-            Some(features).filter(|features| !features.is_empty()),
-        ),
+        ("features", (!features.is_empty()).then_some(features)),
     ];
     let numbers = [
         ("minutes", limits.max_time_s.map(|seconds| seconds / 60.0)),
@@ -86,29 +95,33 @@ fn route(route: &Route) -> String {
         ("mib", limits.max_memory_mib),
         ("mib_per_cpu", limits.max_memory_per_cpu_mib),
     ];
-    let texts = texts
-        .into_iter()
-        .filter_map(|(key, text)| Some(format!("{key} = {}", quoted(&text?))));
-    let numbers = numbers
-        .into_iter()
-        .filter_map(|(key, number)| Some(format!("{key} = {}", number?)));
-    let (has, accounts, allowed_qos) = (
-        set(route.labels.keys()),
-        names(&limits.accounts),
-        names(&limits.qos),
-    );
-    let is_for_groups = !limits.groups.allowed.is_empty();
-    format!(
-        "{{{}, has = {has}, accounts = {accounts}, qos_names = {allowed_qos}, is_for_groups = {is_for_groups}}}",
-        texts.chain(numbers).join(", ")
-    )
+    let mut fields = Vec::new();
+    for (key, text) in texts {
+        if let Some(text) = text {
+            fields.push(format!("{key} = {}", quoted(&text)));
+        }
+    }
+    for (key, number) in numbers {
+        if let Some(number) = number {
+            fields.push(format!("{key} = {number}"));
+        }
+    }
+    fields.extend([
+        format!("has = {}", lua_set(route.labels.keys())),
+        format!("accounts = {}", lua_names(&limits.accounts)),
+        format!("qos_names = {}", lua_names(&limits.qos)),
+        format!("is_for_groups = {}", !limits.groups.allowed.is_empty()),
+    ]);
+    format!("{{{}}}", fields.join(", "))
 }
 
-/// Many entries have one route, which is written once.
-fn slice(key: &str, slice: &Slice, mark: &str, routes: &mut IndexSet<String>) -> String {
-    let number = routes.insert_full(route(&slice.route)).0 + 1;
+/// Writes a slice as a Lua table. Many entries share a route, so it is added to `routes` and referred to by number.
+fn lua_slice(slice: &Slice, mark: &str, routes: &mut IndexSet<String>) -> String {
+    let (index, _) = routes.insert_full(lua_route(&slice.route));
+    // Lua counts from 1.
+    let number = index + 1;
     format!(
-        ", {key} = {{route = ROUTES[{number}], bound_s = {}, mark = {}}}",
+        "{{route = ROUTES[{number}], bound_s = {}, mark = {}}}",
         slice.bound_s,
         quoted(mark)
     )
@@ -124,38 +137,39 @@ fn whole_types<'a>(site: &'a Site, model: &'a str) -> Vec<&'a String> {
         .spelling
         .whole_types
         .iter()
-        .filter(|(_, its)| its == model)
-        .map(|(kind, _)| kind);
+        .filter(|(_, of_model)| of_model == model)
+        .map(|(gres_type, _)| gres_type);
     listed.chain(declared).unique().collect()
 }
 
-fn entry(entry: &PolicyEntry, site: &Site, routes: &mut IndexSet<String>) -> String {
-    let kinds = whole_types(site, &entry.gpu);
+/// Writes one line of the table `ENTRIES`.
+fn lua_entry(entry: &PolicyEntry, site: &Site, routes: &mut IndexSet<String>) -> String {
+    let whole_types = whole_types(site, &entry.gpu);
     // A site that has said what its types mean needs no guess from a word of the model's name.
-    let word = if kinds.is_empty() {
+    let word = if whole_types.is_empty() {
         quoted(&plain(&entry.gpu, FULL))
     } else {
         "nil".into()
     };
-    let slices = [
+    let mut fields = vec![
+        format!("mode = {}", quoted(entry.mode.name())),
+        format!("kinds = {}", lua_set(whole_types)),
+        format!("word = {word}"),
+        format!("message = {}", quoted(&entry.message)),
+    ];
+    for (key, slice, how) in [
         ("slice", &entry.slice, APPLIED),
         ("trial", &entry.trial, TRIED),
-    ]
-    .into_iter();
-    let slices = slices.filter_map(|(key, offered, how)| {
-        let offered = offered.as_ref()?;
-        Some(slice(
-            key,
-            offered,
-            &Mark::text(how, &entry.gpu, &offered.profile),
-            routes,
-        ))
-    });
-    let (kinds, slices) = (set(kinds), slices.collect::<String>());
-    let [workload, mode, message] =
-        [&entry.workload, entry.mode.name(), &entry.message].map(quoted);
+    ] {
+        if let Some(slice) = slice {
+            let mark = Mark::text(how, &entry.gpu, &slice.profile);
+            fields.push(format!("{key} = {}", lua_slice(slice, &mark, routes)));
+        }
+    }
     format!(
-        "  [{workload}] = {{mode = {mode}, kinds = {kinds}, word = {word}, message = {message}{slices}}},\n"
+        "  [{}] = {{{}}},\n",
+        quoted(&entry.workload),
+        fields.join(", ")
     )
 }
 
@@ -165,13 +179,14 @@ pub(super) fn write(policy: &Policy, site: &Site) -> String {
         .join("");
     let tools = CONVENTIONS
         .in_lua()
+        .into_iter()
         .map(|(field, pattern)| format!("  {{field = \"{field}\", pattern = \"{pattern}\"}},\n"))
         .join("");
     let mut routes = IndexSet::new();
     let entries = policy
         .entries
         .iter()
-        .map(|each| entry(each, site, &mut routes))
+        .map(|entry| lua_entry(entry, site, &mut routes))
         .join("");
     let routes = routes.iter().map(|route| format!("  {route},\n")).join("");
     let warnings = policy

@@ -1,4 +1,4 @@
-//! Names a Slurm job.
+//! Names the Slurm job of a process, from /proc alone. It never asks slurmctld.
 
 use super::CONVENTIONS;
 use crate::{
@@ -8,7 +8,8 @@ use crate::{
 
 const MAX_ANCESTORS: usize = 32;
 
-fn number(text: &str) -> Option<String> {
+/// None for a text that is no number.
+fn job_number(text: &str) -> Option<String> {
     text.parse::<u64>().ok().map(|id| id.to_string())
 }
 
@@ -23,38 +24,50 @@ fn is_opaque_id(part: &str) -> bool {
     part.strip_prefix('s').is_some_and(is_id)
 }
 
+/// Returns the job's number or opaque id in a cgroup path. None for a path that is not a Slurm job's.
 pub(crate) fn job_id(cgroup: &[&str]) -> Option<String> {
-    let below = &cgroup[cgroup.iter().position(|part| part.contains("slurm"))? + 1..];
-    below
-        .iter()
-        .find_map(|part| match part.strip_prefix("job_") {
-            Some(id) if id.parse::<u64>().is_ok() => Some(id.into()),
-            _ => is_opaque_id(part).then(|| part.to_string()),
-        })
+    let slurm_at = cgroup.iter().position(|part| part.contains("slurm"))?;
+    for part in &cgroup[slurm_at + 1..] {
+        if let Some(id) = part.strip_prefix("job_")
+            && id.parse::<u64>().is_ok()
+        {
+            return Some(id.into());
+        }
+        if is_opaque_id(part) {
+            return Some(part.to_string());
+        }
+    }
+    None
 }
 
-/// `id` is from the cgroup. Where that is not the job's number, the title of the step's slurmstepd has it. The job's
-/// own environment, which it controls, is the last resort.
-pub(crate) fn job(process: &ProcessInfo, id: &str, owner: &str) -> JobName {
-    let from_title = || {
-        let ancestors =
-            std::iter::successors(process.parent(), ProcessInfo::parent).take(MAX_ANCESTORS);
-        let titled = ancestors.filter_map(|ancestor| {
-            number(
-                ancestor
-                    .read("cmdline")
-                    .strip_prefix("slurmstepd: [")?
-                    .split('.')
-                    .next()?,
-            )
-        });
-        // The furthest, since a job could give one of its own processes such a title.
-        titled.last()
-    };
-    let found = number(id)
-        .or_else(from_title)
-        .or_else(|| number(process.raw_variable("SLURM_JOB_ID")?));
+/// Reads the job's number from a title such as `slurmstepd: [42.batch]`. None for any other process.
+fn number_in_title(process: &ProcessInfo) -> Option<String> {
+    let title = process.read("cmdline");
+    job_number(title.strip_prefix("slurmstepd: [")?.split('.').next()?)
+}
+
+/// Returns the number of a job whose cgroup has `cgroup_id`. None if that id is opaque and nothing else has the number.
+fn find_job_number(process: &ProcessInfo, cgroup_id: &str) -> Option<String> {
+    if let Some(number) = job_number(cgroup_id) {
+        return Some(number);
+    }
+    // The furthest ancestor counts, since a job could give one of its own processes such a title.
+    let ancestors =
+        std::iter::successors(process.parent(), ProcessInfo::parent).take(MAX_ANCESTORS);
+    if let Some(number) = ancestors
+        .filter_map(|ancestor| number_in_title(&ancestor))
+        .last()
+    {
+        return Some(number);
+    }
+    // The job controls its own environment, so that is the last resort.
+    job_number(process.raw_variable("SLURM_JOB_ID")?)
+}
+
+/// Names a process's job. `cgroup_id` is what [`job_id`] found.
+pub(crate) fn job(process: &ProcessInfo, cgroup_id: &str, owner: &str) -> JobName {
+    let number = find_job_number(process, cgroup_id);
     let name = process.variable("SLURM_JOB_NAME").unwrap_or_default();
-    let job = Slurm.job_named(found.as_deref().unwrap_or(id), owner, &name);
+    let job = Slurm.job_named(number.as_deref().unwrap_or(cgroup_id), owner, &name);
     CONVENTIONS.label(job, |variable| process.variable(variable))
 }

@@ -1,12 +1,16 @@
-//! The output of `sacct --parsable2`. A job's row has its outcome; its steps' rows have its use of the GPU.
+//! Turns the output of `sacct --parsable2` into runs. A job's row has its outcome, and its steps' rows have its use of
+//! the GPU. It does not know the history, so it merges nothing.
 
+use arcstr::ArcStr;
 use csv::StringRecord;
 use foldhash::HashMap;
 
 use super::{
     CONVENTIONS, SLURM,
-    devices::{DeviceClues, KnownTypes, doubt_untyped_beside_slices},
-    jobstats::{self, Summary},
+    devices::{DeviceClues, JobDeviceFinder, doubt_untyped_beside_slices},
+    jobstats::{self, JobstatsSummary},
+    sacct_row::{SacctRow, mebibytes, seconds, time},
+    sacct_steps::add_step,
     states,
 };
 use crate::{
@@ -17,8 +21,8 @@ use crate::{
         table::{Source, has_column},
         units,
     },
-    hardware::{FULL, MIXED, SHARD, UNKNOWN},
-    model::{Kind, Outcome, Run, display, policy::Mark, snapshot::MIB, workload::JobName},
+    hardware::{MIXED, SHARD, UNKNOWN},
+    model::{Outcome, Run, display, policy::Mark, workload::JobName},
     schedulers::{slurm::Slurm, traits::JobNaming},
     text::bounded,
 };
@@ -28,276 +32,180 @@ pub(crate) const COMMAND: &str = "SLURM_TIME_FORMAT=%s sacct --allusers --duplic
     JobIDRaw,User,State,Submit,Start,ElapsedRaw,Timelimit,NodeList,AllocTRES,TRESUsageInMax,TRESUsageInTot,Account,Partition,QOS,\
     AdminComment,Comment,JobName | grep -aE 'JobIDRaw|gres/(gpu[:=]|shard|mps)|migtune='";
 
-/// Each is held whole until the end, since a step of it may still come. These take 900 MiB.
+/// Each job is held until the table ends, since a step of it may still come. This many take 900 MiB.
 const MOST_GPU_JOBS: usize = 1_400_000;
 
-/// A row, read by the names of its columns.
-pub(super) struct Row<'a>(pub &'a [String], pub &'a StringRecord);
-
-impl Row<'_> {
-    pub fn get(&self, name: &str) -> Option<&str> {
-        let text = self
-            .1
-            .get(self.0.iter().position(|column| column == name)?)?
-            .trim();
-        Some(text).filter(|text| !["", "None", "Unknown", "None assigned"].contains(text))
-    }
-
-    fn parsed<T>(
-        &self,
-        name: &'static str,
-        parse: fn(&str) -> Result<T, String>,
-    ) -> Result<Option<T>, Fault> {
-        self.get(name)
-            .map(|text| parse(text).map_err(|cause| (name, format!("{text:?} {cause}"))))
-            .transpose()
-    }
-
-    fn tres(&self, column: &str) -> impl Iterator<Item = (&str, &str)> {
-        self.get(column)
-            .unwrap_or("")
-            .split(',')
-            .filter_map(|pair| pair.split_once('='))
-    }
-
-    fn tres_value(&self, column: &str, name: &str) -> Option<&str> {
-        self.tres(column)
-            .find(|(key, _)| *key == name)
-            .map(|(_, value)| value)
-    }
-}
-
-/// Unless told otherwise, sacct prints the local time and no zone.
-fn time(text: &str) -> Result<i64, String> {
-    units::local_time(text, "%Y-%m-%dT%H:%M:%S")
-}
-
-/// In Slurm, two parts are minutes and seconds.
-pub(super) fn seconds(text: &str) -> Result<f64, String> {
-    units::seconds(&if text.matches(':').count() == 1 && !text.contains('-') {
-        format!("0:{text}")
-    } else {
-        text.into()
-    })
-}
-
-/// Without a unit, as under --noconvert, it is bytes.
-fn mebibytes(text: &str) -> Option<f64> {
-    text.parse()
-        .map_or_else(
-            |_| units::mebibytes(text).ok(),
-            |bytes: f64| units::in_range(bytes / MIB).ok(),
-        )
-        .filter(|mib| *mib > 0.0)
-}
-
-/// A reading that is 0, with or without a unit, or else what `parse` makes of it.
-fn reading(text: &str, parse: impl Fn(&str) -> Option<f64>) -> Option<f64> {
-    let number = text.trim_end_matches(char::is_alphabetic);
-    if number.parse() == Ok(0.0) {
-        Some(0.0)
-    } else {
-        parse(text)
-    }
-}
-
-/// A step's usage of one GPU, by its largest task and by all its tasks together.
-struct UsagePerGpu {
-    largest_task: Option<f64>,
-    all_tasks: Option<f64>,
-}
-
-impl UsagePerGpu {
-    /// Slurm adds up a task's usage over its GPUs, and a step's over its tasks.
-    fn of(row: &Row, name: &str, gpus: f64, parse: impl Fn(&str) -> Option<f64> + Copy) -> Self {
-        let read = |column| reading(row.tres_value(column, name)?, parse);
-        let largest_task = read("tresusageinmax").or(read("tresusageinave"));
-        let total = read("tresusageintot");
-        let tasks = match (total, largest_task) {
-            (Some(total), Some(task)) if task > 0.0 => (total / task).round().max(1.0),
-            // With one task for each GPU nothing is divided, which errs on the high side.
-            _ => row
-                .get("ntasks")
-                .and_then(|count| units::positive(count).ok())
-                .unwrap_or(gpus),
-        };
-        Self {
-            largest_task: largest_task.map(|task| task / (gpus / tasks).max(1.0)),
-            all_tasks: total.map(|total| total / gpus),
-        }
-    }
-
-    fn highest(&self) -> Option<f64> {
-        self.largest_task
-            .into_iter()
-            .chain(self.all_tasks)
-            .reduce(f64::max)
-    }
-}
-
-/// As a part of 1. Tasks that share a GPU peak at different moments, so the sum of their peaks may rightly exceed 100.
-fn utilization(row: &Row, gpus: f64) -> Option<f64> {
-    let mut percent = UsagePerGpu::of(row, "gres/gpuutil", gpus, |text| units::positive(text).ok());
-    if percent.largest_task.is_some() {
-        percent.all_tasks = percent.all_tasks.map(|sum| sum.min(100.0));
-    }
-    Some(percent.highest()? / 100.0)
-}
-
-/// What a job was given of one kind of GRES.
-struct Granted<'a> {
+/// The GPUs that a job was given.
+struct GrantedGpus<'a> {
     count: u32,
     types: Vec<&'a str>,
+    /// Whether the job had shards or an MPS share, and no GPU of its own. That counts as one device.
+    is_shard: bool,
 }
 
-impl<'a> Granted<'a> {
-    /// `gres/gpu=1` and `gres/gpu:TYPE=1` are the same device.
-    fn of(row: &'a Row, gres: &str) -> Self {
-        let typed = row.tres("alloctres").filter_map(|(key, count)| {
-            Some((
-                key.strip_prefix(gres)?.strip_prefix(':')?,
-                count.parse::<u32>().ok()?,
-            ))
-        });
-        let (types, counts): (Vec<_>, Vec<_>) = typed.unzip();
-        let untyped = row
-            .tres_value("alloctres", gres)
-            .and_then(|count| count.parse().ok());
+impl<'a> GrantedGpus<'a> {
+    fn of(row: &'a SacctRow) -> Self {
+        let gpus = row.granted("gres/gpu");
+        if gpus.count == 0 {
+            for gres in ["gres/shard", "gres/mps"] {
+                let shards = row.granted(gres);
+                if shards.count > 0 {
+                    return Self {
+                        count: 1,
+                        types: shards.types,
+                        is_shard: true,
+                    };
+                }
+            }
+        }
         Self {
-            count: untyped.unwrap_or_else(|| counts.into_iter().fold(0, u32::saturating_add)),
-            types,
+            count: gpus.count,
+            types: gpus.types,
+            is_shard: false,
+        }
+    }
+
+    /// Returns the run's profile, given that of its first type.
+    fn profile(&self, of_first_type: ArcStr) -> ArcStr {
+        if self.types.len() > 1 {
+            MIXED.into()
+        } else if self.is_shard {
+            SHARD.into()
+        } else {
+            of_first_type
+        }
+    }
+
+    /// None for shards, and unless the job had exactly one type.
+    fn gres_type(&self) -> Option<&'a str> {
+        match self.types[..] {
+            [only] if !self.is_shard => Some(only),
+            _ => None,
         }
     }
 }
 
-/// The GPUs of a job, or else its part of one, with the profile that stands for such a part.
-fn granted<'a>(row: &'a Row) -> (Granted<'a>, Option<&'static str>) {
-    let gpus = Granted::of(row, "gres/gpu");
-    let parts = ["gres/shard", "gres/mps"]
-        .into_iter()
-        .map(|gres| Granted::of(row, gres))
-        .find(|part| part.count > 0);
-    match parts {
-        Some(part) if gpus.count == 0 => (Granted { count: 1, ..part }, Some(SHARD)),
-        _ => (gpus, None),
-    }
+fn job_name(row: &SacctRow, id: &str, context: SourceContext) -> JobName {
+    let owner = row.get("user").unwrap_or(SLURM);
+    let job = Slurm.job_named(id, owner, row.get("jobname").unwrap_or(""));
+    let job = CONVENTIONS.label(job, |column| row.get(column).map(String::from));
+    context.names.apply(job)
 }
 
-fn name(row: &Row, id: &str, context: SourceContext) -> JobName {
-    let job = Slurm.job_named(
-        id,
-        row.get("user").unwrap_or(SLURM),
-        row.get("jobname").unwrap_or(""),
-    );
-    context
-        .names
-        .apply(CONVENTIONS.label(job, |column| row.get(column).map(String::from)))
+/// The operator's name for the cluster outranks Slurm's.
+fn cluster(row: &SacctRow, context: SourceContext) -> Option<ArcStr> {
+    let name = context.cluster.or(row.get("cluster"))?;
+    Some(bounded(name).into())
 }
 
 /// What a policy wrote into AdminComment, which a job's owner cannot set.
-fn mark<'a>(row: &'a Row) -> Option<Mark<'a>> {
+fn mark<'a>(row: &'a SacctRow) -> Option<Mark<'a>> {
     row.get("admincomment")?
         .split([' ', ';', ','])
         .find_map(|word| Mark::parse(word.strip_prefix("migtune=")?))
 }
 
-/// A job that a policy sent to a slice, and that was cancelled while it waited or has waited too long.
-pub(super) fn never_started(row: &Row, id: &str, context: SourceContext) -> Option<Run> {
+/// Returns the run of a job that a policy sent to a slice, and that was cancelled while it waited or has waited too
+/// long. None for a job without a policy's mark or a time of submission, and for one that may yet start.
+pub(super) fn never_started(row: &SacctRow, id: &str, context: SourceContext) -> Option<Run> {
     const LONGEST_WAIT_MS: i64 = 6 * 3_600_000;
-    let (mark, submitted_at) = (mark(row)?, time(row.get("submit")?).ok()?);
+    let mark = mark(row)?;
+    let submitted_at = time(row.get("submit")?).ok()?;
     let waits_since = row
         .get("eligible")
         .and_then(|text| time(text).ok())
         .unwrap_or(submitted_at);
     let may_yet_start = row.get("state") == Some("PENDING")
         && chrono::Utc::now().timestamp_millis() - waits_since < LONGEST_WAIT_MS;
-    let cluster = context
-        .cluster
-        .or(row.get("cluster"))
-        .map(|name| bounded(name).into());
-    (!may_yet_start).then(|| Run {
-        cluster,
-        ..mark.never_started(name(row, id, context), submitted_at, context.catalog)
+    if may_yet_start {
+        return None;
+    }
+    Some(Run {
+        cluster: cluster(row, context),
+        ..mark.never_started(job_name(row, id, context), submitted_at, context.catalog)
     })
 }
 
-/// Elapsed leaves out the time in which a job was suspended, and End less Start does not.
-fn seconds_at_work(row: &Row, started_at: Option<i64>) -> Result<Option<f64>, Fault> {
-    if let Some(elapsed) = row
-        .parsed("elapsedraw", seconds)?
-        .or(row.parsed("elapsed", seconds)?)
-    {
+/// Returns how long a job ran, without the time in which it was suspended. Elapsed leaves that out, and End less Start
+/// does not. None if the row has neither.
+fn seconds_at_work(row: &SacctRow, started_at: Option<i64>) -> Result<Option<f64>, Fault> {
+    let elapsed_raw = row.parsed("elapsedraw", seconds)?;
+    let elapsed = row.parsed("elapsed", seconds)?;
+    if let Some(elapsed) = elapsed_raw.or(elapsed) {
         return Ok(Some(elapsed));
     }
-    let Some((start, end)) = started_at.zip(row.parsed("end", time)?) else {
+    let ended_at = row.parsed("end", time)?;
+    let (Some(start), Some(end)) = (started_at, ended_at) else {
         return Ok(None);
     };
     let suspended = row.parsed("suspended", seconds)?.unwrap_or(0.0);
     Ok(Some((end - start) as f64 / 1000.0 - suspended))
 }
 
-/// None for a job that had no GPU, unless a policy sent it to a slice and it never started.
-fn job(
-    row: &Row,
+/// None for a limit that is no duration, such as `UNLIMITED`.
+fn time_limit_s(row: &SacctRow) -> Option<f64> {
+    if let Some(Ok(limit)) = row.get("timelimit").map(seconds) {
+        return Some(limit);
+    }
+    let minutes = units::positive(row.get("timelimitraw")?).ok()?;
+    Some(minutes * 60.0)
+}
+
+/// Returns the run in a job's own row. None for a job that had no GPU or did not start, unless [`never_started`] has one.
+fn run_of_job(
+    row: &SacctRow,
     id: &str,
-    summary: Option<&Summary>,
-    devices: &mut KnownTypes,
+    summary: Option<&JobstatsSummary>,
+    devices: &mut JobDeviceFinder,
     context: SourceContext,
 ) -> Result<Option<Run>, Fault> {
-    let (Granted { count, types }, part) = granted(row);
+    let granted = GrantedGpus::of(row);
     let started_at = row.parsed("start", time)?;
-    if count == 0 || (started_at.is_none() && row.0.iter().any(|column| column == "start")) {
+    // Without a Start column, a job that has GPUs is taken to have started.
+    let has_not_started = started_at.is_none() && has_column(row.columns, "start");
+    if granted.count == 0 || has_not_started {
         return Ok(never_started(row, id, context));
     }
-    let (mark, kind) = (mark(row), types.first().copied().unwrap_or(""));
+    let mark = mark(row);
     let clues = DeviceClues {
-        kind,
+        gres_type: granted.types.first().copied().unwrap_or(""),
         node_list: row.get("nodelist"),
         partition: row.get("partition"),
         mark,
-        total_mib: summary.and_then(Summary::total_mib),
+        total_mib: summary.and_then(JobstatsSummary::total_mib),
     };
-    let (gpu, profile) = devices
+    let device = devices
         .device(&clues, context)
         .map_err(|cause| ("alloctres", cause))?;
     let text = |column| row.get(column).map(|text| bounded(text).into());
     let duration_s = seconds_at_work(row, started_at)?;
-    let limit = row.get("timelimit").and_then(|text| seconds(text).ok());
-    let limit = limit.or_else(|| Some(units::positive(row.get("timelimitraw")?).ok()? * 60.0));
-    let name = name(row, id, context);
+    let state = row.get("state");
+    let is_disrupted = state.is_some_and(states::is_disruption);
+    let has_user = row.get("user").is_some();
+    let name = job_name(row, id, context);
     Ok(Some(Run {
         name_from: name.name_from().map(Into::into),
         workload: name.workload.into(),
-        gpu,
-        profile: if types.len() > 1 {
-            MIXED.into()
-        } else {
-            part.map_or(profile, Into::into)
-        },
+        gpu: device.model,
+        profile: granted.profile(device.profile),
         kind: name.role.kind,
         policy: mark.map(|mark| mark.how.into()),
         team: text("account"),
         partition: text("partition"),
         qos: text("qos"),
-        gres_type: (types.len() == 1 && part.is_none()).then(|| bounded(kind).into()),
-        disrupted: row
-            .get("state")
-            .is_some_and(states::is_disruption)
-            .then_some(true),
+        gres_type: granted.gres_type().map(|name| bounded(name).into()),
+        disrupted: is_disrupted.then_some(true),
         duration_s: duration_s.filter(|seconds| *seconds > 0.0).into(),
-        outcome: row.get("state").map_or(Outcome::Unknown, states::outcome),
-        time_limit_s: limit.filter(|seconds| *seconds > 0.0).into(),
-        cluster: context
-            .cluster
-            .or(row.get("cluster"))
-            .map(|name| bounded(name).into()),
+        outcome: state.map_or(Outcome::Unknown, states::outcome),
+        time_limit_s: time_limit_s(row).filter(|seconds| *seconds > 0.0).into(),
+        cluster: cluster(row, context),
         scheduler: Some(SLURM.into()),
         job_id: Some(name.id.into()),
-        owner: row.get("user").map(|_| name.owner.into()),
+        owner: has_user.then(|| name.owner.into()),
         submitted_at: row.parsed("submit", time)?,
         started_at,
         node: text("nodelist"),
-        gpu_count: Some(count).filter(|count| *count > 1),
+        gpu_count: (granted.count > 1).then_some(granted.count),
         cpus: row
             .tres_value("alloctres", "cpu")
             .and_then(|cpus| units::positive(cpus).ok())
@@ -310,48 +218,83 @@ fn job(
     }))
 }
 
-/// Keeps the highest readings of any step. Slurm has none for MIG devices, whatever it prints.
-fn add_step(run: &mut Run, row: &Row) {
-    if row
-        .get("jobidraw")
-        .or(row.get("jobid"))
-        .is_some_and(|id| id.ends_with(".interactive"))
-    {
-        run.kind = Some(Kind::Session);
+/// The runs of the rows that have been read so far.
+#[derive(Default)]
+struct SacctJobs {
+    runs: Vec<Run>,
+    /// For each job id, the position in `runs` of its latest attempt. None if that attempt gave no run.
+    latest_attempts: HashMap<String, Option<usize>>,
+    devices: JobDeviceFinder,
+    /// How many jobs had a device of another size than their type means, according to jobstats.
+    contradicted_jobs: usize,
+    damaged_summaries: usize,
+}
+
+impl SacctJobs {
+    fn add_job(&mut self, row: &SacctRow, id: &str, context: SourceContext) -> Result<(), Fault> {
+        let summary = self.summary_of(row);
+        let Some(mut run) = run_of_job(row, id, summary.as_ref(), &mut self.devices, context)?
+        else {
+            self.latest_attempts.insert(id.into(), None);
+            return Ok(());
+        };
+        if let Some(summary) = summary {
+            if summary.contradicts(&run, context.catalog) {
+                run.profile = UNKNOWN.into();
+                self.contradicted_jobs += 1;
+            }
+            summary.fill(&mut run);
+        }
+        self.latest_attempts
+            .insert(id.into(), Some(self.runs.len()));
+        self.runs.push(run);
+        Ok(())
     }
-    if ![FULL, SHARD, UNKNOWN].contains(&run.profile.as_str()) {
-        return;
+
+    /// Returns jobstats' summary of a job that had a GPU. None if there is none, or if it is damaged, which is counted.
+    fn summary_of(&mut self, row: &SacctRow) -> Option<JobstatsSummary> {
+        let comment = row.get("admincomment")?;
+        if GrantedGpus::of(row).count == 0 {
+            return None;
+        }
+        let summary = JobstatsSummary::decode(jobstats::encoded_summary(comment)?);
+        if summary.is_none() {
+            self.damaged_summaries += 1;
+        }
+        summary
     }
-    let of_step = Granted::of(row, "gres/gpu").count;
-    let gpus = f64::from(if of_step > 0 { of_step } else { run.devices() });
-    let memory = UsagePerGpu::of(row, "gres/gpumem", gpus, mebibytes)
-        .highest()
-        .map(f64::round);
-    let busy = utilization(row, gpus);
-    if run.profile == UNKNOWN
-        && busy > Some(0.0)
-        && run.counter_source.as_deref() != Some(jobstats::SOURCE)
-    {
-        // Only a whole GPU reports any.
-        run.profile = FULL.into();
+
+    /// Adds a row's readings to the latest attempt of its job, if that had a GPU.
+    fn add_readings(&mut self, row: &SacctRow, job_id: &str) {
+        if let Some(&Some(position)) = self.latest_attempts.get(job_id) {
+            add_step(&mut self.runs[position], row);
+        }
     }
-    // Slurm's utilisation is that of one moment or of one step, and jobstats' is the mean of the whole job.
-    let busy = busy.filter(|_| {
-        run.gr_engine_active.get().is_none()
-            || run.counter_source.as_deref() != Some(jobstats::SOURCE)
-    });
-    for (field, value) in [
-        (&mut run.memory_used_mib, memory),
-        (&mut run.gr_engine_active, busy),
-    ] {
-        if value > field.get() {
-            *field = value.into();
-            run.counter_source.get_or_insert_with(|| SOURCE.into());
+
+    fn warn_of_what_is_left_out(&self) {
+        if self.contradicted_jobs > 0 {
+            tracing::warn!(
+                "for {}, jobstats saw a device with other memory than the GRES type means, so the size is unknown; \
+                 check --gpu-type, and that AccountingStorageTRES lists each MIG type",
+                display::show_count(self.contradicted_jobs, "job")
+            );
+        }
+        if self.damaged_summaries > 0 {
+            tracing::warn!(
+                "jobstats' summary is damaged or cut short for {}, and is left out",
+                display::show_count(self.damaged_summaries, "job")
+            );
+        }
+        if self.runs.is_empty() && !self.latest_attempts.is_empty() {
+            tracing::warn!(
+                "none of sacct's {} had a GPU in AllocTRES; is gres/gpu in AccountingStorageTRES?",
+                display::show_count(self.latest_attempts.len(), "job")
+            );
         }
     }
 }
 
-/// Also true of a header that lacks the columns needed.
+/// Whether a header is sacct's, even one that lacks a needed column: [`read`] then says which command to run.
 pub(super) fn is_header(columns: &[String]) -> bool {
     let has = |name| has_column(columns, name);
     has("alloctres") || has("jobidraw") || (has("jobid") && has("jobname"))
@@ -362,16 +305,14 @@ fn lacks_header() -> String {
 }
 
 pub(super) fn explain_headless_table(text: &str) -> Option<String> {
-    ["gres/gpu", "JobID"]
-        .iter()
-        .any(|sign| text.contains(sign))
-        .then(lacks_header)
+    let looks_like_sacct = text.contains("gres/gpu") || text.contains("JobID");
+    looks_like_sacct.then(lacks_header)
 }
 
 pub(super) fn read(source: Source, context: SourceContext) -> Result<Vec<Run>> {
-    if source.by_header(|columns| is_header(columns).then(|| has_column(columns, "alloctres")))
-        != Some(true)
-    {
+    let has_alloctres =
+        source.by_header(|columns| is_header(columns).then(|| has_column(columns, "alloctres")));
+    if has_alloctres != Some(true) {
         return Err(Error::Input(format!("{} {}", source.name, lacks_header())));
     }
     let mut table = source.table("alloctres")?;
@@ -382,63 +323,33 @@ pub(super) fn read(source: Source, context: SourceContext) -> Result<Vec<Run>> {
         return Err(table.error("jobidraw", format!("is missing; run: {COMMAND}")));
     };
     table.allow_delimiter_in("jobname", "comment")?;
-    let mut contradicted = 0;
-    let (columns, mut record, mut damaged) = (table.columns.clone(), StringRecord::new(), 0);
-    let (mut runs, mut latest, mut devices) =
-        (Vec::new(), HashMap::default(), KnownTypes::default());
-    while table.next(&mut record)? {
-        let row = Row(&columns, &record);
+
+    let columns = table.columns.clone();
+    let mut cells = StringRecord::new();
+    let mut jobs = SacctJobs::default();
+    while table.next(&mut cells)? {
+        let row = SacctRow {
+            columns: &columns,
+            cells: &cells,
+        };
         let id = row
             .get(id_column)
             .ok_or_else(|| table.error(id_column, "is empty"))?;
+        // A step's id is `JOB.STEP`.
         let job_id = id.split('.').next().unwrap_or(id);
         if job_id == id {
-            let summary = row
-                .get("admincomment")
-                .filter(|_| granted(&row).0.count > 0)
-                .and_then(Summary::within);
-            damaged += usize::from(matches!(summary, Some(Err(()))));
-            let summary = summary.and_then(Result::ok);
-            let mut found = job(&row, id, summary.as_ref(), &mut devices, context)
+            jobs.add_job(&row, id, context)
                 .map_err(|(column, cause)| table.error(column, cause))?;
-            if let Some((summary, run)) = summary.zip(found.as_mut()) {
-                if summary.contradicts(run, context.catalog) {
-                    (run.profile, contradicted) = (UNKNOWN.into(), contradicted + 1);
-                }
-                summary.fill(run);
-            }
-            latest.insert(id.to_string(), found.as_ref().map(|_| runs.len()));
-            runs.extend(found);
         }
-        if runs.len() > MOST_GPU_JOBS {
+        if jobs.runs.len() > MOST_GPU_JOBS {
             return Err(table.error(
                 id_column,
                 format!("there are over {MOST_GPU_JOBS} GPU jobs; import them in parts"),
             ));
         }
-        if let Some(&Some(position)) = latest.get(job_id) {
-            add_step(&mut runs[position], &row);
-        }
+        jobs.add_readings(&row, job_id);
     }
-    doubt_untyped_beside_slices(&mut runs, context);
-    if contradicted > 0 {
-        tracing::warn!(
-            "for {}, jobstats saw a device with other memory than the GRES type means, so the size is unknown; \
-             check --gpu-type, and that AccountingStorageTRES lists each MIG type",
-            display::show_count(contradicted, "job")
-        );
-    }
-    if damaged > 0 {
-        tracing::warn!(
-            "jobstats' summary is damaged or cut short for {}, and is left out",
-            display::show_count(damaged, "job")
-        );
-    }
-    if runs.is_empty() && !latest.is_empty() {
-        tracing::warn!(
-            "none of sacct's {} had a GPU in AllocTRES; is gres/gpu in AccountingStorageTRES?",
-            display::show_count(latest.len(), "job")
-        );
-    }
-    Ok(runs)
+    doubt_untyped_beside_slices(&mut jobs.runs, context);
+    jobs.warn_of_what_is_left_out();
+    Ok(jobs.runs)
 }

@@ -1,4 +1,6 @@
 //! The output of `sacct --json`, turned into the rows that `sacct --parsable2` would print.
+//!
+//! It does not know what the values mean: `sacct` reads the rows, so that both forms follow the same rules.
 
 use itertools::Itertools;
 use serde_json::Value;
@@ -12,7 +14,8 @@ use crate::{
 const HEADER: &str = "JobIDRaw|User|State|Submit|Start|ElapsedRaw|TimelimitRaw|NodeList|AllocTRES|TRESUsageInMax|TRESUsageInTot|\
     Cluster|Account|Partition|QOS|AdminComment|Comment|JobName";
 
-/// From Slurm 23.02, a number may be `{"set": true, "number": 5}`, and a state is a list.
+/// Returns a value as a cell of the table. From Slurm 23.02, a number may be `{"set": true, "number": 5}`, and a state
+/// is a list.
 fn text(value: &Value) -> String {
     match value {
         Value::String(text) => text.replace(|c: char| c == '|' || c.is_control(), "_"),
@@ -34,81 +37,85 @@ fn state(value: &Value) -> String {
         .unwrap_or_else(|| text(value))
 }
 
+/// Like [`text`], but 0 stays 0.
 fn count(value: &Value) -> String {
     value
         .as_f64()
         .map_or_else(|| text(value), |number| number.to_string())
 }
 
+/// Joins a list of TRES as in `cpu=4,mem=16384M,gres/gpu=1`.
 fn tres(list: &Value) -> String {
-    let item = |item: &Value| match (
-        text(&item["type"]),
-        text(&item["name"]),
-        count(&item["count"]),
-    ) {
-        // An allocation's memory is in MiB.
-        (kind, _, count) if kind == "mem" => format!("mem={count}M"),
-        (kind, name, count) if name.is_empty() => format!("{kind}={count}"),
-        (kind, name, count) => format!("{kind}/{name}={count}"),
-    };
-    list.as_array().into_iter().flatten().map(item).join(",")
-}
-
-fn rows(job: &Value) -> String {
-    let field = |pointer: &str| job.pointer(pointer).map(text).unwrap_or_default();
-    let fields = |pointers: &[&str]| pointers.iter().map(|pointer| field(pointer)).join("|");
-    let id = field("/job_id");
-    let times = fields(&[
-        "/time/submission",
-        "/time/start",
-        "/time/elapsed",
-        "/time/limit",
-    ]);
-    let before = [
-        field("/user"),
-        state(&job["state"]["current"]),
-        times,
-        field("/nodes"),
-    ]
-    .join("|");
-    let after = fields(&[
-        "/cluster",
-        "/account",
-        "/partition",
-        "/qos",
-        "/comment/administrator",
-        "/comment/job",
-        "/name",
-    ]);
-    // Slurm calls what a step used "requested".
-    let step = |step: &Value| {
-        let (of_step, name) = (&step["tres"], text(&step["step"]["name"]));
-        format!(
-            "{id}.{name}||||||||{}|{}|{}|||||||\n",
-            tres(&of_step["allocated"]),
-            tres(&of_step["requested"]["max"]),
-            tres(&of_step["requested"]["total"])
-        )
-    };
-    let steps = job["steps"]
-        .as_array()
+    list.as_array()
         .into_iter()
         .flatten()
-        .map(step)
-        .join("");
-    format!(
-        "{id}|{before}|{}|||{after}\n{steps}",
-        tres(&job["tres"]["allocated"])
-    )
+        .map(tres_item)
+        .join(",")
+}
+
+fn tres_item(item: &Value) -> String {
+    let kind = text(&item["type"]);
+    let name = text(&item["name"]);
+    let count = count(&item["count"]);
+    if kind == "mem" {
+        // An allocation's memory is in MiB.
+        format!("mem={count}M")
+    } else if name.is_empty() {
+        format!("{kind}={count}")
+    } else {
+        format!("{kind}/{name}={count}")
+    }
+}
+
+/// Returns a job's own row, in the order of [`HEADER`].
+fn job_row(job: &Value) -> String {
+    let field = |pointer: &str| job.pointer(pointer).map(text).unwrap_or_default();
+    let cells = [
+        field("/job_id"),
+        field("/user"),
+        state(&job["state"]["current"]),
+        field("/time/submission"),
+        field("/time/start"),
+        field("/time/elapsed"),
+        field("/time/limit"),
+        field("/nodes"),
+        tres(&job["tres"]["allocated"]),
+        // Only steps have TRESUsageInMax and TRESUsageInTot.
+        String::new(),
+        String::new(),
+        field("/cluster"),
+        field("/account"),
+        field("/partition"),
+        field("/qos"),
+        field("/comment/administrator"),
+        field("/comment/job"),
+        field("/name"),
+    ];
+    cells.join("|") + "\n"
+}
+
+fn step_row(job_id: &str, step: &Value) -> String {
+    let name = text(&step["step"]["name"]);
+    let allocated = tres(&step["tres"]["allocated"]);
+    // Slurm calls what a step used "requested".
+    let most_used = tres(&step["tres"]["requested"]["max"]);
+    let total_used = tres(&step["tres"]["requested"]["total"]);
+    format!("{job_id}.{name}||||||||{allocated}|{most_used}|{total_used}|||||||\n")
 }
 
 /// None unless `record` is the whole of sacct's reply.
 pub(super) fn read(record: &Record, context: SourceContext) -> Option<Result<Vec<Run>, Fault>> {
-    let jobs = record
-        .get("jobs")?
-        .as_array()
-        .filter(|_| record.contains_key("meta"))?;
-    let table = format!("{HEADER}\n{}", jobs.iter().map(rows).join(""));
+    if !record.contains_key("meta") {
+        return None;
+    }
+    let mut table = format!("{HEADER}\n");
+    for job in record.get("jobs")?.as_array()? {
+        table += &job_row(job);
+        let job_id = text(&job["job_id"]);
+        for step in job["steps"].as_array().into_iter().flatten() {
+            table += &step_row(&job_id, step);
+        }
+    }
     let runs = Source::new("as sacct --parsable2 would print it", table.as_bytes())
         .and_then(|source| sacct::read(source, context));
     Some(runs.map_err(|cause| ("jobs", cause.to_string())))

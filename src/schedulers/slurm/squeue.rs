@@ -1,11 +1,9 @@
-//! squeue's pending jobs. sacct shows a policy's mark only once a job has ended, so only these can show one that is stuck.
+//! Reads squeue's pending jobs. sacct shows a policy's mark only once a job has ended, so only squeue can show a job that
+//! is stuck. It does not know how long is too long to wait: `sacct` has that rule.
 
 use csv::StringRecord;
 
-use super::{
-    sacct::{self, Row},
-    states,
-};
+use super::{sacct, sacct_row::SacctRow, states};
 use crate::{
     error::Result,
     formats::{
@@ -24,7 +22,15 @@ const COLUMNS: [(&str, &str); 4] = [
     ("name", "jobname"),
 ];
 
-fn waits_for_its_gpu(row: &Row) -> bool {
+fn as_sacct_names_it(column: &str) -> &str {
+    COLUMNS
+        .iter()
+        .find(|(in_squeue, _)| *in_squeue == column)
+        .map_or(column, |(_, in_sacct)| in_sacct)
+}
+
+/// A pending job that gives no reason is taken to wait for its GPU.
+fn waits_for_its_gpu(row: &SacctRow) -> bool {
     row.get("state") == Some("PENDING")
         && row.get("reason").is_none_or(states::may_wait_for_its_gpu)
 }
@@ -35,31 +41,29 @@ pub(super) fn is_header(columns: &[String]) -> bool {
 
 pub(super) fn read(source: Source, context: SourceContext) -> Result<Vec<Run>> {
     let mut table = source.table(MARK_COLUMN)?;
-    if let Some(column) = ["jobid", "user", "state", "submit_time", "name"]
-        .into_iter()
-        .find(|name| !has_column(&table.columns, name))
-    {
-        return Err(table.error(column, "is missing; docs/policy.md has the squeue command"));
+    for column in ["jobid", "user", "state", "submit_time", "name"] {
+        if !has_column(&table.columns, column) {
+            return Err(table.error(column, "is missing; docs/policy.md has the squeue command"));
+        }
     }
     table.allow_delimiter_in("name", "comment")?;
-    let renamed = |column: &String| {
-        COLUMNS
-            .iter()
-            .find(|(its, _)| its == column)
-            .map_or(column.clone(), |(_, ours)| ours.to_string())
-    };
-    let (columns, mut record, mut runs) = (
-        table.columns.iter().map(renamed).collect::<Vec<_>>(),
-        StringRecord::new(),
-        Vec::new(),
-    );
-    while table.next(&mut record)? {
-        let row = Row(&columns, &record);
-        runs.extend(
-            row.get("jobid")
-                .filter(|_| waits_for_its_gpu(&row))
-                .and_then(|id| sacct::never_started(&row, id, context)),
-        );
+    let columns: Vec<String> = table
+        .columns
+        .iter()
+        .map(|column| as_sacct_names_it(column).into())
+        .collect();
+    let mut cells = StringRecord::new();
+    let mut runs = Vec::new();
+    while table.next(&mut cells)? {
+        let row = SacctRow {
+            columns: &columns,
+            cells: &cells,
+        };
+        if let Some(id) = row.get("jobid")
+            && waits_for_its_gpu(&row)
+        {
+            runs.extend(sacct::never_started(&row, id, context));
+        }
     }
     Ok(runs)
 }

@@ -1,6 +1,7 @@
 //! The states of Slurm's nodes and jobs that migtune understands, from Slurm 21.08 to 26.05.
 //!
-//! Each is matched whole. A word that is not listed takes the cautious path.
+//! Each state is matched whole, and a word that is not listed takes the cautious path. It does not know which command
+//! printed the state.
 
 use crate::model::Outcome;
 
@@ -71,21 +72,18 @@ pub(super) fn node_takes_jobs(state: &str) -> bool {
         .filter(|word| !word.is_empty())
         .collect();
     if words.contains(&"POWERING_UP") {
-        // Slurm says so of every node until it has booted.
+        // Slurm calls every node NOT_RESPONDING until it has booted.
         words.retain(|word| *word != "NOT_RESPONDING");
     }
     let takes_jobs = |word: &&str| {
-        TAKES_JOBS.contains(
-            &word
-                .trim_end_matches(HARMLESS_MARKS)
-                .to_uppercase()
-                .as_str(),
-        )
+        let plain = word.trim_end_matches(HARMLESS_MARKS).to_uppercase();
+        TAKES_JOBS.contains(&plain.as_str())
     };
     !words.is_empty() && words.iter().all(takes_jobs)
 }
 
-/// OUT_OF_MEMORY is about the host's memory, and says nothing of the GPU's.
+/// Any state that is not listed is a failure. That includes OUT_OF_MEMORY, which is about the host's memory and says
+/// nothing of the GPU's.
 pub(super) fn outcome(state: &str) -> Outcome {
     match state.to_ascii_uppercase().as_str() {
         "COMPLETED" => Outcome::Ok,
@@ -101,6 +99,7 @@ pub(super) fn is_disruption(state: &str) -> bool {
         .any(|known| known.eq_ignore_ascii_case(state))
 }
 
+/// True for a reason that is not known, so that no job that is stuck on a slice is overlooked.
 pub(super) fn may_wait_for_its_gpu(reason: &str) -> bool {
     !NOT_ABOUT_ITS_GPU.contains(&reason)
 }
@@ -153,9 +152,9 @@ mod tests {
         ))
         .unwrap();
         let (_, cases) = script.split_once("case $reason in").unwrap();
-        let listed: Vec<_> = cases.split_once(')').unwrap().0.split('|').collect();
-        let listed: Vec<_> = listed
-            .iter()
+        let (first_case, _) = cases.split_once(')').unwrap();
+        let listed: Vec<_> = first_case
+            .split('|')
             .map(|reason| reason.trim_matches([' ', '\n', '\\', '"']))
             .collect();
         assert_eq!(listed, NOT_ABOUT_ITS_GPU);

@@ -1,4 +1,4 @@
-//! How the site spells a profile's GRES type, or would.
+//! How the site spells a profile's GRES type, or would. It knows no job, so it chooses no partition.
 
 use std::collections::BTreeMap;
 
@@ -13,12 +13,21 @@ use crate::{
 /// Where a spelling comes from.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Basis {
+    /// The operator's `--gres`, or the site's listing.
     Site,
+    /// The types that recorded jobs had.
     History,
     Guess,
 }
 
-/// The operator's word, by `MODEL:PROFILE` or else by `PROFILE`.
+/// A profile of one GPU model, and the GRES type that it is known to have. The type is empty for untyped GPUs.
+#[derive(Clone, Copy)]
+struct TypedProfile<'a> {
+    profile: &'a str,
+    gres_type: &'a str,
+}
+
+/// Looks up the operator's `--gres` or `--partition`, by `MODEL:PROFILE` or else by `PROFILE`.
 pub(super) fn named<'a>(
     names: &'a BTreeMap<String, String>,
     model: &str,
@@ -29,7 +38,8 @@ pub(super) fn named<'a>(
         .or(names.get(profile))
 }
 
-/// Slurm takes any part of the name that it detects.
+/// Guesses a type: a slice's profile, or the word of a whole GPU's name that has a digit, such as `a100`. Slurm takes any
+/// part of the name that it detects.
 pub(super) fn plain(model: &str, profile: &str) -> String {
     if profile != FULL {
         return profile.into();
@@ -41,85 +51,132 @@ pub(super) fn plain(model: &str, profile: &str) -> String {
         .to_ascii_lowercase()
 }
 
-/// `known` are one model's profiles and their types. A new slice is spelt as another is, or after the detected name.
-fn like<'a>(
-    known: impl Iterator<Item = (&'a str, &'a str)> + Clone,
+/// Returns a profile's type among one model's `known` types, or spells a new slice after them. None if they show no
+/// pattern to follow.
+fn spelt_like<'a>(
+    known: impl Iterator<Item = TypedProfile<'a>> + Clone,
     profile: &str,
 ) -> Option<String> {
-    let mut known = known.filter(|(_, kind)| !kind.is_empty());
-    let same = known
-        .clone()
-        .find(|(its, _)| *its == profile)
-        .map(|(_, kind)| kind.to_string());
-    if same.is_some() || profile == FULL {
-        return same;
+    let mut typed = known.filter(|known| !known.gres_type.is_empty());
+    if let Some(same) = typed.clone().find(|known| known.profile == profile) {
+        return Some(same.gres_type.into());
     }
-    let of_slice = known.clone().find_map(|(_, kind)| {
-        let (stem, _) = ProfileName::split(kind)?;
-        kind.get(..stem.len() + usize::from(!stem.is_empty()))
-    });
-    let detected = known
-        .find(|(its, kind)| *its == FULL && kind.starts_with("nvidia_"))
-        .map(|(_, kind)| format!("{kind}_"));
-    Some(format!(
-        "{}{profile}",
-        of_slice.map(String::from).or(detected)?
-    ))
+    if profile == FULL {
+        return None;
+    }
+    if let Some(prefix) = typed
+        .clone()
+        .find_map(|known| before_profile(known.gres_type))
+    {
+        return Some(format!("{prefix}{profile}"));
+    }
+    // Slurm detects a slice under its GPU's detected name, followed by the profile.
+    let detected =
+        typed.find(|known| known.profile == FULL && known.gres_type.starts_with("nvidia_"))?;
+    Some(format!("{}_{profile}", detected.gres_type))
 }
 
-/// The type of a profile that may not exist yet.
-pub(super) fn spelt(site: &Site, model: &str, profile: &str) -> (String, Basis) {
-    let spelling = &site.spelling;
-    let offered = site
-        .offers_of(model)
-        .filter(|offer| offer.resource_kind == ResourceKind::Gres);
-    let listed = offered.filter_map(|offer| Some((offer.profile.as_deref()?, offer.ask.as_str())));
-    let seen = spelling
+/// Returns `a100-` for `a100-1g.10gb`, and an empty text for `1g.10gb`. None for a type that has no profile in it.
+fn before_profile(gres_type: &str) -> Option<&str> {
+    let (stem, _) = ProfileName::split(gres_type)?;
+    if stem.is_empty() {
+        return Some("");
+    }
+    // One separator follows the stem.
+    gres_type.get(..stem.len() + 1)
+}
+
+fn listed_types<'a>(
+    site: &'a Site,
+    model: &'a str,
+) -> impl Iterator<Item = TypedProfile<'a>> + Clone {
+    site.offers_of(model)
+        .filter(|offer| offer.resource_kind == ResourceKind::Gres)
+        .filter_map(|offer| {
+            Some(TypedProfile {
+                profile: offer.profile.as_deref()?,
+                gres_type: &offer.ask,
+            })
+        })
+}
+
+fn recorded_types<'a>(
+    site: &'a Site,
+    model: &'a str,
+) -> impl Iterator<Item = TypedProfile<'a>> + Clone {
+    site.spelling
         .in_history
         .iter()
-        .filter(|((its, _), _)| its == model);
-    let declared = spelling
-        .whole_types
-        .iter()
-        .filter(|(_, its)| its == model)
-        .map(|(kind, _)| (FULL, kind.as_str()));
-    (named(&spelling.gres, model, profile)
-        .cloned()
-        .or_else(|| like(listed, profile))
-        .map(|kind| (kind, Basis::Site)))
-    .or_else(|| {
-        Some((
-            like(
-                seen.map(|((_, its), (_, kind))| (its.as_str(), kind.as_str())),
-                profile,
-            )?,
-            Basis::History,
-        ))
-    })
-    .or_else(|| Some((like(declared, profile)?, Basis::Guess)))
-    .unwrap_or_else(|| (plain(model, profile), Basis::Guess))
+        .filter(move |((of_model, _), _)| of_model == model)
+        .map(|((_, profile), (_, gres_type))| TypedProfile { profile, gres_type })
 }
 
-/// A node keeps its own spelling. Slurm does not allow an untyped GPU beside a typed one.
+/// The types that `--gpu-type` gives to a model's whole GPUs.
+fn declared_types<'a>(
+    site: &'a Site,
+    model: &'a str,
+) -> impl Iterator<Item = TypedProfile<'a>> + Clone {
+    site.spelling
+        .whole_types
+        .iter()
+        .filter(move |(_, of_model)| of_model == model)
+        .map(|(gres_type, _)| TypedProfile {
+            profile: FULL,
+            gres_type,
+        })
+}
+
+/// Returns the type of a profile that may not exist yet, and what that spelling rests on.
+pub(super) fn spelt(site: &Site, model: &str, profile: &str) -> (String, Basis) {
+    if let Some(gres_type) = named(&site.spelling.gres, model, profile) {
+        return (gres_type.clone(), Basis::Site);
+    }
+    if let Some(gres_type) = spelt_like(listed_types(site, model), profile) {
+        return (gres_type, Basis::Site);
+    }
+    if let Some(gres_type) = spelt_like(recorded_types(site, model), profile) {
+        return (gres_type, Basis::History);
+    }
+    if let Some(gres_type) = spelt_like(declared_types(site, model), profile) {
+        return (gres_type, Basis::Guess);
+    }
+    (plain(model, profile), Basis::Guess)
+}
+
+/// Gives each device of a recut node its type. A profile that the node has today keeps its type there.
 pub(super) fn spell_devices(cut: &mut Node, today: &Node, site: &Site) {
-    let own = today
+    let todays_types: Vec<_> = today
         .devices
         .iter()
-        .filter_map(|devices| Some((devices.profile.as_deref()?, devices.ask.as_str())));
-    let stays_untyped = cut.devices.len() == 1 && own.clone().eq([(FULL, "")]);
+        .filter_map(|devices| {
+            Some(TypedProfile {
+                profile: devices.profile.as_deref()?,
+                gres_type: &devices.ask,
+            })
+        })
+        .collect();
+    let is_untyped_today = matches!(
+        todays_types[..],
+        [TypedProfile {
+            profile: FULL,
+            gres_type: ""
+        }]
+    );
+    // Slurm does not allow an untyped GPU beside a typed one.
+    let may_stay_untyped = is_untyped_today && cut.devices.len() == 1;
     for devices in &mut cut.devices {
-        let (model, profile) = (
-            devices.gpu.as_deref().unwrap_or(""),
-            devices.profile.as_deref().unwrap_or(FULL),
-        );
-        let kept = own
-            .clone()
-            .find(|(its, kind)| *its == profile && !kind.is_empty())
-            .map(|(_, kind)| kind.to_string());
-        devices.ask = if stays_untyped && profile == FULL {
+        let model = devices.gpu.as_deref().unwrap_or("");
+        let profile = devices.profile.as_deref().unwrap_or(FULL);
+        let kept = todays_types
+            .iter()
+            .find(|known| known.profile == profile && !known.gres_type.is_empty());
+        devices.ask = if may_stay_untyped && profile == FULL {
             String::new()
+        } else if let Some(kept) = kept {
+            kept.gres_type.into()
         } else {
-            kept.unwrap_or_else(|| spelt(site, model, profile).0)
+            let (gres_type, _) = spelt(site, model, profile);
+            gres_type
         };
     }
 }
@@ -130,7 +187,12 @@ mod tests {
 
     #[test]
     fn a_new_slice_is_spelt_as_the_sites_others_are() {
-        let new = |known: &[(&'static str, &'static str)]| like(known.iter().copied(), "2g.20gb");
+        let new = |known: &[(&'static str, &'static str)]| {
+            let known = known
+                .iter()
+                .map(|&(profile, gres_type)| TypedProfile { profile, gres_type });
+            spelt_like(known, "2g.20gb")
+        };
         assert_eq!(
             new(&[(FULL, "a100"), ("1g.10gb", "a100-1g.10gb")]).unwrap(),
             "a100-2g.20gb"
