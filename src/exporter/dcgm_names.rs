@@ -1,11 +1,11 @@
-//! The DCGM_FI_ series that NVIDIA's Grafana dashboard reads.
+//! Turns a snapshot into the DCGM_FI_ series that NVIDIA's Grafana dashboard reads. It must not know of jobs.
 
 use crate::{
     model::{
         counter::Counter,
-        snapshot::{BoardReading, MIB, Snapshot},
+        snapshot::{BoardReading, Instance, MIB, Snapshot},
     },
-    prometheus::page::{Family, Metrics, labels},
+    prometheus::page::{Family, Labels, Metrics, labels},
 };
 
 const TEMPERATURE: Family =
@@ -29,7 +29,7 @@ pub(crate) fn dcgm_metrics(snapshot: &Snapshot) -> Metrics {
     let mut page = Metrics::default();
     for board in &snapshot.boards {
         let index = board.index.to_string();
-        let named = labels(
+        let board_labels = labels(
             &[],
             &[
                 ("gpu", &index),
@@ -39,36 +39,41 @@ pub(crate) fn dcgm_metrics(snapshot: &Snapshot) -> Metrics {
             ],
         );
         let reading = |reading| board.readings.get(&reading).copied();
-        page.add(TEMPERATURE, &named, reading(BoardReading::Temperature));
-        page.add(POWER, &named, reading(BoardReading::Power));
+        page.add(
+            TEMPERATURE,
+            &board_labels,
+            reading(BoardReading::Temperature),
+        );
+        page.add(POWER, &board_labels, reading(BoardReading::Power));
         page.add(
             SM_CLOCK,
-            &named,
+            &board_labels,
             reading(BoardReading::SmClock).map(|hertz| hertz / 1e6),
         );
         for instance in &board.instances {
-            let named = match instance.id {
-                Some(id) => labels(
-                    &named,
-                    &[
-                        ("GPU_I_PROFILE", &instance.profile),
-                        ("GPU_I_ID", &id.to_string()),
-                    ],
-                ),
-                None => named.clone(),
-            };
-            page.add(
-                UTILIZATION,
-                &named,
-                instance.activity[Counter::Engine].map(|part| part * 100.0),
-            );
-            page.add(
-                MEMORY,
-                &named,
-                instance.memory_used.map(|bytes| bytes / MIB),
-            );
-            page.add(TENSOR, &named, instance.activity[Counter::Tensor]);
+            add_instance(&mut page, &board_labels, instance);
         }
     }
     page
+}
+
+fn add_instance(page: &mut Metrics, board_labels: &Labels, instance: &Instance) {
+    let device = match instance.id {
+        Some(id) => labels(
+            board_labels,
+            &[
+                ("GPU_I_PROFILE", &instance.profile),
+                ("GPU_I_ID", &id.to_string()),
+            ],
+        ),
+        None => board_labels.clone(),
+    };
+    let engine_percent = instance.activity[Counter::Engine].map(|part| part * 100.0);
+    page.add(UTILIZATION, &device, engine_percent);
+    page.add(
+        MEMORY,
+        &device,
+        instance.memory_used.map(|bytes| bytes / MIB),
+    );
+    page.add(TENSOR, &device, instance.activity[Counter::Tensor]);
 }

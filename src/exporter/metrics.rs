@@ -1,13 +1,13 @@
-//! A snapshot as migtune's own series.
+//! Turns a snapshot into migtune's own series. It must not know how the snapshot was read, or how the page is served.
 
 use std::collections::BTreeMap;
 
 use crate::{
     hardware::Catalog,
     model::{
-        Kind,
+        Kind, Sharing,
         counter::{Counter, CounterSource},
-        snapshot::{DeviceId, Instance, Job, Snapshot, SourceStatus},
+        snapshot::{Board, DeviceId, Instance, Job, Snapshot, SourceStatus},
     },
     prometheus::{
         names,
@@ -16,7 +16,7 @@ use crate::{
 };
 
 fn flag(set: bool) -> f64 {
-    u8::from(set).into()
+    if set { 1.0 } else { 0.0 }
 }
 
 fn seconds(millis: Option<i64>) -> Option<f64> {
@@ -50,170 +50,143 @@ pub(crate) fn source_metrics(sources: &[SourceStatus]) -> Metrics {
     page
 }
 
-/// By index alone, since a lost GPU does not tell its UUID.
-fn add_whether_up(page: &mut Metrics, snapshot: &Snapshot) {
-    let read = snapshot.boards.iter().map(|board| (board.index, true));
-    let lost = snapshot.lost_gpus.iter().map(|index| (*index, false));
-    for (index, is_up) in read.chain(lost).collect::<BTreeMap<_, _>>() {
-        page.add(
-            names::GPU_UP,
-            &labels(
-                &[],
-                &[("node", &snapshot.node), ("gpu_index", &index.to_string())],
-            ),
-            flag(is_up),
-        );
-    }
-}
-
 pub(crate) fn node_metrics(snapshot: &Snapshot, catalog: &Catalog) -> Metrics {
     let mut page = Metrics::default();
     for board in &snapshot.boards {
-        let named = labels(
-            &[],
-            &[
-                ("gpu_uuid", &board.uuid),
-                ("gpu_index", &board.index.to_string()),
-            ],
-        );
-        let place = [
-            ("node", snapshot.node.as_str()),
-            ("gpu_model", &board.model),
-        ];
-        page.add(
-            names::GPU_INFO,
-            &labels(
-                &labels(&named, &place),
-                &[
-                    ("product", &board.product),
-                    ("driver", &board.driver),
-                    ("pci_bus_id", &board.pci_bus_id),
-                ],
-            ),
-            1.0,
-        );
-        page.add(names::MIG_ENABLED, &named, flag(board.mig_enabled));
-        page.add(names::INSTANCES, &named, board.instances.len() as f64);
-        for (reading, family) in names::BOARD {
-            page.add(family, &named, board.readings.get(&reading).copied());
-        }
-        for (reason, throttled) in &board.throttles {
-            page.add(
-                names::THROTTLED,
-                &labels(&named, &[("reason", reason)]),
-                flag(*throttled),
-            );
-        }
+        add_board(&mut page, &snapshot.node, board);
         for instance in &board.instances {
-            let named = device_labels(&board.device(instance));
-            let start = instance
-                .placement_start
-                .map(|start| start.to_string())
-                .unwrap_or_default();
-            let facts = [
-                ("placement_start", start.as_str()),
-                (
-                    "activity_source",
-                    instance.activity_source.map_or("", CounterSource::name),
-                ),
-            ];
-            page.add(
-                names::INSTANCE_INFO,
-                &labels(&labels(&named, &place), &facts),
-                1.0,
-            );
-            let share = || {
-                Some(
-                    catalog
-                        .get(&board.model)?
-                        .resolve_profile(&instance.profile)
-                        .ok()?
-                        .share,
-                )
-            };
-            page.add(
-                names::SHARE,
-                &named,
-                if instance.id.is_none() {
-                    Some(1.0)
-                } else {
-                    share()
-                },
-            );
-            add_instance(&mut page, &named, instance);
+            let device = device_labels(&board.device(instance));
+            let info = instance_info_labels(&device, &snapshot.node, board, instance);
+            page.add(names::INSTANCE_INFO, &info, 1.0);
+            page.add(names::SHARE, &device, share(board, instance, catalog));
+            add_instance_readings(&mut page, &device, instance);
         }
     }
     add_whether_up(&mut page, snapshot);
     for (device, job) in &snapshot.ended {
         add_job(&mut page, &device_labels(device), job);
     }
-    let node = labels(&[], &[("node", &snapshot.node)]);
-    let instances = snapshot.boards.iter().flat_map(|board| &board.instances);
-    page.add(
-        names::UNATTRIBUTED,
-        &node,
-        instances
-            .filter(|i| i.holds_memory() && i.jobs.is_empty())
-            .count() as f64,
+    add_node_counts(&mut page, snapshot);
+    page
+}
+
+fn add_board(page: &mut Metrics, node: &str, board: &Board) {
+    let index = board.index.to_string();
+    let gpu = labels(&[], &[("gpu_uuid", &board.uuid), ("gpu_index", &index)]);
+    let facts = [
+        ("node", node),
+        ("gpu_model", &board.model),
+        ("product", &board.product),
+        ("driver", &board.driver),
+        ("pci_bus_id", &board.pci_bus_id),
+    ];
+    page.add(names::GPU_INFO, &labels(&gpu, &facts), 1.0);
+    page.add(names::MIG_ENABLED, &gpu, flag(board.mig_enabled));
+    page.add(names::INSTANCES, &gpu, board.instances.len() as f64);
+    for (reading, family) in names::BOARD {
+        page.add(family, &gpu, board.readings.get(&reading).copied());
+    }
+    for (reason, is_throttled) in &board.throttles {
+        let with_reason = labels(&gpu, &[("reason", reason)]);
+        page.add(names::THROTTLED, &with_reason, flag(*is_throttled));
+    }
+}
+
+/// An unknown placement or source gets no label.
+fn instance_info_labels(device: &Labels, node: &str, board: &Board, instance: &Instance) -> Labels {
+    let start = instance.placement_start.map(|start| start.to_string());
+    let source = instance.activity_source.map(CounterSource::name);
+    let facts = [
+        ("node", node),
+        ("gpu_model", &board.model),
+        ("placement_start", start.as_deref().unwrap_or("")),
+        ("activity_source", source.unwrap_or("")),
+    ];
+    labels(device, &facts)
+}
+
+/// Returns the part of its GPU that an instance takes, or None for a profile that the catalog lacks.
+fn share(board: &Board, instance: &Instance, catalog: &Catalog) -> Option<f64> {
+    if instance.id.is_none() {
+        return Some(1.0);
+    }
+    let gpu = catalog.get(&board.model)?;
+    let profile = gpu.resolve_profile(&instance.profile).ok()?;
+    Some(profile.share)
+}
+
+fn add_instance_readings(page: &mut Metrics, device: &Labels, instance: &Instance) {
+    page.add(names::SMS, device, instance.sm_count.map(f64::from));
+    page.add(names::MEMORY_USED, device, instance.memory_used);
+    page.add(names::MEMORY_TOTAL, device, instance.memory_total);
+    for counter in Counter::ALL {
+        page.add(names::activity(counter), device, instance.activity[counter]);
+    }
+    if instance.activity_source.is_some() {
+        page.add(names::DOUBTFUL, device, flag(instance.doubtful));
+    }
+    page.add(names::JOBS, device, instance.jobs.len() as f64);
+    for job in &instance.jobs {
+        add_job(page, device, job);
+    }
+}
+
+fn add_job(page: &mut Metrics, device: &Labels, job: &Job) {
+    let name = &job.name;
+    let of_job = labels(
+        device,
+        &[("workload", &name.workload), ("job_id", &name.id)],
     );
+    let state = if job.ended_at.is_some() {
+        "ended"
+    } else {
+        "running"
+    };
+    let facts = [
+        ("scheduler", name.scheduler.as_str()),
+        ("owner", &name.owner),
+        ("sharing", job.sharing.map_or("none", Sharing::name)),
+        ("named_by", name.named_by.name()),
+        ("kind", name.role.kind.map_or("unknown", Kind::name)),
+        ("state", state),
+    ];
+    page.add(names::JOB_INFO, &labels(&of_job, &facts), 1.0);
+    page.add(names::JOB_START, &of_job, seconds(job.started_at));
+    page.add(names::JOB_END, &of_job, seconds(job.ended_at));
+    page.add(names::JOB_PEAK, &of_job, job.peak_memory);
+    page.add(names::JOB_TARGET, &of_job, job.target_s);
+    page.add(names::JOB_OBSERVED, &of_job, job.observed_s);
+    for (counter, family) in names::JOB_BUSY {
+        page.add(family, &of_job, job.busy_s[counter]);
+    }
+}
+
+/// This metric names a GPU by its index alone, since a lost GPU does not tell its UUID.
+fn add_whether_up(page: &mut Metrics, snapshot: &Snapshot) {
+    let read = snapshot.boards.iter().map(|board| (board.index, true));
+    let lost = snapshot.lost_gpus.iter().map(|index| (*index, false));
+    // dcgm-exporter may show a GPU that NVML has lost. Then the later entry stays, which says that it is down.
+    let by_index: BTreeMap<_, _> = read.chain(lost).collect();
+    for (index, is_up) in by_index {
+        let index = index.to_string();
+        let gpu = labels(&[], &[("node", &snapshot.node), ("gpu_index", &index)]);
+        page.add(names::GPU_UP, &gpu, flag(is_up));
+    }
+}
+
+fn add_node_counts(page: &mut Metrics, snapshot: &Snapshot) {
+    let node = labels(&[], &[("node", &snapshot.node)]);
+    let unattributed = snapshot
+        .boards
+        .iter()
+        .flat_map(|board| &board.instances)
+        .filter(|instance| instance.holds_memory() && instance.jobs.is_empty())
+        .count();
+    page.add(names::UNATTRIBUTED, &node, unattributed as f64);
     page.add(
         names::UNMATCHED,
         &node,
         snapshot.unmatched_devices.len() as f64,
     );
     page.add(names::OVER_RANGE, &node, snapshot.over_range as f64);
-    page
-}
-
-fn add_instance(page: &mut Metrics, named: &Labels, instance: &Instance) {
-    page.add(names::SMS, named, instance.sm_count.map(f64::from));
-    page.add(names::MEMORY_USED, named, instance.memory_used);
-    page.add(names::MEMORY_TOTAL, named, instance.memory_total);
-    for counter in Counter::ALL {
-        page.add(names::activity(counter), named, instance.activity[counter]);
-    }
-    page.add(
-        names::DOUBTFUL,
-        named,
-        instance.activity_source.map(|_| flag(instance.doubtful)),
-    );
-    page.add(names::JOBS, named, instance.jobs.len() as f64);
-    instance
-        .jobs
-        .iter()
-        .for_each(|job| add_job(page, named, job));
-}
-
-fn add_job(page: &mut Metrics, device: &Labels, job: &Job) {
-    let named = labels(
-        device,
-        &[("workload", &job.name.workload), ("job_id", &job.name.id)],
-    );
-    let facts = [
-        ("scheduler", job.name.scheduler.as_str()),
-        ("owner", &job.name.owner),
-        (
-            "sharing",
-            job.sharing.map_or("none", |sharing| sharing.name()),
-        ),
-        ("named_by", job.name.named_by.name()),
-        ("kind", job.name.role.kind.map_or("unknown", Kind::name)),
-        (
-            "state",
-            if job.ended_at.is_some() {
-                "ended"
-            } else {
-                "running"
-            },
-        ),
-    ];
-    page.add(names::JOB_INFO, &labels(&named, &facts), 1.0);
-    page.add(names::JOB_START, &named, seconds(job.started_at));
-    page.add(names::JOB_END, &named, seconds(job.ended_at));
-    page.add(names::JOB_PEAK, &named, job.peak_memory);
-    page.add(names::JOB_TARGET, &named, job.target_s);
-    page.add(names::JOB_OBSERVED, &named, job.observed_s);
-    for (counter, family) in names::JOB_BUSY {
-        page.add(family, &named, job.busy_s[counter]);
-    }
 }

@@ -1,9 +1,10 @@
-//! Samples a node, and turns its snapshots into metrics.
+//! Samples a node, and turns its snapshots into metrics. It must not know of runs, the history or advice.
 
 mod dcgm_names;
 pub(crate) mod demo;
 pub(crate) mod health;
-pub(crate) mod ledger;
+mod joining;
+mod ledger;
 mod metrics;
 mod sampler;
 pub(crate) mod sampling;

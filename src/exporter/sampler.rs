@@ -1,32 +1,34 @@
-//! Reads every source once per cycle, and joins what they say.
+//! Reads every source once per cycle, and makes one snapshot of what they say. It must not know the names of metrics.
 
 use std::{
     path::{Path, PathBuf},
     time::{Duration, Instant},
 };
 
+use itertools::Itertools;
+
 use super::{
     health::Health,
-    ledger::{Complete, Ledger},
+    joining,
+    ledger::{JobCoverage, JobLedger},
 };
 use crate::{
     error::Result,
-    hardware::{Catalog, Clues, ProfileName, UNKNOWN},
+    hardware::Catalog,
     model::{
-        counter::{Activity, Counter, CounterSource},
         doubt,
-        snapshot::{self, Board, Instance, MIB, Snapshot},
+        snapshot::{Board, Instance, Snapshot, SourceStatus},
     },
     schedulers::{
         attribution::{Allocation, Attributed, Attributor},
         kubernetes::{kubelet, process::is_known_by_uid},
     },
     telemetry::{
-        Partial,
-        dcgm::{self, DcgmSettings},
+        PartialRead,
+        dcgm::{self, DcgmReadings, DcgmSettings, DevicesByProduct},
         dcgm_exporter::{self, DcgmExporter},
-        nvml::{self, NvmlSettings},
-        worker::Worker,
+        nvml::{self, NvmlGpus, NvmlSettings},
+        worker::{Questions, Worker},
     },
 };
 
@@ -46,79 +48,29 @@ pub(crate) struct NodeSettings {
     pub proc_root: PathBuf,
 }
 
+/// The devices whose jobs are to be found, and the devices that the kubelet has given to pods.
+struct AttributionQuestion {
+    boards: Vec<Board>,
+    pods: Vec<Allocation>,
+}
+
+/// One node's sources, and what is kept of them from cycle to cycle.
 pub(crate) struct Sampler {
     catalog: Catalog,
     pub node: String,
-    nvml: Worker<(), nvml::Found>,
-    lost_gpus: Vec<u32>,
-    /// Watching DCGM's profiling fields keeps users' profilers from starting.
-    uses_dcgm: bool,
+    nvml: Worker<(), NvmlGpus>,
     /// False while dcgm-exporter stands in for an NVML that has never been there.
     expects_nvml: bool,
-    dcgm: Worker<dcgm::ByModel, dcgm::DcgmReadings>,
+    /// DCGM can be turned off, because watching its profiling fields keeps users' profilers from starting.
+    uses_dcgm: bool,
+    dcgm: Worker<DevicesByProduct, DcgmReadings>,
     dcgm_exporter: Option<DcgmExporter>,
     kubelet_socket: Option<PathBuf>,
-    jobs: Worker<(Vec<Board>, Vec<Allocation>), Attributed>,
-    ledger: Ledger,
+    jobs: Worker<AttributionQuestion, Attributed>,
+    ledger: JobLedger,
     pub health: Health,
+    /// The activity readings above 1 since the start.
     over_range: u64,
-}
-
-/// Whether DCGM could tell more of an instance than NVML has.
-fn lacks_activity(instance: &Instance) -> bool {
-    instance.activity_source != Some(CounterSource::Gpm)
-}
-
-fn take_activity(instance: &mut Instance, mut activity: Activity, source: CounterSource) {
-    instance.doubtful |= doubt::profiler_is_dead(
-        activity[Counter::Engine],
-        instance.activity[Counter::Engine],
-    );
-    for counter in [Counter::Engine, Counter::Decoder] {
-        activity[counter] = activity[counter].or(instance.activity[counter]);
-    }
-    (instance.activity, instance.activity_source) = (activity, Some(source));
-}
-
-/// A Kubernetes Service answers with any node's page, unless it is told otherwise.
-fn of_this_node(scraped: Vec<Board>, local: &[Board]) -> Result<Vec<Board>, String> {
-    if local.is_empty()
-        || scraped
-            .iter()
-            .any(|other| local.iter().any(|board| board.uuid == other.uuid))
-    {
-        return Ok(scraped);
-    }
-    Err("it shows another node's GPUs; behind a Service, set internalTrafficPolicy to Local".into())
-}
-
-/// Fills what NVML left open. A GPU that NVML did not show is taken whole.
-fn add_scraped(boards: &mut Vec<Board>, scraped: Vec<Board>) {
-    for other in scraped {
-        let Some(board) = boards.iter_mut().find(|board| board.uuid == other.uuid) else {
-            boards.push(other);
-            continue;
-        };
-        for theirs in other.instances {
-            // After repartitioning, its page can still show an old instance under an id that was used again.
-            let slices = |i: &Instance| ProfileName::parse(&i.profile).map(|name| name.slices);
-            let same = |instance: &&mut Instance| {
-                instance.id == theirs.id
-                    && (slices(instance) == slices(&theirs) || theirs.profile == UNKNOWN)
-            };
-            let Some(instance) = board.instances.iter_mut().find(same) else {
-                continue;
-            };
-            if lacks_activity(instance) && theirs.activity.is_known() {
-                take_activity(instance, theirs.activity, CounterSource::DcgmExporter);
-            }
-            (instance.memory_used, instance.memory_total) = (
-                instance.memory_used.or(theirs.memory_used),
-                instance.memory_total.or(theirs.memory_total),
-            );
-            instance.jobs = theirs.jobs;
-        }
-    }
 }
 
 impl Sampler {
@@ -127,127 +79,97 @@ impl Sampler {
             .name
             .unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into());
         let expects_nvml = settings.dcgm_exporter.is_none() || settings.nvml.library.is_some();
-        let mut attributor =
+        let attributor =
             Attributor::new(settings.proc_root, node.clone(), settings.job_mapping_dirs);
+        let dcgm_exporter = match settings.dcgm_exporter {
+            Some(url) => Some(DcgmExporter::new(&url, SOURCE_TIMEOUT)?),
+            None => None,
+        };
         Ok(Self {
             catalog,
             node,
-
-            nvml: Worker::spawn(move |requests| nvml::serve(&settings.nvml, &requests)),
-            lost_gpus: Vec::new(),
-            uses_dcgm: settings.uses_dcgm,
+            nvml: Worker::spawn(move |questions| nvml::serve(&settings.nvml, &questions)),
             expects_nvml,
-            dcgm: Worker::spawn(move |requests| dcgm::serve(&settings.dcgm, &requests)),
-            dcgm_exporter: settings
-                .dcgm_exporter
-                .map(|url| DcgmExporter::new(&url, SOURCE_TIMEOUT))
-                .transpose()?,
+            uses_dcgm: settings.uses_dcgm,
+            dcgm: Worker::spawn(move |questions| dcgm::serve(&settings.dcgm, &questions)),
+            dcgm_exporter,
             kubelet_socket: settings.kubelet_socket,
-            jobs: Worker::spawn(move |requests| {
-                for request in requests {
-                    request.answer(|(boards, held)| {
-                        let (value, fault) = attributor.attribute(boards, held);
-                        Partial { value, fault }
-                    });
-                }
-            }),
-            ledger: Ledger::default(),
+            jobs: Worker::spawn(move |questions| serve_attribution(attributor, questions)),
+            ledger: JobLedger::default(),
             health: Health::default(),
             over_range: 0,
         })
     }
 
-    async fn read_devices(&mut self) -> Vec<Board> {
+    pub async fn sample(&mut self) -> Snapshot {
+        let NvmlGpus { mut boards, lost } = self.read_nvml().await;
+        if self.dcgm_exporter.is_some() {
+            self.add_from_dcgm_exporter(&mut boards).await;
+        } else if self.uses_dcgm {
+            self.add_from_dcgm(&mut boards).await;
+        }
+        for board in &mut boards {
+            joining::name_by_catalog(board, &self.catalog);
+            self.over_range += doubt::mark_instances(board, self.catalog.get(&board.model));
+        }
+        let attributed = self.find_jobs(boards).await;
+        let mut snapshot = Snapshot {
+            at: chrono::Utc::now().timestamp_millis(),
+            node: self.node.clone(),
+            boards: attributed.boards,
+            ended: Vec::new(),
+            lost_gpus: lost,
+            sources: self.health.sources.clone(),
+            over_range: self.over_range,
+            unmatched_devices: attributed.unmatched,
+        };
+        let coverage = job_coverage(&snapshot.sources);
+        self.ledger.update(&mut snapshot, coverage);
+        snapshot
+    }
+
+    async fn read_nvml(&mut self) -> NvmlGpus {
         let started = Instant::now();
-        let Partial {
-            value: nvml::Found { mut boards, lost },
-            fault,
-        } = self.nvml.ask((), SOURCE_TIMEOUT).await;
-        self.lost_gpus = lost;
-        self.expects_nvml |= !boards.is_empty();
+        let read = self.nvml.ask((), SOURCE_TIMEOUT).await;
+        self.expects_nvml |= !read.value.boards.is_empty();
         if self.expects_nvml {
-            self.health.note("nvml", started, fault);
+            self.health.note("nvml", started, read.fault);
         }
+        read.value
+    }
 
+    async fn add_from_dcgm_exporter(&mut self, boards: &mut Vec<Board>) {
+        let Some(exporter) = &self.dcgm_exporter else {
+            return;
+        };
         let started = Instant::now();
-        if let Some(exporter) = &self.dcgm_exporter {
-            let Partial { value, fault } = exporter
-                .read()
-                .await
-                .and_then(|scraped| of_this_node(scraped, &boards))
-                .into();
-            self.health.note(dcgm_exporter::SOURCE, started, fault);
-            add_scraped(&mut boards, value);
-            return boards;
-        }
-        let mut wanted = dcgm::ByModel::new();
-        for (board, instance) in snapshot::instances(&boards)
-            .filter(|(_, instance)| self.uses_dcgm && lacks_activity(instance))
-        {
-            wanted
-                .entry(board.product.clone())
-                .or_default()
-                .push((board.uuid.clone(), instance.id));
-        }
-        let read = if wanted.is_empty() {
-            Partial::default()
-        } else {
-            self.dcgm.ask(wanted, SOURCE_TIMEOUT).await
-        };
-        match read {
-            Partial {
-                value: None,
-                fault: None,
-            } => self.health.forget("dcgm"),
-            Partial { value, fault } => {
-                self.health.note("dcgm", started, fault);
-                for ((uuid, id), activity) in value.unwrap_or_default() {
-                    let instances = boards
-                        .iter_mut()
-                        .filter(|board| board.uuid == uuid)
-                        .flat_map(|board| &mut board.instances);
-                    instances
-                        .filter(|instance| instance.id == id)
-                        .for_each(|instance| {
-                            take_activity(instance, activity, CounterSource::Dcgm)
-                        });
-                }
-            }
-        }
-        boards
+        let scraped = exporter.read().await;
+        let read = PartialRead::from(scraped.and_then(|gpus| joining::of_this_node(gpus, boards)));
+        self.health.note(dcgm_exporter::SOURCE, started, read.fault);
+        joining::add_scraped(boards, read.value);
     }
 
-    /// Puts the catalog's names in place. NVML's name for a profile stands, since it beats any table.
-    fn name(&mut self, board: &mut Board) {
-        let first = board.instances.first();
-        let memory_mib = first
-            .filter(|i| i.id.is_none())
-            .and_then(|i| i.memory_total)
-            .map(|bytes| bytes / MIB);
-        let clues = Clues {
-            pci_id: board.pci_id,
-            memory_mib,
-            model: None,
-        };
-        let by_profile = first
-            .and_then(|i| self.catalog.resolve(&board.product, &i.profile, clues).ok())
-            .map(|(model, _)| model);
-        let model = by_profile.or_else(|| self.catalog.model(&board.product, clues).ok());
-        board.model = model.map_or_else(|| board.product.clone(), |model| model.to_string());
-        let gpu = self.catalog.get(&board.model);
-        for instance in board
-            .instances
-            .iter_mut()
-            .filter(|instance| instance.uuids.is_empty())
-        {
-            if let Some(profile) = gpu.and_then(|gpu| gpu.resolve_profile(&instance.profile).ok()) {
-                instance.profile = profile.name.to_string();
-            }
+    /// DCGM counts as a source only while some device needs it, and there is a libdcgm or one was asked for.
+    async fn add_from_dcgm(&mut self, boards: &mut [Board]) {
+        let started = Instant::now();
+        let wanted = joining::wanted_from_dcgm(boards);
+        if wanted.is_empty() {
+            self.health.forget("dcgm");
+            return;
         }
-        self.over_range += doubt::mark_instances(board, gpu);
+        let read = self.dcgm.ask(wanted, SOURCE_TIMEOUT).await;
+        if read.value.is_none() && read.fault.is_none() {
+            self.health.forget("dcgm");
+            return;
+        }
+        self.health.note("dcgm", started, read.fault);
+        for reading in read.value.unwrap_or_default() {
+            joining::add_dcgm_reading(boards, &reading);
+        }
     }
 
-    async fn pods(&mut self) -> Option<Vec<Allocation>> {
+    /// Returns the devices that pods hold, or None if there is no kubelet or it failed.
+    async fn read_kubelet(&mut self) -> Option<Vec<Allocation>> {
         let usual = Path::new(kubelet::USUAL_SOCKET);
         if self.kubelet_socket.is_none() && usual.exists() {
             self.kubelet_socket = Some(usual.into());
@@ -259,66 +181,69 @@ impl Sampler {
         found.ok()
     }
 
-    pub async fn sample(&mut self) -> Snapshot {
-        let mut boards = self.read_devices().await;
-        boards.iter_mut().for_each(|board| self.name(board));
-        let pods = self.pods().await;
-        if pods.is_some() && self.expects_nvml {
-            // The kubelet is fresher than dcgm-exporter's copy of it, where NVML gives the UUIDs to match by.
-            let matchable = boards
-                .iter_mut()
-                .flat_map(|board| &mut board.instances)
-                .filter(|instance| !instance.uuids.is_empty());
-            matchable.for_each(|instance| instance.jobs.clear());
+    /// Returns the boards with their jobs. If the search for jobs fails, the boards come back without the new ones.
+    async fn find_jobs(&mut self, mut boards: Vec<Board>) -> Attributed {
+        let from_kubelet = self.read_kubelet().await;
+        let kubelet_is_down = from_kubelet.is_none() && self.kubelet_socket.is_some();
+        let mut pods = Vec::new();
+        // The kubelet is fresher than dcgm-exporter's copy of it, but only NVML gives the UUIDs to match its pods by.
+        if self.expects_nvml
+            && let Some(allocations) = from_kubelet
+        {
+            pods = allocations;
+            for instance in instances_mut(&mut boards) {
+                if !instance.uuids.is_empty() {
+                    instance.jobs.clear();
+                }
+            }
         }
-        let pods_hidden = pods.is_none() && self.kubelet_socket.is_some();
 
         let started = Instant::now();
-        let pods = if self.expects_nvml {
-            pods.unwrap_or_default()
-        } else {
-            Vec::new()
+        let question = AttributionQuestion {
+            boards: boards.clone(),
+            pods,
         };
-        let Partial {
-            value: mut attributed,
-            fault,
-        } = self.jobs.ask((boards.clone(), pods), SOURCE_TIMEOUT).await;
-        self.health.note("jobs", started, fault);
-        if pods_hidden {
+        let read = self.jobs.ask(question, SOURCE_TIMEOUT).await;
+        self.health.note("jobs", started, read.fault);
+        let mut attributed = read.value;
+        if attributed.boards.is_empty() {
+            attributed.boards = boards;
+        } else if kubelet_is_down {
             // Otherwise a pod would come back under its UID, as a second job, whenever the kubelet restarts.
-            for instance in attributed
-                .boards
-                .iter_mut()
-                .flat_map(|board| &mut board.instances)
-            {
+            for instance in instances_mut(&mut attributed.boards) {
                 instance.jobs.retain(|job| !is_known_by_uid(&job.name));
             }
         }
-        let mut snapshot = Snapshot {
-            at: chrono::Utc::now().timestamp_millis(),
-            node: self.node.clone(),
-            boards: if attributed.boards.is_empty() {
-                boards
-            } else {
-                attributed.boards
-            },
-            ended: Vec::new(),
-            lost_gpus: self.lost_gpus.clone(),
-            sources: self.health.sources.clone(),
-            over_range: self.over_range,
-            unmatched_devices: attributed.unmatched,
-        };
-        let mut failing = snapshot
-            .sources
-            .iter()
-            .filter(|source| source.fault.is_some() && source.name != "dcgm")
-            .map(|source| source.name);
-        let complete = match (failing.next(), failing.next()) {
-            (None, _) => Complete::Wholly,
-            (Some("nvml"), None) => Complete::OnSoundGpus,
-            _ => Complete::No,
-        };
-        self.ledger.update(&mut snapshot, complete);
-        snapshot
+        attributed
+    }
+}
+
+fn instances_mut(boards: &mut [Board]) -> impl Iterator<Item = &mut Instance> {
+    boards.iter_mut().flat_map(|board| &mut board.instances)
+}
+
+fn serve_attribution(
+    mut attributor: Attributor,
+    questions: Questions<AttributionQuestion, Attributed>,
+) {
+    for question in questions {
+        question.answer(|AttributionQuestion { boards, pods }| {
+            let (value, fault) = attributor.attribute(boards, pods);
+            PartialRead { value, fault }
+        });
+    }
+}
+
+/// Any source that fails may hide jobs, apart from DCGM, which reads only activity.
+fn job_coverage(sources: &[SourceStatus]) -> JobCoverage {
+    let failing = sources
+        .iter()
+        .filter(|source| source.fault.is_some() && source.name != "dcgm")
+        .map(|source| source.name)
+        .collect_vec();
+    match failing[..] {
+        [] => JobCoverage::AllGpus,
+        ["nvml"] => JobCoverage::SoundGpus,
+        _ => JobCoverage::Nowhere,
     }
 }

@@ -1,4 +1,4 @@
-//! Publishes this node's metrics.
+//! The loop that samples this node and publishes its metrics. It must not know where a snapshot comes from.
 
 use std::time::Duration;
 
@@ -8,6 +8,7 @@ use crate::{
     prometheus::page::Metrics,
 };
 
+/// How often a node is sampled, and under which names its metrics are published.
 pub(crate) struct Sampling {
     pub interval: Duration,
     /// Whether to publish dcgm-exporter's names too.
@@ -15,20 +16,20 @@ pub(crate) struct Sampling {
 }
 
 impl Sampling {
-    /// Never returns. `also` is given each cycle's snapshot and metrics.
+    /// Never returns. `on_cycle` is given each cycle's snapshot and metrics.
     pub async fn run(
         &self,
         mut sample: impl AsyncFnMut() -> Snapshot,
         catalog: &Catalog,
         published: &Published,
-        mut also: impl FnMut(&Snapshot, &Metrics),
+        mut on_cycle: impl FnMut(&Snapshot, &Metrics),
     ) {
         let mut ticks = ticks(self.interval);
         loop {
             ticks.tick().await;
             let snapshot = sample().await;
             let metrics = exporter::node_metrics(&snapshot, catalog);
-            also(&snapshot, &metrics);
+            on_cycle(&snapshot, &metrics);
             if self.dcgm_names {
                 published.set("dcgm", exporter::dcgm_metrics(&snapshot));
             }

@@ -1,8 +1,10 @@
-//! `/metrics`. A scrape only copies the page that was last published, and never waits for a driver or a fit.
+//! Serves `/metrics`. It must not know what the metrics are of, or how they are read.
+//!
+//! A scrape only copies the page that was last published, and never waits for a driver or a fit.
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use axum::{
@@ -16,59 +18,63 @@ use axum::{
 use crate::{
     exporter,
     model::snapshot::SourceStatus,
-    prometheus::page::{Metrics, Page},
+    prometheus::page::{ExpositionFormat, Metrics, MetricsPage},
 };
 
+/// What has been published so far.
 #[derive(Default)]
-struct Parts {
+struct PageParts {
     by_name: BTreeMap<&'static str, Arc<Metrics>>,
-    sources: BTreeMap<&'static str, Vec<SourceStatus>>,
-    page: Option<Arc<Page>>,
+    sources_by_reporter: BTreeMap<&'static str, Vec<SourceStatus>>,
+    /// None from a change until the next scrape.
+    page: Option<Arc<MetricsPage>>,
 }
 
-/// The parts of the page, each replaced by whoever makes it.
-#[derive(Clone, Default)]
-pub(crate) struct Published(Arc<Mutex<Parts>>);
-
-impl Published {
-    pub fn set(&self, part: &'static str, metrics: impl Into<Arc<Metrics>>) {
-        let mut parts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        parts.by_name.insert(part, metrics.into());
-        parts.page = None;
+impl PageParts {
+    fn set(&mut self, part: &'static str, metrics: Arc<Metrics>) {
+        self.by_name.insert(part, metrics);
+        self.page = None;
     }
 
-    /// Replaces the sources that `reporter` speaks for.
-    pub fn set_sources(&self, reporter: &'static str, sources: Vec<SourceStatus>) {
-        let mut parts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        parts.sources.insert(reporter, sources);
-        let metrics = exporter::source_metrics(
-            &parts
-                .sources
-                .values()
-                .flatten()
-                .cloned()
-                .collect::<Vec<_>>(),
-        );
-        parts.by_name.insert("sources", metrics.into());
-        parts.page = None;
-    }
-
-    pub fn sources(&self) -> Vec<SourceStatus> {
-        self.0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .sources
+    fn sources(&self) -> Vec<SourceStatus> {
+        self.sources_by_reporter
             .values()
             .flatten()
             .cloned()
             .collect()
     }
 
-    fn page(&self) -> Arc<Page> {
-        let Parts { by_name, page, .. } =
-            &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        page.get_or_insert_with(|| Arc::new(Page::new(by_name.values().cloned().collect())))
-            .clone()
+    fn page(&mut self) -> Arc<MetricsPage> {
+        let build = || Arc::new(MetricsPage::new(self.by_name.values().cloned().collect()));
+        self.page.get_or_insert_with(build).clone()
+    }
+}
+
+/// The parts of the page, each replaced by whoever makes it. Clones share them.
+#[derive(Clone, Default)]
+pub(crate) struct Published {
+    parts: Arc<Mutex<PageParts>>,
+}
+
+impl Published {
+    fn lock(&self) -> MutexGuard<'_, PageParts> {
+        self.parts.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn set(&self, part: &'static str, metrics: impl Into<Arc<Metrics>>) {
+        self.lock().set(part, metrics.into());
+    }
+
+    /// Replaces the sources that `reporter` speaks for.
+    pub fn set_sources(&self, reporter: &'static str, sources: Vec<SourceStatus>) {
+        let mut parts = self.lock();
+        parts.sources_by_reporter.insert(reporter, sources);
+        let metrics = exporter::source_metrics(&parts.sources());
+        parts.set("sources", metrics.into());
+    }
+
+    pub fn sources(&self) -> Vec<SourceStatus> {
+        self.lock().sources()
     }
 
     pub fn routes<S: Clone + Send + Sync + 'static>(&self) -> Router<S> {
@@ -78,38 +84,52 @@ impl Published {
     }
 }
 
-/// The weight that a header such as `Accept` gives to `wanted`.
+/// Returns the weight that a header such as `Accept` gives to `wanted`, or 0 if the header does not name it.
 fn weight(headers: &HeaderMap, name: HeaderName, wanted: &str) -> f64 {
-    let offers = headers
+    headers
         .get_all(name)
         .into_iter()
         .filter_map(|value| value.to_str().ok())
-        .flat_map(|value| value.split(','));
-    let weights = offers.filter_map(|offer| {
-        let mut parts = offer.split(';').map(str::trim);
-        parts.next()?.eq_ignore_ascii_case(wanted).then(|| {
-            parts
-                .find_map(|part| part.strip_prefix("q=")?.parse().ok())
-                .unwrap_or(1.0)
-        })
-    });
-    weights.fold(0.0, f64::max)
+        .flat_map(|value| value.split(','))
+        .filter_map(|entry| weight_in_entry(entry, wanted))
+        .fold(0.0, f64::max)
+}
+
+/// Returns the weight of an entry such as `text/plain;q=0.5`, or None if the entry is not about `wanted`.
+fn weight_in_entry(entry: &str, wanted: &str) -> Option<f64> {
+    let mut parts = entry.split(';').map(str::trim);
+    if !parts.next()?.eq_ignore_ascii_case(wanted) {
+        return None;
+    }
+    let stated = parts.find_map(|part| part.strip_prefix("q=")?.parse().ok());
+    Some(stated.unwrap_or(1.0))
+}
+
+fn preferred_format(headers: &HeaderMap) -> ExpositionFormat {
+    let weight_of = |kind| weight(headers, header::ACCEPT, kind);
+    if weight_of("application/openmetrics-text") > weight_of("text/plain") {
+        ExpositionFormat::OpenMetrics
+    } else {
+        ExpositionFormat::Prometheus
+    }
 }
 
 async fn scrape(State(published): State<Published>, headers: HeaderMap) -> Response {
-    let accepts = |kind| weight(&headers, header::ACCEPT, kind);
-    let open_metrics = accepts("application/openmetrics-text") > accepts("text/plain");
+    let format = preferred_format(&headers);
     let gzip = weight(&headers, header::ACCEPT_ENCODING, "gzip") > 0.0;
-    let kind = if open_metrics {
-        "application/openmetrics-text; version=1.0.0; charset=utf-8"
-    } else {
-        "text/plain; version=0.0.4; charset=utf-8"
+    let content_type = match format {
+        ExpositionFormat::OpenMetrics => {
+            "application/openmetrics-text; version=1.0.0; charset=utf-8"
+        }
+        ExpositionFormat::Prometheus => "text/plain; version=0.0.4; charset=utf-8",
     };
     let headers = [
-        (header::CONTENT_TYPE, kind),
+        (header::CONTENT_TYPE, content_type),
         (header::VARY, "accept, accept-encoding"),
     ];
-    let mut response = (headers, published.page().body(open_metrics, gzip)).into_response();
+    // The lock is given up before the page is encoded, so that a scrape holds up no publisher.
+    let page = published.lock().page();
+    let mut response = (headers, page.body(format, gzip)).into_response();
     if gzip {
         response
             .headers_mut()

@@ -1,4 +1,5 @@
-//! Queries Prometheus, or a server with its API. No secret reaches a message.
+//! Queries Prometheus, or a server with its API, and lets no secret reach a message. It must not know which metrics
+//! are asked for.
 
 use std::{
     path::{Path, PathBuf},
@@ -13,7 +14,7 @@ use url::Url;
 
 use super::{
     Series,
-    http::{Failure, bounded_body, client_for, http_url, redacted},
+    http::{FetchFailure, bounded_body, client_for, http_url, redacted},
     reply::interpret,
 };
 use crate::{
@@ -40,7 +41,8 @@ pub(crate) struct PrometheusAccess {
     pub is_google: bool,
 }
 
-/// Only a list of matchers passes, so that a selector cannot change the query around it.
+/// Returns a user's selector without its braces. Only a list of matchers passes, so that a selector cannot change the
+/// query around it.
 pub(crate) fn matchers(text: &str) -> Result<String, String> {
     static LIST: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#"^(\s*[a-zA-Z_][a-zA-Z0-9_]*\s*(=~|!~|!=|=)\s*("([^"\\]|\\.)*"|'([^'\\]|\\.)*')\s*(,|$))+$"#)
@@ -60,7 +62,7 @@ pub(crate) fn matchers(text: &str) -> Result<String, String> {
     }
 }
 
-/// A PromQL string literal.
+/// Returns `text` as a PromQL string literal.
 pub(crate) fn literal(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }
@@ -69,24 +71,25 @@ pub(crate) fn literal(text: &str) -> String {
 pub(crate) struct SeriesSelector<'a> {
     pub names: &'a [String],
     pub matchers: Option<&'a str>,
-    /// How far back to give every sample. Without it, only the latest.
+    /// How far back to give every sample. None asks for the latest sample alone.
     pub seconds: Option<u64>,
 }
 
 impl SeriesSelector<'_> {
+    /// `name_test` is the operator and the value that `__name__` is matched with.
     fn query(&self, name_test: &str) -> String {
-        let more = self
-            .matchers
-            .map(|matchers| format!(",{matchers}"))
-            .unwrap_or_default();
-        let range = self
-            .seconds
-            .map(|seconds| format!("[{seconds}s]"))
-            .unwrap_or_default();
-        format!("{{__name__{name_test}{more}}}{range}")
+        let selector = match self.matchers {
+            Some(matchers) => format!("{{__name__{name_test},{matchers}}}"),
+            None => format!("{{__name__{name_test}}}"),
+        };
+        match self.seconds {
+            Some(seconds) => format!("{selector}[{seconds}s]"),
+            None => selector,
+        }
     }
 }
 
+/// A connection to one server's query API.
 pub(crate) struct Client {
     http: reqwest::Client,
     endpoint: Url,
@@ -95,51 +98,87 @@ pub(crate) struct Client {
     pub name: String,
 }
 
-fn read_secret(file: &Path) -> Result<String, Failure> {
-    Ok(text::read(file)
-        .map_err(|e| Failure::Lasting(e.to_string()))?
-        .trim()
-        .into())
+/// The series of one reply, and the length of that reply.
+struct FetchedSeries {
+    series: Vec<Series>,
+    bytes: usize,
+}
+
+/// One try of a query that failed.
+struct FailedTry {
+    failure: FetchFailure,
+    /// The wait that the server asked for, if it did.
+    retry_after: Option<Duration>,
+}
+
+impl FailedTry {
+    /// Returns the wait before the next try, or None if the back-off has `planned` no other try.
+    fn wait(&self, planned: Option<Duration>) -> Option<Duration> {
+        Some(planned?.max(self.retry_after.unwrap_or_default()))
+    }
+}
+
+fn read_secret(file: &Path) -> Result<String, FetchFailure> {
+    let secret = text::read(file).map_err(|e| FetchFailure::Lasting(e.to_string()))?;
+    Ok(secret.trim().into())
+}
+
+/// Parses headers of the form `Name: value`. The error repeats none of them, since they may be secrets.
+fn parse_headers(lines: &[String]) -> Result<HeaderMap> {
+    let malformed = || Error::Usage("--prometheus-header must be 'Name: value'".into());
+    let mut headers = HeaderMap::new();
+    for line in lines {
+        let (name, value) = line.split_once(':').ok_or_else(malformed)?;
+        let name = HeaderName::try_from(name.trim()).map_err(|_| malformed())?;
+        let value = HeaderValue::try_from(value.trim()).map_err(|_| malformed())?;
+        headers.append(name, value);
+    }
+    Ok(headers)
+}
+
+fn read_certificates(file: &Path) -> Result<Vec<reqwest::Certificate>> {
+    let pem = std::fs::read(file).map_err(|e| Error::io(file.display(), e))?;
+    match reqwest::Certificate::from_pem_bundle(&pem) {
+        Ok(certificates) if !certificates.is_empty() => Ok(certificates),
+        _ => Err(Error::Input(format!(
+            "{} holds no PEM certificate",
+            file.display()
+        ))),
+    }
+}
+
+/// Returns a reply's Retry-After, up to [`TIMEOUT`], or None unless the reply gives it in seconds.
+fn retry_after(reply: &reqwest::Response) -> Option<Duration> {
+    let header = reply.headers().get(reqwest::header::RETRY_AFTER)?;
+    let seconds = header.to_str().ok()?.parse().ok()?;
+    Some(Duration::from_secs(seconds).min(TIMEOUT))
+}
+
+async fn series_in(reply: reqwest::Response, limit: usize) -> Result<FetchedSeries, FetchFailure> {
+    let status = reply.status();
+    let body = bounded_body(reply, limit).await?;
+    Ok(FetchedSeries {
+        series: interpret(status, &body)?,
+        bytes: body.len(),
+    })
 }
 
 impl Client {
     pub fn new(access: PrometheusAccess) -> Result<Self> {
         let mut endpoint = http_url("--prometheus", &access.url)?;
         let name = redacted(&endpoint);
-        endpoint.set_path(&format!(
-            "{}/api/v1/query",
-            endpoint.path().trim_end_matches('/')
-        ));
-        let mut headers = HeaderMap::new();
-        for header in &access.headers {
-            let parts = header.split_once(':').and_then(|(name, value)| {
-                Some((
-                    HeaderName::try_from(name.trim()).ok()?,
-                    HeaderValue::try_from(value.trim()).ok()?,
-                ))
-            });
-            let (name, value) = parts
-                .ok_or_else(|| Error::Usage("--prometheus-header must be 'Name: value'".into()))?;
-            headers.append(name, value);
-        }
-        // A redirect would carry the extra headers to another host.
-        let mut http = client_for(&endpoint)
-            .default_headers(headers)
-            .redirect(reqwest::redirect::Policy::none());
-        if let Some(file) = &access.ca_file {
-            let pem = std::fs::read(file).map_err(|e| Error::io(file.display(), e))?;
-            let found = reqwest::Certificate::from_pem_bundle(&pem)
-                .ok()
-                .filter(|found| !found.is_empty());
-            http = http.tls_certs_merge(found.ok_or_else(|| {
-                Error::Input(format!("{} holds no PEM certificate", file.display()))
-            })?);
-        }
-        let http = http
+        let prefix = endpoint.path().trim_end_matches('/');
+        endpoint.set_path(&format!("{prefix}/api/v1/query"));
+        let mut builder = client_for(&endpoint)
+            .default_headers(parse_headers(&access.headers)?)
+            // A redirect would carry the extra headers to another host.
+            .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(Duration::from_secs(10))
-            .timeout(TIMEOUT)
-            .build()
-            .map_err(|e| Error::io(&name, causes(&e)))?;
+            .timeout(TIMEOUT);
+        if let Some(file) = &access.ca_file {
+            builder = builder.tls_certs_merge(read_certificates(file)?);
+        }
+        let http = builder.build().map_err(|e| Error::io(&name, causes(&e)))?;
         Ok(Self {
             http,
             endpoint,
@@ -148,7 +187,7 @@ impl Client {
         })
     }
 
-    /// What is being read, as the name of its cursor.
+    /// Returns the name of the cursor for this server and selector.
     pub fn source(&self) -> String {
         format!(
             "{} {}",
@@ -179,80 +218,82 @@ impl Client {
         self.access.selector.as_deref()
     }
 
-    /// The series of several metrics, in as few queries as the server allows.
+    /// Returns the series of several metrics, in as few queries as the server allows. `limit` is for all the replies
+    /// together, in bytes.
     pub async fn read(
         &self,
         wanted: &SeriesSelector<'_>,
         at: i64,
         limit: usize,
-    ) -> Result<Vec<Series>, Failure> {
+    ) -> Result<Vec<Series>, FetchFailure> {
         if !self.access.is_google {
-            return self
-                .query(
-                    &wanted.query(&format!("=~{}", literal(&wanted.names.join("|")))),
-                    at,
-                    limit,
-                )
-                .await;
+            let any_name = literal(&wanted.names.join("|"));
+            let query = wanted.query(&format!("=~{any_name}"));
+            return self.query(&query, at, limit).await;
         }
-        let (mut found, mut room) = (Vec::new(), limit);
+        let mut found = Vec::new();
+        let mut bytes_left = limit;
         for name in wanted.names {
-            let (series, bytes) = self
-                .ask(&wanted.query(&format!("={}", literal(name))), at, room)
-                .await?;
-            found.extend(series);
-            room -= bytes;
+            let query = wanted.query(&format!("={}", literal(name)));
+            let fetched = self.fetch_with_retries(&query, at, bytes_left).await?;
+            found.extend(fetched.series);
+            bytes_left -= fetched.bytes;
         }
         Ok(found)
     }
 
     /// Evaluates `query` at one moment, and tries again with back-off after a failure that may pass.
     /// A reply of over `limit` bytes is abandoned.
-    pub async fn query(&self, query: &str, at: i64, limit: usize) -> Result<Vec<Series>, Failure> {
-        Ok(self.ask(query, at, limit).await?.0)
-    }
-
-    /// Also returns the length of the reply.
-    async fn ask(
+    pub async fn query(
         &self,
         query: &str,
         at: i64,
         limit: usize,
-    ) -> Result<(Vec<Series>, usize), Failure> {
+    ) -> Result<Vec<Series>, FetchFailure> {
+        Ok(self.fetch_with_retries(query, at, limit).await?.series)
+    }
+
+    async fn fetch_with_retries(
+        &self,
+        query: &str,
+        at: i64,
+        limit: usize,
+    ) -> Result<FetchedSeries, FetchFailure> {
         let backoff = ExponentialBuilder::new()
             .with_min_delay(Duration::from_millis(250))
             .with_max_times(4)
             .with_jitter();
         let mut timeouts = 0;
-        let mut is_worth_retrying = move |failure: &Failure| {
-            timeouts += usize::from(matches!(failure, Failure::TimedOut(_)));
-            matches!(failure, Failure::Passing(_) | Failure::TimedOut(_)) && timeouts < 2
+        let is_worth_retrying = move |failed: &FailedTry| match failed.failure {
+            FetchFailure::Passing(_) => true,
+            FetchFailure::TimedOut(_) => {
+                timeouts += 1;
+                timeouts < 2
+            }
+            FetchFailure::TooLarge(_) | FetchFailure::Lasting(_) => false,
         };
-        let asked_for = |(_, wait): &(Failure, Option<Duration>), planned: Option<Duration>| {
-            Some(planned?.max(wait.unwrap_or_default()))
-        };
-
-        let once = async || {
-            let mut wait = None;
-            self.query_once(query, at, limit, &mut wait)
-                .await
-                .map_err(|failure| (failure, wait))
-        };
+        let once = async || self.fetch(query, at, limit).await;
         once.retry(backoff)
-            .when(|(failure, _)| is_worth_retrying(failure))
-            .adjust(asked_for)
+            .when(is_worth_retrying)
+            .adjust(FailedTry::wait)
             .await
-            .map_err(|(failure, _)| failure)
+            .map_err(|failed| failed.failure)
     }
 
-    /// Sets `wait` to the server's Retry-After, if it gives one in seconds.
-    async fn query_once(
-        &self,
-        query: &str,
-        at: i64,
-        limit: usize,
-        wait: &mut Option<Duration>,
-    ) -> Result<(Vec<Series>, usize), Failure> {
+    async fn fetch(&self, query: &str, at: i64, limit: usize) -> Result<FetchedSeries, FailedTry> {
+        let reply = self.send(query, at).await.map_err(|failure| FailedTry {
+            failure,
+            retry_after: None,
+        })?;
+        let retry_after = retry_after(&reply);
+        series_in(reply, limit).await.map_err(|failure| FailedTry {
+            failure,
+            retry_after,
+        })
+    }
+
+    /// The secrets are read for each request, since they may be renewed while migtune runs.
+    async fn send(&self, query: &str, at: i64) -> Result<reqwest::Response, FetchFailure> {
         let time = format!("{:.3}", at as f64 / 1000.0);
         let mut form = vec![("query", query), ("time", &time)];
         if !self.access.is_google {
@@ -268,20 +309,12 @@ impl Client {
         }
         if let Some(file) = &self.access.basic_auth_file {
             let secret = read_secret(file)?;
-            let parts = secret.split_once(':').ok_or_else(|| {
-                Failure::Lasting(format!("{} must hold USER:PASSWORD", file.display()))
+            let (user, password) = secret.split_once(':').ok_or_else(|| {
+                FetchFailure::Lasting(format!("{} must hold USER:PASSWORD", file.display()))
             })?;
-            request = request.basic_auth(parts.0, Some(parts.1));
+            request = request.basic_auth(user, Some(password));
         }
-        let reply = request.send().await?;
-        let status = reply.status();
-        let seconds = reply
-            .headers()
-            .get(reqwest::header::RETRY_AFTER)
-            .and_then(|value| value.to_str().ok()?.parse().ok());
-        *wait = seconds.map(|seconds| Duration::from_secs(seconds).min(TIMEOUT));
-        let body = bounded_body(reply, limit).await?;
-        Ok((interpret(status, &body)?, body.len()))
+        Ok(request.send().await?)
     }
 }
 

@@ -1,8 +1,8 @@
 //! What the series of dcgm-exporter mean, before and after its 4.9 renaming, and those of jobstats' exporter.
+//!
+//! It must not know which job a series names: each scheduler reads its own labels.
 
-use std::ops::RangeInclusive;
-
-use Meaning::*;
+use DcgmField::*;
 use itertools::Itertools;
 
 use super::Series;
@@ -12,8 +12,9 @@ use crate::model::{
     snapshot::{BoardReading, MIB},
 };
 
+/// What a series measures, whichever of its names it has.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Meaning {
+pub(crate) enum DcgmField {
     Activity(Counter),
     /// NVML's utilisation of a whole GPU: engine activity by other means.
     Utilization,
@@ -31,15 +32,15 @@ pub(crate) enum Meaning {
     OwnUtilization,
 }
 
-/// dcgm-exporter has no such series. Those of other exporters get these names.
+/// dcgm-exporter has no series of one job's part of a device. Other exporters' series of that get these two names.
 pub(crate) const OWN_MEMORY: &str = "job_memory_bytes";
 pub(crate) const OWN_UTILIZATION: &str = "job_utilization_percent";
 
 /// From 0 to 1 in dcgm-exporter 4.9. DCGM 4.6 gave this name to the percentage.
 const UTILIZATION_RATIO: &str = "DCGM_FI_DEV_GPU_UTIL_RATIO";
 
-/// Each name, its meaning, and the factor to base units.
-pub(crate) const FIELDS: &[(&str, Meaning, f64)] = &[
+/// Each metric's name, what it measures, and the factor to base units.
+pub(crate) const FIELDS: &[(&str, DcgmField, f64)] = &[
     ("DCGM_FI_PROF_SM_ACTIVE", Activity(Counter::Sm), 1.0),
     ("DCGM_FI_PROF_SM_UTIL_RATIO", Activity(Counter::Sm), 1.0),
     (
@@ -184,30 +185,35 @@ pub(crate) fn is_blank(value: f64) -> bool {
     !(0.0..DOUBLE_BLANK).contains(&value) || (INT32_BLANK..INT32_BLANK + 4.0).contains(&value)
 }
 
-/// NVML's percentage is a whole number. Samples that are mostly 0 and 1 may be either, and as a ratio they err towards busy.
-fn are_percentages(samples: impl Iterator<Item = f64> + Clone) -> bool {
-    let count = |values: RangeInclusive<f64>| {
-        samples
-            .clone()
-            .filter(|value| values.contains(value))
-            .count()
-    };
-    samples.clone().all(|value| value.fract() == 0.0) && count(2.0..=100.0) > count(1.0..=1.0)
+/// Whether samples of [`UTILIZATION_RATIO`] are NVML's percentages, which are whole numbers. Samples that are mostly
+/// 0 and 1 may be either, and are taken for ratios, which errs towards busy.
+fn are_percentages(samples: impl Iterator<Item = f64>) -> bool {
+    let mut ones = 0;
+    let mut above_one = 0;
+    for value in samples {
+        if value.fract() != 0.0 {
+            return false;
+        }
+        if value == 1.0 {
+            ones += 1;
+        } else if (2.0..=100.0).contains(&value) {
+            above_one += 1;
+        }
+    }
+    above_one > ones
 }
 
-/// A series' meaning, and its samples in base units without the blanks.
-pub(crate) fn decode(series: &Series) -> Option<(Meaning, impl Iterator<Item = (i64, f64)>)> {
-    let &(name, meaning, mut factor) = FIELDS
+/// Returns what a series measures, and its samples in base units without the blanks. None for an unknown metric.
+pub(crate) fn decode(series: &Series) -> Option<(DcgmField, impl Iterator<Item = (i64, f64)>)> {
+    let &(name, field, mut factor) = FIELDS
         .iter()
         .find(|(name, ..)| name.eq_ignore_ascii_case(series.name()))?;
     let known = || series.samples.iter().filter(|(_, value)| !is_blank(*value));
     if name == UTILIZATION_RATIO && are_percentages(known().map(|(_, value)| *value)) {
         factor = 0.01;
     }
-    Some((
-        meaning,
-        known().map(move |(at, value)| (*at, value * factor)),
-    ))
+    let samples = known().map(move |(at, value)| (*at, value * factor));
+    Some((field, samples))
 }
 
 /// What a series' labels say of its device.
@@ -231,25 +237,32 @@ pub(crate) fn is_exporters_name(name: &str) -> bool {
 
 /// Whether `pod` is the one that was scraped. Relabelling often puts it where a job's would be.
 pub(crate) fn is_exporters_pod(series: &Series, pod: &str) -> bool {
-    let is_named_for = |label| {
-        series
-            .label(&[label])
-            .and_then(|stem| pod.strip_prefix(stem)?.strip_prefix('-'))
-    };
-    // A pod's host name is its own name. A DaemonSet's pod adds five characters to the name of its Service.
+    // A pod's host name is its own name.
     is_exporters_name(pod)
         || pod.starts_with("nvidia-dcgm")
         || series.label(&["Hostname", "hostname"]) == Some(pod)
         || series.label(&["kubernetes_pod_name"]) == Some(pod)
         || ["service", "job"]
             .into_iter()
-            .filter_map(is_named_for)
-            .any(|suffix| suffix.len() == 5)
+            .filter_map(|label| series.label(&[label]))
+            .any(|service| is_daemon_set_pod_of(service, pod))
 }
 
-/// `Hostname` is the exporter's own pod, unless that was told its node.
+/// A DaemonSet's pod adds a dash and five characters to the name of its Service.
+fn is_daemon_set_pod_of(service: &str, pod: &str) -> bool {
+    let suffix = pod
+        .strip_prefix(service)
+        .and_then(|rest| rest.strip_prefix('-'));
+    suffix.is_some_and(|suffix| suffix.len() == 5)
+}
+
+/// DCGM's blanks for text look like `<<<NOT_SUPPORTED>>>`.
+fn is_blank_label(value: &str) -> bool {
+    value.starts_with("<<<")
+}
+
+/// Returns the name of a series' node, or else the address that was scraped.
 fn node(series: &Series) -> Option<&str> {
-    let is_node = |name: &&str| !is_exporters_name(name) && !name.starts_with("<<<");
     let labels = [
         "exported_node",
         "node",
@@ -260,22 +273,20 @@ fn node(series: &Series) -> Option<&str> {
         "Hostname",
         "hostname",
     ];
+    // `Hostname` is the exporter's own pod, unless the exporter was told its node.
+    let is_node = |name: &&str| {
+        !is_exporters_name(name) && !is_blank_label(name) && series.label(&["pod"]) != Some(name)
+    };
     let named = labels
         .into_iter()
         .filter_map(|label| series.label(&[label]))
-        .filter(is_node);
-    named
-        .into_iter()
-        .find(|name| series.label(&["pod"]) != Some(name))
-        .or(series.label(&["instance"]))
+        .find(is_node);
+    named.or(series.label(&["instance"]))
 }
 
+/// Returns None for a series that gives no UUID.
 pub(crate) fn device(series: &Series) -> Option<DeviceLabels<'_>> {
-    let known = |names| {
-        series
-            .label(names)
-            .filter(|value| !value.starts_with("<<<"))
-    };
+    let known = |names| series.label(names).filter(|value| !is_blank_label(value));
     Some(DeviceLabels {
         uuid: known(&["UUID", "uuid"])?,
         instance: series.label(&["GPU_I_ID"]).and_then(|id| id.parse().ok()),
@@ -294,7 +305,7 @@ pub(crate) struct DeviceState {
 }
 
 impl DeviceState {
-    pub fn new(is_instance: bool, value: impl Fn(Meaning) -> Option<f64>) -> Self {
+    pub fn new(is_instance: bool, value: impl Fn(DcgmField) -> Option<f64>) -> Self {
         let mut activity = PerCounter::new(|counter| value(Activity(counter)));
         // Under MIG, utilisation is a copy of the parent's, or a blank.
         let utilization = if is_instance {
@@ -304,27 +315,26 @@ impl DeviceState {
         };
         let profiler_is_dead = doubt::profiler_is_dead(activity[Counter::Engine], utilization);
         activity[Counter::Engine] = activity[Counter::Engine].or(utilization);
-        let memory_used = value(MemoryUsed);
-        let by_parts =
-            || Some(memory_used? + value(MemoryFree)? + value(MemoryReserved).unwrap_or(0.0));
-        let memory_total = value(MemoryTotal).or_else(by_parts);
-        let state = Self {
+        let mut state = Self {
             activity,
             memory_used: None,
-            memory_total,
+            memory_total: value(MemoryTotal).or_else(|| sum_of_memory_parts(&value)),
             profiler_is_dead,
         };
-        Self {
-            memory_used: memory_used.filter(|bytes| state.could_hold(*bytes)),
-            ..state
-        }
+        state.memory_used = value(MemoryUsed).filter(|bytes| state.could_hold(*bytes));
+        state
     }
 
-    /// Some exporters give a total of 0 where they do not know it.
+    /// Whether the device may have `bytes` in use. An unknown total rules nothing out, and some exporters give it as 0.
     pub fn could_hold(&self, bytes: f64) -> bool {
         self.memory_total
             .is_none_or(|total| total == 0.0 || bytes <= total)
     }
+}
+
+/// Returns None unless used and free memory are both known. Many exporters leave out what the driver reserves.
+fn sum_of_memory_parts(value: impl Fn(DcgmField) -> Option<f64>) -> Option<f64> {
+    Some(value(MemoryUsed)? + value(MemoryFree)? + value(MemoryReserved).unwrap_or(0.0))
 }
 
 #[cfg(test)]
@@ -346,16 +356,12 @@ mod tests {
     #[test]
     fn both_generations_give_base_units_and_blanks_give_nothing() {
         let value = |line: &str| {
-            decode(&parse(line, 0).unwrap()[0])
-                .unwrap()
-                .1
-                .next()
-                .map(|sample| sample.1)
+            let series = parse(line, 0).unwrap().remove(0);
+            let (_, mut samples) = decode(&series).unwrap();
+            samples.next().map(|(_, value)| value)
         };
-        assert_eq!(
-            value("DCGM_FI_DEV_FB_USED 2"),
-            value("DCGM_FI_DEV_FB_USED_BYTES 2097152")
-        );
+        assert_eq!(value("DCGM_FI_DEV_FB_USED 2"), Some(2.0 * MIB));
+        assert_eq!(value("DCGM_FI_DEV_FB_USED_BYTES 2097152"), Some(2.0 * MIB));
         for line in [
             "dcgm_fi_dev_gpu_util 50",
             "DCGM_FI_DEV_GPU_UTIL_RATIO 50",

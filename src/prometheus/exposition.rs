@@ -1,51 +1,60 @@
-//! Reads Prometheus's text format. The crates for it lose label values that hold `,`, `=` or `}`.
+//! Reads Prometheus's text format. It must not know what any metric means.
+//!
+//! The crates for this format lose label values that hold `,`, `=` or `}`.
 
 use super::Series;
 
-/// Every sample of a scrape, dated `at`.
+/// Returns a series for each line of a scrape, with its one sample dated `at`.
 pub(crate) fn parse(text: &str, at: i64) -> Result<Vec<Series>, String> {
-    let lines = (1..)
-        .zip(text.lines().map(str::trim))
-        .filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
-    lines
-        .map(|(number, line)| {
-            sample(line, at)
-                .map_err(|cause| format!("line {number} is not Prometheus text: {cause}"))
-        })
-        .collect()
+    let mut all = Vec::new();
+    for (number, line) in (1..).zip(text.lines().map(str::trim)) {
+        if line.is_empty() || line.starts_with('#') {
+            continue;
+        }
+        let series = parse_line(line, at)
+            .map_err(|cause| format!("line {number} is not Prometheus text: {cause}"))?;
+        all.push(series);
+    }
+    Ok(all)
 }
 
-fn name(text: &str) -> Option<(&str, &str)> {
+/// Returns the name that `text` begins with and what follows it, or None if `text` begins with no name.
+fn split_name(text: &str) -> Option<(&str, &str)> {
     let end = text
         .find(|c: char| !(c.is_ascii_alphanumeric() || c == '_' || c == ':'))
         .unwrap_or(text.len());
-    (end > 0 && !text.starts_with(|c: char| c.is_ascii_digit()))
-        .then(|| (&text[..end], text[end..].trim_start()))
+    if end == 0 || text.starts_with(|c: char| c.is_ascii_digit()) {
+        return None;
+    }
+    Some((&text[..end], text[end..].trim_start()))
 }
 
-fn quoted(text: &str) -> Option<(String, &str)> {
-    let (mut value, mut chars) = (String::new(), text.strip_prefix('"')?.chars());
+/// Returns the quoted value that `text` begins with and what follows it, or None if a quote is missing.
+fn split_quoted(text: &str) -> Option<(String, &str)> {
+    let mut chars = text.strip_prefix('"')?.chars();
+    let mut value = String::new();
     loop {
-        value.push(match chars.next()? {
+        match chars.next()? {
             '"' => return Some((value, chars.as_str().trim_start())),
-            '\\' => chars
-                .next()
-                .map(|escaped| if escaped == 'n' { '\n' } else { escaped })?,
-            other => other,
-        });
+            '\\' => match chars.next()? {
+                'n' => value.push('\n'),
+                escaped => value.push(escaped),
+            },
+            other => value.push(other),
+        }
     }
 }
 
-fn sample(line: &str, at: i64) -> Result<Series, &'static str> {
-    let (metric, mut rest) = name(line).ok_or("it does not begin with a metric name")?;
+fn parse_line(line: &str, at: i64) -> Result<Series, &'static str> {
+    let (metric, mut rest) = split_name(line).ok_or("it does not begin with a metric name")?;
     let mut series = Series::default();
     if let Some(labels) = rest.strip_prefix('{') {
         rest = labels.trim_start();
         while !rest.starts_with('}') {
-            let (label, after) = name(rest).ok_or("a label has no name")?;
+            let (label, after) = split_name(rest).ok_or("a label has no name")?;
             let value = after
                 .strip_prefix('=')
-                .and_then(|after| quoted(after.trim_start()));
+                .and_then(|after| split_quoted(after.trim_start()));
             let (value, after) = value.ok_or("a label has no quoted value")?;
             series.labels.insert(label.into(), value);
             rest = after.strip_prefix(',').unwrap_or(after).trim_start();
@@ -56,9 +65,8 @@ fn sample(line: &str, at: i64) -> Result<Series, &'static str> {
         .split_whitespace()
         .next()
         .ok_or("the sample has no value")?;
-    series
-        .samples
-        .push((at, value.parse().map_err(|_| "the value is not a number")?));
+    let value = value.parse().map_err(|_| "the value is not a number")?;
+    series.samples.push((at, value));
     series.labels.insert("__name__".into(), metric.into());
     Ok(series)
 }
@@ -74,14 +82,10 @@ mod tests {
             5,
         )
         .unwrap();
-        assert_eq!(
-            (series[0].label(&["b", "a"]), series[0].samples[0]),
-            (Some("x,y=}\"\\\n"), (5, 1000.0))
-        );
-        assert_eq!(
-            (series[1].name(), series[1].samples[0].1),
-            ("n", f64::INFINITY)
-        );
+        assert_eq!(series[0].label(&["b", "a"]), Some("x,y=}\"\\\n"));
+        assert_eq!(series[0].samples, [(5, 1000.0)]);
+        assert_eq!(series[1].name(), "n");
+        assert_eq!(series[1].samples, [(5, f64::INFINITY)]);
     }
 
     #[test]

@@ -1,4 +1,5 @@
-//! What reading from Prometheus and from an exporter share: URLs, bounded bodies and failures.
+//! What reading from Prometheus and from an exporter share: URLs, bounded bodies and failures. It must not know what
+//! a body holds.
 
 use url::Url;
 
@@ -13,7 +14,7 @@ pub(crate) fn redacted(url: &Url) -> String {
     )
 }
 
-/// An HTTP URL. The message does not repeat the text, which may hold a password.
+/// Parses the HTTP URL of a flag. The error does not repeat the text, which may hold a password.
 pub(crate) fn http_url(flag: &str, text: &str) -> Result<Url> {
     let url = Url::parse(text)
         .ok()
@@ -25,7 +26,7 @@ pub(crate) fn http_url(flag: &str, text: &str) -> Result<Url> {
     })
 }
 
-/// Without TLS it loads no certificate authorities, which a small image may lack.
+/// Starts a client for `url`. One for plain HTTP loads no certificate authorities, which a small image may lack.
 pub(crate) fn client_for(url: &Url) -> reqwest::ClientBuilder {
     let client = reqwest::Client::builder();
     if url.scheme() == "http" {
@@ -35,13 +36,15 @@ pub(crate) fn client_for(url: &Url) -> reqwest::ClientBuilder {
     }
 }
 
-pub(crate) enum Failure {
+/// Why a request failed, by what to do about it. Each holds the cause, for a message.
+pub(crate) enum FetchFailure {
     /// The same query over less time may pass.
     TooLarge(String),
     /// A gateway gave up. If it does so again, the query is taken to be too large.
     TimedOut(String),
     /// The same query may pass later.
     Passing(String),
+    /// No other try will help.
     Lasting(String),
 }
 
@@ -49,12 +52,12 @@ pub(crate) enum Failure {
 pub(crate) async fn bounded_body(
     mut reply: reqwest::Response,
     limit: usize,
-) -> Result<Vec<u8>, Failure> {
+) -> Result<Vec<u8>, FetchFailure> {
     let mut body = Vec::new();
-    while let Some(chunk) = reply.chunk().await.map_err(Failure::from)? {
+    while let Some(chunk) = reply.chunk().await.map_err(FetchFailure::from)? {
         body.extend_from_slice(&chunk);
         if body.len() > limit {
-            return Err(Failure::TooLarge(format!(
+            return Err(FetchFailure::TooLarge(format!(
                 "the reply is over {} MiB",
                 limit >> 20
             )));
@@ -63,13 +66,13 @@ pub(crate) async fn bounded_body(
     Ok(body)
 }
 
-impl From<reqwest::Error> for Failure {
+impl From<reqwest::Error> for FetchFailure {
     fn from(error: reqwest::Error) -> Self {
         Self::Passing(causes(&error.without_url()))
     }
 }
 
-impl std::fmt::Display for Failure {
+impl std::fmt::Display for FetchFailure {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let (Self::TooLarge(cause)
         | Self::TimedOut(cause)

@@ -1,4 +1,6 @@
 //! Prometheus's formats and API, and the names of the series that migtune writes and reads.
+//!
+//! It must not know of schedulers or of runs: what a series says of a job is for `schedulers` and `recorder` to read.
 
 pub(crate) mod client;
 pub(crate) mod dcgm;

@@ -1,4 +1,6 @@
-//! The series that the exporter publishes. docs/metrics.md describes them.
+//! The names and help texts of the series that the exporter publishes. It must not know how their values are read.
+//!
+//! docs/metrics.md describes them.
 
 use super::page::Family;
 use crate::model::{counter::Counter, snapshot::BoardReading};

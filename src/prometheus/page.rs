@@ -1,4 +1,5 @@
-//! A page of metrics, encoded at most once in each form however often it is scraped.
+//! A page of metrics, encoded at most once in each form however often it is scraped. It must not know which
+//! metrics migtune has.
 
 use std::{
     io::Write,
@@ -16,6 +17,7 @@ use prometheus_client::{
 
 use super::Series;
 
+/// A metric's name, its help text and its type.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Family {
     pub name: &'static str,
@@ -42,10 +44,10 @@ impl Family {
     }
 }
 
-/// Shared by all the series of one device or job.
+/// Labels that all the series of one device or job share.
 pub(crate) type Labels = Arc<Vec<(&'static str, String)>>;
 
-/// `base` and `more`, less those with no value.
+/// Returns `base`, followed by those of `more` that have a value.
 pub(crate) fn labels(base: &[(&'static str, String)], more: &[(&'static str, &str)]) -> Labels {
     let more = more
         .iter()
@@ -54,107 +56,154 @@ pub(crate) fn labels(base: &[(&'static str, String)], more: &[(&'static str, &st
     Arc::new(base.iter().cloned().chain(more).collect())
 }
 
-#[derive(Debug, Default)]
-pub(crate) struct Metrics(Vec<(Family, Vec<(Labels, f64)>)>);
-
-impl Metrics {
-    /// Adds a sample, if its value is known.
-    pub fn add(&mut self, family: Family, labels: &Labels, value: impl Into<Option<f64>>) {
-        let Some(value) = value.into().filter(|value| value.is_finite()) else {
-            return;
-        };
-        match self
-            .0
-            .iter_mut()
-            .find(|(known, _)| known.name == family.name)
-        {
-            Some((_, rows)) => rows.push((labels.clone(), value)),
-            None => self.0.push((family, vec![(labels.clone(), value)])),
-        }
-    }
-
-    /// What Prometheus would store from a scrape at `at`.
-    pub fn series(&self, at: i64) -> Vec<Series> {
-        let one = |family: &Family, (labels, value): &(Labels, f64)| {
-            let labels = labels
-                .iter()
-                .map(|(name, value)| (name.to_string(), value.clone()));
-            Series {
-                labels: labels
-                    .chain([("__name__".into(), family.name.into())])
-                    .collect(),
-                samples: vec![(at, *value)],
-            }
-        };
-        self.0
-            .iter()
-            .flat_map(|(family, rows)| rows.iter().map(move |row| one(family, row)))
-            .collect()
-    }
+/// One family's samples.
+#[derive(Debug)]
+struct FamilySamples {
+    family: Family,
+    rows: Vec<(Labels, f64)>,
 }
 
-#[derive(Debug)]
-struct AllMetrics(Vec<Arc<Metrics>>);
-
-impl Collector for AllMetrics {
-    fn encode(&self, mut encoder: DescriptorEncoder) -> std::fmt::Result {
-        for (family, rows) in self.0.iter().flat_map(|part| &part.0) {
-            let (name, kind) = match family.name.strip_suffix("_total") {
-                Some(name) if family.is_counter => (name, MetricType::Counter),
-                _ => (family.name, MetricType::Gauge),
-            };
-            let mut encoder = encoder.encode_descriptor(name, family.help, None, kind)?;
-            for (labels, value) in rows {
-                let mut row = encoder.encode_family(&**labels)?;
-                if family.is_counter {
-                    row.encode_counter::<NoLabelSet, _, f64>(value, None)?
-                } else {
-                    row.encode_gauge(value)?
-                }
+impl FamilySamples {
+    fn encode(&self, encoder: &mut DescriptorEncoder) -> std::fmt::Result {
+        let family = self.family;
+        // The encoder adds `_total` to a counter's name.
+        let (name, kind) = match family.name.strip_suffix("_total") {
+            Some(name) if family.is_counter => (name, MetricType::Counter),
+            _ => (family.name, MetricType::Gauge),
+        };
+        let mut encoder = encoder.encode_descriptor(name, family.help, None, kind)?;
+        for (labels, value) in &self.rows {
+            let mut row = encoder.encode_family(&**labels)?;
+            if family.is_counter {
+                row.encode_counter::<NoLabelSet, _, f64>(value, None)?;
+            } else {
+                row.encode_gauge(value)?;
             }
         }
         Ok(())
     }
 }
 
-pub(crate) struct Page {
-    registry: Registry,
-    /// By whether it is OpenMetrics, then by whether it is compressed.
-    encoded: [[OnceLock<Bytes>; 2]; 2],
+/// The samples of one part of a page.
+#[derive(Debug, Default)]
+pub(crate) struct Metrics {
+    /// In the order of their first samples.
+    families: Vec<FamilySamples>,
 }
 
-impl Page {
-    /// The parts have no family in common.
-    pub fn new(parts: Vec<Arc<Metrics>>) -> Self {
-        let mut registry = Registry::default();
-        registry.register_collector(Box::new(AllMetrics(parts)));
-        Self {
-            registry,
-            encoded: Default::default(),
+impl Metrics {
+    /// Adds a sample, if its value is known and finite.
+    pub fn add(&mut self, family: Family, labels: &Labels, value: impl Into<Option<f64>>) {
+        let Some(value) = value.into().filter(|value| value.is_finite()) else {
+            return;
+        };
+        let row = (labels.clone(), value);
+        let mut families = self.families.iter_mut();
+        match families.find(|known| known.family.name == family.name) {
+            Some(known) => known.rows.push(row),
+            None => self.families.push(FamilySamples {
+                family,
+                rows: vec![row],
+            }),
         }
     }
 
-    pub fn body(&self, open_metrics: bool, gzip: bool) -> Bytes {
-        let encode = || {
-            let mut text = String::new();
-            let encode = if open_metrics {
-                encoding::text::encode
-            } else {
-                encoding::prometheus_text::encode
-            };
-            encode(&mut text, &self.registry).expect("writing to memory cannot fail");
-            if !gzip {
-                return text.into();
+    /// Returns what Prometheus would store from a scrape at `at`.
+    pub fn series(&self, at: i64) -> Vec<Series> {
+        let mut all = Vec::new();
+        for FamilySamples { family, rows } in &self.families {
+            for (labels, value) in rows {
+                let labels = labels
+                    .iter()
+                    .map(|(name, value)| (name.to_string(), value.clone()))
+                    .chain([("__name__".into(), family.name.into())]);
+                all.push(Series {
+                    labels: labels.collect(),
+                    samples: vec![(at, *value)],
+                });
             }
-            let mut packer = GzEncoder::new(Vec::new(), Compression::default());
-            packer
-                .write_all(text.as_bytes())
-                .and_then(|()| packer.finish())
-                .expect("writing to memory cannot fail")
-                .into()
-        };
-        self.encoded[usize::from(open_metrics)][usize::from(gzip)]
-            .get_or_init(encode)
-            .clone()
+        }
+        all
     }
+}
+
+/// All parts of a page, in the form that prometheus-client encodes.
+#[derive(Debug)]
+struct AllMetrics {
+    parts: Vec<Arc<Metrics>>,
+}
+
+impl Collector for AllMetrics {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> std::fmt::Result {
+        for family in self.parts.iter().flat_map(|part| &part.families) {
+            family.encode(&mut encoder)?;
+        }
+        Ok(())
+    }
+}
+
+/// The two text formats that a scraper can ask for.
+#[derive(Clone, Copy)]
+pub(crate) enum ExpositionFormat {
+    Prometheus,
+    OpenMetrics,
+}
+
+/// A page's body in one format. Each form is made when a scraper first asks for it.
+#[derive(Default)]
+struct EncodedPage {
+    plain: OnceLock<Bytes>,
+    gzipped: OnceLock<Bytes>,
+}
+
+/// What `/metrics` shows until the next change.
+pub(crate) struct MetricsPage {
+    registry: Registry,
+    prometheus: EncodedPage,
+    open_metrics: EncodedPage,
+}
+
+impl MetricsPage {
+    /// The parts must have no family in common.
+    pub fn new(parts: Vec<Arc<Metrics>>) -> Self {
+        let mut registry = Registry::default();
+        registry.register_collector(Box::new(AllMetrics { parts }));
+        Self {
+            registry,
+            prometheus: EncodedPage::default(),
+            open_metrics: EncodedPage::default(),
+        }
+    }
+
+    pub fn body(&self, format: ExpositionFormat, gzip: bool) -> Bytes {
+        let encoded = match format {
+            ExpositionFormat::Prometheus => &self.prometheus,
+            ExpositionFormat::OpenMetrics => &self.open_metrics,
+        };
+        let body = if gzip {
+            encoded.gzipped.get_or_init(|| gzipped(&self.text(format)))
+        } else {
+            encoded.plain.get_or_init(|| self.text(format).into())
+        };
+        body.clone()
+    }
+
+    fn text(&self, format: ExpositionFormat) -> String {
+        let encode = match format {
+            ExpositionFormat::Prometheus => encoding::prometheus_text::encode,
+            ExpositionFormat::OpenMetrics => encoding::text::encode,
+        };
+        let mut text = String::new();
+        encode(&mut text, &self.registry).expect("writing to memory cannot fail");
+        text
+    }
+}
+
+fn gzipped(text: &str) -> Bytes {
+    let mut packer = GzEncoder::new(Vec::new(), Compression::default());
+    packer
+        .write_all(text.as_bytes())
+        .and_then(|()| packer.finish())
+        .expect("writing to memory cannot fail")
+        .into()
 }

@@ -1,13 +1,16 @@
-//! Reads a reply of Prometheus's query API, and tells whether a failed query is worth another try.
+//! Reads a reply of Prometheus's query API, and tells whether a failed query is worth another try. It must not know
+//! what was asked, and does no I/O.
 
 use std::collections::BTreeMap;
 
 use reqwest::StatusCode;
 use serde::{Deserialize, Deserializer};
 
-use super::{Series, http::Failure};
+use super::{Series, http::FetchFailure};
 use crate::text::printable;
 
+/// A message quotes this many bytes from the end of a server's error, where the first cause stands.
+const MOST_QUOTED: usize = 300;
 /// What Prometheus, Thanos, Mimir and VictoriaMetrics say of a query that asks for too much.
 const SIGNS_OF_SIZE: [&str; 6] = [
     "too many",
@@ -18,21 +21,24 @@ const SIGNS_OF_SIZE: [&str; 6] = [
     "cannot select more",
 ];
 
+/// The JSON of a reply, whether the query succeeded or not.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct QueryReply {
-    data: Option<Data>,
+    data: Option<QueryData>,
     error: Option<String>,
     warnings: Option<Vec<String>>,
     #[serde(default)]
     is_partial: bool,
 }
 
+/// The `data` of a reply to a query that succeeded.
 #[derive(Deserialize)]
-struct Data {
+struct QueryData {
     result: Vec<SeriesRow>,
 }
 
+/// One series in a reply. It has `values` if a range was asked for, and else one `value`.
 #[derive(Deserialize)]
 struct SeriesRow {
     metric: BTreeMap<String, String>,
@@ -41,80 +47,104 @@ struct SeriesRow {
     value: Option<TimedValue>,
 }
 
-/// Seconds and a number in quotes, read as epoch milliseconds and a value.
-struct TimedValue(i64, f64);
+impl SeriesRow {
+    fn into_series(self) -> Series {
+        let samples = self
+            .values
+            .into_iter()
+            .chain(self.value)
+            // VictoriaMetrics returns the markers that say a series has ended, as NaN.
+            .filter(|sample| !sample.value.is_nan())
+            .map(|sample| (sample.at, sample.value));
+        Series {
+            samples: samples.collect(),
+            labels: self.metric,
+        }
+    }
+}
+
+/// One sample, which a reply gives as seconds and a number in quotes.
+struct TimedValue {
+    /// Epoch milliseconds.
+    at: i64,
+    value: f64,
+}
 
 impl<'de> Deserialize<'de> for TimedValue {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let (seconds, value) = <(f64, &str)>::deserialize(deserializer)?;
-        Ok(Self(
-            (seconds * 1000.0).round() as i64,
-            value.parse().unwrap_or(f64::NAN),
-        ))
+        Ok(Self {
+            at: (seconds * 1000.0).round() as i64,
+            value: value.parse().unwrap_or(f64::NAN),
+        })
     }
 }
 
-pub(super) fn interpret(status: StatusCode, body: &[u8]) -> Result<Vec<Series>, Failure> {
-    let reply = serde_json::from_slice::<QueryReply>(body);
+/// Returns the series in a reply that have a sample. A reply that may lack any series is a failure.
+pub(super) fn interpret(status: StatusCode, body: &[u8]) -> Result<Vec<Series>, FetchFailure> {
     if !status.is_success() {
-        // A refusal's text can echo the credentials that it refuses.
-        if matches!(status.as_u16(), 401 | 403) {
-            return Err(Failure::Lasting(format!(
-                "{status}; check the token, or the user and password"
-            )));
-        }
-        if String::from_utf8_lossy(body).contains("Cannot bind query parameter") {
-            return Err(Failure::Lasting(format!(
-                "{status}; Google's managed service needs --prometheus-google"
-            )));
-        }
-        let said = printable(&reply.ok().and_then(|reply| reply.error).unwrap_or_default());
-        let cause = format!(
-            "{status} {}",
-            &said[said.floor_char_boundary(said.len().saturating_sub(300))..]
-        );
-        return Err(match status.as_u16() {
-            413 => Failure::TooLarge(cause),
-            _ if SIGNS_OF_SIZE.iter().any(|sign| said.contains(sign)) && status != 429 => {
-                Failure::TooLarge(cause)
-            }
-            504 => Failure::TimedOut(cause),
-            // Thanos answers 422 while one of its stores is away.
-            408 | 422 | 429 | 500.. => Failure::Passing(cause),
-            300..=399 | 404 | 405 => {
-                Failure::Lasting(format!("{status}; check the URL and its path prefix"))
-            }
-            _ => Failure::Lasting(cause),
-        });
+        return Err(failure_in(status, body));
     }
-    let reply = reply.map_err(|e| match e.is_eof() {
-        true => Failure::Passing("the reply was cut short".into()),
-        false => Failure::Lasting(
-            "the reply is not from Prometheus's query API; check the URL and its path prefix"
-                .into(),
-        ),
-    })?;
+    let reply: QueryReply = serde_json::from_slice(body).map_err(|e| unreadable(&e))?;
     let warnings = reply.warnings.unwrap_or_default();
     let is_whole = !reply.is_partial && warnings.is_empty() && reply.error.is_none();
-    let (Some(data), true) = (reply.data, is_whole) else {
-        return Err(Failure::Passing(format!(
-            "the reply may be partial: {}",
-            printable(&reply.error.unwrap_or_else(|| warnings.join("; ")))
-        )));
-    };
-    let series = data.result.into_iter().map(|row| {
-        let samples = row
-            .values
-            .into_iter()
-            .chain(row.value)
-            .map(|TimedValue(at, value)| (at, value));
-        // VictoriaMetrics returns the markers that say a series has ended, as NaN.
-        Series {
-            samples: samples.filter(|(_, value)| !value.is_nan()).collect(),
-            labels: row.metric,
+    if is_whole && let Some(data) = reply.data {
+        let series = data.result.into_iter().map(SeriesRow::into_series);
+        return Ok(series.filter(|series| !series.samples.is_empty()).collect());
+    }
+    let said = printable(&reply.error.unwrap_or_else(|| warnings.join("; ")));
+    Err(FetchFailure::Passing(format!(
+        "the reply may be partial: {said}"
+    )))
+}
+
+fn unreadable(error: &serde_json::Error) -> FetchFailure {
+    if error.is_eof() {
+        return FetchFailure::Passing("the reply was cut short".into());
+    }
+    FetchFailure::Lasting(
+        "the reply is not from Prometheus's query API; check the URL and its path prefix".into(),
+    )
+}
+
+/// Returns the failure that a reply with an error's status stands for.
+fn failure_in(status: StatusCode, body: &[u8]) -> FetchFailure {
+    // A refusal's text can echo the credentials that it refuses.
+    if matches!(status.as_u16(), 401 | 403) {
+        return FetchFailure::Lasting(format!(
+            "{status}; check the token, or the user and password"
+        ));
+    }
+    if String::from_utf8_lossy(body).contains("Cannot bind query parameter") {
+        return FetchFailure::Lasting(format!(
+            "{status}; Google's managed service needs --prometheus-google"
+        ));
+    }
+    let reply = serde_json::from_slice::<QueryReply>(body).ok();
+    let said = printable(&reply.and_then(|reply| reply.error).unwrap_or_default());
+    let end_of_said = &said[said.floor_char_boundary(said.len().saturating_sub(MOST_QUOTED))..];
+    let cause = format!("{status} {end_of_said}");
+    if says_too_large(status, &said) {
+        return FetchFailure::TooLarge(cause);
+    }
+    match status.as_u16() {
+        504 => FetchFailure::TimedOut(cause),
+        // Thanos answers 422 while one of its stores is away.
+        408 | 422 | 429 | 500.. => FetchFailure::Passing(cause),
+        300..=399 | 404 | 405 => {
+            FetchFailure::Lasting(format!("{status}; check the URL and its path prefix"))
         }
-    });
-    Ok(series.filter(|series| !series.samples.is_empty()).collect())
+        _ => FetchFailure::Lasting(cause),
+    }
+}
+
+fn says_too_large(status: StatusCode, said: &str) -> bool {
+    match status {
+        StatusCode::PAYLOAD_TOO_LARGE => true,
+        // A limit on the rate of queries is worded like a limit on their size.
+        StatusCode::TOO_MANY_REQUESTS => false,
+        _ => SIGNS_OF_SIZE.iter().any(|sign| said.contains(sign)),
+    }
 }
 
 #[cfg(test)]
@@ -129,10 +159,10 @@ mod tests {
         };
         assert!(matches!(
             read("query processing would load too many samples into memory"),
-            Err(Failure::TooLarge(_))
+            Err(FetchFailure::TooLarge(_))
         ));
         assert!(
-            matches!(read("rpc error: code = Unavailable \u{1b}[2J"), Err(Failure::Passing(said)) if !said.contains('\u{1b}'))
+            matches!(read("rpc error: code = Unavailable \u{1b}[2J"), Err(FetchFailure::Passing(said)) if !said.contains('\u{1b}'))
         );
     }
 
@@ -159,7 +189,7 @@ mod tests {
             r#","warnings":["store down"]}"#,
             r#","isPartial":true}"#,
         ] {
-            assert!(matches!(read(end), Err(Failure::Passing(_))), "{end}");
+            assert!(matches!(read(end), Err(FetchFailure::Passing(_))), "{end}");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A time series, from a scrape or a query.
+//! A time series, from a scrape or a query. It must not know what any metric means.
 
 use std::collections::BTreeMap;
 
@@ -10,10 +10,20 @@ pub(crate) struct Series {
     pub samples: Vec<(i64, f64)>,
 }
 
-fn letters(name: &str) -> impl Iterator<Item = char> + Clone {
+/// Returns a name's letters and digits in lower case, which are all that exporters keep of a pod's label.
+fn letters(name: &str) -> impl Iterator<Item = char> {
     name.chars()
         .filter(char::is_ascii_alphanumeric)
-        .map(|c| c.to_ascii_lowercase())
+        .map(|letter| letter.to_ascii_lowercase())
+}
+
+/// Whether `label` is `prefix` and then some spelling of `wanted`. Labels that would clash end in `_conflict1` and so on.
+fn is_spelling_of(label: &str, prefix: &str, wanted: &str) -> bool {
+    let Some(rest) = label.strip_prefix(prefix) else {
+        return false;
+    };
+    let name = rest.split_once("_conflict").map_or(rest, |(name, _)| name);
+    letters(name).eq(letters(wanted))
 }
 
 impl Series {
@@ -21,43 +31,49 @@ impl Series {
         self.labels.get("__name__").map_or("", String::as_str)
     }
 
-    /// A pod's label, however it was respelt. kube-state-metrics gives `app.io/jobName` as `label_app_io_job_name`,
-    /// and dcgm-exporter as `app_io_jobName`.
-    pub fn pod_label(&self, name: &str) -> Option<&str> {
-        let wanted = letters(name.strip_prefix("label_").unwrap_or(name));
-        ["label_", "pod_label_", "exported_", ""]
-            .into_iter()
-            .find_map(|prefix| {
-                let is_it = |label: &str| {
-                    let name = label
-                        .strip_prefix(prefix)
-                        .and_then(|rest| rest.split("_conflict").next());
-                    name.is_some_and(|name| letters(name).eq(wanted.clone()))
-                };
-                self.labels
-                    .iter()
-                    .find(|(label, value)| !value.is_empty() && is_it(label))
-                    .map(|(_, value)| value.as_str())
-            })
-    }
-
-    /// The host that was scraped.
-    pub fn host(&self) -> Option<&str> {
-        let target = self.label(&["instance"])?;
-        Some(
-            target
-                .rsplit_once(':')
-                .map_or(target, |(host, _)| host)
-                .trim_matches(['[', ']']),
-        )
-    }
-
-    /// The first of these labels that has a value.
+    /// Returns the value of the first of these labels that has one.
     pub fn label(&self, names: &[&str]) -> Option<&str> {
         names
             .iter()
             .filter_map(|name| self.labels.get(*name))
             .map(String::as_str)
             .find(|value| !value.is_empty())
+    }
+
+    /// Returns the value of a pod's label, however it was respelt. kube-state-metrics gives `app.io/jobName` as
+    /// `label_app_io_job_name`, and dcgm-exporter as `app_io_jobName`.
+    pub fn pod_label(&self, name: &str) -> Option<&str> {
+        let wanted = name.strip_prefix("label_").unwrap_or(name);
+        for prefix in ["label_", "pod_label_", "exported_", ""] {
+            for (label, value) in &self.labels {
+                if !value.is_empty() && is_spelling_of(label, prefix, wanted) {
+                    return Some(value);
+                }
+            }
+        }
+        None
+    }
+
+    /// Returns the host that was scraped, without its port, or the brackets of an IPv6 address.
+    pub fn host(&self) -> Option<&str> {
+        let target = self.label(&["instance"])?;
+        let host = target.rsplit_once(':').map_or(target, |(host, _)| host);
+        Some(host.trim_matches(['[', ']']))
+    }
+
+    pub fn first_time(&self) -> Option<i64> {
+        self.samples.first().map(|(at, _)| *at)
+    }
+
+    pub fn last_time(&self) -> Option<i64> {
+        self.samples.last().map(|(at, _)| *at)
+    }
+
+    /// Returns a series with the same labels, and other samples.
+    pub fn with_samples(&self, samples: Vec<(i64, f64)>) -> Self {
+        Self {
+            labels: self.labels.clone(),
+            samples,
+        }
     }
 }

@@ -1,10 +1,10 @@
-//! Feeds a recorder from Prometheus, in pieces that stay within the server's limits.
+//! Feeds a recorder from Prometheus, in pieces that stay within the server's limits. It must not know how runs are stored.
 //!
-//! It asks for raw samples. A range query's steps would miss memory spikes, and stretch each job by the look-back.
+//! The queries ask for raw samples. A range query's steps would miss memory spikes, and stretch each job by the look-back.
 
 use itertools::Itertools;
 
-use super::{Recorder, window};
+use super::{Recorder, sorting};
 use crate::{
     error::{Error, Result},
     formats::SourceContext,
@@ -15,8 +15,8 @@ use crate::{
     prometheus::{
         Series,
         client::{Client, MAX_REPLY, SeriesSelector, literal},
-        dcgm::{self, Meaning},
-        http::Failure,
+        dcgm::{self, DcgmField},
+        http::FetchFailure,
         llm, others,
     },
     schedulers::{
@@ -31,6 +31,7 @@ const SAMPLES_PER_QUERY: f64 = 450_000.0;
 const SAMPLES_PER_SERIES: usize = 40;
 /// Pieces grow while they are empty, so the first with data can be far too long. Its reply is abandoned at this size.
 const OVERSIZED_REPLY: usize = 16 << 20;
+/// The shortest piece, the first, and the longest.
 const SHORTEST_MS: i64 = 5_000;
 const FIRST_MS: i64 = 600_000;
 const LONGEST_MS: i64 = DAY_MS;
@@ -41,19 +42,29 @@ const NAME_BYTES_PER_QUERY: usize = 4000;
 /// How far back an instant query looks, by Prometheus's default.
 const LOOKBACK_MS: i64 = 300_000;
 
+/// Reads a stretch of Prometheus's past, one piece after another.
 pub(crate) struct Backfill<'a> {
     client: &'a Client,
     context: SourceContext<'a>,
-    /// Of the metrics of GPUs and their jobs.
+    /// The names of the metrics of GPUs and their jobs.
     names: Vec<String>,
+    /// The length of the next piece.
     piece_ms: i64,
-    /// At first half of the last piece that was too large.
+    /// The longest piece to try. A piece that was too large sets this to half its own length.
     ceiling_ms: i64,
     /// Whether any series was found.
     pub found_series: bool,
+    /// Whether any job had the label of `--group-by`.
     found_label: bool,
 }
 
+/// The GPUs' series over one piece of time.
+struct SeriesPiece {
+    ends_at: i64,
+    series: Vec<Series>,
+}
+
+/// Splits names into lists that each fit in one query.
 fn in_parts<'a, 'b>(names: &'a [&'b str]) -> std::slice::Chunks<'a, &'b str> {
     let longest = names.iter().map(|name| name.len() + 1).max().unwrap_or(1);
     names.chunks((NAME_BYTES_PER_QUERY / longest).max(1))
@@ -64,7 +75,7 @@ impl<'a> Backfill<'a> {
         Self {
             client,
             context,
-            names: window::series_names(),
+            names: sorting::series_names(),
             piece_ms: FIRST_MS,
             ceiling_ms: LONGEST_MS,
             found_series: false,
@@ -72,11 +83,11 @@ impl<'a> Backfill<'a> {
         }
     }
 
-    fn failed(&self, cause: Failure) -> Error {
+    fn failed(&self, cause: FetchFailure) -> Error {
         Error::io(format_args!("Prometheus at {}", self.client.name), cause)
     }
 
-    /// A query that is not asked again in smaller pieces.
+    /// Evaluates a query that is not asked again in smaller pieces if it is too large.
     async fn query(&self, query: &str, at: i64) -> Result<Vec<Series>> {
         self.client
             .query(query, at, MAX_REPLY)
@@ -84,7 +95,7 @@ impl<'a> Backfill<'a> {
             .map_err(|failure| self.failed(failure))
     }
 
-    /// The same, for several metrics.
+    /// Reads several metrics, which are not asked for again in smaller pieces if they are too large.
     async fn read(&self, wanted: &SeriesSelector<'_>, at: i64) -> Result<Vec<Series>> {
         self.client
             .read(wanted, at, MAX_REPLY)
@@ -100,8 +111,8 @@ impl<'a> Backfill<'a> {
         }
     }
 
-    /// Reads the next piece after `from`. Returns where it ends, and the runs to store. After an error the recorder
-    /// may have taken in part of the piece, which does no harm when it is read again.
+    /// Reads the next piece after `from`. Returns where the piece ends, and the runs to store. After an error the
+    /// recorder may have taken in part of the piece, which does no harm when the piece is read again.
     ///
     /// `site` tells the model of a GPU whose series do not.
     pub async fn advance(
@@ -111,46 +122,22 @@ impl<'a> Backfill<'a> {
         until: i64,
         site: Option<&Site>,
     ) -> Result<(i64, Vec<Run>)> {
-        let (to, mut series) = loop {
-            let to = until.min(from + self.piece_ms);
-            // On a large fleet the labels alone are oversized, and a shorter piece would not help.
-            let limit = if to - from > FIRST_MS {
-                OVERSIZED_REPLY
-            } else {
-                MAX_REPLY
-            };
-            match self
-                .client
-                .read(&self.gpu_metrics(Some(whole_seconds(to - from))), to, limit)
-                .await
-            {
-                Ok(series) => break (to, others::respelt(real(series))),
-                Err(Failure::TooLarge(_) | Failure::TimedOut(_)) if to - from > SHORTEST_MS => {
-                    self.ceiling_ms = ((to - from) / 2).max(SHORTEST_MS);
-                    self.piece_ms = self.ceiling_ms;
-                }
-                Err(failure) => return Err(self.failed(failure)),
-            }
-        };
+        let SeriesPiece {
+            ends_at: to,
+            mut series,
+        } = self.read_piece(from, until).await?;
         series.extend(self.hidden_instances(&series, from, to).await?);
-        let samples: usize = series.iter().map(|series| series.samples.len()).sum();
-        // What was too large may have been a passing load, so the ceiling doubles again over about seven pieces.
-        self.ceiling_ms = (self.ceiling_ms + self.ceiling_ms / 10).min(LONGEST_MS);
-        self.piece_ms =
-            next_piece_ms(to - from, series.len(), samples).clamp(SHORTEST_MS, self.ceiling_ms);
-        if let Some(first) = series
-            .iter()
-            .filter_map(|series| Some(series.samples.first()?.0))
-            .min()
-        {
+        self.size_next_piece(to - from, &series);
+        if let Some(first) = series.iter().filter_map(Series::first_time).min() {
             if recorder.has_seen_nothing() && self.storage_begins_at(first).await? {
                 recorder.begins_at(first);
             }
             self.found_series = true;
         }
-
         recorder.observe(&series, self.context);
+        // The piece is the largest thing in memory, and is not needed while the next replies come in.
         drop(series);
+
         for lookup in state_metrics::LOOKUPS {
             let subjects = recorder.subjects(lookup);
             let found = self.look_up(lookup, &subjects, from, to).await?;
@@ -160,50 +147,79 @@ impl<'a> Backfill<'a> {
             self.read_llm_servers(recorder, from, to).await?;
         }
         self.found_label |= recorder.has_labelled_job();
-        let mut runs = recorder.harvest(
-            to,
-            to == until,
-            SourceContext {
-                site,
-                ..self.context
-            },
-        );
-        let stuck = self
-            .query(&policy::never_started_query(whole_seconds(to - from)), to)
-            .await?;
-        runs.extend(
-            stuck
-                .iter()
-                .filter_map(|series| policy::never_started(series, self.context)),
-        );
+
+        let is_last_piece = to == until;
+        let context = SourceContext {
+            site,
+            ..self.context
+        };
+        let mut runs = recorder.harvest(to, is_last_piece, context);
+        runs.extend(self.never_started_pods(from, to).await?);
         Ok((to, runs))
     }
 
-    /// From a little before `from`, since a counter's growth needs the sample before. The user's selector is about GPUs.
+    /// Reads the GPUs' series after `from`, and halves the piece for as long as the server finds it too large.
+    async fn read_piece(&mut self, from: i64, until: i64) -> Result<SeriesPiece> {
+        loop {
+            let ends_at = until.min(from + self.piece_ms);
+            let length_ms = ends_at - from;
+            // On a large fleet the labels alone are oversized, and a shorter piece would not help.
+            let limit = if length_ms > FIRST_MS {
+                OVERSIZED_REPLY
+            } else {
+                MAX_REPLY
+            };
+            let wanted = self.gpu_metrics(Some(whole_seconds(length_ms)));
+            match self.client.read(&wanted, ends_at, limit).await {
+                Ok(series) => {
+                    let series = others::respelt(without_simulated(series));
+                    return Ok(SeriesPiece { ends_at, series });
+                }
+                Err(FetchFailure::TooLarge(_) | FetchFailure::TimedOut(_))
+                    if length_ms > SHORTEST_MS =>
+                {
+                    self.ceiling_ms = (length_ms / 2).max(SHORTEST_MS);
+                    self.piece_ms = self.ceiling_ms;
+                }
+                Err(failure) => return Err(self.failed(failure)),
+            }
+        }
+    }
+
+    /// Sets the length of the next piece, from the `series` that a piece of `last_ms` held.
+    fn size_next_piece(&mut self, last_ms: i64, series: &[Series]) {
+        let samples: usize = series.iter().map(|series| series.samples.len()).sum();
+        // What was too large may have been a passing load, so the ceiling doubles again over about seven pieces.
+        self.ceiling_ms = (self.ceiling_ms + self.ceiling_ms / 10).min(LONGEST_MS);
+        self.piece_ms =
+            next_piece_ms(last_ms, series.len(), samples).clamp(SHORTEST_MS, self.ceiling_ms);
+    }
+
+    /// Returns a run for each pod that the policy gave a slice, and that was unschedulable or in a crash loop.
+    async fn never_started_pods(&self, from: i64, to: i64) -> Result<Vec<Run>> {
+        let query = policy::never_started_query(whole_seconds(to - from));
+        let pods = self.query(&query, to).await?;
+        let runs = pods
+            .iter()
+            .filter_map(|pod| policy::never_started(pod, self.context));
+        Ok(runs.collect())
+    }
+
     async fn read_llm_servers(&self, recorder: &mut Recorder, from: i64, to: i64) -> Result<()> {
+        // From a little before `from`, since a counter's growth needs the sample before.
         let seconds = whole_seconds(to - from + LOOKBACK_MS);
-        let series = self
-            .read(
-                &SeriesSelector {
-                    names: &llm::series_names(),
-                    matchers: None,
-                    seconds: Some(seconds),
-                },
-                to,
-            )
-            .await?;
+        let wanted = SeriesSelector {
+            names: &llm::series_names(),
+            // The user's selector is about the GPUs' series.
+            matchers: None,
+            seconds: Some(seconds),
+        };
+        let series = self.read(&wanted, to).await?;
         let mut pods = Vec::new();
         for hosts in in_parts(&super::llm::bare_hosts(&series)) {
-            pods.extend(
-                self.query(
-                    &format!(
-                        "max_over_time(kube_pod_info{{pod_ip=~{}}}[{seconds}s])",
-                        any_of(hosts)
-                    ),
-                    to,
-                )
-                .await?,
-            );
+            let addresses = any_of(hosts);
+            let query = format!("max_over_time(kube_pod_info{{pod_ip=~{addresses}}}[{seconds}s])");
+            pods.extend(self.query(&query, to).await?);
         }
         recorder.learn_of_llm_servers(&series, &pods);
         Ok(())
@@ -222,54 +238,56 @@ impl<'a> Backfill<'a> {
         }
     }
 
-    /// Whether the server has scraped targets from this moment on, and none before, as where its retention ends.
+    /// Whether the server has scraped targets from the moment `first` on, and none before, as where its retention ends.
     async fn storage_begins_at(&self, first: i64) -> Result<bool> {
-        let scraped = async |at| {
-            self.query("count(up)", at)
-                .await
-                .map(|found| !found.is_empty())
-        };
-        Ok(!scraped(first - SCRAPE_MS).await? && scraped(first + SCRAPE_MS).await?)
+        if self.has_targets_at(first - SCRAPE_MS).await? {
+            return Ok(false);
+        }
+        self.has_targets_at(first + SCRAPE_MS).await
     }
 
-    /// The instances of the same GPUs, without their jobs. A selector that picks jobs hides the others' instances, whose
-    /// sizes decide whether an A100's counters can be believed.
+    async fn has_targets_at(&self, at: i64) -> Result<bool> {
+        Ok(!self.query("count(up)", at).await?.is_empty())
+    }
+
+    /// Returns a series for every instance of the GPUs in `series`, without its job. A selector that picks jobs hides
+    /// the instances of other jobs, whose sizes decide whether an A100's counters can be believed.
     async fn hidden_instances(&self, series: &[Series], from: i64, to: i64) -> Result<Vec<Series>> {
+        const DEVICE_LABELS: [&str; 4] = ["__name__", "UUID", "GPU_I_ID", "GPU_I_PROFILE"];
         if !self.client.selects_within_gpus() {
             return Ok(Vec::new());
         }
-        let cut = series
+        let cut_gpus = series
             .iter()
             .filter_map(dcgm::device)
-            .filter(|device| device.instance.is_some());
-        let engine = dcgm::FIELDS
+            .filter(|device| device.instance.is_some())
+            .map(|device| device.uuid)
+            .unique()
+            .collect_vec();
+        let engine_metrics = dcgm::FIELDS
             .iter()
-            .filter(|field| field.1 == Meaning::Activity(Counter::Engine))
-            .map(|field| field.0);
-        let names = engine.flat_map(dcgm::spellings).collect_vec();
-        let (seconds, mut found) = (Some(whole_seconds(to - from)), Vec::new());
-        for uuids in in_parts(&cut.map(|device| device.uuid).unique().collect_vec()) {
-            let of_these = format!("UUID=~{}", any_of(uuids));
-            found.extend(
-                self.read(
-                    &SeriesSelector {
-                        names: &names,
-                        matchers: Some(&of_these),
-                        seconds,
-                    },
-                    to,
-                )
-                .await?,
-            );
+            .filter(|(_, field, _)| *field == DcgmField::Activity(Counter::Engine))
+            .flat_map(|(name, ..)| dcgm::spellings(name))
+            .collect_vec();
+        let mut found = Vec::new();
+        for uuids in in_parts(&cut_gpus) {
+            let matcher = format!("UUID=~{}", any_of(uuids));
+            let wanted = SeriesSelector {
+                names: &engine_metrics,
+                matchers: Some(&matcher),
+                seconds: Some(whole_seconds(to - from)),
+            };
+            found.extend(self.read(&wanted, to).await?);
         }
         for series in &mut found {
-            series.labels.retain(|label, _| {
-                ["__name__", "UUID", "GPU_I_ID", "GPU_I_PROFILE"].contains(&label.as_str())
-            });
+            series
+                .labels
+                .retain(|label, _| DEVICE_LABELS.contains(&label.as_str()));
         }
         Ok(found)
     }
 
+    /// Returns the series of one of kube-state-metrics' metrics that are about `subjects`.
     async fn look_up(
         &self,
         lookup: &Lookup,
@@ -277,59 +295,48 @@ impl<'a> Backfill<'a> {
         from: i64,
         to: i64,
     ) -> Result<Vec<Series>> {
+        let metric = lookup.metric;
         // Back far enough to find the metric's last scrape, however short the piece.
-        let (metric, seconds, mut found) = (
-            lookup.metric,
-            whole_seconds(to - from + LOOKBACK_MS),
-            Vec::new(),
-        );
+        let seconds = whole_seconds(to - from + LOOKBACK_MS);
+        let mut found = Vec::new();
         for subjects in in_parts(subjects) {
             let names = any_of(subjects);
             let by_label =
                 |label| format!("max_over_time({metric}{{{label}=~{names}}}[{seconds}s]) > 0");
-            found.extend(
-                self.query(&lookup.labels.iter().map(by_label).join(" or "), to)
-                    .await?,
-            );
+            let query = lookup.labels.iter().map(by_label).join(" or ");
+            found.extend(self.query(&query, to).await?);
         }
         Ok(found)
     }
 
-    /// The GPUs as they were last seen from `since` to `until`. It looks at `last_run_at`, and ever further back.
+    /// Returns the GPUs as they were last seen from `since` to `until`, or None if none was seen.
     pub async fn last_fleet(
         &self,
         since: i64,
         until: i64,
         last_run_at: Option<i64>,
     ) -> Result<Option<Listing>> {
-        let ages = std::iter::successors(Some(LOOKBACK_MS), |age| age.checked_mul(2));
-        let earlier = ages.map(|age| until - age).take_while(|at| *at > since);
-        let last_run_at = last_run_at.filter(|at| (since..until).contains(at));
-        for at in earlier.chain([until]).chain(last_run_at).sorted().rev() {
+        for at in moments_to_look_at(since, until, last_run_at) {
             let series = self.read(&self.gpu_metrics(None), at).await?;
-            let seen = super::fleet::listing(&real(series), at, self.context);
-            if !seen.nodes.is_empty() {
-                let described = self
-                    .read(
-                        &SeriesSelector {
-                            names: &node_metrics::METRICS.map(String::from),
-                            ..self.gpu_metrics(None)
-                        },
-                        at,
-                    )
-                    .await?;
-                return Ok(Some(node_metrics::over(seen, &described, self.context)));
+            let listing = super::fleet::listing(&without_simulated(series), at, self.context);
+            if listing.nodes.is_empty() {
+                continue;
             }
+            let wanted = SeriesSelector {
+                names: &node_metrics::METRICS.map(String::from),
+                matchers: self.client.selector(),
+                seconds: None,
+            };
+            let of_nodes = self.read(&wanted, at).await?;
+            return Ok(Some(node_metrics::over(listing, &of_nodes, self.context)));
         }
         Ok(None)
     }
 
-    /// Says what was looked for, when no run came of it.
+    /// Returns the error for a backfill that gave no run, which says what was looked for.
     pub fn nothing_found(&self, since: i64, until: i64) -> Error {
-        let (name, span) = (
-            &self.client.name,
-            [since, until].map(display::show_time).join(" to "),
-        );
+        let name = &self.client.name;
+        let span = [since, until].map(display::show_time).join(" to ");
         Error::NotFound(if self.found_series {
             format!(
                 "{name} has GPU series from {span}, but none names a job. migtune looked for migtune_job_info, \
@@ -350,16 +357,28 @@ impl<'a> Backfill<'a> {
     }
 }
 
-/// The length of the piece that follows one which held so many series and samples.
+/// Returns `until`, moments ever further before it, and the time of the last run, newest first.
+fn moments_to_look_at(since: i64, until: i64, last_run_at: Option<i64>) -> Vec<i64> {
+    let ages = std::iter::successors(Some(LOOKBACK_MS), |age| age.checked_mul(2));
+    let mut moments = vec![until];
+    moments.extend(ages.map(|age| until - age).take_while(|at| *at > since));
+    moments.extend(last_run_at.filter(|at| (since..until).contains(at)));
+    moments.sort();
+    moments.reverse();
+    moments
+}
+
+/// Returns the length of the piece that follows one which held so many series and samples.
 fn next_piece_ms(last_ms: i64, series: usize, samples: usize) -> i64 {
     let to_fit = |load: usize| {
         (last_ms as f64 * (SAMPLES_PER_QUERY / load.max(1) as f64).clamp(0.25, 2.0)) as i64
     };
     // A short piece has nearly as many series as a long one, so they alone never make it very short.
-    to_fit(samples + SAMPLES_PER_SERIES * series).max(to_fit(samples).min(FIRST_MS))
+    let shortest = to_fit(samples).min(FIRST_MS);
+    to_fit(samples + SAMPLES_PER_SERIES * series).max(shortest)
 }
 
-/// A pattern for a label that has one of these values.
+/// Returns a quoted pattern that matches each of these values, and no other.
 fn any_of(values: &[&str]) -> String {
     literal(&values.iter().map(|value| regex::escape(value)).join("|"))
 }
@@ -369,7 +388,7 @@ fn whole_seconds(millis: i64) -> u64 {
 }
 
 /// Prometheus may have scraped a demo, which must stay out of a real history.
-fn real(mut series: Vec<Series>) -> Vec<Series> {
+fn without_simulated(mut series: Vec<Series>) -> Vec<Series> {
     series.retain(|series| {
         !series
             .label(&["gpu_uuid", "UUID"])

@@ -1,7 +1,7 @@
 //! What a device reads while no job holds it: memory that the driver reserves, or a process that a job left behind.
 //!
 //! That is not the next job's use. But a peak that is too low gets a job killed, so only what was there before the job,
-//! during it and after it is taken off.
+//! during it and after it is taken off. This module must not know which job that is, beyond its times and its memory.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     job::VACATED_MS,
     totals::Totals,
-    window::{DeviceInWindow, Window},
+    window::{DeviceInWindow, SeriesWindow},
 };
 use crate::{
     hardware::FULL,
@@ -30,7 +30,7 @@ const MOST_RESERVED: f64 = 1024.0 * MIB;
 /// An idle GPU's utilisation can read a few percent.
 const AT_WORK: f64 = 0.1;
 
-/// The lowest readings since a device's last job. They count once that job has surely let go.
+/// The lowest readings since a device's last job. They are settled once that job has surely let go of its memory.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(super) struct IdleReading {
     at: i64,
@@ -55,127 +55,136 @@ struct BetweenJobs {
     read_until: i64,
     /// When a job last held the device, or may have.
     held_at: i64,
+    /// The lowest readings since `held_at`, settled or not.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     lowest: Option<IdleReading>,
-    /// The latest reading that counts.
+    /// The latest settled reading.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     latest: Option<IdleReading>,
 }
 
 impl BetweenJobs {
-    fn held(&mut self, at: i64) {
+    /// A job may have held the device until just before it was first scraped.
+    fn new(first_scraped_at: i64) -> Self {
+        Self {
+            read_until: 0,
+            held_at: first_scraped_at - 1,
+            lowest: None,
+            latest: None,
+        }
+    }
+
+    fn note_held(&mut self, at: i64) {
         if at > self.held_at {
             self.held_at = at;
             self.lowest = None;
         }
     }
 
-    /// Returns the readings that count, in order, from the latest that it already had.
+    /// Takes in a window. Returns the settled readings in order, beginning with the latest from earlier windows.
     fn read(&mut self, device: DeviceInWindow) -> Vec<IdleReading> {
-        let mut counting = Vec::from_iter(self.latest);
-        let of_jobs = device
-            .series
-            .jobs
-            .values()
-            .map(|job| job.present.0.iter().map(|(at, _)| *at));
-        let mut held_times = of_jobs.kmerge().peekable();
-        for &(at, _) in &device.series.present.0 {
+        let mut settled = Vec::from_iter(self.latest);
+        let jobs = device.series.jobs.values();
+        let mut held_times = jobs.map(|job| job.present.times()).kmerge().peekable();
+        for at in device.series.present.times() {
             while let Some(held_at) = held_times.next_if(|held_at| *held_at <= at) {
-                self.held(held_at);
+                self.note_held(held_at);
             }
-            if at <= self.read_until.max(self.held_at) {
-                continue;
-            }
-            let state = device.state_at(at);
-            // A selector that hides other users' jobs hides their memory too.
-            let Some(memory) = state.memory_used else {
-                self.held(at);
-                continue;
-            };
-            let activity = state.activity[Counter::Engine]
-                .or(state.activity[Counter::Sm])
-                .unwrap_or(0.0);
-            let now = IdleReading {
-                at,
-                memory,
-                activity,
-            };
-            let lowest = self.lowest.map_or(now, |before| before.lowest(now));
-            self.lowest = Some(lowest);
-            if at - self.held_at > VACATED_MS {
-                counting.push(lowest);
+            if at > self.read_until && at > self.held_at {
+                settled.extend(self.add_scrape_without_job(device, at));
             }
         }
-        held_times.for_each(|held_at| self.held(held_at));
-        self.read_until = device
-            .series
-            .present
-            .0
-            .last()
-            .map_or(0, |(at, _)| *at)
-            .max(self.read_until);
-        self.latest = counting.last().copied();
-        counting
+        for held_at in held_times {
+            self.note_held(held_at);
+        }
+        let last_scraped_at = device.series.present.last_time().unwrap_or(0);
+        self.read_until = self.read_until.max(last_scraped_at);
+        self.latest = settled.last().copied();
+        settled
+    }
+
+    /// Returns the lowest readings so far, or None while they are not settled.
+    fn add_scrape_without_job(&mut self, device: DeviceInWindow, at: i64) -> Option<IdleReading> {
+        let state = device.state_at(at);
+        // A selector that hides other users' jobs hides their memory too, so no reading may mean a hidden job.
+        let Some(memory) = state.memory_used else {
+            self.note_held(at);
+            return None;
+        };
+        let activity = state.activity[Counter::Engine].or(state.activity[Counter::Sm]);
+        let now = IdleReading {
+            at,
+            memory,
+            activity: activity.unwrap_or(0.0),
+        };
+        let lowest = self.lowest.map_or(now, |before| before.lowest(now));
+        self.lowest = Some(lowest);
+        (at - self.held_at > VACATED_MS).then_some(lowest)
     }
 }
 
-/// By device.
+/// What each device has read between its jobs.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(super) struct IdleReadings(BTreeMap<String, BetweenJobs>);
+#[serde(transparent)]
+pub(super) struct IdleDevices {
+    by_key: BTreeMap<String, BetweenJobs>,
+}
 
-impl IdleReadings {
+impl IdleDevices {
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.by_key.is_empty()
     }
 
-    /// Returns each device's readings that count.
-    pub fn read(&mut self, window: &Window) -> BTreeMap<String, Vec<IdleReading>> {
-        let mut readings = BTreeMap::<String, Vec<IdleReading>>::new();
+    /// Takes in a window. Returns the settled readings of each device in it, by the device's key.
+    pub fn read(&mut self, window: &SeriesWindow) -> BTreeMap<String, Vec<IdleReading>> {
+        let mut readings = BTreeMap::new();
         for device in window.devices() {
-            let Some(&(first, _)) = device.series.present.0.first() else {
+            let Some(first_scraped_at) = device.series.present.first_time() else {
                 continue;
             };
-            let key = device.slot.key(device.uuid);
-            let new = BetweenJobs {
-                read_until: 0,
-                held_at: first - 1,
-                lowest: None,
-                latest: None,
-            };
-            readings.insert(key.clone(), self.0.entry(key).or_insert(new).read(device));
+            let key = device.key();
+            let between_jobs = self
+                .by_key
+                .entry(key.clone())
+                .or_insert(BetweenJobs::new(first_scraped_at));
+            readings.insert(key, between_jobs.read(device));
         }
-        let newest = self
-            .0
-            .values()
-            .map(|device| device.read_until)
-            .max()
-            .unwrap_or(0);
-        self.0
-            .retain(|_, device| newest - device.read_until <= REMEMBERED_MS);
+        self.forget_old_devices();
         readings
     }
+
+    fn forget_old_devices(&mut self) {
+        let last_scrapes = self.by_key.values().map(|device| device.read_until);
+        let newest = last_scrapes.max().unwrap_or(0);
+        self.by_key
+            .retain(|_, device| newest - device.read_until <= REMEMBERED_MS);
+    }
+}
+
+/// Returns the last reading before a job, or None if there is none that can be trusted to have lasted until the job.
+fn reading_before(readings: &[IdleReading], job: &Totals) -> Option<IdleReading> {
+    let earlier = readings.partition_point(|reading| reading.at < job.first_at);
+    let last = *readings[..earlier].last()?;
+    // A leftover process may have ended while other jobs hid it. The driver's reserve stays.
+    let is_recent = job.first_at - last.at <= STILL_RUNNING_MS;
+    (is_recent || last.memory <= MOST_RESERVED).then_some(last)
 }
 
 /// What one job's device read before the job came, and just after it left.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
-pub(super) struct Background {
+pub(super) struct BackgroundUse {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     before: Option<IdleReading>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     after: Option<IdleReading>,
 }
 
-impl Background {
+impl BackgroundUse {
     /// `readings` are those of the job's device. Returns true if the job has a reading after it for the first time.
     pub fn learn(&mut self, readings: &[IdleReading], job: &Totals) -> bool {
-        let earlier = readings.partition_point(|reading| reading.at < job.first_at);
-        // A leftover process may have ended while other jobs hid it. The driver's reserve stays.
-        let still_holds = |reading: &IdleReading| {
-            job.first_at - reading.at <= STILL_RUNNING_MS || reading.memory <= MOST_RESERVED
-        };
-        self.before = self
-            .before
-            .or(readings[..earlier].last().copied().filter(still_holds));
+        if self.before.is_none() {
+            self.before = reading_before(readings, job);
+        }
         let is_just_after =
             |reading: &IdleReading| (1..=STILL_RUNNING_MS).contains(&(reading.at - job.last_at));
         if self.after.as_ref().is_some_and(is_just_after) {
@@ -186,7 +195,7 @@ impl Background {
         self.after.is_some()
     }
 
-    /// The bytes of a job's peak that were not its own.
+    /// Returns the bytes of a job's peak that were not its own, or 0 where that is not known.
     pub fn memory(&self, job: &Totals, profile: &str) -> f64 {
         let Some(before) = self.before else {
             return 0.0;
@@ -206,10 +215,12 @@ impl Background {
         if bytes > idle_device { bytes } else { 0.0 }
     }
 
-    /// Whether something else kept the device at work, so that its counters are not the job's.
+    /// Whether something else kept the device at work, so that its counters are not the job's. It takes a reading on
+    /// each side of the job to show that.
     pub fn has_other_work(&self) -> bool {
-        self.before
-            .zip(self.after)
-            .is_some_and(|(before, after)| before.lowest(after).activity >= AT_WORK)
+        match (self.before, self.after) {
+            (Some(before), Some(after)) => before.lowest(after).activity >= AT_WORK,
+            _ => false,
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! Today's layouts, from one scrape of migtune's series or dcgm-exporter's.
+//! Today's layouts, from one scrape of migtune's series or dcgm-exporter's. It must not know of runs, or ask a scheduler.
 
 use std::collections::BTreeMap;
 
@@ -7,117 +7,119 @@ use itertools::Itertools;
 use crate::{
     formats::SourceContext,
     hardware::{Clues, FULL},
-    model::site::{Listing, Node, NodeGpu, SiteSource},
+    model::{
+        site::{Listing, Node, NodeGpu, SiteSource},
+        snapshot::Board,
+    },
     prometheus::{Series, dcgm, names, page::Family},
     telemetry::dcgm_exporter,
     text::bounded,
 };
 
-fn own_gpu(series: &[&Series]) -> Option<(String, NodeGpu)> {
+/// A GPU, and the name that its series give its node.
+struct GpuOnNode<'a> {
+    node: &'a str,
+    gpu: NodeGpu,
+}
+
+/// Returns the nodes that series read at the moment `at` show. A GPU is left out unless they say what and where it is.
+pub(crate) fn listing(series: &[Series], at: i64, context: SourceContext) -> Listing {
+    let by_gpu = series
+        .iter()
+        .filter_map(|series| Some((series.label(&["gpu_uuid", "UUID", "uuid"])?, series)))
+        .into_group_map();
+    let mut by_node: BTreeMap<String, Vec<NodeGpu>> = BTreeMap::new();
+    for (uuid, of_gpu) in by_gpu {
+        let found = from_own_series(&of_gpu).or_else(|| from_dcgm_series(uuid, &of_gpu, context));
+        if let Some(GpuOnNode { node, gpu }) = found {
+            let name = bounded(node.trim_start_matches('-'));
+            by_node.entry(name).or_default().push(gpu);
+        }
+    }
+    let nodes = by_node.into_iter().map(|(name, gpus)| Node {
+        name,
+        gpus: gpus.into_iter().sorted_by_key(|gpu| gpu.index).collect(),
+        ..Node::default()
+    });
+    Listing::of(nodes.collect(), SiteSource::Telemetry, Some(at))
+}
+
+fn from_own_series<'a>(series: &[&'a Series]) -> Option<GpuOnNode<'a>> {
     let named = |family: Family| {
         series
             .iter()
             .filter(move |series| series.name() == family.name)
     };
     let info = named(names::GPU_INFO).next()?;
-    let instances = named(names::INSTANCE_INFO).unique_by(|series| series.label(&["gpu_instance"]));
-    let instances = instances.filter_map(|series| {
-        Some((
-            series.label(&["profile"])?.to_string(),
-            series
-                .label(&["placement_start"])
-                .and_then(|start| start.parse().ok()),
-        ))
-    });
-    let instances = instances.collect_vec();
-    let gpu = NodeGpu {
+    let mut gpu = NodeGpu {
         index: info.label(&["gpu_index"])?.parse().ok()?,
         model: info.label(&["gpu_model"])?.into(),
-        mig_enabled: instances.iter().all(|(profile, _)| profile != FULL),
+        // A GPU with no instance at all has MIG on.
+        mig_enabled: true,
         busy: named(names::JOB_INFO).any(|job| job.label(&["state"]) != Some("ended")),
-        instances: instances
-            .into_iter()
-            .filter(|(profile, _)| profile != FULL)
-            .collect(),
         ..NodeGpu::default()
     };
-    Some((info.label(&["exported_node", "node"])?.into(), gpu))
+    for instance in named(names::INSTANCE_INFO).unique_by(|series| series.label(&["gpu_instance"]))
+    {
+        let start = instance
+            .label(&["placement_start"])
+            .and_then(|start| start.parse().ok());
+        match instance.label(&["profile"]) {
+            Some(FULL) => gpu.mig_enabled = false,
+            Some(profile) => gpu.instances.push((profile.into(), start)),
+            None => {}
+        }
+    }
+    let node = info.label(&["exported_node", "node"])?;
+    Some(GpuOnNode { node, gpu })
 }
 
-fn dcgm_gpu(uuid: &str, series: &[&Series], context: SourceContext) -> Option<(String, NodeGpu)> {
+/// A model or a profile that the catalog lacks keeps its own name, so that a plan can leave it as it is.
+fn from_dcgm_series<'a>(
+    uuid: &str,
+    series: &[&'a Series],
+    context: SourceContext,
+) -> Option<GpuOnNode<'a>> {
+    let node = series
+        .iter()
+        .find_map(|series| dcgm::device(series)?.node)?;
     let board = dcgm_exporter::board(uuid, series);
     let clues = Clues {
         model: context.gpu,
         ..Clues::default()
     };
-    // What the catalog lacks keeps its own name, so that a plan can leave it as it is.
-    let profile = |name: &str| {
-        context
-            .catalog
-            .resolve(&board.product, name, clues)
-            .map_or(bounded(name), |found| found.1.to_string())
-    };
-    let first = board.instances.iter().find_map(|instance| {
-        context
-            .catalog
-            .resolve(&board.product, &instance.profile, clues)
-            .ok()
-    });
-    let model = first
-        .map(|(model, _)| model)
-        .or_else(|| context.catalog.model(&board.product, clues).ok());
-    let gpu = NodeGpu {
+    let mut gpu = NodeGpu {
         index: board.index,
-        model: model.map_or_else(|| bounded(&board.product), |model| model.to_string()),
+        model: model_name(&board, clues, context),
         mig_enabled: board.mig_enabled,
-        busy: board
-            .instances
-            .iter()
-            .any(|instance| !instance.jobs.is_empty()),
-        instances: board
-            .instances
-            .iter()
-            .map(|instance| (profile(&instance.profile), None))
-            .filter(|(name, _)| name != FULL)
-            .collect(),
         ..NodeGpu::default()
     };
-    Some((
-        series
-            .iter()
-            .find_map(|series| dcgm::device(series)?.node)?
-            .into(),
-        gpu,
-    ))
-}
-
-/// `at` is when the series were read.
-pub(crate) fn listing(series: &[Series], at: i64, context: SourceContext) -> Listing {
-    Listing::of(fleet(series, context), SiteSource::Telemetry, Some(at))
-}
-
-/// A GPU whose series do not say what or where it is, is left out.
-fn fleet(series: &[Series], context: SourceContext) -> Vec<Node> {
-    let by_gpu = series
-        .iter()
-        .filter_map(|series| Some((series.label(&["gpu_uuid", "UUID", "uuid"])?, series)))
-        .into_group_map();
-    let mut nodes: BTreeMap<String, Vec<NodeGpu>> = BTreeMap::new();
-    for (node, gpu) in by_gpu
-        .into_iter()
-        .filter_map(|(uuid, series)| own_gpu(&series).or_else(|| dcgm_gpu(uuid, &series, context)))
-    {
-        nodes
-            .entry(bounded(node.trim_start_matches('-')))
-            .or_default()
-            .push(gpu);
+    for instance in &board.instances {
+        gpu.busy |= !instance.jobs.is_empty();
+        let profile = match context
+            .catalog
+            .resolve(&board.product, &instance.profile, clues)
+        {
+            Ok((_, profile)) => profile.to_string(),
+            Err(_) => bounded(&instance.profile),
+        };
+        if profile != FULL {
+            gpu.instances.push((profile, None));
+        }
     }
-    nodes
-        .into_iter()
-        .map(|(name, gpus)| Node {
-            name,
-            gpus: gpus.into_iter().sorted_by_key(|gpu| gpu.index).collect(),
-            ..Node::default()
-        })
-        .collect()
+    Some(GpuOnNode { node, gpu })
+}
+
+/// An instance's profile can tell apart the models that share a product's name, so the profiles are tried first.
+fn model_name(board: &Board, clues: Clues, context: SourceContext) -> String {
+    let catalog = context.catalog;
+    for instance in &board.instances {
+        if let Ok((model, _)) = catalog.resolve(&board.product, &instance.profile, clues) {
+            return model.to_string();
+        }
+    }
+    match catalog.model(&board.product, clues) {
+        Ok(model) => model.to_string(),
+        Err(_) => bounded(&board.product),
+    }
 }

@@ -1,73 +1,80 @@
-//! Pods that only host another scheduler's jobs, as those of slurmd do. They are no workloads.
+//! Finds the pods that only host another scheduler's jobs, as those of slurmd do. Such pods are no workloads.
+//!
+//! It must not know any reading: who was on a device, and when, is all that counts.
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::window::{JobSeries, Window};
+use super::window::{DeviceSeries, JobSeries, SeriesWindow};
 use crate::{
-    model::period::DAY_MS,
+    model::{period::DAY_MS, workload::JobName},
     schedulers::{Scheduler, kubernetes::KUBERNETES},
 };
 
+/// A workload is taken for a host until this long before the latest hosting by any.
 const REMEMBERED_MS: i64 = 90 * DAY_MS;
 
-/// Their workloads, each with when one of its pods last hosted a job.
+/// The workloads whose pods have hosted another scheduler's jobs.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(super) struct Hosts(BTreeMap<String, i64>);
-
-fn hosts(pod: &JobSeries, job: &JobSeries) -> bool {
-    let is_batch = Scheduler::named(&job.name.scheduler)
-        .is_some_and(|scheduler| scheduler != Scheduler::Kubernetes);
-    pod.name.scheduler == KUBERNETES
-        && is_batch
-        && job
-            .present
-            .0
-            .iter()
-            .any(|(at, _)| pod.present.exactly_at(*at).is_some())
+#[serde(transparent)]
+pub(super) struct HostingPods {
+    /// When one of a workload's pods last hosted a job, by the workload's name without a replica's number.
+    last_hosted_at: BTreeMap<String, i64>,
 }
 
-impl Hosts {
-    /// Learns which pods had another scheduler's job on their device, and takes all their like out of `window`.
-    pub fn take_out(&mut self, window: &mut Window) {
-        for jobs in window.devices().map(|device| &device.series.jobs) {
-            let pods = jobs.values().filter(|pod| pod.name.scheduler == KUBERNETES);
-            let others: Vec<_> = jobs
-                .values()
-                .filter(|job| job.name.scheduler != KUBERNETES)
-                .collect();
-            for pod in pods.filter(|pod| others.iter().any(|job| hosts(pod, job))) {
-                self.0.insert(
-                    stem(&pod.name.workload).into(),
-                    pod.present.0.last().map_or(0, |(at, _)| *at),
-                );
-            }
+impl HostingPods {
+    /// Notes the pods that had another scheduler's job on their device.
+    pub fn learn(&mut self, window: &SeriesWindow) {
+        for device in window.devices() {
+            self.learn_from_device(device.series);
         }
-        let latest = self.0.values().copied().max().unwrap_or(0);
-        self.0.retain(|_, at| latest - *at <= REMEMBERED_MS);
-        for device in window
-            .0
-            .values_mut()
-            .flat_map(|gpu| gpu.devices.values_mut())
-        {
-            device.jobs.retain(|_, job| !self.has(&job.name));
+        let latest = self.last_hosted_at.values().copied().max().unwrap_or(0);
+        self.last_hosted_at
+            .retain(|_, at| latest - *at <= REMEMBERED_MS);
+    }
+
+    fn learn_from_device(&mut self, device: &DeviceSeries) {
+        let jobs = || device.jobs.values();
+        let batch_jobs = jobs().filter(|job| is_batch_job(&job.name)).collect_vec();
+        for pod in jobs().filter(|job| job.name.scheduler == KUBERNETES) {
+            if batch_jobs.iter().any(|job| were_seen_together(pod, job)) {
+                let workload = without_replica_number(&pod.name.workload);
+                let last_seen_at = pod.present.last_time().unwrap_or(0);
+                self.last_hosted_at.insert(workload.into(), last_seen_at);
+            }
         }
     }
 
-    pub fn has(&self, job: &crate::model::workload::JobName) -> bool {
-        job.scheduler == KUBERNETES && self.0.contains_key(stem(&job.workload))
+    /// Whether a job is a pod that has hosted jobs, or a sibling of one.
+    pub fn contains(&self, job: &JobName) -> bool {
+        job.scheduler == KUBERNETES
+            && self
+                .last_hosted_at
+                .contains_key(without_replica_number(&job.workload))
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.last_hosted_at.is_empty()
     }
 }
 
-/// Without a replica's number, so that one pod speaks for its siblings.
-fn stem(workload: &str) -> &str {
-    workload
-        .rsplit_once('-')
-        .filter(|(_, end)| end.parse::<u32>().is_ok())
-        .map_or(workload, |(stem, _)| stem)
+/// Whether a job is of a known scheduler other than Kubernetes.
+fn is_batch_job(job: &JobName) -> bool {
+    Scheduler::named(&job.scheduler).is_some_and(|scheduler| scheduler != Scheduler::Kubernetes)
+}
+
+fn were_seen_together(pod: &JobSeries, job: &JobSeries) -> bool {
+    job.present
+        .times()
+        .any(|at| pod.present.exactly_at(at).is_some())
+}
+
+/// Turns `compute-3` into `compute`, so that one pod speaks for its siblings.
+fn without_replica_number(workload: &str) -> &str {
+    match workload.rsplit_once('-') {
+        Some((stem, number)) if number.parse::<u32>().is_ok() => stem,
+        _ => workload,
+    }
 }

@@ -1,64 +1,70 @@
-//! Adds to the open pods what kube-state-metrics says of them.
+//! Adds to the open pods what kube-state-metrics says of them. It must not know what any one metric means: a
+//! [`Lookup`] does.
 
 use itertools::Itertools;
 
-use super::Recorder;
-use crate::{
-    formats::SourceContext,
-    prometheus::Series,
-    schedulers::{kubernetes::KUBERNETES, traits::Lookup},
-};
+use super::job::OpenJob;
+use crate::{formats::SourceContext, prometheus::Series, schedulers::traits::Lookup};
 
-/// The owner and the subject that a series is about.
-fn topic<'a>(lookup: &Lookup, series: &'a Series) -> Option<(&'a str, &'a str)> {
-    let owner = if lookup.owner_labels.is_empty() {
-        ""
-    } else {
-        series.label(lookup.owner_labels)?
-    };
-    Some((owner, series.label(lookup.labels)?))
+/// What a series of kube-state-metrics is about.
+#[derive(PartialEq, Eq, Hash)]
+struct LookupTopic<'a> {
+    /// None for a lookup whose subjects are in no namespace.
+    owner: Option<&'a str>,
+    subject: &'a str,
 }
 
-impl Recorder {
-    /// What to ask `lookup` about, for the open pods.
-    pub fn subjects(&self, lookup: &Lookup) -> Vec<&str> {
-        let jobs = self
-            .open
-            .values()
-            .filter(|job| job.facts.name.scheduler == KUBERNETES);
-        jobs.filter_map(|job| (lookup.subject)(&job.facts))
-            .sorted()
-            .dedup()
-            .collect()
-    }
+/// Returns None for a series that lacks one of the lookup's labels.
+fn topic_of_series<'a>(lookup: &Lookup, series: &'a Series) -> Option<LookupTopic<'a>> {
+    let owner = if lookup.owner_labels.is_empty() {
+        None
+    } else {
+        Some(series.label(lookup.owner_labels)?)
+    };
+    let subject = series.label(lookup.labels)?;
+    Some(LookupTopic { owner, subject })
+}
 
-    /// Takes in the series that `lookup` found.
-    pub fn learn(&mut self, lookup: &Lookup, found: &[Series], context: SourceContext) {
-        let by_topic = found
-            .iter()
-            .filter_map(|series| Some((topic(lookup, series)?, series)))
-            .into_group_map();
-        for job in self
-            .open
-            .values_mut()
-            .filter(|job| job.facts.name.scheduler == KUBERNETES)
-        {
-            let before = job.facts.clone();
-            let Some(subject) = (lookup.subject)(&before) else {
-                continue;
-            };
-            let owner = if lookup.owner_labels.is_empty() {
-                ""
-            } else {
-                &before.name.owner
-            };
-            for series in by_topic.get(&(owner, subject)).into_iter().flatten() {
-                if job.cluster.is_none() || job.cluster.as_deref() == series.label(&["cluster"]) {
-                    (lookup.learn)(&mut job.facts, series, context);
-                }
+/// Returns the names that `lookup` must be asked about, to cover the pods among `jobs`.
+pub(super) fn subjects<'a>(
+    jobs: impl Iterator<Item = &'a OpenJob>,
+    lookup: &Lookup,
+) -> Vec<&'a str> {
+    jobs.filter(|job| job.is_pod())
+        .filter_map(|pod| (lookup.subject)(&pod.facts))
+        .sorted()
+        .dedup()
+        .collect()
+}
+
+/// Gives each pod among `jobs` the series that `lookup` found about it.
+pub(super) fn add_to_pods<'a>(
+    jobs: impl Iterator<Item = &'a mut OpenJob>,
+    lookup: &Lookup,
+    found: &[Series],
+    context: SourceContext,
+) {
+    let by_topic = found
+        .iter()
+        .filter_map(|series| Some((topic_of_series(lookup, series)?, series)))
+        .into_group_map();
+    for pod in jobs.filter(|job| job.is_pod()) {
+        let before = pod.facts.clone();
+        let Some(subject) = (lookup.subject)(&before) else {
+            continue;
+        };
+        let owner = if lookup.owner_labels.is_empty() {
+            None
+        } else {
+            Some(before.name.owner.as_str())
+        };
+        let topic = LookupTopic { owner, subject };
+        for series in by_topic.get(&topic).into_iter().flatten() {
+            if pod.matches_cluster_of(series) {
+                (lookup.learn)(&mut pod.facts, series, context);
             }
-            job.take_start_from_scheduler();
-            job.changed |= job.facts != before;
         }
+        pod.take_start_from_scheduler();
+        pod.changed |= pod.facts != before;
     }
 }

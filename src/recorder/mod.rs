@@ -1,56 +1,68 @@
-//! Turns samples into runs. It does no I/O, and reads no clock.
+//! Turns series into runs, and keeps the jobs that are still open between one stretch of time and the next.
 //!
-//! The local sampler's metrics and Prometheus's copy of them go through the same code, so both give the same runs.
+//! It must not know where the series came from: the local sampler's metrics and Prometheus's copy of them go through
+//! the same code, so both give the same runs. Only `backfill` does I/O, and nothing here reads the clock.
 
 pub(crate) mod backfill;
 mod background;
 pub(crate) mod fleet;
 mod gaps;
+mod holds;
 mod hosts;
 mod job;
+mod job_run;
 mod llm;
-pub(crate) mod lookups;
+mod llm_totals;
+mod lookups;
 #[cfg(test)]
 mod properties;
-pub(crate) mod stored;
+mod sample;
+mod sorting;
+mod stored;
 #[cfg(test)]
 mod tests;
-pub(crate) mod timeline;
-pub(crate) mod totals;
-pub(crate) mod tracks;
-pub(crate) mod window;
+mod timeline;
+mod totals;
+mod tracks;
+mod window;
 
 use std::collections::BTreeMap;
 
-use background::IdleReadings;
-use hosts::Hosts;
+use background::IdleDevices;
+use hosts::HostingPods;
 use itertools::Itertools;
-use job::{OpenJob, VACATED_MS};
+use job::OpenJob;
+pub(crate) use sample::Sample;
 use serde::{Deserialize, Serialize};
-pub(crate) use totals::{Sample, Totals};
-use window::Window;
+pub(crate) use totals::Totals;
+use tracks::JobTrack;
+use window::SeriesWindow;
 
 use crate::{
     formats::SourceContext,
     model::{
         Run,
         run::{STILL_RUNNING_MS, TRIAL},
-        workload::{NamedBy, Role},
+        workload::{JobName, NamedBy, Role},
     },
     prometheus::Series,
-    schedulers::kubernetes::{KUBERNETES, pod_names},
+    schedulers::{
+        kubernetes::{KUBERNETES, pod_names},
+        traits::Lookup,
+    },
 };
 
-/// The jobs seen lately. It is stored with the cursor, so that a restart splits none of them.
+/// The jobs seen lately. The recorder is stored with the cursor, so that a restart splits no job in two.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Recorder {
     /// The first moment read.
     since: i64,
+    /// By [`job_key`].
     open: BTreeMap<String, OpenJob>,
-    #[serde(default, skip_serializing_if = "Hosts::is_empty")]
-    hosts: Hosts,
-    #[serde(default, skip_serializing_if = "IdleReadings::is_empty")]
-    devices: IdleReadings,
+    #[serde(default, skip_serializing_if = "HostingPods::is_empty")]
+    hosts: HostingPods,
+    #[serde(default, skip_serializing_if = "IdleDevices::is_empty")]
+    devices: IdleDevices,
 }
 
 fn job_key(cluster: Option<&str>, scheduler: &str, id: &str) -> String {
@@ -65,83 +77,18 @@ impl Recorder {
         }
     }
 
+    /// Returns the recorder as the JSON that a history keeps.
+    pub fn to_stored(&self) -> serde_json::Result<String> {
+        stored::encode(self)
+    }
+
+    /// Reads the JSON that this release or an earlier one stored.
+    pub fn from_stored(text: &str) -> Result<Self, String> {
+        stored::decode(text)
+    }
+
     pub fn has_seen_nothing(&self) -> bool {
         self.open.is_empty() && self.devices.is_empty()
-    }
-
-    /// Says that nothing from before `first` could have been read.
-    pub fn begins_at(&mut self, first: i64) {
-        self.since = self.since.max(first);
-    }
-
-    /// Takes in the next stretch of time. Samples that it has had before are passed over.
-    pub fn observe(&mut self, series: &[Series], context: SourceContext) {
-        let mut window = Window::new(series, context);
-        self.hosts.take_out(&mut window);
-        self.open.retain(|_, job| !self.hosts.has(&job.facts.name));
-        let mut samples_by_job: BTreeMap<String, Vec<_>> = BTreeMap::new();
-
-        for (track, samples) in window
-            .tracks()
-            .filter(|(track, _)| track.name.scheduler != TRIAL)
-        {
-            samples_by_job
-                .entry(job_key(
-                    track.cluster.as_deref(),
-                    &track.name.scheduler,
-                    &track.name.id,
-                ))
-                .or_default()
-                .push((track, samples));
-        }
-        for (key, mut tracks) in samples_by_job {
-            let (job, mut ended) = (self.open.entry(key.clone()).or_default(), Vec::new());
-            let in_order = tracks
-                .iter_mut()
-                .map(|(track, samples)| std::iter::repeat(&*track).zip(samples))
-                .kmerge_by(|a, b| a.1.at < b.1.at);
-            let mut last_at = job.last_at();
-            for (track, sample) in in_order {
-                if let Some(last) = last_at
-                    && sample.at - last > STILL_RUNNING_MS
-                    && !job.went_on_unseen(track, &sample, last)
-                {
-                    ended.push(std::mem::take(job));
-                    job.follows_namesake = true;
-                }
-                last_at = last_at.max(Some(sample.at));
-                job.add(track, &sample);
-            }
-            // Each keeps a key of its own until the next harvest, so that the lookups still reach it.
-            self.open.extend(
-                ended
-                    .into_iter()
-                    .map(|job| (format!("{key}\n{:?}", job.last_at()), job.replaced())),
-            );
-        }
-        let last_scrapes = window.last_scrapes();
-        for job in self.open.values_mut() {
-            for (device, held) in job.devices.iter_mut().filter(|(_, held)| !held.left) {
-                held.left = last_scrapes
-                    .get(device)
-                    .is_some_and(|scraped| scraped - held.totals.last_at > VACATED_MS);
-                job.changed |= held.left;
-            }
-        }
-        self.learn_backgrounds(&window);
-        self.name_replicas();
-    }
-
-    fn learn_backgrounds(&mut self, window: &Window) {
-        let by_device = self.devices.read(window);
-        for job in self.open.values_mut() {
-            for (device, held) in &mut job.devices {
-                let Some(readings) = by_device.get(device) else {
-                    continue;
-                };
-                job.changed |= held.background.learn(readings, &held.totals);
-            }
-        }
     }
 
     pub fn has_open_job(&self) -> bool {
@@ -155,47 +102,138 @@ impl Recorder {
             .any(|job| job.facts.name.named_by == NamedBy::Label)
     }
 
-    /// Gives `web-1` the workload and the kind of `web-0`, where nothing but their names is known.
-    fn name_replicas(&mut self) {
-        let first_of = |job: &OpenJob| {
-            let name = &job.facts.name;
-            if name.scheduler != KUBERNETES {
-                return None;
+    /// Notes that nothing from before `first` could have been read.
+    pub fn begins_at(&mut self, first: i64) {
+        self.since = self.since.max(first);
+    }
+
+    /// Takes in the next stretch of time. Samples that were taken in before are passed over.
+    pub fn observe(&mut self, series: &[Series], context: SourceContext) {
+        let mut window = sorting::window_of(series, context);
+        self.hosts.learn(&window);
+        window.retain_jobs(|name| !self.hosts.contains(name));
+        self.open
+            .retain(|_, job| !self.hosts.contains(&job.facts.name));
+
+        self.add_window(&window);
+        let last_scrapes = window.last_scrapes();
+        let idle_readings = self.devices.read(&window);
+        for job in self.open.values_mut() {
+            job.note_vacated_devices(&last_scrapes);
+            job.learn_backgrounds(&idle_readings);
+        }
+        self.name_replicas();
+    }
+
+    fn add_window(&mut self, window: &SeriesWindow) {
+        let mut tracks_by_job: BTreeMap<String, Vec<_>> = BTreeMap::new();
+        for (track, samples) in tracks::in_window(window) {
+            // A trial records its own run.
+            if track.name.scheduler == TRIAL {
+                continue;
             }
-            let id = pod_names::first_replica(&name.id)?;
-            let first = &self
-                .open
-                .get(&job_key(job.cluster.as_deref(), &name.scheduler, &id))?
-                .facts
-                .name;
-            (first.named_by == NamedBy::Job).then(|| first.clone())
-        };
-        let unknown = self.open.iter().filter(|(_, job)| {
-            job.facts.name.named_by == NamedBy::Job && job.facts.name.role == Role::default()
-        });
-        for (key, first) in unknown
-            .filter_map(|(key, job)| Some((key.clone(), first_of(job)?)))
-            .collect_vec()
-        {
-            self.open.entry(key).and_modify(|job| {
-                (job.facts.name.workload, job.facts.name.role, job.changed) =
-                    (first.workload, first.role, true);
-            });
+            let name = &track.name;
+            let key = job_key(track.cluster.as_deref(), &name.scheduler, &name.id);
+            tracks_by_job.entry(key).or_default().push((track, samples));
+        }
+        for (key, mut tracks) in tracks_by_job {
+            let in_order = tracks
+                .iter_mut()
+                .map(|(track, samples)| std::iter::repeat(&*track).zip(samples))
+                .kmerge_by(|(_, one), (_, other)| one.at < other.at);
+            self.add_samples(&key, in_order);
         }
     }
 
-    /// The runs of jobs that are over by `now` and, `with_open`, of the others that changed.
+    /// Adds the samples of one job id, oldest first. An id that comes back after a long absence starts another job.
+    fn add_samples<'a>(
+        &mut self,
+        key: &str,
+        samples: impl Iterator<Item = (&'a JobTrack, Sample)>,
+    ) {
+        let job = self.open.entry(key.into()).or_default();
+        let mut replaced = Vec::new();
+        let mut last_at = job.last_at();
+        for (track, sample) in samples {
+            if let Some(last) = last_at
+                && sample.at - last > STILL_RUNNING_MS
+                && !job.went_on_unseen(track, &sample, last)
+            {
+                replaced.push(std::mem::take(job));
+                job.follows_namesake = true;
+            }
+            last_at = Some(last_at.map_or(sample.at, |last| last.max(sample.at)));
+            job.add(track, &sample);
+        }
+        for mut job in replaced {
+            job.leave_all_devices();
+            // A replaced job keeps a key of its own until the next harvest, so that the lookups still reach it.
+            self.open.insert(format!("{key}\n{:?}", job.last_at()), job);
+        }
+    }
+
+    /// Gives `web-1` the workload and the kind of `web-0`, where nothing but their names is known.
+    fn name_replicas(&mut self) {
+        let mut replicas = Vec::new();
+        for (key, job) in &self.open {
+            let name = &job.facts.name;
+            if name.named_by == NamedBy::Job
+                && name.role == Role::default()
+                && let Some(first) = self.first_replica(job)
+            {
+                replicas.push((key.clone(), first.clone()));
+            }
+        }
+        for (key, first) in replicas {
+            if let Some(job) = self.open.get_mut(&key) {
+                job.facts.name.workload = first.workload;
+                job.facts.name.role = first.role;
+                job.changed = true;
+            }
+        }
+    }
+
+    /// Returns the name of `web-0` for the pod `web-1`. None unless `web-0` is open, and known by its name alone.
+    fn first_replica(&self, job: &OpenJob) -> Option<&JobName> {
+        if !job.is_pod() {
+            return None;
+        }
+        let id = pod_names::first_replica(&job.facts.name.id)?;
+        let key = job_key(job.cluster.as_deref(), KUBERNETES, &id);
+        let first = &self.open.get(&key)?.facts.name;
+        (first.named_by == NamedBy::Job).then_some(first)
+    }
+
+    /// Returns the names that `lookup` must be asked about, to cover the open pods.
+    pub fn subjects(&self, lookup: &Lookup) -> Vec<&str> {
+        lookups::subjects(self.open.values(), lookup)
+    }
+
+    /// Takes in the series that `lookup` found.
+    pub fn learn(&mut self, lookup: &Lookup, found: &[Series], context: SourceContext) {
+        lookups::add_to_pods(self.open.values_mut(), lookup, found, context);
+    }
+
+    /// Takes in the series of LLM servers. `pods` are kube-state-metrics' series of the pods at [`llm::bare_hosts`].
+    pub fn learn_of_llm_servers(&mut self, series: &[Series], pods: &[Series]) {
+        llm::add_to_jobs(&mut self.open, series, pods);
+    }
+
+    /// Returns the runs of the jobs that are over by `now`, and forgets the jobs that cannot come back.
+    /// `with_open` adds the runs of the other jobs that have changed since the last harvest.
     pub fn harvest(&mut self, now: i64, with_open: bool, context: SourceContext) -> Vec<Run> {
         let mut runs = Vec::new();
         self.open.retain(|_, job| {
+            // A job with no sample at all is over.
             let unseen_ms = job.last_at().map_or(i64::MAX, |last| now - last);
-            let over = unseen_ms > STILL_RUNNING_MS;
-            let just_over = !std::mem::replace(&mut job.over, over) && over;
-            if just_over || (job.changed && (over || with_open)) {
+            let is_over = unseen_ms > STILL_RUNNING_MS;
+            let has_just_ended = is_over && !job.over;
+            job.over = is_over;
+            if has_just_ended || (job.changed && (is_over || with_open)) {
                 job.changed = false;
-                runs.extend(job.run(over, self.since, context));
+                runs.extend(job_run::run_of(job, self.since, context));
             }
-            !over || job.may_outlast(unseen_ms)
+            !is_over || job.may_outlast(unseen_ms)
         });
         runs
     }

@@ -15,12 +15,12 @@ use crate::{
 
 const GPUS: usize = 2;
 
-/// Pods that overlap on a GPU are time-sliced.
+/// A pod that holds some GPUs for some minutes. Pods that overlap on a GPU are time-sliced.
 #[derive(Debug, Clone)]
-struct Pod {
+struct MadeUpPod {
     gpus: Vec<usize>,
     minutes: std::ops::Range<i64>,
-    /// Whether it began long before monitoring did.
+    /// Whether the pod began long before monitoring did.
     is_old: bool,
 }
 
@@ -30,12 +30,12 @@ prop_compose! {
         start in prop_oneof![Just(0_i64), 0..600_i64],
         length in 15..600_i64,
         is_old: bool,
-    ) -> Pod {
-        Pod { gpus, minutes: start..start + length, is_old: is_old && start == 0 }
+    ) -> MadeUpPod {
+        MadeUpPod { gpus, minutes: start..start + length, is_old: is_old && start == 0 }
     }
 }
 
-fn series_of(number: usize, pod: &Pod) -> Vec<Series> {
+fn series_of(number: usize, pod: &MadeUpPod) -> Vec<Series> {
     let name = format!(r#"namespace="ml",pod="job{number}""#);
     let while_held = |value: f64| move |minute| pod.minutes.contains(&minute).then_some(value);
     let on_gpu = |gpu| {
@@ -56,7 +56,7 @@ fn series_of(number: usize, pod: &Pod) -> Vec<Series> {
         .collect()
 }
 
-fn runs_of(pods: &[Pod]) -> Vec<Run> {
+fn runs_of(pods: &[MadeUpPod]) -> Vec<Run> {
     record(
         &pods
             .iter()
@@ -81,7 +81,10 @@ fn hours_held(runs: &[Run], from_minute: i64, to_minute: i64) -> f64 {
             },
         )
         .unwrap();
-    report.iter().filter_map(|account| account.hours.all).sum()
+    report
+        .iter()
+        .filter_map(|workload| workload.hours.all)
+        .sum()
 }
 
 proptest! {
@@ -96,7 +99,8 @@ proptest! {
     #[test]
     fn splitting_a_period_changes_no_sum(pods in prop::collection::vec(pod(), 1..6), split in 1..1200_i64) {
         let runs = runs_of(&pods);
-        let (whole, parts) = (hours_held(&runs, 0, 1200), hours_held(&runs, 0, split) + hours_held(&runs, split, 1200));
+        let whole = hours_held(&runs, 0, 1200);
+        let parts = hours_held(&runs, 0, split) + hours_held(&runs, split, 1200);
         prop_assert!(whole > 0.0 && (whole - parts).abs() < 1e-6, "{whole} {parts}");
     }
 }

@@ -1,4 +1,4 @@
-//! All series here are made up.
+//! Tests of the recorder, from series to runs. All series here are made up.
 
 use std::sync::LazyLock;
 
@@ -13,7 +13,7 @@ pub(super) static CATALOG: LazyLock<Catalog> = LazyLock::new(Catalog::embedded);
 pub(super) const MINUTE: i64 = 60_000;
 const POD: &str = r#"UUID="GPU-a",modelName="NVIDIA A100-SXM4-40GB",exported_namespace="ml",exported_pod="train-x7k2p""#;
 
-/// One sample a minute, wherever `value` has one.
+/// Returns a series with a sample at each minute for which `value` has one.
 pub(super) fn series(name: &str, labels: &str, value: impl Fn(i64) -> Option<f64>) -> Series {
     let samples = (10..2000)
         .filter_map(|minute| Some((minute * MINUTE, value(minute)?)))
@@ -30,29 +30,25 @@ pub(super) fn engine(labels: &str, value: impl Fn(i64) -> Option<f64>) -> Series
     series("DCGM_FI_PROF_GR_ENGINE_ACTIVE", labels, value)
 }
 
+fn context() -> SourceContext<'static> {
+    SourceContext::new(&CATALOG, None)
+}
+
 /// Reads in windows that share their ends, with a restart after each, and stores every interim run.
 pub(super) fn record(all: &[Series], window_minutes: usize) -> Vec<Run> {
-    let (mut recorder, mut runs, context) = (
-        Recorder::new(0),
-        Vec::new(),
-        SourceContext::new(&CATALOG, None),
-    );
+    let mut recorder = Recorder::new(0);
+    let mut runs = Vec::new();
     for from in (0..2100)
         .step_by(window_minutes)
         .map(|minute| minute * MINUTE)
     {
         let span = from..=from + window_minutes as i64 * MINUTE;
-        let within = |s: &Series| Series {
-            labels: s.labels.clone(),
-            samples: s
-                .samples
-                .iter()
-                .copied()
-                .filter(|x| span.contains(&x.0))
-                .collect(),
+        let within = |series: &Series| {
+            let samples = series.samples.iter().copied();
+            series.with_samples(samples.filter(|(at, _)| span.contains(at)).collect())
         };
-        recorder.observe(&all.iter().map(within).collect_vec(), context);
-        runs.extend(recorder.harvest(*span.end(), true, context));
+        recorder.observe(&all.iter().map(within).collect_vec(), context());
+        runs.extend(recorder.harvest(*span.end(), true, context()));
         recorder = Recorder::from_stored(&recorder.to_stored().unwrap()).unwrap();
         runs = crate::history::merged(runs);
     }
@@ -62,11 +58,12 @@ pub(super) fn record(all: &[Series], window_minutes: usize) -> Vec<Run> {
 
 #[test]
 fn missed_scrapes_restarts_and_boundaries_change_nothing() {
-    let held = |minute| (minute <= 110 && !(40..47).contains(&minute)).then_some(());
+    let held = |minute| minute <= 110 && !(40..47).contains(&minute);
+    let memory_mib = |minute| if minute == 60 { 900.0 } else { 5.0 };
     let all = [
-        engine(POD, |m| held(m).map(|()| 0.25)),
-        series("DCGM_FI_DEV_FB_USED", POD, |m| {
-            held(m).map(|()| if m == 60 { 900.0 } else { 5.0 })
+        engine(POD, |minute| held(minute).then_some(0.25)),
+        series("DCGM_FI_DEV_FB_USED", POD, |minute| {
+            held(minute).then(|| memory_mib(minute))
         }),
     ];
     let runs = record(&all, 3000);
@@ -86,10 +83,10 @@ fn missed_scrapes_restarts_and_boundaries_change_nothing() {
 
 #[test]
 fn a_name_that_comes_back_much_later_is_another_run_and_one_sample_is_none() {
-    let held = |m| m <= 20 || (200..=230).contains(&m) || m == 900;
+    let held = |minute| minute <= 20 || (200..=230).contains(&minute) || minute == 900;
     let all = [
-        engine(POD, |m| held(m).then_some(0.5)),
-        engine(r#"UUID="GPU-a""#, |m| (!held(m)).then_some(0.0)),
+        engine(POD, |minute| held(minute).then_some(0.5)),
+        engine(r#"UUID="GPU-a""#, |minute| (!held(minute)).then_some(0.0)),
     ];
     for minutes in [30, 3000] {
         assert_eq!(
@@ -104,8 +101,8 @@ fn a_name_that_comes_back_much_later_is_another_run_and_one_sample_is_none() {
 
 #[test]
 fn an_outage_of_monitoring_splits_no_job() {
-    let all = [engine(POD, |m| {
-        (m <= 610 && !(301..360).contains(&m)).then_some(0.5)
+    let all = [engine(POD, |minute| {
+        (minute <= 610 && !(301..360).contains(&minute)).then_some(0.5)
     })];
     for minutes in [7, 3000] {
         let spans = record(&all, minutes)
@@ -131,18 +128,18 @@ fn dcgm_exporter_counts_before_the_own_exporter_came_and_lends_it_counters_after
         )
     };
     let all = [
-        engine(&theirs("early"), |m| (m <= 40).then_some(0.1)),
-        engine(&theirs("across"), |m| {
-            (60..=160).contains(&m).then_some(0.2)
+        engine(&theirs("early"), |minute| (minute <= 40).then_some(0.1)),
+        engine(&theirs("across"), |minute| {
+            (60..=160).contains(&minute).then_some(0.2)
         }),
-        series("migtune_instance_info", device, |m| {
-            (m >= 100).then_some(1.0)
+        series("migtune_instance_info", device, |minute| {
+            (minute >= 100).then_some(1.0)
         }),
-        series("migtune_job_info", &job("across"), |m| {
-            (100..=160).contains(&m).then_some(1.0)
+        series("migtune_job_info", &job("across"), |minute| {
+            (100..=160).contains(&minute).then_some(1.0)
         }),
-        series("migtune_job_info", &job("unseen"), |m| {
-            (200..=230).contains(&m).then_some(1.0)
+        series("migtune_job_info", &job("unseen"), |minute| {
+            (200..=230).contains(&minute).then_some(1.0)
         }),
     ];
     for minutes in [5, 3000] {
@@ -169,17 +166,17 @@ fn dcgm_exporter_counts_before_the_own_exporter_came_and_lends_it_counters_after
 #[test]
 fn a_notebook_is_sized_on_its_busy_periods_and_shows_its_idle_time() {
     let notebook = |last| {
-        engine(POD, move |m| {
-            (m <= last).then_some(if (501..=520).contains(&m) { 0.8 } else { 0.0 })
+        engine(POD, move |minute| {
+            (minute <= last).then_some(if (501..=520).contains(&minute) {
+                0.8
+            } else {
+                0.0
+            })
         })
     };
     let mut recorder = Recorder::new(0);
-    recorder.observe(&[notebook(1010)], SourceContext::new(&CATALOG, None));
-    let mut at = |minute| {
-        recorder
-            .harvest(minute * MINUTE, true, SourceContext::new(&CATALOG, None))
-            .remove(0)
-    };
+    recorder.observe(&[notebook(1010)], context());
+    let mut at = |minute| recorder.harvest(minute * MINUTE, true, context()).remove(0);
     let facts = |run: Run| {
         (
             run.kind,
@@ -216,7 +213,7 @@ fn neighbours_sharers_and_mixed_sizes_are_noted() {
                 r#"{},GPU_I_ID="{id}",GPU_I_PROFILE="{profile}""#,
                 POD.replace("train", pod)
             ),
-            |m| (m < 50).then_some(0.3),
+            |minute| (minute < 50).then_some(0.3),
         )
     };
     let runs = record(
@@ -253,8 +250,10 @@ fn neighbours_sharers_and_mixed_sizes_are_noted() {
 fn a_dead_profiler_is_neither_believed_nor_idle() {
     let run = record(
         &[
-            engine(POD, |m| (m < 200).then_some(0.0)),
-            series("DCGM_FI_DEV_GPU_UTIL", POD, |m| (m < 200).then_some(97.0)),
+            engine(POD, |minute| (minute < 200).then_some(0.0)),
+            series("DCGM_FI_DEV_GPU_UTIL", POD, |minute| {
+                (minute < 200).then_some(97.0)
+            }),
         ],
         60,
     )
@@ -268,14 +267,14 @@ fn a_dead_profiler_is_neither_believed_nor_idle() {
 #[test]
 fn jobstats_gives_the_job_id_as_a_value() {
     let labels = r#"uuid="GPU-a",name="NVIDIA A100 80GB PCIe""#;
-    let ids = series("nvidia_gpu_jobId", labels, |m| {
-        Some([0.0, 71.0, 72.0, 0.0][(m as usize / 30).min(3)])
+    let ids = series("nvidia_gpu_jobId", labels, |minute| {
+        Some([0.0, 71.0, 72.0, 0.0][(minute as usize / 30).min(3)])
     });
     let runs = record(
         &[
             ids,
-            series("nvidia_gpu_duty_cycle", labels, |m| {
-                Some(if m < 60 { 10.0 } else { 90.0 })
+            series("nvidia_gpu_duty_cycle", labels, |minute| {
+                Some(if minute < 60 { 10.0 } else { 90.0 })
             }),
         ],
         25,
@@ -296,16 +295,25 @@ fn jobstats_gives_the_job_id_as_a_value() {
 fn the_exporters_totals_keep_a_burst_that_no_scrape_saw_and_survive_its_restart() {
     let device = r#"gpu_uuid="GPU-a",gpu_instance="none",profile="full""#;
     let job = format!(r#"{device},job_id="7",workload="ann/fit",owner="ann",scheduler="slurm""#);
-    let since_restart =
-        |m: i64| (m <= 30).then_some(60.0 * if m <= 20 { m - 10 } else { m - 20 } as f64);
+    let since_restart = |minute: i64| {
+        (minute <= 30).then_some(
+            60.0 * if minute <= 20 {
+                minute - 10
+            } else {
+                minute - 20
+            } as f64,
+        )
+    };
     let run = record(
         &[
             series("migtune_instance_info", device, |_| Some(1.0)),
             series("migtune_instance_sm_active_ratio", device, |_| Some(0.0)),
-            series("migtune_job_info", &job, |m| since_restart(m).map(|_| 1.0)),
+            series("migtune_job_info", &job, |minute| {
+                since_restart(minute).map(|_| 1.0)
+            }),
             series("migtune_job_observed_seconds_total", &job, since_restart),
-            series("migtune_job_sm_busy_seconds_total", &job, |m| {
-                since_restart(m).map(|seconds| seconds / 4.0)
+            series("migtune_job_sm_busy_seconds_total", &job, |minute| {
+                since_restart(minute).map(|seconds| seconds / 4.0)
             }),
         ],
         4,
@@ -318,32 +326,31 @@ fn the_exporters_totals_keep_a_burst_that_no_scrape_saw_and_survive_its_restart(
 
 #[test]
 fn a_recorder_stored_in_the_first_format_goes_on_with_its_job() {
-    let (all, context) = (
-        [engine(POD, |minute| (minute <= 110).then_some(0.25))],
-        SourceContext::new(&CATALOG, None),
-    );
+    let all = [engine(POD, |minute| (minute <= 110).then_some(0.25))];
     let mut recorder =
         Recorder::from_stored(include_str!("../../tests/golden/format-1/recorder.json")).unwrap();
     recorder.observe(
         &[engine(POD, |minute| {
             (62..=110).contains(&minute).then_some(0.25)
         })],
-        context,
+        context(),
     );
     assert_eq!(
-        recorder.harvest(200 * MINUTE, false, context),
+        recorder.harvest(200 * MINUTE, false, context()),
         record(&all, 2100)
     );
 }
 
 #[test]
-fn a_job_that_had_company_is_given_the_activity_of_its_time_alone() {
+fn a_job_that_had_sharers_is_given_the_activity_of_its_time_alone() {
     let heavy = POD.replace("train-x7k2p", "heavy-x7k2p");
     let light_beside_heavy = |heavy_ends: i64| {
         let device = move |minute: i64| if minute <= heavy_ends { 0.9 } else { 0.02 };
         let all = [
-            engine(POD, |m| (m <= 110).then(|| device(m))),
-            engine(&heavy, |m| (m <= heavy_ends).then(|| device(m))),
+            engine(POD, |minute| (minute <= 110).then(|| device(minute))),
+            engine(&heavy, |minute| {
+                (minute <= heavy_ends).then(|| device(minute))
+            }),
         ];
         let light = record(&all, 7)
             .into_iter()
@@ -358,7 +365,8 @@ fn a_job_that_had_company_is_given_the_activity_of_its_time_alone() {
     assert!(matches!(light_beside_heavy(100), (0.8.., false)));
 }
 
-fn respelt(all: Vec<Series>) -> Vec<Run> {
+/// Records the series of an exporter other than migtune's or NVIDIA's.
+fn record_respelt(all: Vec<Series>) -> Vec<Run> {
     record(&crate::prometheus::others::respelt(all), 45)
 }
 
@@ -382,7 +390,7 @@ fn slurm_job_exporters_utilisation_is_sm_activity_only_with_dcgm_and_no_job_is_r
         r#"UUID="GPU-a",modelName="NVIDIA A30",hpc_job="3""#,
         during(20..=80, 0.5),
     );
-    let runs = respelt(vec![
+    let runs = record_respelt(vec![
         of("utilization", 1),
         of("utilization", 2),
         of("sm_occupancy", 2),
@@ -425,7 +433,7 @@ fn slurm_job_exporters_slices_take_their_model_from_the_node() {
         );
         series("slurm_job_memory_usage_gpu", &labels, during(20..=80, 1e9))
     };
-    let runs = respelt(vec![
+    let runs = record_respelt(vec![
         of(1, "n1", "0", "NVIDIA H100 80GB HBM3"),
         of(2, "n1", "MIG-a", "1g.10gb"),
         of(3, "n2", "MIG-b", "1g.10gb"),
@@ -526,17 +534,15 @@ fn hami_tells_apart_the_pods_on_one_gpu_and_adds_up_their_containers() {
             during(20..=80, value),
         )
     };
-    let (memory, busy, gib) = (
-        "hami_vgpu_memory_used_bytes",
-        "hami_container_device_utilization_ratio",
-        f64::from(1 << 30),
-    );
+    let memory = "hami_vgpu_memory_used_bytes";
+    let busy = "hami_container_device_utilization_ratio";
+    let gib = f64::from(1 << 30);
     let host = series(
         "hami_host_gpu_utilization_ratio",
         r#"device_uuid="GPU-a",device_type="NVIDIA-NVIDIA A30""#,
         during(10..=200, 65.0),
     );
-    let runs = respelt(vec![
+    let runs = record_respelt(vec![
         of(memory, "a", "x", gib),
         of(memory, "a", "y", gib),
         of(busy, "a", "x", 5.0),
@@ -582,14 +588,14 @@ fn a_pod_that_hosts_jobs_is_no_workload_and_nor_are_its_siblings() {
     );
 }
 
-/// It was seen until minute 130, and one of its containers was completed at minute 70.
+/// Returns the run of a pod that was seen until minute 130, and had one of its containers completed at minute 70.
 fn completed_pod(busy_afterwards: f64) -> Run {
-    let (mut recorder, context) = (Recorder::new(0), SourceContext::new(&CATALOG, None));
+    let mut recorder = Recorder::new(0);
     recorder.observe(
         &[engine(POD, |minute| {
             (minute <= 130).then_some(if minute <= 70 { 0.8 } else { busy_afterwards })
         })],
-        context,
+        context(),
     );
     for lookup in crate::schedulers::kubernetes::state_metrics::LOOKUPS {
         let (labels, value) = match lookup.metric {
@@ -604,14 +610,14 @@ fn completed_pod(busy_afterwards: f64) -> Run {
             &format!(r#"namespace="ml",pod="train-x7k2p",{labels}"#),
             |_| Some(value),
         );
-        recorder.learn(lookup, &[found], context);
+        recorder.learn(lookup, &[found], context());
     }
-    recorder.harvest(200 * MINUTE, true, context).remove(0)
+    recorder.harvest(200 * MINUTE, true, context()).remove(0)
 }
 
 #[test]
 fn a_pod_that_works_on_has_not_ended_with_its_first_container() {
-    assert!(completed_pod(0.05).duration_s.get() >= Some(7200.0));
+    assert!(completed_pod(0.05).duration_s.get().unwrap() >= 7200.0);
 }
 
 #[test]
@@ -625,8 +631,8 @@ fn a_pod_ends_when_its_scheduler_says_so_and_has_its_jobs_deadline() {
 #[test]
 fn several_servers_in_a_pod_and_an_unknown_cache_are_recorded() {
     let server = |ports: &[u32], dtype: &str| {
-        let (mut recorder, context) = (Recorder::new(0), SourceContext::new(&CATALOG, None));
-        recorder.observe(&[engine(POD, during(10..=90, 0.1))], context);
+        let mut recorder = Recorder::new(0);
+        recorder.observe(&[engine(POD, during(10..=90, 0.1))], context());
         let labels = |port| {
             format!(
                 r#"namespace="ml",pod="train-x7k2p",instance="10.0.0.1:{port}",cache_dtype="{dtype}""#
@@ -637,7 +643,7 @@ fn several_servers_in_a_pod_and_an_unknown_cache_are_recorded() {
                 .map(|name| series(name, &labels(port), during(10..=90, 0.1)))
         };
         recorder.learn_of_llm_servers(&ports.iter().flat_map(of).collect_vec(), &[]);
-        let server = recorder.harvest(91 * MINUTE, true, context)[0]
+        let server = recorder.harvest(91 * MINUTE, true, context())[0]
             .llm_server()
             .unwrap();
         (server.servers, server.cache_bits, server.has_unknown_cache)
@@ -647,4 +653,23 @@ fn several_servers_in_a_pod_and_an_unknown_cache_are_recorded() {
         [server(&[8000], "nvfp4"), server(&[8000], "turboquant_k3v4")],
         [(None, Some(4.0), false), (None, None, true)]
     );
+}
+
+#[test]
+fn a_servers_queue_is_stored_as_a_pair() {
+    let mut recorder = Recorder::new(0);
+    recorder.observe(&[engine(POD, during(10..=19, 0.1))], context());
+    let labels = r#"namespace="ml",pod="train-x7k2p""#;
+    let waiting = series("vllm:num_requests_waiting", labels, |minute| match minute {
+        10..=12 => Some(4.0),
+        13..=19 => Some(0.0),
+        _ => None,
+    });
+    recorder.learn_of_llm_servers(&[waiting], &[]);
+    let stored = recorder.to_stored().unwrap();
+    assert!(stored.contains(r#""queue":[10,3]"#), "{stored}");
+
+    let mut restarted = Recorder::from_stored(&stored).unwrap();
+    let runs = restarted.harvest(20 * MINUTE, true, context());
+    assert_eq!(runs[0].llm_server().unwrap().queued_part, Some(0.3));
 }

@@ -1,68 +1,102 @@
-//! One reading over time.
+//! One reading over time. It must not know what the reading measures.
 
 /// A value counts for a sample this long after it was scraped.
 pub(super) const FRESH_MS: i64 = 60_000;
 
-/// Epoch milliseconds and values, oldest first. Replicas and changes of label can give it several series.
+/// The values of one reading. Replicas of Prometheus and changes of label can spread a reading over several series.
 #[derive(Default)]
-pub(super) struct Timeline(pub Vec<(i64, f64)>);
+pub(super) struct Timeline {
+    /// Epoch milliseconds and values, oldest first.
+    samples: Vec<(i64, f64)>,
+}
 
 impl Timeline {
-    /// Of two values for one moment it keeps the higher: the device's, where another series has one pod's.
+    /// Adds one series. Of two values for one moment the higher stays: the device's, where another series has one pod's.
     pub fn add(&mut self, samples: impl Iterator<Item = (i64, f64)>) {
-        let had = self.0.len();
-        self.0
+        let count_before = self.samples.len();
+        let last_before = self.last_time();
+        self.samples
             .extend(samples.filter(|(_, value)| value.is_finite() && *value >= 0.0));
-        if had > 0
-            && self
-                .0
-                .get(had)
-                .is_some_and(|next| next.0 <= self.0[had - 1].0)
+        if let Some(last_before) = last_before
+            && let Some(&(first_added, _)) = self.samples.get(count_before)
+            && first_added <= last_before
         {
-            self.0
-                .sort_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)));
-            self.0.dedup_by_key(|sample| sample.0);
+            self.samples
+                .sort_by(|(at, value), (other_at, other_value)| {
+                    at.cmp(other_at).then(other_value.total_cmp(value))
+                });
+            self.samples.dedup_by_key(|(at, _)| *at);
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.samples.is_empty()
+    }
+
+    pub fn times(&self) -> impl Iterator<Item = i64> {
+        self.samples.iter().map(|(at, _)| *at)
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = f64> {
+        self.samples.iter().map(|(_, value)| *value)
+    }
+
+    pub fn first_time(&self) -> Option<i64> {
+        self.samples.first().map(|(at, _)| *at)
+    }
+
+    pub fn last_time(&self) -> Option<i64> {
+        self.samples.last().map(|(at, _)| *at)
+    }
+
+    pub fn first_value(&self) -> Option<f64> {
+        self.samples.first().map(|(_, value)| *value)
+    }
+
+    pub fn last_value(&self) -> Option<f64> {
+        self.samples.last().map(|(_, value)| *value)
+    }
+
+    /// Returns the latest value up to `time`, or None if there is none that is still fresh.
     pub fn at(&self, time: i64) -> Option<f64> {
-        let &(at, value) = self.0.get(
-            self.0
-                .partition_point(|sample| sample.0 <= time)
-                .checked_sub(1)?,
-        )?;
+        let count = self.samples.partition_point(|(at, _)| *at <= time);
+        let &(at, value) = self.samples[..count].last()?;
         (time - at < FRESH_MS).then_some(value)
     }
 
     pub fn exactly_at(&self, time: i64) -> Option<f64> {
-        self.0
-            .binary_search_by_key(&time, |sample| sample.0)
-            .ok()
-            .map(|found| self.0[found].1)
+        let position = self
+            .samples
+            .binary_search_by_key(&time, |(at, _)| *at)
+            .ok()?;
+        let (_, value) = self.samples[position];
+        Some(value)
     }
 
-    pub fn overlaps(&self, other: &Self) -> bool {
-        self.0.first() <= other.0.last() && self.0.last() >= other.0.first()
-    }
-
+    /// Returns the time of the last sample before `time`, however long ago.
     pub fn time_before(&self, time: i64) -> Option<i64> {
-        Some(
-            self.0[self
-                .0
-                .partition_point(|sample| sample.0 < time)
-                .checked_sub(1)?]
-            .0,
-        )
+        let count = self.samples.partition_point(|(at, _)| *at < time);
+        self.samples[..count].last().map(|(at, _)| *at)
     }
 
-    pub fn last(&self) -> Option<f64> {
-        self.0.last().map(|sample| sample.1)
+    /// Whether each timeline starts by the time that the other ends. An empty one overlaps nothing.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.starts_by_the_end_of(other) && other.starts_by_the_end_of(self)
     }
 
+    /// Where the two samples are of the same moment, their values decide.
+    fn starts_by_the_end_of(&self, other: &Self) -> bool {
+        match (self.samples.first(), other.samples.last()) {
+            (Some(first), Some(last)) => first <= last,
+            _ => false,
+        }
+    }
+
+    /// Whether `time` is between the first sample and the last.
     pub fn covers(&self, time: i64) -> bool {
-        self.0
-            .first()
-            .zip(self.0.last())
-            .is_some_and(|(first, last)| (first.0..=last.0).contains(&time))
+        match (self.first_time(), self.last_time()) {
+            (Some(first), Some(last)) => (first..=last).contains(&time),
+            _ => false,
+        }
     }
 }

@@ -1,10 +1,13 @@
-//! Sums up one job's samples on one device, in constant space.
+//! Sums up one job's samples on one device, in constant space. It must not know which job or which device that is.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::gaps::Gaps;
+use super::{
+    gaps::IdleGaps,
+    sample::{ExporterSums, Sample},
+};
 use crate::model::{
     Outcome, Run,
     counter::{Activity, Counter, PerCounter, possible_ratio},
@@ -16,42 +19,22 @@ use crate::model::{
 
 /// The length of the means whose 95th percentile sizes a service.
 const PERIOD_S: f64 = 300.0;
+/// A sample of a running job weighs at least this much, so that the first one counts too.
+const LEAST_HELD_S: f64 = 1e-3;
 
-/// One job on one device at one moment. Memory is in bytes.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Sample {
-    pub at: i64,
-    pub ended_at: Option<i64>,
-    /// When the device was last scraped, with or without this job.
-    pub scraped_before: Option<i64>,
-    pub activity: Activity,
-    /// Whether that is the job's alone, even if others are on the device.
-    pub is_own: bool,
-    /// The exporter's own sums for the job: the seconds observed, and each counter over them.
-    pub totals: Option<(f64, Activity)>,
-    pub memory_used: Option<f64>,
-    /// All that is in use on the device, if `memory_used` includes all of that.
-    pub device_memory: Option<f64>,
-    pub memory_total: Option<f64>,
-    pub power: Option<f64>,
-    pub power_limit: Option<f64>,
-    pub doubtful: bool,
-    pub mixed_sizes: bool,
-    /// Other jobs on the GPU, and those of them on the same instance.
-    pub neighbours: u32,
-    pub sharers: u32,
-}
-
+/// A mean in which each value weighs as much as the time that it stands for.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
-struct Mean {
+struct TimeMean {
     sum: f64,
     seconds: f64,
 }
 
-impl Mean {
+impl TimeMean {
+    /// An unknown value adds no time either.
     fn add(&mut self, value: impl Into<Option<f64>>, seconds: f64) {
         if let Some(value) = value.into() {
-            (self.sum, self.seconds) = (self.sum + value * seconds, self.seconds + seconds);
+            self.sum += value * seconds;
+            self.seconds += seconds;
         }
     }
 
@@ -60,6 +43,14 @@ impl Mean {
     }
 }
 
+/// A counter's mean over the `seconds` up to a sample.
+#[derive(Clone, Copy)]
+struct CounterReading {
+    mean: f64,
+    seconds: f64,
+}
+
+/// The sums of all samples of one job on one device. Memory is in bytes.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Totals {
     pub first_at: i64,
@@ -68,32 +59,36 @@ pub(crate) struct Totals {
     /// The time of the last sample taken in, which can be after the job's end.
     read_until: i64,
     pub samples: u64,
-    totals: Option<(f64, Activity)>,
-    whole: PerCounter<Mean>,
-    /// While no other job was on the device.
+    /// From the last sample that had any.
+    #[serde(rename = "totals")]
+    exporter_sums: Option<ExporterSums>,
+    /// The activity over the whole job.
+    whole: PerCounter<TimeMean>,
+    /// The activity while no other job was on the device.
     #[serde(default)]
-    alone: PerCounter<Mean>,
-    /// Whether another job was there at the last sample.
+    alone: PerCounter<TimeMean>,
+    /// Whether the last sample's activity included another job's.
     #[serde(default)]
     had_sharers: bool,
-    period: PerCounter<Mean>,
+    /// The activity in the period that is under way.
+    period: PerCounter<TimeMean>,
     /// How many busy periods had each mean, in thousandths.
     busy_periods: PerCounter<BTreeMap<u16, u32>>,
-    idle: Mean,
+    idle: TimeMean,
     #[serde(default)]
-    gaps: Gaps,
-    doubtful: Mean,
-    mixed_sizes: Mean,
-    neighbours: Mean,
-    sharers: Mean,
-    /// Its part of the device, among those that share it.
+    gaps: IdleGaps,
+    doubtful: TimeMean,
+    mixed_sizes: TimeMean,
+    neighbours: TimeMean,
+    sharers: TimeMean,
+    /// The job's part of the device over time: a half while one other job shares it.
     #[serde(default)]
     pub own_part: Steps,
-    power: Mean,
+    power: TimeMean,
     #[serde(default)]
-    power_limit: Mean,
+    power_limit: TimeMean,
     pub peak_memory: f64,
-    /// The most of that peak which can be something else's: the least that the device held meanwhile.
+    /// The least that the device held during the job. No more of the peak than this can be something else's.
     #[serde(default)]
     pub least_device_memory: f64,
     #[serde(default)]
@@ -101,9 +96,10 @@ pub(crate) struct Totals {
     pub memory_total: Option<f64>,
 }
 
-/// Of means that are counted by their thousandths.
+/// Returns the 95th percentile of means that are counted by their thousandths, or None if there are none.
 fn percentile_95(periods: &BTreeMap<u16, u32>) -> Option<f64> {
-    let (mut passed, all) = (0, periods.values().sum::<u32>());
+    let all: u32 = periods.values().sum();
+    let mut passed = 0;
     for (thousandths, count) in periods {
         passed += count;
         if f64::from(passed) >= 0.95 * f64::from(all) {
@@ -113,12 +109,14 @@ fn percentile_95(periods: &BTreeMap<u16, u32>) -> Option<f64> {
     None
 }
 
-fn busy_part(read: impl Fn(Counter) -> Option<f64>) -> Option<f64> {
-    read(Counter::Engine).or(read(Counter::Sm))
+/// Whether the engine's activity, or else the SMs', is above idle. Unknown activity shows no work.
+fn shows_work(means: &PerCounter<TimeMean>) -> bool {
+    let busy = means[Counter::Engine].get().or(means[Counter::Sm].get());
+    busy.is_some_and(|busy| busy >= IDLE)
 }
 
-fn rounded_means(sums: &PerCounter<Mean>) -> Activity {
-    Activity::new(|counter| sums[counter].get().map(|mean| (mean * 1e6).round() / 1e6))
+fn rounded_means(means: &PerCounter<TimeMean>) -> Activity {
+    Activity::new(|counter| means[counter].get().map(|mean| (mean * 1e6).round() / 1e6))
 }
 
 /// Whether a gap between two samples is too long for the later one to speak for it.
@@ -126,157 +124,200 @@ fn is_outage(gap_ms: i64) -> bool {
     gap_ms > STILL_RUNNING_MS
 }
 
+/// Returns a counter's reading from the growth of the exporter's sums since `before`. Without sums, the sample's own
+/// value stands for `held_s`. None if the reading is missing or impossible, or if the sums cover no new time.
+fn read_counter(
+    counter: Counter,
+    sample: &Sample,
+    before: &ExporterSums,
+    held_s: f64,
+) -> Option<CounterReading> {
+    if let Some(now) = &sample.exporter_sums
+        && let Some(busy_s) = now.busy_s[counter]
+    {
+        let seconds = now.observed_s - before.observed_s;
+        if seconds <= 0.0 {
+            return None;
+        }
+        let growth = busy_s - before.busy_s[counter].unwrap_or(0.0);
+        let mean = possible_ratio(growth / seconds)?;
+        return Some(CounterReading { mean, seconds });
+    }
+    Some(CounterReading {
+        mean: possible_ratio(sample.activity[counter]?)?,
+        seconds: held_s,
+    })
+}
+
 impl Totals {
-    /// Takes in a sample, unless it has had this one or a later one. Returns whether it did.
+    /// Takes in a sample and returns true. Returns false if this sample or a later one was taken in before.
     pub fn add(&mut self, sample: &Sample) -> bool {
         if self.samples == 0 {
-            (self.first_at, self.last_at) = (sample.at, sample.at);
+            self.first_at = sample.at;
+            self.last_at = sample.at;
             self.least_device_memory = sample.device_memory.unwrap_or(0.0);
         } else if sample.at <= self.read_until {
             return false;
         }
-        let elapsed = if is_outage(sample.at - self.last_at) {
-            0.0
-        } else {
-            (sample.at - self.last_at).max(0) as f64 / 1000.0
-        };
+        let held_s = self.seconds_held_until(sample);
         if sample.ended_at.is_none() {
             self.own_part
                 .push(self.last_at, 1.0 / f64::from(1 + sample.sharers));
         }
-        // What the device shows after a job's end belongs to the next job.
-        let held = if sample.ended_at.is_some() {
-            0.0
-        } else {
-            elapsed.max(1e-3)
-        };
-        (self.read_until, self.last_at, self.samples) = (
-            sample.at,
-            sample.ended_at.unwrap_or(sample.at),
-            self.samples + 1,
-        );
+        self.read_until = sample.at;
+        self.last_at = sample.ended_at.unwrap_or(sample.at);
+        self.samples += 1;
 
-        // Totals that went down were reset by a restart of the exporter.
-        let before = self
-            .totals
-            .filter(|before| sample.totals.is_some_and(|now| now.0 >= before.0))
-            .unwrap_or_default();
-        let reading = |counter: Counter| {
-            let summed = sample.totals.and_then(|(seconds, sums)| {
-                Some((
-                    sums[counter]? - before.1[counter].unwrap_or(0.0),
-                    seconds - before.0,
-                ))
-            });
-            match summed {
-                Some((_, seconds)) if seconds <= 0.0 => None,
-                Some((sum, seconds)) => Some((possible_ratio(sum / seconds)?, seconds)),
-                None => Some((possible_ratio(sample.activity[counter]?)?, held)),
-            }
-        };
-        let is_mixed = sample.sharers > 0 && !sample.is_own;
-        let was_alone = !std::mem::replace(&mut self.had_sharers, is_mixed) && !is_mixed;
-        for counter in Counter::ALL {
-            let Some((value, seconds)) = reading(counter) else {
-                continue;
-            };
-            self.whole[counter].add(value, seconds);
-            self.alone[counter].add(was_alone.then_some(value), seconds);
-            // A long stretch from before recording began would hide its busy periods.
-            if !is_outage((seconds * 1000.0) as i64) {
-                self.period[counter].add(value, seconds);
-            }
-        }
-        if let Some((busy, seconds)) = reading(Counter::Engine).or(reading(Counter::Sm)) {
-            let is_idle = busy < IDLE && !sample.doubtful;
-            self.idle.add(f64::from(is_idle), seconds);
-            self.gaps.add(is_idle, seconds);
-        }
-        self.totals = sample.totals.or(self.totals);
-        if self.period.values().any(|mean| mean.seconds >= PERIOD_S) {
-            self.end_period();
-        }
-        self.doubtful.add(f64::from(sample.doubtful), held);
-        self.mixed_sizes.add(f64::from(sample.mixed_sizes), held);
-        self.neighbours.add(f64::from(sample.neighbours), held);
-        self.sharers.add(f64::from(sample.sharers), held);
-
-        self.power.add(sample.power, held);
-        self.power_limit.add(sample.power_limit, held);
-        self.least_device_memory = self
-            .least_device_memory
-            .min(sample.device_memory.unwrap_or(0.0));
-        self.memory_was_read |= sample.memory_used.is_some();
-        self.peak_memory = self.peak_memory.max(sample.memory_used.unwrap_or(0.0));
-        self.memory_total = sample
-            .memory_total
-            .filter(|bytes| *bytes > 0.0)
-            .or(self.memory_total);
+        self.add_activity(sample, held_s);
+        self.doubtful.add(f64::from(sample.doubtful), held_s);
+        self.mixed_sizes.add(f64::from(sample.mixed_sizes), held_s);
+        self.neighbours.add(f64::from(sample.neighbours), held_s);
+        self.sharers.add(f64::from(sample.sharers), held_s);
+        self.power.add(sample.power, held_s);
+        self.power_limit.add(sample.power_limit, held_s);
+        self.add_memory(sample);
         true
     }
 
+    /// Returns the time that a new sample stands for.
+    fn seconds_held_until(&self, sample: &Sample) -> f64 {
+        // What the device shows after a job's end belongs to the next job.
+        if sample.ended_at.is_some() {
+            return 0.0;
+        }
+        let gap_ms = sample.at - self.last_at;
+        if is_outage(gap_ms) {
+            return LEAST_HELD_S;
+        }
+        (gap_ms as f64 / 1000.0).max(LEAST_HELD_S)
+    }
+
+    /// Returns the sums from which a sample's have grown. Sums that went down were reset by a restart of the exporter,
+    /// so they have grown from 0, as the first ones have.
+    fn sums_before(&self, sample: &Sample) -> ExporterSums {
+        match (self.exporter_sums, &sample.exporter_sums) {
+            (Some(before), Some(now)) if now.observed_s >= before.observed_s => before,
+            _ => ExporterSums::default(),
+        }
+    }
+
+    fn add_activity(&mut self, sample: &Sample, held_s: f64) {
+        let before = self.sums_before(sample);
+        let readings = PerCounter::new(|counter| read_counter(counter, sample, &before, held_s));
+        if sample.exporter_sums.is_some() {
+            self.exporter_sums = sample.exporter_sums;
+        }
+        // A reading covers the time since the last sample, so the job must have been alone at both.
+        let has_sharers = sample.sharers > 0 && !sample.is_own_activity;
+        let was_alone = !self.had_sharers && !has_sharers;
+        self.had_sharers = has_sharers;
+
+        for counter in Counter::ALL {
+            let Some(CounterReading { mean, seconds }) = readings[counter] else {
+                continue;
+            };
+            self.whole[counter].add(mean, seconds);
+            if was_alone {
+                self.alone[counter].add(mean, seconds);
+            }
+            // A long stretch from before recording began would hide the busy periods in it.
+            if !is_outage((seconds * 1000.0) as i64) {
+                self.period[counter].add(mean, seconds);
+            }
+        }
+        if let Some(busy) = readings[Counter::Engine].or(readings[Counter::Sm]) {
+            let is_idle = busy.mean < IDLE && !sample.doubtful;
+            self.idle.add(f64::from(is_idle), busy.seconds);
+            self.gaps.add(is_idle, busy.seconds);
+        }
+        if self.period.values().any(|mean| mean.seconds >= PERIOD_S) {
+            self.end_period();
+        }
+    }
+
+    fn add_memory(&mut self, sample: &Sample) {
+        // One sample without the device's memory is enough for all of the peak to count as the job's.
+        let device_memory = sample.device_memory.unwrap_or(0.0);
+        self.least_device_memory = self.least_device_memory.min(device_memory);
+        if let Some(bytes) = sample.memory_used {
+            self.memory_was_read = true;
+            self.peak_memory = self.peak_memory.max(bytes);
+        }
+        if let Some(bytes) = sample.memory_total
+            && bytes > 0.0
+        {
+            self.memory_total = Some(bytes);
+        }
+    }
+
+    /// Counts the period that is under way among the busy ones, unless it was idle, and starts the next.
     fn end_period(&mut self) {
         let period = std::mem::take(&mut self.period);
-        if busy_part(|counter| period[counter].get()) >= Some(IDLE) {
-            for (counter, mean) in Counter::ALL
-                .into_iter()
-                .filter_map(|counter| Some((counter, period[counter].get()?)))
-            {
-                *self.busy_periods[counter]
-                    .entry((mean * 1000.0 - 1e-6).ceil() as u16)
-                    .or_default() += 1;
+        if !shows_work(&period) {
+            return;
+        }
+        for counter in Counter::ALL {
+            if let Some(mean) = period[counter].get() {
+                // Rounds up, but not for the error of floating point alone.
+                let thousandths = (mean * 1000.0 - 1e-6).ceil() as u16;
+                *self.busy_periods[counter].entry(thousandths).or_default() += 1;
             }
         }
     }
 
-    /// The time for which it was watched, without the outages of monitoring.
+    /// Returns the time for which the job was watched, without the outages of monitoring.
     pub fn observed_s(&self) -> f64 {
         if self.idle.seconds > 0.0 {
             self.idle.seconds
         } else {
+            // No activity was read, but every sample adds its time to this mean.
             self.doubtful.seconds
         }
     }
 
-    /// For how long it has done no work.
+    /// Returns the seconds since the job last worked.
     pub fn idle_lately_s(&self) -> f64 {
         self.gaps.idle_s
     }
 
+    /// Returns the part of the time in which the job was idle, or 0 if no activity was read.
     pub fn idle_part(&self) -> f64 {
         self.idle.get().unwrap_or(0.0)
     }
 
-    fn mean_activity(&self) -> Activity {
-        rounded_means(&self.whole)
-    }
-
-    /// The seconds in which it was alone, if they can speak for the rest. Not if it only sat idle in them.
-    fn telling_time_alone(&self) -> Option<f64> {
-        let seconds = self
-            .alone
-            .values()
-            .map(|mean| mean.seconds)
-            .fold(0.0, f64::max);
-        let worked = busy_part(|counter| self.alone[counter].get()) >= Some(IDLE);
-        (worked && seconds >= ENOUGH_ALONE * self.observed_s()).then_some(seconds.ceil())
-    }
-
+    /// Returns the mean activity of the SMs, or else of the engine, or 0 if neither was read.
     pub fn mean_load(&self) -> f64 {
-        let activity = self.mean_activity();
+        let activity = rounded_means(&self.whole);
         activity[Counter::Sm]
             .or(activity[Counter::Engine])
             .unwrap_or(0.0)
     }
 
-    /// The 95th percentile of its busy five-minute periods or, if it had none, the mean.
+    /// Returns the seconds in which the job was alone on the device, if they can speak for the rest of the job.
+    /// Returns 0 if they are too few, or if the job only sat idle in them.
+    fn telling_seconds_alone(&self) -> f64 {
+        let seconds = self
+            .alone
+            .values()
+            .map(|mean| mean.seconds)
+            .fold(0.0, f64::max);
+        if shows_work(&self.alone) && seconds >= ENOUGH_ALONE * self.observed_s() {
+            seconds.ceil()
+        } else {
+            0.0
+        }
+    }
+
+    /// Returns the 95th percentile of the busy five-minute periods or, if there were none, the mean.
     fn high_activity(&self) -> Activity {
-        let (mut closed, mean) = (self.clone(), self.mean_activity());
+        let mean = rounded_means(&self.whole);
+        let mut closed = self.clone();
         closed.end_period();
         Activity::new(|counter| percentile_95(&closed.busy_periods[counter]).or(mean[counter]))
     }
 
-    /// The peak in MiB, less the `background` bytes. A job that did any work cannot have had none, so that is unknown.
+    /// Returns the peak in MiB, less the `background` bytes, or None if it cannot be true. A peak is never more than the
+    /// device has, and is 0 only for a job that did no work.
     pub fn peak_mib(&self, background: f64) -> Option<f64> {
         if self
             .memory_total
@@ -285,40 +326,47 @@ impl Totals {
             return None;
         }
         let own = self.peak_memory - background;
-        let had_none = self.memory_was_read && self.idle.get() == Some(1.0);
-        (own > 0.0 || had_none).then(|| (own / MIB).round())
+        let may_have_had_none = self.memory_was_read && self.idle.get() == Some(1.0);
+        (own > 0.0 || may_have_had_none).then(|| (own / MIB).round())
     }
 
+    /// Sets a run's memory. `background` is the bytes of the peak that were not the job's own.
     pub fn fill_memory(&self, run: &mut Run, background: f64) {
+        let background_mib = (background > 0.0).then(|| (background / MIB).round());
         run.memory_used_mib = self.peak_mib(background).into();
-        run.background_memory_mib = (background > 0.0)
-            .then(|| (background / MIB).round())
-            .into();
+        run.background_memory_mib = background_mib.into();
         run.memory_total_mib = self.memory_total.map(|bytes| (bytes / MIB).round()).into();
     }
 
-    /// A run that is `running` gets its high activity. Any other gets its mean, of its time alone where it had company.
-    fn activity_of(&self, run: &mut Run) -> Activity {
-        let is_running = run.outcome == Outcome::Running;
-        if self.sharers.get() > Some(0.0) {
-            run.alone_s = self
-                .telling_time_alone()
-                .filter(|_| !is_running)
-                .unwrap_or(0.0)
-                .into();
+    /// Sets `alone_s` for a job that had sharers. A run that is `running` is never sized on its time alone.
+    fn fill_time_alone(&self, run: &mut Run) {
+        let had_sharers = self.sharers.get().is_some_and(|mean| mean > 0.0);
+        if !had_sharers {
+            return;
         }
-        if is_running {
+        let seconds = if run.outcome == Outcome::Running {
+            0.0
+        } else {
+            self.telling_seconds_alone()
+        };
+        run.alone_s = seconds.into();
+    }
+
+    /// A run that is `running` gets its high activity. Any other gets its mean: over its time alone, if it has one.
+    fn activity_for(&self, run: &Run) -> Activity {
+        if run.outcome == Outcome::Running {
             self.high_activity()
-        } else if run.alone_s.get() > Some(0.0) {
+        } else if run.alone_s.get().is_some_and(|seconds| seconds > 0.0) {
             rounded_means(&self.alone)
         } else {
-            self.mean_activity()
+            rounded_means(&self.whole)
         }
     }
 
-    /// Sets what was measured.
+    /// Sets all that was measured. The run's outcome must be set already.
     pub fn fill(&self, run: &mut Run, may_read_low: bool) {
-        let activity = self.activity_of(run);
+        self.fill_time_alone(run);
+        let activity = self.activity_for(run);
         for counter in Counter::ALL {
             *counter.column(run) = activity[counter].into();
         }
@@ -330,7 +378,8 @@ impl Totals {
         run.counters_doubtful = activity
             .is_known()
             .then(|| doubt::of_recorded_run(&signs, may_read_low));
-        run.idle_s = self.idle.get().map(|_| self.idle.sum.round()).into();
+        let idle_s = (self.idle.seconds > 0.0).then(|| self.idle.sum.round());
+        run.idle_s = idle_s.into();
         self.gaps.fill(run, self.idle.seconds);
         self.fill_memory(run, 0.0);
         run.power_w = self.power.get().map(f64::round).into();

@@ -1,6 +1,6 @@
-//! GPUs, activity and jobs from a scrape of dcgm-exporter. It needs no NVML.
+//! GPUs, activity and jobs from a scrape of dcgm-exporter. It must not know of NVML, which the node may lack.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use itertools::Itertools;
 use url::Url;
@@ -11,13 +11,12 @@ use crate::{
     model::{
         counter::{Counter, CounterSource},
         snapshot::{Board, BoardReading, Instance, Job},
-        workload::JobName,
     },
     prometheus::{
         Series,
-        dcgm::{self, DeviceState, Meaning},
+        dcgm::{self, DcgmField, DeviceState},
         exposition,
-        http::{Failure, bounded_body, client_for, http_url, redacted},
+        http::{FetchFailure, bounded_body, client_for, http_url, redacted},
     },
     schedulers::Scheduler,
 };
@@ -26,6 +25,7 @@ pub(crate) const SOURCE: &str = CounterSource::DcgmExporter.name();
 /// Thirty times the page of eight GPUs with seven instances each.
 const MAX_PAGE: usize = 16 << 20;
 
+/// A client for one dcgm-exporter's page.
 pub(crate) struct DcgmExporter {
     http: reqwest::Client,
     url: Url,
@@ -45,22 +45,22 @@ impl DcgmExporter {
         Ok(Self { http, url })
     }
 
+    /// Scrapes the page. The error names the URL, without its secrets.
     pub async fn read(&self) -> Result<Vec<Board>, String> {
-        let fetch = async {
-            bounded_body(
-                self.http
-                    .get(self.url.clone())
-                    .send()
-                    .await?
-                    .error_for_status()?,
-                MAX_PAGE,
-            )
+        self.scrape()
             .await
-        };
-        let page = fetch.await.map_err(|e: Failure| e.to_string());
-        let text = page.and_then(|page| crate::text::decoded(&page[..]).map_err(|e| e.to_string()));
-        let boards = text.and_then(|text| boards(&exposition::parse(&text, 0)?));
-        boards.map_err(|cause| format!("{}: {cause}", redacted(&self.url)))
+            .map_err(|cause| format!("{}: {cause}", redacted(&self.url)))
+    }
+
+    async fn scrape(&self) -> Result<Vec<Board>, String> {
+        let page = self.fetch_page().await.map_err(|e| e.to_string())?;
+        let text = crate::text::decoded(&page[..]).map_err(|e| e.to_string())?;
+        boards(&exposition::parse(&text, 0)?)
+    }
+
+    async fn fetch_page(&self) -> Result<Vec<u8>, FetchFailure> {
+        let reply = self.http.get(self.url.clone()).send().await?;
+        bounded_body(reply.error_for_status()?, MAX_PAGE).await
     }
 }
 
@@ -86,17 +86,18 @@ fn boards(scrape: &[Series]) -> Result<Vec<Board>, String> {
         .collect())
 }
 
-fn value(series: &[&Series], wanted: Meaning) -> Option<f64> {
-    let decoded = series
+/// Returns the highest value of a field in any of the series, or None if all are missing or blank.
+fn highest(series: &[&Series], wanted: DcgmField) -> Option<f64> {
+    series
         .iter()
         .filter_map(|series| dcgm::decode(series))
-        .filter(|(meaning, _)| *meaning == wanted);
-    decoded
+        .filter(|(field, _)| *field == wanted)
         .flat_map(|(_, samples)| samples)
         .map(|(_, value)| value)
         .reduce(f64::max)
 }
 
+/// Returns the GPU that these series of one scrape are all about.
 pub(crate) fn board(uuid: &str, series: &[&Series]) -> Board {
     let label = |names: &[&str]| {
         series
@@ -104,111 +105,115 @@ pub(crate) fn board(uuid: &str, series: &[&Series]) -> Board {
             .find_map(|series| series.label(names))
             .unwrap_or("")
     };
-    let mut by_instance = series
-        .iter()
-        .copied()
-        .into_group_map_by(|series| dcgm::device(series).and_then(|device| device.instance));
-    // With MIG on and no instance there are no MIG labels. A full list of fields without memory gives it away.
-    let lacks = |meaning| value(series, meaning).is_none();
-    let emptied = !lacks(Meaning::Board(BoardReading::Power))
-        && !lacks(Meaning::Activity(Counter::Engine))
-        && lacks(Meaning::MemoryUsed)
-        && lacks(Meaning::Utilization);
-    let mig_enabled = emptied || by_instance.keys().any(Option::is_some);
+    let mut by_instance = BTreeMap::<Option<u32>, Vec<&Series>>::new();
+    for series in series {
+        let id = dcgm::device(series).and_then(|device| device.instance);
+        by_instance.entry(id).or_default().push(series);
+    }
+    let mig_enabled = by_instance.keys().any(Option::is_some) || has_mig_on_and_no_instance(series);
     if mig_enabled {
+        // A series without an instance's id is about the parent GPU.
         by_instance.remove(&None);
     }
-    let readings = dcgm::FIELDS.iter().filter_map(|(_, meaning, _)| {
-        let Meaning::Board(reading) = meaning else {
-            return None;
-        };
-        // Under MIG, some versions report 0 for every reading of the board.
-        let is_traffic = matches!(
-            reading,
-            BoardReading::PcieTransmit | BoardReading::PcieReceive
-        );
-        Some((
-            *reading,
-            value(series, *meaning).filter(|value| *value > 0.0 || is_traffic)?,
-        ))
-    });
     Board {
         uuid: uuid.into(),
         index: label(&["gpu"]).parse().unwrap_or(0),
-        // Its `device` label is made from the index, and is not the minor number.
+        // dcgm-exporter's `device` label is made from the index, and is not the minor number.
         minor: None,
         product: label(&["modelName"]).into(),
         driver: label(&["DCGM_FI_DRIVER_VERSION", "DCGM_FI_SYSTEM_DRIVER_VERSION"]).into(),
         mig_enabled,
-        readings: readings.collect(),
+        readings: board_readings(series),
         instances: by_instance
             .into_iter()
             .map(|(id, series)| instance(uuid, id, &series))
-            .sorted_by_key(|i| i.id)
             .collect(),
         ..Board::default()
     }
 }
 
+/// Such a GPU has no MIG labels. A full list of fields without memory and utilisation gives it away.
+fn has_mig_on_and_no_instance(series: &[&Series]) -> bool {
+    let has = |field| highest(series, field).is_some();
+    has(DcgmField::Board(BoardReading::Power))
+        && has(DcgmField::Activity(Counter::Engine))
+        && !has(DcgmField::MemoryUsed)
+        && !has(DcgmField::Utilization)
+}
+
+fn board_readings(series: &[&Series]) -> BTreeMap<BoardReading, f64> {
+    let mut readings = BTreeMap::new();
+    for &(_, field, _) in dcgm::FIELDS {
+        let DcgmField::Board(reading) = field else {
+            continue;
+        };
+        // Under MIG, some versions report 0 for every reading of the board. Only traffic can truly be 0.
+        let can_be_zero = matches!(
+            reading,
+            BoardReading::PcieTransmit | BoardReading::PcieReceive
+        );
+        if let Some(value) = highest(series, field)
+            && (value > 0.0 || can_be_zero)
+        {
+            readings.insert(reading, value);
+        }
+    }
+    readings
+}
+
+/// `id` is None for a whole GPU.
 fn instance(uuid: &str, id: Option<u32>, series: &[&Series]) -> Instance {
-    let profile = series
-        .iter()
-        .find_map(|series| dcgm::device(series)?.profile);
-    let state = DeviceState::new(id.is_some(), |meaning| value(series, meaning));
-    // Some versions report 0 for all memory under MIG.
-    let memory_is_read = state.memory_total != Some(0.0);
+    let state = DeviceState::new(id.is_some(), |field| highest(series, field));
+    let mut instance = Instance {
+        id,
+        activity: state.activity,
+        doubtful: state.profiler_is_dead,
+        jobs: jobs(series, &state),
+        ..Instance::default()
+    };
+    if id.is_some() {
+        let profile = series
+            .iter()
+            .find_map(|series| dcgm::device(series)?.profile);
+        instance.profile = profile.unwrap_or(UNKNOWN).into();
+    } else {
+        instance.profile = FULL.into();
+        instance.uuids = vec![uuid.into()];
+    }
+    if reads_memory(&state) {
+        instance.memory_used = state.memory_used;
+        instance.memory_total = state.memory_total;
+    }
+    if state.activity.values().any(Option::is_some) {
+        instance.activity_source = Some(CounterSource::DcgmExporter);
+    }
+    instance
+}
+
+/// Some versions report 0 for all memory under MIG, the total too.
+fn reads_memory(state: &DeviceState) -> bool {
+    state.memory_total != Some(0.0)
+}
+
+/// Returns the jobs that one device's series name, by id.
+fn jobs(series: &[&Series], state: &DeviceState) -> Vec<Job> {
     let by_job = series
         .iter()
         .filter_map(|series| Some((Scheduler::job_in_labels(series)?, *series)))
         .into_group_map();
-    // Newer versions give each pod its own memory, and older ones repeat the device's.
-    let job = |(name, of_job): (JobName, Vec<&Series>)| {
-        let memory = if memory_is_read {
-            value(&of_job, Meaning::MemoryUsed)
-        } else {
-            None
-        };
-        Job {
+    let mut jobs = Vec::new();
+    for (name, of_job) in by_job {
+        let mut job = Job {
             name,
-            memory: memory.filter(|bytes| state.could_hold(*bytes)),
             ..Job::default()
+        };
+        if reads_memory(state) {
+            // Newer versions give each pod its own memory, and older ones repeat the device's.
+            job.memory =
+                highest(&of_job, DcgmField::MemoryUsed).filter(|bytes| state.could_hold(*bytes));
         }
-    };
-    Instance {
-        id,
-        profile: if id.is_some() {
-            profile.unwrap_or(UNKNOWN)
-        } else {
-            FULL
-        }
-        .into(),
-        uuids: if id.is_some() {
-            Vec::new()
-        } else {
-            vec![uuid.into()]
-        },
-        memory_used: if memory_is_read {
-            state.memory_used
-        } else {
-            None
-        },
-        memory_total: if memory_is_read {
-            state.memory_total
-        } else {
-            None
-        },
-        activity: state.activity,
-        activity_source: state
-            .activity
-            .values()
-            .any(Option::is_some)
-            .then_some(CounterSource::DcgmExporter),
-        doubtful: state.profiler_is_dead,
-        jobs: by_job
-            .into_iter()
-            .map(job)
-            .sorted_by(|a, b| a.name.id.cmp(&b.name.id))
-            .collect(),
-        ..Instance::default()
+        jobs.push(job);
     }
+    jobs.sort_by(|one, other| one.name.id.cmp(&other.name.id));
+    jobs
 }

@@ -1,4 +1,5 @@
-//! Activity from GPM, on Hopper and later. A reading is the difference between two samples.
+//! Activity from GPM, on Hopper and later. A reading is the difference between two samples. It must not know of the
+//! other sources of activity.
 
 use std::{
     collections::HashMap,
@@ -28,51 +29,63 @@ fn metric_id(counter: Counter) -> u32 {
     }
 }
 
-/// The last sample of each instance, by the UUIDs of its members: an id is reused when the GPU is cut again.
-#[derive(Default)]
-pub(super) struct Gpm<'nvml> {
-    kept: HashMap<Vec<String>, (Instant, GpmSample<'nvml>)>,
-    taken: HashMap<Vec<String>, (Instant, GpmSample<'nvml>)>,
+/// A sample of one instance's counters, and when it was taken.
+struct TimedGpmSample<'nvml> {
+    sample: GpmSample<'nvml>,
+    at: Instant,
 }
 
-/// Through the parent's handle: one report has memory reads failing after GPM calls on an instance's own.
-fn sample<'nvml>(
-    parent: &Device<'nvml>,
-    instance: &Instance,
-) -> Result<(Instant, GpmSample<'nvml>), NvmlError> {
-    let sample = instance
-        .id
-        .map_or_else(|| parent.gpm_sample(), |id| parent.gpm_mig_sample(id))?;
-    Ok((Instant::now(), sample))
+impl<'nvml> TimedGpmSample<'nvml> {
+    /// Samples through the parent's handle: one report has memory reads failing after GPM calls on an instance's own.
+    fn take(parent: &Device<'nvml>, instance: &Instance) -> Result<Self, NvmlError> {
+        let sample = match instance.id {
+            Some(id) => parent.gpm_mig_sample(id)?,
+            None => parent.gpm_sample()?,
+        };
+        Ok(Self {
+            sample,
+            at: Instant::now(),
+        })
+    }
+}
+
+/// The last sample of each instance, by the UUIDs of its members, since an id is reused when the GPU is cut again.
+#[derive(Default)]
+pub(super) struct Gpm<'nvml> {
+    /// The samples that this cycle's readings start from.
+    kept: HashMap<Vec<String>, TimedGpmSample<'nvml>>,
+    /// The samples that the next cycle's readings will start from.
+    taken: HashMap<Vec<String>, TimedGpmSample<'nvml>>,
 }
 
 impl<'nvml> Gpm<'nvml> {
-    /// Takes a first sample where none was kept. Doing so for all instances before any `read` makes one wait do.
+    /// Takes a first sample where none was kept. Preparing all instances before any `read` lets them share one wait.
     pub fn prepare(
         &mut self,
         parent: &Device<'nvml>,
         instance: &Instance,
     ) -> Result<(), NvmlError> {
         if !self.kept.contains_key(&instance.uuids) {
-            self.kept
-                .insert(instance.uuids.clone(), sample(parent, instance)?);
+            let first = TimedGpmSample::take(parent, instance)?;
+            self.kept.insert(instance.uuids.clone(), first);
         }
         Ok(())
     }
 
+    /// Returns the activity since the instance's last sample, or None if there was no such sample.
     pub fn read(
         &mut self,
         parent: &Device<'nvml>,
         instance: &Instance,
     ) -> Result<Option<Activity>, NvmlError> {
-        let Some((since, first)) = self.kept.remove(&instance.uuids) else {
+        let Some(first) = self.kept.remove(&instance.uuids) else {
             return Ok(None);
         };
-        std::thread::sleep(LEAST_GAP.saturating_sub(since.elapsed()));
-        let second = sample(parent, instance)?;
+        std::thread::sleep(LEAST_GAP.saturating_sub(first.at.elapsed()));
+        let second = TimedGpmSample::take(parent, instance)?;
         let percentages = nvml_raw::gpm_metrics(
             parent.nvml(),
-            [&first, &second.1],
+            [&first.sample, &second.sample],
             Counter::ALL.map(metric_id),
         )?;
         self.taken.insert(instance.uuids.clone(), second);

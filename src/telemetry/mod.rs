@@ -1,4 +1,5 @@
-//! Reads devices, one source to a file. All `unsafe` code is here.
+//! Reads devices, one source to a file. All `unsafe` code is here. It must not know how sources are joined, or what is
+//! published of them.
 
 pub(crate) mod dcgm;
 pub(crate) mod dcgm_exporter;
@@ -6,6 +7,8 @@ mod dcgm_ffi;
 mod gpm;
 mod memory_watch;
 pub(crate) mod nvml;
+mod nvml_cycle;
+mod nvml_faults;
 mod nvml_health;
 mod nvml_raw;
 pub(crate) mod worker;
@@ -13,19 +16,26 @@ mod xid;
 
 /// What a source could read, and what went wrong with the rest.
 #[derive(Debug, Default)]
-pub(crate) struct Partial<T> {
+pub(crate) struct PartialRead<T> {
     pub value: T,
     pub fault: Option<String>,
 }
 
-impl<T: Default> From<Result<T, String>> for Partial<T> {
+impl<T: Default> PartialRead<T> {
+    /// Returns a read of which nothing succeeded.
+    pub fn failed(fault: String) -> Self {
+        Self {
+            value: T::default(),
+            fault: Some(fault),
+        }
+    }
+}
+
+impl<T: Default> From<Result<T, String>> for PartialRead<T> {
     fn from(result: Result<T, String>) -> Self {
         match result {
             Ok(value) => Self { value, fault: None },
-            Err(fault) => Self {
-                value: T::default(),
-                fault: Some(fault),
-            },
+            Err(fault) => Self::failed(fault),
         }
     }
 }

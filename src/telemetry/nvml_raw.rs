@@ -1,4 +1,4 @@
-//! The NVML calls that nvml-wrapper lacks, or makes in a way that does not serve.
+//! The NVML calls that nvml-wrapper lacks, or makes in a way that does not serve. It must not know migtune's own types.
 
 #![allow(unsafe_code)]
 
@@ -13,7 +13,8 @@ use nvml_wrapper_sys::bindings::{
     nvmlGpuInstanceInfo_t,
 };
 
-/// A second handle on NVML's library. Unloading it, as each shutdown otherwise would, leaks a descriptor every time.
+/// Returns a second handle on NVML's library, or None if that cannot be loaded. Unloading the library, as each shutdown
+/// otherwise would, leaks a descriptor every time.
 pub(super) fn keep_loaded(path: &std::ffi::OsStr) -> Option<libloading::Library> {
     // SAFETY: it is the library that nvml-wrapper loads next, and nothing is called through this handle.
     unsafe { libloading::Library::new(path) }.ok()
@@ -26,22 +27,22 @@ pub(super) fn gpu_instance_id(device: &Device) -> Result<u32, NvmlError> {
     nvml_try(unsafe { get(device.handle(), &mut id) }).map(|()| id)
 }
 
-/// Needs privileges.
+/// Returns where the GPU instance `id` is placed on its GPU. The call needs privileges.
 pub(super) fn placement_start(parent: &Device, id: u32) -> Result<u32, NvmlError> {
     let lib = parent.nvml().lib();
-    let (by_id, get_info) = (
-        nvml_sym(lib.nvmlDeviceGetGpuInstanceById.as_ref())?,
-        nvml_sym(lib.nvmlGpuInstanceGetInfo.as_ref())?,
-    );
+    let by_id = nvml_sym(lib.nvmlDeviceGetGpuInstanceById.as_ref())?;
+    let get_info = nvml_sym(lib.nvmlGpuInstanceGetInfo.as_ref())?;
     // SAFETY: both outputs are plain C data, valid when zeroed, and the second call gets the handle of the first.
     unsafe {
-        let (mut instance, mut info): (_, nvmlGpuInstanceInfo_t) = (zeroed(), zeroed());
+        let mut instance = zeroed();
+        let mut info: nvmlGpuInstanceInfo_t = zeroed();
         nvml_try(by_id(parent.handle(), id, &mut instance))?;
         nvml_try(get_info(instance, &mut info)).map(|()| info.placement.start)
     }
 }
 
-/// Bytes sent and received over all links. The wrapper cannot set the scope, and would read link 0 alone.
+/// Returns the bytes sent and the bytes received over all links, each None where the GPU does not count it. The wrapper
+/// cannot set the scope, and would read link 0 alone.
 pub(super) fn nvlink_bytes(device: &Device) -> Result<[Option<f64>; 2], NvmlError> {
     const ALL_LINKS: u32 = u32::MAX;
     let get = nvml_sym(device.nvml().lib().nvmlDeviceGetFieldValues.as_ref())?;
@@ -58,9 +59,8 @@ pub(super) fn nvlink_bytes(device: &Device) -> Result<[Option<f64>; 2], NvmlErro
         });
         nvml_try(get(device.handle(), 2, values.as_mut_ptr()))?;
         Ok(values.map(|value| {
-            nvml_try(value.nvmlReturn)
-                .ok()
-                .map(|()| value.value.ullVal as f64 * 1024.0)
+            nvml_try(value.nvmlReturn).ok()?;
+            Some(value.value.ullVal as f64 * 1024.0)
         }))
     }
 }
@@ -79,6 +79,7 @@ pub(super) fn memory_temperature(device: &Device) -> Result<u32, NvmlError> {
     }
 }
 
+/// How many rows of memory a GPU has replaced, by their errors. `pending` and `failed` are flags.
 #[derive(Clone, Copy, Default)]
 pub(super) struct RemappedRows {
     pub correctable: u32,
@@ -101,9 +102,10 @@ pub(super) fn remapped_rows(device: &Device) -> Result<RemappedRows, NvmlError> 
         .map(|()| rows)
 }
 
-/// Newer drivers declare a longer array of metrics under the same struct version, so theirs must fit too.
+/// A request for GPM's metrics, with room to spare. Newer drivers declare a longer array of metrics under the same
+/// struct version, and theirs must fit too.
 #[repr(C)]
-struct RoomyRequest {
+struct PaddedGpmRequest {
     request: nvmlGpmMetricsGet_t,
     spare: [nvmlGpmMetric_t; 1024],
 }
@@ -117,25 +119,24 @@ pub(super) fn gpm_metrics<const N: usize>(
     let get = nvml_sym(nvml.lib().nvmlGpmMetricsGet.as_ref())?;
     // SAFETY: the request is plain C data, valid when zeroed, and the samples outlive the call.
     unsafe {
-        let mut roomy: RoomyRequest = zeroed();
-        (roomy.request.version, roomy.request.numMetrics) =
-            (NVML_GPM_METRICS_GET_VERSION, N as u32);
-        [roomy.request.sample1, roomy.request.sample2] = samples.map(|sample| sample.handle());
-        roomy
-            .request
-            .metrics
-            .iter_mut()
-            .zip(ids)
-            .for_each(|(metric, id)| metric.metricId = id);
-        nvml_try(get((&raw mut roomy).cast()))?;
-        let known = |metric: &nvmlGpmMetric_t| {
-            nvml_try(metric.nvmlReturn)
-                .ok()
-                .map(|()| metric.value)
-                .filter(|v| v.is_finite() && *v >= 0.0)
-        };
+        let mut padded: PaddedGpmRequest = zeroed();
+        let [first, second] = samples;
+        padded.request.version = NVML_GPM_METRICS_GET_VERSION;
+        padded.request.numMetrics = N as u32;
+        padded.request.sample1 = first.handle();
+        padded.request.sample2 = second.handle();
+        for (metric, id) in padded.request.metrics.iter_mut().zip(ids) {
+            metric.metricId = id;
+        }
+        nvml_try(get((&raw mut padded).cast()))?;
         Ok(std::array::from_fn(|index| {
-            known(&roomy.request.metrics[index])
+            gpm_value(&padded.request.metrics[index])
         }))
     }
+}
+
+/// Returns None for a metric that failed, or whose value cannot be true.
+fn gpm_value(metric: &nvmlGpmMetric_t) -> Option<f64> {
+    nvml_try(metric.nvmlReturn).ok()?;
+    (metric.value.is_finite() && metric.value >= 0.0).then_some(metric.value)
 }

@@ -1,4 +1,4 @@
-//! Gives a source its own thread, so that a call which never returns stops nothing else.
+//! Gives a source its own thread, so that a call which never returns stops nothing else. It must not know what is asked.
 
 use std::{sync::mpsc, time::Duration};
 
@@ -7,60 +7,76 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use super::Partial;
+use super::PartialRead;
 
 /// One question to a worker, and where its answer goes.
 pub(crate) struct Question<Q, A> {
-    pub question: Q,
-    answer: oneshot::Sender<Partial<A>>,
+    question: Q,
+    answer: oneshot::Sender<PartialRead<A>>,
 }
 
 impl<Q, A> Question<Q, A> {
-    pub fn answer(self, read: impl FnOnce(Q) -> Partial<A>) {
-        // Nobody listens any more if it took too long.
+    pub fn answer(self, read: impl FnOnce(Q) -> PartialRead<A>) {
+        // Nobody listens any more if the read took too long.
         drop(self.answer.send(read(self.question)));
     }
 }
 
+/// The questions that a worker's thread is to answer.
 pub(crate) type Questions<Q, A> = mpsc::Receiver<Question<Q, A>>;
 
+/// An answer that has not come yet.
+struct PendingAnswer<A> {
+    deadline: Instant,
+    answer: oneshot::Receiver<PartialRead<A>>,
+}
+
+/// A handle on a source's thread, which takes questions of type `Q` and gives answers of type `A`.
 pub(crate) struct Worker<Q, A> {
-    requests: mpsc::Sender<Question<Q, A>>,
-    /// The deadline and the answer of a question that timed out, or whose asker went away.
-    pending: Option<(Instant, oneshot::Receiver<Partial<A>>)>,
+    questions: mpsc::Sender<Question<Q, A>>,
+    /// Stays set between two calls of `ask` if the question timed out, or its asker went away.
+    pending: Option<PendingAnswer<A>>,
 }
 
 impl<Q: Send + 'static, A: Default + Send + 'static> Worker<Q, A> {
     pub fn spawn(serve: impl FnOnce(Questions<Q, A>) + Send + 'static) -> Self {
-        let (requests, received) = mpsc::channel();
+        let (questions, received) = mpsc::channel();
         std::thread::spawn(move || serve(received));
         Self {
-            requests,
+            questions,
             pending: None,
         }
     }
 
-    /// While an earlier question is overdue, this fails at once rather than queue another.
-    pub async fn ask(&mut self, question: Q, patience: Duration) -> Partial<A> {
+    /// Waits up to `patience` for the answer. While an earlier question is overdue, this fails at once rather than
+    /// queue another.
+    pub async fn ask(&mut self, question: Q, patience: Duration) -> PartialRead<A> {
         let stuck = || {
-            Err(format!(
-                "a call has not returned in {}",
-                humantime::format_duration(patience)
-            ))
-            .into()
+            let patience = humantime::format_duration(patience);
+            PartialRead::failed(format!("a call has not returned in {patience}"))
         };
-        if let Some((deadline, answered)) = &mut self.pending
-            && timeout_at(*deadline, answered).await.is_err()
+        if let Some(earlier) = &mut self.pending
+            && timeout_at(earlier.deadline, &mut earlier.answer)
+                .await
+                .is_err()
         {
             return stuck();
         }
-        let (answer, answered) = oneshot::channel();
-        drop(self.requests.send(Question { question, answer }));
-        let (deadline, answered) = self.pending.insert((Instant::now() + patience, answered));
-        let Ok(answer) = timeout_at(*deadline, answered).await else {
+        let (sender, receiver) = oneshot::channel();
+        // If the thread has died, the sender is dropped here, and the receiver says so.
+        drop(self.questions.send(Question {
+            question,
+            answer: sender,
+        }));
+        let pending = self.pending.insert(PendingAnswer {
+            deadline: Instant::now() + patience,
+            answer: receiver,
+        });
+        let Ok(answer) = timeout_at(pending.deadline, &mut pending.answer).await else {
             return stuck();
         };
         self.pending = None;
-        answer.unwrap_or_else(|_| Err("its thread has died; restart migtune".to_string()).into())
+        answer
+            .unwrap_or_else(|_| PartialRead::failed("its thread has died; restart migtune".into()))
     }
 }

@@ -1,4 +1,5 @@
-//! Counts XID errors. NVML reports them only to a program that is listening at that moment.
+//! Counts XID errors, which NVML reports only to a program that is listening at that moment. It must not know what any
+//! XID means.
 
 use std::collections::BTreeMap;
 
@@ -9,35 +10,37 @@ use crate::model::snapshot::{Board, BoardReading};
 /// A GPU that reports errors without end must not hold up the cycle.
 const MOST_PER_CYCLE: usize = 1000;
 
-/// By GPU UUID. It outlasts a restart of NVML.
-pub(super) type Totals = BTreeMap<String, BTreeMap<BoardReading, f64>>;
+/// Each GPU's count of errors and its last XID, by UUID. They are kept apart from the listeners to outlast a restart
+/// of NVML.
+pub(super) type XidTotals = BTreeMap<String, BTreeMap<BoardReading, f64>>;
 
-/// One for each GPU that can report them, by UUID.
+/// A listener for each GPU that can report errors.
 #[derive(Default)]
-pub(super) struct Listeners<'nvml>(BTreeMap<String, EventSet<'nvml>>);
+pub(super) struct XidListeners<'nvml> {
+    by_uuid: BTreeMap<String, EventSet<'nvml>>,
+}
 
-impl<'nvml> Listeners<'nvml> {
+/// Returns a GPU's UUID and a listener for its errors, or None if the GPU cannot report them.
+fn listen(nvml: &Nvml, index: u32) -> Option<(String, EventSet<'_>)> {
+    let device = nvml.device_by_index(index).ok()?;
+    let events = nvml.create_event_set().ok()?;
+    let events = device
+        .register_events(EventTypes::CRITICAL_XID_ERROR, events)
+        .ok()?;
+    Some((device.uuid().ok()?, events))
+}
+
+impl<'nvml> XidListeners<'nvml> {
     pub fn start(nvml: &'nvml Nvml) -> Self {
-        let listen = |index| {
-            let device = nvml.device_by_index(index).ok()?;
-            let events = device
-                .register_events(
-                    EventTypes::CRITICAL_XID_ERROR,
-                    nvml.create_event_set().ok()?,
-                )
-                .ok()?;
-            Some((device.uuid().ok()?, events))
-        };
-        Self(
-            (0..nvml.device_count().unwrap_or(0))
-                .filter_map(listen)
-                .collect(),
-        )
+        let indexes = 0..nvml.device_count().unwrap_or(0);
+        Self {
+            by_uuid: indexes.filter_map(|index| listen(nvml, index)).collect(),
+        }
     }
 
     /// Adds the new errors to `totals`, and the board's totals to its readings.
-    pub fn read(&self, totals: &mut Totals, board: &mut Board) {
-        let Some(events) = self.0.get(&board.uuid) else {
+    pub fn read(&self, totals: &mut XidTotals, board: &mut Board) {
+        let Some(events) = self.by_uuid.get(&board.uuid) else {
             return;
         };
         let of_board = totals

@@ -1,65 +1,73 @@
-//! SGLang, from 0.4.6, with `--enable-metrics`.
+//! The metrics of SGLang, from 0.4.6, with `--enable-metrics`. It must not know how they are summed over a job.
 
-use super::{Dialect, Meaning, Scraped};
+use super::{EngineMetrics, LlmMetric, LlmSeries};
 use crate::model::{
     counter::possible_ratio,
     llm::{Engine, LlmServer},
 };
 
-pub(super) const DIALECT: Dialect = Dialect {
+pub(super) const METRICS: EngineMetrics = EngineMetrics {
     prefix: "sglang",
     names: &[
-        ("max_total_num_tokens", Meaning::Setup),
-        ("context_len", Meaning::Setup),
-        ("kv_cache_memory_usage_gb", Meaning::Setup),
-        ("swa_token_usage", Meaning::Setup),
-        ("mamba_usage", Meaning::Setup),
-        ("cache_hit_rate", Meaning::Setup),
-        ("token_usage", Meaning::CacheUse),
-        ("num_running_reqs", Meaning::Running),
-        ("num_queue_reqs", Meaning::Waiting),
-        ("num_retracted_requests_total", Meaning::Preemptions),
-        ("num_requests_total", Meaning::Requests),
-        ("generation_tokens_total", Meaning::Tokens),
+        ("max_total_num_tokens", LlmMetric::Setup),
+        ("context_len", LlmMetric::Setup),
+        ("kv_cache_memory_usage_gb", LlmMetric::Setup),
+        ("swa_token_usage", LlmMetric::Setup),
+        ("mamba_usage", LlmMetric::Setup),
+        ("cache_hit_rate", LlmMetric::Setup),
+        ("token_usage", LlmMetric::CacheUse),
+        ("num_running_reqs", LlmMetric::Running),
+        ("num_queue_reqs", LlmMetric::Waiting),
+        ("num_retracted_requests_total", LlmMetric::Preemptions),
+        ("num_requests_total", LlmMetric::Requests),
+        ("generation_tokens_total", LlmMetric::Tokens),
         (
             "time_to_first_token_seconds_sum",
-            Meaning::FirstTokenSeconds,
+            LlmMetric::FirstTokenSeconds,
         ),
-        ("time_to_first_token_seconds_count", Meaning::FirstTokens),
+        ("time_to_first_token_seconds_count", LlmMetric::FirstTokens),
         (
             "inter_token_latency_seconds_sum",
-            Meaning::BetweenTokensSeconds,
+            LlmMetric::BetweenTokensSeconds,
         ),
-        ("inter_token_latency_seconds_count", Meaning::BetweenTokens),
+        (
+            "inter_token_latency_seconds_count",
+            LlmMetric::BetweenTokens,
+        ),
     ],
-    configure,
+    read_setup,
 };
 
 const GIB: f64 = (1 << 30) as f64;
 
-fn configure(server: &mut LlmServer, scraped: &Scraped) {
-    let was_used = |name| {
-        scraped
-            .named(name)
-            .flat_map(|series| &series.samples)
-            .any(|(_, value)| *value > 0.0)
-    };
+/// A setting that the series lack keeps the value that was read earlier.
+fn read_setup(server: &mut LlmServer, series: &LlmSeries) {
     server.engine = Engine::Sglang;
-    server.cache_tokens = scraped.last("max_total_num_tokens").or(server.cache_tokens);
-    server.max_len = scraped.last("context_len").or(server.max_len);
-    let bytes = scraped
-        .last("kv_cache_memory_usage_gb")
-        .zip(server.cache_tokens)
-        .map(|(gib, tokens)| (gib * GIB / tokens).round());
-    server.bytes_per_token = bytes
-        .filter(|bytes| *bytes >= 1.0)
-        .or(server.bytes_per_token);
-    // No series names its cache's type.
+    server.cache_tokens = series
+        .setting("max_total_num_tokens")
+        .or(server.cache_tokens);
+    server.max_len = series.setting("context_len").or(server.max_len);
+    server.bytes_per_token =
+        bytes_per_token(series, server.cache_tokens).or(server.bytes_per_token);
+    // No series names the cache's type.
     server.has_unknown_cache = server.bytes_per_token.is_none();
-    server.prefix_hits = scraped
-        .last("cache_hit_rate")
-        .and_then(possible_ratio)
-        .map(|part| (part * 100.0).round() / 100.0)
-        .or(server.prefix_hits);
-    server.is_hybrid |= was_used("swa_token_usage") || was_used("mamba_usage");
+    if let Some(part) = series.setting("cache_hit_rate").and_then(possible_ratio) {
+        server.prefix_hits = Some((part * 100.0).round() / 100.0);
+    }
+    server.is_hybrid |=
+        was_above_zero(series, "swa_token_usage") || was_above_zero(series, "mamba_usage");
+}
+
+/// Returns None unless the cache's size is known both in bytes and in tokens.
+fn bytes_per_token(series: &LlmSeries, cache_tokens: Option<f64>) -> Option<f64> {
+    let cache_gib = series.setting("kv_cache_memory_usage_gb")?;
+    let bytes = (cache_gib * GIB / cache_tokens?).round();
+    (bytes >= 1.0).then_some(bytes)
+}
+
+fn was_above_zero(series: &LlmSeries, name: &str) -> bool {
+    series
+        .named(name)
+        .flat_map(|series| &series.samples)
+        .any(|(_, value)| *value > 0.0)
 }

@@ -1,44 +1,51 @@
-//! vLLM, from 0.6.
+//! The metrics of vLLM, from 0.6. It must not know how they are summed over a job.
 
-use super::{Dialect, Meaning, Scraped};
-use crate::model::llm::{Engine, LlmServer};
+use super::{EngineMetrics, LlmMetric, LlmSeries, is_possible_setting};
+use crate::{
+    model::llm::{Engine, LlmServer},
+    prometheus::Series,
+};
 
-pub(super) const DIALECT: Dialect = Dialect {
+pub(super) const METRICS: EngineMetrics = EngineMetrics {
     prefix: "vllm",
     names: &[
-        ("cache_config_info", Meaning::Setup),
-        ("kv_cache_usage_perc", Meaning::CacheUse),
-        ("gpu_cache_usage_perc", Meaning::CacheUse),
-        ("num_requests_running", Meaning::Running),
-        ("num_requests_waiting", Meaning::Waiting),
-        ("num_preemptions_total", Meaning::Preemptions),
-        ("request_success_total", Meaning::Requests),
-        ("generation_tokens_total", Meaning::Tokens),
+        ("cache_config_info", LlmMetric::Setup),
+        ("kv_cache_usage_perc", LlmMetric::CacheUse),
+        ("gpu_cache_usage_perc", LlmMetric::CacheUse),
+        ("num_requests_running", LlmMetric::Running),
+        ("num_requests_waiting", LlmMetric::Waiting),
+        ("num_preemptions_total", LlmMetric::Preemptions),
+        ("request_success_total", LlmMetric::Requests),
+        ("generation_tokens_total", LlmMetric::Tokens),
         (
             "time_to_first_token_seconds_sum",
-            Meaning::FirstTokenSeconds,
+            LlmMetric::FirstTokenSeconds,
         ),
-        ("time_to_first_token_seconds_count", Meaning::FirstTokens),
+        ("time_to_first_token_seconds_count", LlmMetric::FirstTokens),
         (
             "inter_token_latency_seconds_sum",
-            Meaning::BetweenTokensSeconds,
+            LlmMetric::BetweenTokensSeconds,
         ),
-        ("inter_token_latency_seconds_count", Meaning::BetweenTokens),
+        (
+            "inter_token_latency_seconds_count",
+            LlmMetric::BetweenTokens,
+        ),
         (
             "time_per_output_token_seconds_sum",
-            Meaning::BetweenTokensSeconds,
+            LlmMetric::BetweenTokensSeconds,
         ),
         (
             "time_per_output_token_seconds_count",
-            Meaning::BetweenTokens,
+            LlmMetric::BetweenTokens,
         ),
-        ("prefix_cache_hits_total", Meaning::PrefixHits),
-        ("prefix_cache_queries_total", Meaning::PrefixQueries),
+        ("prefix_cache_hits_total", LlmMetric::PrefixHits),
+        ("prefix_cache_queries_total", LlmMetric::PrefixQueries),
     ],
-    configure,
+    read_setup,
 };
 
-/// A quantised cache also keeps scales. Leaving them out errs towards a larger slice.
+/// Returns the bits of each value in a cache of this type, or None for an unknown type. A quantised cache also keeps
+/// scales. Leaving those out errs towards a larger slice.
 fn cache_bits(kind: &str) -> Option<f64> {
     match kind.split('_').next()? {
         "auto" | "float16" | "bfloat16" => Some(16.0),
@@ -48,45 +55,82 @@ fn cache_bits(kind: &str) -> Option<f64> {
     }
 }
 
-fn configure(server: &mut LlmServer, scraped: &Scraped) {
+/// vLLM's `cache_config_info`, whose labels are the server's settings.
+struct CacheConfig<'a> {
+    info: &'a Series,
+}
+
+impl CacheConfig<'_> {
+    /// Python writes `None` for a setting that is not set.
+    fn text(&self, label: &str) -> Option<&str> {
+        self.info.label(&[label]).filter(|value| *value != "None")
+    }
+
+    fn has(&self, label: &str) -> bool {
+        self.text(label).is_some()
+    }
+
+    fn number(&self, label: &str) -> Option<f64> {
+        let number = self.text(label)?.parse().ok()?;
+        is_possible_setting(number).then_some(number)
+    }
+
+    fn stated_tokens(&self) -> Option<f64> {
+        self.number("kv_cache_size_tokens")
+    }
+
+    fn tokens_in_blocks(&self) -> Option<f64> {
+        Some(self.number("num_gpu_blocks")? * self.number("block_size")?)
+    }
+
+    /// A hybrid model's blocks are shared among groups of layers, so they overstate what its cache holds.
+    fn blocks_overstate(&self) -> bool {
+        match (self.tokens_in_blocks(), self.stated_tokens()) {
+            (Some(in_blocks), Some(stated)) => in_blocks > 1.01 * stated,
+            _ => false,
+        }
+    }
+
+    fn is_hybrid(&self) -> bool {
+        self.has("sliding_window")
+            || self.has("mamba_block_size")
+            || self.has("mamba_page_size_padded")
+            || self.text("is_attention_free") == Some("True")
+            || self.blocks_overstate()
+    }
+
+    /// Returns how many tokens the cache holds. For a hybrid model that is unknown unless the server states it.
+    fn tokens(&self) -> Option<f64> {
+        if self.is_hybrid() {
+            self.stated_tokens()
+        } else {
+            self.stated_tokens().or(self.tokens_in_blocks())
+        }
+    }
+
+    /// Returns the longest request that the server allows, from how many of those its cache holds.
+    fn max_len(&self) -> Option<f64> {
+        let requests = self.number("kv_cache_max_concurrency")?;
+        Some((self.stated_tokens()? / requests).round().max(1.0))
+    }
+}
+
+fn read_setup(server: &mut LlmServer, series: &LlmSeries) {
     server.engine = Engine::Vllm;
-    let Some(config) = scraped.newest("cache_config_info") else {
+    let Some(info) = series.newest("cache_config_info") else {
         return;
     };
-    let text = |label: &str| config.label(&[label]).filter(|value| *value != "None");
-    let number = |label: &str| {
-        text(label)?
-            .parse::<f64>()
-            .ok()
-            .filter(|number| (1e-9..1e15).contains(number))
-    };
-    let (in_blocks, stated) = (
-        number("num_gpu_blocks")
-            .zip(number("block_size"))
-            .map(|(a, b)| a * b),
-        number("kv_cache_size_tokens"),
-    );
-    let has_other_layers = [
-        "sliding_window",
-        "mamba_block_size",
-        "mamba_page_size_padded",
-    ]
-    .into_iter()
-    .any(|label| text(label).is_some());
-    // A hybrid's blocks are shared among groups of layers, so they overstate what it holds.
-    let overstates = in_blocks
-        .zip(stated)
-        .is_some_and(|(in_blocks, stated)| in_blocks > 1.01 * stated);
-    server.is_hybrid = has_other_layers || overstates || text("is_attention_free") == Some("True");
-    server.cache_tokens = stated.or(in_blocks.filter(|_| !server.is_hybrid));
-    server.max_len = stated
-        .zip(number("kv_cache_max_concurrency"))
-        .map(|(tokens, requests)| (tokens / requests).round().max(1.0));
-    server.memory_part = number("gpu_memory_utilization").filter(|part| *part <= 1.0);
-    let bits = text("cache_dtype").and_then(cache_bits);
-    (server.is_fp8, server.cache_bits) = (bits == Some(8.0), bits.filter(|bits| *bits < 8.0));
+    let config = CacheConfig { info };
+    server.is_hybrid = config.is_hybrid();
+    server.cache_tokens = config.tokens();
+    server.max_len = config.max_len();
+    server.memory_part = config
+        .number("gpu_memory_utilization")
+        .filter(|part| *part <= 1.0);
+    server.is_fixed = config.has("kv_cache_memory_bytes") || config.has("num_gpu_blocks_override");
+
+    let bits = config.text("cache_dtype").and_then(cache_bits);
+    server.is_fp8 = bits == Some(8.0);
+    server.cache_bits = bits.filter(|bits| *bits < 8.0);
     server.has_unknown_cache = bits.is_none();
-    server.is_fixed = text("kv_cache_memory_bytes")
-        .or(text("num_gpu_blocks_override"))
-        .is_some();
 }

@@ -1,59 +1,94 @@
-//! guilbaults/slurm-job-exporter. It has series only for the GPUs of running jobs, and no UUID for a whole GPU.
+//! Respells the series of guilbaults/slurm-job-exporter. It must not know which workload a job belongs to.
+//!
+//! That exporter has series only for the GPUs of running jobs, and no UUID for a whole GPU.
 
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 
-use super::Exporter;
+use super::{OtherExporter, renamed};
 use crate::{hardware::ProfileName, model::counter::CounterSource, prometheus::Series};
 
-pub(super) const EXPORTER: Exporter = Exporter {
+pub(super) const EXPORTER: OtherExporter = OtherExporter {
     source: CounterSource::SlurmJobExporter,
-    names: || FIELDS.map(|field| field.0).into(),
+    names: || METRICS.map(|metric| metric.name).into(),
     respell,
 };
 
-/// Only DCGM gives this, so it tells which of the two the exporter reads.
+/// Only DCGM gives this metric, so it tells whether a host's exporter reads DCGM or NVML.
 const OCCUPANCY: &str = "slurm_job_sm_occupancy_gpu";
 
-/// A metric, what it is when the exporter reads DCGM, and what it is when it reads NVML, each with its factor.
-type Field = (
-    &'static str,
-    (&'static str, f64),
-    Option<(&'static str, f64)>,
-);
-
-const fn in_both(metric: &'static str, meant: &'static str, factor: f64) -> Field {
-    (metric, (meant, factor), Some((meant, factor)))
+/// dcgm-exporter's name for a metric, and the factor to its unit.
+#[derive(Clone, Copy)]
+struct DcgmSpelling {
+    name: &'static str,
+    factor: f64,
 }
 
-const FIELDS: [Field; 7] = [
-    in_both(
+/// One of the exporter's metrics, whose meaning can depend on what the exporter reads.
+struct JobMetric {
+    name: &'static str,
+    from_dcgm: DcgmSpelling,
+    /// None if the metric is of no use when it comes from NVML.
+    from_nvml: Option<DcgmSpelling>,
+}
+
+const fn only_from_dcgm(name: &'static str, respelt: &'static str, factor: f64) -> JobMetric {
+    JobMetric {
+        name,
+        from_dcgm: DcgmSpelling {
+            name: respelt,
+            factor,
+        },
+        from_nvml: None,
+    }
+}
+
+const fn from_both(name: &'static str, respelt: &'static str, factor: f64) -> JobMetric {
+    let spelling = DcgmSpelling {
+        name: respelt,
+        factor,
+    };
+    JobMetric {
+        name,
+        from_dcgm: spelling,
+        from_nvml: Some(spelling),
+    }
+}
+
+const METRICS: [JobMetric; 7] = [
+    from_both(
         "slurm_job_memory_usage_gpu",
         "DCGM_FI_DEV_FB_USED_BYTES",
         1.0,
     ),
-    in_both(
+    from_both(
         "slurm_job_memory_total_gpu",
         "DCGM_FI_DEV_FB_CAPACITY_BYTES",
         1.0,
     ),
-    in_both("slurm_job_power_gpu", "DCGM_FI_DEV_POWER_USAGE", 0.001),
-    (
-        "slurm_job_utilization_gpu",
-        ("DCGM_FI_PROF_SM_ACTIVE", 0.01),
-        Some(("DCGM_FI_DEV_GPU_UTIL", 1.0)),
-    ),
+    from_both("slurm_job_power_gpu", "DCGM_FI_DEV_POWER_USAGE", 0.001),
+    JobMetric {
+        name: "slurm_job_utilization_gpu",
+        from_dcgm: DcgmSpelling {
+            name: "DCGM_FI_PROF_SM_ACTIVE",
+            factor: 0.01,
+        },
+        from_nvml: Some(DcgmSpelling {
+            name: "DCGM_FI_DEV_GPU_UTIL",
+            factor: 1.0,
+        }),
+    },
     // NVML's figure is the time in which any memory was touched, which says little of the bandwidth.
-    (
+    only_from_dcgm(
         "slurm_job_utilization_gpu_memory",
-        ("DCGM_FI_PROF_DRAM_ACTIVE", 0.01),
-        None,
+        "DCGM_FI_PROF_DRAM_ACTIVE",
+        0.01,
     ),
-    (OCCUPANCY, ("DCGM_FI_PROF_SM_OCCUPANCY", 0.01), None),
-    (
+    only_from_dcgm(OCCUPANCY, "DCGM_FI_PROF_SM_OCCUPANCY", 0.01),
+    only_from_dcgm(
         "slurm_job_tensor_gpu",
-        ("DCGM_FI_PROF_PIPE_TENSOR_ACTIVE", 0.01),
-        None,
+        "DCGM_FI_PROF_PIPE_TENSOR_ACTIVE",
+        0.01,
     ),
 ];
 
@@ -81,7 +116,7 @@ fn is_bare_profile(gpu_type: &str) -> bool {
 fn models_by_host(own: &[Series]) -> HashMap<&str, &str> {
     let typed = own
         .iter()
-        .filter_map(|series| series.host().zip(series.label(&["gpu_type"])));
+        .filter_map(|series| Some((series.host()?, series.label(&["gpu_type"])?)));
     let by_host = typed
         .filter(|(_, gpu_type)| ProfileName::parse(gpu_type).is_none())
         .into_group_map();
@@ -92,50 +127,60 @@ fn models_by_host(own: &[Series]) -> HashMap<&str, &str> {
 }
 
 fn respell(own: &[Series], others: &[Series]) -> Vec<Series> {
-    let known = reported_elsewhere(others);
+    let known_jobs = reported_elsewhere(others);
     let models = models_by_host(own);
-    let with_dcgm: HashSet<_> = own
+    let hosts_with_dcgm: HashSet<_> = own
         .iter()
         .filter(|series| series.name() == OCCUPANCY)
-        .map(Series::host)
+        .filter_map(Series::host)
         .collect();
-    let respell = |series: &Series| {
-        let (_, by_dcgm, by_nvml) = FIELDS.iter().find(|field| field.0 == series.name())?;
-        let (name, factor) = if with_dcgm.contains(&series.host()) {
-            *by_dcgm
-        } else {
-            (*by_nvml)?
-        };
-        let (id, gpu, host) = (
-            series.label(&["slurmjobid"])?,
-            series.label(&["gpu"])?,
-            series.host()?,
-        );
-        let uuid = if gpu.starts_with("MIG-") {
-            gpu.into()
-        } else {
-            format!("{host}/{gpu}")
-        };
-        let (model, profile) = match series.label(&["gpu_type"]) {
-            Some(profile) if is_bare_profile(profile) => (models.get(host).copied(), Some(profile)),
-            model => (model, None),
-        };
-        let labels = [
-            ("UUID", Some(uuid.as_str())),
-            ("Hostname", Some(host)),
-            ("modelName", model),
-            ("GPU_I_PROFILE", profile),
-            ("jobid", Some(id)),
-            ("userid", series.label(&["user"])),
-            // It writes `error` for a job whose environment it could not read.
-            (
-                "account",
-                series
-                    .label(&["account"])
-                    .filter(|account| *account != "error"),
-            ),
-        ];
-        (!known.contains(id)).then(|| series.renamed(name, factor, &labels))
+    own.iter()
+        .filter(|series| job_id(series).is_some_and(|id| !known_jobs.contains(id)))
+        .filter_map(|series| respell_one(series, &models, &hosts_with_dcgm))
+        .collect()
+}
+
+fn job_id(series: &Series) -> Option<&str> {
+    series.label(&["slurmjobid"])
+}
+
+/// Returns None for a series that is of no use, or does not say which GPU it is of.
+fn respell_one(
+    series: &Series,
+    models_by_host: &HashMap<&str, &str>,
+    hosts_with_dcgm: &HashSet<&str>,
+) -> Option<Series> {
+    let host = series.host()?;
+    let gpu = series.label(&["gpu"])?;
+    let metric = METRICS.iter().find(|metric| metric.name == series.name())?;
+    let spelling = if hosts_with_dcgm.contains(host) {
+        metric.from_dcgm
+    } else {
+        metric.from_nvml?
     };
-    own.iter().filter_map(respell).collect()
+    let uuid = if gpu.starts_with("MIG-") {
+        gpu.into()
+    } else {
+        format!("{host}/{gpu}")
+    };
+    let gpu_type = series.label(&["gpu_type"]);
+    let profile = gpu_type.filter(|gpu_type| is_bare_profile(gpu_type));
+    let model = match profile {
+        Some(_) => models_by_host.get(host).copied(),
+        None => gpu_type,
+    };
+    // The exporter writes `error` for a job whose environment it could not read.
+    let account = series
+        .label(&["account"])
+        .filter(|account| *account != "error");
+    let labels = [
+        ("UUID", Some(uuid.as_str())),
+        ("Hostname", Some(host)),
+        ("modelName", model),
+        ("GPU_I_PROFILE", profile),
+        ("jobid", job_id(series)),
+        ("userid", series.label(&["user"])),
+        ("account", account),
+    ];
+    Some(renamed(series, spelling.name, spelling.factor, &labels))
 }
