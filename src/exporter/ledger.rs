@@ -252,7 +252,6 @@ mod tests {
         JobCoverage::{AllGpus, Nowhere},
         *,
     };
-
     use crate::model::{snapshot::Board, workload::JobName};
 
     fn job(id: &str) -> Job {

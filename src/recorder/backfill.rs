@@ -1,6 +1,8 @@
-//! Feeds a recorder from Prometheus, in pieces that stay within the server's limits. It must not know how runs are stored.
+//! Feeds a recorder from Prometheus, in pieces that stay within the server's limits. It must not know how runs are
+//! stored.
 //!
-//! The queries ask for raw samples. A range query's steps would miss memory spikes, and stretch each job by the look-back.
+//! The queries ask for raw samples. A range query's steps would miss memory spikes, and stretch each job by the
+//! look-back.
 
 use itertools::Itertools;
 

@@ -95,7 +95,7 @@ pub(super) fn in_window(
 struct TrackReader<'a> {
     device: DeviceInWindow<'a>,
     job: &'a JobSeries,
-    /// Whether other devices of its sort show memory in use.
+    /// Whether the device is a whole GPU, and some whole GPU in the window shows memory in use.
     others_read_memory: bool,
     instances_of_other_sizes: Vec<&'a DeviceSeries>,
     jobs_on_same_device: Vec<&'a JobSeries>,
@@ -175,7 +175,7 @@ impl<'a> TrackReader<'a> {
         })
     }
 
-    /// The job's peak comes first, then its own use, then the device's.
+    /// Sets the memory in use: the job's peak if that is known, else its own use, else the device's.
     fn add_memory(&self, sample: &mut Sample, state: &DeviceState) {
         let of_job = [self.job.peak.at(sample.at), self.job.memory.at(sample.at)]
             .into_iter()
@@ -211,7 +211,7 @@ impl<'a> TrackReader<'a> {
         sample.power_limit = enforced_limit.or(requested_limit).and_then(possible_watts);
     }
 
-    /// Needs the sample's power.
+    /// The sample's power must be set already, since a high draw beside low activity is a doubt.
     fn add_doubts(&self, sample: &mut Sample, state: &DeviceState) {
         // migtune's own exporter has judged its readings already, with the whole GPU in view.
         if let Some(flag) = self.device.series.doubtful.at(sample.at) {
