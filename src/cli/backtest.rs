@@ -1,4 +1,4 @@
-//! `migtune backtest`
+//! `migtune backtest`: its flags, and its table and JSON. It knows nothing of how a method is scored.
 
 use clap::Args;
 
@@ -11,8 +11,10 @@ use crate::{
     advisor::Query,
     error::{Error, Result},
     formats::SourceContext,
+    tuning::backtest::{Backtest, MethodScore},
 };
 
+// The flags of `migtune backtest`. A doc comment here would become a part of its help.
 #[derive(Args)]
 pub(super) struct Arguments {
     /// Only workloads with this name, or that match this glob
@@ -39,91 +41,85 @@ missed   how often the size chosen for a slowdown target (1.1x to 5x) misses it
 savings  GPU share freed, as a part of what perfect knowledge would free
 The peers' rules take no target, and are scored only on workloads that have the readings they need.";
 
-pub(super) async fn run(
-    Arguments {
-        sources,
-        benchmark,
-        workload,
-        gpu,
-        confidence,
-        output,
-    }: Arguments,
-) -> Result<()> {
+const HEADINGS: [&str; 8] = [
+    "SIZES SHOWN",
+    "METHOD",
+    "CASES",
+    "MEDIAN ERROR",
+    "P90 ERROR",
+    "BOUND HELD",
+    "MISSED",
+    "SAVINGS",
+];
+
+pub(super) async fn run(arguments: Arguments) -> Result<()> {
+    let sources = arguments.sources;
     let advisor = sources.advisor()?;
     let query = sources.dated(Query {
-        workload,
-        gpu,
-        confidence,
+        workload: arguments.workload,
+        gpu: arguments.gpu,
+        confidence: arguments.confidence,
         ..Query::default()
     })?;
     let context = SourceContext {
-        benchmark: &benchmark.setup(),
+        benchmark: &arguments.benchmark.setup(),
         ..advisor.context(query.gpu.as_deref())
     };
     let (workloads, _) = sources.workloads(context).await?;
     let backtest = advisor.backtest(workloads, &query)?;
-    let (scores, gate) = (backtest.scores(), &backtest.gate);
+    let scores = backtest.scores();
     if scores.is_empty() && backtest.track_records.is_empty() {
         return Err(Error::NotFound(
             "no workload has runs on two sizes that agree, so there is nothing to hide".into(),
         ));
     }
-    if let TableOrJson::Json = output {
-        return output::print_json(
-            &serde_json::json!({ "scores": scores, "memory_gate": gate, "mps": backtest.mps_score(), "track_records": backtest.track_records }),
-        );
+    match arguments.output {
+        TableOrJson::Json => output::print_json(&serde_json::json!({
+            "scores": scores,
+            "memory_gate": backtest.gate,
+            "mps": backtest.mps_score(),
+            "track_records": backtest.track_records,
+        })),
+        TableOrJson::Table => print_table(&scores, &backtest),
     }
-    let rows = scores.iter().map(|s| {
-        let [median, p90, held, missed, savings] = [
-            s.median_error,
-            s.p90_error,
-            s.bound_held,
-            Some(s.targets_missed),
-            s.savings,
-        ]
-        .map(|part| cell(part, percent));
-        [
-            s.scenario.into(),
-            s.method.into(),
-            s.cases.to_string(),
-            median,
-            p90,
-            held,
-            missed,
-            savings,
-        ]
-    });
-    let table = output::table(
-        [
-            "SIZES SHOWN",
-            "METHOD",
-            "CASES",
-            "MEDIAN ERROR",
-            "P90 ERROR",
-            "BOUND HELD",
-            "MISSED",
-            "SAVINGS",
-        ],
-        rows,
-    );
+}
+
+fn table_row(score: &MethodScore) -> [String; HEADINGS.len()] {
+    [
+        score.scenario.into(),
+        score.method.into(),
+        score.cases.to_string(),
+        cell(score.median_error, percent),
+        cell(score.p90_error, percent),
+        cell(score.bound_held, percent),
+        percent(score.targets_missed),
+        cell(score.savings, percent),
+    ]
+}
+
+/// Prints the scores, and then a sentence on each further test that had any cases.
+fn print_table(scores: &[MethodScore], backtest: &Backtest) -> Result<()> {
+    let table = output::table(HEADINGS, scores.iter().map(table_row));
     output::print(|out| {
         writeln!(out, "{table}\n\n{LEGEND}")?;
         for (model, record) in &backtest.track_records {
             writeln!(out, "\n{}", record.sentence(model))?;
         }
         if let Some(mps) = backtest.mps_score() {
-            let (cases, high, error) =
-                (mps.cases, percent(mps.too_high), percent(mps.median_error));
             writeln!(
                 out,
-                "\nMPS throughput from one-client runs: too high in {high} of {cases} cases, median error {error}."
+                "\nMPS throughput from one-client runs: too high in {} of {} cases, median error {}.",
+                percent(mps.too_high),
+                mps.cases,
+                percent(mps.median_error)
             )?;
         }
+        let gate = &backtest.gate;
         if gate.out_of_memory_runs > 0 {
-            let (allowed, all) = (gate.allowed, gate.out_of_memory_runs);
             writeln!(
                 out,
-                "\nMemory gate: it would have allowed {allowed} of the {all} out-of-memory runs whose workload has a known peak."
+                "\nMemory gate: it would have allowed {} of the {} out-of-memory runs whose workload has a known peak.",
+                gate.allowed, gate.out_of_memory_runs
             )?;
         }
         Ok(())

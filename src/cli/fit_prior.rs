@@ -1,4 +1,4 @@
-//! `migtune fit-prior`
+//! `migtune fit-prior`: reads the files, and prints what is fitted to them. It knows nothing of how a fit is made.
 
 use std::path::{Path, PathBuf};
 
@@ -14,6 +14,7 @@ use crate::{
     tuning::{MeasuredCurve, by_setting, refit, refit_need},
 };
 
+// The flags of `migtune fit-prior`. A doc comment here would become a part of its help.
 #[derive(Args)]
 pub(super) struct Arguments {
     /// Runs, one file for each lab. Every file counts equally
@@ -26,21 +27,50 @@ pub(super) struct Arguments {
     catalog: CatalogFlag,
 }
 
-fn fit_one_run(table: &Path, advisor: &Advisor) -> Result<()> {
-    let wrong = |cause: String| Error::Input(format!("{}: {cause}", table.display()));
+pub(super) fn run(arguments: &Arguments) -> Result<()> {
+    let advisor = arguments.catalog.advisor()?;
+    match &arguments.one_run {
+        Some(table) => print_rules_for_one_run(table, &advisor),
+        None => print_prior(&arguments.files, &advisor),
+    }
+}
+
+fn print_rules_for_one_run(table: &Path, advisor: &Advisor) -> Result<()> {
+    let in_table = |cause: String| Error::Input(format!("{}: {cause}", table.display()));
     let text = text::read(table)?;
-    let rows: csv::Result<Vec<_>> = csv::Reader::from_reader(text.as_bytes())
+    let rows: Vec<_> = csv::Reader::from_reader(text.as_bytes())
         .deserialize()
-        .collect();
-    let rules = refit_need::fit(
-        &advisor.gpu("H200"),
-        &rows.map_err(|cause| wrong(cause.to_string()))?,
-    )
-    .map_err(wrong)?;
+        .try_collect()
+        .map_err(|cause: csv::Error| in_table(cause.to_string()))?;
+    let rules = refit_need::fit(&advisor.gpu("H200"), &rows).map_err(in_table)?;
     output::print(|out| write!(out, "{rules}"))
 }
 
-/// One for each name, GPU model and setting that was measured on enough sizes.
+/// Each of the `files` holds one lab's runs.
+fn print_prior(files: &[PathBuf], advisor: &Advisor) -> Result<()> {
+    let mut labs = Vec::new();
+    let mut credits = Vec::new();
+    for file in files {
+        let curves = curves_of(input::read_file(file, advisor.context(None))?, advisor);
+        if !curves.is_empty() {
+            let lab = file.file_stem().unwrap_or_default();
+            credits.push(format!("{lab:?} ({})", curves.len()));
+        }
+        labs.push(curves);
+    }
+    let prior = refit::fit(&labs).map_err(Error::Input)?;
+    output::print(|out| {
+        write!(
+            out,
+            "# Made by `migtune fit-prior`. docs/model.md explains it and credits the data.\n# Curves: {}\n{}",
+            credits.join(", "),
+            prior.to_toml()
+        )
+    })
+}
+
+/// One curve for each name, GPU model and setting that was measured on enough sizes. A model that the catalog lacks is
+/// left out.
 fn curves_of(runs: Runs, advisor: &Advisor) -> Vec<MeasuredCurve<'_>> {
     let mut curves = Vec::new();
     for named in runs.by_name() {
@@ -49,51 +79,11 @@ fn curves_of(runs: Runs, advisor: &Advisor) -> Vec<MeasuredCurve<'_>> {
             let Some(gpu) = advisor.catalog.get(model) else {
                 continue;
             };
-            let settings = by_setting(&runs.iter().filter(|run| run.gpu == *model).collect_vec());
-            curves.extend(
-                settings
-                    .values()
-                    .filter_map(|runs| MeasuredCurve::new(gpu, runs)),
-            );
+            let on_model = runs.iter().filter(|run| run.gpu == *model).collect_vec();
+            for of_setting in by_setting(&on_model).values() {
+                curves.extend(MeasuredCurve::new(gpu, of_setting));
+            }
         }
     }
     curves
-}
-
-pub(super) fn run(arguments: &Arguments) -> Result<()> {
-    let advisor = arguments.catalog.advisor()?;
-    if let Some(table) = &arguments.one_run {
-        return fit_one_run(table, &advisor);
-    }
-    let files = arguments
-        .files
-        .iter()
-        .map(|file| input::read_file(file, advisor.context(None)))
-        .collect::<Result<Vec<_>>>()?;
-    let labs = files
-        .into_iter()
-        .map(|runs| curves_of(runs, &advisor))
-        .collect_vec();
-    let prior = refit::fit(&labs).map_err(Error::Input)?;
-    let named = arguments
-        .files
-        .iter()
-        .zip(&labs)
-        .filter(|(_, curves)| !curves.is_empty());
-    let sources = named
-        .map(|(file, curves)| {
-            format!(
-                "{:?} ({})",
-                file.file_stem().unwrap_or_default(),
-                curves.len()
-            )
-        })
-        .join(", ");
-    output::print(|out| {
-        write!(
-            out,
-            "# Made by `migtune fit-prior`. docs/model.md explains it and credits the data.\n# Curves: {sources}\n{}",
-            prior.to_toml()
-        )
-    })
 }

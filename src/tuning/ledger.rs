@@ -1,93 +1,118 @@
-//! Which runs the advice is about, and what an earlier move has freed. `usage` counts the hours.
+//! Which runs the advice is about, and what an earlier move has freed.
+//! It knows nothing of hours or periods: `usage` counts those.
 
-use itertools::Itertools;
-
-use super::{advice::Advice, evidence::current::deployed, workload::has_other_tenants};
+use super::{advice::Advice, evidence::current::DeployedFilter, workload::has_other_tenants};
 use crate::{
     hardware::{Gpu, Size},
     model::{Outcome, Run, Setting},
 };
 
-/// Of the `recorded` runs, those that advice is about: on one device of the current size, at the current setting.
+/// Of the `recorded` runs, those that advice is about: deployed on one device of the current size, at the current setting.
 pub(super) fn advised_runs<'r>(
     gpu: &Gpu,
     size: Size,
     setting: Setting,
     recorded: &[&'r Run],
 ) -> Vec<&'r Run> {
-    let is_alike =
-        |run: &&Run| !run.spans_gpus() && (run.setting() == setting || has_other_tenants(run));
-    let by_profile = recorded.chunk_by(|a, b| a.profile == b.profile);
-    let on_size = by_profile
-        .filter(|runs| gpu.size_named(&runs[0].profile) == Some(size))
-        .flatten();
-    deployed(&on_size.copied().filter(is_alike).collect_vec())
+    let filter = AdvisedFilter::among(recorded, gpu, size, setting);
+    let runs = recorded.iter().copied();
+    runs.filter(|run| filter.keeps(run)).collect()
 }
 
+/// Whether a run was on one device of a size, at a setting. A run among other tenants counts at any setting, since its
+/// clients are not its own.
+fn is_on_size_and_setting(run: &Run, gpu: &Gpu, size: Size, setting: Setting) -> bool {
+    gpu.size_named(&run.profile) == Some(size)
+        && !run.spans_gpus()
+        && (run.setting() == setting || has_other_tenants(run))
+}
+
+/// Tells whether a run is one of a workload's [`advised_runs`].
+struct AdvisedFilter<'a> {
+    gpu: &'a Gpu,
+    size: Size,
+    setting: Setting,
+    deployed: DeployedFilter,
+}
+
+impl<'a> AdvisedFilter<'a> {
+    fn among(recorded: &[&Run], gpu: &'a Gpu, size: Size, setting: Setting) -> Self {
+        let runs = recorded.iter().copied();
+        let alike = runs.filter(|run| is_on_size_and_setting(run, gpu, size, setting));
+        Self {
+            gpu,
+            size,
+            setting,
+            deployed: DeployedFilter::among(alike),
+        }
+    }
+
+    fn keeps(&self, run: &Run) -> bool {
+        is_on_size_and_setting(run, self.gpu, self.size, self.setting) && self.deployed.keeps(run)
+    }
+}
+
+/// What a workload's advice means for each of its recorded runs.
 pub(crate) struct AdvisedRuns<'a> {
-    /// None for a workload that cannot be sized, of which all runs count.
-    advised: Option<foldhash::HashSet<*const Run>>,
-    pub past: PastMoves<'a>,
-}
-
-/// What a workload's moves to smaller profiles have freed.
-pub(crate) struct PastMoves<'a> {
     advice: &'a Advice,
-    /// The start of its first run on the profile that slowdown is measured against.
+    /// None for a workload that cannot be sized.
+    filter: Option<AdvisedFilter<'a>>,
+    /// The start of the first real run on the profile that slowdown is measured against. None if no such run is dated.
     first_on_reference: Option<i64>,
 }
 
 impl<'a> AdvisedRuns<'a> {
-    pub fn new(gpu: &Gpu, advice: &'a Advice, recorded: &[&Run]) -> Self {
-        let current = gpu.size_named(&advice.current_profile).zip(advice.setting);
-        let advised = current.map(|(size, setting)| advised_runs(gpu, size, setting, recorded));
-        let advised = advised.map(|runs| runs.into_iter().map(std::ptr::from_ref).collect());
-        Self {
-            advised,
-            past: PastMoves::new(advice, recorded),
-        }
-    }
-
-    pub fn is_advised(&self, run: &Run) -> bool {
-        self.advised
-            .as_ref()
-            .is_none_or(|advised| advised.contains(&std::ptr::from_ref(run)))
-    }
-}
-
-impl<'a> PastMoves<'a> {
-    pub fn new(advice: &'a Advice, recorded: &[&Run]) -> Self {
-        let is_on_reference =
-            |run: &Run| Some(run.profile.as_str()) == advice.reference_profile.as_deref();
-        let starts = recorded.iter().filter_map(|run| {
-            run.started_at
-                .filter(|_| is_on_reference(run) && !run.is_trial())
-        });
+    pub fn new(gpu: &'a Gpu, advice: &'a Advice, recorded: &[&Run]) -> Self {
+        let filter = match (gpu.size_named(&advice.current_profile), advice.setting) {
+            (Some(size), Some(setting)) => Some(AdvisedFilter::among(recorded, gpu, size, setting)),
+            _ => None,
+        };
         Self {
             advice,
-            first_on_reference: starts.min(),
+            filter,
+            first_on_reference: first_start_on_reference(advice, recorded),
         }
     }
 
-    /// For a run on less than the workload once had: the hours that this freed, as a multiple of those that it held.
+    /// Whether the advice is about this recorded run. For a workload that cannot be sized, it is about all of them.
+    pub fn is_advised(&self, run: &Run) -> bool {
+        match &self.filter {
+            Some(filter) => filter.keeps(run),
+            None => true,
+        }
+    }
+
+    /// The hours that a run freed by having less than its workload once had, as a multiple of those that it held.
+    /// None for a trial, an undated run, and a run that is not on less than an earlier one.
     pub fn saved_part(&self, run: &Run) -> Option<f64> {
         if run.is_trial() || run.started_at? <= self.first_on_reference? {
             return None;
         }
-        let (before, now) = (
-            self.advice
-                .candidate(self.advice.reference_profile.as_deref()?)?,
-            self.advice.candidate(&run.profile)?,
-        );
+        let advice = self.advice;
+        let before = advice.candidate(advice.reference_profile.as_deref()?)?;
+        let now = advice.candidate(&run.profile)?;
         if now.share >= before.share {
             return None;
         }
+        if advice.has_fixed_length() {
+            return Some(before.share / now.share - 1.0);
+        }
         Some(match run.outcome {
-            _ if self.advice.has_fixed_length() => before.share / now.share - 1.0,
-            // It has to be run again.
+            // The job has to be run again, so all of its hours are lost.
             Outcome::Oom | Outcome::Timeout => -1.0,
             Outcome::Failed => 0.0,
-            _ => before.share / (now.share * now.slowdown) - 1.0,
+            Outcome::Ok | Outcome::Unknown | Outcome::Running => {
+                before.share / (now.share * now.slowdown) - 1.0
+            }
         })
     }
+}
+
+fn first_start_on_reference(advice: &Advice, recorded: &[&Run]) -> Option<i64> {
+    let reference = advice.reference_profile.as_deref()?;
+    recorded
+        .iter()
+        .filter(|run| run.profile == reference && !run.is_trial())
+        .filter_map(|run| run.started_at)
+        .min()
 }

@@ -1,4 +1,4 @@
-//! The distribution of errors.
+//! The distribution of errors. It knows nothing of runs or sizes.
 //!
 //! Errors in log time follow Student's t with four degrees of freedom. Its heavy tails let one odd measurement pass
 //! without bending a curve, and its distribution function needs only a square root.
@@ -9,26 +9,37 @@ use wide::f32x4;
 /// median and by 10%, in either direction, at the 90th percentile.
 pub(super) const REPEAT_SCALE: f64 = 0.0255;
 
-/// The distribution function and the density at four values of `z`.
+/// A distribution at one value.
+pub(super) struct DistributionAt<T> {
+    /// The weight below the value.
+    pub below: T,
+    pub density: T,
+}
+
+/// The distribution of errors of scale 1, at four values of `z` at once.
 ///
 /// Single precision moves a bound by a millionth at 90% confidence, and by a ten-thousandth at 99.9%.
 #[inline]
-pub(super) fn distribution(z: f32x4) -> (f32x4, f32x4) {
-    let s = 1.0 / (z * z + 4.0).sqrt();
-    let s3 = s * s * s;
-    (0.5 + 0.5 * z * (z * z + 6.0) * s3, 12.0 * s3 * s * s)
+pub(super) fn distribution(z: f32x4) -> DistributionAt<f32x4> {
+    let inverse_root = 1.0 / (z * z + 4.0).sqrt();
+    let cubed = inverse_root * inverse_root * inverse_root;
+    DistributionAt {
+        below: 0.5 + 0.5 * z * (z * z + 6.0) * cubed,
+        density: 12.0 * cubed * inverse_root * inverse_root,
+    }
 }
 
-/// The value below which a part `p` of errors falls, for `p` of at least 0.5.
-pub(super) fn deviate(p: f64) -> f64 {
-    let root = (4.0 * p * (1.0 - p)).sqrt();
+/// The value below which this `part` of the errors of scale 1 falls. The part must be at least 0.5, which gives 0.
+pub(super) fn deviate(part: f64) -> f64 {
+    let root = (4.0 * part * (1.0 - part)).sqrt();
     2.0 * ((root.acos() / 3.0).cos() / root - 1.0).max(0.0).sqrt()
 }
 
-/// Drops the last digits, which a trip through logarithms disturbs.
+/// Rounds to ten significant digits, or to a whole number if that has more. A trip through logarithms disturbs the rest.
 pub(crate) fn tidy(value: f64) -> f64 {
-    let digits = 9 - value.abs().log10().floor().clamp(-200.0, 9.0) as i32;
-    (value * 10f64.powi(digits)).round() / 10f64.powi(digits)
+    let magnitude = value.abs().log10().floor().clamp(-200.0, 9.0) as i32;
+    let shift = 10f64.powi(9 - magnitude);
+    (value * shift).round() / shift
 }
 
 #[cfg(test)]
@@ -38,9 +49,11 @@ mod tests {
     #[test]
     fn deviates_match_the_tables_and_invert_the_distribution() {
         assert_eq!(deviate(0.5), 0.0);
-        assert!((deviate(0.9) - 1.533).abs() < 1e-3 && (deviate(0.99) - 3.747).abs() < 1e-3);
-        assert!(
-            (distribution(f32x4::splat(deviate(0.8) as f32)).0.to_array()[0] - 0.8).abs() < 1e-6
-        );
+        assert!((deviate(0.9) - 1.533).abs() < 1e-3);
+        assert!((deviate(0.99) - 3.747).abs() < 1e-3);
+
+        let at_deviate = distribution(f32x4::splat(deviate(0.8) as f32));
+        let [below, ..] = at_deviate.below.to_array();
+        assert!((below - 0.8).abs() < 1e-6);
     }
 }

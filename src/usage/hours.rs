@@ -1,25 +1,30 @@
-//! GPU-hours of each sort, and their sums.
+//! GPU-hours of each sort, and their sums. It knows nothing of runs, or of whose hours they are.
 
 use super::Figures;
 use crate::model::hours::{Frees, HoursHeld};
 
+/// GPU-hours of each sort.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Hours {
     pub held: f64,
-    /// Those of `held` that the advice is about.
+    /// The held hours that the advice is about.
     pub advised: f64,
+    /// The held hours without work. None if no run's idle time is known.
     pub idle: Option<f64>,
-    /// Those of `idle` that were in gaps of hours.
+    /// The idle hours that were in gaps of several hours.
     pub in_gaps: f64,
+    /// What the workload's Action would free.
     pub savable: f64,
+    /// What earlier moves have freed.
     pub saved: f64,
-    /// Those of `held` that have an activity reading, and the same times that reading.
+    /// The held hours that have an activity reading.
     pub read: f64,
+    /// The `read` hours, each times its reading.
     pub busy: f64,
 }
 
 impl Hours {
-    /// With the hours that an Action frees as `savable`.
+    /// These hours, with what an Action `frees` of them as `savable`. That is 0 if it frees nothing, or an unknown part.
     pub(super) fn under(self, frees: Option<Frees>) -> Self {
         let held = HoursHeld {
             all: Some(self.held),
@@ -44,10 +49,14 @@ impl Hours {
         }
     }
 
+    /// The idle hours of the sum are those that are known, and None only if neither side's are.
     pub fn add(&mut self, other: Self) {
         self.held += other.held;
         self.advised += other.advised;
-        self.idle = self.idle.into_iter().chain(other.idle).reduce(|a, b| a + b);
+        self.idle = match (self.idle, other.idle) {
+            (Some(ours), Some(theirs)) => Some(ours + theirs),
+            (known, None) | (None, known) => known,
+        };
         self.in_gaps += other.in_gaps;
         self.savable += other.savable;
         self.saved += other.saved;
@@ -60,31 +69,44 @@ impl Hours {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Priced {
     hours: Hours,
+    /// Each sort of hours times its price.
     cost: Hours,
+    /// Whether some of the hours have no price, so that `cost` is too low to show.
     lacks_price: bool,
 }
 
-/// So that the order of a sum does not show in its last digits.
+/// Rounds to six decimals, so that the order of a sum does not show in its last digits. Adding 0 turns -0 into 0.
 fn rounded(number: f64) -> f64 {
     (number * 1e6).round() / 1e6 + 0.0
 }
 
 impl Priced {
+    /// `price` is that of one GPU-hour.
     pub fn add(&mut self, hours: Hours, price: Option<f64>) {
         self.hours.add(hours);
         self.cost.add(hours.times(price.unwrap_or(0.0)));
         self.lacks_price |= price.is_none();
     }
 
-    /// `length_h` is that of the period.
-    pub fn figures(self, length_h: Option<f64>) -> Figures {
-        let (hours, cost) = (
-            self.hours,
-            Some(self.cost).filter(|_| !self.lacks_price && self.hours.held > 0.0),
-        );
-        let gpus = length_h
-            .filter(|length| *length > 0.0)
-            .map(|length| hours.times(1.0 / length));
+    /// None if no hours were held, or any of them has no price.
+    fn known_cost(self) -> Option<Hours> {
+        if self.lacks_price || self.hours.held <= 0.0 {
+            return None;
+        }
+        Some(self.cost)
+    }
+
+    /// The hours as mean numbers of GPUs over a period. None if the period's length is unknown, or 0.
+    fn mean_gpus(self, period_h: Option<f64>) -> Option<Hours> {
+        let period_h = period_h.filter(|hours| *hours > 0.0)?;
+        Some(self.hours.times(1.0 / period_h))
+    }
+
+    /// The rounded figures that a report shows, for a period of so many hours.
+    pub fn figures(self, period_h: Option<f64>) -> Figures {
+        let hours = self.hours;
+        let cost = self.known_cost();
+        let gpus = self.mean_gpus(period_h);
         Figures {
             held_gpu_hours: rounded(hours.held),
             idle_gpu_hours: hours.idle.map(rounded),

@@ -1,15 +1,17 @@
-//! How a move to a smaller profile turned out.
+//! How a move to a smaller profile turned out. It knows nothing of who made the move, or why.
 
 use arcstr::ArcStr;
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::DecidedWorkload;
 use crate::{
     decision::standing::has_failed,
     model::{Kind, Period, Run, display::show_time},
-    tuning::{AdvisedRuns, advice::Advice, codes::Metric},
+    tuning::{advice::Advice, codes::Metric},
 };
 
+// A workload's move to a smaller profile. A doc comment here would become a part of the OpenAPI schema.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct Moved {
     pub workload: String,
@@ -33,7 +35,7 @@ pub(crate) struct Moved {
     pub within_bound: Option<bool>,
 }
 
-/// A run on less than its workload once had.
+/// A run on less than its workload once had. Such a run is always dated.
 pub(super) struct RunOnLess {
     lasted: Period,
     profile: ArcStr,
@@ -41,96 +43,117 @@ pub(super) struct RunOnLess {
 }
 
 impl RunOnLess {
-    pub fn of(run: &Run, advice: &Advice, ledger: &AdvisedRuns) -> Option<Self> {
-        ledger.past.saved_part(run)?;
-        Some(Self {
+    pub fn new(run: &Run, kind: Kind) -> Self {
+        Self {
             lasted: Period::lasted_by(run),
             profile: run.profile.clone(),
-            has_failed: has_failed(run, advice.kind),
-        })
+            has_failed: has_failed(run, kind),
+        }
     }
 }
 
+/// The profile of the run that started last, and the last by name in a tie. None if there are no runs.
+fn latest_profile<'a>(runs: &[&'a RunOnLess]) -> Option<&'a ArcStr> {
+    let (_, profile) = runs
+        .iter()
+        .filter_map(|run| Some((run.lasted.since?, &run.profile)))
+        .max()?;
+    Some(profile)
+}
+
 impl Moved {
-    /// None if the workload had no run on less within the account's period.
+    /// None if the workload had no run on less within its period.
     pub(super) fn of(decided: &DecidedWorkload) -> Option<Self> {
         let advice = decided.advice();
-        let ever_on_less = decided.spans.on_less.iter();
-        let on_less = ever_on_less
-            .clone()
-            .filter(|run| decided.period.includes(run.lasted));
-        let to = &on_less
-            .clone()
-            .max_by_key(|run| (run.lasted.since, &run.profile))?
-            .profile;
-        let checked = advice
-            .follow_up
-            .as_ref()
-            .filter(|_| *to == advice.current_profile);
-        let by_counters = advice
-            .candidate(to)
-            .filter(|_| advice.metric == Metric::Slowdown);
-        Some(Self {
+        let ever = &decided.spans.on_less;
+        let in_period = ever
+            .iter()
+            .filter(|run| decided.period.includes(run.lasted))
+            .collect_vec();
+        let to = latest_profile(&in_period)?;
+        let first_start = ever.iter().filter_map(|run| run.lasted.since).min()?;
+        let mut moved = Self {
             workload: advice.workload.to_string(),
             gpu: advice.gpu.to_string(),
             kind: advice.kind,
             from: advice.reference_profile.as_ref()?.to_string(),
             to: to.to_string(),
-            since: show_time(ever_on_less.filter_map(|run| run.lasted.since).min()?),
+            since: show_time(first_start),
             saved_gpu_hours: decided.hours.saved.unwrap_or(0.0),
-            runs: on_less.clone().count(),
-            failures: on_less.filter(|run| run.has_failed).count(),
-            metric: checked.map_or(advice.metric, |check| check.metric),
-            predicted: checked
-                .map(|check| check.predicted)
-                .or(by_counters.map(|slice| slice.estimate)),
-            bound: checked
-                .map(|check| check.bound)
-                .or(by_counters.map(|slice| slice.bound)),
-            actual: checked.map(|check| check.actual),
-            within_bound: checked.map(|check| check.within_bound),
-        })
-    }
-
-    /// `1h (≤ 1h10m)`, or `-`.
-    pub fn prediction(&self) -> String {
-        let (show, side) = (|value| self.metric.show(value), self.metric.side());
-        self.predicted
-            .zip(self.bound)
-            .map_or("-".into(), |(predicted, bound)| {
-                format!("{} ({side} {})", show(predicted), show(bound))
-            })
-    }
-
-    pub fn outcome(&self) -> String {
-        let beyond = if self.within_bound == Some(false) {
-            ", beyond the bound"
-        } else {
-            ""
+            runs: in_period.len(),
+            failures: in_period.iter().filter(|run| run.has_failed).count(),
+            metric: advice.metric,
+            predicted: None,
+            bound: None,
+            actual: None,
+            within_bound: None,
         };
-        self.actual.map_or("not measured".into(), |actual| {
-            format!("{}{beyond}", self.metric.show(actual))
-        })
+        moved.fill_in_speed(advice);
+        Some(moved)
+    }
+
+    /// Takes the predicted and the actual speed from the advice's follow-up, if that is about this move. Where no speed
+    /// is measured, only the slowdown that the counters predict is known. Otherwise nothing is.
+    fn fill_in_speed(&mut self, advice: &Advice) {
+        if let Some(follow_up) = &advice.follow_up
+            && advice.current_profile == self.to
+        {
+            self.metric = follow_up.metric;
+            self.predicted = Some(follow_up.predicted);
+            self.bound = Some(follow_up.bound);
+            self.actual = Some(follow_up.actual);
+            self.within_bound = Some(follow_up.within_bound);
+        } else if advice.metric == Metric::Slowdown
+            && let Some(slice) = advice.candidate(&self.to)
+        {
+            self.predicted = Some(slice.estimate);
+            self.bound = Some(slice.bound);
+        }
+    }
+
+    /// The predicted speed with its bound, as in `1h (≤ 1h10m)`, or `-` if there is none.
+    pub fn prediction(&self) -> String {
+        let (Some(predicted), Some(bound)) = (self.predicted, self.bound) else {
+            return "-".into();
+        };
+        let metric = self.metric;
+        format!(
+            "{} ({} {})",
+            metric.show(predicted),
+            metric.side(),
+            metric.show(bound)
+        )
+    }
+
+    /// The actual speed in words, and whether that broke the bound.
+    pub fn outcome(&self) -> String {
+        let Some(actual) = self.actual else {
+            return "not measured".into();
+        };
+        let actual = self.metric.show(actual);
+        if self.within_bound == Some(false) {
+            format!("{actual}, beyond the bound")
+        } else {
+            actual
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use super::Moved;
     use crate::decision::testing::*;
 
     #[test]
     fn a_move_counts_its_runs_and_failures_on_less() {
         let decided = &decided_workloads(&[LIGHT.on(1..=3), CRASH.on([4]), SENT.on(5..=6)], "")[0];
-        let moved = super::Moved::of(decided).unwrap();
-        assert_eq!(
-            (
-                moved.to.as_str(),
-                moved.runs,
-                moved.failures,
-                moved.within_bound
-            ),
-            ("1g.5gb", 3, 1, Some(true))
-        );
-        assert!(super::Moved::of(&decided_workloads(&[LIGHT.on(1..=3)], "")[0]).is_none());
+        let moved = Moved::of(decided).unwrap();
+        assert_eq!(moved.to, "1g.5gb");
+        assert_eq!(moved.runs, 3);
+        assert_eq!(moved.failures, 1);
+        assert_eq!(moved.within_bound, Some(true));
+
+        let never_moved = &decided_workloads(&[LIGHT.on(1..=3)], "")[0];
+        assert!(Moved::of(never_moved).is_none());
     }
 }

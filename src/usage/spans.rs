@@ -1,8 +1,12 @@
 //! One small row for each run of a workload. The hours of any period are one pass over these rows.
+//! It knows nothing of Actions or prices, and so nothing of what could be saved.
+
+use std::ops::Range;
 
 use arcstr::ArcStr;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
+use ordered_float::OrderedFloat;
 
 use super::{Hours, moves::RunOnLess};
 use crate::{
@@ -17,7 +21,7 @@ use crate::{
     tuning::{Advice, AdvisedRuns, tidy},
 };
 
-/// The days of a longer run are counted back from its end.
+/// A span counts on its last day, and on at most this many days before that.
 const MOST_DAYS: i64 = 1000;
 
 /// Who held a run's devices, and where.
@@ -31,15 +35,18 @@ pub(super) struct Holder {
 /// A stretch of time in which a run held the same part of a GPU. Most runs are one span.
 #[derive(Clone, Copy)]
 struct Span {
+    /// Not an `Option` around `start`, which would make every row larger.
     is_dated: bool,
     /// Epoch milliseconds, if the span is dated.
     start: i64,
     seconds: f64,
+    /// The GPUs that the run held, with a slice or a shared device counted as its part of one.
     gpus: f64,
     /// A place in [`Spans::holders`].
     holder: u32,
     /// Whether the advice is about this run.
     is_advised: bool,
+    /// The remaining fields are multiples of the hours held.
     idle_part: Reading,
     gap_part: f64,
     saved_part: Reading,
@@ -51,39 +58,45 @@ impl Span {
         self.start + (self.seconds * 1000.0).round() as i64
     }
 
-    /// The start and the end of the part of a dated span that lies in a period. They are equal if no part does.
-    fn within(&self, period: Period) -> (i64, i64) {
+    /// The epoch milliseconds of a dated span that lie in a period. The range is empty if none do.
+    fn within(&self, period: Period) -> Range<i64> {
         let start = self.start.max(period.since.unwrap_or(i64::MIN));
         let end = self.end().min(period.until.unwrap_or(i64::MAX));
-        (start, end.max(start))
+        start..end.max(start)
     }
 
-    /// A span with no date lies only in a period without limits.
+    /// How many of the span's seconds lie in a period. A span with no date lies only in a period without limits.
     fn seconds_in(&self, period: Period) -> f64 {
         if !period.has_limits() {
-            self.seconds
-        } else if self.is_dated {
-            let (start, end) = self.within(period);
-            (end - start) as f64 / 1000.0
-        } else {
-            0.0
+            return self.seconds;
         }
+        if !self.is_dated {
+            return 0.0;
+        }
+        let within = self.within(period);
+        (within.end - within.start) as f64 / 1000.0
     }
 
-    /// What so many of the span's seconds count for.
+    /// The GPU-hours that so many of the span's seconds come to. Nothing is `savable` until an Action says so.
     fn hours(&self, seconds: f64) -> Hours {
         let held = self.gpus * seconds / HOUR;
-        let activity = self.activity.get();
-        Hours {
+        let mut hours = Hours {
             held,
-            advised: if self.is_advised { held } else { 0.0 },
             idle: self.idle_part.get().map(|part| part * held),
             in_gaps: self.gap_part * held,
-            savable: 0.0,
-            saved: self.saved_part.get().unwrap_or(0.0) * held,
-            read: if activity.is_some() { held } else { 0.0 },
-            busy: activity.unwrap_or(0.0) * held,
+            ..Hours::default()
+        };
+        if self.is_advised {
+            hours.advised = held;
         }
+        if let Some(saved_part) = self.saved_part.get() {
+            hours.saved = saved_part * held;
+        }
+        if let Some(activity) = self.activity.get() {
+            hours.read = held;
+            hours.busy = activity * held;
+        }
+        hours
     }
 }
 
@@ -94,8 +107,9 @@ pub(crate) struct Spans {
     holders: Box<[Holder]>,
     /// How many runs have no row, because their length or their share of a GPU is not known.
     runs_without_row: usize,
-    /// When each run lasted that a policy moved, and each that it sent to a trial.
+    /// When each run lasted that a policy moved.
     applied: Box<[Period]>,
+    /// When each run lasted that a policy sent to a trial.
     tried: Box<[Period]>,
     pub(super) on_less: Box<[RunOnLess]>,
     /// From the first to the last moment of the runs.
@@ -104,9 +118,15 @@ pub(crate) struct Spans {
     hours_of_work: Option<f64>,
 }
 
-/// Adds the rows of one run. Returns false if the run's hours are not known.
-fn add_rows(rows: &mut Vec<Span>, run: &Run, gpu: &Gpu, holder: u32, ledger: &AdvisedRuns) -> bool {
-    let Some((gpus, seconds)) = run.gpus(gpu).zip(run.duration_s.get()) else {
+/// Adds the rows of one run. Returns false if it has none, because its length or its share of a GPU is not known.
+fn add_rows(
+    rows: &mut Vec<Span>,
+    run: &Run,
+    gpu: &Gpu,
+    holder: u32,
+    advised: &AdvisedRuns,
+) -> bool {
+    let (Some(gpus), Some(seconds)) = (run.gpus(gpu), run.duration_s.get()) else {
         return false;
     };
     let undated = Span {
@@ -115,35 +135,57 @@ fn add_rows(rows: &mut Vec<Span>, run: &Run, gpu: &Gpu, holder: u32, ledger: &Ad
         seconds,
         gpus: gpus * run.own_part(),
         holder,
-        is_advised: ledger.is_advised(run),
+        is_advised: advised.is_advised(run),
         idle_part: run.idle_part().into(),
         gap_part: run.gap_part(),
-        saved_part: ledger.past.saved_part(run).into(),
+        saved_part: advised.saved_part(run).into(),
         activity: run.mean_activity().into(),
     };
-    let dated = |(start, end, own_part): (i64, i64, f64)| Span {
+    let (Some(start), Some(end)) = (run.counted_from(), run.ended_at()) else {
+        rows.push(undated);
+        return true;
+    };
+    let dated = |start: i64, end: i64, own_part: f64| Span {
         is_dated: true,
         start,
         seconds: (end - start) as f64 / 1000.0,
         gpus: gpus * own_part,
         ..undated
     };
-    match (run.counted_from().zip(run.ended_at()), run.steps()) {
-        (Some((start, end)), Some(steps)) => rows.extend(steps.pieces(start, end).map(dated)),
-        (Some((start, end)), None) => rows.push(dated((start, end, run.own_part()))),
-        (None, _) => rows.push(undated),
+    match run.steps() {
+        Some(steps) => {
+            for (from, until, own_part) in steps.pieces(start, end) {
+                rows.push(dated(from, until, own_part));
+            }
+        }
+        None => rows.push(dated(start, end, run.own_part())),
     }
     true
 }
 
+/// The GPU-hours of one run of the size that `--work` gave, on the current profile. None without `--work`.
 fn hours_of_work(gpu: &Gpu, advice: &Advice) -> Option<f64> {
-    Some(advice.facts.seconds_of_work? * gpu.profile(&advice.current_profile)?.share / HOUR)
+    let seconds = advice.facts.seconds_of_work?;
+    let share = gpu.profile(&advice.current_profile)?.share;
+    Some(seconds * share / HOUR)
+}
+
+/// When each of the runs lasted on which a policy left this mark.
+fn periods_marked(runs: &[&Run], mark: &str) -> Box<[Period]> {
+    runs.iter()
+        .filter(|run| run.policy.as_deref() == Some(mark))
+        .map(|run| Period::lasted_by(run))
+        .collect()
+}
+
+fn count_within(period: Period, runs: &[Period]) -> usize {
+    runs.iter().filter(|run| period.includes(**run)).count()
 }
 
 impl Spans {
     /// `now` tells which runs have a wrong date.
     pub fn of(gpu: &Gpu, advice: &Advice, runs: &[&Run], now: i64) -> Self {
-        let ledger = AdvisedRuns::new(gpu, advice, runs);
+        let advised = AdvisedRuns::new(gpu, advice, runs);
         let mut rows = Vec::with_capacity(runs.len());
         let mut holders = IndexSet::<Holder, RandomState>::default();
         let mut runs_without_row = 0;
@@ -153,55 +195,59 @@ impl Spans {
                 team: run.team.clone(),
                 node: run.node.clone(),
             });
-            if !add_rows(&mut rows, run, gpu, holder as u32, &ledger) {
+            if !add_rows(&mut rows, run, gpu, holder as u32, &advised) {
                 runs_without_row += 1;
             }
         }
-        rows.sort_unstable_by_key(|span| (span.start, span.seconds.to_bits(), span.gpus.to_bits()));
-        let marked = |mark: &str| {
-            let runs = runs
-                .iter()
-                .filter(|run| run.policy.as_deref() == Some(mark));
-            runs.map(|run| Period::lasted_by(run)).collect()
-        };
+        rows.sort_unstable_by_key(|span| {
+            (
+                span.start,
+                OrderedFloat(span.seconds),
+                OrderedFloat(span.gpus),
+            )
+        });
+        let on_less = runs
+            .iter()
+            .filter(|run| advised.saved_part(run).is_some())
+            .map(|run| RunOnLess::new(run, advice.kind));
         Self {
             rows: rows.into(),
             holders: holders.into_iter().collect(),
             runs_without_row,
-            applied: marked(policy::APPLIED),
-            tried: marked(policy::TRIED),
-            on_less: runs
-                .iter()
-                .filter_map(|run| RunOnLess::of(run, advice, &ledger))
-                .collect(),
+            applied: periods_marked(runs, policy::APPLIED),
+            tried: periods_marked(runs, policy::TRIED),
+            on_less: on_less.collect(),
             extent: Period::around(runs.iter().copied(), now),
             hours_of_work: hours_of_work(gpu, advice),
         }
     }
 
+    /// The workload's hours in a period. A sort of hours is None if no row, in any period, can tell it.
     pub fn total(&self, period: Period) -> HoursHeld {
         let mut sum = Hours::default();
         for span in &self.rows {
             sum.add(span.hours(span.seconds_in(period)));
         }
-        let known_if =
-            |test: fn(&Span) -> bool, hours: f64| self.rows.iter().any(test).then(|| tidy(hours));
-        let recorded = HoursHeld {
-            all: known_if(|_| true, sum.held),
-            now: known_if(|span| span.is_advised, sum.advised),
+        let mut total = HoursHeld {
             idle: sum.idle.map(tidy),
             in_gaps: tidy(sum.in_gaps),
-            saved: known_if(|span| span.saved_part.get().is_some(), sum.saved),
+            ..HoursHeld::default()
         };
-        match self.hours_of_work.map(tidy) {
-            Some(hours) => HoursHeld {
-                all: Some(hours),
-                now: Some(hours),
-                idle: None,
-                ..recorded
-            },
-            None => recorded,
+        if !self.rows.is_empty() {
+            total.all = Some(tidy(sum.held));
         }
+        if self.rows.iter().any(|span| span.is_advised) {
+            total.now = Some(tidy(sum.advised));
+        }
+        if self.rows.iter().any(|span| span.saved_part.get().is_some()) {
+            total.saved = Some(tidy(sum.saved));
+        }
+        if let Some(hours) = self.hours_of_work {
+            total.all = Some(tidy(hours));
+            total.now = Some(tidy(hours));
+            total.idle = None;
+        }
+        total
     }
 
     /// The holders that have any hours in a period, with those hours.
@@ -219,15 +265,16 @@ impl Spans {
             .filter(|(_, hours)| hours.held > 0.0)
     }
 
-    /// Gives `count` each span's hours on each UTC day of a period. Days are counted from 1970.
+    /// Gives `count` each dated span's hours on each UTC day of a period. Days are counted from 1970.
     pub(super) fn by_day(&self, period: Period, mut count: impl FnMut(i64, Hours)) {
         for span in self.rows.iter().filter(|span| span.is_dated) {
-            let (start, end) = span.within(period);
+            let Range { start, end } = span.within(period);
             if start == end {
                 continue;
             }
             let last_day = (end - 1).div_euclid(DAY_MS);
-            for day in start.div_euclid(DAY_MS).max(last_day - MOST_DAYS)..=last_day {
+            let first_day = start.div_euclid(DAY_MS).max(last_day - MOST_DAYS);
+            for day in first_day..=last_day {
                 let millis = end.min((day + 1) * DAY_MS) - start.max(day * DAY_MS);
                 count(day, span.hours(millis as f64 / 1000.0));
             }
@@ -242,17 +289,13 @@ impl Spans {
         self.runs_without_row + self.rows.iter().filter(|span| !span.is_dated).count()
     }
 
+    /// How many runs in a period a policy moved.
     pub(super) fn runs_applied(&self, period: Period) -> usize {
-        self.applied
-            .iter()
-            .filter(|run| period.includes(**run))
-            .count()
+        count_within(period, &self.applied)
     }
 
+    /// How many runs in a period a policy sent to a trial.
     pub(super) fn runs_tried(&self, period: Period) -> usize {
-        self.tried
-            .iter()
-            .filter(|run| period.includes(**run))
-            .count()
+        count_within(period, &self.tried)
     }
 }

@@ -1,120 +1,114 @@
-//! Hides measured sizes, asks for them back, and scores the answers.
+//! Hides measured sizes, asks for them back, and scores the answers. It knows nothing of the site or of real targets.
 
+mod mps;
 mod peers;
+mod tally;
 
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
+use mps::MpsScore;
+use peers::PeerReadings;
 use serde::Serialize;
+use strum::IntoStaticStr;
+pub(crate) use tally::MethodScore;
+use tally::{MethodTally, PredictedTime};
 
 use super::{
-    SizingOptions, Sorted, TrackRecord, Tuner,
-    assessment::{Assessment, sharing},
-    by_setting,
+    SizingOptions, TrackRecord, Tuner,
     codes::{Memory, Metric},
     evidence::{
-        Evidence,
-        timings::{Point, Timings},
+        Evidence, agreement,
+        metrics::all_timings,
+        timings::{MeasuredPoint, Timings},
     },
     forecast::{Forecast, Forecaster, neighbours::NeighbourCost, speed::Speed},
     memory::MemoryGate,
 };
 use crate::{
-    hardware::{ProfileId, Size},
-    model::{Outcome, Run, Setting, Sharing},
+    hardware::{PerSize, Size},
+    model::{Outcome, Run},
 };
 
-/// The targets tried, as slowdowns against the largest measured size.
-const SLOWDOWNS: [f64; 6] = [1.1, 1.25, 1.5, 2.0, 3.0, 5.0];
-
-const RULES: [(&str, peers::Rule); 3] = [
-    ("Kruize", peers::kruize),
-    ("memory fit", peers::memory_fit),
-    ("jobstats", peers::jobstats),
+const PEER_RULES: [(SizingMethod, peers::PeerRule); 3] = [
+    (SizingMethod::Kruize, peers::kruize),
+    (SizingMethod::MemoryFit, peers::memory_fit),
+    (SizingMethod::Jobstats, peers::jobstats),
 ];
 
-/// Which of the measured sizes a method is shown.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Scenario {
+/// Which of the measured sizes a method is shown. Scores are listed in this order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, IntoStaticStr)]
+enum SizesShown {
+    #[strum(serialize = "largest only")]
     LargestOnly,
+    #[strum(serialize = "largest and smallest")]
     LargestAndSmallest,
+    #[strum(serialize = "all but one")]
     AllButOne,
 }
 
-impl Scenario {
-    fn name(self) -> &'static str {
-        match self {
-            Self::LargestOnly => "largest only",
-            Self::LargestAndSmallest => "largest and smallest",
-            Self::AllButOne => "all but one",
-        }
-    }
-
-    /// Every case that these measurements allow, with the points that it shows.
-    fn cases(truth: &[Point]) -> Vec<(Self, Vec<Point>)> {
-        let [smallest, .., largest] = truth[..] else {
-            return Vec::new();
-        };
-        let mut cases = vec![(Self::LargestOnly, vec![largest])];
-        if truth.len() > 2 {
-            cases.push((Self::LargestAndSmallest, vec![smallest, largest]));
-            let without = |hidden: &Point| {
-                truth
-                    .iter()
-                    .copied()
-                    .filter(|point| point != hidden)
-                    .collect()
-            };
-            cases.extend(
-                truth
-                    .iter()
-                    .map(|hidden| (Self::AllButOne, without(hidden))),
-            );
-        }
-        cases
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Method {
+/// A way to size a job. Scores are listed in this order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, IntoStaticStr)]
+enum SizingMethod {
+    #[strum(serialize = "migtune")]
     Migtune,
     Amdahl,
-    Peer(&'static str),
+    Kruize,
+    #[strum(serialize = "jobstats")]
+    Jobstats,
+    #[strum(serialize = "memory fit")]
+    MemoryFit,
 }
 
-impl Method {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Migtune => "migtune",
-            Self::Amdahl => "Amdahl",
-            Self::Peer(name) => name,
+/// Every way to hide some of the measured points, with the points that it shows. Empty with fewer than two points.
+fn ways_to_hide(measured: &[MeasuredPoint]) -> Vec<(SizesShown, Vec<MeasuredPoint>)> {
+    let [smallest, .., largest] = *measured else {
+        return Vec::new();
+    };
+    let mut ways = vec![(SizesShown::LargestOnly, vec![largest])];
+    if measured.len() > 2 {
+        ways.push((SizesShown::LargestAndSmallest, vec![smallest, largest]));
+        for hidden in 0..measured.len() {
+            let mut shown = measured.to_vec();
+            shown.remove(hidden);
+            ways.push((SizesShown::AllButOne, shown));
         }
     }
+    ways
 }
 
-#[derive(Default)]
-struct Tally {
-    cases: usize,
-    errors: Vec<f64>,
-    bounds_held: usize,
-    choices: usize,
-    missed: usize,
-    freed: f64,
-    freeable: f64,
+/// What migtune forecasts when it has only the runs on the `shown` sizes. None if those do not measure the metric.
+fn forecast_from(
+    tuner: &Tuner,
+    evidence: &Evidence,
+    shown: &[MeasuredPoint],
+    metric: Metric,
+    confidence: f64,
+) -> Option<Forecast> {
+    let runs = shown
+        .iter()
+        .flat_map(|point| &evidence.runs[point.size])
+        .copied()
+        .collect_vec();
+    let largest = tuner.gpu.first_of(shown.last()?.size);
+    let forecaster = Forecaster {
+        evidence: &Evidence::of_setting(&tuner.gpu, &runs, evidence.setting, largest),
+        curves: &tuner.curves,
+        confidence,
+        neighbours: &NeighbourCost::default(),
+        widening: 0.0,
+    };
+    Speed::new(&forecaster, None).of(metric).cloned()
 }
 
-/// One method's record in one scenario. All figures are parts of 1.
-#[derive(Debug, Serialize)]
-pub(crate) struct Score {
-    pub scenario: &'static str,
-    pub method: &'static str,
-    pub cases: usize,
-    pub median_error: Option<f64>,
-    pub p90_error: Option<f64>,
-    pub bound_held: Option<f64>,
-    pub targets_missed: f64,
-    /// GPU share freed, as a part of what perfect knowledge would free.
-    pub savings: Option<f64>,
+/// Shifts a forecast so that it passes through a measured point. Hiding a size can change the usual `work`, and with
+/// it the unit of time.
+fn shifted_to_meet(forecast: &Forecast, point: MeasuredPoint) -> PerSize<PredictedTime> {
+    let shift = point.log_time - forecast.estimates[point.size].median;
+    forecast.estimates.map(|_, estimate| PredictedTime {
+        estimate: estimate.median + shift,
+        bound: estimate.bound + shift,
+    })
 }
 
 /// Of the out-of-memory runs whose workload has a known peak, those that the gate would have let through.
@@ -124,182 +118,99 @@ pub(crate) struct GateScore {
     pub allowed: usize,
 }
 
-#[derive(Debug, Serialize)]
-pub(crate) struct MpsScore {
-    pub cases: usize,
-    pub too_high: f64,
-    pub median_error: f64,
-}
-
+/// How migtune and other methods have done on the workloads that were added so far.
 #[derive(Default)]
 pub(crate) struct Backtest {
-    tallies: BTreeMap<(Scenario, Method), Tally>,
+    tallies: BTreeMap<(SizesShown, SizingMethod), MethodTally>,
     pub gate: GateScore,
     pub track_records: BTreeMap<String, TrackRecord>,
     /// Of the throughputs under MPS that were estimated from one client's runs: estimate / measured - 1.
     mps_errors: Vec<f64>,
 }
 
-impl Tally {
-    /// `accepts` says whether the method would put the job on a size, given a limit on log time.
-    fn choose(&mut self, tuner: &Tuner, truth: &[Point], accepts: impl Fn(Size, f64) -> bool) {
-        let Some(&largest) = truth.last() else { return };
-        let freed = |size: Size| tuner.gpu[largest.0].share - tuner.gpu[size].share;
-        self.cases += 1;
-        for limit in SLOWDOWNS.map(|slowdown| largest.1 + slowdown.ln()) {
-            let chosen = truth
-                .iter()
-                .find(|point| accepts(point.0, limit))
-                .unwrap_or(&largest);
-            self.choices += 1;
-            if chosen.1 > limit {
-                self.missed += 1
-            } else {
-                self.freed += freed(chosen.0)
-            }
-            self.freeable += truth
-                .iter()
-                .find(|point| point.1 <= limit)
-                .map_or(0.0, |point| freed(point.0));
-        }
-    }
-
-    /// `answer` gives the estimate and the bound on a size.
-    fn predict(
-        &mut self,
-        tuner: &Tuner,
-        truth: &[Point],
-        shown: &[Point],
-        answer: impl Fn(Size) -> (f64, f64),
-    ) {
-        for &(size, time) in truth.iter().filter(|point| !shown.contains(point)) {
-            self.errors.push((answer(size).0 - time).exp_m1().abs());
-            self.bounds_held += usize::from(time <= answer(size).1);
-        }
-        self.choose(tuner, truth, |size, limit| answer(size).1 <= limit);
-    }
-}
-
-/// What migtune forecasts when it has only the runs on the `shown` sizes.
-fn forecast_from(
-    tuner: &Tuner,
-    evidence: &Evidence,
-    shown: &[Point],
-    metric: Metric,
-    options: &SizingOptions,
-) -> Option<Forecast> {
-    let runs = shown
-        .iter()
-        .flat_map(|point| &evidence.runs[point.0])
-        .copied()
-        .collect_vec();
-    let evidence = &Evidence::of_setting(
-        &tuner.gpu,
-        &runs,
-        evidence.setting,
-        tuner.gpu.first_of(shown.last()?.0),
-    );
-    let neighbours = &NeighbourCost::default();
-    let forecaster = Forecaster {
-        evidence,
-        curves: &tuner.curves,
-        confidence: options.confidence,
-        neighbours,
-        widening: 0.0,
-    };
-    Speed::new(&forecaster, None).of(metric).cloned()
-}
-
-/// The estimate of a throughput under MPS, divided by its measurement, less 1.
-fn mps_error(all: &[Assessment], shared: &Assessment, profile: ProfileId) -> Option<f64> {
-    let setting = shared.evidence.setting;
-    let alone = all.iter().find(|assessment| {
-        assessment.evidence.setting
-            == Setting {
-                clients: 1,
-                sharing: None,
-                ..setting
-            }
-    })?;
-    let busy = sharing::with_contention(sharing::busy_by_throughput(all, alone, profile)?);
-    let slowdown = sharing::mps_slowdown(setting.clients, busy);
-    let (measured, of_one) = (
-        shared.measured(Metric::Throughput, profile)?,
-        alone.estimate(Metric::Throughput, profile)?,
-    );
-    Some((measured.median - of_one.median - slowdown.ln()).exp_m1())
-}
-
 impl Backtest {
-    /// Scores one workload, if it was measured on two sizes or more.
+    /// Scores one workload at one setting. Its speed is scored only if one job was measured on two sizes or more.
     pub fn add(&mut self, tuner: &Tuner, runs: &[&Run], options: &SizingOptions) {
         let Ok(evidence) = Evidence::gather(&tuner.gpu, runs) else {
             return;
         };
-        self.test_gate(&evidence, options);
-        let all = Timings::all(&evidence, None);
-        let Some(timings) = Timings::best(all.iter()).filter(|timings| timings.agrees(&evidence))
-        else {
-            return;
-        };
+        self.test_gate(&evidence, options.headroom);
+        let all = all_timings(&evidence, None);
+        if let Some(timings) = Timings::on_most_sizes(all.iter())
+            && agreement::is_of_one_job(timings, evidence.gpu)
+        {
+            self.test_speed(tuner, &evidence, timings, options.confidence);
+        }
+    }
+
+    fn tally(&mut self, sizes_shown: SizesShown, method: SizingMethod) -> &mut MethodTally {
+        self.tallies.entry((sizes_shown, method)).or_default()
+    }
+
+    /// Scores every method on every way to hide some of the sizes that were measured directly.
+    fn test_speed(
+        &mut self,
+        tuner: &Tuner,
+        evidence: &Evidence,
+        timings: &Timings,
+        confidence: f64,
+    ) {
+        let gpu = evidence.gpu;
         let truth = timings
             .measured()
-            .filter(|(_, m)| m.direct)
-            .map(|(size, m)| (size, m.median))
+            .filter(|(_, measured)| measured.is_direct)
+            .map(|(size, measured)| MeasuredPoint {
+                size,
+                log_time: measured.median,
+            })
             .collect_vec();
-        for (scenario, shown) in Scenario::cases(&truth) {
-            let Some(forecast) = forecast_from(tuner, &evidence, &shown, timings.metric, options)
+        for (sizes_shown, shown) in ways_to_hide(&truth) {
+            let Some(forecast) = forecast_from(tuner, evidence, &shown, timings.metric, confidence)
             else {
                 continue;
             };
-            // Hiding a size can change the usual `work`, and with it the unit of time.
-            let unit = shown[0].1 - forecast.estimates[shown[0].0].median;
-            let answer = |size: Size| {
-                (
-                    forecast.estimates[size].median + unit,
-                    forecast.estimates[size].bound + unit,
-                )
-            };
-            self.tally(scenario, Method::Migtune)
-                .predict(tuner, &truth, &shown, answer);
-            let amdahl = peers::amdahl(&tuner.gpu, &shown);
-            self.tally(scenario, Method::Amdahl)
-                .predict(tuner, &truth, &shown, |size| (amdahl[size], amdahl[size]));
-            if scenario == Scenario::LargestOnly {
-                self.test_peers(tuner, &evidence, &truth);
+            let by_migtune = shifted_to_meet(&forecast, shown[0]);
+            self.tally(sizes_shown, SizingMethod::Migtune)
+                .add_predictions(gpu, &truth, &shown, &by_migtune);
+
+            let by_amdahl = peers::amdahl(gpu, &shown).map(|_, log_time| PredictedTime {
+                estimate: *log_time,
+                bound: *log_time,
+            });
+            self.tally(sizes_shown, SizingMethod::Amdahl)
+                .add_predictions(gpu, &truth, &shown, &by_amdahl);
+
+            if sizes_shown == SizesShown::LargestOnly {
+                self.test_peers(evidence, &truth);
             }
         }
     }
 
-    fn tally(&mut self, scenario: Scenario, method: Method) -> &mut Tally {
-        self.tallies.entry((scenario, method)).or_default()
-    }
-
-    /// Scores each rule that has the readings which it needs.
-    fn test_peers(&mut self, tuner: &Tuner, evidence: &Evidence, truth: &[Point]) {
-        let [(smallest, _), .., (largest, _)] = *truth else {
+    /// Shows each peer's rule the runs on the largest size. A rule that lacks the readings it needs is not scored.
+    fn test_peers(&mut self, evidence: &Evidence, truth: &[MeasuredPoint]) {
+        let [smallest, .., largest] = truth else {
             return;
         };
-        let seen = peers::Seen::new(&tuner.gpu, largest, &evidence.working(largest));
-        for (name, rule) in RULES {
-            let accepts = |size: Size| rule(&seen, &tuner.gpu[size]);
-            if accepts(smallest).is_some() {
-                self.tally(Scenario::LargestOnly, Method::Peer(name))
-                    .choose(tuner, truth, |size, _| accepts(size) == Some(true));
+        let gpu = evidence.gpu;
+        let readings = PeerReadings::new(gpu, largest.size, &evidence.working(largest.size));
+        for (method, rule) in PEER_RULES {
+            let answer_on = |size: Size| rule(&readings, &gpu[size]);
+            if answer_on(smallest.size).is_none() {
+                continue;
             }
+            self.tally(SizesShown::LargestOnly, method)
+                .add_choices(gpu, truth, |size, _limit| answer_on(size) == Some(true));
         }
     }
 
     /// Shows the gate only the largest size that worked, and asks about each size that ran out of memory.
-    fn test_gate(&mut self, evidence: &Evidence, options: &SizingOptions) {
-        let (gpu, working) = (evidence.gpu, evidence.working(evidence.reference));
-        let partial = Evidence::of_setting(
-            gpu,
-            &working,
-            evidence.setting,
-            gpu.first_of(evidence.reference),
-        );
-        let gate = MemoryGate::new(&partial, None, options.headroom);
+    /// A workload without a peak on that size is not scored.
+    fn test_gate(&mut self, evidence: &Evidence, headroom: f64) {
+        let gpu = evidence.gpu;
+        let working = evidence.working(evidence.reference);
+        let largest = gpu.first_of(evidence.reference);
+        let shown = Evidence::of_setting(gpu, &working, evidence.setting, largest);
+        let gate = MemoryGate::new(&shown, None, headroom);
         if gate.peak_mib.is_none() {
             return;
         }
@@ -317,54 +228,18 @@ impl Backtest {
 
     /// Estimates each of one workload's MPS runs from its one-client runs alone.
     pub fn add_sharing(&mut self, tuner: &Tuner, runs: &[&Run]) {
-        let (gpu, options, settings) = (&tuner.gpu, SizingOptions::default(), by_setting(runs));
-        let evidence = settings
-            .iter()
-            .map(|(setting, runs)| Evidence::of_setting(gpu, runs, *setting, gpu.smallest()))
-            .collect_vec();
-        let all = evidence
-            .iter()
-            .map(|evidence| Assessment::new(evidence, &tuner.curves, None, &options))
-            .collect_vec();
-        for shared in all
-            .iter()
-            .filter(|shared| shared.evidence.setting.sharing == Some(Sharing::Mps))
-        {
-            self.mps_errors.extend(
-                shared
-                    .profiles()
-                    .filter_map(|profile| mps_error(&all, shared, profile)),
-            );
-        }
+        self.mps_errors.extend(mps::errors(tuner, runs));
     }
 
+    /// None if no throughput under MPS could be both estimated and measured.
     pub fn mps_score(&self) -> Option<MpsScore> {
-        let (cases, median_error) = (
-            self.mps_errors.len(),
-            Sorted::new(self.mps_errors.iter().map(|error| error.abs()))?.median(),
-        );
-        Some(MpsScore {
-            cases,
-            too_high: self.mps_errors.iter().filter(|error| **error > 0.0).count() as f64
-                / cases as f64,
-            median_error,
-        })
+        MpsScore::of(&self.mps_errors)
     }
 
-    pub fn scores(&self) -> Vec<Score> {
-        let score = |((scenario, method), tally): (&(Scenario, Method), &Tally)| {
-            let errors = Sorted::new(tally.errors.iter().copied());
-            Score {
-                scenario: scenario.name(),
-                method: method.name(),
-                cases: tally.cases,
-                median_error: errors.as_ref().map(Sorted::median),
-                p90_error: errors.as_ref().map(|errors| errors.above(0.9)),
-                bound_held: errors.map(|_| tally.bounds_held as f64 / tally.errors.len() as f64),
-                targets_missed: tally.missed as f64 / tally.choices as f64,
-                savings: (tally.freeable > 0.0).then(|| tally.freed / tally.freeable),
-            }
-        };
-        self.tallies.iter().map(score).collect()
+    pub fn scores(&self) -> Vec<MethodScore> {
+        self.tallies
+            .iter()
+            .map(|((sizes_shown, method), tally)| tally.score(sizes_shown.into(), method.into()))
+            .collect()
     }
 }

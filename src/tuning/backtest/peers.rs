@@ -1,5 +1,8 @@
-//! Other ways to size a job, to hold migtune against. The peers' rules follow their published source.
+//! Other ways to size a job, to hold migtune against. They use none of migtune's forecasts or gates.
+//!
+//! The peers' rules follow their published source.
 
+use itertools::Itertools;
 use linfa::{Dataset, traits::Fit};
 use linfa_linear::LinearRegression;
 use ndarray::{Array1, Array2};
@@ -7,73 +10,109 @@ use ndarray::{Array1, Array2};
 use crate::{
     hardware::{Gpu, PerSize, Profile, Size},
     model::Run,
-    tuning::{Sorted, evidence::timings::Point},
+    tuning::{Sorted, evidence::timings::MeasuredPoint},
 };
 
-/// `time = serial + parallel / slices` with the least relative error, as log times.
-pub(super) fn amdahl(gpu: &Gpu, points: &[Point]) -> PerSize<f64> {
+/// The two terms of Amdahl's law: `time = serial + parallel / slices`.
+#[derive(Clone, Copy, Default)]
+struct AmdahlTerms {
+    serial: f64,
+    parallel: f64,
+}
+
+/// The log time on every size by Amdahl's law, fitted to the `points` for the least relative error.
+/// A measured size keeps its measurement.
+pub(super) fn amdahl(gpu: &Gpu, points: &[MeasuredPoint]) -> PerSize<f64> {
     let slices = |size: Size| f64::from(gpu[size].compute_slices);
-    let unit = points.first().map_or(0.0, |point| point.1);
-    // linfa-linear ignores weights, so each row is divided by its time instead.
-    let rows: Vec<_> = points
-        .iter()
-        .map(|&(at, time)| [(unit - time).exp(), (unit - time).exp() / slices(at)])
-        .collect();
-    let alone = |column: usize| {
-        rows.iter().map(|row| row[column]).sum::<f64>()
-            / rows.iter().map(|row| row[column].powi(2)).sum::<f64>()
+    let log_unit = points.first().map_or(0.0, |point| point.log_time);
+    // linfa-linear ignores weights, so each row is divided by its time instead. A perfect fit then gives 1 on every row.
+    let row_of = |point: &MeasuredPoint| {
+        let per_time = (log_unit - point.log_time).exp();
+        AmdahlTerms {
+            serial: per_time,
+            parallel: per_time / slices(point.size),
+        }
     };
-    let mut fits = vec![[0.0, alone(1)]];
-    if points
-        .iter()
-        .any(|point| slices(point.0) != slices(points[0].0))
-    {
-        let data = Dataset::new(Array2::from(rows.clone()), Array1::ones(rows.len()));
-        let both = LinearRegression::new()
-            .with_intercept(false)
-            .fit(&data)
-            .ok();
-        fits.extend(
-            both.map(|fit| [fit.params()[0], fit.params()[1]])
-                .filter(|fit| fit.iter().all(|part| *part >= 0.0)),
-        );
-        fits.push([alone(0), 0.0]);
-    }
-    let error = |fit: &[f64; 2]| {
-        rows.iter()
-            .map(|row| (fit[0] * row[0] + fit[1] * row[1] - 1.0).powi(2))
-            .sum::<f64>()
-    };
-    let [serial, parallel] = fits
-        .into_iter()
-        .min_by(|a, b| error(a).total_cmp(&error(b)))
-        .unwrap_or_default();
+    let rows = points.iter().map(row_of).collect_vec();
+    let slices_differ = !points.iter().map(|point| slices(point.size)).all_equal();
+    let fit = best_amdahl_fit(&rows, slices_differ);
     PerSize::new(gpu, |size| {
-        match points.iter().find(|point| point.0 == size) {
-            Some((_, measured)) => *measured,
-            None => unit + (serial + parallel / slices(size)).ln(),
+        match points.iter().find(|point| point.size == size) {
+            Some(measured) => measured.log_time,
+            None => log_unit + (fit.serial + fit.parallel / slices(size)).ln(),
         }
     })
 }
 
-/// The readings that the peers' rules use, from the runs on one size.
-pub(super) struct Seen {
-    utilization: Option<f64>,
-    sm: Option<f64>,
-    dram: Option<f64>,
-    tensor: f64,
-    peak_mib: Option<f64>,
-    /// The size's shares of compute and memory, and the whole GPU's memory.
-    compute_share: f64,
-    whole_mib: Option<f64>,
-    memory_slices: f64,
-    compute_slices: f64,
+/// The terms, neither of them negative, that bring every row nearest to 1. Unless the points' `slices_differ`, nothing
+/// tells the terms apart, and all of the time is taken to be parallel.
+fn best_amdahl_fit(rows: &[AmdahlTerms], slices_differ: bool) -> AmdahlTerms {
+    let all_parallel = AmdahlTerms {
+        serial: 0.0,
+        parallel: fit_one_term(rows.iter().map(|row| row.parallel)),
+    };
+    if !slices_differ {
+        return all_parallel;
+    }
+    let all_serial = AmdahlTerms {
+        serial: fit_one_term(rows.iter().map(|row| row.serial)),
+        parallel: 0.0,
+    };
+    let squared_error = |fit: &AmdahlTerms| -> f64 {
+        let error_on =
+            |row: &AmdahlTerms| fit.serial * row.serial + fit.parallel * row.parallel - 1.0;
+        rows.iter().map(|row| error_on(row).powi(2)).sum()
+    };
+    [Some(all_parallel), fit_both_terms(rows), Some(all_serial)]
+        .into_iter()
+        .flatten()
+        .min_by(|a, b| squared_error(a).total_cmp(&squared_error(b)))
+        .unwrap_or_default()
 }
 
-impl Seen {
+/// The factor that brings a column nearest to 1, by least squares.
+fn fit_one_term(column: impl Iterator<Item = f64> + Clone) -> f64 {
+    column.clone().sum::<f64>() / column.map(|value| value.powi(2)).sum::<f64>()
+}
+
+/// None if the regression fails, or makes a term negative.
+fn fit_both_terms(rows: &[AmdahlTerms]) -> Option<AmdahlTerms> {
+    let columns = rows.iter().map(|row| [row.serial, row.parallel]);
+    let data = Dataset::new(
+        Array2::from(columns.collect_vec()),
+        Array1::ones(rows.len()),
+    );
+    let regression = LinearRegression::new().with_intercept(false);
+    let fitted = regression.fit(&data).ok()?;
+    let fit = AmdahlTerms {
+        serial: fitted.params()[0],
+        parallel: fitted.params()[1],
+    };
+    (fit.serial >= 0.0 && fit.parallel >= 0.0).then_some(fit)
+}
+
+/// What the peers' rules read: the 98th percentiles of the runs on one size, and the GPU's dimensions.
+pub(super) struct PeerReadings {
+    /// Engine activity, or SM activity in a run without it.
+    utilization: Option<f64>,
+    /// SM activity, or engine activity in a run without it.
+    sm: Option<f64>,
+    dram: Option<f64>,
+    /// 0 if it was not read.
+    tensor: f64,
+    peak_mib: Option<f64>,
+    /// The share of the GPU's compute slices that the runs had.
+    compute_share: f64,
+    gpu_mib: Option<f64>,
+    gpu_memory_slices: f64,
+    gpu_compute_slices: f64,
+}
+
+impl PeerReadings {
     pub fn new(gpu: &Gpu, size: Size, runs: &[&Run]) -> Self {
         let high = |read: fn(&Run) -> Option<f64>| {
-            Sorted::new(runs.iter().filter_map(|run| read(run))).map(|s| s.above(0.98))
+            let readings = Sorted::new(runs.iter().filter_map(|run| read(run)))?;
+            Some(readings.above(0.98))
         };
         Self {
             utilization: high(|run| run.gr_engine_active.get().or(run.sm_active.get())),
@@ -82,43 +121,52 @@ impl Seen {
             tensor: high(|run| run.tensor_active.get()).unwrap_or(0.0),
             peak_mib: high(|run| run.memory_used_mib.get()),
             compute_share: f64::from(gpu[size].compute_slices) / f64::from(gpu.compute_slices),
-            whole_mib: gpu.memory_mib.map(f64::from),
-            memory_slices: gpu.memory_slices.into(),
-            compute_slices: gpu.compute_slices.into(),
+            gpu_mib: gpu.memory_mib.map(f64::from),
+            gpu_memory_slices: gpu.memory_slices.into(),
+            gpu_compute_slices: gpu.compute_slices.into(),
         }
     }
 }
 
-/// Whether a rule would accept a profile, or `None` if the readings that it needs are missing.
-pub(super) type Rule = fn(&Seen, &Profile) -> Option<bool>;
+/// Whether a rule would accept a profile, or None if the readings that it needs are missing.
+pub(super) type PeerRule = fn(&PeerReadings, &Profile) -> Option<bool>;
 
-/// Kruize's performance model: both the utilisation and the memory fraction must suffice.
-pub(super) fn kruize(seen: &Seen, profile: &Profile) -> Option<bool> {
-    let memory = seen
-        .peak_mib
-        .zip(seen.whole_mib)
-        .map(|(peak, whole)| peak / whole)
-        .or(seen.dram)?;
-    let compute = seen.utilization? * seen.compute_share;
-    Some(
-        f64::from(profile.compute_slices) / seen.compute_slices >= compute
-            && f64::from(profile.memory_slices) / seen.memory_slices >= memory,
-    )
+/// Kruize's performance model: the profile's shares of compute and of memory must both suffice. Where the share of
+/// memory that the job took is unknown, its DRAM activity stands in.
+pub(super) fn kruize(readings: &PeerReadings, profile: &Profile) -> Option<bool> {
+    let memory_needed = match (readings.peak_mib, readings.gpu_mib) {
+        (Some(peak_mib), Some(gpu_mib)) => peak_mib / gpu_mib,
+        _ => readings.dram?,
+    };
+    let compute_needed = readings.utilization? * readings.compute_share;
+    let compute_given = f64::from(profile.compute_slices) / readings.gpu_compute_slices;
+    let memory_given = f64::from(profile.memory_slices) / readings.gpu_memory_slices;
+    Some(compute_given >= compute_needed && memory_given >= memory_needed)
 }
 
-/// ros-ocp-backend's: a job classed as underusing the GPU gets the smallest profile that holds 1.2 times its peak.
-pub(super) fn memory_fit(seen: &Seen, profile: &Profile) -> Option<bool> {
-    let (sm, peak, tensor) = (seen.sm?, seen.peak_mib?, seen.tensor);
-    let by_dram = seen
-        .dram
-        .is_some_and(|dram| (dram > 0.6 && tensor < 0.15) || (tensor < 0.25 && dram < 0.3));
-    let underused = sm < 0.02 || (tensor < 0.15 && sm < 0.25) || by_dram;
-    Some(underused && f64::from(profile.memory_mib?) >= 1.2 * peak)
+/// ros-ocp-backend's rule: a job classed as underusing the GPU gets the smallest profile that holds 1.2 times its peak.
+pub(super) fn memory_fit(readings: &PeerReadings, profile: &Profile) -> Option<bool> {
+    let sm = readings.sm?;
+    let peak_mib = readings.peak_mib?;
+    let tensor = readings.tensor;
+    let is_underused_by_sm = sm < 0.02 || (tensor < 0.15 && sm < 0.25);
+    let is_underused_by_dram = match readings.dram {
+        Some(dram) => (dram > 0.6 && tensor < 0.15) || (tensor < 0.25 && dram < 0.3),
+        None => false,
+    };
+    if !is_underused_by_sm && !is_underused_by_dram {
+        return Some(false);
+    }
+    Some(f64::from(profile.memory_mib?) >= 1.2 * peak_mib)
 }
 
-/// jobstats', with job_defense_shield's example thresholds: under 20% busy and under 10 GB goes to a 10 GB slice.
-pub(super) fn jobstats(seen: &Seen, profile: &Profile) -> Option<bool> {
-    let light = seen.utilization? < 0.2 && seen.peak_mib? < 10_240.0;
-    seen.peak_mib
-        .and(Some(light && profile.memory_mib? >= 9_728))
+/// jobstats' rule, with job_defense_shield's example thresholds: under 20% busy and under 10 GB goes to a 10 GB slice.
+pub(super) fn jobstats(readings: &PeerReadings, profile: &Profile) -> Option<bool> {
+    let utilization = readings.utilization?;
+    let peak_mib = readings.peak_mib?;
+    let is_light = utilization < 0.2 && peak_mib < 10_240.0;
+    if !is_light {
+        return Some(false);
+    }
+    Some(profile.memory_mib? >= 9_728)
 }

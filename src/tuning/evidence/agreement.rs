@@ -1,14 +1,13 @@
-//! Whether the runs under one name can be one job's.
+//! Whether the runs under one name can be one job's. It only judges, and knows nothing of what is forecast instead.
 
 use itertools::Itertools;
 
 use super::{
-    Evidence,
     load::Load,
-    timings::{Measured, Timings},
+    timings::{SizeMeasurement, Timings},
 };
 use crate::{
-    hardware::Size,
+    hardware::{Gpu, Size},
     tuning::{Sorted, codes::Metric},
 };
 
@@ -18,121 +17,100 @@ pub(crate) const REPEATS_AGREE: f64 = 1.5;
 pub(crate) const SLOWER_THAN_ITS_LOSS: f64 = 2.2;
 /// The most by which a published curve is faster on a smaller size is 1.6.
 const FASTER_WHEN_SMALLER: f64 = 1.75;
-/// The same limit where outcomes are unknown, since a crash looks just like it.
+/// The same limit where outcomes are unknown, since a crash looks just like a fast run.
 const FASTER_WHEN_UNKNOWN: f64 = 1.15;
 /// MIGER's busy SM-seconds stay well within this factor across sizes.
 const SM_SECONDS_AGREE: f64 = 2.0;
 
-fn repeats_agree(measured: &Measured) -> bool {
+/// False where one name seems to hide different jobs. Only durations without `work` can mislead in that way.
+pub(crate) fn is_of_one_job(timings: &Timings, gpu: &Gpu) -> bool {
+    if is_of_equal_work(timings) {
+        return true;
+    }
+    runs_are_alike(timings, gpu) && !slows_inexplicably(timings, gpu)
+}
+
+/// Whether the only oddity is a smaller size that was far too slow. That is another job, or a job that the counters do
+/// not describe.
+pub(crate) fn refutes_counters(timings: &Timings, gpu: &Gpu) -> bool {
+    if is_of_equal_work(timings) {
+        return false;
+    }
+    slows_inexplicably(timings, gpu) && runs_are_alike(timings, gpu)
+}
+
+/// The median log time on a size. None unless it was measured there, by repeats that agree.
+pub(crate) fn steady_median(timings: &Timings, size: Size) -> Option<f64> {
+    let measured = timings.sizes[size].as_ref()?;
+    if !measured.is_direct || !repeats_agree(measured) {
+        return None;
+    }
+    Some(measured.median)
+}
+
+/// A throughput, a latency and a duration that was scaled by `work` do not depend on the length of the job.
+fn is_of_equal_work(timings: &Timings) -> bool {
+    timings.metric != Metric::DurationS || timings.per_work
+}
+
+/// Whether any smaller size is slower than its loss of SMs and bandwidth can explain.
+fn slows_inexplicably(timings: &Timings, gpu: &Gpu) -> bool {
+    for [(smaller, on_smaller), (larger, on_larger)] in timings.measured().array_combinations() {
+        let loss = gpu[larger].resources.log_loss(gpu[smaller].resources);
+        if on_smaller.median - on_larger.median > loss + SLOWER_THAN_ITS_LOSS.ln() {
+            return true;
+        }
+    }
+    false
+}
+
+/// Whether repeats agree on each size, no smaller size is much faster, and the sizes did about as much on their SMs.
+fn runs_are_alike(timings: &Timings, gpu: &Gpu) -> bool {
+    let smallest_first = timings.measured().map(|(_, measured)| measured);
+    if !smallest_first.clone().all(repeats_agree) {
+        return false;
+    }
+    let mut pairs = smallest_first.array_combinations();
+    if pairs.any(|[smaller, larger]| is_too_fast(smaller, larger)) {
+        return false;
+    }
+    sm_seconds_agree(timings, gpu)
+}
+
+fn repeats_agree(measured: &SizeMeasurement) -> bool {
     measured.spread <= REPEATS_AGREE
 }
 
-fn is_too_fast(smaller: &Measured, larger: &Measured) -> bool {
-    let limit = if smaller.is_unverified() {
+/// Whether a job on a smaller size beat one on a larger size by more than the same job can.
+fn is_too_fast(smaller: &SizeMeasurement, larger: &SizeMeasurement) -> bool {
+    let most_factor = if smaller.is_unverified() {
         FASTER_WHEN_UNKNOWN
     } else {
         FASTER_WHEN_SMALLER
     };
-    larger.median - smaller.median > limit.ln()
+    larger.median - smaller.median > most_factor.ln()
 }
 
-impl Timings<'_> {
-    /// False where one name seems to hide different jobs. Durations without `work` are all that can be fooled so.
-    pub fn agrees(&self, evidence: &Evidence) -> bool {
-        self.is_of_equal_work()
-            || (self.looks_like_one_job(evidence) && !self.slows_inexplicably(evidence))
-    }
+/// A size without SM counters is not compared.
+fn sm_seconds_agree(timings: &Timings, gpu: &Gpu) -> bool {
+    let of_each_size = timings
+        .measured()
+        .filter_map(|(size, _)| log_sm_seconds(timings, gpu, size))
+        .collect_vec();
+    of_each_size
+        .iter()
+        .array_combinations()
+        .all(|[a, b]| (a - b).abs() <= SM_SECONDS_AGREE.ln())
+}
 
-    /// Whether all that is odd is a smaller size that was far too slow. That is another job, or a job that the
-    /// counters do not describe.
-    pub fn refutes_counters(&self, evidence: &Evidence) -> bool {
-        !self.is_of_equal_work()
-            && self.slows_inexplicably(evidence)
-            && self.looks_like_one_job(evidence)
-    }
-
-    /// The log time on a size, if it was measured there by runs that are alike.
-    pub fn steady_median(&self, size: Size) -> Option<f64> {
-        Some(
-            self.sizes[size]
-                .as_ref()
-                .filter(|measured| measured.direct && repeats_agree(measured))?
-                .median,
-        )
-    }
-
-    fn is_of_equal_work(&self) -> bool {
-        self.metric != Metric::DurationS || self.per_work
-    }
-
-    fn slows_inexplicably(&self, evidence: &Evidence) -> bool {
-        self.measured()
-            .array_combinations()
-            .any(|[(smaller, slow), (larger, fast)]| {
-                let loss = evidence.gpu[larger]
-                    .resources
-                    .log_loss(evidence.gpu[smaller].resources);
-                slow.median - fast.median > loss + SLOWER_THAN_ITS_LOSS.ln()
-            })
-    }
-
-    fn looks_like_one_job(&self, evidence: &Evidence) -> bool {
-        let measured = self.measured().map(|(_, measured)| measured);
-        let sm_seconds = self
-            .measured()
-            .filter_map(|(size, _)| self.sm_seconds(evidence, size))
-            .collect_vec();
-        measured.clone().all(repeats_agree)
-            && !measured
-                .array_combinations()
-                .any(|[smaller, larger]| is_too_fast(smaller, larger))
-            && sm_seconds
-                .iter()
-                .array_combinations()
-                .all(|[a, b]| (a - b).abs() <= SM_SECONDS_AGREE.ln())
-    }
-
-    /// Whether it is slower than `other` on a size that is no smaller, so that `other` is of a smaller job.
-    pub(super) fn outlasts(&self, other: &Self) -> bool {
-        self.measured().any(|(size, ours)| {
-            other
-                .measured()
-                .any(|(at, theirs)| at <= size && ours.median > theirs.median + REPEATS_AGREE.ln())
-        })
-    }
-
-    /// One run of unknown outcome on a smaller size may have died early. Unless SM counters can vouch for it, it
-    /// only shows that the job takes at least that long.
-    pub(super) fn set_aside_possible_crashes(&mut self, evidence: &Evidence) {
-        if self.metric != Metric::DurationS {
-            return;
-        }
-        let Some((largest, _)) = self.measured().next_back() else {
-            return;
-        };
-        for size in evidence.gpu.sizes().filter(|size| *size < largest) {
-            let is_lone = self.sizes[size]
-                .as_ref()
-                .is_some_and(|timing| timing.runs.len() == 1 && timing.is_unverified());
-            if is_lone
-                && [size, largest]
-                    .iter()
-                    .any(|size| self.sm_seconds(evidence, *size).is_none())
-            {
-                self.floors[size] = self.sizes[size].take().map(|lone| lone.median);
-            }
-        }
-    }
-
-    /// The log of the typical run's busy SM-seconds, which the same work keeps about constant on any size.
-    fn sm_seconds(&self, evidence: &Evidence, size: Size) -> Option<f64> {
-        let (sms, runs) = (
-            evidence.gpu[size].resources.sms,
-            &self.sizes[size].as_ref()?.runs,
-        );
-        let each = runs
-            .iter()
-            .filter_map(|(run, seconds)| Some(seconds * Load::of(evidence.gpu, run).sm? * sms));
-        Sorted::new(each).map(|each| each.log_median())
-    }
+/// The log of the typical run's busy SM-seconds, which the same work keeps about constant on any size.
+/// None if no run on this size has both a duration and an SM activity that can be believed.
+pub(super) fn log_sm_seconds(durations: &Timings, gpu: &Gpu, size: Size) -> Option<f64> {
+    let sms = gpu[size].resources.sms;
+    let measured = durations.sizes[size].as_ref()?;
+    let sm_seconds = measured.runs.iter().filter_map(|timed| {
+        let activity = Load::of(gpu, timed.run).sm?;
+        Some(timed.figure * activity * sms)
+    });
+    Some(Sorted::new(sm_seconds)?.log_median())
 }

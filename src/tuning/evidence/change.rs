@@ -1,7 +1,9 @@
-//! Notices when a workload's recent runs stop matching its earlier ones.
+//! Notices when a workload's recent runs stop matching its earlier ones. It compares runs on one size, and knows
+//! nothing of other sizes or of counters.
 
 use itertools::Itertools;
 
+use super::recency::Recency;
 use crate::{
     model::{Outcome, Run},
     tuning::lists::Sorted,
@@ -9,77 +11,104 @@ use crate::{
 
 /// Runs in a row that must differ from the earlier ones before the workload counts as changed.
 const RUNS_TO_CHANGE: usize = 3;
+/// The recent runs are held against at least, and at most, this many of the runs just before them.
+const FEWEST_EARLIER_RUNS: usize = 2;
+const MOST_EARLIER_RUNS: usize = 2 * RUNS_TO_CHANGE;
 /// Runs within this factor match: three times the 10% by which published repeats differ at the 90th percentile.
 pub(crate) const MATCHING: f64 = 1.3;
 
-/// The time per unit of work of a run that ended by itself, in whichever metric it has.
+/// A run's time per unit of work: from its duration, else its throughput, else its latency.
+/// None if it has none of these, or did not end by itself.
 pub(crate) fn pace(run: &Run) -> Option<f64> {
-    let per_work = run
-        .duration_s
-        .get()
-        .map(|seconds| seconds / run.work.get().unwrap_or(1.0));
-    let pace = per_work
-        .or(run.throughput.get().map(f64::recip))
-        .or(run.latency_ms.get());
-    pace.filter(|pace| pace.is_normal() && matches!(run.outcome, Outcome::Ok | Outcome::Unknown))
+    if !matches!(run.outcome, Outcome::Ok | Outcome::Unknown) {
+        return None;
+    }
+    let pace = if let Some(seconds) = run.duration_s.get() {
+        seconds / run.work.get().unwrap_or(1.0)
+    } else if let Some(throughput) = run.throughput.get() {
+        throughput.recip()
+    } else {
+        run.latency_ms.get()?
+    };
+    // A pace of zero, or an infinite one, cannot be compared by a factor.
+    pace.is_normal().then_some(pace)
 }
 
-struct Paced {
-    started_at: Option<i64>,
+/// A run that has a [`pace`].
+struct PacedRun {
+    start: Recency,
     pace: f64,
     completed: bool,
 }
 
-fn newest_first(runs: &[&Run]) -> Vec<Paced> {
-    let paced = |run: &&Run| {
-        Some(Paced {
-            started_at: run.started_at,
+impl PacedRun {
+    fn of(run: &Run) -> Option<Self> {
+        Some(Self {
+            start: Recency::of_start(run),
             pace: pace(run)?,
             completed: run.outcome == Outcome::Ok,
         })
-    };
-    let real = runs.iter().filter(|run| !run.is_trial()).filter_map(paced);
-    real.sorted_by(|a, b| {
-        b.started_at
-            .cmp(&a.started_at)
-            .then(a.pace.total_cmp(&b.pace))
-    })
-    .collect()
+    }
+}
+
+/// The runs that have a pace and are not trials. Among runs that started together, the fastest is first.
+fn newest_first(runs: &[&Run]) -> Vec<PacedRun> {
+    runs.iter()
+        .filter(|run| !run.is_trial())
+        .filter_map(|run| PacedRun::of(run))
+        .sorted_by(|a, b| b.start.cmp(&a.start).then(a.pace.total_cmp(&b.pace)))
+        .collect()
 }
 
 /// How many of the first runs are dated, and match each other.
-fn matching_count(runs: &[Paced]) -> usize {
-    let (mut fastest, mut slowest) = (f64::MAX, 0.0_f64);
+fn matching_count(runs: &[PacedRun]) -> usize {
+    let mut fastest = f64::MAX;
+    let mut slowest = 0.0_f64;
     for (count, run) in runs.iter().enumerate() {
-        (fastest, slowest) = (fastest.min(run.pace), slowest.max(run.pace));
-        if run.started_at.is_none() || slowest > MATCHING * fastest {
+        fastest = fastest.min(run.pace);
+        slowest = slowest.max(run.pace);
+        if !run.start.is_dated() || slowest > MATCHING * fastest {
             return count;
         }
     }
     runs.len()
 }
 
-/// When the recent runs on one size stopped matching the earlier ones, if they did.
-pub(crate) fn changed_at(runs: &[&Run]) -> Option<i64> {
+/// Whether the earlier runs matched each other, and the recent ones are clearly slower or faster than those.
+fn has_new_pace(recent: &[PacedRun], earlier: &[PacedRun]) -> bool {
+    let just_before = earlier.iter().take(MOST_EARLIER_RUNS);
+    let Some(paces_before) = Sorted::new(just_before.map(|run| run.pace)) else {
+        return false;
+    };
+    let Some(paces_now) = Sorted::new(recent.iter().map(|run| run.pace)) else {
+        return false;
+    };
+    let fastest_before = paces_before.below(0.9);
+    let slowest_before = paces_before.above(0.9);
+    let now = paces_now.median();
+
+    let was_steady = slowest_before <= MATCHING * fastest_before;
+    let is_slower = now > MATCHING * slowest_before;
+    // A string of short runs of unknown outcome may be a crash loop.
+    let is_faster = now * MATCHING < fastest_before && recent.iter().all(|run| run.completed);
+    was_steady && (is_slower || is_faster)
+}
+
+/// The start of the first run at a new pace, among runs on one size. None if no change can be seen, as without dates.
+pub(crate) fn changed_at(runs: &[&Run]) -> Option<Recency> {
     if runs.iter().all(|run| run.started_at.is_none()) {
         return None;
     }
     let runs = newest_first(runs);
     let (recent, earlier) = runs.split_at(matching_count(&runs));
-    let since = recent.last()?.started_at;
-    if recent.len() < RUNS_TO_CHANGE || earlier.len() < 2 || earlier[0].started_at >= since {
+    if recent.len() < RUNS_TO_CHANGE || earlier.len() < FEWEST_EARLIER_RUNS {
         return None;
     }
-    let before = Sorted::new(earlier.iter().take(2 * RUNS_TO_CHANGE).map(|run| run.pace))?;
-    let now = Sorted::new(recent.iter().map(|run| run.pace))?.median();
-    let (fastest, slowest) = (before.below(0.9), before.above(0.9));
-    let was_steady = slowest <= MATCHING * fastest;
-    let is_slower = now > MATCHING * slowest;
-    // A string of short runs of unknown outcome may be a crash loop.
-    let is_faster = now * MATCHING < fastest && recent.iter().all(|run| run.completed);
-    if was_steady && (is_slower || is_faster) {
-        since
-    } else {
-        None
+    let first_recent = recent.last()?;
+    let last_earlier = earlier.first()?;
+    // Runs that started together and differ are different jobs, and not a change.
+    if last_earlier.start >= first_recent.start {
+        return None;
     }
+    has_new_pace(recent, earlier).then_some(first_recent.start)
 }

@@ -1,36 +1,100 @@
-//! What a workload uses now: its profile and its setting.
+//! What a workload uses now: its profile and its setting. It reads no speed, counter or memory peak.
 
 use std::collections::BTreeMap;
 
 use arcstr::ArcStr;
 use itertools::Itertools;
 
+use super::recency::Recency;
 use crate::{
     hardware::{Gpu, MIXED, ProfileId, SHARD, UNKNOWN},
     model::{Run, Setting},
     tuning::{advice::Reason, codes::Code, lists::gathered},
 };
 
-/// What a run asked its scheduler for.
+/// A profile's place in the catalog. A profile that the catalog lacks counts as smaller than every listed one.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Held<'a> {
-    /// None for a profile that the catalog lacks. It comes first, so that the largest is the greatest.
-    id: Option<ProfileId>,
+enum CatalogRank {
+    Unlisted,
+    Listed(ProfileId),
+}
+
+/// What a run asked its scheduler for. The largest profile is the greatest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct HeldProfile<'a> {
+    rank: CatalogRank,
     pub profile: &'a ArcStr,
     several_gpus: bool,
 }
 
-impl<'a> Held<'a> {
-    fn by(gpu: &Gpu, run: &'a Run) -> Self {
+impl<'a> HeldProfile<'a> {
+    fn of(gpu: &Gpu, run: &'a Run) -> Self {
+        let rank = match gpu.id(&run.profile) {
+            Some(id) => CatalogRank::Listed(id),
+            None => CatalogRank::Unlisted,
+        };
         Self {
-            id: gpu.id(&run.profile),
+            rank,
             profile: &run.profile,
             several_gpus: run.spans_gpus(),
         }
     }
+
+    /// The profile's id, or why a workload that holds this cannot be sized.
+    fn sizable_id(self, gpu: &Gpu) -> Result<ProfileId, Reason> {
+        let profile = self.profile;
+        if self.several_gpus {
+            return Err(Reason::new(
+                Code::SeveralGpus,
+                "it uses several whole GPUs, and MIG instances cannot work together",
+            ));
+        }
+        if profile == MIXED {
+            return Err(Reason::new(
+                Code::MixedProfiles,
+                "it holds instances of different profiles",
+            ));
+        }
+        if profile == SHARD {
+            return Err(Reason::new(
+                Code::SharedDevice,
+                "it takes shards of a GPU, and the records do not say what part of one that is",
+            ));
+        }
+        if profile == UNKNOWN {
+            let fix = "on Slurm, list each GRES type in AccountingStorageTRES, and elsewhere run `migtune exporter`";
+            return Err(Reason::new(
+                Code::NoUsableRun,
+                format!("its runs do not say which profile they had; {fix}"),
+            ));
+        }
+        if *gpu.name == *UNKNOWN {
+            return Err(Reason::new(
+                Code::NotInCatalog,
+                "its GPU model is not known; give --nodes or --gpu",
+            ));
+        }
+        match self.rank {
+            CatalogRank::Listed(id) => Ok(id),
+            CatalogRank::Unlisted => Err(Reason::new(
+                Code::NotInCatalog,
+                format!(
+                    "the catalog has no {profile} on {}; see --catalog",
+                    gpu.name
+                ),
+            )),
+        }
+    }
 }
 
-/// The latest, then the commonest, then the largest `key` among `runs`.
+/// How lately, and how often, runs had some value. The later is the greater, and then the commoner.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Prevalence {
+    latest_start: Recency,
+    runs: usize,
+}
+
+/// The `key` of the latest run. A tie goes to the commonest key, and then to the greatest. None if there are no runs.
 pub(crate) fn prevailing<'a, K: Ord + Copy>(
     runs: &[&'a Run],
     key: impl Fn(&'a Run) -> K,
@@ -38,112 +102,98 @@ pub(crate) fn prevailing<'a, K: Ord + Copy>(
     prevailing_among(runs, |a, b| key(a) == key(b), &key)
 }
 
-/// Neighbours that `are_alike` have the same key, which is then worked out once.
+/// Like [`prevailing`], for a costly `key`: it is worked out once for each row of runs that `have_same_key`.
 fn prevailing_among<'a, K: Ord + Copy>(
     runs: &[&'a Run],
-    are_alike: impl Fn(&'a Run, &'a Run) -> bool,
+    have_same_key: impl Fn(&'a Run, &'a Run) -> bool,
     key: impl Fn(&'a Run) -> K,
 ) -> Option<K> {
-    let mut tally: BTreeMap<K, (Option<i64>, usize)> = BTreeMap::new();
-    for alike in runs.chunk_by(|a, b| are_alike(a, b)) {
-        let (latest, count) = tally.entry(key(alike[0])).or_default();
-        *latest = alike
-            .iter()
-            .map(|run| run.started_at)
-            .fold(*latest, Option::max);
-        *count += alike.len();
+    let mut by_key: BTreeMap<K, Prevalence> = BTreeMap::new();
+    for alike in runs.chunk_by(|a, b| have_same_key(a, b)) {
+        let prevalence = by_key.entry(key(alike[0])).or_default();
+        prevalence.runs += alike.len();
+        for run in alike {
+            prevalence.latest_start = prevalence.latest_start.max(Recency::of_start(run));
+        }
     }
-    tally
+    let (key, _) = by_key
         .into_iter()
-        .max_by_key(|(key, rank)| (*rank, *key))
-        .map(|(key, _)| key)
+        .max_by_key(|(key, prevalence)| (*prevalence, *key))?;
+    Some(key)
 }
 
-/// The runs that pass, or all if none does.
+/// The runs that pass `keep`, or all runs if none does.
 pub(crate) fn preferring<'a>(runs: &[&'a Run], keep: impl Fn(&Run) -> bool) -> Vec<&'a Run> {
     let kept = gathered(runs.iter().copied().filter(|run| keep(run)));
     if kept.is_empty() { runs.to_vec() } else { kept }
 }
 
-/// The runs that show how the workload is deployed: not trials, nor undated ones that came to nothing.
-pub(crate) fn deployed<'a>(runs: &[&'a Run]) -> Vec<&'a Run> {
-    let real = preferring(runs, |run| {
-        !run.is_trial() && run.profile.as_str() != UNKNOWN
-    });
-    preferring(&real, |run| {
-        run.started_at.is_some() || run.outcome.did_work()
-    })
+fn is_real_with_known_profile(run: &Run) -> bool {
+    !run.is_trial() && run.profile.as_str() != UNKNOWN
 }
 
-/// What the workload asks for now.
-pub(crate) fn current_use<'a>(gpu: &Gpu, runs: &[&'a Run]) -> Option<Held<'a>> {
+/// An undated crash may be from any time, and so says nothing of today.
+fn is_dated_or_worked(run: &Run) -> bool {
+    run.started_at.is_some() || run.outcome.did_work()
+}
+
+/// Tells which runs show how a workload is deployed. Each of its two tests is waived if no run would pass it.
+#[derive(Clone, Copy)]
+pub(crate) struct DeployedFilter {
+    requires_real: bool,
+    requires_date_or_work: bool,
+}
+
+impl DeployedFilter {
+    pub fn among<'a>(mut runs: impl Iterator<Item = &'a Run> + Clone) -> Self {
+        let requires_real = runs.clone().any(is_real_with_known_profile);
+        let passes_first_test = |run: &Run| !requires_real || is_real_with_known_profile(run);
+        Self {
+            requires_real,
+            requires_date_or_work: runs
+                .any(|run| passes_first_test(run) && is_dated_or_worked(run)),
+        }
+    }
+
+    pub fn keeps(self, run: &Run) -> bool {
+        if self.requires_real && !is_real_with_known_profile(run) {
+            return false;
+        }
+        !self.requires_date_or_work || is_dated_or_worked(run)
+    }
+}
+
+/// The runs that show how the workload is deployed: no trials, runs of unknown profile or undated crashes, unless
+/// there is nothing better.
+pub(crate) fn deployed<'a>(runs: &[&'a Run]) -> Vec<&'a Run> {
+    let filter = DeployedFilter::among(runs.iter().copied());
+    gathered(runs.iter().copied().filter(|run| filter.keeps(run)))
+}
+
+/// What the workload asks for now. None if there are no runs.
+pub(crate) fn current_use<'a>(gpu: &Gpu, runs: &[&'a Run]) -> Option<HeldProfile<'a>> {
+    let held_by = |run: &'a Run| HeldProfile::of(gpu, run);
     if runs.iter().all(|run| run.is_trial()) {
-        // It is deployed nowhere yet, so the order of its trials means nothing.
-        return runs.iter().map(|run| Held::by(gpu, run)).max();
+        // The workload is deployed nowhere yet, so the order of its trials means nothing, and the largest is taken.
+        return runs.iter().copied().map(held_by).max();
     }
     let hold_the_same = |a: &Run, b: &Run| a.profile == b.profile && a.gpu_count == b.gpu_count;
-    prevailing_among(&deployed(runs), hold_the_same, |run| Held::by(gpu, run))
+    prevailing_among(&deployed(runs), hold_the_same, held_by)
 }
 
-/// The setting and the profile that it uses now, or why the workload cannot be sized. `held` is its [`current_use`].
+/// The setting and the profile that the workload uses now, or why it cannot be sized. `held` is its [`current_use`].
 pub(crate) fn current_setting(
     gpu: &Gpu,
     runs: &[&Run],
-    held: Option<Held>,
+    held: Option<HeldProfile>,
 ) -> Result<(Setting, ProfileId), Reason> {
-    let nothing = || Reason::new(Code::NoUsableRun, "there are no runs");
-    let Held {
-        id,
-        profile,
-        several_gpus,
-    } = held.ok_or_else(nothing)?;
-    if several_gpus {
-        return Err(Reason::new(
-            Code::SeveralGpus,
-            "it uses several whole GPUs, and MIG instances cannot work together",
-        ));
-    }
-    if profile == MIXED {
-        return Err(Reason::new(
-            Code::MixedProfiles,
-            "it holds instances of different profiles",
-        ));
-    }
-    if profile == SHARD {
-        return Err(Reason::new(
-            Code::SharedDevice,
-            "it takes shards of a GPU, and the records do not say what part of one that is",
-        ));
-    }
-    if profile == UNKNOWN {
-        let fix = "on Slurm, list each GRES type in AccountingStorageTRES, and elsewhere run `migtune exporter`";
-        return Err(Reason::new(
-            Code::NoUsableRun,
-            format!("its runs do not say which profile they had; {fix}"),
-        ));
-    }
-    if *gpu.name == *UNKNOWN {
-        return Err(Reason::new(
-            Code::NotInCatalog,
-            "its GPU model is not known; give --nodes or --gpu",
-        ));
-    }
-    let Some(current) = id else {
-        return Err(Reason::new(
-            Code::NotInCatalog,
-            format!(
-                "the catalog has no {profile} on {}; see --catalog",
-                gpu.name
-            ),
-        ));
-    };
+    let no_runs = || Reason::new(Code::NoUsableRun, "there are no runs");
+    let held = held.ok_or_else(no_runs)?;
+    let current = held.sizable_id(gpu)?;
     let on_current = deployed(runs)
         .into_iter()
-        .filter(|run| run.profile == *profile && !run.spans_gpus())
+        .filter(|run| run.profile == *held.profile && !run.spans_gpus())
         .collect_vec();
-
-    Ok((
-        prevailing(&on_current, Run::setting).ok_or_else(nothing)?,
-        current,
-    ))
+    let setting = prevailing(&on_current, Run::setting).ok_or_else(no_runs)?;
+    Ok((setting, current))
 }

@@ -1,14 +1,14 @@
 //! How busy a workload keeps the size that it runs on, by the counters that can be believed.
+//! It knows nothing of measured speeds, or of confidence.
 
 use itertools::Itertools;
 
 use super::{
-    Evidence,
-    need::{Need, Readings},
-    seconds,
+    need::{Readings, SmNeed},
+    weight_s,
 };
 use crate::{
-    hardware::{Gpu, Size},
+    hardware::{Gpu, Resources},
     model::{
         Outcome, Run,
         doubt::{self, DRAM_CEILING},
@@ -19,9 +19,9 @@ use crate::{
 
 /// The activity of a busy run is this quantile of all runs'.
 const BUSY_RUN: f64 = 0.9;
-/// A run under this part of the longest is short. It is a judgement.
+/// A run under this part of the longest is short. The figure is a judgement.
 const SHORT_RUN: f64 = 0.1;
-/// Two sources read the same job's engine activity within this factor. It is a judgement.
+/// Two sources read the same job's engine activity within this factor. The figure is a judgement.
 const ALIKE: f64 = 1.25;
 /// Counters speak for a run if they cover this part of it, give or take the scrapes at its two ends.
 const COVERED: f64 = 0.8;
@@ -29,23 +29,8 @@ const UNSCRAPED_S: f64 = 180.0;
 /// A job that is still running may spend this long on loading its data.
 const WARM_UP_S: f64 = 600.0;
 
-/// Activity from 0 to 1. Without any, a job is taken to fill whatever it is given.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub(crate) struct Load {
-    pub sm: Option<f64>,
-    pub engine: Option<f64>,
-    pub dram: Option<f64>,
-    pub need: Option<Need>,
-}
-
-/// The loads of several runs on one size.
-#[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct LoadRange {
-    pub typical: Load,
-    pub high: Load,
-}
-
 /// Whether a run's readings are of only a part of it, or also of an earlier attempt under the same id.
+/// False if the run's length, or the time for which it was observed, is unknown.
 pub(crate) fn is_partly_observed(run: &Run) -> bool {
     let (Some(observed), Some(duration)) = (run.observed_s.get(), run.duration_s.get()) else {
         return false;
@@ -56,81 +41,130 @@ pub(crate) fn is_partly_observed(run: &Run) -> bool {
     observed.min(duration) < COVERED * observed.max(duration) - UNSCRAPED_S
 }
 
-impl Load {
-    pub fn of(gpu: &Gpu, run: &Run) -> Self {
-        if doubt::of_stored_run(gpu, run) || is_partly_observed(run) {
-            return Self::default();
-        }
-        Self {
-            sm: run.sm_active.get(),
-            engine: run.gr_engine_active.get(),
-            dram: run.dram_active.get(),
-            need: Readings::of(gpu, run).map(|readings| readings.need().with_floor(run)),
-        }
-    }
-
-    pub fn busy(&self) -> Option<f64> {
-        self.sm.or(self.engine)
-    }
-
-    /// SM activity tells the need better, so a run without it counts only if its engine was busier than in those with it.
-    fn is_like_a_better_known_run(&self, their_engine: Option<f64>) -> bool {
-        self.sm.is_none() && self.engine <= their_engine.map(|engine| ALIKE * engine)
-    }
-
-    /// How full the memory bus is.
-    pub fn bus(&self) -> Option<f64> {
-        self.dram.map(|dram| (dram / DRAM_CEILING).min(1.0))
-    }
-
-    /// Raises each known counter to `other`'s.
-    pub fn at_least(self, other: Self) -> Self {
-        let higher =
-            |ours: Option<f64>, other: Option<f64>| ours.map(|ours| ours.max(other.unwrap_or(0.0)));
-        Self {
-            sm: higher(self.sm, other.sm),
-            engine: higher(self.engine, other.engine),
-            dram: higher(self.dram, other.dram),
-            need: self
-                .need
-                .map(|ours| other.need.map_or(ours, |other| ours.at_least(other))),
-        }
-    }
-}
-
-/// The runs whose activity is their own, if those had enough of the time. The others' can only overstate it.
+/// The runs whose activity is their own, if those had enough of the time, and otherwise all runs.
+/// The counters of a shared device can only overstate a job's activity.
 pub(crate) fn preferring_own_activity<'a>(runs: &[&'a Run]) -> Vec<&'a Run> {
-    let total = |runs: &[&Run]| runs.iter().copied().map(seconds).sum::<f64>();
+    let total_s = |runs: &[&Run]| runs.iter().copied().map(weight_s).sum::<f64>();
     let own = runs
         .iter()
         .copied()
         .filter(|run| run.has_own_activity())
         .collect_vec();
-    if !own.is_empty() && total(&own) >= ENOUGH_ALONE * total(runs) {
+    if !own.is_empty() && total_s(&own) >= ENOUGH_ALONE * total_s(runs) {
         own
     } else {
         runs.to_vec()
     }
 }
 
-impl LoadRange {
-    /// Many short runs do not outvote the few that hold the hours.
-    pub fn of(gpu: &Gpu, runs: &[&Run]) -> Self {
-        let longest = runs.iter().copied().map(seconds).fold(0.0, f64::max);
-        let long = runs
-            .iter()
-            .copied()
-            .filter(|run| seconds(run) >= SHORT_RUN * longest)
-            .collect_vec();
-        let of_all = Self::run_by_run(gpu, runs);
-        if 2 * long.len() > runs.len() {
-            of_all
-        } else {
-            of_all.at_least(Self::run_by_run(gpu, &long).typical)
+/// The expected factor on a job's time, when a resource of which it kept a part `used` busy becomes `shrink` times smaller.
+pub(crate) fn expected_time_factor(used: f64, shrink: f64) -> f64 {
+    (1.0 - used * used + (used * shrink).powi(2)).sqrt()
+}
+
+/// How busy a job keeps its device, from 0 to 1. None is a counter that was not read, or cannot be believed.
+/// Without any, a job is taken to fill whatever it is given.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(crate) struct Load {
+    pub sm: Option<f64>,
+    pub engine: Option<f64>,
+    pub dram: Option<f64>,
+    pub need: Option<SmNeed>,
+}
+
+impl Load {
+    /// Nothing is known of a run whose counters are doubtful, or cover only a part of it.
+    pub fn of(gpu: &Gpu, run: &Run) -> Self {
+        if doubt::of_stored_run(gpu, run) || is_partly_observed(run) {
+            return Self::default();
+        }
+        let need = Readings::of(gpu, run).map(|readings| readings.need().with_floor(run));
+        Self {
+            sm: run.sm_active.get(),
+            engine: run.gr_engine_active.get(),
+            dram: run.dram_active.get(),
+            need,
         }
     }
 
-    fn run_by_run(gpu: &Gpu, runs: &[&Run]) -> Self {
+    /// SM activity, or engine activity where that is unknown. None if both are.
+    pub fn busy(&self) -> Option<f64> {
+        self.sm.or(self.engine)
+    }
+
+    /// How full the memory bus is. None without DRAM activity.
+    pub fn bus(&self) -> Option<f64> {
+        self.dram.map(|dram| (dram / DRAM_CEILING).min(1.0))
+    }
+
+    /// Raises each known counter to `other`'s. An unknown counter stays unknown.
+    pub fn at_least(self, other: Self) -> Self {
+        let raised = |ours: Option<f64>, theirs: Option<f64>| match (ours, theirs) {
+            (Some(ours), Some(theirs)) => Some(ours.max(theirs)),
+            _ => ours,
+        };
+        let need = match (self.need, other.need) {
+            (Some(ours), Some(theirs)) => Some(ours.at_least(theirs)),
+            _ => self.need,
+        };
+        Self {
+            sm: raised(self.sm, other.sm),
+            engine: raised(self.engine, other.engine),
+            dram: raised(self.dram, other.dram),
+            need,
+        }
+    }
+
+    /// What these counters would have read on another size. An unknown counter stays unknown.
+    pub fn moved(self, from: Resources, to: Resources) -> Self {
+        let after = |used: f64, shrink: f64| used * shrink / expected_time_factor(used, shrink);
+        let by_sms = |used: f64| after(used, from.sms / to.sms);
+        let by_bandwidth = |used: f64| after(used, from.bandwidth / to.bandwidth);
+        Self {
+            sm: self.sm.map(by_sms),
+            engine: self.engine.map(by_sms),
+            dram: self.dram.map(by_bandwidth),
+            need: self.need.map(|need| SmNeed {
+                likely: by_sms(need.likely),
+                at_most: by_sms(need.at_most),
+            }),
+        }
+    }
+
+    /// The need, unless other runs tell it better. SM activity does, so a run without it counts only if its engine was
+    /// clearly busier than `engine_beside_sm`, the highest engine activity of any run that also has SM activity.
+    fn need_unless_known_better(&self, engine_beside_sm: Option<f64>) -> Option<SmNeed> {
+        if self.sm.is_some() {
+            return self.need;
+        }
+        let engine = self.engine?;
+        match engine_beside_sm {
+            Some(theirs) if engine <= ALIKE * theirs => None,
+            _ => self.need,
+        }
+    }
+}
+
+/// The believable readings of each counter, over several runs on one size. None is a counter that no run has.
+struct CounterSamples {
+    sm: Option<Sorted>,
+    engine: Option<Sorted>,
+    dram: Option<Sorted>,
+    likely_need: Option<Sorted>,
+    most_need: Option<Sorted>,
+}
+
+/// Where counters `may_read_low`, the readings that are far below the highest are left out.
+fn believable(readings: impl Iterator<Item = f64> + Clone, may_read_low: bool) -> Option<Sorted> {
+    if !may_read_low {
+        return Sorted::new(readings);
+    }
+    let highest = readings.clone().fold(0.0, f64::max);
+    Sorted::new(readings.filter(|reading| !doubt::is_far_below(*reading, highest)))
+}
+
+impl CounterSamples {
+    fn of(gpu: &Gpu, runs: &[&Run]) -> Self {
         let loads = preferring_own_activity(runs)
             .into_iter()
             .map(|run| Load::of(gpu, run))
@@ -138,45 +172,70 @@ impl LoadRange {
         let may_read_low = runs
             .first()
             .is_some_and(|run| doubt::may_read_low(Some(gpu), &run.profile, None));
-        let believed = |read: &dyn Fn(&Load) -> Option<f64>| {
-            let readings = loads.iter().filter_map(read);
-            let highest = readings.clone().fold(0.0, f64::max);
-            Sorted::new(
-                readings
-                    .filter(|reading| !(may_read_low && doubt::is_far_below(*reading, highest))),
-            )
-        };
-        let (sm, engine, dram) = (
-            believed(&|load| load.sm),
-            believed(&|load| load.engine),
-            believed(&|load| load.dram),
-        );
-        let better_known = loads
+        let engine_beside_sm = loads
             .iter()
             .filter(|load| load.sm.is_some())
             .filter_map(|load| load.engine)
             .reduce(f64::max);
-        let need = |load: &Load| {
-            load.need
-                .filter(|_| !load.is_like_a_better_known_run(better_known))
-        };
-        let needs = believed(&|load| Some(need(load)?.likely))
-            .zip(believed(&|load| Some(need(load)?.at_most)));
-        let pick = |quantile: fn(&Sorted) -> f64| Load {
-            sm: sm.as_ref().map(quantile),
-            engine: engine.as_ref().map(quantile),
-            dram: dram.as_ref().map(quantile),
-            need: needs.as_ref().map(|(likely, at_most)| Need {
-                likely: quantile(likely),
-                at_most: quantile(at_most),
-            }),
-        };
+        let needs = loads
+            .iter()
+            .filter_map(|load| load.need_unless_known_better(engine_beside_sm));
         Self {
-            typical: pick(Sorted::median),
-            high: pick(|readings| readings.above(BUSY_RUN)),
+            sm: believable(loads.iter().filter_map(|load| load.sm), may_read_low),
+            engine: believable(loads.iter().filter_map(|load| load.engine), may_read_low),
+            dram: believable(loads.iter().filter_map(|load| load.dram), may_read_low),
+            likely_need: believable(needs.clone().map(|need| need.likely), may_read_low),
+            most_need: believable(needs.map(|need| need.at_most), may_read_low),
         }
     }
 
+    /// The load that has every counter at one quantile of its readings.
+    fn load_at(&self, quantile: fn(&Sorted) -> f64) -> Load {
+        let need = match (&self.likely_need, &self.most_need) {
+            (Some(likely), Some(at_most)) => Some(SmNeed {
+                likely: quantile(likely),
+                at_most: quantile(at_most),
+            }),
+            _ => None,
+        };
+        Load {
+            sm: self.sm.as_ref().map(quantile),
+            engine: self.engine.as_ref().map(quantile),
+            dram: self.dram.as_ref().map(quantile),
+            need,
+        }
+    }
+}
+
+/// The loads of a typical run and of a busy run, on one size.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct LoadRange {
+    pub typical: Load,
+    pub high: Load,
+}
+
+impl LoadRange {
+    /// Each run has one vote, but many short runs cannot bring the load below that of the few that hold the hours.
+    pub fn of(gpu: &Gpu, runs: &[&Run]) -> Self {
+        let samples = CounterSamples::of(gpu, runs);
+        let of_all = Self {
+            typical: samples.load_at(Sorted::median),
+            high: samples.load_at(|readings| readings.above(BUSY_RUN)),
+        };
+        let longest_s = runs.iter().copied().map(weight_s).fold(0.0, f64::max);
+        let long_runs = runs
+            .iter()
+            .copied()
+            .filter(|run| weight_s(run) >= SHORT_RUN * longest_s)
+            .collect_vec();
+        let most_are_long = 2 * long_runs.len() > runs.len();
+        if most_are_long {
+            return of_all;
+        }
+        of_all.at_least(CounterSamples::of(gpu, &long_runs).load_at(Sorted::median))
+    }
+
+    /// The range of runs that all have this load.
     pub fn exactly(load: Load) -> Self {
         Self {
             typical: load,
@@ -184,35 +243,11 @@ impl LoadRange {
         }
     }
 
+    /// Raises each known counter of both loads to `other`'s.
     pub fn at_least(self, other: Load) -> Self {
         Self {
             typical: self.typical.at_least(other),
             high: self.high.at_least(other),
         }
-    }
-}
-
-impl Evidence<'_> {
-    /// Whether its load is that of its time alone, though it spent much of its time in company, and may have worked then.
-    pub fn rests_on_time_alone(&self) -> bool {
-        let shared = self.all().filter(|run| run.shares_device());
-        let in_company: f64 = shared
-            .map(|run| seconds(run) - run.alone_s.get().unwrap_or(0.0))
-            .sum();
-        in_company > ENOUGH_ALONE * self.all().map(seconds).sum::<f64>()
-            && preferring_own_activity(&self.all().collect_vec())
-                .iter()
-                .all(|run| run.has_own_activity())
-    }
-
-    /// A job is at least as busy on a size as on any larger one.
-    pub fn load(&self, size: Size) -> LoadRange {
-        let on =
-            |size| *self.loads[size].get_or_init(|| LoadRange::of(self.gpu, &self.working(size)));
-        let larger = self
-            .gpu
-            .sizes()
-            .filter(|other| *other > size && !self.runs[*other].is_empty());
-        larger.fold(on(size), |load, other| load.at_least(on(other).typical))
     }
 }

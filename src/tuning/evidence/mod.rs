@@ -1,51 +1,58 @@
-//! Step 1: sorts a workload's runs by size, and tells which of them speak for it today.
+//! Step 1: sorts a workload's runs by size, and tells which of them speak for the workload today.
+//!
+//! It knows nothing of targets, and makes no forecast of a size's speed.
 
 pub(crate) mod agreement;
 pub(crate) mod anchors;
 pub(crate) mod change;
 pub(crate) mod current;
 pub(crate) mod load;
+pub(crate) mod metrics;
 pub(crate) mod need;
+pub(crate) mod recency;
 pub(crate) mod timings;
 pub(crate) mod work;
 
-use std::cell::OnceCell;
+use std::{cell::OnceCell, cmp::Reverse};
 
 use change::changed_at;
-use current::current_setting;
+use current::{current_setting, current_use};
+use itertools::Itertools;
+use load::{LoadRange, preferring_own_activity};
+use ordered_float::OrderedFloat;
+use recency::Recency;
 
-use super::advice::Reason;
+use super::{advice::Reason, lists::gathered, workload::Traits};
 use crate::{
     hardware::{Gpu, PerSize, ProfileId, Size},
-    model::{Outcome, Run, Setting},
-    tuning::{evidence::load::LoadRange, lists::gathered, workload::Traits},
+    model::{Outcome, Run, Setting, run::ENOUGH_ALONE},
 };
 
-/// A workload on one GPU model, at one setting.
+/// The runs of one workload on one GPU model at one setting, by size.
 pub(crate) struct Evidence<'a> {
     pub gpu: &'a Gpu,
     pub setting: Setting,
     pub traits: Traits,
-    /// The profile that it uses now.
+    /// The profile that the workload uses now.
     pub current: ProfileId,
-    /// The largest size that it was ever seen working on.
+    /// The size that slowdowns are measured against: the largest on which the workload was ever seen working.
     pub reference: Size,
-    /// The runs that speak for it today.
+    /// The runs that speak for the workload today.
     pub runs: PerSize<Vec<&'a Run>>,
-    /// The runs from before it changed.
+    /// The runs from before the workload's speed changed.
     pub outdated: PerSize<Vec<&'a Run>>,
     /// Runs that ran out of memory at another setting, which is not known to need more than this one.
     pub related_ooms: Vec<(Size, &'a Run)>,
-    /// What the working runs on each size read, once it has been asked for.
+    /// A cache of what the counters of the working runs on each size read.
     loads: PerSize<OnceCell<LoadRange>>,
 }
 
-/// A run's weight where runs are set against each other. One of unknown length counts for little.
-pub(crate) fn seconds(run: &Run) -> f64 {
+/// A run's weight where runs are set against each other: its length. A run of unknown length counts as one second.
+pub(crate) fn weight_s(run: &Run) -> f64 {
     run.duration_s.get().unwrap_or(1.0)
 }
 
-/// Whether a run says anything of how fast the job is.
+/// Whether a run did work, and has any reading of how fast or how busy the job is.
 pub(crate) fn is_informative(run: &Run) -> bool {
     let readings = [
         run.duration_s,
@@ -57,39 +64,57 @@ pub(crate) fn is_informative(run: &Run) -> bool {
     run.outcome.did_work() && readings.iter().any(|reading| reading.get().is_some())
 }
 
+/// The runs at one setting, by size. Runs on several GPUs, or on a profile that the catalog lacks, are left out.
+fn runs_by_size<'a>(gpu: &Gpu, runs: &[&'a Run], setting: Setting) -> PerSize<Vec<&'a Run>> {
+    let counts = |run: &&Run| run.setting() == setting && !run.spans_gpus();
+    let mut by_size = PerSize::new(gpu, |_| Vec::new());
+    for on_profile in runs.chunk_by(|a, b| a.profile == b.profile) {
+        if let Some(size) = gpu.size_named(&on_profile[0].profile) {
+            by_size[size].extend(on_profile.iter().copied().filter(counts));
+        }
+    }
+    by_size
+}
+
+/// Whether `other` has a smaller batch than `setting`, and no more clients, and so should need no more memory.
+fn is_lighter_setting(other: Setting, setting: Setting) -> bool {
+    let has_smaller_batch = match (other.batch_size, setting.batch_size) {
+        (Some(other_batch), Some(batch)) => other_batch < batch,
+        // A scheduler records no batch size, so its run may have had any.
+        (None, Some(_)) => true,
+        (_, None) => false,
+    };
+    has_smaller_batch && other.clients <= setting.clients
+}
+
 impl<'a> Evidence<'a> {
     /// The evidence for the current setting, or why the workload cannot be sized.
     pub fn gather(gpu: &'a Gpu, runs: &[&'a Run]) -> Result<Self, Reason> {
-        current_setting(gpu, runs, current::current_use(gpu, runs))
-            .map(|(setting, current)| Self::of_setting(gpu, runs, setting, current))
+        let (setting, current) = current_setting(gpu, runs, current_use(gpu, runs))?;
+        Ok(Self::of_setting(gpu, runs, setting, current))
     }
 
+    /// The evidence for one setting. If no run is informative, the current size is the reference.
     pub fn of_setting(
         gpu: &'a Gpu,
         runs: &[&'a Run],
         setting: Setting,
         current: ProfileId,
     ) -> Self {
-        let mut by_size = PerSize::new(gpu, |_| Vec::<&Run>::new());
-        for alike in runs.chunk_by(|a, b| a.profile == b.profile) {
-            if let Some(size) = gpu.size_named(&alike[0].profile) {
-                by_size[size].extend(
-                    alike
-                        .iter()
-                        .copied()
-                        .filter(|run| run.setting() == setting && !run.spans_gpus()),
-                );
+        let current_size = gpu.size_of(current);
+        let mut by_size = runs_by_size(gpu, runs, setting);
+        let reference = gpu
+            .sizes()
+            .rfind(|size| by_size[*size].iter().any(|run| is_informative(run)))
+            .unwrap_or(current_size);
+
+        let mut outdated = PerSize::new(gpu, |_| Vec::new());
+        if let Some(change) = changed_at(&by_size[current_size]) {
+            let is_older = |run: &mut &Run| Recency::of_start(run) < change;
+            for size in gpu.sizes() {
+                outdated[size] = by_size[size].extract_if(.., is_older).collect();
             }
         }
-        let largest = gpu
-            .sizes()
-            .rfind(|size| by_size[*size].iter().any(|run| is_informative(run)));
-        let changed_at = changed_at(&by_size[gpu.size_of(current)]);
-        let is_outdated = |run: &mut &Run| changed_at.is_some_and(|at| run.started_at < Some(at));
-        let outdated = PerSize::new(gpu, |size| {
-            by_size[size].extract_if(.., is_outdated).collect()
-        });
-        let reference = largest.unwrap_or(gpu.size_of(current));
         Self {
             gpu,
             setting,
@@ -107,14 +132,11 @@ impl<'a> Evidence<'a> {
         Self { traits, ..self }
     }
 
-    /// Takes in those of the workload's `ooms` whose batch size is smaller, or not recorded, as a scheduler's is not.
+    /// Takes in the workload's out-of-memory runs at lighter settings, since this setting would have run out too.
     pub fn with_related_ooms(mut self, ooms: &[&'a Run]) -> Self {
-        let setting = self.setting;
-        let needs_no_more = |other: Setting| {
-            other.batch_size < setting.batch_size && other.clients <= setting.clients
-        };
-        let related = ooms.iter().filter(|run| needs_no_more(run.setting()));
-        self.related_ooms = related
+        self.related_ooms = ooms
+            .iter()
+            .filter(|run| is_lighter_setting(run.setting(), self.setting))
             .filter_map(|run| Some((self.gpu.size_named(&run.profile)?, *run)))
             .collect();
         self
@@ -124,25 +146,22 @@ impl<'a> Evidence<'a> {
         self.gpu.size_of(self.current)
     }
 
+    /// The runs that speak for the workload today, on every size.
     pub fn all(&self) -> impl Iterator<Item = &'a Run> + '_ {
         self.runs.values().flatten().copied()
     }
 
-    /// The runs on one size that got their work done, or were at it.
+    /// The runs on one size that neither crashed nor ran out of memory.
     pub fn working(&self, size: Size) -> Vec<&'a Run> {
-        gathered(
-            self.runs[size]
-                .iter()
-                .copied()
-                .filter(|run| run.outcome.did_work()),
-        )
+        let on_size = self.runs[size].iter().copied();
+        gathered(on_size.filter(|run| run.outcome.did_work()))
     }
 
     pub fn has_worked_on(&self, size: Size) -> bool {
         self.runs[size].iter().any(|run| run.outcome.did_work())
     }
 
-    /// The runs on the current size, less the trials.
+    /// The runs on the current size that are not trials.
     fn in_service(&self) -> impl Iterator<Item = &'a Run> + '_ {
         self.runs[self.current_size()]
             .iter()
@@ -150,7 +169,7 @@ impl<'a> Evidence<'a> {
             .filter(|run| !run.is_trial())
     }
 
-    /// Whether the latest dated run on the current size hit its time limit.
+    /// Whether a run on the current size hit its time limit, and none has completed since. Undated runs do not count.
     pub fn just_timed_out(&self) -> bool {
         let last_start = |outcome| {
             self.in_service()
@@ -158,42 +177,81 @@ impl<'a> Evidence<'a> {
                 .filter_map(|run| run.started_at)
                 .max()
         };
-        let timeout = last_start(Outcome::Timeout);
-        timeout.is_some() && timeout >= last_start(Outcome::Ok)
+        let Some(last_timeout) = last_start(Outcome::Timeout) else {
+            return false;
+        };
+        match last_start(Outcome::Ok) {
+            Some(last_success) => last_timeout >= last_success,
+            None => true,
+        }
     }
 
     /// The seconds of the longest run on the current size that was still going after the last one there ended.
+    /// None if there is no such run. An undated run is never one.
     pub fn still_going_for(&self) -> Option<f64> {
-        let ended = self
+        let last_end = self
             .in_service()
-            .filter(|run| matches!(run.outcome, Outcome::Ok | Outcome::Unknown));
-        let last_end = ended.filter_map(Run::ended_at).max();
-        let going = self
-            .in_service()
-            .filter(|run| run.outcome == Outcome::Running && run.ended_at() > last_end);
-        going
+            .filter(|run| matches!(run.outcome, Outcome::Ok | Outcome::Unknown))
+            .map(Recency::of_end)
+            .max()
+            .unwrap_or(Recency::Undated);
+        self.in_service()
+            .filter(|run| run.outcome == Outcome::Running && Recency::of_end(run) > last_end)
             .filter_map(|run| run.duration_s.get())
             .reduce(f64::max)
     }
 
-    /// How often it has failed on the current size, if that is all that it did there.
+    /// How many runs failed on the current size. None if it has no runs, or any that ended otherwise.
     pub fn only_failures(&self) -> Option<usize> {
         let runs = &self.runs[self.current_size()];
-        (!runs.is_empty() && runs.iter().all(|run| run.outcome == Outcome::Failed))
-            .then_some(runs.len())
+        if runs.is_empty() || runs.iter().any(|run| run.outcome != Outcome::Failed) {
+            return None;
+        }
+        Some(runs.len())
     }
 
+    /// Whether the workload's speed has changed, so that its older runs are set aside.
     pub fn has_changed(&self) -> bool {
         self.outdated.values().any(|runs| !runs.is_empty())
     }
 
-    /// The value on the latest run that has one. Among equally late runs, the least.
+    /// The value on the latest run that has one, and the least among equally late runs. None if no run has one.
     pub fn latest(&self, read: impl Fn(&Run) -> Option<f64>) -> Option<f64> {
-        let found = self
+        let (_, value) = self
             .all()
-            .filter_map(|run| Some((run.started_at, read(run)?)));
-        found
-            .max_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)))
-            .map(|(_, value)| value)
+            .filter_map(|run| Some((Recency::of_start(run), read(run)?)))
+            .max_by_key(|(start, value)| (*start, Reverse(OrderedFloat(*value))))?;
+        Some(value)
+    }
+
+    /// Whether the load comes only from time in which the job had its device to itself, although it shared the device
+    /// for much of its time, and may have done its work then.
+    pub fn rests_on_time_alone(&self) -> bool {
+        let all_s: f64 = self.all().map(weight_s).sum();
+        let shared_s: f64 = self
+            .all()
+            .filter(|run| run.shares_device())
+            .map(|run| weight_s(run) - run.alone_s.get().unwrap_or(0.0))
+            .sum();
+        if shared_s <= ENOUGH_ALONE * all_s {
+            return false;
+        }
+        let behind_load = preferring_own_activity(&self.all().collect_vec());
+        behind_load.iter().all(|run| run.has_own_activity())
+    }
+
+    /// How busy the job keeps a size. A job is at least as busy there as on any larger size, so those raise the load.
+    pub fn load(&self, size: Size) -> LoadRange {
+        let mut load = self.load_read_on(size);
+        for larger in self.gpu.sizes().filter(|other| *other > size) {
+            if !self.runs[larger].is_empty() {
+                load = load.at_least(self.load_read_on(larger).typical);
+            }
+        }
+        load
+    }
+
+    fn load_read_on(&self, size: Size) -> LoadRange {
+        *self.loads[size].get_or_init(|| LoadRange::of(self.gpu, &self.working(size)))
     }
 }

@@ -1,4 +1,4 @@
-//! How much of its SMs a job needs, by whichever counters one run has.
+//! How much of its SMs a job needs, by whichever counters one run has. It knows nothing of other runs or sizes.
 //!
 //! Activity says for how long SMs had something to do, and power says how hard they worked at it.
 
@@ -11,115 +11,23 @@ use crate::{
     model::{Outcome, Run},
 };
 
-/// The bound from engine activity `e` alone is for a need of `e * (0.75 + 0.4 * e)`. It is set by the A100's real
-/// slices, on which a rule fitted to the H200 missed 7% of targets.
-const ENGINE_BOUND: [f64; 2] = [0.75, 0.4];
+/// The bound from engine activity `e` alone is for a need of `e * (BASE + SLOPE * e)`. The two are set by the A100's
+/// real slices, on which a rule fitted to the H200 missed 7% of targets.
+const ENGINE_BOUND_BASE: f64 = 0.75;
+const ENGINE_BOUND_SLOPE: f64 = 0.4;
 
-static FITTED: LazyLock<Rules> = LazyLock::new(|| {
+static FITTED: LazyLock<FittedNeedRules> = LazyLock::new(|| {
     toml::from_str(include_str!("need.toml")).expect("the embedded rules are valid")
 });
 
 /// The part of its SMs without which a job would be slower, from 0 to 1.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) struct Need {
+pub(crate) struct SmNeed {
     pub likely: f64,
     pub at_most: f64,
 }
 
-/// A weighted sum of activity and power.
-#[derive(Debug, Clone, Copy, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Rule {
-    pub activity: f64,
-    pub power: f64,
-    /// The bound is for this many times the likely need.
-    pub margin: f64,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Rules {
-    sm_and_power: Rule,
-    engine_and_power: Rule,
-}
-
-/// The readings that a need is taken from.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Readings {
-    SmAndPower { sm: f64, power: f64 },
-    Sm(f64),
-    EngineAndPower { engine: f64, power: f64 },
-    Engine(f64),
-}
-
-/// The limit that a run's source reports. Failing that, the site's highest draw shows how far a cap lets a job go.
-fn power_limit_w(gpu: &Gpu, run: &Run) -> Option<f64> {
-    if let Some(reported) = run.power_limit_w.get() {
-        return Some(reported);
-    }
-    let range = gpu.power_w?;
-    let highest = gpu
-        .highest_draw_w
-        .filter(|watts| range.is_possible(*watts))?;
-    // Where a model's boards differ, the job may have had the one with the lowest limit.
-    Some(highest.min(range.limit_w()))
-}
-
-/// Power is the whole board's, and its mean. A running job's counters are those of its busiest minutes.
-fn own_power(gpu: &Gpu, run: &Run) -> Option<f64> {
-    let has_the_board =
-        run.profile == FULL && run.devices() == 1 && run.clients <= Some(1) && !run.shares_device();
-    if !has_the_board || run.outcome == Outcome::Running {
-        return None;
-    }
-    gpu.power_w?
-        .part(run.power_w.get()?, power_limit_w(gpu, run)?)
-}
-
-impl Readings {
-    /// The best that a run has.
-    pub fn of(gpu: &Gpu, run: &Run) -> Option<Self> {
-        Some(
-            match (
-                run.sm_active.get(),
-                run.gr_engine_active.get(),
-                own_power(gpu, run),
-            ) {
-                (Some(sm), _, Some(power)) => Self::SmAndPower { sm, power },
-                (Some(sm), _, None) => Self::Sm(sm),
-                (None, Some(engine), Some(power)) => Self::EngineAndPower { engine, power },
-                (None, Some(engine), None) => Self::Engine(engine),
-                (None, None, _) => return None,
-            },
-        )
-    }
-
-    pub fn need(self) -> Need {
-        match self {
-            Self::SmAndPower { sm, power } => FITTED.sm_and_power.need(sm, power),
-            Self::EngineAndPower { engine, power } => FITTED.engine_and_power.need(engine, power),
-            Self::Sm(sm) => Need::exactly(sm),
-            // A job with gaps between its kernels tends to have small kernels too.
-            Self::Engine(engine) => Need {
-                likely: engine * engine,
-                at_most: (engine * (ENGINE_BOUND[0] + ENGINE_BOUND[1] * engine)).min(1.0),
-            },
-        }
-    }
-}
-
-impl Rule {
-    /// A job cannot need SMs for longer than it keeps them active.
-    pub fn need(&self, activity: f64, power: f64) -> Need {
-        let likely = self.activity * activity + self.power * power;
-        Need {
-            likely: likely.min(activity),
-            at_most: (self.margin * likely).min(activity),
-        }
-    }
-}
-
-impl Need {
+impl SmNeed {
     pub fn exactly(part: f64) -> Self {
         Self {
             likely: part,
@@ -134,13 +42,116 @@ impl Need {
         }
     }
 
-    /// Tensor cores that are at work, and warps that are resident, take SMs whatever else was read.
-    pub fn with_floor(self, run: &Run) -> Self {
-        let floors = [run.tensor_active, run.sm_occupancy]
-            .into_iter()
-            .filter_map(|reading| reading.get());
-        floors.map(Self::exactly).fold(self, Self::at_least)
+    /// Raises the need to a run's tensor activity and its occupancy, where those were read. Tensor cores that are at
+    /// work, and warps that are resident, take SMs whatever the other counters say.
+    pub fn with_floor(mut self, run: &Run) -> Self {
+        for reading in [run.tensor_active, run.sm_occupancy] {
+            if let Some(floor) = reading.get() {
+                self = self.at_least(Self::exactly(floor));
+            }
+        }
+        self
     }
+}
+
+/// Gives a need as a weighted sum of activity and power.
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct NeedRule {
+    /// The weight of activity.
+    pub activity: f64,
+    /// The weight of power.
+    pub power: f64,
+    /// The bound is for this many times the likely need.
+    pub margin: f64,
+}
+
+impl NeedRule {
+    /// The need is never above the activity, since a job cannot need SMs for longer than it keeps them active.
+    pub fn need(&self, activity: f64, power: f64) -> SmNeed {
+        let likely = self.activity * activity + self.power * power;
+        SmNeed {
+            likely: likely.min(activity),
+            at_most: (self.margin * likely).min(activity),
+        }
+    }
+}
+
+/// The contents of need.toml.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct FittedNeedRules {
+    sm_and_power: NeedRule,
+    engine_and_power: NeedRule,
+}
+
+/// The readings that a need is taken from, each from 0 to 1. The variant that tells the need best is first.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Readings {
+    SmAndPower { sm: f64, power: f64 },
+    Sm(f64),
+    EngineAndPower { engine: f64, power: f64 },
+    Engine(f64),
+}
+
+impl Readings {
+    /// The best readings that a run has. None if it has neither SM nor engine activity.
+    pub fn of(gpu: &Gpu, run: &Run) -> Option<Self> {
+        let sm = run.sm_active.get();
+        let engine = run.gr_engine_active.get();
+        match (sm, engine, own_power(gpu, run)) {
+            (Some(sm), _, Some(power)) => Some(Self::SmAndPower { sm, power }),
+            (Some(sm), _, None) => Some(Self::Sm(sm)),
+            (None, Some(engine), Some(power)) => Some(Self::EngineAndPower { engine, power }),
+            (None, Some(engine), None) => Some(Self::Engine(engine)),
+            (None, None, _) => None,
+        }
+    }
+
+    pub fn need(self) -> SmNeed {
+        match self {
+            Self::SmAndPower { sm, power } => FITTED.sm_and_power.need(sm, power),
+            Self::EngineAndPower { engine, power } => FITTED.engine_and_power.need(engine, power),
+            Self::Sm(sm) => SmNeed::exactly(sm),
+            // A job with gaps between its kernels tends to have small kernels too.
+            Self::Engine(engine) => SmNeed {
+                likely: engine * engine,
+                at_most: (engine * (ENGINE_BOUND_BASE + ENGINE_BOUND_SLOPE * engine)).min(1.0),
+            },
+        }
+    }
+}
+
+/// The power limit that a run's source reports. Failing that, the site's highest draw shows how far a cap lets a job
+/// go. None if that is unknown too, or impossible for this model.
+fn power_limit_w(gpu: &Gpu, run: &Run) -> Option<f64> {
+    if let Some(reported) = run.power_limit_w.get() {
+        return Some(reported);
+    }
+    let range = gpu.power_w?;
+    let highest_draw = gpu.highest_draw_w?;
+    if !range.is_possible(highest_draw) {
+        return None;
+    }
+    // Where a model's boards differ, the job may have had the one with the lowest limit.
+    Some(highest_draw.min(range.limit_w()))
+}
+
+/// A run's power, from 0 at idle to 1 at the limit. None if that is unknown, or does not go with the run's activity.
+fn own_power(gpu: &Gpu, run: &Run) -> Option<f64> {
+    // Power is read for the whole board.
+    let is_one_process = run.clients.unwrap_or(1) <= 1;
+    let has_the_board =
+        run.profile == FULL && run.devices() == 1 && is_one_process && !run.shares_device();
+    if !has_the_board {
+        return None;
+    }
+    // Power is a mean over the whole run, but a running job's activity is that of its busiest minutes.
+    if run.outcome == Outcome::Running {
+        return None;
+    }
+    let range = gpu.power_w?;
+    range.part(run.power_w.get()?, power_limit_w(gpu, run)?)
 }
 
 #[cfg(test)]
@@ -179,37 +190,29 @@ mod tests {
         let power = |limit: &str, highest_draw_w: Option<f64>| {
             let mut gpu = Gpu::clone(&A100.gpu);
             gpu.highest_draw_w = highest_draw_w;
-            own_power(
-                &gpu,
-                &runs(&format!("profile,power_w,power_limit_w; full,83,{limit}"))[0],
-            )
+            let table = format!("profile,power_w,power_limit_w; full,83,{limit}");
+            own_power(&gpu, &runs(&table)[0])
         };
-        // This model idles at 33 W.
-        assert_eq!(
-            [
-                power("133", None),
-                power("133", Some(233.0)),
-                power("", Some(133.0))
-            ],
-            [Some(0.5); 3]
-        );
-        assert_eq!(
-            [
-                power("", None),
-                power("", Some(9999.0)),
-                power("0", Some(133.0))
-            ],
-            [None; 3]
-        );
+        // This model idles at 33 W, so 83 W is halfway to 133 W.
+        assert_eq!(power("133", None), Some(0.5));
+        assert_eq!(power("133", Some(233.0)), Some(0.5));
+        assert_eq!(power("", Some(133.0)), Some(0.5));
+
+        assert_eq!(power("", None), None);
+        assert_eq!(power("", Some(9999.0)), None);
+        assert_eq!(power("0", Some(133.0)), None);
     }
 
     #[test]
     fn low_power_lowers_the_need_but_not_below_the_tensor_cores_use() {
         let need = |power| Readings::SmAndPower { sm: 0.6, power }.need();
-        assert!(need(0.1).at_most < 0.35 && need(1.0) == Need::exactly(0.6));
+        assert!(need(0.1).at_most < 0.35);
+        assert_eq!(need(1.0), SmNeed::exactly(0.6));
+
+        let uses_tensor_cores = &runs("profile,tensor_active; full,0.5")[0];
         assert_eq!(
-            need(0.1).with_floor(&runs("profile,tensor_active; full,0.5")[0]),
-            Need::exactly(0.5)
+            need(0.1).with_floor(uses_tensor_cores),
+            SmNeed::exactly(0.5)
         );
     }
 }

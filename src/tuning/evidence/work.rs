@@ -1,35 +1,60 @@
-//! How much work a run of a workload does, where its runs differ in that.
+//! How much work a run of a workload does, where its runs differ in that. It knows nothing of what a unit of work is.
 
 use itertools::Itertools;
+use ordered_float::OrderedFloat;
 
-use super::{Evidence, current::preferring};
+use super::{Evidence, current::preferring, recency::Recency};
 use crate::model::{Outcome, Run};
 
-/// The most work among the last few runs, so that one crash or smoke test does not shrink the job.
-pub(crate) fn usual_work(runs: &[&Run]) -> Option<f64> {
-    const LAST_FEW: usize = 5;
-    let dated = |outcome| {
-        let alike = runs.iter().filter(move |run| run.outcome == outcome);
-        alike
-            .filter_map(|run| Some((run.started_at, run.work.get()?.to_bits())))
-            .k_largest(LAST_FEW)
+/// The usual work is taken from this many runs of each outcome.
+const LAST_FEW: usize = 5;
+
+/// One run's amount of work. The later run is the greater, and then the one with more work.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct DatedWork {
+    start: Recency,
+    work: OrderedFloat<f64>,
+}
+
+/// The work of the last few runs that have `work` and this outcome, newest first.
+fn last_few(runs: &[&Run], outcome: Outcome) -> Vec<DatedWork> {
+    let dated_work = |run: &&Run| {
+        Some(DatedWork {
+            start: Recency::of_start(run),
+            work: OrderedFloat(run.work.get()?),
+        })
     };
-    let completed = dated(Outcome::Ok).collect_vec();
-    let since = completed.last().and_then(|run| run.0);
-    let others = [Outcome::Unknown, Outcome::Timeout, Outcome::Running]
+    runs.iter()
+        .filter(|run| run.outcome == outcome)
+        .filter_map(dated_work)
+        .k_largest(LAST_FEW)
+        .collect()
+}
+
+/// The most work among the last few runs, so that one smoke test does not shrink the job. None if no run has `work`.
+///
+/// A run that is not known to have completed counts only if it is no older than the last few that did.
+pub(crate) fn usual_work(runs: &[&Run]) -> Option<f64> {
+    let completed = last_few(runs, Outcome::Ok);
+    let since = match completed.last() {
+        Some(oldest) => oldest.start,
+        None => Recency::Undated,
+    };
+    let not_completed = [Outcome::Unknown, Outcome::Timeout, Outcome::Running]
         .into_iter()
-        .flat_map(dated);
-    others
-        .filter(|run| run.0 >= since)
+        .flat_map(|outcome| last_few(runs, outcome))
+        .filter(|run| run.start >= since);
+    not_completed
         .chain(completed)
-        .map(|run| f64::from_bits(run.1))
+        .map(|run| run.work.into_inner())
         .reduce(f64::max)
 }
 
-/// The runs that have `work`: the real ones, or else the trials.
+/// The working runs that have `work`: the real ones, or else the trials.
 pub(crate) fn with_work<'a>(evidence: &Evidence<'a>) -> Vec<&'a Run> {
-    let sized = evidence
+    let runs = evidence
         .all()
-        .filter(|run| run.work.get().is_some() && run.outcome.did_work());
-    preferring(&sized.collect_vec(), |run| !run.is_trial())
+        .filter(|run| run.work.get().is_some() && run.outcome.did_work())
+        .collect_vec();
+    preferring(&runs, |run| !run.is_trial())
 }

@@ -1,12 +1,9 @@
-//! What one size's activity counters say of other sizes.
+//! What one size's activity counters say of the time on other sizes. It knows nothing of runs or of measured speeds.
 
 use crate::{
     hardware::Resources,
     tuning::{
-        evidence::{
-            load::{Load, LoadRange},
-            need::Need,
-        },
+        evidence::load::{Load, LoadRange, expected_time_factor},
         noise::deviate,
     },
 };
@@ -17,7 +14,7 @@ const ASSUMED_NEED: f64 = 0.95;
 /// A busy slice hides how much more the job could use. With activity cut to this part, the bound on larger sizes held
 /// in 86% of MIGER's pairs.
 const UPWARD_ACTIVITY: f64 = 0.8;
-/// The confidence at which the pessimistic forms below were checked.
+/// The confidence at which the cautious factors below were checked.
 pub(crate) const CHECKED_AT: f64 = 0.9;
 
 /// How log time changes from one size to another.
@@ -27,106 +24,123 @@ pub(crate) struct TimeChange {
     pub bound: f64,
 }
 
-/// The expected growth of time when a resource that was a part `used` busy shrinks by the factor `k`.
-fn expected(used: f64, k: f64) -> f64 {
-    (1.0 - used * used + (used * k).powi(2)).sqrt()
+/// How many times smaller each resource becomes in a move. Below 1, it grows.
+#[derive(Clone, Copy)]
+struct ShrinkFactors {
+    sms: f64,
+    bandwidth: f64,
 }
 
-/// The growth if no busy time overlaps anything else.
-fn at_worst(used: f64, k: f64) -> f64 {
-    1.0 - used + used * k
-}
-
-/// The need at which `k` times fewer SMs are expected to give this slowdown.
-pub(crate) fn need_behind(slowdown: f64, k: f64) -> f64 {
-    ((slowdown * slowdown - 1.0) / (k * k - 1.0))
-        .clamp(0.0, 1.0)
-        .sqrt()
-}
-
-/// How many times as much of each resource `from` has as `to`.
-fn loss(from: Resources, to: Resources) -> Resources {
-    Resources {
-        sms: from.sms / to.sms,
-        bandwidth: from.bandwidth / to.bandwidth,
-    }
-}
-
-fn is_gain(loss: Resources) -> bool {
-    loss.sms <= 1.0 && loss.bandwidth <= 1.0
-}
-
-impl Load {
-    /// What these counters would have read on another size.
-    pub fn moved(self, from: Resources, to: Resources) -> Self {
-        let scale = |used: f64, k: f64| used * k / expected(used, k);
-        let loss = loss(from, to);
-        let by_sms = |used: f64| scale(used, loss.sms);
+impl ShrinkFactors {
+    fn between(from: Resources, to: Resources) -> Self {
         Self {
-            sm: self.sm.map(by_sms),
-            engine: self.engine.map(by_sms),
-            dram: self.dram.map(|used| scale(used, loss.bandwidth)),
-            need: self.need.map(|need| Need {
-                likely: by_sms(need.likely),
-                at_most: by_sms(need.at_most),
-            }),
+            sms: from.sms / to.sms,
+            bandwidth: from.bandwidth / to.bandwidth,
         }
     }
 
-    /// The factor on time that is likely. The scarcer resource decides.
-    fn expected_factor(&self, loss: Resources) -> f64 {
-        let assumed = if is_gain(loss) { 1.0 } else { ASSUMED_NEED };
-        let by_sms = expected(self.need.map_or(assumed, |need| need.likely), loss.sms);
-        match self.bus() {
-            Some(bus) if is_gain(loss) => by_sms.max(bus * loss.bandwidth),
-            Some(bus) => by_sms.max(expected(bus, loss.bandwidth)),
-            None => by_sms,
-        }
+    fn loses_nothing(self) -> bool {
+        self.sms <= 1.0 && self.bandwidth <= 1.0
     }
+}
 
-    /// The factor on time that can be promised.
-    fn cautious_factor(&self, loss: Resources) -> f64 {
-        if is_gain(loss) {
-            let need = self.need.filter(|_| self.sm.is_some());
-            let by_sms = need.map_or(1.0, |need| {
-                expected(UPWARD_ACTIVITY * need.likely, loss.sms)
-            });
-            return by_sms.max(self.bus().unwrap_or(0.0) * loss.bandwidth);
+/// How many times as wide a margin is at `confidence` as at [`CHECKED_AT`].
+pub(super) fn caution(confidence: f64) -> f64 {
+    deviate(confidence) / deviate(CHECKED_AT)
+}
+
+/// Like [`expected_time_factor`], but for the worst case, in which no busy time overlaps anything else.
+fn worst_time_factor(used: f64, shrink: f64) -> f64 {
+    1.0 - used + used * shrink
+}
+
+/// The need at which `shrink` times fewer SMs are expected to give this slowdown: [`expected_time_factor`] in reverse.
+pub(crate) fn need_behind(slowdown: f64, shrink: f64) -> f64 {
+    let need_squared = (slowdown * slowdown - 1.0) / (shrink * shrink - 1.0);
+    need_squared.clamp(0.0, 1.0).sqrt()
+}
+
+/// The likely factor on time. The scarcer resource decides. A job with an unknown need is taken to use nearly all of
+/// its SMs, and an unknown use of the memory bus is left out.
+fn likely_factor(load: Load, shrink: ShrinkFactors) -> f64 {
+    let need = match load.need {
+        Some(need) => need.likely,
+        None if shrink.loses_nothing() => 1.0,
+        None => ASSUMED_NEED,
+    };
+    let by_sms = expected_time_factor(need, shrink.sms);
+    let Some(bus) = load.bus() else {
+        return by_sms;
+    };
+    let by_bus = if shrink.loses_nothing() {
+        bus * shrink.bandwidth
+    } else {
+        expected_time_factor(bus, shrink.bandwidth)
+    };
+    by_sms.max(by_bus)
+}
+
+/// The factor on time that can be promised on a size that is no smaller. Without SM activity, no gain is promised.
+fn cautious_factor_upward(load: Load, shrink: ShrinkFactors) -> f64 {
+    let by_sms = match (load.sm, load.need) {
+        (Some(_), Some(need)) => expected_time_factor(UPWARD_ACTIVITY * need.likely, shrink.sms),
+        _ => 1.0,
+    };
+    match load.bus() {
+        Some(bus) => by_sms.max(bus * shrink.bandwidth),
+        None => by_sms,
+    }
+}
+
+/// The factor on time that can be promised on a smaller size. A job with an unknown need is taken to use all its SMs.
+fn cautious_factor_downward(load: Load, shrink: ShrinkFactors) -> f64 {
+    let need = load.need.map_or(1.0, |need| need.at_most);
+    match load.bus() {
+        Some(bus) => {
+            worst_time_factor(need, shrink.sms).max(worst_time_factor(bus, shrink.bandwidth))
         }
-        let busy = self.need.map_or(1.0, |need| need.at_most);
-        match self.bus() {
-            Some(bus) => at_worst(busy, loss.sms).max(at_worst(bus, loss.bandwidth)),
-            // Nothing says that bandwidth is not what the job lacks, so the bound meets it halfway.
-            None => at_worst(busy, loss.sms.max((loss.sms * loss.bandwidth).sqrt())),
+        None => {
+            // Bandwidth may be what the job lacks, so the bound goes halfway from the loss of SMs to that of bandwidth.
+            let halfway = (shrink.sms * shrink.bandwidth).sqrt();
+            worst_time_factor(need, shrink.sms.max(halfway))
         }
     }
 }
 
-/// The change in log time that the typical load predicts, and its bound by the high one.
+/// The change in log time that the typical load predicts, and its bound. With fewer SMs, the bound is by the high load.
+/// The bound goes past linear scaling only where the expected change does.
 pub(crate) fn time_change(
     load: LoadRange,
     from: Resources,
     to: Resources,
     confidence: f64,
 ) -> TimeChange {
-    let loss = loss(from, to);
-    let expected = load.typical.expected_factor(loss).ln();
-    let cautious = if to.sms >= from.sms {
+    let shrink = ShrinkFactors::between(from, to);
+    let expected = likely_factor(load.typical, shrink).ln();
+
+    let cautious_load = if to.sms >= from.sms {
         load.typical
     } else {
         load.high
     };
-    let margin = (cautious.cautious_factor(loss).ln() - expected).max(0.0) * deviate(confidence)
-        / deviate(CHECKED_AT);
+    let cautious_factor = if shrink.loses_nothing() {
+        cautious_factor_upward(cautious_load, shrink)
+    } else {
+        cautious_factor_downward(cautious_load, shrink)
+    };
+    let checked_margin = (cautious_factor.ln() - expected).max(0.0);
+    let margin = checked_margin * deviate(confidence) / deviate(CHECKED_AT);
+    let linear = from.log_loss(to);
     TimeChange {
         expected,
-        bound: (expected + margin).min(from.log_loss(to)).max(expected),
+        bound: (expected + margin).min(linear).max(expected),
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::tuning::evidence::need::SmNeed;
 
     const WHOLE: Resources = Resources {
         sms: 1.0,
@@ -137,9 +151,10 @@ mod tests {
         bandwidth: 0.25,
     };
 
+    /// The expected factor on time and its bound, to two decimals.
     fn factors(load: Load, from: Resources, to: Resources) -> [f64; 2] {
-        let found = time_change(LoadRange::exactly(load), from, to, 0.9);
-        [found.expected, found.bound].map(|log| (log.exp() * 100.0).round() / 100.0)
+        let change = time_change(LoadRange::exactly(load), from, to, 0.9);
+        [change.expected, change.bound].map(|log| (log.exp() * 100.0).round() / 100.0)
     }
 
     #[test]
@@ -148,20 +163,14 @@ mod tests {
             sm: Some(0.1),
             dram: Some(0.04),
             engine: None,
-            need: Some(Need::exactly(0.1)),
+            need: Some(SmNeed::exactly(0.1)),
+        };
+        let fills_the_bus = Load {
+            dram: Some(0.8),
+            ..light
         };
         assert_eq!(factors(light, WHOLE, QUARTER), [1.07, 1.3]);
-        assert_eq!(
-            factors(
-                Load {
-                    dram: Some(0.8),
-                    ..light
-                },
-                WHOLE,
-                QUARTER
-            ),
-            [4.0, 4.0]
-        );
+        assert_eq!(factors(fills_the_bus, WHOLE, QUARTER), [4.0, 4.0]);
     }
 
     #[test]

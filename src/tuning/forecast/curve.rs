@@ -1,4 +1,5 @@
 //! Weighs the prior's shapes by a workload's measured sizes, and reads unmeasured sizes off the result.
+//! It knows nothing of runs or counters: only one log time for each measured size.
 //!
 //! What a shape leaves unexplained is taken to drift as a random walk over log size. So only ratios between
 //! measurements matter, and an estimate leans on the measured sizes next to it.
@@ -7,12 +8,13 @@ use itertools::Itertools;
 use wide::f32x4;
 
 use super::{
-    mixture::{Component, Mixture},
-    prior::{NOISE, Prior, Shape},
+    Estimate,
+    mixture::{Mixture, MixtureComponent},
+    prior::{NOISE, NoiseWeights, Prior, Shape},
 };
 use crate::{
     hardware::{Gpu, PerSize, Size},
-    tuning::{evidence::timings::Point, lists::gathered, noise::distribution},
+    tuning::{codes::Basis, evidence::timings::MeasuredPoint, noise::distribution},
 };
 
 /// The variance that separates even equal sizes, in units of log size. Chosen by leaving one lab out.
@@ -26,12 +28,13 @@ pub(crate) struct Curves {
     log_sizes: PerSize<f64>,
 }
 
+/// One shape's log time on each size, and its weights in the prior.
 struct ShapeOnGpu {
     log_times: PerSize<f64>,
-    weights: [f64; NOISE.len()],
+    weights: NoiseWeights,
 }
 
-/// One lane for each level of noise, and a spare one with 0.
+/// Packs a value for each level of noise into a vector, so that all are worked out at once. The spare lane is 0.
 fn lanes([tidy, ordinary, erratic]: [f64; NOISE.len()]) -> f32x4 {
     f32x4::from_array([tidy as f32, ordinary as f32, erratic as f32, 0.0])
 }
@@ -41,47 +44,39 @@ fn precisions(variance: f64) -> f32x4 {
     lanes(NOISE.map(|noise| 1.0 / (noise * (variance + NUGGET).sqrt())))
 }
 
+/// Scales the weights so that they add up to 1.
+fn normalise(weights: &mut [NoiseWeights]) {
+    let total: f64 = weights.as_flattened().iter().sum();
+    for weight in weights.as_flattened_mut() {
+        *weight /= total;
+    }
+}
+
 impl Curves {
     pub fn new(prior: &Prior, gpu: &Gpu) -> Self {
         let resources = PerSize::new(gpu, |size| gpu[size].resources);
         let on_gpu = |shape: &Shape| ShapeOnGpu {
-            log_times: resources.map(|_, on| shape.log_time(*on)),
+            log_times: resources.map(|_, of_size| shape.log_time(*of_size)),
             weights: shape.weights,
         };
         Self {
             shapes: prior.shapes.iter().map(on_gpu).collect(),
-            log_sizes: resources.map(|_, on| f64::midpoint(on.sms, on.bandwidth).ln()),
+            log_sizes: resources
+                .map(|_, of_size| f64::midpoint(of_size.sms, of_size.bandwidth).ln()),
         }
     }
 
+    /// How far apart two sizes are, in log size.
     fn distance(&self, a: Size, b: Size) -> f64 {
         (self.log_sizes[a] - self.log_sizes[b]).abs()
     }
 
-    /// `points` are in order of size, and there is at least one.
-    pub(crate) fn fit<'a>(&'a self, points: &'a [Point]) -> Posterior<'a> {
+    /// Weighs each shape by how well it explains the `points`. These are in order of size, and there is at least one.
+    pub(crate) fn fit<'a>(&'a self, points: &'a [MeasuredPoint]) -> Posterior<'a> {
         let mut weights = self.shapes.iter().map(|shape| shape.weights).collect_vec();
-        for pair in points.windows(2) {
-            let ((a, at_a), (b, at_b)) = (pair[0], pair[1]);
-            let precisions = precisions(self.distance(a, b));
-            for (shape, weights) in self
-                .shapes
-                .iter()
-                .map(|shape| &shape.log_times)
-                .zip(&mut weights)
-            {
-                let unexplained = (at_b - at_a) - (shape[b] - shape[a]);
-                let densities = distribution(unexplained as f32 * precisions).1 * precisions;
-                weights
-                    .iter_mut()
-                    .zip(densities.to_array())
-                    .for_each(|(weight, density)| *weight *= f64::from(density));
-            }
-            let total: f64 = weights.as_flattened().iter().sum();
-            weights
-                .as_flattened_mut()
-                .iter_mut()
-                .for_each(|weight| *weight /= total);
+        for (smaller, larger) in points.iter().tuple_windows() {
+            self.weigh_by_step(&mut weights, smaller, larger);
+            normalise(&mut weights);
         }
         Posterior {
             curves: self,
@@ -89,50 +84,100 @@ impl Curves {
             weights,
         }
     }
+
+    /// Multiplies each shape's weights by how likely the shape makes the step from one measured size to the next.
+    fn weigh_by_step(
+        &self,
+        weights: &mut [NoiseWeights],
+        from: &MeasuredPoint,
+        to: &MeasuredPoint,
+    ) {
+        let precisions = precisions(self.distance(from.size, to.size));
+        let measured_step = to.log_time - from.log_time;
+        for (shape, weights) in self.shapes.iter().zip(weights) {
+            let shapes_step = shape.log_times[to.size] - shape.log_times[from.size];
+            let unexplained = measured_step - shapes_step;
+            let densities = distribution(unexplained as f32 * precisions).density * precisions;
+            for (weight, density) in weights.iter_mut().zip(densities.to_array()) {
+                *weight *= f64::from(density);
+            }
+        }
+    }
 }
 
+/// The prior's shapes, weighed by one workload's measurements.
 pub(crate) struct Posterior<'a> {
     curves: &'a Curves,
-    points: &'a [Point],
-    pub weights: Vec<[f64; NOISE.len()]>,
+    points: &'a [MeasuredPoint],
+    /// For each shape, in the prior's order.
+    pub weights: Vec<NoiseWeights>,
+}
+
+/// The measured sizes on either side of an unmeasured one. Beyond the measured range, both are the nearest.
+struct SizeBracket {
+    below: MeasuredPoint,
+    above: MeasuredPoint,
+    /// How far the size lies from `below` towards `above`, from 0 to 1.
+    lean: f64,
+    /// The variance of the random walk at the size, in units of log size.
+    variance: f64,
 }
 
 impl Posterior<'_> {
-    /// The median log time on an unmeasured size, and its quantile at `confidence`.
-    pub fn at(&self, size: Size, confidence: f64) -> (f64, f64) {
-        let above = self.points.partition_point(|point| point.0 < size);
-        let (low, high) = (
-            self.points[above.saturating_sub(1)],
-            self.points[above.min(self.points.len() - 1)],
-        );
-        let (to_low, to_high) = (
-            self.curves.distance(low.0, size),
-            self.curves.distance(size, high.0),
-        );
-        let (lean, variance) = match to_low + to_high {
-            span if low.0 != high.0 && span > 0.0 => (to_low / span, to_low * to_high / span),
-            _ => (0.0, to_low),
-        };
-        let shapes = self
-            .curves
-            .shapes
-            .iter()
-            .map(|shape| &shape.log_times)
-            .zip(&self.weights);
-        let likely =
-            shapes.filter(|(_, weights)| weights.iter().any(|weight| *weight > NEGLIGIBLE));
-        let component = |(shape, weights): (&PerSize<f64>, &[f64; NOISE.len()])| Component {
-            centre: (shape[size] - (1.0 - lean) * shape[low.0] - lean * shape[high.0]) as f32,
-            weights: lanes(weights.map(|weight| if weight > NEGLIGIBLE { weight } else { 0.0 })),
-        };
-        let mixture = Mixture::new(gathered(likely.map(component)), precisions(variance));
-        let median = mixture.quantile(0.5, mixture.mean());
+    /// The median log time on an unmeasured size, with its quantile at `confidence` as the bound.
+    pub fn estimate(&self, size: Size, confidence: f64) -> Estimate {
+        let bracket = self.bracket(size);
+        let deviations = self.deviations(size, &bracket);
+        let median = deviations.quantile(0.5, deviations.mean());
         let bound = if confidence > 0.5 {
-            mixture.quantile(confidence, median).max(median)
+            deviations.quantile(confidence, median).max(median)
         } else {
             median
         };
-        let measured = (1.0 - lean) * low.1 + lean * high.1;
-        (measured + median, measured + bound)
+        let interpolated =
+            (1.0 - bracket.lean) * bracket.below.log_time + bracket.lean * bracket.above.log_time;
+        Estimate::with_one_bound(interpolated + median, interpolated + bound, Basis::Curve)
+    }
+
+    fn bracket(&self, size: Size) -> SizeBracket {
+        let smaller_points = self.points.partition_point(|point| point.size < size);
+        let below = self.points[smaller_points.saturating_sub(1)];
+        let above = self.points[smaller_points.min(self.points.len() - 1)];
+        let to_below = self.curves.distance(below.size, size);
+        let to_above = self.curves.distance(size, above.size);
+        let span = to_below + to_above;
+        if below.size == above.size || span <= 0.0 {
+            return SizeBracket {
+                below,
+                above,
+                lean: 0.0,
+                variance: to_below,
+            };
+        }
+        SizeBracket {
+            below,
+            above,
+            lean: to_below / span,
+            variance: to_below * to_above / span,
+        }
+    }
+
+    /// The distribution of how far the log time on `size` lies from the straight line through its bracket.
+    fn deviations(&self, size: Size, bracket: &SizeBracket) -> Mixture {
+        let mut components = Vec::with_capacity(self.weights.len());
+        for (shape, weights) in self.curves.shapes.iter().zip(&self.weights) {
+            if !weights.iter().any(|weight| *weight > NEGLIGIBLE) {
+                continue;
+            }
+            let deviation = shape.log_times[size]
+                - (1.0 - bracket.lean) * shape.log_times[bracket.below.size]
+                - bracket.lean * shape.log_times[bracket.above.size];
+            let weights = weights.map(|weight| if weight > NEGLIGIBLE { weight } else { 0.0 });
+            components.push(MixtureComponent {
+                centre: deviation as f32,
+                weights: lanes(weights),
+            });
+        }
+        Mixture::new(components, precisions(bracket.variance))
     }
 }

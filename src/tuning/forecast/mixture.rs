@@ -1,87 +1,90 @@
-//! A weighted sum of error distributions, and its quantiles.
+//! A weighted sum of error distributions, and its quantiles. It knows nothing of sizes or shapes.
 
 use wide::f32x4;
 
-use crate::tuning::noise::distribution;
+use crate::tuning::noise::{DistributionAt, distribution};
 
-/// A quantile is looked for within this log time of the start: a factor of 3,000.
-const REACH: f64 = 8.0;
+/// A quantile is looked for within this log time of the first guess: a factor of 3,000.
+const SEARCH_RANGE: f64 = 8.0;
 /// Halving alone would reach the precision in 21 steps.
 const MOST_STEPS: usize = 60;
 const PRECISION: f64 = 1e-5;
 
-/// Up to four distributions around one centre, which the processor works out at once.
-pub(super) struct Component {
+/// Up to four distributions around one centre, one in each lane, which the processor works out at once.
+pub(super) struct MixtureComponent {
     pub centre: f32,
     pub weights: f32x4,
 }
 
+/// A weighted sum of error distributions. The weights need not add up to 1.
 pub(super) struct Mixture {
-    components: Vec<Component>,
+    components: Vec<MixtureComponent>,
     /// One over the scale of each lane.
     precisions: f32x4,
     total_weight: f64,
 }
 
-fn total(values: impl Iterator<Item = f32x4>) -> f64 {
-    values
-        .fold(f32x4::ZERO, |sum, value| sum + value)
-        .reduce_add()
-        .into()
+fn sum_of_all_lanes(vectors: impl Iterator<Item = f32x4>) -> f64 {
+    let sums = vectors.fold(f32x4::ZERO, |sums, vector| sums + vector);
+    sums.reduce_add().into()
 }
 
 impl Mixture {
-    pub fn new(components: Vec<Component>, precisions: f32x4) -> Self {
+    pub fn new(components: Vec<MixtureComponent>, precisions: f32x4) -> Self {
         Self {
-            total_weight: total(components.iter().map(|component| component.weights)),
+            total_weight: sum_of_all_lanes(components.iter().map(|component| component.weights)),
             components,
             precisions,
         }
     }
 
     pub fn mean(&self) -> f64 {
-        total(
-            self.components
-                .iter()
-                .map(|component| component.weights * component.centre),
-        ) / self.total_weight
+        let weighted_centres = self
+            .components
+            .iter()
+            .map(|component| component.weights * component.centre);
+        sum_of_all_lanes(weighted_centres) / self.total_weight
     }
 
-    /// The weight below `x`, and the density there.
-    fn distribution(&self, x: f64) -> (f64, f64) {
-        let (mut below, mut density) = (f32x4::ZERO, f32x4::ZERO);
-        for Component { centre, weights } in &self.components {
-            let part = distribution((x as f32 - centre) * self.precisions);
-            below += *weights * part.0;
-            density += *weights * part.1;
+    fn distribution_at(&self, x: f64) -> DistributionAt<f64> {
+        let mut below = f32x4::ZERO;
+        let mut density = f32x4::ZERO;
+        for component in &self.components {
+            let unweighted = distribution((x as f32 - component.centre) * self.precisions);
+            below += component.weights * unweighted.below;
+            density += component.weights * unweighted.density;
         }
-        (
-            below.reduce_add().into(),
-            (density * self.precisions).reduce_add().into(),
-        )
+        DistributionAt {
+            below: below.reduce_add().into(),
+            density: (density * self.precisions).reduce_add().into(),
+        }
     }
 
-    /// Newton's method, which falls back to halving whenever a step leaves what is known to hold the answer.
-    pub fn quantile(&self, p: f64, start: f64) -> f64 {
-        let wanted = p * self.total_weight;
-        let (mut x, mut low, mut high) = (start, start - REACH, start + REACH);
+    /// The value that has this `part` of the weight below it.
+    ///
+    /// The search is Newton's method, which falls back to halving whenever a step leaves the range that holds the answer.
+    pub fn quantile(&self, part: f64, first_guess: f64) -> f64 {
+        let wanted_below = part * self.total_weight;
+        let mut guess = first_guess;
+        let mut range = (first_guess - SEARCH_RANGE)..(first_guess + SEARCH_RANGE);
         for _ in 0..MOST_STEPS {
-            let (below, density) = self.distribution(x);
-            if below < wanted {
-                low = x;
+            let here = self.distribution_at(guess);
+            if here.below < wanted_below {
+                range.start = guess;
             } else {
-                high = x;
+                range.end = guess;
             }
-            let step = (wanted - below) / density;
+            let step = (wanted_below - here.below) / here.density;
+            let next = guess + step;
             if step.abs() < PRECISION {
-                return x + step;
+                return next;
             }
-            x = if (low..high).contains(&(x + step)) {
-                x + step
+            guess = if range.contains(&next) {
+                next
             } else {
-                f64::midpoint(low, high)
+                f64::midpoint(range.start, range.end)
             };
         }
-        x
+        guess
     }
 }

@@ -1,49 +1,52 @@
 //! How sessions and services slow down: a little over their whole time, and much more while they work.
+//! It reads no durations, since the length of such a run says nothing of its speed.
 
-use super::{Estimate, Forecast, Forecaster};
-use crate::{Basis, Metric, hardware::PerSize};
+use super::{Estimate, Forecast};
+use crate::{
+    hardware::PerSize,
+    tuning::{
+        codes::{Basis, Metric},
+        evidence::{Evidence, load::Load},
+    },
+};
 
-impl Forecast {
-    /// Slowdowns over the whole time of a job that works for only a part of it.
-    pub fn with_idle_time(mut self, working_part: f64) -> Self {
-        let diluted = |log_slowdown: f64| (working_part * log_slowdown.exp_m1()).ln_1p();
-        self.estimates = self.estimates.map(|_, estimate| Estimate {
-            median: diluted(estimate.median),
-            median_bound: diluted(estimate.median_bound),
-            bound: diluted(estimate.bound),
-            basis: estimate.basis,
-        });
-        self
+/// Spreads slowdowns over the whole time of a job that works for only a part of it.
+pub(super) fn with_idle_time(slowdowns: &Forecast, working_part: f64) -> Forecast {
+    let diluted = |log_slowdown: f64| (working_part * log_slowdown.exp_m1()).ln_1p();
+    let estimates = slowdowns.estimates.map(|_, estimate| Estimate {
+        median: diluted(estimate.median),
+        median_bound: diluted(estimate.median_bound),
+        bound: diluted(estimate.bound),
+        basis: estimate.basis,
+    });
+    Forecast {
+        metric: slowdowns.metric,
+        estimates,
     }
 }
 
-impl Forecaster<'_> {
-    /// How much longer its kernels take. SM activity over engine activity is the part of the SMs that they fill.
-    pub fn bursts(&self) -> Forecast {
-        let (reference, load) = (self.evidence.reference, self.load_on_reference().typical);
-        let filled = load
-            .sm
-            .zip(load.engine)
-            .filter(|(_, engine)| *engine > 0.0)
-            .map(|(sm, engine)| (sm / engine).min(1.0));
-        let basis = if filled.is_some() {
-            Basis::Counters
-        } else {
-            Basis::Assumed
-        };
-        let estimates = PerSize::new(self.evidence.gpu, |size| {
-            let lost = (self.resources(reference).sms / self.resources(size).sms).max(1.0);
-            let slowdown = (1.0 + filled.unwrap_or(1.0) * (lost - 1.0)).ln();
-            Estimate {
-                median: slowdown,
-                median_bound: slowdown,
-                bound: slowdown,
-                basis,
-            }
-        });
-        Forecast {
-            metric: Metric::BurstSlowdown,
-            estimates,
-        }
+/// The part of the SMs that a job's kernels fill while they run: SM activity over engine activity.
+/// None if either is unknown, or the engine was idle.
+fn part_filled_by_kernels(load: Load) -> Option<f64> {
+    let sm = load.sm?;
+    let engine = load.engine.filter(|engine| *engine > 0.0)?;
+    Some((sm / engine).min(1.0))
+}
+
+/// How much longer a job's kernels take on each size. Where the load does not tell, they are taken to fill every SM.
+pub(super) fn burst_slowdowns(evidence: &Evidence, load_on_reference: Load) -> Forecast {
+    let gpu = evidence.gpu;
+    let (filled, basis) = match part_filled_by_kernels(load_on_reference) {
+        Some(filled) => (filled, Basis::Counters),
+        None => (1.0, Basis::Assumed),
+    };
+    let estimates = PerSize::new(gpu, |size| {
+        let fewer_sms = (gpu[evidence.reference].resources.sms / gpu[size].resources.sms).max(1.0);
+        let slowdown = (1.0 + filled * (fewer_sms - 1.0)).ln();
+        Estimate::with_one_bound(slowdown, slowdown, basis)
+    });
+    Forecast {
+        metric: Metric::BurstSlowdown,
+        estimates,
     }
 }

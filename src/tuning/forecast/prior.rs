@@ -1,7 +1,8 @@
-//! The shapes that scaling curves take, and how common each is.
+//! The shapes that scaling curves take, and how common each is. It knows nothing of any one GPU model or workload.
 
 use std::path::Path;
 
+use itertools::Itertools;
 use serde::Deserialize;
 
 use crate::{
@@ -13,7 +14,11 @@ use crate::{
 /// How far tidy, ordinary and erratic curves stray from their shape, in log time. Chosen by leaving one lab out.
 pub(crate) const NOISE: [f64; 3] = [0.006, 0.024, 0.1];
 
-/// `time = (1 + (knee / x^exponent)^sharpness)^(1 / sharpness)`, where `x` mixes the shares of SMs and bandwidth.
+/// The chance of one shape at each level of [`NOISE`].
+pub(crate) type NoiseWeights = [f64; NOISE.len()];
+
+/// One way in which time can depend on size: `time = (1 + (knee / x^exponent)^sharpness)^(1 / sharpness)`, where `x`
+/// mixes the shares of SMs and bandwidth.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Shape {
@@ -22,21 +27,35 @@ pub(crate) struct Shape {
     /// The weight of memory bandwidth in `x`.
     pub bandwidth: f64,
     pub exponent: f64,
-    /// The prior chance of this shape at each level of [`NOISE`].
-    pub weights: [f64; NOISE.len()],
+    pub weights: NoiseWeights,
 }
 
 impl Shape {
     pub fn log_time(&self, on: Resources) -> f64 {
         let x = (1.0 - self.bandwidth) * on.sms + self.bandwidth * on.bandwidth;
-        (self.knee / x.powf(self.exponent))
-            .powf(self.sharpness)
-            .ln_1p()
-            / self.sharpness
+        let scarcity = self.knee / x.powf(self.exponent);
+        scarcity.powf(self.sharpness).ln_1p() / self.sharpness
+    }
+
+    /// Whether every parameter is in a range that a fit can give.
+    fn is_sound(&self) -> bool {
+        let is_in_range = |value: f64| value > 0.0 && value <= 10.0;
+        let parameters = [self.knee, self.sharpness, self.exponent];
+        parameters.into_iter().all(is_in_range)
+            && self.weights.into_iter().all(is_in_range)
+            && (0.0..=1.0).contains(&self.bandwidth)
+    }
+
+    fn to_toml_line(self) -> String {
+        let weights = self.weights.map(|weight| format!("{weight:.6}")).join(", ");
+        format!(
+            "  {{ knee = {:.4}, sharpness = {:.1}, bandwidth = {:.2}, exponent = {:.2}, weights = [{weights}] }},\n",
+            self.knee, self.sharpness, self.bandwidth, self.exponent
+        )
     }
 }
 
-/// A weighted set of shapes.
+/// A weighted set of shapes: what is believed of a workload's curve before any size is measured.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Prior {
@@ -48,40 +67,25 @@ impl Prior {
         Self::parse(include_str!("prior.toml")).expect("the embedded prior is valid")
     }
 
+    /// The prior in a file, or the embedded one if no file is given.
     pub fn load(file: Option<&Path>) -> Result<Self> {
         let Some(file) = file else {
             return Ok(Self::embedded());
         };
         let text = text::read(file)?;
-        Self::parse(&text).map_err(|e| Error::Input(format!("{}: {e}", file.display())))
+        Self::parse(&text).map_err(|cause| Error::Input(format!("{}: {cause}", file.display())))
     }
 
     fn parse(text: &str) -> Result<Self, String> {
-        let prior: Self = toml::from_str(text).map_err(|e| e.to_string())?;
-        let sound = |shape: &Shape| {
-            let positive = [shape.knee, shape.sharpness, shape.exponent]
-                .into_iter()
-                .chain(shape.weights);
-            positive.into_iter().all(|x| x > 0.0 && x <= 10.0)
-                && (0.0..=1.0).contains(&shape.bandwidth)
-        };
-        if prior.shapes.is_empty() || !prior.shapes.iter().all(sound) {
+        let prior: Self = toml::from_str(text).map_err(|cause| cause.to_string())?;
+        if prior.shapes.is_empty() || !prior.shapes.iter().all(Shape::is_sound) {
             return Err("not a prior; make one with `migtune fit-prior`".into());
         }
         Ok(prior)
     }
 
     pub fn to_toml(&self) -> String {
-        let row = |s: &Shape| {
-            let weights = s.weights.map(|weight| format!("{weight:.6}")).join(", ");
-            format!(
-                "  {{ knee = {:.4}, sharpness = {:.1}, bandwidth = {:.2}, exponent = {:.2}, weights = [{weights}] }},\n",
-                s.knee, s.sharpness, s.bandwidth, s.exponent
-            )
-        };
-        format!(
-            "shapes = [\n{}]\n",
-            self.shapes.iter().map(row).collect::<String>()
-        )
+        let mut lines = self.shapes.iter().map(|shape| shape.to_toml_line());
+        format!("shapes = [\n{}]\n", lines.join(""))
     }
 }

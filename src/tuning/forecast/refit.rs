@@ -1,9 +1,10 @@
-//! Learns a prior from measured curves.
+//! Learns a prior from measured curves. It knows nothing of files, or of the prior that is built in.
 
 use itertools::{Itertools, iproduct};
 use linfa::{DatasetBase, traits::Fit};
 use linfa_clustering::KMeans;
-use ndarray::Array2;
+use ndarray::{Array2, ArrayView1};
+use ordered_float::OrderedFloat;
 use rand_xoshiro::{Xoshiro256Plus, rand_core::SeedableRng};
 
 use super::{
@@ -15,7 +16,8 @@ use crate::{
     model::Run,
     tuning::evidence::{
         Evidence,
-        timings::{Point, Timings},
+        metrics::all_timings,
+        timings::{MeasuredPoint, Timings},
     },
 };
 
@@ -30,27 +32,69 @@ const MIN_SIZES: usize = 4;
 /// One workload's log times on several sizes.
 pub(crate) struct MeasuredCurve<'a> {
     gpu: &'a Gpu,
-    points: Vec<Point>,
+    points: Vec<MeasuredPoint>,
 }
 
 impl<'a> MeasuredCurve<'a> {
-    /// From the runs in which one process had the GPU to itself, if they cover enough sizes.
+    /// From the runs of one process that is not known to have had neighbours. None if those cover too few sizes.
     pub fn new(gpu: &'a Gpu, runs: &[&Run]) -> Option<Self> {
         let alone = runs
             .iter()
             .copied()
-            .filter(|run| run.setting().clients == 1 && run.co_running.unwrap_or(0) == 0);
-        let evidence = Evidence::gather(gpu, &alone.collect_vec()).ok()?;
-        let points = Timings::best(Timings::all(&evidence, None).iter())?.points();
-        (points.len() >= MIN_SIZES).then_some(Self { gpu, points })
+            .filter(|run| run.setting().clients == 1 && run.co_running.unwrap_or(0) == 0)
+            .collect_vec();
+        let evidence = Evidence::gather(gpu, &alone).ok()?;
+        let all = all_timings(&evidence, None);
+        let points = Timings::on_most_sizes(all.iter())?.points();
+        if points.len() < MIN_SIZES {
+            return None;
+        }
+        Some(Self { gpu, points })
+    }
+
+    /// The sum of squares that is left when a shape is shifted to lie as near to this curve as it can.
+    fn misfit(&self, shape: &Shape) -> f64 {
+        let gaps = self
+            .points
+            .iter()
+            .map(|point| point.log_time - shape.log_time(self.gpu[point.size].resources))
+            .collect_vec();
+        let mean = gaps.iter().sum::<f64>() / gaps.len() as f64;
+        gaps.iter().map(|gap| (gap - mean).powi(2)).sum()
     }
 }
 
-fn geometric(from: f64, to: f64, steps: u32) -> impl Iterator<Item = f64> + Clone {
-    (0..steps).map(move |step| from * (to / from).powf(f64::from(step) / f64::from(steps - 1)))
+/// Fits a shape to each curve, clusters those, and weighs the clusters so that every lab counts equally.
+pub(crate) fn fit(labs: &[Vec<MeasuredCurve>]) -> Result<Prior, String> {
+    let grid = fine_grid();
+    let fitted = labs
+        .iter()
+        .flatten()
+        .filter_map(|curve| least_costly(&grid, |shape| curve.misfit(shape)))
+        .collect_vec();
+    if fitted.is_empty() {
+        return Err(format!(
+            "no workload was measured alone on {MIN_SIZES} or more sizes"
+        ));
+    }
+    let mut shapes = cluster_centres(&fitted, &grid)?;
+    shapes.extend(coarse_grid());
+    shapes.sort_by(|a, b| a.knee.total_cmp(&b.knee));
+
+    let mut prior = Prior { shapes };
+    for _ in 0..REWEIGHINGS {
+        reweigh(&mut prior, labs);
+    }
+    spread_some_weight_evenly(&mut prior);
+    Ok(prior)
 }
 
-fn shape((knee, sharpness, bandwidth, exponent): (f64, f64, f64, f64)) -> Shape {
+/// So many values from `first` to `last`, each the same factor above the one before.
+fn geometric_steps(first: f64, last: f64, count: u32) -> impl Iterator<Item = f64> + Clone {
+    (0..count).map(move |step| first * (last / first).powf(f64::from(step) / f64::from(count - 1)))
+}
+
+fn unweighted_shape((knee, sharpness, bandwidth, exponent): (f64, f64, f64, f64)) -> Shape {
     Shape {
         knee,
         sharpness,
@@ -60,111 +104,93 @@ fn shape((knee, sharpness, bandwidth, exponent): (f64, f64, f64, f64)) -> Shape 
     }
 }
 
-/// What a shape looks like: its log slowdowns on a few typical sizes. Unlike parameters, these can be averaged.
-fn outline(shape: &Shape) -> [f64; 4] {
-    let on = |slices: f64, eighths: f64| {
-        shape.log_time(Resources {
-            sms: slices * 0.13,
-            bandwidth: eighths / 8.0,
-        })
-    };
-    [on(1.0, 1.0), on(2.0, 2.0), on(3.0, 4.0), on(4.0, 4.0)].map(|time| time - on(7.0, 8.0))
+/// Every shape that a curve may be fitted with.
+fn fine_grid() -> Vec<Shape> {
+    let knees = geometric_steps(0.04, 6.0, 36);
+    let sharpnesses = [1.0, 1.5, 2.0, 3.0, 5.0, 10.0];
+    let bandwidths = [0.0, 0.25, 0.5, 0.75, 1.0];
+    let exponents = [0.8, 0.9, 1.0, 1.05];
+    iproduct!(knees, sharpnesses, bandwidths, exponents)
+        .map(unweighted_shape)
+        .collect()
 }
 
-fn least(shapes: &[Shape], cost: impl Fn(&Shape) -> f64) -> Option<Shape> {
+/// The shapes that every prior has, whatever was measured.
+fn coarse_grid() -> Vec<Shape> {
+    let knees = geometric_steps(0.05, 3.0, 10);
+    let sharpnesses = [1.5, 5.0];
+    let bandwidths = [0.1, 0.6];
+    let exponents = [1.0];
+    iproduct!(knees, sharpnesses, bandwidths, exponents)
+        .map(unweighted_shape)
+        .collect()
+}
+
+/// The shape with the least `cost`, and the first in a tie. None if there are no shapes.
+fn least_costly(shapes: &[Shape], cost: impl Fn(&Shape) -> f64) -> Option<Shape> {
     shapes
         .iter()
-        .map(|shape| (shape, cost(shape)))
-        .min_by(|a, b| a.1.total_cmp(&b.1))
-        .map(|(shape, _)| *shape)
+        .min_by_key(|shape| OrderedFloat(cost(shape)))
+        .copied()
 }
 
-fn misfit(shape: &Shape, curve: &MeasuredCurve) -> f64 {
-    let gaps = curve
-        .points
-        .iter()
-        .map(|&(at, time)| time - shape.log_time(curve.gpu[at].resources))
-        .collect_vec();
-    let mean = gaps.iter().sum::<f64>() / gaps.len() as f64;
-    gaps.iter().map(|gap| (gap - mean).powi(2)).sum()
+/// What a shape looks like: its log slowdowns on an A100's 1g to 4g. Unlike parameters, these can be averaged.
+fn outline(shape: &Shape) -> [f64; 4] {
+    let on = |compute_slices: f64, memory_eighths: f64| {
+        shape.log_time(Resources {
+            sms: compute_slices * 0.13,
+            bandwidth: memory_eighths / 8.0,
+        })
+    };
+    let on_7g = on(7.0, 8.0);
+    [on(1.0, 1.0), on(2.0, 2.0), on(3.0, 4.0), on(4.0, 4.0)].map(|log_time| log_time - on_7g)
 }
 
-/// Fits a shape to each curve, clusters those, and weighs the clusters so that every lab counts equally.
-pub(crate) fn fit(labs: &[Vec<MeasuredCurve>]) -> Result<Prior, String> {
-    let grid = iproduct!(
-        geometric(0.04, 6.0, 36),
-        [1.0, 1.5, 2.0, 3.0, 5.0, 10.0],
-        [0.0, 0.25, 0.5, 0.75, 1.0],
-        [0.8, 0.9, 1.0, 1.05]
-    );
-    let grid = grid.map(shape).collect_vec();
-    let fitted = labs
-        .iter()
-        .flatten()
-        .filter_map(|curve| least(&grid, |shape| misfit(shape, curve)))
-        .collect_vec();
-    if fitted.is_empty() {
-        return Err(format!(
-            "no workload was measured alone on {MIN_SIZES} or more sizes"
-        ));
-    }
+fn squared_distance(outline: [f64; 4], centre: ArrayView1<f64>) -> f64 {
+    let pairs = outline.iter().zip(centre);
+    pairs.map(|(a, b)| (a - b).powi(2)).sum()
+}
+
+/// Clusters the `fitted` shapes by their outlines, and returns the shape of the `grid` that is nearest to each centre.
+fn cluster_centres(fitted: &[Shape], grid: &[Shape]) -> Result<Vec<Shape>, String> {
     let outlines = fitted.iter().map(outline).collect_vec();
     let distinct = outlines
         .iter()
-        .map(|outline| outline.map(f64::to_bits))
-        .unique()
+        .unique_by(|outline| outline.map(OrderedFloat))
         .count();
-    let clusters =
-        KMeans::params_with_rng(CLUSTERS.min(distinct), Xoshiro256Plus::seed_from_u64(1))
-            .fit(&DatasetBase::from(Array2::from(outlines)))
-            .map_err(|e| e.to_string())?;
-    let centres = clusters
-        .centroids()
-        .rows()
-        .into_iter()
-        .filter_map(|centre| {
-            least(&grid, |shape| {
-                outline(shape)
-                    .iter()
-                    .zip(centre)
-                    .map(|(a, b)| (a - b).powi(2))
-                    .sum()
-            })
-        });
-    let even = iproduct!(geometric(0.05, 3.0, 10), [1.5, 5.0], [0.1, 0.6], [1.0]).map(shape);
-    let mut prior = Prior {
-        shapes: centres
-            .chain(even)
-            .sorted_by(|a, b| a.knee.total_cmp(&b.knee))
-            .collect(),
-    };
+    let same_every_time = Xoshiro256Plus::seed_from_u64(1);
+    let clusters = KMeans::params_with_rng(CLUSTERS.min(distinct), same_every_time)
+        .fit(&DatasetBase::from(Array2::from(outlines)))
+        .map_err(|cause| cause.to_string())?;
+    let centres = clusters.centroids().rows().into_iter();
+    let nearest = |centre| least_costly(grid, |shape| squared_distance(outline(shape), centre));
+    Ok(centres.filter_map(nearest).collect())
+}
 
-    let labs = labs.iter().filter(|lab| !lab.is_empty()).collect_vec();
-    for _ in 0..REWEIGHINGS {
-        let mut learned = vec![[0.0; NOISE.len()]; prior.shapes.len()];
-        for (lab, curve) in labs
-            .iter()
-            .flat_map(|lab| lab.iter().map(move |curve| (lab, curve)))
-        {
-            let curves = Curves::new(&prior, curve.gpu);
-            for (sum, weight) in learned
-                .as_flattened_mut()
-                .iter_mut()
-                .zip(curves.fit(&curve.points).weights.as_flattened())
-            {
-                *sum += weight / (lab.len() * labs.len()) as f64;
+/// Sets each shape's weights to the mean of its weights given each curve. Every lab that has curves counts equally.
+fn reweigh(prior: &mut Prior, labs: &[Vec<MeasuredCurve>]) {
+    let labs_with_curves = labs.iter().filter(|lab| !lab.is_empty()).count();
+    let mut means = vec![[0.0; NOISE.len()]; prior.shapes.len()];
+    for lab in labs {
+        for curve in lab {
+            let curves = Curves::new(prior, curve.gpu);
+            let posterior = curves.fit(&curve.points);
+            let weights = posterior.weights.as_flattened();
+            for (mean, weight) in means.as_flattened_mut().iter_mut().zip(weights) {
+                *mean += weight / (lab.len() * labs_with_curves) as f64;
             }
         }
-        prior
-            .shapes
-            .iter_mut()
-            .zip(learned)
-            .for_each(|(shape, weights)| shape.weights = weights);
     }
-    let evenly = EVEN_PART / (prior.shapes.len() * NOISE.len()) as f64;
-    prior
-        .shapes
-        .iter_mut()
-        .for_each(|shape| shape.weights = shape.weights.map(|w| (1.0 - EVEN_PART) * w + evenly));
-    Ok(prior)
+    for (shape, weights) in prior.shapes.iter_mut().zip(means) {
+        shape.weights = weights;
+    }
+}
+
+fn spread_some_weight_evenly(prior: &mut Prior) {
+    let even_weight = EVEN_PART / (prior.shapes.len() * NOISE.len()) as f64;
+    for shape in &mut prior.shapes {
+        for weight in &mut shape.weights {
+            *weight = (1.0 - EVEN_PART) * *weight + even_weight;
+        }
+    }
 }

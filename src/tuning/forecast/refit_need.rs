@@ -1,4 +1,5 @@
 //! Fits the rules that use power to the table in data/h200, and scores them on families that they were not fitted to.
+//! It knows nothing of files, or of the rules that are built in.
 
 use itertools::Itertools;
 use linfa::{Dataset, traits::Fit};
@@ -13,13 +14,13 @@ use crate::{
         Sorted,
         evidence::{
             load::{Load, LoadRange},
-            need::{Need, Rule},
+            need::{NeedRule, SmNeed},
         },
         noise::{REPEAT_SCALE, deviate},
     },
 };
 
-/// The table's limits on SMs, as the profiles that have as many.
+/// The table's limits on SMs, as the profiles that have as many. Every array of three here is in this order.
 const PROFILES: [&str; 3] = ["1g.18gb", "2g.35gb", "4g.71gb"];
 const WHOLE: Resources = Resources {
     sms: 1.0,
@@ -27,12 +28,14 @@ const WHOLE: Resources = Resources {
 };
 /// More than the 90% that is promised, since a real slice is harsher than a limit on SMs.
 const BOUNDS_TO_HOLD: f64 = 0.93;
+/// The limits on slowdown that a rule is scored on.
 const TARGETS: [f64; 5] = [1.25, 1.5, 2.0, 3.0, 5.0];
-/// A target is missed if it is passed by more than the table's timings are rough.
-const NOISE: f64 = 1.05;
+/// The table's timings are rough, so a target is missed only if it is passed by more than this factor.
+const TIMING_NOISE: f64 = 1.05;
 
+/// One line of the table: a workload's counters on a whole H200, and how it ran with 16, 32 and 64 SMs.
 #[derive(Deserialize)]
-pub(crate) struct Row {
+pub(crate) struct H200Measurement {
     workload: String,
     sm_active: f64,
     gr_engine_active: f64,
@@ -48,194 +51,230 @@ pub(crate) struct Row {
     dram_active_64: f64,
 }
 
-/// One workload, as a site with some of the counters sees it.
-struct Case<'a> {
+impl H200Measurement {
+    /// The slowdown on each slice. Where a run used more bandwidth than the slice has, it would have taken that much longer.
+    fn slowdowns(&self, slices: [&Profile; 3]) -> [f64; 3] {
+        let on = |slice: &Profile, slowdown: f64, dram_active: f64| {
+            slowdown * (dram_active / slice.resources.bandwidth).max(1.0)
+        };
+        let [small, middle, large] = slices;
+        [
+            on(small, self.slowdown_16, self.dram_active_16),
+            on(middle, self.slowdown_32, self.dram_active_32),
+            on(large, self.slowdown_64, self.dram_active_64),
+        ]
+    }
+}
+
+/// The counter of activity that a site has.
+#[derive(Clone, Copy)]
+enum ActivityCounter {
+    /// SM activity, which comes with occupancy.
+    Sm,
+    Engine,
+}
+
+/// One workload, as a site with only some of the counters sees it.
+struct TrainingWorkload<'a> {
     family: &'a str,
     activity: f64,
     power: f64,
     least_need: f64,
     dram: f64,
-    /// On each of the slices.
     slowdowns: [f64; 3],
 }
 
-/// A case's true slowdown on one slice, its estimate and its bound.
+impl<'a> TrainingWorkload<'a> {
+    /// Power counts as 0 if the catalog has no range for it, or the reading is outside that range.
+    fn new(
+        row: &'a H200Measurement,
+        counter: ActivityCounter,
+        h200: &Gpu,
+        slices: [&Profile; 3],
+    ) -> Self {
+        let activity = match counter {
+            ActivityCounter::Sm => row.sm_active,
+            ActivityCounter::Engine => row.gr_engine_active,
+        };
+        let least_need = match counter {
+            ActivityCounter::Sm => row.tensor_active.max(row.sm_occupancy),
+            ActivityCounter::Engine => row.tensor_active,
+        };
+        let power = h200
+            .power_w
+            .and_then(|range| range.part(row.power_w, range.limit_w()));
+        Self {
+            family: row.workload.split('/').next().unwrap_or_default(),
+            activity,
+            power: power.unwrap_or(0.0),
+            least_need,
+            dram: row.dram_active,
+            slowdowns: row.slowdowns(slices),
+        }
+    }
+}
+
+/// A workload's true slowdown on one slice, beside what a rule estimates and its bound.
 #[derive(Clone, Copy)]
-struct Answer {
+struct CheckedSlowdown {
     real: f64,
     estimate: f64,
     bound: f64,
 }
 
-struct Table<'a> {
-    cases: Vec<Case<'a>>,
+/// The part of the bounds that held.
+fn bounds_held(checked: &[[CheckedSlowdown; 3]]) -> f64 {
+    let all = checked.as_flattened();
+    let held = all.iter().filter(|each| each.real <= each.bound).count();
+    held as f64 / all.len() as f64
+}
+
+/// The median relative error of the estimates, or 0 if there are none.
+fn median_error(checked: &[[CheckedSlowdown; 3]]) -> f64 {
+    let all = checked.as_flattened().iter();
+    let errors = all.map(|each| (each.estimate / each.real - 1.0).abs());
+    Sorted::new(errors).map_or(0.0, |errors| errors.median())
+}
+
+/// How it turns out when each workload gets the smallest slice whose bound meets a target.
+struct ChoiceScore {
+    /// The part of the targets that are missed.
+    missed: f64,
+    /// The part of the possible savings that are found.
+    savings: f64,
+}
+
+/// The workloads that one rule is fitted to.
+struct TrainingSet<'a> {
+    workloads: Vec<TrainingWorkload<'a>>,
     slices: [&'a Profile; 3],
 }
 
-impl Row {
-    /// Where a run used more bandwidth than the slice has, it would have taken that much longer.
-    fn slowdowns(&self, slices: [&Profile; 3]) -> [f64; 3] {
-        let times = [self.slowdown_16, self.slowdown_32, self.slowdown_64];
-        let dram = [
-            self.dram_active_16,
-            self.dram_active_32,
-            self.dram_active_64,
-        ];
-        [0, 1, 2].map(|at| times[at] * (dram[at] / slices[at].resources.bandwidth).max(1.0))
-    }
-}
-
-fn bounds_held(answers: &[[Answer; 3]]) -> f64 {
-    let all = answers.as_flattened();
-    all.iter()
-        .filter(|answer| answer.real <= answer.bound)
-        .count() as f64
-        / all.len() as f64
-}
-
-impl Table<'_> {
-    /// Least squares on the need that each slowdown on the smallest slice implies.
-    fn fit(&self, left_out: Option<&str>) -> Result<Rule, String> {
-        let cases = self
-            .cases
-            .iter()
-            .filter(|case| Some(case.family) != left_out);
-        let readings = Array2::from(
-            cases
-                .clone()
-                .map(|case| [case.activity, case.power])
-                .collect_vec(),
-        );
-        let needs = Array1::from_iter(
-            cases.map(|case| need_behind(case.slowdowns[0], 1.0 / self.slices[0].resources.sms)),
-        );
+impl TrainingSet<'_> {
+    /// Fits a rule to all workloads but one family's, or to all if none is `left_out`. The fit is by least squares on
+    /// the need that each slowdown on the smallest slice implies.
+    fn fit(&self, left_out: Option<&str>) -> Result<NeedRule, String> {
+        let [smallest, ..] = self.slices;
+        let mut readings = Vec::new();
+        let mut needs = Vec::new();
+        for workload in &self.workloads {
+            if left_out == Some(workload.family) {
+                continue;
+            }
+            let [on_smallest, ..] = workload.slowdowns;
+            readings.push([workload.activity, workload.power]);
+            needs.push(need_behind(on_smallest, 1.0 / smallest.resources.sms));
+        }
         let fitted = LinearRegression::new()
             .with_intercept(false)
-            .fit(&Dataset::new(readings, needs));
-        let weights =
-            fitted.map_err(|cause| format!("the table has too few workloads to fit: {cause}"))?;
-        Ok(Rule {
-            activity: weights.params()[0],
-            power: weights.params()[1],
+            .fit(&Dataset::new(Array2::from(readings), Array1::from(needs)))
+            .map_err(|cause| format!("the table has too few workloads to fit: {cause}"))?;
+        Ok(NeedRule {
+            activity: fitted.params()[0],
+            power: fitted.params()[1],
             margin: 1.0,
         })
     }
 
-    fn answers(&self, case: &Case, rule: Rule) -> [Answer; 3] {
+    /// What a rule says of one workload on each slice.
+    fn check(&self, workload: &TrainingWorkload, rule: NeedRule) -> [CheckedSlowdown; 3] {
         let need = rule
-            .need(case.activity, case.power)
-            .at_least(Need::exactly(case.least_need));
+            .need(workload.activity, workload.power)
+            .at_least(SmNeed::exactly(workload.least_need));
         let load = LoadRange::exactly(Load {
             need: Some(need),
-            dram: Some(case.dram),
+            dram: Some(workload.dram),
             ..Load::default()
         });
-        [0, 1, 2].map(|at| {
-            let change = time_change(load, WHOLE, self.slices[at].resources, CHECKED_AT);
+        std::array::from_fn(|slice| {
+            let change = time_change(load, WHOLE, self.slices[slice].resources, CHECKED_AT);
             let bound = change.bound + deviate(CHECKED_AT) * REPEAT_SCALE;
-            Answer {
-                real: case.slowdowns[at],
+            CheckedSlowdown {
+                real: workload.slowdowns[slice],
                 estimate: change.expected.exp(),
                 bound: bound.exp(),
             }
         })
     }
 
-    /// The part of the targets that are missed, and the part of the possible savings that are found.
-    fn missed_and_savings(&self, answers: &[[Answer; 3]]) -> (f64, f64) {
-        let (mut missed, mut freed, mut freeable) = (0.0, 0.0, 0.0);
-        for (answers, target) in answers.iter().cartesian_product(TARGETS) {
-            let Some(best) = answers
-                .iter()
-                .position(|answer| answer.real <= target * NOISE)
-            else {
-                missed += f64::from(answers.iter().any(|answer| answer.bound <= target));
-                continue;
-            };
-            freeable += 1.0 - self.slices[best].share;
-            match answers.iter().position(|answer| answer.bound <= target) {
-                Some(chosen) if answers[chosen].real > target * NOISE => missed += 1.0,
-                Some(chosen) => freed += 1.0 - self.slices[chosen].share,
-                None => {}
-            }
-        }
-        (
-            missed / (answers.len() * TARGETS.len()) as f64,
-            freed / freeable,
-        )
+    /// Checks each workload against its own one of the `rules`, at one margin.
+    fn check_all(&self, rules: &[NeedRule], margin: f64) -> Vec<[CheckedSlowdown; 3]> {
+        let each = self.workloads.iter().zip(rules);
+        each.map(|(workload, rule)| self.check(workload, NeedRule { margin, ..*rule }))
+            .collect()
     }
 
-    /// Its margin is the least at which enough bounds hold, when each family is left out of the fit in turn.
+    fn score_choices(&self, checked: &[[CheckedSlowdown; 3]]) -> ChoiceScore {
+        let mut missed = 0.0;
+        let mut freed = 0.0;
+        let mut freeable = 0.0;
+        for (on_slices, target) in checked.iter().cartesian_product(TARGETS) {
+            let really_meets = |slowdown: &CheckedSlowdown| slowdown.real <= target * TIMING_NOISE;
+            if let Some(best) = on_slices.iter().position(really_meets) {
+                freeable += 1.0 - self.slices[best].share;
+            }
+            let Some(chosen) = on_slices.iter().position(|each| each.bound <= target) else {
+                continue;
+            };
+            if really_meets(&on_slices[chosen]) {
+                freed += 1.0 - self.slices[chosen].share;
+            } else {
+                missed += 1.0;
+            }
+        }
+        ChoiceScore {
+            missed: missed / (checked.len() * TARGETS.len()) as f64,
+            savings: freed / freeable,
+        }
+    }
+
+    /// The fitted rule as a line of TOML, under a comment with its score. The rule's margin is the least at which
+    /// enough bounds hold, when each family is left out of the fit in turn.
     fn rule_as_toml(&self, name: &str) -> Result<String, String> {
-        let without_family: Vec<_> = self
-            .cases
+        let without_own_family: Vec<_> = self
+            .workloads
             .iter()
-            .map(|case| self.fit(Some(case.family)))
+            .map(|workload| self.fit(Some(workload.family)))
             .try_collect()?;
-        let answers_at = |margin: f64| {
-            let each = self.cases.iter().zip(&without_family);
-            each.map(|(case, rule)| self.answers(case, Rule { margin, ..*rule }))
-                .collect_vec()
-        };
-        let mut margins = (100..=300)
+        let is_enough =
+            |margin| bounds_held(&self.check_all(&without_own_family, margin)) >= BOUNDS_TO_HOLD;
+        let margin = (100..=300)
             .step_by(5)
-            .map(|percent| f64::from(percent) / 100.0);
-        let margin = margins.find(|margin| bounds_held(&answers_at(*margin)) >= BOUNDS_TO_HOLD);
-        let margin = margin.ok_or_else(|| format!("no margin makes the bounds of {name} hold"))?;
-        let (
-            answers,
-            Rule {
-                activity, power, ..
-            },
-        ) = (answers_at(margin), self.fit(None)?);
-        let errors = Sorted::new(
-            answers
-                .as_flattened()
-                .iter()
-                .map(|answer| (answer.estimate / answer.real - 1.0).abs()),
-        );
-        let (missed, savings) = self.missed_and_savings(&answers);
-        let [error, held, missed, savings] = [
-            errors.map_or(0.0, |errors| errors.median()),
-            bounds_held(&answers),
-            missed,
-            savings,
-        ]
-        .map(|part| 100.0 * part);
+            .map(|percent| f64::from(percent) / 100.0)
+            .find(|margin| is_enough(*margin))
+            .ok_or_else(|| format!("no margin makes the bounds of {name} hold"))?;
+
+        let checked = self.check_all(&without_own_family, margin);
+        let choices = self.score_choices(&checked);
+        let error = 100.0 * median_error(&checked);
+        let held = 100.0 * bounds_held(&checked);
+        let missed = 100.0 * choices.missed;
+        let savings = 100.0 * choices.savings;
+
+        let rule = self.fit(None)?;
         Ok(format!(
             "\n# Each family left out: median error {error:.1}%, bound held {held:.1}%, missed {missed:.1}%, savings {savings:.1}%.\n\
-             {name} = {{ activity = {activity:.2}, power = {power:.2}, margin = {margin:.2} }}\n"
+             {name} = {{ activity = {:.2}, power = {:.2}, margin = {margin:.2} }}\n",
+            rule.activity, rule.power
         ))
     }
 }
 
 /// The text of `evidence/need.toml`.
-pub(crate) fn fit(h200: &Gpu, rows: &[Row]) -> Result<String, String> {
+pub(crate) fn fit(h200: &Gpu, rows: &[H200Measurement]) -> Result<String, String> {
     let [Some(small), Some(middle), Some(large)] = PROFILES.map(|name| h200.profile(name)) else {
         return Err("the catalog lacks the H200's profiles".into());
     };
     let slices = [small, middle, large];
-    let table = |read: fn(&Row) -> (f64, f64)| {
-        let cases = rows.iter().map(|row| Case {
-            family: row.workload.split('/').next().unwrap_or_default(),
-            activity: read(row).0,
-            least_need: read(row).1,
-            power: h200
-                .power_w
-                .and_then(|range| range.part(row.power_w, range.limit_w()))
-                .unwrap_or(0.0),
-            dram: row.dram_active,
-            slowdowns: row.slowdowns(slices),
-        });
-        Table {
-            cases: cases.collect(),
-            slices,
-        }
+    let seen_with = |counter| TrainingSet {
+        workloads: rows
+            .iter()
+            .map(|row| TrainingWorkload::new(row, counter, h200, slices))
+            .collect(),
+        slices,
     };
-    let by_sm = table(|row| (row.sm_active, row.tensor_active.max(row.sm_occupancy)))
-        .rule_as_toml("sm_and_power")?;
-    let by_engine =
-        table(|row| (row.gr_engine_active, row.tensor_active)).rule_as_toml("engine_and_power")?;
+    let by_sm = seen_with(ActivityCounter::Sm).rule_as_toml("sm_and_power")?;
+    let by_engine = seen_with(ActivityCounter::Engine).rule_as_toml("engine_and_power")?;
     Ok(format!(
         "# Made by `migtune fit-prior --one-run`, from {} workloads. See docs/model.md.\n{by_sm}{by_engine}",
         rows.len()

@@ -1,56 +1,50 @@
-//! Turns a forecast into slowdowns against the reference size.
+//! Turns a forecast into slowdowns against the reference size. It does not know which metric the forecast is in.
 
-use super::{Estimate, Forecast, Forecaster};
+use super::{Estimate, Forecast};
 use crate::{
     hardware::Size,
     tuning::{
         codes::{Basis, Metric},
-        evidence::agreement::{REPEATS_AGREE, SLOWER_THAN_ITS_LOSS},
+        evidence::{
+            Evidence,
+            agreement::{REPEATS_AGREE, SLOWER_THAN_ITS_LOSS},
+        },
     },
 };
 
-impl Forecaster<'_> {
-    /// The most log slowdown that the loss of SMs and bandwidth can explain.
-    fn explicable(&self, size: Size) -> f64 {
-        self.resources(self.evidence.reference)
-            .log_loss(self.resources(size))
-            + SLOWER_THAN_ITS_LOSS.ln()
+/// Slowdowns compare typical runs, so their bounds leave out run-to-run noise, which the reference has too.
+pub(super) fn slowdowns(forecast: &Forecast, evidence: &Evidence) -> Forecast {
+    let on_reference = forecast.estimates[evidence.reference].median;
+    let estimates = forecast.estimates.map(|size, estimate| {
+        let most = most_believable(forecast, evidence, size);
+        let median = (estimate.median - on_reference).min(most);
+        // A size that is no smaller than the reference adds no risk of its own.
+        let highest_bound = if size >= evidence.reference {
+            median.max(0.0)
+        } else {
+            most
+        };
+        let bound = (estimate.median_bound - on_reference).min(highest_bound);
+        Estimate::with_one_bound(median, bound, estimate.basis)
+    });
+    Forecast {
+        metric: Metric::Slowdown,
+        estimates,
     }
+}
 
-    /// They compare typical runs, so run-to-run noise, which the reference has too, is left out.
-    /// Only a measurement, on that size or a larger one, takes a slowdown past what can be explained.
-    pub fn slowdowns(&self, forecast: &Forecast) -> Forecast {
-        let reference = self.evidence.reference;
-        let base = forecast.estimates[reference].median;
-        let measured = forecast
-            .estimates
-            .iter()
-            .filter(|(_, estimate)| estimate.basis == Basis::Measured);
-        let measured: Vec<_> = measured
-            .map(|(size, estimate)| (size, estimate.median - base))
-            .collect();
-        let estimates = forecast.estimates.map(|size, estimate| {
-            let seen = measured
-                .iter()
-                .filter(|(on, _)| *on >= size)
-                .map(|(_, slowdown)| slowdown + REPEATS_AGREE.ln());
-            let most = seen.fold(self.explicable(size), f64::max);
-            let median = (estimate.median - base).min(most);
-            let bound = (estimate.median_bound - base).min(if size >= reference {
-                median.max(0.0)
-            } else {
-                most
-            });
-            Estimate {
-                median,
-                median_bound: bound,
-                bound,
-                basis: estimate.basis,
-            }
-        });
-        Forecast {
-            metric: Metric::Slowdown,
-            estimates,
+/// The most log slowdown to believe on a size: what its loss of SMs and bandwidth can explain. Only a measurement, on
+/// that size or a larger one, allows more.
+fn most_believable(forecast: &Forecast, evidence: &Evidence, size: Size) -> f64 {
+    let gpu = evidence.gpu;
+    let reference = evidence.reference;
+    let loss = gpu[reference].resources.log_loss(gpu[size].resources);
+    let mut most = loss + SLOWER_THAN_ITS_LOSS.ln();
+    for (other, estimate) in forecast.estimates.iter() {
+        if other >= size && estimate.basis == Basis::Measured {
+            let measured_slowdown = estimate.median - forecast.estimates[reference].median;
+            most = most.max(measured_slowdown + REPEATS_AGREE.ln());
         }
     }
+    most
 }

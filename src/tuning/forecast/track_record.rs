@@ -1,4 +1,5 @@
 //! How well the bounds from one whole-GPU run have held at this site, and how much wider they must be.
+//! It must not know the bounds that it has widened, or the record would feed on itself.
 
 use std::collections::BTreeMap;
 
@@ -7,10 +8,11 @@ use serde::Serialize;
 
 use super::counters::{CHECKED_AT, time_change};
 use crate::{
+    hardware::Size,
     model::display::show_count,
     tuning::{
         Advice,
-        evidence::{Evidence, timings::Timings},
+        evidence::{Evidence, agreement::steady_median, timings::Timings},
         noise::{REPEAT_SCALE, deviate},
     },
 };
@@ -18,42 +20,55 @@ use crate::{
 /// A widening goes up in steps of this, so that not every new run changes every bound.
 const STEP: f64 = 0.02;
 
-/// How far a workload's worst slice went past the bound that its whole-GPU counters give, or stayed below it.
-/// The unit is that of [`TrackRecord::widening`].
+/// How far a workload's worst slice went past the bound that its whole-GPU counters give. Below 0, every bound held.
+/// The unit is that of [`TrackRecord::widening`]. None if no slice can be held against such a bound.
 pub(crate) fn overshoot(evidence: &Evidence, all: &[Timings]) -> Option<f64> {
-    let (gpu, whole) = (evidence.gpu, evidence.reference);
-    let slices = gpu
-        .sizes()
-        .filter(|size| gpu[*size].share < 1.0 && !evidence.runs[*size].is_empty());
-    let overshoots = slices.cartesian_product(all).filter_map(|(size, timings)| {
-        let on_whole = timings
-            .steady_median(whole)
-            .filter(|_| gpu[whole].share >= 1.0)?;
-        let load = Some(evidence.load(whole)).filter(|load| load.typical.busy().is_some())?;
-        let (from, to) = (gpu[whole].resources, gpu[size].resources);
-        let bound = on_whole
-            + time_change(load, from, to, CHECKED_AT).bound
-            + deviate(CHECKED_AT) * REPEAT_SCALE;
-        // A run that timed out can only show that the bound failed.
-        let on_slice = timings
-            .steady_median(size)
-            .or(timings.floors[size].filter(|floor| *floor > bound))?;
-        Some((on_slice - bound) / from.log_loss(to))
-    });
-    overshoots.reduce(f64::max)
+    let gpu = evidence.gpu;
+    let ran_on_whole_gpu = gpu[evidence.reference].share >= 1.0;
+    if !ran_on_whole_gpu {
+        return None;
+    }
+    gpu.sizes()
+        .filter(|size| gpu[*size].share < 1.0 && !evidence.runs[*size].is_empty())
+        .cartesian_product(all)
+        .filter_map(|(slice, timings)| overshoot_on(slice, timings, evidence))
+        .reduce(f64::max)
 }
 
-/// Of the workloads on one GPU model that have run on both a whole GPU and a slice.
+/// The overshoot on one slice, in one metric. None without counters on the whole GPU, or steady measurements on both.
+fn overshoot_on(slice: Size, timings: &Timings, evidence: &Evidence) -> Option<f64> {
+    let whole = evidence.reference;
+    let on_whole = steady_median(timings, whole)?;
+    let load = evidence.load(whole);
+    let has_counters = load.typical.busy().is_some();
+    if !has_counters {
+        return None;
+    }
+    let from = evidence.gpu[whole].resources;
+    let to = evidence.gpu[slice].resources;
+    let change = time_change(load, from, to, CHECKED_AT);
+    let bound = on_whole + change.bound + deviate(CHECKED_AT) * REPEAT_SCALE;
+    let on_slice = match (steady_median(timings, slice), timings.floors[slice]) {
+        (Some(median), _) => median,
+        // A run that timed out can only show that the bound failed.
+        (None, Some(floor)) if floor > bound => floor,
+        (None, _) => return None,
+    };
+    Some((on_slice - bound) / from.log_loss(to))
+}
+
+/// How the bounds held for the workloads on one GPU model that have run on both a whole GPU and a slice.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 pub(crate) struct TrackRecord {
     pub workloads: usize,
-    /// Those whose bounds held on every slice that they ran on.
+    /// The workloads whose bounds held on every slice that they ran on.
     pub bounds_held: usize,
     /// A bound from counters is multiplied by the slice's loss of SMs or bandwidth, to this power.
     pub widening: f64,
 }
 
 impl TrackRecord {
+    /// A model on which no workload has an [`overshoot`] gets no record.
     pub fn by_model<'a>(advice: impl Iterator<Item = &'a Advice>) -> BTreeMap<String, Self> {
         let overshoots = advice
             .filter_map(|advice| Some((&advice.gpu, advice.facts.overshoot?)))
@@ -66,19 +81,20 @@ impl TrackRecord {
 
     /// Widens until the bounds would have held as often as promised. One odd workload alone widens nothing.
     fn of(overshoots: Vec<f64>) -> Self {
-        let (workloads, bounds_held) = (
-            overshoots.len(),
-            overshoots.iter().filter(|over| **over <= 0.0).count(),
-        );
-        let may_miss = ((workloads as f64 * (1.0 - CHECKED_AT) + 1e-9) as usize).max(1);
-        let worst_to_hold = overshoots
-            .into_iter()
-            .sorted_by(f64::total_cmp)
-            .nth_back(may_miss);
+        /// A tenth of ten workloads comes out just under 1, and must not be rounded down to 0.
+        const ROUNDING: f64 = 1e-9;
+        let workloads = overshoots.len();
+        let bounds_held = overshoots.iter().filter(|over| **over <= 0.0).count();
+        let may_miss = ((workloads as f64 * (1.0 - CHECKED_AT) + ROUNDING) as usize).max(1);
+        let mut worst_first = overshoots.into_iter().sorted_by(f64::total_cmp).rev();
+        let must_cover = match worst_first.nth(may_miss) {
+            Some(overshoot) => overshoot.max(0.0),
+            None => 0.0,
+        };
         Self {
             workloads,
             bounds_held,
-            widening: (worst_to_hold.unwrap_or(0.0).max(0.0) / STEP).ceil() * STEP,
+            widening: (must_cover / STEP).ceil() * STEP,
         }
     }
 
@@ -88,13 +104,16 @@ impl TrackRecord {
     }
 
     pub fn sentence(&self, model: &str) -> String {
-        let (held, all) = (self.bounds_held, show_count(self.workloads, "workload"));
+        let held = self.bounds_held;
+        let all = show_count(self.workloads, "workload");
         let found = format!(
             "On {model}, the bounds from a whole-GPU run held for {held} of {all} that also ran on a slice"
         );
-        match Self::factor_on_an_eighth(self.widening) {
-            1.0 => format!("{found}."),
-            factor => format!("{found}, so such bounds are widened, by up to {factor:.2}x."),
+        let factor = Self::factor_on_an_eighth(self.widening);
+        if factor == 1.0 {
+            format!("{found}.")
+        } else {
+            format!("{found}, so such bounds are widened, by up to {factor:.2}x.")
         }
     }
 }
@@ -115,13 +134,8 @@ mod tests {
 
     #[test]
     fn one_odd_workload_widens_nothing() {
-        assert_eq!(
-            [
-                widening(0, &[0.9]),
-                widening(2, &[0.9]),
-                widening(2, &[0.9, 0.09])
-            ],
-            [0.0, 0.0, 0.1]
-        );
+        assert_eq!(widening(0, &[0.9]), 0.0);
+        assert_eq!(widening(2, &[0.9]), 0.0);
+        assert_eq!(widening(2, &[0.9, 0.09]), 0.1);
     }
 }

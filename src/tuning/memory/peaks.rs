@@ -1,4 +1,6 @@
-//! What the spread of a workload's memory peaks says of its next one. The constants come from 3,518 real recurring runs.
+//! What the spread of a workload's memory peaks says of its next one. It knows nothing of runs or profiles.
+//!
+//! The constants come from 3,518 real recurring runs.
 
 use crate::tuning::Sorted;
 
@@ -9,41 +11,44 @@ const MOST_HEADROOM: f64 = 0.25;
 const ENOUGH_PEAKS: usize = 10;
 const WIDE_RATIO: f64 = 1.5;
 
-pub(super) struct Peaks(Option<Sorted>);
+/// The memory peaks of a workload's runs, in MiB. There may be none.
+pub(super) struct MemoryPeaks(Option<Sorted>);
 
-impl Peaks {
+impl MemoryPeaks {
     pub fn new(mib: impl Iterator<Item = f64>) -> Self {
         Self(Sorted::new(mib))
     }
 
-    /// In whole percent. It grows with the spread, and shrinks as runs are added.
+    fn lowest_first(&self) -> &[f64] {
+        match &self.0 {
+            Some(peaks) => peaks.values(),
+            None => &[],
+        }
+    }
+
+    /// The part to add to the highest peak, rounded to a whole percent. The part grows with the spread, and shrinks as
+    /// runs are added. With fewer than two peaks it is 0.
     pub fn headroom(&self) -> f64 {
-        let Some(peaks) = self
-            .0
-            .as_ref()
-            .map(Sorted::values)
-            .filter(|peaks| peaks.len() > 1)
-        else {
+        let peaks = self.lowest_first();
+        if peaks.len() < 2 {
             return 0.0;
-        };
+        }
         let count = peaks.len() as f64;
-        let mean = peaks.iter().map(|peak| peak.ln()).sum::<f64>() / count;
-        let variance = peaks
-            .iter()
-            .map(|peak| (peak.ln() - mean).powi(2))
-            .sum::<f64>()
-            / (count - 1.0);
-        let headroom = (STANDARD_ERRORS * (variance / count).sqrt()).exp_m1();
+        let logs = peaks.iter().map(|peak| peak.ln());
+        let mean = logs.clone().sum::<f64>() / count;
+        let variance = logs.map(|log| (log - mean).powi(2)).sum::<f64>() / (count - 1.0);
+        let standard_error = (variance / count).sqrt();
+        let headroom = (STANDARD_ERRORS * standard_error).exp_m1();
         (headroom.min(MOST_HEADROOM) * 100.0).round() / 100.0
     }
 
+    /// Whether the peaks vary widely, and are too few to show how far. False with fewer than two.
     pub fn are_unsettled(&self) -> bool {
-        match self.0.as_ref().map(Sorted::values) {
-            Some(peaks @ [lowest, .., highest]) => {
-                peaks.len() < ENOUGH_PEAKS && *highest > WIDE_RATIO * lowest
-            }
-            _ => false,
-        }
+        let peaks = self.lowest_first();
+        let [lowest, .., highest] = *peaks else {
+            return false;
+        };
+        peaks.len() < ENOUGH_PEAKS && highest > WIDE_RATIO * lowest
     }
 }
 
@@ -51,18 +56,22 @@ impl Peaks {
 mod tests {
     use super::*;
 
-    fn judged(mib: &[f64]) -> (f64, bool) {
-        let peaks = Peaks::new(mib.iter().copied());
-        (peaks.headroom(), peaks.are_unsettled())
+    fn peaks(mib: &[f64]) -> MemoryPeaks {
+        MemoryPeaks::new(mib.iter().copied())
     }
 
     #[test]
     fn few_peaks_that_vary_ask_for_headroom_and_more_of_them_ask_for_less() {
-        assert_eq!(
-            [judged(&[]), judged(&[3000.0]), judged(&[3000.0; 3])],
-            [(0.0, false); 3]
-        );
-        assert_eq!(judged(&[2000.0, 8000.0]), (0.25, true));
-        assert_eq!(judged(&[2000.0, 8000.0].repeat(5)), (0.12, false));
+        for without_spread in [peaks(&[]), peaks(&[3000.0]), peaks(&[3000.0; 3])] {
+            assert_eq!(without_spread.headroom(), 0.0);
+            assert!(!without_spread.are_unsettled());
+        }
+        let two = peaks(&[2000.0, 8000.0]);
+        assert_eq!(two.headroom(), 0.25);
+        assert!(two.are_unsettled());
+
+        let ten = peaks(&[2000.0, 8000.0].repeat(5));
+        assert_eq!(ten.headroom(), 0.12);
+        assert!(!ten.are_unsettled());
     }
 }

@@ -1,62 +1,75 @@
 //! Tells a workload's kind: from what its runs were recorded as, else from its name, else from its behaviour.
+//! It knows nothing of the targets file, whose kind overrides all three.
 
 use itertools::Itertools;
 
-use super::{odd_runs::prevails, seconds, siblings};
+use super::{prevalence::prevails, siblings};
 use crate::{
     model::{Kind, Outcome, Run},
     schedulers::role_by_name,
-    tuning::evidence::current::preferring,
+    tuning::evidence::{current::preferring, recency::Recency, weight_s},
 };
 
+/// The kind of the workload that has these runs. Trials count only if there is nothing else.
 pub(super) fn of(runs: &[&Run]) -> Kind {
     let runs = preferring(runs, |run| !run.is_trial());
-    match recorded(&runs)
-        .or_else(|| by_name(&runs))
-        .unwrap_or_else(|| by_behaviour(&runs))
-    {
+    match first_impression(&runs) {
         Kind::Batch | Kind::Distributed if prevails(&runs, Run::spans_gpus) => Kind::Distributed,
         Kind::Distributed if siblings::is_always_one_pod(&runs) => by_behaviour(&runs),
         kind => kind,
     }
 }
 
-/// The kind that most of its time was recorded under.
-fn recorded(runs: &[&Run]) -> Option<Kind> {
-    let by_kind = runs
+/// The kind by the first source that gives one, before it is checked against how many GPUs and pods the runs had.
+fn first_impression(runs: &[&Run]) -> Kind {
+    if let Some(kind) = as_recorded(runs) {
+        return kind;
+    }
+    if let Some(kind) = by_name(runs) {
+        return kind;
+    }
+    by_behaviour(runs)
+}
+
+/// The kind that most of the workload's time was recorded under. None if no run has a kind.
+fn as_recorded(runs: &[&Run]) -> Option<Kind> {
+    let seconds_by_kind = runs
         .iter()
-        .filter_map(|run| Some((run.kind?, seconds(run).round() as u64)));
-    let totals = by_kind
+        .filter_map(|run| Some((run.kind?, weight_s(run).round() as u64)))
         .into_grouping_map()
         .fold(0, |sum: u64, _, seconds| sum.saturating_add(seconds));
-    totals
+    let (kind, _) = seconds_by_kind
         .into_iter()
-        .max_by_key(|(kind, seconds)| (*seconds, *kind))
-        .map(|(kind, _)| kind)
+        .max_by_key(|(kind, seconds)| (*seconds, *kind))?;
+    Some(kind)
 }
 
-/// Any name may be a batch job's, so only another kind counts.
+/// The kind that the latest run's name suggests to its scheduler. None if it suggests none, or only a batch job, which
+/// may have any name.
 fn by_name(runs: &[&Run]) -> Option<Kind> {
+    // The scheduler and the job id only make the choice independent of the runs' order.
     let latest = runs
         .iter()
-        .max_by_key(|run| (run.started_at, &run.scheduler, &run.job_id))?;
-    role_by_name(latest)?
-        .kind
-        .filter(|kind| *kind != Kind::Batch)
+        .max_by_key(|run| (Recency::of_start(run), &run.scheduler, &run.job_id))?;
+    match role_by_name(latest)?.kind? {
+        Kind::Batch => None,
+        kind => Some(kind),
+    }
 }
 
+/// A workload is a batch job if any run has ended or has a time limit. Otherwise it is a session if it is known to be
+/// mostly idle, and a service if not.
 fn by_behaviour(runs: &[&Run]) -> Kind {
-    if runs
-        .iter()
-        .any(|run| run.outcome != Outcome::Running || run.time_limit_s.get().is_some())
-    {
+    let has_an_end =
+        |run: &&Run| run.outcome != Outcome::Running || run.time_limit_s.get().is_some();
+    if runs.iter().any(has_an_end) {
         return Kind::Batch;
     }
-    let is_idle = |run: &Run| {
+    let looks_like_session = |run: &Run| {
         run.idle_part()
-            .is_some_and(|idle| Kind::looks_like_session(seconds(run), idle))
+            .is_some_and(|idle| Kind::looks_like_session(weight_s(run), idle))
     };
-    if prevails(runs, is_idle) {
+    if prevails(runs, looks_like_session) {
         Kind::Session
     } else {
         Kind::Service

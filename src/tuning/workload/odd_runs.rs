@@ -1,112 +1,99 @@
-//! Keeps one odd run from deciding a workload. Its memory peak, or its running out of memory, still counts.
+//! Keeps one odd run from deciding a workload. It reads no memory peak: an odd run's peak, or its running out of
+//! memory, still counts.
 
 use std::borrow::Cow;
 
 use itertools::Itertools;
 
-use super::{borrowed, seconds};
+use super::{
+    borrowed,
+    prevalence::{STREAK, prevails},
+};
 use crate::{
     hardware::{FULL, MIXED, SHARD},
-    model::{Outcome, Run, period::HOUR, run::TRIAL},
+    model::{Outcome, Run, run::TRIAL},
     tuning::Sorted,
 };
 
-/// So many runs in a row, of an hour in all, show that a workload has changed for good.
-pub(super) const STREAK: usize = 3;
-/// No profile is ten times as fast as another, so a run that is did less work.
+/// No profile is ten times as fast as another, so a run under this part of the usual length did less work.
 const SHORT_TRY: f64 = 0.1;
 
-/// Whether `test` describes the workload today: it holds for its latest runs or, if those differ, for most of its time.
-pub(super) fn prevails(runs: &[&Run], test: impl Fn(&Run) -> bool) -> bool {
-    if let Ok(of_all) = runs.iter().map(|run| test(run)).all_equal_value() {
-        return of_all;
-    }
-    let each = runs
-        .iter()
-        .map(|run| (run.started_at, test(run), seconds(run).round() as u64));
-    let newest_first = each.sorted().rev().collect_vec();
-    let time = |runs: &mut dyn Iterator<Item = &(Option<i64>, bool, u64)>| {
-        runs.map(|run| run.2 as f64).sum::<f64>()
-    };
-    let Some(&(_, of_latest, _)) = newest_first.first() else {
-        return false;
-    };
-    let streak = newest_first
-        .iter()
-        .take_while(|run| run.0.is_some() && run.1 == of_latest);
-    if streak.clone().count() >= STREAK && time(&mut streak.clone()) >= HOUR {
-        return of_latest;
-    }
-    2.0 * time(&mut newest_first.iter().filter(|run| run.1)) >= time(&mut newest_first.iter())
-}
-
-/// As a trial that failed, it says nothing of speed or of what the workload asks for.
+/// Rewrites a run as a trial that failed, which says nothing of speed or of what the workload asks for.
 fn set_aside(run: &mut Run) {
     run.scheduler = Some(TRIAL.into());
     if run.outcome != Outcome::Oom {
         run.outcome = Outcome::Failed;
     }
-    (run.time_limit_s, run.target_s) = Default::default();
+    run.time_limit_s = None.into();
+    run.target_s = None.into();
 }
 
-/// Whether it had something other than instances of one profile, or one whole GPU.
+/// Whether a run had several whole GPUs, instances of different profiles, or shards.
 fn has_odd_width(run: &Run) -> bool {
     run.spans_gpus() || matches!(run.profile.as_str(), MIXED | SHARD)
 }
 
-/// Of the runs on one device and those on several, sets aside the sort that does not prevail. Returns how many.
+/// Of the real runs with an odd width and those without, sets aside the sort that does not prevail.
+/// Returns how many runs were set aside.
 pub(super) fn set_aside_odd_widths(runs: &mut [Cow<Run>]) -> usize {
     if !runs.iter().any(|run| has_odd_width(run)) {
         return 0;
     }
-    let real = borrowed(runs)
-        .into_iter()
-        .filter(|run| !run.is_trial())
-        .collect_vec();
-    let is_wide = prevails(&real, has_odd_width);
-    let odd = runs
-        .iter_mut()
-        .filter(|run| !run.is_trial() && has_odd_width(run) != is_wide)
-        .collect_vec();
-    let count = odd.len();
-    for run in odd.into_iter().map(Cow::to_mut) {
-        set_aside(run);
-        if !is_wide && run.outcome != Outcome::Oom {
-            (run.profile, run.gpu_count) = (FULL.into(), None);
+    let mut real = borrowed(runs);
+    real.retain(|run| !run.is_trial());
+    let odd_width_prevails = prevails(&real, has_odd_width);
+
+    let mut count = 0;
+    for run in runs {
+        if run.is_trial() || has_odd_width(run) == odd_width_prevails {
+            continue;
         }
+        let run = run.to_mut();
+        set_aside(run);
+        // Only a run on one known profile is evidence, so this lets the run's memory peak count.
+        if !odd_width_prevails && run.outcome != Outcome::Oom {
+            run.profile = FULL.into();
+            run.gpu_count = None;
+        }
+        count += 1;
     }
     count
 }
 
-/// Sets aside a profile's only one or two runs, if they are far shorter than the workload's others. Returns how many.
+/// The duration of a real, dated run that ended by itself. None for any other, and for one that says its own `work`.
+fn comparable_length(run: &Run) -> Option<f64> {
+    let ended_by_itself = matches!(run.outcome, Outcome::Ok | Outcome::Unknown);
+    if !ended_by_itself || run.is_trial() || run.started_at.is_none() || run.work.get().is_some() {
+        return None;
+    }
+    run.duration_s.get()
+}
+
+/// Sets aside a profile's only one or two runs, if they are far shorter than the runs on the workload's usual profiles.
+/// Returns how many runs were set aside.
 pub(super) fn set_aside_short_tries(runs: &mut [Cow<Run>]) -> usize {
-    if runs.iter().map(|run| &run.profile).all_equal()
-        || runs.iter().all(|run| run.started_at.is_none())
-    {
+    let has_one_profile = runs.iter().map(|run| &run.profile).all_equal();
+    if has_one_profile || runs.iter().all(|run| run.started_at.is_none()) {
         return 0;
     }
-    let length = |run: &Run| {
-        let is_whole = matches!(run.outcome, Outcome::Ok | Outcome::Unknown) && !run.is_trial();
-        if is_whole && run.work.get().is_none() && run.started_at.is_some() {
-            run.duration_s.get()
-        } else {
-            None
-        }
-    };
-    let on_profile = runs.iter().counts_by(|run| run.profile.clone());
-    let usual = runs
+    let runs_on = runs.iter().counts_by(|run| run.profile.clone());
+    let is_on_usual_profile = |run: &Run| runs_on[&run.profile] >= STREAK;
+    let usual_lengths = runs
         .iter()
-        .filter(|run| on_profile[&run.profile] >= STREAK)
-        .filter_map(|run| length(run));
-    let Some(usual) = Sorted::new(usual) else {
+        .filter(|run| is_on_usual_profile(run))
+        .filter_map(|run| comparable_length(run));
+    let Some(usual_lengths) = Sorted::new(usual_lengths) else {
         return 0;
     };
-    let is_try = |run: &Run| {
-        on_profile[&run.profile] < STREAK
-            && length(run).is_some_and(|seconds| seconds < SHORT_TRY * usual.median())
-    };
-    runs.iter_mut()
-        .filter(|run| is_try(run))
-        .map(|run| set_aside(run.to_mut()))
-        .count()
+    let too_short_s = SHORT_TRY * usual_lengths.median();
+
+    let mut count = 0;
+    for run in runs {
+        let is_short = comparable_length(run).is_some_and(|seconds| seconds < too_short_s);
+        if is_short && !is_on_usual_profile(run) {
+            set_aside(run.to_mut());
+            count += 1;
+        }
+    }
+    count
 }

@@ -1,4 +1,5 @@
-//! The runs of sessions and services, whose length and ending say nothing of their speed.
+//! Prepares the runs of sessions and services, whose length and ending say nothing of their speed.
+//! It does not decide which workloads those are.
 
 use std::borrow::Cow;
 
@@ -8,29 +9,43 @@ use crate::{
     tuning::{Sorted, evidence::load::is_partly_observed},
 };
 
-/// A session that has hardly worked so far may still come to.
+/// A session counts as working for at least this part of its time. One that has hardly worked so far may still do so.
 const LEAST_WORKING_PART: f64 = 0.05;
 
-/// The part of a session's whole time in which it works, if its idle time is known.
-pub(super) fn working_part(runs: &[&Run], traits: &Traits) -> Option<f64> {
-    if traits.kind != Kind::Session {
+/// The part of a session's whole time in which it works, over the runs that used their GPU.
+/// None for another kind, or if no such run has both a length and an idle time.
+pub(super) fn working_part(runs: &[&Run], kind: Kind) -> Option<f64> {
+    if kind != Kind::Session {
         return None;
     }
-    let used = runs.iter().filter(|run| !run.left_gpu_unused());
-    let known = used.filter_map(|run| Some((run.duration_s.get()?, run.idle_part()?)));
-    let working = Sorted::new(known.clone().map(|(seconds, idle)| seconds * (1.0 - idle)))?.sum();
-    let all = Sorted::new(known.map(|(seconds, _)| seconds))?.sum();
-    (all > 0.0).then(|| (working / all).max(LEAST_WORKING_PART))
+    let mut lengths = Vec::new();
+    let mut working_times = Vec::new();
+    for run in runs.iter().filter(|run| !run.left_gpu_unused()) {
+        if let (Some(seconds), Some(idle_part)) = (run.duration_s.get(), run.idle_part()) {
+            lengths.push(seconds);
+            working_times.push(seconds * (1.0 - idle_part));
+        }
+    }
+    let all_s = Sorted::new(lengths)?.sum();
+    let working_s = Sorted::new(working_times)?.sum();
+    if all_s <= 0.0 {
+        return None;
+    }
+    Some((working_s / all_s).max(LEAST_WORKING_PART))
 }
 
-/// Makes it a run that is still going. Running out of memory stays what it is, and so does a benchmark's speed.
+/// Rewrites a run as one that is still going, so that neither its length nor its ending is taken for a speed.
+///
+/// Running out of memory stays what it is, and so does the crash of a service or a trial. A benchmark loses only its
+/// duration.
 pub(super) fn forget_length(run: &mut Cow<Run>, traits: &Traits) {
-    if run.outcome == Outcome::Oom || (run.outcome == Outcome::Running && !traits.leaves_gpu_unused)
-    {
+    let is_already_so = run.outcome == Outcome::Running && !traits.leaves_gpu_unused;
+    if is_already_so || run.outcome == Outcome::Oom {
         return;
     }
     let run = run.to_mut();
-    if run.throughput.get().or(run.latency_ms.get()).is_some() {
+    let is_benchmark = run.throughput.get().is_some() || run.latency_ms.get().is_some();
+    if is_benchmark {
         run.duration_s = None.into();
         return;
     }
@@ -42,21 +57,30 @@ pub(super) fn forget_length(run: &mut Cow<Run>, traits: &Traits) {
     if traits.working_part.is_some() {
         scale_to_working_time(run);
     }
-    run.observed_s = is_partly_observed(run).then_some(0.0).into();
+    // A running job is judged partly observed by another rule. These two values keep the verdict that the run has now.
+    let observed_s = if is_partly_observed(run) {
+        Some(0.0)
+    } else {
+        None
+    };
+    run.observed_s = observed_s.into();
     run.outcome = Outcome::Running;
 }
 
-/// An ended run has the means of its whole time, where a running one has those of its busy periods.
+/// Turns an ended run's counters, which are means over its whole time, into means over its busy periods, as a running
+/// job has them. They stay as they are if the run's idle time is unknown, or is all of its time.
 fn scale_to_working_time(run: &mut Run) {
-    let Some(working) = run
-        .idle_part()
-        .map(|idle| 1.0 - idle)
-        .filter(|working| *working > 0.0)
-    else {
+    let Some(idle_part) = run.idle_part() else {
         return;
     };
+    let working_part = 1.0 - idle_part;
+    if working_part <= 0.0 {
+        return;
+    }
     for counter in Counter::ALL {
         let reading = counter.column(run);
-        *reading = reading.get().map(|mean| (mean / working).min(1.0)).into();
+        if let Some(mean) = reading.get() {
+            *reading = (mean / working_part).min(1.0).into();
+        }
     }
 }

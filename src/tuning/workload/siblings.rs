@@ -1,70 +1,89 @@
 //! Pods with one parent, which may be the parts of one distributed job.
+//! It knows only when pods ran, and nothing of whether they talk to each other.
 
 use itertools::Itertools;
 
-use super::odd_runs::prevails;
-use crate::{hardware::FULL, model::Run};
+use super::prevalence::prevails_by_place;
+use crate::{hardware::FULL, model::Run, tuning::evidence::recency::Recency};
 
 /// One pod may pull its image for this much longer than another.
 const START_TOGETHER_MS: i64 = 10 * 60_000;
 const END_TOGETHER_MS: i64 = 5 * 60_000;
 
-/// The dated runs by parent, each family in the order of its starts.
-fn by_family<'a>(runs: &[&'a Run]) -> Vec<&'a Run> {
-    let dated = runs.iter().copied().filter(|run| run.started_at.is_some());
-    dated
-        .sorted_by_key(|run| (&run.parent_id, run.started_at, run.ended_at(), &run.job_id))
-        .collect()
+/// The places of the dated runs, with each parent's runs side by side in the order of their starts. The runs without a
+/// parent are one group. The job id only makes the order independent of the input's.
+fn places_by_parent(runs: &[&Run]) -> impl Iterator<Item = usize> {
+    let dated = (0..runs.len()).filter(|place| runs[*place].started_at.is_some());
+    dated.sorted_by_key(|place| {
+        let run = runs[*place];
+        let lasted = (Recency::of_start(run), Recency::of_end(run));
+        (&run.parent_id, lasted, &run.job_id)
+    })
 }
 
+/// Whether these are two pods of one parent, and the second started before the first ended. False without dates.
 fn overlap(first: &Run, second: &Run) -> bool {
-    first.parent_id == second.parent_id
-        && first.job_id != second.job_id
-        && first.ended_at() > second.started_at
+    let (Some(first_end), Some(second_start)) = (first.ended_at(), second.started_at) else {
+        return false;
+    };
+    first.parent_id == second.parent_id && first.job_id != second.job_id && first_end > second_start
 }
 
+/// False if any start or end is unknown.
 fn start_and_end_together(first: &Run, second: &Run) -> bool {
-    let within = |a: Option<i64>, b: Option<i64>, most: i64| {
-        a.zip(b).is_some_and(|(a, b)| (a - b).abs() <= most)
+    let are_within = |a: Option<i64>, b: Option<i64>, most_ms: i64| match (a, b) {
+        (Some(a), Some(b)) => (a - b).abs() <= most_ms,
+        _ => false,
     };
     overlap(first, second)
-        && within(first.started_at, second.started_at, START_TOGETHER_MS)
-        && within(first.ended_at(), second.ended_at(), END_TOGETHER_MS)
+        && are_within(first.started_at, second.started_at, START_TOGETHER_MS)
+        && are_within(first.ended_at(), second.ended_at(), END_TOGETHER_MS)
 }
 
-/// A tool for distributed jobs can also run a single pod.
+/// Whether a run is one pod, and not a record that may stand for a whole job.
+fn is_pod(run: &Run) -> bool {
+    run.parent_id.is_some() || (run.kind.is_none() && run.job_id.is_some())
+}
+
+/// Whether the workload never had two pods at once, as when a tool for distributed jobs runs a single pod.
+/// False if any run is undated, or may not be a pod.
 pub(super) fn is_always_one_pod(runs: &[&Run]) -> bool {
-    let is_pod =
-        |run: &&Run| run.parent_id.is_some() || (run.kind.is_none() && run.job_id.is_some());
-    runs.iter()
-        .all(|run| is_pod(run) && run.started_at.is_some())
-        && !by_family(runs)
-            .iter()
-            .tuple_windows()
-            .any(|(first, second)| overlap(first, second))
+    let is_dated_pod = |run: &&Run| is_pod(run) && run.started_at.is_some();
+    if !runs.iter().all(is_dated_pod) {
+        return false;
+    }
+    let mut pairs = places_by_parent(runs).tuple_windows();
+    !pairs.any(|(first, second)| overlap(runs[first], runs[second]))
 }
 
-/// A run that worked on a slice shows that the pods are independent, since slices cannot work together.
+/// For each run, whether it started and ended together with another pod of its parent.
+fn which_ran_with_sibling(runs: &[&Run]) -> Vec<bool> {
+    let mut ran_with_sibling = vec![false; runs.len()];
+    let with_parent = places_by_parent(runs).filter(|place| runs[*place].parent_id.is_some());
+    for (first, second) in with_parent.tuple_windows() {
+        if start_and_end_together(runs[first], runs[second]) {
+            ran_with_sibling[first] = true;
+            ran_with_sibling[second] = true;
+        }
+    }
+    ran_with_sibling
+}
+
+/// Whether the workload's pods start and end together: as a rule, or in its latest run. False without parents or dates.
 pub(super) fn run_together(runs: &[&Run]) -> bool {
+    // Slices cannot work together, so a run that worked on one shows that the pods are independent.
     let worked_on_slice = runs
         .iter()
         .any(|run| run.profile != FULL && run.outcome.did_work() && !run.is_trial());
     if worked_on_slice || runs.iter().all(|run| run.parent_id.is_none()) {
         return false;
     }
-    let pairs = by_family(runs)
-        .into_iter()
-        .filter(|run| run.parent_id.is_some())
-        .tuple_windows();
-    let together = pairs.filter(|(first, second)| start_and_end_together(first, second));
-    let together: foldhash::HashSet<_> = together
-        .flat_map(|(a, b)| [a, b])
-        .map(std::ptr::from_ref)
-        .collect();
-    let is_together = |run: &Run| together.contains(&std::ptr::from_ref(run));
-    let latest_start = runs.iter().map(|run| run.started_at).max().flatten();
-    prevails(runs, is_together)
-        || runs
-            .iter()
-            .any(|run| run.started_at == latest_start && is_together(run))
+    let Some(latest_start) = runs.iter().filter_map(|run| run.started_at).max() else {
+        return false;
+    };
+    let ran_with_sibling = which_ran_with_sibling(runs);
+    let is_latest_with_sibling =
+        |place: usize| ran_with_sibling[place] && runs[place].started_at == Some(latest_start);
+    prevails_by_place(runs, |place| ran_with_sibling[place])
+        || (0..runs.len()).any(is_latest_with_sibling)
 }

@@ -3,11 +3,28 @@
 use crate::{
     model::{Kind, Target},
     tuning::{
-        SizingOptions,
+        Advice, SizingOptions,
         codes::{Code, Verdict},
-        tests::{advise, advise_with, gist, hours},
+        tests::{advise, advise_with, has, hours},
     },
 };
+
+/// Checks the verdict, the advised profile, and the main reason.
+#[track_caller]
+fn assert_advice(advice: &Advice, verdict: Verdict, profile: Option<&str>, reason: Code) {
+    assert_eq!(advice.verdict, verdict);
+    assert_eq!(advice.profile.as_deref(), profile);
+    assert_eq!(advice.main_reason().unwrap().code, reason.name());
+}
+
+/// The advice under an entry in the targets file.
+fn advise_under(table: &str, from_file: Target) -> Advice {
+    advise_with(table, Some(from_file), SizingOptions::default())
+}
+
+fn seconds_on_whole_gpu(advice: &Advice) -> f64 {
+    advice.candidate("full").unwrap().estimate.round()
+}
 
 #[test]
 fn a_session_that_ends_by_its_time_limit_shrinks_and_a_batch_job_does_not_fit() {
@@ -17,19 +34,11 @@ fn a_session_that_ends_by_its_time_limit_shrinks_and_a_batch_job_does_not_fit() 
         )
     };
     let session = advise(&table("session"));
-    assert_eq!(
-        (gist(&session).as_str(), session.targets[0].limit),
-        ("shrink 1g.5gb smallest", 2.0)
-    );
-    assert_eq!(
-        session
-            .advised()
-            .unwrap()
-            .part_savable
-            .get()
-            .map(|part| (part * 7.0).round()),
-        Some(6.0)
-    );
+    assert_advice(&session, Verdict::Shrink, Some("1g.5gb"), Code::Smallest);
+    assert_eq!(session.targets[0].limit, 2.0);
+    let part_savable = session.advised().unwrap().part_savable.get().unwrap();
+    assert_eq!((part_savable * 7.0).round(), 6.0);
+
     assert_eq!(advise(&table("batch")).verdict, Verdict::NoFit);
 }
 
@@ -40,23 +49,20 @@ fn the_targets_file_overrides_the_kind() {
         kind: Some(Kind::Session),
         ..Target::default()
     };
-    assert_eq!(
-        advise_with(table, Some(from_file), SizingOptions::default()).kind,
-        Kind::Session
-    );
+    assert_eq!(advise_under(table, from_file).kind, Kind::Session);
 }
 
 #[test]
 fn distributed_and_system_pods_get_no_profile_but_their_hours_count() {
-    for (kind, code) in [("distributed", "several-gpus"), ("system", "system-pod")] {
+    for (kind, code) in [
+        ("distributed", Code::SeveralGpus),
+        ("system", Code::SystemPod),
+    ] {
         let table = format!(
             "kind,profile,duration_s,sm_active,memory_used_mib; {kind},full,7200,0.03,2000"
         );
-        let advice = advise(&table);
-        assert_eq!(
-            (gist(&advice), hours(&table).all),
-            (format!("unsizable - {code}"), Some(2.0))
-        );
+        assert_advice(&advise(&table), Verdict::Unsizable, None, code);
+        assert_eq!(hours(&table).all, Some(2.0));
     }
 }
 
@@ -69,14 +75,15 @@ fn siblings_that_start_and_end_together_stay_unless_they_are_said_to_be_independ
              kubernetes,ml/w-1,Job/w,full,7200,0.02,2000,2026-01-01T{second_start}:00Z"
         )
     };
-    assert_eq!(gist(&advise(&table("00:01"))), "keep full runs-together");
+    let together = advise(&table("00:01"));
+    assert_advice(&together, Verdict::Keep, Some("full"), Code::RunsTogether);
     assert_eq!(advise(&table("01:00")).verdict, Verdict::Shrink);
     let independent = Target {
         kind: Some(Kind::Batch),
         ..Target::default()
     };
     assert_eq!(
-        advise_with(&table("00:01"), Some(independent), SizingOptions::default()).verdict,
+        advise_under(&table("00:01"), independent).verdict,
         Verdict::Shrink
     );
 }
@@ -97,24 +104,12 @@ fn the_attempts_of_one_job_add_up() {
     ];
     for table in requeued {
         let advice = advise(&table);
-        assert_eq!(
-            advice.candidate("full").unwrap().estimate.round(),
-            32_400.0,
-            "{table}"
-        );
-        assert_eq!(
-            (advice.peak_memory_mib, hours(&table).all),
-            (Some(6000.0), Some(9.0))
-        );
+        assert_eq!(seconds_on_whole_gpu(&advice), 32_400.0, "{table}");
+        assert_eq!(advice.peak_memory_mib, Some(6000.0));
+        assert_eq!(hours(&table).all, Some(9.0));
     }
-    assert_eq!(
-        advise(&table("slurm", "7", "8", ""))
-            .candidate("full")
-            .unwrap()
-            .estimate
-            .round(),
-        1200.0
-    );
+    let two_jobs = advise(&table("slurm", "7", "8", ""));
+    assert_eq!(seconds_on_whole_gpu(&two_jobs), 1200.0);
 }
 
 const SINGLE_RUNS: &str =
@@ -129,13 +124,8 @@ fn a_short_try_on_two_gpus_does_not_decide_but_its_peak_does() {
         ))
     };
     let advice = with_try(2000);
-    assert_eq!(
-        (
-            gist(&advice).as_str(),
-            crate::tuning::tests::has(&advice, Code::OddRuns)
-        ),
-        ("shrink 1g.5gb smallest", true)
-    );
+    assert_advice(&advice, Verdict::Shrink, Some("1g.5gb"), Code::Smallest);
+    assert!(has(&advice, Code::OddRuns));
     assert_eq!(with_try(15_000).profile.as_deref(), Some("3g.20gb"));
 }
 
@@ -152,19 +142,24 @@ fn a_workload_that_has_moved_to_several_gpus_for_good_is_distributed() {
 
 #[test]
 fn counted_gaps_outrank_the_guess_from_idle_time() {
-    let idleness = |gaps: &str| {
-        let table = format!(
+    let table = |gaps: &str| {
+        format!(
             "kind,profile,duration_s,idle_s,sm_active,gaps,gap_s,wakes; session,full,360000,324000,0.01,{gaps}"
-        );
-        advise(&table)
-            .facts
-            .idleness
-            .map(|idle| (hours(&table).in_gaps, idle.gaps, idle.wakes))
+        )
     };
-    assert_eq!(
-        [",,", "3,72000,2", "0,0,0"].map(idleness),
-        [Some((90.0, 0, 0)), Some((20.0, 3, 2)), None]
-    );
+    let not_counted = table(",,");
+    let idleness = advise(&not_counted).facts.idleness.unwrap();
+    assert_eq!(hours(&not_counted).in_gaps, 90.0);
+    assert_eq!(idleness.gaps, 0);
+    assert_eq!(idleness.wakes, 0);
+
+    let counted = table("3,72000,2");
+    let idleness = advise(&counted).facts.idleness.unwrap();
+    assert_eq!(hours(&counted).in_gaps, 20.0);
+    assert_eq!(idleness.gaps, 3);
+    assert_eq!(idleness.wakes, 2);
+
+    assert!(advise(&table("0,0,0")).facts.idleness.is_none());
 }
 
 #[test]
@@ -175,10 +170,8 @@ fn a_zero_means_an_unused_gpu_only_where_it_is_trusted() {
         )
     };
     let unused = advise(&table("false"));
-    assert_eq!(
-        (gist(&unused).as_str(), unused.facts.leaves_gpu_unused),
-        ("shrink 1g.5gb gpu-unused", true)
-    );
+    assert_advice(&unused, Verdict::Shrink, Some("1g.5gb"), Code::GpuUnused);
+    assert!(unused.facts.leaves_gpu_unused);
     assert_eq!(hours(&table("false")).idle, Some(2.0));
     assert_eq!(advise(&table("true")).verdict, Verdict::Keep);
 }
@@ -193,7 +186,7 @@ fn advice_is_firm_after_an_hour_or_with_declared_memory() {
         memory_mib: Some(3000.0),
         ..Target::default()
     };
-    assert!(advise_with(&table(60), Some(declared), SizingOptions::default()).firm);
+    assert!(advise_under(&table(60), declared).firm);
 }
 
 #[test]
@@ -203,25 +196,18 @@ fn a_light_service_is_told_of_its_bursts_and_can_limit_them() {
     let advice = advise(table);
     let smallest = advice.advised().unwrap();
     // Its kernels fill 0.3 of 108 SMs, and a 1g has 14.
-    assert_eq!(
-        smallest
-            .burst_slowdown()
-            .map(|factor| (factor * 100.0).round()),
-        Some(301.0)
-    );
-    assert!(
-        smallest.slowdown < 1.1 && advice.why().contains("each burst of work may take 3.1x"),
-        "{}",
-        advice.why()
-    );
+    let burst_slowdown = smallest.burst_slowdown().unwrap();
+    assert_eq!((burst_slowdown * 100.0).round(), 301.0);
+    assert!(smallest.slowdown < 1.1);
+    let why = advice.why();
+    assert!(why.contains("each burst of work may take 3.1x"), "{why}");
+
     let limited = Target {
         max_burst_slowdown: Some(1.5),
         ..Target::default()
     };
     assert_eq!(
-        advise_with(table, Some(limited), SizingOptions::default())
-            .profile
-            .as_deref(),
+        advise_under(table, limited).profile.as_deref(),
         Some("3g.20gb")
     );
 }
@@ -233,9 +219,7 @@ fn time_sliced_pods_divide_the_hours_and_keep_the_devices_peak() {
     let header = "job_id,profile,duration_s,outcome,sm_active,memory_used_mib,sharing,clients,counter_source,started_at";
     let table = format!("{header}; {}; {}", pod("a"), pod("b"));
     let advice = advise(&table);
-    assert_eq!(
-        (hours(&table).all, advice.peak_memory_mib),
-        (Some(10.0), Some(4000.0))
-    );
+    assert_eq!(hours(&table).all, Some(10.0));
+    assert_eq!(advice.peak_memory_mib, Some(4000.0));
     assert_eq!(advice.profile.as_deref(), Some("1g.5gb"));
 }

@@ -1,63 +1,81 @@
 //! Holds each run against its own time limit. Jobs under one name may differ in length, and ask for limits to suit.
+//! It knows nothing of a partition's limits, or of speeds on other sizes.
 
 use itertools::Itertools;
+use ordered_float::OrderedFloat;
 
-use super::odd_runs::STREAK;
+use super::prevalence::STREAK;
 use crate::{
     hardware::{Gpu, Size},
     model::{Outcome, Run},
+    tuning::evidence::recency::Recency,
 };
 
-/// Up to this part of the runs may time out because they hung, and not because they were long. It is a judgement.
+/// Up to this part of the runs may time out because they hung, and not because they were long. The figure is a judgement.
 const MAY_HAVE_HUNG: f64 = 0.1;
 
 /// How near a workload's runs came to their time limits.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct TightestLimit {
-    /// The size of its latest run that ended within a limit. Only the runs on that size count.
+    /// The size of the latest run that ended within a limit. Only the runs on that size count.
     pub size: Size,
-    /// The least of their limits, each as a multiple of its run's length.
+    /// The least of those runs' limits, each as a multiple of its run's length.
     pub margin: f64,
-    /// Whether they all have one limit, which the next run will then have too.
+    /// Whether those runs all have one limit, which the next run will then have too.
     pub is_one_limit: bool,
 }
 
-struct Ended {
-    started_at: Option<i64>,
+/// A job that had a time limit, and either ended by itself or ran into it.
+struct JobWithLimit {
+    start: Recency,
     size: Size,
     seconds: f64,
     limit_s: f64,
     timed_out: bool,
 }
 
-fn ended(gpu: &Gpu, run: &Run, seconds: f64) -> Option<Ended> {
-    if !matches!(
-        run.outcome,
-        Outcome::Ok | Outcome::Unknown | Outcome::Timeout
-    ) || run.is_trial()
-        || seconds == 0.0
-    {
-        return None;
+impl JobWithLimit {
+    /// None for a trial, a crash, a job that is still going or took no time, and one whose size or limit is unknown.
+    fn new(gpu: &Gpu, run: &Run, seconds: f64) -> Option<Self> {
+        let timed_out = match run.outcome {
+            Outcome::Timeout => true,
+            Outcome::Ok | Outcome::Unknown => false,
+            Outcome::Running | Outcome::Failed | Outcome::Oom => return None,
+        };
+        if run.is_trial() || seconds == 0.0 {
+            return None;
+        }
+        Some(Self {
+            start: Recency::of_start(run),
+            size: gpu.size_named(&run.profile)?,
+            seconds,
+            limit_s: run.time_limit_s.get()?,
+            timed_out,
+        })
     }
-    Some(Ended {
-        started_at: run.started_at,
-        size: gpu.size_named(&run.profile)?,
-        seconds,
-        limit_s: run.time_limit_s.get()?,
-        timed_out: run.outcome == Outcome::Timeout,
-    })
 }
 
-/// The limit of the latest few runs, if they share one and no earlier run had more. Its owner has then raised it for good.
-fn raised_limit(oldest_first: &[Ended]) -> Option<f64> {
+/// The limit that the owner has settled on: the latest few jobs share it, and no earlier job had more.
+/// None if there is no such limit, or if any of the latest few is undated.
+fn settled_limit(oldest_first: &[JobWithLimit]) -> Option<f64> {
     let latest = oldest_first.last_chunk::<STREAK>()?;
-    let limit_s = latest
-        .iter()
-        .map(|ended| ended.limit_s)
-        .all_equal_value()
-        .ok()?;
-    let is_dated = latest.iter().all(|ended| ended.started_at.is_some());
-    (is_dated && oldest_first.iter().all(|ended| ended.limit_s <= limit_s)).then_some(limit_s)
+    if !latest.iter().all(|job| job.start.is_dated()) {
+        return None;
+    }
+    let mut latest_limits = latest.iter().map(|job| job.limit_s);
+    let limit_s = latest_limits.all_equal_value().ok()?;
+    if oldest_first.iter().any(|job| job.limit_s > limit_s) {
+        return None;
+    }
+    Some(limit_s)
+}
+
+/// Drops the timeouts if they are so few that those jobs may have hung.
+fn drop_rare_timeouts(jobs: &mut Vec<JobWithLimit>) {
+    let timeouts = jobs.iter().filter(|job| job.timed_out).count();
+    if timeouts as f64 <= MAY_HAVE_HUNG * jobs.len() as f64 {
+        jobs.retain(|job| !job.timed_out);
+    }
 }
 
 /// `jobs` come with the seconds that their limits had to cover. None if no job ended within a limit.
@@ -65,25 +83,24 @@ pub(super) fn tightest<'a>(
     gpu: &Gpu,
     jobs: impl Iterator<Item = (&'a Run, f64)>,
 ) -> Option<TightestLimit> {
-    let mut all = jobs
-        .filter_map(|(run, seconds)| ended(gpu, run, seconds))
+    let mut jobs = jobs
+        .filter_map(|(run, seconds)| JobWithLimit::new(gpu, run, seconds))
         .collect_vec();
-    all.sort_by_key(|ended| (ended.started_at, ended.size, ended.limit_s.to_bits()));
-    let size = all.iter().rfind(|ended| !ended.timed_out)?.size;
-    all.retain(|ended| ended.size == size);
-    if let Some(raised) = raised_limit(&all) {
-        all.iter_mut().for_each(|ended| ended.limit_s = raised);
+    jobs.sort_by_key(|job| (job.start, job.size, OrderedFloat(job.limit_s)));
+    let size = jobs.iter().rfind(|job| !job.timed_out)?.size;
+    jobs.retain(|job| job.size == size);
+
+    // The next run will have the settled limit, so the earlier jobs are held against that too.
+    if let Some(limit_s) = settled_limit(&jobs) {
+        for job in &mut jobs {
+            job.limit_s = limit_s;
+        }
     }
-    let timeouts = all.iter().filter(|ended| ended.timed_out).count();
-    if timeouts as f64 <= MAY_HAVE_HUNG * all.len() as f64 {
-        all.retain(|ended| !ended.timed_out);
-    }
+    drop_rare_timeouts(&mut jobs);
+    let margins = jobs.iter().map(|job| job.limit_s / job.seconds);
     Some(TightestLimit {
         size,
-        margin: all
-            .iter()
-            .map(|ended| ended.limit_s / ended.seconds)
-            .reduce(f64::min)?,
-        is_one_limit: all.iter().map(|ended| ended.limit_s).all_equal(),
+        margin: margins.reduce(f64::min)?,
+        is_one_limit: jobs.iter().map(|job| job.limit_s).all_equal(),
     })
 }

@@ -1,4 +1,5 @@
 //! Finds runs that the sizing cannot use, and that may have needed more than those which it can.
+//! It does not decide what follows from them.
 
 use crate::{
     hardware::UNKNOWN,
@@ -7,9 +8,10 @@ use crate::{
 
 /// A bound covers nine runs in ten, so it cannot leave out more than this part of them.
 const MOST_LEFT_OUT: f64 = 0.1;
-/// Peaks that differ by less than this are one need.
+/// Peaks that differ by less than this factor are one need.
 const SAME_PEAK: f64 = 1.05;
 
+/// Why the runs that could not be used may have needed more than the others.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Unread {
     /// A run of unknown size took this many MiB, which is more than any other took.
@@ -18,26 +20,38 @@ pub(crate) enum Unread {
     Activity(usize),
 }
 
-fn highest_peak<'a>(runs: impl Iterator<Item = &'a &'a Run>) -> Option<f64> {
-    runs.filter_map(|run| run.memory_used_mib.get())
+fn highest_peak(runs: &[&Run], keep: impl Fn(&Run) -> bool) -> Option<f64> {
+    runs.iter()
+        .filter(|run| keep(run))
+        .filter_map(|run| run.memory_used_mib.get())
         .reduce(f64::max)
+}
+
+/// The highest peak among the runs of unknown size, if it is clearly above that of the other runs.
+/// None if either sort has no peak.
+fn higher_peak_of_unknown_size(runs: &[&Run]) -> Option<f64> {
+    let of_unknown_size = highest_peak(runs, |run| run.profile == UNKNOWN)?;
+    let of_known_size = highest_peak(runs, |run| run.profile != UNKNOWN)?;
+    (of_unknown_size > SAME_PEAK * of_known_size).then_some(of_unknown_size)
 }
 
 fn has_lost_its_activity(run: &Run) -> bool {
     run.counters_doubtful == Some(true)
-        && run.gr_engine_active.get().or(run.sm_active.get()).is_none()
+        && run.gr_engine_active.get().is_none()
+        && run.sm_active.get().is_none()
 }
 
 impl Unread {
+    /// None if nothing that was left out matters.
     pub(super) fn among(runs: &[&Run]) -> Option<Self> {
-        if let Some(peak) = highest_peak(runs.iter().filter(|run| run.profile == UNKNOWN)) {
-            let of_others = highest_peak(runs.iter().filter(|run| run.profile != UNKNOWN));
-            if of_others.is_some_and(|other| peak > SAME_PEAK * other) {
-                return Some(Self::HigherPeak(peak));
-            }
+        if let Some(peak) = higher_peak_of_unknown_size(runs) {
+            return Some(Self::HigherPeak(peak));
         }
-        let count = runs.iter().filter(|run| has_lost_its_activity(run)).count();
-        (count as f64 > MOST_LEFT_OUT * runs.len() as f64).then_some(Self::Activity(count))
+        let lost = runs.iter().filter(|run| has_lost_its_activity(run)).count();
+        if lost as f64 > MOST_LEFT_OUT * runs.len() as f64 {
+            return Some(Self::Activity(lost));
+        }
+        None
     }
 }
 

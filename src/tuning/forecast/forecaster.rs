@@ -1,0 +1,304 @@
+//! The three ways to a forecast: along a curve, run by run, and by counters alone.
+//! It does not know which of them suits a metric: `speed` chooses.
+
+use std::cell::LazyCell;
+
+use super::{
+    Estimate, Forecast,
+    counters::{TimeChange, caution, time_change},
+    curve::{Curves, Posterior},
+    limits,
+    neighbours::NeighbourCost,
+    slowdowns::slowdowns,
+};
+use crate::{
+    hardware::{PerSize, Resources, Size},
+    tuning::{
+        codes::{Basis, Metric},
+        evidence::{
+            Evidence,
+            load::{Load, LoadRange},
+            need::SmNeed,
+            timings::{MeasuredPoint, SizeMeasurement, Timings},
+        },
+        lists::Sorted,
+        noise::{REPEAT_SCALE, deviate},
+    },
+};
+
+/// Sizes closer than this, such as 7g and the whole A100, say nothing of a curve's knee.
+const NARROW_SPAN: f64 = 1.5;
+/// On an RTX PRO 6000's 1g, jobs took up to 5.9 times as long with 4.1 times fewer SMs.
+const BEYOND_LINEAR: f64 = 1.45;
+/// Above the largest measured size, a bound promises at most this part of the expected gain in log time.
+const PROMISED_GAIN: f64 = 0.5;
+
+/// All that a workload's forecasts are made from.
+pub(crate) struct Forecaster<'a> {
+    pub evidence: &'a Evidence<'a>,
+    pub curves: &'a Curves,
+    /// The chance that a bound holds.
+    pub confidence: f64,
+    pub neighbours: &'a NeighbourCost,
+    /// How much wider the site's [`TrackRecord`](super::track_record::TrackRecord) makes a bound from counters.
+    pub widening: f64,
+}
+
+/// One run's log time, with the size that it ran on and its own load.
+struct RunWithLoad {
+    size: Size,
+    load: Load,
+    log_time: f64,
+}
+
+/// What an estimate rests on when it is carried to another size by this load.
+fn basis_of(load: Load) -> Basis {
+    if load.busy().is_some() {
+        Basis::Counters
+    } else {
+        Basis::Assumed
+    }
+}
+
+/// For a size above the largest measured one: lets the bounds promise only a part of the expected gain. A small batch
+/// may gain nothing there, however well it has scaled so far. An estimate with no margin promises nothing, and stays.
+fn with_modest_promise(mut estimate: Estimate, on_largest_measured: f64) -> Estimate {
+    if estimate.bound <= estimate.median {
+        return estimate;
+    }
+    let expected_gain = (estimate.median - on_largest_measured).min(0.0);
+    estimate.raise_bounds_to(on_largest_measured + PROMISED_GAIN * expected_gain);
+    estimate
+}
+
+impl Forecaster<'_> {
+    /// Forecasts from runs that are one job's. None if no size was measured.
+    pub fn along_curve(&self, timings: &Timings) -> Option<Forecast> {
+        let points = timings.points();
+        let (smallest, on_smallest) = timings.measured().next()?;
+        let largest = *points.last()?;
+        let load = self.believable_load(timings, smallest, on_smallest);
+        let load_beats_curve = self.are_close(smallest, largest.size) || load.typical.sm.is_some();
+        let posterior = LazyCell::new(|| self.curves.fit(&points));
+
+        let estimates = timings.sizes.map(|size, measured| {
+            if let Some(measured) = measured {
+                return self.as_measured(measured);
+            }
+            if points.len() == 1 || (size < smallest && load_beats_curve) {
+                return self.carried_by_load(on_smallest, load, smallest, size);
+            }
+            let on_curve = self.read_off_curve(&posterior, timings, size);
+            if size > largest.size {
+                with_modest_promise(on_curve, largest.log_time)
+            } else {
+                on_curve
+            }
+        });
+        let forecast = Forecast {
+            metric: timings.metric,
+            estimates,
+        };
+        Some(limits::corrected(forecast, &timings.floors, self))
+    }
+
+    /// Forecasts from runs that are different jobs: each is carried to every size by its own counters.
+    /// None if there are no such runs.
+    pub fn run_by_run(&self, timings: &Timings) -> Option<Forecast> {
+        let gpu = self.evidence.gpu;
+        let mut runs = Vec::new();
+        for (size, measured) in timings.measured() {
+            runs.extend(measured.runs.iter().map(|timed| RunWithLoad {
+                size,
+                load: Load::of(gpu, timed.run),
+                log_time: timings.metric.to_log(timed.figure),
+            }));
+        }
+        let firmest_basis = runs.iter().map(|run| basis_of(run.load)).min()?;
+        let forecast = Forecast {
+            metric: timings.metric,
+            estimates: PerSize::new(gpu, |size| self.all_carried_to(size, &runs, firmest_basis)),
+        };
+        Some(limits::corrected(forecast, &timings.floors, self))
+    }
+
+    /// Forecasts slowdowns against the reference size, from nothing but a load on that size.
+    pub fn by_counters(&self, load: LoadRange) -> Forecast {
+        let gpu = self.evidence.gpu;
+        let estimates = PerSize::new(gpu, |size| {
+            let change = self.change(load, self.evidence.reference, size);
+            let bound = change.bound + self.repeat_noise();
+            Estimate::with_one_bound(change.expected, bound, basis_of(load.typical))
+        });
+        let forecast = Forecast {
+            metric: Metric::Slowdown,
+            estimates,
+        };
+        let no_floors = PerSize::new(gpu, |_| None);
+        slowdowns(
+            &limits::corrected(forecast, &no_floors, self),
+            self.evidence,
+        )
+    }
+
+    /// The load that the job would put on the reference size today. The job may have grown since it left that size.
+    pub fn load_on_reference(&self) -> LoadRange {
+        let reference = self.evidence.reference;
+        let current = self.evidence.current_size();
+        let read_there = self.evidence.load(reference);
+        if current >= reference {
+            return read_there;
+        }
+        let on_current = self.evidence.load(current).typical;
+        let today = on_current.moved(self.resources(current), self.resources(reference));
+        if read_there.typical.busy().is_some() {
+            read_there.at_least(today)
+        } else {
+            LoadRange::exactly(today)
+        }
+    }
+
+    /// What the usual noise between repeats adds to a bound of log time.
+    pub(super) fn repeat_noise(&self) -> f64 {
+        self.margin_for(REPEAT_SCALE)
+    }
+
+    /// What noise of this scale adds to a bound of log time.
+    fn margin_for(&self, noise_scale: f64) -> f64 {
+        deviate(self.confidence) * noise_scale
+    }
+
+    fn resources(&self, size: Size) -> Resources {
+        self.evidence.gpu[size].resources
+    }
+
+    fn are_close(&self, smaller: Size, larger: Size) -> bool {
+        self.resources(larger).sms < NARROW_SPAN * self.resources(smaller).sms
+    }
+
+    /// How log time changes from one size to another under a load. With counters, the site's track record widens the
+    /// bound. Without them, the bound on a move to one compute slice allows for scaling that is worse than linear.
+    fn change(&self, load: LoadRange, from: Size, to: Size) -> TimeChange {
+        let from = &self.evidence.gpu[from];
+        let to = &self.evidence.gpu[to];
+        let caution = caution(self.confidence);
+        let mut change = time_change(load, from.resources, to.resources, self.confidence);
+        if load.typical.busy().is_some() {
+            let linear = from.resources.log_loss(to.resources);
+            let widened = change.bound + self.widening * linear * caution;
+            change.bound = widened.min(linear + BEYOND_LINEAR.ln());
+        } else if to.compute_slices == 1 && from.compute_slices > 1 {
+            change.bound += BEYOND_LINEAR.ln() * caution;
+        }
+        change
+    }
+
+    /// The least load on the smallest measured size that explains how much faster the next one is, however low the
+    /// counters read. Nothing is known with fewer than two sizes, or if those two are close.
+    fn load_by_slope(&self, smallest_first: &[MeasuredPoint]) -> Load {
+        let [smallest, next, ..] = smallest_first else {
+            return Load::default();
+        };
+        if self.are_close(smallest.size, next.size) {
+            return Load::default();
+        }
+        let more_sms = self.resources(next.size).sms / self.resources(smallest.size).sms;
+        let slope = (smallest.log_time - next.log_time) / more_sms.ln();
+        let used = slope.clamp(0.0, 1.0);
+        Load {
+            sm: Some(used),
+            engine: Some(used),
+            dram: None,
+            need: Some(SmNeed::exactly(used)),
+        }
+    }
+
+    /// The load on the smallest measured size. The load becomes unknown if a run on a still smaller size took longer
+    /// than the counters allow, since they then do not describe this job.
+    fn believable_load(
+        &self,
+        timings: &Timings,
+        smallest: Size,
+        on_smallest: &SizeMeasurement,
+    ) -> LoadRange {
+        let by_slope = self.load_by_slope(&timings.points());
+        let load = self.evidence.load(smallest).at_least(by_slope);
+        for smaller in self.evidence.gpu.sizes().filter(|size| *size < smallest) {
+            let Some(floor) = timings.floors[smaller] else {
+                continue;
+            };
+            let allowed = self
+                .carried_by_load(on_smallest, load, smallest, smaller)
+                .bound;
+            if floor > on_smallest.median && floor > allowed {
+                return LoadRange::default();
+            }
+        }
+        load
+    }
+
+    /// The estimate on a size that has a measurement. More runs narrow the bound on the median, but not on one run.
+    fn as_measured(&self, measured: &SizeMeasurement) -> Estimate {
+        let runs = measured.runs.len().max(1) as f64;
+        let noise_of_median = (measured.noise_scale / runs.sqrt()).max(REPEAT_SCALE);
+        Estimate {
+            median: measured.median,
+            median_bound: measured.median + self.margin_for(noise_of_median),
+            bound: measured.median + self.margin_for(measured.noise_scale),
+            basis: if measured.is_direct {
+                Basis::Measured
+            } else {
+                Basis::Curve
+            },
+        }
+    }
+
+    /// The estimate on `to`, from the measurement and the load on `from`.
+    fn carried_by_load(
+        &self,
+        measured: &SizeMeasurement,
+        load: LoadRange,
+        from: Size,
+        to: Size,
+    ) -> Estimate {
+        let change = self.change(load, from, to);
+        Estimate {
+            median: measured.median + change.expected,
+            median_bound: measured.median + change.bound + self.repeat_noise(),
+            bound: measured.median + change.bound + self.margin_for(measured.noise_scale),
+            basis: basis_of(load.typical),
+        }
+    }
+
+    /// The estimate on an unmeasured size. A job whose repeats vary more than usual is taken to vary as much there.
+    fn read_off_curve(&self, posterior: &Posterior, timings: &Timings, size: Size) -> Estimate {
+        let extra_variance = timings
+            .measured()
+            .map(|(_, measured)| measured.noise_scale.powi(2) - REPEAT_SCALE.powi(2))
+            .fold(0.0, f64::max);
+        let mut estimate = posterior.estimate(size, self.confidence);
+        let margin_of_curve = estimate.median_bound - estimate.median;
+        let margin_of_repeats = self.margin_for(extra_variance.sqrt());
+        estimate.bound = estimate.median + margin_of_curve.hypot(margin_of_repeats);
+        estimate
+    }
+
+    /// The estimate on one size, when each of the `runs`, of which there is at least one, is carried there.
+    fn all_carried_to(&self, size: Size, runs: &[RunWithLoad], basis: Basis) -> Estimate {
+        let (times, bounds): (Vec<_>, Vec<_>) = runs
+            .iter()
+            .map(|run| {
+                let change = self.change(LoadRange::exactly(run.load), run.size, size);
+                (run.log_time + change.expected, run.log_time + change.bound)
+            })
+            .unzip();
+        let median = Sorted::new(times).map_or(0.0, |times| times.median());
+        // At a confidence of one half, a bound is the median itself.
+        let asks_for_margin = deviate(self.confidence) > 0.0;
+        let mut slow_run = median;
+        if asks_for_margin && let Some(bounds) = Sorted::new(bounds) {
+            slow_run = bounds.above(self.confidence).max(median);
+        }
+        Estimate::with_one_bound(median, slow_run + self.repeat_noise(), basis)
+    }
+}
