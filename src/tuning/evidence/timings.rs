@@ -1,4 +1,4 @@
-//! A workload's measurements of one metric, by size. It knows nothing of counters, or of the other metrics.
+//! A workload's measurements of one metric, by size. It knows nothing of counters or of memory.
 //!
 //! Every metric is turned into *log time*: the logarithm of a duration or a latency, or the negated logarithm of a
 //! throughput. So more is always slower, and a difference is a factor.

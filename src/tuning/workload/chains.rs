@@ -95,9 +95,9 @@ fn may_have_submitted(earlier: &Run, later: &Run) -> bool {
 
 /// An attempt that another may follow.
 struct OpenAttempt {
-    /// Its chain's place among the chains.
+    /// The place of the attempt's chain among the chains.
     chain: usize,
-    /// Its own place among the runs.
+    /// The attempt's own place among the runs.
     place: usize,
 }
 

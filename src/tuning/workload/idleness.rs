@@ -1,5 +1,7 @@
 //! How a workload holds GPUs that nobody uses. It counts runs and gaps, and knows nothing of the hours in a period.
 
+use itertools::Itertools;
+
 use crate::{
     hardware::Gpu,
     model::{Outcome, Run},
@@ -28,10 +30,11 @@ fn has_sign_of_use(run: &Run) -> bool {
 /// Counts the gaps in which a workload's runs held a GPU without work. None if no run is known to have had one.
 pub(crate) fn of(gpu: &Gpu, recorded: &[&Run]) -> Option<Idleness> {
     let had_gap =
-        |run: &&&Run| run.gap_part() > 0.0 && run.gpu_seconds(gpu).is_some_and(|held| held > 0.0);
-    let mut with_gaps = recorded.iter().filter(had_gap).peekable();
-    with_gaps.peek()?;
-
+        |run: &&Run| run.gap_part() > 0.0 && run.gpu_seconds(gpu).is_some_and(|held| held > 0.0);
+    let with_gaps = recorded.iter().copied().filter(had_gap).collect_vec();
+    if with_gaps.is_empty() {
+        return None;
+    }
     let mut idleness = Idleness {
         runs: 0,
         runs_that_worked: 0,

@@ -36,7 +36,7 @@ pub(crate) struct Traits {
     pub leaves_gpu_unused: bool,
     /// Whether its pods start and end together, and may so be one distributed job.
     pub runs_together: bool,
-    /// Its part of a device that it shares with other jobs. None if it mostly has its device to itself.
+    /// The workload's part of a device that it shares with other jobs. None if it mostly has its device to itself.
     pub shared_part: Option<f64>,
     /// The part of a session's time in which it works. None for another kind, or if its idle time is unknown.
     pub working_part: Option<f64>,
