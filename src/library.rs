@@ -1,9 +1,11 @@
-//! The functions that other programs call. They use the built-in catalog and prior.
+//! The functions that other programs call.
+//!
+//! They use the built-in catalog and prior, and must not depend on a history, a site or the environment.
 
 use serde::Serialize;
 
 use crate::{
-    advisor::{Advisor, PlanQuery, Query, Wanted},
+    advisor::{self, Advisor, PlanQuery, PlanSubject, Query},
     error::Error,
     history::input,
     model::{Outcome, Site, plan::Plan},
@@ -30,29 +32,29 @@ pub struct RunRecord {
     pub gpu: String,
     /// The MIG profile, or `full` for MIG off.
     pub profile: String,
-    /// How it ended.
+    /// How the run ended.
     #[serde(serialize_with = "outcome_name")]
     pub outcome: Outcome,
-    /// When it started, in milliseconds since 1970.
+    /// When the run started, in milliseconds since 1970.
     #[serde(rename = "started_at")]
     pub started_at_ms: Option<i64>,
-    /// How long it ran.
+    /// How long the run took.
     pub duration_s: Option<f64>,
     /// Units per second, of one process.
     pub throughput: Option<f64>,
-    /// Of one request or step.
+    /// The time of one request or step.
     pub latency_ms: Option<f64>,
     /// Units done, where runs differ in size.
     pub work: Option<f64>,
-    /// Its peak of GPU memory.
+    /// The peak of GPU memory.
     pub memory_used_mib: Option<f64>,
-    /// Its mean SM activity, from 0 to 1.
+    /// The mean SM activity, from 0 to 1.
     pub sm_active: Option<f64>,
-    /// Its mean engine activity, or NVML's utilisation, from 0 to 1.
+    /// The mean engine activity, or NVML's utilisation, from 0 to 1.
     pub gr_engine_active: Option<f64>,
-    /// Its mean DRAM activity, from 0 to 1.
+    /// The mean DRAM activity, from 0 to 1.
     pub dram_active: Option<f64>,
-    /// The devices that it held at once.
+    /// The devices that the run held at once.
     pub gpu_count: Option<u32>,
     /// The job's own time target.
     pub target_s: Option<f64>,
@@ -84,7 +86,9 @@ impl RunRecord {
 ///
 /// ```
 /// let mut run = migtune::RunRecord::new("embed", "A100-40GB", "full");
-/// (run.duration_s, run.sm_active, run.memory_used_mib) = (Some(3600.0), Some(0.01), Some(3000.0));
+/// run.duration_s = Some(3600.0);
+/// run.sm_active = Some(0.01);
+/// run.memory_used_mib = Some(3000.0);
 /// run.scheduler = Some("slurm".into());
 ///
 /// let report = migtune::recommend_runs(&[run], &migtune::Query::default())?;
@@ -96,7 +100,7 @@ pub fn recommend_runs(runs: &[RunRecord], query: &Query) -> Result<Report, Error
     recommend(&json[..], query)
 }
 
-/// Cuts as few GPUs of one model as it can into so many instances of each profile.
+/// Lays out the given number of instances of each profile, on as few GPUs of one model as it can.
 ///
 /// ```
 /// let plan = migtune::plan("A100-40GB", &[("1g.5gb", 5), ("3g.20gb", 2)])?;
@@ -112,12 +116,14 @@ pub fn plan(gpu: &str, demand: &[(&str, usize)]) -> Result<Plan, Error> {
         gpu: Some(gpu.into()),
         ..Query::default()
     };
-    Advisor::default().plan(
-        Wanted::Counts(counts),
+    let how = PlanQuery {
+        query,
+        ..PlanQuery::default()
+    };
+    advisor::plan(
+        &Advisor::default(),
+        PlanSubject::Counts(counts),
         &Site::default(),
-        &PlanQuery {
-            query,
-            ..PlanQuery::default()
-        },
+        &how,
     )
 }

@@ -1,23 +1,26 @@
 //! The one way to an answer: every workload's size, Action and hours, at one moment of the history.
+//!
+//! This module must not know where the runs are stored, or how an answer is worded.
 
 use std::sync::Arc;
 
 use itertools::Itertools;
 
 use super::{
-    Advisor, Query, Selector,
-    extent::{Extent, last_seen_at},
-    sizing::{Sizer, Sizing},
+    Advisor, Query, WorkloadSelector,
+    future_dates::last_seen_at,
+    history_facts::HistoryFacts,
+    sizing::{Sizer, WorkloadSizing},
 };
 use crate::{
-    decision::{self, DecisionContext, RECENT_MS, SizedWorkload},
+    decision::{self, DecisionContext, RECENT_MS},
     error::Result,
     history::Workload,
     model::{Period, Site},
     usage::DecidedWorkload,
 };
 
-/// It never changes. A clone shares all that is large.
+/// All that is known and decided of the workloads at one moment. An Analysis never changes, and is cheap to clone.
 #[derive(Clone)]
 pub(crate) struct Analysis {
     /// Ordered by name.
@@ -25,67 +28,37 @@ pub(crate) struct Analysis {
     pub site: Arc<Site>,
     /// One for each workload and GPU model, in that order, with the hours of the whole history.
     pub decided_workloads: Arc<Vec<DecidedWorkload>>,
-    /// Where the history ends, in epoch milliseconds.
+    /// Where the history ends, in epoch milliseconds. None if no run has a usable date.
     pub last_seen_at: Option<i64>,
     /// The time whose jobs were replayed to decide the Actions.
     pub(super) replayed: Period,
-    sizings: Arc<Vec<Sizing>>,
+    /// In the order of `decided_workloads`.
+    sizings: Arc<Vec<WorkloadSizing>>,
 }
 
 impl Analysis {
-    /// With only the workloads that match. Their Actions stay right only on a site that is not known.
-    pub(super) fn only(&self, workloads: &Selector) -> Self {
-        let matches = |sized: &SizedWorkload| workloads.matches(&sized.advice.workload);
-        Self {
-            decided_workloads: Arc::new(
-                self.decided_workloads
-                    .iter()
-                    .filter(|decided| matches(&decided.sized))
-                    .cloned()
-                    .collect(),
-            ),
-            sizings: Arc::new(
-                self.sizings
-                    .iter()
-                    .filter(|sizing| matches(&sizing.sized))
-                    .cloned()
-                    .collect(),
-            ),
-            ..self.clone()
-        }
-    }
-
-    /// Whether the clock has reached a run that was dated ahead, so that a new Analysis could differ.
-    pub fn has_expired(&self) -> bool {
-        let now = chrono::Utc::now().timestamp_millis();
-        self.sizings.iter().any(|sizing| sizing.has_expired(now))
-    }
-}
-
-impl Advisor {
-    /// `earlier` only saves time: the workloads that have not changed since are not sized again.
-    pub fn analyse(
-        &self,
+    /// Sizes every workload, and decides its Action on `site`. Each sizing of `earlier` that still holds is kept.
+    pub(super) fn new(
+        advisor: &Advisor,
         workloads: Arc<[Workload]>,
         site: &Site,
         query: &Query,
-        earlier: Option<&Analysis>,
-    ) -> Result<Analysis> {
+        earlier: Option<&Self>,
+    ) -> Result<Self> {
         let now = chrono::Utc::now().timestamp_millis();
-        let extent = Extent::of(&workloads);
-        let earlier_sizings = earlier.map_or(&[][..], |earlier| &earlier.sizings);
-        let sizings =
-            Sizer::new(self, query, site, &extent, now)?.size_all(&workloads, earlier_sizings);
+        let facts = HistoryFacts::of(&workloads);
+        let earlier_sizings = match earlier {
+            Some(earlier) => earlier.sizings.as_slice(),
+            None => &[],
+        };
+        let sizer = Sizer::new(advisor, query, site, &facts, now)?;
+        let sizings = sizer.size_all(&workloads, earlier_sizings);
 
         let last_seen_at = last_seen_at(&workloads, now);
-        let as_of = query.as_of.into_iter().chain(last_seen_at).min();
-        let replayed = Period {
-            since: as_of.map(|end| end - RECENT_MS),
-            until: as_of,
-        };
-        let site = Arc::new(site.with_types(&extent.types));
-        let decided_workloads = Arc::new(self.decided_workloads(&sizings, &site, replayed));
-        Ok(Analysis {
+        let replayed = period_to_replay(query.as_of, last_seen_at);
+        let site = Arc::new(site.with_types(&facts.gres_types));
+        let decided_workloads = Arc::new(decide_all(advisor, &sizings, &site, replayed));
+        Ok(Self {
             workloads,
             site,
             decided_workloads,
@@ -95,38 +68,90 @@ impl Advisor {
         })
     }
 
-    /// The same advice, decided on another site.
-    pub fn decided_on(&self, analysis: &Analysis, site: &Site) -> Analysis {
-        let site = Arc::new(site.with_types(&analysis.site.spelling.in_history));
-        let decided_workloads = if site.offers_the_same(&analysis.site) {
-            analysis.decided_workloads.clone()
+    /// The same advice, with the Actions that it leads to on another site. No workload is sized again.
+    pub fn decided_on(&self, advisor: &Advisor, site: &Site) -> Self {
+        let site = Arc::new(site.with_types(&self.site.spelling.in_history));
+        let decided_workloads = if site.offers_the_same(&self.site) {
+            self.decided_workloads.clone()
         } else {
-            Arc::new(self.decided_workloads(&analysis.sizings, &site, analysis.replayed))
+            Arc::new(decide_all(advisor, &self.sizings, &site, self.replayed))
         };
-        Analysis {
+        Self {
             site,
             decided_workloads,
-            ..analysis.clone()
+            ..self.clone()
         }
     }
 
-    fn decided_workloads(
-        &self,
-        sizings: &[Sizing],
-        site: &Arc<Site>,
-        replayed: Period,
-    ) -> Vec<DecidedWorkload> {
-        let sized_workloads = sizings.iter().map(|sizing| &*sizing.sized).collect_vec();
-        let actions = decision::decide(
-            &sized_workloads,
-            DecisionContext {
-                site,
-                names: &self.dialect.names,
-                replayed,
-            },
-        );
-        let prices = Arc::new(self.prices.clone());
-        let decided = |(sizing, action): (&Sizing, _)| DecidedWorkload {
+    /// A copy with the sizings and Actions of only the workloads that `selector` picks.
+    ///
+    /// Use this only where the site is not known. On a known site, each Action also depends on the room that the
+    /// other workloads take.
+    pub(super) fn narrowed_to(&self, selector: &WorkloadSelector) -> Self {
+        let decided_workloads = self
+            .decided_workloads
+            .iter()
+            .filter(|decided| selector.matches(&decided.sized.advice.workload));
+        let sizings = self
+            .sizings
+            .iter()
+            .filter(|sizing| selector.matches(&sizing.sized.advice.workload));
+        Self {
+            decided_workloads: Arc::new(decided_workloads.cloned().collect()),
+            sizings: Arc::new(sizings.cloned().collect()),
+            ..self.clone()
+        }
+    }
+
+    /// Every workload with its Action unchanged, and with only the hours that fall within `period`.
+    pub(super) fn workloads_within(&self, period: Period) -> Vec<DecidedWorkload> {
+        self.decided_workloads
+            .iter()
+            .map(|decided| decided.within(period))
+            .collect()
+    }
+
+    /// Whether the clock has reached a run that was dated ahead, so that a new Analysis could differ.
+    pub fn has_expired(&self) -> bool {
+        let now = chrono::Utc::now().timestamp_millis();
+        self.sizings.iter().any(|sizing| sizing.has_expired(now))
+    }
+}
+
+/// The recent time whose jobs decide the Actions. It ends at `as_of` or where the history does, whichever is first.
+///
+/// If neither moment is known, the period has no limits.
+fn period_to_replay(as_of: Option<i64>, history_ends_at: Option<i64>) -> Period {
+    let end = match (as_of, history_ends_at) {
+        (Some(as_of), Some(history_ends_at)) => as_of.min(history_ends_at),
+        (Some(known), None) | (None, Some(known)) => known,
+        (None, None) => return Period::default(),
+    };
+    Period {
+        since: Some(end - RECENT_MS),
+        until: Some(end),
+    }
+}
+
+/// Decides each sized workload's Action on `site`, and gives the workload the hours of its whole history.
+fn decide_all(
+    advisor: &Advisor,
+    sizings: &[WorkloadSizing],
+    site: &Arc<Site>,
+    replayed: Period,
+) -> Vec<DecidedWorkload> {
+    let sized_workloads = sizings.iter().map(|sizing| &*sizing.sized).collect_vec();
+    let context = DecisionContext {
+        site,
+        names: &advisor.dialect.names,
+        replayed,
+    };
+    let actions = decision::decide(&sized_workloads, context);
+    let prices = Arc::new(advisor.prices.clone());
+    sizings
+        .iter()
+        .zip(actions)
+        .map(|(sizing, action)| DecidedWorkload {
             sized: sizing.sized.clone(),
             action,
             spans: sizing.spans.clone(),
@@ -134,7 +159,6 @@ impl Advisor {
             prices: prices.clone(),
             period: Period::default(),
             hours: sizing.sized.held,
-        };
-        sizings.iter().zip(actions).map(decided).collect()
-    }
+        })
+        .collect()
 }

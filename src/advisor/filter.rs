@@ -1,35 +1,31 @@
-//! Chooses what is shown, once everything is decided.
+//! Chooses which workloads are shown, once everything is decided. A filter must not change any Action.
 
 use arcstr::ArcStr;
 use globset::GlobMatcher;
 use itertools::Itertools;
 
-use super::{Advisor, Analysis, Query};
+use super::Query;
 use crate::{
     error::{Error, Result},
     formats::targets,
-    hardware::Clues,
+    hardware::{Catalog, Clues},
     history::Workload,
     model::{Period, run::MAX_TEXT},
-    tuning::Advice,
     usage::DecidedWorkload,
 };
 
-/// Picks workloads by name or by glob. A name that looks like a glob still finds itself.
-pub(crate) struct Selector<'a> {
+/// Picks workloads by name or by glob. With no pattern, it picks every workload.
+pub(crate) struct WorkloadSelector<'a> {
     pattern: Option<&'a str>,
+    /// None if the pattern can only be a name.
     glob: Option<GlobMatcher>,
 }
 
-impl<'a> Selector<'a> {
+impl<'a> WorkloadSelector<'a> {
     pub fn new(pattern: Option<&'a str>) -> Self {
-        let glob =
-            pattern.filter(|text| text.len() <= MAX_TEXT && text.contains(['*', '?', '[', '{']));
         Self {
             pattern,
-            glob: glob
-                .and_then(|text| targets::glob(text).ok())
-                .map(|glob| glob.compile_matcher()),
+            glob: pattern.and_then(as_glob),
         }
     }
 
@@ -39,15 +35,31 @@ impl<'a> Selector<'a> {
     }
 
     pub fn matches(&self, workload: &str) -> bool {
-        self.pattern.is_none_or(|pattern| pattern == workload)
-            || self
-                .glob
-                .as_ref()
-                .is_some_and(|glob| glob.is_match(workload))
+        let Some(pattern) = self.pattern else {
+            return true;
+        };
+        // A name that looks like a glob, such as `job[1]`, must still find itself.
+        if pattern == workload {
+            return true;
+        }
+        match &self.glob {
+            Some(glob) => glob.is_match(workload),
+            None => false,
+        }
     }
 }
 
-fn no_match(pattern: &str) -> Error {
+/// `pattern` as a glob. None if it has no wildcard, is too long, or is not a valid glob.
+fn as_glob(pattern: &str) -> Option<GlobMatcher> {
+    if pattern.len() > MAX_TEXT || !pattern.contains(['*', '?', '[', '{']) {
+        return None;
+    }
+    let glob = targets::glob(pattern).ok()?;
+    Some(glob.compile_matcher())
+}
+
+/// The error for a pattern that matches no workload. A pattern without a `/` gets a hint at the likely cause.
+fn no_match_error(pattern: &str) -> Error {
     let hint = if pattern.contains('/') {
         ""
     } else {
@@ -56,78 +68,101 @@ fn no_match(pattern: &str) -> Error {
     Error::NotFound(format!("no workload matches {pattern:?}{hint}"))
 }
 
-/// The workloads that match `pattern`. It is an error if there is a pattern, and none does.
+/// The workloads that match `pattern`, or all of them if there is no pattern. Fails if a pattern matches none.
 pub(crate) fn matching(workloads: &[Workload], pattern: Option<&str>) -> Result<Vec<Workload>> {
-    let selector = Selector::new(pattern);
+    let selector = WorkloadSelector::new(pattern);
     let found = workloads
         .iter()
         .filter(|workload| selector.matches(&workload.name))
         .cloned()
         .collect_vec();
-    match pattern {
-        Some(pattern) if found.is_empty() => Err(no_match(pattern)),
-        _ => Ok(found),
+    if let Some(pattern) = pattern
+        && found.is_empty()
+    {
+        return Err(no_match_error(pattern));
     }
+    Ok(found)
 }
 
-pub(crate) struct Filter<'a> {
-    pub workloads: Selector<'a>,
-    pub model: Option<ArcStr>,
-    pub period: Period,
+/// The workloads, the GPU model and the period that a question is about.
+pub(crate) struct WorkloadFilter<'a> {
+    workloads: WorkloadSelector<'a>,
+    /// The catalog's name for the model. None shows every model.
+    model: Option<ArcStr>,
+    period: Period,
 }
 
-impl Filter<'_> {
-    pub fn shows(&self, workload: &str, gpu: &str) -> bool {
-        self.workloads.matches(workload) && self.model.as_ref().is_none_or(|model| model == gpu)
-    }
-
-    pub fn apply(&self, all: &[DecidedWorkload]) -> Vec<DecidedWorkload> {
-        all.iter()
-            .filter(|decided| self.shows(&decided.advice().workload, &decided.advice().gpu))
-            .map(|decided| decided.within(self.period))
-            .collect()
-    }
-
-    /// Fails if it would show none of `all`.
-    pub fn check<'a>(&self, all: impl Iterator<Item = &'a Advice>) -> Result<()> {
-        let named = all.filter(|advice| self.workloads.matches(&advice.workload));
-        let models = named
-            .map(|advice| advice.gpu.as_str())
-            .sorted()
-            .dedup()
-            .collect_vec();
-        match (self.workloads.pattern, &self.model) {
-            (Some(pattern), _) if models.is_empty() => Err(no_match(pattern)),
-            (_, Some(model)) if !models.is_empty() && !models.contains(&model.as_str()) => {
-                Err(Error::NotFound(format!(
-                    "no run is on {model}, only on {}",
-                    models.join(", ")
-                )))
-            }
-            _ => Ok(()),
-        }
-    }
-}
-
-impl Advisor {
-    pub fn filter<'a>(&self, query: &'a Query) -> Result<Filter<'a>> {
-        let model = query
-            .gpu
-            .as_deref()
-            .map(|name| self.catalog.model(name, Clues::default()))
-            .transpose();
-        Ok(Filter {
-            workloads: Selector::new(query.workload.as_deref()),
-            model: model.map_err(Error::Usage)?,
+impl<'a> WorkloadFilter<'a> {
+    /// Fails if the catalog cannot tell which GPU model the query means.
+    pub fn new(catalog: &Catalog, query: &'a Query) -> Result<Self> {
+        let model = match &query.gpu {
+            Some(name) => Some(
+                catalog
+                    .model(name, Clues::default())
+                    .map_err(Error::Usage)?,
+            ),
+            None => None,
+        };
+        Ok(Self {
+            workloads: WorkloadSelector::new(query.workload.as_deref()),
+            model,
             period: query.period,
         })
     }
 
-    /// The accounts that a question is about, with the hours of its period.
-    pub fn shown(&self, analysis: &Analysis, query: &Query) -> Result<Vec<DecidedWorkload>> {
-        let all = &analysis.decided_workloads;
-        let filter = self.filter(query)?;
-        filter.check(all.iter().map(DecidedWorkload::advice))?;
-        Ok(filter.apply(all))
+    /// The one GPU model that is shown, or None if all are.
+    pub(super) fn only_model(&self) -> Option<&str> {
+        self.model.as_deref()
+    }
+
+    pub(super) fn shows_model(&self, model: &str) -> bool {
+        match self.only_model() {
+            Some(only) => only == model,
+            None => true,
+        }
+    }
+
+    pub(super) fn shows(&self, workload: &str, model: &str) -> bool {
+        self.workloads.matches(workload) && self.shows_model(model)
+    }
+
+    pub(super) fn shows_decided(&self, decided: &DecidedWorkload) -> bool {
+        let advice = decided.advice();
+        self.shows(&advice.workload, &advice.gpu)
+    }
+
+    /// The workloads that are shown, each with the hours of the filter's period.
+    pub fn apply(&self, all: &[DecidedWorkload]) -> Vec<DecidedWorkload> {
+        all.iter()
+            .filter(|decided| self.shows_decided(decided))
+            .map(|decided| decided.within(self.period))
+            .collect()
+    }
+
+    /// Fails if the name or the model matches none of `all`. An empty history passes, unless a name was given.
+    pub(super) fn check_matches_any(&self, all: &[DecidedWorkload]) -> Result<()> {
+        let models_run_on = all
+            .iter()
+            .map(DecidedWorkload::advice)
+            .filter(|advice| self.workloads.matches(&advice.workload))
+            .map(|advice| advice.gpu.as_str())
+            .sorted()
+            .dedup()
+            .collect_vec();
+        if models_run_on.is_empty() {
+            return match self.workloads.pattern {
+                Some(pattern) => Err(no_match_error(pattern)),
+                None => Ok(()),
+            };
+        }
+        if let Some(model) = self.only_model()
+            && !models_run_on.contains(&model)
+        {
+            let others = models_run_on.join(", ");
+            return Err(Error::NotFound(format!(
+                "no run is on {model}, only on {others}"
+            )));
+        }
+        Ok(())
     }
 }

@@ -1,9 +1,15 @@
-//! Builds the Analysis from runs and a site, and answers questions from it. All that the command line and the server call.
+//! Builds the Analysis from runs and a site, and answers questions from it. The command line, the server and the
+//! library all get their answers here.
+//!
+//! This module must not know which of them is asking: it reads no request and prints nothing.
 
 mod analysis;
-mod extent;
+mod backtest;
 mod filter;
+mod future_dates;
+mod history_facts;
 mod planning;
+mod policy;
 mod pruning;
 pub(crate) mod query;
 mod sizing;
@@ -11,12 +17,11 @@ mod sizing;
 use std::sync::Arc;
 
 pub(crate) use analysis::Analysis;
-use extent::Extent;
-pub(crate) use extent::last_seen_at;
-pub(crate) use filter::{Selector, matching};
-use itertools::Itertools;
-pub(crate) use planning::Wanted;
-pub(crate) use pruning::Cutoff;
+pub(crate) use filter::{WorkloadFilter, WorkloadSelector, matching};
+pub(crate) use future_dates::last_seen_at;
+pub(crate) use planning::{PlanSubject, plan};
+pub(crate) use policy::write_policy;
+pub(crate) use pruning::{PruneCutoff, Pruner};
 pub use query::Query;
 pub(crate) use query::{plan::PlanQuery, policy::PolicyQuery};
 
@@ -25,17 +30,19 @@ use crate::{
     formats::{Dialect, SourceContext, targets::TargetRules},
     hardware::{Catalog, Gpu},
     history::{self, Runs, Workload},
-    model::{Site, prices::Prices},
-    tuning::{self, Prior, SizingOptions, TrackRecord, Tuner, backtest::Backtest},
+    model::{Site, Target, prices::Prices},
+    tuning::{Prior, SizingOptions, backtest::Backtest},
     usage::DecidedWorkload,
 };
 
-/// What stays the same from one question to the next.
+/// The operator's settings, which stay the same from one question to the next.
 pub(crate) struct Advisor {
     pub catalog: Catalog,
     pub prior: Prior,
+    /// The targets file.
     pub rules: TargetRules,
     pub dialect: Dialect,
+    /// The part that is added to a memory peak before the peak is compared with a profile.
     pub headroom: f64,
     /// Whether every bound on a slice allows for the published cost of busy neighbours.
     pub neighbour_allowance: bool,
@@ -57,60 +64,61 @@ impl Default for Advisor {
 }
 
 impl Advisor {
+    /// What a reader of runs or listings needs to know. `gpu` is the model of rows that name none.
     pub fn context<'a>(&'a self, gpu: Option<&'a str>) -> SourceContext<'a> {
         self.dialect.context(&self.catalog, gpu)
     }
 
-    /// A model by its catalog name. One that the catalog lacks has no MIG.
+    /// A GPU model by its catalog name. A model that the catalog lacks is taken to have no MIG.
     pub fn gpu(&self, name: &str) -> Gpu {
-        self.catalog
-            .get(name)
-            .cloned()
-            .unwrap_or_else(|| Gpu::without_mig(name.into()))
+        match self.catalog.get(name) {
+            Some(gpu) => gpu.clone(),
+            None => Gpu::without_mig(name.into()),
+        }
     }
 
-    /// The name by which the targets file knows a workload. A target for one of a family's names holds for the family.
+    /// The name by which the targets file knows a workload, or None if no entry matches.
+    ///
+    /// A workload's runs may be stored under several names, and a target for any of them holds for the whole workload.
     fn listed_as<'a>(&self, workload: &'a Workload) -> Option<&'a str> {
         let names = [&workload.name].into_iter().chain(workload.names());
         self.rules.first_listed(names.map(|name| name.as_str()))
     }
 
-    /// What is shown of one source's runs, on a site that is not known.
-    pub fn advise(&self, runs: Runs, query: &Query) -> Result<Vec<DecidedWorkload>> {
-        let workloads = history::group(&history::combined(vec![runs]));
-        self.shown(
-            &self.analyse(workloads, &Site::default(), query, None)?,
-            query,
-        )
+    /// The targets file's entry for a name that [`Self::listed_as`] gave. A workload that is not listed has none.
+    fn target(&self, listed_as: Option<&str>) -> Option<&Target> {
+        self.rules.find(listed_as?)
     }
 
-    pub fn backtest(&self, workloads: Arc<[Workload]>, query: &Query) -> Result<Backtest> {
-        let extent = Extent::of(&workloads);
-        let options = self.options(query, &extent)?;
-        let filter = self.filter(query)?;
+    /// Sizes every workload, and decides its Action on `site`.
+    ///
+    /// `earlier` only saves time: a workload that has not changed since that Analysis is not sized again.
+    pub fn analyse(
+        &self,
+        workloads: Arc<[Workload]>,
+        site: &Site,
+        query: &Query,
+        earlier: Option<&Analysis>,
+    ) -> Result<Analysis> {
+        Analysis::new(self, workloads, site, query, earlier)
+    }
+
+    /// The workloads that `query` asks about, with the hours of its period. Fails if its name or model matches none.
+    pub fn shown(&self, analysis: &Analysis, query: &Query) -> Result<Vec<DecidedWorkload>> {
+        let filter = WorkloadFilter::new(&self.catalog, query)?;
+        filter.check_matches_any(&analysis.decided_workloads)?;
+        Ok(filter.apply(&analysis.decided_workloads))
+    }
+
+    /// Goes from one source's runs to the workloads that `query` asks about, with nothing known of the site.
+    pub fn advise(&self, runs: Runs, query: &Query) -> Result<Vec<DecidedWorkload>> {
+        let workloads = history::group(&history::combined(vec![runs]));
         let analysis = self.analyse(workloads, &Site::default(), query, None)?;
-        let mut backtest = Backtest::default();
-        backtest.track_records = TrackRecord::by_model(
-            filter
-                .apply(&analysis.decided_workloads)
-                .iter()
-                .map(DecidedWorkload::advice),
-        );
-        for model in extent.models() {
-            let tuner = Tuner::new(self.gpu_on(&analysis.site, &extent, model), &self.prior);
-            let on_model = analysis
-                .workloads
-                .iter()
-                .filter(|workload| workload.models().contains(model));
-            for workload in on_model.filter(|workload| filter.shows(&workload.name, model)) {
-                let runs = workload.runs();
-                let runs = runs.iter().filter(|run| run.gpu == *model).collect_vec();
-                for of_setting in tuning::by_setting(&runs).values() {
-                    backtest.add(&tuner, of_setting, &options);
-                }
-                backtest.add_sharing(&tuner, &runs);
-            }
-        }
-        Ok(backtest)
+        self.shown(&analysis, query)
+    }
+
+    /// Checks the predictions for the workloads that `query` asks about against their real runs.
+    pub fn backtest(&self, workloads: Arc<[Workload]>, query: &Query) -> Result<Backtest> {
+        backtest::run(self, workloads, query)
     }
 }

@@ -1,4 +1,6 @@
-//! Deletes old runs, but for those that later advice depends on.
+//! Chooses which old runs to delete, and spares those that later advice depends on.
+//!
+//! This module must not know the site or a question: what is spared has to serve any of them.
 
 use std::sync::Arc;
 
@@ -8,26 +10,27 @@ use super::Advisor;
 use crate::{
     decision::standing::{Standing, has_failed},
     error::Result,
-    hardware::{FULL, Gpu},
-    history::{Store, Workload, stay_together},
+    hardware::FULL,
+    history::{NamedRuns, Store, Workload, stay_together},
     model::{Kind, Run, Target},
     tuning::{self, SizingOptions, Tuner},
 };
 
-/// So many workloads are pruned in one transaction, so that other writers get their turns.
-const PRUNED_AT_ONCE: usize = 100;
+/// The workloads that are pruned in one transaction. Other writers get their turns in between.
+const WORKLOADS_IN_A_TRANSACTION: usize = 100;
 
-/// Which runs are old.
+/// Says which runs are old enough to delete.
 #[derive(Clone, Copy)]
-pub(crate) struct Cutoff {
-    /// Those that ended before this, in epoch milliseconds.
+pub(crate) struct PruneCutoff {
+    /// A run is old if it ended before this moment, in epoch milliseconds.
     pub before: i64,
+    /// Whether a run with no date counts as old.
     pub takes_undated: bool,
     /// Whether to delete even the old runs that later advice depends on.
     pub forget: bool,
 }
 
-impl Cutoff {
+impl PruneCutoff {
     fn is_old(self, run: &Run) -> bool {
         match run.ended_at() {
             Some(end) => end < self.before,
@@ -35,146 +38,208 @@ impl Cutoff {
         }
     }
 
-    /// It tells this without a look at the runs.
-    fn may_take_from(self, workload: &Workload) -> bool {
-        workload.members.iter().any(|runs| {
-            runs.lasted.since.is_some_and(|first| first < self.before)
-                || (self.takes_undated && runs.has_undated)
-        })
-    }
-}
-
-/// Keeps more of a family's latest runs, until those that are kept still show that they are one workload. Otherwise
-/// the run with the highest peak would be spared, but would no longer count for its siblings.
-fn keep_family_together(workload: &Workload, runs: &[Run], kept: &mut [bool]) {
-    if workload.members.len() == 1 {
-        return;
-    }
-    let is_together = |kept: &[bool]| {
-        let rows = (0..runs.len()).filter(|row| kept[*row]);
-        stay_together(workload, rows.map(|row| &runs[row]))
-    };
-    let mut latest_last = (0..runs.len())
-        .filter(|row| !kept[*row])
-        .sorted_by_key(|row| {
-            (
-                runs[*row].started_at,
-                &runs[*row].name_from,
-                &runs[*row].job_id,
-            )
-        })
-        .collect_vec();
-    let mut step = 1;
-    while !latest_last.is_empty() && !is_together(kept) {
-        for row in latest_last.split_off(latest_last.len().saturating_sub(step)) {
-            kept[row] = true;
+    /// Whether any of `runs` could be old. This reads only their summary, since unpacking them is slow.
+    fn could_take_any(self, runs: &NamedRuns) -> bool {
+        if self.takes_undated && runs.has_undated {
+            return true;
         }
-        step *= 2;
+        match runs.lasted.since {
+            Some(first_start) => first_start < self.before,
+            None => false,
+        }
     }
 }
 
-impl Advisor {
-    /// The workloads from which pruning would delete any run, each with how many.
-    pub fn to_prune(&self, workloads: &[Workload], cutoff: Cutoff) -> Vec<(Workload, usize)> {
-        let mut found = Vec::new();
-        for workload in workloads
-            .iter()
-            .filter(|workload| cutoff.may_take_from(workload))
-        {
-            let doomed = self.doomed(workload, &workload.runs(), cutoff);
-            let count = doomed.into_iter().filter(|is_doomed| *is_doomed).count();
-            if count > 0 {
-                found.push((workload.clone(), count));
+/// What pruning would delete from a history.
+#[derive(Default)]
+pub(crate) struct PrunePreview {
+    /// The workloads that would lose at least one run.
+    workloads: Vec<Workload>,
+    /// How many runs they would lose in all.
+    pub runs: usize,
+}
+
+/// Deletes the runs before one cutoff.
+#[derive(Clone)]
+pub(crate) struct Pruner {
+    pub advisor: Arc<Advisor>,
+    pub cutoff: PruneCutoff,
+}
+
+impl Pruner {
+    /// Finds what pruning would delete from `workloads`, and deletes nothing.
+    pub fn preview(&self, workloads: &[Workload]) -> PrunePreview {
+        let mut preview = PrunePreview::default();
+        for workload in workloads {
+            let mut members = workload.members.iter();
+            if !members.any(|runs| self.cutoff.could_take_any(runs)) {
+                continue;
+            }
+            let marks = self.mark_for_deletion(workload, &workload.runs());
+            let runs_to_delete = marks.into_iter().filter(|is_deleted| *is_deleted).count();
+            if runs_to_delete > 0 {
+                preview.workloads.push(workload.clone());
+                preview.runs += runs_to_delete;
             }
         }
-        found
+        preview
     }
 
-    /// Deletes the old runs of the workloads that [`Self::to_prune`] found. Returns how many it deleted.
-    pub async fn prune(
-        self: &Arc<Self>,
-        store: &Store,
-        found: &[(Workload, usize)],
-        cutoff: Cutoff,
-    ) -> Result<usize> {
+    /// Deletes the old runs of the workloads in `preview`, and returns how many it deleted.
+    ///
+    /// The runs are chosen again within the store's transaction, since others may have been written meanwhile.
+    pub async fn prune(&self, store: &Store, preview: &PrunePreview) -> Result<usize> {
         let mut deleted = 0;
-        for part in found.chunks(PRUNED_AT_ONCE) {
-            let workloads = part.iter().map(|(workload, _)| workload.clone()).collect();
-            let advisor = self.clone();
+        for workloads in preview.workloads.chunks(WORKLOADS_IN_A_TRANSACTION) {
+            let pruner = self.clone();
             deleted += store
-                .prune(workloads, move |workload, runs| {
-                    advisor.doomed(workload, runs, cutoff)
+                .prune(workloads.to_vec(), move |workload, runs| {
+                    pruner.mark_for_deletion(workload, runs)
                 })
                 .await?;
         }
         Ok(deleted)
     }
 
-    /// For each of one workload's runs, whether pruning deletes it.
-    fn doomed(&self, workload: &Workload, runs: &[Run], cutoff: Cutoff) -> Vec<bool> {
-        let is_old = runs.iter().map(|run| cutoff.is_old(run));
-        if cutoff.forget {
-            return is_old.collect();
+    /// For each of one workload's `runs`, whether pruning deletes it.
+    ///
+    /// An old run is spared if sizing measures against it, if the workload would fall apart without it, or if the
+    /// policy would forget a failure without it.
+    fn mark_for_deletion(&self, workload: &Workload, runs: &[Run]) -> Vec<bool> {
+        if self.cutoff.forget {
+            return runs.iter().map(|run| self.cutoff.is_old(run)).collect();
         }
-        let mut kept = is_old.map(|is_old| !is_old).collect_vec();
-        let by_model = (0..runs.len()).into_group_map_by(|row| &runs[*row].gpu);
-        let runs_at = |rows: &[usize]| rows.iter().map(|row| &runs[*row]).collect_vec();
-        for (model, rows) in &by_model {
-            let anchors = tuning::anchors(&self.gpu(model), &runs_at(rows));
-            for (row, is_anchor) in rows.iter().zip(anchors) {
-                kept[*row] |= is_anchor;
-            }
-        }
+        let mut kept = runs
+            .iter()
+            .map(|run| !self.cutoff.is_old(run))
+            .collect_vec();
+        self.keep_anchors(runs, &mut kept);
         keep_family_together(workload, runs, &mut kept);
-        let target = self
-            .listed_as(workload)
-            .and_then(|name| self.rules.find(name));
-        for (model, rows) in &by_model {
-            let so_far = rows.iter().map(|row| kept[*row]).collect();
-            let with_standing = self.with_standing(self.gpu(model), target, &runs_at(rows), so_far);
-            for (row, is_kept) in rows.iter().zip(with_standing) {
-                kept[*row] = is_kept;
-            }
-        }
+        self.keep_failures_standing(workload, runs, &mut kept);
         kept.into_iter().map(|is_kept| !is_kept).collect()
     }
 
-    /// `kept`, and as many more runs as it takes to leave the workload's standing as it is.
-    fn with_standing(
-        &self,
-        gpu: Gpu,
-        target: Option<&Target>,
-        runs: &[&Run],
-        kept: Vec<bool>,
-    ) -> Vec<bool> {
-        let is_failure_on_slice = |run: &Run| run.profile != FULL && has_failed(run, Kind::Batch);
-        if kept.iter().all(|kept| *kept) || !runs.iter().any(|run| is_failure_on_slice(run)) {
-            return kept;
+    /// Marks as `kept` the runs that sizing measures against, on each GPU model.
+    fn keep_anchors(&self, runs: &[Run], kept: &mut [bool]) {
+        for (model, rows) in rows_by_model(runs) {
+            let on_model = rows.iter().map(|row| &runs[*row]).collect_vec();
+            let anchors = tuning::anchors(&self.advisor.gpu(model), &on_model);
+            for (row, is_anchor) in rows.into_iter().zip(anchors) {
+                kept[row] |= is_anchor;
+            }
         }
-        let tuner = Tuner::new(gpu, &self.prior);
-        let standing = |kept: &[bool]| {
-            let runs = runs
-                .iter()
-                .zip(kept)
-                .filter(|(_, kept)| **kept)
-                .map(|(run, _)| *run)
-                .collect_vec();
-            let advice = (!runs.is_empty())
-                .then(|| tuner.recommend(&runs, target, &SizingOptions::default()))?;
-            let Standing { watched, left, .. } = Standing::of(&tuner.gpu, &advice, &runs);
-            Some((watched, left)).filter(|standing| *standing != (None, None))
-        };
-        let also = |test: &dyn Fn(&Run) -> bool| {
-            runs.iter()
-                .zip(&kept)
-                .map(|(run, kept)| *kept || test(run))
-                .collect_vec()
-        };
-        let (all, on_slices) = (also(&|_| true), also(&|run| run.profile != FULL));
-        let today = standing(&all);
-        [kept.clone(), also(&is_failure_on_slice), on_slices]
-            .into_iter()
-            .find(|kept| standing(kept) == today)
-            .unwrap_or(all)
     }
+
+    /// Marks as `kept` enough runs that the same failures on slices count against the workload, on each GPU model.
+    fn keep_failures_standing(&self, workload: &Workload, runs: &[Run], kept: &mut [bool]) {
+        let target = self.advisor.target(self.advisor.listed_as(workload));
+        for (model, rows) in rows_by_model(runs) {
+            let on_model = rows.iter().map(|row| &runs[*row]).collect_vec();
+            let kept_so_far = rows.iter().map(|row| kept[*row]).collect_vec();
+            let loses_runs = kept_so_far.contains(&false);
+            if !loses_runs || !on_model.iter().any(|run| failed_on_slice(run)) {
+                continue;
+            }
+            let tuner = Tuner::new(self.advisor.gpu(model), &self.advisor.prior);
+            let enough = enough_for_same_standing(&tuner, target, &on_model, kept_so_far);
+            for (row, is_kept) in rows.into_iter().zip(enough) {
+                kept[row] = is_kept;
+            }
+        }
+    }
+}
+
+/// Each GPU model, with the indices of the `runs` that were on it.
+fn rows_by_model(runs: &[Run]) -> impl Iterator<Item = (&str, Vec<usize>)> {
+    let rows = 0..runs.len();
+    rows.into_group_map_by(|row| runs[*row].gpu.as_str())
+        .into_iter()
+}
+
+/// Marks more of the latest runs as `kept`, until the kept runs alone still show that they are one workload.
+///
+/// A workload whose jobs have different names is recognised from its runs. If it fell apart, the run with the highest
+/// peak would be spared, but would no longer count for the jobs with other names.
+fn keep_family_together(workload: &Workload, runs: &[Run], kept: &mut [bool]) {
+    if workload.members.len() == 1 {
+        return;
+    }
+    let mut oldest_first = (0..runs.len())
+        .filter(|row| !kept[*row])
+        .sorted_by_key(|row| {
+            let run = &runs[*row];
+            // An undated run counts as the oldest. The name and the id only make the order the same every time.
+            (
+                run.started_at.unwrap_or(i64::MIN),
+                &run.name_from,
+                &run.job_id,
+            )
+        })
+        .collect_vec();
+    // Each check groups the runs anew, so the step doubles to keep the checks few.
+    let mut step = 1;
+    while !oldest_first.is_empty() && !stay_together(workload, only_kept(runs, kept)) {
+        let latest = oldest_first.split_off(oldest_first.len().saturating_sub(step));
+        for row in latest {
+            kept[row] = true;
+        }
+        step *= 2;
+    }
+}
+
+/// The `runs` whose mark in `kept` is true.
+fn only_kept<'a, T>(runs: &'a [T], kept: &[bool]) -> impl Iterator<Item = &'a T> {
+    runs.iter()
+        .zip(kept)
+        .filter(|(_, is_kept)| **is_kept)
+        .map(|(run, _)| run)
+}
+
+/// Whether a run was not on a whole GPU. A run whose profile is unknown may have been on a slice, so it counts.
+fn is_on_slice(run: &Run) -> bool {
+    run.profile != FULL
+}
+
+fn failed_on_slice(run: &Run) -> bool {
+    is_on_slice(run) && has_failed(run, Kind::Batch)
+}
+
+/// Marks enough `runs` to keep that the policy watches and bars the workload just as it does with all of them.
+///
+/// The first of these that is enough is returned: the runs already `kept`, those and the failures on slices, those and
+/// every run on a slice, or all runs.
+fn enough_for_same_standing(
+    tuner: &Tuner,
+    target: Option<&Target>,
+    runs: &[&Run],
+    kept: Vec<bool>,
+) -> Vec<bool> {
+    let today = standing_of(tuner, target, runs);
+    let with_failures = also_keeping(runs, &kept, failed_on_slice);
+    let with_all_on_slices = also_keeping(runs, &kept, is_on_slice);
+    for choice in [kept, with_failures, with_all_on_slices] {
+        let remaining = only_kept(runs, &choice).copied().collect_vec();
+        let after = standing_of(tuner, target, &remaining);
+        if after.watched == today.watched && after.left == today.left {
+            return choice;
+        }
+    }
+    vec![true; runs.len()]
+}
+
+/// A copy of the marks in `kept`, in which each run that `is_wanted` is marked too.
+fn also_keeping(runs: &[&Run], kept: &[bool], is_wanted: fn(&Run) -> bool) -> Vec<bool> {
+    runs.iter()
+        .zip(kept)
+        .map(|(run, is_kept)| *is_kept || is_wanted(run))
+        .collect()
+}
+
+/// How a workload would stand with the policy if it had only these `runs`. With no runs, nothing is held against it.
+fn standing_of(tuner: &Tuner, target: Option<&Target>, runs: &[&Run]) -> Standing {
+    if runs.is_empty() {
+        return Standing::default();
+    }
+    let advice = tuner.recommend(runs, target, &SizingOptions::default());
+    Standing::of(&tuner.gpu, &advice, runs)
 }

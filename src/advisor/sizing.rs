@@ -1,4 +1,6 @@
 //! Sizes workloads, and keeps an earlier result wherever nothing that it rests on has changed.
+//!
+//! Sizing must not know what the site offers or how busy it is. Of the site, it takes only the profiles' memory.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -7,72 +9,257 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::{
-    Advisor, Query, Selector,
-    extent::{Extent, first_ahead},
+    Advisor, Query, WorkloadSelector,
+    future_dates::{first_moment_ahead, undate_runs_ahead},
+    history_facts::HistoryFacts,
 };
 use crate::{
     decision::{RECENT_MS, SizedWorkload, WorkloadJobs, standing::Standing},
     error::{Error, Result},
-    hardware::{Gpu, UNKNOWN},
+    hardware::{Catalog, Gpu},
     history::Workload,
-    model::{Outcome, Period, Run, Site, period::is_ahead},
+    model::{Period, Site, period::is_ahead},
     tuning::{SizingOptions, TrackRecord, Tuner},
     usage::Spans,
 };
 
-/// One workload on one GPU model, before the site is looked at.
+/// The fewest workloads that are worth handing to another thread.
+const FEWEST_FOR_A_THREAD: usize = 8;
+
+/// One workload's size and hours on one GPU model, and what they were worked out from.
 #[derive(Clone)]
-pub(super) struct Sizing {
+pub(super) struct WorkloadSizing {
     pub sized: Arc<SizedWorkload>,
     pub spans: Arc<Spans>,
-    /// With the GPU in `sized`, these three are all that the sizing rests on.
     workload: Workload,
     options: Arc<SizingOptions>,
-    first_ahead: Option<i64>,
+    /// The first start or end that was ahead of the clock when the workload was sized, if any was.
+    first_moment_ahead: Option<i64>,
 }
 
-impl Sizing {
-    /// Whether the clock has reached a run that was dated ahead.
+impl WorkloadSizing {
+    /// Whether the clock has reached a run that was dated ahead. A sizing with no such run never expires.
     pub fn has_expired(&self, now: i64) -> bool {
-        self.first_ahead
-            .is_some_and(|moment| !is_ahead(moment, now))
+        match self.first_moment_ahead {
+            Some(moment) => !is_ahead(moment, now),
+            None => false,
+        }
     }
 
-    fn names(&self) -> (&str, &str) {
+    /// Whether sizing `workload` again, on this GPU and with these options, would give the same result.
+    fn still_holds(
+        &self,
+        workload: &Workload,
+        gpu: &Gpu,
+        options: &SizingOptions,
+        now: i64,
+    ) -> bool {
+        self.workload.shares_runs_with(workload)
+            && *self.options == *options
+            && has_same_measurements(&self.sized.gpu, gpu)
+            && !self.has_expired(now)
+    }
+
+    /// The names of the workload and of the GPU model, by which every list of sizings is ordered.
+    fn sort_key(&self) -> (&str, &str) {
         (&self.workload.name, &self.sized.advice.gpu)
     }
 }
 
-/// How the workloads on one GPU model are sized.
-struct OnModel {
-    tuner: Tuner,
-    /// For the workloads that the question names, and for the others.
-    of_shown: Arc<SizingOptions>,
-    of_others: Arc<SizingOptions>,
+/// Whether two copies of one GPU model agree on what the site and the history add to the catalog: power and memory.
+///
+/// An unknown figure agrees only with another unknown one.
+fn has_same_measurements(before: &Gpu, now: &Gpu) -> bool {
+    let memory_before = before.profiles.iter().map(|profile| profile.memory_mib);
+    let memory_now = now.profiles.iter().map(|profile| profile.memory_mib);
+    before.highest_draw_w == now.highest_draw_w && memory_before.eq(memory_now)
 }
 
+/// How the workloads on one GPU model are sized.
+struct ModelSettings {
+    tuner: Tuner,
+    /// For the workloads that the question names.
+    options_of_shown: Arc<SizingOptions>,
+    options_of_others: Arc<SizingOptions>,
+}
+
+/// Sizes every workload of a history for one question.
 pub(super) struct Sizer<'a> {
     advisor: &'a Advisor,
-    shown: Selector<'a>,
-    models: BTreeMap<ArcStr, OnModel>,
+    shown: WorkloadSelector<'a>,
+    /// Has every GPU model that any run was on.
+    settings_by_model: BTreeMap<ArcStr, ModelSettings>,
     now: i64,
 }
 
-/// A few runs that start in the future have wrong dates, and count as undated. If most do, the clock may be wrong.
-fn undate_runs_ahead(runs: &mut [Run], now: i64) {
-    if 2 * runs.iter().filter(|run| run.is_dated_ahead(now)).count() > runs.len() {
-        return;
+impl<'a> Sizer<'a> {
+    /// Fails if a target, a profile or another option of `query` is not valid.
+    pub fn new(
+        advisor: &'a Advisor,
+        query: &'a Query,
+        site: &Site,
+        facts: &HistoryFacts,
+        now: i64,
+    ) -> Result<Self> {
+        let options_of_shown = Arc::new(sizing_options(advisor, query, facts)?);
+        let options_of_others = Arc::new(sizing_options(
+            advisor,
+            &query.for_other_workloads(),
+            facts,
+        )?);
+        let mut settings_by_model = BTreeMap::new();
+        for model in facts.models() {
+            let gpu = facts.measured_gpu(advisor, site, model);
+            let settings = ModelSettings {
+                tuner: Tuner::new(gpu, &advisor.prior),
+                options_of_shown: options_of_shown.clone(),
+                options_of_others: options_of_others.clone(),
+            };
+            settings_by_model.insert(model.clone(), settings);
+        }
+        Ok(Self {
+            advisor,
+            shown: WorkloadSelector::new(query.workload.as_deref()),
+            settings_by_model,
+            now,
+        })
     }
-    for run in runs {
-        // Without its date, any success would count as later, and so would cancel the lack of memory.
-        if run.is_dated_ahead(now) && run.outcome != Outcome::Oom {
-            run.started_at = None;
+
+    /// One sizing for each workload and GPU model, in that order. `earlier` has the same order, and may be empty.
+    ///
+    /// Where the bounds on a GPU model have often been missed, its track record widens them. That record is known only
+    /// once every workload is sized. So the earlier record is tried first, and a model whose record turns out to have
+    /// changed is sized again.
+    pub fn size_all(
+        mut self,
+        workloads: &[Workload],
+        earlier: &[WorkloadSizing],
+    ) -> Vec<WorkloadSizing> {
+        self.set_widening_from(earlier);
+        let mut sizings = self.size_each(workloads, earlier);
+        let changed_models = self.set_widening_from(&sizings);
+        if changed_models.is_empty() {
+            return sizings;
+        }
+        sizings.retain(|sizing| {
+            let model = &sizing.sized.advice.gpu;
+            !changed_models.iter().any(|changed| changed == model)
+        });
+        self.size_each(workloads, &sizings)
+    }
+
+    /// Widens each GPU model's bounds by its track record in `sizings`, and returns the models for which that is a change.
+    ///
+    /// A model with no track record is not widened.
+    fn set_widening_from(&mut self, sizings: &[WorkloadSizing]) -> Vec<ArcStr> {
+        let records = TrackRecord::by_model(sizings.iter().map(|sizing| &sizing.sized.advice));
+        let mut changed_models = Vec::new();
+        for (model, settings) in &mut self.settings_by_model {
+            let widening = match records.get(model.as_str()) {
+                Some(record) => record.widening,
+                None => 0.0,
+            };
+            if widening != settings.options_of_shown.widening {
+                Arc::make_mut(&mut settings.options_of_shown).widening = widening;
+                Arc::make_mut(&mut settings.options_of_others).widening = widening;
+                changed_models.push(model.clone());
+            }
+        }
+        changed_models
+    }
+
+    /// One pass, in parallel, over each workload on each GPU model that it ran on.
+    fn size_each(&self, workloads: &[Workload], earlier: &[WorkloadSizing]) -> Vec<WorkloadSizing> {
+        let workloads_on_models = workloads
+            .iter()
+            .flat_map(|workload| workload.models().map(move |model| (workload, model)))
+            .collect_vec();
+        workloads_on_models
+            .into_par_iter()
+            .with_min_len(FEWEST_FOR_A_THREAD)
+            .map(|(workload, model)| self.keep_or_size(workload, model, earlier))
+            .collect()
+    }
+
+    /// The workload's earlier sizing on this GPU model if it has one that still holds, and otherwise a new one.
+    fn keep_or_size(
+        &self,
+        workload: &Workload,
+        model: &str,
+        earlier: &[WorkloadSizing],
+    ) -> WorkloadSizing {
+        let settings = &self.settings_by_model[model];
+        let options = if self.shown.matches(&workload.name) {
+            &settings.options_of_shown
+        } else {
+            &settings.options_of_others
+        };
+        let key = (workload.name.as_str(), model);
+        if let Ok(index) = earlier.binary_search_by_key(&key, WorkloadSizing::sort_key)
+            && earlier[index].still_holds(workload, &settings.tuner.gpu, options, self.now)
+        {
+            return earlier[index].clone();
+        }
+        self.size(workload, &settings.tuner, model, options)
+    }
+
+    /// Sizes a workload from its runs on one GPU model, against its entry in the targets file if it has one.
+    fn size(
+        &self,
+        workload: &Workload,
+        tuner: &Tuner,
+        model: &str,
+        options: &Arc<SizingOptions>,
+    ) -> WorkloadSizing {
+        let mut runs = workload.runs();
+        runs.retain(|run| run.gpu == model);
+        undate_runs_ahead(&mut runs, self.now);
+        // Every pass over the runs is faster when those of one profile lie side by side.
+        let runs = runs.iter().sorted_by_key(|run| &run.profile).collect_vec();
+
+        let gpu = &tuner.gpu;
+        let listed_as = self.advisor.listed_as(workload);
+        let target = self.advisor.target(listed_as);
+        let mut advice = tuner.recommend(&runs, target, options);
+        let standing = Standing::of(gpu, &advice, &runs);
+        // A workload that must leave a size because it fails there is advised again, with only the larger sizes.
+        if let Some((failing_size, _)) = standing.left {
+            let above_failures = SizingOptions {
+                fails_up_to: Some(failing_size),
+                ..SizingOptions::clone(options)
+            };
+            advice = tuner.recommend(&runs, target, &above_failures);
+        }
+        // The advice has an unpacked run's copy of the name. Sharing the workload's own lets that copy be freed.
+        advice.workload = workload.name.clone();
+
+        let spans = Spans::of(gpu, &advice, &runs, self.now);
+        let demand = WorkloadJobs::of(gpu, &advice, &standing, &runs, self.now);
+        let sized = SizedWorkload {
+            gpu: gpu.clone(),
+            current: gpu.id(&advice.current_profile),
+            is_named_by_evidence: has_recent_runs_under_another_name(workload, demand.last_run_at),
+            demand,
+            standing,
+            listed_as: listed_as.map(ArcStr::from),
+            wish: target.and_then(|target| target.policy),
+            held: spans.total(Period::default()),
+            advice,
+        };
+        WorkloadSizing {
+            sized: Arc::new(sized),
+            spans: Arc::new(spans),
+            workload: workload.clone(),
+            options: options.clone(),
+            first_moment_ahead: first_moment_ahead(workload, self.now),
         }
     }
 }
 
-/// Whether any recent job got the workload's name only from its siblings.
-fn is_named_by_evidence(workload: &Workload, last_run_at: Option<i64>) -> bool {
+/// Whether a recent job has a name of its own, and joined this workload only by its likeness to the other jobs.
+///
+/// If the time of the last run is unknown, every job counts as recent. If it is known, no undated job does.
+fn has_recent_runs_under_another_name(workload: &Workload, last_run_at: Option<i64>) -> bool {
     let recent = Period {
         since: last_run_at.map(|last| last - RECENT_MS),
         until: None,
@@ -83,207 +270,39 @@ fn is_named_by_evidence(workload: &Workload, last_run_at: Option<i64>) -> bool {
         .any(|member| member.name != workload.name && recent.includes(member.lasted))
 }
 
-/// The facts of a GPU model that the site and the history add to the catalog's.
-fn added_facts(gpu: &Gpu) -> (Option<f64>, Vec<Option<u32>>) {
-    (
-        gpu.highest_draw_w,
-        gpu.profiles
-            .iter()
-            .map(|profile| profile.memory_mib)
-            .collect(),
-    )
+/// The query's targets and options, with the operator's settings. Fails if any part of the query is not valid.
+pub(super) fn sizing_options(
+    advisor: &Advisor,
+    query: &Query,
+    facts: &HistoryFacts,
+) -> Result<SizingOptions> {
+    for profile in &query.profiles {
+        check_some_model_has(profile, &advisor.catalog, facts)?;
+    }
+    Ok(SizingOptions {
+        among_neighbours: advisor.neighbour_allowance,
+        is_mixed_fleet: facts.is_mixed_fleet(),
+        ..query.options(advisor.headroom)?
+    })
 }
 
-fn track_records(sizings: &[Sizing]) -> BTreeMap<String, TrackRecord> {
-    TrackRecord::by_model(sizings.iter().map(|sizing| &sizing.sized.advice))
-}
-
-impl Advisor {
-    pub(super) fn options(&self, query: &Query, extent: &Extent) -> Result<SizingOptions> {
-        for name in &query.profiles {
-            let with_mig = extent
-                .models()
-                .filter_map(|model| self.catalog.get(model))
-                .filter(|gpu| gpu.has_mig());
-            with_mig
-                .map(|gpu| gpu.resolve_profile(name))
-                .reduce(Result::or)
-                .transpose()
-                .map_err(Error::Usage)?;
+/// Fails if none of the history's GPU models has `profile`.
+///
+/// Only the catalog's models with MIG are asked. If the history has no such model, any name passes.
+fn check_some_model_has(profile: &str, catalog: &Catalog, facts: &HistoryFacts) -> Result<()> {
+    let models_with_mig = facts
+        .models()
+        .filter_map(|model| catalog.get(model))
+        .filter(|gpu| gpu.has_mig());
+    let mut last_mistake = None;
+    for gpu in models_with_mig {
+        match gpu.resolve_profile(profile) {
+            Ok(_) => return Ok(()),
+            Err(mistake) => last_mistake = Some(mistake),
         }
-        Ok(SizingOptions {
-            among_neighbours: self.neighbour_allowance,
-            is_mixed_fleet: extent.models().filter(|model| **model != UNKNOWN).count() > 1,
-            ..query.options(self.headroom)?
-        })
     }
-
-    /// A model as the catalog, the site's listing and the history's power readings know it.
-    pub(super) fn gpu_on(&self, site: &Site, extent: &Extent, model: &str) -> Gpu {
-        let memory_mib = site.memory_figures();
-        let mut gpu = self
-            .gpu(model)
-            .with_memory(|profile| memory_mib.get(&(model.into(), profile.into())).copied());
-        gpu.highest_draw_w = extent.highest_draws_w.get(model).copied().flatten();
-        gpu
-    }
-}
-
-impl<'a> Sizer<'a> {
-    pub fn new(
-        advisor: &'a Advisor,
-        query: &'a Query,
-        site: &Site,
-        extent: &Extent,
-        now: i64,
-    ) -> Result<Self> {
-        let of_shown = Arc::new(advisor.options(query, extent)?);
-        let of_others = Arc::new(advisor.options(&query.for_others(), extent)?);
-        let on_model = |model: &ArcStr| OnModel {
-            tuner: Tuner::new(advisor.gpu_on(site, extent, model), &advisor.prior),
-            of_shown: of_shown.clone(),
-            of_others: of_others.clone(),
-        };
-        Ok(Self {
-            advisor,
-            shown: Selector::new(query.workload.as_deref()),
-            models: extent
-                .models()
-                .map(|model| (model.clone(), on_model(model)))
-                .collect(),
-            now,
-        })
-    }
-
-    /// Ordered by workload and GPU model, as `earlier` is.
-    ///
-    /// The site's track record widens the bounds, and is known only once every workload is sized. So the earlier
-    /// record is tried first, and a model whose record turns out to have changed is sized again.
-    pub fn size_all(mut self, workloads: &[Workload], earlier: &[Sizing]) -> Vec<Sizing> {
-        self.widen_by(&track_records(earlier));
-        let mut sizings = self.size_or_keep(workloads, earlier);
-        let changed_models = self.widen_by(&track_records(&sizings));
-        if changed_models.is_empty() {
-            return sizings;
-        }
-        sizings.retain(|sizing| {
-            !changed_models
-                .iter()
-                .any(|model| *model == sizing.sized.advice.gpu)
-        });
-        self.size_or_keep(workloads, &sizings)
-    }
-
-    /// Returns the models whose widening has changed.
-    fn widen_by(&mut self, records: &BTreeMap<String, TrackRecord>) -> Vec<ArcStr> {
-        let mut changed = Vec::new();
-        for (model, on_model) in &mut self.models {
-            let widening = records
-                .get(model.as_str())
-                .map_or(0.0, |record| record.widening);
-            if widening != on_model.of_shown.widening {
-                Arc::make_mut(&mut on_model.of_shown).widening = widening;
-                Arc::make_mut(&mut on_model.of_others).widening = widening;
-                changed.push(model.clone());
-            }
-        }
-        changed
-    }
-
-    fn size_or_keep(&self, workloads: &[Workload], earlier: &[Sizing]) -> Vec<Sizing> {
-        let on_each_model = workloads
-            .iter()
-            .flat_map(|workload| workload.models().map(move |model| (workload, model)));
-        let size_or_keep = |(workload, model): (&Workload, &ArcStr)| {
-            let on_model = &self.models[model];
-            let options = if self.shown.matches(&workload.name) {
-                &on_model.of_shown
-            } else {
-                &on_model.of_others
-            };
-            let place =
-                earlier.binary_search_by(|sizing| sizing.names().cmp(&(&workload.name, model)));
-            match place.map(|place| &earlier[place]) {
-                Ok(sizing) if self.still_holds(sizing, workload, &on_model.tuner.gpu, options) => {
-                    sizing.clone()
-                }
-                _ => self.size(workload, &on_model.tuner, model, options),
-            }
-        };
-        on_each_model
-            .collect_vec()
-            .into_par_iter()
-            .with_min_len(8)
-            .map(size_or_keep)
-            .collect()
-    }
-
-    fn still_holds(
-        &self,
-        sizing: &Sizing,
-        workload: &Workload,
-        gpu: &Gpu,
-        options: &SizingOptions,
-    ) -> bool {
-        sizing.workload.shares_runs_with(workload)
-            && *sizing.options == *options
-            && added_facts(&sizing.sized.gpu) == added_facts(gpu)
-            && !sizing.has_expired(self.now)
-    }
-
-    fn size(
-        &self,
-        workload: &Workload,
-        tuner: &Tuner,
-        model: &str,
-        options: &Arc<SizingOptions>,
-    ) -> Sizing {
-        let mut runs = workload.runs();
-        runs.retain(|run| run.gpu == model);
-        undate_runs_ahead(&mut runs, self.now);
-        // No result depends on the order, and every pass is faster with the runs of one profile side by side.
-        // A profile's first byte is its count of slices, which sorts them well enough.
-        let runs = runs
-            .iter()
-            .sorted_by_key(|run| run.profile.bytes().next())
-            .collect_vec();
-
-        let gpu = &tuner.gpu;
-        let listed_as = self.advisor.listed_as(workload);
-        let target = listed_as.and_then(|name| self.advisor.rules.find(name));
-        let mut advice = tuner.recommend(&runs, target, options);
-        let standing = Standing::of(gpu, &advice, &runs);
-        if let Some((size, _)) = standing.left {
-            advice = tuner.recommend(
-                &runs,
-                target,
-                &SizingOptions {
-                    fails_up_to: Some(size),
-                    ..SizingOptions::clone(options)
-                },
-            );
-        }
-        // Each unpacked run has a copy of the name, which need not outlive it.
-        advice.workload = workload.name.clone();
-        let spans = Spans::of(gpu, &advice, &runs, self.now);
-        let demand = WorkloadJobs::of(gpu, &advice, &standing, &runs, self.now);
-        let sized = SizedWorkload {
-            gpu: gpu.clone(),
-            current: gpu.id(&advice.current_profile),
-            is_named_by_evidence: is_named_by_evidence(workload, demand.last_run_at),
-            demand,
-            standing,
-            listed_as: listed_as.map(ArcStr::from),
-            wish: target.and_then(|target| target.policy),
-            held: spans.total(Period::default()),
-            advice,
-        };
-        Sizing {
-            sized: Arc::new(sized),
-            spans: Arc::new(spans),
-            workload: workload.clone(),
-            options: options.clone(),
-            first_ahead: first_ahead(workload, self.now),
-        }
+    match last_mistake {
+        Some(mistake) => Err(Error::Usage(mistake)),
+        None => Ok(()),
     }
 }

@@ -1,4 +1,4 @@
-//! `migtune exporter`
+//! `migtune exporter`: serves one node's readings as metrics. It keeps no state, and must not know any history.
 
 use std::net::SocketAddr;
 
@@ -23,6 +23,8 @@ use crate::{
     },
     error::Result,
     exporter::scrape::Published,
+    model::snapshot::Snapshot,
+    prometheus::page::Metrics,
 };
 
 #[derive(Args)]
@@ -57,11 +59,10 @@ async fn refuse_unknown_hosts(
 }
 
 pub(super) async fn run(arguments: Arguments) -> Result<()> {
-    let (catalog, published) = (arguments.catalog.load()?, Published::default());
-    let (mut sampler, sampling) = (
-        arguments.sampling.node.sampler(&catalog)?,
-        arguments.sampling.sampling(),
-    );
+    let catalog = arguments.catalog.load()?;
+    let mut sampler = arguments.sampling.node.sampler(&catalog)?;
+    let sampling = arguments.sampling.sampling();
+    let published = Published::default();
     let routes = published
         .routes()
         .route("/", get(async || "migtune exporter: see /metrics\n"))
@@ -69,9 +70,11 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
             arguments.hosts.allowed_at(arguments.listen),
             refuse_unknown_hosts,
         ))
+        // Added after the layer, so that a probe is answered under any name.
         .route("/healthz", get(healthy));
+    let record_nothing = |_: &Snapshot, _: &Metrics| ();
     tokio::select! {
         outcome = listen(arguments.listen, arguments.tls.tls(), routes) => outcome,
-        () = sampling.run(async || sampler.sample().await, &catalog, &published, |_, _| ()) => Ok(()),
+        () = sampling.run(async || sampler.sample().await, &catalog, &published, record_nothing) => Ok(()),
     }
 }

@@ -1,4 +1,4 @@
-//! `migtune history`
+//! `migtune history`: lists, exports, clears and prunes what a history holds. It must not know the site.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use super::{
     output::{self, TableOrJson},
 };
 use crate::{
-    advisor::{self, Cutoff, Selector, matching},
+    advisor::{self, PruneCutoff, Pruner, WorkloadSelector, matching},
     error::Result,
     formats,
     history::{self, Store, Workload},
@@ -20,11 +20,12 @@ use crate::{
 #[derive(Args)]
 pub(super) struct Arguments {
     #[command(subcommand)]
-    action: Action,
+    command: HistoryCommand,
 }
 
+/// The history to open, and the workloads in it to work on.
 #[derive(Args)]
-struct Scope {
+struct HistorySelection {
     #[command(flatten)]
     history: HistoryFlag,
     /// Only workloads with this name, or that match this glob
@@ -32,12 +33,13 @@ struct Scope {
     workload: Option<String>,
 }
 
+/// What to do with the history.
 #[derive(Subcommand)]
-enum Action {
+enum HistoryCommand {
     /// Show each workload's runs and profiles
     List {
         #[command(flatten)]
-        scope: Scope,
+        selection: HistorySelection,
         /// The form of the result
         #[arg(long, short, value_name = "FORMAT", default_value = "table")]
         output: TableOrJson,
@@ -45,20 +47,20 @@ enum Action {
     /// Print the runs as CSV that `import` reads back whole
     Export {
         #[command(flatten)]
-        scope: Scope,
+        selection: HistorySelection,
     },
     /// Let workloads that a failure withdrew back into the policy
     #[command(mut_arg("workload", |arg| arg.required(true)))]
     ClearFailures {
         #[command(flatten)]
-        scope: Scope,
+        selection: HistorySelection,
     },
     /// Delete old runs, but for the few that later advice depends on
     Prune {
         #[command(flatten)]
-        scope: Scope,
+        selection: HistorySelection,
         /// Delete runs that ended before this age (90d) or time, and undated ones
-        #[arg(long, value_name = "T", value_parser = cutoff)]
+        #[arg(long, value_name = "T", value_parser = parse_cutoff)]
         before: i64,
         /// Also delete the runs that slowdown is measured against, and those that ran out of memory
         #[arg(long)]
@@ -71,24 +73,30 @@ enum Action {
     },
 }
 
-pub(super) async fn run(Arguments { action }: Arguments) -> Result<()> {
-    let (Action::List { scope, .. }
-    | Action::Export { scope }
-    | Action::ClearFailures { scope }
-    | Action::Prune { scope, .. }) = &action;
-    let store = Store::open(&scope.history.history, false).await?;
-    let outcome = act(&action, &store, scope.workload.as_deref()).await;
+impl HistoryCommand {
+    fn selection(&self) -> &HistorySelection {
+        match self {
+            Self::List { selection, .. }
+            | Self::Export { selection }
+            | Self::ClearFailures { selection }
+            | Self::Prune { selection, .. } => selection,
+        }
+    }
+}
+
+pub(super) async fn run(Arguments { command }: Arguments) -> Result<()> {
+    let selection = command.selection();
+    let store = Store::open(&selection.history.history, false).await?;
+    let outcome = carry_out(&command, &store, selection.workload.as_deref()).await;
     store.close().await;
     outcome
 }
 
-/// `6m` is six minutes, but here it is far more likely to have meant months.
-fn cutoff(text: &str) -> Result<i64, String> {
+/// Parses an age or a time, but refuses minutes: `6m` is far more likely to have meant six months.
+fn parse_cutoff(text: &str) -> Result<i64, String> {
     let moment = advisor::query::moment(text)?;
-    if text
-        .trim()
-        .strip_suffix('m')
-        .is_some_and(|number| number.trim().parse::<f64>().is_ok())
+    if let Some(number) = text.trim().strip_suffix('m')
+        && number.trim().parse::<f64>().is_ok()
     {
         return Err(formats::units::MONTHS_OR_MINUTES.into());
     }
@@ -96,7 +104,7 @@ fn cutoff(text: &str) -> Result<i64, String> {
 }
 
 fn list(all: &[Workload], pattern: Option<&str>, format: TableOrJson) -> Result<()> {
-    let selector = Selector::new(pattern);
+    let selector = WorkloadSelector::new(pattern);
     let shown = all
         .iter()
         .filter(|workload| selector.matches(&workload.name));
@@ -120,47 +128,54 @@ fn list(all: &[Workload], pattern: Option<&str>, format: TableOrJson) -> Result<
     output::print(|out| writeln!(out, "{table}"))
 }
 
+/// Prints each workload's runs, the undated ones first and then by their start.
 fn export(workloads: &[Workload]) -> Result<()> {
     let in_order = |workload: &Workload| {
         let runs = workload.runs().into_iter();
         runs.sorted_by_cached_key(|run| {
-            (run.started_at, run.profile.clone(), history::identity(run))
+            let started_at = run.started_at.unwrap_or(i64::MIN);
+            (started_at, run.profile.clone(), history::identity(run))
         })
     };
     output::print(|out| formats::write_csv(out, workloads.iter().flat_map(in_order)))
 }
 
-async fn act(action: &Action, store: &Store, pattern: Option<&str>) -> Result<()> {
+async fn carry_out(command: &HistoryCommand, store: &Store, pattern: Option<&str>) -> Result<()> {
     let all = history::group(&store.all_runs().await?.by_name());
-    match action {
-        Action::List { output, .. } => list(&all, pattern, *output),
-        Action::Export { .. } => export(&matching(&all, pattern)?),
-        Action::ClearFailures { .. } => {
+    match command {
+        HistoryCommand::List { output, .. } => list(&all, pattern, *output),
+        HistoryCommand::Export { .. } => export(&matching(&all, pattern)?),
+        HistoryCommand::ClearFailures { .. } => {
             let workloads = matching(&all, pattern)?;
             let count = display::show_count(workloads.len(), "workload");
             store.clear_failures(workloads).await?;
             output::print(|out| writeln!(out, "Cleared {count}."))
         }
-        Action::Prune {
+        HistoryCommand::Prune {
             before,
             forget,
             dry_run,
             catalog,
             ..
         } => {
-            let advisor = Arc::new(catalog.advisor()?);
-            let cutoff = Cutoff {
-                before: *before,
-                takes_undated: true,
-                forget: *forget,
+            let pruner = Pruner {
+                advisor: Arc::new(catalog.advisor()?),
+                cutoff: PruneCutoff {
+                    before: *before,
+                    takes_undated: true,
+                    forget: *forget,
+                },
             };
-            let found = advisor.to_prune(&matching(&all, pattern).unwrap_or_default(), cutoff);
-            let (verb, count) = if *dry_run {
-                ("Would delete", found.iter().map(|(_, runs)| runs).sum())
-            } else {
-                ("Deleted", advisor.prune(store, &found, cutoff).await?)
-            };
-            output::print(|out| writeln!(out, "{verb} {}.", display::show_count(count, "run")))
+            // A pattern that matches nothing is no error here, and deletes nothing.
+            let workloads = matching(&all, pattern).unwrap_or_default();
+            let preview = pruner.preview(&workloads);
+            if *dry_run {
+                let runs = display::show_count(preview.runs, "run");
+                return output::print(|out| writeln!(out, "Would delete {runs}."));
+            }
+            let deleted = pruner.prune(store, &preview).await?;
+            let runs = display::show_count(deleted, "run");
+            output::print(|out| writeln!(out, "Deleted {runs}."))
         }
     }
 }

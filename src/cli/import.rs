@@ -1,4 +1,4 @@
-//! `migtune import`
+//! `migtune import`: adds runs from files or Prometheus to a history. It must not judge them.
 
 use clap::Args;
 
@@ -6,7 +6,7 @@ use super::{
     flags::{benchmark::BenchmarkFlags, site::NodesFlag},
     inputs::{CatalogFlag, HistoryFlag},
     output,
-    sources::{Outside, close},
+    sources::{OutsideSources, close},
 };
 use crate::{
     error::{Error, Result},
@@ -27,7 +27,7 @@ pub(super) struct Arguments {
     #[command(flatten)]
     listed: NodesFlag,
     #[command(flatten)]
-    outside: Outside,
+    outside: OutsideSources,
     #[command(flatten)]
     benchmark: BenchmarkFlags,
 }
@@ -47,7 +47,7 @@ pub(super) async fn run(
             "there is nothing to import; give a file or --prometheus".into(),
         ));
     }
-    if outside.stops_nothing() {
+    if outside.has_until_without_prometheus() {
         return Err(Error::Usage(
             "--until needs --prometheus here; a file is imported whole".into(),
         ));
@@ -55,6 +55,7 @@ pub(super) async fn run(
     let catalog = catalog.load()?;
     let dialect = outside.dialect.dialect()?;
     let context = dialect.context(&catalog, gpu.as_deref());
+    // An existing history may hold the site's listing. A new one is created only once every source has been read.
     let existing = match Store::open(&history.history, false).await {
         Err(Error::NotFound(_)) => None,
         opened => Some(opened?),
@@ -66,21 +67,24 @@ pub(super) async fn run(
         benchmark: &benchmark.setup(),
         ..context
     };
-    let (files, mut spool) = (outside.files(context)?, Spool::new());
-    outside.record(context, |runs| spool.push(&runs)).await?;
+    let files = outside.read_files(context)?;
+    let mut spool = Spool::new();
+    outside
+        .read_prometheus(context, |runs| spool.push(&runs))
+        .await?;
     let batches = files
         .into_iter()
         .flat_map(Runs::into_batches)
         .map(Ok)
         .chain(spool.into_batches()?);
     let store = Store::open(&history.history, true).await?;
-    let added = store.add(batches).await;
+    let outcome = store.add(batches).await;
     store.close().await;
     let Added {
         added,
         merged,
         unchanged,
-    } = added?;
+    } = outcome?;
     output::print(|out| {
         writeln!(
             out,

@@ -1,4 +1,6 @@
 //! The flags that several subcommands share: how runs are judged, and where they are kept.
+//!
+//! These flags must not know which subcommand they are given to.
 
 use std::path::PathBuf;
 
@@ -9,9 +11,11 @@ use crate::{
     error::Result,
     formats::{prices, targets::TargetRules, units},
     hardware::Catalog,
+    model::prices::Prices,
     tuning::Prior,
 };
 
+/// The GPU models that migtune knows.
 #[derive(Args)]
 pub(super) struct CatalogFlag {
     /// GPUs to add to the built-in catalog, or to put in place of those of the same name (TOML)
@@ -24,6 +28,7 @@ impl CatalogFlag {
         Catalog::load(self.catalog.as_deref())
     }
 
+    /// An advisor with this catalog, and every other setting at its default.
     pub fn advisor(&self) -> Result<Advisor> {
         Ok(Advisor {
             catalog: self.load()?,
@@ -32,6 +37,7 @@ impl CatalogFlag {
     }
 }
 
+/// The operator's settings for judging runs.
 #[derive(Args)]
 pub(super) struct AdvisorFlags {
     /// Targets by workload (YAML)
@@ -55,28 +61,27 @@ pub(super) struct AdvisorFlags {
 
 impl AdvisorFlags {
     pub fn advisor(&self) -> Result<Advisor> {
-        let plain = self.catalog.advisor()?;
+        let defaults = self.catalog.advisor()?;
+        let prices = match &self.prices {
+            Some(file) => prices::load(file, &defaults.catalog)?,
+            None => Prices::default(),
+        };
+        let rules = match &self.targets {
+            Some(file) => TargetRules::load(file)?,
+            None => TargetRules::default(),
+        };
         Ok(Advisor {
-            prices: self
-                .prices
-                .as_deref()
-                .map(|file| prices::load(file, &plain.catalog))
-                .transpose()?
-                .unwrap_or_default(),
-            rules: self
-                .targets
-                .as_deref()
-                .map(TargetRules::load)
-                .transpose()?
-                .unwrap_or_default(),
+            prices,
+            rules,
             prior: Prior::load(self.prior.as_deref())?,
             headroom: self.headroom,
             neighbour_allowance: self.neighbour_allowance,
-            ..plain
+            ..defaults
         })
     }
 }
 
+/// The history, for a subcommand that cannot do without one.
 #[derive(Args)]
 pub(super) struct HistoryFlag {
     /// A SQLite file, or a postgres:// URL

@@ -1,14 +1,18 @@
-//! `migtune plan`
+//! `migtune plan`: reads the demand and prints the plan. It must not know how a plan is made.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use clap::Args;
+use clap::{
+    Args,
+    builder::{PossibleValuesParser, TypedValueParser},
+};
 
 use super::{flags::benchmark::BenchmarkFlags, output, plan_table, sources::Sources};
 use crate::{
-    advisor::{PlanQuery, Wanted, query::plan::count},
+    advisor::{self, Advisor, PlanQuery, PlanSubject, query::plan::parse_count},
     error::{Error, Result},
     formats::{SourceContext, nodes, queue},
+    model::plan::Plan,
     schedulers::{layout_formats, traits::LayoutFormat},
 };
 
@@ -16,7 +20,7 @@ use crate::{
 #[command(mut_arg("nodes", |arg| arg.conflicts_with("gpus")))]
 pub(super) struct Arguments {
     /// Fixed counts of instances, such as 1g.5gb=5,3g.20gb=2
-    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = counted, conflicts_with_all = ["queue", "files"])]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = parse_profile_count, conflicts_with_all = ["queue", "files"])]
     demand: Vec<(String, usize)>,
     /// A batch to finish soonest, as a table of workload,count
     #[arg(long, value_name = "FILE")]
@@ -25,8 +29,8 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "FILE", conflicts_with_all = ["gpus", "demand", "queue", "goal"])]
     proposal: Option<PathBuf>,
     /// The form of the result
-    #[arg(long, short, value_name = "FORMAT", default_value = "table", value_parser = format())]
-    output: Format,
+    #[arg(long, short, value_name = "FORMAT", default_value = "table", value_parser = format_parser())]
+    output: PlanFormat,
     #[command(flatten)]
     how: PlanQuery,
     #[command(flatten)]
@@ -35,30 +39,39 @@ pub(super) struct Arguments {
     benchmark: BenchmarkFlags,
 }
 
+/// The forms in which a plan can be printed.
 #[derive(Clone, Copy)]
-enum Format {
+enum PlanFormat {
     Table,
     Json,
     Layout(LayoutFormat),
 }
 
-fn format() -> impl clap::builder::TypedValueParser<Value = Format> {
-    use clap::builder::{PossibleValuesParser, TypedValueParser};
+/// Each scheduler brings its own layout formats, so the names cannot be those of a `ValueEnum`.
+fn format_parser() -> impl TypedValueParser<Value = PlanFormat> {
     let names = ["table", "json"]
         .into_iter()
         .chain(layout_formats().map(|format| format.name));
     PossibleValuesParser::new(names).map(|name| {
+        if name == "json" {
+            return PlanFormat::Json;
+        }
         match layout_formats().find(|format| format.name == name) {
-            Some(format) => Format::Layout(format),
-            None if name == "json" => Format::Json,
-            None => Format::Table,
+            Some(format) => PlanFormat::Layout(format),
+            None => PlanFormat::Table,
         }
     })
 }
 
-fn counted(text: &str) -> Result<(String, usize), String> {
+fn parse_profile_count(text: &str) -> Result<(String, usize), String> {
     let (profile, count) = text.split_once('=').ok_or("must be PROFILE=COUNT")?;
-    Ok((profile.trim().into(), self::count(count)?))
+    Ok((profile.trim().into(), parse_count(count)?))
+}
+
+/// Each workload's name, and how many of its jobs are to be finished.
+fn read_queue(path: &Path) -> Result<Vec<(String, usize)>> {
+    let file = std::fs::File::open(path).map_err(|e| Error::io(path.display(), e))?;
+    queue::read(&path.display().to_string(), file)
 }
 
 pub(super) async fn run(
@@ -73,18 +86,19 @@ pub(super) async fn run(
     }: Arguments,
 ) -> Result<()> {
     let advisor = sources.advisor()?;
-    how.proposal = proposal
-        .map(|file| nodes::load(&file, &advisor.catalog, how.query.gpu.as_deref()))
-        .transpose()?;
+    if let Some(file) = proposal {
+        how.proposal = Some(nodes::load(
+            &file,
+            &advisor.catalog,
+            how.query.gpu.as_deref(),
+        )?);
+    }
     if demand.is_empty() && sources.is_empty() {
         return Err(Error::Usage(
             "there is nothing to plan for; give --demand, a file of runs, --history or --prometheus".into(),
         ));
     }
-    let open = |file: &PathBuf| std::fs::File::open(file).map_err(|e| Error::io(file.display(), e));
-    let queue = queue
-        .map(|file| queue::read(&file.display().to_string(), open(&file)?))
-        .transpose()?;
+    let queue = queue.as_deref().map(read_queue).transpose()?;
     let plan = if demand.is_empty() {
         how.query = sources.dated(how.query)?;
         let context = SourceContext {
@@ -92,23 +106,29 @@ pub(super) async fn run(
             ..advisor.context(how.query.gpu.as_deref())
         };
         let analysis = sources.analyse(&advisor, &how.query, context).await?;
-        let wanted = match queue {
-            Some(queue) => Wanted::Queue(queue, &analysis),
-            None => Wanted::History(&analysis),
+        let subject = match queue {
+            Some(queue) => PlanSubject::Queue(queue, &analysis),
+            None => PlanSubject::History(&analysis),
         };
-        advisor.plan(wanted, &analysis.site, &how)?
+        advisor::plan(&advisor, subject, &analysis.site, &how)?
     } else {
         let site = sources.site(&advisor, &how.query).await?;
-        advisor.plan(Wanted::Counts(demand), &site, &how)?
+        advisor::plan(&advisor, PlanSubject::Counts(demand), &site, &how)?
     };
-    let text = match output {
-        Format::Table => return output::print(|out| plan_table::write(out, &plan, &advisor)),
-        Format::Json => return output::print_json(&plan),
-        Format::Layout(format) => (format.write)(&plan)?,
-    };
-    // These formats have no place for them, and whoever applies one must know.
-    plan.warnings()
-        .iter()
-        .for_each(|warning| tracing::warn!("{warning}"));
-    output::print(|out| out.write_all(text.as_bytes()))
+    print(&plan, output, &advisor)
+}
+
+fn print(plan: &Plan, format: PlanFormat, advisor: &Advisor) -> Result<()> {
+    match format {
+        PlanFormat::Table => output::print(|out| plan_table::write(out, plan, advisor)),
+        PlanFormat::Json => output::print_json(plan),
+        PlanFormat::Layout(layout) => {
+            let text = (layout.write)(plan)?;
+            // A layout's format has no place for the plan's warnings, and whoever applies the layout must see them.
+            for warning in plan.warnings() {
+                tracing::warn!("{warning}");
+            }
+            output::print(|out| out.write_all(text.as_bytes()))
+        }
+    }
 }

@@ -1,9 +1,13 @@
-//! `migtune policy`
+//! `migtune policy`: prints a policy and its warnings. It must not know any scheduler's language.
 
 use clap::Args;
 
 use super::{output, sources::Sources};
-use crate::{advisor::PolicyQuery, error::Result, report::policy::stale_history};
+use crate::{
+    advisor::{self, PolicyQuery},
+    error::Result,
+    report::policy::stale_history,
+};
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -16,21 +20,17 @@ pub(super) struct Arguments {
 pub(super) async fn run(Arguments { mut asked, sources }: Arguments) -> Result<()> {
     let advisor = sources.advisor()?;
     asked.query = sources.dated(asked.query)?;
-    let analysis = sources
-        .analyse(
-            &advisor,
-            &asked.query,
-            advisor.context(asked.query.gpu.as_deref()),
-        )
-        .await?;
-    let blind = sources
-        .as_of()
-        .and_then(|as_of| stale_history(&analysis.decided_workloads, as_of));
-    let (policy, text) = advisor.policy(&analysis, &asked, blind)?;
-    policy
-        .warnings
-        .iter()
-        .for_each(|warning| tracing::warn!("{warning}"));
-    output::warn_of_omissions(&policy.site);
-    output::print(|out| out.write_all(text.as_bytes()))
+    let context = advisor.context(asked.query.gpu.as_deref());
+    let analysis = sources.analyse(&advisor, &asked.query, context).await?;
+    // Only a source that is still being written can have gone stale. Files end where they end.
+    let why_blind = match sources.should_be_recorded_until() {
+        Some(until) => stale_history(&analysis.decided_workloads, until),
+        None => None,
+    };
+    let written = advisor::write_policy(&advisor, &analysis, &asked, why_blind)?;
+    for warning in &written.policy.warnings {
+        tracing::warn!("{warning}");
+    }
+    output::warn_of_omissions(&written.policy.site);
+    output::print(|out| out.write_all(written.text.as_bytes()))
 }

@@ -1,8 +1,10 @@
-//! `migtune serve`
+//! `migtune serve`: builds the server from its flags, and runs its tasks. It must not know any route.
 
-use std::{net::SocketAddr, path::PathBuf, time::Duration};
+use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use clap::Args;
+use tempfile::TempDir;
+use tokio::sync::mpsc;
 
 use super::{
     flags::{
@@ -12,13 +14,17 @@ use super::{
     inputs::AdvisorFlags,
 };
 use crate::{
+    advisor::Advisor,
     daemon::listen::listen,
     error::{Error, Result},
-    exporter::demo,
+    exporter::{
+        Sampler,
+        demo::{self, DemoNode},
+    },
     formats::units,
     history::Store,
     model::{prices::Prices, snapshot::Snapshot},
-    prometheus::page::Metrics,
+    prometheus::{Series, client::Client, page::Metrics},
     server::{self, Follower, Guard, LiveSite, Recording, RecordsFrom, Server, Upkeep},
 };
 
@@ -56,7 +62,7 @@ pub(super) struct Arguments {
     #[command(flatten)]
     tls: TlsFlags,
     /// Delete dated runs older than this, but for the few that later advice depends on [default: keep all]
-    #[arg(long, value_name = "DURATION", env = "MIGTUNE_RETENTION", value_parser = retention)]
+    #[arg(long, value_name = "DURATION", env = "MIGTUNE_RETENTION", value_parser = parse_retention)]
     retention: Option<f64>,
     /// How often to write recorded runs and publish the advice
     #[arg(long, value_name = "DURATION", env = "MIGTUNE_RECORD_INTERVAL", default_value = "30s", value_parser = units::interval)]
@@ -92,124 +98,174 @@ pub(super) struct Arguments {
     sampling: SamplingFlags,
 }
 
-/// `90` would be seconds, and `3m` minutes: either would delete nearly everything.
-fn retention(text: &str) -> Result<f64, String> {
-    Some(units::seconds(text)?)
-        .filter(|seconds| *seconds >= 86_400.0)
-        .ok_or_else(|| "must be at least a day, such as 90d".into())
+/// Refuses less than a day. `90` would be seconds, and `3m` minutes: either would delete nearly everything.
+fn parse_retention(text: &str) -> Result<f64, String> {
+    let seconds = units::seconds(text)?;
+    if seconds >= 86_400.0 {
+        Ok(seconds)
+    } else {
+        Err("must be at least a day, such as 90d".into())
+    }
 }
 
-pub(super) async fn run(arguments: Arguments) -> Result<()> {
-    let (mut advisor, client) = (arguments.advisor.advisor()?, arguments.prometheus.client()?);
-    if arguments.demo && advisor.prices == Prices::default() {
-        advisor.prices = Prices {
-            of_others: Some(demo::PRICE),
-            currency: Some("$".into()),
-            ..Prices::default()
-        };
+/// What a server reads, round after round, to record runs.
+enum RunFeed {
+    Nothing,
+    Node(Box<Sampler>),
+    Prometheus(Box<Client>),
+    Simulation(DemoNode),
+}
+
+impl RunFeed {
+    /// There is a `client` only for a server that records from Prometheus. A simulation first records its past week.
+    async fn open(arguments: &Arguments, server: &Server, client: Option<Client>) -> Result<Self> {
+        if let Some(client) = client {
+            return Ok(Self::Prometheus(Box::new(client)));
+        }
+        if arguments.demo {
+            return Ok(Self::Simulation(server::simulate_week(server).await?));
+        }
+        if arguments.no_sampling {
+            return Ok(Self::Nothing);
+        }
+        let sampler = arguments.sampling.node.sampler(&server.advisor.catalog)?;
+        Ok(Self::Node(Box::new(sampler)))
     }
-    advisor.dialect = arguments.dialect.dialect()?;
-    let site = arguments
-        .site
-        .site(None, advisor.context(arguments.gpu.as_deref()))
-        .await?;
+
+    /// The name under which the node's recorder keeps its cursor. A server that samples no real node uses the demo's.
+    fn node_name(&self) -> &str {
+        match self {
+            Self::Node(sampler) => &sampler.node,
+            Self::Nothing | Self::Prometheus(_) | Self::Simulation(_) => demo::NODE,
+        }
+    }
+
+    /// Never returns. A node's series go to `cycles`, for its recorder. A follower of Prometheus stores its own runs.
+    async fn run(
+        self,
+        arguments: &Arguments,
+        recording: &Recording<'_>,
+        cycles: mpsc::Sender<Vec<Series>>,
+    ) {
+        let sampling = arguments.sampling.sampling();
+        let catalog = &recording.server.advisor.catalog;
+        let published = &recording.server.published;
+        let record = |snapshot: &Snapshot, metrics: &Metrics| {
+            let _ = cycles.try_send(metrics.series(snapshot.at));
+        };
+        match self {
+            Self::Nothing => std::future::pending().await,
+            Self::Node(mut sampler) => {
+                let sample = async || sampler.sample().await;
+                sampling.run(sample, catalog, published, record).await;
+            }
+            Self::Prometheus(client) => {
+                let since = arguments.prometheus.start();
+                let lag = arguments.lag.unwrap_or(recording.period * 4);
+                Follower::new(recording, &client, since, lag).run().await;
+            }
+            Self::Simulation(mut node) => {
+                let sample = async || node.snapshot(chrono::Utc::now().timestamp_millis());
+                sampling.run(sample, catalog, published, record).await;
+            }
+        }
+    }
+}
+
+/// The demo's prices, for an operator who gave none.
+fn demo_prices() -> Prices {
+    Prices {
+        of_others: Some(demo::PRICE),
+        currency: Some("$".into()),
+        ..Prices::default()
+    }
+}
+
+fn records_from(arguments: &Arguments) -> RecordsFrom {
+    if arguments.demo {
+        RecordsFrom::Simulation
+    } else if arguments.prometheus.is_given() {
+        RecordsFrom::Prometheus
+    } else if arguments.no_sampling {
+        RecordsFrom::Nowhere
+    } else {
+        RecordsFrom::Node
+    }
+}
+
+/// A folder for the demo's history, which is deleted when it is dropped. None for a real server.
+fn demo_folder(arguments: &Arguments) -> Result<Option<TempDir>> {
+    if !arguments.demo {
+        return Ok(None);
+    }
+    let folder = tempfile::tempdir().map_err(|e| Error::io("temporary folder", e))?;
+    Ok(Some(folder))
+}
+
+/// Reads the site and the token, and then opens the history: that of `--history`, or a new one in `demo_folder`.
+async fn open_server(
+    arguments: &Arguments,
+    advisor: Advisor,
+    demo_folder: Option<&TempDir>,
+) -> Result<Arc<Server>> {
+    let context = advisor.context(arguments.gpu.as_deref());
+    let listed = arguments.site.site(None, context).await?;
     let site = LiveSite::new(
-        site,
+        listed,
         arguments.site.listed.nodes.clone(),
         arguments.gpu.clone(),
     );
-    let sampling = arguments.sampling.sampling();
     let hosts = arguments.hosts.allowed_at(arguments.listen);
     let guard = Guard::new(arguments.token_file.as_deref(), arguments.private, hosts)?;
-    let scratch = arguments
-        .demo
-        .then(tempfile::tempdir)
-        .transpose()
-        .map_err(|e| Error::io("temporary folder", e))?;
-    let location = scratch.as_ref().map_or_else(
-        || arguments.history.clone(),
-        |folder| folder.path().join("simulated.db").display().to_string(),
-    );
-    let records_from = match client {
-        _ if arguments.demo => RecordsFrom::Simulation,
-        Some(_) => RecordsFrom::Prometheus,
-        None if arguments.no_sampling => RecordsFrom::Nowhere,
-        None => RecordsFrom::Node,
+    let location = match demo_folder {
+        Some(folder) => folder.path().join("simulated.db").display().to_string(),
+        None => arguments.history.clone(),
     };
-    let service = Server::new(
+    let store = Store::open(&location, true).await?;
+    Ok(Server::new(
         advisor,
-        Store::open(&location, true).await?,
+        store,
         site,
         guard,
-        records_from,
-    );
-    let (published, catalog) = (service.published.clone(), &service.advisor.catalog);
-    let simulated = if arguments.demo {
-        Some(server::simulate_week(&service).await?)
-    } else {
-        None
-    };
-    let sampler = (records_from == RecordsFrom::Node)
-        .then(|| arguments.sampling.node.sampler(catalog))
-        .transpose()?;
-    let node = sampler
-        .as_ref()
-        .map_or(demo::NODE, |sampler| &sampler.node)
-        .to_string();
+        records_from(arguments),
+    ))
+}
 
-    let period = arguments.record_interval;
+pub(super) async fn run(arguments: Arguments) -> Result<()> {
+    let mut advisor = arguments.advisor.advisor()?;
+    let client = arguments.prometheus.client()?;
+    advisor.dialect = arguments.dialect.dialect()?;
+    if arguments.demo && advisor.prices == Prices::default() {
+        advisor.prices = demo_prices();
+    }
+    let demo_folder = demo_folder(&arguments)?;
+    let server = open_server(&arguments, advisor, demo_folder.as_ref()).await?;
+    let feed = RunFeed::open(&arguments, &server, client).await?;
+    let node = feed.node_name().to_string();
+
     let recording = Recording {
-        server: &service,
-        context: service.advisor.context(arguments.gpu.as_deref()),
-        period,
+        server: &server,
+        context: server.advisor.context(arguments.gpu.as_deref()),
+        period: arguments.record_interval,
     };
     // Read before listening, since from then on an outage of the history must not end the server.
     let cursor = recording.cursor_of(&node).await?;
     let upkeep = Upkeep {
-        period,
+        period: arguments.record_interval,
         max_workloads: arguments.max_workloads,
         retention_s: arguments.retention,
     };
-    let (cycles, received) = tokio::sync::mpsc::channel(WAITING_CYCLES);
-    let record = move |snapshot: &Snapshot, metrics: &Metrics| {
-        drop(cycles.try_send(metrics.series(snapshot.at)))
-    };
-    let feed = async {
-        match (&client, sampler, simulated) {
-            (Some(client), ..) => {
-                let lag = arguments.lag.unwrap_or(period * 4);
-                Follower::new(&recording, client, arguments.prometheus.start(), lag)
-                    .run()
-                    .await;
-            }
-            (_, Some(mut sampler), _) => {
-                sampling
-                    .run(async || sampler.sample().await, catalog, &published, record)
-                    .await
-            }
-            (.., Some(mut node)) => {
-                sampling
-                    .run(
-                        async || node.snapshot(chrono::Utc::now().timestamp_millis()),
-                        catalog,
-                        &published,
-                        record,
-                    )
-                    .await;
-            }
-            _ => std::future::pending().await,
-        }
-    };
-    // When this ends it drops the sampler, and the recorder then writes what it has left.
+    let (cycles, received) = mpsc::channel(WAITING_CYCLES);
+    // Only listening ever ends. The feed is then dropped with `cycles`, and the recorder writes what it has left.
     let serve = async {
         tokio::select! {
-            outcome = listen(arguments.listen, arguments.tls.tls(), service.routes()) => outcome,
-            () = feed => Ok(()),
-            () = service.keep_analysing() => Ok(()),
-            () = upkeep.run(&service) => Ok(()),
+            outcome = listen(arguments.listen, arguments.tls.tls(), server::routes(&server)) => outcome,
+            () = feed.run(&arguments, &recording, cycles) => Ok(()),
+            () = server::keep_analysing(&server) => Ok(()),
+            () = upkeep.run(&server) => Ok(()),
         }
     };
     let outcome = tokio::try_join!(serve, recording.record_node(&node, cursor, received));
-    service.store.close().await;
+    server.store.close().await;
     outcome.map(drop)
 }

@@ -1,4 +1,4 @@
-//! The flags that say where runs come from.
+//! The flags that say where runs come from, and the reading of them. This module must never write to a history.
 
 use std::{path::PathBuf, sync::Arc};
 
@@ -21,9 +21,9 @@ use crate::{
     recorder::{Recorder, backfill::Backfill},
 };
 
-/// Files and Prometheus.
+/// The sources of runs other than a history: files and Prometheus.
 #[derive(Args)]
-pub(super) struct Outside {
+pub(super) struct OutsideSources {
     /// Runs as CSV or JSON, or the output of sacct, condor_history, nvidia-smi --query-gpu or a serving benchmark. `-` is standard input
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
@@ -36,25 +36,34 @@ pub(super) struct Outside {
     until: Option<i64>,
 }
 
-impl Outside {
+impl OutsideSources {
     pub fn is_empty(&self) -> bool {
         self.files.is_empty() && !self.prometheus.is_given()
     }
 
-    /// Whether `--until` was given with nothing that it could stop.
-    pub fn stops_nothing(&self) -> bool {
+    /// Whether `--until` was given without `--prometheus`, which is the only source that it can stop.
+    pub fn has_until_without_prometheus(&self) -> bool {
         self.until.is_some() && !self.prometheus.is_given()
     }
 
-    pub fn files(&self, context: SourceContext) -> Result<Vec<Runs>> {
+    /// The moment of `--until`, or the present if that is earlier or there is no `--until`.
+    fn until_or_now(&self) -> i64 {
+        let now = chrono::Utc::now().timestamp_millis();
+        match self.until {
+            Some(until) => until.min(now),
+            None => now,
+        }
+    }
+
+    pub fn read_files(&self, context: SourceContext) -> Result<Vec<Runs>> {
         self.files
             .iter()
             .map(|file| input::read_file(file, context))
             .collect()
     }
 
-    /// Gives `keep` the runs in Prometheus, batch by batch.
-    pub async fn record(
+    /// Gives `keep` the runs in Prometheus, batch by batch. Does nothing without `--prometheus`, and fails if it has no run.
+    pub async fn read_prometheus(
         &self,
         context: SourceContext<'_>,
         mut keep: impl FnMut(Vec<Run>) -> Result<()>,
@@ -62,42 +71,51 @@ impl Outside {
         let Some(client) = self.prometheus.client()? else {
             return Ok(());
         };
-        let (since, now) = (
-            self.prometheus.start(),
-            chrono::Utc::now().timestamp_millis(),
-        );
-        let until = self.until.unwrap_or(now).min(now);
+        let since = self.prometheus.start();
+        let until = self.until_or_now();
         if since >= until {
             return Err(Error::Usage(
                 "--since must be before --until, and before now".into(),
             ));
         }
-        let style =
-            ProgressStyle::with_template("Reading Prometheus {wide_bar} {percent}%, {eta} left")
-                .expect("valid template");
-        let progress = ProgressBar::new((until - since) as u64)
-            .with_style(style)
-            .with_finish(ProgressFinish::AndClear);
+        let progress = progress_bar(until - since);
         let mut backfill = Backfill::new(&client, context);
-        let (mut recorder, mut read_until, mut found) = (Recorder::new(since), since, false);
+        let mut recorder = Recorder::new(since);
+        let mut read_until = since;
+        let mut found_runs = false;
         while read_until < until {
-            let runs;
-            (read_until, runs) = backfill
+            let (reached, runs) = backfill
                 .advance(&mut recorder, read_until, until, context.site)
                 .await?;
+            read_until = reached;
             progress.set_position((read_until - since) as u64);
             if !runs.is_empty() {
-                found = true;
+                found_runs = true;
                 keep(runs)?;
             }
         }
         backfill.check_label();
-        if found {
+        if found_runs {
             Ok(())
         } else {
             Err(backfill.nothing_found(since, until))
         }
     }
+}
+
+fn progress_bar(length_ms: i64) -> ProgressBar {
+    let template = "Reading Prometheus {wide_bar} {percent}%, {eta} left";
+    let style = ProgressStyle::with_template(template).expect("valid template");
+    ProgressBar::new(length_ms as u64)
+        .with_style(style)
+        .with_finish(ProgressFinish::AndClear)
+}
+
+/// What is known before any file of runs is read: the listed site, by which the files are read, and the history's runs.
+struct SiteAndStoredRuns {
+    site: Site,
+    /// None without `--history`.
+    stored_runs: Option<Runs>,
 }
 
 /// All that an answer is made from.
@@ -116,9 +134,10 @@ pub(super) struct Sources {
     #[command(flatten)]
     site: SiteFlags,
     #[command(flatten)]
-    outside: Outside,
+    outside: OutsideSources,
 }
 
+/// Closes a history, if one was opened.
 pub(super) async fn close(store: Option<Store>) {
     if let Some(store) = store {
         store.close().await;
@@ -131,14 +150,11 @@ impl Sources {
     }
 
     /// The moment up to which runs should have been recorded. None for files, which end where they end.
-    pub fn as_of(&self) -> Option<i64> {
-        let is_live = self.history.is_some() || self.outside.prometheus.is_given();
-        is_live.then(|| {
-            self.outside
-                .until
-                .unwrap_or(i64::MAX)
-                .min(chrono::Utc::now().timestamp_millis())
-        })
+    pub fn should_be_recorded_until(&self) -> Option<i64> {
+        if self.history.is_none() && !self.outside.prometheus.is_given() {
+            return None;
+        }
+        Some(self.outside.until_or_now())
     }
 
     pub fn advisor(&self) -> Result<Advisor> {
@@ -148,16 +164,18 @@ impl Sources {
         })
     }
 
-    async fn store(&self) -> Result<Option<Store>> {
+    /// None without `--history`. A history that does not exist is an error, and is not created.
+    async fn open_store(&self) -> Result<Option<Store>> {
         let Some(location) = &self.history else {
             return Ok(None);
         };
         Store::open(location, false).await.map(Some)
     }
 
-    /// For a question that reads no runs.
+    /// The site, for a question that reads no runs.
     pub async fn site(&self, advisor: &Advisor, query: &Query) -> Result<Site> {
-        let (context, store) = (advisor.context(query.gpu.as_deref()), self.store().await?);
+        let context = advisor.context(query.gpu.as_deref());
+        let store = self.open_store().await?;
         let listed = self.site.site(store.as_ref(), context).await;
         close(store).await;
         self.outside
@@ -180,43 +198,46 @@ impl Sources {
         })
     }
 
-    async fn stored(
+    async fn read_site_and_store(
         &self,
         store: Option<&Store>,
         context: SourceContext<'_>,
-    ) -> Result<(Option<Runs>, Site)> {
+    ) -> Result<SiteAndStoredRuns> {
         let site = self.site.site(store, context).await?;
-        match store {
-            Some(store) => Ok((Some(store.all_runs().await?), site)),
-            None => Ok((None, site)),
-        }
+        let stored_runs = match store {
+            Some(store) => Some(store.all_runs().await?),
+            None => None,
+        };
+        Ok(SiteAndStoredRuns { site, stored_runs })
     }
 
-    /// With the site that is listed.
+    /// The runs of every source, grouped into workloads, and the listed site by which they were read.
     pub async fn workloads(&self, context: SourceContext<'_>) -> Result<(Arc<[Workload]>, Site)> {
         if self.is_empty() {
             return Err(Error::Usage(
                 "there are no runs to judge; give a file, --history or --prometheus".into(),
             ));
         }
-        let store = self.store().await?;
-        let stored = self.stored(store.as_ref(), context).await;
+        let store = self.open_store().await?;
+        let read = self.read_site_and_store(store.as_ref(), context).await;
         close(store).await;
-        let (stored, site) = stored?;
+        let SiteAndStoredRuns { site, stored_runs } = read?;
         let context = SourceContext {
             site: Some(&site),
             ..context
         };
-        let mut sources = self.outside.files(context)?;
-        sources.extend(stored);
+        let mut sources = self.outside.read_files(context)?;
+        sources.extend(stored_runs);
         let keep = |runs| {
             sources.push(Runs::from_iter(runs));
             Ok(())
         };
-        self.outside.record(context, keep).await?;
+        self.outside.read_prometheus(context, keep).await?;
         Ok((history::group(&history::combined(sources)), site))
     }
 
+    /// Reads every source and the site, and builds their Analysis.
+    ///
     /// `context` is the advisor's, with whatever the command's own flags say of its files.
     pub async fn analyse(
         &self,

@@ -1,4 +1,4 @@
-//! `migtune usage`
+//! `migtune usage`: prints who held, wasted and saved what, or the owners' notes. It must not count any hours itself.
 
 use std::{
     os::unix::fs::DirBuilderExt,
@@ -32,30 +32,35 @@ pub(super) struct Arguments {
     length: output::Length,
     /// The form of the result
     #[arg(long, short, value_name = "FORMAT", default_value = "table")]
-    output: Format,
+    output: UsageFormat,
     #[command(flatten)]
     query: Query,
     #[command(flatten)]
     sources: Sources,
 }
 
+/// The forms in which usage can be printed.
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Format {
+enum UsageFormat {
     Table,
     Json,
     Csv,
     Html,
 }
 
-fn note_in(format: Format, parts: &[Part]) -> String {
-    if format == Format::Html {
-        pages::note::standalone(parts).0
+/// A note as HTML if that is the `format`, and otherwise as text.
+fn note_in(format: UsageFormat, parts: &[Part]) -> String {
+    if format == UsageFormat::Html {
+        pages::note::standalone(parts).into_string()
     } else {
         note::as_text(parts)
     }
 }
 
-/// Percent-encoded, so that it stays one file's name. One that is then too long is cut, and told apart by its hash.
+/// The name of an owner's file, without its extension.
+///
+/// The owner is percent-encoded, so that a `/` cannot lead out of the folder. A name that is then too long is cut, and
+/// told apart from others by a hash.
 fn file_name(owner: &str) -> String {
     const LONGEST: usize = 250;
     let name: String = url::form_urlencoded::byte_serialize(owner.as_bytes()).collect();
@@ -70,23 +75,20 @@ fn file_name(owner: &str) -> String {
     )
 }
 
-fn write_notes(folder: &Path, format: Format, notes: &[(&str, Vec<Part>)]) -> Result<()> {
-    // The notes name every owner's jobs.
+fn write_notes(folder: &Path, format: UsageFormat, notes: &[(&str, Vec<Part>)]) -> Result<()> {
+    // The folder is private, because the notes name every owner's jobs.
     std::fs::DirBuilder::new()
         .recursive(true)
         .mode(0o700)
         .create(folder)
         .map_err(|e| Error::io(folder.display(), e))?;
+    let extension = if format == UsageFormat::Html {
+        "html"
+    } else {
+        "txt"
+    };
     for (owner, parts) in notes {
-        let name = file_name(owner);
-        let file = folder.join(format!(
-            "{name}.{}",
-            if format == Format::Html {
-                "html"
-            } else {
-                "txt"
-            }
-        ));
+        let file = folder.join(format!("{}.{extension}", file_name(owner)));
         std::fs::write(&file, note_in(format, parts)).map_err(|e| Error::io(file.display(), e))?;
     }
     tracing::info!(
@@ -108,7 +110,8 @@ pub(super) async fn run(
         sources,
     }: Arguments,
 ) -> Result<()> {
-    if (note.is_some() || notes.is_some()) && matches!(output, Format::Json | Format::Csv) {
+    let wants_notes = note.is_some() || notes.is_some();
+    if wants_notes && matches!(output, UsageFormat::Json | UsageFormat::Csv) {
         return Err(Error::Usage("a note is text or html".into()));
     }
     let advisor = sources.advisor()?;
@@ -122,38 +125,41 @@ pub(super) async fn run(
         .analyse(&advisor, &query, advisor.context(query.gpu.as_deref()))
         .await?;
     let shown = advisor.shown(&analysis, &query)?;
-    if note.is_some() || notes.is_some() {
+    if wants_notes {
         output::warn_of_omissions(&analysis.site.age());
     }
     if let Some(folder) = notes {
         return write_notes(&folder, output, &note::to_owners(&shown, |_| true));
     }
     if let Some(owner) = note {
-        let found = note::to_owners(&shown, |name| name == owner).pop();
-        let (_, parts) =
-            found.ok_or_else(|| Error::NotFound(format!("{owner:?} held no GPU in the period")))?;
+        let Some((_, parts)) = note::to_owners(&shown, |name| name == owner).pop() else {
+            return Err(Error::NotFound(format!(
+                "{owner:?} held no GPU in the period"
+            )));
+        };
         return output::print(|out| out.write_all(note_in(output, &parts).as_bytes()));
     }
     let usage = Usage::with_actions(&shown, by, &analysis.site);
-    if query.workload.is_none() && query.gpu.is_none() {
-        usage
-            .warnings
-            .iter()
-            .for_each(|warning| tracing::warn!("{warning}"));
+    let is_about_whole_site = query.workload.is_none() && query.gpu.is_none();
+    if is_about_whole_site {
+        for warning in &usage.warnings {
+            tracing::warn!("{warning}");
+        }
     }
     match output {
-        Format::Table => output::print(|out| {
+        UsageFormat::Table => output::print(|out| {
             action_list::write(out, &shown, length)?;
             usage_table::write(out, &usage, length)?;
             output::site_age(out, usage.site)
         }),
-        Format::Json => output::print_json(&usage),
-        Format::Csv => {
+        UsageFormat::Json => output::print_json(&usage),
+        UsageFormat::Csv => {
             output::warn_of_omissions(&usage.site);
             output::print(|out| usage.write_csv(out))
         }
-        Format::Html => output::print(|out| {
-            out.write_all(pages::usage::standalone(&usage, &shown).0.as_bytes())
-        }),
+        UsageFormat::Html => {
+            let page = pages::usage::standalone(&usage, &shown).into_string();
+            output::print(|out| out.write_all(page.as_bytes()))
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! Decides which `Host` headers a server answers to.
 //!
 //! A web page can point a name of its own at 127.0.0.1 (DNS rebinding), and then read a server there. Only the name in
-//! the `Host` header gives such a request away.
+//! the `Host` header gives such a request away. Names are compared as text, and must never be looked up in DNS.
 
 use std::net::{IpAddr, SocketAddr};
 
@@ -11,6 +11,7 @@ use axum::http::{HeaderMap, header::HOST, uri::Authority};
 pub(crate) const UNKNOWN_HOST: &str =
     "this server does not answer to that Host header; add the name with --allowed-host";
 
+/// The names by which a server may be addressed.
 #[derive(Clone)]
 pub(crate) struct AllowedHosts {
     listens_on_loopback: bool,
@@ -33,6 +34,7 @@ impl AllowedHosts {
         }
     }
 
+    /// Whether the name that was asked for is listed, with or without its port.
     fn lists(&self, asked: &Authority) -> bool {
         let spellings = [asked.as_str(), asked.host()];
         self.listed.iter().any(|name| {
@@ -42,6 +44,8 @@ impl AllowedHosts {
         })
     }
 
+    /// Whether a request's `Host` header is one to answer. Where names are checked, a missing or malformed one is not.
+    ///
     /// A server beyond loopback cannot know its own names, so it answers to all unless some are listed.
     pub fn admit(&self, headers: &HeaderMap) -> bool {
         if !self.listens_on_loopback && self.listed.is_empty() {
@@ -88,10 +92,8 @@ mod tests {
             "10.0.0.1",
             "",
         ] {
-            assert!(
-                !admits("127.0.0.1:9480", &[], host) && !admits("[::1]:9480", &["a.example"], host),
-                "{host}"
-            );
+            assert!(!admits("127.0.0.1:9480", &[], host), "{host}");
+            assert!(!admits("[::1]:9480", &["a.example"], host), "{host}");
         }
     }
 

@@ -1,4 +1,6 @@
-//! Accepts connections until told to stop, and lets no slow client keep one for ever.
+//! Accepts connections until told to stop, and lets no slow client keep one for ever. It must not know any route.
+//!
+//! The loop is written out because neither `axum::serve` nor axum-server bounds the number or the age of connections.
 
 use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
@@ -10,7 +12,7 @@ use hyper_util::{
 };
 use tokio::{
     io::{AsyncRead, AsyncWrite},
-    net::TcpListener,
+    net::{TcpListener, TcpStream},
     sync::{Semaphore, watch},
     time::timeout,
 };
@@ -34,14 +36,16 @@ const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
 const CONNECTION_AGE: Duration = Duration::from_secs(300);
 /// Below the usual limit of 1024 open files. Further clients wait to be accepted.
 const MAX_CONNECTIONS: usize = 768;
+/// Bounds what one connection may buffer, and so the size of a request's headers.
+const MAX_BUFFER: usize = 64 << 10;
 
-/// PEM files.
-pub(crate) struct Tls {
+/// A certificate chain and its private key, as PEM files. They are read once, at the start.
+pub(crate) struct TlsFiles {
     pub cert: PathBuf,
     pub key: PathBuf,
 }
 
-impl Tls {
+impl TlsFiles {
     fn acceptor(&self) -> Result<TlsAcceptor> {
         let Self { cert, key } = self;
         let chain = CertificateDer::pem_file_iter(cert)
@@ -56,7 +60,8 @@ impl Tls {
     }
 }
 
-async fn converse(
+/// Answers one connection's requests until the client leaves, the connection is too old, or the server stops.
+async fn serve_http(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     routes: Router,
     mut stopping: watch::Receiver<()>,
@@ -65,7 +70,7 @@ async fn converse(
     builder
         .timer(TokioTimer::new())
         .header_read_timeout(HEADER_TIMEOUT)
-        .max_buf_size(64 << 10);
+        .max_buf_size(MAX_BUFFER);
     let mut connection = std::pin::pin!(
         builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes))
     );
@@ -73,44 +78,67 @@ async fn converse(
         _ = connection.as_mut() => return,
         _ = timeout(CONNECTION_AGE, stopping.changed()) => connection.as_mut().graceful_shutdown(),
     }
-    drop(timeout(CONNECTION_AGE, connection).await);
+    // The request in progress may finish, but not for ever.
+    let _ = timeout(CONNECTION_AGE, connection).await;
 }
 
-pub(crate) async fn listen(address: SocketAddr, tls: Option<Tls>, routes: Router) -> Result<()> {
-    let failed = |e| Error::io(format_args!("cannot listen on {address}"), e);
-    let (acceptor, stop_signal) = (tls.as_ref().map(Tls::acceptor).transpose()?, stop_signal()?);
-    let mut listener = TcpListener::bind(address).await.map_err(failed)?;
-    tracing::info!(
-        "listening on http{}://{}",
-        if acceptor.is_some() { "s" } else { "" },
-        listener.local_addr().map_err(failed)?
-    );
-    let (stop, room) = (
-        watch::Sender::new(()),
-        Arc::new(Semaphore::new(MAX_CONNECTIONS)),
-    );
-    let accept = async {
-        while let Ok(place) = room.clone().acquire_owned().await {
-            let (stream, _) = axum::serve::Listener::accept(&mut listener).await;
-            let (acceptor, routes, stopping) = (acceptor.clone(), routes.clone(), stop.subscribe());
-            drop(stream.set_nodelay(true));
-            tokio::spawn(async move {
-                let _place = place;
-                let Some(acceptor) = acceptor else {
-                    return converse(stream, routes, stopping).await;
-                };
-                if let Ok(Ok(stream)) = timeout(HEADER_TIMEOUT, acceptor.accept(stream)).await {
-                    converse(stream, routes, stopping).await;
-                }
-            });
-        }
+/// Serves one client, over TLS if there is an `acceptor`. A handshake that fails or is too slow ends the connection.
+async fn serve_client(
+    stream: TcpStream,
+    acceptor: Option<TlsAcceptor>,
+    routes: Router,
+    stopping: watch::Receiver<()>,
+) {
+    let _ = stream.set_nodelay(true);
+    let Some(acceptor) = acceptor else {
+        return serve_http(stream, routes, stopping).await;
     };
+    if let Ok(Ok(encrypted)) = timeout(HEADER_TIMEOUT, acceptor.accept(stream)).await {
+        serve_http(encrypted, routes, stopping).await;
+    }
+}
+
+/// Gives each client a task, which holds a receiver of `stop` for as long as it runs. Never returns.
+async fn accept_clients(
+    mut listener: TcpListener,
+    acceptor: Option<TlsAcceptor>,
+    routes: Router,
+    stop: &watch::Sender<()>,
+) {
+    let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    while let Ok(place) = places.clone().acquire_owned().await {
+        // Unlike tokio's, axum's `accept` waits and tries again after an error, such as too many open files.
+        let (stream, _address) = axum::serve::Listener::accept(&mut listener).await;
+        let client = serve_client(stream, acceptor.clone(), routes.clone(), stop.subscribe());
+        tokio::spawn(async move {
+            client.await;
+            drop(place);
+        });
+    }
+}
+
+/// Serves `routes` until SIGTERM or Ctrl-C, and then gives the requests in progress a moment to finish.
+pub(crate) async fn listen(
+    address: SocketAddr,
+    tls: Option<TlsFiles>,
+    routes: Router,
+) -> Result<()> {
+    let acceptor = tls.as_ref().map(TlsFiles::acceptor).transpose()?;
+    let stop_signal = stop_signal()?;
+    let cannot_listen = |e| Error::io(format_args!("cannot listen on {address}"), e);
+    let listener = TcpListener::bind(address).await.map_err(cannot_listen)?;
+    let bound_to = listener.local_addr().map_err(cannot_listen)?;
+    let scheme = if acceptor.is_some() { "https" } else { "http" };
+    tracing::info!("listening on {scheme}://{bound_to}");
+
+    let stop = watch::Sender::new(());
+    // The listener is dropped with the loop, so no new client gets in after the signal.
     tokio::select! {
-        () = accept => {}
+        () = accept_clients(listener, acceptor, routes, &stop) => {}
         () = stop_signal => {}
     }
-    drop(listener);
     stop.send_replace(());
-    _ = timeout(GRACE, stop.closed()).await;
+    let all_clients_gone = stop.closed();
+    let _ = timeout(GRACE, all_clients_gone).await;
     Ok(())
 }

@@ -1,4 +1,6 @@
 //! What every command that keeps running needs: a clock, a signal to stop, and a port to listen on.
+//!
+//! This module must not know what is served, since the exporter and the server both use it.
 
 pub(crate) mod hosts;
 pub(crate) mod listen;
@@ -20,10 +22,8 @@ pub(crate) fn ticks(period: std::time::Duration) -> tokio::time::Interval {
 /// Completes at SIGTERM or Ctrl-C. From this call on, neither ends the process by itself.
 pub(crate) fn stop_signal() -> Result<impl Future<Output = ()>> {
     let catch = |kind| signal(kind).map_err(|e| Error::io("signals", e));
-    let (mut terminate, mut interrupt) = (
-        catch(SignalKind::terminate())?,
-        catch(SignalKind::interrupt())?,
-    );
+    let mut terminate = catch(SignalKind::terminate())?;
+    let mut interrupt = catch(SignalKind::interrupt())?;
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}
@@ -32,6 +32,7 @@ pub(crate) fn stop_signal() -> Result<impl Future<Output = ()>> {
     })
 }
 
+// The reply to a probe. A doc comment here would become part of /openapi.json.
 #[derive(Serialize, ToSchema)]
 #[schema(as = Health)]
 pub(crate) struct Alive {
@@ -39,7 +40,7 @@ pub(crate) struct Alive {
 }
 
 /// Whether the process is alive
-#[utoipa::path(get, path = "/healthz", responses((status = 200, description = "It is", body = Alive)))]
+#[utoipa::path(get, path = "/healthz", tag = "daemon", responses((status = 200, description = "It is", body = Alive)))]
 pub(crate) async fn healthy() -> Json<Alive> {
     Json(Alive { status: "ok" })
 }

@@ -1,9 +1,11 @@
-//! The advice and the plan, as metrics.
+//! The advice, the plan and the site, as metrics. A value that is unknown has no series, and must never become 0.
+
+use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
 use crate::{
-    model::{Site, plan::Plan},
+    model::{Site, period::HOUR, plan::Plan},
     prometheus::page::{Family, Metrics, labels},
     tuning::codes::Metric,
     usage::DecidedWorkload,
@@ -80,8 +82,29 @@ const PLAN_LAYOUT: Family = Family::gauge(
     "A GPU's layout today and in the proposal",
 );
 
+/// The code of the reason for the Action or, if that has none, for the size. Empty if neither has one.
+fn reason_code(decided: &DecidedWorkload) -> &'static str {
+    if let Some(reason) = decided.action_reason() {
+        return reason.code;
+    }
+    decided
+        .advice()
+        .main_reason()
+        .map_or("", |reason| reason.code)
+}
+
+/// The lowest of a workload's limits on `metric`. None if it has no such target.
+fn tightest_limit(decided: &DecidedWorkload, metric: Metric) -> Option<f64> {
+    let targets = decided.advice().targets.iter();
+    targets
+        .filter(|target| target.metric == metric)
+        .map(|target| target.limit)
+        .reduce(f64::min)
+}
+
 fn add_workload(page: &mut Metrics, decided: &DecidedWorkload) {
-    let (advice, advised) = (decided.advice(), decided.candidate());
+    let advice = decided.advice();
+    let advised = decided.candidate();
     let named = labels(
         &[],
         &[("workload", &advice.workload), ("gpu_model", &advice.gpu)],
@@ -95,67 +118,57 @@ fn add_workload(page: &mut Metrics, decided: &DecidedWorkload) {
         ),
         ("verdict", advice.verdict.name()),
         ("basis", advised.map_or("", |slice| slice.basis.name())),
-        (
-            "reason",
-            decided
-                .action_reason()
-                .as_ref()
-                .or(advice.main_reason())
-                .map_or("", |reason| reason.code),
-        ),
+        ("reason", reason_code(decided)),
         ("kind", advice.kind.name()),
         ("firm", if advice.firm { "true" } else { "false" }),
     ];
     page.add(INFO, &labels(&named, &facts), 1.0);
-    let timed = advised.filter(|_| advice.metric == Metric::DurationS);
-    let limit = |metric| {
-        advice
-            .targets
-            .iter()
-            .filter(|limit| limit.metric == metric)
-            .map(|limit| limit.limit)
-            .reduce(f64::min)
-    };
-    let seconds = |hours: Option<f64>| hours.map(|hours| hours * 3600.0);
-    for (family, value) in [
-        (EXPECTED, timed.map(|slice| slice.estimate)),
-        (BOUND, timed.map(|slice| slice.bound_for_target)),
-        (TARGET, limit(Metric::DurationS)),
-        (SLOWDOWN, advised.map(|slice| slice.slowdown)),
-        (SLOWDOWN_TARGET, limit(Metric::Slowdown)),
-        (
-            SAVING,
-            seconds(decided.hours.now.map(|_| decided.savable())),
-        ),
-        (SAVING_COST, decided.shown_action().cost),
-        (HELD, seconds(decided.hours.all)),
-        (IDLE, seconds(decided.hours.idle)),
-        (
-            LAST_RUN,
-            decided
-                .sized
-                .demand
-                .last_run_at
-                .map(|millis| millis as f64 / 1000.0),
-        ),
-    ] {
-        page.add(family, &named, value);
+
+    // An estimate is in seconds only for a workload that is judged by its duration.
+    if let Some(slice) = advised
+        && advice.metric == Metric::DurationS
+    {
+        page.add(EXPECTED, &named, slice.estimate);
+        page.add(BOUND, &named, slice.bound_for_target);
     }
+    page.add(TARGET, &named, tightest_limit(decided, Metric::DurationS));
+    page.add(SLOWDOWN, &named, advised.map(|slice| slice.slowdown));
+    page.add(
+        SLOWDOWN_TARGET,
+        &named,
+        tightest_limit(decided, Metric::Slowdown),
+    );
+
+    let hours = decided.hours;
+    if hours.now.is_some() {
+        page.add(SAVING, &named, decided.savable() * HOUR);
+    }
+    page.add(SAVING_COST, &named, decided.shown_action().cost);
+    page.add(HELD, &named, hours.all.map(|held| held * HOUR));
+    page.add(IDLE, &named, hours.idle.map(|idle| idle * HOUR));
+    let last_run_at = decided.sized.demand.last_run_at;
+    page.add(
+        LAST_RUN,
+        &named,
+        last_run_at.map(|millis| millis as f64 / 1000.0),
+    );
 }
 
-/// Under the cap, targets at risk come first, and then the largest savings.
+/// The series of at most `cap` workloads. Targets at risk come first, and then the largest savings.
 pub(super) fn workloads(all: &[DecidedWorkload], cap: usize, simulated: bool) -> Metrics {
-    let (mut page, none) = (Metrics::default(), labels(&[], &[]));
+    let mut page = Metrics::default();
     let in_order = all.iter().sorted_by(|a, b| a.by_importance(b));
-    in_order
-        .take(cap)
-        .for_each(|decided| add_workload(&mut page, decided));
-    page.add(OMITTED, &none, all.len().saturating_sub(cap) as f64);
-    page.add(CAP, &none, cap as f64);
-    page.add(SIMULATED, &none, f64::from(simulated));
+    for decided in in_order.take(cap) {
+        add_workload(&mut page, decided);
+    }
+    let no_labels = labels(&[], &[]);
+    page.add(OMITTED, &no_labels, all.len().saturating_sub(cap) as f64);
+    page.add(CAP, &no_labels, cap as f64);
+    page.add(SIMULATED, &no_labels, f64::from(simulated));
     page
 }
 
+/// A plan's totals, and the layouts of at most `cap` of its GPUs.
 pub(super) fn plan(plan: &Plan, cap: usize) -> Metrics {
     let mut page = Metrics::default();
     for (state, count) in [
@@ -167,52 +180,50 @@ pub(super) fn plan(plan: &Plan, cap: usize) -> Metrics {
         page.add(PLAN_GPUS, &labels(&[], &[("state", state)]), count as f64);
     }
     page.add(PLAN_OPTIMAL, &labels(&[], &[]), f64::from(plan.optimal));
-    let instances = plan.gpus().flat_map(|gpu| {
-        gpu.profiles()
-            .into_iter()
-            .map(|profile| (gpu.model.as_str(), profile))
-    });
-    for (count, (model, profile)) in instances.sorted().dedup_with_count() {
-        page.add(
-            PLAN_INSTANCES,
-            &labels(&[], &[("gpu_model", model), ("profile", profile)]),
-            count as f64,
-        );
+    add_instance_counts(&mut page, plan);
+    add_layouts(&mut page, plan, cap);
+    page
+}
+
+fn add_instance_counts(page: &mut Metrics, plan: &Plan) {
+    let mut counts = BTreeMap::<_, usize>::new();
+    for gpu in plan.gpus() {
+        for profile in gpu.profiles() {
+            *counts.entry((gpu.model.as_str(), profile)).or_default() += 1;
+        }
     }
+    for ((model, profile), count) in counts {
+        let named = labels(&[], &[("gpu_model", model), ("profile", profile)]);
+        page.add(PLAN_INSTANCES, &named, count as f64);
+    }
+}
+
+/// The GPUs that change come first, so that the `cap` leaves out the others.
+fn add_layouts(page: &mut Metrics, plan: &Plan, cap: usize) {
     let gpus = plan
         .nodes
         .iter()
         .flat_map(|node| node.gpus.iter().map(move |gpu| (node, gpu)));
     for (node, gpu) in gpus.sorted_by_key(|(_, gpu)| !gpu.changed).take(cap) {
-        let [today, proposed] =
-            [gpu.todays_profiles(), gpu.profiles()].map(|profiles| profiles.join(" "));
-        let (index, changed) = (gpu.index.to_string(), gpu.changed.to_string());
         let facts = [
-            ("node", &node.name),
-            ("gpu_index", &index),
+            ("node", node.name.as_str()),
+            ("gpu_index", &gpu.index.to_string()),
             ("gpu_model", &gpu.model),
-            ("today", &today),
-            ("proposed", &proposed),
-            ("changed", &changed),
+            ("today", &gpu.todays_profiles().join(" ")),
+            ("proposed", &gpu.profiles().join(" ")),
+            ("changed", &gpu.changed.to_string()),
         ];
-        page.add(
-            PLAN_LAYOUT,
-            &labels(&[], &facts.map(|(name, value)| (name, value.as_str()))),
-            1.0,
-        );
+        page.add(PLAN_LAYOUT, &labels(&[], &facts), 1.0);
     }
-    page
 }
 
+/// When the site was last listed or seen. There is no series if the site or that time is unknown.
 pub(super) fn site(site: &Site) -> Metrics {
-    let (mut page, seen_at) = (
-        Metrics::default(),
-        site.listing.seen_at.filter(|_| site.is_known()),
-    );
-    page.add(
-        SITE_SEEN,
-        &labels(&[], &[]),
-        seen_at.map(|millis| millis as f64 / 1000.0),
-    );
+    let mut page = Metrics::default();
+    if let Some(seen_at) = site.listing.seen_at
+        && site.is_known()
+    {
+        page.add(SITE_SEEN, &labels(&[], &[]), seen_at as f64 / 1000.0);
+    }
     page
 }

@@ -1,10 +1,12 @@
 //! The one task that builds each Analysis from the last, and publishes it. Every route reads the latest.
+//!
+//! The task must not know any request: it answers only the default question.
 
 use std::{sync::Arc, time::Duration};
 
 use tokio::sync::watch;
 
-use super::{Server, refusal::Refusal};
+use super::{Server, live_site::current_site, refusal::Refusal};
 use crate::{
     advisor::{Analysis, Query},
     history::{self, Contents},
@@ -15,32 +17,38 @@ use crate::{
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 const LOOK_AGAIN_AFTER_A_FAILURE: Duration = Duration::from_secs(1);
 
+/// Where [`keep_analysing`] publishes each Analysis, and hears of this server's writes.
 #[derive(Default)]
 pub(super) struct Analyst {
     /// None until the first round has ended.
-    latest: watch::Sender<Option<Round>>,
+    last_round: watch::Sender<Option<AnalysisRound>>,
     /// How many writes this server has made.
     writes: watch::Sender<u64>,
 }
 
 /// The outcome of one look at the history and the site.
-struct Round {
-    /// Or why the history could not be read. An older Analysis is then not served, since it may miss a failure.
+struct AnalysisRound {
+    /// An error says why the history could not be read. No older Analysis is then served, since it may miss a failure.
     analysis: Result<Arc<Analysis>, Refusal>,
-    /// The writes that were made before the round began.
+    /// How many writes were made before the round began.
     writes: u64,
 }
 
-/// An Analysis, and what it was built from.
-struct Built {
-    contents: Arc<Contents>,
-    site: Arc<Site>,
-    analysis: Arc<Analysis>,
-}
-
 impl Analyst {
-    async fn after(&self, writes: u64) -> Result<Arc<Analysis>, Refusal> {
-        let mut rounds = self.latest.subscribe();
+    /// The latest Analysis. This waits only while the server has none yet.
+    pub async fn latest(&self) -> Result<Arc<Analysis>, Refusal> {
+        self.wait_for_round_after(0).await
+    }
+
+    /// Starts a new round, and returns the first Analysis that holds every write committed before this call.
+    pub async fn refreshed(&self) -> Result<Arc<Analysis>, Refusal> {
+        self.writes.send_modify(|writes| *writes += 1);
+        let writes = *self.writes.borrow();
+        self.wait_for_round_after(writes).await
+    }
+
+    async fn wait_for_round_after(&self, writes: u64) -> Result<Arc<Analysis>, Refusal> {
+        let mut rounds = self.last_round.subscribe();
         loop {
             if let Some(round) = &*rounds.borrow_and_update()
                 && round.writes >= writes
@@ -52,77 +60,93 @@ impl Analyst {
     }
 }
 
-impl Server {
-    /// The latest Analysis. It waits only for the first one.
-    pub(super) async fn analysis(&self) -> Result<Arc<Analysis>, Refusal> {
-        self.analyst.after(0).await
-    }
-
-    /// For a write that has just been committed. Returns the first Analysis that holds it.
-    pub(super) async fn analysis_with_write(&self) -> Result<Arc<Analysis>, Refusal> {
-        self.analyst.writes.send_modify(|writes| *writes += 1);
-        let writes = *self.analyst.writes.borrow();
-        self.analyst.after(writes).await
-    }
-
-    /// Never returns.
-    pub async fn keep_analysing(self: &Arc<Self>) {
-        let mut writes_made = self.analyst.writes.subscribe();
-        let mut last = None;
-        loop {
-            let writes = *writes_made.borrow_and_update();
-            let (analysis, pause) = match self.build(last.as_ref()).await {
-                Ok(built) => (Ok(last.insert(built).analysis.clone()), LOOK_EVERY),
-                Err(refusal) => (Err(refusal), LOOK_AGAIN_AFTER_A_FAILURE),
-            };
-            self.analyst
-                .latest
-                .send_replace(Some(Round { analysis, writes }));
-            let _ = tokio::time::timeout(pause, writes_made.changed()).await;
-        }
-    }
-
-    async fn build(self: &Arc<Self>, last: Option<&Built>) -> Result<Built, Refusal> {
-        let known = last.map(|last| last.contents.clone()).unwrap_or_default();
-        let contents = self.store.catch_up(known).await?;
-        let site = self.current_site().await?;
-        let analysis = match last {
-            Some(last) if last.stands_for(&contents, &site) => self.with_news_of(last, &site),
-            _ => {
-                let (contents, site) = (contents.clone(), site.clone());
-                let earlier = last.map(|last| last.analysis.clone());
-                let analyse = move |server: &Self| {
-                    server.advisor.analyse(
-                        history::group(&contents.runs),
-                        &site,
-                        &Query::default(),
-                        earlier.as_deref(),
-                    )
-                };
-                Arc::new(self.compute(None, analyse).await?)
-            }
-        };
-        Ok(Built {
-            contents,
-            site,
-            analysis,
-        })
-    }
-
-    /// Telemetry shows the same site every few seconds, with only a new date and other GPUs busy.
-    fn with_news_of(&self, last: &Built, site: &Arc<Site>) -> Arc<Analysis> {
-        if Arc::ptr_eq(&last.site, site) {
-            return last.analysis.clone();
-        }
-        Arc::new(self.advisor.decided_on(&last.analysis, site))
-    }
+/// An Analysis, and the runs and the site that it was built from.
+struct BuiltAnalysis {
+    contents: Arc<Contents>,
+    site: Arc<Site>,
+    analysis: Arc<Analysis>,
 }
 
-impl Built {
-    /// Whether a new Analysis would have the same Actions and hours.
-    fn stands_for(&self, contents: &Contents, site: &Site) -> bool {
+impl BuiltAnalysis {
+    /// Whether an Analysis of these runs on this site would have the same Actions and hours.
+    fn still_holds(&self, contents: &Contents, site: &Site) -> bool {
         self.contents.shares_runs_with(contents)
             && self.site.offers_the_same(site)
             && !self.analysis.has_expired()
     }
+}
+
+/// Publishes a new Analysis whenever the history or the site changes. Never returns.
+pub(crate) async fn keep_analysing(server: &Arc<Server>) {
+    let analyst = &server.analyst;
+    let mut writes_made = analyst.writes.subscribe();
+    let mut last = None;
+    loop {
+        let writes = *writes_made.borrow_and_update();
+        let analysis = match build_next(server, last.as_ref()).await {
+            Ok(built) => {
+                let analysis = built.analysis.clone();
+                last = Some(built);
+                Ok(analysis)
+            }
+            Err(refusal) => Err(refusal),
+        };
+        let pause = match analysis {
+            Ok(_) => LOOK_EVERY,
+            Err(_) => LOOK_AGAIN_AFTER_A_FAILURE,
+        };
+        analyst
+            .last_round
+            .send_replace(Some(AnalysisRound { analysis, writes }));
+        // A write by this server ends the pause at once.
+        let _ = tokio::time::timeout(pause, writes_made.changed()).await;
+    }
+}
+
+/// Reads what has changed since the `last` Analysis, and builds the next. With no last one, it reads everything.
+async fn build_next(
+    server: &Arc<Server>,
+    last: Option<&BuiltAnalysis>,
+) -> Result<BuiltAnalysis, Refusal> {
+    let already_read = last.map(|last| last.contents.clone()).unwrap_or_default();
+    let contents = server.store.catch_up(already_read).await?;
+    let site = current_site(server).await?;
+    let analysis = if let Some(last) = last
+        && last.still_holds(&contents, &site)
+    {
+        with_newer_site(server, last, &site)
+    } else {
+        let earlier = last.map(|last| last.analysis.clone());
+        analyse(server, contents.clone(), site.clone(), earlier).await?
+    };
+    Ok(BuiltAnalysis {
+        contents,
+        site,
+        analysis,
+    })
+}
+
+/// The last Analysis, with a site that has the same offers.
+///
+/// Telemetry shows the same site every few seconds, with only a new date and other GPUs busy.
+fn with_newer_site(server: &Server, last: &BuiltAnalysis, site: &Arc<Site>) -> Arc<Analysis> {
+    if Arc::ptr_eq(&last.site, site) {
+        return last.analysis.clone();
+    }
+    Arc::new(last.analysis.decided_on(&server.advisor, site))
+}
+
+async fn analyse(
+    server: &Arc<Server>,
+    contents: Arc<Contents>,
+    site: Arc<Site>,
+    earlier: Option<Arc<Analysis>>,
+) -> Result<Arc<Analysis>, Refusal> {
+    let work = move |server: &Server| {
+        let workloads = history::group(&contents.runs);
+        server
+            .advisor
+            .analyse(workloads, &site, &Query::default(), earlier.as_deref())
+    };
+    Ok(Arc::new(server.compute(None, work).await?))
 }

@@ -1,4 +1,6 @@
-//! The JSON routes for runs and advice.
+//! The JSON routes for runs and advice, and what all JSON routes share.
+//!
+//! A handler must not check who is asking, since the guard has done so.
 
 use std::sync::Arc;
 
@@ -13,9 +15,9 @@ use itertools::Itertools;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{Server, refusal::Refusal, service::Work};
+use super::{Server, live_site::current_site, refusal::Refusal, turns::RequestCost};
 use crate::{
-    advisor::{Analysis, Query, Selector, query},
+    advisor::{Analysis, Query, WorkloadSelector, query},
     daemon::{Alive, healthy},
     error::{Error, Result},
     formats::SourceContext,
@@ -23,14 +25,17 @@ use crate::{
     report::Report,
 };
 
-/// In one body.
+/// The most runs that one body may hold.
 const MAX_RUNS: usize = 200_000;
+/// A body of more bytes than this makes a heavy request.
 const HEAVY_BODY: usize = 1 << 20;
 
-pub(super) type Shared = State<Arc<Server>>;
-pub(super) type Reply<T> = Result<Json<T>, Refusal>;
+/// How a handler gets the server.
+pub(super) type ServerState = State<Arc<Server>>;
+/// A small reply, or why there is none.
+pub(super) type JsonReply<T> = Result<Json<T>, Refusal>;
 
-/// One that is given twice is refused, since only one could count.
+/// The names and values in a query string. A name that is given twice is refused, since only one value could count.
 pub(super) fn parameters(RawQuery(text): RawQuery) -> Result<Vec<(String, String)>> {
     let pairs = url::form_urlencoded::parse(text.unwrap_or_default().as_bytes())
         .into_owned()
@@ -51,116 +56,132 @@ pub(super) fn parameters(RawQuery(text): RawQuery) -> Result<Vec<(String, String
     Ok(pairs)
 }
 
+/// Parses a query string as the flags of `T`.
 pub(super) fn question<T: clap::Args>(raw: RawQuery) -> Result<T> {
     query::parameters::parse(&parameters(raw)?)
 }
 
 /// The smallest profile that meets each workload's target
-#[utoipa::path(get, path = "/recommend", responses((status = 200, description = "The advice", body = Report)))]
-pub(super) async fn recommend(State(service): Shared, raw: RawQuery) -> Result<Response, Refusal> {
+#[utoipa::path(get, path = "/recommend", tag = "api", responses((status = 200, description = "The advice", body = Report)))]
+pub(super) async fn recommend(
+    State(server): ServerState,
+    raw: RawQuery,
+) -> Result<Response, Refusal> {
     let query: Query = question(raw)?;
-    let mut work = service.work_of(&query);
-    if !Selector::new(query.workload.as_deref()).is_one_name() {
-        work = work.max(Work::Heavy);
+    let mut cost = server.cost_of(&query);
+    // Listing many workloads is heavy, even if none of them is sized again.
+    if !WorkloadSelector::new(query.workload.as_deref()).is_one_name() {
+        cost = cost.max(RequestCost::Heavy);
     }
-    let json = service.answer(work, move |server, latest| {
-        let analysis = server.asked(latest, &query)?;
+    let json = server.answer(cost, move |server, latest| {
+        let analysis = server.analysis_for(latest, &query)?;
         let shown = server.advisor.shown(&analysis, &query)?;
-        to_json(&Report::streamed(&shown, &analysis.site, false, Vec::new()))
+        let with_all_requests = false;
+        let no_jobs = Vec::new();
+        to_json(&Report::streamed(
+            &shown,
+            &analysis.site,
+            with_all_requests,
+            no_jobs,
+        ))
     });
     json.await
 }
 
-/// A large reply is written where its work is done, and not on a thread that serves connections.
+/// Writes a reply's JSON at once. `Json` would leave a large one to a thread that serves connections.
 pub(super) fn to_json(value: &impl Serialize) -> Result<Response> {
     let json = serde_json::to_vec(value).map_err(|e| Error::io("JSON", e))?;
     Ok(([(CONTENT_TYPE, "application/json")], json).into_response())
 }
 
 /// Add runs, all or nothing
-#[utoipa::path(post, path = "/runs", security(("token" = [])),
+#[utoipa::path(post, path = "/runs", tag = "api", security(("token" = [])),
     params(("gpu" = Option<String>, Query, description = "The model of rows that name none, or an ambiguous one")),
     request_body(description = "Runs as JSON, JSON Lines or CSV", content(("application/json"), (String = "text/csv"))),
     responses((status = 200, description = "They are stored", body = Added)))]
 pub(super) async fn add_runs(
-    State(service): Shared,
+    State(server): ServerState,
     raw: RawQuery,
     headers: HeaderMap,
     body: Bytes,
-) -> Reply<Added> {
-    // Otherwise the content decides, since curl calls every body a form.
-    let says_csv = headers
-        .get(CONTENT_TYPE)
-        .is_some_and(|kind| kind.as_bytes().starts_with(b"text/csv"));
-    if says_csv && matches!(body.trim_ascii_start().first(), Some(b'[' | b'{')) {
-        return Err(Refusal(
-            StatusCode::UNSUPPORTED_MEDIA_TYPE,
-            "the body is JSON, but is sent as text/csv".into(),
-        ));
-    }
+) -> JsonReply<Added> {
+    check_content_type(&headers, &body)?;
     let gpu = match &parameters(raw)?[..] {
         [] => None,
         [(name, model)] if name == "gpu" => Some(model.clone()),
         _ => return Err(Error::Usage("the only parameter here is gpu".into()).into()),
     };
-    let is_heavy = body.len() > HEAVY_BODY;
-    let turn = service
-        .turn(if is_heavy { Work::Heavy } else { Work::Read })
-        .await?;
-    let site = service.current_site().await?;
-    let read = move |service: &Server| {
-        input::read(
-            "the body",
-            &body[..],
-            SourceContext {
-                site: Some(&site),
-                ..service.advisor.context(gpu.as_deref())
-            },
-        )
+    let cost = if body.len() > HEAVY_BODY {
+        RequestCost::Heavy
+    } else {
+        RequestCost::Light
     };
-    let runs = service.compute(None, read).await?;
-    // A large body keeps its turn while it is stored. A small one must not keep a read waiting.
-    let _turn = is_heavy.then_some(turn);
+    let turn = server.turns.wait(cost).await?;
+    let site = current_site(&server).await?;
+    let read = move |server: &Server| {
+        let context = SourceContext {
+            site: Some(&site),
+            ..server.advisor.context(gpu.as_deref())
+        };
+        input::read("the body", &body[..], context)
+    };
+    let runs = server.compute(None, read).await?;
+    // A large body keeps its turn while it is stored. A small one must not keep a page waiting for the store.
+    if cost == RequestCost::Light {
+        drop(turn);
+    }
     if runs.count() > MAX_RUNS {
         let cause = format!("the body has over {MAX_RUNS} runs; send it in parts");
-        return Err(Refusal(StatusCode::PAYLOAD_TOO_LARGE, cause));
+        return Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, cause));
     }
     // The batches are made when the store takes them, on its own thread.
-    let added = service
-        .store
-        .add([runs].into_iter().flat_map(Runs::into_batches).map(Ok))
-        .await?;
+    let batches = [runs].into_iter().flat_map(Runs::into_batches).map(Ok);
+    let added = server.store.add(batches).await?;
     // The runs are stored, whether or not the history can be read again now.
-    let _ = service.analysis_with_write().await;
+    let _ = server.analyst.refreshed().await;
     Ok(Json(added))
 }
 
+/// Refuses JSON that is sent as CSV. Any other content type is ignored, since curl calls every body a form.
+fn check_content_type(headers: &HeaderMap, body: &[u8]) -> Result<(), Refusal> {
+    let says_csv = headers
+        .get(CONTENT_TYPE)
+        .is_some_and(|kind| kind.as_bytes().starts_with(b"text/csv"));
+    let looks_like_json = matches!(body.trim_ascii_start().first(), Some(b'[' | b'{'));
+    if says_csv && looks_like_json {
+        let cause = "the body is JSON, but is sent as text/csv";
+        return Err(Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, cause));
+    }
+    Ok(())
+}
+
+// The reply of `/workloads`. A doc comment here would become part of /openapi.json.
 #[derive(Serialize, ToSchema)]
 pub(super) struct Workloads {
     workloads: Vec<WorkloadSummary>,
 }
 
 /// What the history holds
-#[utoipa::path(get, path = "/workloads", responses((status = 200, description = "Each workload on each GPU model", body = Workloads)))]
-pub(super) async fn workloads(State(service): Shared) -> Result<Response, Refusal> {
+#[utoipa::path(get, path = "/workloads", tag = "api", responses((status = 200, description = "Each workload on each GPU model", body = Workloads)))]
+pub(super) async fn workloads(State(server): ServerState) -> Result<Response, Refusal> {
     let list = |_: &Server, latest: &Analysis| {
-        to_json(&Workloads {
-            workloads: latest
-                .workloads
-                .iter()
-                .flat_map(Workload::summaries)
-                .collect(),
-        })
+        let workloads = latest
+            .workloads
+            .iter()
+            .flat_map(Workload::summaries)
+            .collect();
+        to_json(&Workloads { workloads })
     };
-    service.answer(Work::Read, list).await
+    server.answer(RequestCost::Light, list).await
 }
 
 /// Whether the history has been read, and still answers
-#[utoipa::path(get, path = "/readyz", responses((status = 200, description = "It does", body = Alive)))]
-pub(super) async fn ready(State(service): Shared) -> Reply<Alive> {
-    // The cause names the database, and this route needs no token.
-    service
-        .analysis()
+#[utoipa::path(get, path = "/readyz", tag = "api", responses((status = 200, description = "It does", body = Alive)))]
+pub(super) async fn ready(State(server): ServerState) -> JsonReply<Alive> {
+    // The real cause is withheld, because it names the database and this route needs no token.
+    server
+        .analyst
+        .latest()
         .await
         .map_err(|_| Error::Unavailable("the history does not answer".into()))?;
     Ok(healthy().await)

@@ -1,6 +1,6 @@
-//! Gives the simulated node a past, through the real recorder.
+//! Gives the simulated node a past, through the real recorder. Nothing here may run against a real history.
 
-use super::Server;
+use super::{Server, recording::node_source};
 use crate::{
     error::Result,
     exporter::{self, demo::DemoNode},
@@ -11,15 +11,17 @@ use crate::{
         llm::{Engine, LlmServer},
         period::DAY_MS,
     },
-    recorder::Recorder,
+    recorder::{Recorder, fleet},
 };
 
 const WEEK_MS: i64 = 7 * DAY_MS;
 const STEP_MS: usize = 600_000;
 
-/// A quiet 8B model on a whole GPU, and a small one that has outgrown its slice.
+/// What a workload's LLM engine would report. None for a workload that is no LLM server.
+///
+/// The demo has a quiet 8B model on a whole GPU, and a small one that has outgrown its slice.
 fn llm_server(workload: &str) -> Option<LlmServer> {
-    let server = LlmServer {
+    let quiet = LlmServer {
         engine: Engine::Vllm,
         cache_tokens: Some(420_000.0),
         peak_use: Some(0.02),
@@ -35,65 +37,75 @@ fn llm_server(workload: &str) -> Option<LlmServer> {
         bytes_per_token: Some(28_672.0),
         peak_use: Some(1.0),
         preemptions: Some(310.0),
-        ..server
+        ..quiet
     };
-    [("/chat-llm", server), ("/busy-llm", busy)]
-        .into_iter()
-        .find(|(name, _)| workload.ends_with(name))
-        .map(|(_, server)| server)
-}
-
-/// What the node's readings cannot show: LLM servers' own, teams, and that one workload had a whole GPU until five days ago.
-fn add_past(run: &mut Run, now: i64) {
-    run.team = Some(
-        if run.scheduler.as_deref() == Some("slurm") {
-            "research"
-        } else {
-            "product"
-        }
-        .into(),
-    );
-    run.llm = llm_server(&run.workload).map(|server| server.to_string().into());
-    if run.workload.ends_with("risk-report") && run.started_at < Some(now - WEEK_MS * 5 / 7) {
-        (run.profile, run.memory_total_mib, run.observed_s) =
-            (FULL.into(), None.into(), None.into());
-        (run.duration_s, run.sm_active, run.gr_engine_active) =
-            (2700.0.into(), 0.39.into(), 0.9.into());
-        (run.dram_active, run.idle_s) = (None.into(), None.into());
+    if workload.ends_with("/chat-llm") {
+        Some(quiet)
+    } else if workload.ends_with("/busy-llm") {
+        Some(busy)
+    } else {
+        None
     }
 }
 
-pub(crate) async fn simulate_week(service: &Server) -> Result<DemoNode> {
-    let (mut node, now, context) = (
-        DemoNode::new(),
-        chrono::Utc::now().timestamp_millis(),
-        service.advisor.context(None),
-    );
-    let (mut recorder, mut runs) = (Recorder::new(0), Vec::new());
-    for at in (now - WEEK_MS..=now).step_by(STEP_MS) {
+/// Adds what the node's readings cannot show: a team, an LLM engine's own figures, and one workload's move to a slice.
+fn add_past(run: &mut Run, now: i64) {
+    let team = match run.scheduler.as_deref() {
+        Some("slurm") => "research",
+        _ => "product",
+    };
+    run.team = Some(team.into());
+    run.llm = llm_server(&run.workload).map(|server| server.to_string().into());
+
+    let moved_at = now - 5 * DAY_MS;
+    let is_since_move = run.started_at.is_some_and(|start| start >= moved_at);
+    if run.workload.ends_with("risk-report") && !is_since_move {
+        put_on_whole_gpu(run);
+    }
+}
+
+/// Gives a run of `risk-report` the readings that it would have had on a whole GPU.
+fn put_on_whole_gpu(run: &mut Run) {
+    run.profile = FULL.into();
+    run.duration_s = 2700.0.into();
+    run.sm_active = 0.39.into();
+    run.gr_engine_active = 0.9.into();
+    run.memory_total_mib = None.into();
+    run.observed_s = None.into();
+    run.dram_active = None.into();
+    run.idle_s = None.into();
+}
+
+/// Records a simulated week into the server's history. Returns the node, for sampling to go on from there.
+pub(crate) async fn simulate_week(server: &Server) -> Result<DemoNode> {
+    let now = chrono::Utc::now().timestamp_millis();
+    let week_began_at = now - WEEK_MS;
+    let context = server.advisor.context(None);
+    let mut node = DemoNode::new();
+    let mut recorder = Recorder::new(0);
+    let mut runs = Vec::new();
+    for at in (week_began_at..=now).step_by(STEP_MS) {
+        let is_last_step = at == now;
         let series = exporter::node_metrics(&node.snapshot(at), context.catalog).series(at);
         recorder.observe(&series, context);
-        runs.extend(recorder.harvest(at, at == now, context));
-        if at == now {
-            service
-                .site
-                .observe(crate::recorder::fleet::listing(&series, at, context));
+        runs.extend(recorder.harvest(at, is_last_step, context));
+        if is_last_step {
+            server.site.observe(fleet::listing(&series, at, context));
         }
     }
-    runs.iter_mut().for_each(|run| add_past(run, now));
-    // The jobs that were under way when the week began would look shorter than they were.
-    runs.retain(|run| run.started_at > Some(now - WEEK_MS) || run.ended_at() == Some(now));
-    service
-        .store
-        .record(
-            &super::recording::node_source(exporter::demo::NODE),
-            None,
-            &Cursor {
-                read_until: now,
-                recorder,
-            },
-            &runs,
-        )
-        .await?;
+    for run in &mut runs {
+        add_past(run, now);
+    }
+    // A job that was under way when the week began would look shorter than it was. One that still runs is kept anyway.
+    runs.retain(|run| {
+        let began_within_week = run.started_at.is_some_and(|start| start > week_began_at);
+        began_within_week || run.ended_at() == Some(now)
+    });
+    let cursor = Cursor {
+        read_until: now,
+        recorder,
+    };
+    let source = node_source(exporter::demo::NODE);
+    server.store.record(&source, None, &cursor, &runs).await?;
     Ok(node)
 }

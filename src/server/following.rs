@@ -2,6 +2,8 @@
 //!
 //! The stored cursor stays three hours behind, where no more samples are expected. A copy of it reads on to the present.
 //! Now and then that copy is made anew, and so reads the three hours again. Its runs merge with those that are stored.
+//!
+//! A follower must not assume that it is the only one: replicas share the stored cursor.
 
 use std::time::{Duration, Instant};
 
@@ -17,12 +19,13 @@ const LATEST_ARRIVAL_MS: i64 = 3 * 3_600_000;
 const ROUNDS_BETWEEN_READINGS: u32 = 30;
 const REST_FOR_EACH_READING: u32 = 20;
 
-/// The copy of the stored cursor that has read on.
-struct Ahead {
+/// The copy of the stored cursor that has read on to the present, and may have missed late samples.
+struct ProvisionalCursor {
     cursor: Cursor,
     read_again_at: Instant,
 }
 
+/// Reads one Prometheus, round by round, into the history.
 pub(crate) struct Follower<'a> {
     recording: &'a Recording<'a>,
     backfill: Backfill<'a>,
@@ -32,7 +35,8 @@ pub(crate) struct Follower<'a> {
     since: i64,
     /// How far to stay behind the present, since the newest scrapes may be only partly stored.
     lag: Duration,
-    ahead: Option<Ahead>,
+    /// None at first, after a failed reading, and while another replica is moving the stored cursor.
+    provisional: Option<ProvisionalCursor>,
 }
 
 impl<'a> Follower<'a> {
@@ -49,14 +53,14 @@ impl<'a> Follower<'a> {
             source: client.source(),
             since,
             lag,
-            ahead: None,
+            provisional: None,
         }
     }
 
-    /// Never returns. The cursor is in the store, so it catches up after any outage, and replicas take turns.
+    /// Never returns. The cursor is in the store, so the follower catches up after any outage, and replicas take turns.
     pub async fn run(mut self) {
         // The first Analysis loads the stored listing, by which the runs are read.
-        let _ = self.recording.server.analysis().await;
+        let _ = self.recording.server.analyst.latest().await;
         let mut health = Health::default();
         let mut ticks = ticks(self.recording.period);
         loop {
@@ -71,23 +75,24 @@ impl<'a> Follower<'a> {
                 self.backfill.check_label();
             }
             self.recording
-                .report(&mut health, "prometheus", started, outcome);
+                .publish_health(&mut health, "prometheus", started, outcome);
         }
     }
 
+    /// Reads the runs up to `until`, and then the fleet.
     async fn round(&mut self, until: i64) -> Result<()> {
-        self.ahead = match self.ahead.take() {
-            Some(mut ahead) if Instant::now() < ahead.read_again_at => {
-                self.read_on(&mut ahead.cursor, until).await?;
-                Some(ahead)
+        self.provisional = match self.provisional.take() {
+            Some(mut provisional) if Instant::now() < provisional.read_again_at => {
+                self.read_on(&mut provisional.cursor, until).await?;
+                Some(provisional)
             }
             _ => self.read_again(until).await?,
         };
         self.look_at_fleet(until).await
     }
 
-    /// None while another replica is moving the stored cursor.
-    async fn read_again(&mut self, until: i64) -> Result<Option<Ahead>> {
+    /// Moves the stored cursor up, and reads the hours after it anew. None while another replica is moving that cursor.
+    async fn read_again(&mut self, until: i64) -> Result<Option<ProvisionalCursor>> {
         let Some(mut cursor) = self.move_stored_cursor(until - LATEST_ARRIVAL_MS).await? else {
             return Ok(None);
         };
@@ -95,12 +100,14 @@ impl<'a> Follower<'a> {
         self.read_on(&mut cursor, until).await?;
         let rest = (self.recording.period * ROUNDS_BETWEEN_READINGS)
             .max(started.elapsed() * REST_FOR_EACH_READING);
-        Ok(Some(Ahead {
+        Ok(Some(ProvisionalCursor {
             cursor,
             read_again_at: Instant::now() + rest,
         }))
     }
 
+    /// Reads and stores the runs up to `until`, with the cursor. None if another replica has moved the cursor meanwhile.
+    ///
     /// A cursor that is already past `until` is stored as it is, so that a restart keeps a new source's first moment.
     async fn move_stored_cursor(&mut self, until: i64) -> Result<Option<Cursor>> {
         let mut cursor = self.recording.cursor(&self.source, self.since).await?;
@@ -114,13 +121,11 @@ impl<'a> Follower<'a> {
                     .advance(&mut cursor.recorder, from, until, Some(&site))
                     .await?;
             }
-            if !self
-                .recording
-                .server
-                .store
+            let store = &self.recording.server.store;
+            let is_stored = store
                 .record(&self.source, Some(from), &cursor, &runs)
-                .await?
-            {
+                .await?;
+            if !is_stored {
                 return Ok(None);
             }
             if cursor.read_until >= until {
@@ -129,7 +134,7 @@ impl<'a> Follower<'a> {
         }
     }
 
-    /// Stores the runs, and not the cursor.
+    /// Reads from `cursor` up to `until`. The runs are stored, and the cursor is not.
     async fn read_on(&mut self, cursor: &mut Cursor, until: i64) -> Result<()> {
         let site = self.recording.server.site.last();
         while cursor.read_until < until {
@@ -145,30 +150,27 @@ impl<'a> Follower<'a> {
         Ok(())
     }
 
+    /// Shows the site the GPUs that Prometheus has at `until`. While the site is unknown, it also looks further back.
     async fn look_at_fleet(&self, until: i64) -> Result<()> {
         let site = &self.recording.server.site;
-        let since = if site.last().is_known() {
-            until
+        let seen = if site.last().is_known() {
+            self.backfill.last_fleet(until, until, None).await?
         } else {
-            self.since
-        };
-        // Where the GPUs are gone from Prometheus by now, they were there when the last run was.
-        let last_run_at = if site.last().is_known() {
-            None
-        } else {
-            self.recording
-                .server
-                .analysis_with_write()
-                .await
-                .ok()
-                .and_then(|latest| latest.last_seen_at)
-        };
-        site.observe(
+            // Where the GPUs are gone from Prometheus by now, they were there when the last run was.
+            let last_run_at = self.last_run_at().await;
             self.backfill
-                .last_fleet(since, until, last_run_at)
+                .last_fleet(self.since, until, last_run_at)
                 .await?
-                .unwrap_or_default(),
-        );
+        };
+        if let Some(listing) = seen {
+            site.observe(listing);
+        }
         Ok(())
+    }
+
+    /// Where the history ends, with this round's runs. None if it has no dated run, or cannot be read.
+    async fn last_run_at(&self) -> Option<i64> {
+        let latest = self.recording.server.analyst.refreshed().await.ok()?;
+        latest.last_seen_at
     }
 }

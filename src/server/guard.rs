@@ -1,4 +1,4 @@
-//! Decides who may ask what.
+//! Decides who may ask what. The guard must not read a body until it has admitted the request.
 
 use std::{path::Path, sync::Arc, time::Instant};
 
@@ -10,7 +10,7 @@ use axum::{
 };
 use subtle::ConstantTimeEq;
 
-use super::{Server, limits::Limits, refusal::Refusal};
+use super::{Server, limits::RequestLimits, refusal::Refusal};
 use crate::{
     daemon::hosts::{AllowedHosts, UNKNOWN_HOST},
     error::{Error, Result},
@@ -20,36 +20,45 @@ use crate::{
 const SHORTEST_TOKEN: usize = 16;
 const WRITES_ARE_OFF: &str = "writes over HTTP are off, because serve has no --token-file";
 
+/// What every request but a probe must get past.
 pub(crate) struct Guard {
+    /// None turns writes off.
     token: Option<String>,
     /// Whether reads need the token too.
     private: bool,
     hosts: AllowedHosts,
-    limits: Limits,
+    limits: RequestLimits,
 }
 
+/// The token in a request's `Authorization: Bearer` header. None if there is no such header, or it is not text.
 fn bearer_token(request: &Request) -> Option<&str> {
-    let (scheme, token) = request
+    let value = request
         .headers()
         .get(header::AUTHORIZATION)?
         .to_str()
-        .ok()?
-        .split_once(' ')?;
-    scheme
-        .eq_ignore_ascii_case("bearer")
-        .then_some(token.trim())
+        .ok()?;
+    let (scheme, token) = value.split_once(' ')?;
+    if !scheme.eq_ignore_ascii_case("bearer") {
+        return None;
+    }
+    Some(token.trim())
+}
+
+fn read_token(file: &Path) -> Result<String> {
+    let contents = text::read(file)?;
+    let token = contents.trim();
+    if token.len() < SHORTEST_TOKEN {
+        return Err(Error::Input(format!(
+            "{} must hold a token of at least {SHORTEST_TOKEN} characters",
+            file.display()
+        )));
+    }
+    Ok(token.to_string())
 }
 
 impl Guard {
     pub fn new(token_file: Option<&Path>, private: bool, hosts: AllowedHosts) -> Result<Self> {
-        let read = |file: &Path| match text::read(file)?.trim() {
-            token if token.len() >= SHORTEST_TOKEN => Ok(token.to_string()),
-            _ => Err(Error::Input(format!(
-                "{} must hold a token of at least {SHORTEST_TOKEN} characters",
-                file.display()
-            ))),
-        };
-        let token = token_file.map(read).transpose()?;
+        let token = token_file.map(read_token).transpose()?;
         if token.is_none() {
             tracing::info!("{WRITES_ARE_OFF}");
         }
@@ -57,34 +66,37 @@ impl Guard {
             token,
             private,
             hosts,
-            limits: Limits::new(),
+            limits: RequestLimits::new(),
         })
     }
 
+    /// Fails unless the request carries the server's token. A server with no token refuses every request here.
     fn check_token(&self, request: &Request) -> Result<(), Refusal> {
         let Some(token) = &self.token else {
-            return Err(Refusal(StatusCode::FORBIDDEN, WRITES_ARE_OFF.into()));
+            return Err(Refusal::new(StatusCode::FORBIDDEN, WRITES_ARE_OFF));
         };
         let offered = bearer_token(request).unwrap_or("");
         if !bool::from(token.as_bytes().ct_eq(offered.as_bytes())) {
             let cause = "this needs the header `Authorization: Bearer TOKEN`";
-            return Err(Refusal(StatusCode::UNAUTHORIZED, cause.into()));
+            return Err(Refusal::new(StatusCode::UNAUTHORIZED, cause));
         }
         Ok(())
     }
 
+    /// Fails if the request names an unknown host, is posted by a web page, or lacks a token that it needs.
     fn admit(&self, request: &Request) -> Result<(), Refusal> {
         if !self.hosts.admit(request.headers()) {
-            return Err(Refusal(StatusCode::FORBIDDEN, UNKNOWN_HOST.into()));
+            return Err(Refusal::new(StatusCode::FORBIDDEN, UNKNOWN_HOST));
         }
         let posts = !request.method().is_safe();
         // Browsers put an Origin on every POST, and no page of migtune's posts.
         if posts && request.headers().contains_key(header::ORIGIN) {
-            return Err(Refusal(
+            return Err(Refusal::new(
                 StatusCode::FORBIDDEN,
-                "a web page may not post here".into(),
+                "a web page may not post here",
             ));
         }
+        // A plan is posted, but changes nothing.
         let writes = posts && request.uri().path() != "/plan";
         if writes || self.private {
             self.check_token(request)?;
@@ -92,36 +104,34 @@ impl Guard {
         Ok(())
     }
 
-    /// Reads the body only once the request is admitted.
+    /// Admits a request, and then has it answered within the limits.
     async fn pass(&self, request: Request, next: Next) -> Result<Response, Refusal> {
         self.admit(&request)?;
         self.limits.answer(request, next).await
     }
 }
 
+/// The layer that puts a request through the guard, counts it, and adds the headers that every reply has.
 pub(super) async fn guard(
-    State(service): State<Arc<Server>>,
+    State(server): State<Arc<Server>>,
     request: Request,
     next: Next,
 ) -> Response {
-    let (started, route) = (
-        Instant::now(),
-        request.extensions().get::<MatchedPath>().cloned(),
-    );
-    let mut response = service.guard.pass(request, next).await.into_response();
-    service.requests.count(
-        route.as_ref().map_or("other", MatchedPath::as_str),
-        response.status(),
-        started.elapsed(),
-    );
-    response.headers_mut().insert(
+    let started = Instant::now();
+    let matched_path = request.extensions().get::<MatchedPath>().cloned();
+    let mut response = server.guard.pass(request, next).await.into_response();
+
+    let route = matched_path.as_ref().map_or("other", MatchedPath::as_str);
+    server
+        .request_counts
+        .count(route, response.status(), started.elapsed());
+    let headers = response.headers_mut();
+    headers.insert(
         header::X_CONTENT_TYPE_OPTIONS,
         HeaderValue::from_static("nosniff"),
     );
-    if service.is_simulated() {
-        response
-            .headers_mut()
-            .insert("x-migtune-simulated", HeaderValue::from_static("true"));
+    if server.is_simulated() {
+        headers.insert("x-migtune-simulated", HeaderValue::from_static("true"));
     }
     response
 }

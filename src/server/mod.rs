@@ -1,4 +1,6 @@
 //! The HTTP routes, and the work that goes on behind them.
+//!
+//! The server must not decide anything about a workload. It publishes what `advisor` builds.
 
 mod advice_metrics;
 mod analyst;
@@ -6,27 +8,31 @@ mod api;
 mod demo;
 mod following;
 mod guard;
-
 mod limits;
+mod live_site;
 mod openapi;
+mod page_routes;
 mod planning;
 mod policy;
 mod policy_metrics;
 mod recording;
 mod refusal;
-mod report;
-mod requests;
+mod request_counts;
+mod routes;
 mod service;
 mod site;
 mod standing_plan;
+mod turns;
 mod upkeep;
 mod usage;
 mod usage_metrics;
 
+pub(crate) use analyst::keep_analysing;
 pub(crate) use demo::simulate_week;
 pub(crate) use following::Follower;
 pub(crate) use guard::Guard;
+pub(crate) use live_site::LiveSite;
 pub(crate) use recording::Recording;
+pub(crate) use routes::routes;
 pub(crate) use service::{RecordsFrom, Server};
-pub(crate) use site::LiveSite;
 pub(crate) use upkeep::Upkeep;

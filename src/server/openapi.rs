@@ -1,54 +1,54 @@
 //! `/openapi.json`, from the routes, the reply types, the flags and the table of columns.
+//!
+//! The description must not depend on the server's history or settings.
 
 use axum::Json;
 use serde_json::{Map, Value, json};
 use utoipa::OpenApi;
 
-use super::{api, planning, policy, refusal::Problem, site, usage};
+use super::{
+    planning::PlanParameters,
+    policy::ClearFailuresParameters,
+    refusal::Problem,
+    routes::{api_routes, probe_routes},
+    usage::UsageParameters,
+};
 use crate::{
     advisor::{PolicyQuery, Query, query::parameters::describe},
-    daemon,
     model::run::{COLUMNS, ColumnKind},
 };
 
+/// What no route gives: the package's name and version, and the schema of a refusal.
 #[derive(OpenApi)]
-#[openapi(
-    paths(
-        api::recommend,
-        api::add_runs,
-        api::workloads,
-        daemon::healthy,
-        api::ready,
-        planning::from_history,
-        planning::from_demand,
-        usage::usage,
-        policy::policy,
-        site::show,
-        site::put,
-        site::forget,
-        policy::clear_failures
-    ),
-    components(schemas(Problem))
-)]
-struct Routes;
+#[openapi(components(schemas(Problem)))]
+struct ApiPreamble;
 
+/// The flags of `T`, as query parameters.
 fn parameters<T: clap::Args>() -> Value {
-    let parameter = |(name, help)| json!({"name": name, "in": "query", "description": help, "schema": {"type": "string"}});
-    describe::<T>().into_iter().map(parameter).collect()
+    describe::<T>()
+        .into_iter()
+        .map(|parameter| {
+            json!({"name": parameter.name, "in": "query", "description": parameter.help, "schema": {"type": "string"}})
+        })
+        .collect()
 }
 
-/// A number may also be text with a unit, as in a CSV.
-fn runs() -> Value {
-    let types = |kind| match kind {
+/// The JSON types that a column takes. A number may also be text with a unit, as in a CSV.
+fn json_types(kind: ColumnKind) -> Value {
+    match kind {
         ColumnKind::Text | ColumnKind::Outcome | ColumnKind::Kind | ColumnKind::Sharing => {
             json!(["string", "number", "boolean", "null"])
         }
         ColumnKind::Flag => json!(["boolean", "integer", "string", "null"]),
         _ => json!(["number", "string", "null"]),
-    };
+    }
+}
+
+/// The schema of a body of runs: a list, one run, or an object with a list under `runs`.
+fn runs_schema() -> Value {
     let properties: Map<_, _> = COLUMNS
         .iter()
-        .map(|column| (column.name.into(), json!({"type": types(column.kind)})))
+        .map(|column| (column.name.into(), json!({"type": json_types(column.kind)})))
         .collect();
     let example = json!({"workload": "train", "gpu": "A100-40GB", "profile": "full", "duration_s": 3600, "sm_active": 0.1});
     let run = json!({"type": "object", "properties": properties, "required": ["workload"], "examples": [example]});
@@ -56,29 +56,35 @@ fn runs() -> Value {
     json!({"anyOf": [list, run, {"type": "object", "properties": {"runs": list}, "required": ["runs"]}]})
 }
 
-pub(super) async fn description() -> Json<Value> {
-    let mut api = json!(Routes::openapi());
-    api["paths"]["/recommend"]["get"]["parameters"] = parameters::<Query>();
-    api["paths"]["/policy"]["get"]["parameters"] = parameters::<PolicyQuery>();
-    api["paths"]["/clear-failures"]["post"]["parameters"] = parameters::<policy::Clearing>();
-    api["paths"]["/usage"]["get"]["parameters"] = parameters::<usage::Parameters>();
-    api["paths"]["/plan"]["get"]["parameters"] = parameters::<planning::Parameters>();
-    api["paths"]["/plan"]["post"]["parameters"] = parameters::<planning::Parameters>();
-    api["paths"]["/runs"]["post"]["requestBody"]["content"]["application/json"] =
-        json!({"schema": runs()});
-    api["components"]["securitySchemes"] = json!({"token": {"type": "http", "scheme": "bearer"}});
-    let problem = json!({"description": "A refusal or a failure", "content": {"application/json": {"schema": {"$ref": "#/components/schemas/Problem"}}}});
-    let paths = api["paths"]
-        .as_object_mut()
-        .into_iter()
-        .flat_map(Map::values_mut);
-    for operation in paths
-        .filter_map(Value::as_object_mut)
-        .flat_map(Map::values_mut)
-    {
-        ["4XX", "5XX"]
-            .into_iter()
-            .for_each(|status| operation["responses"][status] = problem.clone());
+/// Says of every operation in `paths` that it may answer with a refusal.
+fn add_refusals(paths: &mut Value) {
+    let refusal = json!({"description": "A refusal or a failure", "content": {"application/json": {"schema": {"$ref": "#/components/schemas/Problem"}}}});
+    for path in members(paths) {
+        for operation in members(path) {
+            operation["responses"]["4XX"] = refusal.clone();
+            operation["responses"]["5XX"] = refusal.clone();
+        }
     }
+}
+
+/// The values in a JSON object. Anything else has none.
+fn members(object: &mut Value) -> impl Iterator<Item = &mut Value> {
+    object.as_object_mut().into_iter().flat_map(Map::values_mut)
+}
+
+pub(super) async fn description() -> Json<Value> {
+    let routes = api_routes().merge(probe_routes()).into_openapi();
+    let mut api = json!(ApiPreamble::openapi().merge_from(routes));
+    let paths = &mut api["paths"];
+    paths["/recommend"]["get"]["parameters"] = parameters::<Query>();
+    paths["/policy"]["get"]["parameters"] = parameters::<PolicyQuery>();
+    paths["/clear-failures"]["post"]["parameters"] = parameters::<ClearFailuresParameters>();
+    paths["/usage"]["get"]["parameters"] = parameters::<UsageParameters>();
+    paths["/plan"]["get"]["parameters"] = parameters::<PlanParameters>();
+    paths["/plan"]["post"]["parameters"] = parameters::<PlanParameters>();
+    paths["/runs"]["post"]["requestBody"]["content"]["application/json"] =
+        json!({"schema": runs_schema()});
+    add_refusals(paths);
+    api["components"]["securitySchemes"] = json!({"token": {"type": "http", "scheme": "bearer"}});
     Json(api)
 }

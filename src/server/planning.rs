@@ -1,4 +1,4 @@
-//! `/plan`.
+//! `/plan`: reads a request for a plan, and writes the reply. It must not know how a plan is made.
 
 use std::{
     collections::BTreeMap,
@@ -20,12 +20,13 @@ use serde::Deserialize;
 
 use super::{
     Server,
-    api::{Shared, question},
+    api::{ServerState, question},
     refusal::Refusal,
-    service::Work,
+    standing_plan,
+    turns::{RequestCost, Turn},
 };
 use crate::{
-    advisor::{PlanQuery, Wanted, query::plan::count},
+    advisor::{self, Analysis, PlanQuery, PlanSubject, query::plan::parse_count},
     error::{Error, Result},
     formats::{
         document::in_plain_words,
@@ -58,17 +59,18 @@ pub(super) struct PlanRequest {
     nodes: Option<Vec<NodeEntry>>,
 }
 
-/// Stops the search when it is dropped, as a request's handler is when its client has gone.
-struct Waiting(Arc<AtomicBool>);
+/// Cancels a plan's search when it is dropped. A handler holds one, since a handler is dropped when its client has gone.
+struct CancelOnDrop(Arc<AtomicBool>);
 
-impl Drop for Waiting {
+impl Drop for CancelOnDrop {
     fn drop(&mut self) {
         self.0.store(true, Ordering::Relaxed);
     }
 }
 
+/// The query string of `/plan`.
 #[derive(clap::Args)]
-pub(super) struct Parameters {
+pub(super) struct PlanParameters {
     #[command(flatten)]
     how: PlanQuery,
     /// json, or a layout's format as text: mig-parted, gpu-operator, nvidia-smi or slurm
@@ -76,15 +78,25 @@ pub(super) struct Parameters {
     output: String,
 }
 
-/// The format is None for JSON.
-fn read(raw: RawQuery) -> Result<(PlanQuery, Option<LayoutFormat>)> {
-    let Parameters { how, output } = question(raw)?;
-    if how.time_limit > Some(MAX_SOLVER_TIME) {
-        return Err(Error::Usage(format!(
-            "time_limit may be at most {}s here",
-            MAX_SOLVER_TIME.as_secs()
-        )));
+impl PlanParameters {
+    /// Fails if a parameter is not valid, or if the time limit is longer than a server allows.
+    fn parse(raw: RawQuery) -> Result<Self> {
+        let parameters: Self = question(raw)?;
+        // The default limit is short enough.
+        if let Some(limit) = parameters.how.time_limit
+            && limit > MAX_SOLVER_TIME
+        {
+            return Err(Error::Usage(format!(
+                "time_limit may be at most {}s here",
+                MAX_SOLVER_TIME.as_secs()
+            )));
+        }
+        Ok(parameters)
     }
+}
+
+/// The layout format that `output` names. None for `json`.
+fn layout_format(output: &str) -> Result<Option<LayoutFormat>> {
     let format = layout_formats().find(|format| format.name == output);
     if format.is_none() && output != "json" {
         let names = layout_formats().map(|format| format.name).join(", ");
@@ -92,9 +104,10 @@ fn read(raw: RawQuery) -> Result<(PlanQuery, Option<LayoutFormat>)> {
             "output {output:?} must be json, {names}"
         )));
     }
-    Ok((how, format))
+    Ok(format)
 }
 
+/// The plan in a layout's format, or as JSON if there is no `format`.
 fn reply(plan: &Plan, format: Option<LayoutFormat>) -> Result<Response, Refusal> {
     Ok(match format {
         Some(format) => (format.write)(plan)?.into_response(),
@@ -102,85 +115,115 @@ fn reply(plan: &Plan, format: Option<LayoutFormat>) -> Result<Response, Refusal>
     })
 }
 
+/// Whether a query string chooses no more than the format, so that the standing plan answers it.
+fn has_no_options(RawQuery(text): &RawQuery) -> bool {
+    match text {
+        Some(text) => text.split('&').all(|pair| pair.starts_with("output=")),
+        None => true,
+    }
+}
+
+/// A plan is a heavy request at the least.
+async fn wait_for_turn(server: &Server, how: &PlanQuery) -> Result<Turn, Refusal> {
+    let cost = server.cost_of(&how.query).max(RequestCost::Heavy);
+    server.turns.wait(cost).await
+}
+
 /// Layouts for the history's jobs, on the server's site
-#[utoipa::path(get, path = "/plan", responses((status = 200, description = "The plan", content((Plan = "application/json"), (String = "text/plain")))))]
+#[utoipa::path(get, path = "/plan", tag = "planning", responses((status = 200, description = "The plan", content((Plan = "application/json"), (String = "text/plain")))))]
 pub(super) async fn from_history(
-    State(service): Shared,
+    State(server): ServerState,
     raw: RawQuery,
 ) -> Result<Response, Refusal> {
-    let is_plain = raw
-        .0
-        .as_deref()
-        .is_none_or(|text| text.split('&').all(|pair| pair.starts_with("output=")));
-    let (how, format) = read(raw)?;
-    if let (true, Some((made, true))) = (is_plain, service.last_plan().await?)
-        && let Ok(plan) = &made.plan
+    let has_no_options = has_no_options(&raw);
+    let PlanParameters { how, output } = PlanParameters::parse(raw)?;
+    let format = layout_format(&output)?;
+    if let Some(last) = standing_plan::last(&server).await?
+        && has_no_options
+        && last.is_fresh
+        && let Ok(plan) = &last.attempt.plan
     {
         return reply(plan, format);
     }
-    let _waiting = Waiting(how.cancelled.clone());
-    let latest = service.analysis().await?;
-    let turn = service
-        .turn(service.work_of(&how.query).max(Work::Heavy))
-        .await?;
-    let plan = move |service: &Server| {
-        let analysis = service.asked(&latest, &how.query)?;
-        service
-            .advisor
-            .plan(Wanted::History(&analysis), &analysis.site, &how)
+    let _cancel = CancelOnDrop(how.cancelled.clone());
+    let latest = server.analyst.latest().await?;
+    let turn = wait_for_turn(&server, &how).await?;
+    let work = move |server: &Server| {
+        let analysis = server.analysis_for(&latest, &how.query)?;
+        advisor::plan(
+            &server.advisor,
+            PlanSubject::History(&analysis),
+            &analysis.site,
+            &how,
+        )
     };
-    reply(&service.compute_aside(Some(turn), plan).await?, format)
+    let plan = server.compute_at_low_priority(Some(turn), work).await?;
+    reply(&plan, format)
 }
 
 /// Layouts for a demand or a queue
-#[utoipa::path(post, path = "/plan", request_body = PlanRequest, responses((status = 200, description = "The plan", content((Plan = "application/json"), (String = "text/plain")))))]
+#[utoipa::path(post, path = "/plan", tag = "planning", request_body = PlanRequest, responses((status = 200, description = "The plan", content((Plan = "application/json"), (String = "text/plain")))))]
 pub(super) async fn from_demand(
-    State(service): Shared,
+    State(server): ServerState,
     raw: RawQuery,
     body: Bytes,
 ) -> Result<Response, Refusal> {
-    let (mut how, format) = read(raw)?;
-    let latest = service.analysis().await?;
-    let (turn, _waiting) = (
-        service
-            .turn(service.work_of(&how.query).max(Work::Heavy))
-            .await?,
-        Waiting(how.cancelled.clone()),
-    );
+    let PlanParameters { how, output } = PlanParameters::parse(raw)?;
+    let format = layout_format(&output)?;
+    let latest = server.analyst.latest().await?;
+    let turn = wait_for_turn(&server, &how).await?;
+    let _cancel = CancelOnDrop(how.cancelled.clone());
     let request: PlanRequest = serde_json::from_slice(&body)
         .map_err(|e| Error::Input(format!("the body: {}", in_plain_words(&e.to_string()))))?;
-    how.query.gpu = request.gpu.or(how.query.gpu);
-    if let Some(gpus) = request.gpus {
-        how.gpus =
-            Some(count(&gpus.to_string()).map_err(|cause| Error::Usage(format!("gpus {cause}")))?);
+    let work = move |server: &Server| plan_for_request(server, &latest, request, how);
+    let plan = server.compute_at_low_priority(Some(turn), work).await?;
+    reply(&plan, format)
+}
+
+/// The plan that a body asks for. The body's `gpu` and `gpus` outrank the parameters of those names.
+fn plan_for_request(
+    server: &Server,
+    latest: &Analysis,
+    request: PlanRequest,
+    mut how: PlanQuery,
+) -> Result<Plan> {
+    let advisor = &server.advisor;
+    if let Some(model) = request.gpu {
+        how.query.gpu = Some(model);
     }
-    let counts = |map: BTreeMap<String, u32>| {
-        map.into_iter()
-            .map(|(name, count)| (name, count as usize))
-            .collect()
-    };
-    let plan = move |service: &Server| {
-        let advisor = &service.advisor;
-        let site = match request.nodes {
-            Some(listed) => {
-                let nodes = nodes::read(listed, &advisor.catalog, how.query.gpu.as_deref())
-                    .map_err(Error::Input)?;
-                latest
-                    .site
-                    .relisted(Listing::of(nodes, SiteSource::File, None))
-            }
-            None => Site::clone(&latest.site),
-        };
-        match (request.demand, request.queue) {
-            (Some(demand), None) => advisor.plan(Wanted::Counts(counts(demand)), &site, &how),
-            (None, Some(queue)) => {
-                let analysis = service.asked(&latest, &how.query)?;
-                advisor.plan(Wanted::Queue(counts(queue), &analysis), &site, &how)
-            }
-            _ => Err(Error::Input(
-                "the body needs either `demand` or `queue`".into(),
-            )),
+    if let Some(gpus) = request.gpus {
+        let checked = parse_count(&gpus.to_string())
+            .map_err(|cause| Error::Usage(format!("gpus {cause}")))?;
+        how.gpus = Some(checked);
+    }
+    let site = match request.nodes {
+        Some(entries) => {
+            let nodes = nodes::read(entries, &advisor.catalog, how.query.gpu.as_deref())
+                .map_err(Error::Input)?;
+            latest
+                .site
+                .relisted(Listing::of(nodes, SiteSource::File, None))
         }
+        None => Site::clone(&latest.site),
     };
-    reply(&service.compute_aside(Some(turn), plan).await?, format)
+    match (request.demand, request.queue) {
+        (Some(demand), None) => {
+            advisor::plan(advisor, PlanSubject::Counts(as_counts(demand)), &site, &how)
+        }
+        (None, Some(queue)) => {
+            let analysis = server.analysis_for(latest, &how.query)?;
+            let subject = PlanSubject::Queue(as_counts(queue), &analysis);
+            advisor::plan(advisor, subject, &site, &how)
+        }
+        _ => Err(Error::Input(
+            "the body needs either `demand` or `queue`".into(),
+        )),
+    }
+}
+
+fn as_counts(by_name: BTreeMap<String, u32>) -> Vec<(String, usize)> {
+    by_name
+        .into_iter()
+        .map(|(name, count)| (name, count as usize))
+        .collect()
 }

@@ -1,4 +1,6 @@
-//! `/policy`.
+//! `/policy` and `/clear-failures`, and what the server remembers of the last policy.
+//!
+//! This module must not know what a policy says about any workload.
 
 use axum::{
     Json,
@@ -6,10 +8,11 @@ use axum::{
     http::header::CONTENT_TYPE,
     response::{IntoResponse, Response},
 };
+use tokio::sync::watch;
 
 use super::{
     Server,
-    api::{Reply, Shared, question},
+    api::{JsonReply, ServerState, question},
     refusal::Refusal,
 };
 use crate::{
@@ -22,86 +25,93 @@ use crate::{
     usage::DecidedWorkload,
 };
 
+/// The last policy that this server gave to a scheduler, if it has given any since it started.
+#[derive(Default)]
+pub(super) struct LastRenewal(watch::Sender<Option<Renewal>>);
+
+impl LastRenewal {
+    fn set(&self, renewal: Renewal) {
+        self.0.send_replace(Some(renewal));
+    }
+
+    /// Whether that policy is in force now, and what policies have done to the jobs of `workloads`.
+    pub fn policy_status(&self, workloads: &[DecidedWorkload]) -> Status {
+        let renewal = self.0.borrow().clone();
+        Status::of(workloads, renewal, chrono::Utc::now().timestamp_millis())
+    }
+}
+
 /// What has Slurm or Kubernetes pass the advice on, or apply it
-#[utoipa::path(get, path = "/policy",
+#[utoipa::path(get, path = "/policy", tag = "policy",
     responses((status = 200, description = "The policy", content((String = "text/plain"), (Policy = "application/json")))))]
-pub(super) async fn policy(State(service): Shared, raw: RawQuery) -> Result<Response, Refusal> {
+pub(super) async fn policy(State(server): ServerState, raw: RawQuery) -> Result<Response, Refusal> {
     let asked: PolicyQuery = question(raw)?;
-    let kind = if asked.output == PolicyFormat::Json {
-        "application/json"
-    } else {
-        "text/plain; charset=utf-8"
+    let content_type = match asked.output {
+        PolicyFormat::Json => "application/json",
+        PolicyFormat::Whole | PolicyFormat::Resource => "text/plain; charset=utf-8",
     };
-    let turn = service.turn_for_policy().await?;
-    let latest = service.analysis().await?;
-    let write = move |service: &Server| {
-        let analysis = service.asked(&latest, &asked.query)?;
-        let (policy, text) = service.advisor.policy(
-            &analysis,
-            &asked,
-            service.why_blind(&analysis.decided_workloads),
-        )?;
+    let turn = server.turns.wait_for_policy().await?;
+    let latest = server.analyst.latest().await?;
+    let write = move |server: &Server| {
+        let analysis = server.analysis_for(&latest, &asked.query)?;
+        let why_blind = why_blind(server, &analysis.decided_workloads);
+        let written = advisor::write_policy(&server.advisor, &analysis, &asked, why_blind)?;
+        // No scheduler installs the JSON, so fetching it renews nothing.
         if asked.output != PolicyFormat::Json {
-            service
-                .renewal
-                .send_replace(Some(Renewal::of(&policy, asked.scheduler())));
+            server
+                .last_renewal
+                .set(Renewal::of(&written.policy, asked.scheduler()));
         }
-        Ok(text)
+        Ok(written.text)
     };
-    Ok((
-        [(CONTENT_TYPE, kind)],
-        service.compute(Some(turn), write).await?,
-    )
-        .into_response())
+    let text = server.compute(Some(turn), write).await?;
+    Ok(([(CONTENT_TYPE, content_type)], text).into_response())
 }
 
-impl Server {
-    /// Why a failure would not reach the history, if it would not.
-    fn why_blind(&self, all: &[DecidedWorkload]) -> Option<String> {
-        let is_down = self
-            .published
-            .sources()
-            .iter()
-            .any(|source| source.name == "prometheus" && source.fault.is_some());
-        let unread = is_down
-            .then(|| "Prometheus cannot be read, so no failure can withdraw a workload".into());
-        unread.or_else(|| stale_history(all, chrono::Utc::now().timestamp_millis()))
+/// Why a job's failure would not reach the history now. None if nothing shows that it would be missed.
+fn why_blind(server: &Server, workloads: &[DecidedWorkload]) -> Option<String> {
+    let is_prometheus_down = server
+        .published
+        .sources()
+        .iter()
+        .any(|source| source.name == "prometheus" && source.fault.is_some());
+    if is_prometheus_down {
+        return Some("Prometheus cannot be read, so no failure can withdraw a workload".into());
     }
-
-    pub(super) fn policy_status(&self, all: &[DecidedWorkload]) -> Status {
-        Status::of(
-            all,
-            self.renewal.borrow().clone(),
-            chrono::Utc::now().timestamp_millis(),
-        )
-    }
+    stale_history(workloads, chrono::Utc::now().timestamp_millis())
 }
 
+/// Whose failures to clear.
 #[derive(clap::Args)]
-pub(super) struct Clearing {
+pub(super) struct ClearFailuresParameters {
     /// The workloads, by name or by glob
     #[arg(long)]
     workload: String,
 }
 
+// The reply of `/clear-failures`. A doc comment here would become part of /openapi.json.
 #[derive(serde::Serialize, utoipa::ToSchema)]
 pub(super) struct Cleared {
     workloads: Vec<String>,
 }
 
 /// Let workloads that a failure withdrew back into the policy
-#[utoipa::path(post, path = "/clear-failures", security(("token" = [])),
+#[utoipa::path(post, path = "/clear-failures", tag = "policy", security(("token" = [])),
     responses((status = 200, description = "Their failures no longer count", body = Cleared)))]
-pub(super) async fn clear_failures(State(service): Shared, raw: RawQuery) -> Reply<Cleared> {
-    let Clearing { workload } = question(raw)?;
+pub(super) async fn clear_failures(
+    State(server): ServerState,
+    raw: RawQuery,
+) -> JsonReply<Cleared> {
+    let ClearFailuresParameters { workload } = question(raw)?;
     // Another process may just have written the failure that is to be cleared.
-    let latest = service.analysis_with_write().await?;
+    let latest = server.analyst.refreshed().await?;
     let found = advisor::matching(&latest.workloads, Some(&workload))?;
     let workloads = found
         .iter()
         .map(|workload| workload.name.to_string())
         .collect();
-    service.store.clear_failures(found).await?;
-    let _ = service.analysis_with_write().await;
+    server.store.clear_failures(found).await?;
+    // The failures are cleared, whether or not the history can be read again now.
+    let _ = server.analyst.refreshed().await;
     Ok(Json(Cleared { workloads }))
 }

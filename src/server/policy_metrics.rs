@@ -1,4 +1,4 @@
-//! The policy's status, as metrics.
+//! The policy's status, as metrics. This module must not work out any part of that status itself.
 
 use crate::{
     prometheus::page::{Family, Metrics, labels},
@@ -32,21 +32,13 @@ const INSTANCES: Family = Family::gauge(
 );
 
 pub(super) fn status(status: &Status) -> Metrics {
-    let (mut page, none) = (Metrics::default(), labels(&[], &[]));
-    page.add(IN_FORCE, &none, f64::from(status.is_in_force));
-    page.add(
-        RENEWED,
-        &none,
-        status.renewal.as_ref().map(|last| last.at as f64 / 1000.0),
-    );
-    page.add(
-        WARNINGS,
-        &none,
-        status
-            .renewal
-            .as_ref()
-            .map(|last| last.warnings.len() as f64),
-    );
+    let mut page = Metrics::default();
+    let no_labels = labels(&[], &[]);
+    page.add(IN_FORCE, &no_labels, f64::from(status.is_in_force));
+    if let Some(renewal) = &status.renewal {
+        page.add(RENEWED, &no_labels, renewal.at as f64 / 1000.0);
+        page.add(WARNINGS, &no_labels, renewal.warnings.len() as f64);
+    }
     for (state, count) in [("moved", status.jobs_moved), ("stuck", status.jobs_stuck)] {
         page.add(JOBS, &labels(&[], &[("state", state)]), count as f64);
     }
@@ -57,12 +49,9 @@ pub(super) fn status(status: &Status) -> Metrics {
         );
         page.add(INSTANCES, &named, queue.instances as f64);
         for (period, stretch) in [("before", queue.before), ("since", queue.since)] {
-            page.add(
-                WAIT,
-                &labels(&named, &[("period", period)]),
-                stretch.mean_wait_s(),
-            );
-            page.add(HELD, &labels(&named, &[("period", period)]), stretch.held);
+            let in_period = labels(&named, &[("period", period)]);
+            page.add(WAIT, &in_period, stretch.mean_wait_s());
+            page.add(HELD, &in_period, stretch.held);
         }
     }
     page

@@ -1,16 +1,23 @@
 //! Records this node's runs in the background. `following` does the same for Prometheus.
+//!
+//! Recording must not know how runs are judged, and must outlast an outage of the history.
 
 use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc;
 
 use super::Server;
-
 use crate::{
-    daemon::ticks, error::Result, exporter::health::Health, formats::SourceContext,
-    history::Cursor, model::Run, prometheus::Series, recorder::Recorder,
+    daemon::ticks,
+    error::Result,
+    exporter::health::Health,
+    formats::SourceContext,
+    history::Cursor,
+    prometheus::Series,
+    recorder::{Recorder, fleet},
 };
 
+/// Epoch milliseconds.
 pub(super) fn now() -> i64 {
     chrono::Utc::now().timestamp_millis()
 }
@@ -20,6 +27,7 @@ pub(super) fn node_source(node: &str) -> String {
     format!("node {node}")
 }
 
+/// Where recorded runs go, how their series are read, and how often they are written.
 pub(crate) struct Recording<'a> {
     pub server: &'a Server,
     pub context: SourceContext<'a>,
@@ -28,18 +36,16 @@ pub(crate) struct Recording<'a> {
 }
 
 impl Recording<'_> {
-    pub(super) fn report(
+    /// Publishes how a round of reading or writing `source` went.
+    pub(super) fn publish_health(
         &self,
         health: &mut Health,
         source: &'static str,
         started: Instant,
         outcome: Result<()>,
     ) {
-        health.note(
-            source,
-            started,
-            outcome.err().map(|error| error.to_string()),
-        );
+        let fault = outcome.err().map(|error| error.to_string());
+        health.note(source, started, fault);
         self.server
             .published
             .set_sources(source, health.sources.clone());
@@ -67,46 +73,44 @@ impl Recording<'_> {
         mut cycles: mpsc::Receiver<Vec<Series>>,
     ) -> Result<()> {
         let source = node_source(node);
-        let (mut health, mut ticks, mut unwritten, mut stopped) = (
-            Health::default(),
-            ticks(self.period),
-            Vec::<Run>::new(),
-            false,
-        );
-        while !stopped {
+        let mut health = Health::default();
+        let mut ticks = ticks(self.period);
+        let mut unwritten = Vec::new();
+        let mut has_stopped = false;
+        while !has_stopped {
             tokio::select! {
                 cycle = cycles.recv() => match cycle {
                     Some(series) => {
-                        self.server.site.observe(crate::recorder::fleet::listing(&series, now(), self.context));
+                        self.server.site.observe(fleet::listing(&series, now(), self.context));
                         cursor.recorder.observe(&series, self.context);
                         continue;
                     }
-                    None => stopped = true,
+                    None => has_stopped = true,
                 },
                 _ = ticks.tick() => {}
             }
             cursor.read_until = now();
-            unwritten.extend(
-                cursor
-                    .recorder
-                    .harvest(cursor.read_until, true, self.context),
-            );
-            if !unwritten.is_empty() {
-                // Merged, so that a long outage of the store keeps one row for each job.
-                unwritten = crate::history::merged(unwritten);
-                let started = Instant::now();
-                let written = self
-                    .server
-                    .store
-                    .record(&source, None, &cursor, &unwritten)
-                    .await;
-                self.report(
-                    &mut health,
-                    "history",
-                    started,
-                    written.map(|_| unwritten.clear()),
-                );
+            let with_running_jobs = true;
+            unwritten.extend(cursor.recorder.harvest(
+                cursor.read_until,
+                with_running_jobs,
+                self.context,
+            ));
+            if unwritten.is_empty() {
+                continue;
             }
+            // Merged, so that a long outage of the store keeps one row for each job.
+            unwritten = crate::history::merged(unwritten);
+            let started = Instant::now();
+            let written = self
+                .server
+                .store
+                .record(&source, None, &cursor, &unwritten)
+                .await;
+            if written.is_ok() {
+                unwritten.clear();
+            }
+            self.publish_health(&mut health, "history", started, written.map(drop));
         }
         Ok(())
     }

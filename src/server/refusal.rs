@@ -1,4 +1,4 @@
-//! Errors as JSON, with the right status.
+//! Errors as JSON, each with its HTTP status. This module must not know which route failed.
 
 use axum::{
     Json,
@@ -10,9 +10,14 @@ use utoipa::ToSchema;
 
 use crate::error::Error;
 
+/// Why a request was not answered, and the status that its client is sent.
 #[derive(Clone)]
-pub(super) struct Refusal(pub StatusCode, pub String);
+pub(super) struct Refusal {
+    pub status: StatusCode,
+    pub cause: String,
+}
 
+// The body of a refusal. A doc comment here would become part of /openapi.json.
 #[derive(Serialize, ToSchema)]
 pub(super) struct Problem {
     /// The cause and, where there is one, the fix.
@@ -20,10 +25,17 @@ pub(super) struct Problem {
 }
 
 impl Refusal {
+    pub fn new(status: StatusCode, cause: impl Into<String>) -> Self {
+        Self {
+            status,
+            cause: cause.into(),
+        }
+    }
+
     pub fn busy() -> Self {
-        Self(
+        Self::new(
             StatusCode::TOO_MANY_REQUESTS,
-            "too much work is in progress; try again shortly".into(),
+            "too much work is in progress; try again shortly",
         )
     }
 }
@@ -35,22 +47,24 @@ impl From<Error> for Refusal {
             Error::NotFound(_) => StatusCode::NOT_FOUND,
             Error::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
         };
-        Self(status, error.to_string())
+        Self::new(status, error.to_string())
     }
 }
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        let mut response = (self.0, Json(Problem { error: self.1 })).into_response();
-        response.headers_mut().extend(match self.0 {
+        let body = Json(Problem { error: self.cause });
+        let mut response = (self.status, body).into_response();
+        let headers = response.headers_mut();
+        match self.status {
             StatusCode::UNAUTHORIZED => {
-                Some((header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")))
+                headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
             }
             StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
-                Some((header::RETRY_AFTER, 1.into()))
+                headers.insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
             }
-            _ => None,
-        });
+            _ => {}
+        }
         response
     }
 }

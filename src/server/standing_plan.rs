@@ -1,4 +1,6 @@
 //! The plan for the whole history with no options, which the pages and the metrics share.
+//!
+//! It must not depend on any request's parameters, since every reader gets the same plan.
 
 use std::{
     sync::{Arc, Weak},
@@ -9,77 +11,115 @@ use tokio::sync::{Mutex, watch};
 
 use super::{Server, refusal::Refusal};
 use crate::{
-    advisor::{PlanQuery, Wanted},
-    error::Error,
+    advisor::{self, Analysis, PlanQuery, PlanSubject},
+    error::{Error, Result},
     model::{Site, plan::Plan},
     usage::DecidedWorkload,
 };
 
-pub(super) struct Made {
-    /// Or why there is none.
+/// A page waits for a new plan if the last one took less than this.
+const QUICK: Duration = Duration::from_secs(1);
+
+/// One attempt to make the standing plan, and what it was made from.
+pub(super) struct PlanAttempt {
+    /// An error says why there is no plan.
     pub plan: Result<Plan, String>,
     /// Epoch milliseconds.
     pub at: i64,
-    pub took: Duration,
-    /// The Actions of the Analysis that it was made from.
-    from: Weak<Vec<DecidedWorkload>>,
+    took: Duration,
+    /// The Actions that the plan was made from. They are only compared by identity, so they need not be kept alive.
+    decided_workloads: Weak<Vec<DecidedWorkload>>,
     /// The same offers can lie on other GPUs, which changes the plan and no Action.
     site: Arc<Site>,
 }
 
+impl PlanAttempt {
+    /// Whether `analysis` has the Actions and the nodes that this plan was made from.
+    fn is_fresh(&self, analysis: &Analysis) -> bool {
+        self.decided_workloads
+            .ptr_eq(&Arc::downgrade(&analysis.decided_workloads))
+            && self.site.has_same_nodes(&analysis.site)
+    }
+}
+
+/// The last attempt at a plan, and whether the history and the fleet are still as they were then.
+pub(super) struct LastPlan {
+    pub attempt: Arc<PlanAttempt>,
+    pub is_fresh: bool,
+}
+
+/// Keeps the last plan, and lets only one be made at a time.
 #[derive(Default)]
 pub(super) struct StandingPlan {
-    last: watch::Sender<Option<Arc<Made>>>,
+    last: watch::Sender<Option<Arc<PlanAttempt>>>,
     making: Mutex<()>,
 }
 
-impl Server {
-    /// The last plan that was made, and whether the history and the fleet are still as they were then.
-    pub(super) async fn last_plan(self: &Arc<Self>) -> Result<Option<(Arc<Made>, bool)>, Refusal> {
-        let Some(made) = self.standing_plan.last.borrow().clone() else {
-            return Ok(None);
-        };
-        let latest = self.analysis().await?;
-        let is_fresh = made.from.ptr_eq(&Arc::downgrade(&latest.decided_workloads))
-            && made.site.has_same_nodes(&latest.site);
-        Ok(Some((made, is_fresh)))
-    }
+/// The last plan, however old. None if none has been attempted yet.
+pub(super) async fn last(server: &Server) -> Result<Option<LastPlan>, Refusal> {
+    let Some(attempt) = server.standing_plan.last.borrow().clone() else {
+        return Ok(None);
+    };
+    let latest = server.analyst.latest().await?;
+    let is_fresh = attempt.is_fresh(&latest);
+    Ok(Some(LastPlan { attempt, is_fresh }))
+}
 
-    /// Makes a new one if anything has changed.
-    pub(super) async fn fresh_plan(self: &Arc<Self>) -> Result<Arc<Made>, Refusal> {
-        let _only_one = self.standing_plan.making.lock().await;
-        if let Some((made, true)) = self.last_plan().await? {
-            return Ok(made);
-        }
-        let (started, at) = (Instant::now(), chrono::Utc::now().timestamp_millis());
-        let analysis = self.analysis().await?;
-        let from = Arc::downgrade(&analysis.decided_workloads);
-        let site = analysis.site.clone();
-        let plan = move |service: &Self| match service.advisor.plan(
-            Wanted::History(&analysis),
+/// The last plan if it is still fresh, and otherwise a new one.
+pub(super) async fn fresh(server: &Arc<Server>) -> Result<LastPlan, Refusal> {
+    let _only_one = server.standing_plan.making.lock().await;
+    if let Some(last) = last(server).await?
+        && last.is_fresh
+    {
+        return Ok(last);
+    }
+    let attempt = Arc::new(attempt_plan(server).await?);
+    server
+        .standing_plan
+        .last
+        .send_replace(Some(attempt.clone()));
+    Ok(LastPlan {
+        attempt,
+        is_fresh: true,
+    })
+}
+
+/// A fresh plan, unless the last one was slow to make: that one is then returned, however old.
+pub(super) async fn fresh_if_quick(server: &Arc<Server>) -> Result<LastPlan, Refusal> {
+    if let Some(last) = last(server).await?
+        && (last.is_fresh || last.attempt.took >= QUICK)
+    {
+        return Ok(last);
+    }
+    fresh(server).await
+}
+
+async fn attempt_plan(server: &Arc<Server>) -> Result<PlanAttempt, Refusal> {
+    let started = Instant::now();
+    let at = chrono::Utc::now().timestamp_millis();
+    let analysis = server.analyst.latest().await?;
+    let decided_workloads = Arc::downgrade(&analysis.decided_workloads);
+    let site = analysis.site.clone();
+    let work = move |server: &Server| {
+        let subject = PlanSubject::History(&analysis);
+        match advisor::plan(
+            &server.advisor,
+            subject,
             &analysis.site,
             &PlanQuery::default(),
         ) {
-            Err(Error::Unavailable(cause)) => Err(Error::Unavailable(cause)),
-            outcome => Ok(outcome.map_err(|cause| cause.to_string())),
-        };
-        let made = Arc::new(Made {
-            plan: self.compute_aside(None, plan).await?,
-            at,
-            took: started.elapsed(),
-            from,
-            site,
-        });
-        self.standing_plan.last.send_replace(Some(made.clone()));
-        Ok(made)
-    }
-
-    /// A fresh plan if that is quickly made, else the last, with whether it is fresh.
-    pub(super) async fn quick_plan(self: &Arc<Self>) -> Result<Option<(Arc<Made>, bool)>, Refusal> {
-        const QUICK: Duration = Duration::from_secs(1);
-        match self.last_plan().await? {
-            Some((made, false)) if made.took < QUICK => Ok(Some((self.fresh_plan().await?, true))),
-            last => Ok(last),
+            Ok(plan) => Ok(Ok(plan)),
+            // An outage may pass, so it is not kept as the answer. Any other error holds until something changes.
+            Err(outage @ Error::Unavailable(_)) => Err(outage),
+            Err(why_none) => Ok(Err(why_none.to_string())),
         }
-    }
+    };
+    let plan = server.compute_at_low_priority(None, work).await?;
+    Ok(PlanAttempt {
+        plan,
+        at,
+        took: started.elapsed(),
+        decided_workloads,
+        site,
+    })
 }

@@ -1,4 +1,4 @@
-//! `/usage`.
+//! `/usage`, and the parameters that it shares with the usage pages. It must not count any hours itself.
 
 use axum::{
     extract::{RawQuery, State},
@@ -8,20 +8,21 @@ use axum::{
 
 use super::{
     Server,
-    api::{Shared, parameters, to_json},
+    api::{ServerState, parameters, to_json},
     refusal::Refusal,
 };
 use crate::{
     advisor::{
-        Analysis, Query,
+        Analysis, Query, WorkloadFilter,
         query::{self, moment},
     },
     error::{Error, Result},
     usage::{By, DecidedWorkload, Usage},
 };
 
+/// A question about hours: for which workloads and period, and how to group them.
 #[derive(Default, clap::Args)]
-pub(super) struct Parameters {
+pub(super) struct UsageParameters {
     /// What to group the hours by: owner, team, workload, kind, gpu or node
     #[arg(long, default_value = "owner", value_parser = By::named)]
     pub by: By,
@@ -38,39 +39,37 @@ pub(super) struct Parameters {
     query: Query,
 }
 
-impl Parameters {
+impl UsageParameters {
     /// An empty value is left out, as a form sends one for a field that was not filled in.
-    pub fn new(mut given: Vec<(String, String)>) -> Result<Self> {
+    pub fn parse(mut given: Vec<(String, String)>) -> Result<Self> {
         given.retain(|(_, text)| !text.is_empty());
         let mut asked: Self = query::parameters::parse(&given)?;
-        (asked.query.period, asked.query.work) = (query::period(asked.since, asked.until)?, None);
+        asked.query.period = query::period(asked.since, asked.until)?;
+        // The hours are those that were held, whatever size the next job has.
+        asked.query.work = None;
         Ok(asked)
     }
 
+    /// The workloads asked about, with the hours of the period. A name that matches none gives an empty list.
     pub fn decided_workloads(
         &self,
         server: &Server,
         latest: &Analysis,
     ) -> Result<Vec<DecidedWorkload>> {
-        let analysis = server.asked(latest, &self.query)?;
-        Ok(server
-            .advisor
-            .filter(&self.query)?
-            .apply(&analysis.decided_workloads))
+        let analysis = server.analysis_for(latest, &self.query)?;
+        let filter = WorkloadFilter::new(&server.advisor.catalog, &self.query)?;
+        Ok(filter.apply(&analysis.decided_workloads))
     }
 }
 
 /// Who held, wasted and saved how much GPU time
-#[utoipa::path(get, path = "/usage", responses((status = 200, description = "The hours", content((Usage = "application/json"), (String = "text/csv")))))]
-pub(super) async fn usage(State(service): Shared, raw: RawQuery) -> Result<Response, Refusal> {
-    let question = Parameters::new(parameters(raw)?)?;
-    let work = service.work_of(&question.query);
-    let reply = service.answer(work, move |server, latest| {
-        let usage = Usage::with_actions(
-            &question.decided_workloads(server, latest)?,
-            question.by,
-            &latest.site,
-        );
+#[utoipa::path(get, path = "/usage", tag = "usage", responses((status = 200, description = "The hours", content((Usage = "application/json"), (String = "text/csv")))))]
+pub(super) async fn usage(State(server): ServerState, raw: RawQuery) -> Result<Response, Refusal> {
+    let question = UsageParameters::parse(parameters(raw)?)?;
+    let cost = server.cost_of(&question.query);
+    let reply = server.answer(cost, move |server, latest| {
+        let workloads = question.decided_workloads(server, latest)?;
+        let usage = Usage::with_actions(&workloads, question.by, &latest.site);
         if question.output != "csv" {
             return to_json(&usage);
         }

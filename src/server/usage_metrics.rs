@@ -1,4 +1,4 @@
-//! The hours, as metrics.
+//! The hours, as metrics. This module only sums what `usage` has counted, and must not read any run.
 
 use std::collections::BTreeMap;
 
@@ -44,46 +44,60 @@ const WITHDRAWN: Family = Family::gauge(
     "A workload that a failure took out of the policy",
 );
 
-/// Owners or teams with a label of their own. The rest are summed.
+/// The most owners, teams or withdrawn workloads that get a series of their own.
 const MOST_NAMED: usize = 50;
 
-fn states(hours: Hours) -> [(&'static str, Option<f64>); 4] {
-    [
+/// Adds a series for each state of `hours`. Idle time that is unknown gets none.
+fn add_states(page: &mut Metrics, family: Family, of: &[(&'static str, &str)], hours: Hours) {
+    let named = labels(&[], of);
+    for (state, value) in [
         ("held", Some(hours.held)),
         ("idle", hours.idle),
         ("savable", Some(hours.savable)),
         ("saved", Some(hours.saved)),
-    ]
+    ] {
+        page.add(family, &labels(&named, &[("state", state)]), value);
+    }
 }
 
-fn add(page: &mut Metrics, family: Family, of: &[(&'static str, &str)], hours: Hours) {
-    let named = labels(&[], of);
-    states(hours)
-        .into_iter()
-        .for_each(|(state, value)| page.add(family, &labels(&named, &[("state", state)]), value));
+/// Adds the time of each kind of workload on each GPU model, and its cost where the model has a price.
+fn add_by_model_and_kind(page: &mut Metrics, all: &[DecidedWorkload], prices: &Prices) {
+    let mut sums = BTreeMap::<_, Hours>::new();
+    for decided in all {
+        let model = decided.advice().gpu.as_str();
+        for (kind, hours) in decided.hours_by(By::Kind) {
+            sums.entry((model, kind)).or_default().add(hours);
+        }
+    }
+    for ((model, kind), hours) in sums {
+        let of = [("gpu_model", model), ("kind", kind)];
+        add_states(page, HOURS, &of, hours.times(HOUR));
+        if let Some(price) = prices.of(model) {
+            add_states(page, COST, &of, hours.times(price));
+        }
+    }
 }
 
+/// Adds the time of the owners or teams that held most. The rest are summed as `(others)`.
 fn add_largest(page: &mut Metrics, family: Family, all: &[DecidedWorkload], by: By) {
     let mut sums = BTreeMap::<&str, Hours>::new();
-    all.iter()
-        .flat_map(|decided| decided.hours_by(by))
-        .for_each(|(name, hours)| sums.entry(name).or_default().add(hours));
-    let mut named = BTreeMap::<&str, Hours>::new();
-    for (rank, (name, hours)) in sums
-        .into_iter()
-        .sorted_by(|a, b| b.1.held.total_cmp(&a.1.held))
-        .enumerate()
-    {
-        named
-            .entry(if rank < MOST_NAMED { name } else { "(others)" })
-            .or_default()
-            .add(hours);
+    for (name, hours) in all.iter().flat_map(|decided| decided.hours_by(by)) {
+        sums.entry(name).or_default().add(hours);
     }
-    named
+    let largest_first = sums
         .into_iter()
-        .for_each(|(name, hours)| add(page, family, &[(by.name(), name)], hours.times(HOUR)));
+        .sorted_by(|(_, a), (_, b)| b.held.total_cmp(&a.held));
+    let mut by_label = BTreeMap::<&str, Hours>::new();
+    for (rank, (name, hours)) in largest_first.enumerate() {
+        let label = if rank < MOST_NAMED { name } else { "(others)" };
+        by_label.entry(label).or_default().add(hours);
+    }
+    for (label, hours) in by_label {
+        add_states(page, family, &[(by.name(), label)], hours.times(HOUR));
+    }
 }
 
+/// Adds how many workloads a policy has changed, and names those that were withdrawn last.
 fn add_policy(page: &mut Metrics, all: &[UnderPolicy]) {
     let count = |test: fn(&UnderPolicy) -> bool| all.iter().filter(|row| test(row)).count() as f64;
     for (state, count) in [
@@ -93,69 +107,45 @@ fn add_policy(page: &mut Metrics, all: &[UnderPolicy]) {
     ] {
         page.add(POLICY, &labels(&[], &[("state", state)]), count);
     }
-    let withdrawn = all
+    let latest_first = all
         .iter()
-        .filter_map(|row| Some((row, row.withdrawn.as_ref()?)));
-    for (row, failure) in withdrawn
-        .sorted_by(|a, b| b.1.at.cmp(&a.1.at))
-        .take(MOST_NAMED)
-    {
+        .filter_map(|row| Some((row, row.withdrawn.as_ref()?)))
+        .sorted_by(|(_, a), (_, b)| b.at.cmp(&a.at));
+    for (row, failure) in latest_first.take(MOST_NAMED) {
         let facts = [
-            ("workload", &row.workload),
+            ("workload", row.workload.as_str()),
             ("gpu_model", &row.gpu),
             ("profile", &failure.profile),
             ("cause", &failure.cause),
         ];
-        page.add(
-            WITHDRAWN,
-            &labels(&[], &facts.map(|(name, value)| (name, value.as_str()))),
-            1.0,
-        );
+        page.add(WITHDRAWN, &labels(&[], &facts), 1.0);
     }
 }
 
 pub(super) fn usage(all: &[DecidedWorkload], prices: &Prices) -> Metrics {
-    let (mut page, mut sums) = (Metrics::default(), BTreeMap::<_, Hours>::new());
-    for decided in all {
-        decided.hours_by(By::Kind).for_each(|(kind, hours)| {
-            sums.entry((decided.advice().gpu.as_str(), kind))
-                .or_default()
-                .add(hours)
-        });
-    }
-    for ((model, kind), hours) in sums {
-        let of = [("gpu_model", model), ("kind", kind)];
-        add(&mut page, HOURS, &of, hours.times(HOUR));
-        prices
-            .of(model)
-            .into_iter()
-            .for_each(|price| add(&mut page, COST, &of, hours.times(price)));
-    }
+    let mut page = Metrics::default();
+    add_by_model_and_kind(&mut page, all, prices);
     add_largest(&mut page, BY_OWNER, all, By::Owner);
     add_largest(&mut page, BY_TEAM, all, By::Team);
+
     let period = usage::period_of(all);
     for (end, millis) in [("since", period.since), ("until", period.until)] {
-        page.add(
-            PERIOD,
-            &labels(&[], &[("end", end)]),
-            millis.map(|millis| millis as f64 / 1000.0),
-        );
+        let seconds = millis.map(|millis| millis as f64 / 1000.0);
+        page.add(PERIOD, &labels(&[], &[("end", end)]), seconds);
     }
+
     let Usage { moves, policy, .. } = Usage::of(all, By::Kind);
     add_policy(&mut page, &policy);
-    for (bound, within) in [
+    for (bound, within_bound) in [
         ("held", Some(true)),
         ("broken", Some(false)),
         ("unchecked", None),
     ] {
-        page.add(
-            MOVES,
-            &labels(&[], &[("bound", bound)]),
-            moves
-                .iter()
-                .filter(|moved| moved.within_bound == within)
-                .count() as f64,
-        );
+        let count = moves
+            .iter()
+            .filter(|moved| moved.within_bound == within_bound)
+            .count();
+        page.add(MOVES, &labels(&[], &[("bound", bound)]), count as f64);
     }
     page
 }

@@ -1,5 +1,7 @@
 //! The questions that can be asked. Flags, HTTP parameters and the pages' forms are all parsed into these types, by
 //! their flags' definitions.
+//!
+//! A question must not know the history or the site, so it can be parsed before either is read.
 
 pub(crate) mod parameters;
 pub(crate) mod plan;
@@ -40,7 +42,7 @@ pub struct Query {
     #[arg(long, value_name = "N", value_parser = units::positive)]
     pub work: Option<f64>,
     /// The chance that a bound holds, from 0.5 to 0.999 [default: 0.9]
-    #[arg(long, value_name = "P", value_parser = confidence)]
+    #[arg(long, value_name = "P", value_parser = parse_confidence)]
     pub confidence: Option<f64>,
     /// Advise only these profiles, such as 1g.10gb,3g.40gb,full
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
@@ -51,30 +53,30 @@ pub struct Query {
     /// The time within which hours count.
     #[arg(skip)]
     pub(crate) period: Period,
-    /// The moment as of which to decide, if that is before the history ends.
+    /// The moment as of which to decide. None, or a moment after the history ends, decides as of that end.
     #[arg(skip)]
     pub(crate) as_of: Option<i64>,
-    /// Whether all of it is about `workload` alone, as a try on its page is.
+    /// Whether every option holds for `workload` alone, as when a target is tried on that workload's page.
     #[arg(skip)]
     pub(crate) is_a_try: bool,
 }
 
-fn confidence(text: &str) -> Result<f64, String> {
-    units::part(text)
-        .ok()
-        .filter(|p| (0.5..=0.999).contains(p))
-        .ok_or_else(|| "must be from 0.5 to 0.999".into())
+fn parse_confidence(text: &str) -> Result<f64, String> {
+    match units::part(text) {
+        Ok(chance) if (0.5..=0.999).contains(&chance) => Ok(chance),
+        _ => Err("must be from 0.5 to 0.999".into()),
+    }
 }
 
-/// Epoch milliseconds, from an age or a time.
+/// Parses an age such as `30d`, or a time, into epoch milliseconds.
 pub(crate) fn moment(text: &str) -> Result<i64, String> {
     units::moment(text, chrono::Utc::now().timestamp_millis())
 }
 
+/// The period between two moments. A missing end is open. Fails if the ends are not in order.
 pub(crate) fn period(since: Option<i64>, until: Option<i64>) -> Result<Period> {
-    if since
-        .zip(until)
-        .is_some_and(|(since, until)| since >= until)
+    if let (Some(since), Some(until)) = (since, until)
+        && since >= until
     {
         return Err(Error::Usage("since must be before until".into()));
     }
@@ -82,72 +84,45 @@ pub(crate) fn period(since: Option<i64>, until: Option<i64>) -> Result<Period> {
 }
 
 impl Query {
-    /// What holds for the workloads that it does not show. A time, a rate or a size suits only the one that it names.
-    pub(crate) fn for_others(&self) -> Self {
-        let Self {
-            max_slowdown,
-            confidence,
-            as_of,
-            ..
-        } = *self;
-        let (profiles, allow_sharing) = (self.profiles.clone(), self.allow_sharing.clone());
-        match self.workload {
-            _ if self.is_a_try => Self::default(),
-            Some(_) => Self {
-                max_slowdown,
-                confidence,
-                profiles,
-                allow_sharing,
-                as_of,
-                ..Self::default()
-            },
-            None => Self {
+    /// The question by which the workloads that are not shown are sized. Their jobs still take room on the site.
+    pub(crate) fn for_other_workloads(&self) -> Self {
+        if self.is_a_try {
+            return Self::default();
+        }
+        if self.workload.is_none() {
+            return Self {
                 gpu: None,
                 ..self.clone()
-            },
+            };
+        }
+        // A time, a rate or a size of work suits only the workload that was named. These options suit any.
+        Self {
+            max_slowdown: self.max_slowdown,
+            confidence: self.confidence,
+            profiles: self.profiles.clone(),
+            allow_sharing: self.allow_sharing.clone(),
+            as_of: self.as_of,
+            ..Self::default()
         }
     }
 
-    /// Whether it only chooses what is shown.
+    /// Whether the question only chooses what is shown, so that the default question's Analysis answers it.
     pub(crate) fn is_only_a_filter(&self) -> bool {
-        Self {
+        let without_filters = Self {
             workload: None,
             gpu: None,
             is_a_try: false,
             period: Period::default(),
             ..self.clone()
-        } == Self::default()
+        };
+        without_filters == Self::default()
     }
 
+    /// The question as `tuning` takes it. An option that was not given has its default.
+    ///
+    /// Each value is checked here again, because a library user's have not been through the flags' parsers.
     pub(super) fn options(&self, headroom: f64) -> Result<SizingOptions> {
-        // A library user's numbers have not been through the parsers.
-        let numbers = [
-            self.max_duration_s,
-            self.max_slowdown,
-            self.min_throughput,
-            self.max_latency_ms,
-            self.work,
-        ];
-        if numbers
-            .iter()
-            .flatten()
-            .any(|number| !(number.is_finite() && *number > 0.0))
-        {
-            return Err(Error::Usage(
-                "targets and work must be numbers above 0".into(),
-            ));
-        }
-        let way = |name: &String| {
-            Sharing::named(name).ok_or_else(|| {
-                Error::Usage(format!(
-                    "allow_sharing {name:?} must be mps or time-slicing"
-                ))
-            })
-        };
-        let given = self
-            .confidence
-            .map(|p| confidence(&p.to_string()))
-            .transpose();
+        self.check_numbers_are_positive()?;
         let target = Target {
             max_duration_s: self.max_duration_s,
             max_slowdown: self.max_slowdown,
@@ -159,14 +134,50 @@ impl Query {
             target,
             target_is_specific: self.workload.is_some() && target != Target::default(),
             work: self.work,
-            confidence: given
-                .map_err(|e| Error::Usage(format!("confidence {e}")))?
-                .unwrap_or(SizingOptions::default().confidence),
+            confidence: self.checked_confidence()?,
             headroom,
             profiles: self.profiles.clone(),
-            allow_sharing: self.allow_sharing.iter().map(way).collect::<Result<_>>()?,
-
+            allow_sharing: self
+                .allow_sharing
+                .iter()
+                .map(|name| parse_sharing(name))
+                .collect::<Result<_>>()?,
             ..SizingOptions::default()
         })
     }
+
+    /// Fails unless each target and size of work that was given is a finite number above 0.
+    fn check_numbers_are_positive(&self) -> Result<()> {
+        let numbers = [
+            self.max_duration_s,
+            self.max_slowdown,
+            self.min_throughput,
+            self.max_latency_ms,
+            self.work,
+        ];
+        let mut given = numbers.into_iter().flatten();
+        if given.all(|number| number.is_finite() && number > 0.0) {
+            return Ok(());
+        }
+        Err(Error::Usage(
+            "targets and work must be numbers above 0".into(),
+        ))
+    }
+
+    /// The confidence that was given, or else the default. Fails if it is out of range.
+    fn checked_confidence(&self) -> Result<f64> {
+        let Some(given) = self.confidence else {
+            return Ok(SizingOptions::default().confidence);
+        };
+        parse_confidence(&given.to_string())
+            .map_err(|cause| Error::Usage(format!("confidence {cause}")))
+    }
+}
+
+fn parse_sharing(name: &str) -> Result<Sharing> {
+    Sharing::named(name).ok_or_else(|| {
+        Error::Usage(format!(
+            "allow_sharing {name:?} must be mps or time-slicing"
+        ))
+    })
 }

@@ -1,4 +1,4 @@
-//! A question for a plan.
+//! A question for a plan, and the parsers of its flags. It must not know the fleet or the demand.
 
 use std::{
     sync::{Arc, atomic::AtomicBool},
@@ -17,24 +17,32 @@ use crate::{
     },
 };
 
+const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(10);
+/// A longer limit is cut to this, so that adding it to the clock cannot overflow.
+const LONGEST_TIME_LIMIT: Duration = Duration::from_secs(30 * 86_400);
+
+/// A plan has time to replay so many jobs for each second of its limit. From benches/under_load.py.
+const JOBS_PER_SECOND: f64 = 50_000.0;
+
+/// How to plan: what to aim for, with which GPUs, and for how long.
 #[derive(Debug, Clone, Default, Args)]
 pub(crate) struct PlanQuery {
     #[command(flatten)]
     pub query: Query,
     /// Whose moves to count on: all, for which owners must edit their scripts, or only the policy's [default: all]
-    #[arg(long, value_name = "WHOSE", value_parser = moves, help_heading = "Planning")]
+    #[arg(long, value_name = "WHOSE", value_parser = parse_moves, help_heading = "Planning")]
     pub moves: Option<Moves>,
     /// The GPUs at hand, all with MIG off. Without it, or a fleet, the plan says how few would do
-    #[arg(long, value_name = "N", value_parser = count, help_heading = "Planning")]
+    #[arg(long, value_name = "N", value_parser = parse_count, help_heading = "Planning")]
     pub gpus: Option<usize>,
     /// From a history: waits, for the least waiting, or gpus, for the fewest that keep today's waits [default: waits, if any job waits]
-    #[arg(long, value_name = "NAME", value_parser = goal, help_heading = "Planning")]
+    #[arg(long, value_name = "NAME", value_parser = parse_goal, help_heading = "Planning")]
     pub goal: Option<Goal>,
     /// Kubernetes' MIG strategy: mixed, or single for one profile on each node [default: mixed]
-    #[arg(long, value_name = "NAME", value_parser = strategy, help_heading = "Planning")]
+    #[arg(long, value_name = "NAME", value_parser = parse_strategy, help_heading = "Planning")]
     pub strategy: Option<MigStrategy>,
     /// GPUs of each model to leave whole and free
-    #[arg(long, value_name = "N", value_parser = count, help_heading = "Planning")]
+    #[arg(long, value_name = "N", value_parser = parse_count, help_heading = "Planning")]
     pub reserve: Option<usize>,
     /// A last resort: after this long, give the best plan found so far, and say so [default: 10s]
     #[arg(long, value_name = "DURATION", value_parser = units::interval, help_heading = "Planning")]
@@ -47,34 +55,50 @@ pub(crate) struct PlanQuery {
     pub cancelled: Arc<AtomicBool>,
 }
 
-fn either<T>(text: &str, choices: [(&str, T); 2]) -> Result<T, String> {
-    let wrong = format!("must be {} or {}", choices[0].0, choices[1].0);
-    choices
-        .into_iter()
-        .find(|(name, _)| name.eq_ignore_ascii_case(text))
-        .map(|(_, choice)| choice)
-        .ok_or(wrong)
+impl PlanQuery {
+    /// How long the plan may take: the limit that was given, or else the default.
+    pub(in crate::advisor) fn time_limit(&self) -> Duration {
+        match self.time_limit {
+            Some(given) => given.min(LONGEST_TIME_LIMIT),
+            None => DEFAULT_TIME_LIMIT,
+        }
+    }
+
+    /// How many jobs there is time to replay. A limit under a second counts as a second.
+    pub(in crate::advisor) fn most_jobs_to_replay(&self) -> usize {
+        let seconds = self.time_limit().as_secs_f64().max(1.0);
+        (JOBS_PER_SECOND * seconds) as usize
+    }
 }
 
-fn moves(text: &str) -> Result<Moves, String> {
-    either(text, [("all", Moves::All), ("policy", Moves::Policy)])
+fn parse_moves(text: &str) -> Result<Moves, String> {
+    match text.to_ascii_lowercase().as_str() {
+        "all" => Ok(Moves::All),
+        "policy" => Ok(Moves::Policy),
+        _ => Err("must be all or policy".into()),
+    }
 }
 
-fn goal(text: &str) -> Result<Goal, String> {
-    either(text, [("waits", Goal::Waits), ("gpus", Goal::Gpus)])
+fn parse_goal(text: &str) -> Result<Goal, String> {
+    match text.to_ascii_lowercase().as_str() {
+        "waits" => Ok(Goal::Waits),
+        "gpus" => Ok(Goal::Gpus),
+        _ => Err("must be waits or gpus".into()),
+    }
 }
 
-fn strategy(text: &str) -> Result<MigStrategy, String> {
-    either(
-        text,
-        [
-            ("mixed", MigStrategy::Mixed),
-            ("single", MigStrategy::Single),
-        ],
-    )
+fn parse_strategy(text: &str) -> Result<MigStrategy, String> {
+    match text.to_ascii_lowercase().as_str() {
+        "mixed" => Ok(MigStrategy::Mixed),
+        "single" => Ok(MigStrategy::Single),
+        _ => Err("must be mixed or single".into()),
+    }
 }
 
-pub(crate) fn count(text: &str) -> Result<usize, String> {
-    let count = text.trim().parse().ok().filter(|count| *count <= MAX_COUNT);
-    count.ok_or_else(|| format!("must be a whole number up to {MAX_COUNT}"))
+/// Parses a number of GPUs or instances, up to the most that a plan can hold.
+pub(crate) fn parse_count(text: &str) -> Result<usize, String> {
+    match text.trim().parse() {
+        Ok(count) if count <= MAX_COUNT => Ok(count),
+        _ => Err(format!("must be a whole number up to {MAX_COUNT}")),
+    }
 }

@@ -1,11 +1,12 @@
-//! The flags that turn on HTTPS.
+//! The flags that turn on HTTPS. They only name the files, and must not read them.
 
 use std::path::PathBuf;
 
 use clap::Args;
 
-use crate::daemon::listen::Tls;
+use crate::daemon::listen::TlsFiles;
 
+/// The certificate and the key, which are given together or not at all.
 #[derive(Args)]
 pub(crate) struct TlsFlags {
     /// Serve HTTPS with this certificate chain (PEM)
@@ -27,8 +28,9 @@ pub(crate) struct TlsFlags {
 }
 
 impl TlsFlags {
-    pub fn tls(&self) -> Option<Tls> {
-        Some(Tls {
+    /// None for plain HTTP.
+    pub fn tls(&self) -> Option<TlsFiles> {
+        Some(TlsFiles {
             cert: self.tls_cert.clone()?,
             key: self.tls_key.clone()?,
         })

@@ -1,0 +1,56 @@
+//! Chooses the runs that a backtest is given. It must not know how a prediction is scored, which is up to `tuning`.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::{Advisor, Query, WorkloadFilter, history_facts::HistoryFacts, sizing::sizing_options};
+use crate::{
+    error::Result,
+    history::Workload,
+    model::Site,
+    tuning::{self, SizingOptions, TrackRecord, Tuner, backtest::Backtest},
+    usage::DecidedWorkload,
+};
+
+/// Backtests each workload that `query` asks about, on each GPU model that it ran on. The site plays no part.
+pub(super) fn run(
+    advisor: &Advisor,
+    workloads: Arc<[Workload]>,
+    query: &Query,
+) -> Result<Backtest> {
+    let facts = HistoryFacts::of(&workloads);
+    let options = sizing_options(advisor, query, &facts)?;
+    let filter = WorkloadFilter::new(&advisor.catalog, query)?;
+    let analysis = advisor.analyse(workloads, &Site::default(), query, None)?;
+
+    let mut backtest = Backtest::default();
+    let shown = filter.apply(&analysis.decided_workloads);
+    backtest.track_records = TrackRecord::by_model(shown.iter().map(DecidedWorkload::advice));
+    for model in facts.models() {
+        let gpu = facts.measured_gpu(advisor, &analysis.site, model);
+        let tuner = Tuner::new(gpu, &advisor.prior);
+        for workload in analysis.workloads.iter() {
+            if workload.models().contains(model) && filter.shows(&workload.name, model) {
+                add_workload(&mut backtest, &tuner, workload, model, &options);
+            }
+        }
+    }
+    Ok(backtest)
+}
+
+/// Adds one workload's runs on one GPU model: those of each setting apart, and then all together to test sharing.
+fn add_workload(
+    backtest: &mut Backtest,
+    tuner: &Tuner,
+    workload: &Workload,
+    model: &str,
+    options: &SizingOptions,
+) {
+    let all_runs = workload.runs();
+    let runs = all_runs.iter().filter(|run| run.gpu == model).collect_vec();
+    for runs_of_setting in tuning::by_setting(&runs).values() {
+        backtest.add(tuner, runs_of_setting, options);
+    }
+    backtest.add_sharing(tuner, &runs);
+}

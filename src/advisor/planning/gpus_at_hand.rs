@@ -1,0 +1,184 @@
+//! The GPUs that a plan may cut: those of the site, of `--gpus`, or of a proposal. It must not know their future layouts.
+
+use std::{borrow::Cow, collections::BTreeSet};
+
+use itertools::Itertools;
+
+use crate::{
+    advisor::{Advisor, PlanQuery},
+    error::{Error, Result},
+    geometry::{
+        self,
+        fleet::{self, Fleet},
+    },
+    hardware::{Catalog, Gpu},
+    model::{
+        Site,
+        display::show_count,
+        plan::Plan,
+        site::{self, Node, SiteSource},
+    },
+    schedulers::slurm::gres::untyped_caution,
+    usage::DecidedWorkload,
+};
+
+/// What a plan knows of the fleet.
+pub(super) struct GpusAtHand<'a> {
+    site: &'a Site,
+    /// The listed nodes that may be cut. None if there is neither a known site nor a proposal.
+    nodes: Option<Cow<'a, [Node]>>,
+    /// The number given with `--gpus`, which takes the place of any listed nodes.
+    given_count: Option<usize>,
+    /// Why some of the site's nodes may not be cut.
+    pub notes: &'a [String],
+}
+
+impl<'a> GpusAtHand<'a> {
+    /// `fleet` is that of `site`. Fails if a nodes file or a proposal is not valid.
+    pub fn new(
+        catalog: &Catalog,
+        site: &'a Site,
+        fleet: &'a Fleet,
+        how: &PlanQuery,
+    ) -> Result<Self> {
+        if site.listing.source == Some(SiteSource::File) {
+            geometry::check(catalog, &fleet.nodes)?;
+        }
+        let mut nodes = None;
+        if site.is_known() {
+            nodes = Some(Cow::from(&fleet.nodes));
+        }
+        if let Some(proposal) = &how.proposal {
+            geometry::check(catalog, proposal)?;
+            match &nodes {
+                Some(listed) => check_fleet_has_every_gpu(listed, proposal)?,
+                // Without a fleet, a proposal is compared with its own nodes, uncut.
+                None => nodes = Some(proposal.iter().map(with_mig_off).collect()),
+            }
+        }
+        Ok(Self {
+            site,
+            nodes,
+            given_count: how.gpus,
+            notes: &fleet.notes,
+        })
+    }
+
+    /// Whether the plan has a fixed set of GPUs to work with. Without one, it says how few would do.
+    pub fn are_known(&self) -> bool {
+        self.nodes.is_some() || self.given_count.is_some()
+    }
+
+    /// Whether the listed nodes have no GPU of `model` that may be cut. Where no nodes are listed, none is lacking.
+    pub fn lack(&self, model: &str) -> bool {
+        let Some(nodes) = &self.nodes else {
+            return false;
+        };
+        let mut gpus = nodes.iter().flat_map(|node| &node.gpus);
+        !gpus.any(|gpu| gpu.model == model)
+    }
+
+    /// The GPU models of the nodes that may be cut. If no node may be cut, those that the site is known to have.
+    pub fn models(&self) -> Vec<&str> {
+        let nodes = self.nodes.as_deref().unwrap_or_default();
+        if nodes.is_empty() {
+            let devices = self.site.nodes().iter().flat_map(|node| &node.devices);
+            return devices
+                .filter_map(|devices| devices.gpu.as_deref())
+                .unique()
+                .collect();
+        }
+        let gpus = nodes.iter().flat_map(|node| &node.gpus);
+        gpus.map(|gpu| gpu.model.as_str()).unique().collect()
+    }
+
+    /// The nodes on which to lay out a demand for these GPU `models`. None if the GPUs at hand are not known.
+    ///
+    /// `--gpus` makes up nodes of one model, so it fails if the demand is not for exactly one.
+    pub fn nodes_to_cut(&self, models: &[&Gpu]) -> Result<Option<Cow<'_, [Node]>>> {
+        let Some(count) = self.given_count else {
+            return Ok(self.nodes.as_deref().map(Cow::Borrowed));
+        };
+        let [gpu] = models else {
+            let names = models.iter().map(|gpu| &gpu.name).join(" and ");
+            return Err(Error::Usage(format!(
+                "the demand is for {names}; choose one with --gpu, or list the fleet with --nodes"
+            )));
+        };
+        let nodes = site::uniform(&gpu.name, count, geometry::GPUS_PER_NODE);
+        Ok(Some(nodes.into()))
+    }
+
+    /// The site as it would be if every profile existed wherever a GPU may be cut.
+    ///
+    /// If no nodes are listed, the site is taken to have a GPU of each model that `workloads` ran on.
+    pub fn site_with_every_profile(
+        &self,
+        advisor: &Advisor,
+        workloads: &[DecidedWorkload],
+    ) -> Site {
+        let gpu_of = |model: &str| advisor.gpu(model);
+        if let Some(nodes) = &self.nodes {
+            return fleet::with_every_profile(self.site, nodes, gpu_of);
+        }
+        let models = workloads
+            .iter()
+            .map(|decided| &decided.advice().gpu)
+            .unique();
+        let one_of_each = models
+            .flat_map(|model| site::uniform(model, 1, 1))
+            .collect_vec();
+        fleet::with_every_profile(self.site, &one_of_each, gpu_of)
+    }
+
+    /// Adds to `plan` what is known of the fleet, and which parts of the fleet the plan leaves alone.
+    pub fn describe_in(&self, plan: &mut Plan) {
+        let site = self.site;
+        plan.today_known = site.is_known();
+        plan.site = site.age();
+        if site.is_known() {
+            plan.notes.push(plan.site.origin());
+        }
+        plan.notes.extend_from_slice(self.notes);
+        plan.schedulers.extend(site.scheduler.map(String::from));
+        fleet::mark_inferred(plan, site);
+        plan.cautions.extend(untyped_caution(plan));
+
+        let unplannable = plan.gpus().filter(|gpu| gpu.is_unplannable).count();
+        if unplannable > 0 {
+            let gpus = show_count(unplannable, "GPU");
+            plan.notes.push(format!(
+                "The catalog cannot account for the instances on {gpus}, so the plan leaves them as they are"
+            ));
+        }
+    }
+}
+
+/// A copy of `node` in which every GPU is whole.
+fn with_mig_off(node: &Node) -> Node {
+    let mut node = node.clone();
+    for gpu in &mut node.gpus {
+        gpu.mig_enabled = false;
+        gpu.instances.clear();
+    }
+    node
+}
+
+/// Fails if the proposal has a GPU that the fleet does not have, on the same node, at the same index, of the same model.
+fn check_fleet_has_every_gpu(fleet: &[Node], proposal: &[Node]) -> Result<()> {
+    let identities = |nodes: &[Node]| {
+        let mut identities = BTreeSet::new();
+        for node in nodes {
+            for gpu in &node.gpus {
+                identities.insert((node.name.clone(), gpu.index, gpu.model.clone()));
+            }
+        }
+        identities
+    };
+    match identities(proposal).difference(&identities(fleet)).next() {
+        Some((node, index, model)) => Err(Error::Input(format!(
+            "the proposal has {model} as GPU {index} of node {node:?}, and the fleet does not"
+        ))),
+        None => Ok(()),
+    }
+}

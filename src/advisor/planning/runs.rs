@@ -1,0 +1,209 @@
+//! Plans for workloads that have run: for a queue of their jobs, or for their jobs as they came.
+//!
+//! This module must not choose a workload's size. It takes what each can ask for from `decision`.
+
+use std::collections::BTreeMap;
+
+use super::{GpusAtHand, Planner, cautions};
+use crate::{
+    advisor::{Analysis, WorkloadFilter},
+    decision::{self, DecisionContext, WorkloadOnSite},
+    error::{Error, Result},
+    geometry::{
+        Demand,
+        demands::{self, Aim, ByModel},
+    },
+    hardware::Gpu,
+    model::{
+        Kind, Period, Site,
+        display::show_count,
+        plan::{Goal, Plan},
+    },
+    usage::{self, DecidedWorkload},
+};
+
+/// Plans for the workloads of `before`: for so many jobs of each in `queue` or, with no queue, for their history.
+pub(super) fn plan(
+    planner: &Planner,
+    before: &Analysis,
+    queue: Option<&[(String, usize)]>,
+) -> Result<Plan> {
+    let Planner {
+        advisor, how, gpus, ..
+    } = planner;
+    let workloads = before.workloads_within(how.query.period);
+    let filter = WorkloadFilter::new(&advisor.catalog, &how.query)?;
+    let shown = advisor.shown(before, &how.query)?;
+
+    let mut notes = Vec::new();
+    // The search guesses with what each workload could ask for if every profile existed.
+    let any_recut = gpus.site_with_every_profile(advisor, &workloads);
+    let on_site = workloads_on(&any_recut, planner, &filter);
+    let mut by_model = plannable_by_model(on_site, gpus, &mut notes);
+
+    let replayed = period_to_replay(before.replayed, how.query.period);
+    let aim = Aim {
+        most_jobs: demands::most_jobs_of_each(&by_model, replayed, how.most_jobs_to_replay()),
+        goal: how.goal,
+        moves: how.moves.unwrap_or_default(),
+        replayed,
+    };
+    let demands = match queue {
+        Some(queue) => demands::queued(&mut by_model, queue, &mut notes)?,
+        None => demands::as_they_came(&mut by_model, aim, &mut notes),
+    };
+    if demands.is_empty() {
+        return Err(nothing_to_plan_error(&notes, gpus));
+    }
+    if queue.is_some() && !gpus.are_known() {
+        return Err(Error::Usage(
+            "a queue needs the GPUs at hand; give --gpus or --nodes".into(),
+        ));
+    }
+    if how.proposal.is_some() && !has_jobs_to_replay(&demands) {
+        return Err(Error::Usage(
+            "--proposal is replayed, so it needs runs with a start and a duration".into(),
+        ));
+    }
+
+    let mut plan = planner.solve(demands, &workloads)?;
+    if gpus.are_known() && how.goal.is_none() && plan.goal == Some(Goal::Gpus) {
+        notes.push(
+            "No job waits today, so the plan looks for the fewest GPUs; `--goal waits` does not"
+                .into(),
+        );
+    }
+    plan.notes.extend(notes);
+
+    let cut_short_at = match queue {
+        Some(_) => None,
+        None => start_of_shortened_replay(&by_model, aim),
+    };
+    describe_period(&mut plan, &workloads, replayed, cut_short_at);
+    if let Some(model) = filter.only_model() {
+        plan.cautions
+            .extend(cautions::other_models_left_out(&plan, &workloads, model));
+    }
+    add_schedulers(&mut plan, &workloads);
+    plan.request_changes
+        .retain(|change| filter.shows(&change.workload, &change.gpu));
+    plan.actions = usage::listed(&shown);
+    Ok(plan)
+}
+
+/// What each workload could ask for on `site`, for the GPU models that `filter` shows.
+fn workloads_on<'a>(
+    site: &Site,
+    planner: &Planner<'a>,
+    filter: &WorkloadFilter,
+) -> Vec<WorkloadOnSite<'a>> {
+    let decisions = planner.rules.decisions;
+    let context = DecisionContext {
+        site,
+        ..decisions.context
+    };
+    let mut workloads = decision::workloads_on_site(&decisions.sized_workloads, context);
+    workloads.retain(|on_site| filter.shows_model(&on_site.sized.gpu.name));
+    workloads
+}
+
+/// The workloads that can be planned for, grouped by GPU model.
+///
+/// System workloads are left out silently. A workload whose profile is unknown, or whose model the fleet lacks, is left
+/// out with a line in `notes`.
+fn plannable_by_model<'a>(
+    workloads: Vec<WorkloadOnSite<'a>>,
+    gpus: &GpusAtHand,
+    notes: &mut Vec<String>,
+) -> ByModel<'a> {
+    let mut by_model = BTreeMap::<&str, Vec<WorkloadOnSite>>::new();
+    let mut without_profile = Vec::new();
+    for on_site in workloads {
+        let advice = &on_site.sized.advice;
+        if advice.kind == Kind::System {
+            continue;
+        }
+        if on_site.needs.is_some() {
+            by_model.entry(&advice.gpu).or_default().push(on_site);
+        } else {
+            without_profile.push(&advice.workload);
+        }
+    }
+    if let Some(example) = without_profile.first() {
+        let count = show_count(without_profile.len(), "workload");
+        notes.push(format!(
+            "The plan leaves out {count} with no one known profile, such as {example:?}"
+        ));
+    }
+
+    let mut plannable = Vec::new();
+    for (model, on_model) in by_model {
+        if gpus.lack(model) {
+            let count = show_count(on_model.len(), "workload");
+            notes.push(format!(
+                "The fleet has no {model} that may be cut, so its {count} are left out"
+            ));
+        } else {
+            plannable.push(on_model);
+        }
+    }
+    plannable
+}
+
+/// The time whose jobs the plan replays: that of the Actions, but from the start of the `asked` period if it has one.
+fn period_to_replay(of_actions: Period, asked: Period) -> Period {
+    Period {
+        since: asked.since.or(of_actions.since),
+        until: of_actions.until,
+    }
+}
+
+/// The error for a plan with no demand. It gives every note on what was left out, since those are the causes.
+fn nothing_to_plan_error(notes: &[String], gpus: &GpusAtHand) -> Error {
+    let mut sentences = vec!["there is nothing to plan for"];
+    sentences.extend(notes.iter().chain(gpus.notes).map(String::as_str));
+    Error::NotFound(sentences.join(". "))
+}
+
+fn has_jobs_to_replay(demands: &[(Gpu, Demand)]) -> bool {
+    demands
+        .iter()
+        .any(|(_, demand)| matches!(demand, Demand::History(_)))
+}
+
+/// The moment from which the jobs of every GPU model are replayed. None if there is time to replay all jobs.
+fn start_of_shortened_replay(by_model: &ByModel, aim: Aim) -> Option<i64> {
+    by_model
+        .iter()
+        .filter_map(|on_model| aim.only_since(on_model))
+        .max()
+}
+
+/// Gives `plan` the period whose jobs it rests on, and a caution for each way in which that period falls short.
+///
+/// The period starts with the runs, the replay or `cut_short_at`, whichever is last. If no run has a date, it has no start.
+fn describe_period(
+    plan: &mut Plan,
+    workloads: &[DecidedWorkload],
+    replayed: Period,
+    cut_short_at: Option<i64>,
+) {
+    let mut period = usage::period_of(workloads);
+    if let Some(first_run_at) = period.since {
+        let other_starts = [replayed.since, cut_short_at].into_iter().flatten();
+        period.since = Some(other_starts.fold(first_run_at, i64::max));
+    }
+    plan.period = period.named();
+    plan.cautions
+        .extend(cut_short_at.map(cautions::replay_cut_short));
+    plan.cautions.extend(cautions::thin_history(plan, period));
+}
+
+/// Adds to `plan` each scheduler that a workload is known to run under.
+fn add_schedulers(plan: &mut Plan, workloads: &[DecidedWorkload]) {
+    let schedulers = workloads
+        .iter()
+        .filter_map(|decided| decided.advice().request_style.scheduler);
+    plan.schedulers
+        .extend(schedulers.map(|scheduler| scheduler.name().into()));
+}

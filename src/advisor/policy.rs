@@ -1,0 +1,86 @@
+//! Answers a question for a policy. It must not know any scheduler's language, which is up to `schedulers`.
+
+use super::{Advisor, Analysis, PolicyQuery, WorkloadFilter, query::policy::PolicyFormat};
+use crate::{
+    error::{Error, Result},
+    model::{
+        Site,
+        policy::{Installation, Policy, PolicyPart},
+    },
+    report::policy::Writer,
+    schedulers::Scheduler,
+};
+
+/// A policy, and its text in the format that was asked for.
+pub(crate) struct WrittenPolicy {
+    pub policy: Policy,
+    pub text: String,
+}
+
+/// Writes the policy that has a scheduler pass on, or apply, the Actions of `analysis`.
+///
+/// `why_blind` says why migtune would not see a failure now, if it would not. The policy then applies nothing.
+pub(crate) fn write_policy(
+    advisor: &Advisor,
+    analysis: &Analysis,
+    asked: &PolicyQuery,
+    why_blind: Option<String>,
+) -> Result<WrittenPolicy> {
+    asked.check_mode()?;
+    let scheduler = asked.scheduler();
+    let analysis = assuming_scheduler(advisor, analysis, scheduler);
+    let Some(language) = scheduler.policy() else {
+        return Err(Error::Usage("that scheduler has no policy".into()));
+    };
+    let filter = WorkloadFilter::new(&advisor.catalog, &asked.query)?;
+    filter.check_matches_any(&analysis.decided_workloads)?;
+
+    let writer = Writer {
+        scheduler,
+        language,
+        mode: asked.mode,
+        has_trials: asked.trials,
+        valid_s: asked.valid_for,
+        site: &analysis.site,
+        now: chrono::Utc::now().timestamp_millis(),
+        blind: why_blind,
+    };
+    let workloads = analysis.workloads_within(asked.query.period);
+    let policy = writer.policy(&workloads, |decided| filter.shows_decided(decided));
+
+    let in_schedulers_language = |part| {
+        let installation = Installation {
+            namespace: &asked.namespace,
+            admission_api: &asked.admission_api,
+            part,
+        };
+        language.write(&policy, &analysis.site, &installation)
+    };
+    let text = match asked.output {
+        PolicyFormat::Whole => in_schedulers_language(PolicyPart::Whole),
+        PolicyFormat::Resource => in_schedulers_language(PolicyPart::CustomResource),
+        PolicyFormat::Json => {
+            serde_json::to_string(&policy).map_err(|e| Error::io("JSON", e))? + "\n"
+        }
+    };
+    Ok(WrittenPolicy { policy, text })
+}
+
+/// The Analysis in which a workload is taken to run under `scheduler` if neither its runs nor the site name one.
+fn assuming_scheduler(advisor: &Advisor, analysis: &Analysis, scheduler: Scheduler) -> Analysis {
+    let site = &*analysis.site;
+    let assumed = Site {
+        scheduler: Some(site.scheduler.unwrap_or(scheduler.name())),
+        ..site.clone()
+    };
+    // Deciding again is slow, so the site stays as it is unless the assumption matters to some workload.
+    let assumption_matters = analysis
+        .decided_workloads
+        .iter()
+        .any(|decided| decided.sized.scheduler(site) != decided.sized.scheduler(&assumed));
+    if assumption_matters {
+        analysis.decided_on(advisor, &assumed)
+    } else {
+        analysis.decided_on(advisor, site)
+    }
+}
