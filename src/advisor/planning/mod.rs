@@ -80,7 +80,7 @@ pub(crate) fn plan(
         decisions: &decisions,
         prices: &advisor.prices,
     };
-    let planner = Planner {
+    let setup = PlanSetup {
         advisor,
         how,
         gpus: GpusAtHand::new(&advisor.catalog, &before.site, &fleet, how)?,
@@ -90,25 +90,25 @@ pub(crate) fn plan(
     let mut plan = match &subject {
         PlanSubject::Counts(counts) => {
             let asked_model = how.query.gpu.as_deref();
-            let demands = counts::demands(advisor, counts, asked_model, &planner.gpus.models())?;
-            planner.solve(demands, workloads)?
+            let demands = counts::demands(advisor, counts, asked_model, &setup.gpus.models())?;
+            setup.solve(demands, workloads)?
         }
-        PlanSubject::Queue(queue, _) => runs::plan(&planner, &before, Some(queue))?,
-        PlanSubject::History(_) => runs::plan(&planner, &before, None)?,
+        PlanSubject::Queue(queue, _) => runs::plan(&setup, &before, Some(queue))?,
+        PlanSubject::History(_) => runs::plan(&setup, &before, None)?,
     };
     plan.hit_time_limit = effort.was_cut_short();
     Ok(plan)
 }
 
 /// All that a plan is made with, apart from its demand.
-struct Planner<'a> {
+struct PlanSetup<'a> {
     advisor: &'a Advisor,
     how: &'a PlanQuery,
     gpus: GpusAtHand<'a>,
     rules: Rules<'a>,
 }
 
-impl Planner<'_> {
+impl PlanSetup<'_> {
     /// Finds layouts for the demand on each GPU model, and lists what each of `workloads` should ask for under them.
     ///
     /// `workloads` must be all those of the Analysis before the plan, in its order.

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{GpusAtHand, Planner, cautions};
+use super::{GpusAtHand, PlanSetup, cautions};
 use crate::{
     advisor::{Analysis, WorkloadFilter},
     decision::{self, DecisionContext, WorkloadOnSite},
@@ -24,13 +24,13 @@ use crate::{
 
 /// Plans for the workloads of `before`: for so many jobs of each in `queue` or, with no queue, for their history.
 pub(super) fn plan(
-    planner: &Planner,
+    setup: &PlanSetup,
     before: &Analysis,
     queue: Option<&[(String, usize)]>,
 ) -> Result<Plan> {
-    let Planner {
+    let PlanSetup {
         advisor, how, gpus, ..
-    } = planner;
+    } = setup;
     let workloads = before.workloads_within(how.query.period);
     let filter = WorkloadFilter::new(&advisor.catalog, &how.query)?;
     let shown = advisor.shown(before, &how.query)?;
@@ -38,7 +38,7 @@ pub(super) fn plan(
     let mut notes = Vec::new();
     // The search guesses with what each workload could ask for if every profile existed.
     let any_recut = gpus.site_with_every_profile(advisor, &workloads);
-    let on_site = workloads_on(&any_recut, planner, &filter);
+    let on_site = workloads_on(&any_recut, setup, &filter);
     let mut by_model = plannable_by_model(on_site, gpus, &mut notes);
 
     let replayed = period_to_replay(before.replayed, how.query.period);
@@ -66,7 +66,7 @@ pub(super) fn plan(
         ));
     }
 
-    let mut plan = planner.solve(demands, &workloads)?;
+    let mut plan = setup.solve(demands, &workloads)?;
     if gpus.are_known() && how.goal.is_none() && plan.goal == Some(Goal::Gpus) {
         notes.push(
             "No job waits today, so the plan looks for the fewest GPUs; `--goal waits` does not"
@@ -94,10 +94,10 @@ pub(super) fn plan(
 /// What each workload could ask for on `site`, for the GPU models that `filter` shows.
 fn workloads_on<'a>(
     site: &Site,
-    planner: &Planner<'a>,
+    setup: &PlanSetup<'a>,
     filter: &WorkloadFilter,
 ) -> Vec<WorkloadOnSite<'a>> {
-    let decisions = planner.rules.decisions;
+    let decisions = setup.rules.decisions;
     let context = DecisionContext {
         site,
         ..decisions.context
