@@ -1,10 +1,10 @@
-//! What a plan means for the workloads: whose requests must change, and in what order.
+//! What a plan means for the workloads: whose requests must change, and in what order. It never changes a layout.
 
 use std::collections::HashMap;
 
 use itertools::Itertools;
 
-use super::rollout::{self, Asker};
+use super::rollout::{self, RolloutRequest};
 use crate::{
     decision::{Action, SizedWorkload, Why},
     hardware::{Gpu, PerProfile, ProfileId},
@@ -20,96 +20,140 @@ use crate::{
 /// A workload once the plan has been applied.
 pub(crate) struct Planned<'a> {
     pub sized: &'a SizedWorkload,
-    /// On the site after the plan.
+    /// Its Action on the site after the plan.
     pub action: &'a Action,
-    /// Within the plan's period.
+    /// Its hours within the plan's period.
     pub hours: HoursHeld,
 }
 
+impl Planned<'_> {
+    /// The GPU-hours that the workload held. Hours that are not known count as 0, so that it is listed and moved last.
+    fn gpu_hours(&self) -> f64 {
+        self.hours.all.unwrap_or(0.0)
+    }
+
+    /// The GPU-hours that asking for `ask` would save. None if the hours or the saving are not known.
+    fn savable_gpu_hours(&self, ask: ProfileId) -> Option<f64> {
+        Some(tidy(self.hours.now? * self.sized.part_savable_on(ask)?))
+    }
+
+    /// Who makes the move to `ask`. It is the owner, unless the Action asks for that profile and names another mover.
+    fn mover_to(&self, ask: ProfileId) -> Mover {
+        if self.action.ask == Some(ask)
+            && let Some(mover) = self.action.mover
+        {
+            return mover;
+        }
+        Mover::Owner
+    }
+}
+
+/// Whether a site has any instance of the profile that a workload runs on today.
+fn has_current_profile(site: &Site, sized: &SizedWorkload) -> bool {
+    site.count(&sized.advice.gpu, &sized.advice.current_profile) > 0
+}
+
+/// By workload, the profile of each instance, whole GPU and part of the queue that a plan gives it on one GPU model.
+/// A profile that the catalog lacks is passed over.
+fn assigned_profiles<'a>(plan: &'a Plan, gpu: &Gpu) -> HashMap<&'a str, Vec<ProfileId>> {
+    let mut assigned = HashMap::<&str, Vec<ProfileId>>::new();
+    let mut add = |workload: Option<&'a str>, profile: Option<ProfileId>| {
+        if let (Some(workload), Some(profile)) = (workload, profile) {
+            assigned.entry(workload).or_default().push(profile);
+        }
+    };
+    for card in plan.gpus().filter(|card| card.model == gpu.name) {
+        add(card.assignment.workload.as_deref(), Some(gpu.whole()));
+        for instance in &card.instances {
+            add(
+                instance.assignment.workload.as_deref(),
+                gpu.id(&instance.profile),
+            );
+        }
+    }
+    if let Some(queue) = &plan.queue {
+        for jobs in queue.split.iter().filter(|jobs| jobs.gpu == gpu.name) {
+            add(Some(&jobs.workload), gpu.id(&jobs.profile));
+        }
+    }
+    assigned
+}
+
 /// What a plan has for one GPU model.
-struct OnModel<'a> {
+struct ModelInPlan<'a> {
     plan: &'a Plan,
     gpu: &'a Gpu,
+    /// The instances on the GPUs in use.
     offered: PerProfile<usize>,
-    /// The profiles of the instances, and of the queue's jobs, that name a workload.
+    /// As [`assigned_profiles`] gives them.
     assigned: HashMap<&'a str, Vec<ProfileId>>,
 }
 
-impl<'a> OnModel<'a> {
+impl<'a> ModelInPlan<'a> {
     fn new(plan: &'a Plan, gpu: &'a Gpu) -> Self {
-        let cards = || plan.gpus().filter(|card| card.model == gpu.name);
-        let counts = cards()
-            .filter(|card| card.used)
+        let by_name = plan
+            .gpus()
+            .filter(|card| card.model == gpu.name && card.used)
             .flat_map(PlannedGpu::profiles)
             .counts();
-        let slices = cards()
-            .flat_map(|card| &card.instances)
-            .map(|slice| (&slice.assignment, gpu.id(&slice.profile)));
-        let named = slices.chain(cards().map(|card| (&card.assignment, Some(gpu.whole()))));
-        let queued = plan
-            .queue
-            .iter()
-            .flat_map(|queue| &queue.split)
-            .filter(|part| part.gpu == gpu.name);
-        let assigned = named
-            .filter_map(|(assignment, profile)| assignment.workload.as_deref().zip(profile))
-            .chain(queued.filter_map(|part| Some((part.workload.as_str(), gpu.id(&part.profile)?))))
-            .into_group_map();
         let offered = PerProfile::new(gpu, |profile| {
-            counts.get(gpu[profile].name.as_str()).copied().unwrap_or(0)
+            by_name
+                .get(gpu[profile].name.as_str())
+                .copied()
+                .unwrap_or(0)
         });
         Self {
             plan,
             gpu,
             offered,
-            assigned,
+            assigned: assigned_profiles(plan, gpu),
         }
     }
 
+    /// Whether the plan gives a workload instances, or jobs of its queue, by name.
     fn is_assigned(&self, sized: &SizedWorkload) -> bool {
         self.assigned.contains_key(sized.advice.workload.as_str())
     }
 
-    fn has_current_profile(site: &Site, sized: &SizedWorkload) -> bool {
-        site.count(&sized.advice.gpu, &sized.advice.current_profile) > 0
-    }
-
-    /// Whether the plan bears on a workload: more of its jobs are expected, or the plan takes its profile away.
+    /// Whether the plan bears on a workload: it names the workload, takes its profile away, or was made for a history
+    /// in which more of its jobs are expected. No profile is taken away if today's layouts are not known.
     fn bears_on(&self, workload: &Planned) -> bool {
         let Planned { sized, action, .. } = workload;
         let loses_its_profile = self.plan.today_known
-            && Self::has_current_profile(&self.plan.site_before, sized)
-            && !Self::has_current_profile(&self.plan.site_after, sized);
-        self.is_assigned(sized)
-            || loses_its_profile
-            || (action.is_recurring && sized.demand.is_dated && self.plan.queue.is_none())
+            && has_current_profile(&self.plan.site_before, sized)
+            && !has_current_profile(&self.plan.site_after, sized);
+        let is_expected_back =
+            action.is_recurring && sized.demand.is_dated && self.plan.queue.is_none();
+        self.is_assigned(sized) || loses_its_profile || is_expected_back
     }
 
-    /// The profile that a workload is to ask for, and then the others that would do. Empty if it goes on as it does.
-    fn profiles_of(&self, workload: &Planned) -> Vec<ProfileId> {
+    /// The profile that a workload is to ask for, and then the others that would do. Empty if it goes on as it does,
+    /// because its Action asks for nothing, or because it can stay and the plan does not count on its move.
+    fn profiles_to_ask_for(&self, workload: &Planned) -> Vec<ProfileId> {
         let Planned { sized, action, .. } = workload;
         if let Some(assigned) = self.assigned.get(sized.advice.workload.as_str()) {
             return assigned.iter().copied().sorted().dedup().collect();
         }
+        let Some(ask) = action.ask else {
+            return Vec::new();
+        };
         let is_counted_on = action
             .counted_on
             .is_some_and(|mover| self.plan.moves.count_on(mover));
-        let must_move = !Self::has_current_profile(&self.plan.site_after, sized);
-        match action.ask {
-            Some(ask) if is_counted_on || must_move => {
-                let others = action
-                    .choices
-                    .iter()
-                    .filter(|profile| *profile != ask && self.offered[*profile] > 0);
-                [ask].into_iter().chain(others).collect()
-            }
-            _ => Vec::new(),
+        if !is_counted_on && has_current_profile(&self.plan.site_after, sized) {
+            return Vec::new();
         }
+        let others = action
+            .choices
+            .iter()
+            .filter(|profile| *profile != ask && self.offered[*profile] > 0);
+        [ask].into_iter().chain(others).collect()
     }
 
+    /// Why the plan has a workload ask for `ask`, although it is advised something else.
+    /// None if `ask` is the advised profile, or if no profile is advised.
     fn why_not_as_advised(&self, workload: &Planned, ask: ProfileId) -> Option<String> {
         let Planned { sized, action, .. } = workload;
-        let advice = &sized.advice;
         if matches!(
             action.kind,
             ActionKind::Release | ActionKind::DropGpu | ActionKind::FewerGpus
@@ -119,116 +163,114 @@ impl<'a> OnModel<'a> {
                 action.kind.name()
             ));
         }
-        let advised = advice
-            .profile
-            .as_deref()
-            .filter(|advised| *advised != self.gpu[ask].name)?;
-        Some(
-            match self.gpu.id(advised).map(|advised| self.offered[advised]) {
-                _ if self.is_assigned(sized) => format!("this fits the GPUs better than {advised}"),
-                _ if action.counted_on.is_none() => {
-                    format!("the plan has no {}", advice.current_profile)
-                }
-                _ if sized.standing.watched.is_some() => "a job has failed on a slice".into(),
-                Some(1..) => match action.why {
-                    Some(Why::Barred(_, why)) => format!("{advised} would do, but {why}"),
-                    _ => format!("{advised} would do, but its queue would be longer"),
-                },
-                _ => format!(
-                    "{advised} would do, but the plan has none: a few sizes share the GPUs better than many"
-                ),
-            },
-        )
+        let advised = sized.advice.profile.as_deref()?;
+        if advised == self.gpu[ask].name {
+            return None;
+        }
+        let is_offered = self
+            .gpu
+            .id(advised)
+            .is_some_and(|profile| self.offered[profile] > 0);
+        let why = if self.is_assigned(sized) {
+            format!("this fits the GPUs better than {advised}")
+        } else if action.counted_on.is_none() {
+            format!("the plan has no {}", sized.advice.current_profile)
+        } else if sized.standing.watched.is_some() {
+            "a job has failed on a slice".into()
+        } else if !is_offered {
+            format!(
+                "{advised} would do, but the plan has none: a few sizes share the GPUs better than many"
+            )
+        } else if let Some(Why::Barred(_, why)) = action.why {
+            format!("{advised} would do, but {why}")
+        } else {
+            format!("{advised} would do, but its queue would be longer")
+        };
+        Some(why)
     }
 
-    fn change(&self, workload: &Planned) -> Option<RequestChange> {
-        let Planned {
-            sized,
-            action,
-            hours,
-        } = workload;
-        let profiles = self.profiles_of(workload);
-        let ask = profiles
-            .first()
-            .copied()
-            .filter(|ask| Some(*ask) != sized.current)?;
+    /// How a workload's request must change. None if it goes on asking for what it does today.
+    fn request_change(&self, workload: &Planned) -> Option<RequestChange> {
+        let sized = workload.sized;
+        let profiles = self.profiles_to_ask_for(workload);
+        let ask = *profiles.first()?;
+        if sized.current == Some(ask) {
+            return None;
+        }
         Some(RequestChange {
             workload: sized.advice.workload.to_string(),
             gpu: sized.advice.gpu.to_string(),
             from: sized.advice.current_profile.to_string(),
-            to: profiles
-                .iter()
-                .map(|profile| self.gpu[*profile].name.to_string())
-                .collect(),
-            moved_by: if action.ask == Some(ask) {
-                action.mover.unwrap_or(Mover::Owner)
-            } else {
-                Mover::Owner
-            },
-            gpu_hours: hours.all.unwrap_or(0.0),
-            savable_gpu_hours: hours
-                .now
-                .zip(sized.part_savable_on(ask))
-                .map(|(now, part)| tidy(now * part)),
+            to: self.names_of(profiles.into_iter()),
+            moved_by: workload.mover_to(ask),
+            gpu_hours: workload.gpu_hours(),
+            savable_gpu_hours: workload.savable_gpu_hours(ask),
             why: self.why_not_as_advised(workload, ask),
             requests: sized.requests(&self.plan.site_after, ask),
         })
     }
 
-    fn asker(&self, workload: &Planned, change: Option<&RequestChange>) -> Asker {
+    /// What a workload asks for before and after the rollout. Without a change, the two are the same.
+    fn rollout_request(
+        &self,
+        workload: &Planned,
+        change: Option<&RequestChange>,
+    ) -> RolloutRequest {
         let advice = &workload.sized.advice;
-        Asker {
+        let from = advice.current_profile.to_string();
+        let to = match change {
+            Some(change) => change.to[0].clone(),
+            None => from.clone(),
+        };
+        RolloutRequest {
             workload: advice.workload.to_string(),
             gpu: advice.gpu.to_string(),
-            from: advice.current_profile.to_string(),
-            to: change
-                .map_or(advice.current_profile.as_str(), |change| &change.to[0])
-                .to_string(),
-            fallbacks: workload
-                .action
-                .choices
-                .iter()
-                .map(|profile| self.gpu[profile].name.to_string())
-                .collect(),
-            gpu_hours: workload.hours.all.unwrap_or(0.0),
+            from,
+            to,
+            fallbacks: self.names_of(workload.action.choices.iter()),
+            gpu_hours: workload.gpu_hours(),
         }
+    }
+
+    fn names_of(&self, profiles: impl Iterator<Item = ProfileId>) -> Vec<String> {
+        profiles
+            .map(|profile| self.gpu[profile].name.to_string())
+            .collect()
     }
 }
 
-/// Lists the requests that must change, and the rollout.
+/// Adds to a plan the requests that must change, heaviest first, and the waves in which to roll it out.
+/// A workload that takes no part in the replay is passed over.
 pub(crate) fn add_changes(plan: &mut Plan, workloads: &[Planned]) {
     let mut changes = Vec::new();
-    let mut askers = Vec::new();
+    let mut requests = Vec::new();
     let mut models = HashMap::new();
     // Made-up nodes that stay whole are no ground for changing a request.
     let may_change_requests = plan.today_known || plan.gpus_changed > 0;
-    for workload in workloads
-        .iter()
-        .filter(|workload| workload.sized.replayed_profile().is_some())
-    {
-        let gpu = &workload.sized.gpu;
-        let on_model = models
-            .entry(&gpu.name)
-            .or_insert_with(|| OnModel::new(plan, gpu));
-        if on_model.bears_on(workload) {
-            let change = if may_change_requests {
-                on_model.change(workload)
-            } else {
-                None
-            };
-            askers.push(on_model.asker(workload, change.as_ref()));
-            changes.extend(change);
+    for workload in workloads {
+        if workload.sized.replayed_profile().is_none() {
+            continue;
         }
+        let gpu = &workload.sized.gpu;
+        let model = models
+            .entry(&gpu.name)
+            .or_insert_with(|| ModelInPlan::new(plan, gpu));
+        if !model.bears_on(workload) {
+            continue;
+        }
+        let change = if may_change_requests {
+            model.request_change(workload)
+        } else {
+            None
+        };
+        requests.push(model.rollout_request(workload, change.as_ref()));
+        changes.extend(change);
     }
     changes.sort_by(|a, b| b.gpu_hours.total_cmp(&a.gpu_hours));
-    plan.movers = changes
-        .iter()
-        .map(|change| change.moved_by)
-        .counts()
-        .into_iter()
-        .collect();
+    let by_mover = changes.iter().counts_by(|change| change.moved_by);
+    plan.movers = by_mover.into_iter().collect();
     plan.request_changes = changes;
     if !plan.says_keep() {
-        plan.rollout = rollout::waves(&plan.nodes, &askers);
+        plan.rollout = rollout::waves(&plan.nodes, &requests);
     }
 }

@@ -1,77 +1,108 @@
-//! The ways to cut a fleet, and a hill climb over them.
+//! The ways to cut a fleet, and a hill climb over them. It does not know what makes one way better than another:
+//! the caller gives the cost.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, iter::repeat_n};
 
 use itertools::Itertools;
 
 use super::{
     layouts::Layout,
-    supply::{Supply, Unit},
+    supply::{CutUnit, Supply},
 };
 use crate::{
-    decision::room::Counts,
+    decision::room::InstanceCounts,
     hardware::{PerProfile, ProfileId},
     model::site::Place,
 };
 
-/// The place of the empty layout, which stands for a unit that is not needed and stays as it is.
-pub(super) const UNUSED: usize = 0;
-/// A cut that leaves less of a GPU usable is not tried.
+/// A layout that leaves less of a GPU usable is not tried.
 const LEAST_USABLE: f64 = 0.5;
-/// The first moves of a climb recut this part of the fleet at once.
-const FIRST_STEP: usize = 8;
+/// The first moves of a climb recut one in so many of the fleet's units at once.
+const FIRST_STEP_ONE_IN: usize = 8;
 
-/// Units that are alike today, in the order in which they are cut.
+/// An index into the layouts of a [`LayoutSpace`].
+pub(super) type LayoutId = usize;
+
+/// The id of the empty layout, which stands for a unit that is not needed and stays as it is.
+pub(super) const UNUSED: LayoutId = 0;
+
+/// Units that are alike today, so that it only matters how many of them get each layout.
 #[derive(Clone)]
-struct Class {
+struct UnitClass {
+    /// Indices into the supply's units, in the order in which they are cut.
     units: Vec<usize>,
     gpus_each: usize,
     place: Place,
-    today: Option<usize>,
-    /// Today's comes first, or the whole GPU where there is none.
-    allowed: Vec<usize>,
+    /// None if the units have no layout today that they may keep.
+    today: Option<LayoutId>,
+    /// The layouts that the units may have. Today's comes first, or the whole GPU where there is none.
+    allowed: Vec<LayoutId>,
 }
 
-/// For each class, how many of its units have each layout.
+impl UnitClass {
+    /// Today's layout, or the whole GPU where there is none to keep.
+    fn default_layout(&self) -> LayoutId {
+        self.allowed[0]
+    }
+}
+
+/// One way to cut a whole fleet.
 #[derive(Debug, Clone, PartialEq)]
-pub(super) struct Cuts(Vec<BTreeMap<usize, usize>>);
+pub(super) struct FleetCuts {
+    /// For each class of units, how many of them have each layout. No count is 0.
+    by_class: Vec<BTreeMap<LayoutId, usize>>,
+}
 
 /// The units of one class that have one layout.
 #[derive(Clone, Copy)]
-pub(super) struct Group {
+pub(super) struct CutGroup {
     class: usize,
-    pub layout: usize,
+    layout: LayoutId,
 }
 
-pub(super) struct Space<'a> {
-    pub supply: Supply<'a>,
-    layouts: Vec<Layout>,
-    classes: Vec<Class>,
-}
-
-impl Cuts {
-    pub fn groups(&self) -> Vec<Group> {
-        let of_class = |(class, counts): (usize, &BTreeMap<usize, usize>)| {
-            counts
-                .keys()
-                .map(|&layout| Group { class, layout })
-                .collect_vec()
-        };
-        self.0.iter().enumerate().flat_map(of_class).collect()
+impl FleetCuts {
+    pub fn groups_in_use(&self) -> Vec<CutGroup> {
+        let mut groups = Vec::new();
+        for (class, counts) in self.by_class.iter().enumerate() {
+            for &layout in counts.keys().filter(|layout| **layout != UNUSED) {
+                groups.push(CutGroup { class, layout });
+            }
+        }
+        groups
     }
 
-    /// With up to `units` of a group cut as `to`. None if the group is empty.
-    pub fn recut(&self, from: Group, to: usize, units: usize) -> Option<Self> {
+    /// A copy in which up to `units` of a group have the layout `to`. None if the group has no units.
+    pub fn recut(&self, from: CutGroup, to: LayoutId, units: usize) -> Option<Self> {
+        let in_group = *self.by_class[from.class].get(&from.layout)?;
         let mut cuts = self.clone();
-        let counts = &mut cuts.0[from.class];
-        let had = counts.remove(&from.layout)?;
-        counts.extend((had > units).then(|| (from.layout, had - units)));
-        *counts.entry(to).or_default() += had.min(units);
+        let counts = &mut cuts.by_class[from.class];
+        if in_group > units {
+            counts.insert(from.layout, in_group - units);
+        } else {
+            counts.remove(&from.layout);
+        }
+        *counts.entry(to).or_default() += in_group.min(units);
         Some(cuts)
     }
 }
 
-impl<'a> Space<'a> {
+/// The GPUs of one class that are in use with one layout.
+struct GpusInUse<'a> {
+    class: &'a UnitClass,
+    layout: LayoutId,
+    gpus: usize,
+}
+
+/// Every way in which a supply may be cut. It gives a [`FleetCuts`] its meaning.
+pub(super) struct LayoutSpace<'a> {
+    pub supply: Supply<'a>,
+    /// One layout for each list of profiles that has been met.
+    layouts: Vec<Layout>,
+    classes: Vec<UnitClass>,
+}
+
+impl<'a> LayoutSpace<'a> {
+    /// Allows each unit today's layout, the whole GPU, and the layouts that offer `wanted` profiles.
     pub fn new(supply: Supply<'a>, wanted: &[ProfileId]) -> Self {
         let mut space = Self {
             supply,
@@ -79,33 +110,31 @@ impl<'a> Space<'a> {
             classes: Vec::new(),
         };
         let mut alike: BTreeMap<_, Vec<usize>> = BTreeMap::new();
-        for (at, unit) in supply.units.iter().enumerate() {
-            let today = unit
-                .today
-                .as_ref()
-                .map(|today| space.place_of(today))
-                .filter(|place| *place != UNUSED);
-            alike
-                .entry((
-                    today,
-                    unit.gpus.len(),
-                    (unit.max_instances, unit.has_one_profile),
-                    unit.place,
-                ))
-                .or_default()
-                .push(at);
+        for (index, unit) in supply.units.iter().enumerate() {
+            let limits = (unit.max_instances, unit.has_one_profile);
+            let key = (
+                space.id_of(unit.today.as_ref()),
+                unit.gpus.len(),
+                limits,
+                unit.place,
+            );
+            alike.entry(key).or_default().push(index);
         }
-        let mut worthwhile = BTreeMap::new();
+        // Listing layouts is slow, and they depend only on a unit's limits.
+        let mut layouts_by_limits = BTreeMap::new();
         for ((today, gpus_each, limits, place), units) in alike {
-            let new = worthwhile
+            let worth_trying = layouts_by_limits
                 .entry(limits)
-                .or_insert_with(|| space.worthwhile(wanted, &supply.units[units[0]]));
+                .or_insert_with(|| space.layouts_worth_trying(&supply.units[units[0]], wanted));
+            // A GPU with MIG on and no instance has the empty layout, which is nothing to keep.
+            let today = if today == UNUSED { None } else { Some(today) };
             let allowed = today
-                .into_iter()
-                .chain(new.iter().copied())
+                .iter()
+                .chain(&*worth_trying)
+                .copied()
                 .unique()
                 .collect();
-            space.classes.push(Class {
+            space.classes.push(UnitClass {
                 units,
                 gpus_each,
                 place,
@@ -116,233 +145,231 @@ impl<'a> Space<'a> {
         space
     }
 
-    /// The whole GPU, and the cuts that leave enough of it usable.
-    fn worthwhile(&mut self, wanted: &[ProfileId], unit: &Unit) -> Vec<usize> {
+    /// The whole GPU, and then the layouts for `wanted` profiles that leave enough of a unit's GPUs usable.
+    fn layouts_worth_trying(&mut self, unit: &CutUnit, wanted: &[ProfileId]) -> Vec<LayoutId> {
         let gpu = self.supply.gpu;
-        let usable = |layout: &Layout| {
-            layout
-                .0
-                .iter()
-                .map(|(profile, _)| gpu[*profile].share)
-                .sum::<f64>()
-        };
-        let cuts = self
-            .supply
-            .cuts(wanted, unit)
-            .into_iter()
-            .filter(|layout| usable(layout) >= LEAST_USABLE);
-        [Layout::whole(gpu)]
-            .into_iter()
-            .chain(cuts)
-            .map(|layout| self.place_of(&layout))
-            .collect()
+        let mut ids = vec![self.id_of(Some(&Layout::whole(gpu)))];
+        for layout in self.supply.layouts_for(unit, wanted) {
+            if layout.usable_share(gpu) >= LEAST_USABLE {
+                ids.push(self.id_of(Some(&layout)));
+            }
+        }
+        ids
     }
 
-    fn place_of(&mut self, layout: &Layout) -> usize {
+    /// The id of the layout with the same profiles, which is added if it is new. None gives [`UNUSED`].
+    fn id_of(&mut self, layout: Option<&Layout>) -> LayoutId {
+        let Some(layout) = layout else {
+            return UNUSED;
+        };
         let profiles = layout.profiles();
-        self.layouts
+        if let Some(id) = self
+            .layouts
             .iter()
             .position(|known| known.profiles() == profiles)
-            .unwrap_or_else(|| {
-                self.layouts.push(layout.clone());
-                self.layouts.len() - 1
-            })
+        {
+            return id;
+        }
+        self.layouts.push(layout.clone());
+        self.layouts.len() - 1
     }
 
-    /// `layouts` is by unit, with None for one that is not needed.
-    pub fn cuts_of(&mut self, layouts: &[Option<Layout>]) -> Cuts {
-        let places = layouts
-            .iter()
-            .map(|layout| {
-                layout
-                    .as_ref()
-                    .map_or(UNUSED, |layout| self.place_of(layout))
-            })
-            .collect_vec();
-        let counts = |class: &Class| {
-            class
-                .units
-                .iter()
-                .map(|unit| places[*unit])
-                .counts()
-                .into_iter()
-                .collect()
-        };
-        Cuts(self.classes.iter().map(counts).collect())
-    }
-
-    /// As [`Self::cuts_of`], but no two units are alike unless they have the same one of `layouts`, so each keeps its own.
-    pub fn pinned_to(&mut self, layouts: &[Option<Layout>]) -> Cuts {
-        let split = |class: Class| {
-            let alike = class
-                .units
-                .iter()
-                .copied()
-                .into_group_map_by(|unit| layouts[*unit].as_ref().map(Layout::profiles));
-            alike.into_values().sorted().map(move |units| Class {
-                units,
-                ..class.clone()
-            })
-        };
-        self.classes = std::mem::take(&mut self.classes)
-            .into_iter()
-            .flat_map(split)
-            .collect();
-        self.cuts_of(layouts)
-    }
-
-    /// Every unit with the layout at `place` if it may have that, and else as it is today.
-    pub fn all_cut_as(&self, place: usize) -> Cuts {
-        let layout = |class: &Class| {
-            if class.allowed.contains(&place) {
-                place
-            } else {
-                class.allowed[0]
-            }
-        };
-        Cuts(
-            self.classes
-                .iter()
-                .map(|class| [(layout(class), class.units.len())].into())
-                .collect(),
-        )
-    }
-
-    pub fn today(&self) -> Cuts {
-        Cuts(
-            self.classes
-                .iter()
-                .map(|class| [(class.allowed[0], class.units.len())].into())
-                .collect(),
-        )
-    }
-
-    pub fn places(&self) -> std::ops::Range<usize> {
+    pub fn layout_ids(&self) -> std::ops::Range<LayoutId> {
         0..self.layouts.len()
     }
 
-    /// With up to `units` of each class's unused ones put to use as they are.
-    pub fn with_more_in_use(&self, cuts: &Cuts, units: usize) -> Cuts {
-        let unused = cuts
-            .groups()
-            .into_iter()
-            .filter(|group| group.layout == UNUSED);
-        unused.fold(cuts.clone(), |cuts, group| {
-            cuts.recut(group, self.classes[group.class].allowed[0], units)
-                .unwrap_or(cuts)
+    /// The cuts that have these layouts. `layouts` is by unit, with None for one that is not needed.
+    pub fn cuts_of(&mut self, layouts: &[Option<Layout>]) -> FleetCuts {
+        let ids = layouts
+            .iter()
+            .map(|layout| self.id_of(layout.as_ref()))
+            .collect_vec();
+        let count_layouts = |class: &UnitClass| {
+            let mut counts = BTreeMap::new();
+            for &unit in &class.units {
+                *counts.entry(ids[unit]).or_default() += 1;
+            }
+            counts
+        };
+        FleetCuts {
+            by_class: self.classes.iter().map(count_layouts).collect(),
+        }
+    }
+
+    /// As [`Self::cuts_of`], but first splits each class by its units' `layouts`, so that [`Self::by_unit`] gives
+    /// every unit its own layout back. Any earlier cuts lose their meaning.
+    pub fn pin_to(&mut self, layouts: &[Option<Layout>]) -> FleetCuts {
+        let profiles_of = |unit: &usize| layouts[*unit].as_ref().map(Layout::profiles);
+        for class in std::mem::take(&mut self.classes) {
+            let alike = class.units.iter().copied().into_group_map_by(profiles_of);
+            for units in alike.into_values().sorted() {
+                self.classes.push(UnitClass {
+                    units,
+                    ..class.clone()
+                });
+            }
+        }
+        self.cuts_of(layouts)
+    }
+
+    /// The cuts in which all units of each class have the layout that `layout_of` gives it.
+    fn one_layout_per_class(&self, layout_of: impl Fn(&UnitClass) -> LayoutId) -> FleetCuts {
+        let all_units = |class: &UnitClass| BTreeMap::from([(layout_of(class), class.units.len())]);
+        FleetCuts {
+            by_class: self.classes.iter().map(all_units).collect(),
+        }
+    }
+
+    /// Every unit in use as it is today, or whole if it has no layout to keep.
+    pub fn today(&self) -> FleetCuts {
+        self.one_layout_per_class(UnitClass::default_layout)
+    }
+
+    /// Every unit with this layout if it may have it, and otherwise as in [`Self::today`].
+    pub fn all_cut_as(&self, layout: LayoutId) -> FleetCuts {
+        self.one_layout_per_class(|class| {
+            if class.allowed.contains(&layout) {
+                layout
+            } else {
+                class.default_layout()
+            }
         })
     }
 
-    /// Each class and layout in use, with its number of GPUs.
-    fn in_use<'s>(&'s self, cuts: &'s Cuts) -> impl Iterator<Item = (&'s Class, usize, usize)> {
-        self.classes
-            .iter()
-            .zip(&cuts.0)
-            .flat_map(|(class, counts)| {
-                let used = counts.iter().filter(|(layout, _)| **layout != UNUSED);
-                used.map(move |(layout, units)| (class, *layout, units * class.gpus_each))
-            })
-    }
-
-    pub fn gpus_used(&self, cuts: &Cuts) -> usize {
-        self.in_use(cuts).map(|(.., gpus)| gpus).sum()
-    }
-
-    pub fn gpus_changed(&self, cuts: &Cuts) -> usize {
-        self.in_use(cuts)
-            .filter(|(class, layout, _)| class.today != Some(*layout))
-            .map(|(.., gpus)| gpus)
-            .sum()
-    }
-
-    pub fn instances(&self, cuts: &Cuts) -> PerProfile<usize> {
-        let mut counts = PerProfile::new(self.supply.gpu, |_| 0);
-        for (_, layout, gpus) in self.in_use(cuts) {
-            self.layouts[layout]
-                .0
-                .iter()
-                .for_each(|(profile, _)| counts[*profile] += gpus);
-        }
-        counts
-    }
-
-    pub fn add_instances(&self, cuts: &Cuts, counts: &mut Counts) {
-        for (class, layout, gpus) in self.in_use(cuts) {
-            for &(profile, _) in &self.layouts[layout].0 {
-                counts.add(
-                    profile,
-                    class.place.queue(profile == self.supply.gpu.whole()),
-                    gpus,
-                );
-            }
-        }
-    }
-
-    /// Each unit's layout. A class's first units change and its last are kept, so that few nodes are drained.
-    pub fn by_unit(&self, cuts: &Cuts) -> Vec<Option<&Layout>> {
-        let mut layouts = vec![None; self.supply.units.len()];
-        for (class, counts) in self.classes.iter().zip(&cuts.0) {
-            let in_order = counts
-                .iter()
-                .sorted_by_key(|(place, _)| (class.today == Some(**place), **place == UNUSED));
-            let places = in_order.flat_map(|(place, units)| std::iter::repeat_n(*place, *units));
-            for (unit, place) in class
-                .units
-                .iter()
-                .zip(places)
-                .filter(|(_, place)| *place != UNUSED)
-            {
-                layouts[*unit] = Some(&self.layouts[place]);
-            }
-        }
-        layouts
-    }
-
-    /// How many units to move at once: many at first, and then half as many each time.
-    pub fn steps(&self) -> impl Iterator<Item = usize> + use<> {
-        let first = (self.supply.units.len() / FIRST_STEP).max(1);
-        std::iter::successors(Some(first), |step| (*step > 1).then_some(step / 2))
-    }
-
-    /// Recuts units in use while that lowers the cost. `cost` ends the climb by giving None.
-    pub fn climb<C: PartialOrd>(
-        &self,
-        mut cuts: Cuts,
-        mut cost: impl FnMut(&Cuts) -> Option<C>,
-    ) -> Cuts {
-        let Some(mut least) = cost(&cuts) else {
-            return cuts;
-        };
-        for step in self.steps() {
-            let mut improved = true;
-            while std::mem::take(&mut improved) {
-                for (from, to) in self.moves(&cuts) {
-                    let Some(tried) = cuts.recut(from, to, step) else {
-                        continue;
-                    };
-                    let Some(found) = cost(&tried) else {
-                        return cuts;
-                    };
-                    if found < least {
-                        (cuts, least, improved) = (tried, found, true);
-                    }
-                }
+    /// `cuts`, with up to `units` of each class's unused units put to use as in [`Self::today`].
+    pub fn with_more_in_use(&self, cuts: &FleetCuts, units: usize) -> FleetCuts {
+        let mut cuts = cuts.clone();
+        for (index, class) in self.classes.iter().enumerate() {
+            let unused = CutGroup {
+                class: index,
+                layout: UNUSED,
+            };
+            if let Some(with_more) = cuts.recut(unused, class.default_layout(), units) {
+                cuts = with_more;
             }
         }
         cuts
     }
 
-    fn moves(&self, cuts: &Cuts) -> Vec<(Group, usize)> {
-        let in_use = cuts
-            .groups()
-            .into_iter()
-            .filter(|group| group.layout != UNUSED);
-        let moves = in_use.flat_map(|from| {
-            self.classes[from.class]
-                .allowed
-                .iter()
-                .map(move |to| (from, *to))
-        });
-        moves.filter(|(from, to)| from.layout != *to).collect()
+    /// `cuts`, with every unused unit put to use as in [`Self::today`].
+    pub fn with_all_in_use(&self, cuts: &FleetCuts) -> FleetCuts {
+        self.with_more_in_use(cuts, usize::MAX)
+    }
+
+    fn in_use<'s>(&'s self, cuts: &'s FleetCuts) -> impl Iterator<Item = GpusInUse<'s>> {
+        let classes = self.classes.iter().zip(&cuts.by_class);
+        classes.flat_map(|(class, counts)| {
+            let used = counts.iter().filter(|(layout, _)| **layout != UNUSED);
+            used.map(move |(&layout, units)| GpusInUse {
+                class,
+                layout,
+                gpus: units * class.gpus_each,
+            })
+        })
+    }
+
+    pub fn gpus_used(&self, cuts: &FleetCuts) -> usize {
+        self.in_use(cuts).map(|used| used.gpus).sum()
+    }
+
+    /// The GPUs in use whose layout is not today's. One with no layout to keep always counts as changed.
+    pub fn gpus_changed(&self, cuts: &FleetCuts) -> usize {
+        self.in_use(cuts)
+            .filter(|used| used.class.today != Some(used.layout))
+            .map(|used| used.gpus)
+            .sum()
+    }
+
+    /// How many instances of each profile the GPUs in use have.
+    pub fn instances(&self, cuts: &FleetCuts) -> PerProfile<usize> {
+        let mut counts = PerProfile::new(self.supply.gpu, |_| 0);
+        for used in self.in_use(cuts) {
+            for profile in self.layouts[used.layout].each_profile() {
+                counts[profile] += used.gpus;
+            }
+        }
+        counts
+    }
+
+    /// Adds the instances of the GPUs in use to `counts`, each in the queue that it serves.
+    pub fn add_instances(&self, cuts: &FleetCuts, counts: &mut InstanceCounts) {
+        let whole = self.supply.gpu.whole();
+        for used in self.in_use(cuts) {
+            for profile in self.layouts[used.layout].each_profile() {
+                counts.add(profile, used.class.place.queue(profile == whole), used.gpus);
+            }
+        }
+    }
+
+    /// Each unit's layout, with None for one that is not needed. A class's first units change and its last are kept,
+    /// so that few nodes are drained.
+    pub fn by_unit(&self, cuts: &FleetCuts) -> Vec<Option<&Layout>> {
+        let mut layouts = vec![None; self.supply.units.len()];
+        for (class, counts) in self.classes.iter().zip(&cuts.by_class) {
+            let changed_then_unused_then_kept = counts.iter().sorted_by_key(|&(&id, _)| {
+                let is_kept = class.today == Some(id);
+                (is_kept, id == UNUSED)
+            });
+            let ids = changed_then_unused_then_kept.flat_map(|(&id, &units)| repeat_n(id, units));
+            for (&unit, id) in class.units.iter().zip(ids) {
+                if id != UNUSED {
+                    layouts[unit] = Some(&self.layouts[id]);
+                }
+            }
+        }
+        layouts
+    }
+
+    /// How many units to move at once: many at first, and then half as many each time, down to 1.
+    pub fn step_sizes(&self) -> impl Iterator<Item = usize> + use<> {
+        let first = (self.supply.units.len() / FIRST_STEP_ONE_IN).max(1);
+        std::iter::successors(Some(first), |step| Some(step / 2)).take_while(|step| *step > 0)
+    }
+
+    /// Recuts units in use for as long as that lowers the cost, and returns the cheapest cuts that it has met.
+    /// `cost_of` ends the climb early by returning None.
+    pub fn climb<C: PartialOrd>(
+        &self,
+        start: FleetCuts,
+        mut cost_of: impl FnMut(&FleetCuts) -> Option<C>,
+    ) -> FleetCuts {
+        let mut best = start;
+        let Some(mut least_cost) = cost_of(&best) else {
+            return best;
+        };
+        for units in self.step_sizes() {
+            let mut has_improved = true;
+            while has_improved {
+                has_improved = false;
+                for (from, to) in self.moves(&best) {
+                    let Some(tried) = best.recut(from, to, units) else {
+                        // An earlier move of this round has emptied the group.
+                        continue;
+                    };
+                    let Some(cost) = cost_of(&tried) else {
+                        return best;
+                    };
+                    if cost < least_cost {
+                        best = tried;
+                        least_cost = cost;
+                        has_improved = true;
+                    }
+                }
+            }
+        }
+        best
+    }
+
+    /// Each group in use, with each other layout that its units may have.
+    fn moves(&self, cuts: &FleetCuts) -> Vec<(CutGroup, LayoutId)> {
+        let mut moves = Vec::new();
+        for from in cuts.groups_in_use() {
+            for &to in &self.classes[from.class].allowed {
+                if to != from.layout {
+                    moves.push((from, to));
+                }
+            }
+        }
+        moves
     }
 }

@@ -1,4 +1,5 @@
 //! When a search must stop. It is bounded by work, so that a busy machine finds the same plan as an idle one.
+//! It does not know what the work is spent on.
 
 use std::{
     cell::Cell,
@@ -29,6 +30,7 @@ impl<'a> Effort<'a> {
         }
     }
 
+    /// The deadline for all the work of one plan.
     pub fn deadline(&'a self) -> Deadline<'a> {
         Deadline {
             effort: self,
@@ -36,30 +38,32 @@ impl<'a> Effort<'a> {
         }
     }
 
-    /// Whether the clock stopped a search that had work left.
+    /// Whether the clock, or a cancellation, stopped a search that had work left.
     pub fn was_cut_short(&self) -> bool {
         self.was_cut_short.get()
     }
 }
 
+/// The point at which one search must stop. All deadlines of a plan share one count of the work spent.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Deadline<'a> {
     effort: &'a Effort<'a>,
-    /// It is past once so much has been spent.
+    /// The deadline is past once the plan has spent so much work in all.
     work: usize,
 }
 
 impl Deadline<'_> {
+    /// Counts work that has been done, in replayed jobs.
     pub fn spend(self, work: usize) {
-        self.effort
-            .spent
-            .set(self.effort.spent.get().saturating_add(work));
+        let spent = &self.effort.spent;
+        spent.set(spent.get().saturating_add(work));
     }
 
     pub fn work_left(self) -> usize {
         self.work.saturating_sub(self.effort.spent.get())
     }
 
+    /// Whether the time limit has passed or the plan was cancelled. If so, the effort is marked as cut short.
     pub fn is_out_of_time(self) -> bool {
         let effort = self.effort;
         if effort.cancelled.load(Ordering::Relaxed) || Instant::now() >= effort.time_limit {
@@ -68,6 +72,7 @@ impl Deadline<'_> {
         effort.was_cut_short()
     }
 
+    /// Whether the search must stop, for want of work or of time.
     pub fn is_past(self) -> bool {
         self.work_left() == 0 || self.is_out_of_time()
     }

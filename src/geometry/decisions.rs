@@ -1,4 +1,5 @@
-//! The Actions on each site that a plan considers. They come from `decide`, as the policy's do.
+//! The Actions on each site that a plan considers. They come from `decide`, as the policy's do, and no rule of
+//! `decide` is repeated here.
 
 use std::{cell::RefCell, rc::Rc};
 
@@ -7,17 +8,18 @@ use crate::{
     model::Site,
 };
 
+/// Gives every workload's Action on any site, and remembers the sites that it has been asked about.
 pub(crate) struct Decisions<'a> {
     /// Ordered by workload and GPU model. Each list of Actions has the same order.
     pub sized_workloads: Vec<&'a SizedWorkload>,
-    /// It has the site before the plan.
+    /// The context's site is the one before the plan.
     pub context: DecisionContext<'a>,
     /// A plan asks about most sites more than once.
     known: RefCell<Vec<(Site, Rc<[Action]>)>>,
 }
 
 impl<'a> Decisions<'a> {
-    /// `today` has each case with its Action on the scene's site.
+    /// `today` has each workload with its Action on the context's site.
     pub fn new(
         today: impl Iterator<Item = (&'a SizedWorkload, Action)>,
         context: DecisionContext<'a>,
@@ -30,25 +32,23 @@ impl<'a> Decisions<'a> {
         }
     }
 
+    /// Every workload's Action on a site, in the order of `sized_workloads`.
     pub fn on(&self, site: &Site) -> Rc<[Action]> {
         let mut known = self.known.borrow_mut();
         if let Some((_, actions)) = known.iter().find(|(other, _)| other.offers_the_same(site)) {
             return actions.clone();
         }
-        let actions: Rc<[Action]> = decision::decide(
-            &self.sized_workloads,
-            DecisionContext {
-                site,
-                ..self.context
-            },
-        )
-        .into();
+        let context = DecisionContext {
+            site,
+            ..self.context
+        };
+        let actions: Rc<[Action]> = decision::decide(&self.sized_workloads, context).into();
         known.push((site.clone(), actions.clone()));
         actions
     }
 
-    /// Where a workload on a GPU model is among the cases.
-    pub fn place_of(&self, workload: &str, gpu: &str) -> Option<usize> {
+    /// The index of a workload on a GPU model, in `sized_workloads` and in each list of Actions. None if it is not there.
+    pub(super) fn index_of(&self, workload: &str, gpu: &str) -> Option<usize> {
         self.sized_workloads
             .binary_search_by_key(&(workload, gpu), |sized| {
                 (&sized.advice.workload, &sized.advice.gpu)

@@ -1,12 +1,12 @@
-//! Turns workloads into what is asked of each GPU model.
+//! Turns workloads into what is asked of each GPU model. It knows nothing of the GPUs that are to meet that demand.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use itertools::Itertools;
 
-use super::{Batch, Demand, MAX_COUNT, Need, Purpose, Replica, history::Past};
+use super::{Batch, Demand, MAX_COUNT, Need, Purpose, Replica, history::HistoryDemand};
 use crate::{
-    decision::{WorkloadOnSite, room::ReplayedJobs},
+    decision::{SizedWorkload, WorkloadOnSite, room::ReplayedJobs},
     error::{Error, Result},
     hardware::{Gpu, ProfileId},
     model::{
@@ -17,181 +17,233 @@ use crate::{
     tuning::codes::{Metric, Verdict},
 };
 
-/// The claims on each GPU model. Every one has needs.
+/// One list of workloads for each GPU model. Every workload has `needs`.
 pub(crate) type ByModel<'a> = Vec<Vec<WorkloadOnSite<'a>>>;
 
 /// How a history is to be planned for.
 #[derive(Clone, Copy)]
 pub(crate) struct Aim {
+    /// None makes it the waits if any job waits today, and otherwise the GPUs.
     pub goal: Option<Goal>,
     pub moves: Moves,
     pub replayed: Period,
-    /// The jobs of one GPU model that there is time to replay.
+    /// How many jobs of one GPU model there is time to replay.
     pub most_jobs: usize,
 }
 
 impl Aim {
-    /// Where the replay of one model's `workloads_on_site` begins, if there is no time for all their jobs.
+    /// When the replay of one model's workloads must begin, to keep to the latest `most_jobs` jobs.
+    /// None if there is time for all their jobs.
     pub fn only_since(self, workloads_on_site: &[WorkloadOnSite]) -> Option<i64> {
-        let mut starts = starts(workloads_on_site, self.replayed).collect_vec();
-        let left_out = starts
-            .len()
-            .checked_sub(self.most_jobs)
-            .filter(|count| *count > 0)?;
-        Some(*starts.select_nth_unstable(left_out).1)
+        let mut starts = job_starts(workloads_on_site, self.replayed).collect_vec();
+        if starts.len() <= self.most_jobs {
+            return None;
+        }
+        let left_out = starts.len() - self.most_jobs;
+        let (_, first_kept, _) = starts.select_nth_unstable(left_out);
+        Some(*first_kept)
     }
 }
 
-fn starts<'a>(
+/// The start of each job that started within the replayed period.
+fn job_starts<'a>(
     workloads_on_site: &'a [WorkloadOnSite],
     replayed: Period,
 ) -> impl Iterator<Item = i64> + 'a {
-    let jobs = workloads_on_site
+    workloads_on_site
         .iter()
-        .flat_map(move |on_site| on_site.sized.demand.jobs_in(replayed));
-    jobs.map(|job| job.started_at)
-        .filter(move |start| Some(*start) >= replayed.since)
+        .flat_map(move |on_site| on_site.sized.demand.jobs_in(replayed))
+        .map(|job| job.started_at)
+        .filter(move |start| replayed.since.is_none_or(|since| *start >= since))
 }
 
-/// Shares out `in_all` jobs between the GPU models. What a quiet model does not use goes to the busy ones.
-pub(crate) fn most_jobs_of_each(by_model: &ByModel, replayed: Period, mut in_all: usize) -> usize {
-    let counts = by_model
+/// The most jobs that any one GPU model may replay, so that all together replay at most `in_all`. What a quiet model
+/// does not use goes to the busy ones. It is `usize::MAX` if every job can be replayed.
+pub(crate) fn most_jobs_of_each(by_model: &ByModel, replayed: Period, in_all: usize) -> usize {
+    let fewest_first = by_model
         .iter()
-        .map(|workloads_on_site| starts(workloads_on_site, replayed).count())
+        .map(|workloads_on_site| job_starts(workloads_on_site, replayed).count())
         .sorted();
-    for (count, models_left) in counts.zip((1..=by_model.len()).rev()) {
-        if count * models_left > in_all {
-            return (in_all / models_left).max(1);
+    let mut jobs_left = in_all;
+    for (models_done, jobs) in fewest_first.enumerate() {
+        let models_left = by_model.len() - models_done;
+        if jobs * models_left > jobs_left {
+            return (jobs_left / models_left).max(1);
         }
-        in_all -= count;
+        jobs_left -= jobs;
     }
     usize::MAX
 }
 
-impl WorkloadOnSite<'_> {
-    fn model(&self) -> Gpu {
-        Gpu::clone(&self.sized.gpu)
-    }
-
-    /// The profiles that will do, with the whole GPU for those that no plan can cut.
-    fn placeable(&self) -> Vec<ProfileId> {
-        let gpu = &self.sized.gpu;
-        let or_whole = |profile: ProfileId| {
-            if gpu[profile].can_be_placed() {
-                profile
-            } else {
-                gpu.whole()
-            }
-        };
-        self.will_do.iter().map(or_whole).sorted().dedup().collect()
-    }
-
-    /// For a workload whose runs have no times: one copy, always there.
-    fn one_copy(&self, moves: Moves) -> Need {
-        let profiles = if moves == Moves::All {
-            self.placeable()
+/// The profiles that will do for a workload, smallest first. The whole GPU stands in for any whose placements are
+/// not known.
+fn placeable_profiles(on_site: &WorkloadOnSite) -> Vec<ProfileId> {
+    let gpu = &on_site.sized.gpu;
+    let or_whole = |profile: ProfileId| {
+        if gpu[profile].can_be_placed() {
+            profile
         } else {
-            self.sized.current.into_iter().collect()
-        };
-        let purpose = Purpose {
-            workload: Some(self.sized.advice.workload.to_string()),
+            gpu.whole()
+        }
+    };
+    on_site
+        .will_do
+        .iter()
+        .map(or_whole)
+        .sorted()
+        .dedup()
+        .collect()
+}
+
+/// The need of a workload whose runs have no times: one copy of it, always there. Unless the plan counts on owners,
+/// it stays on today's profile, and has no profile if that is not known.
+fn need_for_one_copy(on_site: &WorkloadOnSite, moves: Moves) -> Need {
+    let sized = on_site.sized;
+    let profiles = match moves {
+        Moves::All => placeable_profiles(on_site),
+        Moves::Policy => sized.current.into_iter().collect(),
+    };
+    Need::Instances {
+        count: sized.demand.most_devices,
+        profiles,
+        purpose: Purpose {
+            workload: Some(sized.advice.workload.to_string()),
             ..Purpose::default()
-        };
-        Need::Instances {
-            count: self.sized.demand.most_devices,
-            profiles,
-            purpose,
-        }
-    }
-
-    /// For a workload whose target has a rate. Only its owner can change its replicas.
-    fn replicas(&self, moves: Moves) -> Option<Need> {
-        let advice = &self.sized.advice;
-        let service = advice.service.as_ref().filter(|_| moves == Moves::All)?;
-        let replicas = service.options.iter().filter_map(|option| {
-            let profile = self.sized.gpu.id(&option.profile)?;
-            Some(Replica {
-                profile,
-                setting: option.setting,
-                throughput: option.throughput_bound,
-            })
-        });
-        Some(Need::Service {
-            workload: advice.workload.to_string(),
-            rate: service.rate?,
-            replicas: replicas.collect(),
-        })
-    }
-
-    /// None if its durations are not known, or if it takes several devices at once.
-    fn batch(&self, count: usize) -> Option<Batch> {
-        let sized = self.sized;
-        if sized.advice.request_style.count > 1 || sized.advice.metric != Metric::DurationS {
-            return None;
-        }
-        let seconds = |profile: ProfileId| Some(sized.candidate(profile)?.estimate);
-        Some(Batch {
-            workload: sized.advice.workload.to_string(),
-            count,
-            seconds: self
-                .placeable()
-                .into_iter()
-                .map(|id| Some((id, seconds(id)?)))
-                .collect::<Option<_>>()?,
-            whole_gpu_seconds: seconds(sized.gpu.whole())?,
-        })
+        },
     }
 }
 
-/// A workload that ran on several models is queued on the one with most of its runs.
-pub(crate) fn queued(
-    by_model: &mut ByModel,
-    queue: &[(String, usize)],
-    notes: &mut Vec<String>,
-) -> Result<Vec<(Gpu, Demand)>> {
+/// The need of a service for enough replicas to serve its target's rate. None unless it is a service with a rate.
+/// An option on a profile that the catalog lacks is passed over.
+fn need_for_replicas(sized: &SizedWorkload) -> Option<Need> {
+    let service = sized.advice.service.as_ref()?;
+    let rate = service.rate?;
+    let replicas = service.options.iter().filter_map(|option| {
+        Some(Replica {
+            profile: sized.gpu.id(&option.profile)?,
+            setting: option.setting,
+            throughput: option.throughput_bound,
+        })
+    });
+    Some(Need::Service {
+        workload: sized.advice.workload.to_string(),
+        rate,
+        replicas: replicas.collect(),
+    })
+}
+
+/// The instances that a workload gets to itself. None for one whose jobs are replayed instead.
+fn fixed_need(on_site: &WorkloadOnSite, moves: Moves) -> Option<Need> {
+    // Only a service's owner can change its replicas.
+    if moves == Moves::All
+        && let Some(need) = need_for_replicas(on_site.sized)
+    {
+        return Some(need);
+    }
+    if on_site.sized.demand.is_dated {
+        return None;
+    }
+    Some(need_for_one_copy(on_site, moves))
+}
+
+/// `count` jobs of a workload. None if it takes several devices at once, or if its duration is not known on the whole
+/// GPU and on every profile that will do.
+fn batch_of(on_site: &WorkloadOnSite, count: usize) -> Option<Batch> {
+    let sized = on_site.sized;
+    if sized.advice.request_style.count > 1 || sized.advice.metric != Metric::DurationS {
+        return None;
+    }
+    let mut seconds = Vec::new();
+    for profile in placeable_profiles(on_site) {
+        seconds.push((profile, sized.candidate(profile)?.estimate));
+    }
+    Some(Batch {
+        workload: sized.advice.workload.to_string(),
+        count,
+        seconds,
+        whole_gpu_seconds: sized.candidate(sized.gpu.whole())?.estimate,
+    })
+}
+
+/// The jobs of each workload in a queue, in order of name and without those that have none.
+/// It refuses a queue that is too long.
+fn jobs_by_workload(queue: &[(String, usize)]) -> Result<BTreeMap<&str, usize>> {
     let jobs = queue
         .iter()
-        .fold(0, |sum: usize, (_, count)| sum.saturating_add(*count));
+        .map(|(_, count)| *count)
+        .fold(0, usize::saturating_add);
     if jobs > MAX_COUNT {
         return Err(Error::Usage(format!(
             "the queue has {jobs} jobs; the limit is {MAX_COUNT}"
         )));
     }
-    let mut batches: BTreeMap<usize, Vec<_>> = BTreeMap::new();
-    let counts = queue
-        .iter()
-        .map(|(name, count)| (name, *count))
-        .into_grouping_map()
-        .sum();
-    for (name, count) in counts.into_iter().filter(|(_, count)| *count > 0).sorted() {
-        let known = by_model
-            .iter()
-            .enumerate()
-            .filter_map(|(at, workloads_on_site)| {
-                let on_site = workloads_on_site
-                    .iter()
-                    .find(|on_site| on_site.sized.advice.workload == *name)?;
-                Some((on_site.sized.advice.runs, at, on_site.batch(count)?))
-            });
-        let (_, at, batch) = known.max_by_key(|found| found.0).ok_or_else(|| {
-            Error::Input(format!(
-                "the queue's {name:?} has no runs with a duration on one device of the GPUs at hand"
-            ))
-        })?;
-        batches.entry(at).or_default().push(batch);
+    let mut by_workload = BTreeMap::new();
+    for (name, count) in queue {
+        if *count > 0 {
+            *by_workload.entry(name.as_str()).or_default() += count;
+        }
     }
-    for (at, workloads_on_site) in by_model.iter_mut().enumerate() {
-        let queued = batches.get(&at).map_or(&[][..], Vec::as_slice);
-        workloads_on_site.retain(|on_site| {
-            queued
-                .iter()
-                .any(|batch| batch.workload == on_site.sized.advice.workload)
-        });
-        for advice in workloads_on_site
+    Ok(by_workload)
+}
+
+/// A batch, and the GPU model that it is to run on.
+struct BatchOnModel {
+    /// An index into [`ByModel`].
+    model: usize,
+    batch: Batch,
+}
+
+/// `count` jobs of the named workload, on the GPU model that has most of its runs among those where it makes a batch.
+/// None if it makes a batch on no model.
+fn batch_on_usual_model(by_model: &ByModel, name: &str, count: usize) -> Option<BatchOnModel> {
+    let with_runs = |(model, workloads_on_site): (usize, &Vec<WorkloadOnSite>)| {
+        let on_site = workloads_on_site
             .iter()
-            .map(|on_site| &on_site.sized.advice)
-            .filter(|advice| advice.verdict == Verdict::NoFit)
-        {
+            .find(|on_site| on_site.sized.advice.workload == name)?;
+        let batch = batch_of(on_site, count)?;
+        Some((on_site.sized.advice.runs, BatchOnModel { model, batch }))
+    };
+    let candidates = by_model.iter().enumerate().filter_map(with_runs);
+    let (_, with_most_runs) = candidates.max_by_key(|(runs, _)| *runs)?;
+    Some(with_most_runs)
+}
+
+/// The demand of a queue, which gives workloads' names and their numbers of jobs. `by_model` is left with only the
+/// workloads that are queued, each on one model.
+pub(crate) fn queued(
+    by_model: &mut ByModel,
+    queue: &[(String, usize)],
+    notes: &mut Vec<String>,
+) -> Result<Vec<(Gpu, Demand)>> {
+    let mut batches_by_model = vec![Vec::new(); by_model.len()];
+    for (name, count) in jobs_by_workload(queue)? {
+        let Some(BatchOnModel { model, batch }) = batch_on_usual_model(by_model, name, count)
+        else {
+            return Err(Error::Input(format!(
+                "the queue's {name:?} has no runs with a duration on one device of the GPUs at hand"
+            )));
+        };
+        batches_by_model[model].push(batch);
+    }
+    let mut demands = Vec::new();
+    for (workloads_on_site, batches) in by_model.iter_mut().zip(batches_by_model) {
+        workloads_on_site.retain(|on_site| {
+            let name = &on_site.sized.advice.workload;
+            batches.iter().any(|batch| batch.workload == *name)
+        });
+        note_workloads_without_fit(workloads_on_site, notes);
+        if let Some(first) = workloads_on_site.first() {
+            demands.push((Gpu::clone(&first.sized.gpu), Demand::Queue(batches)));
+        }
+    }
+    Ok(demands)
+}
+
+/// Adds a note for each workload that meets its target on no profile.
+fn note_workloads_without_fit(workloads_on_site: &[WorkloadOnSite], notes: &mut Vec<String>) {
+    for on_site in workloads_on_site {
+        let advice = &on_site.sized.advice;
+        if advice.verdict == Verdict::NoFit {
             let why = advice.reasons.first().map_or("", |reason| &reason.message);
             notes.push(format!(
                 "{:?} is planned on its closest profile, but none qualifies: {why}",
@@ -199,42 +251,10 @@ pub(crate) fn queued(
             ));
         }
     }
-    Ok(batches
-        .into_iter()
-        .map(|(at, batches)| (by_model[at][0].model(), Demand::Queue(batches)))
-        .collect())
 }
 
-fn of_model(workloads_on_site: &[WorkloadOnSite], aim: Aim) -> Option<(Gpu, Demand)> {
-    let own_instances = |on_site: &WorkloadOnSite| {
-        on_site
-            .replicas(aim.moves)
-            .or((!on_site.sized.demand.is_dated).then(|| on_site.one_copy(aim.moves)))
-    };
-    let (fixed, replayed): (Vec<_>, Vec<_>) = workloads_on_site
-        .iter()
-        .map(|on_site| own_instances(on_site).ok_or(on_site))
-        .partition_result();
-    let history = match aim.only_since(workloads_on_site) {
-        Some(since) => ReplayedJobs::of_latest(&replayed, aim.replayed, since),
-        None => ReplayedJobs::of(&replayed, aim.replayed),
-    };
-    let gpu = workloads_on_site.first()?.model();
-    if history.jobs.is_empty() {
-        return (!fixed.is_empty()).then_some((gpu, Demand::Needs(fixed)));
-    }
-    Some((
-        gpu,
-        Demand::History(Past {
-            history,
-            fixed,
-            goal: aim.goal,
-            moves: aim.moves,
-        }),
-    ))
-}
-
-/// Services get their rate, undated workloads an instance each, and dated jobs are replayed.
+/// The demand of the workloads as they ran: services get their rate, undated workloads an instance each, and dated
+/// jobs are replayed. `by_model` is left with only the workloads that are planned for.
 pub(crate) fn as_they_came(
     by_model: &mut ByModel,
     aim: Aim,
@@ -248,33 +268,16 @@ pub(crate) fn as_they_came(
         |on_site: &WorkloadOnSite| !on_site.sized.has_rate() && !on_site.sized.demand.is_dated;
     let mut undated = 0;
     for workloads_on_site in by_model.iter_mut() {
-        let is_stuck = |on_site: &mut WorkloadOnSite| {
-            on_site
-                .sized
-                .current
-                .is_some_and(|id| !on_site.sized.gpu[id].can_be_placed())
-        };
-        if let Some(model) = workloads_on_site
-            .extract_if(.., is_stuck)
-            .last()
-            .map(|on_site| &on_site.sized.gpu.name)
-        {
-            notes.push(format!(
-                "The placements on {model} are not known, so its slices are left as they are"
-            ));
-        }
+        drop_workloads_on_unplaceable_slices(workloads_on_site, notes);
         undated += workloads_on_site
             .iter()
             .filter(|on_site| is_undated(on_site))
             .count();
-        // Beside services, undated runs are benchmarks of something that nobody asked to serve.
-        workloads_on_site.retain(|on_site| !(has_services && is_undated(on_site)));
-        let needs = workloads_on_site
-            .iter_mut()
-            .filter_map(|on_site| on_site.needs.as_mut());
-        needs
-            .filter(|needs| needs.mover.is_some_and(|mover| !aim.moves.count_on(mover)))
-            .for_each(|needs| Arc::make_mut(needs).fix());
+        if has_services {
+            // Beside services, undated runs are benchmarks of something that nobody asked to serve.
+            workloads_on_site.retain(|on_site| !is_undated(on_site));
+        }
+        keep_only_counted_moves(workloads_on_site, aim.moves);
     }
     if undated > 0 {
         let fate = if has_services {
@@ -289,6 +292,73 @@ pub(crate) fn as_they_came(
     }
     by_model
         .iter()
-        .filter_map(|workloads_on_site| of_model(workloads_on_site, aim))
+        .filter_map(|workloads_on_site| demand_on_model(workloads_on_site, aim))
         .collect()
+}
+
+/// Removes one model's workloads that run on a profile whose placements are not known, with a note if there are any.
+/// A workload whose profile is not known stays.
+fn drop_workloads_on_unplaceable_slices(
+    workloads_on_site: &mut Vec<WorkloadOnSite>,
+    notes: &mut Vec<String>,
+) {
+    let is_unplaceable = |on_site: &WorkloadOnSite| {
+        let sized = on_site.sized;
+        sized
+            .current
+            .is_some_and(|profile| !sized.gpu[profile].can_be_placed())
+    };
+    if let Some(on_site) = workloads_on_site
+        .iter()
+        .find(|on_site| is_unplaceable(on_site))
+    {
+        let model = &on_site.sized.gpu.name;
+        notes.push(format!(
+            "The placements on {model} are not known, so its slices are left as they are"
+        ));
+    }
+    workloads_on_site.retain(|on_site| !is_unplaceable(on_site));
+}
+
+/// Leaves each workload where it is if its mover is not one that `moves` counts on.
+fn keep_only_counted_moves(workloads_on_site: &mut [WorkloadOnSite], moves: Moves) {
+    for on_site in workloads_on_site {
+        if let Some(needs) = &mut on_site.needs
+            && let Some(mover) = needs.mover
+            && !moves.count_on(mover)
+        {
+            Arc::make_mut(needs).leave_unmoved();
+        }
+    }
+}
+
+/// The demand of one model's workloads: a history if they have jobs to replay, and otherwise their fixed needs.
+/// None if they have neither.
+fn demand_on_model(workloads_on_site: &[WorkloadOnSite], aim: Aim) -> Option<(Gpu, Demand)> {
+    let gpu = Gpu::clone(&workloads_on_site.first()?.sized.gpu);
+    let mut fixed = Vec::new();
+    let mut replayed = Vec::new();
+    for on_site in workloads_on_site {
+        match fixed_need(on_site, aim.moves) {
+            Some(need) => fixed.push(need),
+            None => replayed.push(on_site),
+        }
+    }
+    let history = match aim.only_since(workloads_on_site) {
+        Some(since) => ReplayedJobs::of_latest(&replayed, aim.replayed, since),
+        None => ReplayedJobs::of(&replayed, aim.replayed),
+    };
+    let demand = if !history.jobs.is_empty() {
+        Demand::History(HistoryDemand {
+            history,
+            fixed,
+            goal: aim.goal,
+            moves: aim.moves,
+        })
+    } else if !fixed.is_empty() {
+        Demand::Needs(fixed)
+    } else {
+        return None;
+    };
+    Some((gpu, demand))
 }

@@ -1,4 +1,4 @@
-//! The nodes of a Site that a plan may cut.
+//! Sorts a site's nodes into those that a plan may cut and those that it leaves alone. It knows nothing of the demand.
 
 use std::{
     collections::BTreeMap,
@@ -6,9 +6,16 @@ use std::{
     time::{Duration, Instant},
 };
 
+use foldhash::HashMap;
 use itertools::Itertools;
 
-use super::{Effort, Need, Purpose, packing, solver::Budget, supply::Supply, units};
+use super::{
+    Effort, Need,
+    packing::{self, Packing},
+    solver::SolverBudget,
+    supply::Supply,
+    units,
+};
 use crate::{
     hardware::{Catalog, Gpu},
     model::{
@@ -19,144 +26,141 @@ use crate::{
     },
 };
 
-const UNPLACED: &str = "with slices whose placements the catalog lacks";
+const PLACEMENTS_NOT_KNOWN: &str = "with slices whose placements the catalog lacks";
+/// Packing one node's devices is a tiny program, so this is only a last resort.
+const TIME_TO_PACK_A_NODE: Duration = Duration::from_secs(60);
 
 /// A site's nodes, as a plan sees them.
 #[derive(Default)]
 pub(crate) struct Fleet {
-    /// Each has its `gpus`.
+    /// The nodes that a plan may cut, each with its `gpus` filled in.
     pub nodes: Vec<Node>,
     /// The offers of the other nodes.
     pub left_alone: Vec<Offer>,
+    /// Which nodes are left alone, and why.
     pub notes: Vec<String>,
 }
 
-/// The fewest GPUs that hold a node's devices. A listing does not say which GPU has which.
-fn fewest_gpus(gpu: &Gpu, devices: &[Devices]) -> Option<Vec<NodeGpu>> {
-    let need = |devices: &Devices| {
-        let profile = gpu
-            .id(devices.profile.as_deref()?)
-            .filter(|profile| gpu[*profile].can_be_placed())?;
-        Some(Need::Instances {
-            count: devices.count,
-            profiles: vec![profile],
-            purpose: Purpose::default(),
-        })
-    };
-    let needs: Vec<_> = devices.iter().map(need).collect::<Option<_>>()?;
-    let units = units::unlimited(devices.iter().map(|devices| devices.count).sum(), 1, false);
-    let never = AtomicBool::new(false);
-    let effort = Effort::new(Instant::now() + Duration::from_secs(60), &never);
-    let budget = Budget {
-        deadline: effort.deadline(),
-        relaxations: usize::MAX,
-        must_answer: true,
-    };
-    let mut packed = packing::pack(
-        Supply {
-            gpu,
-            units: &units,
-            fillers: &[],
-            is_real: false,
-        },
-        &needs,
-        budget,
-    );
-    let mut cards = Vec::new();
-    for layout in packed
-        .layouts
-        .iter()
-        .flatten()
-        .sorted_by_key(|layout| !layout.is_whole(gpu))
-    {
-        let exists = layout
-            .0
-            .iter()
-            .filter(|(profile, _)| packed.purposes[*profile].pop().is_some());
-        cards.push(NodeGpu::holding(
-            &gpu.name,
-            &exists
-                .map(|(profile, _)| gpu[*profile].name.as_str())
-                .collect_vec(),
-        ));
-    }
-    Some(
-        (0..)
-            .zip(cards)
-            .map(|(index, card)| NodeGpu { index, ..card })
-            .collect(),
-    )
-}
-
 impl Fleet {
+    /// Where a listing only counts a node's devices, its GPUs are inferred. A node is left alone if that cannot be done.
     pub fn of(site: &Site, catalog: &Catalog) -> Self {
-        let (mut fleet, mut others) = (Self::default(), BTreeMap::<&str, Vec<&str>>::new());
-        let mut packed = foldhash::HashMap::<&[Devices], Option<Vec<NodeGpu>>>::default();
+        let mut fleet = Self::default();
+        let mut left_alone_by_reason = BTreeMap::<&str, Vec<&str>>::new();
+        // Most nodes of a site have the same devices, so each list of them is packed once.
+        let mut inferred = HashMap::<&[Devices], Option<Vec<NodeGpu>>>::default();
         for node in site.nodes() {
-            let pack = || {
-                fewest_gpus(
-                    catalog.get(node.devices.first()?.gpu.as_deref()?)?,
-                    &node.devices,
-                )
-            };
-            let gpus = match node.why_left_alone() {
-                Some(why) => Err(why),
-                None if node.gpus.is_empty() => packed
+            let gpus = if let Some(why) = node.why_left_alone() {
+                Err(why)
+            } else if node.gpus.is_empty() {
+                let gpus = inferred
                     .entry(&node.devices)
-                    .or_insert_with(pack)
-                    .clone()
-                    .ok_or(UNPLACED),
-                None => Ok(node.gpus.clone()),
+                    .or_insert_with(|| infer_gpus(catalog, &node.devices));
+                gpus.clone().ok_or(PLACEMENTS_NOT_KNOWN)
+            } else {
+                Ok(node.gpus.clone())
             };
             match gpus {
                 Ok(gpus) => fleet.add(node, gpus, site),
                 Err(why) => {
-                    others.entry(why).or_default().push(&node.name);
+                    left_alone_by_reason
+                        .entry(why)
+                        .or_default()
+                        .push(&node.name);
                     fleet.leave_alone(node, site);
                 }
             }
         }
-        let note = |(why, names): (&str, Vec<&str>)| {
-            format!(
+        for (why, names) in left_alone_by_reason {
+            fleet.notes.push(format!(
                 "The plan leaves alone {} {why}: {}",
                 show_count(names.len(), "node"),
                 show_some(names.iter(), ", ")
-            )
-        };
-        fleet.notes = others.into_iter().map(note).collect();
+            ));
+        }
         fleet
     }
 
-    fn add(&mut self, node: &Node, gpus: Vec<NodeGpu>, site: &Site) {
-        let placed = |card: NodeGpu| NodeGpu {
-            place: site.place_of(&node.name, &card.model).unwrap_or_default(),
-            ..card
-        };
+    /// Adds a node that may be cut. A GPU for which the site has no place gets the first.
+    fn add(&mut self, node: &Node, mut gpus: Vec<NodeGpu>, site: &Site) {
+        for card in &mut gpus {
+            card.place = site.place_of(&node.name, &card.model).unwrap_or_default();
+        }
         self.nodes.push(Node {
-            gpus: gpus.into_iter().map(placed).collect(),
+            gpus,
             ..node.clone()
         });
     }
 
+    /// Adds the offers of a node that may not be cut. A node that is out of service offers nothing, and neither do
+    /// devices whose GPU model or place is not known.
     fn leave_alone(&mut self, node: &Node, site: &Site) {
-        for devices in node.devices.iter().filter(|_| !node.is_out) {
-            let Some(place) = devices
-                .gpu
-                .as_deref()
-                .and_then(|model| site.place_of(&node.name, model))
-            else {
-                continue;
-            };
-            let (gpu, profile) = (devices.gpu.clone(), devices.profile.clone());
-            self.left_alone.push(Offer {
-                gpu,
-                profile,
-                place,
-                healthy: devices.count,
-                ..Offer::default()
-            });
+        if node.is_out {
+            return;
+        }
+        for devices in &node.devices {
+            if let Some(model) = &devices.gpu
+                && let Some(place) = site.place_of(&node.name, model)
+            {
+                self.left_alone.push(Offer {
+                    gpu: devices.gpu.clone(),
+                    profile: devices.profile.clone(),
+                    place,
+                    healthy: devices.count,
+                    ..Offer::default()
+                });
+            }
         }
     }
+}
+
+/// The fewest GPUs that hold a node's devices, all of the first one's model. A listing does not say which GPU has which.
+/// None if the model, a profile or a profile's placements are not known.
+fn infer_gpus(catalog: &Catalog, devices: &[Devices]) -> Option<Vec<NodeGpu>> {
+    let model = devices.first()?.gpu.as_deref()?;
+    let gpu = catalog.get(model)?;
+    let mut needs = Vec::new();
+    for alike in devices {
+        let profile = gpu.id(alike.profile.as_deref()?)?;
+        if !gpu[profile].can_be_placed() {
+            return None;
+        }
+        needs.push(Need::of_profile(profile, alike.count));
+    }
+    let one_for_each_device = devices.iter().map(|alike| alike.count).sum();
+    let supply = Supply {
+        gpu,
+        units: &units::made_up(one_for_each_device, 1, false),
+        fillers: &[],
+        is_real: false,
+    };
+    let never_cancelled = AtomicBool::new(false);
+    let effort = Effort::new(Instant::now() + TIME_TO_PACK_A_NODE, &never_cancelled);
+    let packing = packing::pack(supply, &needs, SolverBudget::until(effort.deadline()));
+    Some(gpus_without_spares(gpu, packing))
+}
+
+/// A packing's GPUs, whole ones first, with only the instances that were asked for.
+fn gpus_without_spares(gpu: &Gpu, mut packing: Packing) -> Vec<NodeGpu> {
+    let whole_first = packing
+        .layouts
+        .iter()
+        .flatten()
+        .sorted_by_key(|layout| !layout.is_whole(gpu));
+    let mut cards = Vec::new();
+    for (index, layout) in (0..).zip(whole_first) {
+        let mut names = Vec::new();
+        for profile in layout.each_profile() {
+            // Each instance that was asked for has one purpose.
+            if packing.purposes[profile].pop().is_some() {
+                names.push(gpu[profile].name.as_str());
+            }
+        }
+        cards.push(NodeGpu {
+            index,
+            ..NodeGpu::holding(&gpu.name, &names)
+        });
+    }
+    cards
 }
 
 /// A site that has every profile wherever `nodes` could be cut. What a job can get there, it can get after a recut.
@@ -169,23 +173,23 @@ pub(crate) fn with_every_profile(
         .iter()
         .flat_map(|node| node.gpus.iter().map(move |card| (node, card)));
     let mut all = site.nodes().to_vec();
-    for (node, first) in cards.unique_by(|(_, card)| (&card.model, card.place)) {
-        for profile in gpu_of(&first.model)
-            .profiles
-            .iter()
-            .filter(|profile| Site::can_offer(node, profile))
-        {
-            let cut = site.recut(node, vec![NodeGpu::holding(&first.model, &[&profile.name])]);
-            all.push(Node {
-                name: format!("{} as {} {}", node.name, first.model, profile.name),
-                ..cut
-            });
+    // The same jobs reach all GPUs of a model in one place, so one node stands for them all.
+    for (node, card) in cards.unique_by(|(_, card)| (&card.model, card.place)) {
+        for profile in &gpu_of(&card.model).profiles {
+            if Site::can_offer(node, profile) {
+                let recut = site.recut(node, vec![NodeGpu::holding(&card.model, &[&profile.name])]);
+                all.push(Node {
+                    name: format!("{} as {} {}", node.name, card.model, profile.name),
+                    ..recut
+                });
+            }
         }
     }
     site.with_nodes(all)
 }
 
-/// Marks the nodes of which only the counts are known.
+/// Marks the planned nodes for which the site only counts devices, and adds a note if any of those changes.
+/// A made-up node, which the site lacks, is not marked.
 pub(crate) fn mark_inferred(plan: &mut Plan, site: &Site) {
     for node in &mut plan.nodes {
         node.is_inferred = site

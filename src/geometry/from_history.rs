@@ -1,115 +1,118 @@
 //! Plans one GPU model from its history: seeds the search with the exact solver, and writes the result into the plan.
+//! It does not know how a layout is judged.
+
+use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
 use super::{
     GPUS_PER_NODE, MAX_COUNT, Need, Purpose, Rules,
-    choice::{Choice, Chooser},
-    cuts::{Cuts, Space},
+    choice::{LayoutChoice, LayoutChooser, SearchStart},
+    cuts::{FleetCuts, LayoutSpace},
+    draft::{ComparedReplays, PlanDraft},
+    from_needs,
     history::{
-        Past,
-        search::{Fixed, Proposal, Search},
+        HistoryDemand, arrivals,
+        capacity::InstancesOutsideSearch,
+        judge::{LayoutJudge, LayoutProposal},
     },
     layouts::Layout,
+    needs::least_instances,
     nodes, packing,
-    planner::{Planner, least_instances},
-    solver::Budget,
-    supply::Supply,
+    solver::SolverBudget,
+    supply::{CutUnit, Supply},
     units,
 };
 use crate::{
-    decision::room::{Counts, Replay, ReplayedJobs},
+    decision::room::{Replay, ReplayedJobs},
     error::{Error, Result},
     hardware::{Gpu, PerProfile, Profile, ProfileId},
     model::{
         display::show_count,
-        plan::{Comparison, Goal, PlanAdvice, ReplayResult, Unplaced},
+        plan::Goal,
         site::{self, Node},
     },
 };
 
 /// The first guess at a layout, and a fleet that is made up, have room for this part of the busy time.
 const PART_OF_BUSY_TIME: f64 = 0.95;
-/// Each seed may take this part of the work that is left.
-const SEEDING: usize = 8;
+const ALL_OF_BUSY_TIME: f64 = 1.0;
+/// Each seed may take one in so many parts of the work that is left.
+const WORK_OF_A_SEED_ONE_IN: usize = 8;
 /// A seed is only a start, so its solver stops after so many relaxations.
 const SEED_RELAXATIONS: usize = 200;
-/// Placing the fixed instances may take this part of the work.
-const PLACING: usize = 3;
+/// Placing the fixed instances may take one in so many parts of the work.
+const WORK_OF_PLACING_ONE_IN: usize = 3;
 
-/// The replays of all GPU models.
-#[derive(Default)]
-pub(super) struct Replays {
-    today: Replay,
-    proposal: Replay,
-    with_policy_only: Replay,
-    with_old_requests: Replay,
-    is_worthwhile: bool,
-    waits_known: bool,
+/// Searches for the layouts that serve a history best, and writes the result into the draft.
+pub(super) fn plan(
+    draft: &mut PlanDraft,
+    supply: Supply,
+    mut demand: HistoryDemand,
+    budget: SolverBudget,
+) -> Result<()> {
+    let gpu = supply.gpu;
+    demand.fixed = from_needs::with_reserve(gpu, draft.rules.reserve, demand.fixed)?;
+    if draft.rules.proposal.is_some() {
+        // An operator's own layouts use the fleet as it is, so only their waits can be judged.
+        demand.goal = Some(Goal::Waits);
+    }
+    // The search proves nothing about the best layouts.
+    draft.plan.gap = None;
+    draft.replays.waits_known |= demand.history.has_submissions;
+    if supply.is_real {
+        leave_out_too_wide(draft, supply, &mut demand.history);
+        refuse_too_many_devices(gpu, &demand.history)?;
+        plan_on(draft, supply, 0, &demand, budget);
+    } else {
+        refuse_too_many_devices(gpu, &demand.history)?;
+        plan_on_new_gpus(draft, supply, demand, budget);
+    }
+    Ok(())
 }
 
-impl Replays {
-    /// None if no job was replayed. `has_changes` may come from a model that has none.
-    pub fn comparison(&self, gpus_used: usize, has_changes: bool) -> Option<Comparison> {
-        Some(Comparison {
-            advice: if self.is_worthwhile || has_changes {
-                PlanAdvice::Apply
-            } else {
-                PlanAdvice::Keep
-            },
-            waits_known: self.waits_known,
-            today: Some(self.today.result()).filter(|today| today.jobs > 0)?,
-            proposal: ReplayResult {
-                gpus: gpus_used,
-                ..self.proposal.result()
-            },
-            proposal_with_policy_only: self.with_policy_only.result(),
-            proposal_with_old_requests: self.with_old_requests.result(),
-        })
+/// Makes up the whole GPUs that the history would need, and plans on those. Unless another goal was asked for, the
+/// plan keeps as few of them as it can.
+fn plan_on_new_gpus(
+    draft: &mut PlanDraft,
+    supply: Supply,
+    mut demand: HistoryDemand,
+    budget: SolverBudget,
+) {
+    let gpu = supply.gpu;
+    let for_jobs = arrivals::whole_gpus_at_once(&demand.history, gpu, PART_OF_BUSY_TIME);
+    let mut count = for_jobs + least_instances(&demand.fixed);
+    if draft.rules.single {
+        count = count.next_multiple_of(GPUS_PER_NODE);
+    }
+    let made_up = site::uniform(&gpu.name, count, GPUS_PER_NODE);
+    let first_node = draft.add_made_up_nodes(&made_up);
+    let units = units::of_nodes(gpu, &made_up, draft.rules);
+    demand.goal.get_or_insert(Goal::Gpus);
+    plan_on(
+        draft,
+        supply.with_units(&units),
+        first_node,
+        &demand,
+        budget,
+    );
+    draft.drop_unneeded_gpus(first_node);
+}
+
+/// Removes the jobs that took more GPUs than the supply has, with a caution if there are any.
+fn leave_out_too_wide(draft: &mut PlanDraft, supply: Supply, history: &mut ReplayedJobs) {
+    let left_out = history.leave_out_wider_than(supply.gpus());
+    if left_out > 0 {
+        draft.plan.cautions.push(format!(
+            "The replay leaves out {} that took more {} GPUs than the fleet has",
+            show_count(left_out, "job"),
+            supply.gpu.name
+        ));
     }
 }
 
-/// One instance that takes a whole GPU is not.
-fn is_worth_cutting(profile: &Profile) -> bool {
-    profile.share < 1.0 && profile.can_be_placed()
-}
-
-/// The profiles that a layout may have.
-fn wanted(gpu: &Gpu, history: &ReplayedJobs, fixed: &PerProfile<usize>) -> Vec<ProfileId> {
-    let asked = history
-        .workloads
-        .iter()
-        .flat_map(|needs| needs.acceptable.iter());
-    let slices = asked.filter(|profile| is_worth_cutting(&gpu[*profile]));
-    slices
-        .chain(gpu.ids().filter(|profile| fixed[*profile] > 0))
-        .sorted()
-        .dedup()
-        .collect()
-}
-
-/// What the exact solver is asked for: the fixed instances, and enough for the jobs that ran at once.
-fn needs_at(gpu: &Gpu, history: &ReplayedJobs, fixed: &PerProfile<usize>, part: f64) -> Vec<Need> {
-    let of = |(profile, count): (ProfileId, &usize)| Need::Instances {
-        count: *count,
-        profiles: vec![profile],
-        purpose: Purpose::default(),
-    };
-    let fixed = fixed.iter().filter(|(_, count)| **count > 0).map(of);
-
-    let coming =
-        history
-            .concurrent_needs(gpu, part)
-            .into_iter()
-            .map(|need| match need.profiles()[0] {
-                profile if is_worth_cutting(&gpu[profile]) => need,
-                _ => of((gpu.whole(), &need.least_instances())),
-            });
-    fixed.chain(coming).collect()
-}
-
-fn refuse_too_many(gpu: &Gpu, history: &ReplayedJobs) -> Result<()> {
-    let at_once = least_instances(&history.concurrent_needs(gpu, 1.0));
+fn refuse_too_many_devices(gpu: &Gpu, history: &ReplayedJobs) -> Result<()> {
+    let at_once = least_instances(&arrivals::instances_at_once(history, gpu, ALL_OF_BUSY_TIME));
     if at_once > MAX_COUNT {
         let model = &gpu.name;
         return Err(Error::Input(format!(
@@ -119,66 +122,205 @@ fn refuse_too_many(gpu: &Gpu, history: &ReplayedJobs) -> Result<()> {
     Ok(())
 }
 
-fn seeds(space: &mut Space, past: &Past, fixed: &PerProfile<usize>, budget: Budget) -> Vec<Cuts> {
-    let seed = |part: f64| {
-        let budget = Budget {
-            deadline: budget.deadline.first_of(SEEDING),
-            relaxations: SEED_RELAXATIONS,
-            ..budget
-        };
-        let packing = packing::pack(
-            space.supply,
-            &needs_at(space.supply.gpu, &past.history, fixed, part),
-            budget,
-        );
-        space.cuts_of(&packing.layouts)
+/// Chooses layouts for a supply whose nodes are in the draft already, from `first_node` on, and writes them there.
+fn plan_on(
+    draft: &mut PlanDraft,
+    supply: Supply,
+    first_node: usize,
+    demand: &HistoryDemand,
+    budget: SolverBudget,
+) {
+    let gpu = supply.gpu;
+    let history = &demand.history;
+    let rules = draft.rules;
+
+    // The fixed needs are packed first, only to learn which profiles they take.
+    let fixed = packing::pack(
+        supply,
+        &demand.fixed,
+        budget.first_of(WORK_OF_PLACING_ONE_IN),
+    );
+    from_needs::note_unplaced(draft, gpu, &demand.fixed, &fixed);
+    let outside = InstancesOutsideSearch::new(gpu, &fixed.purposes, rules.left_alone);
+
+    let mut space = LayoutSpace::new(supply, &wanted_profiles(gpu, history, &outside.fixed));
+    let start = match (rules.proposal, draft.fleet) {
+        (Some(proposal), Some(fleet)) => {
+            SearchStart::Proposed(space.pin_to(&proposed_layouts(supply, fleet, proposal)))
+        }
+        _ => SearchStart::Seeds(seeds(&mut space, history, &outside.fixed, budget)),
     };
-    [PART_OF_BUSY_TIME, 1.0]
-        .into_iter()
-        .dedup()
-        .map(seed)
-        .dedup()
-        .collect()
+    let mut judge = LayoutJudge::new(demand, &space, &outside, budget.deadline);
+    let chooser = LayoutChooser {
+        space: &space,
+        demand,
+        rules,
+        nodes: &draft.plan.nodes,
+        first_node,
+    };
+    let choice = chooser.choose(&mut judge, start);
+
+    let today = match draft.fleet {
+        Some(fleet) if rules.single || rules.reserve > 0 => {
+            &replay_without_new_rules(fleet, rules, supply, demand, &outside)
+        }
+        _ => &judge.today.replay,
+    };
+    add_replays(
+        &mut draft.replays,
+        today,
+        &judge,
+        &choice,
+        rules.prices.of(&gpu.name),
+    );
+    draft.note_goal(judge.goal);
+
+    let purposes = purposes_in_use(&space, &choice.proposal, judge.goal, fixed.purposes);
+    let planned_nodes = &mut draft.plan.nodes[first_node..];
+    let without_room = nodes::apply(planned_nodes, supply, &choice.layouts, purposes);
+    if note_stranded(draft, gpu, &choice.proposal.replay, &without_room) {
+        let needs = needs_at_once(gpu, history, &outside.fixed, PART_OF_BUSY_TIME);
+        from_needs::note_missing_gpus(draft, supply, &needs, None, budget);
+    }
 }
 
-/// Each unit's layout in the operator's own proposal, or else today's.
-fn proposed(supply: Supply, fleet: &[Node], proposal: &[Node]) -> Vec<Option<Layout>> {
-    let by_name = proposal.iter().into_group_map_by(|node| &node.name);
-    let of = |(node, position): (usize, usize)| {
-        let (listed, index) = (
-            by_name.get(&fleet[node].name)?.first()?,
-            fleet[node].gpus[position].index,
-        );
-        units::today(
-            supply.gpu,
-            listed.gpus.iter().find(|card| card.index == index)?,
-        )
-    };
-    supply
-        .units
+/// Whether a layout may be cut to offer a profile. One instance that fills a GPU is no gain on that GPU.
+fn is_worth_cutting(profile: &Profile) -> bool {
+    profile.share < 1.0 && profile.can_be_placed()
+}
+
+/// The profiles that a layout may be cut for: the slices that any workload accepts, and those of the fixed instances.
+fn wanted_profiles(gpu: &Gpu, history: &ReplayedJobs, fixed: &PerProfile<usize>) -> Vec<ProfileId> {
+    let slices = history
+        .workloads
         .iter()
-        .map(|unit| of(unit.gpus[0]).or(unit.today.clone()))
-        .collect()
+        .flat_map(|needs| needs.acceptable.iter())
+        .filter(|profile| is_worth_cutting(&gpu[*profile]));
+    let of_fixed = gpu.ids().filter(|profile| fixed[*profile] > 0);
+    slices.chain(of_fixed).sorted().dedup().collect()
 }
 
-/// The `fixed` instances, and as many more as the replay held at once.
-fn purposes(
-    space: &Space,
-    chosen: &Proposal,
+/// The fixed instances, and enough more for the jobs that ran at once during `part` of the busy time.
+/// Jobs whose profile is not worth cutting get whole GPUs.
+fn needs_at_once(
+    gpu: &Gpu,
+    history: &ReplayedJobs,
+    fixed: &PerProfile<usize>,
+    part: f64,
+) -> Vec<Need> {
+    let mut needs = Vec::new();
+    for (profile, &count) in fixed.iter() {
+        if count > 0 {
+            needs.push(Need::of_profile(profile, count));
+        }
+    }
+    for need in arrivals::instances_at_once(history, gpu, part) {
+        if is_worth_cutting(&gpu[need.profiles()[0]]) {
+            needs.push(need);
+        } else {
+            needs.push(Need::of_profile(gpu.whole(), need.least_instances()));
+        }
+    }
+    needs
+}
+
+/// Layouts for the search to start from: the solver's for most of the busy time, and its for all of it if they differ.
+fn seeds(
+    space: &mut LayoutSpace,
+    history: &ReplayedJobs,
+    fixed: &PerProfile<usize>,
+    budget: SolverBudget,
+) -> Vec<FleetCuts> {
+    let mut seeds = Vec::new();
+    for part in [PART_OF_BUSY_TIME, ALL_OF_BUSY_TIME] {
+        let budget = budget
+            .first_of(WORK_OF_A_SEED_ONE_IN)
+            .with_relaxations(SEED_RELAXATIONS);
+        let needs = needs_at_once(space.supply.gpu, history, fixed, part);
+        let packing = packing::pack(space.supply, &needs, budget);
+        seeds.push(space.cuts_of(&packing.layouts));
+    }
+    seeds.dedup();
+    seeds
+}
+
+/// Each unit's layout in the operator's own proposal, which is read from the unit's first GPU. A unit keeps today's
+/// layout if the proposal lacks that GPU, or gives it a layout that is not understood.
+fn proposed_layouts(supply: Supply, fleet: &[Node], proposal: &[Node]) -> Vec<Option<Layout>> {
+    let by_name = proposal.iter().into_group_map_by(|node| &node.name);
+    let in_proposal = |unit: &CutUnit| {
+        let first_gpu = unit.gpus[0];
+        let node = &fleet[first_gpu.node];
+        let index = node.gpus[first_gpu.position].index;
+        let proposed_node = by_name.get(&node.name)?.first()?;
+        let card = proposed_node.gpus.iter().find(|card| card.index == index)?;
+        units::todays_layout(supply.gpu, card)
+    };
+    let layout = |unit: &CutUnit| in_proposal(unit).or_else(|| unit.today.clone());
+    supply.units.iter().map(layout).collect()
+}
+
+/// Replays the history on the fleet as it really is. The search's own "today" has the reserve taken out and is under
+/// the `single` strategy, if the rules ask for those.
+fn replay_without_new_rules(
+    fleet: &[Node],
+    rules: &Rules,
+    supply: Supply,
+    demand: &HistoryDemand,
+    outside: &InstancesOutsideSearch,
+) -> Replay {
+    let mut nodes = fleet.to_vec();
+    for node in &mut nodes {
+        node.has_one_profile = false;
+    }
+    let rules = Rules {
+        single: false,
+        ..rules.clone()
+    };
+    let units = units::of_nodes(supply.gpu, &nodes, &rules);
+    let space = LayoutSpace::new(supply.with_units(&units), &[]);
+    let outside = outside.without_reserve();
+    LayoutJudge::new(demand, &space, &outside, rules.deadline)
+        .today
+        .replay
+}
+
+/// Adds one GPU model's replays to those that the plan compares. `price` is that of a whole GPU for an hour.
+fn add_replays(
+    replays: &mut ComparedReplays,
+    today: &Replay,
+    judge: &LayoutJudge,
+    choice: &LayoutChoice,
+    price: Option<f64>,
+) {
+    let cuts = &choice.proposal.cuts;
+    let with_policy_only = judge.replay(cuts, &choice.asks_without_owners).replay;
+    let with_old_requests = judge.replay(cuts, &judge.today.asks).replay;
+    replays.today.add(today, price);
+    replays.proposal.add(&choice.proposal.replay, price);
+    replays.with_policy_only.add(&with_policy_only, price);
+    replays.with_old_requests.add(&with_old_requests, price);
+    replays.is_worthwhile |= choice.is_worthwhile;
+}
+
+/// A purpose for each instance that is in use: the `fixed` ones, and as many more as the replay held at once.
+/// The plan shows every other instance as a spare.
+fn purposes_in_use(
+    space: &LayoutSpace,
+    chosen: &LayoutProposal,
     goal: Goal,
     fixed: PerProfile<Vec<Purpose>>,
 ) -> PerProfile<Vec<Purpose>> {
-    let (whole, mut purposes) = (space.supply.gpu.whole(), fixed);
+    let whole = space.supply.gpu.whole();
     let instances = space.instances(&chosen.cuts);
+    let mut purposes = fixed;
     for (profile, peak) in chosen.peaks.iter() {
-        // Part of the peak may have been on nodes that the plan leaves alone.
-        let (fixed, is_all) = (
-            purposes[profile].len(),
-            profile == whole && goal == Goal::Gpus,
-        );
-        let in_use = if is_all {
+        let fixed = purposes[profile].len();
+        let in_use = if profile == whole && goal == Goal::Gpus {
+            // The search has already dropped each whole GPU that is not needed.
             instances[profile]
         } else {
+            // Part of the peak may have been on nodes that the plan leaves alone.
             instances[profile].min(fixed + peak)
         };
         purposes[profile].resize(in_use.max(fixed), Purpose::default());
@@ -186,234 +328,29 @@ fn purposes(
     purposes
 }
 
-impl Planner<'_> {
-    pub(super) fn add_history(
-        &mut self,
-        supply: Supply,
-        mut past: Past,
-        budget: Budget,
-    ) -> Result<()> {
-        let gpu = supply.gpu;
-        past.fixed = self.with_reserve(gpu, std::mem::take(&mut past.fixed))?;
-        past.goal = if self.rules.proposal.is_some() {
-            Some(Goal::Waits)
-        } else {
-            past.goal
-        };
-        self.plan.gap = None;
-        self.replays.waits_known |= past.history.has_submissions;
-        if self.fleet.is_some() {
-            self.leave_out_too_wide(supply, &mut past.history);
-        }
-        refuse_too_many(gpu, &past.history)?;
-        if self.fleet.is_some() {
-            self.search(supply, 0, &past, budget);
-            return Ok(());
-        }
-
-        let count =
-            past.history.whole_gpus_at_once(gpu, PART_OF_BUSY_TIME) + least_instances(&past.fixed);
-        let count = if self.rules.single {
-            count.next_multiple_of(GPUS_PER_NODE)
-        } else {
-            count
-        };
-        let assumed = site::uniform(&gpu.name, count, GPUS_PER_NODE);
-        let (first, units) = (
-            self.add_nodes(&assumed),
-            units::units(gpu, &assumed, self.rules),
-        );
-        past.goal = past.goal.or(Some(Goal::Gpus));
-        self.search(
-            Supply {
-                units: &units,
-                ..supply
-            },
-            first,
-            &past,
-            budget,
-        );
-        self.drop_unneeded_gpus(first);
-        Ok(())
-    }
-
-    fn leave_out_too_wide(&mut self, supply: Supply, history: &mut ReplayedJobs) {
-        if let too_wide @ 1.. = history.leave_out_wider_than(supply.gpus()) {
-            let (jobs, model) = (show_count(too_wide, "job"), &supply.gpu.name);
-            let caution = format!(
-                "The replay leaves out {jobs} that took more {model} GPUs than the fleet has"
-            );
-            self.plan.cautions.push(caution);
+/// Records the fixed instances that are `without_room`, and the jobs that never start in the replay.
+/// Returns true if there are any of either.
+fn note_stranded(
+    draft: &mut PlanDraft,
+    gpu: &Gpu,
+    replay: &Replay,
+    without_room: &PerProfile<Vec<Purpose>>,
+) -> bool {
+    // Within a profile, what names no workload is listed first.
+    let mut counts = BTreeMap::<(ProfileId, Option<String>), usize>::new();
+    for (profile, purposes) in without_room.iter() {
+        for purpose in purposes {
+            *counts
+                .entry((profile, purpose.workload.clone()))
+                .or_default() += 1;
         }
     }
-
-    /// Of the made-up nodes from `first` on.
-    fn drop_unneeded_gpus(&mut self, first: usize) {
-        for mut node in self.plan.nodes.split_off(first) {
-            node.gpus
-                .retain(|gpu| gpu.used || gpu.reserved || gpu.changed);
-            node.gpus
-                .iter_mut()
-                .zip(0..)
-                .for_each(|(gpu, index)| gpu.index = index);
-            node.name = format!("node-{}", self.plan.nodes.len() + 1);
-            self.plan
-                .nodes
-                .extend((!node.gpus.is_empty()).then_some(node));
-        }
+    for job in &replay.stranded {
+        *counts.entry((job.profile, None)).or_default() += job.devices;
     }
-
-    /// The units' nodes begin at `first` in the plan.
-    fn search(&mut self, supply: Supply, first: usize, past: &Past, budget: Budget) {
-        let (gpu, history) = (supply.gpu, &past.history);
-        let packed = packing::pack(
-            supply,
-            &past.fixed,
-            Budget {
-                deadline: budget.deadline.first_of(PLACING),
-                ..budget
-            },
-        );
-        self.note_unplaced(gpu, &past.fixed, &packed);
-        let fixed = Fixed {
-            all: packed.purposes.map(|_, purposes| purposes.len()),
-            in_use: packed
-                .purposes
-                .map(|_, purposes| purposes.iter().filter(|purpose| !purpose.reserved).count()),
-            beside: Counts::of(
-                gpu,
-                self.rules
-                    .left_alone
-                    .iter()
-                    .filter(|offer| offer.gpu.as_deref() == Some(&gpu.name)),
-            ),
-        };
-        let mut space = Space::new(supply, &wanted(gpu, history, &fixed.all));
-        let given = self.rules.proposal.zip(self.fleet);
-        let given =
-            given.map(|(proposal, fleet)| space.pinned_to(&proposed(supply, fleet, proposal)));
-        let seeds = if given.is_none() {
-            seeds(&mut space, past, &fixed.all, budget)
-        } else {
-            Vec::new()
-        };
-
-        let mut search = Search::new(past, &space, &fixed, budget.deadline);
-        let chooser = Chooser {
-            space: &space,
-            past,
-            rules: self.rules,
-            nodes: &self.plan.nodes,
-            first,
-        };
-        let choice = chooser.choose(&mut search, given, seeds);
-        let today = self.without_new_rules(supply, past, &fixed, budget);
-        self.note_replays(
-            gpu,
-            today.as_ref().unwrap_or(&search.today.replay),
-            &search,
-            &choice,
-        );
-        let purposes = purposes(&space, &choice.proposal, search.goal, packed.purposes);
-        let left = nodes::apply(
-            &mut self.plan.nodes[first..],
-            gpu,
-            supply.units,
-            &choice.layouts,
-            purposes,
-        );
-        if self.note_stranded(gpu, &choice.proposal.replay, &left) {
-            self.note_missing_gpus(
-                supply,
-                &needs_at(gpu, history, &fixed.all, PART_OF_BUSY_TIME),
-                usize::MAX,
-                budget,
-            );
-        }
+    let is_any_stranded = !counts.is_empty();
+    for ((profile, workload), count) in counts {
+        draft.note_unplaced(gpu, workload, Some(profile), count);
     }
-
-    /// The search starts from today's fleet with the reserve taken out, and under `single`. This replays it as it is.
-    fn without_new_rules(
-        &self,
-        supply: Supply,
-        past: &Past,
-        fixed: &Fixed,
-        budget: Budget,
-    ) -> Option<Replay> {
-        let fleet = self
-            .fleet
-            .filter(|_| self.rules.single || self.rules.reserve > 0)?;
-        let as_they_are = fleet.iter().map(|node| Node {
-            has_one_profile: false,
-            ..node.clone()
-        });
-        let units = units::units(
-            supply.gpu,
-            &as_they_are.collect_vec(),
-            &Rules {
-                single: false,
-                ..self.rules.clone()
-            },
-        );
-        let space = Space::new(
-            Supply {
-                units: &units,
-                ..supply
-            },
-            &[],
-        );
-        let fixed = Fixed {
-            all: fixed.in_use.clone(),
-            in_use: fixed.in_use.clone(),
-            beside: fixed.beside.clone(),
-        };
-        Some(
-            Search::new(past, &space, &fixed, budget.deadline)
-                .today
-                .replay,
-        )
-    }
-
-    fn note_replays(&mut self, gpu: &Gpu, today: &Replay, search: &Search, choice: &Choice) {
-        let (price, chosen) = (self.rules.prices.of(&gpu.name), &choice.proposal);
-        self.replays.today.add(today, price);
-        self.replays.proposal.add(&chosen.replay, price);
-        self.replays.with_policy_only.add(
-            &search.replayed(&chosen.cuts, &choice.asks_without_owners).0,
-            price,
-        );
-        self.replays
-            .with_old_requests
-            .add(&search.replayed(&chosen.cuts, &search.today.asks).0, price);
-        self.replays.is_worthwhile |= choice.is_worthwhile;
-        self.plan.goal = self.plan.goal.min(Some(search.goal)).or(Some(search.goal));
-    }
-
-    /// Returns whether anything is.
-    fn note_stranded(
-        &mut self,
-        gpu: &Gpu,
-        replay: &Replay,
-        left: &PerProfile<Vec<Purpose>>,
-    ) -> bool {
-        let fixed = left.iter().flat_map(|(id, left)| {
-            left.iter()
-                .map(move |purpose| ((id, purpose.workload.clone()), 1))
-        });
-        let jobs = replay
-            .stranded
-            .iter()
-            .map(|(profile, devices)| ((*profile, None), *devices));
-        let counts = fixed.chain(jobs).into_grouping_map().sum();
-        let is_any = !counts.is_empty();
-        self.plan.unplaced.extend(counts.into_iter().sorted().map(
-            |((profile, workload), count)| Unplaced {
-                gpu: gpu.name.to_string(),
-                workload,
-                profile: Some(gpu[profile].name.to_string()),
-                count,
-            },
-        ));
-        is_any
-    }
+    is_any_stranded
 }

@@ -1,117 +1,134 @@
 //! A quick answer for services: each takes its cheapest replicas, and only their numbers are packed exactly.
+//! It proves nothing about the fewest GPUs.
 
 use itertools::Itertools;
 
 use super::{
     Need, Purpose, Replica,
     packing::{Packing, solve},
-    solver::Budget,
+    solver::SolverBudget,
     supply::Supply,
 };
-use crate::hardware::Profile;
+use crate::hardware::{Gpu, Profile};
 
-type Price = fn(&Profile) -> f64;
+/// A measure of how much of a GPU one instance uses up.
+type ProfileCost = fn(&Profile) -> f64;
 
-/// What a profile costs depends on what fits beside it, so several prices are tried.
-const PRICES: [Price; 3] = [
+/// What a profile uses up depends on what fits beside it, so several measures are tried.
+const PROFILE_COSTS: [ProfileCost; 3] = [
     |profile| profile.share,
     |profile| f64::from(profile.compute_slices),
     |profile| 1.0 / f64::from(profile.max),
 ];
 
-/// Copies of one replica and one more for what is left of the rate, with the price of them all.
-fn cheapest<'a>(
-    supply: Supply,
-    rate: f64,
-    replicas: &'a [Replica],
-    price: Price,
-) -> Option<(f64, [(&'a Replica, usize); 2])> {
-    let price = |replica: &Replica| price(&supply.gpu[replica.profile]);
-    let sets = replicas
-        .iter()
-        .cartesian_product(replicas)
-        .map(|(main, last)| {
-            let copies = main.count_for((rate - last.throughput).max(0.0));
-            (
-                copies as f64 * price(main) + price(last),
-                [(main, copies), (last, 1)],
-            )
-        });
-    sets.min_by(|a, b| a.0.total_cmp(&b.0))
+/// Copies of one replica, and one more replica for what is left of a rate.
+struct ReplicaMix<'a> {
+    main: &'a Replica,
+    copies: usize,
+    last: &'a Replica,
+    cost: f64,
 }
 
-/// A service's place among the needs, and the instances chosen for it.
-type Chosen = (usize, Vec<Need>);
+impl<'a> ReplicaMix<'a> {
+    /// The mix that serves `rate` for the least cost. None if there is no replica to choose from.
+    fn cheapest(
+        gpu: &Gpu,
+        rate: f64,
+        replicas: &'a [Replica],
+        cost_of: ProfileCost,
+    ) -> Option<Self> {
+        let mix = |(main, last): (&'a Replica, &'a Replica)| {
+            let copies = main.count_for((rate - last.throughput).max(0.0));
+            let cost = copies as f64 * cost_of(&gpu[main.profile]) + cost_of(&gpu[last.profile]);
+            Self {
+                main,
+                copies,
+                last,
+                cost,
+            }
+        };
+        let pairs = replicas.iter().cartesian_product(replicas);
+        pairs.map(mix).min_by(|a, b| a.cost.total_cmp(&b.cost))
+    }
 
-/// Those that place most for their price come first.
-fn chosen(supply: Supply, needs: &[Need], price: Price) -> Vec<Chosen> {
-    let choose = |(at, need): (usize, &Need)| {
-        let Need::Service {
+    /// The mix as needs for plain instances.
+    fn instances(&self, workload: &str) -> Vec<Need> {
+        let need = |replica: &Replica, count: usize| Need::Instances {
+            count,
+            profiles: vec![replica.profile],
+            purpose: Purpose::of_replica(workload, replica),
+        };
+        let mut needs = Vec::new();
+        if self.copies > 0 {
+            needs.push(need(self.main, self.copies));
+        }
+        needs.push(need(self.last, 1));
+        needs
+    }
+}
+
+/// A service whose replicas have been chosen.
+struct ChosenService {
+    /// The service's index among the needs.
+    need: usize,
+    instances: Vec<Need>,
+    cost_per_instance: f64,
+}
+
+/// Gives each service among the needs its cheapest replicas. The services that place most for their cost come first,
+/// and one without any replica is left out.
+fn choose_replicas(gpu: &Gpu, needs: &[Need], cost_of: ProfileCost) -> Vec<ChosenService> {
+    let mut services = Vec::new();
+    for (index, need) in needs.iter().enumerate() {
+        if let Need::Service {
             workload,
             rate,
             replicas,
         } = need
-        else {
-            return None;
-        };
-        let (cost, set) = cheapest(supply, *rate, replicas, price)?;
-        let instances = set
-            .into_iter()
-            .filter(|(_, count)| *count > 0)
-            .map(|(replica, count)| {
-                let purpose = Purpose {
-                    workload: Some(workload.clone()),
-                    setting: Some(replica.setting),
-                    reserved: false,
-                };
-                Need::Instances {
-                    count,
-                    profiles: vec![replica.profile],
-                    purpose,
-                }
+            && let Some(mix) = ReplicaMix::cheapest(gpu, *rate, replicas, cost_of)
+        {
+            services.push(ChosenService {
+                need: index,
+                instances: mix.instances(workload),
+                cost_per_instance: mix.cost / need.least_instances() as f64,
             });
-        Some((
-            cost / need.least_instances() as f64,
-            (at, instances.collect()),
-        ))
-    };
-    needs
-        .iter()
-        .enumerate()
-        .filter_map(choose)
-        .sorted_by(|a, b| a.0.total_cmp(&b.0))
-        .map(|(_, chosen)| chosen)
-        .collect()
+        }
+    }
+    services.sort_by(|a, b| a.cost_per_instance.total_cmp(&b.cost_per_instance));
+    services
 }
 
-/// None unless all of `services` are placed.
-fn with_services(
+/// Packs `services` beside the needs for plain instances, and leaves out every other service.
+/// None if there is any of `services` and something does not fit.
+fn pack_with_services(
     supply: Supply,
     needs: &[Need],
-    services: &[Chosen],
-    budget: Budget,
+    services: &[ChosenService],
+    budget: SolverBudget,
 ) -> Option<Packing> {
     let plain = needs
         .iter()
-        .positions(|need| matches!(need, Need::Instances { .. }))
+        .positions(|need| !need.is_service())
         .collect_vec();
-    let instances = services.iter().flat_map(|(_, instances)| instances);
-    let all = plain
+    let mut instances = plain
         .iter()
-        .map(|at| &needs[*at])
-        .chain(instances)
-        .cloned()
+        .map(|index| needs[*index].clone())
         .collect_vec();
-    let packing = solve(supply, &all, budget);
-    if !services.is_empty() && packing.unplaced.iter().any(|count| *count > 0) {
+    for service in services {
+        instances.extend_from_slice(&service.instances);
+    }
+    let packing = solve(supply, &instances, budget);
+    if !services.is_empty() && !packing.places_all() {
         return None;
     }
+    // The packing counts by `instances`, and the caller by `needs`.
     let mut unplaced = vec![1; needs.len()];
-    plain
-        .iter()
-        .zip(&packing.unplaced)
-        .for_each(|(at, count)| unplaced[*at] = *count);
-    services.iter().for_each(|(at, _)| unplaced[*at] = 0);
+    for (&index, &count) in plain.iter().zip(&packing.unplaced) {
+        unplaced[index] = count;
+    }
+    for service in services {
+        unplaced[service.need] = 0;
+    }
     Some(Packing {
         unplaced,
         least_gpus: None,
@@ -119,33 +136,37 @@ fn with_services(
     })
 }
 
-/// As many of the first services as fit, found by halving.
-fn most_that_fit(
+/// Packs as many of the first `services` as fit, found by halving. None if the budget runs out on that last packing.
+fn pack_most_services(
     supply: Supply,
     needs: &[Need],
-    services: &[Chosen],
-    budget: Budget,
+    services: &[ChosenService],
+    budget: SolverBudget,
 ) -> Option<Packing> {
-    let first = |count: usize| with_services(supply, needs, &services[..count], budget);
-    first(services.len()).or_else(|| {
-        let too_many = (0..services.len())
-            .collect_vec()
-            .partition_point(|count| first(*count).is_some());
-        first(too_many.saturating_sub(1))
-    })
+    let pack_first = |count: usize| pack_with_services(supply, needs, &services[..count], budget);
+    if let Some(all) = pack_first(services.len()) {
+        return Some(all);
+    }
+    let counts = (0..services.len()).collect_vec();
+    let too_many = counts.partition_point(|count| pack_first(*count).is_some());
+    pack_first(too_many.saturating_sub(1))
 }
 
-pub(super) fn pack(supply: Supply, needs: &[Need], budget: Budget) -> Option<Packing> {
-    // A first dive for each is enough, since there are only a few numbers to pack.
-    let quick = Budget {
-        relaxations: 0,
-        must_answer: true,
-        ..budget
-    };
-    let prices = PRICES
+/// The best greedy packing under any measure of cost. The first measure is tried even if the deadline is past.
+/// None if no measure gave a packing.
+pub(super) fn pack(supply: Supply, needs: &[Need], budget: SolverBudget) -> Option<Packing> {
+    // A first dive is enough, since there are only a few numbers to pack.
+    let first_dive = SolverBudget::until(budget.deadline).with_relaxations(0);
+    let mut packings = Vec::new();
+    for cost_of in PROFILE_COSTS {
+        let is_last_try = budget.deadline.is_past();
+        let services = choose_replicas(supply.gpu, needs, cost_of);
+        packings.extend(pack_most_services(supply, needs, &services, first_dive));
+        if is_last_try {
+            break;
+        }
+    }
+    packings
         .into_iter()
-        .take_while_inclusive(|_| !budget.deadline.is_past());
-    let each = prices
-        .filter_map(|price| most_that_fit(supply, needs, &chosen(supply, needs, price), quick));
-    each.min_by_key(|packing| packing.rank(needs))
+        .min_by_key(|packing| packing.rank(needs))
 }

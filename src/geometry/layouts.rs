@@ -1,131 +1,195 @@
-//! The legal ways to cut a GPU, derived from its profiles' placements.
+//! The legal ways to cut one GPU, derived from its profiles' placements. It knows nothing of nodes or of workloads.
 
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use crate::hardware::{Gpu, Profile, ProfileId};
+use crate::hardware::{Gpu, ProfileId};
 
-/// Instances as a profile and a start, in order of start. MIG off is one instance of the last profile.
+/// An instance at one of its profile's placements.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct PlacedInstance {
+    pub profile: ProfileId,
+    /// The first slot that it takes.
+    pub start: u32,
+}
+
+impl PlacedInstance {
+    /// One bit for each slot that the instance takes.
+    fn slot_mask(self, gpu: &Gpu) -> u32 {
+        ((1 << gpu[self.profile].slots) - 1) << self.start
+    }
+
+    fn can_share_a_gpu_with(self, other: Self, gpu: &Gpu) -> bool {
+        let overlap = self.slot_mask(gpu) & other.slot_mask(gpu) != 0;
+        // No source shows that two profiles which take the media engines can be on one GPU.
+        let takes_media = |instance: Self| gpu[instance.profile].name.contains("+me");
+        !(overlap || (takes_media(self) && takes_media(other)))
+    }
+}
+
+/// How one GPU is cut. MIG off is one instance of the whole GPU's profile.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Layout(pub Vec<(ProfileId, u32)>);
-
-fn slots(gpu: &Gpu, (profile, start): (ProfileId, u32)) -> u32 {
-    ((1 << gpu[profile].slots) - 1) << start
+pub(super) struct Layout {
+    /// In order of start.
+    pub instances: Vec<PlacedInstance>,
 }
 
 impl Layout {
     pub fn whole(gpu: &Gpu) -> Self {
-        Self(vec![(gpu.whole(), 0)])
+        let profile = gpu.whole();
+        Self {
+            instances: vec![PlacedInstance { profile, start: 0 }],
+        }
+    }
+
+    /// The profile of each instance, in order of start.
+    pub fn each_profile(&self) -> impl Iterator<Item = ProfileId> {
+        self.instances.iter().map(|instance| instance.profile)
+    }
+
+    /// The profile of each instance, smallest first. Layouts that agree in this are the same to a scheduler.
+    pub fn profiles(&self) -> Vec<ProfileId> {
+        self.each_profile().sorted().collect()
     }
 
     pub fn is_whole(&self, gpu: &Gpu) -> bool {
-        self.0.iter().any(|(profile, _)| gpu[*profile].is_full())
+        self.each_profile().any(|profile| gpu[profile].is_full())
     }
 
     pub fn count(&self, profile: ProfileId) -> usize {
-        self.0
-            .iter()
-            .filter(|(placed, _)| *placed == profile)
+        self.each_profile()
+            .filter(|placed| *placed == profile)
             .count()
     }
 
-    /// Its profiles in order: all that matters to a scheduler.
-    pub fn profiles(&self) -> Vec<ProfileId> {
-        self.0
-            .iter()
-            .map(|(profile, _)| *profile)
-            .sorted()
-            .collect()
+    pub fn has_one_profile(&self) -> bool {
+        self.each_profile().all_equal()
     }
 
-    /// Whether an A100's counters can be trusted on it.
+    /// Whether all instances have equally many compute slices. Only then can an A100's counters be trusted.
     pub fn is_uniform(&self, gpu: &Gpu) -> bool {
-        self.0
-            .iter()
-            .map(|(profile, _)| gpu[*profile].compute_slices)
+        self.each_profile()
+            .map(|profile| gpu[profile].compute_slices)
             .all_equal()
     }
 
-    fn admits(&self, gpu: &Gpu, instance: (ProfileId, u32)) -> bool {
-        let profile = &gpu[instance.0];
-        // No source shows that two profiles which claim the media engines can be on one GPU.
-        let claims_media = |profile: ProfileId| gpu[profile].name.contains("+me");
-        profile.starts.contains(&instance.1)
-            && self.count(instance.0) < profile.max as usize
-            && self.0.iter().all(|other| {
-                slots(gpu, *other) & slots(gpu, instance) == 0
-                    && !(claims_media(other.0) && claims_media(instance.0))
-            })
+    /// The part of the GPU that the instances make usable.
+    pub fn usable_share(&self, gpu: &Gpu) -> f64 {
+        self.each_profile().map(|profile| gpu[profile].share).sum()
     }
 
-    fn with(&self, instance: (ProfileId, u32)) -> Self {
-        Self(
-            self.0
+    /// Whether an instance, which is at one of its profile's placements, can be added.
+    fn has_room_for(&self, gpu: &Gpu, instance: PlacedInstance) -> bool {
+        self.count(instance.profile) < gpu[instance.profile].max as usize
+            && self
+                .instances
                 .iter()
-                .copied()
-                .chain([instance])
-                .sorted_by_key(|(_, start)| *start)
-                .collect(),
-        )
+                .all(|other| instance.can_share_a_gpu_with(*other, gpu))
     }
 
-    /// The layout with one more instance of any of `profiles`, in every way.
-    fn grown<'a>(
-        &'a self,
-        gpu: &'a Gpu,
-        profiles: &'a [ProfileId],
-    ) -> impl Iterator<Item = (ProfileId, u32)> + 'a {
-        let placements = profiles.iter().flat_map(|&profile| {
-            gpu[profile]
-                .starts
-                .iter()
-                .map(move |start| (profile, *start))
-        });
-        placements.filter(|instance| self.admits(gpu, *instance))
+    fn with(&self, instance: PlacedInstance) -> Self {
+        let instances = self.instances.iter().copied().chain([instance]);
+        Self {
+            instances: instances.sorted_by_key(|instance| instance.start).collect(),
+        }
     }
 
-    /// Gives a start to each instance that lacks one. None if they cannot all be on one GPU.
+    /// Each placement of `profile` at which an instance can be added.
+    fn free_placements(
+        &self,
+        gpu: &Gpu,
+        profile: ProfileId,
+    ) -> impl Iterator<Item = PlacedInstance> {
+        let starts = gpu[profile].starts.iter();
+        starts
+            .map(move |&start| PlacedInstance { profile, start })
+            .filter(move |instance| self.has_room_for(gpu, *instance))
+    }
+
+    /// The layout with more instances, each given as a profile and its start. One whose start is not known gets
+    /// the first that leaves room for the rest. None if they cannot all be on one GPU.
     pub fn arranged(&self, gpu: &Gpu, instances: &[(ProfileId, Option<u32>)]) -> Option<Self> {
-        let Some((&(profile, start), rest)) = instances.split_first() else {
+        let Some((&(profile, known_start), rest)) = instances.split_first() else {
             return Some(self.clone());
         };
-        let starts = gpu[profile]
-            .starts
-            .iter()
-            .filter(|possible| start.is_none_or(|start| start == **possible));
-        starts
-            .map(|start| (profile, *start))
-            .filter(|instance| self.admits(gpu, *instance))
+        self.free_placements(gpu, profile)
+            .filter(|instance| known_start.is_none_or(|start| start == instance.start))
             .find_map(|instance| self.with(instance).arranged(gpu, rest))
     }
 }
 
-/// Every layout of at most `most` instances of `profiles` to which no further one can be added.
-pub(super) fn maximal(gpu: &Gpu, profiles: &[ProfileId], most: usize) -> Vec<Layout> {
-    let (mut found, mut open) = (Vec::new(), vec![Layout::default()]);
+/// Every layout of `profiles` that has `max_instances` instances, or fewer and no room for another,
+/// except the empty one.
+fn maximal(gpu: &Gpu, profiles: &[ProfileId], max_instances: usize) -> Vec<Layout> {
+    let mut found = Vec::new();
+    let mut open = vec![Layout::default()];
     while let Some(layout) = open.pop() {
-        if layout.0.len() >= most || layout.grown(gpu, profiles).next().is_none() {
-            found.extend(Some(layout).filter(|layout| !layout.0.is_empty()));
+        let additions = profiles
+            .iter()
+            .flat_map(|profile| layout.free_placements(gpu, *profile))
+            .collect_vec();
+        if layout.instances.len() >= max_instances || additions.is_empty() {
+            if !layout.instances.is_empty() {
+                found.push(layout);
+            }
             continue;
         }
-        let last_start = layout.0.last().map(|(_, start)| *start);
-        open.extend(
-            layout
-                .grown(gpu, profiles)
-                .filter(|(_, start)| Some(*start) > last_start)
-                .map(|instance| layout.with(instance)),
-        );
+        // Instances are added from left to right, so that each layout is reached once.
+        let first_start = layout.instances.last().map_or(0, |last| last.start + 1);
+        for instance in additions {
+            if instance.start >= first_start {
+                open.push(layout.with(instance));
+            }
+        }
     }
     found
 }
 
-/// One layout for each way of offering the `wanted` profiles, filled up with the best spares from `fillers`.
-pub(super) fn choices(
+/// Whether the GPU is one whose counters need instances of one size, and the layout has that.
+fn keeps_counters_right(gpu: &Gpu, layout: &Layout) -> bool {
+    gpu.ampere && layout.is_uniform(gpu)
+}
+
+/// Orders layouts that offer the same wanted instances. Greater is better, and an earlier field decides.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct LayoutMerit<'a> {
+    keeps_counters_right: bool,
+    compute_slices: u32,
+    memory_slices: u32,
+    instances: usize,
+    /// Breaks the last ties, in a fixed way.
+    layout: &'a Layout,
+}
+
+impl<'a> LayoutMerit<'a> {
+    fn of(gpu: &Gpu, layout: &'a Layout) -> Self {
+        let profiles = || layout.each_profile().map(|profile| &gpu[profile]);
+        Self {
+            keeps_counters_right: keeps_counters_right(gpu, layout),
+            compute_slices: profiles().map(|profile| profile.compute_slices).sum(),
+            memory_slices: profiles().map(|profile| profile.memory_slices).sum(),
+            instances: layout.instances.len(),
+            layout,
+        }
+    }
+}
+
+/// Whether `other` makes `layout` useless: it has as many of each wanted profile, and is no worse for the counters.
+fn is_outdone_by(gpu: &Gpu, layout: &Layout, other: &Layout, wanted: &[ProfileId]) -> bool {
+    other != layout
+        && wanted
+            .iter()
+            .all(|profile| other.count(*profile) >= layout.count(*profile))
+        && (keeps_counters_right(gpu, other) || !keeps_counters_right(gpu, layout))
+}
+
+/// One layout for each useful mix of the `wanted` profiles, filled up with the best spares from `fillers`.
+pub(super) fn offering(
     gpu: &Gpu,
     wanted: &[ProfileId],
     fillers: &[ProfileId],
-    most: usize,
+    max_instances: usize,
 ) -> Vec<Layout> {
     let profiles = wanted
         .iter()
@@ -134,41 +198,27 @@ pub(super) fn choices(
         .sorted()
         .dedup()
         .collect_vec();
-    let merit = |layout: &Layout| {
-        let sum = |slices: fn(&Profile) -> u32| {
-            layout.0.iter().map(|(p, _)| slices(&gpu[*p])).sum::<u32>()
+    let mut best_by_mix: BTreeMap<Vec<ProfileId>, Layout> = BTreeMap::new();
+    for layout in maximal(gpu, &profiles, max_instances) {
+        let mut mix = layout.profiles();
+        mix.retain(|profile| wanted.contains(profile));
+        if mix.is_empty() {
+            continue;
+        }
+        let is_best = match best_by_mix.get(&mix) {
+            Some(best) => LayoutMerit::of(gpu, &layout) > LayoutMerit::of(gpu, best),
+            None => true,
         };
-        (
-            gpu.ampere && layout.is_uniform(gpu),
-            sum(|p| p.compute_slices),
-            sum(|p| p.memory_slices),
-            layout.0.len(),
-            layout.clone(),
-        )
-    };
-    let mut best: BTreeMap<Vec<ProfileId>, Layout> = BTreeMap::new();
-    for layout in maximal(gpu, &profiles, most) {
-        let offer = layout
-            .profiles()
-            .into_iter()
-            .filter(|profile| wanted.contains(profile))
-            .collect_vec();
-        if !offer.is_empty()
-            && best
-                .get(&offer)
-                .is_none_or(|other| merit(&layout) > merit(other))
-        {
-            best.insert(offer, layout);
+        if is_best {
+            best_by_mix.insert(mix, layout);
         }
     }
-    // An offer within another is of use only if it is uniform and the other is not.
-    let covers = |a: &Layout, b: &Layout| {
-        a != b && wanted.iter().all(|p| a.count(*p) >= b.count(*p)) && merit(a).0 >= merit(b).0
+    let is_useful = |layout: &&Layout| {
+        !best_by_mix
+            .values()
+            .any(|other| is_outdone_by(gpu, layout, other, wanted))
     };
-    best.values()
-        .filter(|layout| !best.values().any(|other| covers(other, layout)))
-        .cloned()
-        .collect()
+    best_by_mix.values().filter(is_useful).cloned().collect()
 }
 
 #[cfg(test)]
@@ -179,43 +229,30 @@ mod tests {
     #[test]
     fn maximal_layouts_match_the_published_counts() {
         let catalog = Catalog::embedded();
-        let count = |model, names: &str| {
+        let published = [
+            ("A100-40GB", "1g.5gb 2g.10gb 3g.20gb 4g.20gb 7g.40gb", 19),
+            (
+                "A100-40GB",
+                "1g.5gb 1g.10gb 2g.10gb 3g.20gb 4g.20gb 7g.40gb",
+                78,
+            ),
+            (
+                "A100-40GB",
+                "1g.5gb 1g.5gb+me 1g.10gb 2g.10gb 3g.20gb 4g.20gb 7g.40gb",
+                239,
+            ),
+            ("A30", "1g.6gb 2g.12gb 4g.24gb", 5),
+            ("RTX-PRO-6000", "1g.24gb 2g.48gb 4g.96gb", 5),
+        ];
+        for (model, names, count) in published {
             let gpu = catalog.get(model).unwrap();
-            maximal(
-                gpu,
-                &names
-                    .split(' ')
-                    .map(|name| gpu.id(name).unwrap())
-                    .collect_vec(),
-                usize::MAX,
-            )
-            .len()
-        };
-        assert_eq!(
-            count("A100-40GB", "1g.5gb 2g.10gb 3g.20gb 4g.20gb 7g.40gb"),
-            19
-        );
-        assert_eq!(
-            count(
-                "A100-40GB",
-                "1g.5gb 1g.10gb 2g.10gb 3g.20gb 4g.20gb 7g.40gb"
-            ),
-            78
-        );
-        assert_eq!(
-            count(
-                "A100-40GB",
-                "1g.5gb 1g.5gb+me 1g.10gb 2g.10gb 3g.20gb 4g.20gb 7g.40gb"
-            ),
-            239
-        );
-        assert_eq!(
-            [
-                count("A30", "1g.6gb 2g.12gb 4g.24gb"),
-                count("RTX-PRO-6000", "1g.24gb 2g.48gb 4g.96gb")
-            ],
-            [5, 5]
-        );
+            let profiles = names
+                .split(' ')
+                .map(|name| gpu.id(name).unwrap())
+                .collect_vec();
+            let layouts = maximal(gpu, &profiles, usize::MAX);
+            assert_eq!(layouts.len(), count, "{names} on {model}");
+        }
     }
 
     #[test]
@@ -223,10 +260,10 @@ mod tests {
         let catalog = Catalog::embedded();
         let gpu = catalog.get("A100-40GB").unwrap();
         let fits = |names: [&str; 3]| {
-            Layout::default()
-                .arranged(gpu, &names.map(|name| (gpu.id(name).unwrap(), None)))
-                .is_some()
+            let instances = names.map(|name| (gpu.id(name).unwrap(), None));
+            Layout::default().arranged(gpu, &instances).is_some()
         };
-        assert!(fits(["3g.20gb", "2g.10gb", "2g.10gb"]) && !fits(["3g.20gb", "3g.20gb", "1g.5gb"]));
+        assert!(fits(["3g.20gb", "2g.10gb", "2g.10gb"]));
+        assert!(!fits(["3g.20gb", "3g.20gb", "1g.5gb"]));
     }
 }

@@ -1,145 +1,170 @@
 //! A quick answer for a queue: a hill climb over layouts, each judged by starting the longest jobs first.
+//! It uses no solver, and proves nothing.
 
-use std::{cmp::Reverse, collections::BinaryHeap};
+use std::cmp::Reverse;
 
 use itertools::Itertools;
+use ordered_float::OrderedFloat;
 
 use super::{
     Batch, Deadline,
-    cuts::{Cuts, Space},
-    split::{Lane, Split},
+    batches::{FreeTimes, JobSplit, ProfileSchedule},
+    cuts::{FleetCuts, LayoutSpace},
     supply::Supply,
 };
-use crate::hardware::{Gpu, PerProfile};
+use crate::hardware::{Gpu, PerProfile, ProfileId};
 
 /// Each round aims for this part of the best finish so far.
 const AIMS: [f64; 3] = [0.95, 0.98, 0.995];
+/// An aim that no job meets, so that each goes where it ends soonest.
+const AS_SOON_AS_POSSIBLE: f64 = 0.0;
 
-/// Gives each job the instance on which it ends by `aim_s` for the least GPU time, or else soonest. Also returns how
-/// many jobs have none.
-fn schedule(
+/// A split of the jobs that have an instance to go to.
+struct QuickSplit {
+    split: JobSplit,
+    /// The jobs none of whose profiles has an instance.
+    jobs_left_out: usize,
+}
+
+/// The batches' indices, by the time of a job on its fastest profile that has an instance, longest first.
+/// A batch with no such profile counts as taking no time, since it is left out wherever it stands.
+fn longest_first(batches: &[Batch], instances: &PerProfile<usize>) -> Vec<usize> {
+    let fastest_s = |batch: &Batch| {
+        let offered = batch
+            .seconds
+            .iter()
+            .filter(|(profile, _)| instances[*profile] > 0);
+        offered
+            .map(|(_, seconds)| *seconds)
+            .reduce(f64::min)
+            .unwrap_or(0.0)
+    };
+    (0..batches.len())
+        .sorted_by_key(|index| Reverse(OrderedFloat(fastest_s(&batches[*index]))))
+        .collect()
+}
+
+/// Where a batch's next job should go: the profile on which it ends by `aim_s` for the least GPU time, or else ends
+/// soonest. Returns that profile and the job's seconds there, or None if none of its profiles has an instance.
+fn best_profile(
     gpu: &Gpu,
-    instances: &PerProfile<usize>,
-    batches: &[Batch],
+    batch: &Batch,
+    free_times: &PerProfile<FreeTimes>,
     aim_s: f64,
-) -> (usize, Split) {
-    // The bits of a positive number sort as the number does.
-    let mut ends =
-        instances.map(|_, count| BinaryHeap::from(vec![Reverse(0_f64.to_bits()); *count]));
-    let mut lanes = instances.map(|_, count| Lane {
+) -> Option<(ProfileId, f64)> {
+    let with_cost = |&(profile, seconds): &(ProfileId, f64)| {
+        let end_s = free_times[profile].soonest()? + seconds;
+        let gpu_seconds = gpu[profile].share * seconds;
+        let cost = (OrderedFloat(end_s.max(aim_s)), OrderedFloat(gpu_seconds));
+        Some((cost, profile, seconds))
+    };
+    let options = batch.seconds.iter().filter_map(with_cost);
+    let (_, profile, seconds) = options.min_by_key(|(cost, ..)| *cost)?;
+    Some((profile, seconds))
+}
+
+/// Starts the longest jobs first on these instances, each on its [`best_profile`].
+fn schedule(gpu: &Gpu, instances: &PerProfile<usize>, batches: &[Batch], aim_s: f64) -> QuickSplit {
+    let mut free_times = instances.map(|_, count| FreeTimes::of_idle(*count));
+    let mut by_profile = instances.map(|_, count| ProfileSchedule {
         instances: *count,
         jobs: vec![0; batches.len()],
         finish_s: 0.0,
     });
-    let offered = |at: usize| {
-        batches[at]
-            .seconds
-            .iter()
-            .copied()
-            .filter(|(profile, _)| instances[*profile] > 0)
-    };
-    let least = |at: &usize| {
-        offered(*at)
-            .map(|(_, seconds)| seconds)
-            .reduce(f64::min)
-            .map(f64::to_bits)
-    };
-    let mut left_out = 0;
-    for at in (0..batches.len()).sorted_by_key(|at| Reverse(least(at))) {
-        for _ in 0..batches[at].count {
-            let each = offered(at).filter_map(|(id, seconds)| {
-                let end = f64::from_bits(ends[id].peek()?.0) + seconds;
-                Some((
-                    end.max(aim_s).to_bits(),
-                    (gpu[id].share * seconds).to_bits(),
-                    end,
-                    id,
-                ))
-            });
-            let Some((.., end, profile)) = each.min_by_key(|(late, cost, ..)| (*late, *cost))
-            else {
-                left_out += 1;
-                continue;
-            };
-            ends[profile].pop();
-            ends[profile].push(Reverse(end.to_bits()));
-            lanes[profile].jobs[at] += 1;
-            lanes[profile].finish_s = lanes[profile].finish_s.max(end);
+    let mut jobs_left_out = 0;
+    for index in longest_first(batches, instances) {
+        let batch = &batches[index];
+        for _ in 0..batch.count {
+            if let Some((profile, seconds)) = best_profile(gpu, batch, &free_times, aim_s)
+                && let Some(end_s) = free_times[profile].start_job(seconds)
+            {
+                let schedule = &mut by_profile[profile];
+                schedule.jobs[index] += 1;
+                schedule.finish_s = schedule.finish_s.max(end_s);
+            } else {
+                jobs_left_out += 1;
+            }
         }
     }
-    (left_out, Split { lanes })
+    QuickSplit {
+        split: JobSplit { by_profile },
+        jobs_left_out,
+    }
 }
 
-/// Looks for the layout on which the batches finish soonest.
-struct Climber<'a> {
-    space: Space<'a>,
+/// Looks for the layouts on which the batches finish soonest.
+struct QueueClimb<'a> {
+    space: LayoutSpace<'a>,
     batches: &'a [Batch],
     deadline: Deadline<'a>,
 }
 
-impl Climber<'_> {
-    fn scheduled(&self, cuts: &Cuts, aim_s: f64) -> (usize, Split) {
-        self.deadline.spend(
-            self.batches.iter().map(|batch| batch.count).sum::<usize>() + self.batches.len(),
-        );
-        schedule(
-            self.space.supply.gpu,
-            &self.space.instances(cuts),
-            self.batches,
-            aim_s,
-        )
+impl QueueClimb<'_> {
+    /// Schedules the batches on these cuts, and charges that work to the deadline.
+    fn schedule_on(&self, cuts: &FleetCuts, aim_s: f64) -> QuickSplit {
+        let jobs: usize = self.batches.iter().map(|batch| batch.count).sum();
+        self.deadline.spend(jobs + self.batches.len());
+        let instances = self.space.instances(cuts);
+        schedule(self.space.supply.gpu, &instances, self.batches, aim_s)
     }
 
-    /// The jobs that are left out, and then the bits of the finish, which sort as it does.
-    fn cost(&self, cuts: &Cuts, aim_s: f64) -> (usize, u64) {
-        let (left_out, split) = self.scheduled(cuts, aim_s);
-        (left_out, split.finish_s().to_bits())
+    /// Lower is better: first the jobs that are left out, and then the finish.
+    fn cost(&self, cuts: &FleetCuts, aim_s: f64) -> impl Ord + use<> {
+        let quick = self.schedule_on(cuts, aim_s);
+        (quick.jobs_left_out, OrderedFloat(quick.split.finish_s()))
     }
 
-    /// The best way to cut every GPU alike.
-    fn start(&self) -> Option<Cuts> {
-        let in_time = self
-            .space
-            .places()
-            .take_while_inclusive(|_| !self.deadline.is_past());
-        in_time
-            .map(|place| self.space.all_cut_as(place))
-            .min_by_key(|cuts| self.cost(cuts, 0.0))
+    /// The best way to cut every GPU alike, of those that there is time to try. One is tried in any case.
+    fn best_uniform_cuts(&self) -> Option<FleetCuts> {
+        self.space
+            .layout_ids()
+            .take_while_inclusive(|_| !self.deadline.is_past())
+            .map(|layout| self.space.all_cut_as(layout))
+            .min_by_key(|cuts| self.cost(cuts, AS_SOON_AS_POSSIBLE))
     }
 
-    fn climb(&self, start: Cuts, aim_s: f64) -> Cuts {
+    fn climb(&self, start: FleetCuts, aim_s: f64) -> FleetCuts {
         self.space.climb(start, |cuts| {
-            (!self.deadline.is_past()).then(|| self.cost(cuts, aim_s))
+            if self.deadline.is_past() {
+                return None;
+            }
+            Some(self.cost(cuts, aim_s))
         })
     }
 }
 
-/// None if it finds no layout that offers every batch a profile.
-pub(super) fn split(supply: Supply, batches: &[Batch], deadline: Deadline) -> Option<Split> {
+/// The soonest split that a hill climb finds. None if it finds no layouts that offer every batch a profile.
+pub(super) fn split(supply: Supply, batches: &[Batch], deadline: Deadline) -> Option<JobSplit> {
     let wanted = batches
         .iter()
         .flat_map(|batch| &batch.seconds)
         .map(|(profile, _)| *profile)
         .sorted()
-        .dedup();
-    let climber = Climber {
-        space: Space::new(supply, &wanted.collect_vec()),
+        .dedup()
+        .collect_vec();
+    let search = QueueClimb {
+        space: LayoutSpace::new(supply, &wanted),
         batches,
         deadline,
     };
-    let mut cuts = climber.climb(climber.start()?, 0.0);
-    let (0, mut best) = climber.scheduled(&cuts, 0.0) else {
+    let mut best_cuts = search.climb(search.best_uniform_cuts()?, AS_SOON_AS_POSSIBLE);
+    let mut best = search.schedule_on(&best_cuts, AS_SOON_AS_POSSIBLE);
+    if best.jobs_left_out > 0 {
         return None;
-    };
+    }
     for part in AIMS {
         while !deadline.is_past() {
-            let aim_s = part * best.finish_s();
-            let tried = climber.climb(cuts.clone(), aim_s);
-            match climber.scheduled(&tried, aim_s) {
-                (0, split) if split.finish_s() < best.finish_s() => (cuts, best) = (tried, split),
-                _ => break,
+            let aim_s = part * best.split.finish_s();
+            let cuts = search.climb(best_cuts.clone(), aim_s);
+            let tried = search.schedule_on(&cuts, aim_s);
+            let is_sooner =
+                tried.jobs_left_out == 0 && tried.split.finish_s() < best.split.finish_s();
+            if !is_sooner {
+                break;
             }
+            best_cuts = cuts;
+            best = tried;
         }
     }
-    Some(best)
+    Some(best.split)
 }

@@ -1,17 +1,26 @@
-//! Turns demand into layouts. No I/O.
+//! Turns demand into layouts. It does no I/O, knows no scheduler's commands, and leaves every request to `decide`.
+//!
+//! `planner` hands each GPU model's demand to `from_needs`, `from_queue` or `from_history`, which write into a `draft`.
+//! Needs and queues go to an integer program (`packing`, `split`). A history goes to a hill climb over replays
+//! (`history`, `cuts`).
 
+mod batches;
 pub(crate) mod changes;
 mod choice;
 mod cuts;
 mod deadline;
 mod decisions;
 pub(crate) mod demands;
+mod draft;
 pub(crate) mod fleet;
 mod from_history;
+mod from_needs;
+mod from_queue;
 mod greedy;
 pub(crate) mod history;
 mod layouts;
 mod longest_first;
+mod needs;
 mod nodes;
 mod packing;
 pub(crate) mod picture;
@@ -20,18 +29,19 @@ mod queue;
 mod replicas;
 mod rollout;
 mod solver;
-pub(crate) mod split;
+mod split;
 mod supply;
+mod supply_variables;
 #[cfg(test)]
 mod tests;
 mod units;
 
+pub(crate) use batches::Batch;
 pub(crate) use deadline::{Deadline, Effort};
 pub(crate) use decisions::Decisions;
+pub(crate) use needs::{Need, Purpose};
 pub(crate) use nodes::check;
-pub(crate) use packing::{Need, Purpose};
 pub(crate) use planner::plan;
-pub(crate) use queue::Batch;
 pub(crate) use replicas::Replica;
 
 use crate::model::{
@@ -47,11 +57,15 @@ pub(crate) const GPUS_PER_NODE: usize = 8;
 
 /// What is asked of one GPU model.
 pub(crate) enum Demand {
+    /// Instances and services that are all there at once.
     Needs(Vec<Need>),
+    /// Jobs that all wait now, and should end as soon as they can.
     Queue(Vec<Batch>),
-    History(history::Past),
+    /// Jobs that will come as they came before.
+    History(history::HistoryDemand),
 }
 
+/// What a plan must keep to, and what it may draw on, for every GPU model.
 #[derive(Clone)]
 pub(crate) struct Rules<'a> {
     /// Kubernetes' `single` strategy: one profile on each node.
@@ -60,13 +74,13 @@ pub(crate) struct Rules<'a> {
     pub profiles: Vec<String>,
     /// GPUs of each model to leave whole and free.
     pub reserve: usize,
-    /// What one instance's job takes of its node.
+    /// What one instance's job takes of its node. Where either is not known, it limits nothing.
     pub cpus_each: Option<f64>,
     pub memory_mib_each: Option<f64>,
     pub deadline: Deadline<'a>,
     /// The operator's own layouts, to be replayed in place of a search.
     pub proposal: Option<&'a [Node]>,
-    /// What the nodes offer that no plan may cut.
+    /// The offers of the nodes that no plan may cut.
     pub left_alone: &'a [Offer],
     /// What a whole GPU of each model costs per hour.
     pub prices: &'a Prices,

@@ -1,311 +1,89 @@
-//! Places needs on the fewest GPUs.
+//! Places needs on the fewest GPUs. It knows nothing of time or of queues: every need is there at once.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, iter::repeat_n};
 
 use itertools::Itertools;
 
 use super::{
-    Deadline, greedy,
+    Deadline, Need, Purpose, greedy,
     layouts::Layout,
+    needs::wanted_profiles,
     replicas::{Replica, minimal_sets, serves},
-    solver::{Budget, Program, Terms, Var, value},
+    solver::{IntegerProgram, SolverBudget, Terms, Var, value},
     supply::Supply,
+    supply_variables::SupplyVariables,
 };
-use crate::{
-    hardware::{PerProfile, ProfileId},
-    model::Setting,
-};
+use crate::hardware::{PerProfile, ProfileId};
 
-/// What an instance is for.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct Purpose {
-    pub workload: Option<String>,
-    pub setting: Option<Setting>,
-    pub reserved: bool,
-}
-
-/// What something needs of the GPUs.
-#[derive(Debug, Clone)]
-pub(crate) enum Need {
-    /// So many instances, each of any of the profiles, which are smallest first.
-    Instances {
-        count: usize,
-        profiles: Vec<ProfileId>,
-        purpose: Purpose,
-    },
-    /// Replicas whose throughputs add up to a rate.
-    Service {
-        workload: String,
-        rate: f64,
-        replicas: Vec<Replica>,
-    },
-}
-
-impl Need {
-    pub(super) fn profiles(&self) -> Vec<ProfileId> {
-        match self {
-            Self::Instances { profiles, .. } => profiles.clone(),
-            Self::Service { replicas, .. } => {
-                replicas.iter().map(|replica| replica.profile).collect()
-            }
-        }
-    }
-
-    /// The instances that it takes on the best profile.
-    pub(super) fn least_instances(&self) -> usize {
-        match self {
-            Self::Instances { count, .. } => *count,
-            Self::Service { rate, replicas, .. } => replicas
-                .iter()
-                .map(|replica| replica.count_for(*rate))
-                .min()
-                .unwrap_or(1),
-        }
-    }
-}
-
+/// The layouts that hold some needs, and what is left out.
 pub(super) struct Packing {
-    /// By unit; None for one that is not needed.
+    /// By unit, with None for one that is not needed.
     pub layouts: Vec<Option<Layout>>,
     /// What each profile's instances are for.
     pub purposes: PerProfile<Vec<Purpose>>,
-    /// By need, the instances left out, or 1 for a service.
+    /// By need, the instances left out, or 1 for a service that is left out.
     pub unplaced: Vec<usize>,
     pub gpus: usize,
-    /// No plan that places as much uses fewer GPUs. None if even the amount placed is not proved.
+    /// No plan that places as much uses fewer GPUs. None if it is not even proved that no plan places more.
     pub least_gpus: Option<usize>,
 }
 
-/// Needs that take the same profiles share their variables.
-struct Group {
-    needs: Vec<usize>,
-    /// For each profile that they may take, the number of its instances.
-    taken: Vec<(ProfileId, Terms)>,
-}
-
-/// Returns the number of each of its replicas.
-fn add_service(
-    program: &mut Program,
-    sets: Option<Vec<Vec<usize>>>,
-    rate: f64,
-    replicas: &[Replica],
-    left_out: Var,
-) -> Vec<Terms> {
-    let Some(sets) = sets else {
-        let counts = replicas
-            .iter()
-            .map(|replica| program.var(replica.count_for(rate)))
-            .collect_vec();
-        let served = replicas
-            .iter()
-            .zip(&counts)
-            .map(|(replica, var)| (*var, replica.throughput / rate));
-        program.at_least(served.chain([(left_out, 1.0)]), 1.0);
-        return counts.into_iter().map(|var| vec![(var, 1.0)]).collect();
-    };
-    let chosen = sets.iter().map(|_| program.var(1)).collect_vec();
-    program.at_least(chosen.iter().chain([&left_out]).map(|var| (*var, 1.0)), 1.0);
-    let count = |replica: usize| {
-        chosen
-            .iter()
-            .zip(&sets)
-            .map(|(var, set)| (*var, set[replica] as f64))
-            .filter(|term| term.1 > 0.0)
-            .collect()
-    };
-    (0..replicas.len()).map(count).collect()
-}
-
-fn add_demand(
-    program: &mut Program,
-    supply: Supply,
-    needs: &[Need],
-    deadline: Deadline,
-) -> (Vec<Group>, Terms) {
-    let (mut groups, mut unplaced, mut alike) =
-        (Vec::new(), Terms::new(), BTreeMap::<_, Vec<usize>>::new());
-    for (at, need) in needs.iter().enumerate() {
-        let Need::Service { rate, replicas, .. } = need else {
-            alike.entry(need.profiles()).or_default().push(at);
-            continue;
-        };
-        let left_out = program.var(1);
-        let sets = (!deadline.is_past())
-            .then(|| {
-                minimal_sets(
-                    supply.gpu,
-                    *rate,
-                    replicas,
-                    !supply.units.iter().any(|unit| unit.has_one_profile),
-                )
-            })
-            .flatten();
-        let taken = need
-            .profiles()
-            .into_iter()
-            .zip(add_service(program, sets, *rate, replicas, left_out))
-            .collect();
-        unplaced.push((left_out, need.least_instances() as f64));
-        groups.push(Group {
-            needs: vec![at],
-            taken,
-        });
-    }
-    for (profiles, members) in alike {
-        let count: usize = members.iter().map(|at| needs[*at].least_instances()).sum();
-        let taken = profiles
-            .into_iter()
-            .map(|profile| (profile, vec![(program.var(count), 1.0)]))
-            .collect_vec();
-        // Whatever else is left out, the reserve is not.
-        let is_reserve =
-            |need: &&Need| matches!(need, Need::Instances { purpose, .. } if purpose.reserved);
-        let reserve: usize = members
-            .iter()
-            .map(|at| &needs[*at])
-            .filter(is_reserve)
-            .map(Need::least_instances)
-            .sum();
-        let left_out = (program.var(count - reserve.min(supply.gpus())), 1.0);
-        program.at_least(
-            taken.iter().map(|(_, terms)| terms[0]).chain([left_out]),
-            count as f64,
-        );
-        unplaced.push(left_out);
-        groups.push(Group {
-            needs: members,
-            taken,
-        });
-    }
-    (groups, unplaced)
-}
-
-/// Places as many instances as can be, on as few GPUs as can be. Services can take long, so they start from a greedy answer.
-pub(super) fn pack(supply: Supply, needs: &[Need], budget: Budget) -> Packing {
-    let has_services = needs
-        .iter()
-        .any(|need| matches!(need, Need::Service { .. }));
-    let Some(greedy) = has_services
-        .then(|| greedy::pack(supply, needs, budget))
-        .flatten()
-    else {
-        return solve(supply, needs, budget);
-    };
-    if budget.deadline.is_past() {
-        return greedy;
-    }
-    let exact = solve(
-        supply,
-        needs,
-        Budget {
-            must_answer: false,
-            ..budget
-        },
-    );
-    if exact.rank(needs) <= greedy.rank(needs) {
-        return exact;
-    }
-    let places_as_much = exact.rank(needs).0 == greedy.rank(needs).0;
-    Packing {
-        least_gpus: exact.least_gpus.filter(|_| places_as_much),
-        ..greedy
-    }
-}
-
-pub(super) fn solve(supply: Supply, needs: &[Need], budget: Budget) -> Packing {
-    let mut program = Program::default();
-    let offer = supply.offer(
-        &mut program,
-        &needs
-            .iter()
-            .flat_map(Need::profiles)
-            .sorted()
-            .dedup()
-            .collect_vec(),
-    );
-    let (groups, unplaced) = add_demand(&mut program, supply, needs, budget.deadline);
-    let mut taken = PerProfile::new(supply.gpu, |_| Terms::new());
-    groups
-        .iter()
-        .flat_map(|group| &group.taken)
-        .for_each(|(profile, terms)| taken[*profile].extend(terms));
-    offer.limit(&mut program, &taken);
-
-    // Most demands fit, and looking for the fewest GPUs at once finds that out soonest.
-    let mut whole = program.clone();
-    whole.at_most(unplaced.clone(), 0.0);
-    let mut found = whole.minimise(&offer.gpus_used, None, budget);
-    let mut most_placed = true;
-    if found.best.is_some() {
-        program = whole;
-    } else {
-        let fewest = program.minimise(&unplaced, None, budget);
-        let left_out = fewest
-            .best
-            .as_ref()
-            .map_or(0.0, |best| value(&unplaced, best));
-        most_placed = fewest.best.is_some() && left_out <= fewest.bound;
-        program.at_most(unplaced, left_out);
-        found = program.minimise(&offer.gpus_used, fewest.best, budget);
-    }
-    let mut packing = Packing {
-        layouts: vec![None; supply.units.len()],
-        purposes: PerProfile::new(supply.gpu, |_| Vec::new()),
-        unplaced: needs
-            .iter()
-            .map(|need| {
-                if let Need::Instances { count, .. } = need {
-                    *count
-                } else {
-                    1
-                }
-            })
-            .collect(),
-        gpus: 0,
-        least_gpus: None,
-    };
-    if let Some(solution) = found.best {
-        let solution = offer.polish(&mut program, solution, &taken, budget);
-        (packing.layouts, packing.gpus) = (
-            offer.layouts(&solution),
-            value(&offer.gpus_used, &solution) as usize,
-        );
-        packing.least_gpus = most_placed.then_some(found.bound as usize);
-        groups
-            .iter()
-            .for_each(|group| packing.assign(group, needs, &solution));
-    }
-    packing
+/// Orders packings of the same needs. Lower is better, and the first field decides.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct PackingRank {
+    instances_left_out: usize,
+    gpus: usize,
 }
 
 impl Packing {
-    /// Lower is better: the instances left out, and then the GPUs.
-    pub fn rank(&self, needs: &[Need]) -> (usize, usize) {
-        let left_out = |(need, count): (&Need, &usize)| match need {
-            Need::Instances { .. } => *count,
-            Need::Service { .. } => count * need.least_instances(),
+    /// The packing that places nothing.
+    fn empty(supply: Supply, needs: &[Need]) -> Self {
+        let all_of = |need: &Need| match need {
+            Need::Instances { count, .. } => *count,
+            Need::Service { .. } => 1,
         };
-        (
-            needs.iter().zip(&self.unplaced).map(left_out).sum(),
-            self.gpus,
-        )
+        Self {
+            layouts: vec![None; supply.units.len()],
+            purposes: PerProfile::new(supply.gpu, |_| Vec::new()),
+            unplaced: needs.iter().map(all_of).collect(),
+            gpus: 0,
+            least_gpus: None,
+        }
     }
 
-    fn assign(&mut self, group: &Group, needs: &[Need], solution: &[f64]) {
-        let mut instances =
-            group
-                .taken
-                .iter()
-                .enumerate()
-                .flat_map(|(choice, (profile, terms))| {
-                    std::iter::repeat_n((choice, *profile), value(terms, solution) as usize)
-                });
-        for &at in &group.needs {
-            match &needs[at] {
+    pub fn places_all(&self) -> bool {
+        self.unplaced.iter().all(|count| *count == 0)
+    }
+
+    /// A service that is left out counts as the fewest instances that would serve it.
+    pub fn rank(&self, needs: &[Need]) -> PackingRank {
+        let mut instances_left_out = 0;
+        for (need, &unplaced) in needs.iter().zip(&self.unplaced) {
+            instances_left_out += match need {
+                Need::Instances { .. } => unplaced,
+                Need::Service { .. } => unplaced * need.least_instances(),
+            };
+        }
+        PackingRank {
+            instances_left_out,
+            gpus: self.gpus,
+        }
+    }
+
+    /// Hands the instances that a solution gives a group to the group's needs, in their order.
+    fn assign(&mut self, group: &NeedGroup, needs: &[Need], solution: &[f64]) {
+        // One entry for each instance: an index into the profiles, or the replicas, of the group's needs.
+        let mut instances = group
+            .taken
+            .iter()
+            .enumerate()
+            .flat_map(|(option, count)| repeat_n(option, value(count, solution) as usize));
+        for &index in &group.needs {
+            match &needs[index] {
                 Need::Instances { count, purpose, .. } => {
-                    for (_, profile) in instances.by_ref().take(*count) {
-                        self.purposes[profile].push(purpose.clone());
-                        self.unplaced[at] -= 1;
+                    for option in instances.by_ref().take(*count) {
+                        self.purposes[group.profiles[option]].push(purpose.clone());
+                        self.unplaced[index] -= 1;
                     }
                 }
                 Need::Service {
@@ -315,21 +93,269 @@ impl Packing {
                 } => {
                     let chosen = instances
                         .by_ref()
-                        .map(|(choice, _)| &replicas[choice])
+                        .map(|option| &replicas[option])
                         .collect_vec();
-                    if serves(chosen.iter().map(|replica| replica.throughput).sum(), *rate) {
-                        let purpose = |replica: &Replica| Purpose {
-                            workload: Some(workload.clone()),
-                            setting: Some(replica.setting),
-                            reserved: false,
-                        };
-                        chosen.into_iter().for_each(|replica| {
-                            self.purposes[replica.profile].push(purpose(replica))
-                        });
-                        self.unplaced[at] = 0;
+                    let throughput = chosen.iter().map(|replica| replica.throughput).sum();
+                    // A service gets enough replicas for its rate, or none.
+                    if serves(throughput, *rate) {
+                        for replica in chosen {
+                            let purpose = Purpose::of_replica(workload, replica);
+                            self.purposes[replica.profile].push(purpose);
+                        }
+                        self.unplaced[index] = 0;
                     }
                 }
             }
         }
     }
+}
+
+/// One service, or all the needs for instances that can take the same profiles. They share their variables.
+struct NeedGroup {
+    /// Indices into the list of needs.
+    needs: Vec<usize>,
+    profiles: Vec<ProfileId>,
+    /// For each of `profiles`, how many instances the group takes.
+    taken: Vec<Terms>,
+}
+
+/// The variables that say which instances the needs take.
+struct DemandVariables {
+    groups: Vec<NeedGroup>,
+    /// How many instances are left out.
+    unplaced: Terms,
+}
+
+impl DemandVariables {
+    /// Adds to `program` the variables and limits by which each need is either met or counted as left out.
+    fn new(
+        program: &mut IntegerProgram,
+        supply: Supply,
+        needs: &[Need],
+        deadline: Deadline,
+    ) -> Self {
+        let mut variables = Self {
+            groups: Vec::new(),
+            unplaced: Terms::new(),
+        };
+        let mut by_profiles = BTreeMap::<Vec<ProfileId>, Vec<usize>>::new();
+        for (index, need) in needs.iter().enumerate() {
+            let profiles = need.profiles();
+            let Need::Service { rate, replicas, .. } = need else {
+                by_profiles.entry(profiles).or_default().push(index);
+                continue;
+            };
+            let left_out = program.var(1);
+            let taken = match replica_sets(supply, *rate, replicas, deadline) {
+                Some(sets) => serve_with_one_set(program, &sets, replicas.len(), left_out),
+                None => serve_with_any_replicas(program, *rate, replicas, left_out),
+            };
+            variables
+                .unplaced
+                .push((left_out, need.least_instances() as f64));
+            variables.groups.push(NeedGroup {
+                needs: vec![index],
+                profiles,
+                taken,
+            });
+        }
+        for (profiles, members) in by_profiles {
+            variables.add_instances(program, supply, needs, profiles, members);
+        }
+        variables
+    }
+
+    /// Adds one group for the `members` of `needs`, which all ask for instances of any of `profiles`.
+    fn add_instances(
+        &mut self,
+        program: &mut IntegerProgram,
+        supply: Supply,
+        needs: &[Need],
+        profiles: Vec<ProfileId>,
+        members: Vec<usize>,
+    ) {
+        let mut count = 0;
+        let mut reserve = 0;
+        for need in members.iter().map(|index| &needs[*index]) {
+            count += need.least_instances();
+            if need.is_reserve() {
+                reserve += need.least_instances();
+            }
+        }
+        let taken: Terms = profiles.iter().map(|_| (program.var(count), 1.0)).collect();
+        // Whatever else is left out, the reserve is not, as far as there are GPUs for it.
+        let left_out = program.var(count - reserve.min(supply.gpus()));
+        program.at_least(taken.iter().copied().chain([(left_out, 1.0)]), count as f64);
+        self.unplaced.push((left_out, 1.0));
+        self.groups.push(NeedGroup {
+            needs: members,
+            profiles,
+            taken: taken.into_iter().map(|term| vec![term]).collect(),
+        });
+    }
+
+    /// How many instances of each profile all the needs take.
+    fn taken_by_profile(&self, supply: Supply) -> PerProfile<Terms> {
+        let mut taken = PerProfile::new(supply.gpu, |_| Terms::new());
+        for group in &self.groups {
+            for (profile, count) in group.profiles.iter().zip(&group.taken) {
+                taken[*profile].extend(count);
+            }
+        }
+        taken
+    }
+}
+
+/// The sets of replicas worth trying for a rate. None if they are too many, or there is no time to list them.
+fn replica_sets(
+    supply: Supply,
+    rate: f64,
+    replicas: &[Replica],
+    deadline: Deadline,
+) -> Option<Vec<Vec<usize>>> {
+    if deadline.is_past() {
+        return None;
+    }
+    // Where all of a unit's instances have one profile, a smaller one cannot take the place of a larger.
+    let may_shrink = !supply.units.iter().any(|unit| unit.has_one_profile);
+    minimal_sets(supply.gpu, rate, replicas, may_shrink)
+}
+
+/// Makes a service take one of `sets`, or be `left_out`. Returns how many of each of its replicas it takes.
+fn serve_with_one_set(
+    program: &mut IntegerProgram,
+    sets: &[Vec<usize>],
+    replicas: usize,
+    left_out: Var,
+) -> Vec<Terms> {
+    let mut taken = vec![Terms::new(); replicas];
+    let mut outcomes = Terms::new();
+    for set in sets {
+        let is_chosen = program.var(1);
+        outcomes.push((is_chosen, 1.0));
+        for (replica, &count) in set.iter().enumerate() {
+            if count > 0 {
+                taken[replica].push((is_chosen, count as f64));
+            }
+        }
+    }
+    outcomes.push((left_out, 1.0));
+    program.at_least(outcomes, 1.0);
+    taken
+}
+
+/// Makes a service's throughputs add up to its rate, unless it is `left_out`. Returns how many of each of its
+/// replicas it takes.
+fn serve_with_any_replicas(
+    program: &mut IntegerProgram,
+    rate: f64,
+    replicas: &[Replica],
+    left_out: Var,
+) -> Vec<Terms> {
+    let mut taken = Vec::new();
+    let mut part_served = Terms::new();
+    for replica in replicas {
+        let count = program.var(replica.count_for(rate));
+        taken.push(vec![(count, 1.0)]);
+        part_served.push((count, replica.throughput / rate));
+    }
+    part_served.push((left_out, 1.0));
+    program.at_least(part_served, 1.0);
+    taken
+}
+
+/// Places as many instances as can be, on as few GPUs as can be. Services can take the solver long, so with any
+/// service a greedy answer comes first, and stands unless the solver does as well in time.
+pub(super) fn pack(supply: Supply, needs: &[Need], budget: SolverBudget) -> Packing {
+    if !needs.iter().any(Need::is_service) {
+        return solve(supply, needs, budget);
+    }
+    let Some(greedy) = greedy::pack(supply, needs, budget) else {
+        return solve(supply, needs, budget);
+    };
+    if budget.deadline.is_past() {
+        return greedy;
+    }
+    let exact = solve(supply, needs, budget.allowed_to_give_up());
+    let exact_rank = exact.rank(needs);
+    let greedy_rank = greedy.rank(needs);
+    if exact_rank <= greedy_rank {
+        return exact;
+    }
+    // The solver's bound holds only for packings that place as much as its own.
+    let least_gpus = if exact_rank.instances_left_out == greedy_rank.instances_left_out {
+        exact.least_gpus
+    } else {
+        None
+    };
+    Packing {
+        least_gpus,
+        ..greedy
+    }
+}
+
+/// Packs the needs with the solver alone. If it finds no solution within the budget, nothing is placed.
+pub(super) fn solve(supply: Supply, needs: &[Need], budget: SolverBudget) -> Packing {
+    let mut program = IntegerProgram::default();
+    let gpus = SupplyVariables::new(&mut program, supply, &wanted_profiles(needs));
+    let demand = DemandVariables::new(&mut program, supply, needs, budget.deadline);
+    let taken = demand.taken_by_profile(supply);
+    gpus.limit_instances(&mut program, &taken);
+
+    let mut packing = Packing::empty(supply, needs);
+    let Some(found) = most_on_fewest_gpus(&mut program, &demand.unplaced, &gpus.gpus_used, budget)
+    else {
+        return packing;
+    };
+    let solution = gpus.break_ties(&mut program, found.solution, &taken, budget);
+    packing.layouts = gpus.layouts(&solution);
+    packing.gpus = value(&gpus.gpus_used, &solution) as usize;
+    packing.least_gpus = found.least_gpus;
+    for group in &demand.groups {
+        packing.assign(group, needs, &solution);
+    }
+    packing
+}
+
+/// A solution of a packing's program, and what is proved about it.
+struct PackingSolution {
+    solution: Vec<f64>,
+    /// As [`Packing::least_gpus`].
+    least_gpus: Option<usize>,
+}
+
+/// Minimises `unplaced` and then `gpus_used`, and leaves `program` limited to placing as much.
+/// None if no solution was found.
+fn most_on_fewest_gpus(
+    program: &mut IntegerProgram,
+    unplaced: &Terms,
+    gpus_used: &Terms,
+    budget: SolverBudget,
+) -> Option<PackingSolution> {
+    // Most demands fit, and looking for the fewest GPUs at once finds that out soonest.
+    let mut placing_all = program.clone();
+    placing_all.at_most(unplaced.clone(), 0.0);
+    let outcome = placing_all.minimise(gpus_used, None, budget);
+    if let Some(solution) = outcome.best {
+        *program = placing_all;
+        let least_gpus = Some(outcome.bound as usize);
+        return Some(PackingSolution {
+            solution,
+            least_gpus,
+        });
+    }
+
+    let most_placed = program.minimise(unplaced, None, budget);
+    // Where that found nothing either, there is one more try at placing everything.
+    let left_out = match &most_placed.best {
+        Some(best) => value(unplaced, best),
+        None => 0.0,
+    };
+    let is_proved_most = most_placed.best.is_some() && left_out <= most_placed.bound;
+    program.at_most(unplaced.clone(), left_out);
+    let outcome = program.minimise(gpus_used, most_placed.best, budget);
+    Some(PackingSolution {
+        solution: outcome.best?,
+        least_gpus: is_proved_most.then_some(outcome.bound as usize),
+    })
 }

@@ -1,60 +1,68 @@
-//! A GPU's slices from left to right, for a terminal or a page.
+//! A GPU's slices from left to right, for a terminal or a page. It does not know what the instances are for.
 
 use crate::{hardware::Gpu, model::plan::PlannedInstance};
+
+/// The characters that one GPU is drawn in.
+const TEXT_WIDTH: u32 = 72;
 
 /// A stretch of a GPU: an instance, a gap, or with MIG off the whole of it.
 pub(crate) struct Segment<'a> {
     /// In memory slices.
     pub width: u32,
+    /// None for a gap, or for the whole GPU.
     pub instance: Option<&'a PlannedInstance>,
 }
 
-pub(crate) fn segments<'a>(gpu: &Gpu, instances: &'a [PlannedInstance]) -> Vec<Segment<'a>> {
-    let slots = gpu
-        .profiles
+/// How many slots a GPU's placements are counted in, or 1 if no placement is known.
+fn slots_of(gpu: &Gpu) -> u32 {
+    gpu.profiles
         .iter()
         .flat_map(|profile| profile.starts.iter().map(|start| start + profile.slots))
         .max()
-        .unwrap_or(1);
-    let (mut segments, mut reached) = (Vec::new(), 0);
+        .unwrap_or(1)
+}
+
+/// A GPU's instances, which must be in order of start, with the gaps between them. An instance whose profile the
+/// catalog lacks is drawn one memory slice wide.
+pub(crate) fn segments<'a>(gpu: &Gpu, instances: &'a [PlannedInstance]) -> Vec<Segment<'a>> {
+    let slots = slots_of(gpu);
+    let gap = |from: u32, to: u32| Segment {
+        width: to.saturating_sub(from),
+        instance: None,
+    };
+    let mut segments = Vec::new();
+    let mut drawn_to = 0;
     for instance in instances {
         let start = instance.start * gpu.memory_slices / slots;
         let width = gpu
             .profile(&instance.profile)
             .map_or(1, |profile| profile.memory_slices);
-        segments.extend([
-            Segment {
-                width: start.saturating_sub(reached),
-                instance: None,
-            },
-            Segment {
-                width,
-                instance: Some(instance),
-            },
-        ]);
-        reached = start + width;
+        segments.push(gap(drawn_to, start));
+        segments.push(Segment {
+            width,
+            instance: Some(instance),
+        });
+        drawn_to = start + width;
     }
-    segments.push(Segment {
-        width: gpu.memory_slices.saturating_sub(reached),
-        instance: None,
-    });
-    segments.retain(|stretch| stretch.width > 0);
+    segments.push(gap(drawn_to, gpu.memory_slices));
+    segments.retain(|segment| segment.width > 0);
     segments
 }
 
-/// As text of one width for every GPU. A spare is in parentheses.
+/// A GPU as one line of text, equally wide for every model. A spare is in parentheses, and a gap is dotted.
 pub(crate) fn draw(gpu: &Gpu, mig_enabled: bool, instances: &[PlannedInstance]) -> String {
-    const WIDTH: u32 = 72;
-    let parts = segments(gpu, instances)
+    let draw_segment = |segment: Segment| {
+        // Two characters are for the brackets.
+        let inner = (segment.width * TEXT_WIDTH / gpu.memory_slices) as usize - 2;
+        match segment.instance {
+            Some(instance) if instance.spare => format!("({:^inner$})", instance.profile),
+            Some(instance) => format!("[{:=^inner$}]", instance.profile),
+            None if mig_enabled => format!(" {:.<inner$} ", ""),
+            None => format!("[{:=^inner$}]", " whole GPU, MIG off "),
+        }
+    };
+    segments(gpu, instances)
         .into_iter()
-        .map(|Segment { width, instance }| {
-            let inner = (width * WIDTH / gpu.memory_slices) as usize - 2;
-            match instance {
-                Some(instance) if instance.spare => format!("({:^inner$})", instance.profile),
-                Some(instance) => format!("[{:=^inner$}]", instance.profile),
-                None if mig_enabled => format!(" {:.<inner$} ", ""),
-                None => format!("[{:=^inner$}]", " whole GPU, MIG off "),
-            }
-        });
-    parts.collect()
+        .map(draw_segment)
+        .collect()
 }

@@ -1,130 +1,161 @@
-//! The instances that finish a batch of jobs soonest.
+//! The instances that finish a queue of jobs soonest. It says how many of each profile, and not which GPUs hold them.
 //!
-//! A deadline is possible only if each profile's instances have room for the time of the jobs put on them, and for
-//! their number, since an instance fits only whole jobs. Halving finds the earliest such deadline, which no layout can
+//! A finishing time is possible only if each profile's instances have room for the time of the jobs put on them, and
+//! for their number, since an instance fits only whole jobs. Halving finds the earliest such time, which no layout can
 //! beat. The jobs are then scheduled on that layout. For one workload the two times are equal. Where they differ, a
 //! second search lists the sets of jobs that one instance can finish in time, which is exact if they are few.
-
-use std::{cmp::Reverse, collections::BinaryHeap};
 
 use itertools::Itertools;
 
 use super::{
+    Batch, Need, Purpose,
+    batches::JobSplit,
     longest_first,
-    packing::{Need, Purpose},
-    solver::Budget,
-    split::{Aim, Attempt, Search},
+    solver::SolverBudget,
+    split::{SplitAttempt, SplitGoal, SplitSearch},
     supply::Supply,
 };
 use crate::hardware::ProfileId;
 
-/// Finishing times this close count as equal.
+/// Finishing times that differ by this part count as equal.
 pub(super) const PRECISION: f64 = 1e-4;
-/// Equal jobs.
-#[derive(Debug, Clone)]
-pub(crate) struct Batch {
-    pub workload: String,
+/// Lets a split meet its own finishing time, whatever the error in the last digit.
+const ROUNDING: f64 = 1e-9;
+
+/// How many of one batch's jobs go to one profile.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct ScheduledJobs {
+    /// An index into the batches.
+    pub batch: usize,
+    pub profile: ProfileId,
     pub count: usize,
-    /// Each profile that meets its target, and the seconds that one job takes there.
-    pub seconds: Vec<(ProfileId, f64)>,
-    pub whole_gpu_seconds: f64,
 }
 
-pub(super) struct Schedule {
+/// The instances that a queue needs, and when it ends on them.
+pub(super) struct QueueSchedule {
     pub needs: Vec<Need>,
-    /// A batch, a profile, and how many of its jobs go there.
-    pub jobs: Vec<(usize, ProfileId, usize)>,
+    /// In order of batch and profile.
+    pub jobs: Vec<ScheduledJobs>,
     pub finish_s: f64,
+    /// It is proved that no layout finishes sooner than this.
     pub least_finish_s: f64,
 }
 
-/// When the last job ends if the longest go first, each to the instance that is free soonest. Each job is a count
-/// and its seconds.
-pub(super) fn finish(instances: usize, jobs: impl Iterator<Item = (usize, f64)>) -> f64 {
-    // The bits of a positive number sort as the number does.
-    let mut ends: BinaryHeap<_> = (0..instances).map(|_| Reverse(0_f64.to_bits())).collect();
-    for seconds in jobs
-        .sorted_by(|a, b| b.1.total_cmp(&a.1))
-        .flat_map(|(count, seconds)| std::iter::repeat_n(seconds, count))
-    {
-        let Some(mut soonest) = ends.peek_mut() else {
-            return f64::INFINITY;
-        };
-        soonest.0 = (f64::from_bits(soonest.0) + seconds).to_bits();
-    }
-    ends.into_iter()
-        .map(|Reverse(end)| f64::from_bits(end))
-        .fold(0.0, f64::max)
+/// What is known so far of the soonest finish.
+struct FinishBounds {
+    best: JobSplit,
+    /// It is proved that no layout finishes sooner than this.
+    least_finish_s: f64,
 }
 
-/// None if the GPUs cannot offer every batch a profile at once.
-pub(super) fn schedule(supply: Supply, batches: &[Batch], budget: Budget) -> Option<Schedule> {
-    let pick = |batch: &Batch, pick: fn(f64, f64) -> f64| {
-        batch
-            .seconds
-            .iter()
-            .map(|(_, seconds)| *seconds)
-            .reduce(pick)
-            .unwrap_or(0.0)
-    };
-    let mut proved = batches
-        .iter()
-        .map(|batch| pick(batch, f64::min))
-        .fold(0.0, f64::max);
-    let longest = batches
-        .iter()
-        .map(|batch| batch.count as f64 * pick(batch, f64::max))
-        .sum::<f64>()
-        * (1.0 + PRECISION);
-    let mut search = Search {
+impl FinishBounds {
+    /// Halves the gap between the bounds until it is closed or the budget is spent. A time at which the solver gives
+    /// up is not tried again, but proves nothing. Returns false if it tried no time at all.
+    fn narrow(&mut self, search: &SplitSearch) -> bool {
+        let mut low = self.least_finish_s;
+        let mut high = self.best.finish_s();
+        let mut has_tried = false;
+        while high > low * (1.0 + PRECISION / 2.0) && !search.budget.deadline.is_past() {
+            has_tried = true;
+            let middle = (low * high).sqrt();
+            match search.split(middle, SplitGoal::AnySplit) {
+                SplitAttempt::Found(split) => {
+                    if split.finish_s() < self.best.finish_s() {
+                        self.best = split;
+                    }
+                    high = middle.min(self.best.finish_s());
+                }
+                SplitAttempt::Impossible => {
+                    low = middle;
+                    self.least_finish_s = middle;
+                }
+                SplitAttempt::GaveUp => low = middle,
+            }
+        }
+        has_tried
+    }
+}
+
+/// Finds the instances on which the batches finish soonest. None if no way was found to offer every batch a profile
+/// at once.
+pub(super) fn schedule(
+    supply: Supply,
+    batches: &[Batch],
+    budget: SolverBudget,
+) -> Option<QueueSchedule> {
+    let mut search = SplitSearch {
         supply,
         batches,
         budget,
-        exact: false,
+        lists_job_sets: false,
     };
-    let quick = longest_first::split(supply, batches, budget.deadline.first_of(2));
-    let mut best = quick.or_else(|| search.split(longest, Aim::AnySplit).found())?;
-    // There is an answer already, so the search may give up.
-    search.budget.must_answer = false;
-    for exact in [false, true] {
-        let (mut low, mut high) = (proved, best.finish_s());
-        while high.min(best.finish_s()) > low * (1.0 + PRECISION / 2.0)
-            && !budget.deadline.is_past()
-        {
-            search = Search { exact, ..search };
-            let deadline = (low * high.min(best.finish_s())).sqrt();
-            match search.split(deadline, Aim::AnySplit) {
-                Attempt::Found(found) if found.finish_s() < best.finish_s() => {
-                    (high, best) = (deadline, found)
-                }
-                Attempt::Found(_) => high = deadline,
-                Attempt::Impossible => (low, proved) = (deadline, deadline),
-                Attempt::GaveUp => low = deadline,
-            }
-        }
+    let mut bounds = FinishBounds {
+        best: first_split(&search)?,
+        least_finish_s: batches.iter().map(Batch::fastest_s).fold(0.0, f64::max),
+    };
+    search.budget = budget.allowed_to_give_up();
+    bounds.narrow(&search);
+    let exact_search = SplitSearch {
+        lists_job_sets: true,
+        ..search
+    };
+    // The sets of jobs are costly, so the last step uses them only if the bounds needed them.
+    if bounds.narrow(&exact_search) {
+        search = exact_search;
     }
-    let as_soon = best.finish_s() * (1.0 + 1e-9);
-    let polished = search
-        .split(as_soon, Aim::FewestGpus)
-        .found()
-        .filter(|found| found.finish_s() <= as_soon);
-    let split = polished.unwrap_or(best);
+    let split = on_fewest_gpus(&search, bounds.best);
+    Some(QueueSchedule {
+        needs: instances_needed(&split, batches),
+        jobs: scheduled_jobs(&split),
+        finish_s: split.finish_s(),
+        least_finish_s: bounds.least_finish_s,
+    })
+}
 
-    let (mut needs, mut jobs) = (Vec::new(), Vec::new());
-    for (profile, lane) in split
-        .lanes
+/// Any split of the jobs: the hill climb's, or else the solver's. None if neither finds one.
+fn first_split(search: &SplitSearch) -> Option<JobSplit> {
+    let half_of_the_work = search.budget.deadline.first_of(2);
+    if let Some(split) = longest_first::split(search.supply, search.batches, half_of_the_work) {
+        return Some(split);
+    }
+    let one_by_one_s: f64 = search
+        .batches
         .iter()
-        .filter(|(_, lane)| lane.jobs.iter().any(|count| *count > 0))
+        .map(|batch| batch.count as f64 * batch.slowest_s())
+        .sum();
+    match search.split(one_by_one_s * (1.0 + PRECISION), SplitGoal::AnySplit) {
+        SplitAttempt::Found(split) => Some(split),
+        SplitAttempt::Impossible | SplitAttempt::GaveUp => None,
+    }
+}
+
+/// A split that finishes as soon as `best` on the fewest GPUs, or `best` itself if the solver finds none.
+fn on_fewest_gpus(search: &SplitSearch, best: JobSplit) -> JobSplit {
+    let as_soon_s = best.finish_s() * (1.0 + ROUNDING);
+    if let SplitAttempt::Found(split) = search.split(as_soon_s, SplitGoal::FewestGpus)
+        && split.finish_s() <= as_soon_s
     {
-        let in_lane = lane.jobs.iter().positions(|count| *count > 0).collect_vec();
-        let workload = in_lane
+        return split;
+    }
+    best
+}
+
+/// One need for each profile that has jobs. It names a workload only if the profile runs no other.
+fn instances_needed(split: &JobSplit, batches: &[Batch]) -> Vec<Need> {
+    let mut needs = Vec::new();
+    for (profile, schedule) in split.by_profile.iter() {
+        let with_jobs = schedule
+            .jobs
             .iter()
-            .exactly_one()
-            .ok()
-            .map(|at| batches[*at].workload.clone());
-        jobs.extend(in_lane.into_iter().map(|at| (at, profile, lane.jobs[at])));
+            .positions(|count| *count > 0)
+            .collect_vec();
+        let workload = match with_jobs[..] {
+            [] => continue,
+            [only] => Some(batches[only].workload.clone()),
+            _ => None,
+        };
         needs.push(Need::Instances {
-            count: lane.instances.min(lane.jobs.iter().sum()),
+            count: schedule.instances.min(schedule.jobs.iter().sum()),
             profiles: vec![profile],
             purpose: Purpose {
                 workload,
@@ -132,11 +163,22 @@ pub(super) fn schedule(supply: Supply, batches: &[Batch], budget: Budget) -> Opt
             },
         });
     }
+    needs
+}
+
+fn scheduled_jobs(split: &JobSplit) -> Vec<ScheduledJobs> {
+    let mut jobs = Vec::new();
+    for (profile, schedule) in split.by_profile.iter() {
+        for (batch, &count) in schedule.jobs.iter().enumerate() {
+            if count > 0 {
+                jobs.push(ScheduledJobs {
+                    batch,
+                    profile,
+                    count,
+                });
+            }
+        }
+    }
     jobs.sort_unstable();
-    Some(Schedule {
-        needs,
-        jobs,
-        finish_s: split.finish_s(),
-        least_finish_s: proved,
-    })
+    jobs
 }

@@ -1,95 +1,124 @@
-//! The sets of replicas that can serve a rate.
+//! The sets of replicas that can serve a rate. It does not know which of them fit on the GPUs at hand.
 //!
 //! Choosing one set for each service gives a far tighter relaxation than asking only that throughputs add up.
 
 use crate::{
-    hardware::{Gpu, ProfileId},
+    hardware::{Gpu, Profile, ProfileId},
     model::Setting,
 };
 
-/// A service with more ways than this to try is left to the plain formulation. It then has so many replicas that
-/// rounding matters little.
+/// For a service with more sets than this to try, the solver asks only that throughputs add up. Such a service has
+/// so many replicas that rounding matters little.
 const MOST_TRIED: usize = 200_000;
+/// The same holds beyond this many minimal sets, each of which would be a variable.
 const MOST_SETS: usize = 600;
+/// This part of a rate counts as all of it, so that an error in the last digit costs no replica.
+const NEARLY_ALL: f64 = 1.0 - 1e-9;
 
 /// One way to run a replica of a service.
 #[derive(Debug, Clone)]
 pub(crate) struct Replica {
     pub profile: ProfileId,
     pub setting: Setting,
-    /// Of all its clients.
+    /// The replica's throughput over all its clients.
     pub throughput: f64,
 }
 
 impl Replica {
-    /// How many of these serve `rate` by themselves.
+    /// How many copies of this replica serve `rate` by themselves.
     pub(super) fn count_for(&self, rate: f64) -> usize {
         (rate / self.throughput).ceil() as usize
     }
 }
 
 pub(super) fn serves(throughput: f64, rate: f64) -> bool {
-    throughput >= rate * (1.0 - 1e-9)
+    throughput >= rate * NEARLY_ALL
 }
 
-/// Counts by replica, for each set from which none can be dropped nor, if `may_shrink`, swapped for a smaller one.
-/// None if there are too many.
+/// Whether an instance of `small` can take the place of one of `large` on a GPU, and is smaller.
+fn can_replace(small: &Profile, large: &Profile) -> bool {
+    small.is_plain()
+        && small.share < large.share
+        && small.compute_slices <= large.compute_slices
+        && small.memory_slices <= large.memory_slices
+}
+
+/// The highest throughput among the replicas that could take the place of `replica`, or 0 if none could.
+fn best_smaller_throughput(gpu: &Gpu, replica: &Replica, replicas: &[Replica]) -> f64 {
+    replicas
+        .iter()
+        .filter(|other| can_replace(&gpu[other.profile], &gpu[replica.profile]))
+        .map(|other| other.throughput)
+        .fold(0.0, f64::max)
+}
+
+/// How many copies are taken of each of a service's first replicas.
+#[derive(Default)]
+struct PartialReplicaSet {
+    counts: Vec<usize>,
+    throughput: f64,
+}
+
+impl PartialReplicaSet {
+    /// The set with `count` copies of the next replica.
+    fn with(&self, count: usize, next: &Replica) -> Self {
+        Self {
+            counts: [&self.counts[..], &[count]].concat(),
+            throughput: self.throughput + count as f64 * next.throughput,
+        }
+    }
+
+    /// How many copies of the next replica would make up the rest of `rate`.
+    fn enough_of(&self, next: &Replica, rate: f64) -> usize {
+        let missing = rate * NEARLY_ALL - self.throughput;
+        (missing / next.throughput).ceil().max(0.0) as usize
+    }
+
+    /// Whether the set serves `rate`, and would not if any one of its replicas lost what `losses` has for it.
+    fn is_just_enough(&self, rate: f64, losses: &[f64]) -> bool {
+        let can_spare =
+            |(count, loss): (&usize, &f64)| *count > 0 && serves(self.throughput - loss, rate);
+        serves(self.throughput, rate) && !self.counts.iter().zip(losses).any(can_spare)
+    }
+}
+
+/// Each set of replicas that serves `rate`, and from which none can be dropped nor, if `may_shrink`, swapped for a
+/// smaller one. A set has a count for each of `replicas`. None if there are too many sets to list.
 pub(super) fn minimal_sets(
     gpu: &Gpu,
     rate: f64,
     replicas: &[Replica],
     may_shrink: bool,
 ) -> Option<Vec<Vec<usize>>> {
-    let fits_in = |small: &Replica, large: &Replica| {
-        let (small, large) = (&gpu[small.profile], &gpu[large.profile]);
-        may_shrink
-            && small.is_plain()
-            && small.share < large.share
-            && small.compute_slices <= large.compute_slices
-            && small.memory_slices <= large.memory_slices
-    };
-    // The least throughput that is lost by dropping or shrinking each.
-    let losses: Vec<_> = replicas
-        .iter()
-        .map(|replica| {
+    let least_loss = |replica: &Replica| {
+        if may_shrink {
+            replica.throughput - best_smaller_throughput(gpu, replica, replicas)
+        } else {
             replica.throughput
-                - replicas
-                    .iter()
-                    .filter(|other| fits_in(other, replica))
-                    .map(|other| other.throughput)
-                    .fold(0.0, f64::max)
-        })
-        .collect();
-    let (mut sets, mut open) = (Vec::new(), vec![(Vec::<usize>::new(), 0.0)]);
+        }
+    };
+    let losses: Vec<f64> = replicas.iter().map(least_loss).collect();
+
+    let mut minimal = Vec::new();
+    let mut open = vec![PartialReplicaSet::default()];
     for _ in 0..MOST_TRIED {
-        let Some((counts, total)) = open.pop() else {
-            return (sets.len() <= MOST_SETS).then_some(sets);
+        let Some(set) = open.pop() else {
+            return (minimal.len() <= MOST_SETS).then_some(minimal);
         };
-        let Some(next) = replicas.get(counts.len()) else {
-            let is_minimal = counts
-                .iter()
-                .zip(&losses)
-                .all(|(count, loss)| *count == 0 || !serves(total - loss, rate));
-            sets.extend((serves(total, rate) && is_minimal).then_some(counts));
+        let Some(next) = replicas.get(set.counts.len()) else {
+            if set.is_just_enough(rate, &losses) {
+                minimal.push(set.counts);
+            }
             continue;
         };
-        let enough = ((rate * (1.0 - 1e-9) - total) / next.throughput)
-            .ceil()
-            .max(0.0) as usize;
-        let least = if counts.len() + 1 == replicas.len() {
-            enough
-        } else {
-            0
-        };
-        if open.len() + (enough - least).min(MOST_TRIED) >= MOST_TRIED {
-            break;
+        let most = set.enough_of(next, rate);
+        // The last replica has to make up all that is missing.
+        let is_last = set.counts.len() + 1 == replicas.len();
+        let least = if is_last { most } else { 0 };
+        if open.len().saturating_add(most - least) >= MOST_TRIED {
+            return None;
         }
-        open.extend((least..=enough).map(|count| {
-            (
-                [&counts[..], &[count]].concat(),
-                total + count as f64 * next.throughput,
-            )
-        }));
+        open.extend((least..=most).map(|count| set.with(count, next)));
     }
     None
 }

@@ -1,17 +1,20 @@
 //! Orders a plan's changes in waves, so that every request names a profile that exists at every step.
+//! It takes the layouts and the requests as given, and replays nothing.
 
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use crate::model::plan::{Move, PlannedGpu, PlannedNode, Wave};
+use crate::model::plan::{Move, PlannedNode, Wave};
 
-/// Waves double in size, up to this part of the fleet.
-const MOST_AT_ONCE: usize = 10;
+/// Waves double in size, up to one in so many of the fleet's nodes.
+const LARGEST_WAVE_ONE_IN: usize = 10;
+/// Lets a workload that exactly fills the room move, whatever the error in the last digit.
+const HOURS_TOLERANCE: f64 = 1e-9;
 
-/// What one workload asks for, before and after.
+/// The profile that one workload asks for, before a rollout and after it.
 #[derive(Debug, Clone)]
-pub(crate) struct Asker {
+pub(super) struct RolloutRequest {
     pub workload: String,
     pub gpu: String,
     pub from: String,
@@ -21,198 +24,268 @@ pub(crate) struct Asker {
     pub gpu_hours: f64,
 }
 
-/// Instances by GPU model and profile.
+/// How many instances are in service, by GPU model and profile.
 #[derive(Clone, Default)]
-struct Offer<'a>(BTreeMap<(&'a str, &'a str), isize>);
+struct InstancesInService<'a> {
+    counts: BTreeMap<(&'a str, &'a str), isize>,
+}
 
-impl<'a> Offer<'a> {
-    fn add(&mut self, node: &'a PlannedNode, profiles: fn(&PlannedGpu) -> Vec<&str>, sign: isize) {
+impl<'a> InstancesInService<'a> {
+    /// Adds the instances that a node has today.
+    fn add_todays(&mut self, node: &'a PlannedNode) {
         for gpu in &node.gpus {
-            profiles(gpu)
-                .into_iter()
-                .for_each(|profile| *self.0.entry((&gpu.model, profile)).or_default() += sign);
+            self.change(&gpu.model, gpu.todays_profiles(), 1);
         }
     }
 
-    fn of(nodes: &'a [PlannedNode], profiles: fn(&PlannedGpu) -> Vec<&str>) -> Self {
-        let mut offer = Self::default();
-        nodes.iter().for_each(|node| offer.add(node, profiles, 1));
-        offer
+    /// Removes the instances that a node has today.
+    fn drain(&mut self, node: &'a PlannedNode) {
+        for gpu in &node.gpus {
+            self.change(&gpu.model, gpu.todays_profiles(), -1);
+        }
     }
 
-    fn count(&self, gpu: &str, profile: &str) -> isize {
-        self.0.get(&(gpu, profile)).copied().unwrap_or(0)
+    /// Adds the instances that a node has in the plan.
+    fn add_planned(&mut self, node: &'a PlannedNode) {
+        for gpu in &node.gpus {
+            self.change(&gpu.model, gpu.profiles(), 1);
+        }
     }
 
-    /// The first that exists of what a workload asks for now, what it will ask for, and what it may take meanwhile.
-    fn refuge<'s>(&self, asker: &'s Asker, now: &'s str) -> Option<&'s str> {
-        let choices = [now, &asker.to]
-            .into_iter()
-            .chain(asker.fallbacks.iter().map(String::as_str));
-        choices
-            .into_iter()
-            .find(|profile| self.count(&asker.gpu, profile) > 0)
+    fn change(&mut self, model: &'a str, profiles: Vec<&'a str>, by: isize) {
+        for profile in profiles {
+            *self.counts.entry((model, profile)).or_default() += by;
+        }
+    }
+
+    fn count(&self, model: &str, profile: &str) -> isize {
+        self.counts.get(&(model, profile)).copied().unwrap_or(0)
+    }
+
+    fn has(&self, model: &str, profile: &str) -> bool {
+        self.count(model, profile) > 0
     }
 }
 
-struct Rollout<'a> {
-    /// Each with the request that is in force, largest first.
-    askers: Vec<(&'a Asker, &'a str)>,
-    offer: Offer<'a>,
-    in_the_end: Offer<'a>,
-    to_cut: Vec<&'a PlannedNode>,
+/// A workload part of the way through a rollout.
+struct WorkloadInRollout<'a> {
+    request: &'a RolloutRequest,
+    /// The profile that it asks for at this step.
+    asks_for: &'a str,
 }
 
-pub(crate) fn waves(nodes: &[PlannedNode], askers: &[Asker]) -> Vec<Wave> {
-    let in_the_end = Offer::of(nodes, PlannedGpu::profiles);
-    let placed = askers
-        .iter()
-        .filter(|asker| in_the_end.count(&asker.gpu, &asker.to) > 0);
-    let largest_first = placed.sorted_by(|a, b| b.gpu_hours.total_cmp(&a.gpu_hours));
-    let mut rollout = Rollout {
-        askers: largest_first
-            .map(|asker| (asker, asker.from.as_str()))
-            .collect(),
-        offer: Offer::of(nodes, PlannedGpu::todays_profiles),
-        in_the_end,
-        to_cut: nodes.iter().filter(|node| node.is_changed()).collect(),
-    };
-    let (mut waves, mut size) = (Vec::new(), 1);
-    while !rollout.to_cut.is_empty() || rollout.askers.iter().any(|(asker, now)| asker.to != *now) {
+impl<'a> WorkloadInRollout<'a> {
+    fn has_arrived(&self) -> bool {
+        self.asks_for == self.request.to
+    }
+
+    fn can_run_on(&self, instances: &InstancesInService) -> bool {
+        instances.has(&self.request.gpu, self.asks_for)
+    }
+
+    /// The first profile in service among what the workload asks for now, what it will ask for, and its fallbacks.
+    /// None if none of them is.
+    fn usable_profile(&self, instances: &InstancesInService) -> Option<&'a str> {
+        let request = self.request;
+        let fallbacks = request.fallbacks.iter().map(String::as_str);
+        let mut best_first = [self.asks_for, &request.to].into_iter().chain(fallbacks);
+        best_first.find(|profile| instances.has(&request.gpu, profile))
+    }
+
+    fn move_to(&mut self, profile: &'a str) -> Move {
+        let from = std::mem::replace(&mut self.asks_for, profile);
+        Move {
+            workload: self.request.workload.clone(),
+            gpu: self.request.gpu.clone(),
+            from: from.into(),
+            to: profile.into(),
+        }
+    }
+}
+
+/// The waves that take the nodes and the requests from today to the plan. A workload is left out if the plan has
+/// no instance of the profile that it is to ask for.
+pub(super) fn waves(nodes: &[PlannedNode], requests: &[RolloutRequest]) -> Vec<Wave> {
+    let largest_wave = nodes.len().div_ceil(LARGEST_WAVE_ONE_IN);
+    let mut rollout = Rollout::new(nodes, requests);
+    let mut waves = Vec::new();
+    let mut size = 1;
+    while !rollout.is_done() {
         waves.push(rollout.next_wave(size));
-        size = (2 * size).min(nodes.len().div_ceil(MOST_AT_ONCE));
+        size = (2 * size).min(largest_wave);
     }
     waves
 }
 
+/// The fleet and the requests, between two waves.
+struct Rollout<'a> {
+    /// Those with most GPU-hours come first.
+    workloads: Vec<WorkloadInRollout<'a>>,
+    in_service: InstancesInService<'a>,
+    in_the_end: InstancesInService<'a>,
+    to_cut: Vec<&'a PlannedNode>,
+}
+
 impl<'a> Rollout<'a> {
-    /// Takes up to `size` nodes that no request needs meanwhile or, if there is none, the next one.
-    fn pick(&mut self, size: usize) -> Vec<&'a PlannedNode> {
-        let asked = self
-            .askers
-            .iter()
-            .map(|(asker, now)| (asker.gpu.as_str(), *now))
-            .unique();
-        let needed = asked
-            .filter(|(gpu, profile)| self.offer.count(gpu, profile) > 0)
-            .collect_vec();
-        let (mut left, mut picked) = (self.offer.clone(), Vec::new());
-        self.to_cut.retain(|node| {
-            left.add(node, PlannedGpu::todays_profiles, -1);
-            let is_spare = picked.len() < size
-                && needed
-                    .iter()
-                    .all(|(gpu, profile)| left.count(gpu, profile) > 0);
-            if is_spare {
-                picked.push(*node)
-            } else {
-                left.add(node, PlannedGpu::todays_profiles, 1)
-            }
-            !is_spare
-        });
-        if picked.is_empty() && !self.to_cut.is_empty() {
-            picked.push(self.to_cut.remove(0));
-        }
-        picked
-    }
-
-    /// Whether every workload that can run now could also run once `nodes` are cut.
-    fn leaves_room(&self, nodes: &[&'a PlannedNode]) -> bool {
-        let mut after = self.offer.clone();
+    fn new(nodes: &'a [PlannedNode], requests: &'a [RolloutRequest]) -> Self {
+        let mut in_service = InstancesInService::default();
+        let mut in_the_end = InstancesInService::default();
         for node in nodes {
-            after.add(node, PlannedGpu::todays_profiles, -1);
-            after.add(node, PlannedGpu::profiles, 1);
+            in_service.add_todays(node);
+            in_the_end.add_planned(node);
         }
-        let runs_now = self
-            .askers
+        let workloads = requests
             .iter()
-            .filter(|(asker, now)| self.offer.count(&asker.gpu, now) > 0);
-        runs_now
-            .into_iter()
-            .all(|(asker, now)| after.refuge(asker, now).is_some())
+            .filter(|request| in_the_end.has(&request.gpu, &request.to))
+            .sorted_by(|a, b| b.gpu_hours.total_cmp(&a.gpu_hours))
+            .map(|request| WorkloadInRollout {
+                request,
+                asks_for: &request.from,
+            })
+            .collect();
+        Self {
+            workloads,
+            in_service,
+            in_the_end,
+            to_cut: nodes.iter().filter(|node| node.is_changed()).collect(),
+        }
     }
 
+    fn is_done(&self) -> bool {
+        self.to_cut.is_empty() && self.workloads.iter().all(WorkloadInRollout::has_arrived)
+    }
+
+    /// Recuts about `size` nodes, and moves requests before and after. It takes more nodes if a workload would
+    /// otherwise have nowhere to run afterwards.
     fn next_wave(&mut self, size: usize) -> Wave {
-        let mut nodes = self.pick(size);
-        while !self.leaves_room(&nodes) && !self.to_cut.is_empty() {
+        let mut nodes = self.take_spare_nodes(size);
+        while !self.to_cut.is_empty() && (nodes.is_empty() || !self.leaves_room_for_all(&nodes)) {
             nodes.push(self.to_cut.remove(0));
         }
-        nodes
+
+        for node in &nodes {
+            self.in_service.drain(node);
+        }
+        let move_first = self.move_off_missing_profiles();
+        let paused = self
+            .workloads
             .iter()
-            .for_each(|node| self.offer.add(node, PlannedGpu::todays_profiles, -1));
-        let move_first = self.move_off_what_is_missing();
-        let without = self
-            .askers
-            .iter()
-            .filter(|(asker, now)| self.offer.count(&asker.gpu, now) == 0);
-        let paused = without.map(|(asker, _)| asker.workload.clone()).collect();
-        nodes
-            .iter()
-            .for_each(|node| self.offer.add(node, PlannedGpu::profiles, 1));
+            .filter(|workload| !workload.can_run_on(&self.in_service))
+            .map(|workload| workload.request.workload.clone())
+            .collect();
+
+        for node in &nodes {
+            self.in_service.add_planned(node);
+        }
         let mut then_move = self.move_as_far_as_there_is_room();
-        then_move.extend(self.move_off_what_is_missing());
+        then_move.extend(self.move_off_missing_profiles());
+
+        let new_profiles = nodes
+            .iter()
+            .flat_map(|node| &node.gpus)
+            .flat_map(|gpu| gpu.profiles());
         Wave {
             move_first,
             nodes: nodes.iter().map(|node| node.name.clone()).collect(),
-            offers: nodes
-                .iter()
-                .flat_map(|node| &node.gpus)
-                .flat_map(PlannedGpu::profiles)
-                .sorted()
-                .dedup()
-                .map_into()
-                .collect(),
+            offers: new_profiles.sorted().dedup().map_into().collect(),
             paused,
             then_move,
         }
     }
 
-    fn move_off_what_is_missing(&mut self) -> Vec<Move> {
-        let moved = |(asker, now): &mut (&'a Asker, &'a str)| {
-            let refuge = self
-                .offer
-                .refuge(asker, now)
-                .filter(|refuge| refuge != now)?;
-            Some(make_move(asker, now, refuge))
-        };
-        self.askers.iter_mut().filter_map(moved).collect()
+    /// Takes from `to_cut` up to `size` nodes that can be drained together without taking away the last instance of
+    /// a profile that some workload asks for.
+    fn take_spare_nodes(&mut self, size: usize) -> Vec<&'a PlannedNode> {
+        let needed = self
+            .workloads
+            .iter()
+            .map(|workload| (workload.request.gpu.as_str(), workload.asks_for))
+            .unique()
+            .filter(|(model, profile)| self.in_service.has(model, profile))
+            .collect_vec();
+        let mut left = self.in_service.clone();
+        let mut spare = Vec::new();
+        for node in std::mem::take(&mut self.to_cut) {
+            left.drain(node);
+            if spare.len() < size
+                && needed
+                    .iter()
+                    .all(|(model, profile)| left.has(model, profile))
+            {
+                spare.push(node);
+            } else {
+                left.add_todays(node);
+                self.to_cut.push(node);
+            }
+        }
+        spare
     }
 
-    /// Where a third of a profile's instances exist, up to a third of the hours that will ask for it move there.
-    fn move_as_far_as_there_is_room(&mut self) -> Vec<Move> {
-        let mut room: BTreeMap<(&str, &str), f64> = BTreeMap::new();
-        for (asker, now) in &self.askers {
-            let part = self.offer.count(&asker.gpu, &asker.to) as f64
-                / self.in_the_end.count(&asker.gpu, &asker.to) as f64;
-            *room.entry((&asker.gpu, &asker.to)).or_default() +=
-                asker.gpu_hours * (part - f64::from(asker.to == *now));
+    /// Whether every workload that can run now would still have a usable profile once `nodes` are recut.
+    fn leaves_room_for_all(&self, nodes: &[&'a PlannedNode]) -> bool {
+        let mut after = self.in_service.clone();
+        for node in nodes {
+            after.drain(node);
+            after.add_planned(node);
         }
+        self.workloads
+            .iter()
+            .filter(|workload| workload.can_run_on(&self.in_service))
+            .all(|workload| workload.usable_profile(&after).is_some())
+    }
+
+    /// Moves each workload whose profile is not in service to a usable one. One that has none stays as it is.
+    fn move_off_missing_profiles(&mut self) -> Vec<Move> {
         let mut moves = Vec::new();
-        for (asker, now) in self
-            .askers
-            .iter_mut()
-            .filter(|(asker, now)| asker.to != *now)
-        {
-            let (room, exists) = (
-                room.entry((&asker.gpu, &asker.to)).or_default(),
-                self.offer.count(&asker.gpu, &asker.to) > 0,
-            );
-            if self.to_cut.is_empty() || (exists && asker.gpu_hours <= *room + 1e-9) {
-                *room -= asker.gpu_hours;
-                moves.push(make_move(asker, now, &asker.to));
+        for workload in &mut self.workloads {
+            if let Some(usable) = workload.usable_profile(&self.in_service)
+                && usable != workload.asks_for
+            {
+                moves.push(workload.move_to(usable));
             }
         }
         moves
     }
-}
 
-fn make_move<'a>(asker: &Asker, now: &mut &'a str, to: &'a str) -> Move {
-    let from = std::mem::replace(now, to);
-    Move {
-        workload: asker.workload.clone(),
-        gpu: asker.gpu.clone(),
-        from: from.into(),
-        to: to.into(),
+    /// By GPU model and profile, the GPU-hours that may still move there. Where a third of a profile's instances
+    /// exist, they have room for a third of the hours that will ask for it, less those that have arrived.
+    fn hours_of_room(&self) -> BTreeMap<(&'a str, &'a str), f64> {
+        let mut room = BTreeMap::new();
+        for workload in &self.workloads {
+            let RolloutRequest {
+                gpu, to, gpu_hours, ..
+            } = workload.request;
+            let mut part =
+                self.in_service.count(gpu, to) as f64 / self.in_the_end.count(gpu, to) as f64;
+            if workload.has_arrived() {
+                part -= 1.0;
+            }
+            *room.entry((gpu.as_str(), to.as_str())).or_default() += gpu_hours * part;
+        }
+        room
+    }
+
+    /// Moves workloads to their planned profiles, heaviest first, as far as those have room.
+    /// Once every node is cut, all of them move.
+    fn move_as_far_as_there_is_room(&mut self) -> Vec<Move> {
+        let mut room = self.hours_of_room();
+        let mut moves = Vec::new();
+        for workload in &mut self.workloads {
+            if workload.has_arrived() {
+                continue;
+            }
+            let RolloutRequest {
+                gpu, to, gpu_hours, ..
+            } = workload.request;
+            let hours_left = room.entry((gpu, to)).or_default();
+            let has_room =
+                self.in_service.has(gpu, to) && *gpu_hours <= *hours_left + HOURS_TOLERANCE;
+            if has_room || self.to_cut.is_empty() {
+                *hours_left -= gpu_hours;
+                moves.push(workload.move_to(to));
+            }
+        }
+        moves
     }
 }
 
@@ -228,39 +301,70 @@ mod tests {
     use super::*;
     use crate::{
         geometry::nodes::as_it_is,
-        hardware::Catalog,
+        hardware::{Catalog, FULL},
         model::{
             plan::Today,
             site::{Node, NodeGpu},
         },
     };
 
-    const PROFILES: [&str; 4] = ["1g.6gb", "2g.12gb", "4g.24gb", "full"];
+    const PROFILES: [&str; 4] = ["1g.6gb", "2g.12gb", "4g.24gb", FULL];
 
-    /// A node of one GPU, which has one profile today and one in the plan.
-    fn node(number: usize, (today, planned): (usize, usize)) -> PlannedNode {
-        let with = |profile: usize| {
-            let instances = (profile < 3)
-                .then(|| (PROFILES[profile].to_string(), None))
-                .into_iter()
-                .collect();
-            let gpus = vec![NodeGpu {
-                model: "A30".into(),
-                mig_enabled: profile < 3,
-                instances,
-                ..NodeGpu::default()
-            }];
-            as_it_is(
-                &Catalog::default(),
-                &Node {
-                    name: number.to_string(),
-                    gpus,
-                    ..Node::default()
-                },
-            )
+    /// The one profile of a node of one GPU, today and in the plan.
+    #[derive(Debug, Clone, Copy)]
+    struct NodeProfiles {
+        today: &'static str,
+        planned: &'static str,
+    }
+
+    /// A workload that asks for one node's profile today, and for another node's in the plan.
+    #[derive(Debug, Clone, Copy)]
+    struct RandomRequest {
+        from_node: usize,
+        to_node: usize,
+        gpu_hours: f64,
+        takes_any_meanwhile: bool,
+    }
+
+    prop_compose! {
+        fn node_profiles()(today in 0..PROFILES.len(), planned in 0..PROFILES.len()) -> NodeProfiles {
+            NodeProfiles { today: PROFILES[today], planned: PROFILES[planned] }
+        }
+    }
+
+    prop_compose! {
+        fn random_request()(
+            from_node in 0..25_usize,
+            to_node in 0..25_usize,
+            gpu_hours in 0.0..100.0,
+            takes_any_meanwhile: bool,
+        ) -> RandomRequest {
+            RandomRequest { from_node, to_node, gpu_hours, takes_any_meanwhile }
+        }
+    }
+
+    /// A node of one A30 that has one instance of a profile. Its name is its number.
+    fn unchanged_node(number: usize, profile: &str) -> PlannedNode {
+        let mut card = NodeGpu {
+            model: "A30".into(),
+            ..NodeGpu::default()
         };
-        let (before, mut node) = (with(today).gpus.remove(0), with(planned));
-        node.gpus[0].changed = today != planned;
+        if profile != FULL {
+            card.mig_enabled = true;
+            card.instances.push((profile.to_string(), None));
+        }
+        let node = Node {
+            name: number.to_string(),
+            gpus: vec![card],
+            ..Node::default()
+        };
+        as_it_is(&Catalog::default(), &node)
+    }
+
+    fn planned_node((number, profiles): (usize, &NodeProfiles)) -> PlannedNode {
+        let before = unchanged_node(number, profiles.today).gpus.remove(0);
+        let mut node = unchanged_node(number, profiles.planned);
+        node.gpus[0].changed = profiles.today != profiles.planned;
         node.gpus[0].today = Some(Today {
             mig_enabled: before.mig_enabled,
             instances: before.instances,
@@ -268,40 +372,96 @@ mod tests {
         node
     }
 
+    fn request(number: usize, random: RandomRequest, fleet: &[NodeProfiles]) -> RolloutRequest {
+        let mut fallbacks = Vec::new();
+        if random.takes_any_meanwhile {
+            fallbacks.extend(PROFILES.map(String::from));
+        }
+        RolloutRequest {
+            workload: number.to_string(),
+            gpu: "A30".into(),
+            from: fleet[random.from_node % fleet.len()].today.into(),
+            to: fleet[random.to_node % fleet.len()].planned.into(),
+            fallbacks,
+            gpu_hours: random.gpu_hours,
+        }
+    }
+
+    /// A cluster on which an operator follows the waves.
+    struct FollowedRollout {
+        /// By node, with None while it is drained.
+        profiles: Vec<Option<&'static str>>,
+        /// By workload.
+        requests: BTreeMap<String, String>,
+    }
+
+    impl FollowedRollout {
+        fn make_moves(&mut self, moves: Vec<Move>) {
+            self.requests
+                .extend(moves.into_iter().map(|step| (step.workload, step.to)));
+        }
+
+        fn workloads_that_cannot_run(&self) -> BTreeSet<String> {
+            self.requests
+                .iter()
+                .filter(|(_, profile)| !self.profiles.contains(&Some(profile.as_str())))
+                .map(|(workload, _)| workload.clone())
+                .collect()
+        }
+    }
+
+    fn follow_the_waves(fleet: &[NodeProfiles], requests: &[RolloutRequest]) {
+        let nodes = fleet.iter().enumerate().map(planned_node).collect_vec();
+        let mut cluster = FollowedRollout {
+            profiles: fleet.iter().map(|node| Some(node.today)).collect(),
+            requests: requests
+                .iter()
+                .map(|request| (request.workload.clone(), request.from.clone()))
+                .collect(),
+        };
+        for wave in waves(&nodes, requests) {
+            let recut: Vec<usize> = wave
+                .nodes
+                .iter()
+                .map(|name| name.parse().unwrap())
+                .collect();
+            cluster.make_moves(wave.move_first);
+            assert_eq!(cluster.workloads_that_cannot_run(), BTreeSet::new());
+
+            for &node in &recut {
+                cluster.profiles[node] = None;
+            }
+            assert_eq!(
+                cluster.workloads_that_cannot_run(),
+                BTreeSet::from_iter(wave.paused)
+            );
+
+            for &node in &recut {
+                cluster.profiles[node] = Some(fleet[node].planned);
+            }
+            cluster.make_moves(wave.then_move);
+            assert_eq!(cluster.workloads_that_cannot_run(), BTreeSet::new());
+        }
+        let planned_requests = requests
+            .iter()
+            .map(|request| (request.workload.clone(), request.to.clone()));
+        assert_eq!(cluster.requests, planned_requests.collect());
+        assert_eq!(
+            cluster.profiles,
+            fleet.iter().map(|node| Some(node.planned)).collect_vec()
+        );
+    }
+
     proptest! {
         #![proptest_config(Config { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
         #[test]
         fn after_each_step_every_request_names_a_profile_that_exists(
-            fleet in prop::collection::vec((0..4_usize, 0..4_usize), 1..25),
-            picks in prop::collection::vec((0..25_usize, 0..25_usize, 0.0..100.0, any::<bool>()), 0..8),
+            fleet in prop::collection::vec(node_profiles(), 1..25),
+            random in prop::collection::vec(random_request(), 0..8),
         ) {
-            let nodes = fleet.iter().enumerate().map(|(number, profiles)| node(number, *profiles)).collect_vec();
-            let asker = |(number, &(from, to, gpu_hours, takes_any)): (usize, &(usize, usize, f64, bool))| Asker {
-                workload: number.to_string(),
-                gpu: "A30".into(),
-                from: PROFILES[fleet[from % fleet.len()].0].into(),
-                to: PROFILES[fleet[to % fleet.len()].1].into(),
-                fallbacks: PROFILES.into_iter().filter(|_| takes_any).map_into().collect(),
-                gpu_hours,
-            };
-            let askers = picks.iter().enumerate().map(asker).collect_vec();
-            let mut asked: BTreeMap<_, _> = askers.iter().map(|asker| (asker.workload.clone(), asker.from.clone())).collect();
-            let mut has = fleet.iter().map(|(today, _)| Some(PROFILES[*today])).collect_vec();
-            for wave in waves(&nodes, &askers) {
-                let cut = wave.nodes.iter().map(|name| name.parse::<usize>().unwrap()).collect_vec();
-                let exists = |has: &[Option<&str>], profile: &str| has.contains(&Some(profile));
-                asked.extend(wave.move_first.into_iter().map(|step| (step.workload, step.to)));
-                prop_assert!(asked.values().all(|profile| exists(&has, profile)));
-                cut.iter().for_each(|at| has[*at] = None);
-                let waiting: BTreeSet<_> = asked.iter().filter(|request| !exists(&has, request.1)).map(|request| request.0).collect();
-                prop_assert_eq!(waiting, wave.paused.iter().collect());
-                cut.iter().for_each(|at| has[*at] = Some(PROFILES[fleet[*at].1]));
-                asked.extend(wave.then_move.into_iter().map(|step| (step.workload, step.to)));
-                prop_assert!(asked.values().all(|profile| exists(&has, profile)));
-            }
-            prop_assert!(askers.iter().all(|asker| asked[&asker.workload] == asker.to));
-            prop_assert_eq!(has, fleet.iter().map(|(_, planned)| Some(PROFILES[*planned])).collect_vec());
+            let requests = (0..).zip(random).map(|(number, random)| request(number, random, &fleet));
+            follow_the_waves(&fleet, &requests.collect_vec());
         }
     }
 }

@@ -1,9 +1,14 @@
-//! Integer programs, by branch and bound over good_lp's linear relaxations.
+//! Integer programs, by branch and bound over good_lp's linear relaxations. It knows nothing of GPUs.
 //!
 //! linfa pins a version of sprs that rules out every microlp with a time limit, and microlp's own search does not
 //! round its bounds, which is what proves a count of GPUs. So the search is here.
 
-use std::{cmp::Reverse, collections::BinaryHeap, sync::mpsc, time::Duration};
+use std::{
+    cmp::Reverse,
+    collections::BinaryHeap,
+    sync::mpsc::{self, RecvTimeoutError},
+    time::Duration,
+};
 
 use good_lp::{
     Expression, ProblemVariables, ResolutionError, Solution, SolverModel, microlp, variable,
@@ -11,44 +16,26 @@ use good_lp::{
 
 use super::Deadline;
 
+/// A value this close to a whole number counts as whole.
 const TOLERANCE: f64 = 1e-6;
+/// A solution may exceed a limit by this part of it.
+const LIMIT_TOLERANCE: f64 = 1e-9;
 /// The first dive goes on past the deadline for this many relaxations, so that there is a plan to give.
 const FIRST_DIVE: usize = 2000;
 
 /// With this many variables, one relaxation can take a noticeable part of a second.
-const LARGE: usize = 1000;
+const MANY_VARIABLES: usize = 1000;
 
 /// Both were fitted to the times of the relaxations in `benches/plan_limits.py`.
 const ROWS_OF_SETTING_UP: usize = 40;
 const TERMS_PER_JOB: usize = 20;
 
+/// A variable, as its index in a program and in that program's solutions.
 pub(super) type Var = usize;
+/// A sum of variables, each with its factor.
 pub(super) type Terms = Vec<(Var, f64)>;
 
-/// Whole numbers from 0 up, under linear limits. Earlier variables are branched on first.
-#[derive(Debug, Clone, Default)]
-pub(super) struct Program {
-    most: Vec<f64>,
-    /// Each sum is at most its number.
-    rows: Vec<(Terms, f64)>,
-}
-
-/// How long a search may go on.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Budget<'a> {
-    pub deadline: Deadline<'a>,
-    pub relaxations: usize,
-    /// Whether the first dive may go on past the deadline.
-    pub must_answer: bool,
-}
-
-#[derive(Debug, Clone)]
-pub(super) struct Found {
-    pub best: Option<Vec<f64>>,
-    /// No solution has a lower objective. Infinite if there is none at all.
-    pub bound: f64,
-}
-
+/// What a sum comes to in a solution.
 pub(super) fn value(terms: &Terms, solution: &[f64]) -> f64 {
     terms
         .iter()
@@ -60,237 +47,420 @@ pub(super) fn scaled(terms: &Terms, by: f64) -> impl Iterator<Item = (Var, f64)>
     terms.iter().map(move |(var, factor)| (*var, factor * by))
 }
 
-enum Relaxed {
-    Solved(Vec<f64>),
-    Infeasible,
-    Failed,
+/// How long the solver may go on.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct SolverBudget<'a> {
+    pub deadline: Deadline<'a>,
+    pub relaxations: usize,
+    /// Whether the first dive may go on past the deadline.
+    pub must_answer: bool,
 }
 
-impl Program {
+impl<'a> SolverBudget<'a> {
+    /// Any number of relaxations until the deadline, and a first dive in any case.
+    pub fn until(deadline: Deadline<'a>) -> Self {
+        Self {
+            deadline,
+            relaxations: usize::MAX,
+            must_answer: true,
+        }
+    }
+
+    /// The first of `parts` equal parts of the work that is left.
+    pub fn first_of(self, parts: usize) -> Self {
+        Self {
+            deadline: self.deadline.first_of(parts),
+            ..self
+        }
+    }
+
+    pub fn with_relaxations(self, relaxations: usize) -> Self {
+        Self {
+            relaxations,
+            ..self
+        }
+    }
+
+    /// For a caller that has an answer already, so that the solver may stop without one.
+    pub fn allowed_to_give_up(self) -> Self {
+        Self {
+            must_answer: false,
+            ..self
+        }
+    }
+}
+
+/// What the solver found, and what it proved.
+#[derive(Debug, Clone)]
+pub(super) struct SolverOutcome {
+    /// The value of each variable. None if no solution was found, whether or not there is one.
+    pub best: Option<Vec<f64>>,
+    /// No solution has a lower objective. Infinite if it is proved that there is no solution.
+    pub bound: f64,
+}
+
+/// The outcome of solving a program with fractions allowed.
+enum Relaxation {
+    Solved(Vec<f64>),
+    Infeasible,
+    /// Nothing is known: the work or the time ran out, or microlp failed.
+    Undecided,
+}
+
+/// The values that a variable may take.
+#[derive(Debug, Clone, Copy)]
+struct VarRange {
+    least: f64,
+    most: f64,
+}
+
+/// A sum that may be at most `limit`.
+#[derive(Debug, Clone)]
+struct LinearLimit {
+    terms: Terms,
+    limit: f64,
+}
+
+/// Whole numbers from 0 up, under linear limits. Earlier variables are branched on first.
+#[derive(Debug, Clone, Default)]
+pub(super) struct IntegerProgram {
+    ranges: Vec<VarRange>,
+    rows: Vec<LinearLimit>,
+}
+
+impl IntegerProgram {
+    /// Adds a variable that is a whole number from 0 to `most`.
     pub fn var(&mut self, most: usize) -> Var {
-        self.most.push(most as f64);
-        self.most.len() - 1
+        self.ranges.push(VarRange {
+            least: 0.0,
+            most: most as f64,
+        });
+        self.ranges.len() - 1
     }
 
     pub fn at_most(&mut self, terms: impl IntoIterator<Item = (Var, f64)>, limit: f64) {
-        self.rows.push((terms.into_iter().collect(), limit));
+        let terms = terms.into_iter().collect();
+        self.rows.push(LinearLimit { terms, limit });
     }
 
     pub fn at_least(&mut self, terms: impl IntoIterator<Item = (Var, f64)>, limit: f64) {
-        self.at_most(
-            terms.into_iter().map(|(var, factor)| (var, -factor)),
-            -limit,
-        );
+        let negated = terms.into_iter().map(|(var, factor)| (var, -factor));
+        self.at_most(negated, -limit);
     }
 
-    fn relax(&self, objective: &Terms, ranges: &[(f64, f64)]) -> Relaxed {
+    /// Looks for the solution with the lowest objective, starting from a `known` one if there is one.
+    /// The objective's factors must be whole numbers, because each bound is rounded up.
+    pub fn minimise(
+        &self,
+        objective: &Terms,
+        known: Option<Vec<f64>>,
+        budget: SolverBudget,
+    ) -> SolverOutcome {
+        BranchAndBound::new(self, objective, known, budget).run()
+    }
+
+    /// Minimises with fractions allowed, and with each variable within its one of `ranges`.
+    fn relax(&self, objective: &Terms, ranges: &[VarRange]) -> Relaxation {
         let mut variables = ProblemVariables::new();
         let handles: Vec<_> = ranges
             .iter()
-            .map(|(least, most)| variables.add(variable().min(*least).max(*most)))
+            .map(|range| variables.add(variable().min(range.least).max(range.most)))
             .collect();
-        let sum = |terms: &Terms| {
+        let expression = |terms: &Terms| {
             let mut sum = Expression::with_capacity(terms.len());
-            terms
-                .iter()
-                .for_each(|(var, factor)| sum.add_mul(*factor, handles[*var]));
+            for &(var, factor) in terms {
+                sum.add_mul(factor, handles[var]);
+            }
             sum
         };
-        let problem = variables.minimise(sum(objective)).using(microlp);
-        match problem
-            .with_all(
-                self.rows
-                    .iter()
-                    .map(|(terms, limit)| sum(terms).leq(*limit)),
-            )
-            .solve()
-        {
-            Ok(solution) => Relaxed::Solved(
-                handles
-                    .iter()
-                    .map(|handle| solution.value(*handle))
-                    .collect(),
-            ),
-            Err(ResolutionError::Infeasible) => Relaxed::Infeasible,
-            Err(_) => Relaxed::Failed,
+        let constraints = self
+            .rows
+            .iter()
+            .map(|row| expression(&row.terms).leq(row.limit));
+        let problem = variables.minimise(expression(objective)).using(microlp);
+        match problem.with_all(constraints).solve() {
+            Ok(solution) => {
+                let values = handles.iter().map(|handle| solution.value(*handle));
+                Relaxation::Solved(values.collect())
+            }
+            Err(ResolutionError::Infeasible) => Relaxation::Infeasible,
+            Err(_) => Relaxation::Undecided,
         }
     }
 
     /// What one relaxation costs, in replayed jobs. The simplex method passes over the terms about once for each row.
-    fn work(&self) -> usize {
-        let terms = self.most.len()
-            + self
-                .rows
-                .iter()
-                .map(|(terms, _)| terms.len())
-                .sum::<usize>();
+    fn work_of_a_relaxation(&self) -> usize {
+        let in_rows: usize = self.rows.iter().map(|row| row.terms.len()).sum();
+        let terms = self.ranges.len() + in_rows;
         terms * (ROWS_OF_SETTING_UP + self.rows.len()) / TERMS_PER_JOB
     }
 
-    /// A relaxation cannot be interrupted, so a large one gets a thread that is left to end by itself.
-    fn relax_within(&self, objective: &Terms, ranges: &[(f64, f64)], budget: Budget) -> Relaxed {
-        if !budget.must_answer && self.work() > budget.deadline.work_left() {
-            return Relaxed::Failed;
+    /// As [`Self::relax`], and charged to the budget. Undecided if the budget may give up and cannot pay for it.
+    fn relax_within(
+        &self,
+        objective: &Terms,
+        ranges: &[VarRange],
+        budget: SolverBudget,
+    ) -> Relaxation {
+        let work = self.work_of_a_relaxation();
+        if !budget.must_answer && work > budget.deadline.work_left() {
+            return Relaxation::Undecided;
         }
-        budget.deadline.spend(self.work());
-        if budget.must_answer || self.most.len() < LARGE {
-            return self.relax(objective, ranges);
+        budget.deadline.spend(work);
+        if budget.must_answer || self.ranges.len() < MANY_VARIABLES {
+            self.relax(objective, ranges)
+        } else {
+            self.relax_on_a_thread(objective, ranges, budget.deadline)
         }
-        let (program, objective, ranges) = (self.clone(), objective.clone(), ranges.to_vec());
-        let (send, receive) = mpsc::channel();
-        std::thread::spawn(move || send.send(program.relax(&objective, &ranges)).is_ok());
+    }
+
+    /// As [`Self::relax`], but undecided once the time is up. A relaxation cannot be interrupted, so its thread is
+    /// then left to end by itself.
+    fn relax_on_a_thread(
+        &self,
+        objective: &Terms,
+        ranges: &[VarRange],
+        deadline: Deadline,
+    ) -> Relaxation {
+        let program = self.clone();
+        let objective = objective.clone();
+        let ranges = ranges.to_vec();
+        let (sender, receiver) = mpsc::channel();
+        std::thread::spawn(move || sender.send(program.relax(&objective, &ranges)).is_ok());
         loop {
-            match receive.recv_timeout(Duration::from_millis(10)) {
-                Ok(relaxed) => return relaxed,
-                Err(mpsc::RecvTimeoutError::Timeout) if !budget.deadline.is_out_of_time() => {}
-                Err(_) => return Relaxed::Failed,
+            match receiver.recv_timeout(Duration::from_millis(10)) {
+                Ok(relaxation) => return relaxation,
+                Err(RecvTimeoutError::Disconnected) => return Relaxation::Undecided,
+                Err(RecvTimeoutError::Timeout) => {
+                    if deadline.is_out_of_time() {
+                        return Relaxation::Undecided;
+                    }
+                }
             }
         }
     }
 
-    fn holds(&self, solution: &[f64]) -> bool {
-        self.rows
-            .iter()
-            .all(|(terms, limit)| value(terms, solution) <= limit + 1e-9 * limit.abs().max(1.0))
+    fn is_within_limits(&self, solution: &[f64]) -> bool {
+        self.rows.iter().all(|row| {
+            let tolerance = LIMIT_TOLERANCE * row.limit.abs().max(1.0);
+            value(&row.terms, solution) <= row.limit + tolerance
+        })
     }
+}
 
-    /// The objective's factors are whole numbers, so each bound is rounded up. `best` is a solution already known.
-    pub fn minimise(&self, objective: &Terms, mut best: Option<Vec<f64>>, budget: Budget) -> Found {
-        let cost = |best: &Option<Vec<f64>>| {
-            best.as_ref()
-                .map_or(f64::INFINITY, |best| value(objective, best))
+/// A part of the search that is still to be explored. The greatest is explored first: the one with the lowest bound,
+/// and among equals the newest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct OpenBranch {
+    /// No solution in the branch has a lower objective.
+    bound: Reverse<i64>,
+    /// Branches are numbered as they are made, and 0 is the whole program.
+    number: usize,
+}
+
+impl OpenBranch {
+    fn bound(self) -> i64 {
+        let Reverse(bound) = self.bound;
+        bound
+    }
+}
+
+/// One search for the best solution of a program.
+struct BranchAndBound<'a> {
+    program: &'a IntegerProgram,
+    objective: &'a Terms,
+    budget: SolverBudget<'a>,
+    best: Option<Vec<f64>>,
+    /// By a branch's number, the range of each variable in it. Emptied once the branch is explored.
+    ranges: Vec<Vec<VarRange>>,
+    /// The newest branch. It is explored before any in `open`, so that the search dives to a solution.
+    dive: Option<OpenBranch>,
+    open: BinaryHeap<OpenBranch>,
+    /// The lowest bound of the branches that could be neither solved nor ruled out.
+    undecided_bound: f64,
+}
+
+impl<'a> BranchAndBound<'a> {
+    fn new(
+        program: &'a IntegerProgram,
+        objective: &'a Terms,
+        known: Option<Vec<f64>>,
+        budget: SolverBudget<'a>,
+    ) -> Self {
+        let mut search = Self {
+            program,
+            objective,
+            budget,
+            best: known,
+            ranges: Vec::new(),
+            dive: None,
+            open: BinaryHeap::new(),
+            undecided_bound: f64::INFINITY,
         };
-        let mut boxes = vec![
-            self.most
-                .iter()
-                .map(|most| (0.0, *most))
-                .collect::<Vec<_>>(),
-        ];
-        // The lowest bound first, and among equals the newest, which makes the search dive.
-        let mut open = BinaryHeap::from([(Reverse(0_i64), 0)]);
-        let (mut diving, mut undecided) = (None, f64::INFINITY);
-        for done in 0.. {
-            let Some((Reverse(bound), index)) = diving.take().or_else(|| open.pop()) else {
+        search.add_branch(program.ranges.clone(), 0);
+        search
+    }
+
+    fn run(mut self) -> SolverOutcome {
+        for steps in 0.. {
+            let Some(branch) = self.next_branch() else {
                 break;
             };
-            if bound as f64 >= cost(&best) {
+            if branch.bound() as f64 >= self.best_objective() {
                 continue;
             }
-            let late = budget.deadline.is_past();
-            let may_stop = best.is_some() || done >= FIRST_DIVE || (late && !budget.must_answer);
-            if (late || done >= budget.relaxations) && may_stop {
-                open.push((Reverse(bound), index));
+            if self.must_stop(steps) {
+                self.open.push(branch);
                 break;
             }
-            let ranges = std::mem::take(&mut boxes[index]);
-            let relaxed = match self.relax_within(objective, &ranges, budget) {
-                Relaxed::Solved(relaxed) => relaxed,
-                Relaxed::Infeasible => continue,
-                Relaxed::Failed => {
-                    undecided = undecided.min(bound as f64);
-                    continue;
-                }
-            };
-            let bound = bound.max((value(objective, &relaxed) - 100.0 * TOLERANCE).ceil() as i64);
-            let Some(var) = relaxed
-                .iter()
-                .position(|x| (x - x.round()).abs() > TOLERANCE)
-            else {
-                let rounded = Some(relaxed.iter().map(|x| x.round()).collect::<Vec<_>>())
-                    .filter(|rounded| self.holds(rounded));
-                if rounded.is_none() {
-                    undecided = undecided.min(bound as f64);
-                } else if cost(&rounded) < cost(&best) {
-                    best = rounded;
-                }
-                continue;
-            };
-            let (mut below, mut above) = (ranges.clone(), ranges.clone());
-            (below[var].1, above[var].0) = (relaxed[var].floor(), relaxed[var].ceil());
-            let mut children = vec![below, above];
-            if index == 0 {
-                // Nearly all of a large plan is the relaxation's. Fixing that part leaves a small problem to try first.
-                children.push(
-                    ranges
-                        .iter()
-                        .zip(&relaxed)
-                        .map(|((_, most), x)| ((x.floor() - 1.0).max(0.0), *most))
-                        .collect(),
-                );
-            }
-            for child in children {
-                boxes.push(child);
-                open.extend(diving.replace((Reverse(bound), boxes.len() - 1)));
-            }
+            self.explore(branch);
         }
-        let still_open = open
-            .into_iter()
-            .map(|(Reverse(bound), _)| bound as f64)
-            .fold(undecided, f64::min);
-        Found {
-            bound: still_open.min(cost(&best)),
-            best,
+        let open_bounds = self.open.iter().map(|branch| branch.bound() as f64);
+        let unexplored_bound = open_bounds.fold(self.undecided_bound, f64::min);
+        SolverOutcome {
+            bound: unexplored_bound.min(self.best_objective()),
+            best: self.best,
         }
     }
+
+    /// None once every branch has been explored.
+    fn next_branch(&mut self) -> Option<OpenBranch> {
+        match self.dive.take() {
+            Some(newest) => Some(newest),
+            None => self.open.pop(),
+        }
+    }
+
+    fn add_branch(&mut self, ranges: Vec<VarRange>, bound: i64) {
+        let branch = OpenBranch {
+            bound: Reverse(bound),
+            number: self.ranges.len(),
+        };
+        self.ranges.push(ranges);
+        if let Some(older) = self.dive.replace(branch) {
+            self.open.push(older);
+        }
+    }
+
+    /// The objective of the best solution so far. Infinite while there is none.
+    fn best_objective(&self) -> f64 {
+        match &self.best {
+            Some(best) => value(self.objective, best),
+            None => f64::INFINITY,
+        }
+    }
+
+    /// Whether the budget is used up after so many steps. Without a solution, the first dive goes on all the same,
+    /// unless the deadline is past and the budget may give up.
+    fn must_stop(&self, steps: usize) -> bool {
+        let is_late = self.budget.deadline.is_past();
+        let is_used_up = is_late || steps >= self.budget.relaxations;
+        let gives_up = is_late && !self.budget.must_answer;
+        is_used_up && (self.best.is_some() || steps >= FIRST_DIVE || gives_up)
+    }
+
+    /// Relaxes a branch, and then drops it, takes its solution, or splits it at its first fractional variable.
+    fn explore(&mut self, branch: OpenBranch) {
+        let ranges = std::mem::take(&mut self.ranges[branch.number]);
+        let relaxed = match self
+            .program
+            .relax_within(self.objective, &ranges, self.budget)
+        {
+            Relaxation::Solved(relaxed) => relaxed,
+            Relaxation::Infeasible => return,
+            Relaxation::Undecided => return self.leave_undecided(branch.bound()),
+        };
+        let rounded_up = (value(self.objective, &relaxed) - 100.0 * TOLERANCE).ceil() as i64;
+        let bound = branch.bound().max(rounded_up);
+        let is_fractional = |value: &f64| (value - value.round()).abs() > TOLERANCE;
+        let Some(var) = relaxed.iter().position(is_fractional) else {
+            return self.take_solution(&relaxed, bound);
+        };
+        let mut below = ranges.clone();
+        below[var].most = relaxed[var].floor();
+        self.add_branch(below, bound);
+        let mut above = ranges.clone();
+        above[var].least = relaxed[var].ceil();
+        self.add_branch(above, bound);
+        if branch.number == 0 {
+            self.add_branch(ranges_near(&relaxed, &ranges), bound);
+        }
+    }
+
+    /// Keeps a relaxation that is whole, if it is the best so far. If rounding it breaks a limit, its branch is
+    /// left undecided.
+    fn take_solution(&mut self, relaxed: &[f64], bound: i64) {
+        let rounded: Vec<f64> = relaxed.iter().map(|value| value.round()).collect();
+        if !self.program.is_within_limits(&rounded) {
+            self.leave_undecided(bound);
+        } else if value(self.objective, &rounded) < self.best_objective() {
+            self.best = Some(rounded);
+        }
+    }
+
+    fn leave_undecided(&mut self, bound: i64) {
+        self.undecided_bound = self.undecided_bound.min(bound as f64);
+    }
+}
+
+/// `ranges`, with each variable held to at least one less than the whole part of its relaxed value. Nearly all of
+/// a large plan is the relaxation's, and fixing that part leaves a small problem to try first.
+fn ranges_near(relaxed: &[f64], ranges: &[VarRange]) -> Vec<VarRange> {
+    let near = |(range, value): (&VarRange, &f64)| VarRange {
+        least: (value.floor() - 1.0).max(0.0),
+        most: range.most,
+    };
+    ranges.iter().zip(relaxed).map(near).collect()
 }
 
 #[cfg(test)]
 mod tests {
+    use std::{sync::atomic::AtomicBool, time::Instant};
+
     use super::*;
     use crate::geometry::Effort;
 
-    fn after(seconds: u64) -> Deadline<'static> {
-        static NEVER: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);
-        Box::leak(Box::new(Effort::new(
-            std::time::Instant::now() + Duration::from_secs(seconds),
-            &NEVER,
-        )))
-        .deadline()
+    fn effort_of(seconds: u64) -> Effort<'static> {
+        static NEVER_CANCELLED: AtomicBool = AtomicBool::new(false);
+        Effort::new(
+            Instant::now() + Duration::from_secs(seconds),
+            &NEVER_CANCELLED,
+        )
     }
 
-    /// Cover a triangle's edges with its corners: the relaxation gives 1.5, and the answer is 2.
-    fn triangle() -> (Program, Terms) {
-        let mut program = Program::default();
-        let corners = [(); 3].map(|()| (program.var(1), 1.0));
-        (0..3).for_each(|edge| program.at_least([corners[edge], corners[(edge + 1) % 3]], 1.0));
-        (program, corners.into())
+    /// Cover a triangle's edges with the fewest corners: the relaxation gives 1.5, and the answer is 2.
+    /// Returns the program and its objective.
+    fn triangle() -> (IntegerProgram, Terms) {
+        let mut program = IntegerProgram::default();
+        let corners: Terms = (0..3).map(|_| (program.var(1), 1.0)).collect();
+        for edge in 0..3 {
+            program.at_least([corners[edge], corners[(edge + 1) % 3]], 1.0);
+        }
+        (program, corners)
     }
 
     #[test]
     fn it_proves_an_optimum_or_that_there_is_none() {
         let (mut program, objective) = triangle();
-        let budget = Budget {
-            deadline: after(600),
-            relaxations: 1000,
-            must_answer: true,
-        };
-        let found = program.minimise(&objective, None, budget);
-        assert_eq!(
-            (value(&objective, &found.best.unwrap()), found.bound),
-            (2.0, 2.0)
-        );
+        let effort = effort_of(600);
+        let budget = SolverBudget::until(effort.deadline()).with_relaxations(1000);
+        let optimum = program.minimise(&objective, None, budget);
+        assert_eq!(value(&objective, &optimum.best.unwrap()), 2.0);
+        assert_eq!(optimum.bound, 2.0);
+
         program.at_most(objective.clone(), 1.6);
-        assert!(matches!(
-            program.minimise(&objective, None, budget),
-            Found {
-                best: None,
-                bound: f64::INFINITY
-            }
-        ));
+        let impossible = program.minimise(&objective, None, budget);
+        assert_eq!(impossible.best, None);
+        assert_eq!(impossible.bound, f64::INFINITY);
     }
 
     #[test]
     fn out_of_budget_it_keeps_what_it_has_and_an_honest_bound() {
         let (program, objective) = triangle();
-        let found = program.minimise(
-            &objective,
-            Some(vec![1.0; 3]),
-            Budget {
-                deadline: after(0),
-                relaxations: 0,
-                must_answer: true,
-            },
-        );
-        assert_eq!((found.best, found.bound), (Some(vec![1.0; 3]), 0.0));
+        let effort = effort_of(0);
+        let budget = SolverBudget::until(effort.deadline()).with_relaxations(0);
+        let outcome = program.minimise(&objective, Some(vec![1.0; 3]), budget);
+        assert_eq!(outcome.best, Some(vec![1.0; 3]));
+        assert_eq!(outcome.bound, 0.0);
     }
 }

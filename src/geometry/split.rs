@@ -1,344 +1,311 @@
-//! Splits a queue's jobs over the profiles so that they might all end by one deadline. Each rule
-//! about queues is one method of [`SplitProgram`].
+//! Splits a queue's jobs over the profiles so that they might all end by one time. Each rule about queues is one
+//! method of [`SplitProgram`]. It does not choose that time.
 
 use itertools::Itertools;
 
 use super::{
     Batch,
-    queue::finish,
-    solver::{Budget, Program, Terms, Var},
+    batches::{EqualJobs, JobSplit, ProfileSchedule, finish_longest_first},
+    solver::{IntegerProgram, SolverBudget, Terms, Var},
     supply::Supply,
+    supply_variables::SupplyVariables,
 };
 use crate::hardware::{Gpu, PerProfile, ProfileId};
 
-const RELAXATIONS_PER_DEADLINE: usize = 300;
-/// Each set is a variable, and with more of them one relaxation takes milliseconds.
+const RELAXATIONS_PER_ATTEMPT: usize = 300;
+/// Each set of jobs is a variable, and with more of them one relaxation takes milliseconds.
 const MOST_SETS: usize = 150;
 /// Most sets that are listed on the way have room for more, and are dropped.
 const MOST_PARTIAL_SETS: usize = 10 * MOST_SETS;
 /// Limits on whole jobs are added for this many of the longest kinds. For short jobs, time alone is nearly exact.
-const MOST_WAVE_LIMITS: usize = 8;
+const MOST_WHOLE_JOB_LIMITS: usize = 8;
 
-/// One profile's part in a schedule.
-pub(super) struct Lane {
-    pub instances: usize,
-    /// By batch.
-    pub jobs: Vec<usize>,
-    pub finish_s: f64,
-}
-
-pub(super) struct Split {
-    pub lanes: PerProfile<Lane>,
-}
-
-impl Split {
-    pub fn finish_s(&self) -> f64 {
-        self.lanes
-            .values()
-            .map(|lane| lane.finish_s)
-            .fold(0.0, f64::max)
-    }
-}
-
-pub(super) enum Attempt {
-    Found(Split),
-    /// It is proved that no layout meets the deadline.
+/// The outcome of trying to end all jobs by one time.
+pub(super) enum SplitAttempt {
+    /// The split keeps to every rule, but once its jobs are scheduled it may still finish later.
+    Found(JobSplit),
+    /// It is proved that no layout ends the jobs in time.
     Impossible,
     GaveUp,
 }
 
-impl Attempt {
-    pub fn found(self) -> Option<Split> {
-        if let Self::Found(split) = self {
-            Some(split)
-        } else {
-            None
-        }
-    }
-}
-
+/// Which split is wanted, of those that end in time.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Aim {
+pub(super) enum SplitGoal {
     AnySplit,
     FewestGpus,
 }
 
+/// Asks the solver how some batches could be split over a supply.
 #[derive(Clone, Copy)]
-pub(super) struct Search<'a> {
+pub(super) struct SplitSearch<'a> {
     pub supply: Supply<'a>,
     pub batches: &'a [Batch],
-    pub budget: Budget<'a>,
-    /// Whether to list the sets of jobs that one instance can finish.
-    pub exact: bool,
+    pub budget: SolverBudget<'a>,
+    /// Whether to list the sets of jobs that one instance can finish, which is exact but slower.
+    pub lists_job_sets: bool,
 }
 
-/// How many of one batch's jobs go to one profile.
-struct Portion {
+impl SplitSearch<'_> {
+    /// Looks for layouts, and a split of the jobs over their instances, with which all might end within `limit_s`.
+    pub fn split(&self, limit_s: f64, goal: SplitGoal) -> SplitAttempt {
+        let Some(wanted) = self.profiles_within(limit_s) else {
+            return SplitAttempt::Impossible;
+        };
+        let mut program = IntegerProgram::default();
+        let gpus = SupplyVariables::new(&mut program, self.supply, &wanted);
+        let mut rules = SplitProgram::new(program, self.supply.gpu, self.batches, limit_s);
+        let taken = rules.instances.map(|_, instances| vec![(*instances, 1.0)]);
+        gpus.limit_instances(&mut rules.program, &taken);
+
+        rules.every_job_runs_somewhere();
+        for &profile in &wanted {
+            rules.time_is_enough(profile);
+            rules.jobs_are_whole(profile);
+        }
+        if self.lists_job_sets {
+            for &profile in &wanted {
+                rules.each_instance_runs_one_set(profile);
+            }
+        }
+
+        let objective = match goal {
+            SplitGoal::AnySplit => &Terms::new(),
+            SplitGoal::FewestGpus => &gpus.gpus_used,
+        };
+        let budget = self.budget.with_relaxations(RELAXATIONS_PER_ATTEMPT);
+        let outcome = rules.program.minimise(objective, None, budget);
+        if let Some(mut solution) = outcome.best {
+            if goal == SplitGoal::FewestGpus {
+                solution = gpus.break_ties(&mut rules.program, solution, &taken, self.budget);
+            }
+            SplitAttempt::Found(rules.split_in(&solution))
+        } else if outcome.bound.is_infinite() {
+            SplitAttempt::Impossible
+        } else {
+            SplitAttempt::GaveUp
+        }
+    }
+
+    /// The profiles on which some job takes at most `limit_s`, in order. None if some batch has no such profile.
+    fn profiles_within(&self, limit_s: f64) -> Option<Vec<ProfileId>> {
+        let mut profiles = Vec::new();
+        for batch in self.batches {
+            let count_before = profiles.len();
+            profiles.extend(batch.profiles_within(limit_s).map(|(profile, _)| profile));
+            if profiles.len() == count_before {
+                return None;
+            }
+        }
+        Some(profiles.into_iter().sorted().dedup().collect())
+    }
+}
+
+/// Counts how many of one batch's jobs go to one profile.
+struct BatchPortion {
     batch: usize,
     jobs: Var,
-    /// Of one job.
+    /// How long one job takes on that profile.
     seconds: f64,
 }
 
-/// How many instances run one set of jobs.
+/// Counts how many instances run one set of jobs.
 struct JobSet {
     instances: Var,
+    /// How long the set's jobs take, one after another.
     seconds: f64,
 }
 
+/// The integer program that asks whether all jobs can end within `limit_s`.
 struct SplitProgram<'a> {
-    program: Program,
+    program: IntegerProgram,
     batches: &'a [Batch],
-    deadline: f64,
+    limit_s: f64,
     instances: PerProfile<Var>,
-    portions: PerProfile<Vec<Portion>>,
-    /// Empty where they are not listed.
+    portions: PerProfile<Vec<BatchPortion>>,
+    /// Empty for a profile whose sets are not listed.
     sets: PerProfile<Vec<JobSet>>,
 }
 
-impl Batch {
-    /// The profiles on which one job ends in time, with its seconds there.
-    fn in_time(&self, deadline: f64) -> impl Iterator<Item = (ProfileId, f64)> {
-        self.seconds
-            .iter()
-            .copied()
-            .filter(move |(_, seconds)| *seconds <= deadline)
-    }
-}
-
-impl Search<'_> {
-    pub fn split(&self, deadline: f64, aim: Aim) -> Attempt {
-        let (gpu, batches) = (self.supply.gpu, self.batches);
-        if batches
-            .iter()
-            .any(|batch| batch.in_time(deadline).next().is_none())
-        {
-            return Attempt::Impossible;
-        }
-        let mut program = Program::default();
-        let wanted = batches
-            .iter()
-            .flat_map(|batch| batch.in_time(deadline))
-            .map(|(profile, _)| profile);
-        let offer = self
-            .supply
-            .offer(&mut program, &wanted.sorted().dedup().collect_vec());
-        let mut rules = SplitProgram::new(program, gpu, batches, deadline);
-        let taken = rules.instances.map(|_, instances| vec![(*instances, 1.0)]);
-        offer.limit(&mut rules.program, &taken);
-
-        rules.every_job_runs_somewhere();
-        let in_use = gpu
-            .ids()
-            .filter(|profile| !rules.portions[*profile].is_empty())
-            .collect_vec();
-        for profile in &in_use {
-            rules.time_is_enough(*profile);
-            rules.jobs_are_whole(*profile);
-        }
-        if self.exact {
-            in_use
-                .iter()
-                .for_each(|profile| rules.each_instance_runs_one_set(*profile));
-        }
-
-        let objective = if aim == Aim::FewestGpus {
-            offer.gpus_used.clone()
-        } else {
-            Terms::new()
-        };
-        let found = rules.program.minimise(
-            &objective,
-            None,
-            Budget {
-                relaxations: RELAXATIONS_PER_DEADLINE,
-                ..self.budget
-            },
-        );
-        let solution = match found.best {
-            Some(best) if aim == Aim::FewestGpus => {
-                offer.polish(&mut rules.program, best, &taken, self.budget)
-            }
-            Some(best) => best,
-            None if found.bound.is_infinite() => return Attempt::Impossible,
-            None => return Attempt::GaveUp,
-        };
-        Attempt::Found(rules.read(&solution))
-    }
-}
-
 impl<'a> SplitProgram<'a> {
-    fn new(mut program: Program, gpu: &Gpu, batches: &'a [Batch], deadline: f64) -> Self {
+    fn new(mut program: IntegerProgram, gpu: &Gpu, batches: &'a [Batch], limit_s: f64) -> Self {
         let jobs = batches.iter().map(|batch| batch.count).sum();
         let instances = PerProfile::new(gpu, |_| program.var(jobs));
-        let (portions, sets) = (
-            PerProfile::new(gpu, |_| Vec::new()),
-            PerProfile::new(gpu, |_| Vec::new()),
-        );
         Self {
             program,
             batches,
-            deadline,
+            limit_s,
             instances,
-            portions,
-            sets,
+            portions: PerProfile::new(gpu, |_| Vec::new()),
+            sets: PerProfile::new(gpu, |_| Vec::new()),
         }
     }
 
+    /// Each batch's jobs are shared out between the profiles on which one of them ends in time.
     fn every_job_runs_somewhere(&mut self) {
-        for (at, batch) in self.batches.iter().enumerate() {
-            let mut all = Terms::new();
-            for (profile, seconds) in batch.in_time(self.deadline) {
+        for (index, batch) in self.batches.iter().enumerate() {
+            let mut jobs_placed = Terms::new();
+            for (profile, seconds) in batch.profiles_within(self.limit_s) {
                 let jobs = self.program.var(batch.count);
-                all.push((jobs, 1.0));
-                self.portions[profile].push(Portion {
-                    batch: at,
+                jobs_placed.push((jobs, 1.0));
+                self.portions[profile].push(BatchPortion {
+                    batch: index,
                     jobs,
                     seconds,
                 });
             }
-            self.program.at_least(all, batch.count as f64);
+            self.program.at_least(jobs_placed, batch.count as f64);
         }
     }
 
     /// A profile's jobs take no more time than its instances have.
     fn time_is_enough(&mut self, profile: ProfileId) {
-        let time = self.portions[profile]
+        let instances_filled = self.portions[profile]
             .iter()
-            .map(|portion| (portion.jobs, portion.seconds / self.deadline));
+            .map(|portion| (portion.jobs, portion.seconds / self.limit_s));
+        let less_instances = (self.instances[profile], -1.0);
         self.program
-            .at_most(time.chain([(self.instances[profile], -1.0)]), 0.0);
+            .at_most(instances_filled.chain([less_instances]), 0.0);
     }
 
-    /// An instance has time for only two of the jobs that each take over a third of it, and so on.
+    /// An instance has time for only one of the jobs that each take over half of it, for only two of those that take
+    /// over a third, and so on.
     fn jobs_are_whole(&mut self, profile: ProfileId) {
-        let (portions, in_a_row) = (&self.portions[profile], |portion: &Portion| {
-            (self.deadline / portion.seconds) as u64
-        });
-        for most in portions
-            .iter()
-            .map(in_a_row)
-            .sorted()
-            .dedup()
-            .take(MOST_WAVE_LIMITS)
-        {
-            let long = portions
+        let portions = &self.portions[profile];
+        let jobs_in_a_row = |portion: &BatchPortion| (self.limit_s / portion.seconds) as u64;
+        let fewest_first = portions.iter().map(jobs_in_a_row).sorted().dedup();
+        for most_each in fewest_first.take(MOST_WHOLE_JOB_LIMITS) {
+            let long_jobs = portions
                 .iter()
-                .filter(|portion| in_a_row(portion) <= most)
+                .filter(|portion| jobs_in_a_row(portion) <= most_each)
                 .map(|portion| (portion.jobs, 1.0));
-            self.program
-                .at_most(long.chain([(self.instances[profile], -(most as f64))]), 0.0);
+            let less_room = (self.instances[profile], -(most_each as f64));
+            self.program.at_most(long_jobs.chain([less_room]), 0.0);
         }
     }
 
-    /// Exact, but possible only where the sets are few.
+    /// Each instance runs one of the sets of jobs that end in time, and those sets cover the profile's jobs.
+    /// This rule is exact, but is left out where the sets are too many.
     fn each_instance_runs_one_set(&mut self, profile: ProfileId) {
         let portions = &self.portions[profile];
         let kinds = portions
             .iter()
-            .map(|portion| (self.batches[portion.batch].count, portion.seconds))
+            .map(|portion| EqualJobs {
+                count: self.batches[portion.batch].count,
+                seconds: portion.seconds,
+            })
             .collect_vec();
-        let Some(sets) = full_sets(&kinds, self.deadline) else {
+        let Some(sets) = full_sets(&kinds, self.limit_s) else {
             return;
         };
-        let vars = sets
-            .iter()
-            .map(|_| self.program.var(kinds.iter().map(|kind| kind.0).sum()))
-            .collect_vec();
-        self.program.at_most(
-            vars.iter()
-                .map(|var| (*var, 1.0))
-                .chain([(self.instances[profile], -1.0)]),
-            0.0,
-        );
-        for (kind, portion) in portions.iter().enumerate() {
-            let done = vars
-                .iter()
-                .zip(&sets)
-                .filter(|(_, set)| set[kind] > 0)
-                .map(|(var, set)| (*var, set[kind] as f64));
-            self.program
-                .at_least(done.chain([(portion.jobs, -1.0)]), 0.0);
+        let all_jobs = kinds.iter().map(|kind| kind.count).sum();
+        let mut instances_with_a_set = Terms::new();
+        let mut covered_by_kind = vec![Terms::new(); kinds.len()];
+        for counts in sets {
+            let instances = self.program.var(all_jobs);
+            instances_with_a_set.push((instances, 1.0));
+            let mut seconds = 0.0;
+            for (kind, &count) in counts.iter().enumerate() {
+                seconds += count as f64 * kinds[kind].seconds;
+                if count > 0 {
+                    covered_by_kind[kind].push((instances, count as f64));
+                }
+            }
+            self.sets[profile].push(JobSet { instances, seconds });
         }
-        let seconds = |set: &Vec<usize>| {
-            set.iter()
-                .zip(&kinds)
-                .map(|(count, kind)| *count as f64 * kind.1)
-                .sum()
-        };
-        self.sets[profile] = vars
-            .into_iter()
-            .zip(&sets)
-            .map(|(instances, set)| JobSet {
-                instances,
-                seconds: seconds(set),
-            })
-            .collect();
+        instances_with_a_set.push((self.instances[profile], -1.0));
+        self.program.at_most(instances_with_a_set, 0.0);
+        for (portion, mut covered) in portions.iter().zip(covered_by_kind) {
+            covered.push((portion.jobs, -1.0));
+            self.program.at_least(covered, 0.0);
+        }
     }
 
-    /// A solution may give a batch more places than it has jobs. The smallest profiles are filled first.
-    fn read(&self, solution: &[f64]) -> Split {
-        let mut left = self.batches.iter().map(|batch| batch.count).collect_vec();
-        let lanes = self.portions.map(|profile, portions| {
-            let (instances, mut jobs) = (
-                solution[self.instances[profile]] as usize,
-                vec![0; left.len()],
-            );
+    /// The split that a solution stands for. A solution may give a batch room for more jobs than it has, so the
+    /// smallest profiles are filled first.
+    fn split_in(&self, solution: &[f64]) -> JobSplit {
+        let mut jobs_left = self.batches.iter().map(|batch| batch.count).collect_vec();
+        let by_profile = self.portions.map(|profile, portions| {
+            let instances = solution[self.instances[profile]] as usize;
+            let mut jobs = vec![0; self.batches.len()];
             for portion in portions {
-                jobs[portion.batch] = (solution[portion.jobs] as usize).min(left[portion.batch]);
-                left[portion.batch] -= jobs[portion.batch];
+                let count = (solution[portion.jobs] as usize).min(jobs_left[portion.batch]);
+                jobs[portion.batch] = count;
+                jobs_left[portion.batch] -= count;
             }
-            let longest_first = finish(
-                instances,
-                portions
-                    .iter()
-                    .map(|portion| (jobs[portion.batch], portion.seconds)),
-            );
-            let sets_in_use = self.sets[profile]
-                .iter()
-                .filter(|set| solution[set.instances] > 0.0);
-            let by_sets = sets_in_use
-                .map(|set| set.seconds)
-                .reduce(f64::max)
-                .unwrap_or(f64::INFINITY);
-            Lane {
+            let kinds = portions.iter().map(|portion| EqualJobs {
+                count: jobs[portion.batch],
+                seconds: portion.seconds,
+            });
+            let mut finish_s = finish_longest_first(instances, kinds);
+            if let Some(by_sets_s) = self.longest_set_s(profile, solution) {
+                finish_s = finish_s.min(by_sets_s);
+            }
+            ProfileSchedule {
                 instances,
                 jobs,
-                finish_s: longest_first.min(by_sets),
+                finish_s,
             }
         });
-        Split { lanes }
+        JobSplit { by_profile }
+    }
+
+    /// The seconds of the longest set of jobs that a solution runs on a profile. None if it runs no listed set there.
+    fn longest_set_s(&self, profile: ProfileId, solution: &[f64]) -> Option<f64> {
+        self.sets[profile]
+            .iter()
+            .filter(|set| solution[set.instances] > 0.0)
+            .map(|set| set.seconds)
+            .reduce(f64::max)
     }
 }
 
-/// Every set of jobs that fits in `time` and to which none can be added, as counts by kind. A kind is the number of
-/// its jobs and their seconds. None if there are too many sets.
-fn full_sets(kinds: &[(usize, f64)], time: f64) -> Option<Vec<Vec<usize>>> {
-    let mut sets = vec![(Vec::new(), time)];
-    for (at, &(jobs, seconds)) in kinds.iter().enumerate() {
-        let is_last = at + 1 == kinds.len();
-        let grown = sets
-            .into_iter()
-            .flat_map(|(counts, left): (Vec<usize>, f64)| {
-                let most = jobs.min((left / seconds) as usize);
-                let least = if is_last { most } else { 0 };
-                (least..=most).map(move |count| {
-                    (
-                        [&counts[..], &[count]].concat(),
-                        left - count as f64 * seconds,
-                    )
-                })
-            });
-        sets = grown.take(MOST_PARTIAL_SETS + 1).collect();
-        if sets.len() > MOST_PARTIAL_SETS {
-            return None;
+/// How many jobs of each of the first kinds one instance runs, and the time that it has left.
+struct PartialJobSet {
+    counts: Vec<usize>,
+    left_s: f64,
+}
+
+impl PartialJobSet {
+    /// The set with `count` jobs of the next kind.
+    fn with(&self, count: usize, next: &EqualJobs) -> Self {
+        Self {
+            counts: [&self.counts[..], &[count]].concat(),
+            left_s: self.left_s - count as f64 * next.seconds,
         }
     }
-    sets.retain(|(counts, left)| {
-        counts
-            .iter()
-            .zip(kinds)
-            .all(|(count, kind)| *count == kind.0 || kind.1 > *left)
-    });
-    (sets.len() <= MOST_SETS).then(|| sets.into_iter().map(|(counts, _)| counts).collect())
+
+    /// Whether no job can be added: of each kind, either all are in the set or one takes too long.
+    fn is_full(&self, kinds: &[EqualJobs]) -> bool {
+        let mut each_kind = self.counts.iter().zip(kinds);
+        each_kind.all(|(count, kind)| *count == kind.count || kind.seconds > self.left_s)
+    }
+}
+
+/// Every set of jobs that one instance ends within `limit_s` and to which none can be added, as a count for each of
+/// `kinds`. None if there are too many sets.
+fn full_sets(kinds: &[EqualJobs], limit_s: f64) -> Option<Vec<Vec<usize>>> {
+    let mut sets = vec![PartialJobSet {
+        counts: Vec::new(),
+        left_s: limit_s,
+    }];
+    for (index, kind) in kinds.iter().enumerate() {
+        let is_last = index + 1 == kinds.len();
+        for set in std::mem::take(&mut sets) {
+            let most = kind.count.min((set.left_s / kind.seconds) as usize);
+            // With fewer jobs of the last kind, a set would not be full.
+            let least = if is_last { most } else { 0 };
+            for count in least..=most {
+                if sets.len() == MOST_PARTIAL_SETS {
+                    return None;
+                }
+                sets.push(set.with(count, kind));
+            }
+        }
+    }
+    sets.retain(|set| set.is_full(kinds));
+    if sets.len() > MOST_SETS {
+        return None;
+    }
+    Some(sets.into_iter().map(|set| set.counts).collect())
 }

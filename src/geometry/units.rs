@@ -1,144 +1,161 @@
-//! Turns nodes into the units that the solver cuts.
+//! Turns nodes into the units that a plan cuts. It knows nothing of the demand, except what a job takes of its node.
 
-use std::collections::BTreeMap;
+use std::{cmp::Reverse, collections::BTreeMap};
 
 use itertools::Itertools;
 
-use super::{Rules, layouts::Layout, supply::Unit};
+use super::{
+    Rules,
+    layouts::Layout,
+    supply::{CutUnit, GpuPosition},
+};
 use crate::{
     hardware::Gpu,
     model::site::{Node, NodeGpu, Place},
 };
 
 /// The layout that a GPU has today. None if it has a profile that the catalog lacks, or instances that cannot coexist.
-pub(super) fn today(gpu: &Gpu, card: &NodeGpu) -> Option<Layout> {
+pub(super) fn todays_layout(gpu: &Gpu, card: &NodeGpu) -> Option<Layout> {
     if !card.mig_enabled {
         return Some(Layout::whole(gpu));
     }
-    let instances = card
-        .instances
-        .iter()
-        .map(|(name, start)| Some((gpu.id(name)?, *start)))
-        .collect::<Option<Vec<_>>>()?;
-    // Those with the fewest places to go are placed first.
-    Layout::default().arranged(
-        gpu,
-        &instances
-            .into_iter()
-            .sorted_by_key(|(profile, start)| (start.is_none(), std::cmp::Reverse(*profile)))
-            .collect_vec(),
-    )
+    let mut instances = Vec::new();
+    for (name, start) in &card.instances {
+        instances.push((gpu.id(name)?, *start));
+    }
+    // The instances with the fewest places to go are placed first: those whose start is known, and then the largest.
+    instances.sort_by_key(|(profile, start)| (start.is_none(), Reverse(*profile)));
+    Layout::default().arranged(gpu, &instances)
 }
 
-/// The instances that a node's CPUs and RAM are enough for, if either is known.
-fn max_instances(node: &Node, rules: &Rules) -> Option<usize> {
-    let by = |has: Option<f64>, each: Option<f64>| Some((has? / each?).floor() as usize);
-    by(node.cpus, rules.cpus_each)
-        .into_iter()
-        .chain(by(node.memory_mib, rules.memory_mib_each))
-        .min()
+/// How many instances a node's CPUs and RAM are enough for. Each limits them only where both the node's amount and
+/// a job's are known, and None means that neither does.
+fn instances_node_can_feed(node: &Node, rules: &Rules) -> Option<usize> {
+    let enough_for =
+        |on_node: Option<f64>, each: Option<f64>| Some((on_node? / each?).floor() as usize);
+    let by_cpus = enough_for(node.cpus, rules.cpus_each);
+    let by_memory = enough_for(node.memory_mib, rules.memory_mib_each);
+    [by_cpus, by_memory].into_iter().flatten().min()
 }
 
-/// Small nodes first if some job needs a large one, then idle ones, then those that have slices already.
+/// The most instances that the GPU at `position` of a node may have. The node's CPUs and RAM are spread evenly over
+/// its GPUs, which keeps GPUs independent of each other. Where they are not known, they limit nothing.
+fn max_instances(gpu: &Gpu, node: &Node, position: usize, rules: &Rules) -> usize {
+    let most_on_any_gpu = gpu.compute_slices as usize;
+    let Some(on_node) = instances_node_can_feed(node, rules) else {
+        return most_on_any_gpu;
+    };
+    let mut on_gpu = on_node / node.gpus.len();
+    if position < on_node % node.gpus.len() {
+        on_gpu += 1;
+    }
+    on_gpu.min(most_on_any_gpu)
+}
+
+/// The key by which nodes are cut: small ones first if some job needs a large one, then idle ones, and then those
+/// that have slices already.
 fn order_of_cutting(node: &Node, rules: &Rules) -> impl Ord + use<> {
-    let any = |test: fn(&NodeGpu) -> bool| node.gpus.iter().any(test);
-    (
-        rules.has_wide_jobs.then_some(node.gpus.len()),
-        any(|gpu| gpu.busy),
-        !any(|gpu| gpu.mig_enabled),
-    )
+    let size = if rules.has_wide_jobs {
+        node.gpus.len()
+    } else {
+        0
+    };
+    let is_busy = node.gpus.iter().any(|card| card.busy);
+    let has_slices = node.gpus.iter().any(|card| card.mig_enabled);
+    (size, is_busy, !has_slices)
 }
 
-/// A node's CPUs and RAM are spread evenly over its GPUs, which keeps GPUs independent of each other.
-/// A GPU whose layout is not understood is no unit, and so is left as it is.
-pub(super) fn units(gpu: &Gpu, nodes: &[Node], rules: &Rules) -> Vec<Unit> {
-    let (mut units, mut by_pool) = (Vec::new(), BTreeMap::<_, Vec<Unit>>::new());
-
-    for (at, node) in nodes
-        .iter()
-        .enumerate()
-        .sorted_by_key(|(_, node)| order_of_cutting(node, rules))
-    {
-        let cards = node
-            .gpus
-            .iter()
-            .enumerate()
-            .filter(|(_, card)| card.model == gpu.name && today(gpu, card).is_some());
-        let of_node = cards
-            .sorted_by_key(|(_, card)| card.busy)
-            .map(|(position, card)| {
-                let part = |all: usize| {
-                    all / node.gpus.len() + usize::from(position < all % node.gpus.len())
-                };
-                let max_instances = max_instances(node, rules)
-                    .map_or(usize::MAX, part)
-                    .min(gpu.compute_slices as usize);
-                let (busy, place) = (card.busy, card.place);
-                Unit {
-                    gpus: vec![(at, position)],
-                    today: today(gpu, card),
-                    busy,
-                    max_instances,
-                    has_one_profile: false,
-                    place,
-                }
+/// One unit for each GPU of a model on a node, idle ones first. A GPU whose layout is not understood gets no unit,
+/// and so is left as it is.
+fn one_for_each_gpu(gpu: &Gpu, node: &Node, node_index: usize, rules: &Rules) -> Vec<CutUnit> {
+    let mut units = Vec::new();
+    for (position, card) in node.gpus.iter().enumerate() {
+        if card.model == gpu.name
+            && let Some(today) = todays_layout(gpu, card)
+        {
+            units.push(CutUnit {
+                gpus: vec![GpuPosition {
+                    node: node_index,
+                    position,
+                }],
+                today: Some(today),
+                busy: card.busy,
+                max_instances: max_instances(gpu, node, position, rules),
+                has_one_profile: false,
+                place: card.place,
             });
-        match (node.is_cut_by_cloud, rules.single || node.has_one_profile) {
-            (true, _) => by_pool.entry(&node.partitions).or_default().extend(of_node),
-            (_, true) => units.extend(together(of_node)),
-            _ => units.extend(of_node),
         }
     }
-    units.extend(
-        by_pool
-            .into_values()
-            .filter_map(|of_pool| together(of_pool.into_iter())),
-    );
+    units.sort_by_key(|unit| unit.busy);
     units
 }
 
-/// One unit, all of whose GPUs get the same profile.
-fn together(units: impl Iterator<Item = Unit>) -> Option<Unit> {
-    let all = units.reduce(|mut all, unit| {
-        let alike =
-            all.today.as_ref().map(Layout::profiles) == unit.today.as_ref().map(Layout::profiles);
-        all.gpus.extend(unit.gpus);
-        let (busy, max_instances) = (
-            all.busy || unit.busy,
-            all.max_instances.min(unit.max_instances),
-        );
-        Unit {
-            today: all.today.filter(|_| alike),
-            busy,
-            max_instances,
-            ..all
+/// The units that one model's GPUs on these nodes make, in the order in which they should be cut.
+pub(super) fn of_nodes(gpu: &Gpu, nodes: &[Node], rules: &Rules) -> Vec<CutUnit> {
+    let mut units = Vec::new();
+    let mut by_node_pool = BTreeMap::<_, Vec<CutUnit>>::new();
+    let in_order = nodes
+        .iter()
+        .enumerate()
+        .sorted_by_key(|(_, node)| order_of_cutting(node, rules));
+    for (index, node) in in_order {
+        let of_node = one_for_each_gpu(gpu, node, index, rules);
+        if node.is_cut_by_cloud {
+            by_node_pool
+                .entry(&node.partitions)
+                .or_default()
+                .extend(of_node);
+        } else if rules.single || node.has_one_profile {
+            units.extend(merge(of_node));
+        } else {
+            units.extend(of_node);
         }
-    })?;
-    Some(Unit {
-        today: all
-            .today
-            .filter(|today| today.profiles().iter().all_equal()),
-        has_one_profile: true,
-        ..all
-    })
+    }
+    units.extend(by_node_pool.into_values().filter_map(merge));
+    units
 }
 
-/// `count` units that have no layout yet, on nodes of `per_node` GPUs.
-pub(super) fn unlimited(count: usize, per_node: usize, single: bool) -> Vec<Unit> {
-    let unit = |gpus| Unit {
-        gpus,
+/// Merges units into one, all of whose GPUs get the same profile. It keeps a layout for today only if every unit has
+/// the same instances, of one profile. None if there are no units.
+fn merge(units: Vec<CutUnit>) -> Option<CutUnit> {
+    let mut units = units.into_iter();
+    let mut merged = units.next()?;
+    merged.has_one_profile = true;
+    if !merged.today.as_ref().is_some_and(Layout::has_one_profile) {
+        merged.today = None;
+    }
+    for unit in units {
+        let is_alike = match (&merged.today, &unit.today) {
+            (Some(so_far), Some(next)) => so_far.profiles() == next.profiles(),
+            _ => false,
+        };
+        if !is_alike {
+            merged.today = None;
+        }
+        merged.gpus.extend(unit.gpus);
+        merged.busy |= unit.busy;
+        merged.max_instances = merged.max_instances.min(unit.max_instances);
+    }
+    Some(merged)
+}
+
+/// `count` made-up units with no layout yet, on nodes of `per_node` GPUs. A unit is a whole node under the `single`
+/// strategy, and otherwise one GPU.
+pub(super) fn made_up(count: usize, per_node: usize, single: bool) -> Vec<CutUnit> {
+    let gpus_each = if single { per_node } else { 1 };
+    let gpu_at = |number: usize| GpuPosition {
+        node: number / per_node,
+        position: number % per_node,
+    };
+    let unit = |number: usize| CutUnit {
+        gpus: (number * gpus_each..(number + 1) * gpus_each)
+            .map(gpu_at)
+            .collect(),
         today: None,
         busy: false,
         max_instances: usize::MAX,
         has_one_profile: single,
         place: Place::default(),
     };
-    match single {
-        true => (0..count)
-            .map(|node| unit((0..per_node).map(|position| (node, position)).collect()))
-            .collect(),
-        false => (0..count)
-            .map(|number| unit(vec![(number / per_node, number % per_node)]))
-            .collect(),
-    }
+    (0..count).map(unit).collect()
 }

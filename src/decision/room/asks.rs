@@ -1,4 +1,8 @@
-//! Quick guesses at the one profile that each workload should ask for.
+//! Quick guesses at the one profile that each workload should ask for. They come from mean loads, and nothing here
+//! replays a job.
+//!
+//! A list of `asks` has one profile for each workload, in the order of [`ReplayedJobs::workloads`]. `movable` lists
+//! the workloads whose requests a guess may change.
 
 use std::sync::Arc;
 
@@ -17,233 +21,255 @@ const AMPLE_SLACK: f64 = 2.0;
 const EXACT_FIT: f64 = 1e-2;
 const LEAST_LOAD: f64 = 1e-6;
 
-impl JobNeeds {
-    pub(super) fn offered<'a>(&'a self, pools: &'a Pools) -> impl Iterator<Item = ProfileId> + 'a {
-        self.acceptable
-            .iter()
-            .filter(|profile| pools.offers(self, *profile))
-    }
-}
-
-/// The instances that a pool's jobs hold on average.
+/// The instances that some jobs hold on average.
 #[derive(Clone, Copy, Default)]
-struct Load {
+struct MeanInstances {
+    /// Held by services, all of the time.
     steady: f64,
+    /// Held by jobs that come and go.
     varying: f64,
 }
 
-impl Load {
-    fn plus(self, other: Self) -> Self {
-        Self {
-            steady: self.steady + other.steady,
-            varying: self.varying + other.varying,
-        }
+impl MeanInstances {
+    fn add(&mut self, other: Self) {
+        self.steady += other.steady;
+        self.varying += other.varying;
     }
 
-    /// What is to spare, in standard deviations of the load.
+    fn total(self) -> f64 {
+        self.steady + self.varying
+    }
+
+    /// What a pool of so many instances has to spare under this load, in standard deviations of the load.
     fn slack(self, instances: usize) -> f64 {
-        (instances as f64 - self.steady - self.varying + EXACT_FIT)
-            / self.varying.max(LEAST_LOAD).sqrt()
+        let spare = instances as f64 - self.steady - self.varying + EXACT_FIT;
+        spare / self.varying.max(LEAST_LOAD).sqrt()
     }
 }
 
-/// What some of a workload's jobs come to, on whichever profile.
+/// The devices that some of a workload's jobs hold over time, in a form that holds for any profile.
 #[derive(Clone, Copy, Default)]
-struct Total {
+struct DeviceTime {
     /// The devices of services, which never give them back.
     serving: f64,
-    /// Device-seconds of the jobs that are no longer for being slower.
+    /// Device-seconds of the jobs that last as long on any profile.
     fixed_s: f64,
     /// Device-seconds of the other jobs, at a pace of 1.
     paced_s: f64,
 }
 
-impl Total {
+impl DeviceTime {
     fn add(&mut self, job: &Arrival, needs: &JobNeeds) {
         let devices = job.devices as f64;
-        match (job.state, job.ran_on) {
-            (JobState::Serving, _) => self.serving += devices,
-            (_, None) => self.fixed_s += devices * job.seconds,
-            (_, Some(ran_on)) => self.paced_s += devices * job.seconds / needs.pace[ran_on],
+        if job.state == JobState::Serving {
+            self.serving += devices;
+            return;
+        }
+        match job.ran_on {
+            Some(ran_on) => self.paced_s += devices * job.seconds / needs.pace[ran_on],
+            None => self.fixed_s += devices * job.seconds,
         }
     }
 
-    fn load(self, pace: f64, span_ms: i64) -> Load {
-        Load {
+    /// The mean load over `span_ms`, on a profile where the workload has this pace.
+    fn load(self, pace: f64, span_ms: i64) -> MeanInstances {
+        MeanInstances {
             steady: self.serving,
             varying: (self.fixed_s + self.paced_s * pace) * 1000.0 / span_ms as f64,
         }
     }
 }
 
-pub(crate) struct Asks<'a> {
+/// Knows each workload's mean load, and guesses from that which profile each should ask for.
+pub(crate) struct RequestGuesser<'a> {
     workloads: &'a [Arc<JobNeeds>],
     /// By workload, without its wide jobs.
-    totals: Vec<Total>,
+    device_time: Vec<DeviceTime>,
     span_ms: i64,
-    /// By workload, on whole GPUs.
-    of_wide_jobs: Vec<Load>,
+    /// By workload, the whole GPUs that its wide jobs hold.
+    load_of_wide_jobs: Vec<MeanInstances>,
     whole: ProfileId,
-    /// The workloads, heaviest first.
-    by_load: Vec<usize>,
+    heaviest_first: Vec<usize>,
 }
 
-impl<'a> Asks<'a> {
+impl<'a> RequestGuesser<'a> {
     pub fn new(history: &'a ReplayedJobs, gpu: &Gpu) -> Self {
-        let (jobs, span_ms) = history.load();
         let workloads = &history.workloads;
-        let mut totals = vec![Total::default(); workloads.len()];
-        let mut wide_totals = totals.clone();
-        for job in jobs {
-            let totals = if job.is_wide {
-                &mut wide_totals
+        let span_ms = history.complete_span_ms();
+        let mut device_time = vec![DeviceTime::default(); workloads.len()];
+        let mut time_of_wide_jobs = device_time.clone();
+        for job in history.jobs_in_complete_span() {
+            let needs = &workloads[job.workload];
+            if job.is_wide {
+                time_of_wide_jobs[job.workload].add(job, needs);
             } else {
-                &mut totals
-            };
-            totals[job.workload].add(job, &workloads[job.workload]);
+                device_time[job.workload].add(job, needs);
+            }
         }
-        let on_whole_gpus =
-            |(total, needs): (&Total, &Arc<JobNeeds>)| total.load(needs.pace[gpu.whole()], span_ms);
-        let mut asks = Self {
-            workloads,
-            totals,
-            span_ms,
-            of_wide_jobs: wide_totals
-                .iter()
-                .zip(workloads)
-                .map(on_whole_gpus)
-                .collect(),
-            whole: gpu.whole(),
-            by_load: Vec::new(),
-        };
-        let heaviest = |at: usize| {
-            let loads = gpu.ids().map(|profile| asks.load(at, profile));
-            loads
-                .map(|load| load.steady + load.varying)
-                .fold(0.0, f64::max)
-        };
-        let weights = (0..workloads.len()).map(heaviest).collect_vec();
-        asks.by_load = (0..workloads.len())
-            .sorted_by(|a, b| weights[*b].total_cmp(&weights[*a]))
+        let load_of_wide_jobs = time_of_wide_jobs
+            .iter()
+            .zip(workloads)
+            .map(|(time, needs)| time.load(needs.pace[gpu.whole()], span_ms))
             .collect();
-        asks
+        let mut guesser = Self {
+            workloads,
+            device_time,
+            span_ms,
+            load_of_wide_jobs,
+            whole: gpu.whole(),
+            heaviest_first: Vec::new(),
+        };
+        guesser.heaviest_first = guesser.order_by_load(gpu);
+        guesser
     }
 
-    /// What a workload's jobs would hold of a profile, without its wide jobs. Nothing, if it may not ask for that profile.
-    fn load(&self, workload: usize, profile: ProfileId) -> Load {
+    /// The workloads, heaviest first. Each is weighed on the profile of which it would hold most.
+    fn order_by_load(&self, gpu: &Gpu) -> Vec<usize> {
+        let weight = |workload: usize| {
+            gpu.ids()
+                .map(|profile| self.load(workload, profile).total())
+                .fold(0.0, f64::max)
+        };
+        let weights = (0..self.workloads.len()).map(weight).collect_vec();
+        (0..self.workloads.len())
+            .sorted_by(|a, b| weights[*b].total_cmp(&weights[*a]))
+            .collect()
+    }
+
+    /// The instances of `profile` that a workload would hold, without its wide jobs. Zero if it cannot ask for that
+    /// profile.
+    fn load(&self, workload: usize, profile: ProfileId) -> MeanInstances {
         let needs = &self.workloads[workload];
         if needs.acceptable.contains(profile) || needs.fallbacks.contains(profile) {
-            self.totals[workload].load(needs.pace[profile], self.span_ms)
+            self.device_time[workload].load(needs.pace[profile], self.span_ms)
         } else {
-            Load::default()
+            MeanInstances::default()
         }
     }
 
     /// The workloads that one of `movers` may move, heaviest first.
-    pub fn of(&self, movers: &[Mover]) -> Vec<usize> {
-        let is_theirs = |at: &usize| {
-            self.workloads[*at]
-                .mover
-                .is_some_and(|mover| movers.contains(&mover))
+    pub fn movable_by(&self, movers: &[Mover]) -> Vec<usize> {
+        let is_movable = |workload: &usize| match self.workloads[*workload].mover {
+            Some(mover) => movers.contains(&mover),
+            None => false,
         };
-        self.by_load.iter().copied().filter(is_theirs).collect()
+        self.heaviest_first
+            .iter()
+            .copied()
+            .filter(is_movable)
+            .collect()
     }
 
-    /// If nobody moves. A job whose profile is not offered must be running on a larger one.
-    pub fn staying(&self, pools: &Pools) -> Vec<ProfileId> {
-        let stay = |needs: &JobNeeds| {
+    /// What each workload asks for if nobody moves it: the smallest of its fallbacks that is offered, since a job
+    /// whose profile is not offered must be running on a larger one. With none offered, it asks as it does today.
+    pub fn unmoved(&self, pools: &Pools) -> Vec<ProfileId> {
+        let ask = |needs: &Arc<JobNeeds>| {
             needs
                 .fallbacks
                 .iter()
                 .find(|profile| pools.offers(needs, *profile))
+                .unwrap_or(needs.current)
         };
-        self.workloads
-            .iter()
-            .map(|needs| stay(needs).unwrap_or(needs.current))
-            .collect()
+        self.workloads.iter().map(ask).collect()
     }
 
-    /// `from`, in which each of the `movable` takes what `choose` picks for it, if anything.
-    fn changed(
-        &self,
-        from: &[ProfileId],
-        movable: &[usize],
-        mut choose: impl FnMut(usize, &JobNeeds) -> Option<ProfileId>,
-    ) -> Vec<ProfileId> {
+    /// `from`, with each movable workload on the smallest profile that it accepts and is offered.
+    /// A workload that is offered none keeps its request.
+    pub fn smallest(&self, from: &[ProfileId], movable: &[usize], pools: &Pools) -> Vec<ProfileId> {
         let mut asks = from.to_vec();
-        movable
-            .iter()
-            .for_each(|&at| asks[at] = choose(at, &self.workloads[at]).unwrap_or(from[at]));
+        for &workload in movable {
+            if let Some(smallest) = pools.choices_of(&self.workloads[workload]).next() {
+                asks[workload] = smallest;
+            }
+        }
         asks
     }
 
-    pub fn smallest(&self, from: &[ProfileId], movable: &[usize], pools: &Pools) -> Vec<ProfileId> {
-        self.changed(from, movable, |_, needs| needs.offered(pools).next())
-    }
-
-    /// `from`, as far as its profiles are acceptable and offered.
+    /// `from`, except that a movable workload whose profile there is not acceptable or not offered takes the
+    /// smallest that is both. A workload that is offered none keeps its request.
     pub fn kept(&self, from: &[ProfileId], movable: &[usize], pools: &Pools) -> Vec<ProfileId> {
-        self.changed(from, movable, |at, needs| {
-            needs
-                .offered(pools)
-                .find_or_first(|profile| *profile == from[at])
-        })
+        let mut asks = from.to_vec();
+        for &workload in movable {
+            let choices = pools.choices_of(&self.workloads[workload]);
+            if let Some(ask) = choices.find_or_first(|ask| *ask == from[workload]) {
+                asks[workload] = ask;
+            }
+        }
+        asks
     }
 
-    /// The load on each queue, of the wide jobs and of the workloads that are `counted`.
-    fn taken(
+    /// `from`, with each movable workload on its smallest profile that has ample room, or else on the one with most
+    /// room. Workloads with the least choice go first, and one that is offered nothing keeps its request.
+    pub fn balanced(&self, from: &[ProfileId], movable: &[usize], pools: &Pools) -> Vec<ProfileId> {
+        let choices = |workload: usize| pools.choices_of(&self.workloads[workload]);
+        let mut moving = movable.to_vec();
+        moving.retain(|workload| choices(*workload).next().is_some());
+        moving.sort_by_cached_key(|workload| choices(*workload).count());
+
+        let mut stays = vec![true; from.len()];
+        for &workload in &moving {
+            stays[workload] = false;
+        }
+        let mut loads = self.load_by_queue(from, pools, |workload| stays[workload]);
+        let mut asks = from.to_vec();
+        for workload in moving {
+            if let Some(queue) = self.roomiest_queue(workload, &loads, pools) {
+                let load = self.load(workload, queue.profile);
+                loads.entry(queue).or_default().add(load);
+                asks[workload] = queue.profile;
+            }
+        }
+        asks
+    }
+
+    /// The queue that would have most slack with a workload added to `loads`. Slack beyond ample counts for nothing,
+    /// and a tie goes to the smallest profile. None if the workload is offered no profile.
+    fn roomiest_queue(
+        &self,
+        workload: usize,
+        loads: &HashMap<QueueId, MeanInstances>,
+        pools: &Pools,
+    ) -> Option<QueueId> {
+        let slack = |queue: QueueId| {
+            let mut load = loads.get(&queue).copied().unwrap_or_default();
+            load.add(self.load(workload, queue.profile));
+            load.slack(pools.get(queue).size()).min(AMPLE_SLACK)
+        };
+        let needs = &self.workloads[workload];
+        // `min_by` keeps the first of equals, and `max_by` would keep the last.
+        pools
+            .choices_of(needs)
+            .map(|profile| pools.queue(needs, profile))
+            .min_by(|a, b| slack(*b).total_cmp(&slack(*a)))
+    }
+
+    /// The load on each queue, from every workload's wide jobs and from the other jobs of those that are counted.
+    fn load_by_queue(
         &self,
         asks: &[ProfileId],
         pools: &Pools,
-        counted: impl Fn(usize) -> bool,
-    ) -> HashMap<QueueId, Load> {
-        let mut taken = HashMap::<QueueId, Load>::default();
-        for (at, needs) in self.workloads.iter().enumerate() {
-            let own = counted(at).then(|| (asks[at], self.load(at, asks[at])));
-            for (profile, load) in own.into_iter().chain([(self.whole, self.of_wide_jobs[at])]) {
-                let sum = taken.entry(pools.queue(needs, profile)).or_default();
-                *sum = sum.plus(load);
+        is_counted: impl Fn(usize) -> bool,
+    ) -> HashMap<QueueId, MeanInstances> {
+        let mut loads = HashMap::<QueueId, MeanInstances>::default();
+        for (workload, needs) in self.workloads.iter().enumerate() {
+            if is_counted(workload) {
+                let ask = asks[workload];
+                let load = self.load(workload, ask);
+                loads.entry(pools.queue(needs, ask)).or_default().add(load);
             }
+            let of_wide_jobs = self.load_of_wide_jobs[workload];
+            let for_whole_gpus = pools.queue(needs, self.whole);
+            loads.entry(for_whole_gpus).or_default().add(of_wide_jobs);
         }
-        taken
+        loads
     }
 
-    /// The queues whose instances are all held, all of the time.
+    /// The queues whose instances would all be held, all of the time, under these requests.
     pub fn never_free(&self, asks: &[ProfileId], pools: &Pools) -> Vec<QueueId> {
-        let is_full = |(queue, load): &(QueueId, Load)| {
-            load.steady + load.varying + EXACT_FIT >= pools.get(*queue).size() as f64
-        };
-        self.taken(asks, pools, |_| true)
+        self.load_by_queue(asks, pools, |_| true)
             .into_iter()
-            .filter(is_full)
+            .filter(|(queue, load)| load.total() + EXACT_FIT >= pools.get(*queue).size() as f64)
             .map(|(queue, _)| queue)
             .collect()
-    }
-
-    /// Each takes its smallest profile that has ample room, or else the one with most. Those with least choice go first.
-    pub fn balanced(&self, from: &[ProfileId], movable: &[usize], pools: &Pools) -> Vec<ProfileId> {
-        let mut in_order = movable.to_vec();
-        in_order.retain(|at| self.workloads[*at].offered(pools).next().is_some());
-        in_order.sort_by_cached_key(|at| self.workloads[*at].offered(pools).count());
-        let mut stays = vec![true; from.len()];
-        in_order.iter().for_each(|at| stays[*at] = false);
-        let mut taken = self.taken(from, pools, |at| stays[at]);
-        self.changed(from, &in_order, |at, needs| {
-            let load = |queue: QueueId| {
-                taken
-                    .get(&queue)
-                    .copied()
-                    .unwrap_or_default()
-                    .plus(self.load(at, queue.0))
-            };
-            let slack =
-                |queue: QueueId| load(queue).slack(pools.get(queue).size()).min(AMPLE_SLACK);
-            let queues = needs
-                .offered(pools)
-                .map(|profile| pools.queue(needs, profile));
-            let queue @ (ask, _) = queues.min_by(|a, b| slack(*b).total_cmp(&slack(*a)))?;
-            taken.insert(queue, load(queue));
-            Some(ask)
-        })
     }
 }

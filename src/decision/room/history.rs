@@ -1,25 +1,32 @@
-//! One GPU model's workloads and jobs, as the replay takes them.
+//! One GPU model's workloads and jobs, as the replay takes them. It knows nothing of instances or of waiting.
 
 use std::sync::Arc;
 
 use arcstr::ArcStr;
+use ordered_float::OrderedFloat;
 
 use crate::{
     decision::WorkloadOnSite,
-    hardware::{PerProfile, ProfileId, ProfileSet},
+    hardware::{Gpu, PerProfile, ProfileId, ProfileSet},
     model::{Period, action::Mover, run::STILL_RUNNING_MS},
 };
 
+/// Shares of a device that differ by less than this count as equal, so that three thirds make one device.
+const SHARE_TOLERANCE: f64 = 1e-3;
+/// Longer than any history, and short enough to be added to a time.
+const LONGEST_JOB_MS: f64 = 1e15;
+
+/// The jobs of one GPU model that are to be replayed, and their workloads.
 #[derive(Clone)]
 pub(crate) struct ReplayedJobs {
     pub workloads: Vec<Arc<JobNeeds>>,
     /// In the order of their submission.
     pub jobs: Vec<Arrival>,
-    /// Whether any job is known to have been submitted when it was.
+    /// Whether any job has a recorded time of submission.
     pub has_submissions: bool,
-    /// The last moment of any job.
+    /// When the last job ends. None if there is no job.
     ended_at: Option<i64>,
-    /// Jobs that ended earlier may have been left out.
+    /// Jobs that ended before this time may have been left out.
     complete_since: i64,
 }
 
@@ -27,25 +34,26 @@ pub(crate) struct ReplayedJobs {
 #[derive(Debug, Clone)]
 pub(crate) struct JobNeeds {
     pub name: ArcStr,
-    /// What it asks for today.
+    /// The profile that the workload asks for today.
     pub current: ProfileId,
-    /// Those that its mover may choose.
+    /// The profiles that its mover may choose.
     pub acceptable: ProfileSet,
-    /// If nobody moves it, it asks for the smallest of these that exists, however busy that is.
+    /// If nobody moves the workload, it asks for the smallest of these that exists, however busy that is.
     pub fallbacks: ProfileSet,
+    /// Who may change its request. None if nobody will.
     pub mover: Option<Mover>,
-    /// The queues that are open to it, each with its profile. A profile's best queue comes first.
+    /// The queues that are open to it, each as a profile and a number. A profile's best queue comes first.
     pub queues: Box<[(ProfileId, u32)]>,
-    /// Its time, as a multiple of any one base.
+    /// How long its jobs take on each profile. Only the ratios between profiles mean anything.
     pub pace: PerProfile<f64>,
-    /// Where it is expected to fit in memory and meet its target.
+    /// The profiles on which it is expected to fit in memory and meet its target.
     pub on_target: ProfileSet,
 }
 
 /// One recorded run. Times are epoch milliseconds.
 #[derive(Debug, Clone)]
 pub(crate) struct Arrival {
-    /// Its place in [`ReplayedJobs::workloads`].
+    /// An index into [`ReplayedJobs::workloads`].
     pub workload: usize,
     pub submitted_at: i64,
     pub started_at: i64,
@@ -53,19 +61,20 @@ pub(crate) struct Arrival {
     /// False for a job that is still running, and of which only the start is known.
     pub has_length: bool,
     pub state: JobState,
-    /// The profile that `seconds` was measured on. None for a job that is no longer for being slower.
+    /// The profile that `seconds` was measured on. None for a job that lasts as long on any profile, as a session does.
     pub ran_on: Option<ProfileId>,
-    /// The profile that it had, and its milliseconds in the real queue if they are known.
+    /// The profile that the job really had, if that is known.
     pub held: Option<ProfileId>,
+    /// How long the job waited in the real queue, if that is known.
     pub waited_ms: Option<u32>,
     pub devices: usize,
-    /// Whether it takes several whole GPUs, whatever its workload asks for.
+    /// Whether the job takes several whole GPUs, whatever its workload asks for.
     pub is_wide: bool,
-    /// The part of its device that was its own.
+    /// The part of its device that was its own: 1 unless it shared the device with other jobs.
     pub own_part: f64,
 }
 
-/// Where the history ends.
+/// What a job is doing at the moment when the history ends.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum JobState {
     Ended,
@@ -79,56 +88,73 @@ impl Arrival {
         self.started_at + (self.seconds * 1000.0) as i64
     }
 
-    /// The job as it stood at a moment. None if it had not started. A job that was last seen running long before has ended.
+    /// The profile that the job asks for, where `asks` has each workload's request.
+    pub fn ask(&self, gpu: &Gpu, asks: &[ProfileId]) -> ProfileId {
+        if self.is_wide {
+            gpu.whole()
+        } else {
+            asks[self.workload]
+        }
+    }
+
+    /// The job as it stood at a moment, or at its own end if no moment is given. None if it had not started by then.
     pub(in crate::decision) fn as_of(&self, moment: Option<i64>) -> Option<Self> {
-        let mut job = self.clone();
         let moment = moment.unwrap_or(self.ended_at());
         if moment < self.started_at {
             return None;
         }
+        let mut job = self.clone();
         let seconds_so_far = (moment - self.started_at) as f64 / 1000.0;
         if !self.has_length {
+            // Only its start is known, so it is taken to run until just after the moment.
             job.seconds = seconds_so_far + 1.0;
         } else if self.ended_at() > moment {
             job.seconds = seconds_so_far;
         } else if self.ended_at() + STILL_RUNNING_MS < moment {
+            // A job that was last seen running long before the moment has ended since.
             job.state = JobState::Ended;
         }
         Some(job)
     }
 
-    /// What is left of it from `since` on.
-    fn from(&self, since: i64) -> Option<Self> {
+    /// The part of the job that ran from `since` on. None if it had ended before then.
+    fn part_since(&self, since: i64) -> Option<Self> {
         if self.started_at >= since {
             return Some(self.clone());
         }
-        let seconds = self.seconds - (since - self.started_at) as f64 / 1000.0;
-        (seconds >= 0.0).then(|| Self {
-            started_at: since,
-            submitted_at: since,
-            seconds,
-            ..self.clone()
-        })
+        let seconds_left = self.seconds - (since - self.started_at) as f64 / 1000.0;
+        if seconds_left >= 0.0 {
+            Some(Self {
+                started_at: since,
+                submitted_at: since,
+                seconds: seconds_left,
+                ..self.clone()
+            })
+        } else {
+            None
+        }
     }
 }
 
 impl JobNeeds {
-    /// It is left where it is.
-    pub fn fix(&mut self) {
-        (self.mover, self.acceptable) = (None, self.fallbacks);
+    /// Takes the workload away from its mover, so that the replay leaves it where it is.
+    pub fn leave_unmoved(&mut self) {
+        self.mover = None;
+        self.acceptable = self.fallbacks;
     }
 }
 
-/// Jobs that share a device stand for one job for each device's worth of them.
-fn as_whole_devices(mut jobs: Vec<Arrival>) -> Vec<Arrival> {
+/// Sorts jobs by submission. Ties are broken by the other fields only so that the order of the input does not
+/// matter, and any fixed order of them would do.
+fn sort_by_submission(jobs: &mut [Arrival]) {
     let tie_break = |job: &Arrival| {
         (
             job.started_at,
             job.workload,
-            job.seconds.to_bits(),
+            OrderedFloat(job.seconds),
             job.devices,
             job.ran_on,
-            job.own_part.to_bits(),
+            OrderedFloat(job.own_part),
             job.state,
         )
     };
@@ -137,65 +163,71 @@ fn as_whole_devices(mut jobs: Vec<Arrival>) -> Vec<Arrival> {
             .cmp(&b.submitted_at)
             .then_with(|| tie_break(a).cmp(&tie_break(b)))
     });
-    let mut paid_for = 0.0;
+}
+
+/// The replay gives every job a device to itself. So of the jobs that shared devices, only one is kept for each
+/// device's worth of them: of four jobs that each had a quarter, the first.
+fn keep_one_job_per_shared_device(jobs: &mut Vec<Arrival>) {
+    // The part of a device that the jobs kept so far are given beyond what all jobs so far really had.
+    let mut unused_part = 0.0;
     jobs.retain(|job| {
-        let is_covered = job.own_part < 1.0 && paid_for + 1e-3 >= job.own_part;
-        paid_for += f64::from(!is_covered) - job.own_part;
-        !is_covered
+        let shared_its_device = job.own_part < 1.0;
+        if shared_its_device && unused_part + SHARE_TOLERANCE >= job.own_part {
+            unused_part -= job.own_part;
+            return false;
+        }
+        unused_part += 1.0 - job.own_part;
+        true
     });
-    jobs
 }
 
 fn last_end(jobs: &[Arrival]) -> Option<i64> {
     jobs.iter().map(Arrival::ended_at).max()
 }
 
+/// A workload's jobs within the replayed period, cut off at both of its ends. `workload` is the index to give them.
+fn jobs_within(
+    on_site: &WorkloadOnSite,
+    workload: usize,
+    replayed: Period,
+) -> impl Iterator<Item = Arrival> + Clone {
+    // A period without a start cuts nothing off.
+    let since = replayed.since.unwrap_or(i64::MIN);
+    let jobs = on_site.sized.demand.jobs_in(replayed);
+    jobs.filter_map(move |job| job.part_since(since))
+        .map(move |job| Arrival { workload, ..job })
+}
+
 impl ReplayedJobs {
-    /// `workloads_on_site` all have needs, and are on one GPU model.
+    /// All jobs within the replayed period. The workloads must all be on one GPU model, and each must have `needs`.
     pub fn of(workloads_on_site: &[&WorkloadOnSite], replayed: Period) -> Self {
-        let since = replayed.since.unwrap_or(i64::MIN);
-        let jobs = workloads_on_site
-            .iter()
-            .enumerate()
-            .flat_map(|(workload, on_site)| {
-                on_site
-                    .sized
-                    .demand
-                    .jobs_in(replayed)
-                    .filter_map(move |job| {
-                        Some(Arrival {
-                            workload,
-                            ..job.from(since)?
-                        })
-                    })
-            });
-        Self::of_jobs(workloads_on_site, jobs.collect())
+        let mut jobs = Vec::new();
+        for (workload, on_site) in workloads_on_site.iter().enumerate() {
+            jobs.extend(jobs_within(on_site, workload, replayed));
+        }
+        Self::of_jobs(workloads_on_site, jobs)
     }
 
-    /// The jobs from `since` on. Every workload must still be able to run, so an earlier job stays if it is its widest.
+    /// As [`Self::of`], but only the jobs from `since` on. Each workload's job with the most devices is kept even
+    /// if it ended earlier, because a layout must still be able to run that job.
     pub fn of_latest(workloads_on_site: &[&WorkloadOnSite], replayed: Period, since: i64) -> Self {
-        let jobs = workloads_on_site
-            .iter()
-            .enumerate()
-            .flat_map(|(workload, on_site)| {
-                let came = on_site
-                    .sized
-                    .demand
-                    .jobs_in(replayed)
-                    .filter_map(|job| job.from(replayed.since.unwrap_or(i64::MIN)));
-                let widest = came.clone().max_by_key(|job| (job.devices, job.ended_at()));
-                let jobs = came
-                    .filter_map(move |job| job.from(since))
-                    .chain(widest.filter(|job| job.ended_at() < since));
-                jobs.map(move |job| Arrival { workload, ..job })
-            });
+        let mut jobs = Vec::new();
+        for (workload, on_site) in workloads_on_site.iter().enumerate() {
+            let all = jobs_within(on_site, workload, replayed);
+            jobs.extend(all.clone().filter_map(|job| job.part_since(since)));
+            if let Some(widest) = all.max_by_key(|job| (job.devices, job.ended_at()))
+                && widest.ended_at() < since
+            {
+                jobs.push(widest);
+            }
+        }
         Self {
             complete_since: since,
-            ..Self::of_jobs(workloads_on_site, jobs.collect())
+            ..Self::of_jobs(workloads_on_site, jobs)
         }
     }
 
-    fn of_jobs(workloads_on_site: &[&WorkloadOnSite], jobs: Vec<Arrival>) -> Self {
+    fn of_jobs(workloads_on_site: &[&WorkloadOnSite], mut jobs: Vec<Arrival>) -> Self {
         let workloads = workloads_on_site
             .iter()
             .filter_map(|on_site| on_site.needs.clone())
@@ -203,7 +235,8 @@ impl ReplayedJobs {
         let has_submissions = workloads_on_site
             .iter()
             .any(|on_site| on_site.sized.demand.has_submissions);
-        let jobs = as_whole_devices(jobs);
+        sort_by_submission(&mut jobs);
+        keep_one_job_per_shared_device(&mut jobs);
         Self {
             workloads,
             has_submissions,
@@ -213,34 +246,22 @@ impl ReplayedJobs {
         }
     }
 
-    /// The jobs that show how heavy the load is, and the milliseconds over which they came.
-    pub(super) fn load(&self) -> (impl Iterator<Item = &Arrival>, i64) {
-        let (first, length) = self.span();
-        let jobs = self
-            .jobs
-            .iter()
-            .filter(|job| job.started_at >= self.complete_since);
-        (
-            jobs,
-            (first + length - first.max(self.complete_since)).max(1),
-        )
-    }
-
-    /// Puts every workload on its one of `asks`, for good.
+    /// Makes each workload ask for its profile in `asks`, with no mover and no fallback.
     pub(in crate::decision) fn fix_at(&mut self, asks: &[ProfileId]) {
         for (needs, ask) in self.workloads.iter_mut().zip(asks) {
             let needs = Arc::make_mut(needs);
             needs.current = *ask;
             needs.fallbacks = ProfileSet::from(*ask);
-            needs.fix();
+            needs.leave_unmoved();
         }
     }
 
+    /// Whether any job takes several whole GPUs.
     pub fn has_wide_jobs(&self) -> bool {
         self.jobs.iter().any(|job| job.is_wide)
     }
 
-    /// Returns how many jobs took more GPUs than these.
+    /// Removes the jobs that take more than `gpus` whole GPUs. Returns how many were removed.
     pub fn leave_out_wider_than(&mut self, gpus: usize) -> usize {
         let left_out = self
             .jobs
@@ -252,20 +273,43 @@ impl ReplayedJobs {
         left_out
     }
 
+    /// How many milliseconds a job would last on `profile`, and at least 1. A job without `ran_on` lasts as long
+    /// as it did.
     pub fn millis_on(&self, job: &Arrival, profile: ProfileId) -> i64 {
-        let stretch = match job.ran_on {
-            Some(ran_on) if ran_on != profile => {
-                let pace = &self.workloads[job.workload].pace;
-                pace[profile] / pace[ran_on]
-            }
-            _ => 1.0,
-        };
-        (job.seconds * stretch * 1000.0).clamp(1.0, 1e15) as i64
+        let mut stretch = 1.0;
+        if let Some(ran_on) = job.ran_on
+            && ran_on != profile
+        {
+            let pace = &self.workloads[job.workload].pace;
+            stretch = pace[profile] / pace[ran_on];
+        }
+        (job.seconds * stretch * 1000.0).clamp(1.0, LONGEST_JOB_MS) as i64
     }
 
-    /// Its first submission, and the milliseconds from then to its last end.
-    pub(super) fn span(&self) -> (i64, i64) {
-        let first = self.jobs.first().map_or(0, |job| job.submitted_at);
-        (first, self.ended_at.map_or(0, |end| end - first).max(1))
+    /// When the first job was submitted, or 0 if there is no job.
+    pub(super) fn first_submission(&self) -> i64 {
+        self.jobs.first().map_or(0, |job| job.submitted_at)
+    }
+
+    /// The milliseconds from the first submission to the last end. At least 1, so that it can be divided by.
+    pub(super) fn span_ms(&self) -> i64 {
+        match self.ended_at {
+            Some(end) => (end - self.first_submission()).max(1),
+            None => 1,
+        }
+    }
+
+    /// The length of the part of the span from which no job was left out. Only that part shows how heavy the load is.
+    pub(super) fn complete_span_ms(&self) -> i64 {
+        let first = self.first_submission();
+        let end = first + self.span_ms();
+        (end - first.max(self.complete_since)).max(1)
+    }
+
+    /// The jobs that started within [`Self::complete_span_ms`].
+    pub(super) fn jobs_in_complete_span(&self) -> impl Iterator<Item = &Arrival> {
+        self.jobs
+            .iter()
+            .filter(|job| job.started_at >= self.complete_since)
     }
 }

@@ -1,18 +1,19 @@
 //! The one model of room: replay the history's jobs on a site's instances, and move a workload only if that pays.
+//! It takes the instances as they are, and knows nothing of how GPUs could be cut.
 
 mod asks;
 mod history;
-mod judge;
+mod instances;
 mod pools;
+mod queue;
 mod replay;
+mod waits;
 
-pub(crate) use asks::Asks;
+use asks::RequestGuesser;
 pub(crate) use history::{Arrival, JobNeeds, JobState, ReplayedJobs};
-use itertools::Itertools;
-pub(crate) use judge::{Judge, Waits};
-pub(crate) use pools::{Counts, Pools, QueueId};
-use replay::Pool;
-pub(crate) use replay::{Replay, beyond_p95};
+pub(crate) use pools::{InstanceCounts, Pools, QueueId, WholeGpusOnNode};
+pub(crate) use replay::{Replay, ReplayWithPeaks, beyond_p95};
+pub(crate) use waits::{WaitMeter, WaitTotals};
 
 use super::WorkloadOnSite;
 use crate::{
@@ -26,89 +27,132 @@ const WAIT_PER_GPU_TIME: f64 = 0.02;
 const MOST_REFINED: usize = 200;
 /// The jobs that may be replayed for each mover. They are counted, so that no Action depends on the machine.
 const MOST_WORK: usize = 3_000_000;
+/// Keeps shares that add up to a whole GPU from being rounded up to two.
+const SHARE_ROUNDING: f64 = 1e-6;
 
-/// What each workload asks for.
+/// The profile that each workload asks for, once every move that pays has been made.
 #[derive(Clone)]
-pub(crate) struct Settled {
-    /// If no owner changes anything.
+pub(crate) struct SettledRequests {
+    /// After the policy's moves, if no owner changes anything.
     pub by_policy: Vec<ProfileId>,
+    /// After the policy's moves and the owners' too.
     pub by_all: Vec<ProfileId>,
-    /// The jobs that were replayed to find that out.
+    /// The work that it took to find these, in replayed jobs.
     pub work: usize,
 }
 
+/// Finds the requests under which one GPU model's jobs fare best on some instances.
 pub(crate) struct Room<'a> {
     history: &'a ReplayedJobs,
     gpu: &'a Gpu,
-    pub asks: Asks<'a>,
+    pub asks: RequestGuesser<'a>,
 }
 
-/// The site's instances of one GPU model, less those of services that cannot be replayed for want of dates.
+/// The site's instances of one GPU model. A service whose runs have no dates cannot be replayed, so the instances
+/// that it holds are left out instead, unless its profile is not known.
 pub(super) fn pools_of(
     site: &Site,
     gpu: &Gpu,
     history: &ReplayedJobs,
     workloads_on_site: &[&WorkloadOnSite],
 ) -> Pools {
-    let mut free = Counts::of(gpu, site.offers_of(&gpu.name));
-    let undated = workloads_on_site
-        .iter()
-        .map(|on_site| on_site.sized)
-        .filter(|sized| !sized.demand.is_dated);
-    for sized in undated.filter(|sized| sized.advice.kind == Kind::Service) {
-        if let Some(held) = sized.current {
+    let mut free = InstanceCounts::of(gpu, site.offers_of(&gpu.name));
+    for on_site in workloads_on_site {
+        let sized = on_site.sized;
+        let is_undated_service = !sized.demand.is_dated && sized.advice.kind == Kind::Service;
+        if is_undated_service && let Some(held) = sized.current {
             free.take(held, sized.demand.most_devices);
         }
     }
     let mut pools = Pools::of(&free);
     if history.has_wide_jobs() {
-        let whole = |node: &Node| {
-            Some((
-                site.place_of(&node.name, &gpu.name)?.queue(true),
-                node.count(&gpu.name, FULL),
-            ))
-        };
-        let by_node = site
-            .nodes()
-            .iter()
-            .filter(|node| !node.is_out)
-            .filter_map(whole)
-            .collect_vec();
-        pools.spread_over_nodes(
-            gpu.whole(),
-            &by_node,
-            gpus_by_node(site, gpu).max().unwrap_or(1),
-        );
+        let largest_node = gpus_by_node(site, gpu).max().unwrap_or(1);
+        pools.spread_over_nodes(gpu.whole(), &whole_gpus_by_node(site, gpu), largest_node);
     }
     pools
 }
 
-/// How many GPUs of a model each node has. Where a listing only counts slices, that is the fewest that could hold them.
-pub(super) fn gpus_by_node(site: &Site, gpu: &Gpu) -> impl Iterator<Item = usize> {
-    site.nodes().iter().map(|node| {
-        let shares: f64 = gpu
-            .profiles
-            .iter()
-            .map(|profile| profile.share * node.count(&gpu.name, &profile.name) as f64)
-            .sum();
-        match node
-            .gpus
-            .iter()
-            .filter(|card| card.model == gpu.name)
-            .count()
-        {
-            0 => (shares - 1e-6).ceil() as usize,
-            listed => listed,
+/// The whole GPUs of one model on each node that is in service and has that model.
+fn whole_gpus_by_node(site: &Site, gpu: &Gpu) -> Vec<WholeGpusOnNode> {
+    let mut by_node = Vec::new();
+    for node in site.nodes().iter().filter(|node| !node.is_out) {
+        if let Some(place) = site.place_of(&node.name, &gpu.name) {
+            by_node.push(WholeGpusOnNode {
+                queue: place.queue(true),
+                gpus: node.count(&gpu.name, FULL),
+            });
         }
-    })
+    }
+    by_node
 }
 
-/// Lower is better: the jobs that never start, and then the waiting and the GPU time.
-fn cost(waits: Waits) -> (usize, f64) {
-    (
-        waits.stranded,
-        waits.varied_ms + WAIT_PER_GPU_TIME * waits.held_ms,
-    )
+/// How many GPUs of a model each node has, cut or not.
+pub(super) fn gpus_by_node(site: &Site, gpu: &Gpu) -> impl Iterator<Item = usize> {
+    site.nodes().iter().map(|node| gpus_on_node(node, gpu))
+}
+
+/// How many GPUs of a model a node has. Where its listing only counts slices, this is the fewest that could hold them.
+fn gpus_on_node(node: &Node, gpu: &Gpu) -> usize {
+    let listed = node
+        .gpus
+        .iter()
+        .filter(|card| card.model == gpu.name)
+        .count();
+    if listed > 0 {
+        return listed;
+    }
+    let shares: f64 = gpu
+        .profiles
+        .iter()
+        .map(|profile| profile.share * node.count(&gpu.name, &profile.name) as f64)
+        .sum();
+    (shares - SHARE_ROUNDING).ceil() as usize
+}
+
+/// How badly jobs fare under some requests. Lower is better, and the first field decides.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+struct RequestsCost {
+    stranded_jobs: usize,
+    waiting_and_gpu_time: f64,
+}
+
+impl RequestsCost {
+    fn of(waits: WaitTotals) -> Self {
+        Self {
+            stranded_jobs: waits.stranded,
+            waiting_and_gpu_time: waits.varied_ms + WAIT_PER_GPU_TIME * waits.held_ms,
+        }
+    }
+}
+
+/// A profile for each workload, and the cost if each asks for its one.
+struct CostedRequests {
+    asks: Vec<ProfileId>,
+    cost: RequestsCost,
+}
+
+impl CostedRequests {
+    fn new(asks: Vec<ProfileId>, pools: &Pools, meter: &mut WaitMeter) -> Self {
+        let cost = RequestsCost::of(meter.waits(pools, &asks));
+        Self { asks, cost }
+    }
+
+    /// Moves one workload to `profile` if that costs less, or costs the same and is a smaller profile.
+    fn move_if_it_pays(
+        &mut self,
+        workload: usize,
+        profile: ProfileId,
+        pools: &Pools,
+        meter: &mut WaitMeter,
+    ) {
+        let before = std::mem::replace(&mut self.asks[workload], profile);
+        let cost = RequestsCost::of(meter.waits(pools, &self.asks));
+        if cost < self.cost || (cost == self.cost && profile < before) {
+            self.cost = cost;
+        } else {
+            self.asks[workload] = before;
+        }
+    }
 }
 
 impl<'a> Room<'a> {
@@ -116,76 +160,75 @@ impl<'a> Room<'a> {
         Self {
             history,
             gpu,
-            asks: Asks::new(history, gpu),
+            asks: RequestGuesser::new(history, gpu),
         }
     }
 
-    /// The policy's moves must pay even if no owner follows, so they come first, and the owners get the room that is left.
-    pub fn settle(&self, pools: &Pools) -> Settled {
+    /// Chooses the profile that each workload asks for on `pools`. The policy's moves must pay even if no owner
+    /// follows, so they are chosen first, and the owners get the room that is left.
+    pub fn settle(&self, pools: &Pools) -> SettledRequests {
         self.settle_in_time(pools, &|| false)
     }
 
-    /// Once `is_late`, the requests stay as they have been found so far.
-    pub fn settle_in_time(&self, pools: &Pools, is_late: &dyn Fn() -> bool) -> Settled {
-        let mut judge = Judge::new(self.history, self.gpu, i64::MAX, true);
-        let by_policy = self.moved_by(
-            Mover::Policy,
-            self.asks.staying(pools),
-            pools,
-            &mut judge,
-            is_late,
-        );
-        let by_all = self.moved_by(Mover::Owner, by_policy.clone(), pools, &mut judge, is_late);
-        Settled {
+    /// As [`Self::settle`], but once `is_late` returns true, the best requests so far are not refined any further.
+    pub fn settle_in_time(&self, pools: &Pools, is_late: &dyn Fn() -> bool) -> SettledRequests {
+        // Late jobs are not counted here, so there is no percentile to hold them against.
+        let mut meter = WaitMeter::with_variations(self.history, self.gpu, i64::MAX);
+        let unmoved = self.asks.unmoved(pools);
+        let by_policy = self.moved_by(Mover::Policy, unmoved, pools, &mut meter, is_late);
+        let by_all = self.moved_by(Mover::Owner, by_policy.clone(), pools, &mut meter, is_late);
+        SettledRequests {
             by_policy,
             by_all,
-            work: judge.work,
+            work: meter.work,
         }
     }
 
+    /// The requests `from`, after one mover has made the moves that pay. It starts from the best quick guess, and
+    /// then tries each profile for each of the heaviest workloads, until the work or the time runs out.
     fn moved_by(
         &self,
         mover: Mover,
         from: Vec<ProfileId>,
         pools: &Pools,
-        judge: &mut Judge,
+        meter: &mut WaitMeter,
         is_late: &dyn Fn() -> bool,
     ) -> Vec<ProfileId> {
-        let stop_at = judge.work + MOST_WORK;
-        let movable = self.asks.of(&[mover]);
+        let work_limit = meter.work + MOST_WORK;
+        let movable = self.asks.movable_by(&[mover]);
         if movable.is_empty() {
             return from;
         }
-        let starts = [
-            self.asks.kept(&from, &movable, pools),
-            self.asks.smallest(&from, &movable, pools),
-            self.asks.balanced(&from, &movable, pools),
-        ];
-        let judged = starts.map(|asks| (cost(judge.waits(pools, &asks)), asks));
-        let best = judged
-            .into_iter()
-            .reduce(|best, other| if other.0 < best.0 { other } else { best });
-        let Some((mut least, mut asks)) = best else {
-            return from;
-        };
+        let mut best = self.best_guess(&from, &movable, pools, meter);
         for &workload in movable.iter().take(MOST_REFINED) {
-            for profile in self.history.workloads[workload]
-                .offered(pools)
-                .collect_vec()
-            {
-                if judge.work >= stop_at || is_late() {
-                    return asks;
+            for profile in pools.choices_of(&self.history.workloads[workload]) {
+                if meter.work >= work_limit || is_late() {
+                    return best.asks;
                 }
-                let had = std::mem::replace(&mut asks[workload], profile);
-                let tried = cost(judge.waits(pools, &asks));
-                if tried < least || (tried == least && profile < had) {
-                    least = tried
-                } else {
-                    asks[workload] = had
-                }
+                best.move_if_it_pays(workload, profile, pools, meter);
             }
         }
-        asks
+        best.asks
+    }
+
+    /// The cheapest of three quick guesses at the movable workloads' requests. A tie goes to the earlier guess.
+    fn best_guess(
+        &self,
+        from: &[ProfileId],
+        movable: &[usize],
+        pools: &Pools,
+        meter: &mut WaitMeter,
+    ) -> CostedRequests {
+        let mut best = CostedRequests::new(self.asks.kept(from, movable, pools), pools, meter);
+        let smallest = self.asks.smallest(from, movable, pools);
+        let balanced = self.asks.balanced(from, movable, pools);
+        for asks in [smallest, balanced] {
+            let guess = CostedRequests::new(asks, pools, meter);
+            if guess.cost < best.cost {
+                best = guess;
+            }
+        }
+        best
     }
 }
 

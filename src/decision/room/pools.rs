@@ -1,117 +1,153 @@
-//! One GPU model's instances, by the queue in which jobs wait for them.
+//! One GPU model's instances, by the queue in which jobs wait for them. It knows nothing of time, or of the layouts
+//! that the instances come from.
 
 use itertools::Itertools;
 
-use super::{Arrival, JobNeeds, Pool, ReplayedJobs};
+use super::{
+    Arrival, JobNeeds, ReplayedJobs,
+    instances::{InstancePool, take_from_first},
+};
 use crate::{
     hardware::{Gpu, PerProfile, ProfileId},
     model::site::Offer,
 };
 
-/// A profile, and which of its queues. None for jobs that no instance is open to.
-pub(crate) type QueueId = (ProfileId, Option<usize>);
+/// One of a profile's queues. A profile has several where different jobs reach different nodes.
+/// The order of these ids means nothing: it serves to look one up.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct QueueId {
+    pub profile: ProfileId,
+    /// None stands for the jobs to which no instance of the profile is open.
+    number: Option<usize>,
+}
+
+impl QueueId {
+    pub fn has_instances(self) -> bool {
+        self.number.is_some()
+    }
+}
 
 /// How many instances each queue of each profile has.
 #[derive(Clone)]
-pub(crate) struct Counts(PerProfile<Vec<usize>>);
+pub(crate) struct InstanceCounts(PerProfile<Vec<usize>>);
 
-impl Counts {
-    /// The healthy instances of one model's offers.
+impl InstanceCounts {
+    /// The healthy instances of one model's offers. An offer whose profile is not known counts for nothing.
     pub fn of<'a>(gpu: &Gpu, offers: impl Iterator<Item = &'a Offer>) -> Self {
         let mut counts = Self(PerProfile::new(gpu, |_| Vec::new()));
-        for (profile, offer) in
-            offers.filter_map(|offer| Some((gpu.id(offer.profile.as_deref()?)?, offer)))
-        {
-            counts.add(profile, offer.queue(), offer.healthy);
+        for offer in offers {
+            if let Some(name) = &offer.profile
+                && let Some(profile) = gpu.id(name)
+            {
+                counts.add(profile, offer.queue(), offer.healthy);
+            }
         }
         counts
     }
 
     pub fn add(&mut self, profile: ProfileId, queue: usize, instances: usize) {
         let queues = &mut self.0[profile];
-        queues.resize(queues.len().max(queue + 1), 0);
+        if queues.len() <= queue {
+            queues.resize(queue + 1, 0);
+        }
         queues[queue] += instances;
     }
 
-    /// Takes instances out of use, from the first queues. Returns how many there were not.
-    pub fn take(&mut self, profile: ProfileId, mut instances: usize) -> usize {
-        for count in &mut self.0[profile] {
-            (*count, instances) = (
-                count.saturating_sub(instances),
-                instances.saturating_sub(*count),
-            );
-        }
-        instances
+    /// Takes instances out of use, from the profile's first queue on. Returns how many of them did not exist.
+    pub fn take(&mut self, profile: ProfileId, instances: usize) -> usize {
+        take_from_first(&mut self.0[profile], instances)
     }
 }
 
-pub(crate) struct Pools(PerProfile<Vec<Pool>>);
+/// One node's whole GPUs, and the queue that they serve.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct WholeGpusOnNode {
+    pub queue: usize,
+    pub gpus: usize,
+}
+
+/// The instances behind each queue of each profile.
+pub(crate) struct Pools(PerProfile<Vec<InstancePool>>);
 
 impl Pools {
-    pub fn of(counts: &Counts) -> Self {
-        Self(
-            counts
-                .0
-                .map(|_, queues| queues.iter().map(|count| Pool::of(*count)).collect()),
-        )
+    pub fn of(counts: &InstanceCounts) -> Self {
+        let InstanceCounts(by_profile) = counts;
+        Self(by_profile.map(|_, queues| queues.iter().copied().map(InstancePool::of).collect()))
     }
 
-    /// For jobs that take several whole GPUs. `by_node` has each node's queue, and its whole GPUs.
+    /// Says which nodes have the whole GPUs, which matters to jobs that take several. A pool keeps its size: its
+    /// GPUs that are on none of `nodes` count as one more node, and if `nodes` have more, the surplus is out of use.
     pub fn spread_over_nodes(
         &mut self,
         whole: ProfileId,
-        by_node: &[(usize, usize)],
+        nodes: &[WholeGpusOnNode],
         largest_node: usize,
     ) {
         for (queue, pool) in self.0[whole].iter_mut().enumerate() {
-            let counts = by_node
+            let counts = nodes
                 .iter()
-                .filter(|(its, _)| *its == queue)
-                .map(|(_, count)| *count);
+                .filter(|node| node.queue == queue)
+                .map(|node| node.gpus);
             let on_nodes: usize = counts.clone().sum();
             let elsewhere = pool.size().saturating_sub(on_nodes);
-            *pool = Pool::on_nodes(
-                counts.chain([elsewhere]),
-                on_nodes.saturating_sub(pool.size()),
-                largest_node,
-            );
+            let out_of_use = on_nodes.saturating_sub(pool.size());
+            *pool = InstancePool::on_nodes(counts.chain([elsewhere]), out_of_use, largest_node);
         }
     }
 
-    pub fn get(&self, (profile, queue): QueueId) -> &Pool {
-        static EMPTY: Pool = Pool::EMPTY;
-        queue
-            .and_then(|queue| self.0[profile].get(queue))
-            .unwrap_or(&EMPTY)
+    /// The instances behind a queue. A queue that these pools lack has none.
+    pub fn get(&self, queue: QueueId) -> &InstancePool {
+        static EMPTY: InstancePool = InstancePool::EMPTY;
+        match queue.number {
+            Some(number) => self.0[queue.profile].get(number).unwrap_or(&EMPTY),
+            None => &EMPTY,
+        }
     }
 
-    /// The first of a workload's queues for a profile that has any instance.
+    /// The queue that a workload joins if it asks for `profile`: the first that is open to it and has any instance.
+    /// Failing that, it is the profile's queue without instances.
     pub fn queue(&self, needs: &JobNeeds, profile: ProfileId) -> QueueId {
-        let mut open = needs
-            .queues
-            .iter()
-            .filter(|(its, _)| *its == profile)
-            .map(|(_, queue)| (profile, Some(*queue as usize)));
-        open.find(|queue| self.get(*queue).size() > 0)
-            .unwrap_or((profile, None))
+        for &(open_profile, number) in &needs.queues {
+            let queue = QueueId {
+                profile,
+                number: Some(number as usize),
+            };
+            if open_profile == profile && self.get(queue).size() > 0 {
+                return queue;
+            }
+        }
+        QueueId {
+            profile,
+            number: None,
+        }
     }
 
+    /// Whether any instance of `profile` is open to a workload, however busy it is.
     pub fn offers(&self, needs: &JobNeeds, profile: ProfileId) -> bool {
-        self.queue(needs, profile).1.is_some()
+        self.queue(needs, profile).has_instances()
+    }
+
+    /// The profiles that a workload's mover may choose and that are offered to it, smallest first.
+    pub(super) fn choices_of(&self, needs: &JobNeeds) -> impl Iterator<Item = ProfileId> {
+        needs
+            .acceptable
+            .iter()
+            .filter(move |profile| self.offers(needs, *profile))
     }
 }
 
-/// Where each workload's jobs wait.
-pub(super) struct Queued {
+/// The queue in which each workload's jobs wait.
+pub(super) struct QueueAssignment {
     /// Each queue in use, once and in order.
     pub queues: Vec<QueueId>,
-    /// For each workload, a place in `queues`.
+    /// For each workload, an index into `queues`.
     pub by_workload: Vec<usize>,
-    /// The same for its jobs that take several whole GPUs. Empty if there are none.
+    /// The same for each workload's jobs that take several whole GPUs. Empty if the history has no such job.
     pub of_wide_jobs: Vec<usize>,
 }
 
-impl Queued {
+impl QueueAssignment {
+    /// `asks` has the profile that each workload asks for.
     pub fn new(
         history: &ReplayedJobs,
         gpu: &Gpu,
@@ -119,31 +155,29 @@ impl Queued {
         asks: &[ProfileId],
         has_wide_jobs: bool,
     ) -> Self {
-        let mut wanted = history
-            .workloads
+        let workloads = &history.workloads;
+        // One queue for each workload, and then one more for each workload's wide jobs.
+        let mut joined = workloads
             .iter()
             .zip(asks)
             .map(|(needs, ask)| pools.queue(needs, *ask))
             .collect_vec();
         if has_wide_jobs {
-            wanted.extend(
-                history
-                    .workloads
+            joined.extend(
+                workloads
                     .iter()
                     .map(|needs| pools.queue(needs, gpu.whole())),
             );
         }
         let mut queues = Vec::new();
-        for queue in &wanted {
-            if let Err(place) = queues.binary_search(queue) {
-                queues.insert(place, *queue);
+        for queue in &joined {
+            if let Err(index) = queues.binary_search(queue) {
+                queues.insert(index, *queue);
             }
         }
-        let mut by_workload = wanted
-            .iter()
-            .map(|queue| queues.partition_point(|other| other < queue))
-            .collect_vec();
-        let of_wide_jobs = by_workload.split_off(history.workloads.len());
+        let index_of = |queue: &QueueId| queues.partition_point(|other| other < queue);
+        let mut by_workload = joined.iter().map(index_of).collect_vec();
+        let of_wide_jobs = by_workload.split_off(workloads.len());
         Self {
             queues,
             by_workload,
@@ -151,8 +185,8 @@ impl Queued {
         }
     }
 
-    /// The place of a job's queue.
-    pub fn of(&self, job: &Arrival) -> usize {
+    /// The index in `queues` of the queue that a job joins.
+    pub fn queue_of(&self, job: &Arrival) -> usize {
         if job.is_wide {
             self.of_wide_jobs[job.workload]
         } else {

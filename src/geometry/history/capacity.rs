@@ -1,49 +1,100 @@
-//! The pools of instances that a layout gives the replay.
+//! The pools of instances that a fleet's cuts give the replay. It knows nothing of jobs.
 
 use crate::{
-    decision::room::{Counts, Pools},
-    geometry::cuts::{Cuts, Space},
-    hardware::PerProfile,
+    decision::room::{InstanceCounts, Pools, WholeGpusOnNode},
+    geometry::{
+        Purpose,
+        cuts::{FleetCuts, LayoutSpace},
+    },
+    hardware::{Gpu, PerProfile},
+    model::site::Offer,
 };
 
-/// The fleet, less the instances that take no part in the replay.
+/// The instances that the search cannot change.
+pub(in crate::geometry) struct InstancesOutsideSearch {
+    /// The instances of the fixed needs and of the reserve. Every layout must have them, and no replayed job gets one.
+    pub fixed: PerProfile<usize>,
+    pub fixed_without_reserve: PerProfile<usize>,
+    /// The instances on nodes that the plan leaves alone. Replayed jobs do get these.
+    pub left_alone: InstanceCounts,
+}
+
+impl InstancesOutsideSearch {
+    /// `fixed` has a purpose for each fixed instance. Offers of other GPU models, or of an unknown one, are passed over.
+    pub fn new(gpu: &Gpu, fixed: &PerProfile<Vec<Purpose>>, left_alone: &[Offer]) -> Self {
+        let unreserved =
+            |purposes: &[Purpose]| purposes.iter().filter(|purpose| !purpose.reserved).count();
+        let of_model = left_alone
+            .iter()
+            .filter(|offer| offer.gpu.as_deref() == Some(&gpu.name));
+        Self {
+            fixed: fixed.map(|_, purposes| purposes.len()),
+            fixed_without_reserve: fixed.map(|_, purposes| unreserved(purposes)),
+            left_alone: InstanceCounts::of(gpu, of_model),
+        }
+    }
+
+    pub fn without_reserve(&self) -> Self {
+        Self {
+            fixed: self.fixed_without_reserve.clone(),
+            fixed_without_reserve: self.fixed_without_reserve.clone(),
+            left_alone: self.left_alone.clone(),
+        }
+    }
+}
+
+/// The instances that replayed jobs can get on some cuts.
+pub(super) struct PoolsOfCuts {
+    pub pools: Pools,
+    /// How many fixed instances the cuts lack.
+    pub fixed_missing: usize,
+}
+
+/// The fleet and the nodes left alone, less the fixed instances.
 #[derive(Clone, Copy)]
-pub(super) struct Capacity<'a> {
-    pub space: &'a Space<'a>,
+pub(super) struct ReplayCapacity<'a> {
+    pub space: &'a LayoutSpace<'a>,
     pub fixed: &'a PerProfile<usize>,
-    /// The instances on nodes that the plan leaves alone.
-    pub beside: &'a Counts,
-    /// None if no job takes several whole GPUs, so that nodes do not matter.
+    pub left_alone: &'a InstanceCounts,
+    /// The GPUs of the largest node. None if no job takes several whole GPUs, so that nodes do not matter.
     pub largest_node: Option<usize>,
 }
 
-impl Capacity<'_> {
-    /// Also returns how many fixed instances are missing. Each takes a whole GPU instead.
-    pub fn pools(&self, cuts: &Cuts) -> (Pools, usize) {
-        let (whole, mut counts) = (self.space.supply.gpu.whole(), self.beside.clone());
+impl ReplayCapacity<'_> {
+    /// The instances that are left for replayed jobs. A fixed slice that the cuts lack takes a whole GPU instead.
+    pub fn on(&self, cuts: &FleetCuts) -> PoolsOfCuts {
+        let whole = self.space.supply.gpu.whole();
+        let mut counts = self.left_alone.clone();
         self.space.add_instances(cuts, &mut counts);
-        let lacking = self
+        let missing = self
             .fixed
             .map(|profile, fixed| counts.take(profile, *fixed));
-        let missing: usize = lacking.values().sum();
-        counts.take(whole, missing - lacking[whole]);
+        let fixed_missing: usize = missing.values().sum();
+        counts.take(whole, fixed_missing - missing[whole]);
         let mut pools = Pools::of(&counts);
         if let Some(largest_node) = self.largest_node {
-            pools.spread_over_nodes(whole, &self.whole_by_node(cuts), largest_node);
+            pools.spread_over_nodes(whole, &self.whole_gpus_by_node(cuts), largest_node);
         }
-        (pools, missing)
+        PoolsOfCuts {
+            pools,
+            fixed_missing,
+        }
     }
 
-    /// Each node's queue, and its whole GPUs.
-    fn whole_by_node(&self, cuts: &Cuts) -> Vec<(usize, usize)> {
-        let (supply, mut by_node) = (self.space.supply, Vec::new());
-        let each = supply.units.iter().zip(self.space.by_unit(cuts));
-        for (unit, _) in
-            each.filter(|(_, layout)| layout.is_some_and(|layout| layout.is_whole(supply.gpu)))
-        {
-            for &(node, _) in &unit.gpus {
-                by_node.resize(by_node.len().max(node + 1), (0, 0));
-                by_node[node] = (unit.place.queue(true), by_node[node].1 + 1);
+    /// The whole GPUs in use on each node, by the node's index.
+    fn whole_gpus_by_node(&self, cuts: &FleetCuts) -> Vec<WholeGpusOnNode> {
+        let supply = self.space.supply;
+        let mut by_node = Vec::new();
+        for (unit, layout) in supply.units.iter().zip(self.space.by_unit(cuts)) {
+            if !layout.is_some_and(|layout| layout.is_whole(supply.gpu)) {
+                continue;
+            }
+            for gpu in &unit.gpus {
+                if by_node.len() <= gpu.node {
+                    by_node.resize(gpu.node + 1, WholeGpusOnNode::default());
+                }
+                by_node[gpu.node].queue = unit.place.queue(true);
+                by_node[gpu.node].gpus += 1;
             }
         }
         by_node

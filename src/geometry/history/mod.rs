@@ -1,7 +1,9 @@
-//! Plans from a history: looks for the layouts on which the decision makes its jobs wait least.
+//! Looks for the layouts on which a history's jobs wait least, or keep today's waits on the fewest GPUs.
+//! It knows nothing of the plan that the result is written into.
 
-mod arrivals;
-mod capacity;
+pub(super) mod arrivals;
+pub(super) mod capacity;
+pub(super) mod judge;
 pub(super) mod search;
 
 use super::Need;
@@ -10,12 +12,12 @@ use crate::{
     model::plan::{Goal, Moves},
 };
 
-/// One GPU model's past, and what is wanted of its future.
-pub(crate) struct Past {
+/// One GPU model's past jobs, and what is wanted of the layouts that are to serve such jobs.
+pub(crate) struct HistoryDemand {
     pub history: ReplayedJobs,
-    /// What has instances of its own, and takes no part in the replay.
+    /// The workloads that get instances of their own, and take no part in the replay.
     pub fixed: Vec<Need>,
-    /// None leaves it to whether any job waits today.
+    /// None makes it the waits if any job waits today, and otherwise the GPUs.
     pub goal: Option<Goal>,
     pub moves: Moves,
 }

@@ -1,0 +1,190 @@
+//! A plan while it is written, one GPU model after another. It records results, and solves nothing.
+
+use super::{Rules, nodes};
+use crate::{
+    decision::room::Replay,
+    hardware::{Catalog, Gpu, ProfileId},
+    model::{
+        plan::{
+            Comparison, Goal, MigStrategy, Plan, PlanAdvice, PlannedNode, ReplayResult, Unplaced,
+        },
+        site::Node,
+    },
+};
+
+/// The replays that a plan compares, each added up over the GPU models so far.
+#[derive(Default)]
+pub(super) struct ComparedReplays {
+    pub today: Replay,
+    pub proposal: Replay,
+    /// The proposed layouts, if no owner edits a script.
+    pub with_policy_only: Replay,
+    /// The proposed layouts, if no request changes at all.
+    pub with_old_requests: Replay,
+    /// Whether the proposal for any model gains enough to be applied.
+    pub is_worthwhile: bool,
+    /// Whether any job has a recorded time of submission.
+    pub waits_known: bool,
+}
+
+impl ComparedReplays {
+    /// None if no job was replayed. `has_changes` says that some GPU is recut, which may be for a model that has no
+    /// history and so no say in `is_worthwhile`.
+    fn comparison(&self, gpus_used: usize, has_changes: bool) -> Option<Comparison> {
+        let today = self.today.result();
+        if today.jobs == 0 {
+            return None;
+        }
+        let advice = if self.is_worthwhile || has_changes {
+            PlanAdvice::Apply
+        } else {
+            PlanAdvice::Keep
+        };
+        Some(Comparison {
+            advice,
+            waits_known: self.waits_known,
+            today,
+            proposal: ReplayResult {
+                gpus: gpus_used,
+                ..self.proposal.result()
+            },
+            proposal_with_policy_only: self.with_policy_only.result(),
+            proposal_with_old_requests: self.with_old_requests.result(),
+        })
+    }
+}
+
+/// A plan to which GPU models are still being added, and what it is made from.
+pub(super) struct PlanDraft<'a> {
+    pub plan: Plan,
+    pub rules: &'a Rules<'a>,
+    /// None if the plan is to make up its own GPUs.
+    pub fleet: Option<&'a [Node]>,
+    pub replays: ComparedReplays,
+}
+
+impl<'a> PlanDraft<'a> {
+    /// A draft in which every node of the fleet stays as it is.
+    pub fn new(catalog: &Catalog, fleet: Option<&'a [Node]>, rules: &'a Rules<'a>) -> Self {
+        let listed = fleet.unwrap_or_default();
+        let plan = Plan {
+            nodes: listed
+                .iter()
+                .map(|node| nodes::as_it_is(catalog, node))
+                .collect(),
+            gap: Some(0.0),
+            ..Plan::default()
+        };
+        Self {
+            plan,
+            rules,
+            fleet,
+            replays: ComparedReplays::default(),
+        }
+    }
+
+    /// Records how far one model's result may be from the best, which is proved to be at least `least`. The plan
+    /// keeps the widest gap of any model. If any model has no such proof, the plan's gap is not known.
+    pub fn widen_gap(&mut self, found: f64, least: Option<f64>) {
+        let (Some(widest), Some(least)) = (self.plan.gap, least) else {
+            self.plan.gap = None;
+            return;
+        };
+        if found > least {
+            self.plan.gap = Some(widest.max(1.0 - least / found));
+        }
+    }
+
+    /// Records one model's goal. The plan's goal is the waits if any model's is.
+    pub fn note_goal(&mut self, goal: Goal) {
+        if self.plan.goal != Some(Goal::Waits) {
+            self.plan.goal = Some(goal);
+        }
+    }
+
+    /// Records that so many instances have no room. The workload and the profile are None where there is none to name.
+    pub fn note_unplaced(
+        &mut self,
+        gpu: &Gpu,
+        workload: Option<String>,
+        profile: Option<ProfileId>,
+        count: usize,
+    ) {
+        self.plan.unplaced.push(Unplaced {
+            gpu: gpu.name.to_string(),
+            workload,
+            profile: profile.map(|profile| gpu[profile].name.to_string()),
+            count,
+        });
+    }
+
+    /// Adds made-up nodes to the plan, and names them. Returns the index of the first.
+    pub fn add_made_up_nodes(&mut self, made_up: &[Node]) -> usize {
+        let first = self.plan.nodes.len();
+        for node in made_up {
+            // Made-up GPUs are whole, so there is no layout to look up in a catalog.
+            self.push_made_up(nodes::as_it_is(&Catalog::default(), node));
+        }
+        first
+    }
+
+    /// Removes the GPUs that are not needed from the made-up nodes, which begin at `first_node`, and then the nodes
+    /// that are left empty. What remains is numbered anew.
+    pub fn drop_unneeded_gpus(&mut self, first_node: usize) {
+        for mut node in self.plan.nodes.split_off(first_node) {
+            node.gpus
+                .retain(|gpu| gpu.used || gpu.reserved || gpu.changed);
+            for (index, gpu) in (0..).zip(&mut node.gpus) {
+                gpu.index = index;
+            }
+            if !node.gpus.is_empty() {
+                self.push_made_up(node);
+            }
+        }
+    }
+
+    fn push_made_up(&mut self, mut node: PlannedNode) {
+        node.name = format!("node-{}", self.plan.nodes.len() + 1);
+        self.plan.nodes.push(node);
+    }
+
+    /// The plan, with its totals over all GPU models filled in.
+    pub fn finish(self) -> Plan {
+        let mig_strategy = self.mig_strategy();
+        let Self {
+            mut plan,
+            rules,
+            replays,
+            ..
+        } = self;
+        plan.gpus_used = plan.gpus().filter(|gpu| gpu.used).count();
+        plan.gpus_reserved = plan.gpus().filter(|gpu| gpu.reserved).count();
+        plan.gpus_changed = plan.gpus().filter(|gpu| gpu.changed).count();
+        let site = rules.decisions.context.site;
+        plan.site_before = site.before(&plan.nodes, rules.single);
+        plan.site_after = site.after(&plan.nodes, rules.single);
+        plan.optimal = plan.gap == Some(0.0);
+        plan.mig_strategy = mig_strategy;
+        // The changes in an operator's own proposal are no reason to advise it.
+        let has_changes = plan.gpus_changed > 0 && rules.proposal.is_none();
+        plan.replay = replays.comparison(plan.gpus_used, has_changes);
+        plan
+    }
+
+    /// The strategy for Kubernetes' device plugin. It is `single` only if that was asked for or is in use on the whole
+    /// fleet, and every planned node suits it.
+    fn mig_strategy(&self) -> MigStrategy {
+        if self.plan.gpus().all(|gpu| !gpu.mig_enabled) {
+            return MigStrategy::None;
+        }
+        let is_single_today = self
+            .fleet
+            .is_some_and(|nodes| nodes.iter().all(|node| node.has_one_profile));
+        let suits_single = self.plan.nodes.iter().all(PlannedNode::has_one_profile);
+        if (self.rules.single || is_single_today) && suits_single {
+            MigStrategy::Single
+        } else {
+            MigStrategy::Mixed
+        }
+    }
+}

@@ -1,0 +1,222 @@
+//! Plans one GPU model from a list of needs, and says what does not fit. It knows nothing of when jobs come.
+
+use itertools::Itertools;
+
+use super::{
+    GPUS_PER_NODE, MAX_COUNT, Need, Purpose, Replica,
+    draft::PlanDraft,
+    layouts::Layout,
+    needs::least_instances,
+    nodes,
+    packing::{self, Packing},
+    solver::SolverBudget,
+    supply::{CutUnit, Supply},
+    units,
+};
+use crate::{
+    error::{Error, Result},
+    hardware::Gpu,
+    model::site,
+};
+
+/// Packs the needs and the reserve on the fewest GPUs, and writes the result into the draft.
+pub(super) fn plan(
+    draft: &mut PlanDraft,
+    supply: Supply,
+    needs: Vec<Need>,
+    budget: SolverBudget,
+) -> Result<()> {
+    let needs = with_reserve(supply.gpu, draft.rules.reserve, needs)?;
+    if supply.is_real {
+        plan_on_fleet(draft, supply, &needs, budget);
+    } else {
+        plan_on_new_gpus(draft, supply, &needs, budget);
+    }
+    Ok(())
+}
+
+fn plan_on_fleet(draft: &mut PlanDraft, supply: Supply, needs: &[Need], budget: SolverBudget) {
+    let gpu = supply.gpu;
+    // The other half of the work is for finding out what is missing.
+    let mut packing = packing::pack(supply, needs, budget.first_of(2));
+    note_gap(draft, supply, needs, &packing, budget);
+    note_unplaced(draft, gpu, needs, &packing);
+    if !packing.places_all() {
+        let unplaced = packing.unplaced.iter().sum();
+        note_missing_gpus(draft, supply, needs, Some(unplaced), budget);
+    }
+    for (unit, layout) in supply.units.iter().zip(&mut packing.layouts) {
+        if layout.is_none() && unit.must_change() {
+            *layout = Some(Layout::whole(gpu));
+        }
+    }
+    nodes::apply(
+        &mut draft.plan.nodes,
+        supply,
+        &packing.layouts,
+        packing.purposes,
+    );
+}
+
+fn plan_on_new_gpus(draft: &mut PlanDraft, supply: Supply, needs: &[Need], budget: SolverBudget) {
+    let units = units::made_up(least_instances(needs), GPUS_PER_NODE, draft.rules.single);
+    let supply = supply.with_units(&units);
+    let packing = packing::pack(supply, needs, budget);
+    note_gap(draft, supply, needs, &packing, budget);
+    note_unplaced(draft, supply.gpu, needs, &packing);
+    let first_node = draft.add_made_up_nodes(&site::uniform(
+        &supply.gpu.name,
+        packing.gpus,
+        GPUS_PER_NODE,
+    ));
+    let new_nodes = &mut draft.plan.nodes[first_node..];
+    nodes::apply(new_nodes, supply, &packing.layouts, packing.purposes);
+}
+
+/// Puts a reserve of so many whole GPUs before `needs`, and drops the needs for nothing. It refuses too many
+/// instances, and any profile whose placements are not known.
+pub(super) fn with_reserve(gpu: &Gpu, reserve: usize, mut needs: Vec<Need>) -> Result<Vec<Need>> {
+    let reserve = Need::Instances {
+        count: reserve,
+        profiles: vec![gpu.whole()],
+        purpose: Purpose {
+            reserved: true,
+            ..Purpose::default()
+        },
+    };
+    needs.insert(0, reserve);
+    needs.retain(|need| need.least_instances() > 0);
+    let instances = least_instances(&needs);
+    if instances > MAX_COUNT {
+        return Err(Error::Usage(format!(
+            "the demand is for {instances} instances; the limit is {MAX_COUNT}"
+        )));
+    }
+    for profile in needs.iter().flat_map(Need::profiles) {
+        if !gpu[profile].can_be_placed() {
+            return Err(Error::Input(format!(
+                "the placements of {} on {} are not known; add them with --catalog",
+                gpu[profile].name, gpu.name
+            )));
+        }
+    }
+    Ok(needs)
+}
+
+/// Records how far a packing may be from the fewest GPUs.
+///
+/// Where CPUs or RAM limit the instances, the packing's own bound assumes that each node's are spread evenly over its
+/// GPUs. An uneven spread might do better, but never better than having enough of them, so that gives the bound.
+fn note_gap(
+    draft: &mut PlanDraft,
+    supply: Supply,
+    needs: &[Need],
+    packing: &Packing,
+    budget: SolverBudget,
+) {
+    let gpu = supply.gpu;
+    let is_limited = |unit: &CutUnit| unit.max_instances < gpu.compute_slices as usize;
+    let mut least_gpus = packing.least_gpus;
+    if supply.units.iter().any(is_limited) {
+        let units = with_max_instances(supply.units.to_vec(), usize::MAX);
+        let unlimited = packing::pack(supply.with_units(&units), needs, budget);
+        // A bound for placing other instances says nothing about this packing.
+        least_gpus = if unlimited.unplaced == packing.unplaced {
+            unlimited.least_gpus
+        } else {
+            None
+        };
+        let is_proved_fewest = least_gpus == Some(packing.gpus);
+        if !is_proved_fewest {
+            draft.plan.notes.push(format!(
+                "CPUs or RAM limit the instances on {}. Each node's are spread evenly over its GPUs",
+                gpu.name
+            ));
+        }
+    }
+    draft.widen_gap(packing.gpus as f64, least_gpus.map(|least| least as f64));
+}
+
+fn with_max_instances(units: Vec<CutUnit>, max_instances: usize) -> Vec<CutUnit> {
+    let limited = |unit: CutUnit| CutUnit {
+        max_instances,
+        ..unit
+    };
+    units.into_iter().map(limited).collect_vec()
+}
+
+/// Records each need that a packing leaves out: instances by their smallest profile, and a service by the replicas
+/// that would serve it on the least of a GPU.
+pub(super) fn note_unplaced(draft: &mut PlanDraft, gpu: &Gpu, needs: &[Need], packing: &Packing) {
+    for (need, &count) in needs.iter().zip(&packing.unplaced) {
+        if count == 0 {
+            continue;
+        }
+        match need {
+            Need::Instances {
+                purpose, profiles, ..
+            } => {
+                draft.note_unplaced(
+                    gpu,
+                    purpose.workload.clone(),
+                    profiles.first().copied(),
+                    count,
+                );
+            }
+            Need::Service {
+                workload,
+                rate,
+                replicas,
+            } => {
+                let workload = Some(workload.clone());
+                match leanest_replica(gpu, *rate, replicas) {
+                    Some(replica) => {
+                        draft.note_unplaced(
+                            gpu,
+                            workload,
+                            Some(replica.profile),
+                            replica.count_for(*rate),
+                        );
+                    }
+                    None => draft.note_unplaced(gpu, workload, None, count),
+                }
+            }
+        }
+    }
+}
+
+/// The replica whose copies serve `rate` on the smallest share of a GPU. None if there is no replica.
+fn leanest_replica<'a>(gpu: &Gpu, rate: f64, replicas: &'a [Replica]) -> Option<&'a Replica> {
+    let share = |replica: &Replica| gpu[replica.profile].share * replica.count_for(rate) as f64;
+    replicas.iter().min_by(|a, b| share(a).total_cmp(&share(b)))
+}
+
+/// Records how many more GPUs than the supply's would hold all the needs. New GPUs are taken to come with as many
+/// CPUs and as much RAM as the best of today's.
+///
+/// It is at least one if new GPUs would leave out less than today's do, which is `unplaced_today`. None there means
+/// that something has no room but was not counted, and then new GPUs are taken to help.
+pub(super) fn note_missing_gpus(
+    draft: &mut PlanDraft,
+    supply: Supply,
+    needs: &[Need],
+    unplaced_today: Option<usize>,
+    budget: SolverBudget,
+) {
+    let max_instances = match supply.units.iter().map(|unit| unit.max_instances).max() {
+        Some(best) => best.max(1),
+        None => usize::MAX,
+    };
+    let units = units::made_up(least_instances(needs), GPUS_PER_NODE, draft.rules.single);
+    let units = with_max_instances(units, max_instances);
+    let on_new_gpus = packing::pack(supply.with_units(&units), needs, budget);
+    let new_gpus_help = match unplaced_today {
+        Some(today) => on_new_gpus.unplaced.iter().sum::<usize>() < today,
+        None => true,
+    };
+    let mut missing = on_new_gpus.gpus.saturating_sub(supply.gpus());
+    if new_gpus_help {
+        missing = missing.max(1);
+    }
+    draft.plan.more_gpus_needed += missing;
+}

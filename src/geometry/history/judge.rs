@@ -1,0 +1,349 @@
+//! Judges one way to cut the fleet against today's, by replaying the history on it. It does not choose which way to
+//! try next.
+
+use itertools::Itertools;
+
+use super::{
+    HistoryDemand,
+    capacity::{InstancesOutsideSearch, PoolsOfCuts, ReplayCapacity},
+};
+use crate::{
+    decision::room::{
+        Pools, QueueId, Replay, ReplayWithPeaks, ReplayedJobs, Room, WaitMeter, WaitTotals,
+        beyond_p95,
+    },
+    geometry::{
+        Deadline,
+        cuts::{FleetCuts, LayoutSpace},
+    },
+    hardware::{Gpu, PerProfile, ProfileId},
+    model::{
+        action::Mover,
+        plan::{Goal, Moves},
+    },
+};
+
+/// Recutting the whole fleet must save this part of today's waiting, and recutting a tenth of it a tenth as much.
+const COST_OF_CHANGE: f64 = 0.05;
+/// A drain must cut the waiting to this part of what it would be without.
+const WORTHWHILE_PART: f64 = 0.95;
+/// A drain must also take this much off the mean wait.
+const LEAST_GAIN_MS: f64 = 60_000.0;
+/// Counting the instances of so many units takes as long as replaying one job.
+const UNITS_PER_JOB: usize = 4;
+
+/// How badly some cuts serve the history. Lower is better, and an earlier field decides.
+#[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
+pub(super) struct LayoutCost {
+    /// The jobs that never start, and the instances and queues that must exist and do not.
+    cannot_run: usize,
+    /// How much worse the waits are than today's.
+    harm_to_waits: f64,
+    /// What the goal makes as small as it can, once nothing is harmed.
+    for_goal: f64,
+}
+
+impl LayoutCost {
+    /// Whether everything can run, and waits no longer than today.
+    pub fn is_harmless(self) -> bool {
+        self.cannot_run == 0 && self.harm_to_waits == 0.0
+    }
+}
+
+/// A way to cut the fleet, the profile that each workload then asks for, and how the history fares.
+#[derive(Clone)]
+pub(in crate::geometry) struct LayoutProposal {
+    pub cuts: FleetCuts,
+    pub asks: Vec<ProfileId>,
+    pub replay: Replay,
+    /// The most instances of each profile that were held at once.
+    pub peaks: PerProfile<usize>,
+}
+
+/// Which requests some cuts are judged with.
+#[derive(Clone, Copy)]
+pub(super) enum JudgedRequests<'a> {
+    /// The better of two quick guesses for those cuts.
+    Guessed,
+    /// These, for each movable workload that is offered its one.
+    KeptIfOffered(&'a [ProfileId]),
+    Exactly(&'a [ProfileId]),
+}
+
+/// Replays one GPU model's history on any cuts of a fleet, and holds the result against today's.
+pub(in crate::geometry) struct LayoutJudge<'a> {
+    history: &'a ReplayedJobs,
+    gpu: &'a Gpu,
+    capacity: ReplayCapacity<'a>,
+    /// The capacity as `decide` will see it, which knows of no reserve.
+    capacity_without_reserve: ReplayCapacity<'a>,
+    room: Room<'a>,
+    /// The workloads whose requests may change, heaviest first.
+    movable: Vec<usize>,
+    /// The queues that jobs will go on joining, whatever the plan says.
+    must_remain: Vec<QueueId>,
+    meter: WaitMeter<'a>,
+    deadline: Deadline<'a>,
+    pub goal: Goal,
+    /// Today's layouts, with nobody moved.
+    pub today: LayoutProposal,
+    todays_waits: WaitTotals,
+}
+
+/// The goal where none was asked for: the waits if any job waits or never starts today, and otherwise the GPUs.
+fn default_goal(today: &Replay) -> Goal {
+    if today.waited_ms() > 0.0 || !today.stranded.is_empty() {
+        Goal::Waits
+    } else {
+        Goal::Gpus
+    }
+}
+
+/// The queues that exist today and must go on existing if no owner edits a script: that of each workload which nobody
+/// moves, and the whole GPU's for each that the policy moves, since a job that fails on its slice goes back there.
+fn queues_that_must_remain(
+    history: &ReplayedJobs,
+    gpu: &Gpu,
+    todays_pools: &Pools,
+    todays_asks: &[ProfileId],
+) -> Vec<QueueId> {
+    let mut queues = Vec::new();
+    for (needs, &ask) in history.workloads.iter().zip(todays_asks) {
+        match needs.mover {
+            None => queues.push(todays_pools.queue(needs, ask)),
+            Some(Mover::Policy) => queues.push(todays_pools.queue(needs, gpu.whole())),
+            Some(Mover::Owner) => {}
+        }
+    }
+    queues
+        .into_iter()
+        .filter(|queue| queue.has_instances())
+        .sorted()
+        .dedup()
+        .collect()
+}
+
+impl<'a> LayoutJudge<'a> {
+    /// Replays today's layouts, which set the standard for all others.
+    pub fn new(
+        demand: &'a HistoryDemand,
+        space: &'a LayoutSpace,
+        outside: &'a InstancesOutsideSearch,
+        deadline: Deadline<'a>,
+    ) -> Self {
+        let gpu = space.supply.gpu;
+        let history = &demand.history;
+        let capacity = ReplayCapacity {
+            space,
+            fixed: &outside.fixed,
+            left_alone: &outside.left_alone,
+            largest_node: history.has_wide_jobs().then(|| space.supply.largest_node()),
+        };
+        let room = Room::new(history, gpu);
+
+        let cuts = space.today();
+        let pools = capacity.on(&cuts).pools;
+        let asks = room.asks.unmoved(&pools);
+        let ReplayWithPeaks { mut replay, peaks } =
+            ReplayWithPeaks::of(history, gpu, &pools, &asks);
+        replay.gpus = space.supply.gpus();
+
+        let goal = demand.goal.unwrap_or_else(|| default_goal(&replay));
+        let mut meter = match goal {
+            Goal::Waits => WaitMeter::with_variations(history, gpu, replay.p95_ms()),
+            Goal::Gpus => WaitMeter::new(history, gpu, replay.p95_ms()),
+        };
+        let must_remain = match demand.moves {
+            Moves::Policy => queues_that_must_remain(history, gpu, &pools, &asks),
+            Moves::All => Vec::new(),
+        };
+        Self {
+            history,
+            gpu,
+            capacity,
+            capacity_without_reserve: ReplayCapacity {
+                fixed: &outside.fixed_without_reserve,
+                ..capacity
+            },
+            movable: room.asks.movable_by(&[Mover::Policy, Mover::Owner]),
+            room,
+            must_remain,
+            todays_waits: meter.waits(&pools, &asks),
+            meter,
+            deadline,
+            goal,
+            today: LayoutProposal {
+                cuts,
+                asks,
+                replay,
+                peaks,
+            },
+        }
+    }
+
+    pub(super) fn space(&self) -> &'a LayoutSpace<'a> {
+        self.capacity.space
+    }
+
+    /// Whether the work or the time for judging has run out.
+    pub(super) fn is_spent(&self) -> bool {
+        self.deadline.is_past()
+    }
+
+    /// Replays the history on these cuts, with each workload asking for its profile in `asks`.
+    pub fn replay(&self, cuts: &FleetCuts, asks: &[ProfileId]) -> ReplayWithPeaks {
+        let pools = self.capacity.on(cuts).pools;
+        let mut replayed = ReplayWithPeaks::of(self.history, self.gpu, &pools, asks);
+        replayed.replay.gpus = self.space().gpus_used(cuts);
+        replayed
+    }
+
+    /// What each workload asks for on these cuts if nobody moves it.
+    pub fn unmoved_asks(&self, cuts: &FleetCuts) -> Vec<ProfileId> {
+        self.room.asks.unmoved(&self.capacity.on(cuts).pools)
+    }
+
+    /// These cuts and requests, with their replay.
+    pub fn proposal(&self, cuts: FleetCuts, asks: Vec<ProfileId>) -> LayoutProposal {
+        let ReplayWithPeaks { replay, peaks } = self.replay(&cuts, &asks);
+        LayoutProposal {
+            cuts,
+            asks,
+            replay,
+            peaks,
+        }
+    }
+
+    /// These cuts with the requests that `decide` is likely to give on them. Like `decide`, this counts on the reserve
+    /// and on the real GPUs that the cuts do not need.
+    pub(super) fn with_settled_requests(&self, cuts: FleetCuts) -> LayoutProposal {
+        let space = self.space();
+        let as_listed = if space.supply.is_real {
+            &space.with_all_in_use(&cuts)
+        } else {
+            &cuts
+        };
+        let pools = self.capacity_without_reserve.on(as_listed).pools;
+        let settled = self
+            .room
+            .settle_in_time(&pools, &|| self.deadline.is_out_of_time());
+        self.deadline.spend(settled.work);
+        self.proposal(cuts, settled.by_all)
+    }
+
+    /// The cost of these cuts. The work of finding it is charged to the deadline.
+    pub(super) fn cost(&mut self, cuts: &FleetCuts, requests: JudgedRequests) -> LayoutCost {
+        let offered = self.capacity.on(cuts);
+        let pools = &offered.pools;
+        let work_before = self.meter.work;
+        let cost = match requests {
+            JudgedRequests::Exactly(asks) => self.cost_with(cuts, &offered, asks),
+            JudgedRequests::KeptIfOffered(earlier) => {
+                let mut asks = self.room.asks.unmoved(pools);
+                for &workload in &self.movable {
+                    asks[workload] = earlier[workload];
+                }
+                let kept = self.room.asks.kept(&asks, &self.movable, pools);
+                self.cost_with(cuts, &offered, &kept)
+            }
+            JudgedRequests::Guessed => {
+                let unmoved = self.room.asks.unmoved(pools);
+                let smallest = self.room.asks.smallest(&unmoved, &self.movable, pools);
+                let balanced = self.room.asks.balanced(&unmoved, &self.movable, pools);
+                let of_smallest = self.cost_with(cuts, &offered, &smallest);
+                let of_balanced = self.cost_with(cuts, &offered, &balanced);
+                if of_balanced < of_smallest {
+                    of_balanced
+                } else {
+                    of_smallest
+                }
+            }
+        };
+        let work_of_counting = self.space().supply.units.len() / UNITS_PER_JOB;
+        self.deadline
+            .spend(self.meter.work - work_before + work_of_counting);
+        cost
+    }
+
+    /// The cost of cuts that give the `offered` pools, if each workload asks for its profile in `asks`.
+    fn cost_with(
+        &mut self,
+        cuts: &FleetCuts,
+        offered: &PoolsOfCuts,
+        asks: &[ProfileId],
+    ) -> LayoutCost {
+        let space = self.space();
+        let waits = self.meter.waits(&offered.pools, asks);
+        let part_changed = space.gpus_changed(cuts) as f64 / space.supply.gpus() as f64;
+        let for_goal = match self.goal {
+            Goal::Waits => {
+                waits.varied_ms + COST_OF_CHANGE * part_changed * self.todays_waits.varied_ms
+            }
+            // The search itself takes GPUs out of use. Among cuts of equally many, the least change wins.
+            Goal::Gpus => part_changed,
+        };
+        LayoutCost {
+            cannot_run: waits.stranded + self.count_missing(offered),
+            harm_to_waits: self.harm_to_waits(waits),
+            for_goal,
+        }
+    }
+
+    /// How much worse some waits are than today's: the jobs too many above today's 95th percentile and, if the goal
+    /// is the GPUs, any rise in the total. It is 0 if today leaves jobs out, since its waits are then no standard.
+    fn harm_to_waits(&self, waits: WaitTotals) -> f64 {
+        let today = self.todays_waits;
+        if today.stranded > 0 {
+            return 0.0;
+        }
+        let may_be_late = beyond_p95(self.history.jobs.len());
+        let too_many_late = waits.late.saturating_sub(may_be_late) as f64;
+        match self.goal {
+            Goal::Waits => too_many_late,
+            Goal::Gpus => too_many_late + (waits.ms - today.ms).max(0.0),
+        }
+    }
+
+    /// How many fixed instances, and queues that must remain, some cuts lack.
+    fn count_missing(&self, offered: &PoolsOfCuts) -> usize {
+        let is_gone = |queue: &&QueueId| offered.pools.get(**queue).size() == 0;
+        offered.fixed_missing + self.must_remain.iter().filter(is_gone).count()
+    }
+
+    /// Whether every job starts, and no fixed instance or queue that must remain is missing.
+    fn has_room_for_all(&self, proposal: &LayoutProposal) -> bool {
+        proposal.replay.stranded.is_empty()
+            && self.count_missing(&self.capacity.on(&proposal.cuts)) == 0
+    }
+
+    /// Whether everything has room, as many jobs meet their targets as today, and the p95 wait is no longer.
+    /// Today's p95 is no standard if today leaves jobs out.
+    fn does_no_harm(&self, proposal: &LayoutProposal) -> bool {
+        let today = &self.today.replay;
+        let new = &proposal.replay;
+        self.has_room_for_all(proposal)
+            && new.on_target >= today.on_target
+            && (new.p95_ms() <= today.p95_ms() || !today.stranded.is_empty())
+    }
+
+    /// Whether `new` is enough better than `old`, by the goal, to pay for a drain.
+    fn gains_enough(&self, new: &Replay, old: &Replay) -> bool {
+        match self.goal {
+            Goal::Waits => {
+                let gain_per_job_ms =
+                    (old.waited_ms() - new.waited_ms()) / self.history.jobs.len() as f64;
+                new.waited_ms() < WORTHWHILE_PART * old.waited_ms()
+                    && gain_per_job_ms >= LEAST_GAIN_MS
+            }
+            Goal::Gpus => new.gpus < old.gpus,
+        }
+    }
+
+    /// Whether a proposal is worth draining nodes for. It must do no harm, and must either gain enough over `uncut`,
+    /// in which only requests change, or mend something that is wrong there.
+    pub fn is_worth_draining(&self, proposal: &LayoutProposal, uncut: &LayoutProposal) -> bool {
+        let mends =
+            !self.has_room_for_all(uncut) || proposal.replay.on_target > uncut.replay.on_target;
+        self.does_no_harm(proposal) && (mends || self.gains_enough(&proposal.replay, &uncut.replay))
+    }
+}
