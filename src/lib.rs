@@ -44,13 +44,13 @@ pub use cli::main;
 pub use error::Error;
 pub use library::{RunRecord, plan, recommend, recommend_runs};
 pub use model::{
+    codes::{Basis, Memory, Metric, Origin, Verdict},
     kind::Kind,
+    limit::Limit,
     plan::{Plan, PlannedGpu, PlannedInstance, PlannedNode},
     request::Request,
     run::Outcome,
 };
-pub use report::{Candidate, Recommendation, Report, Savings};
-pub use tuning::{
-    advice::{Limit, Reason},
-    codes::{Basis, Memory, Metric, Origin, Verdict},
+pub use report::{
+    Recommendation, Report, Savings, ShownCandidate as Candidate, ShownReason as Reason,
 };

@@ -7,7 +7,7 @@ use crate::{
         Site,
         policy::{Installation, Policy, PolicyPart},
     },
-    report::policy::Writer,
+    report::policy::PolicyWriter,
     schedulers::Scheduler,
 };
 
@@ -35,7 +35,7 @@ pub(crate) fn write_policy(
     let filter = WorkloadFilter::new(&advisor.catalog, &asked.query)?;
     filter.check_matches_any(&analysis.decided_workloads)?;
 
-    let writer = Writer {
+    let writer = PolicyWriter {
         scheduler,
         language,
         mode: asked.mode,

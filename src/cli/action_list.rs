@@ -1,38 +1,40 @@
-//! The list of Actions, as it heads a report in a terminal.
+//! Lays out the list of Actions that heads a report in a terminal. Its words come from `report`.
 
 use std::io::{Result, Write};
 
 use super::output::{Length, paragraph};
-use crate::{report::lead::Lead, usage::DecidedWorkload};
+use crate::{
+    report::{action::title_with_gain, how::how, lead::ReportLead, words::Audience},
+    usage::DecidedWorkload,
+};
 
 pub(super) fn write(out: &mut dyn Write, all: &[DecidedWorkload], length: Length) -> Result<()> {
-    let lead = Lead::of(all, length.actions());
+    let lead = ReportLead::of(all, length.actions());
     paragraph(out, "", &lead.headline)?;
+    writeln!(out)?;
     for (number, decided) in (1..).zip(&lead.top) {
-        let (advice, gain) = (decided.advice(), decided.gain(decided.savable()));
-        let gain = gain
-            .map(|gain| format!(", which {gain}"))
-            .unwrap_or_default();
-        writeln!(out)?;
+        let advice = decided.advice();
+        let title = title_with_gain(decided, decided.savable());
         paragraph(
             out,
             "",
-            &format!(
-                "{number}. {} on {}: {}{gain}",
-                advice.workload,
-                advice.gpu,
-                decided.phrase()
-            ),
+            &format!("{number}. {} on {}: {title}", advice.workload, advice.gpu),
         )?;
-        paragraph(out, "   ", &decided.how())?;
+        if let Some(how) = how(decided, Audience::Operator) {
+            paragraph(out, "   ", &how)?;
+        }
     }
-    let rest = lead.rest.map(|rest| format!("{rest} --all shows them."));
-    let remarks: Vec<_> = rest.into_iter().chain(lead.remarks).collect();
-    if !remarks.is_empty() {
+    if let Some(rest) = &lead.rest {
+        paragraph(out, "", &format!("{rest} --all shows them."))?;
+    }
+    if !lead.top.is_empty() {
         writeln!(out)?;
     }
-    remarks
-        .iter()
-        .try_for_each(|remark| paragraph(out, "", remark))?;
-    writeln!(out)
+    for remark in &lead.remarks {
+        paragraph(out, "", remark)?;
+    }
+    if !lead.remarks.is_empty() {
+        writeln!(out)?;
+    }
+    Ok(())
 }

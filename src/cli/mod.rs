@@ -3,6 +3,7 @@
 //! This file only parses, starts the runtime and picks the exit status. It knows no subcommand's flags.
 
 mod action_list;
+mod advice_detail;
 mod advice_table;
 mod backtest;
 mod doctor;

@@ -1,18 +1,17 @@
-//! `migtune recommend`
-
-use std::io::Write;
+//! `migtune recommend`: reads the runs, and prints the advice in one format. It holds no rule and no wording.
 
 use clap::{Args, ValueEnum};
 use itertools::Itertools;
 
 use super::{advice_table, flags::benchmark::BenchmarkFlags, output, sources::Sources};
 use crate::{
-    advisor::Query,
+    advisor::{Advisor, Query},
     error::{Error, Result},
-    formats::{SourceContext, spreadsheet_text},
+    formats::SourceContext,
     history::Workload,
     model::Run,
-    report::{Report, job::Job},
+    pages::overview,
+    report::{Report, job::ShownJob, spreadsheet},
     usage::{self, DecidedWorkload},
 };
 
@@ -30,7 +29,7 @@ pub(super) struct Arguments {
     all_requests: bool,
     /// The form of the result
     #[arg(long, short, value_name = "FORMAT", default_value = "table")]
-    output: Format,
+    output: RecommendFormat,
     #[command(flatten)]
     sources: Sources,
     #[command(flatten)]
@@ -38,15 +37,15 @@ pub(super) struct Arguments {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Format {
+enum RecommendFormat {
     Table,
     Json,
     Csv,
     Html,
 }
 
-/// The runs of one job.
-fn find(id: &str, workloads: &[Workload]) -> Result<Vec<Run>> {
+/// Every attempt of one job. It is an error if there is none.
+fn runs_of_job(id: &str, workloads: &[Workload]) -> Result<Vec<Run>> {
     let found = workloads
         .iter()
         .flat_map(|workload| workload.runs_of_job(id.trim()))
@@ -60,138 +59,60 @@ fn find(id: &str, workloads: &[Workload]) -> Result<Vec<Run>> {
     Ok(found)
 }
 
-pub(super) async fn run(
-    Arguments {
-        query,
-        job,
-        length,
-        all_requests,
-        output,
-        sources,
-        benchmark,
-    }: Arguments,
-) -> Result<()> {
-    let advisor = sources.advisor()?;
-    let query = sources.dated(query)?;
-    let context = SourceContext {
-        benchmark: &benchmark.setup(),
-        ..advisor.context(query.gpu.as_deref())
-    };
-    let analysis = sources.analyse(&advisor, &query, context).await?;
-    let asked = job.map(|id| find(&id, &analysis.workloads)).transpose()?;
-    let mut shown = advisor.shown(&analysis, &query)?;
-    shown.retain(|decided| {
-        asked.as_ref().is_none_or(|runs| {
-            runs.iter()
-                .any(|run| decided.is_of(&run.workload, &run.gpu))
-        })
-    });
-    // The process ends after this, so the accounts need not be freed piece by piece.
-    let shown: &[DecidedWorkload] = shown.leak();
-    let jobs = Job::all_of(asked.as_deref().unwrap_or_default(), shown);
-    if query.workload.is_none() && query.gpu.is_none() && asked.is_none() {
-        usage::price_mismatches(shown)
-            .iter()
-            .for_each(|warning| tracing::warn!("{warning}"));
-        for pattern in advisor.rules.unused(
-            shown
-                .iter()
-                .filter_map(|decided| decided.sized.listed_as.as_deref()),
-        ) {
-            tracing::warn!("the target for {pattern:?} matches no workload");
-        }
+/// Warns of prices and targets that match nothing. `all` must be every workload.
+fn warn_of_unused_settings(advisor: &Advisor, all: &[DecidedWorkload]) {
+    for warning in usage::price_mismatches(all) {
+        tracing::warn!("{warning}");
     }
-    match output {
-        Format::Table => output::print(|out| {
-            jobs.iter().try_for_each(|job| {
-                output::paragraph(out, "", &format!("{}\n", job.sentences()))
-            })?;
-            advice_table::write(out, shown, length, all_requests)?;
-            output::site_age(out, analysis.site.age())
-        }),
-        Format::Json => {
-            output::print_json(&Report::streamed(shown, &analysis.site, all_requests, jobs))
-        }
-        Format::Html => output::print(|out| {
-            out.write_all(
-                crate::pages::overview::standalone(shown, &jobs)
-                    .0
-                    .as_bytes(),
-            )
-        }),
-        Format::Csv => {
-            output::warn_of_omissions(&analysis.site.age());
-            output::print(|out| write_csv(out, shown))
-        }
+    let names = all
+        .iter()
+        .filter_map(|decided| decided.sized.listed_as.as_deref());
+    for pattern in advisor.rules.unused(names) {
+        tracing::warn!("the target for {pattern:?} matches no workload");
     }
 }
 
-fn write_csv(out: &mut dyn Write, all: &[DecidedWorkload]) -> std::io::Result<()> {
-    type Column = (&'static str, fn(&DecidedWorkload) -> String);
-    fn number(value: Option<f64>) -> String {
-        value.map(|value| value.to_string()).unwrap_or_default()
+pub(super) async fn run(arguments: Arguments) -> Result<()> {
+    let advisor = arguments.sources.advisor()?;
+    let query = arguments.sources.dated(arguments.query)?;
+    let context = SourceContext {
+        benchmark: &arguments.benchmark.setup(),
+        ..advisor.context(query.gpu.as_deref())
+    };
+    let analysis = arguments.sources.analyse(&advisor, &query, context).await?;
+    let mut shown = advisor.shown(&analysis, &query)?;
+    let mut jobs = Vec::new();
+    if let Some(id) = &arguments.job {
+        let runs = runs_of_job(id, &analysis.workloads)?;
+        shown.retain(|decided| {
+            runs.iter()
+                .any(|run| decided.is_of(&run.workload, &run.gpu))
+        });
+        jobs = ShownJob::all_of(&runs, &shown);
+    } else if query.workload.is_none() && query.gpu.is_none() {
+        warn_of_unused_settings(&advisor, &shown);
     }
-    let columns: [Column; 25] = [
-        ("workload", |row| {
-            spreadsheet_text(&row.advice().workload).into()
+    match arguments.output {
+        RecommendFormat::Table => output::print(|out| {
+            for job in &jobs {
+                output::paragraph(out, "", &format!("{}\n", job.sentences()))?;
+            }
+            advice_table::write(out, &shown, arguments.length, arguments.all_requests)?;
+            output::site_age(out, analysis.site.age())
         }),
-        ("gpu", |row| spreadsheet_text(&row.advice().gpu).into()),
-        ("current_profile", |row| {
-            row.advice().current_profile.to_string()
-        }),
-        ("verdict", |row| row.advice().verdict.name().into()),
-        ("profile", |row| {
-            row.advice()
-                .profile
-                .as_deref()
-                .unwrap_or_default()
-                .to_owned()
-        }),
-        ("metric", |row| row.advice().metric.name().into()),
-        ("estimate", |row| {
-            number(row.advice().advised().map(|slice| slice.estimate))
-        }),
-        ("bound", |row| {
-            number(row.advice().advised().map(|slice| slice.bound_for_target))
-        }),
-        ("basis", |row| {
-            row.advice()
-                .advised()
-                .map_or("", |slice| slice.basis.name())
-                .into()
-        }),
-        ("targets", |row| row.advice().targets.iter().join("; ")),
-        ("runs", |row| row.advice().runs.to_string()),
-        ("gpu_hours_now", |row| number(row.hours.now)),
-        ("savable_gpu_hours", |row| number(row.freed())),
-        ("next_trial", |row| {
-            row.advice()
-                .next_trial
-                .as_deref()
-                .unwrap_or_default()
-                .to_owned()
-        }),
-        ("reason_codes", |row| {
-            row.reasons().iter().map(|reason| reason.code).join(" ")
-        }),
-        ("why", |row| spreadsheet_text(&row.why()).into()),
-        ("kind", |row| row.advice().kind.name().into()),
-        ("firm", |row| row.advice().firm.to_string()),
-        ("gpu_hours_held", |row| number(row.hours.all)),
-        ("activity", |row| number(row.advice().activity)),
-        ("peak_memory_mib", |row| {
-            number(row.advice().peak_memory_mib)
-        }),
-        ("action", |row| row.action.kind.name().into()),
-        ("ask_for", |row| {
-            row.shown_action().ask_for.unwrap_or_default()
-        }),
-        ("savable_cost", |row| number(row.shown_action().cost)),
-        ("how", |row| spreadsheet_text(&row.how()).into()),
-    ];
-    let mut out = csv::Writer::from_writer(out);
-    out.write_record(columns.map(|(name, _)| name))?;
-    all.iter()
-        .try_for_each(|decided| out.write_record(columns.map(|(_, read)| read(decided))))?;
-    out.flush()
+        RecommendFormat::Json => output::print_json(&Report::streamed(
+            &shown,
+            &analysis.site,
+            arguments.all_requests,
+            jobs,
+        )),
+        RecommendFormat::Html => {
+            let page = overview::standalone(&shown, &jobs).into_string();
+            output::print(|out| out.write_all(page.as_bytes()))
+        }
+        RecommendFormat::Csv => {
+            output::warn_of_omissions(&analysis.site.age());
+            output::print(|out| spreadsheet::write(out, &shown))
+        }
+    }
 }

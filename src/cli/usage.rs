@@ -13,8 +13,9 @@ use crate::{
     error::{Error, Result},
     model::display::show_count,
     pages,
-    report::note::{self, Part},
-    usage::{By, Usage},
+    report::note::{self, NotePart},
+    report::usage::{with_actions, write_csv},
+    usage::By,
 };
 
 #[derive(Args)]
@@ -49,7 +50,7 @@ enum UsageFormat {
 }
 
 /// A note as HTML if that is the `format`, and otherwise as text.
-fn note_in(format: UsageFormat, parts: &[Part]) -> String {
+fn note_in(format: UsageFormat, parts: &[NotePart]) -> String {
     if format == UsageFormat::Html {
         pages::note::standalone(parts).into_string()
     } else {
@@ -75,7 +76,7 @@ fn file_name(owner: &str) -> String {
     )
 }
 
-fn write_notes(folder: &Path, format: UsageFormat, notes: &[(&str, Vec<Part>)]) -> Result<()> {
+fn write_notes(folder: &Path, format: UsageFormat, notes: &[(&str, Vec<NotePart>)]) -> Result<()> {
     // The folder is private, because the notes name every owner's jobs.
     std::fs::DirBuilder::new()
         .recursive(true)
@@ -139,7 +140,7 @@ pub(super) async fn run(
         };
         return output::print(|out| out.write_all(note_in(output, &parts).as_bytes()));
     }
-    let usage = Usage::with_actions(&shown, by, &analysis.site);
+    let usage = with_actions(&shown, by, &analysis.site);
     let is_about_whole_site = query.workload.is_none() && query.gpu.is_none();
     if is_about_whole_site {
         for warning in &usage.warnings {
@@ -155,7 +156,7 @@ pub(super) async fn run(
         UsageFormat::Json => output::print_json(&usage),
         UsageFormat::Csv => {
             output::warn_of_omissions(&usage.site);
-            output::print(|out| usage.write_csv(out))
+            output::print(|out| write_csv(&usage, out))
         }
         UsageFormat::Html => {
             let page = pages::usage::standalone(&usage, &shown).into_string();

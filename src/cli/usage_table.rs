@@ -1,10 +1,11 @@
-//! Usage as a person reads it in a terminal.
+//! Usage as a person reads it in a terminal. It adds nothing up.
 
 use std::io::{Result, Write};
 
 use super::output::{Length, cell, lines, paragraph, table};
 use crate::{
     model::display::{show_count, show_hours, show_percent},
+    report::usage::{money, uncounted},
     usage::{Figures, Usage},
 };
 
@@ -17,8 +18,8 @@ fn row(name: &str, figures: &Figures, usage: &Usage) -> [String; 9] {
         cell(figures.idle_gpu_hours, show_hours),
         show_hours(figures.savable_gpu_hours),
         show_hours(figures.saved_gpu_hours),
-        cell(figures.held_cost, |cost| usage.money(cost)),
-        cell(figures.savable_cost, |cost| usage.money(cost)),
+        cell(figures.held_cost, |cost| money(usage, cost)),
+        cell(figures.savable_cost, |cost| money(usage, cost)),
     ]
 }
 
@@ -66,10 +67,8 @@ pub(super) fn write(out: &mut dyn Write, usage: &Usage, length: Length) -> Resul
         .iter()
         .take(length.rows())
         .map(|group| row(&group.name, &group.figures, usage));
-    let (rows, by) = (
-        rows.chain([row("Total", &usage.total, usage)]),
-        usage.by.name().to_uppercase(),
-    );
+    let rows = rows.chain([row("Total", &usage.total, usage)]);
+    let by = usage.by.name().to_uppercase();
     let optional = ["MEAN GPUS", "SAVED", "COST", "BUSY"];
     writeln!(out, "GPU-hours{}:\n", usage.period.phrase())?;
     if usage
@@ -91,11 +90,8 @@ pub(super) fn write(out: &mut dyn Write, usage: &Usage, length: Length) -> Resul
         writeln!(out, "{}", lines(header, rows, &optional))?;
     } else {
         let header = [&by, "MEAN GPUS", "HELD", "BUSY", "IDLE", "SAVABLE", "SAVED"];
-        writeln!(
-            out,
-            "{}",
-            lines(header, rows.map(|[first @ .., _, _]| first), &optional)
-        )?;
+        let without_costs = rows.map(|[hours @ .., _cost, _savable_cost]| hours);
+        writeln!(out, "{}", lines(header, without_costs, &optional))?;
     }
     length.rest(out, usage.groups.len())?;
     paragraph(
@@ -103,10 +99,9 @@ pub(super) fn write(out: &mut dyn Write, usage: &Usage, length: Length) -> Resul
         "",
         "\nSavable is what the actions would free, and overlaps idle. Saved is what moves have freed. - is not known.",
     )?;
-    usage
-        .uncounted()
-        .iter()
-        .try_for_each(|remark| paragraph(out, "", remark))?;
+    if let Some(remark) = uncounted(usage) {
+        paragraph(out, "", &remark)?;
+    }
     if usage.moves.is_empty() {
         Ok(())
     } else {

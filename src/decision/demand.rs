@@ -82,21 +82,13 @@ impl WorkloadJobs {
 
     /// Whether, at `moment`, the workload has paused for no longer than it may. True if `moment` or the date of the
     /// last run is unknown, since nothing then shows that the workload has stopped.
-    fn is_expected_back_at(&self, moment: Option<i64>) -> bool {
+    pub(super) fn is_expected_back_at(&self, moment: Option<i64>) -> bool {
         match (moment, self.last_run_at, self.patience_ms) {
             (Some(moment), Some(last_run_at), Some(patience_ms)) => {
                 moment - last_run_at <= patience_ms
             }
             _ => true,
         }
-    }
-}
-
-impl super::SizedWorkload {
-    /// Whether more jobs are expected after the history's end, so that changing the request is worth anybody's time.
-    /// True if that end, or the date of the last run, is unknown.
-    pub(super) fn is_likely_to_run_again(&self, history_ends_at: Option<i64>) -> bool {
-        self.demand.is_expected_back_at(history_ends_at)
     }
 }
 
@@ -371,7 +363,7 @@ mod tests {
             let decided = decided_workloads(&[LIGHT.on(days.iter().copied())], "");
             let sized = &decided[0].sized;
             let history_ends_at = sized.demand.last_run_at.unwrap() + pause_days * super::DAY_MS;
-            sized.is_likely_to_run_again(Some(history_ends_at))
+            sized.demand.is_expected_back_at(Some(history_ends_at))
         };
         assert!(is_expected(&[1], 1));
         assert!(!is_expected(&[1], 2));

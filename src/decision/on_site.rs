@@ -1,4 +1,5 @@
-//! What a workload may ask of a site, and who would change its request.
+//! A workload as it stands on one site: which profiles it may ask for, and who would change its request.
+//! It does not know whether those profiles have room.
 
 use std::sync::Arc;
 
@@ -6,152 +7,79 @@ use itertools::Itertools;
 
 use super::{
     DecisionContext, SizedWorkload,
-    access::Access,
-    limits,
-    policy_limit::{self, PolicyLimit, is_a_gain},
+    access::OfferAccess,
+    closures,
+    policy_limit::{self, PolicyLimit},
     room::JobNeeds,
 };
 use crate::{
     hardware::{PerProfile, ProfileId, ProfileSet},
-    model::{Kind, Site, action::Mover, policy::Mode},
+    model::{Reason, Site, action::Mover, policy::Mode},
     tuning::{
         advice::Candidate,
         codes::{Memory, Verdict},
     },
 };
 
+/// One workload on one GPU model, while `decide` settles which profile it gets.
 pub(crate) struct WorkloadOnSite<'a> {
     pub sized: &'a SizedWorkload,
     pub policy_limit: PolicyLimit,
+    /// Whether more of the workload's jobs are expected.
     pub is_recurring: bool,
-    /// The profiles that will do.
+    /// The profiles that would do, whether or not the site has them.
     pub will_do: ProfileSet,
-    /// None if it takes no part in the replay.
+    /// What the replay needs to know. None if the workload takes no part in the replay.
     pub needs: Option<Arc<JobNeeds>>,
-    pub(super) access: Access,
+    pub(super) access: OfferAccess,
     /// The profiles that other workloads hold all of the time.
     pub(super) never_free: ProfileSet,
-    /// The slices to which the policy may not send it today, and why.
-    pub(super) closed: Vec<(ProfileId, &'static str)>,
-    /// What the replay found room for.
+    /// The slices to which the policy may not send the workload today, and why.
+    pub(super) closed: Vec<(ProfileId, Reason)>,
+    /// The profile on which the replay found room. None if the workload was not replayed.
     pub(super) settled: Option<ProfileId>,
+    /// Where the policy may send a few of the workload's jobs.
     pub(super) trial: Option<ProfileId>,
 }
 
-/// One for each case, with all that keeps the policy off a slice. `sized_workloads` are ordered by workload.
+/// Somebody who would change a workload's request, and the profiles among which they may choose.
+struct MoverAndChoices {
+    mover: Mover,
+    profiles: ProfileSet,
+}
+
+/// Places each workload on the site, with all that keeps the policy off a slice. The workloads are ordered by name.
 pub(crate) fn workloads_on_site<'a>(
     sized_workloads: &[&'a SizedWorkload],
     context: DecisionContext,
 ) -> Vec<WorkloadOnSite<'a>> {
-    let mut workloads_on_site = Vec::with_capacity(sized_workloads.len());
+    let mut all = Vec::with_capacity(sized_workloads.len());
     for on_each_model in sized_workloads.chunk_by(|a, b| a.advice.workload == b.advice.workload) {
-        workloads_on_site.extend(
-            on_each_model
-                .iter()
-                .map(|sized| WorkloadOnSite::new(sized, on_each_model, context)),
-        );
+        for sized in on_each_model {
+            all.push(WorkloadOnSite::new(sized, on_each_model, context));
+        }
     }
-    limits::share_out_policy(&mut workloads_on_site, context.site);
-    for on_site in &mut workloads_on_site {
-        on_site.needs = on_site
-            .sized
-            .replayed_profile()
-            .map(|current| Arc::new(on_site.job_needs(current, context)));
+    closures::share_out_policy(&mut all, context.site);
+    for on_site in &mut all {
+        if let Some(current) = on_site.sized.replayed_profile() {
+            on_site.needs = Some(Arc::new(on_site.job_needs(current, context.site)));
+        }
     }
-    for mut workloads_on_site in by_model(&mut workloads_on_site, context.site) {
-        limits::apply(&mut workloads_on_site, context);
+    for mut on_one_model in by_model(&mut all, context.site) {
+        closures::close_slices(&mut on_one_model, context);
     }
-    workloads_on_site
+    all
 }
 
-/// The claims that take part in the replay, for each GPU model that the site has.
-pub(super) fn by_model<'c, 'a>(
-    workloads_on_site: &'c mut [WorkloadOnSite<'a>],
+/// The workloads that take part in the replay, in one group for each GPU model that the site has.
+pub(super) fn by_model<'all, 'a>(
+    all: &'all mut [WorkloadOnSite<'a>],
     site: &Site,
-) -> impl Iterator<Item = Vec<&'c mut WorkloadOnSite<'a>>> + use<'c, 'a> {
-    let on_site = workloads_on_site
-        .iter_mut()
-        .filter(|on_site| on_site.needs.is_some() && site.has_model(&on_site.sized.gpu.name));
-    on_site
+) -> impl Iterator<Item = Vec<&'all mut WorkloadOnSite<'a>>> + use<'all, 'a> {
+    all.iter_mut()
+        .filter(|on_site| on_site.needs.is_some() && site.has_model(&on_site.sized.gpu.name))
         .into_group_map_by(|on_site| on_site.sized.gpu.name.clone())
         .into_values()
-}
-
-impl SizedWorkload {
-    /// None if it takes no part in the replay: it is a scheduler's own pod, or has no one known profile.
-    pub fn replayed_profile(&self) -> Option<ProfileId> {
-        if self.advice.kind == Kind::System {
-            None
-        } else {
-            self.current
-        }
-    }
-
-    /// A service with a rate is sized by the sum of its replicas, and not job by job.
-    pub fn has_rate(&self) -> bool {
-        self.advice
-            .service
-            .as_ref()
-            .is_some_and(|service| service.rate.is_some())
-    }
-
-    /// The profiles that meet its targets. One that fits nowhere, or cannot be sized, gets no less than it has.
-    fn qualifying(&self, current: ProfileId) -> Vec<ProfileId> {
-        let (gpu, advice) = (&self.gpu, &self.advice);
-        let qualifying = advice
-            .candidates
-            .iter()
-            .filter(|candidate| candidate.qualifies && !self.has_rate());
-        let profiles = qualifying
-            .filter_map(|candidate| gpu.id(&candidate.profile))
-            .collect_vec();
-        match (
-            advice
-                .profile
-                .as_deref()
-                .and_then(|profile| gpu.id(profile)),
-            advice.verdict,
-        ) {
-            _ if !profiles.is_empty() => profiles,
-            (closest, Verdict::NoFit) => vec![closest.unwrap_or(gpu.whole()).max(current)],
-            (advised, _) => vec![advised.unwrap_or(current)],
-        }
-    }
-
-    /// After a failure, nothing as small as that slice, nor smaller than it has now.
-    /// One instance that fills a GPU is no gain on that GPU.
-    fn will_do(&self, current: ProfileId) -> ProfileSet {
-        let gpu = &self.gpu;
-        let failed_on = self
-            .standing
-            .watched
-            .as_ref()
-            .and_then(|failure| gpu.size_named(&failure.profile));
-        let or_whole = |profile: ProfileId| {
-            let is_pointless = profile != current && gpu[profile].share >= 1.0;
-            if is_pointless || Some(gpu.size_of(profile)) <= failed_on {
-                gpu.whole()
-            } else {
-                profile
-            }
-        };
-        let least = if failed_on.is_some() {
-            current
-        } else {
-            gpu.smallest()
-        };
-        self.qualifying(current)
-            .into_iter()
-            .map(|profile| or_whole(profile).max(least))
-            .collect()
-    }
-
-    /// Whether it has just failed on the size that it is on, and nothing shows why.
-    pub(super) fn is_watched(&self) -> bool {
-        let failure = self.standing.watched.as_ref();
-        failure.is_some_and(|failure| failure.profile == self.advice.current_profile)
-            && !self.advice.is_at_risk()
-    }
 }
 
 impl<'a> WorkloadOnSite<'a> {
@@ -160,119 +88,146 @@ impl<'a> WorkloadOnSite<'a> {
         on_each_model: &[&SizedWorkload],
         context: DecisionContext,
     ) -> Self {
-        let current = sized.replayed_profile();
-        let access = Access::of(sized, context.site);
+        let access = OfferAccess::of(sized, context.site);
         Self {
             sized,
             policy_limit: policy_limit::of(sized, on_each_model, &access, context),
             access,
             never_free: ProfileSet::default(),
             closed: Vec::new(),
-            is_recurring: sized.is_likely_to_run_again(context.replayed.until),
-            will_do: current
-                .map(|current| sized.will_do(current))
-                .unwrap_or_default(),
+            is_recurring: sized.demand.is_expected_back_at(context.replayed.until),
+            will_do: sized.profiles_that_will_do(),
             needs: None,
             settled: None,
             trial: None,
         }
     }
 
-    pub(super) fn why_closed(&self, profile: ProfileId) -> Option<&'static str> {
-        self.closed
-            .iter()
-            .find(|(closed, _)| *closed == profile)
-            .map(|(_, why)| *why)
+    /// Who is counted on to change the workload's request. None if nobody is.
+    pub fn mover(&self) -> Option<Mover> {
+        self.needs.as_ref()?.mover
     }
 
+    /// Why the policy may not send the workload to a profile today. None if no queue or quota closes it.
+    pub(super) fn why_closed(&self, profile: ProfileId) -> Option<Reason> {
+        let (_, reason) = self.closed.iter().find(|(closed, _)| *closed == profile)?;
+        Some(*reason)
+    }
+
+    /// Whether the replay should keep room for a change of the workload's request.
+    ///
     /// Nobody changes the request of a one-off job, and no room is set aside for advice that is only something to try.
     fn can_be_counted_on(&self) -> bool {
-        let (sized, advice) = (self.sized, &self.sized.advice);
-        let is_sure = (advice.firm || advice.verdict != Verdict::Shrink) && !sized.is_watched();
-        let is_replayed = sized.demand.is_dated && !advice.facts.shares_device && !sized.has_rate();
-        self.is_recurring && is_sure && is_replayed
+        let sized = self.sized;
+        let advice = &sized.advice;
+        let is_only_a_try = !advice.firm && advice.verdict == Verdict::Shrink;
+        let is_replayed_job_by_job =
+            sized.demand.is_dated && !advice.facts.shares_device && !advice.has_rate();
+        self.is_recurring
+            && !is_only_a_try
+            && !sized.has_unexplained_failure()
+            && is_replayed_job_by_job
     }
 
-    /// The slices to which the policy may send it.
+    /// The slices that will do, that gain on a whole GPU, and that the policy can ask for safely.
     pub(super) fn slices_for_policy(&self) -> ProfileSet {
-        let (gpu, advice) = (&self.sized.gpu, &self.sized.advice);
-        let is_fit = |profile: &ProfileId| {
-            let name = &gpu[*profile].name;
-            advice
-                .candidate(name)
-                .is_some_and(|slice| is_a_gain(advice, slice))
-                && self.access.is_open_to_policy(*profile)
-        };
-        self.will_do.iter().filter(is_fit).collect()
+        self.will_do
+            .iter()
+            .filter(|profile| self.sized.gains_on_whole_gpu(*profile))
+            .filter(|profile| self.access.is_open_to_policy(*profile))
+            .collect()
     }
 
-    /// Whether the policy gave it its slice, and will not again.
-    pub(super) fn is_let_go(&self, site: &Site) -> bool {
-        let is_beyond_reach =
+    /// Whether the policy gave the workload its slice, and will not do so again.
+    pub(super) fn is_dropped_by_policy(&self, site: &Site) -> bool {
+        let standing = &self.sized.standing;
+        let is_beyond_policy =
             site.is_known() && self.is_recurring && self.policy_limit.mode < Mode::OptIn;
-        self.sized.standing.is_placed_by_policy
-            && (self.sized.standing.watched.is_some() || is_beyond_reach)
+        standing.is_placed_by_policy && (standing.watched.is_some() || is_beyond_policy)
     }
 
-    /// Who chooses its profile, and among which. A policy that lets go of a workload gives it back its whole GPU.
-    fn choice(&self, current: ProfileId, context: DecisionContext) -> Option<(Mover, ProfileSet)> {
-        let (sized, whole) = (self.sized, self.sized.gpu.whole());
-        if self.is_let_go(context.site) {
-            return Some((Mover::Policy, whole.into()));
+    /// Who chooses the workload's profile, and among which. None if its jobs are expected to go on as they do.
+    fn mover_and_choices(&self, current: ProfileId, site: &Site) -> Option<MoverAndChoices> {
+        let sized = self.sized;
+        let whole = sized.gpu.whole();
+        // A job that the policy no longer rewrites gets the whole GPU that its script asks for.
+        if self.is_dropped_by_policy(site) {
+            return Some(MoverAndChoices {
+                mover: Mover::Policy,
+                profiles: whole.into(),
+            });
         }
-        if sized.is_watched() && self.is_recurring {
-            return Some((Mover::Owner, whole.into()));
+        if sized.has_unexplained_failure() && self.is_recurring {
+            return Some(MoverAndChoices {
+                mover: Mover::Owner,
+                profiles: whole.into(),
+            });
         }
         if !self.can_be_counted_on() {
             return None;
         }
-        let slices = if self.policy_limit.mode == Mode::Apply {
-            self.slices_for_policy()
-        } else {
-            ProfileSet::default()
-        };
-        if sized.standing.is_placed_by_policy && self.policy_limit.mode == Mode::Apply
-            || current == whole && !slices.is_empty()
-        {
-            return Some((Mover::Policy, slices.with(whole)));
+        if self.policy_limit.mode == Mode::Apply {
+            let slices = self.slices_for_policy();
+            let can_be_sent = current == whole && !slices.is_empty();
+            if sized.standing.is_placed_by_policy || can_be_sent {
+                return Some(MoverAndChoices {
+                    mover: Mover::Policy,
+                    profiles: slices.with(whole),
+                });
+            }
         }
-        let may_stay = (!sized.advice.is_at_risk()).then_some(current);
-        Some((Mover::Owner, self.will_do.iter().chain(may_stay).collect()))
+        let mut profiles = self.will_do;
+        if !sized.advice.is_at_risk() {
+            profiles = profiles.with(current);
+        }
+        Some(MoverAndChoices {
+            mover: Mover::Owner,
+            profiles,
+        })
     }
 
-    fn job_needs(&self, current: ProfileId, context: DecisionContext) -> JobNeeds {
-        let (gpu, advice) = (&self.sized.gpu, &self.sized.advice);
-        let candidates = PerProfile::new(gpu, |profile| advice.candidate(&gpu[profile].name));
-        let is_on_target =
-            |slice: &Candidate| slice.likely_meets_target && slice.memory != Memory::TooSmall;
-        let larger = self.will_do.iter().filter(|profile| *profile > current);
-        let fallbacks = larger
-            .collect::<ProfileSet>()
-            .with(current)
-            .with(gpu.whole());
-        let (mover, acceptable) = self.choice(current, context).unzip();
+    /// What the replay must know of the workload. A profile without an estimate is taken to be as fast as the reference.
+    fn job_needs(&self, current: ProfileId, site: &Site) -> JobNeeds {
+        let gpu = &self.sized.gpu;
+        let candidates = PerProfile::new(gpu, |profile| self.sized.candidate(profile));
+        let larger: ProfileSet = self
+            .will_do
+            .iter()
+            .filter(|profile| *profile > current)
+            .collect();
+        let fallbacks = larger.with(current).with(gpu.whole());
+        let choices = self.mover_and_choices(current, site);
+        let mover = choices.as_ref().map(|choices| choices.mover);
+        // The policy rewrites only requests for a slice, and takes no route that is in doubt.
+        let must_be_sure = |profile| mover == Some(Mover::Policy) && profile != gpu.whole();
         JobNeeds {
-            name: advice.workload.clone(),
+            name: self.sized.advice.workload.clone(),
             current,
-            acceptable: acceptable.unwrap_or(fallbacks),
+            acceptable: choices.map_or(fallbacks, |choices| choices.profiles),
             fallbacks,
             mover,
-            queues: self
-                .access
-                .queues(|id| mover == Some(Mover::Policy) && id != gpu.whole()),
+            queues: self.access.queues(must_be_sure),
             pace: candidates
                 .map(|_, candidate| candidate.map_or(1.0, |candidate| candidate.slowdown)),
             on_target: gpu
                 .ids()
-                .filter(|id| candidates[*id].is_none_or(is_on_target))
+                .filter(|profile| is_on_target(candidates[*profile]))
                 .collect(),
         }
     }
 }
 
+/// Whether a job is expected to meet its target on a profile. A profile without an estimate counts as on target.
+fn is_on_target(candidate: Option<&Candidate>) -> bool {
+    match candidate {
+        Some(slice) => slice.likely_meets_target && slice.memory != Memory::TooSmall,
+        None => true,
+    }
+}
+
 #[cfg(test)]
 mod tests {
-    use crate::decision::{Why, testing::*};
+    use crate::{decision::testing::*, model::Reason};
 
     const SITE: &str = "full, 1g.5gb 3g.20gb";
 
@@ -309,7 +264,7 @@ mod tests {
         );
         assert_eq!(
             [all[0].action.why, all[1].action.why],
-            [None, Some(Why::NotCountedOn)]
+            [None, Some(Reason::NotCountedOnAfterPause)]
         );
     }
 

@@ -1,19 +1,15 @@
-//! How far the policy may go with a workload. docs/policy.md has those of these rules that an operator relies on.
+//! How far the policy may go with a workload. It does not know which slice has room.
+//! docs/policy.md has those of these rules that an operator relies on.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{DecisionContext, RECENT_MS, SizedWorkload, access::Access};
+use super::{DecisionContext, RECENT_MS, SizedWorkload, access::OfferAccess};
 use crate::{
-    hardware::ProfileId,
-    model::{Kind, policy::Mode},
+    model::{Kind, Reason, policy::Mode},
     schedulers::names::pattern,
-    tuning::{
-        Advice,
-        advice::Candidate,
-        codes::{Metric, Verdict},
-    },
+    tuning::codes::{Metric, Verdict},
 };
 
 /// Names that unrelated jobs share.
@@ -23,194 +19,202 @@ static GENERIC: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-const UNSEEN_ENDINGS: &str = "nothing says how its runs end, so a crash would not be seen; that needs sacct, or \
-                              kube-state-metrics and a ttlSecondsAfterFinished longer than a scrape";
-
+/// The furthest mode in which the policy may treat one workload on one GPU model.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct PolicyLimit {
     pub mode: Mode,
-    /// Why it goes no further. Empty if it may apply.
-    pub why: &'static str,
-    /// False on each GPU model but the one on which the workload held most. The policy has one entry for a name.
-    pub is_main_model: bool,
+    /// Why the policy goes no further. None if it may apply.
+    pub why: Option<Reason>,
 }
 
 impl PolicyLimit {
-    /// A reach that goes no further than `mode` already keeps its own reason.
-    pub(super) fn lower_to(&mut self, mode: Mode, why: &'static str) {
+    /// Lowers the limit to `mode`. A limit that is that low already keeps its own reason.
+    pub(super) fn lower_to(&mut self, mode: Mode, why: Reason) {
         if mode < self.mode {
             self.mode = mode;
-            self.why = why;
+            self.why = Some(why);
         }
+    }
+
+    /// False on each GPU model but the one on which the workload held most. The policy has one entry for a name.
+    pub fn is_on_main_model(&self) -> bool {
+        self.why != Some(Reason::MostlyOnOtherModel)
     }
 }
 
-const HAS_NO_NAME: &str = "its name cannot be told at submission";
-
-type Rule = Option<&'static str>;
-
-fn first_that_holds<const N: usize>(rules: [(bool, &'static str); N]) -> Rule {
-    rules
-        .into_iter()
-        .find(|(holds, _)| *holds)
-        .map(|(_, why)| why)
+/// `on_each_model` is the same workload on every GPU model, `sized` among them.
+pub(super) fn of(
+    sized: &SizedWorkload,
+    on_each_model: &[&SizedWorkload],
+    access: &OfferAccess,
+    context: DecisionContext,
+) -> PolicyLimit {
+    if let Some(why) = reason_to_leave_out(sized, on_each_model, context) {
+        return PolicyLimit {
+            mode: Mode::Off,
+            why: Some(why),
+        };
+    }
+    if let Some(why) = reason_only_to_advise(sized, access, context) {
+        return PolicyLimit {
+            mode: Mode::Advise,
+            why: Some(why),
+        };
+    }
+    if let Some(why) = reason_to_ask_first(sized) {
+        return PolicyLimit {
+            mode: Mode::OptIn,
+            why: Some(why),
+        };
+    }
+    PolicyLimit {
+        mode: Mode::Apply,
+        why: None,
+    }
 }
 
-/// Whether a job takes less GPU time on a slice than on a whole GPU, which is what a policy's jobs ask for.
-pub(super) fn is_a_gain(advice: &Advice, slice: &Candidate) -> bool {
-    slice.share < 1.0 && advice.cost_against_whole(slice) < 1.0
-}
-
-/// Whether a policy would find the workload's jobs under the workload's name. False where there can be no policy.
-fn is_named_at_submission(sized: &SizedWorkload, context: DecisionContext) -> bool {
-    let job_id = sized.demand.latest_job_id.as_deref();
-    let policy = sized.scheduler(context.site).policy();
-    policy.is_some_and(|policy| {
-        policy.is_named_at_submission(&sized.advice.workload, job_id, context.names)
-    })
-}
-
+/// Why the policy is to say nothing to the workload's jobs. None if no such rule holds.
 fn reason_to_leave_out(
     sized: &SizedWorkload,
     on_each_model: &[&SizedWorkload],
     context: DecisionContext,
-) -> Rule {
+) -> Option<Reason> {
     let advice = &sized.advice;
-    let reference = advice
-        .reference_profile
-        .as_deref()
-        .and_then(|profile| sized.gpu.profile(profile));
-    let has_had_whole_gpu = reference.is_some_and(|profile| profile.share >= 1.0);
-    let pause_ms = context
-        .replayed
-        .until
-        .zip(sized.demand.last_run_at)
-        .map(|(end, last)| end - last);
-    first_that_holds([
-        (
-            on_each_model
-                .iter()
-                .any(|sized| sized.standing.watched.is_some()),
-            "it is withdrawn",
-        ),
-        (
-            sized.wish == Some(Mode::Off),
-            "the targets file opts it out",
-        ),
-        (
-            matches!(advice.verdict, Verdict::Unsizable | Verdict::NoFit),
-            "no profile can be advised for it",
-        ),
-        (
-            advice.facts.is_llm_server,
-            "it is an LLM server, whose flags must change with its slice",
-        ),
-        (advice.request_style.count > 1, "it takes several instances"),
-        (
-            advice.service.is_some(),
-            "it is sized together with its batch size or its replicas",
-        ),
-        (
-            !has_had_whole_gpu,
-            "it has only run on slices, so nothing shows that a whole GPU is too much",
-        ),
-        (pause_ms > Some(RECENT_MS), "it has not run for 30 days"),
-    ])
-    .or_else(|| (!is_named_at_submission(sized, context)).then_some(HAS_NO_NAME))
+    if !is_main_model(sized, on_each_model) {
+        Some(Reason::MostlyOnOtherModel)
+    } else if on_each_model
+        .iter()
+        .any(|each| each.standing.watched.is_some())
+    {
+        Some(Reason::Withdrawn)
+    } else if sized.wish == Some(Mode::Off) {
+        Some(Reason::OptedOut)
+    } else if matches!(advice.verdict, Verdict::Unsizable | Verdict::NoFit) {
+        Some(Reason::NoProfileAdvised)
+    } else if advice.facts.is_llm_server {
+        Some(Reason::IsLlmServer)
+    } else if advice.request_style.count > 1 {
+        Some(Reason::TakesSeveralInstances)
+    } else if advice.service.is_some() {
+        Some(Reason::SizedWithSetting)
+    } else if !has_had_whole_gpu(sized) {
+        Some(Reason::OnlyRanOnSlices)
+    } else if has_stopped_running(sized, context) {
+        Some(Reason::NotRunForAMonth)
+    } else if !is_named_at_submission(sized, context) {
+        Some(Reason::NoNameAtSubmission)
+    } else {
+        None
+    }
 }
 
-/// Where slices that would do are open to it, and the policy may take none of them.
-fn doubt_of_every_slice(sized: &SizedWorkload, access: &Access) -> Rule {
-    let will_do = |id: &ProfileId| {
-        sized
-            .candidate(*id)
-            .is_some_and(|slice| slice.qualifies && slice.share < 1.0)
-    };
-    let open = sized
-        .gpu
-        .ids()
-        .filter(|id| will_do(id) && access.is_open(*id));
-    open.map(|id| access.doubt(id)).min()?
-}
-
-fn reason_only_to_advise(sized: &SizedWorkload, access: &Access, context: DecisionContext) -> Rule {
-    let (advice, site) = (&sized.advice, context.site);
+/// Why the policy may tell the workload's jobs of a slice, but not send them there. None if no such rule holds.
+fn reason_only_to_advise(
+    sized: &SizedWorkload,
+    access: &OfferAccess,
+    context: DecisionContext,
+) -> Option<Reason> {
+    let advice = &sized.advice;
     let lacks_length = advice.kind == Kind::Batch && advice.metric != Metric::DurationS;
-    first_that_holds([
-        (!site.is_known(), "the fleet is not known"),
-        (
-            sized.demand.is_started_otherwise,
-            "neither Slurm nor Kubernetes starts it",
-        ),
-        (
-            sized.wish == Some(Mode::Advise),
-            "the targets file says only to advise it",
-        ),
-        (!advice.firm, "its advice is not firm"),
-        (
-            advice.facts.has_unchecked_target,
-            "one of its targets cannot be checked",
-        ),
-        (sized.demand.last_run_at.is_none(), "its runs have no dates"),
-        (advice.facts.shares_device, "it shares its device"),
-        (
-            lacks_length && !advice.facts.leaves_gpu_unused,
-            "its length is not known",
-        ),
-        (
-            !sized.is_likely_to_run_again(context.replayed.until),
-            "it has not run lately, so no room is kept for it",
-        ),
-    ])
-    .or_else(|| doubt_of_every_slice(sized, access))
-    .or(sized.is_named_by_evidence.then_some(HAS_NO_NAME))
+    if !context.site.is_known() {
+        Some(Reason::SiteUnknown)
+    } else if sized.demand.is_started_otherwise {
+        Some(Reason::StartedByOtherScheduler)
+    } else if sized.wish == Some(Mode::Advise) {
+        Some(Reason::OnlyToBeAdvised)
+    } else if !advice.firm {
+        Some(Reason::AdviceNotFirm)
+    } else if advice.facts.has_unchecked_target {
+        Some(Reason::HasUncheckedTarget)
+    } else if sized.demand.last_run_at.is_none() {
+        Some(Reason::RunsUndated)
+    } else if advice.facts.shares_device {
+        Some(Reason::NotCountedOnWhileSharing)
+    } else if lacks_length && !advice.facts.leaves_gpu_unused {
+        Some(Reason::LengthUnknown)
+    } else if !sized.demand.is_expected_back_at(context.replayed.until) {
+        Some(Reason::NotCountedOnAfterPause)
+    } else if let Some(doubt) = doubt_of_every_slice(sized, access) {
+        Some(doubt)
+    } else if sized.is_named_by_evidence {
+        Some(Reason::NoNameAtSubmission)
+    } else {
+        None
+    }
 }
 
-fn reason_to_ask_first(sized: &SizedWorkload) -> Rule {
-    let name = sized
-        .advice
-        .workload
-        .split_once('/')
-        .map_or("", |(_, name)| name);
-    first_that_holds([
-        (
-            sized.advice.kind.is_open_ended(),
-            "a session's or a service's failure may never show",
-        ),
-        (sized.standing.has_unseen_endings, UNSEEN_ENDINGS),
-        (GENERIC.is_match(name), "unrelated jobs may share its name"),
-    ])
-    .filter(|_| sized.wish != Some(Mode::Apply))
+/// Why the policy may move only those of the workload's jobs that opt in. The targets file can opt in for all of them.
+fn reason_to_ask_first(sized: &SizedWorkload) -> Option<Reason> {
+    if sized.wish == Some(Mode::Apply) {
+        None
+    } else if sized.advice.kind.is_open_ended() {
+        Some(Reason::FailureMayNotShow)
+    } else if sized.standing.has_unseen_endings {
+        Some(Reason::EndingsUnseen)
+    } else if has_generic_name(&sized.advice.workload) {
+        Some(Reason::NameIsGeneric)
+    } else {
+        None
+    }
 }
 
+/// Whether the part of a name after its owner is one that unrelated jobs share. False for a name without an owner.
+fn has_generic_name(workload: &str) -> bool {
+    match workload.split_once('/') {
+        Some((_, name)) => GENERIC.is_match(name),
+        None => false,
+    }
+}
+
+/// Whether this is the GPU model on which the workload held most. Unknown hours count as none, and the first of equals wins.
 fn is_main_model(sized: &SizedWorkload, on_each_model: &[&SizedWorkload]) -> bool {
-    let held = |sized: &SizedWorkload| sized.held.all.unwrap_or(0.0);
+    let held = |each: &SizedWorkload| each.held.all.unwrap_or(0.0);
     let main = on_each_model
         .iter()
         .min_by(|a, b| held(b).total_cmp(&held(a)));
     main.is_some_and(|main| main.advice.gpu == sized.advice.gpu)
 }
 
-/// `on_each_model` are the workload's cases, `sized` among them.
-pub(super) fn of(
-    sized: &SizedWorkload,
-    on_each_model: &[&SizedWorkload],
-    access: &Access,
-    context: DecisionContext,
-) -> PolicyLimit {
-    let is_main_model = is_main_model(sized, on_each_model);
-    let elsewhere = (!is_main_model).then_some("it held more on another GPU model");
-    let (mode, why) = (elsewhere
-        .or(reason_to_leave_out(sized, on_each_model, context))
-        .map(|why| (Mode::Off, why)))
-    .or_else(|| Some((Mode::Advise, reason_only_to_advise(sized, access, context)?)))
-    .or_else(|| Some((Mode::OptIn, reason_to_ask_first(sized)?)))
-    .unwrap_or((Mode::Apply, ""));
-    PolicyLimit {
-        mode,
-        why,
-        is_main_model,
+/// False if the largest profile that the workload ran on is a slice, or is not known.
+fn has_had_whole_gpu(sized: &SizedWorkload) -> bool {
+    let largest = sized
+        .advice
+        .reference_profile
+        .as_deref()
+        .and_then(|name| sized.gpu.profile(name));
+    largest.is_some_and(|profile| profile.share >= 1.0)
+}
+
+/// Whether the workload's last run is older than the jobs that are replayed. False without dates.
+fn has_stopped_running(sized: &SizedWorkload, context: DecisionContext) -> bool {
+    match (context.replayed.until, sized.demand.last_run_at) {
+        (Some(history_ends_at), Some(last_run_at)) => history_ends_at - last_run_at > RECENT_MS,
+        _ => false,
     }
+}
+
+/// Whether a policy would find the workload's jobs under the workload's name. False where there can be no policy.
+fn is_named_at_submission(sized: &SizedWorkload, context: DecisionContext) -> bool {
+    let Some(policy) = sized.scheduler(context.site).policy() else {
+        return false;
+    };
+    let job_id = sized.demand.latest_job_id.as_deref();
+    policy.is_named_at_submission(&sized.advice.workload, job_id, context.names)
+}
+
+/// If every open slice that will do has a route in doubt, the doubt of the smallest. None if any is sure, or none is open.
+fn doubt_of_every_slice(sized: &SizedWorkload, access: &OfferAccess) -> Option<Reason> {
+    let mut doubt_of_smallest = None;
+    for profile in sized.gpu.ids() {
+        let will_do = sized
+            .candidate(profile)
+            .is_some_and(|slice| slice.qualifies && slice.share < 1.0);
+        if will_do && access.is_open(profile) {
+            let doubt = access.doubt(profile)?;
+            doubt_of_smallest.get_or_insert(doubt);
+        }
+    }
+    doubt_of_smallest
 }
 
 #[cfg(test)]
@@ -218,24 +222,28 @@ mod tests {
     use super::*;
     use crate::decision::testing::*;
 
-    fn policy_limit(job: Job, layouts: &str) -> (Mode, &'static str) {
-        let policy_limit = decided_workloads(&[job.on(1..=3)], layouts)[0]
+    fn limit_of(job: Job, layouts: &str) -> (Mode, Option<Reason>) {
+        let limit = decided_workloads(&[job.on(1..=3)], layouts)[0]
             .action
             .policy_limit;
-        (policy_limit.mode, policy_limit.why)
+        (limit.mode, limit.why)
     }
 
     #[test]
     fn each_rule_stops_the_policy_where_the_manual_says() {
+        assert_eq!(limit_of(LIGHT, "full, 1g.5gb"), (Mode::Apply, None));
+        assert_eq!(
+            limit_of(LIGHT, ""),
+            (Mode::Advise, Some(Reason::SiteUnknown))
+        );
         for (job, mode, why) in [
-            (LIGHT, Mode::Apply, ""),
             (
                 Job {
                     kind: "session",
                     ..LIGHT
                 },
                 Mode::OptIn,
-                "may never show",
+                Reason::FailureMayNotShow,
             ),
             (
                 Job {
@@ -243,7 +251,7 @@ mod tests {
                     ..LIGHT
                 },
                 Mode::OptIn,
-                "may share its name",
+                Reason::NameIsGeneric,
             ),
             (
                 Job {
@@ -251,7 +259,7 @@ mod tests {
                     ..LIGHT
                 },
                 Mode::Advise,
-                "not firm",
+                Reason::AdviceNotFirm,
             ),
             (
                 Job {
@@ -259,19 +267,22 @@ mod tests {
                     ..LIGHT
                 },
                 Mode::Off,
-                "cannot be told",
+                Reason::NoNameAtSubmission,
             ),
-            (Job { gpus: 4, ..LIGHT }, Mode::Off, "no profile"),
-            (Job { gpus: 2, ..SENT }, Mode::Off, "several instances"),
-            (SENT, Mode::Off, "only run on slices"),
+            (
+                Job { gpus: 4, ..LIGHT },
+                Mode::Off,
+                Reason::NoProfileAdvised,
+            ),
+            (
+                Job { gpus: 2, ..SENT },
+                Mode::Off,
+                Reason::TakesSeveralInstances,
+            ),
+            (SENT, Mode::Off, Reason::OnlyRanOnSlices),
         ] {
-            let found = policy_limit(job, "full, 1g.5gb");
-            assert!(found.0 == mode && found.1.contains(why), "{why}: {found:?}");
+            assert_eq!(limit_of(job, "full, 1g.5gb"), (mode, Some(why)));
         }
-        assert_eq!(
-            policy_limit(LIGHT, ""),
-            (Mode::Advise, "the fleet is not known")
-        );
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Made-up runs and sites for the tests of the decision, on the A100-40GB.
+//! Made-up runs and sites for the tests of the decision, on the A100-40GB. It is compiled only for tests.
 
 use crate::{
     advisor::{Advisor, Query},
@@ -7,6 +7,7 @@ use crate::{
         Site,
         site::{Node, NodeGpu},
     },
+    report::action::title,
     usage::DecidedWorkload,
 };
 
@@ -75,10 +76,8 @@ impl Job {
             .idle_hours
             .map(|hours| (hours * 3600.0).to_string())
             .unwrap_or_default();
-        let (seconds, cleared) = (
-            self.hours * 3600.0,
-            if self.is_cleared { "true" } else { "" },
-        );
+        let seconds = self.hours * 3600.0;
+        let cleared = if self.is_cleared { "true" } else { "" };
         let row = |day: i64| {
             let start = 1_772_236_800 + day * 86_400;
             format!(
@@ -118,11 +117,9 @@ pub(crate) fn site(layouts: &str) -> Site {
 }
 
 pub(crate) fn decided_workloads_on(runs: &[String], site: &Site) -> Vec<DecidedWorkload> {
-    let (advisor, query, text) = (
-        Advisor::default(),
-        Query::default(),
-        format!("{HEADER}{}", runs.concat()),
-    );
+    let advisor = Advisor::default();
+    let query = Query::default();
+    let text = format!("{HEADER}{}", runs.concat());
     let runs = combined(vec![
         input::read("test", text.as_bytes(), advisor.context(Some("A100-40GB"))).unwrap(),
     ]);
@@ -140,8 +137,8 @@ pub(crate) fn decided_workloads(runs: &[String], layouts: &str) -> Vec<DecidedWo
 /// Each workload's Action and its mover, in the order of their names.
 pub(crate) fn actions(runs: &[String], layouts: &str) -> Vec<String> {
     let gist = |decided: DecidedWorkload| match decided.action.mover {
-        Some(mover) => format!("{} by {mover:?}", decided.phrase()),
-        None => decided.phrase(),
+        Some(mover) => format!("{} by {mover:?}", title(&decided)),
+        None => title(&decided),
     };
     decided_workloads(runs, layouts)
         .into_iter()

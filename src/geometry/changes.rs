@@ -6,11 +6,11 @@ use itertools::Itertools;
 
 use super::rollout::{self, RolloutRequest};
 use crate::{
-    decision::{Action, SizedWorkload, Why},
+    decision::{Action, SizedWorkload},
     hardware::{Gpu, PerProfile, ProfileId},
     model::{
-        Site,
-        action::{ActionKind, Mover},
+        Reason, Site,
+        action::Mover,
         hours::HoursHeld,
         plan::{Plan, PlannedGpu, RequestChange},
     },
@@ -152,41 +152,29 @@ impl<'a> ModelInPlan<'a> {
 
     /// Why the plan has a workload ask for `ask`, although it is advised something else.
     /// None if `ask` is the advised profile, or if no profile is advised.
-    fn why_not_as_advised(&self, workload: &Planned, ask: ProfileId) -> Option<String> {
+    fn why_not_as_advised(&self, workload: &Planned, ask: ProfileId) -> Option<Reason> {
         let Planned { sized, action, .. } = workload;
-        if matches!(
-            action.kind,
-            ActionKind::Release | ActionKind::DropGpu | ActionKind::FewerGpus
-        ) {
-            return Some(format!(
-                "its Action is {}, which frees more; this is for as long as it runs as it does",
-                action.kind.name()
-            ));
+        if action.kind.gives_gpus_up() {
+            return Some(Reason::WasteFreesMore {
+                action: action.kind,
+            });
         }
-        let advised = sized.advice.profile.as_deref()?;
-        if advised == self.gpu[ask].name {
-            return None;
-        }
-        let is_offered = self
-            .gpu
-            .id(advised)
-            .is_some_and(|profile| self.offered[profile] > 0);
-        let why = if self.is_assigned(sized) {
-            format!("this fits the GPUs better than {advised}")
+        let advised = sized.advised()?;
+        if advised == ask {
+            None
+        } else if self.is_assigned(sized) {
+            Some(Reason::FitsGpusBetter { than: advised })
         } else if action.counted_on.is_none() {
-            format!("the plan has no {}", sized.advice.current_profile)
+            Some(Reason::PlanLacksCurrentProfile)
         } else if sized.standing.watched.is_some() {
-            "a job has failed on a slice".into()
-        } else if !is_offered {
-            format!(
-                "{advised} would do, but the plan has none: a few sizes share the GPUs better than many"
-            )
-        } else if let Some(Why::Barred(_, why)) = action.why {
-            format!("{advised} would do, but {why}")
+            Some(Reason::FailedOnSlice)
+        } else if self.offered[advised] == 0 {
+            Some(Reason::PlanLacksProfile { profile: advised })
+        } else if action.why.is_some_and(|why| why.closes_an_offer()) {
+            action.why
         } else {
-            format!("{advised} would do, but its queue would be longer")
-        };
-        Some(why)
+            Some(Reason::NoRoom { profile: advised })
+        }
     }
 
     /// How a workload's request must change. None if it goes on asking for what it does today.
@@ -205,8 +193,10 @@ impl<'a> ModelInPlan<'a> {
             moved_by: workload.mover_to(ask),
             gpu_hours: workload.gpu_hours(),
             savable_gpu_hours: workload.savable_gpu_hours(ask),
-            why: self.why_not_as_advised(workload, ask),
-            requests: sized.requests(&self.plan.site_after, ask),
+            ask,
+            reason: self.why_not_as_advised(workload, ask),
+            why: None,
+            requests: Vec::new(),
         })
     }
 

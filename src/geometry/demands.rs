@@ -244,9 +244,8 @@ fn note_workloads_without_fit(workloads_on_site: &[WorkloadOnSite], notes: &mut 
     for on_site in workloads_on_site {
         let advice = &on_site.sized.advice;
         if advice.verdict == Verdict::NoFit {
-            let why = advice.reasons.first().map_or("", |reason| &reason.message);
             notes.push(format!(
-                "{:?} is planned on its closest profile, but none qualifies: {why}",
+                "{:?} is planned on its closest profile, but none qualifies; `migtune recommend` says why",
                 advice.workload
             ));
         }
@@ -263,9 +262,10 @@ pub(crate) fn as_they_came(
     let has_services = by_model
         .iter()
         .flatten()
-        .any(|on_site| on_site.sized.has_rate());
-    let is_undated =
-        |on_site: &WorkloadOnSite| !on_site.sized.has_rate() && !on_site.sized.demand.is_dated;
+        .any(|on_site| on_site.sized.advice.has_rate());
+    let is_undated = |on_site: &WorkloadOnSite| {
+        !on_site.sized.advice.has_rate() && !on_site.sized.demand.is_dated
+    };
     let mut undated = 0;
     for workloads_on_site in by_model.iter_mut() {
         drop_workloads_on_unplaceable_slices(workloads_on_site, notes);

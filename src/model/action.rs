@@ -1,10 +1,22 @@
-//! The words for what is to be done about a workload. `decision` chooses among them.
+//! The names for what is to be done about a workload. It does not know when each applies: `decision` chooses.
 
 use serde::Serialize;
 
-/// docs/actions.md says when each applies.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, utoipa::ToSchema)]
+/// The sort of thing to do about a workload. docs/actions.md says when each applies.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    utoipa::ToSchema,
+    strum::IntoStaticStr,
+)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub(crate) enum ActionKind {
     Release,
     DropGpu,
@@ -13,22 +25,17 @@ pub(crate) enum ActionKind {
     MoveAfterRecut,
     Measure,
     Grow,
-
     Keep,
 }
 
 impl ActionKind {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Release => "release",
-            Self::DropGpu => "drop-gpu",
-            Self::FewerGpus => "fewer-gpus",
-            Self::Move => "move",
-            Self::MoveAfterRecut => "move-after-recut",
-            Self::Measure => "measure",
-            Self::Grow => "grow",
-            Self::Keep => "keep",
-        }
+        self.into()
+    }
+
+    /// Whether the Action is to give GPUs up, and so is about no size.
+    pub fn gives_gpus_up(self) -> bool {
+        matches!(self, Self::Release | Self::DropGpu | Self::FewerGpus)
     }
 }
 

@@ -1,13 +1,21 @@
-//! The list of Actions that heads a page, and the jobs that were searched for.
+//! The list of Actions that heads a page, and the jobs that were searched for. Its words come from `report`.
 
 use maud::{Markup, html};
 
 use super::parts::to_paste;
 use crate::{
-    report::{job::Job, lead::Lead},
+    report::{
+        action::{gain, title},
+        how::how,
+        job::ShownJob,
+        lead::ReportLead,
+        requests,
+        words::Audience,
+    },
     usage::DecidedWorkload,
 };
 
+/// The Actions that are listed in full.
 const MOST: usize = 5;
 
 fn name(decided: &DecidedWorkload, href: Option<String>) -> Markup {
@@ -18,7 +26,7 @@ pub(super) fn list(
     all: &[DecidedWorkload],
     link: impl Fn(&DecidedWorkload) -> Option<String>,
 ) -> Markup {
-    let lead = Lead::of(all, MOST);
+    let lead = ReportLead::of(all, MOST);
     html! {
         section.card.actions {
             h2 { "What to do first" }
@@ -26,9 +34,10 @@ pub(super) fn list(
             ol {
                 @for decided in &lead.top {
                     li {
-                        strong { (name(decided, link(decided))) ": " (decided.phrase()) }
-                        @if let Some(gain) = decided.gain(decided.savable()) { ", which " span.shrink { (gain) } }
-                        small { " on " (decided.advice().gpu) } br; (decided.how())
+                        strong { (name(decided, link(decided))) ": " (title(decided)) }
+                        @if let Some(gain) = gain(decided, decided.savable()) { ", which " span.shrink { (gain) } }
+                        small { " on " (decided.advice().gpu) }
+                        @if let Some(how) = how(decided, Audience::Operator) { br; (how) }
                     }
                 }
             }
@@ -39,7 +48,7 @@ pub(super) fn list(
 }
 
 pub(super) fn jobs(
-    jobs: &[Job],
+    jobs: &[ShownJob],
     all: &[DecidedWorkload],
     link: impl Fn(&DecidedWorkload) -> Option<String>,
 ) -> Markup {
@@ -48,8 +57,11 @@ pub(super) fn jobs(
             section.card.job {
                 p { (job.sentences()) }
                 @for decided in all.iter().filter(|decided| decided.is_of(&job.workload, &job.gpu)) {
-                    p { "Next time, for " strong { (name(decided, link(decided))) ": " (decided.phrase()) ". " } (decided.how()) }
-                    @for request in decided.requests(false) { (to_paste(&request)) }
+                    p {
+                        "Next time, for " strong { (name(decided, link(decided))) ": " (title(decided)) ". " }
+                        @if let Some(how) = how(decided, Audience::Operator) { (how) }
+                    }
+                    @for request in requests::to_paste(decided, false) { (to_paste(&request)) }
                 }
             }
         }

@@ -1,4 +1,4 @@
-//! A workload's scaling curve, as SVG.
+//! A workload's scaling curve, as SVG. It does not choose the size that gets the ring.
 
 use itertools::Itertools;
 use maud::{Markup, html};
@@ -14,20 +14,21 @@ const LEFT: f64 = 76.0;
 const TOP: f64 = 24.0;
 const BOTTOM: f64 = HEIGHT - 30.0;
 
-/// Where a limit lies on the curve's axis, if it can be put there.
+/// Where a limit lies on the curve's axis. None if the limit is in a unit that cannot be put there.
 fn level(advice: &Advice, limit: &Limit) -> Option<f64> {
-    let reference = || {
-        Some(
-            advice
-                .candidate(advice.reference_profile.as_deref()?)?
-                .estimate,
-        )
-    };
-    match (limit.metric, advice.metric) {
-        (limited, shown) if limited == shown => Some(limit.limit),
-        (Metric::Slowdown, Metric::Throughput) => Some(reference()? / limit.limit),
-        (Metric::Slowdown, _) => Some(reference()? * limit.limit),
-        _ => None,
+    if limit.metric == advice.metric {
+        return Some(limit.limit);
+    }
+    if limit.metric != Metric::Slowdown {
+        return None;
+    }
+    let on_reference = advice
+        .candidate(advice.reference_profile.as_deref()?)?
+        .estimate;
+    if advice.metric == Metric::Throughput {
+        Some(on_reference / limit.limit)
+    } else {
+        Some(on_reference * limit.limit)
     }
 }
 
@@ -50,7 +51,8 @@ fn step(top: f64, metric: Metric) -> f64 {
 }
 
 pub(super) fn figure(advice: &Advice, chosen: Option<&Candidate>) -> Markup {
-    let (candidates, metric) = (&advice.candidates, advice.metric);
+    let candidates = &advice.candidates;
+    let metric = advice.metric;
     let target = advice
         .deciding_target(chosen)
         .and_then(|limit| level(advice, limit));
@@ -70,17 +72,13 @@ pub(super) fn figure(advice: &Advice, chosen: Option<&Candidate>) -> Markup {
             .map(|(at, slice)| format!("{},{}", x(at), y(figure(slice))))
             .collect_vec()
     };
-    let (trend, edge) = (
-        line(|slice| slice.estimate),
-        line(|slice| slice.bound_for_target),
-    );
-    let (step, ruled_out) = (
-        step(top, metric),
-        candidates
-            .iter()
-            .take_while(|slice| slice.memory == Memory::TooSmall)
-            .count(),
-    );
+    let trend = line(|slice| slice.estimate);
+    let edge = line(|slice| slice.bound_for_target);
+    let step = step(top, metric);
+    let ruled_out = candidates
+        .iter()
+        .take_while(|slice| slice.memory == Memory::TooSmall)
+        .count();
     html! { figure style="margin: 0" {
         svg.curve viewBox={ "0 0 " (WIDTH) " " (HEIGHT) } role="img" aria-label={ "Expected " (metric.name()) " of " (advice.workload) " on each profile" } {
             @if ruled_out > 0 {
@@ -103,6 +101,9 @@ pub(super) fn figure(advice: &Advice, chosen: Option<&Candidate>) -> Markup {
                 text x=(x(at)) y=(HEIGHT - 8.0) text-anchor="middle" { (slice.profile) }
             }
         }
-        figcaption { small { "Filled points are measured, and hollow ones estimated. The band reaches to the bound. The ring marks the choice." } }
+        figcaption { small {
+            "Filled points are measured, and hollow ones estimated. The band reaches to the bound."
+            @if let Some(chosen) = chosen { " The ring marks " (chosen.profile) "." }
+        } }
     } }
 }

@@ -1,24 +1,24 @@
-//! The note to an owner.
+//! The note to an owner, as HTML. Its words come from `report`.
 
 use maud::{DOCTYPE, Markup, html};
 
-use crate::report::note::Part;
+use crate::report::note::NotePart;
 
-/// Its styles are inline, because mail programs drop any others.
-pub(crate) fn body(parts: &[Part]) -> Markup {
+/// The styles are inline, because mail programs drop any others.
+pub(crate) fn body(parts: &[NotePart]) -> Markup {
     html! {
         @for part in parts {
             @match part {
-                Part::Heading(text) => h3 { (text) },
-                Part::Text(text) => p { (text) },
-                Part::List(items) => p { @for item in items { strong { (item) } br; } },
-                Part::Line(text) => pre style="padding: 8px; border: 1px solid #8884; white-space: pre-wrap" { (text) },
+                NotePart::Heading(text) => h3 { (text) },
+                NotePart::Text(text) => p { (text) },
+                NotePart::List(items) => p { @for item in items { strong { (item) } br; } },
+                NotePart::Line(text) => pre style="padding: 8px; border: 1px solid #8884; white-space: pre-wrap" { (text) },
             }
         }
     }
 }
 
-pub(crate) fn standalone(parts: &[Part]) -> Markup {
+pub(crate) fn standalone(parts: &[NotePart]) -> Markup {
     html! {
         (DOCTYPE)
         html lang="en" {

@@ -1,4 +1,4 @@
-//! The list of workloads.
+//! The page that lists the workloads. Its words come from `report`.
 
 use std::cmp::Ordering;
 
@@ -12,7 +12,11 @@ use super::{
 };
 use crate::{
     model::action::ActionKind,
-    report::job::Job,
+    report::{
+        action::{by_importance, title},
+        job::ShownJob,
+        reasons,
+    },
     tuning::{TrackRecord, codes::Verdict},
     usage::{By, DecidedWorkload, Usage, period_of},
 };
@@ -43,14 +47,13 @@ const SORT: [(&str, &str); 5] = [
     ("name", "name"),
 ];
 
+/// Whether a workload passes the filter by Action. An unknown filter lets all pass.
 fn is_shown(decided: &DecidedWorkload, show: Option<&str>) -> bool {
-    let (advice, kind) = (decided.advice(), decided.action.kind);
+    let advice = decided.advice();
+    let kind = decided.action.kind;
     match show {
         Some("risk") => advice.is_at_risk(),
-        Some("idle") => matches!(
-            kind,
-            ActionKind::Release | ActionKind::DropGpu | ActionKind::FewerGpus
-        ),
+        Some("idle") => kind.gives_gpus_up(),
         Some("shrink") => matches!(kind, ActionKind::Move | ActionKind::MoveAfterRecut),
         Some("try") => kind == ActionKind::Measure,
         Some("keep") => kind == ActionKind::Keep,
@@ -60,6 +63,7 @@ fn is_shown(decided: &DecidedWorkload, show: Option<&str>) -> bool {
     }
 }
 
+/// The order that `sort` names, or else by importance. A workload whose figure is not known comes last.
 fn order(a: &DecidedWorkload, b: &DecidedWorkload, sort: Option<&str>) -> Ordering {
     let largest = |read: fn(&DecidedWorkload) -> Option<f64>| {
         read(b)
@@ -71,7 +75,7 @@ fn order(a: &DecidedWorkload, b: &DecidedWorkload, sort: Option<&str>) -> Orderi
         Some("held") => largest(|decided| decided.hours.all),
         Some("busy") => largest(|decided| Some(-decided.advice().activity?)),
         Some("name") => a.advice().workload.cmp(&b.advice().workload),
-        _ => a.by_importance(b),
+        _ => by_importance(a, b),
     }
 }
 
@@ -95,11 +99,11 @@ fn list(
                 br; small { (advice.kind.name()) " on " (advice.gpu) }
             },
             html! { (advice.current_profile) },
-            html! { span.verdict.(advice.verdict.name()) { (decided.phrase()) } },
+            html! { span.verdict.(advice.verdict.name()) { (title(decided)) } },
             html! { (hours(decided.hours.all)) },
             html! { (percent(advice.activity)) },
             html! { (hours(decided.freed())) },
-            html! { small { (decided.why()) } },
+            html! { small { (reasons::in_one_line(decided)) } },
         ];
         (cells, false)
     });
@@ -111,20 +115,26 @@ fn list(
     )
 }
 
+/// Whether a workload's name holds the lower-case `needle`, or one of the jobs that were found by id is of it.
+fn matches_search(decided: &DecidedWorkload, needle: &str, jobs: &[ShownJob]) -> bool {
+    decided.advice().workload.to_lowercase().contains(needle)
+        || jobs
+            .iter()
+            .any(|job| decided.is_of(&job.workload, &job.gpu))
+}
+
 /// `jobs` are those whose id was searched for.
-pub(crate) fn body(all: &[DecidedWorkload], jobs: &[Job], given: &Given) -> Markup {
+pub(crate) fn body(all: &[DecidedWorkload], jobs: &[ShownJob], given: &Given) -> Markup {
     let needle = given.get("search").unwrap_or("").trim().to_lowercase();
-    let found = all.iter().filter(|decided| {
-        (decided.advice().workload.to_lowercase().contains(&needle)
-            || jobs
-                .iter()
-                .any(|job| decided.is_of(&job.workload, &job.gpu)))
-            && is_shown(decided, given.get("show"))
-            && given
+    let found = all
+        .iter()
+        .filter(|decided| matches_search(decided, &needle, jobs))
+        .filter(|decided| is_shown(decided, given.get("show")))
+        .filter(|decided| {
+            given
                 .get("kind")
                 .is_none_or(|kind| kind == decided.advice().kind.name())
-    });
-    let found = found
+        })
         .sorted_by(|a, b| order(a, b, given.get("sort")))
         .collect_vec();
     let (shown, pages) = given.page(&found);
@@ -148,17 +158,24 @@ pub(crate) fn body(all: &[DecidedWorkload], jobs: &[Job], given: &Given) -> Mark
 }
 
 /// One file that needs no server.
-pub(crate) fn standalone(all: &[DecidedWorkload], jobs: &[Job]) -> Markup {
+pub(crate) fn standalone(all: &[DecidedWorkload], jobs: &[ShownJob]) -> Markup {
     /// More curves than this would make a file too large to send.
     const MOST_DETAILED: usize = 200;
     let ordered = all.iter().sorted_by(|a, b| order(a, b, None)).collect_vec();
     let period = period_of(all).named().phrase();
+    let link_to_detail = |place: usize, _: &DecidedWorkload| {
+        if place < MOST_DETAILED {
+            Some(format!("#w{place}"))
+        } else {
+            None
+        }
+    };
     let body = html! {
         h1 { "GPU right-sizing" }
         (actions::jobs(jobs, all, |_| None))
         @if ordered.len() != 1 {
             (actions::list(all, |_| None)) (track_records(all))
-            section.card { (list(&ordered, |at, _| (at < MOST_DETAILED).then(|| format!("#w{at}")))) }
+            section.card { (list(&ordered, link_to_detail)) }
         }
         @for (at, decided) in ordered.iter().take(MOST_DETAILED).enumerate() {
             section id={ "w" (at) } { (workload::section(decided, &period, None)) }

@@ -1,4 +1,4 @@
-//! Whether the policy is in force, and what it has done.
+//! The page on whether the policy is in force, and what it has done. It does not write the policy.
 
 use maud::{Markup, html};
 
@@ -37,10 +37,8 @@ pub(super) fn workloads(usage: &Usage) -> Markup {
 fn queues(status: &Status) -> Markup {
     let wait = |stretch: Stretch| stretch.mean_wait_s().map_or("-".into(), show_wait);
     let rows = status.queues.iter().map(|queue| {
-        let (name, instances) = (
-            format!("{} {}", queue.gpu, queue.profile),
-            queue.instances.to_string(),
-        );
+        let name = format!("{} {}", queue.gpu, queue.profile);
+        let instances = queue.instances.to_string();
         (
             cells([
                 name,
@@ -74,31 +72,34 @@ fn queues(status: &Status) -> Markup {
     }
 }
 
-pub(crate) fn body(status: &Status, usage: &Usage) -> Markup {
-    let (state, detail) = match &status.renewal {
-        None => (
+fn rewriting_tile(status: &Status) -> Markup {
+    let Some(last) = &status.renewal else {
+        return tile(
+            "Rewriting",
             "Not known",
-            "This server has given out no policy since it started".into(),
-        ),
-        Some(last) => (
-            if status.is_in_force {
-                "In force"
-            } else {
-                "Not in force"
-            },
-            format!(
-                "Renewed at {} in mode {}, to move {}",
-                show_time(last.at),
-                last.mode.name(),
-                show_count(last.applying, "workload")
-            ),
-        ),
+            "This server has given out no policy since it started",
+        );
     };
+    let state = if status.is_in_force {
+        "In force"
+    } else {
+        "Not in force"
+    };
+    let detail = format!(
+        "Renewed at {} in mode {}, to move {}",
+        show_time(last.at),
+        last.mode.name(),
+        show_count(last.applying, "workload")
+    );
+    tile("Rewriting", state, &detail)
+}
+
+pub(crate) fn body(status: &Status, usage: &Usage) -> Markup {
     html! {
         h1 { "Policy" }
         @for warning in status.renewal.iter().flat_map(|last| &last.warnings) { p.banner role="alert" { (sentence(warning)) } }
         div.tiles {
-            (tile("Rewriting", state, &detail))
+            (rewriting_tile(status))
             (tile("Jobs moved", &status.jobs_moved.to_string(), "in the whole history"))
             (tile("Jobs stuck", &status.jobs_stuck.to_string(), "of those sent in the last day"))
         }

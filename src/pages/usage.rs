@@ -1,7 +1,8 @@
-//! Who held, wasted and saved what.
+//! The page on who held, wasted and saved what. It adds nothing up.
 
 use itertools::Itertools;
 use maud::{Markup, html};
+use strum::VariantArray;
 
 use super::{
     Frame, Given, actions,
@@ -10,28 +11,28 @@ use super::{
 };
 use crate::{
     model::display::{show_count, show_hours, show_number},
+    report::usage::{money, uncounted},
     usage::{By, DecidedWorkload, Group, Usage},
 };
 
 const TOP: usize = 8;
 const MOST_MOVES: usize = 100;
 
+/// `2.5 GPUs on average, worth $900`, with whichever of the two is known.
+fn tile_detail(usage: &Usage, gpus: Option<f64>, cost: Option<f64>) -> String {
+    let mut parts = Vec::new();
+    if let Some(gpus) = gpus.map(show_number) {
+        let noun = if gpus == "1" { "GPU" } else { "GPUs" };
+        parts.push(format!("{gpus} {noun} on average"));
+    }
+    if let Some(cost) = cost {
+        parts.push(format!("worth {}", money(usage, cost)));
+    }
+    parts.join(", ")
+}
+
 pub(super) fn tiles(usage: &Usage) -> Markup {
-    let detail = |gpus: Option<f64>, cost: Option<f64>| {
-        let on_average = |gpus: String| {
-            format!(
-                "{gpus} {} on average",
-                if gpus == "1" { "GPU" } else { "GPUs" }
-            )
-        };
-        let (gpus, cost) = (
-            gpus.map(show_number).map(on_average),
-            cost.map(|cost| usage.money(cost)),
-        );
-        gpus.into_iter()
-            .chain(cost.map(|cost| format!("worth {cost}")))
-            .join(", ")
-    };
+    let detail = |gpus, cost| tile_detail(usage, gpus, cost);
     let total = &usage.total;
     html! {
         p.soft { "GPU-hours" (usage.period.phrase()) }
@@ -41,7 +42,8 @@ pub(super) fn tiles(usage: &Usage) -> Markup {
             (tile("Savable by the actions", &show_hours(total.savable_gpu_hours), &detail(total.savable_gpus, total.savable_cost)))
             (tile("Saved by moves", &show_hours(total.saved_gpu_hours), &detail(total.saved_gpus, total.saved_cost)))
         }
-        @for remark in usage.uncounted().into_iter().chain(usage.warnings.iter().map(|warning| sentence(warning))) { p.caption { (remark) } }
+        @if let Some(remark) = uncounted(usage) { p.caption { (remark) } }
+        @for warning in &usage.warnings { p.caption { (sentence(warning)) } }
     }
 }
 
@@ -81,7 +83,7 @@ fn groups(usage: &Usage, shown: &[&Group], name: impl Fn(&str) -> Markup) -> Mar
         .groups
         .iter()
         .any(|group| group.figures.held_cost.is_some());
-    let money = |cost: Option<f64>| cost.map_or("–".into(), |cost| usage.money(cost));
+    let cost_cell = |cost: Option<f64>| cost.map_or("–".into(), |cost| money(usage, cost));
     let row = |group: &&Group| {
         let sums = &group.figures;
         let figures = cells([
@@ -92,8 +94,8 @@ fn groups(usage: &Usage, shown: &[&Group], name: impl Fn(&str) -> Markup) -> Mar
             hours(sums.idle_gpu_hours),
             show_hours(sums.savable_gpu_hours),
             show_hours(sums.saved_gpu_hours),
-            money(sums.held_cost),
-            money(sums.savable_cost),
+            cost_cell(sums.held_cost),
+            cost_cell(sums.savable_cost),
         ]);
         ([vec![name(&group.name)], figures].concat(), false)
     };
@@ -105,10 +107,8 @@ fn groups(usage: &Usage, shown: &[&Group], name: impl Fn(&str) -> Markup) -> Mar
 
 fn moves(usage: &Usage) -> Markup {
     let rows = usage.moves.iter().take(MOST_MOVES).map(|moved| {
-        let (change, failed) = (
-            format!("{} to {}", moved.from, moved.to),
-            format!("{} of {}", moved.failures, moved.runs),
-        );
+        let change = format!("{} to {}", moved.from, moved.to);
+        let failed = format!("{} of {}", moved.failures, moved.runs);
         (
             cells([
                 moved.workload.clone(),
@@ -139,16 +139,17 @@ fn moves(usage: &Usage) -> Markup {
 }
 
 fn form(given: &Given, mistake: Option<&str>) -> Markup {
-    let by = By::ALL.map(|by| {
-        (
-            by.name(),
-            if by == By::Gpu {
-                "GPU model"
-            } else {
-                by.name()
-            },
-        )
-    });
+    let label = |by: By| {
+        if by == By::Gpu {
+            "GPU model"
+        } else {
+            by.name()
+        }
+    };
+    let by = By::VARIANTS
+        .iter()
+        .map(|by| (by.name(), label(*by)))
+        .collect_vec();
     html! {
         form action="usage.html" {
             (given.choice("by", "Group by", &by))
@@ -162,6 +163,7 @@ fn form(given: &Given, mistake: Option<&str>) -> Markup {
     }
 }
 
+/// The groups that match the search, in the order asked for. Unknown idle hours sort as none.
 fn listed<'a>(usage: &'a Usage, given: &Given) -> Vec<&'a Group> {
     let needle = given.get("search").unwrap_or("").trim().to_lowercase();
     let size = |group: &Group| match given.get("sort") {
@@ -220,7 +222,13 @@ pub(crate) fn body(
 pub(crate) fn standalone(usage: &Usage, decided_workloads: &[DecidedWorkload]) -> Markup {
     let all = usage.groups.iter().collect_vec();
     let body = html! {
-        h1 { "Usage" } (actions::list(decided_workloads, |_| None)) (tiles(usage)) (pictures(usage)) section.card { (groups(usage, &all, |name| html! { (name) })) } (moves(usage)) (super::policy::workloads(usage))
+        h1 { "Usage" }
+        (actions::list(decided_workloads, |_| None))
+        (tiles(usage))
+        (pictures(usage))
+        section.card { (groups(usage, &all, |name| html! { (name) })) }
+        (moves(usage))
+        (super::policy::workloads(usage))
     };
     Frame::alone("Usage", usage.site.clone()).around(&body)
 }

@@ -1,4 +1,4 @@
-//! One workload's advice.
+//! The page on one workload's advice. Its words come from `report`.
 
 use itertools::Itertools;
 use maud::{Markup, html};
@@ -7,17 +7,21 @@ use super::{
     Given,
     charts::{self, Bar},
     curve,
-    parts::{cells, hours, or_dash, percent, table, tile, to_copy, to_paste},
+    parts::{cells, hours, or_dash, percent, table, tile, to_paste},
     target_form::TargetForm,
 };
 use crate::{
-    model::{
-        action::ActionKind,
-        display::{show_amount, show_count, show_hours, show_memory, show_number},
+    model::display::{show_amount, show_count, show_hours, show_memory, show_number},
+    report::{
+        action::{gain, named_candidate, title, trial_remark},
+        how::how,
+        reasons, requests,
+        sizes::{self, LlmCells, will_do},
+        words::Audience,
     },
     tuning::{
         advice::{Advice, Candidate, Service},
-        codes::{Memory, Metric},
+        codes::Metric,
     },
     usage::{self, DecidedWorkload},
 };
@@ -38,28 +42,15 @@ fn facts(decided: &DecidedWorkload, period: &str) -> Markup {
     }
 }
 
-fn will_do(candidate: &Candidate) -> &'static str {
-    match candidate.memory {
-        _ if candidate.qualifies => "yes",
-        Memory::TooSmall => "no: too little memory",
-        _ if !candidate.likely_meets_target => "no: too slow",
-        _ if !candidate.meets_target => "no: may be too slow",
-        Memory::Unknown => "no: memory not known",
-        _ => "no: see Why",
-    }
-}
-
-fn sizes(advice: &Advice, chosen: Option<&Candidate>) -> Markup {
+fn every_size(advice: &Advice, chosen: Option<&Candidate>) -> Markup {
     let rows = advice.candidates.iter().map(|slice| {
         let now = if slice.profile == advice.current_profile {
             " (now)"
         } else {
             ""
         };
-        let (expected, bound) = (
-            advice.metric.show(slice.estimate),
-            advice.metric.show(slice.bound_for_target),
-        );
+        let expected = advice.metric.show(slice.estimate);
+        let bound = advice.metric.show(slice.bound_for_target);
         let row = cells([
             format!("{}{now}", slice.profile),
             expected,
@@ -99,7 +90,6 @@ fn splits(service: &Service) -> Markup {
         section.card {
             h3 { "Ways to split one GPU" }
             (table(&["Split", "Total throughput#", "Latency#", "Replicas#", "Setting"], rows))
-            @if let Some(config) = &service.triton_config { p.caption { strong { "triton" } " · config.pbtxt" } (to_copy(config)) }
         }
     }
 }
@@ -107,7 +97,8 @@ fn splits(service: &Service) -> Markup {
 fn llm_server(advice: &Advice, chosen: Option<&Candidate>) -> Markup {
     let all = advice.as_llm_server();
     let bars = all.iter().filter_map(|(candidate, on)| {
-        let (whole, part) = (on.cache_tokens?, on.needed_tokens()?);
+        let whole = on.cache_tokens?;
+        let part = on.needed_tokens()?;
         let text = if whole > 0.0 {
             format!("needs {}, holds {}", show_amount(part), show_amount(whole))
         } else {
@@ -121,9 +112,13 @@ fn llm_server(advice: &Advice, chosen: Option<&Candidate>) -> Markup {
         })
     });
     let rows = all.iter().map(|(candidate, on)| {
-        let [.., first, between] = on.shown();
+        let times = LlmCells::of(on);
         (
-            cells([candidate.profile.to_string(), first, between]),
+            cells([
+                candidate.profile.to_string(),
+                times.first_token,
+                times.between_tokens,
+            ]),
             chosen.is_some_and(|chosen| chosen.profile == candidate.profile),
         )
     });
@@ -142,52 +137,44 @@ fn llm_server(advice: &Advice, chosen: Option<&Candidate>) -> Markup {
 }
 
 fn why(decided: &DecidedWorkload) -> Markup {
-    let advice = decided.advice();
     html! {
         section.card {
             h3 { "Why" }
-            ul {
-                @for reason in decided.reasons() { li { (reason.message) } }
-                @if let Some(profile) = &advice.next_trial { li { "a run on " (profile) " would teach the most" } }
-            }
-            @for way in &advice.sharing {
-                p { "By " (way.sharing.name()) ", " (way.copies) " copies can share " (way.profile) ", but " (way.gives_up()) "." }
-                @if way.allowed { @for request in &way.requests() { (to_paste(request)) } }
-            }
+            ul { @for reason in reasons::shown(decided) { li { (reason.message) } } }
+            @if let Some(remark) = trial_remark(decided) { p { (remark) } }
         }
     }
 }
 
 fn what_to_do(decided: &DecidedWorkload) -> Markup {
+    let mut lines = requests::to_paste(decided, false);
+    lines.extend(requests::for_setting(decided));
     html! {
-        @if decided.action.kind != ActionKind::Keep {
-            p.lead.how { (decided.how()) @if let Some(gain) = decided.gain(decided.savable()) { " This " (gain) "." } }
+        @if let Some(how) = how(decided, Audience::Operator) {
+            p.lead.how { (how) @if let Some(gain) = gain(decided, decided.savable()) { " This " (gain) "." } }
         }
-        @if decided.action.ask.is_some() {
+        @if !lines.is_empty() {
             section.card {
                 h3 { "The line to paste" }
-                @for request in decided.requests(false) { (to_paste(&request)) }
+                @for request in &lines { (to_paste(request)) }
             }
         }
     }
 }
 
-/// A file that stands alone has no `form`.
+/// One workload on one GPU model. A file that stands alone has no `form`.
 pub(super) fn section(
     decided: &DecidedWorkload,
     period: &str,
     form: Option<&TargetForm>,
 ) -> Markup {
-    let (advice, chosen) = (decided.advice(), decided.candidate());
-    let setting = advice
-        .setting
-        .map(|setting| setting.to_string())
-        .filter(|text| !text.is_empty());
+    let advice = decided.advice();
+    let chosen = named_candidate(decided);
     html! {
-        h2.title { (advice.workload) ": " span class=(advice.verdict.name()) { (decided.phrase()) } }
+        h2.title { (advice.workload) ": " span class=(advice.verdict.name()) { (title(decided)) } }
         p.soft {
             "A " (advice.kind.name()) " workload, now " (advice.current_profile) " on " (advice.gpu) ". "
-            @if let Some(setting) = setting { "The advice is for " strong { (setting) } ". " }
+            @if let Some(setting) = sizes::setting(advice) { "The advice is for " strong { (setting) } ". " }
             @if !advice.targets.is_empty() { "Target: " (advice.targets.iter().join(" and ")) "." }
         }
         @if let Some(form) = form { (form.notice(advice)) }
@@ -196,10 +183,10 @@ pub(super) fn section(
             section.card {
                 h3 { "Every size" }
                 @if let Some(form) = form { (form.show(advice)) }
-                div.pair { (curve::figure(advice, chosen)) div { (sizes(advice, chosen)) } }
+                div.pair { (curve::figure(advice, chosen)) div { (every_size(advice, chosen)) } }
             }
         }
-        @if let Some(service) = advice.service.as_ref().filter(|service| !service.options.is_empty()) { (splits(service)) }
+        @if let Some(service) = &advice.service { @if !service.options.is_empty() { (splits(service)) } }
     }
 }
 

@@ -1,223 +1,304 @@
-//! How to carry out each Action, for an operator or an owner.
+//! How to carry out each Action, for an operator or an owner: what to do, and then why. It decides nothing.
 
-use itertools::Itertools;
-
+use super::{
+    action::{is_blocked, named_candidate, named_size},
+    reasons::wording,
+    words::{Audience, Wording},
+};
 use crate::{
-    decision::Why,
     model::{
-        Kind,
-        action::ActionKind,
-        display::{sentence, show_count, show_number, show_percent},
+        Kind, Reason,
+        action::{ActionKind, Mover},
+        codes::{Metric, Origin, Verdict},
+        display::{sentence, show_count, show_duration, show_percent},
+        reason::SpeedCheck,
     },
-    tuning::{
-        advice::{Advice, Doubt, Idleness, Missing},
-        codes::Code,
-    },
+    tuning::{advice::Idleness, reasons::for_size},
     usage::DecidedWorkload,
 };
 
-/// JAX takes 75% of a device, and TensorFlow nearly all.
-const MOST_OF_JAX: f64 = 0.85;
+/// What to do, in a few sentences. None if the audience has nothing to do.
+pub(crate) fn how(decided: &DecidedWorkload, audience: Audience) -> Option<String> {
+    let sentences = match decided.action.kind {
+        ActionKind::DropGpu => vec![
+            "Take the GPU out of its request.".into(),
+            "It never used its GPU, so nothing should get slower.".into(),
+        ],
+        ActionKind::Release => release(decided, audience),
+        ActionKind::FewerGpus => fewer_gpus(decided),
+        ActionKind::Move => move_to_slice(decided),
+        ActionKind::MoveAfterRecut => await_slice(decided, audience),
+        ActionKind::Measure => measure(decided, audience),
+        ActionKind::Grow => grow(decided, audience),
+        ActionKind::Keep => Vec::from_iter(no_fit(decided, audience)),
+    };
+    if sentences.is_empty() {
+        return None;
+    }
+    Some(sentences.join(" "))
+}
 
-fn way_to_release(advice: &Advice) -> String {
-    let limit = advice
-        .request_style
-        .scheduler
-        .map(|scheduler| format!(" ({})", scheduler.requesting().time_limit_setting()));
-    let limit = limit.unwrap_or_default();
-    match advice.kind {
-        _ if advice.may_be_vllm() => {
-            "Scale it to zero replicas while nobody calls it. Where others can share its GPU, vLLM's sleep mode \
-            (--enable-sleep-mode) frees most of its memory, and wakes faster."
-                .into()
-        }
-        Kind::Service => "Scale it to zero replicas while nobody calls it.".into(),
-        Kind::Session => format!(
-            "Close it when it is not in use. An operator can add an idle culler, which closes unused sessions, or a time limit{limit}."
-        ),
-        _ if advice.facts.idleness.is_some_and(|idleness| idleness.wakes > 0) => {
-            "A time limit would kill it in mid-run. Find what it waits for, and move that step to a job without a GPU."
-                .into()
-        }
-        _ => format!(
-            "End it when its work is done. A time limit{limit} does that, if it is longer than the longest run that works."
-        ),
+/// The name of the size that the Action is about.
+fn size(decided: &DecidedWorkload) -> &str {
+    named_candidate(decided).map_or("another size", |slice| &slice.profile)
+}
+
+/// ` (--time)`, or nothing where the workload's scheduler is not known.
+fn time_limit_setting(decided: &DecidedWorkload) -> String {
+    match decided.advice().request_style.scheduler {
+        Some(scheduler) => format!(" ({})", scheduler.requesting().time_limit_setting()),
+        None => String::new(),
     }
 }
 
-fn wakes(idleness: Idleness) -> String {
-    let Idleness {
-        runs,
-        runs_that_worked,
-        gaps,
-        wakes,
-        ..
-    } = idleness;
-    let counted = match (gaps, wakes) {
-        (1, 0) => "It sat idle for four hours or more once, and never woke again.".into(),
-        (1, _) => "It sat idle for four hours or more once, and then woke again.".into(),
-        _ => format!(
+fn release(decided: &DecidedWorkload, audience: Audience) -> Vec<String> {
+    let advice = decided.advice();
+    let setting = time_limit_setting(decided);
+    let has_woken = advice
+        .facts
+        .idleness
+        .is_some_and(|idleness| idleness.wakes > 0);
+    let mut sentences = Vec::<String>::new();
+    if advice.may_be_vllm() || advice.kind == Kind::Service {
+        sentences.push("Scale it to zero replicas while nobody calls it.".into());
+    } else if advice.kind == Kind::Session {
+        sentences.push(format!(
+            "Close it when it is not in use, or give it a time limit{setting}."
+        ));
+        if audience == Audience::Operator {
+            sentences.push("An idle culler would close every unused session.".into());
+        }
+    } else if has_woken {
+        sentences.push("Find what it waits for, and move that step to a job without a GPU.".into());
+        sentences.push("A time limit would kill it in mid-run.".into());
+    } else {
+        sentences.push("End it when its work is done.".into());
+        sentences.push(format!(
+            "A time limit{setting} does that, if it is longer than the longest run that works."
+        ));
+    }
+    if advice.may_be_vllm() {
+        sentences.push(
+            "Where others can share its GPU, vLLM's sleep mode (--enable-sleep-mode) frees most of its memory, and wakes faster."
+                .into(),
+        );
+    }
+    if let Some(idleness) = advice.facts.idleness {
+        sentences.extend(counted_gaps(idleness));
+        sentences.extend(uncounted_gaps(idleness));
+    }
+    sentences
+}
+
+/// None if no run's gaps were counted.
+fn counted_gaps(Idleness { gaps, wakes, .. }: Idleness) -> Option<String> {
+    match (gaps, wakes) {
+        (0, _) => None,
+        (1, 0) => Some("It sat idle for four hours or more once, and never woke again.".into()),
+        (1, _) => Some("It sat idle for four hours or more once, and then woke again.".into()),
+        _ => Some(format!(
             "It sat idle for four hours or more {gaps} times, and woke again after {wakes} of them."
-        ),
-    };
-    let others = show_count(runs, if gaps > 0 { "other run" } else { "run" });
-    let uncounted = match runs_that_worked {
-        0 => format!("{others} sat idle for four hours or more, and never worked."),
-        _ => format!(
-            "{others} sat idle for four hours or more. Over half of such jobs are used again later, so check before you stop one."
-        ),
-    };
-    [
-        (gaps > 0).then_some(counted),
-        (runs > 0).then_some(uncounted),
-    ]
-    .into_iter()
-    .flatten()
-    .join(" ")
+        )),
+    }
 }
 
-impl DecidedWorkload {
-    /// The Action's [`Doubt`], if that is what it is about.
-    pub fn doubt(&self) -> Option<Doubt> {
-        self.advice()
-            .facts
-            .doubt
-            .filter(|_| self.action.kind == ActionKind::Measure && self.action.ask.is_none())
+/// For the runs of which only the total idle time is known. None if there are none.
+fn uncounted_gaps(idleness: Idleness) -> Option<String> {
+    if idleness.runs == 0 {
+        return None;
     }
+    let runs = show_count(
+        idleness.runs,
+        if idleness.gaps > 0 {
+            "other run"
+        } else {
+            "run"
+        },
+    );
+    if idleness.runs_that_worked == 0 {
+        return Some(format!(
+            "{runs} sat idle for four hours or more, and never worked."
+        ));
+    }
+    Some(format!(
+        "{runs} sat idle for four hours or more. Over half of such jobs are used again later, so check before you stop one."
+    ))
+}
 
-    fn settling(&self, doubt: Doubt) -> String {
-        let profile = &self.sized.gpu[doubt.profile].name;
-        let filled = format!(
-            "It may fit on {profile}, but it fills its GPU's memory, perhaps only because that is there."
-        );
-        let or_declare = "If it does need that much, give its `memory` in the targets file.";
-        match doubt.missing {
-            Missing::MemoryInUse(..=MOST_OF_JAX) => {
-                format!(
-                    "{filled} If it uses JAX, run it once with XLA_PYTHON_CLIENT_PREALLOCATE=false. {or_declare}"
-                )
-            }
-            Missing::MemoryInUse(_) => {
-                format!(
-                    "{filled} If it uses TensorFlow, run it once with TF_FORCE_GPU_ALLOW_GROWTH=true. {or_declare}"
-                )
-            }
-            Missing::ServerMetrics => {
-                format!(
-                    "{filled} If it is vLLM or SGLang, have Prometheus scrape its /metrics. {or_declare}"
-                )
-            }
-            Missing::ServerModel => {
-                format!(
-                    "It may fit on {profile}. To size its cache, give its `model_config` and `max_model_len` in the targets file."
-                )
-            }
-            Missing::MemoryPeak => {
-                format!(
-                    "{profile} should be fast enough, but no whole run's memory was recorded. Try one run on {profile}."
-                )
-            }
-            Missing::OwnName(part) => format!(
-                "This name covers unlike jobs, and {} of its hours are small jobs that would fit on {profile}. Give those a job name of their own, or set MIGTUNE_WORKLOAD in them.",
-                show_percent(part)
-            ),
+fn fewer_gpus(decided: &DecidedWorkload) -> Vec<String> {
+    let mut sentences =
+        vec!["Try one run on half as many GPUs, if its model fits in their memory.".to_string()];
+    if let Some(activity) = decided.advice().activity {
+        sentences.push(format!("It keeps them {} busy.", show_percent(activity)));
+    }
+    sentences
+}
+
+fn ask_for_size(decided: &DecidedWorkload) -> String {
+    format!(
+        "Ask for {} in place of {}.",
+        size(decided),
+        decided.advice().current_profile
+    )
+}
+
+/// A reason's fact as a sentence, without its fixes.
+fn fact_of(reason: Reason, decided: &DecidedWorkload) -> String {
+    sentence(&wording(reason, decided).fact)
+}
+
+/// None unless the named size slows the workload's bursts.
+fn bursts(decided: &DecidedWorkload) -> Option<String> {
+    let reason = for_size::bursts(named_candidate(decided)?, named_size(decided)?)?;
+    Some(fact_of(reason, decided))
+}
+
+/// None if no request is to change.
+fn who(decided: &DecidedWorkload) -> Option<String> {
+    let sentence = match decided.action.mover? {
+        Mover::Policy => "The policy makes this change, where it runs with --mode apply.",
+        Mover::Owner => "Its owner must make this change.",
+    };
+    Some(sentence.into())
+}
+
+fn move_to_slice(decided: &DecidedWorkload) -> Vec<String> {
+    let mut sentences = vec![ask_for_size(decided)];
+    sentences.extend(bursts(decided));
+    sentences.extend(who(decided));
+    sentences
+}
+
+/// For a workload that cannot have the size that it is to go to. An owner hears of it only if they can clear the way.
+fn await_slice(decided: &DecidedWorkload, audience: Audience) -> Vec<String> {
+    let Some(why) = decided.action.why else {
+        return Vec::new();
+    };
+    let obstacle = wording(why, decided);
+    if audience == Audience::Owner && obstacle.owner_fix.is_none() {
+        return Vec::new();
+    }
+    let mut sentences = vec![obstacle.sentences(audience)];
+    if matches!(why, Reason::NotCutYet { .. } | Reason::NoRoom { .. }) {
+        sentences.push("`migtune plan` says whether a recut would pay.".into());
+    } else if obstacle.owner_fix.is_none()
+        && (obstacle.operator_fix.is_none() || !is_blocked(decided))
+    {
+        sentences.push("Leave its request as it is for now.".into());
+    }
+    sentences
+}
+
+fn measure(decided: &DecidedWorkload, audience: Audience) -> Vec<String> {
+    if let Some(question) = decided.open_question() {
+        let mut missing = wording(question.reason, decided);
+        if audience == Audience::Owner && missing.owner_fix.is_none() {
+            return Vec::new();
         }
+        missing.fact = format!("it may fit on {}, but {}", size(decided), missing.fact);
+        return vec![missing.sentences(audience)];
     }
-
-    fn bursts(&self) -> Option<String> {
-        let (after, before) = (
-            self.candidate()?.burst_slowdown()?,
-            self.advice().current()?.burst_slowdown()?,
-        );
-        (after > before).then(|| {
-            format!(
-                "Its bursts of work may take {:.1} times as long.",
-                after / before
-            )
-        })
+    if decided.action.ideal == Some(decided.sized.gpu.whole()) {
+        return rule_out_slice(decided);
     }
-
-    fn resizing(&self) -> String {
-        let (advice, profile) = (
-            self.advice(),
-            self.candidate().map_or("", |slice| &slice.profile),
-        );
-        let cause = self.site_reason().map(|reason| sentence(&reason.message));
-        let ask = format!("Ask for {profile} in place of {}.", advice.current_profile);
-        let parts = match self.action.kind {
-            ActionKind::MoveAfterRecut => [
-                Some(format!("It would fit on {profile}.")),
-                cause,
-                Some("The plan says whether a recut would pay.".into()),
-            ],
-            ActionKind::Measure if self.action.why == Some(Why::FailedOnSlice) => [
-                cause,
-                Some("One run on a whole GPU will show whether the slice was the cause.".into()),
-                None,
-            ],
-            ActionKind::Measure => {
-                let doubt = advice
-                    .reasons
-                    .iter()
-                    .find(|reason| reason.code == Code::NotFirm.name());
-                [
-                    Some(format!("Try one run on {profile}.")),
-                    doubt.map(|reason| sentence(&reason.message)),
-                    self.bursts(),
-                ]
-            }
-            ActionKind::Grow => {
-                let need = advice
-                    .main_reason()
-                    .filter(|_| advice.is_at_risk())
-                    .map(|reason| sentence(&reason.message));
-                [need, cause.or(Some(ask)), self.who().map(String::from)]
-            }
-            _ => [Some(ask), self.bursts(), self.who().map(String::from)],
-        };
-        parts.into_iter().flatten().join(" ")
+    let mut sentences = vec![format!("Try one run on {}.", size(decided))];
+    if let Some(reason) = decided.advice().reasons.not_firm {
+        sentences.push(fact_of(reason, decided));
     }
+    sentences.extend(bursts(decided));
+    sentences
+}
 
-    /// For a workload that is to give up its GPU, and has a line for a slice all the same.
-    fn otherwise(&self) -> String {
-        let Some(ask) = self.action.ask else {
-            return String::new();
-        };
-        let bursts = self
-            .bursts()
-            .map(|bursts| format!(" {bursts}"))
-            .unwrap_or_default();
-        format!(
-            " If it must keep a GPU, ask for {}.{bursts}",
-            self.sized.gpu[ask].name
-        )
+/// For a workload whose job has just failed on its slice, for no reason that the records show.
+fn rule_out_slice(decided: &DecidedWorkload) -> Vec<String> {
+    let step = match decided.action.ask {
+        Some(_) => format!(
+            "Run it once on {}, which will show whether the slice was the cause.",
+            size(decided)
+        ),
+        None => "Read the failed job's log, since no larger size is open to it.".into(),
+    };
+    vec![step, fact_of(Reason::FailedOnSlice, decided)]
+}
+
+fn grow(decided: &DecidedWorkload, audience: Audience) -> Vec<String> {
+    let advice = decided.advice();
+    let mut sentences = Vec::new();
+    if decided.action.ask.is_some() {
+        sentences.push(ask_for_size(decided));
     }
+    if advice.is_at_risk()
+        && let Some(current) = advice.current()
+        && !current.qualifies
+    {
+        sentences.push(fact_of(current.reason, decided));
+    }
+    if let Some(why) = decided.action.why {
+        sentences.push(wording(why, decided).sentences(audience));
+    }
+    sentences.extend(no_fit(decided, audience));
+    sentences.extend(who(decided));
+    sentences
+}
 
-    /// What to do, in a few sentences. Empty for `keep`.
-    pub fn how(&self) -> String {
-        let advice = self.advice();
-        match (self.action.kind, advice.facts.idleness, self.doubt()) {
-            (ActionKind::Keep, ..) => String::new(),
-            (ActionKind::DropGpu, ..) => {
-                format!(
-                    "It never used its GPU. Take the GPU out of its request, and nothing should get slower.{}",
-                    self.otherwise()
-                )
-            }
-            (ActionKind::Release, Some(idleness), _) => {
-                format!(
-                    "{} {}{}",
-                    wakes(idleness),
-                    way_to_release(advice),
-                    self.otherwise()
-                )
-            }
-            (ActionKind::FewerGpus, ..) => format!(
-                "It takes several GPUs, and keeps them {}% busy. Try one run on half as many, if its model fits in their memory.",
-                show_number((100.0 * advice.activity.unwrap_or(0.0)).round())
-            ),
-            (.., Some(doubt)) => self.settling(doubt),
-            _ => self.resizing(),
+/// Why even the named size will not do, and the way out. None unless the workload fits on no size.
+pub(super) fn no_fit(decided: &DecidedWorkload, audience: Audience) -> Option<String> {
+    let advice = decided.advice();
+    if advice.verdict != Verdict::NoFit {
+        return None;
+    }
+    let reason = if advice.has_rate() {
+        Reason::NoSettingFits
+    } else {
+        named_candidate(decided)?.reason
+    };
+    Some(with_way_out(reason, decided).sentences(audience))
+}
+
+/// The words for a reason why no size will do, always with something that the owner can do.
+fn with_way_out(reason: Reason, decided: &DecidedWorkload) -> Wording {
+    let obstacle = wording(reason, decided);
+    match reason {
+        Reason::TooSlow { speed, .. } | Reason::TooCloseToTarget { speed, .. } | Reason::SpeedUnknown { speed, .. } => {
+            with_looser_limit(obstacle, speed, decided)
         }
+        Reason::EveryRunTimedOut | Reason::LatestRunTimedOut => {
+            obstacle.owner_can(format!("raise its time limit{}", time_limit_setting(decided)))
+        }
+        Reason::OutOfMemory { .. } | Reason::MemoryBelowPeak { .. } | Reason::MemoryBelowDeclared { .. } => {
+            obstacle.owner_can("make it use less memory, such as by a smaller batch, or run it on a GPU model with more")
+        }
+        _ if obstacle.owner_fix.is_some() => obstacle,
+        _ => obstacle.owner_can("lighten its load, or run it on a larger GPU model"),
+    }
+}
+
+/// Adds the limit that a job would meet. Who can set that depends on where the limit came from.
+fn with_looser_limit(obstacle: Wording, speed: SpeedCheck, decided: &DecidedWorkload) -> Wording {
+    let metric = speed.limit.metric;
+    let beyond = if metric == Metric::Throughput {
+        "below"
+    } else {
+        "over"
+    };
+    let looser = format!("{beyond} {}", metric.show(speed.worst));
+    let make_faster = "make the job faster, or run it on a faster GPU model";
+    match speed.limit.origin {
+        Origin::TimeLimit => {
+            let mut fix = format!("raise its time limit{}", time_limit_setting(decided));
+            if metric == Metric::DurationS {
+                fix += &format!(" to over {}", show_duration(speed.worst));
+            }
+            obstacle.owner_can(fix)
+        }
+        Origin::Job => obstacle.owner_can(format!(
+            "set its own target to {looser}, or make the job faster"
+        )),
+        Origin::TargetsFile | Origin::Default => obstacle.owner_can(make_faster).operator_can(
+            format!("if it can wait, set its target in the targets file to {looser}"),
+        ),
+        Origin::Request | Origin::Flags => obstacle
+            .owner_can(make_faster)
+            .operator_can(format!("if it can wait, give a target of {looser}")),
     }
 }

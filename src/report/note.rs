@@ -1,19 +1,24 @@
-//! A note to one owner, in words that need no glossary.
+//! A note to one owner, in words that need no glossary. It tells an owner only what an owner can do.
 
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
+use super::{
+    action::{title_with_gain, worth},
+    how::{how, no_fit},
+    requests, sizes,
+    words::{Audience, show_factor},
+};
 use crate::{
-    decision::Why,
     hardware::ProfileId,
     model::{
-        Kind, Period,
+        Kind, Period, Reason,
         action::{ActionKind, Mover},
+        codes::Metric,
         display::{show_count, show_duration, show_gpu_time, show_percent},
-        request::Request,
     },
-    tuning::{Advice, advice::Candidate, codes::Metric},
+    tuning::{Advice, advice::Candidate},
     usage::{self, By, DecidedWorkload, Hours},
 };
 
@@ -22,12 +27,154 @@ const MOST_ITEMS: usize = 5;
 /// A saving is not worth an owner's time if it is under both a GPU-hour and this part of all that they held.
 const TRIFLE: f64 = 0.05;
 
-pub(crate) enum Part {
+/// One block of a note, which is then laid out as text or as HTML.
+#[derive(Debug, PartialEq)]
+pub(crate) enum NotePart {
     Heading(String),
     Text(String),
     List(Vec<String>),
     /// To be copied.
     Line(String),
+}
+
+/// One thing that an owner is asked to do.
+struct NoteItem<'a> {
+    decided: &'a DecidedWorkload,
+    /// The owner's own part of the workload's hours.
+    hours: Hours,
+    parts: Vec<NotePart>,
+}
+
+/// A note for each owner for whom `is_wanted` holds.
+pub(crate) fn to_owners(
+    all: &[DecidedWorkload],
+    is_wanted: impl Fn(&str) -> bool,
+) -> Vec<(&str, Vec<NotePart>)> {
+    let mut by_owner = BTreeMap::<&str, Vec<&DecidedWorkload>>::new();
+    for decided in all {
+        for owner in decided.hours_by(By::Owner).map(|(owner, _)| owner).unique() {
+            if is_wanted(owner) {
+                by_owner.entry(owner).or_default().push(decided);
+            }
+        }
+    }
+    let period = usage::period_of(all);
+    by_owner
+        .into_iter()
+        .map(|(owner, workloads)| (owner, write(owner, &workloads, period)))
+        .collect()
+}
+
+pub(crate) fn as_text(parts: &[NotePart]) -> String {
+    let text = |part: &NotePart| match part {
+        NotePart::Heading(text) => {
+            format!("{text}\n{}\n", "-".repeat(text.chars().count().min(72)))
+        }
+        NotePart::Text(text) => format!("{text}\n"),
+        NotePart::List(items) => format!("{}\n", items.join("\n")),
+        NotePart::Line(text) => format!("    {}\n", text.replace('\n', "\n    ")),
+    };
+    parts.iter().map(text).join("\n")
+}
+
+/// `workloads` are those in which the owner has hours.
+fn write(owner: &str, workloads: &[&DecidedWorkload], period: Period) -> Vec<NotePart> {
+    let mut sum = Hours::default();
+    for decided in workloads {
+        sum.add(hours_of(owner, decided));
+    }
+    let items = items(owner, workloads, sum);
+    let count = items.len();
+
+    let mut list = Vec::new();
+    let mut details = Vec::new();
+    for (rank, item) in items.into_iter().enumerate() {
+        if rank >= MOST_ITEMS && !is_urgent(item.decided) {
+            continue;
+        }
+        let number = list.len() + 1;
+        let name = name_among(item.decided, workloads);
+        list.push(format!(
+            "{number}. {name}: {}",
+            title_with_gain(item.decided, item.hours.savable)
+        ));
+        details.push(NotePart::Heading(format!(
+            "{number}. {name} held {}",
+            worth(item.decided, item.hours.held)
+        )));
+        details.extend(item.parts);
+    }
+
+    let mut note = vec![
+        NotePart::Text(format!("Hello {owner},")),
+        NotePart::Text(summary(sum, period)),
+    ];
+    let listed = list.len();
+    if listed == 0 {
+        note.push(NotePart::Text(nothing_to_suggest(sum).into()));
+    } else {
+        note.push(NotePart::List(list));
+    }
+    if listed < count {
+        note.push(NotePart::Text(format!(
+            "These are the largest {listed} of {count}."
+        )));
+    }
+    note.extend(details);
+    note
+}
+
+/// What is worth the owner's time, with the largest gain first. `sum` is all that the owner held.
+fn items<'a>(owner: &str, workloads: &[&'a DecidedWorkload], sum: Hours) -> Vec<NoteItem<'a>> {
+    let least_saving = (TRIFLE * sum.held).min(1.0);
+    let mut items = Vec::new();
+    for decided in workloads {
+        let hours = hours_of(owner, decided);
+        let only_others_idled = decided.action.kind == ActionKind::Release && hours.savable == 0.0;
+        let is_trifle = hours.savable > 0.0 && hours.savable < least_saving;
+        if only_others_idled || (is_trifle && !is_urgent(decided)) {
+            continue;
+        }
+        if let Some(parts) = what_to_do(decided) {
+            items.push(NoteItem {
+                decided,
+                hours,
+                parts,
+            });
+        }
+    }
+    items.sort_by(|a, b| b.hours.savable.total_cmp(&a.hours.savable));
+    items
+}
+
+/// Whether jobs are late or failing, which an owner must hear of however little it frees.
+fn is_urgent(decided: &DecidedWorkload) -> bool {
+    decided.action.kind == ActionKind::Grow
+        || decided.advice().is_at_risk()
+        || decided.sized.standing.watched.is_some()
+}
+
+fn hours_of(owner: &str, decided: &DecidedWorkload) -> Hours {
+    let mut sum = Hours::default();
+    for (name, hours) in decided.hours_by(By::Owner) {
+        if name == owner {
+            sum.add(hours);
+        }
+    }
+    sum
+}
+
+/// A workload's name, with its GPU model if the owner has run it on several.
+fn name_among(decided: &DecidedWorkload, workloads: &[&DecidedWorkload]) -> String {
+    let Advice { workload, gpu, .. } = decided.advice();
+    let has_namesake = workloads
+        .iter()
+        .any(|other| other.advice().workload == *workload && other.advice().gpu != *gpu);
+    if has_namesake {
+        format!("{workload} on {gpu}")
+    } else {
+        workload.to_string()
+    }
 }
 
 fn summary(sum: Hours, period: Period) -> String {
@@ -42,318 +189,203 @@ fn summary(sum: Hours, period: Period) -> String {
             show_percent(sum.busy / sum.read)
         );
     }
-    if let Some(idle) = sum.idle.filter(|idle| *idle >= 1.0) {
+    if let Some(idle) = sum.idle
+        && idle >= 1.0
+    {
         text += &format!(
             " For {} of that time, nothing ran at all.",
             show_percent(idle / sum.held)
         );
     }
+    // The policy may have made these moves, so the owner is not thanked for them.
     if sum.saved >= 1.0 {
         text += &format!(
-            " Your earlier changes have freed {} for others. Thank you.",
+            " Running on parts of a GPU has freed {} for others.",
             show_gpu_time(sum.saved)
         );
     }
     text
 }
 
-fn size(candidate: &Candidate) -> String {
-    let memory = candidate
-        .usable_memory_mib
-        .get()
-        .map(|mib| format!(" with {:.1} GB of memory", mib / 1024.0))
-        .unwrap_or_default();
-    if candidate.share >= 1.0 {
-        "a whole GPU".into()
+fn nothing_to_suggest(sum: Hours) -> &'static str {
+    let in_short_stretches = sum.idle.map_or(0.0, |idle| idle - sum.in_gaps);
+    if in_short_stretches >= (sum.held / 2.0).max(1.0) {
+        "The idle time came in short stretches, so we can name no one job to stop. Please end each job once its work on the GPU is done."
     } else {
-        format!("a part of a GPU ({:.0}%){memory}", 100.0 * candidate.share)
+        "We have no change to suggest."
     }
 }
 
-fn what_slows(advice: &Advice, now: &Candidate, new: &Candidate) -> String {
-    let longer = |slowdown: f64| (100.0 * (slowdown / now.slowdown - 1.0)).max(0.0).round();
-    let text = match advice.metric {
-        Metric::DurationS => format!(
-            "A run takes about {} today. It should then take about {}, and rarely more than {}.",
-            show_duration(now.estimate),
-            show_duration(new.estimate),
-            show_duration(new.bound_for_target)
-        ),
-        _ if longer(new.slowdown) == 0.0 => {
-            format!(
-                "Over all, its work should take no longer, and rarely over {}% longer.",
-                longer(new.slowdown_bound)
-            )
-        }
-        _ => format!(
-            "Over all, its work should take about {}% longer, and rarely more than {}%.",
-            longer(new.slowdown),
-            longer(new.slowdown_bound)
-        ),
-    };
-    let (Some(after), Some(before)) = (new.burst_slowdown(), now.burst_slowdown()) else {
-        return text;
-    };
-    let what = if advice.kind == Kind::Session {
-        "A cell or a command"
-    } else {
-        "A request"
-    };
-    format!(
-        "{text} {what} that works the GPU hard may take up to {:.1} times as long.",
-        (after / before).max(1.0)
-    )
-}
-
-fn lines(decided: &DecidedWorkload, profile: ProfileId) -> Vec<Part> {
-    let requests = decided.sized.requests(&decided.site, profile);
-    let is_only = requests.len() == 1;
-    let parts = |request: Request| {
-        (!is_only)
-            .then(|| Part::Text(format!("For {}:", request.tool)))
-            .into_iter()
-            .chain([Part::Line(request.text)])
-    };
-    requests.into_iter().flat_map(parts).collect()
-}
-
-fn opening(decided: &DecidedWorkload, new: &Candidate) -> String {
-    let (size, instead) = (size(new), "use this in place of its GPU line:");
-    match (decided.action.kind, decided.action.why) {
-        (ActionKind::Move, _) => format!("It would fit on {size}. To ask for that, {instead}"),
-        (_, Some(Why::FailedOnSlice)) => {
-            format!("One of its jobs failed on a part of a GPU. To give it {size}, {instead}")
-        }
-        (ActionKind::Measure, _) => {
-            format!(
-                "It may fit on {size}, but we have seen only a little of it. Please try this on one run:"
-            )
-        }
-        (_, Some(Why::NoRoom(_))) if !decided.advice().is_at_risk() => {
-            format!("It would start sooner on {size}. To ask for that, {instead}")
-        }
-        _ if decided.sized.standing.left.is_some() => {
-            format!("Its jobs keep failing on a part of a GPU. To give it {size}, {instead}")
-        }
-        (_, Some(Why::Barred(..))) if !decided.advice().is_at_risk() => {
-            format!("It can no longer be sent to a part of a GPU. To ask for {size}, {instead}")
-        }
-        (_, Some(Why::CurrentIsGone)) => {
-            format!("The size that it asks for is gone. To ask for {size}, {instead}")
-        }
-        _ => format!("It is short of time or memory, and needs {size}. Please {instead}"),
+/// None if the owner can do nothing about the Action.
+fn what_to_do(decided: &DecidedWorkload) -> Option<Vec<NotePart>> {
+    if let Some(size) = requests::size_to_ask_for(decided) {
+        return resize(decided, size);
     }
+    let mut text = how(decided, Audience::Owner)?;
+    if decided.action.kind == ActionKind::Grow {
+        text += " If you cannot mend that yourself, please ask the cluster's operators.";
+    }
+    Some(vec![NotePart::Text(text)])
 }
 
-/// What its figures assume besides the GPU: a batch size, a number of replicas, or Triton's instances.
-fn settings(advice: &Advice) -> Vec<Part> {
-    let Some(service) = &advice.service else {
-        return Vec::new();
-    };
-    let setting = advice
-        .setting
-        .map(|setting| setting.to_string())
-        .filter(|text| !text.is_empty());
-    let replicas = service
-        .cheapest()
-        .and_then(|option| option.replicas)
-        .map(|count| show_count(count as usize, "replica"));
-    let needs = replicas.into_iter().chain(setting).join(", ");
-    let triton = service
-        .triton_config
-        .iter()
-        .flat_map(|text| [Part::Text("For Triton:".into()), Part::Line(text.clone())]);
-    (!needs.is_empty())
-        .then(|| Part::Text(format!("Run it with: {needs}.")))
-        .into_iter()
-        .chain(triton)
-        .collect()
-}
-
-/// None where there is nothing to ask for today.
-fn resize(decided: &DecidedWorkload) -> Option<Vec<Part>> {
-    let (sized, advice, ask) = (&decided.sized, decided.advice(), decided.action.ask?);
-    let (now, new) = (advice.current()?, sized.candidate(ask)?);
-    let remarks = [
-        (
-            !decided.site.is_known() && new.share < 1.0,
-            "We do not know which sizes your cluster offers. Please check that it has this one.",
-        ),
-        (
-            advice.facts.has_unchecked_target,
-            "We could not check one of its targets, so please see that it still meets them.",
-        ),
-        (
-            decided.action.mover == Some(Mover::Policy),
-            "If your cluster applies our advice by itself, you need do nothing.",
-        ),
-    ];
-    let mut parts = vec![Part::Text(opening(decided, new))];
-    parts.extend(lines(decided, ask));
-    parts.extend(settings(advice));
-    parts.extend(
-        remarks
-            .into_iter()
-            .filter(|(applies, _)| *applies)
-            .map(|(_, text)| Part::Text(text.into())),
-    );
+/// How to ask for another size, what it changes, and how to go back. None if either size has no estimate.
+fn resize(decided: &DecidedWorkload, size: ProfileId) -> Option<Vec<NotePart>> {
+    let advice = decided.advice();
+    let now = advice.current()?;
+    let new = decided.sized.candidate(size)?;
+    let mut parts = vec![NotePart::Text(opening(decided, new))];
+    parts.extend(lines(decided, size));
+    parts.extend(settings(decided));
+    parts.extend(remarks(decided, new).into_iter().map(NotePart::Text));
     if new.share < now.share {
-        parts.push(Part::Text(format!(
+        parts.push(NotePart::Text(format!(
             "{} To go back, use:",
             what_slows(advice, now, new)
         )));
-        parts.extend(lines(decided, sized.current?));
+        parts.extend(lines(decided, decided.sized.current?));
     }
     Some(parts)
 }
 
-fn item(decided: &DecidedWorkload) -> Option<Vec<Part>> {
-    let text = match decided.action.kind {
-        ActionKind::DropGpu | ActionKind::Release => {
-            let lines = decided.action.ask.into_iter().flat_map(|ask| lines(decided, ask));
-            return Some([Part::Text(decided.how())].into_iter().chain(lines).collect());
-        }
-        ActionKind::FewerGpus => decided.how(),
-        ActionKind::Measure if decided.doubt().is_some() => decided.how(),
-        ActionKind::MoveAfterRecut => {
-            "It would fit on a part of a GPU, but the cluster has none that is free and open to it yet. Please leave it as it is."
-                .into()
-        }
-        ActionKind::Grow if decided.action.ask.is_none() => {
-            "It is short of time or memory, and the cluster has no larger size that it can ask for. Please ask its operators.".into()
-        }
-        ActionKind::Move | ActionKind::Measure | ActionKind::Grow => return resize(decided),
-        ActionKind::Keep => return None,
-    };
-    Some(vec![Part::Text(text)])
-}
-
-fn hours_of(owner: &str, decided: &DecidedWorkload) -> Hours {
-    let mut sum = Hours::default();
-    decided
-        .hours_by(By::Owner)
-        .filter(|(name, _)| *name == owner)
-        .for_each(|(_, hours)| sum.add(hours));
-    sum
-}
-
-/// `bob/fit: release, which frees 95 GPU-hours ($190)`
-fn title(decided: &DecidedWorkload, name: &str, hours: Hours) -> String {
-    let gain = decided
-        .gain(hours.savable)
-        .map(|gain| format!(", which {gain}"));
-    format!("{name}: {}{}", decided.phrase(), gain.unwrap_or_default())
-}
-
-fn nothing_to_suggest(sum: Hours) -> &'static str {
-    match sum.idle {
-        Some(idle) if idle - sum.in_gaps >= (sum.held / 2.0).max(1.0) => {
-            "The idle time came in short stretches, so we can name no one job to stop. Please end each job once its work on the GPU is done."
-        }
-        _ => "We have no change to suggest.",
+fn describe_size(slice: &Candidate) -> String {
+    if slice.share >= 1.0 {
+        return "a whole GPU".into();
     }
+    let mut text = format!("a part of a GPU ({})", show_percent(slice.share));
+    if let Some(mib) = slice.usable_memory_mib.get() {
+        text += &format!(" with {:.1} GB of memory", mib / 1024.0);
+    }
+    text
 }
 
-/// The GPU model tells apart the entries of one workload.
-fn name_among(decided: &DecidedWorkload, decided_workloads: &[&DecidedWorkload]) -> String {
-    let Advice { workload, gpu, .. } = decided.advice();
-    let has_namesake = decided_workloads
-        .iter()
-        .any(|other| other.advice().workload == *workload && other.advice().gpu != *gpu);
-    if has_namesake {
-        format!("{workload} on {gpu}")
+/// Why the request is to change, leading up to its line.
+fn opening(decided: &DecidedWorkload, new: &Candidate) -> String {
+    let size = describe_size(new);
+    let instead = "use this in place of its GPU line:";
+    let why = decided.action.why;
+    let is_at_risk = decided.advice().is_at_risk();
+    if decided.action.kind == ActionKind::Move {
+        format!("It would fit on {size}. To ask for that, {instead}")
+    } else if why == Some(Reason::FailedOnSlice) {
+        format!("One of its jobs failed on a part of a GPU. To give it {size}, {instead}")
+    } else if decided.action.kind == ActionKind::Measure {
+        format!(
+            "It may fit on {size}, but we have seen only a little of it. Please try this on one run:"
+        )
+    } else if !is_at_risk && matches!(why, Some(Reason::NoRoom { .. })) {
+        format!("It would start sooner on {size}. To ask for that, {instead}")
+    } else if decided.sized.standing.left.is_some() {
+        format!("Its jobs keep failing on a part of a GPU. To give it {size}, {instead}")
+    } else if why == Some(Reason::CurrentProfileIsGone) {
+        format!("The size that it asks for is gone. To ask for {size}, {instead}")
+    } else if is_at_risk {
+        format!("It is short of time or memory, and needs {size}. Please {instead}")
     } else {
-        workload.to_string()
+        format!("It can no longer have the part of a GPU that it had. To ask for {size}, {instead}")
     }
 }
 
-/// `decided_workloads` are those in which the owner has hours.
-fn write(owner: &str, decided_workloads: &[&DecidedWorkload], period: Period) -> Vec<Part> {
-    let mut sum = Hours::default();
-    decided_workloads
-        .iter()
-        .for_each(|decided| sum.add(hours_of(owner, decided)));
-    let is_urgent = |decided: &DecidedWorkload| {
-        decided.action.kind == ActionKind::Grow || decided.sized.standing.watched.is_some()
+/// The lines that ask for a size, each under its tool's name if there are several.
+fn lines(decided: &DecidedWorkload, size: ProfileId) -> Vec<NotePart> {
+    let requests = requests::for_size(&decided.sized, &decided.site, size);
+    let has_several = requests.len() > 1;
+    let mut parts = Vec::new();
+    for request in requests {
+        if has_several {
+            parts.push(NotePart::Text(format!("For {}:", request.tool)));
+        }
+        parts.push(NotePart::Line(request.text));
+    }
+    parts
+}
+
+/// What a service's figures assume besides the GPU: a number of replicas, a batch size, or Triton's instances.
+fn settings(decided: &DecidedWorkload) -> Vec<NotePart> {
+    let advice = decided.advice();
+    let Some(service) = &advice.service else {
+        return Vec::new();
     };
-    let is_trifle =
-        |hours: Hours| hours.savable > 0.0 && hours.savable < (TRIFLE * sum.held).min(1.0);
-    let is_of_others = |decided: &DecidedWorkload, hours: Hours| {
-        decided.action.kind == ActionKind::Release && hours.savable == 0.0
-    };
-    let all = decided_workloads
-        .iter()
-        .map(|decided| (*decided, hours_of(owner, decided)))
-        .filter(|(decided, hours)| !is_of_others(decided, *hours));
-    let worthwhile = all.filter(|(decided, hours)| is_urgent(decided) || !is_trifle(*hours));
-    let largest_first = worthwhile.sorted_by(|(_, a), (_, b)| b.savable.total_cmp(&a.savable));
-    let items = largest_first
-        .filter_map(|(decided, hours)| Some((decided, hours, item(decided)?)))
-        .collect_vec();
-    let count = items.len();
-    let shown = items
-        .into_iter()
-        .enumerate()
-        .filter(|(at, (decided, ..))| *at < MOST_ITEMS || is_urgent(decided));
-    let (mut list, mut details) = (Vec::new(), Vec::new());
-    for (number, (_, (decided, hours, item))) in (1..).zip(shown) {
-        let name = name_among(decided, decided_workloads);
-        list.push(format!("{number}. {}", title(decided, &name, hours)));
-        details.push(Part::Heading(format!(
-            "{number}. {name} held {}",
-            decided.worth(hours.held)
+    let mut needs = Vec::new();
+    if let Some(replicas) = service.cheapest().and_then(|option| option.replicas) {
+        needs.push(show_count(replicas as usize, "replica"));
+    }
+    needs.extend(sizes::setting(advice));
+
+    let mut parts = Vec::new();
+    if !needs.is_empty() {
+        parts.push(NotePart::Text(format!(
+            "Run it with: {}.",
+            needs.join(", ")
         )));
-        details.extend(item);
     }
-    let left_out = (count > list.len())
-        .then(|| Part::Text(format!("These are the largest {} of {count}.", list.len())));
-    let list = if list.is_empty() {
-        Part::Text(nothing_to_suggest(sum).into())
-    } else {
-        Part::List(list)
-    };
-    [
-        Part::Text(format!("Hello {owner},")),
-        Part::Text(summary(sum, period)),
-        list,
-    ]
-    .into_iter()
-    .chain(left_out)
-    .chain(details)
-    .collect()
+    if let Some(triton) = requests::triton(decided) {
+        parts.push(NotePart::Text("For Triton:".into()));
+        parts.push(NotePart::Line(triton.text));
+    }
+    parts
 }
 
-/// A note for each owner for whom `is_wanted` holds.
-pub(crate) fn to_owners(
-    all: &[DecidedWorkload],
-    is_wanted: impl Fn(&str) -> bool,
-) -> Vec<(&str, Vec<Part>)> {
-    let (mut by_owner, period) = (
-        BTreeMap::<&str, Vec<&DecidedWorkload>>::new(),
-        usage::period_of(all),
-    );
-    for decided in all {
-        for owner in decided
-            .hours_by(By::Owner)
-            .map(|(owner, _)| owner)
-            .unique()
-            .filter(|owner| is_wanted(owner))
-        {
-            by_owner.entry(owner).or_default().push(decided);
+fn remarks(decided: &DecidedWorkload, new: &Candidate) -> Vec<String> {
+    let mut remarks = Vec::from_iter(no_fit(decided, Audience::Owner));
+    if !decided.site.is_known() && new.share < 1.0 {
+        remarks.push(
+            "We do not know which sizes your cluster offers. Please check that it has this one."
+                .into(),
+        );
+    }
+    if decided.advice().facts.has_unchecked_target {
+        remarks.push(
+            "We could not check one of its targets, so please see that it still meets them.".into(),
+        );
+    }
+    if decided.action.mover == Some(Mover::Policy) {
+        remarks.push("If your cluster applies our advice by itself, you need do nothing.".into());
+    }
+    remarks
+}
+
+/// How much longer the work will take on a smaller size, over all and in bursts.
+fn what_slows(advice: &Advice, now: &Candidate, new: &Candidate) -> String {
+    let mut text = overall_slowdown(advice, now, new);
+    if let Some(slowdown) = new.burst_slowdown()
+        && slowdown > 1.0
+    {
+        let burst = if advice.kind == Kind::Session {
+            "A cell or a command"
+        } else {
+            "A request"
+        };
+        text += &format!(
+            " {burst} that works the GPU hard may take {} times as long",
+            show_factor(slowdown)
+        );
+        if advice.reference_profile.as_ref() != Some(&now.profile) {
+            text += " as on the largest size that it has had";
         }
+        text += ".";
     }
-    by_owner
-        .into_iter()
-        .map(|(owner, decided_workloads)| (owner, write(owner, &decided_workloads, period)))
-        .collect()
+    text
 }
 
-pub(crate) fn as_text(parts: &[Part]) -> String {
-    let text = |part: &Part| match part {
-        Part::Heading(text) => format!("{text}\n{}\n", "-".repeat(text.chars().count().min(72))),
-        Part::Text(text) => format!("{text}\n"),
-        Part::List(items) => format!("{}\n", items.join("\n")),
-        Part::Line(text) => format!("    {}\n", text.replace('\n', "\n    ")),
-    };
-    parts.iter().map(text).join("\n")
+fn overall_slowdown(advice: &Advice, now: &Candidate, new: &Candidate) -> String {
+    if advice.metric == Metric::DurationS {
+        return format!(
+            "A run takes about {} today. It should then take about {}, and rarely more than {}.",
+            show_duration(now.estimate),
+            show_duration(new.estimate),
+            show_duration(new.bound_for_target)
+        );
+    }
+    let percent_longer = |slowdown: f64| (100.0 * (slowdown / now.slowdown - 1.0)).max(0.0).round();
+    let expected = percent_longer(new.slowdown);
+    let worst = percent_longer(new.slowdown_bound);
+    if worst == 0.0 {
+        "Over all, its work should take no longer.".into()
+    } else if expected == 0.0 {
+        format!("Over all, its work should take no longer, and rarely over {worst}% longer.")
+    } else {
+        format!(
+            "Over all, its work should take about {expected}% longer, and rarely more than {worst}%."
+        )
+    }
 }

@@ -5,7 +5,7 @@
 use std::{collections::BTreeMap, ops::Range};
 
 use crate::{
-    decision::{RECENT_MS, limits::Waited, room::Arrival},
+    decision::{RECENT_MS, closures::Waited, room::Arrival},
     model::{
         Period,
         period::DAY_MS,

@@ -1,19 +1,22 @@
-//! What a recommendation's JSON says of each size, and of sharing one.
+//! What is shown of each size, and of sharing one. It does not know which size the Action names.
 
 use serde::Serialize;
 
+use super::words::gives_up;
 use crate::{
-    model::{Sharing, request::Request},
-    tuning::{
-        advice::{self, LlmOnProfile},
-        codes::{Basis, Memory},
+    model::{
+        Sharing,
+        codes::{Basis, Memory, Metric},
+        request::Request,
     },
+    tuning::advice::{Advice, Candidate, LlmOnProfile, SharingAdvice},
 };
 
 /// One profile, as it would serve a workload.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
+#[schema(as = Candidate)]
 #[non_exhaustive]
-pub struct Candidate {
+pub struct ShownCandidate {
     /// The profile's name.
     pub profile: String,
     /// The expected figure.
@@ -43,8 +46,8 @@ pub struct Candidate {
     llm: Option<LlmOnProfile>,
 }
 
-impl Candidate {
-    pub(super) fn of(size: &advice::Candidate) -> Self {
+impl ShownCandidate {
+    pub(super) fn of(size: &Candidate) -> Self {
         Self {
             profile: size.profile.to_string(),
             estimate: size.estimate,
@@ -67,7 +70,8 @@ impl Candidate {
 
 /// How many copies could share one instance within the target and the memory.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
-pub(super) struct SharingAdvice {
+#[schema(as = SharingAdvice)]
+pub(super) struct ShownSharing {
     sharing: Sharing,
     profile: String,
     copies: u32,
@@ -80,16 +84,76 @@ pub(super) struct SharingAdvice {
     requests: Vec<Request>,
 }
 
-impl SharingAdvice {
-    pub fn of(way: &advice::SharingAdvice) -> Self {
+impl ShownSharing {
+    pub fn of(way: &SharingAdvice) -> Self {
         Self {
             sharing: way.sharing,
             profile: way.profile.to_string(),
             copies: way.copies,
             measured: way.measured,
             allowed: way.allowed,
-            gives_up: way.gives_up(),
+            gives_up: gives_up(way.sharing),
             requests: way.requests(),
+        }
+    }
+}
+
+/// `4h56m (≤ 7h05m)`
+pub(crate) fn with_bound(metric: Metric, estimate: f64, bound: f64) -> String {
+    format!(
+        "{} ({} {})",
+        metric.show(estimate),
+        metric.side(),
+        metric.show(bound)
+    )
+}
+
+/// The advised batch size and sharing. None for the default setting, or a workload that cannot be sized.
+pub(crate) fn setting(advice: &Advice) -> Option<String> {
+    let text = advice.setting?.to_string();
+    if text.is_empty() { None } else { Some(text) }
+}
+
+/// Whether a size will do and, if not, the sort of obstacle.
+pub(crate) fn will_do(slice: &Candidate) -> &'static str {
+    if slice.qualifies {
+        "yes"
+    } else if slice.memory == Memory::TooSmall {
+        "no: too little memory"
+    } else if !slice.likely_meets_target {
+        "no: too slow"
+    } else if !slice.meets_target {
+        "no: may be too slow"
+    } else if slice.memory == Memory::Unknown {
+        "no: memory not known"
+    } else {
+        "no: ruled out"
+    }
+}
+
+/// The cells of a table for an LLM server on one profile. A figure that is not known is a dash.
+pub(crate) struct LlmCells {
+    pub cache_tokens: String,
+    pub needed_tokens: String,
+    pub first_token: String,
+    pub between_tokens: String,
+}
+
+impl LlmCells {
+    pub fn of(server: &LlmOnProfile) -> Self {
+        let tokens =
+            |tokens: Option<f64>| tokens.map_or("-".into(), |tokens| format!("{tokens:.0}"));
+        let time = |estimate_ms: Option<f64>, bound_ms: Option<f64>| match (estimate_ms, bound_ms) {
+            (Some(estimate_ms), Some(bound_ms)) => {
+                with_bound(Metric::LatencyMs, estimate_ms, bound_ms)
+            }
+            _ => "-".into(),
+        };
+        Self {
+            cache_tokens: tokens(server.cache_tokens),
+            needed_tokens: tokens(server.needed_tokens()),
+            first_token: time(server.first_token_ms, server.first_token_bound_ms),
+            between_tokens: time(server.between_tokens_ms, server.between_tokens_bound_ms),
         }
     }
 }

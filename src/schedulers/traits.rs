@@ -8,7 +8,7 @@ use crate::{
     formats::{SourceContext, cells::Fault, conventions::SiteNames, json::Record, table::Source},
     hardware::Profile,
     model::{
-        Run, Site,
+        Reason, Run, Site,
         plan::Plan,
         policy::{Installation, Policy, PolicyEntry},
         request::{Ask, Request},
@@ -124,7 +124,7 @@ pub(crate) trait PolicyLanguage {
     fn expected_space(&self, workload: &str) -> usize;
 
     /// The space that an entry takes, or why no policy can hold it.
-    fn space_of(&self, entry: &PolicyEntry) -> Result<usize, &'static str>;
+    fn space_of(&self, entry: &PolicyEntry) -> Result<usize, Reason>;
 
     fn write(&self, policy: &Policy, site: &Site, installation: &Installation) -> String;
 }

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use crate::{
     model::{Site, period::HOUR, plan::Plan},
     prometheus::page::{Family, Metrics, labels},
+    report::{action::by_importance, reasons::main_reason},
     tuning::codes::Metric,
     usage::DecidedWorkload,
 };
@@ -82,17 +83,6 @@ const PLAN_LAYOUT: Family = Family::gauge(
     "A GPU's layout today and in the proposal",
 );
 
-/// The code of the reason for the Action or, if that has none, for the size. Empty if neither has one.
-fn reason_code(decided: &DecidedWorkload) -> &'static str {
-    if let Some(reason) = decided.action_reason() {
-        return reason.code;
-    }
-    decided
-        .advice()
-        .main_reason()
-        .map_or("", |reason| reason.code)
-}
-
 /// The lowest of a workload's limits on `metric`. None if it has no such target.
 fn tightest_limit(decided: &DecidedWorkload, metric: Metric) -> Option<f64> {
     let targets = decided.advice().targets.iter();
@@ -104,7 +94,10 @@ fn tightest_limit(decided: &DecidedWorkload, metric: Metric) -> Option<f64> {
 
 fn add_workload(page: &mut Metrics, decided: &DecidedWorkload) {
     let advice = decided.advice();
-    let advised = decided.candidate();
+    let advised = decided
+        .action
+        .profile
+        .and_then(|profile| decided.sized.candidate(profile));
     let named = labels(
         &[],
         &[("workload", &advice.workload), ("gpu_model", &advice.gpu)],
@@ -118,7 +111,10 @@ fn add_workload(page: &mut Metrics, decided: &DecidedWorkload) {
         ),
         ("verdict", advice.verdict.name()),
         ("basis", advised.map_or("", |slice| slice.basis.name())),
-        ("reason", reason_code(decided)),
+        (
+            "reason",
+            main_reason(decided).map_or("", |reason| reason.code()),
+        ),
         ("kind", advice.kind.name()),
         ("firm", if advice.firm { "true" } else { "false" }),
     ];
@@ -143,7 +139,7 @@ fn add_workload(page: &mut Metrics, decided: &DecidedWorkload) {
     if hours.now.is_some() {
         page.add(SAVING, &named, decided.savable() * HOUR);
     }
-    page.add(SAVING_COST, &named, decided.shown_action().cost);
+    page.add(SAVING_COST, &named, decided.cost_freed());
     page.add(HELD, &named, hours.all.map(|held| held * HOUR));
     page.add(IDLE, &named, hours.idle.map(|idle| idle * HOUR));
     let last_run_at = decided.sized.demand.last_run_at;
@@ -157,7 +153,7 @@ fn add_workload(page: &mut Metrics, decided: &DecidedWorkload) {
 /// The series of at most `cap` workloads. Targets at risk come first, and then the largest savings.
 pub(super) fn workloads(all: &[DecidedWorkload], cap: usize, simulated: bool) -> Metrics {
     let mut page = Metrics::default();
-    let in_order = all.iter().sorted_by(|a, b| a.by_importance(b));
+    let in_order = all.iter().sorted_by(|a, b| by_importance(a, b));
     for decided in in_order.take(cap) {
         add_workload(&mut page, decided);
     }

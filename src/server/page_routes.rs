@@ -22,7 +22,7 @@ use crate::{
     advisor::Analysis,
     error::{Error, Result},
     pages::{self, Frame, Given, Tab, target_form::TargetForm},
-    report::{job::Job, note},
+    report::{job::ShownJob, note},
     usage::{By, Usage},
 };
 
@@ -91,7 +91,7 @@ fn start_page(server: &Server) -> HtmlReply {
 }
 
 /// The attempts of the job whose id was searched for. Empty if nothing was searched for, or no job has that id.
-fn jobs_with_id(search: Option<&str>, analysis: &Analysis) -> Vec<Job> {
+fn jobs_with_id(search: Option<&str>, analysis: &Analysis) -> Vec<ShownJob> {
     let id = search.unwrap_or_default().trim();
     if id.is_empty() {
         return Vec::new();
@@ -101,7 +101,7 @@ fn jobs_with_id(search: Option<&str>, analysis: &Analysis) -> Vec<Job> {
         .iter()
         .flat_map(|workload| workload.runs_of_job(id))
         .collect();
-    Job::all_of(&runs, &analysis.decided_workloads)
+    ShownJob::all_of(&runs, &analysis.decided_workloads)
 }
 
 /// A page's `since`, `until` and `others`, as `/usage` takes them.

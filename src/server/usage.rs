@@ -17,6 +17,7 @@ use crate::{
         query::{self, moment},
     },
     error::{Error, Result},
+    report::usage::{with_actions, write_csv},
     usage::{By, DecidedWorkload, Usage},
 };
 
@@ -69,14 +70,12 @@ pub(super) async fn usage(State(server): ServerState, raw: RawQuery) -> Result<R
     let cost = server.cost_of(&question.query);
     let reply = server.answer(cost, move |server, latest| {
         let workloads = question.decided_workloads(server, latest)?;
-        let usage = Usage::with_actions(&workloads, question.by, &latest.site);
+        let usage = with_actions(&workloads, question.by, &latest.site);
         if question.output != "csv" {
             return to_json(&usage);
         }
         let mut table = Vec::new();
-        usage
-            .write_csv(&mut table)
-            .map_err(|e| Error::io("the table", e))?;
+        write_csv(&usage, &mut table).map_err(|e| Error::io("the table", e))?;
         Ok(([(CONTENT_TYPE, "text/csv; charset=utf-8")], table).into_response())
     });
     reply.await

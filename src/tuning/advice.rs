@@ -1,14 +1,16 @@
-//! What a workload needs, whatever the site offers. Rules read its facts, and never its reasons.
-
-use std::fmt;
+//! What a workload needs, whatever the site offers. It holds facts and no sentences.
 
 use arcstr::ArcStr;
 use serde::Serialize;
 
-use super::codes::{Basis, Code, Memory, Metric, Origin, Verdict};
+use super::{
+    codes::{Basis, Memory, Metric, Verdict},
+    reasons::WorkloadReasons,
+};
+pub(crate) use crate::model::limit::Limit;
 use crate::{
     hardware::ProfileId,
-    model::{Kind, Setting, Sharing, display, request::Request, run::Reading},
+    model::{Kind, Reason, Setting, Sharing, request::Request, run::Reading},
     schedulers::requests::{self, RequestStyle},
 };
 
@@ -31,8 +33,8 @@ pub(crate) struct Advice {
     /// Smallest first.
     pub candidates: Vec<Candidate>,
     pub facts: WorkloadFacts,
-    /// Words for people, the most important first.
-    pub reasons: Vec<Reason>,
+    /// For people. Rules read `facts` instead.
+    pub reasons: WorkloadReasons,
     pub targets: Vec<Limit>,
     pub confidence: f64,
     /// The profile that slowdown is measured against.
@@ -42,7 +44,7 @@ pub(crate) struct Advice {
     pub setting: Option<Setting>,
     pub runs: usize,
     pub peak_memory_mib: Option<f64>,
-    /// How busy it keeps its current profile over all its hours: SM activity, else engine activity.
+    /// How busy the workload keeps its current profile over all its hours: SM activity, else engine activity.
     pub activity: Option<f64>,
     pub follow_up: Option<Box<FollowUp>>,
     pub service: Option<Box<Service>>,
@@ -55,54 +57,45 @@ pub(crate) struct Advice {
 pub(crate) struct WorkloadFacts {
     pub leaves_gpu_unused: bool,
     pub idleness: Option<Idleness>,
-    /// For one that is kept only because something is not known.
-    pub doubt: Option<Doubt>,
+    /// Only for a workload that keeps its size because something is not known.
+    pub open_question: Option<OpenQuestion>,
     pub shares_device: bool,
     pub takes_several_attempts: bool,
-    /// Whether one of its targets is on a metric that no run measured.
+    /// Whether one of the workload's targets is on a metric that no run measured.
     pub has_unchecked_target: bool,
     pub has_own_deadline: bool,
     pub is_llm_server: bool,
-    /// For the site's track record, if it has run on both a whole GPU and a slice.
+    /// For the site's track record, if the workload has run on both a whole GPU and a slice.
     pub overshoot: Option<f64>,
     /// With `--work`: how long one run of that size takes on the current profile.
     pub seconds_of_work: Option<f64>,
 }
 
-/// The runs that had gaps, in which they held their GPUs idle for hours.
+/// A workload's gaps: stretches of four hours or more in which a run held its GPUs idle.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Idleness {
-    /// Those whose gaps were not counted.
+    /// The runs that idled for that long, but whose source did not count their gaps.
     pub runs: usize,
+    /// How many of those runs did any work.
     pub runs_that_worked: usize,
-    /// Of the others.
+    /// The gaps that were counted, and how many of them ended in more work.
     pub gaps: u32,
     pub wakes: u32,
 }
 
-/// A smaller profile that may do, and the part of the workload's GPU time that it would free.
+/// A smaller profile that may do, once a missing reading or name is supplied.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Doubt {
-    pub missing: Missing,
+pub(crate) struct OpenQuestion {
+    /// What is missing.
+    pub reason: Reason,
     pub profile: ProfileId,
+    /// The part of the workload's GPU time that the profile would free.
     pub part_savable: f64,
-}
-
-/// What would settle a [`Doubt`].
-#[derive(Debug, Clone, Copy)]
-pub(crate) enum Missing {
-    /// It took this part of its device's memory, perhaps only because it was there.
-    MemoryInUse(f64),
-    MemoryPeak,
-    ServerMetrics,
-    ServerModel,
-    /// This part of its hours is of smaller jobs, which need a name of their own.
-    OwnName(f64),
 }
 
 /// One profile, as it would serve a workload. [`crate::Candidate`] says what its figures mean.
 ///
-/// A large site has a million of these, so an unknown figure is a [`Reading`], and what few have is boxed.
+/// A large site has a million of these, so an unknown figure is a [`Reading`], and the rare parts are boxed.
 #[derive(Debug, Clone)]
 pub(crate) struct Candidate {
     pub profile: ArcStr,
@@ -118,7 +111,8 @@ pub(crate) struct Candidate {
     pub usable_memory_mib: Reading,
     pub slowdown: f64,
     pub slowdown_bound: f64,
-
+    /// Why the profile will do, or what speaks against it most.
+    pub reason: Reason,
     /// The part of the workload's GPU time that moving here would free. Negative where it costs more.
     pub part_savable: Reading,
     pub is_a_hopeful_trial: bool,
@@ -150,13 +144,13 @@ impl Candidate {
     }
 }
 
-/// An LLM server on one profile. All but those of its current profile are estimates.
+/// An LLM server on one profile. Only the figures of its current profile are measured.
 #[derive(Debug, Clone, Copy, Default, Serialize, utoipa::ToSchema)]
 pub(crate) struct LlmOnProfile {
     pub cache_tokens: Option<f64>,
-    /// Its peak use, grown by the slowdown and the headroom.
+    /// The server's peak use of its cache, grown by the slowdown and the headroom.
     pub load_tokens: Option<f64>,
-    /// The longest request that it allows.
+    /// The longest request that the server allows.
     pub longest_tokens: Option<f64>,
     pub first_token_ms: Option<f64>,
     pub first_token_bound_ms: Option<f64>,
@@ -165,66 +159,13 @@ pub(crate) struct LlmOnProfile {
 }
 
 impl LlmOnProfile {
-    /// Its cache, what it needs, and the two times with their bounds.
-    pub(crate) fn shown(&self) -> [String; 4] {
-        let tokens =
-            |tokens: Option<f64>| tokens.map_or("-".into(), |tokens| format!("{tokens:.0}"));
-        let time = |ms: Option<f64>, bound: Option<f64>| {
-            ms.zip(bound).map_or("-".into(), |(ms, bound)| {
-                format!(
-                    "{} (≤ {})",
-                    Metric::LatencyMs.show(ms),
-                    Metric::LatencyMs.show(bound)
-                )
-            })
-        };
-        [
-            tokens(self.cache_tokens),
-            tokens(self.needed_tokens()),
-            time(self.first_token_ms, self.first_token_bound_ms),
-            time(self.between_tokens_ms, self.between_tokens_bound_ms),
-        ]
-    }
-
+    /// The larger of the load and the longest request, or whichever of them is known.
     pub(crate) fn needed_tokens(&self) -> Option<f64> {
         self.load_tokens
             .into_iter()
             .chain(self.longest_tokens)
             .reduce(f64::max)
     }
-}
-
-/// One fact behind the advice.
-#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
-#[non_exhaustive]
-pub struct Reason {
-    /// A stable name, such as `memory-too-small`.
-    pub code: &'static str,
-    /// A sentence for people. Its wording may change.
-    pub message: String,
-}
-
-impl Reason {
-    pub(crate) fn new(code: Code, message: impl Into<String>) -> Self {
-        let mut message = message.into();
-        message.shrink_to_fit();
-        Self {
-            code: code.name(),
-            message,
-        }
-    }
-}
-
-/// One limit that the advice must meet. A throughput's is a lower limit.
-#[derive(Debug, Clone, Copy, Serialize, utoipa::ToSchema)]
-#[non_exhaustive]
-pub struct Limit {
-    /// What is limited.
-    pub metric: Metric,
-    /// In the metric's unit.
-    pub limit: f64,
-    /// Who set it.
-    pub origin: Origin,
 }
 
 /// What was predicted for the current profile before the workload moved to it, and what happened.
@@ -242,7 +183,7 @@ pub(crate) struct FollowUp {
 /// The ways to serve a workload that has a throughput and a latency.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct Service {
-    /// Requests per second that its target asks of all replicas.
+    /// Requests per second that the target asks of all replicas.
     pub rate: Option<f64>,
     /// For each profile, the measured setting with the most throughput within the target.
     pub options: Vec<ServiceOption>,
@@ -250,6 +191,19 @@ pub(crate) struct Service {
     pub triton_config: Option<String>,
 }
 
+impl Service {
+    /// The one profile whose replicas take the least of a GPU. None without a rate, or if no option meets the target.
+    /// A plan can do better by mixing profiles.
+    pub(crate) fn cheapest(&self) -> Option<&ServiceOption> {
+        self.options
+            .iter()
+            .filter_map(|option| Some((option, option.gpus?)))
+            .min_by(|(_, a), (_, b)| a.total_cmp(b))
+            .map(|(option, _)| option)
+    }
+}
+
+/// One profile at one measured setting.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct ServiceOption {
     pub profile: String,
@@ -283,16 +237,6 @@ pub(crate) struct SharingAdvice {
 }
 
 impl SharingAdvice {
-    /// The isolation that is lost.
-    pub fn gives_up(&self) -> &'static str {
-        match self.sharing {
-            Sharing::Mps => {
-                "one copy's fatal fault stops them all, they compete for bandwidth, and all must be one user's"
-            }
-            Sharing::TimeSlicing => "nothing limits a copy's memory or its share of the time",
-        }
-    }
-
     pub fn requests(&self) -> Vec<Request> {
         requests::for_sharing(
             &self.profile,
@@ -327,15 +271,23 @@ impl Advice {
             .collect()
     }
 
-    pub(crate) fn may_be_vllm(&self) -> bool {
-        self.workload.to_lowercase().contains("vllm") || self.facts.is_llm_server
+    /// A service with a rate is sized by the sum of its replicas, and not job by job.
+    pub(crate) fn has_rate(&self) -> bool {
+        self.service
+            .as_ref()
+            .is_some_and(|service| service.rate.is_some())
     }
 
+    pub(crate) fn may_be_vllm(&self) -> bool {
+        is_named_like_vllm(&self.workload) || self.facts.is_llm_server
+    }
+
+    /// Whether the workload may miss a target or be killed on its current profile.
     pub(crate) fn is_at_risk(&self) -> bool {
         matches!(self.verdict, Verdict::Grow | Verdict::NoFit)
     }
 
-    /// Whether a slower device would make its runs no longer.
+    /// Whether the workload's runs last as long on a slower device.
     pub(crate) fn has_fixed_length(&self) -> bool {
         self.kind.is_open_ended() || self.facts.leaves_gpu_unused
     }
@@ -354,55 +306,31 @@ impl Advice {
         }
     }
 
-    /// The target that a profile comes closest to missing.
-    pub(crate) fn deciding_target(&self, on: Option<&Candidate>) -> Option<&Limit> {
-        let excess = |limit: &Limit| match on {
-            Some(on) if limit.metric == Metric::Slowdown => limit.excess(on.slowdown_bound),
-            Some(on) if limit.metric == Metric::BurstSlowdown => {
-                limit.excess(on.burst_slowdown().unwrap_or(0.0))
-            }
-            Some(on) if limit.metric == self.metric => limit.excess(on.bound_for_target),
-            _ => 0.0,
+    /// The target that a profile comes closest to missing. Without a profile, or among equals, the first target.
+    pub(crate) fn deciding_target(&self, slice: Option<&Candidate>) -> Option<&Limit> {
+        let Some(slice) = slice else {
+            return self.targets.first();
         };
         self.targets
             .iter()
             .rev()
-            .max_by(|a, b| excess(a).total_cmp(&excess(b)))
-    }
-}
-
-impl Metric {
-    pub(crate) fn show(self, value: f64) -> String {
-        match self {
-            Self::DurationS => display::show_duration(value),
-            Self::Throughput => format!("{}/s", display::show_number(value)),
-            Self::LatencyMs => format!("{}ms", display::show_number(value)),
-            Self::Slowdown => format!("{}x", display::show_number(value)),
-            Self::BurstSlowdown => format!("{}x in bursts", display::show_number(value)),
-        }
+            .max_by(|a, b| self.excess(a, slice).total_cmp(&self.excess(b, slice)))
     }
 
-    pub(crate) fn is_ratio(self) -> bool {
-        matches!(self, Self::Slowdown | Self::BurstSlowdown)
-    }
-
-    /// The sign that stands before a bound.
-    pub(crate) fn side(self) -> char {
-        if self == Self::Throughput {
-            '≥'
+    /// How far a profile's bound is over a limit. 0 if the candidate has no figure in the limit's unit.
+    fn excess(&self, limit: &Limit, slice: &Candidate) -> f64 {
+        if limit.metric == Metric::Slowdown {
+            limit.excess(slice.slowdown_bound)
+        } else if limit.metric == Metric::BurstSlowdown {
+            limit.excess(slice.burst_slowdown().unwrap_or(0.0))
+        } else if limit.metric == self.metric {
+            limit.excess(slice.bound_for_target)
         } else {
-            '≤'
+            0.0
         }
     }
 }
 
-impl fmt::Display for Limit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{} ({})",
-            self.metric.show(self.limit),
-            self.origin.name().replace('_', " ")
-        )
-    }
+pub(super) fn is_named_like_vllm(workload: &str) -> bool {
+    workload.to_lowercase().contains("vllm")
 }

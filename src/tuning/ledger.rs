@@ -1,11 +1,16 @@
 //! Which runs the advice is about, and what an earlier move has freed.
 //! It knows nothing of hours or periods: `usage` counts those.
 
+use itertools::Itertools;
+
 use super::{advice::Advice, evidence::current::DeployedFilter, workload::has_other_tenants};
 use crate::{
     hardware::{Gpu, Size},
     model::{Outcome, Run, Setting},
 };
+
+/// So many runs in a row on a slice are no longer chance. It is a judgement.
+const STAYED_RUNS: usize = 5;
 
 /// Of the `recorded` runs, those that advice is about: deployed on one device of the current size, at the current setting.
 pub(super) fn advised_runs<'r>(
@@ -59,6 +64,8 @@ pub(crate) struct AdvisedRuns<'a> {
     filter: Option<AdvisedFilter<'a>>,
     /// The start of the first real run on the profile that slowdown is measured against. None if no such run is dated.
     first_on_reference: Option<i64>,
+    /// The owner's runs on less that started after this are a move. None if the owner is not known to have moved.
+    moved_by_owner_after: Option<i64>,
 }
 
 impl<'a> AdvisedRuns<'a> {
@@ -71,6 +78,7 @@ impl<'a> AdvisedRuns<'a> {
             advice,
             filter,
             first_on_reference: first_start_on_reference(advice, recorded),
+            moved_by_owner_after: moved_by_owner_after(advice, recorded),
         }
     }
 
@@ -83,9 +91,12 @@ impl<'a> AdvisedRuns<'a> {
     }
 
     /// The hours that a run freed by having less than its workload once had, as a multiple of those that it held.
-    /// None for a trial, an undated run, and a run that is not on less than an earlier one.
+    /// None for a trial, an undated run, a run that is not on less than an earlier one, and one that got less by chance.
     pub fn saved_part(&self, run: &Run) -> Option<f64> {
         if run.is_trial() || run.started_at? <= self.first_on_reference? {
+            return None;
+        }
+        if run.policy.is_none() && run.started_at? <= self.moved_by_owner_after? {
             return None;
         }
         let advice = self.advice;
@@ -115,4 +126,42 @@ fn first_start_on_reference(advice: &Advice, recorded: &[&Run]) -> Option<i64> {
         .filter(|run| run.profile == reference && !run.is_trial())
         .filter_map(|run| run.started_at)
         .min()
+}
+
+/// The time after which the owner's own runs on less are a move, and not a request for any GPU that happened to get a
+/// slice. The records do not say what a job asked for, but such jobs go back and forth.
+///
+/// So once a workload has gone back to its reference profile without a failure, its runs on less count only after it
+/// has stayed there for [`STAYED_RUNS`]. None if it has not.
+fn moved_by_owner_after(advice: &Advice, recorded: &[&Run]) -> Option<i64> {
+    let reference = advice.candidate(advice.reference_profile.as_deref()?)?;
+    if recorded.iter().all(|run| run.profile == reference.profile) {
+        return None;
+    }
+    let owners_runs = recorded
+        .iter()
+        .filter(|run| run.policy.is_none() && !run.is_trial())
+        .filter_map(|run| Some((run.started_at?, *run)))
+        .sorted_unstable_by_key(|(started_at, run)| (*started_at, &run.profile, run.outcome));
+
+    let mut went_back_at = None;
+    let mut runs_since = 0;
+    let mut worked_on_less = false;
+    for (started_at, run) in owners_runs {
+        let Some(slice) = advice.candidate(&run.profile) else {
+            continue;
+        };
+        if slice.share < reference.share {
+            worked_on_less = run.outcome.did_work() && run.outcome != Outcome::Timeout;
+            runs_since += 1;
+        } else if worked_on_less {
+            went_back_at = Some(started_at);
+            runs_since = 0;
+        }
+    }
+    match went_back_at {
+        None => Some(i64::MIN),
+        Some(time) if runs_since >= STAYED_RUNS => Some(time),
+        Some(_) => None,
+    }
 }

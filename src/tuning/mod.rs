@@ -1,21 +1,21 @@
-//! Turns a workload's runs and target into advice. It knows nothing of the site, a period or the clock. No I/O.
+//! Turns a workload's runs and target into advice. It knows nothing of the site, a period, the clock or wording. No I/O.
 //!
 //! The folders are the steps, in the order `workload`, `evidence`, `forecast`, `memory`, `assessment`, `reasons`.
 
 pub(crate) mod advice;
 pub(crate) mod assessment;
 pub(crate) mod backtest;
-pub(crate) mod codes;
-mod doubts;
 mod evidence;
+mod follow_up;
 mod forecast;
 mod ledger;
 mod lists;
 mod memory;
 mod noise;
+mod open_questions;
 #[cfg(test)]
 mod properties;
-mod reasons;
+pub(crate) mod reasons;
 #[cfg(test)]
 mod tests;
 mod tuner;
@@ -36,6 +36,7 @@ pub(crate) use lists::Sorted;
 pub(crate) use noise::tidy;
 pub(crate) use tuner::Tuner;
 
+pub(crate) use crate::model::codes;
 use crate::model::{Run, Setting, Sharing, Target};
 
 /// How the question was asked.
@@ -59,23 +60,21 @@ pub(crate) struct SizingOptions {
     pub fails_up_to: Option<crate::hardware::Size>,
     /// Whether the fleet has several GPU models.
     pub is_mixed_fleet: bool,
-    /// By the site's [`TrackRecord`] on this GPU model.
+    /// How far bounds from counters are widened, by the site's [`TrackRecord`] on this GPU model.
     pub widening: f64,
 }
 
 impl Default for SizingOptions {
     fn default() -> Self {
-        let (target, profiles, allow_sharing) = Default::default();
         Self {
-            target,
+            target: Target::default(),
             target_is_specific: false,
             work: None,
             confidence: 0.9,
             headroom: 0.1,
-            profiles,
-            allow_sharing,
+            profiles: Vec::new(),
+            allow_sharing: Vec::new(),
             among_neighbours: false,
-
             fails_up_to: None,
             is_mixed_fleet: false,
             widening: 0.0,
@@ -83,6 +82,7 @@ impl Default for SizingOptions {
     }
 }
 
+/// Groups runs by their batch size and sharing, since each setting has its own curve.
 pub(crate) fn by_setting<'a>(runs: &[&'a Run]) -> BTreeMap<Setting, Vec<&'a Run>> {
     let mut groups: BTreeMap<_, Vec<&Run>> = BTreeMap::new();
     for alike in runs.chunk_by(|a, b| a.setting() == b.setting()) {

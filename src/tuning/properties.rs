@@ -143,7 +143,7 @@ proptest! {
     fn estimates_are_sound(runs in any_history(), metric in any_metric()) {
         const ROUNDING: f64 = 1e-8;
         let advice = advise(&runs, metric, 2.0, 0.9);
-        prop_assert!(!advice.reasons.is_empty());
+        prop_assert!(!super::tests::reasons_of(&advice).is_empty());
         prop_assert_eq!(advice.candidates.is_empty(), advice.verdict == Verdict::Unsizable);
 
         let log_time = |figure: f64| advice.metric.to_log(figure);

@@ -1,4 +1,4 @@
-//! Takes one workload through the steps, and puts its advice together.
+//! Takes one workload through the steps, and puts its advice together. The rules themselves are in the steps' folders.
 
 use std::sync::Arc;
 
@@ -6,27 +6,30 @@ use itertools::Itertools;
 
 use super::{
     Prior, SizingOptions,
-    advice::{Advice, FollowUp, Reason, Service, SharingAdvice, WorkloadFacts},
-    assessment::{Assessment, choice::Choice, serving, sharing::Sharer},
+    advice::{Advice, Service, SharingAdvice, WorkloadFacts},
+    assessment::{
+        Assessment, candidate,
+        choice::{self, ChosenProfile},
+        firmness, savings, serving,
+        sharing::SharedProfile,
+    },
     by_setting,
-    codes::{Code, Metric, Verdict},
+    codes::{Metric, Verdict},
     evidence::{
         Evidence,
         current::{current_setting, current_use, deployed, prevailing},
+        load::preferring_own_activity,
     },
+    follow_up,
     forecast::curve::Curves,
-    reasons::settings,
+    open_questions,
+    reasons::{self, WorkloadReasons},
+    workload::{Traits, Workload, idleness},
 };
 use crate::{
     hardware::{FULL, Gpu, ProfileId, SHARD},
-    model::{Kind, Outcome, Run, Setting, Sharing, Target},
+    model::{Kind, Outcome, Reason, Run, Setting, Sharing, Target},
     schedulers::{Scheduler, requests::RequestStyle},
-    tuning::{
-        assessment::savings,
-        evidence::load::preferring_own_activity,
-        reasons::cost,
-        workload::{Traits, Workload, idleness},
-    },
 };
 
 /// Sizes workloads on one GPU model.
@@ -51,96 +54,56 @@ impl Tuner {
         options: &SizingOptions,
     ) -> Advice {
         let workload = Workload::new(&self.gpu, recorded, from_file);
-        let (runs, traits) = (&workload.runs(), workload.traits);
+        let runs = &workload.runs();
+        let traits = workload.traits;
         let held = current_use(&self.gpu, runs);
-        let blank = self.without_advice(
-            recorded,
-            runs,
-            held.map_or(FULL, |held| held.profile),
-            traits,
-            options,
-        );
-        let unsizable = |reason: Reason, blank: Advice| {
-            let reasons = cost::waste(&blank.facts)
-                .into_iter()
-                .chain([reason])
-                .collect();
-            Advice { reasons, ..blank }
+        let current_profile = held.map_or(FULL, |held| held.profile);
+        let mut advice = self.unsized_advice(recorded, runs, current_profile, traits, options);
+
+        let (setting, current) = match current_setting(&self.gpu, runs, held) {
+            Ok(in_use) => in_use,
+            Err(reason) => return unsizable(advice, reason),
         };
-        let (setting, current) = match current_setting(&self.gpu, runs, held)
-            .and_then(|current| sizable(traits.kind).map(|()| current))
-        {
-            Ok(current) => current,
-            Err(reason) => return unsizable(reason, blank),
-        };
+        if let Some(reason) = unsizable_kind(traits.kind) {
+            return unsizable(advice, reason);
+        }
         let evidence = self.evidence_by_setting(runs, current, traits);
         let all = evidence
             .iter()
             .map(|evidence| Assessment::new(evidence, &self.curves, from_file, options))
             .collect_vec();
 
-        // The site's track record must not depend on the bounds that it widens, so the setting in use stands for all.
-        let in_use = all
-            .iter()
-            .find(|assessment| assessment.evidence.setting == setting);
-        let overshoot = in_use.and_then(|assessment| assessment.speed.overshoot);
-
+        // A service with a rate is advised the setting of its cheapest replicas, and any other workload its own.
         let rate = from_file.and_then(|target| target.rate);
-        let service = (rate.is_some() || all.iter().any(is_benchmarked))
-            .then(|| serving::service(&all, rate));
+        let service = service_of(&all, rate);
         let replicas = service.as_ref().and_then(Service::cheapest);
-        let setting = replicas.map_or(setting, |option| option.setting);
-        let Some(assessed) = all
-            .iter()
-            .find(|assessment| assessment.evidence.setting == setting)
+        let Some(assessed) = at_setting(&all, replicas.map_or(setting, |option| option.setting))
         else {
-            return blank;
+            return advice;
+        };
+        let profile_of_replicas = replicas.and_then(|option| self.gpu.id(&option.profile));
+        advice = match self.choose(assessed, rate, profile_of_replicas) {
+            Ok(chosen) => self.sized_advice(assessed, chosen, from_file, advice),
+            Err(reason) => unsizable(advice, reason),
         };
 
-        let choice = match (
-            replicas.and_then(|option| self.gpu.id(&option.profile)),
-            self.cannot_size(assessed),
-        ) {
-            (Some(profile), _) => Ok(Choice {
-                verdict: assessed.verdict(profile),
-                profile: Some(profile),
-            }),
-            (None, Some(reason)) => Err(reason),
-            (None, None) if rate.is_some() => Ok(Choice {
-                verdict: Verdict::NoFit,
-                profile: None,
-            }),
-            (None, None) => Ok(assessed.choose()),
-        };
-        let mut advice = match choice {
-            Ok(choice) => self.advise(assessed, choice, from_file, blank),
-            Err(reason) => unsizable(reason, blank),
-        };
         let is_llm_server = recorded.iter().any(|run| run.llm.is_some());
         if rate.is_none() && !traits.leaves_gpu_unused && !is_llm_server {
             advice.sharing = self.ways_to_share(&all, assessed, &advice);
         }
-        advice.service = service.map(|service| {
-            Box::new(Service {
-                triton_config: advice
-                    .setting
-                    .filter(|_| !is_llm_server)
-                    .and_then(serving::triton_config),
-                ..service
-            })
-        });
-        advice.facts.overshoot = overshoot;
-        advice.facts.doubt = self.doubt(assessed, &advice, recorded, from_file);
-        settings::add_replicas(&mut advice);
-        settings::add_sharing(&mut advice);
-        advice.reasons.shrink_to_fit();
-        advice.sharing.shrink_to_fit();
-
+        if let Some(service) = service {
+            self.add_service(&mut advice, service, is_llm_server);
+        }
+        // The site's track record must not depend on the bounds that it widens, so the setting in use stands for all.
+        advice.facts.overshoot =
+            at_setting(&all, setting).and_then(|in_use| in_use.speed.overshoot);
+        advice.facts.open_question =
+            open_questions::find(self, assessed, &advice, recorded, from_file);
         advice
     }
 
     /// What can be said of any workload, even one that cannot be sized.
-    fn without_advice(
+    fn unsized_advice(
         &self,
         recorded: &[&Run],
         runs: &[&Run],
@@ -153,34 +116,41 @@ impl Tuner {
             .copied()
             .filter(|run| run.profile == current_profile && run.outcome != Outcome::Oom)
             .collect_vec();
-        let may_be_waste = traits.kind != Kind::System;
+        let mut facts = WorkloadFacts {
+            shares_device: traits.shared_part.is_some() || current_profile == SHARD,
+            takes_several_attempts: traits.takes_several_attempts,
+            has_own_deadline: recorded.iter().any(|run| run.target_s.get().is_some()),
+            ..WorkloadFacts::default()
+        };
+        // A scheduler's own pod holds its GPU for others, which is no waste.
+        if traits.kind != Kind::System {
+            facts.leaves_gpu_unused = traits.leaves_gpu_unused;
+            facts.idleness = idleness::of(&self.gpu, recorded);
+        }
+        let mut reasons = WorkloadReasons::default();
+        if facts.leaves_gpu_unused {
+            reasons.leading.push(Reason::GpuUnused);
+        }
         Advice {
-            kind: traits.kind,
-            facts: WorkloadFacts {
-                leaves_gpu_unused: traits.leaves_gpu_unused && may_be_waste,
-                idleness: idleness::of(&self.gpu, recorded).filter(|_| may_be_waste),
-                shares_device: traits.shared_part.is_some() || current_profile == SHARD,
-                takes_several_attempts: traits.takes_several_attempts,
-                has_own_deadline: recorded.iter().any(|run| run.target_s.get().is_some()),
-                ..WorkloadFacts::default()
-            },
-            firm: false,
-            activity: savings::activity(&self.gpu, &preferring_own_activity(&on_current)),
             workload: runs
                 .first()
                 .map(|run| run.workload.clone())
                 .unwrap_or_default(),
             gpu: self.gpu.name.clone(),
-            current_profile: self
-                .gpu
-                .profile(current_profile)
-                .map_or_else(|| current_profile.into(), |known| known.name.clone()),
+            current_profile: match self.gpu.profile(current_profile) {
+                Some(known) => known.name.clone(),
+                None => current_profile.into(),
+            },
+            kind: traits.kind,
+            facts,
+            reasons,
+            firm: false,
+            activity: savings::activity(&self.gpu, &preferring_own_activity(&on_current)),
             verdict: Verdict::Unsizable,
             profile: None,
             next_trial: None,
             metric: Metric::Slowdown,
             candidates: Vec::new(),
-            reasons: Vec::new(),
             targets: Vec::new(),
             confidence: options.confidence,
             reference_profile: None,
@@ -191,7 +161,6 @@ impl Tuner {
                 .iter()
                 .filter_map(|run| run.memory_used_mib.get())
                 .reduce(f64::max),
-
             follow_up: None,
             service: None,
             sharing: Vec::new(),
@@ -210,145 +179,176 @@ impl Tuner {
             .copied()
             .filter(|run| run.outcome == Outcome::Oom)
             .collect_vec();
-        let of = |(setting, runs): (Setting, Vec<&'a Run>)| {
+        let evidence_of = |(setting, runs): (Setting, Vec<&'a Run>)| {
             Evidence::of_setting(&self.gpu, &runs, setting, current)
                 .with_related_ooms(&ooms)
                 .with_traits(traits)
         };
-        by_setting(runs).into_iter().map(of).collect()
+        by_setting(runs).into_iter().map(evidence_of).collect()
     }
 
-    fn cannot_size(&self, assessment: &Assessment) -> Option<Reason> {
+    /// The profile to advise, or why the workload cannot be sized.
+    fn choose(
+        &self,
+        assessment: &Assessment,
+        rate: Option<f64>,
+        profile_of_replicas: Option<ProfileId>,
+    ) -> Result<ChosenProfile, Reason> {
+        if let Some(profile) = profile_of_replicas {
+            return Ok(ChosenProfile {
+                verdict: assessment.verdict(profile),
+                profile: Some(profile),
+            });
+        }
         if !self.gpu.has_mig() {
-            let message = format!(
-                "{} has no MIG, or is not in the catalog (see --catalog)",
-                self.gpu.name
-            );
-            Some(Reason::new(Code::NoMig, message))
-        } else if assessment
+            return Err(Reason::NoMig);
+        }
+        if assessment
             .evidence
             .all()
             .all(|run| run.outcome == Outcome::Failed)
         {
-            Some(Reason::new(
-                Code::NoUsableRun,
-                "every run failed, and a crash says nothing of speed",
-            ))
-        } else if assessment.options.work.is_some() && !assessment.speed.per_work {
-            Some(Reason::new(
-                Code::WorkUnknown,
-                "--work needs runs that have `work` and a duration, or a throughput",
-            ))
-        } else {
-            None
+            return Err(Reason::EveryRunFailed);
         }
+        if assessment.options.work.is_some() && !assessment.speed.per_work {
+            return Err(Reason::WorkUnknown);
+        }
+        if rate.is_some() {
+            return Ok(ChosenProfile {
+                verdict: Verdict::NoFit,
+                profile: None,
+            });
+        }
+        Ok(choice::choose(assessment))
     }
 
-    fn advise(
+    /// Adds to `so_far` all that follows from an assessment and its chosen profile.
+    fn sized_advice(
         &self,
         assessment: &Assessment,
-        choice: Choice,
+        chosen: ChosenProfile,
         from_file: Option<&Target>,
-        blank: Advice,
+        so_far: Advice,
     ) -> Advice {
-        let (evidence, advised) = (assessment.evidence, choice.advised());
+        let evidence = assessment.evidence;
         let name = |profile: ProfileId| self.gpu[profile].name.clone();
-        let mut advice = Advice {
-            verdict: choice.verdict,
-            profile: choice.profile.map(name),
-            next_trial: assessment.next_trial(choice).map(name),
+        let cheapest = chosen
+            .advised()
+            .and_then(|advised| choice::cheaper_than(assessment, advised));
+        let not_firm = firmness::reason_not_firm(assessment, chosen);
+        Advice {
+            verdict: chosen.verdict,
+            profile: chosen.profile.map(name),
+            next_trial: choice::next_trial(assessment, chosen).map(name),
             metric: assessment.metric(),
             candidates: assessment
                 .profiles()
-                .map(|profile| assessment.candidate(profile))
+                .map(|profile| candidate::of(assessment, profile))
                 .collect(),
             targets: assessment.targets.limits.clone(),
             reference_profile: Some(self.gpu[evidence.reference].name.clone()),
-            cheapest_profile: advised
-                .and_then(|advised| assessment.cheaper_than(advised))
-                .map(name),
+            cheapest_profile: cheapest.map(name),
             setting: Some(evidence.setting),
             peak_memory_mib: assessment.memory.peak_mib,
-
-            firm: assessment.is_firm(choice),
-            follow_up: self.follow_up(assessment, from_file).map(Box::new),
+            firm: not_firm.is_none(),
+            follow_up: follow_up::of(assessment, &self.curves, from_file).map(Box::new),
             facts: WorkloadFacts {
                 has_unchecked_target: !assessment.targets.unmeasurable.is_empty(),
                 is_llm_server: assessment.llm.is_some(),
-                seconds_of_work: assessment.seconds_of_work(),
-                ..blank.facts
+                seconds_of_work: savings::seconds_of_work(assessment),
+                ..so_far.facts
             },
-            ..blank
-        };
-        advice.reasons = assessment.reasons(&advice, choice);
-        advice
+            reasons: WorkloadReasons::of(assessment, so_far.reasons.leading, not_firm),
+            ..so_far
+        }
     }
 
-    /// On the advised profile or, where there is no MIG, on the whole GPU.
+    /// How copies could share the advised profile or, where there is no MIG, the whole GPU.
     fn ways_to_share(
         &self,
         all: &[Assessment],
         assessed: &Assessment,
         advice: &Advice,
     ) -> Vec<SharingAdvice> {
-        let profile = match &advice.profile {
-            _ if !self.gpu.has_mig() => Some(assessed.evidence.current),
-            Some(advised) if advice.verdict != Verdict::NoFit => self.gpu.id(advised),
-            _ => None,
+        let profile = if !self.gpu.has_mig() {
+            Some(assessed.evidence.current)
+        } else if advice.verdict == Verdict::NoFit {
+            None
+        } else {
+            advice
+                .profile
+                .as_deref()
+                .and_then(|advised| self.gpu.id(advised))
         };
         let Some(profile) = profile else {
             return Vec::new();
         };
-        let sharer = Sharer {
+        let shared = SharedProfile {
             all,
             current: assessed,
             profile,
         };
-        [Sharing::Mps, Sharing::TimeSlicing]
+        let mut ways = [Sharing::Mps, Sharing::TimeSlicing]
             .into_iter()
-            .filter_map(|sharing| sharer.advice(sharing))
-            .collect()
+            .filter_map(|sharing| shared.advice(sharing))
+            .collect_vec();
+        ways.shrink_to_fit();
+        ways
     }
 
-    /// Replays the advice from the runs before the workload came to its current size.
-    fn follow_up(&self, now: &Assessment, from_file: Option<&Target>) -> Option<FollowUp> {
-        let (evidence, current) = (now.evidence, now.evidence.current);
-        let here = evidence.runs[evidence.current_size()]
-            .iter()
-            .filter(|run| !run.is_trial());
-        let arrived = here.map(|run| run.started_at).min()??;
-        let (before, since): (Vec<_>, Vec<_>) = evidence
-            .all()
-            .partition(|run| run.started_at < Some(arrived));
-        let stayed = since
-            .iter()
-            .all(|run| run.is_trial() || run.profile == self.gpu[current].name);
-        let past = Evidence::gather(&self.gpu, &before)
-            .ok()?
-            .with_traits(evidence.traits);
-        if !stayed || past.current == current {
-            return None;
+    fn add_service(&self, advice: &mut Advice, mut service: Service, is_llm_server: bool) {
+        if !is_llm_server {
+            service.triton_config = advice.setting.and_then(serving::triton_config);
         }
-        let (then, metric) = (
-            Assessment::new(&past, &self.curves, from_file, now.options),
-            now.metric(),
-        );
-        let (predicted, actual) = (
-            then.estimate(metric, current)?,
-            now.measured(metric, current)?,
-        );
-        Some(FollowUp {
-            moved_from: self.gpu[past.current].name.to_string(),
-            was_advised: then.choose().profile == Some(current),
-            metric,
-            predicted: metric.of_log(predicted.median),
-            bound: metric.of_log(predicted.bound),
-            actual: metric.of_log(actual.median),
-            within_bound: actual.median <= predicted.bound,
-        })
+        // A service with a rate is sized by the sum of its replicas, so all that compares one instance with another goes.
+        if service.rate.is_some() {
+            let replicas = reasons::replicas(&self.gpu, &service).unwrap_or(Reason::NoSettingFits);
+            advice.reasons.leading.insert(0, replicas);
+            advice.cheapest_profile = None;
+            for candidate in &mut advice.candidates {
+                candidate.part_savable = None.into();
+            }
+        }
+        advice.service = Some(Box::new(service));
     }
 }
 
+fn unsizable(mut advice: Advice, reason: Reason) -> Advice {
+    advice.reasons.leading.push(reason);
+    advice
+}
+
+fn unsizable_kind(kind: Kind) -> Option<Reason> {
+    match kind {
+        Kind::Distributed => Some(Reason::PodsWorkTogether),
+        Kind::System => Some(Reason::SystemPod),
+        Kind::Batch | Kind::Session | Kind::Service => None,
+    }
+}
+
+fn at_setting<'all, 'a>(
+    all: &'all [Assessment<'a>],
+    setting: Setting,
+) -> Option<&'all Assessment<'a>> {
+    all.iter()
+        .find(|assessment| assessment.evidence.setting == setting)
+}
+
+/// The ways to serve the workload. None unless it has a rate to serve, or was benchmarked as a service.
+fn service_of(all: &[Assessment], rate: Option<f64>) -> Option<Service> {
+    if rate.is_none() && !all.iter().any(is_benchmarked) {
+        return None;
+    }
+    Some(serving::service(all, rate))
+}
+
+/// Whether a setting has both a throughput and a latency, as a service's benchmark does.
+fn is_benchmarked(assessment: &Assessment) -> bool {
+    assessment.speed.of(Metric::Throughput).is_some()
+        && assessment.speed.of(Metric::LatencyMs).is_some()
+}
+
+/// The scheduler and the number of devices that the workload's latest jobs used. Without a run on one GPU, one device.
 fn request_style(runs: &[&Run], options: &SizingOptions) -> RequestStyle {
     let mut in_use = deployed(runs);
     let scheduler = prevailing(&in_use, |run| run.scheduler.as_deref())
@@ -360,24 +360,4 @@ fn request_style(runs: &[&Run], options: &SizingOptions) -> RequestStyle {
         count: prevailing(&in_use, Run::devices).unwrap_or(1),
         names_model: options.is_mixed_fleet,
     }
-}
-
-fn sizable(kind: Kind) -> Result<(), Reason> {
-    match kind {
-        Kind::Distributed => Err(Reason::new(
-            Code::SeveralGpus,
-            "its pods work together, and MIG instances cannot",
-        )),
-        Kind::System => Err(Reason::new(
-            Code::SystemPod,
-            "it is a scheduler's or a driver's own pod, and holds the GPU for others",
-        )),
-        _ => Ok(()),
-    }
-}
-
-/// Whether it has both a throughput and a latency, as a service's benchmark does.
-fn is_benchmarked(assessment: &Assessment) -> bool {
-    assessment.speed.of(Metric::Throughput).is_some()
-        && assessment.speed.of(Metric::LatencyMs).is_some()
 }

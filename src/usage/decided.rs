@@ -1,4 +1,4 @@
-//! One workload's Action, with its hours in one period.
+//! One workload's Action, with its hours in one period. It has no sentences.
 
 use std::sync::Arc;
 
@@ -7,11 +7,11 @@ use crate::{
     decision::{Action, SizedWorkload},
     model::{
         Period, Site,
-        action::{ListedAction, ShownAction},
+        action::{ActionKind, ListedAction, ShownAction},
         hours::HoursHeld,
         prices::Prices,
     },
-    tuning::{Advice, tidy},
+    tuning::{Advice, advice::OpenQuestion, tidy},
 };
 
 const UNKNOWN: &str = "(unknown)";
@@ -49,17 +49,32 @@ impl DecidedWorkload {
         &self.sized.advice
     }
 
+    pub fn is_of(&self, workload: &str, gpu: &str) -> bool {
+        self.advice().workload == workload && self.advice().gpu == gpu
+    }
+
+    /// The missing reading or name that the Action is about. None for any Action but such a `measure`.
+    pub fn open_question(&self) -> Option<OpenQuestion> {
+        if self.action.kind != ActionKind::Measure
+            || self.action.why.is_some()
+            || self.action.ask.is_some()
+        {
+            return None;
+        }
+        self.advice().facts.open_question
+    }
+
     /// The GPU-hours that the Action would have freed. None if they are not known, or the Action is not for saving.
     pub fn freed(&self) -> Option<f64> {
         self.action.frees?.of(self.hours).map(tidy)
     }
 
-    /// The same, with 0 for None.
+    /// The GPU-hours that the Action would have freed, or 0 if there are none or they are not known.
     pub fn savable(&self) -> f64 {
         self.freed().unwrap_or(0.0)
     }
 
-    /// The price of one of the workload's GPU-hours.
+    /// The price of one of the workload's GPU-hours. None if its GPU model has no price.
     pub fn price(&self) -> Option<f64> {
         self.prices.of(&self.advice().gpu)
     }
@@ -70,6 +85,7 @@ impl DecidedWorkload {
         self.period.has_limits() && !has_hours && self.spans.uncounted(self.period) == 0
     }
 
+    /// The group that some hours fall under. Runs that name no owner belong to the start of the workload's name.
     fn name_of<'a>(&'a self, holder: &'a Holder, by: By) -> &'a str {
         let advice = self.advice();
         let name = match by {
@@ -92,14 +108,17 @@ impl DecidedWorkload {
         each.map(move |(holder, hours)| (self.name_of(holder, by), hours.under(self.action.frees)))
     }
 
+    /// The money that the Action would have freed. None without its hours or a price.
+    pub fn cost_freed(&self) -> Option<f64> {
+        Some(tidy(self.freed()? * self.price()?))
+    }
+
+    /// The Action as JSON gives it, without the words on what to do.
     pub fn shown_action(&self) -> ShownAction {
-        let gpu_hours = self.freed();
         ShownAction {
             action: self.action.kind,
-            gpu_hours,
-            cost: gpu_hours
-                .zip(self.price())
-                .map(|(hours, price)| tidy(hours * price)),
+            gpu_hours: self.freed(),
+            cost: self.cost_freed(),
             ask_for: self
                 .action
                 .ask

@@ -19,8 +19,20 @@ use crate::{
 };
 
 /// What hours are grouped by.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, utoipa::ToSchema)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Serialize,
+    utoipa::ToSchema,
+    strum::IntoStaticStr,
+    strum::EnumString,
+    strum::VariantArray,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 pub(crate) enum By {
     #[default]
     Owner,
@@ -32,31 +44,13 @@ pub(crate) enum By {
 }
 
 impl By {
-    pub const ALL: [Self; 6] = [
-        Self::Owner,
-        Self::Team,
-        Self::Workload,
-        Self::Kind,
-        Self::Gpu,
-        Self::Node,
-    ];
-
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Owner => "owner",
-            Self::Team => "team",
-            Self::Workload => "workload",
-            Self::Kind => "kind",
-            Self::Gpu => "gpu",
-            Self::Node => "node",
-        }
+        self.into()
     }
 
     pub fn named(name: &str) -> Result<Self, String> {
-        let found = Self::ALL
-            .into_iter()
-            .find(|by| by.name().eq_ignore_ascii_case(name));
-        found.ok_or_else(|| "must be owner, team, workload, kind, gpu or node".into())
+        name.parse()
+            .map_err(|_| "must be owner, team, workload, kind, gpu or node".into())
     }
 }
 
@@ -67,7 +61,7 @@ pub(crate) struct Usage {
     pub period: NamedPeriod,
     pub site: SiteAge,
     pub by: By,
-    /// That of the costs, as the prices file names it.
+    /// The currency of the costs, as the prices file names it.
     pub currency: Option<String>,
     /// Prices that match no GPU model, and models without a price.
     pub warnings: Vec<String>,
@@ -89,6 +83,7 @@ pub(crate) struct Usage {
     pub runs_uncounted: usize,
 }
 
+/// What a policy has done to one workload.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct UnderPolicy {
     pub workload: String,
@@ -98,6 +93,7 @@ pub(crate) struct UnderPolicy {
     pub withdrawn: Option<Withdrawal>,
 }
 
+/// The hours of one owner, team, day or other group.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct Group {
     pub name: String,

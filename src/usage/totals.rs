@@ -1,4 +1,4 @@
-//! Adds up any number of workloads.
+//! Adds up the hours of any number of workloads. It changes no Action.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +12,7 @@ use crate::model::{
     period::{DAY_MS, HOUR},
 };
 
-/// The shortest period that holds each one's.
+/// The shortest period that holds every workload's hours.
 pub(crate) fn period_of(all: &[DecidedWorkload]) -> Period {
     all.iter()
         .map(|decided| decided.period.closed_by(decided.spans.extent))
@@ -36,6 +36,7 @@ pub(crate) fn listed(all: &[DecidedWorkload]) -> Vec<ListedAction> {
         .collect()
 }
 
+/// Warnings of prices that match no GPU model, and of models without a price.
 pub(crate) fn price_mismatches(all: &[DecidedWorkload]) -> Vec<String> {
     let models = all
         .iter()
@@ -65,15 +66,18 @@ fn by_day(all: &[DecidedWorkload]) -> Vec<Group> {
     days.into_iter().map(group).collect()
 }
 
+/// A period's length in hours. None if either end is open.
+fn length_h(period: Period) -> Option<f64> {
+    Some((period.until? - period.since?) as f64 / 1000.0 / HOUR)
+}
+
 impl Usage {
-    /// Without its `actions`, which `report` words.
+    /// Adds the hours up by `by`. The `actions` and the `site` are left for `report` to fill.
     pub fn of(all: &[DecidedWorkload], by: By) -> Self {
         let period = period_of(all);
-        let length_h = period
-            .since
-            .zip(period.until)
-            .map(|(since, until)| (until - since) as f64 / 1000.0 / HOUR);
-        let (mut total, mut groups) = (Priced::default(), BTreeMap::<&str, Priced>::new());
+        let length_h = length_h(period);
+        let mut total = Priced::default();
+        let mut groups = BTreeMap::<&str, Priced>::new();
         for decided in all {
             let price = decided.price();
             for (name, hours) in decided.hours_by(by) {
@@ -135,18 +139,16 @@ mod tests {
     use crate::{decision::testing::*, model::prices::Prices};
 
     fn mixed() -> Vec<DecidedWorkload> {
-        let (long, busy) = (
-            Job {
-                workload: "v/long",
-                hours: 5.0,
-                ..LIGHT
-            },
-            Job {
-                workload: "v/busy",
-                busy: 0.95,
-                ..LIGHT
-            },
-        );
+        let long = Job {
+            workload: "v/long",
+            hours: 5.0,
+            ..LIGHT
+        };
+        let busy = Job {
+            workload: "v/busy",
+            busy: 0.95,
+            ..LIGHT
+        };
         decided_workloads(&[LIGHT.on(1..=2), long.on(1..=2), busy.on(1..=2)], "")
     }
 

@@ -28,6 +28,7 @@ use crate::{
         plan::{MigStrategy, Plan},
         site::{Node, ResourceKind},
     },
+    report::plan::word_changes,
     usage::DecidedWorkload,
 };
 
@@ -135,6 +136,7 @@ impl PlanSetup<'_> {
             })
             .collect_vec();
         changes::add_changes(&mut plan, &planned);
+        word_changes(&mut plan, workloads);
         Ok(plan)
     }
 }

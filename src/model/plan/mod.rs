@@ -166,6 +166,11 @@ pub(crate) struct RequestChange {
     pub why: Option<String>,
     /// The lines with which its jobs ask for the first of `to`.
     pub requests: Vec<Request>,
+    /// The first of `to`, and the reason behind `why`. `report` writes `requests` and `why` from these.
+    #[serde(skip)]
+    pub ask: crate::hardware::ProfileId,
+    #[serde(skip)]
+    pub reason: Option<super::Reason>,
 }
 
 // When a given queue of jobs would finish under the plan.

@@ -16,7 +16,7 @@ pub(crate) use index::Index;
 use itertools::Itertools;
 pub(crate) use listing::{Listing, Quota, SiteSource};
 pub(crate) use node::{Devices, Node, NodeGpu, ResourceKind, Taint, uniform};
-pub(crate) use offer::{Offer, Place, Route, UsualRequest};
+pub(crate) use offer::{ChosenLabels, Offer, Place, Route, UsualRequest};
 pub(crate) use partition::{Names, Partition};
 
 use crate::hardware::Gpu;

@@ -1,30 +1,34 @@
-//! What a site offers, and the way from a job to it.
+//! What a site offers, and what a job must say to get an offer. It knows no one scheduler's rules.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use arcstr::ArcStr;
 
 use super::{Partition, ResourceKind, Taint};
+use crate::model::Reason;
 
 /// Devices of one GPU model and profile that a job asks for in one way.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Offer {
     pub resource_kind: ResourceKind,
+    /// The GRES type (empty if untyped), the resource's name or the device class.
     pub ask: String,
+    /// The model and the profile are None where the listing does not settle them.
     pub gpu: Option<String>,
     pub profile: Option<String>,
     pub place: Place,
+    /// All the devices, and those of them that take jobs now.
     pub count: usize,
     pub healthy: usize,
     pub nodes: usize,
-    /// The partitions or node pools that hold any of it, and those that hold all of it.
+    /// The partitions or node pools that hold any of the devices, and those that hold all of them.
     pub partitions: BTreeSet<String>,
     pub partitions_of_all: BTreeSet<String>,
-    /// The labels that all its nodes have, and those that any has.
+    /// The labels that all the offer's nodes have, and those that any has.
     pub labels: BTreeMap<String, String>,
     pub labels_of_any: BTreeSet<(String, String)>,
     pub taints: Vec<Taint>,
-    /// The most that one of its nodes has.
+    /// The most that one of the offer's nodes has.
     pub cpus: Option<f64>,
     pub host_memory_mib: Option<f64>,
     pub memory_mib: Option<u32>,
@@ -39,12 +43,12 @@ pub(crate) struct Offer {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Place {
     pub number: usize,
-    /// The first place that it overlaps. Jobs that ask for a whole GPU spread over all such places.
+    /// The first place that shares nodes with this one. Jobs that ask for a whole GPU spread over all such places.
     pub first_shared: usize,
 }
 
 impl Place {
-    /// Which of a profile's queues it serves.
+    /// Which of a profile's queues this place serves.
     pub fn queue(self, is_whole: bool) -> usize {
         if is_whole {
             self.first_shared
@@ -58,7 +62,7 @@ impl Place {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct UsualRequest {
     pub account: Option<ArcStr>,
-    /// The partition and the QOS that its owner chose, and the node that this gave it.
+    /// The partition and the QOS that the owner chose, and the node that the latest job got.
     pub partition: Option<ArcStr>,
     pub qos: Option<ArcStr>,
     pub node: Option<ArcStr>,
@@ -73,7 +77,7 @@ pub(crate) struct Route {
     pub resource_kind: ResourceKind,
     pub ask: String,
     pub partition: Option<String>,
-    /// The partition that its jobs are submitted to today.
+    /// The partition that the jobs are submitted to today.
     pub from_partition: Option<String>,
     /// A QOS, where the partition does not take the job's own.
     pub qos: Option<String>,
@@ -83,12 +87,12 @@ pub(crate) struct Route {
     /// What a policy checks each job against: the partition's limits within the nodes' size, and the nodes' labels.
     pub limits: Partition,
     pub labels: BTreeMap<String, String>,
-    /// Its namespace's, for that resource.
+    /// The quota of the workload's namespace for that resource.
     pub quota: Option<super::Quota>,
-    /// Why its jobs would never start there.
-    pub barred: Option<&'static str>,
-    /// What is not sure about it, so that no policy may take it.
-    pub doubt: Option<&'static str>,
+    /// Why the jobs would never start there.
+    pub barred: Option<Reason>,
+    /// Why the route is not sure enough for a policy to take it.
+    pub doubt: Option<Reason>,
 }
 
 impl Offer {
@@ -100,7 +104,7 @@ impl Offer {
         self.profile.as_deref() == Some(profile)
     }
 
-    /// What the listing leaves open about it, and the flag that settles that.
+    /// What the listing leaves open about the offer, and the flag that settles that.
     pub fn open_question(&self) -> Option<String> {
         if !self.is_unsettled {
             return None;
@@ -113,29 +117,61 @@ impl Offer {
         Some(format!("{name}: {}", self.note.as_ref()?))
     }
 
+    /// Whether both offers give a job the same GPU model and profile.
     pub fn is_like(&self, other: &Self) -> bool {
-        (&self.gpu, &self.profile) == (&other.gpu, &other.profile)
+        self.gpu == other.gpu && self.profile == other.profile
     }
 
-    /// Of `keys`, the labels that keep a job off all `rivals`. Also returns whether they are enough.
+    /// Chooses from the labels named by `keys` each one that keeps a job off some of the `rivals`.
     pub fn labels_against<'a>(
         &self,
         mut rivals: Vec<&Self>,
         keys: impl Iterator<Item = &'a str>,
-    ) -> (Vec<(String, String)>, bool) {
-        let mut chosen = Vec::new();
-        for label in keys.filter_map(|key| Some((key.to_string(), self.labels.get(key)?.clone()))) {
-            let before = rivals.len();
+    ) -> ChosenLabels {
+        let mut labels = Vec::new();
+        for key in keys {
+            let Some(value) = self.labels.get(key) else {
+                continue;
+            };
+            let label = (key.to_string(), value.clone());
+            let rivals_before = rivals.len();
             rivals.retain(|rival| rival.labels_of_any.contains(&label));
-            chosen.extend((rivals.len() < before).then_some(label));
+            if rivals.len() < rivals_before {
+                labels.push(label);
+            }
         }
-        (chosen, rivals.is_empty())
+        ChosenLabels {
+            labels,
+            are_enough: rivals.is_empty(),
+        }
     }
 }
 
+/// The labels, or Slurm's features, that steer a job to one offer.
+pub(crate) struct ChosenLabels {
+    pub labels: Vec<(String, String)>,
+    /// Whether the labels keep the job off every other device that the same request could get.
+    pub are_enough: bool,
+}
+
 impl UsualRequest {
-    pub fn fit_on(&self, offer: &Offer) -> bool {
-        let is_within = |asked: Option<f64>, has: Option<f64>| has.is_none() || asked <= has;
-        is_within(self.cpus, offer.cpus) && is_within(self.host_memory_mib, offer.host_memory_mib)
+    /// Why the jobs would not fit within these limits. An amount or a limit that is not known rules nothing out.
+    pub fn too_large_for(&self, most_cpus: Option<f64>, most_mib: Option<f64>) -> Option<Reason> {
+        if let Some(asked) = self.cpus
+            && let Some(most) = most_cpus
+            && asked > most
+        {
+            return Some(Reason::AsksTooManyCpus { asked, most });
+        }
+        if let Some(asked_mib) = self.host_memory_mib
+            && let Some(most_mib) = most_mib
+            && asked_mib > most_mib
+        {
+            return Some(Reason::AsksTooMuchRam {
+                asked_mib,
+                most_mib,
+            });
+        }
+        None
     }
 }

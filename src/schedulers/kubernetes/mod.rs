@@ -28,7 +28,7 @@ use crate::{
     formats::conventions::SiteNames,
     hardware::Profile,
     model::{
-        Site,
+        Reason, Site,
         policy::{Installation, Policy, PolicyEntry},
         request::{Ask, Request},
         site::{Listing, Node, Route, Spelling},
@@ -130,7 +130,7 @@ impl PolicyLanguage for Kubernetes {
         policy::expected_bytes(workload)
     }
 
-    fn space_of(&self, entry: &PolicyEntry) -> Result<usize, &'static str> {
+    fn space_of(&self, entry: &PolicyEntry) -> Result<usize, Reason> {
         policy::bytes_of(entry)
     }
 

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     formats::{SourceContext, conventions::SiteNames},
     model::{
-        Kind, Run,
+        Kind, Reason, Run,
         policy::{
             APPLIED, Installation, Mark, Mode, Policy, PolicyEntry, PolicyPart, Slice,
             TRIAL_ONE_IN, TRIED,
@@ -217,9 +217,9 @@ pub(super) fn expected_bytes(workload: &str) -> usize {
 }
 
 /// Returns an entry's size without its offers, or why no policy can hold it.
-pub(super) fn bytes_of(entry: &PolicyEntry) -> Result<usize, &'static str> {
+pub(super) fn bytes_of(entry: &PolicyEntry) -> Result<usize, Reason> {
     if !can_be_marked(entry) {
-        return Err("the name of its GPU model or its slice cannot stand in a label");
+        return Err(Reason::NameCannotBeALabel);
     }
     Ok(records(entry)
         .own

@@ -121,8 +121,6 @@ fn request_by_resource(ask: &Ask, route: &Route) -> Request {
     if lines.len() > 1 {
         notes.push("the first line goes in the container, and the rest in the pod's spec");
     }
-    notes.extend(route.barred);
-    notes.extend(route.doubt);
     Request::new(KUBERNETES, lines.join("\n"), &notes.join("; "))
 }
 

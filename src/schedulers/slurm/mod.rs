@@ -33,7 +33,7 @@ use crate::{
     formats::{SourceContext, cells::Fault, conventions::SiteNames, json::Record},
     hardware::Profile,
     model::{
-        Run, Site,
+        Reason, Run, Site,
         policy::{Installation, Policy, PolicyEntry},
         request::{Ask, Request},
         site::{Listing, Node, Route, Spelling},
@@ -162,7 +162,7 @@ impl PolicyLanguage for Slurm {
         1
     }
 
-    fn space_of(&self, _: &PolicyEntry) -> Result<usize, &'static str> {
+    fn space_of(&self, _: &PolicyEntry) -> Result<usize, Reason> {
         Ok(1)
     }
 

@@ -1,11 +1,15 @@
 //! Which partitions a job may be sent to. With `EnforcePartLimits=NO`, Slurm would accept one that can never start.
+//! It knows nothing of a job's speed.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 
 use crate::{
-    model::site::{Listing, Node, Offer, Partition, Spelling, UsualRequest},
+    model::{
+        Reason,
+        site::{Listing, Node, Offer, Partition, Spelling, UsualRequest},
+    },
     schedulers::names::pattern,
 };
 
@@ -18,24 +22,31 @@ pub(super) fn sounds_preempting(name: &str) -> bool {
     PREEMPTING.is_match(name)
 }
 
-/// Whether any job may go to this partition of a node, and stay there.
-fn is_open(name: &String, node: &Node, listing: &Listing, spelling: &Spelling) -> bool {
-    let listed = |name: &String| listing.partitions.get(name);
-    let gives_way = |partition: &Partition| {
-        partition.preempts == Some(true)
-            && node
-                .partitions
-                .iter()
-                .filter_map(listed)
-                .any(|other| other.tier > partition.tier)
-    };
-    let is_for_all =
-        listed(name).is_none_or(|partition| partition.is_open_to_all() && !gives_way(partition));
-    spelling.partitions.values().any(|named| named == name)
-        || (is_for_all && !sounds_preempting(name))
+/// Whether a partition's jobs can be pre-empted by those of another partition of the same node.
+fn gives_way(partition: &Partition, node: &Node, listing: &Listing) -> bool {
+    let mut others = node
+        .partitions
+        .iter()
+        .filter_map(|name| listing.partitions.get(name));
+    partition.preempts == Some(true) && others.any(|other| other.tier > partition.tier)
 }
 
-/// Its open partitions or, if it has none, all of them.
+/// Whether any job may go to this partition of a node, and stay there. An unlisted partition is judged by its name.
+fn is_open(name: &String, node: &Node, listing: &Listing, spelling: &Spelling) -> bool {
+    let is_named_by_operator = spelling.partitions.values().any(|named| named == name);
+    if is_named_by_operator {
+        return true;
+    }
+    if sounds_preempting(name) {
+        return false;
+    }
+    match listing.partitions.get(name) {
+        Some(partition) => partition.is_open_to_all() && !gives_way(partition, node, listing),
+        None => true,
+    }
+}
+
+/// A node's open partitions or, if it has none, all of them.
 pub(super) fn reached_by(node: &Node, listing: &Listing, spelling: &Spelling) -> Vec<String> {
     let open: Vec<_> = node
         .partitions
@@ -52,13 +63,17 @@ pub(super) fn reached_by(node: &Node, listing: &Listing, spelling: &Spelling) ->
     names
 }
 
+/// Marks a node as kept for others if none of its partitions is open, and as out of service if all of them are.
 pub(super) fn judge_node(node: &mut Node, listing: &Listing, spelling: &Spelling) {
     let is_closed = !node
         .partitions
         .iter()
         .any(|name| is_open(name, node, listing, spelling));
-    node.kept_for =
-        is_closed.then_some("kept for some accounts or groups, or for jobs that can be pre-empted");
+    node.kept_for = if is_closed {
+        Some("kept for some accounts or groups, or for jobs that can be pre-empted")
+    } else {
+        None
+    };
     node.is_out |= node.partitions.iter().all(|name| {
         listing
             .partitions
@@ -68,6 +83,7 @@ pub(super) fn judge_node(node: &mut Node, listing: &Listing, spelling: &Spelling
 }
 
 /// Whether a job would newly be pre-empted there, or would pre-empt others.
+/// A partition that does not say whether it pre-empts is taken to do so by its tier.
 pub(super) fn changes_preemption(new: &Partition, own: &Partition) -> bool {
     let may_preempt = new.preempts != Some(false) || own.preempts != Some(false);
     (new.preempts == Some(true) && own.preempts == Some(false))
@@ -75,71 +91,74 @@ pub(super) fn changes_preemption(new: &Partition, own: &Partition) -> bool {
 }
 
 /// What a job with one GPU of this type is billed. Without weights, Slurm bills its CPUs.
-pub(super) fn bill(partition: &Partition, job: &UsualRequest, kind: &str) -> f64 {
-    let (weight, cpus) = (
-        |tres: &str| partition.billing.get(tres).copied().unwrap_or(0.0),
-        job.cpus.unwrap_or(1.0),
-    );
+/// A job whose CPUs are not known counts as one CPU, and unknown RAM as none.
+pub(super) fn bill(partition: &Partition, job: &UsualRequest, gres_type: &str) -> f64 {
+    let cpus = job.cpus.unwrap_or(1.0);
     if partition.billing.is_empty() {
         return cpus;
     }
-    let of_gpu = weight("gres/gpu") + weight(&format!("gres/gpu:{}", kind.to_lowercase()));
+    let weight = |tres: &str| partition.billing.get(tres).copied().unwrap_or(0.0);
+    let of_gpu = weight("gres/gpu") + weight(&format!("gres/gpu:{}", gres_type.to_lowercase()));
     weight("cpu") * cpus + weight("mem") * job.host_memory_mib.unwrap_or(0.0) + of_gpu
 }
 
 /// A partition's limits, lowered to what the offer's largest node has.
 pub(super) fn within(partition: &Partition, offer: &Offer) -> Partition {
-    let least =
+    let least_known =
         |limit: Option<f64>, has: Option<f64>| limit.into_iter().chain(has).reduce(f64::min);
     Partition {
-        max_cpus: least(partition.max_cpus, offer.cpus),
-        max_memory_mib: least(partition.max_memory_mib, offer.host_memory_mib),
+        max_cpus: least_known(partition.max_cpus, offer.cpus),
+        max_memory_mib: least_known(partition.max_memory_mib, offer.host_memory_mib),
         ..partition.clone()
     }
 }
 
-/// The limit that would keep a job from starting. One that has run in a partition has shown that it may.
-pub(super) fn refusal(
-    limits: &Partition,
+/// Why a partition would not take a job of any size. A job that has run there has shown that it may enter.
+pub(super) fn reason_to_refuse(
+    partition: &Partition,
     job: &UsualRequest,
-    is_own: bool,
-) -> Option<&'static str> {
-    let exceeds = |asked: Option<f64>, limit: Option<f64>| limit.is_some() && asked > limit;
-    let cpus_for_memory = job
-        .host_memory_mib
-        .zip(limits.max_memory_per_cpu_mib)
-        .map(|(mib, each)| (mib / each).ceil());
-    let cpus = [job.cpus, cpus_for_memory, limits.default_cpus_per_gpu]
+    has_run_there: bool,
+) -> Option<Reason> {
+    if partition.is_out {
+        return Some(Reason::PartitionIsDown);
+    }
+    if partition.gives_whole_nodes {
+        return Some(Reason::PartitionGivesWholeNodes);
+    }
+    // The records do not say which groups an owner is in, so a partition for some groups admits nobody new.
+    let is_admitted =
+        partition.accounts.admits(job.account.as_deref()) && partition.groups.allowed.is_empty();
+    if !has_run_there && !is_admitted {
+        return Some(Reason::PartitionIsRestricted);
+    }
+    None
+}
+
+/// The limit that a job asks for more than. An amount or a limit that is not known rules nothing out.
+pub(super) fn exceeded_limit(partition: &Partition, job: &UsualRequest) -> Option<Reason> {
+    if let Some(asked_s) = job.time_limit_s
+        && let Some(most_s) = partition.max_time_s
+        && asked_s > most_s
+    {
+        return Some(Reason::AsksTooMuchTime { asked_s, most_s });
+    }
+    if let Some(asked) = cpus_allotted(partition, job)
+        && let Some(most) = partition.max_cpus
+        && asked > most
+    {
+        return Some(Reason::AsksTooManyCpus { asked, most });
+    }
+    job.too_large_for(None, partition.max_memory_mib)
+}
+
+/// The CPUs that Slurm would give a job: those that it asks for, that its RAM needs, or that each GPU comes with.
+fn cpus_allotted(partition: &Partition, job: &UsualRequest) -> Option<f64> {
+    let for_memory = match (job.host_memory_mib, partition.max_memory_per_cpu_mib) {
+        (Some(mib), Some(mib_per_cpu)) => Some((mib / mib_per_cpu).ceil()),
+        _ => None,
+    };
+    [job.cpus, for_memory, partition.default_cpus_per_gpu]
         .into_iter()
         .flatten()
-        .reduce(f64::max);
-    let may_enter = is_own
-        || (limits.accounts.admits(job.account.as_deref()) && limits.groups.allowed.is_empty());
-    let rules = [
-        (limits.is_out, "its partition takes no jobs now"),
-        (
-            limits.gives_whole_nodes,
-            "a job takes a whole node in its partition, or must take several",
-        ),
-        (
-            !may_enter,
-            "its partition is only for some accounts or groups",
-        ),
-        (
-            exceeds(job.time_limit_s, limits.max_time_s),
-            "its partition's time limit is shorter than this job's",
-        ),
-        (
-            exceeds(cpus, limits.max_cpus),
-            "this job asks for more CPUs than it could have there",
-        ),
-        (
-            exceeds(job.host_memory_mib, limits.max_memory_mib),
-            "this job asks for more RAM than it could have there",
-        ),
-    ];
-    rules
-        .into_iter()
-        .find(|(holds, _)| *holds)
-        .map(|(_, why)| why)
+        .reduce(f64::max)
 }

@@ -1,164 +1,172 @@
-//! The type, partition, features and QOS with which a job gets an offer.
+//! The type, partition, features and QOS with which a job gets an offer. It does not choose among offers.
 
 use itertools::Itertools;
 
 use super::{
     SLURM,
-    partitions::{bill, changes_preemption, refusal, sounds_preempting, within},
+    partitions::{
+        bill, changes_preemption, exceeded_limit, reason_to_refuse, sounds_preempting, within,
+    },
     types::{Basis, named, spelt},
 };
 use crate::{
     hardware::FULL,
     model::{
+        Reason,
         request::{Ask, Request},
-        site::{Offer, Partition, ResourceKind, Route},
+        site::{ChosenLabels, Offer, Partition, ResourceKind, Route},
     },
 };
 
-const MAY_STRAY: &str = "the same request could get another GPU model or size; tell their nodes apart by a feature, or give \
-                         --gres or --partition with MODEL:PROFILE";
-const NO_LIMITS: &str =
-    "the listing lacks that partition's limits; add `scontrol -a show partitions`";
-const OTHER_QOS: &str =
-    "that partition needs its own QOS, which the job's account may lack; name it with --partition";
-
-/// The partition that its owner chose: as recorded, or else one that holds the node it ran on.
+/// The partition that a workload's owner chose: as recorded, else the likely one of the node that the workload ran on,
+/// else the default. None if the node leaves it open.
 fn own_partition<'a>(ask: &Ask<'a>) -> Option<&'a str> {
+    if let Some(recorded) = ask.job.partition.as_deref() {
+        return recorded.split(',').next();
+    }
     let listed = &ask.site.listing.partitions;
     let default = listed
         .iter()
         .find(|(_, partition)| partition.is_default)
-        .map(|(name, _)| name);
-    let of_node = ask
-        .job
-        .node
-        .as_deref()
-        .and_then(|name| ask.site.node(name))
-        .map(|node| &node.partitions);
-    let only = |names: &'a Vec<String>| {
-        let likely = names
-            .iter()
-            .filter(|name| names.len() == 1 || !sounds_preempting(name));
-        default
-            .filter(|default| names.contains(default))
-            .or(likely.exactly_one().ok())
-    };
-    let recorded = ask
-        .job
-        .partition
-        .as_deref()
-        .and_then(|names| names.split(',').next());
-    recorded.or(of_node.map_or(default, only).map(String::as_str))
-}
-
-/// Why the job is not to be moved from its own partition to this one, unless the operator says so.
-fn drawback(ask: &Ask, name: &str, own: Option<&str>, kind: &str) -> Option<&'static str> {
-    let listed = |name: &str| ask.site.listing.partitions.get(name);
-    let both = listed(name).zip(own.and_then(listed));
-    let whole_type = || spelt(ask.site, &ask.gpu.name, FULL).0;
-    let bills_more = |(new, own): (&Partition, &Partition)| {
-        bill(new, ask.job, kind) > bill(own, ask.job, kind).max(bill(own, ask.job, &whole_type()))
-    };
-    if sounds_preempting(name) || both.is_some_and(|(new, own)| changes_preemption(new, own)) {
-        Some("its partition pre-empts, and --partition does not name it")
-    } else {
-        both.is_some_and(bills_more)
-            .then_some("its partition bills more, and --partition does not name it")
+        .map(|(name, _)| name.as_str());
+    match ask.job.node.as_deref().and_then(|name| ask.site.node(name)) {
+        Some(node) => likely_partition(&node.partitions, default),
+        None => default,
     }
 }
 
-/// The features that keep a job off the partition's other devices of the same type, and whether they are enough.
-fn features(
-    ask: &Ask,
-    offer: &Offer,
-    partition: &str,
-    kind: &str,
-) -> (Vec<(String, Vec<String>)>, bool) {
-    let is_rival = |other: &&Offer| (kind.is_empty() || other.ask == kind) && !other.is_like(offer);
-    let is_plain = |name: &&str| {
-        name.bytes()
-            .all(|byte| byte.is_ascii_alphanumeric() || b"._-=".contains(&byte))
-    };
+/// Of a node's partitions, the default one, or else the only one that a job would choose. None if several remain.
+fn likely_partition<'a>(names: &'a [String], default: Option<&'a str>) -> Option<&'a str> {
+    if names.iter().any(|name| Some(name.as_str()) == default) {
+        return default;
+    }
+    if let [only] = names {
+        return Some(only);
+    }
+    let ordinary = names.iter().filter(|name| !sounds_preempting(name));
+    ordinary.exactly_one().ok().map(String::as_str)
+}
+
+/// What a job would lose by leaving its own partition for this one. Without both listings, only the name is judged.
+fn drawback(ask: &Ask, name: &str, own: Option<&str>, gres_type: &str) -> Option<Reason> {
+    if sounds_preempting(name) {
+        return Some(Reason::PartitionPreempts);
+    }
+    let listed = &ask.site.listing.partitions;
+    let new = listed.get(name)?;
+    let own = listed.get(own?)?;
+    if changes_preemption(new, own) {
+        return Some(Reason::PartitionPreempts);
+    }
+    let whole_type = spelt(ask.site, &ask.gpu.name, FULL).0;
+    let bill_today = bill(own, ask.job, gres_type).max(bill(own, ask.job, &whole_type));
+    if bill(new, ask.job, gres_type) > bill_today {
+        return Some(Reason::PartitionBillsMore);
+    }
+    None
+}
+
+/// Whether a feature can stand in `--constraint` as it is.
+fn is_plain_feature(name: &str) -> bool {
+    name.bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || b"._-=".contains(&byte))
+}
+
+/// The features that keep a job off the partition's other devices of the same type. One that names the model is preferred.
+fn features(ask: &Ask, offer: &Offer, partition: &str, gres_type: &str) -> ChosenLabels {
+    let rivals = ask
+        .site
+        .offers_in(partition)
+        .filter(|other| gres_type.is_empty() || other.ask == gres_type)
+        .filter(|other| !other.is_like(offer))
+        .collect();
     let family = super::types::plain(&ask.gpu.name, FULL);
-    let names = offer.labels.keys().map(String::as_str).filter(is_plain);
-    let model_first = names.sorted_by_key(|name| !name.to_lowercase().contains(&family));
-    let (chosen, is_enough) = offer.labels_against(
-        ask.site.offers_in(partition).filter(is_rival).collect(),
-        model_first,
-    );
-    (
-        chosen
-            .into_iter()
-            .map(|(name, _)| (name, Vec::new()))
-            .collect(),
-        is_enough,
-    )
+    let model_first = offer
+        .labels
+        .keys()
+        .map(String::as_str)
+        .filter(|name| is_plain_feature(name))
+        .sorted_by_key(|name| !name.to_lowercase().contains(&family));
+    offer.labels_against(rivals, model_first)
 }
 
-/// The QOS that a partition needs in place of the job's, or why none can be chosen.
-fn qos(limits: &Partition, ask: &Ask, is_named: bool) -> Result<Option<String>, &'static str> {
-    match &limits.qos.allowed[..] {
-        _ if limits.qos.admits(ask.job.qos.as_deref()) => Ok(None),
+/// The QOS that a partition needs in place of the job's: None if the job's own will do, and an error if none can be chosen.
+fn other_qos(partition: &Partition, ask: &Ask, is_named: bool) -> Result<Option<String>, Reason> {
+    if partition.qos.admits(ask.job.qos.as_deref()) {
+        return Ok(None);
+    }
+    match &partition.qos.allowed[..] {
         [only] if is_named || !sounds_preempting(only) => Ok(Some(only.clone())),
-        _ => Err("its partition does not take this job's QOS"),
+        _ => Err(Reason::PartitionRefusesQos),
     }
 }
 
-fn through(ask: &Ask, offer: &Offer, name: &str, kind: &str, is_named: bool) -> Route {
-    let (own, listed) = (own_partition(ask), ask.site.listing.partitions.get(name));
-    let (is_own, limits) = (
-        own == Some(name),
-        within(listed.unwrap_or(&Partition::default()), offer),
-    );
+/// The route to an offer through one partition. `is_named` says that the operator chose it with `--partition`.
+fn through(ask: &Ask, offer: &Offer, name: &str, gres_type: &str, is_named: bool) -> Route {
+    let own = own_partition(ask);
+    let is_own = own == Some(name);
+    let is_chosen = is_own || is_named;
     let has_run_there = is_own && (ask.job.partition.is_some() || ask.job.node.is_some());
+    let listed = ask.site.listing.partitions.get(name);
+    let limits = within(listed.unwrap_or(&Partition::default()), offer);
     let qos = if has_run_there {
         Ok(None)
     } else {
-        qos(&limits, ask, is_named)
+        other_qos(&limits, ask, is_named)
     };
-    let drawback = if is_own || is_named {
-        None
+    let features = features(ask, offer, name, gres_type);
+
+    // An exceeded limit comes last, so that an owner is told to ask for less only where that would be enough.
+    let barred = if let Some(reason) = reason_to_refuse(&limits, ask.job, has_run_there) {
+        Some(reason)
+    } else if !is_chosen && let Some(reason) = drawback(ask, name, own, gres_type) {
+        Some(reason)
+    } else if let Err(reason) = qos {
+        Some(reason)
     } else {
-        drawback(ask, name, own, kind)
+        exceeded_limit(&limits, ask.job)
     };
-    let (selector, stays) = features(ask, offer, name, kind);
-    let doubts = [
-        (!stays, MAY_STRAY),
-        (listed.is_none() && !is_own && !is_named, NO_LIMITS),
-        (matches!(qos, Ok(Some(_))) && !is_named, OTHER_QOS),
-    ];
+    let qos = qos.unwrap_or(None);
+    let doubt = if !features.are_enough {
+        Some(Reason::TypeMayGiveOtherDevice)
+    } else if listed.is_none() && !is_chosen {
+        Some(Reason::PartitionLimitsUnknown)
+    } else if qos.is_some() && !is_named {
+        Some(Reason::PartitionNeedsOwnQos)
+    } else {
+        None
+    };
     Route {
         resource_kind: ResourceKind::Gres,
-        ask: kind.into(),
+        ask: gres_type.into(),
         partition: Some(name.into()),
         from_partition: own.map(String::from),
-        barred: refusal(&limits, ask.job, has_run_there)
-            .or(drawback)
-            .or(qos.clone().err()),
-        doubt: doubts
+        barred,
+        doubt,
+        qos,
+        selector: features
+            .labels
             .into_iter()
-            .find(|(holds, _)| *holds)
-            .map(|(_, why)| why),
-        qos: qos.ok().flatten(),
-        selector,
+            .map(|(name, _)| (name, Vec::new()))
+            .collect(),
         limits,
         labels: offer.labels.clone(),
         ..Route::default()
     }
 }
 
-/// Its own partition comes first, and then those that hold all of the offer.
+/// The best route to a listed offer. The job's own partition is tried first, and then those that hold all of the offer.
 fn listed(ask: &Ask, offer: &Offer) -> Route {
-    let (spelling, model, profile) = (&ask.site.spelling, &ask.gpu.name, &ask.profile.name);
-    let kind = named(&spelling.gres, model, profile).unwrap_or(&offer.ask);
+    let spelling = &ask.site.spelling;
+    let model = &ask.gpu.name;
+    let profile = &ask.profile.name;
+    let gres_type = named(&spelling.gres, model, profile).unwrap_or(&offer.ask);
     if let Some(name) = named(&spelling.partitions, model, profile) {
-        let elsewhere = (!offer.partitions.contains(name))
-            .then_some("it is not in the partition that --partition names");
-        let route = through(ask, offer, name, kind, true);
-        return Route {
-            barred: elsewhere.or(route.barred),
-            ..route
-        };
+        let mut route = through(ask, offer, name, gres_type, true);
+        if !offer.partitions.contains(name) {
+            route.barred = Some(Reason::NotInNamedPartition);
+        }
+        return route;
     }
     let own = own_partition(ask).filter(|name| offer.partitions.contains(*name));
     let others = if offer.partitions_of_all.is_empty() {
@@ -166,80 +174,88 @@ fn listed(ask: &Ask, offer: &Offer) -> Route {
     } else {
         &offer.partitions_of_all
     };
-    let names = own.into_iter().chain(others.iter().map(String::as_str));
-    let routes = names.map(|name| through(ask, offer, name, kind, false));
-    let best = routes.min_by_key(|route| (route.barred.is_some(), route.doubt.is_some()));
+    let best = own
+        .into_iter()
+        .chain(others.iter().map(String::as_str))
+        .map(|name| through(ask, offer, name, gres_type, false))
+        .min_by_key(|route| (route.barred.is_some(), route.doubt.is_some()));
     best.unwrap_or_else(|| Route {
-        ask: kind.clone(),
-        barred: Some("its nodes are in no partition"),
+        ask: gres_type.clone(),
+        barred: Some(Reason::NodesInNoPartition),
         ..Route::default()
     })
 }
 
 /// Without Slurm's listing, only the operator's word can keep a job on its GPU model.
 fn unlisted(ask: &Ask) -> Route {
-    let (site, model, profile) = (ask.site, &ask.gpu.name, &ask.profile.name);
-    let kind = spelt(site, model, profile).0;
-    let others = site
+    let site = ask.site;
+    let model = &ask.gpu.name;
+    let profile = &ask.profile.name;
+    let gres_type = spelt(site, model, profile).0;
+    let other_model_has_type = site
         .offers
         .iter()
         .filter(|offer| offer.has(profile))
-        .filter_map(|offer| offer.gpu.as_deref());
-    let is_shared = others
-        .filter(|other| other != model)
-        .any(|other| spelt(site, other, profile).0 == kind);
+        .filter_map(|offer| offer.gpu.as_deref())
+        .any(|other| other != model && spelt(site, other, profile).0 == gres_type);
     let has_own_partition = site
         .spelling
         .partitions
         .contains_key(&format!("{model}:{profile}"));
-    Route {
-        ask: kind,
+    let mut route = Route {
+        ask: gres_type,
         partition: named(&site.spelling.partitions, model, profile).cloned(),
-        doubt: (is_shared && !has_own_partition).then_some(MAY_STRAY),
         ..Route::default()
+    };
+    if other_model_has_type && !has_own_partition {
+        route.doubt = Some(Reason::TypeMayGiveOtherDevice);
     }
+    route
 }
 
 pub(super) fn route(ask: &Ask) -> Route {
-    ask.offer
-        .filter(|offer| offer.resource_kind == ResourceKind::Gres)
-        .map_or_else(|| unlisted(ask), |offer| listed(ask, offer))
+    match ask.offer {
+        Some(offer) if offer.resource_kind == ResourceKind::Gres => listed(ask, offer),
+        _ => unlisted(ask),
+    }
+}
+
+/// One option, with its value quoted if a shell or sbatch would split it.
+fn option(name: &str, value: &str) -> String {
+    if value.contains(|letter: char| "&|;#'\" ".contains(letter)) {
+        format!("--{name}={value:?}")
+    } else {
+        format!("--{name}={value}")
+    }
 }
 
 /// The options of sbatch, salloc and srun.
 pub(super) fn flags(route: &Route, count: u32) -> Vec<String> {
-    let kind = if route.ask.is_empty() {
-        String::new()
+    let gres = if route.ask.is_empty() {
+        format!("gpu:{count}")
     } else {
-        format!("{}:", route.ask)
+        format!("gpu:{}:{count}", route.ask)
     };
+    let mut flags = vec![option("gres", &gres)];
+    if let Some(partition) = &route.partition {
+        flags.push(option("partition", partition));
+    }
     let features = route.selector.iter().map(|(feature, _)| feature).join("&");
-    let options = [
-        ("gres", Some(format!("gpu:{kind}{count}"))),
-        ("partition", route.partition.clone()),
-        (
-            "constraint",
-            Some(features).filter(|features| !features.is_empty()),
-        ),
-        ("qos", route.qos.clone()),
-    ];
-    let quoted = |value: String| {
-        if value.contains(|c: char| "&|;#'\" ".contains(c)) {
-            format!("{value:?}")
-        } else {
-            value
-        }
-    };
-    options
-        .into_iter()
-        .filter_map(|(name, value)| Some(format!("--{name}={}", quoted(value?))))
-        .collect()
+    if !features.is_empty() {
+        flags.push(option("constraint", &features));
+    }
+    if let Some(qos) = &route.qos {
+        flags.push(option("qos", qos));
+    }
+    flags
 }
 
-pub(super) fn request(ask: &Ask) -> Request {
-    let route = route(ask);
-    let source = match spelt(ask.site, &ask.gpu.name, &ask.profile.name).1 {
-        _ if route.resource_kind == ResourceKind::Gres => "from the site's listing",
+/// Where the GRES type in a request comes from.
+fn source_of_type(ask: &Ask, route: &Route) -> &'static str {
+    if route.resource_kind == ResourceKind::Gres {
+        return "from the site's listing";
+    }
+    match spelt(ask.site, &ask.gpu.name, &ask.profile.name).1 {
         Basis::Site => "spelt as the site's other types are",
         Basis::History => {
             "spelt as in the history; with --nodes it is checked, and gets its partition"
@@ -247,19 +263,19 @@ pub(super) fn request(ask: &Ask) -> Request {
         Basis::Guess => {
             "the type is a guess; `sinfo -o %G` shows your site's, and --nodes reads it"
         }
-    };
-    let on_any_model = (ask.names_model && !ask.site.is_known() && route.ask == ask.profile.name)
-        .then_some("another GPU model may have a type of this name");
-    let note = [Some(source), route.barred, route.doubt, on_any_model]
-        .into_iter()
-        .flatten()
-        .join("; ");
-    Request::new(
-        SLURM,
-        flags(&route, ask.count)
-            .iter()
-            .map(|flag| format!("#SBATCH {flag}"))
-            .join("\n"),
-        &note,
-    )
+    }
+}
+
+/// The lines for a batch script.
+pub(super) fn request(ask: &Ask) -> Request {
+    let route = route(ask);
+    let mut note = source_of_type(ask, &route).to_string();
+    if ask.names_model && !ask.site.is_known() && route.ask == ask.profile.name {
+        note += "; another GPU model may have a type of this name";
+    }
+    let lines = flags(&route, ask.count)
+        .iter()
+        .map(|flag| format!("#SBATCH {flag}"))
+        .join("\n");
+    Request::new(SLURM, lines, &note)
 }

@@ -1,4 +1,4 @@
-//! Picks the profile to advise, the cheapest one, and the one to try next.
+//! Picks the profile to advise, the cheapest one, and the one to try next. It does not know what the site offers.
 
 use super::Assessment;
 use crate::{
@@ -12,14 +12,15 @@ const CLEARLY_CHEAPER: f64 = 0.97;
 /// No trial is proposed whose estimate is over this many times its target.
 const PATIENCE: f64 = 2.0;
 
+/// The outcome of sizing one workload.
 #[derive(Clone, Copy)]
-pub(crate) struct Choice {
+pub(crate) struct ChosenProfile {
     pub verdict: Verdict,
-    /// The advised profile or, where none qualifies, the closest.
+    /// The advised profile or, where none qualifies, the closest. None if no profile passes the gates.
     pub profile: Option<ProfileId>,
 }
 
-impl Choice {
+impl ChosenProfile {
     /// The profile, if it qualifies.
     pub fn advised(self) -> Option<ProfileId> {
         if self.verdict == Verdict::NoFit {
@@ -30,93 +31,123 @@ impl Choice {
     }
 }
 
-impl Assessment<'_> {
-    pub fn choose(&self) -> Choice {
-        let current = self.evidence.current;
-        let (verdict, profile) = match self.profiles().find(|profile| self.qualifies(*profile)) {
-            Some(first) if self.verdict(first) == Verdict::Shrink => (Verdict::Shrink, Some(first)),
-            Some(_) if self.qualifies(current) => (Verdict::Keep, Some(current)),
-            Some(first) => (Verdict::Grow, self.best_known_like(first)),
-            None => (Verdict::NoFit, self.closest()),
+/// Chooses the smallest profile that qualifies. A workload stays on its own profile if that qualifies and is as small.
+pub(crate) fn choose(assessment: &Assessment) -> ChosenProfile {
+    let current = assessment.evidence.current;
+    let Some(smallest) = assessment
+        .profiles()
+        .find(|profile| assessment.qualifies(*profile))
+    else {
+        return ChosenProfile {
+            verdict: Verdict::NoFit,
+            profile: closest(assessment),
         };
-        Choice { verdict, profile }
+    };
+    if assessment.verdict(smallest) == Verdict::Shrink {
+        ChosenProfile {
+            verdict: Verdict::Shrink,
+            profile: Some(smallest),
+        }
+    } else if assessment.qualifies(current) {
+        ChosenProfile {
+            verdict: Verdict::Keep,
+            profile: Some(current),
+        }
+    } else {
+        ChosenProfile {
+            verdict: Verdict::Grow,
+            profile: best_known_like(assessment, smallest),
+        }
     }
+}
 
-    /// Of the qualifying profiles with the share of `first`, the one that most is known of.
-    fn best_known_like(&self, first: ProfileId) -> Option<ProfileId> {
-        let reference = self.evidence.gpu.first_of(self.evidence.reference);
-        let as_small = self
-            .profiles()
-            .filter(|other| self.share(*other) == self.share(first) && self.qualifies(*other));
-        as_small.min_by_key(|profile| (self.shown(*profile).basis, *profile != reference))
-    }
+/// Of the qualifying profiles with the share of `like`, the one whose estimate is firmest.
+fn best_known_like(assessment: &Assessment, like: ProfileId) -> Option<ProfileId> {
+    let reference = assessment
+        .evidence
+        .gpu
+        .first_of(assessment.evidence.reference);
+    assessment
+        .profiles()
+        .filter(|other| assessment.share(*other) == assessment.share(like))
+        .filter(|other| assessment.qualifies(*other))
+        .min_by_key(|other| (assessment.shown(*other).basis, *other != reference))
+}
 
-    /// The profile that misses the target by least, among those that nothing else speaks against.
-    fn closest(&self) -> Option<ProfileId> {
-        let miss = |profile| self.excess_of_bound(profile);
-        let time = |profile| self.shown(profile).median;
-        let possible = self
-            .profiles()
-            .rev()
-            .filter(|profile| self.obstacle(*profile).is_none());
-        possible.min_by(|a, b| {
+/// The profile that misses the target by least, among those that nothing else speaks against.
+fn closest(assessment: &Assessment) -> Option<ProfileId> {
+    let miss = |profile| assessment.excess_of_bound(profile);
+    let time = |profile| assessment.shown(profile).median;
+    assessment
+        .profiles()
+        .rev()
+        .filter(|profile| assessment.passes_gates(*profile))
+        .min_by(|a, b| {
             miss(*a)
                 .total_cmp(&miss(*b))
                 .then(time(*a).total_cmp(&time(*b)))
         })
-    }
+}
 
-    /// Whether a run there is possible, and would measure something new.
-    fn is_worth_a_trial(&self, profile: ProfileId) -> bool {
-        let memory = self.memory.verdicts[profile];
-        let is_untried = self.shown(profile).basis != Basis::Measured || memory == Memory::Unknown;
-        profile != self.evidence.current
-            && memory != Memory::TooSmall
-            && self.unsuitable(profile).is_none()
-            && is_untried
-    }
+/// Whether a run on a profile is possible, and would measure a speed or a need for memory that is not known yet.
+fn is_worth_a_trial(assessment: &Assessment, profile: ProfileId) -> bool {
+    let memory = assessment.memory.verdicts[profile];
+    let is_untried =
+        assessment.shown(profile).basis != Basis::Measured || memory == Memory::Unknown;
+    profile != assessment.evidence.current
+        && memory != Memory::TooSmall
+        && assessment.reason_to_rule_out(profile).is_none()
+        && is_untried
+}
 
-    /// Whether a trial there may meet the target, and should not outlast its owner's patience.
-    pub fn is_a_hopeful_trial(&self, profile: ProfileId) -> bool {
-        let is_hopeful = match self.shown(profile).basis {
-            Basis::Assumed => self.excess_of_median(profile) <= PATIENCE,
-            _ => self.likely_meets_target(profile),
-        };
-        is_hopeful && self.is_worth_a_trial(profile)
-    }
+/// Whether a trial on a profile may meet the target, and should not outlast its owner's patience.
+pub(super) fn is_a_hopeful_trial(assessment: &Assessment, profile: ProfileId) -> bool {
+    let is_hopeful = if assessment.shown(profile).basis == Basis::Assumed {
+        assessment.excess_of_median(profile) <= PATIENCE
+    } else {
+        assessment.likely_meets_target(profile)
+    };
+    is_hopeful && is_worth_a_trial(assessment, profile)
+}
 
-    /// The profile on which a run may change the advice. Trials step down from the nearest size, so that none is very late.
-    pub fn next_trial(&self, choice: Choice) -> Option<ProfileId> {
-        let Some(advised) = choice.advised() else {
-            let largest = self
-                .profiles()
-                .rfind(|profile| self.is_worth_a_trial(*profile));
-            return largest.filter(|largest| *largest > self.evidence.current);
-        };
-        let mut smaller = self
+/// The profile on which a run may change the advice. Trials step down from the nearest size, so that none is very late.
+pub(crate) fn next_trial(assessment: &Assessment, chosen: ChosenProfile) -> Option<ProfileId> {
+    let Some(advised) = chosen.advised() else {
+        // Nothing qualifies, so only a larger size could help.
+        return assessment
             .profiles()
-            .filter(|profile| self.share(*profile) < self.share(advised));
-        let hopeful = smaller.rfind(|profile| self.is_a_hopeful_trial(*profile));
-        hopeful.or(self.is_worth_a_trial(advised).then_some(advised))
+            .filter(|profile| *profile > assessment.evidence.current)
+            .rfind(|profile| is_worth_a_trial(assessment, *profile));
+    };
+    let next_smaller = assessment
+        .profiles()
+        .filter(|profile| assessment.share(*profile) < assessment.share(advised))
+        .rfind(|profile| is_a_hopeful_trial(assessment, *profile));
+    if next_smaller.is_none() && is_worth_a_trial(assessment, advised) {
+        return Some(advised);
     }
+    next_smaller
+}
 
-    /// GPU time for the same work. Only its ratio between profiles has a meaning.
-    pub fn cost(&self, profile: ProfileId) -> f64 {
-        self.share(profile) * self.shown(profile).median.exp()
+/// GPU time for the same work. Only its ratio between profiles has a meaning.
+fn cost(assessment: &Assessment, profile: ProfileId) -> f64 {
+    assessment.share(profile) * assessment.shown(profile).median.exp()
+}
+
+/// A larger qualifying profile that uses clearly less GPU time than `advised`. An assumed speed is no ground for that.
+pub(crate) fn cheaper_than(assessment: &Assessment, advised: ProfileId) -> Option<ProfileId> {
+    if assessment.evidence.traits.has_fixed_length() {
+        return None;
     }
-
-    /// A qualifying profile that uses clearly less GPU time than the smallest does.
-    pub fn cheaper_than(&self, advised: ProfileId) -> Option<ProfileId> {
-        if self.evidence.traits.has_fixed_length() {
-            return None;
-        }
-        let larger = self
-            .profiles()
-            .filter(|profile| self.share(*profile) > self.share(advised));
-        let known = larger.filter(|profile| {
-            self.qualifies(*profile) && self.shown(*profile).basis != Basis::Assumed
-        });
-        let cheapest = known.min_by(|a, b| self.cost(*a).total_cmp(&self.cost(*b)))?;
-        (self.cost(cheapest) < CLEARLY_CHEAPER * self.cost(advised)).then_some(cheapest)
+    let cheapest = assessment
+        .profiles()
+        .filter(|profile| assessment.share(*profile) > assessment.share(advised))
+        .filter(|profile| assessment.qualifies(*profile))
+        .filter(|profile| assessment.shown(*profile).basis != Basis::Assumed)
+        .min_by(|a, b| cost(assessment, *a).total_cmp(&cost(assessment, *b)))?;
+    if cost(assessment, cheapest) < CLEARLY_CHEAPER * cost(assessment, advised) {
+        Some(cheapest)
+    } else {
+        None
     }
 }

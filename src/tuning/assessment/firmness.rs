@@ -1,13 +1,16 @@
-//! Whether enough has been seen to act on the advice without a try.
+//! Whether enough has been seen to act on the advice without a try. It does not change which profile is advised.
 
 use itertools::Itertools;
 
-use super::{Assessment, choice::Choice};
+use super::{Assessment, choice::ChosenProfile};
 use crate::{
-    Verdict,
     hardware::ProfileId,
-    model::{Outcome, period::HOUR},
-    tuning::{evidence::current::preferring, lists::Sorted},
+    model::{Outcome, Reason, Run, period::HOUR},
+    tuning::{
+        codes::Verdict,
+        evidence::{Evidence, current::preferring},
+        lists::Sorted,
+    },
 };
 
 /// On real recurring jobs, most peaks that later outgrew their slice came from less time than this.
@@ -15,49 +18,75 @@ const ENOUGH_S: f64 = HOUR;
 /// Where a few peaks vary widely, the workload is probably still being tried out.
 const ENOUGH_IF_UNSETTLED_S: f64 = 4.0 * HOUR;
 
-impl Assessment<'_> {
-    /// The time for which its memory was watched, or for which it ran where that is all that is known.
-    pub fn watched_s(&self) -> f64 {
-        let real = self.evidence.all().filter(|run| run.outcome.did_work());
-        let with_peak = preferring(&real.collect_vec(), |run| {
-            run.memory_used_mib.get().is_some()
-        });
-        let each = with_peak
-            .iter()
-            .filter_map(|run| run.observed_s.get().or(run.duration_s.get()));
-        Sorted::new(each).map_or(0.0, |each| each.sum())
-    }
-
-    fn has_completed_on(&self, profile: ProfileId) -> bool {
-        let runs = &self.evidence.runs[self.evidence.gpu.size_of(profile)];
-        runs.iter()
-            .any(|run| run.outcome == Outcome::Ok && !(run.is_trial() && run.work.get().is_some()))
-    }
-
-    /// Advice to grow, or that nothing fits, rests on how runs on the current size have ended.
-    fn has_ended_here(&self) -> bool {
-        self.evidence.runs[self.evidence.current_size()]
-            .iter()
-            .any(|run| run.outcome != Outcome::Running)
-    }
-
-    pub fn is_firm(&self, choice: Choice) -> bool {
-        if self.llm.is_some() {
-            let runs = |profile| &self.evidence.runs[self.evidence.gpu.size_of(profile)];
-            return choice
-                .profile
-                .is_some_and(|profile| runs(profile).iter().any(|run| run.outcome.did_work()));
+/// Why the advice is only something to try. None if the advice is firm.
+pub(crate) fn reason_not_firm(assessment: &Assessment, chosen: ChosenProfile) -> Option<Reason> {
+    let evidence = assessment.evidence;
+    let runs_there = runs_on(evidence, chosen.profile);
+    if assessment.llm.is_some() {
+        if runs_there.iter().any(|run| run.outcome.did_work()) {
+            return None;
         }
-        let enough_s = if self.memory.has_unsettled_peaks {
-            ENOUGH_IF_UNSETTLED_S
-        } else {
-            ENOUGH_S
-        };
-        self.declares_memory
-            || choice
-                .profile
-                .is_some_and(|profile| self.has_completed_on(profile))
-            || (choice.verdict != Verdict::Shrink && self.has_ended_here())
-            || (self.watched_s() >= enough_s && !self.evidence.rests_on_time_alone())
+        return Some(Reason::ServerNotRunThere);
     }
+    if assessment.declares_memory || runs_there.iter().any(|run| is_a_whole_job(run)) {
+        return None;
+    }
+    // Advice to stay or to grow rests only on how the runs on the current size ended.
+    if chosen.verdict != Verdict::Shrink && has_ended_on_current_size(evidence) {
+        return None;
+    }
+    if evidence.rests_on_time_alone() {
+        return Some(Reason::SeenOnlyWhileSharing);
+    }
+    seen_too_briefly(assessment)
+}
+
+/// The runs on a profile's size, or none without a profile.
+fn runs_on<'a>(evidence: &'a Evidence, profile: Option<ProfileId>) -> &'a [&'a Run] {
+    match profile {
+        Some(profile) => &evidence.runs[evidence.gpu.size_of(profile)],
+        None => &[],
+    }
+}
+
+/// Whether a run completed the real job. A trial that gives its `work` may have done only a part.
+fn is_a_whole_job(run: &Run) -> bool {
+    let may_be_a_part = run.is_trial() && run.work.get().is_some();
+    run.outcome == Outcome::Ok && !may_be_a_part
+}
+
+fn has_ended_on_current_size(evidence: &Evidence) -> bool {
+    let runs = &evidence.runs[evidence.current_size()];
+    runs.iter().any(|run| run.outcome != Outcome::Running)
+}
+
+/// An unknown time counts as too brief.
+fn seen_too_briefly(assessment: &Assessment) -> Option<Reason> {
+    let has_unsettled_peaks = assessment.memory.has_unsettled_peaks;
+    let enough_s = if has_unsettled_peaks {
+        ENOUGH_IF_UNSETTLED_S
+    } else {
+        ENOUGH_S
+    };
+    let seconds = seconds_watched(assessment.evidence);
+    if seconds.is_some_and(|seconds| seconds >= enough_s) {
+        return None;
+    }
+    Some(Reason::SeenTooBriefly {
+        seconds,
+        has_unsettled_peaks,
+    })
+}
+
+/// The time for which the workload's memory was watched or, if no run has a peak, for which it ran.
+fn seconds_watched(evidence: &Evidence) -> Option<f64> {
+    let working = evidence
+        .all()
+        .filter(|run| run.outcome.did_work())
+        .collect_vec();
+    let watched = preferring(&working, |run| run.memory_used_mib.get().is_some());
+    let lengths = watched
+        .iter()
+        .filter_map(|run| run.observed_s.get().or(run.duration_s.get()));
+    Some(Sorted::new(lengths)?.sum())
 }

@@ -1,10 +1,14 @@
-//! Step 4: holds every profile against a workload's targets and gates, and picks one.
+//! Step 4: holds every profile against a workload's targets and gates. It knows nothing of the site, and picks no
+//! profile: `choice` does.
 
+pub(crate) mod candidate;
 pub(crate) mod choice;
+pub(crate) mod engine_flags;
 pub(crate) mod firmness;
 pub(crate) mod savings;
 pub(crate) mod serving;
 pub(crate) mod sharing;
+mod shrinking;
 pub(crate) mod targets;
 
 use std::cmp::Ordering;
@@ -13,9 +17,9 @@ use targets::Targets;
 
 use super::{
     SizingOptions,
-    advice::{Candidate, Limit, OpenEnded},
-    codes::{Basis, Memory, Metric, Origin, Verdict},
-    evidence::{Evidence, change::MATCHING},
+    advice::Limit,
+    codes::{Basis, Memory, Metric, Verdict},
+    evidence::Evidence,
     forecast::{
         Estimate, Forecaster,
         curve::Curves,
@@ -23,33 +27,14 @@ use super::{
         speed::Speed,
     },
     memory::{MemoryGate, llm::LlmGate},
-    workload::Unread,
 };
 use crate::{
     hardware::{Profile, ProfileId},
-    model::{Run, Target, llm::LlmServer},
+    model::{Reason, Run, Target, llm::LlmServer},
 };
 
 /// Decoder activity below this is the rounding of an idle one.
 const DECODING: f64 = 0.005;
-
-/// Why a profile cannot be advised, whatever its speed.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Obstacle {
-    Memory,
-    KeepsFailing,
-    Decoder,
-    NotOffered,
-    TimedOut,
-    RunsTogether,
-    /// It is an LLM server that is busy, or of which too little is known.
-    Llm,
-    /// It shares its device, and has less of it than this profile would give it.
-    SharesLess,
-    /// With the seconds of a run that has outlasted those that the durations come from.
-    RunningLong(f64),
-    Unread(Unread),
-}
 
 /// All that is known of one workload at one setting.
 pub(crate) struct Assessment<'a> {
@@ -59,108 +44,89 @@ pub(crate) struct Assessment<'a> {
     pub memory: MemoryGate,
     pub targets: Targets,
     pub llm: Option<LlmGate>,
-    /// The profiles that it could be given, smallest first.
+    /// The profiles that the workload could be given, smallest first.
     pub listed: Vec<ProfileId>,
     neighbours: NeighbourCost,
-    /// The LLM server that its benchmarks were run against.
+    /// The LLM server that the workload's benchmarks were run against.
     pub benchmarked_server: Option<LlmServer>,
-    decodes: bool,
+    decodes_video: bool,
     declares_memory: bool,
-    /// What keeps it from every profile smaller than its current one.
-    against_shrinking: Option<Obstacle>,
+    /// What keeps the workload from every profile that is smaller than its current one.
+    against_shrinking: Option<Reason>,
 }
 
-/// The seconds of a run that has outlasted the usual one, where the job has a time to keep.
-fn running_long(evidence: &Evidence, speed: &Speed, targets: &Targets) -> Option<f64> {
-    let is_about_time =
-        |limit: &Limit| limit.metric == Metric::DurationS || limit.origin == Origin::TimeLimit;
-    if !targets.limits.iter().any(is_about_time) {
-        return None;
-    }
-    let usual = speed.of(Metric::DurationS)?.estimates[evidence.current_size()]
-        .median
-        .exp();
-    evidence
-        .still_going_for()
-        .filter(|seconds| *seconds > MATCHING * usual)
+/// The plain profiles, and any variant such as `+me` that the workload has run on.
+fn listed_profiles(evidence: &Evidence) -> Vec<ProfileId> {
+    let gpu = evidence.gpu;
+    let has_run_on = |profile: ProfileId| {
+        let runs = &evidence.runs[gpu.size_of(profile)];
+        runs.iter().any(|run| run.profile == gpu[profile].name)
+    };
+    gpu.ids()
+        .filter(|profile| gpu[*profile].is_plain() || has_run_on(*profile))
+        .collect()
 }
 
-fn against_shrinking(
-    evidence: &Evidence,
-    speed: &Speed,
-    targets: &Targets,
-    options: &SizingOptions,
-) -> Option<Obstacle> {
-    if evidence.traits.runs_together && !evidence.traits.leaves_gpu_unused {
-        return Some(Obstacle::RunsTogether);
+/// A run without a reading of its decoder is not taken to use one.
+fn decodes_video(run: &Run) -> bool {
+    run.decoder_active
+        .get()
+        .is_some_and(|activity| activity >= DECODING)
+}
+
+/// The memory that the workload is known to need without any peak: what it declares, or none if it leaves its GPU unused.
+fn stated_need_mib(evidence: &Evidence, declared_mib: Option<f64>) -> Option<f64> {
+    if declared_mib.is_none() && evidence.traits.leaves_gpu_unused {
+        return Some(0.0);
     }
-    if evidence.just_timed_out() {
-        return Some(Obstacle::TimedOut);
-    }
-    if let Some(unread) = evidence.traits.unread {
-        return Some(Obstacle::Unread(unread));
-    }
-    if options.work.is_some() {
-        return None;
-    }
-    running_long(evidence, speed, targets).map(Obstacle::RunningLong)
+    declared_mib
 }
 
 impl<'a> Assessment<'a> {
+    /// `from_file` is the workload's entry in the targets file.
     pub fn new(
         evidence: &'a Evidence<'a>,
         curves: &Curves,
         from_file: Option<&Target>,
         options: &'a SizingOptions,
     ) -> Self {
-        let (gpu, confidence) = (evidence.gpu, options.confidence);
-        let neighbours = NeighbourCost::new(evidence, confidence, options.among_neighbours);
+        let neighbours = NeighbourCost::new(evidence, options.confidence, options.among_neighbours);
         let forecaster = Forecaster {
             evidence,
             curves,
-            confidence,
+            confidence: options.confidence,
             neighbours: &neighbours,
             widening: options.widening,
         };
         let speed = Speed::new(&forecaster, options.work);
         let targets = Targets::new(evidence, &speed, from_file, options);
+
         let declared_mib = from_file.and_then(|target| target.memory_mib);
-        let ran_on = |id: ProfileId| {
-            evidence.runs[gpu.size_of(id)]
-                .iter()
-                .any(|run| run.profile == gpu[id].name)
-        };
-        let needed_mib = declared_mib.or(evidence.traits.leaves_gpu_unused.then_some(0.0));
-        let mut memory = MemoryGate::new(evidence, needed_mib, options.headroom);
-        let llm = LlmGate::new(
-            evidence,
-            from_file.map(|target| target.llm).unwrap_or_default(),
-            &memory.usable_mib,
-            options.headroom,
-        );
-        llm.iter()
-            .for_each(|server| memory.defer_to(server, evidence));
-        let hindered = llm
-            .as_ref()
-            .and_then(|server| server.hindrance)
-            .map(|_| Obstacle::Llm);
+        let stated_mib = stated_need_mib(evidence, declared_mib);
+        let mut memory = MemoryGate::new(evidence, stated_mib, options.headroom);
+        let llm_target = from_file.map(|target| target.llm).unwrap_or_default();
+        let llm = LlmGate::new(evidence, llm_target, &memory.usable_mib, options.headroom);
+        if let Some(server) = &llm {
+            memory.defer_to(server, evidence);
+        }
         Self {
+            against_shrinking: shrinking::reason_against(
+                evidence,
+                &speed,
+                &targets,
+                llm.as_ref(),
+                options,
+            ),
             memory,
             llm,
             declares_memory: declared_mib.is_some(),
-            against_shrinking: hindered.or(against_shrinking(evidence, &speed, &targets, options)),
             targets,
-            listed: gpu
-                .ids()
-                .filter(|id| gpu[*id].is_plain() || ran_on(*id))
-                .collect(),
+            listed: listed_profiles(evidence),
             benchmarked_server: evidence
                 .all()
                 .filter(|run| run.throughput.get().is_some())
                 .find_map(Run::llm_server),
-            decodes: evidence
-                .all()
-                .any(|run| run.decoder_active.get() >= Some(DECODING)),
+            decodes_video: evidence.all().any(decodes_video),
             evidence,
             options,
             speed,
@@ -187,6 +153,7 @@ impl<'a> Assessment<'a> {
         named.find(is_measured).unwrap_or(self.speed.best)
     }
 
+    /// None if no run measured that metric.
     pub fn estimate(&self, metric: Metric, profile: ProfileId) -> Option<&Estimate> {
         self.speed
             .of(metric)
@@ -203,6 +170,7 @@ impl<'a> Assessment<'a> {
         &self.speed.slowdown.estimates[self.evidence.gpu.size_of(profile)]
     }
 
+    /// None for a workload that has no bursts, such as a batch job.
     pub fn burst_slowdown(&self, profile: ProfileId) -> Option<f64> {
         Some(Metric::BurstSlowdown.of_log(self.estimate(Metric::BurstSlowdown, profile)?.median))
     }
@@ -225,7 +193,7 @@ impl<'a> Assessment<'a> {
         published_cost(self.options.confidence)
     }
 
-    /// The same for a move to a profile. A job that stays where it is takes no new risk.
+    /// What busy neighbours may add after a move to a profile. A job that stays where it is takes no new risk.
     pub fn cost_of_new_neighbours(&self, profile: ProfileId) -> f64 {
         if profile == self.evidence.current {
             0.0
@@ -234,14 +202,14 @@ impl<'a> Assessment<'a> {
         }
     }
 
-    /// The bound that is held against a limit, in log time.
+    /// The bound that is held against a limit, in log time. None if no run measured the limit's metric.
     pub fn bound_against(&self, limit: &Limit, profile: ProfileId) -> Option<f64> {
         let bound = self.estimate(limit.metric, profile)?.bound;
-        Some(if limit.is_hard() {
-            bound + self.cost_of_new_neighbours(profile)
+        if limit.is_hard() {
+            Some(bound + self.cost_of_new_neighbours(profile))
         } else {
-            bound
-        })
+            Some(bound)
+        }
     }
 
     /// The limit that a figure is furthest over, or nearest to, and by what factor. A missing figure meets no limit.
@@ -254,68 +222,85 @@ impl<'a> Assessment<'a> {
             .limits
             .iter()
             .map(|limit| (limit, excess(limit)))
-            .max_by(|a, b| a.1.total_cmp(&b.1))
+            .max_by(|(_, a), (_, b)| a.total_cmp(b))
     }
 
-    pub fn tightest_for_bound(&self, profile: ProfileId) -> Option<(&Limit, f64)> {
-        self.tightest(|limit| self.bound_against(limit, profile))
+    /// The limit that a profile's bound comes closest to missing. None if the workload has no limit.
+    pub fn tightest_limit(&self, profile: ProfileId) -> Option<&Limit> {
+        let (limit, _) = self.tightest(|limit| self.bound_against(limit, profile))?;
+        Some(limit)
     }
 
+    /// The factor by which a profile's bound is over its tightest limit. 0 if the workload has no limit.
     fn excess_of_bound(&self, profile: ProfileId) -> f64 {
-        self.tightest_for_bound(profile)
-            .map_or(0.0, |(_, excess)| excess)
+        let tightest = self.tightest(|limit| self.bound_against(limit, profile));
+        tightest.map_or(0.0, |(_, excess)| excess)
     }
 
+    /// The same for a profile's estimate.
     fn excess_of_median(&self, profile: ProfileId) -> f64 {
         let tightest = self.tightest(|limit| Some(self.estimate(limit.metric, profile)?.median));
         tightest.map_or(0.0, |(_, excess)| excess)
     }
 
-    /// True for a workload that is no LLM server.
-    pub fn meets_token_limits(&self, profile: ProfileId) -> bool {
-        self.llm.as_ref().is_none_or(|server| {
-            server.meets_target(
-                self.evidence,
-                profile,
-                self.cost_of_new_neighbours(profile).exp(),
-            )
-        })
+    /// The limit on an LLM server's tokens that a profile misses. None for any other workload.
+    pub fn missed_token_limit(&self, profile: ProfileId) -> Option<Reason> {
+        let server = self.llm.as_ref()?;
+        let beside_neighbours = self.cost_of_new_neighbours(profile).exp();
+        server.missed_limit(self.evidence, profile, beside_neighbours)
     }
 
     pub fn meets_target(&self, profile: ProfileId) -> bool {
-        self.excess_of_bound(profile) <= 1.0 && self.meets_token_limits(profile)
+        self.excess_of_bound(profile) <= 1.0 && self.missed_token_limit(profile).is_none()
     }
 
     pub fn likely_meets_target(&self, profile: ProfileId) -> bool {
         self.excess_of_median(profile) <= 1.0
     }
 
-    pub fn is_offered(&self, profile: ProfileId) -> bool {
+    /// Whether `--profiles` allows the profile.
+    pub fn is_allowed(&self, profile: ProfileId) -> bool {
         self.evidence.gpu.is_among(profile, &self.options.profiles)
     }
 
-    /// Any obstacle but memory.
-    fn unsuitable(&self, profile: ProfileId) -> Option<Obstacle> {
-        if Some(self.evidence.gpu.size_of(profile)) <= self.options.fails_up_to {
-            Some(Obstacle::KeepsFailing)
-        } else if self.decodes && !self.profile(profile).has_decoder() {
-            Some(Obstacle::Decoder)
-        } else if profile != self.evidence.current && !self.is_offered(profile) {
-            Some(Obstacle::NotOffered)
-        } else if self.verdict(profile) == Verdict::Shrink {
-            self.against_shrinking
-                .or((self.share(profile) >= self.held_share()).then_some(Obstacle::SharesLess))
-        } else {
-            None
+    /// Why a profile cannot be advised, whatever its speed and its memory.
+    pub fn reason_to_rule_out(&self, profile: ProfileId) -> Option<Reason> {
+        let size = self.evidence.gpu.size_of(profile);
+        if self
+            .options
+            .fails_up_to
+            .is_some_and(|failing| size <= failing)
+        {
+            return Some(Reason::KeepsFailing { profile });
         }
+        if self.decodes_video && !self.profile(profile).has_decoder() {
+            return Some(Reason::NeedsDecoder { profile });
+        }
+        if profile != self.evidence.current && !self.is_allowed(profile) {
+            return Some(Reason::NotOffered { profile });
+        }
+        if self.verdict(profile) != Verdict::Shrink {
+            return None;
+        }
+        if self.against_shrinking.is_some() {
+            return self.against_shrinking;
+        }
+        let held_share = self.held_share();
+        if self.share(profile) >= held_share {
+            return Some(Reason::SharesLessThanProfile {
+                profile,
+                held_share,
+            });
+        }
+        None
     }
 
-    /// The share of a GPU that is its own today.
+    /// The share of a GPU that is the workload's own today.
     pub fn held_share(&self) -> f64 {
         self.share(self.evidence.current) * self.evidence.traits.shared_part.unwrap_or(1.0)
     }
 
-    /// Staying on, or growing from, a size that the job works on risks no memory that it does not risk today.
+    /// Whether a profile has no less memory than the current one, on which the job is known to work.
     fn has_todays_memory(&self, profile: ProfileId) -> bool {
         let current = self.evidence.current;
         profile >= current
@@ -324,24 +309,25 @@ impl<'a> Assessment<'a> {
             && self.evidence.has_worked_on(self.evidence.current_size())
     }
 
-    pub fn obstacle(&self, profile: ProfileId) -> Option<Obstacle> {
-        let memory_passes = match self.memory.verdicts[profile] {
+    /// An unknown need passes only where the job would risk no more than it does today.
+    pub fn passes_memory_gate(&self, profile: ProfileId) -> bool {
+        match self.memory.verdicts[profile] {
             Memory::Fits => true,
             Memory::TooSmall => false,
             Memory::Unknown => self.has_todays_memory(profile),
-        };
-        self.unsuitable(profile).or(if memory_passes {
-            None
-        } else {
-            Some(Obstacle::Memory)
-        })
+        }
+    }
+
+    /// Whether nothing but speed could speak against a profile.
+    pub fn passes_gates(&self, profile: ProfileId) -> bool {
+        self.reason_to_rule_out(profile).is_none() && self.passes_memory_gate(profile)
     }
 
     pub fn qualifies(&self, profile: ProfileId) -> bool {
-        self.obstacle(profile).is_none() && self.meets_target(profile)
+        self.passes_gates(profile) && self.meets_target(profile)
     }
 
-    /// What moving to `chosen` would be.
+    /// Whether a move to `chosen` would shrink the workload, keep its share or grow it.
     pub fn verdict(&self, chosen: ProfileId) -> Verdict {
         match self
             .share(chosen)
@@ -351,53 +337,5 @@ impl<'a> Assessment<'a> {
             Ordering::Equal => Verdict::Keep,
             Ordering::Greater => Verdict::Grow,
         }
-    }
-
-    pub fn candidate(&self, profile: ProfileId) -> Candidate {
-        let (metric, shown, slowdown) =
-            (self.metric(), self.shown(profile), self.slowdown(profile));
-        let limit = self
-            .targets
-            .limits
-            .iter()
-            .find(|limit| limit.metric == metric);
-        let for_target = limit
-            .and_then(|limit| self.bound_against(limit, profile))
-            .unwrap_or(shown.bound);
-        Candidate {
-            profile: self.profile(profile).name.clone(),
-            estimate: metric.of_log(shown.median),
-            bound: metric.of_log(shown.bound),
-            bound_for_target: metric.of_log(for_target),
-            basis: shown.basis,
-            memory: self.memory.verdicts[profile],
-            meets_target: self.meets_target(profile),
-            qualifies: self.qualifies(profile),
-            likely_meets_target: self.likely_meets_target(profile),
-            is_a_hopeful_trial: self.is_a_hopeful_trial(profile),
-            share: self.share(profile),
-            usable_memory_mib: self.memory.usable_mib[profile].into(),
-            slowdown: Metric::Slowdown.of_log(slowdown.median),
-            slowdown_bound: Metric::Slowdown.of_log(slowdown.bound),
-
-            part_savable: self.part_savable(profile).into(),
-            seconds_needed: (metric == Metric::DurationS)
-                .then(|| metric.of_log(shown.bound + self.cost_of_new_neighbours(profile)))
-                .into(),
-            open_ended: self.open_ended(profile).map(Box::new),
-        }
-    }
-
-    fn open_ended(&self, profile: ProfileId) -> Option<OpenEnded> {
-        let burst_slowdown = self.burst_slowdown(profile);
-        let engine_flags = self.engine_flags(profile);
-        if burst_slowdown.is_none() && self.llm.is_none() && engine_flags.is_none() {
-            return None;
-        }
-        Some(OpenEnded {
-            burst_slowdown,
-            llm: self.llm.as_ref().map(|server| server.on[profile]),
-            engine_flags,
-        })
     }
 }

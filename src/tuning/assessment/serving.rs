@@ -1,6 +1,7 @@
 //! For a service measured at several settings: the profile, batch size, clients and replicas, chosen together.
+//! It goes by measurements alone, and estimates nothing.
 
-use itertools::Itertools;
+use std::{cmp::Ordering, collections::BTreeMap};
 
 use super::Assessment;
 use crate::{
@@ -14,90 +15,95 @@ use crate::{
 
 /// The best measured setting on each profile, from one assessment for each setting.
 pub(crate) fn service(assessments: &[Assessment], rate: Option<f64>) -> Service {
-    let allowed = assessments.iter().filter(|assessment| {
-        assessment.evidence.setting.clients == 1
-            || assessment
-                .evidence
-                .setting
-                .sharing
-                .is_some_and(|way| assessment.options.allow_sharing.contains(&way))
-    });
-    let options = allowed.flat_map(|assessment| {
-        assessment
-            .listed
-            .iter()
-            .filter_map(move |profile| Some((*profile, option(assessment, *profile, rate)?)))
-    });
-    let lighter =
-        |option: &ServiceOption| std::cmp::Reverse((option.setting.clients, option.setting));
-    let best = options.into_grouping_map().max_by(|_, a, b| {
-        a.throughput_bound
-            .total_cmp(&b.throughput_bound)
-            .then(lighter(a).cmp(&lighter(b)))
-    });
+    let mut best = BTreeMap::<ProfileId, ServiceOption>::new();
+    for assessment in assessments.iter().filter(|each| is_setting_allowed(each)) {
+        for profile in assessment.profiles() {
+            let Some(option) = option_on(assessment, profile, rate) else {
+                continue;
+            };
+            let is_best_so_far = match best.get(&profile) {
+                Some(other) => by_merit(&option, other).is_ge(),
+                None => true,
+            };
+            if is_best_so_far {
+                best.insert(profile, option);
+            }
+        }
+    }
     Service {
         rate,
-        options: best
-            .into_iter()
-            .sorted_by_key(|(profile, _)| *profile)
-            .map(|(_, option)| option)
-            .collect(),
+        options: best.into_values().collect(),
         triton_config: None,
     }
 }
 
-fn option(assessment: &Assessment, profile: ProfileId, rate: Option<f64>) -> Option<ServiceOption> {
-    let (setting, slice) = (assessment.evidence.setting, assessment.profile(profile));
-    let measured = |metric| assessment.measured(metric, profile);
-    let throughput = measured(Metric::Throughput)?;
-    let limits_measured = assessment
-        .targets
-        .limits
-        .iter()
-        .all(|limit| measured(limit.metric).is_some())
-        && assessment.targets.unmeasurable.is_empty();
-    if !(limits_measured
+/// Several clients need a known way of sharing that `--allow-sharing` names.
+fn is_setting_allowed(assessment: &Assessment) -> bool {
+    let setting = assessment.evidence.setting;
+    let allowed = &assessment.options.allow_sharing;
+    setting.clients == 1
+        || setting
+            .sharing
+            .is_some_and(|sharing| allowed.contains(&sharing))
+}
+
+/// More throughput is better. Among equals, fewer clients and then the lighter setting are better.
+fn by_merit(a: &ServiceOption, b: &ServiceOption) -> Ordering {
+    a.throughput_bound
+        .total_cmp(&b.throughput_bound)
+        .then(b.setting.clients.cmp(&a.setting.clients))
+        .then(b.setting.cmp(&a.setting))
+}
+
+/// Whether runs on a profile show that it meets every limit and has the memory. A limit that was not measured there fails.
+fn is_proven(assessment: &Assessment, profile: ProfileId) -> bool {
+    let targets = &assessment.targets;
+    let is_measured = |metric| assessment.measured(metric, profile).is_some();
+    targets.unmeasurable.is_empty()
+        && targets.limits.iter().all(|limit| is_measured(limit.metric))
         && assessment.qualifies(profile)
         && assessment.memory.verdicts[profile] == Memory::Fits
-        && assessment.is_offered(profile))
-    {
+}
+
+/// None unless the profile is allowed, its throughput was measured, and it is proven to meet the target.
+fn option_on(
+    assessment: &Assessment,
+    profile: ProfileId,
+    rate: Option<f64>,
+) -> Option<ServiceOption> {
+    let throughput = assessment.measured(Metric::Throughput, profile)?;
+    if !is_proven(assessment, profile) || !assessment.is_allowed(profile) {
         return None;
     }
+    let setting = assessment.evidence.setting;
+    let slice = assessment.profile(profile);
     let of_all_clients = |log| Metric::Throughput.of_log(log) * f64::from(setting.clients);
+    // Replicas that must keep up with a rate will stand beside other busy slices.
     let cost_of_neighbours = if rate.is_some() {
         assessment.cost_of_neighbours(profile)
     } else {
         0.0
     };
     let throughput_bound = of_all_clients(throughput.bound + cost_of_neighbours);
+    let latency = assessment.measured(Metric::LatencyMs, profile);
+    let replicas = rate.map(|rate| (rate / throughput_bound).ceil());
     Some(ServiceOption {
         profile: slice.name.to_string(),
         setting,
         throughput: of_all_clients(throughput.median),
         throughput_bound,
-        latency_ms: measured(Metric::LatencyMs)
-            .map(|latency| Metric::LatencyMs.of_log(latency.median)),
+        latency_ms: latency.map(|latency| Metric::LatencyMs.of_log(latency.median)),
         instances_per_gpu: slice.max,
         throughput_per_gpu: of_all_clients(throughput.median) * f64::from(slice.max),
-        replicas: rate.map(|rate| (rate / throughput_bound).ceil() as u64),
-        gpus: rate.map(|rate| (rate / throughput_bound).ceil() * slice.share),
+        replicas: replicas.map(|replicas| replicas as u64),
+        gpus: replicas.map(|replicas| replicas * slice.share),
     })
 }
 
-impl Service {
-    /// The one profile whose replicas take the least of a GPU. A plan can do better by mixing profiles.
-    pub(crate) fn cheapest(&self) -> Option<&ServiceOption> {
-        self.options
-            .iter()
-            .filter_map(|option| Some((option, option.gpus?)))
-            .min_by(|a, b| a.1.total_cmp(&b.1))
-            .map(|(option, _)| option)
-    }
-}
-
-/// The lines of a Triton model's config.pbtxt.
+/// The lines of a Triton model's config.pbtxt. None for a setting without a batch size.
 pub(crate) fn triton_config(setting: Setting) -> Option<String> {
-    let (batch, count) = (setting.batch_size?, setting.clients);
+    let batch = setting.batch_size?;
+    let count = setting.clients;
     Some(format!(
         "max_batch_size: {batch}\ndynamic_batching {{ }}\ninstance_group [ {{ count: {count}, kind: KIND_GPU }} ]"
     ))

@@ -1,4 +1,4 @@
-//! How many copies of a job could share one instance, under MPS or by time-slicing.
+//! How many copies of a job could share one instance, under MPS or by time-slicing. It does not know the site.
 
 use super::Assessment;
 use crate::{
@@ -41,6 +41,7 @@ fn time_sliced_slowdown(clients: u32, engine: f64) -> f64 {
 }
 
 /// One client's throughput as a part of the best at any batch size: how busy it keeps the instance, without counters.
+/// None if that throughput was not measured on the profile.
 pub(crate) fn busy_by_throughput(
     all: &[Assessment],
     current: &Assessment,
@@ -55,37 +56,41 @@ pub(crate) fn busy_by_throughput(
     Some(throughput(current)? / all.iter().filter_map(throughput).reduce(f64::max)?)
 }
 
-pub(crate) struct Sharer<'a> {
-    /// One for each setting, `current` among them.
+/// Works out how many copies of one workload could share one profile.
+pub(crate) struct SharedProfile<'a> {
+    /// One assessment for each setting, `current` among them.
     pub all: &'a [Assessment<'a>],
     pub current: &'a Assessment<'a>,
     pub profile: ProfileId,
 }
 
-impl<'a> Sharer<'a> {
+impl<'a> SharedProfile<'a> {
     /// The settings at the job's batch size.
     fn same_batch(&self) -> impl Iterator<Item = &'a Assessment<'a>> {
-        self.all.iter().filter(|other| {
-            other.evidence.setting.batch_size == self.current.evidence.setting.batch_size
-        })
+        let batch_size = self.current.evidence.setting.batch_size;
+        self.all
+            .iter()
+            .filter(move |other| other.evidence.setting.batch_size == batch_size)
     }
 
-    /// The bound of `shared` on a limit's metric. Slowdown is against one client on the reference size.
-    fn figure(&self, shared: &Assessment, limit: &Limit) -> Option<f64> {
-        if limit.metric != Metric::Slowdown {
-            return Some(
-                limit
-                    .metric
-                    .of_log(shared.measured(limit.metric, self.profile)?.bound),
-            );
+    /// The measured bound of a shared setting, in a limit's unit. None if it was not measured.
+    fn measured_bound(&self, shared: &Assessment, limit: &Limit) -> Option<f64> {
+        if limit.metric == Metric::Slowdown {
+            return self.measured_slowdown(shared);
         }
-        let (metric, alone) = (
-            shared.speed.best,
-            self.same_batch()
-                .find(|other| other.evidence.setting.clients == 1)?,
-        );
-        let base = alone.speed.of(metric)?.estimates[alone.evidence.reference].median;
-        Some(Metric::Slowdown.of_log(shared.measured(metric, self.profile)?.median_bound - base))
+        let measured = shared.measured(limit.metric, self.profile)?;
+        Some(limit.metric.of_log(measured.bound))
+    }
+
+    /// The slowdown of a shared setting against one client on the reference size. None if either was not measured.
+    fn measured_slowdown(&self, shared: &Assessment) -> Option<f64> {
+        let metric = shared.speed.best;
+        let alone = self
+            .same_batch()
+            .find(|other| other.evidence.setting.clients == 1)?;
+        let time_alone = alone.speed.of(metric)?.estimates[alone.evidence.reference].median;
+        let time_shared = shared.measured(metric, self.profile)?.median_bound;
+        Some(Metric::Slowdown.of_log(time_shared - time_alone))
     }
 
     /// The settings that were run with this way of sharing, on this profile's size.
@@ -99,21 +104,23 @@ impl<'a> Sharer<'a> {
             .collect()
     }
 
+    /// Whether every limit is met by its `figure`. An unknown figure meets no limit.
     fn is_within_target(&self, figure: impl Fn(&Limit) -> Option<f64>) -> bool {
-        self.current
-            .targets
-            .limits
-            .iter()
-            .all(|limit| figure(limit).is_some_and(|figure| limit.excess(figure) <= 1.0))
+        let limits = &self.current.targets.limits;
+        limits.iter().all(|limit| match figure(limit) {
+            Some(figure) => limit.excess(figure) <= 1.0,
+            None => false,
+        })
     }
 
+    /// The most clients that were measured within the memory and the target.
     fn most_measured(&self, tried: &[&Assessment]) -> Option<u32> {
-        let fitting = tried
+        tried
             .iter()
-            .filter(|shared| shared.memory.verdicts[self.profile] == Memory::Fits);
-        let passing =
-            fitting.filter(|shared| self.is_within_target(|limit| self.figure(shared, limit)));
-        passing.map(|shared| shared.evidence.setting.clients).max()
+            .filter(|shared| shared.memory.verdicts[self.profile] == Memory::Fits)
+            .filter(|shared| self.is_within_target(|limit| self.measured_bound(shared, limit)))
+            .map(|shared| shared.evidence.setting.clients)
+            .max()
     }
 
     /// The load of a busy run of one copy on this profile.
@@ -129,38 +136,53 @@ impl<'a> Sharer<'a> {
         )
     }
 
+    /// The most copies that the memory and MPS allow. None if the job's need or the profile's memory is not known.
+    fn most_that_fit(&self) -> Option<u32> {
+        let memory = &self.current.memory;
+        let by_memory =
+            memory.usable_mib[self.profile]? / (memory.need_mib? * (1.0 + memory.headroom));
+        let by_clients = MAX_CLIENTS * self.current.share(self.profile);
+        Some(by_memory.min(by_clients) as u32)
+    }
+
+    /// Whether the job would meet its target if it took this many times as long as it does alone.
+    fn can_afford(&self, slowdown: f64) -> bool {
+        self.is_within_target(|limit| {
+            let alone = self.current.estimate(limit.metric, self.profile)?;
+            Some(limit.metric.of_log(alone.bound + slowdown.ln()))
+        })
+    }
+
+    /// A cautious count of copies, from how busy one copy is. None if that is not known, or fewer than two would do.
     fn most_estimated(&self, sharing: Sharing) -> Option<u32> {
-        let (current, profile, load) = (self.current, self.profile, self.load());
-        let by_counters = load.busy().map(|busy| busy.max(load.bus().unwrap_or(0.0)));
-        let busy = by_counters.or_else(|| busy_by_throughput(self.all, current, profile))?;
-        if current.evidence.setting.clients > 1
-            || (busy > MOSTLY_IDLE && current.evidence.gpu.has_mig())
-        {
+        let evidence = self.current.evidence;
+        if evidence.setting.clients > 1 {
             return None;
         }
-        let by_memory = current.memory.usable_mib[profile]?
-            / (current.memory.need_mib? * (1.0 + current.memory.headroom));
-        let is_fast_enough = |clients: &u32| {
-            let slowdown = match sharing {
-                Sharing::Mps => {
-                    mps_slowdown(*clients, by_counters.unwrap_or(with_contention(busy)))
-                }
-                Sharing::TimeSlicing => time_sliced_slowdown(*clients, load.engine.unwrap_or(1.0)),
-            };
-            self.is_within_target(|limit| {
-                Some(
-                    limit
-                        .metric
-                        .of_log(current.estimate(limit.metric, profile)?.bound + slowdown.ln()),
-                )
-            })
+        let load = self.load();
+        let busy;
+        let busy_under_mps;
+        if let Some(by_counters) = load.busy() {
+            busy = by_counters.max(load.bus().unwrap_or(0.0));
+            busy_under_mps = busy;
+        } else {
+            busy = busy_by_throughput(self.all, self.current, self.profile)?;
+            busy_under_mps = with_contention(busy);
+        }
+        if busy > MOSTLY_IDLE && evidence.gpu.has_mig() {
+            return None;
+        }
+        let slowdown = |clients: u32| match sharing {
+            Sharing::Mps => mps_slowdown(clients, busy_under_mps),
+            // Without a reading, a copy is taken to use all of its turn.
+            Sharing::TimeSlicing => time_sliced_slowdown(clients, load.engine.unwrap_or(1.0)),
         };
-        (2..=by_memory.min(MAX_CLIENTS * current.share(profile)) as u32)
-            .take_while(is_fast_enough)
+        (2..=self.most_that_fit()?)
+            .take_while(|clients| self.can_afford(slowdown(*clients)))
             .last()
     }
 
-    /// Measurements count where there are any. Only otherwise is it estimated.
+    /// Goes by measurements where there are any, and otherwise by an estimate. None if no copies can share.
     pub fn advice(&self, sharing: Sharing) -> Option<SharingAdvice> {
         let tried = self.tried(sharing);
         let copies = if tried.is_empty() {
@@ -191,7 +213,7 @@ mod tests {
     use super::*;
     use crate::{model::doubt::DRAM_CEILING, tuning::Sorted};
 
-    type Row = HashMap<String, String>;
+    type MeasuredRow = HashMap<String, String>;
 
     /// The number of cases, the median error and how often the estimate is too fast, in percent.
     fn score(column: &str, estimate: impl Fn(u32, &dyn Fn(&str) -> f64) -> f64) -> [usize; 3] {
@@ -202,7 +224,7 @@ mod tests {
         .unwrap();
         let mut errors = Vec::new();
         for row in csv::Reader::from_reader(&table[..])
-            .deserialize::<Row>()
+            .deserialize::<MeasuredRow>()
             .map(Result::unwrap)
         {
             for copies in [2, 4] {

@@ -1,7 +1,7 @@
-//! Decides which limits a workload must meet, and where each came from.
+//! Decides which limits a workload must meet, and where each came from. It knows nothing of profiles to choose.
 
 use crate::{
-    model::{Kind, Outcome, Target},
+    model::{Kind, Outcome, Run, Target},
     tuning::{
         SizingOptions,
         advice::Limit,
@@ -15,9 +15,10 @@ use crate::{
 
 /// The target of a workload that has none.
 const DEFAULT_SLOWDOWN: f64 = 1.25;
-/// That of a session, over its whole time.
+/// The default target of a session, over its whole time.
 const SESSION_SLOWDOWN: f64 = 2.0;
 
+/// The limits of one workload.
 pub(crate) struct Targets {
     pub limits: Vec<Limit>,
     /// Limits on a metric that no run measured.
@@ -52,36 +53,43 @@ fn highest_ranked(
         max_duration_s: evidence.latest(|run| run.target_s.get()),
         ..Target::default()
     };
-    let by_rank = [
-        (
-            options.target_is_specific.then_some(&options.target),
-            Origin::Request,
-        ),
-        (Some(&of_job), Origin::Job),
-        (from_file, Origin::TargetsFile),
-        (Some(&options.target), Origin::Flags),
-    ];
-    let mut each = by_rank
-        .into_iter()
-        .filter_map(|(target, origin)| Some(limits(target?, origin)));
-    each.find(|limits| !limits.is_empty()).unwrap_or_default()
+    let mut by_rank = Vec::new();
+    if options.target_is_specific {
+        by_rank.push((&options.target, Origin::Request));
+    }
+    by_rank.push((&of_job, Origin::Job));
+    if let Some(target) = from_file {
+        by_rank.push((target, Origin::TargetsFile));
+    }
+    by_rank.push((&options.target, Origin::Flags));
+
+    for (target, origin) in by_rank {
+        let limits = limits(target, origin);
+        if !limits.is_empty() {
+            return limits;
+        }
+    }
+    Vec::new()
 }
 
-/// The latest time limit, as a limit on the length of any of its jobs.
+/// The length of a run that hit its time limit. None for any other run.
+fn cut_off_after(run: &Run) -> Option<f64> {
+    if run.outcome != Outcome::Timeout {
+        return None;
+    }
+    run.duration_s.get()
+}
+
+/// The latest time limit, as a limit on the length of any of the workload's jobs. Where none is recorded and no run
+/// ever finished, the latest timeout shows the limit.
 fn latest_time_limit(evidence: &Evidence, speed: &Speed) -> Option<Limit> {
-    let cut_off_at = || {
-        evidence.latest(|run| {
-            run.duration_s
-                .get()
-                .filter(|_| speed.never_finished && run.outcome == Outcome::Timeout)
-        })
-    };
-    let limit = evidence
-        .latest(|run| run.time_limit_s.get())
-        .or_else(cut_off_at)?;
+    let mut limit = evidence.latest(|run| run.time_limit_s.get());
+    if limit.is_none() && speed.never_finished {
+        limit = evidence.latest(cut_off_after);
+    }
     Some(Limit {
         metric: Metric::DurationS,
-        limit,
+        limit: limit?,
         origin: Origin::TimeLimit,
     })
 }
@@ -98,15 +106,17 @@ fn tightest_time_limit(tightest: TightestLimit, speed: &Speed) -> Limit {
     }
 }
 
-/// One length can be held against one limit. Jobs with limits of their own, or with several attempts, need a slowdown.
+/// The scheduler's time limit, as a limit on length, on slowdown or on both.
+///
+/// A length can be held only against one limit that all jobs share. Jobs with limits of their own, or with several
+/// attempts, need a slowdown.
 fn time_limits(evidence: &Evidence, speed: &Speed, options: &SizingOptions) -> Vec<Limit> {
     let of_length = latest_time_limit(evidence, speed);
-    // With --work, the runs were shorter than the real job.
-    let Some(tightest) = evidence
-        .traits
-        .tightest_limit
-        .filter(|_| options.work.is_none())
-    else {
+    // With --work, the runs were shorter than the real job, so their margins say nothing.
+    if options.work.is_some() {
+        return Vec::from_iter(of_length);
+    }
+    let Some(tightest) = evidence.traits.tightest_limit else {
         return Vec::from_iter(of_length);
     };
     let of_slowdown = tightest_time_limit(tightest, speed);
@@ -137,6 +147,19 @@ fn burst_limit(from_file: Option<&Target>) -> Option<Limit> {
     })
 }
 
+fn default_limit(kind: Kind) -> Limit {
+    let limit = if kind == Kind::Session {
+        SESSION_SLOWDOWN
+    } else {
+        DEFAULT_SLOWDOWN
+    };
+    Limit {
+        metric: Metric::Slowdown,
+        limit,
+        origin: Origin::Default,
+    }
+}
+
 impl Targets {
     pub fn new(
         evidence: &Evidence,
@@ -144,53 +167,27 @@ impl Targets {
         from_file: Option<&Target>,
         options: &SizingOptions,
     ) -> Self {
-        let checkable = |limit: &Limit| {
+        let can_be_checked = |limit: &Limit| {
             speed.of(limit.metric).is_some()
                 || (limit.metric == Metric::DurationS && speed.never_finished)
         };
-        let (mut found, unmeasurable): (Vec<_>, Vec<_>) =
+        let (mut limits, unmeasurable): (Vec<_>, Vec<_>) =
             highest_ranked(evidence, from_file, options)
                 .into_iter()
-                .partition(checkable);
+                .partition(can_be_checked);
+
         // A target that cannot be checked must not leave the job free to slow down.
-        let is_unguarded = found.is_empty() || !unmeasurable.is_empty();
-        if is_unguarded && found.iter().all(|limit| limit.metric != Metric::Slowdown) {
-            let limit = if evidence.traits.kind == Kind::Session {
-                SESSION_SLOWDOWN
-            } else {
-                DEFAULT_SLOWDOWN
-            };
-            found.push(Limit {
-                metric: Metric::Slowdown,
-                limit,
-                origin: Origin::Default,
-            });
+        let is_unguarded = limits.is_empty() || !unmeasurable.is_empty();
+        let limits_slowdown = limits.iter().any(|limit| limit.metric == Metric::Slowdown);
+        if is_unguarded && !limits_slowdown {
+            limits.push(default_limit(evidence.traits.kind));
         }
-        found.extend(
-            time_limits(evidence, speed, options)
-                .into_iter()
-                .chain(burst_limit(from_file))
-                .filter(checkable),
-        );
+        let mut others = time_limits(evidence, speed, options);
+        others.extend(burst_limit(from_file));
+        limits.extend(others.into_iter().filter(can_be_checked));
         Self {
-            limits: found,
+            limits,
             unmeasurable,
-        }
-    }
-}
-
-impl Limit {
-    /// Whether a job that goes over it is killed, or misses a deadline or a service level. A slowdown is only a preference.
-    pub(crate) fn is_hard(&self) -> bool {
-        self.origin == Origin::TimeLimit || !self.metric.is_ratio()
-    }
-
-    /// How far a value is over this limit, as a factor. 1 or less meets it.
-    pub(crate) fn excess(&self, value: f64) -> f64 {
-        if self.metric == Metric::Throughput {
-            self.limit / value
-        } else {
-            value / self.limit
         }
     }
 }

@@ -8,8 +8,8 @@ use itertools::Itertools;
 use super::recency::Recency;
 use crate::{
     hardware::{Gpu, MIXED, ProfileId, SHARD, UNKNOWN},
-    model::{Run, Setting},
-    tuning::{advice::Reason, codes::Code, lists::gathered},
+    model::{Reason, Run, Setting},
+    tuning::lists::gathered,
 };
 
 /// A profile's place in the catalog. A profile that the catalog lacks counts as smaller than every listed one.
@@ -44,45 +44,23 @@ impl<'a> HeldProfile<'a> {
     fn sizable_id(self, gpu: &Gpu) -> Result<ProfileId, Reason> {
         let profile = self.profile;
         if self.several_gpus {
-            return Err(Reason::new(
-                Code::SeveralGpus,
-                "it uses several whole GPUs, and MIG instances cannot work together",
-            ));
+            return Err(Reason::SeveralGpus);
         }
         if profile == MIXED {
-            return Err(Reason::new(
-                Code::MixedProfiles,
-                "it holds instances of different profiles",
-            ));
+            return Err(Reason::MixedProfiles);
         }
         if profile == SHARD {
-            return Err(Reason::new(
-                Code::SharedDevice,
-                "it takes shards of a GPU, and the records do not say what part of one that is",
-            ));
+            return Err(Reason::TakesShards);
         }
         if profile == UNKNOWN {
-            let fix = "on Slurm, list each GRES type in AccountingStorageTRES, and elsewhere run `migtune exporter`";
-            return Err(Reason::new(
-                Code::NoUsableRun,
-                format!("its runs do not say which profile they had; {fix}"),
-            ));
+            return Err(Reason::ProfileUnknown);
         }
         if *gpu.name == *UNKNOWN {
-            return Err(Reason::new(
-                Code::NotInCatalog,
-                "its GPU model is not known; give --nodes or --gpu",
-            ));
+            return Err(Reason::GpuModelUnknown);
         }
         match self.rank {
             CatalogRank::Listed(id) => Ok(id),
-            CatalogRank::Unlisted => Err(Reason::new(
-                Code::NotInCatalog,
-                format!(
-                    "the catalog has no {profile} on {}; see --catalog",
-                    gpu.name
-                ),
-            )),
+            CatalogRank::Unlisted => Err(Reason::ProfileNotInCatalog),
         }
     }
 }
@@ -187,13 +165,12 @@ pub(crate) fn current_setting(
     runs: &[&Run],
     held: Option<HeldProfile>,
 ) -> Result<(Setting, ProfileId), Reason> {
-    let no_runs = || Reason::new(Code::NoUsableRun, "there are no runs");
-    let held = held.ok_or_else(no_runs)?;
+    let held = held.ok_or(Reason::NoRuns)?;
     let current = held.sizable_id(gpu)?;
     let on_current = deployed(runs)
         .into_iter()
         .filter(|run| run.profile == *held.profile && !run.spans_gpus())
         .collect_vec();
-    let setting = prevailing(&on_current, Run::setting).ok_or_else(no_runs)?;
+    let setting = prevailing(&on_current, Run::setting).ok_or(Reason::NoRuns)?;
     Ok((setting, current))
 }

@@ -22,10 +22,10 @@ use load::{LoadRange, preferring_own_activity};
 use ordered_float::OrderedFloat;
 use recency::Recency;
 
-use super::{advice::Reason, lists::gathered, workload::Traits};
+use super::{lists::gathered, workload::Traits};
 use crate::{
     hardware::{Gpu, PerSize, ProfileId, Size},
-    model::{Outcome, Run, Setting, run::ENOUGH_ALONE},
+    model::{Outcome, Reason, Run, Setting, run::ENOUGH_ALONE},
 };
 
 /// The runs of one workload on one GPU model at one setting, by size.

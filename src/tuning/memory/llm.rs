@@ -1,9 +1,10 @@
 //! The memory rule and the latencies of an LLM server, from its own cache and load. docs/llm.md has an outline.
+//! It ignores the server's memory peak, which is only what the server was given.
 
 use crate::{
     hardware::{Gpu, PerProfile, ProfileId},
     model::{
-        Run,
+        Reason, Run,
         llm::{LlmServer, ModelShape},
         period::DAY_MS,
         snapshot::MIB,
@@ -18,47 +19,38 @@ const OUTSIDE_BUDGET_MIB: f64 = 1638.0;
 const BEYOND_ROOFLINE: f64 = 1.1;
 /// llm-d's autoscaler calls a replica full at this use of its cache.
 const FULL: f64 = 0.8;
-/// A request waits for a moment whenever a step is under way.
+/// Requests may wait for this part of the time, since one waits for a moment whenever a step is under way.
 const QUEUEING: f64 = 0.02;
 /// A full cache hides how much was wanted, so the next must hold this much more.
 const WHEN_FULL: f64 = 1.5;
+/// A server's peaks and troubles count for this long.
 const RECENT_MS: i64 = 14 * DAY_MS;
+/// A server that allows fewer tokens than this is of little use.
+const SHORTEST_LENGTH: f64 = 1024.0;
 
-/// Why a server is not shrunk.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Hindrance {
-    Preempts,
-    Full,
-    Queues,
-    SeveralServers,
-    CacheTypeUnknown,
-    FixedCache,
-    Hybrid,
-    CacheUnknown,
-    BytesUnknown,
-    LengthUnknown,
-    /// Its cache would be larger than its device.
-    Implausible,
-}
-
+/// What is known of an LLM server, and what it would have on each profile.
 pub(crate) struct LlmGate {
-    /// The setup of its latest run, with the peaks and the troubles of its recent ones.
+    /// The setup of the latest run, with the peaks and the troubles of the recent ones.
     pub server: LlmServer,
-    pub target: LlmTarget,
-    pub peak_tokens: Option<f64>,
+    target: LlmTarget,
+    /// The tokens of the longest request that the server allows.
     pub max_len: Option<f64>,
-    pub hindrance: Option<Hindrance>,
+    /// Why the server must get no less than it has: it is busy, or too little is known of it.
+    pub against_shrinking: Option<Reason>,
     pub on: PerProfile<LlmOnProfile>,
 }
 
-/// The part of a device's memory that vLLM may take there.
+/// The part of a device's memory that vLLM may take there. A server that names no part is taken to use all.
 pub(crate) fn memory_part(server: &LlmServer, mib: f64) -> f64 {
-    server.memory_part.map_or(1.0, |part| {
-        part.min((100.0 * (1.0 - OUTSIDE_BUDGET_MIB / mib)).floor() / 100.0)
-    })
+    let Some(part) = server.memory_part else {
+        return 1.0;
+    };
+    let most = (100.0 * (1.0 - OUTSIDE_BUDGET_MIB / mib)).floor() / 100.0;
+    part.min(most)
 }
 
-/// The weights and the activations stay, so all of a change in its budget is the cache's.
+/// The tokens that a cache would hold under another memory budget.
+/// The weights and the activations stay, so all of the change is the cache's.
 pub(crate) fn tokens_within(
     tokens_now: f64,
     budget_now_mib: f64,
@@ -70,25 +62,30 @@ pub(crate) fn tokens_within(
         .max(0.0)
 }
 
-fn recent(evidence: &Evidence) -> Option<LlmServer> {
-    let here = evidence.runs[evidence.current_size()]
+/// A run without an end counts as recent, and so does every run if the latest has no end.
+fn is_recent(run: &Run, latest: &Run) -> bool {
+    match (run.ended_at(), latest.ended_at()) {
+        (Some(end), Some(latest_end)) => latest_end - end <= RECENT_MS,
+        _ => true,
+    }
+}
+
+/// The server's latest setup on its current size, with the worst of its recent readings. Benchmarks do not count.
+fn recent_readings(evidence: &Evidence) -> Option<LlmServer> {
+    let served: Vec<(&Run, LlmServer)> = evidence.runs[evidence.current_size()]
         .iter()
-        .filter(|run| run.throughput.get().is_none());
-    let here: Vec<(&Run, LlmServer)> = here
+        .filter(|run| run.throughput.get().is_none())
         .filter_map(|run| Some((*run, run.llm_server()?)))
         .collect();
-    let (last, latest) = *here
+    // A run without an end is the oldest. The text of the readings breaks ties, so that row order does not matter.
+    let (latest_run, latest) = *served
         .iter()
-        .max_by_key(|(run, _)| (run.ended_at(), &run.llm))?;
-    let is_recent = |run: &Run| {
-        run.ended_at()
-            .zip(last.ended_at())
-            .is_none_or(|(end, last)| last - end <= RECENT_MS)
-    };
+        .max_by_key(|(run, _)| (run.ended_at().unwrap_or(i64::MIN), &run.llm))?;
     let most = |read: fn(&LlmServer) -> Option<f64>| {
-        here.iter()
-            .filter(|reading| is_recent(reading.0))
-            .filter_map(|reading| read(&reading.1))
+        served
+            .iter()
+            .filter(|(run, _)| is_recent(run, latest_run))
+            .filter_map(|(_, server)| read(server))
             .reduce(f64::max)
     };
     Some(LlmServer {
@@ -102,69 +99,164 @@ fn recent(evidence: &Evidence) -> Option<LlmServer> {
     })
 }
 
-/// The engines serve a float32 model in 16 bits unless told otherwise, which shows where 32 would not fit.
-fn bytes_per_value(server: &LlmServer, shape: ModelShape, budget_mib: Option<f64>) -> f64 {
-    let in_float32 = shape
-        .float32_mib
-        .zip(server.cache_tokens)
-        .map(|(mib, tokens)| mib + 4.0 * tokens * shape.values_per_token / MIB);
-    if let Some(bits) = server.cache_bits.or(server.is_fp8.then_some(8.0)) {
-        return bits / 8.0;
-    }
-    match in_float32 {
-        Some(mib) if Some(mib) <= budget_mib => 4.0,
-        _ => 2.0,
+/// Whether the model and today's cache are known to fit the budget at 32 bits a value.
+fn fits_in_float32(server: &LlmServer, shape: ModelShape, budget_mib: f64) -> bool {
+    match (shape.float32_mib, server.cache_tokens) {
+        (Some(model_mib), Some(tokens)) => {
+            model_mib + 4.0 * tokens * shape.values_per_token / MIB <= budget_mib
+        }
+        _ => false,
     }
 }
 
-fn bytes_per_token(server: &LlmServer, target: &LlmTarget, budget_mib: Option<f64>) -> Option<f64> {
-    let by_shape = target
-        .shape
-        .filter(|_| !server.has_unknown_cache)
-        .map(|shape| shape.values_per_token * bytes_per_value(server, shape, budget_mib));
-    server
-        .bytes_per_token
-        .or(target.bytes_per_token)
-        .or(by_shape)
-}
-
-/// A prompt's work follows the SMs, and a token's the bandwidth. In a large batch both follow whichever is scarcer.
-fn latencies(gpu: &Gpu, server: &LlmServer, from: ProfileId, to: ProfileId) -> (LlmOnProfile, f64) {
-    let (was, is) = (
-        gpu[gpu.size_of(from)].resources,
-        gpu[gpu.size_of(to)].resources,
-    );
-    let (by_sms, by_bandwidth) = (was.sms / is.sms, was.bandwidth / is.bandwidth);
-    let worst = if by_sms.max(by_bandwidth) > 1.0 {
-        BEYOND_ROOFLINE * by_sms.max(by_bandwidth)
-    } else {
+/// The bytes of one value in the cache. The engines serve a float32 model in 16 bits unless told otherwise, which
+/// shows where 32 bits would not fit.
+fn bytes_per_value(server: &LlmServer, shape: ModelShape, budget_mib: f64) -> f64 {
+    if let Some(bits) = server.cache_bits {
+        bits / 8.0
+    } else if server.is_fp8 {
         1.0
-    };
-    let times = |ms: Option<f64>, factor: f64| ms.map(|ms| (ms * factor * 10.0).round() / 10.0);
-    let on = LlmOnProfile {
-        first_token_ms: times(server.first_token_ms, by_sms),
-        first_token_bound_ms: times(server.first_token_ms, worst),
-        between_tokens_ms: times(server.between_tokens_ms, by_bandwidth),
-        between_tokens_bound_ms: times(server.between_tokens_ms, worst),
-        ..LlmOnProfile::default()
-    };
-    (on, worst)
+    } else if fits_in_float32(server, shape, budget_mib) {
+        4.0
+    } else {
+        2.0
+    }
 }
 
-fn first_that_holds<const N: usize>(rules: [(bool, Hindrance); N]) -> Option<Hindrance> {
-    rules
-        .into_iter()
-        .find(|(holds, _)| *holds)
-        .map(|(_, hindrance)| hindrance)
+/// The cache's bytes for each token: as the server reports, else as the targets file says, else by the model's shape.
+fn bytes_per_token(server: &LlmServer, target: &LlmTarget, budget_mib: f64) -> Option<f64> {
+    if let Some(bytes) = server.bytes_per_token.or(target.bytes_per_token) {
+        return Some(bytes);
+    }
+    if server.has_unknown_cache {
+        return None;
+    }
+    let shape = target.shape?;
+    Some(shape.values_per_token * bytes_per_value(server, shape, budget_mib))
 }
 
-/// How the server shows that it needs all it has.
-fn overload(server: &LlmServer) -> Option<Hindrance> {
-    first_that_holds([
-        (server.preemptions > Some(0.0), Hindrance::Preempts),
-        (server.peak_use >= Some(FULL), Hindrance::Full),
-        (server.queued_part > Some(QUEUEING), Hindrance::Queues),
-    ])
+/// How many times as long a server's work takes after a move.
+struct TokenSlowdowns {
+    /// A prompt's work follows the SMs.
+    first_token: f64,
+    /// A token's work follows the bandwidth.
+    between_tokens: f64,
+    /// In a large batch, both follow whichever is scarcer.
+    worst: f64,
+}
+
+impl TokenSlowdowns {
+    fn of_move(gpu: &Gpu, from: ProfileId, to: ProfileId) -> Self {
+        let before = gpu[gpu.size_of(from)].resources;
+        let after = gpu[gpu.size_of(to)].resources;
+        let first_token = before.sms / after.sms;
+        let between_tokens = before.bandwidth / after.bandwidth;
+        let larger = first_token.max(between_tokens);
+        let worst = if larger > 1.0 {
+            BEYOND_ROOFLINE * larger
+        } else {
+            1.0
+        };
+        Self {
+            first_token,
+            between_tokens,
+            worst,
+        }
+    }
+}
+
+/// A measured time after a slowdown, to a tenth of a millisecond.
+fn slowed(ms: Option<f64>, factor: f64) -> Option<f64> {
+    Some((ms? * factor * 10.0).round() / 10.0)
+}
+
+/// How the server shows that it needs all that it has. A missing reading shows nothing.
+fn overload(server: &LlmServer) -> Option<Reason> {
+    if let Some(requests) = server.preemptions
+        && requests > 0.0
+    {
+        return Some(Reason::LlmPreempts { requests });
+    }
+    if let Some(peak_use) = server.peak_use
+        && peak_use >= FULL
+    {
+        return Some(Reason::LlmCacheFull { peak_use });
+    }
+    if let Some(part_of_time) = server.queued_part
+        && part_of_time > QUEUEING
+    {
+        return Some(Reason::LlmQueues { part_of_time });
+    }
+    None
+}
+
+/// Today's cache, where enough is known to work out its size on another profile.
+#[derive(Clone, Copy)]
+struct ResizableCache {
+    tokens: f64,
+    bytes_per_token: f64,
+    /// The memory that the server may take today.
+    budget_mib: f64,
+}
+
+impl ResizableCache {
+    /// The error says why the cache's size on another profile cannot be known.
+    fn of(server: &LlmServer, target: &LlmTarget, usable_mib: Option<f64>) -> Result<Self, Reason> {
+        if let Some(servers) = server.servers {
+            return Err(Reason::LlmSeveralServers { servers });
+        }
+        if server.is_fixed {
+            return Err(Reason::LlmFixedCache);
+        }
+        if server.is_hybrid || target.shape.is_some_and(|shape| shape.is_hybrid) {
+            return Err(Reason::LlmHybridModel);
+        }
+        let (Some(tokens), Some(usable_mib), Some(_)) =
+            (server.cache_tokens, usable_mib, server.peak_use)
+        else {
+            return Err(Reason::LlmCacheUnknown);
+        };
+        let budget_mib = usable_mib * server.memory_part.unwrap_or(1.0);
+        let Some(bytes_per_token) = bytes_per_token(server, target, budget_mib) else {
+            if server.has_unknown_cache {
+                return Err(Reason::LlmCacheTypeUnknown);
+            }
+            let knows_longest_request = longest_request(server, target).is_some();
+            return Err(Reason::LlmModelUnknown {
+                knows_longest_request,
+            });
+        };
+        if tokens * bytes_per_token / MIB > budget_mib {
+            return Err(Reason::LlmCacheLargerThanDevice);
+        }
+        Ok(Self {
+            tokens,
+            bytes_per_token,
+            budget_mib,
+        })
+    }
+
+    /// The tokens that the cache would hold on a device with this much memory.
+    fn tokens_on(self, server: &LlmServer, usable_mib: f64) -> f64 {
+        let budget_mib = usable_mib * memory_part(server, usable_mib);
+        tokens_within(
+            self.tokens,
+            self.budget_mib,
+            budget_mib,
+            self.bytes_per_token,
+        )
+    }
+}
+
+/// As the targets file says, else as the server reports, else the model's whole context.
+fn longest_request(server: &LlmServer, target: &LlmTarget) -> Option<f64> {
+    let of_model = target.shape.and_then(|shape| shape.context);
+    target.max_len.or(server.max_len).or(of_model)
+}
+
+/// The most tokens that the cache has held for running requests.
+fn peak_tokens(server: &LlmServer) -> Option<f64> {
+    Some((server.peak_use? * server.cache_tokens?).ceil())
 }
 
 impl LlmGate {
@@ -175,134 +267,182 @@ impl LlmGate {
         usable_mib: &PerProfile<Option<f64>>,
         headroom: f64,
     ) -> Option<Self> {
-        let (server, gpu, current) = (recent(evidence)?, evidence.gpu, evidence.current);
+        let server = recent_readings(evidence)?;
+        let current = evidence.current;
+        let max_len = longest_request(&server, &target);
+        let cache = ResizableCache::of(&server, &target, usable_mib[current]);
 
-        let peak_tokens = server
-            .peak_use
-            .zip(server.cache_tokens)
-            .map(|(part, tokens)| (part * tokens).ceil());
-        let max_len = target
-            .max_len
-            .or(server.max_len)
-            .or(target.shape.and_then(|shape| shape.context));
-        let budget_mib = usable_mib[current].map(|mib| mib * server.memory_part.unwrap_or(1.0));
-        let bytes = bytes_per_token(&server, &target, budget_mib);
-        let cache_mib = server
-            .cache_tokens
-            .zip(bytes)
-            .map(|(tokens, bytes)| tokens * bytes / MIB);
-        let is_hybrid = server.is_hybrid || target.shape.is_some_and(|shape| shape.is_hybrid);
-        let against_resizing = first_that_holds([
-            (server.servers.is_some(), Hindrance::SeveralServers),
-            (server.is_fixed, Hindrance::FixedCache),
-            (is_hybrid, Hindrance::Hybrid),
-            (
-                peak_tokens.is_none() || budget_mib.is_none(),
-                Hindrance::CacheUnknown,
-            ),
-            (
-                bytes.is_none() && server.has_unknown_cache,
-                Hindrance::CacheTypeUnknown,
-            ),
-            (bytes.is_none(), Hindrance::BytesUnknown),
-            (cache_mib > budget_mib, Hindrance::Implausible),
-        ]);
-        let can_subtract = against_resizing.is_none();
-        let on = PerProfile::new(gpu, |profile| {
-            let (on, slowdown) = latencies(gpu, &server, current, profile);
-            let moved = || {
-                let budget = usable_mib[profile]
-                    .map(|mib| mib * memory_part(&server, mib))
-                    .filter(|_| can_subtract)?;
-                Some(tokens_within(
-                    server.cache_tokens?,
-                    budget_mib?,
-                    budget,
-                    bytes?,
-                ))
-            };
-            let grown = peak_tokens.map(|tokens| (tokens * slowdown * (1.0 + headroom)).ceil());
+        let on = PerProfile::new(evidence.gpu, |profile| {
+            let slowdowns = TokenSlowdowns::of_move(evidence.gpu, current, profile);
             let cache_tokens = if profile == current {
                 server.cache_tokens
+            } else if let Ok(cache) = cache
+                && let Some(mib) = usable_mib[profile]
+            {
+                Some(cache.tokens_on(&server, mib))
             } else {
-                moved()
+                None
             };
             LlmOnProfile {
                 cache_tokens,
-                load_tokens: grown,
+                // A slower server holds each request for longer, and so more of them at once.
+                load_tokens: peak_tokens(&server)
+                    .map(|tokens| (tokens * slowdowns.worst * (1.0 + headroom)).ceil()),
                 longest_tokens: max_len,
-                ..on
+                first_token_ms: slowed(server.first_token_ms, slowdowns.first_token),
+                first_token_bound_ms: slowed(server.first_token_ms, slowdowns.worst),
+                between_tokens_ms: slowed(server.between_tokens_ms, slowdowns.between_tokens),
+                between_tokens_bound_ms: slowed(server.between_tokens_ms, slowdowns.worst),
             }
         });
-        let hindrance = overload(&server)
-            .or(against_resizing)
-            .or(max_len.is_none().then_some(Hindrance::LengthUnknown));
+
+        let against_shrinking = if let Some(reason) = overload(&server) {
+            Some(reason)
+        } else if let Err(reason) = cache {
+            Some(reason)
+        } else if max_len.is_none() {
+            Some(Reason::LlmLongestRequestUnknown)
+        } else {
+            None
+        };
         Some(Self {
             server,
             target,
-            peak_tokens,
             max_len,
-            hindrance,
+            against_shrinking,
             on,
         })
     }
 
-    /// Whether more memory would relieve it, and there is more to be had.
-    pub fn is_cramped(&self, evidence: &Evidence) -> bool {
-        let has_most = evidence.gpu[evidence.current].memory_slices == evidence.gpu.memory_slices;
-        matches!(self.hindrance, Some(Hindrance::Preempts | Hindrance::Full))
-            && !self.server.is_fixed
-            && !has_most
+    /// Whether more memory would relieve the server, and the GPU has more to give.
+    fn is_cramped(&self, evidence: &Evidence) -> bool {
+        let is_short_of_cache = matches!(
+            self.against_shrinking,
+            Some(Reason::LlmPreempts { .. } | Reason::LlmCacheFull { .. })
+        );
+        let has_all_memory =
+            evidence.gpu[evidence.current].memory_slices == evidence.gpu.memory_slices;
+        is_short_of_cache && !self.server.is_fixed && !has_all_memory
     }
 
-    /// In place of the verdict by its memory peak, which is only what it was given.
+    /// Whether a profile gives a cramped server clearly more cache. Where the cache's size is not known, any profile
+    /// with more memory does.
+    fn relieves(&self, evidence: &Evidence, profile: ProfileId) -> bool {
+        let gpu = evidence.gpu;
+        if gpu[profile].memory_slices <= gpu[evidence.current].memory_slices {
+            return false;
+        }
+        if gpu[profile].memory_slices == gpu.memory_slices {
+            return true;
+        }
+        match (self.on[profile].cache_tokens, self.server.cache_tokens) {
+            (Some(there), Some(today)) => there >= WHEN_FULL * today,
+            _ => true,
+        }
+    }
+
+    /// Whether a profile has the memory for the server, judged by its cache.
     pub fn verdict(&self, evidence: &Evidence, profile: ProfileId) -> Memory {
-        let (gpu, on) = (evidence.gpu, &self.on[profile]);
-        let fits = |holds: bool| {
-            if holds {
+        let gpu = evidence.gpu;
+        if self.is_cramped(evidence) {
+            return if self.relieves(evidence, profile) {
                 Memory::Fits
             } else {
                 Memory::TooSmall
-            }
-        };
-        let more_memory = gpu[profile]
-            .memory_slices
-            .cmp(&gpu[evidence.current].memory_slices);
-        if self.is_cramped(evidence) {
-            let is_enough = on
-                .cache_tokens
-                .zip(self.server.cache_tokens)
-                .is_none_or(|(new, now)| new >= WHEN_FULL * now);
-            return fits(
-                more_memory.is_gt()
-                    && (is_enough || gpu[profile].memory_slices == gpu.memory_slices),
-            );
+            };
         }
-        match (on.cache_tokens, on.load_tokens, on.longest_tokens) {
-            _ if profile >= evidence.current && more_memory.is_ge() => Memory::Fits,
-            (Some(cache), Some(load), Some(longest)) => fits(cache >= load.max(longest)),
-            _ => Memory::Unknown,
+        if profile >= evidence.current
+            && gpu[profile].memory_slices >= gpu[evidence.current].memory_slices
+        {
+            return Memory::Fits;
+        }
+        let on = &self.on[profile];
+        let (Some(cache), Some(load), Some(longest)) =
+            (on.cache_tokens, on.load_tokens, on.longest_tokens)
+        else {
+            return Memory::Unknown;
+        };
+        if cache >= load.max(longest) {
+            Memory::Fits
+        } else {
+            Memory::TooSmall
         }
     }
 
+    /// Why a profile's cache will not do. None if it will, or if its size there is not known.
+    pub fn cache_reason(&self, profile: ProfileId) -> Option<Reason> {
+        if self.against_shrinking.is_some() {
+            return self.against_shrinking;
+        }
+        let cache_tokens = self.on[profile].cache_tokens?;
+        let load_tokens = self.on[profile].load_tokens?;
+        let longest_tokens = self.on[profile].longest_tokens?;
+        let shorter_tokens = (cache_tokens / SHORTEST_LENGTH).floor() * SHORTEST_LENGTH;
+        if cache_tokens >= load_tokens.max(longest_tokens) {
+            None
+        } else if shorter_tokens == 0.0 {
+            Some(Reason::NoRoomForCache { profile })
+        } else if cache_tokens < load_tokens {
+            Some(Reason::CacheBelowLoad {
+                profile,
+                cache_tokens,
+                load_tokens,
+            })
+        } else {
+            let engine = self.server.engine;
+            Some(Reason::CacheBelowLongestRequest {
+                profile,
+                engine,
+                cache_tokens,
+                longest_tokens,
+                shorter_tokens,
+            })
+        }
+    }
+
+    /// The limit on the first token, or else on the later ones, that a profile misses.
+    ///
     /// A limit on a time that was not measured is met only where the server gets no less than it has.
-    pub fn meets_target(
+    pub fn missed_limit(
         &self,
         evidence: &Evidence,
         profile: ProfileId,
         beside_neighbours: f64,
-    ) -> bool {
-        let within = |bound: Option<f64>, limit: Option<f64>| match (bound, limit) {
-            (Some(bound), Some(limit)) => bound * beside_neighbours <= limit,
-            (_, limit) => limit.is_none() || profile >= evidence.current,
-        };
+    ) -> Option<Reason> {
         let on = &self.on[profile];
         // Toward a larger size the bound promises no gain, so there the estimate is all there is to go by.
-        let (first, between) = match profile > evidence.current {
-            true => (on.first_token_ms, on.between_tokens_ms),
-            false => (on.first_token_bound_ms, on.between_tokens_bound_ms),
+        let worst = |estimate: Option<f64>, bound: Option<f64>| {
+            let ms = if profile > evidence.current {
+                estimate?
+            } else {
+                bound?
+            };
+            Some(ms * beside_neighbours)
         };
-        within(first, self.target.max_first_token_ms)
-            && within(between, self.target.max_between_tokens_ms)
+        let misses = |worst_ms: Option<f64>, limit_ms: f64| match worst_ms {
+            Some(worst_ms) => worst_ms > limit_ms,
+            None => profile < evidence.current,
+        };
+        let worst_ms = worst(on.first_token_ms, on.first_token_bound_ms);
+        if let Some(limit_ms) = self.target.max_first_token_ms
+            && misses(worst_ms, limit_ms)
+        {
+            return Some(Reason::FirstTokenTooSlow {
+                profile,
+                worst_ms,
+                limit_ms,
+            });
+        }
+        let worst_ms = worst(on.between_tokens_ms, on.between_tokens_bound_ms);
+        if let Some(limit_ms) = self.target.max_between_tokens_ms
+            && misses(worst_ms, limit_ms)
+        {
+            return Some(Reason::NextTokensTooSlow {
+                profile,
+                worst_ms,
+                limit_ms,
+            });
+        }
+        None
     }
 }

@@ -21,11 +21,10 @@ use std::borrow::Cow;
 use itertools::Itertools;
 pub(crate) use tenants::has_other_tenants;
 pub(super) use time_limits::TightestLimit;
-pub(super) use unread::Unread;
 
 use crate::{
     hardware::Gpu,
-    model::{Kind, Run, Target},
+    model::{Kind, Reason, Run, Target},
 };
 
 /// What holds for a workload as a whole.
@@ -46,7 +45,7 @@ pub(crate) struct Traits {
     pub tightest_limit: Option<TightestLimit>,
     /// How many runs are too unlike the others to size it by.
     pub odd_runs: usize,
-    pub unread: Option<Unread>,
+    pub unread: Option<Reason>,
 }
 
 impl Traits {
@@ -73,7 +72,7 @@ impl<'a> Workload<'a> {
         let mut traits = Traits {
             leaves_gpu_unused: idleness::leaves_gpu_unused(recorded),
             odd_runs: odd_widths,
-            unread: Unread::among(recorded),
+            unread: unread::among(recorded),
             ..traits_of_deployment(&borrowed(&runs), given_kind)
         };
         tenants::take_out_of_settings(&mut runs);

@@ -1,20 +1,20 @@
 //! What a workload is, and which of its runs decide. All runs are made up.
 
 use crate::{
-    model::{Kind, Target},
+    model::{Kind, Reason, Target},
     tuning::{
         Advice, SizingOptions,
-        codes::{Code, Verdict},
-        tests::{advise, advise_with, has, hours},
+        codes::Verdict,
+        tests::{advise, advise_with, has, hours, main_reason, reasons_of},
     },
 };
 
 /// Checks the verdict, the advised profile, and the main reason.
 #[track_caller]
-fn assert_advice(advice: &Advice, verdict: Verdict, profile: Option<&str>, reason: Code) {
+fn assert_advice(advice: &Advice, verdict: Verdict, profile: Option<&str>, reason: &str) {
     assert_eq!(advice.verdict, verdict);
     assert_eq!(advice.profile.as_deref(), profile);
-    assert_eq!(advice.main_reason().unwrap().code, reason.name());
+    assert_eq!(main_reason(advice).code(), reason);
 }
 
 /// The advice under an entry in the targets file.
@@ -34,7 +34,7 @@ fn a_session_that_ends_by_its_time_limit_shrinks_and_a_batch_job_does_not_fit() 
         )
     };
     let session = advise(&table("session"));
-    assert_advice(&session, Verdict::Shrink, Some("1g.5gb"), Code::Smallest);
+    assert_advice(&session, Verdict::Shrink, Some("1g.5gb"), "smallest");
     assert_eq!(session.targets[0].limit, 2.0);
     let part_savable = session.advised().unwrap().part_savable.get().unwrap();
     assert_eq!((part_savable * 7.0).round(), 6.0);
@@ -54,10 +54,7 @@ fn the_targets_file_overrides_the_kind() {
 
 #[test]
 fn distributed_and_system_pods_get_no_profile_but_their_hours_count() {
-    for (kind, code) in [
-        ("distributed", Code::SeveralGpus),
-        ("system", Code::SystemPod),
-    ] {
+    for (kind, code) in [("distributed", "several-gpus"), ("system", "system-pod")] {
         let table = format!(
             "kind,profile,duration_s,sm_active,memory_used_mib; {kind},full,7200,0.03,2000"
         );
@@ -76,7 +73,7 @@ fn siblings_that_start_and_end_together_stay_unless_they_are_said_to_be_independ
         )
     };
     let together = advise(&table("00:01"));
-    assert_advice(&together, Verdict::Keep, Some("full"), Code::RunsTogether);
+    assert_advice(&together, Verdict::Keep, Some("full"), "runs-together");
     assert_eq!(advise(&table("01:00")).verdict, Verdict::Shrink);
     let independent = Target {
         kind: Some(Kind::Batch),
@@ -124,8 +121,8 @@ fn a_short_try_on_two_gpus_does_not_decide_but_its_peak_does() {
         ))
     };
     let advice = with_try(2000);
-    assert_advice(&advice, Verdict::Shrink, Some("1g.5gb"), Code::Smallest);
-    assert!(has(&advice, Code::OddRuns));
+    assert_advice(&advice, Verdict::Shrink, Some("1g.5gb"), "smallest");
+    assert!(has(&advice, "odd-runs"));
     assert_eq!(with_try(15_000).profile.as_deref(), Some("3g.20gb"));
 }
 
@@ -170,7 +167,7 @@ fn a_zero_means_an_unused_gpu_only_where_it_is_trusted() {
         )
     };
     let unused = advise(&table("false"));
-    assert_advice(&unused, Verdict::Shrink, Some("1g.5gb"), Code::GpuUnused);
+    assert_advice(&unused, Verdict::Shrink, Some("1g.5gb"), "gpu-unused");
     assert!(unused.facts.leaves_gpu_unused);
     assert_eq!(hours(&table("false")).idle, Some(2.0));
     assert_eq!(advise(&table("true")).verdict, Verdict::Keep);
@@ -199,8 +196,13 @@ fn a_light_service_is_told_of_its_bursts_and_can_limit_them() {
     let burst_slowdown = smallest.burst_slowdown().unwrap();
     assert_eq!((burst_slowdown * 100.0).round(), 301.0);
     assert!(smallest.slowdown < 1.1);
-    let why = advice.why();
-    assert!(why.contains("each burst of work may take 3.1x"), "{why}");
+    let bursts = reasons_of(&advice)
+        .into_iter()
+        .find_map(|reason| match reason {
+            Reason::Bursts { slowdown, .. } => Some((slowdown * 10.0).ceil()),
+            _ => None,
+        });
+    assert_eq!(bursts, Some(31.0));
 
     let limited = Target {
         max_burst_slowdown: Some(1.5),

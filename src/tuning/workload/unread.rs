@@ -3,22 +3,13 @@
 
 use crate::{
     hardware::UNKNOWN,
-    model::{Run, display::show_count},
+    model::{Reason, Run},
 };
 
 /// A bound covers nine runs in ten, so it cannot leave out more than this part of them.
 const MOST_LEFT_OUT: f64 = 0.1;
 /// Peaks that differ by less than this factor are one need.
 const SAME_PEAK: f64 = 1.05;
-
-/// Why the runs that could not be used may have needed more than the others.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Unread {
-    /// A run of unknown size took this many MiB, which is more than any other took.
-    HigherPeak(f64),
-    /// This many runs lost their utilisation, because it was impossibly high.
-    Activity(usize),
-}
 
 fn highest_peak(runs: &[&Run], keep: impl Fn(&Run) -> bool) -> Option<f64> {
     runs.iter()
@@ -41,30 +32,14 @@ fn has_lost_its_activity(run: &Run) -> bool {
         && run.sm_active.get().is_none()
 }
 
-impl Unread {
-    /// None if nothing that was left out matters.
-    pub(super) fn among(runs: &[&Run]) -> Option<Self> {
-        if let Some(peak) = higher_peak_of_unknown_size(runs) {
-            return Some(Self::HigherPeak(peak));
-        }
-        let lost = runs.iter().filter(|run| has_lost_its_activity(run)).count();
-        if lost as f64 > MOST_LEFT_OUT * runs.len() as f64 {
-            return Some(Self::Activity(lost));
-        }
-        None
+/// Why the runs that could not be used may have needed more than the others. None if nothing that was left out matters.
+pub(super) fn among(runs: &[&Run]) -> Option<Reason> {
+    if let Some(peak_mib) = higher_peak_of_unknown_size(runs) {
+        return Some(Reason::HigherPeakOnUnknownSize { peak_mib });
     }
-}
-
-impl std::fmt::Display for Unread {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::HigherPeak(mib) => {
-                write!(
-                    f,
-                    "a run of unknown size took {mib:.0} MiB (check --gpu-type and --nodes)"
-                )
-            }
-            Self::Activity(count) => write!(f, "{} read over 100% busy", show_count(*count, "run")),
-        }
+    let lost = runs.iter().filter(|run| has_lost_its_activity(run)).count();
+    if lost as f64 > MOST_LEFT_OUT * runs.len() as f64 {
+        return Some(Reason::ImpossibleActivity { runs: lost });
     }
+    None
 }

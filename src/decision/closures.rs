@@ -1,0 +1,189 @@
+//! What closes a slice to the policy although the replay would find room there: the real queues, namespaces' quotas,
+//! and the size of a policy. None of it binds an owner.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use itertools::Itertools;
+
+use super::{DecisionContext, WorkloadOnSite, room::Arrival};
+use crate::{
+    hardware::ProfileId,
+    model::{Period, Reason, Site, action::Mover, period::DAY_MS, policy::Mode},
+};
+
+/// Jobs that started longer ago than this say nothing of today's queue.
+const LATELY_MS: i64 = 2 * DAY_MS;
+/// The waits of fewer jobs may be chance. This and the next two are judgements.
+const LEAST_JOBS: usize = 3;
+/// A slice whose jobs wait this much longer than those for a whole GPU gets no further workload.
+const SLOW_MS: f64 = 30.0 * 60_000.0;
+/// A slice whose jobs wait this much longer also loses the workloads that the policy has sent.
+const JAMMED_MS: f64 = 4.0 * 3_600_000.0;
+
+/// The recorded waits of some jobs, added up.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Waited {
+    jobs: usize,
+    ms: f64,
+}
+
+impl Waited {
+    /// Counts a job's wait, unless that is not known. A job of several devices waits for all of them, which says little
+    /// of one, so it is left out too.
+    pub fn add(&mut self, job: &Arrival) {
+        if job.devices == 1
+            && let Some(waited_ms) = job.waited_ms
+        {
+            self.jobs += 1;
+            self.ms += f64::from(waited_ms);
+        }
+    }
+
+    /// None if no wait was counted.
+    pub fn mean_ms(self) -> Option<f64> {
+        if self.jobs == 0 {
+            return None;
+        }
+        Some(self.ms / self.jobs as f64)
+    }
+}
+
+/// Closes slow queues and full quotas to the policy. The workloads are those on one GPU model, at least one.
+pub(super) fn close_slices(workloads: &mut [&mut WorkloadOnSite], context: DecisionContext) {
+    // A history without dates shows no recent waits.
+    if let Some(until) = context.replayed.until {
+        close_slow_queues(workloads, until);
+    }
+    if !context.site.listing.quotas.is_empty() {
+        let gpu = workloads[0].sized.gpu.clone();
+        for slice in gpu.ids().rev().filter(|profile| *profile != gpu.whole()) {
+            close_full_quotas(workloads, slice, context.replayed);
+        }
+    }
+    for on_site in workloads {
+        if on_site.mover() == Some(Mover::Policy)
+            && let Some(needs) = &mut on_site.needs
+        {
+            let needs = Arc::make_mut(needs);
+            for (profile, _) in &on_site.closed {
+                needs.acceptable = needs.acceptable.without(*profile);
+            }
+        }
+    }
+}
+
+/// The waits of the jobs that started in the two days before `until`, by the profile that they held.
+fn recent_waits(workloads: &[&mut WorkloadOnSite], until: i64) -> BTreeMap<ProfileId, Waited> {
+    let since = until - LATELY_MS;
+    let lately = Period {
+        since: Some(since),
+        until: Some(until),
+    };
+    let mut waits = BTreeMap::<ProfileId, Waited>::new();
+    for on_site in workloads {
+        for job in on_site.sized.demand.jobs_in(lately) {
+            if job.started_at >= since
+                && let Some(profile) = job.held
+            {
+                waits.entry(profile).or_default().add(&job);
+            }
+        }
+    }
+    waits
+}
+
+/// Closes each profile whose jobs have lately waited much longer than those for a whole GPU.
+/// If no wait for a whole GPU is known, it counts as none.
+fn close_slow_queues(workloads: &mut [&mut WorkloadOnSite], until: i64) {
+    let waits = recent_waits(workloads, until);
+    let for_whole = waits.get(&workloads[0].sized.gpu.whole());
+    let for_whole_ms = for_whole.and_then(|waited| waited.mean_ms()).unwrap_or(0.0);
+    for (profile, waited) in waits {
+        let Some(mean_ms) = waited.mean_ms() else {
+            continue;
+        };
+        if waited.jobs < LEAST_JOBS {
+            continue;
+        }
+        for on_site in workloads.iter_mut() {
+            let is_there = on_site.sized.current == Some(profile);
+            let most_ms = if is_there { JAMMED_MS } else { SLOW_MS };
+            if mean_ms - for_whole_ms > most_ms {
+                on_site.closed.push((profile, Reason::QueueIsSlow));
+            }
+        }
+    }
+}
+
+/// The most jobs that were submitted and had not ended at any one moment. It is at least 1, even without jobs.
+fn most_at_once(jobs: impl Iterator<Item = Arrival>) -> usize {
+    let changes = jobs
+        .flat_map(|job| [(job.submitted_at, 1), (job.ended_at(), -1)])
+        .sorted_unstable();
+    let mut open = 0_i64;
+    let mut most = 1;
+    for (_, change) in changes {
+        open += change;
+        most = most.max(open);
+    }
+    most as usize
+}
+
+/// Closes a slice to each workload whose pods would not all fit in its namespace's quota, since Kubernetes refuses such
+/// a pod. Workloads that are on the slice already have the first right to it. Without a quota, nothing is closed.
+fn close_full_quotas(workloads: &mut [&mut WorkloadOnSite], slice: ProfileId, replayed: Period) {
+    let mut promised_by_namespace = BTreeMap::<&str, usize>::new();
+    let newcomers_last = workloads
+        .iter_mut()
+        .sorted_by_key(|on_site| on_site.sized.current != Some(slice));
+    for on_site in newcomers_last {
+        let sized = on_site.sized;
+        let is_there = sized.current == Some(slice);
+        let may_come = on_site.mover() == Some(Mover::Policy) && on_site.will_do.contains(slice);
+        if !is_there && !may_come {
+            continue;
+        }
+        let Some(quota) = on_site.access.quota(slice) else {
+            continue;
+        };
+        let promised = promised_by_namespace.entry(sized.namespace()).or_default();
+        // The quota's own count includes the pods of a workload that is there already.
+        let in_use = if is_there {
+            *promised
+        } else {
+            quota.used.max(*promised)
+        };
+        let needed = most_at_once(sized.demand.jobs_in(replayed));
+        if in_use + needed <= quota.hard {
+            *promised = in_use + needed;
+        } else {
+            on_site.closed.push((slice, Reason::QuotaTooSmall));
+        }
+    }
+}
+
+/// A policy has space for only so many workloads. Those that hold most get it, and the others are left to their owners.
+/// Unknown hours count as none.
+pub(super) fn share_out_policy(workloads: &mut [WorkloadOnSite], site: &Site) {
+    let held = |on_site: &WorkloadOnSite| on_site.sized.held.all.unwrap_or(0.0);
+    let largest_first = workloads
+        .iter_mut()
+        .filter(|on_site| {
+            on_site.policy_limit.mode >= Mode::OptIn && !on_site.slices_for_policy().is_empty()
+        })
+        .sorted_by(|a, b| held(b).total_cmp(&held(a)));
+    let mut space_by_scheduler = BTreeMap::new();
+    for on_site in largest_first {
+        let scheduler = on_site.sized.scheduler(site);
+        let Some(policy) = scheduler.policy() else {
+            continue;
+        };
+        let space_used = space_by_scheduler.entry(scheduler).or_insert(0);
+        *space_used += policy.expected_space(&on_site.sized.advice.workload);
+        if *space_used > policy.most_space() {
+            on_site
+                .policy_limit
+                .lower_to(Mode::Advise, Reason::PolicyIsFull);
+        }
+    }
+}

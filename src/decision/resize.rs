@@ -1,0 +1,252 @@
+//! Which size a workload is to ask for on the site as it is, and what keeps it from its ideal one. It ignores waste.
+
+use super::WorkloadOnSite;
+use crate::{
+    hardware::ProfileId,
+    model::{
+        Reason, Site,
+        action::{ActionKind, Mover},
+    },
+    tuning::codes::Verdict,
+};
+
+/// A change of size, or the lack of one.
+pub(super) struct Resize {
+    pub kind: ActionKind,
+    /// The profile to ask for today. None if that is the current one.
+    pub ask: Option<ProfileId>,
+    /// The profile that `kind` is about.
+    pub about: ProfileId,
+    /// The profile to ask for on a site that had everything.
+    pub ideal: ProfileId,
+    /// Why the change is not simply the advice.
+    pub why: Option<Reason>,
+}
+
+/// The three profiles that the rules compare.
+#[derive(Clone, Copy)]
+struct ComparedProfiles {
+    current: ProfileId,
+    ideal: ProfileId,
+    /// What can be asked for today.
+    today: ProfileId,
+}
+
+impl Resize {
+    /// None for a workload that takes no part in the replay.
+    pub fn of(on_site: &WorkloadOnSite, site: &Site) -> Option<Self> {
+        let current = on_site.needs.as_ref()?.current;
+        let ideal = ideal_profile(on_site, current);
+        let today = profile_for_today(on_site, site, current, ideal);
+        let profiles = ComparedProfiles {
+            current,
+            ideal,
+            today,
+        };
+        let why = why_not_as_advised(on_site, site, profiles);
+        let kind = kind_of_change(on_site, profiles, why);
+        let awaits_ideal =
+            today == current && matches!(kind, ActionKind::MoveAfterRecut | ActionKind::Grow);
+        Some(Self {
+            kind,
+            ask: if today == current { None } else { Some(today) },
+            about: if awaits_ideal { ideal } else { today },
+            ideal,
+            why,
+        })
+    }
+}
+
+/// The profile that a workload would ask for on a site that had everything. After a failure that is a whole GPU.
+fn ideal_profile(on_site: &WorkloadOnSite, current: ProfileId) -> ProfileId {
+    let sized = on_site.sized;
+    if sized.has_unexplained_failure() {
+        return sized.gpu.whole();
+    }
+    if matches!(sized.advice.verdict, Verdict::Keep | Verdict::Unsizable) {
+        return current;
+    }
+    on_site.will_do.smallest().unwrap_or(current)
+}
+
+/// The profile to ask for today: the replay's choice, else the nearest that is open, else the current one.
+/// A site that is not known is taken to have every profile.
+fn profile_for_today(
+    on_site: &WorkloadOnSite,
+    site: &Site,
+    current: ProfileId,
+    ideal: ProfileId,
+) -> ProfileId {
+    if !site.is_known() {
+        return ideal;
+    }
+    // A workload is not sent away from a size that the site may well still have.
+    if ideal == current && may_be_unsettled(on_site, site, current) {
+        return current;
+    }
+    if on_site.mover().is_some()
+        && let Some(settled) = on_site.settled
+    {
+        return settled;
+    }
+    if ideal != current
+        && let Some(nearest) = nearest_open(on_site, current, ideal)
+    {
+        return nearest;
+    }
+    let mut fallbacks = on_site
+        .needs
+        .iter()
+        .flat_map(|needs| needs.fallbacks.iter());
+    fallbacks
+        .find(|profile| on_site.access.is_open(*profile))
+        .unwrap_or(current)
+}
+
+/// The smallest open profile that will do, from `ideal` upward. A smaller one that is never free does not count.
+fn nearest_open(
+    on_site: &WorkloadOnSite,
+    current: ProfileId,
+    ideal: ProfileId,
+) -> Option<ProfileId> {
+    on_site
+        .will_do
+        .iter()
+        .filter(|profile| *profile >= ideal)
+        .filter(|profile| *profile >= current || !on_site.never_free.contains(*profile))
+        .find(|profile| on_site.access.is_open(*profile))
+}
+
+/// Whether the site has no device that is known to be this profile, but has some that could be.
+fn may_be_unsettled(on_site: &WorkloadOnSite, site: &Site, profile: ProfileId) -> bool {
+    let gpu = &on_site.sized.gpu;
+    !on_site.sized.is_in_service(profile, site)
+        && site.unsettled_offer(gpu, &gpu[profile].name).is_some()
+}
+
+/// What a failure or the site adds to the advice. None if the workload simply gets what it needs.
+fn why_not_as_advised(
+    on_site: &WorkloadOnSite,
+    site: &Site,
+    profiles: ComparedProfiles,
+) -> Option<Reason> {
+    let ComparedProfiles {
+        current,
+        ideal,
+        today,
+    } = profiles;
+    let sized = on_site.sized;
+    let has_model = site.has_model(&sized.gpu.name);
+    if sized.standing.watched.is_some() {
+        return Some(Reason::FailedOnSlice);
+    }
+    if today != ideal && may_be_unsettled(on_site, site, ideal) {
+        return Some(Reason::SiteUnsettled { profile: ideal });
+    }
+    let grows_without_need = today > current && !sized.advice.is_at_risk();
+    if has_model && grows_without_need && !sized.is_in_service(current, site) {
+        return Some(Reason::CurrentProfileIsGone);
+    }
+    if today == ideal {
+        return why_not_counted_on(on_site, site, profiles);
+    }
+    if !has_model {
+        return Some(Reason::ModelNotOnSite);
+    }
+    if !sized.is_in_service(ideal, site) {
+        return Some(why_missing(on_site, site, profiles));
+    }
+    Some(why_closed(on_site, site, ideal).unwrap_or(Reason::NoRoom { profile: ideal }))
+}
+
+/// For a firm move for which the replay has kept no room. None for runs without dates, which are never replayed.
+fn why_not_counted_on(
+    on_site: &WorkloadOnSite,
+    site: &Site,
+    profiles: ComparedProfiles,
+) -> Option<Reason> {
+    let sized = on_site.sized;
+    let is_firm_move = profiles.today < profiles.current && sized.advice.firm;
+    let could_be_replayed = site.is_known() && sized.demand.is_dated && !sized.advice.has_rate();
+    if !is_firm_move || !could_be_replayed || on_site.mover().is_some() {
+        None
+    } else if sized.advice.facts.shares_device {
+        Some(Reason::NotCountedOnWhileSharing)
+    } else {
+        Some(Reason::NotCountedOnAfterPause)
+    }
+}
+
+/// Why the site has no device of the ideal profile that takes jobs.
+fn why_missing(on_site: &WorkloadOnSite, site: &Site, profiles: ComparedProfiles) -> Reason {
+    let gpu = &on_site.sized.gpu;
+    let profile = profiles.ideal;
+    if profile == profiles.current {
+        Reason::CurrentProfileIsGone
+    } else if site
+        .offers_with(&gpu.name, &gpu[profile].name)
+        .next()
+        .is_some()
+    {
+        Reason::AllOutOfService { profile }
+    } else {
+        Reason::NotCutYet { profile }
+    }
+}
+
+/// What keeps a workload off a profile that the site has. None if only the waits do.
+fn why_closed(on_site: &WorkloadOnSite, site: &Site, profile: ProfileId) -> Option<Reason> {
+    if let Some(reason) = on_site.access.barred(profile) {
+        return Some(reason);
+    }
+    if on_site.is_dropped_by_policy(site) {
+        return on_site.policy_limit.why;
+    }
+    // An owner may take a route that is in doubt, or join a slow queue.
+    if on_site.mover() != Some(Mover::Policy) {
+        return None;
+    }
+    on_site
+        .access
+        .doubt(profile)
+        .or(on_site.why_closed(profile))
+}
+
+fn kind_of_change(
+    on_site: &WorkloadOnSite,
+    profiles: ComparedProfiles,
+    why: Option<Reason>,
+) -> ActionKind {
+    let ComparedProfiles {
+        current,
+        ideal,
+        today,
+    } = profiles;
+    let is_firm = on_site.sized.advice.firm;
+    if on_site.sized.has_unexplained_failure() {
+        return ActionKind::Measure;
+    }
+    if today < current {
+        return if is_firm {
+            ActionKind::Move
+        } else {
+            ActionKind::Measure
+        };
+    }
+    if today > current {
+        return ActionKind::Grow;
+    }
+    // From here on, the workload has nothing better to ask for today.
+    if ideal == current || why == Some(Reason::ModelNotOnSite) {
+        return ActionKind::Keep;
+    }
+    if ideal > current {
+        return ActionKind::Grow;
+    }
+    let is_unsettled = matches!(why, Some(Reason::SiteUnsettled { .. }));
+    if is_firm && !is_unsettled {
+        ActionKind::MoveAfterRecut
+    } else {
+        ActionKind::Keep
+    }
+}

@@ -1,0 +1,201 @@
+//! Ranks the site's offers of one profile for one workload, and writes the request for the best. It ignores the waits.
+
+use itertools::Itertools;
+
+use super::SizedWorkload;
+use crate::{
+    hardware::ProfileId,
+    model::{
+        Reason, Site,
+        request::{Ask, Request},
+        site::{Offer, Route},
+    },
+};
+
+/// One offer, and the route by which a workload's jobs would get it.
+pub(super) struct RoutedOffer<'a> {
+    pub offer: &'a Offer,
+    pub route: Route,
+    /// Whether the workload's jobs have run in the offer's place, or are submitted to the offer's partition.
+    is_home: bool,
+    /// Whether the owner's request leads to this offer today.
+    pub is_requested: bool,
+}
+
+impl RoutedOffer<'_> {
+    /// Whether nothing bars the route, and a policy could take it.
+    fn is_sure(&self) -> bool {
+        self.route.barred.is_none() && self.route.doubt.is_none()
+    }
+
+    /// The drawbacks of the offer, the worst first, so that the least sorts first.
+    fn drawbacks(&self) -> [bool; 6] {
+        let changes_partition = self.route.partition != self.route.from_partition;
+        [
+            !self.is_requested,
+            self.route.barred.is_some(),
+            self.route.doubt.is_some(),
+            !self.is_home,
+            changes_partition,
+            self.offer.kept_for.is_some(),
+        ]
+    }
+}
+
+/// What a scheduler needs to know to route a workload to a profile. `offer` is None where the site has none.
+fn ask_on<'a>(
+    sized: &'a SizedWorkload,
+    site: &'a Site,
+    profile: ProfileId,
+    offer: Option<&'a Offer>,
+) -> Ask<'a> {
+    let style = sized.advice.request_style;
+    Ask {
+        gpu: &sized.gpu,
+        profile: &sized.gpu[profile],
+        count: style.count,
+        names_model: style.names_model,
+        namespace: sized.namespace(),
+        job: &sized.demand.usual_request,
+        site,
+        offer,
+    }
+}
+
+/// The scheduler's route to an offer, barred also if a run there could outlast its partition's time limit.
+fn route_to(
+    sized: &SizedWorkload,
+    site: &Site,
+    profile: ProfileId,
+    offer: Option<&Offer>,
+) -> Route {
+    let ask = ask_on(sized, site, profile, offer);
+    let mut route = sized.scheduler(site).requesting().route(&ask);
+    // Asking for less time would not help a job that needs more than the limit.
+    let has_worse_obstacle = !matches!(route.barred, None | Some(Reason::AsksTooMuchTime { .. }));
+    if !has_worse_obstacle && let Some(reason) = too_long_for(sized, profile, &route) {
+        route.barred = Some(reason);
+    }
+    route
+}
+
+/// Whether a move to a profile could end a job at the route's time limit. An unknown length or limit rules nothing out,
+/// and a job that stays on its size takes no new risk.
+fn too_long_for(sized: &SizedWorkload, profile: ProfileId, route: &Route) -> Option<Reason> {
+    let most_s = route.limits.max_time_s?;
+    let needed_s = sized.candidate(profile)?.seconds_needed.get()?;
+    if needed_s <= most_s || sized.current == Some(profile) {
+        return None;
+    }
+    Some(Reason::RunTooLongForPartition { needed_s, most_s })
+}
+
+/// A profile's healthy offers, each with whether it is at home. Those at home come first, and those kept for others last.
+fn nearest_first<'a>(
+    sized: &SizedWorkload,
+    site: &'a Site,
+    profile: ProfileId,
+) -> Vec<(&'a Offer, bool)> {
+    let model = &sized.gpu.name;
+    let profile = &sized.gpu[profile].name;
+    let usual = &sized.demand.usual_request;
+    let ran_at = usual
+        .node
+        .as_deref()
+        .and_then(|node| site.place_of(node, model));
+    let places_submitted_to = usual
+        .partition
+        .iter()
+        .flat_map(|names| names.split(','))
+        .flat_map(|name| site.offers_in(name))
+        .filter(|offer| offer.gpu.as_deref() == Some(model) && offer.has(profile))
+        .map(|offer| offer.place)
+        .collect_vec();
+    let is_home =
+        |offer: &Offer| ran_at == Some(offer.place) || places_submitted_to.contains(&offer.place);
+
+    let mut offers = site
+        .offers_with(model, profile)
+        .filter(|offer| offer.healthy > 0)
+        .map(|offer| (offer, is_home(offer)))
+        .collect_vec();
+    offers.sort_by_key(|(offer, is_home)| (!is_home, offer.kept_for.is_some()));
+    offers
+}
+
+/// Whether an offer is in the default partition, and the workload's jobs go there because they name none.
+/// Only a route tells which partition that is, so one must have been `found` already.
+fn is_in_default_partition(sized: &SizedWorkload, offer: &Offer, found: &[RoutedOffer]) -> bool {
+    if sized.demand.usual_request.partition.is_some() {
+        return false;
+    }
+    let default = found
+        .first()
+        .and_then(|first| first.route.from_partition.as_ref());
+    default.is_some_and(|name| offer.partitions.contains(name))
+}
+
+/// The routes to a profile's healthy offers, best first. Once `enough` are sure, offers away from home are passed over.
+pub(super) fn ranked<'a>(
+    sized: &'a SizedWorkload,
+    site: &'a Site,
+    profile: ProfileId,
+    enough: usize,
+) -> Vec<RoutedOffer<'a>> {
+    let is_requested_profile = sized.requested_profile() == Some(profile);
+    let mut found = Vec::new();
+    let mut sure = 0;
+    for (offer, is_home) in nearest_first(sized, site, profile) {
+        if sure >= enough && !is_home && !is_in_default_partition(sized, offer, &found) {
+            continue;
+        }
+        let routed = RoutedOffer {
+            offer,
+            route: route_to(sized, site, profile, Some(offer)),
+            is_home,
+            is_requested: is_home && is_requested_profile,
+        };
+        if routed.is_sure() {
+            sure += 1;
+        }
+        found.push(routed);
+    }
+    found.sort_by_key(RoutedOffer::drawbacks);
+    found
+}
+
+/// What to ask a scheduler for, to get a profile's best offer. An offer whose devices are all out of service is better
+/// than a guess.
+pub(crate) fn best_ask<'a>(
+    sized: &'a SizedWorkload,
+    site: &'a Site,
+    profile: ProfileId,
+) -> Ask<'a> {
+    let offer = match ranked(sized, site, profile, 1).first() {
+        Some(best) => Some(best.offer),
+        None => site
+            .offers_with(&sized.gpu.name, &sized.gpu[profile].name)
+            .next(),
+    };
+    ask_on(sized, site, profile, offer)
+}
+
+/// The route to a profile's best offer, or the scheduler's guess where the site has none.
+pub(crate) fn best_route(sized: &SizedWorkload, site: &Site, profile: ProfileId) -> Route {
+    route_to(sized, site, profile, best_ask(sized, site, profile).offer)
+}
+
+/// All that an owner must write to run on a profile: the scheduler's line, and an LLM server's flags.
+pub(crate) fn requests(sized: &SizedWorkload, site: &Site, profile: ProfileId) -> Vec<Request> {
+    let mut requests = sized
+        .advice
+        .request_style
+        .requests(&best_ask(sized, site, profile));
+    if let Some(flags) = sized
+        .candidate(profile)
+        .and_then(|slice| slice.engine_flags())
+    {
+        requests.push(flags.clone());
+    }
+    requests
+}

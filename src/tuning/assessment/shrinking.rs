@@ -1,0 +1,60 @@
+//! The rules that keep a workload from every smaller profile at once. They know nothing of any one profile.
+
+use super::targets::Targets;
+use crate::{
+    model::Reason,
+    tuning::{
+        SizingOptions,
+        advice::Limit,
+        codes::{Metric, Origin},
+        evidence::{Evidence, change::MATCHING},
+        forecast::speed::Speed,
+        memory::llm::LlmGate,
+    },
+};
+
+/// Why a workload must get no less than it has. None if nothing holds it back.
+pub(super) fn reason_against(
+    evidence: &Evidence,
+    speed: &Speed,
+    targets: &Targets,
+    llm: Option<&LlmGate>,
+    options: &SizingOptions,
+) -> Option<Reason> {
+    if let Some(reason) = llm.and_then(|server| server.against_shrinking) {
+        return Some(reason);
+    }
+    if evidence.traits.runs_together && !evidence.traits.leaves_gpu_unused {
+        return Some(Reason::RunsTogether);
+    }
+    if evidence.just_timed_out() {
+        return Some(Reason::LatestRunTimedOut);
+    }
+    if evidence.traits.unread.is_some() {
+        return evidence.traits.unread;
+    }
+    // With --work, the durations are not those of the recorded runs.
+    if options.work.is_some() {
+        return None;
+    }
+    running_long(evidence, speed, targets)
+}
+
+/// A run that has outlasted the usual one, where the job has a time to keep. None if no usual length is known.
+fn running_long(evidence: &Evidence, speed: &Speed, targets: &Targets) -> Option<Reason> {
+    if !targets.limits.iter().any(is_about_time) {
+        return None;
+    }
+    let durations = speed.of(Metric::DurationS)?;
+    let usual_s = durations.estimates[evidence.current_size()].median.exp();
+    let seconds = evidence.still_going_for()?;
+    if seconds > MATCHING * usual_s {
+        Some(Reason::RunningLong { seconds })
+    } else {
+        None
+    }
+}
+
+fn is_about_time(limit: &Limit) -> bool {
+    limit.metric == Metric::DurationS || limit.origin == Origin::TimeLimit
+}
