@@ -20,9 +20,9 @@ use crate::{
 /// A workload once the plan has been applied.
 pub(crate) struct Planned<'a> {
     pub sized: &'a SizedWorkload,
-    /// Its Action on the site after the plan.
+    /// The workload's Action on the site after the plan.
     pub action: &'a Action,
-    /// Its hours within the plan's period.
+    /// The workload's hours within the plan's period.
     pub hours: HoursHeld,
 }
 
@@ -37,7 +37,7 @@ impl Planned<'_> {
         Some(tidy(self.hours.now? * self.sized.part_savable_on(ask)?))
     }
 
-    /// Who makes the move to `ask`. It is the owner, unless the Action asks for that profile and names another mover.
+    /// Who makes the move to `ask`: the owner, unless the Action asks for that profile and names another mover.
     fn mover_to(&self, ask: ProfileId) -> Mover {
         if self.action.ask == Some(ask)
             && let Some(mover) = self.action.mover

@@ -1,7 +1,10 @@
 //! The ways to cut a fleet, and a hill climb over them. It does not know what makes one way better than another:
 //! the caller gives the cost.
 
-use std::{collections::BTreeMap, iter::repeat_n};
+use std::{
+    collections::BTreeMap,
+    iter::{repeat_n, successors},
+};
 
 use itertools::Itertools;
 
@@ -323,7 +326,7 @@ impl<'a> LayoutSpace<'a> {
     /// How many units to move at once: many at first, and then half as many each time, down to 1.
     pub fn step_sizes(&self) -> impl Iterator<Item = usize> + use<> {
         let first = (self.supply.units.len() / FIRST_STEP_ONE_IN).max(1);
-        std::iter::successors(Some(first), |step| Some(step / 2)).take_while(|step| *step > 0)
+        successors(Some(first), |step| Some(step / 2)).take_while(|step| *step > 0)
     }
 
     /// Recuts units in use for as long as that lowers the cost, and returns the cheapest cuts that it has met.

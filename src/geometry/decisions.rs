@@ -47,7 +47,8 @@ impl<'a> Decisions<'a> {
         actions
     }
 
-    /// The index of a workload on a GPU model, in `sized_workloads` and in each list of Actions. None if it is not there.
+    /// The index of a workload on a GPU model, in `sized_workloads` and in each list of Actions.
+    /// None if that workload was not sized on that model.
     pub(super) fn index_of(&self, workload: &str, gpu: &str) -> Option<usize> {
         self.sized_workloads
             .binary_search_by_key(&(workload, gpu), |sized| {

@@ -23,7 +23,7 @@ pub(crate) type ByModel<'a> = Vec<Vec<WorkloadOnSite<'a>>>;
 /// How a history is to be planned for.
 #[derive(Clone, Copy)]
 pub(crate) struct Aim {
-    /// None makes it the waits if any job waits today, and otherwise the GPUs.
+    /// If None, the goal is the waits if any job waits today, and otherwise the GPUs.
     pub goal: Option<Goal>,
     pub moves: Moves,
     pub replayed: Period,
@@ -58,7 +58,7 @@ fn job_starts<'a>(
 }
 
 /// The most jobs that any one GPU model may replay, so that all together replay at most `in_all`. What a quiet model
-/// does not use goes to the busy ones. It is `usize::MAX` if every job can be replayed.
+/// does not use goes to the busy ones. Returns `usize::MAX` if every job can be replayed.
 pub(crate) fn most_jobs_of_each(by_model: &ByModel, replayed: Period, in_all: usize) -> usize {
     let fewest_first = by_model
         .iter()
@@ -166,7 +166,7 @@ fn batch_of(on_site: &WorkloadOnSite, count: usize) -> Option<Batch> {
 }
 
 /// The jobs of each workload in a queue, in order of name and without those that have none.
-/// It refuses a queue that is too long.
+/// Refuses a queue that is too long.
 fn jobs_by_workload(queue: &[(String, usize)]) -> Result<BTreeMap<&str, usize>> {
     let jobs = queue
         .iter()

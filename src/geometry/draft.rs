@@ -171,8 +171,8 @@ impl<'a> PlanDraft<'a> {
         plan
     }
 
-    /// The strategy for Kubernetes' device plugin. It is `single` only if that was asked for or is in use on the whole
-    /// fleet, and every planned node suits it.
+    /// The strategy for Kubernetes' device plugin. `Single` is chosen only if it was asked for or is in use on the
+    /// whole fleet, and every planned node suits it.
     fn mig_strategy(&self) -> MigStrategy {
         if self.plan.gpus().all(|gpu| !gpu.mig_enabled) {
             return MigStrategy::None;

@@ -42,7 +42,8 @@ pub(crate) struct Fleet {
 }
 
 impl Fleet {
-    /// Where a listing only counts a node's devices, its GPUs are inferred. A node is left alone if that cannot be done.
+    /// Where a listing only counts a node's devices, its GPUs are inferred. A node is left alone if that cannot
+    /// be done.
     pub fn of(site: &Site, catalog: &Catalog) -> Self {
         let mut fleet = Self::default();
         let mut left_alone_by_reason = BTreeMap::<&str, Vec<&str>>::new();
@@ -113,8 +114,8 @@ impl Fleet {
     }
 }
 
-/// The fewest GPUs that hold a node's devices, all of the first one's model. A listing does not say which GPU has which.
-/// None if the model, a profile or a profile's placements are not known.
+/// The fewest GPUs that hold a node's devices, all of the first one's model. A listing does not say which GPU
+/// has which. None if the model, a profile or a profile's placements are not known.
 fn infer_gpus(catalog: &Catalog, devices: &[Devices]) -> Option<Vec<NodeGpu>> {
     let model = devices.first()?.gpu.as_deref()?;
     let gpu = catalog.get(model)?;

@@ -224,7 +224,8 @@ fn needs_at_once(
     needs
 }
 
-/// Layouts for the search to start from: the solver's for most of the busy time, and its for all of it if they differ.
+/// Layouts for the search to start from: the solver's layouts for most of the busy time, and for all of it.
+/// Two equal seeds count as one.
 fn seeds(
     space: &mut LayoutSpace,
     history: &ReplayedJobs,
@@ -260,7 +261,7 @@ fn proposed_layouts(supply: Supply, fleet: &[Node], proposal: &[Node]) -> Vec<Op
     supply.units.iter().map(layout).collect()
 }
 
-/// Replays the history on the fleet as it really is. The search's own "today" has the reserve taken out and is under
+/// Replays the history on the fleet as it really is. The judge's `today` has the reserve taken out and is under
 /// the `single` strategy, if the rules ask for those.
 fn replay_without_new_rules(
     fleet: &[Node],

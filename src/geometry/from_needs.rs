@@ -1,7 +1,5 @@
 //! Plans one GPU model from a list of needs, and says what does not fit. It knows nothing of when jobs come.
 
-use itertools::Itertools;
-
 use super::{
     GPUS_PER_NODE, MAX_COUNT, Need, Purpose, Replica,
     draft::PlanDraft,
@@ -35,6 +33,7 @@ pub(super) fn plan(
     Ok(())
 }
 
+/// Packs the needs on the GPUs that exist, and says how many more it would take if they do not all fit.
 fn plan_on_fleet(draft: &mut PlanDraft, supply: Supply, needs: &[Need], budget: SolverBudget) {
     let gpu = supply.gpu;
     // The other half of the work is for finding out what is missing.
@@ -58,6 +57,7 @@ fn plan_on_fleet(draft: &mut PlanDraft, supply: Supply, needs: &[Need], budget: 
     );
 }
 
+/// Packs the needs on made-up GPUs, and adds to the draft as many nodes as that takes.
 fn plan_on_new_gpus(draft: &mut PlanDraft, supply: Supply, needs: &[Need], budget: SolverBudget) {
     let units = units::made_up(least_instances(needs), GPUS_PER_NODE, draft.rules.single);
     let supply = supply.with_units(&units);
@@ -73,7 +73,7 @@ fn plan_on_new_gpus(draft: &mut PlanDraft, supply: Supply, needs: &[Need], budge
     nodes::apply(new_nodes, supply, &packing.layouts, packing.purposes);
 }
 
-/// Puts a reserve of so many whole GPUs before `needs`, and drops the needs for nothing. It refuses too many
+/// Puts a reserve of so many whole GPUs before `needs`, and drops any need for zero instances. Refuses too many
 /// instances, and any profile whose placements are not known.
 pub(super) fn with_reserve(gpu: &Gpu, reserve: usize, mut needs: Vec<Need>) -> Result<Vec<Need>> {
     let reserve = Need::Instances {
@@ -106,7 +106,7 @@ pub(super) fn with_reserve(gpu: &Gpu, reserve: usize, mut needs: Vec<Need>) -> R
 /// Records how far a packing may be from the fewest GPUs.
 ///
 /// Where CPUs or RAM limit the instances, the packing's own bound assumes that each node's are spread evenly over its
-/// GPUs. An uneven spread might do better, but never better than having enough of them, so that gives the bound.
+/// GPUs. An uneven spread might do better, so the bound comes from packing again with no such limit.
 fn note_gap(
     draft: &mut PlanDraft,
     supply: Supply,
@@ -142,7 +142,7 @@ fn with_max_instances(units: Vec<CutUnit>, max_instances: usize) -> Vec<CutUnit>
         max_instances,
         ..unit
     };
-    units.into_iter().map(limited).collect_vec()
+    units.into_iter().map(limited).collect()
 }
 
 /// Records each need that a packing leaves out: instances by their smallest profile, and a service by the replicas
@@ -194,8 +194,8 @@ fn leanest_replica<'a>(gpu: &Gpu, rate: f64, replicas: &'a [Replica]) -> Option<
 /// Records how many more GPUs than the supply's would hold all the needs. New GPUs are taken to come with as many
 /// CPUs and as much RAM as the best of today's.
 ///
-/// It is at least one if new GPUs would leave out less than today's do, which is `unplaced_today`. None there means
-/// that something has no room but was not counted, and then new GPUs are taken to help.
+/// The number is at least one if new GPUs would leave out less than `unplaced_today`. If `unplaced_today` is None,
+/// something has no room but was not counted, and new GPUs are taken to help.
 pub(super) fn note_missing_gpus(
     draft: &mut PlanDraft,
     supply: Supply,

@@ -1,4 +1,5 @@
-//! Turns demand into layouts. It does no I/O, knows no scheduler's commands, and leaves every request to `decide`.
+//! Turns demand into layouts. It does no I/O, knows no scheduler's commands, and leaves the requests of replayed
+//! workloads to `decide`.
 //!
 //! `planner` hands each GPU model's demand to `from_needs`, `from_queue` or `from_history`, which write into a `draft`.
 //! Needs and queues go to an integer program (`packing`, `split`). A history goes to a hill climb over replays

@@ -36,7 +36,7 @@ pub(super) struct PackingRank {
 }
 
 impl Packing {
-    /// The packing that places nothing.
+    /// The packing that places none of the needs.
     fn empty(supply: Supply, needs: &[Need]) -> Self {
         let all_of = |need: &Need| match need {
             Need::Instances { count, .. } => *count,
@@ -55,6 +55,7 @@ impl Packing {
         self.unplaced.iter().all(|count| *count == 0)
     }
 
+    /// The key by which packings of `needs` are compared.
     /// A service that is left out counts as the fewest instances that would serve it.
     pub fn rank(&self, needs: &[Need]) -> PackingRank {
         let mut instances_left_out = 0;

@@ -37,20 +37,20 @@ pub(super) struct QueueSchedule {
     /// In order of batch and profile.
     pub jobs: Vec<ScheduledJobs>,
     pub finish_s: f64,
-    /// It is proved that no layout finishes sooner than this.
+    /// No layout finishes sooner than this, as far as the solver has proved.
     pub least_finish_s: f64,
 }
 
 /// What is known so far of the soonest finish.
 struct FinishBounds {
     best: JobSplit,
-    /// It is proved that no layout finishes sooner than this.
+    /// No layout finishes sooner than this, as far as the solver has proved.
     least_finish_s: f64,
 }
 
 impl FinishBounds {
     /// Halves the gap between the bounds until it is closed or the budget is spent. A time at which the solver gives
-    /// up is not tried again, but proves nothing. Returns false if it tried no time at all.
+    /// up is not tried again, but proves nothing. Returns false if no time was tried at all.
     fn narrow(&mut self, search: &SplitSearch) -> bool {
         let mut low = self.least_finish_s;
         let mut high = self.best.finish_s();
@@ -140,7 +140,7 @@ fn on_fewest_gpus(search: &SplitSearch, best: JobSplit) -> JobSplit {
     best
 }
 
-/// One need for each profile that has jobs. It names a workload only if the profile runs no other.
+/// One need for each profile that has jobs. A need names a workload only if the profile runs no other.
 fn instances_needed(split: &JobSplit, batches: &[Batch]) -> Vec<Need> {
     let mut needs = Vec::new();
     for (profile, schedule) in split.by_profile.iter() {
@@ -166,6 +166,7 @@ fn instances_needed(split: &JobSplit, batches: &[Batch]) -> Vec<Need> {
     needs
 }
 
+/// Where a split sends each batch's jobs, in order of batch and profile.
 fn scheduled_jobs(split: &JobSplit) -> Vec<ScheduledJobs> {
     let mut jobs = Vec::new();
     for (profile, schedule) in split.by_profile.iter() {

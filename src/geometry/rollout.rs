@@ -155,8 +155,8 @@ impl<'a> Rollout<'a> {
         self.to_cut.is_empty() && self.workloads.iter().all(WorkloadInRollout::has_arrived)
     }
 
-    /// Recuts about `size` nodes, and moves requests before and after. It takes more nodes if a workload would
-    /// otherwise have nowhere to run afterwards.
+    /// Recuts about `size` nodes, and moves requests before and after. The wave has at least one node while any is
+    /// left, and grows until no workload would have nowhere to run afterwards.
     fn next_wave(&mut self, size: usize) -> Wave {
         let mut nodes = self.take_spare_nodes(size);
         while !self.to_cut.is_empty() && (nodes.is_empty() || !self.leaves_room_for_all(&nodes)) {

@@ -301,6 +301,7 @@ impl<'a> BranchAndBound<'a> {
         search
     }
 
+    /// Explores branches until none is left or the budget is used up.
     fn run(mut self) -> SolverOutcome {
         for steps in 0.. {
             let Some(branch) = self.next_branch() else {
@@ -323,7 +324,7 @@ impl<'a> BranchAndBound<'a> {
         }
     }
 
-    /// None once every branch has been explored.
+    /// The newest branch, or else the one with the lowest bound. None once every branch has been explored.
     fn next_branch(&mut self) -> Option<OpenBranch> {
         match self.dive.take() {
             Some(newest) => Some(newest),
@@ -331,6 +332,7 @@ impl<'a> BranchAndBound<'a> {
         }
     }
 
+    /// Adds a branch that is to be explored next.
     fn add_branch(&mut self, ranges: Vec<VarRange>, bound: i64) {
         let branch = OpenBranch {
             bound: Reverse(bound),
@@ -398,13 +400,14 @@ impl<'a> BranchAndBound<'a> {
         }
     }
 
+    /// Gives up on a branch, whose bound then limits what the search can prove.
     fn leave_undecided(&mut self, bound: i64) {
         self.undecided_bound = self.undecided_bound.min(bound as f64);
     }
 }
 
-/// `ranges`, with each variable held to at least one less than the whole part of its relaxed value. Nearly all of
-/// a large plan is the relaxation's, and fixing that part leaves a small problem to try first.
+/// `ranges`, in which no variable may fall more than one below the whole part of its relaxed value.
+/// The relaxation gets nearly all of a large plan right, and fixing that part leaves a small problem to try first.
 fn ranges_near(relaxed: &[f64], ranges: &[VarRange]) -> Vec<VarRange> {
     let near = |(range, value): (&VarRange, &f64)| VarRange {
         least: (value.floor() - 1.0).max(0.0),

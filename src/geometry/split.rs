@@ -24,7 +24,7 @@ const MOST_WHOLE_JOB_LIMITS: usize = 8;
 pub(super) enum SplitAttempt {
     /// The split keeps to every rule, but once its jobs are scheduled it may still finish later.
     Found(JobSplit),
-    /// It is proved that no layout ends the jobs in time.
+    /// The solver proved that no layout ends the jobs in time.
     Impossible,
     GaveUp,
 }

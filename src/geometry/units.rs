@@ -115,8 +115,8 @@ pub(super) fn of_nodes(gpu: &Gpu, nodes: &[Node], rules: &Rules) -> Vec<CutUnit>
     units
 }
 
-/// Merges units into one, all of whose GPUs get the same profile. It keeps a layout for today only if every unit has
-/// the same instances, of one profile. None if there are no units.
+/// Merges units into one, all of whose GPUs get the same profile. The result has a layout for today only if every
+/// unit has the same instances, of one profile. None if there are no units.
 fn merge(units: Vec<CutUnit>) -> Option<CutUnit> {
     let mut units = units.into_iter();
     let mut merged = units.next()?;

@@ -184,7 +184,7 @@ impl<'a> Room<'a> {
         }
     }
 
-    /// The requests `from`, after one mover has made the moves that pay. It starts from the best quick guess, and
+    /// The requests `from`, after one mover has made the moves that pay. Starts from the best quick guess, and
     /// then tries each profile for each of the heaviest workloads, until the work or the time runs out.
     fn moved_by(
         &self,

@@ -24,7 +24,7 @@ struct ReplayedQueue {
     ever_free: FreeInstances,
     /// The job that ends soonest is on top.
     running: BinaryHeap<Reverse<RunningJob>>,
-    /// The nodes found for the job in hand. It is kept here to be used again for the next job.
+    /// The nodes found for the job in hand. The list is used again for each job, to save an allocation.
     placement: Vec<DevicesOnNode>,
     now: i64,
     held: usize,

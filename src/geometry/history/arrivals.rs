@@ -50,7 +50,7 @@ fn device_changes(
 }
 
 /// How many devices are enough for the jobs on `smallest` and on larger profiles, during `part` of the time in which
-/// any job runs. It is 0 if no job ever runs.
+/// any job runs. Returns 0 if no job ever runs.
 fn devices_enough_for(changes: &[DeviceChange], smallest: ProfileId, part: f64) -> usize {
     let mut held_by_all = 0;
     let mut held_by_counted = 0;
@@ -146,7 +146,7 @@ fn most_with_earlier_services(jobs: &[Arrival]) -> usize {
 }
 
 /// The most devices that any job on several whole GPUs needs together with the sessions and services that ran when it
-/// started. It is 0 if there is no such job.
+/// started. Returns 0 if there is no such job.
 fn most_with_open_ended_jobs(jobs: &[Arrival]) -> usize {
     let mut changes = Vec::new();
     for job in jobs

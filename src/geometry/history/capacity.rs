@@ -20,7 +20,8 @@ pub(in crate::geometry) struct InstancesOutsideSearch {
 }
 
 impl InstancesOutsideSearch {
-    /// `fixed` has a purpose for each fixed instance. Offers of other GPU models, or of an unknown one, are passed over.
+    /// `fixed` has a purpose for each fixed instance. Offers of other GPU models, or of an unknown one, are
+    /// passed over.
     pub fn new(gpu: &Gpu, fixed: &PerProfile<Vec<Purpose>>, left_alone: &[Offer]) -> Self {
         let unreserved =
             |purposes: &[Purpose]| purposes.iter().filter(|purpose| !purpose.reserved).count();

@@ -289,8 +289,9 @@ impl<'a> LayoutJudge<'a> {
         }
     }
 
-    /// How much worse some waits are than today's: the jobs too many above today's 95th percentile and, if the goal
-    /// is the GPUs, any rise in the total. It is 0 if today leaves jobs out, since its waits are then no standard.
+    /// How much worse some waits are than today's: the late jobs beyond those that the 95th percentile allows and,
+    /// if the goal is the GPUs, any rise in the total. Returns 0 if some job never starts today, since today's waits are
+    /// then no standard.
     fn harm_to_waits(&self, waits: WaitTotals) -> f64 {
         let today = self.todays_waits;
         if today.stranded > 0 {
@@ -339,8 +340,8 @@ impl<'a> LayoutJudge<'a> {
         }
     }
 
-    /// Whether a proposal is worth draining nodes for. It must do no harm, and must either gain enough over `uncut`,
-    /// in which only requests change, or mend something that is wrong there.
+    /// Whether a proposal is worth draining nodes for. The proposal must do no harm. It must also gain enough over
+    /// `uncut`, in which only requests change, or else mend something that is wrong in `uncut`.
     pub fn is_worth_draining(&self, proposal: &LayoutProposal, uncut: &LayoutProposal) -> bool {
         let mends =
             !self.has_room_for_all(uncut) || proposal.replay.on_target > uncut.replay.on_target;

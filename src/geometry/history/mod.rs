@@ -17,7 +17,7 @@ pub(crate) struct HistoryDemand {
     pub history: ReplayedJobs,
     /// The workloads that get instances of their own, and take no part in the replay.
     pub fixed: Vec<Need>,
-    /// None makes it the waits if any job waits today, and otherwise the GPUs.
+    /// If None, the goal is the waits if any job waits today, and otherwise the GPUs.
     pub goal: Option<Goal>,
     pub moves: Moves,
 }

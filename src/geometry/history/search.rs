@@ -60,8 +60,8 @@ fn least_waiting(judge: &mut LayoutJudge, seeds: &[FleetCuts]) -> LayoutProposal
     best.value
 }
 
-/// Climbs with guessed requests. It then settles the requests and climbs with those in turn, for as long as that
-/// lowers the cost.
+/// Improves `start` by a climb with guessed requests, and then by settling the requests and climbing with those in
+/// turn, for as long as that lowers the cost.
 fn improve(judge: &mut LayoutJudge, start: FleetCuts) -> WithCost<LayoutProposal> {
     let cuts = climb(judge, start, JudgedRequests::Guessed);
     let mut best = settle_requests(judge, cuts);
