@@ -234,12 +234,12 @@ impl<'a> Sizer<'a> {
         advice.workload = workload.name.clone();
 
         let spans = Spans::of(gpu, &advice, &runs, self.now);
-        let demand = WorkloadJobs::of(gpu, &advice, &standing, &runs, self.now);
+        let jobs = WorkloadJobs::of(gpu, &advice, &standing, &runs, self.now);
         let sized = SizedWorkload {
             gpu: gpu.clone(),
             current: gpu.id(&advice.current_profile),
-            is_named_by_evidence: has_recent_runs_under_another_name(workload, demand.last_run_at),
-            demand,
+            is_named_by_evidence: has_recent_runs_under_another_name(workload, jobs.last_run_at),
+            jobs,
             standing,
             listed_as: listed_as.map(ArcStr::from),
             wish: target.and_then(|target| target.policy),

@@ -16,7 +16,7 @@ use crate::{
 
 // The flags of `migtune backtest`. A doc comment here would become a part of its help.
 #[derive(Args)]
-pub(super) struct Arguments {
+pub(super) struct BacktestArguments {
     /// Only workloads with this name, or that match this glob
     #[arg(long, value_name = "GLOB")]
     workload: Option<String>,
@@ -52,7 +52,7 @@ const HEADINGS: [&str; 8] = [
     "SAVINGS",
 ];
 
-pub(super) async fn run(arguments: Arguments) -> Result<()> {
+pub(super) async fn run(arguments: BacktestArguments) -> Result<()> {
     let sources = arguments.sources;
     let advisor = sources.advisor()?;
     let query = sources.dated(Query {

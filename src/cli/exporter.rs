@@ -22,13 +22,13 @@ use crate::{
         listen::listen,
     },
     error::Result,
-    exporter::scrape::Published,
+    exporter::scrape::PublishedMetrics,
     model::snapshot::Snapshot,
     prometheus::page::Metrics,
 };
 
 #[derive(Args)]
-pub(super) struct Arguments {
+pub(super) struct ExporterArguments {
     /// The address to listen on
     #[arg(
         long,
@@ -58,11 +58,11 @@ async fn refuse_unknown_hosts(
     next.run(request).await
 }
 
-pub(super) async fn run(arguments: Arguments) -> Result<()> {
+pub(super) async fn run(arguments: ExporterArguments) -> Result<()> {
     let catalog = arguments.catalog.load()?;
     let mut sampler = arguments.sampling.node.sampler(&catalog)?;
     let sampling = arguments.sampling.sampling();
-    let published = Published::default();
+    let published = PublishedMetrics::default();
     let routes = published
         .routes()
         .route("/", get(async || "migtune exporter: see /metrics\n"))

@@ -16,7 +16,7 @@ use crate::{
 
 // The flags of `migtune fit-prior`. A doc comment here would become a part of its help.
 #[derive(Args)]
-pub(super) struct Arguments {
+pub(super) struct FitPriorArguments {
     /// Runs, one file for each lab. Every file counts equally
     #[arg(value_name = "FILE", required_unless_present = "one_run")]
     files: Vec<PathBuf>,
@@ -27,7 +27,7 @@ pub(super) struct Arguments {
     catalog: CatalogFlag,
 }
 
-pub(super) fn run(arguments: &Arguments) -> Result<()> {
+pub(super) fn run(arguments: &FitPriorArguments) -> Result<()> {
     let advisor = arguments.catalog.advisor()?;
     match &arguments.one_run {
         Some(table) => print_rules_for_one_run(table, &advisor),

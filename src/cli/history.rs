@@ -18,7 +18,7 @@ use crate::{
 };
 
 #[derive(Args)]
-pub(super) struct Arguments {
+pub(super) struct HistoryArguments {
     #[command(subcommand)]
     command: HistoryCommand,
 }
@@ -84,7 +84,7 @@ impl HistoryCommand {
     }
 }
 
-pub(super) async fn run(Arguments { command }: Arguments) -> Result<()> {
+pub(super) async fn run(HistoryArguments { command }: HistoryArguments) -> Result<()> {
     let selection = command.selection();
     let store = Store::open(&selection.history.history, false).await?;
     let outcome = carry_out(&command, &store, selection.workload.as_deref()).await;

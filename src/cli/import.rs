@@ -16,7 +16,7 @@ use crate::{
 };
 
 #[derive(Args)]
-pub(super) struct Arguments {
+pub(super) struct ImportArguments {
     #[command(flatten)]
     history: HistoryFlag,
     /// The model of rows that name none, or an ambiguous one
@@ -33,14 +33,14 @@ pub(super) struct Arguments {
 }
 
 pub(super) async fn run(
-    Arguments {
+    ImportArguments {
         history,
         gpu,
         catalog,
         listed,
         outside,
         benchmark,
-    }: Arguments,
+    }: ImportArguments,
 ) -> Result<()> {
     if outside.is_empty() {
         return Err(Error::Usage(

@@ -48,29 +48,29 @@ enum Command {
     /// Show what the scheduler offers, as migtune understands it
     Site(site::SiteArguments),
     /// Advise the smallest profile that meets each workload's target
-    Recommend(recommend::Arguments),
+    Recommend(recommend::RecommendArguments),
     /// Propose how to cut the GPUs, and print what applies it
-    Plan(plan::Arguments),
+    Plan(plan::PlanArguments),
     /// Show who held, wasted and saved how much GPU time
-    Usage(usage::Arguments),
+    Usage(usage::UsageArguments),
     /// Print what has Slurm or Kubernetes pass the advice on, or apply it
-    Policy(policy::Arguments),
+    Policy(policy::PolicyArguments),
     /// Add runs to a history, all or nothing
-    Import(import::Arguments),
+    Import(import::ImportArguments),
     /// List, export or prune a history
-    History(history::Arguments),
+    History(history::HistoryArguments),
     /// Hide measured sizes in your runs, and score the predictions for them
-    Backtest(backtest::Arguments),
+    Backtest(backtest::BacktestArguments),
     /// Run a command on idle instances, and print the advice that follows
-    Trial(trial::Arguments),
+    Trial(trial::TrialArguments),
     /// Serve the advice over HTTP
-    Serve(serve::Arguments),
+    Serve(serve::ServeArguments),
     /// Publish this node's GPUs, instances and jobs to Prometheus
-    Exporter(exporter::Arguments),
+    Exporter(exporter::ExporterArguments),
     /// Show what this node offers, what is missing, and how to fix it
     Doctor(doctor::DoctorArguments),
     /// Learn curve shapes from measurements, for --prior
-    FitPrior(fit_prior::Arguments),
+    FitPrior(fit_prior::FitPriorArguments),
     /// For the chart: read {"advice": …, "pods": …}, and print the stuck pods that may be deleted
     #[command(hide = true)]
     StuckPods,

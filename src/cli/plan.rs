@@ -18,7 +18,7 @@ use crate::{
 
 #[derive(Args)]
 #[command(mut_arg("nodes", |arg| arg.conflicts_with("gpus")))]
-pub(super) struct Arguments {
+pub(super) struct PlanArguments {
     /// Fixed counts of instances, such as 1g.5gb=5,3g.20gb=2
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = parse_profile_count, conflicts_with_all = ["queue", "files"])]
     demand: Vec<(String, usize)>,
@@ -75,7 +75,7 @@ fn read_queue(path: &Path) -> Result<Vec<(String, usize)>> {
 }
 
 pub(super) async fn run(
-    Arguments {
+    PlanArguments {
         demand,
         queue,
         proposal,
@@ -83,7 +83,7 @@ pub(super) async fn run(
         sources,
         benchmark,
         mut how,
-    }: Arguments,
+    }: PlanArguments,
 ) -> Result<()> {
     let advisor = sources.advisor()?;
     if let Some(file) = proposal {

@@ -10,14 +10,14 @@ use crate::{
 };
 
 #[derive(Args)]
-pub(super) struct Arguments {
+pub(super) struct PolicyArguments {
     #[command(flatten)]
     asked: PolicyQuery,
     #[command(flatten)]
     sources: Sources,
 }
 
-pub(super) async fn run(Arguments { mut asked, sources }: Arguments) -> Result<()> {
+pub(super) async fn run(PolicyArguments { mut asked, sources }: PolicyArguments) -> Result<()> {
     let advisor = sources.advisor()?;
     asked.query = sources.dated(asked.query)?;
     let context = advisor.context(asked.query.gpu.as_deref());

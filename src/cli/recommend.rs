@@ -16,7 +16,7 @@ use crate::{
 };
 
 #[derive(Args)]
-pub(super) struct Arguments {
+pub(super) struct RecommendArguments {
     #[command(flatten)]
     query: Query,
     /// Show what this job held and used, and the line for next time: Slurm's job id, or a pod's name
@@ -72,7 +72,7 @@ fn warn_of_unused_settings(advisor: &Advisor, all: &[DecidedWorkload]) {
     }
 }
 
-pub(super) async fn run(arguments: Arguments) -> Result<()> {
+pub(super) async fn run(arguments: RecommendArguments) -> Result<()> {
     let advisor = arguments.sources.advisor()?;
     let query = arguments.sources.dated(arguments.query)?;
     let context = SourceContext {

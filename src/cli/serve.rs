@@ -24,7 +24,7 @@ use crate::{
     formats::units,
     history::Store,
     model::{prices::Prices, snapshot::Snapshot},
-    prometheus::{Series, client::Client, page::Metrics},
+    prometheus::{Series, client::PrometheusClient, page::Metrics},
     server::{self, Follower, Guard, LiveSite, Recording, RecordsFrom, Server, Upkeep},
 };
 
@@ -32,7 +32,7 @@ use crate::{
 const WAITING_CYCLES: usize = 16;
 
 #[derive(Args)]
-pub(super) struct Arguments {
+pub(super) struct ServeArguments {
     /// The address to listen on
     #[arg(
         long,
@@ -112,13 +112,17 @@ fn parse_retention(text: &str) -> Result<f64, String> {
 enum RunFeed {
     Nothing,
     Node(Box<Sampler>),
-    Prometheus(Box<Client>),
+    Prometheus(Box<PrometheusClient>),
     Simulation(DemoNode),
 }
 
 impl RunFeed {
     /// There is a `client` only for a server that records from Prometheus. A simulation first records its past week.
-    async fn open(arguments: &Arguments, server: &Server, client: Option<Client>) -> Result<Self> {
+    async fn open(
+        arguments: &ServeArguments,
+        server: &Server,
+        client: Option<PrometheusClient>,
+    ) -> Result<Self> {
         if let Some(client) = client {
             return Ok(Self::Prometheus(Box::new(client)));
         }
@@ -143,7 +147,7 @@ impl RunFeed {
     /// Never returns. A node's series go to `cycles`, for its recorder. A follower of Prometheus stores its own runs.
     async fn run(
         self,
-        arguments: &Arguments,
+        arguments: &ServeArguments,
         recording: &Recording<'_>,
         cycles: mpsc::Sender<Vec<Series>>,
     ) {
@@ -181,7 +185,7 @@ fn demo_prices() -> Prices {
     }
 }
 
-fn records_from(arguments: &Arguments) -> RecordsFrom {
+fn records_from(arguments: &ServeArguments) -> RecordsFrom {
     if arguments.demo {
         RecordsFrom::Simulation
     } else if arguments.prometheus.is_given() {
@@ -194,7 +198,7 @@ fn records_from(arguments: &Arguments) -> RecordsFrom {
 }
 
 /// A folder for the demo's history, which is deleted when it is dropped. None for a real server.
-fn demo_folder(arguments: &Arguments) -> Result<Option<TempDir>> {
+fn demo_folder(arguments: &ServeArguments) -> Result<Option<TempDir>> {
     if !arguments.demo {
         return Ok(None);
     }
@@ -204,7 +208,7 @@ fn demo_folder(arguments: &Arguments) -> Result<Option<TempDir>> {
 
 /// Reads the site and the token, and then opens the history: that of `--history`, or a new one in `demo_folder`.
 async fn open_server(
-    arguments: &Arguments,
+    arguments: &ServeArguments,
     advisor: Advisor,
     demo_folder: Option<&TempDir>,
 ) -> Result<Arc<Server>> {
@@ -231,7 +235,7 @@ async fn open_server(
     ))
 }
 
-pub(super) async fn run(arguments: Arguments) -> Result<()> {
+pub(super) async fn run(arguments: ServeArguments) -> Result<()> {
     let mut advisor = arguments.advisor.advisor()?;
     let client = arguments.prometheus.client()?;
     advisor.dialect = arguments.dialect.dialect()?;

@@ -19,7 +19,7 @@ use crate::{
 };
 
 #[derive(Args)]
-pub(super) struct Arguments {
+pub(super) struct UsageArguments {
     /// What to group the hours by: owner, team, workload, kind, gpu or node
     #[arg(long, value_name = "WHAT", default_value = "owner", value_parser = By::named)]
     by: By,
@@ -101,7 +101,7 @@ fn write_notes(folder: &Path, format: UsageFormat, notes: &[(&str, Vec<NotePart>
 }
 
 pub(super) async fn run(
-    Arguments {
+    UsageArguments {
         by,
         note,
         notes,
@@ -109,7 +109,7 @@ pub(super) async fn run(
         output,
         query,
         sources,
-    }: Arguments,
+    }: UsageArguments,
 ) -> Result<()> {
     let wants_notes = note.is_some() || notes.is_some();
     if wants_notes && matches!(output, UsageFormat::Json | UsageFormat::Csv) {

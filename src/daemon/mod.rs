@@ -34,7 +34,7 @@ pub(crate) fn stop_signal() -> Result<impl Future<Output = ()>> {
 
 // The reply to a probe. A doc comment here would become part of /openapi.json.
 #[derive(Serialize, ToSchema)]
-#[schema(as = Health)]
+#[schema(as = SourceHealth)]
 pub(crate) struct Alive {
     status: &'static str,
 }

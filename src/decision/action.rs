@@ -434,7 +434,7 @@ mod tests {
                 decided.savable().round(),
                 decided.action.ask
             ),
-            ("measure for 1g.5gb", 3.0, None)
+            ("measure (unlike jobs)", 3.0, None)
         );
         assert_eq!(
             decided.open_question().unwrap().reason,

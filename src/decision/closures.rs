@@ -22,12 +22,12 @@ const JAMMED_MS: f64 = 4.0 * 3_600_000.0;
 
 /// The recorded waits of some jobs, added up.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Waited {
+pub(crate) struct RecordedWaits {
     jobs: usize,
     ms: f64,
 }
 
-impl Waited {
+impl RecordedWaits {
     /// Counts a job's wait, unless that is not known. A job of several devices waits for all of them, which says little
     /// of one, so it is left out too.
     pub fn add(&mut self, job: &Arrival) {
@@ -73,15 +73,18 @@ pub(super) fn close_slices(workloads: &mut [&mut WorkloadOnSite], context: Decis
 }
 
 /// The waits of the jobs that started in the two days before `until`, by the profile that they held.
-fn recent_waits(workloads: &[&mut WorkloadOnSite], until: i64) -> BTreeMap<ProfileId, Waited> {
+fn recent_waits(
+    workloads: &[&mut WorkloadOnSite],
+    until: i64,
+) -> BTreeMap<ProfileId, RecordedWaits> {
     let since = until - LATELY_MS;
     let lately = Period {
         since: Some(since),
         until: Some(until),
     };
-    let mut waits = BTreeMap::<ProfileId, Waited>::new();
+    let mut waits = BTreeMap::<ProfileId, RecordedWaits>::new();
     for on_site in workloads {
-        for job in on_site.sized.demand.jobs_in(lately) {
+        for job in on_site.sized.jobs.jobs_in(lately) {
             if job.started_at >= since
                 && let Some(profile) = job.held
             {
@@ -153,7 +156,7 @@ fn close_full_quotas(workloads: &mut [&mut WorkloadOnSite], slice: ProfileId, re
         } else {
             quota.used.max(*promised)
         };
-        let needed = most_at_once(sized.demand.jobs_in(replayed));
+        let needed = most_at_once(sized.jobs.jobs_in(replayed));
         if in_use + needed <= quota.hard {
             *promised = in_use + needed;
         } else {

@@ -7,7 +7,7 @@
 mod access;
 mod action;
 pub(crate) mod closures;
-mod demand;
+mod jobs;
 mod on_site;
 mod policy_limit;
 mod resize;
@@ -21,8 +21,8 @@ mod trials;
 mod waste;
 
 pub(crate) use action::Action;
-pub(crate) use demand::{RECENT_MS, WorkloadJobs};
 use itertools::Itertools;
+pub(crate) use jobs::{RECENT_MS, WorkloadJobs};
 pub(crate) use on_site::{WorkloadOnSite, workloads_on_site};
 use room::{ReplayedJobs, Room};
 pub(crate) use sized::SizedWorkload;

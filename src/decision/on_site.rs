@@ -14,11 +14,13 @@ use super::{
 };
 use crate::{
     hardware::{PerProfile, ProfileId, ProfileSet},
-    model::{Reason, Site, action::Mover, policy::Mode},
-    tuning::{
-        advice::Candidate,
+    model::{
+        Reason, Site,
+        action::Mover,
         codes::{Memory, Verdict},
+        policy::Mode,
     },
+    tuning::advice::Candidate,
 };
 
 /// One workload on one GPU model, while `decide` settles which profile it gets.
@@ -95,7 +97,7 @@ impl<'a> WorkloadOnSite<'a> {
             access,
             never_free: ProfileSet::default(),
             closed: Vec::new(),
-            is_recurring: sized.demand.is_expected_back_at(context.replayed.until),
+            is_recurring: sized.jobs.is_expected_back_at(context.replayed.until),
             will_do: sized.profiles_that_will_do(),
             needs: None,
             settled: None,
@@ -122,7 +124,7 @@ impl<'a> WorkloadOnSite<'a> {
         let advice = &sized.advice;
         let is_only_a_try = !advice.firm && advice.verdict == Verdict::Shrink;
         let is_replayed_job_by_job =
-            sized.demand.is_dated && !advice.facts.shares_device && !advice.has_rate();
+            sized.jobs.is_dated && !advice.facts.shares_device && !advice.has_rate();
         self.is_recurring
             && !is_only_a_try
             && !sized.has_unexplained_failure()

@@ -7,9 +7,12 @@ use regex::Regex;
 
 use super::{DecisionContext, RECENT_MS, SizedWorkload, access::OfferAccess};
 use crate::{
-    model::{Kind, Reason, policy::Mode},
+    model::{
+        Kind, Reason,
+        codes::{Metric, Verdict},
+        policy::Mode,
+    },
     schedulers::names::pattern,
-    tuning::codes::{Metric, Verdict},
 };
 
 /// Names that unrelated jobs share.
@@ -118,7 +121,7 @@ fn reason_only_to_advise(
     let lacks_length = advice.kind == Kind::Batch && advice.metric != Metric::DurationS;
     if !context.site.is_known() {
         Some(Reason::SiteUnknown)
-    } else if sized.demand.is_started_otherwise {
+    } else if sized.jobs.is_started_otherwise {
         Some(Reason::StartedByOtherScheduler)
     } else if sized.wish == Some(Mode::Advise) {
         Some(Reason::OnlyToBeAdvised)
@@ -126,13 +129,13 @@ fn reason_only_to_advise(
         Some(Reason::AdviceNotFirm)
     } else if advice.facts.has_unchecked_target {
         Some(Reason::HasUncheckedTarget)
-    } else if sized.demand.last_run_at.is_none() {
+    } else if sized.jobs.last_run_at.is_none() {
         Some(Reason::RunsUndated)
     } else if advice.facts.shares_device {
         Some(Reason::NotCountedOnWhileSharing)
     } else if lacks_length && !advice.facts.leaves_gpu_unused {
         Some(Reason::LengthUnknown)
-    } else if !sized.demand.is_expected_back_at(context.replayed.until) {
+    } else if !sized.jobs.is_expected_back_at(context.replayed.until) {
         Some(Reason::NotCountedOnAfterPause)
     } else if let Some(doubt) = doubt_of_every_slice(sized, access) {
         Some(doubt)
@@ -187,7 +190,7 @@ fn has_had_whole_gpu(sized: &SizedWorkload) -> bool {
 
 /// Whether the workload's last run is older than the jobs that are replayed. False without dates.
 fn has_stopped_running(sized: &SizedWorkload, context: DecisionContext) -> bool {
-    match (context.replayed.until, sized.demand.last_run_at) {
+    match (context.replayed.until, sized.jobs.last_run_at) {
         (Some(history_ends_at), Some(last_run_at)) => history_ends_at - last_run_at > RECENT_MS,
         _ => false,
     }
@@ -198,7 +201,7 @@ fn is_named_at_submission(sized: &SizedWorkload, context: DecisionContext) -> bo
     let Some(policy) = sized.scheduler(context.site).policy() else {
         return false;
     };
-    let job_id = sized.demand.latest_job_id.as_deref();
+    let job_id = sized.jobs.latest_job_id.as_deref();
     policy.is_named_at_submission(&sized.advice.workload, job_id, context.names)
 }
 

@@ -56,7 +56,7 @@ fn ask_on<'a>(
         count: style.count,
         names_model: style.names_model,
         namespace: sized.namespace(),
-        job: &sized.demand.usual_request,
+        job: &sized.jobs.usual_request,
         site,
         offer,
     }
@@ -98,7 +98,7 @@ fn nearest_first<'a>(
 ) -> Vec<(&'a Offer, bool)> {
     let model = &sized.gpu.name;
     let profile = &sized.gpu[profile].name;
-    let usual = &sized.demand.usual_request;
+    let usual = &sized.jobs.usual_request;
     let ran_at = usual
         .node
         .as_deref()
@@ -126,7 +126,7 @@ fn nearest_first<'a>(
 /// Whether an offer is in the default partition, and the workload's jobs go there because they name none.
 /// Only a route tells which partition that is, so one must have been `found` already.
 fn is_in_default_partition(sized: &SizedWorkload, offer: &Offer, found: &[RoutedOffer]) -> bool {
-    if sized.demand.usual_request.partition.is_some() {
+    if sized.jobs.usual_request.partition.is_some() {
         return false;
     }
     let default = found

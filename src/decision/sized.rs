@@ -9,15 +9,12 @@ use crate::{
     hardware::{Gpu, ProfileId, ProfileSet},
     model::{
         Kind, Site,
+        codes::{Basis, Verdict},
         hours::{Frees, HoursHeld},
         policy::Mode,
     },
     schedulers::Scheduler,
-    tuning::{
-        Advice,
-        advice::Candidate,
-        codes::{Basis, Verdict},
-    },
+    tuning::{Advice, advice::Candidate},
 };
 
 /// All that is known of one workload on one GPU model, whatever the site offers.
@@ -27,7 +24,7 @@ pub(crate) struct SizedWorkload {
     /// The advice's current profile. None if the catalog lacks it.
     pub current: Option<ProfileId>,
     pub standing: Standing,
-    pub demand: WorkloadJobs,
+    pub jobs: WorkloadJobs,
     /// Whether any recent job got its name only from its siblings, which a policy cannot see.
     pub is_named_by_evidence: bool,
     /// The name by which the targets file knows the workload.

@@ -13,10 +13,11 @@ use crate::{
     hardware::{FULL, Gpu, ProfileId, ProfileSet, Size},
     model::{
         Kind, Outcome, Run,
+        codes::Memory,
         display::show_time,
         policy::{APPLIED, NEVER_STARTED, TRIED},
     },
-    tuning::{Advice, Sorted, codes::Memory},
+    tuning::{Advice, Sorted},
 };
 
 /// A session or a service that is still running has shown that it works once it has run this long.

@@ -16,13 +16,10 @@ use crate::{
     model::{
         Kind,
         action::Mover,
+        codes::{Memory, Metric},
         policy::{Mode, TRIAL_ONE_IN},
     },
-    tuning::{
-        Advice,
-        advice::Candidate,
-        codes::{Memory, Metric},
-    },
+    tuning::{Advice, advice::Candidate},
 };
 
 /// Returns the profile of each workload's trial, in the order of `workloads_on_site`. None means that no slice is safe
@@ -47,7 +44,7 @@ pub(super) fn with_room(
     }
 
     // With every other job held to its request, only the trials' jobs are left to settle.
-    replayed.fix_at(asks);
+    replayed.pin_requests(asks);
     let trials = split_off_trials(&mut replayed, &wanted);
     let settled = Room::new(&replayed, gpu).settle(pools).by_policy;
 

@@ -5,22 +5,22 @@ use crate::{
         counter::Counter,
         snapshot::{BoardReading, Instance, MIB, Snapshot},
     },
-    prometheus::page::{Family, Labels, Metrics, labels},
+    prometheus::page::{Labels, MetricFamily, Metrics, labels},
 };
 
-const TEMPERATURE: Family =
-    Family::gauge("DCGM_FI_DEV_GPU_TEMP", "GPU temperature in degrees Celsius");
-const POWER: Family = Family::gauge(
+const TEMPERATURE: MetricFamily =
+    MetricFamily::gauge("DCGM_FI_DEV_GPU_TEMP", "GPU temperature in degrees Celsius");
+const POWER: MetricFamily = MetricFamily::gauge(
     "DCGM_FI_DEV_POWER_USAGE",
     "Power in watts, once for each board",
 );
-const SM_CLOCK: Family = Family::gauge("DCGM_FI_DEV_SM_CLOCK", "SM clock in MHz");
-const UTILIZATION: Family = Family::gauge(
+const SM_CLOCK: MetricFamily = MetricFamily::gauge("DCGM_FI_DEV_SM_CLOCK", "SM clock in MHz");
+const UTILIZATION: MetricFamily = MetricFamily::gauge(
     "DCGM_FI_DEV_GPU_UTIL",
     "Engine activity of the instance, in percent",
 );
-const MEMORY: Family = Family::gauge("DCGM_FI_DEV_FB_USED", "Memory in use, in MiB");
-const TENSOR: Family = Family::gauge(
+const MEMORY: MetricFamily = MetricFamily::gauge("DCGM_FI_DEV_FB_USED", "Memory in use, in MiB");
+const TENSOR: MetricFamily = MetricFamily::gauge(
     "DCGM_FI_PROF_PIPE_TENSOR_ACTIVE",
     "Tensor core activity, from 0 to 1",
 );

@@ -5,7 +5,7 @@ use crate::{
     hardware::{Catalog, FULL},
     model::{
         counter::{Activity, Counter, CounterSource},
-        snapshot::{Board, BoardReading, Instance, Job, MIB, SIMULATED_UUID, Snapshot},
+        snapshot::{Board, BoardReading, Instance, JobOnInstance, MIB, SIMULATED_UUID, Snapshot},
         workload::JobName,
     },
     schedulers::{Scheduler, kubernetes::pod_names::pod_job},
@@ -194,10 +194,10 @@ impl DemoNode {
         if let Some(run) = workload.run_at(at) {
             instance.memory_used = Some(workload.memory_mib * MIB);
             instance.activity = activity(workload.sm_at(at));
-            instance.jobs.push(Job {
+            instance.jobs.push(JobOnInstance {
                 name: workload.job_name(run),
                 target_s: workload.target_hours.map(|hours| hours * 3600.0),
-                ..Job::default()
+                ..JobOnInstance::default()
             });
         }
         instance

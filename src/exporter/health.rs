@@ -6,13 +6,13 @@ use crate::model::snapshot::SourceStatus;
 
 /// The latest status of each source.
 #[derive(Default)]
-pub(crate) struct Health {
+pub(crate) struct SourceHealth {
     pub sources: Vec<SourceStatus>,
     /// Turns the log off, for a caller that reports faults in its own way.
     pub quiet: bool,
 }
 
-impl Health {
+impl SourceHealth {
     /// Notes how a read of the source `name` went, which began at `started` and has just ended.
     pub fn note(&mut self, name: &'static str, started: Instant, fault: Option<String>) {
         let quiet = self.quiet;

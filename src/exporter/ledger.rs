@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use crate::model::{
     counter::Counter,
-    snapshot::{DeviceId, Instance, Job, Snapshot},
+    snapshot::{DeviceId, Instance, JobOnInstance, Snapshot},
 };
 
 /// An ended job stays on the page this long: two scrapes at Prometheus's default interval.
@@ -34,7 +34,7 @@ struct LedgerKey {
 
 /// A job with its totals, as of the last cycle that saw it.
 struct LedgerEntry {
-    job: Job,
+    job: JobOnInstance,
     seen_at: i64,
 }
 
@@ -121,7 +121,7 @@ impl JobLedger {
     fn add_peak_between_cycles(
         &mut self,
         device: &DeviceId,
-        present: &[Job],
+        present: &[JobOnInstance],
         peak: f64,
         previous_at: i64,
     ) {
@@ -194,7 +194,7 @@ fn seconds_since_previous_cycle(earlier: Option<&LedgerEntry>, cycle: LedgerCycl
 }
 
 /// Gives a job what earlier cycles knew of it.
-fn carry_over(job: &mut Job, earlier: Option<Job>, cycle: LedgerCycle) {
+fn carry_over(job: &mut JobOnInstance, earlier: Option<JobOnInstance>, cycle: LedgerCycle) {
     let has_just_started = earlier.is_none() && cycle.sees_starts;
     let earlier = earlier.unwrap_or_default();
     job.started_at = match earlier.started_at.or(job.started_at) {
@@ -212,21 +212,21 @@ fn carry_over(job: &mut Job, earlier: Option<Job>, cycle: LedgerCycle) {
 }
 
 /// An unknown amount leaves the peak as it is.
-fn raise_peak(job: &mut Job, bytes: Option<f64>) {
+fn raise_peak(job: &mut JobOnInstance, bytes: Option<f64>) {
     if let Some(bytes) = bytes {
         job.peak_memory = Some(job.peak_memory.map_or(bytes, |known| known.max(bytes)));
     }
 }
 
 /// Returns the bytes of an instance that are not the job's, or 0 unless both amounts are known.
-fn held_by_others(job: &Job, instance: &Instance) -> f64 {
+fn held_by_others(job: &JobOnInstance, instance: &Instance) -> f64 {
     match (instance.memory_used, job.memory) {
         (Some(all), Some(own)) => (all - own).max(0.0),
         _ => 0.0,
     }
 }
 
-fn add_memory(job: &mut Job, instance: &Instance, is_alone: bool) {
+fn add_memory(job: &mut JobOnInstance, instance: &Instance, is_alone: bool) {
     raise_peak(job, job.memory);
     // The instance's figure includes what the driver holds for the job, but on a shared one it includes the others too.
     if is_alone || job.memory.is_none() {
@@ -234,7 +234,7 @@ fn add_memory(job: &mut Job, instance: &Instance, is_alone: bool) {
     }
 }
 
-fn add_activity(job: &mut Job, instance: &Instance, seconds: f64) {
+fn add_activity(job: &mut JobOnInstance, instance: &Instance, seconds: f64) {
     if !instance.activity.is_known() {
         return;
     }
@@ -254,10 +254,10 @@ mod tests {
     };
     use crate::model::{snapshot::Board, workload::JobName};
 
-    fn job(id: &str) -> Job {
-        Job {
+    fn job(id: &str) -> JobOnInstance {
+        JobOnInstance {
             name: JobName::new("slurm", id, "ann"),
-            ..Job::default()
+            ..JobOnInstance::default()
         }
     }
 
@@ -323,7 +323,7 @@ mod tests {
     fn peaks(first: &[(&str, f64)], between: f64, second: &[(&str, f64)]) -> Vec<f64> {
         let mut ledger = JobLedger::default();
         for (at, jobs, memory_peak) in [(0, first, None), (5000, second, Some(between))] {
-            let with_memory = |&(id, held): &(&str, f64)| Job {
+            let with_memory = |&(id, held): &(&str, f64)| JobOnInstance {
                 memory: Some(held),
                 ..job(id)
             };

@@ -7,7 +7,7 @@ use crate::{
     model::{
         Kind, Sharing,
         counter::{Counter, CounterSource},
-        snapshot::{Board, DeviceId, Instance, Job, Snapshot, SourceStatus},
+        snapshot::{Board, DeviceId, Instance, JobOnInstance, Snapshot, SourceStatus},
     },
     prometheus::{
         names,
@@ -131,7 +131,7 @@ fn add_instance_readings(page: &mut Metrics, device: &Labels, instance: &Instanc
     }
 }
 
-fn add_job(page: &mut Metrics, device: &Labels, job: &Job) {
+fn add_job(page: &mut Metrics, device: &Labels, job: &JobOnInstance) {
     let name = &job.name;
     let of_job = labels(
         device,

@@ -8,7 +8,7 @@ use std::{
 use itertools::Itertools;
 
 use super::{
-    health::Health,
+    health::SourceHealth,
     joining,
     ledger::{JobCoverage, JobLedger},
 };
@@ -20,7 +20,7 @@ use crate::{
         snapshot::{Board, Instance, Snapshot, SourceStatus},
     },
     schedulers::{
-        attribution::{Allocation, Attributed, Attributor},
+        attribution::{Allocation, AttributedBoards, Attributor},
         kubernetes::{kubelet, process::is_known_by_uid},
     },
     telemetry::{
@@ -66,9 +66,9 @@ pub(crate) struct Sampler {
     dcgm: Worker<DevicesByProduct, DcgmReadings>,
     dcgm_exporter: Option<DcgmExporter>,
     kubelet_socket: Option<PathBuf>,
-    jobs: Worker<AttributionQuestion, Attributed>,
+    jobs: Worker<AttributionQuestion, AttributedBoards>,
     ledger: JobLedger,
-    pub health: Health,
+    pub health: SourceHealth,
     /// The activity readings above 1 since the start.
     over_range: u64,
 }
@@ -96,7 +96,7 @@ impl Sampler {
             kubelet_socket: settings.kubelet_socket,
             jobs: Worker::spawn(move |questions| serve_attribution(attributor, questions)),
             ledger: JobLedger::default(),
-            health: Health::default(),
+            health: SourceHealth::default(),
             over_range: 0,
         })
     }
@@ -182,7 +182,7 @@ impl Sampler {
     }
 
     /// Returns the boards with their jobs. If the search for jobs fails, the boards come back without the new ones.
-    async fn find_jobs(&mut self, mut boards: Vec<Board>) -> Attributed {
+    async fn find_jobs(&mut self, mut boards: Vec<Board>) -> AttributedBoards {
         let from_kubelet = self.read_kubelet().await;
         let kubelet_is_down = from_kubelet.is_none() && self.kubelet_socket.is_some();
         let mut pods = Vec::new();
@@ -224,7 +224,7 @@ fn instances_mut(boards: &mut [Board]) -> impl Iterator<Item = &mut Instance> {
 
 fn serve_attribution(
     mut attributor: Attributor,
-    questions: Questions<AttributionQuestion, Attributed>,
+    questions: Questions<AttributionQuestion, AttributedBoards>,
 ) {
     for question in questions {
         question.answer(|AttributionQuestion { boards, pods }| {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::scrape::Published;
+use super::scrape::PublishedMetrics;
 use crate::{
     daemon::ticks, exporter, hardware::Catalog, model::snapshot::Snapshot,
     prometheus::page::Metrics,
@@ -21,7 +21,7 @@ impl Sampling {
         &self,
         mut sample: impl AsyncFnMut() -> Snapshot,
         catalog: &Catalog,
-        published: &Published,
+        published: &PublishedMetrics,
         mut on_cycle: impl FnMut(&Snapshot, &Metrics),
     ) {
         let mut ticks = ticks(self.interval);

@@ -52,11 +52,11 @@ impl PageParts {
 
 /// The parts of the page, each replaced by whoever makes it. Clones share them.
 #[derive(Clone, Default)]
-pub(crate) struct Published {
+pub(crate) struct PublishedMetrics {
     parts: Arc<Mutex<PageParts>>,
 }
 
-impl Published {
+impl PublishedMetrics {
     fn lock(&self) -> MutexGuard<'_, PageParts> {
         self.parts.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -114,7 +114,7 @@ fn preferred_format(headers: &HeaderMap) -> ExpositionFormat {
     }
 }
 
-async fn scrape(State(published): State<Published>, headers: HeaderMap) -> Response {
+async fn scrape(State(published): State<PublishedMetrics>, headers: HeaderMap) -> Response {
     let format = preferred_format(&headers);
     let gzip = weight(&headers, header::ACCEPT_ENCODING, "gzip") > 0.0;
     let content_type = match format {

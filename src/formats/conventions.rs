@@ -20,14 +20,14 @@ const MAX_SITE_RULES: usize = 1000;
 
 /// A pattern for a whole name, and what a match means. `name` and `parent` may use its groups, as in `$step`.
 #[derive(Debug, Clone)]
-pub(crate) struct Rule {
+pub(crate) struct NameRule {
     pattern: Regex,
     name: String,
     kind: Option<Kind>,
     parent: String,
 }
 
-impl Rule {
+impl NameRule {
     /// `name` and `parent` are templates. Without one, the pattern's group of that name is used.
     pub fn new(
         pattern: &str,
@@ -98,7 +98,7 @@ fn has_group(pattern: &Regex, group: &str) -> bool {
 /// A site's own rules, from `--names`. The first that matches a job's name applies.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct SiteNames {
-    rules: Vec<Rule>,
+    rules: Vec<NameRule>,
 }
 
 /// The file of `--names`.
@@ -118,7 +118,7 @@ struct NameRuleEntry {
 }
 
 impl NameRuleEntry {
-    fn rule(&self) -> Result<Rule, String> {
+    fn rule(&self) -> Result<NameRule, String> {
         if self.name.is_none() && self.kind.is_none() && !self.pattern.contains("<name>") {
             return Err("says nothing; add a name or a kind".into());
         }
@@ -126,7 +126,7 @@ impl NameRuleEntry {
             Some(text) => Some(Kind::named(text).map_err(|e| format!("{text:?} {e}"))?),
             None => None,
         };
-        Rule::new(&self.pattern, self.name.as_deref(), kind, None)
+        NameRule::new(&self.pattern, self.name.as_deref(), kind, None)
     }
 }
 

@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// One JSON object of an input.
-pub(crate) type Record = Map<String, Value>;
+pub(crate) type JsonObject = Map<String, Value>;
 
 /// A document of the form `{"runs": [...]}`.
 #[derive(Deserialize)]
@@ -57,7 +57,7 @@ impl std::fmt::Display for RecordLocation<'_> {
 }
 
 /// Returns true if a key of the record plainly means a column that it does not name, and was warned of.
-fn warn_of_near_miss(fields: &Record, location: &RecordLocation) -> bool {
+fn warn_of_near_miss(fields: &JsonObject, location: &RecordLocation) -> bool {
     let keys: Vec<_> = fields.keys().map(|key| column_name(key)).collect();
     let Some(MisnamedColumn { heading, meant }) = near_miss(&keys) else {
         return false;
@@ -72,7 +72,7 @@ pub(crate) fn read(
     name: &str,
     text: &str,
     context: SourceContext,
-    by_scheduler: impl Fn(&Record) -> Option<Result<Vec<Run>, Fault>>,
+    by_scheduler: impl Fn(&JsonObject) -> Option<Result<Vec<Run>, Fault>>,
     mut keep: impl FnMut(&Run),
 ) -> Result<Vec<Run>> {
     let text = &*llm_benchmarks::as_json(text);
@@ -92,7 +92,7 @@ pub(crate) fn read(
                 text_before: &text[..offset],
                 number: count,
             };
-            let fields: Record = serde_json::from_str(record.get()).map_err(|e| {
+            let fields: JsonObject = serde_json::from_str(record.get()).map_err(|e| {
                 Error::Input(format!("{location}: a run must be a JSON object ({e})"))
             })?;
             let wrong = |(column, cause): Fault| {
@@ -116,7 +116,7 @@ pub(crate) fn read(
 }
 
 /// The run whose columns are a record's keys. Any other key is ignored.
-pub(crate) fn run(fields: &Record, builder: &mut RunBuilder) -> Result<Run, Fault> {
+pub(crate) fn run(fields: &JsonObject, builder: &mut RunBuilder) -> Result<Run, Fault> {
     let mut run = Run::default();
     for (key, value) in fields {
         let Some(column) = columns::named(&column_name(key)) else {

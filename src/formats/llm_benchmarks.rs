@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::{
     benchmarks::{BenchmarkSetup, LoadLevel},
     cells::{Fault, RunBuilder},
-    json::Record,
+    json::JsonObject,
 };
 use crate::model::{
     Run,
@@ -42,7 +42,7 @@ const RATE: [&str; 4] = [
 ];
 
 /// Whether a record is the result of one of these benchmarks.
-pub(crate) fn is_result(fields: &Record) -> bool {
+pub(crate) fn is_result(fields: &JsonObject) -> bool {
     fields.contains_key("request_throughput")
 }
 
@@ -157,7 +157,7 @@ fn latency<'a>(result: &Value, flags: &'a BenchmarkSetup) -> Option<LatencyStati
 }
 
 /// The fault of a result that lacks `statistic`, with the latencies that the result does have.
-fn no_latency(fields: &Record, statistic: &str) -> Fault {
+fn no_latency(fields: &JsonObject, statistic: &str) -> Fault {
     let is_latency = |key: &&String| {
         ["_ttft_ms", "_e2el_ms", "_e2e_latency_ms"]
             .iter()
@@ -220,7 +220,7 @@ fn check_complete(result: &Value) -> Result<(), Fault> {
 
 /// The run that a result stands for. Its workload is the model that was served, unless a flag names another.
 pub(crate) fn run(
-    fields: &Record,
+    fields: &JsonObject,
     builder: &mut RunBuilder,
     flags: &BenchmarkSetup,
 ) -> Result<Run, Fault> {

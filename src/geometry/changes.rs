@@ -13,12 +13,12 @@ use crate::{
         action::Mover,
         hours::HoursHeld,
         plan::{Plan, PlannedGpu, RequestChange},
+        rounding::tidy,
     },
-    tuning::tidy,
 };
 
 /// A workload once the plan has been applied.
-pub(crate) struct Planned<'a> {
+pub(crate) struct PlannedWorkload<'a> {
     pub sized: &'a SizedWorkload,
     /// The workload's Action on the site after the plan.
     pub action: &'a Action,
@@ -26,7 +26,7 @@ pub(crate) struct Planned<'a> {
     pub hours: HoursHeld,
 }
 
-impl Planned<'_> {
+impl PlannedWorkload<'_> {
     /// The GPU-hours that the workload held. Hours that are not known count as 0, so that it is listed and moved last.
     fn gpu_hours(&self) -> f64 {
         self.hours.all.unwrap_or(0.0)
@@ -117,20 +117,20 @@ impl<'a> ModelInPlan<'a> {
 
     /// Whether the plan bears on a workload: it names the workload, takes its profile away, or was made for a history
     /// in which more of its jobs are expected. No profile is taken away if today's layouts are not known.
-    fn bears_on(&self, workload: &Planned) -> bool {
-        let Planned { sized, action, .. } = workload;
+    fn bears_on(&self, workload: &PlannedWorkload) -> bool {
+        let PlannedWorkload { sized, action, .. } = workload;
         let loses_its_profile = self.plan.today_known
             && has_current_profile(&self.plan.site_before, sized)
             && !has_current_profile(&self.plan.site_after, sized);
         let is_expected_back =
-            action.is_recurring && sized.demand.is_dated && self.plan.queue.is_none();
+            action.is_recurring && sized.jobs.is_dated && self.plan.queue.is_none();
         self.is_assigned(sized) || loses_its_profile || is_expected_back
     }
 
     /// The profile that a workload is to ask for, and then the others that would do. Empty if it goes on as it does,
     /// because its Action asks for nothing, or because it can stay and the plan does not count on its move.
-    fn profiles_to_ask_for(&self, workload: &Planned) -> Vec<ProfileId> {
-        let Planned { sized, action, .. } = workload;
+    fn profiles_to_ask_for(&self, workload: &PlannedWorkload) -> Vec<ProfileId> {
+        let PlannedWorkload { sized, action, .. } = workload;
         if let Some(assigned) = self.assigned.get(sized.advice.workload.as_str()) {
             return assigned.iter().copied().sorted().dedup().collect();
         }
@@ -152,8 +152,8 @@ impl<'a> ModelInPlan<'a> {
 
     /// Why the plan has a workload ask for `ask`, although it is advised something else.
     /// None if `ask` is the advised profile, or if no profile is advised.
-    fn why_not_as_advised(&self, workload: &Planned, ask: ProfileId) -> Option<Reason> {
-        let Planned { sized, action, .. } = workload;
+    fn why_not_as_advised(&self, workload: &PlannedWorkload, ask: ProfileId) -> Option<Reason> {
+        let PlannedWorkload { sized, action, .. } = workload;
         if action.kind.gives_gpus_up() {
             return Some(Reason::WasteFreesMore {
                 action: action.kind,
@@ -178,7 +178,7 @@ impl<'a> ModelInPlan<'a> {
     }
 
     /// How a workload's request must change. None if it goes on asking for what it does today.
-    fn request_change(&self, workload: &Planned) -> Option<RequestChange> {
+    fn request_change(&self, workload: &PlannedWorkload) -> Option<RequestChange> {
         let sized = workload.sized;
         let profiles = self.profiles_to_ask_for(workload);
         let ask = *profiles.first()?;
@@ -203,7 +203,7 @@ impl<'a> ModelInPlan<'a> {
     /// What a workload asks for before and after the rollout. Without a change, the two are the same.
     fn rollout_request(
         &self,
-        workload: &Planned,
+        workload: &PlannedWorkload,
         change: Option<&RequestChange>,
     ) -> RolloutRequest {
         let advice = &workload.sized.advice;
@@ -231,7 +231,7 @@ impl<'a> ModelInPlan<'a> {
 
 /// Adds to a plan the requests that must change, heaviest first, and the waves in which to roll it out.
 /// A workload that takes no part in the replay is passed over.
-pub(crate) fn add_changes(plan: &mut Plan, workloads: &[Planned]) {
+pub(crate) fn add_changes(plan: &mut Plan, workloads: &[PlannedWorkload]) {
     let mut changes = Vec::new();
     let mut requests = Vec::new();
     let mut models = HashMap::new();

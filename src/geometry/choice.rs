@@ -4,7 +4,7 @@
 use std::rc::Rc;
 
 use super::{
-    Rules,
+    PlanRules,
     cuts::{FleetCuts, LayoutSpace},
     history::{
         HistoryDemand,
@@ -44,7 +44,7 @@ pub(super) struct LayoutChoice {
 pub(super) struct LayoutChooser<'a> {
     pub space: &'a LayoutSpace<'a>,
     pub demand: &'a HistoryDemand,
-    pub rules: &'a Rules<'a>,
+    pub rules: &'a PlanRules<'a>,
     /// The plan's nodes so far.
     pub nodes: &'a [PlannedNode],
     /// Where the nodes of this model's units begin in `nodes`.

@@ -12,7 +12,7 @@ const MOST_WORK: usize = 20_000_000;
 
 /// Counts a plan's work, and keeps the time limit as a last resort.
 #[derive(Debug)]
-pub(crate) struct Effort<'a> {
+pub(crate) struct PlanEffort<'a> {
     spent: Cell<usize>,
     time_limit: Instant,
     /// Set when nobody waits for the answer any more.
@@ -20,7 +20,7 @@ pub(crate) struct Effort<'a> {
     was_cut_short: Cell<bool>,
 }
 
-impl<'a> Effort<'a> {
+impl<'a> PlanEffort<'a> {
     pub fn new(time_limit: Instant, cancelled: &'a AtomicBool) -> Self {
         Self {
             spent: Cell::new(0),
@@ -47,7 +47,7 @@ impl<'a> Effort<'a> {
 /// The point at which one search must stop. All deadlines of a plan share one count of the work spent.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Deadline<'a> {
-    effort: &'a Effort<'a>,
+    effort: &'a PlanEffort<'a>,
     /// The deadline is past once the plan has spent so much work in all.
     work: usize,
 }

@@ -4,25 +4,27 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use itertools::Itertools;
 
-use super::{Batch, Demand, MAX_COUNT, Need, Purpose, Replica, history::HistoryDemand};
+use super::{
+    Batch, Demand, InstanceNeed, InstancePurpose, MAX_COUNT, Replica, history::HistoryDemand,
+};
 use crate::{
     decision::{SizedWorkload, WorkloadOnSite, room::ReplayedJobs},
     error::{Error, Result},
     hardware::{Gpu, ProfileId},
     model::{
         Period,
+        codes::{Metric, Verdict},
         display::show_count,
         plan::{Goal, Moves},
     },
-    tuning::codes::{Metric, Verdict},
 };
 
 /// One list of workloads for each GPU model. Every workload has `needs`.
-pub(crate) type ByModel<'a> = Vec<Vec<WorkloadOnSite<'a>>>;
+pub(crate) type WorkloadsByModel<'a> = Vec<Vec<WorkloadOnSite<'a>>>;
 
 /// How a history is to be planned for.
 #[derive(Clone, Copy)]
-pub(crate) struct Aim {
+pub(crate) struct HistoryOptions {
     /// If None, the goal is the waits if any job waits today, and otherwise the GPUs.
     pub goal: Option<Goal>,
     pub moves: Moves,
@@ -31,7 +33,7 @@ pub(crate) struct Aim {
     pub most_jobs: usize,
 }
 
-impl Aim {
+impl HistoryOptions {
     /// When the replay of one model's workloads must begin, to keep to the latest `most_jobs` jobs.
     /// None if there is time for all their jobs.
     pub fn only_since(self, workloads_on_site: &[WorkloadOnSite]) -> Option<i64> {
@@ -52,14 +54,18 @@ fn job_starts<'a>(
 ) -> impl Iterator<Item = i64> + 'a {
     workloads_on_site
         .iter()
-        .flat_map(move |on_site| on_site.sized.demand.jobs_in(replayed))
+        .flat_map(move |on_site| on_site.sized.jobs.jobs_in(replayed))
         .map(|job| job.started_at)
         .filter(move |start| replayed.since.is_none_or(|since| *start >= since))
 }
 
 /// The most jobs that any one GPU model may replay, so that all together replay at most `in_all`. What a quiet model
 /// does not use goes to the busy ones. Returns `usize::MAX` if every job can be replayed.
-pub(crate) fn most_jobs_of_each(by_model: &ByModel, replayed: Period, in_all: usize) -> usize {
+pub(crate) fn most_jobs_of_each(
+    by_model: &WorkloadsByModel,
+    replayed: Period,
+    in_all: usize,
+) -> usize {
     let fewest_first = by_model
         .iter()
         .map(|workloads_on_site| job_starts(workloads_on_site, replayed).count())
@@ -97,25 +103,25 @@ fn placeable_profiles(on_site: &WorkloadOnSite) -> Vec<ProfileId> {
 
 /// The need of a workload whose runs have no times: one copy of it, always there. Unless the plan counts on owners,
 /// it stays on today's profile, and has no profile if that is not known.
-fn need_for_one_copy(on_site: &WorkloadOnSite, moves: Moves) -> Need {
+fn need_for_one_copy(on_site: &WorkloadOnSite, moves: Moves) -> InstanceNeed {
     let sized = on_site.sized;
     let profiles = match moves {
         Moves::All => placeable_profiles(on_site),
         Moves::Policy => sized.current.into_iter().collect(),
     };
-    Need::Instances {
-        count: sized.demand.most_devices,
+    InstanceNeed::Instances {
+        count: sized.jobs.most_devices,
         profiles,
-        purpose: Purpose {
+        purpose: InstancePurpose {
             workload: Some(sized.advice.workload.to_string()),
-            ..Purpose::default()
+            ..InstancePurpose::default()
         },
     }
 }
 
 /// The need of a service for enough replicas to serve its target's rate. None unless it is a service with a rate.
 /// An option on a profile that the catalog lacks is passed over.
-fn need_for_replicas(sized: &SizedWorkload) -> Option<Need> {
+fn need_for_replicas(sized: &SizedWorkload) -> Option<InstanceNeed> {
     let service = sized.advice.service.as_ref()?;
     let rate = service.rate?;
     let replicas = service.options.iter().filter_map(|option| {
@@ -125,7 +131,7 @@ fn need_for_replicas(sized: &SizedWorkload) -> Option<Need> {
             throughput: option.throughput_bound,
         })
     });
-    Some(Need::Service {
+    Some(InstanceNeed::Service {
         workload: sized.advice.workload.to_string(),
         rate,
         replicas: replicas.collect(),
@@ -133,14 +139,14 @@ fn need_for_replicas(sized: &SizedWorkload) -> Option<Need> {
 }
 
 /// The instances that a workload gets to itself. None for one whose jobs are replayed instead.
-fn fixed_need(on_site: &WorkloadOnSite, moves: Moves) -> Option<Need> {
+fn fixed_need(on_site: &WorkloadOnSite, moves: Moves) -> Option<InstanceNeed> {
     // Only a service's owner can change its replicas.
     if moves == Moves::All
         && let Some(need) = need_for_replicas(on_site.sized)
     {
         return Some(need);
     }
-    if on_site.sized.demand.is_dated {
+    if on_site.sized.jobs.is_dated {
         return None;
     }
     Some(need_for_one_copy(on_site, moves))
@@ -188,14 +194,18 @@ fn jobs_by_workload(queue: &[(String, usize)]) -> Result<BTreeMap<&str, usize>> 
 
 /// A batch, and the GPU model that it is to run on.
 struct BatchOnModel {
-    /// An index into [`ByModel`].
+    /// An index into [`WorkloadsByModel`].
     model: usize,
     batch: Batch,
 }
 
 /// `count` jobs of the named workload, on the GPU model that has most of its runs among those where it makes a batch.
 /// None if it makes a batch on no model.
-fn batch_on_usual_model(by_model: &ByModel, name: &str, count: usize) -> Option<BatchOnModel> {
+fn batch_on_usual_model(
+    by_model: &WorkloadsByModel,
+    name: &str,
+    count: usize,
+) -> Option<BatchOnModel> {
     let with_runs = |(model, workloads_on_site): (usize, &Vec<WorkloadOnSite>)| {
         let on_site = workloads_on_site
             .iter()
@@ -211,7 +221,7 @@ fn batch_on_usual_model(by_model: &ByModel, name: &str, count: usize) -> Option<
 /// The demand of a queue, which gives workloads' names and their numbers of jobs. `by_model` is left with only the
 /// workloads that are queued, each on one model.
 pub(crate) fn queued(
-    by_model: &mut ByModel,
+    by_model: &mut WorkloadsByModel,
     queue: &[(String, usize)],
     notes: &mut Vec<String>,
 ) -> Result<Vec<(Gpu, Demand)>> {
@@ -254,18 +264,17 @@ fn note_workloads_without_fit(workloads_on_site: &[WorkloadOnSite], notes: &mut 
 
 /// The demand of the workloads as they ran: services get their rate, undated workloads an instance each, and dated
 /// jobs are replayed. `by_model` is left with only the workloads that are planned for.
-pub(crate) fn as_they_came(
-    by_model: &mut ByModel,
-    aim: Aim,
+pub(crate) fn of_history(
+    by_model: &mut WorkloadsByModel,
+    aim: HistoryOptions,
     notes: &mut Vec<String>,
 ) -> Vec<(Gpu, Demand)> {
     let has_services = by_model
         .iter()
         .flatten()
         .any(|on_site| on_site.sized.advice.has_rate());
-    let is_undated = |on_site: &WorkloadOnSite| {
-        !on_site.sized.advice.has_rate() && !on_site.sized.demand.is_dated
-    };
+    let is_undated =
+        |on_site: &WorkloadOnSite| !on_site.sized.advice.has_rate() && !on_site.sized.jobs.is_dated;
     let mut undated = 0;
     for workloads_on_site in by_model.iter_mut() {
         drop_workloads_on_unplaceable_slices(workloads_on_site, notes);
@@ -334,7 +343,10 @@ fn keep_only_counted_moves(workloads_on_site: &mut [WorkloadOnSite], moves: Move
 
 /// The demand of one model's workloads: a history if they have jobs to replay, and otherwise their fixed needs.
 /// None if they have neither.
-fn demand_on_model(workloads_on_site: &[WorkloadOnSite], aim: Aim) -> Option<(Gpu, Demand)> {
+fn demand_on_model(
+    workloads_on_site: &[WorkloadOnSite],
+    aim: HistoryOptions,
+) -> Option<(Gpu, Demand)> {
     let gpu = Gpu::clone(&workloads_on_site.first()?.sized.gpu);
     let mut fixed = Vec::new();
     let mut replayed = Vec::new();

@@ -1,6 +1,6 @@
 //! A plan while it is written, one GPU model after another. It records results, and solves nothing.
 
-use super::{Rules, nodes};
+use super::{PlanRules, nodes};
 use crate::{
     decision::room::Replay,
     hardware::{Catalog, Gpu, ProfileId},
@@ -57,7 +57,7 @@ impl ComparedReplays {
 /// A plan to which GPU models are still being added, and what it is made from.
 pub(super) struct PlanDraft<'a> {
     pub plan: Plan,
-    pub rules: &'a Rules<'a>,
+    pub rules: &'a PlanRules<'a>,
     /// None if the plan is to make up its own GPUs.
     pub fleet: Option<&'a [Node]>,
     pub replays: ComparedReplays,
@@ -65,7 +65,7 @@ pub(super) struct PlanDraft<'a> {
 
 impl<'a> PlanDraft<'a> {
     /// A draft in which every node of the fleet stays as it is.
-    pub fn new(catalog: &Catalog, fleet: Option<&'a [Node]>, rules: &'a Rules<'a>) -> Self {
+    pub fn new(catalog: &Catalog, fleet: Option<&'a [Node]>, rules: &'a PlanRules<'a>) -> Self {
         let listed = fleet.unwrap_or_default();
         let plan = Plan {
             nodes: listed

@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use itertools::Itertools;
 
 use super::{
-    Effort, Need,
+    InstanceNeed, PlanEffort,
     packing::{self, Packing},
     solver::SolverBudget,
     supply::Supply,
@@ -22,7 +22,7 @@ use crate::{
         Site,
         display::{show_count, show_some},
         plan::Plan,
-        site::{Devices, Node, NodeGpu, Offer},
+        site::{DeviceGroup, Node, NodeGpu, Offer},
     },
 };
 
@@ -48,7 +48,7 @@ impl Fleet {
         let mut fleet = Self::default();
         let mut left_alone_by_reason = BTreeMap::<&str, Vec<&str>>::new();
         // Most nodes of a site have the same devices, so each list of them is packed once.
-        let mut inferred = HashMap::<&[Devices], Option<Vec<NodeGpu>>>::default();
+        let mut inferred = HashMap::<&[DeviceGroup], Option<Vec<NodeGpu>>>::default();
         for node in site.nodes() {
             let gpus = if let Some(why) = node.why_left_alone() {
                 Err(why)
@@ -116,7 +116,7 @@ impl Fleet {
 
 /// The fewest GPUs that hold a node's devices, all of the first one's model. A listing does not say which GPU
 /// has which. None if the model, a profile or a profile's placements are not known.
-fn infer_gpus(catalog: &Catalog, devices: &[Devices]) -> Option<Vec<NodeGpu>> {
+fn infer_gpus(catalog: &Catalog, devices: &[DeviceGroup]) -> Option<Vec<NodeGpu>> {
     let model = devices.first()?.gpu.as_deref()?;
     let gpu = catalog.get(model)?;
     let mut needs = Vec::new();
@@ -125,7 +125,7 @@ fn infer_gpus(catalog: &Catalog, devices: &[Devices]) -> Option<Vec<NodeGpu>> {
         if !gpu[profile].can_be_placed() {
             return None;
         }
-        needs.push(Need::of_profile(profile, alike.count));
+        needs.push(InstanceNeed::of_profile(profile, alike.count));
     }
     let one_for_each_device = devices.iter().map(|alike| alike.count).sum();
     let supply = Supply {
@@ -135,7 +135,7 @@ fn infer_gpus(catalog: &Catalog, devices: &[Devices]) -> Option<Vec<NodeGpu>> {
         is_real: false,
     };
     let never_cancelled = AtomicBool::new(false);
-    let effort = Effort::new(Instant::now() + TIME_TO_PACK_A_NODE, &never_cancelled);
+    let effort = PlanEffort::new(Instant::now() + TIME_TO_PACK_A_NODE, &never_cancelled);
     let packing = packing::pack(supply, &needs, SolverBudget::until(effort.deadline()));
     Some(gpus_without_spares(gpu, packing))
 }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use super::{
-    GPUS_PER_NODE, MAX_COUNT, Need, Purpose, Rules,
+    GPUS_PER_NODE, InstanceNeed, InstancePurpose, MAX_COUNT, PlanRules,
     choice::{LayoutChoice, LayoutChooser, SearchStart},
     cuts::{FleetCuts, LayoutSpace},
     draft::{ComparedReplays, PlanDraft},
@@ -207,18 +207,21 @@ fn needs_at_once(
     history: &ReplayedJobs,
     fixed: &PerProfile<usize>,
     part: f64,
-) -> Vec<Need> {
+) -> Vec<InstanceNeed> {
     let mut needs = Vec::new();
     for (profile, &count) in fixed.iter() {
         if count > 0 {
-            needs.push(Need::of_profile(profile, count));
+            needs.push(InstanceNeed::of_profile(profile, count));
         }
     }
     for need in arrivals::instances_at_once(history, gpu, part) {
         if is_worth_cutting(&gpu[need.profiles()[0]]) {
             needs.push(need);
         } else {
-            needs.push(Need::of_profile(gpu.whole(), need.least_instances()));
+            needs.push(InstanceNeed::of_profile(
+                gpu.whole(),
+                need.least_instances(),
+            ));
         }
     }
     needs
@@ -265,7 +268,7 @@ fn proposed_layouts(supply: Supply, fleet: &[Node], proposal: &[Node]) -> Vec<Op
 /// the `single` strategy, if the rules ask for those.
 fn replay_without_new_rules(
     fleet: &[Node],
-    rules: &Rules,
+    rules: &PlanRules,
     supply: Supply,
     demand: &HistoryDemand,
     outside: &InstancesOutsideSearch,
@@ -274,7 +277,7 @@ fn replay_without_new_rules(
     for node in &mut nodes {
         node.has_one_profile = false;
     }
-    let rules = Rules {
+    let rules = PlanRules {
         single: false,
         ..rules.clone()
     };
@@ -310,8 +313,8 @@ fn purposes_in_use(
     space: &LayoutSpace,
     chosen: &LayoutProposal,
     goal: Goal,
-    fixed: PerProfile<Vec<Purpose>>,
-) -> PerProfile<Vec<Purpose>> {
+    fixed: PerProfile<Vec<InstancePurpose>>,
+) -> PerProfile<Vec<InstancePurpose>> {
     let whole = space.supply.gpu.whole();
     let instances = space.instances(&chosen.cuts);
     let mut purposes = fixed;
@@ -324,7 +327,7 @@ fn purposes_in_use(
             // Part of the peak may have been on nodes that the plan leaves alone.
             instances[profile].min(fixed + peak)
         };
-        purposes[profile].resize(in_use.max(fixed), Purpose::default());
+        purposes[profile].resize(in_use.max(fixed), InstancePurpose::default());
     }
     purposes
 }
@@ -335,7 +338,7 @@ fn note_stranded(
     draft: &mut PlanDraft,
     gpu: &Gpu,
     replay: &Replay,
-    without_room: &PerProfile<Vec<Purpose>>,
+    without_room: &PerProfile<Vec<InstancePurpose>>,
 ) -> bool {
     // Within a profile, what names no workload is listed first.
     let mut counts = BTreeMap::<(ProfileId, Option<String>), usize>::new();

@@ -1,7 +1,7 @@
 //! Plans one GPU model from a list of needs, and says what does not fit. It knows nothing of when jobs come.
 
 use super::{
-    GPUS_PER_NODE, MAX_COUNT, Need, Purpose, Replica,
+    GPUS_PER_NODE, InstanceNeed, InstancePurpose, MAX_COUNT, Replica,
     draft::PlanDraft,
     layouts::Layout,
     needs::least_instances,
@@ -21,7 +21,7 @@ use crate::{
 pub(super) fn plan(
     draft: &mut PlanDraft,
     supply: Supply,
-    needs: Vec<Need>,
+    needs: Vec<InstanceNeed>,
     budget: SolverBudget,
 ) -> Result<()> {
     let needs = with_reserve(supply.gpu, draft.rules.reserve, needs)?;
@@ -34,7 +34,12 @@ pub(super) fn plan(
 }
 
 /// Packs the needs on the GPUs that exist, and says how many more it would take if they do not all fit.
-fn plan_on_fleet(draft: &mut PlanDraft, supply: Supply, needs: &[Need], budget: SolverBudget) {
+fn plan_on_fleet(
+    draft: &mut PlanDraft,
+    supply: Supply,
+    needs: &[InstanceNeed],
+    budget: SolverBudget,
+) {
     let gpu = supply.gpu;
     // The other half of the work is for finding out what is missing.
     let mut packing = packing::pack(supply, needs, budget.first_of(2));
@@ -58,7 +63,12 @@ fn plan_on_fleet(draft: &mut PlanDraft, supply: Supply, needs: &[Need], budget: 
 }
 
 /// Packs the needs on made-up GPUs, and adds to the draft as many nodes as that takes.
-fn plan_on_new_gpus(draft: &mut PlanDraft, supply: Supply, needs: &[Need], budget: SolverBudget) {
+fn plan_on_new_gpus(
+    draft: &mut PlanDraft,
+    supply: Supply,
+    needs: &[InstanceNeed],
+    budget: SolverBudget,
+) {
     let units = units::made_up(least_instances(needs), GPUS_PER_NODE, draft.rules.single);
     let supply = supply.with_units(&units);
     let packing = packing::pack(supply, needs, budget);
@@ -75,13 +85,17 @@ fn plan_on_new_gpus(draft: &mut PlanDraft, supply: Supply, needs: &[Need], budge
 
 /// Puts a reserve of so many whole GPUs before `needs`, and drops any need for zero instances. Refuses too many
 /// instances, and any profile whose placements are not known.
-pub(super) fn with_reserve(gpu: &Gpu, reserve: usize, mut needs: Vec<Need>) -> Result<Vec<Need>> {
-    let reserve = Need::Instances {
+pub(super) fn with_reserve(
+    gpu: &Gpu,
+    reserve: usize,
+    mut needs: Vec<InstanceNeed>,
+) -> Result<Vec<InstanceNeed>> {
+    let reserve = InstanceNeed::Instances {
         count: reserve,
         profiles: vec![gpu.whole()],
-        purpose: Purpose {
+        purpose: InstancePurpose {
             reserved: true,
-            ..Purpose::default()
+            ..InstancePurpose::default()
         },
     };
     needs.insert(0, reserve);
@@ -92,7 +106,7 @@ pub(super) fn with_reserve(gpu: &Gpu, reserve: usize, mut needs: Vec<Need>) -> R
             "the demand is for {instances} instances; the limit is {MAX_COUNT}"
         )));
     }
-    for profile in needs.iter().flat_map(Need::profiles) {
+    for profile in needs.iter().flat_map(InstanceNeed::profiles) {
         if !gpu[profile].can_be_placed() {
             return Err(Error::Input(format!(
                 "the placements of {} on {} are not known; add them with --catalog",
@@ -110,7 +124,7 @@ pub(super) fn with_reserve(gpu: &Gpu, reserve: usize, mut needs: Vec<Need>) -> R
 fn note_gap(
     draft: &mut PlanDraft,
     supply: Supply,
-    needs: &[Need],
+    needs: &[InstanceNeed],
     packing: &Packing,
     budget: SolverBudget,
 ) {
@@ -147,13 +161,18 @@ fn with_max_instances(units: Vec<CutUnit>, max_instances: usize) -> Vec<CutUnit>
 
 /// Records each need that a packing leaves out: instances by their smallest profile, and a service by the replicas
 /// that would serve it on the least of a GPU.
-pub(super) fn note_unplaced(draft: &mut PlanDraft, gpu: &Gpu, needs: &[Need], packing: &Packing) {
+pub(super) fn note_unplaced(
+    draft: &mut PlanDraft,
+    gpu: &Gpu,
+    needs: &[InstanceNeed],
+    packing: &Packing,
+) {
     for (need, &count) in needs.iter().zip(&packing.unplaced) {
         if count == 0 {
             continue;
         }
         match need {
-            Need::Instances {
+            InstanceNeed::Instances {
                 purpose, profiles, ..
             } => {
                 draft.note_unplaced(
@@ -163,7 +182,7 @@ pub(super) fn note_unplaced(draft: &mut PlanDraft, gpu: &Gpu, needs: &[Need], pa
                     count,
                 );
             }
-            Need::Service {
+            InstanceNeed::Service {
                 workload,
                 rate,
                 replicas,
@@ -199,7 +218,7 @@ fn leanest_replica<'a>(gpu: &Gpu, rate: f64, replicas: &'a [Replica]) -> Option<
 pub(super) fn note_missing_gpus(
     draft: &mut PlanDraft,
     supply: Supply,
-    needs: &[Need],
+    needs: &[InstanceNeed],
     unplaced_today: Option<usize>,
     budget: SolverBudget,
 ) {

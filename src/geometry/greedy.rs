@@ -4,7 +4,7 @@
 use itertools::Itertools;
 
 use super::{
-    Need, Purpose, Replica,
+    InstanceNeed, InstancePurpose, Replica,
     packing::{Packing, solve},
     solver::SolverBudget,
     supply::Supply,
@@ -52,11 +52,11 @@ impl<'a> ReplicaMix<'a> {
     }
 
     /// The mix as needs for plain instances.
-    fn instances(&self, workload: &str) -> Vec<Need> {
-        let need = |replica: &Replica, count: usize| Need::Instances {
+    fn instances(&self, workload: &str) -> Vec<InstanceNeed> {
+        let need = |replica: &Replica, count: usize| InstanceNeed::Instances {
             count,
             profiles: vec![replica.profile],
-            purpose: Purpose::of_replica(workload, replica),
+            purpose: InstancePurpose::of_replica(workload, replica),
         };
         let mut needs = Vec::new();
         if self.copies > 0 {
@@ -71,16 +71,16 @@ impl<'a> ReplicaMix<'a> {
 struct ChosenService {
     /// The service's index among the needs.
     need: usize,
-    instances: Vec<Need>,
+    instances: Vec<InstanceNeed>,
     cost_per_instance: f64,
 }
 
 /// Gives each service among the needs its cheapest replicas. The services that place most for their cost come first,
 /// and one without any replica is left out.
-fn choose_replicas(gpu: &Gpu, needs: &[Need], cost_of: ProfileCost) -> Vec<ChosenService> {
+fn choose_replicas(gpu: &Gpu, needs: &[InstanceNeed], cost_of: ProfileCost) -> Vec<ChosenService> {
     let mut services = Vec::new();
     for (index, need) in needs.iter().enumerate() {
-        if let Need::Service {
+        if let InstanceNeed::Service {
             workload,
             rate,
             replicas,
@@ -102,7 +102,7 @@ fn choose_replicas(gpu: &Gpu, needs: &[Need], cost_of: ProfileCost) -> Vec<Chose
 /// None if there is any of `services` and something does not fit.
 fn pack_with_services(
     supply: Supply,
-    needs: &[Need],
+    needs: &[InstanceNeed],
     services: &[ChosenService],
     budget: SolverBudget,
 ) -> Option<Packing> {
@@ -139,7 +139,7 @@ fn pack_with_services(
 /// Packs as many of the first `services` as fit, found by halving. None if the budget runs out on that last packing.
 fn pack_most_services(
     supply: Supply,
-    needs: &[Need],
+    needs: &[InstanceNeed],
     services: &[ChosenService],
     budget: SolverBudget,
 ) -> Option<Packing> {
@@ -154,7 +154,11 @@ fn pack_most_services(
 
 /// The best greedy packing under any measure of cost. The first measure is tried even if the deadline is past.
 /// None if no measure gave a packing.
-pub(super) fn pack(supply: Supply, needs: &[Need], budget: SolverBudget) -> Option<Packing> {
+pub(super) fn pack(
+    supply: Supply,
+    needs: &[InstanceNeed],
+    budget: SolverBudget,
+) -> Option<Packing> {
     // A first dive is enough, since there are only a few numbers to pack.
     let first_dive = SolverBudget::until(budget.deadline).with_relaxations(0);
     let mut packings = Vec::new();

@@ -38,9 +38,9 @@ mod tests;
 mod units;
 
 pub(crate) use batches::Batch;
-pub(crate) use deadline::{Deadline, Effort};
+pub(crate) use deadline::{Deadline, PlanEffort};
 pub(crate) use decisions::Decisions;
-pub(crate) use needs::{Need, Purpose};
+pub(crate) use needs::{InstanceNeed, InstancePurpose};
 pub(crate) use nodes::check;
 pub(crate) use planner::plan;
 pub(crate) use replicas::Replica;
@@ -59,7 +59,7 @@ pub(crate) const GPUS_PER_NODE: usize = 8;
 /// What is asked of one GPU model.
 pub(crate) enum Demand {
     /// Instances and services that are all there at once.
-    Needs(Vec<Need>),
+    Needs(Vec<InstanceNeed>),
     /// Jobs that all wait now, and should end as soon as they can.
     Queue(Vec<Batch>),
     /// Jobs that will come as they came before.
@@ -68,7 +68,7 @@ pub(crate) enum Demand {
 
 /// What a plan must keep to, and what it may draw on, for every GPU model.
 #[derive(Clone)]
-pub(crate) struct Rules<'a> {
+pub(crate) struct PlanRules<'a> {
     /// Kubernetes' `single` strategy: one profile on each node.
     pub single: bool,
     /// The only profiles that spares may have. Empty allows every plain one.

@@ -10,7 +10,7 @@ use crate::{
 
 /// What an instance is for. The default is for any job that asks for its profile.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct Purpose {
+pub(crate) struct InstancePurpose {
     pub workload: Option<String>,
     /// How a service's replica is to be run on it.
     pub setting: Option<Setting>,
@@ -18,7 +18,7 @@ pub(crate) struct Purpose {
     pub reserved: bool,
 }
 
-impl Purpose {
+impl InstancePurpose {
     pub(super) fn of_replica(workload: &str, replica: &Replica) -> Self {
         Self {
             workload: Some(workload.to_string()),
@@ -28,8 +28,8 @@ impl Purpose {
     }
 }
 
-impl From<Purpose> for Assignment {
-    fn from(purpose: Purpose) -> Self {
+impl From<InstancePurpose> for Assignment {
+    fn from(purpose: InstancePurpose) -> Self {
         Self {
             workload: purpose.workload,
             batch_size: purpose.setting.and_then(|setting| setting.batch_size),
@@ -41,12 +41,12 @@ impl From<Purpose> for Assignment {
 
 /// What something needs of the GPUs.
 #[derive(Debug, Clone)]
-pub(crate) enum Need {
+pub(crate) enum InstanceNeed {
     /// So many instances, each of any of the profiles, which are smallest first.
     Instances {
         count: usize,
         profiles: Vec<ProfileId>,
-        purpose: Purpose,
+        purpose: InstancePurpose,
     },
     /// Replicas whose throughputs add up to a rate.
     Service {
@@ -56,13 +56,13 @@ pub(crate) enum Need {
     },
 }
 
-impl Need {
+impl InstanceNeed {
     /// So many instances of one profile, for no workload in particular.
     pub(super) fn of_profile(profile: ProfileId, count: usize) -> Self {
         Self::Instances {
             count,
             profiles: vec![profile],
-            purpose: Purpose::default(),
+            purpose: InstancePurpose::default(),
         }
     }
 
@@ -98,18 +98,18 @@ impl Need {
 }
 
 /// The fewest instances that meet all the needs.
-pub(super) fn least_instances(needs: &[Need]) -> usize {
+pub(super) fn least_instances(needs: &[InstanceNeed]) -> usize {
     needs
         .iter()
-        .map(Need::least_instances)
+        .map(InstanceNeed::least_instances)
         .fold(0, usize::saturating_add)
 }
 
 /// Each profile that any of the needs can take, once and in order.
-pub(super) fn wanted_profiles(needs: &[Need]) -> Vec<ProfileId> {
+pub(super) fn wanted_profiles(needs: &[InstanceNeed]) -> Vec<ProfileId> {
     needs
         .iter()
-        .flat_map(Need::profiles)
+        .flat_map(InstanceNeed::profiles)
         .sorted()
         .dedup()
         .collect()

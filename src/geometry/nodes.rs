@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Purpose, layouts::Layout, supply::Supply, units};
+use super::{InstancePurpose, layouts::Layout, supply::Supply, units};
 use crate::{
     error::{Error, Result},
     hardware::{Catalog, FULL, Gpu, PerProfile},
@@ -131,7 +131,7 @@ fn cut(card: &mut PlannedGpu, gpu: &Gpu, layout: &Layout) {
 
 /// Gives a whole GPU, or each of a GPU's instances, the purpose that `next_purpose` has for its profile's name.
 /// Whatever gets None stays a spare.
-fn assign(card: &mut PlannedGpu, mut next_purpose: impl FnMut(&str) -> Option<Purpose>) {
+fn assign(card: &mut PlannedGpu, mut next_purpose: impl FnMut(&str) -> Option<InstancePurpose>) {
     if !card.mig_enabled
         && let Some(purpose) = next_purpose(FULL)
     {
@@ -154,8 +154,8 @@ pub(super) fn apply(
     nodes: &mut [PlannedNode],
     supply: Supply,
     layouts: &[Option<Layout>],
-    mut purposes: PerProfile<Vec<Purpose>>,
-) -> PerProfile<Vec<Purpose>> {
+    mut purposes: PerProfile<Vec<InstancePurpose>>,
+) -> PerProfile<Vec<InstancePurpose>> {
     let gpu = supply.gpu;
     for profile in gpu.ids() {
         // Purposes are popped from the end, and the first must go first.

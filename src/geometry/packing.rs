@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, iter::repeat_n};
 use itertools::Itertools;
 
 use super::{
-    Deadline, Need, Purpose, greedy,
+    Deadline, InstanceNeed, InstancePurpose, greedy,
     layouts::Layout,
     needs::wanted_profiles,
     replicas::{Replica, minimal_sets, serves},
@@ -20,7 +20,7 @@ pub(super) struct Packing {
     /// By unit, with None for one that is not needed.
     pub layouts: Vec<Option<Layout>>,
     /// What each profile's instances are for.
-    pub purposes: PerProfile<Vec<Purpose>>,
+    pub purposes: PerProfile<Vec<InstancePurpose>>,
     /// By need, the instances left out, or 1 for a service that is left out.
     pub unplaced: Vec<usize>,
     pub gpus: usize,
@@ -37,10 +37,10 @@ pub(super) struct PackingRank {
 
 impl Packing {
     /// The packing that places none of the needs.
-    fn empty(supply: Supply, needs: &[Need]) -> Self {
-        let all_of = |need: &Need| match need {
-            Need::Instances { count, .. } => *count,
-            Need::Service { .. } => 1,
+    fn empty(supply: Supply, needs: &[InstanceNeed]) -> Self {
+        let all_of = |need: &InstanceNeed| match need {
+            InstanceNeed::Instances { count, .. } => *count,
+            InstanceNeed::Service { .. } => 1,
         };
         Self {
             layouts: vec![None; supply.units.len()],
@@ -57,12 +57,12 @@ impl Packing {
 
     /// The key by which packings of `needs` are compared.
     /// A service that is left out counts as the fewest instances that would serve it.
-    pub fn rank(&self, needs: &[Need]) -> PackingRank {
+    pub fn rank(&self, needs: &[InstanceNeed]) -> PackingRank {
         let mut instances_left_out = 0;
         for (need, &unplaced) in needs.iter().zip(&self.unplaced) {
             instances_left_out += match need {
-                Need::Instances { .. } => unplaced,
-                Need::Service { .. } => unplaced * need.least_instances(),
+                InstanceNeed::Instances { .. } => unplaced,
+                InstanceNeed::Service { .. } => unplaced * need.least_instances(),
             };
         }
         PackingRank {
@@ -72,7 +72,7 @@ impl Packing {
     }
 
     /// Hands the instances that a solution gives a group to the group's needs, in their order.
-    fn assign(&mut self, group: &NeedGroup, needs: &[Need], solution: &[f64]) {
+    fn assign(&mut self, group: &NeedGroup, needs: &[InstanceNeed], solution: &[f64]) {
         // One entry for each instance: an index into the profiles, or the replicas, of the group's needs.
         let mut instances = group
             .taken
@@ -81,13 +81,13 @@ impl Packing {
             .flat_map(|(option, count)| repeat_n(option, value(count, solution) as usize));
         for &index in &group.needs {
             match &needs[index] {
-                Need::Instances { count, purpose, .. } => {
+                InstanceNeed::Instances { count, purpose, .. } => {
                     for option in instances.by_ref().take(*count) {
                         self.purposes[group.profiles[option]].push(purpose.clone());
                         self.unplaced[index] -= 1;
                     }
                 }
-                Need::Service {
+                InstanceNeed::Service {
                     workload,
                     rate,
                     replicas,
@@ -100,7 +100,7 @@ impl Packing {
                     // A service gets enough replicas for its rate, or none.
                     if serves(throughput, *rate) {
                         for replica in chosen {
-                            let purpose = Purpose::of_replica(workload, replica);
+                            let purpose = InstancePurpose::of_replica(workload, replica);
                             self.purposes[replica.profile].push(purpose);
                         }
                         self.unplaced[index] = 0;
@@ -132,7 +132,7 @@ impl DemandVariables {
     fn new(
         program: &mut IntegerProgram,
         supply: Supply,
-        needs: &[Need],
+        needs: &[InstanceNeed],
         deadline: Deadline,
     ) -> Self {
         let mut variables = Self {
@@ -142,7 +142,7 @@ impl DemandVariables {
         let mut by_profiles = BTreeMap::<Vec<ProfileId>, Vec<usize>>::new();
         for (index, need) in needs.iter().enumerate() {
             let profiles = need.profiles();
-            let Need::Service { rate, replicas, .. } = need else {
+            let InstanceNeed::Service { rate, replicas, .. } = need else {
                 by_profiles.entry(profiles).or_default().push(index);
                 continue;
             };
@@ -171,7 +171,7 @@ impl DemandVariables {
         &mut self,
         program: &mut IntegerProgram,
         supply: Supply,
-        needs: &[Need],
+        needs: &[InstanceNeed],
         profiles: Vec<ProfileId>,
         members: Vec<usize>,
     ) {
@@ -267,8 +267,8 @@ fn serve_with_any_replicas(
 
 /// Places as many instances as can be, on as few GPUs as can be. Services can take the solver long, so with any
 /// service a greedy answer comes first, and stands unless the solver does as well in time.
-pub(super) fn pack(supply: Supply, needs: &[Need], budget: SolverBudget) -> Packing {
-    if !needs.iter().any(Need::is_service) {
+pub(super) fn pack(supply: Supply, needs: &[InstanceNeed], budget: SolverBudget) -> Packing {
+    if !needs.iter().any(InstanceNeed::is_service) {
         return solve(supply, needs, budget);
     }
     let Some(greedy) = greedy::pack(supply, needs, budget) else {
@@ -296,7 +296,7 @@ pub(super) fn pack(supply: Supply, needs: &[Need], budget: SolverBudget) -> Pack
 }
 
 /// Packs the needs with the solver alone. If it finds no solution within the budget, nothing is placed.
-pub(super) fn solve(supply: Supply, needs: &[Need], budget: SolverBudget) -> Packing {
+pub(super) fn solve(supply: Supply, needs: &[InstanceNeed], budget: SolverBudget) -> Packing {
     let mut program = IntegerProgram::default();
     let gpus = SupplyVariables::new(&mut program, supply, &wanted_profiles(needs));
     let demand = DemandVariables::new(&mut program, supply, needs, budget.deadline);

@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 use super::{
-    Demand, Rules, draft::PlanDraft, from_history, from_needs, from_queue, solver::SolverBudget,
-    supply::Supply, units,
+    Demand, PlanRules, draft::PlanDraft, from_history, from_needs, from_queue,
+    solver::SolverBudget, supply::Supply, units,
 };
 use crate::{
     error::Result,
@@ -17,7 +17,7 @@ pub(crate) fn plan(
     catalog: &Catalog,
     demands: Vec<(Gpu, Demand)>,
     fleet: Option<&[Node]>,
-    rules: &Rules,
+    rules: &PlanRules,
 ) -> Result<Plan> {
     let mut draft = PlanDraft::new(catalog, fleet, rules);
     let models = demands.len();

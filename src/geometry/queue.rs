@@ -8,7 +8,7 @@
 use itertools::Itertools;
 
 use super::{
-    Batch, Need, Purpose,
+    Batch, InstanceNeed, InstancePurpose,
     batches::JobSplit,
     longest_first,
     solver::SolverBudget,
@@ -33,7 +33,7 @@ pub(super) struct ScheduledJobs {
 
 /// The instances that a queue needs, and when it ends on them.
 pub(super) struct QueueSchedule {
-    pub needs: Vec<Need>,
+    pub needs: Vec<InstanceNeed>,
     /// In order of batch and profile.
     pub jobs: Vec<ScheduledJobs>,
     pub finish_s: f64,
@@ -141,7 +141,7 @@ fn on_fewest_gpus(search: &SplitSearch, best: JobSplit) -> JobSplit {
 }
 
 /// One need for each profile that has jobs. A need names a workload only if the profile runs no other.
-fn instances_needed(split: &JobSplit, batches: &[Batch]) -> Vec<Need> {
+fn instances_needed(split: &JobSplit, batches: &[Batch]) -> Vec<InstanceNeed> {
     let mut needs = Vec::new();
     for (profile, schedule) in split.by_profile.iter() {
         let with_jobs = schedule
@@ -154,12 +154,12 @@ fn instances_needed(split: &JobSplit, batches: &[Batch]) -> Vec<Need> {
             [only] => Some(batches[only].workload.clone()),
             _ => None,
         };
-        needs.push(Need::Instances {
+        needs.push(InstanceNeed::Instances {
             count: schedule.instances.min(schedule.jobs.iter().sum()),
             profiles: vec![profile],
-            purpose: Purpose {
+            purpose: InstancePurpose {
                 workload,
-                ..Purpose::default()
+                ..InstancePurpose::default()
             },
         });
     }

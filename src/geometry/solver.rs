@@ -421,11 +421,11 @@ mod tests {
     use std::{sync::atomic::AtomicBool, time::Instant};
 
     use super::*;
-    use crate::geometry::Effort;
+    use crate::geometry::PlanEffort;
 
-    fn effort_of(seconds: u64) -> Effort<'static> {
+    fn effort_of(seconds: u64) -> PlanEffort<'static> {
         static NEVER_CANCELLED: AtomicBool = AtomicBool::new(false);
-        Effort::new(
+        PlanEffort::new(
             Instant::now() + Duration::from_secs(seconds),
             &NEVER_CANCELLED,
         )

@@ -35,13 +35,13 @@ type SecondsBySize = [u32; 3];
 
 fn solve(gpu: &Gpu, demand: Demand, fleet: Option<&[Node]>) -> Plan {
     let never_cancelled = AtomicBool::new(false);
-    let effort = Effort::new(Instant::now() + Duration::from_secs(600), &never_cancelled);
+    let effort = PlanEffort::new(Instant::now() + Duration::from_secs(600), &never_cancelled);
     let context = DecisionContext {
         site: &Default::default(),
         names: &Default::default(),
         replayed: Default::default(),
     };
-    let rules = Rules {
+    let rules = PlanRules {
         single: false,
         profiles: Vec::new(),
         reserve: 0,
@@ -59,10 +59,10 @@ fn solve(gpu: &Gpu, demand: Demand, fleet: Option<&[Node]>) -> Plan {
 
 /// Plans one instance for each job.
 fn place(gpu: &Gpu, jobs: &[JobProfiles], fleet: Option<&[Node]>) -> Plan {
-    let one_instance = |profiles: &JobProfiles| Need::Instances {
+    let one_instance = |profiles: &JobProfiles| InstanceNeed::Instances {
         count: 1,
         profiles: profiles.clone(),
-        purpose: Purpose::default(),
+        purpose: InstancePurpose::default(),
     };
     solve(
         gpu,

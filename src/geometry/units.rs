@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use itertools::Itertools;
 
 use super::{
-    Rules,
+    PlanRules,
     layouts::Layout,
     supply::{CutUnit, GpuPosition},
 };
@@ -30,7 +30,7 @@ pub(super) fn todays_layout(gpu: &Gpu, card: &NodeGpu) -> Option<Layout> {
 
 /// How many instances a node's CPUs and RAM are enough for. Each limits them only where both the node's amount and
 /// a job's are known, and None means that neither does.
-fn instances_node_can_feed(node: &Node, rules: &Rules) -> Option<usize> {
+fn instances_node_can_feed(node: &Node, rules: &PlanRules) -> Option<usize> {
     let enough_for =
         |on_node: Option<f64>, each: Option<f64>| Some((on_node? / each?).floor() as usize);
     let by_cpus = enough_for(node.cpus, rules.cpus_each);
@@ -40,7 +40,7 @@ fn instances_node_can_feed(node: &Node, rules: &Rules) -> Option<usize> {
 
 /// The most instances that the GPU at `position` of a node may have. The node's CPUs and RAM are spread evenly over
 /// its GPUs, which keeps GPUs independent of each other. Where they are not known, they limit nothing.
-fn max_instances(gpu: &Gpu, node: &Node, position: usize, rules: &Rules) -> usize {
+fn max_instances(gpu: &Gpu, node: &Node, position: usize, rules: &PlanRules) -> usize {
     let most_on_any_gpu = gpu.compute_slices as usize;
     let Some(on_node) = instances_node_can_feed(node, rules) else {
         return most_on_any_gpu;
@@ -54,7 +54,7 @@ fn max_instances(gpu: &Gpu, node: &Node, position: usize, rules: &Rules) -> usiz
 
 /// The key by which nodes are cut: small ones first if some job needs a large one, then idle ones, and then those
 /// that have slices already.
-fn order_of_cutting(node: &Node, rules: &Rules) -> impl Ord + use<> {
+fn order_of_cutting(node: &Node, rules: &PlanRules) -> impl Ord + use<> {
     let size = if rules.has_wide_jobs {
         node.gpus.len()
     } else {
@@ -67,7 +67,7 @@ fn order_of_cutting(node: &Node, rules: &Rules) -> impl Ord + use<> {
 
 /// One unit for each GPU of a model on a node, idle ones first. A GPU whose layout is not understood gets no unit,
 /// and so is left as it is.
-fn one_for_each_gpu(gpu: &Gpu, node: &Node, node_index: usize, rules: &Rules) -> Vec<CutUnit> {
+fn one_for_each_gpu(gpu: &Gpu, node: &Node, node_index: usize, rules: &PlanRules) -> Vec<CutUnit> {
     let mut units = Vec::new();
     for (position, card) in node.gpus.iter().enumerate() {
         if card.model == gpu.name
@@ -91,7 +91,7 @@ fn one_for_each_gpu(gpu: &Gpu, node: &Node, node_index: usize, rules: &Rules) ->
 }
 
 /// The units that one model's GPUs on these nodes make, in the order in which they should be cut.
-pub(super) fn of_nodes(gpu: &Gpu, nodes: &[Node], rules: &Rules) -> Vec<CutUnit> {
+pub(super) fn of_nodes(gpu: &Gpu, nodes: &[Node], rules: &PlanRules) -> Vec<CutUnit> {
     let mut units = Vec::new();
     let mut by_node_pool = BTreeMap::<_, Vec<CutUnit>>::new();
     let in_order = nodes

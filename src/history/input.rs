@@ -8,7 +8,7 @@ use crate::{
     error::{Error, Result},
     formats::{
         SourceContext,
-        json::{self, Record},
+        json::{self, JsonObject},
         nvidia_smi_log, perf_analyzer, runs_csv,
         table::{Source, has_column},
     },
@@ -86,7 +86,7 @@ pub(crate) fn read(name: &str, input: impl Read, context: SourceContext) -> Resu
     let mut accounted = Vec::new();
     let is_json = source.head().trim_start().starts_with(['[', '{']);
     if is_json {
-        let by_scheduler = |record: &Record| {
+        let by_scheduler = |record: &JsonObject| {
             ACCOUNTING
                 .iter()
                 .find_map(|scheduler| scheduler.runs_in_json(record, context))

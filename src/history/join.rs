@@ -57,7 +57,7 @@ pub(super) fn fill_in_empty(
 /// source is telemetry if it has an activity.
 pub(super) fn is_from_telemetry(run: &Run) -> bool {
     match run.counter_source.as_deref() {
-        Some(source) => !Scheduler::accounts_with(source),
+        Some(source) => !Scheduler::is_accounting_source(source),
         None => run.sm_active.get().is_some() || run.gr_engine_active.get().is_some(),
     }
 }
@@ -195,7 +195,7 @@ fn knows_its_end(run: &Run) -> bool {
         Outcome::Unknown => run
             .counter_source
             .as_deref()
-            .is_some_and(Scheduler::accounts_with),
+            .is_some_and(Scheduler::is_accounting_source),
         Outcome::Ok | Outcome::Failed | Outcome::Timeout | Outcome::Oom => true,
     }
 }

@@ -4,7 +4,10 @@ use serde::Serialize;
 use strum::IntoStaticStr;
 use utoipa::ToSchema;
 
-use super::display::{show_duration, show_number};
+use super::{
+    display::{show_duration, show_number},
+    rounding::tidy,
+};
 
 /// How the size that a workload needs compares with the size that it has.
 #[derive(
@@ -73,6 +76,25 @@ impl Metric {
     /// Whether the metric compares two sizes, and so has no unit.
     pub(crate) fn is_ratio(self) -> bool {
         matches!(self, Self::Slowdown | Self::BurstSlowdown)
+    }
+
+    /// The log time of a figure in this metric's unit.
+    pub(crate) fn to_log(self, figure: f64) -> f64 {
+        if self == Self::Throughput {
+            -figure.ln()
+        } else {
+            figure.ln()
+        }
+    }
+
+    /// The figure in this metric's unit that a log time stands for.
+    pub(crate) fn of_log(self, log_time: f64) -> f64 {
+        let log_figure = if self == Self::Throughput {
+            -log_time
+        } else {
+            log_time
+        };
+        tidy(log_figure.exp())
     }
 
     /// The sign that stands before a bound.

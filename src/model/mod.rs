@@ -16,6 +16,7 @@ pub(crate) mod power;
 pub(crate) mod prices;
 pub(crate) mod reason;
 pub(crate) mod request;
+pub(crate) mod rounding;
 pub(crate) mod run;
 pub(crate) mod site;
 pub(crate) mod snapshot;

@@ -53,7 +53,7 @@ pub(crate) struct Snapshot {
     /// The indexes of the GPUs that NVML counts, and cannot read.
     pub lost_gpus: Vec<u32>,
     /// Jobs that ended a moment ago, kept so that a scrape still sees their totals.
-    pub ended: Vec<(DeviceId, Job)>,
+    pub ended: Vec<(DeviceId, JobOnInstance)>,
     pub sources: Vec<SourceStatus>,
     /// How many activity readings have been above 1 since sampling began.
     pub over_range: u64,
@@ -107,7 +107,7 @@ pub(crate) struct Instance {
     /// Whether `activity` may read too low.
     pub doubtful: bool,
     pub processes: Vec<Process>,
-    pub jobs: Vec<Job>,
+    pub jobs: Vec<JobOnInstance>,
 }
 
 impl Instance {
@@ -161,7 +161,7 @@ impl Board {
 
 /// One job's hold on one instance. Times are epoch milliseconds.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Job {
+pub(crate) struct JobOnInstance {
     pub name: JobName,
     pub target_s: Option<f64>,
     pub started_at: Option<i64>,

@@ -3,9 +3,12 @@
 use itertools::Itertools;
 use maud::{Markup, html};
 
-use crate::tuning::{
-    advice::{Advice, Candidate, Limit},
-    codes::{Basis, Memory, Metric},
+use crate::{
+    model::{
+        codes::{Basis, Memory, Metric},
+        limit::Limit,
+    },
+    tuning::advice::{Advice, Candidate},
 };
 
 const WIDTH: f64 = 620.0;

@@ -18,7 +18,7 @@ pub(crate) mod usage;
 pub(crate) mod workload;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-pub(crate) use parameters::Given;
+pub(crate) use parameters::PageParameters;
 
 use crate::{model::site::SiteAge, schedulers::slurm::sacct};
 

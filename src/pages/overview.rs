@@ -6,18 +6,18 @@ use itertools::Itertools;
 use maud::{Markup, html};
 
 use super::{
-    Frame, Given, actions,
+    Frame, PageParameters, actions,
     parts::{hours, percent, table},
     usage, workload,
 };
 use crate::{
-    model::action::ActionKind,
+    model::{action::ActionKind, codes::Verdict},
     report::{
         action::{by_importance, title},
         job::ShownJob,
         reasons,
     },
-    tuning::{TrackRecord, codes::Verdict},
+    tuning::TrackRecord,
     usage::{By, DecidedWorkload, Usage, period_of},
 };
 
@@ -124,7 +124,7 @@ fn matches_search(decided: &DecidedWorkload, needle: &str, jobs: &[ShownJob]) ->
 }
 
 /// `jobs` are those whose id was searched for.
-pub(crate) fn body(all: &[DecidedWorkload], jobs: &[ShownJob], given: &Given) -> Markup {
+pub(crate) fn body(all: &[DecidedWorkload], jobs: &[ShownJob], given: &PageParameters) -> Markup {
     let needle = given.get("search").unwrap_or("").trim().to_lowercase();
     let found = all
         .iter()

@@ -11,9 +11,9 @@ const ROWS_PER_PAGE: usize = 100;
 const LISTS: [&str; 3] = ["./?", "usage.html?", "plan.html?"];
 
 /// A page's query parameters, as names and values in the order in which they were given.
-pub(crate) struct Given(pub Vec<(String, String)>);
+pub(crate) struct PageParameters(pub Vec<(String, String)>);
 
-impl Given {
+impl PageParameters {
     fn all(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0
             .iter()

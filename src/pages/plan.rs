@@ -5,7 +5,7 @@
 use maud::{Markup, html};
 
 use super::{
-    Given,
+    PageParameters,
     charts::{self, Bar},
     layouts,
     parts::{cells, download, sentence, table, to_copy},
@@ -90,7 +90,7 @@ fn replay_results(replay: &Comparison, plan: &Plan, currency: Option<&str>) -> M
     }
 }
 
-fn request_row(change: &RequestChange, given: &Given) -> Vec<Markup> {
+fn request_row(change: &RequestChange, given: &PageParameters) -> Vec<Markup> {
     let link = given.to_workload("plan.html", &change.workload, &change.gpu);
     let by_whom = match change.moved_by {
         Mover::Policy => "by the policy",
@@ -109,7 +109,7 @@ fn request_row(change: &RequestChange, given: &Given) -> Vec<Markup> {
     vec![workload, profiles, held, line]
 }
 
-fn requests(changes: &[RequestChange], given: &Given) -> Markup {
+fn requests(changes: &[RequestChange], given: &PageParameters) -> Markup {
     let (shown, page_links) = given.page(changes);
     let rows = shown
         .iter()
@@ -160,7 +160,7 @@ pub(crate) fn body(
     made_at: i64,
     is_fresh: bool,
     advisor: &Advisor,
-    given: &Given,
+    given: &PageParameters,
 ) -> Markup {
     let made_at_whole_second = made_at / 1000 * 1000;
     let warnings = plan.warnings();

@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use super::parts::{cells, cut_short, or_dash, sentence, table, tile};
 use crate::{
     model::display::{show_count, show_time, show_wait},
-    report::policy_status::{Status, Stretch},
+    report::policy_status::{PolicyStatus, QueueStretch},
     usage::Usage,
 };
 
@@ -34,8 +34,8 @@ pub(super) fn workloads(usage: &Usage) -> Markup {
     }
 }
 
-fn queues(status: &Status) -> Markup {
-    let wait = |stretch: Stretch| stretch.mean_wait_s().map_or("-".into(), show_wait);
+fn queues(status: &PolicyStatus) -> Markup {
+    let wait = |stretch: QueueStretch| stretch.mean_wait_s().map_or("-".into(), show_wait);
     let rows = status.queues.iter().map(|queue| {
         let name = format!("{} {}", queue.gpu, queue.profile);
         let instances = queue.instances.to_string();
@@ -72,7 +72,7 @@ fn queues(status: &Status) -> Markup {
     }
 }
 
-fn rewriting_tile(status: &Status) -> Markup {
+fn rewriting_tile(status: &PolicyStatus) -> Markup {
     let Some(last) = &status.renewal else {
         return tile(
             "Rewriting",
@@ -94,7 +94,7 @@ fn rewriting_tile(status: &Status) -> Markup {
     tile("Rewriting", state, &detail)
 }
 
-pub(crate) fn body(status: &Status, usage: &Usage) -> Markup {
+pub(crate) fn body(status: &PolicyStatus, usage: &Usage) -> Markup {
     html! {
         h1 { "Policy" }
         @for warning in status.renewal.iter().flat_map(|last| &last.warnings) { p.banner role="alert" { (sentence(warning)) } }

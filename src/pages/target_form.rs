@@ -2,12 +2,13 @@
 
 use maud::{Markup, html};
 
-use super::{Given, parts::to_copy};
+use super::{PageParameters, parts::to_copy};
 use crate::{
     advisor::{Query, query::parameters},
     error::Result,
     formats::{targets::TargetRules, units},
-    tuning::{advice::Advice, codes::Metric},
+    model::codes::Metric,
+    tuning::advice::Advice,
 };
 
 /// One input of the form.
@@ -62,7 +63,7 @@ const FIELDS: [TargetField; 5] = [
 
 /// The form, with what the reader typed into it.
 pub(crate) struct TargetForm<'a> {
-    given: &'a Given,
+    given: &'a PageParameters,
     rules: &'a TargetRules,
     /// The names of the fields whose values cannot be read.
     wrong: Vec<&'static str>,
@@ -84,7 +85,7 @@ fn as_parameter(name: &str, typed: &str) -> Option<(String, String)> {
 impl<'a> TargetForm<'a> {
     /// Returns the form, and the query that the page is to answer. If any field is wrong, the query has none of the
     /// fields.
-    pub fn read(given: &'a Given, rules: &'a TargetRules) -> Result<(Self, Query)> {
+    pub fn read(given: &'a PageParameters, rules: &'a TargetRules) -> Result<(Self, Query)> {
         let mut right = Vec::new();
         let mut wrong = Vec::new();
         for field in &FIELDS {
@@ -101,7 +102,7 @@ impl<'a> TargetForm<'a> {
             asked.extend(right);
         }
         let query = Query {
-            is_a_try: true,
+            is_about_one_workload: true,
             ..parameters::parse(&asked)?
         };
         Ok((

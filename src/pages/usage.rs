@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use strum::VariantArray;
 
 use super::{
-    Frame, Given, actions,
+    Frame, PageParameters, actions,
     charts::{self, Bar},
     parts::{address, cells, cut_short, hours, percent, sentence, table, tile},
 };
@@ -138,7 +138,7 @@ fn moves(usage: &Usage) -> Markup {
     }
 }
 
-fn form(given: &Given, mistake: Option<&str>) -> Markup {
+fn form(given: &PageParameters, mistake: Option<&str>) -> Markup {
     let label = |by: By| {
         if by == By::Gpu {
             "GPU model"
@@ -164,7 +164,7 @@ fn form(given: &Given, mistake: Option<&str>) -> Markup {
 }
 
 /// The groups that match the search, in the order asked for. Unknown idle hours sort as none.
-fn listed<'a>(usage: &'a Usage, given: &Given) -> Vec<&'a Group> {
+fn listed<'a>(usage: &'a Usage, given: &PageParameters) -> Vec<&'a Group> {
     let needle = given.get("search").unwrap_or("").trim().to_lowercase();
     let size = |group: &Group| match given.get("sort") {
         Some("savable") => group.figures.savable_gpu_hours,
@@ -186,8 +186,8 @@ fn listed<'a>(usage: &'a Usage, given: &Given) -> Vec<&'a Group> {
 pub(crate) fn body(
     usage: &Usage,
     all: &[DecidedWorkload],
-    given: &Given,
-    asked: &Given,
+    given: &PageParameters,
+    asked: &PageParameters,
     mistake: Option<&str>,
 ) -> Markup {
     let back = given.here("usage.html");

@@ -4,14 +4,17 @@ use itertools::Itertools;
 use maud::{Markup, html};
 
 use super::{
-    Given,
+    PageParameters,
     charts::{self, Bar},
     curve,
     parts::{cells, hours, or_dash, percent, table, tile, to_paste},
     target_form::TargetForm,
 };
 use crate::{
-    model::display::{show_amount, show_count, show_hours, show_memory, show_number},
+    model::{
+        codes::Metric,
+        display::{show_amount, show_count, show_hours, show_memory, show_number},
+    },
     report::{
         action::{gain, named_candidate, title, trial_remark},
         how::how,
@@ -19,10 +22,7 @@ use crate::{
         sizes::{self, LlmCells, will_do},
         words::Audience,
     },
-    tuning::{
-        advice::{Advice, Candidate, Service},
-        codes::Metric,
-    },
+    tuning::advice::{Advice, Candidate, Service},
     usage::{self, DecidedWorkload},
 };
 
@@ -190,7 +190,11 @@ pub(super) fn section(
     }
 }
 
-pub(crate) fn body(on_each_model: &[DecidedWorkload], form: &TargetForm, given: &Given) -> Markup {
+pub(crate) fn body(
+    on_each_model: &[DecidedWorkload],
+    form: &TargetForm,
+    given: &PageParameters,
+) -> Markup {
     let period = usage::period_of(on_each_model).named().phrase();
     html! {
         (given.way_back("./"))

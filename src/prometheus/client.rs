@@ -90,7 +90,7 @@ impl SeriesSelector<'_> {
 }
 
 /// A connection to one server's query API.
-pub(crate) struct Client {
+pub(crate) struct PrometheusClient {
     http: reqwest::Client,
     endpoint: Url,
     access: PrometheusAccess,
@@ -163,7 +163,7 @@ async fn series_in(reply: reqwest::Response, limit: usize) -> Result<FetchedSeri
     })
 }
 
-impl Client {
+impl PrometheusClient {
     pub fn new(access: PrometheusAccess) -> Result<Self> {
         let mut endpoint = http_url("--prometheus", &access.url)?;
         let name = redacted(&endpoint);

@@ -19,13 +19,13 @@ use super::Series;
 
 /// A metric's name, its help text and its type.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) struct Family {
+pub(crate) struct MetricFamily {
     pub name: &'static str,
     help: &'static str,
     is_counter: bool,
 }
 
-impl Family {
+impl MetricFamily {
     pub const fn gauge(name: &'static str, help: &'static str) -> Self {
         Self {
             name,
@@ -59,7 +59,7 @@ pub(crate) fn labels(base: &[(&'static str, String)], more: &[(&'static str, &st
 /// One family's samples.
 #[derive(Debug)]
 struct FamilySamples {
-    family: Family,
+    family: MetricFamily,
     rows: Vec<(Labels, f64)>,
 }
 
@@ -93,7 +93,7 @@ pub(crate) struct Metrics {
 
 impl Metrics {
     /// Adds a sample, if its value is known and finite.
-    pub fn add(&mut self, family: Family, labels: &Labels, value: impl Into<Option<f64>>) {
+    pub fn add(&mut self, family: MetricFamily, labels: &Labels, value: impl Into<Option<f64>>) {
         let Some(value) = value.into().filter(|value| value.is_finite()) else {
             return;
         };

@@ -11,19 +11,19 @@ use crate::{
     error::{Error, Result},
     formats::SourceContext,
     model::{
-        Run, Site, counter::Counter, display, period::DAY_MS, site::Listing,
+        Run, Site, counter::Counter, display, period::DAY_MS, site::SiteListing,
         snapshot::SIMULATED_UUID,
     },
     prometheus::{
         Series,
-        client::{Client, MAX_REPLY, SeriesSelector, literal},
+        client::{MAX_REPLY, PrometheusClient, SeriesSelector, literal},
         dcgm::{self, DcgmField},
         http::FetchFailure,
         llm, others,
     },
     schedulers::{
         kubernetes::{node_metrics, policy, state_metrics},
-        traits::Lookup,
+        traits::JobMetricLookup,
     },
 };
 
@@ -46,7 +46,7 @@ const LOOKBACK_MS: i64 = 300_000;
 
 /// Reads a stretch of Prometheus's past, one piece after another.
 pub(crate) struct Backfill<'a> {
-    client: &'a Client,
+    client: &'a PrometheusClient,
     context: SourceContext<'a>,
     /// The names of the metrics of GPUs and their jobs.
     names: Vec<String>,
@@ -73,7 +73,7 @@ fn in_parts<'a, 'b>(names: &'a [&'b str]) -> std::slice::Chunks<'a, &'b str> {
 }
 
 impl<'a> Backfill<'a> {
-    pub fn new(client: &'a Client, context: SourceContext<'a>) -> Self {
+    pub fn new(client: &'a PrometheusClient, context: SourceContext<'a>) -> Self {
         Self {
             client,
             context,
@@ -292,7 +292,7 @@ impl<'a> Backfill<'a> {
     /// Returns the series of one of kube-state-metrics' metrics that are about `subjects`.
     async fn look_up(
         &self,
-        lookup: &Lookup,
+        lookup: &JobMetricLookup,
         subjects: &[&str],
         from: i64,
         to: i64,
@@ -317,7 +317,7 @@ impl<'a> Backfill<'a> {
         since: i64,
         until: i64,
         last_run_at: Option<i64>,
-    ) -> Result<Option<Listing>> {
+    ) -> Result<Option<SiteListing>> {
         for at in moments_to_look_at(since, until, last_run_at) {
             let series = self.read(&self.gpu_metrics(None), at).await?;
             let listing = super::fleet::listing(&without_simulated(series), at, self.context);

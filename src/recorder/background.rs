@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     job::VACATED_MS,
-    totals::Totals,
+    totals::HoldTotals,
     window::{DeviceInWindow, SeriesWindow},
 };
 use crate::{
@@ -162,7 +162,7 @@ impl IdleDevices {
 }
 
 /// Returns the last reading before a job, or None if there is none that can be trusted to have lasted until the job.
-fn reading_before(readings: &[IdleReading], job: &Totals) -> Option<IdleReading> {
+fn reading_before(readings: &[IdleReading], job: &HoldTotals) -> Option<IdleReading> {
     let earlier = readings.partition_point(|reading| reading.at < job.first_at);
     let last = *readings[..earlier].last()?;
     // A leftover process may have ended while other jobs hid it. The driver's reserve stays.
@@ -181,7 +181,7 @@ pub(super) struct BackgroundUse {
 
 impl BackgroundUse {
     /// `readings` are those of the job's device. Returns true if the job has a reading after it for the first time.
-    pub fn learn(&mut self, readings: &[IdleReading], job: &Totals) -> bool {
+    pub fn learn(&mut self, readings: &[IdleReading], job: &HoldTotals) -> bool {
         if self.before.is_none() {
             self.before = reading_before(readings, job);
         }
@@ -196,7 +196,7 @@ impl BackgroundUse {
     }
 
     /// Returns the bytes of a job's peak that were not its own, or 0 where that is not known.
-    pub fn memory(&self, job: &Totals, profile: &str) -> f64 {
+    pub fn memory(&self, job: &HoldTotals, profile: &str) -> f64 {
         let Some(before) = self.before else {
             return 0.0;
         };

@@ -8,10 +8,10 @@ use crate::{
     formats::SourceContext,
     hardware::{Clues, FULL},
     model::{
-        site::{Listing, Node, NodeGpu, SiteSource},
+        site::{Node, NodeGpu, SiteListing, SiteSource},
         snapshot::Board,
     },
-    prometheus::{Series, dcgm, names, page::Family},
+    prometheus::{Series, dcgm, names, page::MetricFamily},
     telemetry::dcgm_exporter,
     text::bounded,
 };
@@ -23,7 +23,7 @@ struct GpuOnNode<'a> {
 }
 
 /// Returns the nodes that series read at the moment `at` show. A GPU is left out unless they say what and where it is.
-pub(crate) fn listing(series: &[Series], at: i64, context: SourceContext) -> Listing {
+pub(crate) fn listing(series: &[Series], at: i64, context: SourceContext) -> SiteListing {
     let by_gpu = series
         .iter()
         .filter_map(|series| Some((series.label(&["gpu_uuid", "UUID", "uuid"])?, series)))
@@ -41,11 +41,11 @@ pub(crate) fn listing(series: &[Series], at: i64, context: SourceContext) -> Lis
         gpus: gpus.into_iter().sorted_by_key(|gpu| gpu.index).collect(),
         ..Node::default()
     });
-    Listing::of(nodes.collect(), SiteSource::Telemetry, Some(at))
+    SiteListing::of(nodes.collect(), SiteSource::Telemetry, Some(at))
 }
 
 fn from_own_series<'a>(series: &[&'a Series]) -> Option<GpuOnNode<'a>> {
-    let named = |family: Family| {
+    let named = |family: MetricFamily| {
         series
             .iter()
             .filter(move |series| series.name() == family.name)

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{background::BackgroundUse, totals::Totals, tracks::HeldDevice};
+use super::{background::BackgroundUse, totals::HoldTotals, tracks::HeldDevice};
 use crate::model::steps::Steps;
 
 /// One job's hold on one device.
@@ -12,7 +12,7 @@ pub(super) struct DeviceHold {
     #[serde(rename = "place")]
     pub device: HeldDevice,
     #[serde(rename = "usage")]
-    pub totals: Totals,
+    pub totals: HoldTotals,
     /// Whether the job is known to have left the device.
     pub left: bool,
     #[serde(default)]
@@ -23,7 +23,7 @@ impl DeviceHold {
     pub fn new(device: HeldDevice) -> Self {
         Self {
             device,
-            totals: Totals::default(),
+            totals: HoldTotals::default(),
             left: false,
             background: BackgroundUse::default(),
         }

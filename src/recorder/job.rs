@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    background::IdleReading, holds::DeviceHold, llm_totals::LlmTotals, sample::Sample,
+    background::IdleReading, holds::DeviceHold, llm_totals::LlmTotals, sample::JobSample,
     tracks::JobTrack,
 };
 use crate::{
@@ -81,7 +81,7 @@ impl OpenJob {
     }
 
     /// Whether a sample that comes long after the `last` is of the same job, on a device that nobody scraped between.
-    pub fn went_on_unseen(&self, track: &JobTrack, sample: &Sample, last: i64) -> bool {
+    pub fn went_on_unseen(&self, track: &JobTrack, sample: &JobSample, last: i64) -> bool {
         let still_holds_device = self
             .devices
             .get(&track.device_key)
@@ -97,7 +97,7 @@ impl OpenJob {
             && !started_since
     }
 
-    pub fn add(&mut self, track: &JobTrack, sample: &Sample) {
+    pub fn add(&mut self, track: &JobTrack, sample: &JobSample) {
         if self.devices.is_empty() {
             self.facts = JobFacts {
                 name: track.name.clone(),

@@ -1,10 +1,10 @@
 //! Adds to the open pods what kube-state-metrics says of them. It must not know what any one metric means: a
-//! [`Lookup`] does.
+//! [`JobMetricLookup`] does.
 
 use itertools::Itertools;
 
 use super::job::OpenJob;
-use crate::{formats::SourceContext, prometheus::Series, schedulers::traits::Lookup};
+use crate::{formats::SourceContext, prometheus::Series, schedulers::traits::JobMetricLookup};
 
 /// What a series of kube-state-metrics is about.
 #[derive(PartialEq, Eq, Hash)]
@@ -15,7 +15,7 @@ struct LookupTopic<'a> {
 }
 
 /// Returns None for a series that lacks one of the lookup's labels.
-fn topic_of_series<'a>(lookup: &Lookup, series: &'a Series) -> Option<LookupTopic<'a>> {
+fn topic_of_series<'a>(lookup: &JobMetricLookup, series: &'a Series) -> Option<LookupTopic<'a>> {
     let owner = if lookup.owner_labels.is_empty() {
         None
     } else {
@@ -28,7 +28,7 @@ fn topic_of_series<'a>(lookup: &Lookup, series: &'a Series) -> Option<LookupTopi
 /// Returns the names that `lookup` must be asked about, to cover the pods among `jobs`.
 pub(super) fn subjects<'a>(
     jobs: impl Iterator<Item = &'a OpenJob>,
-    lookup: &Lookup,
+    lookup: &JobMetricLookup,
 ) -> Vec<&'a str> {
     jobs.filter(|job| job.is_pod())
         .filter_map(|pod| (lookup.subject)(&pod.facts))
@@ -40,7 +40,7 @@ pub(super) fn subjects<'a>(
 /// Gives each pod among `jobs` the series that `lookup` found about it.
 pub(super) fn add_to_pods<'a>(
     jobs: impl Iterator<Item = &'a mut OpenJob>,
-    lookup: &Lookup,
+    lookup: &JobMetricLookup,
     found: &[Series],
     context: SourceContext,
 ) {

@@ -32,9 +32,9 @@ use background::IdleDevices;
 use hosts::HostingPods;
 use itertools::Itertools;
 use job::OpenJob;
-pub(crate) use sample::Sample;
+pub(crate) use sample::JobSample;
 use serde::{Deserialize, Serialize};
-pub(crate) use totals::Totals;
+pub(crate) use totals::HoldTotals;
 use tracks::JobTrack;
 use window::SeriesWindow;
 
@@ -48,7 +48,7 @@ use crate::{
     prometheus::Series,
     schedulers::{
         kubernetes::{KUBERNETES, pod_names},
-        traits::Lookup,
+        traits::JobMetricLookup,
     },
 };
 
@@ -149,7 +149,7 @@ impl Recorder {
     fn add_samples<'a>(
         &mut self,
         key: &str,
-        samples: impl Iterator<Item = (&'a JobTrack, Sample)>,
+        samples: impl Iterator<Item = (&'a JobTrack, JobSample)>,
     ) {
         let job = self.open.entry(key.into()).or_default();
         let mut replaced = Vec::new();
@@ -177,7 +177,7 @@ impl Recorder {
         let mut replicas = Vec::new();
         for (key, job) in &self.open {
             let name = &job.facts.name;
-            if name.named_by == NamedBy::Job
+            if name.named_by == NamedBy::JobOnInstance
                 && name.role == Role::default()
                 && let Some(first) = self.first_replica(job)
             {
@@ -201,16 +201,16 @@ impl Recorder {
         let id = pod_names::first_replica(&job.facts.name.id)?;
         let key = job_key(job.cluster.as_deref(), KUBERNETES, &id);
         let first = &self.open.get(&key)?.facts.name;
-        (first.named_by == NamedBy::Job).then_some(first)
+        (first.named_by == NamedBy::JobOnInstance).then_some(first)
     }
 
     /// Returns the names that `lookup` must be asked about, to cover the open pods.
-    pub fn subjects(&self, lookup: &Lookup) -> Vec<&str> {
+    pub fn subjects(&self, lookup: &JobMetricLookup) -> Vec<&str> {
         lookups::subjects(self.open.values(), lookup)
     }
 
     /// Takes in the series that `lookup` found.
-    pub fn learn(&mut self, lookup: &Lookup, found: &[Series], context: SourceContext) {
+    pub fn learn(&mut self, lookup: &JobMetricLookup, found: &[Series], context: SourceContext) {
         lookups::add_to_pods(self.open.values_mut(), lookup, found, context);
     }
 

@@ -6,7 +6,7 @@ use crate::model::counter::Activity;
 
 /// One job on one device at one moment. Times are epoch milliseconds, and memory is in bytes.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Sample {
+pub(crate) struct JobSample {
     pub at: i64,
     /// The job's end, where the exporter goes on showing a job that has ended.
     pub ended_at: Option<i64>,

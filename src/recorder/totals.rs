@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     gaps::IdleGaps,
-    sample::{ExporterSums, Sample},
+    sample::{ExporterSums, JobSample},
 };
 use crate::model::{
     Outcome, Run,
@@ -52,7 +52,7 @@ struct CounterReading {
 
 /// The sums of all samples of one job on one device. Memory is in bytes.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Totals {
+pub(crate) struct HoldTotals {
     pub first_at: i64,
     /// When the job was last on the device.
     pub last_at: i64,
@@ -128,7 +128,7 @@ fn is_outage(gap_ms: i64) -> bool {
 /// value stands for `held_s`. None if the reading is missing or impossible, or if the sums cover no new time.
 fn read_counter(
     counter: Counter,
-    sample: &Sample,
+    sample: &JobSample,
     before: &ExporterSums,
     held_s: f64,
 ) -> Option<CounterReading> {
@@ -149,9 +149,9 @@ fn read_counter(
     })
 }
 
-impl Totals {
+impl HoldTotals {
     /// Takes in a sample and returns true. Returns false if this sample or a later one was taken in before.
-    pub fn add(&mut self, sample: &Sample) -> bool {
+    pub fn add(&mut self, sample: &JobSample) -> bool {
         if self.samples == 0 {
             self.first_at = sample.at;
             self.last_at = sample.at;
@@ -180,7 +180,7 @@ impl Totals {
     }
 
     /// Returns the time that a new sample stands for.
-    fn seconds_held_until(&self, sample: &Sample) -> f64 {
+    fn seconds_held_until(&self, sample: &JobSample) -> f64 {
         // What the device shows after a job's end belongs to the next job.
         if sample.ended_at.is_some() {
             return 0.0;
@@ -194,14 +194,14 @@ impl Totals {
 
     /// Returns the sums from which a sample's have grown. Sums that went down were reset by a restart of the exporter,
     /// so they have grown from 0, as the first ones have.
-    fn sums_before(&self, sample: &Sample) -> ExporterSums {
+    fn sums_before(&self, sample: &JobSample) -> ExporterSums {
         match (self.exporter_sums, &sample.exporter_sums) {
             (Some(before), Some(now)) if now.observed_s >= before.observed_s => before,
             _ => ExporterSums::default(),
         }
     }
 
-    fn add_activity(&mut self, sample: &Sample, held_s: f64) {
+    fn add_activity(&mut self, sample: &JobSample, held_s: f64) {
         let before = self.sums_before(sample);
         let readings = PerCounter::new(|counter| read_counter(counter, sample, &before, held_s));
         if sample.exporter_sums.is_some() {
@@ -235,7 +235,7 @@ impl Totals {
         }
     }
 
-    fn add_memory(&mut self, sample: &Sample) {
+    fn add_memory(&mut self, sample: &JobSample) {
         // One sample without the device's memory is enough for all of the peak to count as the job's.
         let device_memory = sample.device_memory.unwrap_or(0.0);
         self.least_device_memory = self.least_device_memory.min(device_memory);

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    sample::{ExporterSums, Sample},
+    sample::{ExporterSums, JobSample},
     window::{DeviceInWindow, DeviceSeries, DeviceSlot, JobSeries, SeriesWindow},
 };
 use crate::{
@@ -75,7 +75,7 @@ fn millis(seconds: f64) -> i64 {
 /// Returns each track with its samples, which are made only as they are read.
 pub(super) fn in_window(
     window: &SeriesWindow,
-) -> impl Iterator<Item = (JobTrack, impl Iterator<Item = Sample>)> {
+) -> impl Iterator<Item = (JobTrack, impl Iterator<Item = JobSample>)> {
     let window_reads_memory = window.reads_memory();
     // Under MIG, jobstats repeats a job's id on the parent GPU, which has no readings of its own.
     let real_devices = window
@@ -129,11 +129,11 @@ impl<'a> TrackReader<'a> {
         reader
     }
 
-    fn sample_at(&self, at: i64) -> Sample {
+    fn sample_at(&self, at: i64) -> JobSample {
         let state = self.device.state_at(at);
         let sharers = count_present(&self.jobs_on_same_device, at);
         let own_activity = self.own_activity(&state.activity, sharers, at);
-        let mut sample = Sample {
+        let mut sample = JobSample {
             at,
             ended_at: self.job.end.exactly_at(at).map(millis),
             scraped_before: self.device.series.present.time_before(at),
@@ -142,7 +142,7 @@ impl<'a> TrackReader<'a> {
             exporter_sums: self.exporter_sums(at),
             neighbours: sharers + count_present(&self.jobs_on_other_devices, at),
             sharers,
-            ..Sample::default()
+            ..JobSample::default()
         };
         self.add_memory(&mut sample, &state);
         self.add_power(&mut sample);
@@ -176,7 +176,7 @@ impl<'a> TrackReader<'a> {
     }
 
     /// Sets the memory in use: the job's peak if that is known, else its own use, else the device's.
-    fn add_memory(&self, sample: &mut Sample, state: &DeviceState) {
+    fn add_memory(&self, sample: &mut JobSample, state: &DeviceState) {
         let of_job = [self.job.peak.at(sample.at), self.job.memory.at(sample.at)]
             .into_iter()
             .flatten()
@@ -200,7 +200,7 @@ impl<'a> TrackReader<'a> {
     }
 
     /// A slice has no power of its own, and no limit.
-    fn add_power(&self, sample: &mut Sample) {
+    fn add_power(&self, sample: &mut JobSample) {
         if self.device.is_instance() {
             return;
         }
@@ -212,7 +212,7 @@ impl<'a> TrackReader<'a> {
     }
 
     /// The sample's power must be set already, since a high draw beside low activity is a doubt.
-    fn add_doubts(&self, sample: &mut Sample, state: &DeviceState) {
+    fn add_doubts(&self, sample: &mut JobSample, state: &DeviceState) {
         // migtune's own exporter has judged its readings already, with the whole GPU in view.
         if let Some(flag) = self.device.series.doubtful.at(sample.at) {
             sample.doubtful = flag > 0.0;

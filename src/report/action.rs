@@ -20,12 +20,14 @@ use crate::{
 const LEAST_WORTH_SAYING_H: f64 = 1.0 / 60.0;
 
 /// The one size that an Action is about: its title, reasons, chart and next trial all speak of it.
-/// None for an Action that gives GPUs up, and for a workload whose profile is not known.
+/// None for an Action that gives GPUs up or names jobs apart, and for a workload whose profile is not known.
 pub(crate) fn named_size(decided: &DecidedWorkload) -> Option<ProfileId> {
     if decided.action.kind.gives_gpus_up() {
         return None;
     }
     match decided.open_question() {
+        // The workload's figures on that size are those of its large jobs too, which are not to go there.
+        Some(question) if matches!(question.reason, Reason::UnlikeJobs { .. }) => None,
         Some(question) => Some(question.profile),
         None => decided.action.profile,
     }
@@ -54,6 +56,7 @@ pub(crate) fn title(decided: &DecidedWorkload) -> String {
         ActionKind::Move | ActionKind::MoveAfterRecut | ActionKind::Grow => {
             format!("{name} to {size}")
         }
+        ActionKind::Measure if named_size(decided).is_none() => format!("{name} (unlike jobs)"),
         ActionKind::Measure if decided.open_question().is_some() => format!("{name} for {size}"),
         ActionKind::Measure => format!("{name} on {size}"),
         ActionKind::Keep => match decided.advice().verdict {

@@ -13,7 +13,10 @@ use crate::{
         display::{sentence, show_count, show_duration, show_percent},
         reason::SpeedCheck,
     },
-    tuning::{advice::Idleness, reasons::for_size},
+    tuning::{
+        advice::{Idleness, OpenQuestion},
+        reasons::for_size,
+    },
     usage::DecidedWorkload,
 };
 
@@ -66,7 +69,7 @@ fn release(decided: &DecidedWorkload, audience: Audience) -> Vec<String> {
             "Close it when it is not in use, or give it a time limit{setting}."
         ));
         if audience == Audience::Operator {
-            sentences.push("An idle culler would close every unused session.".into());
+            sentences.push("You can also add an idle culler, which closes unused sessions.".into());
         }
     } else if has_woken {
         sentences.push("Find what it waits for, and move that step to a job without a GPU.".into());
@@ -191,12 +194,7 @@ fn await_slice(decided: &DecidedWorkload, audience: Audience) -> Vec<String> {
 
 fn measure(decided: &DecidedWorkload, audience: Audience) -> Vec<String> {
     if let Some(question) = decided.open_question() {
-        let mut missing = wording(question.reason, decided);
-        if audience == Audience::Owner && missing.owner_fix.is_none() {
-            return Vec::new();
-        }
-        missing.fact = format!("it may fit on {}, but {}", size(decided), missing.fact);
-        return vec![missing.sentences(audience)];
+        return settle(question, decided, audience);
     }
     if decided.action.ideal == Some(decided.sized.gpu.whole()) {
         return rule_out_slice(decided);
@@ -207,6 +205,21 @@ fn measure(decided: &DecidedWorkload, audience: Audience) -> Vec<String> {
     }
     sentences.extend(bursts(decided));
     sentences
+}
+
+/// How to supply a missing reading or name. An owner hears of it only if they can supply it.
+fn settle(question: OpenQuestion, decided: &DecidedWorkload, audience: Audience) -> Vec<String> {
+    let size = &decided.sized.gpu[question.profile].name;
+    let mut missing = wording(question.reason, decided);
+    if audience == Audience::Owner && missing.owner_fix.is_none() {
+        return Vec::new();
+    }
+    missing.fact = if matches!(question.reason, Reason::UnlikeJobs { .. }) {
+        format!("{}, which would fit on {size}", missing.fact)
+    } else {
+        format!("it may fit on {size}, but {}", missing.fact)
+    };
+    vec![missing.sentences(audience)]
 }
 
 /// For a workload whose job has just failed on its slice, for no reason that the records show.
@@ -230,6 +243,7 @@ fn grow(decided: &DecidedWorkload, audience: Audience) -> Vec<String> {
     if advice.is_at_risk()
         && let Some(current) = advice.current()
         && !current.qualifies
+        && named_candidate(decided).is_none_or(|named| named.reason != current.reason)
     {
         sentences.push(fact_of(current.reason, decided));
     }

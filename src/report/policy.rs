@@ -28,7 +28,7 @@ const STALE_SITE_HOURS: i64 = 24;
 pub(crate) fn stale_history(all: &[DecidedWorkload], as_of: i64) -> Option<String> {
     let last = all
         .iter()
-        .filter_map(|decided| decided.sized.demand.last_run_at)
+        .filter_map(|decided| decided.sized.jobs.last_run_at)
         .max()?;
     if as_of - last <= STALE_HISTORY_MS {
         return None;
@@ -246,7 +246,7 @@ impl PolicyWriter<'_> {
                 .map(|slice| message_to_submitter(advice, slice))
                 .unwrap_or_default(),
             kind: advice.kind,
-            job_id: sized.demand.latest_job_id.as_deref().map(String::from),
+            job_id: sized.jobs.latest_job_id.as_deref().map(String::from),
         };
         *space_used += self
             .language

@@ -5,7 +5,7 @@
 use std::{collections::BTreeMap, ops::Range};
 
 use crate::{
-    decision::{RECENT_MS, closures::Waited, room::Arrival},
+    decision::{RECENT_MS, closures::RecordedWaits, room::Arrival},
     model::{
         Period,
         period::DAY_MS,
@@ -58,13 +58,13 @@ impl Renewal {
 
 /// What one profile's jobs really did, within a stretch of time.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Stretch {
-    waited: Waited,
+pub(crate) struct QueueStretch {
+    waited: RecordedWaits,
     /// The instances that were held, on average. None for a stretch of no length.
     pub held: Option<f64>,
 }
 
-impl Stretch {
+impl QueueStretch {
     /// None if no job that was submitted within the stretch has a known wait.
     pub fn mean_wait_s(self) -> Option<f64> {
         self.waited.mean_ms().map(|ms| ms / 1000.0)
@@ -88,18 +88,18 @@ impl Stretch {
 }
 
 /// The real queue for one profile of one GPU model, before the policy and since.
-pub(crate) struct Queue {
+pub(crate) struct ProfileQueue {
     pub gpu: String,
     pub profile: String,
     /// The healthy instances today.
     pub instances: usize,
     /// Before the policy's first job, and since. Both lie within the last 30 days of the history.
-    pub before: Stretch,
-    pub since: Stretch,
+    pub before: QueueStretch,
+    pub since: QueueStretch,
 }
 
 /// What the policy is doing, over all workloads.
-pub(crate) struct Status {
+pub(crate) struct PolicyStatus {
     /// The last policy that this server gave out. None if it has given out none.
     pub renewal: Option<Renewal>,
     pub is_in_force: bool,
@@ -108,12 +108,12 @@ pub(crate) struct Status {
     pub jobs_moved: usize,
     /// The moved jobs that never started, among those submitted in the last day.
     pub jobs_stuck: usize,
-    pub queues: Vec<Queue>,
+    pub queues: Vec<ProfileQueue>,
 }
 
 /// A queue for each profile that a recent job held. A job on a profile that the catalog lacks is left out, and a
 /// history with no dates has no queues. If the policy has moved no job, all the time counts as before it.
-fn queues(all: &[DecidedWorkload], first_job_at: Option<i64>) -> Vec<Queue> {
+fn queues(all: &[DecidedWorkload], first_job_at: Option<i64>) -> Vec<ProfileQueue> {
     let history = usage::period_of(all);
     let (Some(history_start), Some(end)) = (history.since, history.until) else {
         return Vec::new();
@@ -127,17 +127,19 @@ fn queues(all: &[DecidedWorkload], first_job_at: Option<i64>) -> Vec<Queue> {
     let mut queues = BTreeMap::new();
     for decided in all {
         let gpu = &decided.sized.gpu;
-        for job in decided.sized.demand.jobs_in(recent) {
+        for job in decided.sized.jobs.jobs_in(recent) {
             let Some(held) = job.held else {
                 continue;
             };
-            let queue = queues.entry((&gpu.name, held)).or_insert_with(|| Queue {
-                gpu: gpu.name.to_string(),
-                profile: gpu[held].name.to_string(),
-                instances: decided.site.count(&gpu.name, &gpu[held].name),
-                before: Stretch::default(),
-                since: Stretch::default(),
-            });
+            let queue = queues
+                .entry((&gpu.name, held))
+                .or_insert_with(|| ProfileQueue {
+                    gpu: gpu.name.to_string(),
+                    profile: gpu[held].name.to_string(),
+                    instances: decided.site.count(&gpu.name, &gpu[held].name),
+                    before: QueueStretch::default(),
+                    since: QueueStretch::default(),
+                });
             queue.before.add(&job, start..policy_start);
             queue.since.add(&job, policy_start..end);
         }
@@ -145,7 +147,7 @@ fn queues(all: &[DecidedWorkload], first_job_at: Option<i64>) -> Vec<Queue> {
     queues.into_values().collect()
 }
 
-impl Status {
+impl PolicyStatus {
     /// Sums up all workloads. Without a `renewal`, the policy is not known to be in force, and counts as not.
     pub fn of(all: &[DecidedWorkload], renewal: Option<Renewal>, now: i64) -> Self {
         let standings = || all.iter().map(|decided| &decided.sized.standing);
@@ -187,19 +189,19 @@ mod tests {
                 applying,
                 warnings: Vec::new(),
             };
-            Status::of(&[], Some(renewal), 100).is_in_force
+            PolicyStatus::of(&[], Some(renewal), 100).is_in_force
         };
         assert!(is_in_force_at_100(1, Some(101)));
         assert!(is_in_force_at_100(1, None));
         assert!(!is_in_force_at_100(1, Some(100)));
         assert!(!is_in_force_at_100(0, None));
-        assert!(!Status::of(&[], None, 100).is_in_force);
+        assert!(!PolicyStatus::of(&[], None, 100).is_in_force);
     }
 
     #[test]
     fn queues_are_split_at_the_policys_first_job() {
         let all = decided_workloads(&[LIGHT.on(1..=3), SENT.on([4, 5])], "full, 1g.5gb");
-        let status = Status::of(&all, None, 0);
+        let status = PolicyStatus::of(&all, None, 0);
         assert_eq!(status.jobs_moved, 2);
         let [slice, whole] = &status.queues[..] else {
             panic!("expected two queues, and got {}", status.queues.len());
@@ -213,7 +215,7 @@ mod tests {
 
     #[test]
     fn there_is_no_time_since_a_policy_that_has_moved_no_job() {
-        let status = Status::of(&decided_workloads(&[LIGHT.on(1..=3)], "full"), None, 0);
+        let status = PolicyStatus::of(&decided_workloads(&[LIGHT.on(1..=3)], "full"), None, 0);
         assert_eq!(status.first_job_at, None);
         assert_eq!(status.queues.len(), 1);
         assert_eq!(status.queues[0].since.held, None);

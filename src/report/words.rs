@@ -227,7 +227,7 @@ pub(crate) fn word(reason: Reason, sized: &SizedWorkload, site: &Site) -> Wordin
             fact(format!("it takes several GPUs, and keeps them {} busy", show_percent(activity)))
         }
         Reason::UnlikeJobs { part } => {
-            fact(format!("only {} of its hours are of such small jobs, and the rest share their name", show_percent(part)))
+            fact(format!("{} of its hours are of smaller jobs under the same name", show_percent(part)))
                 .owner_can("give the small jobs a name of their own, or set MIGTUNE_WORKLOAD in them")
         }
 
@@ -318,7 +318,7 @@ pub(crate) fn word(reason: Reason, sized: &SizedWorkload, site: &Site) -> Wordin
 
         Reason::NotCutYet { profile } => would_do(profile, "the site has none"),
         Reason::AllOutOfService { profile } => would_do(profile, "every one is down, drained or cordoned"),
-        Reason::NoRoom { profile } => would_do(profile, "jobs would wait longer if it went there"),
+        Reason::NoRoom { profile } => would_do(profile, "the site has too few, so jobs would wait longer"),
         Reason::ModelNotOnSite => fact(format!("the site has no {model}")),
         Reason::CurrentProfileIsGone => fact(format!("the site has no {current} in service")),
         Reason::SiteUnsettled { profile } => {
@@ -361,11 +361,11 @@ pub(crate) fn word(reason: Reason, sized: &SizedWorkload, site: &Site) -> Wordin
         ))
         .operator_can("raising the partition's MaxTime would let it in"),
         Reason::AsksTooMuchTime { asked_s, most_s } => fact(format!(
-            "it asks for {}, and the time limit of the slice's partition is {}",
+            "it asks for {}, which is over the partition's time limit of {}",
             show_duration(asked_s),
             show_duration(most_s)
         ))
-        .owner_can(format!("lower its time limit to --time={} or less", slurm_time(most_s))),
+        .owner_can(format!("lower its --time to {} or less", slurm_time(most_s))),
         Reason::AsksTooManyCpus { asked, most } => {
             fact(format!("it takes {} CPUs, and could have only {} there", show_number(asked), show_number(most)))
                 .owner_can("ask for fewer CPUs, if it can do with them")
@@ -446,7 +446,7 @@ fn the_limit(limit: Limit) -> String {
     let value = limit.metric.show(limit.limit);
     match (limit.origin, limit.metric) {
         (Origin::TimeLimit, Metric::DurationS) => format!("its time limit of {value}"),
-        (Origin::TimeLimit, _) => format!("the {value} that its time limit allows"),
+        (Origin::TimeLimit, _) => "its time limit".into(),
         _ => format!("the target of {value}"),
     }
 }

@@ -18,7 +18,7 @@ use crate::{
     model::{
         Sharing,
         run::TRIAL,
-        snapshot::{Board, Instance, Job, Process},
+        snapshot::{Board, Instance, JobOnInstance, Process},
         workload::{JobName, NamedBy},
     },
 };
@@ -58,7 +58,7 @@ type JobsByProcess = HashMap<(u32, u64), Option<ProcessJob>>;
 
 /// The boards with their jobs, and the devices that a scheduler named but no board has.
 #[derive(Default)]
-pub(crate) struct Attributed {
+pub(crate) struct AttributedBoards {
     pub boards: Vec<Board>,
     pub unmatched: Vec<String>,
 }
@@ -78,7 +78,7 @@ impl Attributor {
         &mut self,
         mut boards: Vec<Board>,
         mut allocations: Vec<Allocation>,
-    ) -> (Attributed, Option<String>) {
+    ) -> (AttributedBoards, Option<String>) {
         let mut fault = None;
         for dir in &self.mapping_dirs {
             match mapping::read(dir) {
@@ -96,7 +96,7 @@ impl Attributor {
                 job.sharing = sharing;
             }
         }
-        (Attributed { boards, unmatched }, fault)
+        (AttributedBoards { boards, unmatched }, fault)
     }
 
     /// Adds each of an instance's processes to its job.
@@ -129,9 +129,9 @@ fn add_allocated_jobs(boards: &mut [Board], allocations: Vec<Allocation>) -> Vec
             continue;
         };
         if !instance.jobs.iter().any(|known| known.name.id == job.id) {
-            instance.jobs.push(Job {
+            instance.jobs.push(JobOnInstance {
                 name: job,
-                ..Job::default()
+                ..JobOnInstance::default()
             });
         }
     }
@@ -176,7 +176,7 @@ fn identify(process: &ProcessInfo, node: &str) -> Option<ProcessJob> {
     }
     let mut job = job_of(process, node);
     if job.named_by == NamedBy::Id {
-        job = job.named(&process.program(), NamedBy::Job);
+        job = job.named(&process.program(), NamedBy::JobOnInstance);
     }
     let chosen_name = process.variable("MIGTUNE_WORKLOAD");
     Some(ProcessJob {
@@ -191,22 +191,27 @@ fn identify(process: &ProcessInfo, node: &str) -> Option<ProcessJob> {
 }
 
 /// Returns the job with this id, adding it if it is new. A known job keeps the higher-ranking of its two names.
-fn find_or_add<'a>(jobs: &'a mut Vec<Job>, name: &JobName) -> &'a mut Job {
+fn find_or_add<'a>(jobs: &'a mut Vec<JobOnInstance>, name: &JobName) -> &'a mut JobOnInstance {
     if let Some(position) = jobs.iter().position(|job| job.name.id == name.id) {
         jobs[position].name.learn_from(name);
         return &mut jobs[position];
     }
     let position = jobs.len();
-    jobs.push(Job {
+    jobs.push(JobOnInstance {
         name: name.clone(),
-        ..Job::default()
+        ..JobOnInstance::default()
     });
     &mut jobs[position]
 }
 
 /// Adds a process to its job. The first `allocated` jobs are those that a scheduler named. A process that could be
 /// any of several pods' is left out.
-fn enrol(jobs: &mut Vec<Job>, allocated: usize, process_job: &ProcessJob, process: &Process) {
+fn enrol(
+    jobs: &mut Vec<JobOnInstance>,
+    allocated: usize,
+    process_job: &ProcessJob,
+    process: &Process,
+) {
     let hostname = process_job.hostname.as_deref();
     let job = match find_pod(&jobs[..allocated], &process_job.job, hostname) {
         PodMatch::Found(position) => {

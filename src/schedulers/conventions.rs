@@ -8,7 +8,7 @@
 //!   `Kind/name:rest`, where `rest` is what the pod's name adds to its owner's. `id` is the job's id.
 //! - `labels`: in place of `on`, the values of these labels or attributes, joined by `:`.
 //! - `pattern`: for the whole text. `<5>` stands for five characters that Kubernetes generated.
-//! - `name`, `kind`, `parent`: see [`Rule`]. A name loses its dates and counters. With no name, the job keeps its own.
+//! - `name`, `kind`, `parent`: see [`NameRule`]. A name loses its dates and counters. With no name, the job keeps its own.
 //! - `lua`: for Slurm's policy, Lua patterns whose capture is the name.
 //! - `examples`: pairs of a text, and the name, kind and parent that it gives.
 
@@ -16,7 +16,7 @@ use serde::Deserialize;
 
 use super::names::stable;
 use crate::{
-    formats::conventions::Rule,
+    formats::conventions::NameRule,
     model::{
         Kind,
         workload::{JobName, NamedBy, Naming},
@@ -63,7 +63,7 @@ struct ConventionEntry {
 /// One convention, with its pattern compiled.
 struct Convention {
     entry: ConventionEntry,
-    rule: Rule,
+    rule: NameRule,
 }
 
 impl Convention {
@@ -72,7 +72,7 @@ impl Convention {
             .pattern
             .replace("<5>", "<g>{5}")
             .replace("<g>", GENERATED);
-        let rule = Rule::new(
+        let rule = NameRule::new(
             &pattern,
             entry.name.as_deref(),
             entry.kind,
@@ -147,9 +147,9 @@ impl Conventions {
         let by_name = self.find(MatchedText::Name, given).unwrap_or_default();
         let by_id = self.find(MatchedText::Id, &job.id).unwrap_or_default();
         job.given = bounded(given);
-        job.named(given, NamedBy::Job)
-            .with(by_name, NamedBy::Job)
-            .with(by_id, NamedBy::Job)
+        job.named(given, NamedBy::JobOnInstance)
+            .with(by_name, NamedBy::JobOnInstance)
+            .with(by_id, NamedBy::JobOnInstance)
     }
 
     /// Applies the first convention that matches a job's labels or attributes. `value_of` looks one up.

@@ -104,7 +104,7 @@ impl Scheduler {
     }
 
     /// Whether a `counter_source` is that of a scheduler's accounting records.
-    pub fn accounts_with(source: &str) -> bool {
+    pub fn is_accounting_source(source: &str) -> bool {
         ACCOUNTING
             .iter()
             .any(|records| records.sources().contains(&source))

@@ -5,14 +5,16 @@
 use super::{cgroup::Cgroups, process::ProcessInfo};
 use crate::{
     error::Result,
-    formats::{SourceContext, cells::Fault, conventions::SiteNames, json::Record, table::Source},
+    formats::{
+        SourceContext, cells::Fault, conventions::SiteNames, json::JsonObject, table::Source,
+    },
     hardware::Profile,
     model::{
         Reason, Run, Site,
         plan::Plan,
         policy::{Installation, Policy, PolicyEntry},
         request::{Ask, Request},
-        site::{Listing, Node, Route, Spelling},
+        site::{Node, Route, SiteListing, Spelling},
         workload::{JobFacts, JobName},
     },
     prometheus::Series,
@@ -31,7 +33,7 @@ pub(crate) struct LayoutFormat {
 
 /// A metric in Prometheus that says more of a scheduler's jobs. A series is about a job if one of its `owner_labels`
 /// has the job's owner, and one of its `labels` has the job's `subject`. With no `owner_labels`, the subject is enough.
-pub(crate) struct Lookup {
+pub(crate) struct JobMetricLookup {
     pub metric: &'static str,
     pub owner_labels: &'static [&'static str],
     pub labels: &'static [&'static str],
@@ -75,7 +77,7 @@ pub(crate) trait Accounting {
     /// Returns the runs in a JSON record. None if the record is not this scheduler's.
     fn runs_in_json(
         &self,
-        record: &Record,
+        record: &JsonObject,
         context: SourceContext,
     ) -> Option<Result<Vec<Run>, Fault>>;
 }
@@ -95,10 +97,10 @@ pub(crate) trait Requesting {
 /// Knows the nodes that a scheduler lists, as they are and as a plan would cut them.
 pub(crate) trait ListedNodes {
     /// Marks a node as reserved or out of service, where the rest of the listing implies that.
-    fn judge_node(&self, node: &mut Node, listing: &Listing, spelling: &Spelling);
+    fn judge_node(&self, node: &mut Node, listing: &SiteListing, spelling: &Spelling);
 
     /// Returns the partitions or labels that lead a job to a node. Nodes with equal lists are reached by the same jobs.
-    fn reached_by(&self, node: &Node, listing: &Listing, spelling: &Spelling) -> Vec<String>;
+    fn reached_by(&self, node: &Node, listing: &SiteListing, spelling: &Spelling) -> Vec<String>;
 
     /// Sets how a job would ask for each device of `cut`, which is the node `today` after a recut.
     fn spell_devices(&self, cut: &mut Node, today: &Node, site: &Site);

@@ -5,80 +5,81 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use crate::{
-    model::{Site, period::HOUR, plan::Plan},
-    prometheus::page::{Family, Metrics, labels},
+    model::{Site, codes::Metric, period::HOUR, plan::Plan},
+    prometheus::page::{MetricFamily, Metrics, labels},
     report::{action::by_importance, reasons::main_reason},
-    tuning::codes::Metric,
     usage::DecidedWorkload,
 };
 
-const INFO: Family = Family::gauge("migtune_workload_info", "The advice for a workload");
-const EXPECTED: Family = Family::gauge(
+const INFO: MetricFamily =
+    MetricFamily::gauge("migtune_workload_info", "The advice for a workload");
+const EXPECTED: MetricFamily = MetricFamily::gauge(
     "migtune_workload_expected_seconds",
     "Expected time of a run on the advised profile",
 );
-const BOUND: Family = Family::gauge(
+const BOUND: MetricFamily = MetricFamily::gauge(
     "migtune_workload_bound_seconds",
     "Pessimistic time of a run on the advised profile",
 );
-const TARGET: Family = Family::gauge(
+const TARGET: MetricFamily = MetricFamily::gauge(
     "migtune_workload_target_seconds",
     "The tightest time target",
 );
-const SLOWDOWN: Family = Family::gauge(
+const SLOWDOWN: MetricFamily = MetricFamily::gauge(
     "migtune_workload_expected_slowdown_ratio",
     "Expected slowdown on the advised profile",
 );
-const SLOWDOWN_TARGET: Family = Family::gauge(
+const SLOWDOWN_TARGET: MetricFamily = MetricFamily::gauge(
     "migtune_workload_target_slowdown_ratio",
     "The most slowdown that the target allows",
 );
-const SAVING: Family = Family::gauge(
+const SAVING: MetricFamily = MetricFamily::gauge(
     "migtune_workload_saving_gpu_seconds",
     "GPU time that the Action would have freed; may be negative",
 );
-const SAVING_COST: Family = Family::gauge(
+const SAVING_COST: MetricFamily = MetricFamily::gauge(
     "migtune_workload_saving_cost",
     "The same at the price given, in its currency",
 );
-const HELD: Family = Family::gauge(
+const HELD: MetricFamily = MetricFamily::gauge(
     "migtune_workload_held_gpu_seconds",
     "GPU time held by the recorded runs",
 );
-const IDLE: Family = Family::gauge(
+const IDLE: MetricFamily = MetricFamily::gauge(
     "migtune_workload_idle_gpu_seconds",
     "The part of the GPU time held that was idle",
 );
-const LAST_RUN: Family = Family::gauge(
+const LAST_RUN: MetricFamily = MetricFamily::gauge(
     "migtune_workload_last_run_timestamp_seconds",
     "When the workload was last seen running",
 );
-const OMITTED: Family = Family::gauge(
+const OMITTED: MetricFamily = MetricFamily::gauge(
     "migtune_workloads_omitted",
     "Workloads left off this page by the cap",
 );
-const CAP: Family = Family::gauge(
+const CAP: MetricFamily = MetricFamily::gauge(
     "migtune_workloads_cap",
     "The most workloads, and the most planned GPUs, on this page",
 );
-const SIMULATED: Family = Family::gauge(
+const SIMULATED: MetricFamily = MetricFamily::gauge(
     "migtune_simulated",
     "1 if everything on this page is simulated",
 );
-const SITE_SEEN: Family = Family::gauge(
+const SITE_SEEN: MetricFamily = MetricFamily::gauge(
     "migtune_site_seen_timestamp_seconds",
     "When the site was listed or last seen",
 );
-const PLAN_GPUS: Family = Family::gauge("migtune_plan_gpus", "GPUs in the proposal, by state");
-const PLAN_OPTIMAL: Family = Family::gauge(
+const PLAN_GPUS: MetricFamily =
+    MetricFamily::gauge("migtune_plan_gpus", "GPUs in the proposal, by state");
+const PLAN_OPTIMAL: MetricFamily = MetricFamily::gauge(
     "migtune_plan_optimal",
     "1 if the proposal is proved optimal",
 );
-const PLAN_INSTANCES: Family = Family::gauge(
+const PLAN_INSTANCES: MetricFamily = MetricFamily::gauge(
     "migtune_plan_instances",
     "Instances in the proposal, spares included",
 );
-const PLAN_LAYOUT: Family = Family::gauge(
+const PLAN_LAYOUT: MetricFamily = MetricFamily::gauge(
     "migtune_plan_layout_info",
     "A GPU's layout today and in the proposal",
 );
@@ -142,7 +143,7 @@ fn add_workload(page: &mut Metrics, decided: &DecidedWorkload) {
     page.add(SAVING_COST, &named, decided.cost_freed());
     page.add(HELD, &named, hours.all.map(|held| held * HOUR));
     page.add(IDLE, &named, hours.idle.map(|idle| idle * HOUR));
-    let last_run_at = decided.sized.demand.last_run_at;
+    let last_run_at = decided.sized.jobs.last_run_at;
     page.add(
         LAST_RUN,
         &named,

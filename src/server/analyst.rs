@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use super::{Server, live_site::current_site, refusal::Refusal};
 use crate::{
     advisor::{Analysis, Query},
-    history::{self, Contents},
+    history::{self, HistoryContents},
     model::Site,
 };
 
@@ -62,14 +62,14 @@ impl Analyst {
 
 /// An Analysis, and the runs and the site that it was built from.
 struct BuiltAnalysis {
-    contents: Arc<Contents>,
+    contents: Arc<HistoryContents>,
     site: Arc<Site>,
     analysis: Arc<Analysis>,
 }
 
 impl BuiltAnalysis {
     /// Whether an Analysis of these runs on this site would have the same Actions and hours.
-    fn still_holds(&self, contents: &Contents, site: &Site) -> bool {
+    fn still_holds(&self, contents: &HistoryContents, site: &Site) -> bool {
         self.contents.shares_runs_with(contents)
             && self.site.offers_the_same(site)
             && !self.analysis.has_expired()
@@ -138,7 +138,7 @@ fn with_newer_site(server: &Server, last: &BuiltAnalysis, site: &Arc<Site>) -> A
 
 async fn analyse(
     server: &Arc<Server>,
-    contents: Arc<Contents>,
+    contents: Arc<HistoryContents>,
     site: Arc<Site>,
     earlier: Option<Arc<Analysis>>,
 ) -> Result<Arc<Analysis>, Refusal> {

@@ -5,7 +5,7 @@ use crate::{
     error::Result,
     exporter::{self, demo::DemoNode},
     hardware::FULL,
-    history::Cursor,
+    history::RecorderCursor,
     model::{
         Run,
         llm::{Engine, LlmServer},
@@ -101,7 +101,7 @@ pub(crate) async fn simulate_week(server: &Server) -> Result<DemoNode> {
         let began_within_week = run.started_at.is_some_and(|start| start > week_began_at);
         began_within_week || run.ended_at() == Some(now)
     });
-    let cursor = Cursor {
+    let cursor = RecorderCursor {
         read_until: now,
         recorder,
     };

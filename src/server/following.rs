@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 
 use super::{Recording, recording::now};
 use crate::{
-    daemon::ticks, error::Result, exporter::health::Health, history::Cursor,
-    prometheus::client::Client, recorder::backfill::Backfill,
+    daemon::ticks, error::Result, exporter::health::SourceHealth, history::RecorderCursor,
+    prometheus::client::PrometheusClient, recorder::backfill::Backfill,
 };
 
 /// Remote write keeps about two hours of samples for a receiver that is down, and Thanos uploads a block every two hours.
@@ -21,7 +21,7 @@ const REST_FOR_EACH_READING: u32 = 20;
 
 /// The copy of the stored cursor that has read on to the present, and may have missed late samples.
 struct ProvisionalCursor {
-    cursor: Cursor,
+    cursor: RecorderCursor,
     read_again_at: Instant,
 }
 
@@ -42,7 +42,7 @@ pub(crate) struct Follower<'a> {
 impl<'a> Follower<'a> {
     pub fn new(
         recording: &'a Recording<'a>,
-        client: &'a Client,
+        client: &'a PrometheusClient,
         since: i64,
         lag: Duration,
     ) -> Self {
@@ -61,7 +61,7 @@ impl<'a> Follower<'a> {
     pub async fn run(mut self) {
         // The first Analysis loads the stored listing, by which the runs are read.
         let _ = self.recording.server.analyst.latest().await;
-        let mut health = Health::default();
+        let mut health = SourceHealth::default();
         let mut ticks = ticks(self.recording.period);
         loop {
             ticks.tick().await;
@@ -109,7 +109,7 @@ impl<'a> Follower<'a> {
     /// Reads and stores the runs up to `until`, with the cursor. None if another replica has moved the cursor meanwhile.
     ///
     /// A cursor that is already past `until` is stored as it is, so that a restart keeps a new source's first moment.
-    async fn move_stored_cursor(&mut self, until: i64) -> Result<Option<Cursor>> {
+    async fn move_stored_cursor(&mut self, until: i64) -> Result<Option<RecorderCursor>> {
         let mut cursor = self.recording.cursor(&self.source, self.since).await?;
         loop {
             let from = cursor.read_until;
@@ -135,7 +135,7 @@ impl<'a> Follower<'a> {
     }
 
     /// Reads from `cursor` up to `until`. The runs are stored, and the cursor is not.
-    async fn read_on(&mut self, cursor: &mut Cursor, until: i64) -> Result<()> {
+    async fn read_on(&mut self, cursor: &mut RecorderCursor, until: i64) -> Result<()> {
         let site = self.recording.server.site.last();
         while cursor.read_until < until {
             let (read_until, runs) = self

@@ -11,7 +11,7 @@ use crate::{
     formats::SourceContext,
     model::{
         Site,
-        site::{Listing, SiteSource},
+        site::{SiteListing, SiteSource},
     },
     schedulers::site::read,
 };
@@ -57,7 +57,7 @@ impl LiveSite {
     /// Takes the nodes that telemetry shows as the site, unless a listing gives the site.
     ///
     /// A gap in telemetry leaves the last nodes in place, with their date.
-    pub fn observe(&self, seen: Listing) {
+    pub fn observe(&self, seen: SiteListing) {
         let site = self.last();
         let is_from_telemetry = matches!(
             site.listing.source,
@@ -74,7 +74,7 @@ impl LiveSite {
         advisor.context(self.gpu.as_deref())
     }
 
-    fn replace_listing(&self, listing: Listing) {
+    fn replace_listing(&self, listing: SiteListing) {
         let spelling = self.last().spelling.clone();
         self.last
             .send_replace(Arc::new(Site::new(listing, spelling)));

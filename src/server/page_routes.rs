@@ -21,7 +21,7 @@ use super::{
 use crate::{
     advisor::Analysis,
     error::{Error, Result},
-    pages::{self, Frame, Given, Tab, target_form::TargetForm},
+    pages::{self, Frame, PageParameters, Tab, target_form::TargetForm},
     report::{job::ShownJob, note},
     usage::{By, Usage},
 };
@@ -107,7 +107,7 @@ fn jobs_with_id(search: Option<&str>, analysis: &Analysis) -> Vec<ShownJob> {
 /// A page's `since`, `until` and `others`, as `/usage` takes them.
 ///
 /// On a page, the day in `until` is the period's last. For `/usage`, the period ends when that day begins.
-fn as_usage_parameters(given: &Given, others: &[&str]) -> Vec<(String, String)> {
+fn as_usage_parameters(given: &PageParameters, others: &[&str]) -> Vec<(String, String)> {
     let mut parameters = given.only(others);
     parameters.extend(given.only(&["since"]));
     if let Some(until) = given.get("until") {
@@ -125,7 +125,7 @@ fn day_after(text: &str) -> Option<String> {
 
 pub(super) async fn overview(State(server): ServerState, raw: RawQuery) -> HtmlReply {
     let body = server.answer(RequestCost::Light, |server, latest| {
-        let given = Given(parameters(raw)?);
+        let given = PageParameters(parameters(raw)?);
         let workloads = &latest.decided_workloads;
         if workloads.is_empty() {
             return Ok(start_page(server));
@@ -152,7 +152,7 @@ pub(super) async fn workload(State(server): ServerState, raw: RawQuery) -> HtmlR
             );
         }
     };
-    let given = Given(parameters.clone());
+    let given = PageParameters(parameters.clone());
     let cost = match TargetForm::read(&given, &server.advisor.rules) {
         Ok((_form, query)) => server.cost_of(&query),
         // The page will only name the mistake.
@@ -160,14 +160,14 @@ pub(super) async fn workload(State(server): ServerState, raw: RawQuery) -> HtmlR
     };
     let body = server
         .answer(cost, move |server, latest| {
-            workload_body(server, latest, &Given(parameters))
+            workload_body(server, latest, &PageParameters(parameters))
         })
         .await;
     let title = given.get("workload").unwrap_or("Workload");
     framed(&server, Tab::Workloads, title, given.back(), body)
 }
 
-fn workload_body(server: &Server, latest: &Analysis, given: &Given) -> Result<HtmlReply> {
+fn workload_body(server: &Server, latest: &Analysis, given: &PageParameters) -> Result<HtmlReply> {
     let Some(name) = given.get("workload") else {
         return Err(Error::Usage("name a workload".into()));
     };
@@ -189,13 +189,13 @@ fn workload_body(server: &Server, latest: &Analysis, given: &Given) -> Result<Ht
 
 pub(super) async fn usage(State(server): ServerState, raw: RawQuery) -> HtmlReply {
     let body = server.answer(RequestCost::Light, |server, latest| {
-        usage_body(server, latest, &Given(parameters(raw)?))
+        usage_body(server, latest, &PageParameters(parameters(raw)?))
     });
     framed(&server, Tab::Usage, "Usage", None, body.await)
 }
 
 /// If the form holds a mistake, the page names it, and shows the whole history by owner.
-fn usage_body(server: &Server, latest: &Analysis, given: &Given) -> Result<HtmlReply> {
+fn usage_body(server: &Server, latest: &Analysis, given: &PageParameters) -> Result<HtmlReply> {
     if latest.decided_workloads.is_empty() {
         return Ok(start_page(server));
     }
@@ -206,7 +206,7 @@ fn usage_body(server: &Server, latest: &Analysis, given: &Given) -> Result<HtmlR
             &usage,
             &workloads,
             given,
-            &Given(applied),
+            &PageParameters(applied),
             mistake,
         ))
     };
@@ -229,16 +229,16 @@ pub(super) async fn note(State(server): ServerState, raw: RawQuery) -> HtmlReply
         Ok(parameters) => parameters,
         Err(mistake) => return framed(&server, Tab::Usage, "Note", None, Err(mistake.into())),
     };
-    let given = Given(parameters.clone());
+    let given = PageParameters(parameters.clone());
     let body = server
         .answer(RequestCost::Light, move |server, latest| {
-            note_body(server, latest, &Given(parameters))
+            note_body(server, latest, &PageParameters(parameters))
         })
         .await;
     framed(&server, Tab::Usage, "Note", given.back(), body)
 }
 
-fn note_body(server: &Server, latest: &Analysis, given: &Given) -> Result<HtmlReply> {
+fn note_body(server: &Server, latest: &Analysis, given: &PageParameters) -> Result<HtmlReply> {
     let question = UsageParameters::parse(as_usage_parameters(given, &[]))?;
     let workloads = question.decided_workloads(server, latest)?;
     let mut notes = note::to_owners(&workloads, |owner| given.get("owner") == Some(owner));
@@ -264,7 +264,7 @@ async fn plan_body(server: &Arc<Server>, raw: RawQuery) -> Result<HtmlReply, Ref
     if server.analyst.latest().await?.decided_workloads.is_empty() {
         return Ok(start_page(server));
     }
-    let given = Given(parameters(raw)?);
+    let given = PageParameters(parameters(raw)?);
     let LastPlan { attempt, is_fresh } = match given.get("fresh") {
         Some(_) => standing_plan::fresh(server).await?,
         None => standing_plan::fresh_if_quick(server).await?,

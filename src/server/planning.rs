@@ -35,7 +35,7 @@ use crate::{
     model::{
         Site,
         plan::Plan,
-        site::{Listing, SiteSource},
+        site::{SiteListing, SiteSource},
     },
     schedulers::{layout_formats, traits::LayoutFormat},
 };
@@ -202,7 +202,7 @@ fn plan_for_request(
                 .map_err(Error::Input)?;
             latest
                 .site
-                .relisted(Listing::of(nodes, SiteSource::File, None))
+                .relisted(SiteListing::of(nodes, SiteSource::File, None))
         }
         None => Site::clone(&latest.site),
     };

@@ -20,7 +20,7 @@ use crate::{
     model::policy::Policy,
     report::{
         policy::stale_history,
-        policy_status::{Renewal, Status},
+        policy_status::{PolicyStatus, Renewal},
     },
     usage::DecidedWorkload,
 };
@@ -35,9 +35,9 @@ impl LastRenewal {
     }
 
     /// Whether that policy is in force now, and what policies have done to the jobs of `workloads`.
-    pub fn policy_status(&self, workloads: &[DecidedWorkload]) -> Status {
+    pub fn policy_status(&self, workloads: &[DecidedWorkload]) -> PolicyStatus {
         let renewal = self.0.borrow().clone();
-        Status::of(workloads, renewal, chrono::Utc::now().timestamp_millis())
+        PolicyStatus::of(workloads, renewal, chrono::Utc::now().timestamp_millis())
     }
 }
 

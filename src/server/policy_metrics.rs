@@ -1,37 +1,38 @@
 //! The policy's status, as metrics. This module must not work out any part of that status itself.
 
 use crate::{
-    prometheus::page::{Family, Metrics, labels},
-    report::policy_status::Status,
+    prometheus::page::{MetricFamily, Metrics, labels},
+    report::policy_status::PolicyStatus,
 };
 
-const IN_FORCE: Family = Family::gauge(
+const IN_FORCE: MetricFamily = MetricFamily::gauge(
     "migtune_policy_in_force",
     "1 if the last policy given out rewrites requests, and has not expired",
 );
-const RENEWED: Family = Family::gauge(
+const RENEWED: MetricFamily = MetricFamily::gauge(
     "migtune_policy_renewed_timestamp_seconds",
     "When this server last gave out a policy",
 );
-const WARNINGS: Family = Family::gauge("migtune_policy_warnings", "The warnings of that policy");
-const JOBS: Family = Family::gauge(
+const WARNINGS: MetricFamily =
+    MetricFamily::gauge("migtune_policy_warnings", "The warnings of that policy");
+const JOBS: MetricFamily = MetricFamily::gauge(
     "migtune_policy_jobs",
     "Jobs that the policy moved, and those of the last day that are stuck",
 );
-const WAIT: Family = Family::gauge(
+const WAIT: MetricFamily = MetricFamily::gauge(
     "migtune_offer_mean_wait_seconds",
     "The real mean wait, before the policy's first job and since",
 );
-const HELD: Family = Family::gauge(
+const HELD: MetricFamily = MetricFamily::gauge(
     "migtune_offer_held_instances",
     "The instances held on average, before the policy's first job and since",
 );
-const INSTANCES: Family = Family::gauge(
+const INSTANCES: MetricFamily = MetricFamily::gauge(
     "migtune_offer_instances",
     "The healthy instances that the site has",
 );
 
-pub(super) fn status(status: &Status) -> Metrics {
+pub(super) fn status(status: &PolicyStatus) -> Metrics {
     let mut page = Metrics::default();
     let no_labels = labels(&[], &[]);
     page.add(IN_FORCE, &no_labels, f64::from(status.is_in_force));

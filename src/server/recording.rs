@@ -10,9 +10,9 @@ use super::Server;
 use crate::{
     daemon::ticks,
     error::Result,
-    exporter::health::Health,
+    exporter::health::SourceHealth,
     formats::SourceContext,
-    history::Cursor,
+    history::RecorderCursor,
     prometheus::Series,
     recorder::{Recorder, fleet},
 };
@@ -39,7 +39,7 @@ impl Recording<'_> {
     /// Publishes how a round of reading or writing `source` went.
     pub(super) fn publish_health(
         &self,
-        health: &mut Health,
+        health: &mut SourceHealth,
         source: &'static str,
         started: Instant,
         outcome: Result<()>,
@@ -52,16 +52,16 @@ impl Recording<'_> {
     }
 
     /// Where the recording of a source left off. A new source begins at `since`.
-    pub(super) async fn cursor(&self, source: &str, since: i64) -> Result<Cursor> {
+    pub(super) async fn cursor(&self, source: &str, since: i64) -> Result<RecorderCursor> {
         let stored = self.server.store.cursor(source).await?;
-        Ok(stored.unwrap_or_else(|| Cursor {
+        Ok(stored.unwrap_or_else(|| RecorderCursor {
             read_until: since,
             recorder: Recorder::new(since),
         }))
     }
 
     /// Where a node's recorder left off.
-    pub async fn cursor_of(&self, node: &str) -> Result<Cursor> {
+    pub async fn cursor_of(&self, node: &str) -> Result<RecorderCursor> {
         self.cursor(&node_source(node), 0).await
     }
 
@@ -69,11 +69,11 @@ impl Recording<'_> {
     pub async fn record_node(
         &self,
         node: &str,
-        mut cursor: Cursor,
+        mut cursor: RecorderCursor,
         mut cycles: mpsc::Receiver<Vec<Series>>,
     ) -> Result<()> {
         let source = node_source(node);
-        let mut health = Health::default();
+        let mut health = SourceHealth::default();
         let mut ticks = ticks(self.period);
         let mut unwritten = Vec::new();
         let mut has_stopped = false;

@@ -8,10 +8,11 @@ use std::{
 
 use axum::http::StatusCode;
 
-use crate::prometheus::page::{Family, Metrics, labels};
+use crate::prometheus::page::{MetricFamily, Metrics, labels};
 
-const REQUESTS: Family = Family::counter("migtune_http_requests_total", "Requests answered");
-const SECONDS: Family = Family::counter(
+const REQUESTS: MetricFamily =
+    MetricFamily::counter("migtune_http_requests_total", "Requests answered");
+const SECONDS: MetricFamily = MetricFamily::counter(
     "migtune_http_request_seconds_total",
     "Time spent answering them",
 );

@@ -18,7 +18,7 @@ use super::{
 use crate::{
     advisor::{Advisor, Analysis, Query, WorkloadSelector},
     error::Result,
-    exporter::scrape::Published,
+    exporter::scrape::PublishedMetrics,
     history::Store,
 };
 
@@ -40,7 +40,7 @@ pub(crate) struct Server {
     pub store: Store,
     pub site: LiveSite,
     /// What `/metrics` shows.
-    pub published: Published,
+    pub published: PublishedMetrics,
     pub(super) records_from: RecordsFrom,
     pub(super) standing_plan: StandingPlan,
     pub(super) guard: Guard,
@@ -62,7 +62,7 @@ impl Server {
             advisor: Arc::new(advisor),
             store,
             site,
-            published: Published::default(),
+            published: PublishedMetrics::default(),
             records_from,
             standing_plan: StandingPlan::default(),
             guard,

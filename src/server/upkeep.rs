@@ -13,7 +13,7 @@ use super::{
 use crate::{
     advisor::{PruneCutoff, Pruner},
     daemon::ticks,
-    exporter::health::Health,
+    exporter::health::SourceHealth,
     prometheus::page::Metrics,
     usage::DecidedWorkload,
 };
@@ -60,7 +60,7 @@ pub(crate) struct Upkeep {
 impl Upkeep {
     /// Never returns. A round that fails is published as a fault of the source `advice`.
     pub async fn run(&self, server: &Arc<Server>) {
-        let mut health = Health::default();
+        let mut health = SourceHealth::default();
         let mut ticks = ticks(self.period);
         let mut prune_at = Instant::now();
         let mut replan = ReplanSchedule {

@@ -6,40 +6,40 @@ use itertools::Itertools;
 
 use crate::{
     model::{period::HOUR, prices::Prices},
-    prometheus::page::{Family, Metrics, labels},
+    prometheus::page::{MetricFamily, Metrics, labels},
     usage::{self, By, DecidedWorkload, Hours, UnderPolicy, Usage},
 };
 
-const HOURS: Family = Family::gauge(
+const HOURS: MetricFamily = MetricFamily::gauge(
     "migtune_usage_gpu_seconds",
     "GPU time in the history, by state. The states overlap",
 );
-const COST: Family = Family::gauge(
+const COST: MetricFamily = MetricFamily::gauge(
     "migtune_usage_cost",
     "The same at the prices given, in their currency",
 );
-const BY_OWNER: Family = Family::gauge(
+const BY_OWNER: MetricFamily = MetricFamily::gauge(
     "migtune_owner_gpu_seconds",
     "GPU time of the owners who held most",
 );
-const BY_TEAM: Family = Family::gauge(
+const BY_TEAM: MetricFamily = MetricFamily::gauge(
     "migtune_team_gpu_seconds",
     "GPU time of the teams that held most",
 );
-const PERIOD: Family = Family::gauge(
+const PERIOD: MetricFamily = MetricFamily::gauge(
     "migtune_usage_period_timestamp_seconds",
     "The start and the end of the history",
 );
-const MOVES: Family = Family::gauge(
+const MOVES: MetricFamily = MetricFamily::gauge(
     "migtune_moves",
     "Workloads that moved to less, by whether their bound held",
 );
 
-const POLICY: Family = Family::gauge(
+const POLICY: MetricFamily = MetricFamily::gauge(
     "migtune_policy_workloads",
     "Workloads whose requests a policy has changed, by state",
 );
-const WITHDRAWN: Family = Family::gauge(
+const WITHDRAWN: MetricFamily = MetricFamily::gauge(
     "migtune_policy_withdrawn_info",
     "A workload that a failure took out of the policy",
 );
@@ -48,7 +48,7 @@ const WITHDRAWN: Family = Family::gauge(
 const MOST_NAMED: usize = 50;
 
 /// Adds a series for each state of `hours`. Idle time that is unknown gets none.
-fn add_states(page: &mut Metrics, family: Family, of: &[(&'static str, &str)], hours: Hours) {
+fn add_states(page: &mut Metrics, family: MetricFamily, of: &[(&'static str, &str)], hours: Hours) {
     let named = labels(&[], of);
     for (state, value) in [
         ("held", Some(hours.held)),
@@ -79,7 +79,7 @@ fn add_by_model_and_kind(page: &mut Metrics, all: &[DecidedWorkload], prices: &P
 }
 
 /// Adds the time of the owners or teams that held most. The rest are summed as `(others)`.
-fn add_largest(page: &mut Metrics, family: Family, all: &[DecidedWorkload], by: By) {
+fn add_largest(page: &mut Metrics, family: MetricFamily, all: &[DecidedWorkload], by: By) {
     let mut sums = BTreeMap::<&str, Hours>::new();
     for (name, hours) in all.iter().flat_map(|decided| decided.hours_by(by)) {
         sums.entry(name).or_default().add(hours);

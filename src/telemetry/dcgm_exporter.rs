@@ -10,7 +10,7 @@ use crate::{
     hardware::{FULL, UNKNOWN},
     model::{
         counter::{Counter, CounterSource},
-        snapshot::{Board, BoardReading, Instance, Job},
+        snapshot::{Board, BoardReading, Instance, JobOnInstance},
     },
     prometheus::{
         Series,
@@ -196,16 +196,16 @@ fn reads_memory(state: &DeviceState) -> bool {
 }
 
 /// Returns the jobs that one device's series name, by id.
-fn jobs(series: &[&Series], state: &DeviceState) -> Vec<Job> {
+fn jobs(series: &[&Series], state: &DeviceState) -> Vec<JobOnInstance> {
     let by_job = series
         .iter()
         .filter_map(|series| Some((Scheduler::job_in_labels(series)?, *series)))
         .into_group_map();
     let mut jobs = Vec::new();
     for (name, of_job) in by_job {
-        let mut job = Job {
+        let mut job = JobOnInstance {
             name,
-            ..Job::default()
+            ..JobOnInstance::default()
         };
         if reads_memory(state) {
             // Newer versions give each pod its own memory, and older ones repeat the device's.

@@ -3,14 +3,16 @@
 use arcstr::ArcStr;
 use serde::Serialize;
 
-use super::{
-    codes::{Basis, Memory, Metric, Verdict},
-    reasons::WorkloadReasons,
-};
-pub(crate) use crate::model::limit::Limit;
+use super::reasons::WorkloadReasons;
 use crate::{
     hardware::ProfileId,
-    model::{Kind, Reason, Setting, Sharing, request::Request, run::Reading},
+    model::{
+        Kind, Reason, Setting, Sharing,
+        codes::{Basis, Memory, Metric, Verdict},
+        limit::Limit,
+        request::Request,
+        run::Reading,
+    },
     schedulers::requests::{self, RequestStyle},
 };
 

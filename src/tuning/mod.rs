@@ -3,12 +3,12 @@
 //! The folders are the steps, in the order `workload`, `evidence`, `forecast`, `memory`, `assessment`, `reasons`.
 
 pub(crate) mod advice;
+mod advised_runs;
 pub(crate) mod assessment;
 pub(crate) mod backtest;
 mod evidence;
 mod follow_up;
 mod forecast;
-mod ledger;
 mod lists;
 mod memory;
 mod noise;
@@ -24,6 +24,7 @@ mod workload;
 use std::collections::BTreeMap;
 
 pub(crate) use advice::Advice;
+pub(crate) use advised_runs::AdvisedRuns;
 pub(crate) use evidence::anchors::anchors;
 pub(crate) use forecast::{
     prior::Prior,
@@ -31,12 +32,9 @@ pub(crate) use forecast::{
     refit_need,
     track_record::TrackRecord,
 };
-pub(crate) use ledger::AdvisedRuns;
 pub(crate) use lists::Sorted;
-pub(crate) use noise::tidy;
 pub(crate) use tuner::Tuner;
 
-pub(crate) use crate::model::codes;
 use crate::model::{Run, Setting, Sharing, Target};
 
 /// How the question was asked.

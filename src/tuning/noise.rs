@@ -35,13 +35,6 @@ pub(super) fn deviate(part: f64) -> f64 {
     2.0 * ((root.acos() / 3.0).cos() / root - 1.0).max(0.0).sqrt()
 }
 
-/// Rounds to ten significant digits, or to a whole number if that has more. A trip through logarithms disturbs the rest.
-pub(crate) fn tidy(value: f64) -> f64 {
-    let magnitude = value.abs().log10().floor().clamp(-200.0, 9.0) as i32;
-    let shift = 10f64.powi(9 - magnitude);
-    (value * shift).round() / shift
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -4,14 +4,17 @@
 use super::{
     Advice, Sorted, Tuner,
     advice::OpenQuestion,
+    advised_runs::advised_runs,
     assessment::{Assessment, savings},
-    codes::{Memory, Verdict},
-    ledger::advised_runs,
-    reasons, tidy,
+    reasons,
 };
 use crate::{
     hardware::{Gpu, ProfileId},
-    model::{Reason, Run, Target},
+    model::{
+        Reason, Run, Target,
+        codes::{Memory, Verdict},
+        rounding::tidy,
+    },
 };
 
 /// Small jobs are worth a name of their own from this part of a workload's hours. It is a judgement.

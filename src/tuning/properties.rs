@@ -7,13 +7,12 @@ use proptest::{
     test_runner::{Config, RngSeed},
 };
 
-use super::{
-    advice::Advice,
+use super::{advice::Advice, tests::A100, *};
+use crate::model::{
+    Outcome,
     codes::{Basis, Metric, Verdict},
-    tests::A100,
-    *,
+    period::DAY_MS,
 };
-use crate::model::{Outcome, period::DAY_MS};
 
 prop_compose! {
     fn any_run()(

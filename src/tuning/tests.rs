@@ -4,12 +4,16 @@ use std::sync::LazyLock;
 
 use itertools::Itertools;
 
-use super::{
-    advice::Advice,
-    codes::{Memory, Metric, Verdict},
-    *,
+use super::{advice::Advice, *};
+use crate::{
+    formats::SourceContext,
+    hardware::Catalog,
+    history::input,
+    model::{
+        Reason,
+        codes::{Memory, Metric, Verdict},
+    },
 };
-use crate::{formats::SourceContext, hardware::Catalog, history::input, model::Reason};
 
 pub(super) static CATALOG: LazyLock<Catalog> = LazyLock::new(Catalog::embedded);
 pub(super) static A100: LazyLock<Tuner> = LazyLock::new(|| {

@@ -14,7 +14,6 @@ use super::{
         sharing::SharedProfile,
     },
     by_setting,
-    codes::{Metric, Verdict},
     evidence::{
         Evidence,
         current::{current_setting, current_use, deployed, prevailing},
@@ -24,11 +23,14 @@ use super::{
     forecast::curve::Curves,
     open_questions,
     reasons::{self, WorkloadReasons},
-    workload::{Traits, Workload, idleness},
+    workload::{PreparedWorkload, WorkloadTraits, idleness},
 };
 use crate::{
     hardware::{FULL, Gpu, ProfileId, SHARD},
-    model::{Kind, Outcome, Reason, Run, Setting, Sharing, Target},
+    model::{
+        Kind, Outcome, Reason, Run, Setting, Sharing, Target,
+        codes::{Metric, Verdict},
+    },
     schedulers::{Scheduler, requests::RequestStyle},
 };
 
@@ -53,7 +55,7 @@ impl Tuner {
         from_file: Option<&Target>,
         options: &SizingOptions,
     ) -> Advice {
-        let workload = Workload::new(&self.gpu, recorded, from_file);
+        let workload = PreparedWorkload::new(&self.gpu, recorded, from_file);
         let runs = &workload.runs();
         let traits = workload.traits;
         let held = current_use(&self.gpu, runs);
@@ -108,7 +110,7 @@ impl Tuner {
         recorded: &[&Run],
         runs: &[&Run],
         current_profile: &str,
-        traits: Traits,
+        traits: WorkloadTraits,
         options: &SizingOptions,
     ) -> Advice {
         let on_current = recorded
@@ -172,7 +174,7 @@ impl Tuner {
         &'a self,
         runs: &[&'a Run],
         current: ProfileId,
-        traits: Traits,
+        traits: WorkloadTraits,
     ) -> Vec<Evidence<'a>> {
         let ooms = runs
             .iter()

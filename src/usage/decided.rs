@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{By, Hours, Spans, UnderPolicy, spans::Holder};
+use super::{By, Hours, Spans, UnderPolicy, spans::DeviceHolder};
 use crate::{
     decision::{Action, SizedWorkload},
     model::{
@@ -10,8 +10,9 @@ use crate::{
         action::{ActionKind, ListedAction, ShownAction},
         hours::HoursHeld,
         prices::Prices,
+        rounding::tidy,
     },
-    tuning::{Advice, advice::OpenQuestion, tidy},
+    tuning::{Advice, advice::OpenQuestion},
 };
 
 const UNKNOWN: &str = "(unknown)";
@@ -86,7 +87,7 @@ impl DecidedWorkload {
     }
 
     /// The group that some hours fall under. Runs that name no owner belong to the start of the workload's name.
-    fn name_of<'a>(&'a self, holder: &'a Holder, by: By) -> &'a str {
+    fn name_of<'a>(&'a self, holder: &'a DeviceHolder, by: By) -> &'a str {
         let advice = self.advice();
         let name = match by {
             By::Owner => holder

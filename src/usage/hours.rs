@@ -67,7 +67,7 @@ impl Hours {
 
 /// Hours over any GPU models, with their cost.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Priced {
+pub(super) struct PricedHours {
     hours: Hours,
     /// Each sort of hours times its price.
     cost: Hours,
@@ -80,7 +80,7 @@ fn rounded(number: f64) -> f64 {
     (number * 1e6).round() / 1e6 + 0.0
 }
 
-impl Priced {
+impl PricedHours {
     /// `price` is that of one GPU-hour.
     pub fn add(&mut self, hours: Hours, price: Option<f64>) {
         self.hours.add(hours);

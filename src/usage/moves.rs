@@ -7,8 +7,8 @@ use serde::Serialize;
 use super::DecidedWorkload;
 use crate::{
     decision::standing::has_failed,
-    model::{Kind, Period, Run, display::show_time},
-    tuning::{advice::Advice, codes::Metric},
+    model::{Kind, Period, Run, codes::Metric, display::show_time},
+    tuning::advice::Advice,
 };
 
 // A workload's move to a smaller profile. A doc comment here would become a part of the OpenAPI schema.

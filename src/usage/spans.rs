@@ -16,9 +16,10 @@ use crate::{
         hours::HoursHeld,
         period::{DAY_MS, HOUR},
         policy,
+        rounding::tidy,
         run::Reading,
     },
-    tuning::{Advice, AdvisedRuns, tidy},
+    tuning::{Advice, AdvisedRuns},
 };
 
 /// A span counts on its last day, and on at most this many days before that.
@@ -26,7 +27,7 @@ const MOST_DAYS: i64 = 1000;
 
 /// Who held a run's devices, and where.
 #[derive(PartialEq, Eq, Hash)]
-pub(super) struct Holder {
+pub(super) struct DeviceHolder {
     pub owner: Option<ArcStr>,
     pub team: Option<ArcStr>,
     pub node: Option<ArcStr>,
@@ -104,7 +105,7 @@ impl Span {
 pub(crate) struct Spans {
     /// In the order of their starts, so that the order of the runs changes no sum.
     rows: Box<[Span]>,
-    holders: Box<[Holder]>,
+    holders: Box<[DeviceHolder]>,
     /// How many runs have no row, because their length or their share of a GPU is not known.
     runs_without_row: usize,
     /// When each run lasted that a policy moved.
@@ -187,10 +188,10 @@ impl Spans {
     pub fn of(gpu: &Gpu, advice: &Advice, runs: &[&Run], now: i64) -> Self {
         let advised = AdvisedRuns::new(gpu, advice, runs);
         let mut rows = Vec::with_capacity(runs.len());
-        let mut holders = IndexSet::<Holder, RandomState>::default();
+        let mut holders = IndexSet::<DeviceHolder, RandomState>::default();
         let mut runs_without_row = 0;
         for run in runs {
-            let (holder, _) = holders.insert_full(Holder {
+            let (holder, _) = holders.insert_full(DeviceHolder {
                 owner: run.owner.clone(),
                 team: run.team.clone(),
                 node: run.node.clone(),
@@ -251,7 +252,7 @@ impl Spans {
     }
 
     /// The holders that have any hours in a period, with those hours.
-    pub(super) fn by_holder(&self, period: Period) -> impl Iterator<Item = (&Holder, Hours)> {
+    pub(super) fn by_holder(&self, period: Period) -> impl Iterator<Item = (&DeviceHolder, Hours)> {
         let mut sums = vec![Hours::default(); self.holders.len()];
         for span in &self.rows {
             let seconds = span.seconds_in(period);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::{By, DecidedWorkload, Group, Moved, Usage, hours::Priced};
+use super::{By, DecidedWorkload, Group, Moved, Usage, hours::PricedHours};
 use crate::model::{
     Period,
     action::{ActionKind, ListedAction},
@@ -50,7 +50,7 @@ pub(crate) fn price_mismatches(all: &[DecidedWorkload]) -> Vec<String> {
 }
 
 fn by_day(all: &[DecidedWorkload]) -> Vec<Group> {
-    let mut days = BTreeMap::<i64, Priced>::new();
+    let mut days = BTreeMap::<i64, PricedHours>::new();
     for decided in all {
         let price = decided.price();
         decided.spans.by_day(decided.period, |day, hours| {
@@ -59,7 +59,7 @@ fn by_day(all: &[DecidedWorkload]) -> Vec<Group> {
                 .add(hours.under(decided.action.frees), price);
         });
     }
-    let group = |(day, sum): (i64, Priced)| Group {
+    let group = |(day, sum): (i64, PricedHours)| Group {
         name: show_time(day * DAY_MS).split('T').take(1).collect(),
         figures: sum.figures(Some(24.0)),
     };
@@ -76,8 +76,8 @@ impl Usage {
     pub fn of(all: &[DecidedWorkload], by: By) -> Self {
         let period = period_of(all);
         let length_h = length_h(period);
-        let mut total = Priced::default();
-        let mut groups = BTreeMap::<&str, Priced>::new();
+        let mut total = PricedHours::default();
+        let mut groups = BTreeMap::<&str, PricedHours>::new();
         for decided in all {
             let price = decided.price();
             for (name, hours) in decided.hours_by(by) {

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use crate::{
     advisor::Advisor,
     error::{Error, Result},
-    geometry::{Demand, Need, Purpose},
+    geometry::{Demand, InstanceNeed, InstancePurpose},
     hardware::{Catalog, Clues, Gpu},
 };
 
@@ -29,7 +29,7 @@ pub(super) fn demands(
     fleet_models: &[&str],
 ) -> Result<Vec<(Gpu, Demand)>> {
     let catalog = &advisor.catalog;
-    let mut needs_by_model = BTreeMap::<ArcStr, Vec<Need>>::new();
+    let mut needs_by_model = BTreeMap::<ArcStr, Vec<InstanceNeed>>::new();
     for (name, count) in counts {
         let ProfileOfModel { model, profile } = match asked_model {
             Some(model) => resolve(catalog, name, Some(model))?,
@@ -46,10 +46,10 @@ pub(super) fn demands(
         needs_by_model
             .entry(model)
             .or_default()
-            .push(Need::Instances {
+            .push(InstanceNeed::Instances {
                 count: *count,
                 profiles: vec![profile_id],
-                purpose: Purpose::default(),
+                purpose: InstancePurpose::default(),
             });
     }
     Ok(needs_by_model

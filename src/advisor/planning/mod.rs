@@ -18,8 +18,8 @@ use crate::{
     decision::DecisionContext,
     error::Result,
     geometry::{
-        self, Decisions, Demand, Effort, Rules,
-        changes::{self, Planned},
+        self, Decisions, Demand, PlanEffort, PlanRules,
+        changes::{self, PlannedWorkload},
         fleet::Fleet,
     },
     hardware::Gpu,
@@ -53,7 +53,7 @@ pub(crate) fn plan(
     how: &PlanQuery,
 ) -> Result<Plan> {
     let search_until = Instant::now() + how.time_limit().mul_f64(PART_FOR_SEARCHING);
-    let effort = Effort::new(search_until, &how.cancelled);
+    let effort = PlanEffort::new(search_until, &how.cancelled);
 
     let before = analysis_before_plan(advisor, &subject, site, how)?;
     let workloads = &before.decided_workloads;
@@ -68,7 +68,7 @@ pub(crate) fn plan(
         },
     );
     let fleet = Fleet::of(&before.site, &advisor.catalog);
-    let rules = Rules {
+    let rules = PlanRules {
         single: how.strategy == Some(MigStrategy::Single),
         profiles: how.query.profiles.clone(),
         reserve: how.reserve.unwrap_or(0),
@@ -106,7 +106,7 @@ struct PlanSetup<'a> {
     advisor: &'a Advisor,
     how: &'a PlanQuery,
     gpus: GpusAtHand<'a>,
-    rules: Rules<'a>,
+    rules: PlanRules<'a>,
 }
 
 impl PlanSetup<'_> {
@@ -129,7 +129,7 @@ impl PlanSetup<'_> {
         let planned = workloads
             .iter()
             .zip(actions_after.iter())
-            .map(|(decided, action)| Planned {
+            .map(|(decided, action)| PlannedWorkload {
                 sized: &decided.sized,
                 action,
                 hours: decided.hours,
@@ -203,7 +203,7 @@ fn under_strategy(site: &Site, node: &Node, strategy: MigStrategy) -> Node {
 
 /// The CPUs that a job takes for each of its devices, on average. If no run says, a job takes one.
 fn mean_cpus(workloads: &[DecidedWorkload]) -> f64 {
-    let totals = workloads.iter().map(|decided| decided.sized.demand.cpus);
+    let totals = workloads.iter().map(|decided| decided.sized.jobs.cpus);
     mean_of_totals(totals).unwrap_or(1.0)
 }
 
@@ -211,7 +211,7 @@ fn mean_cpus(workloads: &[DecidedWorkload]) -> f64 {
 fn mean_host_memory_mib(workloads: &[DecidedWorkload]) -> Option<f64> {
     let totals = workloads
         .iter()
-        .map(|decided| decided.sized.demand.host_memory_mib);
+        .map(|decided| decided.sized.jobs.host_memory_mib);
     mean_of_totals(totals)
 }
 
@@ -234,6 +234,6 @@ fn mean_of_totals(totals: impl Iterator<Item = (f64, usize)>) -> Option<f64> {
 fn has_wide_jobs(workloads: &[DecidedWorkload], period: Period) -> bool {
     workloads
         .iter()
-        .flat_map(|decided| decided.sized.demand.jobs_in(period))
+        .flat_map(|decided| decided.sized.jobs.jobs_in(period))
         .any(|job| job.is_wide)
 }

@@ -11,7 +11,7 @@ use crate::{
     error::{Error, Result},
     geometry::{
         Demand,
-        demands::{self, Aim, ByModel},
+        demands::{self, HistoryOptions, WorkloadsByModel},
     },
     hardware::Gpu,
     model::{
@@ -42,7 +42,7 @@ pub(super) fn plan(
     let mut by_model = plannable_by_model(on_site, gpus, &mut notes);
 
     let replayed = period_to_replay(before.replayed, how.query.period);
-    let aim = Aim {
+    let aim = HistoryOptions {
         most_jobs: demands::most_jobs_of_each(&by_model, replayed, how.most_jobs_to_replay()),
         goal: how.goal,
         moves: how.moves.unwrap_or_default(),
@@ -50,7 +50,7 @@ pub(super) fn plan(
     };
     let demands = match queue {
         Some(queue) => demands::queued(&mut by_model, queue, &mut notes)?,
-        None => demands::as_they_came(&mut by_model, aim, &mut notes),
+        None => demands::of_history(&mut by_model, aim, &mut notes),
     };
     if demands.is_empty() {
         return Err(nothing_to_plan_error(&notes, gpus));
@@ -115,7 +115,7 @@ fn plannable_by_model<'a>(
     workloads: Vec<WorkloadOnSite<'a>>,
     gpus: &GpusAtHand,
     notes: &mut Vec<String>,
-) -> ByModel<'a> {
+) -> WorkloadsByModel<'a> {
     let mut by_model = BTreeMap::<&str, Vec<WorkloadOnSite>>::new();
     let mut without_profile = Vec::new();
     for on_site in workloads {
@@ -172,7 +172,7 @@ fn has_jobs_to_replay(demands: &[(Gpu, Demand)]) -> bool {
 }
 
 /// The moment from which the jobs of every GPU model are replayed. None if there is time to replay all jobs.
-fn start_of_shortened_replay(by_model: &ByModel, aim: Aim) -> Option<i64> {
+fn start_of_shortened_replay(by_model: &WorkloadsByModel, aim: HistoryOptions) -> Option<i64> {
     by_model
         .iter()
         .filter_map(|on_model| aim.only_since(on_model))

@@ -58,7 +58,7 @@ pub struct Query {
     pub(crate) as_of: Option<i64>,
     /// Whether every option holds for `workload` alone, as when a target is tried on that workload's page.
     #[arg(skip)]
-    pub(crate) is_a_try: bool,
+    pub(crate) is_about_one_workload: bool,
 }
 
 fn parse_confidence(text: &str) -> Result<f64, String> {
@@ -86,7 +86,7 @@ pub(crate) fn period(since: Option<i64>, until: Option<i64>) -> Result<Period> {
 impl Query {
     /// The question by which the workloads that are not shown are sized. Their jobs still take room on the site.
     pub(crate) fn for_other_workloads(&self) -> Self {
-        if self.is_a_try {
+        if self.is_about_one_workload {
             return Self::default();
         }
         if self.workload.is_none() {
@@ -111,7 +111,7 @@ impl Query {
         let without_filters = Self {
             workload: None,
             gpu: None,
-            is_a_try: false,
+            is_about_one_workload: false,
             period: Period::default(),
             ..self.clone()
         };

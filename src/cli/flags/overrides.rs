@@ -13,7 +13,7 @@ use crate::{
     hardware::{Catalog, Clues, FULL},
     model::{
         Site,
-        site::{Listing, ResourceKind},
+        site::{ResourceKind, SiteListing},
     },
 };
 
@@ -83,7 +83,7 @@ impl SlurmOverrideFlags {
         site.spelling.gres.extend(gres);
         site.spelling.partitions.extend(partitions);
         check_partitions(&site)?;
-        Ok(site.relisted(Listing::clone(&site.listing)))
+        Ok(site.relisted(SiteListing::clone(&site.listing)))
     }
 }
 

@@ -9,7 +9,7 @@ use crate::{
     error::Result,
     formats::SourceContext,
     model::{Site, period::DAY_MS},
-    prometheus::client::{Client, PrometheusAccess, matchers},
+    prometheus::client::{PrometheusAccess, PrometheusClient, matchers},
     recorder::backfill::Backfill,
 };
 
@@ -92,7 +92,7 @@ impl PrometheusFlags {
     }
 
     /// None if no Prometheus was asked for.
-    pub fn client(&self) -> Result<Option<Client>> {
+    pub fn client(&self) -> Result<Option<PrometheusClient>> {
         let Some(url) = self.prometheus.clone() else {
             return Ok(None);
         };
@@ -105,6 +105,6 @@ impl PrometheusFlags {
             headers: self.prometheus_header.clone(),
             is_google: self.prometheus_google,
         };
-        Client::new(access).map(Some)
+        PrometheusClient::new(access).map(Some)
     }
 }

@@ -11,7 +11,7 @@ use crate::{
     history::Store,
     model::{
         Site,
-        site::{Listing, Spelling},
+        site::{SiteListing, Spelling},
     },
     report::site::unlisted_types,
     schedulers::site::{models, read},
@@ -34,7 +34,7 @@ impl NodesFlag {
         } else if let Some(store) = store {
             read::stored(store.listing().await?, context)?.unwrap_or_default()
         } else {
-            Listing::default()
+            SiteListing::default()
         };
         let spelling = Spelling {
             whole_types,

@@ -19,12 +19,12 @@ use crate::{
     history::{self, Runs, Store, Workload},
     model::{
         Outcome, Run,
+        codes::Memory,
         counter::{Activity, CounterSource},
         display,
         run::{MAX_TEXT, TRIAL},
     },
-    recorder::{Sample, Totals},
-    tuning::codes::Memory,
+    recorder::{HoldTotals, JobSample},
     usage::DecidedWorkload,
 };
 
@@ -41,7 +41,7 @@ const GPM_LAG_S: f64 = 0.1;
 #[command(mut_arg("workload", |arg| arg.required(true).value_name("NAME").help("The name to record the runs under")))]
 #[command(mut_arg("profiles", |arg| arg.help("The profiles to run on [default: those that teach the most]")))]
 #[command(mut_arg("work", |arg| arg.help("Marks the command as a shortened run of this many units. It proves no memory size")))]
-pub(super) struct Arguments {
+pub(super) struct TrialArguments {
     #[command(flatten)]
     query: Query,
     /// Stop the command after this long, and keep only its counters. It proves no memory size
@@ -66,7 +66,7 @@ pub(super) struct Arguments {
 }
 
 struct Trials<'a> {
-    arguments: &'a Arguments,
+    arguments: &'a TrialArguments,
     workload: &'a str,
     advisor: Advisor,
     store: Store,
@@ -93,7 +93,7 @@ fn make_up_for_lag(run: &mut Run, seconds: f64) {
     }
 }
 
-pub(super) async fn run(arguments: Arguments) -> Result<()> {
+pub(super) async fn run(arguments: TrialArguments) -> Result<()> {
     let workload = arguments.query.workload.as_deref().unwrap_or("").trim();
     if workload.is_empty() || workload.len() > MAX_TEXT || workload.contains(char::is_control) {
         return Err(Error::Usage(format!(
@@ -303,7 +303,7 @@ impl Trials<'_> {
         interrupted: impl Future<Output = ()>,
     ) -> Result<Option<Run>> {
         let (arguments, started_at) = (self.arguments, chrono::Utc::now().timestamp_millis());
-        let (mut totals, mut source) = (Totals::default(), None);
+        let (mut totals, mut source) = (HoldTotals::default(), None);
         let watch = async {
             // Often, since a trial is short and its memory peak decides.
             let mut ticks = ticks(arguments.node.interval.min(Duration::from_secs(1)));
@@ -323,7 +323,7 @@ impl Trials<'_> {
                     Some(CounterSource::Dcgm) => arguments.node.interval.as_millis() as i64,
                     _ => 0,
                 };
-                totals.add(&Sample {
+                totals.add(&JobSample {
                     at: snapshot.at,
                     // Until then, the reading is still partly of the time before the command.
                     activity: if snapshot.at - started_at < lag_ms {
@@ -341,7 +341,7 @@ impl Trials<'_> {
                     memory_total: instance.memory_total,
                     doubtful: instance.doubtful,
                     neighbours: others.count() as u32,
-                    ..Sample::default()
+                    ..JobSample::default()
                 });
             }
         };

@@ -193,7 +193,7 @@ fn jobs_within(
 ) -> impl Iterator<Item = Arrival> + Clone {
     // A period without a start cuts nothing off.
     let since = replayed.since.unwrap_or(i64::MIN);
-    let jobs = on_site.sized.demand.jobs_in(replayed);
+    let jobs = on_site.sized.jobs.jobs_in(replayed);
     jobs.filter_map(move |job| job.part_since(since))
         .map(move |job| Arrival { workload, ..job })
 }
@@ -234,7 +234,7 @@ impl ReplayedJobs {
             .collect();
         let has_submissions = workloads_on_site
             .iter()
-            .any(|on_site| on_site.sized.demand.has_submissions);
+            .any(|on_site| on_site.sized.jobs.has_submissions);
         sort_by_submission(&mut jobs);
         keep_one_job_per_shared_device(&mut jobs);
         Self {
@@ -247,7 +247,7 @@ impl ReplayedJobs {
     }
 
     /// Makes each workload ask for its profile in `asks`, with no mover and no fallback.
-    pub(in crate::decision) fn fix_at(&mut self, asks: &[ProfileId]) {
+    pub(in crate::decision) fn pin_requests(&mut self, asks: &[ProfileId]) {
         for (needs, ask) in self.workloads.iter_mut().zip(asks) {
             let needs = Arc::make_mut(needs);
             needs.current = *ask;

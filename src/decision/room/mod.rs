@@ -59,9 +59,9 @@ pub(super) fn pools_of(
     let mut free = InstanceCounts::of(gpu, site.offers_of(&gpu.name));
     for on_site in workloads_on_site {
         let sized = on_site.sized;
-        let is_undated_service = !sized.demand.is_dated && sized.advice.kind == Kind::Service;
+        let is_undated_service = !sized.jobs.is_dated && sized.advice.kind == Kind::Service;
         if is_undated_service && let Some(held) = sized.current {
-            free.take(held, sized.demand.most_devices);
+            free.take(held, sized.jobs.most_devices);
         }
     }
     let mut pools = Pools::of(&free);

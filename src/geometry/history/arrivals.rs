@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use crate::{
     decision::room::{Arrival, JobState, ReplayedJobs},
-    geometry::Need,
+    geometry::InstanceNeed,
     hardware::{Gpu, ProfileId},
 };
 
@@ -91,7 +91,7 @@ pub(in crate::geometry) fn instances_at_once(
     history: &ReplayedJobs,
     gpu: &Gpu,
     part: f64,
-) -> Vec<Need> {
+) -> Vec<InstanceNeed> {
     let asks = history
         .workloads
         .iter()
@@ -111,7 +111,7 @@ pub(in crate::geometry) fn instances_at_once(
             .max(held_today(on_this_or_larger))
             .max(widest_job);
         if enough > larger_instances {
-            needs.push(Need::of_profile(profile, enough - larger_instances));
+            needs.push(InstanceNeed::of_profile(profile, enough - larger_instances));
             larger_instances = enough;
         }
     }

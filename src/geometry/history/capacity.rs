@@ -3,7 +3,7 @@
 use crate::{
     decision::room::{InstanceCounts, Pools, WholeGpusOnNode},
     geometry::{
-        Purpose,
+        InstancePurpose,
         cuts::{FleetCuts, LayoutSpace},
     },
     hardware::{Gpu, PerProfile},
@@ -22,9 +22,10 @@ pub(in crate::geometry) struct InstancesOutsideSearch {
 impl InstancesOutsideSearch {
     /// `fixed` has a purpose for each fixed instance. Offers of other GPU models, or of an unknown one, are
     /// passed over.
-    pub fn new(gpu: &Gpu, fixed: &PerProfile<Vec<Purpose>>, left_alone: &[Offer]) -> Self {
-        let unreserved =
-            |purposes: &[Purpose]| purposes.iter().filter(|purpose| !purpose.reserved).count();
+    pub fn new(gpu: &Gpu, fixed: &PerProfile<Vec<InstancePurpose>>, left_alone: &[Offer]) -> Self {
+        let unreserved = |purposes: &[InstancePurpose]| {
+            purposes.iter().filter(|purpose| !purpose.reserved).count()
+        };
         let of_model = left_alone
             .iter()
             .filter(|offer| offer.gpu.as_deref() == Some(&gpu.name));

@@ -6,7 +6,7 @@ pub(super) mod capacity;
 pub(super) mod judge;
 pub(super) mod search;
 
-use super::Need;
+use super::InstanceNeed;
 use crate::{
     decision::room::ReplayedJobs,
     model::plan::{Goal, Moves},
@@ -16,7 +16,7 @@ use crate::{
 pub(crate) struct HistoryDemand {
     pub history: ReplayedJobs,
     /// The workloads that get instances of their own, and take no part in the replay.
-    pub fixed: Vec<Need>,
+    pub fixed: Vec<InstanceNeed>,
     /// If None, the goal is the waits if any job waits today, and otherwise the GPUs.
     pub goal: Option<Goal>,
     pub moves: Moves,

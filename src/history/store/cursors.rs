@@ -4,13 +4,13 @@ use super::sql::{SqlConnection, SqlResult};
 use crate::recorder::Recorder;
 
 /// Where recording from a source goes on.
-pub(crate) struct Cursor {
+pub(crate) struct RecorderCursor {
     /// In epoch milliseconds.
     pub read_until: i64,
     pub recorder: Recorder,
 }
 
-/// A [`Cursor`] as the table holds it.
+/// A [`RecorderCursor`] as the table holds it.
 pub(super) struct StoredCursor {
     pub read_until: i64,
     pub recorder_state: String,

@@ -13,10 +13,10 @@ mod write;
 
 use std::{sync::Arc, time::Duration};
 
-pub(crate) use cursors::Cursor;
+pub(crate) use cursors::RecorderCursor;
 use cursors::StoredCursor;
 use pool::ConnectionPool;
-pub(crate) use read::Contents;
+pub(crate) use read::HistoryContents;
 use sql::{SqlConnection, SqlError, SqlResult};
 use tokio::sync::Semaphore;
 use version::WriteVersion;
@@ -89,7 +89,7 @@ impl Store {
     }
 
     /// `known`, brought up to date. Without a write since, that takes one short query.
-    pub async fn catch_up(&self, known: Arc<Contents>) -> Result<Arc<Contents>> {
+    pub async fn catch_up(&self, known: Arc<HistoryContents>) -> Result<Arc<HistoryContents>> {
         let latest_version = |sql: &mut SqlConnection| {
             WriteVersion::latest(sql).map_err(|cause| migrate::changed_format(sql).unwrap_or(cause))
         };
@@ -148,7 +148,7 @@ impl Store {
     }
 
     /// None if `source` has never been recorded.
-    pub async fn cursor(&self, source: &str) -> Result<Option<Cursor>> {
+    pub async fn cursor(&self, source: &str) -> Result<Option<RecorderCursor>> {
         let key = source.to_string();
         let Some(stored) = self
             .with_connection(move |sql| cursors::read(sql, &key))
@@ -158,7 +158,7 @@ impl Store {
         };
         let recorder = Recorder::from_stored(&stored.recorder_state)
             .map_err(|e| self.failed(format_args!("the cursor of {source}: {e}")))?;
-        Ok(Some(Cursor {
+        Ok(Some(RecorderCursor {
             read_until: stored.read_until,
             recorder,
         }))
@@ -170,7 +170,7 @@ impl Store {
         &self,
         source: &str,
         expected: Option<i64>,
-        cursor: &Cursor,
+        cursor: &RecorderCursor,
         runs: &[Run],
     ) -> Result<bool> {
         let recorder_state = cursor

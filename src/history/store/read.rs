@@ -17,7 +17,7 @@ use crate::{
 
 /// All the runs of a history, as they were after one write. The default is that of a history not yet read.
 #[derive(Default)]
-pub(crate) struct Contents {
+pub(crate) struct HistoryContents {
     /// None if the history has not been read.
     version: Option<WriteVersion>,
     /// The last write to each name that has, or had, runs.
@@ -58,7 +58,7 @@ fn runs_named(sql: &mut SqlConnection, names: &[&str]) -> SqlResult<Runs> {
     Ok(runs)
 }
 
-impl Contents {
+impl HistoryContents {
     /// Whether no run was written between the two readings.
     pub fn shares_runs_with(&self, other: &Self) -> bool {
         self.version == other.version || self.versions_by_name == other.versions_by_name

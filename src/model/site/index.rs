@@ -8,7 +8,7 @@ use super::{Node, Offer};
 
 /// Positions in a site's lists of nodes and offers. Looking up an unknown name gives no offers.
 #[derive(Debug, Default)]
-pub(crate) struct Index {
+pub(crate) struct OfferIndex {
     by_node: HashMap<String, IndexedNode>,
     by_partition: HashMap<String, Vec<usize>>,
     by_model_and_profile: HashMap<String, HashMap<String, Vec<usize>>>,
@@ -21,7 +21,7 @@ struct IndexedNode {
     offers: Vec<usize>,
 }
 
-impl Index {
+impl OfferIndex {
     /// `offers_of_nodes` has, for each node, the positions of its offers in `offers`.
     pub fn new(nodes: &[Node], offers_of_nodes: Vec<Vec<usize>>, offers: &[Offer]) -> Self {
         let mut index = Self::default();

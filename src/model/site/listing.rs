@@ -9,7 +9,7 @@ use crate::model::period::earlier_known;
 
 /// What a scheduler, telemetry or the operator says of the nodes.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Listing {
+pub(crate) struct SiteListing {
     pub nodes: Vec<Node>,
     pub partitions: BTreeMap<String, Partition>,
     /// By namespace and resource.
@@ -39,7 +39,7 @@ pub(crate) enum SiteSource {
     File,
 }
 
-impl Listing {
+impl SiteListing {
     pub fn of(nodes: Vec<Node>, source: SiteSource, seen_at: Option<i64>) -> Self {
         Self {
             nodes,

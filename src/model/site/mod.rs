@@ -12,10 +12,10 @@ mod partition;
 use std::{collections::BTreeMap, sync::Arc};
 
 pub(crate) use age::SiteAge;
-pub(crate) use index::Index;
+pub(crate) use index::OfferIndex;
 use itertools::Itertools;
-pub(crate) use listing::{Listing, Quota, SiteSource};
-pub(crate) use node::{Devices, Node, NodeGpu, ResourceKind, Taint, uniform};
+pub(crate) use listing::{Quota, SiteListing, SiteSource};
+pub(crate) use node::{DeviceGroup, Node, NodeGpu, ResourceKind, Taint, uniform};
 pub(crate) use offer::{ChosenLabels, Offer, Place, Route, UsualRequest};
 pub(crate) use partition::{Names, Partition};
 
@@ -39,12 +39,12 @@ pub(crate) type TypesSeen = BTreeMap<(String, String), (i64, String)>;
 /// A cluster's nodes, and what they offer to jobs. The default is a site of which nothing is known.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Site {
-    pub listing: Arc<Listing>,
+    pub listing: Arc<SiteListing>,
     pub offers: Arc<Vec<Offer>>,
     /// The scheduler of workloads whose runs name none.
     pub scheduler: Option<&'static str>,
     pub spelling: Spelling,
-    pub index: Arc<Index>,
+    pub index: Arc<OfferIndex>,
     /// A hash that changes with anything in the listing that a decision reads.
     pub fingerprint: u64,
 }

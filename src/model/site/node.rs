@@ -16,7 +16,7 @@ pub(crate) struct Node {
     pub memory_mib: Option<f64>,
     /// Each GPU and its layout. A scheduler's listing has none: it only counts the `devices`.
     pub gpus: Vec<NodeGpu>,
-    pub devices: Vec<Devices>,
+    pub devices: Vec<DeviceGroup>,
     pub resource_kind: ResourceKind,
     /// Slurm's partitions, or its one node pool.
     pub partitions: Vec<String>,
@@ -66,7 +66,7 @@ pub(crate) struct NodeGpu {
 
 /// A node's devices that are asked for in one way.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Devices {
+pub(crate) struct DeviceGroup {
     /// The GRES type, the resource or the device class. Empty if it is untyped or not listed.
     pub ask: String,
     pub gpu: Option<String>,
@@ -82,7 +82,7 @@ pub(crate) struct Devices {
     pub names_no_model: bool,
 }
 
-impl Devices {
+impl DeviceGroup {
     /// False only for devices that are known to be whole GPUs. An unknown profile, or a type of the site's own, may be
     /// a slice.
     pub fn may_be_slices(&self) -> bool {
@@ -135,7 +135,7 @@ impl Node {
     }
 
     /// Counts the instances of `gpus` by model and profile. The result does not say how to ask for them.
-    pub fn counted_devices(&self) -> Vec<Devices> {
+    pub fn counted_devices(&self) -> Vec<DeviceGroup> {
         let instances = self
             .gpus
             .iter()
@@ -144,11 +144,11 @@ impl Node {
         // A large fleet keeps one such list for each node, so it gets no spare capacity.
         let mut devices = Vec::with_capacity(counts.len());
         for (count, (model, profile)) in counts {
-            devices.push(Devices {
+            devices.push(DeviceGroup {
                 gpu: Some(model.into()),
                 profile: Some(profile.into()),
                 count,
-                ..Devices::default()
+                ..DeviceGroup::default()
             });
         }
         devices
@@ -172,7 +172,8 @@ impl Node {
         if self.is_out {
             return Some("down, drained or cordoned");
         }
-        let is_unsettled = |devices: &Devices| devices.gpu.is_none() || devices.profile.is_none();
+        let is_unsettled =
+            |devices: &DeviceGroup| devices.gpu.is_none() || devices.profile.is_none();
         if self.devices.iter().any(is_unsettled) {
             return Some("with devices that are not settled or not sized");
         }

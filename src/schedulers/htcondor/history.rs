@@ -2,19 +2,19 @@
 
 use super::{HTCONDOR, job_ad::JobAd, job_in_ad};
 use crate::{
-    formats::{SourceContext, cells::Fault, json::Record},
+    formats::{SourceContext, cells::Fault, json::JsonObject},
     model::{Outcome, Run},
     text::bounded,
 };
 
-pub(crate) fn is_ad(record: &Record) -> bool {
+pub(crate) fn is_ad(record: &JsonObject) -> bool {
     record
         .keys()
         .any(|key| key.eq_ignore_ascii_case("ClusterId"))
 }
 
 /// An ad has the times of the job's last attempt. Those before it become one run, of their summed length.
-pub(super) fn attempts(record: &Record, context: SourceContext) -> Result<Vec<Run>, Fault> {
+pub(super) fn attempts(record: &JsonObject, context: SourceContext) -> Result<Vec<Run>, Fault> {
     let ad = JobAd(record);
     let Some(last) = last_attempt(&ad, context)? else {
         return Ok(Vec::new());

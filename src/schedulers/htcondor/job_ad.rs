@@ -4,7 +4,7 @@ use arcstr::ArcStr;
 use serde_json::Value;
 
 use crate::{
-    formats::{SourceContext, cells::Fault, json::Record, units},
+    formats::{SourceContext, cells::Fault, json::JsonObject, units},
     hardware::{Clues, FULL, ProfileName, UNKNOWN},
     model::Outcome,
 };
@@ -57,7 +57,7 @@ const SUSPENDED: f64 = 7.0;
 const TIME_LIMIT_HOLDS: [f64; 2] = [46.0, 47.0];
 
 /// A job's attributes, which are looked up by name in any case.
-pub(super) struct JobAd<'a>(pub &'a Record);
+pub(super) struct JobAd<'a>(pub &'a JsonObject);
 
 impl<'a> JobAd<'a> {
     fn value(&self, name: &str) -> Option<&'a Value> {

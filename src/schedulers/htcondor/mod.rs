@@ -15,7 +15,7 @@ use super::{
     traits::{Accounting, JobNaming, Requesting, TableReader},
 };
 use crate::{
-    formats::{SourceContext, cells::Fault, json::Record},
+    formats::{SourceContext, cells::Fault, json::JsonObject},
     model::{
         Run,
         request::{Ask, Request},
@@ -87,7 +87,7 @@ impl Accounting for Htcondor {
 
     fn runs_in_json(
         &self,
-        record: &Record,
+        record: &JsonObject,
         context: SourceContext,
     ) -> Option<Result<Vec<Run>, Fault>> {
         history::is_ad(record).then(|| history::attempts(record, context))

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     hardware::{FULL, ProfileName},
     model::{
-        site::{Devices, Node, ResourceKind, Taint},
+        site::{DeviceGroup, Node, ResourceKind, Taint},
         snapshot::MIB,
     },
     schedulers::site::models::{DeviceResolver, ListedDevices, MOST_GPUS_OF_A_NODE},
@@ -185,10 +185,10 @@ impl DescribedNode {
         advertised: usize,
         seen: Option<&Node>,
         resolver: &mut DeviceResolver,
-    ) -> Devices {
+    ) -> DeviceGroup {
         let count = advertised.div_ceil(self.replicas(resource, seen));
         if OF_OTHER_MAKERS.contains(&resource) {
-            return Devices {
+            return DeviceGroup {
                 ask: resource.into(),
                 gpu: self
                     .label(&format!("{resource}.product-name"))
@@ -196,7 +196,7 @@ impl DescribedNode {
                 profile: Some(FULL.into()),
                 count,
                 note: Some("it is not sized: migtune knows only NVIDIA's GPUs".into()),
-                ..Devices::default()
+                ..DeviceGroup::default()
             };
         }
         if let Some(product) = self.vgpu_product() {
@@ -211,7 +211,7 @@ impl DescribedNode {
             name: &self.device_name(resource, seen),
             count,
         };
-        Devices {
+        DeviceGroup {
             memory_mib,
             ..resolver.lone_devices(listed)
         }
@@ -232,7 +232,7 @@ impl DescribedNode {
     fn kept_for(
         &self,
         taints: &[Taint],
-        devices: &[Devices],
+        devices: &[DeviceGroup],
         seen: Option<&Node>,
     ) -> Option<&'static str> {
         if self.vgpu_product().is_some() {
@@ -267,7 +267,7 @@ impl DescribedNode {
     }
 
     /// Whether all of the node's GPUs must have one profile. What the node offers outranks its label of a strategy.
-    fn has_one_profile(&self, devices: &[Devices]) -> bool {
+    fn has_one_profile(&self, devices: &[DeviceGroup]) -> bool {
         let offers_slices_as_whole = devices.iter().any(|devices| {
             devices.ask == WHOLE && devices.profile.as_deref().is_some_and(|name| name != FULL)
         });

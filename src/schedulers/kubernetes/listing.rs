@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::{described_node::DescribedNode, resource_slices};
 use crate::{
     formats::SourceContext,
-    model::site::{Listing, Node, Quota, ResourceKind, SiteSource, Taint},
+    model::site::{Node, Quota, ResourceKind, SiteListing, SiteSource, Taint},
     schedulers::site::models::DeviceResolver,
     text::bounded,
 };
@@ -147,7 +147,7 @@ fn described(metadata: ObjectMetadata, spec: &Value, status: ObjectStatus) -> De
 
 /// Records a quota on NVIDIA's resources, and ignores any other. Of a namespace's several quotas on one resource, the one
 /// with least left decides.
-pub(super) fn add_quota(listing: &mut Listing, namespace: &str, resource: &str, quota: Quota) {
+pub(super) fn add_quota(listing: &mut SiteListing, namespace: &str, resource: &str, quota: Quota) {
     let Some(resource) = resource
         .strip_prefix("requests.")
         .filter(|name| name.starts_with("nvidia.com/"))
@@ -163,7 +163,7 @@ pub(super) fn add_quota(listing: &mut Listing, namespace: &str, resource: &str, 
     }
 }
 
-fn add_quotas(listing: &mut Listing, metadata: &ObjectMetadata, status: ObjectStatus) {
+fn add_quotas(listing: &mut SiteListing, metadata: &ObjectMetadata, status: ObjectStatus) {
     let namespace = metadata.namespace.as_ref().map(text).unwrap_or_default();
     let used = amounts(status.used);
     for (resource, hard) in amounts(status.hard) {
@@ -177,7 +177,7 @@ fn add_quotas(listing: &mut Listing, metadata: &ObjectMetadata, status: ObjectSt
 
 /// Adds an object, or each item of a list. An item that has no kind, as in a `NodeList`, takes it from `kind_of_list`.
 fn add_object(
-    listing: &mut Listing,
+    listing: &mut SiteListing,
     object: KubectlObject,
     kind_of_list: &str,
     resolver: &mut DeviceResolver,
@@ -204,8 +204,8 @@ fn add_object(
 }
 
 /// Each ResourceSlice gives a node of its own, until [`joined`] merges them.
-pub(crate) fn read(objects: Vec<KubectlObject>, context: SourceContext) -> Listing {
-    let mut listing = Listing::of(Vec::new(), SiteSource::Kubectl, None);
+pub(crate) fn read(objects: Vec<KubectlObject>, context: SourceContext) -> SiteListing {
+    let mut listing = SiteListing::of(Vec::new(), SiteSource::Kubectl, None);
     let mut resolver = DeviceResolver::new(context);
     for object in objects {
         add_object(&mut listing, object, "", &mut resolver);

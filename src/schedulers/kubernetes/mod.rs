@@ -31,7 +31,7 @@ use crate::{
         Reason, Site,
         policy::{Installation, Policy, PolicyEntry},
         request::{Ask, Request},
-        site::{Listing, Node, Route, Spelling},
+        site::{Node, Route, SiteListing, Spelling},
         workload::JobName,
     },
     prometheus::Series,
@@ -97,9 +97,9 @@ impl Requesting for Kubernetes {
 
 impl ListedNodes for Kubernetes {
     /// A node is judged when it is read, since nothing else in the listing bears on it.
-    fn judge_node(&self, _: &mut Node, _: &Listing, _: &Spelling) {}
+    fn judge_node(&self, _: &mut Node, _: &SiteListing, _: &Spelling) {}
 
-    fn reached_by(&self, node: &Node, _: &Listing, _: &Spelling) -> Vec<String> {
+    fn reached_by(&self, node: &Node, _: &SiteListing, _: &Spelling) -> Vec<String> {
         nodes::reached_by(node)
     }
 

@@ -17,7 +17,7 @@ use super::{
 use crate::{
     formats::SourceContext,
     hardware::ProfileName,
-    model::site::{Devices, Listing, Node, Quota, SiteSource, Taint},
+    model::site::{DeviceGroup, Node, Quota, SiteListing, SiteSource, Taint},
     prometheus::Series,
     schedulers::site::models::DeviceResolver,
     text::bounded,
@@ -144,7 +144,7 @@ fn described_gpu_nodes(latest: &[LatestValue]) -> Vec<DescribedNode> {
         .collect()
 }
 
-fn add_quotas(listing: &mut Listing, latest: &[LatestValue]) {
+fn add_quotas(listing: &mut SiteListing, latest: &[LatestValue]) {
     let mut quotas = BTreeMap::<_, Quota>::new();
     for (series, value) in latest {
         if series.name() != "kube_resourcequota" {
@@ -169,7 +169,7 @@ fn add_quotas(listing: &mut Listing, latest: &[LatestValue]) {
 
 /// Whether telemetry shows exactly the devices that Kubernetes offers on a node.
 fn has_same_devices(seen: &Node, listed: &Node) -> bool {
-    let counts = |all: &[Devices]| {
+    let counts = |all: &[DeviceGroup]| {
         all.iter()
             .map(|devices| (devices.gpu.clone(), devices.profile.clone(), devices.count))
             .counts()
@@ -179,7 +179,11 @@ fn has_same_devices(seen: &Node, listed: &Node) -> bool {
 
 /// Lays kube-state-metrics' nodes over telemetry's listing, which has each GPU's layout. A node for which Kubernetes
 /// has no resource of GPUs stays as telemetry shows it.
-pub(crate) fn over(mut listing: Listing, series: &[Series], context: SourceContext) -> Listing {
+pub(crate) fn over(
+    mut listing: SiteListing,
+    series: &[Series],
+    context: SourceContext,
+) -> SiteListing {
     let mut latest = Vec::new();
     for series in series {
         if let Some(&(_, value)) = series.samples.last() {

@@ -5,7 +5,7 @@
 use itertools::Itertools;
 
 use super::{KUBERNETES, pod_names::pod_name};
-use crate::model::{snapshot::Job, workload::JobName};
+use crate::model::{snapshot::JobOnInstance, workload::JobName};
 
 /// Returns the pod's UID in a cgroup path. systemd's driver writes its dashes as underscores. None outside a pod.
 pub(crate) fn pod_uid(cgroup: &[&str]) -> Option<String> {
@@ -39,7 +39,11 @@ pub(crate) enum PodMatch {
 }
 
 /// Which of the jobs that hold an instance is the pod of a process. A pod's host name is its own name.
-pub(crate) fn find_pod(holders: &[Job], process: &JobName, hostname: Option<&str>) -> PodMatch {
+pub(crate) fn find_pod(
+    holders: &[JobOnInstance],
+    process: &JobName,
+    hostname: Option<&str>,
+) -> PodMatch {
     let pods = holders
         .iter()
         .positions(|job| job.name.scheduler == KUBERNETES)

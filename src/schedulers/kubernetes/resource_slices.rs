@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     model::{
-        site::{Devices, Node, ResourceKind},
+        site::{DeviceGroup, Node, ResourceKind},
         snapshot::MIB,
     },
     schedulers::{
@@ -102,7 +102,7 @@ pub(super) fn node(spec: &Value, resolver: &mut DeviceResolver) -> Option<Node> 
                 count,
             })
         };
-        node.devices.push(Devices {
+        node.devices.push(DeviceGroup {
             memory_mib: device.memory_mib,
             ..devices
         });

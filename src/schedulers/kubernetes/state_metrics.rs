@@ -14,14 +14,17 @@ use crate::{
     schedulers::{
         known::combine_known,
         kubernetes::pod_names::{CONVENTIONS, owned_by, pod_job},
-        traits::Lookup,
+        traits::JobMetricLookup,
     },
     text::bounded,
 };
 
 /// Returns the lookup of a metric whose series name a pod and its namespace.
-const fn of_pod(metric: &'static str, learn: fn(&mut JobFacts, &Series, SourceContext)) -> Lookup {
-    Lookup {
+const fn of_pod(
+    metric: &'static str,
+    learn: fn(&mut JobFacts, &Series, SourceContext),
+) -> JobMetricLookup {
+    JobMetricLookup {
         metric,
         owner_labels: &["exported_namespace", "namespace"],
         labels: &["exported_pod", "pod"],
@@ -31,20 +34,20 @@ const fn of_pod(metric: &'static str, learn: fn(&mut JobFacts, &Series, SourceCo
 }
 
 /// The order matters: a later lookup may need the name or the controller that an earlier one found.
-pub(crate) const LOOKUPS: &[Lookup] = &[
-    Lookup {
+pub(crate) const LOOKUPS: &[JobMetricLookup] = &[
+    JobMetricLookup {
         owner_labels: &[],
         labels: &["uid"],
         subject: uid_of,
         ..of_pod("kube_pod_info", learn_name)
     },
     of_pod("kube_pod_owner", learn_owner),
-    Lookup {
+    JobMetricLookup {
         labels: &["job_name"],
         subject: |job| controller(job, "Job"),
         ..of_pod("kube_job_owner", learn_top_owner)
     },
-    Lookup {
+    JobMetricLookup {
         labels: &["replicaset"],
         subject: |job| controller(job, "ReplicaSet"),
         ..of_pod("kube_replicaset_owner", learn_top_owner)
@@ -53,20 +56,20 @@ pub(crate) const LOOKUPS: &[Lookup] = &[
     of_pod("kube_pod_start_time", learn_start),
     of_pod("kube_pod_container_status_terminated_reason", learn_outcome),
     of_pod("kube_pod_completion_time", learn_end),
-    Lookup {
+    JobMetricLookup {
         labels: &["job_name"],
         subject: |job| controller(job, "Job"),
         ..of_pod("kube_job_spec_active_deadline_seconds", learn_limit)
     },
     of_pod("kube_pod_status_reason", learn_reason),
     of_pod("kube_pod_status_disruption_reason", learn_disruption),
-    Lookup {
+    JobMetricLookup {
         labels: &["job_name"],
         subject: |job| controller(job, "Job"),
         ..of_pod("kube_job_status_failed", learn_deadline)
     },
     of_pod("kube_pod_labels", learn_labels),
-    Lookup {
+    JobMetricLookup {
         labels: &["exported_namespace", "namespace"],
         subject: namespace_of,
         ..of_pod("kube_namespace_labels", learn_team)

@@ -16,7 +16,7 @@ use crate::{
     hardware::Profile,
     model::{
         Site,
-        site::{Index, Listing, Node, NodeGpu, Offer, ResourceKind, Spelling},
+        site::{Node, NodeGpu, Offer, OfferIndex, ResourceKind, SiteListing, Spelling},
     },
 };
 
@@ -47,7 +47,7 @@ fn only_scheduler(offers: &[Offer]) -> Option<&'static str> {
 }
 
 /// Hashes all of a listing that a decision reads. That leaves out whether a GPU is busy, and when it was seen.
-fn fingerprint(listing: &Listing, offers: &[Offer]) -> u64 {
+fn fingerprint(listing: &SiteListing, offers: &[Offer]) -> u64 {
     let nodes = listing
         .nodes
         .iter()
@@ -61,7 +61,7 @@ fn fingerprint(listing: &Listing, offers: &[Offer]) -> u64 {
 }
 
 impl Site {
-    pub fn new(mut listing: Listing, spelling: Spelling) -> Self {
+    pub fn new(mut listing: SiteListing, spelling: Spelling) -> Self {
         let mut nodes = std::mem::take(&mut listing.nodes);
         for node in &mut nodes {
             match listed_by(node.resource_kind) {
@@ -73,7 +73,7 @@ impl Site {
         let ListedOffers { offers, of_nodes } = ListedOffers::of(&listing, &spelling);
         Self {
             scheduler: only_scheduler(&offers),
-            index: Arc::new(Index::new(&listing.nodes, of_nodes, &offers)),
+            index: Arc::new(OfferIndex::new(&listing.nodes, of_nodes, &offers)),
             fingerprint: fingerprint(&listing, &offers),
             offers: Arc::new(offers),
             listing: Arc::new(listing),
@@ -83,7 +83,7 @@ impl Site {
 
     /// Returns the Site of another listing. The operator's spellings stay, and so does the scheduler unless the listing
     /// names one.
-    pub fn relisted(&self, listing: Listing) -> Self {
+    pub fn relisted(&self, listing: SiteListing) -> Self {
         let site = Self::new(listing, self.spelling.clone());
         Self {
             scheduler: site.scheduler.or(self.scheduler),
@@ -93,14 +93,14 @@ impl Site {
 
     /// Returns this Site with other nodes. Its partitions and quotas stay.
     pub fn with_nodes(&self, nodes: Vec<Node>) -> Self {
-        let Listing {
+        let SiteListing {
             partitions,
             quotas,
             source,
             seen_at,
             ..
         } = &*self.listing;
-        self.relisted(Listing {
+        self.relisted(SiteListing {
             nodes,
             partitions: partitions.clone(),
             quotas: quotas.clone(),

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use crate::{
     formats::SourceContext,
     hardware::{Clues, FULL, Gpu, ProfileName},
-    model::site::Devices,
+    model::site::DeviceGroup,
 };
 
 const LACKS_MIG: &str = "it is not sized: the catalog has no such GPU with MIG";
@@ -145,7 +145,7 @@ impl<'a> DeviceResolver<'a> {
     }
 
     /// Settles each kind of device on one node. `features` are further names that may tell the node's model.
-    pub fn devices(&mut self, on_node: &[ListedDevices], features: &[&str]) -> Vec<Devices> {
+    pub fn devices(&mut self, on_node: &[ListedDevices], features: &[&str]) -> Vec<DeviceGroup> {
         let device_names = on_node.iter().map(|device| device.name);
         let names = features.iter().copied().chain(device_names);
         let hints = names
@@ -162,21 +162,21 @@ impl<'a> DeviceResolver<'a> {
     }
 
     /// Settles one kind of device by its own name, with no hints from the rest of its node.
-    pub fn lone_devices(&mut self, listed: ListedDevices) -> Devices {
+    pub fn lone_devices(&mut self, listed: ListedDevices) -> DeviceGroup {
         self.devices(&[listed], &[]).pop().unwrap_or_default()
     }
 
     /// A vGPU has a profile only if a slice backs it, or if it has all of its GPU's memory.
-    pub fn vgpus(&mut self, ask: &str, product: &str, count: usize) -> Devices {
+    pub fn vgpus(&mut self, ask: &str, product: &str, count: usize) -> DeviceGroup {
         let (gpu, profile) = self.context.catalog.vgpu(product);
         let note = Some("it is a vGPU, which is not sized".into());
-        Devices {
+        DeviceGroup {
             ask: ask.into(),
             gpu,
             profile,
             count,
             note,
-            ..Devices::default()
+            ..DeviceGroup::default()
         }
     }
 
@@ -270,13 +270,13 @@ fn settle(
     choices: &[&Gpu],
     features: &[&str],
     context: SourceContext,
-) -> Devices {
+) -> DeviceGroup {
     let name = DeviceName::parse(device.name, context);
     let profile = name.profile.unwrap_or(FULL.into());
-    let mut devices = Devices {
+    let mut devices = DeviceGroup {
         ask: device.ask.into(),
         count: device.count,
-        ..Devices::default()
+        ..DeviceGroup::default()
     };
     if let [gpu] = choices {
         devices.gpu = Some(gpu.name.to_string());

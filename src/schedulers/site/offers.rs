@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::listed_by;
 use crate::{
-    model::site::{Devices, Listing, Node, Offer, Place, ResourceKind, Spelling, Taint},
+    model::site::{DeviceGroup, Node, Offer, Place, ResourceKind, SiteListing, Spelling, Taint},
     schedulers::known::combine_known,
 };
 
@@ -19,7 +19,7 @@ struct PlaceKey {
 }
 
 impl PlaceKey {
-    fn of(node: &Node, listing: &Listing, spelling: &Spelling) -> Self {
+    fn of(node: &Node, listing: &SiteListing, spelling: &Spelling) -> Self {
         let reached_by = match listed_by(node.resource_kind) {
             Some(scheduler) => scheduler.reached_by(node, listing, spelling),
             None => Vec::new(),
@@ -52,7 +52,7 @@ impl PlaceKey {
 struct OfferMember<'a> {
     /// The node's position in the listing.
     node_index: usize,
-    devices: &'a Devices,
+    devices: &'a DeviceGroup,
 }
 
 impl<'a> OfferMember<'a> {
@@ -74,7 +74,7 @@ pub(super) struct ListedOffers {
 }
 
 impl ListedOffers {
-    pub fn of(listing: &Listing, spelling: &Spelling) -> Self {
+    pub fn of(listing: &SiteListing, spelling: &Spelling) -> Self {
         let mut listed = Self {
             offers: Vec::new(),
             of_nodes: vec![Vec::new(); listing.nodes.len()],
@@ -105,7 +105,7 @@ impl ListedOffers {
 
 /// Devices whose model is unknown make one group, which comes first.
 fn devices_by_model<'a>(
-    listing: &'a Listing,
+    listing: &'a SiteListing,
     spelling: &Spelling,
 ) -> BTreeMap<Option<&'a str>, DevicesByPlace<'a>> {
     let mut by_model = BTreeMap::<_, DevicesByPlace>::new();
@@ -140,7 +140,7 @@ fn numbered_places(by_place: &DevicesByPlace) -> Vec<Place> {
 }
 
 /// Returns an offer that is like these devices, and has none counted yet.
-fn empty_offer(node: &Node, devices: &Devices, place: Place) -> Offer {
+fn empty_offer(node: &Node, devices: &DeviceGroup, place: Place) -> Offer {
     Offer {
         resource_kind: node.resource_kind,
         ask: devices.ask.clone(),
@@ -156,7 +156,7 @@ fn empty_offer(node: &Node, devices: &Devices, place: Place) -> Offer {
     }
 }
 
-fn add_devices(offer: &mut Offer, node: &Node, devices: &Devices) {
+fn add_devices(offer: &mut Offer, node: &Node, devices: &DeviceGroup) {
     offer.nodes += 1;
     offer.count += devices.count;
     offer.partitions.extend(node.partitions.iter().cloned());

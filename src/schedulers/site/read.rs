@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::{
     error::{Error, Result},
     formats::{SourceContext, document, nodes},
-    model::site::{Listing, Node, SiteSource},
+    model::site::{Node, SiteListing, SiteSource},
     schedulers::{
         kubernetes::listing::{self as kubectl, KubectlObject},
         slurm::{listing as scontrol, listing_json},
@@ -61,7 +61,7 @@ fn entries(
 }
 
 /// Reads YAML or JSON: kubectl's, Slurm's, or migtune's own list of nodes.
-fn parse_documents(text: &str, context: SourceContext) -> Result<Listing, String> {
+fn parse_documents(text: &str, context: SourceContext) -> Result<SiteListing, String> {
     let documents: Vec<ListingDocument> = document::parse_all(text).map_err(|cause| {
         let looks_like_a_listing = text.contains("nodes:") || text.contains("kind");
         if looks_like_a_listing {
@@ -89,7 +89,7 @@ fn parse_documents(text: &str, context: SourceContext) -> Result<Listing, String
     }
     let listed: nodes::NodesFile = document::parse(text)?;
     let nodes = nodes::read(listed.nodes, context.catalog, context.gpu)?;
-    Ok(Listing::of(nodes, SiteSource::File, None))
+    Ok(SiteListing::of(nodes, SiteSource::File, None))
 }
 
 /// The first line that belongs to either form decides, since a YAML document's annotation may quote Slurm's lines.
@@ -107,7 +107,7 @@ fn is_from_scontrol(text: &str) -> bool {
 }
 
 /// Reads one text of any form. The result is not checked, since it may be only a part of the listing.
-fn parse(text: &str, context: SourceContext) -> Result<Listing, String> {
+fn parse(text: &str, context: SourceContext) -> Result<SiteListing, String> {
     if !is_from_scontrol(text) {
         return parse_documents(text, context);
     }
@@ -133,7 +133,7 @@ fn device_count(node: &Node) -> usize {
 
 /// Keeps one record of each node that has GPUs. A scheduler's listing without any is refused, while the operator's own
 /// list may be empty.
-fn checked(mut listing: Listing) -> Result<Listing, String> {
+fn checked(mut listing: SiteListing) -> Result<SiteListing, String> {
     let may_be_empty = listing.source == Some(SiteSource::File);
     if listing.nodes.is_empty() && !may_be_empty {
         return Err(format!("it lists no node. {COMMANDS}"));
@@ -154,8 +154,12 @@ fn checked(mut listing: Listing) -> Result<Listing, String> {
 }
 
 /// Reads a whole listing from one text. `seen_at` is in epoch milliseconds.
-pub(crate) fn text(text: &str, seen_at: i64, context: SourceContext) -> Result<Listing, String> {
-    checked(Listing {
+pub(crate) fn text(
+    text: &str,
+    seen_at: i64,
+    context: SourceContext,
+) -> Result<SiteListing, String> {
+    checked(SiteListing {
         seen_at: Some(seen_at),
         ..parse(text, context)?
     })
@@ -170,12 +174,12 @@ pub(crate) fn written_at(file: &Path) -> Result<i64> {
 }
 
 /// Reads several files as one listing, which is as old as the oldest file.
-pub(crate) fn files(files: &[PathBuf], context: SourceContext) -> Result<Listing> {
-    let mut listing = Listing::default();
+pub(crate) fn files(files: &[PathBuf], context: SourceContext) -> Result<SiteListing> {
+    let mut listing = SiteListing::default();
     for file in files {
         let read = parse(&text::read(file)?, context)
             .map_err(|cause| Error::Input(format!("{}: {cause}", file.display())))?;
-        listing.add(Listing {
+        listing.add(SiteListing {
             seen_at: Some(written_at(file)?),
             ..read
         });
@@ -188,7 +192,7 @@ pub(crate) fn files(files: &[PathBuf], context: SourceContext) -> Result<Listing
 pub(crate) fn stored(
     listing: Option<(String, i64)>,
     context: SourceContext,
-) -> Result<Option<Listing>> {
+) -> Result<Option<SiteListing>> {
     let Some((stored_text, stored_at)) = listing else {
         return Ok(None);
     };

@@ -14,7 +14,7 @@ use crate::{
     model::{
         Run,
         policy::Mark,
-        site::{Devices, Node},
+        site::{DeviceGroup, Node},
     },
     schedulers::site::models::{DeviceName, names_a_part},
 };
@@ -183,7 +183,7 @@ pub(super) struct DeviceClues<'a> {
 
 impl DeviceClues<'_> {
     /// Returns the devices of the job's first node. There are none for a node that is not in the listing.
-    fn devices_on_node<'a>(&self, context: SourceContext<'a>) -> &'a [Devices] {
+    fn devices_on_node<'a>(&self, context: SourceContext<'a>) -> &'a [DeviceGroup] {
         let (Some(site), Some(node_list)) = (context.site, self.node_list) else {
             return &[];
         };
@@ -220,7 +220,7 @@ impl DeviceClues<'_> {
 
     /// Returns the device on the job's node that has its type, or the node's only kind for an untyped job. None if
     /// there are several or none, or if the listing does not settle it.
-    fn only_match(&self, on_node: &[Devices]) -> Option<JobDevice> {
+    fn only_match(&self, on_node: &[DeviceGroup]) -> Option<JobDevice> {
         let devices = on_node
             .iter()
             .filter(|devices| self.gres_type.is_empty() || self.has_type(&devices.ask))
@@ -235,7 +235,7 @@ impl DeviceClues<'_> {
     /// Returns the GPU model by the best clue that tells one. None if no clue does.
     fn likely_model<'a>(
         &'a self,
-        on_node: &'a [Devices],
+        on_node: &'a [DeviceGroup],
         context: SourceContext<'a>,
     ) -> Option<&'a str> {
         if let Some(mark) = self.mark {
@@ -291,7 +291,7 @@ fn partition_may_have_slices(partition: Option<&str>, context: SourceContext) ->
 }
 
 fn may_have_slices(node: &Node) -> bool {
-    node.devices.iter().any(Devices::may_be_slices)
+    node.devices.iter().any(DeviceGroup::may_be_slices)
 }
 
 /// Finds each job's device, and remembers the answers that many jobs share.

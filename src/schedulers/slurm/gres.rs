@@ -12,12 +12,12 @@ use crate::{
     model::{
         Site,
         plan::{Plan, PlannedNode},
-        site::{Devices, Node, ResourceKind},
+        site::{DeviceGroup, Node, ResourceKind},
     },
 };
 
 /// Returns a device's GRES type: the listed one, or the one that it would have on a node that Slurm has not listed.
-fn gres_type(site: &Site, node: &Node, devices: &Devices) -> String {
+fn gres_type(site: &Site, node: &Node, devices: &DeviceGroup) -> String {
     if node.resource_kind != ResourceKind::Gres
         && let (Some(model), Some(profile)) = (&devices.gpu, &devices.profile)
     {

@@ -10,7 +10,7 @@ use itertools::Itertools;
 use super::{sacct_row::seconds, states};
 use crate::{
     formats::SourceContext,
-    model::site::{Listing, Names, Node, Partition, ResourceKind, SiteSource},
+    model::site::{Names, Node, Partition, ResourceKind, SiteListing, SiteSource},
     schedulers::site::models::{DeviceResolver, ListedDevices},
     text::bounded,
 };
@@ -263,8 +263,11 @@ fn partition(record: &ScontrolRecord) -> Result<Partition, String> {
     })
 }
 
-pub(crate) fn read(records: &[ScontrolRecord], context: SourceContext) -> Result<Listing, String> {
-    let mut listing = Listing::of(Vec::new(), SiteSource::Slurm, None);
+pub(crate) fn read(
+    records: &[ScontrolRecord],
+    context: SourceContext,
+) -> Result<SiteListing, String> {
+    let mut listing = SiteListing::of(Vec::new(), SiteSource::Slurm, None);
     let mut resolver = DeviceResolver::new(context);
     for record in records {
         if let Some(name) = record.values.get(PARTITION) {

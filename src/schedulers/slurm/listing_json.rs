@@ -8,7 +8,7 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use super::listing::{self, ScontrolRecord};
-use crate::{formats::SourceContext, model::site::Listing};
+use crate::{formats::SourceContext, model::site::SiteListing};
 
 /// Each of scontrol's keys, and where the JSON of one release or another has it.
 type PointersByKey = &'static [(&'static str, &'static [&'static str])];
@@ -111,7 +111,7 @@ pub(crate) fn read(
     partitions: &[&Value],
     groups: &[&Value],
     context: SourceContext,
-) -> Result<Listing, String> {
+) -> Result<SiteListing, String> {
     let partitions = partitions
         .iter()
         .copied()

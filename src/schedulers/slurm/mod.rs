@@ -30,13 +30,13 @@ use super::{
     },
 };
 use crate::{
-    formats::{SourceContext, cells::Fault, conventions::SiteNames, json::Record},
+    formats::{SourceContext, cells::Fault, conventions::SiteNames, json::JsonObject},
     hardware::Profile,
     model::{
         Reason, Run, Site,
         policy::{Installation, Policy, PolicyEntry},
         request::{Ask, Request},
-        site::{Listing, Node, Route, Spelling},
+        site::{Node, Route, SiteListing, Spelling},
         workload::JobName,
     },
     prometheus::Series,
@@ -105,7 +105,7 @@ impl Accounting for Slurm {
 
     fn runs_in_json(
         &self,
-        record: &Record,
+        record: &JsonObject,
         context: SourceContext,
     ) -> Option<Result<Vec<Run>, Fault>> {
         sacct_json::read(record, context)
@@ -127,11 +127,11 @@ impl Requesting for Slurm {
 }
 
 impl ListedNodes for Slurm {
-    fn judge_node(&self, node: &mut Node, listing: &Listing, spelling: &Spelling) {
+    fn judge_node(&self, node: &mut Node, listing: &SiteListing, spelling: &Spelling) {
         partitions::judge_node(node, listing, spelling);
     }
 
-    fn reached_by(&self, node: &Node, listing: &Listing, spelling: &Spelling) -> Vec<String> {
+    fn reached_by(&self, node: &Node, listing: &SiteListing, spelling: &Spelling) -> Vec<String> {
         partitions::reached_by(node, listing, spelling)
     }
 

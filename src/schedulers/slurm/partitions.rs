@@ -8,7 +8,7 @@ use regex::Regex;
 use crate::{
     model::{
         Reason,
-        site::{Listing, Node, Offer, Partition, Spelling, UsualRequest},
+        site::{Node, Offer, Partition, SiteListing, Spelling, UsualRequest},
     },
     schedulers::names::pattern,
 };
@@ -23,7 +23,7 @@ pub(super) fn sounds_preempting(name: &str) -> bool {
 }
 
 /// Whether a partition's jobs can be pre-empted by those of another partition of the same node.
-fn gives_way(partition: &Partition, node: &Node, listing: &Listing) -> bool {
+fn gives_way(partition: &Partition, node: &Node, listing: &SiteListing) -> bool {
     let mut others = node
         .partitions
         .iter()
@@ -32,7 +32,7 @@ fn gives_way(partition: &Partition, node: &Node, listing: &Listing) -> bool {
 }
 
 /// Whether any job may go to this partition of a node, and stay there. An unlisted partition is judged by its name.
-fn is_open(name: &String, node: &Node, listing: &Listing, spelling: &Spelling) -> bool {
+fn is_open(name: &String, node: &Node, listing: &SiteListing, spelling: &Spelling) -> bool {
     let is_named_by_operator = spelling.partitions.values().any(|named| named == name);
     if is_named_by_operator {
         return true;
@@ -47,7 +47,7 @@ fn is_open(name: &String, node: &Node, listing: &Listing, spelling: &Spelling) -
 }
 
 /// A node's open partitions or, if it has none, all of them.
-pub(super) fn reached_by(node: &Node, listing: &Listing, spelling: &Spelling) -> Vec<String> {
+pub(super) fn reached_by(node: &Node, listing: &SiteListing, spelling: &Spelling) -> Vec<String> {
     let open: Vec<_> = node
         .partitions
         .iter()
@@ -64,7 +64,7 @@ pub(super) fn reached_by(node: &Node, listing: &Listing, spelling: &Spelling) ->
 }
 
 /// Marks a node as kept for others if none of its partitions is open, and as out of service if all of them are.
-pub(super) fn judge_node(node: &mut Node, listing: &Listing, spelling: &Spelling) {
+pub(super) fn judge_node(node: &mut Node, listing: &SiteListing, spelling: &Spelling) {
     let is_closed = !node
         .partitions
         .iter()

@@ -7,7 +7,7 @@ use super::{
     partitions::{
         bill, changes_preemption, exceeded_limit, reason_to_refuse, sounds_preempting, within,
     },
-    types::{Basis, named, spelt},
+    types::{SpellingSource, named, spelt},
 };
 use crate::{
     hardware::FULL,
@@ -256,11 +256,11 @@ fn source_of_type(ask: &Ask, route: &Route) -> &'static str {
         return "from the site's listing";
     }
     match spelt(ask.site, &ask.gpu.name, &ask.profile.name).1 {
-        Basis::Site => "spelt as the site's other types are",
-        Basis::History => {
+        SpellingSource::Site => "spelt as the site's other types are",
+        SpellingSource::History => {
             "spelt as in the history; with --nodes it is checked, and gets its partition"
         }
-        Basis::Guess => {
+        SpellingSource::Guess => {
             "the type is a guess; `sinfo -o %G` shows your site's, and --nodes reads it"
         }
     }

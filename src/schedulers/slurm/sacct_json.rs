@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{sacct, states};
 use crate::{
-    formats::{SourceContext, cells::Fault, json::Record, table::Source},
+    formats::{SourceContext, cells::Fault, json::JsonObject, table::Source},
     model::Run,
 };
 
@@ -104,7 +104,7 @@ fn step_row(job_id: &str, step: &Value) -> String {
 }
 
 /// None unless `record` is the whole of sacct's reply.
-pub(super) fn read(record: &Record, context: SourceContext) -> Option<Result<Vec<Run>, Fault>> {
+pub(super) fn read(record: &JsonObject, context: SourceContext) -> Option<Result<Vec<Run>, Fault>> {
     if !record.contains_key("meta") {
         return None;
     }

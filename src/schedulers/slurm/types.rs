@@ -12,7 +12,7 @@ use crate::{
 
 /// Where a spelling comes from.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Basis {
+pub(super) enum SpellingSource {
     /// The operator's `--gres`, or the site's listing.
     Site,
     /// The types that recorded jobs had.
@@ -127,20 +127,20 @@ fn declared_types<'a>(
 }
 
 /// Returns the type of a profile that may not exist yet, and what that spelling rests on.
-pub(super) fn spelt(site: &Site, model: &str, profile: &str) -> (String, Basis) {
+pub(super) fn spelt(site: &Site, model: &str, profile: &str) -> (String, SpellingSource) {
     if let Some(gres_type) = named(&site.spelling.gres, model, profile) {
-        return (gres_type.clone(), Basis::Site);
+        return (gres_type.clone(), SpellingSource::Site);
     }
     if let Some(gres_type) = spelt_like(listed_types(site, model), profile) {
-        return (gres_type, Basis::Site);
+        return (gres_type, SpellingSource::Site);
     }
     if let Some(gres_type) = spelt_like(recorded_types(site, model), profile) {
-        return (gres_type, Basis::History);
+        return (gres_type, SpellingSource::History);
     }
     if let Some(gres_type) = spelt_like(declared_types(site, model), profile) {
-        return (gres_type, Basis::Guess);
+        return (gres_type, SpellingSource::Guess);
     }
-    (plain(model, profile), Basis::Guess)
+    (plain(model, profile), SpellingSource::Guess)
 }
 
 /// Gives each device of a recut node its type. A profile that the node has today keeps its type there.

@@ -3,9 +3,9 @@
 use super::{Assessment, choice, engine_flags::engine_flags, savings};
 use crate::{
     hardware::ProfileId,
+    model::codes::Metric,
     tuning::{
         advice::{Candidate, OpenEnded},
-        codes::Metric,
         reasons,
     },
 };

@@ -3,7 +3,7 @@
 use super::Assessment;
 use crate::{
     hardware::ProfileId,
-    tuning::codes::{Basis, Memory, Verdict},
+    model::codes::{Basis, Memory, Verdict},
 };
 
 /// A cost must be under this part of another to count as lower. Less is within the noise of repeats.

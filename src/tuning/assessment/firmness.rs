@@ -5,9 +5,8 @@ use itertools::Itertools;
 use super::{Assessment, choice::ChosenProfile};
 use crate::{
     hardware::ProfileId,
-    model::{Outcome, Reason, Run, period::HOUR},
+    model::{Outcome, Reason, Run, codes::Verdict, period::HOUR},
     tuning::{
-        codes::Verdict,
         evidence::{Evidence, current::preferring},
         lists::Sorted,
     },

@@ -17,8 +17,6 @@ use targets::Targets;
 
 use super::{
     SizingOptions,
-    advice::Limit,
-    codes::{Basis, Memory, Metric, Verdict},
     evidence::Evidence,
     forecast::{
         Estimate, Forecaster,
@@ -30,7 +28,12 @@ use super::{
 };
 use crate::{
     hardware::{Profile, ProfileId},
-    model::{Reason, Run, Target, llm::LlmServer},
+    model::{
+        Reason, Run, Target,
+        codes::{Basis, Memory, Metric, Verdict},
+        limit::Limit,
+        llm::LlmServer,
+    },
 };
 
 /// Decoder activity below this is the rounding of an idle one.

@@ -3,12 +3,12 @@
 use super::Assessment;
 use crate::{
     hardware::{Gpu, ProfileId},
-    model::Run,
-    tuning::{
-        Sorted,
+    model::{
+        Run,
         codes::{Metric, Verdict},
-        noise::tidy,
+        rounding::tidy,
     },
+    tuning::Sorted,
 };
 
 /// A run of unknown length weighs this many GPU-seconds, so that a benchmark's runs all count alike.

@@ -6,11 +6,11 @@ use std::{cmp::Ordering, collections::BTreeMap};
 use super::Assessment;
 use crate::{
     hardware::ProfileId,
-    model::Setting,
-    tuning::{
-        advice::{Service, ServiceOption},
+    model::{
+        Setting,
         codes::{Memory, Metric},
     },
+    tuning::advice::{Service, ServiceOption},
 };
 
 /// The best measured setting on each profile, from one assessment for each setting.

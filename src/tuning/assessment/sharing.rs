@@ -3,11 +3,14 @@
 use super::Assessment;
 use crate::{
     hardware::ProfileId,
-    model::Sharing,
-    tuning::{
-        advice::{Limit, SharingAdvice},
+    model::{
+        Sharing,
         codes::{Memory, Metric},
-        evidence::{Evidence, load::Load},
+        limit::Limit,
+    },
+    tuning::{
+        advice::SharingAdvice,
+        evidence::{Evidence, load::DeviceLoad},
     },
 };
 
@@ -124,7 +127,7 @@ impl<'a> SharedProfile<'a> {
     }
 
     /// The load of a busy run of one copy on this profile.
-    fn load(&self) -> Load {
+    fn load(&self) -> DeviceLoad {
         let evidence = self.current.evidence;
         let mut from = evidence.gpu.size_of(self.profile);
         if !evidence.has_worked_on(from) {

@@ -2,11 +2,13 @@
 
 use super::targets::Targets;
 use crate::{
-    model::Reason,
+    model::{
+        Reason,
+        codes::{Metric, Origin},
+        limit::Limit,
+    },
     tuning::{
         SizingOptions,
-        advice::Limit,
-        codes::{Metric, Origin},
         evidence::{Evidence, change::MATCHING},
         forecast::speed::Speed,
         memory::llm::LlmGate,

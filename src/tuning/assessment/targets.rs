@@ -1,16 +1,13 @@
 //! Decides which limits a workload must meet, and where each came from. It knows nothing of profiles to choose.
 
 use crate::{
-    model::{Kind, Outcome, Run, Target},
-    tuning::{
-        SizingOptions,
-        advice::Limit,
+    model::{
+        Kind, Outcome, Run, Target,
         codes::{Metric, Origin},
-        evidence::Evidence,
-        forecast::speed::Speed,
-        noise::tidy,
-        workload::TightestLimit,
+        limit::Limit,
+        rounding::tidy,
     },
+    tuning::{SizingOptions, evidence::Evidence, forecast::speed::Speed, workload::TightestLimit},
 };
 
 /// The target of a workload that has none.

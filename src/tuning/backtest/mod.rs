@@ -16,7 +16,6 @@ use tally::{MethodTally, PredictedTime};
 
 use super::{
     SizingOptions, TrackRecord, Tuner,
-    codes::{Memory, Metric},
     evidence::{
         Evidence, agreement,
         metrics::all_timings,
@@ -27,7 +26,10 @@ use super::{
 };
 use crate::{
     hardware::{PerSize, Size},
-    model::{Outcome, Run},
+    model::{
+        Outcome, Run,
+        codes::{Memory, Metric},
+    },
 };
 
 const PEER_RULES: [(SizingMethod, peers::PeerRule); 3] = [

@@ -5,12 +5,11 @@ use serde::Serialize;
 
 use crate::{
     hardware::ProfileId,
-    model::{Run, Setting, Sharing},
+    model::{Run, Setting, Sharing, codes::Metric},
     tuning::{
         SizingOptions, Sorted, Tuner,
         assessment::{Assessment, sharing},
         by_setting,
-        codes::Metric,
         evidence::Evidence,
     },
 };

@@ -3,12 +3,13 @@
 use itertools::Itertools;
 
 use super::{
-    load::Load,
+    load::DeviceLoad,
     timings::{SizeMeasurement, Timings},
 };
 use crate::{
     hardware::{Gpu, Size},
-    tuning::{Sorted, codes::Metric},
+    model::codes::Metric,
+    tuning::Sorted,
 };
 
 /// Repeats further apart than this are different jobs. Published repeats of host-bound jobs differ by up to 40%.
@@ -109,7 +110,7 @@ pub(super) fn log_sm_seconds(durations: &Timings, gpu: &Gpu, size: Size) -> Opti
     let sms = gpu[size].resources.sms;
     let measured = durations.sizes[size].as_ref()?;
     let sm_seconds = measured.runs.iter().filter_map(|timed| {
-        let activity = Load::of(gpu, timed.run).sm?;
+        let activity = DeviceLoad::of(gpu, timed.run).sm?;
         Some(timed.figure * activity * sms)
     });
     Some(Sorted::new(sm_seconds)?.log_median())

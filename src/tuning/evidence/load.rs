@@ -65,14 +65,14 @@ pub(crate) fn expected_time_factor(used: f64, shrink: f64) -> f64 {
 /// How busy a job keeps its device, from 0 to 1. None is a counter that was not read, or cannot be believed.
 /// Without any, a job is taken to fill whatever it is given.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub(crate) struct Load {
+pub(crate) struct DeviceLoad {
     pub sm: Option<f64>,
     pub engine: Option<f64>,
     pub dram: Option<f64>,
     pub need: Option<SmNeed>,
 }
 
-impl Load {
+impl DeviceLoad {
     /// Nothing is known of a run whose counters are doubtful, or cover only a part of it.
     pub fn of(gpu: &Gpu, run: &Run) -> Self {
         if doubt::of_stored_run(gpu, run) || is_partly_observed(run) {
@@ -167,7 +167,7 @@ impl CounterSamples {
     fn of(gpu: &Gpu, runs: &[&Run]) -> Self {
         let loads = preferring_own_activity(runs)
             .into_iter()
-            .map(|run| Load::of(gpu, run))
+            .map(|run| DeviceLoad::of(gpu, run))
             .collect_vec();
         let may_read_low = runs
             .first()
@@ -190,7 +190,7 @@ impl CounterSamples {
     }
 
     /// The load that has every counter at one quantile of its readings.
-    fn load_at(&self, quantile: fn(&Sorted) -> f64) -> Load {
+    fn load_at(&self, quantile: fn(&Sorted) -> f64) -> DeviceLoad {
         let need = match (&self.likely_need, &self.most_need) {
             (Some(likely), Some(at_most)) => Some(SmNeed {
                 likely: quantile(likely),
@@ -198,7 +198,7 @@ impl CounterSamples {
             }),
             _ => None,
         };
-        Load {
+        DeviceLoad {
             sm: self.sm.as_ref().map(quantile),
             engine: self.engine.as_ref().map(quantile),
             dram: self.dram.as_ref().map(quantile),
@@ -210,8 +210,8 @@ impl CounterSamples {
 /// The loads of a typical run and of a busy run, on one size.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct LoadRange {
-    pub typical: Load,
-    pub high: Load,
+    pub typical: DeviceLoad,
+    pub high: DeviceLoad,
 }
 
 impl LoadRange {
@@ -236,7 +236,7 @@ impl LoadRange {
     }
 
     /// The range of runs that all have this load.
-    pub fn exactly(load: Load) -> Self {
+    pub fn exactly(load: DeviceLoad) -> Self {
         Self {
             typical: load,
             high: load,
@@ -244,7 +244,7 @@ impl LoadRange {
     }
 
     /// Raises each known counter of both loads to `other`'s.
-    pub fn at_least(self, other: Load) -> Self {
+    pub fn at_least(self, other: DeviceLoad) -> Self {
         Self {
             typical: self.typical.at_least(other),
             high: self.high.at_least(other),

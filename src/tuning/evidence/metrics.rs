@@ -9,8 +9,7 @@ use super::{
 };
 use crate::{
     hardware::PerSize,
-    model::{Outcome, Run},
-    tuning::codes::Metric,
+    model::{Outcome, Run, codes::Metric},
 };
 
 /// The timings of each metric that the runs hold. Durations come first, scaled to `work` or else to the usual work.

@@ -22,7 +22,7 @@ use load::{LoadRange, preferring_own_activity};
 use ordered_float::OrderedFloat;
 use recency::Recency;
 
-use super::{lists::gathered, workload::Traits};
+use super::{lists::gathered, workload::WorkloadTraits};
 use crate::{
     hardware::{Gpu, PerSize, ProfileId, Size},
     model::{Outcome, Reason, Run, Setting, run::ENOUGH_ALONE},
@@ -32,7 +32,7 @@ use crate::{
 pub(crate) struct Evidence<'a> {
     pub gpu: &'a Gpu,
     pub setting: Setting,
-    pub traits: Traits,
+    pub traits: WorkloadTraits,
     /// The profile that the workload uses now.
     pub current: ProfileId,
     /// The size that slowdowns are measured against: the largest on which the workload was ever seen working.
@@ -118,7 +118,7 @@ impl<'a> Evidence<'a> {
         Self {
             gpu,
             setting,
-            traits: Traits::default(),
+            traits: WorkloadTraits::default(),
             current,
             reference,
             runs: by_size,
@@ -128,7 +128,7 @@ impl<'a> Evidence<'a> {
         }
     }
 
-    pub fn with_traits(self, traits: Traits) -> Self {
+    pub fn with_traits(self, traits: WorkloadTraits) -> Self {
         Self { traits, ..self }
     }
 

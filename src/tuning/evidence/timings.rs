@@ -5,11 +5,10 @@
 
 use crate::{
     hardware::{PerSize, Size},
-    model::{Outcome, Run},
+    model::{Outcome, Run, codes::Metric},
     tuning::{
-        codes::Metric,
         lists::{Sorted, gathered},
-        noise::{REPEAT_SCALE, deviate, tidy},
+        noise::{REPEAT_SCALE, deviate},
     },
 };
 
@@ -17,27 +16,6 @@ use crate::{
 pub(crate) const CRASHED_EARLY: f64 = 0.5;
 /// A run that timed out needed more than it had. This factor makes "more" strict.
 const JUST_OVER: f64 = 1.001;
-
-impl Metric {
-    /// The log time of a figure in this metric's unit.
-    pub(crate) fn to_log(self, figure: f64) -> f64 {
-        if self == Self::Throughput {
-            -figure.ln()
-        } else {
-            figure.ln()
-        }
-    }
-
-    /// The figure in this metric's unit that a log time stands for.
-    pub(crate) fn of_log(self, log_time: f64) -> f64 {
-        let log_figure = if self == Self::Throughput {
-            -log_time
-        } else {
-            log_time
-        };
-        tidy(log_figure.exp())
-    }
-}
 
 /// A size, and the median log time that was measured there.
 #[derive(Clone, Copy, PartialEq)]

@@ -3,7 +3,7 @@
 use crate::{
     hardware::Resources,
     tuning::{
-        evidence::load::{Load, LoadRange, expected_time_factor},
+        evidence::load::{DeviceLoad, LoadRange, expected_time_factor},
         noise::deviate,
     },
 };
@@ -62,7 +62,7 @@ pub(crate) fn need_behind(slowdown: f64, shrink: f64) -> f64 {
 
 /// The likely factor on time. The scarcer resource decides. A job with an unknown need is taken to use nearly all of
 /// its SMs, and an unknown use of the memory bus is left out.
-fn likely_factor(load: Load, shrink: ShrinkFactors) -> f64 {
+fn likely_factor(load: DeviceLoad, shrink: ShrinkFactors) -> f64 {
     let need = match load.need {
         Some(need) => need.likely,
         None if shrink.loses_nothing() => 1.0,
@@ -81,7 +81,7 @@ fn likely_factor(load: Load, shrink: ShrinkFactors) -> f64 {
 }
 
 /// The factor on time that can be promised on a size that is no smaller. Without SM activity, no gain is promised.
-fn cautious_factor_upward(load: Load, shrink: ShrinkFactors) -> f64 {
+fn cautious_factor_upward(load: DeviceLoad, shrink: ShrinkFactors) -> f64 {
     let by_sms = match (load.sm, load.need) {
         (Some(_), Some(need)) => expected_time_factor(UPWARD_ACTIVITY * need.likely, shrink.sms),
         _ => 1.0,
@@ -93,7 +93,7 @@ fn cautious_factor_upward(load: Load, shrink: ShrinkFactors) -> f64 {
 }
 
 /// The factor on time that can be promised on a smaller size. A job with an unknown need is taken to use all its SMs.
-fn cautious_factor_downward(load: Load, shrink: ShrinkFactors) -> f64 {
+fn cautious_factor_downward(load: DeviceLoad, shrink: ShrinkFactors) -> f64 {
     let need = load.need.map_or(1.0, |need| need.at_most);
     match load.bus() {
         Some(bus) => {
@@ -152,20 +152,20 @@ mod tests {
     };
 
     /// The expected factor on time and its bound, to two decimals.
-    fn factors(load: Load, from: Resources, to: Resources) -> [f64; 2] {
+    fn factors(load: DeviceLoad, from: Resources, to: Resources) -> [f64; 2] {
         let change = time_change(LoadRange::exactly(load), from, to, 0.9);
         [change.expected, change.bound].map(|log| (log.exp() * 100.0).round() / 100.0)
     }
 
     #[test]
     fn the_scarcer_resource_decides() {
-        let light = Load {
+        let light = DeviceLoad {
             sm: Some(0.1),
             dram: Some(0.04),
             engine: None,
             need: Some(SmNeed::exactly(0.1)),
         };
-        let fills_the_bus = Load {
+        let fills_the_bus = DeviceLoad {
             dram: Some(0.8),
             ..light
         };
@@ -175,7 +175,7 @@ mod tests {
 
     #[test]
     fn without_counters_scaling_is_linear_and_no_gain_is_promised() {
-        assert_eq!(factors(Load::default(), WHOLE, QUARTER), [3.81, 4.0]);
-        assert_eq!(factors(Load::default(), QUARTER, WHOLE), [0.25, 1.0]);
+        assert_eq!(factors(DeviceLoad::default(), WHOLE, QUARTER), [3.81, 4.0]);
+        assert_eq!(factors(DeviceLoad::default(), QUARTER, WHOLE), [0.25, 1.0]);
     }
 }

@@ -14,7 +14,8 @@ use super::{
 };
 use crate::{
     hardware::{Gpu, PerSize, Size},
-    tuning::{codes::Basis, evidence::timings::MeasuredPoint, noise::distribution},
+    model::codes::Basis,
+    tuning::{evidence::timings::MeasuredPoint, noise::distribution},
 };
 
 /// The variance that separates even equal sizes, in units of log size. Chosen by leaving one lab out.

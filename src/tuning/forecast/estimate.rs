@@ -2,7 +2,7 @@
 
 use crate::{
     hardware::PerSize,
-    tuning::codes::{Basis, Metric},
+    model::codes::{Basis, Metric},
 };
 
 /// How fast a job is on one size. All three figures are log times.

@@ -13,11 +13,11 @@ use super::{
 };
 use crate::{
     hardware::{PerSize, Resources, Size},
+    model::codes::{Basis, Metric},
     tuning::{
-        codes::{Basis, Metric},
         evidence::{
             Evidence,
-            load::{Load, LoadRange},
+            load::{DeviceLoad, LoadRange},
             need::SmNeed,
             timings::{MeasuredPoint, SizeMeasurement, Timings},
         },
@@ -47,12 +47,12 @@ pub(crate) struct Forecaster<'a> {
 /// One run's log time, with the size that it ran on and its own load.
 struct RunWithLoad {
     size: Size,
-    load: Load,
+    load: DeviceLoad,
     log_time: f64,
 }
 
 /// What an estimate rests on when it is carried to another size by this load.
-fn basis_of(load: Load) -> Basis {
+fn basis_of(load: DeviceLoad) -> Basis {
     if load.busy().is_some() {
         Basis::Counters
     } else {
@@ -110,7 +110,7 @@ impl Forecaster<'_> {
         for (size, measured) in timings.measured() {
             runs.extend(measured.runs.iter().map(|timed| RunWithLoad {
                 size,
-                load: Load::of(gpu, timed.run),
+                load: DeviceLoad::of(gpu, timed.run),
                 log_time: timings.metric.to_log(timed.figure),
             }));
         }
@@ -195,17 +195,17 @@ impl Forecaster<'_> {
 
     /// The least load on the smallest measured size that explains how much faster the next one is, however low the
     /// counters read. Nothing is known with fewer than two sizes, or if those two are close.
-    fn load_by_slope(&self, smallest_first: &[MeasuredPoint]) -> Load {
+    fn load_by_slope(&self, smallest_first: &[MeasuredPoint]) -> DeviceLoad {
         let [smallest, next, ..] = smallest_first else {
-            return Load::default();
+            return DeviceLoad::default();
         };
         if self.are_close(smallest.size, next.size) {
-            return Load::default();
+            return DeviceLoad::default();
         }
         let more_sms = self.resources(next.size).sms / self.resources(smallest.size).sms;
         let slope = (smallest.log_time - next.log_time) / more_sms.ln();
         let used = slope.clamp(0.0, 1.0);
-        Load {
+        DeviceLoad {
             sm: Some(used),
             engine: Some(used),
             dram: None,

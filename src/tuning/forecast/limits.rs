@@ -4,7 +4,7 @@
 use super::{Estimate, Forecast, Forecaster};
 use crate::{
     hardware::{Gpu, PerSize, Size},
-    tuning::codes::Basis,
+    model::codes::Basis,
 };
 
 /// The slowest of each figure, over several sizes.

@@ -4,10 +4,8 @@
 use super::{Estimate, Forecast};
 use crate::{
     hardware::PerSize,
-    tuning::{
-        codes::{Basis, Metric},
-        evidence::{Evidence, load::Load},
-    },
+    model::codes::{Basis, Metric},
+    tuning::evidence::{Evidence, load::DeviceLoad},
 };
 
 /// Spreads slowdowns over the whole time of a job that works for only a part of it.
@@ -27,14 +25,14 @@ pub(super) fn with_idle_time(slowdowns: &Forecast, working_part: f64) -> Forecas
 
 /// The part of the SMs that a job's kernels fill while they run: SM activity over engine activity.
 /// None if either is unknown, or the engine was idle.
-fn part_filled_by_kernels(load: Load) -> Option<f64> {
+fn part_filled_by_kernels(load: DeviceLoad) -> Option<f64> {
     let sm = load.sm?;
     let engine = load.engine.filter(|engine| *engine > 0.0)?;
     Some((sm / engine).min(1.0))
 }
 
 /// How much longer a job's kernels take on each size. Where the load does not tell, they are taken to fill every SM.
-pub(super) fn burst_slowdowns(evidence: &Evidence, load_on_reference: Load) -> Forecast {
+pub(super) fn burst_slowdowns(evidence: &Evidence, load_on_reference: DeviceLoad) -> Forecast {
     let gpu = evidence.gpu;
     let (filled, basis) = match part_filled_by_kernels(load_on_reference) {
         Some(filled) => (filled, Basis::Counters),

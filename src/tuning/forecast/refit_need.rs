@@ -13,7 +13,7 @@ use crate::{
     tuning::{
         Sorted,
         evidence::{
-            load::{Load, LoadRange},
+            load::{DeviceLoad, LoadRange},
             need::{NeedRule, SmNeed},
         },
         noise::{REPEAT_SCALE, deviate},
@@ -181,10 +181,10 @@ impl TrainingSet<'_> {
         let need = rule
             .need(workload.activity, workload.power)
             .at_least(SmNeed::exactly(workload.least_need));
-        let load = LoadRange::exactly(Load {
+        let load = LoadRange::exactly(DeviceLoad {
             need: Some(need),
             dram: Some(workload.dram),
-            ..Load::default()
+            ..DeviceLoad::default()
         });
         std::array::from_fn(|slice| {
             let change = time_change(load, WHOLE, self.slices[slice].resources, CHECKED_AT);

@@ -3,12 +3,10 @@
 use super::{Estimate, Forecast};
 use crate::{
     hardware::Size,
-    tuning::{
-        codes::{Basis, Metric},
-        evidence::{
-            Evidence,
-            agreement::{REPEATS_AGREE, SLOWER_THAN_ITS_LOSS},
-        },
+    model::codes::{Basis, Metric},
+    tuning::evidence::{
+        Evidence,
+        agreement::{REPEATS_AGREE, SLOWER_THAN_ITS_LOSS},
     },
 };
 

@@ -3,9 +3,11 @@
 use itertools::Itertools;
 
 use super::{Forecast, Forecaster, open_ended, slowdowns::slowdowns, track_record};
-use crate::tuning::{
-    codes::Metric,
-    evidence::{Evidence, agreement, load::LoadRange, metrics::all_timings, timings::Timings},
+use crate::{
+    model::codes::Metric,
+    tuning::evidence::{
+        Evidence, agreement, load::LoadRange, metrics::all_timings, timings::Timings,
+    },
 };
 
 /// Everything that can be said of a workload's speed.

@@ -5,12 +5,13 @@ use crate::{
     hardware::{Gpu, PerProfile, ProfileId},
     model::{
         Reason, Run,
+        codes::Memory,
         llm::{LlmServer, ModelShape},
         period::DAY_MS,
         snapshot::MIB,
         target::LlmTarget,
     },
-    tuning::{advice::LlmOnProfile, codes::Memory, evidence::Evidence},
+    tuning::{advice::LlmOnProfile, evidence::Evidence},
 };
 
 /// Before vLLM 0.21, CUDA graphs lie outside its budget. They took up to 1.57 GiB in 42 start-up logs.

@@ -11,8 +11,11 @@ use rules::GateRules;
 use runs::MemoryHistory;
 use uses::{MemoryUse, reported_mib};
 
-use super::{codes::Memory, evidence::Evidence};
-use crate::hardware::{PerProfile, ProfileId, Size};
+use super::evidence::Evidence;
+use crate::{
+    hardware::{PerProfile, ProfileId, Size},
+    model::codes::Memory,
+};
 
 /// What is known of a workload's need for memory.
 pub(crate) struct MemoryGate {

@@ -4,7 +4,7 @@
 use super::{runs::MemoryHistory, uses::MemoryUse};
 use crate::{
     hardware::{Gpu, PerProfile, ProfileId},
-    tuning::codes::Memory,
+    model::codes::Memory,
 };
 
 /// The facts that a profile's memory is judged by. Amounts are in MiB.

@@ -2,11 +2,11 @@
 
 use crate::{
     hardware::{Gpu, ProfileId},
-    model::Reason,
-    tuning::{
-        advice::{Advice, Candidate},
+    model::{
+        Reason,
         codes::{Basis, Memory, Verdict},
     },
+    tuning::advice::{Advice, Candidate},
 };
 
 /// Fewer hits than this are not worth a warning.

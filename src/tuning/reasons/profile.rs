@@ -2,12 +2,12 @@
 
 use crate::{
     hardware::ProfileId,
-    model::{Kind, Reason, reason::SpeedCheck},
-    tuning::{
-        advice::is_named_like_vllm,
-        assessment::Assessment,
+    model::{
+        Kind, Reason,
         codes::{Basis, Memory},
+        reason::SpeedCheck,
     },
+    tuning::{advice::is_named_like_vllm, assessment::Assessment},
 };
 
 /// The one reason that says most about a profile. A certain obstacle comes before an open question.

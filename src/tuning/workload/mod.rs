@@ -29,7 +29,7 @@ use crate::{
 
 /// What holds for a workload as a whole.
 #[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Traits {
+pub(crate) struct WorkloadTraits {
     pub kind: Kind,
     /// Whether no run that was read touched its GPU.
     pub leaves_gpu_unused: bool,
@@ -48,7 +48,7 @@ pub(crate) struct Traits {
     pub unread: Option<Reason>,
 }
 
-impl Traits {
+impl WorkloadTraits {
     /// Whether a slower device would make the workload's runs no longer.
     pub fn has_fixed_length(&self) -> bool {
         self.kind.is_open_ended() || self.leaves_gpu_unused
@@ -56,20 +56,20 @@ impl Traits {
 }
 
 /// One workload on one GPU model, with its runs made ready for sizing.
-pub(crate) struct Workload<'a> {
-    pub traits: Traits,
+pub(crate) struct PreparedWorkload<'a> {
+    pub traits: WorkloadTraits,
     /// A run is copied only if it has to be changed.
     runs: Vec<Cow<'a, Run>>,
 }
 
-impl<'a> Workload<'a> {
+impl<'a> PreparedWorkload<'a> {
     /// `from_file` is the workload's entry in the targets file. A kind that it gives overrides what the runs show.
     pub fn new(gpu: &Gpu, recorded: &[&'a Run], from_file: Option<&Target>) -> Self {
         let mut runs = recorded.iter().copied().map(Cow::Borrowed).collect_vec();
         let odd_widths = odd_runs::set_aside_odd_widths(&mut runs);
 
         let given_kind = from_file.and_then(|target| target.kind);
-        let mut traits = Traits {
+        let mut traits = WorkloadTraits {
             leaves_gpu_unused: idleness::leaves_gpu_unused(recorded),
             odd_runs: odd_widths,
             unread: unread::among(recorded),
@@ -98,13 +98,13 @@ impl<'a> Workload<'a> {
 }
 
 /// The traits that say how a workload is deployed. The others are left at their defaults.
-fn traits_of_deployment(runs: &[&Run], given_kind: Option<Kind>) -> Traits {
-    Traits {
+fn traits_of_deployment(runs: &[&Run], given_kind: Option<Kind>) -> WorkloadTraits {
+    WorkloadTraits {
         kind: given_kind.unwrap_or_else(|| kind::of(runs)),
         // By giving a kind, the owner has said whether the pods are independent.
         runs_together: given_kind.is_none() && siblings::run_together(runs),
         shared_part: tenants::shared_part(runs),
-        ..Traits::default()
+        ..WorkloadTraits::default()
     }
 }
 

@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 
-use super::Traits;
+use super::WorkloadTraits;
 use crate::{
     model::{Kind, Outcome, Run, counter::Counter},
     tuning::{Sorted, evidence::load::is_partly_observed},
@@ -38,7 +38,7 @@ pub(super) fn working_part(runs: &[&Run], kind: Kind) -> Option<f64> {
 ///
 /// Running out of memory stays what it is, and so does the crash of a service or a trial. A benchmark loses only its
 /// duration.
-pub(super) fn forget_length(run: &mut Cow<Run>, traits: &Traits) {
+pub(super) fn forget_length(run: &mut Cow<Run>, traits: &WorkloadTraits) {
     let is_already_so = run.outcome == Outcome::Running && !traits.leaves_gpu_unused;
     if is_already_so || run.outcome == Outcome::Oom {
         return;

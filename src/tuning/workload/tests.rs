@@ -1,10 +1,9 @@
 //! What a workload is, and which of its runs decide. All runs are made up.
 
 use crate::{
-    model::{Kind, Reason, Target},
+    model::{Kind, Reason, Target, codes::Verdict},
     tuning::{
         Advice, SizingOptions,
-        codes::Verdict,
         tests::{advise, advise_with, has, hours, main_reason, reasons_of},
     },
 };

@@ -326,7 +326,7 @@ mod tests {
 
     #[test]
     fn a_job_with_no_submission_time_arrives_when_it_started() {
-        let job = decided_workloads(&[LIGHT.on([1])], "")[0].sized.demand.jobs[0].clone();
+        let job = decided_workloads(&[LIGHT.on([1])], "")[0].sized.jobs.jobs[0].clone();
         assert_eq!(job.submitted_at, job.started_at);
         assert_eq!(job.seconds, 3600.0);
     }
@@ -349,7 +349,7 @@ mod tests {
             ..SENT
         };
         let runs = [LIGHT.on([1, 50, 51]), trial.on([52])];
-        let demand = &decided_workloads(&runs, "")[0].sized.demand.clone();
+        let demand = &decided_workloads(&runs, "")[0].sized.jobs.clone();
         let recent = super::Period {
             since: demand.last_run_at.map(|last| last - super::RECENT_MS),
             until: None,
@@ -362,8 +362,8 @@ mod tests {
         let is_expected = |days: &[i64], pause_days: i64| {
             let decided = decided_workloads(&[LIGHT.on(days.iter().copied())], "");
             let sized = &decided[0].sized;
-            let history_ends_at = sized.demand.last_run_at.unwrap() + pause_days * super::DAY_MS;
-            sized.demand.is_expected_back_at(Some(history_ends_at))
+            let history_ends_at = sized.jobs.last_run_at.unwrap() + pause_days * super::DAY_MS;
+            sized.jobs.is_expected_back_at(Some(history_ends_at))
         };
         assert!(is_expected(&[1], 1));
         assert!(!is_expected(&[1], 2));
