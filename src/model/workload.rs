@@ -28,7 +28,7 @@ use crate::{model::Kind, text::bounded};
 pub(crate) enum NamedBy {
     #[default]
     Id,
-    JobOnInstance,
+    Job,
     Controller,
     /// The controller of the job's controller, such as a CronJob.
     TopController,
@@ -47,7 +47,7 @@ impl NamedBy {
 
     /// The source that has this name. An unknown one ranks as the job's own name does.
     pub fn named(name: &str) -> Self {
-        name.parse().unwrap_or(Self::JobOnInstance)
+        name.parse().unwrap_or(Self::Job)
     }
 }
 
@@ -172,7 +172,7 @@ impl JobName {
     /// have a generated part. None if a person or a tool chose the name, or if only the id is known.
     pub fn name_from(&self) -> Option<&'static str> {
         match self.named_by {
-            NamedBy::JobOnInstance | NamedBy::Controller | NamedBy::TopController => Some("name"),
+            NamedBy::Job | NamedBy::Controller | NamedBy::TopController => Some("name"),
             NamedBy::Id | NamedBy::Tool | NamedBy::Site | NamedBy::Label | NamedBy::User => None,
         }
     }
@@ -213,6 +213,6 @@ mod tests {
             .named(&format!("bob/x\n{}", "é".repeat(999)), NamedBy::User);
         assert!(name.workload.starts_with("ann/bob/x_é"));
         assert!(name.workload.len() <= "ann/".len() + crate::text::MAX_NAME);
-        assert_eq!(name.clone().named("other", NamedBy::JobOnInstance), name);
+        assert_eq!(name.clone().named("other", NamedBy::Job), name);
     }
 }

@@ -177,7 +177,7 @@ impl Recorder {
         let mut replicas = Vec::new();
         for (key, job) in &self.open {
             let name = &job.facts.name;
-            if name.named_by == NamedBy::JobOnInstance
+            if name.named_by == NamedBy::Job
                 && name.role == Role::default()
                 && let Some(first) = self.first_replica(job)
             {
@@ -201,7 +201,7 @@ impl Recorder {
         let id = pod_names::first_replica(&job.facts.name.id)?;
         let key = job_key(job.cluster.as_deref(), KUBERNETES, &id);
         let first = &self.open.get(&key)?.facts.name;
-        (first.named_by == NamedBy::JobOnInstance).then_some(first)
+        (first.named_by == NamedBy::Job).then_some(first)
     }
 
     /// Returns the names that `lookup` must be asked about, to cover the open pods.

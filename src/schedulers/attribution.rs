@@ -176,7 +176,7 @@ fn identify(process: &ProcessInfo, node: &str) -> Option<ProcessJob> {
     }
     let mut job = job_of(process, node);
     if job.named_by == NamedBy::Id {
-        job = job.named(&process.program(), NamedBy::JobOnInstance);
+        job = job.named(&process.program(), NamedBy::Job);
     }
     let chosen_name = process.variable("MIGTUNE_WORKLOAD");
     Some(ProcessJob {

@@ -147,9 +147,9 @@ impl Conventions {
         let by_name = self.find(MatchedText::Name, given).unwrap_or_default();
         let by_id = self.find(MatchedText::Id, &job.id).unwrap_or_default();
         job.given = bounded(given);
-        job.named(given, NamedBy::JobOnInstance)
-            .with(by_name, NamedBy::JobOnInstance)
-            .with(by_id, NamedBy::JobOnInstance)
+        job.named(given, NamedBy::Job)
+            .with(by_name, NamedBy::Job)
+            .with(by_id, NamedBy::Job)
     }
 
     /// Applies the first convention that matches a job's labels or attributes. `value_of` looks one up.
