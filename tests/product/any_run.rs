@@ -317,7 +317,7 @@ fn as_class_ads(records: &[Record]) -> String {
     json!(records.iter().map(ad).collect_vec()).to_string()
 }
 
-/// Returns the export.
+/// Imports those of the files that migtune accepts, and returns the history's export.
 fn import(desk: &Desk, files: &[String]) -> String {
     desk.write(
         "one",
@@ -372,7 +372,9 @@ fn routes(server: &Server) -> Vec<String> {
         ]
         .map(String::from),
     );
-    for listed in server.get("/workloads").1["workloads"].as_array().unwrap() {
+    let workloads = server.get("/workloads").1["workloads"].take();
+    assert!(workloads[0].is_object());
+    for listed in workloads.as_array().unwrap() {
         let name: String =
             url::form_urlencoded::byte_serialize(listed["workload"].as_str().unwrap().as_bytes())
                 .collect();
@@ -387,7 +389,8 @@ fn check_routes(server: &Server) {
             .get(format!("{}{route}", server.url))
             .send()
             .unwrap();
-        let (status, body) = (reply.status().as_u16(), reply.text().unwrap());
+        let status = reply.status().as_u16();
+        let body = reply.text().unwrap();
         // Some histories have nothing to plan for, or no such owner.
         let may_have_nothing = ["/plan", "/note"]
             .iter()

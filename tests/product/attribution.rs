@@ -115,11 +115,9 @@ fn each_scheduler_gives_an_id_and_a_stable_name() {
         [400.0 * 1024.0 * 1024.0]
     );
     assert_eq!(scrape.values("migtune_unattributed_instances", &[]), [1.0]);
-    assert!(
-        !scrape.0.contains("secret")
-            && !scrape.has("migtune_job_target_seconds", &[])
-            && scrape.0.lines().all(|line| line.len() < 500)
-    );
+    assert!(!scrape.0.contains("secret"));
+    assert!(!scrape.has("migtune_job_target_seconds", &[]));
+    assert!(scrape.0.lines().all(|line| line.len() < 500));
 }
 
 #[test]
@@ -221,13 +219,8 @@ fn the_kubelet_names_pods_and_its_restart_does_not_end_them() {
             before.0
         );
     }
-    assert_eq!(
-        (
-            before.values("migtune_job_info", &[]).len(),
-            before.values("migtune_unmatched_devices", &[])
-        ),
-        (4, vec![0.0])
-    );
+    assert_eq!(before.values("migtune_job_info", &[]).len(), 4);
+    assert_eq!(before.values("migtune_unmatched_devices", &[]), vec![0.0]);
     drop(mock);
     assert!(
         !exporter

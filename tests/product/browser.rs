@@ -32,14 +32,10 @@ impl Browser {
             "/status",
         );
         let flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync";
-        let flags: Vec<_> = flags
-            .split(' ')
-            .chain(
-                rustix::process::geteuid()
-                    .is_root()
-                    .then_some("--no-sandbox"),
-            )
-            .collect();
+        let mut flags: Vec<_> = flags.split(' ').collect();
+        if rustix::process::geteuid().is_root() {
+            flags.push("--no-sandbox");
+        }
         let options = json!({"args": flags, "mobileEmulation": {"deviceMetrics": {"width": width, "height": 800}}});
         let mut browser = Self {
             url: format!("{}/session", driver.url),
@@ -122,7 +118,8 @@ impl Browser {
     fn shows(&self, selector: &str, text: &str) {
         let read = format!("document.querySelector({})?.textContent", json!(selector));
         eventually(&format!("{text} in {selector}"), || {
-            self.script(&read).as_str()?.contains(text).then_some(())
+            let shown = self.script(&read);
+            shown.as_str()?.contains(text).then_some(())
         });
     }
 }
@@ -145,7 +142,8 @@ fn example_server(desk: &Desk) -> Server {
 #[ignore = "needs Chromium"]
 fn a_link_and_the_form_work_under_any_name() {
     let desk = Desk::new();
-    let (server, browser) = (hostile_server(&desk, ""), Browser::new(&desk));
+    let server = hostile_server(&desk, "");
+    let browser = Browser::new(&desk);
     for (row, name) in (1..).zip(HOSTILE) {
         browser.open(&server, "/");
         browser.press(&format!("tbody tr:nth-child({row}) a"), ENTER);
@@ -164,7 +162,8 @@ fn a_link_and_the_form_work_under_any_name() {
 #[ignore = "needs Chromium"]
 fn a_mistyped_target_keeps_the_form_and_a_tried_one_says_what_it_means() {
     let desk = Desk::new();
-    let (server, browser) = (example_server(&desk), Browser::new(&desk));
+    let server = example_server(&desk);
+    let browser = Browser::new(&desk);
     for typed in ["2hh", "2"] {
         browser.open(&server, "/workload?workload=bob/protein-fold");
         browser.press("input[name=target]", &format!("{typed}{ENTER}"));
@@ -192,7 +191,8 @@ fn a_mistyped_target_keeps_the_form_and_a_tried_one_says_what_it_means() {
 #[ignore = "needs Chromium"]
 fn the_list_puts_risks_first_and_the_way_back_keeps_its_search() {
     let desk = Desk::new();
-    let (server, browser) = (example_server(&desk), Browser::new(&desk));
+    let server = example_server(&desk);
+    let browser = Browser::new(&desk);
     browser.open(&server, "/");
     browser.shows("tbody tr", "risk/daily-report");
     browser.shows("tbody tr:nth-child(2)", "dave/climate-sim");
@@ -231,7 +231,8 @@ fn the_list_puts_risks_first_and_the_way_back_keeps_its_search() {
 #[ignore = "needs Chromium"]
 fn the_plan_has_its_requests_its_configuration_and_its_labels() {
     let desk = Desk::new();
-    let (server, browser) = (desk.serve("serve --demo"), Browser::new(&desk));
+    let server = desk.serve("serve --demo");
+    let browser = Browser::new(&desk);
     browser.open(&server, "/usage.html");
     browser.open(&server, "/plan.html");
     for text in [
@@ -264,7 +265,8 @@ fn the_plan_has_its_requests_its_configuration_and_its_labels() {
 #[ignore = "needs Chromium"]
 fn an_emptied_history_and_a_wrong_address_say_what_to_do() {
     let desk = Desk::new();
-    let (server, browser) = (example_server(&desk), Browser::new(&desk));
+    let server = example_server(&desk);
+    let browser = Browser::new(&desk);
     browser.open(&server, "/plan.html");
     browser.shows(".layouts", "Proposed");
     assert_eq!(
@@ -296,9 +298,10 @@ fn a_service_shows_its_setting_its_splits_and_a_latency_field() {
         format!("workload,gpu,profile,throughput,latency_ms,batch_size,memory_used_mib\n{rows}"),
     );
     desk.ok("import runs.csv --history migtune.db");
-    let (server, browser) = (desk.serve("serve --no-sampling"), Browser::new(&desk));
+    let server = desk.serve("serve --no-sampling");
+    let browser = Browser::new(&desk);
     browser.open(&server, "/workload?workload=w");
-    browser.shows("main", "The advice is for batch 8");
+    assert_eq!(browser.text("p.soft strong"), "batch 8");
     browser.shows("main", "4 x 1g.6gb");
     browser.press("input[name=max_latency]", &format!("11ms{ENTER}"));
     browser.shows("h2", "w: keep");
@@ -307,11 +310,10 @@ fn a_service_shows_its_setting_its_splits_and_a_latency_field() {
 #[test]
 #[ignore = "needs Chromium"]
 fn the_empty_pages_command_fills_this_servers_history() {
-    let (desk, elsewhere) = (Desk::new(), Desk::new());
-    let (server, browser) = (
-        desk.serve("serve --no-sampling --history 'our runs.db'"),
-        Browser::new(&desk),
-    );
+    let desk = Desk::new();
+    let elsewhere = Desk::new();
+    let server = desk.serve("serve --no-sampling --history 'our runs.db'");
+    let browser = Browser::new(&desk);
     browser.open(&server, "/");
     browser.shows("main", "sacct --allusers");
     let command =
@@ -330,20 +332,16 @@ fn the_empty_pages_command_fills_this_servers_history() {
 #[test]
 #[ignore = "needs Chromium"]
 fn a_kept_target_gives_what_was_tried() {
-    let (desk, old) = (
-        Desk::new(),
-        "- {workload: 'a/*', max_slowdown: 1.01, memory: 10GiB}",
-    );
+    let desk = Desk::new();
+    let old = "- {workload: 'a/*', max_slowdown: 1.01, memory: 10GiB}";
     desk.write(
         "runs.csv",
         "workload,gpu,profile,duration_s\na/w,A30,full,3600\n",
     )
     .ok("import runs.csv --history migtune.db");
     desk.write("targets.yaml", format!("targets:\n{old}\n"));
-    let (server, browser) = (
-        desk.serve("serve --no-sampling --targets targets.yaml"),
-        Browser::new(&desk),
-    );
+    let server = desk.serve("serve --no-sampling --targets targets.yaml");
+    let browser = Browser::new(&desk);
     browser.open(&server, "/workload?workload=a/w&target=9h&confidence=99.9");
     browser.shows("h2", "move to 2g.12gb");
     browser.shows("[role=status]", "above entry 1 (a/*)");
@@ -370,7 +368,8 @@ fn usage_includes_its_last_day_and_downloads_what_it_shows() {
         format!("workload,gpu,profile,duration_s,started_at\n{rows}"),
     )
     .ok("import runs.csv --history migtune.db");
-    let (server, browser) = (desk.serve("serve --no-sampling"), Browser::new(&desk));
+    let server = desk.serve("serve --no-sampling");
+    let browser = Browser::new(&desk);
     browser.open(&server, "/usage.html?since=2026-03-01&until=2026-03-02");
     for text in [
         "from 2026-03-01 to 2026-03-02",
@@ -436,7 +435,8 @@ fn a_slice_too_small_for_a_model_and_a_job_that_never_finished_read_plainly() {
     ]);
     desk.write("runs.json", runs.to_string())
         .ok("import runs.json --history migtune.db");
-    let (server, browser) = (desk.serve("serve --no-sampling"), Browser::new(&desk));
+    let server = desk.serve("serve --no-sampling");
+    let browser = Browser::new(&desk);
     browser.open(&server, "/workload?workload=chat");
     browser.shows(".bars", "no room beside its model");
     browser.open(&server, "/workload?workload=late");

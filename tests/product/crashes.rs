@@ -41,7 +41,7 @@ fn is_writing(desk: &Desk) -> bool {
 }
 
 /// Kills an import once its log holds `bytes`. It is frozen first, so that what is seen of it still holds at the kill.
-/// Returns whether it was writing then.
+/// Returns true if the import held the lock for writing when it was killed.
 fn kill_import_at(desk: &Desk, bytes: u64) -> bool {
     let mut import = Server::spawn(
         desk.program("migtune import big.csv --history h.db"),
@@ -107,9 +107,9 @@ fn killing_a_recording_server_loses_no_acknowledged_run() {
     }
     let runs = node.runs("migtune.db");
     let stored: BTreeSet<_> = runs.iter().map(|run| run["workload"].clone()).collect();
-    assert!(
-        !acknowledged.is_empty() && stored.is_superset(&acknowledged) && stored.len() == runs.len()
-    );
+    assert!(!acknowledged.is_empty());
+    assert!(stored.is_superset(&acknowledged));
+    assert_eq!(stored.len(), runs.len());
 }
 
 #[test]
@@ -126,10 +126,8 @@ fn a_full_disk_refuses_the_import_and_keeps_what_was_there() {
     let printed = desk
         .write("fill.sh", script)
         .run("unshare --mount sh fill.sh");
-    assert!(
-        printed.contains("disk is full") && printed.ends_with("10 already there.\n"),
-        "{printed}"
-    );
+    assert!(printed.contains("disk is full"), "{printed}");
+    assert!(printed.ends_with("10 already there.\n"), "{printed}");
     assert_eq!(counts(&desk, "h.db"), [10]);
 }
 
@@ -146,8 +144,6 @@ fn a_history_that_cannot_be_opened_on_a_full_disk_says_so() {
     let printed = desk
         .write("fill.sh", script)
         .run("unshare --mount sh fill.sh");
-    assert!(
-        printed.contains("disk is full") && !printed.contains("must be a SQLite file"),
-        "{printed}"
-    );
+    assert!(printed.contains("disk is full"), "{printed}");
+    assert!(!printed.contains("must be a SQLite file"), "{printed}");
 }

@@ -55,10 +55,8 @@ fn the_new_names_fill_in_for_nvml_until_the_upstream_dies() {
     ]
     .map(|name| scrape.values(&format!("migtune_instance_{name}"), &[]));
     assert_eq!(values, [vec![], vec![1.0], vec![4000.0 * MIB]]);
-    assert!(
-        scrape.has("migtune_instance_info", &["dcgm-exporter"])
-            && scrape.has("migtune_job_info", &["job_id=\"31\""])
-    );
+    assert!(scrape.has("migtune_instance_info", &["dcgm-exporter"]));
+    assert!(scrape.has("migtune_job_info", &["job_id=\"31\""]));
     assert!(scrape.values("migtune_activity_over_range_total", &[])[0] >= 1.0);
     let doctor = String::from_utf8(
         node.migtune(&format!("doctor {flag}"))
@@ -74,10 +72,8 @@ fn the_new_names_fill_in_for_nvml_until_the_upstream_dies() {
 
     *page.lock().unwrap() = None;
     let down = exporter.scrape_until("the outage", |s| s.is_down("dcgm-exporter"));
-    assert!(
-        !down.has("migtune_instance_gr_engine_active_ratio", &[])
-            && down.has("migtune_instance_memory_used_bytes", &[])
-    );
+    assert!(!down.has("migtune_instance_gr_engine_active_ratio", &[]));
+    assert!(down.has("migtune_instance_memory_used_bytes", &[]));
     *page.lock().unwrap() = Some(text.replace("GPU-a", "GPU-elsewhere"));
     eventually("the refusal", || {
         exporter.log().contains("another node's GPUs").then_some(())
@@ -85,20 +81,16 @@ fn the_new_names_fill_in_for_nvml_until_the_upstream_dies() {
     assert!(!exporter.scrape().0.contains("elsewhere"));
     *page.lock().unwrap() = Some(text);
     exporter.scrape_until("recovery", |s| s.is_up("dcgm-exporter"));
-    assert!(
-        exporter.log().matches("502 Bad Gateway").count() == 1
-            && !exporter.log().contains("hunter2")
-    );
+    assert_eq!(exporter.log().matches("502 Bad Gateway").count(), 1);
+    assert!(!exporter.log().contains("hunter2"));
 }
 
 #[test]
 #[ignore = "needs ../shared"]
 fn shared_captures_give_the_right_values_or_a_message() {
-    let (engine, memory, power) = (
-        "migtune_instance_gr_engine_active_ratio",
-        "migtune_instance_memory_used_bytes",
-        "migtune_gpu_power_watts",
-    );
+    let engine = "migtune_instance_gr_engine_active_ratio";
+    let memory = "migtune_instance_memory_used_bytes";
+    let power = "migtune_gpu_power_watts";
     for file in files_in(&shared("data/captures/dcgm-exporter"), "") {
         let (mock, _) = upstream(&std::fs::read_to_string(&file).unwrap());
         let desk = Desk::new();
@@ -170,10 +162,7 @@ fn shared_captures_give_the_right_values_or_a_message() {
             s.0.lines()
                 .filter(|line| !line.starts_with('#'))
                 .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap());
-        assert!(
-            right && values.fold(0.0, f64::max) < 1e12,
-            "{file}\n{}",
-            s.0
-        );
+        assert!(right, "{file}\n{}", s.0);
+        assert!(values.fold(0.0, f64::max) < 1e12, "{file}\n{}", s.0);
     }
 }

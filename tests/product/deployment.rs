@@ -2,6 +2,7 @@
 
 use crate::{
     plan::example_plan,
+    recommend::{find, line_for},
     support::{BINARY, Desk, Server, TOKEN, eventually, free_port, repository},
 };
 
@@ -54,7 +55,8 @@ pub fn definition(kind: &str) -> String {
 #[test]
 #[ignore = "needs kube-apiserver, etcd, kubectl and helm"]
 fn kubernetes_accepts_the_chart_the_config_map_and_the_claim() {
-    let (desk, chart) = (Desk::new(), repository("deploy/helm/migtune"));
+    let desk = Desk::new();
+    let chart = repository("deploy/helm/migtune");
     let _servers = kubernetes(&desk);
     let kubectl = KUBECTL;
     desk.write(
@@ -78,11 +80,9 @@ fn kubernetes_accepts_the_chart_the_config_map_and_the_claim() {
 
     desk.run(&format!("helm lint --strict {chart}"));
     let rendered = desk.run(&format!("helm template a {chart}"));
-    assert!(
-        accepted(&rendered) == 11
-            && rendered.contains("MigtuneGpuUnderutilized")
-            && rendered.contains("migtune-right-sizing")
-    );
+    assert_eq!(accepted(&rendered), 11);
+    assert!(rendered.contains("MigtuneGpuUnderutilized"));
+    assert!(rendered.contains("migtune-right-sizing"));
     let fleet = "server.replicas=2,server.postgresSecret=pg,server.tokenSecret=t,server.targets[0].workload=*,exporter.migMonitor=false,exporter.hostProcesses=false,exporter.dcgmExporter=http://x";
     assert_eq!(
         accepted(&desk.run(&format!("helm template b {chart} --set {fleet}"))),
@@ -99,23 +99,14 @@ fn kubernetes_accepts_the_chart_the_config_map_and_the_claim() {
         accepted(&desk.ok(&format!("{} --output gpu-operator", example_plan()))),
         1
     );
-    let advice = desk.json(&format!(
-        "recommend {} --all-requests",
-        repository("examples/kit-trainings.csv")
-    ));
-    let requests = advice["recommendations"][0]["requests"].as_array().unwrap();
-    let text = |tool: &str| {
-        requests
-            .iter()
-            .find(|request| request["tool"] == tool)
-            .unwrap()["text"]
-            .as_str()
-            .unwrap()
-    };
-    assert_eq!(
-        (accepted(text("dra")), text("vgpu")),
-        (1, "A100-1-5C or A100X-1-5C")
-    );
+    let light_run =
+        "workload,gpu,profile,duration_s,memory_used_mib,sm_active\nw,A100-40GB,full,7200,900,0.01";
+    let report = desk
+        .write("run.csv", light_run)
+        .json("recommend run.csv --all-requests");
+    let advice = find(&report, "w");
+    assert_eq!(accepted(line_for(advice, "dra").unwrap()), 1);
+    assert_eq!(line_for(advice, "vgpu"), Some("A100-1-5C or A100X-1-5C"));
 }
 
 #[test]
@@ -129,8 +120,9 @@ fn compose_accepts_its_file_and_finds_what_it_mounts() {
         .lines()
         .filter_map(|line| line.trim().strip_prefix("source: "))
         .collect();
+    assert_eq!(mounted.len(), 4, "{config}");
     assert!(
-        mounted.len() == 4 && mounted.iter().all(|path| std::fs::exists(path).unwrap()),
+        mounted.iter().all(|path| std::fs::exists(path).unwrap()),
         "{config}"
     );
 }
@@ -180,10 +172,8 @@ fn completions_and_man_pages_cover_the_subcommands() {
     desk.write("complete.sh", desk.ok("completions bash"))
         .run("bash -n complete.sh");
     desk.ok("man pages");
-    assert!(
-        desk.read("complete.sh").contains("--allow-sharing")
-            && desk.read("pages/migtune-plan.1").contains("\\-\\-demand")
-    );
+    assert!(desk.read("complete.sh").contains("--allow-sharing"));
+    assert!(desk.read("pages/migtune-plan.1").contains("\\-\\-demand"));
 }
 
 #[test]
@@ -195,13 +185,8 @@ fn nri_mode_swaps_the_runtime_class_for_an_annotation() {
             repository("deploy/helm/migtune")
         ));
         let grant = r#""nvidia.cdi.k8s.io/container.exporter":"management.nvidia.com/gpu=all""#;
-        assert_eq!(
-            (
-                pods.contains(grant),
-                pods.contains("runtimeClassName: \"nvidia\"")
-            ),
-            (nri, !nri)
-        );
+        assert_eq!(pods.contains(grant), nri);
+        assert_eq!(pods.contains("runtimeClassName: \"nvidia\""), !nri);
     }
 }
 
@@ -215,15 +200,15 @@ fn by_default_the_chart_keeps_all_runs_makes_a_token_and_sees_new_slices() {
         ))
     };
     let plain = render("");
-    assert!(
-        !plain.contains("MIGTUNE_RETENTION")
-            && render("--set server.retention=90d").contains("MIGTUNE_RETENTION")
-    );
-    assert!(plain.contains("kind: Secret") && plain.contains("secretName: \"m-migtune-token\""));
+    assert!(!plain.contains("MIGTUNE_RETENTION"));
+    assert!(render("--set server.retention=90d").contains("MIGTUNE_RETENTION"));
+    assert!(plain.contains("kind: Secret"));
+    assert!(plain.contains("secretName: \"m-migtune-token\""));
     assert!(!render("--set server.tokenSecret=own").contains("kind: Secret"));
     for sign in ["privileged: true", "path: /dev/nvidia-caps"] {
+        assert!(plain.contains(sign), "{sign}");
         assert!(
-            plain.contains(sign) && !render("--set exporter.migMonitor=false").contains(sign),
+            !render("--set exporter.migMonitor=false").contains(sign),
             "{sign}"
         );
     }

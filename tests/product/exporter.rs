@@ -38,15 +38,16 @@ fn hopper() -> String {
 
 /// Without the values that depend on the clock.
 fn timeless(scrape: &Scrape) -> String {
-    let line = |line: &str| match line.rsplit_once(' ') {
-        Some((series, _))
-            if !line.starts_with('#')
-                && series.contains("_seconds")
-                && !series.contains("start_time") =>
+    let line = |line: &str| {
+        let is_timing =
+            |series: &str| series.contains("_seconds") && !series.contains("start_time");
+        if !line.starts_with('#')
+            && let Some((series, _)) = line.rsplit_once(' ')
+            && is_timing(series)
         {
-            format!("{series} 0\n")
+            return format!("{series} 0\n");
         }
-        _ => format!("{line}\n"),
+        format!("{line}\n")
     };
     scrape.0.lines().map(line).collect()
 }
@@ -88,12 +89,10 @@ fn the_format_follows_accept_and_dcgm_names_are_optional() {
     let exporter = node.exporter("--dcgm-names");
     let plain = exporter.scrape();
     assert_eq!(
-        (
-            plain.values("DCGM_FI_DEV_FB_USED", &[]),
-            plain.values("DCGM_FI_DEV_POWER_USAGE", &[])
-        ),
-        (vec![16925.0, 11.0], vec![300.0])
+        plain.values("DCGM_FI_DEV_FB_USED", &[]),
+        vec![16925.0, 11.0]
     );
+    assert_eq!(plain.values("DCGM_FI_DEV_POWER_USAGE", &[]), vec![300.0]);
     let accept = "application/openmetrics-text;version=1.0.0,text/plain;version=0.0.4;q=0.5";
     let raw = reqwest::blocking::Client::builder()
         .no_proxy()
@@ -116,7 +115,8 @@ fn the_format_follows_accept_and_dcgm_names_are_optional() {
     flate2::read::GzDecoder::new(reply)
         .read_to_string(&mut text)
         .unwrap();
-    assert!(text.ends_with("# EOF\n") && !plain.0.contains("# EOF"));
+    assert!(text.ends_with("# EOF\n"));
+    assert!(!plain.0.contains("# EOF"));
     assert_eq!(
         client()
             .get(format!("{}/healthz", exporter.url))
@@ -147,9 +147,10 @@ fn repartitioning_needs_no_restart() {
         let after = exporter.scrape_until("the new layout", |s| {
             s.values("migtune_instance_sm_active_ratio", &["1g.10gb"]) == [0.25, 0.125]
         });
-        assert!(
-            !after.0.contains("3g.20gb")
-                && after.values("migtune_instance_activity_doubtful", &[]) == [0.0, 0.0]
+        assert!(!after.0.contains("3g.20gb"));
+        assert_eq!(
+            after.values("migtune_instance_activity_doubtful", &[]),
+            [0.0, 0.0]
         );
     }
 }
@@ -158,10 +159,8 @@ fn repartitioning_needs_no_restart() {
 fn a_fault_drops_its_values_is_logged_once_and_passes() {
     let node = Node::new(&ampere());
     let exporter = node.exporter("--dcgm-library ./dcgm.so");
-    let (memory, activity) = (
-        "migtune_instance_memory_used_bytes",
-        "migtune_instance_sm_active_ratio",
-    );
+    let memory = "migtune_instance_memory_used_bytes";
+    let activity = "migtune_instance_sm_active_ratio";
     for (fault, source, dropped, left, cause) in [
         (
             "lost\nfail nvmlInit_v2 9",
@@ -240,7 +239,8 @@ fn a_lost_gpu_is_named_and_does_not_hide_an_ending_on_another() {
 
 #[test]
 fn xid_errors_are_counted_only_where_none_can_be_missed() {
-    let (node, count) = (Node::new(&hopper()), "migtune_gpu_xid_errors_total");
+    let node = Node::new(&hopper());
+    let count = "migtune_gpu_xid_errors_total";
     assert!(!node.exporter("").scrape().has(count, &[]));
     let exporter = node.exporter("--keep-nvml-open");
     assert_eq!(exporter.scrape().values(count, &[]), [0.0]);
@@ -269,7 +269,8 @@ fn dcgm_profiles_each_model_in_a_group_of_its_own() {
 fn no_dcgm_leaves_the_profiler_alone() {
     let node = Node::new(&ampere());
     let scrape = node.exporter("--no-dcgm").scrape();
-    assert!(scrape.is_up("nvml") && !scrape.0.contains("dcgm"));
+    assert!(scrape.is_up("nvml"));
+    assert!(!scrape.0.contains("dcgm"));
 }
 
 #[test]

@@ -148,6 +148,7 @@ fn shared_catalog_names_and_figures_are_ours() {
         .skip(1)
         .map(|line| line.split(',').collect())
         .collect();
+    assert!(!rows.is_empty());
     let runs: String = rows
         .iter()
         .map(|row| format!("{0} {1},{0},{1},100\n", row[0], row[1]))
@@ -163,10 +164,8 @@ fn shared_catalog_names_and_figures_are_ours() {
         let usable = &crate::recommend::candidate(advice, row[1])["usable_memory_mib"];
         // The catalog also has figures from sites' listings, where the table has none.
         let expected = row[6].parse().ok().or(usable.as_f64());
-        assert_eq!(
-            (advice["gpu"].as_str(), usable.as_f64()),
-            (Some(row[0]), expected)
-        );
+        assert_eq!(advice["gpu"].as_str(), Some(row[0]));
+        assert_eq!(usable.as_f64(), expected);
     }
 }
 
@@ -234,9 +233,9 @@ fn a_large_fleet_is_read_as_yaml_with_or_without_anchors() {
             "nodes.yaml",
             format!("nodes:\n  - &first {{name: n0, gpu: A30, count: 1}}\n{others}"),
         );
-        let plan = desk.ok(&format!(
-            "plan --nodes nodes.yaml --gpu A30 --demand 4g.24gb={count} --output json"
+        let plan = desk.json(&format!(
+            "plan --nodes nodes.yaml --gpu A30 --demand 4g.24gb={count}"
         ));
-        assert!(plan.contains(&format!("\"n{}\"", count - 1)), "{count}");
+        assert_eq!(plan["nodes"].as_array().unwrap().len(), count);
     }
 }

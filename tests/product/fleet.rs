@@ -17,21 +17,25 @@ const MOST_REQUESTS_EACH: usize = 5000;
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn under_load_a_database_crash_and_a_killed_replica_lose_and_double_nothing() {
-    let (desk, mut postgres) = (Desk::new(), Postgres::new());
+    let desk = Desk::new();
+    let mut postgres = Postgres::new();
     let mut replicas =
         [(); 2].map(|()| desk.serve(&format!("serve --no-sampling --history {}", postgres.url)));
-    let (urls, stop, written) = (
-        replicas.each_ref().map(|replica| replica.url.clone()),
-        AtomicBool::new(false),
-        AtomicUsize::new(0),
-    );
+    let urls = replicas.each_ref().map(|replica| replica.url.clone());
+    let stop = AtomicBool::new(false);
+    let written = AtomicUsize::new(0);
     // Each writes a run until it is acknowledged, on either replica, and then reads its own advice from both.
     // The replica that acknowledged a run must show it at once.
     let one_client = |me: usize| {
-        let (mut acknowledged, mut answers) = (0, Vec::new());
+        let mut acknowledged = 0;
+        let mut answers = Vec::new();
         let mut acknowledged_by = None;
-        for turn in (0..MOST_REQUESTS_EACH).take_while(|_| !stop.load(Relaxed)) {
-            let (url, sent) = (&urls[(turn + turn / 4) % 2], Instant::now());
+        for turn in 0..MOST_REQUESTS_EACH {
+            if stop.load(Relaxed) {
+                break;
+            }
+            let url = &urls[(turn + turn / 4) % 2];
+            let sent = Instant::now();
             let request = match turn % 4 {
                 0 => client()
                     .post(format!("{url}/runs"))
@@ -55,7 +59,7 @@ fn under_load_a_database_crash_and_a_killed_replica_lose_and_double_nothing() {
                 acknowledged_by = Some(url);
                 written.fetch_add(1, Relaxed);
             } else if acknowledged_by == Some(url) {
-                assert!(reply["recommendations"][0]["runs"].as_u64() >= Some(acknowledged));
+                assert!(reply["recommendations"][0]["runs"].as_u64().unwrap() >= acknowledged);
             }
         }
         (acknowledged, answers)
@@ -108,25 +112,23 @@ fn under_load_a_database_crash_and_a_killed_replica_lose_and_double_nothing() {
         .iter()
         .map(|run| format!("{} {}", run["workload"], run["duration_s"]))
         .collect();
-    let mut acknowledged = outcomes
+    let acknowledged: BTreeSet<_> = outcomes
         .iter()
         .enumerate()
-        .flat_map(|(me, (count, _))| (1..=*count).map(move |n| format!("w{me} {n}")));
-    assert!(
-        acknowledged.all(|run| stored.contains(&run))
-            && stored.len() == runs.len()
-            && replicas[1].get("/readyz").0 == 200
-    );
+        .flat_map(|(me, (count, _))| (1..=*count).map(move |n| format!("w{me} {n}")))
+        .collect();
+    assert!(acknowledged.len() >= 1600);
+    assert!(stored.is_superset(&acknowledged));
+    assert_eq!(stored.len(), runs.len());
+    assert_eq!(replicas[1].get("/readyz").0, 200);
 }
 
 #[test]
 #[ignore = "needs PostgreSQL and Prometheus"]
 fn replicas_follow_one_prometheus_without_duplicates() {
-    let (desk, postgres, start) = (
-        Desk::new(),
-        Postgres::new(),
-        chrono::Utc::now().timestamp() - 30 * 3600,
-    );
+    let desk = Desk::new();
+    let postgres = Postgres::new();
+    let start = chrono::Utc::now().timestamp() - 30 * 3600;
     let sample = |minute: i64| {
         format!(
             "DCGM_FI_DEV_GPU_UTIL{{UUID=\"a\",modelName=\"NVIDIA A30\",hpc_job=\"{}\"}} 9 {}\n",
@@ -154,8 +156,9 @@ fn replicas_follow_one_prometheus_without_duplicates() {
         });
     }
     let runs = desk.runs(&postgres.url);
+    assert_eq!(runs.len(), 24, "{runs:?}");
     assert!(
-        runs.len() == 24 && runs.iter().all(|run| run["duration_s"] == "3540"),
+        runs.iter().all(|run| run["duration_s"] == "3540"),
         "{runs:?}"
     );
 }

@@ -94,8 +94,8 @@ fn the_kubernetes_guide_advises_applies_and_turns_off() {
 #[ignore = "needs root and curl"]
 fn the_guide_for_one_node_records_cuts_tries_and_goes_back() {
     let node = Node::new("");
-    let [library, scenario] =
-        ["nvml.so", "scenario"].map(|name| node.path(name).display().to_string());
+    let library = node.path("nvml.so").display().to_string();
+    let scenario = node.path("scenario").display().to_string();
     let printed = node.run(&format!(
         "env -u CUDA_VISIBLE_DEVICES {} MIGTUNE_NVML_LIBRARY={library} STUB_SCENARIO={scenario} MIGTUNE_INTERVAL=200ms \
          timeout 600 unshare --net --uts --pid --fork --mount-proc --kill-child bash {}",

@@ -137,12 +137,9 @@ fn rows_of_a_job_merge(desk: &Desk, db: &str) {
         desk.ok(&format!("import {file} --history '{db}'"));
     }
     let runs = stored(desk, db);
-    assert!(
-        runs.len() == 2
-            && runs[0].starts_with("a,A30,full,600,,,,,,0.25,")
-            && runs[0].contains(",oom,"),
-        "{runs:?}"
-    );
+    assert_eq!(runs.len(), 2, "{runs:?}");
+    assert!(runs[0].starts_with("a,A30,full,600,,,,,,0.25,"), "{runs:?}");
+    assert!(runs[0].contains(",oom,"), "{runs:?}");
     assert!(
         desk.ok(&format!("import told.csv seen.csv --history '{db}'"))
             .starts_with("Added 0 runs; 0 merged")
@@ -344,13 +341,8 @@ fn a_family_is_listed_cleared_and_pruned_as_one_workload(desk: &Desk, db: &str) 
     let on_history = |command: &str| desk.ok(&format!("{command} --history '{db}'"));
     on_history("import runs.csv");
     let listed = desk.json(&format!("history list --history '{db}'"));
-    assert_eq!(
-        (
-            &listed["workloads"][0]["workload"],
-            &listed["workloads"][0]["runs"]
-        ),
-        (&"u/exp".into(), &20.into())
-    );
+    assert_eq!(listed["workloads"][0]["workload"], "u/exp");
+    assert_eq!(listed["workloads"][0]["runs"], 20);
 
     desk.write("again.csv", on_history("history export"));
     assert_eq!(
@@ -406,12 +398,12 @@ fn the_first_formats_recorder_finishes_its_job(desk: &Desk, db: &str) {
 
 fn the_first_format_opens_whole(desk: &Desk, db: &str) {
     create_in_first_format(desk, db);
-    let (written, read) = (
-        include_str!("../golden/format-1/runs.csv"),
-        desk.runs(&format!("'{db}'")),
-    );
+    let written = include_str!("../golden/format-1/runs.csv");
+    let read = desk.runs(&format!("'{db}'"));
     assert_eq!(read.len(), 2);
-    for (written, read) in crate::support::rows(written).iter().zip(&read) {
+    let written_rows = crate::support::rows(written);
+    assert_eq!(written_rows.len(), 2);
+    for (written, read) in written_rows.iter().zip(&read) {
         assert!(
             written.iter().all(|(column, value)| read[column] == *value),
             "{read:?}"
@@ -427,23 +419,20 @@ fn the_first_format_opens_whole(desk: &Desk, db: &str) {
 
 #[test]
 fn a_file_that_is_no_history_is_named_and_left_alone() {
-    let (desk, runs) = (
-        Desk::new(),
-        format!("{HEADER}{}", "a,A30,full,60\n".repeat(99)),
-    );
+    let desk = Desk::new();
+    let runs = format!("{HEADER}{}", "a,A30,full,60\n".repeat(99));
     let error = desk
         .write("runs.csv", &runs)
         .fails(1, "import runs.csv --history runs.csv");
-    assert!(
-        error.contains("not a database") && desk.read("runs.csv") == runs,
-        "{error}"
-    );
+    assert!(error.contains("not a database"), "{error}");
+    assert_eq!(desk.read("runs.csv"), runs, "{error}");
 }
 
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn a_large_import_into_a_new_postgresql_does_not_scan_what_it_has_added() {
-    let (desk, postgres) = (Desk::new(), Postgres::new());
+    let desk = Desk::new();
+    let postgres = Postgres::new();
     let rows: String = (1..=60_000)
         .map(|seconds| format!("w,A30,full,{seconds}\n"))
         .collect();

@@ -1,27 +1,23 @@
 //! HTCondor's real client programs. There is no pool, so how the job ended is made up.
 
-use crate::support::Desk;
+use crate::{recommend::line_for, support::Desk};
 
 #[test]
 #[ignore = "needs condor_submit and condor_history"]
 fn the_advised_lines_are_accepted_and_the_jobs_ad_reads_back() {
     let desk = Desk::new();
-    let run = "workload,gpu,profile,duration_s,scheduler\nw,A100-40GB,4g.20gb,60,htcondor";
-    let advice = desk.write("run.csv", run).json("recommend run.csv");
-    let request = advice["recommendations"][0]["requests"][0]["text"]
-        .as_str()
-        .unwrap();
+    // A light job that needs a slice of 20 GB.
+    let run = "workload,gpu,profile,duration_s,scheduler,memory_used_mib,sm_active\nw,A100-40GB,full,7200,htcondor,15000,0.01";
+    let report = desk.write("run.csv", run).json("recommend run.csv");
+    let request = line_for(&report["recommendations"][0], "htcondor").unwrap();
     let job = format!(
         "executable = /bin/true\nbatch_name = fit\nallowed_execute_duration = 3600\n{request}\nqueue\n"
     );
     desk.write("job", job)
         .run("env CONDOR_CONFIG=ONLY_ENV condor_submit -dry-run ad job");
     let ad = desk.read("ad");
-    assert!(
-        ad.contains("RequireGPUs=GlobalMemoryMb >= 17971")
-            && ad.contains("countMatches(MY.RequireGPUs"),
-        "{ad}"
-    );
+    assert!(ad.contains("RequireGPUs=GlobalMemoryMb >= 17971"), "{ad}");
+    assert!(ad.contains("countMatches(MY.RequireGPUs"), "{ad}");
 
     let ending = "Owner=\"ann\"\nJobStatus=4\nExitCode=0\nJobCurrentStartDate=1772373600\nCompletionDate=1772374300\n";
     desk.write(

@@ -5,9 +5,12 @@ use migtune::{Metric, Origin, Outcome, Query, RunRecord, Verdict};
 #[test]
 fn typed_runs_give_savings_targets_and_requests() {
     let mut run = RunRecord::new("ann/embed", "NVIDIA A100-SXM4-80GB", "full");
-    (run.duration_s, run.sm_active, run.memory_used_mib) = (Some(3600.0), Some(0.01), Some(3000.0));
-    (run.target_s, run.scheduler, run.started_at_ms) =
-        (Some(7200.0), Some("slurm".into()), Some(1_772_409_600_000));
+    run.duration_s = Some(3600.0);
+    run.sm_active = Some(0.01);
+    run.memory_used_mib = Some(3000.0);
+    run.target_s = Some(7200.0);
+    run.scheduler = Some("slurm".into());
+    run.started_at_ms = Some(1_772_409_600_000);
     let mut crash = RunRecord::new("ann/embed", "A100-80GB", "1g.10gb");
     crash.outcome = Outcome::Failed;
 
@@ -16,18 +19,16 @@ fn typed_runs_give_savings_targets_and_requests() {
         .recommendations
         .remove(0);
     let target = advice.targets[0];
+    assert_eq!(advice.verdict, Verdict::Shrink);
     assert_eq!(
-        (advice.verdict, advice.requests[0].text.as_str()),
-        (Verdict::Shrink, "#SBATCH --gres=gpu:1g.10gb:1")
+        advice.requests[0].text.as_str(),
+        "#SBATCH --gres=gpu:1g.10gb:1"
     );
-    assert_eq!(
-        (target.metric, target.limit, target.origin),
-        (Metric::DurationS, 7200.0, Origin::Job)
-    );
-    assert!(
-        advice.savings.gpu_hours_now == Some(1.0)
-            && (0.85..0.86).contains(&advice.savable_gpu_hours().unwrap())
-    );
+    assert_eq!(target.metric, Metric::DurationS);
+    assert_eq!(target.limit, 7200.0);
+    assert_eq!(target.origin, Origin::Job);
+    assert_eq!(advice.savings.gpu_hours_now, Some(1.0));
+    assert!((0.85..0.86).contains(&advice.savable_gpu_hours().unwrap()));
 }
 
 #[test]
@@ -53,15 +54,8 @@ fn a_demand_gets_its_instances() {
         .iter()
         .flat_map(|node| &node.gpus)
         .flat_map(|gpu| &gpu.instances);
-    assert_eq!(
-        (
-            plan.gpus_used,
-            instances.filter(|instance| !instance.spare).count()
-        ),
-        (2, 6)
-    );
-    assert!(
-        migtune::plan("A30", &[("1g.6gb", usize::MAX)]).is_err()
-            && migtune::plan("A30", &[("9g", 1)]).is_err()
-    );
+    assert_eq!(plan.gpus_used, 2);
+    assert_eq!(instances.filter(|instance| !instance.spare).count(), 6);
+    assert!(migtune::plan("A30", &[("1g.6gb", usize::MAX)]).is_err());
+    assert!(migtune::plan("A30", &[("9g", 1)]).is_err());
 }

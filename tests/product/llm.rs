@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::{
-    recommend::{candidate, find},
+    recommend::{assert_golden, candidate, find, line_for, reason_codes},
     support::{Desk, Row, number, prometheus::backfilled, rows, shared},
 };
 
@@ -15,7 +15,8 @@ fn quiet() -> Value {
     json!({"engine": "vllm", "cache_tokens": 1_030_000, "peak_use": 0.003, "memory_part": 0.9, "first_token_ms": 40, "between_tokens_ms": 8})
 }
 
-fn advise(profile: &str, changes: Value, targets: &str) -> Value {
+/// A folder with the quiet server's run, as `changes` alters it, in run.json, and the targets in t.yaml.
+fn desk_with(profile: &str, changes: Value, targets: &str) -> Desk {
     let mut server = quiet();
     server
         .as_object_mut()
@@ -26,24 +27,23 @@ fn advise(profile: &str, changes: Value, targets: &str) -> Value {
     let desk = Desk::new();
     desk.write("config.json", r#"{"num_hidden_layers": 28, "num_attention_heads": 28, "num_key_value_heads": 4, "hidden_size": 3584, "max_position_embeddings": 32768}"#);
     desk.write("run.json", run.to_string())
-        .write("t.yaml", targets)
-        .json("recommend run.json --targets t.yaml")["recommendations"][0]
-        .take()
+        .write("t.yaml", targets);
+    desk
 }
 
+fn advise(profile: &str, changes: Value, targets: &str) -> Value {
+    desk_with(profile, changes, targets).json("recommend run.json --targets t.yaml")["recommendations"][0].take()
+}
+
+/// The verdict, the profile, and the first reason other than meeting the target.
 fn gist(advice: &Value) -> String {
-    let mut codes = advice["reasons"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|reason| &reason["code"]);
-    format!(
-        "{} {} {}",
-        advice["verdict"],
-        advice["profile"],
-        codes.find(|code| *code != "meets-target").unwrap()
-    )
-    .replace('"', "")
+    let verdict = advice["verdict"].as_str().unwrap();
+    let profile = advice["profile"].as_str().unwrap();
+    let code = reason_codes(advice)
+        .into_iter()
+        .find(|code| *code != "meets-target")
+        .unwrap();
+    format!("{verdict} {profile} {code}")
 }
 
 #[test]
@@ -53,25 +53,25 @@ fn a_quiet_server_gets_the_smallest_slice_that_holds_its_longest_request_as_some
         "targets: [{workload: '*', model_config: config.json}]",
     ] {
         let advice = advise("full", json!({}), targets);
+        assert_eq!(gist(&advice), "shrink 3g.40gb cache-too-small");
+        assert_eq!(advice["firm"], false);
         assert_eq!(
-            (gist(&advice).as_str(), &advice["firm"]),
-            ("shrink 3g.40gb cache-too-small", &json!(false))
-        );
-        assert!(
-            advice.to_string().contains("would allow it")
-                && advice
-                    .to_string()
-                    .contains("--max-model-len 32768 --gpu-memory-utilization 0.9")
+            line_for(&advice, "vllm"),
+            Some("--max-model-len 32768 --gpu-memory-utilization 0.9")
         );
     }
+    assert_golden(
+        "llm.quiet.txt",
+        &desk_with("full", json!({}), TARGETS).ok("recommend run.json --targets t.yaml"),
+    );
     assert_eq!(
         advise("full", json!({}), &TARGETS.replace("32768", "8192"))["profile"],
         "2g.20gb"
     );
+    let with_hits = advise("full", json!({"prefix_hits": 0.6}), TARGETS);
     assert!(
-        advise("full", json!({"prefix_hits": 0.6}), TARGETS)
-            .to_string()
-            .contains("prefix-hits")
+        reason_codes(&with_hits).contains(&"prefix-hits"),
+        "{with_hits}"
     );
 }
 
@@ -91,13 +91,13 @@ fn a_server_that_is_busy_or_not_understood_stays() {
             format!("keep full {code}")
         );
     }
-    let unknown = advise("full", json!({}), "targets: []");
-    let said = unknown["reasons"][0]["message"].as_str().unwrap();
-    assert!(
-        unknown["verdict"] == "keep"
-            && said.contains("3090 tokens")
-            && said.contains("model_config"),
-        "{said}"
+    assert_eq!(
+        gist(&advise("full", json!({}), "targets: []")),
+        "keep full llm-unknown"
+    );
+    assert_golden(
+        "llm.unknown-model.txt",
+        &desk_with("full", json!({}), "targets: []").ok("recommend run.json"),
     );
 }
 
@@ -153,19 +153,27 @@ fn each_level_of_a_sweep_is_a_setting_in_every_format() {
             "t.yaml",
             "targets: [{workload: m, max_latency: 2.5s, rate: 10}]",
         );
-        let text =
-            desk.ok("recommend sweep --name m --gpu A100-80GB --profile 3g.40gb --targets t.yaml");
-        assert!(
-            text.contains("takes 3 replicas") && !text.contains("config.pbtxt"),
-            "{sweep}\n{text}"
-        );
+        let report = desk
+            .json("recommend sweep --name m --gpu A100-80GB --profile 3g.40gb --targets t.yaml");
+        let service = &find(&report, "m")["service"];
+        assert_eq!(service["options"][0]["replicas"], 3, "{sweep}");
+        assert_eq!(service["triton_config"], Value::Null, "{sweep}");
     }
-    let vllm = json!({"model_id": "m", "max_concurrency": 16, "request_throughput": 5, "p95_e2el_ms": 900});
-    assert!(
-        Desk::new()
-            .write("b.json", vllm.to_string())
-            .ok("recommend b.json --gpu A30 --profile 2g.12gb")
-            .contains("--max-num-seqs 16")
+}
+
+#[test]
+fn replicas_that_are_counted_at_a_benchmarks_concurrency_get_the_flag_that_sets_it() {
+    let benchmark = json!({"model_id": "m", "max_concurrency": 16, "request_throughput": 5, "p95_e2el_ms": 900});
+    let report = Desk::new()
+        .write("b.json", benchmark.to_string())
+        .write(
+            "t.yaml",
+            "targets: [{workload: m, max_latency: 2.5s, rate: 10}]",
+        )
+        .json("recommend b.json --gpu A30 --profile 2g.12gb --targets t.yaml");
+    assert_eq!(
+        line_for(find(&report, "m"), "vllm"),
+        Some("--max-num-seqs 16")
     );
 }
 
@@ -232,7 +240,7 @@ fn through_prometheus_a_quiet_server_shrinks_and_a_full_or_preempting_one_does_n
         server("short", r#"namespace="chat",pod="short-0""#, 0.003, 4.0),
     ];
     let desk = Desk::new();
-    recorded(&desk, text.concat());
+    let runs = recorded(&desk, text.concat());
     let report = desk
         .write("t.yaml", TARGETS)
         .json("recommend --history h.db --targets t.yaml");
@@ -249,11 +257,12 @@ fn through_prometheus_a_quiet_server_shrinks_and_a_full_or_preempting_one_does_n
         candidate(find(&report, "chat/quiet"), "full")["llm"]["first_token_ms"],
         40.0
     );
-    assert!(
-        find(&report, "chat/short")
-            .to_string()
-            .contains("it preempted 4 requests")
-    );
+    let short = runs
+        .iter()
+        .find(|run| run["workload"] == "chat/short")
+        .unwrap();
+    let readings: Value = serde_json::from_str(&short["llm"]).unwrap();
+    assert_eq!(readings["preemptions"], 4.0);
 }
 
 #[test]
@@ -290,7 +299,7 @@ fn shared_scrapes_give_their_capacity() {
         read.iter()
             .map(|server| server["cache_tokens"].as_f64().unwrap())
             .collect::<Vec<_>>(),
-        capacities.map(|server| f64::from(server.1))
+        capacities.map(|(_, tokens)| f64::from(tokens))
     );
     assert_eq!(read[3]["max_len"], 8192.0);
 }
@@ -337,10 +346,8 @@ fn shared_start_up_logs_match_their_models_shape_and_each_others_budget() {
     let mut worst: f64 = 0.0;
     for log in &shaped {
         // Taking half the cache's bytes away must take half its tokens.
-        let (budget, half) = (
-            number(log, "total_gib") * number(log, "gpu_memory_utilization"),
-            number(log, "kv_gib") / 2.0,
-        );
+        let budget = number(log, "total_gib") * number(log, "gpu_memory_utilization");
+        let half = number(log, "kv_gib") / 2.0;
         let left = predicted(log, (budget - half) * 1024.0, "model_config: config.json")
             / number(log, "kv_tokens");
         let error = 2.0 * (1.0 - left) - 1.0;
@@ -368,8 +375,6 @@ fn shared_start_up_logs_match_their_models_shape_and_each_others_budget() {
         shaped.len(),
         100.0 * worst
     );
-    assert!(
-        shaped.len() > 20 && errors.iter().all(|error| error.abs() < 0.01),
-        "{errors:?}"
-    );
+    assert!(shaped.len() > 20, "{errors:?}");
+    assert!(errors.iter().all(|error| error.abs() < 0.01), "{errors:?}");
 }

@@ -145,11 +145,10 @@ fn recent_pod() -> String {
 #[test]
 #[ignore = "needs Prometheus, PostgreSQL, sqlite3 and curl"]
 fn the_commands_that_need_a_server_succeed() {
-    let (desk, postgres) = (readers_desk(), Postgres::new());
-    let (prometheus, server) = (
-        backfilled(&desk, &[recent_pod()], ""),
-        desk.serve("serve --no-sampling"),
-    );
+    let desk = readers_desk();
+    let postgres = Postgres::new();
+    let prometheus = backfilled(&desk, &[recent_pod()], "");
+    let server = desk.serve("serve --no-sampling");
     let addresses = [
         (PROMETHEUS[0], &prometheus.url),
         (PROMETHEUS[1], &prometheus.url),
@@ -175,7 +174,8 @@ fn the_commands_that_need_a_server_succeed() {
 /// With UPDATE_GOLDEN set, it rewrites the blocks instead.
 #[test]
 fn console_blocks_show_what_their_command_prints() {
-    let (desk, mut count) = (readers_desk(), 0);
+    let desk = readers_desk();
+    let mut count = 0;
     for page in pages() {
         let written = fs::read_to_string(&page).unwrap();
         let mut real = written.clone();

@@ -23,25 +23,28 @@ fn text(file: &str) -> String {
     std::fs::read_to_string(repository(file)).unwrap()
 }
 
+/// The items of a list, which must have some.
 fn list(value: &Value) -> &[Value] {
-    value.as_array().unwrap()
+    let items = value.as_array().unwrap();
+    assert!(!items.is_empty());
+    items
 }
 
 #[test]
 fn every_alert_has_its_runbook_section_and_both_tests() {
-    let (rules, tests, runbook) = (
-        text("rules/migtune.rules.yaml"),
-        text("rules/tests.yaml"),
-        text("docs/runbook.md"),
-    );
-    for alert in rules
+    let rules = text("rules/migtune.rules.yaml");
+    let tests = text("rules/tests.yaml");
+    let runbook = text("docs/runbook.md");
+    let alerts: Vec<_> = rules
         .lines()
         .filter_map(|line| line.split_once("- alert: "))
         .map(|(_, name)| name)
-    {
+        .collect();
+    assert!(!alerts.is_empty());
+    for alert in alerts {
+        assert!(runbook.contains(&format!("## {alert}\n")), "{alert}");
         assert!(
-            runbook.contains(&format!("## {alert}\n"))
-                && rules.contains(&format!("runbook.md#{}\n", alert.to_lowercase())),
+            rules.contains(&format!("runbook.md#{}\n", alert.to_lowercase())),
             "{alert}"
         );
         let case = |expected: &str| {
@@ -49,7 +52,8 @@ fn every_alert_has_its_runbook_section_and_both_tests() {
                 "alertname: {alert}\n        eval_time: 125m\n        exp_alerts:{expected}"
             ))
         };
-        assert!(case("\n") && case(" []"), "{alert}");
+        assert!(case("\n"), "{alert}");
+        assert!(case(" []"), "{alert}");
     }
 }
 
@@ -62,11 +66,9 @@ fn panels_are_core_described_and_on_the_chosen_data_source() {
         assert!(
             ["stat", "table", "timeseries", "bargauge"].contains(&panel["type"].as_str().unwrap())
         );
-        assert!(
-            panel["description"].is_string()
-                && panel["fieldConfig"]["defaults"]["unit"].is_string()
-                && panel["datasource"]["uid"] == "${datasource}"
-        );
+        assert!(panel["description"].is_string());
+        assert!(panel["fieldConfig"]["defaults"]["unit"].is_string());
+        assert_eq!(panel["datasource"]["uid"], "${datasource}");
     }
 }
 
@@ -108,7 +110,8 @@ fn dashboards_match_grafanas_schema() {
 #[test]
 #[ignore = "needs Prometheus and Alertmanager"]
 fn the_demo_fills_every_panel_and_its_alerts_reach_a_webhook() {
-    let (desk, received) = (Desk::new(), Arc::new(Mutex::new(String::new())));
+    let desk = Desk::new();
+    let received = Arc::new(Mutex::new(String::new()));
     let inbox = received.clone();
     let webhook = Mock::http(Router::new().route(
         "/",
@@ -179,11 +182,11 @@ fn the_demo_fills_every_panel_and_its_alerts_reach_a_webhook() {
         "NearlyFull",
         "GPU 7 of",
     ];
-    expected.iter().for_each(|part| {
+    for part in expected {
         eventually(part, || {
             received.lock().unwrap().contains(part).then_some(())
-        })
-    });
+        });
+    }
     assert!(
         !received
             .lock()

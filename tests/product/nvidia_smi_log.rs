@@ -4,7 +4,7 @@ use chrono::{NaiveDateTime, TimeDelta};
 
 use crate::{
     sources::{column, imported},
-    support::{BINARY, Desk, number},
+    support::{BINARY, Desk},
 };
 
 const HEADER: &str = "timestamp, index, name, utilization.gpu [%], memory.used [MiB]\n";
@@ -47,14 +47,9 @@ fn gives_a_run_for_each_job_on_the_gpus_that_it_used() {
         queries.concat()
     );
     let rows = imported(&Desk::new(), &log, "--name fit");
-    assert_eq!(
-        (column(&rows, "memory_used_mib"), column(&rows, "gpu_count")),
-        (vec!["6000".into(), "950".into()], vec![String::new(); 2])
-    );
-    assert!(
-        rows.iter()
-            .all(|row| number(row, "gr_engine_active") == 0.1)
-    );
+    assert_eq!(column(&rows, "memory_used_mib"), ["6000", "950"]);
+    assert_eq!(column(&rows, "gpu_count"), ["", ""]);
+    assert_eq!(column(&rows, "gr_engine_active"), ["0.1", "0.1"]);
 
     let desk = Desk::new();
     desk.write(

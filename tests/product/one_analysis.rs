@@ -136,11 +136,13 @@ fn take(step: &Step, desk: &Desk, server: &Server, site: &Site, rows: &[String])
         Step::ClearFailures => assert_eq!(server.post("/clear-failures?workload=*", "").0, 200),
         Step::PutSite => assert_eq!(put_site(server, site.listing()), 200),
         Step::DeleteSite => assert_eq!(delete_site(server), 200),
-        Step::Import(count, first) => drop(import(count, first)),
-        Step::Prune(days) => drop(desk.ok(&format!(
-            "history prune --before {} {HISTORY}",
-            FIRST_DAY + days * 86_400
-        ))),
+        Step::Import(count, first) => {
+            import(count, first);
+        }
+        Step::Prune(days) => {
+            let before = FIRST_DAY + days * 86_400;
+            desk.ok(&format!("history prune --before {before} {HISTORY}"));
+        }
         Step::BackUp => history(desk)
             .backup(
                 rusqlite::MAIN_DB,
@@ -213,6 +215,7 @@ fn the_order_and_the_batching_of_imports_change_no_answer() {
             printed(&desk, &site, &format!("{source} --nodes site.txt")).split_off(1)
         };
         let of_one_file = answers("all.csv");
+        assert_eq!(of_one_file.len(), 4);
         assert!(of_one_file.iter().all(Value::is_object));
         for (history, rows) in [("nightly.db", in_order), ("shuffled.db", shuffled)] {
             for batch in rows.chunks(rows.len().div_ceil(batches)) {
@@ -230,7 +233,7 @@ fn the_order_and_the_batching_of_imports_change_no_answer() {
     TestRunner::new(seeded(2, 8)).run(&shuffled, check).unwrap();
 }
 
-/// Each of a list's workloads of which `test` holds, with the text at `pointer`.
+/// By workload, the text at `pointer` in each row of a list that passes `test`.
 fn by_workload(
     list: &Value,
     test: impl Fn(&Value) -> bool,
@@ -329,8 +332,9 @@ fn no_period_changes_an_action() {
             today
         );
         let in_period = actions("usage --since 2026-03-02 --until 2026-03-04", "actions");
+        assert!(!in_period.is_empty(), "{in_period:?}");
         assert!(
-            !in_period.is_empty() && in_period.iter().all(|action| today.contains(action)),
+            in_period.iter().all(|action| today.contains(action)),
             "{in_period:?}"
         );
         Ok(())
@@ -365,15 +369,10 @@ fn under_single_kueue_and_jupyterhub_ask_for_the_resource_that_will_exist() {
         let plan = format!("plan --demand 1g.5gb=3,full=1 --strategy single {fleet} --output");
         for format in ["kueue", "jupyterhub"] {
             let text = desk.ok(&format!("{plan} {format}"));
-            assert!(
-                !text.contains("nvidia.com/mig-") && text.contains("nvidia.com/gpu"),
-                "{text}"
-            );
-            assert!(
-                text.contains("migtune/gpu=a100-40gb-1g-5gb\n")
-                    && text.contains("migtune/gpu=a100-40gb\n"),
-                "{text}"
-            );
+            assert!(!text.contains("nvidia.com/mig-"), "{text}");
+            assert!(text.contains("nvidia.com/gpu"), "{text}");
+            assert!(text.contains("migtune/gpu=a100-40gb-1g-5gb\n"), "{text}");
+            assert!(text.contains("migtune/gpu=a100-40gb\n"), "{text}");
         }
     }
 }
@@ -407,7 +406,8 @@ fn the_servers_plan_follows_two_gpus_that_swap_their_layouts() {
     desk.write("runs.csv", LIGHT_RUNS)
         .ok(&format!("import runs.csv {HISTORY}"));
     let server = desk.serve("serve --no-sampling");
-    let (whole, cut) = ("{}", "{instances: [3g.20gb, 3g.20gb]}");
+    let whole = "{}";
+    let cut = "{instances: [3g.20gb, 3g.20gb]}";
     for gpus in [[whole, cut], [cut, whole]] {
         assert_eq!(
             put_site(
@@ -491,7 +491,7 @@ fn pruning_leaves_a_family_whole_so_that_its_peak_still_counts() {
         desk.ok(&format!("history prune --before 2026-01-{day} {HISTORY}"));
         assert_eq!(gist(&desk), [json!(["u/fit", "full"])], "day {day}");
     }
-    assert!(desk.runs("migtune.db").len() < 14);
+    assert!((1..14).contains(&desk.runs("migtune.db").len()));
 }
 
 #[test]

@@ -6,6 +6,7 @@ use proptest::{prelude::*, sample::select};
 use serde_json::{Value, json};
 
 use crate::{
+    recommend::{line_for, reason_codes},
     report::page,
     support::{Desk, seeded},
 };
@@ -41,14 +42,10 @@ struct Workload {
 }
 
 fn workload() -> impl Strategy<Value = Workload> {
-    let (kinds, hours) = (
-        select(&["batch", "batch", "session"][..]),
-        select(&[0.1, 2.0, 9.0, 20.0][..]),
-    );
-    let (activities, memories) = (
-        select(&[0.0, 0.01, 0.08, 0.9][..]),
-        select(&[4, 900, 8000, 17_000][..]),
-    );
+    let kinds = select(&["batch", "batch", "session"][..]);
+    let hours = select(&[0.1, 2.0, 9.0, 20.0][..]);
+    let activities = select(&[0.0, 0.01, 0.08, 0.9][..]);
+    let memories = select(&[4, 900, 8000, 17_000][..]);
     (
         kinds,
         hours,
@@ -73,10 +70,8 @@ fn workload() -> impl Strategy<Value = Workload> {
 fn rows(workloads: &[Workload]) -> Vec<String> {
     let of = |(number, job): (usize, &Workload)| {
         let row = |(day, ending): (u32, &str)| {
-            let (seconds, start) = (
-                job.hours * 3600.0,
-                1_772_409_600 + day * 86_400 + number as u32 * 600,
-            );
+            let seconds = job.hours * 3600.0;
+            let start = 1_772_409_600 + day * 86_400 + number as u32 * 600;
             let idle = if ending.contains("running") {
                 seconds.to_string()
             } else {
@@ -142,40 +137,69 @@ fn actions(rows: &Value) -> BTreeMap<String, Value> {
 }
 
 fn recommended(desk: &Desk, flags: &str) -> BTreeMap<String, Value> {
-    actions(&desk.json(&format!("recommend {flags}"))["recommendations"])
+    let rows = desk.json(&format!("recommend {flags}"))["recommendations"].take();
+    assert!(rows[0].is_object(), "{flags}");
+    actions(&rows)
 }
 
 /// Whether `shown` has a number that rounds to these hours, or to their minutes.
 fn has_hours(shown: &str, hours: f64) -> bool {
-    let (shown, hours) = (shown.replace(',', ""), hours.abs());
+    let shown = shown.replace(',', "");
+    let hours = hours.abs();
     let mut numbers = shown
         .split(|c: char| !c.is_ascii_digit() && c != '.')
         .filter_map(|word| word.parse::<f64>().ok());
     match 60.0 * hours {
         0.0 => true,
-        ..1.0 => shown.contains("<1 min") || shown.contains("under a GPU-minute"),
+        ..1.0 => shown.contains("<1 min") || shown.contains("&lt;1 min"),
         minutes @ ..59.5 => numbers.any(|number| (number - minutes).abs() <= 0.501),
         _ => numbers.any(|number| (number - hours).abs() <= 0.006 * hours),
     }
 }
 
-fn check_text(shown: &str, row: &Value, has_lines: bool) {
-    assert!(
-        row["gpu_hours"]
-            .as_f64()
-            .is_none_or(|hours| has_hours(shown, hours)),
-        "{row}\n{shown}"
-    );
-    let first_line = shown
+fn check_hours(shown: &str, row: &Value) {
+    if let Some(hours) = row["gpu_hours"].as_f64() {
+        assert!(has_hours(shown, hours), "{row}\n{shown}");
+    }
+}
+
+fn gives_gpus_up(row: &Value) -> bool {
+    matches!(text(row, "action"), "release" | "drop-gpu" | "fewer-gpus")
+}
+
+/// The GRES type that a row's Action asks for. None if its request is to stay, or to lose GPUs.
+fn type_to_ask_for(row: &Value) -> Option<&str> {
+    if gives_gpus_up(row) {
+        return None;
+    }
+    match row["ask_for"].as_str()? {
+        "full" => Some("a100"),
+        slice => Some(slice),
+    }
+}
+
+/// The first line to paste asks for the Action's size. An Action that asks for no size has no line.
+fn check_line(shown: &str, row: &Value) {
+    let first_type = shown
         .split("--gres=gpu:")
         .nth(1)
         .and_then(|rest| rest.split(':').next());
-    if let Some(asked) = row["ask_for"].as_str().filter(|_| has_lines) {
-        assert_eq!(
-            first_line,
-            Some(if asked == "full" { "a100" } else { asked }),
-            "{row}\n{shown}"
-        );
+    assert_eq!(first_type, type_to_ask_for(row), "{row}\n{shown}");
+}
+
+/// An owner's note has the Actions that the owner can take, and none that waits for a recut.
+fn check_note(desk: &Desk, row: &Value) {
+    let workload = text(row, "workload");
+    let note = desk.read(&format!("notes/{}.txt", workload.replace("/fit", "")));
+    if row["action"] == "move-after-recut" {
+        assert!(!note.contains(workload), "{row}\n{note}");
+    }
+    // A note leaves out a trifle.
+    let is_worth_a_note = row["gpu_hours"].as_f64().is_some_and(|hours| hours >= 1.0);
+    let owner_can_act = gives_gpus_up(row) || type_to_ask_for(row).is_some();
+    if is_worth_a_note && owner_can_act {
+        check_hours(&note, row);
+        check_line(&note, row);
     }
 }
 
@@ -183,7 +207,8 @@ fn check_command_line(desk: &Desk, report: &Value) {
     let table = desk.ok(&format!("recommend {ON_SITE} --all"));
     desk.ok(&format!("usage {ON_SITE} --notes notes"));
     for row in list(report) {
-        let (workload, action) = (text(row, "workload"), text(row, "action"));
+        let workload = text(row, "workload");
+        let action = text(row, "action");
         let line = table
             .lines()
             .find(|line| line.starts_with(&format!("{workload}  ")))
@@ -193,12 +218,9 @@ fn check_command_line(desk: &Desk, report: &Value) {
                 .any(|cell| cell.trim().split(' ').next() == Some(action)),
             "{action}: {line}"
         );
-        check_text(line, row, false);
-        // A note leaves out a trifle.
-        if row["gpu_hours"].as_f64() >= Some(1.0) {
-            let note = desk.read(&format!("notes/{}.txt", workload.replace("/fit", "")));
-            check_text(&note, row, matches!(action, "move" | "measure" | "grow"));
-        }
+        check_hours(line, row);
+        check_line(line_for(row, "slurm").unwrap_or(""), row);
+        check_note(desk, row);
     }
 }
 
@@ -211,7 +233,8 @@ fn check_server(desk: &Desk, report: &Value) {
         scrape.has("migtune_workload_info", &[])
     });
     for row in list(report) {
-        let (workload, action) = (text(row, "workload"), text(row, "action"));
+        let workload = text(row, "workload");
+        let action = text(row, "action");
         assert!(scrape.has(
             "migtune_workload_info",
             &[workload, &format!("action=\"{action}\"")]
@@ -233,7 +256,8 @@ fn check_server(desk: &Desk, report: &Value) {
                 .contains(&format!(">{action}")),
             "{action}: {body}"
         );
-        check_text(body, row, true);
+        check_hours(body, row);
+        check_line(body, row);
     }
 }
 
@@ -274,44 +298,40 @@ fn check_plan(desk: &Desk, report: &Value, moves: &str) {
         .map(|change| (text(change, "workload"), change))
         .collect();
     for row in list(&after["recommendations"]).filter(is_counted_on) {
-        match changes.get(text(row, "workload")) {
-            Some(_) if row["action"] == "measure" && row["moved_by"] == "owner" => {}
-            Some(change) => {
-                assert_eq!(
-                    [&change["to"][0], &change["moved_by"]],
-                    [&row["ask_for"], &row["moved_by"]],
-                    "{row}"
-                );
-                assert!(
-                    row["action"] != "move" || change["savable_gpu_hours"] == row["gpu_hours"],
-                    "{row}"
-                );
-            }
-            None => {
-                let is_uncounted =
-                    row["firm"] == false || row["reasons"].to_string().contains("not-counted-on");
-                assert!(
-                    row["ask_for"].is_null() || row["action"] == "measure" || is_uncounted,
-                    "{row}"
-                );
-            }
+        let Some(change) = changes.get(text(row, "workload")) else {
+            let is_uncounted = row["firm"] == false
+                || reason_codes(row)
+                    .iter()
+                    .any(|code| code.starts_with("not-counted-on"));
+            assert!(
+                row["ask_for"].is_null() || row["action"] == "measure" || is_uncounted,
+                "{row}"
+            );
+            continue;
+        };
+        if row["action"] == "measure" && row["moved_by"] == "owner" {
+            continue;
+        }
+        assert_eq!(change["to"][0], row["ask_for"], "{row}");
+        assert_eq!(change["moved_by"], row["moved_by"], "{row}");
+        if row["action"] == "move" {
+            assert_eq!(change["savable_gpu_hours"], row["gpu_hours"], "{row}");
         }
     }
-    let is_gone = |change: &Value| {
-        !desk.read("nodes.json").contains(text(change, "from")) && change["from"] != "full"
-    };
-    let needs_no_owner = |change: &Value| change["moved_by"] == "policy" || is_gone(change);
-    assert!(
-        moves == "all" || list(&plan["request_changes"]).all(needs_no_owner),
-        "{plan}"
-    );
-    assert!(
-        moves == "all"
-            || changes.len()
-                == list(&after["recommendations"])
-                    .filter(is_counted_on)
-                    .count()
-    );
+    if moves == "policy" {
+        // An owner must change a request only if its size is gone.
+        for change in list(&plan["request_changes"]) {
+            let is_gone =
+                change["from"] != "full" && !desk.read("nodes.json").contains(text(change, "from"));
+            assert!(change["moved_by"] == "policy" || is_gone, "{plan}");
+        }
+        assert_eq!(
+            changes.len(),
+            list(&after["recommendations"])
+                .filter(is_counted_on)
+                .count()
+        );
+    }
 }
 
 proptest! {
@@ -324,6 +344,7 @@ proptest! {
     ) {
         let desk = desk(&rows(&workloads), &layouts);
         let report = &desk.json(&format!("recommend {ON_SITE}"))["recommendations"];
+        assert_eq!(list(report).count(), workloads.len());
         assert_eq!(actions(&desk.json(&format!("usage {ON_SITE}"))["actions"]), actions(report));
         check_command_line(&desk, report);
         check_server(&desk, report);

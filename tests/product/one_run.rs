@@ -3,30 +3,23 @@
 use serde_json::Value;
 
 use crate::{
+    recommend::{assert_golden, find, reason_codes},
     report::page,
     support::{Desk, number, repository, rows, shared},
 };
 
-fn of<'a>(report: &'a Value, workload: &str) -> &'a Value {
-    report["recommendations"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .find(|advice| advice["workload"] == workload)
-        .unwrap()
-}
-
+/// The bound on each size's slowdown, smallest size first. The workload must have sizes.
 fn bounds(advice: &Value) -> Vec<f64> {
-    advice["candidates"]
-        .as_array()
-        .unwrap()
+    let sizes = advice["candidates"].as_array().unwrap();
+    assert!(!sizes.is_empty(), "{advice}");
+    sizes
         .iter()
         .map(|size| size["slowdown_bound"].as_f64().unwrap())
         .collect()
 }
 
 fn advice(table: &str) -> Value {
-    of(
+    find(
         &Desk::new()
             .write("runs.csv", table)
             .json("recommend runs.csv"),
@@ -49,23 +42,18 @@ fn the_built_in_rules_are_what_the_table_gives() {
 
 #[test]
 fn low_power_lets_a_job_shrink_and_the_reason_names_the_readings() {
-    let with = |watts: &str| {
-        advice(&format!(
+    let runs = |watts: &str| {
+        format!(
             "workload,gpu,profile,duration_s,memory_used_mib,gr_engine_active,power_limit_w,power_w\nw,H200,full,7200,900,0.4,700,{watts}"
-        ))
+        )
     };
-    assert_eq!(
-        [
-            &with("130")["profile"],
-            &with("650")["profile"],
-            &with("")["profile"]
-        ],
-        ["3g.71gb", "full", "full"]
-    );
-    assert!(
-        with("130")["reasons"]
-            .to_string()
-            .contains("engine activity and power, by a rule fitted to an H200")
+    let profiles = ["130", "650", ""].map(|watts| advice(&runs(watts))["profile"].take());
+    assert_eq!(profiles, ["3g.71gb", "full", "full"]);
+    assert_golden(
+        "low-power.txt",
+        &Desk::new()
+            .write("runs.csv", runs("130"))
+            .ok("recommend runs.csv"),
     );
 }
 
@@ -89,10 +77,8 @@ fn runs_of_unlike_lengths_give_no_bound_far_above_the_loss_and_no_bold_advice() 
             "{runs}: {:?}",
             bounds(&advice)
         );
-        assert!(
-            advice["verdict"] != "shrink" && advice["profile"] != "1g.10gb",
-            "{runs}"
-        );
+        assert!(advice["verdict"] != "shrink", "{runs}");
+        assert!(advice["profile"] != "1g.10gb", "{runs}");
     }
 }
 
@@ -102,16 +88,12 @@ fn activity_on_a_shared_gpu_is_not_taken_for_the_jobs_own() {
     for company in ["0.5,", ",1"] {
         let shared = format!("{header}w,H200,full,3600,900,0.56,{company}\n");
         assert!(
-            advice(&shared)["reasons"]
-                .to_string()
-                .contains("not its own"),
+            reason_codes(&advice(&shared)).contains(&"others-activity"),
             "{company}"
         );
         let also_alone = advice(&format!("{shared}w,H200,full,3600,900,0.015,,0"));
-        assert_eq!(
-            (&also_alone["activity"], &also_alone["profile"]),
-            (&0.015.into(), &"1g.18gb".into())
-        );
+        assert_eq!(also_alone["activity"], 0.015);
+        assert_eq!(also_alone["profile"], "1g.18gb");
         assert_eq!(also_alone["firm"], false);
     }
 }
@@ -156,33 +138,37 @@ fn site(slow: usize) -> String {
 
 #[test]
 fn bounds_that_held_too_seldom_are_widened_for_that_model_in_every_output() {
-    let (desk, trusted) = (Desk::new(), advice(&site(1)));
+    let desk = Desk::new();
+    let trusted = advice(&site(1));
     assert_eq!(trusted["profile"], "1g.5gb");
     let all = desk.write("runs.csv", site(4)).json("recommend runs.csv");
-    let widened = bounds(of(&all, "w"));
-    assert!(
-        (2.0..2.2).contains(&widened[0]) && widened.is_sorted_by(|a, b| a >= b),
-        "{widened:?}"
-    );
-    assert_eq!(of(&all, "other")["profile"], "1g.18gb");
+    let widened = bounds(find(&all, "w"));
+    assert!((2.0..2.2).contains(&widened[0]), "{widened:?}");
+    assert!(widened.is_sorted_by(|a, b| a >= b), "{widened:?}");
+    assert_eq!(find(&all, "other")["profile"], "1g.18gb");
 
-    let sentence =
-        "held for 6 of 10 workloads that also ran on a slice, so such bounds are widened";
-    assert!(desk.ok("backtest runs.csv").contains(sentence));
+    assert_golden("widened-bounds.txt", &desk.ok("backtest runs.csv"));
     let server = desk.serve("serve --no-sampling");
     assert_eq!(server.post("/runs", site(1)).0, 200);
     assert_eq!(
-        bounds(of(&server.get("/recommend?workload=w").1, "w")),
+        bounds(find(&server.get("/recommend?workload=w").1, "w")),
         bounds(&trusted)
     );
     assert_eq!(server.post("/runs", site(4).replace("\nm", "\nn")).0, 200);
     let stored = desk.json("recommend --history migtune.db --workload w");
-    assert!(bounds(of(&stored, "w"))[0] >= 2.0);
+    assert!(bounds(find(&stored, "w"))[0] >= 2.0);
     assert_eq!(
-        bounds(of(&server.get("/recommend?workload=w").1, "w")),
-        bounds(of(&stored, "w"))
+        bounds(find(&server.get("/recommend?workload=w").1, "w")),
+        bounds(find(&stored, "w"))
     );
-    assert!(page(&server, "/").1.contains("so such bounds are widened"));
+    // The page says what backtest says in its last line.
+    let backtest = desk.ok("backtest --history migtune.db");
+    let track_record = backtest.lines().last().unwrap();
+    assert!(track_record.contains("A100-40GB"), "{backtest}");
+    assert!(
+        page(&server, "/").1.contains(track_record),
+        "{track_record}"
+    );
 }
 
 /// MISO measured real slices of an A100, and took no part in fitting the rule.
@@ -192,7 +178,8 @@ fn shared_a100_slices_stay_within_the_bounds_from_engine_activity_and_power() {
     let read = |file: &str| {
         rows(&std::fs::read_to_string(shared(&format!("data/curves/{file}"))).unwrap())
     };
-    let (whole, curves) = (read("extras/miso_nvml_whole_gpu.csv"), read("miso.csv"));
+    let whole = read("extras/miso_nvml_whole_gpu.csv");
+    let curves = read("miso.csv");
     let run = |row: &crate::support::Row| {
         format!(
             "{},full,3600,{},{}\n",
@@ -206,7 +193,8 @@ fn shared_a100_slices_stay_within_the_bounds_from_engine_activity_and_power() {
     let report = Desk::new()
         .write("runs.csv", table)
         .json("recommend runs.csv --gpu A100-40GB");
-    let (mut errors, mut held) = (Vec::new(), 0);
+    let mut errors = Vec::new();
+    let mut held = 0;
     for advice in report["recommendations"].as_array().unwrap() {
         let time = |profile: &Value| {
             let found = curves
@@ -216,22 +204,26 @@ fn shared_a100_slices_stay_within_the_bounds_from_engine_activity_and_power() {
                 .filter(|row| row["outcome"] == "ok")
                 .map(|row| number(row, "latency_ms"))
         };
-        for size in advice["candidates"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .filter(|size| size["share"].as_f64() < Some(1.0))
-        {
-            let Some((on_slice, on_whole)) = time(&size["profile"]).zip(time(&"7g.40gb".into()))
+        for size in advice["candidates"].as_array().unwrap() {
+            if size["share"].as_f64().unwrap() >= 1.0 {
+                continue;
+            }
+            let (Some(on_slice), Some(on_whole)) =
+                (time(&size["profile"]), time(&"7g.40gb".into()))
             else {
                 continue;
             };
             errors.push((size["slowdown"].as_f64().unwrap() * on_whole / on_slice - 1.0).abs());
-            held += usize::from(on_slice / on_whole <= size["slowdown_bound"].as_f64().unwrap());
+            if on_slice / on_whole <= size["slowdown_bound"].as_f64().unwrap() {
+                held += 1;
+            }
         }
     }
     errors.sort_by(f64::total_cmp);
-    let (cases, median) = (errors.len(), errors[errors.len() / 2]);
+    let cases = errors.len();
+    let median = errors[errors.len() / 2];
     println!("{cases} slices: median error {median:.3}, bound held for {held}");
-    assert!(cases > 80 && median < 0.15 && held * 10 >= cases * 9);
+    assert!(cases > 80);
+    assert!(median < 0.15);
+    assert!(held * 10 >= cases * 9);
 }

@@ -1,5 +1,7 @@
 //! `migtune recommend` and `migtune backtest`.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use crate::support::{Desk, repository};
@@ -20,6 +22,22 @@ pub fn candidate<'a>(advice: &'a Value, profile: &str) -> &'a Value {
         .unwrap()
 }
 
+/// The codes of a recommendation's reasons, the deciding one first.
+pub fn reason_codes(advice: &Value) -> Vec<&str> {
+    let reasons = advice["reasons"].as_array().unwrap();
+    reasons
+        .iter()
+        .map(|reason| reason["code"].as_str().unwrap())
+        .collect()
+}
+
+/// A recommendation's line to paste for one tool. None if it has no line for that tool.
+pub fn line_for<'a>(advice: &'a Value, tool: &str) -> Option<&'a str> {
+    let requests = advice["requests"].as_array().unwrap();
+    let request = requests.iter().find(|request| request["tool"] == tool)?;
+    request["text"].as_str()
+}
+
 /// Compares with tests/golden/NAME, or writes that file when UPDATE_GOLDEN is set.
 pub fn assert_golden(name: &str, actual: &str) {
     let path = repository(&format!("tests/golden/{name}"));
@@ -31,19 +49,20 @@ pub fn assert_golden(name: &str, actual: &str) {
 
 #[test]
 fn the_example_shows_every_verdict() {
-    let (desk, example) = (Desk::new(), repository("examples/synthetic-cluster.csv"));
-    let table = desk.ok(&format!("recommend {example}"));
-    for verdict in [
-        "move to",
-        "release",
-        "keep",
-        "grow to",
-        "no fit",
-        "unsizable",
-    ] {
-        assert!(table.contains(verdict), "{table}");
-    }
-    assert_golden("cluster.txt", &table);
+    let desk = Desk::new();
+    let example = repository("examples/synthetic-cluster.csv");
+    let report = desk.json(&format!("recommend {example}"));
+    let verdicts: BTreeSet<_> = report["recommendations"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|advice| advice["verdict"].as_str().unwrap())
+        .collect();
+    assert_eq!(
+        verdicts,
+        BTreeSet::from(["shrink", "keep", "grow", "no_fit", "unsizable"])
+    );
+    assert_golden("cluster.txt", &desk.ok(&format!("recommend {example}")));
     assert_golden(
         "workload.txt",
         &desk.ok(&format!("recommend {example} --workload 'bob/*'")),
@@ -52,14 +71,12 @@ fn the_example_shows_every_verdict() {
 
 #[test]
 fn a_targets_file_sets_targets_and_memory() {
-    let [runs, targets] = ["synthetic-cluster.csv", "targets.yaml"]
-        .map(|name| repository(&format!("examples/{name}")));
+    let runs = repository("examples/synthetic-cluster.csv");
+    let targets = repository("examples/targets.yaml");
     let report = Desk::new().json(&format!("recommend {runs} --targets {targets}"));
     let advice = find(&report, "chat/vllm");
-    assert_eq!(
-        (&advice["profile"], &advice["targets"][0]["origin"]),
-        (&"1g.20gb".into(), &"targets_file".into())
-    );
+    assert_eq!(advice["profile"], "1g.20gb");
+    assert_eq!(advice["targets"][0]["origin"], "targets_file");
 }
 
 #[test]
@@ -86,7 +103,8 @@ fn a_catalog_file_adds_a_gpu() {
 
 #[test]
 fn wrong_usage_exits_with_2_and_a_failure_with_1() {
-    let (desk, example) = (Desk::new(), repository("examples/redhat-ssd.csv"));
+    let desk = Desk::new();
+    let example = repository("examples/redhat-ssd.csv");
     for flags in [
         "--target soon",
         "--confidence 2",
@@ -148,27 +166,25 @@ fn backtest_finds_amdahls_law_exact_on_its_own_curve() {
             .as_f64()
             .unwrap()
     };
-    assert!(
-        error("Amdahl") < 1e-9 && error("migtune") > 1e-9 && error("migtune") < 0.2,
-        "{report}"
-    );
+    assert!(error("Amdahl") < 1e-9, "{report}");
+    assert!(error("migtune") > 1e-9, "{report}");
+    assert!(error("migtune") < 0.2, "{report}");
 }
 
 #[test]
 fn a_slice_that_is_not_cut_yet_gets_no_line_and_the_one_that_exists_does() {
-    let (runs, nodes) = (
-        repository("examples/synthetic-cluster.csv"),
-        repository("examples/nodes.yaml"),
-    );
-    let text = Desk::new().ok(&format!(
-        "recommend {runs} --nodes {nodes} --workload bob/protein-fold"
-    ));
-    assert!(
-        text.contains("): move to 3g.40gb\n") && text.contains("no GPU has a 2g.20gb today"),
-        "{text}"
-    );
-    assert!(
-        text.contains("gpu:3g.40gb:1") && !text.contains("gpu:2g.20gb"),
-        "{text}"
+    let runs = repository("examples/synthetic-cluster.csv");
+    let nodes = repository("examples/nodes.yaml");
+    let report = Desk::new().json(&format!("recommend {runs} --nodes {nodes}"));
+    let advice = find(&report, "bob/protein-fold");
+    assert_eq!(advice["profile"], "2g.20gb");
+    assert_eq!(advice["action"], "move");
+    assert_eq!(advice["ask_for"], "3g.40gb");
+    assert_eq!(advice["next_trial"], "3g.40gb");
+    assert_eq!(reason_codes(advice), ["meets-target", "not-cut-yet"]);
+    assert_eq!(advice["requests"].as_array().unwrap().len(), 1);
+    assert_eq!(
+        line_for(advice, "slurm"),
+        Some("#SBATCH --gres=gpu:3g.40gb:1")
     );
 }

@@ -2,7 +2,10 @@
 
 use serde_json::json;
 
-use crate::support::{Desk, Server, client, repository};
+use crate::{
+    recommend::{candidate, find},
+    support::{Desk, Server, client, repository},
+};
 
 pub const HOSTILE: [&str; 3] = [
     "<script>document.title='owned'</script>",
@@ -45,10 +48,9 @@ fn names_stay_text_in_pages_and_metrics() {
         page(&server, "/workload?workload=<script>").1,
         desk.ok("recommend runs.json --output html"),
     ] {
-        assert!(
-            html.contains("&lt;script&gt;") && !html.contains("<script") && !html.contains("src="),
-            "{html}"
-        );
+        assert!(html.contains("&lt;script&gt;"), "{html}");
+        assert!(!html.contains("<script"), "{html}");
+        assert!(!html.contains("src="), "{html}");
     }
     assert_eq!(page(&server, &format!("{script}&target=soon")).0, 400);
 }
@@ -58,13 +60,8 @@ fn the_advice_follows_new_runs_within_its_cap() {
     let desk = Desk::new();
     let server = hostile_server(&desk, "--max-workloads 2");
     let scrape = server.scrape_until("the plan", |s| s.has("migtune_plan_layout_info", &[]));
-    assert_eq!(
-        (
-            scrape.values("migtune_workload_info", &[]).len(),
-            scrape.values("migtune_workloads_omitted", &[])
-        ),
-        (2, vec![1.0])
-    );
+    assert_eq!(scrape.values("migtune_workload_info", &[]).len(), 2);
+    assert_eq!(scrape.values("migtune_workloads_omitted", &[]), vec![1.0]);
     server.post(
         "/runs",
         "workload,gpu,profile,duration_s,target_s\nlate,A30,full,100,50",
@@ -82,11 +79,10 @@ fn ten_thousand_workloads_make_a_small_page_that_can_be_searched() {
     desk.write("runs.csv", format!("workload,gpu,profile\n{runs}"))
         .ok("import runs.csv --history migtune.db");
     let server = desk.serve("serve --no-sampling");
-    let (last, found) = (
-        page(&server, "/?page=100").1,
-        page(&server, "/?search=W999").1,
-    );
-    assert!(last.len() < 200_000 && last.contains("Page 100 of 100"));
+    let last = page(&server, "/?page=100").1;
+    let found = page(&server, "/?search=W999").1;
+    assert!(last.len() < 200_000);
+    assert!(last.contains("Page 100 of 100"));
     assert_eq!(found.matches("href=\"workload?").count(), 11);
 }
 
@@ -100,30 +96,27 @@ fn the_demo_says_that_it_is_simulated_and_keeps_out_of_real_histories() {
     let server = desk.serve("serve --demo");
     let report = server.get("/recommend").1;
     let advice = report["recommendations"].as_array().unwrap();
-    assert!(
-        advice.len() == 10
-            && advice.iter().all(|advice| advice["workload"]
-                .as_str()
-                .unwrap()
-                .starts_with("simulated/"))
-    );
-    assert_eq!(
-        crate::recommend::find(&report, "simulated/embed-docs")["profile"],
-        "1g.10gb"
-    );
-    let verdicts = ["chat-llm", "busy-llm"].map(|name| {
-        crate::recommend::find(&report, &format!("simulated/{name}"))["verdict"].clone()
-    });
+    assert_eq!(advice.len(), 10);
+    assert!(advice.iter().all(|advice| {
+        advice["workload"]
+            .as_str()
+            .unwrap()
+            .starts_with("simulated/")
+    }));
+    assert_eq!(find(&report, "simulated/embed-docs")["profile"], "1g.10gb");
+    let verdicts = ["chat-llm", "busy-llm"]
+        .map(|name| find(&report, &format!("simulated/{name}"))["verdict"].clone());
     assert_eq!(verdicts, ["shrink", "grow"]);
+    assert!(
+        candidate(find(&report, "simulated/chat-llm"), "full")["llm"]["cache_tokens"].is_number()
+    );
     assert!(
         page(&server, "/workload?workload=simulated/chat-llm")
             .1
-            .contains("Tokens that its cache would hold")
+            .contains("<h3>As an LLM server</h3>")
     );
-    assert!(
-        page(&server, "/").1.contains("Simulated data.")
-            && desk.path("").read_dir().unwrap().next().is_none()
-    );
+    assert!(page(&server, "/").1.contains("Simulated data."));
+    assert!(desk.path("").read_dir().unwrap().next().is_none());
     server.scrape_until("the mark", |s| s.values("migtune_simulated", &[]) == [1.0]);
 }
 
@@ -149,7 +142,9 @@ fn the_api_describes_its_routes_and_parameters() {
     );
     assert_eq!(api["components"]["schemas"]["Verdict"]["enum"][3], "no_fit");
     for path in ["/recommend", "/plan", "/usage"] {
-        for parameter in api["paths"][path]["get"]["parameters"].as_array().unwrap() {
+        let parameters = api["paths"][path]["get"]["parameters"].as_array().unwrap();
+        assert!(!parameters.is_empty(), "{path}");
+        for parameter in parameters {
             let reply = server
                 .get(&format!("{path}?{}=x", parameter["name"].as_str().unwrap()))
                 .1;
@@ -166,13 +161,14 @@ fn every_metric_is_documented() {
         .scrape_until("a round", |s| s.has("migtune_http_requests_total", &[]))
         .0;
     let pages = served + &std::fs::read_to_string(repository("tests/golden/ampere.prom")).unwrap();
-    let names = pages
+    let names: Vec<_> = pages
         .lines()
-        .filter_map(|line| line.strip_prefix("# TYPE migtune_")?.split(' ').next());
-    assert_eq!(
-        names
-            .filter(|name| !docs.contains(&format!("`{name}`")))
-            .collect::<Vec<_>>(),
-        [""; 0]
-    );
+        .filter_map(|line| line.strip_prefix("# TYPE migtune_")?.split(' ').next())
+        .collect();
+    assert!(names.len() > 30, "{names:?}");
+    let undocumented: Vec<_> = names
+        .into_iter()
+        .filter(|name| !docs.contains(&format!("`{name}`")))
+        .collect();
+    assert_eq!(undocumented, [""; 0]);
 }

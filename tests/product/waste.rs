@@ -1,8 +1,11 @@
 //! What the reports lead with. All runs are made up.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::support::{Desk, client, repository};
+use crate::{
+    recommend::assert_golden,
+    support::{Desk, client, repository},
+};
 
 const HEADER: &str = "workload,gpu,profile,gpu_count,duration_s,idle_s,sm_active,memory_used_mib,started_at,job_id,gaps,gap_s,wakes\n";
 /// A server that nobody calls, a light job, and a job of two minutes on two GPUs.
@@ -23,25 +26,37 @@ fn desk() -> Desk {
 #[test]
 fn every_report_leads_with_the_largest_waste_and_its_money() {
     let desk = desk();
-    for command in [
-        "recommend",
-        "usage",
-        "usage --note ann",
-        "recommend -o html",
-        "usage -o html",
+    for (command, golden) in [
+        ("recommend", "waste.recommend.txt"),
+        ("usage", "waste.usage.txt"),
+        ("usage --note ann", "waste.note.txt"),
     ] {
-        let text = desk.ok(&format!("{command} runs.csv --prices prices.yaml"));
-        assert!(text.find("ann/vllm") < text.find("ann/fit"), "{text}");
+        assert_golden(
+            golden,
+            &desk.ok(&format!("{command} runs.csv --prices prices.yaml")),
+        );
+    }
+
+    let usage = desk.json("usage runs.csv --prices prices.yaml");
+    let largest = &usage["actions"][0];
+    assert_eq!(largest["workload"], "ann/vllm");
+    assert_eq!(largest["action"], "release");
+    assert_eq!(largest["gpu_hours"], 1980.0);
+    assert_eq!(largest["cost"], 3960.0);
+    for command in ["recommend", "usage"] {
+        let html = desk.ok(&format!("{command} runs.csv --prices prices.yaml -o html"));
+        let (_, list) = html.split_once("<ol>").unwrap();
+        let (first_item, _) = list.split_once("</li>").unwrap();
         for part in [
-            "frees 1,980 GPU-hours ($3,960)",
-            "woke again after 4",
-            "Scale it to zero",
+            "ann/vllm",
+            "1,980",
+            "$3,960",
+            largest["how"].as_str().unwrap(),
         ] {
-            assert!(text.contains(part), "{part} in {text}");
+            assert!(first_item.contains(part), "{part} in {first_item}");
         }
     }
-    assert!(!desk.ok("usage runs.csv --note ann").contains("ann/blip"));
-    let usage = desk.json("usage runs.csv --prices prices.yaml");
+
     let sum: f64 = usage["actions"]
         .as_array()
         .unwrap()
@@ -62,39 +77,23 @@ fn idle_advice_goes_to_the_owner_who_idled_and_never_sets_a_limit_on_a_job_that_
         "runs.csv",
         format!("workload,gpu,profile,duration_s,idle_s,sm_active,owner,gaps,gap_s,wakes\n{rows}"),
     );
-    let note = desk.ok("usage runs.csv --note ann");
-    assert!(
-        [
-            "and then woke again",
-            "1 other run sat idle",
-            "would kill it"
-        ]
-        .iter()
-        .all(|part| note.contains(part)),
-        "{note}"
+    assert_golden(
+        "idle.note-to-idler.txt",
+        &desk.ok("usage runs.csv --note ann"),
     );
-    assert!(
-        desk.ok("usage runs.csv --note bob")
-            .contains("no change to suggest")
+    assert_golden(
+        "idle.note-to-other.txt",
+        &desk.ok("usage runs.csv --note bob"),
     );
 }
 
 #[test]
 fn a_job_is_found_by_its_id_and_a_pod_by_its_name() {
     let desk = desk();
-    let text = desk.ok("recommend runs.csv --job 18");
-    for part in [
-        "Job 18 (ann/fit) held 1 x full A100-80GB for 10h",
-        "1% busy, a peak of 2.1 GiB",
-        "1g.10gb",
-    ] {
-        assert!(text.contains(part), "{part} in {text}");
-    }
+    assert_golden("job.txt", &desk.ok("recommend runs.csv --job 18"));
     let found = desk.json("recommend runs.csv --job vllm-0");
-    assert_eq!(
-        (&found["jobs"][0]["gpu_hours"], &found["recommendations"][1]),
-        (&json!(2000.0), &Value::Null)
-    );
+    assert_eq!(found["jobs"][0]["gpu_hours"], 2000.0);
+    assert_eq!(found["recommendations"].as_array().unwrap().len(), 1);
     assert!(
         desk.fails(1, "recommend runs.csv --job 1")
             .contains("no GPU job has the id")
@@ -109,13 +108,16 @@ fn a_job_is_found_by_its_id_and_a_pod_by_its_name() {
             .text()
             .unwrap()
     };
-    assert!(page("18").contains("Job 18 (ann/fit)") && page("vllm-0").contains("Job ann/vllm-0"));
-    assert!(!page("%25").contains("Job ") && !page("vllm_0").contains("Job "));
+    assert!(page("18").contains("Job 18 (ann/fit)"));
+    assert!(page("vllm-0").contains("Job ann/vllm-0"));
+    assert!(!page("%25").contains("Job "));
+    assert!(!page("vllm_0").contains("Job "));
 }
 
 #[test]
 fn tables_fit_the_terminal_and_show_the_top_rows() {
-    let (desk, examples) = (Desk::new(), repository("examples"));
+    let desk = Desk::new();
+    let examples = repository("examples");
     let rows = (0..40).map(|n| {
         format!("owner{n}/a-name-of-some-length,A100-80GB,full,1,13,,0.01,2000,2026-03-02,{n},,,\n")
     });
@@ -135,24 +137,23 @@ fn tables_fit_the_terminal_and_show_the_top_rows() {
             .output()
             .unwrap();
         let text = String::from_utf8(output.stdout).unwrap();
+        assert!(text.len() > 500, "{text}");
         assert!(
-            text.len() > 500 && text.lines().all(|line| line.chars().count() <= 80),
+            text.lines().all(|line| line.chars().count() <= 80),
             "{text}"
         );
     }
     for command in ["recommend", "usage"] {
-        let (top, all) = (
-            desk.ok(&format!("{command} runs.csv")),
-            desk.ok(&format!("{command} runs.csv --all")),
-        );
+        let top = desk.ok(&format!("{command} runs.csv"));
+        let all = desk.ok(&format!("{command} runs.csv --all"));
+        assert!(top.contains("And 25 more; --all"), "{top}");
+        assert!(top.contains("<1 min"), "{top}");
+        assert!(!top.contains("0.0036"), "{top}");
         assert!(
-            top.contains("And 25 more; --all") && top.contains("<1 min") && !top.contains("0.0036"),
-            "{top}"
-        );
-        assert!(
-            (0..40).all(|n| all.contains(&format!("\nowner{n}"))) && !all.contains("--all"),
+            (0..40).all(|n| all.contains(&format!("\nowner{n}"))),
             "{all}"
         );
+        assert!(!all.contains("--all"), "{all}");
     }
 }
 
@@ -174,7 +175,8 @@ fn a_price_matches_in_any_letter_case_and_one_that_matches_nothing_is_named() {
 
 #[test]
 fn long_owners_in_any_script_each_get_their_note() {
-    let (desk, owner) = (Desk::new(), "研究室".repeat(12));
+    let desk = Desk::new();
+    let owner = "研究室".repeat(12);
     desk.write(
         "runs.csv",
         format!("workload,gpu,profile,duration_s,owner\nw,A30,full,60,{owner}1\nw,A30,full,60,{owner}2\n"),

@@ -90,8 +90,8 @@ impl Desk {
             .program(line)
             .output()
             .unwrap_or_else(|e| panic!("{line}: {e}"));
-        let [out, error] =
-            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        let out = String::from_utf8(output.stdout).unwrap();
+        let error = String::from_utf8(output.stderr).unwrap();
         assert!(output.status.success(), "{line}\n{out}\n{error}");
         out
     }
@@ -111,11 +111,8 @@ impl Desk {
             .output()
             .unwrap();
         let error = String::from_utf8(output.stderr).unwrap();
-        assert_eq!(
-            (output.status.code(), output.stdout.len()),
-            (Some(code), 0),
-            "{arguments}\n{error}"
-        );
+        assert_eq!(output.status.code(), Some(code), "{arguments}\n{error}");
+        assert_eq!(output.stdout.len(), 0, "{arguments}\n{error}");
         error
     }
 
@@ -198,15 +195,10 @@ impl Server {
                 "{}",
                 server.log()
             );
-            Some(
-                server
-                    .log()
-                    .split_once("listening on ")?
-                    .1
-                    .split_once('\n')?
-                    .0
-                    .to_string(),
-            )
+            let log = server.log();
+            let (_, rest) = log.split_once("listening on ")?;
+            let (url, _) = rest.split_once('\n')?;
+            Some(url.to_string())
         });
         server
     }
@@ -260,7 +252,8 @@ impl Drop for Server {
         if std::thread::panicking() {
             eprintln!("--- log of {}\n{}", self.url, self.log());
         }
-        drop((self.child.kill(), self.child.wait()));
+        drop(self.child.kill());
+        drop(self.child.wait());
     }
 }
 

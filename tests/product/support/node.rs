@@ -75,9 +75,9 @@ impl Node {
             ("cgroup", format!("0::{cgroup}\n")),
             ("environ", environment.join("\0")),
         ];
-        entries
-            .iter()
-            .for_each(|(entry, text)| _ = self.write(&format!("proc/{pid}/{entry}"), text));
+        for (entry, text) in entries {
+            self.write(&format!("proc/{pid}/{entry}"), text);
+        }
         self
     }
 
@@ -143,15 +143,12 @@ impl Server {
     #[track_caller]
     pub fn scrape_until(&self, what: &str, ready: impl Fn(&Scrape) -> bool) -> Scrape {
         eventually(what, || {
-            Some(Scrape(
-                client()
-                    .get(format!("{}/metrics", self.url))
-                    .send()
-                    .unwrap()
-                    .text()
-                    .unwrap(),
-            ))
-            .filter(&ready)
+            let reply = client()
+                .get(format!("{}/metrics", self.url))
+                .send()
+                .unwrap();
+            let scrape = Scrape(reply.text().unwrap());
+            ready(&scrape).then_some(scrape)
         })
     }
 

@@ -22,7 +22,8 @@ fn as_owner() -> &'static str {
 
 impl Postgres {
     pub fn new() -> Self {
-        let (desk, port) = (Desk::new(), free_port());
+        let desk = Desk::new();
+        let port = free_port();
         desk.run("chmod 777 .");
         desk.run(&format!(
             "{} initdb --no-sync -U postgres -A trust -E UTF8 -D data",
@@ -53,11 +54,11 @@ impl Postgres {
         });
     }
 
-    /// Stops it as a crash would, without a checkpoint.
+    /// Stops the server as a crash would, without a checkpoint.
     pub fn crash(&mut self) {
-        self.server
-            .take()
-            .map(|mut server| server.stop(Signal::QUIT));
+        if let Some(mut server) = self.server.take() {
+            server.stop(Signal::QUIT);
+        }
     }
 }
 
