@@ -38,6 +38,14 @@ pub fn cuts(plan: &Value) -> Vec<String> {
         .collect()
 }
 
+/// A plan's `notes` or `cautions`, one on each line, to compare with a golden file.
+pub fn sentences(list: &Value) -> String {
+    let list = list.as_array().unwrap();
+    list.iter()
+        .map(|sentence| format!("{}\n", sentence.as_str().unwrap()))
+        .collect()
+}
+
 pub fn example_plan() -> String {
     format!(
         "plan {} --nodes {}",
@@ -51,10 +59,8 @@ fn kits_batch_ends_as_published() {
     let [runs, queue] =
         ["trainings", "queue"].map(|name| repository(&format!("examples/kit-{name}.csv")));
     let plan = Desk::new().json(&format!("plan {runs} --queue {queue} --gpus 8"));
-    assert_eq!(
-        (cuts(&plan), &plan["optimal"]),
-        (vec!["1111111".to_string(); 8], &json!(true))
-    );
+    assert_eq!(cuts(&plan), ["1111111"; 8]);
+    assert_eq!(plan["optimal"], true);
     for (field, published) in [
         ("finish_s", 77.0 * 60.0),
         ("finish_on_whole_gpus_s", 594.0 * 60.0),
@@ -75,14 +81,18 @@ fn a_queue_names_jobs_that_fit_nowhere_and_refuses_those_on_several_instances() 
     );
     desk.write("slow.csv", "workload,count\nslow,1\n")
         .write("wide.csv", "workload,count\nwide,4\n");
-    assert!(
-        desk.ok("plan runs.csv --queue slow.csv --gpus 1 --target 10m")
-            .contains("none qualifies")
+    let plan = desk.json("plan runs.csv --queue slow.csv --gpus 1 --target 10m");
+    assert_eq!(
+        plan["queue"]["split"],
+        json!([{"workload": "slow", "gpu": "A30", "profile": "full", "jobs": 1}])
     );
-    assert!(
-        desk.fails(1, "plan runs.csv --queue wide.csv --gpus 1")
-            .contains("on one device")
+    assert_golden(
+        "plan.notes-of-a-job-that-fits-nowhere.txt",
+        &sentences(&plan["notes"]),
     );
+
+    let error = desk.fails(1, "plan runs.csv --queue wide.csv --gpus 1");
+    assert!(error.contains("\"wide\""), "{error}");
 }
 
 #[test]
@@ -90,21 +100,14 @@ fn it_changes_few_and_idle_gpus_and_its_result_needs_no_change() {
     let desk = Desk::new();
     desk.write("nodes.yaml", "nodes:\n- {name: a, gpu: A100-40GB, gpus: [{busy: true}, {instances: [3g.20gb, 3g.20gb], busy: true}]}\n- {name: b, gpu: A100-40GB, count: 2}");
     let plan = desk.json("plan --nodes nodes.yaml --demand 3g.20gb=2,1g.5gb=3");
-    assert_eq!(
-        (
-            cuts(&plan).join(" ").as_str(),
-            &drained(&plan),
-            &plan["mig_strategy"]
-        ),
-        ("off 33 1111111 off", &json!(["b"]), &json!("mixed"))
-    );
+    assert_eq!(cuts(&plan).join(" "), "off 33 1111111 off");
+    assert_eq!(drained(&plan), json!(["b"]));
+    assert_eq!(plan["mig_strategy"], "mixed");
     let again = desk
         .write("plan.json", plan.to_string())
         .json("plan --nodes plan.json --demand 3g.20gb=2,1g.5gb=3");
-    assert_eq!(
-        (&again["gpus_changed"], cuts(&again)),
-        (&json!(0), cuts(&plan))
-    );
+    assert_eq!(again["gpus_changed"], 0);
+    assert_eq!(cuts(&again), cuts(&plan));
 }
 
 #[test]
@@ -116,23 +119,16 @@ fn strategy_reserve_profiles_and_cpus_shape_the_plan() {
         "nodes: [{name: a, count: 2}, {name: b, count: 2}]",
     );
     let single = plan("--demand 3g.20gb=1,1g.5gb=1 --strategy single --nodes two.yaml");
-    assert_eq!(
-        (cuts(&single).join(" ").as_str(), &single["mig_strategy"]),
-        ("1111111 1111111 33 33", &json!("single"))
-    );
+    assert_eq!(cuts(&single).join(" "), "1111111 1111111 33 33");
+    assert_eq!(single["mig_strategy"], "single");
     assert_eq!(
         cuts(&plan("--demand 4g.20gb=1 --profiles 4g.20gb,1g.5gb")),
         ["4111"]
     );
     let short = plan("--demand 4g.20gb=3 --gpus 2 --reserve 1");
-    assert_eq!(
-        (
-            &short["unplaced"][0]["count"],
-            &short["more_gpus_needed"],
-            &short["gpus_reserved"]
-        ),
-        (&json!(2), &json!(2), &json!(1))
-    );
+    assert_eq!(short["unplaced"][0]["count"], 2);
+    assert_eq!(short["more_gpus_needed"], 2);
+    assert_eq!(short["gpus_reserved"], 1);
     assert_eq!(
         cuts(&plan("--demand 1g.5gb=14 --gpus 2 --reserve 1")),
         ["1111111", "off"]
@@ -142,10 +138,8 @@ fn strategy_reserve_profiles_and_cpus_shape_the_plan() {
         "nodes: [{name: a, count: 2, cpus: 4, memory: 64GiB}]",
     );
     let fed = plan("--demand 1g.5gb=7 --nodes nodes.yaml");
-    assert_eq!(
-        (cuts(&fed).concat().len(), &fed["unplaced"][0]["count"]),
-        (4, &json!(3))
-    );
+    assert_eq!(cuts(&fed).concat().len(), 4);
+    assert_eq!(fed["unplaced"][0]["count"], 3);
 }
 
 #[test]
@@ -179,18 +173,14 @@ fn a_queue_says_what_each_job_must_ask_for() {
             format!("{} {} {}", part["workload"], part["profile"], part["jobs"]).replace('"', "")
         })
         .collect();
-    assert_eq!(
-        (
-            plan["queue"]["finish_s"].as_f64(),
-            parts.join(", ").as_str()
-        ),
-        (Some(300.0), "a 2g.12gb 6, a full 1, b full 2")
-    );
+    assert_eq!(plan["queue"]["finish_s"].as_f64(), Some(300.0));
+    assert_eq!(parts.join(", "), "a 2g.12gb 6, a full 1, b full 2");
 }
 
 #[test]
 fn a_mixed_fleet_takes_each_models_own_demand() {
-    let (desk, nodes) = (Desk::new(), repository("examples/nodes.yaml"));
+    let desk = Desk::new();
+    let nodes = repository("examples/nodes.yaml");
     assert!(
         desk.fails(2, &format!("plan --nodes {nodes} --demand 1g.10gb=2"))
             .contains("A100-80GB:1g.10gb")
@@ -198,14 +188,12 @@ fn a_mixed_fleet_takes_each_models_own_demand() {
     let plan = desk.json(&format!(
         "plan --nodes {nodes} --demand A100-80GB:1g.10gb=2,H100-SXM-80GB:3g.40gb=3"
     ));
-    assert_eq!(
-        (&plan["gpus_used"], &drained(&plan)),
-        (&json!(3), &json!(["h100-1"]))
-    );
+    assert_eq!(plan["gpus_used"], 3);
+    assert_eq!(drained(&plan), json!(["h100-1"]));
     for (nodes, cause) in [
         (
             "[{name: a, gpu: A100-40GB, gpus: [{instances: [4g.20gb, 4g.20gb]}]}]",
-            "cannot hold",
+            "4g.20gb, 4g.20gb",
         ),
         ("[{name: a, gpu: A30, count: 1, cpu: 4}]", "cpu"),
     ] {
@@ -217,7 +205,7 @@ fn a_mixed_fleet_takes_each_models_own_demand() {
     }
     assert!(
         desk.fails(1, "plan --gpu GB300 --demand 1g.35gb=1")
-            .contains("placements")
+            .contains("1g.35gb")
     );
 }
 
@@ -240,32 +228,30 @@ fn the_replay_shows_a_gain_or_says_to_keep_what_is_there() {
         .write("prices.yaml", "default: 2")
         .json("plan light.csv --gpus 2 --prices prices.yaml");
     let replay = &plan["replay"];
-    assert_eq!(
-        (
-            cuts(&plan).join(" ").as_str(),
-            &replay["advice"],
-            &replay["today"]["cost"]
-        ),
-        ("1111111 off", &json!("apply"), &json!(28.0))
-    );
-    let waits = ["proposal", "today", "proposal_with_old_requests"]
-        .map(|case| replay[case]["mean_wait_s"].as_f64().unwrap());
+    assert_eq!(cuts(&plan).join(" "), "1111111 off");
+    assert_eq!(replay["advice"], "apply");
+    assert_eq!(replay["today"]["cost"], 28.0);
+    let wait = |layout: &str| replay[layout]["mean_wait_s"].as_f64().unwrap();
+    assert_eq!(wait("proposal"), 0.0);
+    assert_eq!(wait("today"), 3600.0 * 9.0 / 7.0);
     assert!(
-        waits[0] == 0.0 && waits[1] == 3600.0 * 9.0 / 7.0 && waits[2] > waits[1],
-        "{waits:?}"
+        wait("proposal_with_old_requests") > wait("today"),
+        "{replay}"
     );
     assert_eq!(plan["request_changes"][0]["to"], json!(["1g.5gb"]));
-    assert!(
-        desk.write("heavy.csv", history(0.9))
-            .ok("plan heavy.csv --gpus 7")
-            .contains("Keep what is there")
-    );
+
+    let plan = desk
+        .write("heavy.csv", history(0.9))
+        .json("plan heavy.csv --gpus 7");
+    assert_eq!(plan["replay"]["advice"], "keep");
+    assert_eq!(plan["gpus_changed"], 0);
 }
 
 #[test]
 fn each_format_matches_its_golden_file() {
     // A copy, since a plan says how old its listing's file is.
-    let (desk, nodes) = (Desk::new(), repository("examples/nodes.yaml"));
+    let desk = Desk::new();
+    let nodes = repository("examples/nodes.yaml");
     desk.write("nodes.yaml", std::fs::read(&nodes).unwrap());
     let plan = example_plan().replace(&nodes, "nodes.yaml");
     for format in ["table", "mig-parted", "gpu-operator", "nvidia-smi", "slurm"] {
@@ -287,29 +273,24 @@ fn mig_parted_lists_every_gpu_once_with_no_zero_count() {
         .iter()
         .find(|(name, _)| *name != "all-disabled")
         .unwrap();
-    assert!(
-        name.len() <= 63
-            && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-')
-            && file["version"] == "v1"
-    );
+    assert!(name.len() <= 63);
+    assert!(name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-'));
+    assert_eq!(file["version"], "v1");
     let mut devices = Vec::new();
     for entry in entries.as_array().unwrap() {
-        let counts = entry
-            .get("mig-devices")
-            .map(|counts| counts.as_object().unwrap());
-        assert_eq!(
-            (counts.is_some(), entry.as_object().unwrap().len()),
-            (
-                entry["mig-enabled"] == true,
-                2 + usize::from(counts.is_some())
-            )
-        );
-        assert!(
-            counts
-                .into_iter()
-                .flat_map(|counts| counts.values())
-                .all(|count| count.as_u64() > Some(0))
-        );
+        let keys = entry.as_object().unwrap().len();
+        if entry["mig-enabled"] == true {
+            assert_eq!(keys, 3, "{entry}");
+            let counts = entry["mig-devices"].as_object().unwrap();
+            assert!(!counts.is_empty(), "{entry}");
+            assert!(
+                counts.values().all(|count| count.as_u64().unwrap() > 0),
+                "{entry}"
+            );
+        } else {
+            assert_eq!(keys, 2, "{entry}");
+            assert_eq!(entry.get("mig-devices"), None);
+        }
         devices.extend(
             entry["devices"]
                 .as_array()
@@ -338,10 +319,8 @@ fn the_script_stops_migtunes_units_and_refuses_a_gpu_that_is_held() {
         desk.ok("plan --nodes nodes.yaml --demand 2g.12gb=2 --output nvidia-smi"),
     );
     let run = || desk.run("env PATH=bin:/usr/bin:/bin sh -c 'sh cut.sh n 2>&1; echo $?'");
-    let (stop, start) = (
-        "stop migtune-exporter.service\n",
-        "start migtune-exporter.service\n",
-    );
+    let stop = "stop migtune-exporter.service\n";
+    let start = "start migtune-exporter.service\n";
 
     desk.write("pids.1", "99999999\n");
     assert_eq!(
@@ -358,7 +337,8 @@ fn the_script_stops_migtunes_units_and_refuses_a_gpu_that_is_held() {
 
 #[test]
 fn a_nodes_name_stays_text() {
-    let (desk, name) = (Desk::new(), "a'; touch owned; echo \"$(id)\" #*)");
+    let desk = Desk::new();
+    let name = "a'; touch owned; echo \"$(id)\" #*)";
     desk.write(
         "nodes.json",
         json!({"nodes": [{"name": name, "gpu": "A30", "count": 1}]}).to_string(),
@@ -372,11 +352,11 @@ fn a_nodes_name_stays_text() {
         "env PATH=bin:/usr/bin:/bin sh cut.sh {}",
         shlex::try_quote(name).unwrap()
     ));
-    assert!(
-        ran == "-i 0 -mig 1\nmig -i 0 -cgi 2g.12gb:0,2g.12gb:2 -C\n"
-            && !desk.path("owned").exists(),
+    assert_eq!(
+        ran, "-i 0 -mig 1\nmig -i 0 -cgi 2g.12gb:0,2g.12gb:2 -C\n",
         "{ran}"
     );
+    assert!(!desk.path("owned").exists(), "{ran}");
     let config_map = desk.ok(&plan("gpu-operator"));
     let label = config_map
         .lines()
@@ -387,10 +367,8 @@ fn a_nodes_name_stays_text() {
         serde_saphyr::from_str::<Value>(&config_map).unwrap()["kind"],
         "ConfigMap"
     );
-    assert!(
-        desk.fails(1, &plan("slurm"))
-            .contains("cannot be a Slurm node's name")
-    );
+    let error = desk.fails(1, &plan("slurm"));
+    assert!(error.contains("touch owned"), "{error}");
 }
 
 #[test]
@@ -430,10 +408,8 @@ fn the_server_plans_a_demand_or_its_history_on_the_node_that_it_sees() {
     let plan = crate::support::eventually("the fleet", || {
         Some(server.get("/plan").1).filter(|plan| gpus(plan).len() == 4)
     });
-    assert_eq!(
-        (cuts(&plan).join(" ").as_str(), &plan["gpus_changed"]),
-        ("off off off 1", &json!(0))
-    );
+    assert_eq!(cuts(&plan).join(" "), "off off off 1");
+    assert_eq!(plan["gpus_changed"], 0);
 }
 
 /// The trace has no measurements, so a pod's requested part of a GPU stands in for its activity and memory.
@@ -466,17 +442,19 @@ fn shared_trace_replays_with_every_job_started() {
         ),
     );
     let plan = desk.json("plan runs.csv --since 2023-01-01 --max-slowdown 2");
-    let [today, proposal] = ["today", "proposal"].map(|case| &plan["replay"][case]);
-    assert_eq!(
-        (&proposal["jobs"], &proposal["jobs_stranded"]),
-        (&json!(6203), &json!(0))
-    );
+    let today = &plan["replay"]["today"];
+    let proposal = &plan["replay"]["proposal"];
+    assert_eq!(proposal["jobs"], 6203);
+    assert_eq!(proposal["jobs_stranded"], 0);
     // The assumed fleet covers 95% of the time, which is too small for some jobs until its GPUs are cut.
-    assert!(today["jobs_stranded"].as_u64() > Some(0));
+    let figure = |layout: &Value, name: &str| layout[name].as_f64().unwrap();
+    assert!(figure(today, "jobs_stranded") > 0.0, "{today}");
     assert!(
-        proposal["gpus"].as_u64() <= today["gpus"].as_u64()
-            && proposal["gpu_hours"].as_f64() < today["gpu_hours"].as_f64(),
-        "{}",
-        plan["replay"]
+        figure(proposal, "gpus") <= figure(today, "gpus"),
+        "{proposal}\n{today}"
+    );
+    assert!(
+        figure(proposal, "gpu_hours") < figure(today, "gpu_hours"),
+        "{proposal}\n{today}"
     );
 }

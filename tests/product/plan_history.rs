@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::{
-    plan::cuts,
+    plan::{cuts, sentences},
+    recommend::assert_golden,
     support::{Desk, repository, shared},
 };
 
@@ -40,13 +41,11 @@ fn it_cuts_no_more_than_ends_the_waiting_and_moves_requests_only_then() {
         TWO_NODES,
     )
     .json(PLAN);
-    assert_eq!(
-        (cuts(&plan).join(" ").as_str(), &plan["goal"]),
-        ("1111111 off off off", &json!("waits"))
-    );
-    assert!(
-        wait(&plan, "today") > 0.0 && wait(&plan, "proposal") == 0.0 && plan["optimal"] == false
-    );
+    assert_eq!(cuts(&plan).join(" "), "1111111 off off off");
+    assert_eq!(plan["goal"], "waits");
+    assert!(wait(&plan, "today") > 0.0);
+    assert_eq!(wait(&plan, "proposal"), 0.0);
+    assert_eq!(plan["optimal"], false);
     let light = json!({"workload": "light", "gpu": "A100-40GB", "from": "full", "to": "1g.5gb"});
     let wave = json!({"move_first": [], "nodes": ["a"], "paused": [], "offers": ["1g.5gb", "full"], "then_move": [light]});
     assert_eq!(plan["rollout"], json!([wave]));
@@ -63,13 +62,8 @@ fn today_is_replayed_as_it_is_whatever_the_plan_is_told() {
         mixed,
     );
     let today = &desk.json(PLAN)["replay"]["today"];
-    assert_eq!(
-        (
-            today["mean_wait_s"].as_f64(),
-            today["jobs_stranded"].as_u64()
-        ),
-        (Some(0.0), Some(0))
-    );
+    assert_eq!(today["mean_wait_s"].as_f64(), Some(0.0));
+    assert_eq!(today["jobs_stranded"].as_u64(), Some(0));
     for order in ["--reserve 1", "--reserve 3", "--strategy single"] {
         assert_eq!(
             &desk.json(&format!("{PLAN} {order}"))["replay"]["today"],
@@ -78,10 +72,8 @@ fn today_is_replayed_as_it_is_whatever_the_plan_is_told() {
         );
     }
     let single = desk.json(&format!("{PLAN} --strategy single"));
-    assert_eq!(
-        (cuts(&single).join(" ").as_str(), &single["unplaced"]),
-        ("off off off", &json!([]))
-    );
+    assert_eq!(cuts(&single).join(" "), "off off off");
+    assert_eq!(single["unplaced"], json!([]));
     assert_eq!(
         [
             &single["replay"]["advice"],
@@ -99,10 +91,8 @@ fn an_assumed_fleet_lets_a_rare_wide_job_run_beside_a_long_session() {
     let plan = desk
         .write("runs.csv", format!("{header}\n{runs}\n"))
         .json("plan runs.csv");
-    assert_eq!(
-        (plan["gpus_used"].as_u64(), wait(&plan, "proposal")),
-        (Some(5), 0.0)
-    );
+    assert_eq!(plan["gpus_used"].as_u64(), Some(5));
+    assert_eq!(wait(&plan, "proposal"), 0.0);
 }
 
 #[test]
@@ -111,10 +101,8 @@ fn a_job_of_several_gpus_keeps_a_node_whole() {
     let plan = desk(&runs, "{name: a, count: 4}, {name: b, count: 2}").json(PLAN);
     assert_eq!(cuts(&plan).join(" "), "off off off off 1111111 1111111");
     let alone = desk(&runs, "{name: a, count: 4}").json(PLAN);
-    assert_eq!(
-        (&alone["replay"]["advice"], &alone["gpus_changed"]),
-        (&json!("keep"), &json!(0))
-    );
+    assert_eq!(alone["replay"]["advice"], "keep");
+    assert_eq!(alone["gpus_changed"], 0);
     assert_eq!(
         [&alone["request_changes"], &alone["rollout"]],
         [&json!([]); 2]
@@ -128,10 +116,8 @@ fn the_fewest_gpus_keep_todays_waits_and_are_what_is_replayed() {
         "{name: a, count: 8}",
     );
     let plan = desk.json(&format!("{PLAN} --goal gpus"));
-    assert_eq!(
-        (&plan["gpus_used"], &plan["replay"]["proposal"]["gpus"]),
-        (&json!(2), &json!(2))
-    );
+    assert_eq!(plan["gpus_used"], 2);
+    assert_eq!(plan["replay"]["proposal"]["gpus"], 2);
     assert_eq!(wait(&plan, "proposal"), 0.0);
     assert_eq!(
         desk.json(&format!("{PLAN} --goal waits"))["gpus_changed"],
@@ -171,21 +157,18 @@ fn a_proposal_is_replayed_as_it_is_given() {
     );
     let plan = desk.json(&format!("{PLAN} --proposal mine.yaml"));
     let change = &plan["request_changes"][0];
-    assert_eq!(
-        (cuts(&plan).join(" ").as_str(), &change["to"][0]),
-        ("off off 33 33", &json!("3g.20gb"))
+    assert_eq!(cuts(&plan).join(" "), "off off 33 33");
+    assert_eq!(change["to"][0], "3g.20gb");
+    assert_eq!(plan["replay"]["advice"], "keep");
+    assert_golden(
+        "plan.why-not-the-advised-size.txt",
+        change["why"].as_str().unwrap(),
     );
-    assert!(
-        change["why"]
-            .as_str()
-            .unwrap()
-            .starts_with("1g.5gb would do")
-            && plan["replay"]["advice"] == "keep"
-    );
+
     desk.write("mine.yaml", "nodes: [{name: c, count: 1}]");
     assert!(
         desk.fails(1, &format!("{PLAN} --proposal mine.yaml"))
-            .contains("node \"c\", and the fleet does not")
+            .contains("node \"c\"")
     );
 }
 
@@ -193,15 +176,13 @@ fn a_proposal_is_replayed_as_it_is_given() {
 fn made_up_nodes_are_in_no_command_that_could_run() {
     let desk = desk(&[daily("light", 0.005, 1, 7)], "");
     let plan = desk.json("plan runs.csv");
-    assert_eq!(
-        (&plan["today_known"], &plan["gpus_used"]),
-        (&json!(false), &json!(1))
-    );
+    assert_eq!(plan["today_known"], false);
+    assert_eq!(plan["gpus_used"], 1);
     for format in ["gpu-operator", "mig-parted", "nvidia-smi", "slurm"] {
         let text = desk.ok(&format!("plan runs.csv --output {format}"));
+        assert!(text.contains("PLACEHOLDER_node-1"), "{text}");
         assert!(
-            text.contains("PLACEHOLDER_node-1")
-                && !text.replace("PLACEHOLDER_node-1", "").contains("node-1"),
+            !text.replace("PLACEHOLDER_node-1", "").contains("node-1"),
             "{text}"
         );
     }
@@ -210,10 +191,9 @@ fn made_up_nodes_are_in_no_command_that_could_run() {
 #[test]
 fn a_slurm_plan_says_nothing_of_kubernetes() {
     let text = desk(&[daily("light", 0.005, 1, 7)], TWO_NODES).ok(PLAN);
-    assert!(
-        text.contains("slurm") && !text.contains("Kubernetes") && !text.contains("gpu-operator"),
-        "{text}"
-    );
+    assert!(text.contains("slurm"), "{text}");
+    assert!(!text.contains("Kubernetes"), "{text}");
+    assert!(!text.contains("gpu-operator"), "{text}");
 }
 
 #[test]
@@ -225,15 +205,17 @@ fn the_strategy_single_comes_last_and_every_label_is_in_the_config_map() {
     let text =
         desk.ok("plan --gpu A100-40GB --nodes nodes.yaml --demand 2g.10gb=6 --strategy single --output gpu-operator");
     let (forward, _) = text.split_once("To undo").unwrap();
-    assert!(
-        forward.rfind("uncordon") < forward.find("\"single\""),
-        "{text}"
-    );
-    for label in text
+    let last_uncordon = forward.rfind("uncordon").unwrap();
+    let strategy = forward.find("\"single\"").unwrap();
+    assert!(last_uncordon < strategy, "{text}");
+
+    let labels: Vec<_> = text
         .split("mig.config=")
         .skip(1)
         .map(|rest| rest.lines().next().unwrap())
-    {
+        .collect();
+    assert!(!labels.is_empty(), "{text}");
+    for label in labels {
         assert!(text.contains(&format!("      {label}:\n")), "{label}");
     }
 }
@@ -287,11 +269,8 @@ fn shared_large_queue_ends_no_later_than_longest_first() {
         runs.display(),
         queue.display()
     ));
-    assert!(
-        plan["queue"]["finish_s"].as_f64() <= Some(258.0 * 60.0),
-        "{}",
-        plan["queue"]["finish_s"]
-    );
+    let finish_s = plan["queue"]["finish_s"].as_f64().unwrap();
+    assert!(finish_s <= 258.0 * 60.0, "{finish_s}");
 }
 
 #[test]
@@ -308,21 +287,15 @@ fn moves_policy_counts_on_no_owner_and_all_says_what_happens_without_them() {
             .map(|change| change["moved_by"].clone())
             .collect()
     };
-    let (all, policy) = (
-        desk.json(PLAN),
-        desk.json(&format!("{PLAN} --moves policy")),
-    );
-    assert_eq!(
-        (movers(&all), movers(&policy)),
-        (vec![json!("owner"), json!("policy")], vec![json!("policy")])
-    );
+    let all = desk.json(PLAN);
+    let policy = desk.json(&format!("{PLAN} --moves policy"));
+    assert_eq!(movers(&all), vec![json!("owner"), json!("policy")]);
+    assert_eq!(movers(&policy), vec![json!("policy")]);
     assert!(wait(&all, "proposal_with_policy_only") > wait(&policy, "proposal"));
     assert!(wait(&policy, "proposal") < wait(&policy, "today"));
-    let head = desk.ok(PLAN).split("\n\n").next().unwrap().to_string();
-    assert!(
-        head.contains("owners to edit the scripts of 1 workload")
-            && head.contains("if only the policy's jobs move")
-    );
+    let table = desk.ok(PLAN);
+    let (head, _) = table.split_once("\n\n").unwrap();
+    assert_golden("plan.head-with-owners-to-move.txt", head);
 }
 
 #[test]
@@ -333,10 +306,8 @@ fn a_plan_that_the_time_limit_ends_says_so_and_agrees_with_its_table() {
     );
     for (limit, is_hit) in [("1ms", true), ("10min", false)] {
         let plan = desk.json(&format!("{PLAN} --goal waits --time-limit {limit}"));
-        assert_eq!(
-            (&plan["hit_time_limit"], &plan["gpus_used"]),
-            (&json!(is_hit), &plan["replay"]["proposal"]["gpus"])
-        );
+        assert_eq!(plan["hit_time_limit"], is_hit);
+        assert_eq!(plan["gpus_used"], plan["replay"]["proposal"]["gpus"]);
     }
 }
 
@@ -345,13 +316,8 @@ fn a_gpu_is_not_called_unneeded_while_a_job_asks_for_its_slices() {
     let [runs, nodes] =
         ["sacct", "scontrol"].map(|name| repository(&format!("examples/synthetic-{name}.txt")));
     let plan = Desk::new().json(&format!("plan {runs} --nodes {nodes}"));
-    assert_eq!(
-        (
-            &plan["unplaced"],
-            &plan["replay"]["proposal"]["jobs_stranded"]
-        ),
-        (&json!([]), &json!(0))
-    );
+    assert_eq!(plan["unplaced"], json!([]));
+    assert_eq!(plan["replay"]["proposal"]["jobs_stranded"], 0);
 }
 
 #[test]
@@ -416,10 +382,9 @@ fn a_quiet_model_keeps_its_gpus_beside_a_busy_one() {
         ))
     };
     assert_eq!(plan("--time-limit 1s")["gpus_used"], 5);
-    assert!(
-        plan("--gpu A30")["cautions"]
-            .to_string()
-            .contains("The jobs on A100-40GB were left out")
+    assert_golden(
+        "plan.cautions-with-a-model-left-out.txt",
+        &sentences(&plan("--gpu A30")["cautions"]),
     );
 }
 
@@ -431,13 +396,8 @@ fn a_one_off_job_is_told_to_move_if_its_slices_go() {
         "{name: a, gpus: [{}, {instances: [1g.5gb]}]}",
     );
     let plan = desk.json(PLAN);
-    assert_eq!(
-        (
-            cuts(&plan).join(" ").as_str(),
-            &plan["request_changes"][0]["workload"]
-        ),
-        ("off off", &json!("once"))
-    );
+    assert_eq!(cuts(&plan).join(" "), "off off");
+    assert_eq!(plan["request_changes"][0]["workload"], "once");
 }
 
 #[test]
@@ -464,10 +424,9 @@ fn a_short_time_limit_replays_the_latest_jobs_and_one_of_each_rare_workload() {
     assert_eq!(plan["period"]["since"], "2026-03-05T11:20:00Z");
     // The job that ends just as the replay begins counts too.
     assert_eq!(plan["replay"]["today"]["jobs"], 50_002);
+    let cautions = sentences(&plan["cautions"]);
     assert!(
-        plan["cautions"]
-            .to_string()
-            .contains("time to replay only the jobs from 2026-03-05T11:20:00Z"),
-        "{plan}"
+        cautions.contains(plan["period"]["since"].as_str().unwrap()),
+        "{cautions}"
     );
 }

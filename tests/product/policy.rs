@@ -2,7 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::support::Desk;
+use crate::{
+    recommend::{assert_golden, find},
+    support::Desk,
+};
 
 pub const HEADER: &str = "workload,gpu,profile,duration_s,sm_active,memory_used_mib,kind,outcome,policy,target_s,started_at\n";
 pub const NODES: &str = "nodes: [{name: a, gpu: A100-40GB, gpus: [{instances: [1g.5gb, 1g.5gb, 1g.5gb, 3g.20gb]}, {}]}]";
@@ -19,6 +22,12 @@ pub fn desk(runs: &str) -> Desk {
     desk.write("runs.csv", format!("{HEADER}{runs}"))
         .write("nodes.yaml", NODES);
     desk
+}
+
+/// The reason with this code in one workload's advice. None if the advice does not give it.
+pub fn reason<'a>(advice: &'a Value, code: &str) -> Option<&'a Value> {
+    let reasons = advice["reasons"].as_array().unwrap();
+    reasons.iter().find(|reason| reason["code"] == code)
 }
 
 /// Each workload's mode, slice and trial.
@@ -63,12 +72,14 @@ fn only_firm_recent_advice_for_a_batch_job_with_its_own_name_is_applied() {
     let expected = json!({"u/fit": on("apply"), "u/wrap": on("opt-in"), "u/book": on("opt-in"), "u/brief": on("advise"), "u/in": on("apply")});
     assert_eq!(decided(&desk, "runs.csv --targets t.yaml"), expected);
     let without_fleet = desk.json("policy runs.csv --for slurm --mode apply");
+    let entries = without_fleet["entries"].as_array().unwrap();
     assert!(
-        without_fleet["entries"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .all(|entry| entry["mode"] == "advise")
+        entries.iter().any(|entry| entry["workload"] == "u/fit"),
+        "{without_fleet}"
+    );
+    assert!(
+        entries.iter().all(|entry| entry["mode"] == "advise"),
+        "{without_fleet}"
     );
 }
 
@@ -87,9 +98,13 @@ fn no_more_is_sent_to_a_slice_than_it_has_room_for() {
         "apply 1g.5gb, apply 1g.5gb, apply 1g.5gb, apply 3g.20gb"
     );
     let policy = desk.json("policy runs.csv --for slurm --nodes nodes.yaml");
+    let left_out = policy["left_out"].as_array().unwrap();
+    assert_eq!(left_out.len(), 1);
+    let report = desk.json("recommend runs.csv --nodes nodes.yaml");
+    let advice = find(&report, left_out[0]["workload"].as_str().unwrap());
     assert_eq!(
-        policy["left_out"][0]["why"],
-        "jobs would wait longer for a 1g.5gb, so stay on full"
+        left_out[0]["why"],
+        reason(advice, "no-room").unwrap()["message"]
     );
 }
 
@@ -109,28 +124,38 @@ fn a_job_that_holds_several_slices_takes_the_room_of_all() {
 
 #[test]
 fn a_target_that_cannot_be_checked_is_said_and_stops_the_rewriting() {
+    let desk = desk_with_unchecked_target();
+    let modes = decided(&desk, "runs.csv --targets t.yaml");
+    assert_eq!(modes["u/fit"][0], "advise");
+    assert_eq!(modes["u/other"][0], "apply");
+
+    let report = desk.json("recommend runs.csv --targets t.yaml");
+    assert!(reason(find(&report, "u/fit"), "target-unmeasurable").is_some());
+    assert_eq!(
+        reason(find(&report, "u/other"), "target-unmeasurable"),
+        None
+    );
+    assert_golden(
+        "note.unchecked-target.txt",
+        &desk.ok("usage runs.csv --targets t.yaml --nodes nodes.yaml --note u"),
+    );
+}
+
+/// The list advises a smaller slice, so its reader must learn that a target played no part in that.
+#[test]
+fn the_list_of_actions_names_a_target_that_cannot_be_checked() {
+    let list = desk_with_unchecked_target().ok("recommend runs.csv --targets t.yaml");
+    assert_eq!(list.matches("400/s").count(), 1, "{list}");
+}
+
+/// Two light workloads. `u/fit` has a target for its throughput in t.yaml, which no run measured.
+fn desk_with_unchecked_target() -> Desk {
     let desk = desk(&(light("u/fit", "batch") + &light("u/other", "batch")));
     desk.write(
         "t.yaml",
         "targets: [{workload: u/fit, min_throughput: 400}]",
     );
-    let modes = decided(&desk, "runs.csv --targets t.yaml");
-    assert_eq!(
-        [&modes["u/fit"][0], &modes["u/other"][0]],
-        ["advise", "apply"]
-    );
-    assert_eq!(
-        desk.ok("recommend runs.csv --targets t.yaml")
-            .matches("cannot be checked")
-            .count(),
-        1
-    );
-    assert_eq!(
-        desk.ok("usage runs.csv --targets t.yaml --note u")
-            .matches("could not check")
-            .count(),
-        1
-    );
+    desk
 }
 
 #[test]
@@ -173,24 +198,18 @@ fn what_the_config_map_cannot_hold_is_listed_as_left_out() {
     let held: Value =
         serde_json::from_str(&desk.ok("policy runs.csv --for kubernetes --output resource"))
             .unwrap();
-    let count = |list: &str| policy[list].as_array().unwrap().len();
+    let entries = policy["entries"].as_array().unwrap();
+    let left_out = policy["left_out"].as_array().unwrap();
+    let keys = held["data"].as_object().unwrap().keys();
+    assert!(!entries.is_empty());
     assert_eq!(
-        (
-            held["data"]
-                .as_object()
-                .unwrap()
-                .keys()
-                .filter(|key| key.starts_with('u'))
-                .count(),
-            count("entries") + count("left_out")
-        ),
-        (count("entries"), 5000)
+        keys.filter(|key| key.starts_with('u')).count(),
+        entries.len()
     );
-    assert!(
-        policy["left_out"][0]["why"]
-            .as_str()
-            .unwrap()
-            .contains("policy is full")
+    assert_eq!(entries.len() + left_out.len(), 5000);
+    assert_golden(
+        "policy.why-it-is-full.txt",
+        left_out[0]["why"].as_str().unwrap(),
     );
 }
 
@@ -262,11 +281,9 @@ fn a_failure_withdraws_a_workload_until_it_is_cleared_or_succeeds_there() {
     server.scrape_until("the withdrawal", |scrape| {
         scrape.has("migtune_policy_withdrawn_info", &["u/a", "failed"])
     });
-    assert!(
-        crate::report::page(&server, "/usage.html")
-            .1
-            .contains("failed on 1g.5gb, at 2026-03-04")
-    );
+    let (_, usage) = crate::report::page(&server, "/usage.html");
+    let failed_at = "2026-03-04T01:00:00Z";
+    assert!(usage.contains(failed_at), "{usage}");
     assert_eq!(
         server.get("/policy?for=slurm&output=json").1["left_out"][0]["workload"],
         "u/a"

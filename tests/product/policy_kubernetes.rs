@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use crate::{
     deployment::{KUBECTL, kubernetes},
     policy::{desk, light},
+    sources::column,
     support::{BINARY, Desk, Server, eventually, prometheus::backfilled, repository},
 };
 
@@ -27,9 +28,9 @@ fn create(desk: &Desk, namespace: &str, object: &Value) -> String {
     ))
 }
 
-/// The pod that a controller makes. Its requests must match its limits.
-fn pod_of(desk: &Desk, namespace: &str, owner: &str) -> (String, Value) {
-    let pod = eventually(owner, || {
+/// The pod that a controller makes.
+fn pod_of(desk: &Desk, namespace: &str, owner: &str) -> Value {
+    eventually(owner, || {
         let pods: Value =
             serde_json::from_str(&desk.run(&format!("{KUBECTL} -n {namespace} get pods -o json")))
                 .unwrap();
@@ -38,18 +39,19 @@ fn pod_of(desk: &Desk, namespace: &str, owner: &str) -> (String, Value) {
             .iter()
             .find(|pod| pod["metadata"]["name"].as_str().unwrap().starts_with(owner))
             .cloned()
-    });
+    })
+}
+
+/// The resource that a pod asks for. Its requests must match its limits.
+fn resource_of(pod: &Value) -> String {
     let resources = &pod["spec"]["containers"][1]["resources"];
     assert_eq!(resources["limits"], resources["requests"]);
-    (
-        resources["limits"]
-            .as_object()
-            .unwrap()
-            .keys()
-            .cloned()
-            .collect(),
-        pod,
-    )
+    resources["limits"]
+        .as_object()
+        .unwrap()
+        .keys()
+        .cloned()
+        .collect()
 }
 
 fn cluster() -> (Desk, Vec<Server>) {
@@ -88,11 +90,9 @@ fn cluster() -> (Desk, Vec<Server>) {
 fn await_policy(desk: &Desk, is_in_force: bool) {
     let mut pod = template("Never");
     let owner = json!({"apiVersion": "batch/v1", "kind": "Job", "name": "fit", "uid": "f", "controller": true});
-    (pod["apiVersion"], pod["kind"], pod["metadata"]) = (
-        json!("v1"),
-        json!("Pod"),
-        json!({"name": "p", "ownerReferences": [owner]}),
-    );
+    pod["apiVersion"] = json!("v1");
+    pod["kind"] = json!("Pod");
+    pod["metadata"] = json!({"name": "p", "ownerReferences": [owner]});
     desk.write("probe.json", pod.to_string());
     eventually("the policy", || {
         let made = desk
@@ -101,9 +101,11 @@ fn await_policy(desk: &Desk, is_in_force: bool) {
             ))
             .output()
             .unwrap();
-        (made.status.success()
-            && String::from_utf8_lossy(&made.stdout).contains(SLICE) == is_in_force)
-            .then_some(())
+        if !made.status.success() {
+            return None;
+        }
+        let is_rewritten = String::from_utf8_lossy(&made.stdout).contains(SLICE);
+        (is_rewritten == is_in_force).then_some(())
     });
 }
 
@@ -119,17 +121,13 @@ fn pods_are_rewritten_only_where_that_is_wanted_and_safe_and_none_is_refused() {
     await_policy(&desk, true);
 
     let said = create(&desk, "ml", &job("fit", template("Never")));
-    assert!(
-        said.contains("Warning") && said.contains(&format!("Its pods will ask for {SLICE}")),
-        "{said}"
-    );
-    let (asked, pod) = pod_of(&desk, "ml", "fit-");
+    assert!(said.contains("Warning"), "{said}");
+    assert!(said.contains(SLICE), "{said}");
+    let pod = pod_of(&desk, "ml", "fit-");
+    assert_eq!(resource_of(&pod), SLICE);
     assert_eq!(
-        (
-            asked.as_str(),
-            &pod["metadata"]["labels"]["migtune/applied"]
-        ),
-        (SLICE, &json!("apply_A100-80GB_1g.10gb"))
+        pod["metadata"]["labels"]["migtune/applied"],
+        "apply_A100-80GB_1g.10gb"
     );
     assert!(
         pod["spec"]["affinity"]
@@ -159,7 +157,7 @@ fn pods_are_rewritten_only_where_that_is_wanted_and_safe_and_none_is_refused() {
         "{KUBECTL} -n ml create job etl-29456789 --from=cronjob/etl"
     ));
     assert_eq!(
-        ["web-", "etl-"].map(|owner| pod_of(&desk, "ml", owner).0),
+        ["web-", "etl-"].map(|owner| resource_of(&pod_of(&desk, "ml", owner))),
         [SLICE; 2]
     );
 
@@ -190,10 +188,11 @@ fn pods_are_rewritten_only_where_that_is_wanted_and_safe_and_none_is_refused() {
         ),
     ];
     for (number, (path, value)) in (100_000..).zip(left_alone) {
-        let (mut template, name) = (template("Never"), format!("fit-{number}"));
+        let mut template = template("Never");
+        let name = format!("fit-{number}");
         *template.pointer_mut(path).unwrap() = value;
         create(&desk, "ml", &job(&name, template));
-        assert_eq!(pod_of(&desk, "ml", &name).0, WHOLE, "{path}");
+        assert_eq!(resource_of(&pod_of(&desk, "ml", &name)), WHOLE, "{path}");
     }
     // A parameter is no generated suffix, a Job is not the Deployment of its name, and a queue has charged the Job as it is.
     let mut queued = job("fit-300000", template("Never"));
@@ -205,7 +204,11 @@ fn pods_are_rewritten_only_where_that_is_wanted_and_safe_and_none_is_refused() {
     ] {
         create(&desk, "ml", &unlike);
         assert_eq!(
-            pod_of(&desk, "ml", unlike["metadata"]["name"].as_str().unwrap()).0,
+            resource_of(&pod_of(
+                &desk,
+                "ml",
+                unlike["metadata"]["name"].as_str().unwrap()
+            )),
             WHOLE,
             "{unlike}"
         );
@@ -213,22 +216,20 @@ fn pods_are_rewritten_only_where_that_is_wanted_and_safe_and_none_is_refused() {
     let mut on_linux = template("Never");
     on_linux["spec"]["nodeSelector"] = json!({"kubernetes.io/os": "linux"});
     create(&desk, "ml", &job("fit-500000", on_linux));
-    assert_eq!(pod_of(&desk, "ml", "fit-500000").0, SLICE);
+    assert_eq!(resource_of(&pod_of(&desk, "ml", "fit-500000")), SLICE);
 
     create(&desk, "other", &job("fit", template("Never")));
-    assert_eq!(pod_of(&desk, "other", "fit").0, WHOLE);
+    assert_eq!(resource_of(&pod_of(&desk, "other", "fit")), WHOLE);
 
     desk.run(&format!(
         "{KUBECTL} -n migtune delete configmap migtune-policy"
     ));
     await_policy(&desk, false);
     create(&desk, "ml", &job("fit-200000", template("Never")));
-    assert_eq!(pod_of(&desk, "ml", "fit-200000").0, WHOLE);
-    assert!(
-        !desk
-            .run(&format!("{KUBECTL} get events -A"))
-            .contains("forbidden: policy")
-    );
+    assert_eq!(resource_of(&pod_of(&desk, "ml", "fit-200000")), WHOLE);
+    let events = desk.run(&format!("{KUBECTL} get events -A"));
+    assert!(events.contains("SuccessfulCreate"), "{events}");
+    assert!(!events.contains("forbidden: policy"), "{events}");
 }
 
 #[test]
@@ -259,7 +260,8 @@ fn a_marked_pod_that_stays_unschedulable_or_in_a_crash_loop_withdraws_its_worklo
 }
 
 fn withdraws(stuck: &str) {
-    let (pod, start) = (r#"namespace="ml",pod="fit-x7k2p""#, 1_772_600_000);
+    let pod = r#"namespace="ml",pod="fit-x7k2p""#;
+    let start = 1_772_600_000;
     let series = [
         (format!("kube_pod_created{{{pod}}}"), start),
         (format!("{stuck}{pod}}}"), 1),
@@ -280,13 +282,11 @@ fn withdraws(stuck: &str) {
     let policy = desk.json(&format!(
         "policy {source} --for kubernetes --mode apply --nodes nodes.yaml"
     ));
-    assert!(
-        policy["left_out"][0]["why"]
-            .as_str()
-            .unwrap()
-            .contains("ended as never-started"),
-        "{policy}"
-    );
+    assert_eq!(policy["entries"], json!([]));
+    assert_eq!(policy["left_out"][0]["workload"], "ml/fit", "{policy}");
+    desk.ok(&format!("import {source} --history h.db"));
+    let runs = desk.runs("h.db");
+    assert_eq!(column(&runs, "policy"), ["", "", "", "never-started"]);
 }
 
 #[test]
@@ -294,10 +294,8 @@ fn withdraws(stuck: &str) {
 fn on_a_real_kubelet_the_chart_applies_backs_off_is_turned_off_and_is_removed() {
     let [cluster, steps] = ["kubelet", "chart_policy"]
         .map(|name| repository(&format!("tests/product/support/{name}.sh")));
-    let (chart, path) = (
-        repository("deploy/helm/migtune"),
-        std::env::var("PATH").unwrap(),
-    );
+    let chart = repository("deploy/helm/migtune");
+    let path = std::env::var("PATH").unwrap();
     let settings = format!(
         "CHART={chart} 'PATH={}:{path}'",
         BINARY.trim_end_matches("migtune")

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use crate::{
     policy::NODES,
-    support::{Desk, client, eventually},
+    recommend::assert_golden,
+    support::{Desk, client},
 };
 
 const HEADER: &str = "workload,gpu,profile,outcome,policy,duration_s,sm_active,memory_used_mib,submitted_at,started_at,disrupted\n";
@@ -54,7 +55,8 @@ fn applied(desk: &Desk, flags: &str) -> Value {
 
 #[test]
 fn a_history_counts_its_age_from_the_clock_or_until_and_a_file_from_its_end() {
-    let (desk, moved) = (desk(&[light("u/fit")]), json!({"u/fit": "1g.5gb"}));
+    let desk = desk(&[light("u/fit")]);
+    let moved = json!({"u/fit": "1g.5gb"});
     desk.ok("import runs.csv --history migtune.db");
     assert_eq!(
         [
@@ -71,10 +73,11 @@ fn a_history_counts_its_age_from_the_clock_or_until_and_a_file_from_its_end() {
         .unwrap()
         .text()
         .unwrap();
-    assert!(
-        module.contains("-- Warning: the history ends at") && !module.contains("mode = \"apply\""),
-        "{module}"
-    );
+    assert!(module.contains("-- Warning: "), "{module}");
+    assert!(module.contains("u/fit"), "{module}");
+    assert!(!module.contains("mode = \"apply\""), "{module}");
+    let (_, policy) = server.get("/policy?for=slurm&mode=apply&output=json");
+    assert_eq!(policy["entries"][0]["mode"], "advise", "{policy}");
 }
 
 #[test]
@@ -110,12 +113,10 @@ fn a_disruption_is_no_failure_and_endings_that_are_not_seen_need_an_opt_in() {
     );
     let unseen =
         desk(&[light("u/fit").replace(",ok,", ",unknown,")]).json(&format!("{APPLY} runs.csv"));
-    assert!(
-        unseen["entries"][0]["why"]
-            .as_str()
-            .unwrap()
-            .contains("ttlSecondsAfterFinished"),
-        "{unseen}"
+    assert_eq!(unseen["entries"][0]["mode"], "opt-in", "{unseen}");
+    assert_golden(
+        "policy.why-endings-are-unseen.txt",
+        unseen["entries"][0]["why"].as_str().unwrap(),
     );
 }
 
@@ -221,12 +222,16 @@ fn the_status_has_the_last_renewal_the_jobs_and_the_real_waits() {
             .text()
             .unwrap()
     };
-    assert!(page("/policy.html").contains("has given out no policy"));
+    let shows_state =
+        |state: &str| page("/policy.html").contains(&format!("<strong>{state}</strong>"));
+    assert!(shows_state("Not known"));
     page("/policy?for=slurm&mode=apply");
-    assert!(page("/policy.html").contains("In force"));
-    let metrics = eventually("the status", || {
-        Some(page("/metrics")).filter(|text| text.contains("migtune_policy_in_force 1"))
-    });
+    assert!(shows_state("In force"));
+    let metrics = server
+        .scrape_until("the status", |scrape| {
+            scrape.values("migtune_policy_in_force", &[]) == [1.0]
+        })
+        .0;
     for line in [
         r#"migtune_policy_jobs{state="moved"} 1"#,
         r#"migtune_policy_jobs{state="stuck"} 1"#,

@@ -48,7 +48,8 @@ fn every_way_to_ask_for_one_gpu_is_advised_or_rewritten_and_no_other() {
         ]
         .concat(),
     );
-    let (slice, advised) = ("gres:gpu:1g.5gb:1 1", "gres:gpu:1 1");
+    let slice = "gres:gpu:1g.5gb:1 1";
+    let advised = "gres:gpu:1 1";
     let cases = [
         ("-J fit --gres=gpu", slice),
         ("-J fit-20260301 --gres=gpu:1", slice),
@@ -230,6 +231,7 @@ fn the_key_at_submission_is_the_name_that_the_recorder_gives() {
     )
     .ok("import jobs.txt --gpu A30 --history h.db");
     let mut recorded = desk.runs("h.db");
+    assert_eq!(recorded.len(), jobs.len());
     recorded.sort_by_key(|run| run["job_id"].clone());
     let calls: String = jobs
         .iter()

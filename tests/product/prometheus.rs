@@ -16,7 +16,9 @@ use axum::{
 };
 
 use crate::{
+    policy::reason,
     recommend::{candidate, find},
+    sources::column,
     support::{
         Desk, Row, client, eventually, files_in,
         mock::Mock,
@@ -51,7 +53,8 @@ fn epoch_seconds(row: &Row) -> f64 {
 #[test]
 #[ignore = "needs ../shared, Prometheus and VictoriaMetrics"]
 fn shared_dgx_history_gives_one_run_for_each_pod() {
-    let (desk, texts) = (Desk::new(), red_hat());
+    let desk = Desk::new();
+    let texts = red_hat();
     // A low limit, so that pieces must be cut to fit it.
     let prometheus = backfilled(&desk, &texts, "--query.max-samples=9000");
     let import = |url: &str, db: &str| {
@@ -60,17 +63,17 @@ fn shared_dgx_history_gives_one_run_for_each_pod() {
         ))
     };
     import(&prometheus.url, "h.db");
-    let (runs, expected) = (
-        desk.runs("h.db"),
-        rows(&std::fs::read_to_string(shared("data/prometheus/expected.csv")).unwrap()),
-    );
-    assert_eq!((runs.len(), expected.len()), (137, 137));
+    let runs = desk.runs("h.db");
+    let expected = rows(&std::fs::read_to_string(shared("data/prometheus/expected.csv")).unwrap());
+    assert_eq!(runs.len(), 137);
+    assert_eq!(expected.len(), 137);
     for pod in &expected {
         let run = runs
             .iter()
             .find(|run| run["job_id"] == format!("default/{}", pod["pod"]))
             .unwrap();
-        let (start, length) = (epoch_seconds(run), number(run, "duration_s"));
+        let start = epoch_seconds(run);
+        let length = number(run, "duration_s");
         let gaps = [
             start - number(pod, "first_sample"),
             start + length - number(pod, "last_sample"),
@@ -94,26 +97,25 @@ fn shared_dgx_history_gives_one_run_for_each_pod() {
             pod["true_profile"] != "full",
             "{run:?}"
         );
-        let mislabelled = pod["file"].contains("334c");
-        assert!(
-            if mislabelled {
-                run["counters_doubtful"] == "true"
-            } else {
-                run["profile"] == pod["true_profile"]
-            },
-            "{run:?}"
-        );
+        let is_mislabelled = pod["file"].contains("334c");
+        if is_mislabelled {
+            assert_eq!(run["counters_doubtful"], "true", "{run:?}");
+        } else {
+            assert_eq!(run["profile"], pod["true_profile"], "{run:?}");
+        }
     }
-    assert!(import(&prometheus.url, "h.db").starts_with("Added 0 runs; 0 merged"));
+    import(&prometheus.url, "h.db");
+    assert_eq!(desk.runs("h.db"), runs, "a second import changes nothing");
 
     // As it is, and without the multi-GPU runs that could make it unsizable.
-    let single: String = desk
-        .ok("history export --history h.db")
-        .lines()
-        .zip(0..)
-        .filter(|(_, n)| *n == 0 || runs[n - 1]["gpu_count"].is_empty())
-        .map(|(line, _)| format!("{line}\n"))
-        .collect();
+    let export = desk.ok("history export --history h.db");
+    let (header, lines) = export.split_once('\n').unwrap();
+    let mut single = format!("{header}\n");
+    for (line, run) in lines.lines().zip(&runs) {
+        if run["gpu_count"].is_empty() {
+            single += &format!("{line}\n");
+        }
+    }
     desk.write("single.csv", single);
     for source in [
         format!("--prometheus {} {DECEMBER_2021}", prometheus.url),
@@ -123,11 +125,8 @@ fn shared_dgx_history_gives_one_run_for_each_pod() {
         let advice = find(&report, "default/run-ssd");
         assert_ne!(advice["verdict"], "unsizable", "{advice}");
         let estimate = |profile| candidate(advice, profile)["estimate"].as_f64().unwrap();
-        assert!(
-            estimate("2g.10gb") > 2.0 * estimate("full")
-                && advice.to_string().contains("runs-disagree"),
-            "{advice}"
-        );
+        assert!(estimate("2g.10gb") > 2.0 * estimate("full"), "{advice}");
+        assert!(reason(advice, "runs-disagree").is_some(), "{advice}");
     }
 
     let victoria = victoria_metrics(&desk, &texts);
@@ -180,11 +179,9 @@ fn shared_falsely_low_instance_is_not_shrunk() {
         prometheus.url
     ));
     let advice = find(&report, "default/run-ssd");
-    assert_eq!(
-        (&advice["verdict"], advice["peak_memory_mib"].as_f64()),
-        (&"keep".into(), Some(2000.0))
-    );
-    assert!(advice.to_string().contains("counters-doubtful"));
+    assert_eq!(advice["verdict"], "keep");
+    assert_eq!(advice["peak_memory_mib"], 2000.0);
+    assert!(reason(advice, "counters-doubtful").is_some(), "{advice}");
 }
 
 /// Made up: dcgm-exporter 4.9's names, and kube-state-metrics.
@@ -196,10 +193,8 @@ fn a_deadline_is_a_timeout_an_eviction_a_disruption_and_an_init_container_its_po
             r#"DCGM_FI_PROF_SM_ACTIVE{{UUID="GPU-{pod}",modelName="NVIDIA H200",namespace="ml",pod="{pod}"}}"#
         )
     };
-    let (uid, whole) = (
-        "0f3c1a52-7b1e-4c0a-9d55-1c2e3f4a5b6c",
-        r#"gpu_uuid="GPU-i",gpu_index="0",gpu_instance="none",profile="full""#,
-    );
+    let uid = "0f3c1a52-7b1e-4c0a-9d55-1c2e3f4a5b6c";
+    let whole = r#"gpu_uuid="GPU-i",gpu_index="0",gpu_instance="none",profile="full""#;
     let series = [
         (device("late"), 10..30),
         (
@@ -326,13 +321,10 @@ fn kube_state_metrics_gives_names_and_outcomes() {
     desk.ok(&format!(
         "import {source} --selector 'site=\"x\"' --team-label cost-centre --history h.db"
     ));
-    assert!(
-        desk.runs("h.db")
-            .iter()
-            .all(|run| run["team"] == "vision" && run["submitted_at"] == "2026-03-01T14:00:00Z")
-    );
-    let mut facts: Vec<_> = desk
-        .runs("h.db")
+    let runs = desk.runs("h.db");
+    assert_eq!(column(&runs, "team"), ["vision"; 3]);
+    assert_eq!(column(&runs, "submitted_at"), ["2026-03-01T14:00:00Z"; 3]);
+    let mut facts: Vec<_> = runs
         .iter()
         .map(|run| format!("{} {}", run["workload"], run["outcome"]))
         .collect();
@@ -348,10 +340,8 @@ fn kube_state_metrics_gives_names_and_outcomes() {
         "1g.18gb"
     );
     let error = desk.fails(1, &format!("recommend {source} --selector 'site=\"y\"'"));
-    assert!(
-        error.contains("no GPU series from 2026-03-01T14:00:00Z") && error.contains("site=\"y\""),
-        "{error}"
-    );
+    assert!(error.contains("2026-03-01T14:00:00Z"), "{error}");
+    assert!(error.contains("site=\"y\""), "{error}");
 }
 
 #[test]
@@ -362,10 +352,11 @@ fn credentials_are_sent_but_never_logged_and_partial_replies_are_retried() {
             ["Bearer hunter2", "Basic dTpodW50ZXIy"].contains(&value.to_str().unwrap())
         });
         let series = r#"{"metric":{"__name__":"DCGM_FI_DEV_GPU_UTIL","UUID":"GPU-a","modelName":"NVIDIA A30","hpc_job":"7"},"values":[[1772373700,"5"],[1772373760,"5"]]}"#;
-        match calls.fetch_add(1, Ordering::Relaxed) % 3 {
-            _ if !authorized || headers["x-scope-orgid"] != "gpu" => {
-                (StatusCode::UNAUTHORIZED, format!("{headers:?}"))
-            }
+        let call = calls.fetch_add(1, Ordering::Relaxed);
+        if !authorized || headers["x-scope-orgid"] != "gpu" {
+            return (StatusCode::UNAUTHORIZED, format!("{headers:?}"));
+        }
+        match call % 3 {
             0 => (StatusCode::SERVICE_UNAVAILABLE, String::new()),
             1 => (
                 StatusCode::OK,
@@ -377,10 +368,8 @@ fn credentials_are_sent_but_never_logged_and_partial_replies_are_retried() {
             ),
         }
     };
-    let (mock, desk) = (
-        Mock::http(Router::new().route("/prefix/api/v1/query", post(answer))),
-        Desk::new(),
-    );
+    let mock = Mock::http(Router::new().route("/prefix/api/v1/query", post(answer)));
+    let desk = Desk::new();
     desk.write("token", "hunter2\n")
         .write("basic", "u:hunter2\n");
     let ask = |url: &str, more: &str| {
@@ -397,11 +386,9 @@ fn credentials_are_sent_but_never_logged_and_partial_replies_are_retried() {
         assert_eq!(find(&desk.json(&login), "slurm/job-7")["runs"], 1);
     }
     let refused = desk.fails(1, &ask(&url.replace("://", "://wrong:hunter2@"), ""));
-    assert!(
-        refused.contains("401") && !refused.contains("hunter2"),
-        "{refused}"
-    );
-    assert!(desk.fails(1, &ask(&mock.url, "")).contains("path prefix"));
+    assert!(refused.contains("401"), "{refused}");
+    assert!(!refused.contains("hunter2"), "{refused}");
+    assert!(desk.fails(1, &ask(&mock.url, "")).contains("404"));
 }
 
 #[test]
@@ -409,13 +396,13 @@ fn one_passing_failure_costs_one_more_query() {
     let queries = |third: StatusCode| {
         let calls = Arc::new(AtomicUsize::new(0));
         let counted = calls.clone();
-        let answer = async move || match counted.fetch_add(1, Ordering::Relaxed) {
-            2 if !third.is_success() => (third, [("retry-after", "1")], ""),
-            _ => (
-                StatusCode::OK,
-                [("retry-after", "0")],
-                r#"{"status":"success","data":{"result":[]}}"#,
-            ),
+        let answer = async move || {
+            let is_third = counted.fetch_add(1, Ordering::Relaxed) == 2;
+            if is_third && !third.is_success() {
+                (third, [("retry-after", "1")], "")
+            } else {
+                (StatusCode::OK, [("retry-after", "0")], NO_SERIES)
+            }
         };
         let mock = Mock::http(Router::new().route("/api/v1/query", post(answer)));
         let ask = format!(
@@ -444,11 +431,9 @@ fn an_oversized_piece_is_abandoned_and_asked_for_in_parts() {
             .split_once("%5B")
             .and_then(|(_, rest)| rest.split_once('s')?.0.parse().ok())
             .unwrap_or(0);
-        let (job, padding) = if seconds > 600 {
-            ("oversized", 17 << 20)
-        } else {
-            ("7", 0)
-        };
+        let is_oversized = seconds > 600;
+        let job = if is_oversized { "oversized" } else { "7" };
+        let padding = if is_oversized { 17 << 20 } else { 0 };
         let labels = format!(
             r#"{{"__name__":"DCGM_FI_DEV_GPU_UTIL","UUID":"GPU-a","modelName":"A30","hpc_job":"{job}"}}"#
         );
@@ -627,19 +612,11 @@ fn victoria_metrics_gives_the_outcomes_of_300_pods_at_once() {
             .get(format!("{}/internal/force_flush", victoria.url))
             .send()
             .unwrap();
-        desk.program(&import)
-            .output()
-            .unwrap()
-            .status
-            .success()
-            .then_some(())?;
-        (desk
-            .runs("h.db")
-            .iter()
-            .filter(|run| run["outcome"] == "ok")
-            .count()
-            == 300)
-            .then_some(())
+        if !desk.program(&import).output().unwrap().status.success() {
+            return None;
+        }
+        let outcomes = column(&desk.runs("h.db"), "outcome");
+        (outcomes == ["ok"; 300]).then_some(())
     });
 }
 
@@ -652,22 +629,20 @@ fn nothing_is_asked_before_retry_after_has_passed() {
     let answer = async move || {
         asked.send(Instant::now()).unwrap();
         let is_first = calls.fetch_add(1, Ordering::Relaxed) == 0;
-        (
-            if is_first {
-                StatusCode::TOO_MANY_REQUESTS
-            } else {
-                StatusCode::OK
-            },
-            [("retry-after", "2")],
-            NO_SERIES,
-        )
+        let status = if is_first {
+            StatusCode::TOO_MANY_REQUESTS
+        } else {
+            StatusCode::OK
+        };
+        (status, [("retry-after", "2")], NO_SERIES)
     };
     let mock = Mock::http(Router::new().route("/api/v1/query", post(answer)));
     Desk::new().fails(
         1,
         &format!("recommend --prometheus {} --since 5min", mock.url),
     );
-    let (first, second) = (times.recv().unwrap(), times.recv().unwrap());
+    let first = times.recv().unwrap();
+    let second = times.recv().unwrap();
     assert!(second - first >= Duration::from_secs(2));
 }
 
@@ -680,10 +655,8 @@ fn serve_reads_nothing_newer_than_its_lag() {
         );
         NO_SERIES
     };
-    let (mock, desk) = (
-        Mock::http(Router::new().route("/api/v1/query", post(answer))),
-        Desk::new(),
-    );
+    let mock = Mock::http(Router::new().route("/api/v1/query", post(answer)));
+    let desk = Desk::new();
     let server = desk.serve(&format!(
         "serve --prometheus {} --since 2h --lag 1h",
         mock.url

@@ -16,12 +16,26 @@ use crate::{
 
 /// Three whole GPUs and one small slice, each with the job of that number where it is listed.
 pub fn scenario(jobs: &[u32]) -> String {
-    let each = [(1, 0.02), (2, 0.95), (3, 0.95), (4, 0.99)].map(|(pid, sm)| {
-        let (used, sm, process) = if jobs.contains(&pid) { (2000, sm, format!("process {pid} 1990 0")) } else { (4, 0.0, String::new()) };
-        let (mig, device, total) = if pid == 4 { (1, "0 9 MIG-4 1g.10gb", 9984) } else { (0, "-1 0 - full", 81559) };
-        format!("gpu GPU-{pid} {H100} {mig} 1 100 NVIDIA H100 80GB HBM3\ndevice {device} 16 0 {used} {total} {sm} {sm} 0.01\n{process}\n")
-    });
-    each.concat()
+    let mut text = String::new();
+    for (pid, sm_of_job) in [(1, 0.02), (2, 0.95), (3, 0.95), (4, 0.99)] {
+        let is_cut = pid == 4;
+        let mig_mode = if is_cut { 1 } else { 0 };
+        let device = if is_cut {
+            "0 9 MIG-4 1g.10gb"
+        } else {
+            "-1 0 - full"
+        };
+        let total_mib = if is_cut { 9984 } else { 81559 };
+        text += &format!("gpu GPU-{pid} {H100} {mig_mode} 1 100 NVIDIA H100 80GB HBM3\n");
+        if jobs.contains(&pid) {
+            text +=
+                &format!("device {device} 16 0 2000 {total_mib} {sm_of_job} {sm_of_job} 0.01\n");
+            text += &format!("process {pid} 1990 0\n");
+        } else {
+            text += &format!("device {device} 16 0 4 {total_mib} 0 0 0.01\n\n");
+        }
+    }
+    text
 }
 
 /// Its processes have no start time, so each job starts when it is first seen.
@@ -74,11 +88,8 @@ fn run_jobs(node: &Node, sampler: &Server) {
         sampler.scrape_until("the jobs", |s| {
             s.values("migtune_job_info", &["running"]).len() == jobs.len()
         });
-        std::thread::sleep(Duration::from_millis(if jobs.len() == 3 {
-            2000
-        } else {
-            700
-        }));
+        let pause_ms = if jobs.len() == 3 { 2000 } else { 700 };
+        std::thread::sleep(Duration::from_millis(pause_ms));
     }
 }
 
@@ -98,10 +109,8 @@ fn a_restart_splits_no_job() {
     server.scrape_until("the idle node", |s| s.is_up("nvml"));
     node.set(&scenario(&[2]));
     let first = eventually("the running job", || node.runs("migtune.db").pop());
-    assert_eq!(
-        (first["outcome"].as_str(), server.stop(Signal::TERM)),
-        ("running", Some(0))
-    );
+    assert_eq!(first["outcome"], "running");
+    assert_eq!(server.stop(Signal::TERM), Some(0));
     let server = Server::migtune(node.migtune("serve --record-interval 100ms"));
     server.scrape_until("the job", |s| {
         s.has("migtune_job_sm_busy_seconds_total", &[])
@@ -119,7 +128,8 @@ fn through_prometheus_gives_the_runs_of_local_recording() {
     let node = node();
     let local = Server::migtune(node.migtune("serve --history local.db --record-interval 100ms"));
     let exporter = node.exporter("--dcgm-names");
-    let (port, config) = (free_port(), scrape_config(&exporter));
+    let port = free_port();
+    let config = scrape_config(&exporter);
     let mut prometheus_server = prometheus(node.write("p.yml", config), port, "");
     eventually("a scrape", || {
         prometheus_server
@@ -133,10 +143,8 @@ fn through_prometheus_gives_the_runs_of_local_recording() {
         prometheus_server.url
     ));
     run_jobs(&node, &exporter);
-    let (here, there) = (
-        finished(&node, "local.db", 4),
-        finished(&node, "fleet.db", 4),
-    );
+    let here = finished(&node, "local.db", 4);
+    let there = finished(&node, "fleet.db", 4);
     assert_advice(&local);
     assert_advice(&follower);
     for (here, there) in here.iter().zip(&there) {

@@ -41,7 +41,8 @@ fn sacct_as_json_or_with_a_latin_1_name_is_read() {
 
 #[test]
 fn sacct_alone_gives_advice() {
-    let (desk, example) = (Desk::new(), repository("examples/synthetic-sacct.txt"));
+    let desk = Desk::new();
+    let example = repository("examples/synthetic-sacct.txt");
     assert!(
         desk.fails(1, &format!("recommend {example}"))
             .contains("--gpu-type a100=MODEL")
@@ -134,13 +135,8 @@ fn shared_sacct_captures_are_read_once_they_have_a_header() {
         )
         .json("recommend s");
     let advice = find(&report, "slurm/job_a");
-    assert_eq!(
-        (
-            report["recommendations"].as_array().unwrap().len(),
-            advice["candidates"][0]["estimate"].as_f64()
-        ),
-        (1, Some(1896.0))
-    );
+    assert_eq!(report["recommendations"].as_array().unwrap().len(), 1);
+    assert_eq!(advice["candidates"][0]["estimate"].as_f64(), Some(1896.0));
     for name in ["usage-in-max", "usage-in-ave-noconvert"] {
         let steps = capture(name).replace("|\n", "|gres/gpu=1\n");
         let report = desk

@@ -25,10 +25,8 @@ fn a_token_guards_writes_and_with_private_reads_too() {
     desk.write("token", format!("{TOKEN}\n"));
     for (flags, read) in [("", 200), ("--private", 401)] {
         let server = desk.serve(&format!("serve --no-sampling --token-file token {flags}"));
-        let (post, get) = (
-            || client().post(format!("{}/runs", server.url)).body(RUN),
-            |path| client().get(format!("{}{path}", server.url)),
-        );
+        let post = || client().post(format!("{}/runs", server.url)).body(RUN);
+        let get = |path| client().get(format!("{}{path}", server.url));
         assert_eq!(
             [
                 status(post()),
@@ -41,9 +39,8 @@ fn a_token_guards_writes_and_with_private_reads_too() {
             ["/recommend", "/", "/metrics", "/readyz"].map(|path| status(get(path))),
             [read, read, read, 200]
         );
-        assert!(
-            status(get("/recommend").bearer_auth(TOKEN)) == 200 && !server.log().contains(TOKEN)
-        );
+        assert_eq!(status(get("/recommend").bearer_auth(TOKEN)), 200);
+        assert!(!server.log().contains(TOKEN));
     }
 }
 
@@ -151,18 +148,14 @@ fn input_past_a_limit_is_refused_with_the_limit() {
         &server,
         "POST /runs HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\ncontent-length: 9999999999\r\n\r\n",
     );
-    assert!(
-        unsent.starts_with("HTTP/1.1 413") && unsent.contains("32 MiB"),
-        "{unsent}"
-    );
+    assert!(unsent.starts_with("HTTP/1.1 413"), "{unsent}");
+    assert!(unsent.contains("32 MiB"), "{unsent}");
     let unsent = raw(
         &server,
         "POST /plan HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\ncontent-length: 5000000\r\n\r\n",
     );
-    assert!(
-        unsent.starts_with("HTTP/1.1 413") && unsent.contains("4 MiB"),
-        "{unsent}"
-    );
+    assert!(unsent.starts_with("HTTP/1.1 413"), "{unsent}");
+    assert!(unsent.contains("4 MiB"), "{unsent}");
     for ((status, body), expected, limit) in [
         (
             server.post("/runs", format!("{RUN}{}", "\nw,A30,full".repeat(200_000))),
@@ -184,8 +177,9 @@ fn input_past_a_limit_is_refused_with_the_limit() {
         ),
         (server.get("/plan?time_limit=1h"), 400, "at most 30s"),
     ] {
+        assert_eq!(status, expected, "{status} {body}");
         assert!(
-            status == expected && body["error"].as_str().unwrap().contains(limit),
+            body["error"].as_str().unwrap().contains(limit),
             "{status} {body}"
         );
     }
@@ -215,7 +209,8 @@ fn slow_clients_are_cut_off_and_cannot_fill_memory() {
             .filter(|reply| reply.starts_with(&format!("HTTP/1.1 {status}")))
             .count()
     };
-    assert_eq!((count("408"), count("429")), (8, 1));
+    assert_eq!(count("408"), 8);
+    assert_eq!(count("429"), 1);
 }
 
 #[test]

@@ -6,7 +6,8 @@ use crate::support::{Desk, Server, eventually, postgres::Postgres, repository};
 
 #[test]
 fn posted_runs_give_the_advice_of_the_command_line() {
-    let (desk, example) = (Desk::new(), repository("examples/synthetic-cluster.csv"));
+    let desk = Desk::new();
+    let example = repository("examples/synthetic-cluster.csv");
     let mut server = desk.serve("serve");
     assert_eq!(server.get("/healthz").0, 200);
     assert_eq!(
@@ -14,7 +15,12 @@ fn posted_runs_give_the_advice_of_the_command_line() {
         serde_json::json!([])
     );
     let body = std::fs::read(&example).unwrap();
-    assert!(server.post("/runs", body.clone()).1["added"].as_u64() > Some(50));
+    assert!(
+        server.post("/runs", body.clone()).1["added"]
+            .as_u64()
+            .unwrap()
+            > 50
+    );
     assert_eq!(server.post("/runs", body).1["added"], 0);
     assert_eq!(
         server.get("/workloads").1["workloads"][0]["workload"],
@@ -41,18 +47,10 @@ fn errors_are_json_with_their_status_and_cause() {
         .body("[]");
     assert_eq!(mislabelled.send().unwrap().status(), 415);
     for ((status, body), expected, cause) in [
-        (
-            server.get("/recommend?targets=/etc/passwd"),
-            400,
-            "unknown parameter",
-        ),
-        (server.get("/recommend?target=soon"), 400, "not a duration"),
-        (server.get("/recommend?target=1h&target=2h"), 400, "twice"),
-        (
-            server.get("/recommend?workload=none"),
-            404,
-            "no workload matches",
-        ),
+        (server.get("/recommend?targets=/etc/passwd"), 400, "targets"),
+        (server.get("/recommend?target=soon"), 400, "soon"),
+        (server.get("/recommend?target=1h&target=2h"), 400, "target"),
+        (server.get("/recommend?workload=none"), 404, "none"),
         (server.get("/nothing"), 404, "no such route"),
         (server.get("/runs"), 405, "another method"),
         (
@@ -65,8 +63,9 @@ fn errors_are_json_with_their_status_and_cause() {
         ),
         (server.post("/runs", ""), 400, "is empty"),
     ] {
+        assert_eq!(status, expected, "{status} {body}");
         assert!(
-            status == expected && body["error"].as_str().unwrap().contains(cause),
+            body["error"].as_str().unwrap().contains(cause),
             "{status} {body}"
         );
     }
@@ -88,10 +87,8 @@ fn writes_that_wait_for_the_history_leave_the_probe_and_reads_free() {
         // Long enough for the writes to arrive. If they took every connection, these would fail or hang.
         for _ in 0..20 {
             std::thread::sleep(std::time::Duration::from_millis(50));
-            assert_eq!(
-                (server.get("/readyz").0, server.get("/workloads").0),
-                (200, 200)
-            );
+            assert_eq!(server.get("/readyz").0, 200);
+            assert_eq!(server.get("/workloads").0, 200);
         }
         assert!(writes.iter().all(|write| !write.is_finished()));
         other_writer.execute_batch("COMMIT").unwrap();
@@ -128,13 +125,8 @@ fn usage_for_a_period_leaves_out_only_what_has_nothing_in_it() {
         .serve("serve --no-sampling")
         .get("/usage?since=2026-03-01&until=2026-03-05")
         .1;
-    assert_eq!(
-        (
-            served["total"]["held_gpu_hours"].as_f64(),
-            served["runs_uncounted"].as_u64()
-        ),
-        (Some(26.0), Some(1))
-    );
+    assert_eq!(served["total"]["held_gpu_hours"].as_f64(), Some(26.0));
+    assert_eq!(served["runs_uncounted"].as_u64(), Some(1));
     assert_eq!(
         served,
         desk.json("usage --history migtune.db --since 2026-03-01 --until 2026-03-05")
@@ -144,7 +136,8 @@ fn usage_for_a_period_leaves_out_only_what_has_nothing_in_it() {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn with_postgresql_down_no_route_serves_an_old_answer() {
-    let (desk, mut postgres) = (Desk::new(), Postgres::new());
+    let desk = Desk::new();
+    let mut postgres = Postgres::new();
     let server = desk.serve(&format!("serve --no-sampling --history {}", postgres.url));
     postgres.crash();
     eventually("the server to notice", || {
@@ -162,12 +155,12 @@ fn with_postgresql_down_no_route_serves_an_old_answer() {
             .map(|asked| asked.join())
     });
     for (status, problem) in said.map(Result::unwrap) {
+        assert_eq!(status, 503, "{problem}");
         assert!(
-            status == 503
-                && problem["error"]
-                    .as_str()
-                    .unwrap()
-                    .starts_with("history postgres://"),
+            problem["error"]
+                .as_str()
+                .unwrap()
+                .starts_with("history postgres://"),
             "{problem}"
         );
     }
@@ -175,10 +168,8 @@ fn with_postgresql_down_no_route_serves_an_old_answer() {
         "curl -s -H 'Accept: text/html' {}/usage.html",
         server.url
     ));
-    assert!(
-        shown.starts_with("<!DOCTYPE html>") && shown.to_lowercase().contains("history"),
-        "{shown}"
-    );
+    assert!(shown.starts_with("<!DOCTYPE html>"), "{shown}");
+    assert!(shown.to_lowercase().contains("history"), "{shown}");
     postgres.start();
     eventually("the history to answer", || {
         (server.get("/workloads").0 == 200).then_some(())

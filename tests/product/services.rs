@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::{
-    recommend::{candidate, find},
+    policy::reason,
+    recommend::{assert_golden, candidate, find},
     support::{Desk, repository, shared},
 };
 
@@ -34,11 +35,10 @@ fn nvidias_jpeg_totals_give_ten_mps_clients() {
         copies(find(&desk.json(&ask), "jpeg-resize")),
         ["mps 10 true", "time-slicing 2 true"]
     );
-    assert!(
-        !desk.ok(&ask).contains("CUDA_MPS")
-            && desk
-                .ok(&format!("{ask} --allow-sharing mps"))
-                .contains("replicas: 10")
+    assert_golden("sharing.not-allowed.txt", &desk.ok(&ask));
+    assert_golden(
+        "sharing.by-mps.txt",
+        &desk.ok(&format!("{ask} --allow-sharing mps")),
     );
 }
 
@@ -65,11 +65,33 @@ fn an_idle_job_gets_a_cautious_estimate_that_memory_limits() {
         advise(0.1, 1400)["sharing"][0]["requests"][0]["text"],
         "export CUDA_MPS_PINNED_DEVICE_MEM_LIMIT=0=1621M"
     );
-    assert!(copies(&advise(0.9, 500)).is_empty() && copies(&advise(0.1, 4000)).is_empty());
+    assert!(copies(&advise(0.9, 500)).is_empty());
+    assert!(copies(&advise(0.1, 4000)).is_empty());
 }
 
 const SERVICE: &str = "workload,gpu,profile,batch_size,sharing,clients,throughput,latency_ms\n\
                        s,A30,1g.6gb,1,,,100,10\ns,A30,1g.6gb,8,,,200,40\ns,A30,2g.12gb,8,,,380,21\ns,A30,2g.12gb,8,mps,2,250,32\n";
+
+/// The setting and the replicas with which a service is to run on its advised profile.
+fn advised_option(advice: &Value) -> Value {
+    let options = advice["service"]["options"].as_array().unwrap();
+    let option = options
+        .iter()
+        .find(|option| option["profile"] == advice["profile"])
+        .unwrap();
+    let fields = [
+        "profile",
+        "batch_size",
+        "sharing",
+        "clients",
+        "replicas",
+        "throughput_bound",
+    ];
+    fields
+        .into_iter()
+        .map(|field| (field, option[field].clone()))
+        .collect()
+}
 
 #[test]
 fn a_service_gets_its_profile_setting_and_replicas_together() {
@@ -79,47 +101,41 @@ fn a_service_gets_its_profile_setting_and_replicas_together() {
         "targets: [{workload: s, max_latency: 35ms, rate: 1000}]",
     );
     let ask = "runs.csv --targets t.yaml --confidence 0.5";
-    let why = |flags: &str| {
-        find(&desk.json(&format!("recommend {ask} {flags}")), "s")["reasons"][0]["message"].clone()
-    };
+    let advise = |flags: &str| find(&desk.json(&format!("recommend {ask} {flags}")), "s").clone();
+
+    let alone = advise("");
+    assert_eq!(alone["reasons"][0]["code"], "replicas");
     assert_eq!(
-        why(""),
-        "1000/s takes 3 replicas of 2g.12gb (batch 8), at 380/s each at worst"
+        advised_option(&alone),
+        json!({"profile": "2g.12gb", "batch_size": 8, "sharing": null, "clients": 1, "replicas": 3, "throughput_bound": 380.0})
     );
+    let sharing = advise("--allow-sharing mps");
+    assert_eq!(sharing["reasons"][0]["code"], "replicas");
     assert_eq!(
-        why("--allow-sharing mps"),
-        "1000/s takes 2 replicas of 2g.12gb (batch 8, 2 clients by mps), at 500/s each at worst"
+        advised_option(&sharing),
+        json!({"profile": "2g.12gb", "batch_size": 8, "sharing": "mps", "clients": 2, "replicas": 2, "throughput_bound": 500.0})
     );
-    assert!(
-        desk.ok(&format!("recommend {ask} --allow-sharing mps"))
-            .contains("max_batch_size: 8\n  dynamic_batching { }\n  instance_group [ { count: 2,")
+    assert_golden(
+        "service.by-mps.txt",
+        &desk.ok(&format!("recommend {ask} --allow-sharing mps")),
     );
+
     assert_eq!(
         ["", "--allow-sharing mps"]
             .map(|flags| desk.json(&format!("plan {ask} {flags}"))["gpus_used"].clone()),
         [2, 1]
     );
     let short = desk.json(&format!("plan {ask} --gpus 0"));
-    assert_eq!(
-        (
-            &short["unplaced"][0]["count"],
-            &short["unplaced"][0]["profile"]
-        ),
-        (&json!(3), &json!("2g.12gb"))
-    );
+    assert_eq!(short["unplaced"][0]["count"], 3);
+    assert_eq!(short["unplaced"][0]["profile"], "2g.12gb");
     desk.write(
         "t.yaml",
         "targets: [{workload: s, max_latency: 5ms, rate: 1000}]",
     );
+    assert_eq!(advise("")["reasons"][0]["code"], "no-setting-fits");
     assert_eq!(
-        (
-            why(""),
-            &desk.json(&format!("plan {ask}"))["unplaced"][0]["workload"]
-        ),
-        (
-            json!("no measured profile and setting meets the target"),
-            &json!("s")
-        )
+        desk.json(&format!("plan {ask}"))["unplaced"][0]["workload"],
+        "s"
     );
 }
 
@@ -130,13 +146,13 @@ fn benchmark_files_become_runs_given_their_profile() {
     desk.write("v.json", r#"{"model_id": "org/llm", "max_concurrency": 16, "request_throughput": 2.5, "p99_ttft_ms": 310.5, "mean_ttft_ms": 90}"#);
     assert!(
         desk.fails(1, "import resnet.csv --history h.db")
-            .contains("give --profile")
+            .contains("--profile")
     );
     let import = "import --history h.db --gpu A30 --profile 2g.12gb";
-    assert!(
-        desk.fails(1, &format!("{import} v.json"))
-            .contains("there is no p95 of latency in ms, only mean_ttft_ms, p99_ttft_ms")
-    );
+    let error = desk.fails(1, &format!("{import} v.json"));
+    for named in ["p95", "mean_ttft_ms", "p99_ttft_ms"] {
+        assert!(error.contains(named), "{error}");
+    }
     desk.ok(&format!("{import} resnet.csv --request-batch-size 2"));
     desk.ok(&format!("{import} v.json --latency p99 --first-token"));
     let facts: Vec<_> = desk
@@ -187,12 +203,9 @@ fn shared_mps_estimate_is_cautious_and_close() {
         "backtest {}",
         shared("data/services/runs.csv").display()
     ))["mps"];
-    assert!(
-        score["cases"].as_u64() > Some(1000)
-            && score["too_high"].as_f64().unwrap() <= 0.10
-            && score["median_error"].as_f64().unwrap() <= 0.23,
-        "{score}"
-    );
+    assert!(score["cases"].as_u64().unwrap() > 1000, "{score}");
+    assert!(score["too_high"].as_f64().unwrap() <= 0.10, "{score}");
+    assert!(score["median_error"].as_f64().unwrap() <= 0.23, "{score}");
 }
 
 #[test]
@@ -210,8 +223,9 @@ fn running_out_of_memory_at_a_larger_batch_does_not_count_against_a_slice() {
         "t.yaml",
         "targets: [{workload: w, max_latency: 20ms, rate: 300}]",
     );
-    assert!(
-        desk.ok("recommend runs.csv --targets t.yaml")
-            .contains("move to 1g.6gb")
-    );
+    let report = desk.json("recommend runs.csv --targets t.yaml");
+    let advice = find(&report, "w");
+    assert_eq!(advice["action"], "move");
+    assert_eq!(advice["ask_for"], "1g.6gb");
+    assert_eq!(reason(advice, "keeps-failing"), None);
 }

@@ -2,15 +2,20 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Desk, client, drained, eventually, prometheus::backfilled, repository};
+use crate::{
+    plan::sentences,
+    policy::reason,
+    recommend::{assert_golden, find},
+    support::{Desk, client, drained, eventually, prometheus::backfilled, repository},
+};
 
 const HEADER: &str = "workload,gpu,profile,duration_s,sm_active,memory_used_mib,team,partition,time_limit_s,cpus,started_at\n";
 
-/// A light job of an hour on each of three days, with the last five columns but its start.
-pub fn job(workload: &str, gpu: &str, memory_mib: u32, habits: &str) -> String {
+/// A light job of an hour on each of three days. `request` has its team, partition, time limit and CPUs.
+pub fn job(workload: &str, gpu: &str, memory_mib: u32, request: &str) -> String {
     (1..=3)
         .map(|day| {
-            format!("{workload},{gpu},full,3600,0.005,{memory_mib},{habits},2026-03-0{day}\n")
+            format!("{workload},{gpu},full,3600,0.005,{memory_mib},{request},2026-03-0{day}\n")
         })
         .collect()
 }
@@ -30,28 +35,36 @@ pub fn desk(runs: &[String]) -> Desk {
     desk
 }
 
-/// Each workload's name, and the lines that it is to use.
-pub fn lines(desk: &Desk, flags: &str) -> Vec<(String, String)> {
-    let advice = desk.json(&format!("recommend runs.csv {flags}"));
-    let line = |row: &Value| {
-        [&row["workload"], &row["requests"][0]["text"]]
-            .map(|text| text.as_str().unwrap().into())
-            .into()
-    };
-    advice["recommendations"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(line)
-        .collect()
+pub const OUTGROWN_HEADER: &str =
+    "workload,gpu,profile,duration_s,outcome,team,partition,time_limit_s,cpus,started_at\n";
+
+/// A job that ran out of memory on a 3g.40gb. A whole GPU has a line to paste only for a workload that is to move there.
+pub fn outgrown(workload: &str, gpu: &str, request: &str) -> String {
+    format!("{workload},{gpu},3g.40gb,3600,oom,{request},2026-03-03\n")
 }
 
-fn flags_of(desk: &Desk, flags: &str) -> Vec<String> {
-    lines(desk, flags)
-        .into_iter()
-        .map(|(_, text)| text.replace("#SBATCH ", "").replace('\n', " "))
-        .collect()
+/// The lines that a workload is to use, which it must have.
+pub fn lines_to_paste(advice: &Value) -> &str {
+    let text = advice["requests"][0]["text"].as_str();
+    text.unwrap_or_else(|| panic!("no line to paste: {advice}"))
 }
+
+fn sbatch_flags(advice: &Value) -> String {
+    lines_to_paste(advice)
+        .replace("#SBATCH ", "")
+        .replace('\n', " ")
+}
+
+/// Asserts that a workload is to stay as it is, although a slice would do. `code` is the obstacle's.
+#[track_caller]
+fn assert_barred(advice: &Value, code: &str) {
+    assert_eq!(advice["action"], "move-after-recut", "{advice}");
+    assert_eq!(advice["ask_for"], Value::Null, "{advice}");
+    assert_eq!(advice["requests"], json!([]), "{advice}");
+    assert!(reason(advice, code).is_some(), "{advice}");
+}
+
+const IN_SHORT_PARTITION: &str = "--gres=gpu:nvidia_a100_1g.10gb:1 --partition=short";
 
 fn offers(report: &Value) -> Vec<Value> {
     let gist = |offer: &Value| {
@@ -71,8 +84,8 @@ fn offers(report: &Value) -> Vec<Value> {
         .collect()
 }
 
-fn a100(workload: &str, memory_mib: u32, habits: &str) -> String {
-    job(workload, "A100-80GB", memory_mib, habits)
+fn a100(workload: &str, memory_mib: u32, request: &str) -> String {
+    job(workload, "A100-80GB", memory_mib, request)
 }
 
 #[test]
@@ -124,18 +137,28 @@ fn a_job_is_sent_only_where_its_account_time_limit_and_cpus_are_allowed() {
         a100("c/member", 900, "lab,gpu,86400,4"),
         a100("d/wide", 900, "cs,gpu,7200,65"),
     ];
-    let (desk, whole) = (desk(&runs), "--gres=gpu:a100:1 --partition=gpu");
-    let expected = [
-        "--gres=gpu:nvidia_a100_1g.10gb:1 --partition=short",
-        whole,
-        "--gres=gpu:nvidia_a100_2g.20gb:1 --partition=lab",
-        whole,
-    ];
-    assert_eq!(flags_of(&desk, "--nodes slurm.txt"), expected);
-    assert!(
-        desk.ok("recommend runs.csv --nodes slurm.txt --workload b/long")
-            .contains("time limit is shorter than this job's")
+    let desk = desk(&runs);
+    let grown = outgrown("e/grown", "A100-80GB", "cs,gpu,7200,4");
+    desk.write("outgrown.csv", format!("{OUTGROWN_HEADER}{grown}"));
+
+    let report = desk.json("recommend runs.csv outgrown.csv --nodes slurm.txt");
+    assert_eq!(sbatch_flags(find(&report, "a/brief")), IN_SHORT_PARTITION);
+    assert_barred(find(&report, "b/long"), "not-open");
+    assert_eq!(
+        sbatch_flags(find(&report, "c/member")),
+        "--gres=gpu:nvidia_a100_2g.20gb:1 --partition=lab"
     );
+    assert_barred(find(&report, "d/wide"), "not-open");
+    assert_eq!(
+        sbatch_flags(find(&report, "e/grown")),
+        "--gres=gpu:a100:1 --partition=gpu"
+    );
+    // One code stands for every rule of a partition, so only the words show which one is in the way.
+    assert_golden(
+        "site.barred-by-time-and-cpus.txt",
+        &desk.ok("recommend runs.csv --nodes slurm.txt"),
+    );
+
     let policy = desk.json("policy runs.csv --nodes slurm.txt --for slurm --mode apply");
     let places: Vec<_> = policy["entries"]
         .as_array()
@@ -159,12 +182,12 @@ fn a_partition_that_pre_empts_or_bills_more_is_used_only_if_the_operator_names_i
             "changed.txt",
             format!("{head}{}", tail.replacen("PreemptMode=OFF", setting, 1)),
         );
-        assert!(
-            flags_of(&desk, "--nodes changed.txt")[0].ends_with("=gpu"),
-            "{setting}"
-        );
-        assert!(
-            flags_of(&desk, "--nodes changed.txt --partition 1g.10gb=short")[0].ends_with("=short"),
+        let report = desk.json("recommend runs.csv --nodes changed.txt");
+        assert_barred(find(&report, "a/brief"), "not-open");
+        let report = desk.json("recommend runs.csv --nodes changed.txt --partition 1g.10gb=short");
+        assert_eq!(
+            sbatch_flags(find(&report, "a/brief")),
+            IN_SHORT_PARTITION,
             "{setting}"
         );
     }
@@ -173,20 +196,18 @@ fn a_partition_that_pre_empts_or_bills_more_is_used_only_if_the_operator_names_i
 #[test]
 fn a_partition_that_gives_no_job_a_part_of_one_node_is_not_used() {
     let desk = desk(&[a100("a/brief", 900, "cs,gpu,7200,4")]);
-    for limits in [
-        "MaxNodes=0 MaxTime=12:00:00",
-        "MaxTime=12:00:00 MinNodes=2",
-        "MaxTime=12:00:00 OverSubscribe=EXCLUSIVE",
+    for (limits, code) in [
+        ("MaxNodes=0 MaxTime=12:00:00", "not-cut-yet"),
+        ("MaxTime=12:00:00 MinNodes=2", "not-open"),
+        ("MaxTime=12:00:00 OverSubscribe=EXCLUSIVE", "not-open"),
     ] {
         desk.write(
             "changed.txt",
             desk.read("slurm.txt")
                 .replace("MaxNodes=UNLIMITED MaxTime=12:00:00 MinNodes=0", limits),
         );
-        assert!(
-            flags_of(&desk, "--nodes changed.txt")[0].ends_with("=gpu"),
-            "{limits}"
-        );
+        let report = desk.json("recommend runs.csv --nodes changed.txt");
+        assert_barred(find(&report, "a/brief"), code);
     }
 }
 
@@ -216,7 +237,8 @@ fn an_override_that_names_nothing_known_is_refused_and_an_unlisted_type_is_a_war
         .program("migtune site --nodes slurm.txt --gres 1g.10gb=renamed")
         .output()
         .unwrap();
-    assert!(warned.status.success() && String::from_utf8_lossy(&warned.stderr).contains("renamed"));
+    assert!(warned.status.success());
+    assert!(String::from_utf8_lossy(&warned.stderr).contains("renamed"));
 }
 
 #[test]
@@ -247,11 +269,16 @@ fn a_jobs_node_tells_its_model_and_the_history_spells_its_type_without_a_listing
         .collect();
     assert_eq!(models, ["A100-40GB", "A100-80GB", "A100-80GB"]);
     desk.write("runs.csv", format!("{HEADER}{}", a100("v/fit", 900, ",,,")));
-    let advised = desk.ok("recommend runs.csv --history h.db --workload v/fit");
-    assert!(
-        advised.contains("gpu:nvidia_a100_1g.10gb:1")
-            && advised.contains("spelt as in the history"),
-        "{advised}"
+    let report = desk.json("recommend runs.csv --history h.db --workload v/fit");
+    let requests = find(&report, "v/fit")["requests"].as_array().unwrap();
+    let slurm = requests
+        .iter()
+        .find(|request| request["tool"] == "slurm")
+        .unwrap();
+    assert_eq!(slurm["text"], "#SBATCH --gres=gpu:nvidia_a100_1g.10gb:1");
+    assert_golden(
+        "site.note-on-a-type-from-the-history.txt",
+        slurm["note"].as_str().unwrap(),
     );
 }
 
@@ -266,31 +293,19 @@ fn a_plan_cuts_only_open_nodes_spells_their_types_and_says_what_it_cannot_know()
         .iter()
         .map(|node| &node["name"])
         .collect();
-    assert_eq!(
-        (names, &drained(&plan), &plan["unplaced"]),
-        (
-            vec![&json!("gpu01"), &json!("mig01")],
-            &json!(["gpu01"]),
-            &json!([])
-        )
+    assert_eq!(names, ["gpu01", "mig01"]);
+    assert_eq!(drained(&plan), json!(["gpu01"]));
+    assert_eq!(plan["unplaced"], json!([]));
+    assert_golden(
+        "plan.caveats-on-a-slurm-site.txt",
+        &(sentences(&plan["cautions"]) + &sentences(&plan["notes"])),
     );
-    let table = desk.ok("plan runs.csv --nodes slurm.txt");
-    for said in [
-        "untyped `gpu:1`",
-        "the waits are unknown",
-        "leaves alone 1 node kept for",
-        "leaves alone 1 node down",
-    ] {
-        assert!(table.contains(said), "{said}\n{table}");
-    }
     let line = plan["request_changes"][0]["requests"][0]["text"]
         .as_str()
         .unwrap();
     let kind = line.split(':').nth(1).unwrap();
-    assert!(
-        kind.starts_with("nvidia_a100_") && line.ends_with("--partition=gpu"),
-        "{line}"
-    );
+    assert!(kind.starts_with("nvidia_a100_"), "{line}");
+    assert!(line.ends_with("--partition=gpu"), "{line}");
     assert!(
         desk.ok("plan runs.csv --nodes slurm.txt --output slurm")
             .contains(&format!("gpu:{kind}:"))
@@ -305,10 +320,8 @@ fn a_plan_cuts_only_open_nodes_spells_their_types_and_says_what_it_cannot_know()
 fn a_pool_that_the_cloud_cuts_keeps_one_profile() {
     let desk = desk(&[]);
     let listing = desk.read("kubectl.yaml");
-    let (head, gke) = (
-        listing.split_inclusive("items:\n").next().unwrap(),
-        listing.rsplit("  - apiVersion").next().unwrap(),
-    );
+    let head = listing.split_inclusive("items:\n").next().unwrap();
+    let gke = listing.rsplit("  - apiVersion").next().unwrap();
     desk.write(
         "pool.yaml",
         format!(
@@ -327,10 +340,8 @@ fn a_pool_that_the_cloud_cuts_keeps_one_profile() {
         .map(|slice| &slice["profile"])
         .collect();
     profiles.dedup();
-    assert_eq!(
-        (profiles.len(), plan["unplaced"].as_array().unwrap().len()),
-        (1, 1)
-    );
+    assert_eq!(profiles.len(), 1);
+    assert_eq!(plan["unplaced"].as_array().unwrap().len(), 1);
 }
 
 #[test]
@@ -341,24 +352,26 @@ fn a_slices_memory_that_the_catalog_lacks_is_the_sites_or_else_a_cautious_figure
         "{{kind: Node, metadata: {{name: n, labels: {{{labels}}}}}, status: {{allocatable: {{nvidia.com/mig-1g.10gb: '7'}}}}}}"
     );
     desk.write("node.yaml", node);
-    assert!(
-        desk.ok("recommend runs.csv")
-            .contains("8704 MiB, a cautious figure from its name")
-    );
-    assert!(
-        desk.ok("recommend runs.csv --nodes node.yaml --gpu H800-SXM-80GB")
-            .contains("9984 MiB, as the site's listing reports")
-    );
+    for (flags, usable) in [
+        ("", "8704 MiB"),
+        ("--nodes node.yaml --gpu H800-SXM-80GB", "9984 MiB"),
+    ] {
+        let report = desk.json(&format!("recommend runs.csv {flags}"));
+        let caveat = reason(find(&report, "u/fit"), "memory-not-in-catalog").unwrap();
+        // The figure is in no field of its own.
+        assert!(
+            caveat["message"].as_str().unwrap().contains(usable),
+            "{caveat}"
+        );
+    }
 }
 
 #[test]
 fn replicas_share_a_listing_that_is_put_and_a_changed_file_is_noticed() {
     let desk = desk(&[]);
     desk.write("token", "0123456789abcdef");
-    let (first, second) = (
-        desk.serve("serve --no-sampling --token-file token"),
-        desk.serve("serve --no-sampling"),
-    );
+    let first = desk.serve("serve --no-sampling --token-file token");
+    let second = desk.serve("serve --no-sampling");
     let put = |token: &str, body: String| {
         client()
             .put(format!("{}/site", first.url))
@@ -372,6 +385,7 @@ fn replicas_share_a_listing_that_is_put_and_a_changed_file_is_noticed() {
     assert_eq!(put("0123456789abcdef", desk.read("slurm.txt")), 200);
     assert!(put("0123456789abcdef", "no listing".into()).is_client_error());
     let listed = offers(&desk.json("site --history migtune.db"));
+    assert_eq!(listed.len(), 4);
     assert_eq!(offers(&first.get("/site").1), listed);
     eventually("the other replica", || {
         (offers(&second.get("/site").1) == listed).then_some(())
@@ -413,11 +427,6 @@ fn kube_state_metrics_gives_the_offers_their_labels_and_taints() {
         offers(&report),
         [json!(["nvidia.com/gpu", "3g.40gb", 2, 2, []])]
     );
-    assert_eq!(
-        (
-            &report["site"]["source"],
-            &report["offers"][0]["taints"][0]["key"]
-        ),
-        (&json!("kube-state-metrics"), &json!("gpu"))
-    );
+    assert_eq!(report["site"]["source"], "kube-state-metrics");
+    assert_eq!(report["offers"][0]["taints"][0]["key"], "gpu");
 }

@@ -4,7 +4,8 @@ use serde_json::Value;
 
 use crate::{
     deployment::{KUBECTL, kubernetes},
-    site::{desk, job, lines},
+    recommend::find,
+    site::{OUTGROWN_HEADER, desk, job, lines_to_paste, outgrown},
     slurm::{Release, in_cluster_of},
     support::{BINARY, Desk, Server, eventually, repository},
 };
@@ -19,33 +20,80 @@ const NODES: [(&str, &str, u32, &str); 5] = [
 ];
 const PARTITIONS: &str = "PartitionName=gpu Nodes=a1,h1 Default=YES MaxTime=3-0\nPartitionName=short Nodes=am,hm MaxTime=4:00:00\n\
                           PartitionName=lab Nodes=lab AllowAccounts=lab\n";
-/// Each workload's name, model, account, time limit in minutes, and the node that it belongs on.
-const JOBS: [(&str, &str, &str, u32, &str); 5] = [
-    ("brief", "A100-80GB", "cs", 120, "am"),
-    ("hopper", "H100-SXM-80GB", "cs", 120, "hm"),
-    ("long", "A100-80GB", "cs", 1440, "a1"),
-    ("longer", "H100-SXM-80GB", "cs", 2880, "h1"),
-    ("member", "A100-80GB", "lab", 1440, "lab"),
+
+/// A light workload, whose jobs ask for a whole GPU.
+struct LightJob {
+    name: &'static str,
+    gpu: &'static str,
+    account: &'static str,
+    limit_minutes: u32,
+    /// The node that it belongs on.
+    node: &'static str,
+}
+
+#[rustfmt::skip]
+const JOBS: [LightJob; 5] = [
+    LightJob { name: "brief", gpu: "A100-80GB", account: "cs", limit_minutes: 120, node: "am" },
+    LightJob { name: "hopper", gpu: "H100-SXM-80GB", account: "cs", limit_minutes: 120, node: "hm" },
+    LightJob { name: "long", gpu: "A100-80GB", account: "cs", limit_minutes: 1440, node: "a1" },
+    LightJob { name: "longer", gpu: "H100-SXM-80GB", account: "cs", limit_minutes: 2880, node: "h1" },
+    LightJob { name: "member", gpu: "A100-80GB", account: "lab", limit_minutes: 1440, node: "lab" },
 ];
+
+impl LightJob {
+    /// Its team, partition, time limit and CPUs, as columns of a run.
+    fn request(&self) -> String {
+        format!("{},gpu,{},1", self.account, 60 * self.limit_minutes)
+    }
+
+    fn whole_gpu_type(&self) -> &'static str {
+        if self.gpu == "A100-80GB" {
+            "a100"
+        } else {
+            "nvidia_h100_80gb_hbm3"
+        }
+    }
+
+    /// The workload whose printed line leads to this job's node. A job that stays on a whole GPU is given no line,
+    /// so a workload that grows to one stands in for it.
+    fn workload_with_line(&self) -> String {
+        if ["a1", "h1"].contains(&self.node) {
+            format!("root/grown-{}", self.name)
+        } else {
+            format!("root/{}", self.name)
+        }
+    }
+}
 
 /// What `script` prints once site.txt has scontrol's listing, with the policy applying.
 fn on_slurm(release: Release, script: &str) -> (Desk, String) {
-    let desk = desk(&JOBS.map(|(name, gpu, account, minutes, _)| {
-        job(
-            &format!("root/{name}"),
-            gpu,
+    let mut runs = Vec::new();
+    let mut grown = OUTGROWN_HEADER.to_string();
+    for light in &JOBS {
+        runs.push(job(
+            &format!("root/{}", light.name),
+            light.gpu,
             900,
-            &format!("{account},gpu,{},1", 60 * minutes),
-        )
-    }));
+            &light.request(),
+        ));
+        grown += &outgrown(
+            &format!("root/grown-{}", light.name),
+            light.gpu,
+            &light.request(),
+        );
+    }
+    let desk = desk(&runs);
+    desk.write("outgrown.csv", grown);
     let devices = desk.path("gpu").display().to_string();
     let gres = NODES.map(|(node, kind, count, _)| {
         format!("NodeName={node} Name=gpu Type={kind} File={devices}[1-{count}]\n")
     });
-    let line = |((node, kind, count, feature), port): ((&str, &str, u32, &str), u32)| {
-        format!("NodeName={node} Port={port} CPUs=8 Features={feature} Gres=gpu:{kind}:{count}\n")
-    };
-    let nodes: String = NODES.into_iter().zip(7001..).map(line).collect();
+    let mut nodes = String::new();
+    for ((node, kind, count, feature), port) in NODES.into_iter().zip(7001..) {
+        nodes += &format!(
+            "NodeName={node} Port={port} CPUs=8 Features={feature} Gres=gpu:{kind}:{count}\n"
+        );
+    }
     let calling = std::fs::read_to_string(repository("deploy/slurm/job_submit.lua")).unwrap();
     desk.write("gres.conf", gres.concat()).write(
         "job_submit.lua",
@@ -59,7 +107,7 @@ fn on_slurm(release: Release, script: &str) -> (Desk, String) {
         await sh -c '[ "$(sinfo -hN -t idle | wc -l)" = 5 ]'
         (scontrol -a show nodes; scontrol -a show partitions) >site.txt
         PATH={}:{}:$PATH
-        migtune recommend runs.csv --nodes site.txt --output json >advice.json
+        migtune recommend runs.csv outgrown.csv --nodes site.txt --output json >advice.json
         renew-policy . migtune policy runs.csv --nodes site.txt --for slurm --mode apply 2>renew.log
         ran_on() {{ await sh -c "sacct -nX -j $1 -o state | grep -q COMPLETED"; sacct -nXP -j $1 -o nodelist; }}
         "#,
@@ -81,31 +129,30 @@ fn on_slurm(release: Release, script: &str) -> (Desk, String) {
 #[test]
 #[ignore = "needs root, Slurm, munge, MariaDB and Lua"]
 fn every_printed_line_and_every_rewritten_job_starts_on_its_own_offer() {
-    let submit = |(at, (name, gpu, account, minutes, _)): (
-        usize,
-        (&str, &str, &str, u32, &str),
-    )| {
-        let (lines, whole) = (
-            format!("python3 lines.py {at} >job.sh"),
-            if gpu == "A100-80GB" {
-                NODES[0].1
-            } else {
-                NODES[1].1
-            },
-        );
-        let sbatch = format!("sbatch --parsable -A {account} -t {minutes}");
-        format!(
-            "{lines}; ran_on $({sbatch} job.sh)\nran_on $({sbatch} -J {name} --gres=gpu:{whole}:1 --wrap true 2>said)\n"
-        )
-    };
-    let lines = r##"import json, sys; print("#!/bin/sh", json.load(open("advice.json"))["recommendations"][int(sys.argv[1])]["requests"][0]["text"], sep="\n")"##;
-    let jobs: String = JOBS.into_iter().enumerate().map(submit).collect();
+    let lines = r##"import json, sys
+advice = {row["workload"]: row for row in json.load(open("advice.json"))["recommendations"]}
+print("#!/bin/sh", advice[sys.argv[1]]["requests"][0]["text"], sep="\n")"##;
+    let mut script = format!("echo '{lines}' >lines.py\n");
+    let mut expected = String::new();
+    for light in &JOBS {
+        let LightJob {
+            name,
+            account,
+            limit_minutes,
+            node,
+            ..
+        } = light;
+        let sbatch = format!("sbatch --parsable -A {account} -t {limit_minutes}");
+        let workload = light.workload_with_line();
+        let whole = light.whole_gpu_type();
+        script += &format!("python3 lines.py {workload} >job.sh; ran_on $({sbatch} job.sh)\n");
+        script +=
+            &format!("ran_on $({sbatch} -J {name} --gres=gpu:{whole}:1 --wrap true 2>said)\n");
+        expected += &format!("{node}\n{node}\n");
+    }
     for release in [Release::Installed, Release::Newer] {
-        let (_desk, printed) = on_slurm(release, &format!("echo '{lines}' >lines.py\n{jobs}"));
-        assert_eq!(
-            printed,
-            JOBS.map(|(.., node)| format!("{node}\n{node}\n")).concat()
-        );
+        let (_desk, printed) = on_slurm(release, &script);
+        assert_eq!(printed, expected);
     }
 }
 
@@ -166,16 +213,13 @@ fn a_stuck_job_withdraws_its_workload_and_is_given_its_first_request_back() {
 #[test]
 #[ignore = "needs kube-apiserver, kube-scheduler, etcd and kubectl"]
 fn every_printed_request_and_every_rewritten_pod_is_scheduled_onto_its_own_offer() {
-    let needs = [
-        ("gke", 15_000),
-        ("mixed", 900),
-        ("single", 30_000),
-        ("whole", 50_000),
-    ];
+    let needs = [("gke", 15_000), ("mixed", 900), ("single", 30_000)];
     let desk =
         desk(&needs.map(|(node, memory_mib)| {
             job(&format!("ml/on-{node}"), "A100-80GB", memory_mib, ",,,")
         }));
+    let grown = outgrown("ml/on-whole", "A100-80GB", ",,,");
+    desk.write("outgrown.csv", format!("{OUTGROWN_HEADER}{grown}"));
     let _servers = kubernetes(&desk);
     let _scheduler = Server::spawn(
         desk.program("kube-scheduler --kubeconfig kc --leader-elect=false --secure-port=0"),
@@ -213,12 +257,10 @@ fn every_printed_request_and_every_rewritten_pod_is_scheduled_onto_its_own_offer
             "apiVersion: v1\nkind: Pod\nmetadata: {{generateName: p-, {metadata}}}\nspec:\n  {spec}\n"
         )
     };
-    for (workload, request) in lines(&desk, "--nodes listed.json") {
-        assert_eq!(
-            format!("ml/on-{}", node_of(&pod("", &request))),
-            workload,
-            "{request}"
-        );
+    let report = desk.json("recommend runs.csv outgrown.csv --nodes listed.json");
+    for node in ["gke", "mixed", "single", "whole"] {
+        let request = lines_to_paste(find(&report, &format!("ml/on-{node}")));
+        assert_eq!(node_of(&pod("", request)), node, "{request}");
     }
 
     desk.write(
@@ -226,7 +268,7 @@ fn every_printed_request_and_every_rewritten_pod_is_scheduled_onto_its_own_offer
         desk.ok("policy runs.csv --nodes listed.json --for kubernetes --mode apply"),
     );
     kubectl("apply --server-side -f policy.yaml");
-    for (node, _) in &needs[..3] {
+    for (node, _) in &needs {
         let owner = format!(
             "ownerReferences: [{{apiVersion: batch/v1, kind: Job, name: on-{node}, uid: f, controller: true}}]"
         );

@@ -69,11 +69,14 @@ fn slurm_accepts_a_plans_lines() {
     );
     let log = desk.read("slurmctld.log");
     // A new database has to be told of each TRES. Any other word of GRES is a complaint.
-    let mut said = log
+    let said: Vec<_> = log
         .lines()
-        .filter(|line| line.to_lowercase().contains("gres"));
+        .filter(|line| line.to_lowercase().contains("gres"))
+        .collect();
+    assert!(!said.is_empty(), "{log}");
     assert!(
-        said.all(|line| line.ends_with("in the database, creating.")),
+        said.iter()
+            .all(|line| line.ends_with("in the database, creating.")),
         "{log}"
     );
 }
@@ -114,16 +117,14 @@ fn the_documented_sacct_command_gives_runs_and_the_advised_line_gets_its_slice()
     );
     in_cluster(&desk, nodes, &script);
     desk.ok("import jobs.txt --gpu A100-40GB --history h.db");
-    let (runs, columns) = (
-        desk.runs("h.db"),
-        [
-            "workload",
-            "profile",
-            "outcome",
-            "time_limit_s",
-            "gpu_count",
-        ],
-    );
+    let runs = desk.runs("h.db");
+    let columns = [
+        "workload",
+        "profile",
+        "outcome",
+        "time_limit_s",
+        "gpu_count",
+    ];
     let facts: Vec<_> = runs
         .iter()
         .map(|run| columns.map(|column| run[column].as_str()).join(","))

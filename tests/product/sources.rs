@@ -119,13 +119,8 @@ fn a_family_forms_over_several_imports_keeps_its_name_and_stays_out_of_the_polic
         "nodes: [{name: n, gpus: [{model: A30}, {model: A30, instances: [1g.6gb]}]}]",
     );
     let policy = desk.json("policy runs.csv --for slurm --mode apply --nodes nodes.yaml");
-    assert_eq!(
-        (
-            &policy["entries"][0]["workload"],
-            &policy["entries"][0]["mode"]
-        ),
-        (&json!("ann/exp"), &json!("advise"))
-    );
+    assert_eq!(policy["entries"][0]["workload"], "ann/exp");
+    assert_eq!(policy["entries"][0]["mode"], "advise");
     desk.write(
         "targets.yaml",
         "targets: [{workload: ann/exp-2, memory: 20GiB}]",
@@ -232,11 +227,11 @@ fn mistakes_are_named_in_the_users_words() {
         let error = desk
             .write("nodes.yaml", nodes)
             .fails(1, "site --nodes nodes.yaml");
+        assert!(error.contains(words), "{error}");
         assert!(
-            error.contains(words)
-                && ["u32", "f64", "Policy", "struct"]
-                    .iter()
-                    .all(|word| !error.contains(word)),
+            ["u32", "f64", "Policy", "struct"]
+                .iter()
+                .all(|word| !error.contains(word)),
             "{error}"
         );
     }

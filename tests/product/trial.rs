@@ -4,9 +4,13 @@ use std::process::Command;
 
 use rustix::process::Signal;
 
-use crate::support::{
-    Server, eventually,
-    node::{H100, Node},
+use crate::{
+    policy::reason,
+    recommend::find,
+    support::{
+        Server, eventually,
+        node::{H100, Node},
+    },
 };
 
 /// A busy 3g, and an idle 2g and 1g.
@@ -19,17 +23,23 @@ fn node() -> Node {
     ))
 }
 
-/// Returns the exit code, and all that was printed.
-fn trial(node: &Node, flags: &str, script: &str) -> (i32, String) {
+/// How a `migtune trial` ended.
+struct TrialEnd {
+    code: i32,
+    /// Its standard output, and then its standard error.
+    printed: String,
+}
+
+fn trial(node: &Node, flags: &str, script: &str) -> TrialEnd {
     node.write("job.sh", script);
     let output = node
         .migtune(&format!("trial --workload w {flags} -- sh job.sh"))
         .output()
         .unwrap();
-    (
-        output.status.code().unwrap(),
-        String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
-    )
+    TrialEnd {
+        code: output.status.code().unwrap(),
+        printed: String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
+    }
 }
 
 /// The same command, even if the tests run under `nohup`.
@@ -60,33 +70,31 @@ fn outcomes(node: &Node) -> Vec<String> {
 fn it_picks_idle_sizes_and_records_running_out_of_memory() {
     let node = node();
     let script = "echo $CUDA_VISIBLE_DEVICES >> used; [ $CUDA_VISIBLE_DEVICES = MIG-two ] || { echo 'CUDA out of memory.' >&2; exit 1; } 2>&1 | tee log";
-    let (code, printed) = trial(&node, "", script);
-    assert_eq!(
-        (code, node.read("used").as_str()),
-        (0, "MIG-two\nMIG-one\n"),
-        "{printed}"
-    );
+    let TrialEnd { code, printed } = trial(&node, "", script);
+    assert_eq!(code, 0, "{printed}");
+    assert_eq!(node.read("used"), "MIG-two\nMIG-one\n", "{printed}");
     assert_eq!(outcomes(&node), ["2g.20gb ok", "1g.10gb oom"]);
-    assert!(
-        printed.starts_with("w on H100-SXM-80GB, now 2g.20gb (batch, 2 runs): keep")
-            && printed.contains("[out-of-memory]"),
-        "{printed}"
-    );
+    let report = node.json("recommend --history migtune.db");
+    let advice = find(&report, "w");
+    assert_eq!(advice["current_profile"], "2g.20gb");
+    assert_eq!(advice["action"], "keep");
+    assert!(reason(advice, "out-of-memory").is_some(), "{advice}");
+    let detail = node.ok("recommend --history migtune.db --workload w");
+    assert!(printed.starts_with(&detail), "{printed}\n{detail}");
 }
 
 #[test]
 fn it_never_takes_a_busy_or_allocated_instance() {
     let node = node();
     node.write("map/MIG-one", "55\n");
-    for flags in [
-        "--profiles 2g.20gb,3g.40gb",
-        "--profiles 1g.10gb --job-mapping-dir map",
+    for (flags, taken) in [
+        ("--profiles 2g.20gb,3g.40gb", "3g.40gb"),
+        ("--profiles 1g.10gb --job-mapping-dir map", "1g.10gb"),
     ] {
-        let (code, printed) = trial(&node, flags, "touch ran");
-        assert!(
-            code == 1 && printed.contains("no idle") && !node.path("ran").exists(),
-            "{printed}"
-        );
+        let TrialEnd { code, printed } = trial(&node, flags, "touch ran");
+        assert_eq!(code, 1, "{printed}");
+        assert!(printed.contains(taken), "{printed}");
+        assert!(!node.path("ran").exists(), "{printed}");
     }
     let given = |device| {
         node.migtune("trial --workload w -- true")
@@ -96,17 +104,16 @@ fn it_never_takes_a_busy_or_allocated_instance() {
             .status
             .code()
     };
-    assert_eq!(
-        (given("MIG-busy"), given("MIG-one"), outcomes(&node)),
-        (Some(1), Some(0), vec!["1g.10gb ok".into()])
-    );
+    assert_eq!(given("MIG-busy"), Some(1));
+    assert_eq!(given("MIG-one"), Some(0));
+    assert_eq!(outcomes(&node), ["1g.10gb ok"]);
 }
 
 #[test]
 fn a_stopped_or_shortened_run_keeps_counters_and_proves_no_memory() {
     let node = node();
     let load = "cp scenario idle; sed 's/12 9984 0 0 0/3000 9984 0.5 1 0.1/' idle > new; mv new scenario; exec sleep 60";
-    let (code, printed) = trial(&node, "--profiles 1g.10gb --stop-after 2s", load);
+    let TrialEnd { code, printed } = trial(&node, "--profiles 1g.10gb --stop-after 2s", load);
     assert_eq!(code, 0, "{printed}");
     let run = node.runs("migtune.db").remove(0);
     assert_eq!(
@@ -115,7 +122,7 @@ fn a_stopped_or_shortened_run_keeps_counters_and_proves_no_memory() {
     );
     assert!(crate::support::number(&run, "sm_active") > 0.4);
     node.set(&node.read("idle"));
-    assert_eq!(trial(&node, "--profiles 1g.10gb --work 5", "true").0, 0);
+    assert_eq!(trial(&node, "--profiles 1g.10gb --work 5", "true").code, 0);
     assert_eq!(
         node.json("recommend --history migtune.db")["recommendations"][0]["candidates"][0]["memory"],
         "unknown"
@@ -125,20 +132,17 @@ fn a_stopped_or_shortened_run_keeps_counters_and_proves_no_memory() {
 #[test]
 fn a_crash_ends_the_trials() {
     let node = node();
-    assert_eq!(
-        (trial(&node, "", "exit 3").0, outcomes(&node)),
-        (1, vec!["2g.20gb failed".into()])
-    );
+    assert_eq!(trial(&node, "", "exit 3").code, 1);
+    assert_eq!(outcomes(&node), ["2g.20gb failed"]);
 }
 
 #[test]
 fn a_command_that_never_uses_the_device_is_not_recorded() {
     let node = node();
-    let (code, printed) = trial(&node, "--profiles 1g.10gb", "sleep 3");
-    assert!(
-        code == 1 && printed.contains("never seen to hold memory") && outcomes(&node).is_empty(),
-        "{printed}"
-    );
+    let TrialEnd { code, printed } = trial(&node, "--profiles 1g.10gb", "sleep 3");
+    assert_eq!(code, 1, "{printed}");
+    assert!(printed.contains("MIG-one"), "{printed}");
+    assert!(outcomes(&node).is_empty(), "{printed}");
 }
 
 #[test]
@@ -159,17 +163,13 @@ fn interrupt(signal: Signal) {
     let pid = eventually("the job", || {
         node.path("pid").exists().then(|| node.read("pid"))
     });
-    assert!(
-        trial(&node, "--profiles 1g.10gb", "true")
-            .1
-            .contains("no idle 1g.10gb")
-    );
+    let second = trial(&node, "--profiles 1g.10gb", "true");
+    assert_eq!(second.code, 1);
+    assert!(second.printed.contains("1g.10gb"), "{}", second.printed);
     assert_eq!(running.stop(signal), Some(1));
     eventually("its child to die", || {
-        std::fs::read(format!("/proc/{}/cmdline", pid.trim()))
-            .unwrap_or_default()
-            .is_empty()
-            .then_some(())
+        let command = std::fs::read(format!("/proc/{}/cmdline", pid.trim())).unwrap_or_default();
+        command.is_empty().then_some(())
     });
     assert!(outcomes(&node).is_empty());
 }

@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 
 use crate::{
-    site::{desk, job},
+    policy::reason,
+    recommend::{candidate, find},
+    site::{desk, job, lines_to_paste},
     sources::{column, imported},
     support::{Desk, client},
 };
@@ -121,6 +123,7 @@ fn a_recut_changes_no_stored_job() {
             .map(|id| accounted(id, "gpu01", "gres/gpu=1", "", "fit"))
             .collect::<String>();
     let before = imported(&desk, &sacct, "--nodes slurm.txt");
+    assert_eq!(column(&before, "profile"), ["full"; 10]);
     desk.write(
         "slurm.txt",
         desk.read("slurm.txt")
@@ -147,24 +150,19 @@ fn runs_that_cannot_be_read_do_not_leave_the_light_ones_to_decide() {
             "s",
             SACCT.to_string() + &light.chain(others).collect::<String>(),
         );
-        let advice = desk.json("recommend s")["recommendations"][0].clone();
-        (
-            advice["verdict"].as_str().unwrap().to_string(),
-            advice["reasons"].to_string().contains("unread-runs"),
-        )
+        desk.json("recommend s")["recommendations"][0].clone()
     };
-    assert_eq!(
-        advice_beside("gres/gpumem=900M,gres/gpuutil=3"),
-        ("shrink".into(), false)
-    );
-    assert_eq!(
-        advice_beside("gres/gpumem=900M,gres/gpuutil=130"),
-        ("keep".into(), true)
-    );
-    assert_eq!(
-        advice_beside("gres/gpumem=60G,gres/gpuutil=3"),
-        ("keep".into(), true)
-    );
+    let all_read = advice_beside("gres/gpumem=900M,gres/gpuutil=3");
+    assert_eq!(all_read["verdict"], "shrink");
+    assert_eq!(reason(&all_read, "unread-runs"), None);
+    for impossible in [
+        "gres/gpumem=900M,gres/gpuutil=130",
+        "gres/gpumem=60G,gres/gpuutil=3",
+    ] {
+        let advice = advice_beside(impossible);
+        assert_eq!(advice["verdict"], "keep", "{impossible}");
+        assert!(reason(&advice, "unread-runs").is_some(), "{advice}");
+    }
 }
 
 #[test]
@@ -180,10 +178,8 @@ fn a_type_is_no_whole_gpu_if_its_name_or_its_count_says_otherwise() {
     };
     for gres in ["a100_10gb:7", "a100_1g:7", "a100mig:7", "a100_small:28"] {
         let unsettled = offer(gres, "");
-        assert!(
-            unsettled["profile"].is_null() && unsettled.to_string().contains("--gpu-type"),
-            "{unsettled}"
-        );
+        assert!(unsettled["profile"].is_null(), "{unsettled}");
+        assert!(unsettled.to_string().contains("--gpu-type"), "{unsettled}");
     }
     assert_eq!(offer("a100_80gb:16", "")["profile"], "full");
     assert_eq!(
@@ -226,12 +222,15 @@ fn every_output_names_the_flag_that_settles_a_type() {
         for output in ["", "--output json"] {
             let arguments = format!("{command} runs.csv --nodes slurm.txt {output}");
             let said = desk.ok(&arguments) + &warnings(&desk, &arguments);
-            assert!(
-                said.contains("--gpu-type small=") && !said.contains("No GPU has"),
-                "{command}: {said}"
-            );
+            assert!(said.contains("--gpu-type small="), "{command}: {said}");
         }
     }
+    // The unsettled devices may be the advised slice, so the advice must not say that the site has none.
+    let report = desk.json("recommend runs.csv --nodes slurm.txt");
+    let advice = find(&report, "ann/fit");
+    assert!(reason(advice, "site-unsettled").is_some(), "{advice}");
+    assert_eq!(reason(advice, "not-cut-yet"), None);
+
     desk.ok("import runs.csv --history migtune.db");
     let server = desk.serve("serve --no-sampling --nodes slurm.txt");
     for page in [
@@ -251,11 +250,10 @@ fn every_output_names_the_flag_that_settles_a_type() {
         assert!(html.contains("--gpu-type small="), "{page}");
     }
     let settled =
-        desk.ok("recommend runs.csv --nodes slurm.txt --gpu-type small=A100-80GB:1g.10gb");
-    assert!(
-        settled.contains("--gres=gpu:small:1") && !settled.contains("--gpu-type"),
-        "{settled}"
-    );
+        desk.json("recommend runs.csv --nodes slurm.txt --gpu-type small=A100-80GB:1g.10gb");
+    assert_eq!(settled["site"]["unsettled"], json!([]));
+    let lines = lines_to_paste(find(&settled, "ann/fit"));
+    assert_eq!(lines.lines().next(), Some("#SBATCH --gres=gpu:small:1"));
 }
 
 #[test]
@@ -332,31 +330,23 @@ fn time_on_hold_is_no_part_of_a_job() {
 
 #[test]
 fn work_that_was_thrown_away_is_held_but_does_not_lengthen_the_job() {
-    let hours_and_length = |committed: i64| {
+    for committed_s in [7200, 10_800] {
         let evicted_once = |id| {
             let start = START + 100_000 * id;
             let own = json!({"JobStatus": 4, "ExitCode": 0, "NumJobStarts": 2, "JobStartDate": start - 4000,
-                "CompletionDate": start + 7200, "RemoteWallClockTime": 10_800, "CommittedTime": committed});
+                "CompletionDate": start + 7200, "RemoteWallClockTime": 10_800, "CommittedTime": committed_s});
             class_ad(id, own)
         };
         let desk = Desk::new();
         desk.write("ads.json", (1..=2).map(evicted_once).collect::<String>());
-        let advice = desk.json("recommend ads.json --target 1d")["recommendations"][0].clone();
-        let length = crate::recommend::candidate(&advice, "full")["estimate"]
-            .as_f64()
-            .unwrap()
-            .round();
-        (
-            desk.json("usage ads.json")["total"]["held_gpu_hours"]
-                .as_f64()
-                .unwrap(),
-            length,
-        )
-    };
-    assert_eq!(
-        [7200, 10_800].map(hours_and_length),
-        [(6.0, 7200.0), (6.0, 10_800.0)]
-    );
+        let report = desk.json("recommend ads.json --target 1d");
+        let whole = candidate(&report["recommendations"][0], "full");
+        assert_eq!(
+            whole["estimate"].as_f64().unwrap().round(),
+            f64::from(committed_s)
+        );
+        assert_eq!(desk.json("usage ads.json")["total"]["held_gpu_hours"], 6.0);
+    }
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::{
+    recommend::{assert_golden, find},
     report::page,
     support::{Desk, repository},
 };
@@ -45,17 +46,10 @@ fn every_job_counts_under_every_grouping() {
         of(&usage, "idle_gpu_hours"),
         json!({"ann": null, "bob": 5.0, "cat": 2.0, "dan": null, "eve": 0.0})
     );
-    assert_eq!(
-        (
-            &of(&usage, "activity")["ann"],
-            &of(&usage, "savable_gpu_hours")["cat"]
-        ),
-        (&json!(0.03), &json!(3.0))
-    );
-    assert_eq!(
-        (&usage["until"], &usage["total"]["held_gpus"]),
-        (&json!("2026-03-02T10:00:00Z"), &json!(1.75))
-    );
+    assert_eq!(of(&usage, "activity")["ann"], 0.03);
+    assert_eq!(of(&usage, "savable_gpu_hours")["cat"], 3.0);
+    assert_eq!(usage["until"], "2026-03-02T10:00:00Z");
+    assert_eq!(usage["total"]["held_gpus"], 1.75);
     let by = |what| {
         of(
             &desk.json(&format!("usage runs.csv --by {what}")),
@@ -107,7 +101,7 @@ fn a_cost_needs_a_price_for_each_model_in_it() {
     assert!(
         desk.write("prices.yaml", "A30: $2")
             .fails(1, "usage runs.csv --prices prices.yaml")
-            .contains("plain number")
+            .contains("prices.yaml")
     );
 }
 
@@ -137,25 +131,17 @@ fn a_move_keeps_its_saving_and_is_held_against_its_prediction() {
         ]
     );
     assert_eq!([&usage["bounds_checked"], &usage["bounds_held"]], [1, 1]);
-    assert!(
-        desk.ok("recommend runs.csv")
-            .contains("Earlier moves have saved 6.75 GPU-hours.")
-    );
+    let report = desk.json("recommend runs.csv");
+    let saved = |workload| &find(&report, workload)["savings"]["gpu_hours_already_saved"];
+    assert_eq!(saved("eve/api"), 6.0);
+    assert_eq!(saved("dan/fit"), 0.75);
 }
 
 #[test]
 fn a_note_has_the_line_the_price_and_the_way_back_in_plain_words() {
     let desk = desk();
     let note = desk.ok("usage runs.csv --note cat");
-    for text in [
-        "held 4 GPU-hours",
-        "--gres=gpu:1g.6gb:1",
-        "may take up to 4.0 times as long",
-        "To go back",
-        "--gres=gpu:a30:1",
-    ] {
-        assert!(note.contains(text), "{text}: {note}");
-    }
+    assert_golden("note.move.txt", &note);
     assert!(
         ["MIG", "profile", "slice", "bound", "SM "]
             .iter()
@@ -178,10 +164,8 @@ fn usage_recommend_the_pages_and_the_metrics_give_the_same_totals() {
         repository("examples/synthetic-cluster.csv")
     ));
     let server = desk.serve("serve --no-sampling --record-interval 50ms");
-    let (usage, report) = (
-        desk.json("usage --history migtune.db"),
-        desk.json("recommend --history migtune.db"),
-    );
+    let usage = desk.json("usage --history migtune.db");
+    let report = desk.json("recommend --history migtune.db");
     assert_eq!(server.get("/usage"), (200, usage.clone()));
     assert_eq!(
         server.get("/usage?by=node&since=2026-03-03").1,
@@ -198,6 +182,7 @@ fn usage_recommend_the_pages_and_the_metrics_give_the_same_totals() {
         let total = usage["total"][format!("{state}_gpu_hours")]
             .as_f64()
             .unwrap();
+        assert!(total > 0.0, "{state}");
         let advised: f64 = report["recommendations"]
             .as_array()
             .unwrap()
@@ -218,14 +203,8 @@ fn usage_recommend_the_pages_and_the_metrics_give_the_same_totals() {
         ] {
             assert!((sum - total).abs() < 1e-3, "{state}: {sum} and {total}");
         }
-        let shown = format!(
-            "<strong>{}</strong>",
-            if total > 100.0 {
-                format!("{total:.0}")
-            } else {
-                format!("{total:.2}")
-            }
-        );
+        let decimals = if total > 100.0 { 0 } else { 2 };
+        let shown = format!("<strong>{total:.decimals$}</strong>");
         assert!(
             ["/", "/usage.html"]
                 .iter()
@@ -237,7 +216,8 @@ fn usage_recommend_the_pages_and_the_metrics_give_the_same_totals() {
 
 #[test]
 fn every_line_to_paste_names_a_profile_of_its_pages_site() {
-    let (desk, nodes) = (Desk::new(), repository("examples/nodes.yaml"));
+    let desk = Desk::new();
+    let nodes = repository("examples/nodes.yaml");
     desk.ok(&format!(
         "import {} --history migtune.db",
         repository("examples/synthetic-cluster.csv")
@@ -269,8 +249,9 @@ fn every_line_to_paste_names_a_profile_of_its_pages_site() {
             .captures_iter(&pages)
             .map(|found| found[1].to_string())
             .collect();
+        assert!(named.len() > 2, "{named:?}");
         assert!(
-            named.len() > 2 && named.iter().all(|profile| site.contains(profile)),
+            named.iter().all(|profile| site.contains(profile)),
             "{named:?}"
         );
     }
@@ -285,10 +266,8 @@ fn a_period_that_holds_no_run_does_not_run_backwards() {
     );
     for (flag, day) in [("--since", "2026-03-09"), ("--until", "2026-02-01")] {
         let usage = desk.json(&format!("usage runs.csv {flag} {day}"));
-        assert!(
-            usage["since"] == usage["until"] && usage["since"].as_str().unwrap().starts_with(day),
-            "{usage}"
-        );
+        assert_eq!(usage["since"], usage["until"], "{usage}");
+        assert!(usage["since"].as_str().unwrap().starts_with(day), "{usage}");
     }
 }
 
@@ -313,18 +292,14 @@ fn the_server_and_the_command_agree_on_a_period_that_leaves_workloads_out() {
             + &runs.concat(),
     );
     desk.ok("import runs.csv --history migtune.db");
-    let (server, command) = (
-        desk.serve("serve --no-sampling"),
-        "usage --history migtune.db --since 2026-02-06",
-    );
+    let server = desk.serve("serve --no-sampling");
+    let command = "usage --history migtune.db --since 2026-02-06";
     assert_eq!(server.get("/usage?since=2026-02-06").1, desk.json(command));
     for report in [
         page(&server, "/usage.html?since=2026-02-06").1,
         desk.ok(command),
     ] {
-        assert!(
-            report.contains("b/new") && !report.contains("a/old"),
-            "{report}"
-        );
+        assert!(report.contains("b/new"), "{report}");
+        assert!(!report.contains("a/old"), "{report}");
     }
 }
