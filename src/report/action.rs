@@ -20,17 +20,32 @@ use crate::{
 const LEAST_WORTH_SAYING_H: f64 = 1.0 / 60.0;
 
 /// The one size that an Action is about: its title, reasons, chart and next trial all speak of it.
-/// None for an Action that gives GPUs up or names jobs apart, and for a workload whose profile is not known.
+/// None for an Action that gives GPUs up, and for a workload whose profile is not known.
 pub(crate) fn named_size(decided: &DecidedWorkload) -> Option<ProfileId> {
     if decided.action.kind.gives_gpus_up() {
         return None;
     }
-    match decided.open_question() {
-        // The workload's figures on that size are those of its large jobs too, which are not to go there.
-        Some(question) if matches!(question.reason, Reason::UnlikeJobs { .. }) => None,
-        Some(question) => Some(question.profile),
-        None => decided.action.profile,
+    let Some(question) = decided.open_question() else {
+        return decided.action.profile;
+    };
+    // Unlike jobs have figures only for the large and the small together, and the large are not to move.
+    if matches!(question.reason, Reason::UnlikeJobs { .. }) || site_lacks(decided, question.profile) {
+        return None;
     }
+    Some(question.profile)
+}
+
+/// The name of [`named_size`], or `a slice` where no size is named.
+pub(super) fn size_name(decided: &DecidedWorkload) -> &str {
+    match named_size(decided) {
+        Some(profile) => &decided.sized.gpu[profile].name,
+        None => "a slice",
+    }
+}
+
+/// Whether no device of a profile takes jobs today. A site that is not known is taken to have every profile.
+pub(super) fn site_lacks(decided: &DecidedWorkload, profile: ProfileId) -> bool {
+    decided.site.is_known() && !decided.sized.is_in_service(profile, &decided.site)
 }
 
 /// The advice's figures for the named size. None if there is no such size, or the workload cannot be sized.
@@ -49,14 +64,13 @@ pub(super) fn is_blocked(decided: &DecidedWorkload) -> bool {
 pub(crate) fn title(decided: &DecidedWorkload) -> String {
     let kind = decided.action.kind;
     let name = kind.name();
-    let size = named_candidate(decided).map_or("another size", |slice| &slice.profile);
+    let size = size_name(decided);
     match kind {
         ActionKind::Release | ActionKind::DropGpu | ActionKind::FewerGpus => name.into(),
         ActionKind::MoveAfterRecut if is_blocked(decided) => format!("move to {size} (blocked)"),
         ActionKind::Move | ActionKind::MoveAfterRecut | ActionKind::Grow => {
             format!("{name} to {size}")
         }
-        ActionKind::Measure if named_size(decided).is_none() => format!("{name} (unlike jobs)"),
         ActionKind::Measure if decided.open_question().is_some() => format!("{name} for {size}"),
         ActionKind::Measure => format!("{name} on {size}"),
         ActionKind::Keep => match decided.advice().verdict {
@@ -108,6 +122,16 @@ pub(crate) fn title_with_gain(decided: &DecidedWorkload, hours: f64) -> String {
     }
 }
 
+/// A sentence on what earlier moves to a smaller size have freed or cost. None if that is next to nothing.
+pub(crate) fn saved_remark(decided: &DecidedWorkload) -> Option<String> {
+    let hours = decided.hours.saved?;
+    if hours.abs() < LEAST_WORTH_SAYING_H {
+        return None;
+    }
+    let verb = if hours < 0.0 { "cost" } else { "saved" };
+    Some(format!("Moving to a smaller size has {verb} {}.", show_gpu_time(hours.abs())))
+}
+
 /// The Action as JSON gives it, with what to do.
 pub(super) fn shown(decided: &DecidedWorkload) -> ShownAction {
     ShownAction {
@@ -120,22 +144,17 @@ pub(super) fn shown(decided: &DecidedWorkload) -> ShownAction {
 pub(crate) fn next_trial(decided: &DecidedWorkload) -> Option<&str> {
     let advice = decided.advice();
     let named = named_candidate(decided)?;
-    if advice
-        .profile
-        .as_ref()
-        .is_some_and(|advised| *advised != named.profile)
-        && decided.open_question().is_none()
-    {
+    if decided.action.kind == ActionKind::MoveAfterRecut {
+        return None;
+    }
+    let is_another_size = advice.profile.as_ref().is_some_and(|advised| *advised != named.profile);
+    if is_another_size && decided.open_question().is_none() {
         // The site has led to another size than the advice, whose trial is then beside the point.
         let is_untried = named.basis != Basis::Measured && decided.action.ask.is_some();
-        return if is_untried {
-            Some(&named.profile)
-        } else {
-            None
-        };
+        return if is_untried { Some(&named.profile) } else { None };
     }
     let trial = advice.next_trial.as_deref()?;
-    if decided.site.is_known() && decided.site.count(&advice.gpu, trial) == 0 {
+    if site_lacks(decided, decided.sized.gpu.id(trial)?) {
         return None;
     }
     Some(trial)

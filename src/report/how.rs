@@ -1,11 +1,13 @@
 //! How to carry out each Action, for an operator or an owner: what to do, and then why. It decides nothing.
 
 use super::{
-    action::{is_blocked, named_candidate, named_size},
-    reasons::wording,
-    words::{Audience, Wording},
+    action::{is_blocked, named_candidate, named_size, site_lacks, size_name},
+    reasons::{self, wording},
+    sizes,
+    words::{Audience, Wording, size_noun},
 };
 use crate::{
+    decision::routes,
     model::{
         Kind, Reason,
         action::{ActionKind, Mover},
@@ -15,7 +17,6 @@ use crate::{
     },
     tuning::{
         advice::{Idleness, OpenQuestion},
-        reasons::for_size,
     },
     usage::DecidedWorkload,
 };
@@ -39,11 +40,6 @@ pub(crate) fn how(decided: &DecidedWorkload, audience: Audience) -> Option<Strin
         return None;
     }
     Some(sentences.join(" "))
-}
-
-/// The name of the size that the Action is about.
-fn size(decided: &DecidedWorkload) -> &str {
-    named_candidate(decided).map_or("another size", |slice| &slice.profile)
 }
 
 /// ` (--time)`, or nothing where the workload's scheduler is not known.
@@ -88,7 +84,7 @@ fn release(decided: &DecidedWorkload, audience: Audience) -> Vec<String> {
     }
     if let Some(idleness) = advice.facts.idleness {
         sentences.extend(counted_gaps(idleness));
-        sentences.extend(uncounted_gaps(idleness));
+        sentences.extend(uncounted_gaps(idleness, audience));
     }
     sentences
 }
@@ -106,7 +102,7 @@ fn counted_gaps(Idleness { gaps, wakes, .. }: Idleness) -> Option<String> {
 }
 
 /// For the runs of which only the total idle time is known. None if there are none.
-fn uncounted_gaps(idleness: Idleness) -> Option<String> {
+fn uncounted_gaps(idleness: Idleness, audience: Audience) -> Option<String> {
     if idleness.runs == 0 {
         return None;
     }
@@ -123,6 +119,9 @@ fn uncounted_gaps(idleness: Idleness) -> Option<String> {
             "{runs} sat idle for four hours or more, and never worked."
         ));
     }
+    if audience == Audience::Owner {
+        return Some(format!("{runs} sat idle for four hours or more."));
+    }
     Some(format!(
         "{runs} sat idle for four hours or more. Over half of such jobs are used again later, so check before you stop one."
     ))
@@ -137,23 +136,23 @@ fn fewer_gpus(decided: &DecidedWorkload) -> Vec<String> {
     sentences
 }
 
+/// For a service with a rate, this includes the replicas, since one alone would not keep up.
 fn ask_for_size(decided: &DecidedWorkload) -> String {
-    format!(
-        "Ask for {} in place of {}.",
-        size(decided),
-        decided.advice().current_profile
-    )
+    let advice = decided.advice();
+    let change = format!("{} in place of {}", size_name(decided), advice.current_profile);
+    match sizes::service_needs(advice) {
+        Some(needs) => format!("Ask for {change}, and run it with: {needs}."),
+        None => format!("Ask for {change}."),
+    }
 }
 
-/// A reason's fact as a sentence, without its fixes.
-fn fact_of(reason: Reason, decided: &DecidedWorkload) -> String {
-    sentence(&wording(reason, decided).fact)
-}
-
-/// None unless the named size slows the workload's bursts.
-fn bursts(decided: &DecidedWorkload) -> Option<String> {
-    let reason = for_size::bursts(named_candidate(decided)?, named_size(decided)?)?;
-    Some(fact_of(reason, decided))
+/// What nobody should miss before giving a workload less.
+fn cautions(decided: &DecidedWorkload) -> Vec<String> {
+    reasons::all(decided)
+        .into_iter()
+        .filter(|reason| reasons::warns_against_less(*reason, decided))
+        .map(|reason| wording(reason, decided).sentences(Audience::Owner))
+        .collect()
 }
 
 /// None if no request is to change.
@@ -167,7 +166,7 @@ fn who(decided: &DecidedWorkload) -> Option<String> {
 
 fn move_to_slice(decided: &DecidedWorkload) -> Vec<String> {
     let mut sentences = vec![ask_for_size(decided)];
-    sentences.extend(bursts(decided));
+    sentences.extend(cautions(decided));
     sentences.extend(who(decided));
     sentences
 }
@@ -199,17 +198,18 @@ fn measure(decided: &DecidedWorkload, audience: Audience) -> Vec<String> {
     if decided.action.ideal == Some(decided.sized.gpu.whole()) {
         return rule_out_slice(decided);
     }
-    let mut sentences = vec![format!("Try one run on {}.", size(decided))];
-    if let Some(reason) = decided.advice().reasons.not_firm {
-        sentences.push(fact_of(reason, decided));
-    }
-    sentences.extend(bursts(decided));
+    let mut sentences = vec![format!("Try one run on {}.", size_name(decided))];
+    sentences.extend(cautions(decided));
     sentences
 }
 
 /// How to supply a missing reading or name. An owner hears of it only if they can supply it.
 fn settle(question: OpenQuestion, decided: &DecidedWorkload, audience: Audience) -> Vec<String> {
-    let size = &decided.sized.gpu[question.profile].name;
+    let size = if site_lacks(decided, question.profile) {
+        "a slice"
+    } else {
+        &decided.sized.gpu[question.profile].name
+    };
     let mut missing = wording(question.reason, decided);
     if audience == Audience::Owner && missing.owner_fix.is_none() {
         return Vec::new();
@@ -227,32 +227,54 @@ fn rule_out_slice(decided: &DecidedWorkload) -> Vec<String> {
     let step = match decided.action.ask {
         Some(_) => format!(
             "Run it once on {}, which will show whether the slice was the cause.",
-            size(decided)
+            size_name(decided)
         ),
         None => "Read the failed job's log, since no larger size is open to it.".into(),
     };
-    vec![step, fact_of(Reason::FailedOnSlice, decided)]
+    vec![step, sentence(&wording(Reason::FailedOnSlice, decided).fact)]
 }
 
 fn grow(decided: &DecidedWorkload, audience: Audience) -> Vec<String> {
-    let advice = decided.advice();
+    let why = decided.action.why;
     let mut sentences = Vec::new();
     if decided.action.ask.is_some() {
         sentences.push(ask_for_size(decided));
     }
-    if advice.is_at_risk()
-        && let Some(current) = advice.current()
-        && !current.qualifies
-        && named_candidate(decided).is_none_or(|named| named.reason != current.reason)
-    {
-        sentences.push(fact_of(current.reason, decided));
-    }
-    if let Some(why) = decided.action.why {
+    sentences.extend(why_too_small(decided, audience));
+    if let Some(why) = why && why != Reason::FailedOnSlice {
         sentences.push(wording(why, decided).sentences(audience));
+    } else if decided.action.ask.is_none() {
+        let size = size_noun(&decided.sized, named_size(decided));
+        sentences.push(format!("It needs a {size}, but none is open to it today."));
     }
     sentences.extend(no_fit(decided, audience));
-    sentences.extend(who(decided));
+    if audience == Audience::Operator {
+        sentences.extend(who(decided));
+    }
     sentences
+}
+
+/// What shows that the current size will not do. What happened there comes before what is only estimated.
+/// None if the current size would do, or if the named size has the same obstacle.
+pub(super) fn why_too_small(decided: &DecidedWorkload, audience: Audience) -> Option<String> {
+    let advice = decided.advice();
+    let fails_here = advice.reasons.leading.iter().find(|reason| matches!(reason, Reason::FailsHere { .. }));
+    let on_current = advice.current().map(|current| current.reason);
+    let reason = if matches!(on_current, Some(Reason::OutOfMemory { .. } | Reason::KeepsFailing { .. })) {
+        on_current?
+    } else if let Some(reason) = fails_here {
+        *reason
+    } else if decided.action.why == Some(Reason::FailedOnSlice) {
+        Reason::FailedOnSlice
+    } else if advice.is_at_risk() && !advice.current()?.qualifies {
+        on_current?
+    } else {
+        return None;
+    };
+    if named_candidate(decided).is_some_and(|named| named.reason == reason) {
+        return None;
+    }
+    Some(wording(reason, decided).sentences(audience))
 }
 
 /// Why even the named size will not do, and the way out. None unless the workload fits on no size.
@@ -276,9 +298,7 @@ fn with_way_out(reason: Reason, decided: &DecidedWorkload) -> Wording {
         Reason::TooSlow { speed, .. } | Reason::TooCloseToTarget { speed, .. } | Reason::SpeedUnknown { speed, .. } => {
             with_looser_limit(obstacle, speed, decided)
         }
-        Reason::EveryRunTimedOut | Reason::LatestRunTimedOut => {
-            obstacle.owner_can(format!("raise its time limit{}", time_limit_setting(decided)))
-        }
+        Reason::EveryRunTimedOut | Reason::LatestRunTimedOut => with_longer_time_limit(obstacle, None, decided),
         Reason::OutOfMemory { .. } | Reason::MemoryBelowPeak { .. } | Reason::MemoryBelowDeclared { .. } => {
             obstacle.owner_can("make it use less memory, such as by a smaller batch, or run it on a GPU model with more")
         }
@@ -298,15 +318,10 @@ fn with_looser_limit(obstacle: Wording, speed: SpeedCheck, decided: &DecidedWork
     let looser = format!("{beyond} {}", metric.show(speed.worst));
     let make_faster = "make the job faster, or run it on a faster GPU model";
     match speed.limit.origin {
-        Origin::TimeLimit => {
-            let mut fix = format!("raise its time limit{}", time_limit_setting(decided));
-            if metric == Metric::DurationS {
-                fix += &format!(" to over {}", show_duration(speed.worst));
-            }
-            obstacle.owner_can(fix)
-        }
+        Origin::TimeLimit if metric == Metric::DurationS => with_longer_time_limit(obstacle, Some(speed.worst), decided),
+        Origin::TimeLimit => with_longer_time_limit(obstacle, None, decided),
         Origin::Job => obstacle.owner_can(format!(
-            "set its own target to {looser}, or make the job faster"
+            "set its own target (MIGTUNE_TARGET, its comment or its annotation) to {looser}, or make the job faster"
         )),
         Origin::TargetsFile | Origin::Default => obstacle.owner_can(make_faster).operator_can(
             format!("if it can wait, set its target in the targets file to {looser}"),
@@ -315,4 +330,25 @@ fn with_looser_limit(obstacle: Wording, speed: SpeedCheck, decided: &DecidedWork
             .owner_can(make_faster)
             .operator_can(format!("if it can wait, give a target of {looser}")),
     }
+}
+
+/// Adds that the job needs a longer time limit, unless its partition would refuse that. `needed_s` is None if the job's
+/// length is not known, and then any limit above today's is worth a try.
+fn with_longer_time_limit(obstacle: Wording, needed_s: Option<f64>, decided: &DecidedWorkload) -> Wording {
+    let sized = &decided.sized;
+    let route = named_size(decided).map(|size| routes::best_route(sized, &decided.site, size));
+    if let Some(most_s) = route.and_then(|route| route.limits.max_time_s)
+        && let Some(wanted_s) = needed_s.or(sized.jobs.usual_request.time_limit_s)
+        && wanted_s >= most_s
+    {
+        let most = show_duration(most_s);
+        return obstacle
+            .owner_can(format!("its partition allows no more than {most}, so checkpoint it and split it into several jobs"))
+            .operator_can("raising the partition's MaxTime would do too");
+    }
+    let mut fix = format!("raise its time limit{}", time_limit_setting(decided));
+    if let Some(needed_s) = needed_s {
+        fix += &format!(" to over {}", show_duration(needed_s));
+    }
+    obstacle.owner_can(fix)
 }

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::{
     action::{title_with_gain, worth},
-    how::{how, no_fit},
+    how::{how, no_fit, why_too_small},
     requests, sizes,
     words::{Audience, show_factor},
 };
@@ -16,8 +16,9 @@ use crate::{
         Kind, Period, Reason,
         action::{ActionKind, Mover},
         codes::Metric,
-        display::{show_count, show_duration, show_gpu_time, show_percent},
+        display::{sentence, show_duration, show_gpu_time, show_memory, show_percent},
     },
+    schedulers::{Scheduler, kubernetes::requests::WHERE_LINES_GO},
     tuning::{Advice, advice::Candidate},
     usage::{self, By, DecidedWorkload, Hours},
 };
@@ -219,7 +220,7 @@ fn nothing_to_suggest(sum: Hours) -> &'static str {
 /// None if the owner can do nothing about the Action.
 fn what_to_do(decided: &DecidedWorkload) -> Option<Vec<NotePart>> {
     if let Some(size) = requests::size_to_ask_for(decided) {
-        return resize(decided, size);
+        return Some(resize(decided, size).unwrap_or_else(|| resize_without_estimates(decided, size)));
     }
     let mut text = how(decided, Audience::Owner)?;
     if decided.action.kind == ActionKind::Grow {
@@ -247,13 +248,20 @@ fn resize(decided: &DecidedWorkload, size: ProfileId) -> Option<Vec<NotePart>> {
     Some(parts)
 }
 
+/// For a workload that cannot be sized, and must still leave its size.
+fn resize_without_estimates(decided: &DecidedWorkload, size: ProfileId) -> Vec<NotePart> {
+    let mut parts = Vec::from_iter(how(decided, Audience::Owner).map(NotePart::Text));
+    parts.extend(lines(decided, size));
+    parts
+}
+
 fn describe_size(slice: &Candidate) -> String {
     if slice.share >= 1.0 {
         return "a whole GPU".into();
     }
     let mut text = format!("a part of a GPU ({})", show_percent(slice.share));
     if let Some(mib) = slice.usable_memory_mib.get() {
-        text += &format!(" with {:.1} GB of memory", mib / 1024.0);
+        text += &format!(" with {} of memory", show_memory(mib));
     }
     text
 }
@@ -278,8 +286,10 @@ fn opening(decided: &DecidedWorkload, new: &Candidate) -> String {
         format!("Its jobs keep failing on a part of a GPU. To give it {size}, {instead}")
     } else if why == Some(Reason::CurrentProfileIsGone) {
         format!("The size that it asks for is gone. To ask for {size}, {instead}")
-    } else if is_at_risk {
-        format!("It is short of time or memory, and needs {size}. Please {instead}")
+    } else if why == Some(Reason::CurrentProfileOutOfService) {
+        format!("The size that it asks for is out of service for now. To ask for {size} meanwhile, {instead}")
+    } else if let Some(cause) = why_too_small(decided, Audience::Owner) {
+        format!("{cause} To give it {size}, {instead}")
     } else {
         format!("It can no longer have the part of a GPU that it had. To ask for {size}, {instead}")
     }
@@ -294,29 +304,20 @@ fn lines(decided: &DecidedWorkload, size: ProfileId) -> Vec<NotePart> {
         if has_several {
             parts.push(NotePart::Text(format!("For {}:", request.tool)));
         }
+        let goes_in_two_places = request.tool == Scheduler::Kubernetes.name() && request.text.contains('\n');
         parts.push(NotePart::Line(request.text));
+        if goes_in_two_places {
+            parts.push(NotePart::Text(sentence(WHERE_LINES_GO)));
+        }
     }
     parts
 }
 
 /// What a service's figures assume besides the GPU: a number of replicas, a batch size, or Triton's instances.
 fn settings(decided: &DecidedWorkload) -> Vec<NotePart> {
-    let advice = decided.advice();
-    let Some(service) = &advice.service else {
-        return Vec::new();
-    };
-    let mut needs = Vec::new();
-    if let Some(replicas) = service.cheapest().and_then(|option| option.replicas) {
-        needs.push(show_count(replicas as usize, "replica"));
-    }
-    needs.extend(sizes::setting(advice));
-
     let mut parts = Vec::new();
-    if !needs.is_empty() {
-        parts.push(NotePart::Text(format!(
-            "Run it with: {}.",
-            needs.join(", ")
-        )));
+    if let Some(needs) = sizes::service_needs(decided.advice()) {
+        parts.push(NotePart::Text(format!("Run it with: {needs}.")));
     }
     if let Some(triton) = requests::triton(decided) {
         parts.push(NotePart::Text("For Triton:".into()));

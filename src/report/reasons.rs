@@ -6,10 +6,11 @@ use serde::Serialize;
 
 use super::{
     action::{named_size, sharing_to_show},
-    words::{Wording, word, would_do_but},
+    words::{Wording, size_noun, word},
 };
 use crate::{
-    model::{Reason, action::ActionKind},
+    decision::routes,
+    model::{Reason, action::ActionKind, codes::Verdict},
     tuning::reasons::for_size,
     usage::DecidedWorkload,
 };
@@ -112,10 +113,13 @@ fn held_idle(decided: &DecidedWorkload) -> Option<Reason> {
 /// A reason's words beside an Action. An obstacle of the site is introduced by the size from which it keeps the workload.
 pub(super) fn wording(reason: Reason, decided: &DecidedWorkload) -> Wording {
     let mut wording = word(reason, &decided.sized, &decided.site);
-    if reason.closes_an_offer()
-        && let Some(ideal) = decided.action.ideal
-    {
-        wording.fact = would_do_but(&decided.sized, ideal, &wording.fact);
+    if reason.closes_an_offer() && let Some(ideal) = decided.action.ideal {
+        let size = size_noun(&decided.sized, Some(ideal));
+        let place = match routes::best_route(&decided.sized, &decided.site, ideal).partition {
+            Some(partition) => format!(" in the partition {partition}"),
+            None => String::new(),
+        };
+        wording.fact = format!("a {size}{place} would do, but {}", wording.fact);
     }
     wording
 }
@@ -129,19 +133,20 @@ pub(crate) fn shown(decided: &DecidedWorkload) -> Vec<ShownReason> {
     all(decided).into_iter().map(show).collect()
 }
 
-/// Whether the reader of a list must not miss a reason, although it does not decide the Action.
+/// Whether a reason must be known to anybody who gives the workload less, although it does not decide the Action.
+pub(super) fn warns_against_less(reason: Reason, decided: &DecidedWorkload) -> bool {
+    let reasons = &decided.advice().reasons;
+    match reason {
+        Reason::Bursts { .. } | Reason::PrefixHits { .. } | Reason::TargetUnmeasurable { .. } => true,
+        Reason::PeakTakenForPreallocation { .. } => reasons.took_more_since_proof,
+        _ => reasons.not_firm == Some(reason),
+    }
+}
+
+/// Whether the reader of a list must not miss a reason that comes after the main one.
 fn is_vital(reason: Reason, decided: &DecidedWorkload) -> bool {
-    let is_about_getting_less = matches!(
-        reason,
-        Reason::Bursts { .. } | Reason::PrefixHits { .. } | Reason::TargetUnmeasurable { .. }
-    );
-    let gets_less = matches!(
-        decided.action.kind,
-        ActionKind::Move | ActionKind::MoveAfterRecut | ActionKind::Measure
-    );
-    reason == Reason::OthersActivity
-        || decided.advice().reasons.not_firm == Some(reason)
-        || (is_about_getting_less && gets_less)
+    let may_get_less = decided.advice().verdict == Verdict::Shrink && named_size(decided).is_some();
+    reason == Reason::OthersActivity || (may_get_less && warns_against_less(reason, decided))
 }
 
 /// For a list of workloads, in one line: the reasons up to the main one, the site's, and the vital ones.

@@ -1,6 +1,6 @@
 //! The lines to paste for an Action. A line is given only for a change that can be made today. `schedulers` spells it.
 
-use super::{action::sharing_to_show, words::word};
+use super::{action::{sharing_to_show, site_lacks}, words::word};
 use crate::{
     decision::{SizedWorkload, routes},
     hardware::ProfileId,
@@ -12,8 +12,7 @@ use crate::{
 /// The size that an Action's lines ask for. None if the request is to stay or to lose its GPU, or the site lacks the size.
 pub(super) fn size_to_ask_for(decided: &DecidedWorkload) -> Option<ProfileId> {
     let ask = decided.action.ask?;
-    let is_missing = decided.site.is_known() && !decided.sized.is_in_service(ask, &decided.site);
-    if decided.action.kind.gives_gpus_up() || is_missing {
+    if decided.action.kind.gives_gpus_up() || site_lacks(decided, ask) {
         return None;
     }
     Some(ask)
@@ -74,10 +73,11 @@ pub(crate) fn for_setting(decided: &DecidedWorkload) -> Vec<Request> {
     requests
 }
 
-/// None unless the workload is a service with a batch size that is to keep its GPU, and some size will do.
+/// None unless the workload is a service with a batch size that can run today on a size that will do.
 pub(super) fn triton(decided: &DecidedWorkload) -> Option<Request> {
     let advice = decided.advice();
-    if decided.action.kind.gives_gpus_up() || advice.verdict == Verdict::NoFit {
+    let kind = decided.action.kind;
+    if kind.gives_gpus_up() || kind == ActionKind::MoveAfterRecut || advice.verdict == Verdict::NoFit {
         return None;
     }
     let config = advice.service.as_ref()?.triton_config.clone()?;

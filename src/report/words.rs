@@ -7,7 +7,7 @@ use crate::{
     hardware::ProfileId,
     model::{
         Reason, Sharing, Site,
-        codes::{Basis, Metric, Origin},
+        codes::{Basis, Metric, Origin, Verdict},
         display::{
             sentence, show_count, show_duration, show_gpu_time, show_memory, show_number,
             show_percent,
@@ -20,6 +20,9 @@ use crate::{
 
 /// JAX takes 75% of a device's memory, and TensorFlow nearly all.
 const MOST_OF_JAX: f64 = 0.85;
+
+/// A bound is shown from this factor over its limit.
+const CLEARLY_OVER: f64 = 1.03;
 
 /// Whom a text is for.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -97,15 +100,12 @@ pub(crate) fn word(reason: Reason, sized: &SizedWorkload, site: &Site) -> Wordin
     match reason {
         Reason::MeetsTarget { profile, speed } => fact(meets_target(sized, profile, speed)),
         Reason::Smallest { profile } => fact(format!("no profile is smaller than {}", name(profile))),
-        Reason::TooSlow { profile, speed } => fact(too_slow(sized, profile, speed)),
-        Reason::TooCloseToTarget { profile, speed } => {
-            fact(format!("{} is too close to {}", name(profile), the_limit(speed.limit)))
+        Reason::TooSlow { profile, speed } => with_hint(too_slow(sized, profile, speed), sized, profile, speed),
+        Reason::TooCloseToTarget { profile, speed } => with_hint(too_close(sized, profile, speed), sized, profile, speed),
+        Reason::SpeedUnknown { profile, speed } => {
+            let text = format!("its speed on {} is not known, and could miss {}", name(profile), the_limit(speed.limit));
+            with_hint(text, sized, profile, speed)
         }
-        Reason::SpeedUnknown { profile, speed } => fact(format!(
-            "its speed on {} is not known, and could miss {}",
-            name(profile),
-            the_limit(speed.limit)
-        )),
         Reason::Bursts { profile, slowdown } => fact(bursts(sized, profile, slowdown)),
         Reason::RunsTogether => {
             fact("its pods start and end together, so they may be one distributed job, which slices cannot run")
@@ -141,9 +141,8 @@ pub(crate) fn word(reason: Reason, sized: &SizedWorkload, site: &Site) -> Wordin
             }
             fact(text)
         }
-        Reason::PeakUnknown { profile } => {
-            fact("its need for memory is not known").owner_can(format!("try one run on {}", name(profile)))
-        }
+        Reason::PeakUnknown { profile } => fact(format!("nothing shows whether its memory fits in {}", name(profile)))
+            .owner_can("one run on a slice would tell"),
         Reason::UsableMemoryUnknown { profile } => {
             fact(format!("the usable memory of {} is not known", name(profile))).operator_can("give it with --catalog")
         }
@@ -242,7 +241,7 @@ pub(crate) fn word(reason: Reason, sized: &SizedWorkload, site: &Site) -> Wordin
         Reason::NoSettingFits => fact("no measured profile and setting meets the target")
             .owner_can("benchmark more profiles and batch sizes")
             .operator_can("if none will do, loosen its target in the targets file"),
-        Reason::CanShare { profile } => fact(advice.sharing.iter().map(|way| can_share(way, name(profile))).join("; ")),
+        Reason::CanShare { profile } => can_share(&advice.sharing, name(profile)),
 
         Reason::LlmPreempts { requests } => fact(format!("its cache ran out, and it preempted {requests:.0} requests")),
         Reason::LlmCacheFull { peak_use } => {
@@ -318,9 +317,10 @@ pub(crate) fn word(reason: Reason, sized: &SizedWorkload, site: &Site) -> Wordin
 
         Reason::NotCutYet { profile } => would_do(profile, "the site has none"),
         Reason::AllOutOfService { profile } => would_do(profile, "every one is down, drained or cordoned"),
-        Reason::NoRoom { profile } => would_do(profile, "the site has too few, so jobs would wait longer"),
+        Reason::NoRoom { profile } => would_do(profile, "there are too few, so jobs would wait longer"),
         Reason::ModelNotOnSite => fact(format!("the site has no {model}")),
-        Reason::CurrentProfileIsGone => fact(format!("the site has no {current} in service")),
+        Reason::CurrentProfileIsGone => fact(format!("the site has no {current}")),
+        Reason::CurrentProfileOutOfService => fact(format!("every {} is down, drained or cordoned", size_noun(sized, sized.current))),
         Reason::SiteUnsettled { profile } => {
             let offer = site.unsettled_offer(&sized.gpu, name(profile));
             Wording {
@@ -337,18 +337,18 @@ pub(crate) fn word(reason: Reason, sized: &SizedWorkload, site: &Site) -> Wordin
         )),
 
         Reason::WasteFreesMore { action } => fact(format!(
-            "its Action is {}, which frees more; this is for as long as it runs as it does",
+            "its Action is {}, which frees more, so this size is only for the meantime",
             action.name()
         )),
         Reason::FitsGpusBetter { than } => fact(format!("this fits the GPUs better than {}", name(than))),
         Reason::PlanLacksCurrentProfile => fact(format!("the plan has no {current}")),
         Reason::PlanLacksProfile { profile } => {
-            would_do(profile, "the plan has none: a few sizes share the GPUs better than many")
+            would_do(profile, "the plan has none")
         }
 
         Reason::PartitionIsDown => fact("the slice's partition takes no jobs now"),
         Reason::PartitionGivesWholeNodes => fact("the slice's partition gives each job one or more whole nodes"),
-        Reason::PartitionIsRestricted => fact("the slice's partition is only for some accounts or groups"),
+        Reason::PartitionIsRestricted => fact("the slice's partition is only for some accounts or groups").operator_can("allowing its account there would let it in"),
         Reason::PartitionPreempts => fact("the slice's partition pre-empts").operator_can(ALLOW_PARTITION),
         Reason::PartitionBillsMore => fact("the slice's partition bills more").operator_can(ALLOW_PARTITION),
         Reason::PartitionRefusesQos => fact("the slice's partition does not take this job's QOS"),
@@ -361,17 +361,17 @@ pub(crate) fn word(reason: Reason, sized: &SizedWorkload, site: &Site) -> Wordin
         ))
         .operator_can("raising the partition's MaxTime would let it in"),
         Reason::AsksTooMuchTime { asked_s, most_s } => fact(format!(
-            "it asks for {}, which is over the partition's time limit of {}",
+            "the job has lately asked for {}, which is over the partition's time limit of {}",
             show_duration(asked_s),
             show_duration(most_s)
         ))
         .owner_can(format!("lower its --time to {} or less", slurm_time(most_s))),
         Reason::AsksTooManyCpus { asked, most } => {
-            fact(format!("it takes {} CPUs, and could have only {} there", show_number(asked), show_number(most)))
+            fact(format!("the job takes {} CPUs, and could have only {} there", show_number(asked), show_number(most)))
                 .owner_can("ask for fewer CPUs, if it can do with them")
         }
         Reason::AsksTooMuchRam { asked_mib, most_mib } => fact(format!(
-            "it asks for {} of RAM, and could have only {} there",
+            "the job asks for {} of RAM, and could have only {} there",
             show_memory(asked_mib),
             show_memory(most_mib)
         ))
@@ -425,15 +425,18 @@ pub(crate) fn word(reason: Reason, sized: &SizedWorkload, site: &Site) -> Wordin
 const ALLOW_PARTITION: &str = "to use that partition anyway, name it with migtune's --partition";
 const RAISE_QUOTA: &str = "raising that quota would let it in";
 
+/// `1g.10gb`, or `whole GPU`, for use after an article.
+pub(super) fn size_noun(sized: &SizedWorkload, profile: Option<ProfileId>) -> &str {
+    match profile {
+        Some(profile) if sized.gpu[profile].is_full() => "whole GPU",
+        Some(profile) => &sized.gpu[profile].name,
+        None => "device of its size",
+    }
+}
+
 /// `a 1g.10gb would do, but the site has none`
 pub(super) fn would_do_but(sized: &SizedWorkload, profile: ProfileId, obstacle: &str) -> String {
-    let profile = &sized.gpu[profile];
-    let size = if profile.is_full() {
-        "whole GPU"
-    } else {
-        &profile.name
-    };
-    format!("a {size} would do, but {obstacle}")
+    format!("a {} would do, but {obstacle}", size_noun(sized, Some(profile)))
 }
 
 /// A factor to one decimal. It is rounded up, since it warns of something.
@@ -524,6 +527,34 @@ fn too_slow(sized: &SizedWorkload, profile: ProfileId, speed: SpeedCheck) -> Str
     )
 }
 
+/// For a size whose estimate meets the limit and whose bound does not. A bound that is barely over is left out, since
+/// it would read as the limit itself.
+fn too_close(sized: &SizedWorkload, profile: ProfileId, speed: SpeedCheck) -> String {
+    let size = size_noun(sized, Some(profile));
+    let limit = the_limit(speed.limit);
+    if speed.limit.excess(speed.worst) < CLEARLY_OVER {
+        return format!("a {size} is too close to {limit}");
+    }
+    format!("on a {size} it could {}, which would miss {limit}", do_figure(speed.limit.metric, speed.worst))
+}
+
+/// Adds what might let a workload that keeps its size go to a smaller one, which its speed rules out today.
+fn with_hint(text: String, sized: &SizedWorkload, profile: ProfileId, speed: SpeedCheck) -> Wording {
+    let advice = &sized.advice;
+    let Some(slice) = sized.candidate(profile) else {
+        return fact(text);
+    };
+    if advice.verdict != Verdict::Keep {
+        fact(text)
+    } else if speed.limit.origin == Origin::TimeLimit && advice.meets_all_but_time_limit(slice) {
+        fact(text).owner_can("a longer time limit would allow it")
+    } else if advice.next_trial.as_ref() == Some(&slice.profile) {
+        fact(text).owner_can("one run there would tell")
+    } else {
+        fact(text)
+    }
+}
+
 /// The slowdown of bursts is against the reference profile, which is named unless the workload is on it today.
 fn bursts(sized: &SizedWorkload, profile: ProfileId, slowdown: f64) -> String {
     let name = &sized.gpu[profile].name;
@@ -540,7 +571,7 @@ fn bursts(sized: &SizedWorkload, profile: ProfileId, slowdown: f64) -> String {
 }
 
 fn filled(peak_mib: f64) -> String {
-    format!("it took {peak_mib:.0} MiB, most of what it had, perhaps only because that was there")
+    format!("it filled its device with {peak_mib:.0} MiB, which it may not need")
 }
 
 /// The part of its memory that a job took suggests its framework. Where that part is not known, TensorFlow is named.
@@ -578,7 +609,7 @@ fn from_counters(counters: Option<CountersUsed>, widening: f64) -> String {
         }
         None => "activity counters, by a rule checked on an A100's slices".into(),
     };
-    let mut text = format!("it has not run on that size; the estimate is from {source}");
+    let mut text = format!("its speed on that size was not measured; the estimate is from {source}");
     if widening > 1.0 {
         text += &format!(
             "; such bounds have held too seldom here, so they are widened by up to {widening:.2}x"
@@ -620,22 +651,16 @@ pub(super) fn gives_up(sharing: Sharing) -> &'static str {
     }
 }
 
-fn can_share(way: &SharingAdvice, profile: &str) -> String {
-    let name = way.sharing.name();
-    let basis = if way.measured {
-        "measured"
-    } else {
-        "a cautious estimate"
+fn can_share(ways: &[SharingAdvice], profile: &str) -> Wording {
+    let describe = |way: &SharingAdvice| {
+        let basis = if way.measured { "measured" } else { "estimated" };
+        format!("by {}, {} copies can share {profile} ({basis}), but {}", way.sharing.name(), way.copies, gives_up(way.sharing))
     };
-    let mut text = format!(
-        "by {name}, {} copies can share {profile} ({basis}), but {}",
-        way.copies,
-        gives_up(way.sharing)
-    );
-    if !way.allowed {
-        text += &format!(" (`--allow-sharing {name}` shows how)");
+    let wording = fact(ways.iter().map(describe).join("; "));
+    if ways.iter().all(|way| way.allowed) {
+        return wording;
     }
-    text
+    wording.operator_can("--allow-sharing shows how")
 }
 
 /// The entry of the targets file that would let an LLM server be sized.

@@ -129,10 +129,10 @@ fn first_start_on_reference(advice: &Advice, recorded: &[&Run]) -> Option<i64> {
 }
 
 /// The time after which the owner's own runs on less are a move, and not a request for any GPU that happened to get a
-/// slice. The records do not say what a job asked for, but such jobs go back and forth.
+/// slice. None if the owner is not known to have moved.
 ///
-/// So once a workload has gone back to its reference profile without a failure, its runs on less count only after it
-/// has stayed there for [`STAYED_RUNS`]. None if it has not.
+/// The records do not say what a job asked for. But such a request gets a slice without a change of partition, and later
+/// gets a whole GPU again. After either sign, runs on less count only once [`STAYED_RUNS`] have come in a row.
 fn moved_by_owner_after(advice: &Advice, recorded: &[&Run]) -> Option<i64> {
     let reference = advice.candidate(advice.reference_profile.as_deref()?)?;
     if recorded.iter().all(|run| run.profile == reference.profile) {
@@ -144,24 +144,32 @@ fn moved_by_owner_after(advice: &Advice, recorded: &[&Run]) -> Option<i64> {
         .filter_map(|run| Some((run.started_at?, *run)))
         .sorted_unstable_by_key(|(started_at, run)| (*started_at, &run.profile, run.outcome));
 
-    let mut went_back_at = None;
-    let mut runs_since = 0;
+    let mut in_doubt_since = None;
+    let mut runs_in_a_row = 0;
     let mut worked_on_less = false;
+    let mut partition_of_reference = None;
     for (started_at, run) in owners_runs {
         let Some(slice) = advice.candidate(&run.profile) else {
             continue;
         };
-        if slice.share < reference.share {
-            worked_on_less = run.outcome.did_work() && run.outcome != Outcome::Timeout;
-            runs_since += 1;
-        } else if worked_on_less {
-            went_back_at = Some(started_at);
-            runs_since = 0;
+        if slice.share >= reference.share {
+            partition_of_reference = run.partition.as_ref();
+            if worked_on_less {
+                in_doubt_since = Some(started_at);
+                runs_in_a_row = 0;
+            }
+            continue;
         }
+        if run.partition.is_some() && run.partition.as_ref() == partition_of_reference {
+            in_doubt_since.get_or_insert(i64::MIN);
+        }
+        // Going back after a failure is no sign of chance.
+        worked_on_less = run.outcome.did_work() && run.outcome != Outcome::Timeout;
+        runs_in_a_row += 1;
     }
-    match went_back_at {
+    match in_doubt_since {
         None => Some(i64::MIN),
-        Some(time) if runs_since >= STAYED_RUNS => Some(time),
+        Some(time) if runs_in_a_row >= STAYED_RUNS => Some(time),
         Some(_) => None,
     }
 }
