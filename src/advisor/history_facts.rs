@@ -75,20 +75,19 @@ fn highest_draws_w(workloads: &[Workload]) -> BTreeMap<ArcStr, Option<f64>> {
 fn latest_gres_types(workloads: &[Workload]) -> TypesSeen {
     let mut latest_by_profile = BTreeMap::new();
     for on_profile in workloads.iter().flat_map(Workload::on_profiles) {
-        let Some(start_and_type) = &on_profile.latest_type else {
+        let Some(seen) = &on_profile.latest_type else {
             continue;
         };
         let latest = latest_by_profile
             .entry((&on_profile.gpu, &on_profile.profile))
-            .or_insert(start_and_type);
-        // The later start wins. The type's name breaks a tie, so that the order of the workloads does not matter.
-        *latest = start_and_type.max(latest);
+            .or_insert(seen);
+        *latest = seen.max(latest);
     }
 
     let mut types = TypesSeen::new();
-    for ((gpu, profile), (started_at, gres_type)) in latest_by_profile {
+    for ((gpu, profile), latest) in latest_by_profile {
         let key = (gpu.to_string(), profile.to_string());
-        types.insert(key, (*started_at, gres_type.to_string()));
+        types.insert(key, latest.clone());
     }
     types
 }

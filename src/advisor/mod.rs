@@ -40,7 +40,7 @@ pub(crate) struct Advisor {
     pub catalog: Catalog,
     pub prior: Prior,
     /// The targets file.
-    pub rules: TargetRules,
+    pub targets: TargetRules,
     pub dialect: Dialect,
     /// The part that is added to a memory peak before the peak is compared with a profile.
     pub headroom: f64,
@@ -54,7 +54,7 @@ impl Default for Advisor {
         Self {
             catalog: Catalog::embedded(),
             prior: Prior::embedded(),
-            rules: TargetRules::default(),
+            targets: TargetRules::default(),
             dialect: Dialect::default(),
             headroom: SizingOptions::default().headroom,
             neighbour_allowance: false,
@@ -82,12 +82,12 @@ impl Advisor {
     /// A workload's runs may be stored under several names, and a target for any of them holds for the whole workload.
     fn listed_as<'a>(&self, workload: &'a Workload) -> Option<&'a str> {
         let names = [&workload.name].into_iter().chain(workload.names());
-        self.rules.first_listed(names.map(|name| name.as_str()))
+        self.targets.first_listed(names.map(|name| name.as_str()))
     }
 
     /// The targets file's entry for a name that [`Self::listed_as`] gave. A workload that is not listed has none.
     fn target(&self, listed_as: Option<&str>) -> Option<&Target> {
-        self.rules.find(listed_as?)
+        self.targets.find(listed_as?)
     }
 
     /// Sizes every workload, and decides its Action on `site`.

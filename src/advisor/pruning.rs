@@ -220,7 +220,7 @@ fn enough_for_same_standing(
     for choice in [kept, with_failures, with_all_on_slices] {
         let remaining = only_kept(runs, &choice).copied().collect_vec();
         let after = standing_of(tuner, target, &remaining);
-        if after.watched == today.watched && after.left == today.left {
+        if after.watched == today.watched && after.ruled_out == today.ruled_out {
             return choice;
         }
     }

@@ -223,9 +223,9 @@ impl<'a> Sizer<'a> {
         let mut advice = tuner.recommend(&runs, target, options);
         let standing = Standing::of(gpu, &advice, &runs);
         // A workload that must leave a size because it fails there is advised again, with only the larger sizes.
-        if let Some((failing_size, _)) = standing.left {
+        if let Some(ruled_out) = &standing.ruled_out {
             let above_failures = SizingOptions {
-                fails_up_to: Some(failing_size),
+                fails_up_to: Some(ruled_out.size),
                 ..SizingOptions::clone(options)
             };
             advice = tuner.recommend(&runs, target, &above_failures);

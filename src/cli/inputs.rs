@@ -66,13 +66,13 @@ impl AdvisorFlags {
             Some(file) => prices::load(file, &defaults.catalog)?,
             None => Prices::default(),
         };
-        let rules = match &self.targets {
+        let targets = match &self.targets {
             Some(file) => TargetRules::load(file)?,
             None => TargetRules::default(),
         };
         Ok(Advisor {
             prices,
-            rules,
+            targets,
             prior: Prior::load(self.prior.as_deref())?,
             headroom: self.headroom,
             neighbour_allowance: self.neighbour_allowance,

@@ -12,6 +12,7 @@ use crate::{
     advisor::{self, Advisor, PlanQuery, PlanSubject, query::plan::parse_count},
     error::{Error, Result},
     formats::{SourceContext, nodes, queue},
+    model::plan::JobsToFinish,
     model::plan::Plan,
     schedulers::{layout_formats, traits::LayoutFormat},
 };
@@ -68,8 +69,7 @@ fn parse_profile_count(text: &str) -> Result<(String, usize), String> {
     Ok((profile.trim().into(), parse_count(count)?))
 }
 
-/// Each workload's name, and how many of its jobs are to be finished.
-fn read_queue(path: &Path) -> Result<Vec<(String, usize)>> {
+fn read_queue(path: &Path) -> Result<Vec<JobsToFinish>> {
     let file = std::fs::File::open(path).map_err(|e| Error::io(path.display(), e))?;
     queue::read(&path.display().to_string(), file)
 }

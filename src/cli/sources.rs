@@ -84,14 +84,14 @@ impl OutsideSources {
         let mut read_until = since;
         let mut found_runs = false;
         while read_until < until {
-            let (reached, runs) = backfill
+            let piece = backfill
                 .advance(&mut recorder, read_until, until, context.site)
                 .await?;
-            read_until = reached;
+            read_until = piece.ends_at;
             progress.set_position((read_until - since) as u64);
-            if !runs.is_empty() {
+            if !piece.runs.is_empty() {
                 found_runs = true;
-                keep(runs)?;
+                keep(piece.runs)?;
             }
         }
         backfill.check_label();

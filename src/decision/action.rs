@@ -497,7 +497,7 @@ mod tests {
         nodes[0].gpus[0].model = "A30".into();
         let decided = &decided_workloads_on(
             &[LIGHT.on(1..=3)],
-            &crate::model::Site::default().with_nodes(nodes),
+            &crate::schedulers::site::with_nodes(&crate::model::Site::default(), nodes),
         )[0];
         assert_eq!(
             (title(decided).as_str(), decided.action.why),

@@ -34,10 +34,8 @@ pub(crate) struct WorkloadJobs {
     pub has_submissions: bool,
     /// The most devices that one job took on the current profile, or 1 if no run is on that profile.
     pub most_devices: usize,
-    /// The CPUs for each device, summed over the runs that report them, and the number of those runs.
-    pub cpus: (f64, usize),
-    /// The MiB of RAM for each device, summed over the runs that report them, and the number of those runs.
-    pub host_memory_mib: (f64, usize),
+    pub cpus: PerDeviceTotal,
+    pub host_memory_mib: PerDeviceTotal,
     pub usual_request: UsualRequest,
     /// None if the latest run has no id.
     pub latest_job_id: Option<ArcStr>,
@@ -45,6 +43,14 @@ pub(crate) struct WorkloadJobs {
     pub is_started_otherwise: bool,
     /// For how long the workload may pause and still be expected back. None if `last_run_at` is unknown.
     pub(super) patience_ms: Option<i64>,
+}
+
+/// What runs took of something for each of their devices, in a form from which a mean over several workloads can be made.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct PerDeviceTotal {
+    pub sum: f64,
+    /// The number of runs in `sum`.
+    pub runs: usize,
 }
 
 impl WorkloadJobs {
@@ -62,8 +68,8 @@ impl WorkloadJobs {
             is_dated: runs.iter().any(|run| can_be_replayed(run)),
             has_submissions: runs.iter().any(|run| run.submitted_at.is_some()),
             most_devices: most_devices_on(&advice.current_profile, runs),
-            cpus: sum_and_count_per_device(runs, |run| run.cpus.get()),
-            host_memory_mib: sum_and_count_per_device(runs, |run| run.host_memory_mib.get()),
+            cpus: total_per_device(runs, |run| run.cpus.get()),
+            host_memory_mib: total_per_device(runs, |run| run.host_memory_mib.get()),
             usual_request: usual_request(runs, standing.is_placed_by_policy, recent),
             is_started_otherwise: is_started_otherwise(runs),
             latest_job_id: latest_job_id(runs),
@@ -219,16 +225,15 @@ fn most_devices_on(profile: &str, runs: &[&Run]) -> usize {
         .unwrap_or(1)
 }
 
-/// Divides each run's `amount` by its devices, and returns the sum of the results and their number, from which a mean
-/// over several workloads can be made. A run whose amount is unknown is in neither.
-fn sum_and_count_per_device(runs: &[&Run], amount: fn(&Run) -> Option<f64>) -> (f64, usize) {
+/// Divides each run's `amount` by its devices, and adds up the results. A run whose amount is unknown is left out.
+fn total_per_device(runs: &[&Run], amount: fn(&Run) -> Option<f64>) -> PerDeviceTotal {
     let per_device = runs
         .iter()
         .filter_map(|run| Some(amount(run)? / f64::from(run.devices())));
     let count = per_device.clone().count();
     // Summed in sorted order, so that the order of rows cannot change the last digit.
     let sum = Sorted::new(per_device).map_or(0.0, |sorted| sorted.sum());
-    (sum, count)
+    PerDeviceTotal { sum, runs: count }
 }
 
 /// How the workload's next job is likely to be submitted. The account, partition, QOS and node are the latest that its

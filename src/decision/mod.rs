@@ -22,6 +22,7 @@ mod waste;
 
 pub(crate) use action::Action;
 use itertools::Itertools;
+pub(crate) use jobs::PerDeviceTotal;
 pub(crate) use jobs::{RECENT_MS, WorkloadJobs};
 pub(crate) use on_site::{WorkloadOnSite, workloads_on_site};
 use room::{ReplayedJobs, Room};
@@ -63,7 +64,7 @@ fn settle(mut workloads: Vec<&mut WorkloadOnSite>, context: DecisionContext) {
 
     let room = Room::new(&jobs, &gpu);
     let settled = room.settle(&pools);
-    let full_queues = room.asks.never_free(&settled.by_all, &pools);
+    let full_queues = room.guesser.never_free(&settled.by_all, &pools);
     drop(room);
 
     let mut never_free = Vec::<ProfileSet>::with_capacity(jobs.workloads.len());

@@ -47,8 +47,8 @@ pub(crate) struct Standing {
     /// A failure on a slice that no successful run has followed yet. Meanwhile the workload's jobs get what they ask
     /// for.
     pub watched: Option<Box<Withdrawal>>,
-    /// The largest size that repeated failures rule out, and the latest of those failures.
-    pub left: Option<(Size, Box<Withdrawal>)>,
+    /// None if the workload keeps failing on no size.
+    pub ruled_out: Option<RuledOutSize>,
     /// Whether nothing says how the last few runs ended, so that a crash would not be seen.
     pub has_unseen_endings: bool,
     /// When the first job that the policy changed was submitted, in epoch milliseconds. None if no such job has a date.
@@ -57,6 +57,13 @@ pub(crate) struct Standing {
     pub stuck_at: Box<[i64]>,
     /// The profiles on which a run has ended, however it ended.
     pub ended_on: ProfileSet,
+}
+
+/// The largest size that a workload's repeated failures rule out.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct RuledOutSize {
+    pub size: Size,
+    pub latest_failure: Box<Withdrawal>,
 }
 
 // A failure on a slice, for which the policy stops moving the workload there.
@@ -92,14 +99,14 @@ impl Standing {
     /// Works out a workload's standing from all its runs on one GPU model.
     pub fn of(gpu: &Gpu, advice: &Advice, runs: &[&Run]) -> Self {
         let failures = SliceFailures::new(gpu, advice, runs);
-        let left = failures.size_to_leave();
-        let size_left = left.as_ref().map(|(size, _)| *size);
+        let ruled_out = failures.size_to_rule_out();
+        let size_ruled_out = ruled_out.as_ref().map(|ruled_out| ruled_out.size);
         Self {
             runs_applied: count_marked_as(APPLIED, runs),
             runs_tried: count_marked_as(TRIED, runs),
             is_placed_by_policy: is_placed_by_policy(advice, runs),
-            watched: failures.failure_to_watch(size_left),
-            left,
+            watched: failures.failure_to_watch(size_ruled_out),
+            ruled_out,
             has_unseen_endings: has_unseen_endings(runs),
             first_marked_at: first_marked_at(runs),
             stuck_at: stuck_at(runs),
@@ -110,9 +117,9 @@ impl Standing {
     /// Returns the failure that holds the policy back: the watched one, or else the one that rules out a size.
     /// None if no failure counts against the workload.
     pub fn withdrawn(&self) -> Option<&Withdrawal> {
-        match (&self.watched, &self.left) {
+        match (&self.watched, &self.ruled_out) {
             (Some(watched), _) => Some(watched),
-            (None, Some((_, failure))) => Some(failure),
+            (None, Some(ruled_out)) => Some(&ruled_out.latest_failure),
             (None, None) => None,
         }
     }
@@ -378,12 +385,13 @@ impl<'a> SliceFailures<'a> {
     }
 
     /// Returns the most recent failure that no later run has made good. None if there is none, or if its size is no
-    /// larger than `size_left`, which is ruled out anyway.
-    fn failure_to_watch(&self, size_left: Option<Size>) -> Option<Box<Withdrawal>> {
+    /// larger than `size_ruled_out`, which is ruled out anyway.
+    fn failure_to_watch(&self, size_ruled_out: Option<Size>) -> Option<Box<Withdrawal>> {
         let failure = self
             .latest_on_each_size()
             .find(|failure| !self.is_made_good(*failure))?;
-        let is_ruled_out = size_left.is_some_and(|size_left| failure.size <= size_left);
+        let is_ruled_out =
+            size_ruled_out.is_some_and(|size_ruled_out| failure.size <= size_ruled_out);
         if is_ruled_out {
             return None;
         }
@@ -443,7 +451,7 @@ impl<'a> SliceFailures<'a> {
 
     /// Returns the largest size that the workload must stay off, and the latest failure that shows it. None if the
     /// workload keeps failing on no size.
-    fn size_to_leave(&self) -> Option<(Size, Box<Withdrawal>)> {
+    fn size_to_rule_out(&self) -> Option<RuledOutSize> {
         let failure = self
             .latest_on_each_size()
             .filter(|failure| self.keeps_failing_on(failure.size))
@@ -456,7 +464,10 @@ impl<'a> SliceFailures<'a> {
         } else {
             failure.size
         };
-        Some((size, Withdrawal::after(failure.run)))
+        Some(RuledOutSize {
+            size,
+            latest_failure: Withdrawal::after(failure.run),
+        })
     }
 
     /// Whether the workload fails on this size too often for its ordinary crashes to explain. False for a size that the
@@ -528,7 +539,7 @@ mod tests {
     enum StandingKind {
         Good,
         Watched,
-        LeftASize,
+        RuledOutASize,
     }
     use StandingKind::*;
 
@@ -537,9 +548,9 @@ mod tests {
         let runs = [LIGHT.on(1..=3), later.concat()];
         let decided = decided_workloads(&runs, "full, 1g.5gb 3g.20gb");
         let standing = &decided[0].sized.standing;
-        match (&standing.watched, &standing.left) {
+        match (&standing.watched, &standing.ruled_out) {
             (Some(_), _) => Watched,
-            (None, Some(_)) => LeftASize,
+            (None, Some(_)) => RuledOutASize,
             (None, None) => Good,
         }
     }
@@ -586,8 +597,11 @@ mod tests {
 
     #[test]
     fn failures_are_weighed_against_successes() {
-        assert_eq!(standing(&[CRASH.on(4..=12), SENT.on([13])]), LeftASize);
-        assert_eq!(standing(&[CRASH.on([4, 6]), LIGHT.on([5, 7])]), LeftASize);
+        assert_eq!(standing(&[CRASH.on(4..=12), SENT.on([13])]), RuledOutASize);
+        assert_eq!(
+            standing(&[CRASH.on([4, 6]), LIGHT.on([5, 7])]),
+            RuledOutASize
+        );
         assert_eq!(
             standing(&[CRASH.on([4, 14]), SENT.on(5..=13), SENT.on([15])]),
             Good

@@ -109,11 +109,14 @@ pub(crate) fn site(layouts: &str) -> Site {
         gpus: (0..).zip(layouts.split(',')).map(card).collect(),
         ..Node::default()
     };
-    Site::default().with_nodes(if layouts.is_empty() {
-        Vec::new()
-    } else {
-        vec![node]
-    })
+    crate::schedulers::site::with_nodes(
+        &Site::default(),
+        if layouts.is_empty() {
+            Vec::new()
+        } else {
+            vec![node]
+        },
+    )
 }
 
 pub(crate) fn decided_workloads_on(runs: &[String], site: &Site) -> Vec<DecidedWorkload> {

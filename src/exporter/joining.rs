@@ -134,9 +134,9 @@ fn model_name(board: &Board, catalog: &Catalog) -> String {
     };
     // An instance's profile can tell apart the models that share a product's name.
     if let Some(instance) = first
-        && let Ok((model, _)) = catalog.resolve(&board.product, &instance.profile, clues)
+        && let Ok(resolved) = catalog.resolve(&board.product, &instance.profile, clues)
     {
-        return model.to_string();
+        return resolved.model.to_string();
     }
     match catalog.model(&board.product, clues) {
         Ok(model) => model.to_string(),

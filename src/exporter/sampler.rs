@@ -228,8 +228,11 @@ fn serve_attribution(
 ) {
     for question in questions {
         question.answer(|AttributionQuestion { boards, pods }| {
-            let (value, fault) = attributor.attribute(boards, pods);
-            PartialRead { value, fault }
+            let round = attributor.attribute(boards, pods);
+            PartialRead {
+                value: round.attributed,
+                fault: round.mapping_fault,
+            }
         });
     }
 }

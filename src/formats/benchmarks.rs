@@ -60,7 +60,9 @@ impl BenchmarkSetup {
             return Ok(profile);
         }
         let cause = "a benchmark does not say what it ran on; give --profile and --gpu to `recommend` or `import`";
-        self.profile.as_deref().ok_or(("profile", cause.into()))
+        self.profile
+            .as_deref()
+            .ok_or_else(|| Fault::new("profile", cause))
     }
 
     /// The level goes through `builder` as text, so that it gets the same checks as a row of a table.

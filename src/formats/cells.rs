@@ -8,7 +8,7 @@ use ordered_float::OrderedFloat;
 
 use super::{SourceContext, cell_values, numbers::DecimalMark, table::has_column};
 use crate::{
-    hardware::{Clues, Unresolved},
+    hardware::{Clues, ProfileOfModel, Unresolved},
     model::{
         Outcome, Run,
         run::{Column, ColumnKind, Value, ValueType},
@@ -18,14 +18,28 @@ use crate::{
 /// The columns that [`RunBuilder::finish`] writes, whether or not the input has them.
 pub(super) const FILLED_IN: [&str; 2] = ["gpu", "profile"];
 
-/// The column at fault, and why.
-pub(crate) type Fault = (&'static str, String);
+/// Why a row cannot be read, and the column that is to blame.
+#[derive(Debug)]
+pub(crate) struct Fault {
+    pub column: &'static str,
+    /// Worded to follow the column's name.
+    pub cause: String,
+}
+
+impl Fault {
+    pub fn new(column: &'static str, cause: impl Into<String>) -> Self {
+        Self {
+            column,
+            cause: cause.into(),
+        }
+    }
+}
 
 /// Builds the runs of one input, and remembers the names of devices that its rows repeat.
 pub(crate) struct RunBuilder<'a> {
     context: SourceContext<'a>,
     mark: DecimalMark,
-    devices: HashMap<WrittenDevice, ResolvedDevice>,
+    devices: HashMap<WrittenDevice, ProfileOfModel>,
     has_warned_of_stray_byte: Cell<bool>,
 }
 
@@ -35,12 +49,6 @@ struct WrittenDevice {
     gpu: ArcStr,
     profile: ArcStr,
     memory_mib: Option<OrderedFloat<f64>>,
-}
-
-/// The catalog's names for a [`WrittenDevice`].
-struct ResolvedDevice {
-    gpu: ArcStr,
-    profile: ArcStr,
 }
 
 /// Whether a cell is empty, or is one of the ways in which spreadsheets and databases write that.
@@ -97,7 +105,7 @@ impl<'a> RunBuilder<'a> {
         }
         let value = cell_values::read(column, text, self.mark).map_err(|cause| {
             let shown: String = text.chars().take(60).collect();
-            (column.name, format!("{shown:?} {cause}"))
+            Fault::new(column.name, format!("{shown:?} {cause}"))
         })?;
         if column.kind == ColumnKind::Text {
             self.warn_of_stray_byte(column, text);
@@ -109,19 +117,19 @@ impl<'a> RunBuilder<'a> {
     /// Checks what spans several cells, and puts the catalog's names in place of the row's.
     pub fn finish(&mut self, run: &mut Run) -> Result<(), Fault> {
         if run.workload.is_empty() {
-            return Err(("workload", "is empty; name the workload".into()));
+            return Err(Fault::new("workload", "is empty; name the workload"));
         }
         if let Some(column) = column_with_impossible_zero(run) {
             let cause =
                 "is 0; leave it empty if it is unknown, or set the outcome of a run that failed";
-            return Err((column, cause.into()));
+            return Err(Fault::new(column, cause));
         }
         if let (Some(used), Some(total)) = (run.memory_used_mib.get(), run.memory_total_mib.get())
             && total > 0.0
             && used > total
         {
             let cause = format!("{used} is above memory_total_mib, {total}; check the units");
-            return Err(("memory_used_mib", cause));
+            return Err(Fault::new("memory_used_mib", cause));
         }
         self.name_device(run)
     }
@@ -134,18 +142,18 @@ impl<'a> RunBuilder<'a> {
             memory_mib: run.memory_total_mib.get().map(OrderedFloat),
         };
         if let Some(resolved) = self.devices.get(&written) {
-            run.gpu = resolved_name(written.gpu, &resolved.gpu);
+            run.gpu = resolved_name(written.gpu, &resolved.model);
             run.profile = resolved_name(written.profile, &resolved.profile);
             return Ok(());
         }
         let resolved = self.resolve(&written)?;
-        run.gpu = resolved.gpu.clone();
+        run.gpu = resolved.model.clone();
         run.profile = resolved.profile.clone();
         self.devices.insert(written, resolved);
         Ok(())
     }
 
-    fn resolve(&self, written: &WrittenDevice) -> Result<ResolvedDevice, Fault> {
+    fn resolve(&self, written: &WrittenDevice) -> Result<ProfileOfModel, Fault> {
         let clues = Clues {
             model: self.context.gpu,
             memory_mib: written.memory_mib.map(OrderedFloat::into_inner),
@@ -156,9 +164,9 @@ impl<'a> RunBuilder<'a> {
             .catalog
             .resolve(&written.gpu, &written.profile, clues)
         {
-            Ok((gpu, profile)) => Ok(ResolvedDevice { gpu, profile }),
-            Err(Unresolved::Gpu(cause)) => Err(("gpu", cause)),
-            Err(Unresolved::Profile(cause)) => Err(("profile", cause)),
+            Ok(resolved) => Ok(resolved),
+            Err(Unresolved::Gpu(cause)) => Err(Fault::new("gpu", cause)),
+            Err(Unresolved::Profile(cause)) => Err(Fault::new("profile", cause)),
         }
     }
 }

@@ -95,7 +95,7 @@ pub(crate) fn read(
             let fields: JsonObject = serde_json::from_str(record.get()).map_err(|e| {
                 Error::Input(format!("{location}: a run must be a JSON object ({e})"))
             })?;
-            let wrong = |(column, cause): Fault| {
+            let wrong = |Fault { column, cause }| {
                 Error::Input(format!("{location}, column {column}: {cause}"))
             };
 
@@ -129,9 +129,9 @@ pub(crate) fn run(fields: &JsonObject, builder: &mut RunBuilder) -> Result<Run, 
                 builder.set(&mut run, column, &value.to_string())?
             }
             Value::Array(_) | Value::Object(_) => {
-                return Err((
+                return Err(Fault::new(
                     column.name,
-                    "must be one value, not a list or an object".into(),
+                    "must be one value, not a list or an object",
                 ));
             }
         }

@@ -98,7 +98,7 @@ fn offered_load(result: &Value) -> Result<OfferedLoad, Fault> {
     loads
         .dedup()
         .exactly_one()
-        .map_err(|_| ("phases", cause.into()))
+        .map_err(|_| Fault::new("phases", cause))
 }
 
 /// vLLM and SGLang have keys such as `p95_e2el_ms`.
@@ -174,7 +174,7 @@ fn no_latency(fields: &JsonObject, statistic: &str) -> Fault {
         format!(", only {}", others.join(", "))
     };
     let fix = "choose with --latency and --first-token, or run vLLM's with `--percentile-metrics ttft,e2el --metric-percentiles 95`";
-    (
+    Fault::new(
         "latency_ms",
         format!("there is no {statistic} of latency in ms{only}; {fix}"),
     )
@@ -207,12 +207,12 @@ fn has_failed_requests(result: &Value) -> bool {
 fn check_complete(result: &Value) -> Result<(), Fault> {
     if has_failed_requests(result) {
         let cause = "some requests failed, so its figures flatter it; run it again at a lower load";
-        return Err(("completed", cause.into()));
+        return Err(Fault::new("completed", cause));
     }
     if result["was_cancelled"] == true {
-        return Err((
+        return Err(Fault::new(
             "was_cancelled",
-            "it was stopped before its end; run it again".into(),
+            "it was stopped before its end; run it again",
         ));
     }
     Ok(())
@@ -234,10 +234,16 @@ pub(crate) fn run(
         .iter()
         .find_map(|place| result.pointer(place)?.as_str());
     let Some(workload) = model.or(flags.name.as_deref()) else {
-        return Err(("workload", "it does not name its model; give --name".into()));
+        return Err(Fault::new(
+            "workload",
+            "it does not name its model; give --name",
+        ));
     };
     let Some(throughput) = number(result, &THROUGHPUT) else {
-        return Err(("throughput", "request_throughput is not a number".into()));
+        return Err(Fault::new(
+            "throughput",
+            "request_throughput is not a number",
+        ));
     };
     let level = LoadLevel {
         workload,

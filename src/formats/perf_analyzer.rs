@@ -195,7 +195,7 @@ pub(crate) fn read(name: &str, source: Source, context: SourceContext) -> Result
     while table.next(&mut row)? {
         let level = columns.level(&table, &row, &workload, flags)?;
         let run = flags.run(&level, &mut builder);
-        runs.push(run.map_err(|(column, cause)| table.error(column, cause))?);
+        runs.push(run.map_err(|fault| table.error(fault.column, fault.cause))?);
     }
     tracing::info!(
         "{name}: latency is the {} of whole requests",

@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use super::{numbers::DecimalMark, table::Source};
-use crate::error::Result;
+use crate::{error::Result, model::plan::JobsToFinish};
 
 fn job_count(text: &str, mark: DecimalMark) -> Result<usize, String> {
     match mark.parse(text)? {
@@ -12,8 +12,8 @@ fn job_count(text: &str, mark: DecimalMark) -> Result<usize, String> {
     }
 }
 
-/// Each row's workload, with its number of jobs.
-pub(crate) fn read(name: &str, input: impl Read) -> Result<Vec<(String, usize)>> {
+/// Reads the rows in their order. A workload may have several.
+pub(crate) fn read(name: &str, input: impl Read) -> Result<Vec<JobsToFinish>> {
     let mut table = Source::new(name, input)?.table("workload")?;
     let workload_column = table.position("workload")?;
     let count_column = table.position("count")?;
@@ -29,7 +29,10 @@ pub(crate) fn read(name: &str, input: impl Read) -> Result<Vec<(String, usize)>>
         let text = row.get(count_column).unwrap_or("").trim();
         let count = job_count(text, mark)
             .map_err(|cause| table.error("count", format!("{text:?} {cause}")))?;
-        queue.push((workload.to_string(), count));
+        queue.push(JobsToFinish {
+            workload: workload.to_string(),
+            count,
+        });
     }
     Ok(queue)
 }

@@ -117,7 +117,7 @@ pub(crate) fn read(
             return Err(table.error("workload", cause));
         }
         fill(&mut run, &row, &columns, &mut builder)
-            .map_err(|(column, cause)| table.error(column, cause))?;
+            .map_err(|fault| table.error(fault.column, fault.cause))?;
         keep(&run);
     }
     Ok(())

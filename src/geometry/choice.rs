@@ -19,6 +19,7 @@ use crate::{
     decision::Action,
     hardware::{PerProfile, ProfileId},
     model::plan::{Moves, PlannedNode},
+    schedulers::site,
 };
 
 /// Where the layouts come from that are held against today's.
@@ -152,7 +153,8 @@ impl LayoutChooser<'_> {
             remove_unneeded_gpus(of_model, supply.units, layouts);
         }
         let decisions = self.rules.decisions;
-        decisions.on(&decisions.context.site.after(&planned, self.rules.single))
+        let site = site::planned::after(decisions.context.site, &planned, self.rules.single);
+        decisions.on(&site)
     }
 
     /// `asks`, with each move among `actions` that `moves` counts on. A workload without an Action keeps its request.

@@ -11,6 +11,7 @@ use crate::{
     decision::{SizedWorkload, WorkloadOnSite, room::ReplayedJobs},
     error::{Error, Result},
     hardware::{Gpu, ProfileId},
+    model::plan::JobsToFinish,
     model::{
         Period,
         codes::{Metric, Verdict},
@@ -173,10 +174,10 @@ fn batch_of(on_site: &WorkloadOnSite, count: usize) -> Option<Batch> {
 
 /// The jobs of each workload in a queue, in order of name and without those that have none.
 /// Refuses a queue that is too long.
-fn jobs_by_workload(queue: &[(String, usize)]) -> Result<BTreeMap<&str, usize>> {
+fn jobs_by_workload(queue: &[JobsToFinish]) -> Result<BTreeMap<&str, usize>> {
     let jobs = queue
         .iter()
-        .map(|(_, count)| *count)
+        .map(|queued| queued.count)
         .fold(0, usize::saturating_add);
     if jobs > MAX_COUNT {
         return Err(Error::Usage(format!(
@@ -184,9 +185,9 @@ fn jobs_by_workload(queue: &[(String, usize)]) -> Result<BTreeMap<&str, usize>> 
         )));
     }
     let mut by_workload = BTreeMap::new();
-    for (name, count) in queue {
+    for JobsToFinish { workload, count } in queue {
         if *count > 0 {
-            *by_workload.entry(name.as_str()).or_default() += count;
+            *by_workload.entry(workload.as_str()).or_default() += count;
         }
     }
     Ok(by_workload)
@@ -218,11 +219,10 @@ fn batch_on_usual_model(
     Some(with_most_runs)
 }
 
-/// The demand of a queue, which gives workloads' names and their numbers of jobs. `by_model` is left with only the
-/// workloads that are queued, each on one model.
-pub(crate) fn queued(
+/// The demand of a queue. `by_model` is left with only the workloads that are queued, each on one model.
+pub(crate) fn of_queue(
     by_model: &mut WorkloadsByModel,
-    queue: &[(String, usize)],
+    queue: &[JobsToFinish],
     notes: &mut Vec<String>,
 ) -> Result<Vec<(Gpu, Demand)>> {
     let mut batches_by_model = vec![Vec::new(); by_model.len()];

@@ -10,6 +10,7 @@ use crate::{
         },
         site::Node,
     },
+    schedulers::site::planned,
 };
 
 /// The replays that a plan compares, each added up over the GPU models so far.
@@ -161,8 +162,8 @@ impl<'a> PlanDraft<'a> {
         plan.gpus_reserved = plan.gpus().filter(|gpu| gpu.reserved).count();
         plan.gpus_changed = plan.gpus().filter(|gpu| gpu.changed).count();
         let site = rules.decisions.context.site;
-        plan.site_before = site.before(&plan.nodes, rules.single);
-        plan.site_after = site.after(&plan.nodes, rules.single);
+        plan.site_before = planned::before(site, &plan.nodes, rules.single);
+        plan.site_after = planned::after(site, &plan.nodes, rules.single);
         plan.optimal = plan.gap == Some(0.0);
         plan.mig_strategy = mig_strategy;
         // The changes in an operator's own proposal are no reason to advise it.

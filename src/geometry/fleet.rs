@@ -24,6 +24,7 @@ use crate::{
         plan::Plan,
         site::{DeviceGroup, Node, NodeGpu, Offer},
     },
+    schedulers::site::{can_offer, recut, with_nodes},
 };
 
 const PLACEMENTS_NOT_KNOWN: &str = "with slices whose placements the catalog lacks";
@@ -177,8 +178,12 @@ pub(crate) fn with_every_profile(
     // The same jobs reach all GPUs of a model in one place, so one node stands for them all.
     for (node, card) in cards.unique_by(|(_, card)| (&card.model, card.place)) {
         for profile in &gpu_of(&card.model).profiles {
-            if Site::can_offer(node, profile) {
-                let recut = site.recut(node, vec![NodeGpu::holding(&card.model, &[&profile.name])]);
+            if can_offer(node, profile) {
+                let recut = recut(
+                    site,
+                    node,
+                    vec![NodeGpu::holding(&card.model, &[&profile.name])],
+                );
                 all.push(Node {
                     name: format!("{} as {} {}", node.name, card.model, profile.name),
                     ..recut
@@ -186,7 +191,7 @@ pub(crate) fn with_every_profile(
             }
         }
     }
-    site.with_nodes(all)
+    with_nodes(site, all)
 }
 
 /// Marks the planned nodes for which the site only counts devices, and adds a note if any of those changes.

@@ -27,6 +27,22 @@ pub(crate) struct Catalog {
     gpus: Vec<Gpu>,
 }
 
+/// A profile and its GPU model, as the catalog names them.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct ProfileOfModel {
+    pub model: ArcStr,
+    pub profile: ArcStr,
+}
+
+/// What the name of a vGPU's product says of the GPU behind it.
+#[derive(Default)]
+pub(crate) struct VgpuBacking {
+    /// None for an unknown board.
+    pub model: Option<String>,
+    /// None unless the vGPU is a MIG instance, or has all of its GPU's memory.
+    pub profile: Option<String>,
+}
+
 /// Which of a device's two names is at fault, and why.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub(crate) enum Unresolved {
@@ -113,26 +129,32 @@ impl Catalog {
         }
     }
 
-    /// The model and the profile of a vGPU's product, such as `GRID A100-40C`. The model is None for an unknown board.
-    /// The profile is None unless the vGPU is a MIG instance, or has all of its GPU's memory.
-    pub fn vgpu(&self, product: &str) -> (Option<String>, Option<String>) {
+    /// Looks up a vGPU's product, such as `GRID A100-40C`.
+    pub fn vgpu(&self, product: &str) -> VgpuBacking {
         if vgpu_board(product).is_some()
-            && let Ok((model, profile)) = self.resolve(product, "", Clues::default())
+            && let Ok(ProfileOfModel { model, profile }) =
+                self.resolve(product, "", Clues::default())
         {
-            return (Some(model.to_string()), Some(profile.to_string()));
+            return VgpuBacking {
+                model: Some(model.to_string()),
+                profile: Some(profile.to_string()),
+            };
         }
         let last_word = product.rsplit(' ').next().unwrap_or(product);
         let (board, size) = last_word.split_once('-').unwrap_or_default();
         let has_board = |gpu: &&Gpu| gpu.vgpu_boards.iter().any(|known| known == board);
         let Some(gpu) = self.gpus.iter().find(has_board) else {
-            return (None, None);
+            return VgpuBacking::default();
         };
         let profile = if is_all_memory_of(gpu, size) {
             Some(FULL.into())
         } else {
             None
         };
-        (Some(gpu.name.to_string()), profile)
+        VgpuBacking {
+            model: Some(gpu.name.to_string()),
+            profile,
+        }
     }
 
     /// The catalog's name for a GPU. A GPU that the catalog lacks keeps its own name, less the maker's.
@@ -156,7 +178,7 @@ impl Catalog {
         gpu: &str,
         profile: &str,
         clues: Clues,
-    ) -> Result<(ArcStr, ArcStr), Unresolved> {
+    ) -> Result<ProfileOfModel, Unresolved> {
         let gpu = &*bounded(gpu);
         let in_gpu = DeviceNameParts::of(gpu);
         let mut profile = profile.trim();
@@ -176,7 +198,10 @@ impl Catalog {
         let parsed = in_profile.profile.as_ref();
         let known = choose(&self.gpus, written_model, parsed, clues).map_err(Unresolved::Gpu)?;
         let profile = profile_name(known, profile, parsed).map_err(Unresolved::Profile)?;
-        Ok((model_name(known, written_model), profile))
+        Ok(ProfileOfModel {
+            model: model_name(known, written_model),
+            profile,
+        })
     }
 }
 
@@ -298,7 +323,7 @@ mod tests {
     /// The model and the profile, with a space between them.
     fn resolve(gpu: &str, profile: &str) -> Result<String, Unresolved> {
         static CATALOG: LazyLock<Catalog> = LazyLock::new(Catalog::embedded);
-        let (model, profile) = CATALOG.resolve(gpu, profile, Clues::default())?;
+        let ProfileOfModel { model, profile } = CATALOG.resolve(gpu, profile, Clues::default())?;
         Ok(format!("{model} {profile}"))
     }
 

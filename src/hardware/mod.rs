@@ -9,7 +9,7 @@ mod power_range;
 mod profile;
 mod profile_names;
 
-pub(crate) use catalog::{Catalog, Unresolved};
+pub(crate) use catalog::{Catalog, ProfileOfModel, Unresolved, VgpuBacking};
 pub(crate) use gpu::Gpu;
 pub(crate) use ids::{PerProfile, PerSize, ProfileId, ProfileSet, Size};
 pub(crate) use model_names::Clues;

@@ -9,7 +9,10 @@ use super::{
     grouping::{SiblingName, skeleton},
     packed::PackedRuns,
 };
-use crate::model::{Period, Run, power::busy_draw};
+use crate::{
+    model::site::GresTypeSeen,
+    model::{Period, Run, power::busy_draw},
+};
 
 /// The runs that are stored under one name, packed, with their totals.
 pub(crate) struct NamedRuns {
@@ -34,8 +37,8 @@ pub(crate) struct ProfileSummary {
     pub runs: usize,
     /// None if no run has a date.
     pub last_started_at: Option<i64>,
-    /// The start of the latest run that names its GRES type, and that type. An undated run starts at 0.
-    pub latest_type: Option<(i64, ArcStr)>,
+    /// The type of the latest run that names its GRES type. None if no run does.
+    pub latest_type: Option<GresTypeSeen>,
     /// The most power that a busy run drew. None if no run shows that.
     pub highest_draw_w: Option<f64>,
 }
@@ -67,17 +70,24 @@ impl ProfileSummary {
         }
     }
 
-    /// Of two types that start together, the later in the alphabet wins, so that the order of the runs has no say.
+    /// Keeps the greater of this type and the latest so far. Most runs repeat the type, which is then not copied.
     fn note_gres_type(&mut self, gres_type: &ArcStr, started_at: i64) {
-        let Some((latest_start, latest_type)) = &mut self.latest_type else {
-            self.latest_type = Some((started_at, gres_type.clone()));
+        if let Some(latest) = &mut self.latest_type
+            && latest.gres_type == *gres_type
+        {
+            latest.started_at = started_at.max(latest.started_at);
             return;
+        }
+        let seen = GresTypeSeen {
+            started_at,
+            gres_type: gres_type.clone(),
         };
-        if latest_type == gres_type {
-            *latest_start = started_at.max(*latest_start);
-        } else if (started_at, gres_type) > (*latest_start, &*latest_type) {
-            *latest_start = started_at;
-            *latest_type = gres_type.clone();
+        if self
+            .latest_type
+            .as_ref()
+            .is_none_or(|latest| seen > *latest)
+        {
+            self.latest_type = Some(seen);
         }
     }
 }

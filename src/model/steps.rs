@@ -52,6 +52,13 @@ pub(crate) struct Steps {
     steps: Vec<HeldStep>,
 }
 
+/// A stretch of time, in epoch milliseconds, in which a job's part of its devices stays the same.
+pub(crate) struct StepPiece {
+    pub from: i64,
+    pub until: i64,
+    pub part: f64,
+}
+
 impl Steps {
     /// Adds a step, which replaces one in the same second. `from_ms` must be no earlier than the last step.
     pub fn push(&mut self, from_ms: i64, part: f64) {
@@ -106,20 +113,22 @@ impl Steps {
         }
         let held_ms: f64 = self
             .pieces(from_ms, to_ms)
-            .map(|(start, end, part)| part * (end - start) as f64)
+            .map(|piece| piece.part * (piece.until - piece.from) as f64)
             .sum();
         held_ms / (to_ms - from_ms) as f64
     }
 
-    /// The start, the end and the part of each step between two times, in epoch milliseconds.
-    pub fn pieces(&self, from_ms: i64, to_ms: i64) -> impl Iterator<Item = (i64, i64, f64)> {
+    /// Cuts the time between two moments into one piece for each step.
+    pub fn pieces(&self, from_ms: i64, to_ms: i64) -> impl Iterator<Item = StepPiece> {
         let changes = self
             .times_ms()
             .filter(move |time| from_ms < *time && *time < to_ms);
         let times = [from_ms].into_iter().chain(changes).chain([to_ms]);
-        times
-            .tuple_windows()
-            .map(|(start, end)| (start, end, self.at(start)))
+        times.tuple_windows().map(|(from, until)| StepPiece {
+            from,
+            until,
+            part: self.at(from),
+        })
     }
 }
 

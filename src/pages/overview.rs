@@ -7,7 +7,7 @@ use maud::{Markup, html};
 
 use super::{
     Frame, PageParameters, actions,
-    parts::{hours, percent, table},
+    parts::{PageRow, hours, percent, table},
     usage, workload,
 };
 use crate::{
@@ -105,7 +105,7 @@ fn list(
             html! { (hours(decided.freed())) },
             html! { small { (reasons::in_one_line(decided)) } },
         ];
-        (cells, false)
+        PageRow::plain(cells)
     });
     table(
         &[

@@ -24,9 +24,25 @@ pub(super) fn address<'a>(
     )
 }
 
-/// A table whose rows become cards on a phone. Each row has its cells, and whether it is the chosen one. A heading that
-/// ends in `#` is of numbers.
-pub(super) fn table(headings: &[&str], rows: impl Iterator<Item = (Vec<Markup>, bool)>) -> Markup {
+/// One row of a [`table`].
+pub(super) struct PageRow {
+    pub cells: Vec<Markup>,
+    /// Whether the row stands out, as that of the advised size does.
+    pub is_chosen: bool,
+}
+
+impl PageRow {
+    /// A row that does not stand out.
+    pub fn plain(cells: Vec<Markup>) -> Self {
+        Self {
+            cells,
+            is_chosen: false,
+        }
+    }
+}
+
+/// A table whose rows become cards on a phone. A heading that ends in `#` is of numbers.
+pub(super) fn table(headings: &[&str], rows: impl Iterator<Item = PageRow>) -> Markup {
     html! {
         table {
             thead {
@@ -37,8 +53,8 @@ pub(super) fn table(headings: &[&str], rows: impl Iterator<Item = (Vec<Markup>, 
                 }
             }
             tbody {
-                @for (cells, is_chosen) in rows {
-                    tr.chosen[is_chosen] { (table_cells(headings, &cells)) }
+                @for row in rows {
+                    tr.chosen[row.is_chosen] { (table_cells(headings, &row.cells)) }
                 }
             }
         }

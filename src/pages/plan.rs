@@ -8,7 +8,7 @@ use super::{
     PageParameters,
     charts::{self, Bar},
     layouts,
-    parts::{cells, download, sentence, table, to_copy},
+    parts::{PageRow, cells, download, sentence, table, to_copy},
 };
 use crate::{
     advisor::Advisor,
@@ -23,8 +23,6 @@ use crate::{
 
 /// A longer configuration is only offered as a download.
 const MOST_SHOWN_BYTES: usize = 20_000;
-/// No table on this page has a chosen row.
-const NOT_CHOSEN: bool = false;
 
 /// A bar for one `wait` of each named replay.
 fn wait_bars(results: &[(&str, &ReplayResult)], wait: fn(&ReplayResult) -> f64) -> Markup {
@@ -79,7 +77,7 @@ fn replay_results(replay: &Comparison, plan: &Plan, currency: Option<&str>) -> M
             result.jobs_stranded.to_string(),
             cost.unwrap_or_default(),
         ]);
-        (row, NOT_CHOSEN)
+        PageRow::plain(row)
     });
     html! {
         section.card {
@@ -113,7 +111,7 @@ fn requests(changes: &[RequestChange], given: &PageParameters) -> Markup {
     let (shown, page_links) = given.page(changes);
     let rows = shown
         .iter()
-        .map(|change| (request_row(change, given), NOT_CHOSEN));
+        .map(|change| PageRow::plain(request_row(change, given)));
     html! {
         section.card {
             h2 { "Requests to change" }

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::parts::{cells, cut_short, or_dash, sentence, table, tile};
+use super::parts::{PageRow, cells, cut_short, or_dash, sentence, table, tile};
 use crate::{
     model::display::{show_count, show_time, show_wait},
     report::policy_status::{PolicyStatus, QueueStretch},
@@ -17,15 +17,12 @@ pub(super) fn workloads(usage: &Usage) -> Markup {
             .withdrawn
             .as_ref()
             .map(|run| format!("{} on {}, at {}", run.cause, run.profile, run.at));
-        (
-            cells([
-                row.workload.clone(),
-                row.runs_applied.to_string(),
-                row.runs_tried.to_string(),
-                withdrawn.unwrap_or("no".into()),
-            ]),
-            false,
-        )
+        PageRow::plain(cells([
+            row.workload.clone(),
+            row.runs_applied.to_string(),
+            row.runs_tried.to_string(),
+            withdrawn.unwrap_or("no".into()),
+        ]))
     });
     html! {
         @if !usage.policy.is_empty() {
@@ -39,17 +36,14 @@ fn queues(status: &PolicyStatus) -> Markup {
     let rows = status.queues.iter().map(|queue| {
         let name = format!("{} {}", queue.gpu, queue.profile);
         let instances = queue.instances.to_string();
-        (
-            cells([
-                name,
-                instances,
-                wait(queue.before),
-                wait(queue.since),
-                or_dash(queue.before.held),
-                or_dash(queue.since.held),
-            ]),
-            false,
-        )
+        PageRow::plain(cells([
+            name,
+            instances,
+            wait(queue.before),
+            wait(queue.since),
+            or_dash(queue.before.held),
+            or_dash(queue.since.held),
+        ]))
     });
     let headings = [
         "Offer",

@@ -7,7 +7,7 @@ use strum::VariantArray;
 use super::{
     Frame, PageParameters, actions,
     charts::{self, Bar},
-    parts::{address, cells, cut_short, hours, percent, sentence, table, tile},
+    parts::{PageRow, address, cells, cut_short, hours, percent, sentence, table, tile},
 };
 use crate::{
     model::display::{show_count, show_hours, show_number},
@@ -97,7 +97,7 @@ fn groups(usage: &Usage, shown: &[&Group], name: impl Fn(&str) -> Markup) -> Mar
             cost_cell(sums.held_cost),
             cost_cell(sums.savable_cost),
         ]);
-        ([vec![name(&group.name)], figures].concat(), false)
+        PageRow::plain([vec![name(&group.name)], figures].concat())
     };
     html! {
         (table(&headings[..if has_costs { 9 } else { 7 }], shown.iter().map(row)))
@@ -109,17 +109,14 @@ fn moves(usage: &Usage) -> Markup {
     let rows = usage.moves.iter().take(MOST_MOVES).map(|moved| {
         let change = format!("{} to {}", moved.from, moved.to);
         let failed = format!("{} of {}", moved.failures, moved.runs);
-        (
-            cells([
-                moved.workload.clone(),
-                change,
-                show_hours(moved.saved_gpu_hours),
-                moved.prediction(),
-                moved.outcome(),
-                failed,
-            ]),
-            false,
-        )
+        PageRow::plain(cells([
+            moved.workload.clone(),
+            change,
+            show_hours(moved.saved_gpu_hours),
+            moved.prediction(),
+            moved.outcome(),
+            failed,
+        ]))
     });
     html! {
         section.card {

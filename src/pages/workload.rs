@@ -7,7 +7,7 @@ use super::{
     PageParameters,
     charts::{self, Bar},
     curve,
-    parts::{cells, hours, or_dash, percent, table, tile, to_paste},
+    parts::{PageRow, cells, hours, or_dash, percent, table, tile, to_paste},
     target_form::TargetForm,
 };
 use crate::{
@@ -58,10 +58,10 @@ fn every_size(advice: &Advice, chosen: Option<&Candidate>) -> Markup {
             slice.basis.name().into(),
             will_do(slice).into(),
         ]);
-        (
-            row,
-            chosen.is_some_and(|chosen| chosen.profile == slice.profile),
-        )
+        PageRow {
+            cells: row,
+            is_chosen: chosen.is_some_and(|chosen| chosen.profile == slice.profile),
+        }
     });
     html! {
         (table(&["Profile", "Expected#", "Bound#", "Basis", "Will do"], rows))
@@ -84,7 +84,7 @@ fn splits(service: &Service) -> Markup {
             or_dash(option.replicas.map(|replicas| replicas as f64)),
             option.setting.to_string(),
         ]);
-        (row, false)
+        PageRow::plain(row)
     });
     html! {
         section.card {
@@ -113,14 +113,14 @@ fn llm_server(advice: &Advice, chosen: Option<&Candidate>) -> Markup {
     });
     let rows = all.iter().map(|(candidate, on)| {
         let times = LlmCells::of(on);
-        (
-            cells([
+        PageRow {
+            cells: cells([
                 candidate.profile.to_string(),
                 times.first_token,
                 times.between_tokens,
             ]),
-            chosen.is_some_and(|chosen| chosen.profile == candidate.profile),
-        )
+            is_chosen: chosen.is_some_and(|chosen| chosen.profile == candidate.profile),
+        }
     });
     html! {
         @if !all.is_empty() {

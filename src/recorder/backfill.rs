@@ -60,6 +60,14 @@ pub(crate) struct Backfill<'a> {
     found_label: bool,
 }
 
+/// What reading one piece of time has yielded.
+pub(crate) struct RecordedPiece {
+    /// Where the next piece begins, in epoch milliseconds.
+    pub ends_at: i64,
+    /// The runs to store.
+    pub runs: Vec<Run>,
+}
+
 /// The GPUs' series over one piece of time.
 struct SeriesPiece {
     ends_at: i64,
@@ -113,8 +121,8 @@ impl<'a> Backfill<'a> {
         }
     }
 
-    /// Reads the next piece after `from`. Returns where the piece ends, and the runs to store. After an error the
-    /// recorder may have taken in part of the piece, which does no harm when the piece is read again.
+    /// Reads the next piece after `from`. After an error the recorder may have taken in part of the piece, which
+    /// does no harm when the piece is read again.
     ///
     /// `site` tells the model of a GPU whose series do not.
     pub async fn advance(
@@ -123,7 +131,7 @@ impl<'a> Backfill<'a> {
         from: i64,
         until: i64,
         site: Option<&Site>,
-    ) -> Result<(i64, Vec<Run>)> {
+    ) -> Result<RecordedPiece> {
         let SeriesPiece {
             ends_at: to,
             mut series,
@@ -157,7 +165,7 @@ impl<'a> Backfill<'a> {
         };
         let mut runs = recorder.harvest(to, is_last_piece, context);
         runs.extend(self.never_started_pods(from, to).await?);
-        Ok((to, runs))
+        Ok(RecordedPiece { ends_at: to, runs })
     }
 
     /// Reads the GPUs' series after `from`, and halves the piece for as long as the server finds it too large.
@@ -330,7 +338,11 @@ impl<'a> Backfill<'a> {
                 seconds: None,
             };
             let of_nodes = self.read(&wanted, at).await?;
-            return Ok(Some(node_metrics::over(listing, &of_nodes, self.context)));
+            return Ok(Some(node_metrics::overlay_on_listing(
+                listing,
+                &of_nodes,
+                self.context,
+            )));
         }
         Ok(None)
     }

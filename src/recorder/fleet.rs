@@ -100,7 +100,7 @@ fn from_dcgm_series<'a>(
             .catalog
             .resolve(&board.product, &instance.profile, clues)
         {
-            Ok((_, profile)) => profile.to_string(),
+            Ok(resolved) => resolved.profile.to_string(),
             Err(_) => bounded(&instance.profile),
         };
         if profile != FULL {
@@ -114,8 +114,8 @@ fn from_dcgm_series<'a>(
 fn model_name(board: &Board, clues: Clues, context: SourceContext) -> String {
     let catalog = context.catalog;
     for instance in &board.instances {
-        if let Ok((model, _)) = catalog.resolve(&board.product, &instance.profile, clues) {
-            return model.to_string();
+        if let Ok(resolved) = catalog.resolve(&board.product, &instance.profile, clues) {
+            return resolved.model.to_string();
         }
     }
     match catalog.model(&board.product, clues) {

@@ -1,6 +1,5 @@
 //! Makes a run of what has been seen of a job: its kind, outcome, device and readings. It must not know of series.
 
-use arcstr::ArcStr;
 use itertools::Itertools;
 
 use super::{
@@ -9,6 +8,7 @@ use super::{
 };
 use crate::{
     formats::SourceContext,
+    hardware::ProfileOfModel,
     hardware::{Clues, MIXED, UNKNOWN},
     model::{
         Kind, Outcome, Run, Site,
@@ -178,7 +178,9 @@ impl ObservedJob<'_> {
             .source
             .as_deref()
             .unwrap_or(CounterSource::Nvml.name());
-        (run.gpu, run.profile) = model_and_profile(busiest, context);
+        let resolved = model_and_profile(busiest, context);
+        run.gpu = resolved.model;
+        run.profile = resolved.profile;
         run.node = device.node.as_deref().map(Into::into);
         run.gpu_uuid = Some(device.gpu_uuid.as_str().into());
         run.counter_source = Some(source.into());
@@ -264,7 +266,7 @@ fn model_of_node<'a>(name: &str, site: &'a Site) -> Option<&'a str> {
 }
 
 /// Returns the catalog's names for a device. A name that does not resolve becomes `unknown`, so that no run is lost.
-fn model_and_profile(held: &DeviceHold, context: SourceContext) -> (ArcStr, ArcStr) {
+fn model_and_profile(held: &DeviceHold, context: SourceContext) -> ProfileOfModel {
     let device = &held.device;
     let listed_model = match (&device.node, context.site) {
         (Some(node), Some(site)) => model_of_node(node, site),
@@ -285,5 +287,8 @@ fn model_and_profile(held: &DeviceHold, context: SourceContext) -> (ArcStr, ArcS
             return names;
         }
     }
-    (UNKNOWN.into(), UNKNOWN.into())
+    ProfileOfModel {
+        model: UNKNOWN.into(),
+        profile: UNKNOWN.into(),
+    }
 }

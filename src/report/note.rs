@@ -274,7 +274,7 @@ fn opening(decided: &DecidedWorkload, new: &Candidate) -> String {
         )
     } else if !is_at_risk && matches!(why, Some(Reason::NoRoom { .. })) {
         format!("It would start sooner on {size}. To ask for that, {instead}")
-    } else if decided.sized.standing.left.is_some() {
+    } else if decided.sized.standing.ruled_out.is_some() {
         format!("Its jobs keep failing on a part of a GPU. To give it {size}, {instead}")
     } else if why == Some(Reason::CurrentProfileIsGone) {
         format!("The size that it asks for is gone. To ask for {size}, {instead}")

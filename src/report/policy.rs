@@ -91,7 +91,7 @@ fn message(reason: Reason, decided: &DecidedWorkload) -> String {
 
 /// Why the policy names no slice for a workload. None if the workload simply needs its whole GPU.
 fn why_no_slice(decided: &DecidedWorkload) -> Option<String> {
-    if decided.sized.standing.left.is_some() {
+    if decided.sized.standing.ruled_out.is_some() {
         return Some(message(Reason::Withdrawn, decided));
     }
     Some(wording(decided.action.why?, decided).message())

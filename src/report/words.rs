@@ -672,8 +672,11 @@ fn withdrawn(sized: &SizedWorkload) -> String {
     if sized.standing.watched.is_some() {
         return format!("it is withdrawn: {}", failed_on_slice(sized));
     }
-    match &sized.standing.left {
-        Some((_, failure)) => format!("it is withdrawn: it keeps failing on {}", failure.profile),
+    match &sized.standing.ruled_out {
+        Some(ruled_out) => format!(
+            "it is withdrawn: it keeps failing on {}",
+            ruled_out.latest_failure.profile
+        ),
         None => "it is withdrawn: a run failed on a slice of another GPU model".into(),
     }
 }

@@ -63,6 +63,13 @@ pub(crate) struct AttributedBoards {
     pub unmatched: Vec<String>,
 }
 
+/// The result of one round of attribution.
+pub(crate) struct AttributionRound {
+    pub attributed: AttributedBoards,
+    /// The error of the last mapping folder that could not be read. None if all were read.
+    pub mapping_fault: Option<String>,
+}
+
 impl Attributor {
     pub fn new(proc_root: PathBuf, node: String, mapping_dirs: Vec<PathBuf>) -> Self {
         Self {
@@ -73,17 +80,17 @@ impl Attributor {
         }
     }
 
-    /// Returns the boards with their jobs, and the error of the last mapping folder that could not be read.
+    /// Returns the boards with their jobs.
     pub fn attribute(
         &mut self,
         mut boards: Vec<Board>,
         mut allocations: Vec<Allocation>,
-    ) -> (AttributedBoards, Option<String>) {
-        let mut fault = None;
+    ) -> AttributionRound {
+        let mut mapping_fault = None;
         for dir in &self.mapping_dirs {
             match mapping::read(dir) {
                 Ok(mapped) => allocations.extend(mapped),
-                Err(error) => fault = Some(format!("{}: {error}", dir.display())),
+                Err(error) => mapping_fault = Some(format!("{}: {error}", dir.display())),
             }
         }
         let unmatched = add_allocated_jobs(&mut boards, allocations);
@@ -96,7 +103,10 @@ impl Attributor {
                 job.sharing = sharing;
             }
         }
-        (AttributedBoards { boards, unmatched }, fault)
+        AttributionRound {
+            attributed: AttributedBoards { boards, unmatched },
+            mapping_fault,
+        }
     }
 
     /// Adds each of an instance's processes to its job.

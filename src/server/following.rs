@@ -116,10 +116,12 @@ impl<'a> Follower<'a> {
             let mut runs = Vec::new();
             if from < until {
                 let site = self.recording.server.site.last();
-                (cursor.read_until, runs) = self
+                let piece = self
                     .backfill
                     .advance(&mut cursor.recorder, from, until, Some(&site))
                     .await?;
+                cursor.read_until = piece.ends_at;
+                runs = piece.runs;
             }
             let store = &self.recording.server.store;
             let is_stored = store
@@ -138,13 +140,13 @@ impl<'a> Follower<'a> {
     async fn read_on(&mut self, cursor: &mut RecorderCursor, until: i64) -> Result<()> {
         let site = self.recording.server.site.last();
         while cursor.read_until < until {
-            let (read_until, runs) = self
+            let piece = self
                 .backfill
                 .advance(&mut cursor.recorder, cursor.read_until, until, Some(&site))
                 .await?;
-            cursor.read_until = read_until;
-            if !runs.is_empty() {
-                self.recording.server.store.add([Ok(runs)]).await?;
+            cursor.read_until = piece.ends_at;
+            if !piece.runs.is_empty() {
+                self.recording.server.store.add([Ok(piece.runs)]).await?;
             }
         }
         Ok(())

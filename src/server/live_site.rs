@@ -9,10 +9,12 @@ use crate::{
     advisor::Advisor,
     error::Result,
     formats::SourceContext,
+    model::site::StoredListing,
     model::{
         Site,
         site::{SiteListing, SiteSource},
     },
+    schedulers::site,
     schedulers::site::read,
 };
 
@@ -77,13 +79,13 @@ impl LiveSite {
     fn replace_listing(&self, listing: SiteListing) {
         let spelling = self.last().spelling.clone();
         self.last
-            .send_replace(Arc::new(Site::new(listing, spelling)));
+            .send_replace(Arc::new(site::from_listing(listing, spelling)));
     }
 
-    /// Reads the newer of the files and the `stored` listing, which comes with its date. With neither, it lists nothing.
-    fn read_again(&self, advisor: &Advisor, stored: Option<(String, i64)>) -> Result<()> {
+    /// Reads the newer of the files and the `stored` listing. With neither, it lists nothing.
+    fn read_again(&self, advisor: &Advisor, stored: Option<StoredListing>) -> Result<()> {
         let context = self.context(advisor);
-        let stored_at = stored.as_ref().map(|(_text, at)| *at);
+        let stored_at = stored.as_ref().map(|stored| stored.stored_at);
         let listing = if self.files_outrank(stored_at) {
             read::files(&self.files, context)?
         } else {

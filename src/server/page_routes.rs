@@ -153,7 +153,7 @@ pub(super) async fn workload(State(server): ServerState, raw: RawQuery) -> HtmlR
         }
     };
     let given = PageParameters(parameters.clone());
-    let cost = match TargetForm::read(&given, &server.advisor.rules) {
+    let cost = match TargetForm::read(&given, &server.advisor.targets) {
         Ok((_form, query)) => server.cost_of(&query),
         // The page will only name the mistake.
         Err(_) => RequestCost::Light,
@@ -171,7 +171,7 @@ fn workload_body(server: &Server, latest: &Analysis, given: &PageParameters) -> 
     let Some(name) = given.get("workload") else {
         return Err(Error::Usage("name a workload".into()));
     };
-    let (form, query) = TargetForm::read(given, &server.advisor.rules)?;
+    let (form, query) = TargetForm::read(given, &server.advisor.targets)?;
     let analysis = server.analysis_for(latest, &query)?;
     let mut shown = server.advisor.shown(&analysis, &query)?;
     // The query takes the name as a glob too, but this page is about one workload.

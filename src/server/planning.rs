@@ -32,11 +32,13 @@ use crate::{
         document::in_plain_words,
         nodes::{self, NodeEntry},
     },
+    model::plan::JobsToFinish,
     model::{
         Site,
         plan::Plan,
         site::{SiteListing, SiteSource},
     },
+    schedulers::site::relisted,
     schedulers::{layout_formats, traits::LayoutFormat},
 };
 
@@ -200,9 +202,7 @@ fn plan_for_request(
         Some(entries) => {
             let nodes = nodes::read(entries, &advisor.catalog, how.query.gpu.as_deref())
                 .map_err(Error::Input)?;
-            latest
-                .site
-                .relisted(SiteListing::of(nodes, SiteSource::File, None))
+            relisted(&latest.site, SiteListing::of(nodes, SiteSource::File, None))
         }
         None => Site::clone(&latest.site),
     };
@@ -212,13 +212,23 @@ fn plan_for_request(
         }
         (None, Some(queue)) => {
             let analysis = server.analysis_for(latest, &how.query)?;
-            let subject = PlanSubject::Queue(as_counts(queue), &analysis);
+            let subject = PlanSubject::Queue(as_queue(queue), &analysis);
             advisor::plan(advisor, subject, &site, &how)
         }
         _ => Err(Error::Input(
             "the body needs either `demand` or `queue`".into(),
         )),
     }
+}
+
+fn as_queue(by_workload: BTreeMap<String, u32>) -> Vec<JobsToFinish> {
+    by_workload
+        .into_iter()
+        .map(|(workload, count)| JobsToFinish {
+            workload,
+            count: count as usize,
+        })
+        .collect()
 }
 
 fn as_counts(by_name: BTreeMap<String, u32>) -> Vec<(String, usize)> {

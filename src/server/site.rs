@@ -9,6 +9,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
+    model::site::StoredListing,
     report::site::SiteReport,
     schedulers::site::read,
     text,
@@ -30,7 +31,11 @@ pub(super) async fn put(State(server): ServerState, body: Bytes) -> JsonReply<Si
     let turn = server.turns.wait(RequestCost::Heavy).await?;
     let check = move |server: &Server| checked_listing(server, &body, now);
     let listing = server.compute(Some(turn), check).await?;
-    server.store.set_listing(Some((listing, now))).await?;
+    let stored = StoredListing {
+        text: listing,
+        stored_at: now,
+    };
+    server.store.set_listing(Some(stored)).await?;
     let latest = server.analyst.refreshed().await?;
     Ok(Json(SiteReport::of(&latest.site)))
 }

@@ -155,8 +155,8 @@ fn add_rows(
     };
     match run.steps() {
         Some(steps) => {
-            for (from, until, own_part) in steps.pieces(start, end) {
-                rows.push(dated(from, until, own_part));
+            for piece in steps.pieces(start, end) {
+                rows.push(dated(piece.from, piece.until, piece.part));
             }
         }
         None => rows.push(dated(start, end, run.own_part())),

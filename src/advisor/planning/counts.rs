@@ -9,15 +9,9 @@ use crate::{
     advisor::Advisor,
     error::{Error, Result},
     geometry::{Demand, InstanceNeed, InstancePurpose},
+    hardware::ProfileOfModel,
     hardware::{Catalog, Clues, Gpu},
 };
-
-/// A profile and its GPU model, as the catalog names them.
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct ProfileOfModel {
-    model: ArcStr,
-    profile: ArcStr,
-}
 
 /// The demand on each GPU model, from profiles' names and their counts. Fails if the catalog lacks a model or a profile.
 ///
@@ -88,8 +82,7 @@ fn resolve(catalog: &Catalog, name: &str, likely_model: Option<&str>) -> Result<
         ..Clues::default()
     };
     let no_product_name = "";
-    match catalog.resolve(no_product_name, name, clues) {
-        Ok((model, profile)) => Ok(ProfileOfModel { model, profile }),
-        Err(cause) => Err(Error::Usage(format!("the demand for {name:?}: {cause}"))),
-    }
+    catalog
+        .resolve(no_product_name, name, clues)
+        .map_err(|cause| Error::Usage(format!("the demand for {name:?}: {cause}")))
 }

@@ -16,6 +16,7 @@ use itertools::Itertools;
 use super::{Advisor, Analysis, PlanQuery, Query, WorkloadSelector};
 use crate::{
     decision::DecisionContext,
+    decision::PerDeviceTotal,
     error::Result,
     geometry::{
         self, Decisions, Demand, PlanEffort, PlanRules,
@@ -23,12 +24,14 @@ use crate::{
         fleet::Fleet,
     },
     hardware::Gpu,
+    model::plan::JobsToFinish,
     model::{
         Period, Site,
         plan::{MigStrategy, Plan},
         site::{Node, ResourceKind},
     },
     report::plan::word_changes,
+    schedulers::site::{respelt, with_nodes},
     usage::DecidedWorkload,
 };
 
@@ -40,7 +43,7 @@ pub(crate) enum PlanSubject<'a> {
     /// Profiles by name, each with the number of instances that are wanted.
     Counts(Vec<(String, usize)>),
     /// Workloads of the Analysis by name, each with the number of jobs to finish.
-    Queue(Vec<(String, usize)>, &'a Analysis),
+    Queue(Vec<JobsToFinish>, &'a Analysis),
     /// The jobs of the Analysis, as they came.
     History(&'a Analysis),
 }
@@ -169,7 +172,7 @@ fn analysis_before_plan(
 /// The site to plan on. `--gpus` takes the place of all its nodes, and `--strategy` overrules the nodes' labels.
 fn site_as_asked(site: &Site, how: &PlanQuery) -> Site {
     if how.gpus.is_some() {
-        return site.with_nodes(Vec::new());
+        return with_nodes(site, Vec::new());
     }
     let Some(strategy) = how.strategy else {
         return site.clone();
@@ -178,7 +181,7 @@ fn site_as_asked(site: &Site, how: &PlanQuery) -> Site {
         .nodes()
         .iter()
         .map(|node| under_strategy(site, node, strategy));
-    site.with_nodes(nodes.collect())
+    with_nodes(site, nodes.collect())
 }
 
 /// A node of `site` as it would be under a Kubernetes MIG strategy.
@@ -198,7 +201,7 @@ fn under_strategy(site: &Site, node: &Node, strategy: MigStrategy) -> Node {
         has_one_profile,
         ..node.clone()
     };
-    site.respelt(changed, node)
+    respelt(site, changed, node)
 }
 
 /// The CPUs that a job takes for each of its devices, on average. If no run says, a job takes one.
@@ -216,12 +219,12 @@ fn mean_host_memory_mib(workloads: &[DecidedWorkload]) -> Option<f64> {
 }
 
 /// The mean over all runs, from each workload's sum and number of runs. None if there is no run, or the mean is 0.
-fn mean_of_totals(totals: impl Iterator<Item = (f64, usize)>) -> Option<f64> {
+fn mean_of_totals(totals: impl Iterator<Item = PerDeviceTotal>) -> Option<f64> {
     let mut sum = 0.0;
     let mut runs = 0;
-    for (sum_of_workload, runs_of_workload) in totals {
-        sum += sum_of_workload;
-        runs += runs_of_workload;
+    for total in totals {
+        sum += total.sum;
+        runs += total.runs;
     }
     if runs == 0 {
         return None;

@@ -14,6 +14,7 @@ use crate::{
         demands::{self, HistoryOptions, WorkloadsByModel},
     },
     hardware::Gpu,
+    model::plan::JobsToFinish,
     model::{
         Kind, Period, Site,
         display::show_count,
@@ -26,7 +27,7 @@ use crate::{
 pub(super) fn plan(
     setup: &PlanSetup,
     before: &Analysis,
-    queue: Option<&[(String, usize)]>,
+    queue: Option<&[JobsToFinish]>,
 ) -> Result<Plan> {
     let PlanSetup {
         advisor, how, gpus, ..
@@ -49,7 +50,7 @@ pub(super) fn plan(
         replayed,
     };
     let demands = match queue {
-        Some(queue) => demands::queued(&mut by_model, queue, &mut notes)?,
+        Some(queue) => demands::of_queue(&mut by_model, queue, &mut notes)?,
         None => demands::of_history(&mut by_model, aim, &mut notes),
     };
     if demands.is_empty() {

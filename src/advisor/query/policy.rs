@@ -37,7 +37,7 @@ pub(crate) struct PolicyQuery {
     #[arg(long, value_name = "DURATION", default_value = "1d", value_parser = units::time_span)]
     pub valid_for: f64,
     /// Kubernetes: where the ConfigMap is kept
-    #[arg(long, value_name = "NAME", default_value = "migtune", value_parser = plain)]
+    #[arg(long, value_name = "NAME", default_value = "migtune", value_parser = parse_unquoted_name)]
     pub namespace: String,
     /// Kubernetes: the API version of MutatingAdmissionPolicy, v1 from 1.36 on
     #[arg(long, value_name = "VERSION", default_value = "v1beta1", value_parser = ["v1beta1", "v1"], hide_possible_values = true)]
@@ -50,7 +50,7 @@ pub(crate) struct PolicyQuery {
 }
 
 /// Accepts a name only if it can be written into a policy or a command without quotes.
-pub(crate) fn plain(text: &str) -> Result<String, String> {
+pub(crate) fn parse_unquoted_name(text: &str) -> Result<String, String> {
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"._-+".contains(&byte);
     if text.is_empty() || !text.bytes().all(is_plain) {
         return Err("must be letters, digits, `.`, `_`, `-` or `+`".into());

@@ -8,13 +8,14 @@ use clap::Args;
 use itertools::Itertools;
 
 use crate::{
-    advisor::query::policy::plain,
+    advisor::query::policy::parse_unquoted_name,
     error::{Error, Result},
     hardware::{Catalog, Clues, FULL},
     model::{
         Site,
         site::{ResourceKind, SiteListing},
     },
+    schedulers::site::relisted,
 };
 
 #[derive(Args, Clone, Default)]
@@ -30,7 +31,7 @@ pub(crate) struct SlurmOverrideFlags {
 /// Reads `PROFILE=NAME`.
 fn profile_and_name(text: &str) -> Result<(String, String), String> {
     let (profile, name) = text.split_once('=').ok_or("must be PROFILE=NAME")?;
-    Ok((profile.trim().into(), plain(name.trim())?))
+    Ok((profile.trim().into(), parse_unquoted_name(name.trim())?))
 }
 
 /// Whether any GPU in the catalog has a profile of exactly this name.
@@ -83,7 +84,7 @@ impl SlurmOverrideFlags {
         site.spelling.gres.extend(gres);
         site.spelling.partitions.extend(partitions);
         check_partitions(&site)?;
-        Ok(site.relisted(SiteListing::clone(&site.listing)))
+        Ok(relisted(&site, SiteListing::clone(&site.listing)))
     }
 }
 

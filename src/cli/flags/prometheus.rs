@@ -11,6 +11,7 @@ use crate::{
     model::{Site, period::DAY_MS},
     prometheus::client::{PrometheusAccess, PrometheusClient, matchers},
     recorder::backfill::Backfill,
+    schedulers::site::relisted,
 };
 
 #[derive(Args, Clone)]
@@ -77,7 +78,7 @@ impl PrometheusFlags {
         let seen = Backfill::new(&client, context)
             .last_fleet(self.start(), until.unwrap_or(now).min(now), last_run_at)
             .await?;
-        Ok(listed.relisted(seen.unwrap_or_default()))
+        Ok(relisted(&listed, seen.unwrap_or_default()))
     }
 
     /// The first moment to read, in epoch milliseconds: `--since`, or else two weeks ago.

@@ -14,6 +14,7 @@ use crate::{
         site::{SiteListing, Spelling},
     },
     report::site::unlisted_types,
+    schedulers::site,
     schedulers::site::{models, read},
 };
 
@@ -40,7 +41,7 @@ impl NodesFlag {
             whole_types,
             ..Spelling::default()
         };
-        Ok(Site::new(listing, spelling))
+        Ok(site::from_listing(listing, spelling))
     }
 }
 

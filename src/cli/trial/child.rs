@@ -132,14 +132,20 @@ async fn end_group(child: &mut Child, group: Option<Pid>) {
     send(Signal::KILL);
 }
 
-/// Returns how the command ended and its seconds, or None if `interrupted` came first. One that `stop_after` cut
-/// short is still `running`. Nothing that the command started is left behind.
+/// How a trial's command ended.
+pub(super) struct CommandEnding {
+    /// `Running` for a command that `--stop-after` cut short.
+    pub outcome: Outcome,
+    pub seconds: f64,
+}
+
+/// Runs the command. None if `interrupted` came before its end. Nothing that the command started is left behind.
 pub(super) async fn run(
     command: &[OsString],
     device: Option<&str>,
     stop_after: Option<Duration>,
     interrupted: impl Future<Output = ()>,
-) -> Result<Option<(Outcome, f64)>> {
+) -> Result<Option<CommandEnding>> {
     let cannot_run = |e| Error::io(format_args!("cannot run {}", command[0].display()), e);
     let started = Instant::now();
     let mut child = spawn(command, device).map_err(cannot_run)?;
@@ -169,12 +175,12 @@ pub(super) async fn run(
     // A daemon that left the group could hold the pipes open for ever.
     let _ = tokio::time::timeout(Duration::from_secs(1), relays).await;
 
-    let Some(outcome) = outcome else {
+    let Some(mut outcome) = outcome else {
         return Ok(None);
     };
     // The output outranks the exit status, which a pipe such as `| tee log` hides.
     if ran_out_of_memory.get() {
-        return Ok(Some((Outcome::Oom, seconds)));
+        outcome = Outcome::Oom;
     }
-    Ok(Some((outcome, seconds)))
+    Ok(Some(CommandEnding { outcome, seconds }))
 }

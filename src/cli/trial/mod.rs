@@ -1,30 +1,31 @@
-//! `migtune trial`
+//! `migtune trial`: runs a command on one profile after another, records each run, and prints the advice. This module
+//! never creates or destroys an instance, and knows no rule of sizing.
 
 mod child;
+mod choice;
 mod devices;
+mod watch;
 
-use std::{ffi::OsString, time::Duration};
+use std::{ffi::OsString, fs::File, time::Duration};
 
+use child::CommandEnding;
+use choice::DeviceChoice;
 use clap::Args;
 use devices::TrialDevice;
-use itertools::Itertools;
+use watch::DeviceWatch;
 
 use super::{advice_table, flags::node::NodeFlags, inputs::AdvisorFlags, output};
 use crate::{
     advisor::{Advisor, Query},
-    daemon::ticks,
     error::{Error, Result},
     exporter::Sampler,
     formats::units,
+    hardware::Clues,
     history::{self, Runs, Store, Workload},
     model::{
-        Outcome, Run,
-        codes::Memory,
-        counter::{Activity, CounterSource},
-        display,
+        Outcome, Run, display,
         run::{MAX_TEXT, TRIAL},
     },
-    recorder::{HoldTotals, JobSample},
     usage::DecidedWorkload,
 };
 
@@ -32,10 +33,6 @@ use crate::{
 const MAX_CHOSEN: usize = 3;
 /// A command that ran this long would have been seen on the device, had it used it.
 const SURELY_SEEN_S: f64 = 3.0;
-/// dcgm-exporter's page changes every 30 s, and then shows the mean of the 30 s before.
-const DCGM_EXPORTER_LAG_MS: i64 = 60_000;
-/// On an H200, GPM's counters of SMs and DRAM show work this much later.
-const GPM_LAG_S: f64 = 0.1;
 
 #[derive(Args)]
 #[command(mut_arg("workload", |arg| arg.required(true).value_name("NAME").help("The name to record the runs under")))]
@@ -65,32 +62,22 @@ pub(super) struct TrialArguments {
     node: NodeFlags,
 }
 
-struct Trials<'a> {
+/// The trials of one `migtune trial`, which are all of one workload and on one GPU model.
+struct TrialSeries<'a> {
     arguments: &'a TrialArguments,
     workload: &'a str,
+    /// The value of CUDA_VISIBLE_DEVICES. If it is set, there is one trial, on that device.
+    given_device: Option<String>,
     advisor: Advisor,
     store: Store,
     sampler: Sampler,
     done: Vec<Run>,
 }
 
-/// Engine activity does not lag, and SMs cannot be active for longer than the engine is.
-fn make_up_for_lag(run: &mut Run, seconds: f64) {
-    let (factor, most) = (
-        1.0 + GPM_LAG_S / seconds,
-        run.gr_engine_active.get().unwrap_or(1.0),
-    );
-    for reading in [
-        &mut run.sm_active,
-        &mut run.sm_occupancy,
-        &mut run.tensor_active,
-        &mut run.dram_active,
-    ] {
-        *reading = reading
-            .get()
-            .map(|low| (low * factor).min(most).max(low))
-            .into();
-    }
+/// A device that other trials keep off until this is dropped.
+struct LockedDevice {
+    device: TrialDevice,
+    _lock: File,
 }
 
 pub(super) async fn run(arguments: TrialArguments) -> Result<()> {
@@ -103,9 +90,10 @@ pub(super) async fn run(arguments: TrialArguments) -> Result<()> {
     let advisor = arguments.advisor.advisor()?;
     let sampler = arguments.node.sampler(&advisor.catalog)?;
     let store = Store::open(&arguments.history, true).await?;
-    let mut trials = Trials {
+    let mut trials = TrialSeries {
         arguments: &arguments,
         workload,
+        given_device: std::env::var("CUDA_VISIBLE_DEVICES").ok(),
         advisor,
         store,
         sampler,
@@ -116,95 +104,136 @@ pub(super) async fn run(arguments: TrialArguments) -> Result<()> {
     outcome
 }
 
-impl Trials<'_> {
+impl TrialSeries<'_> {
     async fn run_all(&mut self) -> Result<()> {
         let mut interrupted = std::pin::pin!(child::interruption()?);
-        let given = std::env::var("CUDA_VISIBLE_DEVICES").ok();
-        let most = match self.arguments.query.profiles.len() {
-            _ if given.is_some() => 1,
-            0 => MAX_CHOSEN,
-            asked => asked,
-        };
-        while self.done.len() < most {
-            let snapshot = self.sampler.sample().await;
-            let mut free = match &given {
-                Some(name) => vec![devices::given(&snapshot, name)?],
-                None => devices::idle(&snapshot)?,
-            };
-            let model = self
-                .done
-                .first()
-                .map(|run| run.gpu.to_string())
-                .or(self.model()?);
-            free.retain(|device| model.as_ref().is_none_or(|model| device.model == *model));
-            // Locked while choosing, so that no other trial takes the same one.
-            let free = free
-                .into_iter()
-                .filter_map(|device| Some((device.lock()?, device)))
-                .collect_vec();
-            let Some(position) = self
-                .choose(&free.iter().map(|(_, device)| device).collect_vec())
-                .await?
-            else {
+        while self.done.len() < self.most_trials() {
+            let Some(locked) = self.lock_next_device().await? else {
                 break;
             };
-            let Some((_lock, device)) = free.into_iter().nth(position) else {
-                break;
-            };
-
-            tracing::info!("running on {} ({})", device.id.profile, device.uuid);
-            let Some(run) = self
-                .run_on(&device, given.is_none(), interrupted.as_mut())
-                .await?
-            else {
-                return Err(Error::Unavailable(format!(
-                    "interrupted; the run on {} was not recorded",
-                    device.id.profile
-                )));
-            };
-            tracing::info!(
-                "{}: {} after {}",
-                run.profile,
-                run.outcome.name(),
-                display::show_duration(run.duration_s.get().unwrap_or(0.0))
-            );
-            self.store.add([Ok(vec![run.clone()])]).await?;
-            if run.outcome == Outcome::Failed {
-                return Err(Error::Unavailable(format!(
-                    "the command failed on {}, which says nothing of its size; fix it first",
-                    run.profile
-                )));
-            }
-            self.done.push(run);
+            let run = self.run_on(&locked.device, interrupted.as_mut()).await?;
+            self.record(run).await?;
         }
-        let report = self.report(&self.done[0].gpu).await?;
+        // The first choice either finds a device or fails, so there is a run.
+        let report = self.advise(&self.done[0].gpu).await?;
         output::print(|out| advice_table::write(out, &report, output::Length::default(), false))
     }
 
-    fn model(&self) -> Result<Option<String>> {
-        let named = self
-            .arguments
-            .query
-            .gpu
-            .as_deref()
-            .map(|name| self.advisor.catalog.model(name, Default::default()));
-        Ok(named
-            .transpose()
-            .map_err(Error::Usage)?
-            .map(|model| model.to_string()))
+    fn most_trials(&self) -> usize {
+        if self.given_device.is_some() {
+            return 1;
+        }
+        match self.arguments.query.profiles.len() {
+            0 => MAX_CHOSEN,
+            asked => asked,
+        }
     }
 
-    async fn report(&self, model: &str) -> Result<Vec<DecidedWorkload>> {
+    /// The GPU model of the first trial, or before that the model of `--gpu`. None if any model will do.
+    fn required_model(&self) -> Result<Option<String>> {
+        if let Some(first) = self.done.first() {
+            return Ok(Some(first.gpu.to_string()));
+        }
+        let Some(name) = &self.arguments.query.gpu else {
+            return Ok(None);
+        };
+        let model = self.advisor.catalog.model(name, Clues::default());
+        Ok(Some(model.map_err(Error::Usage)?.to_string()))
+    }
+
+    async fn idle_devices(&mut self) -> Result<Vec<TrialDevice>> {
+        let snapshot = self.sampler.sample().await;
+        let mut idle = match &self.given_device {
+            Some(name) => vec![devices::given(&snapshot, name)?],
+            None => devices::idle(&snapshot)?,
+        };
+        if let Some(model) = self.required_model()? {
+            idle.retain(|device| device.model == model);
+        }
+        Ok(idle)
+    }
+
+    /// The device to run on next, or None when the trials are done.
+    async fn lock_next_device(&mut self) -> Result<Option<LockedDevice>> {
+        // Every idle device is locked during the choice, so that no other trial takes the chosen one.
+        let mut idle = Vec::new();
+        let mut locks = Vec::new();
+        for device in self.idle_devices().await? {
+            if let Some(lock) = device.lock() {
+                idle.push(device);
+                locks.push(lock);
+            }
+        }
+        let Some(chosen) = self.choose(&idle).await? else {
+            return Ok(None);
+        };
+        let chosen_uuid = chosen.uuid.clone();
+        let mut all = idle
+            .into_iter()
+            .zip(locks)
+            .map(|(device, _lock)| LockedDevice { device, _lock });
+        Ok(all.find(|locked| locked.device.uuid == chosen_uuid))
+    }
+
+    /// The `idle` device to run on next. None if a trial has run, and no other would teach anything.
+    async fn choose<'d>(&'d self, idle: &'d [TrialDevice]) -> Result<Option<&'d TrialDevice>> {
+        let query = &self.arguments.query;
+        let choice = DeviceChoice {
+            advisor: &self.advisor,
+            idle,
+        };
+        if !query.profiles.is_empty() {
+            return choice.first_asked_for(&query.profiles[self.done.len()..]);
+        }
+
+        let is_first_trial = self.done.is_empty();
+        let mut untried = choice.untried_by_size(&self.done);
+        let Some(&largest) = untried.last() else {
+            if is_first_trial {
+                return Err(choice.none_idle("instance"));
+            }
+            return Ok(None);
+        };
+        let Some(decided) = self.advise(&largest.model).await?.pop() else {
+            return Ok(Some(largest));
+        };
+        let advice = decided.advice();
+        // A shortened run means something only beside another of its kind.
+        let needs_reference = is_first_trial && query.work.is_some();
+        if advice.candidates.is_empty() || needs_reference {
+            return Ok(Some(largest));
+        }
+
+        untried.retain(|device| choice::may_fit(device, advice));
+        if let Some(nearest) = choice::nearest_to_next_trial(&untried, advice) {
+            return Ok(Some(nearest));
+        }
+        if !is_first_trial {
+            return Ok(None);
+        }
+        // The advice wants no trial, but the user asked for one.
+        match untried.first() {
+            Some(&smallest) => Ok(Some(smallest)),
+            None => Err(choice.none_idle("instance with enough memory")),
+        }
+    }
+
+    /// The advice for the workload, from the history's runs on one GPU model. Empty if there is no such run.
+    async fn advise(&self, model: &str) -> Result<Vec<DecidedWorkload>> {
         let workloads = history::group(&self.store.all_runs().await?.by_name());
-        let its_own = workloads
+        let runs: Runs = workloads
             .iter()
-            .filter(|workload| workload.name == self.workload);
-        let runs: Runs = its_own
+            .filter(|workload| workload.name == self.workload)
             .flat_map(Workload::runs)
             .filter(|run| run.gpu == model)
             .collect();
+        // To ask by name for a workload that has no runs is an error.
+        let workload = match runs.count() {
+            0 => None,
+            _ => Some(self.workload.into()),
+        };
         let query = Query {
-            workload: (runs.count() > 0).then(|| self.workload.into()),
+            workload,
             gpu: None,
             work: None,
             profiles: Vec::new(),
@@ -213,152 +242,44 @@ impl Trials<'_> {
         self.advisor.advise(runs, &query)
     }
 
-    /// The device to run on next, or None when the trials are done.
-    async fn choose(&self, free: &[&TrialDevice]) -> Result<Option<usize>> {
-        let none_free = |wanted: &str| {
-            let profiles = free
-                .iter()
-                .map(|device| &device.id.profile)
-                .unique()
-                .join(", ");
-            Error::Unavailable(format!(
-                "no idle {wanted} on this node (idle: {})",
-                if free.is_empty() { "none" } else { &profiles }
-            ))
-        };
-        let is = |device: &TrialDevice, name: &str| {
-            self.advisor
-                .gpu(&device.model)
-                .resolve_profile(name)
-                .is_ok_and(|p| p.name == device.id.profile)
-        };
-        let asked = &self.arguments.query.profiles;
-        if !asked.is_empty() {
-            // All are checked before the first run, which may take hours.
-            let positions = asked[self.done.len()..].iter().map(|name| {
-                free.iter()
-                    .position(|device| is(device, name))
-                    .ok_or_else(|| none_free(name))
-            });
-            return Ok(positions.collect::<Result<Vec<_>>>()?.first().copied());
-        }
-        let untried = (0..free.len()).filter(|at| {
-            self.done
-                .iter()
-                .all(|run| run.profile != free[*at].id.profile)
-        });
-        let by_size = untried
-            .sorted_by_key(|at| self.advisor.gpu(&free[*at].model).id(&free[*at].id.profile))
-            .collect_vec();
-        let Some(&largest) = by_size.last() else {
-            return if self.done.is_empty() {
-                Err(none_free("instance"))
-            } else {
-                Ok(None)
-            };
-        };
-        let decided = self.report(&free[largest].model).await?.pop();
-        let advice = decided
-            .as_ref()
-            .map(DecidedWorkload::advice)
-            .filter(|advice| !advice.candidates.is_empty());
-        // A shortened run means something only beside another of its kind.
-        let needs_reference = self.done.is_empty() && self.arguments.query.work.is_some();
-        let (Some(advice), false) = (advice, needs_reference) else {
-            return Ok(Some(largest));
-        };
-        let share = |name: &str| advice.candidate(name).map(|candidate| candidate.share);
-        let may_fit = |at: &usize| {
-            advice
-                .candidate(&free[*at].id.profile)
-                .is_some_and(|c| c.memory != Memory::TooSmall)
-                && free[*at].model == advice.gpu
-        };
-        let possible = by_size.into_iter().filter(may_fit).collect_vec();
-        let gap = |at: &usize| {
-            Some(
-                (share(&free[*at].id.profile)? / share(advice.next_trial.as_deref()?)?)
-                    .ln()
-                    .abs(),
-            )
-        };
-        let nearest = possible
-            .iter()
-            .filter_map(|at| Some((*at, gap(at)?)))
-            .min_by(|a, b| a.1.total_cmp(&b.1))
-            .map(|(at, _)| at);
-        if nearest.is_some() || !self.done.is_empty() {
-            return Ok(nearest);
-        }
-        possible
-            .first()
-            .map(|at| Some(*at))
-            .ok_or_else(|| none_free("instance with enough memory"))
-    }
-
+    /// Runs the command on the device, and returns the run. Fails if `interrupted` comes first.
     async fn run_on(
         &mut self,
         device: &TrialDevice,
-        select: bool,
         interrupted: impl Future<Output = ()>,
-    ) -> Result<Option<Run>> {
-        let (arguments, started_at) = (self.arguments, chrono::Utc::now().timestamp_millis());
-        let (mut totals, mut source) = (HoldTotals::default(), None);
-        let watch = async {
-            // Often, since a trial is short and its memory peak decides.
-            let mut ticks = ticks(arguments.node.interval.min(Duration::from_secs(1)));
-            ticks.tick().await;
-            loop {
-                ticks.tick().await;
-                let snapshot = self.sampler.sample().await;
-                let Some((board, instance)) = device.find(&snapshot) else {
-                    continue;
-                };
-                source = instance.activity_source.or(source);
-                let others = board.instances.iter().filter(|other| {
-                    other.id != instance.id && (other.holds_memory() || !other.jobs.is_empty())
-                });
-                let lag_ms = match instance.activity_source {
-                    Some(CounterSource::DcgmExporter) => DCGM_EXPORTER_LAG_MS,
-                    Some(CounterSource::Dcgm) => arguments.node.interval.as_millis() as i64,
-                    _ => 0,
-                };
-                totals.add(&JobSample {
-                    at: snapshot.at,
-                    // Until then, the reading is still partly of the time before the command.
-                    activity: if snapshot.at - started_at < lag_ms {
-                        Activity::default()
-                    } else {
-                        instance.activity
-                    },
-                    // Until the command has made its CUDA context, the reading is the idle instance's.
-                    memory_used: instance
-                        .memory_used
-                        .filter(|_| instance.holds_memory())
-                        .into_iter()
-                        .chain(instance.memory_peak)
-                        .reduce(f64::max),
-                    memory_total: instance.memory_total,
-                    doubtful: instance.doubtful,
-                    neighbours: others.count() as u32,
-                    ..JobSample::default()
-                });
-            }
+    ) -> Result<Run> {
+        tracing::info!("running on {} ({})", device.id.profile, device.uuid);
+        let arguments = self.arguments;
+        // The user's own CUDA_VISIBLE_DEVICES is passed on as it is.
+        let device_to_select = match self.given_device {
+            Some(_) => None,
+            None => Some(device.uuid.as_str()),
         };
+        let started_at = chrono::Utc::now().timestamp_millis();
+        let mut watch = DeviceWatch::new(started_at, arguments.node.interval);
+        let command = child::run(
+            &arguments.command,
+            device_to_select,
+            arguments.stop_after,
+            interrupted,
+        );
         let ending = tokio::select! {
-            ending = child::run(&arguments.command, select.then_some(&device.uuid), arguments.stop_after, interrupted) => ending?,
-            never = watch => never,
+            ending = command => ending?,
+            never = watch.keep_reading(&mut self.sampler, device) => match never {},
         };
-        let Some((outcome, seconds)) = ending else {
-            return Ok(None);
+        let Some(CommandEnding { outcome, seconds }) = ending else {
+            return Err(Error::Unavailable(format!(
+                "interrupted; the run on {} was not recorded",
+                device.id.profile
+            )));
         };
+
         let mut run = Run {
             workload: self.workload.into(),
             gpu: device.model.as_str().into(),
             profile: device.id.profile.as_str().into(),
             duration_s: seconds.into(),
             work: arguments.query.work.into(),
-            counter_source: source.map(|source| source.name().into()),
             outcome,
             scheduler: Some(TRIAL.into()),
             started_at: Some(started_at),
@@ -366,22 +287,44 @@ impl Trials<'_> {
             gpu_uuid: Some(device.id.gpu_uuid.as_str().into()),
             ..Run::default()
         };
-        totals.fill(&mut run, false);
-        if source == Some(CounterSource::Gpm) {
-            make_up_for_lag(&mut run, seconds);
-        }
+        watch.fill(&mut run, seconds);
         if run.memory_used_mib.get().is_none() && outcome.did_work() {
-            let unseen = format!(
-                "the command was never seen to hold memory on {}",
-                device.uuid
-            );
-            if seconds >= SURELY_SEEN_S {
-                return Err(Error::Unavailable(format!(
-                    "{unseen}, so the run was not recorded; check that it follows CUDA_VISIBLE_DEVICES"
-                )));
-            }
-            tracing::warn!("{unseen}, so the run proves no memory size");
+            refuse_or_warn_of_unseen_command(device, seconds)?;
         }
-        Ok(Some(run))
+        Ok(run)
     }
+
+    /// Stores a run. Fails afterwards if the command failed, since further trials would fail too.
+    async fn record(&mut self, run: Run) -> Result<()> {
+        tracing::info!(
+            "{}: {} after {}",
+            run.profile,
+            run.outcome.name(),
+            display::show_duration(run.duration_s.get().unwrap_or(0.0))
+        );
+        self.store.add([Ok(vec![run.clone()])]).await?;
+        if run.outcome == Outcome::Failed {
+            return Err(Error::Unavailable(format!(
+                "the command failed on {}, which says nothing of its size; fix it first",
+                run.profile
+            )));
+        }
+        self.done.push(run);
+        Ok(())
+    }
+}
+
+/// A command that held no memory on its device ran somewhere else, unless it was too short to be seen.
+fn refuse_or_warn_of_unseen_command(device: &TrialDevice, seconds: f64) -> Result<()> {
+    let unseen = format!(
+        "the command was never seen to hold memory on {}",
+        device.uuid
+    );
+    if seconds >= SURELY_SEEN_S {
+        return Err(Error::Unavailable(format!(
+            "{unseen}, so the run was not recorded; check that it follows CUDA_VISIBLE_DEVICES"
+        )));
+    }
+    tracing::warn!("{unseen}, so the run proves no memory size");
+    Ok(())
 }

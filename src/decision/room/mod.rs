@@ -45,7 +45,7 @@ pub(crate) struct SettledRequests {
 pub(crate) struct Room<'a> {
     history: &'a ReplayedJobs,
     gpu: &'a Gpu,
-    pub asks: RequestGuesser<'a>,
+    pub guesser: RequestGuesser<'a>,
 }
 
 /// The site's instances of one GPU model. A service whose runs have no dates cannot be replayed, so the instances
@@ -160,7 +160,7 @@ impl<'a> Room<'a> {
         Self {
             history,
             gpu,
-            asks: RequestGuesser::new(history, gpu),
+            guesser: RequestGuesser::new(history, gpu),
         }
     }
 
@@ -174,7 +174,7 @@ impl<'a> Room<'a> {
     pub fn settle_in_time(&self, pools: &Pools, is_late: &dyn Fn() -> bool) -> SettledRequests {
         // Late jobs are not counted here, so there is no percentile to hold them against.
         let mut meter = WaitMeter::with_variations(self.history, self.gpu, i64::MAX);
-        let unmoved = self.asks.unmoved(pools);
+        let unmoved = self.guesser.unmoved(pools);
         let by_policy = self.moved_by(Mover::Policy, unmoved, pools, &mut meter, is_late);
         let by_all = self.moved_by(Mover::Owner, by_policy.clone(), pools, &mut meter, is_late);
         SettledRequests {
@@ -195,7 +195,7 @@ impl<'a> Room<'a> {
         is_late: &dyn Fn() -> bool,
     ) -> Vec<ProfileId> {
         let work_limit = meter.work + MOST_WORK;
-        let movable = self.asks.movable_by(&[mover]);
+        let movable = self.guesser.movable_by(&[mover]);
         if movable.is_empty() {
             return from;
         }
@@ -219,9 +219,9 @@ impl<'a> Room<'a> {
         pools: &Pools,
         meter: &mut WaitMeter,
     ) -> CostedRequests {
-        let mut best = CostedRequests::new(self.asks.kept(from, movable, pools), pools, meter);
-        let smallest = self.asks.smallest(from, movable, pools);
-        let balanced = self.asks.balanced(from, movable, pools);
+        let mut best = CostedRequests::new(self.guesser.kept(from, movable, pools), pools, meter);
+        let smallest = self.guesser.smallest(from, movable, pools);
+        let balanced = self.guesser.balanced(from, movable, pools);
         for asks in [smallest, balanced] {
             let guess = CostedRequests::new(asks, pools, meter);
             if guess.cost < best.cost {

@@ -175,10 +175,12 @@ pub(crate) fn read(source: Source, context: SourceContext) -> Result<Vec<Run>> {
             memory_mib: run.memory_total_mib.get(),
             pci_id: None,
         };
-        (run.gpu, run.profile) = context
+        let resolved = context
             .catalog
             .resolve(&run.gpu, FULL, clues)
             .map_err(|cause| wrong(&cause.to_string()))?;
+        run.gpu = resolved.model;
+        run.profile = resolved.profile;
         runs.push(run);
     }
     Ok(runs)

@@ -143,7 +143,7 @@ impl<'a> LayoutJudge<'a> {
 
         let cuts = space.today();
         let pools = capacity.on(&cuts).pools;
-        let asks = room.asks.unmoved(&pools);
+        let asks = room.guesser.unmoved(&pools);
         let ReplayWithPeaks { mut replay, peaks } =
             ReplayWithPeaks::of(history, gpu, &pools, &asks);
         replay.gpus = space.supply.gpus();
@@ -165,7 +165,7 @@ impl<'a> LayoutJudge<'a> {
                 fixed: &outside.fixed_without_reserve,
                 ..capacity
             },
-            movable: room.asks.movable_by(&[Mover::Policy, Mover::Owner]),
+            movable: room.guesser.movable_by(&[Mover::Policy, Mover::Owner]),
             room,
             must_remain,
             todays_waits: meter.waits(&pools, &asks),
@@ -200,7 +200,7 @@ impl<'a> LayoutJudge<'a> {
 
     /// What each workload asks for on these cuts if nobody moves it.
     pub fn unmoved_asks(&self, cuts: &FleetCuts) -> Vec<ProfileId> {
-        self.room.asks.unmoved(&self.capacity.on(cuts).pools)
+        self.room.guesser.unmoved(&self.capacity.on(cuts).pools)
     }
 
     /// These cuts and requests, with their replay.
@@ -239,17 +239,17 @@ impl<'a> LayoutJudge<'a> {
         let cost = match requests {
             JudgedRequests::Exactly(asks) => self.cost_with(cuts, &offered, asks),
             JudgedRequests::KeptIfOffered(earlier) => {
-                let mut asks = self.room.asks.unmoved(pools);
+                let mut asks = self.room.guesser.unmoved(pools);
                 for &workload in &self.movable {
                     asks[workload] = earlier[workload];
                 }
-                let kept = self.room.asks.kept(&asks, &self.movable, pools);
+                let kept = self.room.guesser.kept(&asks, &self.movable, pools);
                 self.cost_with(cuts, &offered, &kept)
             }
             JudgedRequests::Guessed => {
-                let unmoved = self.room.asks.unmoved(pools);
-                let smallest = self.room.asks.smallest(&unmoved, &self.movable, pools);
-                let balanced = self.room.asks.balanced(&unmoved, &self.movable, pools);
+                let unmoved = self.room.guesser.unmoved(pools);
+                let smallest = self.room.guesser.smallest(&unmoved, &self.movable, pools);
+                let balanced = self.room.guesser.balanced(&unmoved, &self.movable, pools);
                 let of_smallest = self.cost_with(cuts, &offered, &smallest);
                 let of_balanced = self.cost_with(cuts, &offered, &balanced);
                 if of_balanced < of_smallest {

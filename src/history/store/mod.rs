@@ -28,6 +28,7 @@ use crate::{
     error::{Error, Result},
     formats::shell::shell_word,
     model::Run,
+    model::site::StoredListing,
     recorder::Recorder,
 };
 
@@ -201,13 +202,13 @@ impl Store {
         self.read_within(FIRST_ANSWER, listing::stored_at).await
     }
 
-    /// The text of the site's listing, and when it was stored. None if there is no listing.
-    pub async fn listing(&self) -> Result<Option<(String, i64)>> {
+    /// The site's listing. None if there is no listing.
+    pub async fn listing(&self) -> Result<Option<StoredListing>> {
         self.with_connection(listing::read).await
     }
 
-    /// Stores the text of the site's listing, with the time. None forgets the listing.
-    pub async fn set_listing(&self, listing: Option<(String, i64)>) -> Result<()> {
+    /// Stores the site's listing. None forgets the listing.
+    pub async fn set_listing(&self, listing: Option<StoredListing>) -> Result<()> {
         self.write(move |write| listing::replace(write.sql(), listing))
             .await
     }

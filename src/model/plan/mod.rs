@@ -173,6 +173,12 @@ pub(crate) struct RequestChange {
     pub reason: Option<super::Reason>,
 }
 
+/// So many jobs of one workload, in a queue that is to be planned for.
+pub(crate) struct JobsToFinish {
+    pub workload: String,
+    pub count: usize,
+}
+
 // When a given queue of jobs would finish under the plan.
 #[derive(Debug, Clone, Default, Serialize, utoipa::ToSchema)]
 pub(crate) struct QueueFinish {

@@ -26,6 +26,13 @@ pub(crate) struct Quota {
     pub used: usize,
 }
 
+/// A listing as the history keeps it: the text that was given, unread.
+pub(crate) struct StoredListing {
+    pub text: String,
+    /// In epoch milliseconds.
+    pub stored_at: i64,
+}
+
 // Where a listing came from.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "kebab-case")]

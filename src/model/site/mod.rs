@@ -14,7 +14,7 @@ use std::{collections::BTreeMap, sync::Arc};
 pub(crate) use age::SiteAge;
 pub(crate) use index::OfferIndex;
 use itertools::Itertools;
-pub(crate) use listing::{Quota, SiteListing, SiteSource};
+pub(crate) use listing::{Quota, SiteListing, SiteSource, StoredListing};
 pub(crate) use node::{DeviceGroup, Node, NodeGpu, ResourceKind, Taint, uniform};
 pub(crate) use offer::{ChosenLabels, Offer, Place, Route, UsualRequest};
 pub(crate) use partition::{Names, Partition};
@@ -33,8 +33,17 @@ pub(crate) struct Spelling {
     pub in_history: TypesSeen,
 }
 
-/// The latest start of a job on each GPU model and profile, and the GRES type that it had.
-pub(crate) type TypesSeen = BTreeMap<(String, String), (i64, String)>;
+/// The GRES type of the latest job, by GPU model and profile.
+pub(crate) type TypesSeen = BTreeMap<(String, String), GresTypeSeen>;
+
+/// The GRES type that a job had. The later is the greater. Of two that start together, the later in the alphabet is the
+/// greater, so that the order of the runs has no say.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct GresTypeSeen {
+    /// In epoch milliseconds. An undated job starts at 0.
+    pub started_at: i64,
+    pub gres_type: arcstr::ArcStr,
+}
 
 /// A cluster's nodes, and what they offer to jobs. The default is a site of which nothing is known.
 #[derive(Debug, Clone, Default)]

@@ -81,23 +81,23 @@ fn last_attempt(ad: &JobAd, context: SourceContext) -> Result<Option<Run>, Fault
         |name| ad.as_text(name),
         ad.text("Owner").unwrap_or(HTCONDOR),
     )
-    .ok_or(("ProcId", "is missing".into()))?;
+    .ok_or_else(|| Fault::new("ProcId", "is missing"))?;
     let name = context.names.apply(name);
-    let (gpu, profile) = ad.device(context)?;
+    let device = ad.device(context)?;
     let suspended_s = ad.positive("CommittedSuspensionTime");
     // The mean may include the time in which the job was suspended.
     let busy = match suspended_s {
         Some(_) => None,
-        None => ad.gpu_reading("GPUsAverageUsage", &profile),
+        None => ad.gpu_reading("GPUsAverageUsage", &device.profile),
     };
-    let memory = ad.gpu_reading("GPUsMemoryUsage", &profile);
+    let memory = ad.gpu_reading("GPUsMemoryUsage", &device.profile);
     let has_owner = ad.text("Owner").is_some();
     let has_readings = busy.is_some() || memory.is_some();
     Ok(Some(Run {
         name_from: name.name_from().map(Into::into),
         workload: name.workload.into(),
-        gpu,
-        profile,
+        gpu: device.model,
+        profile: device.profile,
         duration_s: ad.last_attempt_s().into(),
         lost_s: suspended_s.into(),
         memory_used_mib: memory.into(),

@@ -1,11 +1,10 @@
 //! What a job ad says of its GPUs, its time limit and its last attempt. It knows nothing of workloads or runs.
 
-use arcstr::ArcStr;
 use serde_json::Value;
 
 use crate::{
     formats::{SourceContext, cells::Fault, json::JsonObject, units},
-    hardware::{Clues, FULL, ProfileName, UNKNOWN},
+    hardware::{Clues, FULL, ProfileName, ProfileOfModel, UNKNOWN},
     model::Outcome,
 };
 
@@ -114,7 +113,7 @@ impl<'a> JobAd<'a> {
     }
 
     /// Returns the GPU's model and the profile. A slice whose name does not give its profile has an unknown one.
-    pub fn device(&self, context: SourceContext) -> Result<(ArcStr, ArcStr), Fault> {
+    pub fn device(&self, context: SourceContext) -> Result<ProfileOfModel, Fault> {
         let product = MODEL_ATTRIBUTES
             .into_iter()
             .find_map(|name| self.text(name))
@@ -132,7 +131,7 @@ impl<'a> JobAd<'a> {
         context
             .catalog
             .resolve(product, profile, clues)
-            .map_err(|e| ("GPUs_DeviceName", e.to_string()))
+            .map_err(|e| Fault::new("GPUs_DeviceName", e.to_string()))
     }
 
     /// Returns the tightest of the job's time limits. None if it has none.

@@ -179,7 +179,7 @@ fn has_same_devices(seen: &Node, listed: &Node) -> bool {
 
 /// Lays kube-state-metrics' nodes over telemetry's listing, which has each GPU's layout. A node for which Kubernetes
 /// has no resource of GPUs stays as telemetry shows it.
-pub(crate) fn over(
+pub(crate) fn overlay_on_listing(
     mut listing: SiteListing,
     series: &[Series],
     context: SourceContext,

@@ -1,8 +1,9 @@
-//! Makes a Site from a listing. What is particular to one scheduler's nodes is asked of it through [`ListedNodes`].
+//! Makes a Site from a listing. This module must not know one scheduler's rules for its nodes, which it asks for
+//! through [`ListedNodes`].
 
 pub(crate) mod models;
 mod offers;
-mod planned;
+pub(crate) mod planned;
 pub(crate) mod read;
 
 use std::{hash::BuildHasher, sync::Arc};
@@ -60,75 +61,77 @@ fn fingerprint(listing: &SiteListing, offers: &[Offer]) -> u64 {
     ))
 }
 
-impl Site {
-    pub fn new(mut listing: SiteListing, spelling: Spelling) -> Self {
-        let mut nodes = std::mem::take(&mut listing.nodes);
-        for node in &mut nodes {
-            match listed_by(node.resource_kind) {
-                Some(scheduler) => scheduler.judge_node(node, &listing, &spelling),
-                None => node.devices = node.counted_devices(),
-            }
-        }
-        listing.nodes = nodes;
-        let ListedOffers { offers, of_nodes } = ListedOffers::of(&listing, &spelling);
-        Self {
-            scheduler: only_scheduler(&offers),
-            index: Arc::new(OfferIndex::new(&listing.nodes, of_nodes, &offers)),
-            fingerprint: fingerprint(&listing, &offers),
-            offers: Arc::new(offers),
-            listing: Arc::new(listing),
-            spelling,
+/// Makes the Site of a listing: judges each node as its scheduler would, and gathers the offers.
+pub(crate) fn from_listing(mut listing: SiteListing, spelling: Spelling) -> Site {
+    let mut nodes = std::mem::take(&mut listing.nodes);
+    for node in &mut nodes {
+        match listed_by(node.resource_kind) {
+            Some(scheduler) => scheduler.judge_node(node, &listing, &spelling),
+            None => node.devices = node.counted_devices(),
         }
     }
-
-    /// Returns the Site of another listing. The operator's spellings stay, and so does the scheduler unless the listing
-    /// names one.
-    pub fn relisted(&self, listing: SiteListing) -> Self {
-        let site = Self::new(listing, self.spelling.clone());
-        Self {
-            scheduler: site.scheduler.or(self.scheduler),
-            ..site
-        }
+    listing.nodes = nodes;
+    let ListedOffers { offers, of_nodes } = ListedOffers::of(&listing, &spelling);
+    Site {
+        scheduler: only_scheduler(&offers),
+        index: Arc::new(OfferIndex::new(&listing.nodes, of_nodes, &offers)),
+        fingerprint: fingerprint(&listing, &offers),
+        offers: Arc::new(offers),
+        listing: Arc::new(listing),
+        spelling,
     }
+}
 
-    /// Returns this Site with other nodes. Its partitions and quotas stay.
-    pub fn with_nodes(&self, nodes: Vec<Node>) -> Self {
-        let SiteListing {
-            partitions,
-            quotas,
-            source,
-            seen_at,
-            ..
-        } = &*self.listing;
-        self.relisted(SiteListing {
+/// Returns the Site of another listing. The operator's spellings of `site` stay, and so does its scheduler unless the
+/// listing names one.
+pub(crate) fn relisted(site: &Site, listing: SiteListing) -> Site {
+    let new = from_listing(listing, site.spelling.clone());
+    Site {
+        scheduler: new.scheduler.or(site.scheduler),
+        ..new
+    }
+}
+
+/// Returns `site` with other nodes. Its partitions and quotas stay.
+pub(crate) fn with_nodes(site: &Site, nodes: Vec<Node>) -> Site {
+    let SiteListing {
+        partitions,
+        quotas,
+        source,
+        seen_at,
+        ..
+    } = &*site.listing;
+    relisted(
+        site,
+        SiteListing {
             nodes,
             partitions: partitions.clone(),
             quotas: quotas.clone(),
             source: *source,
             seen_at: *seen_at,
-        })
-    }
+        },
+    )
+}
 
-    /// Whether a node's scheduler can offer a profile on it.
-    pub fn can_offer(node: &Node, profile: &Profile) -> bool {
-        listed_by(node.resource_kind).is_none_or(|scheduler| scheduler.can_offer(node, profile))
-    }
+/// Whether a node's scheduler can offer a profile on it.
+pub(crate) fn can_offer(node: &Node, profile: &Profile) -> bool {
+    listed_by(node.resource_kind).is_none_or(|scheduler| scheduler.can_offer(node, profile))
+}
 
-    /// A node as its scheduler would list it with these GPUs.
-    pub fn recut(&self, node: &Node, gpus: Vec<NodeGpu>) -> Node {
-        let mut cut = Node {
-            gpus,
-            ..node.clone()
-        };
-        cut.devices = cut.counted_devices();
-        self.respelt(cut, node)
-    }
+/// A node as its scheduler would list it with these GPUs.
+pub(crate) fn recut(site: &Site, node: &Node, gpus: Vec<NodeGpu>) -> Node {
+    let mut cut = Node {
+        gpus,
+        ..node.clone()
+    };
+    cut.devices = cut.counted_devices();
+    respelt(site, cut, node)
+}
 
-    /// Returns the node `changed`, with each device named as its scheduler would offer it. `today` is the listed node.
-    pub fn respelt(&self, mut changed: Node, today: &Node) -> Node {
-        if let Some(scheduler) = listed_by(today.resource_kind) {
-            scheduler.spell_devices(&mut changed, today, self);
-        }
-        changed
+/// Returns the node `changed`, with each device named as its scheduler would offer it. `today` is the listed node.
+pub(crate) fn respelt(site: &Site, mut changed: Node, today: &Node) -> Node {
+    if let Some(scheduler) = listed_by(today.resource_kind) {
+        scheduler.spell_devices(&mut changed, today, site);
     }
+    changed
 }

@@ -7,6 +7,7 @@ use itertools::Itertools;
 
 use crate::{
     formats::SourceContext,
+    hardware::VgpuBacking,
     hardware::{Clues, FULL, Gpu, ProfileName},
     model::site::DeviceGroup,
 };
@@ -90,10 +91,10 @@ fn is_size_of_a_part(word: &str, gpu: &Gpu) -> bool {
     let Some(number) = word.strip_suffix("gb").or(word.strip_suffix('g')) else {
         return false;
     };
-    let whole_gib = whole_mib / 1024;
+    let whole_gib = u64::from(whole_mib / 1024);
     number
         .parse::<u32>()
-        .is_ok_and(|gib| 3 * gib < 2 * whole_gib)
+        .is_ok_and(|gib| 3 * u64::from(gib) < 2 * whole_gib)
 }
 
 /// Says why devices that seem to be whole GPUs may not be. None if nothing suggests that, if their name has a profile,
@@ -168,7 +169,10 @@ impl<'a> DeviceResolver<'a> {
 
     /// A vGPU has a profile only if a slice backs it, or if it has all of its GPU's memory.
     pub fn vgpus(&mut self, ask: &str, product: &str, count: usize) -> DeviceGroup {
-        let (gpu, profile) = self.context.catalog.vgpu(product);
+        let VgpuBacking {
+            model: gpu,
+            profile,
+        } = self.context.catalog.vgpu(product);
         let note = Some("it is a vGPU, which is not sized".into());
         DeviceGroup {
             ask: ask.into(),
@@ -408,4 +412,21 @@ fn whole_gpu_meant(meant: &str, context: SourceContext) -> Result<Option<String>
         .model(meant, Clues::default())
         .map_err(|cause| cause.to_string())?;
     Ok(Some(model.to_string()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::hardware::Catalog;
+
+    #[test]
+    fn a_huge_size_in_a_type_is_not_that_of_a_part() {
+        let catalog = Catalog::embedded();
+        let gpu = catalog.get("A100-40GB").unwrap();
+        assert!(names_a_part("a100_10gb", gpu));
+        assert!(!names_a_part("a100_40gb", gpu));
+        assert!(!names_a_part("a100_2000000000g", gpu));
+        // Three times this size is 2 in 32 bits.
+        assert!(!names_a_part("a100_1431655766g", gpu));
+    }
 }

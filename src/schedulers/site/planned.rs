@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::{recut, with_nodes};
 use crate::model::{
     Site,
     plan::{PlannedGpu, PlannedNode},
@@ -35,31 +36,29 @@ fn with_layouts(
             .iter()
             .map(|gpu| NodeGpu::holding(&gpu.model, &profiles_of(gpu)))
             .collect();
-        nodes.insert(&planned.name, site.recut(today, gpus));
+        nodes.insert(&planned.name, recut(site, today, gpus));
     }
-    site.with_nodes(nodes.into_values().collect())
+    with_nodes(site, nodes.into_values().collect())
 }
 
-impl Site {
-    /// Returns this Site with the nodes that a plan has made up, as they are taken to be today. `is_single` says that
-    /// those nodes have the `single` MIG strategy.
-    pub fn before(&self, planned: &[PlannedNode], is_single: bool) -> Self {
-        let made_up = planned
-            .iter()
-            .filter(|node| self.node(&node.name).is_none());
-        with_layouts(
-            self,
-            made_up.collect(),
-            PlannedGpu::todays_profiles,
-            is_single,
-        )
-    }
+/// Returns `site` with the nodes that a plan has made up, as they are taken to be today. `is_single` says that
+/// those nodes have the `single` MIG strategy.
+pub(crate) fn before(site: &Site, planned: &[PlannedNode], is_single: bool) -> Site {
+    let made_up = planned
+        .iter()
+        .filter(|node| site.node(&node.name).is_none());
+    with_layouts(
+        site,
+        made_up.collect(),
+        PlannedGpu::todays_profiles,
+        is_single,
+    )
+}
 
-    /// Returns this Site once the plan has been applied, with the nodes that the plan has made up.
-    pub fn after(&self, planned: &[PlannedNode], is_single: bool) -> Self {
-        let changed = planned
-            .iter()
-            .filter(|node| node.is_changed() || self.node(&node.name).is_none());
-        with_layouts(self, changed.collect(), PlannedGpu::profiles, is_single)
-    }
+/// Returns `site` once the plan has been applied, with the nodes that the plan has made up.
+pub(crate) fn after(site: &Site, planned: &[PlannedNode], is_single: bool) -> Site {
+    let changed = planned
+        .iter()
+        .filter(|node| node.is_changed() || site.node(&node.name).is_none());
+    with_layouts(site, changed.collect(), PlannedGpu::profiles, is_single)
 }

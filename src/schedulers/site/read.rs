@@ -9,6 +9,7 @@ use serde_json::Value;
 use crate::{
     error::{Error, Result},
     formats::{SourceContext, document, nodes},
+    model::site::StoredListing,
     model::site::{Node, SiteListing, SiteSource},
     schedulers::{
         kubernetes::listing::{self as kubectl, KubectlObject},
@@ -188,15 +189,15 @@ pub(crate) fn files(files: &[PathBuf], context: SourceContext) -> Result<SiteLis
     checked(listing).map_err(|cause| Error::Input(format!("{names}: {cause}")))
 }
 
-/// Reads the listing that a history holds, given its text and when it was stored. None if the history holds none.
+/// Reads the listing that a history holds. None if the history holds none.
 pub(crate) fn stored(
-    listing: Option<(String, i64)>,
+    listing: Option<StoredListing>,
     context: SourceContext,
 ) -> Result<Option<SiteListing>> {
-    let Some((stored_text, stored_at)) = listing else {
+    let Some(stored) = listing else {
         return Ok(None);
     };
-    let listing = text(&stored_text, stored_at, context)
+    let listing = text(&stored.text, stored.stored_at, context)
         .map_err(|cause| Error::Input(format!("the history's listing: {cause}")))?;
     Ok(Some(listing))
 }

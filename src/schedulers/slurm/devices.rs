@@ -10,6 +10,7 @@ use itertools::Itertools;
 
 use crate::{
     formats::SourceContext,
+    hardware::ProfileOfModel,
     hardware::{Clues, FULL, Gpu, ProfileName, UNKNOWN},
     model::{
         Run,
@@ -22,15 +23,8 @@ use crate::{
 /// A device is taken for a whole GPU if its memory is nearer to that GPU's than this share of it.
 const MEMORY_TOLERANCE: f64 = 0.05;
 
-/// The GPU model and the profile that a job had.
-#[derive(Clone)]
-pub(super) struct JobDevice {
-    pub model: ArcStr,
-    pub profile: ArcStr,
-}
-
 /// Returns the model and profile of a GRES type, which a site may name as it likes.
-fn resolve_type(gres_type: &str, context: SourceContext) -> Result<JobDevice, String> {
+fn resolve_type(gres_type: &str, context: SourceContext) -> Result<ProfileOfModel, String> {
     let name = DeviceName::parse(gres_type, context);
     let clues = Clues {
         model: context.gpu.or_else(|| sites_only_model(&name, context)),
@@ -42,7 +36,7 @@ fn resolve_type(gres_type: &str, context: SourceContext) -> Result<JobDevice, St
         None => FULL,
     };
     match context.catalog.resolve(name.model, profile, clues) {
-        Ok((model, profile)) => Ok(JobDevice { model, profile }),
+        Ok(device) => Ok(device),
         Err(cause) if name.model.is_empty() => Err(format!(
             "{cause} (the job's GRES names no model), or the site's listing with --nodes"
         )),
@@ -220,13 +214,13 @@ impl DeviceClues<'_> {
 
     /// Returns the device on the job's node that has its type, or the node's only kind for an untyped job. None if
     /// there are several or none, or if the listing does not settle it.
-    fn only_match(&self, on_node: &[DeviceGroup]) -> Option<JobDevice> {
+    fn only_match(&self, on_node: &[DeviceGroup]) -> Option<ProfileOfModel> {
         let devices = on_node
             .iter()
             .filter(|devices| self.gres_type.is_empty() || self.has_type(&devices.ask))
             .exactly_one()
             .ok()?;
-        Some(JobDevice {
+        Some(ProfileOfModel {
             model: devices.gpu.as_ref()?.into(),
             profile: devices.profile.as_ref()?.into(),
         })
@@ -298,7 +292,7 @@ fn may_have_slices(node: &Node) -> bool {
 #[derive(Default)]
 pub(super) struct JobDeviceFinder {
     /// What each GRES type means, by the type and the job's likely model.
-    devices_by_type: HashMap<(String, Option<String>), JobDevice>,
+    devices_by_type: HashMap<(String, Option<String>), ProfileOfModel>,
     /// Whether each partition may have slices.
     partitions: HashMap<Option<String>, bool>,
 }
@@ -309,7 +303,7 @@ impl JobDeviceFinder {
         &mut self,
         clues: &DeviceClues,
         context: SourceContext,
-    ) -> Result<JobDevice, String> {
+    ) -> Result<ProfileOfModel, String> {
         let mut device = self.device_of_type(clues, context)?;
         if clues.gres_type.is_empty() {
             device.profile = self.untyped_profile(clues, &device.model, context);
@@ -354,7 +348,7 @@ impl JobDeviceFinder {
         &mut self,
         clues: &DeviceClues,
         context: SourceContext,
-    ) -> Result<JobDevice, String> {
+    ) -> Result<ProfileOfModel, String> {
         let on_node = clues.devices_on_node(context);
         if let Some(device) = clues.only_match(on_node) {
             return Ok(device);

@@ -21,8 +21,7 @@ fn gres_type(site: &Site, node: &Node, devices: &DeviceGroup) -> String {
     if node.resource_kind != ResourceKind::Gres
         && let (Some(model), Some(profile)) = (&devices.gpu, &devices.profile)
     {
-        let (gres_type, _) = spelt(site, model, profile);
-        return gres_type;
+        return spelt(site, model, profile).gres_type;
     }
     devices.ask.clone()
 }

@@ -5,7 +5,7 @@
 use indexmap::IndexSet;
 use itertools::Itertools;
 
-use super::{CONVENTIONS, Slurm, route::flags, types::plain};
+use super::{CONVENTIONS, Slurm, route::flags, types::guessed_type};
 use crate::{
     formats::conventions::SiteNames,
     hardware::FULL,
@@ -147,7 +147,7 @@ fn lua_entry(entry: &PolicyEntry, site: &Site, routes: &mut IndexSet<String>) ->
     let whole_types = whole_types(site, &entry.gpu);
     // A site that has said what its types mean needs no guess from a word of the model's name.
     let word = if whole_types.is_empty() {
-        quoted(&plain(&entry.gpu, FULL))
+        quoted(&guessed_type(&entry.gpu, FULL))
     } else {
         "nil".into()
     };

@@ -7,7 +7,7 @@ use super::{
     partitions::{
         bill, changes_preemption, exceeded_limit, reason_to_refuse, sounds_preempting, within,
     },
-    types::{SpellingSource, named, spelt},
+    types::{SpellingSource, set_by_operator, spelt},
 };
 use crate::{
     hardware::FULL,
@@ -58,7 +58,7 @@ fn drawback(ask: &Ask, name: &str, own: Option<&str>, gres_type: &str) -> Option
     if changes_preemption(new, own) {
         return Some(Reason::PartitionPreempts);
     }
-    let whole_type = spelt(ask.site, &ask.gpu.name, FULL).0;
+    let whole_type = spelt(ask.site, &ask.gpu.name, FULL).gres_type;
     let bill_today = bill(own, ask.job, gres_type).max(bill(own, ask.job, &whole_type));
     if bill(new, ask.job, gres_type) > bill_today {
         return Some(Reason::PartitionBillsMore);
@@ -80,7 +80,7 @@ fn features(ask: &Ask, offer: &Offer, partition: &str, gres_type: &str) -> Chose
         .filter(|other| gres_type.is_empty() || other.ask == gres_type)
         .filter(|other| !other.is_like(offer))
         .collect();
-    let family = super::types::plain(&ask.gpu.name, FULL);
+    let family = super::types::guessed_type(&ask.gpu.name, FULL);
     let model_first = offer
         .labels
         .keys()
@@ -160,8 +160,8 @@ fn listed(ask: &Ask, offer: &Offer) -> Route {
     let spelling = &ask.site.spelling;
     let model = &ask.gpu.name;
     let profile = &ask.profile.name;
-    let gres_type = named(&spelling.gres, model, profile).unwrap_or(&offer.ask);
-    if let Some(name) = named(&spelling.partitions, model, profile) {
+    let gres_type = set_by_operator(&spelling.gres, model, profile).unwrap_or(&offer.ask);
+    if let Some(name) = set_by_operator(&spelling.partitions, model, profile) {
         let mut route = through(ask, offer, name, gres_type, true);
         if !offer.partitions.contains(name) {
             route.barred = Some(Reason::NotInNamedPartition);
@@ -191,20 +191,20 @@ fn unlisted(ask: &Ask) -> Route {
     let site = ask.site;
     let model = &ask.gpu.name;
     let profile = &ask.profile.name;
-    let gres_type = spelt(site, model, profile).0;
+    let gres_type = spelt(site, model, profile).gres_type;
     let other_model_has_type = site
         .offers
         .iter()
         .filter(|offer| offer.has(profile))
         .filter_map(|offer| offer.gpu.as_deref())
-        .any(|other| other != model && spelt(site, other, profile).0 == gres_type);
+        .any(|other| other != model && spelt(site, other, profile).gres_type == gres_type);
     let has_own_partition = site
         .spelling
         .partitions
         .contains_key(&format!("{model}:{profile}"));
     let mut route = Route {
         ask: gres_type,
-        partition: named(&site.spelling.partitions, model, profile).cloned(),
+        partition: set_by_operator(&site.spelling.partitions, model, profile).cloned(),
         ..Route::default()
     };
     if other_model_has_type && !has_own_partition {
@@ -255,7 +255,7 @@ fn source_of_type(ask: &Ask, route: &Route) -> &'static str {
     if route.resource_kind == ResourceKind::Gres {
         return "from the site's listing";
     }
-    match spelt(ask.site, &ask.gpu.name, &ask.profile.name).1 {
+    match spelt(ask.site, &ask.gpu.name, &ask.profile.name).source {
         SpellingSource::Site => "spelt as the site's other types are",
         SpellingSource::History => {
             "spelt as in the history; with --nodes it is checked, and gets its partition"

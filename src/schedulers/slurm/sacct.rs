@@ -176,7 +176,7 @@ fn run_of_job(
     };
     let device = devices
         .device(&clues, context)
-        .map_err(|cause| ("alloctres", cause))?;
+        .map_err(|cause| Fault::new("alloctres", cause))?;
     let text = |column| row.get(column).map(|text| bounded(text).into());
     let duration_s = seconds_at_work(row, started_at)?;
     let state = row.get("state");
@@ -339,7 +339,7 @@ pub(super) fn read(source: Source, context: SourceContext) -> Result<Vec<Run>> {
         let job_id = id.split('.').next().unwrap_or(id);
         if job_id == id {
             jobs.add_job(&row, id, context)
-                .map_err(|(column, cause)| table.error(column, cause))?;
+                .map_err(|fault| table.error(fault.column, fault.cause))?;
         }
         if jobs.runs.len() > MOST_GPU_JOBS {
             return Err(table.error(

@@ -118,5 +118,5 @@ pub(super) fn read(record: &JsonObject, context: SourceContext) -> Option<Result
     }
     let runs = Source::new("as sacct --parsable2 would print it", table.as_bytes())
         .and_then(|source| sacct::read(source, context));
-    Some(runs.map_err(|cause| ("jobs", cause.to_string())))
+    Some(runs.map_err(|cause| Fault::new("jobs", cause.to_string())))
 }

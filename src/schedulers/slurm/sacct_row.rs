@@ -41,7 +41,9 @@ impl SacctRow<'_> {
         parse: fn(&str) -> Result<T, String>,
     ) -> Result<Option<T>, Fault> {
         self.get(column)
-            .map(|text| parse(text).map_err(|cause| (column, format!("{text:?} {cause}"))))
+            .map(|text| {
+                parse(text).map_err(|cause| Fault::new(column, format!("{text:?} {cause}")))
+            })
             .transpose()
     }
 

@@ -20,6 +20,12 @@ pub(super) enum SpellingSource {
     Guess,
 }
 
+/// The GRES type by which jobs would ask for a profile.
+pub(super) struct SpeltType {
+    pub gres_type: String,
+    pub source: SpellingSource,
+}
+
 /// A profile of one GPU model, and the GRES type that it is known to have. The type is empty for untyped GPUs.
 #[derive(Clone, Copy)]
 struct TypedProfile<'a> {
@@ -28,7 +34,7 @@ struct TypedProfile<'a> {
 }
 
 /// Looks up the operator's `--gres` or `--partition`, by `MODEL:PROFILE` or else by `PROFILE`.
-pub(super) fn named<'a>(
+pub(super) fn set_by_operator<'a>(
     names: &'a BTreeMap<String, String>,
     model: &str,
     profile: &str,
@@ -40,7 +46,7 @@ pub(super) fn named<'a>(
 
 /// Guesses a type: a slice's profile, or the word of a whole GPU's name that has a digit, such as `a100`. Slurm takes any
 /// part of the name that it detects.
-pub(super) fn plain(model: &str, profile: &str) -> String {
+pub(super) fn guessed_type(model: &str, profile: &str) -> String {
     if profile != FULL {
         return profile.into();
     }
@@ -108,7 +114,10 @@ fn recorded_types<'a>(
         .in_history
         .iter()
         .filter(move |((of_model, _), _)| of_model == model)
-        .map(|((_, profile), (_, gres_type))| TypedProfile { profile, gres_type })
+        .map(|((_, profile), latest)| TypedProfile {
+            profile,
+            gres_type: &latest.gres_type,
+        })
 }
 
 /// The types that `--gpu-type` gives to a model's whole GPUs.
@@ -127,20 +136,35 @@ fn declared_types<'a>(
 }
 
 /// Returns the type of a profile that may not exist yet, and what that spelling rests on.
-pub(super) fn spelt(site: &Site, model: &str, profile: &str) -> (String, SpellingSource) {
-    if let Some(gres_type) = named(&site.spelling.gres, model, profile) {
-        return (gres_type.clone(), SpellingSource::Site);
+pub(super) fn spelt(site: &Site, model: &str, profile: &str) -> SpeltType {
+    if let Some(gres_type) = set_by_operator(&site.spelling.gres, model, profile) {
+        return SpeltType {
+            gres_type: gres_type.clone(),
+            source: SpellingSource::Site,
+        };
     }
     if let Some(gres_type) = spelt_like(listed_types(site, model), profile) {
-        return (gres_type, SpellingSource::Site);
+        return SpeltType {
+            gres_type,
+            source: SpellingSource::Site,
+        };
     }
     if let Some(gres_type) = spelt_like(recorded_types(site, model), profile) {
-        return (gres_type, SpellingSource::History);
+        return SpeltType {
+            gres_type,
+            source: SpellingSource::History,
+        };
     }
     if let Some(gres_type) = spelt_like(declared_types(site, model), profile) {
-        return (gres_type, SpellingSource::Guess);
+        return SpeltType {
+            gres_type,
+            source: SpellingSource::Guess,
+        };
     }
-    (plain(model, profile), SpellingSource::Guess)
+    SpeltType {
+        gres_type: guessed_type(model, profile),
+        source: SpellingSource::Guess,
+    }
 }
 
 /// Gives each device of a recut node its type. A profile that the node has today keeps its type there.
@@ -175,8 +199,7 @@ pub(super) fn spell_devices(cut: &mut Node, today: &Node, site: &Site) {
         } else if let Some(kept) = kept {
             kept.gres_type.into()
         } else {
-            let (gres_type, _) = spelt(site, model, profile);
-            gres_type
+            spelt(site, model, profile).gres_type
         };
     }
 }

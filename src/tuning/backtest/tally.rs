@@ -105,8 +105,11 @@ impl MethodTally {
             p90_error: None,
             bound_held: None,
             targets_missed: self.missed as f64 / self.choices as f64,
-            savings: (self.freeable > 0.0).then(|| self.freed / self.freeable),
+            savings: None,
         };
+        if self.freeable > 0.0 {
+            score.savings = Some(self.freed / self.freeable);
+        }
         if let Some(errors) = Sorted::new(self.errors.iter().copied()) {
             score.median_error = Some(errors.median());
             score.p90_error = Some(errors.above(0.9));
