@@ -26,7 +26,7 @@ pub(crate) fn bounded(text: &str) -> String {
         .replace(char::is_control, "_")
 }
 
-/// The same as `str::trim`, but quicker for the usual text, which has nothing to trim.
+/// Trims as `str::trim` does, but is quicker for the usual text, which has nothing to trim.
 #[inline]
 pub(crate) fn trimmed(text: &str) -> &str {
     let ends = [text.as_bytes().first(), text.as_bytes().last()];

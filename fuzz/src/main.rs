@@ -93,7 +93,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         "listing" => {
             let listing =
                 schedulers::site::read::text(text, 0, formats::SourceContext::new(&CATALOG, None));
-            drop(listing.map(|listing| schedulers::site::from_listing(listing, Default::default())));
+            drop(
+                listing.map(|listing| schedulers::site::from_listing(listing, Default::default())),
+            );
         }
         "sacct" | "runs" => runs(input),
         other => panic!("no parser {other}"),

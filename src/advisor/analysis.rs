@@ -68,7 +68,7 @@ impl Analysis {
         })
     }
 
-    /// The same advice, with the Actions that it leads to on another site. No workload is sized again.
+    /// Decides the Actions anew, for another site. No workload is sized again.
     pub fn decided_on(&self, advisor: &Advisor, site: &Site) -> Self {
         let site = Arc::new(site.with_types(&self.site.spelling.in_history));
         let decided_workloads = if site.offers_the_same(&self.site) {

@@ -8,7 +8,7 @@ use super::Query;
 use crate::{
     error::{Error, Result},
     formats::targets,
-    hardware::{Catalog, Clues},
+    hardware::{Catalog, ModelClues},
     history::Workload,
     model::{Period, run::MAX_TEXT},
     usage::DecidedWorkload,
@@ -98,7 +98,7 @@ impl<'a> WorkloadFilter<'a> {
         let model = match &query.gpu {
             Some(name) => Some(
                 catalog
-                    .model(name, Clues::default())
+                    .model(name, ModelClues::default())
                     .map_err(Error::Usage)?,
             ),
             None => None,

@@ -5,7 +5,7 @@ use crate::{
     error::{Error, Result},
     model::{
         Site,
-        policy::{Installation, Policy, PolicyPart},
+        policy::{Policy, PolicyInstallation, PolicyPart},
     },
     report::policy::PolicyWriter,
     schedulers::Scheduler,
@@ -49,7 +49,7 @@ pub(crate) fn write_policy(
     let policy = writer.policy(&workloads, |decided| filter.shows_decided(decided));
 
     let in_schedulers_language = |part| {
-        let installation = Installation {
+        let installation = PolicyInstallation {
             namespace: &asked.namespace,
             admission_api: &asked.admission_api,
             part,

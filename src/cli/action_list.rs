@@ -1,14 +1,18 @@
-//! Lays out the list of Actions that heads a report in a terminal. Its words come from `report`.
+//! Lays out the list of Actions that heads a report in a terminal. It must not word anything itself: `report` does.
 
 use std::io::{Result, Write};
 
-use super::output::{Length, paragraph};
+use super::output::{ListLength, paragraph};
 use crate::{
     report::{action::title_with_gain, how::how, lead::ReportLead, words::Audience},
     usage::DecidedWorkload,
 };
 
-pub(super) fn write(out: &mut dyn Write, all: &[DecidedWorkload], length: Length) -> Result<()> {
+pub(super) fn write(
+    out: &mut dyn Write,
+    all: &[DecidedWorkload],
+    length: ListLength,
+) -> Result<()> {
     let lead = ReportLead::of(all, length.actions());
     paragraph(out, "", &lead.headline)?;
     writeln!(out)?;

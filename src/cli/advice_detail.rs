@@ -1,4 +1,4 @@
-//! Lays out the advice for one workload in a terminal. Its words come from `report`.
+//! Lays out the advice for one workload in a terminal. It must not word anything itself: `report` does.
 
 use std::io::{Result, Write};
 

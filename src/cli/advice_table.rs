@@ -1,5 +1,5 @@
 //! Lays out the advice for several workloads in a terminal: the top Actions, and a line for each workload.
-//! Its words come from `report`.
+//! It must not word anything itself: `report` does.
 
 use std::io::{Result, Write};
 
@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::{
     action_list, advice_detail,
-    output::{Length, cell, lines, paragraph},
+    output::{ListLength, cell, lines, paragraph},
 };
 use crate::{
     model::{
@@ -25,7 +25,7 @@ use crate::{
 pub(super) fn write(
     out: &mut dyn Write,
     all: &[DecidedWorkload],
-    length: Length,
+    length: ListLength,
     with_other_tools: bool,
 ) -> Result<()> {
     if all.is_empty() {
@@ -48,7 +48,7 @@ pub(super) fn write(
     Ok(())
 }
 
-fn overview(out: &mut dyn Write, all: &[DecidedWorkload], length: Length) -> Result<()> {
+fn overview(out: &mut dyn Write, all: &[DecidedWorkload], length: ListLength) -> Result<()> {
     action_list::write(out, all, length)?;
     table(out, all, length)?;
     let confidence = show_number(100.0 * all[0].advice().confidence);
@@ -98,7 +98,7 @@ fn row(decided: &DecidedWorkload, names_model: bool) -> [String; 10] {
     ]
 }
 
-fn table(out: &mut dyn Write, all: &[DecidedWorkload], length: Length) -> Result<()> {
+fn table(out: &mut dyn Write, all: &[DecidedWorkload], length: ListLength) -> Result<()> {
     let has_one_model = all.iter().map(|decided| &decided.advice().gpu).all_equal();
     let rows = all
         .iter()

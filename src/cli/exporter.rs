@@ -24,7 +24,7 @@ use crate::{
     error::Result,
     exporter::scrape::PublishedMetrics,
     model::snapshot::Snapshot,
-    prometheus::page::Metrics,
+    prometheus::page::MetricSamples,
 };
 
 #[derive(Args)]
@@ -72,7 +72,7 @@ pub(super) async fn run(arguments: ExporterArguments) -> Result<()> {
         ))
         // Added after the layer, so that a probe is answered under any name.
         .route("/healthz", get(healthy));
-    let record_nothing = |_: &Snapshot, _: &Metrics| ();
+    let record_nothing = |_: &Snapshot, _: &MetricSamples| ();
     tokio::select! {
         outcome = listen(arguments.listen, arguments.tls.tls(), routes) => outcome,
         () = sampling.run(async || sampler.sample().await, &catalog, &published, record_nothing) => Ok(()),

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     formats::SourceContext,
-    history::{Added, Runs, Spool, Store},
+    history::{ImportCounts, Runs, Spool, Store},
     model::display::show_count,
 };
 
@@ -80,7 +80,7 @@ pub(super) async fn run(
     let store = Store::open(&history.history, true).await?;
     let outcome = store.add(batches).await;
     store.close().await;
-    let Added {
+    let ImportCounts {
         added,
         merged,
         unchanged,

@@ -156,13 +156,13 @@ pub(super) fn paragraph(out: &mut dyn Write, indent: &str, text: &str) -> io::Re
 
 /// How much of a long list is printed.
 #[derive(clap::Args, Clone, Copy, Default)]
-pub(super) struct Length {
+pub(super) struct ListLength {
     /// Show every action and every row, and not just the top ones
     #[arg(long)]
     all: bool,
 }
 
-impl Length {
+impl ListLength {
     /// The most actions to list.
     pub fn actions(self) -> usize {
         if self.all { usize::MAX } else { 5 }

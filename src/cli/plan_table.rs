@@ -12,7 +12,7 @@ use crate::{
         action::Mover,
         display::{show_count, show_duration, show_hours, show_some},
         plan::{
-            Assignment, Comparison, Plan, PlannedGpu, PlannedNode, QueueFinish, ReplayResult,
+            Assignment, Plan, PlannedGpu, PlannedNode, QueueFinish, ReplayComparison, ReplayResult,
             RequestChange,
         },
         prices::show_money,
@@ -131,7 +131,7 @@ fn purpose(profile: &str, assignment: &Assignment) -> Option<String> {
 
 fn write_replay(
     out: &mut dyn Write,
-    replay: &Comparison,
+    replay: &ReplayComparison,
     plan: &Plan,
     currency: Option<&str>,
 ) -> Result<()> {

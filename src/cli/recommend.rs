@@ -23,7 +23,7 @@ pub(super) struct RecommendArguments {
     #[arg(long, value_name = "ID", conflicts_with = "workload")]
     job: Option<String>,
     #[command(flatten)]
-    length: output::Length,
+    length: output::ListLength,
     /// Also give the DRA claim, the Docker flag and the vGPU type for the advised profile
     #[arg(long)]
     all_requests: bool,

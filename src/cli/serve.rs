@@ -24,8 +24,11 @@ use crate::{
     formats::units,
     history::Store,
     model::{prices::Prices, snapshot::Snapshot},
-    prometheus::{Series, client::PrometheusClient, page::Metrics},
-    server::{self, Follower, Guard, LiveSite, Recording, RecordsFrom, Server, Upkeep},
+    prometheus::{Series, client::PrometheusClient, page::MetricSamples},
+    server::{
+        self, Guard, LiveSite, PrometheusFollower, RecordingSetup, RecordsFrom, Server,
+        UpkeepSettings,
+    },
 };
 
 /// Cycles that may wait for a slow store. The jobs' totals make up for any that are dropped.
@@ -148,13 +151,13 @@ impl RunFeed {
     async fn run(
         self,
         arguments: &ServeArguments,
-        recording: &Recording<'_>,
+        recording: &RecordingSetup<'_>,
         cycles: mpsc::Sender<Vec<Series>>,
     ) {
         let sampling = arguments.sampling.sampling();
         let catalog = &recording.server.advisor.catalog;
         let published = &recording.server.published;
-        let record = |snapshot: &Snapshot, metrics: &Metrics| {
+        let record = |snapshot: &Snapshot, metrics: &MetricSamples| {
             let _ = cycles.try_send(metrics.series(snapshot.at));
         };
         match self {
@@ -166,7 +169,9 @@ impl RunFeed {
             Self::Prometheus(client) => {
                 let since = arguments.prometheus.start();
                 let lag = arguments.lag.unwrap_or(recording.period * 4);
-                Follower::new(recording, &client, since, lag).run().await;
+                PrometheusFollower::new(recording, &client, since, lag)
+                    .run()
+                    .await;
             }
             Self::Simulation(mut node) => {
                 let sample = async || node.snapshot(chrono::Utc::now().timestamp_millis());
@@ -247,14 +252,14 @@ pub(super) async fn run(arguments: ServeArguments) -> Result<()> {
     let feed = RunFeed::open(&arguments, &server, client).await?;
     let node = feed.node_name().to_string();
 
-    let recording = Recording {
+    let recording = RecordingSetup {
         server: &server,
         context: server.advisor.context(arguments.gpu.as_deref()),
         period: arguments.record_interval,
     };
     // Read before listening, since from then on an outage of the history must not end the server.
     let cursor = recording.cursor_of(&node).await?;
-    let upkeep = Upkeep {
+    let upkeep = UpkeepSettings {
         period: arguments.record_interval,
         max_workloads: arguments.max_workloads,
         retention_s: arguments.retention,

@@ -17,7 +17,7 @@ use crate::{
     history::Store,
     model::{
         display::{show_duration, show_number},
-        site::{Names, Partition},
+        site::{AccessList, Partition},
     },
     report::site::{ShownOffer, SiteReport},
     text::printable,
@@ -120,7 +120,7 @@ fn offer_row(offer: &ShownOffer) -> [String; 7] {
 }
 
 /// `only accounts a, b` or `not accounts c`. None if anyone may use the partition.
-fn restriction(what: &str, names: &Names) -> Option<String> {
+fn restriction(what: &str, names: &AccessList) -> Option<String> {
     if !names.allowed.is_empty() {
         Some(format!("only {what} {}", names.allowed.join(", ")))
     } else if !names.denied.is_empty() {

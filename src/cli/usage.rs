@@ -30,7 +30,7 @@ pub(super) struct UsageArguments {
     #[arg(long, value_name = "FOLDER", conflicts_with = "by")]
     notes: Option<PathBuf>,
     #[command(flatten)]
-    length: output::Length,
+    length: output::ListLength,
     /// The form of the result
     #[arg(long, short, value_name = "FORMAT", default_value = "table")]
     output: UsageFormat,

@@ -2,14 +2,14 @@
 
 use std::io::{Result, Write};
 
-use super::output::{Length, cell, lines, paragraph, table};
+use super::output::{ListLength, cell, lines, paragraph, table};
 use crate::{
     model::display::{show_count, show_hours, show_percent},
     report::usage::{money, uncounted},
-    usage::{Figures, Usage},
+    usage::{Usage, UsageFigures},
 };
 
-fn row(name: &str, figures: &Figures, usage: &Usage) -> [String; 9] {
+fn row(name: &str, figures: &UsageFigures, usage: &Usage) -> [String; 9] {
     [
         name.into(),
         cell(figures.held_gpus, |gpus| format!("{gpus:.2}")),
@@ -23,7 +23,7 @@ fn row(name: &str, figures: &Figures, usage: &Usage) -> [String; 9] {
     ]
 }
 
-fn moves(out: &mut dyn Write, usage: &Usage, length: Length) -> Result<()> {
+fn moves(out: &mut dyn Write, usage: &Usage, length: ListLength) -> Result<()> {
     let rows = usage.moves.iter().take(length.rows()).map(|moved| {
         [
             moved.workload.clone(),
@@ -61,7 +61,7 @@ fn moves(out: &mut dyn Write, usage: &Usage, length: Length) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn write(out: &mut dyn Write, usage: &Usage, length: Length) -> Result<()> {
+pub(super) fn write(out: &mut dyn Write, usage: &Usage, length: ListLength) -> Result<()> {
     let rows = usage
         .groups
         .iter()

@@ -32,15 +32,15 @@ pub(crate) fn stop_signal() -> Result<impl Future<Output = ()>> {
     })
 }
 
-// The reply to a probe. A doc comment here would become part of /openapi.json.
+/// The reply to a probe.
 #[derive(Serialize, ToSchema)]
 #[schema(as = SourceHealth)]
-pub(crate) struct Alive {
+pub(crate) struct ProbeReply {
     status: &'static str,
 }
 
 /// Whether the process is alive
-#[utoipa::path(get, path = "/healthz", tag = "daemon", responses((status = 200, description = "It is", body = Alive)))]
-pub(crate) async fn healthy() -> Json<Alive> {
-    Json(Alive { status: "ok" })
+#[utoipa::path(get, path = "/healthz", tag = "daemon", responses((status = 200, description = "It is", body = ProbeReply)))]
+pub(crate) async fn healthy() -> Json<ProbeReply> {
+    Json(ProbeReply { status: "ok" })
 }

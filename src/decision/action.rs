@@ -13,7 +13,7 @@ use crate::{
     model::{
         Reason, Site,
         action::{ActionKind, Mover},
-        hours::Frees,
+        hours::FreedHours,
         policy::Mode,
     },
     tuning::advice::OpenQuestion,
@@ -37,7 +37,7 @@ pub(crate) struct Action {
     /// The profile that the workload would ask for on a site that had everything.
     pub ideal: Option<ProfileId>,
     /// None where the Action is not for saving.
-    pub frees: Option<Frees>,
+    pub frees: Option<FreedHours>,
     /// Why the Action is not simply the advice.
     pub why: Option<Reason>,
     /// Whose choice of profile the replay has kept room for. None where nobody is expected to change the request.
@@ -65,7 +65,7 @@ impl Action {
         let has_nothing_to_say = action.kind == ActionKind::Keep && action.why.is_none();
         if has_nothing_to_say && let Some(question) = question_worth_settling(sized) {
             action.kind = ActionKind::Measure;
-            action.frees = Some(Frees::Part(question.part_savable));
+            action.frees = Some(FreedHours::Part(question.part_savable));
         }
         if let Some(Waste { kind, frees }) = waste::outranking(sized, action.hours_expected(sized))
         {
@@ -104,7 +104,10 @@ impl Action {
         self.profile = Some(resize.about);
         self.ideal = Some(resize.ideal);
         self.why = resize.why;
-        self.frees = on_site.sized.part_savable_on(resize.about).map(Frees::Part);
+        self.frees = on_site
+            .sized
+            .part_savable_on(resize.about)
+            .map(FreedHours::Part);
         self.ask = resize.ask;
         if self.ask.is_some() {
             // A change that nobody is counted on to make is still its owner's to make.

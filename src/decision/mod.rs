@@ -22,10 +22,9 @@ mod waste;
 
 pub(crate) use action::Action;
 use itertools::Itertools;
-pub(crate) use jobs::PerDeviceTotal;
-pub(crate) use jobs::{RECENT_MS, WorkloadJobs};
+pub(crate) use jobs::{PerDeviceTotal, RECENT_MS, WorkloadJobs};
 pub(crate) use on_site::{WorkloadOnSite, workloads_on_site};
-use room::{ReplayedJobs, Room};
+use room::{ReplayedJobs, RequestSearch};
 pub(crate) use sized::SizedWorkload;
 
 use crate::{
@@ -62,10 +61,10 @@ fn settle(mut workloads: Vec<&mut WorkloadOnSite>, context: DecisionContext) {
     jobs.leave_out_wider_than(room::gpus_by_node(context.site, &gpu).sum());
     let pools = room::pools_of(context.site, &gpu, &jobs, &read_only);
 
-    let room = Room::new(&jobs, &gpu);
-    let settled = room.settle(&pools);
-    let full_queues = room.guesser.never_free(&settled.by_all, &pools);
-    drop(room);
+    let request_search = RequestSearch::new(&jobs, &gpu);
+    let settled = request_search.settle(&pools);
+    let full_queues = request_search.guesser.never_free(&settled.by_all, &pools);
+    drop(request_search);
 
     let mut never_free = Vec::<ProfileSet>::with_capacity(jobs.workloads.len());
     for needs in &jobs.workloads {

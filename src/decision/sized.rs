@@ -10,7 +10,7 @@ use crate::{
     model::{
         Kind, Site,
         codes::{Basis, Verdict},
-        hours::{Frees, HoursHeld},
+        hours::{FreedHours, HoursHeld},
         policy::Mode,
     },
     schedulers::Scheduler,
@@ -120,7 +120,7 @@ impl SizedWorkload {
     }
 
     /// The GPU-hours that would have been freed in the whole history, or 0 if they are not known.
-    pub fn hours_freed(&self, frees: Option<Frees>) -> f64 {
+    pub fn hours_freed(&self, frees: Option<FreedHours>) -> f64 {
         frees.and_then(|frees| frees.of(self.held)).unwrap_or(0.0)
     }
 

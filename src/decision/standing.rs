@@ -66,7 +66,7 @@ pub(crate) struct RuledOutSize {
     pub latest_failure: Box<Withdrawal>,
 }
 
-// A failure on a slice, for which the policy stops moving the workload there.
+/// A failure on a slice, for which the policy stops moving the workload there.
 #[derive(Debug, Clone, PartialEq, Serialize, utoipa::ToSchema)]
 pub(crate) struct Withdrawal {
     pub profile: String,
@@ -213,7 +213,7 @@ pub(crate) fn has_failed(run: &Run, kind: Kind) -> bool {
         Kind::Batch | Kind::Distributed | Kind::System => ended_badly,
         // Being cancelled or timing out is how a session normally ends.
         Kind::Session => false,
-        // The same holds for a service, but one that the policy moved is not given the benefit of the doubt.
+        // A service's bad end counts as a failure only if the policy moved the service.
         Kind::Service => ended_badly && is_marked(run),
     }
 }

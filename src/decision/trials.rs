@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use super::{
     WorkloadOnSite,
-    room::{JobNeeds, Pools, ReplayedJobs, Room},
+    room::{JobNeeds, Pools, ReplayedJobs, RequestSearch},
 };
 use crate::{
     hardware::{ProfileId, ProfileSet},
@@ -46,7 +46,7 @@ pub(super) fn with_room(
     // With every other job held to its request, only the trials' jobs are left to settle.
     replayed.pin_requests(asks);
     let trials = split_off_trials(&mut replayed, &wanted);
-    let settled = Room::new(&replayed, gpu).settle(pools).by_policy;
+    let settled = RequestSearch::new(&replayed, gpu).settle(pools).by_policy;
 
     let mut granted = vec![None; wanted.len()];
     for trial in trials {

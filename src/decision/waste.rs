@@ -1,7 +1,7 @@
 //! Finds the GPUs that a workload should not hold at all. It knows nothing of the site.
 
 use super::SizedWorkload;
-use crate::model::{Kind, action::ActionKind, hours::Frees};
+use crate::model::{Kind, action::ActionKind, hours::FreedHours};
 
 /// A job of several GPUs that is less busy than this is asked to try fewer. It is a judgement.
 const BARELY_BUSY: f64 = 0.1;
@@ -11,7 +11,7 @@ const ENOUGH_SEEN: f64 = 1.0;
 /// A way to give GPUs up, and the hours that it frees.
 pub(super) struct Waste {
     pub kind: ActionKind,
-    pub frees: Frees,
+    pub frees: FreedHours,
 }
 
 /// The waste that is worth more than a change of size which frees so many GPU-hours. None if there is no such waste.
@@ -19,7 +19,7 @@ pub(super) fn outranking(sized: &SizedWorkload, freed_by_resizing: f64) -> Optio
     if sized.advice.facts.leaves_gpu_unused {
         return Some(Waste {
             kind: ActionKind::DropGpu,
-            frees: Frees::All,
+            frees: FreedHours::All,
         });
     }
     // A job that is late or killed matters more than any saving, unless it only idled into its time limit.
@@ -37,7 +37,7 @@ pub(super) fn outranking(sized: &SizedWorkload, freed_by_resizing: f64) -> Optio
 
 /// Of surplus GPUs and idle stretches, the one that frees more. None if neither was seen.
 fn largest_waste(sized: &SizedWorkload) -> Option<Waste> {
-    let half = Frees::Part(0.5);
+    let half = FreedHours::Part(0.5);
     if has_too_many_gpus(sized) && sized.hours_freed(Some(half)) > sized.held.in_gaps {
         Some(Waste {
             kind: ActionKind::FewerGpus,
@@ -46,7 +46,7 @@ fn largest_waste(sized: &SizedWorkload) -> Option<Waste> {
     } else if sized.advice.facts.idleness.is_some() {
         Some(Waste {
             kind: ActionKind::Release,
-            frees: Frees::Gaps,
+            frees: FreedHours::Gaps,
         })
     } else {
         None

@@ -5,7 +5,7 @@ use crate::{
         counter::Counter,
         snapshot::{BoardReading, Instance, MIB, Snapshot},
     },
-    prometheus::page::{Labels, MetricFamily, Metrics, labels},
+    prometheus::page::{Labels, MetricFamily, MetricSamples, labels},
 };
 
 const TEMPERATURE: MetricFamily =
@@ -25,8 +25,8 @@ const TENSOR: MetricFamily = MetricFamily::gauge(
     "Tensor core activity, from 0 to 1",
 );
 
-pub(crate) fn dcgm_metrics(snapshot: &Snapshot) -> Metrics {
-    let mut page = Metrics::default();
+pub(crate) fn dcgm_metrics(snapshot: &Snapshot) -> MetricSamples {
+    let mut page = MetricSamples::default();
     for board in &snapshot.boards {
         let index = board.index.to_string();
         let board_labels = labels(
@@ -57,7 +57,7 @@ pub(crate) fn dcgm_metrics(snapshot: &Snapshot) -> Metrics {
     page
 }
 
-fn add_instance(page: &mut Metrics, board_labels: &Labels, instance: &Instance) {
+fn add_instance(page: &mut MetricSamples, board_labels: &Labels, instance: &Instance) {
     let device = match instance.id {
         Some(id) => labels(
             board_labels,

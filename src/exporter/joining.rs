@@ -2,7 +2,7 @@
 //! how any source is read.
 
 use crate::{
-    hardware::{Catalog, Clues, ProfileName, UNKNOWN},
+    hardware::{Catalog, ModelClues, ProfileName, UNKNOWN},
     model::{
         counter::{Activity, Counter, CounterSource},
         doubt,
@@ -127,7 +127,7 @@ pub(super) fn name_by_catalog(board: &mut Board, catalog: &Catalog) {
 fn model_name(board: &Board, catalog: &Catalog) -> String {
     let first = board.instances.first();
     let whole_gpu = first.filter(|instance| instance.id.is_none());
-    let clues = Clues {
+    let clues = ModelClues {
         pci_id: board.pci_id,
         memory_mib: whole_gpu.and_then(|gpu| Some(gpu.memory_total? / MIB)),
         model: None,

@@ -11,7 +11,7 @@ use crate::{
     },
     prometheus::{
         names,
-        page::{Labels, Metrics, labels},
+        page::{Labels, MetricSamples, labels},
     },
 };
 
@@ -39,8 +39,8 @@ fn device_labels(device: &DeviceId) -> Labels {
     )
 }
 
-pub(crate) fn source_metrics(sources: &[SourceStatus]) -> Metrics {
-    let mut page = Metrics::default();
+pub(crate) fn source_metrics(sources: &[SourceStatus]) -> MetricSamples {
+    let mut page = MetricSamples::default();
     for source in sources {
         let named = labels(&[], &[("source", source.name)]);
         page.add(names::SOURCE_UP, &named, flag(source.fault.is_none()));
@@ -50,8 +50,8 @@ pub(crate) fn source_metrics(sources: &[SourceStatus]) -> Metrics {
     page
 }
 
-pub(crate) fn node_metrics(snapshot: &Snapshot, catalog: &Catalog) -> Metrics {
-    let mut page = Metrics::default();
+pub(crate) fn node_metrics(snapshot: &Snapshot, catalog: &Catalog) -> MetricSamples {
+    let mut page = MetricSamples::default();
     for board in &snapshot.boards {
         add_board(&mut page, &snapshot.node, board);
         for instance in &board.instances {
@@ -70,7 +70,7 @@ pub(crate) fn node_metrics(snapshot: &Snapshot, catalog: &Catalog) -> Metrics {
     page
 }
 
-fn add_board(page: &mut Metrics, node: &str, board: &Board) {
+fn add_board(page: &mut MetricSamples, node: &str, board: &Board) {
     let index = board.index.to_string();
     let gpu = labels(&[], &[("gpu_uuid", &board.uuid), ("gpu_index", &index)]);
     let facts = [
@@ -115,7 +115,7 @@ fn share(board: &Board, instance: &Instance, catalog: &Catalog) -> Option<f64> {
     Some(profile.share)
 }
 
-fn add_instance_readings(page: &mut Metrics, device: &Labels, instance: &Instance) {
+fn add_instance_readings(page: &mut MetricSamples, device: &Labels, instance: &Instance) {
     page.add(names::SMS, device, instance.sm_count.map(f64::from));
     page.add(names::MEMORY_USED, device, instance.memory_used);
     page.add(names::MEMORY_TOTAL, device, instance.memory_total);
@@ -131,7 +131,7 @@ fn add_instance_readings(page: &mut Metrics, device: &Labels, instance: &Instanc
     }
 }
 
-fn add_job(page: &mut Metrics, device: &Labels, job: &JobOnInstance) {
+fn add_job(page: &mut MetricSamples, device: &Labels, job: &JobOnInstance) {
     let name = &job.name;
     let of_job = labels(
         device,
@@ -162,7 +162,7 @@ fn add_job(page: &mut Metrics, device: &Labels, job: &JobOnInstance) {
 }
 
 /// This metric names a GPU by its index alone, since a lost GPU does not tell its UUID.
-fn add_whether_up(page: &mut Metrics, snapshot: &Snapshot) {
+fn add_whether_up(page: &mut MetricSamples, snapshot: &Snapshot) {
     let read = snapshot.boards.iter().map(|board| (board.index, true));
     let lost = snapshot.lost_gpus.iter().map(|index| (*index, false));
     // dcgm-exporter may show a GPU that NVML has lost. Then the later entry stays, which says that it is down.
@@ -174,7 +174,7 @@ fn add_whether_up(page: &mut Metrics, snapshot: &Snapshot) {
     }
 }
 
-fn add_node_counts(page: &mut Metrics, snapshot: &Snapshot) {
+fn add_node_counts(page: &mut MetricSamples, snapshot: &Snapshot) {
     let node = labels(&[], &[("node", &snapshot.node)]);
     let unattributed = snapshot
         .boards

@@ -28,7 +28,7 @@ use crate::{
         dcgm::{self, DcgmReadings, DcgmSettings, DevicesByProduct},
         dcgm_exporter::{self, DcgmExporter},
         nvml::{self, NvmlGpus, NvmlSettings},
-        worker::{Questions, Worker},
+        worker::{Worker, WorkerQuestions},
     },
 };
 
@@ -224,7 +224,7 @@ fn instances_mut(boards: &mut [Board]) -> impl Iterator<Item = &mut Instance> {
 
 fn serve_attribution(
     mut attributor: Attributor,
-    questions: Questions<AttributionQuestion, AttributedBoards>,
+    questions: WorkerQuestions<AttributionQuestion, AttributedBoards>,
 ) {
     for question in questions {
         question.answer(|AttributionQuestion { boards, pods }| {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::scrape::PublishedMetrics;
 use crate::{
     daemon::ticks, exporter, hardware::Catalog, model::snapshot::Snapshot,
-    prometheus::page::Metrics,
+    prometheus::page::MetricSamples,
 };
 
 /// How often a node is sampled, and under which names its metrics are published.
@@ -22,7 +22,7 @@ impl Sampling {
         mut sample: impl AsyncFnMut() -> Snapshot,
         catalog: &Catalog,
         published: &PublishedMetrics,
-        mut on_cycle: impl FnMut(&Snapshot, &Metrics),
+        mut on_cycle: impl FnMut(&Snapshot, &MetricSamples),
     ) {
         let mut ticks = ticks(self.interval);
         loop {

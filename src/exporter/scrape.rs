@@ -18,20 +18,20 @@ use axum::{
 use crate::{
     exporter,
     model::snapshot::SourceStatus,
-    prometheus::page::{ExpositionFormat, Metrics, MetricsPage},
+    prometheus::page::{ExpositionFormat, MetricSamples, MetricsPage},
 };
 
 /// What has been published so far.
 #[derive(Default)]
 struct PageParts {
-    by_name: BTreeMap<&'static str, Arc<Metrics>>,
+    by_name: BTreeMap<&'static str, Arc<MetricSamples>>,
     sources_by_reporter: BTreeMap<&'static str, Vec<SourceStatus>>,
     /// None from a change until the next scrape.
     page: Option<Arc<MetricsPage>>,
 }
 
 impl PageParts {
-    fn set(&mut self, part: &'static str, metrics: Arc<Metrics>) {
+    fn set(&mut self, part: &'static str, metrics: Arc<MetricSamples>) {
         self.by_name.insert(part, metrics);
         self.page = None;
     }
@@ -61,7 +61,7 @@ impl PublishedMetrics {
         self.parts.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn set(&self, part: &'static str, metrics: impl Into<Arc<Metrics>>) {
+    pub fn set(&self, part: &'static str, metrics: impl Into<Arc<MetricSamples>>) {
         self.lock().set(part, metrics.into());
     }
 

@@ -2,7 +2,7 @@
 //! This module knows no benchmark's file format.
 
 use super::{
-    cells::{Fault, RunBuilder},
+    cells::{ColumnFault, RunBuilder},
     columns,
 };
 use crate::model::Run;
@@ -55,18 +55,22 @@ impl BenchmarkSetup {
     }
 
     /// The profile that the level names, or else the flag's.
-    fn profile_of<'a>(&'a self, level: &'a LoadLevel) -> Result<&'a str, Fault> {
+    fn profile_of<'a>(&'a self, level: &'a LoadLevel) -> Result<&'a str, ColumnFault> {
         if let Some((_, profile)) = level.cells.iter().find(|(name, _)| *name == "profile") {
             return Ok(profile);
         }
         let cause = "a benchmark does not say what it ran on; give --profile and --gpu to `recommend` or `import`";
         self.profile
             .as_deref()
-            .ok_or_else(|| Fault::new("profile", cause))
+            .ok_or_else(|| ColumnFault::new("profile", cause))
     }
 
     /// The level goes through `builder` as text, so that it gets the same checks as a row of a table.
-    pub(crate) fn run(&self, level: &LoadLevel, builder: &mut RunBuilder) -> Result<Run, Fault> {
+    pub(crate) fn run(
+        &self,
+        level: &LoadLevel,
+        builder: &mut RunBuilder,
+    ) -> Result<Run, ColumnFault> {
         let several_items = self
             .items_per_request(level.items)
             .filter(|items| *items > 1.0);

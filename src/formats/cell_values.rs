@@ -9,7 +9,7 @@ use crate::model::{
     Kind, Outcome,
     llm::LlmServer,
     run::{BY_EVIDENCE, Column, ColumnKind, MAX_TEXT, Sharing, Value},
-    steps::Steps,
+    steps::HeldSteps,
 };
 
 /// The counts that may be 0. Any other count is at least 1.
@@ -48,7 +48,7 @@ fn checked_text(column: &Column, text: &str) -> Result<ArcStr, String> {
     }
     Ok(match column.name {
         "llm" => text.parse::<LlmServer>()?.to_string().into(),
-        "held_steps" => text.parse::<Steps>()?.to_string().into(),
+        "held_steps" => text.parse::<HeldSteps>()?.to_string().into(),
         // A job id must match the scheduler's, byte for byte.
         name if is_plain_ascii || name == "job_id" => text.into(),
         _ => crate::text::composed(text).as_ref().into(),

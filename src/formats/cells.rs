@@ -8,7 +8,7 @@ use ordered_float::OrderedFloat;
 
 use super::{SourceContext, cell_values, numbers::DecimalMark, table::has_column};
 use crate::{
-    hardware::{Clues, ProfileOfModel, Unresolved},
+    hardware::{ModelClues, ProfileOfModel, UnresolvedName},
     model::{
         Outcome, Run,
         run::{Column, ColumnKind, Value, ValueType},
@@ -20,13 +20,13 @@ pub(super) const FILLED_IN: [&str; 2] = ["gpu", "profile"];
 
 /// Why a row cannot be read, and the column that is to blame.
 #[derive(Debug)]
-pub(crate) struct Fault {
+pub(crate) struct ColumnFault {
     pub column: &'static str,
     /// Worded to follow the column's name.
     pub cause: String,
 }
 
-impl Fault {
+impl ColumnFault {
     pub fn new(column: &'static str, cause: impl Into<String>) -> Self {
         Self {
             column,
@@ -87,7 +87,7 @@ impl<'a> RunBuilder<'a> {
 
     /// Sets one column from a cell. A blank cell empties the column, since `run` may still have the row before's value.
     #[inline]
-    pub fn set(&self, run: &mut Run, column: &Column, text: &str) -> Result<(), Fault> {
+    pub fn set(&self, run: &mut Run, column: &Column, text: &str) -> Result<(), ColumnFault> {
         let text = crate::text::trimmed(text);
         // A workload may really be called `na`.
         if text.is_empty() || (is_blank(text) && column.name != "workload") {
@@ -98,14 +98,19 @@ impl<'a> RunBuilder<'a> {
     }
 
     /// Sets one column from a text, even if the text looks like a blank.
-    pub fn set_as_written(&self, run: &mut Run, column: &Column, text: &str) -> Result<(), Fault> {
+    pub fn set_as_written(
+        &self,
+        run: &mut Run,
+        column: &Column,
+        text: &str,
+    ) -> Result<(), ColumnFault> {
         // A text that the row before had too has been checked already.
         if column.kind.value_type() == ValueType::Text && (column.get)(run) == Value::Text(text) {
             return Ok(());
         }
         let value = cell_values::read(column, text, self.mark).map_err(|cause| {
             let shown: String = text.chars().take(60).collect();
-            Fault::new(column.name, format!("{shown:?} {cause}"))
+            ColumnFault::new(column.name, format!("{shown:?} {cause}"))
         })?;
         if column.kind == ColumnKind::Text {
             self.warn_of_stray_byte(column, text);
@@ -115,27 +120,27 @@ impl<'a> RunBuilder<'a> {
     }
 
     /// Checks what spans several cells, and puts the catalog's names in place of the row's.
-    pub fn finish(&mut self, run: &mut Run) -> Result<(), Fault> {
+    pub fn finish(&mut self, run: &mut Run) -> Result<(), ColumnFault> {
         if run.workload.is_empty() {
-            return Err(Fault::new("workload", "is empty; name the workload"));
+            return Err(ColumnFault::new("workload", "is empty; name the workload"));
         }
         if let Some(column) = column_with_impossible_zero(run) {
             let cause =
                 "is 0; leave it empty if it is unknown, or set the outcome of a run that failed";
-            return Err(Fault::new(column, cause));
+            return Err(ColumnFault::new(column, cause));
         }
         if let (Some(used), Some(total)) = (run.memory_used_mib.get(), run.memory_total_mib.get())
             && total > 0.0
             && used > total
         {
             let cause = format!("{used} is above memory_total_mib, {total}; check the units");
-            return Err(Fault::new("memory_used_mib", cause));
+            return Err(ColumnFault::new("memory_used_mib", cause));
         }
         self.name_device(run)
     }
 
     /// Gives the run the catalog's names for its GPU model and profile.
-    fn name_device(&mut self, run: &mut Run) -> Result<(), Fault> {
+    fn name_device(&mut self, run: &mut Run) -> Result<(), ColumnFault> {
         let written = WrittenDevice {
             gpu: std::mem::take(&mut run.gpu),
             profile: std::mem::take(&mut run.profile),
@@ -153,11 +158,11 @@ impl<'a> RunBuilder<'a> {
         Ok(())
     }
 
-    fn resolve(&self, written: &WrittenDevice) -> Result<ProfileOfModel, Fault> {
-        let clues = Clues {
+    fn resolve(&self, written: &WrittenDevice) -> Result<ProfileOfModel, ColumnFault> {
+        let clues = ModelClues {
             model: self.context.gpu,
             memory_mib: written.memory_mib.map(OrderedFloat::into_inner),
-            ..Clues::default()
+            ..ModelClues::default()
         };
         match self
             .context
@@ -165,8 +170,8 @@ impl<'a> RunBuilder<'a> {
             .resolve(&written.gpu, &written.profile, clues)
         {
             Ok(resolved) => Ok(resolved),
-            Err(Unresolved::Gpu(cause)) => Err(Fault::new("gpu", cause)),
-            Err(Unresolved::Profile(cause)) => Err(Fault::new("profile", cause)),
+            Err(UnresolvedName::Gpu(cause)) => Err(ColumnFault::new("gpu", cause)),
+            Err(UnresolvedName::Profile(cause)) => Err(ColumnFault::new("profile", cause)),
         }
     }
 }

@@ -11,7 +11,7 @@ use crate::{
     error::Result,
     model::{
         Kind,
-        workload::{JobName, NamedBy, Naming},
+        workload::{ConventionMatch, JobName, NamedBy},
     },
 };
 
@@ -52,13 +52,13 @@ impl NameRule {
     }
 
     /// What the rule says of a job's name. None if the pattern does not match.
-    pub fn apply(&self, text: &str) -> Option<Naming> {
+    pub fn apply(&self, text: &str) -> Option<ConventionMatch> {
         // Most rules do not match, and that is found faster without the groups.
         if !self.pattern.is_match(text) {
             return None;
         }
         let groups = self.pattern.captures(text)?;
-        Some(Naming {
+        Some(ConventionMatch {
             name: expand(&groups, &self.name),
             kind: self.kind,
             parent: expand(&groups, &self.parent),

@@ -95,9 +95,9 @@ pub(crate) fn load<T: DeserializeOwned, U>(
 
 /// The text of a value, whether or not YAML would take it for a number.
 #[derive(Debug, Clone, Serialize)]
-pub(crate) struct Scalar(pub String);
+pub(crate) struct ScalarText(pub String);
 
-impl<'de> Deserialize<'de> for Scalar {
+impl<'de> Deserialize<'de> for ScalarText {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         match serde_json::Value::deserialize(deserializer)? {
             serde_json::Value::String(text) => Ok(Self(text)),

@@ -6,7 +6,7 @@ use serde_json::{Map, Value, value::RawValue};
 
 use super::{
     SourceContext,
-    cells::{Fault, MisnamedColumn, RunBuilder, near_miss},
+    cells::{ColumnFault, MisnamedColumn, RunBuilder, near_miss},
     columns, llm_benchmarks,
     numbers::DecimalMark,
     table::column_name,
@@ -72,7 +72,7 @@ pub(crate) fn read(
     name: &str,
     text: &str,
     context: SourceContext,
-    by_scheduler: impl Fn(&JsonObject) -> Option<Result<Vec<Run>, Fault>>,
+    by_scheduler: impl Fn(&JsonObject) -> Option<Result<Vec<Run>, ColumnFault>>,
     mut keep: impl FnMut(&Run),
 ) -> Result<Vec<Run>> {
     let text = &*llm_benchmarks::as_json(text);
@@ -95,7 +95,7 @@ pub(crate) fn read(
             let fields: JsonObject = serde_json::from_str(record.get()).map_err(|e| {
                 Error::Input(format!("{location}: a run must be a JSON object ({e})"))
             })?;
-            let wrong = |Fault { column, cause }| {
+            let wrong = |ColumnFault { column, cause }| {
                 Error::Input(format!("{location}, column {column}: {cause}"))
             };
 
@@ -116,7 +116,7 @@ pub(crate) fn read(
 }
 
 /// The run whose columns are a record's keys. Any other key is ignored.
-pub(crate) fn run(fields: &JsonObject, builder: &mut RunBuilder) -> Result<Run, Fault> {
+pub(crate) fn run(fields: &JsonObject, builder: &mut RunBuilder) -> Result<Run, ColumnFault> {
     let mut run = Run::default();
     for (key, value) in fields {
         let Some(column) = columns::named(&column_name(key)) else {
@@ -129,7 +129,7 @@ pub(crate) fn run(fields: &JsonObject, builder: &mut RunBuilder) -> Result<Run, 
                 builder.set(&mut run, column, &value.to_string())?
             }
             Value::Array(_) | Value::Object(_) => {
-                return Err(Fault::new(
+                return Err(ColumnFault::new(
                     column.name,
                     "must be one value, not a list or an object",
                 ));

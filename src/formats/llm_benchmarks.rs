@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{
     benchmarks::{BenchmarkSetup, LoadLevel},
-    cells::{Fault, RunBuilder},
+    cells::{ColumnFault, RunBuilder},
     json::JsonObject,
 };
 use crate::model::{
@@ -82,7 +82,7 @@ fn is_warm_up(phase: &Value) -> bool {
 }
 
 /// From 0.13, AIPerf has a load for each phase. All but the warm-ups are measured together, so they must have one load.
-fn offered_load(result: &Value) -> Result<OfferedLoad, Fault> {
+fn offered_load(result: &Value) -> Result<OfferedLoad, ColumnFault> {
     let Some(Value::Array(phases)) = result.pointer("/input_config/phases") else {
         return Ok(OfferedLoad {
             in_flight: number(result, &IN_FLIGHT),
@@ -98,7 +98,7 @@ fn offered_load(result: &Value) -> Result<OfferedLoad, Fault> {
     loads
         .dedup()
         .exactly_one()
-        .map_err(|_| Fault::new("phases", cause))
+        .map_err(|_| ColumnFault::new("phases", cause))
 }
 
 /// vLLM and SGLang have keys such as `p95_e2el_ms`.
@@ -157,7 +157,7 @@ fn latency<'a>(result: &Value, flags: &'a BenchmarkSetup) -> Option<LatencyStati
 }
 
 /// The fault of a result that lacks `statistic`, with the latencies that the result does have.
-fn no_latency(fields: &JsonObject, statistic: &str) -> Fault {
+fn no_latency(fields: &JsonObject, statistic: &str) -> ColumnFault {
     let is_latency = |key: &&String| {
         ["_ttft_ms", "_e2el_ms", "_e2e_latency_ms"]
             .iter()
@@ -174,7 +174,7 @@ fn no_latency(fields: &JsonObject, statistic: &str) -> Fault {
         format!(", only {}", others.join(", "))
     };
     let fix = "choose with --latency and --first-token, or run vLLM's with `--percentile-metrics ttft,e2el --metric-percentiles 95`";
-    Fault::new(
+    ColumnFault::new(
         "latency_ms",
         format!("there is no {statistic} of latency in ms{only}; {fix}"),
     )
@@ -204,13 +204,13 @@ fn has_failed_requests(result: &Value) -> bool {
 }
 
 /// Refuses a benchmark that did not serve all its requests.
-fn check_complete(result: &Value) -> Result<(), Fault> {
+fn check_complete(result: &Value) -> Result<(), ColumnFault> {
     if has_failed_requests(result) {
         let cause = "some requests failed, so its figures flatter it; run it again at a lower load";
-        return Err(Fault::new("completed", cause));
+        return Err(ColumnFault::new("completed", cause));
     }
     if result["was_cancelled"] == true {
-        return Err(Fault::new(
+        return Err(ColumnFault::new(
             "was_cancelled",
             "it was stopped before its end; run it again",
         ));
@@ -223,7 +223,7 @@ pub(crate) fn run(
     fields: &JsonObject,
     builder: &mut RunBuilder,
     flags: &BenchmarkSetup,
-) -> Result<Run, Fault> {
+) -> Result<Run, ColumnFault> {
     let result = &Value::Object(fields.clone());
     let Some(latency) = latency(result, flags) else {
         return Err(no_latency(fields, flags.statistic()));
@@ -234,13 +234,13 @@ pub(crate) fn run(
         .iter()
         .find_map(|place| result.pointer(place)?.as_str());
     let Some(workload) = model.or(flags.name.as_deref()) else {
-        return Err(Fault::new(
+        return Err(ColumnFault::new(
             "workload",
             "it does not name its model; give --name",
         ));
     };
     let Some(throughput) = number(result, &THROUGHPUT) else {
-        return Err(Fault::new(
+        return Err(ColumnFault::new(
             "throughput",
             "request_throughput is not a number",
         ));

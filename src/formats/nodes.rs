@@ -6,7 +6,7 @@ use serde::{Deserialize, de::IgnoredAny};
 
 use super::units;
 use crate::{
-    hardware::{Catalog, Clues},
+    hardware::{Catalog, ModelClues},
     model::{
         run::MAX_TEXT,
         site::{Node, NodeGpu},
@@ -37,7 +37,7 @@ pub(crate) struct NodeEntry {
     gpus: Vec<GpuEntry>,
 }
 
-// One GPU of a node. The default has MIG off.
+/// One GPU of a node. The default has MIG off.
 #[derive(Default, Deserialize, utoipa::ToSchema)]
 struct GpuEntry {
     index: Option<u32>,
@@ -64,7 +64,7 @@ const FROM_A_PLAN: [&str; 8] = [
     "sharing",
 ];
 
-// One MIG instance, with or without its placement.
+/// One MIG instance, with or without its placement.
 #[derive(Deserialize, utoipa::ToSchema)]
 #[serde(untagged, expecting = "a profile, or its `profile` and `start`")]
 enum InstanceEntry {
@@ -104,7 +104,7 @@ impl GpuEntry {
         position: u32,
         model_of_node: Option<&str>,
         catalog: &Catalog,
-        clues: Clues,
+        clues: ModelClues,
     ) -> Result<NodeGpu, String> {
         if let Some(key) = self
             .others
@@ -145,7 +145,7 @@ impl NodeEntry {
     }
 
     /// The listed GPUs, and then as many with MIG off as make up `count`.
-    fn take_gpus(&mut self, catalog: &Catalog, clues: Clues) -> Result<Vec<NodeGpu>, String> {
+    fn take_gpus(&mut self, catalog: &Catalog, clues: ModelClues) -> Result<Vec<NodeGpu>, String> {
         let count = self.count.unwrap_or(self.gpus.len() as u32);
         if !(1..=MAX_GPUS_PER_NODE).contains(&count) || (count as usize) < self.gpus.len() {
             return Err(format!(
@@ -174,7 +174,7 @@ impl NodeEntry {
         Ok(Some(mib))
     }
 
-    fn read(mut self, catalog: &Catalog, clues: Clues) -> Result<Node, String> {
+    fn read(mut self, catalog: &Catalog, clues: ModelClues) -> Result<Node, String> {
         check_name(&self.name)?;
         let gpus = self.take_gpus(catalog, clues)?;
         let memory_mib = self.host_memory_mib()?;
@@ -220,9 +220,9 @@ pub(crate) fn read(
             "the fleet has over {MAX_GPUS} GPUs; plan it in parts"
         ));
     }
-    let clues = Clues {
+    let clues = ModelClues {
         model,
-        ..Clues::default()
+        ..ModelClues::default()
     };
     let mut nodes = Vec::with_capacity(entries.len());
     for entry in entries {

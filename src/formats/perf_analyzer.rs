@@ -9,7 +9,7 @@ use super::{
     cells::RunBuilder,
     columns,
     numbers::DecimalMark,
-    table::{Source, Table, has_column},
+    table::{InputTable, PeekableInput, has_column},
     units,
 };
 use crate::{error::Result, model::Run};
@@ -54,14 +54,14 @@ struct PlacedColumn<'a> {
 
 impl<'a> PlacedColumn<'a> {
     /// `fix` tells the user what to do if the column is missing.
-    fn required(table: &Table, name: &'a str, fix: &str) -> Result<Self> {
+    fn required(table: &InputTable, name: &'a str, fix: &str) -> Result<Self> {
         match table.position(name)? {
             Some(position) => Ok(Self { name, position }),
             None => Err(table.error(name, format!("is missing; {fix}"))),
         }
     }
 
-    fn number(&self, table: &Table, row: &StringRecord, mark: DecimalMark) -> Result<f64> {
+    fn number(&self, table: &InputTable, row: &StringRecord, mark: DecimalMark) -> Result<f64> {
         let text = row.get(self.position).unwrap_or("").trim();
         let wrong = |cause: String| table.error(self.name, format!("{text:?} {cause}"));
         match mark.parse(text).map_err(wrong)? {
@@ -73,7 +73,7 @@ impl<'a> PlacedColumn<'a> {
 
 /// The columns that a script has added and that a run has too, under the run's names for them. Any other added column
 /// may change what a row means, and so gets a warning.
-fn added_columns(table: &Table) -> Vec<PlacedColumn<'static>> {
+fn added_columns(table: &InputTable) -> Vec<PlacedColumn<'static>> {
     let mut added = Vec::new();
     for (position, heading) in table.columns.iter().enumerate() {
         if is_expected(heading) {
@@ -111,7 +111,7 @@ struct LevelColumns<'a> {
 }
 
 impl<'a> LevelColumns<'a> {
-    fn of(table: &Table, latency_heading: &'a str) -> Result<Self> {
+    fn of(table: &InputTable, latency_heading: &'a str) -> Result<Self> {
         let is_by_rate = table.position("request_rate")?.is_some();
         let added = added_columns(table);
         let load = PlacedColumn::required(
@@ -147,7 +147,7 @@ impl<'a> LevelColumns<'a> {
     /// The load level in `row`, which is the row of `table` that was last read.
     fn level(
         &self,
-        table: &Table,
+        table: &InputTable,
         row: &'a StringRecord,
         workload: &'a str,
         flags: &BenchmarkSetup,
@@ -180,7 +180,7 @@ impl<'a> LevelColumns<'a> {
 }
 
 /// One run for each row. The workload is named after the file, unless a flag or a column names it.
-pub(crate) fn read(name: &str, source: Source, context: SourceContext) -> Result<Vec<Run>> {
+pub(crate) fn read(name: &str, source: PeekableInput, context: SourceContext) -> Result<Vec<Run>> {
     let flags = context.benchmark;
     let mut table = source.table(KEY_COLUMN)?;
     let latency_heading = format!("{}_latency", flags.statistic().replace("mean", "avg"));

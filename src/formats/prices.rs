@@ -6,12 +6,12 @@ use std::{collections::BTreeMap, path::Path};
 use serde::Deserialize;
 
 use super::{
-    document::{self, Scalar},
+    document::{self, ScalarText},
     units,
 };
 use crate::{
     error::Result,
-    hardware::{Catalog, Clues},
+    hardware::{Catalog, ModelClues},
     model::prices::Prices,
     text::bounded,
 };
@@ -19,7 +19,7 @@ use crate::{
 /// Each key is a GPU model, `default` or `currency`.
 #[derive(Deserialize)]
 #[serde(expecting = "one line for each model, with a plain number, such as `A100-80GB: 2.50`")]
-struct PricesFile(BTreeMap<String, Scalar>);
+struct PricesFile(BTreeMap<String, ScalarText>);
 
 fn price(name: &str, text: &str) -> Result<f64, String> {
     let number = text.trim().parse().map_err(|_| {
@@ -29,7 +29,7 @@ fn price(name: &str, text: &str) -> Result<f64, String> {
 }
 
 fn add_model(prices: &mut Prices, name: &str, text: &str, catalog: &Catalog) -> Result<(), String> {
-    let model = catalog.exact_or_likely_model(name, Clues::default())?;
+    let model = catalog.exact_or_likely_model(name, ModelClues::default())?;
     if prices
         .by_model
         .keys()
@@ -45,7 +45,7 @@ fn add_model(prices: &mut Prices, name: &str, text: &str, catalog: &Catalog) -> 
 
 fn read(PricesFile(listed): PricesFile, catalog: &Catalog) -> Result<Prices, String> {
     let mut prices = Prices::default();
-    for (name, Scalar(text)) in listed {
+    for (name, ScalarText(text)) in listed {
         match name.to_lowercase().as_str() {
             "currency" => prices.currency = Some(bounded(&text)),
             "default" => prices.of_others = Some(price(&name, &text)?),

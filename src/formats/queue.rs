@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use super::{numbers::DecimalMark, table::Source};
+use super::{numbers::DecimalMark, table::PeekableInput};
 use crate::{error::Result, model::plan::JobsToFinish};
 
 fn job_count(text: &str, mark: DecimalMark) -> Result<usize, String> {
@@ -14,7 +14,7 @@ fn job_count(text: &str, mark: DecimalMark) -> Result<usize, String> {
 
 /// Reads the rows in their order. A workload may have several.
 pub(crate) fn read(name: &str, input: impl Read) -> Result<Vec<JobsToFinish>> {
-    let mut table = Source::new(name, input)?.table("workload")?;
+    let mut table = PeekableInput::new(name, input)?.table("workload")?;
     let workload_column = table.position("workload")?;
     let count_column = table.position("count")?;
     let (Some(workload_column), Some(count_column)) = (workload_column, count_column) else {

@@ -4,9 +4,9 @@ use std::{borrow::Cow, io::Write};
 
 use super::{
     SourceContext,
-    cells::{FILLED_IN, Fault, MisnamedColumn, RunBuilder, is_blank, near_miss},
+    cells::{ColumnFault, FILLED_IN, MisnamedColumn, RunBuilder, is_blank, near_miss},
     numbers::DecimalMark,
-    table::{Source, Table},
+    table::{InputTable, PeekableInput},
 };
 use crate::{
     error::Result,
@@ -43,7 +43,7 @@ struct ColumnToRead {
 }
 
 /// The columns that the table has, and those that are filled in for each row and so must be emptied for the next.
-fn columns_to_read(table: &Table) -> Result<Vec<ColumnToRead>> {
+fn columns_to_read(table: &InputTable) -> Result<Vec<ColumnToRead>> {
     let mut columns = Vec::new();
     for column in COLUMNS {
         let position = table.position(column.name)?;
@@ -55,7 +55,7 @@ fn columns_to_read(table: &Table) -> Result<Vec<ColumnToRead>> {
 }
 
 /// The decimal mark that the table's first rows show, in the columns that may hold a number.
-fn decimal_mark(table: &Table, columns: &[ColumnToRead]) -> DecimalMark {
+fn decimal_mark(table: &InputTable, columns: &[ColumnToRead]) -> DecimalMark {
     let numbers = columns
         .iter()
         .filter(|read| !matches!(read.column.kind, ColumnKind::Text | ColumnKind::Time))
@@ -70,7 +70,7 @@ fn fill(
     row: &csv::StringRecord,
     columns: &[ColumnToRead],
     builder: &mut RunBuilder,
-) -> Result<(), Fault> {
+) -> Result<(), ColumnFault> {
     for ColumnToRead { column, position } in columns {
         let cell = position
             .and_then(|position| row.get(position))
@@ -94,7 +94,7 @@ fn without_apostrophe(cell: &str) -> Option<&str> {
 
 /// Gives `keep` each run in turn.
 pub(crate) fn read(
-    source: Source,
+    source: PeekableInput,
     context: SourceContext,
     mut keep: impl FnMut(&Run),
 ) -> Result<()> {

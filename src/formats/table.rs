@@ -25,7 +25,7 @@ type AfterHead<'a> = BufReader<Box<dyn Read + 'a>>;
 type TableInput<'a> = Chain<Chain<Cursor<Vec<u8>>, AfterHead<'a>>, &'static [u8]>;
 
 /// An input whose beginning can be looked at before it is read.
-pub(crate) struct Source<'a> {
+pub(crate) struct PeekableInput<'a> {
     pub name: &'a str,
     head: Vec<u8>,
     rest: AfterHead<'a>,
@@ -64,7 +64,7 @@ fn reader<R: Read>(delimiter: u8, line_end: u8, input: R) -> csv::Reader<R> {
     builder.has_headers(false).flexible(true).from_reader(input)
 }
 
-impl<'a> Source<'a> {
+impl<'a> PeekableInput<'a> {
     pub fn new(name: &'a str, input: impl Read + 'a) -> Result<Self> {
         let mut rest: AfterHead = BufReader::new(Box::new(text::decoder(LimitedReader::new(
             input,
@@ -171,7 +171,7 @@ impl<'a> Source<'a> {
     }
 
     /// The table whose header has the column `key`.
-    pub fn table(self, key: &str) -> Result<Table<'a>> {
+    pub fn table(self, key: &str) -> Result<InputTable<'a>> {
         let Some(header) = self.find_header(|columns| has_column(columns, key)) else {
             return Err(self.no_header(key));
         };
@@ -183,7 +183,7 @@ impl<'a> Source<'a> {
         // Skips the header.
         rows.read_byte_record(&mut csv::ByteRecord::new())
             .map_err(|e| Error::io(self.name, e))?;
-        Ok(Table {
+        Ok(InputTable {
             name: self.name,
             columns: header.columns,
             delimiter: header.delimiter,
@@ -198,7 +198,7 @@ impl<'a> Source<'a> {
 }
 
 /// Rows under a header.
-pub(crate) struct Table<'a> {
+pub(crate) struct InputTable<'a> {
     name: &'a str,
     pub columns: Vec<String>,
     pub delimiter: u8,
@@ -213,7 +213,7 @@ pub(crate) struct Table<'a> {
     line: u64,
 }
 
-impl Table<'_> {
+impl InputTable<'_> {
     /// The position of a column, or None if the table lacks it. Two columns of one name are refused.
     pub fn position(&self, column: &str) -> Result<Option<usize>> {
         let first = self.columns.iter().position(|name| name == column);

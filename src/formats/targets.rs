@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{
-    document::{self, Scalar},
+    document::{self, ScalarText},
     model_config, units,
 };
 use crate::{
@@ -54,20 +54,20 @@ struct TargetsFile {
 #[serde(deny_unknown_fields)]
 struct TargetEntry {
     workload: String,
-    max_duration: Option<Scalar>,
-    max_slowdown: Option<Scalar>,
-    min_throughput: Option<Scalar>,
-    max_latency: Option<Scalar>,
-    rate: Option<Scalar>,
-    memory: Option<Scalar>,
-    max_burst_slowdown: Option<Scalar>,
+    max_duration: Option<ScalarText>,
+    max_slowdown: Option<ScalarText>,
+    min_throughput: Option<ScalarText>,
+    max_latency: Option<ScalarText>,
+    rate: Option<ScalarText>,
+    memory: Option<ScalarText>,
+    max_burst_slowdown: Option<ScalarText>,
     kind: Option<String>,
     policy: Option<String>,
-    kv_bytes_per_token: Option<Scalar>,
+    kv_bytes_per_token: Option<ScalarText>,
     model_config: Option<PathBuf>,
-    max_model_len: Option<Scalar>,
-    max_first_token: Option<Scalar>,
-    max_between_tokens: Option<Scalar>,
+    max_model_len: Option<ScalarText>,
+    max_first_token: Option<ScalarText>,
+    max_between_tokens: Option<ScalarText>,
 }
 
 /// Reads the text under `key`, and names both in an error. None if the entry lacks the key.
@@ -87,10 +87,14 @@ fn read_text<T, E: std::fmt::Display>(
 
 fn read_number(
     key: &str,
-    value: &Option<Scalar>,
+    value: &Option<ScalarText>,
     parse: fn(&str) -> Result<f64, String>,
 ) -> Result<Option<f64>, String> {
-    read_text(key, value.as_ref().map(|Scalar(text)| text.as_str()), parse)
+    read_text(
+        key,
+        value.as_ref().map(|ScalarText(text)| text.as_str()),
+        parse,
+    )
 }
 
 impl TargetEntry {

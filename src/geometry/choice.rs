@@ -18,7 +18,7 @@ use super::{
 use crate::{
     decision::Action,
     hardware::{PerProfile, ProfileId},
-    model::plan::{Moves, PlannedNode},
+    model::plan::{CountedMoves, PlannedNode},
     schedulers::site,
 };
 
@@ -108,7 +108,7 @@ impl LayoutChooser<'_> {
         }
     }
 
-    /// These cuts with the requests that `decide` gives on them. The caller says whether they are worthwhile.
+    /// Pairs the cuts with the requests that `decide` gives on them. The caller says whether they are worthwhile.
     fn decide_on(
         &self,
         judge: &LayoutJudge,
@@ -119,7 +119,11 @@ impl LayoutChooser<'_> {
         let actions = self.actions_on(&layouts);
         let asks = self.with_moves(judge.unmoved_asks(&cuts), &actions, self.demand.moves);
         LayoutChoice {
-            asks_without_owners: self.with_moves(judge.today.asks.clone(), &actions, Moves::Policy),
+            asks_without_owners: self.with_moves(
+                judge.today.asks.clone(),
+                &actions,
+                CountedMoves::Policy,
+            ),
             proposal: judge.proposal(cuts, asks),
             layouts,
             is_worthwhile: false,
@@ -162,7 +166,7 @@ impl LayoutChooser<'_> {
         &self,
         mut asks: Vec<ProfileId>,
         actions: &[Action],
-        moves: Moves,
+        moves: CountedMoves,
     ) -> Vec<ProfileId> {
         let model = &self.space.supply.gpu.name;
         for (needs, ask) in self.demand.history.workloads.iter().zip(&mut asks) {

@@ -10,7 +10,7 @@ use itertools::Itertools;
 
 use super::{
     layouts::Layout,
-    supply::{CutUnit, Supply},
+    supply::{CutUnit, GpuSupply},
 };
 use crate::{
     decision::room::InstanceCounts,
@@ -98,7 +98,7 @@ struct GpusInUse<'a> {
 
 /// Every way in which a supply may be cut. It gives a [`FleetCuts`] its meaning.
 pub(super) struct LayoutSpace<'a> {
-    pub supply: Supply<'a>,
+    pub supply: GpuSupply<'a>,
     /// One layout for each list of profiles that has been met.
     layouts: Vec<Layout>,
     classes: Vec<UnitClass>,
@@ -106,7 +106,7 @@ pub(super) struct LayoutSpace<'a> {
 
 impl<'a> LayoutSpace<'a> {
     /// Allows each unit today's layout, the whole GPU, and the layouts that offer `wanted` profiles.
-    pub fn new(supply: Supply<'a>, wanted: &[ProfileId]) -> Self {
+    pub fn new(supply: GpuSupply<'a>, wanted: &[ProfileId]) -> Self {
         let mut space = Self {
             supply,
             layouts: vec![Layout::default()],

@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// Gives every workload's Action on any site, and remembers the sites that it has been asked about.
-pub(crate) struct Decisions<'a> {
+pub(crate) struct DecisionCache<'a> {
     /// Ordered by workload and GPU model. Each list of Actions has the same order.
     pub sized_workloads: Vec<&'a SizedWorkload>,
     /// The context's site is the one before the plan.
@@ -18,7 +18,7 @@ pub(crate) struct Decisions<'a> {
     known: RefCell<Vec<(Site, Rc<[Action]>)>>,
 }
 
-impl<'a> Decisions<'a> {
+impl<'a> DecisionCache<'a> {
     /// `today` has each workload with its Action on the context's site.
     pub fn new(
         today: impl Iterator<Item = (&'a SizedWorkload, Action)>,

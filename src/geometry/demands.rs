@@ -16,7 +16,7 @@ use crate::{
         Period,
         codes::{Metric, Verdict},
         display::show_count,
-        plan::{Goal, Moves},
+        plan::{CountedMoves, PlanGoal},
     },
 };
 
@@ -27,8 +27,8 @@ pub(crate) type WorkloadsByModel<'a> = Vec<Vec<WorkloadOnSite<'a>>>;
 #[derive(Clone, Copy)]
 pub(crate) struct HistoryOptions {
     /// If None, the goal is the waits if any job waits today, and otherwise the GPUs.
-    pub goal: Option<Goal>,
-    pub moves: Moves,
+    pub goal: Option<PlanGoal>,
+    pub moves: CountedMoves,
     pub replayed: Period,
     /// How many jobs of one GPU model there is time to replay.
     pub most_jobs: usize,
@@ -104,11 +104,11 @@ fn placeable_profiles(on_site: &WorkloadOnSite) -> Vec<ProfileId> {
 
 /// The need of a workload whose runs have no times: one copy of it, always there. Unless the plan counts on owners,
 /// it stays on today's profile, and has no profile if that is not known.
-fn need_for_one_copy(on_site: &WorkloadOnSite, moves: Moves) -> InstanceNeed {
+fn need_for_one_copy(on_site: &WorkloadOnSite, moves: CountedMoves) -> InstanceNeed {
     let sized = on_site.sized;
     let profiles = match moves {
-        Moves::All => placeable_profiles(on_site),
-        Moves::Policy => sized.current.into_iter().collect(),
+        CountedMoves::All => placeable_profiles(on_site),
+        CountedMoves::Policy => sized.current.into_iter().collect(),
     };
     InstanceNeed::Instances {
         count: sized.jobs.most_devices,
@@ -140,9 +140,9 @@ fn need_for_replicas(sized: &SizedWorkload) -> Option<InstanceNeed> {
 }
 
 /// The instances that a workload gets to itself. None for one whose jobs are replayed instead.
-fn fixed_need(on_site: &WorkloadOnSite, moves: Moves) -> Option<InstanceNeed> {
+fn fixed_need(on_site: &WorkloadOnSite, moves: CountedMoves) -> Option<InstanceNeed> {
     // Only a service's owner can change its replicas.
-    if moves == Moves::All
+    if moves == CountedMoves::All
         && let Some(need) = need_for_replicas(on_site.sized)
     {
         return Some(need);
@@ -330,7 +330,7 @@ fn drop_workloads_on_unplaceable_slices(
 }
 
 /// Leaves each workload where it is if its mover is not one that `moves` counts on.
-fn keep_only_counted_moves(workloads_on_site: &mut [WorkloadOnSite], moves: Moves) {
+fn keep_only_counted_moves(workloads_on_site: &mut [WorkloadOnSite], moves: CountedMoves) {
     for on_site in workloads_on_site {
         if let Some(needs) = &mut on_site.needs
             && let Some(mover) = needs.mover

@@ -6,7 +6,8 @@ use crate::{
     hardware::{Catalog, Gpu, ProfileId},
     model::{
         plan::{
-            Comparison, Goal, MigStrategy, Plan, PlanAdvice, PlannedNode, ReplayResult, Unplaced,
+            MigStrategy, Plan, PlanAdvice, PlanGoal, PlannedNode, ReplayComparison, ReplayResult,
+            Unplaced,
         },
         site::Node,
     },
@@ -31,7 +32,7 @@ pub(super) struct ComparedReplays {
 impl ComparedReplays {
     /// None if no job was replayed. `has_changes` says that some GPU is recut, which may be for a model that has no
     /// history and so no say in `is_worthwhile`.
-    fn comparison(&self, gpus_used: usize, has_changes: bool) -> Option<Comparison> {
+    fn comparison(&self, gpus_used: usize, has_changes: bool) -> Option<ReplayComparison> {
         let today = self.today.result();
         if today.jobs == 0 {
             return None;
@@ -41,7 +42,7 @@ impl ComparedReplays {
         } else {
             PlanAdvice::Keep
         };
-        Some(Comparison {
+        Some(ReplayComparison {
             advice,
             waits_known: self.waits_known,
             today,
@@ -97,8 +98,8 @@ impl<'a> PlanDraft<'a> {
     }
 
     /// Records one model's goal. The plan's goal is the waits if any model's is.
-    pub fn note_goal(&mut self, goal: Goal) {
-        if self.plan.goal != Some(Goal::Waits) {
+    pub fn note_goal(&mut self, goal: PlanGoal) {
+        if self.plan.goal != Some(PlanGoal::Waits) {
             self.plan.goal = Some(goal);
         }
     }

@@ -13,7 +13,7 @@ use super::{
     InstanceNeed, PlanEffort,
     packing::{self, Packing},
     solver::SolverBudget,
-    supply::Supply,
+    supply::GpuSupply,
     units,
 };
 use crate::{
@@ -129,7 +129,7 @@ fn infer_gpus(catalog: &Catalog, devices: &[DeviceGroup]) -> Option<Vec<NodeGpu>
         needs.push(InstanceNeed::of_profile(profile, alike.count));
     }
     let one_for_each_device = devices.iter().map(|alike| alike.count).sum();
-    let supply = Supply {
+    let supply = GpuSupply {
         gpu,
         units: &units::made_up(one_for_each_device, 1, false),
         fillers: &[],

@@ -20,7 +20,7 @@ use super::{
     needs::least_instances,
     nodes, packing,
     solver::SolverBudget,
-    supply::{CutUnit, Supply},
+    supply::{CutUnit, GpuSupply},
     units,
 };
 use crate::{
@@ -29,7 +29,7 @@ use crate::{
     hardware::{Gpu, PerProfile, Profile, ProfileId},
     model::{
         display::show_count,
-        plan::Goal,
+        plan::PlanGoal,
         site::{self, Node},
     },
 };
@@ -47,7 +47,7 @@ const WORK_OF_PLACING_ONE_IN: usize = 3;
 /// Searches for the layouts that serve a history best, and writes the result into the draft.
 pub(super) fn plan(
     draft: &mut PlanDraft,
-    supply: Supply,
+    supply: GpuSupply,
     mut demand: HistoryDemand,
     budget: SolverBudget,
 ) -> Result<()> {
@@ -55,7 +55,7 @@ pub(super) fn plan(
     demand.fixed = from_needs::with_reserve(gpu, draft.rules.reserve, demand.fixed)?;
     if draft.rules.proposal.is_some() {
         // An operator's own layouts use the fleet as it is, so only their waits can be judged.
-        demand.goal = Some(Goal::Waits);
+        demand.goal = Some(PlanGoal::Waits);
     }
     // The search proves nothing about the best layouts.
     draft.plan.gap = None;
@@ -75,7 +75,7 @@ pub(super) fn plan(
 /// plan keeps as few of them as it can.
 fn plan_on_new_gpus(
     draft: &mut PlanDraft,
-    supply: Supply,
+    supply: GpuSupply,
     mut demand: HistoryDemand,
     budget: SolverBudget,
 ) {
@@ -88,7 +88,7 @@ fn plan_on_new_gpus(
     let made_up = site::uniform(&gpu.name, count, GPUS_PER_NODE);
     let first_node = draft.add_made_up_nodes(&made_up);
     let units = units::of_nodes(gpu, &made_up, draft.rules);
-    demand.goal.get_or_insert(Goal::Gpus);
+    demand.goal.get_or_insert(PlanGoal::Gpus);
     plan_on(
         draft,
         supply.with_units(&units),
@@ -100,7 +100,7 @@ fn plan_on_new_gpus(
 }
 
 /// Removes the jobs that took more GPUs than the supply has, with a caution if there are any.
-fn leave_out_too_wide(draft: &mut PlanDraft, supply: Supply, history: &mut ReplayedJobs) {
+fn leave_out_too_wide(draft: &mut PlanDraft, supply: GpuSupply, history: &mut ReplayedJobs) {
     let left_out = history.leave_out_wider_than(supply.gpus());
     if left_out > 0 {
         draft.plan.cautions.push(format!(
@@ -125,7 +125,7 @@ fn refuse_too_many_devices(gpu: &Gpu, history: &ReplayedJobs) -> Result<()> {
 /// Chooses layouts for a supply whose nodes are in the draft already, from `first_node` on, and writes them there.
 fn plan_on(
     draft: &mut PlanDraft,
-    supply: Supply,
+    supply: GpuSupply,
     first_node: usize,
     demand: &HistoryDemand,
     budget: SolverBudget,
@@ -250,7 +250,7 @@ fn seeds(
 
 /// Each unit's layout in the operator's own proposal, which is read from the unit's first GPU. A unit keeps today's
 /// layout if the proposal lacks that GPU, or gives it a layout that is not understood.
-fn proposed_layouts(supply: Supply, fleet: &[Node], proposal: &[Node]) -> Vec<Option<Layout>> {
+fn proposed_layouts(supply: GpuSupply, fleet: &[Node], proposal: &[Node]) -> Vec<Option<Layout>> {
     let by_name = proposal.iter().into_group_map_by(|node| &node.name);
     let in_proposal = |unit: &CutUnit| {
         let first_gpu = unit.gpus[0];
@@ -269,7 +269,7 @@ fn proposed_layouts(supply: Supply, fleet: &[Node], proposal: &[Node]) -> Vec<Op
 fn replay_without_new_rules(
     fleet: &[Node],
     rules: &PlanRules,
-    supply: Supply,
+    supply: GpuSupply,
     demand: &HistoryDemand,
     outside: &InstancesOutsideSearch,
 ) -> Replay {
@@ -312,7 +312,7 @@ fn add_replays(
 fn purposes_in_use(
     space: &LayoutSpace,
     chosen: &LayoutProposal,
-    goal: Goal,
+    goal: PlanGoal,
     fixed: PerProfile<Vec<InstancePurpose>>,
 ) -> PerProfile<Vec<InstancePurpose>> {
     let whole = space.supply.gpu.whole();
@@ -320,7 +320,7 @@ fn purposes_in_use(
     let mut purposes = fixed;
     for (profile, peak) in chosen.peaks.iter() {
         let fixed = purposes[profile].len();
-        let in_use = if profile == whole && goal == Goal::Gpus {
+        let in_use = if profile == whole && goal == PlanGoal::Gpus {
             // The search has already dropped each whole GPU that is not needed.
             instances[profile]
         } else {

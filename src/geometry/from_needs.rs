@@ -8,7 +8,7 @@ use super::{
     nodes,
     packing::{self, Packing},
     solver::SolverBudget,
-    supply::{CutUnit, Supply},
+    supply::{CutUnit, GpuSupply},
     units,
 };
 use crate::{
@@ -20,7 +20,7 @@ use crate::{
 /// Packs the needs and the reserve on the fewest GPUs, and writes the result into the draft.
 pub(super) fn plan(
     draft: &mut PlanDraft,
-    supply: Supply,
+    supply: GpuSupply,
     needs: Vec<InstanceNeed>,
     budget: SolverBudget,
 ) -> Result<()> {
@@ -36,7 +36,7 @@ pub(super) fn plan(
 /// Packs the needs on the GPUs that exist, and says how many more it would take if they do not all fit.
 fn plan_on_fleet(
     draft: &mut PlanDraft,
-    supply: Supply,
+    supply: GpuSupply,
     needs: &[InstanceNeed],
     budget: SolverBudget,
 ) {
@@ -65,7 +65,7 @@ fn plan_on_fleet(
 /// Packs the needs on made-up GPUs, and adds to the draft as many nodes as that takes.
 fn plan_on_new_gpus(
     draft: &mut PlanDraft,
-    supply: Supply,
+    supply: GpuSupply,
     needs: &[InstanceNeed],
     budget: SolverBudget,
 ) {
@@ -123,7 +123,7 @@ pub(super) fn with_reserve(
 /// GPUs. An uneven spread might do better, so the bound comes from packing again with no such limit.
 fn note_gap(
     draft: &mut PlanDraft,
-    supply: Supply,
+    supply: GpuSupply,
     needs: &[InstanceNeed],
     packing: &Packing,
     budget: SolverBudget,
@@ -217,7 +217,7 @@ fn leanest_replica<'a>(gpu: &Gpu, rate: f64, replicas: &'a [Replica]) -> Option<
 /// something has no room but was not counted, and new GPUs are taken to help.
 pub(super) fn note_missing_gpus(
     draft: &mut PlanDraft,
-    supply: Supply,
+    supply: GpuSupply,
     needs: &[InstanceNeed],
     unplaced_today: Option<usize>,
     budget: SolverBudget,

@@ -9,7 +9,7 @@ use super::{
     from_needs,
     queue::{self, QueueSchedule},
     solver::SolverBudget,
-    supply::{CutUnit, Supply},
+    supply::{CutUnit, GpuSupply},
 };
 use crate::{
     error::{Error, Result},
@@ -19,7 +19,7 @@ use crate::{
 /// Finds the instances that finish the batches soonest, places those, and writes the result into the draft.
 pub(super) fn plan(
     draft: &mut PlanDraft,
-    supply: Supply,
+    supply: GpuSupply,
     batches: &[Batch],
     budget: SolverBudget,
 ) -> Result<()> {
@@ -36,7 +36,7 @@ pub(super) fn plan(
 }
 
 /// The units that are left once `reserve` GPUs are set aside. GPUs that are whole already are set aside first.
-fn without_reserve(supply: Supply, reserve: usize) -> Vec<CutUnit> {
+fn without_reserve(supply: GpuSupply, reserve: usize) -> Vec<CutUnit> {
     let whole_first = supply
         .units
         .iter()
@@ -57,7 +57,7 @@ fn without_reserve(supply: Supply, reserve: usize) -> Vec<CutUnit> {
 /// the queue ends when the last model's jobs do.
 fn note_schedule(
     draft: &mut PlanDraft,
-    supply: Supply,
+    supply: GpuSupply,
     batches: &[Batch],
     schedule: &QueueSchedule,
 ) {

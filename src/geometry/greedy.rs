@@ -7,7 +7,7 @@ use super::{
     InstanceNeed, InstancePurpose, Replica,
     packing::{Packing, solve},
     solver::SolverBudget,
-    supply::Supply,
+    supply::GpuSupply,
 };
 use crate::hardware::{Gpu, Profile};
 
@@ -101,7 +101,7 @@ fn choose_replicas(gpu: &Gpu, needs: &[InstanceNeed], cost_of: ProfileCost) -> V
 /// Packs `services` beside the needs for plain instances, and leaves out every other service.
 /// None if there is any of `services` and something does not fit.
 fn pack_with_services(
-    supply: Supply,
+    supply: GpuSupply,
     needs: &[InstanceNeed],
     services: &[ChosenService],
     budget: SolverBudget,
@@ -138,7 +138,7 @@ fn pack_with_services(
 
 /// Packs as many of the first `services` as fit, found by halving. None if the budget runs out on that last packing.
 fn pack_most_services(
-    supply: Supply,
+    supply: GpuSupply,
     needs: &[InstanceNeed],
     services: &[ChosenService],
     budget: SolverBudget,
@@ -155,7 +155,7 @@ fn pack_most_services(
 /// The best greedy packing under any measure of cost. The first measure is tried even if the deadline is past.
 /// None if no measure gave a packing.
 pub(super) fn pack(
-    supply: Supply,
+    supply: GpuSupply,
     needs: &[InstanceNeed],
     budget: SolverBudget,
 ) -> Option<Packing> {

@@ -10,7 +10,7 @@ use super::{
     Batch, Deadline,
     batches::{FreeTimes, JobSplit, ProfileSchedule},
     cuts::{FleetCuts, LayoutSpace},
-    supply::Supply,
+    supply::GpuSupply,
 };
 use crate::hardware::{Gpu, PerProfile, ProfileId};
 
@@ -134,7 +134,7 @@ impl QueueClimb<'_> {
 }
 
 /// The soonest split that a hill climb finds. None if it finds no layouts that offer every batch a profile.
-pub(super) fn split(supply: Supply, batches: &[Batch], deadline: Deadline) -> Option<JobSplit> {
+pub(super) fn split(supply: GpuSupply, batches: &[Batch], deadline: Deadline) -> Option<JobSplit> {
     let wanted = batches
         .iter()
         .flat_map(|batch| &batch.seconds)

@@ -39,7 +39,7 @@ mod units;
 
 pub(crate) use batches::Batch;
 pub(crate) use deadline::{Deadline, PlanEffort};
-pub(crate) use decisions::Decisions;
+pub(crate) use decisions::DecisionCache;
 pub(crate) use needs::{InstanceNeed, InstancePurpose};
 pub(crate) use nodes::check;
 pub(crate) use planner::plan;
@@ -87,5 +87,5 @@ pub(crate) struct PlanRules<'a> {
     pub prices: &'a Prices,
     /// Whether some job takes several whole GPUs, which large nodes should then be left to offer.
     pub has_wide_jobs: bool,
-    pub decisions: &'a Decisions<'a>,
+    pub decisions: &'a DecisionCache<'a>,
 }

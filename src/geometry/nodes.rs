@@ -2,12 +2,12 @@
 
 use itertools::Itertools;
 
-use super::{InstancePurpose, layouts::Layout, supply::Supply, units};
+use super::{InstancePurpose, layouts::Layout, supply::GpuSupply, units};
 use crate::{
     error::{Error, Result},
     hardware::{Catalog, FULL, Gpu, PerProfile},
     model::{
-        plan::{Assignment, PlannedGpu, PlannedInstance, PlannedNode, Today},
+        plan::{Assignment, PlannedGpu, PlannedInstance, PlannedNode, TodaysLayout},
         site::{Node, NodeGpu},
     },
 };
@@ -120,7 +120,7 @@ fn cut(card: &mut PlannedGpu, gpu: &Gpu, layout: &Layout) {
     {
         return;
     }
-    card.today = Some(Today {
+    card.today = Some(TodaysLayout {
         mig_enabled: card.mig_enabled,
         instances: std::mem::take(&mut card.instances),
     });
@@ -152,7 +152,7 @@ fn assign(card: &mut PlannedGpu, mut next_purpose: impl FnMut(&str) -> Option<In
 /// Returns the purposes for which no instance was left.
 pub(super) fn apply(
     nodes: &mut [PlannedNode],
-    supply: Supply,
+    supply: GpuSupply,
     layouts: &[Option<Layout>],
     mut purposes: PerProfile<Vec<InstancePurpose>>,
 ) -> PerProfile<Vec<InstancePurpose>> {

@@ -10,7 +10,7 @@ use super::{
     needs::wanted_profiles,
     replicas::{Replica, minimal_sets, serves},
     solver::{IntegerProgram, SolverBudget, Terms, Var, value},
-    supply::Supply,
+    supply::GpuSupply,
     supply_variables::SupplyVariables,
 };
 use crate::hardware::{PerProfile, ProfileId};
@@ -37,7 +37,7 @@ pub(super) struct PackingRank {
 
 impl Packing {
     /// The packing that places none of the needs.
-    fn empty(supply: Supply, needs: &[InstanceNeed]) -> Self {
+    fn empty(supply: GpuSupply, needs: &[InstanceNeed]) -> Self {
         let all_of = |need: &InstanceNeed| match need {
             InstanceNeed::Instances { count, .. } => *count,
             InstanceNeed::Service { .. } => 1,
@@ -131,7 +131,7 @@ impl DemandVariables {
     /// Adds to `program` the variables and limits by which each need is either met or counted as left out.
     fn new(
         program: &mut IntegerProgram,
-        supply: Supply,
+        supply: GpuSupply,
         needs: &[InstanceNeed],
         deadline: Deadline,
     ) -> Self {
@@ -170,7 +170,7 @@ impl DemandVariables {
     fn add_instances(
         &mut self,
         program: &mut IntegerProgram,
-        supply: Supply,
+        supply: GpuSupply,
         needs: &[InstanceNeed],
         profiles: Vec<ProfileId>,
         members: Vec<usize>,
@@ -196,7 +196,7 @@ impl DemandVariables {
     }
 
     /// How many instances of each profile all the needs take.
-    fn taken_by_profile(&self, supply: Supply) -> PerProfile<Terms> {
+    fn taken_by_profile(&self, supply: GpuSupply) -> PerProfile<Terms> {
         let mut taken = PerProfile::new(supply.gpu, |_| Terms::new());
         for group in &self.groups {
             for (profile, count) in group.profiles.iter().zip(&group.taken) {
@@ -209,7 +209,7 @@ impl DemandVariables {
 
 /// The sets of replicas worth trying for a rate. None if they are too many, or there is no time to list them.
 fn replica_sets(
-    supply: Supply,
+    supply: GpuSupply,
     rate: f64,
     replicas: &[Replica],
     deadline: Deadline,
@@ -267,7 +267,7 @@ fn serve_with_any_replicas(
 
 /// Places as many instances as can be, on as few GPUs as can be. Services can take the solver long, so with any
 /// service a greedy answer comes first, and stands unless the solver does as well in time.
-pub(super) fn pack(supply: Supply, needs: &[InstanceNeed], budget: SolverBudget) -> Packing {
+pub(super) fn pack(supply: GpuSupply, needs: &[InstanceNeed], budget: SolverBudget) -> Packing {
     if !needs.iter().any(InstanceNeed::is_service) {
         return solve(supply, needs, budget);
     }
@@ -296,7 +296,7 @@ pub(super) fn pack(supply: Supply, needs: &[InstanceNeed], budget: SolverBudget)
 }
 
 /// Packs the needs with the solver alone. If it finds no solution within the budget, nothing is placed.
-pub(super) fn solve(supply: Supply, needs: &[InstanceNeed], budget: SolverBudget) -> Packing {
+pub(super) fn solve(supply: GpuSupply, needs: &[InstanceNeed], budget: SolverBudget) -> Packing {
     let mut program = IntegerProgram::default();
     let gpus = SupplyVariables::new(&mut program, supply, &wanted_profiles(needs));
     let demand = DemandVariables::new(&mut program, supply, needs, budget.deadline);

@@ -6,7 +6,7 @@ use crate::{hardware::Gpu, model::plan::PlannedInstance};
 const TEXT_WIDTH: u32 = 72;
 
 /// A stretch of a GPU: an instance, a gap, or with MIG off the whole of it.
-pub(crate) struct Segment<'a> {
+pub(crate) struct GpuSegment<'a> {
     /// In memory slices.
     pub width: u32,
     /// None for a gap, or for the whole GPU.
@@ -24,9 +24,9 @@ fn slots_of(gpu: &Gpu) -> u32 {
 
 /// A GPU's instances, which must be in order of start, with the gaps between them. An instance whose profile the
 /// catalog lacks is drawn one memory slice wide.
-pub(crate) fn segments<'a>(gpu: &Gpu, instances: &'a [PlannedInstance]) -> Vec<Segment<'a>> {
+pub(crate) fn segments<'a>(gpu: &Gpu, instances: &'a [PlannedInstance]) -> Vec<GpuSegment<'a>> {
     let slots = slots_of(gpu);
-    let gap = |from: u32, to: u32| Segment {
+    let gap = |from: u32, to: u32| GpuSegment {
         width: to.saturating_sub(from),
         instance: None,
     };
@@ -38,7 +38,7 @@ pub(crate) fn segments<'a>(gpu: &Gpu, instances: &'a [PlannedInstance]) -> Vec<S
             .profile(&instance.profile)
             .map_or(1, |profile| profile.memory_slices);
         segments.push(gap(drawn_to, start));
-        segments.push(Segment {
+        segments.push(GpuSegment {
             width,
             instance: Some(instance),
         });
@@ -51,7 +51,7 @@ pub(crate) fn segments<'a>(gpu: &Gpu, instances: &'a [PlannedInstance]) -> Vec<S
 
 /// A GPU as one line of text, equally wide for every model. A spare is in parentheses, and a gap is dotted.
 pub(crate) fn draw(gpu: &Gpu, mig_enabled: bool, instances: &[PlannedInstance]) -> String {
-    let draw_segment = |segment: Segment| {
+    let draw_segment = |segment: GpuSegment| {
         // Two characters are for the brackets.
         let inner = (segment.width * TEXT_WIDTH / gpu.memory_slices) as usize - 2;
         match segment.instance {

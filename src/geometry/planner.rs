@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::{
     Demand, PlanRules, draft::PlanDraft, from_history, from_needs, from_queue,
-    solver::SolverBudget, supply::Supply, units,
+    solver::SolverBudget, supply::GpuSupply, units,
 };
 use crate::{
     error::Result,
@@ -42,7 +42,7 @@ fn plan_model(
         .filter(|profile| gpu[*profile].is_plain() && gpu.is_among(*profile, &rules.profiles))
         .collect_vec();
     let units = units::of_nodes(gpu, draft.fleet.unwrap_or_default(), rules);
-    let supply = Supply {
+    let supply = GpuSupply {
         gpu,
         units: &units,
         fillers: &fillers,

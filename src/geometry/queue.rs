@@ -13,7 +13,7 @@ use super::{
     longest_first,
     solver::SolverBudget,
     split::{SplitAttempt, SplitGoal, SplitSearch},
-    supply::Supply,
+    supply::GpuSupply,
 };
 use crate::hardware::ProfileId;
 
@@ -79,7 +79,7 @@ impl FinishBounds {
 /// Finds the instances on which the batches finish soonest. None if no way was found to offer every batch a profile
 /// at once.
 pub(super) fn schedule(
-    supply: Supply,
+    supply: GpuSupply,
     batches: &[Batch],
     budget: SolverBudget,
 ) -> Option<QueueSchedule> {

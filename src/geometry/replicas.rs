@@ -10,7 +10,7 @@ use crate::{
 /// For a service with more sets than this to try, the solver asks only that throughputs add up. Such a service has
 /// so many replicas that rounding matters little.
 const MOST_TRIED: usize = 200_000;
-/// The same holds beyond this many minimal sets, each of which would be a variable.
+/// Beyond this many minimal sets, each of which would be a variable, the solver also asks only that throughputs add up.
 const MOST_SETS: usize = 600;
 /// This part of a rate counts as all of it, so that an error in the last digit costs no replica.
 const NEARLY_ALL: f64 = 1.0 - 1e-9;

@@ -119,7 +119,7 @@ pub(super) fn waves(nodes: &[PlannedNode], requests: &[RolloutRequest]) -> Vec<W
 
 /// The fleet and the requests, between two waves.
 struct Rollout<'a> {
-    /// Those with most GPU-hours come first.
+    /// The workloads with most GPU-hours come first.
     workloads: Vec<WorkloadInRollout<'a>>,
     in_service: InstancesInService<'a>,
     in_the_end: InstancesInService<'a>,
@@ -303,7 +303,7 @@ mod tests {
         geometry::nodes::as_it_is,
         hardware::{Catalog, FULL},
         model::{
-            plan::Today,
+            plan::TodaysLayout,
             site::{Node, NodeGpu},
         },
     };
@@ -365,7 +365,7 @@ mod tests {
         let before = unchanged_node(number, profiles.today).gpus.remove(0);
         let mut node = unchanged_node(number, profiles.planned);
         node.gpus[0].changed = profiles.today != profiles.planned;
-        node.gpus[0].today = Some(Today {
+        node.gpus[0].today = Some(TodaysLayout {
             mig_enabled: before.mig_enabled,
             instances: before.instances,
         });

@@ -7,7 +7,7 @@ use super::{
     Batch,
     batches::{EqualJobs, JobSplit, ProfileSchedule, finish_longest_first},
     solver::{IntegerProgram, SolverBudget, Terms, Var},
-    supply::Supply,
+    supply::GpuSupply,
     supply_variables::SupplyVariables,
 };
 use crate::hardware::{Gpu, PerProfile, ProfileId};
@@ -39,7 +39,7 @@ pub(super) enum SplitGoal {
 /// Asks the solver how some batches could be split over a supply.
 #[derive(Clone, Copy)]
 pub(super) struct SplitSearch<'a> {
-    pub supply: Supply<'a>,
+    pub supply: GpuSupply<'a>,
     pub batches: &'a [Batch],
     pub budget: SolverBudget<'a>,
     /// Whether to list the sets of jobs that one instance can finish, which is exact but slower.

@@ -48,7 +48,7 @@ impl CutUnit {
 
 /// The GPUs of one model that a plan may cut.
 #[derive(Clone, Copy)]
-pub(super) struct Supply<'a> {
+pub(super) struct GpuSupply<'a> {
     pub gpu: &'a Gpu,
     pub units: &'a [CutUnit],
     /// Profiles that may fill what is left of a cut GPU.
@@ -57,8 +57,8 @@ pub(super) struct Supply<'a> {
     pub is_real: bool,
 }
 
-impl<'a> Supply<'a> {
-    /// The same model and fillers, on other units.
+impl<'a> GpuSupply<'a> {
+    /// Replaces the units, and keeps the GPU model and the fillers.
     pub fn with_units(self, units: &'a [CutUnit]) -> Self {
         Self { units, ..self }
     }

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::{
     layouts::Layout,
     solver::{IntegerProgram, SolverBudget, Terms, Var, scaled, value},
-    supply::{CutUnit, Supply},
+    supply::{CutUnit, GpuSupply},
 };
 use crate::hardware::{Gpu, PerProfile, ProfileId};
 
@@ -59,7 +59,7 @@ impl<'a> AlikeUnits<'a> {
     /// Adds a variable for each layout that the `members` can keep, and for each that they can be cut to.
     fn new(
         program: &mut IntegerProgram,
-        supply: Supply<'a>,
+        supply: GpuSupply<'a>,
         members: Vec<usize>,
         wanted: &[ProfileId],
     ) -> Self {
@@ -146,7 +146,7 @@ impl<'a> AlikeUnits<'a> {
 
 /// The variables that say how a supply is cut, and the sums over them that a plan cares about.
 pub(super) struct SupplyVariables<'a> {
-    supply: Supply<'a>,
+    supply: GpuSupply<'a>,
     groups: Vec<AlikeUnits<'a>>,
     /// The instances on the GPUs in use.
     instances: PerProfile<Terms>,
@@ -159,7 +159,7 @@ pub(super) struct SupplyVariables<'a> {
 
 impl<'a> SupplyVariables<'a> {
     /// Adds to `program` the variables for offering the `wanted` profiles.
-    pub fn new(program: &mut IntegerProgram, supply: Supply<'a>, wanted: &[ProfileId]) -> Self {
+    pub fn new(program: &mut IntegerProgram, supply: GpuSupply<'a>, wanted: &[ProfileId]) -> Self {
         let mut alike: BTreeMap<_, Vec<usize>> = BTreeMap::new();
         for (index, unit) in supply.units.iter().enumerate() {
             let key = (unit.gpus.len(), unit.max_instances, unit.has_one_profile);

@@ -51,7 +51,7 @@ fn solve(gpu: &Gpu, demand: Demand, fleet: Option<&[Node]>) -> Plan {
         deadline: effort.deadline(),
         proposal: None,
         left_alone: &[],
-        decisions: &Decisions::new([].into_iter(), context),
+        decisions: &DecisionCache::new([].into_iter(), context),
         prices: &Default::default(),
     };
     plan(&CATALOG, vec![(gpu.clone(), demand)], fleet, &rules).unwrap()

@@ -6,7 +6,7 @@ use arcstr::ArcStr;
 use serde::Deserialize;
 
 use super::{
-    Clues, FULL, Gpu, MIXED, ProfileName, SHARD, UNKNOWN,
+    FULL, Gpu, MIXED, ModelClues, ProfileName, SHARD, UNKNOWN,
     model_names::{choose, has_word_of_other_model, matching, uncatalogued, words},
     profile_names::{DeviceNameParts, vgpu_board},
 };
@@ -45,7 +45,7 @@ pub(crate) struct VgpuBacking {
 
 /// Which of a device's two names is at fault, and why.
 #[derive(Debug, PartialEq, thiserror::Error)]
-pub(crate) enum Unresolved {
+pub(crate) enum UnresolvedName {
     #[error("{0}")]
     Gpu(String),
     #[error("{0}")]
@@ -133,7 +133,7 @@ impl Catalog {
     pub fn vgpu(&self, product: &str) -> VgpuBacking {
         if vgpu_board(product).is_some()
             && let Ok(ProfileOfModel { model, profile }) =
-                self.resolve(product, "", Clues::default())
+                self.resolve(product, "", ModelClues::default())
         {
             return VgpuBacking {
                 model: Some(model.to_string()),
@@ -158,14 +158,14 @@ impl Catalog {
     }
 
     /// The catalog's name for a GPU. A GPU that the catalog lacks keeps its own name, less the maker's.
-    pub fn model(&self, name: &str, clues: Clues) -> Result<ArcStr, String> {
+    pub fn model(&self, name: &str, clues: ModelClues) -> Result<ArcStr, String> {
         let parts = DeviceNameParts::of(name.trim());
         let known = choose(&self.gpus, parts.model, parts.profile.as_ref(), clues)?;
         Ok(model_name(known, parts.model))
     }
 
     /// As [`Self::model`], except that an exact catalog name means itself, whatever the clues say.
-    pub fn exact_or_likely_model(&self, name: &str, clues: Clues) -> Result<ArcStr, String> {
+    pub fn exact_or_likely_model(&self, name: &str, clues: ModelClues) -> Result<ArcStr, String> {
         match self.get(name) {
             Some(gpu) => Ok(gpu.name.clone()),
             None => self.model(name, clues),
@@ -177,8 +177,8 @@ impl Catalog {
         &self,
         gpu: &str,
         profile: &str,
-        clues: Clues,
-    ) -> Result<ProfileOfModel, Unresolved> {
+        clues: ModelClues,
+    ) -> Result<ProfileOfModel, UnresolvedName> {
         let gpu = &*bounded(gpu);
         let in_gpu = DeviceNameParts::of(gpu);
         let mut profile = profile.trim();
@@ -187,17 +187,18 @@ impl Catalog {
         }
         let in_profile = DeviceNameParts::of(profile);
         if in_gpu.profile.is_some() && in_gpu.profile != in_profile.profile {
-            return Err(Unresolved::Profile(format!(
+            return Err(UnresolvedName::Profile(format!(
                 "\"{profile}\" contradicts the GPU's name, \"{gpu}\"; fix one"
             )));
         }
         let Some(written_model) = written_model(&in_gpu, &in_profile, clues) else {
             let cause = "the GPU model is missing; fill this column or give --gpu";
-            return Err(Unresolved::Gpu(cause.into()));
+            return Err(UnresolvedName::Gpu(cause.into()));
         };
         let parsed = in_profile.profile.as_ref();
-        let known = choose(&self.gpus, written_model, parsed, clues).map_err(Unresolved::Gpu)?;
-        let profile = profile_name(known, profile, parsed).map_err(Unresolved::Profile)?;
+        let known =
+            choose(&self.gpus, written_model, parsed, clues).map_err(UnresolvedName::Gpu)?;
+        let profile = profile_name(known, profile, parsed).map_err(UnresolvedName::Profile)?;
         Ok(ProfileOfModel {
             model: model_name(known, written_model),
             profile,
@@ -218,7 +219,7 @@ fn is_all_memory_of(gpu: &Gpu, size: &str) -> bool {
 fn written_model<'a>(
     in_gpu: &DeviceNameParts<'a>,
     in_profile: &DeviceNameParts<'a>,
-    clues: Clues<'a>,
+    clues: ModelClues<'a>,
 ) -> Option<&'a str> {
     let says_anything = |name: &str| !words(name).is_empty();
     if says_anything(in_gpu.model) {
@@ -321,9 +322,10 @@ mod tests {
     }
 
     /// The model and the profile, with a space between them.
-    fn resolve(gpu: &str, profile: &str) -> Result<String, Unresolved> {
+    fn resolve(gpu: &str, profile: &str) -> Result<String, UnresolvedName> {
         static CATALOG: LazyLock<Catalog> = LazyLock::new(Catalog::embedded);
-        let ProfileOfModel { model, profile } = CATALOG.resolve(gpu, profile, Clues::default())?;
+        let ProfileOfModel { model, profile } =
+            CATALOG.resolve(gpu, profile, ModelClues::default())?;
         Ok(format!("{model} {profile}"))
     }
 
@@ -350,9 +352,9 @@ mod tests {
             ("NVIDIA GB300", 0x31C3, "GB300"),
         ] {
             for pci_id in [None, Some(device << 16 | 0x10DE)] {
-                let clues = Clues {
+                let clues = ModelClues {
                     pci_id,
-                    ..Clues::default()
+                    ..ModelClues::default()
                 };
                 assert_eq!(catalog.model(name, clues).unwrap(), model);
             }
@@ -410,7 +412,7 @@ mod tests {
             ("A100", "1g.10gb", "could be A100-40GB or A100-80GB"),
             ("NVIDIA H100", "full", "H100-SXM-80GB or H100-PCIe-80GB"),
         ] {
-            let Err(Unresolved::Gpu(cause)) = resolve(gpu, profile) else {
+            let Err(UnresolvedName::Gpu(cause)) = resolve(gpu, profile) else {
                 panic!("{gpu} is not refused as a model");
             };
             assert!(cause.contains(choices), "{cause}");
@@ -420,7 +422,7 @@ mod tests {
             ("A100-40GB", "3g.40gb", "has no profile"),
             ("A30", "1g.5gb", "has no profile"),
         ] {
-            let Err(Unresolved::Profile(cause)) = resolve(gpu, profile) else {
+            let Err(UnresolvedName::Profile(cause)) = resolve(gpu, profile) else {
                 panic!("{profile} is not refused as a profile of {gpu}");
             };
             assert!(cause.contains(choices), "{cause}");
@@ -430,19 +432,19 @@ mod tests {
     #[test]
     fn clues_settle_a_shared_name() {
         let catalog = Catalog::embedded();
-        let flag = Clues {
+        let flag = ModelClues {
             model: Some("A100-80GB"),
-            ..Clues::default()
+            ..ModelClues::default()
         };
         assert_eq!(catalog.model("a100", flag).unwrap(), "A100-80GB");
-        let memory = Clues {
+        let memory = ModelClues {
             memory_mib: Some(40384.0),
-            ..Clues::default()
+            ..ModelClues::default()
         };
         assert_eq!(catalog.model("a100", memory).unwrap(), "A100-40GB");
-        let pci_id = Clues {
+        let pci_id = ModelClues {
             pci_id: Some(0x2339_10DE),
-            ..Clues::default()
+            ..ModelClues::default()
         };
         assert_eq!(
             catalog.model("NVIDIA H100", pci_id).unwrap(),

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use serde::Deserialize;
 
 use super::{
-    FULL, Profile, ProfileId, ProfileName, Resources, Size, power_range::PowerRange,
+    FULL, Profile, ProfileId, ProfileName, ProfileResources, Size, power_range::PowerRange,
     profile::MOST_SLICES, profile_names::DeviceNameParts,
 };
 
@@ -96,7 +96,7 @@ impl Gpu {
             max: 1,
             compute_slices: self.compute_slices,
             share: 1.0,
-            resources: Resources {
+            resources: ProfileResources {
                 sms: 1.0,
                 bandwidth: 1.0,
             },

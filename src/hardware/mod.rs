@@ -9,11 +9,11 @@ mod power_range;
 mod profile;
 mod profile_names;
 
-pub(crate) use catalog::{Catalog, ProfileOfModel, Unresolved, VgpuBacking};
+pub(crate) use catalog::{Catalog, ProfileOfModel, UnresolvedName, VgpuBacking};
 pub(crate) use gpu::Gpu;
 pub(crate) use ids::{PerProfile, PerSize, ProfileId, ProfileSet, Size};
-pub(crate) use model_names::Clues;
-pub(crate) use profile::{Profile, Resources};
+pub(crate) use model_names::ModelClues;
+pub(crate) use profile::{Profile, ProfileResources};
 pub(crate) use profile_names::ProfileName;
 
 /// The profile of a GPU with MIG off.

@@ -11,7 +11,7 @@ use super::{Gpu, ProfileName, ROUNDING, profile_names::vgpu_board};
 
 /// What else is known of a device, to tell apart GPUs that share a name.
 #[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Clues<'a> {
+pub(crate) struct ModelClues<'a> {
     /// The model that the user gave with `--gpu`.
     pub model: Option<&'a str>,
     pub pci_id: Option<u32>,
@@ -136,7 +136,7 @@ pub(super) fn choose<'a>(
     gpus: &'a [Gpu],
     name: &str,
     profile: Option<&ProfileName>,
-    clues: Clues,
+    clues: ModelClues,
 ) -> Result<Option<&'a Gpu>, String> {
     let mut choices = Vec::new();
     if let Some(pci_id) = clues.pci_id {

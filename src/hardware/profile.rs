@@ -40,17 +40,17 @@ pub(crate) struct Profile {
     #[serde(skip)]
     pub share: f64,
     #[serde(skip)]
-    pub resources: Resources,
+    pub resources: ProfileResources,
 }
 
 /// What a profile offers a job, as parts of the whole GPU.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub(crate) struct Resources {
+pub(crate) struct ProfileResources {
     pub sms: f64,
     pub bandwidth: f64,
 }
 
-impl Resources {
+impl ProfileResources {
     /// The log of the factor by which the resource that shrinks most does so, on the way to `smaller`.
     pub fn log_loss(self, smaller: Self) -> f64 {
         (self.sms / smaller.sms)
@@ -123,7 +123,7 @@ impl Profile {
             ));
         }
         self.share = compute.max(bandwidth);
-        self.resources = Resources { sms, bandwidth };
+        self.resources = ProfileResources { sms, bandwidth };
         Ok(())
     }
 

@@ -10,7 +10,7 @@ use crate::{
         SourceContext,
         json::{self, JsonObject},
         nvidia_smi_log, perf_analyzer, runs_csv,
-        table::{Source, has_column},
+        table::{PeekableInput, has_column},
     },
     history::Runs,
     model::Run,
@@ -52,7 +52,7 @@ impl TableFormat {
     }
 
     /// With no known header, the runs table's reader says what is missing, unless a scheduler can say more.
-    fn of(source: &Source) -> Result<Self> {
+    fn of(source: &PeekableInput) -> Result<Self> {
         if let Some(format) = source.by_header(Self::with_header) {
             return Ok(format);
         }
@@ -81,7 +81,7 @@ fn add_under_own_name(runs: &mut Runs, run: &Run) {
 ///
 /// A user's own table is taken at its word. A scheduler's records may hold false zeros and impossible readings.
 pub(crate) fn read(name: &str, input: impl Read, context: SourceContext) -> Result<Runs> {
-    let source = Source::new(name, input)?;
+    let source = PeekableInput::new(name, input)?;
     let mut runs = Runs::default();
     let mut accounted = Vec::new();
     let is_json = source.head().trim_start().starts_with(['[', '{']);

@@ -200,7 +200,7 @@ fn knows_its_end(run: &Run) -> bool {
     }
 }
 
-/// How good a row's account of the job's end is. The fields are compared in order, and an unknown time counts as
+/// How good a row's report of the job's end is. The fields are compared in order, and an unknown time counts as
 /// earlier than any known time.
 #[derive(PartialEq, PartialOrd)]
 struct EndingRank {
@@ -229,7 +229,7 @@ fn join_times_and_outcomes(run: &mut Run, measured: &Run, other: &Run) {
     }
 }
 
-/// `last` is the row with the better account of the job's end.
+/// `last` is the row with the better report of the job's end.
 fn take_times_and_outcome(run: &mut Run, last: &Run, earlier: &Run) {
     run.outcome = last.outcome;
     run.started_at = last.started_at;

@@ -24,5 +24,5 @@ pub(crate) use merge::merged;
 pub(crate) use named::NamedRuns;
 pub(crate) use runs::Runs;
 pub(crate) use spool::Spool;
-pub(crate) use store::{Added, HistoryContents, RecorderCursor, Store};
+pub(crate) use store::{HistoryContents, ImportCounts, RecorderCursor, Store};
 pub(crate) use workload::{Workload, WorkloadSummary};

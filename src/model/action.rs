@@ -51,9 +51,9 @@ pub(crate) enum Mover {
 #[derive(Debug, Clone, PartialEq, Serialize, utoipa::ToSchema)]
 pub(crate) struct ShownAction {
     pub action: ActionKind,
-    /// What it would have freed within the period. Negative where it costs more.
+    /// What the Action would have freed within the period. Negative where it costs more.
     pub gpu_hours: Option<f64>,
-    /// Those hours at the price given.
+    /// `gpu_hours` at the price given.
     pub cost: Option<f64>,
     /// The profile that the workload's jobs are to ask for today. Null if they are to go on as they do.
     pub ask_for: Option<String>,

@@ -52,7 +52,7 @@ pub enum Metric {
     LatencyMs,
     /// Time as a multiple of that on the largest profile seen.
     Slowdown,
-    /// The same, for the moments in which a session or a service works.
+    /// The slowdown in the moments in which a session or a service works.
     BurstSlowdown,
 }
 

@@ -52,9 +52,10 @@ impl Counter {
 /// which is taken as 1.
 pub(crate) fn possible_ratio(reading: f64) -> Option<f64> {
     const HIGHEST_ROUNDING: f64 = 1.01;
-    (0.0..=HIGHEST_ROUNDING)
-        .contains(&reading)
-        .then_some(reading.min(1.0))
+    if !(0.0..=HIGHEST_ROUNDING).contains(&reading) {
+        return None;
+    }
+    Some(reading.min(1.0))
 }
 
 /// One value for each [`Counter`]. The values are stored by name, so that a counter which is added later starts out

@@ -17,7 +17,7 @@ pub(crate) struct HoursHeld {
 
 /// Which hours an Action frees, in any period.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Frees {
+pub(crate) enum FreedHours {
     /// Every hour that the workload held.
     All,
     /// The hours in its long idle gaps.
@@ -26,7 +26,7 @@ pub(crate) enum Frees {
     Part(f64),
 }
 
-impl Frees {
+impl FreedHours {
     /// The GPU-hours that are freed. None if the hours that they are a part of are unknown.
     pub fn of(self, hours: HoursHeld) -> Option<f64> {
         match self {

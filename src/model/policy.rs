@@ -10,7 +10,7 @@ use super::{
     site::{Route, SiteAge},
     workload::JobName,
 };
-use crate::hardware::{Catalog, Clues};
+use crate::hardware::{Catalog, ModelClues};
 
 /// One in so many of a workload's jobs goes to its trial.
 pub(crate) const TRIAL_ONE_IN: u32 = 8;
@@ -59,13 +59,13 @@ impl Mode {
     }
 }
 
-// The advice in the form in which a scheduler passes it on or applies it.
+/// The advice in the form in which a scheduler passes it on or applies it.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct Policy {
     pub mode: Mode,
-    /// When it stops applying, where the scheduler can tell the time. Epoch seconds.
+    /// When the policy stops applying, where the scheduler can tell the time. Epoch seconds.
     pub expires_at: i64,
-    /// Those that save most come first.
+    /// The entries that save most come first.
     pub entries: Vec<PolicyEntry>,
     pub left_out: Vec<LeftOut>,
     pub warnings: Vec<String>,
@@ -83,8 +83,8 @@ pub(crate) struct PolicyEntry {
     /// Why it goes less far than the policy's mode.
     pub why: Option<String>,
     /// Null where there is only a trial.
-    pub slice: Option<Slice>,
-    pub trial: Option<Slice>,
+    pub slice: Option<PolicySlice>,
+    pub trial: Option<PolicySlice>,
     /// What its submitter is told.
     pub message: String,
     #[serde(skip)]
@@ -94,9 +94,10 @@ pub(crate) struct PolicyEntry {
     pub job_id: Option<String>,
 }
 
-// A profile to which the policy sends jobs, and how they ask for it.
+/// A profile to which the policy sends jobs, and how they ask for it.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
-pub(crate) struct Slice {
+#[schema(as = Slice)]
+pub(crate) struct PolicySlice {
     pub profile: String,
     /// The time that a job's limit must allow. 0 where its length is not its speed.
     pub bound_s: f64,
@@ -109,7 +110,7 @@ pub(crate) struct Slice {
     pub route: Route,
 }
 
-// A workload that has no entry in the policy, and why.
+/// A workload that has no entry in the policy, and why.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct LeftOut {
     pub workload: String,
@@ -118,7 +119,7 @@ pub(crate) struct LeftOut {
 }
 
 /// Where a Kubernetes policy is installed, and how much of it is wanted.
-pub(crate) struct Installation<'a> {
+pub(crate) struct PolicyInstallation<'a> {
     pub namespace: &'a str,
     /// The API version of MutatingAdmissionPolicy.
     pub admission_api: &'a str,
@@ -136,14 +137,14 @@ pub(crate) enum PolicyPart {
 
 /// What a policy wrote on a job, as `apply_A100-80GB_1g.10gb`. The text is valid as a Kubernetes label.
 #[derive(Clone, Copy)]
-pub(crate) struct Mark<'a> {
+pub(crate) struct PolicyMark<'a> {
     /// [`APPLIED`] or [`TRIED`].
     pub how: &'static str,
     gpu: &'a str,
     profile: &'a str,
 }
 
-impl<'a> Mark<'a> {
+impl<'a> PolicyMark<'a> {
     pub fn text(how: &str, gpu: &str, profile: &str) -> String {
         // The catalog finds a model by the words of its name, whatever stands between them.
         format!("{how}_{}_{profile}", gpu.replace(' ', "-"))
@@ -175,7 +176,7 @@ impl<'a> Mark<'a> {
         Run {
             workload: job.workload.into(),
             gpu: catalog
-                .model(&gpu, Clues::default())
+                .model(&gpu, ModelClues::default())
                 .unwrap_or_else(|_| gpu.into()),
             profile: crate::text::bounded(self.profile).into(),
             outcome: Outcome::Failed,

@@ -71,7 +71,7 @@ pub(crate) enum Reason {
     MemoryFromName { profile: ProfileId, usable_mib: f64 },
     /// The job took most of the memory that it was given, perhaps only because the memory was there.
     MemoryFilled { peak_mib: f64, given_mib: Option<f64> },
-    /// The same for a service, whose own metrics could tell.
+    /// A service took most of the memory that it was given. Its own metrics could tell how much it needs.
     #[strum(serialize = "memory-filled")]
     MemoryFilledByServer { peak_mib: f64 },
     /// A run proved this profile, although another run took more memory than the profile has.

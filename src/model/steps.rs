@@ -48,7 +48,7 @@ impl From<HeldStep> for (i64, f64) {
 /// A job's part of its devices, oldest first. Each step holds until the next, and the first also holds before its time.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub(crate) struct Steps {
+pub(crate) struct HeldSteps {
     steps: Vec<HeldStep>,
 }
 
@@ -59,7 +59,7 @@ pub(crate) struct StepPiece {
     pub part: f64,
 }
 
-impl Steps {
+impl HeldSteps {
     /// Adds a step, which replaces one in the same second. `from_ms` must be no earlier than the last step.
     pub fn push(&mut self, from_ms: i64, part: f64) {
         let from_s = from_ms / 1000;
@@ -132,7 +132,7 @@ impl Steps {
     }
 }
 
-impl fmt::Display for Steps {
+impl fmt::Display for HeldSteps {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let steps = self
             .steps
@@ -142,7 +142,7 @@ impl fmt::Display for Steps {
     }
 }
 
-impl FromStr for Steps {
+impl FromStr for HeldSteps {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -161,7 +161,7 @@ mod tests {
 
     #[test]
     fn many_steps_fit_a_column_and_keep_their_sum() {
-        let mut steps = Steps::default();
+        let mut steps = HeldSteps::default();
         let at = |hour: i64| 1_772_373_600_000 + hour * 3_600_000;
         for hour in 0..200 {
             let part = if hour % 2 == 0 { 1.0 } else { 1.0 / 3.0 };
@@ -174,9 +174,9 @@ mod tests {
 
     #[test]
     fn steps_are_stored_as_a_list_of_pairs() {
-        let steps: Steps = "100=1 200=0.5".parse().unwrap();
+        let steps: HeldSteps = "100=1 200=0.5".parse().unwrap();
         let stored = serde_json::to_string(&steps).unwrap();
         assert_eq!(stored, "[[100,1.0],[200,0.5]]");
-        assert_eq!(serde_json::from_str::<Steps>(&stored).unwrap(), steps);
+        assert_eq!(serde_json::from_str::<HeldSteps>(&stored).unwrap(), steps);
     }
 }

@@ -64,7 +64,7 @@ pub(crate) struct JobName {
     #[serde(default)]
     pub given: String,
     #[serde(default)]
-    pub role: Role,
+    pub role: JobRole,
     /// Who pays, where a label says.
     #[serde(default)]
     pub team: Option<String>,
@@ -72,7 +72,7 @@ pub(crate) struct JobName {
 
 /// A job's kind, and the larger job that it may belong to.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct Role {
+pub(crate) struct JobRole {
     pub kind: Option<Kind>,
     /// The id that pods share if they may be parts, or attempts, of the same job.
     pub parent: Option<String>,
@@ -82,7 +82,7 @@ pub(crate) struct Role {
 
 /// What one naming convention says of a job.
 #[derive(Debug, Default, PartialEq)]
-pub(crate) struct Naming {
+pub(crate) struct ConventionMatch {
     pub name: Option<String>,
     pub kind: Option<Kind>,
     pub parent: Option<String>,
@@ -133,14 +133,14 @@ impl JobName {
             owner,
             named_by: NamedBy::Id,
             given: String::new(),
-            role: Role::default(),
+            role: JobRole::default(),
             team: None,
         }
     }
 
     /// Takes the name and the role that a convention gives, unless a source of higher rank has given others.
-    pub fn with(self, naming: Naming, by: NamedBy) -> Self {
-        let role = Role {
+    pub fn with(self, naming: ConventionMatch, by: NamedBy) -> Self {
+        let role = JobRole {
             kind: naming.kind,
             parent: naming.parent.as_deref().map(bounded),
             known_by: by,
@@ -151,7 +151,7 @@ impl JobName {
 
     /// Takes `role`, unless it says nothing or its source ranks lower. A system pod stays one whatever owns it: only
     /// the site's patterns, a label or a user can say otherwise.
-    pub fn in_role(mut self, role: Role) -> Self {
+    pub fn in_role(mut self, role: JobRole) -> Self {
         let says_something = role.kind.is_some() || role.parent.is_some();
         let stays_system = self.role.kind == Some(Kind::System) && role.known_by < NamedBy::Site;
         if says_something && role.known_by >= self.role.known_by && !stays_system {

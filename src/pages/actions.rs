@@ -1,4 +1,5 @@
-//! The list of Actions that heads a page, and the jobs that were searched for. Its words come from `report`.
+//! The list of Actions that heads a page, and the jobs that were searched for. It must not word an Action:
+//! `report` does.
 
 use maud::{Markup, html};
 

@@ -5,7 +5,7 @@ use chrono::{Days, NaiveDate};
 use itertools::Itertools;
 use maud::{Markup, html};
 
-use crate::{model::display::show_number, usage::Group};
+use crate::{model::display::show_number, usage::UsageGroup};
 
 const MOST_COLUMNS: usize = 45;
 
@@ -30,7 +30,7 @@ struct ChartColumn {
 
 impl ChartColumn {
     /// Adds a day's hours. Idle hours that are unknown add nothing to the bar.
-    fn add(&mut self, day: &Group) {
+    fn add(&mut self, day: &UsageGroup) {
         self.held += day.figures.held_gpu_hours;
         self.idle += day.figures.idle_gpu_hours.unwrap_or(0.0);
         self.savable += day.figures.savable_gpu_hours;
@@ -55,7 +55,7 @@ impl ChartColumn {
 
 /// Held, idle and savable hours for each day, or for several days where there are many. `days` are in order. A group
 /// whose name is no date is left out, and with no dated group there is no chart.
-pub(super) fn over_time(days: &[Group]) -> Markup {
+pub(super) fn over_time(days: &[UsageGroup]) -> Markup {
     let dated = days
         .iter()
         .filter_map(|day| Some((day.name.parse::<NaiveDate>().ok()?, day)))

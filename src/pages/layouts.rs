@@ -6,7 +6,7 @@ use maud::{Markup, html};
 
 use crate::{
     advisor::Advisor,
-    geometry::picture::{Segment, segments},
+    geometry::picture::{GpuSegment, segments},
     hardware::Gpu,
     model::plan::{Plan, PlannedGpu, PlannedInstance, PlannedNode},
 };
@@ -33,7 +33,7 @@ fn layout_bar(
     };
     html! {
         div.gpu role="group" aria-label=(label) {
-            @for Segment { width, instance } in segments(gpu, instances) {
+            @for GpuSegment { width, instance } in segments(gpu, instances) {
                 @let (class, text) = match instance {
                     Some(instance) => (class_for(!instance.spare), instance.profile.as_str()),
                     None if mig_enabled => ("gap", gap_text),

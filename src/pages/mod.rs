@@ -37,7 +37,7 @@ pub(crate) enum Tab {
 }
 
 /// What surrounds a page's body: its title, the navigation, and the line on where the site is from.
-pub(crate) struct Frame<'a> {
+pub(crate) struct PageFrame<'a> {
     pub title: &'a str,
     /// The relative path from this page to the others. None for a file that stands alone.
     pub root: Option<&'a str>,
@@ -48,7 +48,7 @@ pub(crate) struct Frame<'a> {
     pub back: Option<&'a str>,
 }
 
-impl<'a> Frame<'a> {
+impl<'a> PageFrame<'a> {
     /// The frame of a file that stands alone, with no navigation.
     fn alone(title: &'a str, site: SiteAge) -> Self {
         Self {

@@ -1,4 +1,4 @@
-//! The note to an owner, as HTML. Its words come from `report`.
+//! The note to an owner, as HTML. It must not know what the note says, which is up to `report`.
 
 use maud::{DOCTYPE, Markup, html};
 

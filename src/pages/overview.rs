@@ -1,4 +1,4 @@
-//! The page that lists the workloads. Its words come from `report`.
+//! The page that lists the workloads. It must not word an Action or a reason: `report` does.
 
 use std::cmp::Ordering;
 
@@ -6,7 +6,7 @@ use itertools::Itertools;
 use maud::{Markup, html};
 
 use super::{
-    Frame, PageParameters, actions,
+    PageFrame, PageParameters, actions,
     parts::{PageRow, hours, percent, table},
     usage, workload,
 };
@@ -181,7 +181,7 @@ pub(crate) fn standalone(all: &[DecidedWorkload], jobs: &[ShownJob]) -> Markup {
             section id={ "w" (at) } { (workload::section(decided, &period, None)) }
         }
     };
-    Frame::alone(
+    PageFrame::alone(
         "GPU right-sizing",
         all.first()
             .map(|decided| decided.site.age())

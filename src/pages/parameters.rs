@@ -34,7 +34,7 @@ impl PageParameters {
         }
     }
 
-    /// The same as [`Self::pairs`], as an owned list.
+    /// Returns [`Self::pairs`] as an owned list.
     pub fn only(&self, names: &[&str]) -> Vec<(String, String)> {
         self.pairs(names)
             .map(|(name, value)| (name.into(), value.into()))

@@ -15,7 +15,7 @@ use crate::{
     model::{
         action::Mover,
         display::{show_count, show_hours, show_time, show_wait},
-        plan::{Comparison, Plan, ReplayResult, RequestChange},
+        plan::{Plan, ReplayComparison, ReplayResult, RequestChange},
         prices::show_money,
     },
     schedulers::{formats_for, traits::LayoutFormat},
@@ -35,7 +35,7 @@ fn wait_bars(results: &[(&str, &ReplayResult)], wait: fn(&ReplayResult) -> f64) 
     charts::bars(&results.iter().map(bar).collect::<Vec<_>>())
 }
 
-fn waits(replay: &Comparison, plan: &Plan) -> Markup {
+fn waits(replay: &ReplayComparison, plan: &Plan) -> Markup {
     let results = replay.rows(plan.moves);
     let does_any_job_wait = results.iter().any(|(_, result)| result.mean_wait_s > 0.0);
     html! {
@@ -56,7 +56,7 @@ fn waits(replay: &Comparison, plan: &Plan) -> Markup {
 }
 
 /// The table of the replays. The cost has a column only if today's is known.
-fn replay_results(replay: &Comparison, plan: &Plan, currency: Option<&str>) -> Markup {
+fn replay_results(replay: &ReplayComparison, plan: &Plan, currency: Option<&str>) -> Markup {
     let mut headings = vec![
         "Layout",
         "GPUs#",

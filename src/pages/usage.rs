@@ -5,14 +5,14 @@ use maud::{Markup, html};
 use strum::VariantArray;
 
 use super::{
-    Frame, PageParameters, actions,
+    PageFrame, PageParameters, actions,
     charts::{self, Bar},
     parts::{PageRow, address, cells, cut_short, hours, percent, sentence, table, tile},
 };
 use crate::{
     model::display::{show_count, show_hours, show_number},
     report::usage::{money, uncounted},
-    usage::{By, DecidedWorkload, Group, Usage},
+    usage::{By, DecidedWorkload, Usage, UsageGroup},
 };
 
 const TOP: usize = 8;
@@ -48,7 +48,7 @@ pub(super) fn tiles(usage: &Usage) -> Markup {
 }
 
 fn pictures(usage: &Usage) -> Markup {
-    let bar = |Group { name, figures }: &Group| Bar {
+    let bar = |UsageGroup { name, figures }: &UsageGroup| Bar {
         name: name.clone(),
         whole: figures.held_gpu_hours,
         part: figures.savable_gpu_hours,
@@ -66,7 +66,7 @@ fn pictures(usage: &Usage) -> Markup {
     }
 }
 
-fn groups(usage: &Usage, shown: &[&Group], name: impl Fn(&str) -> Markup) -> Markup {
+fn groups(usage: &Usage, shown: &[&UsageGroup], name: impl Fn(&str) -> Markup) -> Markup {
     let heading = sentence(usage.by.name());
     let headings = [
         heading.trim_end_matches('.'),
@@ -84,7 +84,7 @@ fn groups(usage: &Usage, shown: &[&Group], name: impl Fn(&str) -> Markup) -> Mar
         .iter()
         .any(|group| group.figures.held_cost.is_some());
     let cost_cell = |cost: Option<f64>| cost.map_or("–".into(), |cost| money(usage, cost));
-    let row = |group: &&Group| {
+    let row = |group: &&UsageGroup| {
         let sums = &group.figures;
         let figures = cells([
             sums.held_gpus
@@ -161,9 +161,9 @@ fn form(given: &PageParameters, mistake: Option<&str>) -> Markup {
 }
 
 /// The groups that match the search, in the order asked for. Unknown idle hours sort as none.
-fn listed<'a>(usage: &'a Usage, given: &PageParameters) -> Vec<&'a Group> {
+fn listed<'a>(usage: &'a Usage, given: &PageParameters) -> Vec<&'a UsageGroup> {
     let needle = given.get("search").unwrap_or("").trim().to_lowercase();
-    let size = |group: &Group| match given.get("sort") {
+    let size = |group: &UsageGroup| match given.get("sort") {
         Some("savable") => group.figures.savable_gpu_hours,
         Some("idle") => group.figures.idle_gpu_hours.unwrap_or(0.0),
         Some("saved") => group.figures.saved_gpu_hours,
@@ -227,5 +227,5 @@ pub(crate) fn standalone(usage: &Usage, decided_workloads: &[DecidedWorkload]) -
         (moves(usage))
         (super::policy::workloads(usage))
     };
-    Frame::alone("Usage", usage.site.clone()).around(&body)
+    PageFrame::alone("Usage", usage.site.clone()).around(&body)
 }

@@ -1,4 +1,4 @@
-//! The page on one workload's advice. Its words come from `report`.
+//! The page on one workload's advice. It must not word an Action or a reason: `report` does.
 
 use itertools::Itertools;
 use maud::{Markup, html};

@@ -297,7 +297,7 @@ impl PrometheusClient {
         let time = format!("{:.3}", at as f64 / 1000.0);
         let mut form = vec![("query", query), ("time", &time)];
         if !self.access.is_google {
-            // These ask Thanos and VictoriaMetrics to fail rather than answer in part.
+            // These parameters ask Thanos and VictoriaMetrics to fail rather than answer in part.
             form.extend([
                 ("partial_response", "false"),
                 ("deny_partial_response", "1"),

@@ -86,12 +86,12 @@ impl FamilySamples {
 
 /// The samples of one part of a page.
 #[derive(Debug, Default)]
-pub(crate) struct Metrics {
+pub(crate) struct MetricSamples {
     /// In the order of their first samples.
     families: Vec<FamilySamples>,
 }
 
-impl Metrics {
+impl MetricSamples {
     /// Adds a sample, if its value is known and finite.
     pub fn add(&mut self, family: MetricFamily, labels: &Labels, value: impl Into<Option<f64>>) {
         let Some(value) = value.into().filter(|value| value.is_finite()) else {
@@ -130,7 +130,7 @@ impl Metrics {
 /// All parts of a page, in the form that prometheus-client encodes.
 #[derive(Debug)]
 struct AllMetrics {
-    parts: Vec<Arc<Metrics>>,
+    parts: Vec<Arc<MetricSamples>>,
 }
 
 impl Collector for AllMetrics {
@@ -165,7 +165,7 @@ pub(crate) struct MetricsPage {
 
 impl MetricsPage {
     /// The parts must have no family in common.
-    pub fn new(parts: Vec<Arc<Metrics>>) -> Self {
+    pub fn new(parts: Vec<Arc<MetricSamples>>) -> Self {
         let mut registry = Registry::default();
         registry.register_collector(Box::new(AllMetrics { parts }));
         Self {

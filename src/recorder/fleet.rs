@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use crate::{
     formats::SourceContext,
-    hardware::{Clues, FULL},
+    hardware::{FULL, ModelClues},
     model::{
         site::{Node, NodeGpu, SiteListing, SiteSource},
         snapshot::Board,
@@ -84,9 +84,9 @@ fn from_dcgm_series<'a>(
         .iter()
         .find_map(|series| dcgm::device(series)?.node)?;
     let board = dcgm_exporter::board(uuid, series);
-    let clues = Clues {
+    let clues = ModelClues {
         model: context.gpu,
-        ..Clues::default()
+        ..ModelClues::default()
     };
     let mut gpu = NodeGpu {
         index: board.index,
@@ -111,7 +111,7 @@ fn from_dcgm_series<'a>(
 }
 
 /// An instance's profile can tell apart the models that share a product's name, so the profiles are tried first.
-fn model_name(board: &Board, clues: Clues, context: SourceContext) -> String {
+fn model_name(board: &Board, clues: ModelClues, context: SourceContext) -> String {
     let catalog = context.catalog;
     for instance in &board.instances {
         if let Ok(resolved) = catalog.resolve(&board.product, &instance.profile, clues) {

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{background::BackgroundUse, totals::HoldTotals, tracks::HeldDevice};
-use crate::model::steps::Steps;
+use crate::model::steps::HeldSteps;
 
 /// One job's hold on one device.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -99,8 +99,8 @@ impl<'a> ObservedHolds<'a> {
 
     /// Returns the part of `device_count` devices that was the job's own, over time. The part is under 1 where the job
     /// shared a device, or had one only at times.
-    pub fn own_part(&self, device_count: usize) -> Steps {
-        let mut steps = Steps::default();
+    pub fn own_part(&self, device_count: usize) -> HeldSteps {
+        let mut steps = HeldSteps::default();
         for time in self.times_of_change() {
             let part = self.devices_owned_at(time) / device_count as f64;
             steps.push(time, part.min(1.0));

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     formats::SourceContext,
     hardware::ProfileOfModel,
-    hardware::{Clues, MIXED, UNKNOWN},
+    hardware::{MIXED, ModelClues, UNKNOWN},
     model::{
         Kind, Outcome, Run, Site,
         counter::{Counter, CounterSource},
@@ -272,7 +272,7 @@ fn model_and_profile(held: &DeviceHold, context: SourceContext) -> ProfileOfMode
         (Some(node), Some(site)) => model_of_node(node, site),
         _ => None,
     };
-    let clues = Clues {
+    let clues = ModelClues {
         model: listed_model.or(context.gpu),
         memory_mib: held.totals.memory_total.map(|bytes| bytes / MIB),
         pci_id: None,

@@ -43,7 +43,7 @@ use crate::{
     model::{
         Run,
         run::{STILL_RUNNING_MS, TRIAL},
-        workload::{JobName, NamedBy, Role},
+        workload::{JobName, JobRole, NamedBy},
     },
     prometheus::Series,
     schedulers::{
@@ -178,7 +178,7 @@ impl Recorder {
         for (key, job) in &self.open {
             let name = &job.facts.name;
             if name.named_by == NamedBy::JobOnInstance
-                && name.role == Role::default()
+                && name.role == JobRole::default()
                 && let Some(first) = self.first_replica(job)
             {
                 replicas.push((key.clone(), first.clone()));

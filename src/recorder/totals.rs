@@ -14,7 +14,7 @@ use crate::model::{
     doubt::{self, RunSigns},
     run::{ENOUGH_ALONE, IDLE, STILL_RUNNING_MS},
     snapshot::MIB,
-    steps::Steps,
+    steps::HeldSteps,
 };
 
 /// The length of the means whose 95th percentile sizes a service.
@@ -83,7 +83,7 @@ pub(crate) struct HoldTotals {
     sharers: TimeMean,
     /// The job's part of the device over time: a half while one other job shares it.
     #[serde(default)]
-    pub own_part: Steps,
+    pub own_part: HeldSteps,
     power: TimeMean,
     #[serde(default)]
     power_limit: TimeMean,
@@ -375,9 +375,11 @@ impl HoldTotals {
             mixed_sizes_part: self.mixed_sizes.get().unwrap_or(0.0),
             mean: Activity::new(|counter| self.whole[counter].get()),
         };
-        run.counters_doubtful = activity
-            .is_known()
-            .then(|| doubt::of_recorded_run(&signs, may_read_low));
+        run.counters_doubtful = if activity.is_known() {
+            Some(doubt::of_recorded_run(&signs, may_read_low))
+        } else {
+            None
+        };
         let idle_s = (self.idle.seconds > 0.0).then(|| self.idle.sum.round());
         run.idle_s = idle_s.into();
         self.gaps.fill(run, self.idle.seconds);

@@ -13,7 +13,7 @@ use crate::{
         Reason, Site,
         display::{show_percent, show_time},
         period::DAY_MS,
-        policy::{LeftOut, Mode, Policy, PolicyEntry, Slice},
+        policy::{LeftOut, Mode, Policy, PolicyEntry, PolicySlice},
     },
     schedulers::{Scheduler, traits::PolicyLanguage},
     tuning::{Advice, advice::Candidate},
@@ -166,7 +166,7 @@ impl PolicyWriter<'_> {
     }
 
     /// None for a profile that the workload was not sized for.
-    fn slice(&self, decided: &DecidedWorkload, profile: ProfileId) -> Option<Slice> {
+    fn slice(&self, decided: &DecidedWorkload, profile: ProfileId) -> Option<PolicySlice> {
         let candidate = decided.sized.candidate(profile)?;
         let route = routes::best_route(&decided.sized, &decided.site, profile);
         let mut models = self
@@ -175,7 +175,7 @@ impl PolicyWriter<'_> {
             .iter()
             .filter(|offer| offer.has(&candidate.profile))
             .map(|offer| &offer.gpu);
-        Some(Slice {
+        Some(PolicySlice {
             profile: candidate.profile.to_string(),
             bound_s: candidate.seconds_needed.get().map_or(0.0, f64::ceil),
             is_ambiguous: !models.all_equal(),

@@ -17,7 +17,7 @@ use crate::{
 
 /// A policy that a scheduler was given.
 #[derive(Clone)]
-pub(crate) struct Renewal {
+pub(crate) struct PolicyRenewal {
     pub mode: Mode,
     /// Epoch milliseconds.
     pub at: i64,
@@ -28,7 +28,7 @@ pub(crate) struct Renewal {
     pub warnings: Vec<String>,
 }
 
-impl Renewal {
+impl PolicyRenewal {
     /// Notes that `policy` is given to `scheduler` now, by the clock.
     pub fn of(policy: &Policy, scheduler: Scheduler) -> Self {
         let expires_at = if scheduler == Scheduler::Slurm {
@@ -101,7 +101,7 @@ pub(crate) struct ProfileQueue {
 /// What the policy is doing, over all workloads.
 pub(crate) struct PolicyStatus {
     /// The last policy that this server gave out. None if it has given out none.
-    pub renewal: Option<Renewal>,
+    pub renewal: Option<PolicyRenewal>,
     pub is_in_force: bool,
     /// When the policy first changed a request, in epoch milliseconds. None if it never has.
     pub first_job_at: Option<i64>,
@@ -149,7 +149,7 @@ fn queues(all: &[DecidedWorkload], first_job_at: Option<i64>) -> Vec<ProfileQueu
 
 impl PolicyStatus {
     /// Sums up all workloads. Without a `renewal`, the policy is not known to be in force, and counts as not.
-    pub fn of(all: &[DecidedWorkload], renewal: Option<Renewal>, now: i64) -> Self {
+    pub fn of(all: &[DecidedWorkload], renewal: Option<PolicyRenewal>, now: i64) -> Self {
         let standings = || all.iter().map(|decided| &decided.sized.standing);
         let first_job_at = standings()
             .filter_map(|standing| standing.first_marked_at)
@@ -182,7 +182,7 @@ mod tests {
     #[test]
     fn a_policy_is_in_force_while_it_applies_to_something_and_has_not_expired() {
         let is_in_force_at_100 = |applying: usize, expires_at: Option<i64>| {
-            let renewal = Renewal {
+            let renewal = PolicyRenewal {
                 mode: Mode::Apply,
                 at: 0,
                 expires_at,

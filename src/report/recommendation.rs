@@ -102,9 +102,9 @@ pub struct Recommendation {
 #[derive(Debug, Clone, Copy, Default, Serialize, utoipa::ToSchema)]
 #[non_exhaustive]
 pub struct Savings {
-    /// Share of a GPU times hours, of all its runs.
+    /// Share of a GPU times hours, of all the workload's runs.
     pub gpu_hours_held: Option<f64>,
-    /// The same, of the runs on its current profile.
+    /// Share of a GPU times hours, of the runs on the workload's current profile.
     pub gpu_hours_now: Option<f64>,
     /// The part of what is held in which it did no work.
     pub gpu_hours_idle: Option<f64>,

@@ -11,7 +11,7 @@ use crate::model::{
     site::{Offer, Partition, ResourceKind, SiteAge, Taint},
 };
 
-// A site's offers and partitions, and what its listing leaves open.
+/// A site's offers and partitions, and what its listing leaves open.
 #[derive(Serialize, utoipa::ToSchema)]
 pub(crate) struct SiteReport {
     pub site: SiteAge,
@@ -22,7 +22,7 @@ pub(crate) struct SiteReport {
     pub warnings: Vec<String>,
 }
 
-// One offer, as users see it.
+/// One offer, as users see it.
 #[derive(Serialize, utoipa::ToSchema)]
 pub(crate) struct ShownOffer {
     /// The GRES type, the resource or the device class. Empty if it is untyped, or if no scheduler listed it.

@@ -1,4 +1,5 @@
 //! The advice as CSV, with one row for each workload. An unknown value is an empty cell.
+//! This module decides nothing, and knows no rule of sizing.
 
 use std::io::{Result, Write};
 

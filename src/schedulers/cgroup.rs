@@ -1,4 +1,5 @@
-//! Splits a process's cgroup paths, and finds a container in them. Each scheduler's folder knows its own paths.
+//! Splits a process's cgroup paths, and finds a container in them. It must not know any scheduler's paths, which
+//! are in that scheduler's folder.
 
 /// A process's cgroup paths, each split into its parts.
 pub(crate) struct Cgroups<'a>(Vec<Vec<&'a str>>);

@@ -19,7 +19,7 @@ use crate::{
     formats::conventions::NameRule,
     model::{
         Kind,
-        workload::{JobName, NamedBy, Naming},
+        workload::{ConventionMatch, JobName, NamedBy},
     },
     text::bounded,
 };
@@ -85,9 +85,9 @@ impl Convention {
     }
 
     /// Returns what the convention makes of a text. None if its pattern does not match.
-    fn apply(&self, text: &str) -> Option<Naming> {
+    fn apply(&self, text: &str) -> Option<ConventionMatch> {
         let naming = self.rule.apply(text)?;
-        Some(Naming {
+        Some(ConventionMatch {
             name: naming.name.as_deref().map(|name| stable(name).into()),
             ..naming
         })
@@ -98,7 +98,10 @@ impl Convention {
     }
 
     /// None if the job lacks one of the convention's labels, or if their values do not match.
-    fn apply_to_labels(&self, value_of: impl Fn(&str) -> Option<String>) -> Option<Naming> {
+    fn apply_to_labels(
+        &self,
+        value_of: impl Fn(&str) -> Option<String>,
+    ) -> Option<ConventionMatch> {
         let labels = self.entry.labels.iter();
         let values: Vec<_> = labels.map(|label| value_of(label)).collect::<Option<_>>()?;
         self.apply(&values.join(":"))
@@ -120,7 +123,7 @@ impl Conventions {
     }
 
     /// Applies the first convention that matches a job's name, id or owner. Conventions on labels are not tried.
-    pub fn find(&self, on: MatchedText, text: &str) -> Option<Naming> {
+    pub fn find(&self, on: MatchedText, text: &str) -> Option<ConventionMatch> {
         self.all
             .iter()
             .filter(|convention| convention.entry.on == on && !convention.is_on_labels())
@@ -180,7 +183,7 @@ mod tests {
                     convention.entry.on == entry.on && convention.entry.labels == entry.labels
                 });
                 for (text, expected) in &entry.examples {
-                    let Naming { name, kind, parent } = alike
+                    let ConventionMatch { name, kind, parent } = alike
                         .clone()
                         .find_map(|convention| convention.apply(text))
                         .unwrap_or_default();

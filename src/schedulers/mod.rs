@@ -21,14 +21,14 @@ pub(crate) mod traits;
 use htcondor::Htcondor;
 use kubernetes::Kubernetes;
 use slurm::Slurm;
-use traits::{Accounting, JobNaming, LayoutFormat, PolicyLanguage, Requesting};
+use traits::{AccountingReader, JobNaming, LayoutFormat, PolicyLanguage, RequestWriter};
 
 use crate::{
     formats::{mig_parted, nvidia_smi},
     model::{
         Run,
         plan::Plan,
-        workload::{JobName, Role},
+        workload::{JobName, JobRole},
     },
     prometheus::Series,
 };
@@ -42,7 +42,7 @@ pub(crate) enum Scheduler {
 }
 
 /// The schedulers that keep records of their jobs.
-pub(crate) const ACCOUNTING: [&dyn Accounting; 2] = [&Slurm, &Htcondor];
+pub(crate) const ACCOUNTING: [&dyn AccountingReader; 2] = [&Slurm, &Htcondor];
 
 impl Scheduler {
     /// In the order in which they are asked whether a job is theirs: a batch job that runs in a pod is still a batch job.
@@ -65,7 +65,7 @@ impl Scheduler {
         }
     }
 
-    pub fn requesting(self) -> &'static dyn Requesting {
+    pub fn requesting(self) -> &'static dyn RequestWriter {
         match self {
             Self::Kubernetes => &Kubernetes,
             Self::Slurm => &Slurm,
@@ -119,7 +119,7 @@ impl Scheduler {
 }
 
 /// Returns what a run's name says of its kind, for a run that was stored without one. None if its scheduler is unknown.
-pub(crate) fn role_by_name(run: &Run) -> Option<Role> {
+pub(crate) fn role_by_name(run: &Run) -> Option<JobRole> {
     let scheduler = Scheduler::of(run)?;
     let name = match run.workload.split_once('/') {
         Some((_owner, name)) => name,

@@ -42,11 +42,11 @@ impl RepeatedClass {
 /// A date, a time, a long number, a UUID or a hash. A short number, as in `resnet-50` or `seq-2048`, is no stamp.
 ///
 /// A stamp is a row of character classes, so that Lua's patterns can say it too.
-type Stamp = &'static [RepeatedClass];
+type NameStamp = &'static [RepeatedClass];
 const DIGIT: &str = "[0-9]";
 const HEX: &str = "[0-9a-f]";
 const DASH: RepeatedClass = exactly("[-]", 1);
-const STAMPS: [Stamp; 6] = [
+const STAMPS: [NameStamp; 6] = [
     &[
         exactly(DIGIT, 4),
         DASH,

@@ -6,15 +6,16 @@ use super::{cgroup::Cgroups, process::ProcessInfo};
 use crate::{
     error::Result,
     formats::{
-        SourceContext, cells::Fault, conventions::SiteNames, json::JsonObject, table::Source,
+        SourceContext, cells::ColumnFault, conventions::SiteNames, json::JsonObject,
+        table::PeekableInput,
     },
     hardware::Profile,
     model::{
         Reason, Run, Site,
         plan::Plan,
-        policy::{Installation, Policy, PolicyEntry},
+        policy::{Policy, PolicyEntry, PolicyInstallation},
         request::{Ask, Request},
-        site::{Node, Route, SiteListing, Spelling},
+        site::{Node, Route, SiteListing, SiteSpelling},
         workload::{JobFacts, JobName},
     },
     prometheus::Series,
@@ -22,7 +23,7 @@ use crate::{
 };
 
 /// Reads a table of accounting records.
-pub(crate) type TableReader = fn(Source, SourceContext) -> Result<Vec<Run>>;
+pub(crate) type TableReader = fn(PeekableInput, SourceContext) -> Result<Vec<Run>>;
 
 /// One of `plan`'s outputs.
 #[derive(Clone, Copy)]
@@ -64,7 +65,7 @@ pub(crate) trait JobNaming {
 }
 
 /// Reads a scheduler's own records of its jobs.
-pub(crate) trait Accounting {
+pub(crate) trait AccountingReader {
     /// The values of `counter_source` that readings from this scheduler's records have.
     fn sources(&self) -> &'static [&'static str];
 
@@ -79,11 +80,11 @@ pub(crate) trait Accounting {
         &self,
         record: &JsonObject,
         context: SourceContext,
-    ) -> Option<Result<Vec<Run>, Fault>>;
+    ) -> Option<Result<Vec<Run>, ColumnFault>>;
 }
 
 /// Says how a job asks for a profile.
-pub(crate) trait Requesting {
+pub(crate) trait RequestWriter {
     /// The line to paste.
     fn request(&self, ask: &Ask) -> Request;
 
@@ -97,10 +98,15 @@ pub(crate) trait Requesting {
 /// Knows the nodes that a scheduler lists, as they are and as a plan would cut them.
 pub(crate) trait ListedNodes {
     /// Marks a node as reserved or out of service, where the rest of the listing implies that.
-    fn judge_node(&self, node: &mut Node, listing: &SiteListing, spelling: &Spelling);
+    fn judge_node(&self, node: &mut Node, listing: &SiteListing, spelling: &SiteSpelling);
 
     /// Returns the partitions or labels that lead a job to a node. Nodes with equal lists are reached by the same jobs.
-    fn reached_by(&self, node: &Node, listing: &SiteListing, spelling: &Spelling) -> Vec<String>;
+    fn reached_by(
+        &self,
+        node: &Node,
+        listing: &SiteListing,
+        spelling: &SiteSpelling,
+    ) -> Vec<String>;
 
     /// Sets how a job would ask for each device of `cut`, which is the node `today` after a recut.
     fn spell_devices(&self, cut: &mut Node, today: &Node, site: &Site);
@@ -128,5 +134,5 @@ pub(crate) trait PolicyLanguage {
     /// The space that an entry takes, or why no policy can hold it.
     fn space_of(&self, entry: &PolicyEntry) -> Result<usize, Reason>;
 
-    fn write(&self, policy: &Policy, site: &Site, installation: &Installation) -> String;
+    fn write(&self, policy: &Policy, site: &Site, installation: &PolicyInstallation) -> String;
 }

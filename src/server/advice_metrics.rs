@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use crate::{
     model::{Site, codes::Metric, period::HOUR, plan::Plan},
-    prometheus::page::{MetricFamily, Metrics, labels},
+    prometheus::page::{MetricFamily, MetricSamples, labels},
     report::{action::by_importance, reasons::main_reason},
     usage::DecidedWorkload,
 };
@@ -93,7 +93,7 @@ fn tightest_limit(decided: &DecidedWorkload, metric: Metric) -> Option<f64> {
         .reduce(f64::min)
 }
 
-fn add_workload(page: &mut Metrics, decided: &DecidedWorkload) {
+fn add_workload(page: &mut MetricSamples, decided: &DecidedWorkload) {
     let advice = decided.advice();
     let advised = decided
         .action
@@ -152,8 +152,8 @@ fn add_workload(page: &mut Metrics, decided: &DecidedWorkload) {
 }
 
 /// The series of at most `cap` workloads. Targets at risk come first, and then the largest savings.
-pub(super) fn workloads(all: &[DecidedWorkload], cap: usize, simulated: bool) -> Metrics {
-    let mut page = Metrics::default();
+pub(super) fn workloads(all: &[DecidedWorkload], cap: usize, simulated: bool) -> MetricSamples {
+    let mut page = MetricSamples::default();
     let in_order = all.iter().sorted_by(|a, b| by_importance(a, b));
     for decided in in_order.take(cap) {
         add_workload(&mut page, decided);
@@ -166,8 +166,8 @@ pub(super) fn workloads(all: &[DecidedWorkload], cap: usize, simulated: bool) ->
 }
 
 /// A plan's totals, and the layouts of at most `cap` of its GPUs.
-pub(super) fn plan(plan: &Plan, cap: usize) -> Metrics {
-    let mut page = Metrics::default();
+pub(super) fn plan(plan: &Plan, cap: usize) -> MetricSamples {
+    let mut page = MetricSamples::default();
     for (state, count) in [
         ("all", plan.gpus().count()),
         ("used", plan.gpus_used),
@@ -182,7 +182,7 @@ pub(super) fn plan(plan: &Plan, cap: usize) -> Metrics {
     page
 }
 
-fn add_instance_counts(page: &mut Metrics, plan: &Plan) {
+fn add_instance_counts(page: &mut MetricSamples, plan: &Plan) {
     let mut counts = BTreeMap::<_, usize>::new();
     for gpu in plan.gpus() {
         for profile in gpu.profiles() {
@@ -196,7 +196,7 @@ fn add_instance_counts(page: &mut Metrics, plan: &Plan) {
 }
 
 /// The GPUs that change come first, so that the `cap` leaves out the others.
-fn add_layouts(page: &mut Metrics, plan: &Plan, cap: usize) {
+fn add_layouts(page: &mut MetricSamples, plan: &Plan, cap: usize) {
     let gpus = plan
         .nodes
         .iter()
@@ -215,8 +215,8 @@ fn add_layouts(page: &mut Metrics, plan: &Plan, cap: usize) {
 }
 
 /// When the site was last listed or seen. There is no series if the site or that time is unknown.
-pub(super) fn site(site: &Site) -> Metrics {
-    let mut page = Metrics::default();
+pub(super) fn site(site: &Site) -> MetricSamples {
+    let mut page = MetricSamples::default();
     if let Some(seen_at) = site.listing.seen_at
         && site.is_known()
     {

@@ -18,10 +18,10 @@ use utoipa::ToSchema;
 use super::{Server, live_site::current_site, refusal::Refusal, turns::RequestCost};
 use crate::{
     advisor::{Analysis, Query, WorkloadSelector, query},
-    daemon::{Alive, healthy},
+    daemon::{ProbeReply, healthy},
     error::{Error, Result},
     formats::SourceContext,
-    history::{Added, Runs, Workload, WorkloadSummary, input},
+    history::{ImportCounts, Runs, Workload, WorkloadSummary, input},
     report::Report,
 };
 
@@ -98,13 +98,13 @@ pub(super) fn to_json(value: &impl Serialize) -> Result<Response> {
 #[utoipa::path(post, path = "/runs", tag = "api", security(("token" = [])),
     params(("gpu" = Option<String>, Query, description = "The model of rows that name none, or an ambiguous one")),
     request_body(description = "Runs as JSON, JSON Lines or CSV", content(("application/json"), (String = "text/csv"))),
-    responses((status = 200, description = "They are stored", body = Added)))]
+    responses((status = 200, description = "They are stored", body = ImportCounts)))]
 pub(super) async fn add_runs(
     State(server): ServerState,
     raw: RawQuery,
     headers: HeaderMap,
     body: Bytes,
-) -> JsonReply<Added> {
+) -> JsonReply<ImportCounts> {
     check_content_type(&headers, &body)?;
     let gpu = match &parameters(raw)?[..] {
         [] => None,
@@ -155,7 +155,7 @@ fn check_content_type(headers: &HeaderMap, body: &[u8]) -> Result<(), Refusal> {
     Ok(())
 }
 
-// The reply of `/workloads`. A doc comment here would become part of /openapi.json.
+/// The reply of `/workloads`.
 #[derive(Serialize, ToSchema)]
 pub(super) struct Workloads {
     workloads: Vec<WorkloadSummary>,
@@ -176,8 +176,8 @@ pub(super) async fn workloads(State(server): ServerState) -> Result<Response, Re
 }
 
 /// Whether the history has been read, and still answers
-#[utoipa::path(get, path = "/readyz", tag = "api", responses((status = 200, description = "It does", body = Alive)))]
-pub(super) async fn ready(State(server): ServerState) -> JsonReply<Alive> {
+#[utoipa::path(get, path = "/readyz", tag = "api", responses((status = 200, description = "It does", body = ProbeReply)))]
+pub(super) async fn ready(State(server): ServerState) -> JsonReply<ProbeReply> {
     // The real cause is withheld, because it names the database and this route needs no token.
     server
         .analyst

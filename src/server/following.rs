@@ -7,7 +7,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Recording, recording::now};
+use super::{RecordingSetup, recording::now};
 use crate::{
     daemon::ticks, error::Result, exporter::health::SourceHealth, history::RecorderCursor,
     prometheus::client::PrometheusClient, recorder::backfill::Backfill,
@@ -26,8 +26,8 @@ struct ProvisionalCursor {
 }
 
 /// Reads one Prometheus, round by round, into the history.
-pub(crate) struct Follower<'a> {
-    recording: &'a Recording<'a>,
+pub(crate) struct PrometheusFollower<'a> {
+    recording: &'a RecordingSetup<'a>,
     backfill: Backfill<'a>,
     /// The name of the stored cursor.
     source: String,
@@ -39,9 +39,9 @@ pub(crate) struct Follower<'a> {
     provisional: Option<ProvisionalCursor>,
 }
 
-impl<'a> Follower<'a> {
+impl<'a> PrometheusFollower<'a> {
     pub fn new(
-        recording: &'a Recording<'a>,
+        recording: &'a RecordingSetup<'a>,
         client: &'a PrometheusClient,
         since: i64,
         lag: Duration,

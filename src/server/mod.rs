@@ -29,10 +29,10 @@ mod usage_metrics;
 
 pub(crate) use analyst::keep_analysing;
 pub(crate) use demo::simulate_week;
-pub(crate) use following::Follower;
+pub(crate) use following::PrometheusFollower;
 pub(crate) use guard::Guard;
 pub(crate) use live_site::LiveSite;
-pub(crate) use recording::Recording;
+pub(crate) use recording::RecordingSetup;
 pub(crate) use routes::routes;
 pub(crate) use service::{RecordsFrom, Server};
-pub(crate) use upkeep::Upkeep;
+pub(crate) use upkeep::UpkeepSettings;

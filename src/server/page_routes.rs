@@ -1,4 +1,5 @@
-//! The routes of the report's pages: what each reads, and its status. How a page looks is up to `pages`.
+//! The routes of the report's pages: what each reads, and its status. It must not know how a page looks, which is up
+//! to `pages`.
 
 use std::sync::Arc;
 
@@ -21,7 +22,7 @@ use super::{
 use crate::{
     advisor::Analysis,
     error::{Error, Result},
-    pages::{self, Frame, PageParameters, Tab, target_form::TargetForm},
+    pages::{self, PageFrame, PageParameters, Tab, target_form::TargetForm},
     report::{job::ShownJob, note},
     usage::{By, Usage},
 };
@@ -41,7 +42,7 @@ fn framed(
         Ok(reply) => reply,
         Err(refusal) => (refusal.status, pages::problem(&refusal.cause)),
     };
-    let frame = Frame {
+    let frame = PageFrame {
         title,
         root: Some(""),
         tab,
@@ -309,7 +310,7 @@ pub(super) async fn not_found(
     // Links are relative, so that they hold behind a proxy's path prefix.
     let folders_deep = uri.path().matches('/').count().saturating_sub(1);
     let root = "../".repeat(folders_deep);
-    let frame = Frame {
+    let frame = PageFrame {
         title: "Not found",
         root: Some(&root),
         tab: Tab::None,

@@ -23,7 +23,7 @@ use super::{
     api::{ServerState, question},
     refusal::Refusal,
     standing_plan,
-    turns::{RequestCost, Turn},
+    turns::{RequestCost, RequestTurn},
 };
 use crate::{
     advisor::{self, Analysis, PlanQuery, PlanSubject, query::plan::parse_count},
@@ -126,7 +126,7 @@ fn has_no_options(RawQuery(text): &RawQuery) -> bool {
 }
 
 /// A plan is a heavy request at the least.
-async fn wait_for_turn(server: &Server, how: &PlanQuery) -> Result<Turn, Refusal> {
+async fn wait_for_turn(server: &Server, how: &PlanQuery) -> Result<RequestTurn, Refusal> {
     let cost = server.cost_of(&how.query).max(RequestCost::Heavy);
     server.turns.wait(cost).await
 }

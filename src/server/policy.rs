@@ -20,17 +20,17 @@ use crate::{
     model::policy::Policy,
     report::{
         policy::stale_history,
-        policy_status::{PolicyStatus, Renewal},
+        policy_status::{PolicyRenewal, PolicyStatus},
     },
     usage::DecidedWorkload,
 };
 
 /// The last policy that this server gave to a scheduler, if it has given any since it started.
 #[derive(Default)]
-pub(super) struct LastRenewal(watch::Sender<Option<Renewal>>);
+pub(super) struct LastRenewal(watch::Sender<Option<PolicyRenewal>>);
 
 impl LastRenewal {
-    fn set(&self, renewal: Renewal) {
+    fn set(&self, renewal: PolicyRenewal) {
         self.0.send_replace(Some(renewal));
     }
 
@@ -60,7 +60,7 @@ pub(super) async fn policy(State(server): ServerState, raw: RawQuery) -> Result<
         if asked.output != PolicyFormat::Json {
             server
                 .last_renewal
-                .set(Renewal::of(&written.policy, asked.scheduler()));
+                .set(PolicyRenewal::of(&written.policy, asked.scheduler()));
         }
         Ok(written.text)
     };
@@ -89,19 +89,20 @@ pub(super) struct ClearFailuresParameters {
     workload: String,
 }
 
-// The reply of `/clear-failures`. A doc comment here would become part of /openapi.json.
+/// The reply of `/clear-failures`.
 #[derive(serde::Serialize, utoipa::ToSchema)]
-pub(super) struct Cleared {
+#[schema(as = Cleared)]
+pub(super) struct ClearedFailures {
     workloads: Vec<String>,
 }
 
 /// Let workloads that a failure withdrew back into the policy
 #[utoipa::path(post, path = "/clear-failures", tag = "policy", security(("token" = [])),
-    responses((status = 200, description = "Their failures no longer count", body = Cleared)))]
+    responses((status = 200, description = "Their failures no longer count", body = ClearedFailures)))]
 pub(super) async fn clear_failures(
     State(server): ServerState,
     raw: RawQuery,
-) -> JsonReply<Cleared> {
+) -> JsonReply<ClearedFailures> {
     let ClearFailuresParameters { workload } = question(raw)?;
     // Another process may just have written the failure that is to be cleared.
     let latest = server.analyst.refreshed().await?;
@@ -113,5 +114,5 @@ pub(super) async fn clear_failures(
     server.store.clear_failures(found).await?;
     // The failures are cleared, whether or not the history can be read again now.
     let _ = server.analyst.refreshed().await;
-    Ok(Json(Cleared { workloads }))
+    Ok(Json(ClearedFailures { workloads }))
 }

@@ -1,7 +1,7 @@
 //! The policy's status, as metrics. This module must not work out any part of that status itself.
 
 use crate::{
-    prometheus::page::{MetricFamily, Metrics, labels},
+    prometheus::page::{MetricFamily, MetricSamples, labels},
     report::policy_status::PolicyStatus,
 };
 
@@ -32,8 +32,8 @@ const INSTANCES: MetricFamily = MetricFamily::gauge(
     "The healthy instances that the site has",
 );
 
-pub(super) fn status(status: &PolicyStatus) -> Metrics {
-    let mut page = Metrics::default();
+pub(super) fn status(status: &PolicyStatus) -> MetricSamples {
+    let mut page = MetricSamples::default();
     let no_labels = labels(&[], &[]);
     page.add(IN_FORCE, &no_labels, f64::from(status.is_in_force));
     if let Some(renewal) = &status.renewal {

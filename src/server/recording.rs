@@ -28,14 +28,14 @@ pub(super) fn node_source(node: &str) -> String {
 }
 
 /// Where recorded runs go, how their series are read, and how often they are written.
-pub(crate) struct Recording<'a> {
+pub(crate) struct RecordingSetup<'a> {
     pub server: &'a Server,
     pub context: SourceContext<'a>,
     /// How often runs are written.
     pub period: Duration,
 }
 
-impl Recording<'_> {
+impl RecordingSetup<'_> {
     /// Publishes how a round of reading or writing `source` went.
     pub(super) fn publish_health(
         &self,

@@ -17,7 +17,7 @@ pub(super) struct Refusal {
     pub cause: String,
 }
 
-// The body of a refusal. A doc comment here would become part of /openapi.json.
+/// The body of a refusal.
 #[derive(Serialize, ToSchema)]
 pub(super) struct Problem {
     /// The cause and, where there is one, the fix.

@@ -8,7 +8,7 @@ use std::{
 
 use axum::http::StatusCode;
 
-use crate::prometheus::page::{MetricFamily, Metrics, labels};
+use crate::prometheus::page::{MetricFamily, MetricSamples, labels};
 
 const REQUESTS: MetricFamily =
     MetricFamily::counter("migtune_http_requests_total", "Requests answered");
@@ -41,12 +41,12 @@ impl RequestCounts {
         totals.seconds += took.as_secs_f64();
     }
 
-    pub fn metrics(&self) -> Metrics {
+    pub fn metrics(&self) -> MetricSamples {
         let all = self
             .by_route_and_status
             .lock()
             .unwrap_or_else(PoisonError::into_inner);
-        let mut page = Metrics::default();
+        let mut page = MetricSamples::default();
         for ((route, status), totals) in all.iter() {
             let named = labels(&[], &[("route", route), ("status", &status.to_string())]);
             page.add(REQUESTS, &named, totals.requests);

@@ -13,7 +13,7 @@ use super::{
     refusal::Refusal,
     request_counts::RequestCounts,
     standing_plan::StandingPlan,
-    turns::{RequestCost, Turn, Turns},
+    turns::{RequestCost, RequestTurn, RequestTurns},
 };
 use crate::{
     advisor::{Advisor, Analysis, Query, WorkloadSelector},
@@ -47,7 +47,7 @@ pub(crate) struct Server {
     pub(super) analyst: Analyst,
     pub(super) request_counts: RequestCounts,
     pub(super) last_renewal: LastRenewal,
-    pub(super) turns: Turns,
+    pub(super) turns: RequestTurns,
 }
 
 impl Server {
@@ -69,7 +69,7 @@ impl Server {
             analyst: Analyst::default(),
             request_counts: RequestCounts::default(),
             last_renewal: LastRenewal::default(),
-            turns: Turns::new(),
+            turns: RequestTurns::new(),
         })
     }
 
@@ -123,7 +123,7 @@ impl Server {
     /// The `turn` lasts until the work ends, even if the client has left.
     pub(super) async fn compute<T: Send + 'static>(
         self: &Arc<Self>,
-        turn: Option<Turn>,
+        turn: Option<RequestTurn>,
         work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
     ) -> Result<T, Refusal> {
         let server = self.clone();
@@ -143,7 +143,7 @@ impl Server {
     /// Like [`Self::compute`], on a thread that makes way for others, so that plans do not hold up a policy's renewal.
     pub(super) async fn compute_at_low_priority<T: Send + 'static>(
         self: &Arc<Self>,
-        turn: Option<Turn>,
+        turn: Option<RequestTurn>,
         work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
     ) -> Result<T, Refusal> {
         self.compute(turn, move |server| on_nice_thread(|| work(server)))

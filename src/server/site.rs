@@ -1,4 +1,5 @@
-//! `/site`: shows the site, and stores or forgets its listing. Which listing counts is up to `live_site`.
+//! `/site`: shows the site, and stores or forgets its listing. It must not know which listing counts, which is up to
+//! `live_site`.
 
 use axum::{Json, body::Bytes, extract::State};
 

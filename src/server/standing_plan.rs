@@ -29,7 +29,7 @@ pub(super) struct PlanAttempt {
     took: Duration,
     /// The Actions that the plan was made from. They are only compared by identity, so they need not be kept alive.
     decided_workloads: Weak<Vec<DecidedWorkload>>,
-    /// The same offers can lie on other GPUs, which changes the plan and no Action.
+    /// The site that the plan was made for. Its offers can move to other GPUs, which changes the plan and no Action.
     site: Arc<Site>,
 }
 

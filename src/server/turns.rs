@@ -31,16 +31,16 @@ pub(super) enum RequestCost {
 }
 
 /// A request's right to be worked on, which lasts until this is dropped.
-pub(super) type Turn = OwnedSemaphorePermit;
+pub(super) type RequestTurn = OwnedSemaphorePermit;
 
 /// The turns that requests wait for.
-pub(super) struct Turns {
+pub(super) struct RequestTurns {
     light: Arc<Semaphore>,
     heavy: Arc<Semaphore>,
     policies: Arc<Semaphore>,
 }
 
-impl Turns {
+impl RequestTurns {
     pub fn new() -> Self {
         Self {
             light: Arc::new(Semaphore::new(MAX_LIGHT)),
@@ -50,7 +50,7 @@ impl Turns {
     }
 
     /// Light requests wait only for each other. A heavier one is refused if its turn does not come soon.
-    pub async fn wait(&self, cost: RequestCost) -> Result<Turn, Refusal> {
+    pub async fn wait(&self, cost: RequestCost) -> Result<RequestTurn, Refusal> {
         match cost {
             RequestCost::Light => acquire(&self.light, 1).await,
             RequestCost::Heavy => self.wait_briefly_for_heavy(1).await,
@@ -58,11 +58,11 @@ impl Turns {
         }
     }
 
-    pub async fn wait_for_policy(&self) -> Result<Turn, Refusal> {
+    pub async fn wait_for_policy(&self) -> Result<RequestTurn, Refusal> {
         acquire(&self.policies, 1).await
     }
 
-    async fn wait_briefly_for_heavy(&self, turns: u32) -> Result<Turn, Refusal> {
+    async fn wait_briefly_for_heavy(&self, turns: u32) -> Result<RequestTurn, Refusal> {
         match tokio::time::timeout(HEAVY_WAIT, acquire(&self.heavy, turns)).await {
             Ok(turn) => turn,
             Err(_timed_out) => Err(Refusal::busy()),
@@ -70,7 +70,7 @@ impl Turns {
     }
 }
 
-async fn acquire(free: &Arc<Semaphore>, turns: u32) -> Result<Turn, Refusal> {
+async fn acquire(free: &Arc<Semaphore>, turns: u32) -> Result<RequestTurn, Refusal> {
     let acquired = free.clone().acquire_many_owned(turns).await;
     acquired.map_err(|_closed| Refusal::busy())
 }

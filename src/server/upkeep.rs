@@ -14,7 +14,7 @@ use crate::{
     advisor::{PruneCutoff, Pruner},
     daemon::ticks,
     exporter::health::SourceHealth,
-    prometheus::page::Metrics,
+    prometheus::page::MetricSamples,
     usage::DecidedWorkload,
 };
 
@@ -48,7 +48,7 @@ impl ReplanSchedule {
 }
 
 /// The settings of the server's background rounds.
-pub(crate) struct Upkeep {
+pub(crate) struct UpkeepSettings {
     /// The time from one round to the next.
     pub period: Duration,
     /// The most workloads, and the most planned GPUs, to publish.
@@ -57,7 +57,7 @@ pub(crate) struct Upkeep {
     pub retention_s: Option<f64>,
 }
 
-impl Upkeep {
+impl UpkeepSettings {
     /// Never returns. A round that fails is published as a fault of the source `advice`.
     pub async fn run(&self, server: &Arc<Server>) {
         let mut health = SourceHealth::default();
@@ -143,7 +143,7 @@ impl Upkeep {
         {
             advice_metrics::plan(plan, max_workloads)
         } else {
-            Metrics::default()
+            MetricSamples::default()
         };
         server.published.set("plan", plan_metrics);
         Ok(())

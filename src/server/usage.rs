@@ -30,7 +30,7 @@ pub(super) struct UsageParameters {
     /// The start of the period, as an age such as 30d or a time [default: the history's]
     #[arg(long, value_parser = moment)]
     since: Option<i64>,
-    /// Its end
+    /// The end of the period
     #[arg(long, value_parser = moment)]
     until: Option<i64>,
     /// json or csv

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use crate::{
     model::{period::HOUR, prices::Prices},
-    prometheus::page::{MetricFamily, Metrics, labels},
+    prometheus::page::{MetricFamily, MetricSamples, labels},
     usage::{self, By, DecidedWorkload, Hours, UnderPolicy, Usage},
 };
 
@@ -48,7 +48,12 @@ const WITHDRAWN: MetricFamily = MetricFamily::gauge(
 const MOST_NAMED: usize = 50;
 
 /// Adds a series for each state of `hours`. Idle time that is unknown gets none.
-fn add_states(page: &mut Metrics, family: MetricFamily, of: &[(&'static str, &str)], hours: Hours) {
+fn add_states(
+    page: &mut MetricSamples,
+    family: MetricFamily,
+    of: &[(&'static str, &str)],
+    hours: Hours,
+) {
     let named = labels(&[], of);
     for (state, value) in [
         ("held", Some(hours.held)),
@@ -61,7 +66,7 @@ fn add_states(page: &mut Metrics, family: MetricFamily, of: &[(&'static str, &st
 }
 
 /// Adds the time of each kind of workload on each GPU model, and its cost where the model has a price.
-fn add_by_model_and_kind(page: &mut Metrics, all: &[DecidedWorkload], prices: &Prices) {
+fn add_by_model_and_kind(page: &mut MetricSamples, all: &[DecidedWorkload], prices: &Prices) {
     let mut sums = BTreeMap::<_, Hours>::new();
     for decided in all {
         let model = decided.advice().gpu.as_str();
@@ -79,7 +84,7 @@ fn add_by_model_and_kind(page: &mut Metrics, all: &[DecidedWorkload], prices: &P
 }
 
 /// Adds the time of the owners or teams that held most. The rest are summed as `(others)`.
-fn add_largest(page: &mut Metrics, family: MetricFamily, all: &[DecidedWorkload], by: By) {
+fn add_largest(page: &mut MetricSamples, family: MetricFamily, all: &[DecidedWorkload], by: By) {
     let mut sums = BTreeMap::<&str, Hours>::new();
     for (name, hours) in all.iter().flat_map(|decided| decided.hours_by(by)) {
         sums.entry(name).or_default().add(hours);
@@ -98,7 +103,7 @@ fn add_largest(page: &mut Metrics, family: MetricFamily, all: &[DecidedWorkload]
 }
 
 /// Adds how many workloads a policy has changed, and names those that were withdrawn last.
-fn add_policy(page: &mut Metrics, all: &[UnderPolicy]) {
+fn add_policy(page: &mut MetricSamples, all: &[UnderPolicy]) {
     let count = |test: fn(&UnderPolicy) -> bool| all.iter().filter(|row| test(row)).count() as f64;
     for (state, count) in [
         ("applied", count(|row| row.runs_applied > 0)),
@@ -122,8 +127,8 @@ fn add_policy(page: &mut Metrics, all: &[UnderPolicy]) {
     }
 }
 
-pub(super) fn usage(all: &[DecidedWorkload], prices: &Prices) -> Metrics {
-    let mut page = Metrics::default();
+pub(super) fn usage(all: &[DecidedWorkload], prices: &Prices) -> MetricSamples {
+    let mut page = MetricSamples::default();
     add_by_model_and_kind(&mut page, all, prices);
     add_largest(&mut page, BY_OWNER, all, By::Owner);
     add_largest(&mut page, BY_TEAM, all, By::Team);

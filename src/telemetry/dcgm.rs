@@ -9,7 +9,7 @@ use libloading::Library;
 use super::{
     PartialRead,
     dcgm_ffi::{self, DcgmConnection, DcgmEntity, FieldValue},
-    worker::Questions,
+    worker::WorkerQuestions,
 };
 use crate::{
     model::counter::{Activity, Counter},
@@ -77,7 +77,7 @@ impl DcgmSettings {
 /// Answers questions until there are no more. Until libdcgm has been loaded, each question tries again.
 pub(crate) fn serve(
     settings: &DcgmSettings,
-    questions: &Questions<DevicesByProduct, DcgmReadings>,
+    questions: &WorkerQuestions<DevicesByProduct, DcgmReadings>,
 ) {
     while let Ok(first) = questions.recv() {
         match settings.load_library() {

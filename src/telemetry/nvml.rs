@@ -12,7 +12,7 @@ use super::{
     nvml_cycle,
     nvml_faults::NvmlFaults,
     nvml_raw,
-    worker::{Question, Questions},
+    worker::{WorkerQuestion, WorkerQuestions},
     xid::{XidListeners, XidTotals},
 };
 pub(crate) use super::{nvml_cycle::NvmlGpus, nvml_faults::DENIED};
@@ -34,7 +34,7 @@ pub(crate) struct NvmlSettings {
 ///
 /// An open NVML keeps an Ampere GPU from being reset into or out of MIG mode, and the driver from being unloaded. So
 /// NVML is closed after each cycle, unless a device is at work.
-pub(crate) fn serve(settings: &NvmlSettings, questions: &Questions<(), NvmlGpus>) {
+pub(crate) fn serve(settings: &NvmlSettings, questions: &WorkerQuestions<(), NvmlGpus>) {
     let path = settings
         .library
         .as_deref()
@@ -61,8 +61,8 @@ pub(crate) fn serve(settings: &NvmlSettings, questions: &Questions<(), NvmlGpus>
 fn answer_while_open(
     nvml: &Nvml,
     settings: &NvmlSettings,
-    first: Question<(), NvmlGpus>,
-    questions: &Questions<(), NvmlGpus>,
+    first: WorkerQuestion<(), NvmlGpus>,
+    questions: &WorkerQuestions<(), NvmlGpus>,
     xid_totals: &mut XidTotals,
 ) {
     let mut gpm = settings.gpm.then(Gpm::default);
@@ -96,8 +96,8 @@ fn answer_while_open(
 /// Reads the watched memory until the next question, and returns that. None if there will be no more questions.
 fn watch_until_asked(
     watch: &mut MemoryWatch,
-    questions: &Questions<(), NvmlGpus>,
-) -> Option<Question<(), NvmlGpus>> {
+    questions: &WorkerQuestions<(), NvmlGpus>,
+) -> Option<WorkerQuestion<(), NvmlGpus>> {
     loop {
         match questions.recv_timeout(memory_watch::PERIOD) {
             Ok(question) => return Some(question),

@@ -247,7 +247,7 @@ fn read_instances(parent: &Device, faults: &mut NvmlFaults) -> Vec<Instance> {
     let mut by_id = BTreeMap::new();
     for slot in 0..slot_count {
         let found = ComputeInstance::in_slot(parent, slot);
-        // These mean an empty slot, or an instance that was destroyed a moment ago.
+        // These errors mean an empty slot, or an instance that was destroyed a moment ago.
         if matches!(found, Err(NvmlError::NotFound | NvmlError::InvalidArg)) {
             continue;
         }

@@ -10,12 +10,12 @@ use tokio::{
 use super::PartialRead;
 
 /// One question to a worker, and where its answer goes.
-pub(crate) struct Question<Q, A> {
+pub(crate) struct WorkerQuestion<Q, A> {
     question: Q,
     answer: oneshot::Sender<PartialRead<A>>,
 }
 
-impl<Q, A> Question<Q, A> {
+impl<Q, A> WorkerQuestion<Q, A> {
     pub fn answer(self, read: impl FnOnce(Q) -> PartialRead<A>) {
         // Nobody listens any more if the read took too long.
         drop(self.answer.send(read(self.question)));
@@ -23,7 +23,7 @@ impl<Q, A> Question<Q, A> {
 }
 
 /// The questions that a worker's thread is to answer.
-pub(crate) type Questions<Q, A> = mpsc::Receiver<Question<Q, A>>;
+pub(crate) type WorkerQuestions<Q, A> = mpsc::Receiver<WorkerQuestion<Q, A>>;
 
 /// An answer that has not come yet.
 struct PendingAnswer<A> {
@@ -33,13 +33,13 @@ struct PendingAnswer<A> {
 
 /// A handle on a source's thread, which takes questions of type `Q` and gives answers of type `A`.
 pub(crate) struct Worker<Q, A> {
-    questions: mpsc::Sender<Question<Q, A>>,
+    questions: mpsc::Sender<WorkerQuestion<Q, A>>,
     /// Stays set between two calls of `ask` if the question timed out, or its asker went away.
     pending: Option<PendingAnswer<A>>,
 }
 
 impl<Q: Send + 'static, A: Default + Send + 'static> Worker<Q, A> {
-    pub fn spawn(serve: impl FnOnce(Questions<Q, A>) + Send + 'static) -> Self {
+    pub fn spawn(serve: impl FnOnce(WorkerQuestions<Q, A>) + Send + 'static) -> Self {
         let (questions, received) = mpsc::channel();
         std::thread::spawn(move || serve(received));
         Self {
@@ -64,7 +64,7 @@ impl<Q: Send + 'static, A: Default + Send + 'static> Worker<Q, A> {
         }
         let (sender, receiver) = oneshot::channel();
         // If the thread has died, the sender is dropped here, and the receiver says so.
-        drop(self.questions.send(Question {
+        drop(self.questions.send(WorkerQuestion {
             question,
             answer: sender,
         }));

@@ -1,4 +1,4 @@
-//! The sizing rules, one case each. All runs are made up.
+//! One test for each sizing rule, from a table of made-up runs to the advice. No test here knows of a site.
 
 use std::sync::LazyLock;
 
@@ -11,7 +11,7 @@ use crate::{
     history::input,
     model::{
         Reason,
-        codes::{Memory, Metric, Verdict},
+        codes::{Memory, Metric, Origin, Verdict},
     },
 };
 
@@ -23,24 +23,20 @@ pub(super) static A100: LazyLock<Tuner> = LazyLock::new(|| {
     )
 });
 
-/// `table` is CSV without the workload and GPU, with `;` for its line ends.
+/// Reads the runs of one workload on the A100-40GB. `table` is CSV without those two columns, with `;` for its line ends.
 pub(super) fn runs(table: &str) -> Vec<Run> {
-    let lines = table.split(';').enumerate().map(|(n, line)| {
-        format!(
-            "{},{}\n",
-            if n == 0 { "workload" } else { "w" },
-            line.trim()
-        )
-    });
-    input::read(
-        "test",
-        lines.collect::<String>().as_bytes(),
-        SourceContext::new(&CATALOG, Some("A100-40GB")),
-    )
-    .unwrap()
-    .into_vec()
+    let mut lines = table.split(';').map(str::trim);
+    let mut csv = format!("workload,{}\n", lines.next().unwrap());
+    for row in lines {
+        csv += &format!("w,{row}\n");
+    }
+    let context = SourceContext::new(&CATALOG, Some("A100-40GB"));
+    input::read("test", csv.as_bytes(), context)
+        .unwrap()
+        .into_vec()
 }
 
+/// `from_file` is the workload's entry in the targets file.
 pub(super) fn advise_with(
     table: &str,
     from_file: Option<Target>,
@@ -53,6 +49,7 @@ pub(super) fn advise_with(
     )
 }
 
+/// The GPU-hours that the runs held, over all time.
 pub(super) fn hours(table: &str) -> crate::model::hours::HoursHeld {
     let spans = crate::usage::Spans::of(
         &A100.gpu,
@@ -63,6 +60,7 @@ pub(super) fn hours(table: &str) -> crate::model::hours::HoursHeld {
     spans.total(Default::default())
 }
 
+/// The options of `--max-duration`.
 fn within(seconds: f64) -> SizingOptions {
     SizingOptions {
         target: Target {
@@ -98,16 +96,54 @@ pub(super) fn main_reason(advice: &Advice) -> Reason {
     *telling.unwrap_or(&reasons[0])
 }
 
-/// The verdict, the profile, and the code of the main reason.
-pub(super) fn gist(advice: &Advice) -> String {
-    let profile = advice.profile.as_deref().unwrap_or("-");
-    format!(
-        "{} {profile} {}",
-        advice.verdict.name(),
-        main_reason(advice).code()
+/// What advice comes to, without its figures.
+#[derive(Debug, PartialEq)]
+struct AdviceGist {
+    verdict: Verdict,
+    profile: Option<String>,
+    /// The code of the main reason.
+    reason: &'static str,
+}
+
+impl AdviceGist {
+    fn new(verdict: Verdict, profile: Option<&str>, reason: &'static str) -> Self {
+        Self {
+            verdict,
+            profile: profile.map(String::from),
+            reason,
+        }
+    }
+}
+
+fn gist(advice: &Advice) -> AdviceGist {
+    AdviceGist::new(
+        advice.verdict,
+        advice.profile.as_deref(),
+        main_reason(advice).code(),
     )
 }
 
+fn shrink(profile: &str, reason: &'static str) -> AdviceGist {
+    AdviceGist::new(Verdict::Shrink, Some(profile), reason)
+}
+
+fn keep(profile: &str, reason: &'static str) -> AdviceGist {
+    AdviceGist::new(Verdict::Keep, Some(profile), reason)
+}
+
+fn grow(profile: &str, reason: &'static str) -> AdviceGist {
+    AdviceGist::new(Verdict::Grow, Some(profile), reason)
+}
+
+fn no_fit(profile: Option<&str>, reason: &'static str) -> AdviceGist {
+    AdviceGist::new(Verdict::NoFit, profile, reason)
+}
+
+fn unsizable(reason: &'static str) -> AdviceGist {
+    AdviceGist::new(Verdict::Unsizable, None, reason)
+}
+
+/// Whether any reason for the advised size has this code.
 pub(super) fn has(advice: &Advice, code: &str) -> bool {
     reasons_of(advice)
         .iter()
@@ -130,8 +166,8 @@ fn two_of_red_hats_speeds_give_the_other_three_within_15_percent() {
 #[test]
 fn a_light_job_shrinks_and_a_saturated_one_stays() {
     let table = |sm| format!("profile,duration_s,sm_active,memory_used_mib; full,3600,{sm},2000");
-    assert_eq!(gist(&advise(&table(0.02))), "shrink 1g.5gb smallest");
-    assert_eq!(gist(&advise(&table(0.95))), "keep full too-slow");
+    assert_eq!(gist(&advise(&table(0.02))), shrink("1g.5gb", "smallest"));
+    assert_eq!(gist(&advise(&table(0.95))), keep("full", "too-slow"));
 }
 
 #[test]
@@ -146,20 +182,19 @@ fn a_measured_size_keeps_its_measurement_and_at_even_odds_it_is_the_bound() {
         options,
     );
     let smallest = &advice.candidates[0];
-    assert_eq!(
-        (smallest.estimate, smallest.bound, smallest.meets_target),
-        (110.0, 110.0, true)
-    );
+    assert_eq!(smallest.estimate, 110.0);
+    assert_eq!(smallest.bound, 110.0);
+    assert!(smallest.meets_target);
 }
 
 #[test]
 fn memory_is_compared_with_usable_size_after_headroom() {
     let table =
         |peak| format!("profile,duration_s,sm_active,memory_used_mib; full,3600,0.01,{peak}");
-    assert_eq!(gist(&advise(&table(4400))), "shrink 1g.5gb smallest");
+    assert_eq!(gist(&advise(&table(4400))), shrink("1g.5gb", "smallest"));
     assert_eq!(
         gist(&advise(&table(4500))),
-        "shrink 1g.10gb memory-too-small"
+        shrink("1g.10gb", "memory-too-small")
     );
 }
 
@@ -168,10 +203,8 @@ fn an_unknown_or_preallocated_peak_asks_for_a_trial_unless_memory_is_declared() 
     for (peak, code) in [("", "memory-unknown"), ("37000", "memory-filled")] {
         let table = format!("profile,duration_s,sm_active,memory_used_mib; full,3600,0.01,{peak}");
         let advice = advise(&table);
-        assert_eq!(
-            (gist(&advice), advice.next_trial.as_deref()),
-            (format!("keep full {code}"), Some("4g.20gb"))
-        );
+        assert_eq!(gist(&advice), keep("full", code));
+        assert_eq!(advice.next_trial.as_deref(), Some("4g.20gb"));
         let declared = Target {
             memory_mib: Some(18.0 * 1024.0),
             ..Target::default()
@@ -182,7 +215,7 @@ fn an_unknown_or_preallocated_peak_asks_for_a_trial_unless_memory_is_declared() 
                 Some(declared),
                 SizingOptions::default()
             )),
-            "shrink 3g.20gb memory-too-small"
+            shrink("3g.20gb", "memory-too-small")
         );
     }
 }
@@ -206,7 +239,7 @@ fn running_out_of_memory_rules_a_size_out_until_a_later_success() {
     let table = "profile,duration_s,outcome,started_at; full,100,ok,2026-01-01; 2g.10gb,5,oom,2026-01-03; 2g.10gb,100,ok,";
     assert_eq!(
         gist(&advise(&format!("{table}2026-01-02"))),
-        "grow full out-of-memory"
+        grow("full", "out-of-memory")
     );
     assert_eq!(
         advise(&format!("{table}2026-01-04"))
@@ -221,10 +254,8 @@ fn running_out_of_memory_rules_a_size_out_until_a_later_success() {
         [Memory::TooSmall, Memory::Fits]
     );
     let only = advise("profile,outcome; 1g.5gb,oom");
-    assert_eq!(
-        (gist(&only).as_str(), only.next_trial.as_deref()),
-        ("no_fit - out-of-memory", Some("full"))
-    );
+    assert_eq!(gist(&only), no_fit(None, "out-of-memory"));
+    assert_eq!(only.next_trial.as_deref(), Some("full"));
 }
 
 #[test]
@@ -232,11 +263,10 @@ fn a_shortened_trial_teaches_speed_but_proves_no_memory() {
     let advice = advise(
         "profile,duration_s,work,scheduler; full,3600,,; full,60,5,trial; 1g.5gb,66,5,trial",
     );
-    assert_eq!(gist(&advice), "keep full memory-unknown");
-    assert_eq!(
-        (advice.candidates[0].estimate, advice.candidates[0].memory),
-        (3960.0, Memory::Unknown)
-    );
+    assert_eq!(gist(&advice), keep("full", "memory-unknown"));
+    let smallest = &advice.candidates[0];
+    assert_eq!(smallest.estimate, 3960.0);
+    assert_eq!(smallest.memory, Memory::Unknown);
 }
 
 #[test]
@@ -249,7 +279,7 @@ fn a_crash_is_not_a_fast_run() {
     }
     assert_eq!(
         gist(&advise("profile,duration_s,outcome; full,5,failed")),
-        "unsizable - no-usable-run"
+        unsizable("no-usable-run")
     );
 }
 
@@ -266,18 +296,25 @@ fn a_timeout_is_a_lower_limit() {
     );
     assert_eq!(advice.profile.as_deref(), Some("3g.20gb"));
     let never = advise("profile,duration_s,time_limit_s,outcome; 2g.10gb,500,500,timeout");
-    assert_eq!(gist(&never), "no_fit full timed-out");
+    assert_eq!(gist(&never), no_fit(Some("full"), "timed-out"));
 }
 
 #[test]
 fn a_timeout_counts_without_its_work_or_its_duration() {
-    let head = "profile,duration_s,work,outcome,started_at,time_limit_s,sm_active,memory_used_mib";
-    for (done, killed) in [("100", "3600,"), ("", ","), ("", "3600,40")] {
+    let header =
+        "profile,duration_s,work,outcome,started_at,time_limit_s,sm_active,memory_used_mib";
+    for (work_of_good_run, duration_and_work_of_timeout) in
+        [("100", "3600,"), ("", ","), ("", "3600,40")]
+    {
         let table = format!(
-            "{head}; full,1000,{done},ok,2026-01-01,3600,0.02,900; 1g.5gb,{killed},timeout,2026-02-01,3600,,"
+            "{header}; full,1000,{work_of_good_run},ok,2026-01-01,3600,0.02,900; 1g.5gb,{duration_and_work_of_timeout},timeout,2026-02-01,3600,,"
         );
         let advice = advise(&table);
-        assert_eq!(gist(&advice), "grow full not-proven-fast-enough", "{table}");
+        assert_eq!(
+            gist(&advice),
+            grow("full", "not-proven-fast-enough"),
+            "{table}"
+        );
         assert!(advice.candidate("1g.10gb").unwrap().estimate > 3600.0);
     }
 }
@@ -292,7 +329,7 @@ fn a_job_that_just_timed_out_is_not_shrunk() {
     );
     assert_eq!(
         gist(&advise(&format!("{table}2026-02-01,,"))),
-        "keep full timed-out"
+        keep("full", "timed-out")
     );
     assert_eq!(
         advise(&format!("{table}2026-01-01,,")).verdict,
@@ -314,33 +351,36 @@ fn a_crash_or_a_smoke_test_does_not_set_the_size_of_the_job() {
 
 #[test]
 fn a_crash_or_smoke_tests_do_not_set_the_need_for_memory() {
-    let head = "profile,duration_s,memory_used_mib,outcome,started_at,sm_active";
+    let header = "profile,duration_s,memory_used_mib,outcome,started_at,sm_active";
     let crash = advise(&format!(
-        "{head}; full,1000,,ok,2026-01-01,0.02; full,5,400,unknown,2026-01-02,"
+        "{header}; full,1000,,ok,2026-01-01,0.02; full,5,400,unknown,2026-01-02,"
     ));
-    assert_eq!(gist(&crash), "keep full memory-unknown");
+    assert_eq!(gist(&crash), keep("full", "memory-unknown"));
     let days = (1..=6).map(|day| {
-        format!(
-            "full,{},ok,2026-01-0{day},0.02",
-            if day > 3 { "20,1000" } else { "1000,17000" }
-        )
+        let is_smoke_test = day > 3;
+        let duration_and_peak = if is_smoke_test {
+            "20,1000"
+        } else {
+            "1000,17000"
+        };
+        format!("full,{duration_and_peak},ok,2026-01-0{day},0.02")
     });
     assert_eq!(
-        gist(&advise(&format!("{head}; {}", days.format(";")))),
-        "shrink 3g.20gb memory-unknown"
+        gist(&advise(&format!("{header}; {}", days.format(";")))),
+        shrink("3g.20gb", "memory-unknown")
     );
 }
 
 #[test]
 fn a_later_peak_is_taken_for_preallocation_only_if_it_is_the_same_part() {
-    let after = |small: u32, day: &str| {
+    let after = |peak_on_slice: u32, day_of_high_peak: &str| {
         gist(&advise(&format!(
-            "profile,duration_s,memory_used_mib,started_at; 1g.5gb,100,{small},2026-03-01; full,100,30000,{day}; full,100,900,2026-07-01"
+            "profile,duration_s,memory_used_mib,started_at; 1g.5gb,100,{peak_on_slice},2026-03-01; full,100,30000,{day_of_high_peak}; full,100,900,2026-07-01"
         )))
     };
-    assert_eq!(after(3900, "2026-06-01"), "shrink 1g.5gb memory-filled");
-    assert_eq!(after(4700, "2026-06-01"), "keep full memory-filled");
-    assert_eq!(after(4700, "2026-01-01"), "shrink 1g.5gb smallest");
+    assert_eq!(after(3900, "2026-06-01"), shrink("1g.5gb", "memory-filled"));
+    assert_eq!(after(4700, "2026-06-01"), keep("full", "memory-filled"));
+    assert_eq!(after(4700, "2026-01-01"), shrink("1g.5gb", "smallest"));
 }
 
 #[test]
@@ -360,39 +400,40 @@ fn pruning_spares_timeouts_and_the_highest_peak() {
 
 #[test]
 fn targets_rank_as_documented_and_the_time_limit_holds_too() {
-    let origins = |table: &str, file: bool, options| {
-        let from_file = file.then_some(Target {
-            max_slowdown: Some(2.0),
-            ..Target::default()
-        });
-        advise_with(table, from_file, options)
+    let origins = |table: &str, from_file: Option<Target>, options| {
+        let advice = advise_with(table, from_file, options);
+        advice
             .targets
             .iter()
-            .map(|limit| limit.origin.name())
-            .join(" ")
+            .map(|limit| limit.origin)
+            .collect_vec()
     };
-    let (plain, own) = (
-        "profile,duration_s; full,100",
-        "profile,duration_s,target_s,time_limit_s; full,100,300,400",
+    let in_file = Some(Target {
+        max_slowdown: Some(2.0),
+        ..Target::default()
+    });
+    let for_this_workload = SizingOptions {
+        target_is_specific: true,
+        ..within(9.0)
+    };
+    let own_target = "profile,duration_s,target_s,time_limit_s; full,100,300,400";
+    let no_target = "profile,duration_s; full,100";
+    let no_duration = "profile,throughput; full,100";
+
+    assert_eq!(
+        origins(own_target, in_file, for_this_workload),
+        [Origin::Request, Origin::TimeLimit]
     );
     assert_eq!(
-        origins(
-            own,
-            true,
-            SizingOptions {
-                target_is_specific: true,
-                ..within(9.0)
-            }
-        ),
-        "request time_limit"
+        origins(own_target, in_file, within(9.0)),
+        [Origin::Job, Origin::TimeLimit]
     );
-    assert_eq!(origins(own, true, within(9.0)), "job time_limit");
-    assert_eq!(origins(plain, true, within(9.0)), "targets_file");
-    assert_eq!(origins(plain, false, within(9.0)), "flags");
     assert_eq!(
-        origins("profile,throughput; full,100", false, within(9.0)),
-        "default"
+        origins(no_target, in_file, within(9.0)),
+        [Origin::TargetsFile]
     );
+    assert_eq!(origins(no_target, None, within(9.0)), [Origin::Flags]);
+    assert_eq!(origins(no_duration, None, within(9.0)), [Origin::Default]);
 }
 
 #[test]
@@ -400,10 +441,8 @@ fn slowdown_does_not_ratchet_down() {
     let advice = advise(
         "profile,duration_s,memory_used_mib,started_at; full,100,900,2026-01-01; 3g.20gb,118,900,2026-01-02; 2g.10gb,140,900,2026-01-03",
     );
-    assert_eq!(
-        (gist(&advice).as_str(), advice.reference_profile.as_deref()),
-        ("grow 3g.20gb too-slow", Some("full"))
-    );
+    assert_eq!(gist(&advice), grow("3g.20gb", "too-slow"));
+    assert_eq!(advice.reference_profile.as_deref(), Some("full"));
 }
 
 #[test]
@@ -417,13 +456,11 @@ fn work_scales_a_short_run_to_the_real_job() {
         None,
         options.clone(),
     );
-    assert_eq!(
-        (advice.candidates[0].estimate, gist(&advice).as_str()),
-        (6500.0, "shrink 1g.5gb smallest")
-    );
+    assert_eq!(advice.candidates[0].estimate, 6500.0);
+    assert_eq!(gist(&advice), shrink("1g.5gb", "smallest"));
     assert_eq!(
         gist(&advise_with("profile,duration_s; full,60", None, options)),
-        "unsizable - work-unknown"
+        unsizable("work-unknown")
     );
 }
 
@@ -432,7 +469,9 @@ fn one_name_for_different_jobs_is_never_faster_on_less() {
     let advice = advise(
         "profile,duration_s,gr_engine_active,memory_used_mib; full,4800,0.98,900; full,4700,0.98,900; 2g.10gb,2000,0.9,900",
     );
-    assert!(has(&advice, "runs-disagree") && advice.verdict == Verdict::Keep);
+    assert!(has(&advice, "runs-disagree"));
+    assert_eq!(advice.verdict, Verdict::Keep);
+    assert!(advice.candidates.len() > 1);
     assert!(
         advice
             .candidates
@@ -447,15 +486,15 @@ fn doubtful_counters_never_shrink_a_job() {
         advise(&format!("{table}0.08,0.01,")).verdict,
         Verdict::Shrink
     );
-    for lie in [
+    for doubtful in [
         "0.08,0.45,",
         "0.08,0.01,true",
         "0.08,0.01,; 7g.40gb,99,900,0.98,0.4,",
     ] {
         assert_eq!(
-            advise(&format!("{table}{lie}")).verdict,
+            advise(&format!("{table}{doubtful}")).verdict,
             Verdict::Keep,
-            "{lie}"
+            "{doubtful}"
         );
     }
 }
@@ -474,10 +513,10 @@ fn a_zero_is_believed_unless_a_profiler_read_it() {
 
 /// Light jobs on a whole GPU, one on each day, from their minutes and their time limits in minutes.
 fn within_limits(jobs: &[(u32, u32)]) -> Advice {
-    let row = |(day, (minutes, limit)): (u32, &(u32, u32))| {
-        format!("; full,{minutes}m,{limit}m,2026-01-{day:02},900,0.01")
-    };
-    let rows: String = (1..).zip(jobs).map(row).collect();
+    let mut rows = String::new();
+    for (day, (minutes, limit)) in (1..).zip(jobs) {
+        rows += &format!("; full,{minutes}m,{limit}m,2026-01-{day:02},900,0.01");
+    }
     advise(&format!(
         "profile,duration_s,time_limit_s,started_at,memory_used_mib,sm_active{rows}"
     ))
@@ -585,22 +624,17 @@ fn a_move_shows_predicted_against_actual() {
         "profile,duration_s,sm_active,memory_used_mib,started_at; full,1000,0.02,900,2026-01-01; 1g.5gb,1050,0.15,900,2026-01-02",
     );
     let moved = advice.follow_up.unwrap();
-    assert_eq!(
-        (
-            moved.predicted.round(),
-            moved.actual,
-            moved.was_advised,
-            moved.within_bound
-        ),
-        (1012.0, 1050.0, true, true)
-    );
+    assert_eq!(moved.predicted.round(), 1012.0);
+    assert_eq!(moved.actual, 1050.0);
+    assert!(moved.was_advised);
+    assert!(moved.within_bound);
 }
 
 #[test]
 fn a_decoding_job_needs_a_decoder_and_variants_need_a_run() {
     let table =
         "profile,duration_s,sm_active,memory_used_mib,decoder_active; full,100,0.01,900,0.3";
-    assert_eq!(gist(&advise(table)), "shrink 1g.10gb needs-decoder");
+    assert_eq!(gist(&advise(table)), shrink("1g.10gb", "needs-decoder"));
     assert_eq!(
         advise(&format!("{table}; 1g.5gb+me,101,0.08,900,0.9"))
             .profile
@@ -616,10 +650,12 @@ fn savings_count_the_slowdown_and_may_be_negative() {
         None,
         within(36_000.0),
     );
-    assert!(
-        (advice.advised().unwrap().part_savable.get().unwrap() - (1.0 - 8.0 / 7.0)).abs() < 1e-6
-    );
-    assert!(has(&advice, "costs-more") && advice.cheapest_profile.is_some());
+    // A seventh of the GPU, for eight times as long.
+    let expected = 1.0 - 8.0 / 7.0;
+    let part_savable = advice.advised().unwrap().part_savable.get().unwrap();
+    assert!((part_savable - expected).abs() < 1e-6);
+    assert!(has(&advice, "costs-more"));
+    assert!(advice.cheapest_profile.is_some());
 }
 
 #[test]
@@ -627,10 +663,8 @@ fn an_abandoned_notebook_should_be_released() {
     let advice = advise(
         "profile,duration_s,idle_s,sm_active,memory_used_mib,outcome; full,36000,35900,0.001,900,running",
     );
-    assert_eq!(
-        (gist(&advice).as_str(), advice.metric),
-        ("shrink 1g.5gb smallest", Metric::Slowdown)
-    );
+    assert_eq!(gist(&advice), shrink("1g.5gb", "smallest"));
+    assert_eq!(advice.metric, Metric::Slowdown);
     assert_eq!(advice.facts.idleness.unwrap().runs, 1);
 }
 
@@ -638,11 +672,11 @@ fn an_abandoned_notebook_should_be_released() {
 fn several_whole_gpus_or_mixed_profiles_cannot_be_sized() {
     assert_eq!(
         gist(&advise("profile,duration_s,gpu_count; full,100,4")),
-        "unsizable - several-gpus"
+        unsizable("several-gpus")
     );
     assert_eq!(
         gist(&advise("profile,duration_s,gpu_count; mixed,100,2")),
-        "unsizable - mixed-profiles"
+        unsizable("mixed-profiles")
     );
     assert_eq!(
         advise("profile,duration_s,gpu_count; 2g.10gb,100,4")
@@ -660,10 +694,9 @@ fn telemetry_of_a_small_part_of_a_run_shrinks_nothing() {
         ))
     };
     for row in ["36000,570,ok", "3420,14370,ok", "300,300,running"] {
-        assert!(
-            seen(row).verdict == Verdict::Keep && has(&seen(row), "partly-observed"),
-            "{row}"
-        );
+        let advice = seen(row);
+        assert_eq!(advice.verdict, Verdict::Keep, "{row}");
+        assert!(has(&advice, "partly-observed"), "{row}");
     }
     for row in ["36000,35000,ok", "200,60,ok", "900000,3600,running"] {
         assert_eq!(seen(row).verdict, Verdict::Shrink, "{row}");
@@ -672,19 +705,19 @@ fn telemetry_of_a_small_part_of_a_run_shrinks_nothing() {
 
 #[test]
 fn pods_of_one_distributed_job_are_not_sized_one_by_one() {
-    let with = |second: &str| {
+    let beside = |second_pod: &str| {
         gist(&advise(&format!(
             "job_id,started_at,scheduler,profile,duration_s,sm_active,memory_used_mib; \
-         ml/w-master-0,2026-01-01 10:00,kubernetes,full,600,0.01,900; {second},kubernetes,full,600,0.01,900"
+         ml/w-master-0,2026-01-01 10:00,kubernetes,full,600,0.01,900; {second_pod},kubernetes,full,600,0.01,900"
         )))
     };
     assert_eq!(
-        with("ml/w-worker-0,2026-01-01 10:01"),
-        "unsizable - several-gpus"
+        beside("ml/w-worker-0,2026-01-01 10:01"),
+        unsizable("several-gpus")
     );
     assert_eq!(
-        with("ml/w-master-0,2026-01-02 10:00"),
-        "shrink 1g.5gb smallest"
+        beside("ml/w-master-0,2026-01-02 10:00"),
+        shrink("1g.5gb", "smallest")
     );
 }
 
@@ -726,14 +759,14 @@ fn a_run_that_outlasts_the_finished_ones_blocks_a_shrink() {
     };
     assert_eq!(
         [300, 6500].map(after),
-        ["shrink 1g.5gb smallest", "keep full running-long"]
+        [shrink("1g.5gb", "smallest"), keep("full", "running-long")]
     );
 }
 
 #[test]
 fn failing_since_a_move_is_said_first() {
     let table = "profile,duration_s,outcome,started_at,memory_used_mib,sm_active; full,600,ok,2026-01-01,900,0.01; 1g.5gb,5,failed,2026-01-02,,";
-    assert_eq!(gist(&advise(table)), "keep 1g.5gb fails-here");
+    assert_eq!(gist(&advise(table)), keep("1g.5gb", "fails-here"));
 }
 
 #[test]
@@ -761,7 +794,20 @@ fn sharing_that_was_measured_on_a_variant_counts() {
         1g.5gb+me,100,0.1,500,,,2026-03-02; 1g.5gb+me,900,,500,mps,2,2026-03-01";
     let advice = advise_with(table, None, within(300.0));
     assert_eq!(advice.profile.as_deref(), Some("1g.5gb+me"));
-    assert!(advice.sharing.iter().all(|way| way.sharing != Sharing::Mps));
+    let offers_mps = |advice: &Advice| {
+        advice
+            .sharing
+            .iter()
+            .any(|option| option.sharing == Sharing::Mps)
+    };
+    assert!(!offers_mps(&advice));
+    // Only the slow shared run rules MPS out.
+    let with_fast_shared_run = table.replace(",900,", ",110,");
+    assert!(offers_mps(&advise_with(
+        &with_fast_shared_run,
+        None,
+        within(300.0)
+    )));
 }
 
 #[test]
@@ -773,9 +819,8 @@ fn repeats_agree_up_to_one_and_a_half_times_whatever_their_length() {
                 "runs-disagree",
             )
         };
-        assert!(
-            !disagree(fast * 3 / 2) && disagree(fast * 3 / 2 + 1),
-            "{fast}"
-        );
+        let slowest_to_agree = fast * 3 / 2;
+        assert!(!disagree(slowest_to_agree), "{fast}");
+        assert!(disagree(slowest_to_agree + 1), "{fast}");
     }
 }

@@ -1,4 +1,5 @@
-//! Takes one workload through the steps, and puts its advice together. The rules themselves are in the steps' folders.
+//! Takes one workload through the steps, and puts its advice together. It holds no rule of its own: the rules are in the
+//! steps' folders.
 
 use std::sync::Arc;
 

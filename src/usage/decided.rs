@@ -32,7 +32,7 @@ pub(crate) struct DecidedWorkload {
 }
 
 impl DecidedWorkload {
-    /// The same Action, with the hours of another period.
+    /// Counts the workload's hours over another period. The Action stays as it is.
     pub fn within(&self, period: Period) -> Self {
         let hours = if period == self.period {
             self.hours

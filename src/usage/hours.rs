@@ -1,7 +1,7 @@
 //! GPU-hours of each sort, and their sums. It knows nothing of runs, or of whose hours they are.
 
-use super::Figures;
-use crate::model::hours::{Frees, HoursHeld};
+use super::UsageFigures;
+use crate::model::hours::{FreedHours, HoursHeld};
 
 /// GPU-hours of each sort.
 #[derive(Debug, Clone, Copy, Default)]
@@ -24,8 +24,8 @@ pub(crate) struct Hours {
 }
 
 impl Hours {
-    /// These hours, with what an Action `frees` of them as `savable`. That is 0 if it frees nothing, or an unknown part.
-    pub(super) fn under(self, frees: Option<Frees>) -> Self {
+    /// Sets `savable` to what an Action `frees` of the hours. That is 0 if it frees nothing, or an unknown part.
+    pub(super) fn under(self, frees: Option<FreedHours>) -> Self {
         let held = HoursHeld {
             all: Some(self.held),
             now: Some(self.advised),
@@ -103,11 +103,11 @@ impl PricedHours {
     }
 
     /// The rounded figures that a report shows, for a period of so many hours.
-    pub fn figures(self, period_h: Option<f64>) -> Figures {
+    pub fn figures(self, period_h: Option<f64>) -> UsageFigures {
         let hours = self.hours;
         let cost = self.known_cost();
         let gpus = self.mean_gpus(period_h);
-        Figures {
+        UsageFigures {
             held_gpu_hours: rounded(hours.held),
             idle_gpu_hours: hours.idle.map(rounded),
             savable_gpu_hours: rounded(hours.savable),

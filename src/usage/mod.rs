@@ -8,7 +8,7 @@ mod totals;
 
 pub(crate) use decided::DecidedWorkload;
 pub(crate) use hours::Hours;
-pub(crate) use moves::Moved;
+pub(crate) use moves::CompletedMove;
 use serde::Serialize;
 pub(crate) use spans::Spans;
 pub(crate) use totals::{listed, period_of, price_mismatches, to_do};
@@ -65,15 +65,15 @@ pub(crate) struct Usage {
     pub currency: Option<String>,
     /// Prices that match no GPU model, and models without a price.
     pub warnings: Vec<String>,
-    pub total: Figures,
+    pub total: UsageFigures,
     /// What to do, with the largest gain first.
     pub actions: Vec<ListedAction>,
-    /// Those that held most come first.
-    pub groups: Vec<Group>,
+    /// The groups that held most come first.
+    pub groups: Vec<UsageGroup>,
     /// By UTC day, each named by its date.
-    pub days: Vec<Group>,
+    pub days: Vec<UsageGroup>,
     /// The workloads that ran on less than they once had, by the hours that this saved.
-    pub moves: Vec<Moved>,
+    pub moves: Vec<CompletedMove>,
     /// The moves whose time was predicted and then measured, and those of them that stayed within the bound.
     pub bounds_checked: usize,
     pub bounds_held: usize,
@@ -95,15 +95,17 @@ pub(crate) struct UnderPolicy {
 
 /// The hours of one owner, team, day or other group.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
-pub(crate) struct Group {
+#[schema(as = Group)]
+pub(crate) struct UsageGroup {
     pub name: String,
     #[serde(flatten)]
-    pub figures: Figures,
+    pub figures: UsageFigures,
 }
 
 /// A cost is null unless every GPU model in it has a price.
 #[derive(Debug, Clone, Copy, Serialize, utoipa::ToSchema)]
-pub(crate) struct Figures {
+#[schema(as = Figures)]
+pub(crate) struct UsageFigures {
     /// Share of a GPU times hours.
     pub held_gpu_hours: f64,
     /// The part of that with no work, as far as it is known.

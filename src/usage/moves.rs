@@ -11,9 +11,10 @@ use crate::{
     tuning::advice::Advice,
 };
 
-// A workload's move to a smaller profile. A doc comment here would become a part of the OpenAPI schema.
+/// A workload's move to a smaller profile.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
-pub(crate) struct Moved {
+#[schema(as = Moved)]
+pub(crate) struct CompletedMove {
     pub workload: String,
     pub gpu: String,
     pub kind: Kind,
@@ -23,8 +24,9 @@ pub(crate) struct Moved {
     /// The start of its first run on less, in RFC 3339.
     pub since: String,
     pub saved_gpu_hours: f64,
-    /// Its runs on less within the period, and those of them that failed, ran out of memory or, in a batch job, out of time.
+    /// The workload's runs on less within the period.
     pub runs: usize,
+    /// How many of `runs` failed, ran out of memory or, in a batch job, out of time.
     pub failures: usize,
     /// The unit of the next three.
     pub metric: Metric,
@@ -61,7 +63,7 @@ fn latest_profile<'a>(runs: &[&'a RunOnLess]) -> Option<&'a ArcStr> {
     Some(profile)
 }
 
-impl Moved {
+impl CompletedMove {
     /// None if the workload had no run on less within its period.
     pub(super) fn of(decided: &DecidedWorkload) -> Option<Self> {
         let advice = decided.advice();
@@ -141,19 +143,19 @@ impl Moved {
 
 #[cfg(test)]
 mod tests {
-    use super::Moved;
+    use super::CompletedMove;
     use crate::decision::testing::*;
 
     #[test]
     fn a_move_counts_its_runs_and_failures_on_less() {
         let decided = &decided_workloads(&[LIGHT.on(1..=3), CRASH.on([4]), SENT.on(5..=6)], "")[0];
-        let moved = Moved::of(decided).unwrap();
+        let moved = CompletedMove::of(decided).unwrap();
         assert_eq!(moved.to, "1g.5gb");
         assert_eq!(moved.runs, 3);
         assert_eq!(moved.failures, 1);
         assert_eq!(moved.within_bound, Some(true));
 
         let never_moved = &decided_workloads(&[LIGHT.on(1..=3)], "")[0];
-        assert!(Moved::of(never_moved).is_none());
+        assert!(CompletedMove::of(never_moved).is_none());
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::{By, DecidedWorkload, Group, Moved, Usage, hours::PricedHours};
+use super::{By, CompletedMove, DecidedWorkload, Usage, UsageGroup, hours::PricedHours};
 use crate::model::{
     Period,
     action::{ActionKind, ListedAction},
@@ -49,7 +49,7 @@ pub(crate) fn price_mismatches(all: &[DecidedWorkload]) -> Vec<String> {
         .unwrap_or_default()
 }
 
-fn by_day(all: &[DecidedWorkload]) -> Vec<Group> {
+fn by_day(all: &[DecidedWorkload]) -> Vec<UsageGroup> {
     let mut days = BTreeMap::<i64, PricedHours>::new();
     for decided in all {
         let price = decided.price();
@@ -59,7 +59,7 @@ fn by_day(all: &[DecidedWorkload]) -> Vec<Group> {
                 .add(hours.under(decided.action.frees), price);
         });
     }
-    let group = |(day, sum): (i64, PricedHours)| Group {
+    let group = |(day, sum): (i64, PricedHours)| UsageGroup {
         name: show_time(day * DAY_MS).split('T').take(1).collect(),
         figures: sum.figures(Some(24.0)),
     };
@@ -85,11 +85,11 @@ impl Usage {
                 groups.entry(name).or_default().add(hours, price);
             }
         }
-        let groups = groups.into_iter().map(|(name, sum)| Group {
+        let groups = groups.into_iter().map(|(name, sum)| UsageGroup {
             name: name.into(),
             figures: sum.figures(length_h),
         });
-        let moves = all.iter().filter_map(Moved::of);
+        let moves = all.iter().filter_map(CompletedMove::of);
         let moves = moves
             .sorted_by(|a, b| b.saved_gpu_hours.total_cmp(&a.saved_gpu_hours))
             .collect_vec();

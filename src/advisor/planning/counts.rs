@@ -10,7 +10,7 @@ use crate::{
     error::{Error, Result},
     geometry::{Demand, InstanceNeed, InstancePurpose},
     hardware::ProfileOfModel,
-    hardware::{Catalog, Clues, Gpu},
+    hardware::{Catalog, Gpu, ModelClues},
 };
 
 /// The demand on each GPU model, from profiles' names and their counts. Fails if the catalog lacks a model or a profile.
@@ -77,9 +77,9 @@ fn resolve_in_fleet(
 
 /// The profile that `name` means. `likely_model` is used where the name does not tell the GPU model.
 fn resolve(catalog: &Catalog, name: &str, likely_model: Option<&str>) -> Result<ProfileOfModel> {
-    let clues = Clues {
+    let clues = ModelClues {
         model: likely_model,
-        ..Clues::default()
+        ..ModelClues::default()
     };
     let no_product_name = "";
     catalog

@@ -19,7 +19,7 @@ use crate::{
     decision::PerDeviceTotal,
     error::Result,
     geometry::{
-        self, Decisions, Demand, PlanEffort, PlanRules,
+        self, DecisionCache, Demand, PlanEffort, PlanRules,
         changes::{self, PlannedWorkload},
         fleet::Fleet,
     },
@@ -60,7 +60,7 @@ pub(crate) fn plan(
 
     let before = analysis_before_plan(advisor, &subject, site, how)?;
     let workloads = &before.decided_workloads;
-    let decisions = Decisions::new(
+    let decisions = DecisionCache::new(
         workloads
             .iter()
             .map(|decided| (&*decided.sized, decided.action)),

@@ -18,7 +18,7 @@ use crate::{
     model::{
         Kind, Period, Site,
         display::show_count,
-        plan::{Goal, Plan},
+        plan::{Plan, PlanGoal},
     },
     usage::{self, DecidedWorkload},
 };
@@ -68,7 +68,7 @@ pub(super) fn plan(
     }
 
     let mut plan = setup.solve(demands, &workloads)?;
-    if gpus.are_known() && how.goal.is_none() && plan.goal == Some(Goal::Gpus) {
+    if gpus.are_known() && how.goal.is_none() && plan.goal == Some(PlanGoal::Gpus) {
         notes.push(
             "No job waits today, so the plan looks for the fewest GPUs; `--goal waits` does not"
                 .into(),

@@ -12,7 +12,7 @@ use crate::{
     formats::units,
     geometry::MAX_COUNT,
     model::{
-        plan::{Goal, MigStrategy, Moves},
+        plan::{CountedMoves, MigStrategy, PlanGoal},
         site::Node,
     },
 };
@@ -31,13 +31,13 @@ pub(crate) struct PlanQuery {
     pub query: Query,
     /// Whose moves to count on: all, for which owners must edit their scripts, or only the policy's [default: all]
     #[arg(long, value_name = "WHOSE", value_parser = parse_moves, help_heading = "Planning")]
-    pub moves: Option<Moves>,
+    pub moves: Option<CountedMoves>,
     /// The GPUs at hand, all with MIG off. Without it, or a fleet, the plan says how few would do
     #[arg(long, value_name = "N", value_parser = parse_count, help_heading = "Planning")]
     pub gpus: Option<usize>,
     /// From a history: waits, for the least waiting, or gpus, for the fewest that keep today's waits [default: waits, if any job waits]
     #[arg(long, value_name = "NAME", value_parser = parse_goal, help_heading = "Planning")]
-    pub goal: Option<Goal>,
+    pub goal: Option<PlanGoal>,
     /// Kubernetes' MIG strategy: mixed, or single for one profile on each node [default: mixed]
     #[arg(long, value_name = "NAME", value_parser = parse_strategy, help_heading = "Planning")]
     pub strategy: Option<MigStrategy>,
@@ -71,18 +71,18 @@ impl PlanQuery {
     }
 }
 
-fn parse_moves(text: &str) -> Result<Moves, String> {
+fn parse_moves(text: &str) -> Result<CountedMoves, String> {
     match text.to_ascii_lowercase().as_str() {
-        "all" => Ok(Moves::All),
-        "policy" => Ok(Moves::Policy),
+        "all" => Ok(CountedMoves::All),
+        "policy" => Ok(CountedMoves::Policy),
         _ => Err("must be all or policy".into()),
     }
 }
 
-fn parse_goal(text: &str) -> Result<Goal, String> {
+fn parse_goal(text: &str) -> Result<PlanGoal, String> {
     match text.to_ascii_lowercase().as_str() {
-        "waits" => Ok(Goal::Waits),
-        "gpus" => Ok(Goal::Gpus),
+        "waits" => Ok(PlanGoal::Waits),
+        "gpus" => Ok(PlanGoal::Gpus),
         _ => Err("must be waits or gpus".into()),
     }
 }

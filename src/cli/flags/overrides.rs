@@ -10,7 +10,7 @@ use itertools::Itertools;
 use crate::{
     advisor::query::policy::parse_unquoted_name,
     error::{Error, Result},
-    hardware::{Catalog, Clues, FULL},
+    hardware::{Catalog, FULL, ModelClues},
     model::{
         Site,
         site::{ResourceKind, SiteListing},
@@ -51,7 +51,7 @@ fn catalog_spelling(text: &str, catalog: &Catalog) -> Result<String, String> {
         }
         return Ok(text.into());
     };
-    let model = catalog.model(name, Clues::default())?;
+    let model = catalog.model(name, ModelClues::default())?;
     let gpu = catalog
         .get(&model)
         .ok_or_else(|| format!("the catalog has no {name:?}"))?;

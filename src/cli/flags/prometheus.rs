@@ -50,7 +50,7 @@ pub(crate) struct PrometheusFlags {
         hide_env_values = true
     )]
     prometheus_header: Vec<String>,
-    /// It is Google's managed service, which takes only one metric's name in a query
+    /// The Prometheus is Google's managed service, which takes only one metric's name in a query
     #[arg(long, env = "MIGTUNE_PROMETHEUS_GOOGLE")]
     prometheus_google: bool,
     /// Where to begin: an age such as 14d, or a time. Of files and histories it limits only the hours that count [default: 14d for Prometheus]

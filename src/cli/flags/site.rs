@@ -11,7 +11,7 @@ use crate::{
     history::Store,
     model::{
         Site,
-        site::{SiteListing, Spelling},
+        site::{SiteListing, SiteSpelling},
     },
     report::site::unlisted_types,
     schedulers::site,
@@ -37,9 +37,9 @@ impl NodesFlag {
         } else {
             SiteListing::default()
         };
-        let spelling = Spelling {
+        let spelling = SiteSpelling {
             whole_types,
-            ..Spelling::default()
+            ..SiteSpelling::default()
         };
         Ok(site::from_listing(listing, spelling))
     }

@@ -17,7 +17,7 @@ pub(crate) struct TlsFlags {
         requires = "tls_key"
     )]
     tls_cert: Option<PathBuf>,
-    /// Its private key (PEM)
+    /// The certificate's private key (PEM)
     #[arg(
         long,
         value_name = "FILE",

@@ -20,7 +20,7 @@ use crate::{
     error::{Error, Result},
     exporter::Sampler,
     formats::units,
-    hardware::Clues,
+    hardware::ModelClues,
     history::{self, Runs, Store, Workload},
     model::{
         Outcome, Run, display,
@@ -116,7 +116,7 @@ impl TrialSeries<'_> {
         }
         // The first choice either finds a device or fails, so there is a run.
         let report = self.advise(&self.done[0].gpu).await?;
-        output::print(|out| advice_table::write(out, &report, output::Length::default(), false))
+        output::print(|out| advice_table::write(out, &report, output::ListLength::default(), false))
     }
 
     fn most_trials(&self) -> usize {
@@ -137,7 +137,7 @@ impl TrialSeries<'_> {
         let Some(name) = &self.arguments.query.gpu else {
             return Ok(None);
         };
-        let model = self.advisor.catalog.model(name, Clues::default());
+        let model = self.advisor.catalog.model(name, ModelClues::default());
         Ok(Some(model.map_err(Error::Usage)?.to_string()))
     }
 

@@ -42,7 +42,7 @@ pub(crate) struct SettledRequests {
 }
 
 /// Finds the requests under which one GPU model's jobs fare best on some instances.
-pub(crate) struct Room<'a> {
+pub(crate) struct RequestSearch<'a> {
     history: &'a ReplayedJobs,
     gpu: &'a Gpu,
     pub guesser: RequestGuesser<'a>,
@@ -155,7 +155,7 @@ impl CostedRequests {
     }
 }
 
-impl<'a> Room<'a> {
+impl<'a> RequestSearch<'a> {
     pub fn new(history: &'a ReplayedJobs, gpu: &'a Gpu) -> Self {
         Self {
             history,

@@ -142,7 +142,8 @@ pub(super) struct QueueAssignment {
     pub queues: Vec<QueueId>,
     /// For each workload, an index into `queues`.
     pub by_workload: Vec<usize>,
-    /// The same for each workload's jobs that take several whole GPUs. Empty if the history has no such job.
+    /// For each workload, the index into `queues` of its jobs that take several whole GPUs. Empty if the history has no
+    /// such job.
     pub of_wide_jobs: Vec<usize>,
 }
 

@@ -12,7 +12,7 @@ use crate::{
     formats::{
         cells::is_blank,
         numbers::DecimalMark,
-        table::{Table, column_name},
+        table::{InputTable, column_name},
         units,
     },
     model::{counter::possible_ratio, power::possible_watts},
@@ -76,7 +76,7 @@ fn time(text: &str) -> Result<i64, String> {
 
 /// A log that is being read.
 struct LogReader<'a> {
-    table: Table<'a>,
+    table: InputTable<'a>,
     columns: LogColumns,
     ended_sections: Vec<SamplesByGpu>,
     /// The samples since the last header.
@@ -267,7 +267,7 @@ impl LogReader<'_> {
 
 /// The samples under each header. A job's end can cut its last line short, so a fault there is forgiven, unless the log
 /// has nothing else. A fault in any other line is an error.
-pub(super) fn sections(table: Table) -> Result<Vec<SamplesByGpu>> {
+pub(super) fn sections(table: InputTable) -> Result<Vec<SamplesByGpu>> {
     let mut reader = LogReader {
         columns: LogColumns::of(&table.columns),
         table,

@@ -12,11 +12,11 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{
     SourceContext,
-    table::{Source, has_column},
+    table::{PeekableInput, has_column},
 };
 use crate::{
     error::{Error, Result},
-    hardware::{Clues, FULL},
+    hardware::{FULL, ModelClues},
     model::{
         Outcome, Run,
         counter::CounterSource,
@@ -141,7 +141,7 @@ fn run_of(job: &SamplesByGpu, workload: &str) -> Option<Run> {
 }
 
 /// One run for each job in the log. The workload is named after the file, unless a flag names it.
-pub(crate) fn read(source: Source, context: SourceContext) -> Result<Vec<Run>> {
+pub(crate) fn read(source: PeekableInput, context: SourceContext) -> Result<Vec<Run>> {
     let name = source.name;
     let flags = context.benchmark;
     let wrong = |cause: &str| Error::Input(format!("{name}: {cause}"));
@@ -170,7 +170,7 @@ pub(crate) fn read(source: Source, context: SourceContext) -> Result<Vec<Run>> {
                 "a job has no utilisation from 0 to 100%; {UNDER_MIG}"
             )));
         }
-        let clues = Clues {
+        let clues = ModelClues {
             model: context.gpu,
             memory_mib: run.memory_total_mib.get(),
             pci_id: None,

@@ -9,8 +9,8 @@ use super::{
 };
 use crate::{
     decision::room::{
-        Pools, QueueId, Replay, ReplayWithPeaks, ReplayedJobs, Room, WaitMeter, WaitTotals,
-        beyond_p95,
+        Pools, QueueId, Replay, ReplayWithPeaks, ReplayedJobs, RequestSearch, WaitMeter,
+        WaitTotals, beyond_p95,
     },
     geometry::{
         Deadline,
@@ -19,7 +19,7 @@ use crate::{
     hardware::{Gpu, PerProfile, ProfileId},
     model::{
         action::Mover,
-        plan::{Goal, Moves},
+        plan::{CountedMoves, PlanGoal},
     },
 };
 
@@ -65,7 +65,7 @@ pub(in crate::geometry) struct LayoutProposal {
 pub(super) enum JudgedRequests<'a> {
     /// The better of two quick guesses for those cuts.
     Guessed,
-    /// These, for each movable workload that is offered its one.
+    /// One profile for each workload, which a movable workload keeps if the cuts offer that profile.
     KeptIfOffered(&'a [ProfileId]),
     Exactly(&'a [ProfileId]),
 }
@@ -77,25 +77,25 @@ pub(in crate::geometry) struct LayoutJudge<'a> {
     capacity: ReplayCapacity<'a>,
     /// The capacity as `decide` will see it, which knows of no reserve.
     capacity_without_reserve: ReplayCapacity<'a>,
-    room: Room<'a>,
+    request_search: RequestSearch<'a>,
     /// The workloads whose requests may change, heaviest first.
     movable: Vec<usize>,
     /// The queues that jobs will go on joining, whatever the plan says.
     must_remain: Vec<QueueId>,
     meter: WaitMeter<'a>,
     deadline: Deadline<'a>,
-    pub goal: Goal,
+    pub goal: PlanGoal,
     /// Today's layouts, with nobody moved.
     pub today: LayoutProposal,
     todays_waits: WaitTotals,
 }
 
 /// The goal where none was asked for: the waits if any job waits or never starts today, and otherwise the GPUs.
-fn default_goal(today: &Replay) -> Goal {
+fn default_goal(today: &Replay) -> PlanGoal {
     if today.waited_ms() > 0.0 || !today.stranded.is_empty() {
-        Goal::Waits
+        PlanGoal::Waits
     } else {
-        Goal::Gpus
+        PlanGoal::Gpus
     }
 }
 
@@ -139,23 +139,23 @@ impl<'a> LayoutJudge<'a> {
             left_alone: &outside.left_alone,
             largest_node: history.has_wide_jobs().then(|| space.supply.largest_node()),
         };
-        let room = Room::new(history, gpu);
+        let request_search = RequestSearch::new(history, gpu);
 
         let cuts = space.today();
         let pools = capacity.on(&cuts).pools;
-        let asks = room.guesser.unmoved(&pools);
+        let asks = request_search.guesser.unmoved(&pools);
         let ReplayWithPeaks { mut replay, peaks } =
             ReplayWithPeaks::of(history, gpu, &pools, &asks);
         replay.gpus = space.supply.gpus();
 
         let goal = demand.goal.unwrap_or_else(|| default_goal(&replay));
         let mut meter = match goal {
-            Goal::Waits => WaitMeter::with_variations(history, gpu, replay.p95_ms()),
-            Goal::Gpus => WaitMeter::new(history, gpu, replay.p95_ms()),
+            PlanGoal::Waits => WaitMeter::with_variations(history, gpu, replay.p95_ms()),
+            PlanGoal::Gpus => WaitMeter::new(history, gpu, replay.p95_ms()),
         };
         let must_remain = match demand.moves {
-            Moves::Policy => queues_that_must_remain(history, gpu, &pools, &asks),
-            Moves::All => Vec::new(),
+            CountedMoves::Policy => queues_that_must_remain(history, gpu, &pools, &asks),
+            CountedMoves::All => Vec::new(),
         };
         Self {
             history,
@@ -165,8 +165,10 @@ impl<'a> LayoutJudge<'a> {
                 fixed: &outside.fixed_without_reserve,
                 ..capacity
             },
-            movable: room.guesser.movable_by(&[Mover::Policy, Mover::Owner]),
-            room,
+            movable: request_search
+                .guesser
+                .movable_by(&[Mover::Policy, Mover::Owner]),
+            request_search,
             must_remain,
             todays_waits: meter.waits(&pools, &asks),
             meter,
@@ -200,10 +202,12 @@ impl<'a> LayoutJudge<'a> {
 
     /// What each workload asks for on these cuts if nobody moves it.
     pub fn unmoved_asks(&self, cuts: &FleetCuts) -> Vec<ProfileId> {
-        self.room.guesser.unmoved(&self.capacity.on(cuts).pools)
+        self.request_search
+            .guesser
+            .unmoved(&self.capacity.on(cuts).pools)
     }
 
-    /// These cuts and requests, with their replay.
+    /// Replays the history on `cuts` with the requests `asks`, and returns the three together.
     pub fn proposal(&self, cuts: FleetCuts, asks: Vec<ProfileId>) -> LayoutProposal {
         let ReplayWithPeaks { replay, peaks } = self.replay(&cuts, &asks);
         LayoutProposal {
@@ -214,8 +218,8 @@ impl<'a> LayoutJudge<'a> {
         }
     }
 
-    /// These cuts with the requests that `decide` is likely to give on them. Like `decide`, this counts on the reserve
-    /// and on the real GPUs that the cuts do not need.
+    /// Proposes `cuts` with the requests that `decide` is likely to give on them. Like `decide`, this counts on the
+    /// reserve and on the real GPUs that the cuts do not need.
     pub(super) fn with_settled_requests(&self, cuts: FleetCuts) -> LayoutProposal {
         let space = self.space();
         let as_listed = if space.supply.is_real {
@@ -225,7 +229,7 @@ impl<'a> LayoutJudge<'a> {
         };
         let pools = self.capacity_without_reserve.on(as_listed).pools;
         let settled = self
-            .room
+            .request_search
             .settle_in_time(&pools, &|| self.deadline.is_out_of_time());
         self.deadline.spend(settled.work);
         self.proposal(cuts, settled.by_all)
@@ -239,17 +243,26 @@ impl<'a> LayoutJudge<'a> {
         let cost = match requests {
             JudgedRequests::Exactly(asks) => self.cost_with(cuts, &offered, asks),
             JudgedRequests::KeptIfOffered(earlier) => {
-                let mut asks = self.room.guesser.unmoved(pools);
+                let mut asks = self.request_search.guesser.unmoved(pools);
                 for &workload in &self.movable {
                     asks[workload] = earlier[workload];
                 }
-                let kept = self.room.guesser.kept(&asks, &self.movable, pools);
+                let kept = self
+                    .request_search
+                    .guesser
+                    .kept(&asks, &self.movable, pools);
                 self.cost_with(cuts, &offered, &kept)
             }
             JudgedRequests::Guessed => {
-                let unmoved = self.room.guesser.unmoved(pools);
-                let smallest = self.room.guesser.smallest(&unmoved, &self.movable, pools);
-                let balanced = self.room.guesser.balanced(&unmoved, &self.movable, pools);
+                let unmoved = self.request_search.guesser.unmoved(pools);
+                let smallest = self
+                    .request_search
+                    .guesser
+                    .smallest(&unmoved, &self.movable, pools);
+                let balanced = self
+                    .request_search
+                    .guesser
+                    .balanced(&unmoved, &self.movable, pools);
                 let of_smallest = self.cost_with(cuts, &offered, &smallest);
                 let of_balanced = self.cost_with(cuts, &offered, &balanced);
                 if of_balanced < of_smallest {
@@ -276,11 +289,11 @@ impl<'a> LayoutJudge<'a> {
         let waits = self.meter.waits(&offered.pools, asks);
         let part_changed = space.gpus_changed(cuts) as f64 / space.supply.gpus() as f64;
         let for_goal = match self.goal {
-            Goal::Waits => {
+            PlanGoal::Waits => {
                 waits.varied_ms + COST_OF_CHANGE * part_changed * self.todays_waits.varied_ms
             }
             // The search itself takes GPUs out of use. Among cuts of equally many, the least change wins.
-            Goal::Gpus => part_changed,
+            PlanGoal::Gpus => part_changed,
         };
         LayoutCost {
             cannot_run: waits.stranded + self.count_missing(offered),
@@ -300,8 +313,8 @@ impl<'a> LayoutJudge<'a> {
         let may_be_late = beyond_p95(self.history.jobs.len());
         let too_many_late = waits.late.saturating_sub(may_be_late) as f64;
         match self.goal {
-            Goal::Waits => too_many_late,
-            Goal::Gpus => too_many_late + (waits.ms - today.ms).max(0.0),
+            PlanGoal::Waits => too_many_late,
+            PlanGoal::Gpus => too_many_late + (waits.ms - today.ms).max(0.0),
         }
     }
 
@@ -330,13 +343,13 @@ impl<'a> LayoutJudge<'a> {
     /// Whether `new` is enough better than `old`, by the goal, to pay for a drain.
     fn gains_enough(&self, new: &Replay, old: &Replay) -> bool {
         match self.goal {
-            Goal::Waits => {
+            PlanGoal::Waits => {
                 let gain_per_job_ms =
                     (old.waited_ms() - new.waited_ms()) / self.history.jobs.len() as f64;
                 new.waited_ms() < WORTHWHILE_PART * old.waited_ms()
                     && gain_per_job_ms >= LEAST_GAIN_MS
             }
-            Goal::Gpus => new.gpus < old.gpus,
+            PlanGoal::Gpus => new.gpus < old.gpus,
         }
     }
 

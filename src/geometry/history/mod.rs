@@ -9,7 +9,7 @@ pub(super) mod search;
 use super::InstanceNeed;
 use crate::{
     decision::room::ReplayedJobs,
-    model::plan::{Goal, Moves},
+    model::plan::{CountedMoves, PlanGoal},
 };
 
 /// One GPU model's past jobs, and what is wanted of the layouts that are to serve such jobs.
@@ -18,6 +18,6 @@ pub(crate) struct HistoryDemand {
     /// The workloads that get instances of their own, and take no part in the replay.
     pub fixed: Vec<InstanceNeed>,
     /// If None, the goal is the waits if any job waits today, and otherwise the GPUs.
-    pub goal: Option<Goal>,
-    pub moves: Moves,
+    pub goal: Option<PlanGoal>,
+    pub moves: CountedMoves,
 }

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use super::judge::{JudgedRequests, LayoutCost, LayoutJudge, LayoutProposal};
 use crate::{
     geometry::cuts::{FleetCuts, LayoutSpace, UNUSED},
-    model::plan::Goal,
+    model::plan::PlanGoal,
 };
 
 /// Something that the judge has given a cost.
@@ -30,8 +30,8 @@ impl<T> WithCost<T> {
 /// The best cuts found for the judge's goal, starting from `seeds` and from today's.
 pub(in crate::geometry) fn best(judge: &mut LayoutJudge, seeds: &[FleetCuts]) -> LayoutProposal {
     match judge.goal {
-        Goal::Waits => least_waiting(judge, seeds),
-        Goal::Gpus => fewest_gpus(judge, seeds),
+        PlanGoal::Waits => least_waiting(judge, seeds),
+        PlanGoal::Gpus => fewest_gpus(judge, seeds),
     }
 }
 
@@ -80,7 +80,7 @@ fn improve(judge: &mut LayoutJudge, start: FleetCuts) -> WithCost<LayoutProposal
     }
 }
 
-/// These cuts with the requests that settle on them, and the cost of the two together.
+/// Proposes `cuts` with the requests that settle on them, and gives the cost of the two together.
 fn settle_requests(judge: &mut LayoutJudge, cuts: FleetCuts) -> WithCost<LayoutProposal> {
     let proposal = judge.with_settled_requests(cuts);
     let cost = judge.cost(
@@ -123,7 +123,7 @@ fn fewest_gpus(judge: &mut LayoutJudge, seeds: &[FleetCuts]) -> LayoutProposal {
     on_fewest_gpus(judge, proposal)
 }
 
-/// The same requests, on as few GPUs as keep today's waits, which may be more than the proposal uses. If no number
+/// Puts the proposal's requests on as few GPUs as keep today's waits, which may be more than it uses. If no number
 /// keeps them, all GPUs are used. Where the goal is the waits, the proposal is returned as it is.
 pub(in crate::geometry) fn on_fewest_gpus(
     judge: &mut LayoutJudge,
@@ -138,7 +138,7 @@ pub(in crate::geometry) fn on_fewest_gpus(
         }
     }
     // Judging is charged to the deadline, so returning any earlier would change how far later searches get.
-    if judge.goal == Goal::Waits {
+    if judge.goal == PlanGoal::Waits {
         return proposal;
     }
     let cuts = shrink(judge, enough, requests);

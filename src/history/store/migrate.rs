@@ -6,7 +6,7 @@ use std::time::Duration;
 use backon::{BlockingRetryable, ExponentialBuilder};
 
 use super::{
-    Added, rows,
+    ImportCounts, rows,
     sql::{SqlConnection, SqlError, SqlResult, SqlTransaction},
     write::PendingWrite,
 };
@@ -50,7 +50,7 @@ fn store_anew(write: &mut PendingWrite, condition: &str) -> SqlResult<()> {
         "DELETE FROM runs WHERE workload = ? AND {condition} RETURNING {}",
         rows::column_list()
     );
-    let mut added = Added::default();
+    let mut added = ImportCounts::default();
     let names = write
         .sql()
         .all(&find, &[], |row| Ok(row.text(0)?.to_string()))?;

@@ -20,7 +20,7 @@ pub(crate) use read::HistoryContents;
 use sql::{SqlConnection, SqlError, SqlResult};
 use tokio::sync::Semaphore;
 use version::WriteVersion;
-pub(crate) use write::Added;
+pub(crate) use write::ImportCounts;
 use write::PendingWrite;
 
 use super::{Runs, Workload};
@@ -108,9 +108,9 @@ impl Store {
     pub async fn add(
         &self,
         batches: impl IntoIterator<Item = Result<Vec<Run>>> + Send + 'static,
-    ) -> Result<Added> {
+    ) -> Result<ImportCounts> {
         self.write(|write| {
-            let mut counts = Added::default();
+            let mut counts = ImportCounts::default();
             for batch in batches {
                 let runs = batch.map_err(|e| SqlError::Other(e.to_string()))?;
                 write.add(&runs, &mut counts)?;
@@ -191,7 +191,7 @@ impl Store {
                 return Ok(false);
             }
             cursors::write(write.sql(), &source, &cursor)?;
-            write.add(&runs, &mut Added::default())?;
+            write.add(&runs, &mut ImportCounts::default())?;
             Ok(true)
         })
         .await

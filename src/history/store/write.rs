@@ -37,7 +37,8 @@ const USE_INDEXES: &str =
 
 /// What became of the rows of an import.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Serialize, utoipa::ToSchema)]
-pub(crate) struct Added {
+#[schema(as = Added)]
+pub(crate) struct ImportCounts {
     /// New runs.
     pub added: usize,
     /// Rows that told more of a run that was already there.
@@ -85,7 +86,7 @@ impl<'a> RowsOfIdentity<'a> {
     }
 
     /// Counts what became of the rows, where they changed the identity's runs from `before` to `after`.
-    fn count_changes(&self, before: &[Run], after: &[Run], counts: &mut Added) {
+    fn count_changes(&self, before: &[Run], after: &[Run], counts: &mut ImportCounts) {
         let new_runs = after.len().saturating_sub(before.len());
         let matched_rows = self.rows.len().saturating_sub(new_runs);
         let merged_rows = if self.is_of_job() {
@@ -163,7 +164,7 @@ impl<'a> PendingWrite<'a> {
     }
 
     /// Merges one batch of rows into the history, and adds what became of them to `counts`.
-    pub fn add(&mut self, runs: &[Run], counts: &mut Added) -> SqlResult<()> {
+    pub fn add(&mut self, runs: &[Run], counts: &mut ImportCounts) -> SqlResult<()> {
         if !self.sql().is_postgres() && counts.added + runs.len() > LARGE_IMPORT {
             self.sql().script("PRAGMA cache_size = -65536")?;
         }
@@ -173,7 +174,11 @@ impl<'a> PendingWrite<'a> {
         Ok(())
     }
 
-    fn add_groups(&mut self, groups: &[RowsOfIdentity], counts: &mut Added) -> SqlResult<()> {
+    fn add_groups(
+        &mut self,
+        groups: &[RowsOfIdentity],
+        counts: &mut ImportCounts,
+    ) -> SqlResult<()> {
         let mut stored_by_key = self.stored_runs(groups)?;
         let mut to_insert = Vec::new();
         let mut replacements = Vec::new();

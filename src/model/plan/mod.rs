@@ -8,9 +8,9 @@ mod rollout;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub(crate) use nodes::{Assignment, Today};
+pub(crate) use nodes::{Assignment, TodaysLayout};
 pub use nodes::{PlannedGpu, PlannedInstance, PlannedNode};
-pub(crate) use replay::{Comparison, PlanAdvice, ReplayResult};
+pub(crate) use replay::{PlanAdvice, ReplayComparison, ReplayResult};
 pub(crate) use rollout::{Move, Wave};
 use serde::Serialize;
 use strum::IntoStaticStr;
@@ -55,9 +55,9 @@ pub struct Plan {
     #[serde(skip)]
     pub(crate) movers: BTreeMap<Mover, usize>,
     /// What a plan from a history was made for.
-    pub(crate) goal: Option<Goal>,
+    pub(crate) goal: Option<PlanGoal>,
     /// Whose moves it counts on.
-    pub(crate) moves: Moves,
+    pub(crate) moves: CountedMoves,
     /// Each workload's Action on today's layouts. `request_changes` has the moves on the proposed ones.
     pub(crate) actions: Vec<ListedAction>,
     /// Whether the time limit ended the search, so that another machine may find another plan.
@@ -68,7 +68,7 @@ pub struct Plan {
     #[serde(skip)]
     pub(crate) schedulers: BTreeSet<String>,
     pub(crate) queue: Option<QueueFinish>,
-    pub(crate) replay: Option<Comparison>,
+    pub(crate) replay: Option<ReplayComparison>,
     /// What may go wrong that the replay does not show.
     pub(crate) cautions: Vec<String>,
     pub(crate) notes: Vec<String>,
@@ -79,14 +79,15 @@ pub struct Plan {
 /// Whose moves a plan counts on.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Moves {
+#[schema(as = Moves)]
+pub(crate) enum CountedMoves {
     /// The policy's, and those for which owners must edit their scripts.
     #[default]
     All,
     Policy,
 }
 
-impl Moves {
+impl CountedMoves {
     /// Whether a plan may assume that this mover makes its moves.
     pub(crate) fn count_on(self, mover: Mover) -> bool {
         mover == Mover::Policy || self == Self::All
@@ -96,7 +97,8 @@ impl Moves {
 /// What a plan from a history makes as small as it can.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Goal {
+#[schema(as = Goal)]
+pub(crate) enum PlanGoal {
     /// The waiting, on the fleet as it is.
     Waits,
     /// The GPUs that keep today's waits.
@@ -120,7 +122,7 @@ impl MigStrategy {
     }
 }
 
-// Wanted instances for which the plan has no room.
+/// Wanted instances for which the plan has no room.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct Unplaced {
     pub gpu: String,
@@ -150,7 +152,7 @@ impl Unplaced {
     }
 }
 
-// A workload that must ask for another profile under the plan.
+/// A workload that must ask for another profile under the plan.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct RequestChange {
     pub workload: String,
@@ -179,7 +181,7 @@ pub(crate) struct JobsToFinish {
     pub count: usize,
 }
 
-// When a given queue of jobs would finish under the plan.
+/// When a given queue of jobs would finish under the plan.
 #[derive(Debug, Clone, Default, Serialize, utoipa::ToSchema)]
 pub(crate) struct QueueFinish {
     pub jobs: usize,
@@ -189,7 +191,7 @@ pub(crate) struct QueueFinish {
     pub split: Vec<QueuedJobs>,
 }
 
-// The jobs of one queued workload that are to ask for one profile.
+/// The jobs of one queued workload that are to ask for one profile.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct QueuedJobs {
     pub workload: String,
@@ -351,8 +353,8 @@ impl Plan {
             return "the best found in a replay".into();
         }
         match self.goal {
-            Some(Goal::Waits) => "the least waiting that was found".into(),
-            Some(Goal::Gpus) => "the fewest found that keep today's waits".into(),
+            Some(PlanGoal::Waits) => "the least waiting that was found".into(),
+            Some(PlanGoal::Gpus) => "the fewest found that keep today's waits".into(),
             None => "not proved optimal".into(),
         }
     }

@@ -26,7 +26,7 @@ pub struct PlannedNode {
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 #[non_exhaustive]
 pub struct PlannedGpu {
-    /// Its number on its node.
+    /// The GPU's number on its node.
     pub index: u32,
     /// As the catalog names it.
     pub model: String,
@@ -46,12 +46,13 @@ pub struct PlannedGpu {
     pub instances: Vec<PlannedInstance>,
     /// Today's layout, where it changes.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) today: Option<Today>,
+    pub(crate) today: Option<TodaysLayout>,
 }
 
-// The layout that a GPU has before the plan changes it.
+/// The layout that a GPU has before the plan changes it.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
-pub(crate) struct Today {
+#[schema(as = Today)]
+pub(crate) struct TodaysLayout {
     pub mig_enabled: bool,
     pub instances: Vec<PlannedInstance>,
 }
@@ -62,7 +63,7 @@ pub(crate) struct Today {
 pub struct PlannedInstance {
     /// The profile's name.
     pub profile: String,
-    /// Its placement on the GPU, as `nvidia-smi mig -cgi PROFILE:START` takes it.
+    /// The instance's placement on the GPU, as `nvidia-smi mig -cgi PROFILE:START` takes it.
     pub start: u32,
     #[serde(flatten)]
     pub(crate) assignment: Assignment,
@@ -71,7 +72,7 @@ pub struct PlannedInstance {
     pub spare: bool,
 }
 
-// The workload that an instance or a whole GPU is meant for, and its setting there.
+/// The workload that an instance or a whole GPU is meant for, and its setting there.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, utoipa::ToSchema)]
 pub(crate) struct Assignment {
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::Moves;
+use super::CountedMoves;
 use crate::model::display::{show_count, show_wait};
 
 /// Whether a proposal is better than what is there.
@@ -15,7 +15,8 @@ pub(crate) enum PlanAdvice {
 
 /// The history's arrivals, replayed on today's layouts and on the proposed ones.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
-pub(crate) struct Comparison {
+#[schema(as = Comparison)]
+pub(crate) struct ReplayComparison {
     pub advice: PlanAdvice,
     /// False where no run has a submission time. Each job then arrives when it started, and no real wait is known.
     pub waits_known: bool,
@@ -26,7 +27,7 @@ pub(crate) struct Comparison {
     pub proposal_with_old_requests: ReplayResult,
 }
 
-// What one replay of the history came to.
+/// What one replay of the history came to.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 #[schema(as = Outcome)]
 pub(crate) struct ReplayResult {
@@ -42,7 +43,7 @@ pub(crate) struct ReplayResult {
     pub jobs_stranded: usize,
 }
 
-impl Comparison {
+impl ReplayComparison {
     /// Says what the proposal comes to if no owner edits a script. The sentence lacks its full stop.
     pub(super) fn without_owners(&self) -> String {
         let policy_only = &self.proposal_with_policy_only;
@@ -77,15 +78,15 @@ impl Comparison {
     }
 
     /// Each replay with its name, as tables show them.
-    pub fn rows(&self, moves: Moves) -> Vec<(&'static str, &ReplayResult)> {
+    pub fn rows(&self, moves: CountedMoves) -> Vec<(&'static str, &ReplayResult)> {
         const POLICY_ONLY: &str = "proposal, only the policy's jobs move";
         let mut rows = vec![("today", &self.today)];
         match moves {
-            Moves::All => {
+            CountedMoves::All => {
                 rows.push(("proposal, all move", &self.proposal));
                 rows.push((POLICY_ONLY, &self.proposal_with_policy_only));
             }
-            Moves::Policy => rows.push((POLICY_ONLY, &self.proposal)),
+            CountedMoves::Policy => rows.push((POLICY_ONLY, &self.proposal)),
         }
         rows.push(("proposal, nothing moves", &self.proposal_with_old_requests));
         rows

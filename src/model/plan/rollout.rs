@@ -19,7 +19,7 @@ pub(crate) struct Wave {
     pub then_move: Vec<Move>,
 }
 
-// One workload's change of profile within a wave.
+/// One workload's change of profile within a wave.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct Move {
     pub workload: String,

@@ -14,7 +14,7 @@ pub use outcome::Outcome;
 pub(crate) use reading::Reading;
 pub(crate) use setting::{Setting, Sharing};
 
-use super::{Kind, llm::LlmServer, period::is_ahead, policy, steps::Steps};
+use super::{Kind, llm::LlmServer, period::is_ahead, policy, steps::HeldSteps};
 use crate::hardware::{FULL, Gpu};
 
 /// The `scheduler` of a run that `migtune trial` started.
@@ -186,7 +186,7 @@ impl Run {
     }
 
     /// How the run's part of a shared device changed over time. None if that was not recorded, or cannot be read.
-    pub fn steps(&self) -> Option<Steps> {
+    pub fn steps(&self) -> Option<HeldSteps> {
         self.held_steps.as_deref()?.parse().ok()
     }
 

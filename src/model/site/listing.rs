@@ -33,7 +33,7 @@ pub(crate) struct StoredListing {
     pub stored_at: i64,
 }
 
-// Where a listing came from.
+/// Where a listing came from.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "kebab-case")]
 #[schema(as = Source)]

@@ -17,13 +17,13 @@ use itertools::Itertools;
 pub(crate) use listing::{Quota, SiteListing, SiteSource, StoredListing};
 pub(crate) use node::{DeviceGroup, Node, NodeGpu, ResourceKind, Taint, uniform};
 pub(crate) use offer::{ChosenLabels, Offer, Place, Route, UsualRequest};
-pub(crate) use partition::{Names, Partition};
+pub(crate) use partition::{AccessList, Partition};
 
 use crate::hardware::Gpu;
 
 /// How a site spells Slurm's requests, where its listing does not say or is overruled.
 #[derive(Debug, Clone, Default, PartialEq, Hash)]
-pub(crate) struct Spelling {
+pub(crate) struct SiteSpelling {
     /// GRES types and partitions, by `PROFILE` or `MODEL:PROFILE`.
     pub gres: BTreeMap<String, String>,
     pub partitions: BTreeMap<String, String>,
@@ -52,7 +52,7 @@ pub(crate) struct Site {
     pub offers: Arc<Vec<Offer>>,
     /// The scheduler of workloads whose runs name none.
     pub scheduler: Option<&'static str>,
-    pub spelling: Spelling,
+    pub spelling: SiteSpelling,
     pub index: Arc<OfferIndex>,
     /// A hash that changes with anything in the listing that a decision reads.
     pub fingerprint: u64,

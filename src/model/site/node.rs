@@ -90,7 +90,7 @@ impl DeviceGroup {
     }
 }
 
-// A Kubernetes taint, which keeps off every pod that does not tolerate it.
+/// A Kubernetes taint, which keeps off every pod that does not tolerate it.
 #[derive(
     Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, utoipa::ToSchema,
 )]

@@ -18,9 +18,9 @@ pub(crate) struct Partition {
     pub max_memory_mib: Option<f64>,
     pub max_memory_per_cpu_mib: Option<f64>,
     pub default_cpus_per_gpu: Option<f64>,
-    pub accounts: Names,
-    pub groups: Names,
-    pub qos: Names,
+    pub accounts: AccessList,
+    pub groups: AccessList,
+    pub qos: AccessList,
     /// Whether its jobs can be pre-empted. Null where the listing does not say.
     pub preempts: Option<bool>,
     pub tier: u32,
@@ -30,12 +30,13 @@ pub(crate) struct Partition {
 
 /// An empty list of those that are allowed allows all.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, utoipa::ToSchema)]
-pub(crate) struct Names {
+#[schema(as = Names)]
+pub(crate) struct AccessList {
     pub allowed: Vec<String>,
     pub denied: Vec<String>,
 }
 
-impl Names {
+impl AccessList {
     /// Whether the name may use the partition. An unknown name is on neither list, so it passes unless only some are
     /// allowed.
     pub fn admits(&self, name: Option<&str>) -> bool {

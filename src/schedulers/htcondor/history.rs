@@ -2,7 +2,7 @@
 
 use super::{HTCONDOR, job_ad::JobAd, job_in_ad};
 use crate::{
-    formats::{SourceContext, cells::Fault, json::JsonObject},
+    formats::{SourceContext, cells::ColumnFault, json::JsonObject},
     model::{Outcome, Run},
     text::bounded,
 };
@@ -14,7 +14,10 @@ pub(crate) fn is_ad(record: &JsonObject) -> bool {
 }
 
 /// An ad has the times of the job's last attempt. Those before it become one run, of their summed length.
-pub(super) fn attempts(record: &JsonObject, context: SourceContext) -> Result<Vec<Run>, Fault> {
+pub(super) fn attempts(
+    record: &JsonObject,
+    context: SourceContext,
+) -> Result<Vec<Run>, ColumnFault> {
     let ad = JobAd(record);
     let Some(last) = last_attempt(&ad, context)? else {
         return Ok(Vec::new());
@@ -69,7 +72,7 @@ fn lost_in_earlier_attempts(ad: &JobAd, last: &Run, earlier_s: f64) -> Option<f6
 }
 
 /// None for a job that had no GPU, or never started.
-fn last_attempt(ad: &JobAd, context: SourceContext) -> Result<Option<Run>, Fault> {
+fn last_attempt(ad: &JobAd, context: SourceContext) -> Result<Option<Run>, ColumnFault> {
     let Some(started_at) = ad.last_start() else {
         return Ok(None);
     };
@@ -81,7 +84,7 @@ fn last_attempt(ad: &JobAd, context: SourceContext) -> Result<Option<Run>, Fault
         |name| ad.as_text(name),
         ad.text("Owner").unwrap_or(HTCONDOR),
     )
-    .ok_or_else(|| Fault::new("ProcId", "is missing"))?;
+    .ok_or_else(|| ColumnFault::new("ProcId", "is missing"))?;
     let name = context.names.apply(name);
     let device = ad.device(context)?;
     let suspended_s = ad.positive("CommittedSuspensionTime");

@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use crate::{
-    formats::{SourceContext, cells::Fault, json::JsonObject, units},
-    hardware::{Clues, FULL, ProfileName, ProfileOfModel, UNKNOWN},
+    formats::{SourceContext, cells::ColumnFault, json::JsonObject, units},
+    hardware::{FULL, ModelClues, ProfileName, ProfileOfModel, UNKNOWN},
     model::Outcome,
 };
 
@@ -113,7 +113,7 @@ impl<'a> JobAd<'a> {
     }
 
     /// Returns the GPU's model and the profile. A slice whose name does not give its profile has an unknown one.
-    pub fn device(&self, context: SourceContext) -> Result<ProfileOfModel, Fault> {
+    pub fn device(&self, context: SourceContext) -> Result<ProfileOfModel, ColumnFault> {
         let product = MODEL_ATTRIBUTES
             .into_iter()
             .find_map(|name| self.text(name))
@@ -124,14 +124,14 @@ impl<'a> JobAd<'a> {
             None if self.assigned_gpus().contains("MIG-") => UNKNOWN,
             None => FULL,
         };
-        let clues = Clues {
+        let clues = ModelClues {
             model: context.gpu,
-            ..Clues::default()
+            ..ModelClues::default()
         };
         context
             .catalog
             .resolve(product, profile, clues)
-            .map_err(|e| Fault::new("GPUs_DeviceName", e.to_string()))
+            .map_err(|e| ColumnFault::new("GPUs_DeviceName", e.to_string()))
     }
 
     /// Returns the tightest of the job's time limits. None if it has none.

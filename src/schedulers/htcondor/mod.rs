@@ -12,10 +12,10 @@ use std::sync::LazyLock;
 use super::{
     cgroup::Cgroups,
     process::ProcessInfo,
-    traits::{Accounting, JobNaming, Requesting, TableReader},
+    traits::{AccountingReader, JobNaming, RequestWriter, TableReader},
 };
 use crate::{
-    formats::{SourceContext, cells::Fault, json::JsonObject},
+    formats::{SourceContext, cells::ColumnFault, json::JsonObject},
     model::{
         Run,
         request::{Ask, Request},
@@ -72,7 +72,7 @@ impl JobNaming for Htcondor {
     }
 }
 
-impl Accounting for Htcondor {
+impl AccountingReader for Htcondor {
     fn sources(&self) -> &'static [&'static str] {
         &[HTCONDOR]
     }
@@ -89,12 +89,12 @@ impl Accounting for Htcondor {
         &self,
         record: &JsonObject,
         context: SourceContext,
-    ) -> Option<Result<Vec<Run>, Fault>> {
+    ) -> Option<Result<Vec<Run>, ColumnFault>> {
         history::is_ad(record).then(|| history::attempts(record, context))
     }
 }
 
-impl Requesting for Htcondor {
+impl RequestWriter for Htcondor {
     fn request(&self, ask: &Ask) -> Request {
         Request::new(
             HTCONDOR,

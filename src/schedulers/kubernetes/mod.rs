@@ -22,16 +22,16 @@ pub(crate) mod stuck;
 use super::{
     cgroup::Cgroups,
     process::ProcessInfo,
-    traits::{JobNaming, LayoutFormat, ListedNodes, PolicyLanguage, Requesting},
+    traits::{JobNaming, LayoutFormat, ListedNodes, PolicyLanguage, RequestWriter},
 };
 use crate::{
     formats::conventions::SiteNames,
     hardware::Profile,
     model::{
         Reason, Site,
-        policy::{Installation, Policy, PolicyEntry},
+        policy::{Policy, PolicyEntry, PolicyInstallation},
         request::{Ask, Request},
-        site::{Node, Route, SiteListing, Spelling},
+        site::{Node, Route, SiteListing, SiteSpelling},
         workload::JobName,
     },
     prometheus::Series,
@@ -81,7 +81,7 @@ impl JobNaming for Kubernetes {
     }
 }
 
-impl Requesting for Kubernetes {
+impl RequestWriter for Kubernetes {
     fn request(&self, ask: &Ask) -> Request {
         requests::request(ask)
     }
@@ -97,9 +97,9 @@ impl Requesting for Kubernetes {
 
 impl ListedNodes for Kubernetes {
     /// A node is judged when it is read, since nothing else in the listing bears on it.
-    fn judge_node(&self, _: &mut Node, _: &SiteListing, _: &Spelling) {}
+    fn judge_node(&self, _: &mut Node, _: &SiteListing, _: &SiteSpelling) {}
 
-    fn reached_by(&self, node: &Node, _: &SiteListing, _: &Spelling) -> Vec<String> {
+    fn reached_by(&self, node: &Node, _: &SiteListing, _: &SiteSpelling) -> Vec<String> {
         nodes::reached_by(node)
     }
 
@@ -134,7 +134,7 @@ impl PolicyLanguage for Kubernetes {
         policy::bytes_of(entry)
     }
 
-    fn write(&self, policy: &Policy, _: &Site, installation: &Installation) -> String {
+    fn write(&self, policy: &Policy, _: &Site, installation: &PolicyInstallation) -> String {
         policy::write(policy, installation)
     }
 }

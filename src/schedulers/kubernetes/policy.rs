@@ -18,8 +18,8 @@ use crate::{
     model::{
         Kind, Reason, Run,
         policy::{
-            APPLIED, Installation, Mark, Mode, Policy, PolicyEntry, PolicyPart, Slice,
-            TRIAL_ONE_IN, TRIED,
+            APPLIED, Mode, Policy, PolicyEntry, PolicyInstallation, PolicyMark, PolicyPart,
+            PolicySlice, TRIAL_ONE_IN, TRIED,
         },
         site::Route,
     },
@@ -80,7 +80,7 @@ pub(super) fn is_named_at_submission(workload: &str, job_id: Option<&str>, _: &S
         .any(|stem| stable(stem) == name)
 }
 
-fn slices(entry: &PolicyEntry) -> impl Iterator<Item = &Slice> {
+fn slices(entry: &PolicyEntry) -> impl Iterator<Item = &PolicySlice> {
     entry.slice.iter().chain(&entry.trial)
 }
 
@@ -99,11 +99,11 @@ fn products(entry: &PolicyEntry) -> Option<String> {
 }
 
 /// Writes three fields: a slice's resource, its bound in seconds, and its mark. `how` is the mark's first word.
-fn slice_fields(slice: Option<&Slice>, how: &str, gpu: &str) -> String {
+fn slice_fields(slice: Option<&PolicySlice>, how: &str, gpu: &str) -> String {
     let Some(slice) = slice else {
         return "|0|".into();
     };
-    let mark = Mark::text(how, gpu, &slice.profile);
+    let mark = PolicyMark::text(how, gpu, &slice.profile);
     format!("{}|{}|{mark}", slice.ask, slice.bound_s)
 }
 
@@ -208,7 +208,8 @@ fn records(entry: &PolicyEntry) -> EntryRecords {
 /// A mark that is no valid label would have the pod refused.
 fn can_be_marked(entry: &PolicyEntry) -> bool {
     static LABEL: LazyLock<Regex> = LazyLock::new(|| pattern("^[-_.A-Za-z0-9]{1,62}[a-z]$"));
-    slices(entry).all(|slice| LABEL.is_match(&Mark::text(APPLIED, &entry.gpu, &slice.profile)))
+    slices(entry)
+        .all(|slice| LABEL.is_match(&PolicyMark::text(APPLIED, &entry.gpu, &slice.profile)))
 }
 
 /// Estimates an entry's size before it is decided. The workload's name is in the keys of two records.
@@ -270,11 +271,11 @@ fn advice(policy: &Policy, namespace: &str, part: PolicyPart) -> String {
 
 fn admission_policies(
     template: &str,
-    &Installation {
+    &PolicyInstallation {
         namespace,
         admission_api,
         part,
-    }: &Installation,
+    }: &PolicyInstallation,
 ) -> String {
     let AdviceObjectType { api, kind } = AdviceObjectType::of(part);
     template
@@ -291,7 +292,7 @@ fn admission_policies(
 const ADVISE: &str = include_str!("policy_advise.yaml");
 const APPLY: &str = include_str!("policy_apply.yaml");
 
-pub(super) fn write(policy: &Policy, installation: &Installation) -> String {
+pub(super) fn write(policy: &Policy, installation: &PolicyInstallation) -> String {
     let advice = advice(policy, installation.namespace, installation.part);
     if installation.part != PolicyPart::Whole {
         return advice;
@@ -327,7 +328,7 @@ pub(crate) fn never_started(series: &Series, context: SourceContext) -> Option<R
     let pod = series.label(&["pod"])?;
     let job = context.names.apply(pod_job(namespace, pod));
     let created_at = latest_time(series)?;
-    let mark = Mark::parse(series.pod_label(MARK_LABEL)?)?;
+    let mark = PolicyMark::parse(series.pod_label(MARK_LABEL)?)?;
     Some(Run {
         cluster: context
             .cluster
@@ -344,7 +345,7 @@ mod tests {
     /// `UPDATE_GOLDEN=1` writes the chart's copies anew.
     #[test]
     fn the_chart_has_the_same_admission_policies() {
-        let installation = Installation {
+        let installation = PolicyInstallation {
             namespace: "@NAMESPACE@",
             admission_api: "@API@",
             part: PolicyPart::CustomResource,

@@ -7,7 +7,7 @@ use crate::{
     formats::SourceContext,
     model::{
         Outcome,
-        policy::Mark,
+        policy::PolicyMark,
         workload::{JobFacts, NamedBy},
     },
     prometheus::Series,
@@ -245,7 +245,7 @@ fn learn_team(job: &mut JobFacts, series: &Series, context: SourceContext) {
 fn learn_labels(job: &mut JobFacts, series: &Series, context: SourceContext) {
     job.policy = series
         .pod_label(super::policy::MARK_LABEL)
-        .and_then(Mark::parse)
+        .and_then(PolicyMark::parse)
         .map(|mark| mark.how.into());
     let kueues_limit = series.pod_label("kueue.x-k8s.io/max-exec-time-seconds");
     limit_to(job, kueues_limit.and_then(|text| text.parse().ok()));

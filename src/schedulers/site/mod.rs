@@ -17,7 +17,7 @@ use crate::{
     hardware::Profile,
     model::{
         Site,
-        site::{Node, NodeGpu, Offer, OfferIndex, ResourceKind, SiteListing, Spelling},
+        site::{Node, NodeGpu, Offer, OfferIndex, ResourceKind, SiteListing, SiteSpelling},
     },
 };
 
@@ -62,7 +62,7 @@ fn fingerprint(listing: &SiteListing, offers: &[Offer]) -> u64 {
 }
 
 /// Makes the Site of a listing: judges each node as its scheduler would, and gathers the offers.
-pub(crate) fn from_listing(mut listing: SiteListing, spelling: Spelling) -> Site {
+pub(crate) fn from_listing(mut listing: SiteListing, spelling: SiteSpelling) -> Site {
     let mut nodes = std::mem::take(&mut listing.nodes);
     for node in &mut nodes {
         match listed_by(node.resource_kind) {

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use crate::{
     formats::SourceContext,
     hardware::VgpuBacking,
-    hardware::{Clues, FULL, Gpu, ProfileName},
+    hardware::{FULL, Gpu, ModelClues, ProfileName},
     model::site::DeviceGroup,
 };
 
@@ -337,7 +337,7 @@ fn clash_with_features(
     let catalog = context.catalog;
     let by_features = features
         .iter()
-        .filter_map(|feature| catalog.get(&catalog.model(feature, Clues::default()).ok()?))
+        .filter_map(|feature| catalog.get(&catalog.model(feature, ModelClues::default()).ok()?))
         .map(|model| &model.name)
         .all_equal_value()
         .ok()?;
@@ -409,7 +409,7 @@ fn whole_gpu_meant(meant: &str, context: SourceContext) -> Result<Option<String>
         return Ok(None);
     }
     let model = catalog
-        .model(meant, Clues::default())
+        .model(meant, ModelClues::default())
         .map_err(|cause| cause.to_string())?;
     Ok(Some(model.to_string()))
 }

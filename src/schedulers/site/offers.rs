@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use super::listed_by;
 use crate::{
-    model::site::{DeviceGroup, Node, Offer, Place, ResourceKind, SiteListing, Spelling, Taint},
+    model::site::{
+        DeviceGroup, Node, Offer, Place, ResourceKind, SiteListing, SiteSpelling, Taint,
+    },
     schedulers::known::combine_known,
 };
 
@@ -19,7 +21,7 @@ struct PlaceKey {
 }
 
 impl PlaceKey {
-    fn of(node: &Node, listing: &SiteListing, spelling: &Spelling) -> Self {
+    fn of(node: &Node, listing: &SiteListing, spelling: &SiteSpelling) -> Self {
         let reached_by = match listed_by(node.resource_kind) {
             Some(scheduler) => scheduler.reached_by(node, listing, spelling),
             None => Vec::new(),
@@ -74,7 +76,7 @@ pub(super) struct ListedOffers {
 }
 
 impl ListedOffers {
-    pub fn of(listing: &SiteListing, spelling: &Spelling) -> Self {
+    pub fn of(listing: &SiteListing, spelling: &SiteSpelling) -> Self {
         let mut listed = Self {
             offers: Vec::new(),
             of_nodes: vec![Vec::new(); listing.nodes.len()],
@@ -106,7 +108,7 @@ impl ListedOffers {
 /// Devices whose model is unknown make one group, which comes first.
 fn devices_by_model<'a>(
     listing: &'a SiteListing,
-    spelling: &Spelling,
+    spelling: &SiteSpelling,
 ) -> BTreeMap<Option<&'a str>, DevicesByPlace<'a>> {
     let mut by_model = BTreeMap::<_, DevicesByPlace>::new();
     for (node_index, node) in listing.nodes.iter().enumerate() {

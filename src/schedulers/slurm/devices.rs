@@ -11,10 +11,10 @@ use itertools::Itertools;
 use crate::{
     formats::SourceContext,
     hardware::ProfileOfModel,
-    hardware::{Clues, FULL, Gpu, ProfileName, UNKNOWN},
+    hardware::{FULL, Gpu, ModelClues, ProfileName, UNKNOWN},
     model::{
         Run,
-        policy::Mark,
+        policy::PolicyMark,
         site::{DeviceGroup, Node},
     },
     schedulers::site::models::{DeviceName, names_a_part},
@@ -26,9 +26,9 @@ const MEMORY_TOLERANCE: f64 = 0.05;
 /// Returns the model and profile of a GRES type, which a site may name as it likes.
 fn resolve_type(gres_type: &str, context: SourceContext) -> Result<ProfileOfModel, String> {
     let name = DeviceName::parse(gres_type, context);
-    let clues = Clues {
+    let clues = ModelClues {
         model: context.gpu.or_else(|| sites_only_model(&name, context)),
-        ..Clues::default()
+        ..ModelClues::default()
     };
     let profile = match &name.profile {
         Some(profile) => profile,
@@ -170,7 +170,7 @@ pub(super) struct DeviceClues<'a> {
     pub gres_type: &'a str,
     pub node_list: Option<&'a str>,
     pub partition: Option<&'a str>,
-    pub mark: Option<Mark<'a>>,
+    pub mark: Option<PolicyMark<'a>>,
     /// The device's memory, where jobstats saw it.
     pub total_mib: Option<f64>,
 }

@@ -10,7 +10,7 @@ use itertools::Itertools;
 use super::{sacct_row::seconds, states};
 use crate::{
     formats::SourceContext,
-    model::site::{Names, Node, Partition, ResourceKind, SiteListing, SiteSource},
+    model::site::{AccessList, Node, Partition, ResourceKind, SiteListing, SiteSource},
     schedulers::site::models::{DeviceResolver, ListedDevices},
     text::bounded,
 };
@@ -91,7 +91,7 @@ impl ScontrolRecord {
     }
 
     /// Reads a pair of keys such as `AllowQos` and `DenyQos`. `what` is their ending.
-    fn names(&self, what: &str) -> Names {
+    fn names(&self, what: &str) -> AccessList {
         let list = |side: &str| {
             self.list(&format!("{side}{what}"))
                 .into_iter()
@@ -99,7 +99,7 @@ impl ScontrolRecord {
                 .unique()
                 .collect()
         };
-        Names {
+        AccessList {
             allowed: list("Allow"),
             denied: list("Deny"),
         }

@@ -26,17 +26,18 @@ use super::{
     cgroup::Cgroups,
     process::ProcessInfo,
     traits::{
-        Accounting, JobNaming, LayoutFormat, ListedNodes, PolicyLanguage, Requesting, TableReader,
+        AccountingReader, JobNaming, LayoutFormat, ListedNodes, PolicyLanguage, RequestWriter,
+        TableReader,
     },
 };
 use crate::{
-    formats::{SourceContext, cells::Fault, conventions::SiteNames, json::JsonObject},
+    formats::{SourceContext, cells::ColumnFault, conventions::SiteNames, json::JsonObject},
     hardware::Profile,
     model::{
         Reason, Run, Site,
-        policy::{Installation, Policy, PolicyEntry},
+        policy::{Policy, PolicyEntry, PolicyInstallation},
         request::{Ask, Request},
-        site::{Node, Route, SiteListing, Spelling},
+        site::{Node, Route, SiteListing, SiteSpelling},
         workload::JobName,
     },
     prometheus::Series,
@@ -84,7 +85,7 @@ impl JobNaming for Slurm {
     }
 }
 
-impl Accounting for Slurm {
+impl AccountingReader for Slurm {
     fn sources(&self) -> &'static [&'static str] {
         &[sacct::SOURCE, jobstats::SOURCE]
     }
@@ -107,12 +108,12 @@ impl Accounting for Slurm {
         &self,
         record: &JsonObject,
         context: SourceContext,
-    ) -> Option<Result<Vec<Run>, Fault>> {
+    ) -> Option<Result<Vec<Run>, ColumnFault>> {
         sacct_json::read(record, context)
     }
 }
 
-impl Requesting for Slurm {
+impl RequestWriter for Slurm {
     fn request(&self, ask: &Ask) -> Request {
         route::request(ask)
     }
@@ -127,11 +128,16 @@ impl Requesting for Slurm {
 }
 
 impl ListedNodes for Slurm {
-    fn judge_node(&self, node: &mut Node, listing: &SiteListing, spelling: &Spelling) {
+    fn judge_node(&self, node: &mut Node, listing: &SiteListing, spelling: &SiteSpelling) {
         partitions::judge_node(node, listing, spelling);
     }
 
-    fn reached_by(&self, node: &Node, listing: &SiteListing, spelling: &Spelling) -> Vec<String> {
+    fn reached_by(
+        &self,
+        node: &Node,
+        listing: &SiteListing,
+        spelling: &SiteSpelling,
+    ) -> Vec<String> {
         partitions::reached_by(node, listing, spelling)
     }
 
@@ -166,7 +172,7 @@ impl PolicyLanguage for Slurm {
         Ok(1)
     }
 
-    fn write(&self, policy: &Policy, site: &Site, _: &Installation) -> String {
+    fn write(&self, policy: &Policy, site: &Site, _: &PolicyInstallation) -> String {
         policy::write(policy, site)
     }
 }

@@ -8,7 +8,7 @@ use regex::Regex;
 use crate::{
     model::{
         Reason,
-        site::{Node, Offer, Partition, SiteListing, Spelling, UsualRequest},
+        site::{Node, Offer, Partition, SiteListing, SiteSpelling, UsualRequest},
     },
     schedulers::names::pattern,
 };
@@ -32,7 +32,7 @@ fn gives_way(partition: &Partition, node: &Node, listing: &SiteListing) -> bool 
 }
 
 /// Whether any job may go to this partition of a node, and stay there. An unlisted partition is judged by its name.
-fn is_open(name: &String, node: &Node, listing: &SiteListing, spelling: &Spelling) -> bool {
+fn is_open(name: &String, node: &Node, listing: &SiteListing, spelling: &SiteSpelling) -> bool {
     let is_named_by_operator = spelling.partitions.values().any(|named| named == name);
     if is_named_by_operator {
         return true;
@@ -47,7 +47,11 @@ fn is_open(name: &String, node: &Node, listing: &SiteListing, spelling: &Spellin
 }
 
 /// A node's open partitions or, if it has none, all of them.
-pub(super) fn reached_by(node: &Node, listing: &SiteListing, spelling: &Spelling) -> Vec<String> {
+pub(super) fn reached_by(
+    node: &Node,
+    listing: &SiteListing,
+    spelling: &SiteSpelling,
+) -> Vec<String> {
     let open: Vec<_> = node
         .partitions
         .iter()
@@ -64,7 +68,7 @@ pub(super) fn reached_by(node: &Node, listing: &SiteListing, spelling: &Spelling
 }
 
 /// Marks a node as kept for others if none of its partitions is open, and as out of service if all of them are.
-pub(super) fn judge_node(node: &mut Node, listing: &SiteListing, spelling: &Spelling) {
+pub(super) fn judge_node(node: &mut Node, listing: &SiteListing, spelling: &SiteSpelling) {
     let is_closed = !node
         .partitions
         .iter()

@@ -11,8 +11,8 @@ use crate::{
     hardware::FULL,
     model::{
         Kind, Site,
-        policy::{APPLIED, Mark, Policy, PolicyEntry, Slice, TRIAL_ONE_IN, TRIED},
-        site::{Names, ResourceKind, Route},
+        policy::{APPLIED, Policy, PolicyEntry, PolicyMark, PolicySlice, TRIAL_ONE_IN, TRIED},
+        site::{AccessList, ResourceKind, Route},
         workload::placeholder,
     },
     schedulers::{names::stamps_in_lua, traits::JobNaming},
@@ -69,7 +69,7 @@ fn lua_set<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
     format!("{{{items}}}")
 }
 
-fn lua_names(Names { allowed, denied }: &Names) -> String {
+fn lua_names(AccessList { allowed, denied }: &AccessList) -> String {
     format!(
         "{{allowed = {}, denied = {}}}",
         lua_set(allowed),
@@ -116,7 +116,7 @@ fn lua_route(route: &Route) -> String {
 }
 
 /// Writes a slice as a Lua table. Many entries share a route, so it is added to `routes` and referred to by number.
-fn lua_slice(slice: &Slice, mark: &str, routes: &mut IndexSet<String>) -> String {
+fn lua_slice(slice: &PolicySlice, mark: &str, routes: &mut IndexSet<String>) -> String {
     let (index, _) = routes.insert_full(lua_route(&slice.route));
     // Lua counts from 1.
     let number = index + 1;
@@ -162,7 +162,7 @@ fn lua_entry(entry: &PolicyEntry, site: &Site, routes: &mut IndexSet<String>) ->
         ("trial", &entry.trial, TRIED),
     ] {
         if let Some(slice) = slice {
-            let mark = Mark::text(how, &entry.gpu, &slice.profile);
+            let mark = PolicyMark::text(how, &entry.gpu, &slice.profile);
             fields.push(format!("{key} = {}", lua_slice(slice, &mark, routes)));
         }
     }

@@ -17,12 +17,12 @@ use crate::{
     error::{Error, Result},
     formats::{
         SourceContext,
-        cells::Fault,
-        table::{Source, has_column},
+        cells::ColumnFault,
+        table::{PeekableInput, has_column},
         units,
     },
     hardware::{MIXED, SHARD, UNKNOWN},
-    model::{Outcome, Run, display, policy::Mark, workload::JobName},
+    model::{Outcome, Run, display, policy::PolicyMark, workload::JobName},
     schedulers::{slurm::Slurm, traits::JobNaming},
     text::bounded,
 };
@@ -99,10 +99,10 @@ fn cluster(row: &SacctRow, context: SourceContext) -> Option<ArcStr> {
 }
 
 /// What a policy wrote into AdminComment, which a job's owner cannot set.
-fn mark<'a>(row: &'a SacctRow) -> Option<Mark<'a>> {
+fn mark<'a>(row: &'a SacctRow) -> Option<PolicyMark<'a>> {
     row.get("admincomment")?
         .split([' ', ';', ','])
-        .find_map(|word| Mark::parse(word.strip_prefix("migtune=")?))
+        .find_map(|word| PolicyMark::parse(word.strip_prefix("migtune=")?))
 }
 
 /// Returns the run of a job that a policy sent to a slice, and that was cancelled while it waited or has waited too
@@ -128,7 +128,7 @@ pub(super) fn never_started(row: &SacctRow, id: &str, context: SourceContext) ->
 
 /// Returns how long a job ran, without the time in which it was suspended. Elapsed leaves that out, and End less Start
 /// does not. None if the row has neither.
-fn seconds_at_work(row: &SacctRow, started_at: Option<i64>) -> Result<Option<f64>, Fault> {
+fn seconds_at_work(row: &SacctRow, started_at: Option<i64>) -> Result<Option<f64>, ColumnFault> {
     let elapsed_raw = row.parsed("elapsedraw", seconds)?;
     let elapsed = row.parsed("elapsed", seconds)?;
     if let Some(elapsed) = elapsed_raw.or(elapsed) {
@@ -158,7 +158,7 @@ fn run_of_job(
     summary: Option<&JobstatsSummary>,
     devices: &mut JobDeviceFinder,
     context: SourceContext,
-) -> Result<Option<Run>, Fault> {
+) -> Result<Option<Run>, ColumnFault> {
     let granted = GrantedGpus::of(row);
     let started_at = row.parsed("start", time)?;
     // Without a Start column, a job that has GPUs is taken to have started.
@@ -176,7 +176,7 @@ fn run_of_job(
     };
     let device = devices
         .device(&clues, context)
-        .map_err(|cause| Fault::new("alloctres", cause))?;
+        .map_err(|cause| ColumnFault::new("alloctres", cause))?;
     let text = |column| row.get(column).map(|text| bounded(text).into());
     let duration_s = seconds_at_work(row, started_at)?;
     let state = row.get("state");
@@ -231,7 +231,12 @@ struct SacctJobs {
 }
 
 impl SacctJobs {
-    fn add_job(&mut self, row: &SacctRow, id: &str, context: SourceContext) -> Result<(), Fault> {
+    fn add_job(
+        &mut self,
+        row: &SacctRow,
+        id: &str,
+        context: SourceContext,
+    ) -> Result<(), ColumnFault> {
         let summary = self.summary_of(row);
         let Some(mut run) = run_of_job(row, id, summary.as_ref(), &mut self.devices, context)?
         else {
@@ -309,7 +314,7 @@ pub(super) fn explain_headless_table(text: &str) -> Option<String> {
     looks_like_sacct.then(lacks_header)
 }
 
-pub(super) fn read(source: Source, context: SourceContext) -> Result<Vec<Run>> {
+pub(super) fn read(source: PeekableInput, context: SourceContext) -> Result<Vec<Run>> {
     let has_alloctres =
         source.by_header(|columns| is_header(columns).then(|| has_column(columns, "alloctres")));
     if has_alloctres != Some(true) {

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{sacct, states};
 use crate::{
-    formats::{SourceContext, cells::Fault, json::JsonObject, table::Source},
+    formats::{SourceContext, cells::ColumnFault, json::JsonObject, table::PeekableInput},
     model::Run,
 };
 
@@ -104,7 +104,10 @@ fn step_row(job_id: &str, step: &Value) -> String {
 }
 
 /// None unless `record` is the whole of sacct's reply.
-pub(super) fn read(record: &JsonObject, context: SourceContext) -> Option<Result<Vec<Run>, Fault>> {
+pub(super) fn read(
+    record: &JsonObject,
+    context: SourceContext,
+) -> Option<Result<Vec<Run>, ColumnFault>> {
     if !record.contains_key("meta") {
         return None;
     }
@@ -116,7 +119,7 @@ pub(super) fn read(record: &JsonObject, context: SourceContext) -> Option<Result
             table += &step_row(&job_id, step);
         }
     }
-    let runs = Source::new("as sacct --parsable2 would print it", table.as_bytes())
+    let runs = PeekableInput::new("as sacct --parsable2 would print it", table.as_bytes())
         .and_then(|source| sacct::read(source, context));
-    Some(runs.map_err(|cause| Fault::new("jobs", cause.to_string())))
+    Some(runs.map_err(|cause| ColumnFault::new("jobs", cause.to_string())))
 }

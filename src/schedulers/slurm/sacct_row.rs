@@ -3,7 +3,7 @@
 use csv::StringRecord;
 
 use crate::{
-    formats::{cells::Fault, units},
+    formats::{cells::ColumnFault, units},
     model::snapshot::MIB,
 };
 
@@ -39,10 +39,10 @@ impl SacctRow<'_> {
         &self,
         column: &'static str,
         parse: fn(&str) -> Result<T, String>,
-    ) -> Result<Option<T>, Fault> {
+    ) -> Result<Option<T>, ColumnFault> {
         self.get(column)
             .map(|text| {
-                parse(text).map_err(|cause| Fault::new(column, format!("{text:?} {cause}")))
+                parse(text).map_err(|cause| ColumnFault::new(column, format!("{text:?} {cause}")))
             })
             .transpose()
     }

@@ -8,7 +8,7 @@ use crate::{
     error::Result,
     formats::{
         SourceContext,
-        table::{Source, has_column},
+        table::{PeekableInput, has_column},
     },
     model::Run,
 };
@@ -39,7 +39,7 @@ pub(super) fn is_header(columns: &[String]) -> bool {
     has_column(columns, MARK_COLUMN)
 }
 
-pub(super) fn read(source: Source, context: SourceContext) -> Result<Vec<Run>> {
+pub(super) fn read(source: PeekableInput, context: SourceContext) -> Result<Vec<Run>> {
     let mut table = source.table(MARK_COLUMN)?;
     for column in ["jobid", "user", "state", "submit_time", "name"] {
         if !has_column(&table.columns, column) {

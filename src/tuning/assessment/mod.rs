@@ -22,7 +22,7 @@ use super::{
         Estimate, Forecaster,
         curve::Curves,
         neighbours::{NeighbourCost, published_cost},
-        speed::Speed,
+        speed::SpeedForecast,
     },
     memory::{MemoryGate, llm::LlmGate},
 };
@@ -43,7 +43,7 @@ const DECODING: f64 = 0.005;
 pub(crate) struct Assessment<'a> {
     pub evidence: &'a Evidence<'a>,
     pub options: &'a SizingOptions,
-    pub speed: Speed,
+    pub speed: SpeedForecast,
     pub memory: MemoryGate,
     pub targets: Targets,
     pub llm: Option<LlmGate>,
@@ -101,7 +101,7 @@ impl<'a> Assessment<'a> {
             neighbours: &neighbours,
             widening: options.widening,
         };
-        let speed = Speed::new(&forecaster, options.work);
+        let speed = SpeedForecast::new(&forecaster, options.work);
         let targets = Targets::new(evidence, &speed, from_file, options);
 
         let declared_mib = from_file.and_then(|target| target.memory_mib);
@@ -240,7 +240,7 @@ impl<'a> Assessment<'a> {
         tightest.map_or(0.0, |(_, excess)| excess)
     }
 
-    /// The same for a profile's estimate.
+    /// The factor by which a profile's estimate is over its tightest limit. 0 if no limit has an estimate.
     fn excess_of_median(&self, profile: ProfileId) -> f64 {
         let tightest = self.tightest(|limit| Some(self.estimate(limit.metric, profile)?.median));
         tightest.map_or(0.0, |(_, excess)| excess)

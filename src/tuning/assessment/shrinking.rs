@@ -10,7 +10,7 @@ use crate::{
     tuning::{
         SizingOptions,
         evidence::{Evidence, change::MATCHING},
-        forecast::speed::Speed,
+        forecast::speed::SpeedForecast,
         memory::llm::LlmGate,
     },
 };
@@ -18,7 +18,7 @@ use crate::{
 /// Why a workload must get no less than it has. None if nothing holds it back.
 pub(super) fn reason_against(
     evidence: &Evidence,
-    speed: &Speed,
+    speed: &SpeedForecast,
     targets: &Targets,
     llm: Option<&LlmGate>,
     options: &SizingOptions,
@@ -43,7 +43,7 @@ pub(super) fn reason_against(
 }
 
 /// A run that has outlasted the usual one, where the job has a time to keep. None if no usual length is known.
-fn running_long(evidence: &Evidence, speed: &Speed, targets: &Targets) -> Option<Reason> {
+fn running_long(evidence: &Evidence, speed: &SpeedForecast, targets: &Targets) -> Option<Reason> {
     if !targets.limits.iter().any(is_about_time) {
         return None;
     }

@@ -7,7 +7,9 @@ use crate::{
         limit::Limit,
         rounding::tidy,
     },
-    tuning::{SizingOptions, evidence::Evidence, forecast::speed::Speed, workload::TightestLimit},
+    tuning::{
+        SizingOptions, evidence::Evidence, forecast::speed::SpeedForecast, workload::TightestLimit,
+    },
 };
 
 /// The target of a workload that has none.
@@ -79,7 +81,7 @@ fn cut_off_after(run: &Run) -> Option<f64> {
 
 /// The latest time limit, as a limit on the length of any of the workload's jobs. Where none is recorded and no run
 /// ever finished, the latest timeout shows the limit.
-fn latest_time_limit(evidence: &Evidence, speed: &Speed) -> Option<Limit> {
+fn latest_time_limit(evidence: &Evidence, speed: &SpeedForecast) -> Option<Limit> {
     let mut limit = evidence.latest(|run| run.time_limit_s.get());
     if limit.is_none() && speed.never_finished {
         limit = evidence.latest(cut_off_after);
@@ -92,7 +94,7 @@ fn latest_time_limit(evidence: &Evidence, speed: &Speed) -> Option<Limit> {
 }
 
 /// The slowdown at which the run that came nearest to its own time limit would have reached it.
-fn tightest_time_limit(tightest: TightestLimit, speed: &Speed) -> Limit {
+fn tightest_time_limit(tightest: TightestLimit, speed: &SpeedForecast) -> Limit {
     let there = &speed.slowdown.estimates[tightest.size];
     // The size on which every run ended in time always passes.
     let limit = (there.median.exp() * tightest.margin).max(there.bound.exp());
@@ -107,7 +109,7 @@ fn tightest_time_limit(tightest: TightestLimit, speed: &Speed) -> Limit {
 ///
 /// A length can be held only against one limit that all jobs share. Jobs with limits of their own, or with several
 /// attempts, need a slowdown.
-fn time_limits(evidence: &Evidence, speed: &Speed, options: &SizingOptions) -> Vec<Limit> {
+fn time_limits(evidence: &Evidence, speed: &SpeedForecast, options: &SizingOptions) -> Vec<Limit> {
     let of_length = latest_time_limit(evidence, speed);
     // With --work, the runs were shorter than the real job, so their margins say nothing.
     if options.work.is_some() {
@@ -160,7 +162,7 @@ fn default_limit(kind: Kind) -> Limit {
 impl Targets {
     pub fn new(
         evidence: &Evidence,
-        speed: &Speed,
+        speed: &SpeedForecast,
         from_file: Option<&Target>,
         options: &SizingOptions,
     ) -> Self {

@@ -21,7 +21,7 @@ use super::{
         metrics::all_timings,
         timings::{MeasuredPoint, Timings},
     },
-    forecast::{Forecast, Forecaster, neighbours::NeighbourCost, speed::Speed},
+    forecast::{Forecast, Forecaster, neighbours::NeighbourCost, speed::SpeedForecast},
     memory::MemoryGate,
 };
 use crate::{
@@ -100,7 +100,7 @@ fn forecast_from(
         neighbours: &NeighbourCost::default(),
         widening: 0.0,
     };
-    Speed::new(&forecaster, None).of(metric).cloned()
+    SpeedForecast::new(&forecaster, None).of(metric).cloned()
 }
 
 /// Shifts a forecast so that it passes through a measured point. Hiding a size can change the usual `work`, and with

@@ -18,7 +18,7 @@ pub(crate) const REPEATS_AGREE: f64 = 1.5;
 pub(crate) const SLOWER_THAN_ITS_LOSS: f64 = 2.2;
 /// The most by which a published curve is faster on a smaller size is 1.6.
 const FASTER_WHEN_SMALLER: f64 = 1.75;
-/// The same limit where outcomes are unknown, since a crash looks just like a fast run.
+/// The limit on being faster on a smaller size where outcomes are unknown, since a crash looks just like a fast run.
 const FASTER_WHEN_UNKNOWN: f64 = 1.15;
 /// MIGER's busy SM-seconds stay well within this factor across sizes.
 const SM_SECONDS_AGREE: f64 = 2.0;

@@ -4,11 +4,11 @@
 use itertools::Itertools;
 
 use super::{
-    need::{Readings, SmNeed},
+    need::{NeedReadings, SmNeed},
     weight_s,
 };
 use crate::{
-    hardware::{Gpu, Resources},
+    hardware::{Gpu, ProfileResources},
     model::{
         Outcome, Run,
         doubt::{self, DRAM_CEILING},
@@ -78,7 +78,7 @@ impl DeviceLoad {
         if doubt::of_stored_run(gpu, run) || is_partly_observed(run) {
             return Self::default();
         }
-        let need = Readings::of(gpu, run).map(|readings| readings.need().with_floor(run));
+        let need = NeedReadings::of(gpu, run).map(|readings| readings.need().with_floor(run));
         Self {
             sm: run.sm_active.get(),
             engine: run.gr_engine_active.get(),
@@ -116,7 +116,7 @@ impl DeviceLoad {
     }
 
     /// What these counters would have read on another size. An unknown counter stays unknown.
-    pub fn moved(self, from: Resources, to: Resources) -> Self {
+    pub fn moved(self, from: ProfileResources, to: ProfileResources) -> Self {
         let after = |used: f64, shrink: f64| used * shrink / expected_time_factor(used, shrink);
         let by_sms = |used: f64| after(used, from.sms / to.sms);
         let by_bandwidth = |used: f64| after(used, from.bandwidth / to.bandwidth);

@@ -87,14 +87,14 @@ struct FittedNeedRules {
 
 /// The readings that a need is taken from, each from 0 to 1. The variant that tells the need best is first.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Readings {
+pub(crate) enum NeedReadings {
     SmAndPower { sm: f64, power: f64 },
     Sm(f64),
     EngineAndPower { engine: f64, power: f64 },
     Engine(f64),
 }
 
-impl Readings {
+impl NeedReadings {
     /// The best readings that a run has. None if it has neither SM nor engine activity.
     pub fn of(gpu: &Gpu, run: &Run) -> Option<Self> {
         let sm = run.sm_active.get();
@@ -159,16 +159,16 @@ mod tests {
     use super::*;
     use crate::tuning::tests::{A100, runs};
 
-    fn readings(columns: &str, cells: &str) -> Readings {
+    fn readings(columns: &str, cells: &str) -> NeedReadings {
         let table = format!("gr_engine_active,power_limit_w,power_w,{columns}; 0.5,250,{cells}");
-        Readings::of(&A100.gpu, &runs(&table)[0]).unwrap()
+        NeedReadings::of(&A100.gpu, &runs(&table)[0]).unwrap()
     }
 
     #[test]
     fn power_counts_only_where_it_is_the_jobs_own() {
         assert_eq!(
             readings("profile", "250,full"),
-            Readings::EngineAndPower {
+            NeedReadings::EngineAndPower {
                 engine: 0.5,
                 power: 1.0
             }
@@ -181,7 +181,11 @@ mod tests {
             ("profile,held_part", "250,full,0.5"),
             ("profile,outcome", "250,full,running"),
         ] {
-            assert_eq!(readings(columns, cells), Readings::Engine(0.5), "{cells}");
+            assert_eq!(
+                readings(columns, cells),
+                NeedReadings::Engine(0.5),
+                "{cells}"
+            );
         }
     }
 
@@ -205,7 +209,7 @@ mod tests {
 
     #[test]
     fn low_power_lowers_the_need_but_not_below_the_tensor_cores_use() {
-        let need = |power| Readings::SmAndPower { sm: 0.6, power }.need();
+        let need = |power| NeedReadings::SmAndPower { sm: 0.6, power }.need();
         assert!(need(0.1).at_most < 0.35);
         assert_eq!(need(1.0), SmNeed::exactly(0.6));
 

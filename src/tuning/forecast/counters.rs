@@ -1,7 +1,7 @@
 //! What one size's activity counters say of the time on other sizes. It knows nothing of runs or of measured speeds.
 
 use crate::{
-    hardware::Resources,
+    hardware::ProfileResources,
     tuning::{
         evidence::load::{DeviceLoad, LoadRange, expected_time_factor},
         noise::deviate,
@@ -32,7 +32,7 @@ struct ShrinkFactors {
 }
 
 impl ShrinkFactors {
-    fn between(from: Resources, to: Resources) -> Self {
+    fn between(from: ProfileResources, to: ProfileResources) -> Self {
         Self {
             sms: from.sms / to.sms,
             bandwidth: from.bandwidth / to.bandwidth,
@@ -111,8 +111,8 @@ fn cautious_factor_downward(load: DeviceLoad, shrink: ShrinkFactors) -> f64 {
 /// The bound goes past linear scaling only where the expected change does.
 pub(crate) fn time_change(
     load: LoadRange,
-    from: Resources,
-    to: Resources,
+    from: ProfileResources,
+    to: ProfileResources,
     confidence: f64,
 ) -> TimeChange {
     let shrink = ShrinkFactors::between(from, to);
@@ -142,17 +142,17 @@ mod tests {
     use super::*;
     use crate::tuning::evidence::need::SmNeed;
 
-    const WHOLE: Resources = Resources {
+    const WHOLE: ProfileResources = ProfileResources {
         sms: 1.0,
         bandwidth: 1.0,
     };
-    const QUARTER: Resources = Resources {
+    const QUARTER: ProfileResources = ProfileResources {
         sms: 0.25,
         bandwidth: 0.25,
     };
 
     /// The expected factor on time and its bound, to two decimals.
-    fn factors(load: DeviceLoad, from: Resources, to: Resources) -> [f64; 2] {
+    fn factors(load: DeviceLoad, from: ProfileResources, to: ProfileResources) -> [f64; 2] {
         let change = time_change(LoadRange::exactly(load), from, to, 0.9);
         [change.expected, change.bound].map(|log| (log.exp() * 100.0).round() / 100.0)
     }

@@ -10,7 +10,7 @@ use wide::f32x4;
 use super::{
     Estimate,
     mixture::{Mixture, MixtureComponent},
-    prior::{NOISE, NoiseWeights, Prior, Shape},
+    prior::{CurveShape, NOISE, NoiseWeights, Prior},
 };
 use crate::{
     hardware::{Gpu, PerSize, Size},
@@ -56,7 +56,7 @@ fn normalise(weights: &mut [NoiseWeights]) {
 impl Curves {
     pub fn new(prior: &Prior, gpu: &Gpu) -> Self {
         let resources = PerSize::new(gpu, |size| gpu[size].resources);
-        let on_gpu = |shape: &Shape| ShapeOnGpu {
+        let on_gpu = |shape: &CurveShape| ShapeOnGpu {
             log_times: resources.map(|_, of_size| shape.log_time(*of_size)),
             weights: shape.weights,
         };

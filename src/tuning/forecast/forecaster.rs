@@ -12,7 +12,7 @@ use super::{
     slowdowns::slowdowns,
 };
 use crate::{
-    hardware::{PerSize, Resources, Size},
+    hardware::{PerSize, ProfileResources, Size},
     model::codes::{Basis, Metric},
     tuning::{
         evidence::{
@@ -168,7 +168,7 @@ impl Forecaster<'_> {
         deviate(self.confidence) * noise_scale
     }
 
-    fn resources(&self, size: Size) -> Resources {
+    fn resources(&self, size: Size) -> ProfileResources {
         self.evidence.gpu[size].resources
     }
 

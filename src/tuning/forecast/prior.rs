@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::{
     error::{Error, Result},
-    hardware::Resources,
+    hardware::ProfileResources,
     text,
 };
 
@@ -21,7 +21,7 @@ pub(crate) type NoiseWeights = [f64; NOISE.len()];
 /// mixes the shares of SMs and bandwidth.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Shape {
+pub(crate) struct CurveShape {
     pub knee: f64,
     pub sharpness: f64,
     /// The weight of memory bandwidth in `x`.
@@ -30,8 +30,8 @@ pub(crate) struct Shape {
     pub weights: NoiseWeights,
 }
 
-impl Shape {
-    pub fn log_time(&self, on: Resources) -> f64 {
+impl CurveShape {
+    pub fn log_time(&self, on: ProfileResources) -> f64 {
         let x = (1.0 - self.bandwidth) * on.sms + self.bandwidth * on.bandwidth;
         let scarcity = self.knee / x.powf(self.exponent);
         scarcity.powf(self.sharpness).ln_1p() / self.sharpness
@@ -59,7 +59,7 @@ impl Shape {
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Prior {
-    pub(crate) shapes: Vec<Shape>,
+    pub(crate) shapes: Vec<CurveShape>,
 }
 
 impl Prior {
@@ -78,7 +78,7 @@ impl Prior {
 
     fn parse(text: &str) -> Result<Self, String> {
         let prior: Self = toml::from_str(text).map_err(|cause| cause.to_string())?;
-        if prior.shapes.is_empty() || !prior.shapes.iter().all(Shape::is_sound) {
+        if prior.shapes.is_empty() || !prior.shapes.iter().all(CurveShape::is_sound) {
             return Err("not a prior; make one with `migtune fit-prior`".into());
         }
         Ok(prior)

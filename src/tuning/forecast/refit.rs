@@ -9,10 +9,10 @@ use rand_xoshiro::{Xoshiro256Plus, rand_core::SeedableRng};
 
 use super::{
     curve::Curves,
-    prior::{NOISE, Prior, Shape},
+    prior::{CurveShape, NOISE, Prior},
 };
 use crate::{
-    hardware::{Gpu, Resources},
+    hardware::{Gpu, ProfileResources},
     model::Run,
     tuning::evidence::{
         Evidence,
@@ -21,7 +21,7 @@ use crate::{
     },
 };
 
-/// These three were chosen by leaving one lab out at a time.
+/// This constant and the next two were chosen by leaving one lab out at a time.
 const CLUSTERS: usize = 48;
 const REWEIGHINGS: usize = 2;
 /// The weight spread evenly, so that a curve unlike any seen is still possible.
@@ -53,7 +53,7 @@ impl<'a> MeasuredCurve<'a> {
     }
 
     /// The sum of squares that is left when a shape is shifted to lie as near to this curve as it can.
-    fn misfit(&self, shape: &Shape) -> f64 {
+    fn misfit(&self, shape: &CurveShape) -> f64 {
         let gaps = self
             .points
             .iter()
@@ -94,8 +94,8 @@ fn geometric_steps(first: f64, last: f64, count: u32) -> impl Iterator<Item = f6
     (0..count).map(move |step| first * (last / first).powf(f64::from(step) / f64::from(count - 1)))
 }
 
-fn unweighted_shape((knee, sharpness, bandwidth, exponent): (f64, f64, f64, f64)) -> Shape {
-    Shape {
+fn unweighted_shape((knee, sharpness, bandwidth, exponent): (f64, f64, f64, f64)) -> CurveShape {
+    CurveShape {
         knee,
         sharpness,
         bandwidth,
@@ -105,7 +105,7 @@ fn unweighted_shape((knee, sharpness, bandwidth, exponent): (f64, f64, f64, f64)
 }
 
 /// Every shape that a curve may be fitted with.
-fn fine_grid() -> Vec<Shape> {
+fn fine_grid() -> Vec<CurveShape> {
     let knees = geometric_steps(0.04, 6.0, 36);
     let sharpnesses = [1.0, 1.5, 2.0, 3.0, 5.0, 10.0];
     let bandwidths = [0.0, 0.25, 0.5, 0.75, 1.0];
@@ -116,7 +116,7 @@ fn fine_grid() -> Vec<Shape> {
 }
 
 /// The shapes that every prior has, whatever was measured.
-fn coarse_grid() -> Vec<Shape> {
+fn coarse_grid() -> Vec<CurveShape> {
     let knees = geometric_steps(0.05, 3.0, 10);
     let sharpnesses = [1.5, 5.0];
     let bandwidths = [0.1, 0.6];
@@ -127,7 +127,7 @@ fn coarse_grid() -> Vec<Shape> {
 }
 
 /// The shape with the least `cost`, and the first in a tie. None if there are no shapes.
-fn least_costly(shapes: &[Shape], cost: impl Fn(&Shape) -> f64) -> Option<Shape> {
+fn least_costly(shapes: &[CurveShape], cost: impl Fn(&CurveShape) -> f64) -> Option<CurveShape> {
     shapes
         .iter()
         .min_by_key(|shape| OrderedFloat(cost(shape)))
@@ -135,9 +135,9 @@ fn least_costly(shapes: &[Shape], cost: impl Fn(&Shape) -> f64) -> Option<Shape>
 }
 
 /// What a shape looks like: its log slowdowns on an A100's 1g to 4g. Unlike parameters, these can be averaged.
-fn outline(shape: &Shape) -> [f64; 4] {
+fn outline(shape: &CurveShape) -> [f64; 4] {
     let on = |compute_slices: f64, memory_eighths: f64| {
-        shape.log_time(Resources {
+        shape.log_time(ProfileResources {
             sms: compute_slices * 0.13,
             bandwidth: memory_eighths / 8.0,
         })
@@ -152,7 +152,7 @@ fn squared_distance(outline: [f64; 4], centre: ArrayView1<f64>) -> f64 {
 }
 
 /// Clusters the `fitted` shapes by their outlines, and returns the shape of the `grid` that is nearest to each centre.
-fn cluster_centres(fitted: &[Shape], grid: &[Shape]) -> Result<Vec<Shape>, String> {
+fn cluster_centres(fitted: &[CurveShape], grid: &[CurveShape]) -> Result<Vec<CurveShape>, String> {
     let outlines = fitted.iter().map(outline).collect_vec();
     let distinct = outlines
         .iter()

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::counters::{CHECKED_AT, need_behind, time_change};
 use crate::{
-    hardware::{Gpu, Profile, Resources},
+    hardware::{Gpu, Profile, ProfileResources},
     tuning::{
         Sorted,
         evidence::{
@@ -22,7 +22,7 @@ use crate::{
 
 /// The table's limits on SMs, as the profiles that have as many. Every array of three here is in this order.
 const PROFILES: [&str; 3] = ["1g.18gb", "2g.35gb", "4g.71gb"];
-const WHOLE: Resources = Resources {
+const WHOLE: ProfileResources = ProfileResources {
     sms: 1.0,
     bandwidth: 1.0,
 };

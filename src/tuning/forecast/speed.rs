@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// Everything that can be said of a workload's speed.
-pub(crate) struct Speed {
+pub(crate) struct SpeedForecast {
     /// One for each metric that was measured.
     forecasts: Vec<Forecast>,
     /// Against the reference size. Without measurements it rests on counters, or on linear scaling.
@@ -137,7 +137,7 @@ fn burst_slowdowns(forecaster: &Forecaster) -> Option<Forecast> {
     Some(open_ended::burst_slowdowns(forecaster.evidence, load))
 }
 
-impl Speed {
+impl SpeedForecast {
     /// `work` is the size of the real job, if one was given.
     pub fn new(forecaster: &Forecaster, work: Option<f64>) -> Self {
         let checked = CheckedTimings::new(forecaster.evidence, work);

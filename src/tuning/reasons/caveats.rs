@@ -9,7 +9,7 @@ use crate::{
         evidence::{
             Evidence,
             load::{is_partly_observed, preferring_own_activity},
-            need::Readings,
+            need::NeedReadings,
             work::{usual_work, with_work},
         },
     },
@@ -71,7 +71,7 @@ fn shared_device(evidence: &Evidence) -> Option<Reason> {
     let runs = preferring_own_activity(&evidence.all().collect_vec());
     let reads_others = runs
         .iter()
-        .any(|run| !run.has_own_activity() && Readings::of(evidence.gpu, run).is_some());
+        .any(|run| !run.has_own_activity() && NeedReadings::of(evidence.gpu, run).is_some());
     if reads_others {
         Some(Reason::OthersActivity)
     } else if evidence.traits.shared_part.is_some() {
@@ -118,12 +118,12 @@ fn has_only_unknown_endings(evidence: &Evidence) -> bool {
 pub(super) fn commonest_counters(evidence: &Evidence) -> Option<CountersUsed> {
     let used = evidence
         .all()
-        .filter_map(|run| Readings::of(evidence.gpu, run))
+        .filter_map(|run| NeedReadings::of(evidence.gpu, run))
         .map(|readings| match readings {
-            Readings::SmAndPower { .. } => CountersUsed::SmAndPower,
-            Readings::EngineAndPower { .. } => CountersUsed::EngineAndPower,
-            Readings::Sm(_) => CountersUsed::Sm,
-            Readings::Engine(_) => CountersUsed::Engine,
+            NeedReadings::SmAndPower { .. } => CountersUsed::SmAndPower,
+            NeedReadings::EngineAndPower { .. } => CountersUsed::EngineAndPower,
+            NeedReadings::Sm(_) => CountersUsed::Sm,
+            NeedReadings::Engine(_) => CountersUsed::Engine,
         });
     let (_, commonest) = used.sorted_unstable().dedup_with_count().max()?;
     Some(commonest)
