@@ -23,7 +23,7 @@ pub(super) struct RecommendArguments {
     #[arg(long, value_name = "ID", conflicts_with = "workload")]
     job: Option<String>,
     #[command(flatten)]
-    length: output::Length,
+    length: output::ListLength,
     /// Also give the DRA claim, the Docker flag and the vGPU type for the advised profile
     #[arg(long)]
     all_requests: bool,
@@ -67,7 +67,7 @@ fn warn_of_unused_settings(advisor: &Advisor, all: &[DecidedWorkload]) {
     let names = all
         .iter()
         .filter_map(|decided| decided.sized.listed_as.as_deref());
-    for pattern in advisor.rules.unused(names) {
+    for pattern in advisor.targets.unused(names) {
         tracing::warn!("the target for {pattern:?} matches no workload");
     }
 }

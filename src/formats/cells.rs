@@ -8,7 +8,7 @@ use ordered_float::OrderedFloat;
 
 use super::{SourceContext, cell_values, numbers::DecimalMark, table::has_column};
 use crate::{
-    hardware::{Clues, Unresolved},
+    hardware::{ModelClues, ProfileOfModel, UnresolvedName},
     model::{
         Outcome, Run,
         run::{Column, ColumnKind, Value, ValueType},
@@ -18,14 +18,28 @@ use crate::{
 /// The columns that [`RunBuilder::finish`] writes, whether or not the input has them.
 pub(super) const FILLED_IN: [&str; 2] = ["gpu", "profile"];
 
-/// The column at fault, and why.
-pub(crate) type Fault = (&'static str, String);
+/// Why a row cannot be read, and the column that is to blame.
+#[derive(Debug)]
+pub(crate) struct ColumnFault {
+    pub column: &'static str,
+    /// Worded to follow the column's name.
+    pub cause: String,
+}
+
+impl ColumnFault {
+    pub fn new(column: &'static str, cause: impl Into<String>) -> Self {
+        Self {
+            column,
+            cause: cause.into(),
+        }
+    }
+}
 
 /// Builds the runs of one input, and remembers the names of devices that its rows repeat.
 pub(crate) struct RunBuilder<'a> {
     context: SourceContext<'a>,
     mark: DecimalMark,
-    devices: HashMap<WrittenDevice, ResolvedDevice>,
+    devices: HashMap<WrittenDevice, ProfileOfModel>,
     has_warned_of_stray_byte: Cell<bool>,
 }
 
@@ -35,12 +49,6 @@ struct WrittenDevice {
     gpu: ArcStr,
     profile: ArcStr,
     memory_mib: Option<OrderedFloat<f64>>,
-}
-
-/// The catalog's names for a [`WrittenDevice`].
-struct ResolvedDevice {
-    gpu: ArcStr,
-    profile: ArcStr,
 }
 
 /// Whether a cell is empty, or is one of the ways in which spreadsheets and databases write that.
@@ -79,7 +87,7 @@ impl<'a> RunBuilder<'a> {
 
     /// Sets one column from a cell. A blank cell empties the column, since `run` may still have the row before's value.
     #[inline]
-    pub fn set(&self, run: &mut Run, column: &Column, text: &str) -> Result<(), Fault> {
+    pub fn set(&self, run: &mut Run, column: &Column, text: &str) -> Result<(), ColumnFault> {
         let text = crate::text::trimmed(text);
         // A workload may really be called `na`.
         if text.is_empty() || (is_blank(text) && column.name != "workload") {
@@ -90,14 +98,19 @@ impl<'a> RunBuilder<'a> {
     }
 
     /// Sets one column from a text, even if the text looks like a blank.
-    pub fn set_as_written(&self, run: &mut Run, column: &Column, text: &str) -> Result<(), Fault> {
+    pub fn set_as_written(
+        &self,
+        run: &mut Run,
+        column: &Column,
+        text: &str,
+    ) -> Result<(), ColumnFault> {
         // A text that the row before had too has been checked already.
         if column.kind.value_type() == ValueType::Text && (column.get)(run) == Value::Text(text) {
             return Ok(());
         }
         let value = cell_values::read(column, text, self.mark).map_err(|cause| {
             let shown: String = text.chars().take(60).collect();
-            (column.name, format!("{shown:?} {cause}"))
+            ColumnFault::new(column.name, format!("{shown:?} {cause}"))
         })?;
         if column.kind == ColumnKind::Text {
             self.warn_of_stray_byte(column, text);
@@ -107,58 +120,58 @@ impl<'a> RunBuilder<'a> {
     }
 
     /// Checks what spans several cells, and puts the catalog's names in place of the row's.
-    pub fn finish(&mut self, run: &mut Run) -> Result<(), Fault> {
+    pub fn finish(&mut self, run: &mut Run) -> Result<(), ColumnFault> {
         if run.workload.is_empty() {
-            return Err(("workload", "is empty; name the workload".into()));
+            return Err(ColumnFault::new("workload", "is empty; name the workload"));
         }
         if let Some(column) = column_with_impossible_zero(run) {
             let cause =
                 "is 0; leave it empty if it is unknown, or set the outcome of a run that failed";
-            return Err((column, cause.into()));
+            return Err(ColumnFault::new(column, cause));
         }
         if let (Some(used), Some(total)) = (run.memory_used_mib.get(), run.memory_total_mib.get())
             && total > 0.0
             && used > total
         {
             let cause = format!("{used} is above memory_total_mib, {total}; check the units");
-            return Err(("memory_used_mib", cause));
+            return Err(ColumnFault::new("memory_used_mib", cause));
         }
         self.name_device(run)
     }
 
     /// Gives the run the catalog's names for its GPU model and profile.
-    fn name_device(&mut self, run: &mut Run) -> Result<(), Fault> {
+    fn name_device(&mut self, run: &mut Run) -> Result<(), ColumnFault> {
         let written = WrittenDevice {
             gpu: std::mem::take(&mut run.gpu),
             profile: std::mem::take(&mut run.profile),
             memory_mib: run.memory_total_mib.get().map(OrderedFloat),
         };
         if let Some(resolved) = self.devices.get(&written) {
-            run.gpu = resolved_name(written.gpu, &resolved.gpu);
+            run.gpu = resolved_name(written.gpu, &resolved.model);
             run.profile = resolved_name(written.profile, &resolved.profile);
             return Ok(());
         }
         let resolved = self.resolve(&written)?;
-        run.gpu = resolved.gpu.clone();
+        run.gpu = resolved.model.clone();
         run.profile = resolved.profile.clone();
         self.devices.insert(written, resolved);
         Ok(())
     }
 
-    fn resolve(&self, written: &WrittenDevice) -> Result<ResolvedDevice, Fault> {
-        let clues = Clues {
+    fn resolve(&self, written: &WrittenDevice) -> Result<ProfileOfModel, ColumnFault> {
+        let clues = ModelClues {
             model: self.context.gpu,
             memory_mib: written.memory_mib.map(OrderedFloat::into_inner),
-            ..Clues::default()
+            ..ModelClues::default()
         };
         match self
             .context
             .catalog
             .resolve(&written.gpu, &written.profile, clues)
         {
-            Ok((gpu, profile)) => Ok(ResolvedDevice { gpu, profile }),
-            Err(Unresolved::Gpu(cause)) => Err(("gpu", cause)),
-            Err(Unresolved::Profile(cause)) => Err(("profile", cause)),
+            Ok(resolved) => Ok(resolved),
+            Err(UnresolvedName::Gpu(cause)) => Err(ColumnFault::new("gpu", cause)),
+            Err(UnresolvedName::Profile(cause)) => Err(ColumnFault::new("profile", cause)),
         }
     }
 }

@@ -18,7 +18,8 @@ use super::{
 use crate::{
     decision::Action,
     hardware::{PerProfile, ProfileId},
-    model::plan::{Moves, PlannedNode},
+    model::plan::{CountedMoves, PlannedNode},
+    schedulers::site,
 };
 
 /// Where the layouts come from that are held against today's.
@@ -107,7 +108,7 @@ impl LayoutChooser<'_> {
         }
     }
 
-    /// These cuts with the requests that `decide` gives on them. The caller says whether they are worthwhile.
+    /// Pairs the cuts with the requests that `decide` gives on them. The caller says whether they are worthwhile.
     fn decide_on(
         &self,
         judge: &LayoutJudge,
@@ -118,7 +119,11 @@ impl LayoutChooser<'_> {
         let actions = self.actions_on(&layouts);
         let asks = self.with_moves(judge.unmoved_asks(&cuts), &actions, self.demand.moves);
         LayoutChoice {
-            asks_without_owners: self.with_moves(judge.today.asks.clone(), &actions, Moves::Policy),
+            asks_without_owners: self.with_moves(
+                judge.today.asks.clone(),
+                &actions,
+                CountedMoves::Policy,
+            ),
             proposal: judge.proposal(cuts, asks),
             layouts,
             is_worthwhile: false,
@@ -152,7 +157,8 @@ impl LayoutChooser<'_> {
             remove_unneeded_gpus(of_model, supply.units, layouts);
         }
         let decisions = self.rules.decisions;
-        decisions.on(&decisions.context.site.after(&planned, self.rules.single))
+        let site = site::planned::after(decisions.context.site, &planned, self.rules.single);
+        decisions.on(&site)
     }
 
     /// `asks`, with each move among `actions` that `moves` counts on. A workload without an Action keeps its request.
@@ -160,7 +166,7 @@ impl LayoutChooser<'_> {
         &self,
         mut asks: Vec<ProfileId>,
         actions: &[Action],
-        moves: Moves,
+        moves: CountedMoves,
     ) -> Vec<ProfileId> {
         let model = &self.space.supply.gpu.name;
         for (needs, ask) in self.demand.history.workloads.iter().zip(&mut asks) {

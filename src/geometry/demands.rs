@@ -11,11 +11,12 @@ use crate::{
     decision::{SizedWorkload, WorkloadOnSite, room::ReplayedJobs},
     error::{Error, Result},
     hardware::{Gpu, ProfileId},
+    model::plan::JobsToFinish,
     model::{
         Period,
         codes::{Metric, Verdict},
         display::show_count,
-        plan::{Goal, Moves},
+        plan::{CountedMoves, PlanGoal},
     },
 };
 
@@ -26,8 +27,8 @@ pub(crate) type WorkloadsByModel<'a> = Vec<Vec<WorkloadOnSite<'a>>>;
 #[derive(Clone, Copy)]
 pub(crate) struct HistoryOptions {
     /// If None, the goal is the waits if any job waits today, and otherwise the GPUs.
-    pub goal: Option<Goal>,
-    pub moves: Moves,
+    pub goal: Option<PlanGoal>,
+    pub moves: CountedMoves,
     pub replayed: Period,
     /// How many jobs of one GPU model there is time to replay.
     pub most_jobs: usize,
@@ -103,11 +104,11 @@ fn placeable_profiles(on_site: &WorkloadOnSite) -> Vec<ProfileId> {
 
 /// The need of a workload whose runs have no times: one copy of it, always there. Unless the plan counts on owners,
 /// it stays on today's profile, and has no profile if that is not known.
-fn need_for_one_copy(on_site: &WorkloadOnSite, moves: Moves) -> InstanceNeed {
+fn need_for_one_copy(on_site: &WorkloadOnSite, moves: CountedMoves) -> InstanceNeed {
     let sized = on_site.sized;
     let profiles = match moves {
-        Moves::All => placeable_profiles(on_site),
-        Moves::Policy => sized.current.into_iter().collect(),
+        CountedMoves::All => placeable_profiles(on_site),
+        CountedMoves::Policy => sized.current.into_iter().collect(),
     };
     InstanceNeed::Instances {
         count: sized.jobs.most_devices,
@@ -139,9 +140,9 @@ fn need_for_replicas(sized: &SizedWorkload) -> Option<InstanceNeed> {
 }
 
 /// The instances that a workload gets to itself. None for one whose jobs are replayed instead.
-fn fixed_need(on_site: &WorkloadOnSite, moves: Moves) -> Option<InstanceNeed> {
+fn fixed_need(on_site: &WorkloadOnSite, moves: CountedMoves) -> Option<InstanceNeed> {
     // Only a service's owner can change its replicas.
-    if moves == Moves::All
+    if moves == CountedMoves::All
         && let Some(need) = need_for_replicas(on_site.sized)
     {
         return Some(need);
@@ -173,10 +174,10 @@ fn batch_of(on_site: &WorkloadOnSite, count: usize) -> Option<Batch> {
 
 /// The jobs of each workload in a queue, in order of name and without those that have none.
 /// Refuses a queue that is too long.
-fn jobs_by_workload(queue: &[(String, usize)]) -> Result<BTreeMap<&str, usize>> {
+fn jobs_by_workload(queue: &[JobsToFinish]) -> Result<BTreeMap<&str, usize>> {
     let jobs = queue
         .iter()
-        .map(|(_, count)| *count)
+        .map(|queued| queued.count)
         .fold(0, usize::saturating_add);
     if jobs > MAX_COUNT {
         return Err(Error::Usage(format!(
@@ -184,9 +185,9 @@ fn jobs_by_workload(queue: &[(String, usize)]) -> Result<BTreeMap<&str, usize>> 
         )));
     }
     let mut by_workload = BTreeMap::new();
-    for (name, count) in queue {
+    for JobsToFinish { workload, count } in queue {
         if *count > 0 {
-            *by_workload.entry(name.as_str()).or_default() += count;
+            *by_workload.entry(workload.as_str()).or_default() += count;
         }
     }
     Ok(by_workload)
@@ -218,11 +219,10 @@ fn batch_on_usual_model(
     Some(with_most_runs)
 }
 
-/// The demand of a queue, which gives workloads' names and their numbers of jobs. `by_model` is left with only the
-/// workloads that are queued, each on one model.
-pub(crate) fn queued(
+/// The demand of a queue. `by_model` is left with only the workloads that are queued, each on one model.
+pub(crate) fn of_queue(
     by_model: &mut WorkloadsByModel,
-    queue: &[(String, usize)],
+    queue: &[JobsToFinish],
     notes: &mut Vec<String>,
 ) -> Result<Vec<(Gpu, Demand)>> {
     let mut batches_by_model = vec![Vec::new(); by_model.len()];
@@ -330,7 +330,7 @@ fn drop_workloads_on_unplaceable_slices(
 }
 
 /// Leaves each workload where it is if its mover is not one that `moves` counts on.
-fn keep_only_counted_moves(workloads_on_site: &mut [WorkloadOnSite], moves: Moves) {
+fn keep_only_counted_moves(workloads_on_site: &mut [WorkloadOnSite], moves: CountedMoves) {
     for on_site in workloads_on_site {
         if let Some(needs) = &mut on_site.needs
             && let Some(mover) = needs.mover

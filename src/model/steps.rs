@@ -48,11 +48,18 @@ impl From<HeldStep> for (i64, f64) {
 /// A job's part of its devices, oldest first. Each step holds until the next, and the first also holds before its time.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub(crate) struct Steps {
+pub(crate) struct HeldSteps {
     steps: Vec<HeldStep>,
 }
 
-impl Steps {
+/// A stretch of time, in epoch milliseconds, in which a job's part of its devices stays the same.
+pub(crate) struct StepPiece {
+    pub from: i64,
+    pub until: i64,
+    pub part: f64,
+}
+
+impl HeldSteps {
     /// Adds a step, which replaces one in the same second. `from_ms` must be no earlier than the last step.
     pub fn push(&mut self, from_ms: i64, part: f64) {
         let from_s = from_ms / 1000;
@@ -106,24 +113,26 @@ impl Steps {
         }
         let held_ms: f64 = self
             .pieces(from_ms, to_ms)
-            .map(|(start, end, part)| part * (end - start) as f64)
+            .map(|piece| piece.part * (piece.until - piece.from) as f64)
             .sum();
         held_ms / (to_ms - from_ms) as f64
     }
 
-    /// The start, the end and the part of each step between two times, in epoch milliseconds.
-    pub fn pieces(&self, from_ms: i64, to_ms: i64) -> impl Iterator<Item = (i64, i64, f64)> {
+    /// Cuts the time between two moments into one piece for each step.
+    pub fn pieces(&self, from_ms: i64, to_ms: i64) -> impl Iterator<Item = StepPiece> {
         let changes = self
             .times_ms()
             .filter(move |time| from_ms < *time && *time < to_ms);
         let times = [from_ms].into_iter().chain(changes).chain([to_ms]);
-        times
-            .tuple_windows()
-            .map(|(start, end)| (start, end, self.at(start)))
+        times.tuple_windows().map(|(from, until)| StepPiece {
+            from,
+            until,
+            part: self.at(from),
+        })
     }
 }
 
-impl fmt::Display for Steps {
+impl fmt::Display for HeldSteps {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let steps = self
             .steps
@@ -133,7 +142,7 @@ impl fmt::Display for Steps {
     }
 }
 
-impl FromStr for Steps {
+impl FromStr for HeldSteps {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -152,7 +161,7 @@ mod tests {
 
     #[test]
     fn many_steps_fit_a_column_and_keep_their_sum() {
-        let mut steps = Steps::default();
+        let mut steps = HeldSteps::default();
         let at = |hour: i64| 1_772_373_600_000 + hour * 3_600_000;
         for hour in 0..200 {
             let part = if hour % 2 == 0 { 1.0 } else { 1.0 / 3.0 };
@@ -165,9 +174,9 @@ mod tests {
 
     #[test]
     fn steps_are_stored_as_a_list_of_pairs() {
-        let steps: Steps = "100=1 200=0.5".parse().unwrap();
+        let steps: HeldSteps = "100=1 200=0.5".parse().unwrap();
         let stored = serde_json::to_string(&steps).unwrap();
         assert_eq!(stored, "[[100,1.0],[200,0.5]]");
-        assert_eq!(serde_json::from_str::<Steps>(&stored).unwrap(), steps);
+        assert_eq!(serde_json::from_str::<HeldSteps>(&stored).unwrap(), steps);
     }
 }

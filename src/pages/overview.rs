@@ -1,4 +1,4 @@
-//! The page that lists the workloads. Its words come from `report`.
+//! The page that lists the workloads. It must not word an Action or a reason: `report` does.
 
 use std::cmp::Ordering;
 
@@ -6,8 +6,8 @@ use itertools::Itertools;
 use maud::{Markup, html};
 
 use super::{
-    Frame, PageParameters, actions,
-    parts::{hours, percent, table},
+    PageFrame, PageParameters, actions,
+    parts::{PageRow, hours, percent, table},
     usage, workload,
 };
 use crate::{
@@ -105,7 +105,7 @@ fn list(
             html! { (hours(decided.freed())) },
             html! { small { (reasons::in_one_line(decided)) } },
         ];
-        (cells, false)
+        PageRow::plain(cells)
     });
     table(
         &[
@@ -181,7 +181,7 @@ pub(crate) fn standalone(all: &[DecidedWorkload], jobs: &[ShownJob]) -> Markup {
             section id={ "w" (at) } { (workload::section(decided, &period, None)) }
         }
     };
-    Frame::alone(
+    PageFrame::alone(
         "GPU right-sizing",
         all.first()
             .map(|decided| decided.site.age())

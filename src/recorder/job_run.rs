@@ -1,6 +1,5 @@
 //! Makes a run of what has been seen of a job: its kind, outcome, device and readings. It must not know of series.
 
-use arcstr::ArcStr;
 use itertools::Itertools;
 
 use super::{
@@ -9,7 +8,8 @@ use super::{
 };
 use crate::{
     formats::SourceContext,
-    hardware::{Clues, MIXED, UNKNOWN},
+    hardware::ProfileOfModel,
+    hardware::{MIXED, ModelClues, UNKNOWN},
     model::{
         Kind, Outcome, Run, Site,
         counter::{Counter, CounterSource},
@@ -178,7 +178,9 @@ impl ObservedJob<'_> {
             .source
             .as_deref()
             .unwrap_or(CounterSource::Nvml.name());
-        (run.gpu, run.profile) = model_and_profile(busiest, context);
+        let resolved = model_and_profile(busiest, context);
+        run.gpu = resolved.model;
+        run.profile = resolved.profile;
         run.node = device.node.as_deref().map(Into::into);
         run.gpu_uuid = Some(device.gpu_uuid.as_str().into());
         run.counter_source = Some(source.into());
@@ -264,13 +266,13 @@ fn model_of_node<'a>(name: &str, site: &'a Site) -> Option<&'a str> {
 }
 
 /// Returns the catalog's names for a device. A name that does not resolve becomes `unknown`, so that no run is lost.
-fn model_and_profile(held: &DeviceHold, context: SourceContext) -> (ArcStr, ArcStr) {
+fn model_and_profile(held: &DeviceHold, context: SourceContext) -> ProfileOfModel {
     let device = &held.device;
     let listed_model = match (&device.node, context.site) {
         (Some(node), Some(site)) => model_of_node(node, site),
         _ => None,
     };
-    let clues = Clues {
+    let clues = ModelClues {
         model: listed_model.or(context.gpu),
         memory_mib: held.totals.memory_total.map(|bytes| bytes / MIB),
         pci_id: None,
@@ -285,5 +287,8 @@ fn model_and_profile(held: &DeviceHold, context: SourceContext) -> (ArcStr, ArcS
             return names;
         }
     }
-    (UNKNOWN.into(), UNKNOWN.into())
+    ProfileOfModel {
+        model: UNKNOWN.into(),
+        profile: UNKNOWN.into(),
+    }
 }

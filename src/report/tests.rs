@@ -16,7 +16,7 @@ use crate::{
     advisor::{Advisor, Query},
     decision::testing::*,
     history::{combined, group, input},
-    model::{Reason, Site, action::ActionKind},
+    model::{Reason, action::ActionKind},
     schedulers::site::read,
     usage::DecidedWorkload,
 };
@@ -76,7 +76,7 @@ fn on_slurm(hours: f64, time_limit_h: f64, busy: f64, outcome: &str) -> DecidedW
     let runs = combined(vec![
         input::read("test", table.as_bytes(), context).unwrap(),
     ]);
-    let site = Site::new(
+    let site = crate::schedulers::site::from_listing(
         read::text(SLURM_SITE, 0, context).unwrap(),
         Default::default(),
     );

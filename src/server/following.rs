@@ -7,7 +7,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Recording, recording::now};
+use super::{RecordingSetup, recording::now};
 use crate::{
     daemon::ticks, error::Result, exporter::health::SourceHealth, history::RecorderCursor,
     prometheus::client::PrometheusClient, recorder::backfill::Backfill,
@@ -26,8 +26,8 @@ struct ProvisionalCursor {
 }
 
 /// Reads one Prometheus, round by round, into the history.
-pub(crate) struct Follower<'a> {
-    recording: &'a Recording<'a>,
+pub(crate) struct PrometheusFollower<'a> {
+    recording: &'a RecordingSetup<'a>,
     backfill: Backfill<'a>,
     /// The name of the stored cursor.
     source: String,
@@ -39,9 +39,9 @@ pub(crate) struct Follower<'a> {
     provisional: Option<ProvisionalCursor>,
 }
 
-impl<'a> Follower<'a> {
+impl<'a> PrometheusFollower<'a> {
     pub fn new(
-        recording: &'a Recording<'a>,
+        recording: &'a RecordingSetup<'a>,
         client: &'a PrometheusClient,
         since: i64,
         lag: Duration,
@@ -116,10 +116,12 @@ impl<'a> Follower<'a> {
             let mut runs = Vec::new();
             if from < until {
                 let site = self.recording.server.site.last();
-                (cursor.read_until, runs) = self
+                let piece = self
                     .backfill
                     .advance(&mut cursor.recorder, from, until, Some(&site))
                     .await?;
+                cursor.read_until = piece.ends_at;
+                runs = piece.runs;
             }
             let store = &self.recording.server.store;
             let is_stored = store
@@ -138,13 +140,13 @@ impl<'a> Follower<'a> {
     async fn read_on(&mut self, cursor: &mut RecorderCursor, until: i64) -> Result<()> {
         let site = self.recording.server.site.last();
         while cursor.read_until < until {
-            let (read_until, runs) = self
+            let piece = self
                 .backfill
                 .advance(&mut cursor.recorder, cursor.read_until, until, Some(&site))
                 .await?;
-            cursor.read_until = read_until;
-            if !runs.is_empty() {
-                self.recording.server.store.add([Ok(runs)]).await?;
+            cursor.read_until = piece.ends_at;
+            if !piece.runs.is_empty() {
+                self.recording.server.store.add([Ok(piece.runs)]).await?;
             }
         }
         Ok(())

@@ -1,4 +1,5 @@
-//! The routes of the report's pages: what each reads, and its status. How a page looks is up to `pages`.
+//! The routes of the report's pages: what each reads, and its status. It must not know how a page looks, which is up
+//! to `pages`.
 
 use std::sync::Arc;
 
@@ -21,7 +22,7 @@ use super::{
 use crate::{
     advisor::Analysis,
     error::{Error, Result},
-    pages::{self, Frame, PageParameters, Tab, target_form::TargetForm},
+    pages::{self, PageFrame, PageParameters, Tab, target_form::TargetForm},
     report::{job::ShownJob, note},
     usage::{By, Usage},
 };
@@ -41,7 +42,7 @@ fn framed(
         Ok(reply) => reply,
         Err(refusal) => (refusal.status, pages::problem(&refusal.cause)),
     };
-    let frame = Frame {
+    let frame = PageFrame {
         title,
         root: Some(""),
         tab,
@@ -153,7 +154,7 @@ pub(super) async fn workload(State(server): ServerState, raw: RawQuery) -> HtmlR
         }
     };
     let given = PageParameters(parameters.clone());
-    let cost = match TargetForm::read(&given, &server.advisor.rules) {
+    let cost = match TargetForm::read(&given, &server.advisor.targets) {
         Ok((_form, query)) => server.cost_of(&query),
         // The page will only name the mistake.
         Err(_) => RequestCost::Light,
@@ -171,7 +172,7 @@ fn workload_body(server: &Server, latest: &Analysis, given: &PageParameters) -> 
     let Some(name) = given.get("workload") else {
         return Err(Error::Usage("name a workload".into()));
     };
-    let (form, query) = TargetForm::read(given, &server.advisor.rules)?;
+    let (form, query) = TargetForm::read(given, &server.advisor.targets)?;
     let analysis = server.analysis_for(latest, &query)?;
     let mut shown = server.advisor.shown(&analysis, &query)?;
     // The query takes the name as a glob too, but this page is about one workload.
@@ -309,7 +310,7 @@ pub(super) async fn not_found(
     // Links are relative, so that they hold behind a proxy's path prefix.
     let folders_deep = uri.path().matches('/').count().saturating_sub(1);
     let root = "../".repeat(folders_deep);
-    let frame = Frame {
+    let frame = PageFrame {
         title: "Not found",
         root: Some(&root),
         tab: Tab::None,

@@ -9,15 +9,9 @@ use crate::{
     advisor::Advisor,
     error::{Error, Result},
     geometry::{Demand, InstanceNeed, InstancePurpose},
-    hardware::{Catalog, Clues, Gpu},
+    hardware::ProfileOfModel,
+    hardware::{Catalog, Gpu, ModelClues},
 };
-
-/// A profile and its GPU model, as the catalog names them.
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct ProfileOfModel {
-    model: ArcStr,
-    profile: ArcStr,
-}
 
 /// The demand on each GPU model, from profiles' names and their counts. Fails if the catalog lacks a model or a profile.
 ///
@@ -83,13 +77,12 @@ fn resolve_in_fleet(
 
 /// The profile that `name` means. `likely_model` is used where the name does not tell the GPU model.
 fn resolve(catalog: &Catalog, name: &str, likely_model: Option<&str>) -> Result<ProfileOfModel> {
-    let clues = Clues {
+    let clues = ModelClues {
         model: likely_model,
-        ..Clues::default()
+        ..ModelClues::default()
     };
     let no_product_name = "";
-    match catalog.resolve(no_product_name, name, clues) {
-        Ok((model, profile)) => Ok(ProfileOfModel { model, profile }),
-        Err(cause) => Err(Error::Usage(format!("the demand for {name:?}: {cause}"))),
-    }
+    catalog
+        .resolve(no_product_name, name, clues)
+        .map_err(|cause| Error::Usage(format!("the demand for {name:?}: {cause}")))
 }

@@ -14,10 +14,11 @@ use crate::{
         demands::{self, HistoryOptions, WorkloadsByModel},
     },
     hardware::Gpu,
+    model::plan::JobsToFinish,
     model::{
         Kind, Period, Site,
         display::show_count,
-        plan::{Goal, Plan},
+        plan::{Plan, PlanGoal},
     },
     usage::{self, DecidedWorkload},
 };
@@ -26,7 +27,7 @@ use crate::{
 pub(super) fn plan(
     setup: &PlanSetup,
     before: &Analysis,
-    queue: Option<&[(String, usize)]>,
+    queue: Option<&[JobsToFinish]>,
 ) -> Result<Plan> {
     let PlanSetup {
         advisor, how, gpus, ..
@@ -49,7 +50,7 @@ pub(super) fn plan(
         replayed,
     };
     let demands = match queue {
-        Some(queue) => demands::queued(&mut by_model, queue, &mut notes)?,
+        Some(queue) => demands::of_queue(&mut by_model, queue, &mut notes)?,
         None => demands::of_history(&mut by_model, aim, &mut notes),
     };
     if demands.is_empty() {
@@ -67,7 +68,7 @@ pub(super) fn plan(
     }
 
     let mut plan = setup.solve(demands, &workloads)?;
-    if gpus.are_known() && how.goal.is_none() && plan.goal == Some(Goal::Gpus) {
+    if gpus.are_known() && how.goal.is_none() && plan.goal == Some(PlanGoal::Gpus) {
         notes.push(
             "No job waits today, so the plan looks for the fewest GPUs; `--goal waits` does not"
                 .into(),

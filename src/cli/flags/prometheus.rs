@@ -11,6 +11,7 @@ use crate::{
     model::{Site, period::DAY_MS},
     prometheus::client::{PrometheusAccess, PrometheusClient, matchers},
     recorder::backfill::Backfill,
+    schedulers::site::relisted,
 };
 
 #[derive(Args, Clone)]
@@ -49,7 +50,7 @@ pub(crate) struct PrometheusFlags {
         hide_env_values = true
     )]
     prometheus_header: Vec<String>,
-    /// It is Google's managed service, which takes only one metric's name in a query
+    /// The Prometheus is Google's managed service, which takes only one metric's name in a query
     #[arg(long, env = "MIGTUNE_PROMETHEUS_GOOGLE")]
     prometheus_google: bool,
     /// Where to begin: an age such as 14d, or a time. Of files and histories it limits only the hours that count [default: 14d for Prometheus]
@@ -77,7 +78,7 @@ impl PrometheusFlags {
         let seen = Backfill::new(&client, context)
             .last_fleet(self.start(), until.unwrap_or(now).min(now), last_run_at)
             .await?;
-        Ok(listed.relisted(seen.unwrap_or_default()))
+        Ok(relisted(&listed, seen.unwrap_or_default()))
     }
 
     /// The first moment to read, in epoch milliseconds: `--since`, or else two weeks ago.

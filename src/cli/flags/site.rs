@@ -11,9 +11,10 @@ use crate::{
     history::Store,
     model::{
         Site,
-        site::{SiteListing, Spelling},
+        site::{SiteListing, SiteSpelling},
     },
     report::site::unlisted_types,
+    schedulers::site,
     schedulers::site::{models, read},
 };
 
@@ -36,11 +37,11 @@ impl NodesFlag {
         } else {
             SiteListing::default()
         };
-        let spelling = Spelling {
+        let spelling = SiteSpelling {
             whole_types,
-            ..Spelling::default()
+            ..SiteSpelling::default()
         };
-        Ok(Site::new(listing, spelling))
+        Ok(site::from_listing(listing, spelling))
     }
 }
 

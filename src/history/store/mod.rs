@@ -20,7 +20,7 @@ pub(crate) use read::HistoryContents;
 use sql::{SqlConnection, SqlError, SqlResult};
 use tokio::sync::Semaphore;
 use version::WriteVersion;
-pub(crate) use write::Added;
+pub(crate) use write::ImportCounts;
 use write::PendingWrite;
 
 use super::{Runs, Workload};
@@ -28,6 +28,7 @@ use crate::{
     error::{Error, Result},
     formats::shell::shell_word,
     model::Run,
+    model::site::StoredListing,
     recorder::Recorder,
 };
 
@@ -107,9 +108,9 @@ impl Store {
     pub async fn add(
         &self,
         batches: impl IntoIterator<Item = Result<Vec<Run>>> + Send + 'static,
-    ) -> Result<Added> {
+    ) -> Result<ImportCounts> {
         self.write(|write| {
-            let mut counts = Added::default();
+            let mut counts = ImportCounts::default();
             for batch in batches {
                 let runs = batch.map_err(|e| SqlError::Other(e.to_string()))?;
                 write.add(&runs, &mut counts)?;
@@ -190,7 +191,7 @@ impl Store {
                 return Ok(false);
             }
             cursors::write(write.sql(), &source, &cursor)?;
-            write.add(&runs, &mut Added::default())?;
+            write.add(&runs, &mut ImportCounts::default())?;
             Ok(true)
         })
         .await
@@ -201,13 +202,13 @@ impl Store {
         self.read_within(FIRST_ANSWER, listing::stored_at).await
     }
 
-    /// The text of the site's listing, and when it was stored. None if there is no listing.
-    pub async fn listing(&self) -> Result<Option<(String, i64)>> {
+    /// The site's listing. None if there is no listing.
+    pub async fn listing(&self) -> Result<Option<StoredListing>> {
         self.with_connection(listing::read).await
     }
 
-    /// Stores the text of the site's listing, with the time. None forgets the listing.
-    pub async fn set_listing(&self, listing: Option<(String, i64)>) -> Result<()> {
+    /// Stores the site's listing. None forgets the listing.
+    pub async fn set_listing(&self, listing: Option<StoredListing>) -> Result<()> {
         self.write(move |write| listing::replace(write.sql(), listing))
             .await
     }

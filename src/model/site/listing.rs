@@ -26,7 +26,14 @@ pub(crate) struct Quota {
     pub used: usize,
 }
 
-// Where a listing came from.
+/// A listing as the history keeps it: the text that was given, unread.
+pub(crate) struct StoredListing {
+    pub text: String,
+    /// In epoch milliseconds.
+    pub stored_at: i64,
+}
+
+/// Where a listing came from.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "kebab-case")]
 #[schema(as = Source)]

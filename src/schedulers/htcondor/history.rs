@@ -2,7 +2,7 @@
 
 use super::{HTCONDOR, job_ad::JobAd, job_in_ad};
 use crate::{
-    formats::{SourceContext, cells::Fault, json::JsonObject},
+    formats::{SourceContext, cells::ColumnFault, json::JsonObject},
     model::{Outcome, Run},
     text::bounded,
 };
@@ -14,7 +14,10 @@ pub(crate) fn is_ad(record: &JsonObject) -> bool {
 }
 
 /// An ad has the times of the job's last attempt. Those before it become one run, of their summed length.
-pub(super) fn attempts(record: &JsonObject, context: SourceContext) -> Result<Vec<Run>, Fault> {
+pub(super) fn attempts(
+    record: &JsonObject,
+    context: SourceContext,
+) -> Result<Vec<Run>, ColumnFault> {
     let ad = JobAd(record);
     let Some(last) = last_attempt(&ad, context)? else {
         return Ok(Vec::new());
@@ -69,7 +72,7 @@ fn lost_in_earlier_attempts(ad: &JobAd, last: &Run, earlier_s: f64) -> Option<f6
 }
 
 /// None for a job that had no GPU, or never started.
-fn last_attempt(ad: &JobAd, context: SourceContext) -> Result<Option<Run>, Fault> {
+fn last_attempt(ad: &JobAd, context: SourceContext) -> Result<Option<Run>, ColumnFault> {
     let Some(started_at) = ad.last_start() else {
         return Ok(None);
     };
@@ -81,23 +84,23 @@ fn last_attempt(ad: &JobAd, context: SourceContext) -> Result<Option<Run>, Fault
         |name| ad.as_text(name),
         ad.text("Owner").unwrap_or(HTCONDOR),
     )
-    .ok_or(("ProcId", "is missing".into()))?;
+    .ok_or_else(|| ColumnFault::new("ProcId", "is missing"))?;
     let name = context.names.apply(name);
-    let (gpu, profile) = ad.device(context)?;
+    let device = ad.device(context)?;
     let suspended_s = ad.positive("CommittedSuspensionTime");
     // The mean may include the time in which the job was suspended.
     let busy = match suspended_s {
         Some(_) => None,
-        None => ad.gpu_reading("GPUsAverageUsage", &profile),
+        None => ad.gpu_reading("GPUsAverageUsage", &device.profile),
     };
-    let memory = ad.gpu_reading("GPUsMemoryUsage", &profile);
+    let memory = ad.gpu_reading("GPUsMemoryUsage", &device.profile);
     let has_owner = ad.text("Owner").is_some();
     let has_readings = busy.is_some() || memory.is_some();
     Ok(Some(Run {
         name_from: name.name_from().map(Into::into),
         workload: name.workload.into(),
-        gpu,
-        profile,
+        gpu: device.model,
+        profile: device.profile,
         duration_s: ad.last_attempt_s().into(),
         lost_s: suspended_s.into(),
         memory_used_mib: memory.into(),

@@ -3,7 +3,7 @@
 use csv::StringRecord;
 
 use crate::{
-    formats::{cells::Fault, units},
+    formats::{cells::ColumnFault, units},
     model::snapshot::MIB,
 };
 
@@ -39,9 +39,11 @@ impl SacctRow<'_> {
         &self,
         column: &'static str,
         parse: fn(&str) -> Result<T, String>,
-    ) -> Result<Option<T>, Fault> {
+    ) -> Result<Option<T>, ColumnFault> {
         self.get(column)
-            .map(|text| parse(text).map_err(|cause| (column, format!("{text:?} {cause}"))))
+            .map(|text| {
+                parse(text).map_err(|cause| ColumnFault::new(column, format!("{text:?} {cause}")))
+            })
             .transpose()
     }
 
