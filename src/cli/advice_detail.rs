@@ -2,17 +2,15 @@
 
 use std::io::{Result, Write};
 
-use itertools::Itertools;
-
 use super::output::{cell, lines, paragraph, table};
 use crate::{
     model::{
         codes::{Metric, Verdict},
-        display::{show_count, show_gpu_time, show_memory, show_number, show_percent},
+        display::{show_count, show_memory, show_number, show_percent},
         request::Request,
     },
     report::{
-        action::{gain, named_candidate, title, trial_remark, worth},
+        action::{gain, named_candidate, saved_remark, title, trial_remark, worth},
         how::how,
         reasons, requests,
         sizes::{self, LlmCells, with_bound},
@@ -114,7 +112,7 @@ fn every_size(out: &mut dyn Write, decided: &DecidedWorkload) -> Result<()> {
     let Some(reference) = &advice.reference_profile else {
         return Ok(());
     };
-    let targets = advice.targets.iter().join(" and ");
+    let targets = sizes::targets(advice);
     let confidence = show_number(100.0 * advice.confidence);
     paragraph(
         out,
@@ -187,13 +185,8 @@ fn why(out: &mut dyn Write, decided: &DecidedWorkload) -> Result<()> {
     for reason in reasons::shown(decided) {
         paragraph(out, "  ", &format!("{} [{}]", reason.message, reason.code))?;
     }
-    if let Some(hours) = decided.hours.saved {
-        let verb = if hours < 0.0 { "cost" } else { "saved" };
-        writeln!(
-            out,
-            "Moving to a smaller size has {verb} {}.",
-            show_gpu_time(hours.abs())
-        )?;
+    if let Some(remark) = saved_remark(decided) {
+        writeln!(out, "{remark}")?;
     }
     if let Some(remark) = trial_remark(decided) {
         writeln!(out, "{remark}")?;

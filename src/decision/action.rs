@@ -34,7 +34,7 @@ pub(crate) struct Action {
     pub mover: Option<Mover>,
     /// The profile that the Action's figures are about: `ask`, the one that awaits a recut, or else the current one.
     pub profile: Option<ProfileId>,
-    /// The profile that the workload would ask for on a site that had everything.
+    /// The profile that the workload would get, if it were not for `why`.
     pub ideal: Option<ProfileId>,
     /// None where the Action is not for saving.
     pub frees: Option<FreedHours>,

@@ -17,7 +17,7 @@ pub(super) struct Resize {
     pub ask: Option<ProfileId>,
     /// The profile that `kind` is about.
     pub about: ProfileId,
-    /// The profile to ask for on a site that had everything.
+    /// The profile that the workload would get, if it were not for `why`.
     pub ideal: ProfileId,
     /// Why the change is not simply the advice.
     pub why: Option<Reason>,
@@ -45,6 +45,12 @@ impl Resize {
         };
         let why = why_not_as_advised(on_site, site, profiles);
         let kind = kind_of_change(on_site, profiles, why);
+        if kind == ActionKind::MoveAfterRecut
+            && why != Some(Reason::FailedOnSlice)
+            && let Some(resize) = without_recut(on_site, site, profiles)
+        {
+            return Some(resize);
+        }
         let awaits_ideal =
             today == current && matches!(kind, ActionKind::MoveAfterRecut | ActionKind::Grow);
         Some(Self {
@@ -55,6 +61,47 @@ impl Resize {
             why,
         })
     }
+}
+
+/// For a workload that cannot move today: the smallest slice that it could have with no recut, once its owner asks for
+/// less, or else once its devices are back in service. None if there is no such slice.
+fn without_recut(
+    on_site: &WorkloadOnSite,
+    site: &Site,
+    profiles: ComparedProfiles,
+) -> Option<Resize> {
+    let smaller = || {
+        on_site
+            .will_do
+            .iter()
+            .filter(|profile| *profile < profiles.current)
+    };
+    let blocked = |profile: ProfileId, why: Reason| Resize {
+        kind: ActionKind::MoveAfterRecut,
+        ask: None,
+        about: profile,
+        ideal: profile,
+        why: Some(why),
+    };
+    for profile in smaller() {
+        if let Some(why) = on_site.access.barred(profile)
+            && why.is_asking_too_much()
+        {
+            return Some(blocked(profile, why));
+        }
+    }
+    let profile = smaller().find(|profile| is_out_of_service(on_site, site, *profile))?;
+    Some(blocked(profile, Reason::AllOutOfService { profile }))
+}
+
+/// Whether the site has devices of a profile, and none of them takes jobs.
+fn is_out_of_service(on_site: &WorkloadOnSite, site: &Site, profile: ProfileId) -> bool {
+    let gpu = &on_site.sized.gpu;
+    let is_listed = site
+        .offers_with(&gpu.name, &gpu[profile].name)
+        .next()
+        .is_some();
+    is_listed && !on_site.sized.is_in_service(profile, site)
 }
 
 /// The profile that a workload would ask for on a site that had everything. After a failure that is a whole GPU.
@@ -145,7 +192,7 @@ fn why_not_as_advised(
     }
     let grows_without_need = today > current && !sized.advice.is_at_risk();
     if has_model && grows_without_need && !sized.is_in_service(current, site) {
-        return Some(Reason::CurrentProfileIsGone);
+        return Some(why_missing(on_site, site, current, current));
     }
     if today == ideal {
         return why_not_counted_on(on_site, site, profiles);
@@ -154,7 +201,7 @@ fn why_not_as_advised(
         return Some(Reason::ModelNotOnSite);
     }
     if !sized.is_in_service(ideal, site) {
-        return Some(why_missing(on_site, site, profiles));
+        return Some(why_missing(on_site, site, ideal, current));
     }
     Some(why_closed(on_site, site, ideal).unwrap_or(Reason::NoRoom { profile: ideal }))
 }
@@ -177,17 +224,19 @@ fn why_not_counted_on(
     }
 }
 
-/// Why the site has no device of the ideal profile that takes jobs.
-fn why_missing(on_site: &WorkloadOnSite, site: &Site, profiles: ComparedProfiles) -> Reason {
-    let gpu = &on_site.sized.gpu;
-    let profile = profiles.ideal;
-    if profile == profiles.current {
+/// Why no device of `profile` takes jobs: the site has none, or all are out of service.
+fn why_missing(
+    on_site: &WorkloadOnSite,
+    site: &Site,
+    profile: ProfileId,
+    current: ProfileId,
+) -> Reason {
+    let is_out = is_out_of_service(on_site, site, profile);
+    if profile == current && is_out {
+        Reason::CurrentProfileOutOfService
+    } else if profile == current {
         Reason::CurrentProfileIsGone
-    } else if site
-        .offers_with(&gpu.name, &gpu[profile].name)
-        .next()
-        .is_some()
-    {
+    } else if is_out {
         Reason::AllOutOfService { profile }
     } else {
         Reason::NotCutYet { profile }

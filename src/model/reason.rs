@@ -202,6 +202,8 @@ pub(crate) enum Reason {
     ModelNotOnSite,
     #[strum(serialize = "not-on-site")]
     CurrentProfileIsGone,
+    #[strum(serialize = "not-on-site")]
+    CurrentProfileOutOfService,
     /// The listing does not settle whether the site has the profile.
     SiteUnsettled { profile: ProfileId },
     #[strum(serialize = "not-counted-on")]
@@ -326,6 +328,16 @@ impl Reason {
     /// The stable name that JSON and the metrics give, such as `memory-too-small`.
     pub fn code(&self) -> &'static str {
         self.into()
+    }
+
+    /// Whether the workload's owner could clear this obstacle alone, by asking for less.
+    pub fn is_asking_too_much(&self) -> bool {
+        matches!(
+            self,
+            Self::AsksTooMuchTime { .. }
+                | Self::AsksTooManyCpus { .. }
+                | Self::AsksTooMuchRam { .. }
+        )
     }
 
     /// Whether the reason is a rule of the site or of the policy that keeps a workload off an offer which exists.

@@ -175,7 +175,7 @@ pub(super) fn section(
         p.soft {
             "A " (advice.kind.name()) " workload, now " (advice.current_profile) " on " (advice.gpu) ". "
             @if let Some(setting) = sizes::setting(advice) { "The advice is for " strong { (setting) } ". " }
-            @if !advice.targets.is_empty() { "Target: " (advice.targets.iter().join(" and ")) "." }
+            @if !advice.targets.is_empty() { "Target: " (sizes::targets(advice)) "." }
         }
         @if let Some(form) = form { (form.notice(advice)) }
         (what_to_do(decided)) (facts(decided, period)) (why(decided)) (llm_server(advice, chosen))

@@ -29,7 +29,8 @@ pub(crate) fn named_size(decided: &DecidedWorkload) -> Option<ProfileId> {
         return decided.action.profile;
     };
     // Unlike jobs have figures only for the large and the small together, and the large are not to move.
-    if matches!(question.reason, Reason::UnlikeJobs { .. }) || site_lacks(decided, question.profile) {
+    if matches!(question.reason, Reason::UnlikeJobs { .. }) || site_lacks(decided, question.profile)
+    {
         return None;
     }
     Some(question.profile)
@@ -129,7 +130,10 @@ pub(crate) fn saved_remark(decided: &DecidedWorkload) -> Option<String> {
         return None;
     }
     let verb = if hours < 0.0 { "cost" } else { "saved" };
-    Some(format!("Moving to a smaller size has {verb} {}.", show_gpu_time(hours.abs())))
+    Some(format!(
+        "Moving to a smaller size has {verb} {}.",
+        show_gpu_time(hours.abs())
+    ))
 }
 
 /// The Action as JSON gives it, with what to do.
@@ -147,11 +151,18 @@ pub(crate) fn next_trial(decided: &DecidedWorkload) -> Option<&str> {
     if decided.action.kind == ActionKind::MoveAfterRecut {
         return None;
     }
-    let is_another_size = advice.profile.as_ref().is_some_and(|advised| *advised != named.profile);
+    let is_another_size = advice
+        .profile
+        .as_ref()
+        .is_some_and(|advised| *advised != named.profile);
     if is_another_size && decided.open_question().is_none() {
         // The site has led to another size than the advice, whose trial is then beside the point.
         let is_untried = named.basis != Basis::Measured && decided.action.ask.is_some();
-        return if is_untried { Some(&named.profile) } else { None };
+        return if is_untried {
+            Some(&named.profile)
+        } else {
+            None
+        };
     }
     let trial = advice.next_trial.as_deref()?;
     if site_lacks(decided, decided.sized.gpu.id(trial)?) {

@@ -15,9 +15,7 @@ use crate::{
         display::{sentence, show_count, show_duration, show_percent},
         reason::SpeedCheck,
     },
-    tuning::{
-        advice::{Idleness, OpenQuestion},
-    },
+    tuning::advice::{Idleness, OpenQuestion},
     usage::DecidedWorkload,
 };
 
@@ -139,7 +137,11 @@ fn fewer_gpus(decided: &DecidedWorkload) -> Vec<String> {
 /// For a service with a rate, this includes the replicas, since one alone would not keep up.
 fn ask_for_size(decided: &DecidedWorkload) -> String {
     let advice = decided.advice();
-    let change = format!("{} in place of {}", size_name(decided), advice.current_profile);
+    let change = format!(
+        "{} in place of {}",
+        size_name(decided),
+        advice.current_profile
+    );
     match sizes::service_needs(advice) {
         Some(needs) => format!("Ask for {change}, and run it with: {needs}."),
         None => format!("Ask for {change}."),
@@ -231,7 +233,10 @@ fn rule_out_slice(decided: &DecidedWorkload) -> Vec<String> {
         ),
         None => "Read the failed job's log, since no larger size is open to it.".into(),
     };
-    vec![step, sentence(&wording(Reason::FailedOnSlice, decided).fact)]
+    vec![
+        step,
+        sentence(&wording(Reason::FailedOnSlice, decided).fact),
+    ]
 }
 
 fn grow(decided: &DecidedWorkload, audience: Audience) -> Vec<String> {
@@ -241,7 +246,9 @@ fn grow(decided: &DecidedWorkload, audience: Audience) -> Vec<String> {
         sentences.push(ask_for_size(decided));
     }
     sentences.extend(why_too_small(decided, audience));
-    if let Some(why) = why && why != Reason::FailedOnSlice {
+    if let Some(why) = why
+        && why != Reason::FailedOnSlice
+    {
         sentences.push(wording(why, decided).sentences(audience));
     } else if decided.action.ask.is_none() {
         let size = size_noun(&decided.sized, named_size(decided));
@@ -258,9 +265,16 @@ fn grow(decided: &DecidedWorkload, audience: Audience) -> Vec<String> {
 /// None if the current size would do, or if the named size has the same obstacle.
 pub(super) fn why_too_small(decided: &DecidedWorkload, audience: Audience) -> Option<String> {
     let advice = decided.advice();
-    let fails_here = advice.reasons.leading.iter().find(|reason| matches!(reason, Reason::FailsHere { .. }));
+    let fails_here = advice
+        .reasons
+        .leading
+        .iter()
+        .find(|reason| matches!(reason, Reason::FailsHere { .. }));
     let on_current = advice.current().map(|current| current.reason);
-    let reason = if matches!(on_current, Some(Reason::OutOfMemory { .. } | Reason::KeepsFailing { .. })) {
+    let reason = if matches!(
+        on_current,
+        Some(Reason::OutOfMemory { .. } | Reason::KeepsFailing { .. })
+    ) {
         on_current?
     } else if let Some(reason) = fails_here {
         *reason
@@ -334,7 +348,11 @@ fn with_looser_limit(obstacle: Wording, speed: SpeedCheck, decided: &DecidedWork
 
 /// Adds that the job needs a longer time limit, unless its partition would refuse that. `needed_s` is None if the job's
 /// length is not known, and then any limit above today's is worth a try.
-fn with_longer_time_limit(obstacle: Wording, needed_s: Option<f64>, decided: &DecidedWorkload) -> Wording {
+fn with_longer_time_limit(
+    obstacle: Wording,
+    needed_s: Option<f64>,
+    decided: &DecidedWorkload,
+) -> Wording {
     let sized = &decided.sized;
     let route = named_size(decided).map(|size| routes::best_route(sized, &decided.site, size));
     if let Some(most_s) = route.and_then(|route| route.limits.max_time_s)

@@ -220,7 +220,9 @@ fn nothing_to_suggest(sum: Hours) -> &'static str {
 /// None if the owner can do nothing about the Action.
 fn what_to_do(decided: &DecidedWorkload) -> Option<Vec<NotePart>> {
     if let Some(size) = requests::size_to_ask_for(decided) {
-        return Some(resize(decided, size).unwrap_or_else(|| resize_without_estimates(decided, size)));
+        return Some(
+            resize(decided, size).unwrap_or_else(|| resize_without_estimates(decided, size)),
+        );
     }
     let mut text = how(decided, Audience::Owner)?;
     if decided.action.kind == ActionKind::Grow {
@@ -287,7 +289,9 @@ fn opening(decided: &DecidedWorkload, new: &Candidate) -> String {
     } else if why == Some(Reason::CurrentProfileIsGone) {
         format!("The size that it asks for is gone. To ask for {size}, {instead}")
     } else if why == Some(Reason::CurrentProfileOutOfService) {
-        format!("The size that it asks for is out of service for now. To ask for {size} meanwhile, {instead}")
+        format!(
+            "The size that it asks for is out of service for now. To ask for {size} meanwhile, {instead}"
+        )
     } else if let Some(cause) = why_too_small(decided, Audience::Owner) {
         format!("{cause} To give it {size}, {instead}")
     } else {
@@ -304,7 +308,8 @@ fn lines(decided: &DecidedWorkload, size: ProfileId) -> Vec<NotePart> {
         if has_several {
             parts.push(NotePart::Text(format!("For {}:", request.tool)));
         }
-        let goes_in_two_places = request.tool == Scheduler::Kubernetes.name() && request.text.contains('\n');
+        let goes_in_two_places =
+            request.tool == Scheduler::Kubernetes.name() && request.text.contains('\n');
         parts.push(NotePart::Line(request.text));
         if goes_in_two_places {
             parts.push(NotePart::Text(sentence(WHERE_LINES_GO)));

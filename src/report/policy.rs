@@ -55,6 +55,12 @@ pub(crate) struct PolicyWriter<'a> {
 
 /// What a job's submitter is told of its slice. The scheduler's code adds the last full stop.
 pub(super) fn message_to_submitter(advice: &Advice, slice: &Candidate) -> String {
+    if advice.facts.leaves_gpu_unused {
+        return format!(
+            "this job has never used its GPU, so take the GPU out of its request. Until then, a {} slice is enough",
+            slice.profile
+        );
+    }
     let verb = if advice.firm { "fits" } else { "may fit" };
     let saving = show_percent(1.0 - advice.cost_against_whole(slice));
     let mut text = format!(

@@ -113,7 +113,9 @@ fn held_idle(decided: &DecidedWorkload) -> Option<Reason> {
 /// A reason's words beside an Action. An obstacle of the site is introduced by the size from which it keeps the workload.
 pub(super) fn wording(reason: Reason, decided: &DecidedWorkload) -> Wording {
     let mut wording = word(reason, &decided.sized, &decided.site);
-    if reason.closes_an_offer() && let Some(ideal) = decided.action.ideal {
+    if reason.closes_an_offer()
+        && let Some(ideal) = decided.action.ideal
+    {
         let size = size_noun(&decided.sized, Some(ideal));
         let place = match routes::best_route(&decided.sized, &decided.site, ideal).partition {
             Some(partition) => format!(" in the partition {partition}"),
@@ -137,7 +139,9 @@ pub(crate) fn shown(decided: &DecidedWorkload) -> Vec<ShownReason> {
 pub(super) fn warns_against_less(reason: Reason, decided: &DecidedWorkload) -> bool {
     let reasons = &decided.advice().reasons;
     match reason {
-        Reason::Bursts { .. } | Reason::PrefixHits { .. } | Reason::TargetUnmeasurable { .. } => true,
+        Reason::Bursts { .. } | Reason::PrefixHits { .. } | Reason::TargetUnmeasurable { .. } => {
+            true
+        }
         Reason::PeakTakenForPreallocation { .. } => reasons.took_more_since_proof,
         _ => reasons.not_firm == Some(reason),
     }

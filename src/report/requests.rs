@@ -1,6 +1,9 @@
 //! The lines to paste for an Action. A line is given only for a change that can be made today. `schedulers` spells it.
 
-use super::{action::{sharing_to_show, site_lacks}, words::word};
+use super::{
+    action::{sharing_to_show, site_lacks},
+    words::word,
+};
 use crate::{
     decision::{SizedWorkload, routes},
     hardware::ProfileId,
@@ -77,7 +80,10 @@ pub(crate) fn for_setting(decided: &DecidedWorkload) -> Vec<Request> {
 pub(super) fn triton(decided: &DecidedWorkload) -> Option<Request> {
     let advice = decided.advice();
     let kind = decided.action.kind;
-    if kind.gives_gpus_up() || kind == ActionKind::MoveAfterRecut || advice.verdict == Verdict::NoFit {
+    if kind.gives_gpus_up()
+        || kind == ActionKind::MoveAfterRecut
+        || advice.verdict == Verdict::NoFit
+    {
         return None;
     }
     let config = advice.service.as_ref()?.triton_config.clone()?;

@@ -1,12 +1,14 @@
 //! What is shown of each size, and of sharing one. It does not know which size the Action names.
 
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::words::gives_up;
 use crate::{
     model::{
         Sharing,
-        codes::{Basis, Memory, Metric},
+        codes::{Basis, Memory, Metric, Origin},
+        display::show_count,
         request::Request,
     },
     tuning::advice::{Advice, Candidate, LlmOnProfile, SharingAdvice},
@@ -112,6 +114,30 @@ pub(crate) fn with_bound(metric: Metric, estimate: f64, bound: f64) -> String {
 pub(crate) fn setting(advice: &Advice) -> Option<String> {
     let text = advice.setting?.to_string();
     if text.is_empty() { None } else { Some(text) }
+}
+
+/// What a service's figures assume besides its size, such as `4 replicas, batch 8`. None for any other workload.
+pub(super) fn service_needs(advice: &Advice) -> Option<String> {
+    let service = advice.service.as_ref()?;
+    let mut needs = Vec::new();
+    if let Some(replicas) = service.cheapest().and_then(|option| option.replicas) {
+        needs.push(show_count(replicas as usize, "replica"));
+    }
+    needs.extend(setting(advice));
+    if needs.is_empty() {
+        None
+    } else {
+        Some(needs.join(", "))
+    }
+}
+
+/// `1.25x (default) and 24h (time limit)`. A time limit that also counts as a slowdown is given once.
+pub(crate) fn targets(advice: &Advice) -> String {
+    advice
+        .targets
+        .iter()
+        .dedup_by(|a, b| a.origin == Origin::TimeLimit && b.origin == Origin::TimeLimit)
+        .join(" and ")
 }
 
 /// Whether a size will do and, if not, the sort of obstacle.

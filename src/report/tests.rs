@@ -60,6 +60,16 @@ fn one(runs: &[String], layouts: &str) -> DecidedWorkload {
 
 /// Three daily batch jobs on a whole GPU of [`SLURM_SITE`].
 fn on_slurm(hours: f64, time_limit_h: f64, busy: f64, outcome: &str) -> DecidedWorkload {
+    on_listed_site(SLURM_SITE, hours, time_limit_h, busy, outcome)
+}
+
+fn on_listed_site(
+    listing: &str,
+    hours: f64,
+    time_limit_h: f64,
+    busy: f64,
+    outcome: &str,
+) -> DecidedWorkload {
     let advisor = Advisor::default();
     let context = advisor.context(Some("A100-40GB"));
     let mut table = String::from(
@@ -77,7 +87,7 @@ fn on_slurm(hours: f64, time_limit_h: f64, busy: f64, outcome: &str) -> DecidedW
         input::read("test", table.as_bytes(), context).unwrap(),
     ]);
     let site = crate::schedulers::site::from_listing(
-        read::text(SLURM_SITE, 0, context).unwrap(),
+        read::text(listing, 0, context).unwrap(),
         Default::default(),
     );
     let analysis = advisor
@@ -192,13 +202,44 @@ fn a_short_job_with_a_long_time_limit_is_told_to_lower_it() {
         })
     );
     assert_eq!(title(&decided), "move to 1g.5gb (blocked)");
-    let expected = "A 1g.5gb would do, but it asks for 2d, which is over the partition's time limit of 24h. \
-                    Lower its --time to 24:00:00 or less.";
+    let expected = "A 1g.5gb in the partition mig would do, but the job has lately asked for 2d, which is over \
+                    the partition's time limit of 24h. Lower its --time to 24:00:00 or less.";
     assert_eq!(how(&decided, Audience::Operator).unwrap(), expected);
     assert_eq!(how(&decided, Audience::Owner).unwrap(), expected);
     assert_eq!(
         on_slurm(7.0, 24.0, 0.005, "ok").action.kind,
         ActionKind::Move
+    );
+}
+
+#[test]
+fn a_slice_that_the_site_has_comes_before_a_recut() {
+    let only_larger = SLURM_SITE.replace("1g.5gb:7", "3g.20gb:2");
+    let decided = on_listed_site(&only_larger, 7.0, 48.0, 0.005, "ok");
+    assert_eq!(title(&decided), "move to 3g.20gb (blocked)");
+    assert!(matches!(
+        decided.action.why,
+        Some(Reason::AsksTooMuchTime { .. })
+    ));
+
+    let drained = only_larger.replace(
+        "State=IDLE Partitions=mig",
+        "State=IDLE+DRAIN Partitions=mig",
+    );
+    let decided = on_listed_site(&drained, 7.0, 12.0, 0.005, "ok");
+    assert_eq!(title(&decided), "move to 3g.20gb (blocked)");
+    assert!(matches!(
+        decided.action.why,
+        Some(Reason::AllOutOfService { .. })
+    ));
+}
+
+#[test]
+fn a_time_limit_is_not_to_be_raised_past_the_partitions() {
+    assert_eq!(
+        how(&on_slurm(72.0, 72.0, 0.95, "timeout"), Audience::Owner).unwrap(),
+        "Every run hit its time limit, so its length is not known. \
+         Its partition allows no more than 3d, so checkpoint it and split it into several jobs."
     );
 }
 
@@ -242,8 +283,8 @@ fn a_workload_that_fits_nowhere_is_told_what_to_do() {
 #[test]
 fn an_owner_is_told_only_the_fix_that_is_theirs() {
     let decided = one(&[FILLED.on(1..=3)], "");
-    let for_owner = "It may fit on 4g.20gb, but it took 30700 MiB, most of what it had, perhaps only because that was \
-                     there. If it uses JAX, run it once with XLA_PYTHON_CLIENT_PREALLOCATE=false.";
+    let for_owner = "It may fit on 4g.20gb, but it filled its device with 30700 MiB, which it may not \
+                     need. If it uses JAX, run it once with XLA_PYTHON_CLIENT_PREALLOCATE=false.";
     assert_eq!(how(&decided, Audience::Owner).unwrap(), for_owner);
     assert_eq!(
         how(&decided, Audience::Operator).unwrap(),

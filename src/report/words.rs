@@ -436,7 +436,10 @@ pub(super) fn size_noun(sized: &SizedWorkload, profile: Option<ProfileId>) -> &s
 
 /// `a 1g.10gb would do, but the site has none`
 pub(super) fn would_do_but(sized: &SizedWorkload, profile: ProfileId, obstacle: &str) -> String {
-    format!("a {} would do, but {obstacle}", size_noun(sized, Some(profile)))
+    format!(
+        "a {} would do, but {obstacle}",
+        size_noun(sized, Some(profile))
+    )
 }
 
 /// A factor to one decimal. It is rounded up, since it warns of something.
@@ -535,11 +538,19 @@ fn too_close(sized: &SizedWorkload, profile: ProfileId, speed: SpeedCheck) -> St
     if speed.limit.excess(speed.worst) < CLEARLY_OVER {
         return format!("a {size} is too close to {limit}");
     }
-    format!("on a {size} it could {}, which would miss {limit}", do_figure(speed.limit.metric, speed.worst))
+    format!(
+        "on a {size} it could {}, which would miss {limit}",
+        do_figure(speed.limit.metric, speed.worst)
+    )
 }
 
 /// Adds what might let a workload that keeps its size go to a smaller one, which its speed rules out today.
-fn with_hint(text: String, sized: &SizedWorkload, profile: ProfileId, speed: SpeedCheck) -> Wording {
+fn with_hint(
+    text: String,
+    sized: &SizedWorkload,
+    profile: ProfileId,
+    speed: SpeedCheck,
+) -> Wording {
     let advice = &sized.advice;
     let Some(slice) = sized.candidate(profile) else {
         return fact(text);
@@ -609,7 +620,8 @@ fn from_counters(counters: Option<CountersUsed>, widening: f64) -> String {
         }
         None => "activity counters, by a rule checked on an A100's slices".into(),
     };
-    let mut text = format!("its speed on that size was not measured; the estimate is from {source}");
+    let mut text =
+        format!("its speed on that size was not measured; the estimate is from {source}");
     if widening > 1.0 {
         text += &format!(
             "; such bounds have held too seldom here, so they are widened by up to {widening:.2}x"
@@ -653,8 +665,17 @@ pub(super) fn gives_up(sharing: Sharing) -> &'static str {
 
 fn can_share(ways: &[SharingAdvice], profile: &str) -> Wording {
     let describe = |way: &SharingAdvice| {
-        let basis = if way.measured { "measured" } else { "estimated" };
-        format!("by {}, {} copies can share {profile} ({basis}), but {}", way.sharing.name(), way.copies, gives_up(way.sharing))
+        let basis = if way.measured {
+            "measured"
+        } else {
+            "estimated"
+        };
+        format!(
+            "by {}, {} copies can share {profile} ({basis}), but {}",
+            way.sharing.name(),
+            way.copies,
+            gives_up(way.sharing)
+        )
     };
     let wording = fact(ways.iter().map(describe).join("; "));
     if ways.iter().all(|way| way.allowed) {

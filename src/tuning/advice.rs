@@ -8,7 +8,7 @@ use crate::{
     hardware::ProfileId,
     model::{
         Kind, Reason, Setting, Sharing,
-        codes::{Basis, Memory, Metric, Verdict},
+        codes::{Basis, Memory, Metric, Origin, Verdict},
         limit::Limit,
         request::Request,
         run::Reading,
@@ -317,6 +317,15 @@ impl Advice {
             .iter()
             .rev()
             .max_by(|a, b| self.excess(a, slice).total_cmp(&self.excess(b, slice)))
+    }
+
+    /// Whether a profile has the memory, and meets every limit other than the scheduler's time limit.
+    pub(crate) fn meets_all_but_time_limit(&self, slice: &Candidate) -> bool {
+        let mut others = self
+            .targets
+            .iter()
+            .filter(|limit| limit.origin != Origin::TimeLimit);
+        slice.memory == Memory::Fits && others.all(|limit| self.excess(limit, slice) <= 1.0)
     }
 
     /// How far a profile's bound is over a limit. 0 if the candidate has no figure in the limit's unit.

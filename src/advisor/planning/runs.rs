@@ -142,7 +142,7 @@ fn plannable_by_model<'a>(
         if gpus.lack(model) {
             let count = show_count(on_model.len(), "workload");
             notes.push(format!(
-                "The fleet has no {model} that may be cut, so its {count} are left out"
+                "The fleet has no {model} that may be cut, so the plan leaves out its {count}"
             ));
         } else {
             plannable.push(on_model);

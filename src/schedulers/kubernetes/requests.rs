@@ -18,6 +18,10 @@ use crate::{
     },
 };
 
+/// For a request of several lines.
+pub(crate) const WHERE_LINES_GO: &str =
+    "the first line goes in the container, and the rest in the pod's spec";
+
 /// Text as YAML, in quotes unless it can only be read as text.
 fn yaml_text(text: &str) -> String {
     let is_plain = text.starts_with(char::is_alphabetic) && text.contains(['-', '/', '.']);
@@ -119,7 +123,7 @@ fn request_by_resource(ask: &Ask, route: &Route) -> Request {
 
     let mut notes = vec![source_of_resource(ask, route)];
     if lines.len() > 1 {
-        notes.push("the first line goes in the container, and the rest in the pod's spec");
+        notes.push(WHERE_LINES_GO);
     }
     Request::new(KUBERNETES, lines.join("\n"), &notes.join("; "))
 }

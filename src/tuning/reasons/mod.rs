@@ -25,7 +25,7 @@ pub(crate) struct WorkloadReasons {
     /// Whether the peak may be only what the job was given.
     fills_memory: bool,
     /// Whether a run has taken more memory than the size that an earlier run proved.
-    took_more_since_proof: bool,
+    pub took_more_since_proof: bool,
     counters: Option<CountersUsed>,
     /// The most by which the site's track record widens a bound from counters.
     widening: f64,
