@@ -539,7 +539,8 @@ fn too_close(sized: &SizedWorkload, profile: ProfileId, speed: SpeedCheck) -> St
         return format!("a {size} is too close to {limit}");
     }
     format!(
-        "on a {size} it could {}, which would miss {limit}",
+        "on {} it could {}, which would miss {limit}",
+        sized.gpu[profile].name,
         do_figure(speed.limit.metric, speed.worst)
     )
 }
