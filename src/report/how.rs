@@ -316,6 +316,7 @@ fn with_way_out(reason: Reason, decided: &DecidedWorkload) -> Wording {
         Reason::OutOfMemory { .. } | Reason::MemoryBelowPeak { .. } | Reason::MemoryBelowDeclared { .. } => {
             obstacle.owner_can("make it use less memory, such as by a smaller batch, or run it on a GPU model with more")
         }
+        Reason::PeakUnknown { .. } => obstacle.owner_can("one run there will tell"),
         _ if obstacle.owner_fix.is_some() => obstacle,
         _ => obstacle.owner_can("lighten its load, or run it on a larger GPU model"),
     }
