@@ -18,7 +18,7 @@ pub(crate) struct Batch {
 }
 
 impl Batch {
-    /// The profiles on which one job takes at most `limit_s`, each with the job's seconds there.
+    /// Yields the profiles on which one job takes at most `limit_s`, each with the job's seconds there.
     pub(super) fn profiles_within(&self, limit_s: f64) -> impl Iterator<Item = (ProfileId, f64)> {
         self.seconds
             .iter()
@@ -61,7 +61,7 @@ pub(super) struct JobSplit {
 }
 
 impl JobSplit {
-    /// When the last job ends.
+    /// Returns when the last job ends, in seconds from the start, or 0 if there is no job.
     pub fn finish_s(&self) -> f64 {
         self.by_profile
             .values()
@@ -97,8 +97,8 @@ impl FreeTimes {
     }
 }
 
-/// When the last job ends if the longest go first, each to the instance that is free soonest.
-/// Infinite if there is a job and no instance.
+/// Returns when the last job ends, in seconds, if the longest jobs start first, each on the instance that is free
+/// soonest. Returns 0 if there is no job, and infinity if there is a job and no instance.
 pub(super) fn finish_longest_first(instances: usize, jobs: impl Iterator<Item = EqualJobs>) -> f64 {
     let mut free_times = FreeTimes::of_idle(instances);
     let mut finish_s: f64 = 0.0;

@@ -27,17 +27,20 @@ pub(crate) struct PlannedWorkload<'a> {
 }
 
 impl PlannedWorkload<'_> {
-    /// The GPU-hours that the workload held. Hours that are not known count as 0, so that it is listed and moved last.
+    /// Returns the GPU-hours that the workload held. Unknown hours count as 0, so that such a workload is listed and
+    /// moved last.
     fn gpu_hours(&self) -> f64 {
         self.hours.all.unwrap_or(0.0)
     }
 
-    /// The GPU-hours that asking for `ask` would save. None if the hours or the saving are not known.
+    /// Returns the GPU-hours that the workload would save by asking for the profile `ask`. Returns None if its hours
+    /// are not known, or if no saving is estimated for that profile.
     fn savable_gpu_hours(&self, ask: ProfileId) -> Option<f64> {
         Some(tidy(self.hours.now? * self.sized.part_savable_on(ask)?))
     }
 
-    /// Who makes the move to `ask`: the owner, unless the Action asks for that profile and names another mover.
+    /// Returns who changes the workload's request to the profile `ask`. That is the Action's mover if the Action asks
+    /// for the same profile and names a mover, and otherwise the owner.
     fn mover_to(&self, ask: ProfileId) -> Mover {
         if self.action.ask == Some(ask)
             && let Some(mover) = self.action.mover
@@ -53,8 +56,9 @@ fn has_current_profile(site: &Site, sized: &SizedWorkload) -> bool {
     site.count(&sized.advice.gpu, &sized.advice.current_profile) > 0
 }
 
-/// By workload, the profile of each instance, whole GPU and part of the queue that a plan gives it on one GPU model.
-/// A profile that the catalog lacks is passed over.
+/// Returns the profiles that a plan assigns to each workload by name on one GPU model, with one entry for each
+/// instance, each whole GPU and each row of the queue's split. Anything that names no workload, or a profile that the
+/// catalog lacks, is left out.
 fn assigned_profiles<'a>(plan: &'a Plan, gpu: &Gpu) -> HashMap<&'a str, Vec<ProfileId>> {
     let mut assigned = HashMap::<&str, Vec<ProfileId>>::new();
     let mut add = |workload: Option<&'a str>, profile: Option<ProfileId>| {
@@ -85,11 +89,13 @@ struct ModelInPlan<'a> {
     gpu: &'a Gpu,
     /// The instances on the GPUs in use.
     offered: PerProfile<usize>,
-    /// As [`assigned_profiles`] gives them.
+    /// By workload, the profiles that the plan assigns to it by name.
     assigned: HashMap<&'a str, Vec<ProfileId>>,
 }
 
 impl<'a> ModelInPlan<'a> {
+    /// Counts the instances of each profile on the plan's used GPUs of one model, and notes which profiles the plan
+    /// assigns to each workload.
     fn new(plan: &'a Plan, gpu: &'a Gpu) -> Self {
         let by_name = plan
             .gpus()
@@ -110,14 +116,15 @@ impl<'a> ModelInPlan<'a> {
         }
     }
 
-    /// Whether the plan gives a workload instances, or jobs of its queue, by name.
+    /// Whether the plan names this workload for any instance, whole GPU or queued job.
     fn is_assigned(&self, sized: &SizedWorkload) -> bool {
         self.assigned.contains_key(sized.advice.workload.as_str())
     }
 
-    /// Whether the plan bears on a workload: it names the workload, takes its profile away, or was made for a history
-    /// in which more of its jobs are expected. No profile is taken away if today's layouts are not known.
-    fn bears_on(&self, workload: &PlannedWorkload) -> bool {
+    /// Whether the plan affects a workload. It does if it names the workload, or removes the last instance of its
+    /// profile, which can be told only if today's layouts are known. A plan that is not for a queue also affects each
+    /// recurring workload with dated jobs.
+    fn affects(&self, workload: &PlannedWorkload) -> bool {
         let PlannedWorkload { sized, action, .. } = workload;
         let loses_its_profile = self.plan.today_known
             && has_current_profile(&self.plan.site_before, sized)
@@ -127,8 +134,12 @@ impl<'a> ModelInPlan<'a> {
         self.is_assigned(sized) || loses_its_profile || is_expected_back
     }
 
-    /// The profile that a workload is to ask for, and then the others that would do. Empty if it goes on as it does,
-    /// because its Action asks for nothing, or because it can stay and the plan does not count on its move.
+    /// Returns the profiles that a workload should ask for under the plan, best first. If the plan assigns it profiles
+    /// by name, these are returned, smallest first. Otherwise its Action's profile comes first, and then the Action's
+    /// other choices that the plan offers.
+    ///
+    /// The list is empty, which means no change, if the Action asks for no profile, or if today's profile will still
+    /// exist and the plan does not rely on the workload's move.
     fn profiles_to_ask_for(&self, workload: &PlannedWorkload) -> Vec<ProfileId> {
         let PlannedWorkload { sized, action, .. } = workload;
         if let Some(assigned) = self.assigned.get(sized.advice.workload.as_str()) {
@@ -150,8 +161,9 @@ impl<'a> ModelInPlan<'a> {
         [ask].into_iter().chain(others).collect()
     }
 
-    /// Why the plan has a workload ask for `ask`, although it is advised something else.
-    /// None if `ask` is the advised profile, or if no profile is advised.
+    /// Returns why the plan has a workload ask for the profile `ask` and not for the advised one. If its Action is to
+    /// give GPUs up, that is always the reason. Otherwise returns None if `ask` is the advised profile, or if no
+    /// profile is advised.
     fn why_not_as_advised(&self, workload: &PlannedWorkload, ask: ProfileId) -> Option<Reason> {
         let PlannedWorkload { sized, action, .. } = workload;
         if action.kind.gives_gpus_up() {
@@ -177,7 +189,8 @@ impl<'a> ModelInPlan<'a> {
         }
     }
 
-    /// How a workload's request must change. None if it goes on asking for what it does today.
+    /// Returns how a workload's request must change, or None if it has no profile to ask for or already asks for the
+    /// best one. A workload whose current profile is not known counts as changing.
     fn request_change(&self, workload: &PlannedWorkload) -> Option<RequestChange> {
         let sized = workload.sized;
         let profiles = self.profiles_to_ask_for(workload);
@@ -195,12 +208,14 @@ impl<'a> ModelInPlan<'a> {
             savable_gpu_hours: workload.savable_gpu_hours(ask),
             ask,
             reason: self.why_not_as_advised(workload, ask),
+            // `report::plan` fills these two in: `reason` in words, and the text to give the scheduler.
             why: None,
             requests: Vec::new(),
         })
     }
 
-    /// What a workload asks for before and after the rollout. Without a change, the two are the same.
+    /// Returns the profile that a workload asks for before the rollout and after it, and those that it may use
+    /// meanwhile. If `change` is None, it asks for today's profile afterwards too.
     fn rollout_request(
         &self,
         workload: &PlannedWorkload,
@@ -229,8 +244,11 @@ impl<'a> ModelInPlan<'a> {
     }
 }
 
-/// Adds to a plan the requests that must change, heaviest first, and the waves in which to roll it out.
-/// A workload that takes no part in the replay is passed over.
+/// Adds to a plan the requests that must change, with most GPU-hours first, and how many of them each mover changes.
+/// Unless the plan advises keeping things as they are, it also adds the waves in which to roll it out.
+///
+/// A workload is skipped if the plan does not affect it, or if it has no profile to be replayed on: it is a scheduler's
+/// own pod, or its profile is not known.
 pub(crate) fn add_changes(plan: &mut Plan, workloads: &[PlannedWorkload]) {
     let mut changes = Vec::new();
     let mut requests = Vec::new();
@@ -245,7 +263,7 @@ pub(crate) fn add_changes(plan: &mut Plan, workloads: &[PlannedWorkload]) {
         let model = models
             .entry(&gpu.name)
             .or_insert_with(|| ModelInPlan::new(plan, gpu));
-        if !model.bears_on(workload) {
+        if !model.affects(workload) {
             continue;
         }
         let change = if may_change_requests {

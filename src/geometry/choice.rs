@@ -62,15 +62,16 @@ enum LayoutSource {
 }
 
 impl LayoutChooser<'_> {
-    /// New layouts if they are worth draining nodes for or are the operator's own, and otherwise today's.
+    /// Returns new layouts if they are worth draining nodes for, or if the operator proposed them. Otherwise returns
+    /// today's layouts, which are marked as worthwhile if any workload's request changes on them.
     pub fn choose(&self, judge: &mut LayoutJudge, start: SearchStart) -> LayoutChoice {
         let mut uncut = self.without_recutting(judge);
         let is_operators_own = matches!(start, SearchStart::Proposed(_));
         let mut recut = match start {
-            SearchStart::Proposed(cuts) => self.decide_on(judge, cuts, LayoutSource::Cuts),
+            SearchStart::Proposed(cuts) => self.decide_requests(judge, cuts, LayoutSource::Cuts),
             SearchStart::Seeds(seeds) => {
                 let best = search::best(judge, &seeds);
-                self.decide_on_fewest_gpus(judge, best.cuts, LayoutSource::Cuts)
+                self.decide_requests_and_fit_gpu_count(judge, best.cuts, LayoutSource::Cuts)
             }
         };
         recut.is_worthwhile = judge.is_worth_draining(&recut.proposal, &uncut.proposal);
@@ -81,35 +82,38 @@ impl LayoutChooser<'_> {
         uncut
     }
 
-    /// The choice in which only requests change, apart from any unit that must change in every plan.
+    /// Returns the choice that keeps today's layouts and changes only requests. The exception is a node that must have
+    /// one profile and does not today, whose GPUs become whole.
     fn without_recutting(&self, judge: &mut LayoutJudge) -> LayoutChoice {
         let source = if self.space.supply.units.iter().any(CutUnit::must_change) {
             LayoutSource::Cuts
         } else {
             LayoutSource::Today
         };
-        self.decide_on_fewest_gpus(judge, self.space.today(), source)
+        self.decide_requests_and_fit_gpu_count(judge, self.space.today(), source)
     }
 
-    /// As [`Self::decide_on`], but the decided requests may need more or fewer GPUs than the guessed ones did.
-    /// If so, the GPUs in use are changed to suit, and the requests are decided once more.
-    fn decide_on_fewest_gpus(
+    /// Decides what each workload asks for on `cuts`, and returns the layouts with those requests. If the goal is to
+    /// save GPUs and those requests need more or fewer GPUs than `cuts` uses, the number in use is changed to suit, and
+    /// the requests are decided once more.
+    fn decide_requests_and_fit_gpu_count(
         &self,
         judge: &mut LayoutJudge,
         cuts: FleetCuts,
         source: LayoutSource,
     ) -> LayoutChoice {
-        let decided = self.decide_on(judge, cuts, source);
+        let decided = self.decide_requests(judge, cuts, source);
         let fewest = search::on_fewest_gpus(judge, decided.proposal.clone());
         if fewest.cuts == decided.proposal.cuts {
             decided
         } else {
-            self.decide_on(judge, fewest.cuts, source)
+            self.decide_requests(judge, fewest.cuts, source)
         }
     }
 
-    /// Pairs the cuts with the requests that `decide` gives on them. The caller says whether they are worthwhile.
-    fn decide_on(
+    /// Decides what each workload asks for when the fleet is cut as `cuts` and `source` say, and returns the layouts,
+    /// those requests and their replay. `is_worthwhile` is left false, for [`Self::choose`] to set.
+    fn decide_requests(
         &self,
         judge: &LayoutJudge,
         cuts: FleetCuts,
@@ -117,9 +121,10 @@ impl LayoutChooser<'_> {
     ) -> LayoutChoice {
         let layouts = self.layouts(&cuts, source);
         let actions = self.actions_on(&layouts);
-        let asks = self.with_moves(judge.unmoved_asks(&cuts), &actions, self.demand.moves);
+        let asks =
+            self.asks_after_counted_moves(judge.unmoved_asks(&cuts), &actions, self.demand.moves);
         LayoutChoice {
-            asks_without_owners: self.with_moves(
+            asks_without_owners: self.asks_after_counted_moves(
                 judge.today.asks.clone(),
                 &actions,
                 CountedMoves::Policy,
@@ -130,7 +135,8 @@ impl LayoutChooser<'_> {
         }
     }
 
-    /// Each unit's layout. One that is not needed gets None, or the whole GPU if it cannot stay as it is.
+    /// Returns a layout for each unit (a GPU or a node). A unit that `cuts` uses gets its layout in `cuts` or today's,
+    /// as `source` says. An unused unit gets None, or the whole GPU if it cannot stay as it is.
     fn layouts(&self, cuts: &FleetCuts, source: LayoutSource) -> Vec<Option<Layout>> {
         let supply = self.space.supply;
         let layout = |(unit, in_cuts): (&CutUnit, Option<&Layout>)| match (in_cuts, source) {
@@ -141,12 +147,13 @@ impl LayoutChooser<'_> {
         supply
             .units
             .iter()
-            .zip(self.space.by_unit(cuts))
+            .zip(self.space.layout_by_unit(cuts))
             .map(layout)
             .collect()
     }
 
-    /// Every workload's Action once the units have these layouts.
+    /// Returns every workload's Action on the site that results if each unit (a GPU or a node) gets its entry of
+    /// `layouts`. With None, a real unit stays as it is, and a made-up one is removed.
     fn actions_on(&self, layouts: &[Option<Layout>]) -> Rc<[Action]> {
         let supply = self.space.supply;
         let mut planned = self.nodes.to_vec();
@@ -161,8 +168,10 @@ impl LayoutChooser<'_> {
         decisions.on(&site)
     }
 
-    /// `asks`, with each move among `actions` that `moves` counts on. A workload without an Action keeps its request.
-    fn with_moves(
+    /// Updates and returns `asks`, which has a profile for each workload of the history. A workload gets its Action's
+    /// profile if the Action counts on a mover (the policy or the owner) that `moves` includes, or today's profile if
+    /// that Action names none. Every other workload keeps its entry, as does one without an Action.
+    fn asks_after_counted_moves(
         &self,
         mut asks: Vec<ProfileId>,
         actions: &[Action],
@@ -183,7 +192,8 @@ impl LayoutChooser<'_> {
     }
 }
 
-/// Removes the GPUs of the units without a layout from made-up nodes, since those GPUs will never exist.
+/// Removes from made-up nodes the GPUs of each unit whose entry in `layouts` is None, since those GPUs are not needed
+/// and will never exist.
 fn remove_unneeded_gpus(nodes: &mut [PlannedNode], units: &[CutUnit], layouts: &[Option<Layout>]) {
     for (unit, layout) in units.iter().zip(layouts) {
         if layout.is_some() {

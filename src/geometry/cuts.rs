@@ -26,10 +26,11 @@ const FIRST_STEP_ONE_IN: usize = 8;
 /// An index into the layouts of a [`LayoutSpace`].
 pub(super) type LayoutId = usize;
 
-/// The id of the empty layout, which stands for a unit that is not needed and stays as it is.
+/// The id of the empty layout. A unit that is not needed gets this id, and stays as it is.
 pub(super) const UNUSED: LayoutId = 0;
 
-/// Units that are alike today, so that it only matters how many of them get each layout.
+/// A class: units that are alike today, so that it only matters how many of them get each layout. A unit is a set of
+/// GPUs that must be cut alike, and is usually one GPU.
 #[derive(Clone)]
 struct UnitClass {
     /// Indices into the supply's units, in the order in which they are cut.
@@ -43,7 +44,7 @@ struct UnitClass {
 }
 
 impl UnitClass {
-    /// Today's layout, or the whole GPU where there is none to keep.
+    /// Returns the layout that these units have today, or the whole GPU if they have none that they may keep.
     fn default_layout(&self) -> LayoutId {
         self.allowed[0]
     }
@@ -64,6 +65,8 @@ pub(super) struct CutGroup {
 }
 
 impl FleetCuts {
+    /// Lists each pair of a class (interchangeable GPUs or nodes) and a layout that some of that class have. Those that
+    /// are not needed are left out.
     pub fn groups_in_use(&self) -> Vec<CutGroup> {
         let mut groups = Vec::new();
         for (class, counts) in self.by_class.iter().enumerate() {
@@ -74,7 +77,8 @@ impl FleetCuts {
         groups
     }
 
-    /// A copy in which up to `units` of a group have the layout `to`. None if the group has no units.
+    /// Returns a copy in which `units` of the units (GPUs or nodes) in the group `from` have the layout `to`, or all of
+    /// them if the group has fewer. Returns None if the group is empty.
     pub fn recut(&self, from: CutGroup, to: LayoutId, units: usize) -> Option<Self> {
         let in_group = *self.by_class[from.class].get(&from.layout)?;
         let mut cuts = self.clone();
@@ -105,7 +109,9 @@ pub(super) struct LayoutSpace<'a> {
 }
 
 impl<'a> LayoutSpace<'a> {
-    /// Allows each unit today's layout, the whole GPU, and the layouts that offer `wanted` profiles.
+    /// Sorts the supply's units (GPUs that must be cut alike) into classes of interchangeable ones: those with the same
+    /// layout today, size, limits and place. Each class may have today's layout if it has one, the whole GPU, or a
+    /// layout that offers `wanted` profiles.
     pub fn new(supply: GpuSupply<'a>, wanted: &[ProfileId]) -> Self {
         let mut space = Self {
             supply,
@@ -148,7 +154,8 @@ impl<'a> LayoutSpace<'a> {
         space
     }
 
-    /// The whole GPU, and then the layouts for `wanted` profiles that leave enough of a unit's GPUs usable.
+    /// Returns the id of the whole GPU's layout, and then those of the layouts that offer `wanted` profiles on `unit`
+    /// and leave at least [`LEAST_USABLE`] of a GPU usable. A layout that is new gets an id here.
     fn layouts_worth_trying(&mut self, unit: &CutUnit, wanted: &[ProfileId]) -> Vec<LayoutId> {
         let gpu = self.supply.gpu;
         let mut ids = vec![self.id_of(Some(&Layout::whole(gpu)))];
@@ -160,7 +167,8 @@ impl<'a> LayoutSpace<'a> {
         ids
     }
 
-    /// The id of the layout with the same profiles, which is added if it is new. None gives [`UNUSED`].
+    /// Returns the id of the known layout that has the same profiles as `layout`, and adds `layout` if there is none.
+    /// Returns [`UNUSED`] if `layout` is None.
     fn id_of(&mut self, layout: Option<&Layout>) -> LayoutId {
         let Some(layout) = layout else {
             return UNUSED;
@@ -181,7 +189,8 @@ impl<'a> LayoutSpace<'a> {
         0..self.layouts.len()
     }
 
-    /// The cuts that have these layouts. `layouts` is by unit, with None for one that is not needed.
+    /// Counts how many units (GPUs or nodes) have each layout, within each class of interchangeable units. `layouts`
+    /// must have one entry for each of the supply's units, with None for one that is not needed.
     pub fn cuts_of(&mut self, layouts: &[Option<Layout>]) -> FleetCuts {
         let ids = layouts
             .iter()
@@ -199,9 +208,12 @@ impl<'a> LayoutSpace<'a> {
         }
     }
 
-    /// As [`Self::cuts_of`], but first splits each class by its units' `layouts`, so that [`Self::by_unit`] gives
-    /// every unit its own layout back. Any earlier cuts lose their meaning.
-    pub fn pin_to(&mut self, layouts: &[Option<Layout>]) -> FleetCuts {
+    /// Splits each class of interchangeable units (GPUs or nodes) so that units stay together only if `layouts` gives
+    /// them the same profiles, and returns `layouts` as counts over the new classes. Those counts then tell exactly
+    /// which unit has which profiles, and any [`FleetCuts`] made earlier is no longer valid.
+    ///
+    /// `layouts` must have one entry for each unit. Units with None are not needed, and are split off together.
+    pub fn split_classes_to_match(&mut self, layouts: &[Option<Layout>]) -> FleetCuts {
         let profiles_of = |unit: &usize| layouts[*unit].as_ref().map(Layout::profiles);
         for class in std::mem::take(&mut self.classes) {
             let alike = class.units.iter().copied().into_group_map_by(profiles_of);
@@ -215,7 +227,8 @@ impl<'a> LayoutSpace<'a> {
         self.cuts_of(layouts)
     }
 
-    /// The cuts in which all units of each class have the layout that `layout_of` gives it.
+    /// Returns the way to cut the fleet in which each class of interchangeable GPUs has only the layout that
+    /// `layout_of` gives it.
     fn one_layout_per_class(&self, layout_of: impl Fn(&UnitClass) -> LayoutId) -> FleetCuts {
         let all_units = |class: &UnitClass| BTreeMap::from([(layout_of(class), class.units.len())]);
         FleetCuts {
@@ -223,12 +236,14 @@ impl<'a> LayoutSpace<'a> {
         }
     }
 
-    /// Every unit in use as it is today, or whole if it has no layout to keep.
+    /// Returns the way to cut the fleet in which every GPU is in use with today's layout, or whole if it has no layout
+    /// that it may keep.
     pub fn today(&self) -> FleetCuts {
         self.one_layout_per_class(UnitClass::default_layout)
     }
 
-    /// Every unit with this layout if it may have it, and otherwise as in [`Self::today`].
+    /// Returns the way to cut the fleet in which every GPU that may have `layout` has it. Any other GPU keeps today's
+    /// layout, or is whole if it has none that it may keep.
     pub fn all_cut_as(&self, layout: LayoutId) -> FleetCuts {
         self.one_layout_per_class(|class| {
             if class.allowed.contains(&layout) {
@@ -239,8 +254,9 @@ impl<'a> LayoutSpace<'a> {
         })
     }
 
-    /// `cuts`, with up to `units` of each class's unused units put to use as in [`Self::today`].
-    pub fn with_more_in_use(&self, cuts: &FleetCuts, units: usize) -> FleetCuts {
+    /// Returns a copy of `cuts` that uses more of the fleet. In each class of interchangeable units (GPUs or nodes), up
+    /// to `units` unused ones are put to use, with today's layout, or whole if they have none that they may keep.
+    pub fn with_more_units_in_use(&self, cuts: &FleetCuts, units: usize) -> FleetCuts {
         let mut cuts = cuts.clone();
         for (index, class) in self.classes.iter().enumerate() {
             let unused = CutGroup {
@@ -254,12 +270,18 @@ impl<'a> LayoutSpace<'a> {
         cuts
     }
 
-    /// `cuts`, with every unused unit put to use as in [`Self::today`].
-    pub fn with_all_in_use(&self, cuts: &FleetCuts) -> FleetCuts {
-        self.with_more_in_use(cuts, usize::MAX)
+    /// Returns a copy of `cuts` that uses every GPU. Each that was unused gets today's layout, or is whole if it has
+    /// none that it may keep.
+    pub fn with_all_units_in_use(&self, cuts: &FleetCuts) -> FleetCuts {
+        self.with_more_units_in_use(cuts, usize::MAX)
     }
 
-    fn in_use<'s>(&'s self, cuts: &'s FleetCuts) -> impl Iterator<Item = GpusInUse<'s>> {
+    /// Yields how many GPUs have each layout, for each class of interchangeable GPUs. GPUs that are not needed are left
+    /// out.
+    fn gpus_in_use_by_layout<'s>(
+        &'s self,
+        cuts: &'s FleetCuts,
+    ) -> impl Iterator<Item = GpusInUse<'s>> {
         let classes = self.classes.iter().zip(&cuts.by_class);
         classes.flat_map(|(class, counts)| {
             let used = counts.iter().filter(|(layout, _)| **layout != UNUSED);
@@ -272,21 +294,21 @@ impl<'a> LayoutSpace<'a> {
     }
 
     pub fn gpus_used(&self, cuts: &FleetCuts) -> usize {
-        self.in_use(cuts).map(|used| used.gpus).sum()
+        self.gpus_in_use_by_layout(cuts).map(|used| used.gpus).sum()
     }
 
-    /// The GPUs in use whose layout is not today's. One with no layout to keep always counts as changed.
+    /// Counts the GPUs in use whose layout is not today's. One that has no layout to keep always counts as changed.
     pub fn gpus_changed(&self, cuts: &FleetCuts) -> usize {
-        self.in_use(cuts)
+        self.gpus_in_use_by_layout(cuts)
             .filter(|used| used.class.today != Some(used.layout))
             .map(|used| used.gpus)
             .sum()
     }
 
-    /// How many instances of each profile the GPUs in use have.
+    /// Counts the instances of each profile on the GPUs in use.
     pub fn instances(&self, cuts: &FleetCuts) -> PerProfile<usize> {
         let mut counts = PerProfile::new(self.supply.gpu, |_| 0);
-        for used in self.in_use(cuts) {
+        for used in self.gpus_in_use_by_layout(cuts) {
             for profile in self.layouts[used.layout].each_profile() {
                 counts[profile] += used.gpus;
             }
@@ -297,16 +319,17 @@ impl<'a> LayoutSpace<'a> {
     /// Adds the instances of the GPUs in use to `counts`, each in the queue that it serves.
     pub fn add_instances(&self, cuts: &FleetCuts, counts: &mut InstanceCounts) {
         let whole = self.supply.gpu.whole();
-        for used in self.in_use(cuts) {
+        for used in self.gpus_in_use_by_layout(cuts) {
             for profile in self.layouts[used.layout].each_profile() {
                 counts.add(profile, used.class.place.queue(profile == whole), used.gpus);
             }
         }
     }
 
-    /// Each unit's layout, with None for one that is not needed. A class's first units change and its last are kept,
-    /// so that few nodes are drained.
-    pub fn by_unit(&self, cuts: &FleetCuts) -> Vec<Option<&Layout>> {
+    /// Returns a layout for each of the supply's units (GPUs or nodes), with None for one that is not needed. `cuts`
+    /// only says how many interchangeable units have each layout. So the first of them get the new layouts, the next
+    /// are left unused, and the last keep today's, which drains few nodes.
+    pub fn layout_by_unit(&self, cuts: &FleetCuts) -> Vec<Option<&Layout>> {
         let mut layouts = vec![None; self.supply.units.len()];
         for (class, counts) in self.classes.iter().zip(&cuts.by_class) {
             let changed_then_unused_then_kept = counts.iter().sorted_by_key(|&(&id, _)| {
@@ -323,14 +346,16 @@ impl<'a> LayoutSpace<'a> {
         layouts
     }
 
-    /// How many units to move at once: many at first, and then half as many each time, down to 1.
+    /// Yields how many units (GPUs or nodes) a search should change in one move: a fraction of the fleet at first, and
+    /// then half as many each time, down to 1.
     pub fn step_sizes(&self) -> impl Iterator<Item = usize> + use<> {
         let first = (self.supply.units.len() / FIRST_STEP_ONE_IN).max(1);
         successors(Some(first), |step| Some(step / 2)).take_while(|step| *step > 0)
     }
 
-    /// Recuts units in use for as long as that lowers the cost, and returns the cheapest cuts that it has met.
-    /// `cost_of` ends the climb early by returning None.
+    /// Hill-climbs from `start`, and returns the cheapest way to cut the fleet that it finds. Each move gives another
+    /// layout to some GPUs in use, many at first and fewer later, and is kept if it lowers the cost. If `cost_of`
+    /// returns None, the climb ends at once with the best so far.
     pub fn climb<C: PartialOrd>(
         &self,
         start: FleetCuts,
@@ -344,16 +369,16 @@ impl<'a> LayoutSpace<'a> {
             let mut has_improved = true;
             while has_improved {
                 has_improved = false;
-                for (from, to) in self.moves(&best) {
-                    let Some(tried) = best.recut(from, to, units) else {
+                for (from, to) in self.possible_moves(&best) {
+                    let Some(candidate) = best.recut(from, to, units) else {
                         // An earlier move of this round has emptied the group.
                         continue;
                     };
-                    let Some(cost) = cost_of(&tried) else {
+                    let Some(cost) = cost_of(&candidate) else {
                         return best;
                     };
                     if cost < least_cost {
-                        best = tried;
+                        best = candidate;
                         least_cost = cost;
                         has_improved = true;
                     }
@@ -363,8 +388,9 @@ impl<'a> LayoutSpace<'a> {
         best
     }
 
-    /// Each group in use, with each other layout that its units may have.
-    fn moves(&self, cuts: &FleetCuts) -> Vec<(CutGroup, LayoutId)> {
+    /// Lists the moves that a climb can try: each group of interchangeable GPUs that `cuts` uses, paired with each
+    /// other layout that those GPUs may have.
+    fn possible_moves(&self, cuts: &FleetCuts) -> Vec<(CutGroup, LayoutId)> {
         let mut moves = Vec::new();
         for from in cuts.groups_in_use() {
             for &to in &self.classes[from.class].allowed {

@@ -30,7 +30,7 @@ impl<'a> PlanEffort<'a> {
         }
     }
 
-    /// The deadline for all the work of one plan.
+    /// Returns the deadline for all the work of one plan.
     pub fn deadline(&'a self) -> Deadline<'a> {
         Deadline {
             effort: self,
@@ -53,7 +53,7 @@ pub(crate) struct Deadline<'a> {
 }
 
 impl Deadline<'_> {
-    /// Counts work that has been done, in replayed jobs.
+    /// Adds `work` to what the plan has spent. Replaying one job counts as 1.
     pub fn spend(self, work: usize) {
         let spent = &self.effort.spent;
         spent.set(spent.get().saturating_add(work));
@@ -77,7 +77,7 @@ impl Deadline<'_> {
         self.work_left() == 0 || self.is_out_of_time()
     }
 
-    /// The deadline of the first of `parts` equal parts of the work that is left.
+    /// Returns an earlier deadline, which allows only `1 / parts` of the work that is left.
     pub fn first_of(self, parts: usize) -> Self {
         Self {
             work: self.effort.spent.get() + self.work_left() / parts,

@@ -10,7 +10,7 @@ use crate::{
 
 /// Gives every workload's Action on any site, and remembers the sites that it has been asked about.
 pub(crate) struct DecisionCache<'a> {
-    /// Ordered by workload and GPU model. Each list of Actions has the same order.
+    /// Must be sorted by workload name and then by GPU model. Each list of Actions has the same order.
     pub sized_workloads: Vec<&'a SizedWorkload>,
     /// The context's site is the one before the plan.
     pub context: DecisionContext<'a>,
@@ -19,7 +19,8 @@ pub(crate) struct DecisionCache<'a> {
 }
 
 impl<'a> DecisionCache<'a> {
-    /// `today` has each workload with its Action on the context's site.
+    /// Makes a cache that already knows the Actions on the context's site. `today` has each workload with its Action
+    /// there, and must be sorted by workload name and then by GPU model.
     pub fn new(
         today: impl Iterator<Item = (&'a SizedWorkload, Action)>,
         context: DecisionContext<'a>,
@@ -32,7 +33,8 @@ impl<'a> DecisionCache<'a> {
         }
     }
 
-    /// Every workload's Action on a site, in the order of `sized_workloads`.
+    /// Returns every workload's Action on a site, in the order of `sized_workloads`. They are decided only once for
+    /// sites that offer the same.
     pub fn on(&self, site: &Site) -> Rc<[Action]> {
         let mut known = self.known.borrow_mut();
         if let Some((_, actions)) = known.iter().find(|(other, _)| other.offers_the_same(site)) {
@@ -47,8 +49,8 @@ impl<'a> DecisionCache<'a> {
         actions
     }
 
-    /// The index of a workload on a GPU model, in `sized_workloads` and in each list of Actions.
-    /// None if that workload was not sized on that model.
+    /// Returns the index of a workload on a GPU model, in `sized_workloads` and in each list of Actions, or None if it
+    /// was not sized on that model. `sized_workloads` must be sorted by workload name and then by GPU model.
     pub(super) fn index_of(&self, workload: &str, gpu: &str) -> Option<usize> {
         self.sized_workloads
             .binary_search_by_key(&(workload, gpu), |sized| {

@@ -35,8 +35,8 @@ pub(crate) struct HistoryOptions {
 }
 
 impl HistoryOptions {
-    /// When the replay of one model's workloads must begin, to keep to the latest `most_jobs` jobs.
-    /// None if there is time for all their jobs.
+    /// Returns the time from which one GPU model's jobs must be replayed, so that only the latest `most_jobs` are.
+    /// Returns None if there are no more jobs than that. `most_jobs` must be at least 1.
     pub fn only_since(self, workloads_on_site: &[WorkloadOnSite]) -> Option<i64> {
         let mut starts = job_starts(workloads_on_site, self.replayed).collect_vec();
         if starts.len() <= self.most_jobs {
@@ -48,7 +48,8 @@ impl HistoryOptions {
     }
 }
 
-/// The start of each job that started within the replayed period.
+/// Yields the start time of each job that started within the period `replayed`. A period without a beginning leaves out
+/// no early job, and undated runs are not included.
 fn job_starts<'a>(
     workloads_on_site: &'a [WorkloadOnSite],
     replayed: Period,
@@ -60,8 +61,9 @@ fn job_starts<'a>(
         .filter(move |start| replayed.since.is_none_or(|since| *start >= since))
 }
 
-/// The most jobs that any one GPU model may replay, so that all together replay at most `in_all`. What a quiet model
-/// does not use goes to the busy ones. Returns `usize::MAX` if every job can be replayed.
+/// Returns the most jobs that any one GPU model may replay, so that all together replay at most `in_all`. What a quiet
+/// model does not use goes to the busy ones. The result is at least 1, and is `usize::MAX` if every job can be
+/// replayed.
 pub(crate) fn most_jobs_of_each(
     by_model: &WorkloadsByModel,
     replayed: Period,
@@ -82,8 +84,8 @@ pub(crate) fn most_jobs_of_each(
     usize::MAX
 }
 
-/// The profiles that will do for a workload, smallest first. The whole GPU stands in for any whose placements are
-/// not known.
+/// Returns the profiles that are good enough for a workload, smallest first. Any whose placements are not known is
+/// replaced by the whole GPU.
 fn placeable_profiles(on_site: &WorkloadOnSite) -> Vec<ProfileId> {
     let gpu = &on_site.sized.gpu;
     let or_whole = |profile: ProfileId| {
@@ -102,8 +104,9 @@ fn placeable_profiles(on_site: &WorkloadOnSite) -> Vec<ProfileId> {
         .collect()
 }
 
-/// The need of a workload whose runs have no times: one copy of it, always there. Unless the plan counts on owners,
-/// it stays on today's profile, and has no profile if that is not known.
+/// Returns the need of a workload whose runs have no times: enough instances to run one copy of it all the time. If
+/// owners are counted on to move, any profile that is good enough will do. Otherwise only today's will, and the list of
+/// profiles is empty if that is not known.
 fn need_for_one_copy(on_site: &WorkloadOnSite, moves: CountedMoves) -> InstanceNeed {
     let sized = on_site.sized;
     let profiles = match moves {
@@ -120,8 +123,8 @@ fn need_for_one_copy(on_site: &WorkloadOnSite, moves: CountedMoves) -> InstanceN
     }
 }
 
-/// The need of a service for enough replicas to serve its target's rate. None unless it is a service with a rate.
-/// An option on a profile that the catalog lacks is passed over.
+/// Returns a service's need for enough replicas to serve its target's rate, or None if the workload is no service or
+/// has no rate. An option on a profile that the catalog lacks is left out.
 fn need_for_replicas(sized: &SizedWorkload) -> Option<InstanceNeed> {
     let service = sized.advice.service.as_ref()?;
     let rate = service.rate?;
@@ -139,7 +142,9 @@ fn need_for_replicas(sized: &SizedWorkload) -> Option<InstanceNeed> {
     })
 }
 
-/// The instances that a workload gets to itself. None for one whose jobs are replayed instead.
+/// Returns the instances that a workload gets to itself: replicas for a service with a rate, if owners are counted on
+/// to move, or else room for one copy if its runs are undated. Returns None for any other workload, whose jobs are
+/// replayed instead.
 fn fixed_need(on_site: &WorkloadOnSite, moves: CountedMoves) -> Option<InstanceNeed> {
     // Only a service's owner can change its replicas.
     if moves == CountedMoves::All
@@ -153,8 +158,9 @@ fn fixed_need(on_site: &WorkloadOnSite, moves: CountedMoves) -> Option<InstanceN
     Some(need_for_one_copy(on_site, moves))
 }
 
-/// `count` jobs of a workload. None if it takes several devices at once, or if its duration is not known on the whole
-/// GPU and on every profile that will do.
+/// Returns `count` jobs of a workload, with one job's seconds on each profile that is good enough. Returns None if a
+/// job takes several devices, if the workload is not measured by duration, or if there is no estimate for one of those
+/// profiles or for the whole GPU.
 fn batch_of(on_site: &WorkloadOnSite, count: usize) -> Option<Batch> {
     let sized = on_site.sized;
     if sized.advice.request_style.count > 1 || sized.advice.metric != Metric::DurationS {
@@ -172,8 +178,8 @@ fn batch_of(on_site: &WorkloadOnSite, count: usize) -> Option<Batch> {
     })
 }
 
-/// The jobs of each workload in a queue, in order of name and without those that have none.
-/// Refuses a queue that is too long.
+/// Adds up a queue's jobs by workload name, and leaves out workloads with none. Fails if the queue has more than
+/// [`MAX_COUNT`] jobs.
 fn jobs_by_workload(queue: &[JobsToFinish]) -> Result<BTreeMap<&str, usize>> {
     let jobs = queue
         .iter()
@@ -200,8 +206,8 @@ struct BatchOnModel {
     batch: Batch,
 }
 
-/// `count` jobs of the named workload, on the GPU model that has most of its runs among those where it makes a batch.
-/// None if it makes a batch on no model.
+/// Returns `count` jobs of the named workload, on the GPU model where it has most runs. Only models count on which its
+/// jobs take one device and have known durations. Returns None if there is no such model.
 fn batch_on_usual_model(
     by_model: &WorkloadsByModel,
     name: &str,
@@ -219,7 +225,9 @@ fn batch_on_usual_model(
     Some(with_most_runs)
 }
 
-/// The demand of a queue. `by_model` is left with only the workloads that are queued, each on one model.
+/// Returns each GPU model's share of a queue, where a workload's jobs all go to the model on which it usually runs.
+/// Removes every other entry from `by_model`, and adds a note for each workload that meets its target on no profile.
+/// Fails if the queue is too long, or if a workload has no known duration on one device.
 pub(crate) fn of_queue(
     by_model: &mut WorkloadsByModel,
     queue: &[JobsToFinish],
@@ -262,8 +270,13 @@ fn note_workloads_without_fit(workloads_on_site: &[WorkloadOnSite], notes: &mut 
     }
 }
 
-/// The demand of the workloads as they ran: services get their rate, undated workloads an instance each, and dated
-/// jobs are replayed. `by_model` is left with only the workloads that are planned for.
+/// Returns what the workloads' past runs ask of each GPU model. A service with a rate gets replicas if owners are
+/// counted on to move. Otherwise dated jobs are replayed, and a workload with only undated runs gets instances of its
+/// own.
+///
+/// Removes from `by_model`, with a note, the workloads on slices whose placements are not known. If any service has a
+/// rate, it also removes the undated workloads that have none. A workload whose mover `aim` does not count on is marked
+/// as staying where it is.
 pub(crate) fn of_history(
     by_model: &mut WorkloadsByModel,
     aim: HistoryOptions,
@@ -329,7 +342,8 @@ fn drop_workloads_on_unplaceable_slices(
     workloads_on_site.retain(|on_site| !is_unplaceable(on_site));
 }
 
-/// Leaves each workload where it is if its mover is not one that `moves` counts on.
+/// Marks a workload as staying on its profile if `moves` does not count on its mover (the policy or the owner). A
+/// workload without needs or without a mover is not changed.
 fn keep_only_counted_moves(workloads_on_site: &mut [WorkloadOnSite], moves: CountedMoves) {
     for on_site in workloads_on_site {
         if let Some(needs) = &mut on_site.needs
@@ -341,8 +355,9 @@ fn keep_only_counted_moves(workloads_on_site: &mut [WorkloadOnSite], moves: Coun
     }
 }
 
-/// The demand of one model's workloads: a history if they have jobs to replay, and otherwise their fixed needs.
-/// None if they have neither.
+/// Returns the demand of one GPU model's workloads: a history if they have jobs to replay, and otherwise only the
+/// instances that they get to themselves. A history with too many jobs keeps the latest. Returns None if there is
+/// neither, or no workload.
 fn demand_on_model(
     workloads_on_site: &[WorkloadOnSite],
     aim: HistoryOptions,

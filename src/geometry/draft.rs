@@ -30,8 +30,9 @@ pub(super) struct ComparedReplays {
 }
 
 impl ComparedReplays {
-    /// None if no job was replayed. `has_changes` says that some GPU is recut, which may be for a model that has no
-    /// history and so no say in `is_worthwhile`.
+    /// Returns the replays side by side, or None if no job was replayed. The advice is to apply the plan if a replay
+    /// found it worthwhile or if `has_changes`. That flag says that some GPU is recut, perhaps of a model that has no
+    /// history to replay.
     fn comparison(&self, gpus_used: usize, has_changes: bool) -> Option<ReplayComparison> {
         let today = self.today.result();
         if today.jobs == 0 {
@@ -66,7 +67,8 @@ pub(super) struct PlanDraft<'a> {
 }
 
 impl<'a> PlanDraft<'a> {
-    /// A draft in which every node of the fleet stays as it is.
+    /// Returns a draft in which every node of the fleet stays as it is. It has no nodes if `fleet` is None. Its gap to
+    /// the best possible plan starts at 0, and each GPU model may widen it.
     pub fn new(catalog: &Catalog, fleet: Option<&'a [Node]>, rules: &'a PlanRules<'a>) -> Self {
         let listed = fleet.unwrap_or_default();
         let plan = Plan {
@@ -85,8 +87,9 @@ impl<'a> PlanDraft<'a> {
         }
     }
 
-    /// Records how far one model's result may be from the best, which is proved to be at least `least`. The plan
-    /// keeps the widest gap of any model. If any model has no such proof, the plan's gap is not known.
+    /// Records how far one GPU model's result `found` (GPUs or seconds) may be from the best, which is proved to be at
+    /// least `least`. The plan keeps the widest gap of any model, as a fraction of `found`. Once `least` is None for
+    /// any model, the plan's gap stays unknown.
     pub fn widen_gap(&mut self, found: f64, least: Option<f64>) {
         let (Some(widest), Some(least)) = (self.plan.gap, least) else {
             self.plan.gap = None;
@@ -97,7 +100,7 @@ impl<'a> PlanDraft<'a> {
         }
     }
 
-    /// Records one model's goal. The plan's goal is the waits if any model's is.
+    /// Records one GPU model's goal as the plan's. Once any model's goal is shorter waits, that stays the plan's goal.
     pub fn note_goal(&mut self, goal: PlanGoal) {
         if self.plan.goal != Some(PlanGoal::Waits) {
             self.plan.goal = Some(goal);
@@ -150,7 +153,8 @@ impl<'a> PlanDraft<'a> {
         self.plan.nodes.push(node);
     }
 
-    /// The plan, with its totals over all GPU models filled in.
+    /// Returns the finished plan, after filling in what depends on all GPU models: the counts of GPUs, the sites before
+    /// and after, whether it is proved optimal, the MIG strategy and the comparison of replays.
     pub fn finish(self) -> Plan {
         let mig_strategy = self.mig_strategy();
         let Self {
@@ -173,8 +177,9 @@ impl<'a> PlanDraft<'a> {
         plan
     }
 
-    /// The strategy for Kubernetes' device plugin. `Single` is chosen only if it was asked for or is in use on the
-    /// whole fleet, and every planned node suits it.
+    /// Returns the strategy for Kubernetes' device plugin, which is `MigStrategy::None` if no GPU has MIG on. It is
+    /// `Single` if every planned node has one profile, and `single` was asked for or is in use on every node of a real
+    /// fleet. Otherwise it is `Mixed`.
     fn mig_strategy(&self) -> MigStrategy {
         if self.plan.gpus().all(|gpu| !gpu.mig_enabled) {
             return MigStrategy::None;

@@ -43,8 +43,9 @@ pub(crate) struct Fleet {
 }
 
 impl Fleet {
-    /// Where a listing only counts a node's devices, its GPUs are inferred. A node is left alone if that cannot
-    /// be done.
+    /// Sorts a site's nodes into those that a plan may cut and those that it leaves alone, with a note for each reason
+    /// to leave some alone. Where a listing only counts a node's devices, its GPUs are inferred, and the node is left
+    /// alone if that cannot be done.
     pub fn of(site: &Site, catalog: &Catalog) -> Self {
         let mut fleet = Self::default();
         let mut left_alone_by_reason = BTreeMap::<&str, Vec<&str>>::new();
@@ -82,7 +83,8 @@ impl Fleet {
         fleet
     }
 
-    /// Adds a node that may be cut. A GPU for which the site has no place gets the first.
+    /// Adds a node that may be cut, with these `gpus`, and looks up each GPU's place on the site. A GPU for which the
+    /// site has no place gets the default one.
     fn add(&mut self, node: &Node, mut gpus: Vec<NodeGpu>, site: &Site) {
         for card in &mut gpus {
             card.place = site.place_of(&node.name, &card.model).unwrap_or_default();
@@ -115,8 +117,9 @@ impl Fleet {
     }
 }
 
-/// The fewest GPUs that hold a node's devices, all of the first one's model. A listing does not say which GPU
-/// has which. None if the model, a profile or a profile's placements are not known.
+/// Guesses a node's GPUs from a listing that only counts its devices: returns the fewest GPUs that hold them all,
+/// taking all to be of the first device's model. Returns None if there are no devices, or if the model, a profile or a
+/// profile's placements are not known.
 fn infer_gpus(catalog: &Catalog, devices: &[DeviceGroup]) -> Option<Vec<NodeGpu>> {
     let model = devices.first()?.gpu.as_deref()?;
     let gpu = catalog.get(model)?;
@@ -141,7 +144,8 @@ fn infer_gpus(catalog: &Catalog, devices: &[DeviceGroup]) -> Option<Vec<NodeGpu>
     Some(gpus_without_spares(gpu, packing))
 }
 
-/// A packing's GPUs, whole ones first, with only the instances that were asked for.
+/// Returns the GPUs that a packing uses, whole ones first and numbered from 0, each with only the instances that were
+/// asked for.
 fn gpus_without_spares(gpu: &Gpu, mut packing: Packing) -> Vec<NodeGpu> {
     let whole_first = packing
         .layouts
@@ -165,7 +169,8 @@ fn gpus_without_spares(gpu: &Gpu, mut packing: Packing) -> Vec<NodeGpu> {
     cards
 }
 
-/// A site that has every profile wherever `nodes` could be cut. What a job can get there, it can get after a recut.
+/// Returns a copy of `site` with imaginary nodes added, which offer every profile that `nodes` could be cut to, to the
+/// same jobs. If a job can get a profile on that copy, it can get it on the real site after a recut.
 pub(crate) fn with_every_profile(
     site: &Site,
     nodes: &[Node],
@@ -175,7 +180,7 @@ pub(crate) fn with_every_profile(
         .iter()
         .flat_map(|node| node.gpus.iter().map(move |card| (node, card)));
     let mut all = site.nodes().to_vec();
-    // The same jobs reach all GPUs of a model in one place, so one node stands for them all.
+    // The same jobs reach all GPUs of a model in one place, so one imaginary node for each profile is enough.
     for (node, card) in cards.unique_by(|(_, card)| (&card.model, card.place)) {
         for profile in &gpu_of(&card.model).profiles {
             if can_offer(node, profile) {

@@ -34,8 +34,9 @@ use crate::{
     },
 };
 
-/// The first guess at a layout, and a fleet that is made up, have room for this part of the busy time.
-const PART_OF_BUSY_TIME: f64 = 0.95;
+/// The first guess at a layout, and a fleet that is made up, have room for the jobs during this fraction of the time in
+/// which any job runs.
+const MOST_OF_BUSY_TIME: f64 = 0.95;
 const ALL_OF_BUSY_TIME: f64 = 1.0;
 /// Each seed may take one in so many parts of the work that is left.
 const WORK_OF_A_SEED_ONE_IN: usize = 8;
@@ -44,7 +45,9 @@ const SEED_RELAXATIONS: usize = 200;
 /// Placing the fixed instances may take one in so many parts of the work.
 const WORK_OF_PLACING_ONE_IN: usize = 3;
 
-/// Searches for the layouts that serve a history best, and writes the result into the draft.
+/// Searches for the layouts that serve one GPU model's history best, and writes the result into the draft. Without real
+/// GPUs, it makes some up. With real ones, jobs that took more GPUs than there are get left out. Fails if too many
+/// instances are needed at once, or if a fixed need has a profile whose placements are not known.
 pub(super) fn plan(
     draft: &mut PlanDraft,
     supply: GpuSupply,
@@ -71,8 +74,8 @@ pub(super) fn plan(
     Ok(())
 }
 
-/// Makes up the whole GPUs that the history would need, and plans on those. Unless another goal was asked for, the
-/// plan keeps as few of them as it can.
+/// Makes up enough whole GPUs for the history's jobs and the fixed needs, plans on those, and drops the ones that the
+/// plan does not need. If the demand names no goal, the goal is to use the fewest GPUs.
 fn plan_on_new_gpus(
     draft: &mut PlanDraft,
     supply: GpuSupply,
@@ -80,7 +83,7 @@ fn plan_on_new_gpus(
     budget: SolverBudget,
 ) {
     let gpu = supply.gpu;
-    let for_jobs = arrivals::whole_gpus_at_once(&demand.history, gpu, PART_OF_BUSY_TIME);
+    let for_jobs = arrivals::whole_gpus_at_once(&demand.history, gpu, MOST_OF_BUSY_TIME);
     let mut count = for_jobs + least_instances(&demand.fixed);
     if draft.rules.single {
         count = count.next_multiple_of(GPUS_PER_NODE);
@@ -111,6 +114,7 @@ fn leave_out_too_wide(draft: &mut PlanDraft, supply: GpuSupply, history: &mut Re
     }
 }
 
+/// Fails if the history's jobs need more than [`MAX_COUNT`] instances at their peak.
 fn refuse_too_many_devices(gpu: &Gpu, history: &ReplayedJobs) -> Result<()> {
     let at_once = least_instances(&arrivals::instances_at_once(history, gpu, ALL_OF_BUSY_TIME));
     if at_once > MAX_COUNT {
@@ -122,7 +126,9 @@ fn refuse_too_many_devices(gpu: &Gpu, history: &ReplayedJobs) -> Result<()> {
     Ok(())
 }
 
-/// Chooses layouts for a supply whose nodes are in the draft already, from `first_node` on, and writes them there.
+/// Chooses layouts for a supply, and writes them into the draft with their replays and with anything that finds no
+/// room. It takes the operator's proposal if there is one and a real fleet, and otherwise searches. The supply's nodes
+/// must be in the draft already, from the index `first_node` on.
 fn plan_on(
     draft: &mut PlanDraft,
     supply: GpuSupply,
@@ -145,9 +151,9 @@ fn plan_on(
 
     let mut space = LayoutSpace::new(supply, &wanted_profiles(gpu, history, &outside.fixed));
     let start = match (rules.proposal, draft.fleet) {
-        (Some(proposal), Some(fleet)) => {
-            SearchStart::Proposed(space.pin_to(&proposed_layouts(supply, fleet, proposal)))
-        }
+        (Some(proposal), Some(fleet)) => SearchStart::Proposed(
+            space.split_classes_to_match(&proposed_layouts(supply, fleet, proposal)),
+        ),
         _ => SearchStart::Seeds(seeds(&mut space, history, &outside.fixed, budget)),
     };
     let mut judge = LayoutJudge::new(demand, &space, &outside, budget.deadline);
@@ -179,17 +185,18 @@ fn plan_on(
     let planned_nodes = &mut draft.plan.nodes[first_node..];
     let without_room = nodes::apply(planned_nodes, supply, &choice.layouts, purposes);
     if note_stranded(draft, gpu, &choice.proposal.replay, &without_room) {
-        let needs = needs_at_once(gpu, history, &outside.fixed, PART_OF_BUSY_TIME);
+        let needs = needs_at_once(gpu, history, &outside.fixed, MOST_OF_BUSY_TIME);
         from_needs::note_missing_gpus(draft, supply, &needs, None, budget);
     }
 }
 
-/// Whether a layout may be cut to offer a profile. One instance that fills a GPU is no gain on that GPU.
+/// Whether a layout may be cut to offer a profile: it is smaller than a whole GPU, and its placements are known.
 fn is_worth_cutting(profile: &Profile) -> bool {
     profile.share < 1.0 && profile.can_be_placed()
 }
 
-/// The profiles that a layout may be cut for: the slices that any workload accepts, and those of the fixed instances.
+/// Returns the profiles that layouts should offer, smallest first: each that a workload accepts, if it is smaller than
+/// a GPU and its placements are known, and each of which `fixed` needs an instance.
 fn wanted_profiles(gpu: &Gpu, history: &ReplayedJobs, fixed: &PerProfile<usize>) -> Vec<ProfileId> {
     let slices = history
         .workloads
@@ -200,13 +207,14 @@ fn wanted_profiles(gpu: &Gpu, history: &ReplayedJobs, fixed: &PerProfile<usize>)
     slices.chain(of_fixed).sorted().dedup().collect()
 }
 
-/// The fixed instances, and enough more for the jobs that ran at once during `part` of the busy time.
-/// Jobs whose profile is not worth cutting get whole GPUs.
+/// Returns the instances that must exist together: the `fixed` count of each profile, and enough more for the history's
+/// jobs during `quantile` (such as 0.95) of the time in which any job runs. Jobs get whole GPUs if their profile fills
+/// a GPU, or if its placements are not known.
 fn needs_at_once(
     gpu: &Gpu,
     history: &ReplayedJobs,
     fixed: &PerProfile<usize>,
-    part: f64,
+    quantile: f64,
 ) -> Vec<InstanceNeed> {
     let mut needs = Vec::new();
     for (profile, &count) in fixed.iter() {
@@ -214,7 +222,8 @@ fn needs_at_once(
             needs.push(InstanceNeed::of_profile(profile, count));
         }
     }
-    for need in arrivals::instances_at_once(history, gpu, part) {
+    for need in arrivals::instances_at_once(history, gpu, quantile) {
+        // Each of these needs has exactly one profile.
         if is_worth_cutting(&gpu[need.profiles()[0]]) {
             needs.push(need);
         } else {
@@ -227,8 +236,9 @@ fn needs_at_once(
     needs
 }
 
-/// Layouts for the search to start from: the solver's layouts for most of the busy time, and for all of it.
-/// Two equal seeds count as one.
+/// Returns layouts for the search to start from. The solver packs the `fixed` instances with enough for the history's
+/// jobs, once for most of the time in which any job runs and once for all of it. If the two results are equal, only one
+/// is returned.
 fn seeds(
     space: &mut LayoutSpace,
     history: &ReplayedJobs,
@@ -236,11 +246,11 @@ fn seeds(
     budget: SolverBudget,
 ) -> Vec<FleetCuts> {
     let mut seeds = Vec::new();
-    for part in [PART_OF_BUSY_TIME, ALL_OF_BUSY_TIME] {
+    for quantile in [MOST_OF_BUSY_TIME, ALL_OF_BUSY_TIME] {
         let budget = budget
             .first_of(WORK_OF_A_SEED_ONE_IN)
             .with_relaxations(SEED_RELAXATIONS);
-        let needs = needs_at_once(space.supply.gpu, history, fixed, part);
+        let needs = needs_at_once(space.supply.gpu, history, fixed, quantile);
         let packing = packing::pack(space.supply, &needs, budget);
         seeds.push(space.cuts_of(&packing.layouts));
     }
@@ -248,8 +258,9 @@ fn seeds(
     seeds
 }
 
-/// Each unit's layout in the operator's own proposal, which is read from the unit's first GPU. A unit keeps today's
-/// layout if the proposal lacks that GPU, or gives it a layout that is not understood.
+/// Returns the layout that the operator's `proposal` gives each unit (GPUs that are cut alike), as read from the unit's
+/// first GPU. If the proposal lacks that GPU, or its layout there is not understood, the unit gets today's layout, or
+/// None if it has none.
 fn proposed_layouts(supply: GpuSupply, fleet: &[Node], proposal: &[Node]) -> Vec<Option<Layout>> {
     let by_name = proposal.iter().into_group_map_by(|node| &node.name);
     let in_proposal = |unit: &CutUnit| {
@@ -264,8 +275,8 @@ fn proposed_layouts(supply: GpuSupply, fleet: &[Node], proposal: &[Node]) -> Vec
     supply.units.iter().map(layout).collect()
 }
 
-/// Replays the history on the fleet as it really is. The judge's `today` has the reserve taken out and is under
-/// the `single` strategy, if the rules ask for those.
+/// Replays the history on today's layouts as the fleet really is: with no GPUs reserved, and with no node held to one
+/// profile. The plan's own replay of today follows the rules, which may ask for either.
 fn replay_without_new_rules(
     fleet: &[Node],
     rules: &PlanRules,
@@ -289,7 +300,9 @@ fn replay_without_new_rules(
         .replay
 }
 
-/// Adds one GPU model's replays to those that the plan compares. `price` is that of a whole GPU for an hour.
+/// Adds four replays of one GPU model to the plan's totals: today's, and the chosen layouts with all new requests, with
+/// only the policy's, and with today's. Also records whether the choice is worthwhile. `price` is that of a whole GPU
+/// for an hour, or None if it is not known.
 fn add_replays(
     replays: &mut ComparedReplays,
     today: &Replay,
@@ -307,8 +320,9 @@ fn add_replays(
     replays.is_worthwhile |= choice.is_worthwhile;
 }
 
-/// A purpose for each instance that is in use: the `fixed` ones, and as many more as the replay held at once.
-/// The plan shows every other instance as a spare.
+/// Returns a purpose for each instance that is in use: the `fixed` ones, and then a blank one for each instance that
+/// the replay held at its peak, as far as the layouts have them. If the goal is to save GPUs, every whole GPU that the
+/// chosen layouts use gets one. The plan shows an instance without a purpose as a spare.
 fn purposes_in_use(
     space: &LayoutSpace,
     chosen: &LayoutProposal,
@@ -332,8 +346,8 @@ fn purposes_in_use(
     purposes
 }
 
-/// Records the fixed instances that are `without_room`, and the jobs that never start in the replay.
-/// Returns true if there are any of either.
+/// Records as unplaced the fixed instances that are `without_room`, and the devices of the jobs that never start in the
+/// replay, added up by profile and workload. Returns true if there are any of either.
 fn note_stranded(
     draft: &mut PlanDraft,
     gpu: &Gpu,

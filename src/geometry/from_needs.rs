@@ -17,7 +17,8 @@ use crate::{
     model::site,
 };
 
-/// Packs the needs and the reserve on the fewest GPUs, and writes the result into the draft.
+/// Packs the needs and the reserve on the fewest GPUs, real or made up, and writes the result into the draft. Fails if
+/// too many instances are needed, or if a profile's placements are not known.
 pub(super) fn plan(
     draft: &mut PlanDraft,
     supply: GpuSupply,
@@ -33,7 +34,9 @@ pub(super) fn plan(
     Ok(())
 }
 
-/// Packs the needs on the GPUs that exist, and says how many more it would take if they do not all fit.
+/// Packs the needs on the GPUs that exist, and writes the layouts into the draft. If not all fit, it records what is
+/// left out and how many more GPUs it would take. GPUs that are not needed stay as they are, or become whole if they
+/// cannot.
 fn plan_on_fleet(
     draft: &mut PlanDraft,
     supply: GpuSupply,
@@ -83,8 +86,8 @@ fn plan_on_new_gpus(
     nodes::apply(new_nodes, supply, &packing.layouts, packing.purposes);
 }
 
-/// Puts a reserve of so many whole GPUs before `needs`, and drops any need for zero instances. Refuses too many
-/// instances, and any profile whose placements are not known.
+/// Returns `needs` with a need for `reserve` whole GPUs put first, and without any need for zero instances. Fails if
+/// they come to more than [`MAX_COUNT`] instances, or name a profile whose placements are not known.
 pub(super) fn with_reserve(
     gpu: &Gpu,
     reserve: usize,
@@ -117,10 +120,11 @@ pub(super) fn with_reserve(
     Ok(needs)
 }
 
-/// Records how far a packing may be from the fewest GPUs.
+/// Records how far a packing may be from the fewest GPUs. Without a proved lower bound, that gap is not known.
 ///
 /// Where CPUs or RAM limit the instances, the packing's own bound assumes that each node's are spread evenly over its
-/// GPUs. An uneven spread might do better, so the bound comes from packing again with no such limit.
+/// GPUs. An uneven spread might do better, so the bound comes from packing again with no such limit, and a note says so
+/// unless the packing meets that bound.
 fn note_gap(
     draft: &mut PlanDraft,
     supply: GpuSupply,
@@ -151,6 +155,7 @@ fn note_gap(
     draft.widen_gap(packing.gpus as f64, least_gpus.map(|least| least as f64));
 }
 
+/// Returns the units with the limit on each GPU's instances set to `max_instances`.
 fn with_max_instances(units: Vec<CutUnit>, max_instances: usize) -> Vec<CutUnit> {
     let limited = |unit: CutUnit| CutUnit {
         max_instances,
@@ -159,8 +164,9 @@ fn with_max_instances(units: Vec<CutUnit>, max_instances: usize) -> Vec<CutUnit>
     units.into_iter().map(limited).collect()
 }
 
-/// Records each need that a packing leaves out: instances by their smallest profile, and a service by the replicas
-/// that would serve it on the least of a GPU.
+/// Records each need that a packing leaves out. Instances are listed under their smallest profile. A service is listed
+/// as the replicas that would serve it on the smallest share of a GPU, or without a profile if it has no replica to
+/// choose from.
 pub(super) fn note_unplaced(
     draft: &mut PlanDraft,
     gpu: &Gpu,
@@ -204,17 +210,17 @@ pub(super) fn note_unplaced(
     }
 }
 
-/// The replica whose copies serve `rate` on the smallest share of a GPU. None if there is no replica.
+/// Returns the replica whose copies serve `rate` on the smallest share of a GPU in all, or None if `replicas` is empty.
 fn leanest_replica<'a>(gpu: &Gpu, rate: f64, replicas: &'a [Replica]) -> Option<&'a Replica> {
     let share = |replica: &Replica| gpu[replica.profile].share * replica.count_for(rate) as f64;
     replicas.iter().min_by(|a, b| share(a).total_cmp(&share(b)))
 }
 
-/// Records how many more GPUs than the supply's would hold all the needs. New GPUs are taken to come with as many
-/// CPUs and as much RAM as the best of today's.
+/// Packs all the needs on made-up GPUs, and records how many more GPUs that takes than the supply has. A made-up GPU
+/// may have as many instances as the supply's best, or any number if the supply is empty.
 ///
-/// The number is at least one if new GPUs would leave out less than `unplaced_today`. If `unplaced_today` is None,
-/// something has no room but was not counted, and new GPUs are taken to help.
+/// `unplaced_today` is how many instances and services the supply leaves out, or None if some have no room but were not
+/// counted. At least one GPU is recorded if it is None, or if the made-up GPUs leave out fewer.
 pub(super) fn note_missing_gpus(
     draft: &mut PlanDraft,
     supply: GpuSupply,

@@ -16,7 +16,8 @@ use crate::{
     model::plan::{QueueFinish, QueuedJobs},
 };
 
-/// Finds the instances that finish the batches soonest, places those, and writes the result into the draft.
+/// Finds the instances that finish the batches soonest without the reserved GPUs, places those instances, and writes
+/// the result into the draft. Fails if no way is found to offer every batch a profile.
 pub(super) fn plan(
     draft: &mut PlanDraft,
     supply: GpuSupply,
@@ -35,7 +36,8 @@ pub(super) fn plan(
     from_needs::plan(draft, supply, schedule.needs, budget)
 }
 
-/// The units that are left once `reserve` GPUs are set aside. GPUs that are whole already are set aside first.
+/// Returns the supply's units (GPUs or nodes) that are left once at least `reserve` GPUs are set aside, or none if
+/// there are too few. Units that are whole today are set aside first.
 fn without_reserve(supply: GpuSupply, reserve: usize) -> Vec<CutUnit> {
     let whole_first = supply
         .units

@@ -30,7 +30,8 @@ struct ReplicaMix<'a> {
 }
 
 impl<'a> ReplicaMix<'a> {
-    /// The mix that serves `rate` for the least cost. None if there is no replica to choose from.
+    /// Returns the cheapest way to serve `rate` with copies of one replica and one last replica, which may be of
+    /// another kind. Returns None if `replicas` is empty.
     fn cheapest(
         gpu: &Gpu,
         rate: f64,
@@ -51,7 +52,8 @@ impl<'a> ReplicaMix<'a> {
         pairs.map(mix).min_by(|a, b| a.cost.total_cmp(&b.cost))
     }
 
-    /// The mix as needs for plain instances.
+    /// Returns the mix as needs for instances of `workload`: one for the copies of the main replica, if there are any,
+    /// and one for the last replica.
     fn instances(&self, workload: &str) -> Vec<InstanceNeed> {
         let need = |replica: &Replica, count: usize| InstanceNeed::Instances {
             count,
@@ -75,8 +77,8 @@ struct ChosenService {
     cost_per_instance: f64,
 }
 
-/// Gives each service among the needs its cheapest replicas. The services that place most for their cost come first,
-/// and one without any replica is left out.
+/// Chooses the cheapest replicas for each service among the needs. Returns the services sorted by their cost, divided
+/// by the fewest instances that could serve them, lowest first. A service with no replica to choose from is left out.
 fn choose_replicas(gpu: &Gpu, needs: &[InstanceNeed], cost_of: ProfileCost) -> Vec<ChosenService> {
     let mut services = Vec::new();
     for (index, need) in needs.iter().enumerate() {
@@ -98,8 +100,9 @@ fn choose_replicas(gpu: &Gpu, needs: &[InstanceNeed], cost_of: ProfileCost) -> V
     services
 }
 
-/// Packs `services` beside the needs for plain instances, and leaves out every other service.
-/// None if there is any of `services` and something does not fit.
+/// Packs the chosen replicas of `services` together with the `needs` that are no services. Every other service counts
+/// as left out. Returns None if something does not fit, unless `services` is empty, in which case it packs as much as
+/// fits.
 fn pack_with_services(
     supply: GpuSupply,
     needs: &[InstanceNeed],
@@ -136,7 +139,8 @@ fn pack_with_services(
     })
 }
 
-/// Packs as many of the first `services` as fit, found by halving. None if the budget runs out on that last packing.
+/// Packs the `needs` that are no services, with as many of the first `services` as fit. That number is found by
+/// bisection and then packed once more. Returns None if that last packing fails, as it may when the budget runs out.
 fn pack_most_services(
     supply: GpuSupply,
     needs: &[InstanceNeed],
@@ -152,20 +156,26 @@ fn pack_most_services(
     pack_first(too_many.saturating_sub(1))
 }
 
-/// The best greedy packing under any measure of cost. The first measure is tried even if the deadline is past.
-/// None if no measure gave a packing.
+/// Packs the needs once for each measure of what a profile costs, with each service on its cheapest replicas, and
+/// returns the best packing. Once the deadline is past, only one more measure is tried. Returns None if no measure gave
+/// a packing.
 pub(super) fn pack(
     supply: GpuSupply,
     needs: &[InstanceNeed],
     budget: SolverBudget,
 ) -> Option<Packing> {
-    // A first dive is enough, since there are only a few numbers to pack.
-    let first_dive = SolverBudget::until(budget.deadline).with_relaxations(0);
+    // The solver's first solution is enough, since there are only a few numbers to pack.
+    let until_first_solution = SolverBudget::until(budget.deadline).with_relaxations(0);
     let mut packings = Vec::new();
     for cost_of in PROFILE_COSTS {
         let is_last_try = budget.deadline.is_past();
         let services = choose_replicas(supply.gpu, needs, cost_of);
-        packings.extend(pack_most_services(supply, needs, &services, first_dive));
+        packings.extend(pack_most_services(
+            supply,
+            needs,
+            &services,
+            until_first_solution,
+        ));
         if is_last_try {
             break;
         }

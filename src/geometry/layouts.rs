@@ -15,11 +15,12 @@ pub(super) struct PlacedInstance {
 }
 
 impl PlacedInstance {
-    /// One bit for each slot that the instance takes.
+    /// Returns a mask with one bit set for each slot of the GPU that the instance takes.
     fn slot_mask(self, gpu: &Gpu) -> u32 {
         ((1 << gpu[self.profile].slots) - 1) << self.start
     }
 
+    /// Whether two instances can be on one GPU: their slots do not overlap, and at most one takes the media engines.
     fn can_share_a_gpu_with(self, other: Self, gpu: &Gpu) -> bool {
         let overlap = self.slot_mask(gpu) & other.slot_mask(gpu) != 0;
         // No source shows that two profiles which take the media engines can be on one GPU.
@@ -48,7 +49,7 @@ impl Layout {
         self.instances.iter().map(|instance| instance.profile)
     }
 
-    /// The profile of each instance, smallest first. Layouts that agree in this are the same to a scheduler.
+    /// Returns the profile of each instance, smallest first. Layouts with equal lists are the same to a scheduler.
     pub fn profiles(&self) -> Vec<ProfileId> {
         self.each_profile().sorted().collect()
     }
@@ -74,12 +75,13 @@ impl Layout {
             .all_equal()
     }
 
-    /// The part of the GPU that the instances make usable.
+    /// Returns the fraction of the GPU that the instances make usable.
     pub fn usable_share(&self, gpu: &Gpu) -> f64 {
         self.each_profile().map(|profile| gpu[profile].share).sum()
     }
 
-    /// Whether an instance, which is at one of its profile's placements, can be added.
+    /// Whether `instance` can be added: its profile is below its maximum count, and it conflicts with no instance of
+    /// the layout. `instance` must be at one of its profile's placements.
     fn has_room_for(&self, gpu: &Gpu, instance: PlacedInstance) -> bool {
         self.count(instance.profile) < gpu[instance.profile].max as usize
             && self
@@ -88,6 +90,7 @@ impl Layout {
                 .all(|other| instance.can_share_a_gpu_with(*other, gpu))
     }
 
+    /// Returns a copy of the layout with `instance` added, without checking that it fits.
     fn with(&self, instance: PlacedInstance) -> Self {
         let instances = self.instances.iter().copied().chain([instance]);
         Self {
@@ -95,7 +98,7 @@ impl Layout {
         }
     }
 
-    /// Each placement of `profile` at which an instance can be added.
+    /// Yields an instance of `profile` at each placement where the layout has room for one.
     fn free_placements(
         &self,
         gpu: &Gpu,
@@ -107,21 +110,25 @@ impl Layout {
             .filter(move |instance| self.has_room_for(gpu, *instance))
     }
 
-    /// The layout with more instances, each given as a profile and its start. One whose start is not known gets
-    /// the first that leaves room for the rest. None if they cannot all be on one GPU.
-    pub fn arranged(&self, gpu: &Gpu, instances: &[(ProfileId, Option<u32>)]) -> Option<Self> {
+    /// Returns a copy of the layout with `instances` added, each given as a profile and its start. One whose start is
+    /// None gets the first start that leaves room for the rest. Returns None if they cannot all be on one GPU.
+    pub fn try_with_instances(
+        &self,
+        gpu: &Gpu,
+        instances: &[(ProfileId, Option<u32>)],
+    ) -> Option<Self> {
         let Some((&(profile, known_start), rest)) = instances.split_first() else {
             return Some(self.clone());
         };
         self.free_placements(gpu, profile)
             .filter(|instance| known_start.is_none_or(|start| start == instance.start))
-            .find_map(|instance| self.with(instance).arranged(gpu, rest))
+            .find_map(|instance| self.with(instance).try_with_instances(gpu, rest))
     }
 }
 
-/// Every layout of `profiles` that has `max_instances` instances, or fewer and no room for another,
-/// except the empty one.
-fn maximal(gpu: &Gpu, profiles: &[ProfileId], max_instances: usize) -> Vec<Layout> {
+/// Lists every layout of `profiles` to which no instance can be added, because there is no room or because it has
+/// `max_instances` already. The empty layout is left out.
+fn maximal_layouts(gpu: &Gpu, profiles: &[ProfileId], max_instances: usize) -> Vec<Layout> {
     let mut found = Vec::new();
     let mut open = vec![Layout::default()];
     while let Some(layout) = open.pop() {
@@ -146,7 +153,8 @@ fn maximal(gpu: &Gpu, profiles: &[ProfileId], max_instances: usize) -> Vec<Layou
     found
 }
 
-/// Whether the GPU is one whose counters need instances of one size, and the layout has that.
+/// Whether the GPU is an Ampere and the layout's instances all have one size, which Ampere's counters need. False for
+/// any other GPU, where no layout is preferred for this.
 fn keeps_counters_right(gpu: &Gpu, layout: &Layout) -> bool {
     gpu.ampere && layout.is_uniform(gpu)
 }
@@ -175,7 +183,8 @@ impl<'a> LayoutMerit<'a> {
     }
 }
 
-/// Whether `other` makes `layout` useless: it has as many of each wanted profile, and is no worse for the counters.
+/// Whether `other` makes `layout` useless: it is a different layout with at least as many instances of each wanted
+/// profile, and keeps an Ampere GPU's counters right if `layout` does.
 fn is_outdone_by(gpu: &Gpu, layout: &Layout, other: &Layout, wanted: &[ProfileId]) -> bool {
     other != layout
         && wanted
@@ -184,7 +193,9 @@ fn is_outdone_by(gpu: &Gpu, layout: &Layout, other: &Layout, wanted: &[ProfileId
         && (keeps_counters_right(gpu, other) || !keeps_counters_right(gpu, layout))
 }
 
-/// One layout for each useful mix of the `wanted` profiles, filled up with the best spares from `fillers`.
+/// Returns the best layout for each combination of `wanted` instances that fits on a GPU, with leftover room given to
+/// `fillers` and at most `max_instances` in all. A layout is left out if it has no wanted profile, or if another has as
+/// many of each and is no worse for the GPU's counters.
 pub(super) fn offering(
     gpu: &Gpu,
     wanted: &[ProfileId],
@@ -199,7 +210,7 @@ pub(super) fn offering(
         .dedup()
         .collect_vec();
     let mut best_by_mix: BTreeMap<Vec<ProfileId>, Layout> = BTreeMap::new();
-    for layout in maximal(gpu, &profiles, max_instances) {
+    for layout in maximal_layouts(gpu, &profiles, max_instances) {
         let mut mix = layout.profiles();
         mix.retain(|profile| wanted.contains(profile));
         if mix.is_empty() {
@@ -250,7 +261,7 @@ mod tests {
                 .split(' ')
                 .map(|name| gpu.id(name).unwrap())
                 .collect_vec();
-            let layouts = maximal(gpu, &profiles, usize::MAX);
+            let layouts = maximal_layouts(gpu, &profiles, usize::MAX);
             assert_eq!(layouts.len(), count, "{names} on {model}");
         }
     }
@@ -261,7 +272,9 @@ mod tests {
         let gpu = catalog.get("A100-40GB").unwrap();
         let fits = |names: [&str; 3]| {
             let instances = names.map(|name| (gpu.id(name).unwrap(), None));
-            Layout::default().arranged(gpu, &instances).is_some()
+            Layout::default()
+                .try_with_instances(gpu, &instances)
+                .is_some()
         };
         assert!(fits(["3g.20gb", "2g.10gb", "2g.10gb"]));
         assert!(!fits(["3g.20gb", "3g.20gb", "1g.5gb"]));

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::hardware::{Gpu, PerProfile, ProfileId};
 
-/// Each round aims for this part of the best finish so far.
+/// Each round aims to finish in this fraction of the best time so far.
 const AIMS: [f64; 3] = [0.95, 0.98, 0.995];
 /// An aim that no job meets, so that each goes where it ends soonest.
 const AS_SOON_AS_POSSIBLE: f64 = 0.0;
@@ -26,8 +26,8 @@ struct QuickSplit {
     jobs_left_out: usize,
 }
 
-/// The batches' indices, by the time of a job on its fastest profile that has an instance, longest first.
-/// A batch with no such profile counts as taking no time, since it is left out wherever it stands.
+/// Returns the batches' indices, longest job first. A job's length is taken on its fastest profile that has an
+/// instance. A batch with no such profile cannot run, and comes last.
 fn longest_first(batches: &[Batch], instances: &PerProfile<usize>) -> Vec<usize> {
     let fastest_s = |batch: &Batch| {
         let offered = batch
@@ -44,8 +44,9 @@ fn longest_first(batches: &[Batch], instances: &PerProfile<usize>) -> Vec<usize>
         .collect()
 }
 
-/// Where a batch's next job should go: the profile on which it ends by `aim_s` for the least GPU time, or else ends
-/// soonest. Returns that profile and the job's seconds there, or None if none of its profiles has an instance.
+/// Chooses the profile for a batch's next job: among those on which it would end by `aim_s`, the one that takes the
+/// least GPU time, or if there is none, the one on which it ends soonest. Returns that profile and the job's seconds
+/// there, or None if none of the batch's profiles has an instance.
 fn best_profile(
     gpu: &Gpu,
     batch: &Batch,
@@ -63,7 +64,8 @@ fn best_profile(
     Some((profile, seconds))
 }
 
-/// Starts the longest jobs first on these instances, each on its [`best_profile`].
+/// Schedules the batches on these instances, longest jobs first. Each job goes where it ends by `aim_s` for the least
+/// GPU time, or else where it ends soonest. A job none of whose profiles has an instance is counted as left out.
 fn schedule(gpu: &Gpu, instances: &PerProfile<usize>, batches: &[Batch], aim_s: f64) -> QuickSplit {
     let mut free_times = instances.map(|_, count| FreeTimes::of_idle(*count));
     let mut by_profile = instances.map(|_, count| ProfileSchedule {
@@ -100,7 +102,8 @@ struct QueueClimb<'a> {
 }
 
 impl QueueClimb<'_> {
-    /// Schedules the batches on these cuts, and charges that work to the deadline.
+    /// Schedules the batches on the instances of the layouts `cuts`, aiming to end by `aim_s`, and charges that work to
+    /// the deadline.
     fn schedule_on(&self, cuts: &FleetCuts, aim_s: f64) -> QuickSplit {
         let jobs: usize = self.batches.iter().map(|batch| batch.count).sum();
         self.deadline.spend(jobs + self.batches.len());
@@ -108,13 +111,15 @@ impl QueueClimb<'_> {
         schedule(self.space.supply.gpu, &instances, self.batches, aim_s)
     }
 
-    /// Lower is better: first the jobs that are left out, and then the finish.
+    /// Schedules the batches on the layouts `cuts`, and returns a key by which lower is better: first the number of
+    /// jobs left out, and then the finishing time.
     fn cost(&self, cuts: &FleetCuts, aim_s: f64) -> impl Ord + use<> {
         let quick = self.schedule_on(cuts, aim_s);
         (quick.jobs_left_out, OrderedFloat(quick.split.finish_s()))
     }
 
-    /// The best way to cut every GPU alike, of those that there is time to try. One is tried in any case.
+    /// Tries each layout on all GPUs that may have it, until the deadline, and returns the best for the queue. The
+    /// first layout is tried even past the deadline, so None would mean that there is no layout at all.
     fn best_uniform_cuts(&self) -> Option<FleetCuts> {
         self.space
             .layout_ids()
@@ -123,6 +128,8 @@ impl QueueClimb<'_> {
             .min_by_key(|cuts| self.cost(cuts, AS_SOON_AS_POSSIBLE))
     }
 
+    /// Changes the layouts of `start` for as long as that improves the schedule and the deadline is not past, and
+    /// returns the best. Jobs are scheduled to end by `aim_s` where they can.
     fn climb(&self, start: FleetCuts, aim_s: f64) -> FleetCuts {
         self.space.climb(start, |cuts| {
             if self.deadline.is_past() {
@@ -133,7 +140,8 @@ impl QueueClimb<'_> {
     }
 }
 
-/// The soonest split that a hill climb finds. None if it finds no layouts that offer every batch a profile.
+/// Hill-climbs over layouts until no sooner finish is found or the deadline is past, and returns how the jobs are
+/// shared out between profiles on the best. Returns None if it finds no layouts that offer every batch a profile.
 pub(super) fn split(supply: GpuSupply, batches: &[Batch], deadline: Deadline) -> Option<JobSplit> {
     let wanted = batches
         .iter()
@@ -152,18 +160,18 @@ pub(super) fn split(supply: GpuSupply, batches: &[Batch], deadline: Deadline) ->
     if best.jobs_left_out > 0 {
         return None;
     }
-    for part in AIMS {
+    for fraction in AIMS {
         while !deadline.is_past() {
-            let aim_s = part * best.split.finish_s();
+            let aim_s = fraction * best.split.finish_s();
             let cuts = search.climb(best_cuts.clone(), aim_s);
-            let tried = search.schedule_on(&cuts, aim_s);
+            let candidate = search.schedule_on(&cuts, aim_s);
             let is_sooner =
-                tried.jobs_left_out == 0 && tried.split.finish_s() < best.split.finish_s();
+                candidate.jobs_left_out == 0 && candidate.split.finish_s() < best.split.finish_s();
             if !is_sooner {
                 break;
             }
             best_cuts = cuts;
-            best = tried;
+            best = candidate;
         }
     }
     Some(best.split)

@@ -57,7 +57,7 @@ pub(crate) enum InstanceNeed {
 }
 
 impl InstanceNeed {
-    /// So many instances of one profile, for no workload in particular.
+    /// Returns a need for `count` instances of one profile, for no workload in particular.
     pub(super) fn of_profile(profile: ProfileId, count: usize) -> Self {
         Self::Instances {
             count,
@@ -74,7 +74,7 @@ impl InstanceNeed {
         matches!(self, Self::Instances { purpose, .. } if purpose.reserved)
     }
 
-    /// The profiles that can meet the need. A service has one for each of its replicas, in their order.
+    /// Returns the profiles that can meet the need. A service has one for each of its replicas, in their order.
     pub(super) fn profiles(&self) -> Vec<ProfileId> {
         match self {
             Self::Instances { profiles, .. } => profiles.clone(),
@@ -84,7 +84,7 @@ impl InstanceNeed {
         }
     }
 
-    /// The fewest instances that meet the need. A service with no replica to choose from counts as one.
+    /// Returns the fewest instances that meet the need. A service with no replica to choose from counts as one.
     pub(super) fn least_instances(&self) -> usize {
         match self {
             Self::Instances { count, .. } => *count,
@@ -97,7 +97,7 @@ impl InstanceNeed {
     }
 }
 
-/// The fewest instances that meet all the needs.
+/// Returns the fewest instances that meet all the needs.
 pub(super) fn least_instances(needs: &[InstanceNeed]) -> usize {
     needs
         .iter()
@@ -105,7 +105,7 @@ pub(super) fn least_instances(needs: &[InstanceNeed]) -> usize {
         .fold(0, usize::saturating_add)
 }
 
-/// Each profile that any of the needs can take, once and in order.
+/// Returns each profile that any of the needs can take, once and smallest first.
 pub(super) fn wanted_profiles(needs: &[InstanceNeed]) -> Vec<ProfileId> {
     needs
         .iter()

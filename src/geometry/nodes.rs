@@ -49,7 +49,7 @@ fn spare_instance(profile: &str, start: u32) -> PlannedInstance {
     }
 }
 
-/// A layout's MIG instances, none of which is for anything yet. A whole GPU has none.
+/// Returns a layout's MIG instances, each marked as a spare that no workload has yet. A whole GPU has none.
 fn spare_instances(gpu: &Gpu, layout: &Layout) -> Vec<PlannedInstance> {
     layout
         .instances
@@ -59,14 +59,16 @@ fn spare_instances(gpu: &Gpu, layout: &Layout) -> Vec<PlannedInstance> {
         .collect()
 }
 
-/// A GPU's instances at their placements. None if its model or its layout is not understood.
+/// Returns a GPU's instances at their placements, each marked as a spare. Returns None if the catalog lacks its model
+/// or one of its profiles, or if the instances cannot coexist.
 fn placed_instances(catalog: &Catalog, card: &NodeGpu) -> Option<Vec<PlannedInstance>> {
     let gpu = catalog.get(&card.model)?;
     let layout = units::todays_layout(gpu, card)?;
     Some(spare_instances(gpu, &layout))
 }
 
-/// A GPU's instances as they are listed. One whose start is not known gets its position in the list instead.
+/// Returns a GPU's instances as they are listed, each marked as a spare. One whose start is not known gets its position
+/// in the list as its start.
 fn listed_instances(card: &NodeGpu) -> Vec<PlannedInstance> {
     (0..)
         .zip(&card.instances)
@@ -74,8 +76,8 @@ fn listed_instances(card: &NodeGpu) -> Vec<PlannedInstance> {
         .collect()
 }
 
-/// A GPU that the plan neither uses nor changes. If it has MIG on and its layout is not understood, it is marked as
-/// unplannable.
+/// Returns a GPU's entry for a plan that neither uses nor changes it. If the catalog cannot place its instances, they
+/// are kept as listed, and a GPU with MIG on is then marked as unplannable.
 fn gpu_as_it_is(catalog: &Catalog, card: &NodeGpu) -> PlannedGpu {
     let placed = placed_instances(catalog, card);
     PlannedGpu {
@@ -92,7 +94,7 @@ fn gpu_as_it_is(catalog: &Catalog, card: &NodeGpu) -> PlannedGpu {
     }
 }
 
-/// A node that the plan neither uses nor changes.
+/// Returns a node's entry for a plan that neither uses nor changes it.
 pub(super) fn as_it_is(catalog: &Catalog, node: &Node) -> PlannedNode {
     let gpus = node
         .gpus
@@ -103,13 +105,14 @@ pub(super) fn as_it_is(catalog: &Catalog, node: &Node) -> PlannedNode {
         name: node.name.clone(),
         cpus: node.cpus,
         memory_mib: node.memory_mib,
+        // `fleet::mark_inferred` sets this once the plan is made.
         is_inferred: false,
         gpus,
     }
 }
 
-/// Gives a GPU a layout, and records what it has today. A GPU that has the same profiles already is left as it is,
-/// wherever they are placed.
+/// Gives a GPU a layout, marks it as changed, and saves its old layout in `today`. A GPU that has the same profiles
+/// already is left as it is, wherever they are placed.
 fn cut(card: &mut PlannedGpu, gpu: &Gpu, layout: &Layout) {
     let new_profiles = layout
         .each_profile()
@@ -129,8 +132,8 @@ fn cut(card: &mut PlannedGpu, gpu: &Gpu, layout: &Layout) {
     card.changed = true;
 }
 
-/// Gives a whole GPU, or each of a GPU's instances, the purpose that `next_purpose` has for its profile's name.
-/// Whatever gets None stays a spare.
+/// Asks `next_purpose`, by profile name, what a whole GPU or each of a GPU's instances is for, and records the answer.
+/// The GPU is then marked as used, or as reserved if that is its purpose. Whatever gets None stays a spare.
 fn assign(card: &mut PlannedGpu, mut next_purpose: impl FnMut(&str) -> Option<InstancePurpose>) {
     if !card.mig_enabled
         && let Some(purpose) = next_purpose(FULL)
@@ -148,8 +151,9 @@ fn assign(card: &mut PlannedGpu, mut next_purpose: impl FnMut(&str) -> Option<In
     }
 }
 
-/// Cuts each of the supply's units that has a layout, and gives the instances their purposes in order.
-/// Returns the purposes for which no instance was left.
+/// Gives the GPUs of each of the supply's units their entry of `layouts`, and hands each profile's `purposes` (what an
+/// instance is for) to its instances, in order. A unit whose entry is None is left as it is. Returns the purposes for
+/// which no instance was left.
 pub(super) fn apply(
     nodes: &mut [PlannedNode],
     supply: GpuSupply,

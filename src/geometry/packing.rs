@@ -36,7 +36,7 @@ pub(super) struct PackingRank {
 }
 
 impl Packing {
-    /// The packing that places none of the needs.
+    /// Returns the packing that uses no GPU and leaves out every need.
     fn empty(supply: GpuSupply, needs: &[InstanceNeed]) -> Self {
         let all_of = |need: &InstanceNeed| match need {
             InstanceNeed::Instances { count, .. } => *count,
@@ -55,8 +55,8 @@ impl Packing {
         self.unplaced.iter().all(|count| *count == 0)
     }
 
-    /// The key by which packings of `needs` are compared.
-    /// A service that is left out counts as the fewest instances that would serve it.
+    /// Returns the key by which packings of `needs` are compared: the instances left out, and then the GPUs used. A
+    /// service that is left out counts as the fewest instances that would serve it.
     pub fn rank(&self, needs: &[InstanceNeed]) -> PackingRank {
         let mut instances_left_out = 0;
         for (need, &unplaced) in needs.iter().zip(&self.unplaced) {
@@ -71,7 +71,9 @@ impl Packing {
         }
     }
 
-    /// Hands the instances that a solution gives a group to the group's needs, in their order.
+    /// Hands the instances that a solution gives a group of needs to those needs, in their order. Records each
+    /// instance's purpose, and lowers the need's count in `unplaced`. A service gets its replicas only if together they
+    /// serve its whole rate.
     fn assign(&mut self, group: &NeedGroup, needs: &[InstanceNeed], solution: &[f64]) {
         // One entry for each instance: an index into the profiles, or the replicas, of the group's needs.
         let mut instances = group
@@ -128,7 +130,8 @@ struct DemandVariables {
 }
 
 impl DemandVariables {
-    /// Adds to `program` the variables and limits by which each need is either met or counted as left out.
+    /// Adds to `program` the variables and limits by which each need is either met or counted as left out. Each service
+    /// has its own variables, and needs for instances of the same profiles share theirs.
     fn new(
         program: &mut IntegerProgram,
         supply: GpuSupply,
@@ -146,14 +149,14 @@ impl DemandVariables {
                 by_profiles.entry(profiles).or_default().push(index);
                 continue;
             };
-            let left_out = program.var(1);
+            let left_out_var = program.var(1);
             let taken = match replica_sets(supply, *rate, replicas, deadline) {
-                Some(sets) => serve_with_one_set(program, &sets, replicas.len(), left_out),
-                None => serve_with_any_replicas(program, *rate, replicas, left_out),
+                Some(sets) => require_one_replica_set(program, &sets, replicas.len(), left_out_var),
+                None => require_enough_throughput(program, *rate, replicas, left_out_var),
             };
             variables
                 .unplaced
-                .push((left_out, need.least_instances() as f64));
+                .push((left_out_var, need.least_instances() as f64));
             variables.groups.push(NeedGroup {
                 needs: vec![index],
                 profiles,
@@ -166,7 +169,9 @@ impl DemandVariables {
         variables
     }
 
-    /// Adds one group for the `members` of `needs`, which all ask for instances of any of `profiles`.
+    /// Adds variables for how many instances of each of `profiles` some needs take and how many they leave out, and
+    /// requires these to add up to what is needed. `members` must be indices of `needs` that ask for instances of any
+    /// of `profiles`.
     fn add_instances(
         &mut self,
         program: &mut IntegerProgram,
@@ -185,9 +190,12 @@ impl DemandVariables {
         }
         let taken: Terms = profiles.iter().map(|_| (program.var(count), 1.0)).collect();
         // Whatever else is left out, the reserve is not, as far as there are GPUs for it.
-        let left_out = program.var(count - reserve.min(supply.gpus()));
-        program.at_least(taken.iter().copied().chain([(left_out, 1.0)]), count as f64);
-        self.unplaced.push((left_out, 1.0));
+        let left_out_var = program.var(count - reserve.min(supply.gpus()));
+        program.at_least(
+            taken.iter().copied().chain([(left_out_var, 1.0)]),
+            count as f64,
+        );
+        self.unplaced.push((left_out_var, 1.0));
         self.groups.push(NeedGroup {
             needs: members,
             profiles,
@@ -195,7 +203,7 @@ impl DemandVariables {
         });
     }
 
-    /// How many instances of each profile all the needs take.
+    /// Returns, for each profile, the sum of variables that counts the instances which all the needs take.
     fn taken_by_profile(&self, supply: GpuSupply) -> PerProfile<Terms> {
         let mut taken = PerProfile::new(supply.gpu, |_| Terms::new());
         for group in &self.groups {
@@ -207,7 +215,8 @@ impl DemandVariables {
     }
 }
 
-/// The sets of replicas worth trying for a rate. None if they are too many, or there is no time to list them.
+/// Lists the combinations of replicas that just serve `rate`, each as a count for each of `replicas`. Returns None if
+/// they are too many, or if the deadline is past.
 fn replica_sets(
     supply: GpuSupply,
     rate: f64,
@@ -222,51 +231,54 @@ fn replica_sets(
     minimal_sets(supply.gpu, rate, replicas, may_shrink)
 }
 
-/// Makes a service take one of `sets`, or be `left_out`. Returns how many of each of its replicas it takes.
-fn serve_with_one_set(
+/// Requires a service to choose one of `sets`, unless the 0-or-1 variable `left_out_var` is 1. A set says how many
+/// replicas of each kind the service runs, and gets a 0-or-1 variable of its own. Returns, for each kind, the sum of
+/// variables that counts the replicas taken.
+fn require_one_replica_set(
     program: &mut IntegerProgram,
     sets: &[Vec<usize>],
-    replicas: usize,
-    left_out: Var,
+    replica_kinds: usize,
+    left_out_var: Var,
 ) -> Vec<Terms> {
-    let mut taken = vec![Terms::new(); replicas];
+    let mut taken = vec![Terms::new(); replica_kinds];
     let mut outcomes = Terms::new();
     for set in sets {
-        let is_chosen = program.var(1);
-        outcomes.push((is_chosen, 1.0));
+        let is_chosen_var = program.var(1);
+        outcomes.push((is_chosen_var, 1.0));
         for (replica, &count) in set.iter().enumerate() {
             if count > 0 {
-                taken[replica].push((is_chosen, count as f64));
+                taken[replica].push((is_chosen_var, count as f64));
             }
         }
     }
-    outcomes.push((left_out, 1.0));
+    outcomes.push((left_out_var, 1.0));
     program.at_least(outcomes, 1.0);
     taken
 }
 
-/// Makes a service's throughputs add up to its rate, unless it is `left_out`. Returns how many of each of its
-/// replicas it takes.
-fn serve_with_any_replicas(
+/// Adds a variable for how many copies a service runs of each of `replicas`. Requires their throughputs to add up to at
+/// least `rate`, unless the 0-or-1 variable `left_out_var` is 1. Returns each replica's variable, as a sum of one term.
+fn require_enough_throughput(
     program: &mut IntegerProgram,
     rate: f64,
     replicas: &[Replica],
-    left_out: Var,
+    left_out_var: Var,
 ) -> Vec<Terms> {
     let mut taken = Vec::new();
-    let mut part_served = Terms::new();
+    let mut fraction_served = Terms::new();
     for replica in replicas {
-        let count = program.var(replica.count_for(rate));
-        taken.push(vec![(count, 1.0)]);
-        part_served.push((count, replica.throughput / rate));
+        let count_var = program.var(replica.count_for(rate));
+        taken.push(vec![(count_var, 1.0)]);
+        fraction_served.push((count_var, replica.throughput / rate));
     }
-    part_served.push((left_out, 1.0));
-    program.at_least(part_served, 1.0);
+    fraction_served.push((left_out_var, 1.0));
+    program.at_least(fraction_served, 1.0);
     taken
 }
 
-/// Places as many instances as can be, on as few GPUs as can be. Services can take the solver long, so with any
-/// service a greedy answer comes first, and stands unless the solver does as well in time.
+/// Places as many of the needed instances as it can, on as few GPUs as it can. Services can take the solver long, so
+/// with any service a greedy packing is made first. That one is returned if the deadline is then past, or if the solver
+/// does worse. Without a greedy packing, the solver's is returned.
 pub(super) fn pack(supply: GpuSupply, needs: &[InstanceNeed], budget: SolverBudget) -> Packing {
     if !needs.iter().any(InstanceNeed::is_service) {
         return solve(supply, needs, budget);
@@ -304,7 +316,8 @@ pub(super) fn solve(supply: GpuSupply, needs: &[InstanceNeed], budget: SolverBud
     gpus.limit_instances(&mut program, &taken);
 
     let mut packing = Packing::empty(supply, needs);
-    let Some(found) = most_on_fewest_gpus(&mut program, &demand.unplaced, &gpus.gpus_used, budget)
+    let Some(found) =
+        place_most_on_fewest_gpus(&mut program, &demand.unplaced, &gpus.gpus_used, budget)
     else {
         return packing;
     };
@@ -321,13 +334,13 @@ pub(super) fn solve(supply: GpuSupply, needs: &[InstanceNeed], budget: SolverBud
 /// A solution of a packing's program, and what is proved about it.
 struct PackingSolution {
     solution: Vec<f64>,
-    /// As [`Packing::least_gpus`].
+    /// No solution that places as much uses fewer GPUs. None if it is not proved that none places more.
     least_gpus: Option<usize>,
 }
 
-/// Minimises `unplaced` and then `gpus_used`, and leaves `program` limited to placing as much.
-/// None if no solution was found.
-fn most_on_fewest_gpus(
+/// Finds the solution that leaves the fewest instances `unplaced`, and among those has the fewest `gpus_used`. Adds to
+/// `program` a limit against leaving out more. Returns None if no solution was found within the budget.
+fn place_most_on_fewest_gpus(
     program: &mut IntegerProgram,
     unplaced: &Terms,
     gpus_used: &Terms,

@@ -13,7 +13,7 @@ pub(crate) struct GpuSegment<'a> {
     pub instance: Option<&'a PlannedInstance>,
 }
 
-/// How many slots a GPU's placements are counted in, or 1 if no placement is known.
+/// Returns how many slots a GPU has, which is where its last placement ends, or 1 if no placement is known.
 fn slots_of(gpu: &Gpu) -> u32 {
     gpu.profiles
         .iter()
@@ -22,8 +22,8 @@ fn slots_of(gpu: &Gpu) -> u32 {
         .unwrap_or(1)
 }
 
-/// A GPU's instances, which must be in order of start, with the gaps between them. An instance whose profile the
-/// catalog lacks is drawn one memory slice wide.
+/// Returns a GPU's instances from left to right, with the gaps between them. `instances` must be sorted by start. An
+/// instance whose profile the catalog lacks is one memory slice wide, and a GPU without instances is one gap.
 pub(crate) fn segments<'a>(gpu: &Gpu, instances: &'a [PlannedInstance]) -> Vec<GpuSegment<'a>> {
     let slots = slots_of(gpu);
     let gap = |from: u32, to: u32| GpuSegment {
@@ -49,7 +49,8 @@ pub(crate) fn segments<'a>(gpu: &Gpu, instances: &'a [PlannedInstance]) -> Vec<G
     segments
 }
 
-/// A GPU as one line of text, equally wide for every model. A spare is in parentheses, and a gap is dotted.
+/// Draws a GPU as one line of text, equally wide for every model. An instance in use is in brackets, a spare is in
+/// parentheses, and a gap is dotted. With MIG off, the line is one bar. `instances` must be sorted by start.
 pub(crate) fn draw(gpu: &Gpu, mig_enabled: bool, instances: &[PlannedInstance]) -> String {
     let draw_segment = |segment: GpuSegment| {
         // Two characters are for the brackets.

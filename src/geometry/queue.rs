@@ -17,7 +17,7 @@ use super::{
 };
 use crate::hardware::ProfileId;
 
-/// Finishing times that differ by this part count as equal.
+/// Finishing times that differ by this fraction count as equal.
 pub(super) const PRECISION: f64 = 1e-4;
 /// Lets a split meet its own finishing time, whatever the error in the last digit.
 const ROUNDING: f64 = 1e-9;
@@ -49,8 +49,10 @@ struct FinishBounds {
 }
 
 impl FinishBounds {
-    /// Halves the gap between the bounds until it is closed or the budget is spent. A time at which the solver gives
-    /// up is not tried again, but proves nothing. Returns false if no time was tried at all.
+    /// Bisects between the proved lower bound and the best finishing time, until they meet or the deadline is past. A
+    /// sooner split of the jobs replaces `best`, and a time that is proved impossible raises `least_finish_s`. If the
+    /// solver gives up on a time, the search goes on above it, but nothing is proved. Returns true if any time was
+    /// tried.
     fn narrow(&mut self, search: &SplitSearch) -> bool {
         let mut low = self.least_finish_s;
         let mut high = self.best.finish_s();
@@ -76,8 +78,8 @@ impl FinishBounds {
     }
 }
 
-/// Finds the instances on which the batches finish soonest. None if no way was found to offer every batch a profile
-/// at once.
+/// Finds the instances on which the batches finish soonest, and among those the ones on the fewest GPUs. Returns them
+/// with where the jobs go and when they end, or None if no way was found to offer every batch a profile at once.
 pub(super) fn schedule(
     supply: GpuSupply,
     batches: &[Batch],
@@ -112,7 +114,8 @@ pub(super) fn schedule(
     })
 }
 
-/// Any split of the jobs: the hill climb's, or else the solver's. None if neither finds one.
+/// Returns some way to share the jobs out between profiles, for the search to improve. A quick hill climb is tried
+/// first, and then the solver, with time enough to run all jobs one by one. Returns None if neither finds one.
 fn first_split(search: &SplitSearch) -> Option<JobSplit> {
     let half_of_the_work = search.budget.deadline.first_of(2);
     if let Some(split) = longest_first::split(search.supply, search.batches, half_of_the_work) {
@@ -129,7 +132,8 @@ fn first_split(search: &SplitSearch) -> Option<JobSplit> {
     }
 }
 
-/// A split that finishes as soon as `best` on the fewest GPUs, or `best` itself if the solver finds none.
+/// Returns a split of the jobs that finishes as soon as `best` on the fewest GPUs, or `best` itself if the solver finds
+/// none.
 fn on_fewest_gpus(search: &SplitSearch, best: JobSplit) -> JobSplit {
     let as_soon_s = best.finish_s() * (1.0 + ROUNDING);
     if let SplitAttempt::Found(split) = search.split(as_soon_s, SplitGoal::FewestGpus)
@@ -140,7 +144,8 @@ fn on_fewest_gpus(search: &SplitSearch, best: JobSplit) -> JobSplit {
     best
 }
 
-/// One need for each profile that has jobs. A need names a workload only if the profile runs no other.
+/// Returns a need for the instances of each profile that has jobs in `split`, with no more instances than jobs. A need
+/// names a workload only if the profile runs no other.
 fn instances_needed(split: &JobSplit, batches: &[Batch]) -> Vec<InstanceNeed> {
     let mut needs = Vec::new();
     for (profile, schedule) in split.by_profile.iter() {
@@ -166,7 +171,7 @@ fn instances_needed(split: &JobSplit, batches: &[Batch]) -> Vec<InstanceNeed> {
     needs
 }
 
-/// Where a split sends each batch's jobs, in order of batch and profile.
+/// Lists how many jobs of each batch `split` sends to each profile, sorted by batch and profile, without counts of 0.
 fn scheduled_jobs(split: &JobSplit) -> Vec<ScheduledJobs> {
     let mut jobs = Vec::new();
     for (profile, schedule) in split.by_profile.iter() {

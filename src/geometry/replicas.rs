@@ -12,7 +12,7 @@ use crate::{
 const MOST_TRIED: usize = 200_000;
 /// Beyond this many minimal sets, each of which would be a variable, the solver also asks only that throughputs add up.
 const MOST_SETS: usize = 600;
-/// This part of a rate counts as all of it, so that an error in the last digit costs no replica.
+/// This fraction of a rate counts as all of it, so that an error in the last digit costs no replica.
 const NEARLY_ALL: f64 = 1.0 - 1e-9;
 
 /// One way to run a replica of a service.
@@ -31,11 +31,13 @@ impl Replica {
     }
 }
 
+/// Whether `throughput` is enough for `rate`, allowing for a rounding error.
 pub(super) fn serves(throughput: f64, rate: f64) -> bool {
     throughput >= rate * NEARLY_ALL
 }
 
-/// Whether an instance of `small` can take the place of one of `large` on a GPU, and is smaller.
+/// Whether an instance of `small` can take the place of one of `large` on a GPU: it is no variant such as `+me`, has a
+/// smaller share, and needs no more compute or memory slices.
 fn can_replace(small: &Profile, large: &Profile) -> bool {
     small.is_plain()
         && small.share < large.share
@@ -43,7 +45,8 @@ fn can_replace(small: &Profile, large: &Profile) -> bool {
         && small.memory_slices <= large.memory_slices
 }
 
-/// The highest throughput among the replicas that could take the place of `replica`, or 0 if none could.
+/// Returns the highest throughput among the `replicas` on a smaller profile that fits in the place of `replica`'s, or 0
+/// if there is none.
 fn best_smaller_throughput(gpu: &Gpu, replica: &Replica, replicas: &[Replica]) -> f64 {
     replicas
         .iter()
@@ -60,7 +63,7 @@ struct PartialReplicaSet {
 }
 
 impl PartialReplicaSet {
-    /// The set with `count` copies of the next replica.
+    /// Returns a copy of the set that also has `count` copies of the replica `next`.
     fn with(&self, count: usize, next: &Replica) -> Self {
         Self {
             counts: [&self.counts[..], &[count]].concat(),
@@ -68,13 +71,15 @@ impl PartialReplicaSet {
         }
     }
 
-    /// How many copies of the next replica would make up the rest of `rate`.
+    /// Returns how many copies of the replica `next` the set needs to reach `rate`, which is 0 if it does already.
     fn enough_of(&self, next: &Replica, rate: f64) -> usize {
         let missing = rate * NEARLY_ALL - self.throughput;
         (missing / next.throughput).ceil().max(0.0) as usize
     }
 
-    /// Whether the set serves `rate`, and would not if any one of its replicas lost what `losses` has for it.
+    /// Whether the set serves `rate` with nothing to spare. `losses` has, for each kind of replica, the throughput that
+    /// is lost by dropping or shrinking one copy. The set must fall short after any one such loss, of a kind that it
+    /// has.
     fn is_just_enough(&self, rate: f64, losses: &[f64]) -> bool {
         let can_spare =
             |(count, loss): (&usize, &f64)| *count > 0 && serves(self.throughput - loss, rate);
@@ -82,8 +87,9 @@ impl PartialReplicaSet {
     }
 }
 
-/// Each set of replicas that serves `rate`, and from which none can be dropped nor, if `may_shrink`, swapped for a
-/// smaller one. A set has a count for each of `replicas`. None if there are too many sets to list.
+/// Lists each set of replicas that serves `rate`, and would not if one replica were dropped or, if `may_shrink`,
+/// swapped for a smaller one. A set has a count for each of `replicas`. Returns None if there are too many sets to
+/// list.
 pub(super) fn minimal_sets(
     gpu: &Gpu,
     rate: f64,

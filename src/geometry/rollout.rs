@@ -52,6 +52,7 @@ impl<'a> InstancesInService<'a> {
         }
     }
 
+    /// Adds `by` to the count of each of a model's `profiles`, once for each time that it is listed.
     fn change(&mut self, model: &'a str, profiles: Vec<&'a str>, by: isize) {
         for profile in profiles {
             *self.counts.entry((model, profile)).or_default() += by;
@@ -75,7 +76,8 @@ struct WorkloadInRollout<'a> {
 }
 
 impl<'a> WorkloadInRollout<'a> {
-    fn has_arrived(&self) -> bool {
+    /// Whether the workload already asks for its planned profile.
+    fn asks_for_planned_profile(&self) -> bool {
         self.asks_for == self.request.to
     }
 
@@ -83,8 +85,8 @@ impl<'a> WorkloadInRollout<'a> {
         instances.has(&self.request.gpu, self.asks_for)
     }
 
-    /// The first profile in service among what the workload asks for now, what it will ask for, and its fallbacks.
-    /// None if none of them is.
+    /// Returns the first profile that has an instance in service, among what the workload asks for now, its planned
+    /// profile, and its fallbacks. Returns None if none has.
     fn usable_profile(&self, instances: &InstancesInService) -> Option<&'a str> {
         let request = self.request;
         let fallbacks = request.fallbacks.iter().map(String::as_str);
@@ -92,6 +94,7 @@ impl<'a> WorkloadInRollout<'a> {
         best_first.find(|profile| instances.has(&request.gpu, profile))
     }
 
+    /// Makes the workload ask for `profile`, and returns that change as a step of the rollout.
     fn move_to(&mut self, profile: &'a str) -> Move {
         let from = std::mem::replace(&mut self.asks_for, profile);
         Move {
@@ -103,8 +106,9 @@ impl<'a> WorkloadInRollout<'a> {
     }
 }
 
-/// The waves that take the nodes and the requests from today to the plan. A workload is left out if the plan has
-/// no instance of the profile that it is to ask for.
+/// Returns the waves that take the nodes and the requests from today to the plan. The first aims to recut one node, and
+/// each later one twice as many, up to a fraction of the fleet. A workload is left out if the plan has no instance of
+/// the profile that it is to ask for.
 pub(super) fn waves(nodes: &[PlannedNode], requests: &[RolloutRequest]) -> Vec<Wave> {
     let largest_wave = nodes.len().div_ceil(LARGEST_WAVE_ONE_IN);
     let mut rollout = Rollout::new(nodes, requests);
@@ -127,6 +131,9 @@ struct Rollout<'a> {
 }
 
 impl<'a> Rollout<'a> {
+    /// Returns the state before the first wave: today's instances are in service, every workload asks for today's
+    /// profile, and each changed node is still to be cut. A workload is left out if the plan has no instance of its
+    /// planned profile.
     fn new(nodes: &'a [PlannedNode], requests: &'a [RolloutRequest]) -> Self {
         let mut in_service = InstancesInService::default();
         let mut in_the_end = InstancesInService::default();
@@ -152,11 +159,19 @@ impl<'a> Rollout<'a> {
     }
 
     fn is_done(&self) -> bool {
-        self.to_cut.is_empty() && self.workloads.iter().all(WorkloadInRollout::has_arrived)
+        self.to_cut.is_empty()
+            && self
+                .workloads
+                .iter()
+                .all(WorkloadInRollout::asks_for_planned_profile)
     }
 
-    /// Recuts about `size` nodes, and moves requests before and after. The wave has at least one node while any is
-    /// left, and grows until no workload would have nowhere to run afterwards.
+    /// Advances the rollout by one wave, and returns that wave. It drains some nodes, moves workloads off the profiles
+    /// that are then missing or pauses them, recuts the nodes, and moves workloads to their planned profiles where
+    /// there is room.
+    ///
+    /// The wave takes up to `size` nodes that can be spared. It takes more while it has none, or while some workload
+    /// would have nowhere to run afterwards.
     fn next_wave(&mut self, size: usize) -> Wave {
         let mut nodes = self.take_spare_nodes(size);
         while !self.to_cut.is_empty() && (nodes.is_empty() || !self.leaves_room_for_all(&nodes)) {
@@ -221,7 +236,8 @@ impl<'a> Rollout<'a> {
         spare
     }
 
-    /// Whether every workload that can run now would still have a usable profile once `nodes` are recut.
+    /// Whether every workload that can run now would still find its current profile, its planned one or a fallback once
+    /// `nodes` are recut.
     fn leaves_room_for_all(&self, nodes: &[&'a PlannedNode]) -> bool {
         let mut after = self.in_service.clone();
         for node in nodes {
@@ -234,7 +250,8 @@ impl<'a> Rollout<'a> {
             .all(|workload| workload.usable_profile(&after).is_some())
     }
 
-    /// Moves each workload whose profile is not in service to a usable one. One that has none stays as it is.
+    /// Moves each workload whose profile has no instance in service to its planned profile or a fallback that has one,
+    /// and returns the moves. A workload with nowhere to go stays as it is.
     fn move_off_missing_profiles(&mut self) -> Vec<Move> {
         let mut moves = Vec::new();
         for workload in &mut self.workloads {
@@ -247,31 +264,32 @@ impl<'a> Rollout<'a> {
         moves
     }
 
-    /// By GPU model and profile, the GPU-hours that may still move there. Where a third of a profile's instances
-    /// exist, they have room for a third of the hours that will ask for it, less those that have arrived.
+    /// Returns, by GPU model and planned profile, how many more GPU-hours of workloads may move there now. If a third
+    /// of the profile's planned instances are in service, they have room for a third of the hours that will ask for it,
+    /// minus the hours of the workloads that already do. The result can be negative.
     fn hours_of_room(&self) -> BTreeMap<(&'a str, &'a str), f64> {
         let mut room = BTreeMap::new();
         for workload in &self.workloads {
             let RolloutRequest {
                 gpu, to, gpu_hours, ..
             } = workload.request;
-            let mut part =
+            let mut fraction =
                 self.in_service.count(gpu, to) as f64 / self.in_the_end.count(gpu, to) as f64;
-            if workload.has_arrived() {
-                part -= 1.0;
+            if workload.asks_for_planned_profile() {
+                fraction -= 1.0;
             }
-            *room.entry((gpu.as_str(), to.as_str())).or_default() += gpu_hours * part;
+            *room.entry((gpu.as_str(), to.as_str())).or_default() += gpu_hours * fraction;
         }
         room
     }
 
-    /// Moves workloads to their planned profiles, heaviest first, as far as those have room.
-    /// Once every node is cut, all of them move.
+    /// Moves each workload to its planned profile if that is in service and has room for the workload's GPU-hours, and
+    /// returns the moves. Workloads with most GPU-hours go first. Once every node is cut, all move, whatever the room.
     fn move_as_far_as_there_is_room(&mut self) -> Vec<Move> {
         let mut room = self.hours_of_room();
         let mut moves = Vec::new();
         for workload in &mut self.workloads {
-            if workload.has_arrived() {
+            if workload.asks_for_planned_profile() {
                 continue;
             }
             let RolloutRequest {

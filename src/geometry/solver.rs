@@ -18,13 +18,17 @@ use super::Deadline;
 
 /// A value this close to a whole number counts as whole.
 const TOLERANCE: f64 = 1e-6;
-/// A solution may exceed a limit by this part of it.
+/// A relaxation's objective may be this far above a whole number, by rounding errors, and still not be rounded up.
+const OBJECTIVE_TOLERANCE: f64 = 100.0 * TOLERANCE;
+/// A solution may exceed a limit by this fraction of it.
 const LIMIT_TOLERANCE: f64 = 1e-9;
-/// The first dive goes on past the deadline for this many relaxations, so that there is a plan to give.
+/// Without a solution, the search may go on for this many steps whatever its budget, so that there is a plan to give.
 const FIRST_DIVE: usize = 2000;
 
 /// With this many variables, one relaxation can take a noticeable part of a second.
 const MANY_VARIABLES: usize = 1000;
+/// How often the time limit is checked while a relaxation runs on another thread.
+const CLOCK_CHECK_INTERVAL: Duration = Duration::from_millis(10);
 
 /// Both were fitted to the times of the relaxations in `benches/plan_limits.py`.
 const ROWS_OF_SETTING_UP: usize = 40;
@@ -35,7 +39,7 @@ pub(super) type Var = usize;
 /// A sum of variables, each with its factor.
 pub(super) type Terms = Vec<(Var, f64)>;
 
-/// What a sum comes to in a solution.
+/// Returns what a sum of variables, each times its factor, comes to in a solution.
 pub(super) fn value(terms: &Terms, solution: &[f64]) -> f64 {
     terms
         .iter()
@@ -52,12 +56,13 @@ pub(super) fn scaled(terms: &Terms, by: f64) -> impl Iterator<Item = (Var, f64)>
 pub(super) struct SolverBudget<'a> {
     pub deadline: Deadline<'a>,
     pub relaxations: usize,
-    /// Whether the first dive may go on past the deadline.
+    /// Whether the search for a first solution may go on past the deadline.
     pub must_answer: bool,
 }
 
 impl<'a> SolverBudget<'a> {
-    /// Any number of relaxations until the deadline, and a first dive in any case.
+    /// Returns a budget that allows any number of relaxations until the deadline. The search for a first solution may
+    /// go on past it.
     pub fn until(deadline: Deadline<'a>) -> Self {
         Self {
             deadline,
@@ -66,7 +71,7 @@ impl<'a> SolverBudget<'a> {
         }
     }
 
-    /// The first of `parts` equal parts of the work that is left.
+    /// Returns a copy of the budget that may spend only `1 / parts` of the work that is left.
     pub fn first_of(self, parts: usize) -> Self {
         Self {
             deadline: self.deadline.first_of(parts),
@@ -81,7 +86,8 @@ impl<'a> SolverBudget<'a> {
         }
     }
 
-    /// For a caller that has an answer already, so that the solver may stop without one.
+    /// Returns a copy of the budget under which the solver stops at the deadline even without a solution. It is for a
+    /// caller that has an answer already.
     pub fn allowed_to_give_up(self) -> Self {
         Self {
             must_answer: false,
@@ -148,8 +154,9 @@ impl IntegerProgram {
         self.at_most(negated, -limit);
     }
 
-    /// Looks for the solution with the lowest objective, starting from a `known` one if there is one.
-    /// The objective's factors must be whole numbers, because each bound is rounded up.
+    /// Looks within the budget for the solution with the lowest objective, and returns the best that it has, if any,
+    /// with a proved lower bound. `known` is a solution to beat, or None to start without one. The objective's factors
+    /// must be whole numbers, because each bound is rounded up.
     pub fn minimise(
         &self,
         objective: &Terms,
@@ -159,7 +166,8 @@ impl IntegerProgram {
         BranchAndBound::new(self, objective, known, budget).run()
     }
 
-    /// Minimises with fractions allowed, and with each variable within its one of `ranges`.
+    /// Solves the relaxation: minimises `objective` with fractions allowed, and with each variable within its entry of
+    /// `ranges`. Returns `Undecided` if microlp fails for any reason but infeasibility.
     fn relax(&self, objective: &Terms, ranges: &[VarRange]) -> Relaxation {
         let mut variables = ProblemVariables::new();
         let handles: Vec<_> = ranges
@@ -188,15 +196,18 @@ impl IntegerProgram {
         }
     }
 
-    /// What one relaxation costs, in replayed jobs. The simplex method passes over the terms about once for each row.
+    /// Estimates the work of solving the program once with fractions allowed, where replaying one job counts as 1. The
+    /// simplex method passes over the terms about once for each row.
     fn work_of_a_relaxation(&self) -> usize {
         let in_rows: usize = self.rows.iter().map(|row| row.terms.len()).sum();
         let terms = self.ranges.len() + in_rows;
         terms * (ROWS_OF_SETTING_UP + self.rows.len()) / TERMS_PER_JOB
     }
 
-    /// As [`Self::relax`], and charged to the budget. Undecided if the budget may give up and cannot pay for it.
-    fn relax_within(
+    /// Minimises `objective` within `ranges` with fractions allowed, and charges the work to the budget. If the budget
+    /// must answer, this always runs to the end. Otherwise it returns `Undecided` if too little work is left, or if the
+    /// program is large and the time runs out while it is solved.
+    fn relax_and_charge_budget(
         &self,
         objective: &Terms,
         ranges: &[VarRange],
@@ -210,13 +221,14 @@ impl IntegerProgram {
         if budget.must_answer || self.ranges.len() < MANY_VARIABLES {
             self.relax(objective, ranges)
         } else {
-            self.relax_on_a_thread(objective, ranges, budget.deadline)
+            self.relax_until_time_limit(objective, ranges, budget.deadline)
         }
     }
 
-    /// As [`Self::relax`], but undecided once the time is up. A relaxation cannot be interrupted, so its thread is
-    /// then left to end by itself.
-    fn relax_on_a_thread(
+    /// Minimises `objective` within `ranges` with fractions allowed, on another thread, and waits for the result.
+    /// Returns `Undecided` if the time runs out first or the thread dies. The thread cannot be interrupted, so a late
+    /// one is left to end by itself.
+    fn relax_until_time_limit(
         &self,
         objective: &Terms,
         ranges: &[VarRange],
@@ -228,7 +240,7 @@ impl IntegerProgram {
         let (sender, receiver) = mpsc::channel();
         std::thread::spawn(move || sender.send(program.relax(&objective, &ranges)).is_ok());
         loop {
-            match receiver.recv_timeout(Duration::from_millis(10)) {
+            match receiver.recv_timeout(CLOCK_CHECK_INTERVAL) {
                 Ok(relaxation) => return relaxation,
                 Err(RecvTimeoutError::Disconnected) => return Relaxation::Undecided,
                 Err(RecvTimeoutError::Timeout) => {
@@ -240,6 +252,7 @@ impl IntegerProgram {
         }
     }
 
+    /// Whether a solution keeps to every linear limit, allowing for rounding errors.
     fn is_within_limits(&self, solution: &[f64]) -> bool {
         self.rows.iter().all(|row| {
             let tolerance = LIMIT_TOLERANCE * row.limit.abs().max(1.0);
@@ -281,6 +294,8 @@ struct BranchAndBound<'a> {
 }
 
 impl<'a> BranchAndBound<'a> {
+    /// Starts a search whose only branch is the whole program. `known` is a solution to beat, or None if there is none
+    /// yet.
     fn new(
         program: &'a IntegerProgram,
         objective: &'a Terms,
@@ -301,7 +316,8 @@ impl<'a> BranchAndBound<'a> {
         search
     }
 
-    /// Explores branches until none is left or the budget is used up.
+    /// Explores branches until none is left or the budget is used up, and skips those that cannot beat the best
+    /// solution. Returns that solution, if there is one, and the lowest objective that has not been ruled out.
     fn run(mut self) -> SolverOutcome {
         for steps in 0.. {
             let Some(branch) = self.next_branch() else {
@@ -324,7 +340,8 @@ impl<'a> BranchAndBound<'a> {
         }
     }
 
-    /// The newest branch, or else the one with the lowest bound. None once every branch has been explored.
+    /// Takes the branch to explore next: the newest if it is still waiting, or else the one with the lowest bound.
+    /// Returns None if no branch is left.
     fn next_branch(&mut self) -> Option<OpenBranch> {
         match self.dive.take() {
             Some(newest) => Some(newest),
@@ -332,7 +349,8 @@ impl<'a> BranchAndBound<'a> {
         }
     }
 
-    /// Adds a branch that is to be explored next.
+    /// Adds a branch with these ranges for the variables, and makes it the next to be explored. No solution in it may
+    /// have an objective below `bound`.
     fn add_branch(&mut self, ranges: Vec<VarRange>, bound: i64) {
         let branch = OpenBranch {
             bound: Reverse(bound),
@@ -344,7 +362,7 @@ impl<'a> BranchAndBound<'a> {
         }
     }
 
-    /// The objective of the best solution so far. Infinite while there is none.
+    /// Returns the objective of the best solution so far, or infinity while there is none.
     fn best_objective(&self) -> f64 {
         match &self.best {
             Some(best) => value(self.objective, best),
@@ -352,8 +370,9 @@ impl<'a> BranchAndBound<'a> {
         }
     }
 
-    /// Whether the budget is used up after so many steps. Without a solution, the first dive goes on all the same,
-    /// unless the deadline is past and the budget may give up.
+    /// Whether the search must stop after so many steps. With a solution, it stops at the deadline or at the budget's
+    /// number of relaxations. Without one, it goes on for at least [`FIRST_DIVE`] steps, unless the deadline is past
+    /// and the budget need not answer.
     fn must_stop(&self, steps: usize) -> bool {
         let is_late = self.budget.deadline.is_past();
         let is_used_up = is_late || steps >= self.budget.relaxations;
@@ -361,22 +380,25 @@ impl<'a> BranchAndBound<'a> {
         is_used_up && (self.best.is_some() || steps >= FIRST_DIVE || gives_up)
     }
 
-    /// Relaxes a branch, and then drops it, takes its solution, or splits it at its first fractional variable.
+    /// Solves a branch with fractions allowed. An infeasible branch is dropped, one that could not be solved is left
+    /// undecided, and a solution in whole numbers is kept if it is the best. Otherwise the branch is split in two at
+    /// its first fractional variable. Branch 0, the whole program, also gets a third branch close to its fractional
+    /// solution, which is tried first.
     fn explore(&mut self, branch: OpenBranch) {
         let ranges = std::mem::take(&mut self.ranges[branch.number]);
-        let relaxed = match self
+        let relaxation = self
             .program
-            .relax_within(self.objective, &ranges, self.budget)
-        {
+            .relax_and_charge_budget(self.objective, &ranges, self.budget);
+        let relaxed = match relaxation {
             Relaxation::Solved(relaxed) => relaxed,
             Relaxation::Infeasible => return,
             Relaxation::Undecided => return self.leave_undecided(branch.bound()),
         };
-        let rounded_up = (value(self.objective, &relaxed) - 100.0 * TOLERANCE).ceil() as i64;
+        let rounded_up = (value(self.objective, &relaxed) - OBJECTIVE_TOLERANCE).ceil() as i64;
         let bound = branch.bound().max(rounded_up);
         let is_fractional = |value: &f64| (value - value.round()).abs() > TOLERANCE;
         let Some(var) = relaxed.iter().position(is_fractional) else {
-            return self.take_solution(&relaxed, bound);
+            return self.keep_solution_if_best(&relaxed, bound);
         };
         let mut below = ranges.clone();
         below[var].most = relaxed[var].floor();
@@ -385,13 +407,13 @@ impl<'a> BranchAndBound<'a> {
         above[var].least = relaxed[var].ceil();
         self.add_branch(above, bound);
         if branch.number == 0 {
-            self.add_branch(ranges_near(&relaxed, &ranges), bound);
+            self.add_branch(ranges_near_solution(&relaxed, &ranges), bound);
         }
     }
 
-    /// Keeps a relaxation that is whole, if it is the best so far. If rounding it breaks a limit, its branch is
-    /// left undecided.
-    fn take_solution(&mut self, relaxed: &[f64], bound: i64) {
+    /// Rounds `relaxed`, whose values must be nearly whole, and keeps it if it is the best solution so far. If the
+    /// rounding breaks a limit, its branch, whose lower bound is `bound`, is left undecided.
+    fn keep_solution_if_best(&mut self, relaxed: &[f64], bound: i64) {
         let rounded: Vec<f64> = relaxed.iter().map(|value| value.round()).collect();
         if !self.program.is_within_limits(&rounded) {
             self.leave_undecided(bound);
@@ -400,15 +422,17 @@ impl<'a> BranchAndBound<'a> {
         }
     }
 
-    /// Gives up on a branch, whose bound then limits what the search can prove.
+    /// Records that a branch was neither solved nor ruled out, so that the search claims no lower bound above that
+    /// branch's `bound`.
     fn leave_undecided(&mut self, bound: i64) {
         self.undecided_bound = self.undecided_bound.min(bound as f64);
     }
 }
 
-/// `ranges`, in which no variable may fall more than one below the whole part of its relaxed value.
-/// The relaxation gets nearly all of a large plan right, and fixing that part leaves a small problem to try first.
-fn ranges_near(relaxed: &[f64], ranges: &[VarRange]) -> Vec<VarRange> {
+/// Returns narrower ranges around the fractional solution `relaxed`. Each variable keeps its upper limit, and its lower
+/// limit becomes its value rounded down, minus 1, and at least 0: a value of 5.7 gives 4. The fractional solution gets
+/// nearly all of a large plan right, so this leaves a small problem to try first.
+fn ranges_near_solution(relaxed: &[f64], ranges: &[VarRange]) -> Vec<VarRange> {
     let near = |(range, value): (&VarRange, &f64)| VarRange {
         least: (value.floor() - 1.0).max(0.0),
         most: range.most,

@@ -47,7 +47,9 @@ pub(super) struct SplitSearch<'a> {
 }
 
 impl SplitSearch<'_> {
-    /// Looks for layouts, and a split of the jobs over their instances, with which all might end within `limit_s`.
+    /// Asks the solver for layouts, and a split of the jobs over their instances, with which all jobs might end within
+    /// `limit_s`. Returns `Impossible` if it is proved that there is none, and `GaveUp` if none was found within the
+    /// budget.
     pub fn split(&self, limit_s: f64, goal: SplitGoal) -> SplitAttempt {
         let Some(wanted) = self.profiles_within(limit_s) else {
             return SplitAttempt::Impossible;
@@ -55,17 +57,17 @@ impl SplitSearch<'_> {
         let mut program = IntegerProgram::default();
         let gpus = SupplyVariables::new(&mut program, self.supply, &wanted);
         let mut rules = SplitProgram::new(program, self.supply.gpu, self.batches, limit_s);
-        let taken = rules.instances.map(|_, instances| vec![(*instances, 1.0)]);
+        let taken = rules.instance_vars.map(|_, var| vec![(*var, 1.0)]);
         gpus.limit_instances(&mut rules.program, &taken);
 
-        rules.every_job_runs_somewhere();
+        rules.require_every_job_to_run();
         for &profile in &wanted {
-            rules.time_is_enough(profile);
-            rules.jobs_are_whole(profile);
+            rules.require_enough_time(profile);
+            rules.require_room_for_whole_jobs(profile);
         }
         if self.lists_job_sets {
             for &profile in &wanted {
-                rules.each_instance_runs_one_set(profile);
+                rules.require_one_job_set_per_instance(profile);
             }
         }
 
@@ -79,7 +81,7 @@ impl SplitSearch<'_> {
             if goal == SplitGoal::FewestGpus {
                 solution = gpus.break_ties(&mut rules.program, solution, &taken, self.budget);
             }
-            SplitAttempt::Found(rules.split_in(&solution))
+            SplitAttempt::Found(rules.read_job_split(&solution))
         } else if outcome.bound.is_infinite() {
             SplitAttempt::Impossible
         } else {
@@ -87,7 +89,8 @@ impl SplitSearch<'_> {
         }
     }
 
-    /// The profiles on which some job takes at most `limit_s`, in order. None if some batch has no such profile.
+    /// Returns the profiles on which a job of some batch takes at most `limit_s`, smallest first. Returns None if any
+    /// batch has no such profile.
     fn profiles_within(&self, limit_s: f64) -> Option<Vec<ProfileId>> {
         let mut profiles = Vec::new();
         for batch in self.batches {
@@ -101,17 +104,17 @@ impl SplitSearch<'_> {
     }
 }
 
-/// Counts how many of one batch's jobs go to one profile.
+/// The solver's variable for how many of one batch's jobs go to one profile.
 struct BatchPortion {
     batch: usize,
-    jobs: Var,
+    jobs_var: Var,
     /// How long one job takes on that profile.
     seconds: f64,
 }
 
-/// Counts how many instances run one set of jobs.
+/// The solver's variable for how many instances run one set of jobs.
 struct JobSet {
-    instances: Var,
+    instances_var: Var,
     /// How long the set's jobs take, one after another.
     seconds: f64,
 }
@@ -121,36 +124,39 @@ struct SplitProgram<'a> {
     program: IntegerProgram,
     batches: &'a [Batch],
     limit_s: f64,
-    instances: PerProfile<Var>,
+    instance_vars: PerProfile<Var>,
     portions: PerProfile<Vec<BatchPortion>>,
     /// Empty for a profile whose sets are not listed.
     sets: PerProfile<Vec<JobSet>>,
 }
 
 impl<'a> SplitProgram<'a> {
+    /// Adds to `program` a variable for the number of instances of each profile, which is at most one for each job.
+    /// `portions` and `sets` start empty, and are filled as the rules are added.
     fn new(mut program: IntegerProgram, gpu: &Gpu, batches: &'a [Batch], limit_s: f64) -> Self {
         let jobs = batches.iter().map(|batch| batch.count).sum();
-        let instances = PerProfile::new(gpu, |_| program.var(jobs));
+        let instance_vars = PerProfile::new(gpu, |_| program.var(jobs));
         Self {
             program,
             batches,
             limit_s,
-            instances,
+            instance_vars,
             portions: PerProfile::new(gpu, |_| Vec::new()),
             sets: PerProfile::new(gpu, |_| Vec::new()),
         }
     }
 
-    /// Each batch's jobs are shared out between the profiles on which one of them ends in time.
-    fn every_job_runs_somewhere(&mut self) {
+    /// Adds a variable for how many of each batch's jobs go to each profile on which one job ends in time, and requires
+    /// these to add up to at least the batch's count.
+    fn require_every_job_to_run(&mut self) {
         for (index, batch) in self.batches.iter().enumerate() {
             let mut jobs_placed = Terms::new();
             for (profile, seconds) in batch.profiles_within(self.limit_s) {
-                let jobs = self.program.var(batch.count);
-                jobs_placed.push((jobs, 1.0));
+                let jobs_var = self.program.var(batch.count);
+                jobs_placed.push((jobs_var, 1.0));
                 self.portions[profile].push(BatchPortion {
                     batch: index,
-                    jobs,
+                    jobs_var,
                     seconds,
                 });
             }
@@ -158,19 +164,20 @@ impl<'a> SplitProgram<'a> {
         }
     }
 
-    /// A profile's jobs take no more time than its instances have.
-    fn time_is_enough(&mut self, profile: ProfileId) {
+    /// Requires that the jobs on a profile take no more seconds in all than its instances have, at `limit_s` each.
+    fn require_enough_time(&mut self, profile: ProfileId) {
         let instances_filled = self.portions[profile]
             .iter()
-            .map(|portion| (portion.jobs, portion.seconds / self.limit_s));
-        let less_instances = (self.instances[profile], -1.0);
+            .map(|portion| (portion.jobs_var, portion.seconds / self.limit_s));
+        let less_instances = (self.instance_vars[profile], -1.0);
         self.program
             .at_most(instances_filled.chain([less_instances]), 0.0);
     }
 
-    /// An instance has time for only one of the jobs that each take over half of it, for only two of those that take
-    /// over a third, and so on.
-    fn jobs_are_whole(&mut self, profile: ProfileId) {
+    /// Requires enough instances of a profile for its long jobs, since a job cannot be divided. An instance has time
+    /// for only one of the jobs that each take over half of `limit_s`, for only two of those that take over a third,
+    /// and so on. Only the first [`MOST_WHOLE_JOB_LIMITS`] such limits are added.
+    fn require_room_for_whole_jobs(&mut self, profile: ProfileId) {
         let portions = &self.portions[profile];
         let jobs_in_a_row = |portion: &BatchPortion| (self.limit_s / portion.seconds) as u64;
         let fewest_first = portions.iter().map(jobs_in_a_row).sorted().dedup();
@@ -178,15 +185,16 @@ impl<'a> SplitProgram<'a> {
             let long_jobs = portions
                 .iter()
                 .filter(|portion| jobs_in_a_row(portion) <= most_each)
-                .map(|portion| (portion.jobs, 1.0));
-            let less_room = (self.instances[profile], -(most_each as f64));
+                .map(|portion| (portion.jobs_var, 1.0));
+            let less_room = (self.instance_vars[profile], -(most_each as f64));
             self.program.at_most(long_jobs.chain([less_room]), 0.0);
         }
     }
 
-    /// Each instance runs one of the sets of jobs that end in time, and those sets cover the profile's jobs.
-    /// This rule is exact, but is left out where the sets are too many.
-    fn each_instance_runs_one_set(&mut self, profile: ProfileId) {
+    /// Lists the sets of jobs that one instance of a profile can finish in time. Requires that each instance runs at
+    /// most one set, and that the chosen sets hold all the profile's jobs. This rule is exact, but nothing is added if
+    /// there are too many sets to list.
+    fn require_one_job_set_per_instance(&mut self, profile: ProfileId) {
         let portions = &self.portions[profile];
         let kinds = portions
             .iter()
@@ -202,34 +210,40 @@ impl<'a> SplitProgram<'a> {
         let mut instances_with_a_set = Terms::new();
         let mut covered_by_kind = vec![Terms::new(); kinds.len()];
         for counts in sets {
-            let instances = self.program.var(all_jobs);
-            instances_with_a_set.push((instances, 1.0));
+            let instances_var = self.program.var(all_jobs);
+            instances_with_a_set.push((instances_var, 1.0));
             let mut seconds = 0.0;
             for (kind, &count) in counts.iter().enumerate() {
                 seconds += count as f64 * kinds[kind].seconds;
                 if count > 0 {
-                    covered_by_kind[kind].push((instances, count as f64));
+                    covered_by_kind[kind].push((instances_var, count as f64));
                 }
             }
-            self.sets[profile].push(JobSet { instances, seconds });
+            self.sets[profile].push(JobSet {
+                instances_var,
+                seconds,
+            });
         }
-        instances_with_a_set.push((self.instances[profile], -1.0));
+        instances_with_a_set.push((self.instance_vars[profile], -1.0));
         self.program.at_most(instances_with_a_set, 0.0);
         for (portion, mut covered) in portions.iter().zip(covered_by_kind) {
-            covered.push((portion.jobs, -1.0));
+            covered.push((portion.jobs_var, -1.0));
             self.program.at_least(covered, 0.0);
         }
     }
 
-    /// The split that a solution stands for. A solution may give a batch room for more jobs than it has, so the
-    /// smallest profiles are filled first.
-    fn split_in(&self, solution: &[f64]) -> JobSplit {
+    /// Reads from a solution how many instances each profile has, how many jobs of each batch it runs, and when they
+    /// end. A solution may have room for more jobs than a batch has, so the smallest profiles are filled first.
+    ///
+    /// The end is that of starting the longest jobs first, or that of the solver's own sets of jobs for each instance,
+    /// if it chose any and they end sooner.
+    fn read_job_split(&self, solution: &[f64]) -> JobSplit {
         let mut jobs_left = self.batches.iter().map(|batch| batch.count).collect_vec();
         let by_profile = self.portions.map(|profile, portions| {
-            let instances = solution[self.instances[profile]] as usize;
+            let instances = solution[self.instance_vars[profile]] as usize;
             let mut jobs = vec![0; self.batches.len()];
             for portion in portions {
-                let count = (solution[portion.jobs] as usize).min(jobs_left[portion.batch]);
+                let count = (solution[portion.jobs_var] as usize).min(jobs_left[portion.batch]);
                 jobs[portion.batch] = count;
                 jobs_left[portion.batch] -= count;
             }
@@ -238,7 +252,7 @@ impl<'a> SplitProgram<'a> {
                 seconds: portion.seconds,
             });
             let mut finish_s = finish_longest_first(instances, kinds);
-            if let Some(by_sets_s) = self.longest_set_s(profile, solution) {
+            if let Some(by_sets_s) = self.seconds_of_longest_job_set(profile, solution) {
                 finish_s = finish_s.min(by_sets_s);
             }
             ProfileSchedule {
@@ -250,11 +264,13 @@ impl<'a> SplitProgram<'a> {
         JobSplit { by_profile }
     }
 
-    /// The seconds of the longest set of jobs that a solution runs on a profile. None if it runs no listed set there.
-    fn longest_set_s(&self, profile: ProfileId, solution: &[f64]) -> Option<f64> {
+    /// Returns the seconds that a profile's busiest instance works, where the solution gives each instance a set of
+    /// jobs to run one after another. Returns None if the solution chose no such set for the profile, as when none were
+    /// listed.
+    fn seconds_of_longest_job_set(&self, profile: ProfileId, solution: &[f64]) -> Option<f64> {
         self.sets[profile]
             .iter()
-            .filter(|set| solution[set.instances] > 0.0)
+            .filter(|set| solution[set.instances_var] > 0.0)
             .map(|set| set.seconds)
             .reduce(f64::max)
     }
@@ -267,7 +283,7 @@ struct PartialJobSet {
 }
 
 impl PartialJobSet {
-    /// The set with `count` jobs of the next kind.
+    /// Returns a copy of the set that also has `count` jobs of the kind `next`, and that much less time left.
     fn with(&self, count: usize, next: &EqualJobs) -> Self {
         Self {
             counts: [&self.counts[..], &[count]].concat(),
@@ -275,15 +291,16 @@ impl PartialJobSet {
         }
     }
 
-    /// Whether no job can be added: of each kind, either all are in the set or one takes too long.
+    /// Whether no job can be added: of each kind, either all jobs are in the set or one takes longer than the time
+    /// left.
     fn is_full(&self, kinds: &[EqualJobs]) -> bool {
         let mut each_kind = self.counts.iter().zip(kinds);
         each_kind.all(|(count, kind)| *count == kind.count || kind.seconds > self.left_s)
     }
 }
 
-/// Every set of jobs that one instance ends within `limit_s` and to which none can be added, as a count for each of
-/// `kinds`. None if there are too many sets.
+/// Lists every set of jobs that one instance can run one after another within `limit_s`, and to which no job can be
+/// added. A set has a count for each of `kinds`. Returns None if there are too many sets.
 fn full_sets(kinds: &[EqualJobs], limit_s: f64) -> Option<Vec<Vec<usize>>> {
     let mut sets = vec![PartialJobSet {
         counts: Vec::new(),

@@ -34,13 +34,13 @@ pub(super) struct CutUnit {
 }
 
 impl CutUnit {
-    /// Whether the unit must be recut even if it is not needed: a node with several profiles would offer nothing
-    /// under the `single` strategy.
+    /// Whether these GPUs must get a new layout even if they are not needed: they must all have one profile, and have
+    /// no such layout today. Under Kubernetes' `single` strategy, a node with several profiles offers nothing.
     pub fn must_change(&self) -> bool {
         self.has_one_profile && self.today.is_none()
     }
 
-    /// Whether its GPUs have MIG off today. False if it has no layout today.
+    /// Whether these GPUs have MIG off today. False if they have no common layout today that may be kept.
     pub fn is_whole_today(&self, gpu: &Gpu) -> bool {
         self.today.as_ref().is_some_and(|today| today.is_whole(gpu))
     }
@@ -67,14 +67,16 @@ impl<'a> GpuSupply<'a> {
         self.units.iter().map(|unit| unit.gpus.len()).sum()
     }
 
-    /// The most GPUs that one node has, or 1 if there is no node.
+    /// Returns the most GPUs that one node has, or 1 if there is no node.
     pub fn largest_node(&self) -> usize {
         let all = self.units.iter().flat_map(|unit| &unit.gpus);
         let by_node = all.counts_by(|gpu| gpu.node);
         by_node.into_values().max().unwrap_or(1)
     }
 
-    /// The layouts worth trying on a unit, to offer some of the `wanted` profiles.
+    /// Returns the layouts worth trying on `unit`'s GPUs to offer some of the `wanted` profiles, within its limit on
+    /// instances. If the unit must have one profile, each layout has only one. Otherwise profiles are mixed, and
+    /// leftover room gets fillers. The whole GPU is included if it is wanted.
     pub fn layouts_for(&self, unit: &CutUnit, wanted: &[ProfileId]) -> Vec<Layout> {
         let gpu = self.gpu;
         let mut found = Vec::new();

@@ -15,19 +15,19 @@ use crate::hardware::{Gpu, PerProfile, ProfileId};
 /// Relaxations spent on each tie-break. They are counted, not timed, so that the plan does not depend on the machine.
 const TIE_BREAK_RELAXATIONS: usize = 400;
 
-/// Counts the units that are cut anew to one layout.
+/// A layout, and the solver's variable for how many units are cut anew to it.
 struct RecutUnits {
     layout: Layout,
-    count: Var,
+    count_var: Var,
 }
 
-/// Counts how many of some units, which have the same profiles today, are used as they are.
+/// Units that have the same profiles today, and the solver's variable for how many of them are used as they are.
 struct KeptUnits<'a> {
     /// Indices into the supply's units.
     candidates: Vec<usize>,
     layout: &'a Layout,
     are_busy: bool,
-    count: Var,
+    count_var: Var,
 }
 
 /// Units of one size and with the same limits, so that any of them can take any of the same layouts.
@@ -39,7 +39,9 @@ struct AlikeUnits<'a> {
     recut: Vec<RecutUnits>,
 }
 
-/// A unit's layout today, if it can be used as it is: it has a wanted profile, and CPUs and RAM for its instances.
+/// Returns the layout that `unit`'s GPUs have today if it can be used as it is: it has a `wanted` profile, and either
+/// is the whole GPU or has no more instances than the node's CPUs and RAM allow. Returns None otherwise, or if they
+/// have no layout today.
 fn layout_worth_keeping<'a>(
     gpu: &Gpu,
     unit: &'a CutUnit,
@@ -56,7 +58,9 @@ fn layout_worth_keeping<'a>(
 }
 
 impl<'a> AlikeUnits<'a> {
-    /// Adds a variable for each layout that the `members` can keep, and for each that they can be cut to.
+    /// Adds solver variables that count how many of the `members` keep each of today's useful layouts, busy and idle
+    /// ones apart, and how many are cut to each new layout. `members` must be indices of at least one of the supply's
+    /// units (GPUs or nodes), all of one size and with the same limits.
     fn new(
         program: &mut IntegerProgram,
         supply: GpuSupply<'a>,
@@ -74,19 +78,19 @@ impl<'a> AlikeUnits<'a> {
         }
         let mut kept = Vec::new();
         for ((_, are_busy), (layout, candidates)) in same_today {
-            let count = program.var(candidates.len());
+            let count_var = program.var(candidates.len());
             kept.push(KeptUnits {
                 candidates,
                 layout,
                 are_busy,
-                count,
+                count_var,
             });
         }
         let any_member = &supply.units[members[0]];
         let mut recut = Vec::new();
         for layout in supply.layouts_for(any_member, wanted) {
-            let count = program.var(members.len());
-            recut.push(RecutUnits { layout, count });
+            let count_var = program.var(members.len());
+            recut.push(RecutUnits { layout, count_var });
         }
         Self {
             members,
@@ -96,50 +100,68 @@ impl<'a> AlikeUnits<'a> {
         }
     }
 
-    /// Each layout that a member can have, with the variable that counts the members that have it.
-    fn layouts(&self) -> impl Iterator<Item = (&Layout, Var)> {
-        let recut = self.recut.iter().map(|recut| (&recut.layout, recut.count));
-        recut.chain(self.kept.iter().map(|kept| (kept.layout, kept.count)))
+    /// Yields each layout that these GPUs or nodes can have, with the solver's variable for how many of them have it.
+    fn layouts_with_vars(&self) -> impl Iterator<Item = (&Layout, Var)> {
+        let recut = self
+            .recut
+            .iter()
+            .map(|recut| (&recut.layout, recut.count_var));
+        recut.chain(self.kept.iter().map(|kept| (kept.layout, kept.count_var)))
     }
 
-    /// Adds a variable for how many busy members are recut, because the idle ones are too few. None if none is busy.
-    fn count_busy_recut(&self, program: &mut IntegerProgram, units: &[CutUnit]) -> Option<Var> {
-        let idle = self
+    /// Adds and returns a solver variable for how many busy members (GPUs or nodes that run a job) must be recut. A new
+    /// limit makes it at least the members that are recut plus the idle ones that are kept, minus all idle ones.
+    /// Returns None, and adds nothing, if no member is busy.
+    fn add_busy_recut_var(&self, program: &mut IntegerProgram, units: &[CutUnit]) -> Option<Var> {
+        let idle_count = self
             .members
             .iter()
             .filter(|index| !units[**index].busy)
             .count();
-        if idle == self.members.len() {
+        if idle_count == self.members.len() {
             return None;
         }
-        let busy_recut = program.var(self.members.len());
-        let mut idle_taken: Terms = self.recut.iter().map(|recut| (recut.count, 1.0)).collect();
+        let busy_recut_var = program.var(self.members.len());
+        let mut idle_taken: Terms = self
+            .recut
+            .iter()
+            .map(|recut| (recut.count_var, 1.0))
+            .collect();
         for kept in self.kept.iter().filter(|kept| !kept.are_busy) {
-            idle_taken.push((kept.count, 1.0));
+            idle_taken.push((kept.count_var, 1.0));
         }
-        idle_taken.push((busy_recut, -1.0));
-        program.at_most(idle_taken, idle as f64);
-        Some(busy_recut)
+        idle_taken.push((busy_recut_var, -1.0));
+        program.at_most(idle_taken, idle_count as f64);
+        Some(busy_recut_var)
     }
 
-    /// Writes each member's layout in a solution into `by_unit`. The last members are kept and the first idle ones
-    /// are cut, so that few nodes are drained.
-    fn write_layouts(&self, solution: &[f64], units: &[CutUnit], by_unit: &mut [Option<Layout>]) {
+    /// Turns the solver's counts into a layout for each member (a GPU or a node), and writes it at the member's index
+    /// in `layout_by_unit`. To drain few nodes, the last members that can keep today's layout do so, and the new
+    /// layouts go to the first of the others, idle ones first.
+    ///
+    /// `solution` must hold a whole number for each variable. The members' entries must be None at first, and a member
+    /// that is not needed keeps its None.
+    fn write_layouts(
+        &self,
+        solution: &[f64],
+        units: &[CutUnit],
+        layout_by_unit: &mut [Option<Layout>],
+    ) {
         for kept in &self.kept {
-            let count = solution[kept.count] as usize;
-            for &index in kept.candidates.iter().rev().take(count) {
-                by_unit[index].clone_from(&units[index].today);
+            let kept_count = solution[kept.count_var] as usize;
+            for &index in kept.candidates.iter().rev().take(kept_count) {
+                layout_by_unit[index].clone_from(&units[index].today);
             }
         }
         let mut to_cut = self.members.clone();
-        to_cut.retain(|index| by_unit[*index].is_none());
+        to_cut.retain(|index| layout_by_unit[*index].is_none());
         to_cut.sort_by_key(|index| units[*index].busy);
         let new_layouts = self
             .recut
             .iter()
-            .flat_map(|recut| repeat_n(&recut.layout, solution[recut.count] as usize));
+            .flat_map(|recut| repeat_n(&recut.layout, solution[recut.count_var] as usize));
         for (index, layout) in to_cut.into_iter().zip(new_layouts) {
-            by_unit[index] = Some(layout.clone());
+            layout_by_unit[index] = Some(layout.clone());
         }
     }
 }
@@ -158,7 +180,8 @@ pub(super) struct SupplyVariables<'a> {
 }
 
 impl<'a> SupplyVariables<'a> {
-    /// Adds to `program` the variables for offering the `wanted` profiles.
+    /// Adds to `program` the variables and limits that say how the supply is cut to offer the `wanted` profiles. Units
+    /// (GPUs or nodes) of one size and with the same limits share their variables.
     pub fn new(program: &mut IntegerProgram, supply: GpuSupply<'a>, wanted: &[ProfileId]) -> Self {
         let mut alike: BTreeMap<_, Vec<usize>> = BTreeMap::new();
         for (index, unit) in supply.units.iter().enumerate() {
@@ -168,6 +191,7 @@ impl<'a> SupplyVariables<'a> {
         let mut variables = Self {
             supply,
             groups: Vec::new(),
+            // `add_group` fills in each of these sums.
             instances: PerProfile::new(supply.gpu, |_| Terms::new()),
             gpus_used: Terms::new(),
             gpus_changed: Terms::new(),
@@ -181,30 +205,35 @@ impl<'a> SupplyVariables<'a> {
         variables
     }
 
-    /// Allows each of a group's units one layout at most, and adds the group to each sum.
+    /// Adds a limit so that a group of interchangeable units (GPUs or nodes) gets no more layouts than it has members.
+    /// Then adds the group's variables to the sums that count GPUs used, mixed Ampere GPUs, instances of each profile,
+    /// GPUs changed and busy units changed.
     fn add_group(&mut self, program: &mut IntegerProgram, group: AlikeUnits<'a>) {
         let gpu = self.supply.gpu;
-        let units_used = group.layouts().map(|(_, units)| (units, 1.0));
+        let units_used = group
+            .layouts_with_vars()
+            .map(|(_, count_var)| (count_var, 1.0));
         program.at_most(units_used, group.members.len() as f64);
-        for (layout, units) in group.layouts() {
-            self.gpus_used.push((units, group.gpus_each));
+        for (layout, count_var) in group.layouts_with_vars() {
+            self.gpus_used.push((count_var, group.gpus_each));
             if gpu.ampere && !layout.is_uniform(gpu) {
-                self.mixed_ampere_gpus.push((units, group.gpus_each));
+                self.mixed_ampere_gpus.push((count_var, group.gpus_each));
             }
             for (per_gpu, profile) in layout.profiles().into_iter().dedup_with_count() {
-                self.instances[profile].push((units, group.gpus_each * per_gpu as f64));
+                self.instances[profile].push((count_var, group.gpus_each * per_gpu as f64));
             }
         }
         for recut in &group.recut {
-            self.gpus_changed.push((recut.count, group.gpus_each));
+            self.gpus_changed.push((recut.count_var, group.gpus_each));
         }
-        if let Some(busy_recut) = group.count_busy_recut(program, self.supply.units) {
-            self.busy_units_changed.push((busy_recut, 1.0));
+        if let Some(busy_recut_var) = group.add_busy_recut_var(program, self.supply.units) {
+            self.busy_units_changed.push((busy_recut_var, 1.0));
         }
         self.groups.push(group);
     }
 
-    /// Holds the instances `taken` of each profile within those that the GPUs have.
+    /// Adds a limit for each profile, so that no more instances are `taken` than the GPUs offer. A profile of which
+    /// nothing can be taken needs no limit.
     pub fn limit_instances(&self, program: &mut IntegerProgram, taken: &PerProfile<Terms>) {
         for (taken, offered) in taken.values().zip(self.instances.values()) {
             if !taken.is_empty() {
@@ -213,8 +242,10 @@ impl<'a> SupplyVariables<'a> {
         }
     }
 
-    /// Among solutions with no more GPUs than `solution`, finds one that changes fewest, then spares busy ones, then
-    /// keeps Ampere GPUs uniform, and then takes the smallest instances.
+    /// Returns the best solution found that uses no more GPUs than `solution`. In order of importance, it changes the
+    /// fewest GPUs, recuts the fewest busy ones, mixes sizes on the fewest Ampere GPUs, and takes the smallest
+    /// instances. Each step adds a limit to `program` that holds what was gained before, and keeps the solution so far
+    /// if it finds no better.
     pub fn break_ties(
         &self,
         program: &mut IntegerProgram,
@@ -245,18 +276,20 @@ impl<'a> SupplyVariables<'a> {
         solution
     }
 
-    /// Each unit's layout in a solution, with None for a unit that is not needed.
+    /// Returns the layout that a solution gives each of the supply's units (GPUs or nodes), with None for one that is
+    /// not needed.
     pub fn layouts(&self, solution: &[f64]) -> Vec<Option<Layout>> {
         let units = self.supply.units;
-        let mut by_unit = vec![None; units.len()];
+        let mut layout_by_unit = vec![None; units.len()];
         for group in &self.groups {
-            group.write_layouts(solution, units, &mut by_unit);
+            group.write_layouts(solution, units, &mut layout_by_unit);
         }
-        by_unit
+        layout_by_unit
     }
 }
 
-/// The instances' shares of a GPU, added up. They are scaled to whole numbers, which the solver needs in an objective.
+/// Returns the sum, over the solver's variables, of the instances' shares of a GPU. The shares are scaled to whole
+/// numbers, which the solver needs in an objective.
 fn size_of_instances(gpu: &Gpu, instances: &PerProfile<Terms>) -> Terms {
     let parts_of_a_gpu = f64::from(gpu.compute_slices * gpu.memory_slices);
     instances

@@ -14,7 +14,8 @@ use crate::{
     model::site::{Node, NodeGpu, Place},
 };
 
-/// The layout that a GPU has today. None if it has a profile that the catalog lacks, or instances that cannot coexist.
+/// Returns the layout that a GPU has today, which is the whole GPU if MIG is off. An instance whose start is not known
+/// is put wherever it fits. Returns None if the catalog lacks one of the profiles, or if the instances cannot coexist.
 pub(super) fn todays_layout(gpu: &Gpu, card: &NodeGpu) -> Option<Layout> {
     if !card.mig_enabled {
         return Some(Layout::whole(gpu));
@@ -25,11 +26,11 @@ pub(super) fn todays_layout(gpu: &Gpu, card: &NodeGpu) -> Option<Layout> {
     }
     // The instances with the fewest places to go are placed first: those whose start is known, and then the largest.
     instances.sort_by_key(|(profile, start)| (start.is_none(), Reverse(*profile)));
-    Layout::default().arranged(gpu, &instances)
+    Layout::default().try_with_instances(gpu, &instances)
 }
 
-/// How many instances a node's CPUs and RAM are enough for. Each limits them only where both the node's amount and
-/// a job's are known, and None means that neither does.
+/// Returns how many instances a node's CPUs and RAM are enough for, at one job each. CPUs and RAM each count only if
+/// both the node's amount and a job's are known. Returns None, for no limit, if neither counts.
 fn instances_node_can_feed(node: &Node, rules: &PlanRules) -> Option<usize> {
     let enough_for =
         |on_node: Option<f64>, each: Option<f64>| Some((on_node? / each?).floor() as usize);
@@ -38,8 +39,9 @@ fn instances_node_can_feed(node: &Node, rules: &PlanRules) -> Option<usize> {
     [by_cpus, by_memory].into_iter().flatten().min()
 }
 
-/// The most instances that the GPU at `position` of a node may have. The node's CPUs and RAM are spread evenly over
-/// its GPUs, which keeps GPUs independent of each other. Where they are not known, they limit nothing.
+/// Returns the most instances that the GPU at `position` of a node may have, which is never more than its compute
+/// slices. The instances that the node's CPUs and RAM are enough for are shared evenly between its GPUs, and the first
+/// GPUs get any remainder. CPUs and RAM that are not known limit nothing.
 fn max_instances(gpu: &Gpu, node: &Node, position: usize, rules: &PlanRules) -> usize {
     let most_on_any_gpu = gpu.compute_slices as usize;
     let Some(on_node) = instances_node_can_feed(node, rules) else {
@@ -52,8 +54,8 @@ fn max_instances(gpu: &Gpu, node: &Node, position: usize, rules: &PlanRules) -> 
     on_gpu.min(most_on_any_gpu)
 }
 
-/// The key by which nodes are cut: small ones first if some job needs a large one, then idle ones, and then those
-/// that have slices already.
+/// Returns the sort key that puts first the nodes that should be cut first: small ones if some job takes several whole
+/// GPUs, then idle ones, and then those that have slices already.
 fn order_of_cutting(node: &Node, rules: &PlanRules) -> impl Ord + use<> {
     let size = if rules.has_wide_jobs {
         node.gpus.len()
@@ -65,8 +67,8 @@ fn order_of_cutting(node: &Node, rules: &PlanRules) -> impl Ord + use<> {
     (size, is_busy, !has_slices)
 }
 
-/// One unit for each GPU of a model on a node, idle ones first. A GPU whose layout is not understood gets no unit,
-/// and so is left as it is.
+/// Returns a separate [`CutUnit`] for each of a node's GPUs of one model, idle ones first. A GPU is left out, and so
+/// stays as it is, if the catalog lacks one of its profiles or its instances cannot coexist.
 fn one_for_each_gpu(gpu: &Gpu, node: &Node, node_index: usize, rules: &PlanRules) -> Vec<CutUnit> {
     let mut units = Vec::new();
     for (position, card) in node.gpus.iter().enumerate() {
@@ -90,7 +92,9 @@ fn one_for_each_gpu(gpu: &Gpu, node: &Node, node_index: usize, rules: &PlanRules
     units
 }
 
-/// The units that one model's GPUs on these nodes make, in the order in which they should be cut.
+/// Groups one model's GPUs into units, which are sets of GPUs that must be cut alike. A unit is a whole node pool where
+/// the cloud cuts the GPUs, a node where it must have one profile, and otherwise one GPU. The units are returned in the
+/// order in which they should be cut, with node pools last.
 pub(super) fn of_nodes(gpu: &Gpu, nodes: &[Node], rules: &PlanRules) -> Vec<CutUnit> {
     let mut units = Vec::new();
     let mut by_node_pool = BTreeMap::<_, Vec<CutUnit>>::new();
@@ -115,8 +119,9 @@ pub(super) fn of_nodes(gpu: &Gpu, nodes: &[Node], rules: &PlanRules) -> Vec<CutU
     units
 }
 
-/// Merges units into one, all of whose GPUs get the same profile. The result has a layout for today only if every
-/// unit has the same instances, of one profile. None if there are no units.
+/// Merges sets of GPUs into one set, all of whose GPUs must get the same profile. The result is busy if any set is, and
+/// has the lowest limit on instances. It has a layout for today only if every set has the same instances today, all of
+/// one profile. Returns None if `units` is empty.
 fn merge(units: Vec<CutUnit>) -> Option<CutUnit> {
     let mut units = units.into_iter();
     let mut merged = units.next()?;
@@ -139,8 +144,8 @@ fn merge(units: Vec<CutUnit>) -> Option<CutUnit> {
     Some(merged)
 }
 
-/// `count` made-up units with no layout yet, on nodes of `per_node` GPUs. A unit is a whole node under the `single`
-/// strategy, and otherwise one GPU.
+/// Returns `count` units (sets of GPUs that are cut alike) that do not exist yet, on nodes of `per_node` GPUs. A unit
+/// is a whole node if `single`, and otherwise one GPU. They are idle, and have no layout and no limit on instances.
 pub(super) fn made_up(count: usize, per_node: usize, single: bool) -> Vec<CutUnit> {
     let gpus_each = if single { per_node } else { 1 };
     let gpu_at = |number: usize| GpuPosition {

@@ -19,7 +19,8 @@ struct DeviceChange {
     profile: ProfileId,
 }
 
-/// The start and the end of every job in order of time, if each runs on the profile that `profile_of` gives it.
+/// Returns the start and the end of every job, sorted by time. Each job starts when it really did, and lasts as long as
+/// it would on the profile that `profile_of` gives it.
 fn device_changes(
     history: &ReplayedJobs,
     profile_of: impl Fn(&Arrival) -> ProfileId,
@@ -49,9 +50,10 @@ fn device_changes(
         .collect()
 }
 
-/// How many devices are enough for the jobs on `smallest` and on larger profiles, during `part` of the time in which
-/// any job runs. Returns 0 if no job ever runs.
-fn devices_enough_for(changes: &[DeviceChange], smallest: ProfileId, part: f64) -> usize {
+/// Returns a quantile, weighted by time, of the devices held at once by jobs on the profile `smallest` or a larger one.
+/// With a `quantile` of 0.95, that many devices are enough for 95% of the time in which any job runs, on whatever
+/// profile. Returns 0 if no job ever runs. `changes` must be sorted by time.
+fn quantile_of_devices_held(changes: &[DeviceChange], smallest: ProfileId, quantile: f64) -> usize {
     let mut held_by_all = 0;
     let mut held_by_counted = 0;
     let mut ms_by_held = BTreeMap::<i64, f64>::new();
@@ -68,29 +70,31 @@ fn devices_enough_for(changes: &[DeviceChange], smallest: ProfileId, part: f64) 
     let mut covered_ms = 0.0;
     for (held, ms) in ms_by_held {
         covered_ms += ms;
-        if covered_ms >= part * busy_ms {
+        if covered_ms >= quantile * busy_ms {
             return held as usize;
         }
     }
     0
 }
 
-/// The devices of those among `jobs` that still run today. No percentile may leave these out.
-fn held_today<'a>(jobs: impl Iterator<Item = &'a Arrival>) -> usize {
+/// Counts the devices of those `jobs` that have not ended.
+fn devices_of_running_jobs<'a>(jobs: impl Iterator<Item = &'a Arrival>) -> usize {
     jobs.filter(|job| job.state != JobState::Ended)
         .map(|job| job.devices)
         .sum()
 }
 
-/// Enough instances for the jobs that run at once during `part` of the busy time, for all that run today, and for
-/// the widest. Each job is on the smallest profile that its workload accepts, or on today's if it accepts none.
+/// Returns how many instances of each profile the history's jobs need, largest profile first. They are enough for
+/// `quantile` (such as 0.95) of the time in which any job runs, for all jobs that still run, and for the one job with
+/// most devices.
 ///
-/// The profiles are counted from the largest down, since a smaller profile's jobs can use what the larger leave idle.
-/// Each need is for one profile.
+/// A job counts on its workload's smallest acceptable profile, or on today's if none is acceptable, and a job on
+/// several whole GPUs stays on those. Jobs can use idle instances of larger profiles, so a profile gets only as many as
+/// the larger ones fall short by, and is left out if that is none.
 pub(in crate::geometry) fn instances_at_once(
     history: &ReplayedJobs,
     gpu: &Gpu,
-    part: f64,
+    quantile: f64,
 ) -> Vec<InstanceNeed> {
     let asks = history
         .workloads
@@ -107,8 +111,8 @@ pub(in crate::geometry) fn instances_at_once(
         let on_this = history.jobs.iter().filter(|job| profile_of(job) == profile);
         let on_this_or_larger = history.jobs.iter().filter(|job| profile_of(job) >= profile);
         let widest_job = on_this.map(|job| job.devices).max().unwrap_or(0);
-        let enough = devices_enough_for(&changes, profile, part)
-            .max(held_today(on_this_or_larger))
+        let enough = quantile_of_devices_held(&changes, profile, quantile)
+            .max(devices_of_running_jobs(on_this_or_larger))
             .max(widest_job);
         if enough > larger_instances {
             needs.push(InstanceNeed::of_profile(profile, enough - larger_instances));
@@ -118,22 +122,24 @@ pub(in crate::geometry) fn instances_at_once(
     needs
 }
 
-/// Enough whole GPUs for the jobs that run at once during `part` of the busy time, and for all that run today.
-/// However rare a job is, it must also be able to run beside the jobs that make way for nobody.
+/// Returns how many GPUs the history's jobs need if each device is a whole GPU. They are enough for `quantile` (such as
+/// 0.95) of the time in which any job runs, and for all jobs that still run. They also let any one job run beside the
+/// services submitted before it, and any job on several GPUs beside the sessions and services that ran when it started.
 pub(in crate::geometry) fn whole_gpus_at_once(
     history: &ReplayedJobs,
     gpu: &Gpu,
-    part: f64,
+    quantile: f64,
 ) -> usize {
     let changes = device_changes(history, |_| gpu.whole());
-    devices_enough_for(&changes, gpu.whole(), part)
-        .max(held_today(history.jobs.iter()))
-        .max(most_with_earlier_services(&history.jobs))
-        .max(most_with_open_ended_jobs(&history.jobs))
+    quantile_of_devices_held(&changes, gpu.whole(), quantile)
+        .max(devices_of_running_jobs(history.jobs.iter()))
+        .max(most_devices_of_job_and_earlier_services(&history.jobs))
+        .max(most_devices_of_wide_job_and_sessions(&history.jobs))
 }
 
-/// The most devices that any one job needs together with the services that were submitted before it.
-fn most_with_earlier_services(jobs: &[Arrival]) -> usize {
+/// Returns the most devices that any one job needs together with the services submitted before it, which never give
+/// theirs back. Returns 0 if there is no job. `jobs` must be sorted by time of submission.
+fn most_devices_of_job_and_earlier_services(jobs: &[Arrival]) -> usize {
     let mut held_by_services = 0;
     let mut most = 0;
     for job in jobs {
@@ -145,10 +151,12 @@ fn most_with_earlier_services(jobs: &[Arrival]) -> usize {
     most
 }
 
-/// The most devices that any job on several whole GPUs needs together with the sessions and services that ran when it
-/// started. Returns 0 if there is no such job.
-fn most_with_open_ended_jobs(jobs: &[Arrival]) -> usize {
+/// Returns the most devices that any job on several whole GPUs needs together with the sessions and services that ran
+/// when it started, not counting those that take several whole GPUs themselves. Returns 0 if no job takes several whole
+/// GPUs.
+fn most_devices_of_wide_job_and_sessions(jobs: &[Arrival]) -> usize {
     let mut changes = Vec::new();
+    // `ran_on` is None for a session or a service, whose length does not depend on its profile.
     for job in jobs
         .iter()
         .filter(|job| job.ran_on.is_none() && !job.is_wide)

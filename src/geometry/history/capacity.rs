@@ -20,8 +20,9 @@ pub(in crate::geometry) struct InstancesOutsideSearch {
 }
 
 impl InstancesOutsideSearch {
-    /// `fixed` has a purpose for each fixed instance. Offers of other GPU models, or of an unknown one, are
-    /// passed over.
+    /// Counts the instances of one GPU model that the search cannot change: the `fixed` ones, with and without the
+    /// reserved GPUs, and those that the nodes `left_alone` offer. `fixed` has one entry for each instance that is set
+    /// aside. Offers of another GPU model, or of an unknown one, are not counted.
     pub fn new(gpu: &Gpu, fixed: &PerProfile<Vec<InstancePurpose>>, left_alone: &[Offer]) -> Self {
         let unreserved = |purposes: &[InstancePurpose]| {
             purposes.iter().filter(|purpose| !purpose.reserved).count()
@@ -36,6 +37,7 @@ impl InstancesOutsideSearch {
         }
     }
 
+    /// Returns a copy in which the reserved GPUs no longer count as fixed instances.
     pub fn without_reserve(&self) -> Self {
         Self {
             fixed: self.fixed_without_reserve.clone(),
@@ -63,7 +65,9 @@ pub(super) struct ReplayCapacity<'a> {
 }
 
 impl ReplayCapacity<'_> {
-    /// The instances that are left for replayed jobs. A fixed slice that the cuts lack takes a whole GPU instead.
+    /// Returns the instances that replayed jobs can get: those of `cuts` and of the nodes left alone, minus the fixed
+    /// ones, which are set aside. A fixed instance that does not exist is counted as missing, and if it is a slice, a
+    /// whole GPU is set aside in its place. Whole GPUs are tracked by node only if `largest_node` is given.
     pub fn on(&self, cuts: &FleetCuts) -> PoolsOfCuts {
         let whole = self.space.supply.gpu.whole();
         let mut counts = self.left_alone.clone();
@@ -83,11 +87,12 @@ impl ReplayCapacity<'_> {
         }
     }
 
-    /// The whole GPUs in use on each node, by the node's index.
+    /// Counts the whole GPUs that `cuts` uses on each node, by the node's index, and notes the queue that they serve.
+    /// The list ends at the last node that has any.
     fn whole_gpus_by_node(&self, cuts: &FleetCuts) -> Vec<WholeGpusOnNode> {
         let supply = self.space.supply;
         let mut by_node = Vec::new();
-        for (unit, layout) in supply.units.iter().zip(self.space.by_unit(cuts)) {
+        for (unit, layout) in supply.units.iter().zip(self.space.layout_by_unit(cuts)) {
             if !layout.is_some_and(|layout| layout.is_whole(supply.gpu)) {
                 continue;
             }

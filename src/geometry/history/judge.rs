@@ -23,10 +23,10 @@ use crate::{
     },
 };
 
-/// Recutting the whole fleet must save this part of today's waiting, and recutting a tenth of it a tenth as much.
+/// Recutting the whole fleet must save this fraction of today's waiting, and recutting a tenth of it a tenth as much.
 const COST_OF_CHANGE: f64 = 0.05;
-/// A drain must cut the waiting to this part of what it would be without.
-const WORTHWHILE_PART: f64 = 0.95;
+/// A drain must bring the waiting below this fraction of what it would be without.
+const WORTHWHILE_FRACTION: f64 = 0.95;
 /// A drain must also take this much off the mean wait.
 const LEAST_GAIN_MS: f64 = 60_000.0;
 /// Counting the instances of so many units takes as long as replaying one job.
@@ -90,7 +90,8 @@ pub(in crate::geometry) struct LayoutJudge<'a> {
     todays_waits: WaitTotals,
 }
 
-/// The goal where none was asked for: the waits if any job waits or never starts today, and otherwise the GPUs.
+/// Returns the goal for a plan that was given none: shorter waits if any job waits or never starts today, and otherwise
+/// fewer GPUs.
 fn default_goal(today: &Replay) -> PlanGoal {
     if today.waited_ms() > 0.0 || !today.stranded.is_empty() {
         PlanGoal::Waits
@@ -99,8 +100,9 @@ fn default_goal(today: &Replay) -> PlanGoal {
     }
 }
 
-/// The queues that exist today and must go on existing if no owner edits a script: that of each workload which nobody
-/// moves, and the whole GPU's for each that the policy moves, since a job that fails on its slice goes back there.
+/// Returns the queues that have instances today and must keep some if no owner edits a script. A workload that nobody
+/// moves needs the queue of today's request. One that the policy moves needs the whole GPU's, since a job that fails on
+/// its slice goes back there. One that its owner would move adds none.
 fn queues_that_must_remain(
     history: &ReplayedJobs,
     gpu: &Gpu,
@@ -124,7 +126,9 @@ fn queues_that_must_remain(
 }
 
 impl<'a> LayoutJudge<'a> {
-    /// Replays today's layouts, which set the standard for all others.
+    /// Makes a judge, and replays the history on today's layouts with nobody moved, as the standard for all other
+    /// layouts. If the demand names no goal, the goal is shorter waits if any job waits or never starts today, and
+    /// otherwise fewer GPUs.
     pub fn new(
         demand: &'a HistoryDemand,
         space: &'a LayoutSpace,
@@ -188,11 +192,11 @@ impl<'a> LayoutJudge<'a> {
     }
 
     /// Whether the work or the time for judging has run out.
-    pub(super) fn is_spent(&self) -> bool {
+    pub(super) fn is_past_deadline(&self) -> bool {
         self.deadline.is_past()
     }
 
-    /// Replays the history on these cuts, with each workload asking for its profile in `asks`.
+    /// Replays the history on the fleet as `cuts` divides it, with each workload asking for its profile in `asks`.
     pub fn replay(&self, cuts: &FleetCuts, asks: &[ProfileId]) -> ReplayWithPeaks {
         let pools = self.capacity.on(cuts).pools;
         let mut replayed = ReplayWithPeaks::of(self.history, self.gpu, &pools, asks);
@@ -200,7 +204,8 @@ impl<'a> LayoutJudge<'a> {
         replayed
     }
 
-    /// What each workload asks for on these cuts if nobody moves it.
+    /// Returns the profile that each workload asks for on the layouts `cuts` if neither the policy nor its owner
+    /// changes its request.
     pub fn unmoved_asks(&self, cuts: &FleetCuts) -> Vec<ProfileId> {
         self.request_search
             .guesser
@@ -218,12 +223,13 @@ impl<'a> LayoutJudge<'a> {
         }
     }
 
-    /// Proposes `cuts` with the requests that `decide` is likely to give on them. Like `decide`, this counts on the
-    /// reserve and on the real GPUs that the cuts do not need.
-    pub(super) fn with_settled_requests(&self, cuts: FleetCuts) -> LayoutProposal {
+    /// Works out the requests that `decide` is likely to give on the layouts `cuts`, charges that work to the deadline,
+    /// and returns the layouts with those requests and their replay. The requests are chosen as if jobs could also use
+    /// the reserve and any real GPUs that `cuts` leaves unused, because `decide` sees those too.
+    pub(super) fn propose_with_settled_requests(&self, cuts: FleetCuts) -> LayoutProposal {
         let space = self.space();
         let as_listed = if space.supply.is_real {
-            &space.with_all_in_use(&cuts)
+            &space.with_all_units_in_use(&cuts)
         } else {
             &cuts
         };
@@ -235,7 +241,9 @@ impl<'a> LayoutJudge<'a> {
         self.proposal(cuts, settled.by_all)
     }
 
-    /// The cost of these cuts. The work of finding it is charged to the deadline.
+    /// Replays the history on the layouts `cuts`, returns how badly they serve it, and charges the work to the
+    /// deadline. `requests` says what the workloads ask for: exactly the given profiles, the given ones where a
+    /// workload can move and they are offered, or the cheaper of two quick guesses.
     pub(super) fn cost(&mut self, cuts: &FleetCuts, requests: JudgedRequests) -> LayoutCost {
         let offered = self.capacity.on(cuts);
         let pools = &offered.pools;
@@ -278,7 +286,9 @@ impl<'a> LayoutJudge<'a> {
         cost
     }
 
-    /// The cost of cuts that give the `offered` pools, if each workload asks for its profile in `asks`.
+    /// Returns the cost of the layouts `cuts`, whose instances must be `offered`, if each workload asks for its profile
+    /// in `asks`. It counts first what cannot run, then any waits worse than today's, and last the goal: the waiting
+    /// plus a charge for changed GPUs, or only the fraction of GPUs changed if the goal is to save GPUs.
     fn cost_with(
         &mut self,
         cuts: &FleetCuts,
@@ -287,24 +297,25 @@ impl<'a> LayoutJudge<'a> {
     ) -> LayoutCost {
         let space = self.space();
         let waits = self.meter.waits(&offered.pools, asks);
-        let part_changed = space.gpus_changed(cuts) as f64 / space.supply.gpus() as f64;
+        let fraction_changed = space.gpus_changed(cuts) as f64 / space.supply.gpus() as f64;
         let for_goal = match self.goal {
             PlanGoal::Waits => {
-                waits.varied_ms + COST_OF_CHANGE * part_changed * self.todays_waits.varied_ms
+                waits.varied_ms + COST_OF_CHANGE * fraction_changed * self.todays_waits.varied_ms
             }
             // The search itself takes GPUs out of use. Among cuts of equally many, the least change wins.
-            PlanGoal::Gpus => part_changed,
+            PlanGoal::Gpus => fraction_changed,
         };
         LayoutCost {
-            cannot_run: waits.stranded + self.count_missing(offered),
+            cannot_run: waits.stranded + self.count_missing_instances_and_queues(offered),
             harm_to_waits: self.harm_to_waits(waits),
             for_goal,
         }
     }
 
-    /// How much worse some waits are than today's: the late jobs beyond those that the 95th percentile allows and,
-    /// if the goal is the GPUs, any rise in the total. Returns 0 if some job never starts today, since today's waits are
-    /// then no standard.
+    /// Returns a score of how much worse `waits` are than today's, which is 0 if they are no worse. It counts the jobs
+    /// that wait longer than today's 95th percentile, beyond the 5% that may. If the goal is to save GPUs, any rise in
+    /// the total wait is added, in milliseconds. Returns 0 if some job never starts today, since today's waits are then
+    /// no standard.
     fn harm_to_waits(&self, waits: WaitTotals) -> f64 {
         let today = self.todays_waits;
         if today.stranded > 0 {
@@ -318,8 +329,9 @@ impl<'a> LayoutJudge<'a> {
         }
     }
 
-    /// How many fixed instances, and queues that must remain, some cuts lack.
-    fn count_missing(&self, offered: &PoolsOfCuts) -> usize {
+    /// Counts what `offered` lacks: the missing instances of fixed needs, and the queues that must remain but have no
+    /// instance.
+    fn count_missing_instances_and_queues(&self, offered: &PoolsOfCuts) -> usize {
         let is_gone = |queue: &&QueueId| offered.pools.get(**queue).size() == 0;
         offered.fixed_missing + self.must_remain.iter().filter(is_gone).count()
     }
@@ -327,11 +339,11 @@ impl<'a> LayoutJudge<'a> {
     /// Whether every job starts, and no fixed instance or queue that must remain is missing.
     fn has_room_for_all(&self, proposal: &LayoutProposal) -> bool {
         proposal.replay.stranded.is_empty()
-            && self.count_missing(&self.capacity.on(&proposal.cuts)) == 0
+            && self.count_missing_instances_and_queues(&self.capacity.on(&proposal.cuts)) == 0
     }
 
-    /// Whether everything has room, as many jobs meet their targets as today, and the p95 wait is no longer.
-    /// Today's p95 is no standard if today leaves jobs out.
+    /// Whether a proposal has room for everything, lets as many jobs meet their targets as today, and has a p95 wait no
+    /// longer than today's. The p95 is not compared if some job never starts today.
     fn does_no_harm(&self, proposal: &LayoutProposal) -> bool {
         let today = &self.today.replay;
         let new = &proposal.replay;
@@ -340,21 +352,24 @@ impl<'a> LayoutJudge<'a> {
             && (new.p95_ms() <= today.p95_ms() || !today.stranded.is_empty())
     }
 
-    /// Whether `new` is enough better than `old`, by the goal, to pay for a drain.
+    /// Whether the replay `new` is enough better than `old` to pay for draining nodes. If the goal is shorter waits,
+    /// the total must fall below [`WORTHWHILE_FRACTION`] of the old one, and the mean by at least [`LEAST_GAIN_MS`]. If
+    /// the goal is to save GPUs, it must use fewer.
     fn gains_enough(&self, new: &Replay, old: &Replay) -> bool {
         match self.goal {
             PlanGoal::Waits => {
                 let gain_per_job_ms =
                     (old.waited_ms() - new.waited_ms()) / self.history.jobs.len() as f64;
-                new.waited_ms() < WORTHWHILE_PART * old.waited_ms()
+                new.waited_ms() < WORTHWHILE_FRACTION * old.waited_ms()
                     && gain_per_job_ms >= LEAST_GAIN_MS
             }
             PlanGoal::Gpus => new.gpus < old.gpus,
         }
     }
 
-    /// Whether a proposal is worth draining nodes for. The proposal must do no harm. It must also gain enough over
-    /// `uncut`, in which only requests change, or else mend something that is wrong in `uncut`.
+    /// Whether a proposal is worth draining nodes for. It must be no worse than today, and better than `uncut`, which
+    /// keeps today's layouts and changes only requests. It is better if `uncut` lacks room for something, if more jobs
+    /// meet their targets, or if it gains enough in waits or GPUs.
     pub fn is_worth_draining(&self, proposal: &LayoutProposal, uncut: &LayoutProposal) -> bool {
         let mends =
             !self.has_room_for_all(uncut) || proposal.replay.on_target > uncut.replay.on_target;

@@ -19,7 +19,7 @@ struct WithCost<T> {
 }
 
 impl<T> WithCost<T> {
-    /// Costs that cannot be compared count as equal.
+    /// Orders two values by their costs. Costs that cannot be compared count as equal.
     fn by_cost(&self, other: &Self) -> Ordering {
         self.cost
             .partial_cmp(&other.cost)
@@ -27,7 +27,8 @@ impl<T> WithCost<T> {
     }
 }
 
-/// The best cuts found for the judge's goal, starting from `seeds` and from today's.
+/// Returns the best way to cut the fleet that is found for the judge's goal. The search starts from each of `seeds`,
+/// which may be empty, and from today's layouts.
 pub(in crate::geometry) fn best(judge: &mut LayoutJudge, seeds: &[FleetCuts]) -> LayoutProposal {
     match judge.goal {
         PlanGoal::Waits => least_waiting(judge, seeds),
@@ -35,11 +36,12 @@ pub(in crate::geometry) fn best(judge: &mut LayoutJudge, seeds: &[FleetCuts]) ->
     }
 }
 
-/// The cuts of the whole fleet with the least waiting. The seeds and today's cuts are each improved, the most
-/// promising first, for as long as there is work left. The first is improved in any case.
+/// Returns the way to cut the whole fleet with the least waiting that is found. The search starts from each of `seeds`,
+/// with its unused GPUs put to use, and from today's layouts. The cheapest start is always improved, and the others in
+/// order of cost until the deadline.
 fn least_waiting(judge: &mut LayoutJudge, seeds: &[FleetCuts]) -> LayoutProposal {
     let space = judge.space();
-    let on_all_gpus = seeds.iter().map(|seed| space.with_all_in_use(seed));
+    let on_all_gpus = seeds.iter().map(|seed| space.with_all_units_in_use(seed));
     let mut starts = Vec::new();
     for cuts in on_all_gpus.chain([space.today()]) {
         let cost = judge.cost(&cuts, JudgedRequests::Guessed);
@@ -49,7 +51,7 @@ fn least_waiting(judge: &mut LayoutJudge, seeds: &[FleetCuts]) -> LayoutProposal
 
     let mut best = improve(judge, starts.remove(0).value);
     for start in starts {
-        if judge.is_spent() {
+        if judge.is_past_deadline() {
             break;
         }
         let improved = improve(judge, start.value);
@@ -60,8 +62,9 @@ fn least_waiting(judge: &mut LayoutJudge, seeds: &[FleetCuts]) -> LayoutProposal
     best.value
 }
 
-/// Improves `start` by a climb with guessed requests, and then by settling the requests and climbing with those in
-/// turn, for as long as that lowers the cost.
+/// Improves the layouts `start` by a hill climb in which the workloads' requests are only guessed. It then works out
+/// the requests for the best layouts and climbs again with those, for as long as that lowers the cost. Returns the best
+/// layouts with their requests and their cost.
 fn improve(judge: &mut LayoutJudge, start: FleetCuts) -> WithCost<LayoutProposal> {
     let cuts = climb(judge, start, JudgedRequests::Guessed);
     let mut best = settle_requests(judge, cuts);
@@ -71,18 +74,18 @@ fn improve(judge: &mut LayoutJudge, start: FleetCuts) -> WithCost<LayoutProposal
         if cuts == best.value.cuts {
             return best;
         }
-        let tried = settle_requests(judge, cuts);
-        if tried.cost < best.cost {
-            best = tried;
+        let candidate = settle_requests(judge, cuts);
+        if candidate.cost < best.cost {
+            best = candidate;
         } else {
             return best;
         }
     }
 }
 
-/// Proposes `cuts` with the requests that settle on them, and gives the cost of the two together.
+/// Works out what each workload would ask for on `cuts`, and returns that proposal with its cost.
 fn settle_requests(judge: &mut LayoutJudge, cuts: FleetCuts) -> WithCost<LayoutProposal> {
-    let proposal = judge.with_settled_requests(cuts);
+    let proposal = judge.propose_with_settled_requests(cuts);
     let cost = judge.cost(
         &proposal.cuts,
         JudgedRequests::KeptIfOffered(&proposal.asks),
@@ -93,18 +96,20 @@ fn settle_requests(judge: &mut LayoutJudge, cuts: FleetCuts) -> WithCost<LayoutP
     }
 }
 
-/// Recuts the GPUs in use for as long as that lowers the cost and there is work left.
+/// Changes the layouts of the GPUs that `start` uses, for as long as that lowers the cost and the deadline is not past.
+/// Returns the cheapest result.
 fn climb(judge: &mut LayoutJudge, start: FleetCuts, requests: JudgedRequests) -> FleetCuts {
     judge.space().climb(start, |cuts| {
-        if judge.is_spent() {
+        if judge.is_past_deadline() {
             return None;
         }
         Some(judge.cost(cuts, requests))
     })
 }
 
-/// The cuts that keep today's waits on the fewest GPUs, and with the least change. If no cuts are found that keep
-/// today's waits, it returns those with the least waiting.
+/// Returns the way to cut the fleet that runs every job with no longer waits than today's, on the fewest GPUs and then
+/// with the least change. The search starts from `seeds` and from today's layouts. If it finds no such way, it returns
+/// the one with the least waiting.
 fn fewest_gpus(judge: &mut LayoutJudge, seeds: &[FleetCuts]) -> LayoutProposal {
     let space = judge.space();
     let mut harmless = Vec::new();
@@ -117,40 +122,43 @@ fn fewest_gpus(judge: &mut LayoutJudge, seeds: &[FleetCuts]) -> LayoutProposal {
     else {
         return least_waiting(judge, seeds);
     };
-    let fewest = shrink(judge, start, JudgedRequests::Guessed);
+    let fewest = take_gpus_out_of_use(judge, start, JudgedRequests::Guessed);
     let least_changed = climb(judge, fewest, JudgedRequests::Guessed);
-    let proposal = judge.with_settled_requests(least_changed);
+    let proposal = judge.propose_with_settled_requests(least_changed);
     on_fewest_gpus(judge, proposal)
 }
 
-/// Puts the proposal's requests on as few GPUs as keep today's waits, which may be more than it uses. If no number
-/// keeps them, all GPUs are used. Where the goal is the waits, the proposal is returned as it is.
+/// Returns a proposal with the same requests, on as few GPUs as run every job with no longer waits than today's. That
+/// may be more GPUs than `proposal` uses, and is all of them if no number is enough. If the goal is to shorten the
+/// waits and not to save GPUs, `proposal` is returned unchanged.
 pub(in crate::geometry) fn on_fewest_gpus(
     judge: &mut LayoutJudge,
     proposal: LayoutProposal,
 ) -> LayoutProposal {
     let requests = JudgedRequests::Exactly(&proposal.asks);
     let mut enough = proposal.cuts.clone();
-    for cuts in with_ever_more_gpus(judge.space(), &proposal.cuts) {
+    for cuts in cuts_with_ever_more_gpus(judge.space(), &proposal.cuts) {
         enough = cuts;
         if judge.cost(&enough, requests).is_harmless() {
             break;
         }
     }
-    // Judging is charged to the deadline, so returning any earlier would change how far later searches get.
+    // The loop's result is not needed for this goal, but its work is charged to the deadline. Returning before the
+    // loop would change how far later searches get.
     if judge.goal == PlanGoal::Waits {
         return proposal;
     }
-    let cuts = shrink(judge, enough, requests);
+    let cuts = take_gpus_out_of_use(judge, enough, requests);
     judge.proposal(cuts, proposal.asks)
 }
 
-/// `cuts`, and then the same with 1, 2, 4 and so on more units of each class in use, until all are.
-fn with_ever_more_gpus(space: &LayoutSpace, cuts: &FleetCuts) -> Vec<FleetCuts> {
+/// Returns a list of ways to cut the fleet that use ever more GPUs, without repeats. The first is `cuts`. The next put
+/// 1, 2, 4 and so on unused units (GPUs or nodes) of each kind to use, and the last uses all.
+fn cuts_with_ever_more_gpus(space: &LayoutSpace, cuts: &FleetCuts) -> Vec<FleetCuts> {
     let mut growing = vec![cuts.clone()];
     let mut more = 1;
     loop {
-        growing.push(space.with_more_in_use(cuts, more));
+        growing.push(space.with_more_units_in_use(cuts, more));
         if more >= space.supply.units.len() {
             return growing.into_iter().dedup().collect();
         }
@@ -158,15 +166,17 @@ fn with_ever_more_gpus(space: &LayoutSpace, cuts: &FleetCuts) -> Vec<FleetCuts> 
     }
 }
 
-/// Puts ever more GPUs to use beside a seed's, until they can be cut to keep today's waits. None if even all cannot.
+/// Puts ever more GPUs to use beside those of `seed`, and returns the first way found to cut them that is harmless:
+/// everything runs, with no longer waits than today's. Returns None if none is found even with all GPUs.
 fn grow_until_harmless(judge: &mut LayoutJudge, seed: &FleetCuts) -> Option<FleetCuts> {
-    with_ever_more_gpus(judge.space(), seed)
+    cuts_with_ever_more_gpus(judge.space(), seed)
         .into_iter()
         .find_map(|start| recut_until_harmless(judge, start, JudgedRequests::Guessed))
 }
 
-/// The first cuts that keep today's waits, on a climb from `start`. None if the climb ends without any.
-/// Only guessed requests can follow a recut, so with any others `start` alone is tried.
+/// Hill-climbs from `start`, and returns the first way to cut the fleet that is harmless: everything runs, with no
+/// longer waits than today's. Returns None if the climb ends, or the deadline passes, without one. Unless `requests` is
+/// `Guessed`, they cannot follow a change of layout, so only `start` is tried.
 fn recut_until_harmless(
     judge: &mut LayoutJudge,
     start: FleetCuts,
@@ -180,7 +190,7 @@ fn recut_until_harmless(
             harmless = Some(cuts.clone());
             return None;
         }
-        if !may_recut || judge.is_spent() {
+        if !may_recut || judge.is_past_deadline() {
             return None;
         }
         Some(cost)
@@ -188,25 +198,31 @@ fn recut_until_harmless(
     harmless
 }
 
-/// Takes GPUs out of use for as long as the rest keep today's waits and there is work left.
-fn shrink(judge: &mut LayoutJudge, mut cuts: FleetCuts, requests: JudgedRequests) -> FleetCuts {
+/// Takes GPUs of `cuts` out of use, many at a time and then fewer, for as long as the rest run every job with no longer
+/// waits than today's and the deadline is not past. Returns what is left.
+fn take_gpus_out_of_use(
+    judge: &mut LayoutJudge,
+    mut cuts: FleetCuts,
+    requests: JudgedRequests,
+) -> FleetCuts {
     for units in judge.space().step_sizes() {
-        while let Some(fewer) = with_fewer_units(judge, &cuts, units, requests) {
+        while let Some(fewer) = try_taking_units_out_of_use(judge, &cuts, units, requests) {
             cuts = fewer;
         }
     }
     cuts
 }
 
-/// `cuts` with up to so many units taken out of use, from the group that is missed least. None if the rest cannot
-/// keep today's waits, if no unit is in use, or if there is no work left.
-fn with_fewer_units(
+/// Tries to take up to `units` interchangeable units (GPUs or nodes) of `cuts` out of use, and chooses those whose loss
+/// costs least. Returns the rest, with new layouts if that is needed and `requests` allows it. Returns None if the rest
+/// cannot run every job with no longer waits than today's, if nothing is in use, or if the deadline is past.
+fn try_taking_units_out_of_use(
     judge: &mut LayoutJudge,
     cuts: &FleetCuts,
     units: usize,
     requests: JudgedRequests,
 ) -> Option<FleetCuts> {
-    if judge.is_spent() {
+    if judge.is_past_deadline() {
         return None;
     }
     let without_some_of = |group| {
@@ -214,7 +230,7 @@ fn with_fewer_units(
         let cost = judge.cost(&fewer, requests);
         Some(WithCost { value: fewer, cost })
     };
-    let tried = cuts.groups_in_use().into_iter().filter_map(without_some_of);
-    let cheapest = tried.min_by(WithCost::by_cost)?;
+    let candidates = cuts.groups_in_use().into_iter().filter_map(without_some_of);
+    let cheapest = candidates.min_by(WithCost::by_cost)?;
     recut_until_harmless(judge, cheapest.value, requests)
 }
